@@ -1,0 +1,1 @@
+//! Carries a store across the gap.

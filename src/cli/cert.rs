@@ -1,0 +1,11 @@
+//! `stowage cert`
+
+use super::Console;
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args, _console: &Console) -> Result<bool> {
+    Err(Error::invalid("`cert` is not built yet"))
+}

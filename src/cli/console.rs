@@ -1,0 +1,182 @@
+//! The terminal: results on stdout, progress and warnings on stderr.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::progress::{Meter, Reporter, Silent};
+use crate::sync::Shared;
+
+/// Smaller transfers are over before a bar could be read.
+const BAR_FROM: u64 = 256 << 10;
+
+#[derive(Clone)]
+pub struct Console(Arc<State>);
+
+struct State {
+    json: bool,
+    quiet: bool,
+    /// Only on a terminal.
+    bars: Option<MultiProgress>,
+    warnings: Shared<Vec<String>>,
+    printed: AtomicBool,
+}
+
+impl Console {
+    pub fn new(json: bool, quiet: bool) -> Self {
+        let terminal = std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
+        let bars = terminal.then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stderr()));
+        Self(Arc::new(State {
+            json,
+            quiet,
+            bars,
+            warnings: Shared::default(),
+            printed: AtomicBool::new(false),
+        }))
+    }
+
+    pub fn json(&self) -> bool {
+        self.0.json
+    }
+
+    pub fn reporter(&self) -> Arc<dyn Reporter> {
+        Arc::new(self.clone())
+    }
+
+    /// Prints a command's one result: `text()` for people, or with `--json` the object `document`,
+    /// which gains `ok` and, unless it has its own, the `warnings` so far. Returns `ok`.
+    pub fn result(&self, ok: bool, document: &impl Serialize, text: impl FnOnce() -> String) -> Result<bool> {
+        if !self.0.json {
+            return self.print(&text()).map(|()| ok);
+        }
+        let unwritable = |cause: serde_json::Error| Error::failed(format!("cannot write JSON: {cause}"));
+        let mut object = serde_json::Map::from_iter([("ok".to_owned(), ok.into())]);
+        if let serde_json::Value::Object(fields) = serde_json::to_value(document).map_err(unwritable)? {
+            object.extend(fields);
+        }
+        object.entry("warnings").or_insert_with(|| self.0.warnings.get().clone().into());
+        self.print(&serde_json::to_string_pretty(&object).map_err(unwritable)?).map(|()| ok)
+    }
+
+    /// Writes to stdout as it is, ending in a newline. A reader that has gone is no failure.
+    pub fn print(&self, text: &str) -> Result<()> {
+        self.0.printed.store(true, Ordering::Relaxed);
+        let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+        let mut stdout = std::io::stdout().lock();
+        match write!(stdout, "{text}{end}").and_then(|()| stdout.flush()) {
+            Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+                Err(Error::failed(format!("cannot write to standard output: {cause}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Shows an error and its hint on stderr.
+    pub fn error(&self, error: &Error) {
+        self.labelled("error", 31, &error.to_string());
+        if let Some(hint) = &error.hint {
+            self.labelled("hint", 36, hint);
+        }
+    }
+
+    /// Ends a command that failed: with `--json`, stdout still gets its one document.
+    pub fn fail(&self, error: &Error) {
+        self.error(error);
+        self.fail_in_json(error);
+    }
+
+    pub fn fail_in_json(&self, error: &Error) {
+        if self.0.json && !self.0.printed.load(Ordering::Relaxed) {
+            let _ = self.result(false, &serde_json::json!({"error": error}), String::new);
+        }
+    }
+
+    fn labelled(&self, label: &str, colour: u8, message: &str) {
+        if self.0.bars.is_some() && std::env::var_os("NO_COLOR").is_none() {
+            self.line(&format!("\x1b[1;{colour}m{label}:\x1b[0m {message}"));
+        } else {
+            self.line(&format!("{label}: {message}"));
+        }
+    }
+
+    fn line(&self, line: &str) {
+        let write = || drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()));
+        match &self.0.bars {
+            Some(bars) => bars.suspend(write),
+            None => write(),
+        }
+    }
+}
+
+impl Reporter for Console {
+    fn warn(&self, message: &str) {
+        let mut warnings = self.0.warnings.get();
+        // Both architectures often meet the same thing, one right after the other.
+        if !warnings.iter().rev().take(100).any(|said| said == message) {
+            warnings.push(message.to_owned());
+            self.labelled("warning", 33, message);
+        }
+    }
+
+    fn note(&self, message: &str) {
+        if !self.0.quiet {
+            self.line(message);
+        }
+    }
+
+    fn transfer(&self, label: &str, size: Option<u64>) -> Box<dyn Meter> {
+        let Some(bars) =
+            self.0.bars.as_ref().filter(|_| !self.0.quiet && size.is_none_or(|size| size >= BAR_FROM))
+        else {
+            return Box::new(Silent);
+        };
+        let style = ProgressStyle::with_template(
+            "{wide_msg} {bar:24} {bytes:>11}/{total_bytes:<11} {bytes_per_sec:>13}",
+        );
+        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        let bar = Bar(bars.add(bar.with_message(label.to_owned())), bars.clone());
+        bar.reset(0, size);
+        Box::new(bar)
+    }
+}
+
+struct Bar(ProgressBar, MultiProgress);
+
+impl Meter for Bar {
+    fn advance(&self, bytes: u64) {
+        self.0.inc(bytes);
+    }
+
+    fn reset(&self, done: u64, size: Option<u64>) {
+        if let Some(size) = size {
+            self.0.set_length(size);
+        }
+        self.0.set_position(done);
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+        self.1.remove(&self.0);
+    }
+}
+
+/// Rows in aligned columns, under a header.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in &rows {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:0$}  ", width.min(200))).collect();
+        text.push_str(cells.trim_end());
+        text.push('\n');
+    }
+    text
+}

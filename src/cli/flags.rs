@@ -1,0 +1,111 @@
+//! The flags that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::BoolishValueParser;
+
+use super::Console;
+use crate::error::{Error, Result};
+use crate::lists::{self, Lists, Selection};
+use crate::platform::Arch;
+use crate::progress::Reporter;
+
+const DEFAULT_LISTS: &str = "requirements";
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct StoreFlag {
+    /// The store
+    #[arg(long, value_name = "DIR", default_value = "./store", env = "STOWAGE_STORE")]
+    pub store: PathBuf,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct ListFlags {
+    /// A folder or file of lists; repeatable [default: ./requirements]
+    #[arg(short, long, value_name = "PATH", env = "STOWAGE_REQUIREMENTS")]
+    pub requirements: Vec<PathBuf>,
+
+    /// Use the catalogue that is embedded in stowage
+    #[arg(long, env = "STOWAGE_BUILTIN", value_parser = BoolishValueParser::new())]
+    pub builtin: bool,
+
+    /// Only the features that this Epiphany cluster manifest turns on
+    #[arg(long, value_name = "FILE", env = "STOWAGE_EPIPHANY_MANIFEST")]
+    pub epiphany_manifest: Option<PathBuf>,
+}
+
+impl ListFlags {
+    /// Whether the user named any lists.
+    pub fn given(&self) -> bool {
+        self.builtin || !self.requirements.is_empty()
+    }
+
+    /// Whether there are lists to read: named ones, or `./requirements`.
+    pub fn available(&self) -> bool {
+        self.given() || Path::new(DEFAULT_LISTS).exists()
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        if self.given() { self.requirements.clone() } else { vec![DEFAULT_LISTS.into()] }
+    }
+
+    /// Reads the lists, and shows what their readers could not carry over.
+    pub fn load(&self, console: &Console) -> Result<Lists> {
+        let mut lists = Lists::load(&self.paths())?;
+        if self.builtin {
+            lists.sources.extend(lists::builtin::load()?.sources);
+        }
+        for (origin, warning) in &lists.warnings {
+            console.warn(&format!("{origin}: {warning}"));
+        }
+        Ok(lists)
+    }
+
+    /// What `chosen` and `--epiphany-manifest` select from the lists.
+    pub fn selection(&self, chosen: &ChoiceFlags, lists: &Lists) -> Result<Selection> {
+        let mut selection = Selection {
+            arches: chosen.arches()?,
+            components: chosen.component.clone(),
+            distros: chosen.distro.clone(),
+        };
+        if let Some(path) = &self.epiphany_manifest {
+            selection.components.extend(lists::formats::epiphany_features(path, lists)?);
+        }
+        Ok(selection)
+    }
+}
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct ChoiceFlags {
+    /// amd64, arm64, arm/v7, ppc64le, s390x, riscv64, or all; never the host's by default
+    #[arg(long, value_name = "A[,B]", value_delimiter = ',', env = "STOWAGE_ARCH")]
+    pub arch: Vec<String>,
+
+    /// Only this component, with all that it depends on; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', env = "STOWAGE_COMPONENT")]
+    pub component: Vec<String>,
+
+    /// Only this distro's packages; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', env = "STOWAGE_DISTRO")]
+    pub distro: Vec<String>,
+}
+
+impl ChoiceFlags {
+    /// `--arch all`
+    pub fn all_platforms(&self) -> bool {
+        self.arch.iter().any(|name| name.trim().eq_ignore_ascii_case("all"))
+    }
+
+    /// The architectures that `--arch` names; none without the flag, and none for `all`.
+    pub fn arches(&self) -> Result<Vec<Arch>> {
+        let names = self
+            .arch
+            .iter()
+            .map(|name| name.trim())
+            .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("all"));
+        let arches = names
+            .map(|name| name.parse().map_err(|error: Error| error.context("--arch")))
+            .collect::<Result<_>>()?;
+        Ok(if self.all_platforms() { Vec::new() } else { arches })
+    }
+}

@@ -1,0 +1,167 @@
+//! Flags in, text or JSON out. Each command's `run` returns whether all is well.
+
+mod add;
+mod cert;
+mod completions;
+mod console;
+mod convert;
+mod diff;
+mod download;
+mod export;
+mod flags;
+mod gc;
+mod import;
+mod init;
+mod list;
+mod lock;
+mod node_config;
+mod preflight;
+mod push;
+mod remove;
+mod scan;
+mod schema;
+mod serve;
+mod verify;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::builder::BoolishValueParser;
+
+use crate::error::{Class, Error, Result};
+use console::Console;
+
+/// An offline artifact mirror and multi-arch image registry for air-gapped Kubernetes
+#[derive(Parser)]
+#[command(name = "stowage", version, max_term_width = 110)]
+#[command(
+    after_help = "Exit status: 0 all is well; 1 something is missing, failed or corrupt; 2 wrong usage or an invalid list."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print one JSON document on stdout, for failures too
+    #[arg(long, global = true, display_order = 900, env = "STOWAGE_JSON", value_parser = BoolishValueParser::new())]
+    json: bool,
+
+    /// Show no progress, only warnings and errors
+    #[arg(short, long, global = true, display_order = 901, env = "STOWAGE_QUIET", value_parser = BoolishValueParser::new())]
+    quiet: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Fetch what the lists ask for into the store, and write the lock
+    Download(download::Args),
+    /// Serve the store to containerd, Docker, Podman, apt, dnf, Helm and curl
+    Serve(serve::Args),
+    /// Fail on anything missing
+    Preflight(preflight::Args),
+    /// Print the images that manifests use
+    Scan(scan::Args),
+    /// Resolve and pin, without fetching layers or packages
+    Lock(lock::Args),
+    /// Show what a store holds
+    List(list::Args),
+    /// Hash every blob in a store
+    Verify(verify::Args),
+    /// Compare two stores, bundles or locks
+    Diff(diff::Args),
+    /// Free the blobs that nothing needs
+    Gc(gc::Args),
+    /// Drop artifacts from a store
+    Remove(remove::Args),
+    /// Write a bundle to carry across the gap
+    Export(export::Args),
+    /// Add bundles, stores, OCI layouts or `docker save` archives to a store
+    Import(import::Args),
+    /// Copy the store's images and charts into another registry
+    Push(push::Args),
+    /// Print or write the files that point a node at `serve`
+    NodeConfig(node_config::Args),
+    /// Make, renew or show the server's TLS certificate
+    Cert(cert::Args),
+    /// Write the embedded catalogue out for editing
+    Init(init::Args),
+    /// Add images or files to a list, keeping its comments
+    Add(add::Args),
+    /// Turn another tool's list into ours
+    Convert(convert::Args),
+    /// Print the JSON Schema of lists, for editors
+    Schema(schema::Args),
+    /// Print shell completions or the man page
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self, console: &Console) -> Result<bool> {
+        match self {
+            Self::Download(args) => download::run(args, console),
+            Self::Serve(args) => serve::run(args, console),
+            Self::Preflight(args) => preflight::run(args, console),
+            Self::Scan(args) => scan::run(args, console),
+            Self::Lock(args) => lock::run(args, console),
+            Self::List(args) => list::run(args, console),
+            Self::Verify(args) => verify::run(args, console),
+            Self::Diff(args) => diff::run(args, console),
+            Self::Gc(args) => gc::run(args, console),
+            Self::Remove(args) => remove::run(args, console),
+            Self::Export(args) => export::run(args, console),
+            Self::Import(args) => import::run(args, console),
+            Self::Push(args) => push::run(args, console),
+            Self::NodeConfig(args) => node_config::run(args, console),
+            Self::Cert(args) => cert::run(args, console),
+            Self::Init(args) => init::run(args, console),
+            Self::Add(args) => add::run(args, console),
+            Self::Convert(args) => convert::run(args, console),
+            Self::Schema(args) => schema::run(args, console),
+            Self::Completions(args) => completions::run(args, console),
+        }
+    }
+}
+
+/// Runs the `stowage` command with these arguments, of which the first is the program's name.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let args: Vec<OsString> = args.into_iter().collect();
+    let cli = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli,
+        Err(usage) => return explain(&usage, &args),
+    };
+    // This fails only if the caller has installed a provider, which then serves as well.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let console = Console::new(cli.json, cli.quiet);
+    match cli.command.run(&console) {
+        Ok(ok) => ExitCode::from(u8::from(!ok)),
+        Err(error) => {
+            console.fail(&error);
+            ExitCode::from(if error.class == Class::Invalid { 2 } else { 1 })
+        }
+    }
+}
+
+/// Shows the help, the version or a usage error.
+fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
+    let _ = usage.print();
+    if !usage.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let json = args.iter().any(|arg| arg == "--json")
+        || std::env::var("STOWAGE_JSON").is_ok_and(|on| on == "1" || on == "true");
+    let text = usage.to_string();
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    Console::new(json, false)
+        .fail_in_json(&Error::invalid(crate::text::excerpt(cause, 500)).hint("see --help"));
+    ExitCode::from(2)
+}
+
+/// Runs a command's async part to its end.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(64).build();
+    let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start: {cause}")))?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

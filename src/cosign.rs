@@ -1,0 +1,1 @@
+//! cosign's keys and signatures.

@@ -1,0 +1,1 @@
+//! The tar that crane writes for an image.

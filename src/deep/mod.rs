@@ -1,0 +1,1 @@
+//! Looks inside images and archives for code of another machine.

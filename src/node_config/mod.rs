@@ -1,0 +1,1 @@
+//! The files that point a node at a server.

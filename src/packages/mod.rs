@@ -1,0 +1,1 @@
+//! What deb and rpm packages share.

@@ -1,0 +1,1 @@
+//! Copies a store into another registry.

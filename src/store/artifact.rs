@@ -1,0 +1,192 @@
+//! What the store records of each thing that it holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{Digest, Mismatch};
+use crate::manifest::Descriptor;
+use crate::platform::Arch;
+use crate::reference::Reference;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Named by its fully qualified reference.
+    Image,
+    /// Named by its URL.
+    File,
+    /// Named `localhost/charts/<name>:<version>`.
+    Chart,
+    /// Named `<distro>/<file name>`.
+    Deb,
+    /// Named `<distro>/<file name>`.
+    Rpm,
+    /// What a distro's packages need beside them, such as a key: `<distro>/<file name>`.
+    Metadata,
+    /// A signature, attestation or SBOM, named by its digest or tag in its subject's repository.
+    Referrer,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Image => "image",
+            Self::File => "file",
+            Self::Chart => "chart",
+            Self::Deb => "deb",
+            Self::Rpm => "rpm",
+            Self::Metadata => "metadata",
+            Self::Referrer => "referrer",
+        }
+    }
+
+    /// Whether its name is a reference, served under `/v2/`.
+    pub fn in_registry(self) -> bool {
+        matches!(self, Self::Image | Self::Chart | Self::Referrer)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One platform of an image, held whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    /// With its platform; without one, it suits every architecture.
+    pub manifest: Descriptor,
+    /// The index that it came from, or itself if there was none.
+    pub origin: Digest,
+    /// It is one of several per-architecture images, so even alone it is served in an index.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_arch: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub kind: Kind,
+    pub name: String,
+    /// Its manifest or index. Everything below it is in the store.
+    #[serde(skip, default = "unset")]
+    pub root: Descriptor,
+    /// A manifest whose layers are upstream's index and other blobs that are kept for their
+    /// digests, without what they refer to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeper: Option<Descriptor>,
+    /// Upstream's index, where the tag answers with it although `root` is trimmed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Descriptor>,
+    /// An image's platforms.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slots: Vec<Slot>,
+    /// The bytes of a file, chart or package: `root`'s one layer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Descriptor>,
+    /// The architectures that it is held for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub arches: BTreeSet<Arch>,
+    /// Other names of the same form that it answers under.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub aliases: BTreeSet<String>,
+    /// The components that ask for it, and those that depend on them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub components: BTreeSet<String>,
+    /// Where it was fetched from, without any secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// What `allow_mismatch` accepted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<Mismatch>,
+    /// The manifest that a referrer is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Digest>,
+    /// Its name has moved on to other content; it still answers by digest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
+    /// It was pushed to `serve`, and no list speaks for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pushed: bool,
+    /// Small facts that only its kind reads.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+}
+
+fn unset() -> Descriptor {
+    Descriptor::new("", Digest::ZERO, 0)
+}
+
+impl Artifact {
+    pub fn new(kind: Kind, name: impl Into<String>, root: Descriptor) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            root: root.bare(),
+            keeper: None,
+            answer: None,
+            slots: Vec::new(),
+            payload: None,
+            arches: BTreeSet::new(),
+            aliases: BTreeSet::new(),
+            components: BTreeSet::new(),
+            source: None,
+            accepted: Vec::new(),
+            subject: None,
+            superseded: false,
+            pushed: false,
+            meta: BTreeMap::new(),
+        }
+    }
+
+    /// Its name, parsed, for the kinds that are served under `/v2/`.
+    pub fn reference(&self) -> Option<Reference> {
+        self.kind.in_registry().then(|| self.name.parse().ok()).flatten()
+    }
+
+    /// Its place in an index.
+    pub(super) fn order(&self) -> impl Ord {
+        (
+            self.kind,
+            &self.name,
+            self.superseded,
+            self.root.digest,
+            self.keeper.as_ref().map(|keeper| keeper.digest),
+        )
+    }
+
+    /// What its tag answers with.
+    pub fn tagged(&self) -> &Descriptor {
+        self.answer.as_ref().unwrap_or(&self.root)
+    }
+
+    /// The digest that people know it by: its payload's, or else its tag's.
+    pub fn digest(&self) -> Digest {
+        self.payload.as_ref().unwrap_or(self.tagged()).digest
+    }
+
+    /// The manifests from which all its blobs are reached.
+    pub fn roots(&self) -> impl Iterator<Item = &Descriptor> {
+        std::iter::once(&self.root).chain(&self.keeper)
+    }
+
+    /// The platform that a node of `arch` would pull.
+    pub fn slot_for(&self, arch: Arch) -> Option<&Slot> {
+        let fitting = self
+            .slots
+            .iter()
+            .filter(|slot| slot.manifest.platform.is_none() || slot.manifest.arch() == Some(arch));
+        fitting.min_by_key(|slot| slot.manifest.platform.as_ref().map_or(u8::MAX, |platform| platform.rank()))
+    }
+
+    /// Whether a node of `arch` can use it. What names no architecture suits all.
+    pub fn suits(&self, arch: Arch) -> bool {
+        if self.slots.is_empty() {
+            self.arches.is_empty() || self.arches.contains(&arch)
+        } else {
+            self.slot_for(arch).is_some()
+        }
+    }
+}

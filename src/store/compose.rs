@@ -1,0 +1,127 @@
+//! Builds artifacts: an image from the platforms that are held, and the wrapper of any other blob.
+//!
+//! The manifests made here are staged. They can be read at once, and reach the disk only when
+//! a writer flushes, so a reader can compose too.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bytes::Bytes;
+
+use super::{Artifact, Kind, Slot, Store};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::manifest::{Descriptor, EMPTY_JSON, MAX_DEPTH, Manifest};
+
+const KEEPER_TYPE: &str = "application/vnd.stowage.keeper.v1";
+
+impl Store {
+    /// Holds a small blob in memory until a writer flushes it.
+    pub fn stage(&self, media_type: &str, bytes: impl Into<Bytes>) -> Descriptor {
+        let bytes = bytes.into();
+        let descriptor = Descriptor::of(media_type, &bytes);
+        // Reading the copy on disk, and not only its size, lets a download mend a damaged one.
+        if self.read_blob(&descriptor.digest, descriptor.size).is_err() {
+            self.staged.get().insert(descriptor.digest, bytes);
+        }
+        descriptor
+    }
+
+    pub fn stage_manifest(&self, manifest: &Manifest) -> Descriptor {
+        self.stage(&manifest.descriptor.media_type, manifest.raw.clone())
+    }
+
+    /// An artifact whose manifest has `payload` as its one layer, and `config` or an empty one.
+    pub fn wrap(
+        &self,
+        kind: Kind,
+        name: &str,
+        payload: Descriptor,
+        config: Option<Descriptor>,
+    ) -> Result<Artifact> {
+        let artifact_type = config.is_none().then(|| format!("application/vnd.stowage.{kind}.v1"));
+        let config = config.unwrap_or_else(|| self.stage(EMPTY_JSON, "{}"));
+        let manifest = Manifest::artifact(artifact_type.as_deref(), config, vec![payload.clone()])?;
+        Ok(Artifact {
+            payload: Some(payload.bare()),
+            ..Artifact::new(kind, name, self.stage_manifest(&manifest))
+        })
+    }
+
+    /// Gives `image` these platforms, and the root, keeper and answer that follow from them.
+    ///
+    /// `kept` is upstream's indexes, and any manifests and configs that are held without layers.
+    pub fn compose(&self, image: Artifact, mut slots: Vec<Slot>, kept: Vec<Descriptor>) -> Result<Artifact> {
+        slots.sort_by_cached_key(|slot| {
+            let platform = slot.manifest.platform.as_ref();
+            (platform.map(|p| (p.os.clone(), p.architecture.clone(), p.rank())), slot.manifest.digest)
+        });
+        slots.dedup_by(|a, b| {
+            a.manifest.digest == b.manifest.digest && a.manifest.platform == b.manifest.platform
+        });
+        let first = slots.first().ok_or_else(|| Error::failed(format!("{} has no platform", image.name)))?;
+        let whole: HashSet<Digest> = slots.iter().map(|slot| slot.manifest.digest).collect();
+        let mut kept: BTreeMap<Digest, Descriptor> = kept
+            .iter()
+            .filter(|blob| !whole.contains(&blob.digest))
+            .map(|blob| (blob.digest, blob.bare()))
+            .collect();
+
+        let one_origin = slots.iter().all(|slot| slot.origin == first.origin);
+        let upstream = kept.get(&first.origin).filter(|_| one_origin).cloned();
+        let mut answer = None;
+        let root = match upstream {
+            _ if one_origin && first.origin == first.manifest.digest && !first.per_arch => {
+                first.manifest.bare()
+            }
+            Some(index) if self.has_children(&index, &|child| whole.contains(child), 0) => {
+                kept.clear();
+                index
+            }
+            upstream => {
+                let held = |child: &Digest| whole.contains(child) || kept.contains_key(child);
+                answer = upstream.filter(|index| self.has_children(index, &held, 0));
+                self.stage_manifest(&Manifest::index(
+                    slots.iter().map(|slot| slot.manifest.clone()).collect(),
+                )?)
+            }
+        };
+        let keeper = if kept.is_empty() {
+            None
+        } else {
+            let config = self.stage(EMPTY_JSON, "{}");
+            Some(self.stage_manifest(&Manifest::artifact(
+                Some(KEEPER_TYPE),
+                config,
+                kept.into_values().collect(),
+            )?))
+        };
+        let arches = slots.iter().filter_map(|slot| slot.manifest.arch()).collect();
+        Ok(Artifact { root, keeper, answer, slots, arches, ..image })
+    }
+
+    /// What an image holds beside its slots: the `kept` that [`Store::compose`] takes.
+    pub fn kept(&self, image: &Artifact) -> Result<Vec<Descriptor>> {
+        if let Some(keeper) = &image.keeper {
+            return Ok(self.manifest(&keeper.digest)?.layers);
+        }
+        if !image.root.is_index() || image.slots.iter().all(|slot| slot.origin != image.root.digest) {
+            return Ok(Vec::new());
+        }
+        let blobs = self.walk([&image.root]).whole()?.into_iter();
+        Ok(blobs.map(|blob| blob.descriptor).filter(Descriptor::is_index).collect())
+    }
+
+    /// Whether `held` is true of every manifest below an index.
+    fn has_children(&self, index: &Descriptor, held: &dyn Fn(&Digest) -> bool, depth: usize) -> bool {
+        depth < MAX_DEPTH
+            && self.manifest(&index.digest).is_ok_and(|index| {
+                index.manifests.iter().all(|child| {
+                    if child.is_index() {
+                        self.has_children(child, held, depth + 1)
+                    } else {
+                        held(&child.digest)
+                    }
+                })
+            })
+    }
+}

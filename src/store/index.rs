@@ -1,0 +1,113 @@
+//! `index.json`: a plain OCI index, with each artifact's record in an annotation.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Artifact, Kind};
+use crate::error::{Error, Result};
+use crate::manifest::{Descriptor, OCI_INDEX};
+
+/// The content of `oci-layout`.
+pub const LAYOUT_FILE: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
+pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
+
+const FORMAT_VERSION: u32 = 1;
+const FORMAT: &str = "io.stowage.format";
+const RECORD: &str = "io.stowage.artifact";
+/// Marks the entry that makes an artifact's keeper reachable for other tools.
+const KEEPS: &str = "io.stowage.keeps";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Index {
+    pub artifacts: Vec<Artifact>,
+    /// Entries that another tool wrote. They are kept as they are, and not served.
+    pub foreign: Vec<Descriptor>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Document {
+    schema_version: u32,
+    #[serde(default)]
+    media_type: String,
+    #[serde(default)]
+    annotations: Option<BTreeMap<String, String>>,
+    manifests: Option<Vec<Descriptor>>,
+}
+
+impl Index {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let damaged = |cause: serde_json::Error| {
+            Error::failed(format!("the index is damaged: {cause}")).hint(
+                "copy it again from where it came, or move it aside and download again: blobs are reused",
+            )
+        };
+        let document: Document = serde_json::from_slice(bytes).map_err(damaged)?;
+        if let Some(format) = document.annotations.unwrap_or_default().get(FORMAT)
+            && *format != FORMAT_VERSION.to_string()
+        {
+            let format = crate::text::excerpt(format, 20);
+            return Err(Error::failed(format!(
+                "it has format {format}, and this stowage reads up to {FORMAT_VERSION}"
+            ))
+            .hint("use a newer stowage"));
+        }
+        let mut index = Self::default();
+        for entry in document.manifests.unwrap_or_default() {
+            match entry.annotations.get(RECORD) {
+                Some(record) => {
+                    let record: Artifact = serde_json::from_str(record).map_err(damaged)?;
+                    index.artifacts.push(Artifact { root: entry.bare(), ..record });
+                }
+                None if entry.annotations.contains_key(KEEPS) => {}
+                None => index.foreign.push(entry),
+            }
+        }
+        Ok(index)
+    }
+
+    /// The same bytes for the same content, in whatever order it was added.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let unwritable = |cause: serde_json::Error| Error::failed(format!("cannot write the index: {cause}"));
+        let mut artifacts: Vec<&Artifact> = self.artifacts.iter().collect();
+        artifacts.sort_by_key(|artifact| artifact.order());
+        let mut manifests = Vec::new();
+        let mut keepers = HashSet::new();
+        for artifact in artifacts {
+            let mut entry = artifact.root.bare();
+            entry.annotations.insert(RECORD.into(), serde_json::to_string(artifact).map_err(unwritable)?);
+            if artifact.kind.in_registry() && !artifact.superseded {
+                entry.annotations.insert(REF_NAME.into(), artifact.name.clone());
+            }
+            manifests.push(entry);
+            if let Some(keeper) = artifact.keeper.as_ref().filter(|keeper| keepers.insert(keeper.digest)) {
+                let annotations = [(KEEPS.into(), artifact.name.clone())].into();
+                manifests.push(Descriptor { annotations, ..keeper.bare() });
+            }
+        }
+        manifests.extend(self.foreign.iter().cloned());
+        serde_json::to_vec(&Document {
+            schema_version: 2,
+            media_type: OCI_INDEX.into(),
+            annotations: Some([(FORMAT.into(), FORMAT_VERSION.to_string())].into()),
+            manifests: Some(manifests),
+        })
+        .map_err(unwritable)
+    }
+
+    /// What each name stands for now.
+    pub fn current(&self) -> impl Iterator<Item = &Artifact> {
+        self.artifacts.iter().filter(|artifact| !artifact.superseded)
+    }
+
+    /// [`Index::current`], for looking up.
+    pub fn by_name(&self) -> std::collections::HashMap<(Kind, &str), &Artifact> {
+        self.current().map(|artifact| ((artifact.kind, artifact.name.as_str()), artifact)).collect()
+    }
+
+    /// The manifests from which every blob in use is reached.
+    pub fn roots(&self) -> impl Iterator<Item = &Descriptor> {
+        self.artifacts.iter().flat_map(Artifact::roots).chain(&self.foreign)
+    }
+}

@@ -1,0 +1,276 @@
+//! A blob on its way into the store. Parts may land in any order; it is hashed in order.
+
+use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+
+use super::Writer;
+use crate::digest::{Checksum, Digest, Hasher};
+use crate::error::{Error, IoContext, Result};
+use crate::fs;
+use crate::sync::Shared;
+
+const CHUNK: usize = 256 << 10;
+/// The kernel is told to start writing in steps of this size, so that the final sync is short.
+const WRITE_BEHIND: u64 = 4 << 20;
+
+/// Names an unfinished blob, so that a later run can resume it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct IngestKey(pub Checksum);
+
+pub struct Ingest {
+    writer: Writer,
+    file: File,
+    path: PathBuf,
+    resumable: bool,
+    /// Ranges written beyond what is hashed: start to end.
+    ahead: Shared<BTreeMap<u64, u64>>,
+    /// The length up to which there is no hole, once parts have landed out of order.
+    mark: Shared<Option<File>>,
+    hashed: Shared<Hashed>,
+}
+
+#[derive(Default)]
+struct Hashed {
+    hasher: Hasher,
+    length: u64,
+    /// A thread is hashing, and will also take what lands meanwhile.
+    busy: bool,
+}
+
+impl Writer {
+    /// Starts a blob that is deleted unless it is committed.
+    pub fn ingest(&self) -> Result<Ingest> {
+        let (file, path) = fs::temporary(&self.ingest_dir(), 0o666)?
+            .keep()
+            .map_err(|failed| Error::io("write to", self.root(), &failed.error))?;
+        Ok(Ingest::new(self, file, path, false))
+    }
+
+    /// Starts or resumes a blob that outlives the process. `None`: another is writing it now.
+    pub fn resume(&self, key: IngestKey) -> Result<Option<Ingest>> {
+        let path = self.ingest_dir().join(key.0.to_string().replace(':', "-"));
+        let file = fs::open_or_create(&path)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path, &cause)),
+            Ok(()) => {}
+        }
+        let opened = file.metadata().doing("read", &path)?;
+        // Its last holder may have renamed it to a blob between our open and our lock.
+        if !std::fs::metadata(&path).is_ok_and(|now| now.ino() == opened.ino()) {
+            return Ok(None);
+        }
+        let ingest = Ingest::new(self, file, path, true);
+        let length = match std::fs::read(ingest.mark_path()) {
+            Ok(mark) => mark.try_into().map_or(0, u64::from_le_bytes).min(opened.len()),
+            Err(_) => opened.len(),
+        };
+        if opened.len() > 0 {
+            ingest.truncate(length)?;
+            ingest.landed(0, length, &[])?;
+        }
+        Ok(Some(ingest))
+    }
+
+    /// Streams `reader` into the store. With `expected`, other bytes are refused and not kept.
+    pub fn put(&self, mut reader: impl Read, expected: Option<Digest>) -> Result<(Digest, u64)> {
+        let ingest = self.ingest()?;
+        let mut buffer = vec![0; CHUNK];
+        loop {
+            match reader.read(&mut buffer) {
+                Ok(0) => break,
+                Ok(n) => ingest.write_at(ingest.length(), &[&buffer[..n]])?,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(Error::failed(cause.to_string())),
+            }
+        }
+        match (expected, ingest.digest()) {
+            (Some(expected), found) if expected != found => {
+                Err(Error::failed(format!("blob {expected} is corrupt: its bytes hash to {found}")))
+            }
+            _ => ingest.commit(),
+        }
+    }
+}
+
+impl Ingest {
+    fn new(writer: &Writer, file: File, path: PathBuf, resumable: bool) -> Self {
+        let (ahead, mark, hashed) = Default::default();
+        Self { writer: writer.clone(), file, path, resumable, ahead, mark, hashed }
+    }
+
+    fn mark_path(&self) -> PathBuf {
+        self.path.with_extension("mark")
+    }
+
+    /// How many bytes from the start are there and hashed.
+    pub fn length(&self) -> u64 {
+        self.hashed.get().length
+    }
+
+    /// The digest of those bytes.
+    pub fn digest(&self) -> Digest {
+        self.hashed.get().hasher.clone().finish()
+    }
+
+    /// Reads what has been written, from the start.
+    pub fn reader(&self) -> Result<File> {
+        File::open(&self.path).doing("read", &self.path)
+    }
+
+    /// Writes the chunks one after another from `offset`. Calls may overlap in time, not in place.
+    pub fn write_at(&self, offset: u64, chunks: &[&[u8]]) -> Result<()> {
+        if self.resumable && offset > self.length() {
+            self.set_mark(true)?;
+        }
+        let mut end = offset;
+        for chunk in chunks {
+            self.file.write_all_at(chunk, end).doing("write to", self.writer.root())?;
+            end += chunk.len() as u64;
+        }
+        if offset / WRITE_BEHIND != end / WRITE_BEHIND {
+            self.write_behind((end / WRITE_BEHIND - 1) * WRITE_BEHIND);
+        }
+        self.landed(offset, end, chunks)
+    }
+
+    /// Asks the kernel to start writing a range. Pages that are dirty, as these are, stay cached.
+    fn write_behind(&self, _start: u64) {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(
+            &self.file,
+            _start,
+            WRITE_BEHIND.try_into().ok(),
+            rustix::fs::Advice::DontNeed,
+        );
+    }
+
+    /// Hashes on from where the hash stands: from `chunks` if they are next, then from the file.
+    fn landed(&self, start: u64, end: u64, chunks: &[&[u8]]) -> Result<()> {
+        let (mut hasher, mut length) = {
+            let mut hashed = self.hashed.get();
+            if hashed.busy || hashed.length != start {
+                self.ahead.get().insert(start, end);
+                return Ok(());
+            }
+            hashed.busy = true;
+            (hashed.hasher.clone(), start)
+        };
+        for chunk in chunks {
+            hasher.update(chunk);
+            length += chunk.len() as u64;
+        }
+        let (mut goal, mut buffer) = (end, Vec::new());
+        loop {
+            while length < goal {
+                buffer.resize(CHUNK.min((goal - length) as usize), 0);
+                if let Err(cause) = self.file.read_exact_at(&mut buffer, length) {
+                    self.hashed.get().busy = false;
+                    return Err(Error::io("read", &self.path, &cause));
+                }
+                hasher.update(&buffer);
+                length += buffer.len() as u64;
+            }
+            let mut hashed = self.hashed.get();
+            let next = self.ahead.get().remove(&length);
+            *hashed = Hashed { hasher: hasher.clone(), length, busy: next.is_some() };
+            match next {
+                Some(end) => goal = end,
+                None => break,
+            }
+        }
+        self.set_mark(false)
+    }
+
+    fn set_mark(&self, create: bool) -> Result<()> {
+        let mut mark = self.mark.get();
+        match (&*mark, create) {
+            (None, true) => *mark = Some(fs::open_or_create(&self.mark_path())?),
+            (Some(_), false) => {}
+            _ => return Ok(()),
+        }
+        let written = mark.as_ref().map_or(Ok(()), |file| file.write_all_at(&self.length().to_le_bytes(), 0));
+        written.doing("write to", self.writer.root())
+    }
+
+    /// Drops what was written beyond a hole, or with `restart` everything. No write may be running.
+    pub fn rewind(&self, restart: bool) -> Result<()> {
+        if restart {
+            *self.hashed.get() = Hashed::default();
+        }
+        self.truncate(self.length())
+    }
+
+    fn truncate(&self, length: u64) -> Result<()> {
+        self.ahead.get().clear();
+        self.file.set_len(length).doing("write to", self.writer.root())?;
+        *self.mark.get() = None;
+        let _ = std::fs::remove_file(self.mark_path());
+        Ok(())
+    }
+
+    /// Syncs the bytes and names them by their digest. Nothing may be written afterwards.
+    pub fn commit(&self) -> Result<(Digest, u64)> {
+        let (digest, length) = (self.digest(), self.length());
+        if self.mark.get().is_some() || !self.ahead.get().is_empty() {
+            self.truncate(length)?;
+        }
+        self.file.sync_data().doing("write to", self.writer.root())?;
+        let path = self.writer.blob_path(&digest);
+        std::fs::rename(&self.path, &path).doing("write", &path)?;
+        Ok((digest, length))
+    }
+}
+
+impl Drop for Ingest {
+    fn drop(&mut self) {
+        // After a commit, the name may already be that of another process's new file.
+        let ours = || Some(self.file.metadata().ok()?.ino() == std::fs::metadata(&self.path).ok()?.ino());
+        if (!self.resumable || self.length() == 0) && ours() == Some(true) {
+            let _ = std::fs::remove_file(self.mark_path());
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::progress::Silent;
+
+    #[test]
+    fn parts_out_of_order_hash_as_one_and_resume_before_the_first_hole() {
+        let dir = tempfile::tempdir().unwrap();
+        let writer = Writer::open(dir.path(), &Silent).unwrap();
+        let digest = Digest::of(b"aaabbbcccddd");
+        let key = IngestKey(Checksum::Sha256(digest));
+
+        let first = writer.resume(key).unwrap().unwrap();
+        assert!(writer.resume(key).unwrap().is_none());
+        for (offset, part) in [(3, b"bbb"), (9, b"ddd"), (0, b"aaa")] {
+            first.write_at(offset, &[part]).unwrap();
+        }
+        drop(first);
+
+        let second = writer.resume(key).unwrap().unwrap();
+        assert_eq!(second.length(), 6);
+        second.write_at(9, &[b"ddd"]).unwrap();
+        second.write_at(6, &[b"c", b"cc"]).unwrap();
+        assert_eq!(second.commit().unwrap(), (digest, 12));
+        assert_eq!(writer.read_blob(&digest, 12).unwrap(), "aaabbbcccddd");
+        assert_eq!(std::fs::read_dir(writer.ingest_dir()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn wrong_bytes_get_no_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let writer = Writer::open(dir.path(), &Silent).unwrap();
+        assert!(writer.put(&b"wrong"[..], Some(Digest::of(b"right"))).is_err());
+        for dir in [writer.blob_dir(), writer.ingest_dir()] {
+            assert_eq!(std::fs::read_dir(dir).unwrap().count(), 0);
+        }
+    }
+}

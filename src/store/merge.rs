@@ -1,0 +1,108 @@
+//! Adds artifacts to an index so that nothing it had is lost.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::{Artifact, Index, Kind, Slot, Store, names};
+use crate::error::Result;
+use crate::text::join;
+
+impl Store {
+    /// Adds `artifacts` to `index` in memory, and returns what the user should be warned of.
+    ///
+    /// When a name moves to other content, the old content stays as a superseded artifact.
+    /// An image keeps each architecture that its new build does not bring.
+    pub fn merge(&self, index: &mut Index, artifacts: Vec<Artifact>) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        let meanings = names::Meanings::of(&index.artifacts, &artifacts);
+        let mut current = HashMap::new();
+        let mut superseded = Vec::new();
+        for artifact in std::mem::take(&mut index.artifacts) {
+            if artifact.superseded {
+                superseded.push(artifact);
+            } else if let Some(twin) = current.insert((artifact.kind, artifact.name.clone()), artifact) {
+                superseded.push(twin);
+            }
+        }
+        for new in artifacts {
+            let key = (new.kind, new.name.clone());
+            if new.superseded {
+                superseded.push(new);
+            } else if let Some(old) = current.remove(&key) {
+                current.insert(key, self.join(&old, new, &mut warnings)?);
+                superseded.push(old);
+            } else {
+                current.insert(key, new);
+            }
+        }
+        let content = |a: &Artifact| {
+            (a.kind, a.name.clone(), a.root.digest, a.tagged().digest, a.slots.first().map(|s| s.origin))
+        };
+        let mut seen: HashSet<_> =
+            if superseded.is_empty() { HashSet::new() } else { current.values().map(content).collect() };
+        superseded.retain(|old| seen.insert(content(old)));
+        index.artifacts = current.into_values().collect();
+        index.artifacts.extend(superseded.into_iter().map(|old| Artifact { superseded: true, ..old }));
+        index.artifacts.sort_by(|a, b| a.order().cmp(&b.order()));
+        warnings.extend(meanings.changes(&index.artifacts));
+        Ok(warnings)
+    }
+
+    fn join(&self, old: &Artifact, mut new: Artifact, warnings: &mut Vec<String>) -> Result<Artifact> {
+        new.components.extend(old.components.iter().cloned());
+        new.aliases.extend(old.aliases.iter().cloned());
+        if old.pushed && !new.pushed && old.root != new.root {
+            warnings.push(format!(
+                "{} was pushed here, and now names mirrored content; {} still answers",
+                old.name, old.root.digest
+            ));
+        }
+        let origins: HashSet<_> = new.slots.iter().map(|slot| slot.origin).collect();
+        let replaced = |slot: &Slot| {
+            let platform = slot.manifest.platform.as_deref().map(ToString::to_string);
+            let attestation = slot.manifest.platform.as_ref().is_none_or(|p| p.os == "unknown");
+            !origins.contains(&slot.origin)
+                && (attestation
+                    || new
+                        .slots
+                        .iter()
+                        .any(|s| s.manifest.platform.as_deref().map(ToString::to_string) == platform))
+        };
+        let carried: Vec<Slot> = if new.kind == Kind::Image && !new.pushed && !new.slots.is_empty() {
+            old.slots.iter().filter(|slot| !replaced(slot)).cloned().collect()
+        } else {
+            Vec::new()
+        };
+        if old.root == new.root || !carried.is_empty() {
+            let same_build = old.root == new.root || old.slots.iter().all(|slot| !replaced(slot));
+            new.source = if same_build { old.source.clone().or(new.source) } else { new.source };
+            new.arches.extend(&old.arches);
+            new.meta = old.meta.clone().into_iter().chain(new.meta).collect();
+            if new.accepted.is_empty() && new.slots.len() < old.slots.len() {
+                new.accepted.clone_from(&old.accepted);
+            }
+        }
+        if carried.is_empty() || (old.slots == new.slots && old.keeper == new.keeper) {
+            return Ok(new);
+        }
+        let behind: BTreeSet<String> = carried
+            .iter()
+            .filter(|slot| {
+                !origins.contains(&slot.origin) && slot.origin != slot.manifest.digest && !slot.per_arch
+            })
+            .filter(|_| old.slots.iter().any(replaced))
+            .filter_map(|slot| slot.manifest.platform.as_deref().map(ToString::to_string))
+            .collect();
+        if !behind.is_empty() {
+            warnings.push(format!(
+                "{} has a new build, but keeps its old one for {}",
+                new.name,
+                join(behind)
+            ));
+        }
+        let mut kept = self.kept(&new)?;
+        // A keeper that `verify --repair` set aside holds nothing that could be carried over.
+        kept.extend(self.kept(old).unwrap_or_default().into_iter().filter(|blob| self.has(blob)));
+        let slots = new.slots.iter().cloned().chain(carried).collect();
+        self.compose(new, slots, kept)
+    }
+}

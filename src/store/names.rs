@@ -1,0 +1,286 @@
+//! The one name rule: which artifact a client's name stands for, and which name to give a client.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::{Artifact, Kind};
+use crate::link::{Link, query_hash};
+use crate::reference::{DOCKER_HUB, Reference, canonical_registry, host_segment};
+
+/// How a client spells an upstream image's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Style {
+    /// `HOST/quay.io/calico/cni`
+    #[default]
+    Exact,
+    /// `HOST/calico/cni`
+    Short,
+    /// `HOST/calico/cni` with `?ns=quay.io`
+    Mirror,
+}
+
+impl Style {
+    /// The repository to ask for, and the value of `ns`.
+    pub fn spell(self, image: &Reference) -> (String, Option<&str>) {
+        match self {
+            Self::Exact => (image.exact_path(), None),
+            Self::Short => (image.repository.clone(), None),
+            Self::Mirror => (image.repository.clone(), Some(&image.registry)),
+        }
+    }
+}
+
+/// A file's path below `/files/`, decoded, and the hash of its query if it has one.
+pub fn file_path(name: &str) -> Option<(String, Option<String>)> {
+    let link: Link = name.parse().ok()?;
+    let path = percent_encoding::percent_decode_str(link.expose().path()).decode_utf8_lossy();
+    Some((format!("{}{path}", host_segment(&link.authority())), link.expose().query().map(str::to_owned)))
+}
+
+/// [`file_path`] for what a client asked: `path` is decoded, and may write a port with `:`.
+pub fn requested_file_path(path: &str, query: Option<&str>) -> (String, Option<String>) {
+    let (host, rest) = path.split_once('/').unwrap_or((path, ""));
+    (format!("{}/{rest}", host_segment(&host.to_ascii_lowercase())), query.map(query_hash))
+}
+
+/// One repository. Numbers are positions in the artifacts that [`Names`] was made from.
+#[derive(Debug)]
+pub struct Repo {
+    /// Its tag and digest mean nothing.
+    pub name: Reference,
+    pub tags: BTreeMap<String, usize>,
+    /// All that answers by digest here, superseded artifacts too.
+    pub members: Vec<usize>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Found(usize),
+    /// Several registries have the tag, with different content: their exact names.
+    Ambiguous(Vec<String>),
+    Missing,
+}
+
+#[derive(Debug, Default)]
+pub struct Names {
+    /// By exact path.
+    repos: BTreeMap<String, Repo>,
+    /// The exact paths of each repository path.
+    short: HashMap<String, Vec<String>>,
+}
+
+impl Names {
+    pub fn new(artifacts: &[Artifact]) -> Self {
+        Self::of_some(artifacts, |_| true)
+    }
+
+    fn of_some(artifacts: &[Artifact], wanted: impl Fn(&str) -> bool) -> Self {
+        let mut names = Self::default();
+        let served = || artifacts.iter().enumerate().filter(|(_, artifact)| artifact.kind.in_registry());
+        // Own names come first, so that no alias takes the tag of an image that is really there.
+        let own = served().map(|(at, artifact)| (at, &artifact.name));
+        let aliases =
+            served().flat_map(|(at, artifact)| artifact.aliases.iter().map(move |alias| (at, alias)));
+        for (at, name) in own.chain(aliases).filter(|(_, name)| wanted(name)) {
+            let Ok(name) = name.parse::<Reference>() else { continue };
+            let tag = name.tag.clone().filter(|_| !artifacts[at].superseded);
+            let repo = names.repos.entry(name.exact_path()).or_insert_with_key(|exact| {
+                names.short.entry(name.repository.clone()).or_default().push(exact.clone());
+                Repo { name, tags: BTreeMap::new(), members: Vec::new() }
+            });
+            repo.members.push(at);
+            if let Some(tag) = tag {
+                repo.tags.entry(tag).or_insert(at);
+            }
+        }
+        names
+    }
+
+    /// Every repository by its exact path, sorted.
+    pub fn repos(&self) -> &BTreeMap<String, Repo> {
+        &self.repos
+    }
+
+    /// The repositories that a client's name may stand for, best first.
+    pub fn candidates(&self, name: &str, ns: Option<&str>) -> Vec<&Repo> {
+        self.tiers(name, ns).into_iter().flatten().collect()
+    }
+
+    /// Candidates in groups, of which the first that has a tag decides.
+    fn tiers(&self, name: &str, ns: Option<&str>) -> Vec<Vec<&Repo>> {
+        let exact = |host: &str, path: &str| {
+            let host = host_segment(&canonical_registry(host));
+            let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+            Vec::from_iter(self.repos.get(&format!("{host}/{library}{path}")))
+        };
+        let short = |path: &str| -> Vec<&Repo> {
+            let mut paths: Vec<&String> = self.short.get(path).into_iter().flatten().collect();
+            paths.sort();
+            paths
+                .into_iter()
+                .map(|exact| &self.repos[exact])
+                .filter(|repo| repo.name.registry != DOCKER_HUB)
+                .collect()
+        };
+        let named = name.split_once('/').filter(|(host, _)| is_host_segment(host));
+        match (ns, named) {
+            (Some(host), _) => vec![exact(host, name)],
+            (None, Some((host, path))) if host.contains('.') || !exact(host, path).is_empty() => {
+                vec![exact(host, path)]
+            }
+            _ if name.contains('/') => vec![exact(DOCKER_HUB, name), short(name)],
+            // kubeadm drops the `coredns/` of `coredns/coredns` for any registry but its own.
+            _ => {
+                let doubled = format!("{name}/{name}");
+                vec![exact(DOCKER_HUB, name), short(name), exact(DOCKER_HUB, &doubled), short(&doubled)]
+            }
+        }
+    }
+
+    /// What `name:tag` stands for. `artifacts` are those that these names were made from.
+    pub fn tag(&self, artifacts: &[Artifact], name: &str, ns: Option<&str>, tag: &str) -> Lookup {
+        for tier in self.tiers(name, ns) {
+            let found: Vec<(&Repo, usize)> =
+                tier.iter().filter_map(|repo| Some((*repo, *repo.tags.get(tag)?))).collect();
+            let Some(&(_, first)) = found.first() else { continue };
+            if found.iter().all(|(_, at)| artifacts[*at].tagged().digest == artifacts[first].tagged().digest)
+            {
+                return Lookup::Found(first);
+            }
+            return Lookup::Ambiguous(
+                found.iter().map(|(repo, _)| format!("{}:{tag}", repo.name.exact_path())).collect(),
+            );
+        }
+        Lookup::Missing
+    }
+}
+
+/// Whether a path's first segment can be a registry: `quay.io`, `host_5000`, `localhost`.
+fn is_host_segment(segment: &str) -> bool {
+    let port = segment.rsplit_once('_').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    port || segment.contains('.') || segment == "localhost"
+}
+
+/// What the short names that some additions could touch stand for, before they are made.
+pub(super) struct Meanings {
+    /// The last segment and tag of each addition: only names that end so can change.
+    endings: HashSet<String>,
+    before: BTreeMap<(String, String), (String, crate::digest::Digest)>,
+}
+
+impl Meanings {
+    pub(super) fn of(held: &[Artifact], additions: &[Artifact]) -> Self {
+        let added = additions.iter().filter(|artifact| artifact.kind == Kind::Image);
+        let endings: HashSet<String> = added
+            .flat_map(|a| a.aliases.iter().chain([&a.name]))
+            .map(|name| ending(name).to_owned())
+            .collect();
+        let names = Names::of_some(held, |name| endings.contains(ending(name)));
+        let mut before = BTreeMap::new();
+        for (path, tag) in names.short_names() {
+            if let Lookup::Found(at) = names.tag(held, &path, None, &tag) {
+                before.insert((path, tag), (held[at].name.clone(), held[at].tagged().digest));
+            }
+        }
+        Self { endings, before }
+    }
+
+    /// A warning for each short name that now means another image, or that no longer answers.
+    pub(super) fn changes(&self, held: &[Artifact]) -> Vec<String> {
+        let names = Names::of_some(held, |name| self.endings.contains(ending(name)));
+        let mut warnings = Vec::new();
+        for (path, tag) in names.short_names() {
+            let before = self.before.get(&(path.clone(), tag.clone()));
+            match (names.tag(held, &path, None, &tag), before) {
+                (Lookup::Found(at), Some((name, digest)))
+                    if held[at].name != *name && held[at].tagged().digest != *digest =>
+                {
+                    warnings.push(format!(
+                        "the short name {path}:{tag} meant {name}, and now means {}",
+                        held[at].name
+                    ));
+                }
+                (Lookup::Ambiguous(exact), _) => warnings.push(format!(
+                    "the short name {path}:{tag} is ambiguous and does not answer; pull one of {}",
+                    crate::text::join(exact)
+                )),
+                _ => {}
+            }
+        }
+        warnings
+    }
+}
+
+impl Names {
+    /// Each repository path and tag that a client could ask for without a registry.
+    fn short_names(&self) -> BTreeSet<(String, String)> {
+        let mut names = BTreeSet::new();
+        for repo in self.repos.values() {
+            let path = repo.name.repository.as_str();
+            let last = path.split_once('/').filter(|(first, last)| first == last || *first == "library");
+            for path in last.map(|(_, last)| last).into_iter().chain([path]) {
+                names.extend(repo.tags.keys().map(|tag| (path.to_owned(), tag.clone())));
+            }
+        }
+        names
+    }
+}
+
+fn ending(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::{Descriptor, OCI_MANIFEST};
+
+    fn images(named: &[(&str, &str)]) -> Vec<Artifact> {
+        let image = |(name, content): &(&str, &str)| {
+            Artifact::new(Kind::Image, *name, Descriptor::of(OCI_MANIFEST, content.as_bytes()))
+        };
+        named.iter().map(image).collect()
+    }
+
+    #[test]
+    fn each_form_finds_its_own_image() {
+        let held = images(&[
+            ("quay.io/org/app:1", "a"),
+            ("ghcr.io/org/app:1", "b"),
+            ("docker.io/library/registry:1", "c"),
+            ("other.io/registry:1", "d"),
+            ("registry.k8s.io/coredns/coredns:1", "e"),
+            ("host:5000/twin/app:1", "f"),
+            ("other.io/twin/app:1", "f"),
+            ("cache.io/gcr.io/org/app:1", "g"),
+        ]);
+        let names = Names::new(&held);
+        let ambiguous = Lookup::Ambiguous(vec!["ghcr.io/org/app:1".into(), "quay.io/org/app:1".into()]);
+        for (name, ns, expected) in [
+            ("quay.io/org/app", None, Lookup::Found(0)),
+            ("org/app", Some("ghcr.io"), Lookup::Found(1)),
+            ("org/app", Some("gcr.io"), Lookup::Missing),
+            ("gcr.io/org/app", None, Lookup::Missing),
+            ("org/app", None, ambiguous),
+            ("registry", None, Lookup::Found(2)),
+            ("library/registry", None, Lookup::Found(2)),
+            ("docker.io/registry", None, Lookup::Found(2)),
+            ("coredns", None, Lookup::Found(4)),
+            ("app", None, Lookup::Missing),
+            ("host_5000/twin/app", None, Lookup::Found(5)),
+            ("twin/app", Some("host:5000"), Lookup::Found(5)),
+            ("twin/app", None, Lookup::Found(5)),
+        ] {
+            assert_eq!(names.tag(&held, name, ns, "1"), expected, "{name} {ns:?}");
+        }
+    }
+
+    #[test]
+    fn a_short_name_that_changes_its_meaning_is_a_warning() {
+        let held = images(&[("quay.io/org/app:1", "a"), ("docker.io/org/app:1", "b")]);
+        assert_eq!(
+            Meanings::of(&held[..1], &held[1..]).changes(&held),
+            ["the short name org/app:1 meant quay.io/org/app:1, and now means docker.io/org/app:1"]
+        );
+        assert!(Meanings::of(&held, &held[1..]).changes(&held).is_empty());
+    }
+}

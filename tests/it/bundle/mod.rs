@@ -1,0 +1,1 @@
+//! `stowage export`, `import` and `push`.

@@ -1,0 +1,1 @@
+//! Other tools' lists, and the commands that write ours.

@@ -1,0 +1,11 @@
+//! Tests through the binary, against servers on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+mod bundle;
+mod formats;
+mod packages;
+mod preflight;
+mod scan;
+mod serve;
+mod upkeep;

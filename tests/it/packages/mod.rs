@@ -1,0 +1,1 @@
+//! deb and rpm packages, from upstream to client.

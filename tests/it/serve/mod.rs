@@ -1,0 +1,1 @@
+//! `stowage serve`, with `cert` and `node-config`.

@@ -1,0 +1,1 @@
+//! `stowage list`, `verify`, `diff`, `gc` and `remove`.
