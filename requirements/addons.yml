@@ -1,0 +1,36 @@
+# What most clusters add.
+
+components:
+  metrics-server:
+    depends_on: [kubernetes]
+    images:
+      - registry.k8s.io/metrics-server/metrics-server:v0.8.1
+
+  cert-manager:
+    depends_on: [kubernetes]
+    vars:
+      version: v1.15.3
+    images:
+      - quay.io/jetstack/cert-manager-controller:${version}
+      - quay.io/jetstack/cert-manager-cainjector:${version}
+      - quay.io/jetstack/cert-manager-webhook:${version}
+
+  metallb:
+    depends_on: [kubernetes]
+    vars:
+      version: v0.13.9
+    images:
+      - quay.io/metallb/controller:${version}
+      - quay.io/metallb/speaker:${version}
+
+  haproxy:
+    depends_on: [containerd]
+    images:
+      - haproxy:3.2.19-alpine
+
+  registry:
+    depends_on: [containerd]
+    images:
+      # Docker Hub has rebuilt this tag under the same name.
+      - ref: registry:2.8.0
+        allow_mismatch: true

@@ -1,0 +1,32 @@
+# Pod networks. A cluster needs one of calico, canal and flannel.
+
+components:
+  calico:
+    depends_on: [containerd]
+    vars:
+      version: v3.31.7
+    images:
+      - ref: quay.io/calico/cni:${version}
+        alternates: ["docker.io/calico/cni:${version}"]
+      - ref: quay.io/calico/node:${version}
+        alternates: ["docker.io/calico/node:${version}"]
+      - ref: quay.io/calico/kube-controllers:${version}
+        alternates: ["docker.io/calico/kube-controllers:${version}"]
+      - ref: quay.io/calico/typha:${version}
+        alternates: ["docker.io/calico/typha:${version}"]
+    files:
+      - url: https://github.com/projectcalico/calico/releases/download/${version}/calicoctl-linux-${arch}
+        sha256:
+          amd64: 1b91928adc39861ba5e04d8d15c4ce489731269b07a8e7444c0fdf677f041113
+          arm64: d7adff41398cb77b97451bf238022376382725ff231228f78b3ebc35d9fb9fda
+
+  canal:
+    depends_on: [calico]
+    images:
+      - docker.io/flannel/flannel:v0.24.4
+
+  flannel:
+    depends_on: [containerd]
+    images:
+      - docker.io/flannel/flannel:v0.28.4
+      - docker.io/flannel/flannel-cni-plugin:v1.7.1-flannel1
