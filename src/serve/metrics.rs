@@ -1,0 +1,128 @@
+//! Prometheus metrics. Every label has a fixed set of values, whatever clients ask for.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use super::snapshot::Snapshot;
+use crate::store::Kind;
+
+pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
+
+type Label = [(&'static str, &'static str); 1];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Outcome {
+    route: &'static str,
+    method: &'static str,
+    code: u16,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<Outcome, Counter>,
+    sent: Family<Label, Counter>,
+    duration: Family<Label, Histogram, fn() -> Histogram>,
+    misses: Family<Label, Counter>,
+    artifacts: Family<Label, Gauge>,
+    store_bytes: Gauge,
+    pub connections: Gauge,
+    /// By what is reloaded: 1 while its newest version cannot be used.
+    stale: Family<Label, Gauge>,
+    /// By certificate, so that a server without TLS has no such series to alert on.
+    expiry: Family<Label, Gauge>,
+}
+
+/// The name that a path's requests are counted under.
+pub fn route(path: &str) -> &'static str {
+    let mut ends = path.rsplit('/');
+    let (last, before) = (ends.next(), ends.next());
+    match (path.split('/').nth(1).unwrap_or_default(), before, last) {
+        ("v2", Some("manifests"), _) => "manifests",
+        ("v2", Some("uploads"), _) | ("v2", Some("blobs"), Some("uploads")) => "uploads",
+        ("v2", Some("blobs"), _) => "blobs",
+        ("v2", ..) => "registry",
+        ("healthz" | "readyz", ..) => "probes",
+        ("" | "misses.yml", ..) => "page",
+        (first, ..) => {
+            let known = ["files", "charts", "deb", "rpm", "keys", "epirepo", "metrics"];
+            known.into_iter().find(|known| *known == first).unwrap_or("other")
+        }
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut new = Self {
+            registry: Registry::with_prefix("stowage"),
+            requests: Family::default(),
+            sent: Family::default(),
+            duration: Family::new_with_constructor(|| Histogram::new(BUCKETS)),
+            misses: Family::default(),
+            artifacts: Family::default(),
+            store_bytes: Gauge::default(),
+            connections: Gauge::default(),
+            stale: Family::default(),
+            expiry: Family::default(),
+        };
+        let registry = &mut new.registry;
+        registry.register("requests", "Requests answered", new.requests.clone());
+        registry.register("sent_bytes", "Bytes of response bodies", new.sent.clone());
+        registry.register("request_duration_seconds", "Time to the last byte", new.duration.clone());
+        registry.register("misses", "Requests for what the store lacks", new.misses.clone());
+        registry.register("store_artifacts", "Artifacts held", new.artifacts.clone());
+        registry.register("store_bytes", "Bytes of all blobs", new.store_bytes.clone());
+        registry.register("connections", "Open connections", new.connections.clone());
+        registry.register("reload_failing", "1 while an old version stays in use", new.stale.clone());
+        registry.register("certificate_expiry_timestamp_seconds", "When it expires", new.expiry.clone());
+        new
+    }
+
+    pub fn request(
+        &self,
+        route: &'static str,
+        method: &Method,
+        status: StatusCode,
+        sent: u64,
+        took: Duration,
+    ) {
+        let known = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
+        let method = known.into_iter().find(|known| *known == method.as_str()).unwrap_or("other");
+        self.requests.get_or_create(&Outcome { route, method, code: status.as_u16() }).inc();
+        self.sent.get_or_create(&[("route", route)]).inc_by(sent);
+        self.duration.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+    }
+
+    pub fn miss(&self, route: &'static str) {
+        self.misses.get_or_create(&[("route", route)]).inc();
+    }
+
+    pub fn reloaded(&self, what: &'static str, ok: bool) {
+        self.stale.get_or_create(&[("what", what)]).set(i64::from(!ok));
+    }
+
+    pub fn expires(&self, certificate: &'static str, at: i64) {
+        self.expiry.get_or_create(&[("certificate", certificate)]).set(at);
+    }
+
+    /// It may block, to measure the store.
+    pub fn render(&self, snapshot: &Snapshot) -> String {
+        use Kind::{Chart, Deb, File, Image, Referrer, Rpm};
+        for kind in [Image, File, Chart, Deb, Rpm, Referrer] {
+            let count = snapshot.current().filter(|artifact| artifact.kind == kind).count();
+            self.artifacts.get_or_create(&[("kind", kind.name())]).set(count as i64);
+        }
+        self.store_bytes.set(snapshot.size() as i64);
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
