@@ -1,0 +1,61 @@
+//! What a pod's spec says beside its images: where it may run, and what it runs.
+
+use std::collections::BTreeSet;
+
+use crate::platform::Arch;
+use crate::yaml::Node;
+
+const REQUIRED: [&str; 4] =
+    ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
+
+/// The architectures of the Linux nodes that `spec` may be scheduled on; `None` is all.
+pub fn arches(spec: &Node) -> Option<BTreeSet<Arch>> {
+    let selector = spec.get("nodeSelector").map_or(&[][..], Node::entries);
+    let terms = REQUIRED.iter().try_fold(spec, |node, key| node.get(key)).map_or(&[][..], Node::items);
+    if selector.is_empty() && terms.is_empty() {
+        return None;
+    }
+    let allowed = |arch: &Arch| {
+        let selected = selector.iter().all(|(label, value)| matches(*arch, label, &[value]) != Some(false));
+        selected && (terms.is_empty() || terms.iter().any(|term| term_allows(term, *arch)))
+    };
+    let arches: BTreeSet<Arch> = Arch::ALL.into_iter().filter(allowed).collect();
+    (arches.len() < Arch::ALL.len()).then_some(arches)
+}
+
+fn term_allows(term: &Node, arch: Arch) -> bool {
+    term.get("matchExpressions").map_or(&[][..], Node::items).iter().all(|expression| {
+        let values: Vec<&Node> = expression.get("values").map_or(&[][..], Node::items).iter().collect();
+        let matched = matches(arch, expression.text_at("key").unwrap_or_default(), &values);
+        !matches!(
+            (expression.text_at("operator"), matched),
+            (Some("In"), Some(false)) | (Some("NotIn"), Some(true))
+        )
+    })
+}
+
+/// Whether a node's `label` has one of `values`. `None`: it depends on more than the architecture.
+fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
+    let own = match label.strip_prefix("beta.").unwrap_or(label) {
+        "kubernetes.io/arch" => arch.go_name(),
+        "kubernetes.io/os" => "linux",
+        _ => return None,
+    };
+    let values: Vec<&str> = values.iter().map(|value| value.text().map(str::trim)).collect::<Option<_>>()?;
+    // A variable could stand for any of them.
+    (!values.iter().any(|value| value.contains(['$', '{']))).then(|| {
+        values
+            .iter()
+            .any(|value| *value == own || (own != "linux" && value.parse::<Arch>().is_ok_and(|a| a == arch)))
+    })
+}
+
+/// The programs that a container's `command`, exec probes and hooks start.
+pub fn commands(container: &Node) -> Vec<String> {
+    let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| container.get(probe));
+    let hooks = ["postStart", "preStop"].map(|hook| container.get("lifecycle")?.get(hook));
+    let runners = probes.into_iter().chain(hooks).filter_map(|handler| handler?.get("exec"));
+    let programs =
+        runners.chain([container]).filter_map(|runner| runner.get("command")?.items().first()?.text());
+    programs.map(str::to_owned).collect()
+}
