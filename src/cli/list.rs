@@ -1,11 +1,113 @@
 //! `stowage list`
 
 use super::Console;
+use super::console::table;
+use super::flags::{ChoiceFlags, StoreFlag};
 use crate::error::{Error, Result};
+use crate::lists::Selection;
+use crate::store::{Kind, Store};
+use crate::text::{count, join, size};
+use crate::upkeep::inventory::Inventory;
+use crate::upkeep::listing::{Entry, Listing};
+use crate::upkeep::part::Patterns;
+use crate::upkeep::{cyclonedx, part};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Only these names; `*` and `?` are wildcards
+    #[arg(value_name = "PATTERN")]
+    patterns: Vec<String>,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`list` is not built yet"))
+    #[command(flatten)]
+    store: StoreFlag,
+
+    #[command(flatten)]
+    choice: ChoiceFlags,
+
+    /// Only these kinds: image, file, chart, deb, rpm, metadata, referrer
+    #[arg(long, value_name = "KIND[,KIND]", value_delimiter = ',', value_parser = parse_kind)]
+    kind: Vec<Kind>,
+
+    /// How to print the artifacts
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+
+    /// Print what `export --since` needs to leave out all that this store has
+    #[arg(long, conflicts_with_all = ["patterns", "kind", "format"])]
+    inventory: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Table,
+    /// One name a line
+    Names,
+    /// A CycloneDX 1.6 bill of materials, in JSON
+    Cyclonedx,
+}
+
+fn parse_kind(name: &str) -> Result<Kind, serde_json::Error> {
+    serde_json::from_value(name.trim().trim_end_matches('s').to_lowercase().into())
+}
+
+/// The part of a store that the flags choose.
+pub fn selection(choice: &ChoiceFlags) -> Result<Selection> {
+    Ok(Selection {
+        arches: choice.arches()?,
+        components: choice.component.clone(),
+        distros: choice.distro.clone(),
+    })
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let store = Store::open(&args.store.store)?;
+    if args.inventory {
+        let inventory = Inventory::of(&store)?;
+        let text = pretty(&inventory)?;
+        return console.result(true, &inventory, || text);
+    }
+    let artifacts = Patterns::new(&args.patterns)?.select(&store, store.index()?.artifacts)?;
+    let mut artifacts = part::filter(&store, artifacts, &selection(&args.choice)?)?;
+    artifacts.retain(|artifact| args.kind.is_empty() || args.kind.contains(&artifact.kind));
+    let listing = Listing::of(&store, artifacts);
+    match args.format {
+        Format::Table => console.result(true, &listing, || text(&listing)),
+        Format::Names => console.result(true, &listing, || {
+            let current = listing.artifacts.iter().filter(|entry| !entry.superseded);
+            current.map(|entry| format!("{}\n", entry.name)).collect()
+        }),
+        // The schema allows no field of ours, so `--json` adds none.
+        Format::Cyclonedx => console.print(&pretty(&cyclonedx::document(&listing))?).map(|()| true),
+    }
+}
+
+fn pretty(document: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string_pretty(document)
+        .map_err(|cause| Error::failed(format!("cannot write JSON: {cause}")))
+}
+
+fn text(listing: &Listing) -> String {
+    let total = format!("{}, {}", count(listing.artifacts.len(), "artifact"), size(listing.size));
+    if listing.artifacts.is_empty() { total } else { entries(&listing.artifacts) + &total }
+}
+
+/// A table of artifacts.
+pub fn entries(entries: &[Entry]) -> String {
+    let row = |entry: &Entry| {
+        let notes = [
+            (!entry.whole, "incomplete"),
+            (entry.superseded, "superseded"),
+            (entry.pushed, "pushed"),
+            (!entry.accepted.is_empty(), "mismatch accepted"),
+        ];
+        [
+            entry.kind.to_string(),
+            entry.name.clone(),
+            if entry.arches.is_empty() { "any".into() } else { join(&entry.arches).replace(' ', "") },
+            size(entry.size),
+            entry.digest.short(),
+            join(notes.iter().filter(|(on, _)| *on).map(|(_, note)| note)),
+        ]
+    };
+    table(["KIND", "NAME", "ARCH", "SIZE", "DIGEST", ""], entries.iter().map(row))
 }

@@ -1,11 +1,50 @@
 //! `stowage verify`
 
 use super::Console;
-use crate::error::{Error, Result};
+use super::flags::StoreFlag;
+use crate::error::Result;
+use crate::store::Store;
+use crate::text::{count, size};
+use crate::upkeep::verify::{self, Reason, Report};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    store: StoreFlag,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`verify` is not built yet"))
+    /// Set bad blobs aside, so that the next download or import restores them
+    #[arg(long)]
+    repair: bool,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let store = Store::open(&args.store.store)?;
+    let mut report = verify::verify(&store, console)?;
+    if args.repair {
+        verify::repair(&store, &mut report, console)?;
+    }
+    console.result(report.ok(), &report, || text(&report))
+}
+
+fn text(report: &Report) -> String {
+    let mut lines = Vec::new();
+    for problem in &report.problems {
+        let aside = if problem.set_aside { " (set aside)" } else { "" };
+        lines.push(format!("{}: {}{aside}", problem.digest, problem.detail));
+        lines.extend(problem.artifacts.iter().map(|name| format!("  needed by {name}")));
+    }
+    let (blobs, artifacts) = (count(report.blobs, "blob"), count(report.artifacts, "artifact"));
+    let verdict = match report.problems.len() {
+        0 => "all is well".to_owned(),
+        problems => count(problems, "problem"),
+    };
+    lines.push(format!("Verified {blobs} ({}) of {artifacts}: {verdict}.", size(report.size)));
+    if report.problems.iter().any(|problem| problem.reason == Reason::Corrupt && !problem.set_aside) {
+        lines.push("Run `stowage verify --repair`, then download or import again.".into());
+    } else if !report.ok() {
+        lines.push(
+            "Download or import again to restore what is missing, or `stowage remove` what needs it.".into(),
+        );
+    }
+    lines.join("\n")
 }

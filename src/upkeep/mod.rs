@@ -1,1 +1,8 @@
-//! Looks after a store.
+//! Looking after a store: what it holds, whether it is whole, and what can go.
+
+pub mod cyclonedx;
+pub mod inventory;
+pub mod listing;
+pub mod part;
+pub mod reach;
+pub mod verify;
