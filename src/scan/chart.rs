@@ -82,13 +82,22 @@ impl Scanner<'_> {
             }
             present.insert(name);
         }
-        for dependency in
-            dependencies.iter().filter(|dependency| !optional && !is_switched_off(dependency, &all))
-        {
-            if let Some(name) = dependency.text_at("name").filter(|name| !present.contains(*name)) {
+        for dependency in dependencies {
+            let Some(name) = dependency.text_at("name").filter(|name| !present.contains(*name)) else {
+                continue;
+            };
+            let off = optional || is_switched_off(dependency, &all);
+            if !off {
                 let message = format!("the subchart `{name}` is not in charts/; run `helm dependency build`");
                 self.warn("not-rendered", name, Origin::new(file.as_str(), dependency.line), message);
             }
+            // The tags that its parent leaves out are in the subchart, so those images are not known.
+            let (own, before) =
+                (take(&mut all, dependency.text_at("alias").unwrap_or(name)), self.mentions.len());
+            Walk::new(self, &reading.places, Some(&Defaults::default())).document(&own, off);
+            let found = self.mentions.split_off(before);
+            self.mentions
+                .extend(found.into_iter().filter(|mention| words::split(&mention.text).0 != mention.text));
         }
 
         let (own, app_version) = (self.mentions.len(), metadata.text_at("appVersion").unwrap_or_default());

@@ -48,7 +48,14 @@ impl Scanner<'_> {
         for file in outer.into_iter().chain(inner) {
             if !progress.read.contains(&real(file)) {
                 progress.visits = 0;
-                self.kustomization(file, self.mentions.len(), &mut progress)?;
+                let first = self.mentions.len();
+                self.kustomization(file, first, &mut progress)?;
+                // A Component that nothing includes overrides nothing.
+                if files.len() > 1 && load(file)?.text_at("kind") == Some("Component") {
+                    let found = self.mentions.split_off(first);
+                    self.mentions
+                        .extend(found.into_iter().filter(|mention| mention.rule != Rule::Kustomization));
+                }
             }
         }
         Ok(progress.read)

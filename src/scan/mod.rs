@@ -73,7 +73,7 @@ struct Mention {
     origin: Origin,
     rule: Rule,
     arches: Option<BTreeSet<Arch>>,
-    commands: Vec<String>,
+    commands: Vec<Vec<String>>,
     optional: bool,
 }
 

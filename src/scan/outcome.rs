@@ -36,9 +36,9 @@ pub struct Use {
     /// The only architectures that its workload may be scheduled on.
     #[serde(rename = "arch", skip_serializing_if = "Option::is_none")]
     pub arches: Option<BTreeSet<Arch>>,
-    /// The programs that its container's `command`, probes and hooks run.
+    /// What its container's `command`, probes and hooks run, each with its arguments.
     #[serde(skip)]
-    pub commands: Vec<String>,
+    pub commands: Vec<Vec<String>>,
     /// Its part of a chart is switched off, or Compose builds it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,

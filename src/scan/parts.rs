@@ -20,6 +20,8 @@ pub struct Defaults {
     forced_registry: String,
     registry: String,
     repository: String,
+    /// What stands before a bare `name`.
+    namespace: String,
     tag: String,
 }
 
@@ -29,7 +31,7 @@ impl Defaults {
             let at = |path: &&str| path.split('.').try_fold(values, |node, key| node.get(key))?.text();
             paths.iter().filter_map(at).find(|text| !text.is_empty()).unwrap_or_default().to_owned()
         };
-        let tag = first(&["global.image.tag", "global.imageTag", "global.tag"]);
+        let tag = first(&["global.image.tag", "global.imageTag", "global.tag", "defaultImageTag"]);
         Self {
             forced_registry: first(&["global.imageRegistry"]),
             registry: first(&[
@@ -37,9 +39,11 @@ impl Defaults {
                 "global.registry",
                 "global.hub",
                 "imageRegistry",
+                "defaultImageRegistry",
                 "hub",
             ]),
             repository: first(&["global.image.repository"]),
+            namespace: first(&["global.imageNamespace", "imageNamespace", "defaultImageRepository"]),
             tag: if tag.is_empty() { app_version.to_owned() } else { tag },
         }
     }
@@ -132,7 +136,14 @@ impl Group<'_> {
             (Some(path), Some(last)) if words::host(last).is_none() && !path.contains("://") => {
                 format!("{}/{last}", path.trim_end_matches('/'))
             }
-            (_, Some(name)) | (Some(name), None) => name.to_owned(),
+            (None, Some(last))
+                if image.is_none() && !last.contains('/') && !defaults.namespace.is_empty() =>
+            {
+                format!("{}/{last}", defaults.namespace)
+            }
+            (None, Some(name)) | (Some(_), Some(name)) => name.to_owned(),
+            (Some(name), None) if name == defaults.namespace => return None,
+            (Some(name), None) => name.to_owned(),
             (None, None) if own && self.text(Part::Tag).is_some() => some(&defaults.repository)?,
             (None, None) => return None,
         };

@@ -50,12 +50,15 @@ fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
     })
 }
 
-/// The programs that a container's `command`, exec probes and hooks start.
-pub fn commands(container: &Node) -> Vec<String> {
+/// What a container's `command`, exec probes and hooks run, each with its arguments.
+pub fn commands(container: &Node) -> Vec<Vec<String>> {
     let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| container.get(probe));
     let hooks = ["postStart", "preStop"].map(|hook| container.get("lifecycle")?.get(hook));
     let runners = probes.into_iter().chain(hooks).filter_map(|handler| handler?.get("exec"));
-    let programs =
-        runners.chain([container]).filter_map(|runner| runner.get("command")?.items().first()?.text());
-    programs.map(str::to_owned).collect()
+    let commands = runners.chain([container]).filter_map(|runner| {
+        let command = runner.get("command").map(Node::items).filter(|words| !words.is_empty())?;
+        let words = command.iter().chain(runner.get("args").map_or(&[][..], Node::items));
+        Some(words.filter_map(Node::text).map(str::to_owned).collect())
+    });
+    commands.collect()
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::chart_files::ChartFiles;
 use super::lines::{self, Places};
 use super::walk::Walk;
-use super::{MAX_SIZE, Scanner, kustomize, template};
+use super::{MAX_SIZE, Scanner, kustomize, template, words};
 use crate::error::{Class, Error, IoContext, Origin, Result};
 use crate::lists::{children, model::List};
 use crate::text;
@@ -97,7 +97,10 @@ impl Scanner<'_> {
         let mut read = self.kustomizations(&kustomizations)?;
         files.sort();
         for path in files.iter().filter(|path| read.insert(real(path))) {
-            self.read(&path.display().to_string(), open(path)?)?;
+            match self.read(&path.display().to_string(), open(path)?) {
+                Err(_) if is_bystander(path) => {}
+                other => other?,
+            }
         }
         Ok(())
     }
@@ -180,6 +183,13 @@ impl Scanner<'_> {
 /// A requirements list that lies among the manifests says what is mirrored, not what is used.
 fn is_our_list(document: &Node) -> bool {
     document.get("components").is_some() && yaml::from_node::<List>(document, "").is_ok()
+}
+
+/// Editors' and compilers' settings are JSON with comments. One that speaks of no image can hide none.
+fn is_bystander(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "json")
+        && text::read(path, MAX_SIZE)
+            .is_ok_and(|text| !words::speaks_of_images(&text) && !text.contains("\"kind\""))
 }
 
 /// `app.yaml`, `app.json`, and a template of one such as `app.yml.j2`.
