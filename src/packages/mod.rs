@@ -1,1 +1,16 @@
-//! What deb and rpm packages share.
+//! What deb and rpm packages share: resolving them, holding them and serving them.
+
+mod catalogue;
+mod format;
+pub mod held;
+mod pattern;
+mod pool;
+pub mod record;
+mod resolve;
+pub mod served;
+
+pub use catalogue::{Catalogue, Section};
+pub use format::Format;
+pub use held::{Held, Why, distros, why};
+pub use resolve::{Ask, Resolution, Unmet};
+pub use served::{Entry, Tree, flat};

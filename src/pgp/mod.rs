@@ -1,1 +1,7 @@
-//! OpenPGP signatures.
+//! OpenPGP: checks upstream's signatures, and signs what `serve` makes.
+
+mod keyring;
+mod signer;
+
+pub use keyring::{Keyring, Signatures, clear_text};
+pub use signer::Signer;

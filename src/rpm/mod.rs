@@ -1,1 +1,11 @@
-//! rpm repositories.
+//! rpm's formats: versions, dependencies, repository metadata, modules and package headers.
+
+pub mod describe;
+pub mod header;
+pub mod modules;
+pub mod primary;
+pub mod repomd;
+pub mod rich;
+pub mod signature;
+pub mod version;
+mod xml;

@@ -1,0 +1,97 @@
+//! dpkg's order of versions (Debian Policy 5.6.12).
+
+use std::cmp::Ordering;
+
+pub fn compare(a: &str, b: &str) -> Ordering {
+    let parts = split(a).into_iter().zip(split(b));
+    parts
+        .map(|(a, b)| compare_part(a.as_bytes(), b.as_bytes()))
+        .find(|o| o.is_ne())
+        .unwrap_or(Ordering::Equal)
+}
+
+/// The epoch, the upstream version and the revision.
+fn split(version: &str) -> [&str; 3] {
+    let (epoch, rest) = version.split_once(':').unwrap_or(("", version));
+    let (upstream, revision) = rest.rsplit_once('-').unwrap_or((rest, ""));
+    [epoch, upstream, revision]
+}
+
+/// Compares runs of other characters and runs of digits in turn.
+fn compare_part<'a>(mut a: &'a [u8], mut b: &'a [u8]) -> Ordering {
+    while !a.is_empty() || !b.is_empty() {
+        let [x, y] = [&mut a, &mut b].map(|text| take(text, |byte| !byte.is_ascii_digit()));
+        let weights = (0..x.len().max(y.len())).map(|at| weight(x.get(at)).cmp(&weight(y.get(at))));
+        let [m, n] = [&mut a, &mut b].map(|text| {
+            take(text, |byte| byte == b'0');
+            take(text, |byte| byte.is_ascii_digit())
+        });
+        if let Some(order) = weights.chain([m.len().cmp(&n.len()), m.cmp(n)]).find(|order| order.is_ne()) {
+            return order;
+        }
+    }
+    Ordering::Equal
+}
+
+fn take<'a>(text: &mut &'a [u8], wanted: impl Fn(u8) -> bool) -> &'a [u8] {
+    let (run, rest) = text.split_at(text.iter().take_while(|byte| wanted(**byte)).count());
+    *text = rest;
+    run
+}
+
+/// A tilde sorts before the end, the end before letters, and letters before the rest.
+fn weight(byte: Option<&u8>) -> i32 {
+    match byte {
+        Some(b'~') => -1,
+        None => 0,
+        Some(letter) if letter.is_ascii_alphabetic() => i32::from(*letter),
+        Some(other) => i32::from(*other) + 256,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn tildes_epochs_and_revisions_sort_as_in_dpkg() {
+        let rising =
+            ["1.0~~", "1.0~rc1", "1.0", "1.0-1", "1.0-10", "1.0a", "1.0+b1", "1.0.1", "1.10", "1:0.9"];
+        for pair in rising.windows(2) {
+            assert_eq!(compare(pair[0], pair[1]), Ordering::Less, "{pair:?}");
+        }
+        for (a, b) in [("1.0a", "1.0a0"), ("0:1.0", "1.0-0"), ("1.01", "1.1")] {
+            assert_eq!(compare(a, b), Ordering::Equal, "{a} {b}");
+        }
+    }
+
+    const VERSION: &str = "([0-2]:)?[0-2][012ab.+~]{0,4}(-[01a~]{1,2})?";
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_order_is_total(mut versions in prop::collection::vec(VERSION, 8)) {
+            versions.sort_by(|a, b| compare(a, b));
+            for (at, a) in versions.iter().enumerate() {
+                for b in &versions[at..] {
+                    prop_assert!(compare(a, b).is_le());
+                    prop_assert_eq!(compare(a, b), compare(b, a).reverse());
+                }
+            }
+        }
+
+        #[test]
+        fn a_tilde_lowers_and_a_plus_raises(version in VERSION) {
+            prop_assert!(compare(&(version.clone() + "~1"), &version).is_lt());
+            prop_assert!(compare(&(version.clone() + "+1"), &version).is_gt());
+        }
+
+        #[test]
+        fn numbers_of_any_length_compare_by_value(a: u128, b: u128) {
+            prop_assert_eq!(compare(&format!("1.{a}"), &format!("1.0{b}")), a.cmp(&b));
+        }
+    }
+}

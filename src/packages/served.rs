@@ -1,0 +1,107 @@
+//! Lays a store's packages out as repositories, with metadata made of upstream's own records.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::held::{self, MODULE_FOLDER, Stock};
+use super::{Format, distros};
+use crate::deb::{control, release};
+use crate::digest::{Checksum, Digest};
+use crate::error::{Error, Result};
+use crate::manifest::Descriptor;
+use crate::platform::Arch;
+use crate::rpm::{describe, primary, repomd};
+use crate::store::{Artifact, Kind, Store};
+
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Made(Bytes),
+    Blob(Descriptor),
+}
+
+/// A repository's files, by their decoded paths below its URL.
+pub type Tree = BTreeMap<String, Entry>;
+
+/// Each build's artifact and record. Of two with one name, version and architecture, the later counts.
+fn builds<'a>(stock: &'a Stock<'_>) -> Result<Vec<(&'a Artifact, &'a str)>> {
+    if let Some((_, error)) = stock.damaged.first() {
+        return Err(error.clone());
+    }
+    let mut all: Vec<_> = stock.packages.iter().zip(&stock.catalogue.records).collect();
+    // A build that found its name taken got a longer one.
+    all.sort_by_key(|(package, _)| package.name.len());
+    let by_build = all.into_iter().map(|(package, r)| ((&r.name, &r.version, &r.arch), (*package, &*r.text)));
+    Ok(by_build.collect::<BTreeMap<_, _>>().into_values().collect())
+}
+
+/// Puts one architecture's packages into `tree`, and gives their index, plain and gzipped.
+fn deb_index(tree: &mut Tree, stock: &Stock<'_>, folder: &str) -> Result<[(&'static str, Bytes); 2]> {
+    let mut index = String::new();
+    for (package, record) in builds(stock)? {
+        let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
+        index.extend([&control::relocate(record, &path, &payload.digest, payload.size), "\n"]);
+        tree.insert(path, Entry::Blob(payload.clone()));
+    }
+    let packed = crate::compress::gzip(index.as_bytes()).map_err(|cause| Error::failed(cause.to_string()))?;
+    Ok([("Packages", index.into()), ("Packages.gz", packed.into())])
+}
+
+pub fn release_path(distro: &str) -> String {
+    format!("dists/{distro}/Release")
+}
+
+/// For `deb URL <distro> main`, with every architecture.
+pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch]) -> Result<Tree> {
+    let (mut tree, mut indexes) = (Tree::new(), Vec::new());
+    for &arch in arches {
+        let stock = Stock::read(store, artifacts, distro, Format::Deb, arch);
+        let files = deb_index(&mut tree, &stock, "pool/")?;
+        indexes.extend(files.map(|(name, bytes)| (format!("main/binary-{}/{name}", arch.deb_name()), bytes)));
+    }
+    let names = arches.iter().map(|arch| arch.deb_name()).collect::<Vec<_>>().join(" ");
+    let fields = format!(
+        "Suite: {distro}\nCodename: {distro}\nArchitectures: {names}\nComponents: main\nAcquire-By-Hash: yes\n"
+    );
+    let text = release::render(&fields, indexes.iter().map(|(path, bytes)| (&**path, &**bytes)));
+    tree.insert(release_path(distro), Entry::Made(text.into()));
+    for (path, bytes) in indexes {
+        for path in [release::by_hash(&path, &Checksum::Sha256(Digest::of(&bytes))), path] {
+            tree.insert(format!("dists/{distro}/{path}"), Entry::Made(bytes.clone()));
+        }
+    }
+    Ok(tree)
+}
+
+/// For a dnf `baseurl`, with the packages in `folder`.
+pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, folder: &str) -> Result<Tree> {
+    let (mut tree, mut records, mut files) = (Tree::new(), Vec::new(), Vec::new());
+    for (package, record) in builds(&Stock::read(store, artifacts, distro, Format::Rpm, arch))? {
+        let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
+        records.push(primary::relocate(record, &path, &payload.digest)?);
+        files.push(describe::filelist(&held::header(store, package)?, &payload.digest));
+        tree.insert(path, Entry::Blob(payload.clone()));
+    }
+    let modules = held::metadata(artifacts, distro, MODULE_FOLDER).filter(|entry| entry.suits(arch));
+    let mut parts = vec![
+        ("primary", "primary.xml", primary::render(&records)),
+        ("filelists", "filelists.xml", primary::render_filelists(&files)),
+        ("modules", "modules.yaml", held::texts(store, modules)?),
+    ];
+    parts.retain(|(.., text)| !text.is_empty());
+    tree.extend(repomd::render(&parts)?.into_iter().map(|(path, bytes)| (path, Entry::Made(bytes))));
+    Ok(tree)
+}
+
+/// One architecture in one folder: for `deb URL ./`, or a yum `baseurl`.
+pub fn flat(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch) -> Result<Tree> {
+    if distros(artifacts).iter().any(|held| held.name == distro && held.kind == Kind::Rpm) {
+        return dnf(store, artifacts, distro, arch, "");
+    }
+    let mut tree = Tree::new();
+    let indexes = deb_index(&mut tree, &Stock::read(store, artifacts, distro, Format::Deb, arch), "")?;
+    let text = release::render("", indexes.iter().map(|(path, bytes)| (*path, &**bytes)));
+    tree.insert("Release".into(), Entry::Made(text.into()));
+    tree.extend(indexes.map(|(path, bytes)| (path.into(), Entry::Made(bytes))));
+    Ok(tree)
+}
