@@ -25,6 +25,7 @@ mod tls;
 mod yaml;
 
 // What is wanted, what is pinned, what is held, and how bytes move.
+mod http;
 mod lists;
 mod store;
 
@@ -32,6 +33,7 @@ mod store;
 mod crane;
 mod deb;
 mod deep;
+mod oci;
 mod packages;
 mod rpm;
 mod scan;

@@ -14,6 +14,7 @@ mod import;
 mod init;
 mod list;
 mod lock;
+mod network;
 mod node_config;
 mod preflight;
 mod push;
