@@ -183,12 +183,36 @@ impl fmt::Display for Checksum {
     }
 }
 
+impl Serialize for Checksum {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Checksum {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 /// A pin that no source could meet, and what `allow_mismatch` took in its place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mismatch {
     /// As `algorithm:hex`.
     pub pinned: String,
     pub found: String,
+}
+
+impl Mismatch {
+    pub fn new(pinned: impl fmt::Display, found: impl fmt::Display) -> Self {
+        Self { pinned: pinned.to_string(), found: found.to_string() }
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pinned {}, found {}", self.pinned, self.found)
+    }
 }
 
 #[cfg(test)]

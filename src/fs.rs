@@ -1,7 +1,7 @@
 //! Files that change in one step, and locks between processes.
 
 use std::fs::{File, Permissions};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -10,6 +10,20 @@ use crate::error::{Error, IoContext, Result};
 /// The folder that holds `path`; `.` for a bare name.
 pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Reads a file that the user named, of at most `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).doing("read", path)?;
+    if bytes.len() as u64 > limit {
+        return Err(Error::failed(format!(
+            "{} is larger than the limit of {}",
+            path.display(),
+            crate::text::size(limit)
+        )));
+    }
+    Ok(bytes)
 }
 
 /// Replaces `path` so that a reader, or a crash, sees either the old bytes or the new.

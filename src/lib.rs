@@ -22,17 +22,21 @@ mod manifest;
 mod pgp;
 mod reference;
 mod tls;
+mod versions;
 mod yaml;
 
 // What is wanted, what is pinned, what is held, and how bytes move.
 mod http;
 mod lists;
+mod lock;
 mod store;
 
 // One for each kind of artifact.
 mod crane;
 mod deb;
 mod deep;
+mod files;
+mod helm;
 mod oci;
 mod packages;
 mod rpm;
@@ -40,6 +44,7 @@ mod scan;
 
 // One for each job.
 mod bundle;
+mod download;
 mod node_config;
 mod preflight;
 mod push;

@@ -1,11 +1,132 @@
-//! `stowage download`
+//! `stowage download`, and what `stowage lock` shares with it.
 
-use super::Console;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::builder::BoolishValueParser;
+
+use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::network::{MirrorFlags, NetworkFlags};
+use super::{Console, block_on, summary};
+use crate::download::{self, Listed, Mode, Options, Update};
 use crate::error::{Error, Result};
+use crate::lists::Plan;
+use crate::lock::Lock;
+use crate::progress::Reporter;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Say what would be fetched and how large it is; write nothing
+    #[arg(long)]
+    dry_run: bool,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`download` is not built yet"))
+    /// Also fetch the other platforms' manifests, so that each tag keeps upstream's digest
+    #[arg(long, env = "STOWAGE_KEEP_DIGESTS", value_parser = BoolishValueParser::new())]
+    keep_digests: bool,
+
+    /// Also fetch each image's signatures, attestations and SBOMs
+    #[arg(long, env = "STOWAGE_REFERRERS", value_parser = BoolishValueParser::new())]
+    referrers: bool,
+
+    /// Look inside images and archives, and refuse code for another machine
+    #[arg(long, env = "STOWAGE_DEEP", value_parser = BoolishValueParser::new())]
+    deep: bool,
+
+    #[command(flatten)]
+    pin: PinFlags,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let (mut plan, options) =
+        args.pin.prepare(if args.dry_run { Mode::DryRun } else { Mode::Fetch }, console)?;
+    for want in &mut plan.images {
+        want.item.keep_digest |= args.keep_digests || args.referrers;
+        want.item.referrers |= args.referrers;
+    }
+    args.pin.execute(plan, Options { deep: args.deep, ..options }, console)
+}
+
+#[derive(clap::Args)]
+pub struct PinFlags {
+    #[command(flatten)]
+    lists: ListFlags,
+
+    #[command(flatten)]
+    choice: ChoiceFlags,
+
+    #[command(flatten)]
+    store: StoreFlag,
+
+    /// The lock [default: stowage.lock in the first list folder, else in .]
+    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
+    lock: Option<PathBuf>,
+
+    /// Fail if the lock would change
+    #[arg(long, env = "STOWAGE_LOCKED", value_parser = BoolishValueParser::new())]
+    locked: bool,
+
+    /// Move pins on: all, or those of a kind (images, files, charts, packages), a component or a name
+    #[arg(long, value_name = "WHAT", num_args = 0.., value_delimiter = ',', env = "STOWAGE_UPDATE")]
+    update: Option<Vec<String>>,
+
+    #[command(flatten)]
+    mirrors: MirrorFlags,
+
+    #[command(flatten)]
+    network: NetworkFlags,
+}
+
+impl PinFlags {
+    pub fn prepare(&self, mode: Mode, console: &Console) -> Result<(Plan, Options)> {
+        if self.locked && self.update.is_some() {
+            return Err(Error::invalid("--update changes the lock, and --locked forbids that")
+                .hint("pass one of them"));
+        }
+        let mut flags = self.lists.clone();
+        if !flags.available() {
+            console.warn(
+                "there is no ./requirements, so the embedded catalogue is used; `stowage init` writes it out",
+            );
+            flags.builtin = true;
+        }
+        let lists = flags.load(console)?;
+        let selection = flags.selection(&self.choice, &lists)?;
+        let mut plan = lists.plan(&selection)?;
+        self.mirrors.apply(&mut plan.mirrors)?;
+        if plan.images.is_empty()
+            && plan.files.is_empty()
+            && plan.charts.is_empty()
+            && plan.packages.is_empty()
+        {
+            return Err(Error::invalid(format!(
+                "the lists ask for nothing for {}",
+                crate::text::join(&plan.arches)
+            ))
+            .hint("check -r, --arch, --component and --distro"));
+        }
+        // Other lists may share a lock that is not in a folder of these.
+        let paths = flags.paths();
+        let whole = self.lock.is_none()
+            && matches!(&paths[..], [folder] if folder.is_dir())
+            && selection.components.is_empty()
+            && selection.distros.is_empty()
+            && lists.architectures()?.iter().all(|arch| plan.arches.contains(arch));
+        let options = Options {
+            mode,
+            store: self.store.store.clone(),
+            lock: self.lock.clone().unwrap_or_else(|| Lock::default_path(&paths)),
+            locked: self.locked,
+            update: Update(self.update.clone()),
+            all_platforms: self.choice.all_platforms(),
+            deep: false,
+            listed: whole.then(|| Listed(Arc::new(lists))),
+        };
+        Ok((plan, options))
+    }
+
+    pub fn execute(&self, plan: Plan, options: Options, console: &Console) -> Result<bool> {
+        let client = self.network.client(console)?;
+        let report = block_on(download::run(plan, options.clone(), client, console.reporter()))?;
+        summary::show(&report, &options, console)
+    }
 }

@@ -1,11 +1,26 @@
 //! `stowage init`
 
+use std::path::PathBuf;
+
 use super::Console;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::lists::builtin;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The folder to write to
+    #[arg(default_value = "requirements")]
+    dir: PathBuf,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`init` is not built yet"))
+    /// Overwrite files that have been edited
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let files: Vec<String> =
+        builtin::write(&args.dir, args.force)?.iter().map(|path| path.display().to_string()).collect();
+    console.result(true, &serde_json::json!({"files": files}), || {
+        files.iter().map(|file| format!("wrote {file}\n")).collect()
+    })
 }

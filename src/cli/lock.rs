@@ -1,11 +1,17 @@
 //! `stowage lock`
 
 use super::Console;
-use crate::error::{Error, Result};
+use super::download::PinFlags;
+use crate::download::Mode;
+use crate::error::Result;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    pin: PinFlags,
+}
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`lock` is not built yet"))
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let (plan, options) = args.pin.prepare(Mode::Pin, console)?;
+    args.pin.execute(plan, options, console)
 }

@@ -22,6 +22,7 @@ mod remove;
 mod scan;
 mod schema;
 mod serve;
+mod summary;
 mod verify;
 
 use std::ffi::OsString;
@@ -131,6 +132,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Err(usage) => return explain(&usage, &args),
     };
     // This fails only if the caller has installed a provider, which then serves as well.
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange; see docs/architecture.md")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let console = Console::new(cli.json, cli.quiet);
     match cli.command.run(&console) {

@@ -39,13 +39,21 @@ pub struct NetworkFlags {
 }
 
 fn seconds(text: &str) -> Result<Duration> {
-    let seconds = text.trim().trim_end_matches('s').parse::<f64>().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| Error::invalid("expected a number of seconds, up to 86400"))
+    let seconds = text
+        .trim()
+        .trim_end_matches('s')
+        .parse::<f64>()
+        .ok()
+        .filter(|seconds| (0.001..=86_400.0).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| Error::invalid("expected a number of seconds, up to 86400"))
 }
 
 impl NetworkFlags {
     pub fn client(&self, console: &Console) -> Result<Client> {
-        let host = |typed: &String| typed.trim().trim_start_matches("http://").trim_end_matches('/').to_owned();
+        let host =
+            |typed: &String| typed.trim().trim_start_matches("http://").trim_end_matches('/').to_owned();
         let options = Options {
             jobs: self.jobs.into(),
             retries: self.retries,
@@ -75,7 +83,8 @@ impl MirrorFlags {
         let mut mirrors = Mirrors::default();
         for pair in &self.mirror {
             let (prefix, target) = pair.split_once('=').ok_or_else(|| {
-                Error::invalid("--mirror takes PREFIX=TARGET").hint("for example: --mirror k8s.gcr.io=registry.k8s.io")
+                Error::invalid("--mirror takes PREFIX=TARGET")
+                    .hint("for example: --mirror k8s.gcr.io=registry.k8s.io")
             })?;
             mirrors.add(prefix, target).map_err(|error| error.context("--mirror"))?;
         }

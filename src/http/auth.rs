@@ -38,7 +38,8 @@ struct Reply {
 impl Auth {
     /// Remembers how the host wants us to sign in, and gives the scopes that it names.
     pub fn challenged(&self, headers: &HeaderMap) -> Option<String> {
-        let values: Vec<&str> = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
+        let values: Vec<&str> =
+            headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
         let challenge = challenge::parse(&values.join(", "))?;
         *self.challenge.get() = Some(challenge.clone());
         Some(match challenge {
@@ -58,20 +59,33 @@ impl Auth {
     ) -> Result<Option<HeaderValue>, Fault> {
         let Some(challenge) = self.challenge.get().clone() else { return Ok(None) };
         let (host, reporter) = (registry.authority(), client.0.reporter.clone());
-        let find = async { tokio::task::spawn_blocking(move || credentials::find(&host, &*reporter)).await.ok().flatten() };
+        let find = async {
+            tokio::task::spawn_blocking(move || credentials::find(&host, &*reporter)).await.ok().flatten()
+        };
         let credential = self.credential.get_or_init(|| find).await.as_ref();
-        let Challenge::Bearer { realm, service, .. } = challenge else { return Ok(credential.and_then(basic)) };
+        let Challenge::Bearer { realm, service, .. } = challenge else {
+            return Ok(credential.and_then(basic));
+        };
 
         let slot = self.tokens.get_or(scope.to_owned(), Default::default);
         let mut slot = slot.lock().await;
         let (sent, asked) = refused.unwrap_or_default();
-        if let Some(token) = slot.as_ref().filter(|token| Some(&token.proof) != sent && Instant::now() < token.renew_at) {
+        if let Some(token) =
+            slot.as_ref().filter(|token| Some(&token.proof) != sent && Instant::now() < token.renew_at)
+        {
             return Ok(Some(token.proof.clone()));
         }
         let scopes: BTreeSet<&str> = scope.split_whitespace().chain(asked.split_whitespace()).collect();
         let realm = registry.join(&realm).map_err(Fault::unusable)?;
-        if credential.is_some() && registry.expose().scheme() == "https" && realm.expose().scheme() == "http" && !realm.is_loopback() {
-            return Err(Fault::said(Cause::Unusable, format!("it asks for the password over plain HTTP, at {realm}")));
+        if credential.is_some()
+            && registry.expose().scheme() == "https"
+            && realm.expose().scheme() == "http"
+            && !realm.is_loopback()
+        {
+            return Err(Fault::said(
+                Cause::Unusable,
+                format!("it asks for the password over plain HTTP, at {realm}"),
+            ));
         }
         let request = token_request(&realm, service.as_deref(), &scopes, credential)?;
         let token = Box::pin(fetch_token(client, &request)).await.map_err(|mut fault| {
@@ -90,16 +104,33 @@ fn secret(text: &str) -> Option<HeaderValue> {
 
 fn basic(credential: &Credential) -> Option<HeaderValue> {
     let Credential::Password(user, password) = credential else { return None };
-    secret(&format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"))))
+    secret(&format!(
+        "Basic {}",
+        base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"))
+    ))
 }
 
-fn token_request(realm: &Link, service: Option<&str>, scopes: &BTreeSet<&str>, credential: Option<&Credential>) -> Result<Request, Fault> {
+fn token_request(
+    realm: &Link,
+    service: Option<&str>,
+    scopes: &BTreeSet<&str>,
+    credential: Option<&Credential>,
+) -> Result<Request, Fault> {
     let service = service.map(|service| ("service", service));
     if let Some(Credential::Identity(token)) = credential {
         let scopes = Vec::from_iter(scopes.iter().copied()).join(" ");
-        let fields = [("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "stowage"), ("scope", &scopes)];
-        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).extend_pairs(service).finish();
-        let request = Request::new(Method::POST, realm.clone()).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let fields = [
+            ("grant_type", "refresh_token"),
+            ("refresh_token", token),
+            ("client_id", "stowage"),
+            ("scope", &scopes),
+        ];
+        let form = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .extend_pairs(service)
+            .finish();
+        let request = Request::new(Method::POST, realm.clone())
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
         return Ok(Request { body: Body::Bytes(form.into()), ..request });
     }
     let mut url = realm.expose().clone();
@@ -118,6 +149,10 @@ async fn fetch_token(client: &Client, request: &Request) -> Result<Token, Fault>
     let token = [reply.token, reply.access_token].into_iter().flatten().find(|token| !token.is_empty());
     let proof = token.and_then(|token| secret(&format!("Bearer {token}"))).ok_or_else(no_token)?;
     // The token spec's default is a minute.
-    let seconds = reply.expires_in.and_then(|seconds| seconds.as_f64()).filter(|seconds| *seconds > 0.0).unwrap_or(60.0);
+    let seconds = reply
+        .expires_in
+        .and_then(|seconds| seconds.as_f64())
+        .filter(|seconds| *seconds > 0.0)
+        .unwrap_or(60.0);
     Ok(Token { proof, renew_at: asked_at + Duration::from_secs_f64(seconds.min(86_400.0) * 0.8) })
 }

@@ -14,7 +14,8 @@ pub fn parse(header: &str) -> Option<Challenge> {
     let mut rest = header.chars().peekable();
     while rest.peek().is_some() {
         while rest.next_if(|c| matches!(c, ' ' | '\t' | ',')).is_some() {}
-        let word: String = std::iter::from_fn(|| rest.next_if(|c| !matches!(c, ' ' | '\t' | ',' | '='))).collect();
+        let word: String =
+            std::iter::from_fn(|| rest.next_if(|c| !matches!(c, ' ' | '\t' | ',' | '='))).collect();
         while rest.next_if_eq(&' ').is_some() {}
         if rest.next_if_eq(&'=').is_none() {
             schemes.push((word.to_ascii_lowercase(), HashMap::new()));
@@ -37,7 +38,11 @@ pub fn parse(header: &str) -> Option<Challenge> {
     }
     let bearer = schemes.iter_mut().filter(|(scheme, _)| scheme == "bearer").find_map(|(_, parameters)| {
         let realm = parameters.remove("realm")?;
-        Some(Challenge::Bearer { realm, service: parameters.remove("service"), scope: parameters.remove("scope") })
+        Some(Challenge::Bearer {
+            realm,
+            service: parameters.remove("service"),
+            scope: parameters.remove("scope"),
+        })
     });
     bearer.or_else(|| schemes.iter().any(|(scheme, _)| scheme == "basic").then_some(Challenge::Basic))
 }

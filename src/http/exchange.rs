@@ -37,12 +37,21 @@ impl Client {
             let own = url.same_origin(&request.url);
             let response = self.signed_in(request, &url, own).await?;
             let status = response.status().as_u16();
-            let repeatable = matches!(request.method, Method::GET | Method::HEAD) || matches!(status, 307 | 308);
+            let repeatable =
+                matches!(request.method, Method::GET | Method::HEAD) || matches!(status, 307 | 308);
             match response.header(LOCATION) {
                 Some(location) if matches!(status, 301..=303 | 307 | 308) && repeatable => {
-                    let next = url.join(location).map_err(|error| Fault::unusable(error.context("a bad redirect")))?;
-                    if url.expose().scheme() == "https" && next.expose().scheme() == "http" && !next.is_loopback() {
-                        return Err(Fault::said(Cause::Unusable, format!("it redirects from HTTPS to {next}")));
+                    let next = url
+                        .join(location)
+                        .map_err(|error| Fault::unusable(error.context("a bad redirect")))?;
+                    if url.expose().scheme() == "https"
+                        && next.expose().scheme() == "http"
+                        && !next.is_loopback()
+                    {
+                        return Err(Fault::said(
+                            Cause::Unusable,
+                            format!("it redirects from HTTPS to {next}"),
+                        ));
                     }
                     url = next;
                     response.discard().await;
@@ -51,12 +60,18 @@ impl Client {
                 // The signed URL has expired: the next try asks for a new one.
                 _ if !own && url.expose().query().is_some() && matches!(status, 400 | 401 | 403 | 410) => {
                     let fault = response.into_fault().await;
-                    return Err(Fault::said(Cause::Broken, format!("its storage at {} says {fault}", url.authority())));
+                    return Err(Fault::said(
+                        Cause::Broken,
+                        format!("its storage at {} says {fault}", url.authority()),
+                    ));
                 }
                 _ => return Ok(response),
             }
         }
-        Err(Fault::said(Cause::Unusable, format!("it redirects more than the limit of {MAX_REDIRECTS} times")))
+        Err(Fault::said(
+            Cause::Unusable,
+            format!("it redirects more than the limit of {MAX_REDIRECTS} times"),
+        ))
     }
 
     /// Makes the whole host wait as it asks.
@@ -75,8 +90,11 @@ impl Client {
         }
         let fault = response.into_fault().await.blame(url);
         let Some(wait) = wait.filter(|wait| *wait > MAX_WAIT) else { return fault };
-        let fault = Fault::said(Cause::Dead, format!("{fault}, and it asks us to wait {} minutes", wait.as_secs() / 60))
-            .hint("sign in for a higher rate limit, add a mirror, or run again later");
+        let fault = Fault::said(
+            Cause::Dead,
+            format!("{fault}, and it asks us to wait {} minutes", wait.as_secs() / 60),
+        )
+        .hint("sign in for a higher rate limit, add a mirror, or run again later");
         self.give_up(&host, &fault);
         fault
     }
@@ -102,7 +120,13 @@ impl Client {
         }
     }
 
-    async fn transmit(&self, request: &Request, url: &Link, proof: Option<HeaderValue>, own: bool) -> Result<Response, Fault> {
+    async fn transmit(
+        &self,
+        request: &Request,
+        url: &Link,
+        proof: Option<HeaderValue>,
+        own: bool,
+    ) -> Result<Response, Fault> {
         let host = self.host(url);
         host.ready().await?;
         let mut headers = request.headers.clone();
@@ -120,16 +144,18 @@ impl Client {
             Body::File(path, length) => {
                 let file = tokio::fs::File::open(path).await.doing("read", path).map_err(Fault::local)?;
                 let (deadline, client, mut left) = (deadline.clone(), self.clone(), *length);
-                let chunks = tokio_util::io::ReaderStream::with_capacity(file, 256 << 10).and_then(move |chunk| {
-                    left = left.saturating_sub(chunk.len() as u64);
-                    let (deadline, client, last) = (deadline.clone(), client.clone(), left == 0);
-                    async move {
-                        *deadline.get() = Instant::now() + timeout * COMMIT_PATIENCE;
-                        client.pace(chunk.len()).await;
-                        *deadline.get() = Instant::now() + timeout * if last { COMMIT_PATIENCE } else { 4 };
-                        Ok(chunk)
-                    }
-                });
+                let chunks =
+                    tokio_util::io::ReaderStream::with_capacity(file, 256 << 10).and_then(move |chunk| {
+                        left = left.saturating_sub(chunk.len() as u64);
+                        let (deadline, client, last) = (deadline.clone(), client.clone(), left == 0);
+                        async move {
+                            *deadline.get() = Instant::now() + timeout * COMMIT_PATIENCE;
+                            client.pace(chunk.len()).await;
+                            *deadline.get() =
+                                Instant::now() + timeout * if last { COMMIT_PATIENCE } else { 4 };
+                            Ok(chunk)
+                        }
+                    });
                 builder.header(CONTENT_LENGTH, *length).body(reqwest::Body::wrap_stream(chunks))
             }
         };
@@ -139,7 +165,12 @@ impl Client {
             match tokio::time::timeout_at(until, &mut sending).await {
                 Ok(sent) => break sent.map_err(|cause| explain(&cause, &host.name)),
                 Err(_) if *deadline.get() > Instant::now() => {}
-                Err(_) => break Err(Fault::said(Cause::Stalled, format!("{} did not answer within {timeout:?}", host.name))),
+                Err(_) => {
+                    break Err(Fault::said(
+                        Cause::Stalled,
+                        format!("{} did not answer within {timeout:?}", host.name),
+                    ));
+                }
             }
         };
         match sent {
@@ -165,10 +196,20 @@ fn explain(cause: &reqwest::Error, host: &str) -> Fault {
     }
     let error = Error::failed(format!("cannot connect to {host}: {said}"));
     if said.contains("certificate") {
-        Fault::new(Cause::Untrusted, error.hint("if a private CA signed its certificate, pass that CA with --ca-file"))
+        Fault::new(
+            Cause::Untrusted,
+            error.hint("if a private CA signed its certificate, pass that CA with --ca-file"),
+        )
     } else if said.contains("corrupt message") {
-        Fault::unusable(error.hint(format!("it does not seem to speak TLS; for such a registry, pass --plain-http {host}")))
+        Fault::unusable(
+            error.hint(format!(
+                "it does not seem to speak TLS; for such a registry, pass --plain-http {host}"
+            )),
+        )
     } else {
-        Fault::new(Cause::Unreachable, error.hint("check the name and any proxy (HTTPS_PROXY), or add a mirror or an alternate"))
+        Fault::new(
+            Cause::Unreachable,
+            error.hint("check the name and any proxy (HTTPS_PROXY), or add a mirror or an alternate"),
+        )
     }
 }

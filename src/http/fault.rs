@@ -26,7 +26,9 @@ pub enum Cause {
     TooLarge,
     /// It sent other bytes than were asked for; with their checksum, if they were read to the end.
     WrongBytes(Option<Checksum>),
-    /// It has nothing for the architecture, or holds code for another.
+    /// It has nothing for the architecture.
+    LacksArch,
+    /// What it gives for the architecture is built for another.
     WrongArch,
     /// The fault is on this machine, so no other source would do better.
     Local,
@@ -113,20 +115,22 @@ impl Failure {
     }
 
     pub fn causes(&self) -> impl Iterator<Item = Cause> {
-        self.summary.iter().map(|fault| fault.cause).chain(self.attempts.iter().map(|attempt| attempt.fault.cause))
+        self.summary
+            .iter()
+            .map(|fault| fault.cause)
+            .chain(self.attempts.iter().map(|attempt| attempt.fault.cause))
     }
 
     /// The first line and the most useful hint.
     pub fn headline(&self) -> Error {
         let mut error = match &self.summary {
             Some(summary) => (*summary.error).clone(),
-            None if self.attempts.is_empty() => {
-                Error::failed("there is no source to try").hint("with --mirrors-only, everything needs a mirror")
-            }
+            None if self.attempts.is_empty() => Error::failed("there is no source to try")
+                .hint("with --mirrors-only, everything needs a mirror"),
             None => Error::failed("no source has it"),
         };
         let mut faults: Vec<&Fault> = self.attempts.iter().map(|attempt| &attempt.fault).collect();
-        faults.sort_by_key(|fault| fault.cause != Cause::WrongArch);
+        faults.sort_by_key(|fault| !matches!(fault.cause, Cause::LacksArch | Cause::WrongArch));
         error.hint = error.hint.or_else(|| faults.iter().find_map(|fault| fault.error.hint.clone()));
         error
     }
@@ -157,5 +161,8 @@ impl From<Failure> for Error {
 
 /// The last in a chain of causes, which is the one that says what happened, and has no URL in it.
 pub(super) fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }

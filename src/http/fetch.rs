@@ -48,7 +48,8 @@ pub struct Fetched {
 pub fn looks_like_html(start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(&start[..start.len().min(512)]).to_ascii_lowercase();
     let start = start.trim_start_matches('\u{feff}').trim_start();
-    start.starts_with('<') && ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.contains(tag))
+    start.starts_with('<')
+        && ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.contains(tag))
 }
 
 impl Client {
@@ -66,7 +67,9 @@ impl Client {
             }
             let open = self.0.transfers.enter(fetch.size.unwrap_or(u64::MAX)).await;
             let (writer, checksum) = (writer.clone(), fetch.checksum);
-            let start = move || checksum.map_or_else(|| writer.ingest().map(Some), |sum| writer.resume(IngestKey(sum)));
+            let start = move || {
+                checksum.map_or_else(|| writer.ingest().map(Some), |sum| writer.resume(IngestKey(sum)))
+            };
             if let Some(ingest) = blocking(start).await? {
                 break (Arc::new(ingest), open);
             }
@@ -105,8 +108,11 @@ fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
 
 async fn held(writer: &Writer, fetch: &Fetch) -> Result<Option<Fetched>, Failure> {
     let digest = fetch.checksum.and_then(|checksum| checksum.digest());
-    let found = digest.and_then(|digest| Some(Fetched { digest, size: writer.blob_size(&digest)?, source: None }));
-    let Some(found) = found.filter(|found| fetch.size.is_none_or(|size| size == found.size)) else { return Ok(None) };
+    let found =
+        digest.and_then(|digest| Some(Fetched { digest, size: writer.blob_size(&digest)?, source: None }));
+    let Some(found) = found.filter(|found| fetch.size.is_none_or(|size| size == found.size)) else {
+        return Ok(None);
+    };
     if let Some(inspect) = fetch.inspect.clone() {
         let file = writer.open_blob(&found.digest)?;
         blocking(move || Ok(inspect(file))).await??;
@@ -150,6 +156,10 @@ fn check(ingest: &Ingest, expected: Option<Checksum>) -> Result<Result<(), Fault
     }
     let mut start = Vec::new();
     ingest.reader()?.take(512).read_to_end(&mut start).map_err(unreadable)?;
-    let html = if looks_like_html(&start) { "; it looks like HTML, such as a proxy's login page" } else { "" };
-    Ok(Err(Fault::said(Cause::WrongBytes(Some(found)), format!("wrong bytes: expected {expected}, found {found}{html}"))))
+    let html =
+        if looks_like_html(&start) { "; it looks like HTML, such as a proxy's login page" } else { "" };
+    Ok(Err(Fault::said(
+        Cause::WrongBytes(Some(found)),
+        format!("wrong bytes: expected {expected}, found {found}{html}"),
+    )))
 }

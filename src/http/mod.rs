@@ -210,9 +210,12 @@ impl Client {
     pub async fn registry_url(&self, registry: &str) -> Result<Link> {
         let host = if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry };
         let plain: Link = format!("http://{host}/").parse()?;
-        let named = |name: &String| canonical_registry(name) == registry || Some(name.as_str()) == plain.expose().host_str();
+        let named = |name: &String| {
+            canonical_registry(name) == registry || Some(name.as_str()) == plain.expose().host_str()
+        };
         let tls = !self.0.options.plain_http.iter().any(named)
-            && (!plain.is_loopback() || self.0.loopback_tls.once(host.to_owned(), self.speaks_tls(&plain)).await);
+            && (!plain.is_loopback()
+                || self.0.loopback_tls.once(host.to_owned(), self.speaks_tls(&plain)).await);
         if tls { format!("https://{host}/").parse() } else { Ok(plain) }
     }
 
@@ -227,7 +230,8 @@ impl Client {
             Err(fault) if fault.cause == Cause::Broken => {
                 let Ok(secure) = format!("https://{}/v2/", plain.authority()).parse() else { return false };
                 let answer = self.attempt(&Request::get(secure)).await;
-                answer.map_or_else(|fault| matches!(fault.cause, Cause::Untrusted | Cause::Status(_)), |_| true)
+                answer
+                    .map_or_else(|fault| matches!(fault.cause, Cause::Untrusted | Cause::Status(_)), |_| true)
             }
             Err(fault) => fault.cause == Cause::Unreachable && plain.expose().port().is_none(),
         }

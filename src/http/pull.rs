@@ -39,7 +39,13 @@ pub struct Pull<'a> {
 }
 
 impl<'a> Pull<'a> {
-    pub fn new(client: &'a Client, fetch: &Fetch, request: &Request, ingest: &'a Arc<Ingest>, meter: &'a dyn Meter) -> Self {
+    pub fn new(
+        client: &'a Client,
+        fetch: &Fetch,
+        request: &Request,
+        ingest: &'a Arc<Ingest>,
+        meter: &'a dyn Meter,
+    ) -> Self {
         Self {
             client,
             request: Request { priority: fetch.size.unwrap_or(u64::MAX - 1), ..request.clone() },
@@ -82,7 +88,11 @@ impl<'a> Pull<'a> {
             return Ok(true);
         }
         let left = self.size.map_or(0, |size| size - start);
-        let parts = if ranges && self.pinned && self.client.jobs() > 1 { (left / PART).clamp(1, MAX_PARTS) } else { 1 };
+        let parts = if ranges && self.pinned && self.client.jobs() > 1 {
+            (left / PART).clamp(1, MAX_PARTS)
+        } else {
+            1
+        };
         let bound = |part: u64| if part == parts { start + left } else { start + left / parts * part };
         let mut request = match (parts, start) {
             (1, 0) => self.request.clone(),
@@ -137,7 +147,9 @@ impl<'a> Pull<'a> {
     }
 
     fn check_size(&self, response: &Response, stated: Option<u64>) -> Result<(), Fault> {
-        let Some((size, stated)) = self.size.zip(stated).filter(|(size, stated)| size != stated) else { return Ok(()) };
+        let Some((size, stated)) = self.size.zip(stated).filter(|(size, stated)| size != stated) else {
+            return Ok(());
+        };
         let html = response.header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"));
         Err(Fault::said(
             Cause::WrongBytes(None),
@@ -198,7 +210,10 @@ impl<'a> Pull<'a> {
                 ended => break ended.map(drop),
             }
             if end.is_some_and(|end| *at + gathered as u64 > end) {
-                return Err(Fault::said(Cause::WrongBytes(None), "wrong bytes: the body is longer than its descriptor says"));
+                return Err(Fault::said(
+                    Cause::WrongBytes(None),
+                    "wrong bytes: the body is longer than its descriptor says",
+                ));
             }
             if gathered >= BATCH {
                 gathered = 0;
@@ -211,7 +226,9 @@ impl<'a> Pull<'a> {
         drop(response);
         self.write(&mut batch, at).await?;
         match end.filter(|end| *at < *end) {
-            Some(end) => ended.and(Err(Fault::said(Cause::Broken, format!("the body ended at byte {at} of {end}")))),
+            Some(end) => {
+                ended.and(Err(Fault::said(Cause::Broken, format!("the body ended at byte {at} of {end}"))))
+            }
             None => ended,
         }
     }
@@ -220,7 +237,8 @@ impl<'a> Pull<'a> {
         let (chunks, ingest, offset) = (std::mem::take(batch), self.ingest.clone(), *at);
         let length: u64 = chunks.iter().map(|chunk| chunk.len() as u64).sum();
         if length > 0 {
-            let write = move || ingest.write_at(offset, &Vec::from_iter(chunks.iter().map(|chunk| &chunk[..])));
+            let write =
+                move || ingest.write_at(offset, &Vec::from_iter(chunks.iter().map(|chunk| &chunk[..])));
             blocking(write).await.map_err(Fault::local)?;
             self.meter.advance(length);
             *at += length;

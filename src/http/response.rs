@@ -82,30 +82,39 @@ impl Response {
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let (timeout, start) = (self.client.0.options.timeout, Instant::now());
-        let fault = match tokio::time::timeout(timeout.saturating_sub(self.window.0), self.inner.chunk()).await {
-            Ok(Ok(Some(chunk))) => {
-                self.window = (self.window.0 + start.elapsed(), self.window.1 + chunk.len());
-                if self.window.1 as f64 >= SLOWEST * timeout.as_secs_f64() {
-                    self.window = Default::default();
+        let fault =
+            match tokio::time::timeout(timeout.saturating_sub(self.window.0), self.inner.chunk()).await {
+                Ok(Ok(Some(chunk))) => {
+                    self.window = (self.window.0 + start.elapsed(), self.window.1 + chunk.len());
+                    if self.window.1 as f64 >= SLOWEST * timeout.as_secs_f64() {
+                        self.window = Default::default();
+                    }
+                    self.client.pace(chunk.len()).await;
+                    return Ok(Some(chunk));
                 }
-                self.client.pace(chunk.len()).await;
-                return Ok(Some(chunk));
-            }
-            Ok(Ok(None)) => {
-                if self.status() != StatusCode::TOO_MANY_REQUESTS {
-                    self.host.delivered();
+                Ok(Ok(None)) => {
+                    if self.status() != StatusCode::TOO_MANY_REQUESTS {
+                        self.host.delivered();
+                    }
+                    return Ok(None);
                 }
-                return Ok(None);
-            }
-            Ok(Err(cause)) => Fault::said(Cause::Broken, format!("the connection to {} broke: {}", self.host.name, innermost(&cause))),
-            Err(_) => Fault::said(Cause::Stalled, format!("{} stalled: {} in {timeout:?}", self.host.name, size(self.window.1 as u64))),
-        };
+                Ok(Err(cause)) => Fault::said(
+                    Cause::Broken,
+                    format!("the connection to {} broke: {}", self.host.name, innermost(&cause)),
+                ),
+                Err(_) => Fault::said(
+                    Cause::Stalled,
+                    format!("{} stalled: {} in {timeout:?}", self.host.name, size(self.window.1 as u64)),
+                ),
+            };
         Err(fault.blame(&self.url))
     }
 
     /// The whole body. One of more than `limit` bytes is refused.
     pub async fn bytes(&mut self, limit: u64) -> Result<Bytes, Fault> {
-        let too_large = || Fault::said(Cause::TooLarge, format!("the answer is larger than the limit of {}", size(limit)));
+        let too_large = || {
+            Fault::said(Cause::TooLarge, format!("the answer is larger than the limit of {}", size(limit)))
+        };
         if self.inner.content_length().is_some_and(|length| length > limit) {
             return Err(too_large());
         }
@@ -151,7 +160,8 @@ fn words(body: &[u8]) -> String {
     let between = |open: &str, close: &str| Some(text.split_once(open)?.1.split_once(close)?.0);
     let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     let errors = json["errors"].as_array().into_iter().flatten();
-    let messages: Vec<&str> = errors.filter_map(|error| error["message"].as_str().or(error["code"].as_str())).collect();
+    let messages: Vec<&str> =
+        errors.filter_map(|error| error["message"].as_str().or(error["code"].as_str())).collect();
     let words = match (looks_like_html(body), between("<Message>", "</Message>")) {
         _ if !messages.is_empty() => &messages.join("; "),
         (true, _) => between("<title>", "</title>").unwrap_or_default(),

@@ -66,7 +66,9 @@ impl Client {
 
     /// Lets all who wait for a host that has never answered share one set of retries.
     pub(super) fn count_silence(&self, host: &Host, fault: &Fault) {
-        let (Cause::Unreachable | Cause::Stalled, Some(cost)) = (fault.cause, cost(fault.cause)) else { return };
+        let (Cause::Unreachable | Cause::Stalled, Some(cost)) = (fault.cause, cost(fault.cause)) else {
+            return;
+        };
         // One try more than a request has: the first may have been the question whether it speaks TLS.
         match host.silence(cost) {
             0 => {}

@@ -32,8 +32,13 @@ pub fn read(files: &[PathBuf]) -> Result<Roots> {
 }
 
 pub fn config(extra: &Roots) -> Result<rustls::ClientConfig> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Verifier { extra: extra.clone(), roots: Default::default(), algorithms: provider.signature_verification_algorithms };
+    let provider = rustls::crypto::CryptoProvider::get_default().cloned();
+    let provider = provider.ok_or_else(|| Error::failed("cannot set up TLS: there is no crypto provider"))?;
+    let verifier = Verifier {
+        extra: extra.clone(),
+        roots: Default::default(),
+        algorithms: provider.signature_verification_algorithms,
+    };
     let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|cause| Error::failed(format!("cannot set up TLS: {cause}")))?;
     Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
@@ -71,17 +76,33 @@ impl ServerCertVerifier for Verifier {
                 .is_ok_and(|(_, read)| now.is_ok_and(|now| read.validity().is_valid_at(now)));
             current && trusted.contains(certificate)
         };
-        match verify_server_cert_signed_by_trust_anchor(&parsed, anchors, intermediates, now, self.algorithms.all) {
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            anchors,
+            intermediates,
+            now,
+            self.algorithms.all,
+        ) {
             Err(refusal) if !trusted_itself() => Err(refusal),
             _ => verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion()),
         }
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], certificate: &CertificateDer<'_>, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, rustls::Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
         verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], certificate: &CertificateDer<'_>, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, rustls::Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
         verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 

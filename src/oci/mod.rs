@@ -1,5 +1,7 @@
-//! Images in a registry: the distribution API, and finding one architecture's manifest.
+//! Images in a registry: the distribution API, and the manifests of one architecture.
 
+mod finder;
 mod repository;
 
+pub use finder::{Finder, Part, Selected};
 pub use repository::Repository;

@@ -57,7 +57,10 @@ impl Repository {
             _ => fault,
         })?;
         if crate::http::looks_like_html(&body) {
-            return Err(Fault::said(Cause::Unusable, "the answer looks like HTML, such as a proxy's login page"));
+            return Err(Fault::said(
+                Cause::Unusable,
+                "the answer looks like HTML, such as a proxy's login page",
+            ));
         }
         let manifest = Manifest::parse(body).map_err(Fault::unusable)?;
         selector.parse().map_or(Ok(()), |asked| expect(asked, manifest.digest()))?;
@@ -83,10 +86,16 @@ impl Repository {
     pub async fn small_blob(&self, blob: &Descriptor) -> Result<Bytes, Fault> {
         if blob.size > manifest::MAX_CONFIG_SIZE {
             let limit = crate::text::size(manifest::MAX_CONFIG_SIZE);
-            return Err(Fault::said(Cause::Unusable, format!("blob {} is larger than the limit of {limit}", blob.digest)));
+            return Err(Fault::said(
+                Cause::Unusable,
+                format!("blob {} is larger than the limit of {limit}", blob.digest),
+            ));
         }
         let wrong_size = |how: &str| {
-            Fault::said(Cause::WrongBytes(None), format!("wrong bytes: blob {} is {how} than its descriptor says", blob.digest))
+            Fault::said(
+                Cause::WrongBytes(None),
+                format!("wrong bytes: blob {} is {how} than its descriptor says", blob.digest),
+            )
         };
         match self.client.read(&self.blob_request(&blob.digest), blob.size).await {
             Err(fault) if fault.cause == Cause::TooLarge => Err(wrong_size("longer")),
@@ -100,9 +109,10 @@ impl Repository {
     pub async fn probe_blob(&self, blob: &Descriptor) -> Result<(), Fault> {
         match self.client.probe(&self.blob_request(&blob.digest)).await? {
             // Some registries state no true length in a HEAD.
-            Some(size) if size != blob.size && size > 0 => {
-                Err(Fault::said(Cause::WrongBytes(None), format!("blob {} has {size} bytes, not {}", blob.digest, blob.size)))
-            }
+            Some(size) if size != blob.size && size > 0 => Err(Fault::said(
+                Cause::WrongBytes(None),
+                format!("blob {} has {size} bytes, not {}", blob.digest, blob.size),
+            )),
             _ => Ok(()),
         }
     }
@@ -148,8 +158,13 @@ impl Repository {
             let (headers, body) = self.client.read(&request, left).await?;
             left -= body.len() as u64;
             pages.push(body);
-            let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok()).flat_map(|value| value.split('<'));
-            let next = links.filter_map(|link| link.split_once('>')).find(|(_, relation)| relation.contains("next"));
+            let links = headers
+                .get_all(LINK)
+                .iter()
+                .filter_map(|value| value.to_str().ok())
+                .flat_map(|value| value.split('<'));
+            let next =
+                links.filter_map(|link| link.split_once('>')).find(|(_, relation)| relation.contains("next"));
             match next.map(|(href, _)| request.url.join(href)).transpose().map_err(Fault::unusable)? {
                 Some(next) if next != request.url => request.url = next,
                 _ => return Ok(pages),
@@ -163,5 +178,8 @@ fn expect(asked: Digest, found: Digest) -> Result<(), Fault> {
     if asked == found {
         return Ok(());
     }
-    Err(Fault::said(Cause::WrongBytes(Some(Checksum::Sha256(found))), format!("wrong bytes: expected {asked}, found {found}")))
+    Err(Fault::said(
+        Cause::WrongBytes(Some(Checksum::Sha256(found))),
+        format!("wrong bytes: expected {asked}, found {found}"),
+    ))
 }

@@ -63,6 +63,11 @@ impl Store {
         Self { root: root.into(), staged: Arc::default() }
     }
 
+    /// A store that holds nothing, and is nowhere.
+    pub fn empty() -> Self {
+        Self::at(Path::new("/nonexistent/stowage"))
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod bundle;
+mod download;
 mod formats;
 mod packages;
 mod preflight;
 mod scan;
 mod serve;
+mod support;
 mod upkeep;

@@ -1,0 +1,163 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # The variables set here are for the scripts that source this file.
+# What the interop scripts share. Sourcing it moves into a new folder, $WORK, which is removed at
+# the end together with every process that `background` started. $REPO is the repository.
+set -euo pipefail
+
+REPO=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+STOWAGE=${STOWAGE:?run this through scripts/interop}
+WORK=$(mktemp -d)
+PIDS=()
+cd "$WORK"
+export HOME=$WORK/home DOCKER_CONFIG=$WORK/home/.docker no_proxy='*' NO_PROXY='*'
+mkdir -p "$DOCKER_CONFIG"
+
+finish() {
+  local status=$? log
+  if ((status != 0)); then
+    for log in "$WORK"/*.log; do
+      [[ -s $log ]] && { echo "--- $log"; tail -n 15 "$log"; } >&2
+    done
+  fi
+  ((${#PIDS[@]} == 0)) || kill "${PIDS[@]}" 2>/dev/null || true
+  wait 2>/dev/null || true
+  cd /
+  findmnt -rno TARGET | { grep "^$WORK/" || true; } | sort -r | xargs -r umount -l || true
+  rm -rf "$WORK"
+}
+trap finish EXIT
+trap 'exit 1' TERM INT
+
+stowage() { "$STOWAGE" "$@"; }
+fail() { echo "FAILED: $*" >&2; exit 1; }
+pass() { echo "   ok: $*"; }
+
+# same WHAT ACTUAL EXPECTED
+same() { [[ -n $2 && $2 == "$3" ]] || fail "$1: got '$2', expected '$3'"; }
+
+# quietly COMMAND...: shows its output only if it fails.
+quietly() { "$@" >"$WORK/last.out" 2>&1 || { cat "$WORK/last.out" >&2; fail "$*"; }; }
+
+# refused TEXT COMMAND...: the command must fail, and say TEXT.
+refused() {
+  local text=$1
+  shift
+  if "$@" >"$WORK/last.out" 2>&1; then fail "it should have failed: $*"; fi
+  grep -qiF -- "$text" "$WORK/last.out" || { cat "$WORK/last.out" >&2; fail "no '$text' from: $*"; }
+}
+
+# background NAME COMMAND...: its output goes to NAME.log, and its id to $PID.
+background() {
+  local name=$1
+  shift
+  "$@" >"$WORK/$name.log" 2>&1 &
+  PID=$!
+  PIDS+=("$PID")
+}
+
+# eventually COMMAND...: waits up to a minute for it to succeed.
+eventually() {
+  local deadline=$((SECONDS + 60))
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || fail "it never succeeded: $*"
+    sleep 0.1
+  done
+}
+
+listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+# Below the range that the kernel hands out by itself.
+free_port() {
+  local port
+  while port=$((20000 + RANDOM % 12000)) && listening "$port"; do :; done
+  echo "$port"
+}
+
+# start_serve NAME ARGUMENT...: sets $SERVE_URL, $SERVE (host:port) and $PID.
+start_serve() {
+  local name=$1
+  shift
+  background "$name" "$STOWAGE" serve --listen 127.0.0.1:0 "$@"
+  eventually grep -q '^listening on ' "$WORK/$name.log"
+  SERVE_URL=$(sed -n 's/^listening on //p' "$WORK/$name.log" | head -n 1)
+  SERVE=${SERVE_URL#*://}
+}
+
+# start_registry NAME [secure]: a docker-registry; sets $REGISTRY (host:port). A secure one has the
+# self-signed certificate NAME.crt, and the user "alice" with the password "secret".
+start_registry() {
+  local name=$1 port
+  port=$(free_port)
+  REGISTRY=127.0.0.1:$port
+  cat >"$WORK/$name.yml" <<YAML
+version: 0.1
+log: {level: error, accesslog: {disabled: true}}
+storage: {filesystem: {rootdirectory: $WORK/$name.data}, delete: {enabled: true}}
+http:
+  addr: $REGISTRY
+YAML
+  if [[ ${2:-} == secure ]]; then
+    quietly openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost \
+      -addext subjectAltName=IP:127.0.0.1,DNS:localhost -keyout "$WORK/$name.key" -out "$WORK/$name.crt"
+    htpasswd -Bbn alice secret >"$WORK/$name.htpasswd"
+    cat >>"$WORK/$name.yml" <<YAML
+  tls: {certificate: $WORK/$name.crt, key: $WORK/$name.key}
+auth: {htpasswd: {realm: test, path: $WORK/$name.htpasswd}}
+YAML
+  fi
+  background "$name" docker-registry serve "$WORK/$name.yml"
+  eventually listening "$port"
+}
+
+# start_files NAME FOLDER: nginx on a folder; sets $FILES (its URL).
+start_files() {
+  local port
+  port=$(free_port)
+  FILES=http://127.0.0.1:$port
+  cat >"$WORK/$1.conf" <<CONF
+daemon off; user root; worker_processes auto; pid $WORK/$1.pid; error_log stderr;
+events { worker_connections 4096; }
+http { access_log off; sendfile on; server { listen 127.0.0.1:$port; root $(realpath "$2"); } }
+CONF
+  background "$1" nginx -e stderr -c "$WORK/$1.conf"
+  eventually listening "$port"
+}
+
+# make_image REFERENCE docker|oci: pushes an image for amd64 and arm64. Each has this machine's
+# busybox, and a file /id that says "REFERENCE's last part, a space, its architecture".
+make_image() {
+  local reference=$1 format=$2 arch root children=() oci=() docker=()
+  if [[ $format == oci ]]; then oci=(--oci-empty-base); else docker=(--docker-empty-base); fi
+  for arch in amd64 arm64; do
+    root=$(mktemp -d -p "$WORK")
+    mkdir "$root/bin"
+    cp /bin/busybox "$root/bin/"
+    echo "${reference##*/} $arch" >"$root/id"
+    tar -C "$root" -cf "$root.tar" bin id
+    quietly crane append "${oci[@]}" -f "$root.tar" -t "$reference-$arch"
+    quietly crane mutate "$reference-$arch" --set-platform "linux/$arch" --entrypoint /bin/busybox,cat,/id
+    children+=(-m "$reference-$arch")
+  done
+  quietly crane index append "${docker[@]}" "${children[@]}" -t "$reference"
+}
+
+# A containerd of our own, for `ctr` below.
+start_containerd() {
+  cat >"$WORK/containerd.toml" <<TOML
+version = 2
+root = "$WORK/containerd/root"
+state = "$WORK/containerd/state"
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+[grpc]
+address = "$WORK/containerd.sock"
+TOML
+  background containerd containerd --config "$WORK/containerd.toml"
+  eventually ctr version
+}
+
+ctr() { CONTAINERD_SNAPSHOTTER=native command ctr --address "$WORK/containerd.sock" "$@"; }
+
+podman() {
+  command podman --root "$WORK/podman/root" --runroot "$WORK/podman/run" --tmpdir "$WORK/podman/tmp" \
+    --storage-driver vfs --cgroup-manager cgroupfs --events-backend none "$@"
+}

@@ -1,0 +1,83 @@
+//! The end of a `download` or `lock`: each failure, and what each architecture got.
+
+use serde_json::json;
+
+use super::console::{Console, table};
+use crate::download::{Mode, Options, Outcome, Report, Status};
+use crate::error::{Error, Result};
+use crate::store::Kind;
+use crate::text::{count, join, size};
+
+pub fn show(report: &Report, options: &Options, console: &Console) -> Result<bool> {
+    let (failed, artifacts): (Vec<&Outcome>, Vec<&Outcome>) =
+        report.outcomes.iter().partition(|outcome| outcome.failure.is_some());
+    let explain = |outcome: &Outcome| Error::from(outcome.failure.clone().unwrap_or_default());
+    for alike in failed.chunk_by(|a, b| a.name == b.name && explain(a).message == explain(b).message) {
+        let what = format!("{} for {}", alike[0].name, join(alike.iter().map(|outcome| outcome.arch)));
+        console.error(&explain(alike[0]).context(what).at(alike[0].origin.clone()));
+    }
+    report.errors.iter().for_each(|error| console.error(error));
+
+    let failures = failed.iter().filter_map(|outcome| {
+        let failure = outcome.failure.as_ref()?;
+        let error = failure.headline().at(outcome.origin.clone());
+        Some(json!({"kind": outcome.kind, "ref": outcome.name, "arch": outcome.arch, "error": error, "sources": failure.attempts}))
+    });
+    let document = if console.json() {
+        json!({
+            "artifacts": artifacts,
+            "failures": failures.collect::<Vec<_>>(),
+            "errors": report.errors,
+            "bytes": report.bytes,
+            "lock": {"path": options.lock.display().to_string(), "changed": report.lock_changed},
+        })
+    } else {
+        json!({})
+    };
+    console.result(report.ok(), &document, || text(report, options))
+}
+
+fn text(report: &Report, options: &Options) -> String {
+    let with = |status: Status| report.outcomes.iter().filter(move |outcome| outcome.status == status);
+    let mut text = String::new();
+    if options.mode == Mode::DryRun && with(Status::Resolved).next().is_some() {
+        let rows = with(Status::Resolved).map(|one| {
+            [one.kind.to_string(), one.name.clone(), one.arch.to_string(), one.size.map_or("?".into(), size)]
+        });
+        text = table(["KIND", "WOULD FETCH", "ARCH", "SIZE"], rows) + "\n";
+    }
+    let rows = report.arches.iter().map(|&arch| {
+        let (failed, got): (Vec<&Outcome>, Vec<&Outcome>) = report
+            .outcomes
+            .iter()
+            .filter(|one| one.arch == arch)
+            .partition(|one| one.status == Status::Failed);
+        let of = |kinds: &[Kind]| got.iter().filter(|one| kinds.contains(&one.kind)).count().to_string();
+        let bytes = got.iter().filter_map(|one| one.size).fold(0, u64::saturating_add);
+        let bytes = if options.mode == Mode::Pin { "-".into() } else { size(bytes) };
+        [
+            arch.to_string(),
+            of(&[Kind::Image]),
+            of(&[Kind::File]),
+            of(&[Kind::Chart]),
+            of(&[Kind::Deb, Kind::Rpm]),
+            bytes,
+            failed.len().to_string(),
+        ]
+    });
+    text += &table(["ARCH", "IMAGES", "FILES", "CHARTS", "PACKAGES", "SIZE", "FAILED"], rows);
+    let (bytes, store, lock) = (size(report.bytes), options.store.display(), options.lock.display());
+    let lock = format!("{lock} {}", if report.lock_changed { "was updated" } else { "is unchanged" });
+    text += &match options.mode {
+        Mode::Fetch if with(Status::Fetched).next().is_none() => {
+            format!("\nNothing new in {store}; {lock}.\n")
+        }
+        Mode::Fetch => format!("\nFetched {bytes} into {store}; {lock}.\n"),
+        Mode::Pin => format!("\n{lock}.\n"),
+        Mode::DryRun | Mode::Probe => format!("\nWould fetch {bytes} into {store}. Nothing was written.\n"),
+    };
+    match with(Status::Failed).count() + report.errors.len() {
+        0 => text,
+        failures => text + &format!("{}; see above.\n", count(failures, "failure")),
+    }
+}

@@ -1,0 +1,369 @@
+//! Charts, from Helm repositories, registries and plain URLs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Job, Mode, Outcome, Status};
+use crate::digest::{Checksum, Digest, Mismatch};
+use crate::error::Error;
+use crate::fs::blocking;
+use crate::helm::{self, Metadata, Release};
+use crate::http::{Cause, Failure, Fault, Fetch, Request};
+use crate::link::Link;
+use crate::lists::Want;
+use crate::lists::plan::{Chart, ChartSource};
+use crate::lock::ChartPin;
+use crate::manifest::{Descriptor, Manifest};
+use crate::oci::{Finder, Repository};
+use crate::reference::Reference;
+use crate::store::{Artifact, Kind};
+use crate::sync::Memo;
+
+/// The largest archive that is read into memory to pin it without a store.
+const MAX_UNSTORED: u64 = 64 << 20;
+
+type Index = Arc<HashMap<String, Vec<Release>>>;
+
+struct Charts<'a> {
+    job: &'a Job,
+    indexes: Memo<Link, Result<Index, Fault>>,
+}
+
+/// What the chart must be, as far as that is known.
+#[derive(Clone, Default)]
+struct Wanted {
+    version: Option<String>,
+    digest: Option<Digest>,
+    manifest: Option<Digest>,
+}
+
+struct Taken {
+    pin: ChartPin,
+    size: Option<u64>,
+    /// If the run fetches.
+    artifact: Option<Artifact>,
+}
+
+pub async fn run(job: &Job, wants: &[Want<Chart>]) {
+    let charts = &Charts { job, indexes: Memo::default() };
+    super::each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants))).await;
+}
+
+impl Charts<'_> {
+    async fn one(&self, wants: &[Want<Chart>]) {
+        let (job, label) = (self.job, wants[0].label());
+        let (mut taken, status) = match self.take(&wants[0]).await {
+            Ok(taken) => taken,
+            Err(failure) => {
+                return wants
+                    .iter()
+                    .for_each(|want| job.record(Outcome::failed(Kind::Chart, &label, want, failure.clone())));
+            }
+        };
+        for want in wants {
+            let (digest, source) = (Some(taken.pin.digest), Some(taken.pin.source.clone()));
+            job.record(Outcome {
+                digest,
+                size: taken.size,
+                source,
+                ..Outcome::new(Kind::Chart, &label, want, status)
+            });
+            if let Some(artifact) = &mut taken.artifact {
+                artifact.arches.insert(want.arch);
+                artifact.components.extend(want.components.iter().cloned());
+            }
+        }
+        job.keep(taken.artifact);
+        if job.lock.charts.get(&label).is_none_or(|old| old.digest != taken.pin.digest) {
+            job.repin(move |lock| drop(lock.charts.insert(label.clone(), taken.pin.clone())));
+        }
+    }
+
+    async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status), Failure> {
+        let job = self.job;
+        let updating =
+            job.options.update.covers(Kind::Chart, &chart.components, &[&chart.name, &chart.label()]);
+        let pin = job.lock.chart_pin(chart).filter(|_| !updating);
+        let wanted = match pin {
+            Some(pin) => {
+                let mut held = job
+                    .index
+                    .current()
+                    .filter(|held| held.kind == Kind::Chart && held.digest() == pin.digest);
+                let held = held.find(|held| job.store.holds(held.roots()));
+                if held.is_some() || job.options.mode == Mode::Pin {
+                    let size = held.and_then(|held| held.payload.as_ref()).map(|payload| payload.size);
+                    let status = if held.is_some() { Status::Present } else { Status::Resolved };
+                    return Ok((Taken { pin: pin.clone(), size, artifact: held.cloned() }, status));
+                }
+                Wanted {
+                    version: Some(pin.version.clone()),
+                    digest: Some(pin.digest),
+                    manifest: pin.manifest,
+                }
+            }
+            None => job.may_pin().map(|()| Wanted {
+                version: chart.version.clone(),
+                digest: chart.sha256,
+                manifest: None,
+            })?,
+        };
+        let mut failure = Failure::default();
+        for (at, source) in chart.sources.iter().enumerate() {
+            let taken = match source {
+                ChartSource::Repo(url) => self.repository(&chart.name, url, &wanted).await,
+                ChartSource::Registry(reference) => self.registry(reference, &wanted).await,
+                ChartSource::Archive(url) => self.archive(job.mirrors.for_url(url), &wanted).await,
+            };
+            match taken {
+                Ok(taken) => {
+                    if at > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
+                        job.reporter.warn(&format!(
+                            "the chart {} is taken from an alternate, {}",
+                            chart.label(),
+                            taken.pin.source
+                        ));
+                    }
+                    return Ok((
+                        taken,
+                        if job.writer.is_some() { Status::Fetched } else { Status::Resolved },
+                    ));
+                }
+                Err(local) if local.summary.is_some() => return Err(local),
+                Err(more) => failure.attempts.extend(more.attempts),
+            }
+        }
+        Err(failure)
+    }
+
+    async fn repository(&self, name: &str, listed: &Link, wanted: &Wanted) -> Result<Taken, Failure> {
+        let mut failure = Failure::default();
+        for repo in self.job.mirrors.for_url(listed) {
+            let found = async {
+                let index = self.index(&repo).await?;
+                let unknown = || {
+                    Fault::new(
+                        Cause::Status(404),
+                        Error::unknown("chart", name, index.keys().map(String::as_str)),
+                    )
+                };
+                let releases = index.get(name).ok_or_else(unknown)?;
+                let versions = releases.iter().map(|release| release.version.clone()).collect();
+                let version = helm::choose(versions, wanted.version.as_deref())
+                    .map_err(|error| Fault::new(Cause::Status(404), error))?;
+                let release =
+                    releases.iter().find(|release| release.version == version).ok_or_else(unknown)?;
+                Ok::<_, Fault>((version, release.urls.clone(), release.digest))
+            };
+            let (version, urls, listed_digest) = match found.await {
+                Ok(found) => found,
+                Err(fault) => {
+                    failure.push(&repo, fault);
+                    continue;
+                }
+            };
+            for url in urls {
+                let wanted = Wanted { version: Some(version.clone()), ..wanted.clone() };
+                let taken = if url.starts_with("oci://") {
+                    // For a registry, some indexes give the digest of the manifest and some of the archive.
+                    self.registry(&url.parse()?, &wanted).await.and_then(|taken| match listed_digest {
+                        Some(listed) if listed != taken.pin.digest && Some(listed) != taken.pin.manifest => {
+                            Err(tried(&url, differs(listed, taken.pin.digest)))
+                        }
+                        _ => Ok(taken),
+                    })
+                } else {
+                    let url = repo.child("").join(&url)?;
+                    let urls = if url.same_origin(&repo) && repo != *listed {
+                        vec![url]
+                    } else {
+                        self.job.mirrors.for_url(&url)
+                    };
+                    match wanted.digest.zip(listed_digest).filter(|(pinned, listed)| pinned != listed) {
+                        Some((pinned, listed)) => Err(tried(&repo, differs(pinned, listed))),
+                        None => {
+                            self.archive(urls, &Wanted { digest: wanted.digest.or(listed_digest), ..wanted })
+                                .await
+                        }
+                    }
+                };
+                match taken {
+                    Err(more) if more.summary.is_none() => failure.attempts.extend(more.attempts),
+                    settled => return settled,
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    async fn index(&self, repo: &Link) -> Result<Index, Fault> {
+        let read = async {
+            let bytes = self.job.client.get(&repo.child("index.yaml"), helm::MAX_INDEX_SIZE).await?;
+            blocking(move || helm::read_index(bytes.into())).await.map(Arc::new).map_err(Fault::unusable)
+        };
+        self.indexes.once(repo.clone(), read).await
+    }
+
+    async fn archive(&self, urls: Vec<Link>, wanted: &Wanted) -> Result<Taken, Failure> {
+        let job = self.job;
+        let pin = |version: String, digest: Digest, url: &Link| ChartPin {
+            version,
+            digest,
+            manifest: None,
+            source: url.to_string(),
+        };
+        if job.writer.is_some() {
+            let fetch = Fetch {
+                checksum: wanted.digest.map(Checksum::Sha256),
+                inspect: Some(Arc::new(|archive| {
+                    Metadata::of_archive(archive).map(drop).map_err(Fault::unusable)
+                })),
+                ..Fetch::of_urls(&urls.first().map(Link::basename).unwrap_or_default(), urls.clone())
+            };
+            let fetched = job.fetch(&fetch).await?;
+            let chart = Metadata::of_archive(job.store.open_blob(&fetched.digest)?)?;
+            let config = job.store.stage(helm::CONFIG_TYPE, chart.json.clone());
+            let payload = Descriptor::new(helm::ARCHIVE_TYPE, fetched.digest, fetched.size);
+            let artifact = job.store.wrap(Kind::Chart, "", payload, Some(config))?;
+            let url = urls.get(fetched.source.unwrap_or(0)).ok_or_else(Failure::default)?;
+            let pin = pin(chart.version.clone(), fetched.digest, url);
+            return Ok(Taken {
+                artifact: Some(named(artifact, &chart, &pin)),
+                pin,
+                size: Some(fetched.size),
+            });
+        }
+        let mut failure = Failure::default();
+        for url in urls {
+            let resolved = async {
+                if let (Some(version), Some(digest)) = (wanted.version.clone(), wanted.digest) {
+                    return Ok((
+                        pin(version, digest, &url),
+                        job.client.probe(&Request::get(url.clone())).await?,
+                    ));
+                }
+                let bytes = job.client.get(&url, MAX_UNSTORED).await?;
+                let digest = Digest::of(&bytes);
+                wanted
+                    .digest
+                    .filter(|pinned| *pinned != digest)
+                    .map_or(Ok(()), |pinned| Err(differs(pinned, digest)))?;
+                let chart = Metadata::of_archive(&bytes[..]).map_err(Fault::unusable)?;
+                Ok((pin(chart.version, digest, &url), Some(bytes.len() as u64)))
+            };
+            match resolved.await {
+                Ok((pin, size)) => {
+                    job.count(pin.digest, size.unwrap_or(0));
+                    return Ok(Taken { pin, size, artifact: None });
+                }
+                Err(fault) => failure.push(&url, fault),
+            }
+        }
+        Err(failure)
+    }
+
+    /// Upstream's manifest is kept byte for byte, with any provenance layer.
+    async fn registry(&self, listed: &Reference, wanted: &Wanted) -> Result<Taken, Failure> {
+        let job = self.job;
+        let finder = Finder::new(&job.client, &job.store);
+        let mut failure = Failure::default();
+        for source in job.mirrors.for_image(listed) {
+            let found = async {
+                let manifest = self.manifest(&finder, &source, wanted).await?;
+                let archive = manifest.layers.iter().find(|layer| {
+                    [helm::ARCHIVE_TYPE, "application/tar+gzip"].contains(&layer.media_type.as_str())
+                });
+                let archive =
+                    archive.ok_or_else(|| Fault::said(Cause::Unusable, "it is not a Helm chart"))?.clone();
+                wanted
+                    .digest
+                    .filter(|pinned| *pinned != archive.digest)
+                    .map_or(Ok(()), |pinned| Err(differs(pinned, archive.digest)))?;
+                let part = finder.part(&source, manifest, None).await?;
+                let chart = Metadata::of_config(&part.config).map_err(Fault::unusable)?;
+                Ok::<_, Fault>((part, archive, chart))
+            };
+            let (part, archive, chart) = match found.await {
+                Ok(found) => found,
+                Err(fault) => {
+                    failure.push(format!("oci://{}", source.repo()), fault);
+                    continue;
+                }
+            };
+            match super::layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await {
+                Ok(_) => {}
+                Err(local) if local.summary.is_some() => return Err(local),
+                Err(more) => {
+                    failure.attempts.extend(more.attempts);
+                    continue;
+                }
+            }
+            let (version, manifest) = (chart.version.clone(), Some(part.manifest.digest()));
+            let pin = ChartPin {
+                version,
+                digest: archive.digest,
+                manifest,
+                source: format!("oci://{}", source.repo()),
+            };
+            let artifact =
+                Artifact { payload: Some(archive.bare()), ..Artifact::new(Kind::Chart, "", part.descriptor) };
+            return Ok(Taken {
+                artifact: Some(named(artifact, &chart, &pin)),
+                pin,
+                size: Some(archive.size),
+            });
+        }
+        Err(failure)
+    }
+
+    async fn manifest(
+        &self,
+        finder: &Finder<'_>,
+        source: &Reference,
+        wanted: &Wanted,
+    ) -> Result<Manifest, Fault> {
+        if let Some(digest) = source.digest.or(wanted.manifest) {
+            match finder.manifest(&source.with_digest(digest)).await {
+                // Another registry may hold the same archive under another manifest.
+                Err(fault) if fault.is_absent() && source.digest.is_none() => {}
+                found => return found,
+            }
+        }
+        if let Some(tag) =
+            wanted.version.as_deref().map(helm::tag).filter(|tag| crate::reference::is_tag(tag))
+        {
+            match finder.manifest(&source.with_tag(&tag)).await {
+                Err(fault) if fault.cause == Cause::Status(404) => {}
+                found => return found,
+            }
+        }
+        let tags = Repository::of(&self.job.client, source).await?.tags().await?;
+        let tag = helm::choose(tags, wanted.version.as_deref())
+            .map_err(|error| Fault::new(Cause::Status(404), error))?;
+        finder.manifest(&source.with_tag(&tag)).await
+    }
+}
+
+/// A chart is named by what its own `Chart.yaml` says, as Helm names it.
+fn named(artifact: Artifact, chart: &Metadata, pin: &ChartPin) -> Artifact {
+    Artifact {
+        name: helm::store_name(&chart.name, &chart.version),
+        source: Some(pin.source.clone()),
+        meta: [("name".into(), chart.name.clone()), ("version".into(), chart.version.clone())].into(),
+        ..artifact
+    }
+}
+
+fn differs(pinned: Digest, found: Digest) -> Fault {
+    Fault::said(
+        Cause::WrongBytes(Some(Checksum::Sha256(found))),
+        format!("wrong bytes: {}", Mismatch::new(pinned, found)),
+    )
+    .hint("if the new content is right, change its `sha256:` or run with `--update charts`")
+}
+
+fn tried(source: impl std::fmt::Display, fault: Fault) -> Failure {
+    let mut failure = Failure::default();
+    failure.push(source, fault);
+    failure
+}

@@ -1,0 +1,173 @@
+//! One image: its architectures side by side, joined into one artifact and one entry of the lock.
+
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
+
+use super::platforms::{Taken, Taker, sha1_key};
+use super::{Job, Mode, Outcome, Status, referrers, siblings};
+use crate::http::{Cause, Failure};
+use crate::lists::{Want, plan};
+use crate::lock::{Found, Lock, Pin};
+use crate::manifest::Descriptor;
+use crate::oci::Finder;
+use crate::reference::Reference;
+use crate::store::{Artifact, Kind, Slot};
+
+type ImageWant = Want<plan::Image>;
+
+pub struct Source {
+    pub reference: Reference,
+    pub alternate: bool,
+}
+
+/// The mirrors of the image, the image itself, then each alternate likewise.
+pub fn sources(job: &Job, image: &plan::Image) -> Vec<Source> {
+    let names =
+        std::iter::once((&image.reference, false)).chain(image.alternates.iter().map(|name| (name, true)));
+    let mut seen = HashSet::new();
+    let all = names.flat_map(|(name, alternate)| {
+        job.mirrors.for_image(name).into_iter().map(move |reference| Source { reference, alternate })
+    });
+    all.filter(|source| seen.insert(source.reference.clone())).collect()
+}
+
+/// `wants` are one image's, one for each architecture.
+pub async fn run(job: &Job, wants: &[ImageWant]) {
+    let finder = Finder::new(&job.client, &job.store);
+    let name = wants[0].reference.name();
+    if wants.iter().any(|want| want.legacy_sha1.is_some()) {
+        job.reporter.warn(&format!(
+            "{name}: its sha1 is of crane's legacy tar and stays unchecked; it is pinned by digest"
+        ));
+    }
+    let results = join_all(wants.iter().map(|want| Box::pin(take(job, &finder, want)))).await;
+    let any = results.iter().any(Result::is_ok);
+    let mut taken = Vec::new();
+    for (want, result) in wants.iter().zip(results) {
+        match result {
+            Ok(Some(one)) => taken.push((want, one)),
+            Ok(None) => {}
+            Err(failure)
+                if any
+                    && job.options.all_platforms
+                    && failure.causes().any(|cause| cause == Cause::LacksArch) => {}
+            Err(failure) => job.record(Outcome::failed(Kind::Image, &name, want, failure)),
+        }
+    }
+    if taken.is_empty() {
+        return;
+    }
+    match Box::pin(complete(job, &finder, &name, &taken)).await {
+        Ok(artifacts) => job.keep(artifacts),
+        Err(failure) => {
+            return taken.iter().for_each(|(want, _)| {
+                job.record(Outcome::failed(Kind::Image, &name, want, failure.clone()))
+            });
+        }
+    }
+    for (want, one) in &taken {
+        let status = match (one.held, job.options.mode) {
+            (true, _) => Status::Present,
+            (false, Mode::Fetch) => Status::Fetched,
+            (false, _) => Status::Resolved,
+        };
+        job.record(Outcome {
+            digest: Some(one.pin.digest),
+            size: Some(one.selected.part.manifest.blobs().fold(0, |sum, blob| blob.size.saturating_add(sum))),
+            source: one.pin.source.clone(),
+            accepted: one.pin.accepted.clone(),
+            ..Outcome::new(Kind::Image, &name, want, status)
+        });
+    }
+    pin(job, name, &taken);
+}
+
+/// `None`: there was nothing to do but to record the outcome.
+async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option<Taken>, Failure> {
+    let name = want.reference.name();
+    let updating = job.options.update.covers_image(want);
+    let pin = if updating { Lock::default().image_pin(want) } else { job.lock.image_pin(want) };
+    let locked = job.lock.images.get(&name).filter(|pins| !updating && pins.get(want.arch) == pin);
+    match (locked, &pin) {
+        (Some(pins), Some(Pin { digest, source, accepted }))
+            if job.options.mode == Mode::Pin && pins.covers(want.arch) =>
+        {
+            let outcome = Outcome::new(Kind::Image, &name, want, Status::Resolved);
+            job.record(Outcome {
+                digest: Some(*digest),
+                source: source.clone(),
+                accepted: accepted.clone(),
+                ..outcome
+            });
+            return Ok(None);
+        }
+        (None, _) => job.may_pin()?,
+        _ => {}
+    }
+    Taker::new(job, finder, want).take(pin).await.map(Some)
+}
+
+/// Fetches what the image needs beyond its architectures, and makes its artifacts.
+async fn complete(
+    job: &Job,
+    finder: &Finder<'_>,
+    name: &str,
+    taken: &[(&ImageWant, Taken)],
+) -> Result<Vec<Artifact>, Failure> {
+    let (mut slots, mut kept, mut origins) = (Vec::new(), Vec::<Descriptor>::new(), HashSet::new());
+    let wanted: HashSet<_> = taken.iter().map(|(_, one)| one.selected.part.manifest.digest()).collect();
+    let keep_digest = taken.iter().any(|(want, _)| want.keep_digest);
+    for (want, one) in taken {
+        let origin = one.pin.digest;
+        let per_arch = want.per_arch && !keep_digest && one.selected.indexes.is_empty();
+        slots.push(Slot { manifest: one.selected.part.descriptor.clone(), origin, per_arch });
+        if job.writer.is_some() {
+            kept.extend(one.selected.indexes.iter().map(|index| job.store.stage_manifest(index)));
+        }
+        let everything = job.options.all_platforms && want.only.is_none();
+        if (everything || keep_digest) && job.options.mode != Mode::Pin && origins.insert(origin) {
+            let more = siblings::bring(job, finder, want, one, &wanted, everything).await?;
+            slots.extend(more.whole.into_iter().map(|manifest| Slot { manifest, origin, per_arch: false }));
+            kept.extend(more.kept);
+        }
+    }
+    if job.writer.is_none() {
+        return Ok(Vec::new());
+    }
+    let (first, one) = &taken[0];
+    let mut image = Artifact::new(Kind::Image, name, one.selected.origin().descriptor.clone());
+    image.source.clone_from(&one.pin.source);
+    for (want, one) in taken {
+        image.components.extend(want.components.iter().cloned());
+        image.aliases.extend(want.alternates.iter().map(Reference::name));
+        image.accepted.extend(one.pin.accepted.iter().cloned());
+        let key = sha1_key(&one.selected.part.manifest.digest(), &want.typed);
+        image.meta.extend(one.sha1.clone().map(|sha1| (key, sha1)));
+    }
+    image.accepted.dedup();
+    image.meta.extend((first.typed != name).then(|| ("typed".into(), first.typed.clone())));
+    image.meta.extend(keep_digest.then(|| ("keep_digest".into(), "true".into())));
+    let mut image = job.store.compose(image, slots, kept)?;
+    let mut artifacts = referrers::bring(job, finder, &mut image, taken).await?;
+    artifacts.push(image);
+    Ok(artifacts)
+}
+
+fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)]) {
+    let found = taken.iter().map(|(want, one)| {
+        let children = one.selected.indexes.iter().take(1).flat_map(|index| &index.manifests);
+        let arches: std::collections::BTreeSet<_> =
+            children.filter_map(Descriptor::arch).chain([want.arch]).collect();
+        let shared =
+            !one.selected.indexes.is_empty() && !one.beside_index && (!want.per_arch || arches.len() > 1);
+        Found { arch: want.arch, pin: one.pin.clone(), index_of: shared.then_some(arches) }
+    });
+    let found: Vec<Found> = found.collect();
+    let before = job.lock.images.get(&name);
+    let mut after = before.cloned().unwrap_or_default();
+    after.record(&found);
+    if before != Some(&after) {
+        job.repin(move |lock| lock.images.entry(name.clone()).or_default().record(&found));
+    }
+}

@@ -1,0 +1,6 @@
+//! deb and rpm packages.
+
+use super::Job;
+use crate::lists::Plan;
+
+pub async fn run(_job: &Job, _plan: &Plan) {}

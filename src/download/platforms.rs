@@ -1,0 +1,290 @@
+//! One architecture of one image: which source gives it, and under which pin.
+
+use std::collections::HashSet;
+
+use super::images::{Source, sources};
+use super::{Job, Mode, layers};
+use crate::digest::{Digest, Mismatch};
+use crate::error::Error;
+use crate::fs::blocking;
+use crate::http::{Cause, Failure, Fault};
+use crate::lists::{Want, plan};
+use crate::lock::Pin;
+use crate::oci::{Finder, Repository, Selected};
+use crate::reference::Reference;
+use crate::store::Kind;
+
+pub struct Taken {
+    pub selected: Selected,
+    pub pin: Pin,
+    /// The source that gave the manifest, and then the others.
+    pub sources: Vec<Reference>,
+    /// The store had all of it before.
+    pub held: bool,
+    /// The pinned index lacks this architecture, so it has a pin of its own.
+    pub beside_index: bool,
+    /// Of crane's tar, if the list asked for it.
+    pub sha1: Option<String>,
+}
+
+pub struct Taker<'a> {
+    job: &'a Job,
+    finder: &'a Finder<'a>,
+    want: &'a Want<plan::Image>,
+    name: String,
+    sources: Vec<Source>,
+    failure: Failure,
+    /// Manifests whose blobs no source could give, or whose content was refused.
+    spoiled: HashSet<Digest>,
+    /// The first that was right but for the list's SHA-1.
+    other_sha1: Option<Taken>,
+}
+
+/// The key in an image's `meta` of the SHA-1 of one manifest's tar under one spelling.
+pub fn sha1_key(manifest: &Digest, typed: &str) -> String {
+    format!("sha1 {typed} {}", manifest.short())
+}
+
+impl<'a> Taker<'a> {
+    pub fn new(job: &'a Job, finder: &'a Finder<'a>, want: &'a Want<plan::Image>) -> Self {
+        let (failure, spoiled, other_sha1) = Default::default();
+        Self {
+            job,
+            finder,
+            want,
+            name: want.reference.name(),
+            sources: sources(job, want),
+            failure,
+            spoiled,
+            other_sha1,
+        }
+    }
+
+    pub async fn take(mut self, pin: Option<Pin>) -> Result<Taken, Failure> {
+        let Some(pin) = pin else {
+            self.job.may_pin()?;
+            return self.by_name(|_| true).await;
+        };
+        for at in 0..self.sources.len() {
+            if let Some(mut taken) = self.try_source(at, Some(pin.digest), &pin.accepted).await? {
+                taken.pin.source = pin.source.clone().or(taken.pin.source);
+                self.watch_tag(&taken, at).await;
+                return Ok(taken);
+            }
+        }
+        let from_lock = self.want.digest.is_none();
+        if from_lock && self.other_sha1.take().is_some() {
+            // The list's SHA-1 has changed since the lock was written.
+            self.job.may_pin()?;
+            return self.by_name(|_| true).await;
+        }
+        if from_lock
+            && self.failure.causes().any(|cause| matches!(cause, Cause::LacksArch | Cause::WrongArch))
+        {
+            self.failure.attempts.dedup_by(|a, b| a.fault.to_string() == b.fault.to_string());
+            if self.sources.iter().any(|source| source.alternate) {
+                self.job.may_pin()?;
+            }
+            return Ok(Taken { beside_index: true, ..self.by_name(|source| source.alternate).await? });
+        }
+        match self.other_sha1.take() {
+            Some(taken) => self.accept_sha1(taken),
+            None => self.instead_of(&pin).await,
+        }
+    }
+
+    /// Takes what the tag gives now, at the first source where that is usable.
+    async fn by_name(mut self, usable: fn(&Source) -> bool) -> Result<Taken, Failure> {
+        for at in 0..self.sources.len() {
+            if usable(&self.sources[at])
+                && let Some(taken) = self.try_source(at, None, &[]).await?
+            {
+                if self.sources[at].alternate {
+                    let verb = if self.job.options.mode == Mode::Probe {
+                        "only answers at"
+                    } else {
+                        "is taken from"
+                    };
+                    self.job
+                        .reporter
+                        .warn(&format!("{} {verb} an alternate, {}", self.name, self.sources[at].reference));
+                }
+                return Ok(taken);
+            }
+        }
+        match self.other_sha1.take() {
+            Some(taken) => self.accept_sha1(taken),
+            None => Err(self.failure),
+        }
+    }
+
+    /// No source has the pinned bytes: says what the tag gives now, and takes that if allowed.
+    async fn instead_of(mut self, pin: &Pin) -> Result<Taken, Failure> {
+        // Only a source that says it lacks the pin can show that the tag has moved on from it.
+        let gone =
+            self.failure.attempts.iter().any(|attempt| {
+                attempt.fault.is_absent() || matches!(attempt.fault.cause, Cause::WrongBytes(_))
+            });
+        let inexcusable = self.failure.attempts.iter().any(|attempt| match attempt.fault.cause {
+            Cause::WrongBytes(_) => !attempt.source.ends_with(&pin.digest.to_string()),
+            cause => matches!(cause, Cause::LacksArch | Cause::WrongArch),
+        });
+        for at in (0..self.sources.len()).filter(|_| gone && !inexcusable) {
+            let source = Reference { digest: None, ..self.sources[at].reference.clone() };
+            let now = if source.tag.is_some() { self.finder.manifest(&source).await.ok() } else { None };
+            let Some(found) = now.map(|manifest| manifest.digest()) else { continue };
+            let mismatch = Mismatch::new(self.want.digest.unwrap_or(pin.digest), found);
+            let same = found == pin.digest;
+            if !same && !self.want.allow_mismatch {
+                let way_out =
+                    if self.want.digest.is_some() { "change its `digest:`" } else { "run with --update" };
+                let summary = Fault::said(Cause::WrongBytes(None), format!("no source has the pinned bytes: {mismatch} at {source}"))
+                    .hint(format!("if the new content is right, {way_out} or add `allow_mismatch: true`; else add a mirror that has the old"));
+                return Err(Failure { summary: Some(Box::new(summary)), ..self.failure });
+            }
+            if !same {
+                self.job.may_pin().map_err(|error| error.context(&mismatch))?;
+            }
+            // Some registries answer for a tag but not for its digest.
+            self.sources[at].reference = source;
+            let accepted = if same { pin.accepted.clone() } else { vec![mismatch] };
+            if let Some(taken) = self.try_source(at, None, &accepted).await? {
+                accepted
+                    .iter()
+                    .filter(|_| !same)
+                    .for_each(|mismatch| warn_accepted(self.job, &self.name, mismatch));
+                return Ok(taken);
+            }
+        }
+        Err(self.failure)
+    }
+
+    fn accept_sha1(self, mut taken: Taken) -> Result<Taken, Failure> {
+        let mismatch = self.sha1_mismatch(&taken).unwrap_or_else(|| Mismatch::new("", ""));
+        if !self.want.allow_mismatch {
+            let summary =
+                Fault::said(Cause::WrongBytes(None), format!("no source has the pinned bytes: {mismatch}"))
+                    .hint("if the new content is right, change its `sha1:` or add `allow_mismatch: true`");
+            return Err(Failure { summary: Some(Box::new(summary)), ..self.failure });
+        }
+        self.job.may_pin().map_err(|error| error.context(&mismatch))?;
+        warn_accepted(self.job, &self.name, &mismatch);
+        taken.pin.accepted.push(mismatch);
+        Ok(taken)
+    }
+
+    fn sha1_mismatch(&self, taken: &Taken) -> Option<Mismatch> {
+        let (listed, found) = (hex::encode(self.want.sha1?), taken.sha1.as_ref()?);
+        (listed != *found).then(|| Mismatch::new(format!("sha1:{listed}"), format!("sha1:{found}")))
+    }
+
+    /// `None`: this source failed, and that is noted. An error is one that no source can mend.
+    async fn try_source(
+        &mut self,
+        at: usize,
+        pin: Option<Digest>,
+        accepted: &[Mismatch],
+    ) -> Result<Option<Taken>, Failure> {
+        let named = self.sources[at].reference.clone();
+        let asked = pin.map_or_else(|| named.clone(), |digest| named.with_digest(digest));
+        let select =
+            async { self.finder.select(&asked, self.finder.manifest(&asked).await?, self.want.arch).await };
+        let selected = match select.await {
+            Ok(selected) if self.spoiled.insert(selected.part.manifest.digest()) => selected,
+            Ok(_) => return Ok(None),
+            Err(fault) => {
+                let wrong_child =
+                    matches!(fault.cause, Cause::WrongBytes(_)) && self.finder.manifest(&asked).await.is_ok();
+                self.failure.push(if wrong_child { named.repo() } else { asked.to_string() }, fault);
+                return Ok(None);
+            }
+        };
+        let mut sources: Vec<Reference> =
+            self.sources.iter().map(|source| source.reference.clone()).collect();
+        sources[..=at].rotate_right(1);
+        let mut seen = HashSet::new();
+        sources.retain(|source| seen.insert(source.repo()));
+        let label = format!("{} {}", self.name, self.want.arch);
+        let held = match layers::bring(self.job, &label, &selected.part, &sources).await {
+            Ok(held) => held,
+            Err(local) if local.summary.is_some() => return Err(local),
+            Err(more) => {
+                self.failure.attempts.extend(more.attempts);
+                return Ok(None);
+            }
+        };
+        let pin = Pin {
+            digest: selected.origin().digest(),
+            source: Some(named.name()),
+            accepted: accepted.to_vec(),
+        };
+        let mut taken = Taken { selected, pin, sources, held, beside_index: false, sha1: None };
+        if let Err(fault) =
+            super::inside::check_image(self.job, &self.name, &taken.selected.part, self.want.arch).await
+        {
+            self.failure.push(&named, fault);
+            return Ok(None);
+        }
+        taken.sha1 = self.sha1(&taken).await?;
+        match self.sha1_mismatch(&taken) {
+            Some(mismatch) if !(self.want.allow_mismatch && accepted.contains(&mismatch)) => {
+                self.failure
+                    .push(&named, Fault::said(Cause::Unusable, format!("its tar has {}", mismatch.found)));
+                self.other_sha1.get_or_insert(taken);
+                Ok(None)
+            }
+            _ => Ok(Some(taken)),
+        }
+    }
+
+    async fn sha1(&self, taken: &Taken) -> Result<Option<String>, Error> {
+        let (manifest, typed) = (taken.selected.part.manifest.clone(), self.want.typed.clone());
+        let known = self
+            .job
+            .held(Kind::Image, &self.name)
+            .and_then(|held| held.meta.get(&sha1_key(&manifest.digest(), &typed)));
+        let Some(writer) = self.job.writer.clone().filter(|_| self.want.sha1.is_some() && known.is_none())
+        else {
+            return Ok(known.cloned());
+        };
+        blocking(move || {
+            writer.flush()?;
+            crate::crane::sha1(&writer, &manifest, &typed).map(|sha1| Some(hex::encode(sha1)))
+        })
+        .await
+    }
+
+    /// When probing, warns of what still works only thanks to the pin or an alternate.
+    async fn watch_tag(&self, taken: &Taken, at: usize) {
+        let Source { reference, alternate } = &self.sources[at];
+        let Some(tag) = reference.tag.as_ref().filter(|_| self.job.options.mode == Mode::Probe) else {
+            return;
+        };
+        if *alternate {
+            self.job.reporter.warn(&format!("{} only answers at an alternate, {reference}", self.name));
+        }
+        let now = async { Repository::of(&self.job.client, reference).await?.digest(tag).await };
+        // A pin may be of one architecture's manifest, below the tag's index.
+        let moved = match now.await {
+            Ok(now) if now == taken.pin.digest => return,
+            _ => self.finder.manifest(&reference.with_tag(tag)).await,
+        };
+        match moved {
+            Ok(now)
+                if now.digest() == taken.pin.digest
+                    || now.manifests.iter().any(|child| child.digest == taken.pin.digest) => {}
+            Ok(now) => {
+                let mismatch = Mismatch::new(taken.pin.digest, now.digest());
+                self.job.reporter.warn(&format!("the tag {} has moved from its pin: {mismatch}", self.name));
+            }
+            Err(fault) => self
+                .job
+                .reporter
+                .warn(&format!("{} answers only by its pin; its tag gives {fault}", self.name)),
+        }
+    }
+}
+
+pub fn warn_accepted(job: &Job, name: &str, mismatch: &Mismatch) {
+    job.reporter.warn(&format!("{name}: {mismatch}; accepted because of allow_mismatch"));
+}

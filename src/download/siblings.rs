@@ -1,0 +1,108 @@
+//! The children of an index that no architecture of the run asked for.
+
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
+
+use super::platforms::Taken;
+use super::{Job, layers};
+use crate::digest::Digest;
+use crate::http::{Failure, Fault};
+use crate::lists::plan;
+use crate::manifest::{Descriptor, MAX_DEPTH, Manifest};
+use crate::oci::Finder;
+
+/// BuildKit's link from an attestation to the manifest that it is about.
+const ATTESTS: &str = "vnd.docker.reference.digest";
+
+#[derive(Default)]
+pub struct Siblings {
+    /// Held with their layers.
+    pub whole: Vec<Descriptor>,
+    /// Indexes, and manifests and configs that are held without layers.
+    pub kept: Vec<Descriptor>,
+}
+
+/// With `everything`, fetches each of them whole. Otherwise fetches their manifests and configs,
+/// so that the tag keeps upstream's digest.
+pub async fn bring(
+    job: &Job,
+    finder: &Finder<'_>,
+    image: &plan::Image,
+    taken: &Taken,
+    wanted: &HashSet<Digest>,
+    everything: bool,
+) -> Result<Siblings, Failure> {
+    let (source, name) = (&taken.sources[0], image.reference.name());
+    let mut siblings = Siblings::default();
+    let (mut level, mut seen) = (Vec::from_iter(taken.selected.indexes.first().cloned()), wanted.clone());
+    for depth in 0..=MAX_DEPTH {
+        if depth == MAX_DEPTH && !level.is_empty() {
+            return Err(Fault::unusable(Manifest::too_deep()).into());
+        }
+        siblings.kept.extend(level.iter().map(|index| job.store.stage_manifest(index)));
+        let children: Vec<&Descriptor> = level
+            .iter()
+            .flat_map(|index| &index.manifests)
+            .filter(|child| seen.insert(child.digest))
+            .collect();
+        let name = &name;
+        let results = join_all(children.iter().map(|&child| async move {
+            let manifest = finder.child(source, child).await?;
+            if manifest.is_index() {
+                return Ok(Child::Index(manifest));
+            }
+            let part = finder.part(source, manifest, Some(child)).await?;
+            let attests = child.annotations.get(ATTESTS).and_then(|digest| digest.parse().ok());
+            if everything || (image.referrers && attests.is_some_and(|digest| wanted.contains(&digest))) {
+                part.check()?;
+                layers::bring(job, name, &part, &taken.sources).await?;
+                return Ok(Child::Whole(part.descriptor));
+            }
+            layers::stage(job, &part);
+            Ok::<_, Failure>(Child::Loose(part.manifest))
+        }))
+        .await;
+        let mut next = Vec::new();
+        for (child, result) in children.iter().zip(results) {
+            let platform =
+                child.platform.as_ref().map_or_else(|| child.digest.to_string(), ToString::to_string);
+            let attestation = child.platform.as_ref().is_some_and(|platform| platform.os == "unknown");
+            match result {
+                Ok(Child::Index(index)) => next.push(index),
+                Ok(Child::Whole(descriptor)) => siblings.whole.push(descriptor),
+                Ok(Child::Loose(manifest)) => {
+                    siblings.kept.extend(manifest.config.into_iter().chain([manifest.descriptor]))
+                }
+                Err(failure) if (attestation || !everything) && is_absent(&failure) => {
+                    job.reporter.warn(&format!(
+                        "{name} cannot keep upstream's digest: its {platform} manifest is gone"
+                    ));
+                }
+                Err(mut failure) => {
+                    if let Some(summary) = &mut failure.summary {
+                        summary.error.message = format!("its {platform} manifest: {}", summary.error.message);
+                    }
+                    return Err(failure);
+                }
+            }
+        }
+        level = next;
+    }
+    Ok(siblings)
+}
+
+enum Child {
+    Index(Manifest),
+    Whole(Descriptor),
+    Loose(Manifest),
+}
+
+fn is_absent(failure: &Failure) -> bool {
+    failure
+        .summary
+        .as_deref()
+        .into_iter()
+        .chain(failure.attempts.iter().map(|attempt| &attempt.fault))
+        .all(Fault::is_absent)
+}

@@ -1,0 +1,3 @@
+//! `stowage download` and `stowage lock`
+
+mod incidents;

@@ -1,0 +1,11 @@
+//! What the tests share: a folder to run the binary in, images, an upstream, and a running server.
+
+mod image;
+mod sandbox;
+mod server;
+mod upstream;
+
+pub use image::*;
+pub use sandbox::*;
+pub use server::*;
+pub use upstream::*;
