@@ -55,9 +55,9 @@ impl Charts<'_> {
         let (mut taken, status) = match self.take(&wants[0]).await {
             Ok(taken) => taken,
             Err(failure) => {
-                return wants
-                    .iter()
-                    .for_each(|want| job.record(Outcome::failed(Kind::Chart, &label, want, failure.clone())));
+                return wants.iter().for_each(|want| {
+                    job.record(Outcome::failed(Kind::Chart, &label, want, failure.clone()))
+                });
             }
         };
         for want in wants {
