@@ -1,11 +1,33 @@
 //! `stowage add`
 
+use std::path::PathBuf;
+
 use super::Console;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::lists::edit;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Image references, and the URLs of files
+    #[arg(value_name = "REF", required = true)]
+    items: Vec<String>,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`add` is not built yet"))
+    /// The list, or a folder in which the component's list is found or made
+    #[arg(short, long, value_name = "PATH", default_value = "./requirements", env = "STOWAGE_REQUIREMENTS")]
+    requirements: PathBuf,
+
+    /// The component to add to [default: a file's only component, else extra]
+    #[arg(long, value_name = "NAME", env = "STOWAGE_COMPONENT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    component: Option<String>,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let result = edit::add(&args.requirements, args.component.as_deref(), &args.items)?;
+    console.result(true, &result, || {
+        let (component, file) = (&result.component, result.file.display());
+        let added = result.added.iter().map(|item| format!("added {item} to {component} in {file}\n"));
+        added
+            .chain(result.already_listed.iter().map(|item| format!("{item} is in {component} already\n")))
+            .collect()
+    })
 }

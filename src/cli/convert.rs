@@ -1,11 +1,47 @@
 //! `stowage convert`
 
+use std::path::PathBuf;
+
+use serde_json::json;
+
 use super::Console;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::lists::{Lists, edit};
+use crate::progress::Reporter;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Lists of Epiphany, Kubespray, Hauler, Zarf or skopeo sync, or their folders
+    #[arg(value_name = "PATH", required_unless_present = "requirements")]
+    paths: Vec<PathBuf>,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`convert` is not built yet"))
+    /// The same as PATH, which overrides it; repeatable
+    #[arg(short, long, value_name = "PATH", env = "STOWAGE_REQUIREMENTS")]
+    requirements: Vec<PathBuf>,
+
+    /// Write a folder of lists, or one file if this ends in .yml or .yaml [default: print them]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    /// Overwrite files that exist
+    #[arg(long, requires = "output")]
+    force: bool,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let lists = Lists::load(if args.paths.is_empty() { &args.requirements } else { &args.paths })?;
+    for (origin, warning) in &lists.warnings {
+        console.warn(&format!("{origin}: {warning}"));
+    }
+    let Some(output) = args.output else {
+        let text = edit::convert(&lists)?;
+        return console.result(true, &json!({"list": text}), || text.clone());
+    };
+    let written: Vec<String> = edit::convert_into(&lists, &output, args.force)?
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    console.result(true, &json!({"files": written}), || {
+        written.iter().map(|path| format!("wrote {path}\n")).collect()
+    })
 }

@@ -1,11 +1,13 @@
 //! `stowage schema`
 
 use super::Console;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::lists::formats::native;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`schema` is not built yet"))
+/// The schema is one JSON document already, so `--json` changes nothing.
+pub fn run(_args: Args, console: &Console) -> Result<bool> {
+    console.print(&format!("{:#}", native::schema())).map(|()| true)
 }

@@ -1,1 +1,11 @@
-//! Writes lists.
+//! Writing lists: other tools' as ours, and additions to ours.
+
+mod add;
+mod convert;
+mod insert;
+mod saved;
+#[cfg(test)]
+mod tests;
+
+pub use add::add;
+pub use convert::{convert, convert_into};

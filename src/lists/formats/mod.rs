@@ -1,33 +1,138 @@
 //! One reader for each format of list. The format is told by the content.
 
-mod native;
+mod charts;
+mod epiphany;
+mod hauler;
+pub mod native;
 mod plain;
+mod reader;
+mod skopeo;
+#[cfg(test)]
+pub(super) mod tests;
+mod zarf;
 
 use std::path::Path;
 
-use super::{Lists, Source};
-use crate::error::Result;
+use super::{Lists, Source, children, folder_arch};
+use crate::error::{Origin, Result};
 use crate::platform::Arch;
-use crate::yaml::{self, Duplicates};
+use crate::yaml::{self, Duplicates, Node, Value};
+use charts::ChartSources;
+use reader::Reader;
+
+pub use epiphany::features as epiphany_features;
+pub use plain::{fits as is_plain, is_url};
+
+/// What a YAML document is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Native,
+    /// A bare list of images and URLs.
+    Sequence,
+    Epiphany,
+    Hauler,
+    Zarf,
+    Skopeo,
+    EpiphanyCluster,
+    Kubernetes,
+}
+
+impl Format {
+    pub fn of(document: &Node) -> Self {
+        let (version, kind) = (document.text_at("apiVersion"), document.text_at("kind").map(str::trim));
+        match kind {
+            Some(kind) if kind.starts_with("Zarf") => Self::Zarf,
+            Some(_) if version.is_some_and(|version| version.contains(".hauler.cattle.io/")) => Self::Hauler,
+            Some(_) if version.is_some() => Self::Kubernetes,
+            Some(kind) if kind == "epiphany-cluster" || kind.starts_with("configuration/") => {
+                Self::EpiphanyCluster
+            }
+            _ if matches!(document.value, Value::List(_)) => Self::Sequence,
+            _ if epiphany::fits(document) => Self::Epiphany,
+            _ if skopeo::fits(document) => Self::Skopeo,
+            _ => Self::Native,
+        }
+    }
+}
 
 /// Reads a folder that has another tool's layout. `false`: it has none.
-pub fn read_folder(_folder: &Path, _into: &mut Lists) -> Result<bool> {
-    Ok(false)
+pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
+    Ok(epiphany::read_folder(folder, into)? || zarf::read_folder(folder, into)?)
 }
 
 /// Reads one file's text. `arch` is that of the folder that it is in.
 pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Result<()> {
     if plain::fits(text) {
-        into.sources.push(Source { file: file.into(), arch, list: plain::read(text, file)? });
-        return Ok(());
+        return plain::read(plain::lines(text), file, arch, into);
     }
+    let mut charts = ChartSources::default();
     for document in yaml::documents(text, file, Duplicates::Refuse) {
-        into.sources.push(Source { file: file.into(), arch, list: native::read(&document?, file)? });
+        let document = document?;
+        let origin = Origin::new(file, document.line);
+        let reader = &mut Reader::new(file, &mut into.warnings);
+        let mut list = match Format::of(&document) {
+            Format::Native => {
+                into.sources.push(native::read(&document, file, arch)?);
+                continue;
+            }
+            Format::Sequence => {
+                let items: Vec<yaml::At<String>> = yaml::from_node(&document, file)?;
+                plain::read(items.iter().map(|item| (item.line, item.as_str())), file, arch, into)?;
+                continue;
+            }
+            Format::Epiphany => epiphany::read(&document, reader)?,
+            Format::Hauler => hauler::read(&document, reader)?,
+            Format::Zarf => zarf::read(&document, reader)?,
+            Format::Skopeo => skopeo::read(&document, reader)?,
+            Format::EpiphanyCluster => {
+                return Err(origin
+                    .invalid("this is an Epiphany cluster manifest, not a list")
+                    .hint("pass it with --epiphany-manifest, and Epiphany's requirements folder with -r"));
+            }
+            Format::Kubernetes => {
+                return Err(origin.invalid("this is a Kubernetes manifest, not a list").hint(
+                    "pass it with --manifests, or make a list of its images with `stowage scan PATH > images.txt`",
+                ));
+            }
+        };
+        charts.unify(&mut list, reader);
+        into.sources.push(Source { file: file.into(), arch, list });
     }
     Ok(())
 }
 
-/// The components that an Epiphany cluster manifest turns on.
-pub fn epiphany_features(path: &Path, _lists: &Lists) -> Result<Vec<String>> {
-    Err(crate::error::Error::invalid(format!("cannot read {}: not built yet", path.display())))
+/// Reads the lists in a folder and in its architectures' folders, but for those that `skip` names.
+fn read_lists_in(folder: &Path, skip: impl Fn(&Path) -> bool, into: &mut Lists) -> Result<()> {
+    for path in children(folder)?.iter().filter(|path| !skip(path)) {
+        if !path.is_dir() {
+            into.load_if_list(path, folder.file_name().and_then(folder_arch))?;
+        } else if path.file_name().and_then(folder_arch).is_some() {
+            let (file, arch) = (path.display().to_string().into(), path.file_name().and_then(folder_arch));
+            let before = into.sources.len();
+            children(path)?.iter().try_for_each(|path| into.load_if_list(path, arch))?;
+            if into.sources.len() == before {
+                into.sources.push(Source { file, arch, list: Default::default() });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A file's first YAML document, which is null if it has none.
+fn first_document(path: &Path) -> Result<Node> {
+    let text = crate::text::read(path, super::MAX_SIZE)?;
+    let first = yaml::documents(&text, &path.display().to_string(), Duplicates::Refuse).next();
+    first.unwrap_or(Ok(Node { line: 0, value: Value::Null }))
+}
+
+/// A list's name without its folder and extension, which names the component of a list that has none.
+pub fn stem(file: &str) -> String {
+    let name = Path::new(file).file_name().unwrap_or_default().to_string_lossy();
+    let known = |extension: &str| {
+        ["yml", "yaml", "json", "txt", "list"].iter().any(|e| extension.eq_ignore_ascii_case(e))
+    };
+    match name.rsplit_once('.') {
+        Some((stem, extension)) if !stem.is_empty() && known(extension) => stem.to_owned(),
+        _ => name.into_owned(),
+    }
 }

@@ -1,9 +1,71 @@
-//! stowage's own YAML lists.
+//! stowage's own YAML lists, and their JSON Schema.
 
-use crate::error::Result;
+use crate::error::{Error, Origin, Result};
+use crate::lists::Source;
 use crate::lists::model::List;
-use crate::yaml::{self, Node};
+use crate::platform::Arch;
+use crate::yaml::{self, Node, Value};
 
-pub fn read(document: &Node, file: &str) -> Result<List> {
-    yaml::from_node(document, file)
+/// The key by which a document stands as if it were in an architecture's folder.
+pub const APPLIES_TO: &str = "applies_to";
+
+pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source> {
+    let misplaced =
+        document.entries().iter().find(|(key, _)| ["images", "files", "charts"].contains(&key.as_str()));
+    if let Some((key, _)) = misplaced {
+        return Err(Origin::new(file, key.line)
+            .invalid(format!("unknown key `{}` at the top of a list", key.value))
+            .hint(format!("put it in a component: `components: {{NAME: {{{}: […]}}}}`", key.value)));
+    }
+    let Some(stated) = document.get(APPLIES_TO) else {
+        return Ok(Source { file: file.into(), arch: folder, list: yaml::from_node(document, file)? });
+    };
+    let origin = Origin::new(file, stated.line);
+    let arch: Arch =
+        yaml::from_node::<String>(stated, file)?.parse().map_err(|error: Error| error.at(origin.clone()))?;
+    if let Some(folder) = folder.filter(|folder| *folder != arch) {
+        return Err(origin
+            .invalid(format!("this list applies to {arch}, but lies in the folder of {folder}"))
+            .hint("move the file up one folder"));
+    }
+    let rest = document.entries().iter().filter(|(key, _)| key.value != APPLIES_TO).cloned().collect();
+    let list = yaml::from_node(&Node { line: document.line, value: Value::Map(rest) }, file)?;
+    Ok(Source { file: file.into(), arch: Some(arch), list })
+}
+
+/// The JSON Schema of a document, in the draft that editors know best.
+pub fn schema() -> serde_json::Value {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    let mut schema = generator.into_root_schema_for::<List>().to_value();
+    schema["properties"][APPLIES_TO] = serde_json::json!({
+        "description": "Makes this document count as if it lay in that architecture's folder.",
+        "type": "string",
+        "examples": Arch::ALL,
+    });
+    loosen(&mut schema);
+    schema
+}
+
+/// Admits what the reader does and the types do not show: a number as text, and a key with no value.
+fn loosen(schema: &mut serde_json::Value) {
+    use serde_json::Value::{Array, Object};
+    match schema {
+        Array(items) => items.iter_mut().for_each(loosen),
+        Object(keys) => {
+            let wider: &[&str] = match keys.get("type").map(ToString::to_string).as_deref() {
+                _ if keys.contains_key("enum") => &[],
+                Some(r#""string""#) => &["string", "number"],
+                Some(r#"["string","null"]"#) => &["string", "number", "null"],
+                // One value stands for a list of one.
+                Some(r#""array""#) => &["array", "string", "null"],
+                Some(r#""object""#) => &["object", "null"],
+                _ => &[],
+            };
+            if !wider.is_empty() {
+                keys.insert("type".into(), wider.into());
+            }
+            keys.values_mut().for_each(loosen);
+        }
+        _ => {}
+    }
 }

@@ -1,33 +1,74 @@
-//! Text with one image or URL a line. It is one component, named after the file.
+//! Text with one image or URL a line, as Kubespray's `images.list` and `files.list` are.
+//! It is one component, named after the file.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::Result;
+use crate::error::{Origin, Result};
 use crate::lists::forms::{Entry, Short};
 use crate::lists::model::{Component, List};
+use crate::lists::{Lists, Source};
+use crate::platform::Arch;
 
 /// Each line that says something, with its number and without its comment.
-fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
+pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
     let numbered = (1..).zip(text.lines()).map(|(number, line)| (number, line.trim()));
     let said = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    said.map(|(number, line)| (number, line.split(" #").next().unwrap_or(line).trim_end()))
+    said.map(|(number, line)| {
+        (
+            number,
+            [" #", "\t#"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)).trim_end(),
+        )
+    })
 }
 
 pub fn fits(text: &str) -> bool {
     lines(text).next().is_none_or(|(_, line)| {
-        !line.starts_with(['{', '[', '-', '%']) && !line.ends_with(':') && !line.contains(": ")
+        let yaml = line.starts_with(['{', '[', '-', '%']) || line.ends_with(':');
+        line.starts_with("{{") || !(yaml || line.contains(": ") || line.contains(":\t"))
     })
 }
 
-pub fn read(text: &str, file: &str) -> Result<List> {
-    let mut component = Component::default();
-    for (number, line) in lines(text) {
-        if line.starts_with("http://") || line.starts_with("https://") {
-            component.files.push(Entry::new(number, Short::from_short(line)));
+pub fn is_url(text: &str) -> bool {
+    text.split_once("://")
+        .is_some_and(|(scheme, _)| ["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known)))
+}
+
+pub fn read<'a>(
+    lines: impl Iterator<Item = (u32, &'a str)>,
+    file: &str,
+    folder: Option<Arch>,
+    into: &mut Lists,
+) -> Result<()> {
+    let mut components = BTreeMap::from([(folder, Component::default())]);
+    for (number, line) in lines {
+        let invalid = |message: &str| Origin::new(file, number).invalid(message);
+        if line.contains("{{") {
+            return Err(invalid("this line is a template that was never rendered")
+                .hint("for Kubespray, run contrib/offline/generate_list.sh and use the .list files"));
+        } else if !is_url(line) {
+            components.entry(folder).or_default().images.push(Entry::new(number, Short::from_short(line)));
+        } else if line.contains(char::is_whitespace) {
+            return Err(invalid("this URL has a space in it")
+                .hint("write one URL a line, and a space in it as %20; a checksum needs a YAML list"));
         } else {
-            component.images.push(Entry::new(number, Short::from_short(line)));
+            let component = components.entry(folder.or_else(|| named_arch(line))).or_default();
+            component.files.push(Entry::new(number, Short::from_short(line)));
         }
     }
-    let name = Path::new(file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    Ok(List { components: [(name, component)].into(), ..List::default() })
+    into.sources.extend(components.into_iter().map(|(arch, component)| {
+        let list = List { components: [(super::stem(file), component)].into(), ..List::default() };
+        Source { file: file.into(), arch, list }
+    }));
+    Ok(())
+}
+
+/// The one architecture that a URL's path names. A text list has no other way to say that
+/// `…/amd64/kubeadm` is not for arm64.
+fn named_arch(url: &str) -> Option<Arch> {
+    let path = url.split('?').next()?.splitn(4, '/').nth(3)?.to_ascii_lowercase().replace("x86_64", "amd64");
+    let words = path.split(|c: char| !c.is_ascii_alphanumeric());
+    // A bare `arm` is as often a vendor or a product.
+    let mut named: BTreeSet<Arch> =
+        words.filter(|word| *word != "arm").filter_map(|word| word.parse().ok()).collect();
+    named.pop_first().filter(|_| named.is_empty() && !url.contains("${"))
 }

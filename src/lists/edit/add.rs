@@ -1,0 +1,227 @@
+//! Adds images and files to one of our lists, and leaves every other byte of it as it is.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::insert;
+use super::saved::Saved;
+use crate::error::{Error, IoContext, Origin, Result};
+use crate::link::Link;
+use crate::lists::formats::{self, Format, is_plain, is_url, native};
+use crate::lists::forms::{Entry, Short};
+use crate::lists::model::Component;
+use crate::lists::{Lists, MAX_SIZE, Selection, Source, folder_arch};
+use crate::reference::{Reference, is_tag};
+use crate::text;
+use crate::yaml::{self, Duplicates, Node};
+
+/// The component when none is named and the list has not exactly one.
+const DEFAULT_COMPONENT: &str = "extra";
+
+#[derive(Debug, Serialize)]
+pub struct Added {
+    pub file: PathBuf,
+    pub component: String,
+    pub added: Vec<String>,
+    pub already_listed: Vec<String>,
+}
+
+/// Adds `items`, which are image references and URLs, to the list or the folder of lists at `place`.
+pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Added> {
+    let items: Vec<&str> = items.iter().map(|item| item.trim()).collect();
+    items.iter().try_for_each(|item| identity(item).map(drop))?;
+    let is_folder = place.is_dir() || (!place.exists() && place.extension().is_none());
+    let folder = if is_folder { place } else { crate::fs::parent(place) };
+    std::fs::create_dir_all(folder).doing("create", folder)?;
+    // Two runs at once must not lose each other's lines. Some mounts cannot lock a folder.
+    let _held = std::fs::File::open(folder).inspect(|folder| drop(folder.lock()));
+    let is_new = !place.exists() || (is_folder && !has_lists(place)?);
+    let lists = if is_new { Lists::default() } else { Lists::load(&[place.to_owned()])? };
+    let component =
+        component.map_or_else(|| default_component(place, is_folder, &lists), |name| name.trim().to_owned());
+    let file = if is_folder { file_for(place, &component, &lists)? } else { place.to_owned() };
+
+    let own = folder.file_name().and_then(folder_arch);
+    let counts =
+        |source: &&Source| source.arch.is_none() || source.arch == own || Path::new(&*source.file) == file;
+    let blocks =
+        lists.sources.iter().filter(counts).filter_map(|source| source.list.components.get(&component));
+    let mut listed: HashSet<String> =
+        blocks.flat_map(listed_in).filter_map(|item| identity(item).ok()).collect();
+    let (added, already_listed): (Vec<String>, _) = items
+        .into_iter()
+        .map(str::to_owned)
+        .partition(|item| identity(item).is_ok_and(|item| listed.insert(item)));
+    let result = Added { file, component, added, already_listed };
+    if !result.added.is_empty() {
+        write(&result, lists)?;
+    }
+    Ok(result)
+}
+
+/// What two spellings of one image or URL have in common.
+fn identity(item: &str) -> Result<String> {
+    if item.contains(char::is_whitespace) || item.contains(char::is_control) {
+        Err(Error::invalid(format!("`{}` has a space in it", text::excerpt(item, 200)))
+            .hint("give each image or URL on its own"))
+    } else if item.contains("${") {
+        Ok(item.to_owned())
+    } else if is_url(item) {
+        Ok(item.parse::<Link>()?.name())
+    } else {
+        Ok(item.parse::<Reference>()?.to_string())
+    }
+}
+
+/// The entries that ask for as much as a bare reference or URL would.
+fn listed_in(component: &Component) -> impl Iterator<Item = &str> {
+    let images = component.images.iter().filter(|image| image.tags.is_none() && image.arch.is_empty());
+    let files = component.files.iter().filter(|file| file.arch.is_empty());
+    images.map(|image| image.short()).chain(files.map(|file| file.short()))
+}
+
+fn has_lists(folder: &Path) -> Result<bool> {
+    let is_list = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default();
+        folder_arch(name).is_some() || formats::stem(&name.to_string_lossy()) != name.to_string_lossy()
+    };
+    Ok(crate::lists::children(folder)?.iter().any(is_list))
+}
+
+fn default_component(place: &Path, is_folder: bool, lists: &Lists) -> String {
+    let names: HashSet<&String> =
+        lists.sources.iter().flat_map(|source| source.list.components.keys()).collect();
+    match names.iter().next() {
+        Some(name) if !is_folder && names.len() == 1 && !(is_yaml(place) && is_blank(place)) => {
+            (*name).clone()
+        }
+        None if !is_folder && !is_yaml(place) => formats::stem(&place.display().to_string()),
+        _ => DEFAULT_COMPONENT.into(),
+    }
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yml") || end.eq_ignore_ascii_case("yaml"))
+}
+
+fn is_blank(path: &Path) -> bool {
+    text::read(path, MAX_SIZE).is_ok_and(|text| says_nothing(&text))
+}
+
+fn says_nothing(text: &str) -> bool {
+    text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
+}
+
+/// The first of our own lists at the top of the folder that has the component, or one named for it.
+fn file_for(folder: &Path, component: &str, lists: &Lists) -> Result<PathBuf> {
+    let having = lists.sources.iter().filter(|source| source.list.components.contains_key(component));
+    let mut paths =
+        having.map(|source| PathBuf::from(&*source.file)).filter(|path| path.parent() == Some(folder));
+    let ours = |path: &PathBuf| {
+        text::read(path, MAX_SIZE).is_ok_and(|text| is_plain(&text) || documents(&text, "").is_ok())
+    };
+    match paths.find(ours) {
+        Some(path) => Ok(path),
+        None if is_tag(component) => Ok(folder.join(format!("{component}.yml"))),
+        None => {
+            Err(Error::invalid(format!("`{}` cannot be a new list's name", text::excerpt(component, 80)))
+                .hint("use letters, digits, `.`, `_` and `-`, or name the file with -r"))
+        }
+    }
+}
+
+/// The documents of one of our own YAML lists.
+fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
+    let documents: Vec<Node> = yaml::documents(text, file, Duplicates::Refuse).collect::<Result<_>>()?;
+    if documents.iter().any(|document| Format::of(document) != Format::Native) {
+        return Err(Origin::new(file, 0).invalid("this list is in another tool's format").hint(
+            "name its folder with -r to add a list beside it, or turn it into ours with `stowage convert`",
+        ));
+    }
+    Ok(documents)
+}
+
+fn write(change: &Added, mut lists: Lists) -> Result<()> {
+    let (path, name) = (&change.file, &*change.file.display().to_string());
+    let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
+    let (before, mut saved) = (text::decode(bytes.clone(), name)?, Saved::new(&bytes));
+    if is_plain(&before) && !(is_yaml(path) && says_nothing(&before)) {
+        if change.component != formats::stem(name) {
+            return Err(Origin::new(name, 0)
+                .invalid(format!("a text list is the one component `{}`", formats::stem(name)))
+                .hint("leave out --component, or name its folder with -r"));
+        }
+        saved.append_lines(&change.added);
+    } else {
+        add_to_yaml(&mut saved, change, name)?;
+    }
+
+    // Lists that resolved before must still do so: a new entry may have an unknown variable or a second pin.
+    let resolved = lists.plan(&Selection::default()).is_ok();
+    lists.sources.retain(|source| Path::new(&*source.file) != path);
+    let arch = crate::fs::parent(path).file_name().and_then(folder_arch);
+    formats::read(&text::decode(saved.bytes(), name)?, name, arch, &mut lists)?;
+    if resolved {
+        lists.plan(&Selection::default()).map_err(|error| error.context("nothing was added"))?;
+    }
+
+    // A link stays a link, and the file keeps its mode.
+    let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+    let Ok(permissions) = real.metadata().map(|metadata| metadata.permissions()) else {
+        return crate::fs::replace(&real, &saved.bytes());
+    };
+    crate::fs::replace_secret(&real, &saved.bytes())?;
+    std::fs::set_permissions(&real, permissions).doing("set the mode of", &real)
+}
+
+fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
+    let parse = |saved: &Saved| -> Result<(Vec<Node>, Vec<Source>)> {
+        let nodes = documents(&text::decode(saved.bytes(), name)?, name)?;
+        let sources = nodes.iter().map(|node| native::read(node, name, None)).collect::<Result<_>>()?;
+        Ok((nodes, sources))
+    };
+    let (files, images): (Vec<String>, Vec<String>) =
+        change.added.iter().cloned().partition(|item| is_url(item));
+    for (key, items) in
+        [("images", images), ("files", files)].into_iter().filter(|(_, items)| !items.is_empty())
+    {
+        let (mut nodes, mut expected) = parse(saved)?;
+        if !expected.is_empty() && expected.iter().all(|source| source.arch.is_some()) {
+            saved.append_lines(&["---".into()]);
+            (nodes, expected) = parse(saved)?;
+        }
+        if expected.is_empty() {
+            expected.push(Source { file: name.into(), arch: None, list: Default::default() });
+        }
+        // The document for all architectures that has the component, or else the first that says something.
+        let rank = |at: &usize| {
+            let (source, blank) = (&expected[*at], nodes.get(*at).is_none_or(Node::is_null));
+            (
+                source.arch.is_some(),
+                !source.list.components.contains_key(&change.component),
+                blank,
+                if blank { nodes.len() - at } else { 0 },
+            )
+        };
+        let at = (0..expected.len()).min_by_key(rank).unwrap_or(0);
+        let component = expected[at].list.components.entry(change.component.clone()).or_default();
+        for item in &items {
+            match key {
+                "images" => component.images.push(Entry::new(0, Short::from_short(item))),
+                _ => component.files.push(Entry::new(0, Short::from_short(item))),
+            }
+        }
+        let placed = insert::append(saved, nodes.get(at), &["components", &change.component, key], &items);
+        let meaning = |sources: Vec<Source>| {
+            Vec::from_iter(sources.into_iter().map(|source| (source.arch, source.list)))
+        };
+        if placed.and_then(|()| parse(saved).ok()).map(|(_, read)| meaning(read)) != Some(meaning(expected)) {
+            return Err(Origin::new(name, 0)
+                .invalid(format!("cannot add to `{key}:` of `{}` without changing something else", change.component))
+                .hint("it may be an anchor, an alias or a single value: write it as a list of its own, or edit it by hand"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! Writes any lists as our own.
+
+use std::collections::BTreeMap;
+use std::path::{Component as Step, Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::error::{Class, Error, IoContext, Result};
+use crate::lists::formats::stem;
+use crate::lists::forms::Entry;
+use crate::lists::model::{Image, List};
+use crate::lists::{Lists, Selection, Source, folder_arch};
+use crate::platform::Arch;
+
+/// The lists as one text, with a document for each architecture that has lists of its own. Its
+/// paths are absolute, since it may be saved anywhere.
+pub fn convert(lists: &Lists) -> Result<String> {
+    lists.plan(&Selection::default())?;
+    render(lists.sources.iter(), None, None)
+}
+
+/// Writes the lists into a `.yml` file, or else a folder with one below it for each architecture
+/// that has lists of its own. Without `force`, a file that exists stops it before anything is written.
+pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<PathBuf>> {
+    lists.plan(&Selection::default())?;
+    let one_file = !output.is_dir() && output.extension().is_some_and(|end| end == "yml" || end == "yaml");
+    let folder = if one_file { crate::fs::parent(output) } else { output };
+    let own = folder.file_name().and_then(folder_arch);
+    if let Some(own) =
+        own.filter(|own| lists.sources.iter().any(|source| source.arch.is_some_and(|arch| arch != *own)))
+    {
+        return Err(Error::invalid(format!(
+            "{} is the folder of {own}, and these lists have another architecture",
+            folder.display()
+        ))
+        .hint("write into the folder above it"));
+    }
+    let mut files: BTreeMap<PathBuf, (Option<Arch>, Vec<&Source>)> = BTreeMap::new();
+    for source in &lists.sources {
+        let name = format!("{}.yml", list_name(source));
+        let (path, arch) = match source.arch {
+            _ if one_file => (output.to_owned(), own),
+            Some(arch) if own.is_none() => (output.join(arch.name().replace('/', "")).join(name), Some(arch)),
+            _ => (output.join(name), own),
+        };
+        files.entry(path).or_insert((arch, Vec::new())).1.push(source);
+    }
+    if let Some(path) = files.keys().find(|path| !force && path.symlink_metadata().is_ok()) {
+        return Err(Error::invalid(format!("{} exists", path.display()))
+            .hint("name another place, or pass --force to overwrite it"));
+    }
+    let mut texts = Vec::new();
+    for (path, (arch, sources)) in &files {
+        let folder = crate::fs::parent(path);
+        std::fs::create_dir_all(folder).doing("create", folder)?;
+        texts.push(render(
+            sources.iter().copied(),
+            *arch,
+            Some(&folder.canonicalize().doing("read", folder)?),
+        )?);
+    }
+    files
+        .into_keys()
+        .zip(texts)
+        .map(|(path, text)| crate::fs::replace(&path, text.as_bytes()).map(|()| path))
+        .collect()
+}
+
+/// The source's name, unless a folder's reader would pass over a file of that name.
+fn list_name(source: &Source) -> String {
+    let name = stem(&source.file);
+    let unread = name.is_empty()
+        || name.starts_with('.')
+        || ["readme", "license", "notes"].contains(&&*name.to_lowercase());
+    if unread { format!("list-{name}") } else { name }
+}
+
+#[derive(Serialize)]
+struct Document {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    applies_to: Option<Arch>,
+    #[serde(flatten)]
+    list: List,
+}
+
+/// One file's text. It lies in `folder`, which is that of the architecture `implied`.
+fn render<'a>(
+    sources: impl Iterator<Item = &'a Source>,
+    implied: Option<Arch>,
+    folder: Option<&Path>,
+) -> Result<String> {
+    let mut groups: BTreeMap<Option<Arch>, Vec<List>> = BTreeMap::new();
+    for source in sources {
+        let (group, list) = (groups.entry(source.arch).or_default(), moved(source, folder)?);
+        // A component's `arch:` means something else once it is joined with a block that has none.
+        let limits = |list: &List| list.components.values().any(|component| !component.arch.is_empty());
+        match group.last_mut() {
+            Some(last) if source.arch.is_none() || !(limits(&list) || limits(last)) => join(last, list),
+            _ => group.push(list),
+        }
+    }
+    let documents = groups.into_iter().flat_map(|(arch, lists)| {
+        lists.into_iter().map(move |list| Document { applies_to: arch.filter(|_| arch != implied), list })
+    });
+    Ok(documents.map(|document| crate::yaml::to_string(&document)).collect::<Result<Vec<_>>>()?.join("---\n"))
+}
+
+fn join(list: &mut List, more: List) {
+    let List { architectures, mirrors, vars, components, distros, waivers } = more;
+    list.architectures.extend(architectures);
+    list.vars.extend(vars);
+    list.waivers.extend(waivers);
+    for (prefix, targets) in mirrors {
+        list.mirrors.entry(prefix).or_default().extend(targets);
+    }
+    for (name, more) in distros {
+        let distro = &mut list.distros.entry(name).or_default().value;
+        distro.kind = distro.kind.or(more.kind);
+        distro.recommends |= more.recommends;
+        distro.repos.extend(more.value.repos);
+    }
+    for (name, more) in components {
+        let crate::lists::model::Component {
+            depends_on,
+            arch,
+            vars,
+            images,
+            files,
+            charts,
+            packages,
+            manifests,
+        } = more;
+        let component = list.components.entry(name).or_default();
+        component.depends_on.extend(depends_on);
+        component.arch.extend(arch);
+        component.vars.extend(vars);
+        component.images.extend(images);
+        component.files.extend(files);
+        component.charts.extend(charts);
+        component.manifests.extend(manifests);
+        for (distro, more) in packages {
+            component.packages.entry(distro).or_default().extend(more);
+        }
+    }
+}
+
+/// The source's list, with its relative paths as they read from the folder `to`.
+fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
+    let from = crate::fs::parent(Path::new(&*source.file));
+    let rebase = |path: &mut String, line: u32| -> Result<()> {
+        if path.contains("://") || path.starts_with('/') {
+            return Ok(());
+        }
+        let from =
+            from.canonicalize().doing("read", from).map_err(|error| error.with_class(Class::Invalid))?;
+        if path.starts_with("${")
+            && !path.starts_with("${arch}")
+            && !path.starts_with("${machine}")
+            && to != Some(&from)
+        {
+            return Err(source
+                .at(line)
+                .invalid("this starts with a variable, so it may be a URL or a path from the list's folder")
+                .hint("spell out how it starts, such as with `./` or `https://`"));
+        }
+        let start = to.map_or_else(|| from.clone(), |to| relative(to, &from));
+        *path = start.join(path.trim_start_matches("./")).display().to_string();
+        Ok(())
+    };
+    let mut list = source.list.clone();
+    for component in list.components.values_mut() {
+        component.manifests.iter_mut().try_for_each(|path| rebase(&mut path.value, path.line))?;
+        for entry in component.images.iter_mut().filter(|entry| entry.verify.is_some()) {
+            let mut image = Image::clone(entry);
+            image.verify.iter_mut().try_for_each(|verify| rebase(&mut verify.key, entry.line()))?;
+            *entry = Entry::new(entry.line(), image);
+        }
+    }
+    for repo in list.distros.values_mut().flat_map(|distro| &mut distro.value.repos) {
+        repo.value.keys.iter_mut().try_for_each(|key| rebase(&mut key.value, key.line))?;
+    }
+    Ok(list)
+}
+
+/// The way from one real path to another.
+fn relative(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(left, right)| left == right).count();
+    from.components().skip(shared).map(|_| Step::ParentDir).chain(to.components().skip(shared)).collect()
+}

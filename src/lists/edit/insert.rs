@@ -1,0 +1,142 @@
+//! Appends items to a list in YAML text, in the style around it. It only ever inserts, and its
+//! caller reads the result back, which catches the layouts that it misjudges.
+
+use super::saved::Saved;
+use crate::yaml::{Node, Value};
+
+/// Appends `items` to the list at `path` in `document`, adding the keys that are not there.
+/// `None`: the place was not found.
+pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: &[String]) -> Option<()> {
+    let Some(mut node) = document.filter(|document| !document.is_null()) else {
+        saved.append_lines(&block(path, items, 0, 2));
+        return Some(());
+    };
+    let lines = saved.lines();
+    let line = |number: u32| lines.get((number as usize).checked_sub(1)?).copied();
+    // Where `node`'s text starts, and the line of its key.
+    let (mut at, mut key_line, mut rest) = (line(node.line)?.0, None, path);
+    let mut step = 2;
+    while let Some((key, value)) = node.entries().iter().find(|(key, _)| Some(&key.trim()) == rest.first()) {
+        at = after_key(&saved.text, at.max(line(key.line)?.0), key)?;
+        if let Some(outer) = key_line.and_then(line) {
+            step = indent(line(key.line)?.1).saturating_sub(indent(outer.1)).max(2);
+        }
+        (node, key_line, rest) = (value, Some(key.line), rest.get(1..)?);
+    }
+    let (start, first) = significant(&saved.text, at)
+        .find(|(at, c)| *c != '-' || !is_marker(&saved.text, *at))
+        .unwrap_or((at, ' '));
+    if matches!(first, '[' | '{') && !node.is_null() {
+        let (end, last) = last_inside(&saved.text, start)?;
+        let comma = match last {
+            '[' | '{' => "",
+            ',' => " ",
+            _ => ", ",
+        };
+        saved.text.insert_str(end, &format!("{comma}{}", flow(rest, items)));
+        return Some(());
+    }
+    let outer = key_line.and_then(line).map(|(_, text)| indent(text));
+    let from = key_line.map_or(node.line as usize - 1, |number| number as usize);
+    let in_list = matches!(node.value, Value::List(_));
+    let inside: Vec<(usize, &str)> = (lines.get(from..)?.iter().copied())
+        .filter(|(_, text)| !content(text).is_empty() && !content(text).starts_with('#'))
+        .take_while(|(at, text)| {
+            let below = |outer| {
+                indent(text) > outer || (in_list && indent(text) == outer && content(text).starts_with('-'))
+            };
+            !is_marker(&saved.text, *at) && outer.is_none_or(below)
+        })
+        .collect();
+    let depth = inside.first().map_or(outer.unwrap_or(0) + step, |(_, text)| indent(text));
+    let (start, text) = inside.last().copied().or(key_line.and_then(line))?;
+    saved.insert_lines(start + text.len(), &block(rest, items, depth, step));
+    Some(())
+}
+
+fn content(line: &str) -> &str {
+    line.trim_start_matches('\u{feff}').trim()
+}
+
+fn indent(line: &str) -> usize {
+    line.trim_start_matches('\u{feff}').chars().take_while(|c| c.is_whitespace()).count()
+}
+
+/// Whether `at` is within the `---` or `...` at the start of a line.
+fn is_marker(text: &str, at: usize) -> bool {
+    let start = text[..at].rfind(['\r', '\n']).map_or(0, |end| end + 1);
+    let line = text[start..].trim_start_matches('\u{feff}');
+    line.starts_with("---") || line.starts_with("...")
+}
+
+/// The place behind the first `key:` from `from` on.
+fn after_key(text: &str, from: usize, key: &str) -> Option<usize> {
+    text[from..].match_indices(key).find_map(|(at, _)| {
+        let after = text[from + at + key.len()..].trim_start_matches(['"', '\'', ' ']).strip_prefix(':')?;
+        Some(text.len() - after.len())
+    })
+}
+
+/// The characters from `from` on, without spaces and comments. Quoted text shows as its last quote.
+fn significant(text: &str, from: usize) -> impl Iterator<Item = (usize, char)> {
+    let mut chars = text[from..].char_indices().map(move |(at, c)| (from + at, c));
+    let mut before = ' ';
+    std::iter::from_fn(move || {
+        loop {
+            let (at, c) = chars.next()?;
+            let starts_word = before.is_whitespace() || "[{,:'".contains(before);
+            let after_space = std::mem::replace(&mut before, c).is_whitespace();
+            match c {
+                '#' if after_space => before = chars.find(|(_, c)| matches!(c, '\r' | '\n'))?.1,
+                '"' | '\'' if starts_word => {
+                    let mut escaped = false;
+                    return chars.find(|(_, next)| {
+                        let closes = *next == c && !escaped;
+                        escaped = c == '"' && *next == '\\' && !escaped;
+                        closes
+                    });
+                }
+                _ if c.is_whitespace() || c == '\u{feff}' => before = ' ',
+                _ => return Some((at, c)),
+            }
+        }
+    })
+}
+
+/// The last character ahead of the bracket that closes the one at `open`, and the place behind it.
+fn last_inside(text: &str, open: usize) -> Option<(usize, char)> {
+    let (mut depth, mut last) = (0, None);
+    for (at, c) in significant(text, open) {
+        depth += i32::from(matches!(c, '[' | '{')) - i32::from(matches!(c, ']' | '}'));
+        if depth == 0 {
+            return last;
+        }
+        last = Some((at + c.len_utf8(), c));
+    }
+    None
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+fn flow(path: &[&str], items: &[String]) -> String {
+    match path {
+        [] => crate::text::join(items.iter().map(|item| quoted(item))),
+        [key] => format!("{}: [{}]", quoted(key), flow(&[], items)),
+        [key, rest @ ..] => format!("{}: {{{}}}", quoted(key), flow(rest, items)),
+    }
+}
+
+fn block(path: &[&str], items: &[String], depth: usize, step: usize) -> Vec<String> {
+    let scalar = |text: &str| {
+        let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && !text.ends_with(':')
+            && !text.eq_ignore_ascii_case("null")
+            && text.chars().all(|c| c.is_ascii_graphic());
+        if plain { text.to_owned() } else { quoted(text) }
+    };
+    let pad = |level: usize| " ".repeat(depth + level * step);
+    let keys = path.iter().enumerate().map(|(level, key)| format!("{}{}:", pad(level), scalar(key)));
+    keys.chain(items.iter().map(|item| format!("{}- {}", pad(path.len()), scalar(item)))).collect()
+}
