@@ -2,14 +2,11 @@
 //!
 //! Epiphany pins an image by this tar's SHA-1, and its nodes load it.
 
-use std::collections::{HashSet, VecDeque};
-use std::io::{self, Read, Seek};
+use std::collections::HashSet;
+use std::io::Read;
 
-use bytes::{Buf, Bytes};
-
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::error::{Error, IoContext, Result};
+use crate::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
 use crate::reference::{DOCKER_HUB, Reference};
 use crate::store::Store;
 
@@ -17,124 +14,62 @@ const BLOCK: u64 = 512;
 /// The largest size that a header's 11 octal digits can state.
 const MAX_PLAIN_SIZE: u64 = (1 << 33) - 1;
 
-/// The SHA-1 of the tar of one platform's `manifest`. `typed` is the reference as the list spells it.
+/// A stretch of a tar.
+pub enum Part {
+    Bytes(Vec<u8>),
+    Blob(Descriptor),
+}
+
+/// The tar of one platform's `manifest`. `typed` is the reference as the list spells it.
+pub fn parts(manifest: &Manifest, typed: &str) -> Result<Vec<Part>> {
+    let config = manifest.config.as_ref().ok_or_else(|| Error::failed("an index has no tar"))?;
+    let layers = manifest.layers.iter().map(|layer| (format!("{}.tar.gz", layer.digest.hex()), layer));
+    let (mut parts, mut seen, mut pending) = (Vec::new(), HashSet::new(), Vec::new());
+    for (name, blob) in std::iter::once((config.digest.to_string(), config)).chain(layers.clone()) {
+        if seen.insert(name.clone()) {
+            parts.extend([
+                Part::Bytes([pending, headers(&name, blob.size)].concat()),
+                Part::Blob(blob.bare()),
+            ]);
+            pending = padding(blob.size);
+        }
+    }
+    let listing = serde_json::json!([{
+        "Config": config.digest,
+        "RepoTags": [repo_tag(typed)?],
+        "Layers": layers.map(|(name, _)| name).collect::<Vec<_>>(),
+    }]);
+    let listing = listing.to_string().into_bytes();
+    let (size, end) = (listing.len() as u64, vec![0; 2 * BLOCK as usize]);
+    parts.push(Part::Bytes([pending, headers("manifest.json", size), listing, padding(size), end].concat()));
+    Ok(parts)
+}
+
+/// The SHA-1 of the tar that [`parts`] describes.
 pub fn sha1(store: &Store, manifest: &Manifest, typed: &str) -> Result<[u8; 20]> {
-    let mut tar = Tar::new(store, manifest, typed)?;
     let mut hasher = ring::digest::Context::new(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY);
     let mut buffer = vec![0; 256 << 10];
-    loop {
-        match tar.read(&mut buffer).map_err(|cause| Error::failed(cause.to_string()))? {
-            0 => break,
-            count => hasher.update(&buffer[..count]),
+    for part in parts(manifest, typed)? {
+        match part {
+            Part::Bytes(bytes) => hasher.update(&bytes),
+            Part::Blob(blob) if !store.has(&blob) => {
+                return Err(Error::failed(format!("the store lacks blob {} of {typed}", blob.digest)));
+            }
+            Part::Blob(blob) => match store.open_blob(&blob.digest) {
+                Ok(mut file) => loop {
+                    match file.read(&mut buffer).doing("read", &store.blob_path(&blob.digest))? {
+                        0 => break,
+                        count => hasher.update(&buffer[..count]),
+                    }
+                },
+                // A small blob that a writer has not flushed yet has no file.
+                Err(_) => hasher.update(&store.read_blob(&blob.digest, MAX_CONFIG_SIZE)?),
+            },
         }
     }
     let mut sum = [0; 20];
     sum.copy_from_slice(hasher.finish().as_ref());
     Ok(sum)
-}
-
-/// An image's tar, which opens each blob when it comes to it.
-pub struct Tar {
-    store: Store,
-    parts: VecDeque<Part>,
-}
-
-enum Part {
-    Bytes(Bytes),
-    Blob { digest: Digest, from: u64, left: u64, file: Option<std::fs::File> },
-}
-
-impl Part {
-    fn left(&self) -> u64 {
-        match self {
-            Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Blob { left, .. } => *left,
-        }
-    }
-
-    fn advance(&mut self, count: u64) {
-        match self {
-            Self::Bytes(bytes) => bytes.advance(count as usize),
-            Self::Blob { from, left, .. } => (*from, *left) = (*from + count, *left - count),
-        }
-    }
-}
-
-impl Tar {
-    /// Fails if the store lacks one of the blobs.
-    pub fn new(store: &Store, manifest: &Manifest, typed: &str) -> Result<Self> {
-        let config = manifest.config.as_ref().ok_or_else(|| Error::failed("an index has no tar"))?;
-        let layers = manifest.layers.iter().map(|layer| (format!("{}.tar.gz", layer.digest.hex()), layer));
-        let mut tar = Self { store: store.clone(), parts: VecDeque::new() };
-        let mut seen = HashSet::new();
-        for (name, blob) in std::iter::once((config.digest.to_string(), config)).chain(layers.clone()) {
-            if !store.has(blob) {
-                return Err(Error::failed(format!("the store lacks blob {} of {typed}", blob.digest)));
-            }
-            if seen.insert(name.clone()) {
-                tar.add(&name, Part::Blob { digest: blob.digest, from: 0, left: blob.size, file: None });
-            }
-        }
-        let listing = serde_json::json!([{
-            "Config": config.digest,
-            "RepoTags": [repo_tag(typed)?],
-            "Layers": layers.map(|(name, _)| name).collect::<Vec<_>>(),
-        }]);
-        tar.add("manifest.json", Part::Bytes(listing.to_string().into()));
-        tar.parts.push_back(Part::Bytes(vec![0; 2 * BLOCK as usize].into()));
-        Ok(tar)
-    }
-
-    fn add(&mut self, name: &str, content: Part) {
-        let size = content.left();
-        self.parts.extend([
-            Part::Bytes(headers(name, size).into()),
-            content,
-            Part::Bytes(padding(size).into()),
-        ]);
-    }
-
-    /// How many bytes are still to be read: at first, the tar's size.
-    pub fn left(&self) -> u64 {
-        self.parts.iter().map(Part::left).sum()
-    }
-
-    /// The tar from byte `count` on.
-    #[must_use]
-    pub fn without_first(mut self, mut count: u64) -> Self {
-        for part in &mut self.parts {
-            let step = count.min(part.left());
-            part.advance(step);
-            count -= step;
-        }
-        self
-    }
-}
-
-impl Read for Tar {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.parts.pop_front_if(|part| part.left() == 0).is_some() {}
-        let Some(part) = self.parts.front_mut().filter(|_| !buffer.is_empty()) else { return Ok(0) };
-        let count = match part {
-            Part::Bytes(bytes) => (&bytes[..]).read(buffer)?,
-            Part::Blob { digest, from, left, file } => {
-                let file = match file {
-                    Some(file) => file,
-                    None => {
-                        let mut opened = self.store.open_blob(digest).map_err(io::Error::other)?;
-                        opened.seek(io::SeekFrom::Start(*from))?;
-                        file.insert(opened)
-                    }
-                };
-                match file.take(*left).read(buffer)? {
-                    0 => return Err(io::Error::other(format!("blob {digest} ends too early"))),
-                    count => count,
-                }
-            }
-        };
-        part.advance(count as u64);
-        Ok(count)
-    }
 }
 
 /// What crane puts in `RepoTags`.
@@ -149,7 +84,7 @@ fn repo_tag(typed: &str) -> Result<String> {
 }
 
 fn padding(size: u64) -> Vec<u8> {
-    vec![0; (size.next_multiple_of(BLOCK) - size) as usize]
+    vec![0; (size.wrapping_neg() % BLOCK) as usize]
 }
 
 /// What Go's `archive/tar` writes ahead of a file. The `tar` crate spells the checksum otherwise.
@@ -183,7 +118,8 @@ fn header(name: &str, size: u64, kind: u8) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::{Descriptor, OCI_CONFIG, OCTET_STREAM};
+    use crate::digest::Digest;
+    use crate::manifest::{OCI_CONFIG, OCTET_STREAM};
 
     /// An image whose first layer stands twice, and whose second fills its blocks exactly.
     fn image() -> (tempfile::TempDir, Store, Manifest) {
@@ -199,21 +135,20 @@ mod tests {
         (folder, store, manifest)
     }
 
-    fn bytes(mut tar: Tar) -> Vec<u8> {
-        let (stated, mut bytes) = (tar.left(), Vec::new());
-        tar.read_to_end(&mut bytes).unwrap();
-        assert_eq!(bytes.len() as u64, stated);
-        bytes
-    }
-
     #[test]
     fn the_tar_has_the_config_each_layer_once_and_the_listing() {
         let (_folder, store, manifest) = image();
-        let whole = bytes(Tar::new(&store, &manifest, "app:1").unwrap());
+        let read = |part| match part {
+            Part::Bytes(bytes) => bytes,
+            Part::Blob(blob) => std::fs::read(store.blob_path(&blob.digest)).unwrap(),
+        };
+        let whole: Vec<u8> = parts(&manifest, "app:1").unwrap().into_iter().flat_map(read).collect();
         let mut archive = tar::Archive::new(&whole[..]);
         let members = archive.entries().unwrap().map(Result::unwrap);
         let members: Vec<(String, String)> = members
-            .map(|member| (member.path().unwrap().display().to_string(), io::read_to_string(member).unwrap()))
+            .map(|member| {
+                (member.path().unwrap().display().to_string(), std::io::read_to_string(member).unwrap())
+            })
             .collect();
         let config = Digest::of(b"{}").to_string();
         let [one, two] = [&b"one"[..], &[7; 1024]].map(|bytes| format!("{}.tar.gz", Digest::of(bytes).hex()));
@@ -227,21 +162,9 @@ mod tests {
     }
 
     #[test]
-    fn it_can_start_at_any_byte() {
+    fn a_blob_that_is_cut_short_is_an_error() {
         let (_folder, store, manifest) = image();
-        let tar = || Tar::new(&store, &manifest, "app:1").unwrap();
-        let whole = bytes(tar());
-        for from in (0..=whole.len()).step_by(19).chain([512, 513, 514, whole.len()]) {
-            assert_eq!(bytes(tar().without_first(from as u64)), whole[from..]);
-        }
-    }
-
-    #[test]
-    fn a_blob_that_is_gone_or_cut_short_is_an_error() {
-        let (_folder, store, manifest) = image();
-        let mut begun = Tar::new(&store, &manifest, "app:1").unwrap();
         std::fs::write(store.blob_path(&manifest.layers[1].digest), "short").unwrap();
-        assert!(begun.read_to_end(&mut Vec::new()).unwrap_err().to_string().contains("ends too early"));
         assert!(sha1(&store, &manifest, "app:1").unwrap_err().message.contains("lacks blob"));
     }
 
