@@ -35,9 +35,9 @@ pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<Pat
         ))
         .hint("write into the folder above it"));
     }
-    let mut files: BTreeMap<PathBuf, (Option<Arch>, Vec<&Source>)> = BTreeMap::new();
-    for source in &lists.sources {
-        let name = format!("{}.yml", list_name(source));
+    let mut files: BTreeMap<PathBuf, (Option<Arch>, Vec<Source>)> = BTreeMap::new();
+    for (name, source) in lists.sources.iter().flat_map(split) {
+        let name = format!("{name}.yml");
         let (path, arch) = match source.arch {
             _ if one_file => (output.to_owned(), own),
             Some(arch) if own.is_none() => (output.join(arch.name().replace('/', "")).join(name), Some(arch)),
@@ -53,16 +53,31 @@ pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<Pat
     for (path, (arch, sources)) in &files {
         let folder = crate::fs::parent(path);
         std::fs::create_dir_all(folder).doing("create", folder)?;
-        texts.push(render(
-            sources.iter().copied(),
-            *arch,
-            Some(&folder.canonicalize().doing("read", folder)?),
-        )?);
+        texts.push(render(sources.iter(), *arch, Some(&folder.canonicalize().doing("read", folder)?))?);
     }
     files
         .into_keys()
         .zip(texts)
         .map(|(path, text)| crate::fs::replace(&path, text.as_bytes()).map(|()| path))
+        .collect()
+}
+
+/// A source in parts, each with the name of its file. A folder is read in the order of its names, so
+/// mirrors and repositories, whose order counts, each go into one file.
+fn split(source: &Source) -> Vec<(String, Source)> {
+    let mut rest = source.list.clone();
+    let mirrors = List { mirrors: std::mem::take(&mut rest.mirrors), ..List::default() };
+    let distros = List { distros: std::mem::take(&mut rest.distros), ..List::default() };
+    let mut parts = vec![("mirrors".into(), mirrors), ("distros".into(), distros), (list_name(source), rest)];
+    // Even an empty list says that its folder's architecture is wanted.
+    if source.list == List::default() {
+        parts.drain(..2);
+    } else {
+        parts.retain(|(_, list)| *list != List::default());
+    }
+    parts
+        .into_iter()
+        .map(|(name, list)| (name, Source { file: source.file.clone(), arch: source.arch, list }))
         .collect()
 }
 

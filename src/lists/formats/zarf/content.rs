@@ -88,7 +88,9 @@ impl Content {
         reader: &mut Reader<'_>,
     ) {
         // Zarf lists a cosign signature as an image of its own.
-        let repo = |image: &str| image.parse::<Reference>().ok().map(|reference| reference.repo());
+        let repo = |image: &str| {
+            image.replace("${arch}", "arch").parse::<Reference>().ok().map(|reference| reference.repo())
+        };
         let (signatures, images): (Vec<_>, Vec<_>) =
             self.images.into_iter().partition(|image| is_cosign_tag(image));
         let signed: HashSet<String> = signatures.iter().filter_map(|image| repo(image)).collect();
