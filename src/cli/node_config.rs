@@ -1,11 +1,116 @@
 //! `stowage node-config`
 
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
+
 use super::Console;
+use super::flags::StoreFlag;
 use crate::error::{Error, Result};
+use crate::node_config::{self, Options, Program, Site};
+use crate::progress::Reporter;
+
+const PASSWORD: &str = "STOWAGE_PASSWORD";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The server as nodes reach it, such as https://repo.example:5000
+    #[arg(long, value_name = "URL", env = "STOWAGE_URL")]
+    url: String,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`node-config` is not built yet"))
+    /// The program to set up; repeatable
+    #[arg(long = "for", value_name = "PROGRAM", required = true, value_delimiter = ',', value_parser = programs())]
+    programs: Vec<Program>,
+
+    /// Write the files below this folder, such as /, in place of printing them
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+
+    #[command(flatten)]
+    store: StoreFlag,
+
+    /// The server's state folder, for its CA and its package key
+    #[arg(long, value_name = "DIR", env = "STOWAGE_STATE")]
+    state: Option<PathBuf>,
+
+    /// The CA that nodes are to trust, if it is not the one in --state
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+
+    /// The user that nodes sign in as; the password is in STOWAGE_PASSWORD, or see --password-stdin
+    #[arg(long, value_name = "NAME", env = "STOWAGE_USERNAME")]
+    username: Option<String>,
+
+    /// Read the password from standard input
+    #[arg(long, requires = "username")]
+    password_stdin: bool,
+
+    /// The node's distro, where the store has several
+    #[arg(long, value_name = "NAME", env = "STOWAGE_DISTRO")]
+    distro: Option<String>,
+
+    /// For containerd and k3s, also send registries that the store lacks to the server
+    #[arg(long)]
+    all_registries: bool,
+}
+
+fn programs() -> impl TypedValueParser<Value = Program> {
+    PossibleValuesParser::new(Program::NAMES.map(|(name, _)| name)).try_map(|typed| {
+        Program::NAMES
+            .into_iter()
+            .find(|(name, _)| *name == typed)
+            .map(|(_, program)| program)
+            .ok_or("unknown")
+    })
+}
+
+fn password(from_stdin: bool) -> Result<String> {
+    if from_stdin {
+        return Ok(crate::text::read_from(std::io::stdin(), "standard input", 4096)?
+            .trim_end_matches('\n')
+            .into());
+    }
+    std::env::var(PASSWORD).map_err(|_| {
+        Error::invalid("--username needs a password").hint(format!("add --password-stdin, or set {PASSWORD}"))
+    })
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let options = Options {
+        url: args.url,
+        store: args.store.store,
+        state: args.state,
+        ca_file: args.ca_file,
+        login: args
+            .username
+            .map(|user| password(args.password_stdin).map(|password| (user, password)))
+            .transpose()?,
+        distro: args.distro,
+        all_registries: args.all_registries,
+    };
+    let mut setup = node_config::plan(&Site::read(options, console)?, &args.programs)?;
+    let printed = match args.root {
+        None => console.result(true, &setup, || {
+            let files = setup.files.iter().map(|file| format!("# ==> {} <==\n{}", file.path, file.content));
+            Vec::from_iter(files).join("\n")
+        }),
+        Some(root) => {
+            let written = setup.write(&root)?;
+            let files = Vec::from_iter(
+                written
+                    .iter()
+                    .map(|(path, changed)| json!({"path": path.to_string_lossy(), "changed": changed})),
+            );
+            console.result(true, &json!({"files": files, "notes": setup.notes}), || {
+                let verb = |changed: bool| if changed { "wrote" } else { "unchanged" };
+                written
+                    .iter()
+                    .map(|(path, changed)| format!("{} {}\n", verb(*changed), path.display()))
+                    .collect()
+            })
+        }
+    };
+    setup.notes.iter().for_each(|note| console.note(&format!("note: {note}")));
+    printed
 }

@@ -10,6 +10,7 @@ use super::Console;
 use super::flags::StoreFlag;
 use crate::error::Result;
 use crate::serve::{self, Log, Options};
+use crate::tls::{Authority, Source, Wish};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +24,39 @@ pub struct Args {
     /// Where the server's keys and certificates are kept; never inside the store
     #[arg(long, value_name = "DIR", env = "STOWAGE_STATE")]
     state: Option<PathBuf>,
+
+    /// Keep a CA and a certificate in --state, and renew it in time
+    #[arg(long, value_name = "auto", value_parser = ["auto"], hide_possible_values = true, env = "STOWAGE_TLS")]
+    #[arg(requires = "state", conflicts_with_all = ["tls_cert", "tls_key"])]
+    tls: Option<String>,
+
+    /// With --tls auto, a name or address to add to localhost and this host's own; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "tls", env = "STOWAGE_SAN")]
+    san: Vec<String>,
+
+    /// A certificate chain in PEM; taken up again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key", env = "STOWAGE_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert", env = "STOWAGE_TLS_KEY")]
+    tls_key: Option<PathBuf>,
+
+    /// Ask for a password on every route but the probes; bcrypt, as `htpasswd -B` writes it
+    #[arg(long, value_name = "FILE", env = "STOWAGE_HTPASSWD")]
+    htpasswd: Option<PathBuf>,
+
+    /// With --htpasswd, ask for a password only to write
+    #[arg(long, env = "STOWAGE_ANONYMOUS_READ", value_parser = BoolishValueParser::new())]
+    anonymous_read: bool,
+
+    /// Take pushes of the site's own images: from signed-in users, or from anyone on loopback
+    #[arg(long, env = "STOWAGE_ALLOW_PUSH", value_parser = BoolishValueParser::new())]
+    allow_push: bool,
+
+    /// The largest blob that may be pushed, such as 10GiB [default: what the disk holds]
+    #[arg(long, value_name = "SIZE", value_parser = crate::text::parse_size, env = "STOWAGE_MAX_UPLOAD")]
+    max_upload: Option<u64>,
 
     /// What /epirepo serves, where the store has several distros or architectures
     #[arg(long, value_name = "DISTRO/ARCH", env = "STOWAGE_EPIREPO")]
@@ -51,7 +85,16 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+    let tls = match (args.tls.and(args.state.as_deref()), args.tls_cert.zip(args.tls_key)) {
+        (Some(state), _) => Some(Source::Auto(Authority::at(state), Wish::new(&args.san, None)?)),
+        (None, files) => files.map(|(certificate, key)| Source::Files { certificate, key }),
+    };
     let options = Options {
+        tls,
+        htpasswd: args.htpasswd,
+        anonymous_read: args.anonymous_read,
+        allow_push: args.allow_push,
+        max_upload: args.max_upload,
         store: args.store.store,
         wait_for_store: args.wait_for_store,
         listen: args.listen,

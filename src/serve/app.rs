@@ -4,21 +4,28 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use arc_swap::ArcSwap;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::routing::{MethodRouter, any, get};
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, header};
+use tower::ServiceExt;
 
+use super::access::{Access, Verdict};
 use super::blobs::{Blobs, Check};
-use super::content::{Answer, Content, Refusal, TEXT};
+use super::content::{Answer, Content, HTML, Refusal, TEXT};
+use super::exchange::{Exchange, Followed};
 use super::holdings::Memory;
 use super::log::Log;
 use super::metrics::{self, Metrics};
+use super::misses::Misses;
+use super::push::Pushes;
 use super::snapshot::{Live, Snapshot};
-use super::{charts, epirepo, files, packages, registry, respond, urls};
+use super::{charts, epirepo, files, packages, page, registry, respond, urls};
 use crate::fs::blocking;
+use crate::tls::{Pair, Source};
 
 pub struct App {
     pub live: Live,
@@ -28,6 +35,10 @@ pub struct App {
     pub log: Log,
     pub packages: packages::Packages,
     pub epirepo: Option<String>,
+    pub access: Option<Access>,
+    pub pushes: Option<Pushes>,
+    pub tls: Option<(Source, ArcSwap<Pair>)>,
+    pub misses: Misses,
     pub stopping: AtomicBool,
 }
 
@@ -57,7 +68,10 @@ pub fn router(app: Arc<App>) -> Router {
     let mut router = Router::new()
         .route("/healthz", get(async || respond::text(StatusCode::OK, TEXT, "ok\n".into())))
         .route("/readyz", get(ready))
-        .route("/metrics", metrics);
+        .route("/metrics", metrics)
+        .route("/misses.yml", reading(|app, snapshot, _, _| app.misses.list(snapshot)))
+        .route("/favicon.ico", get(async || StatusCode::NO_CONTENT))
+        .route("/", reading(|app, snapshot, request, _| page::answer(app, snapshot, request)));
     for (root, route) in trees {
         for rest in ["", "/", "/{*rest}"] {
             router = router.route(&format!("{root}{rest}"), route.clone());
@@ -66,6 +80,28 @@ pub fn router(app: Arc<App>) -> Router {
     let unknown =
         async || respond::refusal("", Refusal::miss("no such route; the page at / shows what is held"));
     router.fallback(unknown).with_state(app)
+}
+
+/// Answers one request. No route is reached except through here.
+pub async fn answer(router: Router, mut exchange: Exchange, request: Request) -> Response<Followed> {
+    let (request, body) = request.into_parts();
+    let is_registry = request.uri.path().starts_with("/v2");
+    let verdict = match &exchange.app.access {
+        Some(access) => access.admit(&request).await,
+        None => Verdict::Admitted(None),
+    };
+    let mut response = match verdict {
+        Verdict::Answered(response) => *response,
+        Verdict::Admitted(user) => {
+            exchange.user = user;
+            let Ok(response) = router.oneshot(Request::from_parts(request, body)).await;
+            response
+        }
+    };
+    if is_registry {
+        registry::sign(&mut response);
+    }
+    exchange.answer(response)
 }
 
 fn below<'a>(path: &'a str, root: &str) -> &'a str {
@@ -88,9 +124,7 @@ async fn ready(State(app): State<Arc<App>>) -> Response {
 async fn registry(State(app): State<Arc<App>>, request: Request) -> Response {
     let (request, body) = request.into_parts();
     let reply = registry::handle(&app, &request, body).await;
-    let mut response = reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal));
-    response.headers_mut().insert(registry::VERSION_HEADER, registry::VERSION);
-    response
+    reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal))
 }
 
 fn reading(reader: Reader) -> MethodRouter<Arc<App>> {
@@ -107,5 +141,11 @@ async fn read(app: Arc<App>, request: Arc<Parts>, reader: Reader) -> Result<Resp
     }
     let (blobs, asked) = (app.blobs.clone(), request.clone());
     let content = blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??;
-    respond::content(&blobs, &request, content, Check::Digest).await
+    let is_page = content.media_type == HTML;
+    let mut response = respond::content(&blobs, &request, content, Check::Digest).await?;
+    if is_page {
+        respond::set(&mut response, header::CONTENT_SECURITY_POLICY, page::policy());
+        respond::set(&mut response, header::CACHE_CONTROL, "no-cache");
+    }
+    Ok(response)
 }

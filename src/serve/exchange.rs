@@ -28,7 +28,7 @@ pub struct Activity {
 }
 
 pub struct Exchange {
-    app: Arc<App>,
+    pub app: Arc<App>,
     activity: Arc<Activity>,
     working: bool,
     peer: IpAddr,
@@ -76,8 +76,9 @@ impl Exchange {
         self.step(false);
         self.status = Some(response.status());
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
-            if refusal.wanted.is_some() {
+            if let Some(wanted) = refusal.wanted {
                 self.app.metrics.miss(self.route);
+                self.app.misses.record(*wanted, self.peer, &refusal.message);
             }
             self.why = Some(refusal.message);
         }

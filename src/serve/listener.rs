@@ -9,17 +9,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::Body;
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
-use tower::ServiceExt;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
-use super::app::App;
+use super::app::{self, App};
 use super::exchange::{Activity, Exchange};
 use crate::error::{Error, Result};
 
@@ -28,6 +31,9 @@ const HEAD_LIMIT: usize = 32 << 10;
 const STREAMS: u32 = 128;
 /// How long a new connection may take to send its first request, once the server is stopping.
 const GRACE: Duration = Duration::from_secs(1);
+const HANDSHAKE: Duration = Duration::from_secs(30);
+/// In the words of Go's server, which clients look for.
+const NOT_TLS: &[u8] = b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n";
 
 pub async fn bind(listen: &str) -> Result<TcpListener> {
     let limit = getrlimit(Resource::Nofile);
@@ -71,8 +77,8 @@ impl Connections {
         let mut http = Builder::new(TokioExecutor::new());
         http.http1().max_buf_size(HEAD_LIMIT);
         http.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEAD_LIMIT as u32);
-        http.http2().max_send_buf_size(HEAD_LIMIT);
-        let router = super::app::router(app.clone());
+        http.http2().max_send_buf_size(64 << 10);
+        let router = app::router(app.clone());
         Self { app, router, http: Arc::new(http), patience, stop: watch::Sender::new(false) }
     }
 
@@ -117,9 +123,35 @@ impl Connections {
         let _ = stream.set_nodelay(true);
         tokio::spawn(async move {
             this.app.metrics.connections.inc();
-            this.serve(stream, peer.ip().to_canonical(), stop).await;
+            this.open(stream, peer.ip().to_canonical(), stop).await;
             this.app.metrics.connections.dec();
         });
+    }
+
+    async fn open(&self, stream: TcpStream, peer: IpAddr, stop: watch::Receiver<bool>) {
+        if self.app.tls.is_none() {
+            return Box::pin(self.serve(stream, peer, stop)).await;
+        }
+        if let Ok(Some(stream)) = timeout(self.patience.min(HANDSHAKE), self.handshake(stream, peer)).await {
+            Box::pin(self.serve(stream, peer, stop)).await;
+        }
+    }
+
+    async fn handshake(&self, mut stream: TcpStream, peer: IpAddr) -> Option<TlsStream<TcpStream>> {
+        let mut first = [0];
+        // A load balancer's check connects and leaves, which is not worth a line.
+        stream.peek(&mut first).await.ok().filter(|read| *read > 0)?;
+        if first[0].is_ascii_uppercase() {
+            self.app.log.note(format_args!("{peer} sent plain HTTP to this HTTPS port"));
+            let _request = stream.read(&mut vec![0; HEAD_LIMIT]).await;
+            let _ = stream.write_all(NOT_TLS).await;
+            return None;
+        }
+        let acceptor = TlsAcceptor::from(self.app.tls.as_ref()?.1.load().config.clone());
+        let accepted = Box::pin(acceptor.accept(stream)).await;
+        accepted
+            .inspect_err(|cause| self.app.log.note(format_args!("{peer} TLS handshake failed: {cause}")))
+            .ok()
     }
 
     async fn serve<S>(&self, stream: S, peer: IpAddr, mut stop: watch::Receiver<bool>)
@@ -130,11 +162,7 @@ impl Connections {
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(peer);
             let exchange = Exchange::begin(self.app.clone(), activity.clone(), peer, &request);
-            let router = self.router.clone();
-            async move {
-                let Ok(response) = router.oneshot(request).await;
-                Ok::<_, Infallible>(exchange.answer(response))
-            }
+            app::answer(self.router.clone(), exchange, request.map(Body::new)).map(Ok::<_, Infallible>)
         });
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
         let mut stalled = pin!(stalled(&activity, self.patience));

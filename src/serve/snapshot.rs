@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 
 use super::holdings::Holdings;
-use super::{charts, epirepo, files, packages};
+use super::{charts, epirepo, files, packages, page};
 use crate::error::{Error, Result};
 use crate::store::names::Names;
 use crate::store::{Artifact, Stamp, Store};
@@ -21,6 +21,7 @@ pub struct Snapshot {
     size: OnceLock<u64>,
     pub holdings: Keyed<String, Holdings>,
     pub files: OnceLock<files::Paths>,
+    pub grid: OnceLock<page::Grid>,
     pub charts: charts::Cache,
     pub packages: packages::Cache,
     pub epirepo: epirepo::Cache,
@@ -39,6 +40,7 @@ impl Snapshot {
             size: OnceLock::new(),
             holdings: Keyed::default(),
             files: OnceLock::new(),
+            grid: OnceLock::new(),
             charts: Default::default(),
             packages: Default::default(),
             epirepo: Default::default(),

@@ -2,6 +2,8 @@
 
 mod explain;
 mod listing;
+mod receive;
+mod write;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use super::app::App;
 use super::blobs::Check;
 use super::content::{Content, JSON, Refusal};
+use super::push::record;
 use super::respond::{self, DIGEST_HEADER};
 use super::snapshot::Snapshot;
 use super::urls;
@@ -23,8 +26,10 @@ use crate::reference::{is_repository, is_tag};
 use crate::store::names::{Lookup, Repo};
 use crate::text::excerpt;
 
-pub const VERSION_HEADER: HeaderName = HeaderName::from_static("docker-distribution-api-version");
-pub const VERSION: HeaderValue = HeaderValue::from_static("registry/2.0");
+const VERSION_HEADER: HeaderName = HeaderName::from_static("docker-distribution-api-version");
+const VERSION: HeaderValue = HeaderValue::from_static("registry/2.0");
+
+const READ_ONLY: &str = "this registry is read-only; `serve --allow-push` lets it take pushes";
 
 type Reply = Result<Response, Refusal>;
 
@@ -64,7 +69,12 @@ struct Call<'a> {
     ns: Option<Cow<'a, str>>,
 }
 
-pub async fn handle(app: &Arc<App>, request: &Parts, _body: Body) -> Reply {
+/// Docker looks for this header, also on a refusal, to know that it speaks to a registry.
+pub fn sign(response: &mut Response) {
+    response.headers_mut().insert(VERSION_HEADER, VERSION);
+}
+
+pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     let path = urls::path(request);
     let path = path.strip_prefix("/v2/").unwrap_or_default();
     let reads = matches!(request.method, Method::GET | Method::HEAD);
@@ -90,9 +100,10 @@ pub async fn handle(app: &Arc<App>, request: &Parts, _body: Body) -> Reply {
         Endpoint::Blob(digest) if reads => call.blob(parse_digest(digest)?).await,
         Endpoint::Referrers(digest) if reads => call.referrers(parse_digest(digest)?).await,
         Endpoint::Tags if reads => call.tags(),
-        _ => {
-            Err(Refusal::unsupported("this registry is read-only; `serve --allow-push` lets it take pushes"))
-        }
+        _ => match &app.pushes {
+            Some(pushes) => write::Write::new(&call, pushes)?.handle(endpoint, body).await,
+            None => Err(Refusal::unsupported(READ_ONLY)),
+        },
     }
 }
 
@@ -130,8 +141,13 @@ impl Call<'_> {
     }
 
     async fn blob(&self, digest: Digest) -> Reply {
-        match self.app.memory.find(&self.snapshot, &self.repos(), digest).await? {
-            Some(held) => self.send(Content::blob(&Descriptor::new("", digest, held.size))).await,
+        let pushed = || self.app.pushes.as_ref()?.held(record::repository(self.name).ok()?, digest);
+        let size = match pushed().filter(|_| self.ns.is_none()) {
+            Some(size) => Some(size),
+            None => self.app.memory.find(&self.snapshot, &self.repos(), digest).await?.map(|held| held.size),
+        };
+        match size {
+            Some(size) => self.send(Content::blob(&Descriptor::new("", digest, size))).await,
             None => Err(self.no_digest("BLOB_UNKNOWN", digest).await),
         }
     }
