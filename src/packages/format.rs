@@ -1,8 +1,7 @@
 //! The one place that chooses between deb and rpm.
 
 use std::cmp::Ordering;
-use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 
 use super::record::{Record, Relations, Sense, Span};
 use crate::digest::{Checksum, Digest};
@@ -54,7 +53,22 @@ impl Format {
             Self::Deb => format!("{name}_{version}_{arch}.deb"),
             Self::Rpm => format!("{name}-{version}.{arch}.rpm"),
         };
-        file.replace([':', '^'], "_")
+        file.replace(':', ".")
+    }
+
+    /// The package's name in a [`Format::file_name`].
+    pub fn name_of(self, file: &str) -> &str {
+        let file = file.rsplit('/').next().unwrap_or(file);
+        match self {
+            Self::Deb => file.rsplitn(3, '_').last(),
+            Self::Rpm => file.rsplitn(3, '-').last(),
+        }
+        .unwrap_or(file)
+    }
+
+    /// `a -> b -> c`, of the packages in these files.
+    pub fn chain(self, files: &[&str]) -> String {
+        files.iter().map(|file| self.name_of(file)).collect::<Vec<_>>().join(" -> ")
     }
 
     pub fn compare(self, a: &str, b: &str) -> Ordering {
@@ -108,7 +122,7 @@ impl Format {
     }
 
     /// Makes a record of the package itself.
-    pub fn describe(self, package: File, digest: Digest, size: u64) -> Result<Record> {
+    pub fn describe(self, package: impl Read, digest: Digest, size: u64) -> Result<Record> {
         let package = BufReader::new(package);
         let text = match self {
             Self::Deb => deb::archive::control(package)?.replace('\r', ""),

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::record::{MAX_RECORD, Record, Relation, lossy};
 use super::{Ask, Catalogue, Format, Resolution};
+use crate::digest::Checksum;
 use crate::error::{Class, Error, Result};
 use crate::manifest::Descriptor;
 use crate::platform::Arch;
@@ -51,6 +52,12 @@ pub fn distros(artifacts: &[Artifact]) -> Vec<Held> {
 /// The distro, and the rest of the name.
 pub fn split(artifact: &Artifact) -> (&str, &str) {
     artifact.name.split_once('/').unwrap_or(("", &artifact.name))
+}
+
+/// The name for a build whose file name another build has.
+pub fn set_apart(file: &str, checksum: &Checksum) -> String {
+    let digits: String = checksum.to_string().chars().skip_while(|c| *c != ':').skip(1).take(12).collect();
+    format!("{digits}/{file}")
 }
 
 /// A distro's current artifacts of one kind.
@@ -124,7 +131,10 @@ impl<'a> Stock<'a> {
         for package in of(artifacts, distro, format.kind()).filter(|package| package.suits(arch)) {
             match record(store, format, package) {
                 Ok(record) => {
-                    stock.catalogue.records.push(record);
+                    stock
+                        .catalogue
+                        .records
+                        .push(Record { path: package.source.clone().unwrap_or_default(), ..record });
                     stock.packages.push(package);
                 }
                 Err(error) => stock.damaged.push((package, error)),

@@ -8,9 +8,12 @@ mod pool;
 pub mod record;
 mod resolve;
 pub mod served;
+pub mod upstream;
+mod wanted;
 
 pub use catalogue::{Catalogue, Section};
 pub use format::Format;
 pub use held::{Held, Why, distros, why};
 pub use resolve::{Ask, Resolution, Unmet};
 pub use served::{Entry, Tree, flat};
+pub use wanted::{Lack, Target, needed, targets};

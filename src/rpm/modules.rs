@@ -10,16 +10,29 @@ use crate::yaml::{self, Duplicates, Node};
 /// One document of `modules.yaml`: a build of a stream, or a module's defaults.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub module: String,
+    module: String,
     /// For defaults, the default stream or nothing.
-    pub stream: String,
+    stream: String,
     /// `None` for defaults.
-    pub version: Option<u64>,
+    version: Option<u64>,
+    context: String,
     /// The modules that it needs, each with the streams that will do; none stands for any.
     requires: Vec<(String, Vec<String>)>,
     /// Its builds, as `name-epoch:version-release.arch`.
     artifacts: Vec<String>,
     pub text: String,
+}
+
+impl Entry {
+    /// The same for a later edition of this entry, and for no other entry of its architecture.
+    pub fn file_name(&self) -> String {
+        let Self { module, stream, context, .. } = self;
+        let name = match self.version {
+            Some(version) => format!("{module}-{stream}-{version}-{context}.yaml"),
+            None => format!("{module}-defaults.yaml"),
+        };
+        name.replace(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c), "_")
+    }
 }
 
 pub fn parse(text: &str) -> Result<Vec<Entry>> {
@@ -53,6 +66,7 @@ fn entry(node: &Node, text: &str) -> Option<Entry> {
         module: module.into(),
         stream: data.text_at("stream").unwrap_or_default().into(),
         version,
+        context: data.text_at("context").unwrap_or_default().into(),
         requires: requires.map(|(module, streams)| (module.value.clone(), texts(streams))).collect(),
         artifacts: data.get("artifacts").and_then(|all| all.get("rpms")).map(texts).unwrap_or_default(),
         text: format!("---\n{text}...\n"),
