@@ -1,0 +1,129 @@
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use super::Site;
+use crate::support::Run;
+
+fn site() -> Site {
+    let (site, app) = Site::with_app();
+    let names = [
+        "docker.io/library/app:1",
+        "registry.k8s.io/kube-apiserver:v1.9.0",
+        "registry.k8s.io/kube-apiserver:v1.33.2",
+    ];
+    site.add_images(&names.map(|name| (name, &app)), "");
+    site.run("cert init --state state --san repo.example").ok();
+    site
+}
+
+fn write(site: &Site, programs: &str) -> Run {
+    let flags = "--url https://repo.example:5000/ --state state --username node --password-stdin --root node";
+    site.pipe(&format!("node-config {flags} --for {programs}"), "p\"w\r\n")
+}
+
+/// `node:p"w`
+const BASIC: &str = "bm9kZTpwInc=";
+
+#[test]
+fn containerd_gets_the_mirror_as_the_server_of_each_upstream() {
+    let site = site();
+    write(&site, "containerd").ok().never_says("warning");
+    for registry in ["quay.io", "docker.io", "registry.k8s.io", "repo.example:5000"] {
+        let path = format!("node/etc/containerd/certs.d/{registry}/hosts.toml");
+        let hosts = site.read(&path);
+        assert!(
+            hosts.contains("\nserver = \"https://repo.example:5000\"\n") && hosts.contains(BASIC),
+            "{hosts}"
+        );
+        assert_eq!(site.path(&path).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    assert_eq!(site.read("node/etc/containerd/certs.d/stowage-ca.crt"), site.read("state/ca.crt"));
+    write(&site, "containerd").ok().says("unchanged").never_says("wrote");
+}
+
+#[test]
+fn settings_that_the_node_had_are_kept() {
+    let site = site();
+    let daemon = r#"{"log-driver": "local", "registry-mirrors": ["https://theirs.example"]}"#;
+    site.write("node/etc/docker/daemon.json", daemon);
+    site.write("node/etc/containerd/certs.d/quay.io/hosts.toml", "theirs");
+    site.write(
+        "node/root/.config/helm/repositories.yaml",
+        "repositories:\n- {name: stowage, url: old}\n- {name: theirs, password: \"123\", insecure_skip_tls_verify: false}\n",
+    );
+    for _ in 0..2 {
+        write(&site, "docker,containerd,helm")
+            .ok()
+            .says("only docker.io")
+            .says("repo.example:5000/quay.io/NAME");
+    }
+    let read = |path: &str| serde_saphyr::from_str::<Value>(&site.read(&format!("node/{path}"))).unwrap();
+
+    let mirrors = ["https://repo.example:5000", "https://theirs.example"];
+    assert_eq!(read("etc/docker/daemon.json"), json!({"log-driver": "local", "registry-mirrors": mirrors}));
+    assert_eq!(site.read("node/etc/docker/daemon.json.before-stowage"), daemon);
+    assert_eq!(site.read("node/etc/containerd/certs.d/quay.io/hosts.toml.before-stowage"), "theirs");
+    let helm = &read("root/.config/helm/repositories.yaml")["repositories"];
+    assert_eq!([&helm[0]["url"], &helm[0]["password"]], ["https://repo.example:5000/charts", "p\"w"]);
+    assert_eq!(helm[1], json!({"name": "theirs", "password": "123", "insecure_skip_tls_verify": false}));
+
+    site.write("node/etc/docker/daemon.json", "{\n  broken");
+    write(&site, "podman,docker").exits(2).says("daemon.json:2").says("nothing was written");
+    assert!(!site.path("node/etc/containers").exists());
+}
+
+#[test]
+fn cluster_installers_get_yaml_that_names_the_server() {
+    let site = site();
+    write(&site, "k3s,kubeadm,kubespray,crio").ok();
+    let read = |path: &str| serde_saphyr::from_str::<Value>(&site.read(&format!("node/{path}"))).unwrap();
+
+    let k3s = read("etc/rancher/k3s/registries.yaml");
+    assert_eq!(k3s["mirrors"]["quay.io"], json!({"endpoint": ["https://repo.example:5000"]}));
+    assert_eq!(k3s["configs"]["repo.example:5000"]["auth"]["password"], "p\"w");
+    let kubeadm = read("etc/kubernetes/stowage-kubeadm.yaml");
+    assert_eq!(
+        [&kubeadm["kubernetesVersion"], &kubeadm["imageRepository"]],
+        ["v1.33.2", "repo.example:5000/registry.k8s.io"]
+    );
+    let kubespray = read("group_vars/all/stowage.yml");
+    assert_eq!(kubespray["files_repo"], "https://node:p%22w@repo.example:5000/files");
+    assert_eq!(kubespray["quay_image_repo"], "{{ registry_host }}/quay.io");
+    assert_eq!(
+        kubespray["containerd_registries_mirrors"][0]["mirrors"][0]["header"]["Authorization"],
+        format!("Basic {BASIC}")
+    );
+    assert_eq!(read("etc/crio/auth.json")["auths"]["repo.example:5000"]["auth"], BASIC);
+}
+
+#[test]
+fn without_a_root_it_only_prints_and_never_a_private_key() {
+    let site = site();
+    site.write("both.pem", site.read("state/ca.key") + &site.read("state/ca.crt"));
+    let printed = site.run("node-config --url https://repo.example --for podman --ca-file both.pem").ok();
+    printed
+        .says("location = \"repo.example/quay.io\"")
+        .says("BEGIN CERTIFICATE")
+        .never_says("PRIVATE")
+        .never_says("insecure");
+    let plain = site.run("node-config --url http://10.0.0.5:5000 --for podman --json").ok().json();
+    assert!(plain["files"][0]["content"].as_str().unwrap().contains("insecure = true"));
+}
+
+#[test]
+fn what_would_not_work_on_the_node_is_said() {
+    let site = site();
+    let run = |flags: &str| site.run(&format!("node-config {flags}"));
+    run("--url https://other.example --for containerd --state state")
+        .ok()
+        .says("cert renew --san other.example");
+    run("--url https://repo.example --for containerd").ok().says("no CA is included");
+    run("--url https://repo.example --for apt").exits(1).says("no deb packages");
+    run("--url https://repo.example --for podman --state typo").exits(2).says("no folder typo");
+    run("--url https://repo.example --for podman --username node").exits(2).says("--password-stdin");
+    run("--url https://u:hunter2@repo.example --for podman").exits(2).never_says("hunter2");
+    for url in ["repo.example:5000", "https://repo.example/v2", "http://0.0.0.0:5000", "https://a\"b"] {
+        run(&format!("--url {url} --for podman")).exits(2).says("--url");
+    }
+}
