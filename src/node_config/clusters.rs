@@ -104,7 +104,7 @@ pub fn kubespray(site: &Site, setup: &mut Setup) {
 }
 
 pub fn helm(site: &Site, setup: &mut Setup) {
-    const CA: &str = "/root/.config/helm/stowage-ca.crt";
+    const CA: &str = "/etc/helm/stowage-ca.crt";
     let mut entry = json!({"name": "stowage", "url": format!("{}/charts", site.url)});
     if site.ca.is_some() {
         entry["caFile"] = CA.into();

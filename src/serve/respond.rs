@@ -114,10 +114,7 @@ fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
         ("", _) if size == 0 => None,
         ("", length) => Some(size.saturating_sub(number(length)?)..size),
         (first, "") => Some(number(first)?..size),
-        (first, last) => {
-            let (first, last) = (number(first)?, number(last)?);
-            (first <= last).then(|| first..size.min(last.saturating_add(1)))
-        }
+        (first, last) => Some(number(first)?..size.min(number(last)?.saturating_add(1))),
     }
 }
 

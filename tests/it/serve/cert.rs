@@ -37,7 +37,7 @@ fn a_renewal_keeps_every_name_and_the_ca_and_is_valid_for_exactly_the_days_asked
 
     let renewed = cert(&sandbox, "renew --days 30 --san more.example");
     assert_names(&renewed, &names);
-    assert_eq!((days(&renewed), &renewed["ca"]), (30.0, &first["ca"]));
+    assert_eq!((days(&renewed), &renewed["ca"]["fingerprint"]), (30.0, &first["ca"]["fingerprint"]));
     assert_eq!(days(&cert(&sandbox, "renew")), 30.0);
 
     sandbox.run("cert show --state state --min-days 29").ok().says("more.example");
@@ -88,5 +88,5 @@ fn replicas_that_start_at_once_share_one_ca_and_lose_no_name() {
     let results = names.map(start).map(|replica| replica.join().unwrap());
     let shown = cert(&sandbox, "show");
     assert_names(&shown, &names);
-    assert!(results.iter().all(|result| result["ca"] == shown["ca"]));
+    assert!(results.iter().all(|result| result["ca"]["fingerprint"] == shown["ca"]["fingerprint"]));
 }

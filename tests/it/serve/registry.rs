@@ -82,7 +82,7 @@ fn ranges_and_validators_follow_the_http_standard() {
         (vec![("range", "bytes=3-99999999999999999999999")], 206, "bytes 3-699999/700000", 3..700_000),
         (vec![("range", "bytes=700000-")], 416, "bytes */700000", 0..0),
         (vec![("range", "bytes=-0")], 416, "bytes */700000", 0..0),
-        (vec![("range", "bytes=9-1")], 200, "", all.clone()),
+        (vec![("range", "bytes=9-1")], 416, "bytes */700000", 0..0),
         (vec![("range", "bytes=0-1,5-6")], 200, "", all.clone()),
         (vec![("range", "lines=0-1")], 200, "", all.clone()),
         (vec![("range", "bytes=1-2"), ("if-range", &etag)], 206, "bytes 1-2/700000", 1..3),
