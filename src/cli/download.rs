@@ -7,10 +7,11 @@ use clap::builder::BoolishValueParser;
 
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
+use super::scan::ScanFlags;
 use super::{Console, block_on, summary};
 use crate::download::{self, Listed, Mode, Options, Update};
 use crate::error::{Error, Result};
-use crate::lists::Plan;
+use crate::lists::{Lists, Plan};
 use crate::lock::Lock;
 use crate::progress::Reporter;
 
@@ -37,13 +38,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let (mut plan, options) =
-        args.pin.prepare(if args.dry_run { Mode::DryRun } else { Mode::Fetch }, console)?;
-    for want in &mut plan.images {
-        want.item.keep_digest |= args.keep_digests || args.referrers;
-        want.item.referrers |= args.referrers;
-    }
-    args.pin.execute(plan, Options { deep: args.deep, ..options }, console)
+    let Args { dry_run, keep_digests, referrers, deep, pin } = args;
+    let (plan, options) = pin.prepare(if dry_run { Mode::DryRun } else { Mode::Fetch }, console)?;
+    pin.execute(plan, Options { keep_digests, referrers, deep, ..options }, console)
 }
 
 #[derive(clap::Args)]
@@ -69,6 +66,13 @@ pub struct PinFlags {
     #[arg(long, value_name = "WHAT", num_args = 0.., value_delimiter = ',', env = "STOWAGE_UPDATE")]
     update: Option<Vec<String>>,
 
+    /// Also the images that these manifests use: files, folders, charts, or -; repeatable
+    #[arg(long, value_name = "PATH", num_args = 1.., env = "STOWAGE_MANIFESTS")]
+    manifests: Vec<PathBuf>,
+
+    #[command(flatten)]
+    scan: ScanFlags,
+
     #[command(flatten)]
     mirrors: MirrorFlags,
 
@@ -83,20 +87,17 @@ impl PinFlags {
                 .hint("pass one of them"));
         }
         let mut flags = self.lists.clone();
-        if !flags.available() {
+        if !flags.available() && self.manifests.is_empty() {
             console.warn(
                 "there is no ./requirements, so the embedded catalogue is used; `stowage init` writes it out",
             );
             flags.builtin = true;
         }
-        let lists = flags.load(console)?;
+        let lists = if flags.available() { flags.load(console)? } else { Lists::default() };
         let selection = flags.selection(&self.choice, &lists)?;
         let mut plan = lists.plan(&selection)?;
         self.mirrors.apply(&mut plan.mirrors)?;
-        if plan.images.is_empty()
-            && plan.files.is_empty()
-            && plan.charts.is_empty()
-            && plan.packages.is_empty()
+        if plan.is_empty() && self.manifests.is_empty()
         {
             return Err(Error::invalid(format!(
                 "the lists ask for nothing for {}",
@@ -118,8 +119,10 @@ impl PinFlags {
             locked: self.locked,
             update: Update(self.update.clone()),
             all_platforms: self.choice.all_platforms(),
-            deep: false,
+            manifests: self.manifests.clone(),
+scan: self.scan.options(),
             listed: whole.then(|| Listed(Arc::new(lists))),
+..Options::default()
         };
         Ok((plan, options))
     }

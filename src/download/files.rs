@@ -41,7 +41,7 @@ pub async fn run(job: &Job, wants: &[Want<plan::File>]) {
                 let start = files::start(job.store.open_blob(&blob.digest)?)?;
                 files::check_machine(&start, want.arch)
                     .map_err(|error| Fault::new(Cause::WrongArch, error))?;
-                super::inside::check_archive(job, &name, blob, want.arch).await?;
+                super::inside::check_archive(job, &name, blob.digest, want.arch).await?;
                 let artifact = match &mut artifact {
                     Some(artifact) => artifact,
                     none => none.insert(wrap(job, file, taken, blob)?),

@@ -30,6 +30,10 @@ pub struct Job {
     /// The store's index and the lock, as they were at the start.
     pub index: Index,
     pub lock: Lock,
+    /// What manifests run in each image, for `--deep`.
+    pub commands: HashMap<(String, Arch), Vec<Vec<String>>>,
+    /// Bounds the layers that are being unpacked at once.
+    pub cores: tokio::sync::Semaphore,
     by_name: HashMap<(Kind, String), usize>,
     small_files: Memo<String, Result<bytes::Bytes>>,
     results: Shared<Results>,
@@ -69,7 +73,8 @@ impl Job {
         let index = store.index()?;
         let current = index.artifacts.iter().enumerate().filter(|(_, artifact)| !artifact.superseded);
         let by_name = current.map(|(at, artifact)| ((artifact.kind, artifact.name.clone()), at)).collect();
-        let (small_files, results, saving, unsaved) = Default::default();
+        let cores = tokio::sync::Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+let (commands, small_files, results, saving, unsaved) = Default::default();
         Ok(Self {
             options,
             client,
@@ -78,8 +83,7 @@ impl Job {
             store,
             writer,
             index,
-            lock,
-            by_name,
+            lock, commands, cores, by_name,
             small_files,
             results,
             saving,
@@ -201,8 +205,8 @@ impl Job {
         .await
     }
 
-    pub(super) async fn finish(self, arches: &[Arch]) -> Result<Report> {
-        let mut errors = Vec::from_iter(self.save().await.err());
+    pub(super) async fn finish(self, arches: &[Arch], mut errors: Vec<Error>) -> Result<Report> {
+        errors.extend(self.save().await.err());
         let unsaved = std::mem::take(&mut *self.unsaved.get());
         let mut lock_changed = unsaved.lock_changed;
         if !unsaved.pins.is_empty() {

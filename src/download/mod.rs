@@ -6,6 +6,7 @@ mod images;
 mod inside;
 mod job;
 mod layers;
+mod manifests;
 mod outcome;
 mod packages;
 mod platforms;
@@ -34,10 +35,11 @@ pub use update::{Listed, Update};
 /// How often what is finished goes into the index and the lock, so that a kill loses little.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// Fills the store and writes the lock.
-    Fetch,
+#[default]
+Fetch,
     /// Writes only the lock, and fetches no layer or package.
     Pin,
     /// Writes nothing, and says what would be fetched.
@@ -46,7 +48,7 @@ pub enum Mode {
     Probe,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mode: Mode,
     /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
@@ -59,6 +61,12 @@ pub struct Options {
     pub all_platforms: bool,
     /// Look inside images and archives for code of another machine.
     pub deep: bool,
+    /// `keep_digest` and `referrers` for every image.
+    pub keep_digests: bool,
+    pub referrers: bool,
+    /// Manifests whose images are needed too, and how to read these and the lists' own.
+    pub manifests: Vec<PathBuf>,
+    pub scan: crate::scan::Options,
     /// All that the lists name, if the run covers them whole: other pins are dropped.
     pub listed: Option<Listed>,
 }
@@ -66,17 +74,7 @@ pub struct Options {
 impl Options {
     /// Asks the sources, holding them to the pins of the lock at `lock`.
     pub fn probe(lock: PathBuf) -> Self {
-        let (store, update) = Default::default();
-        Self {
-            mode: Mode::Probe,
-            store,
-            lock,
-            locked: false,
-            update,
-            all_platforms: false,
-            deep: false,
-            listed: None,
-        }
+        Self { mode: Mode::Probe, lock, ..Self::default() }
     }
 }
 
@@ -92,9 +90,14 @@ pub async fn run(
             .hint("write it with `stowage lock`, or name it with --lock"));
     }
     let lock = Lock::load(&options.lock)?;
-    options.update.check(&plan)?;
-    let job = Job::start(options, lock, plan.mirrors.clone(), client, reporter)?;
+    let mut job = Job::start(options, lock, plan.mirrors.clone(), client, reporter)?;
     let ranges = tags::expand(&job, &mut plan).await?;
+    let errors = if job.options.mode == Mode::Probe { Vec::new() } else { manifests::expand(&mut job, &mut plan).await? };
+    job.options.update.check(&plan)?;
+    for want in &mut plan.images {
+        want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
+        want.item.referrers |= job.options.referrers;
+    }
 
     let at_once = job.client.jobs() * 8;
     let work = join4(
@@ -111,8 +114,10 @@ pub async fn run(
         }
     };
     select(std::pin::pin!(work), std::pin::pin!(saving)).await;
-    update::drop_unlisted(&job, &plan, ranges);
-    job.finish(&plan.arches).await
+    if errors.is_empty() {
+update::drop_unlisted(&job, &plan, ranges);
+}
+job.finish(&plan.arches, errors).await
 }
 
 /// Runs `work` on each artifact's wants, which lie side by side in a plan.

@@ -70,7 +70,7 @@ pub struct Report {
     /// The size of the distinct blobs that were fetched, or that would be.
     pub bytes: u64,
     pub lock_changed: bool,
-    /// Why the store or the lock could not be brought up to date.
+    /// Failures that are not of one artifact: a manifest's, the store's or the lock's.
     pub errors: Vec<crate::error::Error>,
 }
 

@@ -35,6 +35,12 @@ pub struct Plan {
     pub waivers: Vec<Waiver>,
 }
 
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.images.len() + self.files.len() + self.charts.len() + self.packages.len() + self.manifests.len() == 0
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Want<T> {
     pub item: T,

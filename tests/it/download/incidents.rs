@@ -1,8 +1,6 @@
 //! The failures that the product exists for. The one that preflight catches is among its tests.
 
-use crate::support::*;
-
-const BOTH: [&str; 2] = ["amd64", "arm64"];
+use super::*;
 
 #[test]
 fn a_moved_tag_whose_pin_is_gone_fails_unless_a_mismatch_is_allowed() {

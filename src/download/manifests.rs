@@ -1,0 +1,100 @@
+//! Adds the images that manifests use to the plan, so that no one keeps a second list.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+
+use super::Job;
+use crate::digest::{Checksum, Digest, Mismatch};
+use crate::error::{Error, Result};
+use crate::http::{Cause, Failure, Fault};
+use crate::link::Link;
+use crate::lists::plan::{self, Location};
+use crate::lists::{Plan, Want};
+use crate::platform::Arch;
+use crate::scan::{self, Scan, Scanner};
+use crate::store::Kind;
+
+/// Returns an error for each manifest that cannot be fetched and each image that stays unresolved.
+pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
+    let mut errors = Vec::new();
+    let listed = std::mem::take(&mut plan.manifests);
+    for wants in listed.chunk_by(|a, b| a.item == b.item) {
+        let options = job.options.scan.clone();
+        let mut scanner = Scanner::new(&options)?;
+        let place = |error: Error| error.at(wants[0].origin.clone());
+        match &wants[0].item {
+            Location::Path(path) => scanner.path(path).map_err(place)?,
+            Location::Url(url) => match fetch(job, url, &wants[0].components).await {
+                Ok(bytes) => {
+                    scanner.stream(&url.to_string(), &bytes[..]).map_err(place)?;
+                    plan.files.extend(wants.iter().map(|want| as_file(want, url, &bytes)));
+                }
+                Err(failure) => {
+                    errors.push(place(Error::from(failure).context(url)));
+                    continue;
+                }
+            },
+        }
+        let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
+        errors.extend(add(job, plan, &scanner.finish().map_err(place)?, &arches, &wants[0].components)?);
+    }
+    if !job.options.manifests.is_empty() {
+        let scan = scan::paths(&job.options.manifests, &job.options.scan)?;
+        errors.extend(add(job, plan, &scan, &plan.arches.clone(), &BTreeSet::new())?);
+    }
+    Ok(errors)
+}
+
+fn add(job: &mut Job, plan: &mut Plan, scan: &Scan, arches: &[Arch], components: &BTreeSet<String>) -> Result<Vec<Error>> {
+    scan.add_to(plan, arches, components)?;
+    scan.remarks().iter().for_each(|remark| job.reporter.warn(remark));
+    for used in &scan.uses {
+        for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
+            job.commands.entry((used.image.name(), arch)).or_default().extend(used.commands.iter().cloned());
+        }
+    }
+    Ok(scan.unresolved.iter().map(scan::Unresolved::error).collect())
+}
+
+/// A manifest from a URL is pinned and stored like any file: it is needed behind the gap too.
+fn as_file(want: &Want<Location>, url: &Link, bytes: &[u8]) -> Want<plan::File> {
+    let item = plan::File {
+        url: url.clone(),
+        alternates: Vec::new(),
+        checksum: Some(Checksum::Sha256(Digest::of(bytes))),
+        checksum_url: None,
+        checksum_of: None,
+        allow_mismatch: false,
+        epirepo: None,
+    };
+    Want { item, arch: want.arch, components: want.components.clone(), origin: want.origin.clone(), only: want.only.clone() }
+}
+
+async fn fetch(job: &Job, url: &Link, components: &BTreeSet<String>) -> Result<Bytes, Failure> {
+    let updating = job.options.update.covers(Kind::File, components, &[&url.to_string(), &url.basename()]);
+    let pin = job.lock.files.get(&url.name()).and_then(|pin| pin.digest.digest()).filter(|_| !updating);
+    match pin.map(|pin| job.store.read_blob(&pin, scan::MAX_SIZE)) {
+        Some(Ok(held)) => return Ok(held),
+        Some(Err(_)) => {}
+        None => job.may_pin()?,
+    }
+    let mut failure = Failure::default();
+    for source in job.mirrors.for_url(url) {
+        let read = job.client.get(&source, scan::MAX_SIZE).await.and_then(|bytes| match (pin, Digest::of(&bytes)) {
+            (Some(pin), found) if pin != found => Err(Fault::said(Cause::WrongBytes(None), format!("wrong bytes: {}", Mismatch::new(pin, found)))
+                .hint("if the new content is right, run with --update")),
+            _ => Ok(bytes),
+        });
+        match (read, &job.writer) {
+            (Ok(bytes), Some(writer)) => {
+                let (digest, size) = writer.put(&bytes[..], None)?;
+                job.count(digest, size);
+                return Ok(bytes);
+            }
+            (Ok(bytes), None) => return Ok(bytes),
+            (Err(fault), _) => failure.push(&source, fault),
+        }
+    }
+    Err(failure)
+}

@@ -1,0 +1,102 @@
+//! What the lock pins, and when it changes.
+
+use super::*;
+
+const LOCK: &str = "requirements/stowage.lock";
+
+#[test]
+fn the_lock_reads_well_and_a_run_that_changes_nothing_makes_no_request() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    upstream.push("zebra/app:3.20", &Image::multi(&["amd64", "arm64", "s390x"], "app"));
+    upstream.push("library/old:1", &Image::single("amd64", "old"));
+    upstream.put("/tool", "tool");
+    sandbox.write(
+        "requirements/app.yml",
+        "components:
+  app:
+    vars: {version: 3.20}
+    images: ['zebra/app:${version}', {ref: 'old:1', arch: amd64}]
+    files: [https://files.example/tool]",
+    );
+    let flags = format!("--mirrors-only --mirror docker.io={} --mirror https://files.example={}", upstream.host(), upstream.url(""));
+    sandbox.run(&format!("lock {flags}")).ok();
+    assert!(upstream.requests(&Image::single("arm64", "app").layer()).is_empty() && !sandbox.path("store").exists());
+    insta::assert_snapshot!("lock", sandbox.read(LOCK).replace(&upstream.host(), "MIRROR"));
+
+    insta::assert_snapshot!("summary", sandbox.run(&format!("download --locked {flags}")).ok().stdout);
+    let before = (sandbox.read(LOCK), sandbox.read("store/index.json"));
+    upstream.forget_requests();
+    for command in ["download", "download --arch arm64", "download --dry-run", "lock --store elsewhere"] {
+        sandbox.run(&format!("{command} {flags}")).ok();
+    }
+    assert!(upstream.requests("/").is_empty());
+    assert_eq!((sandbox.read(LOCK), sandbox.read("store/index.json")), before);
+}
+
+#[test]
+fn an_architecture_added_later_is_of_the_same_build_until_an_update() {
+    let (old, new) = (Image::multi(&BOTH, "old"), Image::multi(&BOTH, "new"));
+    let (upstream, sandbox, name) = listing(&old);
+    sandbox.run("download --arch amd64").ok();
+    upstream.push("app:1", &new);
+    sandbox.run("download --arch arm64 --locked").ok();
+    assert_eq!(sandbox.names()[&name], old.digest());
+
+    sandbox.run("download --arch arm64 --update").ok().says("keeps its old one for amd64");
+    let server = sandbox.serve("");
+    assert_eq!(server.pull(&name, "amd64"), old.children[0].digest());
+    assert_eq!(server.pull(&name, "arm64"), new.children[1].digest());
+    assert_eq!(server.pull(&format!("app@{}", old.digest()), "arm64"), old.children[1].digest());
+    sandbox.run("download --locked").ok();
+    assert_eq!(sandbox.names()[&name], new.digest());
+}
+
+#[test]
+fn an_update_moves_only_what_it_names() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let publish = |build: &str| {
+        upstream.put("/tool", format!("tool {build}"));
+        ["a", "b"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, &format!("{name} {build}"))))
+    };
+    let [a, b] = publish("old");
+    let list = format!("components:\n  one: {{images: ['{a}']}}\n  two: {{images: ['{b}'], files: ['{}']}}", upstream.url("/tool"));
+    sandbox.write("requirements/app.yml", list).run("lock").ok();
+    publish("new");
+    let pins = [Image::multi(&BOTH, "a new").digest(), digest("tool new"), Image::multi(&BOTH, "b new").digest()];
+    for (moved, word) in ["one", "files", &format!("{}/b", upstream.host())].iter().enumerate() {
+        sandbox.run(&format!("lock --update {word}")).ok();
+        assert_eq!(pins.clone().map(|pin| sandbox.read(LOCK).contains(&pin)), [0, 1, 2].map(|at| at <= moved));
+    }
+    sandbox.run("lock --update imagse").exits(2).says("did you mean `images`");
+}
+
+#[test]
+fn locked_fails_on_any_change_and_makes_none() {
+    let (upstream, sandbox, name) = listing(&Image::multi(&BOTH, "app"));
+    sandbox.run("download --locked").exits(1).says("there is no lock");
+    let more = upstream.push("more:1", &Image::multi(&BOTH, "more"));
+    sandbox.run("lock").ok();
+    let first = sandbox.read(LOCK);
+    sandbox.list("images", &[&name, &more]).run("download --locked").exits(1).says("more:1");
+    assert_eq!((sandbox.read(LOCK), sandbox.names().len()), (first.clone(), 1));
+
+    sandbox.run("lock").ok();
+    sandbox.list("images", &[&name]).run("lock --locked").exits(1).says("would have to change");
+    sandbox.run("lock --arch arm64").ok();
+    assert!(sandbox.read(LOCK).contains("more:1"), "a part of the lists cannot tell what is stale");
+    sandbox.run("lock").ok();
+    assert_eq!(sandbox.read(LOCK), first);
+}
+
+#[test]
+fn a_lock_that_cannot_be_read_is_named_and_left_alone() {
+    let (_upstream, sandbox, _) = listing(&sized(100));
+    for (text, words) in [
+        ("version: 2\nfuture: true\n", "use a newer stowage"),
+        ("version: 1\n<<<<<<< ours\n", "stowage.lock:2: the lock has a merge conflict"),
+        ("version: 1\nimages:\n  a: {digest: nonsense}\n", "stowage.lock:3"),
+    ] {
+        sandbox.write(LOCK, text).run("download").exits(2).says(words);
+        assert_eq!(sandbox.read(LOCK), text);
+    }
+}

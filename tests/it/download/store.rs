@@ -1,0 +1,78 @@
+//! The store under kills, neighbours and a disk that is too small.
+
+use std::process::Stdio;
+
+use super::*;
+
+#[test]
+fn a_killed_download_leaves_no_bad_blob_and_the_next_resumes() {
+    let image = sized(2_000_000);
+    let (upstream, sandbox, _) = listing(&image);
+    upstream.spoil_first(1, &image.layer(), |_, reply| reply.paced(Pace::Stall(700_000)));
+    let mut download = sandbox.command("download --arch arm64").stderr(Stdio::null()).spawn().unwrap();
+    let partial = sandbox.path(&format!("store/.stowage/ingest/{}", image.layer().replace(':', "-")));
+    wait_until(|| partial.metadata().is_ok_and(|partial| partial.len() == 700_000));
+    download.kill().unwrap();
+    download.wait().unwrap();
+    assert!(!sandbox.blob(&image.layer()).exists() && sandbox.names().is_empty());
+
+    sandbox.run("download --arch arm64").ok();
+    assert_stored(&sandbox, &image.layer());
+    assert_eq!(ranges(&upstream, &image.layer()), ["", "bytes=700000-"]);
+}
+
+#[test]
+fn two_downloads_at_once_share_their_blobs_and_lose_nothing() {
+    let base = noise(0, 400_000);
+    let image = Image::index(Vec::from(BOTH.map(|arch| Image::of_layers(arch, vec![base.clone(), arch.into()]))));
+    let (upstream, sandbox, name) = listing(&image);
+    upstream.spoil(&digest(&base), |_, reply| reply.paced(Pace::Rate(1_000_000)));
+    for arch in BOTH {
+        sandbox.write(&format!("requirements/{arch}/only.txt"), upstream.push(&format!("{arch}:1"), &Image::single(arch, "only")));
+    }
+    std::thread::scope(|scope| {
+        for arch in BOTH {
+            let sandbox = &sandbox;
+            scope.spawn(move || sandbox.run(&format!("download --arch {arch}")).ok());
+        }
+    });
+    assert_eq!((sandbox.names().len(), &sandbox.names()[&name]), (3, &image.digest()));
+    assert_eq!(upstream.requests(&digest(&base)).len(), 1);
+    sandbox.run("download --locked").ok();
+    sandbox.run("verify").ok();
+}
+
+#[test]
+fn a_blob_that_cannot_fit_is_refused_with_its_size_and_the_rest_is_kept() {
+    let mut huge = sized(100);
+    huge.json["layers"][0]["size"] = (4096u64 << 40).into();
+    let (upstream, sandbox, name) = listing(&huge);
+    sandbox.list("images", &[&name, &upstream.push("small:1", &sized(200))]);
+    sandbox.run("download --arch arm64").exits(1).says("no space left").says("needs 4096 TiB");
+    assert_eq!(sandbox.names().len(), 1);
+    sandbox.run("verify").ok();
+}
+
+#[test]
+fn a_download_restores_what_has_gone_from_the_store() {
+    let image = Image::multi(&BOTH, "app");
+    let (_upstream, sandbox, name) = listing(&image);
+    sandbox.run("download --arch arm64").ok();
+    let child = &image.children[1];
+    for blob in [child.layer(), digest(&child.blobs[0]), child.digest(), image.digest(), sandbox.names()[&name].clone()] {
+        std::fs::remove_file(sandbox.blob(&blob)).unwrap();
+        sandbox.run("download --arch arm64").ok();
+        assert_stored(&sandbox, &blob);
+    }
+}
+
+#[test]
+fn an_index_that_is_damaged_or_newer_is_never_overwritten() {
+    let (_upstream, sandbox, _) = listing(&sized(100));
+    sandbox.run("download --arch arm64").ok();
+    let newer = sandbox.read("store/index.json").replace(r#""io.stowage.format":"1""#, r#""io.stowage.format":"2""#);
+    for (index, words) in [(newer.as_str(), "use a newer stowage"), ("{\"schemaVer", "damaged")] {
+        sandbox.write("store/index.json", index).run("download --arch arm64").exits(1).says(words);
+        assert_eq!(sandbox.read("store/index.json"), index);
+    }
+}
