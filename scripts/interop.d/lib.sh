@@ -9,14 +9,17 @@ STOWAGE=${STOWAGE:?run this through scripts/interop}
 WORK=$(mktemp -d)
 PIDS=()
 cd "$WORK"
-export HOME=$WORK/home DOCKER_CONFIG=$WORK/home/.docker no_proxy='*' NO_PROXY='*'
+export HOME=$WORK/home DOCKER_CONFIG=$WORK/home/.docker
+# A client that falls back to a public host meets a dead proxy, and so never leaves this machine.
+export no_proxy=127.0.0.1,localhost,::1 http_proxy=http://127.0.0.1:1 https_proxy=http://127.0.0.1:1
+export NO_PROXY=$no_proxy HTTP_PROXY=$http_proxy HTTPS_PROXY=$https_proxy
 mkdir -p "$DOCKER_CONFIG"
 
 finish() {
   local status=$? log
   if ((status != 0)); then
     for log in "$WORK"/*.log; do
-      [[ -s $log ]] && { echo "--- $log"; tail -n 15 "$log"; } >&2
+      [[ -s $log ]] && { echo "--- $log"; tail -n 8 "$log" | cut -c 1-300; } >&2
     done
   fi
   ((${#PIDS[@]} == 0)) || kill "${PIDS[@]}" 2>/dev/null || true

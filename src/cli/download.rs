@@ -97,8 +97,7 @@ impl PinFlags {
         let selection = flags.selection(&self.choice, &lists)?;
         let mut plan = lists.plan(&selection)?;
         self.mirrors.apply(&mut plan.mirrors)?;
-        if plan.is_empty() && self.manifests.is_empty()
-        {
+        if plan.is_empty() && self.manifests.is_empty() {
             return Err(Error::invalid(format!(
                 "the lists ask for nothing for {}",
                 crate::text::join(&plan.arches)
@@ -120,9 +119,9 @@ impl PinFlags {
             update: Update(self.update.clone()),
             all_platforms: self.choice.all_platforms(),
             manifests: self.manifests.clone(),
-scan: self.scan.options(),
+            scan: self.scan.options(),
             listed: whole.then(|| Listed(Arc::new(lists))),
-..Options::default()
+            ..Options::default()
         };
         Ok((plan, options))
     }

@@ -23,7 +23,12 @@ pub async fn check_archive(job: &Job, name: &str, digest: Digest, arch: Arch) ->
     check(job, name, arch, move |store| deep::archive(store, &digest, arch)).await
 }
 
-async fn check(job: &Job, name: &str, arch: Arch, look: impl FnOnce(&Store) -> Result<Verdict> + Send + 'static) -> Result<(), Fault> {
+async fn check(
+    job: &Job,
+    name: &str,
+    arch: Arch,
+    look: impl FnOnce(&Store) -> Result<Verdict> + Send + 'static,
+) -> Result<(), Fault> {
     let Some(writer) = job.writer.clone().filter(|_| job.options.deep) else { return Ok(()) };
     let verdict = {
         let _core = job.cores.acquire().await;

@@ -74,7 +74,7 @@ impl Job {
         let current = index.artifacts.iter().enumerate().filter(|(_, artifact)| !artifact.superseded);
         let by_name = current.map(|(at, artifact)| ((artifact.kind, artifact.name.clone()), at)).collect();
         let cores = tokio::sync::Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
-let (commands, small_files, results, saving, unsaved) = Default::default();
+        let (commands, small_files, results, saving, unsaved) = Default::default();
         Ok(Self {
             options,
             client,
@@ -83,7 +83,10 @@ let (commands, small_files, results, saving, unsaved) = Default::default();
             store,
             writer,
             index,
-            lock, commands, cores, by_name,
+            lock,
+            commands,
+            cores,
+            by_name,
             small_files,
             results,
             saving,

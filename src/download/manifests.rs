@@ -46,7 +46,13 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     Ok(errors)
 }
 
-fn add(job: &mut Job, plan: &mut Plan, scan: &Scan, arches: &[Arch], components: &BTreeSet<String>) -> Result<Vec<Error>> {
+fn add(
+    job: &mut Job,
+    plan: &mut Plan,
+    scan: &Scan,
+    arches: &[Arch],
+    components: &BTreeSet<String>,
+) -> Result<Vec<Error>> {
     scan.add_to(plan, arches, components)?;
     scan.remarks().iter().for_each(|remark| job.reporter.warn(remark));
     for used in &scan.uses {
@@ -68,7 +74,13 @@ fn as_file(want: &Want<Location>, url: &Link, bytes: &[u8]) -> Want<plan::File> 
         allow_mismatch: false,
         epirepo: None,
     };
-    Want { item, arch: want.arch, components: want.components.clone(), origin: want.origin.clone(), only: want.only.clone() }
+    Want {
+        item,
+        arch: want.arch,
+        components: want.components.clone(),
+        origin: want.origin.clone(),
+        only: want.only.clone(),
+    }
 }
 
 async fn fetch(job: &Job, url: &Link, components: &BTreeSet<String>) -> Result<Bytes, Failure> {
@@ -81,11 +93,15 @@ async fn fetch(job: &Job, url: &Link, components: &BTreeSet<String>) -> Result<B
     }
     let mut failure = Failure::default();
     for source in job.mirrors.for_url(url) {
-        let read = job.client.get(&source, scan::MAX_SIZE).await.and_then(|bytes| match (pin, Digest::of(&bytes)) {
-            (Some(pin), found) if pin != found => Err(Fault::said(Cause::WrongBytes(None), format!("wrong bytes: {}", Mismatch::new(pin, found)))
+        let read =
+            job.client.get(&source, scan::MAX_SIZE).await.and_then(|bytes| match (pin, Digest::of(&bytes)) {
+                (Some(pin), found) if pin != found => Err(Fault::said(
+                    Cause::WrongBytes(None),
+                    format!("wrong bytes: {}", Mismatch::new(pin, found)),
+                )
                 .hint("if the new content is right, run with --update")),
-            _ => Ok(bytes),
-        });
+                _ => Ok(bytes),
+            });
         match (read, &job.writer) {
             (Ok(bytes), Some(writer)) => {
                 let (digest, size) = writer.put(&bytes[..], None)?;

@@ -38,8 +38,8 @@ const SAVE_EVERY: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// Fills the store and writes the lock.
-#[default]
-Fetch,
+    #[default]
+    Fetch,
     /// Writes only the lock, and fetches no layer or package.
     Pin,
     /// Writes nothing, and says what would be fetched.
@@ -92,7 +92,11 @@ pub async fn run(
     let lock = Lock::load(&options.lock)?;
     let mut job = Job::start(options, lock, plan.mirrors.clone(), client, reporter)?;
     let ranges = tags::expand(&job, &mut plan).await?;
-    let errors = if job.options.mode == Mode::Probe { Vec::new() } else { manifests::expand(&mut job, &mut plan).await? };
+    let errors = if job.options.mode == Mode::Probe {
+        Vec::new()
+    } else {
+        manifests::expand(&mut job, &mut plan).await?
+    };
     job.options.update.check(&plan)?;
     for want in &mut plan.images {
         want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
@@ -115,9 +119,9 @@ pub async fn run(
     };
     select(std::pin::pin!(work), std::pin::pin!(saving)).await;
     if errors.is_empty() {
-update::drop_unlisted(&job, &plan, ranges);
-}
-job.finish(&plan.arches, errors).await
+        update::drop_unlisted(&job, &plan, ranges);
+    }
+    job.finish(&plan.arches, errors).await
 }
 
 /// Runs `work` on each artifact's wants, which lie side by side in a plan.

@@ -233,7 +233,12 @@ impl<'a> Taker<'a> {
                 self.other_sha1.get_or_insert(taken);
                 Ok(None)
             }
-            _ => Ok(Some(taken)),
+            Some(_) => Ok(Some(taken)),
+            None => {
+                // The list has caught up with what was once accepted.
+                taken.pin.accepted.retain(|old| taken.sha1.is_none() || !old.pinned.starts_with("sha1:"));
+                Ok(Some(taken))
+            }
         }
     }
 

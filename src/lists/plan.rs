@@ -37,7 +37,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn is_empty(&self) -> bool {
-        self.images.len() + self.files.len() + self.charts.len() + self.packages.len() + self.manifests.len() == 0
+        self.images.len() + self.files.len() + self.charts.len() + self.packages.len() + self.manifests.len()
+            == 0
     }
 }
 

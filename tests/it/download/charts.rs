@@ -5,18 +5,28 @@ use serde_json::json;
 use super::*;
 
 fn oci_chart(name: &str, version: &str) -> Image {
-    let (config, archive) = (json!({"apiVersion": "v2", "name": name, "version": version}).to_string(), chart(name, version, &[]));
+    let (config, archive) = (
+        json!({"apiVersion": "v2", "name": name, "version": version}).to_string(),
+        chart(name, version, &[]),
+    );
     let json = json!({"schemaVersion": 2,
         "config": descriptor("application/vnd.cncf.helm.config.v1+json", config.as_bytes()),
         "layers": [descriptor("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)]});
-    Image { media_type: OCI_MANIFEST, json, platform: json!(null), blobs: vec![config.into(), archive.into()], children: Vec::new() }
+    Image {
+        media_type: OCI_MANIFEST,
+        json,
+        platform: json!(null),
+        blobs: vec![config.into(), archive.into()],
+        children: Vec::new(),
+    }
 }
 
 /// Publishes an index of `(name, version, url)`.
 fn index(upstream: &Upstream, releases: &[(&str, &str, &str)]) {
     let mut entries = json!({});
     for (name, version, url) in releases {
-        let release = json!({"version": version, "urls": [url], "digest": digest(chart(name, version, &[]))[7..]});
+        let release =
+            json!({"version": version, "urls": [url], "digest": digest(chart(name, version, &[]))[7..]});
         entries[name] = entries[name].as_array().into_iter().flatten().cloned().chain([release]).collect();
     }
     upstream.put("/repo/index.yaml", json!({"apiVersion": "v1", "entries": entries}).to_string());
@@ -29,9 +39,20 @@ fn charts_come_by_relative_absolute_and_oci_urls_and_are_served_both_ways() {
     let far = upstream.put("/elsewhere/far.tgz", chart("far", "1.0.0+build", &[]));
     let linked = format!("oci://{}", upstream.push("charts/linked:1.0.0", &oci_chart("linked", "1.0.0")));
     upstream.push("charts/direct:1.0.0", &oci_chart("direct", "1.0.0"));
-    index(&upstream, &[("near", "v1.0.0", "pool/near-v1.0.0.tgz"), ("far", "1.0.0+build", &far), ("linked", "1.0.0", &linked)]);
-    let [near, far, linked] = ["near", "far", "linked"].map(|name| format!("{{repo: '{}', name: {name}, version: 1.0.0}}", upstream.url("/repo")));
-    sandbox.list("charts", &[&near, &far, &linked, &format!("{{ref: 'oci://{}/charts/direct'}}", upstream.host())]);
+    index(
+        &upstream,
+        &[
+            ("near", "v1.0.0", "pool/near-v1.0.0.tgz"),
+            ("far", "1.0.0+build", &far),
+            ("linked", "1.0.0", &linked),
+        ],
+    );
+    let [near, far, linked] = ["near", "far", "linked"]
+        .map(|name| format!("{{repo: '{}', name: {name}, version: 1.0.0}}", upstream.url("/repo")));
+    sandbox.list(
+        "charts",
+        &[&near, &far, &linked, &format!("{{ref: 'oci://{}/charts/direct'}}", upstream.host())],
+    );
     sandbox.run("lock").ok();
     sandbox.run("download --locked").ok();
     assert_eq!(upstream.requests("index.yaml").len(), 2);
@@ -41,7 +62,9 @@ fn charts_come_by_relative_absolute_and_oci_urls_and_are_served_both_ways() {
 
     let server = sandbox.serve("");
     let served = String::from_utf8(server.body("/charts/index.yaml")).unwrap();
-    for (name, version) in [("near", "v1.0.0"), ("far", "1.0.0+build"), ("linked", "1.0.0"), ("direct", "1.0.0")] {
+    for (name, version) in
+        [("near", "v1.0.0"), ("far", "1.0.0+build"), ("linked", "1.0.0"), ("direct", "1.0.0")]
+    {
         let archive = digest(chart(name, version, &[]));
         assert!(served.contains(&archive[7..]), "{name}");
         let manifest = server.body(&format!("/v2/charts/{name}/manifests/{}", version.replace('+', "_")));
@@ -54,10 +77,19 @@ fn charts_come_by_relative_absolute_and_oci_urls_and_are_served_both_ways() {
 fn a_range_is_pinned_and_a_changed_archive_is_refused() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
     let publish = |versions: &[&str]| {
-        let urls: Vec<String> = versions.iter().map(|v| upstream.put(&format!("/repo/app-{v}.tgz"), chart("app", v, &[]))).collect();
-        index(&upstream, &Vec::from_iter(versions.iter().zip(&urls).map(|(version, url)| ("app", *version, url.as_str()))));
+        let urls: Vec<String> = versions
+            .iter()
+            .map(|v| upstream.put(&format!("/repo/app-{v}.tgz"), chart("app", v, &[])))
+            .collect();
+        index(
+            &upstream,
+            &Vec::from_iter(versions.iter().zip(&urls).map(|(version, url)| ("app", *version, url.as_str()))),
+        );
     };
-    let listed = |name: &str| sandbox.list("charts", &[&format!("{{repo: '{}', name: {name}, version: 1.x}}", upstream.url("/repo/"))]);
+    let listed = |name: &str| {
+        sandbox
+            .list("charts", &[&format!("{{repo: '{}', name: {name}, version: 1.x}}", upstream.url("/repo/"))])
+    };
     publish(&["1.9.0", "1.10.0", "2.0.0"]);
     listed("app").run("lock").ok();
     publish(&["1.10.0", "1.11.0"]);

@@ -10,9 +10,14 @@ const LOGIN_PAGE: &str = "<!DOCTYPE html><html><body>Please sign in</body></html
 fn a_file_is_checked_by_sha256_sha512_or_a_checksum_url() {
     let upstream = Upstream::start();
     let url = upstream.put("/v1/tool", "right");
-    let sums = upstream.put("/v1/SUMS", format!("{}  other\n{}  tool\n", &digest("other")[7..], &digest("right")[7..]));
+    let sums = upstream
+        .put("/v1/SUMS", format!("{}  other\n{}  tool\n", &digest("other")[7..], &digest("right")[7..]));
     let sha512 = hex::encode(sha2::Sha512::digest("right"));
-    for pin in [format!("sha256: '{}'", digest("right").to_uppercase()), format!("sha512: '{sha512}'"), format!("checksum_url: '{sums}'")] {
+    for pin in [
+        format!("sha256: '{}'", digest("right").to_uppercase()),
+        format!("sha512: '{sha512}'"),
+        format!("checksum_url: '{sums}'"),
+    ] {
         let sandbox = Sandbox::new();
         sandbox.list("files", &[&format!("{{url: '{url}', {pin}}}")]);
         upstream.put("/v1/tool", "wrong");
@@ -41,13 +46,27 @@ fn a_login_page_is_a_mismatch_with_a_pin_and_a_warning_without() {
 fn alternates_come_before_an_allowed_mismatch_and_may_have_checksums_of_their_own() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
     let (url, copy) = (upstream.put("/tool", "changed"), upstream.put("/copy", "repacked"));
-    let entry = |more: &str| sandbox.list("files", &[&format!("{{url: '{url}', sha256: '{}', allow_mismatch: true{more}}}", digest("tool"))]);
-    let served = |store: &str| sandbox.serve(&format!("--store {store}")).body(&format!("/files/{}/tool", upstream.host()));
-    entry(&format!(", alternates: [{{url: '{copy}', sha256: '{}'}}]", digest("repacked"))).run("download").ok().never_says("accepted");
+    let entry = |more: &str| {
+        sandbox.list(
+            "files",
+            &[&format!("{{url: '{url}', sha256: '{}', allow_mismatch: true{more}}}", digest("tool"))],
+        )
+    };
+    let served = |store: &str| {
+        sandbox.serve(&format!("--store {store}")).body(&format!("/files/{}/tool", upstream.host()))
+    };
+    entry(&format!(", alternates: [{{url: '{copy}', sha256: '{}'}}]", digest("repacked")))
+        .run("download")
+        .ok()
+        .never_says("accepted");
     assert_eq!(served("store"), b"repacked");
 
     entry("").run("download --store second --locked").exits(1);
-    sandbox.run("download --store second").ok().says(&format!("pinned {}, found {}", digest("tool"), digest("changed")));
+    sandbox.run("download --store second").ok().says(&format!(
+        "pinned {}, found {}",
+        digest("tool"),
+        digest("changed")
+    ));
     sandbox.run("download --store third --locked").ok();
     assert_eq!(served("third"), b"changed");
 }
@@ -56,12 +75,21 @@ fn alternates_come_before_an_allowed_mismatch_and_may_have_checksums_of_their_ow
 fn an_executable_must_be_for_the_architecture_that_lists_it() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
     let url = upstream.put("/tool", elf("amd64"));
-    for entry in [url.clone(), format!("{{url: '{url}', sha256: '{}', allow_mismatch: true}}", digest(elf("amd64")))] {
-        sandbox.list("files", &[&entry]).run("download --arch arm64").exits(1).says("an executable for amd64, not arm64");
+    for entry in
+        [url.clone(), format!("{{url: '{url}', sha256: '{}', allow_mismatch: true}}", digest(elf("amd64")))]
+    {
+        sandbox
+            .list("files", &[&entry])
+            .run("download --arch arm64")
+            .exits(1)
+            .says("an executable for amd64, not arm64");
         assert!(!sandbox.read("store/index.json").contains("/tool"));
     }
     let report = sandbox.run("download --json").exits(1).json();
-    assert_eq!((&report["artifacts"][0]["arch"], &report["failures"][0]["arch"]), (&"amd64".into(), &"arm64".into()));
+    assert_eq!(
+        (&report["artifacts"][0]["arch"], &report["failures"][0]["arch"]),
+        (&"amd64".into(), &"arm64".into())
+    );
 }
 
 #[test]
@@ -69,7 +97,8 @@ fn a_file_with_no_pin_is_never_spliced_from_two_versions() {
     for (etag, next) in [("\"1\"", 1), ("\"2\"", 2), ("", 2)] {
         let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
         upstream.answer("/tool", Reply::new(200, noise(next, 100_000)).with("etag", etag));
-        let first = Reply::new(200, noise(1, 100_000)).with("etag", if etag.is_empty() { "" } else { "\"1\"" });
+        let first =
+            Reply::new(200, noise(1, 100_000)).with("etag", if etag.is_empty() { "" } else { "\"1\"" });
         upstream.spoil_first(1, "/tool", move |_, _| first.clone().paced(Pace::Cut(50_000)));
         sandbox.list("files", &[&upstream.url("/tool")]).run("download").ok();
         assert_stored(&sandbox, &digest(noise(next, 100_000)));
@@ -85,14 +114,22 @@ fn a_secret_in_a_url_is_used_and_written_nowhere() {
     sandbox.list("files", &[&url("tool"), &url("gone")]).run("download --json").exits(1).never_says("s3cret");
     let request = &upstream.requests("/tool")[0];
     assert!(request.header("authorization").starts_with("Basic ") && request.query == "token=s3cret");
-    assert!(!sandbox.read("store/index.json").contains("s3cret") && !sandbox.read("requirements/stowage.lock").contains("s3cret"));
+    assert!(
+        !sandbox.read("store/index.json").contains("s3cret")
+            && !sandbox.read("requirements/stowage.lock").contains("s3cret")
+    );
 }
 
 #[test]
 fn a_checksum_may_be_of_a_member_of_the_archive() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
     let url = upstream.put("/tool.tgz", gzip(&tar(&[("README", b"words"), ("bin/tool", b"tool")])));
-    let entry = |content: &str| sandbox.list("files", &[&format!("{{url: '{url}', checksum_of: bin/tool, sha256: '{}'}}", digest(content))]);
+    let entry = |content: &str| {
+        sandbox.list(
+            "files",
+            &[&format!("{{url: '{url}', checksum_of: bin/tool, sha256: '{}'}}", digest(content))],
+        )
+    };
     entry("words").run("download").exits(1).says("wrong bytes in bin/tool");
     entry("tool").run("download").ok();
 }

@@ -18,7 +18,9 @@ fn the_digest_is_what_we_compute_and_the_type_is_what_the_content_shows() {
         assert_eq!(sandbox.names()[&name], image.digest());
         assert_eq!(sandbox.serve("").get("/v2/app/manifests/1").headers()["content-type"], DOCKER_MANIFEST);
         let accept = upstream.requests("/manifests/")[0].header("accept").to_owned();
-        assert!([OCI_INDEX, OCI_MANIFEST, DOCKER_LIST, DOCKER_MANIFEST].iter().all(|kind| accept.contains(kind)));
+        assert!(
+            [OCI_INDEX, OCI_MANIFEST, DOCKER_LIST, DOCKER_MANIFEST].iter().all(|kind| accept.contains(kind))
+        );
     }
 }
 
@@ -43,17 +45,22 @@ fn children_that_are_not_needed_may_be_gone() {
 #[test]
 fn schema_1_is_named_and_the_next_source_is_tried() {
     let (upstream, sandbox, name) = listing(&sized(100));
-    upstream.put("/v2/old/manifests/1", json!({"schemaVersion": 1, "name": "old", "fsLayers": []}).to_string());
+    upstream
+        .put("/v2/old/manifests/1", json!({"schemaVersion": 1, "name": "old", "fsLayers": []}).to_string());
     let old = format!("{}/old:1", upstream.host());
     sandbox.list("images", &[&old]).run("download --arch arm64").exits(1).says("schema 1");
-    sandbox.list("images", &[&format!("{{ref: '{old}', alternates: ['{name}']}}")]).run("download --arch arm64").ok();
+    sandbox
+        .list("images", &[&format!("{{ref: '{old}', alternates: ['{name}']}}")])
+        .run("download --arch arm64")
+        .ok();
 }
 
 #[test]
 fn a_config_must_say_the_architecture_that_its_index_claims() {
     let image = Image::index(vec![Image::single("amd64", "app").claiming("arm64")]);
     let (_upstream, sandbox, name) = listing(&image);
-    sandbox.list("images", &[&format!("{{ref: '{name}', digest: '{}', allow_mismatch: true}}", image.digest())]);
+    sandbox
+        .list("images", &[&format!("{{ref: '{name}', digest: '{}', allow_mismatch: true}}", image.digest())]);
     sandbox.run("download --arch arm64").exits(1).says("its index claims arm64, but its config says amd64");
     assert!(sandbox.names().is_empty());
 }
@@ -64,7 +71,8 @@ fn a_tag_answers_with_a_trimmed_index_until_all_of_upstreams_is_there() {
     let (_upstream, sandbox, name) = listing(&image);
     sandbox.run("download --arch arm64").ok();
     let trimmed = sandbox.names()[&name].clone();
-    let index: serde_json::Value = serde_json::from_slice(&std::fs::read(sandbox.blob(&trimmed)).unwrap()).unwrap();
+    let index: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(sandbox.blob(&trimmed)).unwrap()).unwrap();
     assert_eq!(index["manifests"], json!([image.json["manifests"][1]]));
     assert!(!sandbox.blob(&image.children[0].layer()).exists());
 
@@ -83,7 +91,10 @@ fn keep_digest_holds_the_other_manifests_without_their_layers() {
     assert!(upstream.requests(&image.children[0].layer()).is_empty());
     let server = sandbox.serve("");
     assert_eq!(server.body("/v2/app/manifests/1"), image.raw());
-    assert_eq!(server.body(&format!("/v2/app/manifests/{}", image.children[0].digest())), image.children[0].raw());
+    assert_eq!(
+        server.body(&format!("/v2/app/manifests/{}", image.children[0].digest())),
+        image.children[0].raw()
+    );
 }
 
 #[test]
@@ -94,7 +105,10 @@ fn per_architecture_tags_become_one_image() {
     sandbox.list("images", &[&format!("{{ref: '{name}', alternates: ['{name}-${{arch}}']}}")]);
     for arch in ["arm64", "amd64"] {
         sandbox.run(&format!("download --arch {arch}")).ok();
-        assert!(String::from_utf8_lossy(&std::fs::read(sandbox.blob(&sandbox.names()[&name])).unwrap()).contains("manifests"));
+        assert!(
+            String::from_utf8_lossy(&std::fs::read(sandbox.blob(&sandbox.names()[&name])).unwrap())
+                .contains("manifests")
+        );
     }
     let server = sandbox.serve("");
     assert_eq!(server.pull(&name, "arm64"), arm64.digest());
@@ -109,7 +123,10 @@ fn an_architecture_that_the_pinned_index_lacks_comes_from_an_alternate() {
     let (upstream, sandbox, name) = listing(&Image::multi(&["amd64", "s390x"], "app"));
     sandbox.run("download --arch amd64").ok();
     let other = upstream.push("other:1", &Image::multi(&BOTH, "other"));
-    sandbox.list("images", &[&format!("{{ref: '{name}', alternates: ['{other}']}}")]).run("download --arch arm64").ok();
+    sandbox
+        .list("images", &[&format!("{{ref: '{name}', alternates: ['{other}']}}")])
+        .run("download --arch arm64")
+        .ok();
     upstream.forget_requests();
     sandbox.run("download --locked").ok();
     assert!(upstream.requests("/").is_empty());
@@ -134,8 +151,11 @@ fn tags_are_chosen_by_range_and_the_choice_is_pinned() {
     for tag in ["v1.9.0", "v1.30.0", "v1.31.2", "v1.100.0", "v2.0.0-rc.1", "latest"] {
         upstream.push(&format!("app:{tag}"), &Image::single("arm64", tag));
     }
-    let tags = || Vec::from_iter(sandbox.names().into_keys().map(|name| name.rsplit(':').next().unwrap().to_owned()));
-    let choose = |tags: &str| sandbox.list("images", &[&format!("{{ref: '{}/app', tags: {tags}}}", upstream.host())]);
+    let tags = || {
+        Vec::from_iter(sandbox.names().into_keys().map(|name| name.rsplit(':').next().unwrap().to_owned()))
+    };
+    let choose =
+        |tags: &str| sandbox.list("images", &[&format!("{{ref: '{}/app', tags: {tags}}}", upstream.host())]);
     choose("{semver: '>=1.30', latest: 2}").run("download --arch arm64").ok();
     upstream.push("app:v3.0.0", &Image::single("arm64", "v3"));
     sandbox.run("download --arch arm64 --locked").ok();
@@ -149,7 +169,9 @@ fn tags_are_chosen_by_range_and_the_choice_is_pinned() {
 #[test]
 fn a_sha1_pin_follows_the_same_rule_as_a_digest() {
     let (upstream, sandbox, name) = listing(&Image::single("arm64", "app"));
-    let pin = |sha1: &str, more: &str| sandbox.list("images", &[&format!("{{ref: '{name}', sha1: '{sha1}'{more}}}")]);
+    let pin = |sha1: &str, more: &str| {
+        sandbox.list("images", &[&format!("{{ref: '{name}', sha1: '{sha1}'{more}}}")])
+    };
     let wrong = &digest("another tar")[7..47];
     let refused = pin(wrong, "").run("download --arch arm64").exits(1).says(wrong);
     assert!(sandbox.names().is_empty());
@@ -159,17 +181,24 @@ fn a_sha1_pin_follows_the_same_rule_as_a_digest() {
     sandbox.run("download --arch arm64 --locked").ok();
     let found = &refused.stderr.split("found sha1:").nth(1).unwrap()[..40];
     pin(found, "").run("download --arch arm64").ok().never_says("warning");
-    assert!(upstream.requests("/").is_empty() && !sandbox.read("requirements/stowage.lock").contains("accepted"));
+    assert!(
+        upstream.requests("/").is_empty() && !sandbox.read("requirements/stowage.lock").contains("accepted")
+    );
 }
 
 #[test]
 fn deep_refuses_an_arm64_image_that_holds_amd64_code() {
-    let holding = |arch| Image::configured("arm64", json!({"Entrypoint": ["/app"]}), vec![gzip(&tar(&[("app", &elf(arch))]))]);
+    let holding = |arch| {
+        Image::configured("arm64", json!({"Entrypoint": ["/app"]}), vec![gzip(&tar(&[("app", &elf(arch))]))])
+    };
     let (upstream, sandbox, name) = listing(&holding("amd64"));
     sandbox.run("download --arch arm64 --deep").exits(1).says("/app").says("amd64");
     assert!(sandbox.names().is_empty());
     let honest = upstream.push("honest:1", &holding("arm64"));
-    sandbox.list("images", &[&format!("{{ref: '{name}', alternates: ['{honest}']}}")]).run("download --arch arm64 --deep").ok();
+    sandbox
+        .list("images", &[&format!("{{ref: '{name}', alternates: ['{honest}']}}")])
+        .run("download --arch arm64 --deep")
+        .ok();
     assert_eq!(sandbox.names()[&name], holding("arm64").digest());
 
     let archive = upstream.put("/tool.tar.gz", gzip(&tar(&[("bin/tool", &elf("amd64"))])));

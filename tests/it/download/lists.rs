@@ -19,21 +19,26 @@ fn each_mistake_is_named_with_its_line_and_a_way_out() {
         app("    images:\n      - {ref: a:1, digest: abc}"),
         app("    images:\n      - {ref: a:1, allow_mismatch: perhaps}"),
         app(&format!("    images:\n      - a:1@{one}\n      - {{ref: docker.io/a:1, digest: '{two}'}}")),
-        app(&format!("    files:\n      - {{url: https://a.example/t, sha256: {{amd64: '{one}', arm64: '{two}'}}}}")),
+        app(&format!(
+            "    files:\n      - {{url: https://a.example/t, sha256: {{amd64: '{one}', arm64: '{two}'}}}}"
+        )),
         app("    files: [ftp://a.example/tool]"),
         app("    charts:\n      - {repo: https://a.example}"),
         app("    packages:\n      debian-12: [curl]"),
         app("\timages: [a:1]"),
         app("    images: []"),
     ];
-    let said = mistakes.map(|list| Sandbox::new().write("requirements/app.yml", list).run("download --mirrors-only").exits(2).stderr);
+    let said = mistakes.map(|list| {
+        Sandbox::new().write("requirements/app.yml", list).run("download --mirrors-only").exits(2).stderr
+    });
     insta::assert_snapshot!(said.join("\n").replace(&one, "ONE").replace(&two, "TWO"));
 }
 
 #[test]
 fn a_failure_is_one_json_document_too() {
     let sandbox = Sandbox::new();
-    let error = &sandbox.write("requirements/app.yml", "\nbogus: 1").run("download --json").exits(2).json()["error"];
+    let error =
+        &sandbox.write("requirements/app.yml", "\nbogus: 1").run("download --json").exits(2).json()["error"];
     assert_eq!((&error["file"], &error["line"]), (&"requirements/app.yml".into(), &2.into()));
     assert_eq!(sandbox.run("download --json --bogus").exits(2).json()["ok"], false);
 }
@@ -41,31 +46,64 @@ fn a_failure_is_one_json_document_too() {
 #[test]
 fn a_list_past_its_limit_is_refused() {
     let sandbox = Sandbox::new();
-    sandbox.write("requirements/big.yml", vec![b'#'; (16 << 20) + 1]).run("download").exits(2).says("limit of 16 MiB");
+    sandbox
+        .write("requirements/big.yml", vec![b'#'; (16 << 20) + 1])
+        .run("download")
+        .exits(2)
+        .says("limit of 16 MiB");
 }
 
 #[test]
 fn folders_of_architectures_merge_with_the_top_and_text_is_a_list_too() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
-    let [old, new, plain] = ["app:old", "app:new", "plain:1"].map(|name| upstream.push(name, &Image::multi(&BOTH, name)));
+    let [old, new, plain] =
+        ["app:old", "app:new", "plain:1"].map(|name| upstream.push(name, &Image::multi(&BOTH, name)));
     upstream.put("/aarch64/tool", "tool");
-    let top = format!("components:\n  app:\n    vars: {{tag: old}}\n    images: ['{}/app:${{tag}}']", upstream.host());
-    let arm64 = format!("components:\n  app:\n    vars: {{tag: new}}\n    files: ['{}/${{machine}}/tool']", upstream.url(""));
-    let text: Vec<u8> = format!("\u{feff}# amd64 only\r\n\r\n  docker://{plain} \r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    sandbox.write("requirements/app.yml", top).write("requirements/aarch64/app.yaml", arm64).write("requirements/x86_64/images.txt", text);
+    let top = format!(
+        "components:\n  app:\n    vars: {{tag: old}}\n    images: ['{}/app:${{tag}}']",
+        upstream.host()
+    );
+    let arm64 = format!(
+        "components:\n  app:\n    vars: {{tag: new}}\n    files: ['{}/${{machine}}/tool']",
+        upstream.url("")
+    );
+    let text: Vec<u8> = format!("\u{feff}# amd64 only\r\n\r\n  docker://{plain} \r\n")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    sandbox
+        .write("requirements/app.yml", top)
+        .write("requirements/aarch64/app.yaml", arm64)
+        .write("requirements/x86_64/images.txt", text);
     let report = sandbox.run("download --json").ok().json();
-    let got = report["artifacts"].as_array().unwrap().iter().map(|one| format!("{} {}", one["ref"], one["arch"]).replace('"', ""));
+    let got = report["artifacts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| format!("{} {}", one["ref"], one["arch"]).replace('"', ""));
     let tool = upstream.url("/aarch64/tool");
-    assert_eq!(Vec::from_iter(got), [format!("{new} arm64"), format!("{old} amd64"), format!("{plain} amd64"), format!("{tool} arm64")]);
+    assert_eq!(
+        Vec::from_iter(got),
+        [format!("{new} arm64"), format!("{old} amd64"), format!("{plain} amd64"), format!("{tool} arm64")]
+    );
 }
 
 #[test]
 fn the_catalogue_is_used_without_lists_and_init_writes_it_out() {
     let sandbox = Sandbox::new();
-    let wanted = |run: &Run| Vec::from_iter(run.json()["failures"].as_array().unwrap().iter().map(|failure| failure["ref"].to_string()));
+    let wanted = |run: &Run| {
+        Vec::from_iter(
+            run.json()["failures"].as_array().unwrap().iter().map(|failure| failure["ref"].to_string()),
+        )
+    };
     // With --mirrors-only and no mirror for them, these are named and asked of no one.
     let download = "download --dry-run --json --arch arm64 --component calico --mirrors-only";
-    let embedded = sandbox.run(download).exits(1).says("embedded catalogue").says("quay.io/calico/node").says("containerd");
+    let embedded = sandbox
+        .run(download)
+        .exits(1)
+        .says("embedded catalogue")
+        .says("quay.io/calico/node")
+        .says("containerd");
 
     sandbox.run("init").ok();
     assert_eq!(wanted(&sandbox.run(download).exits(1).never_says("embedded catalogue")), wanted(&embedded));

@@ -18,9 +18,16 @@ fn the_lock_reads_well_and_a_run_that_changes_nothing_makes_no_request() {
     images: ['zebra/app:${version}', {ref: 'old:1', arch: amd64}]
     files: [https://files.example/tool]",
     );
-    let flags = format!("--mirrors-only --mirror docker.io={} --mirror https://files.example={}", upstream.host(), upstream.url(""));
+    let flags = format!(
+        "--mirrors-only --mirror docker.io={} --mirror https://files.example={}",
+        upstream.host(),
+        upstream.url("")
+    );
     sandbox.run(&format!("lock {flags}")).ok();
-    assert!(upstream.requests(&Image::single("arm64", "app").layer()).is_empty() && !sandbox.path("store").exists());
+    assert!(
+        upstream.requests(&Image::single("arm64", "app").layer()).is_empty()
+            && !sandbox.path("store").exists()
+    );
     insta::assert_snapshot!("lock", sandbox.read(LOCK).replace(&upstream.host(), "MIRROR"));
 
     insta::assert_snapshot!("summary", sandbox.run(&format!("download --locked {flags}")).ok().stdout);
@@ -56,16 +63,24 @@ fn an_update_moves_only_what_it_names() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
     let publish = |build: &str| {
         upstream.put("/tool", format!("tool {build}"));
-        ["a", "b"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, &format!("{name} {build}"))))
+        ["a", "b"]
+            .map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, &format!("{name} {build}"))))
     };
     let [a, b] = publish("old");
-    let list = format!("components:\n  one: {{images: ['{a}']}}\n  two: {{images: ['{b}'], files: ['{}']}}", upstream.url("/tool"));
+    let list = format!(
+        "components:\n  one: {{images: ['{a}']}}\n  two: {{images: ['{b}'], files: ['{}']}}",
+        upstream.url("/tool")
+    );
     sandbox.write("requirements/app.yml", list).run("lock").ok();
     publish("new");
-    let pins = [Image::multi(&BOTH, "a new").digest(), digest("tool new"), Image::multi(&BOTH, "b new").digest()];
+    let pins =
+        [Image::multi(&BOTH, "a new").digest(), digest("tool new"), Image::multi(&BOTH, "b new").digest()];
     for (moved, word) in ["one", "files", &format!("{}/b", upstream.host())].iter().enumerate() {
         sandbox.run(&format!("lock --update {word}")).ok();
-        assert_eq!(pins.clone().map(|pin| sandbox.read(LOCK).contains(&pin)), [0, 1, 2].map(|at| at <= moved));
+        assert_eq!(
+            pins.clone().map(|pin| sandbox.read(LOCK).contains(&pin)),
+            [0, 1, 2].map(|at| at <= moved)
+        );
     }
     sandbox.run("lock --update imagse").exits(2).says("did you mean `images`");
 }

@@ -9,11 +9,19 @@ fn pod(image: &str) -> String {
 #[test]
 fn a_components_manifests_bring_their_images_and_a_url_is_pinned_and_served() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
-    let [local, remote] = ["local", "remote"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
+    let [local, remote] =
+        ["local", "remote"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
     let url = upstream.put("/install.yaml", pod(&remote));
-    sandbox.write("deploy/pod.yaml", pod(&local)).list("manifests", &["../deploy", &url]).run("download").ok();
+    sandbox
+        .write("deploy/pod.yaml", pod(&local))
+        .list("manifests", &["../deploy", &url])
+        .run("download")
+        .ok();
     assert_eq!(Vec::from_iter(sandbox.names().into_keys()), [local.clone(), remote.clone()]);
-    assert_eq!(sandbox.serve("").body(&format!("/files/{}/install.yaml", upstream.host())), pod(&remote).as_bytes());
+    assert_eq!(
+        sandbox.serve("").body(&format!("/files/{}/install.yaml", upstream.host())),
+        pod(&remote).as_bytes()
+    );
 
     upstream.put("/install.yaml", pod(&local));
     upstream.forget_requests();
@@ -25,9 +33,14 @@ fn a_components_manifests_bring_their_images_and_a_url_is_pinned_and_served() {
 #[test]
 fn manifests_alone_need_no_list_and_an_unresolved_image_fails_the_run() {
     let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
-    let [known, other] = ["known", "other"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
+    let [known, other] =
+        ["known", "other"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
     let manifests = format!("{}---\n{}", pod(&known), pod("${OTHER}"));
-    sandbox.pipe("download --manifests -", manifests.clone()).exits(1).says("${OTHER}").never_says("catalogue");
+    sandbox
+        .pipe("download --manifests -", manifests.clone())
+        .exits(1)
+        .says("${OTHER}")
+        .never_says("catalogue");
     assert_eq!(sandbox.names().len(), 1);
     sandbox.pipe(&format!("download --manifests - --set OTHER={other}"), manifests).ok();
     assert_eq!(sandbox.names().len(), 2);

@@ -11,7 +11,13 @@ fn artifact(media_type: &str, content: &str, change: impl FnOnce(&mut Value)) ->
     let mut json = json!({"schemaVersion": 2, "mediaType": OCI_MANIFEST, "artifactType": media_type,
         "config": descriptor("application/vnd.oci.empty.v1+json", b"{}"), "layers": [descriptor(media_type, content.as_bytes())]});
     change(&mut json);
-    Image { media_type: OCI_MANIFEST, json, platform: Value::Null, blobs: vec!["{}".into(), content.to_owned().into()], children: Vec::new() }
+    Image {
+        media_type: OCI_MANIFEST,
+        json,
+        platform: Value::Null,
+        blobs: vec!["{}".into(), content.to_owned().into()],
+        children: Vec::new(),
+    }
 }
 
 fn tag(image: &Image) -> String {
@@ -27,21 +33,31 @@ fn signature(key: &KeyPair, signed: &Image) -> Image {
 }
 
 fn bundle(key: &KeyPair, signed: &Image, predicate: &str) -> Image {
-    let statement = json!({"subject": [{"digest": {"sha256": signed.digest()[7..]}}], "predicateType": predicate}).to_string();
+    let statement =
+        json!({"subject": [{"digest": {"sha256": signed.digest()[7..]}}], "predicateType": predicate})
+            .to_string();
     let kind = "application/vnd.in-toto+json";
-    let signature = key.sign(format!("DSSEv1 {} {kind} {} {statement}", kind.len(), statement.len()).as_bytes()).unwrap();
+    let signature =
+        key.sign(format!("DSSEv1 {} {kind} {} {statement}", kind.len(), statement.len()).as_bytes()).unwrap();
     let envelope = json!({"payload": STANDARD.encode(statement), "payloadType": kind, "signatures": [{"sig": STANDARD.encode(signature)}]});
     let bundle = json!({"dsseEnvelope": envelope}).to_string();
-    artifact("application/vnd.dev.sigstore.bundle.v0.3+json", &bundle, |json| json["subject"] = signed.descriptor())
+    artifact("application/vnd.dev.sigstore.bundle.v0.3+json", &bundle, |json| {
+        json["subject"] = signed.descriptor()
+    })
 }
 
 #[test]
 fn referrers_come_by_the_api_its_fallback_tag_and_cosigns_tags() {
     let image = Image::multi(&BOTH, "app");
     let (upstream, sandbox, _) = listing(&image);
-    let about = |subject: &Image, content| artifact("application/spdx+json", content, |json| json["subject"] = subject.descriptor());
+    let about = |subject: &Image, content| {
+        artifact("application/spdx+json", content, |json| json["subject"] = subject.descriptor())
+    };
     let (of_index, of_child) = (about(&image, "index"), about(&image.children[1], "child"));
-    upstream.answer(&format!("/v2/app/referrers/{}", image.digest()), upstream.push_untagged("app", &Image::index(vec![of_index.clone()])));
+    upstream.answer(
+        &format!("/v2/app/referrers/{}", image.digest()),
+        upstream.push_untagged("app", &Image::index(vec![of_index.clone()])),
+    );
     upstream.push(&format!("app:{}", tag(&image.children[1])), &Image::index(vec![of_child.clone()]));
     let signature = signature(&KeyPair::generate().unwrap(), &image);
     upstream.push(&format!("app:{}.sig", tag(&image)), &signature);
@@ -55,7 +71,10 @@ fn referrers_come_by_the_api_its_fallback_tag_and_cosigns_tags() {
     assert_eq!(server.body(&format!("/v2/app/manifests/{}.sig", tag(&image))), signature.raw());
     for (subject, referrer) in [(&image, &of_index), (&image.children[1], &of_child)] {
         let listed: Value = server.get(&format!("/v2/app/referrers/{}", subject.digest())).json().unwrap();
-        assert_eq!(Vec::from_iter(listed["manifests"].as_array().unwrap().iter().map(|one| &one["digest"])), [&referrer.digest()]);
+        assert_eq!(
+            Vec::from_iter(listed["manifests"].as_array().unwrap().iter().map(|one| &one["digest"])),
+            [&referrer.digest()]
+        );
         assert_eq!(server.body(&format!("/v2/app/blobs/{}", referrer.layer())), referrer.blobs[1]);
     }
 }
@@ -80,7 +99,10 @@ fn verify_takes_only_an_image_that_the_key_signed() {
             upstream.push(&format!("app:{}{suffix}", tag(&image)), &signature);
         }
         sandbox.write("requirements/cosign.pub", key.public_key_pem());
-        sandbox.list("images", &[&format!("{{ref: '{name}', verify: {{key: cosign.pub}}}}")]).run("download").exits(code);
+        sandbox
+            .list("images", &[&format!("{{ref: '{name}', verify: {{key: cosign.pub}}}}")])
+            .run("download")
+            .exits(code);
         assert_eq!(sandbox.names().contains_key(&name), code == 0);
     }
 }

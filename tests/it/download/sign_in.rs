@@ -19,7 +19,10 @@ fn log_in(sandbox: &Sandbox, file: &str, upstream: &Upstream) {
 /// Demands the token `t<N>`, where N is the counter that is returned. `reply` words the token's answer.
 fn demand_token(upstream: &Upstream, reply: fn(String) -> serde_json::Value) -> Arc<AtomicUsize> {
     let current = Arc::new(AtomicUsize::new(0));
-    let challenge = format!(r#"Bearer realm="{}",service="test",scope="repository:app:pull,push""#, upstream.url("/token"));
+    let challenge = format!(
+        r#"Bearer realm="{}",service="test",scope="repository:app:pull,push""#,
+        upstream.url("/token")
+    );
     let valid = current.clone();
     upstream.spoil("/", move |request, answer| {
         let token = format!("t{}", valid.load(SeqCst));
@@ -34,7 +37,8 @@ fn demand_token(upstream: &Upstream, reply: fn(String) -> serde_json::Value) -> 
 
 #[test]
 fn a_token_that_expires_in_mid_run_is_renewed_once_for_all_who_wait() {
-    let (upstream, sandbox, _) = listing(&Image::of_layers("arm64", (0..8).map(|seed| noise(seed, 100)).collect()));
+    let (upstream, sandbox, _) =
+        listing(&Image::of_layers("arm64", (0..8).map(|seed| noise(seed, 100)).collect()));
     let token = demand_token(&upstream, |token| json!({"token": token, "expires_in": 300}));
     upstream.spoil_first(1, "/blobs/", move |_, config| {
         token.fetch_add(1, SeqCst);
@@ -70,7 +74,9 @@ fn every_form_of_token_reply_works_and_a_scope_may_hold_a_comma() {
         log_in(&sandbox, ".docker/config.json", &upstream);
         sandbox.run("download --arch arm64").ok();
         let asked = &upstream.requests("/token")[0];
-        assert!(asked.query.contains("service=test") && asked.query.contains("scope=repository:app:pull,push"));
+        assert!(
+            asked.query.contains("service=test") && asked.query.contains("scope=repository:app:pull,push")
+        );
         assert_eq!(asked.header("authorization"), format!("Basic {}", encoded("alice:s3cret")));
     }
 }
@@ -78,9 +84,12 @@ fn every_form_of_token_reply_works_and_a_scope_may_hold_a_comma() {
 #[test]
 fn a_password_comes_from_docker_podman_or_a_helper_and_is_kept_nowhere() {
     let (upstream, sandbox, _) = listing(&sized(100));
-    upstream.spoil("/", |request, reply| match request.header("authorization") == format!("Basic {}", encoded("alice:s3cret")) {
-        true => reply,
-        false => Reply::error(401, "UNAUTHORIZED", "who are you").with("www-authenticate", r#"Basic realm="test""#),
+    upstream.spoil("/", |request, reply| {
+        match request.header("authorization") == format!("Basic {}", encoded("alice:s3cret")) {
+            true => reply,
+            false => Reply::error(401, "UNAUTHORIZED", "who are you")
+                .with("www-authenticate", r#"Basic realm="test""#),
+        }
     });
     sandbox.run("download --arch arm64").exits(1).says("who are you").says("docker login");
 
@@ -94,12 +103,18 @@ fn a_password_comes_from_docker_podman_or_a_helper_and_is_kept_nowhere() {
     log_in(&sandbox, "docker/config.json", &upstream);
     with("second", "DOCKER_CONFIG", "docker");
     sandbox.write(".docker/config.json", r#"{"credsStore": "test"}"#);
-    sandbox.write("bin/docker-credential-test", "#!/bin/sh\nread -r host\necho '{\"Username\": \"alice\", \"Secret\": \"s3cret\"}'\n");
+    sandbox.write(
+        "bin/docker-credential-test",
+        "#!/bin/sh\nread -r host\necho '{\"Username\": \"alice\", \"Secret\": \"s3cret\"}'\n",
+    );
     let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
     std::fs::set_permissions(sandbox.path("bin/docker-credential-test"), mode).unwrap();
     with("third", "PATH", "bin");
     for record in ["store/index.json", "requirements/stowage.lock"] {
-        assert!(!sandbox.read(record).contains("s3cret") && !sandbox.read(record).contains(&encoded("alice:s3cret")));
+        assert!(
+            !sandbox.read(record).contains("s3cret")
+                && !sandbox.read(record).contains(&encoded("alice:s3cret"))
+        );
     }
 }
 
@@ -110,9 +125,14 @@ fn no_credential_follows_a_redirect_and_an_expired_signed_url_is_asked_for_anew(
     let storage = Upstream::start();
     storage.put("/object", image.blobs[1].clone());
     storage.spoil("/hop", |request, _| Reply::redirect(&format!("/object?{}", request.query)));
-    storage.spoil("/object", |request, reply| if request.query == "signature=0" { Reply::new(403, "expired") } else { reply });
+    storage.spoil(
+        "/object",
+        |request, reply| if request.query == "signature=0" { Reply::new(403, "expired") } else { reply },
+    );
     let (hop, signed) = (storage.url("/hop"), AtomicUsize::new(0));
-    upstream.spoil(&image.layer(), move |_, _| Reply::redirect(&format!("{hop}?signature={}", signed.fetch_add(1, SeqCst))));
+    upstream.spoil(&image.layer(), move |_, _| {
+        Reply::redirect(&format!("{hop}?signature={}", signed.fetch_add(1, SeqCst)))
+    });
     demand_token(&upstream, |token| json!({"token": token}));
     log_in(&sandbox, ".docker/config.json", &upstream);
 

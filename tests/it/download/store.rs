@@ -24,11 +24,15 @@ fn a_killed_download_leaves_no_bad_blob_and_the_next_resumes() {
 #[test]
 fn two_downloads_at_once_share_their_blobs_and_lose_nothing() {
     let base = noise(0, 400_000);
-    let image = Image::index(Vec::from(BOTH.map(|arch| Image::of_layers(arch, vec![base.clone(), arch.into()]))));
+    let image =
+        Image::index(Vec::from(BOTH.map(|arch| Image::of_layers(arch, vec![base.clone(), arch.into()]))));
     let (upstream, sandbox, name) = listing(&image);
     upstream.spoil(&digest(&base), |_, reply| reply.paced(Pace::Rate(1_000_000)));
     for arch in BOTH {
-        sandbox.write(&format!("requirements/{arch}/only.txt"), upstream.push(&format!("{arch}:1"), &Image::single(arch, "only")));
+        sandbox.write(
+            &format!("requirements/{arch}/only.txt"),
+            upstream.push(&format!("{arch}:1"), &Image::single(arch, "only")),
+        );
     }
     std::thread::scope(|scope| {
         for arch in BOTH {
@@ -59,7 +63,13 @@ fn a_download_restores_what_has_gone_from_the_store() {
     let (_upstream, sandbox, name) = listing(&image);
     sandbox.run("download --arch arm64").ok();
     let child = &image.children[1];
-    for blob in [child.layer(), digest(&child.blobs[0]), child.digest(), image.digest(), sandbox.names()[&name].clone()] {
+    for blob in [
+        child.layer(),
+        digest(&child.blobs[0]),
+        child.digest(),
+        image.digest(),
+        sandbox.names()[&name].clone(),
+    ] {
         std::fs::remove_file(sandbox.blob(&blob)).unwrap();
         sandbox.run("download --arch arm64").ok();
         assert_stored(&sandbox, &blob);
@@ -70,7 +80,8 @@ fn a_download_restores_what_has_gone_from_the_store() {
 fn an_index_that_is_damaged_or_newer_is_never_overwritten() {
     let (_upstream, sandbox, _) = listing(&sized(100));
     sandbox.run("download --arch arm64").ok();
-    let newer = sandbox.read("store/index.json").replace(r#""io.stowage.format":"1""#, r#""io.stowage.format":"2""#);
+    let newer =
+        sandbox.read("store/index.json").replace(r#""io.stowage.format":"1""#, r#""io.stowage.format":"2""#);
     for (index, words) in [(newer.as_str(), "use a newer stowage"), ("{\"schemaVer", "damaged")] {
         sandbox.write("store/index.json", index).run("download --arch arm64").exits(1).says(words);
         assert_eq!(sandbox.read("store/index.json"), index);

@@ -15,11 +15,15 @@ fn two_sources(image: &Image) -> (Upstream, Upstream, Sandbox) {
 fn retry_after_in_seconds_or_as_a_date_holds_for_the_whole_host() {
     // The server's clock is years from ours.
     let then = SystemTime::UNIX_EPOCH + Duration::from_secs(1_500_000_000);
-    for (status, wait) in [(429, "1".to_owned()), (503, httpdate::fmt_http_date(then + Duration::from_secs(1)))] {
+    for (status, wait) in
+        [(429, "1".to_owned()), (503, httpdate::fmt_http_date(then + Duration::from_secs(1)))]
+    {
         let (upstream, sandbox, name) = listing(&sized(100));
         sandbox.list("images", &[&name, &upstream.push("other:1", &sized(200))]);
         upstream.spoil_first(1, "/manifests/", move |_, _| {
-            Reply::new(status, "<html><title>Slow down</title></html>").with("retry-after", &wait).with("date", &httpdate::fmt_http_date(then))
+            Reply::new(status, "<html><title>Slow down</title></html>")
+                .with("retry-after", &wait)
+                .with("date", &httpdate::fmt_http_date(then))
         });
         sandbox.run("download --arch arm64 --jobs 1").ok();
         let requests = upstream.requests("/manifests/");
@@ -30,7 +34,9 @@ fn retry_after_in_seconds_or_as_a_date_holds_for_the_whole_host() {
 #[test]
 fn a_wait_of_hours_goes_to_the_next_source_and_says_why() {
     let (first, _second, sandbox) = two_sources(&sized(100));
-    first.spoil("/manifests/", |_, _| Reply::error(429, "TOOMANYREQUESTS", "pull limit").with("retry-after", "21600"));
+    first.spoil("/manifests/", |_, _| {
+        Reply::error(429, "TOOMANYREQUESTS", "pull limit").with("retry-after", "21600")
+    });
     sandbox.run("download --arch arm64").ok().says("pull limit").says("wait 360 minutes");
     assert_eq!(first.requests("/manifests/").len(), 1);
 }
@@ -48,7 +54,9 @@ fn a_dropped_connection_resumes_where_it_can_and_starts_again_where_it_cannot() 
     for (answer, requests) in answers {
         let (upstream, sandbox, _) = listing(&image);
         upstream.spoil_first(1, &image.layer(), |_, reply| reply.paced(Pace::Cut(100_000)));
-        upstream.spoil(&image.layer(), move |request, reply| answer.clone().filter(|_| !request.header("range").is_empty()).unwrap_or(reply));
+        upstream.spoil(&image.layer(), move |request, reply| {
+            answer.clone().filter(|_| !request.header("range").is_empty()).unwrap_or(reply)
+        });
         sandbox.run("download --arch arm64").ok();
         assert_stored(&sandbox, &image.layer());
         assert_eq!(ranges(&upstream, &image.layer()), ["", "bytes=100000-", ""][..requests]);
@@ -106,7 +114,13 @@ fn a_large_blob_comes_in_parallel_ranges_unless_the_server_has_none() {
 fn a_silent_host_is_found_dead_once_and_not_once_an_item() {
     let (silent, alive, sandbox) = (Upstream::start(), Upstream::start(), Sandbox::new());
     silent.spoil("/", |_, reply| reply.paced(Pace::Silent));
-    let entry = |n| format!("{{ref: '{}/app:{n}', alternates: ['{}']}}", silent.host(), alive.push(&format!("app:{n}"), &sized(100 + n)));
+    let entry = |n: usize| {
+        format!(
+            "{{ref: '{}/app:{n}', alternates: ['{}']}}",
+            silent.host(),
+            alive.push(&format!("app:{n}"), &sized(100 + n))
+        )
+    };
     let entries: Vec<String> = (0..20).map(entry).collect();
     sandbox.list("images", &Vec::from_iter(entries.iter().map(String::as_str)));
     let run = sandbox.run("download --arch arm64 --timeout 2 --retries 1").ok();
@@ -134,7 +148,10 @@ fn wrong_bytes_are_never_stored_and_never_excused() {
     let image = sized(1000);
     for blob in [image.layer(), digest(&image.blobs[0])] {
         let (upstream, sandbox, name) = listing(&image);
-        sandbox.list("images", &[&format!("{{ref: '{name}', digest: '{}', allow_mismatch: true}}", image.digest())]);
+        sandbox.list(
+            "images",
+            &[&format!("{{ref: '{name}', digest: '{}', allow_mismatch: true}}", image.digest())],
+        );
         upstream.spoil(&blob, |_, reply| reply.flipped());
         sandbox.run("download --arch arm64").exits(1).says("wrong bytes");
         assert!(sandbox.names().is_empty() && !sandbox.blob(&blob).exists());
@@ -152,8 +169,16 @@ fn each_limit_is_refused_by_name() {
     };
     refused("/manifests/", Reply::redirect("/v2/app/manifests/1"), "limit of 10 times");
     for pace in [Pace::Whole, Pace::Unsized] {
-        refused("/manifests/", Reply::new(200, vec![b' '; 5 << 20]).paced(pace), "manifest is larger than the limit of 4 MiB");
-        refused(&image.layer(), Reply::new(200, vec![0; 5 << 20]).paced(pace), "longer than its descriptor says");
+        refused(
+            "/manifests/",
+            Reply::new(200, vec![b' '; 5 << 20]).paced(pace),
+            "manifest is larger than the limit of 4 MiB",
+        );
+        refused(
+            &image.layer(),
+            Reply::new(200, vec![0; 5 << 20]).paced(pace),
+            "longer than its descriptor says",
+        );
     }
     let nested = |depth| (0..depth).fold(image.clone(), |inner, _| Image::index(vec![inner]));
     let (upstream, sandbox, _) = listing(&nested(4));
