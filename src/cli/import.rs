@@ -1,11 +1,69 @@
 //! `stowage import`
 
+use std::path::{Path, PathBuf};
+
 use super::Console;
-use crate::error::{Error, Result};
+use super::flags::StoreFlag;
+use crate::bundle::import::{self, Options};
+use crate::cosign::PublicKey;
+use crate::error::{Class, Origin, Result};
+use crate::reference::Reference;
+use crate::store::Store;
+use crate::text::{count, size};
+use crate::upkeep::changes::Changes;
+use crate::upkeep::rollback;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Bundles or their parts, stores, OCI layouts or `docker save` archives; `-` is standard input
+    #[arg(value_name = "FILE", required_unless_present = "rollback")]
+    files: Vec<PathBuf>,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`import` is not built yet"))
+    #[command(flatten)]
+    store: StoreFlag,
+
+    /// Refuse what this public key did not sign; repeatable, and any one key is enough
+    #[arg(long, value_name = "KEY", env = "STOWAGE_VERIFY_KEY")]
+    verify_key: Vec<PathBuf>,
+
+    /// The repository, or whole name, for images that the archive gives only a tag or no name
+    #[arg(long, value_name = "REF")]
+    name: Option<String>,
+
+    /// Bring back the state before the last import
+    #[arg(long, conflicts_with_all = ["files", "name"])]
+    rollback: bool,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    if args.rollback {
+        let changes = rollback::roll_back(&Store::open(&args.store.store)?, console)?;
+        return console.result(true, &changes, || text(&changes, "Rolled back") + ".");
+    }
+    args.name.as_deref().map(str::parse::<Reference>).transpose().map_err(|error| error.context("--name"))?;
+    let keys = args.verify_key.iter().map(|path| read_key(path)).collect::<Result<_>>()?;
+    let report = import::import(&args.store.store, &args.files, &Options { keys, name: args.name }, console)?;
+    console.result(true, &report, || {
+        let (blobs, bytes) = (count(report.settled.blobs, "new blob"), size(report.settled.size));
+        let resumed = match report.settled.resumed {
+            0 => String::new(),
+            resumed => format!(", of which an interrupted run had brought {}", size(resumed)),
+        };
+        format!("{}; {blobs} ({bytes}{resumed}).", text(&report.changes, "Imported"))
+    })
+}
+
+fn read_key(path: &Path) -> Result<PublicKey> {
+    PublicKey::from_pem(&crate::text::read(path, 1 << 20)?)
+        .map_err(|error| error.with_class(Class::Invalid).at(Origin::new(path.display().to_string(), 0)))
+}
+
+fn text(changes: &Changes, verb: &str) -> String {
+    let groups = [("added", &changes.added), ("changed", &changes.changed), ("removed", &changes.removed)];
+    let (mut lines, mut totals) = (String::new(), Vec::new());
+    for (what, artifacts) in groups.into_iter().filter(|(_, artifacts)| !artifacts.is_empty()) {
+        lines.extend(artifacts.iter().map(|artifact| format!("{what:8} {}\n", artifact.name)));
+        totals.push(format!("{} {what}", artifacts.len()));
+    }
+    format!("{lines}{verb}: {}", if totals.is_empty() { "no name changed".into() } else { totals.join(", ") })
 }

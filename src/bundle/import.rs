@@ -1,0 +1,154 @@
+//! Adds bundles, stores, OCI layouts and `docker save` archives to a store, all or nothing.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::adopt::{self, Namer};
+use super::check::{self, Faults};
+use super::docker;
+use super::front::{self, COPY_AGAIN, Contents, Front};
+use super::holding::{Holding, Settled};
+use super::input::{self, Source};
+use super::unpack::{self, Files, Unpacked};
+use crate::cosign::PublicKey;
+use crate::digest::Digest;
+use crate::error::{Error, IoContext, Result};
+use crate::manifest::Descriptor;
+use crate::progress::Reporter;
+use crate::store::{Artifact, Blob, Store};
+use crate::upkeep::changes::Changes;
+use crate::upkeep::rollback;
+
+pub struct Options {
+    /// If there are any, one of them must have signed each source.
+    pub keys: Vec<PublicKey>,
+    /// For images that an archive has no whole name for.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub changes: Changes,
+    #[serde(flatten)]
+    pub settled: Settled,
+}
+
+pub struct Importer<'a> {
+    root: &'a Path,
+    pub options: &'a Options,
+    pub reporter: &'a dyn Reporter,
+    /// Opened late, so that what is refused at first sight does not even make a store.
+    holding: Option<Holding>,
+}
+
+pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn Reporter) -> Result<Report> {
+    let mut importer = Importer { root, options, reporter, holding: None };
+    let (mut batches, mut needed) = (Vec::new(), Vec::new());
+    for source in input::sources(paths)? {
+        let (artifacts, blobs) = importer.load(&source).map_err(|error| error.context(source.name()))?;
+        batches.push(artifacts);
+        needed.extend(blobs);
+    }
+    let holding = importer.holding()?;
+    let settled = holding.settle(needed.into_iter())?;
+    let writer = &holding.writer;
+    let (changes, warnings) = writer.edit(|index| {
+        let before = index.clone();
+        let mut warnings = Vec::new();
+        for artifacts in batches {
+            warnings.extend(writer.merge(index, artifacts)?);
+        }
+        rollback::record(writer, &before, index)?;
+        Ok((Changes::between(&before, index), warnings))
+    })?;
+    warnings.iter().for_each(|warning| reporter.warn(warning));
+    Ok(Report { changes, settled })
+}
+
+impl Importer<'_> {
+    pub fn holding(&mut self) -> Result<&mut Holding> {
+        let holding = self.holding.take().map_or_else(|| Holding::open(self.root, self.reporter), Ok)?;
+        Ok(self.holding.insert(holding))
+    }
+
+    /// Checks a source and brings its blobs in. Returns its artifacts, and all the blobs that they need.
+    fn load(&mut self, source: &Source) -> Result<(Vec<Artifact>, Vec<Digest>)> {
+        let (Unpacked { front, mut contents, files }, folder) = match source {
+            Source::Folder(path) => {
+                let front = Front::of_folder(path)?;
+                let contents = front.open(&self.options.keys)?;
+                (Unpacked { front, contents, files: Files::default() }, Some(Store::at(path)))
+            }
+            _ => (unpack::unpack(self, source)?, None),
+        };
+        let saved =
+            front.get(front::DOCKER_MANIFEST).filter(|_| folder.is_none() && contents.header.is_none());
+        if front.get(front::INDEX).is_none() && saved.is_none() {
+            return Err(Error::failed(
+                "it is not a bundle, a store, an OCI layout or a `docker save` archive",
+            )
+            .hint("if it holds the parts of a bundle, name them, as in `stowage import FOLDER/*`"));
+        }
+        let (options, reporter) = (self.options, self.reporter);
+        let namer = Namer { given: options.name.as_deref(), source: source.path(), reporter };
+        let holding = self.holding()?;
+        holding.folder = folder;
+        let foreign = std::mem::take(&mut contents.index.foreign);
+        let adopted = match saved {
+            // Docker writes both forms, and only its own is sure to have the names.
+            Some(listing)
+                if contents.index.artifacts.is_empty() && !foreign.iter().any(adopt::has_whole_name) =>
+            {
+                docker::adopt(holding, listing, &files, &namer)?
+            }
+            _ => adopt::adopt(holding, &foreign, &namer)?,
+        };
+        contents.index.artifacts.extend(adopted);
+        if contents.index.artifacts.is_empty() {
+            reporter.warn(&format!("{} holds nothing", source.name()));
+        }
+        let blobs = check::whole(holding, &contents, false)?;
+        if let Some(folder) = holding.folder.take() {
+            copy_folder(holding, &folder, &contents, &blobs, reporter)?;
+        }
+        contents.index.artifacts.iter().try_for_each(|artifact| check::record(holding, artifact))?;
+        Ok((contents.index.artifacts, blobs.iter().map(|blob| blob.descriptor.digest).collect()))
+    }
+}
+
+fn copy_folder(
+    holding: &mut Holding,
+    folder: &Store,
+    contents: &Contents,
+    blobs: &[Blob],
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    let blobs = blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
+    let lacking: Vec<(Digest, u64)> = blobs.filter(|(digest, size)| !holding.has(digest, *size)).collect();
+    holding.reserve(lacking.iter().copied())?;
+    let total = lacking.iter().map(|(_, size)| size).sum();
+    let meter = reporter.transfer(&folder.root().display().to_string(), Some(total));
+    let mut faults = Faults::new();
+    for (digest, size) in lacking {
+        if holding.resume(&digest, size) {
+            meter.advance(size);
+            continue;
+        }
+        let (mut file, path) = (folder.open_blob(&digest)?, folder.blob_path(&digest));
+        let found = holding.receive(Some(digest), size, |buffer| {
+            meter.advance(buffer.len() as u64);
+            file.read_exact(buffer).doing("read", &path)
+        })?;
+        if found != digest {
+            faults.insert(digest, format!("blob {digest} does not match its digest"));
+        }
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let read = |blob: &Descriptor| holding.manifest(&blob.digest);
+    Err(check::touched("it is corrupt", &faults, &contents.index, read).hint(COPY_AGAIN))
+}
