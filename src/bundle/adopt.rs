@@ -6,6 +6,7 @@ use std::path::Path;
 use super::holding::Holding;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::helm;
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE, MAX_DEPTH, Manifest};
 use crate::platform::Platform;
 use crate::progress::Reporter;
@@ -15,8 +16,6 @@ use crate::text::{excerpt, some_of};
 
 /// Where containerd, Docker and BuildKit put the whole name; they have only the tag in `REF_NAME`.
 const IMAGE_NAME: &str = "io.containerd.image.name";
-const HELM_CONFIG: &str = "application/vnd.cncf.helm.config.v1+json";
-const HELM_CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 /// Gives names to what an archive has no whole name for.
 pub struct Namer<'a> {
@@ -112,17 +111,12 @@ fn subject(manifest: &Manifest, name: Option<&str>) -> Option<Digest> {
 }
 
 fn chart(holding: &Holding, manifest: &Manifest) -> Result<Option<Artifact>> {
-    #[derive(serde::Deserialize)]
-    struct Chart {
-        name: String,
-        version: String,
-    }
-    let config = manifest.config.as_ref().filter(|config| config.media_type == HELM_CONFIG);
-    let archive = manifest.layers.iter().find(|layer| layer.media_type == HELM_CHART);
+    let config = manifest.config.as_ref().filter(|config| config.media_type == helm::CONFIG_TYPE);
+    let archive = manifest.layers.iter().find(|layer| layer.media_type == helm::ARCHIVE_TYPE);
     let (Some(config), Some(archive)) = (config, archive) else { return Ok(None) };
-    let Chart { name, version } = serde_json::from_slice(&holding.read(&config.digest, MAX_CONFIG_SIZE)?)
-        .map_err(|cause| Error::failed(format!("the chart's config is not valid: {cause}")))?;
-    let reference = format!("{LOCAL}/charts/{}:{}", name.to_lowercase(), version.replace('+', "_"));
+    let helm::Metadata { name, version, .. } =
+        helm::Metadata::of_config(&holding.read(&config.digest, MAX_CONFIG_SIZE)?)?;
+    let reference = helm::store_name(&name, &version);
     Ok(Some(Artifact {
         payload: Some(archive.bare()),
         meta: [("name".into(), name), ("version".into(), version)].into(),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::front::{self, Header};
 use super::layout::{Entry, Fault, Layout};
 use super::output::Output;
-use super::{SigningKey, check, input, parts, peek};
+use super::{SigningKey, check, parts, peek};
 use crate::digest::Digest;
 use crate::error::{Error, IoContext, Result};
 use crate::lists::Selection;
@@ -130,7 +130,7 @@ fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
     for path in since {
         if path.is_dir() {
             far.extend(Inventory::of(&Store::open(path)?)?.blobs);
-        } else if input::is_archive(path) || (!path.exists() && parts::part_path(path, 0).exists()) {
+        } else if peek::is_bundle(path) {
             let earlier = peek::peek(path, false)?;
             far.extend(earlier.carried);
             far.extend(store.walk(earlier.index.roots()).blobs.iter().map(|blob| blob.descriptor.digest));

@@ -97,13 +97,15 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
         return Err(Error::invalid("`-` can be given only once"));
     }
     let (mut sources, mut firsts, mut files) = (Vec::new(), Vec::<(usize, Piece, Table)>::new(), Vec::new());
+    let mut joined = false;
     for (place, path) in paths.iter().enumerate() {
         match Source::at(path)? {
             Source::Pieces(mut pieces) => {
                 let piece = pieces.remove(0);
                 match Table::of(&piece)? {
-                    // The parts have been joined again.
+                    // There is only one part, or the parts have been joined again.
                     Some(table) if piece.length >= table.size => {
+                        joined = true;
                         sources.push((place, Source::Pieces(vec![piece])))
                     }
                     Some(table) if firsts.iter().any(|(_, _, other)| *other == table) => {}
@@ -159,7 +161,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
         sources.push((place, Source::Pieces(pieces)));
     }
     if !strays.is_empty() {
-        return Err(stray(&strays, !firsts.is_empty()));
+        return Err(stray(&strays, joined || !firsts.is_empty()));
     }
     sources.sort_by_key(|(place, _)| *place);
     Ok(sources.into_iter().map(|(_, source)| source).collect())

@@ -12,7 +12,10 @@ use crate::error::{Error, Result};
 use crate::manifest::{MAX_SIZE, Manifest};
 use crate::store::Index;
 
-pub use input::is_archive;
+/// Whether `path` is an archive, or the name that a bundle's parts share.
+pub fn is_bundle(path: &Path) -> bool {
+    matches!(Source::at(path), Ok(source @ Source::Pieces(_)) if input::is_archive(source.path()))
+}
 
 pub struct Peek {
     /// With what a delta takes for granted.

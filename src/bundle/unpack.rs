@@ -100,7 +100,8 @@ impl Unpacking<'_, '_> {
             let read = |blob: &crate::manifest::Descriptor| holding.manifest(&blob.digest);
             return Err(check::touched("it is corrupt", &self.faults, &contents.index, read).hint(COPY_AGAIN));
         }
-        if contents.header.is_some() && !self.archive.complete {
+        let described = self.front.get(front::INDEX).or(self.front.get(front::DOCKER_MANIFEST)).is_some();
+        if (contents.header.is_some() || !described) && !self.archive.complete {
             return Err(self.archive.cut());
         }
         if let Some(digest) = self.awaited.iter().min() {

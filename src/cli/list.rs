@@ -5,7 +5,8 @@ use super::console::table;
 use super::flags::{ChoiceFlags, StoreFlag};
 use crate::error::{Error, Result};
 use crate::lists::Selection;
-use crate::store::{Kind, Store};
+use crate::packages;
+use crate::store::{Index, Kind, Store};
 use crate::text::{count, join, size};
 use crate::upkeep::inventory::Inventory;
 use crate::upkeep::listing::{Entry, Listing};
@@ -35,6 +36,10 @@ pub struct Args {
     /// Print what `export --since` needs to leave out all that this store has
     #[arg(long, conflicts_with_all = ["patterns", "kind", "format"])]
     inventory: bool,
+
+    /// Show what brought this package in
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["patterns", "kind", "format", "inventory"])]
+    why: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -65,6 +70,13 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         let inventory = Inventory::of(&store)?;
         let text = pretty(&inventory)?;
         return console.result(true, &inventory, || text);
+    }
+    if let Some(name) = &args.why {
+        let artifacts = part::filter(&store, store.index()?.artifacts, &selection(&args.choice)?)?;
+        let why = packages::why(&Index { artifacts, ..Index::default() }, name)?;
+        return console.result(true, &serde_json::json!({"why": why}), || {
+            why.iter().map(|line| format!("{line}\n")).collect()
+        });
     }
     let artifacts = Patterns::new(&args.patterns)?.select(&store, store.index()?.artifacts)?;
     let mut artifacts = part::filter(&store, artifacts, &selection(&args.choice)?)?;

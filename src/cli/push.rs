@@ -1,11 +1,91 @@
 //! `stowage push`
 
 use super::Console;
-use crate::error::{Error, Result};
+use super::console::table;
+use super::flags::{ChoiceFlags, StoreFlag};
+use super::network::NetworkFlags;
+use crate::error::Result;
+use crate::push::{self, Options, Pushed, Report};
+use crate::store::Store;
+use crate::store::names::Style;
+use crate::text::{count, size};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The registry, and a prefix for all repositories in it
+    #[arg(value_name = "REGISTRY[/PREFIX]")]
+    target: String,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`push` is not built yet"))
+    /// Only these names; `*` and `?` are wildcards
+    #[arg(value_name = "PATTERN")]
+    patterns: Vec<String>,
+
+    #[command(flatten)]
+    store: StoreFlag,
+
+    #[command(flatten)]
+    choice: ChoiceFlags,
+
+    /// Whether the upstream host stays in the name
+    #[arg(long, value_enum, value_name = "STYLE", default_value_t = NameStyle::Exact, env = "STOWAGE_NAME_STYLE")]
+    name_style: NameStyle,
+
+    /// Say what would be sent, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    network: NetworkFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum NameStyle {
+    /// REGISTRY/quay.io/calico/cni
+    Exact,
+    /// REGISTRY/calico/cni
+    #[value(alias = "mirror")]
+    Short,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let options = Options {
+        target: args.target.parse()?,
+        style: match args.name_style {
+            NameStyle::Exact => Style::Exact,
+            NameStyle::Short => Style::Short,
+        },
+        patterns: args.patterns,
+        selection: super::list::selection(&args.choice)?,
+        dry_run: args.dry_run,
+    };
+    let (store, client) = (Store::open(&args.store.store)?, args.network.client(console)?);
+    let report = super::block_on(push::push(&store, &client, &options, console))?;
+    for failed in &report.failed {
+        console.error(&failed.error.clone().context(&failed.name));
+    }
+    console.result(report.failed.is_empty(), &report, || text(&report))
+}
+
+fn text(report: &Report) -> String {
+    let (verb, sent) = if report.dry_run { ("Would push", "to push") } else { ("Pushed", "pushed") };
+    let row = |pushed: &Pushed| {
+        let state = if pushed.changed { sent } else { "up to date" };
+        let trimmed = if pushed.trimmed_from.is_some() { ", trimmed" } else { "" };
+        [pushed.target.clone(), pushed.digest.short(), format!("{state}{trimmed}")]
+    };
+    let rows = match report.pushed.is_empty() {
+        true => String::new(),
+        false => table(["NAME", "DIGEST", "STATE"], report.pushed.iter().map(row)),
+    };
+    let (changed, blobs) = (report.pushed.iter().filter(|pushed| pushed.changed).count(), &report.blobs);
+    format!(
+        "{rows}{verb} {} ({} up to date, {} failed). Blobs: {} uploaded ({}), {} mounted, {} there already.",
+        count(changed, "name"),
+        report.pushed.len() - changed,
+        report.failed.len(),
+        blobs.uploaded,
+        size(blobs.uploaded_size),
+        blobs.mounted,
+        blobs.present
+    )
 }

@@ -1,11 +1,41 @@
 //! `stowage remove`
 
 use super::Console;
-use crate::error::{Error, Result};
+use super::flags::StoreFlag;
+use crate::error::Result;
+use crate::store::Store;
+use crate::text::count;
+use crate::upkeep::listing::Listing;
+use crate::upkeep::remove::{self, Options};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Names, repositories or digests; `*` and `?` are wildcards
+    #[arg(value_name = "PATTERN", required_unless_present = "superseded")]
+    patterns: Vec<String>,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`remove` is not built yet"))
+    #[command(flatten)]
+    store: StoreFlag,
+
+    /// Only old content that a tag or URL has moved on from
+    #[arg(long)]
+    superseded: bool,
+
+    /// Say what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let store = Store::open(&args.store.store)?;
+    let options = Options { patterns: args.patterns, superseded: args.superseded, dry_run: args.dry_run };
+    let removed = Listing::of(&store, remove::remove(&store, &options, console)?).artifacts;
+    console.result(true, &serde_json::json!({"removed": removed, "dry_run": args.dry_run}), || {
+        let (rows, total) = (super::list::entries(&removed), count(removed.len(), "artifact"));
+        match args.dry_run {
+            _ if removed.is_empty() => "Nothing is superseded.".into(),
+            true => format!("{rows}Would remove {total}."),
+            false => format!("{rows}Removed {total}. `stowage gc` frees the space."),
+        }
+    })
 }

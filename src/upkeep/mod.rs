@@ -2,9 +2,13 @@
 
 pub mod changes;
 pub mod cyclonedx;
+pub mod diff;
+pub mod gc;
 pub mod inventory;
 pub mod listing;
 pub mod part;
 pub mod reach;
+pub mod remove;
 pub mod rollback;
+pub mod unlisted;
 pub mod verify;

@@ -1,1 +1,7 @@
-//! `stowage list`, `verify`, `diff`, `gc` and `remove`.
+//! `list`, `verify`, `diff`, `remove` and `gc`.
+
+mod diff;
+mod gc;
+mod kills;
+mod list;
+mod verify;

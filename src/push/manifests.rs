@@ -1,0 +1,125 @@
+//! Sends the manifests of an artifact whose blobs are there, and chooses the index that its tag gets.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::Pusher;
+use super::remote::{Remote, is_refusal};
+use super::target::Place;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::http::Fault;
+use crate::manifest::{Descriptor, Manifest};
+use crate::store::{Artifact, Blob, Graph};
+use crate::upkeep::part::keeps_digest;
+
+/// What a place in the registry now holds.
+pub struct Placed {
+    pub digest: Digest,
+    /// Upstream's index, where the registry got a trimmed one in its stead.
+    pub trimmed_from: Option<Digest>,
+    pub changed: bool,
+}
+
+impl Pusher<'_> {
+    pub async fn send_manifests(&self, place: &Place<'_>, blobs: &[Blob]) -> Result<Placed> {
+        let (artifact, remote, tag) = (place.artifact, self.remote(&place.repository), place.tag.as_deref());
+        let upstream = self.upstream_index(artifact)?;
+        let below = blobs.iter().filter(|blob| blob.walked && blob.descriptor.digest != artifact.root.digest);
+        let mut changed = false;
+        for blob in below {
+            changed |= self.send(&remote, &blob.descriptor.digest, None).await?;
+        }
+        if let Some(index) = &upstream
+            && let Some(sent) = self.send_upstream(&remote, artifact, index, tag).await?
+        {
+            return Ok(Placed { digest: index.digest, trimmed_from: None, changed: changed | sent });
+        }
+        changed |= self.send(&remote, &artifact.root.digest, tag).await?;
+        Ok(Placed { digest: artifact.root.digest, trimmed_from: upstream.map(|index| index.digest), changed })
+    }
+
+    async fn send(&self, remote: &Remote<'_>, digest: &Digest, tag: Option<&str>) -> Result<bool, Fault> {
+        if self.dry_run {
+            return Ok(remote.digest(tag.unwrap_or(&digest.to_string())).await? != Some(*digest));
+        }
+        remote.send_manifest(&self.store.manifest(digest).map_err(Fault::local)?, tag).await
+    }
+
+    /// The one index that all of a trimmed image's platforms came from.
+    fn upstream_index(&self, image: &Artifact) -> Result<Option<Descriptor>> {
+        let origin = |blob: &Descriptor| image.slots.iter().all(|slot| slot.origin == blob.digest);
+        let kept = if image.keeper.is_some() { self.store.kept(image)? } else { Vec::new() };
+        Ok(kept.into_iter().find(|blob| blob.is_index() && origin(blob)))
+    }
+
+    /// Tags upstream's index if the registry has the other platforms, or if the digest must be kept.
+    /// `None` leaves the tag to the trimmed index.
+    async fn send_upstream(
+        &self,
+        remote: &Remote<'_>,
+        image: &Artifact,
+        index: &Descriptor,
+        tag: Option<&str>,
+    ) -> Result<Option<bool>> {
+        let whole: HashSet<Digest> = image.slots.iter().map(|slot| slot.manifest.digest).collect();
+        let graph = Graph::walk([index], |blob| self.store.manifest(&blob.digest));
+        let mut lacking = Vec::new();
+        for child in graph.blobs.iter().filter(|blob| blob.walked).map(|blob| &blob.descriptor) {
+            let other = child.digest != index.digest && !whole.contains(&child.digest);
+            if other && remote.digest(&child.digest.to_string()).await?.is_none() {
+                if !keeps_digest(image) && !child.is_index() {
+                    return Ok(None);
+                }
+                lacking.extend(self.store.manifest(&child.digest).ok());
+            }
+        }
+        let attempt = async {
+            for child in lacking.iter().filter(|_| !self.dry_run) {
+                if let Some(config) = child.config.as_ref().filter(|config| self.store.has(config)) {
+                    remote.send_blob(self.store, config, None).await?;
+                }
+                // A registry that refuses a manifest without its layers may still take the index.
+                match remote.send_manifest(child, None).await {
+                    Err(fault) if !is_refusal(&fault) => return Err(fault),
+                    _ => {}
+                }
+            }
+            self.send(remote, &index.digest, tag).await
+        };
+        match attempt.await {
+            Err(fault) if is_refusal(&fault) && keeps_digest(image) => Err(Error::failed(format!(
+                "it must keep the digest {}, and the registry refuses that index without its other platforms: {fault}",
+                index.digest
+            ))
+            .hint("download it with `--arch all`, and push again")),
+            Err(fault) if is_refusal(&fault) => Ok(None),
+            sent => Ok(Some(sent?)),
+        }
+    }
+
+    /// Where a registry has no referrers API, clients look in an index under the tag `sha256-<subject>`.
+    pub async fn list_referrers(&self, path: &str, subject: Digest, referrers: &[Manifest]) -> Result<()> {
+        let remote = self.remote(path);
+        let mut listed: BTreeMap<Digest, Descriptor> = remote
+            .repository
+            .referrers(&subject)
+            .await?
+            .into_iter()
+            .map(|entry| (entry.digest, entry))
+            .collect();
+        let before = listed.len();
+        for referrer in referrers {
+            let config_type = || referrer.config.as_ref().map(|config| config.media_type.clone());
+            listed.entry(referrer.digest()).or_insert_with(|| Descriptor {
+                artifact_type: referrer.artifact_type.clone().or_else(config_type),
+                annotations: referrer.annotations.clone(),
+                ..referrer.descriptor.clone()
+            });
+        }
+        if listed.len() > before {
+            let index = Manifest::index(listed.into_values().collect())?;
+            remote.send_manifest(&index, Some(&format!("sha256-{}", subject.hex()))).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! `push`, against a registry that is as strict as the common ones and has no referrers API.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::fixture::*;
+use crate::support::{DEAD_HOST, Image, Reply, Request, Upstream, digest};
+
+/// Its content, by path.
+type Content = HashMap<String, Vec<u8>>;
+
+struct Registry {
+    server: Upstream,
+    content: Arc<Mutex<Content>>,
+}
+
+impl Registry {
+    /// A strict one refuses a manifest whose children or blobs it lacks.
+    fn start(strict: bool) -> Self {
+        let registry = Self { server: Upstream::start(), content: Arc::default() };
+        let content = registry.content.clone();
+        registry.server.spoil("/v2/", move |request, absent| {
+            answer(&mut content.lock().unwrap(), request, strict).unwrap_or(absent)
+        });
+        registry
+    }
+
+    fn manifest(&self, repository: &str, selector: &str) -> Option<Vec<u8>> {
+        self.content.lock().unwrap().get(&format!("/v2/{repository}/manifests/{selector}")).cloned()
+    }
+
+    fn digest(&self, repository: &str, tag: &str) -> Option<String> {
+        self.manifest(repository, tag).map(digest)
+    }
+
+    fn push(&self, site: &Site, rest: &str) -> crate::support::Run {
+        site.run(&format!("push {}{rest}", self.server.host()))
+    }
+}
+
+fn answer(content: &mut Content, request: &Request, strict: bool) -> Option<Reply> {
+    let query: HashMap<&str, &str> =
+        request.query.split('&').filter_map(|pair| pair.split_once('=')).collect();
+    let (path, body) = (&request.path, request.body.clone());
+    if matches!(request.method.as_str(), "GET" | "HEAD") {
+        let held = content.get(path)?;
+        return Some(Reply::new(200, held.clone()).with("docker-content-digest", &digest(held)));
+    }
+    if let Some((repository, _)) = path.split_once("/blobs/uploads/") {
+        let mounted =
+            || content.get(&format!("/v2/{}/blobs/{}", query.get("from")?, query.get("mount")?)).cloned();
+        let blob = match mounted() {
+            Some(blob) => blob,
+            None if request.method == "POST" => {
+                return Some(Reply::new(202, "").with("location", "1?state=s"));
+            }
+            None if query["state"] == "s" && query["digest"] == digest(&body) => body,
+            None => return Some(Reply::error(400, "DIGEST_INVALID", "wrong digest")),
+        };
+        content.insert(format!("{repository}/blobs/{}", digest(&blob)), blob);
+        return Some(Reply::new(201, ""));
+    }
+    let (repository, _) = path.split_once("/manifests/")?;
+    let manifest: Value = serde_json::from_slice(&body).ok()?;
+    let has = |folder: &str, list: &Value| {
+        let path = |listed: &Value| format!("{repository}/{folder}/{}", listed["digest"].as_str().unwrap());
+        list.as_array().into_iter().flatten().all(|listed| content.contains_key(&path(listed)))
+    };
+    if manifest["mediaType"] != request.header("content-type")
+        || (strict && !(has("manifests", &manifest["manifests"]) && has("blobs", &manifest["layers"])))
+    {
+        return Some(Reply::error(400, "MANIFEST_BLOB_UNKNOWN", "blob unknown to registry"));
+    }
+    content.insert(format!("{repository}/manifests/{}", digest(&body)), body.clone());
+    content.insert(path.clone(), body);
+    Some(Reply::new(201, ""))
+}
+
+#[test]
+fn images_and_charts_arrive_with_their_digests_and_a_second_push_sends_nothing() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    registry.push(&site, "/mirror --dry-run").ok().says("Would push 3 names");
+    assert!(registry.content.lock().unwrap().is_empty());
+    registry.push(&site, "/mirror").ok().never_says("warning");
+    let host = site.upstream.host().replace(':', "_");
+    assert_eq!(registry.digest(&format!("mirror/{host}/team/app"), "v1"), Some(site.app.digest()));
+    assert!(registry.manifest(&format!("mirror/{host}/pinned"), &site.pinned.digest()).is_some());
+    assert!(registry.manifest("mirror/charts/demo", "1.0.0").is_some());
+
+    registry.server.forget_requests();
+    registry.push(&site, "/mirror").ok().says("3 up to date");
+    assert!(registry.server.requests("").iter().all(|request| ["GET", "HEAD"].contains(&&*request.method)));
+}
+
+#[test]
+fn a_shared_blob_is_sent_once_and_mounted_elsewhere() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    let large = image(7, 4_300_000);
+    let names = ["a:v1", "b:v1", "c:v1"].map(|name| site.upstream.push(name, &large));
+    site.list("images", &names.each_ref().map(String::as_str)).run("download --store shared").ok();
+    let report = registry.push(&site, " --store shared --name-style short --json").ok().json();
+    assert_eq!((&report["blobs"]["uploaded"], &report["blobs"]["mounted"]), (&json!(4), &json!(8)));
+    assert_eq!(registry.server.requests("/uploads/1").len(), 4);
+    assert_eq!(registry.digest("b", "v1"), Some(large.digest()));
+}
+
+#[test]
+fn one_architecture_goes_as_a_trimmed_index_unless_the_digest_had_to_be_kept() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    let run = registry.push(&site, " --arch arm64 --name-style short").exits(1);
+    let trimmed = registry.digest("team/app", "v1").unwrap();
+    assert_ne!(trimmed, site.app.digest());
+    run.says(&format!("trimmed index, {trimmed}, and not upstream's {}", site.app.digest()))
+        .says(&format!("it must keep the digest {}", site.pinned.digest()))
+        .says("--arch all");
+
+    // Once the registry has the other platform, the tag need not be trimmed.
+    registry.push(&site, " --arch amd64 --name-style short").ok().never_says("trimmed");
+    assert_eq!(registry.digest("team/app", "v1"), Some(site.app.digest()));
+}
+
+#[test]
+fn a_registry_that_takes_an_index_without_its_children_keeps_the_digest() {
+    let (site, registry) = (Site::new(), Registry::start(false));
+    registry.push(&site, " --arch arm64 --name-style short --component base").ok();
+    assert!(registry.manifest("pinned", &site.pinned.digest()).is_some());
+}
+
+#[test]
+fn referrers_are_listed_under_the_fallback_tag() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    let sbom = site.add_referrers();
+    registry.push(&site, " --name-style short").ok();
+    let tag = site.app.digest().replace(':', "-");
+    assert!(registry.manifest("team/app", &format!("{tag}.sig")).is_some());
+    let index: Value = serde_json::from_slice(&registry.manifest("team/app", &tag).unwrap()).unwrap();
+    assert_eq!(index["manifests"][0]["digest"], sbom.digest());
+    assert_eq!(index["manifests"][0]["artifactType"], "application/spdx+json");
+}
+
+#[test]
+fn two_images_never_take_one_short_name() {
+    let (site, registry, other) = (Site::new(), Registry::start(true), Upstream::start());
+    let rival = other.push("team/app:v1", &Image::multi(&["amd64", "arm64"], "rival"));
+    site.list("images", &[&rival]).run("download").ok();
+    registry.push(&site, " --name-style short").exits(1).says("would get the same name").says("2 failed");
+    assert_eq!(registry.digest("team/app", "v1"), None);
+    registry.push(&site, "").ok();
+}
+
+#[test]
+fn one_failure_does_not_stop_the_rest_and_a_lost_upload_starts_again() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    registry.server.spoil("/team/app/", |_, _| Reply::error(403, "DENIED", "quota exceeded"));
+    registry
+        .server
+        .spoil_first(1, "/pinned/blobs/uploads/1", |_, _| Reply::error(404, "BLOB_UPLOAD_UNKNOWN", "gone"));
+    registry.push(&site, " --name-style short").exits(1).says("quota exceeded").says("1 failed");
+    assert!(registry.manifest("pinned", &site.pinned.digest()).is_some());
+
+    site.run(&format!("push {DEAD_HOST} --retries 0")).exits(1).says("cannot connect");
+    site.run(&format!("push {DEAD_HOST}/Mirror:v1")).exits(2).says("REGISTRY[/PREFIX]");
+    site.run(&format!("push me:secret@{DEAD_HOST}")).exits(2).never_says("secret");
+}

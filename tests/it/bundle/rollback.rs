@@ -1,0 +1,49 @@
+//! `import --rollback`
+
+use super::fixture::*;
+
+/// The far side has had two imports, and the second moved a tag. Gives its index after the first.
+fn imported_twice() -> (Site, String) {
+    let site = Site::new();
+    site.run("import store --store far").ok();
+    let first = site.read("far/index.json");
+    site.update();
+    site.run("import store --store far").ok();
+    (site, first)
+}
+
+#[test]
+fn the_state_before_the_last_import_that_changed_something_comes_back_once() {
+    let (site, first) = imported_twice();
+    site.run("import store --store far").ok().says("no name changed");
+    site.run("import --rollback --store far").ok().says("1 changed");
+    assert_eq!(site.read("far/index.json"), first);
+    site.run("import --rollback --store far").exits(1).says("no import to roll back");
+}
+
+#[test]
+fn gc_keeps_what_a_rollback_needs() {
+    let (site, first) = imported_twice();
+    site.run("remove */team/app --store far").ok();
+    let report = site.run("gc --store far --json").ok().json();
+    assert!(report["kept_for_rollback"].as_u64().unwrap() > 300_000 && report["blobs"] == 7, "{report}");
+    site.run("import --rollback --store far").ok();
+    assert_eq!(site.read("far/index.json"), first);
+    site.run("verify --store far").ok();
+}
+
+#[test]
+fn what_was_downloaded_after_the_import_stays_and_is_named() {
+    let (site, _) = imported_twice();
+    site.seed_far().run("import --rollback --store far").ok().says("after the import").says("own:v1");
+    let far = listed(&site, "far");
+    assert_eq!(far[&site.name("team/app:v1")]["digest"], site.app.digest());
+    assert!(far.contains_key(&site.name("own:v1")));
+}
+
+#[test]
+fn gc_unlisted_takes_the_rollback_with_it() {
+    let (site, _) = imported_twice();
+    site.run("gc --unlisted --yes --store far").ok().says("and the rollback");
+    site.run("import --rollback --store far").exits(1).says("no import to roll back");
+}

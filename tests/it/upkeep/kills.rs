@@ -1,0 +1,70 @@
+//! SIGKILL at random moments. `STOWAGE_TEST_KILLS` says how many for each command.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::time::Instant;
+
+use crate::bundle::fixture::*;
+
+/// A store in `store/` to start from, and lists that ask for much more.
+fn site() -> Site {
+    let site = Site::new();
+    let images = (10..22).map(|n| site.upstream.push(&format!("more{n}:v1"), &image(n, 200_000)));
+    site.write("requirements/more.txt", images.collect::<Vec<_>>().join("\n"));
+    site
+}
+
+/// Kills `command` on fresh copies of `store/`. Each must verify, and end as an unbroken run does.
+fn kill_at_random(site: &Site, command: &str) {
+    let kills = std::env::var("STOWAGE_TEST_KILLS").map_or(4, |count| count.parse().unwrap());
+    let (command, lock) = (format!("{command} --store work"), site.read("requirements/stowage.lock"));
+    let reset = || {
+        let _ = std::fs::remove_dir_all(site.path("work"));
+        for file in snapshot(&site.path("store")).keys() {
+            site.write(&format!("work/{file}"), bytes(site, &format!("store/{file}")));
+        }
+        site.write("requirements/stowage.lock", &lock);
+    };
+    let state = || (listed(site, "work"), snapshot(&site.path("work/blobs")));
+    reset();
+    let start = Instant::now();
+    site.run(&command).ok();
+    let (mut span, expected) = (start.elapsed(), state());
+
+    let (mut random, mut killed) = (fastrand::Rng::with_seed(3), 0);
+    while killed < kills {
+        reset();
+        let mut child = site.command(&command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(span.mul_f64(random.f64()));
+        child.kill().unwrap();
+        if child.wait().unwrap().signal().is_none() {
+            // It was over already, which does not count.
+            span = span.mul_f64(0.9);
+            continue;
+        }
+        killed += 1;
+        site.run("verify --store work").ok();
+        site.run(&command).ok();
+        assert_eq!(state(), expected);
+    }
+}
+
+#[test]
+fn a_killed_download_leaves_a_whole_store_and_a_second_run_completes() {
+    kill_at_random(&site(), "download");
+}
+
+#[test]
+fn a_killed_import_leaves_a_whole_store_and_a_second_run_completes() {
+    let site = site();
+    site.run("download --store full").ok();
+    site.run("export --store full -o b --split 1M").ok();
+    kill_at_random(&site, "import b");
+}
+
+#[test]
+fn a_killed_gc_leaves_a_whole_store_and_a_second_run_completes() {
+    let site = site();
+    site.run("download").ok();
+    kill_at_random(&site, "gc --unlisted --yes -r requirements/app.yml");
+}
