@@ -7,7 +7,9 @@ use crate::platform::Arch;
 use crate::yaml::{self, Node, Value};
 
 /// The key by which a document stands as if it were in an architecture's folder.
-pub const APPLIES_TO: &str = "applies_to";
+const APPLIES_TO: &str = "applies_to";
+/// A key that starts so is not read: by custom it only holds anchors.
+pub const ANCHORS: &str = "x-";
 
 pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source> {
     let misplaced =
@@ -17,8 +19,15 @@ pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source>
             .invalid(format!("unknown key `{}` at the top of a list", key.value))
             .hint(format!("put it in a component: `components: {{NAME: {{{}: […]}}}}`", key.value)));
     }
+    let ours = |key: &str| key == APPLIES_TO || key.starts_with(ANCHORS);
+    let list = if document.entries().iter().any(|(key, _)| ours(key)) {
+        let rest = document.entries().iter().filter(|(key, _)| !ours(key)).cloned().collect();
+        yaml::from_node(&Node { line: document.line, value: Value::Map(rest) }, file)?
+    } else {
+        yaml::from_node(document, file)?
+    };
     let Some(stated) = document.get(APPLIES_TO) else {
-        return Ok(Source { file: file.into(), arch: folder, list: yaml::from_node(document, file)? });
+        return Ok(Source { file: file.into(), arch: folder, list });
     };
     let origin = Origin::new(file, stated.line);
     let arch: Arch =
@@ -28,8 +37,6 @@ pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source>
             .invalid(format!("this list applies to {arch}, but lies in the folder of {folder}"))
             .hint("move the file up one folder"));
     }
-    let rest = document.entries().iter().filter(|(key, _)| key.value != APPLIES_TO).cloned().collect();
-    let list = yaml::from_node(&Node { line: document.line, value: Value::Map(rest) }, file)?;
     Ok(Source { file: file.into(), arch: Some(arch), list })
 }
 
@@ -42,6 +49,7 @@ pub fn schema() -> serde_json::Value {
         "type": "string",
         "examples": Arch::ALL,
     });
+    schema["patternProperties"] = serde_json::json!({format!("^{ANCHORS}"): {}});
     loosen(&mut schema);
     schema
 }

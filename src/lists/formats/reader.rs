@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
+use super::native::ANCHORS;
 use crate::error::{Error, Origin, Result};
 use crate::platform::Arch;
 use crate::text::{excerpt, nearest};
@@ -77,7 +78,7 @@ impl<'a> Reader<'a> {
     pub fn keys(&mut self, node: &Node, known: &str, lost: &[(&str, &str)]) -> Result<()> {
         for (key, value) in self.entries(node)? {
             let has = |names: &str| names.split(' ').any(|name| name == key.as_str());
-            if has(known) {
+            if has(known) || key.starts_with(ANCHORS) {
                 continue;
             }
             let what = format!("`{}`", excerpt(key, 80));

@@ -390,6 +390,16 @@ fn a_url_in_a_text_list_is_for_the_architecture_that_it_names() {
 }
 
 #[test]
+fn our_own_lists_may_hold_anchors_and_name_their_architecture() {
+    let text = "applies_to: aarch64\nx-loose: &loose {allow_mismatch: true}\n\
+                components:\n  a:\n    images:\n      - {<<: *loose, ref: 'app:1'}\n";
+    let (plan, warnings) = Folder::of(&[("a.yml", text), ("amd64/debian/key.asc", "")]).read("");
+    assert_eq!(images(&plan), ["docker.io/library/app:1 arm64 [a]"]);
+    assert!(plan.images[0].allow_mismatch && plan.images[0].only.is_none() && warnings.is_empty());
+    assert!(Folder::of(&[("amd64/a.yml", text)]).load("").unwrap_err().message.contains("folder of amd64"));
+}
+
+#[test]
 fn what_is_no_list_is_refused_with_its_line_and_a_way_out() {
     let cycle = "kind: ZarfPackageConfig\ncomponents:\n  - name: a\n    import: {path: a.yml}\n";
     for (text, line, said) in [

@@ -1,1 +1,4 @@
-//! Other tools' lists, and the commands that write ours.
+//! Other tools' lists, `convert`, `add`, `schema` and `/epirepo`.
+
+mod commands;
+mod epiphany;

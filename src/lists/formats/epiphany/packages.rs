@@ -23,7 +23,12 @@ pub fn families(folder: &Path) -> impl Iterator<Item = Family> {
     let all = [("debian", DistroType::Deb), ("redhat", DistroType::Rpm)];
     all.map(|(name, kind)| Family { folder: folder.join(name), kind })
         .into_iter()
-        .filter(|family| family.folder.is_dir())
+        .filter(|family| has_packages(&family.folder))
+}
+
+fn has_packages(family: &Path) -> bool {
+    let distros = children(family).unwrap_or_default();
+    distros.iter().map(PathBuf::as_path).chain([family]).any(|folder| folder.join("packages.yml").is_file())
 }
 
 pub fn read(families: &[(Arch, Family)], into: &mut Lists) -> Result<()> {
