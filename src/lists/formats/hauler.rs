@@ -2,11 +2,10 @@
 
 use super::is_url;
 use super::reader::{LOCAL, Reader, child, shown};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lists::forms::{Entry, Short};
 use crate::lists::model::{Chart, Component, File, Image, List, Verify};
 use crate::reference::is_registry;
-use crate::text::excerpt;
 use crate::yaml::{At, Node, Value};
 
 const TLS: (&str, &str) = (
@@ -51,9 +50,15 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
                 component.charts.extend(chart(entry, reader)?);
             }
         }
+        other @ ("ImageTxts" | "K3s" | "Driver") => {
+            reader.leave_out(
+                kind.line,
+                &format!("this `{other}` document"),
+                "only Images, Files and Charts are read",
+            );
+        }
         other => {
-            let what = format!("this `{}` document", excerpt(other, 60));
-            reader.leave_out(kind.line, &what, "only Images, Files and Charts are read");
+            return Err(Error::unknown("kind", other, ["Images", "Files", "Charts"]).at(reader.at(kind.line)));
         }
     }
     Ok(List { components: [(name, component)].into(), ..List::default() })

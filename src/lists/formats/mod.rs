@@ -41,7 +41,7 @@ impl Format {
     pub fn of(document: &Node) -> Self {
         let (version, kind) = (document.text_at("apiVersion"), document.text_at("kind").map(str::trim));
         match kind {
-            Some(kind) if kind.starts_with("Zarf") => Self::Zarf,
+            Some(kind) if kind.to_ascii_lowercase().starts_with("zarf") => Self::Zarf,
             Some(_) if version.is_some_and(|version| version.contains(".hauler.cattle.io/")) => Self::Hauler,
             Some(_) if version.is_some() => Self::Kubernetes,
             Some(kind) if kind == "epiphany-cluster" || kind.starts_with("configuration/") => {
@@ -62,6 +62,9 @@ pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
 
 /// Reads one file's text. `arch` is that of the folder that it is in.
 pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Result<()> {
+    if text.trim().is_empty() {
+        into.warnings.push((Origin::new(file, 0), "this list is empty".into()));
+    }
     if plain::fits(text) {
         return plain::read(plain::lines(text), file, arch, into);
     }

@@ -45,6 +45,10 @@ pub fn read<'a>(
         if line.contains("{{") {
             return Err(invalid("this line is a template that was never rendered")
                 .hint("for Kubespray, run contrib/offline/generate_list.sh and use the .list files"));
+        } else if line.starts_with("```") {
+            return Err(
+                invalid("this line is a Markdown code fence").hint("remove the lines that start with ```")
+            );
         } else if !is_url(line) {
             components.entry(folder).or_default().images.push(Entry::new(number, Short::from_short(line)));
         } else if line.contains(char::is_whitespace) {

@@ -78,7 +78,7 @@ pub const EPIPHANY: &[(&str, &str)] = &[
     ),
     (
         "requirements/dashboards.yml",
-        "grafana-dashboards:\n  board_7:\n    url: https://g.example/7/download\n",
+        "grafana-dashboards:\n  board_7:\n    url: https://g.example/7/download\n    sha256: SUM1\n",
     ),
     (
         "requirements/x86_64/redhat/packages.yml",
@@ -181,6 +181,12 @@ fn epiphany_packages_join_their_family_and_get_its_repositories() {
     );
     assert_eq!(warnings.len(), 4);
     assert_eq!(folder.read("requirements/x86_64").0.distros.len(), 3);
+}
+
+#[test]
+fn an_empty_list_and_a_lost_pin_are_warned_of() {
+    let folder = Folder::of(&[("a.txt", ""), ("b.yml", "images:\n  web:\n    'app:1':\n      sha1:\n")]);
+    assert_start(&folder.read("").1, &["a.txt: this list is empty", "b.yml:4: this entry has no `sha1:`"]);
 }
 
 #[test]
@@ -416,6 +422,8 @@ fn what_is_no_list_is_refused_with_its_line_and_a_way_out() {
             "dashes",
         ),
         ("r.example:\n  images: [app]\n", 2, "dashes"),
+        ("```yaml\ncomponents:\n```\n", 1, "remove the lines"),
+        ("apiVersion: content.hauler.cattle.io/v1\nkind: images\n", 2, "`Images`"),
         ("applies_to: arm46\n", 1, "arm64"),
         (cycle, 4, "remove one of the imports"),
     ] {

@@ -108,8 +108,13 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     Ok(List { components, ..List::default() })
 }
 
-fn pin(entry: &Node, key: &str, reader: &Reader<'_>) -> Result<PerArch> {
-    Ok(reader.text(entry, key)?.map_or(PerArch::None, PerArch::All))
+/// Epiphany's tool insists on a checksum, so one that is not there was most likely lost.
+fn pin(entry: &Node, key: &str, reader: &mut Reader<'_>) -> Result<PerArch> {
+    let pin = reader.text(entry, key)?;
+    if pin.is_none() {
+        reader.warn(entry.line, format!("this entry has no `{key}:`, so the first download pins it"));
+    }
+    Ok(pin.map_or(PerArch::None, PerArch::All))
 }
 
 fn image(name: &At<String>, entry: &Node, flat: bool, reader: &mut Reader<'_>) -> Result<Entry<Image>> {
