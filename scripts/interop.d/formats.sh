@@ -17,10 +17,12 @@ for arch in amd64 arm64; do
   quietly crane mutate "$REGISTRY/org/twice:$arch" --set-platform "linux/$arch"
 done
 quietly crane index append -m "$REGISTRY/org/twice:amd64" -m "$REGISTRY/org/twice:arm64" -t "$REGISTRY/org/twice:2"
+quietly crane copy "$REGISTRY/org/docker:1.0" "$REGISTRY/org/pinned:3"
 declare -A IMAGES=(
   [docker-1.0]=$REGISTRY/org/docker:1.0
   [oci-latest]=$REGISTRY/org/oci
   [twice-2]=$REGISTRY/org/twice:2
+  [pinned-3]=$REGISTRY/org/pinned:3@$(crane digest "$REGISTRY/org/pinned:3")
 )
 
 for arch in amd64 arm64; do
@@ -77,7 +79,7 @@ refused "$(sha1sum <crane/amd64/twice-2.tar | cut -c 1-40)" stowage download -r 
 pass "a wrong SHA-1 fails, and shows crane's"
 
 for arch in amd64 arm64; do
-  stowage download -q -r "$LISTS" --component web --arch "$arch" --store "images-$arch" >/dev/null 2>&1
+  quietly stowage download -r "$LISTS" --component web --arch "$arch" --store "images-$arch"
   start_serve "images-$arch" --store "images-$arch"
   for name in "${!IMAGES[@]}"; do
     curl -fsS -o "$arch-$name.tar" "$SERVE_URL/epirepo/images/$name.tar"
@@ -93,7 +95,7 @@ pass "Podman loads it"
 start_serve deb --epirepo "debish-1/$HOST_ARCH"
 curl -fsS --head "$SERVE_URL/epirepo" | grep -qE 'HTTP/.{1,3} 200 OK' || fail "the nodes' probe"
 same "the listing" "$(curl -fsS "$SERVE_URL/epirepo/images/?F=0" | sed -n 's/.*<li><a href="\([^"]*\)".*/\1/p' | xargs)" \
-  "docker-1.0.tar oci-latest.tar twice-2.tar"
+  "docker-1.0.tar oci-latest.tar pinned-3.tar twice-2.tar"
 mkdir -p apt/{etc/apt/{apt.conf.d,preferences.d},var/{lib/{apt/lists,dpkg/{info,updates}},cache/apt/archives,log/apt}}
 touch apt/var/lib/dpkg/status
 echo "deb [trusted=yes] $SERVE_URL/epirepo/packages ./" >apt/etc/apt/sources.list
