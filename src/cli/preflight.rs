@@ -1,11 +1,239 @@
 //! `stowage preflight`
 
-use super::Console;
-use crate::error::{Error, Result};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::builder::BoolishValueParser;
+
+use super::console::table;
+use super::flags::{ChoiceFlags, ListFlags};
+use super::network::{MirrorFlags, NetworkFlags};
+use super::scan::ScanFlags;
+use super::{Console, block_on};
+use crate::error::{Error, IoContext, Result};
+use crate::lists::{Lists, Mirrors};
+use crate::lock::Lock;
+use crate::preflight::formats::{self, additions, github, junit, sarif};
+use crate::preflight::{self, Finding, Report, Request};
+use crate::progress::Reporter;
+use crate::store::names::Style;
+use crate::text::{join, some_of};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    lists: ListFlags,
 
-pub fn run(_args: Args, _console: &Console) -> Result<bool> {
-    Err(Error::invalid("`preflight` is not built yet"))
+    #[command(flatten)]
+    choice: ChoiceFlags,
+
+    /// The images that these use are needed too: files, folders, charts, or -; repeatable
+    #[arg(long, value_name = "PATH", num_args = 1.., env = "STOWAGE_MANIFESTS")]
+    manifests: Vec<PathBuf>,
+
+    /// Check that the sources have everything, without fetching layers
+    #[arg(long, env = "STOWAGE_UPSTREAM", value_parser = BoolishValueParser::new())]
+    upstream: bool,
+
+    /// Check that this store holds everything
+    #[arg(long, value_name = "DIR", env = "STOWAGE_STORE")]
+    store: Option<PathBuf>,
+
+    /// Also look inside the store's images and archives for code of another machine
+    #[arg(long, env = "STOWAGE_DEEP", value_parser = BoolishValueParser::new())]
+    deep: bool,
+
+    /// Check that this running registry serves everything
+    #[arg(long, value_name = "URL", env = "STOWAGE_REGISTRY", hide_env_values = true)]
+    registry: Option<String>,
+
+    /// How nodes ask that registry for quay.io/calico/cni
+    #[arg(long, value_name = "STYLE", default_value = "exact", env = "STOWAGE_NAME_STYLE")]
+    name_style: NameStyle,
+
+    /// The lock [default: stowage.lock in the first list folder, else in .]
+    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
+    lock: Option<PathBuf>,
+
+    /// Let the findings of these names pass, and say so; repeatable
+    #[arg(long, value_name = "GLOB", env = "STOWAGE_IGNORE")]
+    ignore: Vec<String>,
+
+    /// What makes the exit status 1
+    #[arg(long, value_name = "LEVEL", default_value = "error", env = "STOWAGE_FAIL_ON")]
+    fail_on: Level,
+
+    /// Also write a JUnit XML report
+    #[arg(long, value_name = "FILE", env = "STOWAGE_JUNIT")]
+    junit: Option<PathBuf>,
+
+    /// Also write a SARIF report
+    #[arg(long, value_name = "FILE", env = "STOWAGE_SARIF")]
+    sarif: Option<PathBuf>,
+
+    #[command(flatten)]
+    scan: ScanFlags,
+
+    #[command(flatten)]
+    mirrors: MirrorFlags,
+
+    #[command(flatten)]
+    network: NetworkFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum NameStyle {
+    /// HOST/quay.io/calico/cni
+    Exact,
+    /// HOST/calico/cni
+    Short,
+    /// HOST/calico/cni with ?ns=quay.io, as containerd asks a mirror
+    Mirror,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Level {
+    Error,
+    Warning,
+}
+
+impl Args {
+    fn request(&self, console: &Console) -> Result<Request> {
+        if self.deep && self.store.is_none() {
+            return Err(Error::invalid("--deep looks inside a store").hint("name one with --store"));
+        }
+        if let Some(lock) = self.lock.as_ref().filter(|lock| !lock.exists()) {
+            return Err(
+                Error::invalid(format!("there is no lock at {}", lock.display())).hint("check --lock")
+            );
+        }
+        let beyond_lists = self.upstream || self.store.is_some() || self.registry.is_some();
+        let chosen = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
+        let manifests_only = beyond_lists && !self.manifests.is_empty() && !self.lists.given() && !chosen;
+        let lists = (!manifests_only).then(|| self.lists.load(console)).transpose()?;
+        let mut mirrors = Mirrors::default();
+        self.mirrors.apply(&mut mirrors)?;
+        let style = match self.name_style {
+            NameStyle::Exact => Style::Exact,
+            NameStyle::Short => Style::Short,
+            NameStyle::Mirror => Style::Mirror,
+        };
+        Ok(Request {
+            selection: self.lists.selection(&self.choice, lists.as_ref().unwrap_or(&Lists::default()))?,
+            lock: self
+                .lock
+                .clone()
+                .or_else(|| lists.as_ref().map(|_| Lock::default_path(&self.lists.paths()))),
+            lists,
+            mirrors,
+            manifests: self.manifests.clone(),
+            scan: self.scan.options(),
+            upstream: self.upstream,
+            store: self.store.clone(),
+            deep: self.deep,
+            registry: self.registry.clone().map(|address| (address, style)),
+            ignore: self.ignore.clone(),
+        })
+    }
+
+    fn check(&self, console: &Console) -> Result<Report> {
+        let (request, client) = (self.request(console)?, self.network.client(console)?);
+        block_on(preflight::run(&request, &client))
+    }
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let (outcome, strict) = (args.check(console), args.fail_on == Level::Warning);
+    // A failed run writes its files too, so that CI never shows those of an earlier one.
+    if let Some(path) = &args.junit {
+        write(path, &outcome.as_ref().map_or_else(junit::error, |report| junit::report(report, strict)))?;
+    }
+    if let Some(path) = &args.sarif {
+        write(path, &outcome.as_ref().map_or_else(sarif::error, sarif::report))?;
+    }
+    let on_github = std::env::var("GITHUB_ACTIONS").is_ok_and(|on| on == "true");
+    if on_github {
+        // The runner reads commands from both streams, and stdout may be wanted for JSON.
+        let _ = std::io::stderr()
+            .write_all(outcome.as_ref().map_or_else(github::error, github::annotations).as_bytes());
+    }
+    let report = outcome?;
+    let ok = report.missing.is_empty() && (!strict || report.warnings.is_empty());
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| on_github && !path.is_empty()) {
+        let file = std::fs::File::options().create(true).append(true).open(&path);
+        let written = file.and_then(|mut file| file.write_all(github::summary(&report, ok).as_bytes()));
+        written.doing("write", Path::new(&path)).unwrap_or_else(|error| console.warn(&error.message));
+    }
+    warn(&report, console);
+    console.result(ok, &report, || text(&report, ok))
+}
+
+fn write(path: &Path, content: &str) -> Result<()> {
+    std::fs::create_dir_all(crate::fs::parent(path))
+        .and_then(|()| std::fs::write(path, content))
+        .doing("write", path)
+}
+
+/// Says each warning once, with the architectures that it holds for.
+fn warn(report: &Report, console: &Console) {
+    let mut warnings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    // The lists' readers have said theirs.
+    for finding in report.warnings.iter().filter(|finding| finding.reason != "not-carried-over") {
+        let arch = finding.arch.filter(|arch| !finding.message.ends_with(arch.name()));
+        warnings.entry((finding.found_in.first(), &finding.message)).or_default().extend(arch);
+    }
+    for ((origin, message), arches) in warnings {
+        let place = origin.map(|origin| format!("{origin}: ")).unwrap_or_default();
+        let arches = if arches.is_empty() { String::new() } else { format!(" ({})", join(arches)) };
+        console.warn(&format!("{place}{message}{arches}"));
+    }
+}
+
+/// A table of one kind's findings. What a message has after its first line stands below its row.
+fn rows(findings: &[Finding]) -> String {
+    let cells = findings.iter().map(|finding| {
+        let detail = finding.message.lines().next().unwrap_or_default();
+        [&finding.name, finding.reason, &some_of(&finding.found_in, 2), detail].map(str::to_owned)
+    });
+    let table = table([&findings[0].kind.to_uppercase(), "REASON", "WHERE", "DETAIL"], cells);
+    let more = findings.iter().map(|finding| finding.message.split_once('\n').map_or("", |(_, more)| more));
+    let rows = table.lines().zip([""].into_iter().chain(more));
+    rows.flat_map(|(row, more)| [row].into_iter().chain(more.lines()))
+        .map(|line| format!("  {line}\n"))
+        .collect()
+}
+
+fn text(report: &Report, ok: bool) -> String {
+    let mut text = String::new();
+    for missing in report.missing.chunk_by(|a, b| a.arch == b.arch) {
+        let arch = missing[0].arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
+        text.push_str(&format!("Missing{arch}:\n"));
+        text.extend(missing.chunk_by(|a, b| a.kind == b.kind).map(rows));
+        text.push('\n');
+    }
+    let mut said = HashSet::new();
+    let hints =
+        report.missing.iter().filter_map(|finding| finding.hint.as_ref()).filter(|hint| said.insert(*hint));
+    text.extend(hints.take(20).map(|hint| format!("hint: {hint}\n")));
+    if !said.is_empty() {
+        text.push('\n');
+    }
+    let lines = additions::lines(report);
+    if !lines.is_empty() {
+        text.push_str(&format!("To add to the lists:\n\n{lines}\n"));
+    }
+    for finding in &report.waived {
+        text.push_str(&format!(
+            "waived: {finding}, {}: {}\n",
+            finding.reason,
+            finding.waived_by.as_deref().unwrap_or("")
+        ));
+    }
+    text.push_str(&formats::headline(report, ok));
+    if ok {
+        text.push_str("\nnot checked:\n");
+        text.extend(report.not_checked.iter().map(|what| format!("  {what}\n")));
+    }
+    text
 }

@@ -1,1 +1,87 @@
-//! Fails on anything missing.
+//! Holds what is needed against the lists, the sources, a store and a running registry.
+
+mod compare;
+mod finding;
+pub mod formats;
+mod listed;
+mod needs;
+mod packages;
+mod registry;
+mod report;
+mod served;
+mod store;
+mod upstream;
+mod waive;
+
+use std::path::PathBuf;
+
+use crate::error::{Error, Result};
+use crate::http::Client;
+use crate::lists::{Lists, Mirrors, Selection};
+use crate::scan;
+use crate::store::Store;
+use crate::store::names::Style;
+
+pub use finding::{Finding, Reason};
+pub use needs::Needs;
+pub use report::Report;
+
+pub struct Request {
+    /// `None`: only the manifests' images are needed.
+    pub lists: Option<Lists>,
+    pub selection: Selection,
+    /// Those of the flags, to try before the lists' own.
+    pub mirrors: Mirrors,
+    pub lock: Option<PathBuf>,
+    pub manifests: Vec<PathBuf>,
+    pub scan: scan::Options,
+    pub upstream: bool,
+    pub store: Option<PathBuf>,
+    pub deep: bool,
+    /// A host or URL, and how nodes spell names there.
+    pub registry: Option<(String, Style)>,
+    /// Globs of findings to let pass.
+    pub ignore: Vec<String>,
+}
+
+pub async fn run(request: &Request, client: &Client) -> Result<Report> {
+    let mut report = Report::default();
+    let store = request.store.as_deref().map(Store::open).transpose()?;
+    let index = store.as_ref().map(Store::index).transpose()?;
+    let needs = Needs::gather(request, client, &mut report).await?;
+    let waivers = waive::Waivers::new(&needs.plan.waivers, &request.ignore)?;
+    let held = store.as_ref().zip(index.as_ref());
+    listed::charts(&needs, held, &request.scan, &mut report);
+    needs.describe(&mut report);
+    let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
+    if report.subjects.is_empty() && needs.plan.packages.is_empty() && !report.missing.iter().any(shown) {
+        let arches = crate::text::join(&needs.plan.arches);
+        return Err(Error::invalid(format!("there is nothing to check for {arches}"))
+            .hint("check -r, --manifests, --arch, --component and --distro"));
+    }
+    if request.upstream {
+        report.checked.against.push("upstream");
+        upstream::check(&needs, request.lock.as_deref(), client, &mut report).await?;
+    } else {
+        report.not_checked("that the sources still have it (--upstream)");
+    }
+    if let Some((store, index)) = held {
+        report.checked.against.push("store");
+        store::check(&needs, store, index, request.deep, &mut report)?;
+    } else {
+        report.not_checked("that a store holds it (--store)");
+    }
+    if let Some((address, style)) = &request.registry {
+        report.checked.against.push("registry");
+        registry::check(&needs, address, *style, client, &mut report).await?;
+    } else {
+        report.not_checked("that a registry serves it (--registry)");
+    }
+    if !request.deep {
+        report.not_checked("the code inside images and archives (--store with --deep)");
+    }
+    report.settle();
+    let whole = request.selection.components.is_empty() && request.selection.distros.is_empty();
+    waivers.apply(&mut report, &needs.plan.arches, whole);
+    Ok(report)
+}

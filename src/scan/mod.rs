@@ -24,7 +24,7 @@ use serde::Serialize;
 use crate::error::{Error, Origin, Result};
 use crate::platform::Arch;
 
-pub use outcome::{Scan, Started, Unresolved, Use, Warning};
+pub use outcome::{Scan, Started, Use, Warning};
 pub use wants::Listed;
 
 /// The largest manifest file that is read, and the most that a chart may unpack to.

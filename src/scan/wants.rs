@@ -61,10 +61,16 @@ impl<'a> Listed<'a> {
         at.map(|at| self.wants[at]).ok_or_else(Vec::new)
     }
 
-    /// The tags that are listed in an image's repository.
+    /// The first tags that are listed in an image's repository.
     pub fn tags(&self, image: &Reference, written: Option<&str>) -> Vec<&str> {
         let (path, ns) = Self::asked(image, written);
-        self.names.candidates(path, ns).iter().flat_map(|repo| repo.tags.keys()).map(String::as_str).collect()
+        self.names
+            .candidates(path, ns)
+            .iter()
+            .flat_map(|repo| repo.tags.keys())
+            .take(100)
+            .map(String::as_str)
+            .collect()
     }
 
     /// The repository and registry that a node asks the mirror for.

@@ -1,0 +1,95 @@
+//! Folders, Kustomizations, Compose files and lists, and inputs that are none of them.
+
+use super::{deployment, scan};
+use crate::support::*;
+
+#[test]
+fn a_path_without_manifests_or_with_only_templates_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("good/app.yaml", deployment("a/a:1"))
+        .write("empty/README.md", "a/b:1")
+        .write("empty/x.yaml", "# no\n");
+    sandbox.write(
+        "raw/app.yaml",
+        format!("{{{{- if .Values.on }}}}\n{}{{{{- end }}}}\n", deployment("a/raw:1")),
+    );
+    sandbox
+        .write("vars/app.yaml", deployment("\"{{ .Values.image }}\""))
+        .write("rbac/role.yaml", "kind: Role\n");
+    sandbox.run("scan good empty").exits(2).says("no manifests in empty");
+    sandbox.run("scan good raw").exits(2).says("raw/app.yaml:1").says("never rendered");
+    sandbox.run("scan vars").exits(2).says("{{ .Values.image }}");
+    sandbox.run("scan rbac").exits(2).says("name no image");
+    sandbox.run("scan -").exits(2).says("standard input");
+    assert_eq!(sandbox.run("scan nowhere --json").exits(2).json()["ok"], false);
+}
+
+#[test]
+fn a_broken_or_oversized_manifest_is_refused_by_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m/good.yaml", deployment("a/a:1")).write("m/tsconfig.json", "/* c */\n{\n\"a\": 1 }");
+    assert_eq!(scan(&sandbox, "m"), ["docker.io/a/a:1"]);
+    sandbox.write("m/bad.yaml", "kind: Pod\nspec: [\n  a: b: c\n").run("scan m").exits(2).says("m/bad.yaml:");
+    sandbox
+        .write("deep.yaml", "[".repeat(200) + &"]".repeat(200))
+        .run("scan deep.yaml")
+        .exits(2)
+        .says("limit of 128");
+    std::fs::File::create(sandbox.path("huge.yaml")).unwrap().set_len(257 << 20).unwrap();
+    sandbox.run("scan huge.yaml").exits(2).says("limit of 256 MiB");
+}
+
+#[test]
+fn a_folder_is_read_once_and_without_the_lists_in_it() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("deploy/sub/app.yml", deployment("a/a:1").replace('\n', "\r\n"))
+        .list("images", &["a/listed:1"]);
+    sandbox.write("deploy/images.txt", "a/text:1 # why\n\nhttps://example.org/file\n");
+    std::os::unix::fs::symlink("..", sandbox.path("deploy/sub/up")).unwrap();
+    assert_eq!(scan(&sandbox, "."), ["docker.io/a/a:1"]);
+    assert_eq!(scan(&sandbox, "deploy/images.txt"), ["docker.io/a/text:1"]);
+}
+
+#[test]
+fn a_kustomization_replaces_the_images_of_its_own_resources() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k/base/app.yaml", ["APP", "a/db:1", "a/kept:1"].map(deployment).join("---\n"));
+    sandbox.write(
+        "k/base/kustomization.yaml",
+        "resources: [app.yaml]\nimages: [{name: APP, newName: a/app, newTag: '1'}]",
+    );
+    sandbox
+        .write("k/move/kustomization.yaml", "kind: Component\nimages: [{name: a/db, newName: quay.io/a/db}]");
+    sandbox.write("k/spare/kustomization.yaml", "kind: Component\nimages: [{name: a/db, newTag: SOME_TAG}]");
+    sandbox.write(
+        "k/prod/kustomization.yaml",
+        "resources: [../base, 'https://example.org/remote']\ncomponents: [../move]\n\
+         images: [{name: a/app, newTag: 2.10}, {name: a/remote, newTag: v3}]",
+    );
+    let expected = ["docker.io/a/app:2.10", "docker.io/a/kept:1", "docker.io/a/remote:v3", "quay.io/a/db:1"];
+    assert_eq!(scan(&sandbox, "k/prod"), expected);
+    assert_eq!(scan(&sandbox, "k"), expected);
+    sandbox.run("scan k").says("`https://example.org/remote` is not read");
+    sandbox
+        .write("k/base/kustomization.yaml", "resources: [../prod]")
+        .run("scan k")
+        .exits(2)
+        .says("includes itself");
+}
+
+#[test]
+fn a_compose_file_gives_its_services_images() {
+    let compose = "\
+services:
+  db: {image: postgres, platform: linux/amd64, ports: ['5432:5432'], volumes: ['data/pg:/var/lib/pg']}
+  web: {image: 'a/web:${TAG:-1}', build: ., environment: [WORKER_IMAGE=a/worker:2, CACHE=redis:6379]}
+";
+    let report = Sandbox::new().pipe("scan - --json", compose).ok().json();
+    let images = report["images"].as_array().unwrap();
+    let names: Vec<_> = images.iter().map(|image| &image["ref"]).collect();
+    assert_eq!(names, ["docker.io/a/web:1", "docker.io/a/worker:2", "docker.io/library/postgres:latest"]);
+    assert_eq!(images[0]["found_in"][0]["optional"], true);
+    assert_eq!(images[2]["found_in"][0]["arch"][0], "amd64");
+}
