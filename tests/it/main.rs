@@ -4,7 +4,9 @@
 
 mod bundle;
 mod download;
+mod faults;
 mod formats;
+mod layout;
 mod packages;
 mod preflight;
 mod scan;
