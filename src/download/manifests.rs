@@ -60,7 +60,7 @@ fn add(
             job.commands.entry((used.image.name(), arch)).or_default().extend(used.commands.iter().cloned());
         }
     }
-    Ok(scan.unresolved.iter().map(scan::Unresolved::error).collect())
+    Ok(scan.unresolved.iter().map(|image| image.error()).collect())
 }
 
 /// A manifest from a URL is pinned and stored like any file: it is needed behind the gap too.

@@ -30,6 +30,7 @@ use crate::progress::Reporter;
 
 pub use job::Job;
 pub use outcome::{Outcome, Report, Status};
+pub use platforms::sha1_key;
 pub use update::{Listed, Update};
 
 /// How often what is finished goes into the index and the lock, so that a kill loses little.

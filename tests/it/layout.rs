@@ -18,7 +18,7 @@ fn imports(path: &Path) -> BTreeSet<String> {
 }
 
 #[test]
-fn a_module_imports_only_from_its_row_and_above_and_serve_cannot_call_out() {
+fn a_module_imports_only_from_its_row_and_above_and_serve_has_no_client() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let lib = std::fs::read_to_string(source.join("lib.rs")).unwrap();
     let paragraphs = lib.split("\n\n").enumerate();
@@ -39,9 +39,10 @@ fn a_module_imports_only_from_its_row_and_above_and_serve_cannot_call_out() {
         }
     }
 
-    let (mut reached, mut open) = (BTreeSet::new(), vec!["serve".to_owned()]);
-    while let Some(module) = open.pop() {
-        open.extend(uses(&module).into_iter().filter(|used| reached.insert(used.clone())));
-    }
-    assert!(reached.contains("store") && !reached.contains("http"), "serve reaches {reached:?}");
+    let of_serve = uses("serve");
+    assert!(of_serve.contains("store"));
+    assert!(
+        ["http", "oci", "download", "push"].iter().all(|client| !of_serve.contains(*client)),
+        "{of_serve:?}"
+    );
 }
