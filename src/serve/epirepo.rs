@@ -51,10 +51,10 @@ pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str, _query: Opt
     let path = steps.join("/");
     let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
 
-    if folder.starts_with(PACKAGES) {
+    if let Some(inner) = folder.strip_prefix(PACKAGES) {
         let distro = choice.distro.as_ref().ok_or_else(|| Refusal::miss("the store has no packages"))?;
         let flat = || packages::flat(&snapshot.store, &snapshot.artifacts, distro, choice.arch);
-        return package(&*snapshot.epirepo.packages.get_or_try(flat)?, &path, &folder[PACKAGES.len()..]);
+        return package(&*snapshot.epirepo.packages.get_or_try(flat)?, &path, inner);
     }
     match (layout.get(&path), path.strip_prefix(CHARTS)) {
         (Some(Item::File(payload)), _) => Ok(Content::blob(payload)),
