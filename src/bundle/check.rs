@@ -113,8 +113,8 @@ fn content(holding: &Holding, artifact: &Artifact) -> Result<()> {
         .collect();
     let kept =
         artifact.keeper.as_ref().map(read).transpose()?.map(|keeper| keeper.layers).unwrap_or_default();
-    let held =
-        |digest: &Digest| manifests.contains_key(digest) || kept.iter().any(|blob| blob.digest == *digest);
+    let kept: HashMap<Digest, &Descriptor> = kept.iter().map(|blob| (blob.digest, blob)).collect();
+    let held = |digest: &Digest| manifests.contains_key(digest) || kept.contains_key(digest);
 
     match &artifact.payload {
         Some(payload) => {
@@ -132,14 +132,14 @@ fn content(holding: &Holding, artifact: &Artifact) -> Result<()> {
         )?;
     }
     if let Some(answer) = &artifact.answer {
-        let above =
-            Graph::walk([answer], |blob| if held(&blob.digest) { read(blob) } else { Ok(root.clone()) });
-        let covers =
-            |slot: &Slot| above.blobs.iter().any(|blob| blob.descriptor.digest == slot.manifest.digest);
-        let sound = kept.iter().any(|blob| same(blob, answer))
+        let above = Graph::walk([answer], read);
+        let children: BTreeSet<Digest> =
+            above.blobs.iter().filter(|blob| blob.walked).map(|blob| blob.descriptor.digest).collect();
+
+        let sound = kept.get(&answer.digest).is_some_and(|blob| same(blob, answer))
             && answer.is_index()
-            && above.blobs.iter().all(|blob| !blob.walked || held(&blob.descriptor.digest))
-            && artifact.slots.iter().all(covers);
+            && children.iter().all(held)
+            && artifact.slots.iter().all(|slot| children.contains(&slot.manifest.digest));
         need(sound, "its tag would answer with something that is not its index")?;
     }
     let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());

@@ -32,7 +32,7 @@ pub struct Holding {
     resumed: HashSet<Digest>,
     /// A store or layout that is being imported, to read from before its blobs are copied.
     pub folder: Option<Store>,
-    _turn: File,
+    turn: File,
 }
 
 #[derive(Debug, Default, serde::Serialize)]
@@ -56,12 +56,23 @@ impl Holding {
         }
         let waiting = Store::at(&holding_dir(&writer));
         std::fs::create_dir_all(waiting.blob_dir()).doing("create", &waiting.blob_dir())?;
-        Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), folder: None, _turn: turn })
+        Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), folder: None, turn })
     }
 
     /// Whether the blob is in the store, or waiting and hashed.
     pub fn has(&self, digest: &Digest, size: u64) -> bool {
         self.good.get(digest) == Some(&size) || self.writer.blob_size(digest) == Some(size)
+    }
+
+    /// Whether the store's own copy will do. A small one is hashed, so that an import mends it.
+    fn is_stored(&self, digest: &Digest, size: u64) -> bool {
+        self.writer.blob_size(digest) == Some(size)
+            && (size > MAX_SIZE || self.writer.read_blob(digest, size).is_ok())
+    }
+
+    /// Whether a good copy from a bundle would be kept.
+    pub fn wants(&self, digest: &Digest, size: u64) -> bool {
+        !self.good.contains_key(digest) && !self.is_stored(digest, size)
     }
 
     /// Like [`Holding::has`], but the folder counts too.
@@ -133,16 +144,16 @@ impl Holding {
     }
 
     /// Syncs the waiting blobs that are `needed`, and moves them into the store.
-    pub fn settle(&mut self, needed: impl Iterator<Item = Digest>) -> Result<Settled> {
+    pub fn settle(&mut self, needed: &[Digest]) -> Result<Settled> {
         let new = |digest| {
             let size = *self.good.get(&digest)?;
-            (self.writer.blob_size(&digest) != Some(size)).then_some((digest, size))
+            (!self.is_stored(&digest, size)).then_some((digest, size))
         };
-        let blobs: HashMap<Digest, u64> = needed.filter_map(new).collect();
+        let blobs: HashMap<Digest, u64> = needed.iter().copied().filter_map(new).collect();
         let root = self.writer.root();
         if blobs.len() > SYNC_EACH_UP_TO && cfg!(target_os = "linux") {
             #[cfg(target_os = "linux")]
-            rustix::fs::syncfs(&self._turn).map_err(Into::into).doing("write to", root)?;
+            rustix::fs::syncfs(&self.turn).map_err(Into::into).doing("write to", root)?;
         } else {
             for digest in blobs.keys() {
                 self.waiting.open_blob(digest)?.sync_data().doing("write to", root)?;

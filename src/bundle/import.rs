@@ -53,7 +53,7 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
         needed.extend(blobs);
     }
     let holding = importer.holding()?;
-    let settled = holding.settle(needed.into_iter())?;
+    let settled = holding.settle(&needed)?;
     let writer = &holding.writer;
     let (changes, warnings) = writer.edit(|index| {
         let before = index.clone();

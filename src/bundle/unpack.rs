@@ -184,9 +184,10 @@ impl Unpacking<'_, '_> {
             self.meter.advance(buffer.len() as u64);
             self.archive.read(buffer)
         };
-        let found = match holding.has(&digest, size) {
-            true => copy::hashing(size, read)?,
-            false => holding.receive(Some(digest), size, read)?,
+        let found = if holding.wants(&digest, size) {
+            holding.receive(Some(digest), size, read)?
+        } else {
+            copy::hashing(size, read)?
         };
         if found != digest {
             let whence = self.archive.input.whence(size);

@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use super::reach;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::link::Link;
 use crate::lists::Selection;
 use crate::platform::Arch;
 use crate::reference::{DOCKER_HUB, Reference};
@@ -130,7 +131,8 @@ impl Patterns {
         let (mut globs, mut owners) = (GlobSetBuilder::new(), Vec::new());
         for (owner, pattern) in typed.iter().enumerate() {
             let pattern = pattern.trim();
-            let mut forms = vec![pattern.to_owned()];
+            let mut forms = vec![pattern.to_owned(), globset::escape(pattern)];
+            forms.extend(pattern.parse::<Link>().ok().map(|url| globset::escape(&url.name())));
             // Without a tag or digest, it is a whole repository and not only `latest`.
             let exact = pattern.rsplit('/').next().is_some_and(|last| last.contains(':'));
             if let Some(reference) = pattern.parse::<Reference>().ok().filter(|_| exact) {

@@ -6,6 +6,7 @@ use super::reach;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::helm;
+use crate::lists::plan::{ChartSource, Location};
 use crate::lists::{Lists, Plan, Selection};
 use crate::lock::Lock;
 use crate::platform::Arch;
@@ -121,6 +122,9 @@ impl Needs {
                 "`manifests:` may use it",
             );
             needs.components.extend(manifests.components.iter().cloned());
+            if let Location::Url(url) = &manifests.item {
+                needs.names.insert(url.name());
+            }
         }
         Ok(needs)
     }
@@ -134,7 +138,7 @@ impl Needs {
             .collect();
         let urls: HashSet<String> = (plan.charts.iter().flat_map(|chart| &chart.sources))
             .filter_map(|source| match source {
-                crate::lists::plan::ChartSource::Archive(url) => Some(url.to_string()),
+                ChartSource::Archive(url) => Some(url.to_string()),
                 _ => None,
             })
             .collect();

@@ -11,7 +11,7 @@ use super::reach;
 use crate::digest::{Digest, Hasher};
 use crate::error::{IoContext, Result};
 use crate::progress::{Meter, Reporter, Silent};
-use crate::store::{Store, Writer};
+use crate::store::{Index, Store, Writer};
 use crate::sync::Shared;
 
 #[derive(Debug, Serialize)]
@@ -43,6 +43,8 @@ pub enum Reason {
     Invalid,
 }
 
+type Faults = BTreeMap<Digest, (Reason, String)>;
+
 impl Report {
     /// Whether nothing is left to mend.
     pub fn ok(&self) -> bool {
@@ -63,9 +65,28 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     let size = blobs.iter().map(|(_, size)| size).sum();
     let mut faults = hash_all(store, &blobs, &*reporter.transfer("verifying", Some(size)));
 
-    // The index is read last, so that what a `gc` took meanwhile is not missed.
-    let index = store.index()?;
-    let graph = store.walk(index.roots());
+    // What was removed and collected while we looked is not missing.
+    let (index, gaps) = loop {
+        let (stamp, index) = (store.stamp(), store.index()?);
+        let gaps = gaps(store, &index);
+        if gaps.is_empty() || store.stamp() == stamp {
+            break (index, gaps);
+        }
+    };
+    for (digest, gap) in gaps {
+        faults.entry(digest).or_insert(gap);
+    }
+    let mut users = reach::users(&index, &faults.keys().copied().collect(), |d| store.manifest(&d.digest));
+    let problems = faults.into_iter().map(|(digest, (reason, detail))| {
+        let artifacts = users.remove(&digest).unwrap_or_default();
+        Problem { digest, reason, detail, artifacts, set_aside: false }
+    });
+    Ok(Report { artifacts: index.artifacts.len(), blobs: blobs.len(), size, problems: problems.collect() })
+}
+
+/// What the index needs and the store does not have as stated.
+fn gaps(store: &Store, index: &Index) -> Faults {
+    let (graph, mut faults) = (store.walk(index.roots()), Faults::new());
     for blob in graph.blobs.iter().map(|blob| &blob.descriptor) {
         let fault = match store.blob_size(&blob.digest) {
             None => (Reason::Missing, "it is missing".to_owned()),
@@ -77,12 +98,7 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     for (digest, error) in graph.unreadable {
         faults.entry(digest).or_insert((Reason::Invalid, error.message));
     }
-    let mut users = reach::users(&index, &faults.keys().copied().collect(), |d| store.manifest(&d.digest));
-    let problems = faults.into_iter().map(|(digest, (reason, detail))| {
-        let artifacts = users.remove(&digest).unwrap_or_default();
-        Problem { digest, reason, detail, artifacts, set_aside: false }
-    });
-    Ok(Report { artifacts: index.artifacts.len(), blobs: blobs.len(), size, problems: problems.collect() })
+    faults
 }
 
 /// Moves the bad blobs out of the way, so that a download or import sees them as missing.
@@ -106,7 +122,7 @@ pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Re
     Ok(())
 }
 
-fn hash_all(store: &Store, blobs: &[(Digest, u64)], meter: &dyn Meter) -> BTreeMap<Digest, (Reason, String)> {
+fn hash_all(store: &Store, blobs: &[(Digest, u64)], meter: &dyn Meter) -> Faults {
     let (next, faults) = (AtomicUsize::new(0), Shared::new(BTreeMap::new()));
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {

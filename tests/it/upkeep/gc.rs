@@ -92,21 +92,19 @@ fn gc_unlisted_keeps_what_tags_and_manifests_need_with_or_without_the_lock() {
     let site = Site::new();
     site.upstream.push("team/app:v2", &image(5, 100));
     let operator = site.upstream.push("operator:v1", &image(6, 100));
-    site.write(
-        "pod.yaml",
+    let pod = site.upstream.put(
+        "/pod.yaml",
         format!("apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - image: {operator}\n"),
     );
     let list = format!(
-        "components:\n  a:\n    images: [{{ref: \"{}\", tags: {{regex: v2}}}}]\n  b:\n    manifests: [../pod.yaml]\n",
+        "components:\n  a:\n    images: [{{ref: \"{}\", tags: {{regex: v2}}}}]\n  b:\n    manifests: [\"{pod}\"]\n",
         site.name("team/app")
     );
-    let spelt_out = list.replace("manifests: [../pod.yaml]", &format!("images: [\"{operator}\"]"));
-    site.write("requirements/app.yml", spelt_out).run("download").ok();
-    site.write("requirements/app.yml", list);
+    site.write("requirements/app.yml", list).run("download").ok();
     site.write("empty.lock", "").run("gc --unlisted --yes --lock empty.lock").ok().says("keeping every tag");
-    assert_eq!(listed(&site, "store").len(), 3);
+    assert_eq!(listed(&site, "store").len(), 4);
     site.run("gc --unlisted --yes").ok();
-    assert_eq!(Vec::from_iter(listed(&site, "store").into_keys()), [operator, site.name("team/app:v2")]);
+    assert_eq!(Vec::from_iter(listed(&site, "store").into_keys()), [operator, site.name("team/app:v2"), pod]);
 }
 
 #[test]

@@ -43,3 +43,12 @@ fn a_bad_blob_that_nothing_needs_fails_until_it_is_set_aside() {
     site.run("verify --repair").ok();
     site.run("verify").ok();
 }
+
+#[test]
+fn a_bundle_mends_a_bad_manifest_that_nobody_has_noticed() {
+    let site = Site::new();
+    site.run("export -o b").ok();
+    flip(&site.blob(&site.app.digest()), 1);
+    site.run("import b").ok().says("1 new blob");
+    site.run("verify").ok();
+}
