@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::routing::{MethodRouter, any, get};
@@ -86,11 +87,14 @@ pub fn router(app: Arc<App>) -> Router {
 pub async fn answer(router: Router, mut exchange: Exchange, request: Request) -> Response<Followed> {
     let (request, body) = request.into_parts();
     let is_registry = request.uri.path().starts_with("/v2");
+    let is_head = request.method == Method::HEAD;
     let verdict = match &exchange.app.access {
         Some(access) => access.admit(&request).await,
         None => Verdict::Admitted(None),
     };
     let mut response = match verdict {
+        // The router drops the bodies of its own answers to HEAD, and HTTP/2 forbids them.
+        Verdict::Answered(response) if is_head => response.map(|_| Body::empty()),
         Verdict::Answered(response) => *response,
         Verdict::Admitted(user) => {
             exchange.user = user;

@@ -107,3 +107,25 @@ fn a_pair_from_elsewhere_is_switched_only_when_it_is_whole_and_valid() {
     wait_until(|| server.log().contains("a new certificate is in use"));
     assert_ne!(presented(&trusting(&site), &server), first);
 }
+
+#[test]
+fn head_over_http2_gets_no_body_even_when_it_is_refused() {
+    let (site, app) = Site::with_app();
+    site.add_users(&[("alice", "secret")]);
+    let server = site.serve("--tls auto --state state --htpasswd users");
+    let head = |path: &str| trusting(&site).head(format!("{}{path}", server.url));
+
+    assert_eq!(head("/v2/").send().unwrap().status(), 401);
+    assert_eq!(
+        head("/v2/org/app/manifests/2").basic_auth("alice", Some("secret")).send().unwrap().status(),
+        404
+    );
+    let found = head("/v2/org/app/manifests/1").basic_auth("alice", Some("secret")).send().unwrap();
+    assert_eq!(super::header(&found, "content-length"), app.raw().len().to_string());
+    wait_until(|| server.log().matches(" HEAD ").count() == 3);
+    assert!(
+        [" 401 0 ", " 404 0 ", " 200 0 "].iter().all(|sent| server.log().contains(sent)),
+        "{}",
+        server.log()
+    );
+}
