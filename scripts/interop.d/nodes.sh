@@ -11,8 +11,9 @@ cp -a /etc node/etc
 rm -rf node/etc/apt/{sources.list,sources.list.d/*,apt.conf.d/*} node/etc/yum.repos.d node/etc/containers/registries.conf*
 echo "127.0.0.1 repo.test" >>node/etc/hosts
 mount --bind node/etc /etc
-export HOME=$WORK/node/root DOCKER_CONFIG=$WORK/node/root/.docker XDG_RUNTIME_DIR=$WORK/run
-unset XDG_CONFIG_HOME SSL_CERT_FILE SSL_CERT_DIR
+export HOME=$WORK/node/root XDG_RUNTIME_DIR=$WORK/run
+export no_proxy=$no_proxy,repo.test NO_PROXY=$NO_PROXY,repo.test
+unset DOCKER_CONFIG XDG_CONFIG_HOME SSL_CERT_FILE SSL_CERT_DIR
 
 start_registry upstream
 start_files files upstream
