@@ -1,6 +1,7 @@
 //! Holds what is needed against the lists, the sources, a store and a running registry.
 
 mod compare;
+mod components;
 mod finding;
 pub mod formats;
 mod listed;
@@ -48,9 +49,9 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
     let mut report = Report::default();
     let store = request.store.as_deref().map(Store::open).transpose()?;
     let index = store.as_ref().map(Store::index).transpose()?;
-    let needs = Needs::gather(request, client, &mut report).await?;
-    let waivers = waive::Waivers::new(&needs.plan.waivers, &request.ignore)?;
     let held = store.as_ref().zip(index.as_ref());
+    let needs = Needs::gather(&components::Sources { request, client, held }, &mut report).await?;
+    let waivers = waive::Waivers::new(&needs.plan.waivers, &request.ignore)?;
     listed::charts(&needs, held, &request.scan, &mut report);
     needs.describe(&mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::compare::{self, Homes};
+use super::components::Sources;
 use super::finding::Subject;
-use super::{Reason, Report, Request, listed};
+use super::{Reason, Report, listed};
 use crate::digest::{Digest, Mismatch};
 use crate::error::Result;
-use crate::http::Client;
 use crate::lists::plan::{self, Location};
 use crate::lists::{Plan, Selection, Want};
 use crate::lock::Lock;
 use crate::platform::Arch;
 use crate::reference::Reference;
-use crate::scan::{self, Scan, Scanner};
+use crate::scan::{self, Scan};
 
 pub struct Needs {
     /// For the architectures that are checked. It has the manifests' images too.
@@ -41,7 +41,8 @@ pub struct Pull {
 
 impl Needs {
     /// Also holds the lists against each other, and the manifests against the lists.
-    pub async fn gather(request: &Request, client: &Client, report: &mut Report) -> Result<Self> {
+    pub async fn gather(sources: &Sources<'_>, report: &mut Report) -> Result<Self> {
+        let request = sources.request;
         let (none, chosen) = (Default::default(), &request.selection);
         let lists = request.lists.as_ref().unwrap_or(&none);
         let all: BTreeSet<Arch> =
@@ -71,12 +72,14 @@ impl Needs {
 
         let mut scans = Vec::new();
         for wants in std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item) {
-            if let Some(scan) = own_manifests(&wants[0], &plan, request, client, report).await? {
+            plan.files.extend(wants.iter().filter_map(as_file));
+            if let Some(scan) = sources.scan(&wants[0], &plan.mirrors, &lock, report).await? {
                 let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
                 scan.add_to(&mut plan, &arches, &wants[0].components)?;
                 scans.push((scan, arches));
             }
         }
+        plan.merge_equal()?;
         if !request.manifests.is_empty() {
             scans.push((scan::paths(&request.manifests, &request.scan)?, plan.arches.clone()));
         } else if scans.is_empty() {
@@ -196,38 +199,12 @@ pub fn accepted(subject: &Subject, mismatch: &Mismatch, report: &mut Report) {
     report.warn(subject, "accepted-mismatch", message);
 }
 
-/// Scans one of a component's `manifests:`. A URL is read only by a run that asks upstream anyway.
-async fn own_manifests(
-    want: &Want<Location>,
-    plan: &Plan,
-    request: &Request,
-    client: &Client,
-    report: &mut Report,
-) -> Result<Option<Scan>> {
-    let mut scanner = Scanner::new(&request.scan)?;
-    let subject = Subject::new("manifest", &want.item, None, &want.origin);
-    let read = match &want.item {
-        Location::Path(path) => scanner.path(path),
-        Location::Url(url) if request.upstream => {
-            match client.get_first(&plan.mirrors.for_url(url), scan::MAX_SIZE).await {
-                Ok((_, bytes)) => scanner.stream(&url.to_string(), &bytes[..]),
-                Err(failure) => {
-                    report.fail(&subject, Reason::NotUpstream.of(failure));
-                    return Ok(None);
-                }
-            }
-        }
-        Location::Url(url) => {
-            report.warn(
-                &subject,
-                "not-checked",
-                format!("the images that {url} uses are only checked with --upstream"),
-            );
-            report.not_checked(format!("the images that {url} uses (--upstream)"));
-            return Ok(None);
-        }
-    };
-    read.and_then(|()| scanner.finish()).map(Some).map_err(|error| error.at(want.origin.clone()))
+/// A manifest at a URL is needed as a file too.
+fn as_file(want: &Want<Location>) -> Option<Want<plan::File>> {
+    let Want { item: Location::Url(url), arch, components, origin, only } = want.clone() else { return None };
+    let (alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo) = Default::default();
+    let item = plan::File { url, alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo };
+    Some(Want { item, arch, components, origin, only })
 }
 
 fn narrow(plan: &mut Plan, arches: &[Arch]) {

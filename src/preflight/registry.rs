@@ -45,7 +45,7 @@ pub async fn check(
         hello
             .map_err(|fault| Error::from(fault).context(format!("the registry at {url} does not answer")))?,
     );
-    let ours = client.get(&url.child("healthz"), 16).await.is_ok_and(|body| body == "ok\n");
+    let ours = is_ours(&url, client).await;
     let check = Check { needs, client, url: &url, prefix, style, served: Served::new(client, &url), ours };
     let at_once = client.jobs() * 2;
     each(&needs.images, at_once, report, |pull| pull.subject.clone(), |pull| check.image(pull)).await;
@@ -64,6 +64,25 @@ pub async fn check(
         }
     }
     Ok(())
+}
+
+/// A file's content, if the registry is ours and serves it.
+pub async fn read_file(address: &str, file: &Link, client: &Client) -> Option<bytes::Bytes> {
+    let (root, _) = locate(address, client).await.ok()?;
+    let (_, body) = client.read(&file_request(Method::GET, &root, file), crate::scan::MAX_SIZE).await.ok()?;
+    is_ours(&root, client).await.then_some(body)
+}
+
+async fn is_ours(root: &Link, client: &Client) -> bool {
+    client.get(&root.child("healthz"), 16).await.is_ok_and(|body| body == "ok\n")
+}
+
+fn file_request(method: Method, root: &Link, file: &Link) -> Request {
+    let (path, hash) = file_path(&file.name()).unwrap_or_default();
+    let url = root.child(&format!("files/{path}"));
+    // The hash stands for the query, so that a token in it is not sent to the mirror.
+    let url = hash.and_then(|hash| url.join(&format!("?{hash}")).ok()).unwrap_or(url);
+    Request { scope: Some(String::new()), ..Request::new(method, url) }
 }
 
 /// The registry's root, and the path that the address has below it.
@@ -187,11 +206,7 @@ impl Check<'_> {
     }
 
     async fn file(&self, want: &Want<plan::File>) -> Outcome {
-        let (path, hash) = file_path(&want.url.name()).unwrap_or_default();
-        let url = self.url.child(&format!("files/{path}"));
-        // The hash stands for the query, so that a token in it is not sent to the mirror.
-        let url = hash.and_then(|hash| url.join(&format!("?{hash}")).ok()).unwrap_or(url);
-        let request = Request { scope: Some(String::new()), ..Request::new(Method::HEAD, url) };
+        let request = file_request(Method::HEAD, self.url, &want.url);
         let answer = self.client.send(&request).await.map_err(problem)?.success().await.map_err(problem)?;
         let tag = answer.header(http::header::ETAG).map(|tag| tag.trim_start_matches("W/").trim_matches('"'));
         let found: Option<Digest> = tag.and_then(|tag| tag.parse().ok());

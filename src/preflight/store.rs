@@ -149,7 +149,7 @@ impl Check<'_> {
             accepted(&pull.subject, mismatch, report);
         }
         if let Some((want, listed)) = want.and_then(|want| Some((want, hex::encode(want.sha1?)))) {
-            let found = match image.meta.get(&format!("sha1 {} {}", want.typed, manifest.digest.short())) {
+            let found = match image.meta.get(&crate::download::sha1_key(&manifest.digest, &want.typed)) {
                 Some(known) => known.clone(),
                 None => {
                     let measured = self.store.manifest(&manifest.digest);

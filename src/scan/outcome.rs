@@ -39,7 +39,7 @@ pub struct Use {
     /// What its container's `command`, probes and hooks run, each with its arguments.
     #[serde(skip)]
     pub commands: Vec<Vec<String>>,
-    /// Its part of a chart is switched off, or Compose builds it.
+    /// Its part of a chart or resource is switched off, or Compose builds it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }
@@ -68,6 +68,9 @@ impl Unresolved {
                 format!("the image `{shown}` is unresolved"),
                 format!("render the manifest first, or give --set {}=VALUE", excerpt(name, 60)),
             ),
+            None if text.is_empty() => {
+                ("this container's image is empty".into(), "set the value that it is made from".into())
+            }
             None => (cause.message, cause.hint.unwrap_or_default()),
         };
         Self { origin, text: shown, message, hint }

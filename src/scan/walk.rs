@@ -103,7 +103,7 @@ impl<'a, 'o> Walk<'a, 'o> {
         let service = place.rule == Rule::Compose;
         let own_arches = if service { platform(map) } else { pod::arches(map) };
         let switched_off =
-            self.chart.is_some() && !place.key.is_empty() && map.text_at("enabled") == Some("false");
+            place.rule == Rule::Field && !place.key.is_empty() && map.text_at("enabled") == Some("false");
         let here = Place {
             arches: own_arches.as_ref().or(place.arches),
             container: (service || is_container(place.key, map)).then_some(map),
@@ -114,7 +114,7 @@ impl<'a, 'o> Walk<'a, 'o> {
         for (key, child) in map.entries() {
             let key = key.as_str();
             if SILENT.contains(&key)
-                || (key == "status" && place.key.is_empty())
+                || (key == "status" && matches!(place.key, "" | "items"))
                 || self.claimed.contains(&std::ptr::from_ref(child))
             {
                 continue;
@@ -204,6 +204,15 @@ impl<'a, 'o> Walk<'a, 'o> {
             let own = match (field.key, place.rule) {
                 ("image", Rule::Compose) | ("reference", Rule::ImageVolume) => {
                     Place { hint: Hint::Certain, ..place }
+                }
+                ("image", _)
+                    if field.text.is_empty()
+                        && literal_container
+                        && place.key.ends_with("ontainers")
+                        && place.embedded.is_none() =>
+                {
+                    self.add("", field.line, Place { rule: Rule::Container, ..place });
+                    continue;
                 }
                 ("image", _) if place.container.is_some() => {
                     Place { hint: Hint::Certain, rule: Rule::Container, ..place }

@@ -106,3 +106,29 @@ fn a_listed_charts_values_and_a_components_manifests_are_read() {
     sandbox.run("preflight").ok();
     assert_eq!(missing(&sandbox, flags), ["docker.io/a/new:1 arm64 not-stored"]);
 }
+
+#[test]
+fn a_components_manifest_url_is_read_from_the_mirror_behind_the_gap() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let name = upstream.push("app:1", &Image::multi(&BOTH, "app"));
+    let url = upstream.put("/app.yaml", deployment(&name));
+    sandbox.list("manifests", &[&url]).run("download --arch amd64").ok();
+    upstream.put("/app.yaml", deployment("a/changed:1"));
+    assert_eq!(missing(&sandbox, "--upstream"), [format!("{url} - digest-mismatch")]);
+    upstream.remove("/");
+    let server = sandbox.serve("");
+    assert_eq!(missing(&sandbox, "--store store"), [format!("{name} arm64 not-stored")]);
+    assert_eq!(
+        missing(&sandbox, &format!("--registry {}", server.url)),
+        [format!("{name} arm64 not-served")]
+    );
+}
+
+#[test]
+fn a_switched_off_image_only_warns() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("m.yaml", "kind: App\nspec: {image: a/app:1, metrics: {enabled: false, image: a/metrics:1}}");
+    let found = warnings(sandbox.list("images", &["a/app:1"]), "--manifests m.yaml --arch arm64");
+    assert_eq!(found, ["docker.io/a/metrics:1 arm64 not-listed"]);
+}

@@ -44,7 +44,7 @@ fn an_image_that_only_an_alternate_has_warns_and_one_for_another_machine_fails()
 }
 
 #[test]
-fn a_components_manifest_url_is_read_only_with_the_network() {
+fn a_components_manifest_url_is_not_fetched_unless_upstream_is_asked() {
     let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
     let name = format!("{}/gone:1", upstream.host());
     let url = upstream.put("/app.yaml", deployment(&name));

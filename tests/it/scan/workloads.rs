@@ -124,3 +124,13 @@ fn a_selector_or_required_affinity_binds_a_pod_and_not_what_it_starts() {
     let others = affinity("required", &[("kubernetes.io/arch", "NotIn", "amd64")]);
     assert!(others.contains("arm64") && !others.contains("amd64"), "{others}");
 }
+
+#[test]
+fn an_image_that_was_rendered_empty_is_reported() {
+    let all = ["a/a:1", "''", "'a/b:'"].map(deployment).join("---\n");
+    Sandbox::new()
+        .pipe("scan -", all)
+        .exits(1)
+        .says("<stdin>:17: this container's image is empty")
+        .says("<stdin>:26");
+}

@@ -1,0 +1,76 @@
+//! Reads the manifests that components name.
+
+use bytes::Bytes;
+
+use super::finding::{Problem, Subject};
+use super::{Reason, Report, Request, registry};
+use crate::digest::{Digest, Mismatch};
+use crate::error::Result;
+use crate::http::Client;
+use crate::link::Link;
+use crate::lists::plan::Location;
+use crate::lists::{Mirrors, Want};
+use crate::lock::Lock;
+use crate::scan::{MAX_SIZE, Scan, Scanner};
+use crate::store::{Index, Kind, Store};
+
+/// Where a manifest at a URL can be had. `download` stores it as a file, so it crosses the gap too.
+pub struct Sources<'a> {
+    pub request: &'a Request,
+    pub client: &'a Client,
+    pub held: Option<(&'a Store, &'a Index)>,
+}
+
+impl Sources<'_> {
+    /// `None`: it cannot be read, and the report says so.
+    pub async fn scan(
+        &self,
+        want: &Want<Location>,
+        mirrors: &Mirrors,
+        lock: &Lock,
+        report: &mut Report,
+    ) -> Result<Option<Scan>> {
+        let mut scanner = Scanner::new(&self.request.scan)?;
+        let subject = Subject::new("manifest", &want.item, None, &want.origin);
+        let read = match &want.item {
+            Location::Path(path) => scanner.path(path),
+            Location::Url(url) => match self.fetch(url, mirrors, lock).await {
+                Ok(Some(bytes)) => scanner.stream(&url.to_string(), &bytes[..]),
+                Ok(None) => {
+                    report.warn(&subject, "not-checked", format!("not checked: the images that {url} uses"));
+                    report.not_checked(format!("the images that {url} uses"));
+                    return Ok(None);
+                }
+                Err(problem) => {
+                    report.fail(&subject, problem);
+                    return Ok(None);
+                }
+            },
+        };
+        read.and_then(|()| scanner.finish()).map(Some).map_err(|error| error.at(want.origin.clone()))
+    }
+
+    /// Asks only a place that the run checks anyway. The file's own check says if a mirror lacks it.
+    async fn fetch(&self, url: &Link, mirrors: &Mirrors, lock: &Lock) -> Result<Option<Bytes>, Problem> {
+        let name = url.name();
+        if self.request.upstream {
+            let found = self.client.get_first(&mirrors.for_url(url), MAX_SIZE).await;
+            let (_, bytes) = found.map_err(|failure| Reason::NotUpstream.of(failure))?;
+            return match (lock.files.get(&name).and_then(|pin| pin.digest.digest()), Digest::of(&bytes)) {
+                (Some(pin), found) if pin != found => {
+                    let problem = Reason::DigestMismatch.because(Mismatch::new(pin, found).to_string());
+                    Err(problem.hint("if the new content is right, run `stowage lock --update`"))
+                }
+                _ => Ok(Some(bytes)),
+            };
+        }
+        let stored = self.held.and_then(|(store, index)| {
+            let file = index.current().find(|file| file.kind == Kind::File && file.name == name)?;
+            store.read_blob(&file.digest(), MAX_SIZE).ok()
+        });
+        Ok(match (stored, &self.request.registry) {
+            (None, Some((address, _))) => registry::read_file(address, url, self.client).await,
+            (stored, _) => stored,
+        })
+    }
+}
