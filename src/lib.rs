@@ -54,6 +54,9 @@ mod upkeep;
 // Flags in, text or JSON out.
 mod cli;
 
+#[cfg(fuzzing)]
+pub mod fuzz;
+
 pub use cli::run;
 
 /// Property tests draw the same cases on every run.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Mode, Options, Outcome, Report, Status};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::fs::blocking;
 use crate::http::{Client, Failure, Fetch, Fetched};
@@ -35,6 +36,7 @@ pub struct Job {
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
     by_name: HashMap<(Kind, String), usize>,
+    by_subject: HashMap<Digest, Vec<usize>>,
     small_files: Memo<String, Result<bytes::Bytes>>,
     results: Shared<Results>,
     /// Saves happen one at a time, so that the last one ends after all others.
@@ -71,8 +73,14 @@ impl Job {
             (None, _) => Store::at(&options.store),
         };
         let index = store.index()?;
-        let current = index.artifacts.iter().enumerate().filter(|(_, artifact)| !artifact.superseded);
-        let by_name = current.map(|(at, artifact)| ((artifact.kind, artifact.name.clone()), at)).collect();
+        let (mut by_name, mut by_subject) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        for (at, artifact) in index.artifacts.iter().enumerate().filter(|(_, artifact)| !artifact.superseded)
+        {
+            by_name.insert((artifact.kind, artifact.name.clone()), at);
+            if let Some(subject) = artifact.subject {
+                by_subject.entry(subject).or_default().push(at);
+            }
+        }
         let cores = tokio::sync::Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
         let (commands, small_files, results, saving, unsaved) = Default::default();
         Ok(Self {
@@ -87,6 +95,7 @@ impl Job {
             commands,
             cores,
             by_name,
+            by_subject,
             small_files,
             results,
             saving,
@@ -97,6 +106,11 @@ impl Job {
     /// What the name stood for in the store at the start.
     pub fn held(&self, kind: Kind, name: &str) -> Option<&Artifact> {
         self.by_name.get(&(kind, name.to_owned())).map(|at| &self.index.artifacts[*at])
+    }
+
+    /// The referrers that a manifest had in the store at the start.
+    pub fn held_about(&self, subject: &Digest) -> impl Iterator<Item = &Artifact> {
+        self.by_subject.get(subject).into_iter().flatten().map(|at| &self.index.artifacts[*at])
     }
 
     /// The error for anything that would need a new pin under `--locked`.

@@ -98,7 +98,7 @@ pub async fn run(
     } else {
         manifests::expand(&mut job, &mut plan).await?
     };
-    job.options.update.check(&plan)?;
+    job.options.update.check(&plan, &job.lock)?;
     for want in &mut plan.images {
         want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
         want.item.referrers |= job.options.referrers;

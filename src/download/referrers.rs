@@ -47,10 +47,7 @@ pub async fn bring(
             .held(Kind::Image, &image.name)
             .is_some_and(|held| held.root == image.root && held.meta.get(&mark) == Some(&check));
         image.meta.insert(mark, check);
-        let mut held = job
-            .index
-            .current()
-            .filter(|held| held.subject.is_some_and(|subject| subjects.contains(&subject)));
+        let mut held = subjects.iter().flat_map(|subject| job.held_about(subject));
         if done && !job.options.update.covers_image(want) && held.all(|held| job.store.holds(held.roots())) {
             continue;
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Job;
 use crate::error::{Error, Result};
 use crate::lists::{Lists, Plan, Selection, Want};
-use crate::lock::tags_key;
+use crate::lock::{Lock, tags_key};
+use crate::packages::Format;
 use crate::platform::Arch;
 use crate::reference::Reference;
 use crate::store::Kind;
@@ -37,7 +38,7 @@ impl Update {
     }
 
     /// Refuses a word that names nothing, since the run would seem to have updated it.
-    pub(super) fn check(&self, plan: &Plan) -> Result<()> {
+    pub(super) fn check(&self, plan: &Plan, lock: &Lock) -> Result<()> {
         let Some(words) = self.0.as_ref().filter(|words| !words.is_empty()) else { return Ok(()) };
         let mut known: BTreeSet<String> = KINDS.into_iter().chain(["all"]).map(str::to_owned).collect();
         for want in &plan.images {
@@ -50,14 +51,16 @@ impl Update {
             known.extend(want.components.iter().cloned().chain([want.name.clone(), want.label()]));
         }
         for want in &plan.packages {
-            known.extend(want.components.iter().cloned().chain([want.distro.clone()]));
+            known.extend(want.components.iter().cloned().chain([want.distro.clone(), want.spec.to_string()]));
         }
         // A package may be one that is only depended on, which no list names.
-        let package = |word: &str| !plan.packages.is_empty() && !word.contains([':', '/']);
+        for ((name, arch), distro) in &plan.distros {
+            let files = lock.packages.get(name, *arch).into_iter().flat_map(|pinned| pinned.builds.keys());
+            known.extend(files.map(|file| Format::from(distro.kind).name_of(file).to_owned()));
+        }
         let is_known = |word: &&String| {
             known.contains(*word)
                 || KINDS.contains(&format!("{word}s").as_str())
-                || package(word)
                 || plan.images.iter().any(|want| names_image(word, &want.reference))
         };
         match words.iter().find(|word| !is_known(word)) {

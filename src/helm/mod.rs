@@ -25,11 +25,6 @@ pub fn store_name(name: &str, version: &str) -> String {
     format!("{LOCAL}/charts/{}:{}", name.to_ascii_lowercase(), tag(version))
 }
 
-/// Whether two spellings are one version: Helm does not mind a leading `v`.
-pub fn same_version(a: &str, b: &str) -> bool {
-    a.trim_start_matches('v') == b.trim_start_matches('v')
-}
-
 /// The version that Helm would take: the one asked for, else the highest in that range.
 pub fn choose(mut versions: Vec<String>, asked: Option<&str>) -> Result<String> {
     if let Some(exact) = versions.iter().find(|version| Some(version.as_str()) == asked) {

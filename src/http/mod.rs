@@ -30,7 +30,9 @@ use gate::{Gate, Throttle};
 use host::Host;
 use retry::Retry;
 
-pub use fault::{Attempt, Cause, Failure, Fault};
+#[cfg(fuzzing)]
+pub use challenge::parse as parse_challenge;
+pub use fault::{Cause, Failure, Fault};
 pub use fetch::{Fetch, Fetched, looks_like_html};
 pub use response::Response;
 

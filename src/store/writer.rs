@@ -88,11 +88,6 @@ impl Writer {
         Ok(file)
     }
 
-    /// The memory that staged blobs take.
-    pub fn staged_bytes(&self) -> usize {
-        self.staged.get().values().map(Bytes::len).sum()
-    }
-
     /// Writes the staged blobs, syncs them in one batch, and then names them.
     pub fn flush(&self) -> Result<()> {
         let batch: Vec<(Digest, Bytes)> =

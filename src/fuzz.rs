@@ -1,0 +1,89 @@
+//! Entry points for `cargo fuzz`, which alone builds this module. Each gives its bytes to every
+//! parser of one family. Any result is fine; a panic, a hang or unbounded memory is a finding.
+
+use std::collections::HashSet;
+
+use crate::digest::{Checksum, Digest};
+use crate::lists::{self, Lists, Selection};
+use crate::packages::Format;
+use crate::platform::{Arch, Platform};
+use crate::progress::Silent;
+use crate::store::{Index, Writer, names::Names};
+use crate::{bundle, deb, deep, files, helm, pgp, rpm, scan, text, versions};
+
+/// Lists in every format, and locks.
+pub fn lists(bytes: &[u8]) {
+    let Ok(text) = text::decode(bytes.to_vec(), "list") else { return };
+    let _ = crate::lock::Lock::parse(&text, "lock");
+    let mut lists = Lists::default();
+    if lists::formats::read(&text, "list.yml", None, &mut lists).is_ok() {
+        let _ = lists.plan(&Selection::default());
+        let _ = lists::edit::convert(&lists);
+    }
+}
+
+/// Kubernetes manifests, templates, Compose files and charts.
+pub fn manifests(bytes: &[u8]) {
+    let options = scan::Options { comments: true, ..scan::Options::default() };
+    let Ok(mut scanner) = scan::Scanner::new(&options) else { return };
+    let _ = scanner.stream("input.yaml", bytes);
+    let _ = scanner.finish().map(|scan| scan.remarks());
+}
+
+/// What registries, Helm repositories and file servers send, and names of every sort.
+pub fn upstream(bytes: &[u8]) {
+    let _ =
+        crate::manifest::Manifest::parse(bytes.to_vec()).map(|index| index.child_for(Arch::Arm64).cloned());
+    let _ = Platform::of_config(bytes).map(|platform| platform.to_string());
+    let _ = Index::parse(bytes).map(|index| (Names::new(&index.artifacts), index.to_bytes()));
+    let _ = (helm::read_index(bytes.to_vec()), helm::Metadata::of_config(bytes));
+    let text = String::from_utf8_lossy(bytes);
+    let _ = (crate::http::parse_challenge(&text), files::listed_checksum(&text, "tool"));
+    let _ = (text.parse::<crate::reference::Reference>(), text.parse::<Checksum>(), text::parse_size(&text));
+    let _ = text.parse::<crate::link::Link>().map(|link| (link.child(&text).name(), link.join(&text)));
+    let (first, second) = text.split_once('\n').unwrap_or_default();
+    let _ = versions::Range::parse(first).map(|range| range.matches(second));
+    let _ = lists::Mirrors::default().add(first, second);
+}
+
+/// deb and rpm metadata, packages, versions and signatures.
+pub fn packages(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    let (first, second) = text.split_once('\n').unwrap_or_default();
+    for format in [Format::Deb, Format::Rpm] {
+        assert_eq!(format.compare(first, second), format.compare(second, first).reverse());
+        let listed = format.records(&text.clone().into(), Arch::Arm64).unwrap_or_default();
+        for record in listed.into_iter().chain(format.describe(bytes, Digest::ZERO, 0)) {
+            let _ = (format.relations(&record, Arch::Arm64), format.file_name(&record));
+        }
+    }
+    let _ = (deb::release::Release::parse(&text), deb::control::relocate(&text, "pool/a", &Digest::ZERO, 0));
+    let _ = (rpm::repomd::parse(&text), rpm::modules::parse(&text), rpm::rich::parse(&text).to_string());
+    let _ = (
+        rpm::primary::owners(&text, &HashSet::from(["/bin/sh".into()])),
+        rpm::primary::relocate(&text, "a", &Digest::ZERO),
+    );
+    let _ = (pgp::clear_text(bytes), pgp::Keyring::parse(bytes), pgp::Signatures::detached(bytes));
+}
+
+/// Bundles, `docker save` archives, layers and charts.
+pub fn archives(bytes: &[u8]) {
+    let Ok(folder) = tempfile::tempdir() else { return };
+    let (input, root) = (folder.path().join("input.tar"), folder.path().join("store"));
+    let (Ok(()), Ok(writer)) = (std::fs::write(&input, bytes), Writer::open(&root, &Silent)) else { return };
+    let _ = (bundle::peek::peek(&input, true), helm::Metadata::of_archive(bytes));
+    let options = bundle::import::Options { keys: Vec::new(), name: Some("fuzz/app".into()) };
+    if bundle::import::import(&root, &[input], &options, &Silent).is_ok() {
+        assert!(
+            writer.index().is_ok_and(|index| writer.holds(index.roots())),
+            "an import left the store with a hole"
+        );
+    }
+    let Ok((digest, size)) = writer.put(bytes, None) else { return };
+    let config = writer.stage(crate::manifest::OCI_CONFIG, r#"{"config": {"Entrypoint": ["app"]}}"#);
+    let layer = crate::manifest::Descriptor::new("application/vnd.oci.image.layer.v1.tar", digest, size);
+    if let Ok(image) = crate::manifest::Manifest::artifact(None, config, vec![layer]) {
+        let _ = deep::image(&writer, &writer.stage_manifest(&image).digest, Arch::Arm64, &[]);
+    }
+    let _ = deep::archive(&writer, &digest, Arch::Arm64);
+}
