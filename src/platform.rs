@@ -60,15 +60,6 @@ impl Arch {
             other => other.go_name(),
         }
     }
-
-    pub fn platform(self) -> Platform {
-        Platform {
-            architecture: self.go_name().into(),
-            os: "linux".into(),
-            variant: (self == Self::ArmV7).then(|| "v7".into()),
-            rest: serde_json::Map::new(),
-        }
-    }
 }
 
 impl FromStr for Arch {
@@ -225,7 +216,6 @@ mod tests {
             for name in [arch.name(), arch.go_name(), arch.machine(), arch.deb_name()] {
                 assert_eq!(name.parse::<Arch>().unwrap(), arch);
             }
-            assert_eq!(arch.platform().to_string(), arch.name());
         }
         let hint = "amr64".parse::<Arch>().unwrap_err().hint;
         assert!(hint.unwrap().starts_with("did you mean"));
