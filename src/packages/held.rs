@@ -76,6 +76,11 @@ pub fn metadata<'a>(
     of(artifacts, distro, Kind::Metadata).filter(move |artifact| split(artifact).1.starts_with(folder))
 }
 
+/// The names of the module entries that a package needs.
+pub fn modules(package: &Artifact) -> impl Iterator<Item = &str> {
+    package.meta.get(MODULES).into_iter().flat_map(|all| all.split(' '))
+}
+
 /// The texts of some metadata, one after another.
 pub fn texts<'a>(store: &Store, metadata: impl Iterator<Item = &'a Artifact>) -> Result<String> {
     metadata.map(|artifact| Ok(lossy(store.read_blob(&artifact.digest(), MAX_RECORD)?.into()))).collect()

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::pool::Pool;
 use super::{Catalogue, pattern};
 use crate::closure::{Cause, Closure, Edges, Failure, Id, reach};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::text::{excerpt, some_of};
 
 #[derive(Clone, Debug)]
@@ -16,25 +16,10 @@ pub struct Ask {
     pub no_deps: bool,
 }
 
-#[derive(Clone, Debug)]
-pub enum Unmet {
-    /// No build matches the entry.
-    Absent(Error),
-    /// Some do, and none can be completed.
-    Incomplete(Error),
-}
-
-impl Unmet {
-    pub fn error(self) -> Error {
-        let (Self::Absent(error) | Self::Incomplete(error)) = self;
-        error
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Resolution {
     /// For each entry, the builds that it stands for.
-    pub roots: Vec<Result<Vec<Id>, Unmet>>,
+    pub roots: Vec<Result<Vec<Id>>>,
     pub edges: Edges,
     pub warnings: Vec<String>,
     /// Paths that are needed and that no record lists: file lists might change the outcome.
@@ -60,7 +45,7 @@ impl Catalogue {
             groups.iter_mut().for_each(|group| group.sort_by_key(|id| !is_pinned.contains(id)));
             Ok(groups)
         });
-        let choices: Vec<Result<Vec<Vec<Id>>, Error>> = choices.collect();
+        let choices: Vec<Result<Vec<Vec<Id>>>> = choices.collect();
         let listed: Vec<Id> =
             choices.iter().flatten().flatten().filter_map(|group| group.first().copied()).collect();
 
@@ -70,7 +55,7 @@ impl Catalogue {
             let mut resolution = Resolution::default();
             closure.restart(favoured);
             for (ask, groups) in asks.iter().zip(&choices) {
-                let roots = groups.clone().map_err(Unmet::Absent).and_then(|groups| {
+                let roots = groups.clone().and_then(|groups| {
                     groups
                         .iter()
                         .map(|group| choose(&pool, &mut closure, ask, group, &mut resolution.warnings))
@@ -97,7 +82,7 @@ fn choose(
     ask: &Ask,
     builds: &[Id],
     warnings: &mut Vec<String>,
-) -> Result<Id, Unmet> {
+) -> Result<Id> {
     let mut first: Option<Error> = None;
     for &id in builds {
         match if ask.no_deps { Ok(()) } else { closure.add(id) } {
@@ -108,12 +93,12 @@ fn choose(
                 return Ok(id);
             }
             Err(failure @ Failure { cause: Cause::TooHard, .. }) => {
-                return Err(Unmet::Incomplete(explain(pool, &failure)));
+                return Err(explain(pool, &failure));
             }
             Err(failure) => drop(first.get_or_insert_with(|| explain(pool, &failure))),
         }
     }
-    Err(Unmet::Incomplete(first.unwrap_or_else(|| Error::failed("no build matches"))))
+    Err(first.unwrap_or_else(|| Error::failed("no build matches")))
 }
 
 /// The chosen builds that have a newer one of their name beside them.

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::held::{self, KEY_FOLDER, MODULES, Stock};
-use super::{Ask, Catalogue, Format, Resolution, Unmet};
+use super::held::{self, KEY_FOLDER, Stock};
+use super::{Ask, Catalogue, Format, Resolution};
 use crate::closure::{Id, chain};
 use crate::digest::Checksum;
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ pub fn targets(plan: &Plan) -> Vec<Target<'_>> {
 /// Why an entry cannot be installed from some builds.
 #[derive(Clone, Debug)]
 pub enum Lack {
-    Unmet(Unmet),
+    Missing(Error),
     /// A pinned build is there with other bytes.
     OtherBytes(Error),
 }
@@ -81,10 +81,9 @@ impl Target<'_> {
                     .ok_or_else(|| {
                         let way = self.format.chain(&chain(&closure, *file));
                         let error = |what| Error::failed(format!("{way}: the pinned build {file} {what}"));
-                        match (named.is_empty(), closure.get(file)) {
-                            (false, _) => Lack::OtherBytes(error("is there with other bytes")),
-                            (true, Some(None)) => Lack::Unmet(Unmet::Absent(error("is missing"))),
-                            (true, _) => Lack::Unmet(Unmet::Incomplete(error("is missing"))),
+                        match named {
+                            [] => Lack::Missing(error("is missing")),
+                            _ => Lack::OtherBytes(error("is there with other bytes")),
                         }
                     })
             };
@@ -95,7 +94,7 @@ impl Target<'_> {
         let covers = self.wants.iter().zip(&resolution.roots).map(|(want, roots)| {
             match pins.and_then(|pins| Some((pins, pins.entry(want, self.distro.recommends)?))) {
                 Some((pins, entry)) => pinned(pins, entry),
-                None => Ok(resolution.builds(&roots.clone().map_err(Lack::Unmet)?, want.no_deps).collect()),
+                None => Ok(resolution.builds(&roots.clone().map_err(Lack::Missing)?, want.no_deps).collect()),
             }
         });
         covers.collect()
@@ -120,9 +119,7 @@ pub fn needed(store: &Store, index: &Index, plan: &Plan, lock: &Lock) -> Result<
             ids.into_iter().map(|id| stock.packages[id]).chain(stock.damaged.iter().map(|(held, _)| *held));
         for artifact in packages.chain(held::metadata(&index.artifacts, target.name, KEY_FOLDER)) {
             names.insert(artifact.name.clone());
-            names.extend(
-                artifact.meta.get(MODULES).into_iter().flat_map(|all| all.split(' ')).map(Into::into),
-            );
+            names.extend(held::modules(artifact).map(Into::into));
         }
     }
     Ok(names)

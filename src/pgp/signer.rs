@@ -1,6 +1,7 @@
 //! The key that signs served metadata.
 
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use pgp::composed::{
@@ -42,6 +43,8 @@ impl Signer {
                 generate().and_then(|key| key.to_armored_bytes(Default::default())).map_err(cannot_sign)?;
             std::fs::create_dir_all(state).doing("create", state)?;
             let mut file = fs::temporary(state, 0o600)?;
+            // After `sudo stowage node-config`, the service's user must still be able to read it.
+            let _ = state.metadata().and_then(|folder| fchown(&file, Some(folder.uid()), Some(folder.gid())));
             file.write_all(&key).and_then(|()| file.as_file().sync_all()).doing("write", &path)?;
             match file.persist_noclobber(&path) {
                 Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => {

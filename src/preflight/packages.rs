@@ -1,23 +1,164 @@
-//! Holds deb and rpm packages against a store and a running mirror.
+//! Holds deb and rpm packages against a store and a running mirror: each entry with all that it needs.
 
-use super::{Needs, Report};
-use crate::error::Result;
+use std::collections::{BTreeMap, HashSet};
+
+use futures_util::{StreamExt, stream};
+
+use super::finding::{Problem, Subject};
+use super::{Needs, Reason, Report};
+use crate::closure::Id;
+use crate::error::{Error, Result};
 use crate::http::Client;
 use crate::link::Link;
-use crate::store::{Index, Store};
+use crate::lists::plan::{Distro, Package, Repo};
+use crate::lists::{Mirrors, Want};
+use crate::packages::held::{self, KEY_FOLDER, Stock};
+use crate::packages::upstream::Upstream;
+use crate::packages::{Catalogue, Format, Lack, Target, targets};
+use crate::store::{Artifact, Index, Kind, Store};
 
-pub fn in_store(needs: &Needs, _store: &Store, _index: &Index, report: &mut Report) -> Result<()> {
-    unchecked(needs, "the store", report)
+const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
+const REPAIR: &str = "run `stowage verify --repair`, then download or import again";
+
+/// `<distro>/<name>`, at the place of `want`.
+fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
+    Subject::new("package", format!("{}/{name}", want.distro), want.arch, &want.origin)
+}
+
+/// Fails each entry that is not covered. Gives the builds of the others, each with its first user.
+fn judge<'a>(
+    target: &Target<'a>,
+    covers: Vec<Result<Vec<Id>, Lack>>,
+    absent: Reason,
+    report: &mut Report,
+) -> BTreeMap<Id, &'a Want<Package>> {
+    let mut builds = BTreeMap::new();
+    for (want, cover) in target.wants.iter().zip(covers).rev() {
+        let (reason, error) = match cover {
+            Ok(ids) => {
+                builds.extend(ids.into_iter().map(|id| (id, *want)));
+                continue;
+            }
+            Err(Lack::Missing(error)) => (absent, error),
+            Err(Lack::OtherBytes(error)) => (Reason::DigestMismatch, error),
+        };
+        report.fail(&subject(want, &want.spec), reason.of(error.hint(DOWNLOAD)));
+    }
+    builds
+}
+
+/// The entry to report a lack of keys at, if dnf on the nodes needs any.
+fn needs_keys<'a>(target: &Target<'a>) -> Option<&'a Want<Package>> {
+    let listed = target.format == Format::Rpm && target.distro.repos.iter().any(|repo| !repo.keys.is_empty());
+    target.wants.first().copied().filter(|_| listed)
+}
+
+pub fn in_store(needs: &Needs, store: &Store, index: &Index, report: &mut Report) -> Result<()> {
+    let by_name = index.by_name();
+    let whole = |artifact: &Artifact| match held::payload(artifact) {
+        Ok(blob) if store.has(blob) => Ok(()),
+        _ => Err(Reason::Corrupt
+            .because(format!("blob {} is lost or cut short", artifact.digest()))
+            .hint(REPAIR)),
+    };
+    for target in targets(&needs.plan) {
+        let mut stock = Stock::read(store, &index.artifacts, target.name, target.format, target.arch);
+        let covers = target.cover_from(&mut stock, &needs.lock);
+        let mut modules = HashSet::new();
+        for (id, want) in judge(&target, covers, Reason::NotStored, report) {
+            let package = stock.packages[id];
+            whole(package)
+                .unwrap_or_else(|problem| report.fail(&subject(want, held::split(package).1), problem));
+            for name in held::modules(package).filter(|name| modules.insert(*name)) {
+                if !by_name.contains_key(&(Kind::Metadata, name)) {
+                    let problem =
+                        Reason::NotStored.because(format!("its module entry {name} is not in the store"));
+                    report.fail(&subject(want, held::split(package).1), problem.hint(DOWNLOAD));
+                }
+            }
+        }
+        // One unreadable record keeps `serve` from making the distro's metadata at all.
+        for ((artifact, error), want) in stock.damaged.iter().zip(target.wants.first().into_iter().cycle()) {
+            report.fail(
+                &subject(want, held::split(artifact).1),
+                Reason::Corrupt.of(error.clone()).hint(REPAIR),
+            );
+        }
+        if let Some(want) = needs_keys(&target) {
+            let keys =
+                held::metadata(&index.artifacts, target.name, KEY_FOLDER).map(whole).reduce(Result::and);
+            let absent =
+                || Err(Reason::NotStored.because("upstream's keys are not in the store").hint(DOWNLOAD));
+            keys.unwrap_or_else(absent)
+                .unwrap_or_else(|problem| report.fail(&subject(want, "keys"), problem));
+        }
+    }
+    Ok(())
 }
 
 /// `url` is the root of a running `stowage serve`.
-pub async fn in_registry(needs: &Needs, _url: &Link, _client: &Client, report: &mut Report) -> Result<()> {
-    unchecked(needs, "the registry", report)
-}
-
-fn unchecked(needs: &Needs, against: &str, report: &mut Report) -> Result<()> {
-    if !needs.plan.packages.is_empty() {
-        report.not_checked(format!("packages against {against}"));
+pub async fn in_registry(needs: &Needs, url: &Link, client: &Client, report: &mut Report) -> Result<()> {
+    let upstream = Upstream { client, mirrors: &Mirrors::default(), sign_in: true };
+    for target in targets(&needs.plan) {
+        let base = url.child(&match target.format {
+            Format::Deb => format!("deb/{}", target.name),
+            Format::Rpm => format!("rpm/{}/{}", target.name, target.arch.machine()),
+        });
+        let (catalogue, covers) = match read(needs, upstream, &target, &base).await {
+            Ok(read) => read,
+            Err(error) => {
+                let problem = Reason::NotServed.of(Error { origin: None, ..error.hint(DOWNLOAD) });
+                target.wants.iter().for_each(|want| report.fail(&subject(want, &want.spec), problem.clone()));
+                continue;
+            }
+        };
+        let files = judge(&target, covers, Reason::NotServed, report).into_iter().map(|(id, want)| {
+            let record = &catalogue.records[id];
+            (subject(want, target.format.file_name(record)), base.child(&record.path), record.size)
+        });
+        let keys = needs_keys(&target).map(|want| {
+            (subject(want, "keys"), url.child(&format!("keys/{}/upstream.asc", target.name)), None)
+        });
+        let probes = stream::iter(files.chain(keys))
+            .map(async |(subject, url, size)| (subject, probe(upstream, &url, size).await));
+        for (subject, outcome) in probes.buffer_unordered(client.jobs()).collect::<Vec<_>>().await {
+            outcome.unwrap_or_else(|problem| report.fail(&subject, problem));
+        }
     }
     Ok(())
+}
+
+/// Reads the served repository as a node would, and finds each entry's builds in it.
+async fn read(
+    needs: &Needs,
+    upstream: Upstream<'_>,
+    target: &Target<'_>,
+    base: &Link,
+) -> Result<(Catalogue, Vec<Result<Vec<Id>, Lack>>)> {
+    let repo = Repo {
+        urls: vec![base.clone()],
+        suites: vec![target.name.into()],
+        components: Vec::new(),
+        keys: Vec::new(),
+        trusted: true,
+        module_hotfixes: false,
+        origin: crate::error::Origin::new("--registry", 0),
+    };
+    let mut catalogue =
+        upstream.catalogue(&Distro { repos: vec![repo], ..*target.distro }, target.arch, &[None]).await?;
+    // All suites have become one, so `name/suite` can only be matched by its name.
+    catalogue.sections.iter_mut().for_each(|section| section.suites.clear());
+    let asks = target.asks(&catalogue);
+    let resolution = upstream.resolve(&mut catalogue, &asks, target.distro.recommends, &[]).await?;
+    let covers = target.cover(&catalogue, &resolution, &needs.lock);
+    Ok((catalogue, covers))
+}
+
+async fn probe(upstream: Upstream<'_>, url: &Link, size: Option<u64>) -> Result<(), Problem> {
+    match (upstream.client.probe(&upstream.request(url)).await.map_err(super::served::problem)?, size) {
+        (Some(found), Some(size)) if found != size => {
+            Err(Reason::Corrupt.because(format!("it has {found} bytes, not {size}")).hint(REPAIR))
+        }
+        _ => Ok(()),
+    }
 }

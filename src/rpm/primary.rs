@@ -6,9 +6,10 @@ use std::mem::take;
 use super::xml::{self, Element, PROLOG, escape};
 use super::{repomd, rich, version};
 use crate::digest::{Checksum, Digest};
-use crate::error::Result;
-use crate::packages::record::{Expr, Record, Relation, Relations, Sense, Span};
+use crate::error::{Error, Result};
+use crate::packages::record::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
 use crate::platform::Arch;
+use crate::text::size;
 
 pub const FLAGS: [(&str, &str); 5] = [("LT", "<"), ("LE", "<="), ("EQ", "="), ("GE", ">="), ("GT", ">")];
 
@@ -20,7 +21,13 @@ pub fn records(index: &Span, arch: Arch) -> Result<Vec<Record>> {
             records.push(record);
         }
     })?;
-    Ok(records)
+    match records.iter().find(|record| record.text.len() as u64 > MAX_RECORD) {
+        Some(large) => Err(Error::failed(format!(
+            "the record of {large} is larger than the limit of {}",
+            size(MAX_RECORD)
+        ))),
+        None => Ok(records),
+    }
 }
 
 pub fn suits(record: &Record, arch: Arch) -> bool {

@@ -207,8 +207,7 @@ async fn resolve<'a>(
     );
     let (mut resolved, mut fresh) = (Vec::new(), Pinned::default());
     for (want, roots) in open.into_iter().zip(&resolution.roots) {
-        let roots = roots.clone().map_err(|unmet| unmet.error());
-        match roots.and_then(|roots| files.pin(&resolution, &roots, want.no_deps, &mut fresh)) {
+        match roots.clone().and_then(|roots| files.pin(&resolution, &roots, want.no_deps, &mut fresh)) {
             Ok(builds) => {
                 let recommends = run.target.distro.recommends && !want.no_deps;
                 fresh.listed.insert(key(want), Entry { builds, no_deps: want.no_deps, recommends });

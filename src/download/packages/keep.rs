@@ -152,8 +152,7 @@ fn add_modules(
     modules: &mut BTreeMap<String, Artifact>,
 ) -> Result<()> {
     let (distro, arch) = (done.target.name, done.target.arch);
-    let mut names: BTreeSet<String> =
-        package.meta.get(MODULES).into_iter().flat_map(|all| all.split(' ')).map(Into::into).collect();
+    let mut names: BTreeSet<String> = held::modules(package).map(Into::into).collect();
     for entry in build.record.iter().flat_map(|record| done.modules.needed_by(record)) {
         let name = format!("{distro}/{MODULE_FOLDER}{}/{}", arch.machine(), entry.file_name());
         if !modules.contains_key(&name) {

@@ -19,7 +19,7 @@ use crate::http::Failure;
 use crate::lists::plan::Package;
 use crate::lists::{Plan, Selection, Want};
 use crate::lock::packages::{Pinned, key};
-use crate::packages::held::{self, CHECKSUM, MODULES};
+use crate::packages::held::{self, CHECKSUM};
 use crate::packages::record::Record;
 use crate::packages::upstream::Upstream;
 use crate::packages::{Target, targets};
@@ -59,7 +59,7 @@ pub async fn run(job: &Job, plan: &Plan) {
                 stated.into_iter().chain([Checksum::Sha256(package.digest())]).map(|sum| (sum, package)),
             );
         }
-        let upstream = Upstream { client: &job.client, mirrors: &job.mirrors };
+        let upstream = Upstream { client: &job.client, mirrors: &job.mirrors, sign_in: false };
         let runs =
             targets.iter().map(|target| Run { job, upstream, target, stored: &stored }.finish(&catalogues));
         let done: Vec<Done<'_>> =
@@ -136,7 +136,7 @@ impl<'a> Run<'a> {
     fn held(&self, checksum: &Checksum) -> Option<&'a Artifact> {
         let (package, _) =
             self.stored_record(checksum).filter(|(package, _)| package.suits(self.target.arch))?;
-        let mut modules = package.meta.get(MODULES).into_iter().flat_map(|all| all.split(' '));
+        let mut modules = held::modules(package);
         let whole = |entry: &Artifact| entry.payload.as_ref().is_some_and(|blob| self.job.store.has(blob));
         modules.all(|name| self.job.held(Kind::Metadata, name).is_some_and(whole)).then_some(package)
     }

@@ -145,7 +145,7 @@ async fn index(
             .map(|(sum, _)| release::by_hash(&path, sum));
         let urls: Vec<_> = hashed.iter().chain([&path]).map(|path| source.base.child(path)).collect();
         let (checksum, size) = stated.copied().unzip();
-        match verified(source.client, &urls, checksum, size).await {
+        match verified(&source.upstream, &urls, checksum, size).await {
             Err(fault) if fault.is_absent() => absent = absent.or(Some(about(&path, fault))),
             Err(fault) => return Err(about(&path, fault)),
             Ok(packed) => {

@@ -12,7 +12,8 @@ use crate::pgp::Signatures;
 use crate::rpm::modules;
 use crate::rpm::repomd::{self, Data, PATH, SIGNATURE_PATH};
 
-pub async fn read(upstream: &Upstream<'_>, source: Source<'_>) -> Result<Contents, Fault> {
+pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
+    let upstream = &source.upstream;
     let bytes = source.required(PATH).await.map_err(|fault| match fault.is_absent() {
         true => fault.hint(
             "`url:` is the folder that holds `repodata/`; if it lacks this architecture, give it an `arch:`",
@@ -60,7 +61,7 @@ pub async fn data<T: Send + 'static>(
             ));
         }
         let urls = upstream.sources(bases, &file.path);
-        let packed = verified(upstream.client, &urls, file.checksum, file.size).await;
+        let packed = verified(upstream, &urls, file.checksum, file.size).await;
         // A file that is named by its checksum is deleted when upstream publishes anew.
         let packed = packed.map_err(|fault| {
             if fault.is_absent() { Fault::new(Cause::WrongBytes(None), fault.into()) } else { fault }

@@ -14,7 +14,7 @@ use crate::closure::Id;
 use crate::digest::Checksum;
 use crate::error::Result;
 use crate::fs::blocking;
-use crate::http::{Cause, Client, Failure, Fault};
+use crate::http::{Cause, Client, Failure, Fault, Request};
 use crate::link::Link;
 use crate::lists::Mirrors;
 use crate::lists::plan::{Distro, Repo};
@@ -31,6 +31,8 @@ const MAX_UNSIZED: u64 = 256 << 20;
 pub struct Upstream<'a> {
     pub client: &'a Client,
     pub mirrors: &'a Mirrors,
+    /// It is a `stowage serve`, which takes the credentials of a registry.
+    pub sign_in: bool,
 }
 
 /// What one section of a repository holds.
@@ -43,7 +45,7 @@ struct Contents {
 /// One source of one repository.
 #[derive(Clone, Copy)]
 struct Source<'a> {
-    client: &'a Client,
+    upstream: Upstream<'a>,
     base: &'a Link,
     arch: Arch,
     /// `None` for a trusted repository.
@@ -51,6 +53,14 @@ struct Source<'a> {
 }
 
 impl Upstream<'_> {
+    pub fn request(&self, url: &Link) -> Request {
+        Request { scope: self.sign_in.then(String::new), ..Request::get(url.clone()) }
+    }
+
+    async fn get(&self, url: &Link, limit: u64) -> Result<Bytes, Fault> {
+        Ok(self.client.read(&self.request(url), limit).await?.1)
+    }
+
     /// Where a repository may be had, in the order to try.
     pub fn bases(&self, repo: &Repo) -> Vec<Link> {
         repo.urls.iter().flat_map(|url| self.mirrors.for_url(url)).collect()
@@ -108,10 +118,10 @@ impl Upstream<'_> {
         let urls = self.bases(repo);
         let mut failure = Failure::default();
         for base in &urls {
-            let source = Source { client: self.client, base, arch, keys };
+            let source = Source { upstream: *self, base, arch, keys };
             let read = async || match format {
                 Format::Deb => apt::read(source, suite, &repo.components).await,
-                Format::Rpm => dnf::read(self, source).await,
+                Format::Rpm => dnf::read(source).await,
             };
             let mut outcome = read().await;
             // Upstream may have published between two of our requests.
@@ -183,14 +193,14 @@ async fn aside<T: Send + 'static>(
 impl Source<'_> {
     /// A small file; `None` if the server says that it has none.
     async fn optional(&self, path: &str) -> Result<Option<Bytes>, Fault> {
-        match self.client.get(&self.base.child(path), MAX_SMALL).await {
+        match self.upstream.get(&self.base.child(path), MAX_SMALL).await {
             Err(fault) if fault.is_absent() => Ok(None),
             other => other.map(Some).map_err(|fault| about(path, fault)),
         }
     }
 
     async fn required(&self, path: &str) -> Result<Bytes, Fault> {
-        self.client.get(&self.base.child(path), MAX_SMALL).await.map_err(|fault| about(path, fault))
+        self.upstream.get(&self.base.child(path), MAX_SMALL).await.map_err(|fault| about(path, fault))
     }
 }
 
@@ -201,7 +211,7 @@ fn about(path: &str, mut fault: Fault) -> Fault {
 
 /// An index from the first of `urls` that has the stated bytes.
 async fn verified(
-    client: &Client,
+    upstream: &Upstream<'_>,
     urls: &[Link],
     checksum: Option<Checksum>,
     size: Option<u64>,
@@ -216,7 +226,7 @@ async fn verified(
     };
     let mut worst: Option<Fault> = None;
     for url in urls {
-        let fault = match (client.get(url, size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX)).await, checksum) {
+        let fault = match (upstream.get(url, size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX)).await, checksum) {
             (Ok(bytes), None) => return Ok(bytes),
             (Ok(bytes), Some(expected)) => match expected.measure(&bytes[..]) {
                 Ok(found) if found == expected => return Ok(bytes),

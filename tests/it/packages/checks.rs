@@ -1,0 +1,103 @@
+//! `preflight` on packages, in each mode.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::*;
+
+/// Each finding of a failed check, as `ref reason`.
+fn findings(world: &World, flags: &str) -> Vec<String> {
+    let report = world.sandbox.run(&format!("preflight --arch arm64 --json {flags}")).exits(1).json();
+    let line = |finding: &Value| {
+        format!("{} {}", finding["ref"].as_str().unwrap(), finding["reason"].as_str().unwrap())
+    };
+    report["missing"].as_array().unwrap().iter().map(line).collect()
+}
+
+fn worlds() -> [(World, &'static str); 2] {
+    [
+        (World::deb(&["app 1; Depends: lib", "lib 1", "tool 1"]), "os/lib_1_arm64.deb"),
+        (
+            World::rpm(&["app 1-1; requires /opt/lib", "lib 1-1; file /opt/lib", "tool 1-1"]),
+            "os/lib-1-1.aarch64.rpm",
+        ),
+    ]
+}
+
+#[test]
+fn a_store_and_a_server_must_have_each_entry_with_all_that_it_needs() {
+    for (world, lib) in worlds() {
+        world.fresh("app").ok();
+        let server = world.sandbox.serve("");
+        let both = format!("--store store --registry {}", server.url);
+        world.upstream.forget_requests();
+        world.sandbox.write("empty.lock", "version: 1");
+        for lock in ["", "--lock empty.lock"] {
+            world.want("app").run(&format!("preflight --arch arm64 {both} {lock}")).ok();
+            world.want("app, tool");
+            assert_eq!(findings(&world, &format!("--store store {lock}")), ["os/tool not-stored"]);
+            assert_eq!(
+                findings(&world, &format!("--registry {} {lock}", server.url)),
+                ["os/tool not-served"]
+            );
+        }
+        world.want("app").run(&format!("preflight --arch amd64 {both}")).exits(1).says("os/app");
+        assert_eq!(world.upstream.requests("/").len(), 0);
+
+        let package = world.artifacts().into_iter().find(|artifact| artifact["name"] == lib).unwrap();
+        std::fs::write(world.sandbox.blob(package["payload"]["digest"].as_str().unwrap()), "cut").unwrap();
+        assert_eq!(findings(&world, "--store store"), [format!("{lib} corrupt")]);
+        assert!(findings(&world, &format!("--registry {}", server.url))[0].starts_with(lib));
+
+        assert_eq!(world.resolves("{name: app, no_deps: true}").matches('=').count(), 1);
+        world
+            .want("app")
+            .run("preflight --arch arm64 --store store")
+            .exits(1)
+            .says("app -> ")
+            .says("nothing provides it");
+    }
+}
+
+#[test]
+fn a_server_that_wants_a_password_is_signed_in_to() {
+    let world = World::deb(&["app 1"]);
+    world.fresh("app").ok();
+    world.sandbox.write("users", format!("alice:{}\n", bcrypt::hash("secret", 4).unwrap()));
+    let server = world.sandbox.serve("--htpasswd users");
+    let check = format!("preflight --arch arm64 --registry {}", server.url);
+    world.sandbox.run(&check).exits(1);
+    let logins = serde_json::json!({"auths": {server.host(): {"auth": STANDARD.encode("alice:secret")}}});
+    world.sandbox.write(".docker/config.json", logins.to_string()).run(&check).ok();
+}
+
+#[test]
+fn a_store_that_is_behind_the_lock_fails() {
+    let world = World::deb(&["app 1; Depends: lib", "lib 1"]);
+    world.fresh("app").ok();
+    world.publish_debs(&["app 1; Depends: lib", "lib 2"]);
+    world.sandbox.run("lock --arch arm64 --update").ok();
+    world
+        .sandbox
+        .run("preflight --arch arm64 --store store")
+        .exits(1)
+        .says("app -> lib: the pinned build lib_2_arm64.deb");
+    world.publish_debs(&["app 1; Depends: lib", "lib 1; Rebuilt: yes"]);
+    world.sandbox.run("lock --arch arm64 --update").ok();
+    assert_eq!(findings(&world, "--store store"), ["os/app digest-mismatch"]);
+}
+
+#[test]
+fn upstream_is_asked_for_every_build_and_sends_none() {
+    for (world, lib) in worlds() {
+        world.want("app").run("preflight --arch arm64 --upstream").ok();
+        let asked = world.upstream.requests("lib");
+        assert!(!asked.is_empty() && asked.iter().all(|request| request.method == "HEAD"));
+        world.upstream.remove("/lib");
+        world.want("app, absent");
+        assert_eq!(
+            findings(&world, "--upstream"),
+            ["os/absent not-upstream".into(), format!("{lib} not-upstream")]
+        );
+    }
+}
