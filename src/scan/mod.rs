@@ -4,6 +4,7 @@
 
 mod chart;
 mod chart_files;
+mod cores;
 mod kustomize;
 mod lines;
 mod outcome;
@@ -18,6 +19,7 @@ mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -86,7 +88,7 @@ impl Mention {
 /// Reads any number of inputs, then gives what they use. All of it blocks.
 pub struct Scanner<'a> {
     options: &'a Options,
-    rules: rules::Rules,
+    rules: Arc<rules::Rules>,
     mentions: Vec<Mention>,
     warnings: Vec<Warning>,
     /// The charts whose values were read in place of a render.
@@ -99,15 +101,12 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
-        Ok(Self {
-            options,
-            rules: rules::Rules::load(&options.rules)?,
-            mentions: Vec::new(),
-            warnings: Vec::new(),
-            charts: Vec::new(),
-            manifests: 0,
-            templates: Vec::new(),
-        })
+        Ok(Self::with_rules(options, Arc::new(rules::Rules::load(&options.rules)?)))
+    }
+
+    fn with_rules(options: &'a Options, rules: Arc<rules::Rules>) -> Self {
+        let (mentions, warnings, charts, manifests, templates) = Default::default();
+        Self { options, rules, mentions, warnings, charts, manifests, templates }
     }
 
     /// What was found. Finding no image at all is an error.

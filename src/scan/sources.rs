@@ -96,13 +96,13 @@ impl Scanner<'_> {
         }
         let mut read = self.kustomizations(&kustomizations)?;
         files.sort();
-        for path in files.iter().filter(|path| read.insert(real(path))) {
-            match self.read(&path.display().to_string(), open(path)?) {
-                Err(_) if is_bystander(path) => {}
-                other => other?,
+        files.retain(|path| read.insert(real(path)));
+        self.side_by_side(&files, |scanner, path| {
+            match scanner.read(&path.display().to_string(), open(path)?) {
+                Err(_) if is_bystander(path) => Ok(()),
+                other => other,
             }
-        }
-        Ok(())
+        })
     }
 
     /// Reads YAML or JSON, which may be a template.
@@ -113,7 +113,13 @@ impl Scanner<'_> {
             scanner.warnings.truncate(before.1);
             scanner.manifests = before.2;
         };
-        if let Err(invalid) = self.documents(file, text, false) {
+        let whole = |scanner: &mut Self| {
+            forget(scanner);
+            scanner.documents(file, text, false)
+        };
+        if !self.in_pieces(file, text)
+            && let Err(invalid) = whole(self)
+        {
             forget(self);
             if self.json_stream(file, text) {
                 return Ok(());
@@ -141,7 +147,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    fn documents(&mut self, file: &str, text: &str, masked: bool) -> Result<()> {
+    pub(super) fn documents(&mut self, file: &str, text: &str, masked: bool) -> Result<()> {
         let places = Places::of(file, text);
         for document in yaml::documents(text, file, Duplicates::Keep) {
             let mut document = document?;

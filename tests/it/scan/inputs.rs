@@ -93,3 +93,12 @@ services:
     assert_eq!(images[0]["found_in"][0]["optional"], true);
     assert_eq!(images[2]["found_in"][0]["arch"][0], "amd64");
 }
+
+#[test]
+fn a_file_that_is_read_in_pieces_keeps_its_line_numbers() {
+    let filler = format!("kind: Secret\ndata: {}\n---\n", "x".repeat(1 << 20));
+    let text = deployment("a/first:1") + "---\n" + &filler.repeat(3) + &deployment("a/last:1");
+    let report = Sandbox::new().pipe("scan - --json", text.clone()).ok().json();
+    assert_eq!([0, 1].map(|at| report["images"][at]["found_in"][0]["line"].clone()), [8, 26]);
+    Sandbox::new().pipe("scan -", text + "a: b: c\n").exits(2).says("<stdin>:27");
+}

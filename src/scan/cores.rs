@@ -1,0 +1,76 @@
+//! Spreads reading over the machine's cores, since parsing YAML is nearly all of a scan's time.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Scanner;
+use crate::error::Result;
+use crate::sync::Shared;
+
+const MAX_THREADS: usize = 8;
+/// A text is split into runs of documents of about this size.
+const PIECE: usize = 2 << 20;
+
+impl<'a> Scanner<'a> {
+    /// Reads each item with a scanner of its own, and takes in their results in the items' order.
+    pub(super) fn side_by_side<T: Sync>(
+        &mut self,
+        items: &[T],
+        read: impl Fn(&mut Scanner<'a>, &T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (next, results) = (AtomicUsize::new(0), Shared::new(Vec::new()));
+        let work = || {
+            loop {
+                let at = next.fetch_add(1, Ordering::Relaxed);
+                let Some(item) = items.get(at) else { break };
+                let mut own = Self::with_rules(self.options, self.rules.clone());
+                let result = read(&mut own, item).map(|()| own);
+                if result.is_err() {
+                    next.fetch_max(items.len(), Ordering::Relaxed);
+                }
+                results.get().push((at, result));
+            }
+        };
+        let threads =
+            std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(items.len());
+        std::thread::scope(|scope| {
+            for _ in 1..threads {
+                // If no thread can be had, this one does all the work.
+                let _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
+            }
+            work();
+        });
+        let mut results = std::mem::take(&mut *results.get());
+        results.sort_by_key(|(at, _)| *at);
+        for (_, result) in results {
+            let other = result?;
+            self.mentions.extend(other.mentions);
+            self.warnings.extend(other.warnings);
+            self.charts.extend(other.charts);
+            self.templates.extend(other.templates);
+            self.manifests += other.manifests;
+        }
+        Ok(())
+    }
+
+    /// Reads a large text of many documents in pieces. `false`: it is to be read whole, which also
+    /// gives an error its right line.
+    pub(super) fn in_pieces(&mut self, file: &str, text: &str) -> bool {
+        let (mut pieces, mut start, mut lines) = (Vec::new(), 0, 0);
+        // `---` at the start of a line ends a document, even inside a block of text.
+        let ends = text.match_indices("\n---\n").map(|(at, _)| at + 1).chain([text.len()]);
+        for end in ends {
+            if end - start >= PIECE || end == text.len() {
+                pieces.push((lines, &text[start..end]));
+                lines += text[start..end].bytes().filter(|byte| *byte == b'\n').count() as u32;
+                start = end;
+            }
+        }
+        let read = |scanner: &mut Scanner<'a>, (before, piece): &(u32, &str)| {
+            scanner.documents(file, piece, false)?;
+            scanner.mentions.iter_mut().for_each(|mention| mention.origin.line += before);
+            scanner.warnings.iter_mut().for_each(|warning| warning.origin.line += before);
+            Ok(())
+        };
+        pieces.len() > 1 && self.side_by_side(&pieces, read).is_ok()
+    }
+}
