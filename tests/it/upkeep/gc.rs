@@ -136,3 +136,15 @@ fn gc_waits_for_a_download_whose_blobs_nothing_reaches_yet() {
     assert!(download.wait().unwrap().success() && gc.wait().unwrap().success());
     site.run("verify").ok().says("5 artifacts");
 }
+
+#[test]
+fn what_was_pushed_is_never_unlisted_and_crosses_the_gap() {
+    let site = Site::new();
+    let server = site.seed_far().serve("--allow-push");
+    site.run(&format!("push {} --store far --name-style short", server.host())).ok();
+    drop(server);
+    for command in ["gc --unlisted --yes", "export -o b", "import b --store beyond"] {
+        site.run(command).ok();
+    }
+    assert_eq!(listed(&site, "beyond")["localhost/own:v1"]["pushed"], true);
+}
