@@ -41,10 +41,12 @@ pub async fn check(
 ) -> Result<()> {
     let (url, prefix) = locate(address, client).await?;
     let hello = client.send(&Request { scope: Some(String::new()), ..Request::get(url.child("v2/")) }).await;
-    drop(
-        hello
-            .map_err(|fault| Error::from(fault).context(format!("the registry at {url} does not answer")))?,
-    );
+    drop(hello.map_err(|fault| {
+        let error = Error::from(fault).context(format!("the registry at {url} does not answer"));
+        error.hint(
+            "check the address, and that a proxy is not in the way; for TLS see --ca-file and --plain-http",
+        )
+    })?);
     let ours = is_ours(&url, client).await;
     let check = Check { needs, client, url: &url, prefix, style, served: Served::new(client, &url), ours };
     let at_once = client.jobs() * 2;

@@ -245,9 +245,7 @@ impl<'a, 'o> Walk<'a, 'o> {
 
     fn field(&mut self, Field { key, text, line }: Field<'_>, place: Place<'_>) {
         let hint = place.hint;
-        if (hint < Hint::Named && !text.contains(':'))
-            || (place.rule == Rule::Annotation && hint < Hint::Named)
-        {
+        if hint < Hint::Named && (place.rule == Rule::Annotation || !text.contains(':')) {
             return;
         }
         let one_word = text.len() < 1000
