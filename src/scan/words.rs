@@ -88,7 +88,7 @@ fn fits(text: &str, hint: Hint) -> bool {
     if matches!(name, "sha256" | "sha512") || host.is_some_and(hosts_names) {
         return false;
     }
-    let port = tag.parse::<u16>().is_ok_and(|port| port >= 80);
+    let port = tag.parse::<u16>().is_ok_and(|port| port >= 80 || port == 53);
     let release = tag.contains(|c: char| c.is_ascii_digit()) || is_channel(tag);
     match (hint, host) {
         // An address, or a ratio such as `16:9`.
