@@ -74,7 +74,8 @@ impl Charts<'_> {
             }
         }
         job.keep(taken.artifact);
-        if job.lock.charts.get(&label).is_none_or(|old| old.digest != taken.pin.digest) {
+        taken.pin.url = wants[0].archive();
+        if job.lock.chart_pin(&wants[0]).is_none_or(|old| old.digest != taken.pin.digest) {
             job.repin(move |lock| drop(lock.charts.insert(label.clone(), taken.pin.clone())));
         }
     }
@@ -210,6 +211,7 @@ impl Charts<'_> {
             version,
             digest,
             manifest: None,
+            url: None,
             source: url.to_string(),
         };
         if job.writer.is_some() {
@@ -303,6 +305,7 @@ impl Charts<'_> {
                 version,
                 digest: archive.digest,
                 manifest,
+                url: None,
                 source: format!("oci://{}", source.repo()),
             };
             let artifact =

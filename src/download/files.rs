@@ -108,7 +108,7 @@ async fn take(job: &Job, file: &Want<plan::File>, arches: &[Arch]) -> Result<Tak
             files::listed_checksum(&text, &file.url.basename()).map_err(|error| error.context(url))?;
         pin = Some(FilePin { digest, source: Some(url.to_string()), accepted: None });
     }
-    let Some(pin) = pin else { return unpinned(job, file, arches).await };
+    let Some(pin) = pin else { return unpinned(job, file, arches, false).await };
 
     let held = job.held(Kind::File, &name).filter(|held| files::meets(held, pin.digest));
     if let Some((held, blob)) =
@@ -150,8 +150,9 @@ async fn take(job: &Job, file: &Want<plan::File>, arches: &[Arch]) -> Result<Tak
         failure.summary = Some(Box::new(summary));
         return Err(failure);
     }
+    failure.settled()?;
     job.may_pin().map_err(|error| error.context(Mismatch::new(listed, found)))?;
-    let mut taken = unpinned(job, file, arches).await?;
+    let mut taken = unpinned(job, file, arches, true).await?;
     if let Some(pin) = taken.pin.as_mut().filter(|pin| pin.digest != listed) {
         warn_accepted(job, &name, pin.accepted.insert(Mismatch::new(listed, pin.digest)));
     }
@@ -202,12 +203,25 @@ async fn pinned(job: &Job, file: &plan::File, pin: &FilePin) -> Result<Taken, Fa
     Err(failure)
 }
 
-/// Takes what the URL gives now, and pins that.
-async fn unpinned(job: &Job, file: &plan::File, arches: &[Arch]) -> Result<Taken, Failure> {
+/// Takes what the URL gives now, and pins that. A web page is never taken `in_place_of_pin`.
+async fn unpinned(
+    job: &Job,
+    file: &plan::File,
+    arches: &[Arch],
+    in_place_of_pin: bool,
+) -> Result<Taken, Failure> {
     let urls: Vec<Link> = sources(job, file).into_iter().map(|(url, _)| url).collect();
     let arches = arches.to_vec();
+    let is_page = file.url.basename().to_ascii_lowercase().contains(".htm");
+    let stray_page = move |start: &[u8]| !is_page && looks_like_html(start);
     // An executable that suits one of the architectures is kept for that one.
     let suits = move |start: &[u8]| {
+        if in_place_of_pin && stray_page(start) {
+            return Err(Fault::said(
+                Cause::WrongBytes(None),
+                "it looks like HTML, such as a proxy's login page",
+            ));
+        }
         let mut checks = arches.iter().map(|arch| files::check_machine(start, *arch));
         let first = checks.next().unwrap_or(Ok(()));
         checks.fold(first, |any, next| any.or(next)).map_err(|error| Fault::new(Cause::WrongArch, error))
@@ -232,7 +246,7 @@ async fn unpinned(job: &Job, file: &plan::File, arches: &[Arch]) -> Result<Taken
         }
     };
     let (url, source) = (&file.url, urls[at].to_string());
-    if looks_like_html(&start) && !url.basename().to_ascii_lowercase().contains(".htm") {
+    if stray_page(&start) {
         job.reporter.warn(&format!(
             "{url} looks like HTML, such as a proxy's login page; give it a `sha256:` to be sure"
         ));

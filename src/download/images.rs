@@ -8,7 +8,7 @@ use super::platforms::{Taken, Taker, sha1_key};
 use super::{Job, Mode, Outcome, Status, referrers, siblings};
 use crate::http::{Cause, Failure};
 use crate::lists::{Want, plan};
-use crate::lock::{Found, Lock, Pin};
+use crate::lock::{Found, ImagePin, Lock, Pin};
 use crate::manifest::Descriptor;
 use crate::oci::Finder;
 use crate::reference::Reference;
@@ -80,7 +80,7 @@ pub async fn run(job: &Job, wants: &[ImageWant]) {
             ..Outcome::new(Kind::Image, &name, want, status)
         });
     }
-    pin(job, name, &taken);
+    pin(job, name, &taken, job.options.listed.is_some() && taken.len() == wants.len());
 }
 
 /// `None`: there was nothing to do but to record the outcome.
@@ -100,6 +100,10 @@ async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option
                 accepted: accepted.clone(),
                 ..outcome
             });
+            return Ok(None);
+        }
+        // A pinned image that has no index has no other platform.
+        (Some(_), None) if job.options.all_platforms && want.alternates.is_empty() && !want.per_arch => {
             return Ok(None);
         }
         (None, _) => job.may_pin()?,
@@ -154,20 +158,27 @@ async fn complete(
     Ok(artifacts)
 }
 
-fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)]) {
+fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)], whole: bool) {
     let found = taken.iter().map(|(want, one)| {
         let children = one.selected.indexes.iter().take(1).flat_map(|index| &index.manifests);
         let arches: std::collections::BTreeSet<_> =
             children.filter_map(Descriptor::arch).chain([want.arch]).collect();
         let shared =
             !one.selected.indexes.is_empty() && !one.beside_index && (!want.per_arch || arches.len() > 1);
-        Found { arch: want.arch, pin: one.pin.clone(), index_of: shared.then_some(arches) }
+        let by_own_tag = want.digest.is_none() && !one.from_alternate;
+        Found { arch: want.arch, pin: one.pin.clone(), index_of: shared.then_some(arches), by_own_tag }
     });
     let found: Vec<Found> = found.collect();
+    let scanned = taken.iter().all(|(want, _)| want.components.is_empty());
+    let record = move |pins: &mut ImagePin| {
+        // Under --locked, a pin that a list once asked for must do as it is.
+        pins.scanned = scanned && (pins.scanned || *pins == ImagePin::default());
+        pins.record(&found, whole);
+    };
     let before = job.lock.images.get(&name);
     let mut after = before.cloned().unwrap_or_default();
-    after.record(&found);
+    record(&mut after);
     if before != Some(&after) {
-        job.repin(move |lock| lock.images.entry(name.clone()).or_default().record(&found));
+        job.repin(move |lock| record(lock.images.entry(name.clone()).or_default()));
     }
 }

@@ -9,8 +9,8 @@ use crate::digest::{Checksum, Digest, Mismatch};
 use crate::error::{Error, Result};
 use crate::http::{Cause, Failure, Fault};
 use crate::link::Link;
-use crate::lists::plan::{self, Location};
-use crate::lists::{Plan, Want};
+use crate::lists::Plan;
+use crate::lists::plan::Location;
 use crate::platform::Arch;
 use crate::scan::{self, Scan, Scanner};
 use crate::store::Kind;
@@ -28,7 +28,8 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
             Location::Url(url) => match fetch(job, url, &wants[0].components).await {
                 Ok(bytes) => {
                     scanner.stream(&url.to_string(), &bytes[..]).map_err(place)?;
-                    plan.files.extend(wants.iter().map(|want| as_file(want, url, &bytes)));
+                    let checksum = Some(Checksum::Sha256(Digest::of(&bytes)));
+                    plan.files.extend(wants.iter().filter_map(|want| want.as_file(checksum)));
                 }
                 Err(failure) => {
                     errors.push(place(Error::from(failure).context(url)));
@@ -61,26 +62,6 @@ fn add(
         }
     }
     Ok(scan.unresolved.iter().map(|image| image.error()).collect())
-}
-
-/// A manifest from a URL is pinned and stored like any file: it is needed behind the gap too.
-fn as_file(want: &Want<Location>, url: &Link, bytes: &[u8]) -> Want<plan::File> {
-    let item = plan::File {
-        url: url.clone(),
-        alternates: Vec::new(),
-        checksum: Some(Checksum::Sha256(Digest::of(bytes))),
-        checksum_url: None,
-        checksum_of: None,
-        allow_mismatch: false,
-        epirepo: None,
-    };
-    Want {
-        item,
-        arch: want.arch,
-        components: want.components.clone(),
-        origin: want.origin.clone(),
-        only: want.only.clone(),
-    }
 }
 
 async fn fetch(job: &Job, url: &Link, components: &BTreeSet<String>) -> Result<Bytes, Failure> {

@@ -23,6 +23,7 @@ pub struct Taken {
     pub held: bool,
     /// The pinned index lacks this architecture, so it has a pin of its own.
     pub beside_index: bool,
+    pub from_alternate: bool,
     /// Of crane's tar, if the list asked for it.
     pub sha1: Option<String>,
 }
@@ -73,9 +74,8 @@ impl<'a> Taker<'a> {
             }
         }
         let from_lock = self.want.digest.is_none();
-        if from_lock && self.other_sha1.take().is_some() {
-            // The list's SHA-1 has changed since the lock was written.
-            self.job.may_pin()?;
+        if from_lock && self.other_sha1.is_some() && !self.job.options.locked {
+            // The list's SHA-1 may have changed since the lock was written.
             return self.by_name(|_| true).await;
         }
         if from_lock
@@ -143,6 +143,7 @@ impl<'a> Taker<'a> {
                 return Err(Failure { summary: Some(Box::new(summary)), ..self.failure });
             }
             if !same {
+                self.failure.settled()?;
                 self.job.may_pin().map_err(|error| error.context(&mismatch))?;
             }
             // Some registries answer for a tag but not for its digest.
@@ -218,7 +219,9 @@ impl<'a> Taker<'a> {
             source: Some(named.name()),
             accepted: accepted.to_vec(),
         };
-        let mut taken = Taken { selected, pin, sources, held, beside_index: false, sha1: None };
+        let from_alternate = self.sources[at].alternate;
+        let mut taken =
+            Taken { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
         if let Err(fault) =
             super::inside::check_image(self.job, &self.name, &taken.selected.part, self.want.arch).await
         {

@@ -89,7 +89,8 @@ pub async fn bring(
     Ok(referrers)
 }
 
-/// What refers to one manifest, from the first source that can say.
+/// What refers to one manifest, from the first source that has any. That there is none is believed
+/// only of a source that has the manifest.
 async fn of(
     job: &Job,
     finder: &Finder<'_>,
@@ -99,9 +100,20 @@ async fn of(
     subject: Digest,
     tags: bool,
 ) -> Result<Vec<Artifact>, Failure> {
-    let mut failure = Failure::default();
+    let (mut failure, mut none) = (Failure::default(), false);
     for (at, source) in taken.sources.iter().enumerate() {
-        let found = match list(job, finder, source, subject, tags).await {
+        let listed = async {
+            let found = list(job, finder, source, subject, tags).await?;
+            if found.is_empty() && !none && taken.sources.len() > 1 {
+                Repository::of(&job.client, source).await?.digest(&subject.to_string()).await?;
+            }
+            Ok(found)
+        };
+        let found = match listed.await {
+            Ok(found) if found.is_empty() => {
+                none = true;
+                continue;
+            }
             Ok(found) => found,
             Err(fault) => {
                 failure.push(format!("the referrers of {}@{subject}", source.repo()), fault);
@@ -109,8 +121,7 @@ async fn of(
             }
         };
         let sources = &taken.sources[at..];
-        try_join_all(found.iter().map(|(_, manifest)| whole(job, finder, sources, manifest.clone(), 0)))
-            .await?;
+        try_join_all(found.iter().map(|(_, manifest)| whole(job, finder, sources, manifest.clone()))).await?;
         let artifact = |(tag, manifest): (Option<String>, Manifest)| {
             let within = |repo: &Reference| {
                 tag.as_ref()
@@ -133,7 +144,7 @@ async fn of(
         };
         return Ok(found.into_iter().map(artifact).collect());
     }
-    Err(failure)
+    if none { Ok(Vec::new()) } else { Err(failure) }
 }
 
 /// Each referrer's manifest, with its tag if it is one of cosign's.
@@ -169,25 +180,25 @@ async fn list(
 }
 
 /// Brings a manifest into the store with all that is below it.
-async fn whole(
-    job: &Job,
-    finder: &Finder<'_>,
-    sources: &[Reference],
-    manifest: Manifest,
-    depth: usize,
-) -> Result<(), Failure> {
-    if !manifest.is_index() {
-        let listed = manifest::Descriptor { platform: Some(Box::default()), ..manifest.descriptor.clone() };
-        let part = finder.part(&sources[0], manifest, Some(&listed)).await?;
-        return layers::bring(job, &sources[0].repo(), &part, sources).await.map(drop);
+async fn whole(job: &Job, finder: &Finder<'_>, sources: &[Reference], root: Manifest) -> Result<(), Failure> {
+    let (mut open, mut seen) = (vec![(root, 0)], HashSet::new());
+    while let Some((manifest, depth)) = open.pop() {
+        if !manifest.is_index() {
+            // A signature's config may call itself an image's, and have no platform.
+            let listed =
+                manifest::Descriptor { platform: Some(Box::default()), ..manifest.descriptor.clone() };
+            let part = finder.part(&sources[0], manifest, Some(&listed)).await?;
+            layers::bring(job, &sources[0].repo(), &part, sources).await?;
+            continue;
+        }
+        if depth == MAX_DEPTH {
+            return Err(Fault::unusable(Manifest::too_deep()).into());
+        }
+        for child in manifest.manifests.iter().filter(|child| seen.insert(child.digest)) {
+            open.push((finder.child(&sources[0], child).await?, depth + 1));
+        }
+        job.store.stage_manifest(&manifest);
     }
-    if depth == MAX_DEPTH {
-        return Err(Fault::unusable(Manifest::too_deep()).into());
-    }
-    for child in &manifest.manifests {
-        Box::pin(whole(job, finder, sources, finder.child(&sources[0], child).await?, depth + 1)).await?;
-    }
-    job.store.stage_manifest(&manifest);
     Ok(())
 }
 

@@ -7,10 +7,11 @@ use futures_util::future::join_all;
 use super::platforms::Taken;
 use super::{Job, layers};
 use crate::digest::Digest;
-use crate::http::{Failure, Fault};
+use crate::http::{Cause, Failure, Fault};
 use crate::lists::plan;
 use crate::manifest::{Descriptor, MAX_DEPTH, Manifest};
-use crate::oci::Finder;
+use crate::oci::{Finder, Part};
+use crate::reference::Reference;
 
 /// BuildKit's link from an attestation to the manifest that it is about.
 const ATTESTS: &str = "vnd.docker.reference.digest";
@@ -33,7 +34,7 @@ pub async fn bring(
     wanted: &HashSet<Digest>,
     everything: bool,
 ) -> Result<Siblings, Failure> {
-    let (source, name) = (&taken.sources[0], image.reference.name());
+    let name = image.reference.name();
     let mut siblings = Siblings::default();
     let (mut level, mut seen) = (Vec::from_iter(taken.selected.indexes.first().cloned()), wanted.clone());
     for depth in 0..=MAX_DEPTH {
@@ -48,11 +49,10 @@ pub async fn bring(
             .collect();
         let name = &name;
         let results = join_all(children.iter().map(|&child| async move {
-            let manifest = finder.child(source, child).await?;
-            if manifest.is_index() {
-                return Ok(Child::Index(manifest));
+            let part = read(finder, &taken.sources, child).await?;
+            if part.manifest.is_index() {
+                return Ok(Child::Index(part.manifest));
             }
-            let part = finder.part(source, manifest, Some(child)).await?;
             let attests = child.annotations.get(ATTESTS).and_then(|digest| digest.parse().ok());
             if everything || (image.referrers && attests.is_some_and(|digest| wanted.contains(&digest))) {
                 part.check()?;
@@ -80,9 +80,8 @@ pub async fn bring(
                     ));
                 }
                 Err(mut failure) => {
-                    if let Some(summary) = &mut failure.summary {
-                        summary.error.message = format!("its {platform} manifest: {}", summary.error.message);
-                    }
+                    let said = format!("no source has its {platform} image");
+                    failure.summary.get_or_insert_with(|| Box::new(Fault::said(Cause::Unusable, said)));
                     return Err(failure);
                 }
             }
@@ -92,17 +91,26 @@ pub async fn bring(
     Ok(siblings)
 }
 
+async fn read(finder: &Finder<'_>, sources: &[Reference], child: &Descriptor) -> Result<Part, Failure> {
+    let mut failure = Failure::default();
+    for source in sources {
+        match async { finder.part(source, finder.child(source, child).await?, Some(child)).await }.await {
+            Ok(part) => return Ok(part),
+            Err(fault) => failure.push(source.with_digest(child.digest), fault),
+        }
+    }
+    Err(failure)
+}
+
 enum Child {
     Index(Manifest),
     Whole(Descriptor),
     Loose(Manifest),
 }
 
+/// A source says that it lacks it, and none may only have had a bad moment.
 fn is_absent(failure: &Failure) -> bool {
-    failure
-        .summary
-        .as_deref()
-        .into_iter()
-        .chain(failure.attempts.iter().map(|attempt| &attempt.fault))
-        .all(Fault::is_absent)
+    failure.summary.is_none()
+        && failure.settled().is_ok()
+        && failure.attempts.iter().any(|attempt| attempt.fault.is_absent())
 }

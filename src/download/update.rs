@@ -97,6 +97,9 @@ pub(super) fn drop_unlisted(job: &Job, plan: &Plan, mut names: HashSet<String>) 
     let pinned =
         || lock.tags.keys().chain(lock.images.keys()).chain(lock.files.keys()).chain(lock.charts.keys());
     add(&mut names, plan);
+    if job.options.manifests.is_empty() {
+        names.extend(lock.images.iter().filter(|(_, pins)| pins.scanned).map(|(name, _)| name.clone()));
+    }
     for arch in Arch::ALL.into_iter().filter(|arch| !plan.arches.contains(arch)) {
         if pinned().all(|name| names.contains(name)) {
             return;
@@ -106,6 +109,10 @@ pub(super) fn drop_unlisted(job: &Job, plan: &Plan, mut names: HashSet<String>) 
         }
     }
     let stale: HashSet<String> = pinned().filter(|name| !names.contains(*name)).cloned().collect();
+    if !stale.is_empty() {
+        let names = Vec::from_iter(BTreeSet::from_iter(&stale));
+        job.reporter.note(&format!("pinned, and no longer listed: {}", crate::text::some_of(&names, 10)));
+    }
     job.repin(move |lock| {
         lock.tags.retain(|name, _| !stale.contains(name));
         lock.images.retain(|name, _| !stale.contains(name));

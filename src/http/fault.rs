@@ -121,6 +121,24 @@ impl Failure {
             .chain(self.attempts.iter().map(|attempt| attempt.fault.cause))
     }
 
+    /// Fails if a source may have had only a bad moment, so that it is too early to say that
+    /// none has the bytes.
+    pub fn settled(&self) -> Result<(), Self> {
+        let passing = |cause| match cause {
+            Cause::Status(status) => super::retry::is_passing(status),
+            _ => matches!(cause, Cause::Broken | Cause::Stalled),
+        };
+        if !self.causes().any(passing) {
+            return Ok(());
+        }
+        let summary = Fault::said(
+            Cause::Broken,
+            "no mismatch is accepted while a source that may have the pinned bytes is failing",
+        )
+        .hint("run again later, or take that source out of the list");
+        Err(Self { summary: Some(Box::new(summary)), attempts: self.attempts.clone() })
+    }
+
     /// The first line and the most useful hint.
     pub fn headline(&self) -> Error {
         let mut error = match &self.summary {

@@ -99,8 +99,8 @@ impl<'a> Pull<'a> {
             (1, _) => self.request.clone().header(RANGE, &format!("bytes={start}-")),
             _ => self.ranged(start, bound(1)),
         };
-        if let Some(etag) = etag.filter(|_| start > 0) {
-            request = request.header(IF_RANGE, &etag);
+        if let Some(etag) = etag.as_ref().filter(|_| start > 0) {
+            request = request.header(IF_RANGE, etag);
         }
         let ranged = request.headers.contains_key(RANGE);
         let response = self.client.attempt(&request).await?;
@@ -115,7 +115,9 @@ impl<'a> Pull<'a> {
             self.meter.reset(0, self.size.or(response.length()));
             return self.stream(response, &mut 0, self.size).await.map(|()| true);
         }
-        let Some(range) = response.range().filter(|range| range.start == start) else {
+        // Some servers honour `Range` and ignore `If-Range`.
+        let unchanged = etag.is_none_or(|etag| response.header(ETAG) == Some(&etag));
+        let Some(range) = response.range().filter(|range| range.start == start && unchanged) else {
             let fault = Fault::said(Cause::Unusable, "it sends a part where the whole was asked for");
             return if ranged { Ok(self.distrust_ranges()) } else { Err(fault) };
         };

@@ -70,7 +70,8 @@ impl Mirrors {
             };
             let mut mirror = target.expose().clone();
             mirror.set_path(&format!("{}{rest}", target.expose().path().trim_end_matches('/')));
-            mirror.set_query(url.expose().query().or(target.expose().query()));
+            let queries = Vec::from_iter([target, url].into_iter().filter_map(|link| link.expose().query()));
+            mirror.set_query((!queries.is_empty()).then(|| queries.join("&")).as_deref());
             mirror.as_str().parse().ok()
         });
         mirrored.chain((!self.only).then(|| url.clone())).collect()

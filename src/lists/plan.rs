@@ -114,6 +114,18 @@ pub struct File {
     pub epirepo: Option<String>,
 }
 
+impl Want<Location> {
+    /// A manifest at a URL is wanted as a file too, since it is needed behind the gap.
+    pub fn as_file(&self, checksum: Option<Checksum>) -> Option<Want<File>> {
+        let Want { item: Location::Url(url), arch, components, origin, only } = self.clone() else {
+            return None;
+        };
+        let (alternates, checksum_url, checksum_of, allow_mismatch, epirepo) = Default::default();
+        let item = File { url, alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo };
+        Some(Want { item, arch, components, origin, only })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chart {
     pub name: String,
@@ -125,6 +137,14 @@ pub struct Chart {
 }
 
 impl Chart {
+    /// The name of its URL, if it is listed by one.
+    pub fn archive(&self) -> Option<String> {
+        match self.sources.first()? {
+            ChartSource::Archive(url) => Some(url.name()),
+            _ => None,
+        }
+    }
+
     /// `name:version` as listed, which is its key in the lock.
     pub fn label(&self) -> String {
         match &self.version {

@@ -34,6 +34,9 @@ pub struct ImagePin {
     accepted: Vec<Mismatch>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub arch: BTreeMap<Arch, Pin>,
+    /// Only `--manifests` asked for it, so a run without that flag cannot tell that it is stale.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scanned: bool,
 }
 
 /// What one architecture of an image was found to be.
@@ -43,6 +46,8 @@ pub struct Found {
     pub pin: Pin,
     /// The architectures of its index, if that index may stand for all of them.
     pub index_of: Option<BTreeSet<Arch>>,
+    /// It is what the image's own tag gives, and not a list's pin or an alternate.
+    pub by_own_tag: bool,
 }
 
 impl ImagePin {
@@ -60,15 +65,22 @@ impl ImagePin {
     }
 
     /// Takes in a run's findings. A pin that stays the same keeps its place and its first source.
-    pub fn record(&mut self, found: &[Found]) {
+    ///
+    /// Unless `found` is `whole`, the index's pin stands for other architectures too, and so moves
+    /// only to a newer build of the same image.
+    pub fn record(&mut self, found: &[Found], whole: bool) {
         let mut index_in_use = found.iter().any(|one| Some(one.pin.digest) == self.digest);
-        for Found { arch, pin, index_of } in found {
+        for Found { arch, pin, index_of, by_own_tag } in found {
             if let Some(own) = self.arch.get_mut(arch).filter(|own| own.digest == pin.digest) {
                 own.accepted.clone_from(&pin.accepted);
                 continue;
             }
             match index_of {
-                Some(platforms) if !index_in_use => {
+                Some(platforms) if !index_in_use && (whole || *by_own_tag || self.digest.is_none()) => {
+                    let left_behind = (&self.platforms - platforms).into_iter().filter(|_| !whole);
+                    let left_behind =
+                        Vec::from_iter(left_behind.filter_map(|arch| Some((arch, self.get(arch)?))));
+                    self.arch.extend(left_behind);
                     (self.digest, self.source) = (Some(pin.digest), pin.source.clone());
                     (self.platforms, self.accepted) = (platforms.clone(), Vec::new());
                     index_in_use = true;

@@ -60,6 +60,9 @@ pub struct ChartPin {
     /// Of its manifest, if it came from a registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Digest>,
+    /// The archive that the list names, if it names one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     pub source: String,
 }
 
@@ -143,8 +146,16 @@ impl Lock {
         }))
     }
 
-    /// The lock's pin for a chart, unless the list's checksum has overtaken it.
+    /// The lock's pin for a chart, unless the list has since named other content.
     pub fn chart_pin(&self, chart: &plan::Chart) -> Option<&ChartPin> {
-        self.charts.get(&chart.label()).filter(|pin| chart.sha256.is_none_or(|listed| listed == pin.digest))
+        let manifest = match chart.sources.first() {
+            Some(plan::ChartSource::Registry(reference)) => reference.digest,
+            _ => None,
+        };
+        self.charts.get(&chart.label()).filter(|pin| {
+            chart.sha256.is_none_or(|listed| listed == pin.digest)
+                && manifest.is_none_or(|listed| Some(listed) == pin.manifest)
+                && pin.url == chart.archive()
+        })
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::{Artifact, Kind, Slot, Store};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::manifest::{Descriptor, EMPTY_JSON, MAX_DEPTH, Manifest};
+use crate::manifest::{Descriptor, EMPTY_JSON, Manifest};
 
 const KEEPER_TYPE: &str = "application/vnd.stowage.keeper.v1";
 
@@ -73,13 +73,13 @@ impl Store {
             _ if one_origin && first.origin == first.manifest.digest && !first.per_arch => {
                 first.manifest.bare()
             }
-            Some(index) if self.has_children(&index, &|child| whole.contains(child), 0) => {
+            Some(index) if self.has_children(&index, &|child| whole.contains(child)) => {
                 kept.clear();
                 index
             }
             upstream => {
                 let held = |child: &Digest| whole.contains(child) || kept.contains_key(child);
-                answer = upstream.filter(|index| self.has_children(index, &held, 0));
+                answer = upstream.filter(|index| self.has_children(index, &held));
                 self.stage_manifest(&Manifest::index(
                     slots.iter().map(|slot| slot.manifest.clone()).collect(),
                 )?)
@@ -112,16 +112,18 @@ impl Store {
     }
 
     /// Whether `held` is true of every manifest below an index.
-    fn has_children(&self, index: &Descriptor, held: &dyn Fn(&Digest) -> bool, depth: usize) -> bool {
-        depth < MAX_DEPTH
-            && self.manifest(&index.digest).is_ok_and(|index| {
-                index.manifests.iter().all(|child| {
-                    if child.is_index() {
-                        self.has_children(child, held, depth + 1)
-                    } else {
-                        held(&child.digest)
-                    }
-                })
-            })
+    fn has_children(&self, index: &Descriptor, held: &dyn Fn(&Digest) -> bool) -> bool {
+        let (mut open, mut seen) = (vec![index.digest], HashSet::new());
+        while let Some(digest) = open.pop() {
+            let Ok(index) = self.manifest(&digest) else { return false };
+            for child in index.manifests.iter().filter(|child| seen.insert(child.digest)) {
+                if child.is_index() {
+                    open.push(child.digest);
+                } else if !held(&child.digest) {
+                    return false;
+                }
+            }
+        }
+        true
     }
 }

@@ -101,3 +101,17 @@ fn a_range_is_pinned_and_a_changed_archive_is_refused() {
     assert_eq!(sandbox.names().len(), 1);
     listed("apq").run("download").exits(1).says("did you mean `app`");
 }
+
+#[test]
+fn a_changed_url_or_digest_in_the_list_overtakes_the_pin() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    for version in ["1.0.0", "2.0.0"] {
+        let url = upstream.put(&format!("/{version}/plain.tgz"), chart("plain", version, &[]));
+        let pushed = oci_chart("pushed", version);
+        upstream.push_untagged("pushed", &pushed);
+        let by_digest = format!("{{ref: 'oci://{}/pushed@{}'}}", upstream.host(), pushed.digest());
+        sandbox.list("charts", &[&format!("{{url: '{url}'}}"), &by_digest]).run("download").ok();
+        sandbox.run("download --locked").ok();
+    }
+    assert_eq!(sandbox.names().len(), 4);
+}

@@ -39,6 +39,9 @@ fn a_login_page_is_a_mismatch_with_a_pin_and_a_warning_without() {
     let url = upstream.put("/tool.tar.gz", LOGIN_PAGE);
     sandbox.list("files", &[&format!("{{url: '{url}', sha256: '{}'}}", digest("tool"))]);
     sandbox.run("download").exits(1).says("looks like HTML").says(&digest("tool")).says(&digest(LOGIN_PAGE));
+    sandbox
+        .list("files", &[&format!("{{url: '{url}', sha256: '{}', allow_mismatch: true}}", digest("tool"))]);
+    sandbox.run("download").exits(1).says("looks like HTML");
     sandbox.list("files", &[&url]).run("download").ok().says("warning").says("looks like HTML");
 }
 
@@ -132,4 +135,20 @@ fn a_checksum_may_be_of_a_member_of_the_archive() {
     };
     entry("words").run("download").exits(1).says("wrong bytes in bin/tool");
     entry("tool").run("download").ok();
+}
+
+#[test]
+fn a_server_that_ignores_if_range_cannot_splice_a_file() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let (old, new) = (bytes::Bytes::from(noise(1, 100_000)), bytes::Bytes::from(noise(2, 100_000)));
+    let url = upstream.put("/tool", new.clone());
+    let rest = Reply::new(206, new.slice(50_000..))
+        .with("content-range", "bytes 50000-99999/100000")
+        .with("etag", "\"2\"");
+    upstream.spoil_first(2, "/tool", move |_, _| rest.clone());
+    upstream.spoil_first(1, "/tool", move |_, _| {
+        Reply::new(200, old.clone()).with("etag", "\"1\"").paced(Pace::Cut(50_000))
+    });
+    sandbox.list("files", &[&url]).run("download").ok();
+    assert_stored(&sandbox, &digest(new));
 }

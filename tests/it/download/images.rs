@@ -173,7 +173,8 @@ fn a_sha1_pin_follows_the_same_rule_as_a_digest() {
         sandbox.list("images", &[&format!("{{ref: '{name}', sha1: '{sha1}'{more}}}")])
     };
     let wrong = &digest("another tar")[7..47];
-    let refused = pin(wrong, "").run("download --arch arm64").exits(1).says(wrong);
+    pin(wrong, "").run("lock --arch arm64").ok();
+    let refused = sandbox.run("download --arch arm64").exits(1).says(wrong);
     assert!(sandbox.names().is_empty());
 
     pin(wrong, ", allow_mismatch: true").run("download --arch arm64").ok().says("accepted");
@@ -203,4 +204,17 @@ fn deep_refuses_an_arm64_image_that_holds_amd64_code() {
 
     let archive = upstream.put("/tool.tar.gz", gzip(&tar(&[("bin/tool", &elf("amd64"))])));
     sandbox.list("files", &[&archive]).run("download --arch arm64 --deep").exits(1).says("bin/tool");
+}
+
+#[test]
+fn an_index_that_repeats_its_children_at_every_level_is_read_once() {
+    let repeat = |inner: Image, _| {
+        let mut index = Image::index(vec![inner]);
+        index.json["manifests"] = vec![index.json["manifests"][0].clone(); 300].into();
+        index
+    };
+    let image = (0..4).fold(sized(100), repeat);
+    let (_upstream, sandbox, name) = listing(&image);
+    sandbox.run("download --arch arm64 --keep-digests").ok();
+    assert_eq!(sandbox.names()[&name], image.digest());
 }

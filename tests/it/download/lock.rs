@@ -115,3 +115,42 @@ fn a_lock_that_cannot_be_read_is_named_and_left_alone() {
         assert_eq!(sandbox.read(LOCK), text);
     }
 }
+
+#[test]
+fn a_run_for_one_architecture_never_moves_another_to_an_alternate() {
+    let official = Image::multi(&["amd64", "s390x"], "official");
+    let (upstream, sandbox, name) = listing(&official);
+    let other = upstream.push("other:1", &Image::multi(&BOTH, "old"));
+    sandbox.list("images", &[&format!("{{ref: '{name}', alternates: ['{other}']}}")]).run("download").ok();
+    let rebuilt = Image::multi(&BOTH, "new");
+    upstream.push("other:1", &rebuilt);
+    sandbox.run("download --arch arm64 --update").ok();
+    sandbox.run("download --locked").ok();
+    let server = sandbox.serve("");
+    assert_eq!(server.pull(&name, "amd64"), official.children[0].digest());
+    assert_eq!(server.pull(&name, "arm64"), rebuilt.children[1].digest());
+}
+
+#[test]
+fn no_mismatch_is_accepted_while_a_source_is_only_having_a_bad_moment() {
+    let (old, mirror) = (Image::multi(&BOTH, "old"), Upstream::start());
+    let (upstream, sandbox, name) = listing(&old);
+    upstream.push("app:1", &Image::multi(&BOTH, "new"));
+    upstream.spoil(&old.digest(), |_, _| Reply::new(503, ""));
+    sandbox
+        .list("images", &[&format!("{{ref: '{name}', digest: '{}', allow_mismatch: true}}", old.digest())]);
+    let download = format!("download --retries 0 --mirror *={}", mirror.host());
+    sandbox.run(&download).exits(1).says("503");
+    upstream.mend();
+    sandbox.run(&download).ok();
+    assert_eq!(sandbox.names()[&name], old.digest());
+}
+
+#[test]
+fn every_platform_of_an_image_without_an_index_is_pinned_once() {
+    let (upstream, sandbox, _) = listing(&Image::single("amd64", "app"));
+    sandbox.run("download --arch all").ok();
+    upstream.forget_requests();
+    sandbox.run("download --arch all --locked").ok();
+    assert!(upstream.requests("/").is_empty());
+}

@@ -45,3 +45,14 @@ fn manifests_alone_need_no_list_and_an_unresolved_image_fails_the_run() {
     sandbox.pipe(&format!("download --manifests - --set OTHER={other}"), manifests).ok();
     assert_eq!(sandbox.names().len(), 2);
 }
+
+#[test]
+fn a_run_without_the_manifests_keeps_their_pins() {
+    let (upstream, sandbox, name) = listing(&Image::multi(&BOTH, "app"));
+    let used = upstream.push("used:1", &Image::multi(&BOTH, "used"));
+    sandbox.write("pod.yaml", pod(&used)).run("lock --manifests pod.yaml").ok();
+    sandbox.run("download --locked").ok();
+    sandbox.run("download --manifests pod.yaml --locked").ok();
+    sandbox.write("pod.yaml", pod(&name)).run("lock --manifests pod.yaml").ok().says("no longer listed");
+    assert!(!sandbox.read("requirements/stowage.lock").contains(&used));
+}

@@ -62,7 +62,10 @@ fn referrers_come_by_the_api_its_fallback_tag_and_cosigns_tags() {
     let signature = signature(&KeyPair::generate().unwrap(), &image);
     upstream.push(&format!("app:{}.sig", tag(&image)), &signature);
 
-    sandbox.run("download --arch arm64 --referrers").ok();
+    // The image is in the store already, and the first source has neither it nor what refers to it.
+    let mirror = Upstream::start();
+    sandbox.run("download --arch arm64").ok();
+    sandbox.run(&format!("download --arch arm64 --referrers --mirror *={}", mirror.host())).ok();
     upstream.forget_requests();
     sandbox.run("download --arch arm64 --referrers").ok();
     assert!(upstream.requests("/").is_empty());
