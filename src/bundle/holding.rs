@@ -131,7 +131,12 @@ impl Holding {
     ) -> Result<Digest> {
         let (path, root) = (self.waiting.root().join("partial"), self.writer.root());
         let mut spool = Spool::new(File::create(&path).doing("write to", root)?);
-        copy::need_space(root, size)?;
+        copy::need_space(root, size).map_err(|_| {
+            let needed =
+                crate::text::size(self.good.values().fold(size, |sum, size| sum.saturating_add(*size)));
+            Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
+                .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
+        })?;
         let found = copy::hashing(size, |buffer| {
             read(buffer)?;
             spool.append(buffer).doing(&format!("write a blob of {} to", crate::text::size(size)), root)
