@@ -20,7 +20,7 @@ start_files files upstream
 make_image "$REGISTRY/quay.io/calico/cni:v3" docker
 make_image "$REGISTRY/docker.io/library/app:1" oci
 kubernetes=$(kubeadm version -o short)
-mapfile -t planes < <(kubeadm config images list --kubernetes-version "$kubernetes")
+mapfile -t planes < <(kubeadm config images list --kubernetes-version "$kubernetes" 2>kubeadm.log)
 for image in "${planes[@]}"; do quietly crane copy "$REGISTRY/quay.io/calico/cni:v3" "$REGISTRY/$image"; done
 
 printf '%s\n' 'Package: hello-site' 'Version: 1' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a' \
@@ -69,14 +69,16 @@ pull() { ctr images pull --hosts-dir /etc/containerd/certs.d "$@"; }
 refused certificate pull "$host/quay.io/calico/cni:v3"
 quietly stowage node-config --url "https://$host" --state state --username node --password-stdin --root node \
   --for containerd,podman,apt,dnf,helm,kubeadm --all-registries <<<"$password"
-[[ ! -s last.out ]] || ! grep warning last.out || fail "node-config warned"
+if grep warning last.out; then fail "node-config warned"; fi
 
 quietly pull --platform linux/arm64 quay.io/calico/cni:v3
 quietly pull docker.io/library/app:1
 quietly pull "$host/calico/cni:v3"
-grep -q 'manifests/v3?ns=quay.io 200 .*user="node"' serve.log || fail "containerd did not come through the mirror"
-refused 'not found' pull quay.io/calico/cni:none
-grep -q 'quay.io:443\|https://quay.io' last.out && fail "containerd fell back to upstream"
+eventually grep -q 'manifests/v3?ns=quay.io 200 .*user="node"' serve.log
+refused 'not found' ctr --debug images pull --hosts-dir /etc/containerd/certs.d quay.io/calico/cni:none
+same "the hosts that containerd tried" "$(grep -o ' host=[^ ]*' last.out | tr -d '"' | sort -u | xargs)" "host=$host"
+refused 'not found' pull ghcr.io/not/held:1
+eventually grep -q 'ns=ghcr.io 404' serve.log
 ctr images tag quay.io/calico/cni:v3 "$host/site/cni:1" >/dev/null
 quietly pull --all-platforms quay.io/calico/cni:v3
 quietly ctr images push --hosts-dir /etc/containerd/certs.d "$host/site/cni:1"
@@ -109,7 +111,7 @@ quietly cmp web-0.1.0.tgz upstream/charts/web-0.1.0.tgz
 quietly helm show chart --ca-file /etc/helm/stowage-ca.crt "oci://$host/charts/web" --version 0.1.0
 pass "Helm pulls from the repository and from the registry"
 
-mapfile -t wanted < <(kubeadm config images list --config /etc/kubernetes/stowage-kubeadm.yaml)
+mapfile -t wanted < <(kubeadm config images list --config /etc/kubernetes/stowage-kubeadm.yaml 2>kubeadm.log)
 same "kubeadm's images" "${#wanted[@]}" "${#planes[@]}"
 for image in "${wanted[@]}"; do quietly skopeo inspect --raw "docker://$image"; done
 pass "each image that kubeadm $kubernetes then asks for is served"

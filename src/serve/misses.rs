@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::content::{Answer, Content, Wanted, YAML};
 use super::snapshot::Snapshot;
-use super::{files, urls};
+use super::{charts, files, urls};
 use crate::digest::Digest;
 use crate::link::Link;
 use crate::platform::Arch;
@@ -125,7 +125,9 @@ fn is_held(snapshot: &Snapshot, wanted: &Wanted) -> bool {
             any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
         }),
         Wanted::File(path) => files::answer(snapshot, path, None).is_ok(),
-        Wanted::Path(_) => false,
+        Wanted::Path(path) => {
+            path.strip_prefix("/charts/").is_some_and(|file| charts::answer(snapshot, file).is_ok())
+        }
     }
 }
 
