@@ -24,6 +24,9 @@ const IDLE: Duration = Duration::from_secs(10 * 60);
 const MAX_UPLOADS: usize = 1024;
 const MAX_LOOSE: usize = 100_000;
 
+/// The repository, and the upload's id.
+type UploadKey = (String, String);
+
 pub struct Pushes {
     root: PathBuf,
     /// The largest blob that is taken.
@@ -33,7 +36,7 @@ pub struct Pushes {
     writer: Mutex<Weak<Writer>>,
     /// Edits wait here, and not on the index's lock, where each would hold a thread.
     pub editing: Arc<Mutex<()>>,
-    uploads: Shared<HashMap<(String, String), Arc<Mutex<Upload>>>>,
+    uploads: Shared<HashMap<UploadKey, Arc<Mutex<Upload>>>>,
     loose: Shared<HashMap<(String, Digest), Loose>>,
 }
 

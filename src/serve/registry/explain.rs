@@ -52,7 +52,7 @@ impl Call<'_> {
         });
         match repos.iter().map(|repo| repo.tags.len()).sum() {
             0 => "the repository has no tags".to_owned(),
-            ..=SHOWN => format!("the store has {}", join(shown)),
+            1..=SHOWN => format!("the store has {}", join(shown)),
             all => format!("the store has {} and {} more", join(shown), all - SHOWN),
         }
     }
