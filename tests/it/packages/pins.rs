@@ -125,3 +125,15 @@ fn gc_keeps_what_listed_packages_need() {
     world.want("app").run("gc --unlisted --yes").ok();
     assert_eq!((world.held().as_str(), world.artifacts().len()), ("app=1-1 lib=1-1", 3));
 }
+
+#[test]
+fn a_bundle_of_one_component_carries_its_closure_and_upstreams_keys() {
+    let world = World::rpm(&["app 1-1; requires lib", "lib 1-1", "tool 1-1"]);
+    let list = "components: {a: {packages: {os: [app]}}, b: {packages: {os: [tool]}}}";
+    world.sandbox.write("requirements/app.yml", list).run(DOWNLOAD).ok();
+    world.sandbox.run("export -o bundle --component a --arch arm64").ok();
+    world.lose_store();
+    world.sandbox.run("import bundle").ok();
+    assert_eq!(world.held(), "app=1-1 lib=1-1");
+    world.sandbox.run("preflight --arch arm64 --component a --store store").ok();
+}
