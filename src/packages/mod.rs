@@ -13,7 +13,7 @@ mod wanted;
 
 pub use catalogue::{Catalogue, Section};
 pub use format::Format;
-pub use held::{Held, Why, distros, why};
+pub use held::{Held, distros, why};
 pub use resolve::{Ask, Resolution};
 pub use served::{Entry, Tree, flat};
 pub use wanted::{Lack, Target, needed, targets};
