@@ -100,7 +100,7 @@ fn fits(text: &str, hint: Hint) -> bool {
         // `example.com/gpu:1` is a resource, and `example.com/pool:NoSchedule` a taint.
         (Hint::None, Some(_)) => release && !tag.bytes().all(|b| b.is_ascii_digit()),
         (Hint::None, None) => name.contains('/') && !is_file(name) && (is_version(tag) || tag == "latest"),
-        (Hint::Near, _) => release && (!port || host.is_some()),
+        (Hint::Near, _) => release && !is_file(name) && (!port || host.is_some()),
     }
 }
 
