@@ -43,6 +43,7 @@ pub struct Report {
 }
 
 pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
+    spare_the_base(options)?;
     let index = chosen(store, options)?;
     let far = far_side(store, &options.since)?;
     let (mut manifests, mut blobs, mut left_out) = (BTreeMap::new(), BTreeMap::new(), 0);
@@ -108,6 +109,21 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         signed: options.key.is_some(),
         dry_run: options.dry_run,
     })
+}
+
+/// A delta is of no use without the bundle that it follows.
+fn spare_the_base(options: &Options) -> Result<()> {
+    let output = &options.output;
+    let written = if options.split.is_some() { parts::part_path(output, 0) } else { output.clone() };
+    let Some(written) = written.canonicalize().ok().filter(|_| !options.dry_run) else { return Ok(()) };
+    let is_written = |path: &Path| path.canonicalize().is_ok_and(|path| path == written);
+    match options.since.iter().find(|base| is_written(base) || is_written(&parts::part_path(base, 0))) {
+        Some(base) => {
+            Err(Error::invalid(format!("-o would overwrite {}, the base of this delta", base.display()))
+                .hint("give the delta another name"))
+        }
+        None => Ok(()),
+    }
 }
 
 fn chosen(store: &Store, options: &Options) -> Result<Index> {

@@ -148,28 +148,30 @@ impl Patterns {
 
     /// The patterns that stand for `artifact`.
     pub fn matching(&self, artifact: &Artifact) -> impl Iterator<Item = &str> {
-        let digest = artifact.digest();
+        let mut digests = BTreeSet::from([artifact.digest()]);
+        digests.extend(artifact.slots.iter().map(|slot| slot.origin));
         let mut names = vec![artifact.name.clone()];
+        let mut by_digest: Vec<String> = digests
+            .iter()
+            .flat_map(|d| [d.to_string(), d.hex(), d.short(), format!("sha256:{}", d.short())])
+            .collect();
         if let Some(reference) = artifact.reference() {
             names.push(reference.repo());
-            let mut digests = BTreeSet::from([digest]);
-            digests.extend(artifact.slots.iter().map(|slot| slot.origin));
             for digest in digests {
-                names.push(reference.with_digest(digest).to_string());
-                names.push(Reference { digest: Some(digest), ..reference.clone() }.to_string());
-            }
-            for prefix in [format!("{DOCKER_HUB}/"), "library/".into()] {
-                let shorter = names.iter().filter_map(|name| name.strip_prefix(&prefix));
-                names.extend(shorter.map(str::to_owned).collect::<Vec<_>>());
+                by_digest.push(reference.with_digest(digest).to_string());
+                by_digest.push(Reference { digest: Some(digest), ..reference.clone() }.to_string());
             }
         }
+        let owners_of = |names: &[String]| -> Vec<usize> {
+            let on_hub = names.iter().filter_map(|name| name.strip_prefix(DOCKER_HUB)?.strip_prefix('/'));
+            let short = on_hub.flat_map(|name| [name, name.strip_prefix("library/").unwrap_or(name)]);
+            let all = names.iter().map(String::as_str).chain(short);
+            all.flat_map(|name| self.globs.matches(name)).map(|glob| self.owners[glob]).collect()
+        };
         // A wildcard is for names: `*:1*` must not meet a digest that happens to start with 1.
         let plain = |owner: &usize| !self.typed[*owner].contains(['*', '?', '[']);
-        let mut owners = BTreeSet::new();
-        for name in names.iter().chain([&digest.to_string()]) {
-            let found = self.globs.matches(name).into_iter().map(|glob| self.owners[glob]);
-            owners.extend(found.filter(|o| *name == artifact.name || !name.contains("sha256:") || plain(o)));
-        }
+        let mut owners = BTreeSet::from_iter(owners_of(&names));
+        owners.extend(owners_of(&by_digest).into_iter().filter(plain));
         owners.into_iter().map(|owner| self.typed[owner].as_str())
     }
 

@@ -83,3 +83,13 @@ fn what_is_no_inventory_is_refused() {
     site.run("export -o b --since newer.json").exits(2).says("newer stowage");
     assert!(!site.path("b").exists());
 }
+
+#[test]
+fn a_delta_never_overwrites_its_base() {
+    let site = Site::new();
+    for output in ["-o b", "-o c --split 100K"] {
+        site.run(&format!("export {output}")).ok();
+        site.run(&format!("export {output} --since ./{}", &output[3..4])).exits(2).says("would overwrite");
+    }
+    site.run("import b c --store far").ok();
+}

@@ -148,3 +148,14 @@ fn what_was_pushed_is_never_unlisted_and_crosses_the_gap() {
     }
     assert_eq!(listed(&site, "beyond")["localhost/own:v1"]["pushed"], true);
 }
+
+#[test]
+fn remove_takes_the_digests_and_urls_that_users_see() {
+    let site = Site::new();
+    let url = format!("{}?token=1", site.upstream.url("/tool.bin"));
+    site.write("requirements/more.txt", &url).run("download --arch arm64 --store arm").ok();
+    let shown = listed(&site, "arm")[&site.name("team/app:v1")]["digest"].as_str().unwrap()[7..19].to_owned();
+    for pattern in [site.app.digest(), shown, url] {
+        site.run(&format!("remove {pattern} --store arm --dry-run")).ok().says("Would remove 1 artifact.");
+    }
+}
