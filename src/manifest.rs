@@ -18,6 +18,9 @@ pub use oci_client::manifest::{
 pub const EMPTY_JSON: &str = "application/vnd.oci.empty.v1+json";
 pub const OCTET_STREAM: &str = "application/octet-stream";
 
+/// The annotation in which a trimmed index names the index that it was cut from.
+pub const TRIMMED_FROM: &str = "io.stowage.upstream";
+
 /// The largest manifest or index that is read.
 pub const MAX_SIZE: u64 = 4 << 20;
 /// The largest config that is read into memory.
@@ -175,9 +178,15 @@ impl Manifest {
 
     /// An index of these children, in this order: a Docker list if they are all Docker's.
     pub fn index(children: Vec<Descriptor>) -> Result<Self> {
+        Self::trimmed(children, None)
+    }
+
+    /// [`Manifest::index`], saying which index the children are `from`.
+    pub fn trimmed(children: Vec<Descriptor>, from: Option<Digest>) -> Result<Self> {
+        let annotations = from.map(|from| [(TRIMMED_FROM.into(), from.to_string())].into());
         let docker = !children.is_empty() && children.iter().all(|c| c.media_type == DOCKER_MANIFEST);
         let media_type = if docker { DOCKER_LIST } else { OCI_INDEX };
-        Self::build(media_type, Document { manifests: Some(children), ..Document::default() })
+        Self::build(media_type, Document { manifests: Some(children), annotations, ..Document::default() })
     }
 
     /// An OCI artifact's manifest.

@@ -82,7 +82,13 @@ pub struct PinFlags {
 
 impl PinFlags {
     pub fn prepare(&self, mode: Mode, console: &Console) -> Result<(Plan, Options)> {
-        if self.locked && self.update.is_some() {
+        // As an environment variable, it is also a switch.
+        let update = match self.update.as_deref() {
+            Some([word]) if matches!(word.as_str(), "0" | "false") => None,
+            Some([word]) if matches!(word.as_str(), "1" | "true") => Some(Vec::new()),
+            _ => self.update.clone(),
+        };
+        if self.locked && update.is_some() {
             return Err(Error::invalid("--update changes the lock, and --locked forbids that")
                 .hint("pass one of them"));
         }
@@ -116,7 +122,7 @@ impl PinFlags {
             store: self.store.store.clone(),
             lock: self.lock.clone().unwrap_or_else(|| Lock::default_path(&paths)),
             locked: self.locked,
-            update: Update(self.update.clone()),
+            update: Update(update),
             all_platforms: self.choice.all_platforms(),
             manifests: self.manifests.clone(),
             scan: self.scan.options(),

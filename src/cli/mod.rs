@@ -28,8 +28,8 @@ mod verify;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
 use clap::builder::BoolishValueParser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::error::{Class, Error, Result};
 use console::Console;
@@ -127,7 +127,8 @@ impl Command {
 /// Runs the `stowage` command with these arguments, of which the first is the program's name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().collect();
-    let cli = match Cli::try_parse_from(&args) {
+    let matches = without_empty_variables(Cli::command()).try_get_matches_from(&args);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => return explain(&usage, &args),
     };
@@ -142,6 +143,16 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
             ExitCode::from(if error.class == Class::Invalid { 2 } else { 1 })
         }
     }
+}
+
+/// CI systems set a variable that has no value to the empty text, which then counts as unset.
+/// A value is never shown in the help, since a mirror's may hold a password.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let empty =
+        |arg: &clap::Arg| arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|arg| if empty(&arg) { arg.env(None) } else { arg.hide_env_values(true) })
+        .mut_subcommands(without_empty_variables)
 }
 
 /// Shows the help, the version or a usage error.

@@ -69,7 +69,7 @@ fn text(report: &Report, options: &Options) -> String {
     let (bytes, store, lock) = (size(report.bytes), options.store.display(), options.lock.display());
     let lock = format!("{lock} {}", if report.lock_changed { "was updated" } else { "is unchanged" });
     text += &match options.mode {
-        Mode::Fetch if with(Status::Fetched).next().is_none() => {
+        Mode::Fetch if report.bytes == 0 && with(Status::Fetched).next().is_none() => {
             format!("\nNothing new in {store}; {lock}.\n")
         }
         Mode::Fetch => format!("\nFetched {bytes} into {store}; {lock}.\n"),

@@ -169,7 +169,7 @@ impl Charts<'_> {
                     // For a registry, some indexes give the digest of the manifest and some of the archive.
                     self.registry(&url.parse()?, &wanted).await.and_then(|taken| match listed_digest {
                         Some(listed) if listed != taken.pin.digest && Some(listed) != taken.pin.manifest => {
-                            Err(tried(&url, differs(listed, taken.pin.digest)))
+                            Err(Failure::of(&url, differs(listed, taken.pin.digest)))
                         }
                         _ => Ok(taken),
                     })
@@ -181,7 +181,7 @@ impl Charts<'_> {
                         self.job.mirrors.for_url(&url)
                     };
                     match wanted.digest.zip(listed_digest).filter(|(pinned, listed)| pinned != listed) {
-                        Some((pinned, listed)) => Err(tried(&repo, differs(pinned, listed))),
+                        Some((pinned, listed)) => Err(Failure::of(&repo, differs(pinned, listed))),
                         None => {
                             self.archive(urls, &Wanted { digest: wanted.digest.or(listed_digest), ..wanted })
                                 .await
@@ -363,10 +363,4 @@ fn differs(pinned: Digest, found: Digest) -> Fault {
         format!("wrong bytes: {}", Mismatch::new(pinned, found)),
     )
     .hint("if the new content is right, change its `sha256:` or run with `--update charts`")
-}
-
-fn tried(source: impl std::fmt::Display, fault: Fault) -> Failure {
-    let mut failure = Failure::default();
-    failure.push(source, fault);
-    failure
 }

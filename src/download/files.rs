@@ -26,6 +26,20 @@ struct Taken {
     source: Option<String>,
 }
 
+/// Notes which files share a digest, for [`confirm`].
+pub fn note_claims(job: &mut Job, wants: &[Want<plan::File>]) {
+    let held = job
+        .index
+        .artifacts
+        .iter()
+        .filter(|held| held.kind == Kind::File)
+        .map(|held| (held.digest(), held.name.clone()));
+    let listed = wants.iter().filter_map(|want| Some((want.checksum?.digest()?, want.url.name())));
+    for (digest, name) in held.chain(listed) {
+        job.claims.entry(digest).or_default().insert(name);
+    }
+}
+
 pub async fn run(job: &Job, wants: &[Want<plan::File>]) {
     let name = wants[0].url.name();
     // A pin that is stated for one architecture holds for all that share the URL.
@@ -185,7 +199,14 @@ async fn pinned(job: &Job, file: &plan::File, pin: &FilePin) -> Result<Taken, Fa
                     }));
             }
         }
-        match job.fetch(&fetch).await {
+        let fetched = async {
+            let fetched = job.fetch(&fetch).await?;
+            if fetched.source.is_none() {
+                confirm(job, file, &url, fetched.digest).await?;
+            }
+            Ok::<_, Failure>(fetched)
+        };
+        match fetched.await {
             Ok(fetched) => {
                 let blob = Some(Descriptor::new(OCTET_STREAM, fetched.digest, fetched.size));
                 return Ok(Taken {
@@ -201,6 +222,21 @@ async fn pinned(job: &Job, file: &plan::File, pin: &FilePin) -> Result<Taken, Fa
         }
     }
     Err(failure)
+}
+
+/// The store has the pinned bytes. If it has them for another URL, the checksum may be one that
+/// was not changed with the version or the architecture, so this URL must give them too.
+async fn confirm(job: &Job, file: &plan::File, url: &Link, digest: Digest) -> Result<(), Failure> {
+    let name = file.url.name();
+    let Some(other) = job.claims.get(&digest).into_iter().flatten().find(|other| **other != name) else {
+        return Ok(());
+    };
+    let (_, found, ..) = hash_first(job, std::slice::from_ref(url), |_| Ok(())).await?;
+    if found == digest {
+        return Ok(());
+    }
+    let said = format!("wrong bytes: expected {digest}, which is that of {other}; found {found}");
+    Err(Failure::of(url, Fault::said(Cause::WrongBytes(Some(Checksum::Sha256(found))), said)))
 }
 
 /// Takes what the URL gives now, and pins that. A web page is never taken `in_place_of_pin`.

@@ -58,7 +58,8 @@ pub async fn run(job: &Job, wants: &[ImageWant]) {
     if taken.is_empty() {
         return;
     }
-    match Box::pin(complete(job, &finder, &name, &taken)).await {
+    let mut lacked = false;
+    match Box::pin(complete(job, &finder, &name, &taken, &mut lacked)).await {
         Ok(artifacts) => job.keep(artifacts),
         Err(failure) => {
             return taken.iter().for_each(|(want, _)| {
@@ -67,7 +68,7 @@ pub async fn run(job: &Job, wants: &[ImageWant]) {
         }
     }
     for (want, one) in &taken {
-        let status = match (one.held, job.options.mode) {
+        let status = match (one.held && !lacked, job.options.mode) {
             (true, _) => Status::Present,
             (false, Mode::Fetch) => Status::Fetched,
             (false, _) => Status::Resolved,
@@ -113,11 +114,13 @@ async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option
 }
 
 /// Fetches what the image needs beyond its architectures, and makes its artifacts.
+/// Sets `lacked` if the store did not have all of that.
 async fn complete(
     job: &Job,
     finder: &Finder<'_>,
     name: &str,
     taken: &[(&ImageWant, Taken)],
+    lacked: &mut bool,
 ) -> Result<Vec<Artifact>, Failure> {
     let (mut slots, mut kept, mut origins) = (Vec::new(), Vec::<Descriptor>::new(), HashSet::new());
     let wanted: HashSet<_> = taken.iter().map(|(_, one)| one.selected.part.manifest.digest()).collect();
@@ -134,6 +137,7 @@ async fn complete(
             let more = siblings::bring(job, finder, want, one, &wanted, everything).await?;
             slots.extend(more.whole.into_iter().map(|manifest| Slot { manifest, origin, per_arch: false }));
             kept.extend(more.kept);
+            *lacked |= more.lacked;
         }
     }
     if job.writer.is_none() {

@@ -1,6 +1,6 @@
 //! What the tasks of one run share, and how their results reach the store and the lock.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Mode, Options, Outcome, Report, Status};
@@ -33,6 +33,8 @@ pub struct Job {
     pub lock: Lock,
     /// What manifests run in each image, for `--deep`.
     pub commands: HashMap<(String, Arch), Vec<Vec<String>>>,
+    /// The files that are held or listed with each digest.
+    pub claims: HashMap<Digest, BTreeSet<String>>,
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
     by_name: HashMap<(Kind, String), usize>,
@@ -82,7 +84,7 @@ impl Job {
             }
         }
         let cores = tokio::sync::Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
-        let (commands, small_files, results, saving, unsaved) = Default::default();
+        let (commands, claims, small_files, results, saving, unsaved) = Default::default();
         Ok(Self {
             options,
             client,
@@ -93,6 +95,7 @@ impl Job {
             index,
             lock,
             commands,
+            claims,
             cores,
             by_name,
             by_subject,
@@ -122,7 +125,7 @@ impl Job {
             "{} would have to change, and --locked forbids that",
             self.options.lock.display()
         ))
-        .hint("run `stowage lock`, and commit the lock"))
+        .hint("run once without --locked, and commit the lock"))
     }
 
     /// Fetches a blob into the store and counts it. Only for [`Mode::Fetch`].

@@ -104,6 +104,8 @@ pub async fn run(
         want.item.referrers |= job.options.referrers;
     }
 
+    files::note_claims(&mut job, &plan.files);
+
     let at_once = job.client.jobs() * 8;
     let work = join4(
         each(&plan.images, at_once, |image| image.reference.name(), |wants| images::run(&job, wants)),

@@ -131,7 +131,7 @@ impl<'a> Taker<'a> {
         });
         for at in (0..self.sources.len()).filter(|_| gone && !inexcusable) {
             let source = Reference { digest: None, ..self.sources[at].reference.clone() };
-            let now = if source.tag.is_some() { self.finder.manifest(&source).await.ok() } else { None };
+            let now = if source.tag.is_some() { self.finder.origin(&source).await.ok() } else { None };
             let Some(found) = now.map(|manifest| manifest.digest()) else { continue };
             let mismatch = Mismatch::new(self.want.digest.unwrap_or(pin.digest), found);
             let same = found == pin.digest;
@@ -189,13 +189,13 @@ impl<'a> Taker<'a> {
         let named = self.sources[at].reference.clone();
         let asked = pin.map_or_else(|| named.clone(), |digest| named.with_digest(digest));
         let select =
-            async { self.finder.select(&asked, self.finder.manifest(&asked).await?, self.want.arch).await };
+            async { self.finder.select(&asked, self.finder.origin(&asked).await?, self.want.arch).await };
         let selected = match select.await {
             Ok(selected) if self.spoiled.insert(selected.part.manifest.digest()) => selected,
             Ok(_) => return Ok(None),
             Err(fault) => {
                 let wrong_child =
-                    matches!(fault.cause, Cause::WrongBytes(_)) && self.finder.manifest(&asked).await.is_ok();
+                    matches!(fault.cause, Cause::WrongBytes(_)) && self.finder.origin(&asked).await.is_ok();
                 self.failure.push(if wrong_child { named.repo() } else { asked.to_string() }, fault);
                 return Ok(None);
             }
@@ -275,7 +275,7 @@ impl<'a> Taker<'a> {
         // A pin may be of one architecture's manifest, below the tag's index.
         let moved = match now.await {
             Ok(now) if now == taken.pin.digest => return,
-            _ => self.finder.manifest(&reference.with_tag(tag)).await,
+            _ => self.finder.origin(&reference.with_tag(tag)).await,
         };
         match moved {
             Ok(now)

@@ -22,6 +22,8 @@ pub struct Siblings {
     pub whole: Vec<Descriptor>,
     /// Indexes, and manifests and configs that are held without layers.
     pub kept: Vec<Descriptor>,
+    /// The store lacked one of the whole ones.
+    pub lacked: bool,
 }
 
 /// With `everything`, fetches each of them whole. Otherwise fetches their manifests and configs,
@@ -56,8 +58,8 @@ pub async fn bring(
             let attests = child.annotations.get(ATTESTS).and_then(|digest| digest.parse().ok());
             if everything || (image.referrers && attests.is_some_and(|digest| wanted.contains(&digest))) {
                 part.check()?;
-                layers::bring(job, name, &part, &taken.sources).await?;
-                return Ok(Child::Whole(part.descriptor));
+                let held = layers::bring(job, name, &part, &taken.sources).await?;
+                return Ok(Child::Whole(part.descriptor, held));
             }
             layers::stage(job, &part);
             Ok::<_, Failure>(Child::Loose(part.manifest))
@@ -70,7 +72,10 @@ pub async fn bring(
             let attestation = child.platform.as_ref().is_some_and(|platform| platform.os == "unknown");
             match result {
                 Ok(Child::Index(index)) => next.push(index),
-                Ok(Child::Whole(descriptor)) => siblings.whole.push(descriptor),
+                Ok(Child::Whole(descriptor, held)) => {
+                    siblings.whole.push(descriptor);
+                    siblings.lacked |= !held;
+                }
                 Ok(Child::Loose(manifest)) => {
                     siblings.kept.extend(manifest.config.into_iter().chain([manifest.descriptor]))
                 }
@@ -104,7 +109,8 @@ async fn read(finder: &Finder<'_>, sources: &[Reference], child: &Descriptor) ->
 
 enum Child {
     Index(Manifest),
-    Whole(Descriptor),
+    /// With whether the store had it before.
+    Whole(Descriptor, bool),
     Loose(Manifest),
 }
 

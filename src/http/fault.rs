@@ -110,6 +110,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn of(source: impl fmt::Display, fault: Fault) -> Self {
+        Self { summary: None, attempts: vec![Attempt { source: source.to_string(), fault }] }
+    }
+
     pub fn push(&mut self, source: impl fmt::Display, fault: Fault) {
         self.attempts.push(Attempt { source: source.to_string(), fault });
     }

@@ -70,7 +70,7 @@ impl Scope<'_> {
         if entry.tags.is_some() && (tagged || digest.is_some()) {
             return Err(Error::invalid("with `tags:`, `ref:` is a repository without a tag or digest"));
         }
-        let varies = |text: &At<String>| text.contains("${arch}") || text.contains("${machine}");
+
         let verify_key = entry.verify.as_ref().map(|verify| match verify.key.as_str() {
             "" => Err(Error::invalid("`verify:` has no `key:`")),
             key => self.location(key),
@@ -79,7 +79,8 @@ impl Scope<'_> {
             typed: typed.trim_start_matches("docker://").to_owned(),
             tags: entry.tags.clone(),
             alternates,
-            per_arch: entry.alternates.iter().any(varies) || matches!(entry.digest, PerArch::Each(_)),
+            per_arch: entry.alternates.iter().any(|alternate| varies(alternate))
+                || matches!(entry.digest, PerArch::Each(_)),
             digest,
             sha1: self.pin(&entry.sha1, |text| parse_hex("sha1", text))?,
             legacy_sha1: self.pin(&entry.legacy_sha1, |text| parse_hex("sha1", text))?,
@@ -102,6 +103,14 @@ impl Scope<'_> {
         let sha512 = self.pin(&entry.sha512, Checksum::sha512_from_hex)?;
         if sha256.is_some() && sha512.is_some() {
             return Err(Error::invalid("this file has both `sha256:` and `sha512:`").hint("keep one of them"));
+        }
+        let for_one = self.source.arch.is_some() || entry.arch.len() == 1;
+        if !for_one
+            && !entry.url.contains("${")
+            && entry.alternates.iter().any(|alternate| varies(&alternate.url))
+        {
+            return Err(Error::invalid("an alternate differs by architecture, but `url:` does not")
+                .hint("a file is served under its URL, so put `${arch}` in that too"));
         }
         let alternates = entry.alternates.iter().map(|alternate| {
             let url =
@@ -188,6 +197,10 @@ impl Scope<'_> {
             origin: self.source.at(entry.line),
         })
     }
+}
+
+fn varies(text: &str) -> bool {
+    text.contains("${arch}") || text.contains("${machine}")
 }
 
 /// The one value that two places state, if either does.

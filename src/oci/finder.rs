@@ -61,6 +61,18 @@ impl<'a> Finder<'a> {
         self.manifests.once((source.repo(), selector.clone()), Box::pin(read)).await
     }
 
+    /// Like [`Finder::manifest`], but where another stowage answers a tag with a trimmed index,
+    /// gives upstream's: that is the digest that every other source has.
+    pub async fn origin(&self, source: &Reference) -> Result<Manifest, Fault> {
+        let answer = self.manifest(source).await?;
+        let from = answer.annotations.get(manifest::TRIMMED_FROM).and_then(|digest| digest.parse().ok());
+        let Some(from) = from.filter(|_| source.digest.is_none()) else { return Ok(answer) };
+        match self.manifest(&source.with_digest(from)).await {
+            Err(fault) if fault.is_absent() => Ok(answer),
+            upstream => upstream,
+        }
+    }
+
     pub async fn child(&self, source: &Reference, child: &Descriptor) -> Result<Manifest, Fault> {
         let manifest = self.manifest(&source.with_digest(child.digest)).await?;
         if manifest.descriptor.size != child.size {

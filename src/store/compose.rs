@@ -79,9 +79,11 @@ impl Store {
             }
             upstream => {
                 let held = |child: &Digest| whole.contains(child) || kept.contains_key(child);
+                let from = upstream.as_ref().map(|index| index.digest);
                 answer = upstream.filter(|index| self.has_children(index, &held));
-                self.stage_manifest(&Manifest::index(
+                self.stage_manifest(&Manifest::trimmed(
                     slots.iter().map(|slot| slot.manifest.clone()).collect(),
+                    from,
                 )?)
             }
         };

@@ -152,3 +152,25 @@ fn a_server_that_ignores_if_range_cannot_splice_a_file() {
     sandbox.list("files", &[&url]).run("download").ok();
     assert_stored(&sandbox, &digest(new));
 }
+
+#[test]
+fn a_checksum_that_was_not_changed_with_the_url_is_a_mismatch() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    for (path, content) in
+        [("/v1/amd64", "one"), ("/v1/arm64", "other"), ("/v2/amd64", "two"), ("/copy", "one")]
+    {
+        upstream.put(path, content);
+    }
+    let listed = |path: &str| {
+        sandbox.list("files", &[&format!("{{url: '{}', sha256: '{}'}}", upstream.url(path), digest("one"))])
+    };
+    listed("/v1/${arch}").run("download").exits(1).says(&digest("other"));
+    listed("/v2/amd64").run("download").exits(1).says(&digest("two")).says("/v1/amd64");
+    listed("/copy").run("download").ok();
+    let index = sandbox.read("store/index.json");
+    assert!(index.contains("/v1/amd64") && !index.contains("/v1/arm64") && !index.contains("/v2/amd64"));
+
+    let varying =
+        format!("{{url: '{}', alternates: ['{}']}}", upstream.url("/tool"), upstream.url("/v1/${arch}"));
+    sandbox.list("files", &[&varying]).run("download").exits(2).says("differs by architecture");
+}

@@ -76,7 +76,8 @@ fn a_tag_answers_with_a_trimmed_index_until_all_of_upstreams_is_there() {
     assert_eq!(index["manifests"], json!([image.json["manifests"][1]]));
     assert!(!sandbox.blob(&image.children[0].layer()).exists());
 
-    sandbox.run("download --arch all").ok();
+    sandbox.run("download").ok();
+    sandbox.run("download --arch all").ok().never_says("Nothing new");
     assert_eq!(sandbox.names()[&name], image.digest());
     sandbox.run("download --arch arm64").ok();
     assert_eq!(sandbox.names()[&name], image.digest());

@@ -110,3 +110,15 @@ fn the_catalogue_is_used_without_lists_and_init_writes_it_out() {
     sandbox.write("requirements/runtime.yml", "# mine").run("init").exits(2).says("--force");
     assert_eq!(sandbox.read("requirements/runtime.yml"), "# mine");
 }
+
+#[test]
+fn flags_are_environment_variables_and_an_empty_one_is_unset() {
+    let (_upstream, sandbox, name) = listing(&sized(100));
+    let mut command = sandbox.command("download");
+    command.envs([("STOWAGE_ARCH", "aarch64"), ("STOWAGE_UPDATE", "true")]);
+    command.envs(
+        ["STOWAGE_STORE", "STOWAGE_LOCKED", "STOWAGE_JSON", "STOWAGE_COMPONENT"].map(|name| (name, "")),
+    );
+    Run::of(command).ok();
+    assert!(sandbox.names().contains_key(&name));
+}

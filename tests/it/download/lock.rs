@@ -154,3 +154,26 @@ fn every_platform_of_an_image_without_an_index_is_pinned_once() {
     sandbox.run("download --arch all --locked").ok();
     assert!(upstream.requests("/").is_empty());
 }
+
+#[test]
+fn through_another_stowage_the_pin_is_still_upstreams_index() {
+    let image = Image::multi(&BOTH, "app");
+    let (_upstream, mirror, name) = listing(&image);
+    mirror.run("download --arch amd64").ok();
+    let (server, sandbox) = (mirror.serve(""), Sandbox::new());
+    let download = format!("download --mirror *={}", server.host());
+    sandbox.list("images", &[&name]).run(&format!("{download} --arch amd64 --mirrors-only")).ok();
+    assert_eq!(sandbox.names(), mirror.names());
+    sandbox.run(&format!("{download} --locked")).ok();
+    assert_eq!(sandbox.names()[&name], image.digest());
+}
+
+#[test]
+fn an_architecture_that_an_update_cannot_bring_keeps_its_pin() {
+    let (upstream, sandbox, _) = listing(&Image::multi(&BOTH, "old"));
+    sandbox.run("download").ok();
+    upstream.push("app:1", &Image::multi(&["amd64"], "new"));
+    sandbox.run("download --update").exits(1).says("no arm64 image");
+    sandbox.run("download --locked").ok();
+    sandbox.run("preflight --store store").ok();
+}
