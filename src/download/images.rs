@@ -174,12 +174,16 @@ fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)], whole: bool) {
     });
     let found: Vec<Found> = found.collect();
     let scanned = taken.iter().all(|(want, _)| want.components.is_empty());
-    let record = move |pins: &mut ImagePin| {
-        // Under --locked, a pin that a list once asked for must do as it is.
-        pins.scanned = scanned && (pins.scanned || *pins == ImagePin::default());
-        pins.record(&found, whole);
-    };
     let before = job.lock.images.get(&name);
+    let first_to_pin = before.is_none()
+        && taken.iter().all(|(want, _)| want.digest.is_none() && !job.options.update.covers_image(want));
+    let record = move |pins: &mut ImagePin| {
+        // What a list once asked for is not marked, or --locked would see a change.
+        pins.scanned = scanned && (pins.scanned || *pins == ImagePin::default());
+        // Another run may have pinned it meanwhile, and the first pin stands.
+        let new = found.iter().filter(|one| !(first_to_pin && pins.covers(one.arch)));
+        pins.record(&Vec::from_iter(new.cloned()), whole && !first_to_pin);
+    };
     let mut after = before.cloned().unwrap_or_default();
     record(&mut after);
     if before != Some(&after) {

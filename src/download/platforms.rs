@@ -97,7 +97,7 @@ impl<'a> Taker<'a> {
     async fn by_name(mut self, usable: fn(&Source) -> bool) -> Result<Taken, Failure> {
         for at in 0..self.sources.len() {
             if usable(&self.sources[at])
-                && let Some(taken) = self.try_source(at, None, &[]).await?
+                && let Some(taken) = self.try_build_of(at).await?
             {
                 if self.sources[at].alternate {
                     let verb = if self.job.options.mode == Mode::Probe {
@@ -116,6 +116,23 @@ impl<'a> Taker<'a> {
             Some(taken) => self.accept_sha1(taken),
             None => Err(self.failure),
         }
+    }
+
+    /// Takes the build that one source's tag gives. If that source then fails, the later ones are
+    /// asked for the same build before any is asked for its own, so that architectures stay together.
+    async fn try_build_of(&mut self, at: usize) -> Result<Option<Taken>, Failure> {
+        let mut taken = self.try_source(at, None, &[]).await?;
+        let of_content = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch);
+        if taken.is_some() || self.failure.causes().last().is_some_and(of_content) {
+            return Ok(taken);
+        }
+        let Ok(origin) = self.finder.origin(&self.sources[at].reference).await else { return Ok(None) };
+        for later in at + 1..self.sources.len() {
+            if taken.is_none() {
+                taken = self.try_source(later, Some(origin.digest()), &[]).await?;
+            }
+        }
+        Ok(taken)
     }
 
     /// No source has the pinned bytes: says what the tag gives now, and takes that if allowed.

@@ -219,3 +219,17 @@ fn an_index_that_repeats_its_children_at_every_level_is_read_once() {
     sandbox.run("download --arch arm64 --keep-digests").ok();
     assert_eq!(sandbox.names()[&name], image.digest());
 }
+
+#[test]
+fn an_alternate_is_asked_for_the_same_build_before_its_own() {
+    let image = Image::multi(&BOTH, "app");
+    let ((upstream, sandbox, name), other) = (listing(&image), Upstream::start());
+    other.push_untagged("app", &image);
+    let alternate = other.push("app:1", &Image::multi(&BOTH, "rebuilt"));
+    upstream.spoil(&image.children[1].digest(), |_, reply| reply.flipped());
+    sandbox
+        .list("images", &[&format!("{{ref: '{name}', alternates: ['{alternate}']}}")])
+        .run("download")
+        .ok();
+    assert_eq!(sandbox.names()[&name], image.digest());
+}

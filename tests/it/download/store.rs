@@ -87,3 +87,22 @@ fn an_index_that_is_damaged_or_newer_is_never_overwritten() {
         assert_eq!(sandbox.read("store/index.json"), index);
     }
 }
+
+#[test]
+fn of_two_runs_that_see_different_builds_the_first_to_pin_wins() {
+    let (slow, quick) = (Image::multi(&BOTH, "slow"), Image::multi(&BOTH, "quick"));
+    let (upstream, sandbox, name) = listing(&slow);
+    let lock = sandbox.path("requirements/stowage.lock");
+    upstream.spoil(&slow.children[1].layer(), move |_, reply| {
+        wait_until(|| lock.exists());
+        reply
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| sandbox.run("download --arch arm64").ok());
+        wait_until(|| !upstream.requests(&slow.children[1].layer()).is_empty());
+        upstream.push("app:1", &quick);
+        sandbox.run("download --arch amd64").ok();
+    });
+    sandbox.run("download --locked").ok();
+    assert_eq!(sandbox.names()[&name], quick.digest());
+}

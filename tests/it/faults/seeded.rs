@@ -13,22 +13,23 @@ fn no_wrong_byte_is_stored_or_served_nothing_is_lost_and_a_rerun_completes() {
     let seeds = std::env::var("STOWAGE_FAULT_SEEDS").unwrap_or_else(|_| "0..8".into());
     let (first, end) = seeds.split_once("..").expect("STOWAGE_FAULT_SEEDS is FIRST..END");
     let seeds = Mutex::new(first.parse().unwrap()..end.parse::<u64>().unwrap());
+    let failed = Mutex::new(Vec::new());
     let next = || seeds.lock().unwrap().next();
     // Most of a seed's time is spent waiting out stalls and back-offs.
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    std::thread::Builder::new()
-                        .name(format!("seed {seed}"))
-                        .spawn(move || run(seed))
-                        .unwrap()
-                        .join()
-                        .unwrap();
+                    let thread =
+                        std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || run(seed));
+                    if thread.unwrap().join().is_err() {
+                        failed.lock().unwrap().push(seed);
+                    }
                 }
             });
         }
     });
+    assert_eq!(failed.into_inner().unwrap(), [0u64; 0], "these seeds failed");
 }
 
 fn run(seed: u64) {
@@ -103,8 +104,12 @@ fn run(seed: u64) {
         [&names[&carried_name], &names[&format!("{one}/steady:1")]],
         [&carried.digest(), &steady.digest()]
     );
-    assert!([moving.digest(), moved.digest()].contains(&names[&format!("{one}/moving:1")]));
     let server = sandbox.serve("");
+    // An architecture that failed at the first source may have had only the other build to take.
+    for (at, arch) in BOTH.iter().enumerate() {
+        let pulled = server.pull(&format!("{one}/moving:1"), arch);
+        assert!([&moving, &moved].iter().any(|build| build.children[at].digest() == pulled));
+    }
     names.keys().for_each(|name| drop(BOTH.map(|arch| server.pull(name, arch))));
     assert_eq!(server.body(&format!("/files/{one}/tool")), tool);
 }
