@@ -9,6 +9,7 @@ mod formats;
 mod layout;
 mod packages;
 mod preflight;
+mod released;
 mod scan;
 mod serve;
 mod support;
