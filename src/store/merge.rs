@@ -57,15 +57,15 @@ impl Store {
             ));
         }
         let origins: HashSet<_> = new.slots.iter().map(|slot| slot.origin).collect();
-        let replaced = |slot: &Slot| {
-            let platform = slot.manifest.platform.as_deref().map(ToString::to_string);
-            let attestation = slot.manifest.platform.as_ref().is_none_or(|p| p.os == "unknown");
-            !origins.contains(&slot.origin)
-                && (attestation
-                    || new
-                        .slots
-                        .iter()
-                        .any(|s| s.manifest.platform.as_deref().map(ToString::to_string) == platform))
+        let platform = |slot: &Slot| slot.manifest.platform.as_deref().map(ToString::to_string);
+        let brought: HashSet<_> = new.slots.iter().map(|slot| (platform(slot), slot.origin)).collect();
+        let platforms: HashSet<_> = new.slots.iter().map(platform).collect();
+        let replaced = |slot: &Slot| match &slot.manifest.platform {
+            Some(own) if own.os != "unknown" => {
+                platforms.contains(&platform(slot)) && !brought.contains(&(platform(slot), slot.origin))
+            }
+            // An attestation goes with its build.
+            _ => !origins.contains(&slot.origin),
         };
         let carried: Vec<Slot> = if new.kind == Kind::Image && !new.pushed && !new.slots.is_empty() {
             old.slots.iter().filter(|slot| !replaced(slot)).cloned().collect()
@@ -90,7 +90,7 @@ impl Store {
                 !origins.contains(&slot.origin) && slot.origin != slot.manifest.digest && !slot.per_arch
             })
             .filter(|_| old.slots.iter().any(replaced))
-            .filter_map(|slot| slot.manifest.platform.as_deref().map(ToString::to_string))
+            .filter_map(platform)
             .collect();
         if !behind.is_empty() {
             warnings.push(format!(

@@ -177,3 +177,19 @@ fn an_architecture_that_an_update_cannot_bring_keeps_its_pin() {
     sandbox.run("download --locked").ok();
     sandbox.run("preflight --store store").ok();
 }
+
+#[test]
+fn one_architecture_moves_to_another_build_while_the_other_stays() {
+    let (old, new) = (Image::multi(&BOTH, "old"), Image::multi(&BOTH, "new"));
+    let (upstream, sandbox, name) = listing(&old);
+    upstream.push_untagged("app", &new);
+    for build in [&old, &new, &old] {
+        let digests = format!("{{amd64: '{}', arm64: '{}'}}", old.digest(), build.digest());
+        sandbox.list("images", &[&format!("{{ref: '{name}', digest: {digests}}}")]).run("download").ok();
+        let served: serde_json::Value = sandbox.serve("").get("/v2/app/manifests/1").json().unwrap();
+        assert_eq!(
+            served["manifests"],
+            serde_json::json!([old.json["manifests"][0], build.json["manifests"][1]])
+        );
+    }
+}
