@@ -45,3 +45,15 @@ list_mirror() {
   mkdir requirements
   printf '%s\n' "${IMAGES[@]}" >requirements/bench.txt
 }
+
+declare -A first=()
+
+# step NAME RESET COMMAND...: measures at the size $count, and the second time shows the growth.
+step() {
+  measure "${count:?}: $1" "${@:2}"
+  if [[ -z ${first[$1]:-} ]]; then
+    first[$1]="$TOOK $PEAK"
+  else
+    row "    growth in time, in memory" "$(ratio "$TOOK" "${first[$1]% *}"), $(ratio "$PEAK" "${first[$1]#* }")"
+  fi
+}

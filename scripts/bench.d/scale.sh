@@ -4,17 +4,6 @@
 source "$(dirname "$0")/lib.sh"
 
 start_stand_in many 10001
-declare -A first
-
-# step NAME RESET COMMAND...
-step() {
-  measure "$count: $1" "${@:2}"
-  if [[ -z ${first[$1]:-} ]]; then
-    first[$1]="$TOOK $PEAK"
-  else
-    row "    growth in time, in memory" "$(ratio "$TOOK" "${first[$1]% *}"), $(ratio "$PEAK" "${first[$1]#* }")"
-  fi
-}
 
 for count in 1000 10000; do
   mkdir -p "$count/requirements"

@@ -50,11 +50,6 @@ impl Response {
         Self { _permits: Some(permits), ..self }
     }
 
-    /// Where the answer came from, after redirects.
-    pub fn url(&self) -> &Link {
-        &self.url
-    }
-
     pub fn status(&self) -> StatusCode {
         self.inner.status()
     }

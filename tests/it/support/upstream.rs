@@ -228,8 +228,11 @@ impl Drop for Upstream {
 fn converse(state: &State, mut stream: TcpStream) -> Option<()> {
     stream.set_nodelay(true).ok()?;
     let mut reader = BufReader::new(stream.try_clone().ok()?);
-    // A TLS greeting starts with byte 22.
-    while *reader.fill_buf().ok()?.first()? != 22 && !state.stopped.load(SeqCst) {
+    // A TLS greeting starts with byte 22. This answer to it sends clients to plain HTTP at once.
+    if *reader.fill_buf().ok()?.first()? == 22 {
+        return stream.write_all(b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\n").ok();
+    }
+    while !state.stopped.load(SeqCst) {
         let request = read_request(&mut reader)?;
         state.requests.lock().unwrap().push(request.clone());
         let faults = state.faults.read().unwrap().clone();
