@@ -16,7 +16,8 @@ use crate::manifest::Descriptor;
 use crate::progress::Reporter;
 use crate::store::{Index, LAYOUT_FILE, Store};
 use crate::upkeep::inventory::Inventory;
-use crate::upkeep::part::{self, Patterns};
+use crate::upkeep::part;
+use crate::upkeep::patterns::Patterns;
 
 pub struct Options {
     pub output: PathBuf,

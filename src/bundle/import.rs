@@ -127,7 +127,7 @@ fn copy_folder(
     reporter: &dyn Reporter,
 ) -> Result<()> {
     let blobs = blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
-    let lacking: Vec<(Digest, u64)> = blobs.filter(|(digest, size)| !holding.has(digest, *size)).collect();
+    let lacking: Vec<(Digest, u64)> = blobs.filter(|(digest, size)| holding.wants(digest, *size)).collect();
     holding.reserve(lacking.iter().copied())?;
     let total = lacking.iter().map(|(_, size)| size).sum();
     let meter = reporter.transfer(&folder.root().display().to_string(), Some(total));

@@ -19,6 +19,8 @@ pub struct Output {
     open: Option<Spool>,
     /// Each file's name while it is written, and its final one.
     files: Vec<(PathBuf, PathBuf)>,
+    /// Keeps the first part's lock until the end, and so any other export away from all parts.
+    turn: Option<File>,
 }
 
 impl Output {
@@ -54,6 +56,7 @@ impl Output {
             stream: stream.is_some(),
             open: stream.map(Spool::new),
             files: Vec::new(),
+            turn: None,
         })
     }
 
@@ -84,6 +87,9 @@ impl Output {
             return Err(Error::failed(format!("another export is writing {}", path.display())));
         }
         file.set_len(0).doing("write", &path)?;
+        if self.turn.is_none() {
+            self.turn = Some(file.try_clone().doing("write", &path)?);
+        }
         self.files.push((working, path));
         Ok(Spool::new(file))
     }

@@ -10,7 +10,7 @@ use crate::store::{Index, Kind, Store};
 use crate::text::{count, join, size};
 use crate::upkeep::inventory::Inventory;
 use crate::upkeep::listing::{Entry, Listing};
-use crate::upkeep::part::Patterns;
+use crate::upkeep::patterns::Patterns;
 use crate::upkeep::{cyclonedx, part};
 
 #[derive(clap::Args)]

@@ -15,10 +15,10 @@ use crate::lists::{Mirrors, Want};
 use crate::packages::held::{self, KEY_FOLDER, Stock};
 use crate::packages::upstream::Upstream;
 use crate::packages::{Catalogue, Format, Lack, Target, targets};
+use crate::store::REPAIR_HINT;
 use crate::store::{Artifact, Index, Kind, Store};
 
 const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
-const REPAIR: &str = "run `stowage verify --repair`, then download or import again";
 
 /// `<distro>/<name>`, at the place of `want`.
 fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
@@ -59,7 +59,7 @@ pub fn in_store(needs: &Needs, store: &Store, index: &Index, report: &mut Report
         Ok(blob) if store.has(blob) => Ok(()),
         _ => Err(Reason::Corrupt
             .because(format!("blob {} is lost or cut short", artifact.digest()))
-            .hint(REPAIR)),
+            .hint(REPAIR_HINT)),
     };
     for target in targets(&needs.plan) {
         let mut stock = Stock::read(store, &index.artifacts, target.name, target.format, target.arch);
@@ -81,7 +81,7 @@ pub fn in_store(needs: &Needs, store: &Store, index: &Index, report: &mut Report
         for ((artifact, error), want) in stock.damaged.iter().zip(target.wants.first().into_iter().cycle()) {
             report.fail(
                 &subject(want, held::split(artifact).1),
-                Reason::Corrupt.of(error.clone()).hint(REPAIR),
+                Reason::Corrupt.of(error.clone()).hint(REPAIR_HINT),
             );
         }
         if let Some(want) = needs_keys(&target) {
@@ -157,7 +157,7 @@ async fn read(
 async fn probe(upstream: Upstream<'_>, url: &Link, size: Option<u64>) -> Result<(), Problem> {
     match (upstream.client.probe(&upstream.request(url)).await.map_err(super::served::problem)?, size) {
         (Some(found), Some(size)) if found != size => {
-            Err(Reason::Corrupt.because(format!("it has {found} bytes, not {size}")).hint(REPAIR))
+            Err(Reason::Corrupt.because(format!("it has {found} bytes, not {size}")).hint(REPAIR_HINT))
         }
         _ => Ok(()),
     }

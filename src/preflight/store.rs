@@ -13,13 +13,13 @@ use crate::lock::Lock;
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE};
 use crate::platform::{Arch, Platform};
 use crate::scan::Listed;
+use crate::store::REPAIR_HINT;
 use crate::store::names::{Lookup, Names};
 use crate::store::{Artifact, Index, Kind, Store};
 use crate::text::{join, some_of};
 use crate::{deep, files, helm};
 
 const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
-const REPAIR: &str = "run `stowage verify --repair`, then download or import again";
 
 struct Check<'a> {
     needs: &'a Needs,
@@ -219,7 +219,7 @@ impl Check<'_> {
 
     fn whole(&self, root: &Descriptor) -> Result<(), Problem> {
         let blobs =
-            self.store.walk([root]).whole().map_err(|error| Reason::Corrupt.of(error).hint(REPAIR))?;
+            self.store.walk([root]).whole().map_err(|error| Reason::Corrupt.of(error).hint(REPAIR_HINT))?;
         for Descriptor { digest, size, .. } in
             blobs.iter().filter(|blob| !blob.walked).map(|blob| &blob.descriptor)
         {
@@ -228,7 +228,7 @@ impl Check<'_> {
                 Some(found) => format!("blob {digest} has {found} bytes, not {size}"),
                 None => format!("the store lacks blob {digest}"),
             };
-            return Err(Reason::Corrupt.because(message).hint(REPAIR));
+            return Err(Reason::Corrupt.because(message).hint(REPAIR_HINT));
         }
         Ok(())
     }

@@ -87,7 +87,7 @@ impl Target {
             rivals.sort_by_key(|(rank, _)| *rank);
             let mut rivals = rivals.into_iter();
             let Some((best, mut first)) = rivals.next() else { continue };
-            for (rank, rival) in rivals.filter(|(rank, _)| *rank < 2) {
+            for (rank, rival) in rivals.filter(|(rank, _)| *rank < 2 || *rank == best) {
                 if rival.artifact.digest() != first.artifact.digest() {
                     first.taken_by = first.taken_by.or((rank == best).then_some(&rival.artifact.name));
                     places.push(Place { taken_by: Some(&first.artifact.name), ..rival });

@@ -136,10 +136,14 @@ impl Scanner<'_> {
                 Some(template::fill(entry.text_at(key)?, &self.options.variables)).filter(|t| !t.is_empty())
             };
             let Some(name) = field("name") else { continue };
-            let (name, ..) = words::split(&name);
+            let (name, only_tag, _) = words::split(&name);
             let (new_name, tag, digest) = (field("newName"), field("newTag"), field("digest"));
             let origin = Origin::new(file, entry.line);
-            let mut met = by_name.remove(name).unwrap_or_default();
+            // A name with a tag meets only the images that have that tag.
+            let meets =
+                |at: &usize| only_tag.is_none() || words::split(&self.mentions[*at].text).1 == only_tag;
+            let (mut met, others): (Vec<_>, _) = by_name.remove(name).into_iter().flatten().partition(meets);
+            by_name.insert(name.to_owned(), others);
             if met.is_empty() && (tag.is_some() || digest.is_some()) {
                 met.push(self.mentions.len());
                 self.mentions.push(Mention::new(name, origin.clone(), Rule::Kustomization));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::words::{self, Hint};
 use super::{Mention, Rule, Scanner, template};
 use crate::error::{Origin, Result};
+use crate::lists::formats::plain;
 use crate::reference::Reference;
 
 /// Turns a node's line into a place. A chart's values come from several files, whose lines are
@@ -50,11 +51,6 @@ impl<'a> Places<'a> {
     }
 }
 
-fn entries(text: &str) -> impl Iterator<Item = (u32, &str)> {
-    let lines = (1..).zip(text.lines()).map(|(number, line)| (number, without_comment(line)));
-    lines.filter(|(_, line)| !line.is_empty())
-}
-
 fn without_comment(line: &str) -> &str {
     let line = line.trim();
     if line.starts_with('#') { "" } else { line.split(" #").next().unwrap_or(line).trim_end() }
@@ -62,7 +58,7 @@ fn without_comment(line: &str) -> &str {
 
 /// Whether this is text with one image or URL a line.
 pub fn is_list(text: &str) -> bool {
-    entries(text).next().is_some_and(|(_, line)| {
+    plain::lines(text).next().is_some_and(|(_, line)| {
         let word = template::mask_expressions(line);
         !word.starts_with(['{', '[', '-', '%'])
             && !word.ends_with(':')
@@ -83,9 +79,7 @@ fn setting(line: &str) -> Option<(&str, &str)> {
 impl Scanner<'_> {
     pub(super) fn list(&mut self, file: &str, text: &str) -> Result<()> {
         let file: Arc<str> = file.into();
-        for (number, line) in
-            entries(text).filter(|(_, line)| !line.starts_with("http://") && !line.starts_with("https://"))
-        {
+        for (number, line) in plain::lines(text).filter(|(_, line)| !plain::is_url(line)) {
             let (origin, image) =
                 (Origin::new(file.clone(), number), template::fill(line, &self.options.variables));
             if template::first_variable(&image).is_none() {

@@ -200,8 +200,11 @@ impl<'a, 'o> Walk<'a, 'o> {
         for image in joined {
             self.add(&image.text, image.line, Place { rule: Rule::Parts, ..place });
         }
+        let patches_image = fields.iter().any(|field| field.key == "op")
+            && fields.iter().any(|field| field.key == "path" && field.text.ends_with("/image"));
         for (_, field) in fields.iter().enumerate().filter(|(at, _)| !taken.contains(at)) {
             let own = match (field.key, place.rule) {
+                ("value", _) if patches_image => Place { hint: Hint::Certain, ..place },
                 ("image", Rule::Compose) | ("reference", Rule::ImageVolume) => {
                     Place { hint: Hint::Certain, ..place }
                 }

@@ -17,6 +17,7 @@ use super::content::Part;
 use crate::digest::{Checksum, Digest};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::blocking;
+use crate::store::REPAIR_HINT;
 use crate::store::Store;
 use crate::sync::Shared;
 
@@ -26,7 +27,6 @@ const LARGE: usize = 256 << 10;
 const LARGE_BUFFERS: usize = 96;
 const SMALL: usize = 32 << 10;
 const HASHED_AT_ONCE: usize = 8;
-const REPAIR: &str = "run `stowage verify --repair`, then download or import again";
 
 /// How a blob is held against its descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,7 +117,9 @@ impl Blobs {
         let meta = file.metadata().doing("read", &self.0.store.blob_path(&digest))?;
         if meta.len() != size {
             let found = meta.len();
-            return Err(Error::failed(format!("blob {digest} has {found} bytes, not {size}")).hint(REPAIR));
+            return Err(
+                Error::failed(format!("blob {digest} has {found} bytes, not {size}")).hint(REPAIR_HINT)
+            );
         }
         let (file, version) = (Arc::new(file), (meta.ino(), meta.ctime(), meta.ctime_nsec()));
         let mut verdicts = self.0.verdicts.get();
@@ -200,7 +202,7 @@ impl Sending {
 }
 
 fn corrupt(digest: Digest) -> Error {
-    Error::failed(format!("blob {digest} is corrupt")).hint(REPAIR)
+    Error::failed(format!("blob {digest} is corrupt")).hint(REPAIR_HINT)
 }
 
 /// Reads what the page cache has, which needs no other thread. `None`: it would take the disk.

@@ -31,7 +31,7 @@ pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
 pub use writer::Writer;
 
-const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or import again";
+pub const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or import again";
 
 #[derive(Clone)]
 pub struct Store {

@@ -7,6 +7,7 @@ pub mod gc;
 pub mod inventory;
 pub mod listing;
 pub mod part;
+pub mod patterns;
 pub mod reach;
 pub mod remove;
 pub mod rollback;

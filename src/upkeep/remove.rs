@@ -1,6 +1,6 @@
 //! Drops artifacts from the index. Their blobs stay until `gc`.
 
-use super::part::Patterns;
+use super::patterns::Patterns;
 use super::reach;
 use crate::error::Result;
 use crate::progress::Reporter;

@@ -139,7 +139,7 @@ fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<C
 
 /// The URL under which the lists name a build, secrets and all.
 fn listed_url<'a>(run: &Run<'a>, build: &Build) -> Option<&'a Link> {
-    let urls = run.target.wants.iter().filter(|_| build.path.contains("://"));
+    let urls = build.path.contains("://").then_some(&run.target.wants)?.iter();
     urls.filter_map(|want| if let PackageSpec::Url(url, _) = &want.spec { Some(url) } else { None })
         .find(|url| url.name() == build.path)
 }

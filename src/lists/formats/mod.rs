@@ -4,7 +4,7 @@ mod charts;
 mod epiphany;
 mod hauler;
 pub mod native;
-mod plain;
+pub mod plain;
 mod reader;
 mod skopeo;
 #[cfg(test)]

@@ -5,15 +5,13 @@ use std::collections::HashSet;
 use http::StatusCode;
 
 use crate::digest::Digest;
+use crate::helm;
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
 use crate::platform::Platform;
 use crate::reference::{LOCAL, Reference};
 use crate::serve::content::Refusal;
 use crate::store::names::{Lookup, Names};
 use crate::store::{Artifact, Graph, Index, Kind, Slot, Store};
-
-const CHART_CONFIG: &str = "application/vnd.cncf.helm.config.v1+json";
-const CHART_ARCHIVE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 fn denied(message: String) -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "DENIED", message)
@@ -66,10 +64,10 @@ pub fn describe(store: &Store, name: &Reference, manifest: &Manifest) -> Result<
     } else if manifest.is_index() {
         let children = below.filter(|child| child.is_manifest() && !child.is_index());
         artifact.slots = children.cloned().map(slot).collect();
-    } else if manifest.config.as_ref().is_some_and(|config| config.media_type == CHART_CONFIG)
-        && let Some(archive) = manifest.layers.iter().find(|layer| layer.media_type == CHART_ARCHIVE)
+    } else if manifest.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE)
+        && let Some(archive) = manifest.layers.iter().find(|layer| layer.media_type == helm::ARCHIVE_TYPE)
         && let (Some(chart), Some(version)) = (field("name"), field("version"))
-        && name.name() == format!("{LOCAL}/charts/{chart}:{}", version.replace('+', "_"))
+        && name.name() == helm::store_name(&chart, &version)
     {
         artifact.kind = Kind::Chart;
         artifact.payload = Some(archive.bare());

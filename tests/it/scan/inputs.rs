@@ -102,3 +102,20 @@ fn a_file_that_is_read_in_pieces_keeps_its_line_numbers() {
     assert_eq!([0, 1].map(|at| report["images"][at]["found_in"][0]["line"].clone()), [8, 26]);
     Sandbox::new().pipe("scan -", text + "a: b: c\n").exits(2).says("<stdin>:27");
 }
+
+#[test]
+fn an_override_of_one_tag_leaves_the_other_tags() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k/app.yaml", ["a/web:1", "a/web:2"].map(deployment).join("---\n"));
+    sandbox.write("k/kustomization.yaml", "resources: [app.yaml]\nimages: [{name: 'a/web:1', newTag: '3'}]");
+    assert_eq!(scan(&sandbox, "k"), ["docker.io/a/web:2", "docker.io/a/web:3"]);
+}
+
+#[test]
+fn a_json_patch_of_an_image_names_one() {
+    let sandbox = Sandbox::new();
+    let patch = "- {op: replace, path: /spec/containers/0/image, value: 'nginx:1.27'}\n\
+                 - {op: replace, path: /spec/address, value: 'redis:6379'}\n";
+    sandbox.write("k/app.yaml", deployment("a/web:1")).write("k/patch.yaml", patch);
+    assert_eq!(scan(&sandbox, "k"), ["docker.io/a/web:1", "docker.io/library/nginx:1.27"]);
+}

@@ -65,6 +65,7 @@ fn anonymous_read_opens_reading_and_nothing_else() {
     assert_eq!(status(&server, Method::GET, "/v2/", Some(("alice", "wrong"))), 401);
     assert_eq!(status(&server, Method::POST, uploads, None), 401);
     assert_eq!(status(&server, Method::GET, &format!("{uploads}id"), None), 401);
+    assert_eq!(status(&server, Method::GET, "/v2/site/app/blobs/%75ploads/id", None), 401);
     assert_eq!(status(&server, Method::POST, uploads, Some(("alice", "secret"))), 202);
 
     let ping =
