@@ -163,7 +163,10 @@ impl Check<'_> {
             // Only stowage keeps an index without all of its children, so `push` left the pinned one behind.
             Err(_)
                 if !self.ours
-                    && Manifest::index(top.manifests.clone()).is_ok_and(|trimmed| trimmed.raw == top.raw) =>
+                    && [Some(pin), None].into_iter().any(|from| {
+                        Manifest::trimmed(top.manifests.clone(), from)
+                            .is_ok_and(|trimmed| trimmed.raw == top.raw)
+                    }) =>
             {
                 let message = format!(
                     "{} is served in a trimmed index, which cannot be held against its pin",
