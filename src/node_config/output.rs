@@ -1,5 +1,7 @@
 //! Files for a node, and how they are written without losing what the node had.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -83,7 +85,7 @@ impl Setup {
                 self.notes.push(format!("what {} held is kept in {}", path.display(), backup.display()));
             }
             if changed {
-                put(&path, file)?;
+                put(root, &path, file)?;
             }
             written.push((path, changed));
         }
@@ -95,15 +97,18 @@ fn is_named_for_us(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().contains("stowage"))
 }
 
-fn put(path: &Path, file: &File) -> Result<()> {
-    use std::os::unix::fs::PermissionsExt;
+/// Modes are set whatever the umask is, since apt and rootless Podman read as other users.
+fn put(root: &Path, path: &Path, file: &File) -> Result<()> {
+    let set_mode =
+        |path: &Path, mode| std::fs::set_permissions(path, Permissions::from_mode(mode)).doing("write", path);
     let folder = fs::parent(path);
+    let new = Vec::from_iter(folder.ancestors().take_while(|above| *above != root && !above.exists()));
     std::fs::create_dir_all(folder).doing("create", folder)?;
+    new.into_iter().try_for_each(|folder| set_mode(folder, 0o755))?;
     let old = std::fs::metadata(path).map_or(0o644, |old| old.permissions().mode() & 0o777);
     let mode = if file.secret { 0o600 } else { old };
     fs::replace_via(folder, path, file.content.as_bytes(), mode)?;
-    // apt reads keys as a user of its own, whatever the umask was.
-    std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode)).doing("write", path)
+    set_mode(path, mode)
 }
 
 fn render(path: &str, settings: &Value) -> String {

@@ -8,7 +8,7 @@ use base64::Engine;
 use crate::error::{Error, Result};
 use crate::link::Link;
 use crate::progress::Reporter;
-use crate::reference::{LOCAL, Reference, is_host};
+use crate::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::store::{Artifact, Kind, Store};
 use crate::tls::{Authority, Certificate};
 
@@ -54,7 +54,11 @@ impl<'a> Site<'a> {
                 .hint("name the one that `serve` has, or make it with `stowage cert init`"));
         }
         let store = Store::open(&options.store)?;
-        let (host, plain_http) = (link.authority(), link.expose().scheme() == "http");
+        let (mut host, plain_http) = (link.authority(), link.expose().scheme() == "http");
+        // In an image's name, a bare `repo` would be a user of docker.io.
+        if !is_registry(&host) {
+            host += if plain_http { ":80" } else { ":443" };
+        }
         let ca = if plain_http { None } else { ca(&options, &link, reporter)? };
         let url = format!("{}://{host}", link.expose().scheme());
         Ok(Self { url, host, plain_http, ca, artifacts: store.index()?.artifacts, store, options, reporter })

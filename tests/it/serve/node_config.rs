@@ -1,4 +1,5 @@
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 
 use serde_json::{Value, json};
 
@@ -126,4 +127,32 @@ fn what_would_not_work_on_the_node_is_said() {
     for url in ["repo.example:5000", "https://repo.example/v2", "http://0.0.0.0:5000", "https://a\"b"] {
         run(&format!("--url {url} --for podman")).exits(2).says("--url");
     }
+}
+
+#[test]
+fn a_host_without_a_dot_gets_its_port_so_that_it_reads_as_a_registry() {
+    let site = site();
+    site.run("node-config --url https://repo --for podman,kubeadm,containerd")
+        .ok()
+        .says("location = \"repo:443/quay.io\"")
+        .says("repo:443/registry.k8s.io/coredns")
+        .says("server = \"https://repo:443\"");
+}
+
+#[test]
+fn other_users_can_read_what_is_written_under_a_strict_umask() {
+    let (site, _) = Site::with_app();
+    let mut command = site.command("node-config --url http://repo.example --for podman --root node");
+    let strict = || {
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+        Ok(())
+    };
+    #[allow(unsafe_code, reason = "umask is one system call, which is safe between fork and exec")]
+    unsafe {
+        command.pre_exec(strict);
+    }
+    Run::of(command).ok();
+    let file = site.path("node/etc/containers/registries.conf.d/50-stowage.conf");
+    let modes = file.ancestors().take(5).map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(Vec::from_iter(modes), [0o644, 0o755, 0o755, 0o755, 0o700]);
 }
