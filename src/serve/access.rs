@@ -134,7 +134,7 @@ impl Access {
             return Verdict::Admitted(None);
         }
         let reads = matches!(request.method, Method::GET | Method::HEAD)
-            && metrics::route(&super::urls::path(request)) != "uploads";
+            && metrics::route(&urls::path(request)) != "uploads";
         let open = reads && self.anonymous_read;
         let signs_in = matches!(path, "/v2" | "/v2/" | TOKEN_PATH);
         // Docker sends a mirror its Docker Hub password, which must not spoil an open read.

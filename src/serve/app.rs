@@ -21,7 +21,7 @@ use super::exchange::{Exchange, Followed};
 use super::holdings::Memory;
 use super::log::Log;
 use super::metrics::{self, Metrics};
-use super::misses::Misses;
+use super::misses::{self, Misses};
 use super::push::Pushes;
 use super::snapshot::{Live, Snapshot};
 use super::{charts, epirepo, files, packages, page, registry, respond, urls};
@@ -48,8 +48,8 @@ type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
 
 pub fn router(app: Arc<App>) -> Router {
     let packages = reading(|app, snapshot, request, path| app.packages.answer(snapshot, peer(request), path));
-    let epirepo = reading(|app, snapshot, request, path| {
-        epirepo::answer(snapshot, app.epirepo.as_deref(), below(path, "/epirepo"), request.uri.query())
+    let epirepo = reading(|app, snapshot, _, path| {
+        epirepo::answer(snapshot, app.epirepo.as_deref(), below(path, "/epirepo"))
     });
     let files = reading(|_, snapshot, request, path| {
         files::answer(snapshot, below(path, "/files/"), request.uri.query())
@@ -70,7 +70,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/healthz", get(async || respond::text(StatusCode::OK, TEXT, "ok\n".into())))
         .route("/readyz", get(ready))
         .route("/metrics", metrics)
-        .route("/misses.yml", reading(|app, snapshot, _, _| app.misses.list(snapshot)))
+        .route("/misses.yml", reading(|app, snapshot, _, _| misses::list(app, snapshot)))
         .route("/favicon.ico", get(async || StatusCode::NO_CONTENT))
         .route("/", reading(|app, snapshot, request, _| page::answer(app, snapshot, request)));
     for (root, route) in trees {

@@ -94,7 +94,7 @@ pub enum Wanted {
     Platform { image: String, arch: crate::platform::Arch },
     /// The decoded path below `/files/`.
     File(String),
-    /// A request's path, which no list can name.
+    /// What no list can name: a request's path, or a package's `<distro>/<folder>/<file>`.
     Path(String),
 }
 

@@ -7,13 +7,14 @@ use std::time::SystemTime;
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
 
+use super::app::App;
 use super::content::{Answer, Content, Wanted, YAML};
 use super::snapshot::Snapshot;
-use super::{charts, files, urls};
+use super::{charts, epirepo, files, urls};
 use crate::digest::Digest;
 use crate::link::Link;
 use crate::platform::Arch;
-use crate::reference::{LOCAL, Reference, is_host};
+use crate::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::store::Artifact;
 use crate::store::names::Lookup;
 use crate::sync::Shared;
@@ -49,50 +50,51 @@ impl Misses {
         }
         misses.insert(wanted, Miss { count, last, peer, why });
     }
+}
 
-    /// Those that the store still lacks, the latest first.
-    pub fn open(&self, snapshot: &Snapshot) -> Vec<(Wanted, Miss)> {
-        let mut misses: Vec<_> = self.0.get().clone().into_iter().collect();
-        misses.retain(|(wanted, _)| !is_held(snapshot, wanted));
-        misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
-        misses
-    }
+/// Those that the store still lacks, the latest first.
+pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Wanted, Miss)> {
+    let mut misses: Vec<_> = app.misses.0.get().clone().into_iter().collect();
+    misses.retain(|(wanted, _)| !is_held(app, snapshot, wanted));
+    misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
+    misses
+}
 
-    /// `/misses.yml`
-    pub fn list(&self, snapshot: &Snapshot) -> Answer {
-        let mut arches: BTreeSet<Arch> = snapshot.current().flat_map(|held| &held.arches).copied().collect();
-        let (mut images, mut files, mut remarks) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-        for (wanted, _) in self.open(snapshot) {
-            let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
-            match (&wanted, image(snapshot, &wanted), url(&wanted)) {
-                (Wanted::Platform { image, arch }, ..) => {
-                    arches.insert(*arch);
-                    images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
-                }
-                (_, Some((image, guessed)), _) => {
-                    remarks.extend(
-                        guessed.then(|| {
-                            remark(&format!("asked without a registry, taken as {}", image.registry))
-                        }),
-                    );
-                    images.entry(image.to_string()).or_default();
-                }
-                (_, _, Some(url)) => drop(files.insert(url)),
-                _ => drop(remarks.insert(remark("to be added by hand"))),
+/// `/misses.yml`
+pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
+    // What someone pushed for another platform says nothing of the site's, and upstream may lack it.
+    let mirrored = snapshot.current().filter(|held| !held.pushed);
+    let mut arches: BTreeSet<Arch> = mirrored.flat_map(|held| &held.arches).copied().collect();
+    let (mut images, mut files, mut remarks) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    for (wanted, _) in open(app, snapshot) {
+        let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
+        match (&wanted, image(snapshot, &wanted), url(&wanted)) {
+            (Wanted::Platform { image, arch }, ..) => {
+                arches.insert(*arch);
+                images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
             }
+            (_, Some((image, guessed)), _) => {
+                remarks.extend(
+                    guessed
+                        .then(|| remark(&format!("asked without a registry, taken as {}", image.registry))),
+                );
+                images.entry(image.to_string()).or_default();
+            }
+            (_, _, Some(url)) => drop(files.insert(url)),
+            _ => drop(remarks.insert(remark("to be added by hand"))),
         }
-        let images = images.into_iter().map(|(image, only)| match only.is_empty() {
-            true => json!(image),
-            false => json!({"ref": image, "arch": only}),
-        });
-        let files = files.into_iter().map(|url| json!({"url": url}));
-        let component = json!({"images": Value::from_iter(images), "files": Value::from_iter(files)});
-        let list =
-            crate::yaml::to_string(&json!({"architectures": arches, "components": {"misses": component}}))?;
-        let head = "# What clients asked for and did not get. Any client can add to it, so read it through,\n\
-                    # and then run: stowage download -r misses.yml\n";
-        Ok(Content::bytes(YAML, format!("{head}{}{list}", String::from_iter(remarks))))
     }
+    let images = images.into_iter().map(|(image, only)| match only.is_empty() {
+        true => json!(image),
+        false => json!({"ref": image, "arch": only}),
+    });
+    let files = files.into_iter().map(|url| json!({"url": url}));
+    let component = json!({"images": Value::from_iter(images), "files": Value::from_iter(files)});
+    let list =
+        crate::yaml::to_string(&json!({"architectures": arches, "components": {"misses": component}}))?;
+    let head = "# What clients asked for and did not get. Any client can add to it, so read it through,\n\
+                    # and then run: stowage download -r misses.yml\n";
+    Ok(Content::bytes(YAML, format!("{head}{}{list}", String::from_iter(remarks))))
 }
 
 /// As the client asked for it.
@@ -108,7 +110,7 @@ pub fn describe(wanted: &Wanted) -> String {
     }
 }
 
-fn is_held(snapshot: &Snapshot, wanted: &Wanted) -> bool {
+fn is_held(app: &App, snapshot: &Snapshot, wanted: &Wanted) -> bool {
     let Snapshot { names, artifacts, .. } = snapshot;
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
         names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))
@@ -125,9 +127,18 @@ fn is_held(snapshot: &Snapshot, wanted: &Wanted) -> bool {
             any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
         }),
         Wanted::File(path) => files::answer(snapshot, path, None).is_ok(),
-        Wanted::Path(path) => {
-            path.strip_prefix("/charts/").is_some_and(|file| charts::answer(snapshot, file).is_ok())
-        }
+        Wanted::Path(path) => match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+            ["", "charts", file] => charts::answer(snapshot, file).is_ok(),
+            ["", "epirepo", rest] => epirepo::answer(snapshot, app.epirepo.as_deref(), rest).is_ok(),
+            ["", "v2", rest] => rest
+                .rsplit_once("/manifests/")
+                .is_some_and(|(name, tag)| matches!(names.tag(artifacts, name, None, tag), Lookup::Found(_))),
+            [distro, "pool" | "Packages", file] => {
+                let name = format!("{distro}/{file}");
+                snapshot.current().any(|held| held.name == name)
+            }
+            _ => false,
+        },
     }
 }
 
@@ -144,12 +155,10 @@ fn image(snapshot: &Snapshot, wanted: &Wanted) -> Option<(Reference, bool)> {
     let Wanted::Image { name, ns, selector } = wanted else { return None };
     let named = name.split_once('/').map(|(host, path)| (with_port(host), path));
     let (repo, guessed) = match (ns, snapshot.names.candidates(name, None).first(), named) {
-        (Some(ns), ..) if is_host(ns) && crate::reference::is_registry(ns) => (format!("{ns}/{name}"), false),
+        (Some(ns), ..) if is_host(ns) && is_registry(ns) => (format!("{ns}/{name}"), false),
         (Some(_), ..) => return None,
         (None, Some(held), _) => (held.name.repo(), held.name.exact_path() != *name),
-        (None, None, Some((host, path))) if crate::reference::is_registry(&host) => {
-            (format!("{host}/{path}"), false)
-        }
+        (None, None, Some((host, path))) if is_registry(&host) => (format!("{host}/{path}"), false),
         (None, None, _) => (name.clone(), true),
     };
     let image: Reference =

@@ -61,7 +61,7 @@ pub fn render(snapshot: &Snapshot, kind: &str, name: &str, address: &Address) ->
 }
 
 fn commands(held: &Artifact, address: &Address) -> Vec<String> {
-    let (url, host) = (address.url(), address.host);
+    let (url, host) = (address.url(), address.registry());
     let plain = |flag: &'static str| if address.scheme == "http" { flag } else { "" };
     if let Some(chart) = Chart::of(held) {
         let (name, version) = (word(chart.name), word(chart.version));

@@ -14,6 +14,7 @@ use super::app::App;
 use super::content::{Answer, Content, HTML};
 use super::snapshot::Snapshot;
 use super::urls;
+use crate::reference::is_registry;
 use crate::store::Artifact;
 
 pub use grid::Grid;
@@ -22,6 +23,7 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
 /// Lets the browser run our one style and script, and nothing that a name could smuggle in.
+/// The listings of `/epirepo` need their `<base>`.
 pub fn policy() -> &'static str {
     static POLICY: LazyLock<String> = LazyLock::new(|| {
         let [style, script] = [STYLE, SCRIPT].map(|text| {
@@ -30,7 +32,7 @@ pub fn policy() -> &'static str {
         });
         format!(
             "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; \
-             form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+             form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
         )
     });
     &POLICY
@@ -45,6 +47,12 @@ struct Address<'a> {
 impl Address<'_> {
     fn url(&self) -> String {
         format!("{}://{}", self.scheme, self.host)
+    }
+
+    /// As it stands in an image's name, where a bare `repo` would be a user of docker.io.
+    fn registry(&self) -> String {
+        let port = if self.scheme == "https" { 443 } else { 80 };
+        if is_registry(self.host) { self.host.into() } else { format!("{}:{port}", self.host) }
     }
 }
 

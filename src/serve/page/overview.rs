@@ -112,7 +112,7 @@ fn line(artifacts: &[Artifact], row: &Row) -> Markup {
 }
 
 fn recent_misses(app: &App, snapshot: &Snapshot, most: usize) -> Markup {
-    let open = app.misses.open(snapshot);
+    let open = misses::open(app, snapshot);
     html! {
         section #misses {
             h2 { "Recent misses" }

@@ -1,5 +1,5 @@
 use super::{Site, header, text};
-use crate::support::{Image, wait_until};
+use crate::support::{Image, digest, wait_until};
 
 #[test]
 fn the_grid_shows_gaps_and_a_search_narrows_it() {
@@ -87,4 +87,60 @@ fn what_clients_send_stays_text_and_stays_bounded() {
         metrics.lines().count() < 150 && metrics.contains("stowage_store_artifacts{kind=\"image\"} 1"),
         "{metrics}"
     );
+}
+
+#[test]
+fn a_miss_that_no_list_can_name_is_gone_too_once_the_store_has_it() {
+    let site = Site::new();
+    let [quay, ghcr] = ["quay", "ghcr"].map(|content| Image::multi(&["amd64", "arm64"], content));
+    site.add_images(&[("quay.io/org/app:1", &quay), ("ghcr.io/org/app:1", &ghcr)], "");
+    let add_package = |name: &str| {
+        let file = |path: &str, content: &str| {
+            site.upstream.put(&format!("/files/apt.example/{path}"), content.to_owned());
+            (digest(content).replace("sha256:", ""), content.len())
+        };
+        let (hash, size) = file(&format!("{name}_1_all.deb"), name);
+        let about = format!("Package: {name}\nVersion: 1\nArchitecture: all\nFilename: {name}_1_all.deb");
+        let (hash, size) = file("Packages", &format!("{about}\nSize: {size}\nSHA256: {hash}\n"));
+        file("Release", &format!("SHA256:\n {hash} {size} Packages\n"));
+        let distro = "{type: deb, repos: [{url: \"https://apt.example\", trusted: true}]}";
+        let list = format!("distros: {{os: {distro}}}\ncomponents: {{a: {{packages: {{os: [{name}]}}}}}}");
+        site.write(&format!("{name}/list.yml"), list);
+        site.download(&format!("-r {name}"));
+    };
+    add_package("old");
+    let server = site.serve("--epirepo amd64");
+    let wanted = [
+        "/deb/os/pool/new_1_all.deb",
+        "/epirepo/packages/new_1_all.deb",
+        "/epirepo/files/tool",
+        "/v2/org/app/manifests/1",
+    ];
+    let open = || text(&server, "/misses.yml").matches("# to be added by hand").count();
+    wanted.iter().for_each(|path| assert_eq!(server.get(path).status(), 404, "{path}"));
+    assert_eq!(open(), 4);
+
+    add_package("new");
+    site.add_file("dl.example/tool", b"tool");
+    site.add_images(&[("docker.io/org/app:1", &quay)], "");
+    wait_until(|| wanted.iter().all(|path| server.get(path).status() == 200));
+    assert_eq!(open(), 0);
+}
+
+#[test]
+fn commands_name_the_port_where_the_host_has_no_dot() {
+    let (site, _) = Site::with_app();
+    let server = site.serve("");
+    let detail = server.request(reqwest::Method::GET, "/?kind=image&name=quay.io/org/app:1");
+    let detail = detail.header("host", "repo").send().unwrap().text().unwrap();
+    assert!(detail.contains("docker pull repo:80/quay.io/org/app:1"), "{detail}");
+}
+
+#[test]
+fn a_browser_may_use_the_base_of_a_listing() {
+    let (site, _) = Site::with_app();
+    let server = site.serve("--epirepo amd64");
+    let listing = server.get("/epirepo");
+    assert!(header(&listing, "content-security-policy").contains("base-uri 'self'"));
+    assert!(listing.text().unwrap().contains("<base href=\"/epirepo/\">"));
 }

@@ -173,3 +173,12 @@ fn referrers_are_listed_and_filtered() {
 fn pushes_without_a_password_are_for_loopback_only() {
     Site::new().run("serve --listen 0.0.0.0:0 --allow-push").exits(2).says("add --htpasswd");
 }
+
+#[test]
+fn a_pushed_architecture_is_not_asked_of_what_clients_missed() {
+    let (site, _) = Site::with_app();
+    let server = site.serve("--allow-push");
+    assert_eq!(push(&server, "site/own", "1", &Image::multi(&["s390x"], "own")).status(), 201);
+    let list: Value = serde_saphyr::from_str(&text(&server, "/misses.yml")).unwrap();
+    assert_eq!(list["architectures"], json!(["amd64", "arm64"]));
+}

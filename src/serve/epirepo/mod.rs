@@ -12,11 +12,12 @@ use super::charts;
 use super::content::{Answer, Content, HTML, Part, Refusal, Wanted};
 use super::snapshot::{Lazy, Snapshot};
 use super::urls::SEGMENT;
+use crate::crane;
 use crate::error::Result;
+use crate::manifest::Descriptor;
 use crate::packages::{self, Tree};
 use crate::store::Artifact;
 use crate::text::{excerpt, some_of};
-use crate::{crane, manifest::Descriptor};
 use choice::Choice;
 use layout::{Item, Layout};
 
@@ -37,8 +38,8 @@ pub fn check(snapshot: &Snapshot, choice: Option<&str>) -> Result<()> {
     choice.map_or(Ok(()), |_| Choice::new(&snapshot.artifacts, choice).map(drop))
 }
 
-/// `path` is decoded and lacks `/epirepo`: it is empty, or starts with `/`. It may block.
-pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str, _query: Option<&str>) -> Answer {
+/// `path` is decoded, and lacks `/epirepo`. It may block.
+pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str) -> Answer {
     let made = snapshot.epirepo.layout.get_or_try(|| {
         Choice::new(&snapshot.artifacts, choice).map(|choice| {
             let layout = layout::of(&snapshot.artifacts, choice.arch);
