@@ -7,6 +7,9 @@ use serde::Serialize;
 use crate::error::{Error, Origin};
 use crate::platform::Arch;
 
+/// The way out for whatever a store or registry lacks.
+pub(super) const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
+
 /// Why a check fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {

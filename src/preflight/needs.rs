@@ -8,8 +8,7 @@ use super::finding::Subject;
 use super::{Reason, Report, listed};
 use crate::digest::{Digest, Mismatch};
 use crate::error::Result;
-use crate::lists::plan::{self, Location};
-use crate::lists::{Plan, Selection, Want};
+use crate::lists::{Plan, Selection, Want, plan};
 use crate::lock::Lock;
 use crate::platform::Arch;
 use crate::reference::Reference;
@@ -72,7 +71,7 @@ impl Needs {
 
         let mut scans = Vec::new();
         for wants in std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item) {
-            plan.files.extend(wants.iter().filter_map(as_file));
+            plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
             if let Some(scan) = sources.scan(&wants[0], &plan.mirrors, &lock, report).await? {
                 let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
                 scan.add_to(&mut plan, &arches, &wants[0].components)?;
@@ -197,14 +196,6 @@ pub fn chart_subject(want: &Want<plan::Chart>) -> Subject {
 pub fn accepted(subject: &Subject, mismatch: &Mismatch, report: &mut Report) {
     let message = format!("{}: {mismatch}; accepted because of allow_mismatch", subject.name);
     report.warn(subject, "accepted-mismatch", message);
-}
-
-/// A manifest at a URL is needed as a file too.
-fn as_file(want: &Want<Location>) -> Option<Want<plan::File>> {
-    let Want { item: Location::Url(url), arch, components, origin, only } = want.clone() else { return None };
-    let (alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo) = Default::default();
-    let item = plan::File { url, alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo };
-    Some(Want { item, arch, components, origin, only })
 }
 
 fn narrow(plan: &mut Plan, arches: &[Arch]) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::finding::{Problem, Subject};
+use super::finding::{DOWNLOAD, Problem, Subject};
 use super::needs::{Pull, accepted, chart_subject, file_subject};
 use super::{Needs, Reason, Report, packages};
 use crate::digest::{Checksum, Digest, Mismatch};
@@ -18,8 +18,6 @@ use crate::store::names::{Lookup, Names};
 use crate::store::{Artifact, Index, Kind, Store};
 use crate::text::{join, some_of};
 use crate::{deep, files, helm};
-
-const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
 
 struct Check<'a> {
     needs: &'a Needs,
