@@ -128,9 +128,7 @@ fn remarks(scan: &Scan, arches: &[Arch], report: &mut Report) {
 }
 
 fn operators(scan: &Scan, arch: Arch, listed: &Listed<'_>, report: &mut Report) {
-    let used: HashSet<String> =
-        scan.uses.iter().flat_map(|used| [used.image.name(), used.image.repo()]).collect();
-    for started in scan.started.iter().filter(|started| !used.contains(&started.name())) {
+    for started in &scan.started {
         let (image, operator) = (&started.image, &started.operator);
         let known = if started.any_tag {
             !listed.tags(image, None).is_empty()

@@ -28,6 +28,15 @@ pub fn next_child(index: &Manifest, arch: Arch) -> Option<&Descriptor> {
     index.child_for(arch).or_else(|| index.manifests.iter().find(|child| child.platform.is_none()))
 }
 
+/// An image's config must say `arch`, whatever its index claims.
+pub fn check_config(config: &[u8], arch: Arch) -> Result<(), Problem> {
+    let platform = Platform::of_config(config).map_err(|error| Reason::Corrupt.of(error))?;
+    if !platform.architecture.is_empty() && platform.arch() != Some(arch) {
+        return Err(Reason::WrongArch.because(format!("its config says {platform}")));
+    }
+    Ok(())
+}
+
 pub fn problem(fault: Fault) -> Problem {
     if matches!(fault.cause, Cause::WrongBytes(_)) { Reason::Corrupt } else { Reason::NotServed }.of(fault)
 }
@@ -71,10 +80,7 @@ impl<'a> Served<'a> {
         let config = manifest.config.as_ref().filter(|_| manifest.is_image());
         if let Some(config) = config {
             let bytes = self.repository(name).small_blob(config).await.map_err(problem)?;
-            let platform = Platform::of_config(&bytes).map_err(|error| Reason::Corrupt.of(error))?;
-            if !platform.architecture.is_empty() && platform.arch() != Some(arch) {
-                return Err(Reason::WrongArch.because(format!("its config says {platform}")));
-            }
+            check_config(&bytes, arch)?;
         }
         let probes = manifest.blobs().filter(|blob| Some(*blob) != config).map(|blob| {
             let probe = async { self.repository(name).probe_blob(blob).await };

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::chart_files::ChartFiles;
 use super::lines::Places;
-use super::parts::Defaults;
+use super::parts::{Defaults, lookup};
 use super::walk::Walk;
 use super::{MAX_SIZE, Mention, Rule, Scanner, template, words};
 use crate::error::{Origin, Result};
@@ -193,10 +193,6 @@ fn take(values: &mut Node, key: &str) -> Node {
     let Value::Map(entries) = &mut values.value else { return NOTHING };
     let entry = entries.iter_mut().rfind(|(name, _)| name.value == key);
     entry.map_or(NOTHING, |(_, node)| std::mem::replace(node, NOTHING))
-}
-
-fn lookup<'a>(values: &'a Node, path: &str) -> Option<&'a Node> {
-    path.trim().split('.').try_fold(values, |node, key| node.get(key))
 }
 
 /// The first path of a dependency's `condition` that has a value decides.

@@ -51,11 +51,6 @@ impl<'a> Places<'a> {
     }
 }
 
-fn without_comment(line: &str) -> &str {
-    let line = line.trim();
-    if line.starts_with('#') { "" } else { line.split(" #").next().unwrap_or(line).trim_end() }
-}
-
 /// Whether this is text with one image or URL a line.
 pub fn is_list(text: &str) -> bool {
     plain::lines(text).next().is_some_and(|(_, line)| {
@@ -69,7 +64,7 @@ pub fn is_list(text: &str) -> bool {
 
 /// The key and value of `key: value`, `- key: value` or `- --key=value`, where the value is one word.
 fn setting(line: &str) -> Option<(&str, &str)> {
-    let line = without_comment(line).trim_start_matches(['-', ' ', '"', '\'']);
+    let line = plain::lines(line).next()?.1.trim_start_matches(['-', ' ', '"', '\'']);
     let (key, value) = line.split_once(": ").or_else(|| line.split_once('='))?;
     let value = value.trim_matches(['"', '\'', ' ', ',']);
     let one_word = !template::mask_expressions(value).contains(char::is_whitespace);

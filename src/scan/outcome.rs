@@ -16,7 +16,7 @@ pub struct Scan {
     pub uses: Vec<Use>,
     pub unresolved: Vec<Unresolved>,
     pub warnings: Vec<Warning>,
-    /// What the operators among `uses` start by themselves.
+    /// What the operators among `uses` start by themselves, and no manifest names.
     pub started: Vec<Started>,
     /// The charts whose values were read in place of a render.
     pub charts: Vec<String>,
@@ -132,6 +132,9 @@ impl Scan {
                 });
             }
         }
+        let named: BTreeSet<String> =
+            scan.uses.iter().flat_map(|used| [used.image.name(), used.image.repo()]).collect();
+        scan.started.retain(|started| !named.contains(&started.name()));
         sort(&mut scan.warnings);
         scan
     }
@@ -166,22 +169,17 @@ impl Scan {
     /// What the user should know, as lines: the warnings, and what operators start unseen.
     pub fn remarks(&self) -> Vec<String> {
         let mut lines: Vec<String> = self.warnings.iter().map(Warning::to_string).collect();
-        let found: BTreeSet<String> =
-            self.uses.iter().flat_map(|u| [u.image.name(), u.image.repo()]).collect();
+
         for started in self.started.chunk_by(|a, b| a.operator == b.operator) {
-            let unseen: Vec<String> =
-                started.iter().map(Started::name).filter(|n| !found.contains(n)).collect();
-            if !unseen.is_empty() {
-                let Use { image, origin, .. } = &started[0].operator;
-                let unseen = crate::text::join(unseen);
-                lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
-            }
+            let Use { image, origin, .. } = &started[0].operator;
+            let unseen = crate::text::join(started.iter().map(Started::name));
+            lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
         }
         lines.extend(self.chart_remark());
         lines
     }
 
-    pub fn chart_remark(&self) -> Option<String> {
+    fn chart_remark(&self) -> Option<String> {
         (!self.charts.is_empty()).then(|| {
             format!(
                 "only the values and annotations of {} were read, which is not a full render; \

@@ -25,10 +25,15 @@ pub struct Defaults {
     tag: String,
 }
 
+/// What a chart's values have at a path such as `global.image.tag`.
+pub fn lookup<'a>(values: &'a Node, path: &str) -> Option<&'a Node> {
+    path.trim().split('.').try_fold(values, |node, key| node.get(key))
+}
+
 impl Defaults {
     pub fn of_chart(values: &Node, app_version: &str) -> Self {
         let first = |paths: &[&str]| {
-            let at = |path: &&str| path.split('.').try_fold(values, |node, key| node.get(key))?.text();
+            let at = |path: &&str| lookup(values, path)?.text();
             paths.iter().filter_map(at).find(|text| !text.is_empty()).unwrap_or_default().to_owned()
         };
         let tag = first(&["global.image.tag", "global.imageTag", "global.tag", "defaultImageTag"]);

@@ -1,0 +1,147 @@
+//! Finds in a store what a node's pull would get, and holds it against its pins.
+
+use super::{Check, differs, judge, not_stored};
+use crate::deep;
+use crate::digest::Digest;
+use crate::manifest::{Descriptor, MAX_CONFIG_SIZE};
+use crate::platform::Arch;
+use crate::preflight::finding::Problem;
+use crate::preflight::needs::{Pull, accepted};
+use crate::preflight::served::{check_config, next_child};
+use crate::preflight::{Reason, Report};
+use crate::scan::Listed;
+use crate::store::Artifact;
+use crate::store::names::Lookup;
+use crate::text::{join, some_of};
+
+impl Check<'_> {
+    pub(super) fn image(&self, pull: &Pull, report: &mut Report) -> Result<(), Problem> {
+        let (image, manifest) = match pull.image.digest {
+            Some(digest) => self.by_digest(pull, digest)?,
+            None => self.by_tag(pull, report)?,
+        };
+        self.whole(&manifest)?;
+        for root in image.roots().chain(&image.answer).filter(|root| root.digest != manifest.digest) {
+            self.store.manifest(&root.digest).map_err(|error| Reason::Corrupt.of(error))?;
+        }
+        let parsed = self.store.manifest(&manifest.digest).map_err(|error| Reason::Corrupt.of(error))?;
+        if let Some(config) = parsed.config.as_ref().filter(|_| parsed.is_image()) {
+            let bytes = self.store.read_blob(&config.digest, MAX_CONFIG_SIZE);
+            check_config(&bytes.map_err(|error| Reason::Corrupt.of(error))?, pull.arch)?;
+        }
+        if self.deep {
+            let commands = Vec::from_iter(pull.commands.iter().cloned());
+            judge(deep::image(self.store, &manifest.digest, pull.arch, &commands), &pull.subject, report)?;
+        }
+        Ok(())
+    }
+
+    fn by_tag(&self, pull: &Pull, report: &mut Report) -> Result<(&Artifact, Descriptor), Problem> {
+        let (path, ns) = Listed::asked(&pull.image, pull.written.as_deref());
+        let image =
+            match self.names.tag(self.artifacts, path, ns, pull.image.tag.as_deref().unwrap_or_default()) {
+                Lookup::Found(at) => &self.artifacts[at],
+                Lookup::Ambiguous(names) => {
+                    return Err(not_stored(format!(
+                        "its short name could be {}, so it does not answer",
+                        join(names)
+                    )));
+                }
+                Lookup::Missing => {
+                    let repos = self.names.candidates(path, ns);
+                    let tags: Vec<&String> =
+                        repos.iter().flat_map(|repo| repo.tags.keys()).take(100).collect();
+                    return Err(match tags.is_empty() {
+                        true => not_stored("not in the store"),
+                        false => not_stored(format!("the store has only {}", some_of(&tags, 3))),
+                    });
+                }
+            };
+        let lacking = || not_stored(format!("the store has it for {} only", join(&image.arches)));
+        let (manifest, origin) = match image.slot_for(pull.arch) {
+            Some(slot) => (slot.manifest.clone(), slot.origin),
+            None if image.slots.is_empty() => (image.root.clone(), image.root.digest),
+            None => return Err(lacking()),
+        };
+        let want = pull.want.map(|at| &self.needs.plan.images[at]);
+        let excuse = |pinned: &str, found: &str| {
+            let mut accepted = image.accepted.iter().filter(|_| want.is_some_and(|want| want.allow_mismatch));
+            accepted.find(|mismatch| mismatch.pinned == pinned && mismatch.found == found)
+        };
+        let meets = |pin: &Digest| {
+            *pin == origin || self.child(pin, pull.arch).is_some_and(|child| child.digest == manifest.digest)
+        };
+        if let Some(pin) = pull.pin.filter(|pin| !meets(pin)) {
+            let mismatch =
+                excuse(&pin.to_string(), &origin.to_string()).ok_or_else(|| differs(pin, origin))?;
+            accepted(&pull.subject, mismatch, report);
+        }
+        if let Some((want, listed)) = want.and_then(|want| Some((want, hex::encode(want.sha1?)))) {
+            let found = match image.meta.get(&crate::download::sha1_key(&manifest.digest, &want.typed)) {
+                Some(known) => known.clone(),
+                None => {
+                    let measured = self.store.manifest(&manifest.digest);
+                    let measured =
+                        measured.and_then(|parsed| crate::crane::sha1(self.store, &parsed, &want.typed));
+                    hex::encode(measured.map_err(|error| Reason::Corrupt.of(error))?)
+                }
+            };
+            let (listed, found) = (format!("sha1:{listed}"), format!("sha1:{found}"));
+            if listed != found {
+                accepted(
+                    &pull.subject,
+                    excuse(&listed, &found).ok_or_else(|| differs(&listed, &found))?,
+                    report,
+                );
+            }
+        }
+        Ok((image, manifest))
+    }
+
+    fn by_digest(&self, pull: &Pull, digest: Digest) -> Result<(&Artifact, Descriptor), Problem> {
+        let (path, ns) = Listed::asked(&pull.image, pull.written.as_deref());
+        let repos = self.names.candidates(path, ns);
+        let members = || repos.iter().flat_map(|repo| &repo.members).map(|at| &self.artifacts[*at]);
+        let known = |image: &&Artifact| {
+            image.root.digest == digest
+                || image.slots.iter().any(|s| s.origin == digest || s.manifest.digest == digest)
+        };
+        if !members().any(|image| known(&image)) {
+            let tagged = pull.image.tag.as_ref().map(|tag| self.names.tag(self.artifacts, path, ns, tag));
+            return Err(match tagged {
+                Some(Lookup::Found(at)) => differs(
+                    digest,
+                    self.artifacts[at].slot_for(pull.arch).map_or(self.artifacts[at].digest(), |s| s.origin),
+                ),
+                _ => not_stored("not in the store"),
+            });
+        }
+        self.store.manifest(&digest).map_err(|error| Reason::Corrupt.of(error))?;
+        let child = self.child(&digest, pull.arch);
+        let child = child
+            .ok_or_else(|| Reason::WrongArch.because(format!("this digest has nothing for {}", pull.arch)))?;
+        let holds = |image: &&Artifact| {
+            image.root.digest == child.digest
+                || image.slots.iter().any(|slot| slot.manifest.digest == child.digest)
+        };
+        let image = members()
+            .find(holds)
+            .ok_or_else(|| not_stored("the store has it for other architectures only"))?;
+        Ok((image, child))
+    }
+
+    /// The manifest that a node of `arch` ends at when it pulls `digest`.
+    fn child(&self, digest: &Digest, arch: Arch) -> Option<Descriptor> {
+        let mut manifest = self.store.manifest(digest).ok()?;
+        for _ in 0..crate::manifest::MAX_DEPTH {
+            if !manifest.is_index() {
+                return Some(manifest.descriptor);
+            }
+            match next_child(&manifest, arch)? {
+                child if child.is_index() => manifest = self.store.manifest(&child.digest).ok()?,
+                child => return Some(child.clone()),
+            }
+        }
+        None
+    }
+}

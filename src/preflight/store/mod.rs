@@ -1,0 +1,137 @@
+//! Holds what is needed against a store, down to each blob's presence and size.
+
+mod charts;
+mod images;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::finding::{DOWNLOAD, Problem, Subject};
+use super::needs::{accepted, chart_subject, file_subject};
+use super::{Needs, Reason, Report, packages};
+use crate::digest::{Checksum, Mismatch};
+use crate::error::{IoContext, Result};
+use crate::lists::{Want, plan};
+use crate::manifest::Descriptor;
+use crate::store::names::Names;
+use crate::store::{Artifact, Index, Kind, REPAIR_HINT, Store};
+use crate::{deep, files};
+
+pub use charts::Charts;
+
+struct Check<'a> {
+    needs: &'a Needs,
+    store: &'a Store,
+    artifacts: &'a [Artifact],
+    names: Names,
+    /// Under their own names, and under their alternates'.
+    files: HashMap<&'a str, &'a Artifact>,
+    deep: bool,
+}
+
+pub fn check(needs: &Needs, store: &Store, index: &Index, deep: bool, report: &mut Report) -> Result<()> {
+    let held = || index.current().filter(|artifact| artifact.kind == Kind::File);
+    let aliases = held().flat_map(|file| file.aliases.iter().map(move |alias| (alias.as_str(), file)));
+    let files = aliases.chain(held().map(|file| (file.name.as_str(), file))).collect();
+    let check =
+        Check { needs, store, artifacts: &index.artifacts, names: Names::new(&index.artifacts), files, deep };
+    side_by_side(&needs.images, report, |pull, report| {
+        check.image(pull, report).unwrap_or_else(|problem| report.fail(&pull.subject, problem));
+    });
+    side_by_side(&needs.plan.files, report, |want, report| {
+        check.file(want, report).unwrap_or_else(|problem| report.fail(&file_subject(want), problem));
+    });
+    let charts = Charts::of(index);
+    for want in &needs.plan.charts {
+        if let Err(problem) = charts.find(want, &needs.lock).and_then(|chart| check.whole(&chart.root)) {
+            report.fail(&chart_subject(want), problem);
+        }
+    }
+    needs.fail_ranges(Reason::NotStored, report);
+    report.not_checked("the bytes of each stored blob (`stowage verify`)");
+    packages::in_store(needs, store, index, report)
+}
+
+/// Checks `items` on every core.
+fn side_by_side<T: Sync>(items: &[T], report: &mut Report, check: impl Fn(&T, &mut Report) + Sync) {
+    let (next, all) = (AtomicUsize::new(0), crate::sync::Shared::new(report));
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(items.len()).min(16);
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                let mut own = Report::default();
+                while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    check(item, &mut own);
+                }
+                let mut all = all.get();
+                all.missing.append(&mut own.missing);
+                all.warnings.append(&mut own.warnings);
+            });
+        }
+    });
+}
+
+fn not_stored(message: impl Into<String>) -> Problem {
+    Reason::NotStored.because(message).hint(DOWNLOAD)
+}
+
+fn differs(pinned: impl ToString, found: impl ToString) -> Problem {
+    let mismatch = Mismatch { pinned: pinned.to_string(), found: found.to_string() };
+    Reason::DigestMismatch.because(format!("{mismatch} in the store")).hint(DOWNLOAD)
+}
+
+impl Check<'_> {
+    fn whole(&self, root: &Descriptor) -> Result<(), Problem> {
+        let blobs =
+            self.store.walk([root]).whole().map_err(|error| Reason::Corrupt.of(error).hint(REPAIR_HINT))?;
+        for Descriptor { digest, size, .. } in
+            blobs.iter().filter(|blob| !blob.walked).map(|blob| &blob.descriptor)
+        {
+            let message = match self.store.blob_size(digest) {
+                Some(found) if found == *size => continue,
+                Some(found) => format!("blob {digest} has {found} bytes, not {size}"),
+                None => format!("the store lacks blob {digest}"),
+            };
+            return Err(Reason::Corrupt.because(message).hint(REPAIR_HINT));
+        }
+        Ok(())
+    }
+
+    fn file(&self, want: &Want<plan::File>, report: &mut Report) -> Result<(), Problem> {
+        let file = self.files.get(want.url.name().as_str()).ok_or_else(|| not_stored("not in the store"))?;
+        self.whole(&file.root)?;
+        let (digest, subject) = (file.digest(), file_subject(want));
+        let open = || self.store.open_blob(&digest).map_err(|error| Reason::Corrupt.of(error));
+        let of_alternate = want.alternates.iter().any(|(_, own)| *own == Some(digest));
+        if let Some(pin) =
+            self.needs.lock.file_pin(want).filter(|pin| !of_alternate && !files::meets(file, pin.digest))
+        {
+            let found = match pin.digest {
+                Checksum::Sha256(_) => Checksum::Sha256(digest),
+                other => other
+                    .measure(open()?)
+                    .doing("read", &self.store.blob_path(&digest))
+                    .map_err(|e| Reason::Corrupt.of(e))?,
+            };
+            if found != pin.digest {
+                let excuse =
+                    file.accepted.iter().find(|m| want.allow_mismatch && m.pinned == pin.digest.to_string());
+                accepted(&subject, excuse.ok_or_else(|| differs(pin.digest, found))?, report);
+            }
+        }
+        let start = files::start(open()?).map_err(|error| Reason::Corrupt.of(error))?;
+        files::check_machine(&start, want.arch).map_err(|error| Reason::WrongArch.of(error))?;
+        if self.deep {
+            judge(deep::archive(self.store, &digest, want.arch), &subject, report)?;
+        }
+        Ok(())
+    }
+}
+
+fn judge(verdict: Result<deep::Verdict>, subject: &Subject, report: &mut Report) -> Result<(), Problem> {
+    let verdict = verdict.map_err(|error| Reason::Corrupt.of(error))?;
+    for warning in verdict.warnings {
+        report.warn(subject, "suspect-code", format!("{}: {warning}", subject.name));
+    }
+    if verdict.faults.is_empty() { Ok(()) } else { Err(Reason::WrongArch.because(verdict.faults.join("; "))) }
+}
