@@ -3,11 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::lines::Places;
 use super::sources::real;
-use super::walk::Walk;
 use super::{MAX_SIZE, Mention, Rule, Scanner, template, words};
-use crate::error::{Origin, Result};
+use crate::error::{Error, Origin, Result};
 use crate::text;
 use crate::yaml::{self, Duplicates, Node, Value};
 
@@ -78,14 +76,14 @@ impl Scanner<'_> {
         for (key, node) in includes(&document).chain(patches(&document)) {
             let (name, origin) = (node.text().unwrap_or_default(), Origin::new(file.as_str(), node.line));
             let target = beside(path, name);
-            if let Some(base) = inside(&target) {
+            if key == "patch" || name.contains('\n') {
+                self.inline(name, &origin)?;
+            } else if let Some(base) = inside(&target) {
                 self.kustomization(
                     &base,
                     if key == "components" { first } else { self.mentions.len() },
                     progress,
                 )?;
-            } else if name.contains('\n') {
-                Walk::new(self, &Places::of(&file, ""), None).document(node, false);
             } else if !target.exists()
                 && (name.contains(['?', ':']) || words::host(name).is_some_and(|host| !host.starts_with('.')))
             {
@@ -97,8 +95,10 @@ impl Scanner<'_> {
                 progress.read.insert(real(&target));
             }
         }
-        if let Some(charts) = document.get("helmCharts") {
-            self.not_followed("helmCharts", Origin::new(file.as_str(), charts.line));
+        for key in ["helmCharts", "generators", "transformers"] {
+            if let Some(list) = document.get(key).filter(|list| !list.items().is_empty()) {
+                self.not_followed(key, Origin::new(file.as_str(), list.line));
+            }
         }
         for generator in document.get("configMapGenerator").map_or(&[][..], Node::items) {
             for literal in generator.get("literals").map_or(&[][..], Node::items) {
@@ -118,6 +118,16 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Reads a patch that is written out in the Kustomization, at `origin`.
+    fn inline(&mut self, text: &str, origin: &Origin) -> Result<()> {
+        let (mentions, warnings) = (self.mentions.len(), self.warnings.len());
+        self.manifests_in(&origin.file, text)
+            .map_err(|error| Error { origin: Some(origin.clone()), ..error })?;
+        self.mentions[mentions..].iter_mut().for_each(|mention| mention.origin = origin.clone());
+        self.warnings[warnings..].iter_mut().for_each(|warning| warning.origin = origin.clone());
+        Ok(())
+    }
+
     fn not_followed(&mut self, name: &str, origin: Origin) {
         let message = format!("`{name}` is not read; to cover it, pipe `kustomize build` into `-`");
         self.warn("not-rendered", name, origin, message);
@@ -127,7 +137,7 @@ impl Scanner<'_> {
     pub(super) fn override_images(&mut self, document: &Node, file: &str, first: usize) {
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
         for (at, mention) in self.mentions.iter().enumerate().skip(first) {
-            if matches!(mention.rule, Rule::Container | Rule::ImageVolume | Rule::Kustomization) {
+            if mention.replaceable || mention.rule == Rule::Kustomization {
                 by_name.entry(words::split(&mention.text).0.to_owned()).or_default().push(at);
             }
         }
@@ -182,11 +192,12 @@ fn includes(document: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
     listed(document, ["bases", "resources", "components"]).filter(|(_, item)| item.text().is_some())
 }
 
-/// Each patch's path, or its text where that has several lines.
+/// Each patch's path or text. Text under `patch:` comes with that key.
 fn patches(document: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
     listed(document, ["patches", "patchesStrategicMerge", "patchesJson6902"]).filter_map(|(key, item)| {
-        let inline = item.get("patch").filter(|patch| patch.text().is_some_and(|text| text.contains('\n')));
-        Some((key, item.get("path").or(inline).unwrap_or(item))).filter(|(_, node)| node.text().is_some())
+        let inline = item.get("patch").map(|text| ("patch", text));
+        let patch = item.get("path").map(|path| (key, path)).or(inline).unwrap_or((key, item));
+        Some(patch).filter(|(_, node)| node.text().is_some())
     })
 }
 

@@ -77,11 +77,14 @@ struct Mention {
     arches: Option<BTreeSet<Arch>>,
     commands: Vec<Vec<String>>,
     optional: bool,
+    /// It stands where a Kustomization's `images:` reaches.
+    replaceable: bool,
 }
 
 impl Mention {
     fn new(text: impl Into<String>, origin: Origin, rule: Rule) -> Self {
-        Self { text: text.into(), origin, rule, arches: None, commands: Vec::new(), optional: false }
+        let (arches, commands, optional, replaceable) = Default::default();
+        Self { text: text.into(), origin, rule, arches, commands, optional, replaceable }
     }
 }
 

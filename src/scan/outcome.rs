@@ -140,7 +140,7 @@ impl Scan {
     }
 
     fn add(&mut self, mention: Mention, prefixes: &[String]) {
-        let Mention { text, origin, rule, arches, commands, optional } = mention;
+        let Mention { text, origin, rule, arches, commands, optional, .. } = mention;
         let stripped =
             prefixes.iter().filter_map(|prefix| below(&text, prefix)).min_by_key(|rest| rest.len());
         match stripped.map_or_else(|| text.clone(), upstream_name).parse() {

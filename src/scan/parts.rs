@@ -85,6 +85,8 @@ pub struct Joined {
     pub line: u32,
     /// The positions of the fields that it was made from.
     pub fields: Vec<usize>,
+    /// Its keys name some other part than their map's own, as `agentImage` does.
+    pub prefixed: bool,
 }
 
 /// The fields whose keys differ only in the part that they name: `agentImage` and `agentImageTag`.
@@ -119,9 +121,7 @@ pub fn join(fields: &[Field<'_>], parent: Hint, defaults: &Defaults) -> Vec<Join
         }
     }
     let groups = groups.iter();
-    groups
-        .filter_map(|(stem, group)| group.join(parent >= Hint::Named && stem.is_empty(), defaults))
-        .collect()
+    groups.filter_map(|(stem, group)| group.join(!stem.is_empty(), parent, defaults)).collect()
 }
 
 impl Group<'_> {
@@ -129,8 +129,9 @@ impl Group<'_> {
         self.parts.get(&part).map(|(_, field)| field.text.trim()).filter(|text| !text.is_empty())
     }
 
-    /// `own`: the map is an image's own, as the one under `image:` is.
-    fn join(&self, own: bool, defaults: &Defaults) -> Option<Joined> {
+    fn join(&self, prefixed: bool, parent: Hint, defaults: &Defaults) -> Option<Joined> {
+        // The map is an image's own, as the one under `image:` is.
+        let own = parent >= Hint::Named && !prefixed;
         let some = |text: &'_ String| Some(text.clone()).filter(|text| !text.is_empty());
         let (image, repository) = (self.text(Part::Image), self.text(Part::Repository));
         let last = image.or(self.text(Part::Name).filter(|_| own));
@@ -186,6 +187,7 @@ impl Group<'_> {
         (plausible && !whole && words::is_image(&name, hint)).then(|| Joined {
             text: name,
             line,
+            prefixed,
             fields: self.parts.values().map(|(at, _)| *at).collect(),
         })
     }

@@ -1,7 +1,9 @@
-//! What a pod's spec says beside its images: where it may run, and what it runs.
+//! What a pod's spec says beside its images: where it may run, what it runs, and its variables.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 
+use super::template;
 use crate::platform::Arch;
 use crate::yaml::Node;
 
@@ -42,8 +44,11 @@ fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
         _ => return None,
     };
     let values: Vec<&str> = values.iter().map(|value| value.text().map(str::trim)).collect::<Option<_>>()?;
-    // A variable could stand for any of them.
-    (!values.iter().any(|value| value.contains(['$', '{']))).then(|| {
+    // A variable, a placeholder such as `__ARCH__` or a value that was left empty could stand for any.
+    let literal = |value: &&str| {
+        value.starts_with(char::is_lowercase) && value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    values.iter().all(literal).then(|| {
         values
             .iter()
             .any(|value| *value == own || (own != "linux" && value.parse::<Arch>().is_ok_and(|a| a == arch)))
@@ -61,4 +66,25 @@ pub fn commands(container: &Node) -> Vec<Vec<String>> {
         Some(words.filter_map(Node::text).map(str::to_owned).collect())
     });
     commands.collect()
+}
+
+pub type Variables<'a> = HashMap<&'a str, Cow<'a, str>>;
+
+/// The values in a container's `env`.
+pub fn variables(container: &Node) -> Variables<'_> {
+    let mut variables = Variables::new();
+    for item in container.get("env").map_or(&[][..], Node::items) {
+        if let Some((name, value)) = item.text_at("name").zip(item.text_at("value")) {
+            let value = expand(value, &variables);
+            variables.insert(name, value);
+        }
+    }
+    variables
+}
+
+/// Fills in the variables that are short enough to be part of a reference.
+pub fn expand<'t>(text: &'t str, variables: &Variables<'_>) -> Cow<'t, str> {
+    template::replace(text, |name| {
+        variables.get(name).map(|value| &**value).filter(|value| value.len() < 300)
+    })
 }

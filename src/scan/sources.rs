@@ -176,9 +176,11 @@ impl Scanner<'_> {
     fn document(&mut self, document: &Node, places: &Places<'_>) {
         let before = self.mentions.len();
         let kind = document.text_at("kind");
-        if kustomize::is_kind(kind) && document.get("spec").is_none() {
-            self.override_images(document, &places.origin(1).file, before);
-        } else if !is_our_list(document) {
+        if kustomize::is_kind(kind) {
+            // As a resource in a cluster, it has its `images:` under `spec`.
+            self.override_images(document.get("spec").unwrap_or(document), &places.origin(1).file, before);
+        }
+        if !(is_our_list(document) || (kustomize::is_kind(kind) && document.get("spec").is_none())) {
             Walk::new(self, places, None).document(document, false);
         }
         let resource = kind.is_some() || document.items().iter().any(|item| item.get("kind").is_some());

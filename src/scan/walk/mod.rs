@@ -8,15 +8,14 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::lines::Places;
 use super::parts::{Defaults, Field};
 use super::words::Hint;
-use super::{Rule, Scanner, pod, template};
+use super::{Rule, Scanner, pod};
 use crate::platform::Arch;
 use crate::yaml::{Node, Value};
 
-/// Keys under which nothing is ever pulled: prose, schemas, selectors and what the cluster wrote.
-const SILENT: [&str; 12] = [
-    "description",
-    "message",
-    "summary",
+/// Keys whose text is prose. A map under one is a part of that name.
+const PROSE: [&str; 3] = ["description", "message", "summary"];
+/// Keys under which nothing is ever pulled: schemas, selectors and what the cluster wrote.
+const SILENT: [&str; 9] = [
     "openAPIV3Schema",
     "labels",
     "matchLabels",
@@ -64,14 +63,18 @@ impl<'a, 'o> Walk<'a, 'o> {
         );
     }
 
+    fn is_claimed(&self, node: &Node) -> bool {
+        self.claimed.contains(&std::ptr::from_ref(node))
+    }
+
     fn node(&mut self, node: &Node, place: Place<'_>) {
-        if self.claimed.contains(&std::ptr::from_ref(node)) {
+        if self.is_claimed(node) {
             return;
         }
         match &node.value {
             Value::Null => {}
             Value::Text(text) => self.field(Field { key: place.key, text, line: node.line }, place),
-            Value::List(items) => self.list(items, place),
+            Value::List(items) => self.list(items, HashMap::new(), place),
             Value::Map(_) => match node.text_at("kind").filter(|_| place.key.is_empty() || is_resource(node))
             {
                 Some(kind) => self.resource(node, kind, place),
@@ -93,7 +96,7 @@ impl<'a, 'o> Walk<'a, 'o> {
             "CustomResourceDefinition" | "Secret" | "Role" | "ClusterRole" | "Event" => {}
             "ConfigMap" => {
                 let hint = Hint::of_key(name).min(Hint::Near);
-                if let Some(data) = resource.get("data") {
+                if let Some(data) = resource.get("data").filter(|data| !self.is_claimed(data)) {
                     self.map(data, Place { key: "data", hint, rule: Rule::ConfigMap, ..place });
                 }
             }
@@ -116,8 +119,9 @@ impl<'a, 'o> Walk<'a, 'o> {
         for (key, child) in map.entries() {
             let key = key.as_str();
             if SILENT.contains(&key)
-                || (key == "status" && matches!(place.key, "" | "items"))
-                || self.claimed.contains(&std::ptr::from_ref(child))
+                || (PROSE.contains(&key) && child.entries().is_empty())
+                || (key == "status" && matches!(place.key, "" | "items") && self.chart.is_none())
+                || self.is_claimed(child)
             {
                 continue;
             }
@@ -143,9 +147,13 @@ impl<'a, 'o> Walk<'a, 'o> {
             let hint = Hint::of_key(key).max(inherited);
             let below =
                 Place { key, hint, rule, arches: here.arches.filter(|_| same_pod), container: None, ..here };
-            if key == "services" && place.key.is_empty() && self.chart.is_none() && !is_resource(map) {
+            let compose =
+                key == "services" && place.key.is_empty() && self.chart.is_none() && !is_resource(map);
+            if compose && child.items().is_empty() {
                 let services = child.entries().iter();
                 services.for_each(|(_, service)| self.node(service, Place { rule: Rule::Compose, ..below }));
+            } else if rule == Rule::Argument && !child.items().is_empty() {
+                self.list(child.items(), pod::variables(map), below);
             } else {
                 self.node(child, below);
             }
@@ -153,12 +161,15 @@ impl<'a, 'o> Walk<'a, 'o> {
         self.fields(&fields, here);
     }
 
-    fn list(&mut self, items: &[Node], place: Place<'_>) {
-        // Kubernetes replaces `$(NAME)` by a variable that stands earlier.
-        let mut earlier: HashMap<&str, Cow<'_, str>> = HashMap::new();
+    /// Kubernetes replaces `$(NAME)` by one of the container's `variables`, or by one that stands earlier.
+    fn list<'n>(&mut self, items: &'n [Node], mut variables: pod::Variables<'n>, place: Place<'_>) {
         let mut named: Vec<(&str, Cow<'_, str>, u32)> = Vec::new();
         let mut flag = "";
         for item in items {
+            if self.is_claimed(item) {
+                flag = "";
+                continue;
+            }
             let value = item.get("value").or_else(|| item.get("default"));
             match (item.text(), item.text_at("name"), value) {
                 (Some(text), ..) if matches!(place.rule, Rule::Argument | Rule::Env) => {
@@ -172,16 +183,14 @@ impl<'a, 'o> Walk<'a, 'o> {
                     // The container's own variables are read where they are set.
                     if !(value.starts_with("$(") && value.ends_with(')') && !value.contains(['/', ':', ' ']))
                     {
-                        named.push((key, value.into(), item.line));
+                        named.push((key, pod::expand(value, &variables), item.line));
                     }
                 }
                 (_, Some(name), Some(node @ Node { value: Value::Text(text), line }))
-                    if !self.claimed.contains(&std::ptr::from_ref(node)) && item.get("image").is_none() =>
+                    if !self.is_claimed(node) && item.get("image").is_none() =>
                 {
-                    let known =
-                        |name: &str| earlier.get(name).map(|text| &**text).filter(|text| text.len() < 300);
-                    let text = template::replace(text, known);
-                    earlier.insert(name, text.clone());
+                    let text = pod::expand(text, &variables);
+                    variables.insert(name, text.clone());
                     named.push((name, text, *line));
                 }
                 _ => self.node(item, place),

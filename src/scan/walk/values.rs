@@ -17,7 +17,8 @@ impl Walk<'_, '_> {
             parts::join(fields, place.hint, self.chart.filter(|_| !literal_container).unwrap_or(&none));
         let taken: HashSet<usize> = joined.iter().flat_map(|image| image.fields.iter().copied()).collect();
         for image in joined {
-            self.add(&image.text, image.line, Place { rule: Rule::Parts, ..place });
+            let arches = place.arches.filter(|_| !image.prefixed);
+            self.add(&image.text, image.line, Place { rule: Rule::Parts, arches, ..place });
         }
         let patches_image = fields.iter().any(|field| field.key == "op")
             && fields.iter().any(|field| field.key == "path" && field.text.ends_with("/image"));
@@ -108,9 +109,12 @@ impl Walk<'_, '_> {
             return false;
         }
         let embedded = Some((line.saturating_sub(1), self.is_literal(text, line, place)));
+        // Claims go by address, so those in this file must not outlive it.
+        let outer = std::mem::take(&mut self.claimed);
         for document in &documents {
             self.node(document, Place { key: "", hint: place.hint.min(Hint::Near), embedded, ..place });
         }
+        self.claimed = outer;
         true
     }
 
@@ -133,6 +137,9 @@ impl Walk<'_, '_> {
             arches: place.arches.cloned(),
             commands: place.container.map(pod::commands).unwrap_or_default(),
             optional,
+            replaceable: place.embedded.is_none()
+                && (rule == Rule::ImageVolume
+                    || (rule == Rule::Container && matches!(place.key, "containers" | "initContainers"))),
             ..Mention::new(text, self.places.origin(line), rule)
         });
     }

@@ -119,3 +119,45 @@ fn a_json_patch_of_an_image_names_one() {
     sandbox.write("k/app.yaml", deployment("a/web:1")).write("k/patch.yaml", patch);
     assert_eq!(scan(&sandbox, "k"), ["docker.io/a/web:1", "docker.io/library/nginx:1.27"]);
 }
+
+#[test]
+fn an_override_reaches_only_the_containers_that_kustomize_changes() {
+    let sandbox = Sandbox::new();
+    let others = "kind: ConfigMap\ndata: {pod: '{containers: [{image: a/web:2}]}'}\n---\n\
+                  kind: Task\nspec: {steps: [{image: a/web:3}]}\n";
+    sandbox.write("k/app.yaml", deployment("a/web:1") + "---\n" + others);
+    sandbox.write("k/kustomization.yaml", "resources: [app.yaml]\nimages: [{name: a/web, newTag: '9'}]");
+    assert_eq!(scan(&sandbox, "k"), [2, 3, 9].map(|tag| format!("docker.io/a/web:{tag}")));
+}
+
+#[test]
+fn a_patch_of_one_line_is_read_and_a_transformer_is_said_not_to_be() {
+    let kustomization = "\
+patches:
+  - patch: '[{op: replace, path: /spec/containers/0/image, value: a/patched:1}]'
+  - patch: |
+      kind: Pod
+      spec: {containers: [{image: a/side:1}]}
+images: [{name: a/side, newTag: '2'}]
+transformers: [retag.yaml]
+";
+    let sandbox = Sandbox::new();
+    sandbox.write("k/kustomization.yaml", kustomization);
+    assert_eq!(scan(&sandbox, "k"), ["docker.io/a/patched:1", "docker.io/a/side:2"]);
+    let report = sandbox.run("scan k --json").says("`transformers` is not read").json();
+    assert_eq!(report["images"][0]["found_in"][0]["line"], 2);
+}
+
+#[test]
+fn a_kustomization_in_a_cluster_names_the_images_that_it_sets() {
+    let resource = "kind: Kustomization\nspec: {images: [{name: app, newName: a/app, newTag: v2}]}";
+    assert_eq!(Sandbox::new().pipe("scan -", resource).ok().stdout, "docker.io/a/app:v2\n");
+}
+
+#[test]
+fn a_part_may_have_the_name_of_a_key_that_is_special_elsewhere() {
+    let values = "services: [{image: a/one:1}]\nmessage: {image: a/two:1}\nsummary: quay.io/a/prose:1";
+    assert_eq!(Sandbox::new().pipe("scan -", values).ok().stdout, "docker.io/a/one:1\ndocker.io/a/two:1\n");
+    let chart = chart("app", "1.0.0", &[("values.yaml", "status: {image: a/status:1}")]);
+    assert_eq!(Sandbox::new().pipe("scan -", chart).ok().stdout, "docker.io/a/status:1\n");
+}

@@ -178,3 +178,34 @@ fn what_an_operator_has_built_in_is_a_warning_and_users_can_add_operators() {
     warned("quay.io/tigera/operator:v9.0.0").says("quay.io/calico/typha,");
     warned("quay.io/a/operator:v7").says("quay.io/a/agent:v7");
 }
+
+#[test]
+fn an_argument_is_filled_in_from_its_containers_variables() {
+    let manifest = "\
+kind: Pod
+spec:
+  containers:
+    - args: ['--agent-image=$(FROM)/agent:1', '--helper=$(FROM)/helper:1']
+      env: [{name: HOST, value: quay.io}, {name: FROM, value: $(HOST)/a}]
+";
+    assert_eq!(uses(manifest, ""), ["quay.io/a/agent:1 4 argument", "quay.io/a/helper:1 4 argument"]);
+}
+
+#[test]
+fn a_rule_ignores_what_it_names_and_nothing_else() {
+    let sandbox = Sandbox::new();
+    let pair = |n: u8| {
+        format!(
+            "  disk{n}: '{{kind: Disk, spec: {{image: a/disk:1}}}}'\n  \
+             app{n}: '{{kind: App, spec: {{image: a/app:{n}}}}}'\n"
+        )
+    };
+    let files: String = (1..=5).map(pair).collect();
+    sandbox.write("m.yaml", format!("kind: ConfigMap\ndata:\n{files}---\nkind: Job\nargs: [quay.io/a/no:1]"));
+    sandbox.write(
+        "rules.yml",
+        "rules: [{kind: Disk, path: spec.image, ignore: true}, {kind: Job, path: args, ignore: true}]",
+    );
+    let expected = [1, 2, 3, 4, 5].map(|n| format!("docker.io/a/app:{n}"));
+    assert_eq!(scan(&sandbox, "m.yaml --rules rules.yml"), expected);
+}

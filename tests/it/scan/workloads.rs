@@ -118,11 +118,23 @@ fn a_selector_or_required_affinity_binds_a_pod_and_not_what_it_starts() {
     assert_eq!(arches("nodeSelector: {beta.kubernetes.io/arch: arm64, disk: ssd}"), r#"["arm64"]"#);
     assert_eq!(arches("nodeSelector: {kubernetes.io/os: linux}"), "null");
     assert_eq!(arches("nodeSelector: {kubernetes.io/os: windows}"), "[]");
+    for unknown in ["''", "__ARCH__", "'${ARCH}'"] {
+        assert_eq!(arches(&format!("nodeSelector: {{kubernetes.io/arch: {unknown}}}")), "null", "{unknown}");
+    }
     assert_eq!(affinity("required", &[arm, ("kubernetes.io/arch", "In", "s390x")]), r#"["arm64","s390x"]"#);
     assert_eq!(affinity("required", &[arm, ("zone", "In", "a")]), "null");
     assert_eq!(affinity("preferred", &[arm]), "null");
     let others = affinity("required", &[("kubernetes.io/arch", "NotIn", "amd64")]);
     assert!(others.contains("arm64") && !others.contains("amd64"), "{others}");
+}
+
+#[test]
+fn a_selector_does_not_bind_another_parts_image_beside_it() {
+    let resource = "kind: App\nspec: {nodeSelector: {kubernetes.io/arch: amd64}, image: a/own, tag: v1,\n  \
+                    agentImage: a/agent, agentImageTag: v1}";
+    let report = Sandbox::new().pipe("scan - --json", resource).ok().json();
+    let arches = [0, 1].map(|at| report["images"][at]["found_in"][0]["arch"].to_string());
+    assert_eq!(arches, ["null", r#"["amd64"]"#]);
 }
 
 #[test]
