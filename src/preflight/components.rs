@@ -1,5 +1,7 @@
 //! Reads the manifests that components name.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
 use super::finding::{Problem, Subject};
@@ -9,8 +11,9 @@ use crate::error::Result;
 use crate::http::Client;
 use crate::link::Link;
 use crate::lists::plan::Location;
-use crate::lists::{Mirrors, Want};
+use crate::lists::{Mirrors, Plan, Want};
 use crate::lock::Lock;
+use crate::platform::Arch;
 use crate::scan::{MAX_SIZE, Scan, Scanner};
 use crate::store::{Index, Kind, Store};
 
@@ -22,8 +25,34 @@ pub struct Sources<'a> {
 }
 
 impl Sources<'_> {
+    /// Takes the manifests out of `plan`, and gives each one's scan with the architectures that list it.
+    pub async fn scan_all(
+        &self,
+        plan: &mut Plan,
+        lock: &Lock,
+        report: &mut Report,
+    ) -> Result<Vec<(Scan, Vec<Arch>)>> {
+        let mut scans = Vec::new();
+        for wants in std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item) {
+            plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
+            let Some(mut scan) = self.scan(&wants[0], &plan.mirrors, lock, report).await? else { continue };
+            let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
+            // An `arch:` that leaves a manifest out leaves its images out.
+            let meant = wants.iter().try_fold(BTreeSet::new(), |all, want| Some(&all | want.only.as_ref()?));
+            if let Some(meant) = meant {
+                for used in &mut scan.uses {
+                    used.arches =
+                        Some(used.arches.as_ref().map_or_else(|| meant.clone(), |own| own & &meant));
+                }
+            }
+            scans.push((scan, arches));
+        }
+        plan.merge_equal()?;
+        Ok(scans)
+    }
+
     /// `None`: it cannot be read, and the report says so.
-    pub async fn scan(
+    async fn scan(
         &self,
         want: &Want<Location>,
         mirrors: &Mirrors,

@@ -55,12 +55,16 @@ impl Needs {
             .filter(|arch| chosen.arches.is_empty() || chosen.arches.contains(arch))
             .collect();
         let lock = request.lock.as_deref().map(Lock::load).transpose()?.unwrap_or_default();
+        let mut scans = sources.scan_all(&mut plan, &lock, report).await?;
         let homes = Homes::of(lists);
         if request.lists.is_some() {
             report.checked.against.push("lists");
             report.plain_lists =
                 lists.sources.iter().all(|s| s.file.ends_with(".txt") || s.file.ends_with(".list"));
-            compare::check(&plan, &shown, &homes, report);
+            // `tags:` are compared as they are written, whatever the lock chose.
+            let mut compared = plan.clone();
+            add_scans(&mut compared, &scans)?;
+            compare::check(&compared, &shown, &homes, report);
         } else {
             report.not_checked("the lists (-r)");
         }
@@ -68,17 +72,7 @@ impl Needs {
             report.warn(&Subject::new("list", &origin.file, None, origin), "not-carried-over", message);
         }
         let ranges = lock.expand_tags(&mut plan)?;
-
-        let mut scans = Vec::new();
-        for wants in std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item) {
-            plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
-            if let Some(scan) = sources.scan(&wants[0], &plan.mirrors, &lock, report).await? {
-                let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
-                scan.add_to(&mut plan, &arches, &wants[0].components)?;
-                scans.push((scan, arches));
-            }
-        }
-        plan.merge_equal()?;
+        add_scans(&mut plan, &scans)?;
         if !request.manifests.is_empty() {
             scans.push((scan::paths(&request.manifests, &request.scan)?, plan.arches.clone()));
         } else if scans.is_empty() {
@@ -90,10 +84,10 @@ impl Needs {
         narrow(&mut plan, &shown);
         let listed: BTreeSet<(String, Arch)> =
             plan.images.iter().map(|w| (w.reference.name(), w.arch)).collect();
-        for (scan, arches) in &mut scans {
+        for (_, arches) in &mut scans {
             arches.retain(|arch| shown.contains(arch));
-            scan.add_to(&mut plan, arches, &BTreeSet::new())?;
         }
+        add_scans(&mut plan, &scans)?;
         let ranges = ranges.into_iter().filter(|want| shown.contains(&want.arch)).collect();
         let mut needs = Self { plan, lock, images: Vec::new(), ranges };
         needs.images = needs.pulls(&listed, &scans);
@@ -196,6 +190,14 @@ pub fn chart_subject(want: &Want<plan::Chart>) -> Subject {
 pub fn accepted(subject: &Subject, mismatch: &Mismatch, report: &mut Report) {
     let message = format!("{}: {mismatch}; accepted because of allow_mismatch", subject.name);
     report.warn(subject, "accepted-mismatch", message);
+}
+
+fn add_scans(plan: &mut Plan, scans: &[(Scan, Vec<Arch>)]) -> Result<()> {
+    if scans.is_empty() {
+        return Ok(());
+    }
+    let scans = Vec::from_iter(scans.iter().map(|(scan, arches)| (scan, &arches[..])));
+    scan::add_all(plan, &scans, &BTreeSet::new())
 }
 
 fn narrow(plan: &mut Plan, arches: &[Arch]) {

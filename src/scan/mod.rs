@@ -27,7 +27,7 @@ use crate::error::{Error, Origin, Result};
 use crate::platform::Arch;
 
 pub use outcome::{Scan, Started, Use, Warning};
-pub use wants::Listed;
+pub use wants::{Listed, add_all};
 
 /// The largest manifest file that is read, and the most that a chart may unpack to.
 pub const MAX_SIZE: u64 = 256 << 20;

@@ -1,6 +1,6 @@
 //! Holds what a scan found against what the lists ask for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Scan, Use};
 use crate::digest::Digest;
@@ -80,34 +80,61 @@ impl<'a> Listed<'a> {
 }
 
 impl Scan {
-    /// Wants each image for those of `arches` that its workload runs on, unless the plan has it under
-    /// that name already. Optional images are left out.
+    /// [`add_all`], for one scan.
     pub fn add_to(&self, plan: &mut Plan, arches: &[Arch], components: &BTreeSet<String>) -> Result<()> {
-        let mut more = Vec::new();
-        for &arch in arches {
-            let listed = Listed::new(&plan.images, arch, |want| Vec::from_iter(want.digest));
-            let mut pinned: HashMap<String, Digest> =
-                listed.wants.iter().filter_map(|want| Some((want.reference.name(), want.digest?))).collect();
-            for used in self.uses.iter().filter(|used| !used.optional && used.runs_on(arch)) {
-                let Use { image, origin, arches: only, written, .. } = used;
-                let item = match (listed.find(image, written.as_deref()), image.digest) {
-                    (Ok(want), _) => want.item.clone(),
-                    // A node pulls by the digest, whatever else its tag stands for.
-                    (_, Some(digest)) if *pinned.entry(image.name()).or_insert(digest) != digest => {
-                        Image::new(image.with_digest(digest))
-                    }
-                    _ => Image::new(image.clone()),
-                };
-                more.push(Want {
-                    item,
-                    arch,
-                    components: components.clone(),
-                    origin: origin.clone(),
-                    only: only.clone(),
-                });
+        add_all(plan, &[(self, arches)], components)
+    }
+}
+
+/// Wants each image for those of its scan's architectures that its workload runs on, unless the plan has
+/// it under that name already. Optional images are left out. A call takes time for the whole plan.
+pub fn add_all(plan: &mut Plan, scans: &[(&Scan, &[Arch])], components: &BTreeSet<String>) -> Result<()> {
+    // A rewritten name comes last, since it may stand for an image that another use names in full.
+    for rewritten in [false, true] {
+        let mut by_arch: BTreeMap<Arch, Vec<&Use>> = BTreeMap::new();
+        for (scan, arches) in scans {
+            for used in scan.uses.iter().filter(|used| !used.optional && used.written.is_some() == rewritten)
+            {
+                for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
+                    by_arch.entry(arch).or_default().push(used);
+                }
             }
         }
-        plan.images.extend(more);
-        plan.merge_equal()
+        for (arch, uses) in by_arch {
+            let more = wants(&plan.images, arch, &uses, components);
+            plan.images.extend(more);
+        }
+        plan.merge_equal()?;
     }
+    Ok(())
+}
+
+fn wants(
+    known: &[Want<Image>],
+    arch: Arch,
+    uses: &[&Use],
+    components: &BTreeSet<String>,
+) -> Vec<Want<Image>> {
+    let listed = Listed::new(known, arch, |want| Vec::from_iter(want.digest));
+    let mut pinned: HashMap<String, Digest> =
+        listed.wants.iter().filter_map(|want| Some((want.reference.name(), want.digest?))).collect();
+    let mut wants = Vec::new();
+    for Use { image, origin, arches, written, .. } in uses.iter().copied() {
+        let (item, only) = match (listed.find(image, written.as_deref()), image.digest) {
+            (Ok(want), _) => (want.item.clone(), &want.only),
+            // A node pulls by the digest, whatever else its tag stands for.
+            (_, Some(digest)) if *pinned.entry(image.name()).or_insert(digest) != digest => {
+                (Image::new(image.with_digest(digest)), arches)
+            }
+            _ => (Image::new(image.clone()), arches),
+        };
+        wants.push(Want {
+            item,
+            arch,
+            components: components.clone(),
+            origin: origin.clone(),
+            only: only.clone(),
+        });
+    }
+    wants
 }
