@@ -1,6 +1,6 @@
 //! Holds the images that manifests, operators and charts use against the lists.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::compare::Homes;
 use super::finding::{Addition, Subject};
@@ -40,6 +40,12 @@ pub fn check(
         ranges.iter().map(|want| (want.reference.repo(), want.arch)).collect();
     for (scan, arches) in scans {
         remarks(scan, arches, report);
+        let optional = Vec::from_iter(
+            scan.uses.iter().filter(|used| used.optional).map(|used| &used.image).collect::<BTreeSet<_>>(),
+        );
+        if homes.is_none() && !optional.is_empty() {
+            report.not_checked(format!("what is switched off or built locally: {}", some_of(&optional, 5)));
+        }
         for &arch in arches {
             operators(scan, arch, &sides[&arch], report);
             let Some(homes) = homes else { continue };

@@ -78,6 +78,9 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
     } else {
         report.not_checked("that a registry serves it (--registry)");
     }
+    if needs.plan.images.iter().any(|want| want.referrers || want.verify_key.is_some()) {
+        report.not_checked("that the images' signatures and other referrers are mirrored");
+    }
     if !request.deep {
         report.not_checked("the code inside images and archives (--store with --deep)");
     }

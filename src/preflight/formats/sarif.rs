@@ -29,7 +29,7 @@ pub fn report(report: &Report) -> String {
 
 /// For a run that could not check anything.
 pub fn error(error: &Error) -> String {
-    let notes = [json!({"level": "error", "message": {"text": error.to_string()}})];
+    let notes = [json!({"level": "error", "message": message(&error.to_string())})];
     document(
         Vec::new(),
         Vec::new(),
@@ -51,7 +51,7 @@ fn result(finding: &Finding, level: &str, text: &str) -> Value {
     let mut result = json!({
         "ruleId": finding.reason,
         "level": level,
-        "message": {"text": text},
+        "message": message(text),
         "locations": [location(first)],
         "relatedLocations": Vec::from_iter(finding.found_in.iter().skip(1).take(MAX_PLACES).map(location)),
         "partialFingerprints": {"stowage/v1": identity.hex()},
@@ -61,6 +61,11 @@ fn result(finding: &Finding, level: &str, text: &str) -> Value {
         result["suppressions"] = json!([{"kind": "external", "justification": why}]);
     }
     result
+}
+
+/// A single brace would start a placeholder.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
 
 fn location(origin: &Origin) -> Value {

@@ -1,5 +1,7 @@
 //! Finds in a store what a node's pull would get, and holds it against its pins.
 
+use std::collections::HashMap;
+
 use super::{Check, differs, judge, not_stored};
 use crate::deep;
 use crate::digest::Digest;
@@ -11,8 +13,24 @@ use crate::preflight::served::{check_config, next_child};
 use crate::preflight::{Reason, Report};
 use crate::scan::Listed;
 use crate::store::Artifact;
-use crate::store::names::Lookup;
+use crate::store::names::{Lookup, Names};
 use crate::text::{join, some_of};
+
+/// The image that answers for a digest in a repository.
+pub type Holders<'a> = HashMap<(String, Digest), &'a Artifact>;
+
+pub fn holders<'a>(names: &Names, artifacts: &'a [Artifact]) -> Holders<'a> {
+    let mut holders = Holders::new();
+    for repo in names.repos().values() {
+        for image in repo.members.iter().map(|at| &artifacts[*at]) {
+            let slots = image.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
+            for digest in slots.chain([image.root.digest]) {
+                holders.entry((repo.name.repo(), digest)).or_insert(image);
+            }
+        }
+    }
+    holders
+}
 
 impl Check<'_> {
     pub(super) fn image(&self, pull: &Pull, report: &mut Report) -> Result<(), Problem> {
@@ -101,12 +119,9 @@ impl Check<'_> {
     fn by_digest(&self, pull: &Pull, digest: Digest) -> Result<(&Artifact, Descriptor), Problem> {
         let (path, ns) = Listed::asked(&pull.image, pull.written.as_deref());
         let repos = self.names.candidates(path, ns);
-        let members = || repos.iter().flat_map(|repo| &repo.members).map(|at| &self.artifacts[*at]);
-        let known = |image: &&Artifact| {
-            image.root.digest == digest
-                || image.slots.iter().any(|s| s.origin == digest || s.manifest.digest == digest)
-        };
-        if !members().any(|image| known(&image)) {
+        let holder =
+            |digest| repos.iter().find_map(|repo| self.holders.get(&(repo.name.repo(), digest)).copied());
+        if holder(digest).is_none() {
             let tagged = pull.image.tag.as_ref().map(|tag| self.names.tag(self.artifacts, path, ns, tag));
             return Err(match tagged {
                 Some(Lookup::Found(at)) => differs(
@@ -120,12 +135,7 @@ impl Check<'_> {
         let child = self.child(&digest, pull.arch);
         let child = child
             .ok_or_else(|| Reason::WrongArch.because(format!("this digest has nothing for {}", pull.arch)))?;
-        let holds = |image: &&Artifact| {
-            image.root.digest == child.digest
-                || image.slots.iter().any(|slot| slot.manifest.digest == child.digest)
-        };
-        let image = members()
-            .find(holds)
+        let image = holder(child.digest)
             .ok_or_else(|| not_stored("the store has it for other architectures only"))?;
         Ok((image, child))
     }

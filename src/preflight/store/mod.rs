@@ -24,6 +24,7 @@ struct Check<'a> {
     store: &'a Store,
     artifacts: &'a [Artifact],
     names: Names,
+    holders: images::Holders<'a>,
     /// Under their own names, and under their alternates'.
     files: HashMap<&'a str, &'a Artifact>,
     deep: bool,
@@ -33,8 +34,9 @@ pub fn check(needs: &Needs, store: &Store, index: &Index, deep: bool, report: &m
     let held = || index.current().filter(|artifact| artifact.kind == Kind::File);
     let aliases = held().flat_map(|file| file.aliases.iter().map(move |alias| (alias.as_str(), file)));
     let files = aliases.chain(held().map(|file| (file.name.as_str(), file))).collect();
+    let (artifacts, names) = (&index.artifacts[..], Names::new(&index.artifacts));
     let check =
-        Check { needs, store, artifacts: &index.artifacts, names: Names::new(&index.artifacts), files, deep };
+        Check { needs, store, artifacts, holders: images::holders(&names, artifacts), names, files, deep };
     side_by_side(&needs.images, report, |pull, report| {
         check.image(pull, report).unwrap_or_else(|problem| report.fail(&pull.subject, problem));
     });

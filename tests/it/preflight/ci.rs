@@ -59,6 +59,13 @@ fn sarif_points_at_lines_and_keeps_waivers_as_suppressions() {
 }
 
 #[test]
+fn braces_in_a_sarif_message_are_no_placeholder() {
+    let sandbox = project();
+    sandbox.write("m/more.yaml", deployment("a/b:${0}")).run(&format!("{CHECK} --sarif out.sarif")).exits(1);
+    assert!(sandbox.read("out.sarif").contains("the image `a/b:${{0}}` is unresolved"));
+}
+
+#[test]
 fn a_run_that_cannot_check_replaces_the_reports_of_an_earlier_one() {
     let sandbox = project();
     sandbox.run("preflight --junit j.xml --sarif s.json").ok();

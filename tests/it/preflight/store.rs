@@ -132,3 +132,13 @@ fn a_switched_off_image_only_warns() {
     let found = warnings(sandbox.list("images", &["a/app:1"]), "--manifests m.yaml --arch arm64");
     assert_eq!(found, ["docker.io/a/metrics:1 arm64 not-listed"]);
 }
+
+#[test]
+fn a_pass_says_that_referrers_and_optional_images_were_not_looked_for() {
+    let Mirror { sandbox, .. } = Mirror::downloaded("");
+    let resource =
+        format!("kind: App\nspec: {{image: {}, b: {{enabled: false, image: a/b:1}}}}", Mirror::IMAGE);
+    sandbox.pipe("preflight --store store --manifests -", resource).ok().says("locally: docker.io/a/b:1");
+    sandbox.list("images", &[&format!("{{ref: '{}', referrers: true}}", Mirror::IMAGE)]);
+    sandbox.run("preflight --store store").ok().says("referrers are mirrored");
+}
