@@ -75,3 +75,19 @@ fn a_registry_that_does_not_answer_fails_once() {
     let flags = format!("preflight --retries 0 --registry {}", registry.url(""));
     sandbox.list("images", &[Mirror::IMAGE]).run(&flags).exits(1).says("does not answer");
 }
+
+#[test]
+fn a_pushed_trimmed_index_is_known_by_the_upstream_index_that_it_names() {
+    let mirror = Mirror::downloaded("--arch arm64");
+    let (sandbox, registry) = (&mirror.sandbox, Upstream::start());
+    // What `push` leaves: the tag's answer and its child, without upstream's index.
+    let trimmed = sandbox.serve("").body("/v2/quay.io/org/app/manifests/v1");
+    assert_ne!(digest(&trimmed), mirror.image.digest());
+    registry.push_untagged("quay.io/org/app", &mirror.image.children[1]);
+    registry.put("/v2/quay.io/org/app/manifests/v1", trimmed);
+    let flags = format!("--registry {} --arch arm64", registry.host());
+    sandbox.list("images", &[Mirror::IMAGE]);
+    assert_eq!(warnings(sandbox, &flags), ["quay.io/org/app:v1 arm64 not-checked"]);
+    sandbox.list("images", &[&format!("{{ref: '{}', digest: '{}'}}", Mirror::IMAGE, digest("another"))]);
+    assert_eq!(missing(sandbox, &flags), ["quay.io/org/app:v1 arm64 digest-mismatch"]);
+}
