@@ -64,7 +64,7 @@ impl Problem {
 /// What a finding is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {
-    /// `image`, `file`, `chart`, `package`, or for a warning also `list`, `manifest` or `waiver`.
+    /// `image`, `file`, `chart`, `package`, `manifest`, or for a warning also `list` or `waiver`.
     pub kind: &'static str,
     pub name: String,
     pub arch: Option<Arch>,
