@@ -6,6 +6,7 @@ pub mod edit;
 mod entries;
 pub mod formats;
 pub mod forms;
+mod merge;
 mod mirrors;
 pub mod model;
 pub mod plan;

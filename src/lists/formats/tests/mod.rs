@@ -1,0 +1,101 @@
+//! Each format, read from files and held against what its plan must ask for.
+
+mod epiphany;
+mod hauler;
+mod own;
+mod skopeo;
+mod zarf;
+
+use std::path::PathBuf;
+
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::lists::{Lists, Plan, Selection, Want};
+use crate::platform::Arch;
+
+pub use {epiphany::EPIPHANY, hauler::HAULER, skopeo::SKOPEO, zarf::ZARF};
+
+/// Files in a temporary folder. In their text, `SUM1` and `SUM2` stand for checksums, and `SHA1` for a SHA-1.
+pub struct Folder(pub tempfile::TempDir);
+
+impl Folder {
+    pub fn of(files: &[(&str, &str)]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        for (name, text) in files {
+            let text = text.replace("SUM1", &sum(1)).replace("SUM2", &sum(2)).replace("SHA1", &sum(3)[..40]);
+            std::fs::create_dir_all(folder.path(name).parent().unwrap()).unwrap();
+            std::fs::write(folder.path(name), text).unwrap();
+        }
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn load(&self, name: &str) -> Result<Lists> {
+        Lists::load(&[self.path(name)])
+    }
+
+    /// The plan, and each warning as `file:line: text`.
+    fn read(&self, name: &str) -> (Plan, Vec<String>) {
+        let lists = self.load(name).unwrap();
+        let warnings = lists.warnings.iter().map(|(origin, text)| format!("{origin}: {text}"));
+        let warnings =
+            warnings.map(|text| text.rsplit_once(&format!("{}/", self.0.path().display())).unwrap().1.into());
+        (lists.plan(&Selection::default()).unwrap(), warnings.collect())
+    }
+}
+
+fn sum(seed: u8) -> String {
+    Digest::of(&[seed]).hex()
+}
+
+fn lines<T>(wants: &[Want<T>], show: impl Fn(&T) -> String) -> Vec<String> {
+    let line =
+        |want: &Want<T>| format!("{} {} [{}]", show(want), want.arch, crate::text::join(&want.components));
+    wants.iter().map(line).collect()
+}
+
+fn images(plan: &Plan) -> Vec<String> {
+    lines(&plan.images, |image| image.reference.to_string())
+}
+
+fn files(plan: &Plan) -> Vec<String> {
+    lines(&plan.files, |file| file.url.to_string())
+}
+
+#[track_caller]
+fn assert_start(warnings: &[String], starts: &[&str]) {
+    let fit = warnings.len() == starts.len()
+        && warnings.iter().zip(starts).all(|(text, start)| text.starts_with(start));
+    assert!(fit, "{warnings:#?}");
+}
+
+#[test]
+fn what_is_no_list_is_refused_with_its_line_and_a_way_out() {
+    let cycle = "kind: ZarfPackageConfig\ncomponents:\n  - name: a\n    import: {path: a.yml}\n";
+    for (text, line, said) in [
+        ("---\napiVersion: apps/v1\nkind: Deployment\n", 2, "--manifests"),
+        ("kind: epiphany-cluster\n", 1, "--epiphany-manifest"),
+        ("packages:\n  from_repo: [jq]\n", 1, "whole requirements folder"),
+        ("files:\n  tool:\n    deps: [a]\n", 2, "options"),
+        ("images: [app:1]\n", 1, "in a component"),
+        ("app:1\n{{ repo }}/app:1\n", 2, "generate_list.sh"),
+        ("https://a.example/tool  SUM1\n", 1, "one URL a line"),
+        (
+            "apiVersion: content.hauler.cattle.io/v1\nkind: Images\nspec:\n  images:\n    name: a\n",
+            5,
+            "dashes",
+        ),
+        ("r.example:\n  images: [app]\n", 2, "dashes"),
+        ("```yaml\ncomponents:\n```\n", 1, "remove the lines"),
+        ("apiVersion: content.hauler.cattle.io/v1\nkind: images\n", 2, "`Images`"),
+        ("applies_to: arm46\n", 1, "arm64"),
+        (cycle, 4, "remove one of the imports"),
+    ] {
+        let error = Folder::of(&[("a.yml", text)]).load("a.yml").unwrap_err();
+        assert!(error.hint.as_ref().unwrap().contains(said), "{error:?}");
+        assert_eq!(error.origin.unwrap().line, line, "{text}");
+    }
+}
