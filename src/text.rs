@@ -44,13 +44,9 @@ pub fn decode(bytes: Vec<u8>, name: &str) -> Result<String> {
             .invalid("this is not a text file")
             .hint("check that it is the right file, and save it as UTF-8")
     };
-    let wide: Option<fn([u8; 2]) -> u16> = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    };
-    let mut text = match wide {
-        Some(unit) => {
+    let mut text = match utf16_is_little(&bytes) {
+        Some(little) => {
+            let unit = if little { u16::from_le_bytes } else { u16::from_be_bytes };
             let (pairs, odd) = bytes.as_chunks::<2>();
             if !odd.is_empty() {
                 return Err(not_text());
@@ -78,6 +74,15 @@ pub fn decode(bytes: Vec<u8>, name: &str) -> Result<String> {
     Ok(text)
 }
 
+/// The byte order of UTF-16 text, with or without a BOM. `None`: it is not UTF-16.
+pub fn utf16_is_little(bytes: &[u8]) -> Option<bool> {
+    match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(true),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(false),
+        _ => None,
+    }
+}
+
 /// The known word that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     if word.len() > 100 {
@@ -87,7 +92,7 @@ pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     known
         .iter()
         .map(|near| (strsim::damerau_levenshtein(&word, &near.to_lowercase()), *near))
-        .filter(|(distance, near)| *distance <= near.len().max(word.len()).div_ceil(3))
+        .filter(|(distance, near)| *distance <= near.chars().count().max(word.chars().count()).div_ceil(3))
         .min()
         .map(|(_, near)| near)
 }
@@ -196,6 +201,13 @@ mod tests {
         assert_eq!(parse_size("4294967295").unwrap(), 4_294_967_295);
         assert!(parse_size("0").is_err() && parse_size("many").is_err());
         assert_eq!((size(10), size(1536)), ("10 B".into(), "1.5 KiB".into()));
+    }
+
+    #[test]
+    fn a_word_in_another_script_is_near_nothing() {
+        assert_eq!(nearest("imags", &["charts", "images"]), Some("images"));
+        assert_eq!(nearest("образы", &["arch", "vars"]), None);
+        assert_eq!(nearest("ｉｍａｇｅｓ", &["charts", "images"]), None);
     }
 
     #[test]

@@ -32,8 +32,19 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// With its variables filled in.
+    fn text(&self, text: &str) -> Result<String> {
+        let text = self.vars.fill(text)?;
+        // YAML joins a line that lacks its dash to the one above, and a URL would swallow it.
+        if text.split_whitespace().skip(1).any(|word| word.contains("://")) {
+            return Err(Error::invalid("this entry runs on into a second URL")
+                .hint("give each entry a line of its own that starts with `- `"));
+        }
+        Ok(text)
+    }
+
     fn parse<T: FromStr<Err = Error>>(&self, text: &str) -> Result<T> {
-        self.vars.fill(text)?.parse()
+        self.text(text)?.parse()
     }
 
     fn each<T>(&self, values: &[At<String>], read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
@@ -41,16 +52,16 @@ impl Scope<'_> {
     }
 
     fn fill(&self, text: &Option<String>) -> Result<Option<String>> {
-        text.as_deref().map(|text| self.vars.fill(text)).transpose()
+        text.as_deref().map(|text| self.text(text)).transpose()
     }
 
     fn pin<T>(&self, pins: &PerArch, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         let pin = pins.get(self.vars.arch).map(std::slice::from_ref).unwrap_or_default();
-        Ok(self.each(pin, |text| read(&self.vars.fill(text)?))?.pop())
+        Ok(self.each(pin, |text| read(&self.text(text)?))?.pop())
     }
 
     pub fn location(&self, text: &str) -> Result<Location> {
-        let text = self.vars.fill(text)?;
+        let text = self.text(text)?;
         if text.contains("://") {
             return text.parse().map(Location::Url);
         }
@@ -61,7 +72,7 @@ impl Scope<'_> {
         if entry.reference.is_empty() {
             return Err(Error::invalid("this image has no `ref:`"));
         }
-        let typed = self.vars.fill(&entry.reference)?;
+        let typed = self.text(&entry.reference)?;
         let reference: Reference = typed.parse()?;
         let digest = agree("digest", reference.digest, self.pin(&entry.digest, Digest::from_hex)?)?;
         let mut alternates = self.each(&entry.alternates, |text| self.parse::<Reference>(text))?;
@@ -71,15 +82,22 @@ impl Scope<'_> {
             return Err(Error::invalid("with `tags:`, `ref:` is a repository without a tag or digest"));
         }
 
+        let tags = entry.tags.as_ref().map(|tags| -> Result<_> {
+            Ok(model::Tags {
+                semver: self.fill(&tags.semver)?,
+                regex: self.fill(&tags.regex)?,
+                latest: tags.latest,
+            })
+        });
         let verify_key = entry.verify.as_ref().map(|verify| match verify.key.as_str() {
             "" => Err(Error::invalid("`verify:` has no `key:`")),
             key => self.location(key),
         });
         Ok(plan::Image {
             typed: typed.trim_start_matches("docker://").to_owned(),
-            tags: entry.tags.clone(),
+            tags: tags.transpose()?,
             alternates,
-            per_arch: entry.alternates.iter().any(|alternate| varies(alternate))
+            per_arch: entry.alternates.iter().any(|alternate| self.vars.names_arch(alternate))
                 || matches!(entry.digest, PerArch::Each(_)),
             digest,
             sha1: self.pin(&entry.sha1, |text| parse_hex("sha1", text))?,
@@ -95,7 +113,8 @@ impl Scope<'_> {
         })
     }
 
-    pub fn file(&self, entry: &model::File) -> Result<plan::File> {
+    /// `for_one`: its folder or its component limits it to one architecture.
+    pub fn file(&self, entry: &model::File, for_one: bool) -> Result<plan::File> {
         if entry.url.is_empty() {
             return Err(Error::invalid("this file has no `url:`"));
         }
@@ -104,10 +123,11 @@ impl Scope<'_> {
         if sha256.is_some() && sha512.is_some() {
             return Err(Error::invalid("this file has both `sha256:` and `sha512:`").hint("keep one of them"));
         }
-        let for_one = self.source.arch.is_some() || entry.arch.len() == 1;
+        let url = self.parse(&entry.url)?;
         if !for_one
-            && !entry.url.contains("${")
-            && entry.alternates.iter().any(|alternate| varies(&alternate.url))
+            && entry.arch.len() != 1
+            && !self.vars.may_vary(&entry.url)
+            && entry.alternates.iter().any(|alternate| self.vars.names_arch(&alternate.url))
         {
             return Err(Error::invalid("an alternate differs by architecture, but `url:` does not")
                 .hint("a file is served under its URL, so put `${arch}` in that too"));
@@ -118,7 +138,7 @@ impl Scope<'_> {
             Ok((url, self.pin(&alternate.sha256, Digest::from_hex)?))
         });
         Ok(plan::File {
-            url: self.parse(&entry.url)?,
+            url,
             alternates: alternates.collect::<Result<_>>()?,
             checksum: sha256.or(sha512),
             checksum_url: entry.checksum_url.as_deref().map(|url| self.parse(url)).transpose()?,
@@ -131,7 +151,7 @@ impl Scope<'_> {
     pub fn chart(&self, entry: &model::Chart) -> Result<plan::Chart> {
         let (name, mut version) = (self.fill(&entry.name)?, self.fill(&entry.version)?);
         let source = |text: &str| -> Result<ChartSource> {
-            let text = self.vars.fill(text)?;
+            let text = self.text(text)?;
             match (&entry.repo, &name) {
                 _ if text.ends_with(".tgz") => text.parse().map(ChartSource::Archive),
                 (Some(_), Some(name)) if text.starts_with("oci://") => {
@@ -185,8 +205,7 @@ impl Scope<'_> {
         }
         let mut urls: Vec<Link> = vec![self.parse(&entry.url)?];
         urls.extend(self.each(&entry.alternates, |text| self.parse(text))?);
-        let fill =
-            |texts: &[String]| texts.iter().map(|text| self.vars.fill(text)).collect::<Result<Vec<_>>>();
+        let fill = |texts: &[String]| texts.iter().map(|text| self.text(text)).collect::<Result<Vec<_>>>();
         Ok(plan::Repo {
             urls,
             suites: fill(&entry.suites)?,
@@ -197,10 +216,6 @@ impl Scope<'_> {
             origin: self.source.at(entry.line),
         })
     }
-}
-
-fn varies(text: &str) -> bool {
-    text.contains("${arch}") || text.contains("${machine}")
 }
 
 /// The one value that two places state, if either does.

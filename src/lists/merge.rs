@@ -69,7 +69,11 @@ impl Plan {
         })?;
         merge(
             &mut self.packages,
-            |package| format!("{}/{}", package.distro, package.spec),
+            // A URL prints without its query, which may be all that tells two apart.
+            |package| match &package.spec {
+                plan::PackageSpec::Named(pattern) => format!("{}/{pattern}", package.distro),
+                plan::PackageSpec::Url(url, _) => format!("{}/{}", package.distro, url.name()),
+            },
             |kept, other| {
                 if let (plan::PackageSpec::Url(_, kept), plan::PackageSpec::Url(_, other)) =
                     (&mut kept.spec, other.spec)
@@ -80,7 +84,11 @@ impl Plan {
                 Ok(())
             },
         )?;
-        merge(&mut self.manifests, ToString::to_string, |_, _| Ok(()))
+        let manifest_key = |manifest: &plan::Location| match manifest {
+            plan::Location::Url(url) => url.name(),
+            plan::Location::Path(path) => path.display().to_string(),
+        };
+        merge(&mut self.manifests, manifest_key, |_, _| Ok(()))
     }
 }
 

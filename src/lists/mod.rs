@@ -70,22 +70,7 @@ impl Lists {
             return Ok(());
         }
         let before = self.sources.len();
-        let own = folder.file_name().and_then(folder_arch);
-        for path in children(folder)? {
-            if !path.is_dir() {
-                self.load_if_list(&path, own)?;
-            } else if let Some(arch) = path.file_name().and_then(folder_arch) {
-                let before = self.sources.len();
-                for path in children(&path)? {
-                    self.load_if_list(&path, Some(arch))?;
-                }
-                if self.sources.len() == before {
-                    // An empty folder still says that its architecture is wanted.
-                    let file = path.display().to_string().into();
-                    self.sources.push(Source { file, arch: Some(arch), list: model::List::default() });
-                }
-            }
-        }
+        self.load_children(folder, |_| false)?;
         if self.sources.len() == before {
             return Err(Error::invalid(format!("there are no lists in {}", folder.display()))
                 .hint("a list is a .yml, .yaml, .txt or .list file there, or in amd64/ or arm64/ below it"));
@@ -93,26 +78,64 @@ impl Lists {
         Ok(())
     }
 
-    fn load_if_list(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let prose = path
-            .file_stem()
-            .is_some_and(|stem| ["readme", "license", "notes"].iter().any(|s| stem.eq_ignore_ascii_case(s)));
-        if !path.is_dir() && !prose && ["yml", "yaml", "txt", "list"].iter().any(|known| extension == *known)
-        {
-            self.load_file(path, arch)?;
+    /// Reads the lists in a folder and in its architectures' folders, but for those that `skip` names.
+    fn load_children(&mut self, folder: &Path, skip: impl Fn(&Path) -> bool) -> Result<()> {
+        for path in children(folder)?.iter().filter(|path| !skip(path)) {
+            if is_list(path) {
+                self.load_file(path, folder.file_name().and_then(folder_arch))?;
+            } else if path.is_dir() {
+                self.load_below(path)?;
+            }
         }
         Ok(())
     }
 
-    pub fn load_file(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
+    /// Reads a folder below the top, if it is an architecture's.
+    fn load_below(&mut self, folder: &Path) -> Result<()> {
+        let (name, file) = (folder.file_name().unwrap_or_default(), folder.display().to_string());
+        let lists = || children(folder).map(|paths| paths.into_iter().filter(|path| is_list(path)));
+        if let Some(arch) = folder_arch(name) {
+            let before = self.sources.len();
+            lists()?.try_for_each(|path| self.load_file(&path, Some(arch)))?;
+            if self.sources.len() == before {
+                // An empty folder still says that its architecture is wanted.
+                self.sources.push(Source {
+                    file: file.into(),
+                    arch: Some(arch),
+                    list: model::List::default(),
+                });
+            }
+        } else if let Some(meant) = misspelt_arch(&name.to_string_lossy())
+            && lists().is_ok_and(|mut lists| lists.next().is_some())
+        {
+            let warning = format!("the lists in this folder are not read; did you mean `{meant}`?");
+            self.warnings.push((Origin::new(file, 0), warning));
+        }
+        Ok(())
+    }
+
+    fn load_file(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
         let text = crate::text::read(path, MAX_SIZE)?;
         formats::read(&text, &path.display().to_string(), arch, self)
     }
 }
 
+/// Whether a folder's reader takes this for a list.
+fn is_list(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    [".yml", ".yaml", ".txt", ".list"].iter().any(|end| name.ends_with(end))
+        && !["readme.txt", "license.txt", "notes.txt"].contains(&name.as_str())
+        && !path.is_dir()
+}
+
+/// The architecture that a folder such as `arm46` or `linux-arm64` is most likely meant for.
+fn misspelt_arch(name: &str) -> Option<&'static str> {
+    let name = name.trim_start_matches("linux").trim_start_matches(['-', '_']);
+    crate::text::nearest(name, &["amd64", "arm64", "x86_64", "aarch64"])
+}
+
 /// The architecture that a folder is named for.
-pub fn folder_arch(name: &std::ffi::OsStr) -> Option<Arch> {
+fn folder_arch(name: &std::ffi::OsStr) -> Option<Arch> {
     name.to_str()?.parse().ok()
 }
 

@@ -40,12 +40,11 @@ impl Lists {
         }
         let mut plan = Plan { arches: arches.iter().copied().collect(), ..Plan::default() };
         for &arch in &arches {
-            let global =
-                Vars::new(arch).with(self.sources.iter().map(|source| (source, &source.list.vars)))?;
+            let built_in = Vars::built_in(arch);
+            let global = built_in.with(self.sources.iter().map(|source| (source, &source.list.vars)))?;
             for &name in &chosen {
                 let blocks = &components.blocks[name];
-                let vars =
-                    global.clone().with(blocks.iter().map(|(source, block)| (*source, &block.vars)))?;
+                let vars = global.with(blocks.iter().map(|(source, block)| (*source, &block.vars)))?;
                 let mut limit: Option<BTreeSet<Arch>> = None;
                 for (source, block) in blocks {
                     if let Some(stated) = only(source, &block.arch)? {
@@ -65,12 +64,15 @@ impl Lists {
                     blocks.iter().filter(|(source, _)| source.arch.is_none_or(|own| own == arch))
                 {
                     let scope = Scope { source, vars: &vars };
+                    let for_one =
+                        source.arch.is_some() || limit.as_ref().is_some_and(|limit| limit.len() == 1);
                     let place = Place { source, arch, limit: &limit, components: &|| components.clone() };
                     for entry in &block.images {
                         place.add(&mut plan.images, entry.line(), &entry.arch, || scope.image(entry))?;
                     }
                     for entry in &block.files {
-                        place.add(&mut plan.files, entry.line(), &entry.arch, || scope.file(entry))?;
+                        place
+                            .add(&mut plan.files, entry.line(), &entry.arch, || scope.file(entry, for_one))?;
                     }
                     for entry in &block.charts {
                         place.add(&mut plan.charts, entry.line, &entry.arch, || scope.chart(entry))?;

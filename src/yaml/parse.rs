@@ -165,7 +165,12 @@ impl<'a> Builder<'a> {
             };
             match (name.as_str(), node.value) {
                 ("<<", Value::Map(inherited)) => merged.extend(inherited),
-                ("<<", Value::List(maps)) => merged.extend(maps.iter().flat_map(Node::entries).cloned()),
+                // A list of anything else cannot be merged. It stays a key, which a list's reader refuses.
+                ("<<", Value::List(maps))
+                    if maps.iter().all(|map| matches!(map.value, Value::Map(_) | Value::Null)) =>
+                {
+                    merged.extend(maps.iter().flat_map(Node::entries).cloned());
+                }
                 (_, value) => entries.push((At::new(key.line, name), Node { line: node.line, value })),
             }
         }

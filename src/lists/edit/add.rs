@@ -12,7 +12,7 @@ use crate::link::Link;
 use crate::lists::formats::{self, Format, is_plain, is_url, native};
 use crate::lists::forms::{Entry, Short};
 use crate::lists::model::Component;
-use crate::lists::{Lists, MAX_SIZE, Selection, Source, folder_arch};
+use crate::lists::{Lists, MAX_SIZE, Selection, Source, folder_arch, is_list};
 use crate::reference::{Reference, is_tag};
 use crate::text;
 use crate::yaml::{self, Duplicates, Node};
@@ -44,8 +44,11 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Ad
     let file = if is_folder { file_for(place, &component, &lists)? } else { place.to_owned() };
 
     let own = folder.file_name().and_then(folder_arch);
-    let counts =
-        |source: &&Source| source.arch.is_none() || source.arch == own || Path::new(&*source.file) == file;
+    // In a text list a URL's own path gives it its architecture, so adding it again would add nothing.
+    let is_text = text::read(&file, MAX_SIZE).is_ok_and(|text| is_plain(&text));
+    let counts = |source: &&Source| {
+        source.arch.is_none() || source.arch == own || (is_text && Path::new(&*source.file) == file)
+    };
     let blocks =
         lists.sources.iter().filter(counts).filter_map(|source| source.list.components.get(&component));
     let mut listed: HashSet<String> =
@@ -83,11 +86,9 @@ fn listed_in(component: &Component) -> impl Iterator<Item = &str> {
 }
 
 fn has_lists(folder: &Path) -> Result<bool> {
-    let is_list = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default();
-        folder_arch(name).is_some() || formats::stem(&name.to_string_lossy()) != name.to_string_lossy()
-    };
-    Ok(crate::lists::children(folder)?.iter().any(is_list))
+    let counts =
+        |path: &PathBuf| is_list(path) || (path.is_dir() && path.file_name().and_then(folder_arch).is_some());
+    Ok(crate::lists::children(folder)?.iter().any(counts))
 }
 
 fn default_component(place: &Path, is_folder: bool, lists: &Lists) -> String {
@@ -147,6 +148,11 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     let (path, name) = (&change.file, &*change.file.display().to_string());
     let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
     let (before, mut saved) = (text::decode(bytes.clone(), name)?, Saved::new(&bytes));
+    if let Some(item) = change.added.iter().find(|text| !saved.can_hold(text)) {
+        return Err(Origin::new(name, 0)
+            .invalid(format!("`{}` cannot be written in this list's encoding", text::excerpt(item, 200)))
+            .hint("save the list as UTF-8"));
+    }
     if is_plain(&before) && !(is_yaml(path) && says_nothing(&before)) {
         if change.component != formats::stem(name) {
             return Err(Origin::new(name, 0)

@@ -84,10 +84,7 @@ fn split(source: &Source) -> Vec<(String, Source)> {
 /// The source's name, unless a folder's reader would pass over a file of that name.
 fn list_name(source: &Source) -> String {
     let name = stem(&source.file);
-    let unread = name.is_empty()
-        || name.starts_with('.')
-        || ["readme", "license", "notes"].contains(&&*name.to_lowercase());
-    if unread { format!("list-{name}") } else { name }
+    if name.is_empty() || name.starts_with('.') { format!("list-{name}") } else { name }
 }
 
 #[derive(Serialize)]

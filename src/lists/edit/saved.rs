@@ -1,16 +1,12 @@
 //! A text file exactly as it was saved, so that an edit changes nothing else.
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 enum Encoding {
-    #[default]
     Utf8,
     Latin1,
-    Utf16 {
-        little: bool,
-    },
+    Utf16 { little: bool },
 }
 
-#[derive(Default)]
 pub struct Saved {
     /// With its BOM and its own line ends.
     pub text: String,
@@ -20,18 +16,20 @@ pub struct Saved {
 impl Saved {
     /// `bytes` are such as [`crate::text::decode`] accepts.
     pub fn new(bytes: &[u8]) -> Self {
-        let wide = |little| {
-            let unit = if little { u16::from_le_bytes } else { u16::from_be_bytes };
-            let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-            (String::from_utf16_lossy(&units), Encoding::Utf16 { little })
-        };
-        let (text, encoding) = match (bytes, str::from_utf8(bytes)) {
-            ([0xff, 0xfe, ..] | [1..=0x7f, 0, ..], _) => wide(true),
-            ([0xfe, 0xff, ..] | [0, 1..=0x7f, ..], _) => wide(false),
-            (_, Ok(text)) => (text.to_owned(), Encoding::Utf8),
-            (_, Err(_)) => (bytes.iter().copied().map(char::from).collect(), Encoding::Latin1),
+        let (text, encoding) = match (crate::text::utf16_is_little(bytes), str::from_utf8(bytes)) {
+            (Some(little), _) => {
+                let unit = if little { u16::from_le_bytes } else { u16::from_be_bytes };
+                let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+                (String::from_utf16_lossy(&units), Encoding::Utf16 { little })
+            }
+            (None, Ok(text)) => (text.to_owned(), Encoding::Utf8),
+            (None, Err(_)) => (bytes.iter().copied().map(char::from).collect(), Encoding::Latin1),
         };
         Self { text, encoding }
+    }
+
+    pub fn can_hold(&self, text: &str) -> bool {
+        !matches!(self.encoding, Encoding::Latin1) || text.chars().all(|c| u8::try_from(c).is_ok())
     }
 
     pub fn bytes(&self) -> Vec<u8> {
@@ -58,14 +56,18 @@ impl Saved {
         lines
     }
 
+    fn line_end(&self) -> &'static str {
+        ["\r\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n")
+    }
+
     /// Puts whole lines in at the end of a line, with the line ends that the file has.
     pub fn insert_lines(&mut self, at: usize, lines: &[String]) {
-        let end = ["\r\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n");
+        let end = self.line_end();
         self.text.insert_str(at, &format!("{end}{}", lines.join(end)));
     }
 
     pub fn append_lines(&mut self, lines: &[String]) {
-        let end = ["\r\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n");
+        let end = self.line_end();
         let body = self.text.trim_end_matches('\x1a');
         let open = !body.trim_start_matches('\u{feff}').is_empty() && !body.ends_with(['\r', '\n']);
         self.text.insert_str(body.len(), &format!("{}{}{end}", if open { end } else { "" }, lines.join(end)));

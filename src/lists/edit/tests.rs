@@ -157,6 +157,28 @@ fn add_finds_the_list_in_a_folder_and_keeps_its_link_and_mode() {
     assert!(add(&folder.path("in"), Some("../up"), &items).is_err());
 }
 
+#[test]
+fn what_only_one_architecture_has_is_added_for_all() {
+    let before = "applies_to: arm64\ncomponents: {a: {images: [o]}}\n";
+    let after = added("list.yml", before.as_bytes(), &["o"]).unwrap();
+    assert_eq!(after, format!("{before}---\ncomponents:\n  a:\n    images:\n      - o\n").as_bytes());
+    let url = "https://a.example/arm64/tool";
+    assert_eq!(added("a.txt", url.as_bytes(), &[url]).unwrap(), url.as_bytes());
+}
+
+#[test]
+fn add_refuses_a_url_that_the_lists_encoding_would_garble() {
+    let error = added("a.txt", b"# caf\xe9\no:1\n", &["https://a.example/文件"]).unwrap_err();
+    assert!(error.hint.unwrap().contains("UTF-8"));
+}
+
+#[test]
+fn add_starts_a_list_that_is_read_in_a_folder_that_has_none() {
+    let folder = Folder::of(&[("README.txt", "Ours."), ("list.schema.json", "{}")]);
+    add(&folder.path(""), Some("notes"), &["app:1".into()]).unwrap();
+    assert!(asked(&folder.load("").unwrap()).contains("library/app"));
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 

@@ -23,6 +23,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     let (metadata, spec) = (child(document, "metadata"), child(document, "spec"));
     let name = reader.text(metadata, "name")?.map_or_else(|| super::stem(reader.file), |name| name.value);
     reader.keys(document, "apiVersion kind metadata spec", &[])?;
+    reader.expect(document, "spec");
     let defaults = &annotations(metadata);
     let lost = [KEYLESS, TLS, REWRITE, ("store", "choose the store with --store")];
     reader.keys(defaults, "key platform registry exclude-extras retries", &lost)?;

@@ -13,7 +13,7 @@ mod zarf;
 
 use std::path::Path;
 
-use super::{Lists, Source, children, folder_arch};
+use super::{Lists, Source};
 use crate::error::{Origin, Result};
 use crate::platform::Arch;
 use crate::yaml::{self, Duplicates, Node, Value};
@@ -104,21 +104,10 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
     Ok(())
 }
 
-/// Reads the lists in a folder and in its architectures' folders, but for those that `skip` names.
-fn read_lists_in(folder: &Path, skip: impl Fn(&Path) -> bool, into: &mut Lists) -> Result<()> {
-    for path in children(folder)?.iter().filter(|path| !skip(path)) {
-        if !path.is_dir() {
-            into.load_if_list(path, folder.file_name().and_then(folder_arch))?;
-        } else if path.file_name().and_then(folder_arch).is_some() {
-            let (file, arch) = (path.display().to_string().into(), path.file_name().and_then(folder_arch));
-            let before = into.sources.len();
-            children(path)?.iter().try_for_each(|path| into.load_if_list(path, arch))?;
-            if into.sources.len() == before {
-                into.sources.push(Source { file, arch, list: Default::default() });
-            }
-        }
-    }
-    Ok(())
+/// Each YAML document of a file.
+fn documents(path: &Path) -> Result<Vec<Node>> {
+    let text = crate::text::read(path, super::MAX_SIZE)?;
+    yaml::documents(&text, &path.display().to_string(), Duplicates::Refuse).collect()
 }
 
 /// A file's first YAML document, which is null if it has none.

@@ -31,6 +31,16 @@ impl<'a> Reader<'a> {
         self.warn(line, format!("{what} is left out: {why}"));
     }
 
+    /// Warns if a document lacks the key that holds its entries, as it does when that is indented too far.
+    pub fn expect(&mut self, document: &Node, key: &str) {
+        if document.get(key).is_none() {
+            self.warn(
+                document.line,
+                format!("this document has no `{key}:` at its top, so it asks for nothing"),
+            );
+        }
+    }
+
     /// The value under `key`, or the default if it has none.
     pub fn get<T: DeserializeOwned + Default>(&self, node: &Node, key: &str) -> Result<T> {
         let value = node.get(key).filter(|value| !value.is_null());

@@ -43,7 +43,7 @@ pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
     let is_list =
         |path: &Path| first_document(path).is_ok_and(|first| Format::of(&first) == Format::Epiphany);
     if ["x86_64", "aarch64"].iter().any(|arch| is_list(&inner.join(arch).join("images.yml"))) {
-        super::read_lists_in(folder, |_| false, into)?;
+        into.load_children(folder, |_| false)?;
         return into.load_folder(&inner).map(|()| true);
     }
     let own = folder.file_name().and_then(folder_arch).map(|_| vec![folder.to_owned()]);
@@ -56,7 +56,7 @@ pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
     if families.is_empty() {
         return Ok(false);
     }
-    super::read_lists_in(folder, |_| false, into)?;
+    into.load_children(folder, |_| false)?;
     packages::read(&families, into).map(|()| true)
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{PACKAGES, distros, pin, repositories};
 use crate::error::{Origin, Result};
-use crate::lists::formats::first_document;
+use crate::lists::formats::documents;
 use crate::lists::formats::reader::{Reader, child, shown};
 use crate::lists::forms::{Entry, Short};
 use crate::lists::model::{Component, Distro, DistroType, List, Package, Repo};
@@ -82,18 +82,26 @@ impl Target<'_> {
             for path in yaml_files(&folder)? {
                 let file = path.display().to_string();
                 let reader = &mut Reader::new(&file, &mut into.warnings);
-                let found = repositories::read(&first_document(&path)?, self.name, &mut repos, reader)?;
+                let mut found = Vec::new();
+                for document in documents(&path)? {
+                    found.extend(repositories::read(&document, self.name, &mut repos, reader)?);
+                }
                 self.add(&path, self.with_repos(found), into);
             }
         }
         for path in [yaml_files(self.folder)?, yaml_files(&self.family.folder)?].concat() {
-            let (document, file) = (first_document(&path)?, path.display().to_string());
-            if document.get("packages").or(document.get("prereq-packages")).is_none() {
+            let (documents, file) = (documents(&path)?, path.display().to_string());
+            if documents
+                .iter()
+                .all(|document| document.get("packages").or(document.get("prereq-packages")).is_none())
+            {
                 into.load_file(&path, Some(self.arch))?;
                 continue;
             }
-            let packages =
-                self.packages(&document, &mut urls, &mut Reader::new(&file, &mut into.warnings))?;
+            let (mut packages, reader) = (Vec::new(), &mut Reader::new(&file, &mut into.warnings));
+            for document in &documents {
+                packages.extend(self.packages(document, &mut urls, reader)?);
+            }
             let component =
                 Component { packages: [(self.name.into(), packages)].into(), ..Component::default() };
             self.add(

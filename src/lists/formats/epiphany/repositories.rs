@@ -96,7 +96,14 @@ fn dnf(
         |value: &str| value.split([' ', ',']).filter(|url| !url.is_empty()).map(fill).collect::<Vec<_>>();
     let what = format!("the repository {}", shown(name));
     // An indented line goes on with the value above it.
-    for line in data.replace("\n ", " ").lines().filter(|line| !line.starts_with(['#', ';'])) {
+    for line in
+        data.replace('\t', " ").replace("\n ", " ").lines().filter(|line| !line.starts_with(['#', ';']))
+    {
+        if line.starts_with('[') && !repo.alternates.is_empty() {
+            let rest = format!("all from {} on in {what}", shown(line));
+            reader.leave_out(name.line, &rest, "give each repository an entry of its own");
+            break;
+        }
         let Some((key, value)) = line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) else {
             continue;
         };

@@ -146,3 +146,24 @@ fn a_cluster_manifest_chooses_the_features_of_machines_that_it_has() {
     );
     assert!(cluster("2.0.1", "").unwrap_err().message.contains("configuration/feature-mappings"));
 }
+
+#[test]
+fn no_later_document_or_section_is_lost_without_a_word() {
+    let repos = "repositories:\n---\nrepositories:\n  db:\n    data: \"baseurl=https://a.example\\n\\thttps://b.example\\n\
+                 [debug]\\nbaseurl=https://debug.example\"\n";
+    let (plan, warnings) = Folder::of(&[
+        (
+            "requirements/x86_64/redhat/almalinux-8/packages.yml",
+            "prereq-packages: [tar]\n---\npackages: {from_repo: [jq]}\n",
+        ),
+        ("repositories/x86_64/redhat/redhat.yml", repos),
+    ])
+    .read("requirements");
+    assert_eq!(
+        lines(&plan.packages, |package| package.spec.to_string()),
+        ["jq amd64 [packages]", "tar amd64 [packages]"]
+    );
+    let db = plan.distros[&("almalinux-8".into(), Arch::Amd64)].repos.last().unwrap();
+    assert_eq!(crate::text::join(&db.urls), "https://a.example/, https://b.example/");
+    assert_start(&warnings, &["repositories/x86_64/redhat/redhat.yml:4: all from `[debug]` on"]);
+}

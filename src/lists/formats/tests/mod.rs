@@ -99,3 +99,14 @@ fn what_is_no_list_is_refused_with_its_line_and_a_way_out() {
         assert_eq!(error.origin.unwrap().line, line, "{text}");
     }
 }
+
+#[test]
+fn entries_that_are_indented_into_the_metadata_are_warned_of() {
+    let hauler =
+        "apiVersion: content.hauler.cattle.io/v1\nkind: Images\nmetadata:\n  spec: {images: [{name: app}]}\n";
+    let zarf = "kind: ZarfPackageConfig\nmetadata:\n  components: [{name: a, images: [app]}]\n";
+    assert_start(
+        &Folder::of(&[("a.yml", hauler), ("b.yml", zarf)]).read("").1,
+        &["a.yml:1: this document has no `spec:`", "b.yml:1: this document has no `components:`"],
+    );
+}

@@ -42,3 +42,78 @@ fn the_catalogue_gives_both_architectures_the_same_and_pins_every_file() {
     let sums: std::collections::HashSet<_> = all.files.iter().map(|file| file.checksum.unwrap()).collect();
     assert_eq!(sums.len(), all.files.len());
 }
+
+/// The plan of one list, whose component `a` has these keys.
+fn planned(keys: &str) -> Result<Plan> {
+    let text =
+        format!("x-names: &names [jq]\ndistros: {{d: {{type: deb}}}}\ncomponents:\n  a:\n    {keys}\n");
+    Folder::of(&[("a.yml", &text)])
+        .load("")?
+        .plan(&Selection { arches: vec![Arch::Amd64], ..Selection::default() })
+}
+
+#[test]
+fn only_a_text_file_is_passed_over_as_prose() {
+    let list = "components: {a: {images: ['app:1']}}";
+    let folder =
+        Folder::of(&[("license.yml", list), ("NOTES.txt", "Ask Ann."), ("arm64/notes.list", "db:1")]);
+    let expected = [
+        "docker.io/library/app:1 amd64 [a]",
+        "docker.io/library/app:1 arm64 [a]",
+        "docker.io/library/db:1 arm64 [notes]",
+    ];
+    assert_eq!(images(&folder.read("").0), expected);
+}
+
+#[test]
+fn lists_in_a_misspelt_architectures_folder_are_warned_of() {
+    let names = ["a.txt", "arm46/a.txt", "linux-amd64/a.txt", "manifests/a.yml", "arch/key.asc"];
+    let warnings = Folder::of(&names.map(|name| (name, "app:1"))).read("").1;
+    let said =
+        |folder, meant| format!("{folder}: the lists in this folder are not read; did you mean `{meant}`?");
+    assert_eq!(warnings, [said("arm46", "arm64"), said("linux-amd64", "amd64")]);
+}
+
+#[test]
+fn urls_that_differ_only_in_their_query_stay_apart() {
+    let urls = "['https://a.example/get?id=1', 'https://a.example/get?id=2', 'https://a.example/get?id=1']";
+    let plan = planned(&format!("{{files: {urls}, manifests: {urls}, packages: {{d: {urls}}}}}")).unwrap();
+    assert_eq!((plan.files.len(), plan.manifests.len(), plan.packages.len()), (2, 2, 2));
+}
+
+#[test]
+fn a_slip_that_would_lose_entries_is_refused() {
+    for (keys, line, said) in [
+        ("files:\n      - https://a.example/one?v=1\n        https://a.example/two", 6, "second URL"),
+        ("manifests: https://a.example/one, https://a.example/two", 5, "second URL"),
+        ("<<: *names", 5, "unknown key `<<`"),
+    ] {
+        let error = planned(keys).unwrap_err();
+        assert!(error.message.contains(said) && error.origin.as_ref().unwrap().line == line, "{error}");
+    }
+}
+
+#[test]
+fn an_architecture_is_seen_through_other_variables() {
+    let plan =
+        planned("{vars: {tag: '1-${arch}'}, images: [{ref: 'app:1', alternates: ['app:${tag}']}]}").unwrap();
+    assert!(plan.images[0].per_arch);
+
+    let file =
+        "vars: {v: 1}, files: [{url: 'https://a.example/${v}', alternates: ['https://b.example/${arch}']}]";
+    assert!(planned(&format!("{{{file}}}")).unwrap_err().message.contains("differs by architecture"));
+    assert!(planned(&format!("{{{file}, arch: amd64}}")).is_ok());
+    let top = format!("components: {{a: {{{file}}}}}");
+    let (plan, _) =
+        Folder::of(&[("a.yml", &top), ("arm64/a.yml", "components: {a: {vars: {v: 2}}}")]).read("");
+    assert_eq!(files(&plan), ["https://a.example/1 amd64 [a]", "https://a.example/2 arm64 [a]"]);
+}
+
+#[test]
+fn a_choice_of_tags_takes_variables() {
+    let plan =
+        planned("{vars: {v: 1.30}, images: [{ref: app, tags: {semver: '>=${v}', regex: '^v${v}.*$'}}]}")
+            .unwrap();
+    let tags = plan.images[0].tags.as_ref().unwrap();
+    assert_eq!((tags.semver.as_deref(), tags.regex.as_deref()), (Some(">=1.30"), Some("^v1.30.*$")));
+}

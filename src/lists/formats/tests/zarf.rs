@@ -80,3 +80,13 @@ fn zarf_v1beta1_reads_like_v1alpha1() {
     assert_eq!(lines(&plan.charts, |chart| chart.label()), ["c:1.2.0 arm64 [a]"]);
     assert_start(&warnings, &[]);
 }
+
+#[test]
+fn every_remote_file_of_a_chart_or_manifest_is_taken_or_warned_of() {
+    let text = "kind: ZarfPackageConfig\ncomponents:\n  - name: a\n    only: {cluster: {architecture: amd64}}\n    \
+                charts: [{name: c, url: 'https://c.example', templatedValuesFiles: ['https://a.example/values']}]\n    \
+                manifests:\n      - {name: m, file: ['https://a.example/m'], kustomizations: []}\n";
+    let (plan, warnings) = Folder::of(&[("zarf.yaml", text)]).read("");
+    assert_eq!(files(&plan), ["https://a.example/values amd64 [a]"]);
+    assert_eq!(warnings, ["zarf.yaml:7: `file` is left out: unknown key; did you mean `files`?"]);
+}

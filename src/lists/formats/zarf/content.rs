@@ -235,7 +235,12 @@ impl Read<'_, '_> {
                 .invalid(format!("a second chart is named {}", shown(&name)))
                 .hint("give it another `name:`, and its name in the repository as `repoName:`"));
         }
-        for values in self.reader.items(node, "valuesFiles")? {
+        for values in self
+            .reader
+            .items(node, "valuesFiles")?
+            .iter()
+            .chain(self.reader.items(node, "templatedValuesFiles")?)
+        {
             let path = values.text().or(values.text_at("path")).unwrap_or_default();
             if is_url(path) {
                 self.download(&At::new(values.line, path.into()), File::default());
@@ -245,13 +250,11 @@ impl Read<'_, '_> {
     }
 
     fn manifest(&mut self, node: &Node) -> Result<()> {
+        let known = "name namespace files kustomizeAllowAnyDirectory enableKustomizePlugins noWait skipWait \
+                     serverSideApply template enableTemplating";
+        self.reader.keys(node, known, &[("kustomizations kustomize", "stowage does not run Kustomize")])?;
         for path in self.reader.get::<Vec<At<String>>>(node, "files")? {
             self.download(&path, File::default());
-        }
-        let built =
-            node.entries().iter().find(|(key, _)| ["kustomizations", "kustomize"].contains(&key.as_str()));
-        if let Some((key, _)) = built {
-            self.reader.leave_out(key.line, &format!("`{}`", key.value), "stowage does not run Kustomize");
         }
         Ok(())
     }

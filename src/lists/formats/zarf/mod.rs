@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::reader::{Reader, child, shown};
 use super::{Format, first_document};
-use crate::error::{IoContext, Origin, Result};
+use crate::error::{IoContext, Result};
 use crate::lists::Lists;
 use crate::lists::model::{Component, List};
 use crate::yaml::{At, Node};
@@ -40,13 +40,16 @@ pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
             && !path.is_dir()
             && (named.contains(&*name) || name.starts_with("zarf-config.") || manifest())
     };
-    super::read_lists_in(folder, belongs, into).map(|()| true)
+    into.load_children(folder, belongs).map(|()| true)
 }
 
 pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     let known =
         "apiVersion kind metadata build component components constants variables values documentation";
     reader.keys(document, known, &[])?;
+    if document.get("component").is_none() {
+        reader.expect(document, "components");
+    }
     let mut package = Package {
         templates: Templates::beside(Path::new(reader.file))?,
         documents: HashMap::new(),
@@ -151,7 +154,7 @@ impl Package {
         target: &Target,
         reader: &mut Reader<'_>,
     ) -> Result<Vec<(Target, Content)>> {
-        let origin: Origin = reader.at(path.line);
+        let origin = reader.at(path.line);
         let mut file = Path::new(reader.file).parent().unwrap_or(Path::new("")).join(path.as_str());
         if file.is_dir() {
             file.push(FILE);
