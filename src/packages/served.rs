@@ -1,11 +1,15 @@
 //! Lays a store's packages out as repositories, with metadata made of upstream's own records.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use bytes::Bytes;
 
 use super::held::{self, MODULE_FOLDER, Stock};
+use super::record::Record;
 use super::{Format, distros};
+use crate::closure::Id;
 use crate::deb::{control, release};
 use crate::digest::{Checksum, Digest};
 use crate::error::{Error, Result};
@@ -23,16 +27,77 @@ pub enum Entry {
 /// A repository's files, by their decoded paths below its URL.
 pub type Tree = BTreeMap<String, Entry>;
 
-/// Each build's artifact and record. Of two with one name, version and architecture, the later counts.
+/// An index can offer only one build of a name, version and architecture: the one that is least by
+/// this. A build that found its file name taken came later, and got a longer one.
+fn rank(package: &Artifact) -> Reverse<(usize, &str)> {
+    Reverse((package.name.len(), &package.name))
+}
+
+/// The builds that an index offers, by name, version and architecture.
+fn offered<'a>(stock: &'a Stock<'_>) -> BTreeMap<[&'a str; 3], Id> {
+    let mut offered = BTreeMap::new();
+    for (id, record) in stock.catalogue.records.iter().enumerate() {
+        let best = offered.entry(identity(record)).or_insert(id);
+        if rank(stock.packages[id]) < rank(stock.packages[*best]) {
+            *best = id;
+        }
+    }
+    offered
+}
+
+fn identity(record: &Record) -> [&str; 3] {
+    [&record.name, &record.version, &record.arch]
+}
+
+/// For each build, the one that a node gets when it asks for it.
+pub fn stand_ins(stock: &Stock<'_>) -> Vec<Id> {
+    let offered = offered(stock);
+    stock.catalogue.records.iter().map(|record| offered[&identity(record)]).collect()
+}
+
+/// Orders a stock so that a free choice between two builds of one version falls on the one offered.
+pub(super) fn put_offered_first(stock: &mut Stock<'_>) {
+    let mut all: Vec<_> =
+        take(&mut stock.packages).into_iter().zip(take(&mut stock.catalogue.records)).collect();
+    all.sort_by_key(|&(package, _)| rank(package));
+    (stock.packages, stock.catalogue.records) = all.into_iter().unzip();
+}
+
+/// What keeps the repository of a stock from being made at all, whether a node needs it or not.
+pub fn obstacles<'a>(
+    store: &Store,
+    artifacts: &'a [Artifact],
+    distro: &str,
+    stock: &Stock<'a>,
+) -> Vec<(&'a Artifact, Error)> {
+    let mut all = stock.damaged.clone();
+    match stock.catalogue.format {
+        // One `Release` is made of the records of every architecture.
+        Format::Deb => {
+            let others =
+                held::of(artifacts, distro, Kind::Deb).filter(|other| !other.suits(stock.catalogue.arch));
+            all.extend(
+                others.filter_map(|other| Some((other, held::record(store, Format::Deb, other).err()?))),
+            );
+        }
+        // `filelists` is made of the packages' own headers.
+        Format::Rpm => {
+            let packages = offered(stock).into_values().map(|id| stock.packages[id]);
+            all.extend(packages.filter_map(|package| Some((package, held::header(store, package).err()?))));
+        }
+    }
+    all
+}
+
+/// The artifact and record of each build that is offered.
 fn builds<'a>(stock: &'a Stock<'_>) -> Result<Vec<(&'a Artifact, &'a str)>> {
     if let Some((_, error)) = stock.damaged.first() {
         return Err(error.clone());
     }
-    let mut all: Vec<_> = stock.packages.iter().zip(&stock.catalogue.records).collect();
-    // A build that found its name taken got a longer one.
-    all.sort_by_key(|(package, _)| package.name.len());
-    let by_build = all.into_iter().map(|(package, r)| ((&r.name, &r.version, &r.arch), (*package, &*r.text)));
-    Ok(by_build.collect::<BTreeMap<_, _>>().into_values().collect())
+    Ok(offered(stock)
+        .into_values()
+        .map(|id| (stock.packages[id], &*stock.catalogue.records[id].text))
+        .collect())
 }
 
 /// Puts one architecture's packages into `tree`, and gives their index, plain and gzipped.

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::held::{self, KEY_FOLDER, Stock};
-use super::{Ask, Catalogue, Format, Resolution};
+use super::held::{self, CHECKSUM, KEY_FOLDER, Stock};
+use super::{Ask, Catalogue, Format, Resolution, served};
 use crate::closure::{Id, chain};
 use crate::digest::Checksum;
 use crate::error::{Error, Result};
@@ -43,54 +43,64 @@ pub enum Lack {
 impl Target<'_> {
     /// What to resolve, for [`Target::cover`].
     pub fn asks(&self, catalogue: &Catalogue) -> Vec<Ask> {
+        let (mut by_checksum, mut by_place) = (HashMap::new(), HashMap::new());
+        for (id, record) in catalogue.records.iter().enumerate().rev() {
+            by_checksum.insert(record.checksum, id);
+            by_place.extend([(record.path.clone(), id), (self.format.file_name(record), id)]);
+        }
         let ask = |want: &&Want<Package>| {
-            let PackageSpec::Url(url, digest) = &want.spec else {
-                return Ask { text: want.spec.to_string(), build: None, no_deps: want.no_deps };
+            let build = match &want.spec {
+                PackageSpec::Named(_) => None,
+                PackageSpec::Url(_, Some(digest)) => by_checksum.get(&Some(Checksum::Sha256(*digest))),
+                PackageSpec::Url(url, None) => {
+                    by_place.get(&url.to_string()).or_else(|| by_place.get(&url.basename()))
+                }
             };
-            let build = catalogue.records.iter().position(|record| match digest {
-                Some(digest) => record.checksum == Some(Checksum::Sha256(*digest)),
-                None => record.path == url.to_string() || self.format.file_name(record) == url.basename(),
-            });
-            Ask { text: url.to_string(), build, no_deps: want.no_deps }
+            Ask { text: want.spec.to_string(), build: build.copied(), no_deps: want.no_deps }
         };
         self.wants.iter().map(ask).collect()
     }
 
     /// For each want, the builds that it takes: the pinned ones, else those that it resolved to.
+    /// Records state only SHA-256, so `has_sha512` says whether a build meets a pin of the other kind.
     pub fn cover(
         &self,
         catalogue: &Catalogue,
         resolution: &Resolution,
         lock: &Lock,
+        mut has_sha512: impl FnMut(Id, Checksum) -> bool,
     ) -> Vec<Result<Vec<Id>, Lack>> {
         let mut by_file: HashMap<String, Vec<Id>> = HashMap::new();
         for (id, record) in catalogue.records.iter().enumerate() {
             by_file.entry(self.format.file_name(record)).or_default().push(id);
         }
-        let pinned = |pinned: &Pinned, entry: &Entry| {
-            let closure = pinned.closure([entry]);
+        let pins = lock.packages.get(self.name, self.arch);
+        // For each pin whose file name is there, the build that has its bytes.
+        let mut found: HashMap<&str, Option<Id>> = HashMap::new();
+        for (file, pin) in pins.iter().flat_map(|pins| &pins.builds) {
+            let Some(named) = by_file.get(file.rsplit('/').next().unwrap_or(file)) else { continue };
+            let same = named.iter().copied().find(|id| match pin.digest {
+                Checksum::Sha256(_) => catalogue.records[*id].checksum == Some(pin.digest),
+                Checksum::Sha512(_) => has_sha512(*id, pin.digest),
+            });
+            found.insert(file, same);
+        }
+        let pinned = |pins: &Pinned, entry: &Entry| {
+            let closure = pins.closure([entry]);
             let find = |file: &&str| {
-                let pin =
-                    pinned.builds.get(*file).and_then(|build| build.digest.digest()).map(Checksum::Sha256);
-                let named =
-                    by_file.get(file.rsplit('/').next().unwrap_or(file)).map_or(&[][..], Vec::as_slice);
-                named
-                    .iter()
-                    .copied()
-                    .find(|id| pin.is_none() || catalogue.records[*id].checksum == pin)
-                    .ok_or_else(|| {
-                        let way = self.format.chain(&chain(&closure, *file));
-                        let error = |what| Error::failed(format!("{way}: the pinned build {file} {what}"));
-                        match named {
-                            [] => Lack::Missing(error("is missing")),
-                            _ => Lack::OtherBytes(error("is there with other bytes")),
-                        }
-                    })
+                let error = |what| {
+                    let way = self.format.chain(&chain(&closure, *file));
+                    Error::failed(format!("{way}: the pinned build {file} {what}"))
+                };
+                match found.get(*file) {
+                    Some(Some(id)) => Ok(*id),
+                    Some(None) => Err(Lack::OtherBytes(error("is there with other bytes"))),
+                    None => Err(Lack::Missing(error("is missing"))),
+                }
             };
             entry.builds.iter().try_for_each(|root| find(&root.as_str()).map(drop))?;
             closure.keys().map(find).collect()
         };
-        let pins = lock.packages.get(self.name, self.arch);
         let covers = self.wants.iter().zip(&resolution.roots).map(|(want, roots)| {
             match pins.and_then(|pins| Some((pins, pins.entry(want, self.distro.recommends)?))) {
                 Some((pins, entry)) => pinned(pins, entry),
@@ -100,10 +110,24 @@ impl Target<'_> {
         covers.collect()
     }
 
-    /// [`Target::cover`] for a store.
-    pub fn cover_from(&self, stock: &mut Stock<'_>, lock: &Lock) -> Vec<Result<Vec<Id>, Lack>> {
+    /// What a store has for this target, and its [`Target::cover`].
+    pub fn cover_from<'s>(
+        &self,
+        store: &'s Store,
+        index: &'s Index,
+        lock: &Lock,
+    ) -> (Stock<'s>, Vec<Result<Vec<Id>, Lack>>) {
+        let mut stock = Stock::read(store, &index.artifacts, self.name, self.format, self.arch);
+        served::put_offered_first(&mut stock);
         let resolution = stock.resolve(&self.asks(&stock.catalogue), self.distro.recommends);
-        self.cover(&stock.catalogue, &resolution, lock)
+        let has_sha512 = |id: Id, pin: Checksum| {
+            let package = stock.packages[id];
+            // A build that was fetched by its SHA-256 has no other checksum on record.
+            let measured = || pin.measure(store.open_blob(&package.digest()).ok()?).ok();
+            package.meta.get(CHECKSUM).and_then(|stated| stated.parse().ok()).or_else(measured) == Some(pin)
+        };
+        let covers = self.cover(&stock.catalogue, &resolution, lock, has_sha512);
+        (stock, covers)
     }
 }
 
@@ -112,8 +136,8 @@ impl Target<'_> {
 pub fn needed(store: &Store, index: &Index, plan: &Plan, lock: &Lock) -> Result<HashSet<String>> {
     let mut names = HashSet::new();
     for target in targets(plan) {
-        let mut stock = Stock::read(store, &index.artifacts, target.name, target.format, target.arch);
-        let covers: Result<Vec<Vec<Id>>, Lack> = target.cover_from(&mut stock, lock).into_iter().collect();
+        let (stock, covers) = target.cover_from(store, index, lock);
+        let covers: Result<Vec<Vec<Id>>, Lack> = covers.into_iter().collect();
         let ids = covers.map_or_else(|_| (0..stock.packages.len()).collect(), |covers| covers.concat());
         let packages =
             ids.into_iter().map(|id| stock.packages[id]).chain(stock.damaged.iter().map(|(held, _)| *held));

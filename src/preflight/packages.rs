@@ -12,11 +12,11 @@ use crate::http::Client;
 use crate::link::Link;
 use crate::lists::plan::{Distro, Package, Repo};
 use crate::lists::{Mirrors, Want};
-use crate::packages::held::{self, KEY_FOLDER, Stock};
+use crate::packages::held::{self, KEY_FOLDER};
 use crate::packages::upstream::Upstream;
-use crate::packages::{Catalogue, Format, Lack, Target, targets};
-use crate::store::REPAIR_HINT;
-use crate::store::{Artifact, Index, Kind, Store};
+use crate::packages::{Catalogue, Format, Lack, Resolution, Target, served, targets};
+use crate::store::{Artifact, Index, Kind, REPAIR_HINT, Store};
+use crate::text::count;
 
 const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
 
@@ -55,45 +55,58 @@ fn needs_keys<'a>(target: &Target<'a>) -> Option<&'a Want<Package>> {
 
 pub fn in_store(needs: &Needs, store: &Store, index: &Index, report: &mut Report) -> Result<()> {
     let by_name = index.by_name();
-    let whole = |artifact: &Artifact| match held::payload(artifact) {
-        Ok(blob) if store.has(blob) => Ok(()),
-        _ => Err(Reason::Corrupt
-            .because(format!("blob {} is lost or cut short", artifact.digest()))
-            .hint(REPAIR_HINT)),
-    };
     for target in targets(&needs.plan) {
-        let mut stock = Stock::read(store, &index.artifacts, target.name, target.format, target.arch);
-        let covers = target.cover_from(&mut stock, &needs.lock);
-        let mut modules = HashSet::new();
+        let (stock, covers) = target.cover_from(store, index, &needs.lock);
+        let (stand_ins, mut modules, mut lost) = (served::stand_ins(&stock), HashSet::new(), HashSet::new());
         for (id, want) in judge(&target, covers, Reason::NotStored, report) {
             let package = stock.packages[id];
-            whole(package)
-                .unwrap_or_else(|problem| report.fail(&subject(want, held::split(package).1), problem));
+            let mut fail = |problem| report.fail(&subject(want, held::split(package).1), problem);
+            if let Err(problem) = whole(store, package) {
+                lost.insert(&package.name);
+                fail(problem);
+            }
+            if stand_ins[id] != id {
+                let other = &stock.packages[stand_ins[id]].name;
+                let message = format!("nodes get {other} in its place, another build of the same version");
+                let hint = format!("run `stowage remove {other}`, then `stowage download`");
+                fail(Reason::DigestMismatch.because(message).hint(&hint));
+            }
             for name in held::modules(package).filter(|name| modules.insert(*name)) {
                 if !by_name.contains_key(&(Kind::Metadata, name)) {
-                    let problem =
-                        Reason::NotStored.because(format!("its module entry {name} is not in the store"));
-                    report.fail(&subject(want, held::split(package).1), problem.hint(DOWNLOAD));
+                    let message = format!("its module entry {name} is not in the store");
+                    fail(Reason::NotStored.because(message).hint(DOWNLOAD));
                 }
             }
         }
-        // One unreadable record keeps `serve` from making the distro's metadata at all.
-        for ((artifact, error), want) in stock.damaged.iter().zip(target.wants.first().into_iter().cycle()) {
-            report.fail(
-                &subject(want, held::split(artifact).1),
-                Reason::Corrupt.of(error.clone()).hint(REPAIR_HINT),
-            );
+        let Some(first) = target.wants.first() else { continue };
+        for (artifact, error) in served::obstacles(store, &index.artifacts, target.name, &stock) {
+            if !lost.contains(&artifact.name) {
+                report.fail(
+                    &subject(first, held::split(artifact).1),
+                    Reason::Corrupt.of(error).hint(REPAIR_HINT),
+                );
+            }
         }
         if let Some(want) = needs_keys(&target) {
-            let keys =
-                held::metadata(&index.artifacts, target.name, KEY_FOLDER).map(whole).reduce(Result::and);
+            let keys = held::metadata(&index.artifacts, target.name, KEY_FOLDER);
             let absent =
                 || Err(Reason::NotStored.because("upstream's keys are not in the store").hint(DOWNLOAD));
-            keys.unwrap_or_else(absent)
+            keys.map(|key| whole(store, key))
+                .reduce(Result::and)
+                .unwrap_or_else(absent)
                 .unwrap_or_else(|problem| report.fail(&subject(want, "keys"), problem));
         }
     }
     Ok(())
+}
+
+fn whole(store: &Store, artifact: &Artifact) -> Result<(), Problem> {
+    match held::payload(artifact) {
+        Ok(blob) if store.has(blob) => Ok(()),
+        _ => Err(Reason::Corrupt
+            .because(format!("blob {} is lost or cut short", artifact.digest()))
+            .hint(REPAIR_HINT)),
+    }
 }
 
 /// `url` is the root of a running `stowage serve`.
@@ -104,7 +117,7 @@ pub async fn in_registry(needs: &Needs, url: &Link, client: &Client, report: &mu
             Format::Deb => format!("deb/{}", target.name),
             Format::Rpm => format!("rpm/{}/{}", target.name, target.arch.machine()),
         });
-        let (catalogue, covers) = match read(needs, upstream, &target, &base).await {
+        let (catalogue, resolution) = match read(upstream, &target, &base).await {
             Ok(read) => read,
             Err(error) => {
                 let problem = Reason::NotServed.of(Error { origin: None, ..error.hint(DOWNLOAD) });
@@ -112,7 +125,21 @@ pub async fn in_registry(needs: &Needs, url: &Link, client: &Client, report: &mu
                 continue;
             }
         };
-        let files = judge(&target, covers, Reason::NotServed, report).into_iter().map(|(id, want)| {
+        // Served metadata states SHA-256, so a pin by SHA-512 is matched by its file name alone.
+        let mut by_name_alone = HashSet::new();
+        let covers = target.cover(&catalogue, &resolution, &needs.lock, |id, _| {
+            by_name_alone.insert(id);
+            true
+        });
+        let needed = judge(&target, covers, Reason::NotServed, report);
+        let unchecked = needed.keys().filter(|id| by_name_alone.contains(id)).count();
+        if unchecked > 0 {
+            let (packages, Target { name, arch, .. }) = (count(unchecked, "package"), &target);
+            report.not_checked(format!(
+                "the served bytes of {packages} of {name} for {arch}, pinned by SHA-512 (--store)"
+            ));
+        }
+        let files = needed.into_iter().map(|(id, want)| {
             let record = &catalogue.records[id];
             (subject(want, target.format.file_name(record)), base.child(&record.path), record.size)
         });
@@ -128,13 +155,8 @@ pub async fn in_registry(needs: &Needs, url: &Link, client: &Client, report: &mu
     Ok(())
 }
 
-/// Reads the served repository as a node would, and finds each entry's builds in it.
-async fn read(
-    needs: &Needs,
-    upstream: Upstream<'_>,
-    target: &Target<'_>,
-    base: &Link,
-) -> Result<(Catalogue, Vec<Result<Vec<Id>, Lack>>)> {
+/// Reads the served repository as a node would, and resolves the entries in it.
+async fn read(upstream: Upstream<'_>, target: &Target<'_>, base: &Link) -> Result<(Catalogue, Resolution)> {
     let repo = Repo {
         urls: vec![base.clone()],
         suites: vec![target.name.into()],
@@ -150,8 +172,7 @@ async fn read(
     catalogue.sections.iter_mut().for_each(|section| section.suites.clear());
     let asks = target.asks(&catalogue);
     let resolution = upstream.resolve(&mut catalogue, &asks, target.distro.recommends, &[]).await?;
-    let covers = target.cover(&catalogue, &resolution, &needs.lock);
-    Ok((catalogue, covers))
+    Ok((catalogue, resolution))
 }
 
 async fn probe(upstream: Upstream<'_>, url: &Link, size: Option<u64>) -> Result<(), Problem> {

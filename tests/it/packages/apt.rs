@@ -55,6 +55,15 @@ impl World {
         self.suite("stable", "", &[(INDEX, &index), ("main/binary-amd64/Packages", &index)]);
     }
 
+    /// Publishes one package, of which the index states only the SHA-512.
+    pub fn publish_by_sha512(&self, spec: &str) {
+        use sha2::Digest as _;
+        let (index, deb) = (String::from_utf8(self.pool(&[spec])).unwrap(), deb(spec));
+        let sha512 = format!("SHA512: {}", hex::encode(sha2::Sha512::digest(&deb)));
+        let index = index.replace(&format!("SHA256: {}", sha256(&deb)), &sha512);
+        self.suite("stable", "", &[(INDEX, index.as_bytes())]);
+    }
+
     /// Serves the packages, and gives their index.
     pub fn pool(&self, specs: &[&str]) -> Vec<u8> {
         let stanza = |spec: &&str| {

@@ -88,6 +88,72 @@ fn a_store_that_is_behind_the_lock_fails() {
 }
 
 #[test]
+fn a_pin_by_sha512_is_held_against_a_store_and_named_as_unchecked_at_a_server() {
+    let world = World::deb(&[]);
+    let pin = |spec| {
+        world.publish_by_sha512(spec);
+        world.sandbox.run("lock --arch arm64 --update").ok();
+    };
+    // First the store has no SHA-512 on record, and then it has.
+    for publish in
+        [|world: &World| world.publish_debs(&["app 1"]), |world: &World| world.publish_by_sha512("app 1")]
+    {
+        publish(&world);
+        world.fresh("app").ok();
+        pin("app 1");
+        world.sandbox.run("preflight --arch arm64 --store store").ok().never_says("SHA-512");
+        pin("app 1; Rebuilt: yes");
+        assert_eq!(findings(&world, "--store store"), ["os/app digest-mismatch"]);
+    }
+    let server = world.sandbox.serve("");
+    let run = world.sandbox.run(&format!("preflight --arch arm64 --registry {}", server.url));
+    run.ok().says("the served bytes of 1 package of os for arm64, pinned by SHA-512");
+}
+
+#[test]
+fn a_pinned_build_fails_while_another_of_its_version_is_served_in_its_place() {
+    let (world, check) = (World::deb(&["data 1 all"]), "preflight --arch arm64 --store store");
+    world.want("data").run("download").ok();
+    let first = world.sandbox.read("requirements/stowage.lock");
+    world.publish_debs(&["data 1 all; Rebuilt: yes"]);
+    world.sandbox.run(&format!("{DOWNLOAD} --update")).ok();
+    world.sandbox.run(check).ok();
+    world.sandbox.write("empty.lock", "version: 1").run(&format!("{check} --lock empty.lock")).ok();
+
+    world.sandbox.write("requirements/stowage.lock", first);
+    assert_eq!(findings(&world, "--store store"), ["os/data_1_all.deb digest-mismatch"]);
+    let rebuild = format!("os/{}/data_1_all.deb", &sha256(apt::deb("data 1 all; Rebuilt: yes"))[..12]);
+    world.sandbox.run(check).exits(1).says(&format!("`stowage remove {rebuild}`"));
+    world.sandbox.run(&format!("remove {rebuild}")).ok();
+    world.sandbox.run(check).ok();
+    let index = text(&world.sandbox.serve(""), &format!("/deb/os/dists/os/{}", apt::INDEX));
+    assert!(index.contains(&sha256(apt::deb("data 1 all"))), "{index}");
+}
+
+#[test]
+fn damage_to_a_package_that_is_not_needed_fails_if_it_takes_the_repository_down() {
+    let lose = |world: &World, digest: &Value| {
+        std::fs::remove_file(world.sandbox.blob(digest.as_str().unwrap())).unwrap()
+    };
+    let rpm = World::rpm(&["app 1-1", "tool 1-1"]);
+    rpm.fresh("app, tool").ok();
+    let tool = rpm.artifacts().into_iter().find(|artifact| artifact["meta"]["name"] == "tool").unwrap();
+    lose(&rpm, &tool["payload"]["digest"]);
+
+    let deb = World::deb(&["app 1", "app 1 amd64"]);
+    deb.want("app").run("download").ok();
+    lose(&deb, &digest(deb.pool(&["app 1 amd64"]).strip_suffix(b"\n").unwrap()).into());
+
+    for (world, top, file) in [
+        (rpm, "/rpm/os/aarch64/repodata/repomd.xml", "tool-1-1.aarch64.rpm"),
+        (deb, "/deb/os/dists/os/Release", "app_1_amd64.deb"),
+    ] {
+        assert!(world.want("app").serve("").get(top).status().is_server_error());
+        assert_eq!(findings(&world, "--store store"), [format!("os/{file} corrupt")]);
+    }
+}
+
+#[test]
 fn upstream_is_asked_for_every_build_and_sends_none() {
     for (world, lib) in worlds() {
         world.want("app").run("preflight --arch arm64 --upstream").ok();

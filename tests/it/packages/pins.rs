@@ -100,19 +100,13 @@ fn lost_blobs_are_fetched_again() {
 
 #[test]
 fn an_index_with_only_sha512_is_pinned_by_that() {
-    use sha2::Digest as _;
-    let (world, deb) = (World::deb(&[]), apt::deb("app 1"));
-    let index = String::from_utf8(world.pool(&["app 1"])).unwrap();
-    let sha512 = format!("SHA512: {}", hex::encode(sha2::Sha512::digest(&deb)));
-    world.suite(
-        "stable",
-        "",
-        &[(INDEX, index.replace(&format!("SHA256: {}", sha256(&deb)), &sha512).as_bytes())],
-    );
+    let world = World::deb(&[]);
+    world.publish_by_sha512("app 1");
     assert_eq!(world.resolves("app"), "app=1");
     world.upstream.forget_requests();
     world.sandbox.run(&format!("{DOWNLOAD} --locked")).ok();
     assert_eq!(world.upstream.requests("/").len(), 0);
+    let index = String::from_utf8(world.pool(&["app 1"])).unwrap();
     world.suite("stable", "", &[(INDEX, index.replace("SHA256:", "MD5sum:").as_bytes())]);
     world.fresh("app").exits(1).says("no SHA-256 or SHA-512 checksum of app 1");
 }
