@@ -35,7 +35,8 @@ pub fn records(index: &Span, arch: Arch) -> Result<Vec<Record>> {
     }
     let (mut records, mut start, mut end) = (Vec::new(), 0, 0);
     for line in index.split_inclusive('\n').chain([""]) {
-        if line.trim_ascii().is_empty() {
+        // Within a stanza, apt takes a line of blanks as part of the field above it.
+        if matches!(line, "\n" | "") || (start == end && line.trim_ascii().is_empty()) {
             if start < end {
                 let line = || index.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
                 let record =
@@ -129,8 +130,8 @@ pub fn relocate(text: &str, path: &str, digest: &Digest, size: u64) -> String {
     // A phased update would be held back on a share of the nodes for ever.
     const DROPPED: [&str; 4] = ["Filename", "Size", "SHA256", "Phased-Update-Percentage"];
     let (mut stanza, mut keep) = (String::new(), true);
-    for line in
-        text.lines().skip_while(|line| line.trim().is_empty()).take_while(|line| !line.trim().is_empty())
+    let blank = |line: &&str| line.trim_ascii().is_empty();
+    for line in text.lines().skip_while(blank).take_while(|line| !line.is_empty()).filter(|line| !blank(line))
     {
         if !line.starts_with([' ', '\t']) {
             let name = line.split(':').next().unwrap_or_default().trim_end();
@@ -164,6 +165,14 @@ mod tests {
         let records = records(&index.to_owned().into(), Arch::Arm64).unwrap();
         assert_eq!(records.len(), 1);
         assert_eq!(crate::text::join(&records[0].provides), "x, y (= 2)");
+    }
+
+    #[test]
+    fn a_line_of_blanks_does_not_end_a_stanza() {
+        let index = " \nPackage: a\nDescription: x\n \n more\n\t\nVersion: 1\nArchitecture: all\n";
+        let records = records(&index.to_owned().into(), Arch::Arm64).unwrap();
+        let served = relocate(&records[0].text, "a.deb", &Digest::ZERO, 1);
+        assert!(served.starts_with("Package: a\nDescription: x\n more\nVersion: 1\n"), "{served}");
     }
 
     #[test]

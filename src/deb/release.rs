@@ -23,8 +23,8 @@ pub struct Release {
     pub not_automatic: bool,
     /// Packages for all architectures are only in `binary-all`.
     pub separate_all: bool,
-    /// Its `Valid-Until`, if that has passed.
-    pub expired: Option<String>,
+    /// Empty if it never expires.
+    valid_until: String,
     /// Each index's checksum and size, by its path.
     pub files: BTreeMap<String, (Checksum, u64)>,
 }
@@ -43,9 +43,6 @@ impl Release {
                 files.insert(path.trim_start_matches("./").to_owned(), (checksum, size));
             }
         }
-        let until = get("Valid-Until");
-        let end = (!until.is_empty()).then(|| OffsetDateTime::parse(&until.replace("UTC", "GMT"), &Rfc2822));
-        let end = end.transpose().map_err(|_| Error::failed("its `Valid-Until` is not a date"))?;
         let architectures = words("Architectures");
         Ok(Self {
             names: [words("Suite"), words("Codename")].concat(),
@@ -54,10 +51,32 @@ impl Release {
             not_automatic: get("NotAutomatic") == "yes",
             separate_all: architectures.iter().any(|arch| arch == "all")
                 && get("No-Support-for-Architecture-all") != "Packages",
-            expired: end.filter(|end| *end < OffsetDateTime::now_utc()).map(|end| end.date().to_string()),
+            valid_until: get("Valid-Until"),
             architectures,
             files,
         })
+    }
+
+    /// Fails once its `Valid-Until` has passed.
+    pub fn check_date(&self) -> Result<()> {
+        if self.valid_until.is_empty() {
+            return Ok(());
+        }
+        // apt also reads `UTC` and an hour of one digit, which RFC 2822 does not allow.
+        let words = self.valid_until.split_whitespace().map(|word| match word {
+            "UTC" => "GMT".into(),
+            time if time.find(':') == Some(1) => format!("0{time}"),
+            other => other.to_owned(),
+        });
+        let end = OffsetDateTime::parse(&words.collect::<Vec<_>>().join(" "), &Rfc2822).map_err(|_| {
+            Error::failed("its `Valid-Until` is not a date").hint("with `trusted: true`, it is not read")
+        })?;
+        if end < OffsetDateTime::now_utc() {
+            return Err(Error::failed(format!("it expired on {}", end.date())).hint(
+            "the mirror is stale, or this machine's clock is wrong; an archived suite needs `trusted: true`",
+        ));
+        }
+        Ok(())
     }
 }
 

@@ -22,11 +22,8 @@ pub async fn read(source: Source<'_>, suite: &str, components: &[String]) -> Res
         format!("dists/{suite}/")
     };
     let release = release(source, &folder, flat).await?;
-    if let (Some(day), Some(_)) = (release.as_ref().and_then(|release| release.expired.as_ref()), source.keys)
-    {
-        return Err(Fault::said(Cause::Unusable, format!("{folder}Release: it expired on {day}")).hint(
-            "the mirror is stale, or this machine's clock is wrong; an archived suite needs `trusted: true`",
-        ));
+    if let (Some(release), Some(_)) = (&release, source.keys) {
+        release.check_date().map_err(|error| about(&format!("{folder}Release"), Fault::unusable(error)))?;
     }
     let names = match &release {
         Some(release) if !flat => index_names(source, release, suite, components)?,

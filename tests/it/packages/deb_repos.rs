@@ -112,6 +112,11 @@ fn a_release_past_its_date_is_refused() {
     world.fresh("app").ok();
     world.suite("stable", "Valid-Until: Wed, 1 Jan 2020 00:00:00 +0000\n", &[(INDEX, &index)]);
     world.fresh("app").exits(1).says("expired on 2020-01-01");
+    world.suite("stable", "Valid-Until: Thu, 01 Jan 2099  9:00:00 UTC\n", &[(INDEX, &index)]);
+    world.fresh("app").ok();
+    world.suite("stable", "Valid-Until: next week\n", &[(INDEX, &index)]);
+    world.fresh("app").exits(1).says("not a date");
+    world.distro(&SUITE.replace("keys: [key.asc]", "trusted: true")).fresh("app").ok();
 }
 
 #[test]
