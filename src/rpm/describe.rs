@@ -1,16 +1,18 @@
 //! Makes repository metadata from a package's own header.
 
+use std::collections::HashSet;
+
 use super::header::{ARCH, FileEntry, Header, Headers, NAME, SOURCE_RPM};
 use super::primary::FLAGS;
-use super::version;
 use super::xml::escape;
+use super::{rich, version};
 use crate::digest::Digest;
-use crate::packages::record::Sense;
+use crate::packages::record::{Expr, Sense};
 
 /// Each kind of relation, with the tags of its names, flags and versions.
 const RELATIONS: [(&str, [u32; 3]); 8] = [
     ("provides", [1047, 1112, 1113]),
-    ("requires", [1049, 1048, 1050]),
+    ("requires", [REQUIRES, 1048, 1050]),
     ("conflicts", [1054, 1053, 1055]),
     ("obsoletes", [1090, 1114, 1115]),
     ("recommends", [5046, 5048, 5047]),
@@ -18,6 +20,7 @@ const RELATIONS: [(&str, [u32; 3]); 8] = [
     ("supplements", [5052, 5054, 5053]),
     ("enhances", [5055, 5057, 5056]),
 ];
+const REQUIRES: u32 = 1049;
 const SUMMARY: u32 = 1004;
 const DESCRIPTION: u32 = 1005;
 const BUILD_TIME: u32 = 1006;
@@ -34,13 +37,16 @@ pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
     let number = |tag| main.numbers(tag).first().copied().unwrap_or_default();
     let [name, summary, description, url, license, source] =
         [NAME, SUMMARY, DESCRIPTION, URL, LICENSE, SOURCE_RPM].map(text);
-    let arch = if source.is_empty() { "src".into() } else { text(ARCH) };
+    let arch = if main.is_source() { "src".into() } else { text(ARCH) };
     let (version, checksum) = (attributes(&main.version()), digest.hex());
     let (built, installed) = (number(BUILD_TIME), number(INSTALLED_SIZE));
     let (start, end) = (headers.start, headers.start + main.raw.len() as u64);
     let relations: String = RELATIONS.iter().map(|(kind, tags)| relations(main, kind, *tags)).collect();
-    let often_needed = |file: &&FileEntry| file.path.starts_with("/etc/") || file.path.contains("bin/");
-    let files: String = main.files().iter().filter(often_needed).map(file).collect();
+    // No repository's `filelists` has this package, so its record must list the paths that it needs of itself.
+    let needs: Vec<Expr> = main.texts(REQUIRES).iter().map(|need| rich::parse(need)).collect();
+    let needed: HashSet<&str> = needs.iter().flat_map(Expr::relations).map(|need| &*need.name).collect();
+    let listed = |path: &str| path.starts_with("/etc/") || path.contains("bin/") || needed.contains(path);
+    let files: String = main.files().iter().filter(|entry| listed(&entry.path)).map(file).collect();
     format!(
         r#"<package type="rpm">
   <name>{name}</name>

@@ -150,11 +150,13 @@ impl Modules {
             let mut next: BTreeSet<usize> =
                 named(&entry.module).filter(|(_, e)| e.version.is_none()).map(|(at, _)| at).collect();
             for (module, streams) in &entry.requires {
-                let newest = |stream: &str| {
-                    named(module).filter(|(_, e)| e.stream == stream).filter_map(|(_, e)| e.version).max()
-                };
+                let mut newest: HashMap<&str, Option<u64>> = HashMap::new();
+                for (_, other) in named(module) {
+                    let version = newest.entry(&other.stream).or_default();
+                    *version = other.version.max(*version);
+                }
                 let fitting = named(module)
-                    .filter(|(_, e)| allows(streams, &e.stream) && e.version == newest(&e.stream));
+                    .filter(|(_, e)| allows(streams, &e.stream) && e.version == newest[&*e.stream]);
                 next.extend(fitting.map(|(at, _)| at));
             }
             next

@@ -65,18 +65,18 @@ impl<'a> Rpm<'a> {
         format!("Packages/{}-{}.{}.rpm", self.name, self.version, self.arch)
     }
 
-    /// With the fact `style old`, the signature is of header and payload together.
+    /// With the fact `style old`, the signature is of header and payload together. With `source none`,
+    /// the header names no source package.
     pub fn bytes(&self, key: Option<&Key>) -> Vec<u8> {
         let (payload, (epoch, version, release)) = (format!("{:?}", self.facts), split(self.version));
         let (files, requires, payload_digest) = (self.all("file"), self.all("requires"), sha256(&payload));
         let (folders, names) = files.iter().map(|path| path.split_at(path.rfind('/').unwrap() + 1)).unzip();
-        let main = header(vec![
+        let mut tags = vec![
             (1000, Value::Text(self.name)),
             (1001, Value::Text(version)),
             (1002, Value::Text(release)),
             (1003, Value::Numbers(vec![epoch.parse().unwrap()])),
             (1022, Value::Text(self.arch)),
-            (1044, Value::Text("source.rpm")),
             (1048, Value::Numbers(vec![0; requires.len()])),
             (1050, Value::Texts(vec![""; requires.len()])),
             (1049, Value::Texts(requires)),
@@ -84,7 +84,9 @@ impl<'a> Rpm<'a> {
             (1117, Value::Texts(names)),
             (1118, Value::Texts(folders)),
             (5092, Value::Texts(vec![&payload_digest])),
-        ]);
+        ];
+        tags.extend(self.all("source").is_empty().then_some((1044, Value::Text("source.rpm"))));
+        let main = header(tags);
         let rest = [&main, payload.as_bytes()].concat();
         let (tag, signed) = if self.all("style").is_empty() { (268, &main) } else { (1002, &rest) };
         let mut rpm = vec![0xed, 0xab, 0xee, 0xdb];

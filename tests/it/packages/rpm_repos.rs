@@ -119,6 +119,19 @@ fn a_package_by_url_is_described_by_its_own_header() {
 }
 
 #[test]
+fn a_package_by_url_may_need_its_own_files() {
+    let world = World::rpm(&[]);
+    let spec = "tool 1-1; requires /opt/a; requires (/opt/b or absent); file /opt/a; file /opt/b";
+    world.upstream.put("/tool.rpm", Rpm::new(spec).bytes(None));
+    assert_eq!(world.resolves("'$URL/tool.rpm'"), "tool=1-1");
+}
+
+#[test]
+fn a_binary_package_need_not_name_its_source() {
+    assert_eq!(World::rpm(&["app 1-1; source none; file /opt/app"]).resolves("app"), "app=1-1");
+}
+
+#[test]
 fn noarch_builds_of_one_name_stay_apart_for_each_architecture() {
     let (arm, intel) =
         (World::rpm(&["data 1-1 noarch; host arm"]), World::rpm(&["data 1-1 noarch; host intel"]));
