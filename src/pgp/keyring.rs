@@ -1,5 +1,6 @@
 //! Verifies signatures. The `pgp` crate does the mathematics; whether a key may sign is decided here.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::time::{Duration, SystemTime};
 
@@ -65,8 +66,10 @@ impl Keyring {
 
     /// Takes in other keys. Copies of one key merge, so that an old copy cannot hide a revocation.
     pub fn extend(&mut self, other: Self) {
+        let mut places: HashMap<String, usize> = self.0.iter().map(name).zip(0..).collect();
         for new in other.0 {
-            let Some(key) = self.0.iter_mut().find(|key| key.fingerprint() == new.fingerprint()) else {
+            let at = *places.entry(name(&new)).or_insert(self.0.len());
+            let Some(key) = self.0.get_mut(at) else {
                 self.0.push(new);
                 continue;
             };

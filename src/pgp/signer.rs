@@ -32,16 +32,19 @@ fn cannot_sign(cause: pgp::errors::Error) -> Error {
 impl Signer {
     /// Reads the key in `state`, if one has been made.
     pub fn existing(state: &Path) -> Result<Option<Self>> {
-        state.join(FILE).exists().then(|| Self::open(state)).transpose()
+        let path = state.join(FILE);
+        path.try_exists().doing("read", &path)?.then(|| Self::open(state)).transpose()
     }
 
     /// Reads the key in `state`, or makes it. Of several that make one at once, all use the first's.
     pub fn open(state: &Path) -> Result<Self> {
         let path = state.join(FILE);
         if !path.try_exists().doing("read", &path)? {
+            std::fs::create_dir_all(state).doing("create", state)?;
+            // Making a key takes seconds, which a folder that cannot be written must not cost at each request.
+            drop(fs::temporary(state, 0o600)?);
             let key =
                 generate().and_then(|key| key.to_armored_bytes(Default::default())).map_err(cannot_sign)?;
-            std::fs::create_dir_all(state).doing("create", state)?;
             let mut file = fs::temporary(state, 0o600)?;
             // After `sudo stowage node-config`, the service's user must still be able to read it.
             let _ = state.metadata().and_then(|folder| fchown(&file, Some(folder.uid()), Some(folder.gid())));
@@ -58,6 +61,10 @@ impl Signer {
             Error::failed(format!("{} is not an OpenPGP secret key", path.display()))
                 .hint("restore it, or delete it and give every node the new key")
         })?;
+        if key.primary_key.secret_params().is_encrypted() {
+            return Err(Error::failed(format!("{} has a passphrase", path.display()))
+                .hint("export the key without one, or delete it and give every node the new key"));
+        }
         Ok(Self(key))
     }
 

@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use pgp::composed::{CleartextSignedMessage, Deserializable, DetachedSignature, SignedPublicKey};
+use pgp::composed::{
+    CleartextSignedMessage, Deserializable, DetachedSignature, SignedPublicKey, SignedSecretKey,
+};
 use pgp::types::KeyDetails;
 
 use super::rpm_repos::{BASE, location};
@@ -66,6 +68,15 @@ fn without_state_nothing_is_signed_and_a_damaged_key_stops_the_start() {
     assert!(server.get("/deb/other/dists/other/Release").text().unwrap().contains("/deb/os/"));
     world.sandbox.write("state/signing-key.asc", "cut short");
     world.sandbox.run("serve --listen 127.0.0.1:0 --state state").exits(1).says("signing-key.asc is not");
+    let mut locked = SignedSecretKey::from_string(&Key::new(7).secret()).unwrap().0;
+    locked.primary_key.set_password(rand::thread_rng(), &"secret".into()).unwrap();
+    world.sandbox.write("state/signing-key.asc", locked.to_armored_string(Default::default()).unwrap());
+    world.sandbox.run("serve --listen 127.0.0.1:0 --state state").exits(1).says("has a passphrase");
+    world
+        .sandbox
+        .run("serve --listen 127.0.0.1:0 --state state/signing-key.asc")
+        .exits(1)
+        .says("cannot read");
 }
 
 #[test]
