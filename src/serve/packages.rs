@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use super::content::{Answer, Content, Refusal, TEXT};
@@ -31,8 +31,8 @@ const MAX_PAIRINGS: usize = 4096;
 /// A distro, and for rpm one architecture.
 type Key = (String, Option<Arch>);
 
-/// The state whose top file a client read last, and when.
-type Reading = (Arc<Repo>, Instant);
+/// The state whose top file a client read last, and when. It does not keep an old state in memory.
+type Reading = (Weak<Repo>, Instant);
 
 /// What is derived from one snapshot, at `snapshot.packages`.
 #[derive(Default)]
@@ -124,13 +124,13 @@ impl Packages {
             if pairings.len() >= MAX_PAIRINGS {
                 pairings.clear();
             }
-            pairings.insert((peer, key), (repo.clone(), Instant::now()));
+            pairings.insert((peer, key), (Arc::downgrade(&repo), Instant::now()));
         } else if path.strip_prefix(&top) == Some(if arch.is_some() { ".asc" } else { ".gpg" }) {
             // The store may have changed since this client read the file that it wants the signature of.
             let read = self.pairings.get().remove(&(peer, key)).filter(|(_, when)| when.elapsed() < PAIRING);
-            let (repo, signer) = (read.map_or(repo, |(repo, _)| repo), self.signer()?);
+            let (repo, signer) = (read.and_then(|(repo, _)| repo.upgrade()).unwrap_or(repo), self.signer()?);
             return signed(&repo.detached, || signer.detached(&repo.top));
-        } else if arch.is_none() && path == top.replace("/Release", "/InRelease") {
+        } else if arch.is_none() && path == format!("dists/{}/InRelease", held.name) {
             let signer = self.signer()?;
             return signed(&repo.clear_signed, || signer.clear_signed(&String::from_utf8_lossy(&repo.top)));
         }
