@@ -73,17 +73,6 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn the_order_is_total(mut versions in prop::collection::vec(VERSION, 8)) {
-            versions.sort_by(|a, b| compare(a, b));
-            for (at, a) in versions.iter().enumerate() {
-                for b in &versions[at..] {
-                    prop_assert!(compare(a, b).is_le());
-                    prop_assert_eq!(compare(a, b), compare(b, a).reverse());
-                }
-            }
-        }
-
-        #[test]
         fn a_tilde_lowers_and_a_plus_raises(version in VERSION) {
             prop_assert!(compare(&(version.clone() + "~1"), &version).is_lt());
             prop_assert!(compare(&(version.clone() + "+1"), &version).is_gt());

@@ -131,3 +131,29 @@ impl Format {
         self.record(text, digest, size)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const VERSION: &str = "([0-2]:)?[0-2][012ab.+_~^]{0,4}(-[01a~]{1,2})?";
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_order_of_versions_is_total(mut versions in prop::collection::vec(VERSION, 8)) {
+            for format in [Format::Deb, Format::Rpm] {
+                versions.sort_by(|a, b| format.compare(a, b));
+                for (at, a) in versions.iter().enumerate() {
+                    for b in &versions[at..] {
+                        prop_assert!(format.compare(a, b).is_le());
+                        prop_assert_eq!(format.compare(a, b), format.compare(b, a).reverse());
+                    }
+                }
+            }
+        }
+    }
+}

@@ -75,17 +75,6 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn the_order_is_total(mut versions in prop::collection::vec(VERSION, 8)) {
-            versions.sort_by(|a, b| compare(a, b));
-            for (at, a) in versions.iter().enumerate() {
-                for b in &versions[at..] {
-                    prop_assert!(compare(a, b).is_le());
-                    prop_assert_eq!(compare(a, b), compare(b, a).reverse());
-                }
-            }
-        }
-
-        #[test]
         fn ranges_follow_the_order(a in VERSION, b in VERSION, signs in "<|<=|=|>=|>") {
             prop_assert_eq!(meets(&a, &signs, &b), Sense::parse(&signs).unwrap().accepts(compare(&a, &b)));
         }
