@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use futures_util::{StreamExt, stream};
 
-use super::finding::{Problem, Subject};
+use super::finding::{DOWNLOAD, Problem, Subject};
 use super::{Needs, Reason, Report};
 use crate::closure::Id;
 use crate::error::{Error, Result};
@@ -17,8 +17,6 @@ use crate::packages::upstream::Upstream;
 use crate::packages::{Catalogue, Format, Lack, Resolution, Target, served, targets};
 use crate::store::{Artifact, Index, Kind, REPAIR_HINT, Store};
 use crate::text::count;
-
-const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
 
 /// `<distro>/<name>`, at the place of `want`.
 fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
