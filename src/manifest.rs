@@ -92,6 +92,11 @@ impl Descriptor {
             && (self.media_type.contains(".foreign.") || self.media_type.contains(".nondistributable."))
     }
 
+    /// The manifest that this child of an index is about, if it is one of BuildKit's attestations.
+    pub fn attests(&self) -> Option<Digest> {
+        self.annotations.get("vnd.docker.reference.digest")?.parse().ok()
+    }
+
     pub fn arch(&self) -> Option<Arch> {
         self.platform.as_ref()?.arch()
     }

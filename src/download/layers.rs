@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::{Job, Mode};
 use crate::digest::Checksum;
-use crate::http::{Cause, Failure, Fetch};
+use crate::http::{Failure, Fetch};
 use crate::manifest::{Descriptor, OCTET_STREAM};
 use crate::oci::{Part, Repository};
 use crate::reference::Reference;
@@ -55,8 +55,7 @@ async fn blob(job: &Job, label: &str, blob: &Descriptor, sources: &[Reference]) 
         };
         match job.fetch(&fetch).await {
             Ok(_) => return Ok(()),
-            Err(local) if local.causes().any(|cause| cause == Cause::Local) => return Err(local),
-            Err(more) => failure.attempts.extend(more.attempts),
+            Err(more) => failure.absorb(more)?,
         }
     }
     Err(failure)

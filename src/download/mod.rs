@@ -7,6 +7,7 @@ mod inside;
 mod job;
 mod layers;
 mod manifests;
+mod mismatch;
 mod outcome;
 mod packages;
 mod platforms;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::images::{Source, sources};
+use super::mismatch::{refused, warn_accepted};
 use super::{Job, Mode, layers};
 use crate::digest::{Digest, Mismatch};
 use crate::error::Error;
@@ -155,9 +156,11 @@ impl<'a> Taker<'a> {
             if !same && !self.want.allow_mismatch {
                 let way_out =
                     if self.want.digest.is_some() { "change its `digest:`" } else { "run with --update" };
-                let summary = Fault::said(Cause::WrongBytes(None), format!("no source has the pinned bytes: {mismatch} at {source}"))
-                    .hint(format!("if the new content is right, {way_out} or add `allow_mismatch: true`; else add a mirror that has the old"));
-                return Err(Failure { summary: Some(Box::new(summary)), ..self.failure });
+                return Err(self.failure.summed_up(refused(
+                    None,
+                    format!("{mismatch} at {source}"),
+                    way_out,
+                )));
             }
             if !same {
                 self.failure.settled()?;
@@ -180,10 +183,7 @@ impl<'a> Taker<'a> {
     fn accept_sha1(self, mut taken: Taken) -> Result<Taken, Failure> {
         let mismatch = self.sha1_mismatch(&taken).unwrap_or_else(|| Mismatch::new("", ""));
         if !self.want.allow_mismatch {
-            let summary =
-                Fault::said(Cause::WrongBytes(None), format!("no source has the pinned bytes: {mismatch}"))
-                    .hint("if the new content is right, change its `sha1:` or add `allow_mismatch: true`");
-            return Err(Failure { summary: Some(Box::new(summary)), ..self.failure });
+            return Err(self.failure.summed_up(refused(None, mismatch, "change its `sha1:`")));
         }
         self.job.may_pin().map_err(|error| error.context(&mismatch))?;
         warn_accepted(self.job, &self.name, &mismatch);
@@ -225,11 +225,7 @@ impl<'a> Taker<'a> {
         let label = format!("{} {}", self.name, self.want.arch);
         let held = match layers::bring(self.job, &label, &selected.part, &sources).await {
             Ok(held) => held,
-            Err(local) if local.summary.is_some() => return Err(local),
-            Err(more) => {
-                self.failure.attempts.extend(more.attempts);
-                return Ok(None);
-            }
+            Err(more) => return self.failure.absorb(more).map(|()| None),
         };
         let pin = Pin {
             digest: selected.origin().digest(),
@@ -308,8 +304,4 @@ impl<'a> Taker<'a> {
                 .warn(&format!("{} answers only by its pin; its tag gives {fault}", self.name)),
         }
     }
-}
-
-pub fn warn_accepted(job: &Job, name: &str, mismatch: &Mismatch) {
-    job.reporter.warn(&format!("{name}: {mismatch}; accepted because of allow_mismatch"));
 }

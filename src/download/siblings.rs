@@ -13,9 +13,6 @@ use crate::manifest::{Descriptor, MAX_DEPTH, Manifest};
 use crate::oci::{Finder, Part};
 use crate::reference::Reference;
 
-/// BuildKit's link from an attestation to the manifest that it is about.
-const ATTESTS: &str = "vnd.docker.reference.digest";
-
 #[derive(Default)]
 pub struct Siblings {
     /// Held with their layers.
@@ -55,8 +52,10 @@ pub async fn bring(
             if part.manifest.is_index() {
                 return Ok(Child::Index(part.manifest));
             }
-            let attests = child.annotations.get(ATTESTS).and_then(|digest| digest.parse().ok());
-            if everything || (image.referrers && attests.is_some_and(|digest| wanted.contains(&digest))) {
+
+            if everything
+                || (image.referrers && child.attests().is_some_and(|digest| wanted.contains(&digest)))
+            {
                 part.check()?;
                 let held = layers::bring(job, name, &part, &taken.sources).await?;
                 return Ok(Child::Whole(part.descriptor, held));
@@ -84,10 +83,10 @@ pub async fn bring(
                         "{name} cannot keep upstream's digest: its {platform} manifest is gone"
                     ));
                 }
-                Err(mut failure) => {
+                Err(failure) if failure.is_final() => return Err(failure),
+                Err(failure) => {
                     let said = format!("no source has its {platform} image");
-                    failure.summary.get_or_insert_with(|| Box::new(Fault::said(Cause::Unusable, said)));
-                    return Err(failure);
+                    return Err(failure.summed_up(Fault::said(Cause::Unusable, said)));
                 }
             }
         }
@@ -116,7 +115,7 @@ enum Child {
 
 /// A source says that it lacks it, and none may only have had a bad moment.
 fn is_absent(failure: &Failure) -> bool {
-    failure.summary.is_none()
+    !failure.is_final()
         && failure.settled().is_ok()
         && failure.attempts.iter().any(|attempt| attempt.fault.is_absent())
 }

@@ -109,10 +109,11 @@ pub(super) fn drop_unlisted(job: &Job, plan: &Plan, mut names: HashSet<String>) 
         }
     }
     let stale: HashSet<String> = pinned().filter(|name| !names.contains(*name)).cloned().collect();
-    if !stale.is_empty() {
-        let names = Vec::from_iter(BTreeSet::from_iter(&stale));
-        job.reporter.note(&format!("pinned, and no longer listed: {}", crate::text::some_of(&names, 10)));
+    if stale.is_empty() {
+        return;
     }
+    let names = Vec::from_iter(BTreeSet::from_iter(&stale));
+    job.reporter.note(&format!("pinned, and no longer listed: {}", crate::text::some_of(&names, 10)));
     job.repin(move |lock| {
         lock.tags.retain(|name, _| !stale.contains(name));
         lock.images.retain(|name, _| !stale.contains(name));

@@ -105,7 +105,7 @@ impl Serialize for Attempt {
 #[derive(Clone, Debug, Default)]
 pub struct Failure {
     /// What sums it up, where there is more to say than that no source delivered.
-    pub summary: Option<Box<Fault>>,
+    summary: Option<Box<Fault>>,
     pub attempts: Vec<Attempt>,
 }
 
@@ -116,6 +116,25 @@ impl Failure {
 
     pub fn push(&mut self, source: impl fmt::Display, fault: Fault) {
         self.attempts.push(Attempt { source: source.to_string(), fault });
+    }
+
+    /// Whether it is summed up already, as a fault of this machine is: no other source would do better.
+    pub fn is_final(&self) -> bool {
+        self.summary.is_some()
+    }
+
+    /// Adds the sources that `more` tried, or gives `more` back if it [is final](Self::is_final).
+    pub fn absorb(&mut self, more: Self) -> Result<(), Self> {
+        if more.is_final() {
+            return Err(more);
+        }
+        self.attempts.extend(more.attempts);
+        Ok(())
+    }
+
+    #[must_use]
+    pub fn summed_up(self, summary: Fault) -> Self {
+        Self { summary: Some(Box::new(summary)), ..self }
     }
 
     pub fn causes(&self) -> impl Iterator<Item = Cause> {
@@ -140,7 +159,7 @@ impl Failure {
             "no mismatch is accepted while a source that may have the pinned bytes is failing",
         )
         .hint("run again later, or take that source out of the list");
-        Err(Self { summary: Some(Box::new(summary)), attempts: self.attempts.clone() })
+        Err(self.clone().summed_up(summary))
     }
 
     /// The first line and the most useful hint.

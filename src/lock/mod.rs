@@ -100,7 +100,11 @@ impl Lock {
             return Ok(Self::default());
         };
         match document.text_at("version").map(|version| version.trim().parse::<u32>()) {
-            Some(Ok(FORMAT_VERSION)) => yaml::from_node(&document, file),
+            Some(Ok(FORMAT_VERSION)) => {
+                let mut lock: Self = yaml::from_node(&document, file)?;
+                lock.packages.drop_incomplete();
+                Ok(lock)
+            }
             Some(Ok(version)) if version > FORMAT_VERSION => Err(Origin::new(file, 0)
                 .invalid(format!(
                     "the lock has format {version}, and this stowage reads up to {FORMAT_VERSION}"

@@ -1,6 +1,6 @@
 //! The pins of deb and rpm packages: the builds that each entry stands for, and what each build needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,17 @@ impl Pins {
             .flat_map(|(distro, all)| all.iter().map(move |(arch, pinned)| (&**distro, *arch, pinned)))
     }
 
+    /// Forgets the entries that lack a build, as after a merge by hand, so that they are resolved anew.
+    pub(super) fn drop_incomplete(&mut self) {
+        for pinned in self.0.values_mut().flat_map(BTreeMap::values_mut) {
+            let roots = pinned.listed.values().flat_map(|entry| &entry.builds);
+            let named = roots.chain(pinned.builds.values().flat_map(|build| &build.needs));
+            let absent = named.filter(|file| !pinned.builds.contains_key(*file)).map(String::as_str);
+            let incomplete: BTreeSet<String> = pinned.bringing(absent).into_iter().map(Into::into).collect();
+            pinned.listed.retain(|key, entry| !entry.builds.is_empty() && !incomplete.contains(key));
+        }
+    }
+
     /// Changes one distro's pins for one architecture, and drops the builds that nothing needs then.
     pub fn edit(&mut self, distro: &str, arch: Arch, change: impl FnOnce(&mut Pinned)) {
         let pinned = self.0.entry(distro.into()).or_default().entry(arch).or_default();
@@ -82,15 +93,14 @@ impl Pins {
 }
 
 impl Pinned {
-    /// An entry's pin, unless the list now asks for something else or the lock lacks a part of it.
+    /// An entry's pin, unless the list now asks for something else.
     pub fn entry(&self, package: &Package, recommends: bool) -> Option<&Entry> {
         let entry = self.listed.get(&key(package))?;
         let stated =
             if let PackageSpec::Url(_, digest) = package.spec { digest.map(Checksum::Sha256) } else { None };
+        let digest = |file| self.builds.get(file).map(|build: &Build| build.digest);
         let stands = (entry.no_deps, entry.recommends) == (package.no_deps, recommends && !package.no_deps)
-            && !entry.builds.is_empty()
-            && self.closure([entry]).keys().all(|file| self.builds.contains_key(*file))
-            && stated.is_none_or(|stated| entry.builds.iter().all(|file| self.builds[file].digest == stated));
+            && stated.is_none_or(|stated| entry.builds.iter().all(|file| digest(file) == Some(stated)));
         stands.then_some(entry)
     }
 
@@ -109,6 +119,32 @@ impl Pinned {
             all.entry(file).or_default();
         }
         all
+    }
+
+    /// The keys of the entries that bring any of `files`, found in one walk upward from them.
+    pub fn bringing<'a>(&'a self, files: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
+        let files: BTreeSet<&str> = files.into_iter().collect();
+        if files.is_empty() {
+            return files;
+        }
+        let mut users: HashMap<&str, Vec<&str>> = HashMap::new();
+        for (file, build) in &self.builds {
+            build.needs.iter().for_each(|need| users.entry(need).or_default().push(file));
+        }
+        let above = reach(files.iter().copied(), |file| users.get(file).into_iter().flatten().copied());
+        let brings = |entry: &Entry| {
+            let mut roots = entry.builds.iter().map(String::as_str);
+            roots.any(|root| if entry.no_deps { files.contains(root) } else { above.contains_key(root) })
+        };
+        self.listed.iter().filter(|(_, entry)| brings(entry)).map(|(key, _)| key.as_str()).collect()
+    }
+
+    /// [`Pinned::closure`] of the entries that the lists call `packages`.
+    pub fn closure_of<'a, 'p>(
+        &'a self,
+        packages: impl IntoIterator<Item = &'p Package>,
+    ) -> BTreeMap<&'a str, Option<&'a str>> {
+        self.closure(packages.into_iter().filter_map(|package| self.listed.get(&key(package))))
     }
 
     /// Takes `other`'s entries in place of those of the same names.

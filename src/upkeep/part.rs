@@ -9,9 +9,6 @@ use crate::lists::Selection;
 use crate::platform::Arch;
 use crate::store::{Artifact, Kind, Slot, Store};
 
-/// How BuildKit says which platform an attestation in an index belongs to.
-const ATTESTS: &str = "vnd.docker.reference.digest";
-
 /// The distro that a package, or a file beside packages, belongs to.
 pub fn distro(artifact: &Artifact) -> Option<&str> {
     let packaged = matches!(artifact.kind, Kind::Deb | Kind::Rpm | Kind::Metadata);
@@ -90,14 +87,10 @@ fn narrow(
     let runs = |slot: &Slot| {
         slot.manifest.platform.is_none() || slot.manifest.arch().is_some_and(|arch| arches.contains(&arch))
     };
-    let running: HashSet<String> = artifact
-        .slots
-        .iter()
-        .filter(|slot| runs(slot))
-        .map(|slot| slot.manifest.digest.to_string())
-        .collect();
+    let running: HashSet<Digest> =
+        artifact.slots.iter().filter(|slot| runs(slot)).map(|slot| slot.manifest.digest).collect();
     let (slots, dropped): (Vec<Slot>, Vec<Slot>) = artifact.slots.iter().cloned().partition(|slot| {
-        runs(slot) || slot.manifest.annotations.get(ATTESTS).is_some_and(|about| running.contains(about))
+        runs(slot) || slot.manifest.attests().is_some_and(|about| running.contains(&about))
     });
     if dropped.is_empty() {
         artifact.arches.retain(|arch| arches.contains(arch));

@@ -20,6 +20,7 @@ use crate::packages::record::Record;
 use crate::packages::{Ask, Catalogue, Resolution};
 use crate::pgp::Keyring;
 use crate::rpm::modules::Modules;
+use crate::store::Artifact;
 
 type Wants<'a> = Vec<&'a Want<Package>>;
 
@@ -27,7 +28,7 @@ pub struct Choice<'a> {
     /// The entries that `pins` has.
     pub wants: Wants<'a>,
     pub pins: Pinned,
-    pub orders: Vec<(String, Order)>,
+    pub orders: Vec<(String, Order<'a>)>,
     pub modules: Modules,
 }
 
@@ -41,21 +42,23 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     pins.prune();
 
     let by_url = |build: &Build| listed_url(run, build).is_some();
-    let lacking =
-        |build: &Build| job.options.mode != Mode::Pin && !by_url(build) && run.held(&build.digest).is_none();
+    let mut held: HashMap<Checksum, Option<&Artifact>> = HashMap::new();
+    let mut held = |build: &Build| *held.entry(build.digest).or_insert_with(|| run.held(&build.digest));
+    let lacking = pins
+        .builds
+        .iter()
+        .filter(|(_, build)| job.options.mode != Mode::Pin && !by_url(build) && held(build).is_none());
+    let lacking: Vec<&str> = lacking.map(|(file, _)| file.as_str()).collect();
     let stands_alone = |want: &&Want<Package>| want.no_deps && matches!(want.spec, PackageSpec::Url(..));
     let (mut catalogue, mut keys) = (Catalogue::new(target.format, target.arch), Keyring::default());
-    if !open.iter().all(stands_alone) || pins.builds.values().any(lacking) {
+    if !open.iter().all(stands_alone) || !lacking.is_empty() {
         match read(run).await {
             Ok(read) => (catalogue, keys) = read,
             Err(error) => {
                 target.wants.first().into_iter().for_each(|want| run.fail_all(want, error.clone()));
                 open.clear();
-                let lacks: HashSet<&str> =
-                    pins.builds.iter().filter(|(_, b)| lacking(b)).map(|(file, _)| &**file).collect();
-                wants.retain(|want| {
-                    pins.closure(pins.listed.get(&key(want))).keys().all(|file| !lacks.contains(file))
-                });
+                let incomplete = pins.bringing(lacking);
+                wants.retain(|want| !incomplete.contains(&*key(want)));
             }
         }
     }
@@ -70,9 +73,9 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     let known: HashMap<Checksum, &Record> =
         known.filter_map(|record| Some((record.checksum?, record))).collect();
     let keys = Arc::new(keys);
-    let order = |build: &Build| {
-        if let Some(package) = run.held(&build.digest) {
-            return Order::Held(Box::new(package.clone()));
+    let mut order = |build: &Build| {
+        if let Some(package) = held(build) {
+            return Order::Held(package);
         }
         let record = known.get(&build.digest).copied();
         let section = record.map(|record| &catalogue.sections[record.section]);
@@ -97,8 +100,8 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             record: record.map(|record| Record { text: record.text.to_string().into(), ..record.clone() }),
         }))
     };
-    let closure = pins.closure(wants.iter().filter_map(|want| pins.listed.get(&key(want))));
-    let orders = closure
+    let orders = pins
+        .closure_of(wants.iter().map(|want| &want.item))
         .into_keys()
         .filter_map(|file| Some((file.to_owned(), order(pins.builds.get(file)?))))
         .collect();
@@ -111,24 +114,27 @@ fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<C
     let kind = target.format.kind();
     let words: HashSet<&str> = update.0.iter().flatten().map(String::as_str).collect();
     let whole = |want: &&Want<Package>| update.covers(kind, &want.components, &[target.name]);
-    let (mut standing, mut open, mut moving) = (Vec::new(), Vec::new(), HashSet::new());
+    let files = locked.builds.keys().map(String::as_str);
+    let mut moving: HashSet<&str> =
+        files.filter(|file| words.contains(target.format.name_of(file))).collect();
+    let touched = locked.bringing(moving.iter().copied());
+    let (mut standing, mut open, mut moving_whole) = (Vec::new(), Vec::new(), Vec::new());
     for want in &target.wants {
         let entry = locked.entry(want, target.distro.recommends);
-        let closure = locked.closure(entry).into_keys();
-        let spelled = |file: &str| {
-            words.contains(&*want.spec.to_string())
-                && entry.is_some_and(|e| e.builds.iter().any(|f| f == file))
-        };
-        let moves: Vec<&str> = closure
-            .filter(|file| whole(want) || spelled(file) || words.contains(target.format.name_of(file)))
-            .collect();
+        let (whole, spelled) = (whole(want), words.contains(&*want.spec.to_string()));
+        moving_whole.extend(entry.filter(|_| whole));
+        moving.extend(
+            entry.filter(|_| spelled).into_iter().flat_map(|entry| &entry.builds).map(String::as_str),
+        );
         match run.job.may_pin() {
-            _ if entry.is_some() && moves.is_empty() => standing.push(*want),
+            _ if entry.is_some() && !(whole || spelled || touched.contains(&*key(want))) => {
+                standing.push(*want)
+            }
             Err(error) if entry.is_none() => run.fail(&want.spec.to_string(), want, error),
             _ => open.push(*want),
         }
-        moving.extend(moves);
     }
+    moving.extend(locked.closure(moving_whole).into_keys());
     let stays = locked
         .builds
         .iter()

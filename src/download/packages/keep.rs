@@ -8,9 +8,9 @@ use crate::closure::chain;
 use crate::digest::{Checksum, Digest};
 use crate::download::{Job, Outcome, Status};
 use crate::error::Result;
-use crate::lists::Want;
+
 use crate::lists::plan::Package;
-use crate::lock::packages::{Pinned, key};
+
 use crate::manifest::Descriptor;
 use crate::packages::Format;
 use crate::packages::held::{self, CHECKSUM, MODULE_FOLDER, MODULES, NAME, VERSION, WHY};
@@ -43,26 +43,32 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
     }
     for done in all {
         report(job, done, &names);
-        let (distro, arch, pins) = (done.target.name.to_owned(), done.target.arch, done.pins.clone());
-        job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.adopt(&pins)));
+        let (distro, arch) = (done.target.name.to_owned(), done.target.arch);
+        if job.lock.packages.get(&distro, arch) != Some(&done.pins) {
+            let pins = done.pins.clone();
+            job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.adopt(&pins)));
+        }
     }
 }
 
-/// The entries that bring each build.
-fn users<'a>(done: &'a Done<'_>) -> BTreeMap<&'a str, Vec<&'a Want<Package>>> {
-    let mut users: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+/// The components whose entries bring each build.
+fn components<'a>(done: &'a Done<'_>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+    let mut alike: BTreeMap<&BTreeSet<String>, Vec<&Package>> = BTreeMap::new();
     for want in &done.wants {
-        for file in done.pins.closure(done.pins.listed.get(&key(want))).into_keys() {
-            users.entry(file).or_default().push(*want);
+        alike.entry(&want.components).or_default().push(want);
+    }
+    let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for (components, entries) in alike {
+        for file in done.pins.closure_of(entries).into_keys() {
+            all.entry(file).or_default().extend(components.iter().map(String::as_str));
         }
     }
-    users
+    all
 }
 
 fn report(job: &Job, done: &Done<'_>, names: &HashMap<Digest, String>) {
-    let target = done.target;
-    for (file, wants) in users(done) {
-        let (Some(build), Some(want)) = (done.builds.get(file), wants.first()) else { continue };
+    let (target, Some(want)) = (done.target, done.wants.first()) else { return };
+    for (file, build) in &done.builds {
         let name = build.digest.and_then(|digest| names.get(&digest).cloned());
         let name = name.unwrap_or_else(|| format!("{}/{file}", target.name));
         let outcome = Outcome::new(target.format.kind(), &name, want, build.status);
@@ -88,8 +94,8 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
     let mut packages: BTreeMap<Digest, Artifact> = BTreeMap::new();
     let mut modules: BTreeMap<String, Artifact> = BTreeMap::new();
     for done in all.iter().rev() {
-        let (target, ways) = (done.target, Pinned::closure(&done.pins, done.pins.listed.values()));
-        for (file, wants) in users(done) {
+        let (target, ways) = (done.target, done.pins.closure(done.pins.listed.values()));
+        for (file, components) in components(done) {
             let Some((build, digest)) = done.builds.get(file).and_then(|build| Some((build, build.digest?)))
             else {
                 continue;
@@ -97,17 +103,19 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
             let package =
                 match (packages.remove(&digest), stored.get(&Checksum::Sha256(digest)), &build.record) {
                     (Some(package), ..) => package,
-                    (None, Some(held), _) if held::record(&job.store, target.format, held).is_ok() => {
+                    (None, Some(held), _)
+                        if build.status == Status::Present
+                            || held::record(&job.store, target.format, held).is_ok() =>
+                    {
                         (*held).clone()
                     }
                     (None, damaged, Some(record)) => wrap(job, done, build, record, damaged.copied())?,
                     (None, _, None) => continue,
                 };
             let package = packages.entry(digest).or_insert(package);
-            let components: BTreeSet<String> =
-                wants.iter().flat_map(|want| want.components.clone()).collect();
+
             package.arches.insert(target.arch);
-            package.components.extend(components.iter().cloned());
+            package.components.extend(components.into_iter().map(Into::into));
             package.meta.insert(WHY.into(), target.format.chain(&chain(&ways, file)));
             let stated =
                 done.pins.builds.get(file).map(|pin| pin.digest).filter(|stated| stated.digest().is_none());

@@ -15,7 +15,7 @@ use super::{Job, Listed, Outcome};
 use crate::closure::chain;
 use crate::digest::Checksum;
 use crate::error::Error;
-use crate::http::Failure;
+use crate::http::{Cause, Failure, Fault};
 use crate::lists::plan::Package;
 use crate::lists::{Plan, Selection, Want};
 use crate::lock::packages::{Pinned, key};
@@ -89,24 +89,30 @@ impl<'a> Run<'a> {
                 Err(failure) => drop(failures.insert(file, failure)),
             }
         }
-        wants.retain(|want| {
-            let closure = pins.closure(pins.listed.get(&key(want)));
-            for (file, mut failure) in
-                closure.keys().filter_map(|file| Some((*file, failures.remove(*file)?)))
-            {
-                let way = self.target.format.chain(&chain(&closure, file));
-                let cause = failure.causes().next().unwrap_or(crate::http::Cause::Unusable);
-                failure.summary =
-                    Some(Box::new(crate::http::Fault::new(cause, failure.headline().context(way))));
-                self.fail(file, want, failure);
-            }
-            closure.keys().all(|file| builds.contains_key(*file))
-        });
+        let broken =
+            pins.bringing(pins.builds.keys().map(String::as_str).filter(|file| failures.contains_key(*file)));
+        for want in wants.extract_if(.., |want| broken.contains(&*key(want))) {
+            self.blame(want, &pins, &mut failures);
+        }
         let keys: HashSet<String> = wants.iter().map(|want| key(want)).collect();
         pins.listed.retain(|key, _| keys.contains(key));
         pins.prune();
         builds.retain(|file, _| pins.builds.contains_key(file));
         Done { target: self.target, wants, pins, builds, modules: choice.modules }
+    }
+
+    /// Records those of `failures` that an entry brings, each with the way from that entry to it.
+    fn blame(&self, want: &Want<Package>, pins: &Pinned, failures: &mut HashMap<String, Failure>) {
+        if failures.is_empty() {
+            return;
+        }
+        let closure = pins.closure_of([&want.item]);
+        for (file, failure) in closure.keys().filter_map(|file| Some((*file, failures.remove(*file)?))) {
+            let way = self.target.format.chain(&chain(&closure, file));
+            let cause = failure.causes().next().unwrap_or(Cause::Unusable);
+            let summary = Fault::new(cause, failure.headline().context(way));
+            self.fail(file, want, failure.summed_up(summary));
+        }
     }
 
     /// Records the failure of `<distro>/<name>`.
@@ -118,7 +124,7 @@ impl<'a> Run<'a> {
     /// Records a failure of the distro's repositories once, and not for each entry.
     fn fail_all(&self, want: &Want<Package>, error: Error) {
         let origin = error.origin.clone().unwrap_or_else(|| want.origin.clone());
-        let failure = crate::http::Fault::unusable(Error { origin: None, ..error });
+        let failure = Fault::unusable(Error { origin: None, ..error });
         self.job.record(Outcome {
             origin,
             ..Outcome::failed(self.target.format.kind(), self.target.name, want, failure)

@@ -15,8 +15,8 @@ use crate::pgp::Keyring;
 use crate::platform::Arch;
 use crate::store::Artifact;
 
-pub enum Order {
-    Held(Box<Artifact>),
+pub enum Order<'a> {
+    Held(&'a Artifact),
     Remote(Box<Remote>),
 }
 
@@ -41,15 +41,15 @@ pub struct Obtained {
     pub record: Option<Record>,
 }
 
-pub async fn obtain(run: &Run<'_>, file: &str, order: Order) -> Result<Obtained, Failure> {
+pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtained, Failure> {
     let remote = match order {
         Order::Held(package) => {
-            let (digest, size) = (Some(package.digest()), package.payload.map(|blob| blob.size));
+            let (digest, size) = (Some(package.digest()), package.payload.as_ref().map(|blob| blob.size));
             return Ok(Obtained {
                 status: Status::Present,
                 digest,
                 size,
-                source: package.source,
+                source: package.source.clone(),
                 record: None,
             });
         }
@@ -70,18 +70,17 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order) -> Result<Obtained,
             Obtained { size, source: Some(source), ..resolved }
         }),
     };
-    obtained.map_err(|mut failure| {
+    obtained.map_err(|failure| {
         let wrong = failure.causes().find(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::TooLarge));
         let summary = match wrong {
-            _ if failure.summary.is_some() => return failure,
+            _ if failure.is_final() => return failure,
             _ if remote.dropped => Fault::said(wrong.unwrap_or(Cause::Status(404)), "upstream has dropped this pinned build")
                 .hint("move the pins on with `--update packages`, or add a mirror that still has it"),
             Some(cause) => Fault::said(cause, "no source has the bytes that its checksum stands for")
                 .hint("the mirror is damaged or in mid-update, or someone changed the file; try again or try another"),
             None => return failure,
         };
-        failure.summary = Some(Box::new(summary));
-        failure
+        failure.summed_up(summary)
     })
 }
 

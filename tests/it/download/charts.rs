@@ -115,3 +115,17 @@ fn a_changed_url_or_digest_in_the_list_overtakes_the_pin() {
     }
     assert_eq!(sandbox.names().len(), 4);
 }
+
+#[test]
+fn an_index_with_an_unusable_url_does_not_keep_the_alternate_from_being_tried() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let good = upstream.put("/app-1.0.0.tgz", chart("app", "1.0.0", &[]));
+    for bad in ["oci://no such host/App", "http://[nowhere"] {
+        index(&upstream, &[("app", "1.0.0", bad)]);
+        let entry = format!(
+            "{{repo: '{}', name: app, version: 1.0.0, alternates: ['{good}']}}",
+            upstream.url("/repo")
+        );
+        sandbox.list("charts", &[&entry]).run("lock --update").ok().says("taken from an alternate");
+    }
+}

@@ -1,143 +1,31 @@
-//! Charts, from Helm repositories, registries and plain URLs.
+//! Gets a chart from a Helm repository, a registry or a plain URL.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Job, Mode, Outcome, Status};
+use super::{Charts, Index, Taken, Wanted};
 use crate::digest::{Checksum, Digest, Mismatch};
+use crate::download::layers;
 use crate::error::Error;
 use crate::fs::blocking;
-use crate::helm::{self, Metadata, Release};
+use crate::helm::{self, Metadata};
 use crate::http::{Cause, Failure, Fault, Fetch, Request};
 use crate::link::Link;
-use crate::lists::Want;
-use crate::lists::plan::{Chart, ChartSource};
 use crate::lock::ChartPin;
 use crate::manifest::{Descriptor, Manifest};
 use crate::oci::{Finder, Repository};
 use crate::reference::Reference;
 use crate::store::{Artifact, Kind};
-use crate::sync::Memo;
 
 /// The largest archive that is read into memory to pin it without a store.
 const MAX_UNSTORED: u64 = 64 << 20;
 
-type Index = Arc<HashMap<String, Vec<Release>>>;
-
-struct Charts<'a> {
-    job: &'a Job,
-    indexes: Memo<Link, Result<Index, Fault>>,
-}
-
-/// What the chart must be, as far as that is known.
-#[derive(Clone, Default)]
-struct Wanted {
-    version: Option<String>,
-    digest: Option<Digest>,
-    manifest: Option<Digest>,
-}
-
-struct Taken {
-    pin: ChartPin,
-    size: Option<u64>,
-    /// If the run fetches.
-    artifact: Option<Artifact>,
-}
-
-pub async fn run(job: &Job, wants: &[Want<Chart>]) {
-    let charts = &Charts { job, indexes: Memo::default() };
-    super::each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants))).await;
-}
-
 impl Charts<'_> {
-    async fn one(&self, wants: &[Want<Chart>]) {
-        let (job, label) = (self.job, wants[0].label());
-        let (mut taken, status) = match self.take(&wants[0]).await {
-            Ok(taken) => taken,
-            Err(failure) => {
-                return wants.iter().for_each(|want| {
-                    job.record(Outcome::failed(Kind::Chart, &label, want, failure.clone()))
-                });
-            }
-        };
-        for want in wants {
-            let (digest, source) = (Some(taken.pin.digest), Some(taken.pin.source.clone()));
-            job.record(Outcome {
-                digest,
-                size: taken.size,
-                source,
-                ..Outcome::new(Kind::Chart, &label, want, status)
-            });
-            if let Some(artifact) = &mut taken.artifact {
-                artifact.arches.insert(want.arch);
-                artifact.components.extend(want.components.iter().cloned());
-            }
-        }
-        job.keep(taken.artifact);
-        taken.pin.url = wants[0].archive();
-        if job.lock.chart_pin(&wants[0]).is_none_or(|old| old.digest != taken.pin.digest) {
-            job.repin(move |lock| drop(lock.charts.insert(label.clone(), taken.pin.clone())));
-        }
-    }
-
-    async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status), Failure> {
-        let job = self.job;
-        let updating =
-            job.options.update.covers(Kind::Chart, &chart.components, &[&chart.name, &chart.label()]);
-        let pin = job.lock.chart_pin(chart).filter(|_| !updating);
-        let wanted = match pin {
-            Some(pin) => {
-                let mut held = job
-                    .index
-                    .current()
-                    .filter(|held| held.kind == Kind::Chart && held.digest() == pin.digest);
-                let held = held.find(|held| job.store.holds(held.roots()));
-                if held.is_some() || job.options.mode == Mode::Pin {
-                    let size = held.and_then(|held| held.payload.as_ref()).map(|payload| payload.size);
-                    let status = if held.is_some() { Status::Present } else { Status::Resolved };
-                    return Ok((Taken { pin: pin.clone(), size, artifact: held.cloned() }, status));
-                }
-                Wanted {
-                    version: Some(pin.version.clone()),
-                    digest: Some(pin.digest),
-                    manifest: pin.manifest,
-                }
-            }
-            None => job.may_pin().map(|()| Wanted {
-                version: chart.version.clone(),
-                digest: chart.sha256,
-                manifest: None,
-            })?,
-        };
-        let mut failure = Failure::default();
-        for (at, source) in chart.sources.iter().enumerate() {
-            let taken = match source {
-                ChartSource::Repo(url) => self.repository(&chart.name, url, &wanted).await,
-                ChartSource::Registry(reference) => self.registry(reference, &wanted).await,
-                ChartSource::Archive(url) => self.archive(job.mirrors.for_url(url), &wanted).await,
-            };
-            match taken {
-                Ok(taken) => {
-                    if at > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
-                        job.reporter.warn(&format!(
-                            "the chart {} is taken from an alternate, {}",
-                            chart.label(),
-                            taken.pin.source
-                        ));
-                    }
-                    return Ok((
-                        taken,
-                        if job.writer.is_some() { Status::Fetched } else { Status::Resolved },
-                    ));
-                }
-                Err(local) if local.summary.is_some() => return Err(local),
-                Err(more) => failure.attempts.extend(more.attempts),
-            }
-        }
-        Err(failure)
-    }
-
-    async fn repository(&self, name: &str, listed: &Link, wanted: &Wanted) -> Result<Taken, Failure> {
+    pub(super) async fn repository(
+        &self,
+        name: &str,
+        listed: &Link,
+        wanted: &Wanted,
+    ) -> Result<Taken, Failure> {
         let mut failure = Failure::default();
         for repo in self.job.mirrors.for_url(listed) {
             let found = async {
@@ -165,36 +53,44 @@ impl Charts<'_> {
             };
             for url in urls {
                 let wanted = Wanted { version: Some(version.clone()), ..wanted.clone() };
-                let taken = if url.starts_with("oci://") {
-                    // For a registry, some indexes give the digest of the manifest and some of the archive.
-                    self.registry(&url.parse()?, &wanted).await.and_then(|taken| match listed_digest {
-                        Some(listed) if listed != taken.pin.digest && Some(listed) != taken.pin.manifest => {
-                            Err(Failure::of(&url, differs(listed, taken.pin.digest)))
-                        }
-                        _ => Ok(taken),
-                    })
-                } else {
-                    let url = repo.child("").join(&url)?;
-                    let urls = if url.same_origin(&repo) && repo != *listed {
-                        vec![url]
-                    } else {
-                        self.job.mirrors.for_url(&url)
-                    };
-                    match wanted.digest.zip(listed_digest).filter(|(pinned, listed)| pinned != listed) {
-                        Some((pinned, listed)) => Err(Failure::of(&repo, differs(pinned, listed))),
-                        None => {
-                            self.archive(urls, &Wanted { digest: wanted.digest.or(listed_digest), ..wanted })
-                                .await
-                        }
-                    }
-                };
+                let taken = self.release(listed, &repo, &url, listed_digest, wanted).await;
                 match taken {
-                    Err(more) if more.summary.is_none() => failure.attempts.extend(more.attempts),
-                    settled => return settled,
+                    Err(more) => failure.absorb(more)?,
+                    taken => return taken,
                 }
             }
         }
         Err(failure)
+    }
+
+    /// One URL of a release in the index of `repo`, which is `listed` or a mirror of it.
+    async fn release(
+        &self,
+        listed: &Link,
+        repo: &Link,
+        url: &str,
+        stated: Option<Digest>,
+        wanted: Wanted,
+    ) -> Result<Taken, Failure> {
+        let unusable = |error| Failure::of(repo, Fault::unusable(error));
+        if url.starts_with("oci://") {
+            let taken = self.registry(&url.parse().map_err(unusable)?, &wanted).await?;
+            // For a registry, some indexes give the digest of the manifest and some of the archive.
+            return match stated {
+                Some(stated) if stated != taken.pin.digest && Some(stated) != taken.pin.manifest => {
+                    Err(Failure::of(url, differs(stated, taken.pin.digest)))
+                }
+                _ => Ok(taken),
+            };
+        }
+        if let Some((pinned, stated)) = wanted.digest.zip(stated).filter(|(pinned, stated)| pinned != stated)
+        {
+            return Err(Failure::of(repo, differs(pinned, stated)));
+        }
+        let url = repo.child("").join(url).map_err(unusable)?;
+        let at_mirror = url.same_origin(repo) && repo != listed;
+        let urls = if at_mirror { vec![url] } else { self.job.mirrors.for_url(&url) };
+        self.archive(urls, &Wanted { digest: wanted.digest.or(stated), ..wanted }).await
     }
 
     async fn index(&self, repo: &Link) -> Result<Index, Fault> {
@@ -205,7 +101,7 @@ impl Charts<'_> {
         self.indexes.once(repo.clone(), read).await
     }
 
-    async fn archive(&self, urls: Vec<Link>, wanted: &Wanted) -> Result<Taken, Failure> {
+    pub(super) async fn archive(&self, urls: Vec<Link>, wanted: &Wanted) -> Result<Taken, Failure> {
         let job = self.job;
         let pin = |version: String, digest: Digest, url: &Link| ChartPin {
             version,
@@ -265,7 +161,7 @@ impl Charts<'_> {
     }
 
     /// Upstream's manifest is kept byte for byte, with any provenance layer.
-    async fn registry(&self, listed: &Reference, wanted: &Wanted) -> Result<Taken, Failure> {
+    pub(super) async fn registry(&self, listed: &Reference, wanted: &Wanted) -> Result<Taken, Failure> {
         let job = self.job;
         let finder = Finder::new(&job.client, &job.store);
         let mut failure = Failure::default();
@@ -292,13 +188,9 @@ impl Charts<'_> {
                     continue;
                 }
             };
-            match super::layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await {
-                Ok(_) => {}
-                Err(local) if local.summary.is_some() => return Err(local),
-                Err(more) => {
-                    failure.attempts.extend(more.attempts);
-                    continue;
-                }
+            if let Err(more) = layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await {
+                failure.absorb(more)?;
+                continue;
             }
             let (version, manifest) = (chart.version.clone(), Some(part.manifest.digest()));
             let pin = ChartPin {
