@@ -28,7 +28,14 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex::encode(self.0)
+        self.hex_in(&mut [0; 64]).to_owned()
+    }
+
+    /// [`Digest::hex`], with no allocation.
+    pub fn hex_in<'a>(&self, digits: &'a mut [u8; 64]) -> &'a str {
+        // Neither can fail: 32 bytes make 64 digits, all ASCII.
+        let _ = hex::encode_to_slice(self.0, digits);
+        str::from_utf8(digits).unwrap_or_default()
     }
 
     /// The first 12 digits, for tables.
@@ -66,10 +73,8 @@ impl FromStr for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut digits = [0; 64];
-        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
         f.write_str("sha256:")?;
-        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+        f.write_str(self.hex_in(&mut [0; 64]))
     }
 }
 

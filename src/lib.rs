@@ -44,6 +44,7 @@ mod scan;
 
 // One for each job.
 mod bundle;
+mod diff;
 mod download;
 mod node_config;
 mod preflight;

@@ -24,13 +24,13 @@ pub struct Reference {
 impl Reference {
     /// `registry/repository`
     pub fn repo(&self) -> String {
-        format!("{}/{}", self.registry, self.repository)
+        [&self.registry, "/", &self.repository].concat()
     }
 
     /// The name in a store or lock: by tag where there is one, else by digest.
     pub fn name(&self) -> String {
         match &self.tag {
-            Some(tag) => format!("{}:{tag}", self.repo()),
+            Some(tag) => [&self.registry, "/", &self.repository, ":", tag].concat(),
             None => self.to_string(),
         }
     }

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bytes::Bytes;
 
@@ -18,10 +18,6 @@ use crate::upkeep::verify::hash_file;
 
 /// Above this many blobs, one sync of the file system is cheaper than one for each.
 const SYNC_EACH_UP_TO: usize = 200;
-
-pub fn holding_dir(store: &Store) -> PathBuf {
-    store.work_dir().join("import")
-}
 
 pub struct Holding {
     pub writer: Writer,
@@ -54,7 +50,7 @@ impl Holding {
             reporter.note(&format!("waiting for another import into {}", root.display()));
             turn.lock().doing("lock", &path)?;
         }
-        let waiting = Store::at(&holding_dir(&writer));
+        let waiting = Store::at(&writer.import_dir());
         std::fs::create_dir_all(waiting.blob_dir()).doing("create", &waiting.blob_dir())?;
         Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), folder: None, turn })
     }
@@ -66,8 +62,11 @@ impl Holding {
 
     /// Whether the store's own copy will do. A small one is hashed, so that an import mends it.
     fn is_stored(&self, digest: &Digest, size: u64) -> bool {
-        self.writer.blob_size(digest) == Some(size)
-            && (size > MAX_SIZE || self.writer.read_blob(digest, size).is_ok())
+        if size > MAX_SIZE {
+            self.writer.blob_size(digest) == Some(size)
+        } else {
+            self.writer.is_sound(digest, size)
+        }
     }
 
     /// Whether a good copy from a bundle would be kept.

@@ -61,9 +61,11 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
         for artifacts in batches {
             warnings.extend(writer.merge(index, artifacts)?);
         }
-        rollback::record(writer, &before, index)?;
+        rollback::prepare(writer, &before, index)?;
         Ok((Changes::between(&before, index), warnings))
     })?;
+    // Left undone, this is done by the next import, and a rollback works meanwhile.
+    let _ = rollback::confirm(writer);
     warnings.iter().for_each(|warning| reporter.warn(warning));
     Ok(Report { changes, settled })
 }

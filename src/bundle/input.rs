@@ -108,7 +108,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
                         joined = true;
                         sources.push((place, Source::Pieces(vec![piece])))
                     }
-                    Some(table) if firsts.iter().any(|(_, _, other)| *other == table) => {}
+                    Some(_) if firsts.iter().any(|(_, first, _)| first.path == piece.path) => {}
                     Some(table) => firsts.push((place, piece, table)),
                     None => files.push((place, piece)),
                 }

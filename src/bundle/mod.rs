@@ -17,5 +17,4 @@ pub mod peek;
 mod sign;
 mod unpack;
 
-pub use holding::holding_dir;
 pub use sign::SigningKey;

@@ -24,7 +24,7 @@ const SAMPLES_IN_A_HALF: u64 = 8;
 /// One hash for each half, so that a part with a flipped bit is still known by its other half.
 type Fingerprint = [String; 2];
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Table {
     /// Of all parts together.
     pub size: u64,

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::Console;
 use super::console::table;
+use crate::diff::{self, Change, Diff, Entry, State};
 use crate::error::Result;
 use crate::text::{join, size};
-use crate::upkeep::diff::{self, Change, Diff, Entry, State};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -20,7 +20,7 @@ impl Store {
         let bytes = bytes.into();
         let descriptor = Descriptor::of(media_type, &bytes);
         // Reading the copy on disk, and not only its size, lets a download mend a damaged one.
-        if self.read_blob(&descriptor.digest, descriptor.size).is_err() {
+        if !self.is_sound(&descriptor.digest, descriptor.size) {
             self.staged.get().insert(descriptor.digest, bytes);
         }
         descriptor

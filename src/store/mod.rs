@@ -31,6 +31,8 @@ pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
 pub use writer::Writer;
 
+const BLOB_DIR: &str = "blobs/sha256";
+
 pub const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or import again";
 
 #[derive(Clone)]
@@ -38,6 +40,9 @@ pub struct Store {
     root: Arc<Path>,
     /// Small blobs that a writer has accepted and not yet flushed.
     staged: Arc<Shared<HashMap<Digest, Bytes>>>,
+    /// The sizes of the blobs that were read and found sound. Only a writer notes them, since only
+    /// its lock keeps them from being deleted.
+    sound: Option<Arc<Shared<HashMap<Digest, u64>>>>,
 }
 
 /// Differs whenever `index.json` has been replaced or rewritten.
@@ -60,7 +65,7 @@ impl Store {
 
     /// A store that may not exist yet, and then holds nothing.
     pub fn at(root: &Path) -> Self {
-        Self { root: root.into(), staged: Arc::default() }
+        Self { root: root.into(), staged: Arc::default(), sound: None }
     }
 
     /// A store that holds nothing, and is nowhere.
@@ -77,16 +82,34 @@ impl Store {
     }
 
     pub fn blob_dir(&self) -> PathBuf {
-        self.root.join("blobs/sha256")
+        self.root.join(BLOB_DIR)
     }
 
     pub fn blob_path(&self, digest: &Digest) -> PathBuf {
-        self.blob_dir().join(digest.hex())
+        // One allocation, since a large store's commands spend much of their time here.
+        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + 80);
+        path.extend([&*self.root, Path::new(BLOB_DIR), Path::new(digest.hex_in(&mut [0; 64]))]);
+        path
     }
 
     /// Where working files live. A store is whole without this folder.
     pub fn work_dir(&self) -> PathBuf {
         self.root.join(".stowage")
+    }
+
+    /// Where unfinished files lie. With an exclusive writer, none of them is in use.
+    pub fn ingest_dir(&self) -> PathBuf {
+        self.work_dir().join("ingest")
+    }
+
+    /// Where an import's blobs wait until all of it has proved good.
+    pub fn import_dir(&self) -> PathBuf {
+        self.work_dir().join("import")
+    }
+
+    /// Where a repair puts bad blobs.
+    pub fn damaged_dir(&self) -> PathBuf {
+        self.work_dir().join("damaged")
     }
 
     pub fn index(&self) -> Result<Index> {
@@ -106,7 +129,19 @@ impl Store {
 
     pub fn blob_size(&self, digest: &Digest) -> Option<u64> {
         let staged = self.staged.get().get(digest).map(|bytes| bytes.len() as u64);
-        staged.or_else(|| Some(std::fs::metadata(self.blob_path(digest)).ok()?.len()))
+        staged
+            .or_else(|| self.sound_size(digest))
+            .or_else(|| Some(std::fs::metadata(self.blob_path(digest)).ok()?.len()))
+    }
+
+    fn sound_size(&self, digest: &Digest) -> Option<u64> {
+        self.sound.as_ref()?.get().get(digest).copied()
+    }
+
+    /// Whether a small blob is there with the right bytes. A writer reads each only once for this.
+    pub fn is_sound(&self, digest: &Digest, size: u64) -> bool {
+        self.sound_size(digest) == Some(size)
+            || self.read_blob(digest, size).is_ok_and(|bytes| bytes.len() as u64 == size)
     }
 
     /// Whether the blob is there, with the right size.
@@ -130,16 +165,20 @@ impl Store {
         if let Some(bytes) = self.staged.get().get(digest) {
             return Ok(bytes.clone());
         }
-        let (file, path) = (self.open_blob(digest)?, self.blob_path(digest));
-        let size = file.metadata().doing("read", &path)?.len();
+        let unreadable = |cause| Error::io("read", &self.blob_path(digest), &cause);
+        let file = self.open_blob(digest)?;
+        let size = file.metadata().map_err(unreadable)?.len();
         if size > limit {
             let limit = crate::text::size(limit);
             return Err(Error::failed(format!("blob {digest} is larger than the limit of {limit}")));
         }
         let mut bytes = Vec::with_capacity(size as usize);
-        file.take(size).read_to_end(&mut bytes).doing("read", &path)?;
+        file.take(size).read_to_end(&mut bytes).map_err(unreadable)?;
         if Digest::of(&bytes) != *digest {
             return Err(Error::failed(format!("blob {digest} is corrupt")).hint(REPAIR_HINT));
+        }
+        if let Some(sound) = &self.sound {
+            sound.get().insert(*digest, size);
         }
         Ok(bytes.into())
     }

@@ -5,7 +5,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -50,8 +50,8 @@ impl Writer {
         try_lock: fn(&File) -> Result<(), TryLockError>,
         lock: fn(&File) -> std::io::Result<()>,
     ) -> Result<Self> {
-        let store = Store::at(root);
-        for dir in [store.blob_dir(), store.work_dir().join("ingest")] {
+        let store = Store { sound: Some(Arc::default()), ..Store::at(root) };
+        for dir in [store.blob_dir(), store.ingest_dir()] {
             std::fs::create_dir_all(&dir).doing("create", &dir)?;
         }
         let path = store.work_dir().join("writers.lock");
@@ -69,11 +69,6 @@ impl Writer {
             }
         }
         Ok(writer)
-    }
-
-    /// Where unfinished files lie. With an exclusive writer, none of them is in use.
-    pub fn ingest_dir(&self) -> PathBuf {
-        self.work_dir().join("ingest")
     }
 
     /// Replaces a file of the store in one step.

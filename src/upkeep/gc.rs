@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{reach, rollback, verify};
+use super::{reach, rollback};
 use crate::digest::Digest;
 use crate::error::{Error, IoContext, Result};
 use crate::progress::Reporter;
@@ -51,9 +51,7 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         .filter(|(digest, _)| !needed.contains(digest))
         .partition(|(digest, _)| earlier.as_ref().is_some_and(|earlier| earlier.contains(digest)));
     let mut leftovers = Vec::new();
-    for dir in
-        [store.work_dir().join("ingest"), crate::bundle::holding_dir(store), verify::damaged_dir(store)]
-    {
+    for dir in [store.ingest_dir(), store.import_dir(), store.damaged_dir()] {
         files_below(&dir, &mut leftovers)?;
     }
     let report = Report {

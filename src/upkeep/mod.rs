@@ -2,7 +2,6 @@
 
 pub mod changes;
 pub mod cyclonedx;
-pub mod diff;
 pub mod gc;
 pub mod inventory;
 pub mod listing;

@@ -1,7 +1,7 @@
 //! Undoes the last import, and nothing that was added after it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -31,8 +31,25 @@ pub struct Point {
     after: BTreeSet<Digest>,
 }
 
+impl Point {
+    /// Whether `index` has any record that this import brought.
+    fn has_landed(&self, index: &Index) -> bool {
+        let earlier: HashSet<Digest> = self.before.artifacts.iter().map(identity).collect();
+        index
+            .artifacts
+            .iter()
+            .map(identity)
+            .any(|held| self.after.contains(&held) && !earlier.contains(&held))
+    }
+}
+
 fn path(store: &Store) -> PathBuf {
     store.work_dir().join("rollback.json")
+}
+
+/// The note of an import that was stopped, just before or just after it wrote the index.
+fn pending_path(store: &Store) -> PathBuf {
+    store.work_dir().join("rollback.pending.json")
 }
 
 /// Equal for two records only if they say the same.
@@ -40,8 +57,13 @@ pub fn identity(artifact: &Artifact) -> Digest {
     Digest::of(&serde_json::to_vec(&(artifact.root.digest, artifact)).unwrap_or_default())
 }
 
-/// Notes the way back from `after`. An import that changes nothing leaves the earlier note.
-pub fn record(writer: &Writer, before: &Index, after: &Index) -> Result<()> {
+/// Notes the way back from `after`, which is about to be written. The earlier note stands until
+/// then, and for good if the import changes nothing.
+pub fn prepare(writer: &Writer, before: &Index, after: &Index) -> Result<()> {
+    match read(&pending_path(writer)) {
+        Ok(Some(pending)) if pending.has_landed(before) => confirm(writer)?,
+        _ => delete(writer, &pending_path(writer))?,
+    }
     let bytes = before.to_bytes()?;
     if bytes == after.to_bytes()? {
         return Ok(());
@@ -49,14 +71,29 @@ pub fn record(writer: &Writer, before: &Index, after: &Index) -> Result<()> {
     let after = after.artifacts.iter().map(identity).collect();
     let document = serde_json::from_slice(&bytes)
         .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after }));
-    writer.replace(&path(writer), &document.map_err(|cause| Error::failed(cause.to_string()))?)
+    writer.replace(&pending_path(writer), &document.map_err(|cause| Error::failed(cause.to_string()))?)
 }
 
+/// The index is written, so the note that was prepared for it takes the earlier one's place.
+pub fn confirm(writer: &Writer) -> Result<()> {
+    match std::fs::rename(pending_path(writer), path(writer)) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        other => other.doing("write", &path(writer)).and_then(|()| crate::fs::sync_dir(&writer.work_dir())),
+    }
+}
+
+/// The way back from the last import whose index was written.
 pub fn point(store: &Store) -> Result<Option<Point>> {
-    let path = path(store);
-    let bytes = match std::fs::read(&path) {
+    match read(&pending_path(store))? {
+        Some(pending) if pending.has_landed(&store.index()?) => Ok(Some(pending)),
+        _ => read(&path(store)),
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Point>> {
+    let bytes = match std::fs::read(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.doing("read", &path)?,
+        bytes => bytes.doing("read", path)?,
     };
     let document = serde_json::from_slice::<Document>(&bytes).ok().filter(|d| d.rollback == FORMAT_VERSION);
     let point = document
@@ -68,9 +105,14 @@ pub fn point(store: &Store) -> Result<Option<Point>> {
 }
 
 pub fn forget(writer: &Writer) -> Result<()> {
-    match std::fs::remove_file(path(writer)) {
+    delete(writer, &path(writer))?;
+    delete(writer, &pending_path(writer))
+}
+
+fn delete(writer: &Writer, path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        other => other.doing("delete", &path(writer)).and_then(|()| crate::fs::sync_dir(&writer.work_dir())),
+        other => other.doing("delete", path).and_then(|()| crate::fs::sync_dir(&writer.work_dir())),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::Serialize;
@@ -50,11 +50,6 @@ impl Report {
     pub fn ok(&self) -> bool {
         self.problems.iter().all(|problem| problem.set_aside && problem.artifacts.is_empty())
     }
-}
-
-/// Where [`repair`] puts bad blobs.
-pub fn damaged_dir(store: &Store) -> PathBuf {
-    store.work_dir().join("damaged")
 }
 
 /// Also hashes the blobs that nothing reaches, since a later download would take them on trust.
@@ -109,7 +104,7 @@ pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Re
         return Ok(());
     }
     let _alone = Writer::exclusive(store.root(), reporter)?;
-    let dir = damaged_dir(store);
+    let dir = store.damaged_dir();
     std::fs::create_dir_all(&dir).doing("create", &dir)?;
     for problem in problems {
         // The writer that we waited for may have mended it.

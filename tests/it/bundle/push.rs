@@ -164,3 +164,49 @@ fn one_failure_does_not_stop_the_rest_and_a_lost_upload_starts_again() {
     site.run(&format!("push {DEAD_HOST}/Mirror:v1")).exits(2).says("REGISTRY[/PREFIX]");
     site.run(&format!("push me:secret@{DEAD_HOST}")).exits(2).never_says("secret");
 }
+
+#[test]
+fn two_alternates_never_take_one_short_name() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    let entries = [("one", 1), ("two", 2)].map(|(name, port)| {
+        let name = site.upstream.push(&format!("{name}:v1"), &Image::multi(&["amd64", "arm64"], name));
+        format!("{{ref: '{name}', alternates: ['127.0.0.1:{port}/old:v1']}}")
+    });
+    site.list("images", &entries.each_ref().map(String::as_str)).run("download --store pair").ok();
+    registry.push(&site, " --store pair --name-style short").exits(1).says("would get the same name");
+    assert_eq!(registry.digest("old", "v1"), None);
+    assert!(registry.digest("one", "v1").is_some() && registry.digest("two", "v1").is_some());
+}
+
+#[test]
+fn a_token_is_asked_for_with_every_scope_that_a_write_or_a_mount_needs() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    site.list("images", &[&site.upstream.push("copy:v1", &site.app)]).run("download").ok();
+    let challenge = format!(r#"Bearer realm="{}""#, registry.server.url("/token"));
+    // The token is the scopes that were asked for, and only alice gets one.
+    let alice = format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, "alice:pw"));
+    let password = alice.clone();
+    registry.server.spoil("/", move |request, reply| {
+        if request.path == "/token" && request.header("authorization") == password {
+            return Reply::new(200, json!({"token": format!("for:{}", request.query)}).to_string());
+        }
+        let repository = request.path.split("/blobs/").flat_map(|path| path.split("/manifests/")).next();
+        let own = repository.and_then(|path| path.strip_prefix("/v2/")).unwrap_or_default();
+        let actions = if matches!(&*request.method, "GET" | "HEAD") { "pull" } else { "pull,push" };
+        let from = request.query.split_once("from=").map(|(_, from)| format!("repository:{from}:pull"));
+        let mut needed = from.into_iter().chain([format!("repository:{own}:{actions}")]);
+        if needed.all(|scope| request.header("authorization").contains(&scope)) {
+            return reply;
+        }
+        Reply::error(401, "UNAUTHORIZED", "sign in").with("www-authenticate", &challenge)
+    });
+    registry.push(&site, " --name-style short").exits(1).says("docker login");
+
+    registry.content.lock().unwrap().clear();
+    let auths = json!({"auths": {registry.server.host(): {"auth": alice["Basic ".len()..]}}});
+    site.write(".docker/config.json", auths.to_string());
+    registry.server.forget_requests();
+    registry.push(&site, " --name-style short").ok();
+    assert!(registry.server.requests("/uploads/").iter().any(|request| request.query.contains("mount=")));
+    assert_eq!(registry.digest("copy", "v1"), Some(site.app.digest()));
+}

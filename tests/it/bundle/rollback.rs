@@ -47,3 +47,28 @@ fn gc_unlisted_takes_the_rollback_with_it() {
     site.run("gc --unlisted --yes --store far").ok().says("and the rollback");
     site.run("import --rollback --store far").exits(1).says("no import to roll back");
 }
+
+#[test]
+fn an_import_that_cannot_write_the_index_leaves_the_earlier_rollback() {
+    let (site, first) = imported_twice();
+    let names = Vec::from_iter((0..60).map(|n| site.upstream.push(&format!("many:{n}"), &image(4, 10))));
+    site.write("many.txt", names.join("\n")).run("download -r many.txt --lock many.lock --store many").ok();
+    // Room for the note of the way back, and not for the new index.
+    let run = site.run_after("trap '' XFSZ; ulimit -f 40", "import many --store far");
+    run.exits(1).says("cannot write far/index.json");
+    site.run("gc --store far").ok();
+    site.run("import --rollback --store far").ok().says("1 changed");
+    assert_eq!(site.read("far/index.json"), first);
+}
+
+#[test]
+fn an_import_that_was_killed_just_after_it_wrote_the_index_can_be_rolled_back() {
+    let (site, first) = imported_twice();
+    let [note, pending] =
+        ["json", "pending.json"].map(|end| site.path(&format!("far/.stowage/rollback.{end}")));
+    std::fs::rename(note, pending).unwrap();
+    for command in ["gc", "import store", "import --rollback"] {
+        site.run(&format!("{command} --store far")).ok();
+    }
+    assert_eq!(site.read("far/index.json"), first);
+}

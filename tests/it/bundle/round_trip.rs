@@ -197,3 +197,39 @@ fn a_running_server_goes_from_the_old_state_to_the_new_in_one_step() {
     server.pull(&site.pinned_name(), "arm64");
     assert_eq!(server.pull(&site.name("own:v1"), "amd64"), Image::single("amd64", "own").digest());
 }
+
+#[test]
+fn two_split_bundles_that_differ_only_in_their_first_parts_both_land() {
+    let site = Site::new();
+    for (store, tag) in [("a", "same:a"), ("b", "same:b")] {
+        site.write("list.txt", site.upstream.push(tag, &site.app));
+        site.run(&format!("download -r list.txt --lock {store}.lock --store {store}")).ok();
+        site.run(&format!("export --store {store} -o {store}.tar --split 100K")).ok();
+    }
+    assert!(bytes(&site, "a.tar.001") == bytes(&site, "b.tar.001"));
+    site.run("import a.tar b.tar --store far").ok().says("2 added");
+}
+
+#[test]
+fn a_second_export_to_one_name_is_refused_while_the_first_writes() {
+    let site = Site::new();
+    site.run("export -o b --split 100K").ok();
+    let first = std::fs::File::create(site.path(".b.000.partial")).unwrap();
+    first.lock().unwrap();
+    let before = snapshot(&site.path(""));
+    site.run("export -o b --split 100K --arch arm64").exits(1).says("another export is writing b.000");
+    assert_eq!(snapshot(&site.path("")), before);
+}
+
+#[test]
+fn an_import_mends_a_corrupt_small_blob() {
+    let site = Site::new();
+    site.run("export -o b").ok();
+    site.run("import b --store far").ok();
+    for source in ["store", "b"] {
+        flip(&site.path(&format!("far/blobs/{}", site.pinned.children[0].layer().replace(':', "/"))), 7);
+        site.run("verify --store far").exits(1);
+        site.run(&format!("import {source} --store far")).ok();
+        site.run("verify --store far").ok();
+    }
+}

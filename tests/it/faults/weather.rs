@@ -1,6 +1,6 @@
 //! What goes wrong, drawn from a seed: upstream's answers, and the fate of a process.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -60,9 +60,6 @@ pub fn endure(sandbox: &Sandbox, arguments: &str, mut rng: Rng) {
         2 => format!("ulimit -n {}", rng.u32(16..48)),
         _ => ":".to_owned(),
     };
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", &format!("{limit}; exec \"$0\" {arguments}"), env!("CARGO_BIN_EXE_stowage")]);
-    command.current_dir(sandbox.path("")).env_clear();
-    let run = Run::of(command).never_says("panicked");
+    let run = sandbox.run_after(&limit, arguments).never_says("panicked");
     assert!(matches!(run.code, Some(0 | 1)), "{limit}; {arguments}: {run:?}");
 }

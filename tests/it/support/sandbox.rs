@@ -47,6 +47,14 @@ impl Sandbox {
         Run::of(self.command(arguments))
     }
 
+    /// Runs in a shell after `setup`, which may set limits.
+    pub fn run_after(&self, setup: &str, arguments: &str) -> Run {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", &format!("{setup}; exec \"$0\" {arguments}"), env!("CARGO_BIN_EXE_stowage")]);
+        command.current_dir(self.0.path()).env_clear();
+        Run::of(command)
+    }
+
     /// Runs with `input` on stdin.
     pub fn pipe(&self, arguments: &str, input: impl Into<Vec<u8>>) -> Run {
         let mut command = assert_cmd::Command::from_std(self.command(arguments));
