@@ -12,20 +12,35 @@ for count in 1000 10000; do
   sed 's/.*/---\nkind: Pod\napiVersion: v1\nspec: {containers: [{name: app, image: "&"}]}/' requirements/many.txt >pods.yaml
   echo "$NEAR/many/app0:1" >one.txt
 
+  step convert 'rm -f many.yml' "$STOWAGE" convert requirements/many.txt -o many.yml
+  step scan : "$STOWAGE" scan pods.yaml
+  step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
   step download 'rm -rf store requirements/stowage.lock' "$STOWAGE" download
   step "download again" : "$STOWAGE" download
-  step scan : "$STOWAGE" scan pods.yaml
   step "preflight --store" : "$STOWAGE" preflight --manifests pods.yaml -r requirements --store store
+  step "preflight --upstream" : "$STOWAGE" preflight --upstream
   step list : "$STOWAGE" list
   step verify : "$STOWAGE" verify
   step export 'rm -f bundle.tar' "$STOWAGE" export -o bundle.tar
   step import 'rm -rf far' "$STOWAGE" import --store far bundle.tar
   step diff : "$STOWAGE" diff store far
-  step gc : "$STOWAGE" gc
-  cp store/index.json index.before
-  step "adding one image" 'cp index.before store/index.json; quietly stowage gc' "$STOWAGE" download -r one.txt
+  step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
+
+  cp store/index.json requirements/stowage.lock .
+  restore() { cp index.json store/ && cp stowage.lock requirements/ && quietly stowage gc; }
+  step "adding one image" restore "$STOWAGE" download -r one.txt --lock one.lock
+  cp one.txt requirements/
+  step "adding one image to the list" restore "$STOWAGE" download
+  step remove 'cp index.json far/' "$STOWAGE" remove --store far '*'
+  step "gc of everything" 'quietly stowage import --store far bundle.tar; quietly stowage remove --store far "*"' \
+    "$STOWAGE" gc --store far --drop-rollback
+
   # shellcheck disable=SC2016 # The inner shell expands these.
   step "serve, until it answers" : bash -ec 'coproc { exec "$STOWAGE" serve --listen 127.0.0.1:0; }
     read -r _ _ url <&"${COPROC[0]}"; curl -fsS "$url/v2/many/app7/manifests/1"; kill "$COPROC_PID"; wait'
+  start_serve "serve-$count"
+  step "preflight --registry" : "$STOWAGE" preflight -r requirements --registry "$SERVE_URL"
+  start_registry "site-$count"
+  RUNS=1 step push : "$STOWAGE" push "$REGISTRY"
   cd ..
 done
