@@ -38,13 +38,14 @@ pub struct Report {
     pub artifacts: usize,
     pub blobs: usize,
     /// The bytes that the far side has already.
-    pub left_out: u64,
+    pub left_out_size: u64,
     pub signed: bool,
     pub dry_run: bool,
 }
 
 pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
     spare_the_base(options)?;
+    spare_the_store(store, &options.output)?;
     let index = chosen(store, options)?;
     let far = far_side(store, &options.since)?;
     let (mut manifests, mut blobs, mut left_out) = (BTreeMap::new(), BTreeMap::new(), 0);
@@ -106,7 +107,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         size: layout.size(),
         artifacts: news.artifacts.len() + news.foreign.len(),
         blobs: header.carried().count(),
-        left_out,
+        left_out_size: left_out,
         signed: options.key.is_some(),
         dry_run: options.dry_run,
     })
@@ -125,6 +126,15 @@ fn spare_the_base(options: &Options) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+fn spare_the_store(store: &Store, output: &Path) -> Result<()> {
+    let (Ok(output), Ok(root)) = (output.canonicalize(), store.root().canonicalize()) else { return Ok(()) };
+    if [front::INDEX, front::LAYOUT, "blobs"].iter().any(|own| output.starts_with(root.join(own))) {
+        return Err(Error::invalid(format!("-o would overwrite {}, a file of the store", output.display()))
+            .hint("give the bundle another name"));
+    }
+    Ok(())
 }
 
 fn chosen(store: &Store, options: &Options) -> Result<Index> {
@@ -180,8 +190,15 @@ fn write(layout: &Layout, options: &Options, reporter: &dyn Reporter) -> Result<
         output.write(bytes)
     })?;
     let files = output.finish()?;
-    let next = parts::part_path(&options.output, files.len() as u64);
-    if options.split.is_some() && next.exists() {
+    let next =
+        parts::part_path(&options.output, if options.split.is_some() { files.len() as u64 } else { 0 });
+    if options.split.is_some() && options.output.is_file() {
+        let whole = options.output.display();
+        reporter.warn(&format!(
+            "{whole} is left from another export, and `import {whole}` would take it: delete it"
+        ));
+    }
+    if next.exists() {
         reporter.warn(&format!(
             "{} and any later parts are left from another export: delete them",
             next.display()

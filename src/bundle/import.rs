@@ -18,7 +18,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::manifest::Descriptor;
 use crate::progress::Reporter;
 use crate::store::{Artifact, Blob, Store};
-use crate::upkeep::changes::Changes;
+use crate::upkeep::changes::{self, Changes};
 use crate::upkeep::rollback;
 
 pub struct Options {
@@ -60,6 +60,13 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
         let mut warnings = Vec::new();
         for artifacts in batches {
             warnings.extend(writer.merge(index, artifacts)?);
+        }
+        let back = changes::reverted(&before, index);
+        if !back.is_empty() {
+            let names = crate::text::some_of(&back, 10);
+            warnings.push(format!(
+                "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
+            ));
         }
         rollback::prepare(writer, &before, index)?;
         Ok((Changes::between(&before, index), warnings))

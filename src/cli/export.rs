@@ -71,7 +71,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 
 fn text(report: &Report) -> String {
     let verb = if report.dry_run { "Would export" } else { "Exported" };
-    let mut line = format!("{verb} {} ({})", count(report.artifacts, "artifact"), size(report.size));
+    let new = if report.left_out_size > 0 { " with new blobs" } else { "" };
+    let mut line = format!("{verb} {}{new} ({})", count(report.artifacts, "artifact"), size(report.size));
     match &report.files[..] {
         [] => {}
         [file] => line += &format!(" to {}", file.display()),
@@ -82,8 +83,8 @@ fn text(report: &Report) -> String {
     if report.signed {
         line += ", signed";
     }
-    if report.left_out > 0 {
-        line += &format!("; the far side has the other {}", size(report.left_out));
+    if report.left_out_size > 0 {
+        line += &format!("; the far side has the other {}", size(report.left_out_size));
     }
     line + "."
 }

@@ -60,10 +60,10 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     };
     let (store, client) = (Store::open(&args.store.store)?, args.network.client(console)?);
     let report = super::block_on(push::push(&store, &client, &options, console))?;
-    for failed in &report.failed {
+    for failed in &report.failures {
         console.error(&failed.error.clone().context(&failed.name));
     }
-    console.result(report.failed.is_empty(), &report, || text(&report))
+    console.result(report.failures.is_empty(), &report, || text(&report))
 }
 
 fn text(report: &Report) -> String {
@@ -82,7 +82,7 @@ fn text(report: &Report) -> String {
         "{rows}{verb} {} ({} up to date, {} failed). Blobs: {} uploaded ({}), {} mounted, {} there already.",
         count(changed, "name"),
         report.pushed.len() - changed,
-        report.failed.len(),
+        report.failures.len(),
         blobs.uploaded,
         size(blobs.uploaded_size),
         blobs.mounted,

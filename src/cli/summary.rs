@@ -28,7 +28,8 @@ pub fn show(report: &Report, options: &Options, console: &Console) -> Result<boo
             "artifacts": artifacts,
             "failures": failures.collect::<Vec<_>>(),
             "errors": report.errors,
-            "bytes": report.bytes,
+            "size": report.bytes,
+        "dry_run": options.mode == Mode::DryRun,
             "lock": {"path": options.lock.display().to_string(), "changed": report.lock_changed},
         })
     } else {

@@ -1,6 +1,6 @@
 //! Sends the manifests of an artifact whose blobs are there, and chooses the index that its tag gets.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Pusher;
 use super::remote::{Remote, is_refusal};
@@ -9,7 +9,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::http::Fault;
 use crate::manifest::{Descriptor, Manifest};
-use crate::store::{Artifact, Blob, Graph};
+use crate::platform::Arch;
+use crate::store::{Artifact, Blob, Graph, Slot};
 use crate::upkeep::part::keeps_digest;
 
 /// What a place in the registry now holds.
@@ -18,6 +19,8 @@ pub struct Placed {
     /// Upstream's index, where the registry got a trimmed one in its stead.
     pub trimmed_from: Option<Digest>,
     pub changed: bool,
+    /// The architectures that the tag had, and has no more.
+    pub lost: BTreeSet<Arch>,
 }
 
 impl Pusher<'_> {
@@ -32,10 +35,44 @@ impl Pusher<'_> {
         if let Some(index) = &upstream
             && let Some(sent) = self.send_upstream(&remote, artifact, index, tag).await?
         {
-            return Ok(Placed { digest: index.digest, trimmed_from: None, changed: changed | sent });
+            return Ok(Placed {
+                digest: index.digest,
+                trimmed_from: None,
+                changed: changed | sent,
+                lost: [].into(),
+            });
         }
-        changed |= self.send(&remote, &artifact.root.digest, tag).await?;
-        Ok(Placed { digest: artifact.root.digest, trimmed_from: upstream.map(|index| index.digest), changed })
+        let live = match tag.filter(|_| !artifact.slots.is_empty()) {
+            Some(tag) => remote.children(tag, artifact.root.digest).await?,
+            None => Vec::new(),
+        };
+        let image = self.beside(artifact, upstream.as_ref(), &live)?;
+        let lost = live.iter().filter_map(Descriptor::arch).filter(|arch| !image.suits(*arch)).collect();
+        changed |= self.send(&remote, &image.root.digest, tag).await?;
+        Ok(Placed {
+            digest: image.root.digest,
+            trimmed_from: upstream.map(|index| index.digest),
+            changed,
+            lost,
+        })
+    }
+
+    /// The image, with those platforms of its own build that the registry's tag has already.
+    fn beside(
+        &self,
+        image: &Artifact,
+        upstream: Option<&Descriptor>,
+        live: &[Descriptor],
+    ) -> Result<Artifact> {
+        let Some(upstream) = upstream.filter(|_| !live.is_empty()) else { return Ok(image.clone()) };
+        let children = self.store.manifest(&upstream.digest)?.manifests.into_iter();
+        let there = children.filter(|child| live.iter().any(|live| live.digest == child.digest));
+        let there = there.map(|manifest| Slot { manifest, origin: upstream.digest, per_arch: false });
+        self.store.compose(
+            image.clone(),
+            image.slots.iter().cloned().chain(there).collect(),
+            vec![upstream.clone()],
+        )
     }
 
     async fn send(&self, remote: &Remote<'_>, digest: &Digest, tag: Option<&str>) -> Result<bool, Fault> {

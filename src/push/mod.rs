@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::http::{Client, Request};
+use crate::http::{Cause, Client, Request};
 use crate::link::Link;
 use crate::lists::Selection;
 use crate::progress::Reporter;
@@ -37,7 +37,7 @@ pub struct Options {
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub pushed: Vec<Pushed>,
-    pub failed: Vec<Failed>,
+    pub failures: Vec<Failed>,
     pub blobs: Counts,
     pub dry_run: bool,
 }
@@ -83,7 +83,10 @@ pub async fn push(
         return Err(Error::failed("there is no image or chart to push").hint("see `stowage list`"));
     }
     let (host, registry) = (&options.target.host, options.target.url(client).await?);
-    client.send(&Request::get(registry.child("v2/"))).await?;
+    client.send(&Request::get(registry.child("v2/"))).await.map_err(|fault| match fault.cause {
+        Cause::Unreachable => fault.hint("check the registry's name and port, and any proxy (HTTPS_PROXY)"),
+        _ => fault,
+    })?;
     let pusher = Pusher { store, client, registry, reporter, dry_run: options.dry_run };
 
     let places = options.target.places(&artifacts, options.style);
@@ -109,16 +112,21 @@ pub async fn push(
     let results: Vec<_> = finishing.buffered(client.jobs()).collect().await;
 
     let mut report =
-        Report { pushed: Vec::new(), failed: Vec::new(), blobs: counts, dry_run: options.dry_run };
+        Report { pushed: Vec::new(), failures: Vec::new(), blobs: counts, dry_run: options.dry_run };
     let mut sent = Vec::new();
     for (place, result) in places.iter().zip(results) {
         let (kind, name) = (place.artifact.kind, place.artifact.name.clone());
         match result {
-            Err(error) => report.failed.push(Failed { name, error }),
-            Ok(manifests::Placed { digest, trimmed_from, changed }) => {
+            Err(error) => report.failures.push(Failed { name, error }),
+            Ok(manifests::Placed { digest, trimmed_from, changed, lost }) => {
                 let selector =
                     place.tag.as_ref().map_or_else(|| format!("@{digest}"), |tag| format!(":{tag}"));
                 let target = format!("{host}/{}{selector}", place.repository);
+                if !lost.is_empty() {
+                    let verb = if options.dry_run { "would lose" } else { "has lost" };
+                    let lost = crate::text::join(lost);
+                    reporter.warn(&format!("{target} {verb} {lost}, which it had from another build"));
+                }
                 if let Some(upstream) = trimmed_from {
                     reporter.warn(&format!(
                         "{target} is a trimmed index, {digest}, and not upstream's {upstream}, whose other platforms the registry lacks"
@@ -130,7 +138,7 @@ pub async fn push(
         }
     }
     if !options.dry_run {
-        report.failed.extend(pusher.announce(&sent).await?);
+        report.failures.extend(pusher.announce(&sent).await?);
     }
     Ok(report)
 }

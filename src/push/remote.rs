@@ -53,6 +53,15 @@ impl<'a> Remote<'a> {
         }
     }
 
+    /// The children of the index that a tag has there, unless that is `ours`.
+    pub async fn children(&self, tag: &str, ours: Digest) -> Result<Vec<Descriptor>, Fault> {
+        let Some(live) = self.digest(tag).await?.filter(|live| *live != ours) else { return Ok(Vec::new()) };
+        match self.repository.manifest(&live.to_string()).await {
+            Err(fault) if fault.cause == Cause::Unusable => Ok(Vec::new()),
+            manifest => Ok(manifest?.manifests),
+        }
+    }
+
     /// Mounts the blob `from` another repository if the registry will, and else uploads it.
     pub async fn send_blob(
         &self,

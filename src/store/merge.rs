@@ -50,6 +50,10 @@ impl Store {
     fn join(&self, old: &Artifact, mut new: Artifact, warnings: &mut Vec<String>) -> Result<Artifact> {
         new.components.extend(old.components.iter().cloned());
         new.aliases.extend(old.aliases.iter().cloned());
+        // One URL or chart version has one content, which every architecture that listed it is served.
+        if matches!(new.kind, Kind::File | Kind::Chart) {
+            new.arches.extend(&old.arches);
+        }
         if old.pushed && !new.pushed && old.root != new.root {
             warnings.push(format!(
                 "{} was pushed here, and now names mirrored content; {} still answers",

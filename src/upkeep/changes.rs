@@ -1,5 +1,7 @@
 //! What a change of the index did to the names in a store.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::digest::Digest;
@@ -26,6 +28,22 @@ impl From<&Artifact> for Named {
         let (name, digest) = (artifact.name.clone(), artifact.digest());
         Self { kind: artifact.kind, name, digest, superseded: artifact.superseded }
     }
+}
+
+/// The names that have gone back, for any architecture, to a build that they had moved on from.
+pub fn reverted<'a>(before: &'a Index, after: &Index) -> Vec<&'a str> {
+    let builds = |artifact: &Artifact| -> Vec<Digest> {
+        let bytes = artifact.payload.iter().map(|payload| payload.digest);
+        artifact.slots.iter().map(|slot| slot.manifest.digest).chain(bytes).collect()
+    };
+    let (old, new) = (before.by_name(), after.by_name());
+    let back = before.artifacts.iter().filter(|earlier| earlier.superseded).filter(|earlier| {
+        let key = (earlier.kind, earlier.name.as_str());
+        let Some((old, new)) = old.get(&key).zip(new.get(&key)) else { return false };
+        let (old, new) = (builds(old), builds(new));
+        builds(earlier).iter().any(|build| new.contains(build) && !old.contains(build))
+    });
+    Vec::from_iter(BTreeSet::from_iter(back.map(|earlier| earlier.name.as_str())))
 }
 
 impl Changes {

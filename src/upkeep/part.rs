@@ -27,6 +27,14 @@ pub fn filter(store: &Store, artifacts: Vec<Artifact>, selection: &Selection) ->
 
 /// The artifacts that `selection` chooses, with images cut down to its architectures.
 pub fn choose(store: &Store, artifacts: Vec<Artifact>, selection: &Selection) -> Result<Vec<Artifact>> {
+    let held: BTreeSet<&Arch> = artifacts.iter().flat_map(|artifact| &artifact.arches).collect();
+    if let Some(arch) = selection.arches.iter().find(|arch| !held.is_empty() && !held.contains(arch)) {
+        return Err(Error::failed(format!(
+            "there is nothing for {arch}, only for {}",
+            crate::text::join(held)
+        ))
+        .hint(format!("run `stowage download --arch {arch}`, or leave it out of --arch")));
+    }
     let signed: HashSet<Digest> = artifacts.iter().filter_map(|artifact| artifact.subject).collect();
     pick(store, artifacts, selection, |artifact| narrow(store, artifact, &selection.arches, &signed))
 }

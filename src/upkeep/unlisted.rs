@@ -11,6 +11,7 @@ use crate::lists::{Lists, Plan, Selection};
 use crate::lock::Lock;
 use crate::platform::Arch;
 use crate::progress::Reporter;
+use crate::reference::Reference;
 use crate::store::{Artifact, Index, Kind, Store};
 
 pub fn unlisted(store: &Store, lists: &Lists, lock: &Lock, reporter: &dyn Reporter) -> Result<Vec<Artifact>> {
@@ -84,6 +85,12 @@ impl Needs {
                 .entry(image.reference.repo())
                 .or_default()
                 .extend(lock.image_pin(image).map(|pin| pin.digest));
+        }
+        for (name, pins) in lock.images.iter().filter(|(_, pins)| pins.scanned) {
+            needs.names.insert(name.clone());
+            let pinned = Arch::ALL.into_iter().filter_map(|arch| pins.get(arch)).map(|pin| pin.digest);
+            let repository = name.parse::<Reference>().map(|image| image.repo()).unwrap_or_default();
+            needs.pins.entry(repository).or_default().extend(pinned);
         }
         for file in &plan.files {
             needs.names.insert(file.url.name());

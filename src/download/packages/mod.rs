@@ -1,11 +1,13 @@
 //! deb and rpm packages. An entry reaches the store and the lock with all that it needs, or not at all.
 
 mod choose;
+mod elsewhere;
 mod keep;
 mod keys;
 mod obtain;
+mod resolve;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
@@ -30,6 +32,8 @@ use obtain::Obtained;
 /// How many architectures' indexes are in memory at once.
 const CATALOGUES_AT_ONCE: usize = 2;
 
+type Wants<'a> = Vec<&'a Want<Package>>;
+
 /// The work on one distro for one architecture.
 struct Run<'a> {
     job: &'a Job,
@@ -42,7 +46,7 @@ struct Run<'a> {
 /// The entries of a run that succeeded.
 struct Done<'a> {
     target: &'a Target<'a>,
-    wants: Vec<&'a Want<Package>>,
+    wants: Wants<'a>,
     pins: Pinned,
     /// By file name.
     builds: BTreeMap<String, Obtained>,
@@ -158,9 +162,11 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
         let wants = other.as_ref().unwrap_or(plan).packages.iter();
         let listed: HashSet<String> =
             wants.filter(|want| want.distro == distro && want.arch == arch).map(|want| key(want)).collect();
-        let stale: HashSet<String> =
+        let stale: BTreeSet<String> =
             pinned.listed.keys().filter(|key| !listed.contains(*key)).cloned().collect();
         if !stale.is_empty() {
+            let names = crate::text::some_of(&Vec::from_iter(&stale), 10);
+            job.reporter.note(&format!("pinned in {distro} for {arch}, and no longer listed: {names}"));
             let distro = distro.to_owned();
             job.repin(move |lock| {
                 lock.packages.edit(&distro, arch, |pins| pins.listed.retain(|key, _| !stale.contains(key)))

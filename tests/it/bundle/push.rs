@@ -210,3 +210,23 @@ fn a_token_is_asked_for_with_every_scope_that_a_write_or_a_mount_needs() {
     assert!(registry.server.requests("/uploads/").iter().any(|request| request.query.contains("mount=")));
     assert_eq!(registry.digest("copy", "v1"), Some(site.app.digest()));
 }
+
+#[test]
+fn a_tag_keeps_the_platforms_of_its_build_and_a_warning_names_those_of_another() {
+    let (site, registry) = (Site::new(), Registry::start(true));
+    let publish = |build| site.upstream.push("wide:v1", &Image::multi(&["amd64", "arm64", "s390x"], build));
+    site.list("images", &[&publish("first")]).run("download --store wide").ok();
+    let push =
+        |arch: &str| registry.push(&site, &format!(" --store wide --name-style short --arch {arch}")).ok();
+    push("amd64");
+    push("arm64").never_says("has lost");
+    assert_eq!(
+        registry.digest("wide", "v1").unwrap(),
+        listed(&site, "wide")[&site.name("wide:v1")]["digest"]
+    );
+    push("arm64").says("1 up to date");
+
+    publish("second");
+    site.run("download --store wide --update").ok();
+    push("arm64").says("has lost amd64");
+}

@@ -215,3 +215,19 @@ fn a_damaged_store_is_not_exported_and_an_earlier_bundle_stays() {
     site.run("export -o b").exits(1).says("is missing").says("team/app:v1");
     site.refuses("store", &["store: it is not whole", "team/app:v1"]);
 }
+
+#[test]
+fn an_export_warns_of_what_an_earlier_one_left_under_its_name() {
+    let site = exported("");
+    site.run("export -o b --split 100K").ok().says("`import b` would take it");
+    site.run("export -o b").ok().says("b.000 and any later parts");
+}
+
+#[test]
+fn an_export_spares_the_store_and_misses_no_architecture_in_silence() {
+    let site = Site::new();
+    let before = snapshot(&site.path(""));
+    site.run("export -o store/./index.json").exits(2).says("a file of the store");
+    site.run("export -o b --arch arm64,s390x").exits(1).says("nothing for s390x, only for amd64, arm64");
+    assert_eq!(snapshot(&site.path("")), before);
+}

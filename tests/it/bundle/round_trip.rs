@@ -104,7 +104,7 @@ fn a_component_brings_what_it_depends_on_and_no_more() {
         assert_eq!(listed(&site, component).len(), artifacts);
     }
     site.run("export -o b --component bsae").exits(2).says("did you mean `base`?");
-    site.run("export -o b --arch s390x").exits(1).says("nothing to export");
+    site.run("export -o b --arch s390x").exits(1).says("nothing for s390x");
 }
 
 #[test]
@@ -232,4 +232,26 @@ fn an_import_mends_a_corrupt_small_blob() {
         site.run(&format!("import {source} --store far")).ok();
         site.run("verify --store far").ok();
     }
+}
+
+#[test]
+fn a_file_that_was_updated_for_one_architecture_still_crosses_for_the_other() {
+    let site = Site::new();
+    site.upstream.put("/tool.bin", "newer");
+    for command in ["download --update --arch amd64", "export -o b --arch arm64", "import b --store far"] {
+        site.run(command).ok();
+    }
+    assert_eq!(site.serve("--store far").body(&format!("/files/{}", site.name("tool.bin"))), b"newer");
+}
+
+#[test]
+fn importing_an_older_bundle_warns_of_the_names_that_go_back() {
+    let site = Site::new();
+    site.run("export -o old").ok();
+    site.update();
+    site.run("export -o new --since old").ok();
+    for sources in ["old", "new", "old new"] {
+        site.run(&format!("import {sources} --store far")).ok().never_says("earlier build");
+    }
+    site.run("import old --store far").ok().says(&format!("earlier build: {};", site.name("team/app:v1")));
 }

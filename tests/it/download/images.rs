@@ -140,9 +140,9 @@ fn a_shared_layer_is_fetched_once_and_a_dry_run_counts_it_once() {
     let image = |seed| Image::of_layers("arm64", vec![base.clone(), noise(seed, 1000)]);
     let (upstream, sandbox, name) = listing(&image(1));
     sandbox.list("images", &[&name, &upstream.push("b:1", &image(2)), &upstream.push("c:1", &image(3))]);
-    assert_eq!(sandbox.run("download --arch arm64 --dry-run --json").ok().json()["bytes"], 53_000);
+    assert_eq!(sandbox.run("download --arch arm64 --dry-run --json").ok().json()["size"], 53_000);
     assert!(!sandbox.path("store").exists() && !sandbox.path("requirements/stowage.lock").exists());
-    assert_eq!(sandbox.run("download --arch arm64 --json").ok().json()["bytes"], 53_000);
+    assert_eq!(sandbox.run("download --arch arm64 --json").ok().json()["size"], 53_000);
     assert_eq!(upstream.requests(&digest(&base)).len(), 1);
 }
 

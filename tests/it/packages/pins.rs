@@ -131,3 +131,30 @@ fn a_bundle_of_one_component_carries_its_closure_and_upstreams_keys() {
     assert_eq!(world.held(), "app=1-1 lib=1-1");
     world.sandbox.run("preflight --arch arm64 --component a --store store").ok();
 }
+
+#[test]
+fn an_architecture_that_is_added_later_gets_the_pinned_versions_or_a_warning() {
+    let (old, new) = (["app 1 all; Depends: lib", "lib 1 all"], ["app 2 all; Depends: lib", "lib 2 all"]);
+    for (offered, held) in [([old, new].concat(), "app=1 lib=1"), (new.into(), "app=1 app=2 lib=1 lib=2")] {
+        let world = World::deb(&old);
+        world.fresh("app").ok();
+        world.publish_debs(&offered);
+        let run = world.sandbox.run("download --arch amd64").ok();
+        assert_eq!(
+            (world.held().as_str(), run.stderr.contains("gets app_2, and another")),
+            (held, offered == new)
+        );
+    }
+}
+
+#[test]
+fn an_entry_whose_pins_were_partly_lost_in_a_merge_is_resolved_anew() {
+    let world = World::deb(&OLD);
+    world.fresh("app").ok();
+    let whole = world.sandbox.read(LOCK);
+    let cut = whole.rfind("lib_1_arm64.deb:").unwrap();
+    world.sandbox.write(LOCK, whole[..cut].trim_end());
+    world.sandbox.run(&format!("{DOWNLOAD} --locked")).exits(1).says("os/app");
+    world.sandbox.run(DOWNLOAD).ok();
+    assert_eq!(world.sandbox.read(LOCK), whole);
+}

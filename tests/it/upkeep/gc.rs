@@ -159,3 +159,15 @@ fn remove_takes_the_digests_and_urls_that_users_see() {
         site.run(&format!("remove {pattern} --store arm --dry-run")).ok().says("Would remove 1 artifact.");
     }
 }
+
+#[test]
+fn gc_unlisted_keeps_what_the_manifests_flag_fetched_for_as_long_as_the_lock_pins_it() {
+    let site = Site::new();
+    let operator = site.upstream.push("operator:v1", &image(6, 100));
+    let pod = |image: &str| format!("apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - image: {image}\n");
+    for (used, stays) in [(&operator, true), (&site.name("team/app:v1"), false)] {
+        site.write("pod.yaml", pod(used)).run("download --manifests pod.yaml").ok();
+        site.run("gc --unlisted --yes").ok();
+        assert_eq!(listed(&site, "store").contains_key(&operator), stays);
+    }
+}
