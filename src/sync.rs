@@ -1,7 +1,9 @@
-//! State that tasks share.
+//! State that tasks share, and work that threads share.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A mutex that one thread's panic does not spoil for the others.
@@ -40,4 +42,44 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     pub async fn once(&self, key: K, work: impl Future<Output = V>) -> V {
         self.get_or(key, Default::default).get_or_init(|| work).await.clone()
     }
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Maps `items` on up to `threads` threads, which take them in order. After an error no more are
+/// begun, and the earliest item's is returned.
+pub fn try_map<T: Sync, R: Send, E: Send>(
+    items: &[T],
+    threads: usize,
+    map: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    let (next, results) = (AtomicUsize::new(0), Shared::new(Vec::with_capacity(items.len())));
+    let work = || {
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(result) = items.get(at).map(&map) else { break };
+            if result.is_err() {
+                next.fetch_max(items.len(), Ordering::Relaxed);
+            }
+            results.get().push((at, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..threads.min(items.len()) {
+            // If no thread can be had, this one does all the work. The stack is as large as its own.
+            let _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
+        }
+        work();
+    });
+    let mut results = std::mem::take(&mut *results.get());
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// [`try_map`], for what cannot fail.
+pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let Ok(results) = try_map(items, threads, |item| Ok::<_, Infallible>(map(item)));
+    results
 }

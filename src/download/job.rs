@@ -83,7 +83,7 @@ impl Job {
                 by_subject.entry(subject).or_default().push(at);
             }
         }
-        let cores = tokio::sync::Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = tokio::sync::Semaphore::new(crate::sync::cores());
         let (commands, claims, small_files, results, saving, unsaved) = Default::default();
         Ok(Self {
             options,

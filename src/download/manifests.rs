@@ -1,6 +1,6 @@
 //! Adds the images that manifests use to the plan, so that no one keeps a second list.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
@@ -19,6 +19,7 @@ use crate::store::Kind;
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     let mut errors = Vec::new();
     let listed = std::mem::take(&mut plan.manifests);
+    let mut scans: BTreeMap<BTreeSet<String>, Vec<(Scan, Vec<Arch>)>> = BTreeMap::new();
     for wants in listed.chunk_by(|a, b| a.item == b.item) {
         let options = job.options.scan.clone();
         let mut scanner = Scanner::new(&options)?;
@@ -38,30 +39,33 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
             },
         }
         let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
-        errors.extend(add(job, plan, &scanner.finish().map_err(place)?, &arches, &wants[0].components)?);
+        scans
+            .entry(wants[0].components.clone())
+            .or_default()
+            .push((scanner.finish().map_err(place)?, arches));
     }
+    let mut scans = Vec::from_iter(scans);
     if !job.options.manifests.is_empty() {
         let scan = scan::paths(&job.options.manifests, &job.options.scan)?;
-        errors.extend(add(job, plan, &scan, &plan.arches.clone(), &BTreeSet::new())?);
+        scans.push((BTreeSet::new(), vec![(scan, plan.arches.clone())]));
+    }
+    for (components, scans) in &scans {
+        let scans = Vec::from_iter(scans.iter().map(|(scan, arches)| (scan, &arches[..])));
+        scan::add_all(plan, &scans, components)?;
+        errors.extend(scans.into_iter().flat_map(|(scan, arches)| take_note(job, scan, arches)));
     }
     Ok(errors)
 }
 
-fn add(
-    job: &mut Job,
-    plan: &mut Plan,
-    scan: &Scan,
-    arches: &[Arch],
-    components: &BTreeSet<String>,
-) -> Result<Vec<Error>> {
-    scan.add_to(plan, arches, components)?;
+/// Passes on a scan's remarks and commands, and returns an error for each unresolved image.
+fn take_note(job: &mut Job, scan: &Scan, arches: &[Arch]) -> Vec<Error> {
     scan.remarks().iter().for_each(|remark| job.reporter.warn(remark));
     for used in &scan.uses {
         for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
             job.commands.entry((used.image.name(), arch)).or_default().extend(used.commands.iter().cloned());
         }
     }
-    Ok(scan.unresolved.iter().map(|image| image.error()).collect())
+    scan.unresolved.iter().map(|image| image.error()).collect()
 }
 
 async fn fetch(job: &Job, url: &Link, components: &BTreeSet<String>) -> Result<Bytes, Failure> {

@@ -1,10 +1,8 @@
 //! Spreads reading over the machine's cores, since parsing YAML is nearly all of a scan's time.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use super::Scanner;
 use crate::error::Result;
-use crate::sync::Shared;
+use crate::sync;
 
 const MAX_THREADS: usize = 8;
 /// A text is split into runs of documents of about this size.
@@ -17,32 +15,11 @@ impl<'a> Scanner<'a> {
         items: &[T],
         read: impl Fn(&mut Scanner<'a>, &T) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (next, results) = (AtomicUsize::new(0), Shared::new(Vec::new()));
-        let work = || {
-            loop {
-                let at = next.fetch_add(1, Ordering::Relaxed);
-                let Some(item) = items.get(at) else { break };
-                let mut own = Self::with_rules(self.options, self.rules.clone());
-                let result = read(&mut own, item).map(|()| own);
-                if result.is_err() {
-                    next.fetch_max(items.len(), Ordering::Relaxed);
-                }
-                results.get().push((at, result));
-            }
+        let read = |item: &T| {
+            let mut own = Self::with_rules(self.options, self.rules.clone());
+            read(&mut own, item).map(|()| own)
         };
-        let threads =
-            std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(items.len());
-        std::thread::scope(|scope| {
-            for _ in 1..threads {
-                // If no thread can be had, this one does all the work.
-                let _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
-            }
-            work();
-        });
-        let mut results = std::mem::take(&mut *results.get());
-        results.sort_by_key(|(at, _)| *at);
-        for (_, result) in results {
-            let other = result?;
+        for other in sync::try_map(items, sync::cores().min(MAX_THREADS), read)? {
             self.mentions.extend(other.mentions);
             self.warnings.extend(other.warnings);
             self.charts.extend(other.charts);

@@ -79,13 +79,6 @@ impl<'a> Listed<'a> {
     }
 }
 
-impl Scan {
-    /// [`add_all`], for one scan.
-    pub fn add_to(&self, plan: &mut Plan, arches: &[Arch], components: &BTreeSet<String>) -> Result<()> {
-        add_all(plan, &[(self, arches)], components)
-    }
-}
-
 /// Wants each image for those of its scan's architectures that its workload runs on, unless the plan has
 /// it under that name already. Optional images are left out. A call takes time for the whole plan.
 pub fn add_all(plan: &mut Plan, scans: &[(&Scan, &[Arch])], components: &BTreeSet<String>) -> Result<()> {

@@ -12,6 +12,7 @@ use crate::progress::Reporter;
 use crate::store::{Artifact, Index, Store, Writer};
 use crate::text::some_of;
 
+/// Several at once, since on NFS and on disks that discard, each waits for the device.
 const DELETERS: usize = 8;
 
 pub struct Options {
@@ -73,22 +74,9 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         })?;
     }
     let blobs = going.iter().map(|(digest, _)| store.blob_path(digest));
-    delete(&Vec::from_iter(blobs.chain(leftovers.into_iter().map(|(path, _)| path))))?;
+    let paths = Vec::from_iter(blobs.chain(leftovers.into_iter().map(|(path, _)| path)));
+    crate::sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path))?;
     Ok(report)
-}
-
-/// Several at once, since on NFS and on disks that discard, each waits for the device.
-fn delete(paths: &[PathBuf]) -> Result<()> {
-    let each = |paths: &[PathBuf]| {
-        paths.iter().try_for_each(|path| std::fs::remove_file(path).doing("delete", path))
-    };
-    std::thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(DELETERS).max(1));
-        let threads: Vec<_> = shares.map(|share| scope.spawn(move || each(share))).collect();
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().map_err(|_| Error::failed("a thread stopped"))?)
-    })
 }
 
 /// Fails if a manifest is unreadable, since what lies below it would look unused.

@@ -28,9 +28,7 @@ pub fn unlisted(store: &Store, lists: &Lists, lock: &Lock, reporter: &dyn Report
     let mut plan = plan_for(arches)?;
     let beyond_the_lists =
         |artifact: &Artifact| !artifact.arches.is_empty() && artifact.arches.is_subset(&unknown);
-    if plan.images.len() + plan.files.len() + plan.charts.len() + plan.packages.len() + plan.manifests.len()
-        == 0
-    {
+    if plan.is_empty() {
         return Err(Error::invalid("the lists ask for nothing, so everything would go")
             .hint("check -r; to empty a store, use `stowage remove '*'`"));
     }

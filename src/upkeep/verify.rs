@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::Serialize;
 
@@ -12,7 +11,7 @@ use crate::digest::{Digest, Hasher};
 use crate::error::{IoContext, Result};
 use crate::progress::{Meter, Reporter, Silent};
 use crate::store::{Index, Store, Writer};
-use crate::sync::Shared;
+use crate::sync;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -118,19 +117,8 @@ pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Re
 }
 
 fn hash_all(store: &Store, blobs: &[(Digest, u64)], meter: &dyn Meter) -> Faults {
-    let (next, faults) = (AtomicUsize::new(0), Shared::new(BTreeMap::new()));
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                while let Some((digest, _)) = blobs.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    if let Some(fault) = fault(store, digest, meter) {
-                        faults.get().insert(*digest, fault);
-                    }
-                }
-            });
-        }
-    });
-    std::mem::take(&mut faults.get())
+    let faults = sync::map(blobs, sync::cores(), |(digest, _)| Some((*digest, fault(store, digest, meter)?)));
+    faults.into_iter().flatten().collect()
 }
 
 /// What is wrong with a blob's file, if it is there.

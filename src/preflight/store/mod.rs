@@ -4,7 +4,6 @@ mod charts;
 mod images;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::finding::{DOWNLOAD, Problem, Subject};
 use super::needs::{accepted, chart_subject, file_subject};
@@ -15,6 +14,7 @@ use crate::lists::{Want, plan};
 use crate::manifest::Descriptor;
 use crate::store::names::Names;
 use crate::store::{Artifact, Index, Kind, REPAIR_HINT, Store};
+use crate::sync;
 use crate::{deep, files};
 
 pub use charts::Charts;
@@ -56,21 +56,15 @@ pub fn check(needs: &Needs, store: &Store, index: &Index, deep: bool, report: &m
 
 /// Checks `items` on every core.
 fn side_by_side<T: Sync>(items: &[T], report: &mut Report, check: impl Fn(&T, &mut Report) + Sync) {
-    let (next, all) = (AtomicUsize::new(0), crate::sync::Shared::new(report));
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(items.len()).min(16);
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                let mut own = Report::default();
-                while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    check(item, &mut own);
-                }
-                let mut all = all.get();
-                all.missing.append(&mut own.missing);
-                all.warnings.append(&mut own.warnings);
-            });
-        }
+    let findings = sync::map(items, sync::cores().min(16), |item| {
+        let mut own = Report::default();
+        check(item, &mut own);
+        (own.missing, own.warnings)
     });
+    for (missing, warnings) in findings {
+        report.missing.extend(missing);
+        report.warnings.extend(warnings);
+    }
 }
 
 fn not_stored(message: impl Into<String>) -> Problem {
