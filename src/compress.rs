@@ -35,7 +35,7 @@ impl<R: Read> Read for Limited<R> {
         let n = self.inner.read(buffer)?;
         self.seen += n as u64;
         if self.seen > self.limit {
-            let limit = crate::text::size(self.limit);
+            let limit = crate::phrase::size(self.limit);
             return Err(io::Error::other(format!("it unpacks to more than the limit of {limit}")));
         }
         Ok(n)

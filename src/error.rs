@@ -106,11 +106,11 @@ impl Error {
     /// An unknown name, with the nearest right spelling as the hint.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
-        let error = Self::invalid(format!("unknown {what} `{}`", crate::text::excerpt(name, 80)));
-        match crate::text::nearest(name, &known) {
+        let error = Self::invalid(format!("unknown {what} `{}`", crate::phrase::excerpt(name, 80)));
+        match crate::phrase::nearest(name, &known) {
             Some(near) => error.hint(format!("did you mean `{near}`?")),
             None if known.is_empty() => error.hint(format!("no {what} is defined")),
-            None => error.hint(format!("expected one of: {}", crate::text::some_of(&known, 20))),
+            None => error.hint(format!("expected one of: {}", crate::phrase::some_of(&known, 20))),
         }
     }
 }

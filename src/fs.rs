@@ -20,7 +20,7 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
         return Err(Error::failed(format!(
             "{} is larger than the limit of {}",
             path.display(),
-            crate::text::size(limit)
+            crate::phrase::size(limit)
         )));
     }
     Ok(bytes)

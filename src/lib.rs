@@ -2,13 +2,14 @@
 //!
 //! The product is the `stowage` command; [`run`] is its whole Rust interface.
 
-// Modules stand in rows, and each imports only from its own row and those above.
+// Modules stand in rows, and each imports only from its own row and those above, never in a circle.
 
 // Plain values and helpers.
 mod compress;
 mod digest;
 mod error;
 mod fs;
+mod phrase;
 mod platform;
 mod progress;
 mod sync;
@@ -20,6 +21,7 @@ mod cosign;
 mod link;
 mod manifest;
 mod pgp;
+mod records;
 mod reference;
 mod tls;
 mod versions;

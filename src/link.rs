@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Link(Url);

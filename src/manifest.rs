@@ -174,7 +174,7 @@ impl Manifest {
     }
 
     pub fn too_large() -> Error {
-        Error::failed(format!("the manifest is larger than the limit of {}", crate::text::size(MAX_SIZE)))
+        Error::failed(format!("the manifest is larger than the limit of {}", crate::phrase::size(MAX_SIZE)))
     }
 
     pub fn too_deep() -> Error {

@@ -159,7 +159,7 @@ impl fmt::Display for Platform {
             return arch.fmt(f);
         }
         let variant = self.variant.as_ref().map(|v| format!("/{v}")).unwrap_or_default();
-        f.pad(&crate::text::excerpt(&format!("{}/{}{variant}", self.os, self.architecture), 60))
+        f.pad(&crate::phrase::excerpt(&format!("{}/{}{variant}", self.os, self.architecture), 60))
     }
 }
 

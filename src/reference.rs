@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 pub const DOCKER_HUB: &str = "docker.io";
 

@@ -1,10 +1,10 @@
-//! Text as people save it, and text for people to read.
+//! Text as people save and type it.
 
-use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
 use crate::error::{Class, Error, IoContext, Origin, Result};
+use crate::phrase::size;
 
 /// Reads a text file of at most `limit` bytes; see [`decode`]. Any failure is wrong usage.
 pub fn read(path: &Path, limit: u64) -> Result<String> {
@@ -83,67 +83,6 @@ pub fn utf16_is_little(bytes: &[u8]) -> Option<bool> {
     }
 }
 
-/// The known word that `word` is most likely a misspelling of.
-pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
-    if word.len() > 100 {
-        return None;
-    }
-    let word = word.to_lowercase();
-    known
-        .iter()
-        .map(|near| (strsim::damerau_levenshtein(&word, &near.to_lowercase()), *near))
-        .filter(|(distance, near)| *distance <= near.chars().count().max(word.chars().count()).div_ceil(3))
-        .min()
-        .map(|(_, near)| near)
-}
-
-/// Text from outside as one printable line of at most `limit` characters.
-pub fn excerpt(text: &str, limit: usize) -> String {
-    let mut line = String::new();
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    for (count, c) in words.filter(|w| !w.is_empty()).flat_map(|w| w.chars().chain([' '])).enumerate() {
-        if count > limit {
-            line.pop();
-            line.push('…');
-            break;
-        }
-        line.push(c);
-    }
-    line.trim_end().to_owned()
-}
-
-/// `a, b, c`
-pub fn join(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    items.join(", ")
-}
-
-/// `a, b and 7 more`
-pub fn some_of(items: &[impl Display], most: usize) -> String {
-    match items.len().saturating_sub(most) {
-        0 => join(items),
-        more => format!("{} and {more} more", join(&items[..most])),
-    }
-}
-
-/// `1 image`, `2 images`
-pub fn count(n: usize, noun: &str) -> String {
-    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
-}
-
-/// `512 B`, `1.5 MiB`, `16 MiB`
-pub fn size(bytes: u64) -> String {
-    let mut value = bytes as f64;
-    let mut unit = "B";
-    for larger in ["KiB", "MiB", "GiB", "TiB"] {
-        if value >= 1024.0 {
-            value /= 1024.0;
-            unit = larger;
-        }
-    }
-    format!("{} {unit}", format!("{value:.1}").trim_end_matches(".0"))
-}
-
 /// Reads `4096`, `20M`, `1.5GB` or `4GiB`. `K`, `M`, `G` and `T` alone are binary, as in `split`.
 pub fn parse_size(text: &str) -> Result<u64> {
     let text = text.trim();
@@ -195,25 +134,10 @@ mod tests {
     }
 
     #[test]
-    fn sizes_read_and_print() {
+    fn sizes_read_as_people_type_them() {
         assert_eq!(parse_size("4GiB").unwrap(), 4 << 30);
         assert_eq!(parse_size("1.5 MB").unwrap(), 1_500_000);
         assert_eq!(parse_size("4294967295").unwrap(), 4_294_967_295);
         assert!(parse_size("0").is_err() && parse_size("many").is_err());
-        assert_eq!((size(10), size(1536)), ("10 B".into(), "1.5 KiB".into()));
-    }
-
-    #[test]
-    fn a_word_in_another_script_is_near_nothing() {
-        assert_eq!(nearest("imags", &["charts", "images"]), Some("images"));
-        assert_eq!(nearest("образы", &["arch", "vars"]), None);
-        assert_eq!(nearest("ｉｍａｇｅｓ", &["charts", "images"]), None);
-    }
-
-    #[test]
-    fn an_excerpt_is_one_harmless_line() {
-        assert_eq!(excerpt(" a\x1b[31m\r\n b ", 20), "a [31m b");
-        assert_eq!(excerpt("abcdefgh", 3), "abc…");
-        assert_eq!(excerpt("abc", 3), "abc");
     }
 }

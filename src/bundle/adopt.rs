@@ -8,11 +8,11 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::helm;
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE, MAX_DEPTH, Manifest};
+use crate::phrase::{excerpt, some_of};
 use crate::platform::Platform;
 use crate::progress::Reporter;
 use crate::reference::{LOCAL, Reference, is_repository, is_tag};
 use crate::store::{Artifact, Kind, REF_NAME, Slot};
-use crate::text::{excerpt, some_of};
 
 /// Where containerd, Docker and BuildKit put the whole name; they have only the tag in `REF_NAME`.
 const IMAGE_NAME: &str = "io.containerd.image.name";

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use super::front::COPY_AGAIN;
 use super::input::Input;
 use crate::error::{Error, Result};
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 pub const BLOCK: u64 = 512;
 const MAX_EXTENSION: u64 = 64 << 10;
@@ -101,7 +101,7 @@ impl Archive {
 
     fn extension(&mut self, kind: tar::EntryType, size: u64, extended: &mut Extended) -> Result<()> {
         if size > MAX_EXTENSION {
-            let limit = crate::text::size(MAX_EXTENSION);
+            let limit = crate::phrase::size(MAX_EXTENSION);
             return Err(Error::failed(format!("it has a tar header larger than the limit of {limit}")));
         }
         (self.left, self.padding) = (size, padding(size));

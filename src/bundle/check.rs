@@ -8,10 +8,10 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::Link;
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
+use crate::phrase::{count, excerpt};
 use crate::platform::Platform;
 use crate::reference::Reference;
 use crate::store::{Artifact, Blob, Graph, Index, Kind, Slot};
-use crate::text::{count, excerpt};
 use crate::upkeep::reach;
 
 const MOST_SHOWN: usize = 20;

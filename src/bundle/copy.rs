@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use crate::digest::{Digest, Hasher};
 use crate::error::{Error, Result};
-use crate::text::size;
+use crate::phrase::size;
 
 const CHUNK: usize = 512 << 10;
 const CHUNKS_IN_FLIGHT: usize = 8;

@@ -12,8 +12,8 @@ use super::unpack::Files;
 use crate::digest::{Digest, Hasher};
 use crate::error::{Error, IoContext, Result};
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest, OCI_CONFIG};
+use crate::phrase::excerpt;
 use crate::store::Artifact;
-use crate::text::excerpt;
 
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::cosign::PublicKey;
 use crate::digest::Digest;
 use crate::error::{Error, IoContext, Result};
+use crate::phrase::size;
 use crate::store::Index;
-use crate::text::size;
 
 pub const LAYOUT: &str = "oci-layout";
 pub const PARTS: &str = "stowage-parts.json";

@@ -132,13 +132,13 @@ impl Holding {
         let mut spool = Spool::new(File::create(&path).doing("write to", root)?);
         copy::need_space(root, size).map_err(|_| {
             let needed =
-                crate::text::size(self.good.values().fold(size, |sum, size| sum.saturating_add(*size)));
+                crate::phrase::size(self.good.values().fold(size, |sum, size| sum.saturating_add(*size)));
             Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
                 .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
         })?;
         let found = copy::hashing(size, |buffer| {
             read(buffer)?;
-            spool.append(buffer).doing(&format!("write a blob of {} to", crate::text::size(size)), root)
+            spool.append(buffer).doing(&format!("write a blob of {} to", crate::phrase::size(size)), root)
         })?;
         if expected.is_none_or(|expected| expected == found) {
             std::fs::rename(&path, self.waiting.blob_path(&found)).doing("write to", root)?;

@@ -63,7 +63,7 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
         }
         let back = changes::reverted(&before, index);
         if !back.is_empty() {
-            let names = crate::text::some_of(&back, 10);
+            let names = crate::phrase::some_of(&back, 10);
             warnings.push(format!(
                 "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
             ));

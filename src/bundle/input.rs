@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::archive::{self, BLOCK};
 use super::parts::{self, Loose, Table};
 use crate::error::{Error, IoContext, Result};
-use crate::text::some_of;
+use crate::phrase::some_of;
 
 /// A regular file: a whole archive, or a part of one.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use super::copy::{self, Spool};
 use super::parts::part_path;
 use crate::error::{Error, IoContext, Result};
 use crate::fs;
-use crate::text::size;
+use crate::phrase::size;
 
 pub struct Output {
     path: PathBuf,

@@ -14,7 +14,7 @@ use super::input::{Input, Piece};
 use super::layout::Layout;
 use crate::digest::Hasher;
 use crate::error::{Error, IoContext, Result};
-use crate::text::{size, some_of};
+use crate::phrase::{size, some_of};
 
 const MAX_PARTS: u64 = 100_000;
 const MAX_TABLE: u64 = 8 << 20;

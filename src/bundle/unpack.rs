@@ -10,8 +10,8 @@ use super::import::Importer;
 use super::input::Source;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::phrase::excerpt;
 use crate::progress::Meter;
-use crate::text::excerpt;
 
 const MAX_LINKS: usize = 8;
 

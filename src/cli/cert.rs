@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Console;
 use crate::error::Result;
-use crate::text::{count, join};
+use crate::phrase::{count, join};
 use crate::tls::{Authority, Certificate, MAX_DAYS, Wish};
 
 #[derive(clap::Args)]

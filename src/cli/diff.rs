@@ -6,7 +6,7 @@ use super::Console;
 use super::console::table;
 use crate::diff::{self, Change, Diff, Entry, State};
 use crate::error::Result;
-use crate::text::{join, size};
+use crate::phrase::{join, size};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -106,7 +106,7 @@ impl PinFlags {
         if plan.is_empty() && self.manifests.is_empty() {
             return Err(Error::invalid(format!(
                 "the lists ask for nothing for {}",
-                crate::text::join(&plan.arches)
+                crate::phrase::join(&plan.arches)
             ))
             .hint("check -r, --arch, --component and --distro"));
         }

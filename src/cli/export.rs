@@ -7,9 +7,10 @@ use super::flags::{ChoiceFlags, StoreFlag};
 use crate::bundle::SigningKey;
 use crate::bundle::export::{self, Options, Report};
 use crate::error::{Error, Result};
+use crate::phrase::{count, size};
 use crate::progress::Reporter;
 use crate::store::Store;
-use crate::text::{count, parse_size, size};
+use crate::text::parse_size;
 
 #[derive(clap::Args)]
 pub struct Args {

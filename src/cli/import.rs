@@ -7,9 +7,9 @@ use super::flags::StoreFlag;
 use crate::bundle::import::{self, Options};
 use crate::cosign::PublicKey;
 use crate::error::{Class, Origin, Result};
+use crate::phrase::{count, size};
 use crate::reference::Reference;
 use crate::store::Store;
-use crate::text::{count, size};
 use crate::upkeep::changes::Changes;
 use crate::upkeep::rollback;
 

@@ -166,7 +166,7 @@ fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
     let text = usage.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
     Console::new(json, false)
-        .fail_in_json(&Error::invalid(crate::text::excerpt(cause, 500)).hint("see --help"));
+        .fail_in_json(&Error::invalid(crate::phrase::excerpt(cause, 500)).hint("see --help"));
     ExitCode::from(2)
 }
 

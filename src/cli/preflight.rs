@@ -14,11 +14,11 @@ use super::{Console, block_on};
 use crate::error::{Error, IoContext, Result};
 use crate::lists::{Lists, Mirrors};
 use crate::lock::Lock;
+use crate::phrase::{join, some_of};
 use crate::preflight::formats::{self, additions, github, junit, sarif};
 use crate::preflight::{self, Finding, Report, Request};
 use crate::progress::Reporter;
 use crate::store::names::Style;
-use crate::text::{join, some_of};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,10 +5,10 @@ use super::console::table;
 use super::flags::{ChoiceFlags, StoreFlag};
 use super::network::NetworkFlags;
 use crate::error::Result;
+use crate::phrase::{count, size};
 use crate::push::{self, Options, Pushed, Report};
 use crate::store::Store;
 use crate::store::names::Style;
-use crate::text::{count, size};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,8 +3,8 @@
 use super::Console;
 use super::flags::StoreFlag;
 use crate::error::Result;
+use crate::phrase::count;
 use crate::store::Store;
-use crate::text::count;
 use crate::upkeep::listing::Listing;
 use crate::upkeep::remove::{self, Options};
 

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::console::{Console, table};
 use crate::download::{Mode, Options, Outcome, Report, Status};
 use crate::error::{Error, Result};
+use crate::phrase::{count, join, size};
 use crate::store::Kind;
-use crate::text::{count, join, size};
 
 pub fn show(report: &Report, options: &Options, console: &Console) -> Result<bool> {
     let (failed, artifacts): (Vec<&Outcome>, Vec<&Outcome>) =

@@ -3,8 +3,8 @@
 use super::Console;
 use super::flags::StoreFlag;
 use crate::error::Result;
+use crate::phrase::{count, size};
 use crate::store::Store;
-use crate::text::{count, size};
 use crate::upkeep::verify::{self, Reason, Report};
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use crate::compress;
 use crate::error::{Error, Result};
-use crate::packages::record::{MAX_RECORD, lossy};
+use crate::records::{MAX_RECORD, lossy};
 
 /// The control archive also holds scripts and a checksum of every file.
 const MAX_CONTROL_ARCHIVE: u64 = 256 << 20;

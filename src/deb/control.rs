@@ -4,9 +4,9 @@ use deb822_fast::borrowed::{BorrowedParagraph, iter_paragraphs_borrowed};
 
 use crate::digest::{Checksum, Digest};
 use crate::error::{Error, Result};
-use crate::packages::record::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
+use crate::phrase::{excerpt, size};
 use crate::platform::Arch;
-use crate::text::{excerpt, size};
+use crate::records::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
 
 /// The first stanza of `text`.
 pub fn stanza(text: &str) -> Result<BorrowedParagraph<'_>> {
@@ -164,7 +164,7 @@ mod tests {
                      Package: b\r\nVersion: 1\r\nArchitecture: i386";
         let records = records(&index.to_owned().into(), Arch::Arm64).unwrap();
         assert_eq!(records.len(), 1);
-        assert_eq!(crate::text::join(&records[0].provides), "x, y (= 2)");
+        assert_eq!(crate::phrase::join(&records[0].provides), "x, y (= 2)");
     }
 
     #[test]

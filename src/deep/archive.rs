@@ -6,9 +6,9 @@ use super::entries::{self, Entry, is_library, split};
 use super::{Verdict, runs_on};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::phrase::{excerpt, some_of};
 use crate::platform::{Arch, Elf};
 use crate::store::Store;
-use crate::text::{excerpt, some_of};
 
 pub fn check(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
     let unreadable = |cause: std::io::Error| {

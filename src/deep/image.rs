@@ -10,9 +10,9 @@ use super::{Verdict, runs_on};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::manifest::{MAX_CONFIG_SIZE, Manifest};
+use crate::phrase::{excerpt, some_of};
 use crate::platform::Arch;
 use crate::store::Store;
-use crate::text::{excerpt, some_of};
 
 /// What runtimes use for an image that sets no PATH.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

@@ -86,7 +86,7 @@ impl Filter {
         tags.retain(|tag| !tag.starts_with("sha256-"));
         versions::sort(&mut tags);
         tags.dedup();
-        let has = crate::text::some_of(&tags, 5);
+        let has = crate::phrase::some_of(&tags, 5);
         tags.retain(|tag| {
             self.range.as_ref().is_none_or(|range| range.matches(tag))
                 && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(tag))

@@ -113,7 +113,7 @@ pub(super) fn drop_unlisted(job: &Job, plan: &Plan, mut names: HashSet<String>) 
         return;
     }
     let names = Vec::from_iter(BTreeSet::from_iter(&stale));
-    job.reporter.note(&format!("pinned, and no longer listed: {}", crate::text::some_of(&names, 10)));
+    job.reporter.note(&format!("pinned, and no longer listed: {}", crate::phrase::some_of(&names, 10)));
     job.repin(move |lock| {
         lock.tags.retain(|name, _| !stale.contains(name));
         lock.images.retain(|name, _| !stale.contains(name));

@@ -37,7 +37,7 @@ pub fn choose(mut versions: Vec<String>, asked: Option<&str>) -> Result<String> 
         Error::failed(format!(
             "it has no version {}, only {}",
             asked.unwrap_or("that is a release"),
-            crate::text::some_of(&versions, 5)
+            crate::phrase::some_of(&versions, 5)
         ))
     })
 }
@@ -112,7 +112,7 @@ impl Metadata {
         let (name, version) =
             (chart.text_at("name").unwrap_or_default(), chart.text_at("version").unwrap_or_default());
         if name.contains('/') || store_name(name, version).parse::<crate::reference::Reference>().is_err() {
-            let said = crate::text::excerpt(&format!("{name} {version}"), 100);
+            let said = crate::phrase::excerpt(&format!("{name} {version}"), 100);
             return Err(Error::failed(format!("its Chart.yaml has no usable name and version: `{said}`")));
         }
         Ok(Self { name: name.into(), version: version.into(), json: to_json("", chart).to_string() })

@@ -10,8 +10,8 @@ use super::{Cause, Client, Failure, Fault, Request};
 use crate::digest::{Checksum, Digest};
 use crate::error::{Error, Result};
 use crate::fs::{blocking, free_space};
+use crate::phrase::size;
 use crate::store::{Ingest, IngestKey, Writer};
-use crate::text::size;
 
 /// Looks at a whole blob before it is accepted, and may refuse its source.
 pub type Inspect = Arc<dyn Fn(File) -> Result<(), Fault> + Send + Sync>;

@@ -13,7 +13,7 @@ use super::gate::Permit;
 use super::host::Host;
 use super::{Cause, Client, Fault, looks_like_html};
 use crate::link::Link;
-use crate::text::{excerpt, size};
+use crate::phrase::{excerpt, size};
 
 /// A body that comes slower than this many bytes a second, for a whole timeout, has stalled.
 const SLOWEST: f64 = 256.0;

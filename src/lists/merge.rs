@@ -45,7 +45,7 @@ impl Plan {
                     (kept.checksum_url, kept.checksum_of) = (other.checksum_url, other.checksum_of);
                 }
                 kept.checksum = agree("checksum", kept.checksum, other.checksum)?;
-                kept.epirepo = kept.epirepo.take().or(other.epirepo);
+                kept.epirepo = agree("`epirepo:` path", kept.epirepo.take(), other.epirepo)?;
                 extend_new(&mut kept.alternates, other.alternates);
                 kept.allow_mismatch |= other.allow_mismatch;
                 Ok(())

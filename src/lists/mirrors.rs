@@ -97,7 +97,7 @@ fn image_prefix(text: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::join;
+    use crate::phrase::join;
 
     fn mirrors(pairs: &[(&str, &str)]) -> Mirrors {
         let mut mirrors = Mirrors::default();

@@ -131,7 +131,7 @@ fn is_list(path: &Path) -> bool {
 /// The architecture that a folder such as `arm46` or `linux-arm64` is most likely meant for.
 fn misspelt_arch(name: &str) -> Option<&'static str> {
     let name = name.trim_start_matches("linux").trim_start_matches(['-', '_']);
-    crate::text::nearest(name, &["amd64", "arm64", "x86_64", "aarch64"])
+    crate::phrase::nearest(name, &["amd64", "arm64", "x86_64", "aarch64"])
 }
 
 /// The architecture that a folder is named for.

@@ -4,8 +4,8 @@ use super::{Setup, Site};
 use crate::error::{Error, Result};
 use crate::packages::{distros, held};
 use crate::pgp::Signer;
+use crate::phrase::join;
 use crate::store::Kind;
-use crate::text::join;
 
 /// The one distro of this kind that the node runs.
 fn distro(site: &Site, kind: Kind) -> Result<String> {
@@ -30,7 +30,7 @@ fn distro(site: &Site, kind: Kind) -> Result<String> {
     if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
         return Err(Error::failed(format!(
             "`{}` is not fit to be a distro's name",
-            crate::text::excerpt(name, 80)
+            crate::phrase::excerpt(name, 80)
         )));
     }
     Ok(name.clone())

@@ -8,11 +8,11 @@ use super::Repository;
 use crate::digest::Digest;
 use crate::http::{Cause, Client, Fault};
 use crate::manifest::{self, Descriptor, MAX_DEPTH, Manifest};
+use crate::phrase::join;
 use crate::platform::{Arch, Platform};
 use crate::reference::Reference;
 use crate::store::Store;
 use crate::sync::Memo;
-use crate::text::join;
 
 /// Reads the manifests and configs of one image. What the store has is not asked for, and a tag
 /// is asked for once, so all architectures see the same build.

@@ -85,7 +85,7 @@ impl Repository {
     /// A blob that is small enough for memory, such as a config, verified.
     pub async fn small_blob(&self, blob: &Descriptor) -> Result<Bytes, Fault> {
         if blob.size > manifest::MAX_CONFIG_SIZE {
-            let limit = crate::text::size(manifest::MAX_CONFIG_SIZE);
+            let limit = crate::phrase::size(manifest::MAX_CONFIG_SIZE);
             return Err(Fault::said(
                 Cause::Unusable,
                 format!("blob {} is larger than the limit of {limit}", blob.digest),

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Format;
-use super::record::{Expr, Record};
 use crate::link::Link;
 use crate::pgp::Keyring;
 use crate::platform::Arch;
+use crate::records::{Expr, Record};
 use crate::rpm::modules::Modules;
 use crate::rpm::repomd::Data;
 

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::io::{BufReader, Read};
 
-use super::record::{Record, Relations, Sense, Span};
 use crate::digest::{Checksum, Digest};
 use crate::error::{Error, Result};
 use crate::lists::model::DistroType;
 use crate::platform::Arch;
+use crate::records::{Record, Relations, Sense, Span};
 use crate::store::Kind;
 use crate::{deb, rpm};
 

@@ -6,16 +6,16 @@ use std::io::BufReader;
 
 use serde::Serialize;
 
-use super::record::{MAX_RECORD, Record, Relation, lossy};
 use super::{Ask, Catalogue, Format, Resolution};
 use crate::digest::Checksum;
 use crate::error::{Class, Error, Result};
 use crate::manifest::Descriptor;
+use crate::phrase::{excerpt, join};
 use crate::platform::Arch;
+use crate::records::{MAX_RECORD, Record, Relation, lossy};
 use crate::rpm::header::{Header, Headers};
 use crate::rpm::modules::{self, Modules};
 use crate::store::{Artifact, Index, Kind, Store};
-use crate::text::{excerpt, join};
 
 /// Keys of a package's `meta`.
 pub const NAME: &str = "name";

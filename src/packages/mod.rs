@@ -5,7 +5,6 @@ mod format;
 pub mod held;
 mod pattern;
 mod pool;
-pub mod record;
 mod resolve;
 pub mod served;
 pub mod upstream;

@@ -6,10 +6,10 @@ use globset::{Glob, GlobMatcher};
 
 use super::Format;
 use super::pool::Pool;
-use super::record::{Expr, Record, Relation};
 use crate::closure::Id;
 use crate::error::{Error, Result};
-use crate::text::{excerpt, nearest, some_of};
+use crate::phrase::{excerpt, nearest, some_of};
+use crate::records::{Expr, Record, Relation};
 use crate::{deb, rpm};
 
 /// A word, or a glob if it has a wildcard.
@@ -100,7 +100,7 @@ fn keep(pool: &Pool<'_>, mut ids: Vec<Id>, wanted: impl Fn(&Record) -> bool) -> 
 fn in_range(pool: &Pool<'_>, want: Relation) -> (Vec<Id>, Relation) {
     let range = want.range.as_ref().map(|(sense, version)| (*sense, version.as_str()));
     let found = keep(pool, Word::new(&want.name).builds(pool), |record| {
-        pool.catalogue.format.meets(Some((super::record::Sense::EQUAL, &record.version)), range)
+        pool.catalogue.format.meets(Some((crate::records::Sense::EQUAL, &record.version)), range)
     });
     (found, want)
 }

@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use super::record::{Expr, Record, Relation, Sense};
 use super::{Catalogue, Format};
 use crate::closure::{Facts, Id, Need, Strength};
+use crate::records::{Expr, Record, Relation, Sense};
 
 /// The most needs that one `or` of several `and`s is multiplied out to.
 const MAX_CLAUSES: usize = 256;

@@ -6,7 +6,7 @@ use super::pool::Pool;
 use super::{Catalogue, pattern};
 use crate::closure::{Cause, Closure, Edges, Failure, Id, reach};
 use crate::error::{Error, Result};
-use crate::text::{excerpt, some_of};
+use crate::phrase::{excerpt, some_of};
 
 #[derive(Clone, Debug)]
 pub struct Ask {

@@ -7,7 +7,6 @@ use std::mem::take;
 use bytes::Bytes;
 
 use super::held::{self, MODULE_FOLDER, Stock};
-use super::record::Record;
 use super::{Format, distros};
 use crate::closure::Id;
 use crate::deb::{control, release};
@@ -15,6 +14,7 @@ use crate::digest::{Checksum, Digest};
 use crate::error::{Error, Result};
 use crate::manifest::Descriptor;
 use crate::platform::Arch;
+use crate::records::Record;
 use crate::rpm::{describe, primary, repomd};
 use crate::store::{Artifact, Kind, Store};
 

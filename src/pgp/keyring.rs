@@ -12,7 +12,7 @@ use pgp::packet::{Signature, SignatureType, SubpacketData};
 use pgp::types::{ExpirationDuration, KeyDetails, Tag, Timestamp};
 
 use crate::error::{Error, Result};
-use crate::text::{excerpt, some_of};
+use crate::phrase::{excerpt, some_of};
 
 /// The most signatures on one file that are looked at.
 const MAX_SIGNATURES: usize = 32;

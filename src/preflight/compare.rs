@@ -8,8 +8,8 @@ use crate::error::Origin;
 use crate::lists::plan::ChartSource;
 use crate::lists::{Lists, Plan, Want};
 use crate::lock::tags_key;
+use crate::phrase::{count, join, some_of};
 use crate::platform::Arch;
-use crate::text::{count, join, some_of};
 
 /// Of two that start alike, the longer comes first.
 const ARCH_WORDS: [&str; 16] = [

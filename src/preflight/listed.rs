@@ -9,10 +9,10 @@ use super::{Finding, Needs, Reason, Report, store};
 use crate::lists::plan::Image;
 use crate::lists::{Plan, Want};
 use crate::lock::Lock;
+use crate::phrase::{join, some_of};
 use crate::platform::Arch;
 use crate::scan::{self, Listed, Scan, Scanner, Use};
 use crate::store::{Index, Store};
-use crate::text::{join, some_of};
 
 type Sides<'a> = BTreeMap<Arch, Listed<'a>>;
 

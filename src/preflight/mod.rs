@@ -56,7 +56,7 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
     needs.describe(&mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
     if report.subjects.is_empty() && needs.plan.packages.is_empty() && !report.missing.iter().any(shown) {
-        let arches = crate::text::join(&needs.plan.arches);
+        let arches = crate::phrase::join(&needs.plan.arches);
         return Err(Error::invalid(format!("there is nothing to check for {arches}"))
             .hint("check -r, --manifests, --arch, --component and --distro"));
     }

@@ -15,8 +15,8 @@ use crate::lists::{Mirrors, Want};
 use crate::packages::held::{self, KEY_FOLDER};
 use crate::packages::upstream::Upstream;
 use crate::packages::{Catalogue, Format, Lack, Resolution, Target, served, targets};
+use crate::phrase::count;
 use crate::store::{Artifact, Index, Kind, REPAIR_HINT, Store};
-use crate::text::count;
 
 /// `<distro>/<name>`, at the place of `want`.
 fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {

@@ -14,8 +14,8 @@ use crate::http::{Client, Request};
 use crate::link::Link;
 use crate::lists::{Want, plan};
 use crate::manifest::Manifest;
+use crate::phrase::count;
 use crate::store::names::{Style, file_path};
-use crate::text::count;
 
 /// A problem, or a pass that may come with a warning.
 type Outcome = Result<Option<Finding>, Problem>;

@@ -9,9 +9,9 @@ use crate::http::{Cause, Client, Fault};
 use crate::link::Link;
 use crate::manifest::{Descriptor, MAX_DEPTH, Manifest};
 use crate::oci::Repository;
+use crate::phrase::join;
 use crate::platform::{Arch, Platform};
 use crate::sync::Memo;
-use crate::text::join;
 
 /// A repository's path, and the value of `ns` if it is asked for as a mirror's.
 pub type Name = (String, Option<String>);

@@ -124,7 +124,7 @@ pub async fn push(
                 let target = format!("{host}/{}{selector}", place.repository);
                 if !lost.is_empty() {
                     let verb = if options.dry_run { "would lose" } else { "has lost" };
-                    let lost = crate::text::join(lost);
+                    let lost = crate::phrase::join(lost);
                     reporter.warn(&format!("{target} {verb} {lost}, which it had from another build"));
                 }
                 if let Some(upstream) = trimmed_from {

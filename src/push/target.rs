@@ -6,10 +6,10 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 use crate::http::Client;
 use crate::link::Link;
+use crate::phrase::excerpt;
 use crate::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, is_host, is_repository};
 use crate::store::Artifact;
 use crate::store::names::Style;
-use crate::text::excerpt;
 
 /// `[scheme://]host[:port][/prefix]`
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use super::primary::FLAGS;
 use super::xml::escape;
 use super::{rich, version};
 use crate::digest::Digest;
-use crate::packages::record::{Expr, Sense};
+use crate::records::{Expr, Sense};
 
 /// Each kind of relation, with the tags of its names, flags and versions.
 const RELATIONS: [(&str, [u32; 3]); 8] = [

@@ -91,7 +91,7 @@ impl Header {
         let folders = header.texts(DIR_NAMES);
         let used = header.numbers(DIR_INDEXES).into_iter().filter_map(|at| folders.get(at as usize));
         if used.map(|folder| folder.len() as u64).sum::<u64>() > MAX_DATA {
-            let limit = crate::text::size(MAX_DATA);
+            let limit = crate::phrase::size(MAX_DATA);
             return Err(io::Error::other(format!("its list of files is larger than the limit of {limit}")));
         }
         Ok(header)

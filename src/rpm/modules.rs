@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::closure::reach;
 use crate::error::Result;
-use crate::packages::record::Record;
+use crate::records::Record;
 use crate::yaml::{self, Duplicates, Node};
 
 /// One document of `modules.yaml`: a build of a stream, or a module's defaults.

@@ -7,9 +7,9 @@ use super::xml::{self, Element, PROLOG, escape};
 use super::{repomd, rich, version};
 use crate::digest::{Checksum, Digest};
 use crate::error::{Error, Result};
-use crate::packages::record::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
+use crate::phrase::size;
 use crate::platform::Arch;
-use crate::text::size;
+use crate::records::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
 
 pub const FLAGS: [(&str, &str); 5] = [("LT", "<"), ("LE", "<="), ("EQ", "="), ("GE", ">="), ("GT", ">")];
 

@@ -1,6 +1,6 @@
 //! Reads rich dependencies, such as `(a >= 1 with a < 2)`.
 
-use crate::packages::record::{Expr, Relation, Sense};
+use crate::records::{Expr, Relation, Sense};
 
 const MAX_DEPTH: usize = 32;
 

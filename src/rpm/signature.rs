@@ -6,9 +6,9 @@ use std::io::{self, BufReader, Seek, SeekFrom};
 use super::header::{ARCH, Headers, NAME};
 use crate::digest::Checksum;
 use crate::error::{Error, Result};
-use crate::packages::record::Record;
 use crate::pgp::{Keyring, Signatures};
-use crate::text::excerpt;
+use crate::phrase::excerpt;
+use crate::records::Record;
 
 /// RSA and other signatures of the main header alone.
 const OF_HEADER: [u32; 2] = [268, 267];

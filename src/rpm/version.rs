@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use rpm_version::Evr;
 
-use crate::packages::record::Sense;
+use crate::records::Sense;
 
 /// The epoch, the version and the release; the first and last may be empty.
 pub fn split(evr: &str) -> (&str, &str, &str) {

@@ -30,7 +30,7 @@ impl Scanner<'_> {
             merge(&mut overrides, values(&file, &text, &mut reading.places)?);
         }
         let about = about(chart, "Chart.yaml")?;
-        self.charts.push(text::excerpt(about.text_at("name").unwrap_or("a chart"), 80));
+        self.charts.push(crate::phrase::excerpt(about.text_at("name").unwrap_or("a chart"), 80));
         self.manifests += 1;
         self.one_chart(chart, overrides, false, &mut reading)
     }

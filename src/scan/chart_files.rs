@@ -83,7 +83,7 @@ impl ChartFiles {
 
     fn archive(name: &str, content: &mut dyn Read, depth: usize, budget: &mut u64) -> Result<Option<Self>> {
         let unreadable = |cause: std::io::Error| {
-            let cause = text::excerpt(&cause.to_string(), 100);
+            let cause = crate::phrase::excerpt(&cause.to_string(), 100);
             Origin::new(name, 0)
                 .invalid(format!("not a chart's archive: {cause}"))
                 .hint("unpack it, or fetch it again")
@@ -95,8 +95,10 @@ impl ChartFiles {
             let whole = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             let Some((_, mut path)) = whole.trim_start_matches("./").split_once('/') else { continue };
             *budget = budget.checked_sub(entry.size()).ok_or_else(|| {
-                Origin::new(name, 0)
-                    .invalid(format!("the chart is larger than the limit of {}", text::size(MAX_SIZE)))
+                Origin::new(name, 0).invalid(format!(
+                    "the chart is larger than the limit of {}",
+                    crate::phrase::size(MAX_SIZE)
+                ))
             })?;
             let (mut owner, mut depth) = (&mut chart, depth);
             while let Some((folder, rest)) =

@@ -121,7 +121,7 @@ impl<'a> Scanner<'a> {
         Err(match scan.unresolved.first() {
             Some(first) => {
                 let texts: BTreeSet<&str> = scan.unresolved.iter().map(|image| image.text.as_str()).collect();
-                let texts = crate::text::some_of(&Vec::from_iter(texts), 10);
+                let texts = crate::phrase::some_of(&Vec::from_iter(texts), 10);
                 first.origin.invalid(format!("every image is unresolved: {texts}")).hint(&first.hint)
             }
             None => Error::invalid("the manifests name no image")

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::{Mention, Rule, Scanner, template, words};
 use crate::error::{Error, Origin};
+use crate::phrase::excerpt;
 use crate::platform::Arch;
 use crate::reference::Reference;
-use crate::text::excerpt;
 
 #[derive(Debug, Default)]
 pub struct Scan {
@@ -172,7 +172,7 @@ impl Scan {
 
         for started in self.started.chunk_by(|a, b| a.operator == b.operator) {
             let Use { image, origin, .. } = &started[0].operator;
-            let unseen = crate::text::join(started.iter().map(Started::name));
+            let unseen = crate::phrase::join(started.iter().map(Started::name));
             lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
         }
         lines.extend(self.chart_remark());
@@ -184,7 +184,7 @@ impl Scan {
             format!(
                 "only the values and annotations of {} were read, which is not a full render; \
                  for that, pipe `helm template` into `-`",
-                crate::text::some_of(&self.charts, 5)
+                crate::phrase::some_of(&self.charts, 5)
             )
         })
     }

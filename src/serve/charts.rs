@@ -11,8 +11,8 @@ use super::snapshot::{Lazy, Snapshot};
 use super::urls::SEGMENT;
 use crate::error::{Error, Result};
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE};
+use crate::phrase::{excerpt, some_of};
 use crate::store::{Artifact, Kind};
-use crate::text::{excerpt, some_of};
 
 #[derive(Default)]
 pub struct Cache {

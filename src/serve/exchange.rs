@@ -16,7 +16,7 @@ use http_body::{Frame, SizeHint};
 use super::app::App;
 use super::content::Refusal;
 use super::metrics;
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 /// What a connection's watchdog sees of its requests.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::ops::Bound;
 
 use super::content::{Answer, Content, Refusal, Wanted};
 use super::snapshot::Snapshot;
+use crate::phrase::{excerpt, some_of};
 use crate::store::Kind;
 use crate::store::names::{file_path, requested_file_path};
-use crate::text::{excerpt, some_of};
 
 /// For each path, the hash of each query that it is held with, and that artifact's position.
 pub struct Paths(BTreeMap<String, Vec<(Option<String>, usize)>>);

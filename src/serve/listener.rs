@@ -132,15 +132,25 @@ impl Connections {
         if self.app.tls.is_none() {
             return Box::pin(self.serve(stream, peer, stop)).await;
         }
-        if let Ok(Some(stream)) = timeout(self.patience.min(HANDSHAKE), self.handshake(stream, peer)).await {
+        if let Ok(Some(stream)) =
+            timeout(self.patience.min(HANDSHAKE), self.handshake(stream, peer, stop.clone())).await
+        {
             Box::pin(self.serve(stream, peer, stop)).await;
         }
     }
 
-    async fn handshake(&self, mut stream: TcpStream, peer: IpAddr) -> Option<TlsStream<TcpStream>> {
+    async fn handshake(
+        &self,
+        mut stream: TcpStream,
+        peer: IpAddr,
+        mut stop: watch::Receiver<bool>,
+    ) -> Option<TlsStream<TcpStream>> {
         let mut first = [0];
-        // A load balancer's check connects and leaves, which is not worth a line.
-        stream.peek(&mut first).await.ok().filter(|read| *read > 0)?;
+        tokio::select! {
+            // A load balancer's check connects and leaves, which is not worth a line.
+            read = stream.peek(&mut first) => read.ok().filter(|read| *read > 0)?,
+            () = stop.changed().then(|_| sleep(GRACE)) => return None,
+        };
         if first[0].is_ascii_uppercase() {
             self.app.log.note(format_args!("{peer} sent plain HTTP to this HTTPS port"));
             let _request = stream.read(&mut vec![0; HEAD_LIMIT]).await;

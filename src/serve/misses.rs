@@ -13,12 +13,12 @@ use super::snapshot::Snapshot;
 use super::{charts, epirepo, files, urls};
 use crate::digest::Digest;
 use crate::link::Link;
+use crate::phrase::excerpt;
 use crate::platform::Arch;
 use crate::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::store::Artifact;
 use crate::store::names::Lookup;
 use crate::sync::Shared;
-use crate::text::excerpt;
 
 const KEPT: usize = 1000;
 /// A longer path is nothing that a list would name.

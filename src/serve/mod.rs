@@ -85,7 +85,7 @@ pub async fn run(options: Options, log: Log, listening: impl FnOnce(&str) -> Res
         () = signals.next() => false,
     };
     if !drained {
-        let open = crate::text::count(app.metrics.connections.get() as usize, "connection");
+        let open = crate::phrase::count(app.metrics.connections.get() as usize, "connection");
         log.always(format_args!("warning: stopped with {open} still open"));
     }
     app.pushes.iter().for_each(push::Pushes::abandon);

@@ -15,11 +15,11 @@ use crate::manifest::OCTET_STREAM;
 use crate::packages::held::{self, KEY_FOLDER};
 use crate::packages::{Entry, Held, distros, served};
 use crate::pgp::Signer;
+use crate::phrase::{excerpt, join};
 use crate::platform::Arch;
 use crate::rpm::repomd;
 use crate::store::Kind;
 use crate::sync::{Keyed, Shared};
-use crate::text::{excerpt, join};
 
 /// How many states of a repository still answer for the indexes that they named.
 const GENERATIONS: usize = 8;

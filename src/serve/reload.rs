@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::app::App;
 use crate::error::Result;
 use crate::fs::blocking;
-use crate::text::count;
+use crate::phrase::count;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 /// After a failure: a damaged index may be large, and is read again each time.

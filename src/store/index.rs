@@ -47,7 +47,7 @@ impl Index {
         if let Some(format) = document.annotations.unwrap_or_default().get(FORMAT)
             && *format != FORMAT_VERSION.to_string()
         {
-            let format = crate::text::excerpt(format, 20);
+            let format = crate::phrase::excerpt(format, 20);
             return Err(Error::failed(format!(
                 "it has format {format}, and this stowage reads up to {FORMAT_VERSION}"
             ))

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Artifact, Index, Kind, Slot, Store, names};
 use crate::error::Result;
-use crate::text::join;
+use crate::phrase::join;
 
 impl Store {
     /// Adds `artifacts` to `index` in memory, and returns what the user should be warned of.

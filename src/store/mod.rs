@@ -169,7 +169,7 @@ impl Store {
         let file = self.open_blob(digest)?;
         let size = file.metadata().map_err(unreadable)?.len();
         if size > limit {
-            let limit = crate::text::size(limit);
+            let limit = crate::phrase::size(limit);
             return Err(Error::failed(format!("blob {digest} is larger than the limit of {limit}")));
         }
         let mut bytes = Vec::with_capacity(size as usize);

@@ -201,7 +201,7 @@ impl Meanings {
                 }
                 (Lookup::Ambiguous(exact), _) => warnings.push(format!(
                     "the short name {path}:{tag} is ambiguous and does not answer; pull one of {}",
-                    crate::text::join(exact)
+                    crate::phrase::join(exact)
                 )),
                 _ => {}
             }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use rustls::pki_types::DnsName;
 
 use crate::error::{Error, Result};
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 /// A host name, a wildcard or an address, in the spelling that a certificate gives back.
 pub fn parse(typed: &str) -> Result<String> {

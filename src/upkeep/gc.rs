@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::{reach, rollback};
 use crate::digest::Digest;
 use crate::error::{Error, IoContext, Result};
+use crate::phrase::some_of;
 use crate::progress::Reporter;
 use crate::store::{Artifact, Index, Store, Writer};
-use crate::text::some_of;
 
 /// Several at once, since on NFS and on disks that discard, each waits for the device.
 const DELETERS: usize = 8;

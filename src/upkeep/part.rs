@@ -31,7 +31,7 @@ pub fn choose(store: &Store, artifacts: Vec<Artifact>, selection: &Selection) ->
     if let Some(arch) = selection.arches.iter().find(|arch| !held.is_empty() && !held.contains(arch)) {
         return Err(Error::failed(format!(
             "there is nothing for {arch}, only for {}",
-            crate::text::join(held)
+            crate::phrase::join(held)
         ))
         .hint(format!("run `stowage download --arch {arch}`, or leave it out of --arch")));
     }

@@ -80,7 +80,7 @@ impl Patterns {
             return Ok((matched, rest));
         };
         let names: Vec<&str> = rest.iter().map(|artifact| artifact.name.as_str()).collect();
-        let hint = match crate::text::nearest(unused, &names) {
+        let hint = match crate::phrase::nearest(unused, &names) {
             Some(near) => format!("did you mean `{near}`?"),
             None => "`stowage list` shows the names; quote a pattern, as in '*/calico/*'".into(),
         };

@@ -28,7 +28,7 @@ pub fn users(
     }
     let own = index.artifacts.iter().map(|artifact| (label(artifact), Graph::walk(artifact.roots(), &read)));
     let foreign = index.foreign.iter().map(|entry| {
-        let name = entry.annotations.get(REF_NAME).map(|name| crate::text::excerpt(name, 300));
+        let name = entry.annotations.get(REF_NAME).map(|name| crate::phrase::excerpt(name, 300));
         (name.unwrap_or_else(|| entry.digest.to_string()), Graph::walk([entry], &read))
     });
     for (name, graph) in own.chain(foreign) {

@@ -10,9 +10,9 @@ use super::changes::Changes;
 use super::reach;
 use crate::digest::Digest;
 use crate::error::{Error, IoContext, Result};
+use crate::phrase::some_of;
 use crate::progress::Reporter;
 use crate::store::{Artifact, Index, Kind, Store, Writer};
-use crate::text::some_of;
 
 const FORMAT_VERSION: u32 = 1;
 

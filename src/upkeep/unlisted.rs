@@ -123,7 +123,7 @@ impl Needs {
         needs.add_charts_by_source(index, plan, lock);
         for manifests in &plan.manifests {
             keeping(
-                format!("every image of {}", crate::text::join(&manifests.components)),
+                format!("every image of {}", crate::phrase::join(&manifests.components)),
                 "`manifests:` may use it",
             );
             needs.components.extend(manifests.components.iter().cloned());

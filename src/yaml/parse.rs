@@ -7,7 +7,7 @@ use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput}
 
 use super::{At, Node, Value};
 use crate::error::{Error, Origin, Result};
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 const MAX_DEPTH: usize = 128;
 /// Anchors and aliases may copy this much in a file, and as much again as the file's own size.
@@ -144,7 +144,7 @@ impl<'a> Builder<'a> {
 
     fn charge(&mut self, bytes: usize, line: u32) -> Result<()> {
         self.budget = self.budget.checked_sub(bytes).ok_or_else(|| {
-            let limit = crate::text::size(ALIAS_BYTES as u64);
+            let limit = crate::phrase::size(ALIAS_BYTES as u64);
             self.invalid(line, format!("YAML aliases blow the file up by more than the limit of {limit}"))
         })?;
         Ok(())

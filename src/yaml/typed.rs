@@ -107,7 +107,7 @@ impl de::Error for Fault {
         let found = match found {
             de::Unexpected::Seq => "a list".to_owned(),
             de::Unexpected::Map => "`key: value`".to_owned(),
-            de::Unexpected::Str(text) => format!("`{}`", crate::text::excerpt(text, 60)),
+            de::Unexpected::Str(text) => format!("`{}`", crate::phrase::excerpt(text, 60)),
             _ => "nothing".to_owned(),
         };
         let expected = match expected.to_string() {

@@ -18,7 +18,7 @@ fn imports(path: &Path) -> BTreeSet<String> {
 }
 
 #[test]
-fn a_module_imports_only_from_its_row_and_above_and_serve_has_no_client() {
+fn imports_go_up_the_rows_and_never_in_a_circle_and_serve_has_no_client() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let lib = std::fs::read_to_string(source.join("lib.rs")).unwrap();
     let paragraphs = lib.split("\n\n").enumerate();
@@ -38,6 +38,15 @@ fn a_module_imports_only_from_its_row_and_above_and_serve_has_no_client() {
             assert!(rows[used.as_str()] <= *row, "{module} imports {used}, from a row below it");
         }
     }
+
+    // Takes away the modules that import none of the rest, until only those in a cycle are left.
+    let mut left: HashMap<&str, _> = rows.keys().map(|module| (*module, uses(module))).collect();
+    while let Some(leaf) = left.iter().find_map(|(module, used)| {
+        used.iter().all(|name| name == module || !left.contains_key(name.as_str())).then_some(*module)
+    }) {
+        left.remove(leaf);
+    }
+    assert!(left.is_empty(), "some of these import each other: {:?}", left.keys());
 
     let of_serve = uses("serve");
     assert!(of_serve.contains("store"));

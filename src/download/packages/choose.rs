@@ -16,8 +16,8 @@ use crate::lists::Want;
 use crate::lists::plan::{Package, PackageSpec};
 use crate::lock::packages::{Build, Pinned, key};
 use crate::packages::Catalogue;
-use crate::packages::record::Record;
 use crate::pgp::Keyring;
+use crate::records::Record;
 use crate::rpm::modules::Modules;
 use crate::store::Artifact;
 

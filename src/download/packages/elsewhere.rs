@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::Run;
 use crate::lock::packages::Pinned;
 use crate::packages::Format;
-use crate::packages::record::Record;
-use crate::text::some_of;
+use crate::phrase::some_of;
+use crate::records::Record;
 
 /// What the lock pins for a distro's other architectures, of the packages that this one has no pin of.
 pub struct Elsewhere<'a> {

@@ -14,9 +14,9 @@ use crate::lists::plan::Package;
 use crate::manifest::Descriptor;
 use crate::packages::Format;
 use crate::packages::held::{self, CHECKSUM, MODULE_FOLDER, MODULES, NAME, VERSION, WHY};
-use crate::packages::record::Record;
+use crate::phrase::count;
+use crate::records::Record;
 use crate::store::{Artifact, Kind};
-use crate::text::count;
 
 type Stored<'a> = HashMap<Checksum, &'a Artifact>;
 

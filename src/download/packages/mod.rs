@@ -22,9 +22,9 @@ use crate::lists::plan::Package;
 use crate::lists::{Plan, Selection, Want};
 use crate::lock::packages::{Pinned, key};
 use crate::packages::held::{self, CHECKSUM};
-use crate::packages::record::Record;
 use crate::packages::upstream::Upstream;
 use crate::packages::{Target, targets};
+use crate::records::Record;
 use crate::rpm::modules::Modules;
 use crate::store::{Artifact, Kind};
 use obtain::Obtained;
@@ -165,7 +165,7 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
         let stale: BTreeSet<String> =
             pinned.listed.keys().filter(|key| !listed.contains(*key)).cloned().collect();
         if !stale.is_empty() {
-            let names = crate::text::some_of(&Vec::from_iter(&stale), 10);
+            let names = crate::phrase::some_of(&Vec::from_iter(&stale), 10);
             job.reporter.note(&format!("pinned in {distro} for {arch}, and no longer listed: {names}"));
             let distro = distro.to_owned();
             job.repin(move |lock| {

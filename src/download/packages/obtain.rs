@@ -10,9 +10,9 @@ use crate::error::Error;
 use crate::http::{Cause, Failure, Fault, Fetch, Request};
 use crate::link::Link;
 use crate::packages::Format;
-use crate::packages::record::{MAX_RECORD, Record};
 use crate::pgp::Keyring;
 use crate::platform::Arch;
+use crate::records::{MAX_RECORD, Record};
 use crate::store::Artifact;
 
 pub enum Order<'a> {

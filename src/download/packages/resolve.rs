@@ -13,8 +13,8 @@ use crate::http::Fault;
 use crate::lists::Want;
 use crate::lists::plan::{Package, PackageSpec};
 use crate::lock::packages::{Build, Entry, Pinned, key};
-use crate::packages::record::Record;
 use crate::packages::{Ask, Catalogue, Resolution};
+use crate::records::Record;
 
 /// Gives the entries that could be resolved, and their pins. `favoured` builds stay where they can.
 pub async fn resolve<'a>(

@@ -67,7 +67,7 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Ad
 /// What two spellings of one image or URL have in common.
 fn identity(item: &str) -> Result<String> {
     if item.contains(char::is_whitespace) || item.contains(char::is_control) {
-        Err(Error::invalid(format!("`{}` has a space in it", text::excerpt(item, 200)))
+        Err(Error::invalid(format!("`{}` has a space in it", crate::phrase::excerpt(item, 200)))
             .hint("give each image or URL on its own"))
     } else if item.contains("${") {
         Ok(item.to_owned())
@@ -126,10 +126,11 @@ fn file_for(folder: &Path, component: &str, lists: &Lists) -> Result<PathBuf> {
     match paths.find(ours) {
         Some(path) => Ok(path),
         None if is_tag(component) => Ok(folder.join(format!("{component}.yml"))),
-        None => {
-            Err(Error::invalid(format!("`{}` cannot be a new list's name", text::excerpt(component, 80)))
-                .hint("use letters, digits, `.`, `_` and `-`, or name the file with -r"))
-        }
+        None => Err(Error::invalid(format!(
+            "`{}` cannot be a new list's name",
+            crate::phrase::excerpt(component, 80)
+        ))
+        .hint("use letters, digits, `.`, `_` and `-`, or name the file with -r")),
     }
 }
 
@@ -150,7 +151,10 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     let (before, mut saved) = (text::decode(bytes.clone(), name)?, Saved::new(&bytes));
     if let Some(item) = change.added.iter().find(|text| !saved.can_hold(text)) {
         return Err(Origin::new(name, 0)
-            .invalid(format!("`{}` cannot be written in this list's encoding", text::excerpt(item, 200)))
+            .invalid(format!(
+                "`{}` cannot be written in this list's encoding",
+                crate::phrase::excerpt(item, 200)
+            ))
             .hint("save the list as UTF-8"));
     }
     if is_plain(&before) && !(is_yaml(path) && says_nothing(&before)) {

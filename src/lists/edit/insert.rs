@@ -122,7 +122,7 @@ fn quoted(text: &str) -> String {
 
 fn flow(path: &[&str], items: &[String]) -> String {
     match path {
-        [] => crate::text::join(items.iter().map(|item| quoted(item))),
+        [] => crate::phrase::join(items.iter().map(|item| quoted(item))),
         [key] => format!("{}: [{}]", quoted(key), flow(&[], items)),
         [key, rest @ ..] => format!("{}: {{{}}}", quoted(key), flow(rest, items)),
     }

@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 
 use super::native::ANCHORS;
 use crate::error::{Error, Origin, Result};
+use crate::phrase::{excerpt, nearest};
 use crate::platform::Arch;
-use crate::text::{excerpt, nearest};
 use crate::yaml::{self, At, Node, Value};
 
 pub struct Reader<'a> {

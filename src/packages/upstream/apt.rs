@@ -6,10 +6,10 @@ use super::{Contents, Source, about, parse, verified};
 use crate::deb::release::{self, Release};
 use crate::error::Error;
 use crate::http::{Cause, Fault};
-use crate::packages::record::{Record, lossy};
 use crate::packages::{Format, Section};
 use crate::pgp::{Signatures, clear_text};
-use crate::text::{excerpt, some_of};
+use crate::phrase::{excerpt, some_of};
+use crate::records::{Record, lossy};
 
 const PACKINGS: [&str; 5] = [".zst", ".xz", ".gz", ".bz2", ""];
 

@@ -6,9 +6,9 @@ use super::{Contents, Source, Upstream, about, parse, verified};
 use crate::error::{Class, Error, Result};
 use crate::http::{Cause, Fault};
 use crate::link::Link;
-use crate::packages::record::{Span, lossy};
 use crate::packages::{Format, Section};
 use crate::pgp::Signatures;
+use crate::records::{Span, lossy};
 use crate::rpm::modules;
 use crate::rpm::repomd::{self, Data, PATH, SIGNATURE_PATH};
 

@@ -8,7 +8,6 @@ use std::collections::HashSet;
 use bytes::Bytes;
 use futures_util::future::join_all;
 
-use super::record::{MAX_INDEX, Record, Relation, Span, unpack};
 use super::{Ask, Catalogue, Format, Resolution, Section};
 use crate::closure::Id;
 use crate::digest::Checksum;
@@ -20,6 +19,7 @@ use crate::lists::Mirrors;
 use crate::lists::plan::{Distro, Repo};
 use crate::pgp::Keyring;
 use crate::platform::Arch;
+use crate::records::{MAX_INDEX, Record, Relation, Span, unpack};
 use crate::rpm::modules::{self, Modules};
 
 /// The largest signature, `Release` or `repomd.xml`.
@@ -205,7 +205,7 @@ impl Source<'_> {
 }
 
 fn about(path: &str, mut fault: Fault) -> Fault {
-    *fault.error = fault.error.context(crate::text::excerpt(path, 200));
+    *fault.error = fault.error.context(crate::phrase::excerpt(path, 200));
     fault
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::phrase::join;
 use crate::preflight::Report;
 use crate::preflight::finding::Addition;
-use crate::text::join;
 
 /// A list of its own that has what is not listed; empty if there is no such thing.
 pub fn lines(report: &Report) -> String {

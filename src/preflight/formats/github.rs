@@ -1,8 +1,8 @@
 //! GitHub Actions: workflow commands that annotate lines, and a step summary.
 
 use crate::error::{Error, Origin};
+use crate::phrase::some_of;
 use crate::preflight::Report;
-use crate::text::some_of;
 
 /// A step's summary may have 1 MiB.
 const MAX_ROWS: usize = 500;
@@ -59,7 +59,7 @@ pub fn summary(report: &Report, ok: bool) -> String {
 /// One line of text that Markdown leaves alone.
 fn cell(text: &str) -> String {
     let mut plain = String::new();
-    for c in crate::text::excerpt(text, 300).chars() {
+    for c in crate::phrase::excerpt(text, 300).chars() {
         plain.extend("\\`*_[]<>|&~$".contains(c).then_some('\\').into_iter().chain([c]));
     }
     plain

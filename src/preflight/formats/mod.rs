@@ -6,7 +6,7 @@ pub mod junit;
 pub mod sarif;
 
 use super::{Finding, Report};
-use crate::text::{count, join};
+use crate::phrase::{count, join};
 
 /// One line that says how the run went.
 pub fn headline(report: &Report, ok: bool) -> String {

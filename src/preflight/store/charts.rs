@@ -7,9 +7,9 @@ use crate::digest::Digest;
 use crate::helm;
 use crate::lists::plan;
 use crate::lock::Lock;
+use crate::phrase::some_of;
 use crate::preflight::finding::Problem;
 use crate::store::{Artifact, Index, Kind};
-use crate::text::some_of;
 
 /// A store's charts, by name and version, and by the digest of their archive.
 pub struct Charts<'a> {

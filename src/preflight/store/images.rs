@@ -6,6 +6,7 @@ use super::{Check, differs, judge, not_stored};
 use crate::deep;
 use crate::digest::Digest;
 use crate::manifest::{Descriptor, MAX_CONFIG_SIZE};
+use crate::phrase::{join, some_of};
 use crate::platform::Arch;
 use crate::preflight::finding::Problem;
 use crate::preflight::needs::{Pull, accepted};
@@ -14,7 +15,6 @@ use crate::preflight::{Reason, Report};
 use crate::scan::Listed;
 use crate::store::Artifact;
 use crate::store::names::{Lookup, Names};
-use crate::text::{join, some_of};
 
 /// The image that answers for a digest in a repository.
 pub type Holders<'a> = HashMap<(String, Digest), &'a Artifact>;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
+use crate::phrase::{excerpt, some_of};
 use crate::platform::Arch;
 use crate::store::Artifact;
-use crate::text::{excerpt, some_of};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Choice {

@@ -16,8 +16,8 @@ use crate::crane;
 use crate::error::Result;
 use crate::manifest::Descriptor;
 use crate::packages::{self, Tree};
+use crate::phrase::{excerpt, some_of};
 use crate::store::Artifact;
-use crate::text::{excerpt, some_of};
 use choice::Choice;
 use layout::{Item, Layout};
 

@@ -4,13 +4,13 @@ use maud::{Markup, html};
 use percent_encoding::utf8_percent_encode;
 
 use super::{Address, command};
+use crate::phrase::{excerpt, join, size};
 use crate::serve::charts::Chart;
 use crate::serve::content::Refusal;
 use crate::serve::snapshot::Snapshot;
 use crate::serve::urls;
 use crate::store::names::file_path;
 use crate::store::{Artifact, Kind};
-use crate::text::{excerpt, join, size};
 
 pub fn render(snapshot: &Snapshot, kind: &str, name: &str, address: &Address) -> Result<Markup, Refusal> {
     let named = || snapshot.artifacts.iter().filter(|held| held.name == name && held.kind.name() == kind);

@@ -5,11 +5,11 @@ use maud::{Markup, html};
 
 use super::grid::{Grid, KINDS, Row};
 use super::{Address, command, link, link_to};
+use crate::phrase::{count, excerpt, size, some_of};
 use crate::serve::app::App;
 use crate::serve::snapshot::Snapshot;
 use crate::serve::{log, misses, urls};
 use crate::store::Artifact;
-use crate::text::{count, excerpt, size, some_of};
 
 const ROWS: usize = 200;
 const MISSES: usize = 5;

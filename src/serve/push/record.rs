@@ -91,7 +91,7 @@ fn mirrored<'a>(index: &'a Index, name: &Reference) -> Result<Option<&'a Artifac
         match Names::new(&index.artifacts).tag(&index.artifacts, &name.repository, None, tag) {
             Lookup::Found(at) => found.push(&index.artifacts[at]),
             Lookup::Ambiguous(exact) => {
-                let exact = crate::text::some_of(&exact, 5);
+                let exact = crate::phrase::some_of(&exact, 5);
                 return Err(denied(format!("{}:{tag} already stands for {exact}", name.repository)));
             }
             Lookup::Missing => {}

@@ -6,10 +6,10 @@ use super::Call;
 use crate::digest::Digest;
 use crate::fs::blocking;
 use crate::manifest::Descriptor;
+use crate::phrase::{excerpt, join, some_of};
 use crate::platform::Arch;
 use crate::serve::content::{Refusal, Wanted};
 use crate::store::{Artifact, Store};
-use crate::text::{excerpt, join, some_of};
 
 const SHOWN: usize = 10;
 /// How many of a repository's images are read to tell which platform a digest is of.

@@ -22,9 +22,9 @@ use super::snapshot::Snapshot;
 use super::urls;
 use crate::digest::Digest;
 use crate::manifest::Descriptor;
+use crate::phrase::excerpt;
 use crate::reference::{is_repository, is_tag};
 use crate::store::names::{Lookup, Repo};
-use crate::text::excerpt;
 
 const VERSION_HEADER: HeaderName = HeaderName::from_static("docker-distribution-api-version");
 const VERSION: HeaderValue = HeaderValue::from_static("registry/2.0");

@@ -8,8 +8,8 @@ use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
+use crate::phrase::size;
 use crate::serve::content::Refusal;
-use crate::text::size;
 
 /// The least that a client must send in each span of `patience`.
 const PIECE: usize = 16 << 10;

@@ -11,6 +11,7 @@ use super::{Call, Endpoint, Reply, parse_digest};
 use crate::digest::Digest;
 use crate::fs::{blocking, free_space};
 use crate::manifest::{self, Manifest};
+use crate::phrase::{excerpt, size};
 use crate::reference::{Reference, is_tag};
 use crate::serve::content::Refusal;
 use crate::serve::push::{Pushes, Turn, record};
@@ -18,7 +19,6 @@ use crate::serve::respond::{self, DIGEST_HEADER};
 use crate::serve::urls;
 use crate::store::names::Lookup;
 use crate::store::{Index, Store};
-use crate::text::{excerpt, size};
 
 const MIRRORED: &str = "only what was pushed can be deleted here; `stowage remove` takes the rest";
 

@@ -1,5 +1,4 @@
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 
 use serde_json::{Value, json};
 
@@ -142,16 +141,7 @@ fn a_host_without_a_dot_gets_its_port_so_that_it_reads_as_a_registry() {
 #[test]
 fn other_users_can_read_what_is_written_under_a_strict_umask() {
     let (site, _) = Site::with_app();
-    let mut command = site.command("node-config --url http://repo.example --for podman --root node");
-    let strict = || {
-        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
-        Ok(())
-    };
-    #[allow(unsafe_code, reason = "umask is one system call, which is safe between fork and exec")]
-    unsafe {
-        command.pre_exec(strict);
-    }
-    Run::of(command).ok();
+    site.run_after("umask 077", "node-config --url http://repo.example --for podman --root node").ok();
     let file = site.path("node/etc/containers/registries.conf.d/50-stowage.conf");
     let modes = file.ancestors().take(5).map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(Vec::from_iter(modes), [0o644, 0o755, 0o755, 0o755, 0o700]);

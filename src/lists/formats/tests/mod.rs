@@ -53,7 +53,7 @@ fn sum(seed: u8) -> String {
 
 fn lines<T>(wants: &[Want<T>], show: impl Fn(&T) -> String) -> Vec<String> {
     let line =
-        |want: &Want<T>| format!("{} {} [{}]", show(want), want.arch, crate::text::join(&want.components));
+        |want: &Want<T>| format!("{} {} [{}]", show(want), want.arch, crate::phrase::join(&want.components));
     wants.iter().map(line).collect()
 }
 

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::lists::MAX_SIZE;
 use crate::lists::formats::first_document;
 use crate::lists::formats::reader::child;
-use crate::text::excerpt;
+use crate::phrase::excerpt;
 
 /// A filled-in name or URL is never near this long.
 const MAX_LENGTH: usize = 16 << 10;

@@ -1,0 +1,88 @@
+//! Pieces of the messages that people read.
+
+use std::fmt::Display;
+
+/// The known word that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    if word.len() > 100 {
+        return None;
+    }
+    let word = word.to_lowercase();
+    known
+        .iter()
+        .map(|near| (strsim::damerau_levenshtein(&word, &near.to_lowercase()), *near))
+        .filter(|(distance, near)| *distance <= near.chars().count().max(word.chars().count()).div_ceil(3))
+        .min()
+        .map(|(_, near)| near)
+}
+
+/// Text from outside as one printable line of at most `limit` characters.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    let mut line = String::new();
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    for (count, c) in words.filter(|w| !w.is_empty()).flat_map(|w| w.chars().chain([' '])).enumerate() {
+        if count > limit {
+            line.pop();
+            line.push('…');
+            break;
+        }
+        line.push(c);
+    }
+    line.trim_end().to_owned()
+}
+
+/// `a, b, c`
+pub fn join(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(", ")
+}
+
+/// `a, b and 7 more`
+pub fn some_of(items: &[impl Display], most: usize) -> String {
+    match items.len().saturating_sub(most) {
+        0 => join(items),
+        more => format!("{} and {more} more", join(&items[..most])),
+    }
+}
+
+/// `1 image`, `2 images`
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// `512 B`, `1.5 MiB`, `16 MiB`
+pub fn size(bytes: u64) -> String {
+    let mut value = bytes as f64;
+    let mut unit = "B";
+    for larger in ["KiB", "MiB", "GiB", "TiB"] {
+        if value >= 1024.0 {
+            value /= 1024.0;
+            unit = larger;
+        }
+    }
+    format!("{} {unit}", format!("{value:.1}").trim_end_matches(".0"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_takes_the_largest_unit_that_fits() {
+        assert_eq!((size(10), size(1536)), ("10 B".into(), "1.5 KiB".into()));
+    }
+
+    #[test]
+    fn a_word_in_another_script_is_near_nothing() {
+        assert_eq!(nearest("imags", &["charts", "images"]), Some("images"));
+        assert_eq!(nearest("образы", &["arch", "vars"]), None);
+        assert_eq!(nearest("ｉｍａｇｅｓ", &["charts", "images"]), None);
+    }
+
+    #[test]
+    fn an_excerpt_is_one_harmless_line() {
+        assert_eq!(excerpt(" a\x1b[31m\r\n b ", 20), "a [31m b");
+        assert_eq!(excerpt("abcdefgh", 3), "abc…");
+        assert_eq!(excerpt("abc", 3), "abc");
+    }
+}
