@@ -2,12 +2,14 @@
 //! parser of one family. Any result is fine; a panic, a hang or unbounded memory is a finding.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use crate::digest::{Checksum, Digest};
 use crate::lists::{self, Lists, Selection};
-use crate::packages::Format;
+use crate::packages::{Ask, Catalogue, Format};
 use crate::platform::{Arch, Platform};
 use crate::progress::Silent;
+use crate::serve::fuzz::Server;
 use crate::store::{Index, Writer, names::Names};
 use crate::{bundle, deb, deep, files, helm, pgp, rpm, scan, text, versions};
 
@@ -30,6 +32,63 @@ pub fn manifests(bytes: &[u8]) {
     let _ = scanner.finish().map(|scan| scan.remarks());
 }
 
+/// Files that are read from their folders or edited in place: lists for `add`, rules, charts and kustomizations.
+pub fn folders(bytes: &[u8]) {
+    let Ok(folder) = tempfile::tempdir() else { return };
+    let put = |name: &str, bytes: &[u8]| {
+        let path = folder.path().join(name);
+        let _ = std::fs::create_dir_all(crate::fs::parent(&path)).and_then(|()| std::fs::write(&path, bytes));
+        path
+    };
+    let list = put("list.yml", bytes);
+    if lists::edit::add(&list, None, &["fuzz/app:1".into(), "https://files.example/a".into()]).is_err() {
+        assert!(std::fs::read(&list).is_ok_and(|after| after == bytes), "a refused edit changed the list");
+    }
+    let pod =
+        put("app/pod.yaml", b"{kind: Pod, apiVersion: v1, spec: {containers: [{name: a, image: 'app:1'}]}}");
+    let rules = scan::Options { rules: vec![put("rules.yml", bytes)], ..scan::Options::default() };
+    let _ = scan::paths(&[pod], &rules);
+    put("chart/Chart.yaml", b"{name: chart, version: 1.0.0, appVersion: '2'}");
+    put("chart/values.yaml", bytes);
+    put("chart/templates/pod.yaml", bytes);
+    let _ = scan::paths(&[folder.path().join("chart")], &scan::Options::default());
+    // A kustomization may name any path, and the fuzzer is to stay in its folder.
+    let leaves = |pair: &[u8]| pair == b".." || (pair[1] == b'/' && !pair[0].is_ascii_alphanumeric());
+    if !bytes.windows(2).any(leaves) && !bytes.contains(&b'\\') {
+        put("app/kustomization.yaml", bytes);
+        let _ = scan::paths(&[folder.path().join("app")], &scan::Options::default());
+    }
+}
+
+/// Requests to `serve`, on a store with every kind of artifact; and password files.
+pub fn requests(bytes: &[u8]) {
+    static SITE: LazyLock<(tempfile::TempDir, tokio::runtime::Runtime, [Server; 2])> = LazyLock::new(|| {
+        let folder = tempfile::tempdir().expect("a folder");
+        let released =
+            flate2::read::GzDecoder::new(&include_bytes!("../tests/it/released/format-1.tar.gz")[..]);
+        tar::Archive::new(released).unpack(folder.path()).expect("a store");
+        let (store, users) = (folder.path().join("store"), folder.path().join("users"));
+        std::fs::write(&users, format!("a:{}", bcrypt::hash("b", 4).expect("a hash"))).expect("a file");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
+        let open = |users| runtime.block_on(async { Server::open(&store, users) }).expect("a server");
+        let servers = [open(None), open(Some(&users))];
+        (folder, runtime, servers)
+    });
+    let ((folder, runtime, servers), text) = (&*SITE, String::from_utf8_lossy(bytes));
+    for server in servers {
+        let status = runtime.block_on(server.ask(&text));
+        assert_ne!(
+            status,
+            Some(http::StatusCode::INTERNAL_SERVER_ERROR),
+            "a request was taken for the server's fault"
+        );
+    }
+    let users = folder.path().join("other-users");
+    if text.contains(":$") && std::fs::write(&users, bytes).is_ok() {
+        let _ = Server::read_users(&users);
+    }
+}
+
 /// What registries, Helm repositories and file servers send, and names of every sort.
 pub fn upstream(bytes: &[u8]) {
     let _ =
@@ -44,15 +103,30 @@ pub fn upstream(bytes: &[u8]) {
     let (first, second) = text.split_once('\n').unwrap_or_default();
     let _ = versions::Range::parse(first).map(|range| range.matches(second));
     let _ = lists::Mirrors::default().add(first, second);
+    let _ = (crate::upkeep::patterns::Patterns::new(&[first.into()]), first.parse::<crate::push::Target>());
+    let _ = crate::cosign::PublicKey::from_pem(&text);
+    static KEY: LazyLock<crate::cosign::PublicKey> = LazyLock::new(|| {
+        let pem = rcgen::KeyPair::generate().expect("a key").public_key_pem();
+        crate::cosign::PublicKey::from_pem(&pem).expect("its public half")
+    });
+    assert!(
+        !KEY.signed_bundle(bytes, &Digest::ZERO)
+            && !KEY.signed_payload(second.as_bytes(), first, &Digest::ZERO)
+    );
 }
 
-/// deb and rpm metadata, packages, versions and signatures.
+/// deb and rpm metadata, packages, versions, patterns and signatures, and the resolver on what they give.
 pub fn packages(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).into_owned();
     let (first, second) = text.split_once('\n').unwrap_or_default();
     for format in [Format::Deb, Format::Rpm] {
         assert_eq!(format.compare(first, second), format.compare(second, first).reverse());
         let listed = format.records(&text.clone().into(), Arch::Arm64).unwrap_or_default();
+        let names = listed.iter().take(4).map(|record| record.name.as_str()).chain(text.lines().last());
+        let asks = Vec::from_iter(names.map(|name| Ask { text: name.into(), build: None, no_deps: false }));
+        let mut catalogue = Catalogue::new(format, Arch::Arm64);
+        catalogue.records.clone_from(&listed);
+        catalogue.resolve(&asks, true, &[]);
         for record in listed.into_iter().chain(format.describe(bytes, Digest::ZERO, 0)) {
             let _ = (format.relations(&record, Arch::Arm64), format.file_name(&record));
         }

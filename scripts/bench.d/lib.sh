@@ -35,6 +35,10 @@ measure() {
   row "$name" "$TOOK s, $PEAK MB"
 }
 
+# discard PATH: moves it aside until the end. After many files are deleted, ext4 is slow to make
+# new ones, which would be timed as the next command's.
+discard() { [[ ! -e $1 ]] || mv "$1" "$(mktemp -d -p "$WORK")"; }
+
 # peak_of PID: the most memory that it has had, in MB.
 peak_of() { awk '/^VmHWM/ { printf "%d", $2 * 1024 / 1e6 }' "/proc/$1/status"; }
 

@@ -39,7 +39,7 @@ for count in 1000 10000; do
 
   step "lock, rpm" 'rm -f stowage.lock' "$STOWAGE" lock -r rpm.yml
   step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
-  step download 'rm -rf store' "$STOWAGE" download
+  step download 'discard store' "$STOWAGE" download
   step "download again" : "$STOWAGE" download
   step "preflight --store" : "$STOWAGE" preflight --store store
   step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes

@@ -4,6 +4,11 @@
 source "$(dirname "$0")/lib.sh"
 
 start_stand_in many 10001
+# A registry that has nothing and takes everything, so that a push is not timed by its receiver.
+mkdir nothing
+# shellcheck disable=SC2016 # The variable is nginx's.
+start_files sink nothing 'log_not_found off; add_header Location /upload;
+  if ($request_method = POST) { return 202; } if ($request_method = PUT) { return 201; }'
 
 for count in 1000 10000; do
   mkdir -p "$count/requirements"
@@ -15,14 +20,14 @@ for count in 1000 10000; do
   step convert 'rm -f many.yml' "$STOWAGE" convert requirements/many.txt -o many.yml
   step scan : "$STOWAGE" scan pods.yaml
   step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
-  step download 'rm -rf store requirements/stowage.lock' "$STOWAGE" download
+  step download 'discard store; rm -f requirements/stowage.lock' "$STOWAGE" download
   step "download again" : "$STOWAGE" download
   step "preflight --store" : "$STOWAGE" preflight --manifests pods.yaml -r requirements --store store
   step "preflight --upstream" : "$STOWAGE" preflight --upstream
   step list : "$STOWAGE" list
   step verify : "$STOWAGE" verify
   step export 'rm -f bundle.tar' "$STOWAGE" export -o bundle.tar
-  step import 'rm -rf far' "$STOWAGE" import --store far bundle.tar
+  step import 'discard far' "$STOWAGE" import --store far bundle.tar
   step diff : "$STOWAGE" diff store far
   step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
 
@@ -32,15 +37,18 @@ for count in 1000 10000; do
   cp one.txt requirements/
   step "adding one image to the list" restore "$STOWAGE" download
   step remove 'cp index.json far/' "$STOWAGE" remove --store far '*'
-  step "gc of everything" 'quietly stowage import --store far bundle.tar; quietly stowage remove --store far "*"' \
-    "$STOWAGE" gc --store far --drop-rollback
 
   # shellcheck disable=SC2016 # The inner shell expands these.
   step "serve, until it answers" : bash -ec 'coproc { exec "$STOWAGE" serve --listen 127.0.0.1:0; }
     read -r _ _ url <&"${COPROC[0]}"; curl -fsS "$url/v2/many/app7/manifests/1"; kill "$COPROC_PID"; wait'
   start_serve "serve-$count"
   step "preflight --registry" : "$STOWAGE" preflight -r requirements --registry "$SERVE_URL"
-  start_registry "site-$count"
-  RUNS=1 step push : "$STOWAGE" push "$REGISTRY"
+  step push : "$STOWAGE" push "$FILES"
   cd ..
+done
+
+# Last, for the reason that `discard` gives.
+for count in 1000 10000; do
+  step "gc of everything" "quietly stowage import --store $count/far $count/bundle.tar; quietly stowage remove --store $count/far '*'" \
+    "$STOWAGE" gc --store "$count/far" --drop-rollback
 done

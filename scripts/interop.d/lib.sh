@@ -112,7 +112,7 @@ YAML
   eventually listening "$port"
 }
 
-# start_files NAME FOLDER: nginx on a folder; sets $FILES (its URL).
+# start_files NAME FOLDER [DIRECTIVES]: nginx on a folder; sets $FILES (its URL).
 start_files() {
   local port
   port=$(free_port)
@@ -120,7 +120,7 @@ start_files() {
   cat >"$WORK/$1.conf" <<CONF
 daemon off; user root; worker_processes auto; pid $WORK/$1.pid; error_log stderr;
 events { worker_connections 4096; }
-http { access_log off; sendfile on; server { listen 127.0.0.1:$port; root $(realpath "$2"); } }
+http { access_log off; sendfile on; server { listen 127.0.0.1:$port; root $(realpath "$2"); ${3:-} } }
 CONF
   background "$1" nginx -e stderr -c "$WORK/$1.conf"
   eventually listening "$port"

@@ -8,6 +8,8 @@ mod content;
 mod epirepo;
 mod exchange;
 mod files;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod holdings;
 mod listener;
 mod log;

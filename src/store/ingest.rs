@@ -64,14 +64,13 @@ impl Writer {
             return Ok(None);
         }
         let ingest = Ingest::new(self, file, path, true);
-        let length = match std::fs::read(ingest.mark_path()) {
-            Ok(mark) => mark.try_into().map_or(0, u64::from_le_bytes).min(opened.len()),
-            Err(_) => opened.len(),
-        };
-        if opened.len() > 0 {
+        let mut length = opened.len();
+        if let Ok(mark) = std::fs::read(ingest.mark_path()) {
+            length = mark.try_into().map_or(0, u64::from_le_bytes).min(length);
             ingest.truncate(length)?;
-            ingest.landed(0, length, &[])?;
+            let _ = std::fs::remove_file(ingest.mark_path());
         }
+        ingest.landed(0, length, &[])?;
         Ok(Some(ingest))
     }
 
@@ -207,8 +206,9 @@ impl Ingest {
     fn truncate(&self, length: u64) -> Result<()> {
         self.ahead.get().clear();
         self.file.set_len(length).doing("write to", self.writer.root())?;
-        *self.mark.get() = None;
-        let _ = std::fs::remove_file(self.mark_path());
+        if self.mark.get().take().is_some() {
+            let _ = std::fs::remove_file(self.mark_path());
+        }
         Ok(())
     }
 

@@ -87,6 +87,11 @@ fn a_slip_that_would_lose_entries_is_refused() {
         ("files:\n      - https://a.example/one?v=1\n        https://a.example/two", 6, "second URL"),
         ("manifests: https://a.example/one, https://a.example/two", 5, "second URL"),
         ("<<: *names", 5, "unknown key `<<`"),
+        (
+            "files: [{url: 'https://a.example/a', epirepo: one}, {url: 'https://a.example/a', epirepo: two}]",
+            5,
+            "two and one",
+        ),
     ] {
         let error = planned(keys).unwrap_err();
         assert!(error.message.contains(said) && error.origin.as_ref().unwrap().line == line, "{error}");
