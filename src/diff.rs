@@ -146,10 +146,13 @@ pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
         }
     }
     if let (Some(old), Some(new)) = (&a.roots, &b.roots) {
-        let old: HashSet<Digest> =
-            Graph::walk(old, read).blobs.iter().map(|blob| blob.descriptor.digest).collect();
-        let mut new = Graph::walk(new, read);
-        new.blobs.retain(|blob| !old.contains(&blob.descriptor.digest));
+        let shared: HashSet<Digest> = old.iter().map(|root| root.digest).collect();
+        let mut new = Graph::walk(new.iter().filter(|root| !shared.contains(&root.digest)), read);
+        if !new.blobs.is_empty() {
+            let old = Graph::walk(old, read).blobs;
+            let old: HashSet<Digest> = old.iter().map(|blob| blob.descriptor.digest).collect();
+            new.blobs.retain(|blob| !old.contains(&blob.descriptor.digest));
+        }
         diff.new_size = Some(new.size());
     }
     Ok(diff)

@@ -39,6 +39,15 @@ measure() {
 # new ones, which would be timed as the next command's.
 discard() { [[ ! -e $1 ]] || mv "$1" "$(mktemp -d -p "$WORK")"; }
 
+# fresh_serve: a server with nothing in memory yet, in place of the last one. Exports $SERVE_URL.
+fresh_serve() {
+  [[ -z ${SERVING:-} ]] || { kill "$SERVING" && wait "$SERVING"; }
+  rm -f "$WORK/serve.log"
+  start_serve serve
+  SERVING=$PID
+  export SERVE_URL
+}
+
 # peak_of PID: the most memory that it has had, in MB.
 peak_of() { awk '/^VmHWM/ { printf "%d", $2 * 1024 / 1e6 }' "/proc/$1/status"; }
 

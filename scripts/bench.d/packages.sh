@@ -44,7 +44,7 @@ for count in 1000 10000; do
   step "preflight --store" : "$STOWAGE" preflight --store store
   step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
   # shellcheck disable=SC2016 # Each run has a server of its own, and so another URL.
-  step "serve's first index" 'start_serve "serve-$count-$run"; export SERVE_URL' \
+  step "serve's first index" fresh_serve \
     bash -c 'curl -fsS -o Packages "$SERVE_URL/deb/tree/dists/tree/main/binary-arm64/Packages"'
   same "the packages served" "$(grep -c '^Package:' Packages)" "$count"
   step "preflight --registry" : "$STOWAGE" preflight --registry "$SERVE_URL"

@@ -41,8 +41,8 @@ for count in 1000 10000; do
   # shellcheck disable=SC2016 # The inner shell expands these.
   step "serve, until it answers" : bash -ec 'coproc { exec "$STOWAGE" serve --listen 127.0.0.1:0; }
     read -r _ _ url <&"${COPROC[0]}"; curl -fsS "$url/v2/many/app7/manifests/1"; kill "$COPROC_PID"; wait'
-  start_serve "serve-$count"
-  step "preflight --registry" : "$STOWAGE" preflight -r requirements --registry "$SERVE_URL"
+  # shellcheck disable=SC2016 # Each run has a server of its own, and so another URL.
+  step "preflight --registry" fresh_serve bash -c 'exec "$STOWAGE" preflight -r requirements --registry "$SERVE_URL"'
   step push : "$STOWAGE" push "$FILES"
   cd ..
 done

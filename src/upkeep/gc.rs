@@ -48,8 +48,7 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
     let earlier = point.map(|point| reached(store, &point.before)).transpose().map_err(|error| {
         error.context("before the last import").hint("`stowage gc --drop-rollback` gives the rollback up")
     })?;
-    let (kept, going): (Vec<_>, Vec<_>) = (reach::on_disk(store)?.into_iter())
-        .filter(|(digest, _)| !needed.contains(digest))
+    let (kept, going): (Vec<_>, Vec<_>) = (reach::on_disk(store, &needed)?.into_iter())
         .partition(|(digest, _)| earlier.as_ref().is_some_and(|earlier| earlier.contains(digest)));
     let mut leftovers = Vec::new();
     for dir in [store.ingest_dir(), store.import_dir(), store.damaged_dir()] {

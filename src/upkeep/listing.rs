@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::digest::{Digest, Mismatch};
 use crate::platform::Arch;
 use crate::store::{Artifact, Kind, Store};
+use crate::sync;
 
 #[derive(Debug, Serialize)]
 pub struct Listing {
@@ -47,9 +48,14 @@ impl Listing {
     pub fn of(store: &Store, mut artifacts: Vec<Artifact>) -> Self {
         artifacts.sort_by(|a, b| (a.kind, &a.name, a.superseded).cmp(&(b.kind, &b.name, b.superseded)));
         let mut sizes = HashMap::new();
-        let entry = |artifact: Artifact| {
+        let looked_at = sync::map(&artifacts, sync::cores(), |artifact| {
             let graph = store.walk(artifact.roots());
-            sizes.extend(graph.blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size)));
+            let whole = graph.unreadable.is_empty() && graph.blobs.iter().all(|b| store.has(&b.descriptor));
+            let blobs = Vec::from_iter(graph.blobs.iter().map(|b| (b.descriptor.digest, b.descriptor.size)));
+            (blobs, graph.size(), whole)
+        });
+        let entry = |(artifact, (blobs, size, whole)): (Artifact, (Vec<_>, u64, bool))| {
+            sizes.extend(blobs);
             let platforms = artifact.slots.iter().map(|slot| PlatformEntry {
                 platform: slot.manifest.platform.as_ref().map(ToString::to_string),
                 digest: slot.manifest.digest,
@@ -58,8 +64,8 @@ impl Listing {
             Entry {
                 digest: artifact.digest(),
                 platforms: platforms.collect(),
-                size: artifact.payload.as_ref().map_or_else(|| graph.size(), |payload| payload.size),
-                whole: graph.unreadable.is_empty() && graph.blobs.iter().all(|b| store.has(&b.descriptor)),
+                size: artifact.payload.as_ref().map_or(size, |payload| payload.size),
+                whole,
                 kind: artifact.kind,
                 name: artifact.name,
                 arches: artifact.arches,
@@ -72,7 +78,7 @@ impl Listing {
                 pushed: artifact.pushed,
             }
         };
-        let artifacts = artifacts.into_iter().map(entry).collect();
+        let artifacts = artifacts.into_iter().zip(looked_at).map(entry).collect();
         Self { artifacts, size: sizes.into_values().fold(0, u64::saturating_add) }
     }
 }

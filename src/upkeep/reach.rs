@@ -6,6 +6,7 @@ use crate::digest::Digest;
 use crate::error::{IoContext, Result};
 use crate::manifest::{Descriptor, Manifest};
 use crate::store::{Artifact, Graph, Index, Kind, REF_NAME, Store};
+use crate::sync;
 
 /// An artifact's name for people. One that has been superseded also shows its digest.
 pub fn label(artifact: &Artifact) -> String {
@@ -39,20 +40,21 @@ pub fn users(
     users
 }
 
-/// Every file that is named as a blob, reached or not, with its size.
-pub fn on_disk(store: &Store) -> Result<BTreeMap<Digest, u64>> {
+/// Each file that is named as a blob and is not among `except`, with its size.
+pub fn on_disk(store: &Store, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>> {
     let dir = store.blob_dir();
     let entries = match std::fs::read_dir(&dir) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
         entries => entries.doing("read", &dir)?,
     };
-    let mut blobs = BTreeMap::new();
+    let mut digests = Vec::new();
     for entry in entries {
         let name = entry.doing("read", &dir)?.file_name();
         let digest = name.to_str().and_then(|name| Digest::from_hex(name).ok().filter(|d| d.hex() == name));
-        blobs.extend(digest.and_then(|digest| Some((digest, store.blob_size(&digest)?))));
+        digests.extend(digest.filter(|digest| !except.contains(digest)));
     }
-    Ok(blobs)
+    let blobs = sync::map(&digests, sync::cores(), |digest| Some((*digest, store.blob_size(digest)?)));
+    Ok(blobs.into_iter().flatten().collect())
 }
 
 /// Splits `candidates` into the referrers that are about something in `artifacts`, or about

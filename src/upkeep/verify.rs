@@ -53,7 +53,7 @@ impl Report {
 
 /// Also hashes the blobs that nothing reaches, since a later download would take them on trust.
 pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
-    let mut blobs: Vec<(Digest, u64)> = reach::on_disk(store)?.into_iter().collect();
+    let mut blobs: Vec<(Digest, u64)> = reach::on_disk(store, &[].into())?.into_iter().collect();
     // The largest go first, so that no core is left with one at the end.
     blobs.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
     let size = blobs.iter().map(|(_, size)| size).sum();
