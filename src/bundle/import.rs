@@ -55,7 +55,7 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
     let holding = importer.holding()?;
     let settled = holding.settle(&needed)?;
     let writer = &holding.writer;
-    let (changes, warnings) = writer.edit(|index| {
+    let (changes, warnings) = writer.edit_noting(|index| {
         let before = index.clone();
         let mut warnings = Vec::new();
         for artifacts in batches {
@@ -68,11 +68,10 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
                 "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
             ));
         }
-        rollback::prepare(writer, &before, index)?;
-        Ok((Changes::between(&before, index), warnings))
+        let note = (before != *index).then(|| rollback::note(&before, index)).transpose()?;
+        Ok(((Changes::between(&before, index), warnings), note))
     })?;
-    // Left undone, this is done by the next import, and a rollback works meanwhile.
-    let _ = rollback::confirm(writer);
+
     warnings.iter().for_each(|warning| reporter.warn(warning));
     Ok(Report { changes, settled })
 }

@@ -9,6 +9,7 @@ mod index;
 mod ingest;
 mod merge;
 pub mod names;
+mod note;
 mod writer;
 
 use std::collections::HashMap;

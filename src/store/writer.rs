@@ -76,7 +76,7 @@ impl Writer {
         fs::replace_via(&self.ingest_dir(), path, bytes, 0o666)
     }
 
-    fn lock_index(&self) -> Result<File> {
+    pub(super) fn lock_index(&self) -> Result<File> {
         let path = self.work_dir().join("index.lock");
         let file = fs::open_or_create(&path)?;
         file.lock().doing("lock", &path)?;
@@ -112,14 +112,26 @@ impl Writer {
     /// Changes the index in one step, with no other writer in between. If `change` fails or
     /// changes nothing, `index.json` is not touched.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Index) -> Result<T>) -> Result<T> {
+        self.edit_noting(|index| Ok((change(index)?, None)))
+    }
+
+    /// [`Writer::edit`], where `change` may also give a new rollback note.
+    pub fn edit_noting<T>(
+        &self,
+        change: impl FnOnce(&mut Index) -> Result<(T, Option<Vec<u8>>)>,
+    ) -> Result<T> {
         let _alone = self.lock_index()?;
+        self.settle_note()?;
         let mut index = self.index()?;
-        let result = change(&mut index)?;
+        let (result, note) = change(&mut index)?;
         self.flush()?;
         let (path, bytes) = (self.index_path(), index.to_bytes()?);
         if std::fs::read(&path).ok().is_none_or(|before| before != bytes) {
             fs::sync_dir(&self.blob_dir())?;
-            self.replace(&path, &bytes)?;
+            match note {
+                Some(note) => self.replace_with_note(&bytes, &note)?,
+                None => self.replace(&path, &bytes)?,
+            }
         }
         Ok(result)
     }

@@ -64,7 +64,7 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
     let Some(writer) = writer else { return Ok(report) };
     // Whatever names a blob goes before the blob does, so that a kill in between loses nothing.
     if options.drop_rollback {
-        rollback::forget(&writer)?;
+        writer.drop_note()?;
     }
     if !dropped.is_empty() {
         writer.edit(|held| {

@@ -1,7 +1,6 @@
 //! Undoes the last import, and nothing that was added after it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -31,69 +30,24 @@ pub struct Point {
     after: BTreeSet<Digest>,
 }
 
-impl Point {
-    /// Whether `index` has any record that this import brought.
-    fn has_landed(&self, index: &Index) -> bool {
-        let earlier: HashSet<Digest> = self.before.artifacts.iter().map(identity).collect();
-        index
-            .artifacts
-            .iter()
-            .map(identity)
-            .any(|held| self.after.contains(&held) && !earlier.contains(&held))
-    }
-}
-
-fn path(store: &Store) -> PathBuf {
-    store.work_dir().join("rollback.json")
-}
-
-/// The note of an import that was stopped, just before or just after it wrote the index.
-fn pending_path(store: &Store) -> PathBuf {
-    store.work_dir().join("rollback.pending.json")
-}
-
 /// Equal for two records only if they say the same.
 pub fn identity(artifact: &Artifact) -> Digest {
     Digest::of(&serde_json::to_vec(&(artifact.root.digest, artifact)).unwrap_or_default())
 }
 
-/// Notes the way back from `after`, which is about to be written. The earlier note stands until
-/// then, and for good if the import changes nothing.
-pub fn prepare(writer: &Writer, before: &Index, after: &Index) -> Result<()> {
-    match read(&pending_path(writer)) {
-        Ok(Some(pending)) if pending.has_landed(before) => confirm(writer)?,
-        _ => delete(writer, &pending_path(writer))?,
-    }
-    let bytes = before.to_bytes()?;
-    if bytes == after.to_bytes()? {
-        return Ok(());
-    }
+/// The note of the way back from `after`. An import that changes nothing leaves the earlier one.
+pub fn note(before: &Index, after: &Index) -> Result<Vec<u8>> {
     let after = after.artifacts.iter().map(identity).collect();
-    let document = serde_json::from_slice(&bytes)
-        .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after }));
-    writer.replace(&pending_path(writer), &document.map_err(|cause| Error::failed(cause.to_string()))?)
+    serde_json::from_slice(&before.to_bytes()?)
+        .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after }))
+        .map_err(|cause| Error::failed(cause.to_string()))
 }
 
-/// The index is written, so the note that was prepared for it takes the earlier one's place.
-pub fn confirm(writer: &Writer) -> Result<()> {
-    match std::fs::rename(pending_path(writer), path(writer)) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        other => other.doing("write", &path(writer)).and_then(|()| crate::fs::sync_dir(&writer.work_dir())),
-    }
-}
-
-/// The way back from the last import whose index was written.
 pub fn point(store: &Store) -> Result<Option<Point>> {
-    match read(&pending_path(store))? {
-        Some(pending) if pending.has_landed(&store.index()?) => Ok(Some(pending)),
-        _ => read(&path(store)),
-    }
-}
-
-fn read(path: &Path) -> Result<Option<Point>> {
-    let bytes = match std::fs::read(path) {
+    let path = store.note_path();
+    let bytes = match std::fs::read(&path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.doing("read", path)?,
+        bytes => bytes.doing("read", &path)?,
     };
     let document = serde_json::from_slice::<Document>(&bytes).ok().filter(|d| d.rollback == FORMAT_VERSION);
     let point = document
@@ -102,18 +56,6 @@ fn read(path: &Path) -> Result<Option<Point>> {
         Error::failed(format!("{} is damaged, or a newer stowage wrote it", path.display()))
             .hint("`stowage gc --drop-rollback` gives the rollback up")
     })
-}
-
-pub fn forget(writer: &Writer) -> Result<()> {
-    delete(writer, &path(writer))?;
-    delete(writer, &pending_path(writer))
-}
-
-fn delete(writer: &Writer, path: &Path) -> Result<()> {
-    match std::fs::remove_file(path) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        other => other.doing("delete", path).and_then(|()| crate::fs::sync_dir(&writer.work_dir())),
-    }
 }
 
 /// Gives each name the records that it had, unless a download or push has changed it since.
@@ -145,7 +87,7 @@ pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
         }
         Ok((Changes::between(&was, index), later))
     })?;
-    forget(&writer)?;
+    writer.drop_note()?;
     if !later.is_empty() {
         let names: Vec<String> = later.into_iter().map(|(_, name)| name).collect();
         reporter.warn(&format!(

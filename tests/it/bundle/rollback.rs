@@ -55,7 +55,7 @@ fn an_import_that_cannot_write_the_index_leaves_the_earlier_rollback() {
     site.write("many.txt", names.join("\n")).run("download -r many.txt --lock many.lock --store many").ok();
     // Room for the note of the way back, and not for the new index.
     let run = site.run_after("trap '' XFSZ; ulimit -f 40", "import many --store far");
-    run.exits(1).says("cannot write far/index.json");
+    run.exits(1).says("cannot write far/");
     site.run("gc --store far").ok();
     site.run("import --rollback --store far").ok().says("1 changed");
     assert_eq!(site.read("far/index.json"), first);
@@ -67,8 +67,19 @@ fn an_import_that_was_killed_just_after_it_wrote_the_index_can_be_rolled_back() 
     let [note, pending] =
         ["json", "pending.json"].map(|end| site.path(&format!("far/.stowage/rollback.{end}")));
     std::fs::rename(note, pending).unwrap();
-    for command in ["gc", "import store", "import --rollback"] {
+    for command in ["gc", "import store", "remove *", "import --rollback"] {
         site.run(&format!("{command} --store far")).ok();
     }
     assert_eq!(site.read("far/index.json"), first);
+}
+
+#[test]
+fn the_note_of_an_import_that_was_killed_just_before_it_wrote_the_index_never_counts() {
+    let (site, first) = imported_twice();
+    site.write("far/.stowage/index.pending.json", "new").write("far/.stowage/rollback.pending.json", "new");
+    for command in ["gc", "remove *", "import --rollback"] {
+        site.run(&format!("{command} --store far")).ok();
+    }
+    assert_eq!(site.read("far/index.json"), first);
+    assert!(!snapshot(&site.path("far")).keys().any(|file| file.contains("pending")));
 }
