@@ -17,7 +17,6 @@ use crate::progress::Reporter;
 use crate::store::{Index, LAYOUT_FILE, Store};
 use crate::upkeep::inventory::Inventory;
 use crate::upkeep::part;
-use crate::upkeep::patterns::Patterns;
 
 pub struct Options {
     pub output: PathBuf,
@@ -142,8 +141,7 @@ fn chosen(store: &Store, options: &Options) -> Result<Index> {
     let Selection { arches, components, distros } = &options.selection;
     let all = options.patterns.is_empty() && arches.is_empty() && components.is_empty() && distros.is_empty();
     foreign.retain(|_| all);
-    let artifacts = Patterns::new(&options.patterns)?.select(store, artifacts)?;
-    let artifacts = part::choose(store, artifacts, &options.selection)?;
+    let artifacts = part::choose(store, artifacts, &options.patterns, &options.selection)?;
     if artifacts.is_empty() && foreign.is_empty() {
         let why = if all { "the store is empty" } else { "the store has nothing that the flags choose" };
         return Err(Error::failed(format!("there is nothing to export: {why}")).hint("see `stowage list`"));

@@ -102,7 +102,7 @@ impl Lock {
         match document.text_at("version").map(|version| version.trim().parse::<u32>()) {
             Some(Ok(FORMAT_VERSION)) => {
                 let mut lock: Self = yaml::from_node(&document, file)?;
-                lock.packages.drop_incomplete();
+                lock.packages.mark_incomplete();
                 Ok(lock)
             }
             Some(Ok(version)) if version > FORMAT_VERSION => Err(Origin::new(file, 0)

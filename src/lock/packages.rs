@@ -31,6 +31,9 @@ pub struct Entry {
     pub no_deps: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recommends: bool,
+    /// The lock lacks a build that it brings, as after a merge by hand.
+    #[serde(skip)]
+    pub incomplete: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,14 +72,15 @@ impl Pins {
             .flat_map(|(distro, all)| all.iter().map(move |(arch, pinned)| (&**distro, *arch, pinned)))
     }
 
-    /// Forgets the entries that lack a build, as after a merge by hand, so that they are resolved anew.
-    pub(super) fn drop_incomplete(&mut self) {
+    pub(super) fn mark_incomplete(&mut self) {
         for pinned in self.0.values_mut().flat_map(BTreeMap::values_mut) {
             let roots = pinned.listed.values().flat_map(|entry| &entry.builds);
             let named = roots.chain(pinned.builds.values().flat_map(|build| &build.needs));
             let absent = named.filter(|file| !pinned.builds.contains_key(*file)).map(String::as_str);
             let incomplete: BTreeSet<String> = pinned.bringing(absent).into_iter().map(Into::into).collect();
-            pinned.listed.retain(|key, entry| !entry.builds.is_empty() && !incomplete.contains(key));
+            for (key, entry) in &mut pinned.listed {
+                entry.incomplete = entry.builds.is_empty() || incomplete.contains(key);
+            }
         }
     }
 
@@ -93,13 +97,14 @@ impl Pins {
 }
 
 impl Pinned {
-    /// An entry's pin, unless the list now asks for something else.
+    /// An entry's pin, unless the list now asks for something else or the lock lacks a part of it.
     pub fn entry(&self, package: &Package, recommends: bool) -> Option<&Entry> {
         let entry = self.listed.get(&key(package))?;
         let stated =
             if let PackageSpec::Url(_, digest) = package.spec { digest.map(Checksum::Sha256) } else { None };
         let digest = |file| self.builds.get(file).map(|build: &Build| build.digest);
         let stands = (entry.no_deps, entry.recommends) == (package.no_deps, recommends && !package.no_deps)
+            && !entry.incomplete
             && stated.is_none_or(|stated| entry.builds.iter().all(|file| digest(file) == Some(stated)));
         stands.then_some(entry)
     }

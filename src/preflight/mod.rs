@@ -4,6 +4,7 @@ mod compare;
 mod components;
 mod finding;
 pub mod formats;
+mod installs;
 mod listed;
 mod needs;
 mod packages;

@@ -19,7 +19,7 @@ use crate::phrase::count;
 use crate::store::{Artifact, Index, Kind, REPAIR_HINT, Store};
 
 /// `<distro>/<name>`, at the place of `want`.
-fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
+pub(super) fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
     Subject::new("package", format!("{}/{name}", want.distro), want.arch, &want.origin)
 }
 
@@ -56,7 +56,9 @@ pub fn in_store(needs: &Needs, store: &Store, index: &Index, report: &mut Report
     for target in targets(&needs.plan) {
         let (stock, covers) = target.cover_from(store, index, &needs.lock);
         let (stand_ins, mut modules, mut lost) = (served::stand_ins(&stock), HashSet::new(), HashSet::new());
-        for (id, want) in judge(&target, covers, Reason::NotStored, report) {
+        let needed = judge(&target, covers, Reason::NotStored, report);
+        super::installs::check(store, index, &target, &stock, &needed, report);
+        for (id, want) in needed {
             let package = stock.packages[id];
             let mut fail = |problem| report.fail(&subject(want, held::split(package).1), problem);
             if let Err(problem) = whole(store, package) {

@@ -53,6 +53,7 @@ pub async fn check(
     each(&needs.images, at_once, report, |pull| pull.subject.clone(), |pull| check.image(pull)).await;
     each(&needs.plan.charts, at_once, report, chart_subject, |want| check.chart(want)).await;
     needs.fail_ranges(Reason::NotServed, report);
+    report.not_checked("the bytes of the served layers, files and packages (`stowage verify` on the server)");
     if ours {
         each(&needs.plan.files, at_once, report, file_subject, |want| check.file(want)).await;
         return packages::in_registry(needs, &url, client, report).await;

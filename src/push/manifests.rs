@@ -32,47 +32,48 @@ impl Pusher<'_> {
         for blob in below {
             changed |= self.send(&remote, &blob.descriptor.digest, None).await?;
         }
-        if let Some(index) = &upstream
-            && let Some(sent) = self.send_upstream(&remote, artifact, index, tag).await?
-        {
-            return Ok(Placed {
-                digest: index.digest,
-                trimmed_from: None,
-                changed: changed | sent,
-                lost: [].into(),
-            });
-        }
+        let ours = Vec::from_iter(upstream.iter().chain([&artifact.root]).map(|root| root.digest));
         let live = match tag.filter(|_| !artifact.slots.is_empty()) {
-            Some(tag) => remote.children(tag, artifact.root.digest).await?,
+            Some(tag) => remote.platforms(tag, &ours).await?,
             None => Vec::new(),
         };
-        let image = self.beside(artifact, upstream.as_ref(), &live)?;
-        let lost = live.iter().filter_map(Descriptor::arch).filter(|arch| !image.suits(*arch)).collect();
+        let lost = |kept: &dyn Fn(Arch) -> bool| {
+            live.iter().filter_map(Descriptor::arch).filter(|arch| !kept(*arch)).collect()
+        };
+        let upstream = upstream.map(|index| self.store.manifest(&index.digest)).transpose()?;
+        if let Some(index) = &upstream
+            && let Some(sent) = self.send_upstream(&remote, artifact, &index.descriptor, tag).await?
+        {
+            let lost = lost(&|arch| artifact.suits(arch) || index.child_for(arch).is_some());
+            return Ok(Placed { digest: index.digest(), trimmed_from: None, changed: changed | sent, lost });
+        }
+        let image = match &upstream {
+            Some(index) if !live.is_empty() => self.beside(&remote, artifact, index, &live).await?,
+            _ => artifact.clone(),
+        };
         changed |= self.send(&remote, &image.root.digest, tag).await?;
-        Ok(Placed {
-            digest: image.root.digest,
-            trimmed_from: upstream.map(|index| index.digest),
-            changed,
-            lost,
-        })
+        let (trimmed_from, lost) = (upstream.map(|index| index.digest()), lost(&|arch| image.suits(arch)));
+        Ok(Placed { digest: image.root.digest, trimmed_from, changed, lost })
     }
 
     /// The image, with those platforms of its own build that the registry's tag has already.
-    fn beside(
+    async fn beside(
         &self,
+        remote: &Remote<'_>,
         image: &Artifact,
-        upstream: Option<&Descriptor>,
+        upstream: &Manifest,
         live: &[Descriptor],
     ) -> Result<Artifact> {
-        let Some(upstream) = upstream.filter(|_| !live.is_empty()) else { return Ok(image.clone()) };
-        let children = self.store.manifest(&upstream.digest)?.manifests.into_iter();
-        let there = children.filter(|child| live.iter().any(|live| live.digest == child.digest));
-        let there = there.map(|manifest| Slot { manifest, origin: upstream.digest, per_arch: false });
-        self.store.compose(
-            image.clone(),
-            image.slots.iter().cloned().chain(there).collect(),
-            vec![upstream.clone()],
-        )
+        let mut slots = image.slots.clone();
+        for child in
+            upstream.manifests.iter().filter(|child| live.iter().any(|live| live.digest == child.digest))
+        {
+            // A registry's clean-up may have deleted a child and left its index.
+            if remote.digest(&child.digest.to_string()).await?.is_some() {
+                slots.push(Slot { manifest: child.clone(), origin: upstream.digest(), per_arch: false });
+            }
+        }
+        self.store.compose(image.clone(), slots, vec![upstream.descriptor.clone()])
     }
 
     async fn send(&self, remote: &Remote<'_>, digest: &Digest, tag: Option<&str>) -> Result<bool, Fault> {

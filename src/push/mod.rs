@@ -19,7 +19,7 @@ use crate::progress::Reporter;
 use crate::store::names::Style;
 use crate::store::{Blob, Kind, Store};
 use crate::upkeep::part;
-use crate::upkeep::patterns::Patterns;
+
 use blobs::{Counts, Needs};
 use remote::Remote;
 use target::Place;
@@ -76,8 +76,7 @@ pub async fn push(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let artifacts = Patterns::new(&options.patterns)?.select(store, store.index()?.artifacts)?;
-    let mut artifacts = part::choose(store, artifacts, &options.selection)?;
+    let mut artifacts = part::choose(store, store.index()?.artifacts, &options.patterns, &options.selection)?;
     artifacts.retain(|artifact| artifact.kind.in_registry() && !artifact.superseded);
     if artifacts.is_empty() {
         return Err(Error::failed("there is no image or chart to push").hint("see `stowage list`"));
@@ -125,7 +124,9 @@ pub async fn push(
                 if !lost.is_empty() {
                     let verb = if options.dry_run { "would lose" } else { "has lost" };
                     let lost = crate::phrase::join(lost);
-                    reporter.warn(&format!("{target} {verb} {lost}, which it had from another build"));
+                    reporter.warn(&format!(
+                        "{target} {verb} {lost}, which the store does not have of this build"
+                    ));
                 }
                 if let Some(upstream) = trimmed_from {
                     reporter.warn(&format!(

@@ -10,6 +10,7 @@ use crate::http::{Body, Cause, Client, Fault, Request};
 use crate::link::Link;
 use crate::manifest::{Descriptor, MAX_SIZE, Manifest, OCTET_STREAM};
 use crate::oci::Repository;
+use crate::platform::Platform;
 use crate::store::Store;
 
 pub struct Remote<'a> {
@@ -53,12 +54,24 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// The children of the index that a tag has there, unless that is `ours`.
-    pub async fn children(&self, tag: &str, ours: Digest) -> Result<Vec<Descriptor>, Fault> {
-        let Some(live) = self.digest(tag).await?.filter(|live| *live != ours) else { return Ok(Vec::new()) };
-        match self.repository.manifest(&live.to_string()).await {
-            Err(fault) if fault.cause == Cause::Unusable => Ok(Vec::new()),
-            manifest => Ok(manifest?.manifests),
+    /// The platforms that a tag has there, unless it is one of `ours`. What cannot be read has none.
+    pub async fn platforms(&self, tag: &str, ours: &[Digest]) -> Result<Vec<Descriptor>, Fault> {
+        let Some(live) = self.digest(tag).await?.filter(|live| !ours.contains(live)) else {
+            return Ok(Vec::new());
+        };
+        let read = async {
+            let manifest = self.repository.manifest(&live.to_string()).await?;
+            let Some(config) = &manifest.config else { return Ok::<_, Fault>(manifest.manifests) };
+            let platform = Platform::of_config(&self.repository.small_blob(config).await?).ok().map(Box::new);
+            Ok(vec![Descriptor { platform, ..manifest.descriptor }])
+        };
+        match read.await {
+            Err(fault)
+                if fault.is_absent() || matches!(fault.cause, Cause::Unusable | Cause::WrongBytes(_)) =>
+            {
+                Ok(Vec::new())
+            }
+            platforms => platforms,
         }
     }
 

@@ -1,9 +1,9 @@
-//! Verifies the signature inside an `.rpm`, for repositories that sign nothing else.
+//! Verifies the signature inside an `.rpm`.
 
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 
-use super::header::{ARCH, Headers, NAME};
+use super::header::{ARCH, Header, Headers, NAME};
 use crate::digest::Checksum;
 use crate::error::{Error, Result};
 use crate::pgp::{Keyring, Signatures};
@@ -16,28 +16,50 @@ const OF_HEADER: [u32; 2] = [268, 267];
 const OF_ALL: [u32; 2] = [1002, 1005];
 const PAYLOAD_DIGEST: u32 = 5092;
 
-/// Succeeds if a listed key signed all of the package, and it is the one that `record` describes.
-pub fn verify(rpm: &File, keys: &Keyring, record: Option<&Record>) -> Result<()> {
-    let from = |offset| {
-        let mut file = rpm;
-        file.seek(SeekFrom::Start(offset)).map(|_| BufReader::with_capacity(128 << 10, file))
-    };
-    let unreadable = |cause: io::Error| Error::failed(format!("cannot read it: {cause}"));
-    let Headers { signature, main, start } = Headers::read(from(0).map_err(unreadable)?)?;
+/// Where a payload starts, and its checksum.
+type Payload = (u64, Checksum);
+
+fn from(mut rpm: &File, offset: u64) -> io::Result<BufReader<&File>> {
+    rpm.seek(SeekFrom::Start(offset)).map(|_| BufReader::with_capacity(128 << 10, rpm))
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    Error::failed(format!("cannot read it: {cause}"))
+}
+
+/// Checks the signature. Gives the header, and the payload if only the header vouches for that.
+/// `None`: it has no signature.
+fn signed(rpm: &File, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
+    let Headers { signature, main, start } = Headers::read(from(rpm, 0).map_err(unreadable)?)?;
     let find = |tags: [u32; 2]| tags.into_iter().find_map(|tag| signature.bytes(tag));
-    match (find(OF_HEADER), main.text(PAYLOAD_DIGEST).parse::<Checksum>(), find(OF_ALL)) {
+    let payload = match (find(OF_HEADER), main.text(PAYLOAD_DIGEST).parse::<Checksum>(), find(OF_ALL)) {
         (Some(signature), Ok(payload), _) => {
             keys.verify(&Signatures::detached(signature)?, || Ok(&main.raw[..]))?;
-            let found = from(start + main.raw.len() as u64).and_then(|rest| payload.measure(rest));
-            if found.map_err(unreadable)? != payload {
-                return Err(Error::failed("bad signature: the payload is not what was signed"));
-            }
+            Some((start + main.raw.len() as u64, payload))
         }
-        (_, _, Some(signature)) => keys.verify(&Signatures::detached(signature)?, || from(start))?,
-        _ => {
-            return Err(Error::failed("neither the package nor its repository's metadata is signed")
-                .hint("if you trust the way to this repository, give it `trusted: true`"));
+        (_, _, Some(signature)) => {
+            keys.verify(&Signatures::detached(signature)?, || from(rpm, start)).map(|()| None)?
         }
+        _ => return Ok(None),
+    };
+    Ok(Some((main, payload)))
+}
+
+/// Succeeds if a listed key signed the package. The payload is read only where that takes it.
+pub fn verify_signer(rpm: &File, keys: &Keyring) -> Result<()> {
+    signed(rpm, keys)?.map(drop).ok_or_else(|| Error::failed("it is not signed"))
+}
+
+/// Succeeds if a listed key signed all of the package, and it is the one that `record` describes.
+pub fn verify(rpm: &File, keys: &Keyring, record: Option<&Record>) -> Result<()> {
+    let (main, payload) = signed(rpm, keys)?.ok_or_else(|| {
+        Error::failed("neither the package nor its repository's metadata is signed")
+            .hint("if you trust the way to this repository, give it `trusted: true`")
+    })?;
+    if let Some((offset, payload)) = payload
+        && from(rpm, offset).and_then(|rest| payload.measure(rest)).map_err(unreadable)? != payload
+    {
+        return Err(Error::failed("bad signature: the payload is not what was signed"));
     }
     let (name, version, arch) = (main.text(NAME), main.version(), main.text(ARCH));
     if record.is_some_and(|record| (&record.name, &record.version, &record.arch) != (&name, &version, &arch))

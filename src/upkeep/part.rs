@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::patterns::Patterns;
 use super::reach;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -25,16 +26,22 @@ pub fn filter(store: &Store, artifacts: Vec<Artifact>, selection: &Selection) ->
     pick(store, artifacts, selection, Ok)
 }
 
-/// The artifacts that `selection` chooses, with images cut down to its architectures.
-pub fn choose(store: &Store, artifacts: Vec<Artifact>, selection: &Selection) -> Result<Vec<Artifact>> {
+/// Those of a store's artifacts that `patterns` and `selection` choose, with images cut down to its architectures.
+pub fn choose(
+    store: &Store,
+    artifacts: Vec<Artifact>,
+    patterns: &[String],
+    selection: &Selection,
+) -> Result<Vec<Artifact>> {
     let held: BTreeSet<&Arch> = artifacts.iter().flat_map(|artifact| &artifact.arches).collect();
     if let Some(arch) = selection.arches.iter().find(|arch| !held.is_empty() && !held.contains(arch)) {
         return Err(Error::failed(format!(
-            "there is nothing for {arch}, only for {}",
+            "the store has nothing for {arch}, only for {}",
             crate::phrase::join(held)
         ))
         .hint(format!("run `stowage download --arch {arch}`, or leave it out of --arch")));
     }
+    let artifacts = Patterns::new(patterns)?.select(store, artifacts)?;
     let signed: HashSet<Digest> = artifacts.iter().filter_map(|artifact| artifact.subject).collect();
     pick(store, artifacts, selection, |artifact| narrow(store, artifact, &selection.arches, &signed))
 }

@@ -52,8 +52,9 @@ pub fn unlisted(store: &Store, lists: &Lists, lock: &Lock, reporter: &dyn Report
 #[derive(Default)]
 struct Needs {
     names: HashSet<String>,
-    /// What is pinned in each repository or under each URL, which may be superseded by now.
-    pins: HashMap<String, HashSet<Digest>>,
+    /// What is pinned in each repository or under each URL, which may be superseded by now. An
+    /// image's pin is of one architecture, since a tag may have moved on for only some.
+    pins: HashMap<String, HashSet<(Digest, Option<Arch>)>>,
     /// Repositories of which any tag may be meant.
     repositories: HashSet<String>,
     /// Components of which any image may be meant.
@@ -82,18 +83,18 @@ impl Needs {
                 .pins
                 .entry(image.reference.repo())
                 .or_default()
-                .extend(lock.image_pin(image).map(|pin| pin.digest));
+                .extend(lock.image_pin(image).map(|pin| (pin.digest, Some(image.arch))));
         }
         for (name, pins) in lock.images.iter().filter(|(_, pins)| pins.scanned) {
             needs.names.insert(name.clone());
-            let pinned = Arch::ALL.into_iter().filter_map(|arch| pins.get(arch)).map(|pin| pin.digest);
+            let pinned = Arch::ALL.into_iter().filter_map(|arch| Some((pins.get(arch)?.digest, Some(arch))));
             let repository = name.parse::<Reference>().map(|image| image.repo()).unwrap_or_default();
             needs.pins.entry(repository).or_default().extend(pinned);
         }
         for file in &plan.files {
             needs.names.insert(file.url.name());
             let pin = lock.file_pin(file).and_then(|pin| pin.digest.digest());
-            needs.pins.entry(file.url.name()).or_default().extend(pin);
+            needs.pins.entry(file.url.name()).or_default().extend(pin.map(|pin| (pin, None)));
         }
         for chart in &plan.charts {
             let repository = helm::store_name(&chart.name, "").trim_end_matches(':').to_owned();
@@ -102,7 +103,7 @@ impl Needs {
                 .pins
                 .entry(repository.clone())
                 .or_default()
-                .extend(pin.map(|pin| pin.digest).or(chart.sha256));
+                .extend(pin.map(|pin| pin.digest).or(chart.sha256).map(|pin| (pin, None)));
             let exact = |version: &&String| semver::Version::parse(version.trim_start_matches('v')).is_ok();
             match pin.map(|pin| &pin.version).or(chart.version.as_ref().filter(exact)) {
                 Some(version) => {
@@ -166,8 +167,11 @@ impl Needs {
     /// Strikes off the pins that `artifact` meets, and returns whether there were any.
     fn meet(&mut self, artifact: &Artifact) -> bool {
         let Some(pins) = self.pins.get_mut(&home(artifact)) else { return false };
-        let slots = artifact.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
-        slots.chain([artifact.digest()]).filter(|digest| pins.remove(digest)).count() > 0
+        let platforms = Arch::ALL.into_iter().filter_map(|arch| Some((artifact.slot_for(arch)?, Some(arch))));
+        let builds = platforms.flat_map(|(slot, arch)| {
+            [slot.origin, slot.manifest.digest, artifact.digest()].map(|digest| (digest, arch))
+        });
+        builds.chain([(artifact.digest(), None)]).filter(|build| pins.remove(build)).count() > 0
     }
 }
 

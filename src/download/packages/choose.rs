@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use super::moves::Moves;
 use super::obtain::{Order, Remote};
 use super::resolve::resolve;
 use super::{Run, Wants, keys};
@@ -107,37 +108,21 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
 
 /// The entries whose pins stand, those to resolve, and the builds that are to stay where they can.
 fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
-    let (update, target) = (&run.job.options.update, run.target);
-    let kind = target.format.kind();
-    let words: HashSet<&str> = update.0.iter().flatten().map(String::as_str).collect();
-    let whole = |want: &&Want<Package>| update.covers(kind, &want.components, &[target.name]);
-    let files = locked.builds.keys().map(String::as_str);
-    let mut moving: HashSet<&str> =
-        files.filter(|file| words.contains(target.format.name_of(file))).collect();
-    let touched = locked.bringing(moving.iter().copied());
-    let (mut standing, mut open, mut moving_whole) = (Vec::new(), Vec::new(), Vec::new());
+    let (target, moves) = (run.target, Moves::of(run, locked));
+    let touched = locked.bringing(moves.named.iter().copied());
+    let (mut standing, mut open) = (Vec::new(), Vec::new());
     for want in &target.wants {
-        let entry = locked.entry(want, target.distro.recommends);
-        let (whole, spelled) = (whole(want), words.contains(&*want.spec.to_string()));
-        moving_whole.extend(entry.filter(|_| whole));
-        moving.extend(
-            entry.filter(|_| spelled).into_iter().flat_map(|entry| &entry.builds).map(String::as_str),
-        );
+        let pinned = locked.entry(want, target.distro.recommends).is_some();
         match run.job.may_pin() {
-            _ if entry.is_some() && !(whole || spelled || touched.contains(&*key(want))) => {
+            _ if pinned && !(moves.entries.contains(&key(want)) || touched.contains(&*key(want))) => {
                 standing.push(*want)
             }
-            Err(error) if entry.is_none() => run.fail(&want.spec.to_string(), want, error),
+            Err(error) if !pinned => run.fail(&want.spec.to_string(), want, error),
             _ => open.push(*want),
         }
     }
-    moving.extend(locked.closure(moving_whole).into_keys());
-    let stays = locked
-        .builds
-        .iter()
-        .filter(|(file, _)| !moving.contains(file.as_str()))
-        .map(|(_, build)| build.digest);
-    (standing, open, if target.wants.iter().all(whole) { HashSet::new() } else { stays.collect() })
+    let stays = locked.builds.iter().filter(|(file, _)| moves.spares(file)).map(|(_, build)| build.digest);
+    (standing, open, stays.collect())
 }
 
 /// The URL under which the lists name a build, secrets and all.

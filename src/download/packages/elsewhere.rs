@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Run;
+use super::moves::Moves;
 use crate::lock::packages::Pinned;
 use crate::packages::Format;
 use crate::phrase::some_of;
@@ -26,16 +27,17 @@ fn stem(format: Format, file: &str) -> &str {
 }
 
 impl<'a> Elsewhere<'a> {
-    /// Nothing under `--update`, where the others' pins may be about to move.
+    /// What `--update` moves on does not count.
     pub fn of(run: &Run<'a>, own: &Pinned) -> Self {
         let (job, format) = (run.job, run.target.format);
         let own: HashSet<&str> = own.builds.keys().map(|file| format.name_of(file)).collect();
         let others = job.lock.packages.all().filter(|(distro, ..)| *distro == run.target.name);
         let mut stems: HashMap<_, HashSet<_>> = HashMap::new();
-        for file in
-            others.filter(|_| job.options.update.0.is_none()).flat_map(|(.., pins)| pins.builds.keys())
-        {
-            if !own.contains(format.name_of(file)) {
+        for (.., pins) in others {
+            let moves = Moves::of(run, pins);
+            for file in
+                pins.builds.keys().filter(|file| moves.spares(file) && !own.contains(format.name_of(file)))
+            {
                 stems.entry(format.name_of(file)).or_default().insert(stem(format, file));
             }
         }

@@ -4,6 +4,7 @@ mod choose;
 mod elsewhere;
 mod keep;
 mod keys;
+mod moves;
 mod obtain;
 mod resolve;
 

@@ -76,7 +76,10 @@ pub async fn resolve<'a>(
         match roots.clone().and_then(|roots| files.pin(&resolution, &roots, want.no_deps, &mut fresh)) {
             Ok(builds) => {
                 let recommends = run.target.distro.recommends && !want.no_deps;
-                fresh.listed.insert(key(want), Entry { builds, no_deps: want.no_deps, recommends });
+                fresh.listed.insert(
+                    key(want),
+                    Entry { builds, no_deps: want.no_deps, recommends, incomplete: false },
+                );
                 resolved.push(want);
             }
             Err(error) => run.fail(&want.spec.to_string(), want, Fault::unusable(error)),

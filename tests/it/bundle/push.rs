@@ -226,7 +226,17 @@ fn a_tag_keeps_the_platforms_of_its_build_and_a_warning_names_those_of_another()
     );
     push("arm64").says("1 up to date");
 
+    let other = Image::multi(&["amd64", "arm64", "s390x"], "first").children[0].digest();
+    registry.content.lock().unwrap().remove(&format!("/v2/wide/manifests/{other}"));
+    push("arm64").says("has lost amd64");
+    push("amd64");
+
     publish("second");
     site.run("download --store wide --update").ok();
     push("arm64").says("has lost amd64");
+    for (arch, said) in [("s390x", "has lost arm64"), ("amd64", "has lost s390x")] {
+        site.upstream.push("wide:v1", &Image::single(arch, "alone"));
+        site.run(&format!("download --store {arch} --arch {arch} --lock {arch}.lock")).ok();
+        registry.push(&site, &format!(" --store {arch} --name-style short")).ok().says(said);
+    }
 }

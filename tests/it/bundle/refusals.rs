@@ -230,4 +230,7 @@ fn an_export_spares_the_store_and_misses_no_architecture_in_silence() {
     site.run("export -o store/./index.json").exits(2).says("a file of the store");
     site.run("export -o b --arch arm64,s390x").exits(1).says("nothing for s390x, only for amd64, arm64");
     assert_eq!(snapshot(&site.path("")), before);
+    site.write("one.txt", site.upstream.push("one:v1", &Image::single("amd64", "one")));
+    site.run("download -r one.txt --arch amd64").ok();
+    site.run("export -o b --arch amd64,arm64 */one").ok();
 }

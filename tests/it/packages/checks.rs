@@ -7,11 +7,14 @@ use super::*;
 
 /// Each finding of a failed check, as `ref reason`.
 fn findings(world: &World, flags: &str) -> Vec<String> {
-    let report = world.sandbox.run(&format!("preflight --arch arm64 --json {flags}")).exits(1).json();
+    lines(&world.sandbox.run(&format!("preflight --arch arm64 --json {flags}")).exits(1).json()["missing"])
+}
+
+fn lines(findings: &Value) -> Vec<String> {
     let line = |finding: &Value| {
         format!("{} {}", finding["ref"].as_str().unwrap(), finding["reason"].as_str().unwrap())
     };
-    report["missing"].as_array().unwrap().iter().map(line).collect()
+    findings.as_array().unwrap().iter().map(line).collect()
 }
 
 fn worlds() -> [(World, &'static str); 2] {
@@ -166,4 +169,33 @@ fn upstream_is_asked_for_every_build_and_sends_none() {
             ["os/absent not-upstream".into(), format!("{lib} not-upstream")]
         );
     }
+}
+
+/// Each warning of a check of the store that passes, as `ref reason`.
+fn warnings(world: &World) -> Vec<String> {
+    lines(&world.sandbox.run("preflight --arch arm64 --store store --json").ok().json()["warnings"])
+}
+
+#[test]
+fn an_rpm_that_no_served_key_signed_gets_a_warning() {
+    let world = World::rpm(&["app 1-1"]);
+    for (name, key) in [("ours", Some(&world.key)), ("vendor", Some(&Key::new(2))), ("bare", None)] {
+        world.upstream.put(&format!("/{name}.rpm"), dnf::Rpm::new(&format!("{name} 1-1")).bytes(key));
+    }
+    world.fresh("app, '$URL/ours.rpm', '$URL/vendor.rpm', '$URL/bare.rpm'").ok();
+    let bare = "os/bare-1-1.aarch64.rpm unknown-signer";
+    assert_eq!(warnings(&world), [bare, "os/vendor-1-1.aarch64.rpm unknown-signer"]);
+    world.sandbox.write("requirements/vendor.asc", Key::new(2).public());
+    world.distro(&dnf::REPO.replace("key.asc", "key.asc, vendor.asc")).sandbox.run(DOWNLOAD).ok();
+    assert_eq!(warnings(&world), [bare]);
+}
+
+#[test]
+fn a_deb_whose_dependency_apt_would_take_too_new_gets_a_warning() {
+    let world = World::deb(&["app 1; Depends: lib (= 1)", "loose 1; Depends: lib (>= 1)", "lib 1", "lib 2"]);
+    world.fresh("app, loose").ok();
+    assert_eq!((world.held().as_str(), warnings(&world)), ("app=1 lib=1 loose=1", vec![]));
+    world.want("app, loose, lib=2").run(DOWNLOAD).ok();
+    assert_eq!(warnings(&world), ["os/app_1_arm64.deb newer-in-store"]);
+    world.sandbox.run("preflight --arch arm64 --store store").says("`lib=1`");
 }

@@ -139,7 +139,7 @@ fn an_architecture_that_is_added_later_gets_the_pinned_versions_or_a_warning() {
         let world = World::deb(&old);
         world.fresh("app").ok();
         world.publish_debs(&offered);
-        let run = world.sandbox.run("download --arch amd64").ok();
+        let run = world.sandbox.run("download --arch amd64 --update images").ok();
         assert_eq!(
             (world.held().as_str(), run.stderr.contains("gets app_2, and another")),
             (held, offered == new)
@@ -155,6 +155,9 @@ fn an_entry_whose_pins_were_partly_lost_in_a_merge_is_resolved_anew() {
     let cut = whole.rfind("lib_1_arm64.deb:").unwrap();
     world.sandbox.write(LOCK, whole[..cut].trim_end());
     world.sandbox.run(&format!("{DOWNLOAD} --locked")).exits(1).says("os/app");
+    world.sandbox.write("requirements/more.yml", "components: {more: {packages: {os: [data]}}}");
+    world.sandbox.run(&format!("{DOWNLOAD} --component more")).ok();
+    world.publish_debs(&[&OLD[..], &NEW].concat());
     world.sandbox.run(DOWNLOAD).ok();
-    assert_eq!(world.sandbox.read(LOCK), whole);
+    assert_eq!(world.held(), "app=1 data=1 lib=1 lib=2");
 }

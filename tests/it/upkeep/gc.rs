@@ -171,3 +171,14 @@ fn gc_unlisted_keeps_what_the_manifests_flag_fetched_for_as_long_as_the_lock_pin
         assert_eq!(listed(&site, "store").contains_key(&operator), stays);
     }
 }
+
+#[test]
+fn gc_unlisted_keeps_a_pinned_build_that_only_one_architecture_has_moved_on_from() {
+    let site = Site::new();
+    site.write("old.lock", site.read("requirements/stowage.lock"));
+    site.upstream.push("team/app:v1", &image(3, 100));
+    site.run("download --update --arch arm64").ok();
+    site.run("gc --unlisted --yes --lock old.lock").ok();
+    let pinned = site.name(&format!("team/app@{}", site.app.digest()));
+    assert_eq!(site.serve("").pull(&pinned, "arm64"), site.app.children[1].digest());
+}
