@@ -17,22 +17,29 @@ median() { sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'
 ratio() { awk -v a="$1" -v b="$2" 'BEGIN { printf "%.2f", a / b }'; }
 row() { printf '   %-52s %s\n' "$1" "${*:2}"; }
 
-# measure NAME RESET COMMAND...: runs RESET and times COMMAND, $RUNS times. Sets $TOOK (seconds)
-# and $PEAK (MB) to the medians.
+# time_once RECORD RESET COMMAND...: runs RESET, then COMMAND, and adds its seconds and MB to RECORD.
+time_once() {
+  local record=$1 start
+  eval "$2"
+  sync
+  start=$EPOCHREALTIME
+  quietly /usr/bin/time -f %M -o "$WORK/peak" "${@:3}"
+  awk -v a="$start" -v b="$EPOCHREALTIME" '{ printf "%.3f %d\n", b - a, $1 * 1024 / 1e6 }' "$WORK/peak" >>"$record"
+}
+
+# medians RECORD: sets $TOOK (seconds) and $PEAK (MB), and empties the record.
+medians() {
+  TOOK=$(cut -d ' ' -f 1 "$1" | median)
+  PEAK=$(cut -d ' ' -f 2 "$1" | median)
+  rm "$1"
+}
+
+# measure NAME RESET COMMAND...: times it $RUNS times, and sets $TOOK and $PEAK.
 measure() {
-  local name=$1 reset=$2 run start
-  shift 2
-  rm -f "$WORK/took" "$WORK/peak"
-  for ((run = 0; run < RUNS; run++)); do
-    eval "$reset"
-    sync
-    start=$EPOCHREALTIME
-    quietly /usr/bin/time -f %M -a -o "$WORK/peak" "$@"
-    awk -v a="$start" -v b="$EPOCHREALTIME" 'BEGIN { printf "%.3f\n", b - a }' >>"$WORK/took"
-  done
-  TOOK=$(median <"$WORK/took")
-  PEAK=$(($(median <"$WORK/peak") * 1024 / 1000000))
-  row "$name" "$TOOK s, $PEAK MB"
+  local run
+  for ((run = 0; run < RUNS; run++)); do time_once "$WORK/record" "${@:2}"; done
+  medians "$WORK/record"
+  row "$1" "$TOOK s, $PEAK MB"
 }
 
 # discard PATH: moves it aside until the end. After many files are deleted, ext4 is slow to make
@@ -59,14 +66,17 @@ list_mirror() {
   printf '%s\n' "${IMAGES[@]}" >requirements/bench.txt
 }
 
-declare -A first=()
-
-# step NAME RESET COMMAND...: measures at the size $count, and the second time shows the growth.
+# step NAME RESET COMMAND...: times it in the folders 1000 and 10000 by turns, so that a machine
+# whose speed drifts does so for both, and shows the larger's figures and their growth.
 step() {
-  measure "${count:?}: $1" "${@:2}"
-  if [[ -z ${first[$1]:-} ]]; then
-    first[$1]="$TOOK $PEAK"
-  else
-    row "    growth in time, in memory" "$(ratio "$TOOK" "${first[$1]% *}"), $(ratio "$PEAK" "${first[$1]#* }")"
-  fi
+  local run count took peak
+  for ((run = 0; run < RUNS; run++)); do
+    for count in 1000 10000; do
+      cd "$WORK/$count" && time_once "$WORK/record-$count" "${@:2}"
+    done
+  done
+  medians "$WORK/record-1000"
+  took=$TOOK peak=$PEAK
+  medians "$WORK/record-10000"
+  row "$1" "$TOOK s, $PEAK MB; growth $(ratio "$TOOK" "$took"), $(ratio "$PEAK" "$peak")"
 }

@@ -36,17 +36,18 @@ for count in 1000 10000; do
   cd ..
   list deb >requirements/tree.yml
   list rpm >rpm.yml
-
-  step "lock, rpm" 'rm -f stowage.lock' "$STOWAGE" lock -r rpm.yml
-  step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
-  step download 'discard store' "$STOWAGE" download
-  step "download again" : "$STOWAGE" download
-  step "preflight --store" : "$STOWAGE" preflight --store store
-  step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
-  # shellcheck disable=SC2016 # Each run has a server of its own, and so another URL.
-  step "serve's first index" fresh_serve \
-    bash -c 'curl -fsS -o Packages "$SERVE_URL/deb/tree/dists/tree/main/binary-arm64/Packages"'
-  same "the packages served" "$(grep -c '^Package:' Packages)" "$count"
-  step "preflight --registry" : "$STOWAGE" preflight --registry "$SERVE_URL"
   cd ..
 done
+
+step "lock, rpm" 'rm -f stowage.lock' "$STOWAGE" lock -r rpm.yml
+step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
+step download 'discard store' "$STOWAGE" download
+step "download again" : "$STOWAGE" download
+step "preflight --store" : "$STOWAGE" preflight --store store
+step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
+# shellcheck disable=SC2016 # Each run has a server of its own, and so another URL.
+step "serve's first index" fresh_serve \
+  bash -c 'curl -fsS -o Packages "$SERVE_URL/deb/tree/dists/tree/main/binary-arm64/Packages"'
+same "the packages served" "$(grep -c '^Package:' Packages)" 10000
+# shellcheck disable=SC2016
+step "preflight --registry" fresh_serve bash -c 'exec "$STOWAGE" preflight --registry "$SERVE_URL"'

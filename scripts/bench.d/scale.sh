@@ -7,7 +7,7 @@ start_stand_in many 10001
 # A registry that has nothing and takes everything, so that a push is not timed by its receiver.
 mkdir nothing
 # shellcheck disable=SC2016 # The variable is nginx's.
-start_files sink nothing 'log_not_found off; add_header Location /upload;
+start_files sink nothing 'log_not_found off; add_header Location /upload always;
   if ($request_method = POST) { return 202; } if ($request_method = PUT) { return 201; }'
 
 for count in 1000 10000; do
@@ -16,39 +16,35 @@ for count in 1000 10000; do
   seq -f "$NEAR/many/app%g:1" "$count" >requirements/many.txt
   sed 's/.*/---\nkind: Pod\napiVersion: v1\nspec: {containers: [{name: app, image: "&"}]}/' requirements/many.txt >pods.yaml
   echo "$NEAR/many/app0:1" >one.txt
-
-  step convert 'rm -f many.yml' "$STOWAGE" convert requirements/many.txt -o many.yml
-  step scan : "$STOWAGE" scan pods.yaml
-  step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
-  step download 'discard store; rm -f requirements/stowage.lock' "$STOWAGE" download
-  step "download again" : "$STOWAGE" download
-  step "preflight --store" : "$STOWAGE" preflight --manifests pods.yaml -r requirements --store store
-  step "preflight --upstream" : "$STOWAGE" preflight --upstream
-  step list : "$STOWAGE" list
-  step verify : "$STOWAGE" verify
-  step export 'rm -f bundle.tar' "$STOWAGE" export -o bundle.tar
-  step import 'discard far' "$STOWAGE" import --store far bundle.tar
-  step diff : "$STOWAGE" diff store far
-  step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
-
-  cp store/index.json requirements/stowage.lock .
-  restore() { cp index.json store/ && cp stowage.lock requirements/ && quietly stowage gc; }
-  step "adding one image" restore "$STOWAGE" download -r one.txt --lock one.lock
-  cp one.txt requirements/
-  step "adding one image to the list" restore "$STOWAGE" download
-  step remove 'cp index.json far/' "$STOWAGE" remove --store far '*'
-
-  # shellcheck disable=SC2016 # The inner shell expands these.
-  step "serve, until it answers" : bash -ec 'coproc { exec "$STOWAGE" serve --listen 127.0.0.1:0; }
-    read -r _ _ url <&"${COPROC[0]}"; curl -fsS "$url/v2/many/app7/manifests/1"; kill "$COPROC_PID"; wait'
-  # shellcheck disable=SC2016 # Each run has a server of its own, and so another URL.
-  step "preflight --registry" fresh_serve bash -c 'exec "$STOWAGE" preflight -r requirements --registry "$SERVE_URL"'
-  step push : "$STOWAGE" push "$FILES"
   cd ..
 done
 
+step convert 'rm -f many.yml' "$STOWAGE" convert requirements/many.txt -o many.yml
+step scan : "$STOWAGE" scan pods.yaml
+step lock 'rm -f requirements/stowage.lock' "$STOWAGE" lock
+step download 'discard store; rm -f requirements/stowage.lock' "$STOWAGE" download
+step "download again" : "$STOWAGE" download
+step "preflight --store" : "$STOWAGE" preflight --manifests pods.yaml -r requirements --store store
+step "preflight --upstream" : "$STOWAGE" preflight --upstream
+step list : "$STOWAGE" list
+step verify : "$STOWAGE" verify
+step export 'rm -f bundle.tar' "$STOWAGE" export -o bundle.tar
+step import 'discard far' "$STOWAGE" import --store far bundle.tar
+step diff : "$STOWAGE" diff store far
+step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
+
+for count in 1000 10000; do cp "$WORK/$count"/{store/index.json,requirements/stowage.lock} "$WORK/$count"; done
+restore() { cp index.json store/ && cp stowage.lock requirements/ && quietly stowage gc; }
+step "adding one image" restore "$STOWAGE" download -r one.txt --lock one.lock
+step "adding one image to the list" 'restore; cp one.txt requirements/' "$STOWAGE" download
+step remove 'cp index.json far/' "$STOWAGE" remove --store far '*'
+
+# shellcheck disable=SC2016 # The inner shell expands these.
+step "serve, until it answers" : bash -ec 'coproc { exec "$STOWAGE" serve --listen 127.0.0.1:0; }
+  read -r _ _ url <&"${COPROC[0]}"; curl -fsS "$url/v2/many/app7/manifests/1"; kill "$COPROC_PID"; wait'
+# shellcheck disable=SC2016 # Each run has a server of its own, and so another URL.
+step "preflight --registry" fresh_serve bash -c 'exec "$STOWAGE" preflight -r requirements --registry "$SERVE_URL"'
+step push : "$STOWAGE" push "$FILES"
 # Last, for the reason that `discard` gives.
-for count in 1000 10000; do
-  step "gc of everything" "quietly stowage import --store $count/far $count/bundle.tar; quietly stowage remove --store $count/far '*'" \
-    "$STOWAGE" gc --store "$count/far" --drop-rollback
-done
+step "gc of everything" 'quietly stowage import --store far bundle.tar; quietly stowage remove --store far "*"' \
+  "$STOWAGE" gc --store far --drop-rollback
