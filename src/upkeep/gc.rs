@@ -1,6 +1,7 @@
 //! Frees the blobs that nothing reaches.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -73,7 +74,9 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         })?;
     }
     let blobs = going.iter().map(|(digest, _)| store.blob_path(digest));
-    let paths = Vec::from_iter(blobs.chain(leftovers.into_iter().map(|(path, _)| path)));
+    let mut paths = Vec::from_iter(blobs.chain(leftovers.into_iter().map(|(path, _)| path)));
+    // Neighbouring inodes share their blocks of metadata, which the order of digests would scatter.
+    paths.sort_by_cached_key(|path| path.symlink_metadata().map_or(0, |meta| meta.ino()));
     crate::sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path))?;
     Ok(report)
 }
