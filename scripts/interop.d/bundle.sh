@@ -82,7 +82,7 @@ quietly ctr images pull --plain-http --platform linux/arm64 "$SERVE/team/app:v1"
 same "containerd's digest" "$(pulled "$SERVE/team/app:v1")" "$app"
 quietly crane validate --remote "$SERVE/team/old:v1"
 same "crane's digest" "$(crane digest "$SERVE/team/old:v1")" "$old"
-oras discover --plain-http "$SERVE/team/old:v1" | grep -q spdx || fail "oras finds no SBOM"
+oras discover --plain-http "$SERVE/team/old:v1" | finds spdx || fail "oras finds no SBOM"
 same "the file" "$(curl -fsS "$SERVE_URL/files/${FILES#*://}/tool.bin" | sum)" "$(sum files/tool.bin)"
 quietly helm pull demo --repo "$SERVE_URL/charts"
 cmp demo-1.0.0.tgz files/demo-1.0.0.tgz
@@ -114,7 +114,7 @@ mkdir -p "hosts/$site"
 printf '%s\n' "server = 'https://$site'" "[host.'https://$site']" "ca = '$WORK/site.crt'" >"hosts/$site/hosts.toml"
 quietly ctr images pull --hosts-dir hosts --user alice:secret --all-platforms "$site/mirror/$exact/team/old:v1"
 same "containerd's digest" "$(pulled "$site/mirror/$exact/team/old:v1")" "$old"
-oras discover --ca-file site.crt "$site/mirror/$exact/team/old:v1" | grep -q spdx || fail "oras finds no SBOM"
+oras discover --ca-file site.crt "$site/mirror/$exact/team/old:v1" | finds spdx || fail "oras finds no SBOM"
 quietly helm pull --ca-file site.crt "oci://$site/mirror/charts/demo" --version 1.0.0
 quietly stowage preflight -r images.yml --registry "https://$site/mirror" --ca-file site.crt
 same "a second push" "$(stowage push "$site/mirror" --store far --ca-file site.crt --json | jq .blobs.uploaded)" 0

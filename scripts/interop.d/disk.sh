@@ -31,7 +31,7 @@ for command in "download -r new.txt --lock new.lock" "import new.tar" "import wh
     refused space stowage "${words[@]}"
     leave 30000 900
     quietly stowage verify --store small/store
-    stowage list --store small/store --json | jq -c '.artifacts[]' | grep -qxF "$before" || fail "$command lost an image"
+    stowage list --store small/store --json | jq -c '.artifacts[]' | finds -xF "$before" || fail "$command lost an image"
     quietly stowage "${words[@]}"
     quietly stowage preflight -r old.txt -r new.txt --store small/store
   done

@@ -93,7 +93,7 @@ same "the loaded image" "$(cat "$(podman image mount "${IMAGES[docker-1.0]}")/id
 pass "Podman loads it"
 
 start_serve deb --epirepo "debish-1/$HOST_ARCH"
-curl -fsS --head "$SERVE_URL/epirepo" | grep -qE 'HTTP/.{1,3} 200 OK' || fail "the nodes' probe"
+curl -fsS --head "$SERVE_URL/epirepo" | finds -E 'HTTP/.{1,3} 200 OK' || fail "the nodes' probe"
 same "the listing" "$(curl -fsS "$SERVE_URL/epirepo/images/?F=0" | sed -n 's/.*<li><a href="\([^"]*\)".*/\1/p' | xargs)" \
   "docker-1.0.tar oci-latest.tar pinned-3.tar twice-2.tar"
 mkdir -p apt/{etc/apt/{apt.conf.d,preferences.d},var/{lib/{apt/lists,dpkg/{info,updates}},cache/apt/archives,log/apt}}

@@ -38,6 +38,10 @@ pass() { echo "   ok: $*"; }
 # same WHAT ACTUAL EXPECTED
 same() { [[ -n $2 && $2 == "$3" ]] || fail "$1: got '$2', expected '$3'"; }
 
+# finds GREP-ARGUMENT...: `grep -q` that reads all its input first, so that a writer never meets a
+# closed pipe, which pipefail would count as a failure.
+finds() { grep -q "$@" <<<"$(cat)"; }
+
 # quietly COMMAND...: shows its output only if it fails.
 quietly() { "$@" >"$WORK/last.out" 2>&1 || { cat "$WORK/last.out" >&2; fail "$*"; }; }
 
