@@ -4,19 +4,28 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use crate::digest::{Checksum, Digest};
-use crate::lists::{self, Lists, Selection};
-use crate::packages::{Ask, Catalogue, Format};
-use crate::platform::{Arch, Platform};
-use crate::progress::Silent;
-use crate::serve::fuzz::Server;
-use crate::store::{Index, Writer, names::Names};
-use crate::{bundle, deb, deep, files, helm, pgp, rpm, scan, text, versions};
+use crate::crypto::pgp;
+use crate::discover::scan;
+use crate::jobs::bundle;
+use crate::jobs::serve::fuzz::Server;
+use crate::kinds::chart::helm;
+use crate::kinds::common::plan::Selection;
+use crate::kinds::common::programs;
+use crate::kinds::file::inspect;
+use crate::kinds::package::{Ask, Catalogue, Format, deb, rpm};
+use crate::lists::{self, Lists};
+use crate::model::digest::{Checksum, Digest};
+use crate::model::platform::{Arch, Platform};
+use crate::model::versions;
+use crate::store::names::Names;
+use crate::store::{Index, Writer};
+use crate::util::progress::Silent;
+use crate::util::text;
 
 /// Lists in every format, and locks.
 pub fn lists(bytes: &[u8]) {
     let Ok(text) = text::decode(bytes.to_vec(), "list") else { return };
-    let _ = crate::lock::Lock::parse(&text, "lock");
+    let _ = crate::kinds::common::lock::Lock::parse(&text, "lock");
     let mut lists = Lists::default();
     if lists::formats::read(&text, "list.yml", None, &mut lists).is_ok() {
         let _ = lists.plan(&Selection::default());
@@ -37,7 +46,8 @@ pub fn folders(bytes: &[u8]) {
     let Ok(folder) = tempfile::tempdir() else { return };
     let put = |name: &str, bytes: &[u8]| {
         let path = folder.path().join(name);
-        let _ = std::fs::create_dir_all(crate::fs::parent(&path)).and_then(|()| std::fs::write(&path, bytes));
+        let _ = std::fs::create_dir_all(crate::util::fs::parent(&path))
+            .and_then(|()| std::fs::write(&path, bytes));
         path
     };
     let list = put("list.yml", bytes);
@@ -91,23 +101,31 @@ pub fn requests(bytes: &[u8]) {
 
 /// What registries, Helm repositories and file servers send, and names of every sort.
 pub fn upstream(bytes: &[u8]) {
-    let _ =
-        crate::manifest::Manifest::parse(bytes.to_vec()).map(|index| index.child_for(Arch::Arm64).cloned());
+    let _ = crate::model::manifest::Manifest::parse(bytes.to_vec())
+        .map(|index| index.child_for(Arch::Arm64).cloned());
     let _ = Platform::of_config(bytes).map(|platform| platform.to_string());
     let _ = Index::parse(bytes).map(|index| (Names::new(&index.artifacts), index.to_bytes()));
     let _ = (helm::read_index(bytes.to_vec()), helm::Metadata::of_config(bytes));
     let text = String::from_utf8_lossy(bytes);
-    let _ = (crate::http::parse_challenge(&text), files::listed_checksum(&text, "tool"));
-    let _ = (text.parse::<crate::reference::Reference>(), text.parse::<Checksum>(), text::parse_size(&text));
-    let _ = text.parse::<crate::link::Link>().map(|link| (link.child(&text).name(), link.join(&text)));
+    let _ = (crate::net::http::parse_challenge(&text), inspect::listed_checksum(&text, "tool"));
+    let _ = (
+        text.parse::<crate::model::reference::Reference>(),
+        text.parse::<Checksum>(),
+        text::parse_size(&text),
+    );
+    let _ =
+        text.parse::<crate::model::url::HttpUrl>().map(|link| (link.child(&text).name(), link.join(&text)));
     let (first, second) = text.split_once('\n').unwrap_or_default();
     let _ = versions::Range::parse(first).map(|range| range.matches(second));
     let _ = lists::Mirrors::default().add(first, second);
-    let _ = (crate::upkeep::patterns::Patterns::new(&[first.into()]), first.parse::<crate::push::Target>());
-    let _ = crate::cosign::PublicKey::from_pem(&text);
-    static KEY: LazyLock<crate::cosign::PublicKey> = LazyLock::new(|| {
+    let _ = (
+        crate::jobs::upkeep::patterns::Patterns::new(&[first.into()]),
+        first.parse::<crate::jobs::push::Target>(),
+    );
+    let _ = crate::crypto::cosign::PublicKey::from_pem(&text);
+    static KEY: LazyLock<crate::crypto::cosign::PublicKey> = LazyLock::new(|| {
         let pem = rcgen::KeyPair::generate().expect("a key").public_key_pem();
-        crate::cosign::PublicKey::from_pem(&pem).expect("its public half")
+        crate::crypto::cosign::PublicKey::from_pem(&pem).expect("its public half")
     });
     assert!(
         !KEY.signed_bundle(bytes, &Digest::ZERO)
@@ -154,10 +172,11 @@ pub fn archives(bytes: &[u8]) {
         );
     }
     let Ok((digest, size)) = writer.put(bytes, None) else { return };
-    let config = writer.stage(crate::manifest::OCI_CONFIG, r#"{"config": {"Entrypoint": ["app"]}}"#);
-    let layer = crate::manifest::Descriptor::new("application/vnd.oci.image.layer.v1.tar", digest, size);
-    if let Ok(image) = crate::manifest::Manifest::artifact(None, config, vec![layer]) {
-        let _ = deep::image(&writer, &writer.stage_manifest(&image).digest, Arch::Arm64, &[]);
+    let config = writer.stage(crate::model::manifest::OCI_CONFIG, r#"{"config": {"Entrypoint": ["app"]}}"#);
+    let layer =
+        crate::model::manifest::Descriptor::new("application/vnd.oci.image.layer.v1.tar", digest, size);
+    if let Ok(image) = crate::model::manifest::Manifest::artifact(None, config, vec![layer]) {
+        let _ = programs::image(&writer, &writer.stage_manifest(&image).digest, Arch::Arm64, &[]);
     }
-    let _ = deep::archive(&writer, &digest, Arch::Arm64);
+    let _ = programs::archive(&writer, &digest, Arch::Arm64);
 }

@@ -2,59 +2,28 @@
 //!
 //! The product is the `stowage` command; [`run`] is its whole Rust interface.
 
-// Modules stand in rows, and each imports only from its own row and those above, never in a circle.
+// Each module imports only from those above it here.
 
-// Plain values and helpers.
-mod compress;
-mod digest;
-mod error;
-mod fs;
-mod phrase;
-mod platform;
-mod progress;
-mod sync;
-mod text;
+mod util;
 
-// Parsing and algorithms, with no network.
-mod closure;
-mod cosign;
-mod link;
-mod manifest;
-mod pgp;
-mod records;
-mod reference;
-mod tls;
-mod versions;
-mod yaml;
+mod model;
 
-// What is wanted, what is pinned, what is held, and how bytes move.
-mod http;
-mod lists;
-mod lock;
+mod crypto;
+
 mod store;
 
-// One for each kind of artifact.
-mod crane;
-mod deb;
-mod deep;
-mod files;
-mod helm;
-mod oci;
-mod packages;
-mod rpm;
-mod scan;
+mod net;
 
-// One for each job.
-mod bundle;
-mod diff;
-mod download;
-mod node_config;
-mod preflight;
-mod push;
-mod serve;
-mod upkeep;
+mod discover;
 
-// Flags in, text or JSON out.
+mod kinds;
+
+mod compat;
+
+mod lists;
+
+mod jobs;
+
 mod cli;
 
 #[cfg(fuzzing)]

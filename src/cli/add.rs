@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::Console;
-use crate::error::Result;
+use super::console::Console;
 use crate::lists::edit;
+use crate::util::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {

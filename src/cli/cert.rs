@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::value_parser;
 use serde_json::json;
 
-use super::Console;
-use crate::error::Result;
-use crate::phrase::{count, join};
-use crate::tls::{Authority, Certificate, MAX_DAYS, Wish};
+use super::console::Console;
+use crate::crypto::tls::{Authority, Certificate, MAX_DAYS, Wish};
+use crate::util::error::Result;
+use crate::util::wording::{count, join};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,7 +64,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         Action::Show { min_days, .. } => (false, *min_days),
     };
     let (certificate, ca) = (authority.pair()?.certificate, Certificate::read(&authority.ca_path())?);
-    let renew = |error: crate::error::Error| match error.hint {
+    let renew = |error: crate::util::error::Error| match error.hint {
         Some(_) => error,
         None => error.hint("run `stowage cert renew`; a running server takes it up by itself"),
     };

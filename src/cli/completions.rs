@@ -4,8 +4,9 @@ use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Cli, Console};
-use crate::error::{Error, Result};
+use super::Cli;
+use super::console::Console;
+use crate::util::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

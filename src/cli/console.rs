@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::error::{Error, Result};
-use crate::progress::{Meter, Reporter, Silent};
-use crate::sync::Shared;
+use crate::util::error::{Error, Result};
+use crate::util::progress::{Meter, Reporter, Silent};
+use crate::util::sync::Shared;
 
 /// Smaller transfers are over before a bar could be read.
 const BAR_FROM: u64 = 256 << 10;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Console;
-use crate::error::Result;
+use super::console::Console;
 use crate::lists::{Lists, edit};
-use crate::progress::Reporter;
+use crate::util::error::Result;
+use crate::util::progress::Reporter;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::Console;
-use super::console::table;
-use crate::diff::{self, Change, Diff, Entry, State};
-use crate::error::Result;
-use crate::phrase::{join, size};
+use super::console::{Console, table};
+use crate::jobs::diff::{self, Change, Diff, Entry, State};
+use crate::util::error::Result;
+use crate::util::wording::{join, size};
 
 #[derive(clap::Args)]
 pub struct Args {

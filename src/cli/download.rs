@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use clap::builder::BoolishValueParser;
 
+use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
-use super::{Console, block_on, summary};
-use crate::download::{self, Listed, Mode, Options, Update};
-use crate::error::{Error, Result};
-use crate::lists::{Lists, Plan};
-use crate::lock::Lock;
-use crate::progress::Reporter;
+use super::{block_on, summary};
+use crate::jobs::download::{self, Mode, Options};
+use crate::kinds::common::lock::Lock;
+use crate::kinds::common::plan::Plan;
+use crate::kinds::common::update::{Listed, Update};
+use crate::lists::Lists;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -106,7 +109,7 @@ impl PinFlags {
         if plan.is_empty() && self.manifests.is_empty() {
             return Err(Error::invalid(format!(
                 "the lists ask for nothing for {}",
-                crate::phrase::join(&plan.arches)
+                crate::util::wording::join(&plan.arches)
             ))
             .hint("check -r, --arch, --component and --distro"));
         }

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Console;
+use super::console::Console;
 use super::flags::{ChoiceFlags, StoreFlag};
-use crate::bundle::SigningKey;
-use crate::bundle::export::{self, Options, Report};
-use crate::error::{Error, Result};
-use crate::phrase::{count, size};
-use crate::progress::Reporter;
+use crate::jobs::bundle::SigningKey;
+use crate::jobs::bundle::export::{self, Options, Report};
 use crate::store::Store;
-use crate::text::parse_size;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::text::parse_size;
+use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::BoolishValueParser;
 
-use super::Console;
-use crate::error::{Error, Result};
-use crate::lists::{self, Lists, Selection};
-use crate::platform::Arch;
-use crate::progress::Reporter;
+use super::console::Console;
+use crate::kinds::common::plan::Selection;
+use crate::lists::{self, Lists};
+use crate::model::platform::Arch;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
 
 const DEFAULT_LISTS: &str = "requirements";
 
@@ -69,7 +70,7 @@ impl ListFlags {
             distros: chosen.distro.clone(),
         };
         if let Some(path) = &self.epiphany_manifest {
-            selection.components.extend(lists::formats::epiphany_features(path, lists)?);
+            selection.components.extend(crate::compat::epiphany::lists::features(path, lists)?);
         }
         Ok(selection)
     }

@@ -4,15 +4,15 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Console;
+use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
-use crate::error::{Error, Result};
-use crate::lock::Lock;
-use crate::phrase::{count, size};
+use crate::jobs::upkeep::gc::{self, Options, Report};
+use crate::jobs::upkeep::listing::{Entry, Listing};
+use crate::jobs::upkeep::unlisted::unlisted;
+use crate::kinds::common::lock::Lock;
 use crate::store::{Artifact, Store};
-use crate::upkeep::gc::{self, Options, Report};
-use crate::upkeep::listing::{Entry, Listing};
-use crate::upkeep::unlisted::unlisted;
+use crate::util::error::{Error, Result};
+use crate::util::wording::{count, size};
 
 /// How long to wait for an answer from a pipe, which in CI may stay open and silent.
 const PIPE_PATIENCE: Duration = Duration::from_secs(2);

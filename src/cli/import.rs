@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Console;
+use super::console::Console;
 use super::flags::StoreFlag;
-use crate::bundle::import::{self, Options};
-use crate::cosign::PublicKey;
-use crate::error::{Class, Origin, Result};
-use crate::phrase::{count, size};
-use crate::reference::Reference;
+use crate::crypto::cosign::PublicKey;
+use crate::jobs::bundle::import::{self, Options};
+use crate::jobs::upkeep::changes::Changes;
+use crate::jobs::upkeep::rollback;
+use crate::model::reference::Reference;
 use crate::store::Store;
-use crate::upkeep::changes::Changes;
-use crate::upkeep::rollback;
+use crate::util::error::{Class, Origin, Result};
+use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 }
 
 fn read_key(path: &Path) -> Result<PublicKey> {
-    PublicKey::from_pem(&crate::text::read(path, 1 << 20)?)
+    PublicKey::from_pem(&crate::util::text::read(path, 1 << 20)?)
         .map_err(|error| error.with_class(Class::Invalid).at(Origin::new(path.display().to_string(), 0)))
 }
 

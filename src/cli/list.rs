@@ -1,17 +1,16 @@
 //! `stowage list`
 
-use super::Console;
-use super::console::table;
+use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
-use crate::error::{Error, Result};
-use crate::lists::Selection;
-use crate::packages;
-use crate::phrase::{count, join, size};
+use crate::jobs::upkeep::inventory::Inventory;
+use crate::jobs::upkeep::listing::{Entry, Listing};
+use crate::jobs::upkeep::patterns::Patterns;
+use crate::jobs::upkeep::{cyclonedx, part};
+use crate::kinds::common::plan::Selection;
+use crate::kinds::package;
 use crate::store::{Index, Kind, Store};
-use crate::upkeep::inventory::Inventory;
-use crate::upkeep::listing::{Entry, Listing};
-use crate::upkeep::patterns::Patterns;
-use crate::upkeep::{cyclonedx, part};
+use crate::util::error::{Error, Result};
+use crate::util::wording::{count, join, size};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +72,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     if let Some(name) = &args.why {
         let artifacts = part::filter(&store, store.index()?.artifacts, &selection(&args.choice)?)?;
-        let why = packages::why(&Index { artifacts, ..Index::default() }, name)?;
+        let why = package::why(&Index { artifacts, ..Index::default() }, name)?;
         return console.result(true, &serde_json::json!({"why": why}), || {
             why.iter().map(|line| format!("{line}\n")).collect()
         });

@@ -1,9 +1,9 @@
 //! `stowage lock`
 
-use super::Console;
+use super::console::Console;
 use super::download::PinFlags;
-use crate::download::Mode;
-use crate::error::Result;
+use crate::jobs::download::Mode;
+use crate::util::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {

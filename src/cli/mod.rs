@@ -31,7 +31,7 @@ use std::process::ExitCode;
 use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::error::{Class, Error, Result};
+use crate::util::error::{Class, Error, Result};
 use console::Console;
 
 /// An offline artifact mirror and multi-arch image registry for air-gapped Kubernetes
@@ -166,7 +166,7 @@ fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
     let text = usage.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
     Console::new(json, false)
-        .fail_in_json(&Error::invalid(crate::phrase::excerpt(cause, 500)).hint("see --help"));
+        .fail_in_json(&Error::invalid(crate::util::wording::excerpt(cause, 500)).hint("see --help"));
     ExitCode::from(2)
 }
 

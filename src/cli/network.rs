@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 
-use super::Console;
-use crate::error::{Error, Result};
-use crate::http::{Client, Options};
-use crate::lists::Mirrors;
+use super::console::Console;
+use crate::kinds::common::mirrors::Mirrors;
+use crate::net::http::{Client, Options};
+use crate::util::error::{Error, Result};
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Network")]
@@ -26,7 +26,7 @@ pub struct NetworkFlags {
     timeout: Duration,
 
     /// Bytes a second over all transfers, such as 10M
-    #[arg(long, value_name = "SIZE", env = "STOWAGE_LIMIT_RATE", value_parser = crate::text::parse_size)]
+    #[arg(long, value_name = "SIZE", env = "STOWAGE_LIMIT_RATE", value_parser = crate::util::text::parse_size)]
     limit_rate: Option<u64>,
 
     /// Also trust the CAs in this PEM file; repeatable

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
-use super::Console;
+use super::console::Console;
 use super::flags::StoreFlag;
-use crate::error::{Error, Result};
-use crate::node_config::{self, Options, Program, Site};
-use crate::progress::Reporter;
+use crate::jobs::node_config::{self, Options, Program, Site};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
 
 const PASSWORD: &str = "STOWAGE_PASSWORD";
 
@@ -67,7 +67,7 @@ fn programs() -> impl TypedValueParser<Value = Program> {
 
 fn password(from_stdin: bool) -> Result<String> {
     if from_stdin {
-        return Ok(crate::text::read_from(std::io::stdin(), "standard input", 4096)?
+        return Ok(crate::util::text::read_from(std::io::stdin(), "standard input", 4096)?
             .trim_end_matches('\n')
             .into());
     }

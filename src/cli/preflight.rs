@@ -6,19 +6,22 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::BoolishValueParser;
 
-use super::console::table;
+use super::block_on;
+use super::console::{Console, table};
 use super::flags::{ChoiceFlags, ListFlags};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
-use super::{Console, block_on};
-use crate::error::{Error, IoContext, Result};
-use crate::lists::{Lists, Mirrors};
-use crate::lock::Lock;
-use crate::phrase::{join, some_of};
-use crate::preflight::formats::{self, additions, github, junit, sarif};
-use crate::preflight::{self, Finding, Report, Request};
-use crate::progress::Reporter;
+use crate::jobs::preflight::formats::{self, additions, github, junit, sarif};
+use crate::jobs::preflight::{self, Request};
+use crate::kinds::common::finding::Finding;
+use crate::kinds::common::lock::Lock;
+use crate::kinds::common::mirrors::Mirrors;
+use crate::kinds::common::report::Report;
+use crate::lists::Lists;
 use crate::store::names::Style;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::progress::Reporter;
+use crate::util::wording::{join, some_of};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -170,7 +173,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 }
 
 fn write(path: &Path, content: &str) -> Result<()> {
-    std::fs::create_dir_all(crate::fs::parent(path))
+    std::fs::create_dir_all(crate::util::fs::parent(path))
         .and_then(|()| std::fs::write(path, content))
         .doing("write", path)
 }

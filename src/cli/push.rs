@@ -1,14 +1,13 @@
 //! `stowage push`
 
-use super::Console;
-use super::console::table;
+use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
 use super::network::NetworkFlags;
-use crate::error::Result;
-use crate::phrase::{count, size};
-use crate::push::{self, Options, Pushed, Report};
+use crate::jobs::push::{self, Options, Pushed, Report};
 use crate::store::Store;
 use crate::store::names::Style;
+use crate::util::error::Result;
+use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
 pub struct Args {

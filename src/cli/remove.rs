@@ -1,12 +1,12 @@
 //! `stowage remove`
 
-use super::Console;
+use super::console::Console;
 use super::flags::StoreFlag;
-use crate::error::Result;
-use crate::phrase::count;
+use crate::jobs::upkeep::listing::Listing;
+use crate::jobs::upkeep::remove::{self, Options};
 use crate::store::Store;
-use crate::upkeep::listing::Listing;
-use crate::upkeep::remove::{self, Options};
+use crate::util::error::Result;
+use crate::util::wording::count;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
-use super::Console;
-use crate::error::Result;
-use crate::progress::Reporter;
-use crate::scan;
+use super::console::Console;
+use crate::discover::scan;
+use crate::util::error::Result;
+use crate::util::progress::Reporter;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,8 +1,8 @@
 //! `stowage schema`
 
-use super::Console;
-use crate::error::Result;
+use super::console::Console;
 use crate::lists::formats::native;
+use crate::util::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {}

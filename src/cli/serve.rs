@@ -6,11 +6,11 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 
-use super::Console;
+use super::console::Console;
 use super::flags::StoreFlag;
-use crate::error::Result;
-use crate::serve::{self, Log, Options};
-use crate::tls::{Authority, Source, Wish};
+use crate::crypto::tls::{Authority, Source, Wish};
+use crate::jobs::serve::{self, Log, Options};
+use crate::util::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +55,7 @@ pub struct Args {
     allow_push: bool,
 
     /// The largest blob that may be pushed, such as 10GiB [default: what the disk holds]
-    #[arg(long, value_name = "SIZE", value_parser = crate::text::parse_size, env = "STOWAGE_MAX_UPLOAD")]
+    #[arg(long, value_name = "SIZE", value_parser = crate::util::text::parse_size, env = "STOWAGE_MAX_UPLOAD")]
     max_upload: Option<u64>,
 
     /// What /epirepo serves, where the store has several distros or architectures

@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::console::{Console, table};
-use crate::download::{Mode, Options, Outcome, Report, Status};
-use crate::error::{Error, Result};
-use crate::phrase::{count, join, size};
+use crate::jobs::download::{Mode, Options};
+use crate::kinds::common::outcome::{Outcome, Report, Status};
 use crate::store::Kind;
+use crate::util::error::{Error, Result};
+use crate::util::wording::{count, join, size};
 
 pub fn show(report: &Report, options: &Options, console: &Console) -> Result<bool> {
     let (failed, artifacts): (Vec<&Outcome>, Vec<&Outcome>) =

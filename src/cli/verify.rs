@@ -1,11 +1,11 @@
 //! `stowage verify`
 
-use super::Console;
+use super::console::Console;
 use super::flags::StoreFlag;
-use crate::error::Result;
-use crate::phrase::{count, size};
+use crate::jobs::upkeep::verify::{self, Reason, Report};
 use crate::store::Store;
-use crate::upkeep::verify::{self, Reason, Report};
+use crate::util::error::Result;
+use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 
 use super::{Lists, formats};
-use crate::error::{Error, IoContext, Result};
+use crate::util::error::{Error, IoContext, Result};
 
 static CATALOGUE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/requirements");
 
@@ -13,7 +13,7 @@ pub fn load() -> Result<Lists> {
     let mut lists = Lists::default();
     for file in CATALOGUE.files() {
         let name = format!("builtin/{}", file.path().display());
-        formats::read(&crate::text::decode(file.contents().to_vec(), &name)?, &name, None, &mut lists)?;
+        formats::read(&crate::util::text::decode(file.contents().to_vec(), &name)?, &name, None, &mut lists)?;
     }
     Ok(lists)
 }
@@ -27,5 +27,8 @@ pub fn write(folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
             .hint("name another folder, or pass --force to overwrite it"));
     }
     std::fs::create_dir_all(folder).doing("create", folder)?;
-    files.into_iter().map(|(path, contents)| crate::fs::replace(&path, contents).map(|()| path)).collect()
+    files
+        .into_iter()
+        .map(|(path, contents)| crate::util::fs::replace(&path, contents).map(|()| path))
+        .collect()
 }

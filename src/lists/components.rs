@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Source;
-use super::model::Component;
-use crate::error::{Error, Origin, Result};
+use crate::kinds::common::list::Component;
+use crate::util::error::{Error, Origin, Result};
 
 pub struct Components<'a> {
     /// Every place where each is written.

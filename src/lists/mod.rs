@@ -3,24 +3,15 @@
 pub mod builtin;
 mod components;
 pub mod edit;
-mod entries;
 pub mod formats;
-pub mod forms;
-mod merge;
-mod mirrors;
-pub mod model;
-pub mod plan;
 mod resolve;
-mod vars;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{Class, Error, IoContext, Origin, Result};
-use crate::platform::Arch;
-
-pub use mirrors::Mirrors;
-pub use plan::{Plan, Selection, Want};
+use crate::kinds::common::list;
+use crate::model::platform::Arch;
+use crate::util::error::{Class, Error, IoContext, Origin, Result};
 
 /// The largest list that is read.
 pub const MAX_SIZE: u64 = 16 << 20;
@@ -32,7 +23,7 @@ pub struct Source {
     pub file: Arc<str>,
     /// The architecture whose folder it is in.
     pub arch: Option<Arch>,
-    pub list: model::List,
+    pub list: list::List,
 }
 
 impl Source {
@@ -56,7 +47,7 @@ impl Lists {
             if path.is_dir() {
                 lists.load_folder(path)?;
             } else if path.exists() {
-                lists.load_file(path, crate::fs::parent(path).file_name().and_then(folder_arch))?;
+                lists.load_file(path, crate::util::fs::parent(path).file_name().and_then(folder_arch))?;
             } else {
                 return Err(Error::invalid(format!("there are no lists at {}", path.display()))
                     .hint("name a folder or file with -r, or write the catalogue out with `stowage init`"));
@@ -65,7 +56,7 @@ impl Lists {
         Ok(lists)
     }
 
-    fn load_folder(&mut self, folder: &Path) -> Result<()> {
+    pub fn load_folder(&mut self, folder: &Path) -> Result<()> {
         if formats::read_folder(folder, self)? {
             return Ok(());
         }
@@ -79,7 +70,7 @@ impl Lists {
     }
 
     /// Reads the lists in a folder and in its architectures' folders, but for those that `skip` names.
-    fn load_children(&mut self, folder: &Path, skip: impl Fn(&Path) -> bool) -> Result<()> {
+    pub fn load_children(&mut self, folder: &Path, skip: impl Fn(&Path) -> bool) -> Result<()> {
         for path in children(folder)?.iter().filter(|path| !skip(path)) {
             if is_list(path) {
                 self.load_file(path, folder.file_name().and_then(folder_arch))?;
@@ -102,7 +93,7 @@ impl Lists {
                 self.sources.push(Source {
                     file: file.into(),
                     arch: Some(arch),
-                    list: model::List::default(),
+                    list: list::List::default(),
                 });
             }
         } else if let Some(meant) = misspelt_arch(&name.to_string_lossy())
@@ -114,8 +105,8 @@ impl Lists {
         Ok(())
     }
 
-    fn load_file(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
-        let text = crate::text::read(path, MAX_SIZE)?;
+    pub fn load_file(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
+        let text = crate::util::text::read(path, MAX_SIZE)?;
         formats::read(&text, &path.display().to_string(), arch, self)
     }
 }
@@ -131,11 +122,11 @@ fn is_list(path: &Path) -> bool {
 /// The architecture that a folder such as `arm46` or `linux-arm64` is most likely meant for.
 fn misspelt_arch(name: &str) -> Option<&'static str> {
     let name = name.trim_start_matches("linux").trim_start_matches(['-', '_']);
-    crate::phrase::nearest(name, &["amd64", "arm64", "x86_64", "aarch64"])
+    crate::util::wording::nearest(name, &["amd64", "arm64", "x86_64", "aarch64"])
 }
 
 /// The architecture that a folder is named for.
-fn folder_arch(name: &std::ffi::OsStr) -> Option<Arch> {
+pub fn folder_arch(name: &std::ffi::OsStr) -> Option<Arch> {
     name.to_str()?.parse().ok()
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::components::Components;
-use super::entries::{Scope, only};
-use super::plan::{self, Plan, Selection, Want};
-use super::vars::Vars;
 use super::{Lists, Source};
-use crate::error::{Error, Result};
-use crate::platform::Arch;
-use crate::yaml::At;
+use crate::kinds::common::plan::{self, Plan, Selection, Want};
+use crate::kinds::common::scope::{Scope, only};
+use crate::kinds::common::vars::Vars;
+use crate::model::platform::Arch;
+use crate::util::error::{Error, Result};
+use crate::util::yaml::At;
 
 impl Lists {
     /// The lists' `architectures`, else amd64, arm64 and any other that has a folder.
@@ -120,7 +120,7 @@ impl Lists {
             if kind.is_some() && distro.kind.is_some() && kind != distro.kind {
                 return Err(origin.invalid(format!("the distro `{name}` is both deb and rpm")));
             }
-            if name.starts_with('.') || !crate::reference::is_tag(name) {
+            if name.starts_with('.') || !crate::model::reference::is_tag(name) {
                 return Err(origin
                     .invalid(format!("`{name}` cannot be a distro's name"))
                     .hint("use letters, digits, `.`, `_` and `-`"));

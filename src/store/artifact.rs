@@ -5,10 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{Digest, Mismatch};
-use crate::manifest::Descriptor;
-use crate::platform::Arch;
-use crate::reference::Reference;
+use crate::model::digest::{Digest, Mismatch};
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, HashSet};
 use bytes::Bytes;
 
 use super::{Artifact, Kind, Slot, Store};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::manifest::{Descriptor, EMPTY_JSON, Manifest};
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
+use crate::util::error::{Error, Result};
 
 const KEEPER_TYPE: &str = "application/vnd.stowage.keeper.v1";
 

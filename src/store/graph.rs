@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::Store;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::manifest::{Descriptor, MAX_DEPTH, Manifest};
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, MAX_DEPTH, Manifest};
+use crate::util::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Blob {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Kind};
-use crate::error::{Error, Result};
-use crate::manifest::{Descriptor, OCI_INDEX};
+use crate::model::manifest::{Descriptor, OCI_INDEX};
+use crate::util::error::{Error, Result};
 
 /// The content of `oci-layout`.
 pub const LAYOUT_FILE: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
@@ -47,7 +47,7 @@ impl Index {
         if let Some(format) = document.annotations.unwrap_or_default().get(FORMAT)
             && *format != FORMAT_VERSION.to_string()
         {
-            let format = crate::phrase::excerpt(format, 20);
+            let format = crate::util::wording::excerpt(format, 20);
             return Err(Error::failed(format!(
                 "it has format {format}, and this stowage reads up to {FORMAT_VERSION}"
             ))

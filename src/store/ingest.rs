@@ -7,10 +7,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use super::Writer;
-use crate::digest::{Checksum, Digest, Hasher};
-use crate::error::{Error, IoContext, Result};
-use crate::fs;
-use crate::sync::Shared;
+use crate::model::digest::{Checksum, Digest, Hasher};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::fs;
+use crate::util::sync::Shared;
 
 const CHUNK: usize = 256 << 10;
 /// The kernel is told to start writing in steps of this size, so that the final sync is short.
@@ -239,7 +239,7 @@ impl Drop for Ingest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::progress::Silent;
+    use crate::util::progress::Silent;
 
     #[test]
     fn parts_out_of_order_hash_as_one_and_resume_before_the_first_hole() {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Artifact, Index, Kind, Slot, Store, names};
-use crate::error::Result;
-use crate::phrase::join;
+use crate::util::error::Result;
+use crate::util::wording::join;
 
 impl Store {
     /// Adds `artifacts` to `index` in memory, and returns what the user should be warned of.

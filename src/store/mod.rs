@@ -10,6 +10,7 @@ mod ingest;
 mod merge;
 pub mod names;
 mod note;
+pub mod staging;
 mod writer;
 
 use std::collections::HashMap;
@@ -21,10 +22,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::digest::Digest;
-use crate::error::{Error, IoContext, Result};
-use crate::manifest::{self, Descriptor, Manifest};
-use crate::sync::Shared;
+use crate::model::digest::Digest;
+use crate::model::manifest::{self, Descriptor, Manifest};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::sync::Shared;
 
 pub use artifact::{Artifact, Kind, Slot};
 pub use graph::{Blob, Graph};
@@ -170,7 +171,7 @@ impl Store {
         let file = self.open_blob(digest)?;
         let size = file.metadata().map_err(unreadable)?.len();
         if size > limit {
-            let limit = crate::phrase::size(limit);
+            let limit = crate::util::wording::size(limit);
             return Err(Error::failed(format!("blob {digest} is larger than the limit of {limit}")));
         }
         let mut bytes = Vec::with_capacity(size as usize);

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Artifact, Kind};
-use crate::link::{Link, query_hash};
-use crate::reference::{DOCKER_HUB, Reference, canonical_registry, host_segment};
+use crate::model::reference::{DOCKER_HUB, Reference, canonical_registry, host_segment};
+use crate::model::url::{HttpUrl, query_hash};
 
 /// How a client spells an upstream image's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Style {
 
 /// A file's path below `/files/`, decoded, and the hash of its query if it has one.
 pub fn file_path(name: &str) -> Option<(String, Option<String>)> {
-    let link: Link = name.parse().ok()?;
+    let link: HttpUrl = name.parse().ok()?;
     let path = percent_encoding::percent_decode_str(link.expose().path()).decode_utf8_lossy();
     Some((format!("{}{path}", host_segment(&link.authority())), link.expose().query().map(str::to_owned)))
 }
@@ -164,7 +164,7 @@ fn is_host_segment(segment: &str) -> bool {
 pub(super) struct Meanings {
     /// The last segment and tag of each addition: only names that end so can change.
     endings: HashSet<String>,
-    before: BTreeMap<(String, String), (String, crate::digest::Digest)>,
+    before: BTreeMap<(String, String), (String, crate::model::digest::Digest)>,
 }
 
 impl Meanings {
@@ -201,7 +201,7 @@ impl Meanings {
                 }
                 (Lookup::Ambiguous(exact), _) => warnings.push(format!(
                     "the short name {path}:{tag} is ambiguous and does not answer; pull one of {}",
-                    crate::phrase::join(exact)
+                    crate::util::wording::join(exact)
                 )),
                 _ => {}
             }
@@ -232,7 +232,8 @@ fn ending(name: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::{Descriptor, OCI_MANIFEST};
+    use crate::model::manifest::Descriptor;
+    use crate::model::manifest::OCI_MANIFEST;
 
     fn images(named: &[(&str, &str)]) -> Vec<Artifact> {
         let image = |(name, content): &(&str, &str)| {

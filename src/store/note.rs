@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Store, Writer};
-use crate::error::{IoContext, Result};
-use crate::fs;
+use crate::util::error::{IoContext, Result};
+use crate::util::fs;
 
 impl Store {
     fn note_paths(&self) -> [PathBuf; 3] {

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Artifact, Index, LAYOUT_FILE, Store};
-use crate::digest::Digest;
-use crate::error::{Error, IoContext, Result};
-use crate::fs;
-use crate::progress::Reporter;
+use crate::model::digest::Digest;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::fs;
+use crate::util::progress::Reporter;
 
 /// Above this many staged blobs, one sync of the file system is cheaper than one for each.
 const SYNC_EACH_UP_TO: usize = 8;

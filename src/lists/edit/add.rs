@@ -7,15 +7,16 @@ use serde::Serialize;
 
 use super::insert;
 use super::saved::Saved;
-use crate::error::{Error, IoContext, Origin, Result};
-use crate::link::Link;
+use crate::kinds::common::forms::{Entry, Short};
+use crate::kinds::common::list::Component;
+use crate::kinds::common::plan::Selection;
 use crate::lists::formats::{self, Format, is_plain, is_url, native};
-use crate::lists::forms::{Entry, Short};
-use crate::lists::model::Component;
-use crate::lists::{Lists, MAX_SIZE, Selection, Source, folder_arch, is_list};
-use crate::reference::{Reference, is_tag};
-use crate::text;
-use crate::yaml::{self, Duplicates, Node};
+use crate::lists::{Lists, MAX_SIZE, Source, folder_arch, is_list};
+use crate::model::reference::{Reference, is_tag};
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, IoContext, Origin, Result};
+use crate::util::text;
+use crate::util::yaml::{self, Duplicates, Node};
 
 /// The component when none is named and the list has not exactly one.
 const DEFAULT_COMPONENT: &str = "extra";
@@ -33,7 +34,7 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Ad
     let items: Vec<&str> = items.iter().map(|item| item.trim()).collect();
     items.iter().try_for_each(|item| identity(item).map(drop))?;
     let is_folder = place.is_dir() || (!place.exists() && place.extension().is_none());
-    let folder = if is_folder { place } else { crate::fs::parent(place) };
+    let folder = if is_folder { place } else { crate::util::fs::parent(place) };
     std::fs::create_dir_all(folder).doing("create", folder)?;
     // Two runs at once must not lose each other's lines. Some mounts cannot lock a folder.
     let _held = std::fs::File::open(folder).inspect(|folder| drop(folder.lock()));
@@ -67,12 +68,12 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Ad
 /// What two spellings of one image or URL have in common.
 fn identity(item: &str) -> Result<String> {
     if item.contains(char::is_whitespace) || item.contains(char::is_control) {
-        Err(Error::invalid(format!("`{}` has a space in it", crate::phrase::excerpt(item, 200)))
+        Err(Error::invalid(format!("`{}` has a space in it", crate::util::wording::excerpt(item, 200)))
             .hint("give each image or URL on its own"))
     } else if item.contains("${") {
         Ok(item.to_owned())
     } else if is_url(item) {
-        Ok(item.parse::<Link>()?.name())
+        Ok(item.parse::<HttpUrl>()?.name())
     } else {
         Ok(item.parse::<Reference>()?.to_string())
     }
@@ -128,7 +129,7 @@ fn file_for(folder: &Path, component: &str, lists: &Lists) -> Result<PathBuf> {
         None if is_tag(component) => Ok(folder.join(format!("{component}.yml"))),
         None => Err(Error::invalid(format!(
             "`{}` cannot be a new list's name",
-            crate::phrase::excerpt(component, 80)
+            crate::util::wording::excerpt(component, 80)
         ))
         .hint("use letters, digits, `.`, `_` and `-`, or name the file with -r")),
     }
@@ -153,7 +154,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
         return Err(Origin::new(name, 0)
             .invalid(format!(
                 "`{}` cannot be written in this list's encoding",
-                crate::phrase::excerpt(item, 200)
+                crate::util::wording::excerpt(item, 200)
             ))
             .hint("save the list as UTF-8"));
     }
@@ -171,7 +172,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     // Lists that resolved before must still do so: a new entry may have an unknown variable or a second pin.
     let resolved = lists.plan(&Selection::default()).is_ok();
     lists.sources.retain(|source| Path::new(&*source.file) != path);
-    let arch = crate::fs::parent(path).file_name().and_then(folder_arch);
+    let arch = crate::util::fs::parent(path).file_name().and_then(folder_arch);
     formats::read(&text::decode(saved.bytes(), name)?, name, arch, &mut lists)?;
     if resolved {
         lists.plan(&Selection::default()).map_err(|error| error.context("nothing was added"))?;
@@ -180,9 +181,9 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     // A link stays a link, and the file keeps its mode.
     let real = path.canonicalize().unwrap_or_else(|_| path.clone());
     let Ok(permissions) = real.metadata().map(|metadata| metadata.permissions()) else {
-        return crate::fs::replace(&real, &saved.bytes());
+        return crate::util::fs::replace(&real, &saved.bytes());
     };
-    crate::fs::replace_secret(&real, &saved.bytes())?;
+    crate::util::fs::replace_secret(&real, &saved.bytes())?;
     std::fs::set_permissions(&real, permissions).doing("set the mode of", &real)
 }
 

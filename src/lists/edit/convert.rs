@@ -5,12 +5,13 @@ use std::path::{Component as Step, Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::error::{Class, Error, IoContext, Result};
+use crate::kinds::common::forms::Entry;
+use crate::kinds::common::list::{Image, List};
+use crate::kinds::common::plan::Selection;
 use crate::lists::formats::stem;
-use crate::lists::forms::Entry;
-use crate::lists::model::{Image, List};
-use crate::lists::{Lists, Selection, Source, folder_arch};
-use crate::platform::Arch;
+use crate::lists::{Lists, Source, folder_arch};
+use crate::model::platform::Arch;
+use crate::util::error::{Class, Error, IoContext, Result};
 
 /// The lists as one text, with a document for each architecture that has lists of its own. Its
 /// paths are absolute, since it may be saved anywhere.
@@ -24,7 +25,7 @@ pub fn convert(lists: &Lists) -> Result<String> {
 pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<PathBuf>> {
     lists.plan(&Selection::default())?;
     let one_file = !output.is_dir() && output.extension().is_some_and(|end| end == "yml" || end == "yaml");
-    let folder = if one_file { crate::fs::parent(output) } else { output };
+    let folder = if one_file { crate::util::fs::parent(output) } else { output };
     let own = folder.file_name().and_then(folder_arch);
     if let Some(own) =
         own.filter(|own| lists.sources.iter().any(|source| source.arch.is_some_and(|arch| arch != *own)))
@@ -51,14 +52,14 @@ pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<Pat
     }
     let mut texts = Vec::new();
     for (path, (arch, sources)) in &files {
-        let folder = crate::fs::parent(path);
+        let folder = crate::util::fs::parent(path);
         std::fs::create_dir_all(folder).doing("create", folder)?;
         texts.push(render(sources.iter(), *arch, Some(&folder.canonicalize().doing("read", folder)?))?);
     }
     files
         .into_keys()
         .zip(texts)
-        .map(|(path, text)| crate::fs::replace(&path, text.as_bytes()).map(|()| path))
+        .map(|(path, text)| crate::util::fs::replace(&path, text.as_bytes()).map(|()| path))
         .collect()
 }
 
@@ -114,7 +115,10 @@ fn render<'a>(
     let documents = groups.into_iter().flat_map(|(arch, lists)| {
         lists.into_iter().map(move |list| Document { applies_to: arch.filter(|_| arch != implied), list })
     });
-    Ok(documents.map(|document| crate::yaml::to_string(&document)).collect::<Result<Vec<_>>>()?.join("---\n"))
+    Ok(documents
+        .map(|document| crate::util::yaml::to_string(&document))
+        .collect::<Result<Vec<_>>>()?
+        .join("---\n"))
 }
 
 fn join(list: &mut List, more: List) {
@@ -132,7 +136,7 @@ fn join(list: &mut List, more: List) {
         distro.repos.extend(more.value.repos);
     }
     for (name, more) in components {
-        let crate::lists::model::Component {
+        let crate::kinds::common::list::Component {
             depends_on,
             arch,
             vars,
@@ -158,7 +162,7 @@ fn join(list: &mut List, more: List) {
 
 /// The source's list, with its relative paths as they read from the folder `to`.
 fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
-    let from = crate::fs::parent(Path::new(&*source.file));
+    let from = crate::util::fs::parent(Path::new(&*source.file));
     let rebase = |path: &mut String, line: u32| -> Result<()> {
         if path.contains("://") || path.starts_with('/') {
             return Ok(());

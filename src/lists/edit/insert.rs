@@ -2,7 +2,7 @@
 //! caller reads the result back, which catches the layouts that it misjudges.
 
 use super::saved::Saved;
-use crate::yaml::{Node, Value};
+use crate::util::yaml::{Node, Value};
 
 /// Appends `items` to the list at `path` in `document`, adding the keys that are not there.
 /// `None`: the place was not found.
@@ -122,7 +122,7 @@ fn quoted(text: &str) -> String {
 
 fn flow(path: &[&str], items: &[String]) -> String {
     match path {
-        [] => crate::phrase::join(items.iter().map(|item| quoted(item))),
+        [] => crate::util::wording::join(items.iter().map(|item| quoted(item))),
         [key] => format!("{}: [{}]", quoted(key), flow(&[], items)),
         [key, rest @ ..] => format!("{}: {{{}}}", quoted(key), flow(rest, items)),
     }

@@ -1,7 +1,7 @@
 //! Writing lists: other tools' as ours, and additions to ours.
 
-mod add;
-mod convert;
+pub mod add;
+pub mod convert;
 mod insert;
 mod saved;
 #[cfg(test)]

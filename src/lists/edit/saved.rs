@@ -14,9 +14,9 @@ pub struct Saved {
 }
 
 impl Saved {
-    /// `bytes` are such as [`crate::text::decode`] accepts.
+    /// `bytes` are such as [`crate::util::text::decode`] accepts.
     pub fn new(bytes: &[u8]) -> Self {
-        let (text, encoding) = match (crate::text::utf16_is_little(bytes), str::from_utf8(bytes)) {
+        let (text, encoding) = match (crate::util::text::utf16_is_little(bytes), str::from_utf8(bytes)) {
             (Some(little), _) => {
                 let unit = if little { u16::from_le_bytes } else { u16::from_be_bytes };
                 let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();

@@ -3,9 +3,10 @@ use std::os::unix::fs::PermissionsExt;
 use proptest::prelude::*;
 
 use super::*;
-use crate::error::Result;
+use crate::kinds::common::plan::Selection;
+use crate::lists::Lists;
 use crate::lists::formats::tests::{EPIPHANY, Folder, HAULER, SKOPEO, ZARF};
-use crate::lists::{Lists, Selection};
+use crate::util::error::Result;
 
 /// All that the lists ask for, without the places where they say it, and with real paths.
 fn asked(lists: &Lists) -> String {
@@ -117,7 +118,7 @@ fn add_inserts_in_the_style_encoding_and_line_ends_of_the_list() {
 
 #[test]
 fn add_refuses_what_would_change_more_or_break_the_list() {
-    let pinned = |seed: u8| format!("o:1@{}", crate::digest::Digest::of(&[seed]));
+    let pinned = |seed: u8| format!("o:1@{}", crate::model::digest::Digest::of(&[seed]));
     for (name, before, item, said) in [
         (
             "l.yml",

@@ -1,26 +1,21 @@
 //! One reader for each format of list. The format is told by the content.
 
-mod charts;
-mod epiphany;
-mod hauler;
 pub mod native;
 pub mod plain;
-mod reader;
-mod skopeo;
 #[cfg(test)]
-pub(super) mod tests;
-mod zarf;
+pub mod tests;
 
 use std::path::Path;
 
 use super::{Lists, Source};
-use crate::error::{Origin, Result};
-use crate::platform::Arch;
-use crate::yaml::{self, Duplicates, Node, Value};
-use charts::ChartSources;
-use reader::Reader;
+use crate::compat::chart_sources::ChartSources;
+use crate::compat::epiphany::lists;
+use crate::compat::reader::Reader;
+use crate::compat::{hauler, skopeo, zarf};
+use crate::model::platform::Arch;
+use crate::util::error::{Origin, Result};
+use crate::util::yaml::{self, Duplicates, Node, Value};
 
-pub use epiphany::features as epiphany_features;
 pub use plain::{fits as is_plain, is_url};
 
 /// What a YAML document is.
@@ -48,7 +43,7 @@ impl Format {
                 Self::EpiphanyCluster
             }
             _ if matches!(document.value, Value::List(_)) => Self::Sequence,
-            _ if epiphany::fits(document) => Self::Epiphany,
+            _ if lists::fits(document) => Self::Epiphany,
             _ if skopeo::fits(document) => Self::Skopeo,
             _ => Self::Native,
         }
@@ -57,7 +52,7 @@ impl Format {
 
 /// Reads a folder that has another tool's layout. `false`: it has none.
 pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
-    Ok(epiphany::read_folder(folder, into)? || zarf::read_folder(folder, into)?)
+    Ok(lists::read_folder(folder, into)? || zarf::read_folder(folder, into)?)
 }
 
 /// Reads one file's text. `arch` is that of the folder that it is in.
@@ -83,7 +78,7 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
                 plain::read(items.iter().map(|item| (item.line, item.as_str())), file, arch, into)?;
                 continue;
             }
-            Format::Epiphany => epiphany::read(&document, reader)?,
+            Format::Epiphany => lists::read(&document, reader)?,
             Format::Hauler => hauler::read(&document, reader)?,
             Format::Zarf => zarf::read(&document, reader)?,
             Format::Skopeo => skopeo::read(&document, reader)?,
@@ -105,14 +100,14 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
 }
 
 /// Each YAML document of a file.
-fn documents(path: &Path) -> Result<Vec<Node>> {
-    let text = crate::text::read(path, super::MAX_SIZE)?;
+pub fn documents(path: &Path) -> Result<Vec<Node>> {
+    let text = crate::util::text::read(path, super::MAX_SIZE)?;
     yaml::documents(&text, &path.display().to_string(), Duplicates::Refuse).collect()
 }
 
 /// A file's first YAML document, which is null if it has none.
-fn first_document(path: &Path) -> Result<Node> {
-    let text = crate::text::read(path, super::MAX_SIZE)?;
+pub fn first_document(path: &Path) -> Result<Node> {
+    let text = crate::util::text::read(path, super::MAX_SIZE)?;
     let first = yaml::documents(&text, &path.display().to_string(), Duplicates::Refuse).next();
     first.unwrap_or(Ok(Node { line: 0, value: Value::Null }))
 }

@@ -1,10 +1,10 @@
 //! stowage's own YAML lists, and their JSON Schema.
 
-use crate::error::{Error, Origin, Result};
+use crate::kinds::common::list::List;
 use crate::lists::Source;
-use crate::lists::model::List;
-use crate::platform::Arch;
-use crate::yaml::{self, Node, Value};
+use crate::model::platform::Arch;
+use crate::util::error::{Error, Origin, Result};
+use crate::util::yaml::{self, Node, Value};
 
 /// The key by which a document stands as if it were in an architecture's folder.
 const APPLIES_TO: &str = "applies_to";

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::{Origin, Result};
-use crate::lists::forms::{Entry, Short};
-use crate::lists::model::{Component, List};
+use crate::kinds::common::forms::{Entry, Short};
+use crate::kinds::common::list::{Component, List};
 use crate::lists::{Lists, Source};
-use crate::platform::Arch;
+use crate::model::platform::Arch;
+use crate::util::error::{Origin, Result};
 
 /// Each line that says something, with its number and without its comment.
 pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::lists::formats::epiphany_features;
+use crate::compat::epiphany::lists::cluster::features;
 
 pub const EPIPHANY: &[(&str, &str)] = &[
     (
@@ -88,13 +88,16 @@ fn epiphany_packages_join_their_family_and_get_its_repositories() {
         ["httpd true", "https://a.example/a.rpm true", "jq false", "kubeadm false", "kubelet-1.2 false"]
     );
     let url = "https://a.example/a.rpm".parse().unwrap();
-    let own = crate::lists::plan::PackageSpec::Url(url, Some(Digest::of(&[2])));
+    let own = crate::kinds::common::plan::PackageSpec::Url(url, Some(Digest::of(&[2])));
     assert!(of("almalinux-8").any(|package| package.spec == own));
 
     let repos = |distro: &str| &plan.distros[&(distro.to_owned(), Arch::Amd64)].repos;
     assert!(repos("almalinux-8")[0].urls[0].to_string().ends_with("/8/BaseOS/x86_64/os"));
     let db = repos("almalinux-8").last().unwrap();
-    assert_eq!(crate::phrase::join(&db.urls), "https://db.example/el8/x86_64, https://db2.example/x86_64");
+    assert_eq!(
+        crate::util::wording::join(&db.urls),
+        "https://db.example/el8/x86_64, https://db2.example/x86_64"
+    );
     assert!(db.module_hotfixes && !db.trusted && db.keys.len() == 1);
     let [own, db] = &repos("ubuntu-20.04")[..] else { panic!() };
     assert_eq!(own.suites, ["focal", "focal-updates", "focal-security"]);
@@ -164,6 +167,6 @@ fn no_later_document_or_section_is_lost_without_a_word() {
         ["jq amd64 [packages]", "tar amd64 [packages]"]
     );
     let db = plan.distros[&("almalinux-8".into(), Arch::Amd64)].repos.last().unwrap();
-    assert_eq!(crate::phrase::join(&db.urls), "https://a.example/, https://b.example/");
+    assert_eq!(crate::util::wording::join(&db.urls), "https://a.example/, https://b.example/");
     assert_start(&warnings, &["repositories/x86_64/redhat/redhat.yml:4: all from `[debug]` on"]);
 }

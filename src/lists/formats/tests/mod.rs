@@ -8,12 +8,16 @@ mod zarf;
 
 use std::path::PathBuf;
 
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::lists::{Lists, Plan, Selection, Want};
-use crate::platform::Arch;
+use crate::kinds::common::plan::{Plan, Selection, Want};
+use crate::lists::Lists;
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::util::error::Result;
 
-pub use {epiphany::EPIPHANY, hauler::HAULER, skopeo::SKOPEO, zarf::ZARF};
+pub use epiphany::EPIPHANY;
+pub use hauler::HAULER;
+pub use skopeo::SKOPEO;
+pub use zarf::ZARF;
 
 /// Files in a temporary folder. In their text, `SUM1` and `SUM2` stand for checksums, and `SHA1` for a SHA-1.
 pub struct Folder(pub tempfile::TempDir);
@@ -52,8 +56,9 @@ fn sum(seed: u8) -> String {
 }
 
 fn lines<T>(wants: &[Want<T>], show: impl Fn(&T) -> String) -> Vec<String> {
-    let line =
-        |want: &Want<T>| format!("{} {} [{}]", show(want), want.arch, crate::phrase::join(&want.components));
+    let line = |want: &Want<T>| {
+        format!("{} {} [{}]", show(want), want.arch, crate::util::wording::join(&want.components))
+    };
     wants.iter().map(line).collect()
 }
 

@@ -1,0 +1,104 @@
+//! Makes images of an archive that has only Docker's `manifest.json`, as `docker save` before
+//! version 25, `podman save` and `crane pull` write. It has no manifests, so they are made here.
+
+use std::io::Read;
+
+use serde::Deserialize;
+
+use super::oci_layout::{self, Namer};
+use crate::jobs::bundle::header::{COPY_AGAIN, DOCKER_MANIFEST};
+use crate::jobs::bundle::unpack::Files;
+use crate::model::digest::{Digest, Hasher};
+use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest, OCI_CONFIG};
+use crate::store::Artifact;
+use crate::store::staging::Staging;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::wording::excerpt;
+
+const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Saved {
+    config: String,
+    repo_tags: Option<Vec<String>>,
+    layers: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    rootfs: RootFs,
+}
+
+#[derive(Deserialize)]
+struct RootFs {
+    diff_ids: Option<Vec<Digest>>,
+}
+
+pub fn adopt(staging: &Staging, listing: &[u8], files: &Files, namer: &Namer) -> Result<Vec<Artifact>> {
+    let saved: Vec<Saved> = serde_json::from_slice(listing).map_err(|cause| {
+        Error::failed(format!("{DOCKER_MANIFEST} is not what `docker save` writes: {cause}"))
+    })?;
+    let mut artifacts = Vec::new();
+    for image in saved {
+        let tags = image.repo_tags.clone().unwrap_or_default();
+        let label = excerpt(tags.first().unwrap_or(&image.config), 200);
+        let manifest = manifest(staging, &image, files).map_err(|error| error.context(label))?;
+        staging.writer.stage_manifest(&manifest);
+        let mut names = tags.iter().map(|tag| parse(tag)).collect::<Result<Vec<_>>>()?;
+        if names.is_empty() {
+            names.push(namer.name(None, manifest.digest())?);
+        }
+        for name in names {
+            artifacts.push(oci_layout::image(staging, &name, &manifest, namer.reporter)?);
+        }
+    }
+    Ok(artifacts)
+}
+
+fn parse(tag: &str) -> Result<crate::model::reference::Reference> {
+    tag.parse().map_err(|error: Error| Error::failed(error.message))
+}
+
+fn manifest(staging: &Staging, image: &Saved, files: &Files) -> Result<Manifest> {
+    let fault =
+        |name: &str, what: &str| Error::failed(format!("`{}` {what}", excerpt(name, 200))).hint(COPY_AGAIN);
+    let file = |name: &str| files.get(name).ok_or_else(|| fault(name, "is not in the archive"));
+    let (digest, size) = file(&image.config)?;
+    let stem = image.config.rsplit('/').next().unwrap_or_default().trim_end_matches(".json");
+    if Digest::from_hex(stem).is_ok_and(|named| named != digest) {
+        return Err(fault(&image.config, "is corrupt"));
+    }
+    let config: Config = serde_json::from_slice(&staging.read(&digest, MAX_CONFIG_SIZE)?)
+        .map_err(|cause| fault(&image.config, &format!("is not an image's config: {cause}")))?;
+    let (names, diff_ids) =
+        (image.layers.as_deref().unwrap_or_default(), config.rootfs.diff_ids.unwrap_or_default());
+    if names.len() != diff_ids.len() {
+        return Err(fault(&image.config, "lists other layers than the archive has"));
+    }
+    let mut layers = Vec::new();
+    for (name, diff_id) in names.iter().zip(diff_ids) {
+        let (digest, size) = file(name)?;
+        let suffix = if digest == diff_id { Some("") } else { packing(staging, &digest, &diff_id)? };
+        let suffix =
+            suffix.ok_or_else(|| fault(name, "is corrupt: it is not the layer that the config lists"))?;
+        layers.push(Descriptor::new(&format!("{LAYER}{suffix}"), digest, size));
+    }
+    Manifest::artifact(None, Descriptor::new(OCI_CONFIG, digest, size), layers)
+}
+
+/// How a layer is compressed, if it unpacks to `diff_id`.
+fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Option<&'static str>> {
+    let Some(place) = staging.place_of(digest) else { return Ok(None) };
+    let (mut file, mut magic) = (place.open_blob(digest)?, Vec::new());
+    (&mut file).take(2).read_to_end(&mut magic).doing("read", place.root())?;
+    let suffix = match magic[..] {
+        [0x1f, 0x8b] => "+gzip",
+        [0x28, 0xb5] => "+zstd",
+        _ => return Ok(None),
+    };
+    let mut hasher = Hasher::default();
+    let unpacked =
+        crate::util::compress::reader(magic.chain(file)).and_then(|mut r| std::io::copy(&mut r, &mut hasher));
+    Ok((unpacked.is_ok() && hasher.finish() == *diff_id).then_some(suffix))
+}

@@ -1,0 +1,69 @@
+//! The paths that Epiphany's nodes know files and images by.
+
+use std::collections::BTreeMap;
+
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::model::url::HttpUrl;
+use crate::store::{Artifact, Kind};
+
+/// By the path below `/epirepo/`.
+pub type Layout = BTreeMap<String, Item>;
+
+pub enum Item {
+    File(Descriptor),
+    /// The artifact's position, and its manifest for the architecture.
+    Image {
+        at: usize,
+        manifest: Descriptor,
+    },
+    /// The names of artifacts that differ, and would all have this path.
+    Ambiguous(Vec<String>),
+}
+
+pub fn of(artifacts: &[Artifact], arch: Arch) -> Layout {
+    let mut claims: BTreeMap<String, Vec<(u8, usize, &Descriptor)>> = BTreeMap::new();
+    for (at, artifact) in artifacts.iter().enumerate().filter(|(_, a)| !a.superseded && a.suits(arch)) {
+        let content = match artifact.kind {
+            Kind::File => artifact.payload.as_ref(),
+            Kind::Image => artifact.slot_for(arch).map(|slot| &slot.manifest),
+            _ => None,
+        };
+        let Some(content) = content else { continue };
+        // A path that the list gave comes before one made from a name, and that before an alternate's.
+        let paths: Vec<(u8, String)> = match artifact.meta.get("epirepo") {
+            Some(path) => vec![(0, path.trim_matches('/').to_owned())],
+            None => {
+                let names =
+                    std::iter::once((1, &artifact.name)).chain(artifact.aliases.iter().map(|name| (2, name)));
+                names.filter_map(|(rank, name)| Some((rank, path_of(artifact.kind, name)?))).collect()
+            }
+        };
+        for (rank, path) in paths {
+            claims.entry(path).or_default().push((rank, at, content));
+        }
+    }
+    let settle = |(path, mut claims): (String, Vec<(u8, usize, &Descriptor)>)| {
+        let (best, at, content) = claims.iter().copied().min_by_key(|(rank, ..)| *rank)?;
+        claims.retain(|(rank, ..)| *rank == best);
+        let item = if claims.iter().any(|(.., other)| other.digest != content.digest) {
+            Item::Ambiguous(claims.iter().map(|(_, at, _)| artifacts[*at].name.clone()).collect())
+        } else if artifacts[at].kind == Kind::File {
+            Item::File(content.bare())
+        } else {
+            Item::Image { at, manifest: content.bare() }
+        };
+        Some((path, item))
+    };
+    claims.into_iter().filter_map(settle).collect()
+}
+
+fn path_of(kind: Kind, name: &str) -> Option<String> {
+    if kind == Kind::File {
+        let name = name.parse::<HttpUrl>().ok()?.basename();
+        return (!name.is_empty() && !name.contains('/')).then(|| format!("files/{name}"));
+    }
+    let image: Reference = name.parse().ok()?;
+    Some(format!("images/{}-{}.tar", image.repository.rsplit('/').next()?, image.tag?))
+}

@@ -1,0 +1,141 @@
+//! `/epirepo`: Epiphany's layout, for one distro and architecture.
+
+mod choice;
+mod layout;
+
+use std::collections::BTreeSet;
+
+use maud::html;
+use percent_encoding::{AsciiSet, utf8_percent_encode};
+
+use crate::jobs::serve::snapshot::{Lazy, Snapshot};
+use crate::jobs::serve::urls::SEGMENT;
+use crate::kinds::common::content::{Answer, Content, HTML, Part, Refusal, Wanted};
+use crate::kinds::image::tarball;
+use crate::kinds::package::{self, Tree};
+use crate::model::manifest::Descriptor;
+use crate::store::Artifact;
+use crate::util::error::Result;
+use crate::util::wording::{excerpt, some_of};
+use choice::Choice;
+use layout::{Item, Layout};
+
+const CHARTS: &str = "charts/system/";
+const PACKAGES: &str = "packages/";
+/// Nodes compare a link's text with a file's name, so only what must be escaped is.
+const LINK: &AsciiSet = &SEGMENT.remove(b'+').remove(b'~').remove(b'/');
+
+/// What is derived from one snapshot, at `snapshot.epirepo`.
+#[derive(Default)]
+pub struct Cache {
+    layout: Lazy<(Choice, Layout)>,
+    packages: Lazy<Tree>,
+}
+
+/// Runs before the server listens; `choice` is `--epirepo DISTRO/ARCH`.
+pub fn check(snapshot: &Snapshot, choice: Option<&str>) -> Result<()> {
+    choice.map_or(Ok(()), |_| Choice::new(&snapshot.artifacts, choice).map(drop))
+}
+
+/// `path` is decoded, and lacks `/epirepo`. It may block.
+pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str) -> Answer {
+    let made = snapshot.epirepo.layout.get_or_try(|| {
+        Choice::new(&snapshot.artifacts, choice).map(|choice| {
+            let layout = layout::of(&snapshot.artifacts, choice.arch);
+            (choice, layout)
+        })
+    });
+    let (choice, layout) = &*made.map_err(|error| Refusal::miss(Refusal::from(error).message))?;
+    // apt asks for `packages/./Packages`, and a URL that ends in a slash gets a second one joined on.
+    let steps: Vec<&str> = path.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+    let path = steps.join("/");
+    let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
+
+    if let Some(inner) = folder.strip_prefix(PACKAGES) {
+        let distro = choice.distro.as_ref().ok_or_else(|| Refusal::miss("the store has no packages"))?;
+        let flat = || package::flat(&snapshot.store, &snapshot.artifacts, distro, choice.arch);
+        return package(&*snapshot.epirepo.packages.get_or_try(flat)?, &path, inner);
+    }
+    match (layout.get(&path), path.strip_prefix(CHARTS)) {
+        (Some(Item::File(payload)), _) => Ok(Content::blob(payload)),
+        (Some(Item::Image { at, manifest }), _) => tar(snapshot, &snapshot.artifacts[*at], manifest),
+        (Some(Item::Ambiguous(names)), _) => Err(Refusal::miss(format!(
+            "{} stands for each of {}; keep one in the store, or give a file its own `epirepo:` path",
+            excerpt(&path, 200),
+            some_of(names, 10)
+        ))),
+        (None, Some(name)) => crate::kinds::chart::routes::answer(snapshot, name),
+        (None, None) => {
+            let fixed = ["files/", "images/", "grafana_dashboards/", PACKAGES, "charts/system/index.yaml"];
+            let charts = snapshot
+                .current()
+                .filter_map(crate::kinds::chart::routes::Chart::of)
+                .filter(|_| folder == CHARTS);
+            let archives: Vec<String> =
+                charts.map(|chart| format!("{CHARTS}{}-{}.tgz", chart.name, chart.version)).collect();
+            let paths = layout.keys().chain(&archives).map(String::as_str).chain(fixed);
+            listing("", &folder, paths).ok_or_else(|| {
+                let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
+                let message = format!(
+                    "nothing for {} is at this path; see /epirepo/{}",
+                    choice.arch,
+                    excerpt(parent, 200)
+                );
+                Refusal::miss(message).wanting(Wanted::Path(format!("/epirepo/{path}")))
+            })
+        }
+    }
+}
+
+fn tar(snapshot: &Snapshot, image: &Artifact, manifest: &Descriptor) -> Answer {
+    let typed = image.meta.get("typed").unwrap_or(&image.name);
+    let parts =
+        tarball::parts(&snapshot.store.manifest(&manifest.digest)?, typed)?.into_iter().map(
+            |part| match part {
+                tarball::Part::Bytes(bytes) => Part::Bytes(bytes.into()),
+                tarball::Part::Blob(blob) => Part::blob(&blob),
+            },
+        );
+    Ok(Content::parts("application/x-tar", parts.collect()))
+}
+
+/// `folder` is `path` as a folder in `tree`.
+fn package(tree: &Tree, path: &str, folder: &str) -> Answer {
+    match tree.get(folder.trim_end_matches('/')) {
+        Some(package::Entry::Made(bytes)) => {
+            Ok(Content::bytes(crate::model::manifest::OCTET_STREAM, bytes.clone()))
+        }
+        Some(package::Entry::Blob(blob)) => Ok(Content::blob(blob)),
+        None => listing(PACKAGES, folder, tree.keys().map(String::as_str)).ok_or_else(|| {
+            let miss = Refusal::miss("there is no such file; see /epirepo/packages/");
+            // apt and dnf probe for indexes that a repository need not have.
+            let is_package = path.ends_with(".deb") || path.ends_with(".rpm");
+            if is_package { miss.wanting(Wanted::Path(format!("/epirepo/{path}"))) } else { miss }
+        }),
+    }
+}
+
+/// A folder as Apache lists it for `?F=0`, with one link a line. `None`: no path is in it.
+fn listing<'a>(base: &str, folder: &str, paths: impl Iterator<Item = &'a str>) -> Option<Content> {
+    let inside = paths.filter_map(|path| path.strip_prefix(folder));
+    let names: BTreeSet<&str> =
+        inside.map(|rest| rest.split_inclusive('/').next().unwrap_or_default()).collect();
+    let title = format!("Index of /epirepo/{base}{folder}");
+    let page = html! {
+        (maud::DOCTYPE) "\n"
+        html lang="en" {
+            head { title { (title) } base href={ "/epirepo/" (base) (utf8_percent_encode(folder, LINK)) }; } "\n"
+            body {
+                h1 { (title) } "\n"
+                ul {
+                    "\n"
+                    @for name in names.iter().filter(|name| !name.is_empty()) {
+                        li { a href=(utf8_percent_encode(name, LINK)) { (name) } } "\n"
+                    }
+                }
+            }
+        }
+        "\n"
+    };
+    (!names.is_empty()).then(|| Content::bytes(HTML, page.into_string()))
+}

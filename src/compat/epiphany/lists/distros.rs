@@ -1,0 +1,69 @@
+//! The repositories that Epiphany's tool finds on the machine that it runs on, or adds in its code.
+
+use crate::kinds::common::list::{DistroType, Repo};
+use crate::model::platform::Arch;
+use crate::util::yaml::At;
+
+/// The `8` of `almalinux-8`.
+pub fn release(distro: &str) -> &str {
+    distro.rsplit('-').next().unwrap_or_default()
+}
+
+/// Whether an rpm is one of those from 2ndQuadrant, whose URL only its setup script knows.
+pub fn is_from_script(package: &str) -> bool {
+    package.strip_prefix("repmgr").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// The public repositories of a distro, and whether its own are among them.
+pub fn repositories(distro: &str, kind: DistroType, arch: Arch) -> (Vec<Repo>, bool) {
+    let release = release(distro);
+    match (kind, distro.split('-').next(), release) {
+        (DistroType::Deb, Some("ubuntu"), "20.04") => (vec![ubuntu("focal", arch)], true),
+        (DistroType::Deb, Some("ubuntu"), "22.04") => (vec![ubuntu("jammy", arch)], true),
+        (DistroType::Deb, Some("ubuntu"), "24.04") => (vec![ubuntu("noble", arch)], true),
+        (DistroType::Rpm, Some("almalinux"), "8" | "9") => {
+            ([almalinux(release), added(release)].concat(), true)
+        }
+        (DistroType::Rpm, Some("rhel"), "8" | "9") => (added(release), false),
+        _ => (Vec::new(), false),
+    }
+}
+
+fn signed(url: String, key: String) -> Repo {
+    Repo { url, keys: vec![At::new(0, key)], ..Repo::default() }
+}
+
+fn ubuntu(name: &str, arch: Arch) -> Repo {
+    let main = "https://archive.ubuntu.com/ubuntu";
+    let url = if arch == Arch::Amd64 { main } else { "https://ports.ubuntu.com/ubuntu-ports" };
+    Repo {
+        suites: ["", "-updates", "-security"].map(|pocket| format!("{name}{pocket}")).into(),
+        components: ["main", "restricted", "universe", "multiverse"].map(str::to_owned).into(),
+        ..signed(url.into(), format!("{main}/project/ubuntu-archive-keyring.gpg"))
+    }
+}
+
+fn almalinux(release: &str) -> Vec<Repo> {
+    let base = "https://repo.almalinux.org/almalinux";
+    let key = if release == "8" { String::new() } else { format!("-{release}") };
+    let repo = |name| {
+        signed(
+            format!("{base}/{release}/{name}/${{machine}}/os"),
+            format!("{base}/RPM-GPG-KEY-AlmaLinux{key}"),
+        )
+    };
+    ["BaseOS", "AppStream", "extras"].map(repo).into()
+}
+
+/// EPEL and Docker's, which the tool adds to every rpm distro.
+fn added(release: &str) -> Vec<Repo> {
+    let (epel, docker) =
+        ("https://dl.fedoraproject.org/pub/epel", "https://download.docker.com/linux/centos");
+    vec![
+        signed(
+            format!("{epel}/{release}/Everything/${{machine}}"),
+            format!("{epel}/RPM-GPG-KEY-EPEL-{release}"),
+        ),
+        signed(format!("{docker}/{release}/${{machine}}/stable"), format!("{docker}/gpg")),
+    ]
+}

@@ -1,0 +1,186 @@
+//! `requirements/<arch>/<family>/[<distro>/]packages.yml`, with the repositories beside `requirements`.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::{PACKAGES, distros, pin, repositories};
+use crate::compat::reader::{Reader, child, shown};
+use crate::kinds::common::forms::{Entry, Short};
+use crate::kinds::common::list::{Component, Distro, DistroType, List, Package, Repo};
+use crate::lists::formats::documents;
+use crate::lists::{Lists, Source, children};
+use crate::model::platform::Arch;
+use crate::util::error::{Origin, Result};
+use crate::util::yaml::{At, Node};
+
+pub struct Family {
+    folder: PathBuf,
+    kind: DistroType,
+}
+
+/// The families of distros in an architecture's folder.
+pub fn families(folder: &Path) -> impl Iterator<Item = Family> {
+    let all = [("debian", DistroType::Deb), ("redhat", DistroType::Rpm)];
+    all.map(|(name, kind)| Family { folder: folder.join(name), kind })
+        .into_iter()
+        .filter(|family| has_packages(&family.folder))
+}
+
+fn has_packages(family: &Path) -> bool {
+    let distros = children(family).unwrap_or_default();
+    distros.iter().map(PathBuf::as_path).chain([family]).any(|folder| folder.join("packages.yml").is_file())
+}
+
+pub fn read(families: &[(Arch, Family)], into: &mut Lists) -> Result<()> {
+    // A distro that one of the user's own lists gives repositories to needs no advice.
+    let own = into.sources.iter().flat_map(|source| &source.list.distros);
+    let advised: HashSet<String> =
+        own.filter(|(_, distro)| !distro.repos.is_empty()).map(|(name, _)| name.clone()).collect();
+    let before = into.warnings.len();
+    for (arch, family) in families {
+        let folders: Vec<PathBuf> =
+            children(&family.folder)?.into_iter().filter(|path| path.is_dir()).collect();
+        if folders.is_empty() {
+            let warning = "these packages are left out: no folder here names a distro for them";
+            into.warnings.push((Origin::new(family.folder.display().to_string(), 0), warning.into()));
+        }
+        for folder in &folders {
+            let name = &*folder.file_name().unwrap_or_default().to_string_lossy();
+            Target { arch: *arch, family, folder, name, advised: advised.contains(name) }.read(into)?;
+        }
+    }
+    // A family's files are read once for each of its distros.
+    let once: BTreeSet<_> = into.warnings.drain(before..).collect();
+    into.warnings.extend(once);
+    Ok(())
+}
+
+/// One distro on one architecture.
+struct Target<'a> {
+    arch: Arch,
+    family: &'a Family,
+    folder: &'a Path,
+    name: &'a str,
+    advised: bool,
+}
+
+impl Target<'_> {
+    fn read(&self, into: &mut Lists) -> Result<()> {
+        let (own, complete) = distros::repositories(self.name, self.family.kind, self.arch);
+        if !complete && !self.advised {
+            let warning = format!(
+                "{0}'s own repositories are not public or not built in: add them under `distros: {0}: repos:` \
+                 in a list at the top of the folder, or choose another distro with --distro",
+                self.name
+            );
+            into.warnings.push((Origin::new(self.folder.display().to_string(), 0), warning));
+        }
+        self.add(self.folder, self.with_repos(own.into_iter().map(|repo| At::new(0, repo)).collect()), into);
+        // What a distro's own file says of a repository or a URL overrides its family's file.
+        let (mut repos, mut urls) = (HashSet::new(), HashSet::new());
+        for folder in self.repository_folders() {
+            for path in yaml_files(&folder)? {
+                let file = path.display().to_string();
+                let reader = &mut Reader::new(&file, &mut into.warnings);
+                let mut found = Vec::new();
+                for document in documents(&path)? {
+                    found.extend(repositories::read(&document, self.name, &mut repos, reader)?);
+                }
+                self.add(&path, self.with_repos(found), into);
+            }
+        }
+        for path in [yaml_files(self.folder)?, yaml_files(&self.family.folder)?].concat() {
+            let (documents, file) = (documents(&path)?, path.display().to_string());
+            if documents
+                .iter()
+                .all(|document| document.get("packages").or(document.get("prereq-packages")).is_none())
+            {
+                into.load_file(&path, Some(self.arch))?;
+                continue;
+            }
+            let (mut packages, reader) = (Vec::new(), &mut Reader::new(&file, &mut into.warnings));
+            for document in &documents {
+                packages.extend(self.packages(document, &mut urls, reader)?);
+            }
+            let component =
+                Component { packages: [(self.name.into(), packages)].into(), ..Component::default() };
+            self.add(
+                &path,
+                List { components: [(PACKAGES.into(), component)].into(), ..List::default() },
+                into,
+            );
+        }
+        Ok(())
+    }
+
+    fn add(&self, path: &Path, list: List, into: &mut Lists) {
+        into.sources.push(Source { file: path.display().to_string().into(), arch: Some(self.arch), list });
+    }
+
+    fn with_repos(&self, repos: Vec<At<Repo>>) -> List {
+        let distro = Distro { kind: Some(self.family.kind), repos, ..Distro::default() };
+        List { distros: [(self.name.into(), At::new(0, distro))].into(), ..List::default() }
+    }
+
+    /// The distro's and the family's folder in `repositories`, where they exist.
+    fn repository_folders(&self) -> Vec<PathBuf> {
+        let mut lists = self.family.folder.components();
+        let (family, arch) = (lists.next_back(), lists.next_back());
+        let lists = lists.as_path();
+        let beside = match lists.parent().filter(|_| lists.file_name().is_some() && !lists.is_symlink()) {
+            Some(parent) => parent.to_owned(),
+            None => lists.join(".."),
+        };
+        let mut folder = beside.join("repositories");
+        folder.extend(arch.into_iter().chain(family));
+        [folder.join(self.name), folder].into_iter().filter(|folder| folder.is_dir()).collect()
+    }
+
+    fn packages(
+        &self,
+        document: &Node,
+        urls: &mut HashSet<String>,
+        reader: &mut Reader<'_>,
+    ) -> Result<Vec<Entry<Package>>> {
+        let section = child(document, "packages");
+        reader.keys(document, "packages prereq-packages", &[])?;
+        reader.keys(section, "from_repo multiple_versioned from_url", &[])?;
+        let mut packages = Vec::new();
+        for (node, key) in
+            [(document, "prereq-packages"), (section, "from_repo"), (section, "multiple_versioned")]
+        {
+            for name in reader.get::<Vec<At<String>>>(node, key)? {
+                let versioned =
+                    name.split(['-', '=']).skip(1).any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+                if key == "multiple_versioned" && (!versioned || name.contains('*')) {
+                    let what = format!("every version of {} but the newest", shown(&name));
+                    reader.leave_out(name.line, &what, "list each version that is needed");
+                }
+                if self.family.kind == DistroType::Rpm && distros::is_from_script(&name) && !self.advised {
+                    let warning = "Epiphany gets this from 2ndQuadrant's repository, which it sets up by running a \
+                                   script: add that repository under `distros:`";
+                    reader.warn(name.line, format!("{}: {warning}", shown(&name)));
+                }
+                let package = Package { no_deps: key == "prereq-packages", ..Package::from_short(&name) };
+                packages.push(Entry::new(name.line, package));
+            }
+        }
+        for (url, entry) in reader.entries(child(section, "from_url"))? {
+            reader.keys(entry, "sha256", &[("allow_mismatch", "a package must match its checksum")])?;
+            if urls.insert(url.trim().into()) {
+                let (sha256, link) = (pin(entry, "sha256", reader)?, Some(url.trim().into()));
+                packages.push(Entry::new(
+                    url.line,
+                    Package { url: link, sha256, no_deps: true, ..Package::default() },
+                ));
+            }
+        }
+        Ok(packages)
+    }
+}
+
+fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_yaml =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml");
+    Ok(children(folder)?.into_iter().filter(is_yaml).collect())
+}

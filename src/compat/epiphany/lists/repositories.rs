@@ -1,0 +1,137 @@
+//! `repositories/<arch>/<family>/*.yml`: lines of apt's `sources.list`, and sections of dnf's `.repo` files.
+
+use std::collections::HashSet;
+
+use super::distros;
+use crate::compat::reader::{Reader, child, shown};
+use crate::kinds::common::list::Repo;
+use crate::model::platform::Arch;
+use crate::util::error::Result;
+use crate::util::yaml::{At, Node};
+
+/// The repositories of one file, but for those whose names are `taken`.
+pub fn read(
+    document: &Node,
+    distro: &str,
+    taken: &mut HashSet<String>,
+    reader: &mut Reader<'_>,
+) -> Result<Vec<At<Repo>>> {
+    reader.keys(document, "repositories", &[])?;
+    let mut repos = Vec::new();
+    for (name, entry) in reader.entries(child(document, "repositories"))? {
+        if !taken.insert(name.value.clone()) {
+            continue;
+        }
+        reader.keys(entry, "content key id data gpg_keys", &[])?;
+        let keys = [reader.get::<Vec<At<String>>>(entry, "key")?, reader.get(entry, "gpg_keys")?].concat();
+        let base = Repo { keys, ..Repo::default() };
+        let found = match reader.text(entry, "content")? {
+            Some(content) => apt(&content, &base, reader)?,
+            None => Vec::from_iter(dnf(name, &reader.required(entry, "data")?, distro, base, reader)),
+        };
+        repos.extend(found.into_iter().map(|repo| At::new(name.line, repo)));
+    }
+    Ok(repos)
+}
+
+/// Lines of `deb [option=value …] URL suite component…`.
+fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec<Repo>> {
+    let mut repos = Vec::new();
+    for line in content.lines().map(|line| line.split('#').next().unwrap_or_default().trim()) {
+        let (kind, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let bracketed = rest.trim().strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let (options, rest) = bracketed.unwrap_or(("", rest));
+        let mut words = rest.split_whitespace().map(str::to_owned);
+        let mut repo = match (kind, words.next(), words.next()) {
+            ("", ..) => continue,
+            ("deb-src", ..) => {
+                reader.leave_out(content.line, "the `deb-src` line", "stowage fetches no source packages");
+                continue;
+            }
+            ("deb", Some(url), Some(suite)) => {
+                Repo { url, suites: vec![suite], components: words.collect(), ..base.clone() }
+            }
+            _ => {
+                let error = reader.at(content.line).invalid("this is not a line of sources.list");
+                return Err(error.hint("write it as `deb URL SUITE COMPONENT…`"));
+            }
+        };
+        for option in options.split_whitespace() {
+            match option.split_once('=') {
+                Some(("trusted", value)) => repo.trusted = value == "yes",
+                Some(("signed-by", _)) if !repo.keys.is_empty() => {}
+                Some(("arch", names)) if names.split(',').any(|name| name.parse::<Arch>().is_ok()) => {
+                    let known = names.split(',').filter(|name| name.parse::<Arch>().is_ok());
+                    repo.arch = known.map(|name| At::new(content.line, name.into())).collect();
+                }
+                _ => reader.leave_out(
+                    content.line,
+                    &format!("the option {}", shown(option)),
+                    "stowage has none like it",
+                ),
+            }
+        }
+        repos.push(repo);
+    }
+    Ok(repos)
+}
+
+/// The `key=value` lines of one section.
+fn dnf(
+    name: &At<String>,
+    data: &At<String>,
+    distro: &str,
+    mut repo: Repo,
+    reader: &mut Reader<'_>,
+) -> Option<Repo> {
+    let fill = |url: &str| {
+        let variables =
+            [("releasever", distros::release(distro)), ("basearch", "${machine}"), ("arch", "${machine}")];
+        let filled = variables.iter().fold(url.to_owned(), |url, (name, value)| {
+            url.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
+        });
+        At::new(data.line, filled)
+    };
+    let urls =
+        |value: &str| value.split([' ', ',']).filter(|url| !url.is_empty()).map(fill).collect::<Vec<_>>();
+    let what = format!("the repository {}", shown(name));
+    // An indented line goes on with the value above it.
+    for line in
+        data.replace('\t', " ").replace("\n ", " ").lines().filter(|line| !line.starts_with(['#', ';']))
+    {
+        if line.starts_with('[') && !repo.alternates.is_empty() {
+            let rest = format!("all from {} on in {what}", shown(line));
+            reader.leave_out(name.line, &rest, "give each repository an entry of its own");
+            break;
+        }
+        let Some((key, value)) = line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) else {
+            continue;
+        };
+        let on = ["1", "true", "yes", "on"].iter().any(|word| value.eq_ignore_ascii_case(word));
+        match key {
+            "baseurl" => repo.alternates = urls(value),
+            "gpgkey" => repo.keys.extend(urls(value)),
+            "gpgcheck" => repo.trusted = !on,
+            "module_hotfixes" => repo.module_hotfixes = on,
+            "enabled" if !on => {
+                reader.leave_out(name.line, &what, "it is not enabled");
+                return None;
+            }
+            "name" | "enabled" | "type" | "autorefresh" | "repo_gpgcheck" | "metadata_expire" => {}
+            "sslverify" if on => {}
+            // The system's own roots, which stowage uses too.
+            "sslcacert" if value.ends_with("/ca-bundle.crt") => {}
+            _ => reader.leave_out(
+                name.line,
+                &format!("the setting {} of {what}", shown(key)),
+                "stowage has none like it",
+            ),
+        }
+    }
+    if repo.alternates.is_empty() {
+        reader.leave_out(name.line, &what, "it has no `baseurl`");
+        return None;
+    }
+    repo.url = repo.alternates.remove(0).value;
+    Some(repo)
+}

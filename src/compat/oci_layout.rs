@@ -1,0 +1,212 @@
+//! Makes artifacts of the entries of an OCI layout that another tool wrote.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use crate::kinds::chart::helm;
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, MAX_DEPTH, Manifest};
+use crate::model::platform::Platform;
+use crate::model::reference::{LOCAL, Reference, is_repository, is_tag};
+use crate::store::staging::Staging;
+use crate::store::{Artifact, Kind, REF_NAME, Slot};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::wording::{excerpt, some_of};
+
+/// Where containerd, Docker and BuildKit put the whole name; they have only the tag in `REF_NAME`.
+const IMAGE_NAME: &str = "io.containerd.image.name";
+
+/// Gives names to what an archive has no whole name for.
+pub struct Namer<'a> {
+    /// `--name`, as typed.
+    pub given: Option<&'a str>,
+    pub source: &'a Path,
+    pub reporter: &'a dyn Reporter,
+}
+
+impl Namer<'_> {
+    /// `stated` is a reference, a tag alone, or nothing.
+    pub fn name(&self, stated: Option<&str>, digest: Digest) -> Result<Reference> {
+        if let Some(whole) = stated.filter(|name| !is_tag(name)) {
+            return whole.parse().map_err(|error: Error| Error::failed(error.message));
+        }
+        let repository = self.given.map_or_else(|| self.fallback(), str::to_owned);
+        let reference: Reference = repository.parse()?;
+        let tagged = repository.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        let name = match stated {
+            _ if tagged => reference,
+            Some(tag) => reference.with_tag(tag),
+            None => reference.with_digest(digest),
+        };
+        if self.given.is_none() {
+            let source = self.source.display();
+            self.reporter
+                .warn(&format!("{source} gives an image no name, so it is {name}; choose one with --name"));
+        }
+        Ok(name)
+    }
+
+    fn fallback(&self) -> String {
+        let file = self.source.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let stem = file.split('.').next().filter(|stem| is_repository(stem));
+        format!("{LOCAL}/{}", stem.unwrap_or("imported"))
+    }
+}
+
+fn stated_name(entry: &Descriptor) -> Option<&str> {
+    entry.annotations.get(IMAGE_NAME).or_else(|| entry.annotations.get(REF_NAME)).map(String::as_str)
+}
+
+pub fn has_whole_name(entry: &Descriptor) -> bool {
+    stated_name(entry).is_some_and(|name| !is_tag(name))
+}
+
+pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result<Vec<Artifact>> {
+    let (mut artifacts, mut referrers) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let stated = stated_name(entry);
+        let label = |error: Error| {
+            error.context(stated.map_or_else(|| entry.digest.to_string(), |s| excerpt(s, 200)))
+        };
+        let manifest = staging.manifest(&entry.digest).map_err(label)?;
+        match subject(&manifest, stated) {
+            Some(subject) => referrers.push((manifest.descriptor, subject, stated)),
+            None => match chart(staging, &manifest).map_err(label)? {
+                Some(chart) => artifacts.push(chart),
+                None => {
+                    let name = namer.name(stated, entry.digest)?;
+                    artifacts.push(image(staging, &name, &manifest, namer.reporter).map_err(label)?);
+                }
+            },
+        }
+    }
+    // A referrer without a whole name belongs in the repository of its subject.
+    let mut homes = std::collections::HashMap::new();
+    for image in &artifacts {
+        let digests = image.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
+        homes.extend(
+            digests.chain([image.root.digest]).filter_map(|digest| Some((digest, image.reference()?))),
+        );
+    }
+    for (root, subject, stated) in referrers {
+        let name = match (homes.get(&subject), stated) {
+            (Some(home), None) => home.with_digest(root.digest),
+            (Some(home), Some(tag)) if is_tag(tag) => home.with_tag(tag),
+            _ => namer.name(stated, root.digest)?,
+        };
+        artifacts
+            .push(Artifact { subject: Some(subject), ..Artifact::new(Kind::Referrer, name.name(), root) });
+    }
+    Ok(artifacts)
+}
+
+/// What a manifest is about: by its own word, or by a tag such as cosign's `sha256-….sig`.
+fn subject(manifest: &Manifest, name: Option<&str>) -> Option<Digest> {
+    let by_tag = || {
+        let tag = name?.rsplit(':').next()?.strip_prefix("sha256-")?;
+        Digest::from_hex(tag.split('.').next()?).ok()
+    };
+    manifest.subject.as_ref().map(|subject| subject.digest).or_else(by_tag)
+}
+
+fn chart(staging: &Staging, manifest: &Manifest) -> Result<Option<Artifact>> {
+    let config = manifest.config.as_ref().filter(|config| config.media_type == helm::CONFIG_TYPE);
+    let archive = manifest.layers.iter().find(|layer| layer.media_type == helm::ARCHIVE_TYPE);
+    let (Some(config), Some(archive)) = (config, archive) else { return Ok(None) };
+    let helm::Metadata { name, version, .. } =
+        helm::Metadata::of_config(&staging.read(&config.digest, MAX_CONFIG_SIZE)?)?;
+    let reference = helm::store_name(&name, &version);
+    Ok(Some(Artifact {
+        payload: Some(archive.bare()),
+        meta: [("name".into(), name), ("version".into(), version)].into(),
+        ..Artifact::new(Kind::Chart, reference, manifest.descriptor.clone())
+    }))
+}
+
+/// An image of the platforms that the layout has whole: tools save an index with only some children.
+pub fn image(
+    staging: &Staging,
+    name: &Reference,
+    top: &Manifest,
+    reporter: &dyn Reporter,
+) -> Result<Artifact> {
+    let mut found = Platforms::new(staging, top.digest());
+    found.gather(top, top.descriptor.clone(), 0)?;
+    if found.slots.is_empty() {
+        return Err(Error::failed(format!(
+            "no platform of it is whole: {} is missing",
+            some_of(&found.lacking, 5)
+        )));
+    }
+    if !found.absent.is_empty() {
+        reporter.warn(&format!("{} comes without {}", name.name(), some_of(&found.absent, 10)));
+    }
+    let image = Artifact::new(Kind::Image, name.name(), top.descriptor.clone());
+    staging.writer.compose(image, found.slots, found.kept)
+}
+
+struct Platforms<'a> {
+    staging: &'a Staging,
+    origin: Digest,
+    slots: Vec<Slot>,
+    kept: Vec<Descriptor>,
+    absent: Vec<String>,
+    lacking: Vec<String>,
+    indexes: HashSet<Digest>,
+}
+
+impl<'a> Platforms<'a> {
+    fn new(staging: &'a Staging, origin: Digest) -> Self {
+        let (slots, kept, absent, lacking, indexes) = Default::default();
+        Self { staging, origin, slots, kept, absent, lacking, indexes }
+    }
+
+    fn gather(&mut self, manifest: &Manifest, mut entry: Descriptor, depth: usize) -> Result<()> {
+        if manifest.is_index() {
+            return self.gather_children(manifest, depth);
+        }
+        entry.media_type.clone_from(&manifest.descriptor.media_type);
+        let there = |blob: &Descriptor| self.staging.can_get(&blob.digest, blob.size);
+        if let Some(blob) = manifest.blobs().find(|blob| !there(blob)) {
+            if let Some(config) = manifest.config.as_ref().filter(|config| there(config)) {
+                self.kept.extend([entry.bare(), config.bare()]);
+            }
+            self.leave_out(&entry, blob.digest);
+            return Ok(());
+        }
+        if let Some(config) =
+            manifest.config.as_ref().filter(|_| entry.platform.is_none() && manifest.is_image())
+        {
+            let platform = Platform::of_config(&self.staging.read(&config.digest, MAX_CONFIG_SIZE)?).ok();
+            entry.platform = platform.filter(|platform| !platform.architecture.is_empty()).map(Box::new);
+        }
+        self.slots.push(Slot { manifest: entry, origin: self.origin, per_arch: false });
+        Ok(())
+    }
+
+    fn gather_children(&mut self, index: &Manifest, depth: usize) -> Result<()> {
+        if depth >= MAX_DEPTH {
+            return Err(Manifest::too_deep());
+        }
+        if !self.indexes.insert(index.digest()) {
+            return Ok(());
+        }
+        // Composing reads indexes through the store, where this one has not arrived yet.
+        self.kept.push(self.staging.writer.stage_manifest(index));
+        for child in &index.manifests {
+            if self.staging.place_of(&child.digest).is_some() {
+                self.gather(&self.staging.manifest(&child.digest)?, child.clone(), depth + 1)?;
+            } else {
+                self.leave_out(child, child.digest);
+            }
+        }
+        Ok(())
+    }
+
+    fn leave_out(&mut self, entry: &Descriptor, lacking: Digest) {
+        self.lacking.push(format!("blob {lacking}"));
+        let platform = entry.platform.as_ref().filter(|platform| platform.os != "unknown");
+        self.absent.extend(platform.map(ToString::to_string));
+    }
+}

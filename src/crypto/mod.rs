@@ -1,0 +1,5 @@
+//! Keys, certificates and signatures.
+
+pub mod cosign;
+pub mod pgp;
+pub mod tls;

@@ -1,0 +1,28 @@
+//! The server's certificates: a CA and a server pair in a state folder, or a pair from elsewhere.
+
+mod authority;
+mod certificate;
+mod names;
+mod pair;
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+
+use crate::util::error::{Error, Result};
+
+pub use authority::{Authority, MAX_DAYS, Wish};
+pub use certificate::Certificate;
+pub use pair::{Pair, Source};
+
+/// The provider that the command line installed.
+fn provider() -> Result<Arc<CryptoProvider>> {
+    CryptoProvider::get_default().cloned().ok_or_else(|| Error::failed("no TLS provider is installed"))
+}
+
+/// Seconds since 1970.
+fn now() -> i64 {
+    time::OffsetDateTime::now_utc().unix_timestamp()
+}
+
+const DAY: i64 = 24 * 60 * 60;

@@ -1,0 +1,3 @@
+//! Works out what a deployment uses.
+
+pub mod scan;

@@ -1,0 +1,202 @@
+//! Reads a Helm chart without rendering it: its values, its subcharts' and its image annotations.
+
+use std::collections::{HashMap, HashSet};
+
+use super::chart_files::ChartFiles;
+use super::lines::Places;
+use super::parts::{Defaults, lookup};
+use super::walk::Walk;
+use super::{MAX_SIZE, Mention, Rule, Scanner, template, words};
+use crate::util::error::{Origin, Result};
+use crate::util::text;
+use crate::util::yaml::{self, At, Duplicates, Node, Value};
+
+const NOTHING: Node = Node { line: 0, value: Value::Null };
+/// Aliases can have one subchart read many times over.
+const MAX_CHARTS: usize = 2000;
+
+/// What the readings of one chart and its subcharts share.
+#[derive(Default)]
+struct Reading {
+    places: Places<'static>,
+    charts: usize,
+}
+
+impl Scanner<'_> {
+    pub(super) fn chart(&mut self, chart: &ChartFiles) -> Result<()> {
+        let (mut reading, mut overrides) = (Reading::default(), NOTHING);
+        for path in &self.options.values {
+            let (file, text) = (path.display().to_string(), text::read(path, MAX_SIZE)?);
+            merge(&mut overrides, values(&file, &text, &mut reading.places)?);
+        }
+        let about = about(chart, "Chart.yaml")?;
+        self.charts.push(crate::util::wording::excerpt(about.text_at("name").unwrap_or("a chart"), 80));
+        self.manifests += 1;
+        self.one_chart(chart, overrides, false, &mut reading)
+    }
+
+    fn one_chart(
+        &mut self,
+        chart: &ChartFiles,
+        overrides: Node,
+        optional: bool,
+        reading: &mut Reading,
+    ) -> Result<()> {
+        let Some((file, _)) = chart.file("Chart.yaml") else { return Ok(()) };
+        reading.charts += 1;
+        if reading.charts > MAX_CHARTS {
+            return Err(Origin::new(file, 0)
+                .invalid(format!("there are more subcharts than the limit of {MAX_CHARTS}")));
+        }
+        let (metadata, legacy) = (about(chart, "Chart.yaml")?, about(chart, "requirements.yaml")?);
+        let overridden = !overrides.entries().is_empty();
+        let mut all = NOTHING;
+        if let Some((file, text)) = chart.file("values.yaml") {
+            all = values(&file, text, &mut reading.places)?;
+            if self.options.comments {
+                self.comments(&file, text);
+            }
+        }
+        merge(&mut all, overrides);
+
+        let first = self.mentions.len();
+        let dependencies =
+            metadata.get("dependencies").or(legacy.get("dependencies")).map_or(&[][..], Node::items);
+        let mut present = HashSet::new();
+        for subchart in &chart.subcharts {
+            let name = about(subchart, "Chart.yaml")?.text_at("name").unwrap_or_default().to_owned();
+            let mut uses: Vec<&Node> =
+                dependencies.iter().filter(|d| d.text_at("name") == Some(&name)).collect();
+            let undeclared = NOTHING;
+            if uses.is_empty() {
+                uses.push(&undeclared);
+            }
+            for dependency in uses {
+                let off = optional || is_switched_off(dependency, &all);
+                let mut own = take(&mut all, dependency.text_at("alias").unwrap_or(&name));
+                if let Some(global) = all.get("global") {
+                    let entry = (At::new(global.line, "global".to_owned()), global.clone());
+                    merge(&mut own, Node { line: global.line, value: Value::Map(vec![entry]) });
+                }
+                self.one_chart(subchart, own, off, reading)?;
+            }
+            present.insert(name);
+        }
+        for dependency in dependencies {
+            let Some(name) = dependency.text_at("name").filter(|name| !present.contains(*name)) else {
+                continue;
+            };
+            let off = optional || is_switched_off(dependency, &all);
+            if !off {
+                let message = format!("the subchart `{name}` is not in charts/; run `helm dependency build`");
+                self.warn("not-rendered", name, Origin::new(file.as_str(), dependency.line), message);
+            }
+            // The tags that its parent leaves out are in the subchart, so those images are not known.
+            let (own, before) =
+                (take(&mut all, dependency.text_at("alias").unwrap_or(name)), self.mentions.len());
+            Walk::new(self, &reading.places, Some(&Defaults::default())).document(&own, off);
+            let found = self.mentions.split_off(before);
+            self.mentions
+                .extend(found.into_iter().filter(|mention| words::split(&mention.text).0 != mention.text));
+        }
+
+        let (own, app_version) = (self.mentions.len(), metadata.text_at("appVersion").unwrap_or_default());
+        let defaults = Defaults::of_chart(&all, app_version);
+        Walk::new(self, &reading.places, Some(&defaults)).document(&all, optional);
+        for mention in &mut self.mentions[own..] {
+            let known = |name: &str| match name.trim_start_matches('$') {
+                ".Chart.AppVersion" => Some(app_version),
+                name => lookup(&all, name.strip_prefix(".Values.")?)?.text(),
+            };
+            mention.text = template::replace(&mention.text, known).into_owned();
+        }
+        for (file, text) in chart.templates() {
+            let before = self.mentions.len();
+            self.image_lines(&file, text, true);
+            // Only `helm test` starts these.
+            let off = optional || file.contains("/templates/tests/");
+            self.mentions[before..].iter_mut().for_each(|mention| mention.optional = off);
+        }
+        self.annotations(&metadata, &file, first, overridden, optional);
+        Ok(())
+    }
+
+    /// Annotations list the defaults, so they give way to the values that were read from `first` on.
+    fn annotations(&mut self, metadata: &Node, file: &str, first: usize, overridden: bool, optional: bool) {
+        let last_part = |text: &str| words::split(text).0.rsplit('/').next().unwrap_or_default().to_owned();
+        let mut from_values: HashMap<String, bool> = HashMap::new();
+        for mention in &self.mentions[first..] {
+            *from_values.entry(last_part(&mention.text)).or_insert(true) &= mention.optional;
+        }
+        let annotations = metadata.get("annotations").map_or(&[][..], Node::entries);
+        for (key, list) in annotations.iter().filter(|(key, _)| key.ends_with("images")) {
+            let documents = yaml::documents(list.text().unwrap_or_default(), file, Duplicates::Keep);
+            for document in documents.flatten() {
+                for image in document.items().iter().filter_map(|item| item.text_at("image").or(item.text()))
+                {
+                    let known = from_values.get(&last_part(image)).copied();
+                    if !(overridden && known.is_some()) {
+                        let mention = Mention::new(image, Origin::new(file, key.line), Rule::ChartAnnotation);
+                        self.mentions.push(Mention { optional: optional || known == Some(true), ..mention });
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn about(chart: &ChartFiles, path: &str) -> Result<Node> {
+    let first =
+        chart.file(path).and_then(|(file, text)| yaml::documents(text, &file, Duplicates::Keep).next());
+    first.unwrap_or(Ok(NOTHING))
+}
+
+/// A file of values, with its lines numbered on from those of the files before it.
+fn values(file: &str, text: &str, places: &mut Places<'_>) -> Result<Node> {
+    fn shift(node: &mut Node, by: u32) {
+        node.line = node.line.saturating_add(by);
+        match &mut node.value {
+            Value::List(items) => items.iter_mut().for_each(|item| shift(item, by)),
+            Value::Map(entries) => entries.iter_mut().for_each(|(_, child)| shift(child, by)),
+            _ => {}
+        }
+    }
+    let mut all = NOTHING;
+    for document in yaml::documents(text, file, Duplicates::Keep) {
+        merge(&mut all, document?);
+    }
+    shift(&mut all, places.append(file, text));
+    Ok(all)
+}
+
+/// Lays `over` on `base` as Helm does: maps merge, and any other value replaces.
+fn merge(base: &mut Node, over: Node) {
+    match (&mut base.value, over.value) {
+        (_, Value::Null) => {}
+        (Value::Map(entries), Value::Map(more)) => {
+            let known: HashMap<String, usize> =
+                entries.iter().enumerate().map(|(at, (key, _))| (key.value.clone(), at)).collect();
+            for (key, child) in more {
+                match known.get(&key.value) {
+                    Some(&at) if child.is_null() => entries[at].1 = child,
+                    Some(&at) => merge(&mut entries[at].1, child),
+                    None => entries.push((key, child)),
+                }
+            }
+        }
+        (_, value) => *base = Node { line: over.line, value },
+    }
+}
+
+/// Takes a subchart's values out of its parent's.
+fn take(values: &mut Node, key: &str) -> Node {
+    let Value::Map(entries) = &mut values.value else { return NOTHING };
+    let entry = entries.iter_mut().rfind(|(name, _)| name.value == key);
+    entry.map_or(NOTHING, |(_, node)| std::mem::replace(node, NOTHING))
+}
+
+/// The first path of a dependency's `condition` that has a value decides.
+fn is_switched_off(dependency: &Node, values: &Node) -> bool {
+    let mut paths = dependency.text_at("condition").unwrap_or_default().split(',');
+    paths.find_map(|path| lookup(values, path)?.text()) == Some("false")
+}

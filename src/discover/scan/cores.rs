@@ -1,0 +1,53 @@
+//! Spreads reading over the machine's cores, since parsing YAML is nearly all of a scan's time.
+
+use super::Scanner;
+use crate::util::error::Result;
+use crate::util::sync;
+
+const MAX_THREADS: usize = 8;
+/// A text is split into runs of documents of about this size.
+const PIECE: usize = 2 << 20;
+
+impl<'a> Scanner<'a> {
+    /// Reads each item with a scanner of its own, and takes in their results in the items' order.
+    pub(super) fn side_by_side<T: Sync>(
+        &mut self,
+        items: &[T],
+        read: impl Fn(&mut Scanner<'a>, &T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let read = |item: &T| {
+            let mut own = Self::with_rules(self.options, self.rules.clone());
+            read(&mut own, item).map(|()| own)
+        };
+        for other in sync::try_map(items, sync::cores().min(MAX_THREADS), read)? {
+            self.mentions.extend(other.mentions);
+            self.warnings.extend(other.warnings);
+            self.charts.extend(other.charts);
+            self.templates.extend(other.templates);
+            self.manifests += other.manifests;
+        }
+        Ok(())
+    }
+
+    /// Reads a large text of many documents in pieces. `false`: it is to be read whole, which also
+    /// gives an error its right line.
+    pub(super) fn in_pieces(&mut self, file: &str, text: &str) -> bool {
+        let (mut pieces, mut start, mut lines) = (Vec::new(), 0, 0);
+        // `---` at the start of a line ends a document, even inside a block of text.
+        let ends = text.match_indices("\n---\n").map(|(at, _)| at + 1).chain([text.len()]);
+        for end in ends {
+            if end - start >= PIECE || end == text.len() {
+                pieces.push((lines, &text[start..end]));
+                lines += text[start..end].bytes().filter(|byte| *byte == b'\n').count() as u32;
+                start = end;
+            }
+        }
+        let read = |scanner: &mut Scanner<'a>, (before, piece): &(u32, &str)| {
+            scanner.documents(file, piece, false)?;
+            scanner.mentions.iter_mut().for_each(|mention| mention.origin.line += before);
+            scanner.warnings.iter_mut().for_each(|warning| warning.origin.line += before);
+            Ok(())
+        };
+        pieces.len() > 1 && self.side_by_side(&pieces, read).is_ok()
+    }
+}

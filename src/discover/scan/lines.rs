@@ -1,0 +1,119 @@
+//! What is read line by line: text lists, commented-out settings, and templates that are not YAML.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::words::{self, Hint};
+use super::{Mention, Rule, Scanner, template};
+use crate::lists::formats::plain;
+use crate::model::reference::Reference;
+use crate::util::error::{Origin, Result};
+
+/// Turns a node's line into a place. A chart's values come from several files, whose lines are
+/// numbered on from each other.
+#[derive(Default)]
+pub struct Places<'a> {
+    /// Each file, with the number of lines before it.
+    files: Vec<(u32, Arc<str>)>,
+    total: u32,
+    text: &'a str,
+    /// Where each line of `text` starts.
+    starts: OnceCell<Vec<usize>>,
+}
+
+impl<'a> Places<'a> {
+    pub fn of(file: &str, text: &'a str) -> Self {
+        Self { files: vec![(0, file.into())], text, ..Self::default() }
+    }
+
+    /// Adds a file, and gives the number to add to its lines.
+    pub fn append(&mut self, file: &str, text: &str) -> u32 {
+        let before = self.total;
+        self.files.push((before, file.into()));
+        self.total = before.saturating_add(text.lines().count() as u32 + 1);
+        before
+    }
+
+    pub fn origin(&self, line: u32) -> Origin {
+        match self.files.get(self.files.partition_point(|(before, _)| *before < line).saturating_sub(1)) {
+            Some((before, file)) => Origin::new(file.clone(), line - before),
+            None => Origin::new("", line),
+        }
+    }
+
+    /// Whether the value at `line` is written out line for line, as a `|` block is.
+    pub fn has_block(&self, line: u32, value: &str) -> bool {
+        let after_breaks = || self.text.match_indices('\n').map(|(at, _)| at + 1);
+        let starts = self.starts.get_or_init(|| [0].into_iter().chain(after_breaks()).collect());
+        let first = value.lines().next().unwrap_or_default().trim();
+        let start = starts.get((line as usize).saturating_sub(1));
+        start.is_some_and(|start| self.text[*start..].trim_start_matches(' ').starts_with(first))
+    }
+}
+
+/// Whether this is text with one image or URL a line.
+pub fn is_list(text: &str) -> bool {
+    plain::lines(text).next().is_some_and(|(_, line)| {
+        let word = template::mask_expressions(line);
+        !word.starts_with(['{', '[', '-', '%'])
+            && !word.ends_with(':')
+            && !word.contains(' ')
+            && !line.starts_with("{{")
+    })
+}
+
+/// The key and value of `key: value`, `- key: value` or `- --key=value`, where the value is one word.
+fn setting(line: &str) -> Option<(&str, &str)> {
+    let line = plain::lines(line).next()?.1.trim_start_matches(['-', ' ', '"', '\'']);
+    let (key, value) = line.split_once(": ").or_else(|| line.split_once('='))?;
+    let value = value.trim_matches(['"', '\'', ' ', ',']);
+    let one_word = !template::mask_expressions(value).contains(char::is_whitespace);
+    (one_word && !key.contains(' ')).then_some((key.trim_end_matches(['"', '\'']), value))
+}
+
+impl Scanner<'_> {
+    pub(super) fn list(&mut self, file: &str, text: &str) -> Result<()> {
+        let file: Arc<str> = file.into();
+        for (number, line) in plain::lines(text).filter(|(_, line)| !plain::is_url(line)) {
+            let (origin, image) =
+                (Origin::new(file.clone(), number), template::fill(line, &self.options.variables));
+            if template::first_variable(&image).is_none() {
+                image.parse::<Reference>().map_err(|error| error.at(origin.clone()))?;
+            }
+            self.mentions.push(Mention::new(image, origin, Rule::List));
+        }
+        self.manifests += 1;
+        Ok(())
+    }
+
+    /// Commented-out settings whose value is an image with a tag. Prose never has that form.
+    pub(super) fn comments(&mut self, file: &str, text: &str) {
+        let file: Arc<str> = file.into();
+        let mut variable = "";
+        for (number, line) in (1..).zip(text.lines()) {
+            let Some(comment) = line.trim_start().strip_prefix('#') else { continue };
+            let Some((key, value)) = setting(comment.trim_start_matches(['#', ' '])) else { continue };
+            let hint = Hint::of_key(if key == "value" { variable } else { key });
+            variable = if key == "name" { value } else { "" };
+            let value = template::fill(value, &self.options.variables);
+            let prose = ["example", "eg", "see", "ref", "note", "todo"].contains(&words::fold(key).as_str());
+            let complete = value.contains(':') && template::first_variable(&value).is_none();
+            if !prose && complete && words::is_image(&value, hint) {
+                self.mentions.push(Mention::new(value, Origin::new(file.clone(), number), Rule::Comment));
+            }
+        }
+    }
+
+    /// The `image:` lines of a template. With `literal`, only those that hold no expression.
+    pub(super) fn image_lines(&mut self, file: &str, text: &str, literal: bool) {
+        let file: Arc<str> = file.into();
+        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| words::speaks_of_images(line)) {
+            let Some((key, value)) = setting(line) else { continue };
+            let value = template::fill(value, &self.options.variables);
+            let hint = if key == "image" { Hint::Certain } else { Hint::of_key(key) };
+            if words::is_image(&value, hint) && !(literal && value.parse::<Reference>().is_err()) {
+                self.mentions.push(Mention::new(value, Origin::new(file.clone(), number), Rule::Template));
+            }
+        }
+    }
+}

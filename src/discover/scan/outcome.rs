@@ -1,0 +1,212 @@
+//! What a scan found.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Mention, Rule, Scanner, template, words};
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::util::error::{Error, Origin};
+use crate::util::wording::excerpt;
+
+#[derive(Debug, Default)]
+pub struct Scan {
+    /// Sorted by image, then by place.
+    pub uses: Vec<Use>,
+    pub unresolved: Vec<Unresolved>,
+    pub warnings: Vec<Warning>,
+    /// What the operators among `uses` start by themselves, and no manifest names.
+    pub started: Vec<Started>,
+    /// The charts whose values were read in place of a render.
+    pub charts: Vec<String>,
+}
+
+/// One place that names an image.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Use {
+    #[serde(skip)]
+    pub image: Reference,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub rule: Rule,
+    /// The repository that a node asks the mirror for, where `--strip-prefix` took its host off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written: Option<String>,
+    /// The only architectures that its workload may be scheduled on.
+    #[serde(rename = "arch", skip_serializing_if = "Option::is_none")]
+    pub arches: Option<BTreeSet<Arch>>,
+    /// What its container's `command`, probes and hooks run, each with its arguments.
+    #[serde(skip)]
+    pub commands: Vec<Vec<String>>,
+    /// Its part of a chart or resource is switched off, or Compose builds it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+}
+
+impl Use {
+    pub fn runs_on(&self, arch: Arch) -> bool {
+        self.arches.as_ref().is_none_or(|arches| arches.contains(&arch))
+    }
+}
+
+/// Text that stands where an image belongs, and is no reference.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Unresolved {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub text: String,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Unresolved {
+    fn new(text: &str, origin: Origin, cause: Error) -> Self {
+        let shown = excerpt(words::without_password(text), 200);
+        let (message, hint) = match template::first_variable(text) {
+            Some(name) => (
+                format!("the image `{shown}` is unresolved"),
+                format!("render the manifest first, or give --set {}=VALUE", excerpt(name, 60)),
+            ),
+            None if text.is_empty() => {
+                ("this container's image is empty".into(), "set the value that it is made from".into())
+            }
+            None => (cause.message, cause.hint.unwrap_or_default()),
+        };
+        Self { origin, text: shown, message, hint }
+    }
+
+    pub fn error(&self) -> Error {
+        Error::failed(&self.message).at(self.origin.clone()).hint(&self.hint)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Warning {
+    pub reason: &'static str,
+    /// The image or file that it is about.
+    pub name: String,
+    pub origin: Origin,
+    pub message: String,
+}
+
+impl std::fmt::Display for Warning {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+/// An image that an operator has built in.
+#[derive(Clone, Debug)]
+pub struct Started {
+    pub operator: Use,
+    pub image: Reference,
+    /// This version of the operator is not known, so only the repository counts.
+    pub any_tag: bool,
+}
+
+impl Started {
+    pub fn name(&self) -> String {
+        if self.any_tag { self.image.repo() } else { self.image.to_string() }
+    }
+}
+
+impl Scan {
+    pub(super) fn of(scanner: Scanner<'_>) -> Self {
+        let Scanner { options, rules, mentions, warnings, charts, .. } = scanner;
+        let mut scan = Self { warnings, charts, ..Self::default() };
+        for mention in mentions {
+            scan.add(mention, &options.strip_prefixes);
+        }
+        sort(&mut scan.uses);
+        sort(&mut scan.unresolved);
+        for uses in scan.uses.chunk_by(|a, b| a.image == b.image) {
+            let Some(first) = uses.iter().find(|used| !used.optional) else { continue };
+            scan.started.extend(rules.started_by(first));
+            if first.image.digest.is_none() && first.image.tag.as_deref() == Some("latest") {
+                scan.warnings.push(Warning {
+                    reason: "latest-tag",
+                    name: first.image.to_string(),
+                    origin: first.origin.clone(),
+                    message: format!("{} has no fixed tag, so its meaning can change", first.image),
+                });
+            }
+        }
+        let named: BTreeSet<String> =
+            scan.uses.iter().flat_map(|used| [used.image.name(), used.image.repo()]).collect();
+        scan.started.retain(|started| !named.contains(&started.name()));
+        sort(&mut scan.warnings);
+        scan
+    }
+
+    fn add(&mut self, mention: Mention, prefixes: &[String]) {
+        let Mention { text, origin, rule, arches, commands, optional, .. } = mention;
+        let stripped =
+            prefixes.iter().filter_map(|prefix| below(&text, prefix)).min_by_key(|rest| rest.len());
+        match stripped.map_or_else(|| text.clone(), upstream_name).parse() {
+            Ok(image) => {
+                let written = stripped.map(|rest| words::split(rest).0.to_owned());
+                self.uses.push(Use { image, origin, rule, written, arches, commands, optional });
+            }
+            Err(cause) => {
+                let unresolved = Unresolved::new(&text, origin, cause);
+                if optional {
+                    let Unresolved { origin, text: name, message, .. } = unresolved;
+                    self.warnings.push(Warning { reason: "unresolved", name, origin, message });
+                } else {
+                    self.unresolved.push(unresolved);
+                }
+            }
+        }
+    }
+
+    /// Each image by its fully qualified name, with its uses.
+    pub fn images(&self) -> BTreeMap<String, &[Use]> {
+        let groups = self.uses.chunk_by(|a, b| a.image == b.image);
+        groups.map(|uses| (uses[0].image.to_string(), uses)).collect()
+    }
+
+    /// What the user should know, as lines: the warnings, and what operators start unseen.
+    pub fn remarks(&self) -> Vec<String> {
+        let mut lines: Vec<String> = self.warnings.iter().map(Warning::to_string).collect();
+
+        for started in self.started.chunk_by(|a, b| a.operator == b.operator) {
+            let Use { image, origin, .. } = &started[0].operator;
+            let unseen = crate::util::wording::join(started.iter().map(Started::name));
+            lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
+        }
+        lines.extend(self.chart_remark());
+        lines
+    }
+
+    fn chart_remark(&self) -> Option<String> {
+        (!self.charts.is_empty()).then(|| {
+            format!(
+                "only the values and annotations of {} were read, which is not a full render; \
+                 for that, pipe `helm template` into `-`",
+                crate::util::wording::some_of(&self.charts, 5)
+            )
+        })
+    }
+}
+
+fn sort<T: Ord>(items: &mut Vec<T>) {
+    items.sort();
+    items.dedup();
+}
+
+/// What follows `prefix/` in a reference.
+fn below<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let prefix = prefix.split_once("://").map_or(prefix, |(_, rest)| rest).trim_end_matches('/');
+    let (head, rest) = text.split_at_checked(prefix.len())?;
+    rest.strip_prefix('/').filter(|_| head.eq_ignore_ascii_case(prefix))
+}
+
+/// Undoes the mirror's spelling of a port: `host_5000/app` came from `host:5000/app`.
+fn upstream_name(written: &str) -> String {
+    let ported = written.split_once('/').and_then(|(first, path)| {
+        let (host, port) = first.rsplit_once('_')?;
+        Some(format!("{host}:{}/{path}", port.parse::<u16>().ok()?))
+    });
+    ported.unwrap_or_else(|| written.to_owned())
+}

@@ -1,0 +1,194 @@
+//! Joins an image that is split over several keys: registry, repository, name, tag and digest.
+
+use std::collections::BTreeMap;
+
+use super::words::{self, Hint, fold};
+use crate::util::yaml::Node;
+
+/// A named value: a map's entry, an environment variable or a flag.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub key: &'a str,
+    pub text: &'a str,
+    pub line: u32,
+}
+
+/// What a chart gives the images that do not say it themselves.
+#[derive(Default)]
+pub struct Defaults {
+    /// Wins over an image's own `registry`.
+    forced_registry: String,
+    registry: String,
+    repository: String,
+    /// What stands before a bare `name`.
+    namespace: String,
+    tag: String,
+}
+
+/// What a chart's values have at a path such as `global.image.tag`.
+pub fn lookup<'a>(values: &'a Node, path: &str) -> Option<&'a Node> {
+    path.trim().split('.').try_fold(values, |node, key| node.get(key))
+}
+
+impl Defaults {
+    pub fn of_chart(values: &Node, app_version: &str) -> Self {
+        let first = |paths: &[&str]| {
+            let at = |path: &&str| lookup(values, path)?.text();
+            paths.iter().filter_map(at).find(|text| !text.is_empty()).unwrap_or_default().to_owned()
+        };
+        let tag = first(&["global.image.tag", "global.imageTag", "global.tag", "defaultImageTag"]);
+        Self {
+            forced_registry: first(&["global.imageRegistry"]),
+            registry: first(&[
+                "global.image.registry",
+                "global.registry",
+                "global.hub",
+                "imageRegistry",
+                "defaultImageRegistry",
+                "hub",
+            ]),
+            repository: first(&["global.image.repository"]),
+            namespace: first(&["global.imageNamespace", "imageNamespace", "defaultImageRepository"]),
+            tag: if tag.is_empty() { app_version.to_owned() } else { tag },
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Registry,
+    Repository,
+    Image,
+    Name,
+    Tag,
+    Version,
+    Digest,
+}
+
+const ENDINGS: [(&str, Part); 12] = [
+    ("registry", Part::Registry),
+    ("hub", Part::Registry),
+    ("repository", Part::Repository),
+    ("repo", Part::Repository),
+    ("imagename", Part::Image),
+    ("image", Part::Image),
+    ("name", Part::Name),
+    ("tag", Part::Tag),
+    ("version", Part::Version),
+    ("digest", Part::Digest),
+    ("sha256", Part::Digest),
+    ("sha", Part::Digest),
+];
+
+pub struct Joined {
+    pub text: String,
+    pub line: u32,
+    /// The positions of the fields that it was made from.
+    pub fields: Vec<usize>,
+    /// Its keys name some other part than their map's own, as `agentImage` does.
+    pub prefixed: bool,
+}
+
+/// The fields whose keys differ only in the part that they name: `agentImage` and `agentImageTag`.
+#[derive(Default)]
+struct Group<'a> {
+    parts: BTreeMap<Part, (usize, Field<'a>)>,
+    /// A key has `image` in it.
+    named: bool,
+}
+
+/// The images that two or more of `fields` make up. `parent` is what their map's own key says.
+pub fn join(fields: &[Field<'_>], parent: Hint, defaults: &Defaults) -> Vec<Joined> {
+    let telling = |field: &Field<'_>| {
+        words::speaks_of_images(field.key)
+            || field.key.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"repo"))
+    };
+    if parent < Hint::Named && !fields.iter().any(telling) {
+        return Vec::new();
+    }
+    let mut groups: BTreeMap<String, Group<'_>> = BTreeMap::new();
+    for (at, field) in fields.iter().enumerate() {
+        let key = fold(field.key);
+        let Some((stem, part)) = ENDINGS.iter().find_map(|(end, part)| Some((key.strip_suffix(end)?, *part)))
+        else {
+            continue;
+        };
+        let stem = stem.strip_suffix("image").unwrap_or(stem);
+        let group = groups.entry(if stem == "default" { "" } else { stem }.to_owned()).or_default();
+        group.named |= key.contains("image");
+        if !field.text.is_empty() || !group.parts.contains_key(&part) {
+            group.parts.insert(part, (at, *field));
+        }
+    }
+    let groups = groups.iter();
+    groups.filter_map(|(stem, group)| group.join(!stem.is_empty(), parent, defaults)).collect()
+}
+
+impl Group<'_> {
+    fn text(&self, part: Part) -> Option<&str> {
+        self.parts.get(&part).map(|(_, field)| field.text.trim()).filter(|text| !text.is_empty())
+    }
+
+    fn join(&self, prefixed: bool, parent: Hint, defaults: &Defaults) -> Option<Joined> {
+        // The map is an image's own, as the one under `image:` is.
+        let own = parent >= Hint::Named && !prefixed;
+        let some = |text: &'_ String| Some(text.clone()).filter(|text| !text.is_empty());
+        let (image, repository) = (self.text(Part::Image), self.text(Part::Repository));
+        let last = image.or(self.text(Part::Name).filter(|_| own));
+        let mut name = match (repository, last) {
+            (Some(path), Some(last)) if image.is_none() && path.ends_with(&format!("/{last}")) => {
+                path.to_owned()
+            }
+            (Some(path), Some(last)) if words::host(last).is_none() && !path.contains("://") => {
+                format!("{}/{last}", path.trim_end_matches('/'))
+            }
+            (None, Some(last))
+                if image.is_none() && !last.contains('/') && !defaults.namespace.is_empty() =>
+            {
+                format!("{}/{last}", defaults.namespace)
+            }
+            (None, Some(name)) | (Some(_), Some(name)) => name.to_owned(),
+            (Some(name), None) if name == defaults.namespace => return None,
+            (Some(name), None) => name.to_owned(),
+            (None, None) if own && self.text(Part::Tag).is_some() => some(&defaults.repository)?,
+            (None, None) => return None,
+        };
+        let registry = some(&defaults.forced_registry)
+            .or(self.text(Part::Registry).map(str::to_owned))
+            .or(some(&defaults.registry));
+        if let Some(registry) = registry.filter(|_| words::host(&name).is_none() && !name.contains("://")) {
+            name = format!("{}/{name}", registry.trim_end_matches('/'));
+        }
+        let hosted = words::host(&name).is_some_and(words::hosts_images);
+        let version = self.text(Part::Version).filter(|_| own || self.named || hosted);
+        let stated = self.text(Part::Tag).or(version).map(str::to_owned);
+        let digest = self.text(Part::Digest).or(stated.as_deref().filter(|tag| tag.starts_with("sha256:")));
+        let expects_tag =
+            own || self.parts.contains_key(&Part::Tag) || (image.is_some() && repository.is_some());
+        let tag = stated.clone().or(some(&defaults.tag).filter(|_| expects_tag && digest.is_none()));
+        let plausible = match image {
+            Some(_) => true,
+            // Alone, `imageRepository` is a prefix, and a `name` is any name.
+            None if tag.is_none() && digest.is_none() => own && repository.is_some(),
+            None => own || self.named || hosted || (stated.is_some() && name.contains('/')),
+        };
+        let (_, has_tag, has_digest) = words::split(&name);
+        let tag = tag.filter(|tag| has_tag.is_none() && has_digest.is_none() && !tag.starts_with("sha256:"));
+        let digest =
+            digest.filter(|_| has_digest.is_none() && !tag.as_ref().is_some_and(|tag| tag.contains('@')));
+        name.extend(tag.map(|tag| format!(":{tag}")));
+        name.extend(digest.map(|digest| format!("@sha256:{}", digest.trim_start_matches("sha256:"))));
+        let whole = Some(name.as_str()) == last;
+        let hint =
+            if own && repository.is_some() && !name.contains("://") { Hint::Certain } else { Hint::Named };
+        let naming = [Part::Image, Part::Repository, Part::Name, Part::Tag];
+        let line =
+            naming.iter().find(|part| self.text(**part).is_some()).map(|part| self.parts[part].1.line)?;
+        (plausible && !whole && words::is_image(&name, hint)).then(|| Joined {
+            text: name,
+            line,
+            prefixed,
+            fields: self.parts.values().map(|(at, _)| *at).collect(),
+        })
+    }
+}

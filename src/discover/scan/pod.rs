@@ -1,0 +1,90 @@
+//! What a pod's spec says beside its images: where it may run, what it runs, and its variables.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+
+use super::template;
+use crate::model::platform::Arch;
+use crate::util::yaml::Node;
+
+const REQUIRED: [&str; 4] =
+    ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
+
+/// The architectures of the Linux nodes that `spec` may be scheduled on; `None` is all.
+pub fn arches(spec: &Node) -> Option<BTreeSet<Arch>> {
+    let selector = spec.get("nodeSelector").map_or(&[][..], Node::entries);
+    let terms = REQUIRED.iter().try_fold(spec, |node, key| node.get(key)).map_or(&[][..], Node::items);
+    if selector.is_empty() && terms.is_empty() {
+        return None;
+    }
+    let allowed = |arch: &Arch| {
+        let selected = selector.iter().all(|(label, value)| matches(*arch, label, &[value]) != Some(false));
+        selected && (terms.is_empty() || terms.iter().any(|term| term_allows(term, *arch)))
+    };
+    let arches: BTreeSet<Arch> = Arch::ALL.into_iter().filter(allowed).collect();
+    (arches.len() < Arch::ALL.len()).then_some(arches)
+}
+
+fn term_allows(term: &Node, arch: Arch) -> bool {
+    term.get("matchExpressions").map_or(&[][..], Node::items).iter().all(|expression| {
+        let values: Vec<&Node> = expression.get("values").map_or(&[][..], Node::items).iter().collect();
+        let matched = matches(arch, expression.text_at("key").unwrap_or_default(), &values);
+        !matches!(
+            (expression.text_at("operator"), matched),
+            (Some("In"), Some(false)) | (Some("NotIn"), Some(true))
+        )
+    })
+}
+
+/// Whether a node's `label` has one of `values`. `None`: it depends on more than the architecture.
+fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
+    let own = match label.strip_prefix("beta.").unwrap_or(label) {
+        "kubernetes.io/arch" => arch.go_name(),
+        "kubernetes.io/os" => "linux",
+        _ => return None,
+    };
+    let values: Vec<&str> = values.iter().map(|value| value.text().map(str::trim)).collect::<Option<_>>()?;
+    // A variable, a placeholder such as `__ARCH__` or a value that was left empty could stand for any.
+    let literal = |value: &&str| {
+        value.starts_with(char::is_lowercase) && value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    values.iter().all(literal).then(|| {
+        values
+            .iter()
+            .any(|value| *value == own || (own != "linux" && value.parse::<Arch>().is_ok_and(|a| a == arch)))
+    })
+}
+
+/// What a container's `command`, exec probes and hooks run, each with its arguments.
+pub fn commands(container: &Node) -> Vec<Vec<String>> {
+    let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| container.get(probe));
+    let hooks = ["postStart", "preStop"].map(|hook| container.get("lifecycle")?.get(hook));
+    let runners = probes.into_iter().chain(hooks).filter_map(|handler| handler?.get("exec"));
+    let commands = runners.chain([container]).filter_map(|runner| {
+        let command = runner.get("command").map(Node::items).filter(|words| !words.is_empty())?;
+        let words = command.iter().chain(runner.get("args").map_or(&[][..], Node::items));
+        Some(words.filter_map(Node::text).map(str::to_owned).collect())
+    });
+    commands.collect()
+}
+
+pub type Variables<'a> = HashMap<&'a str, Cow<'a, str>>;
+
+/// The values in a container's `env`.
+pub fn variables(container: &Node) -> Variables<'_> {
+    let mut variables = Variables::new();
+    for item in container.get("env").map_or(&[][..], Node::items) {
+        if let Some((name, value)) = item.text_at("name").zip(item.text_at("value")) {
+            let value = expand(value, &variables);
+            variables.insert(name, value);
+        }
+    }
+    variables
+}
+
+/// Fills in the variables that are short enough to be part of a reference.
+pub fn expand<'t>(text: &'t str, variables: &Variables<'_>) -> Cow<'t, str> {
+    template::replace(text, |name| {
+        variables.get(name).map(|value| &**value).filter(|value| value.len() < 300)
+    })
+}

@@ -1,0 +1,155 @@
+//! What no general rule can know: where a custom resource keeps an image, and what an operator starts.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::{Started, Use};
+use crate::lists;
+use crate::model::reference::Reference;
+use crate::util::error::{Origin, Result};
+use crate::util::text;
+use crate::util::yaml::{self, At, Duplicates, Node, Value};
+
+const BUILT_IN: &str = include_str!("operators.yml");
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    rules: Vec<At<PathRule>>,
+    operators: Vec<At<Operator>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PathRule {
+    kind: String,
+    /// Keys joined by `.`; `*` is any key, and a list stands for each of its items.
+    path: String,
+    /// The reference, with `${value}` for what stands at the path.
+    #[serde(default)]
+    image: Option<String>,
+    /// What stands at the path is no image.
+    #[serde(default)]
+    ignore: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Operator {
+    /// Its repository.
+    image: String,
+    /// Only for its tags in this range of versions.
+    #[serde(default)]
+    semver: Option<String>,
+    #[serde(skip)]
+    range: Option<semver::VersionReq>,
+    /// References, in which `${tag}` is the operator's tag and `${version}` comes from `versions`.
+    starts: Vec<String>,
+    #[serde(default)]
+    versions: BTreeMap<String, String>,
+}
+
+impl Rules {
+    pub fn load(paths: &[PathBuf]) -> Result<Self> {
+        let mut rules = Self::default();
+        for path in paths {
+            rules.read(&text::read(path, lists::MAX_SIZE)?, &path.display().to_string())?;
+        }
+        rules.read(BUILT_IN, "operators.yml")?;
+        Ok(rules)
+    }
+
+    fn read(&mut self, text: &str, file: &str) -> Result<()> {
+        for document in yaml::documents(text, file, Duplicates::Refuse) {
+            let mut more: Self = yaml::from_node(&document?, file)?;
+            if let Some(rule) =
+                more.rules.iter().find(|rule| rule.kind.is_empty() || steps(&rule.path).is_empty())
+            {
+                return Err(Origin::new(file, rule.line).invalid("a rule needs `kind:` and `path:`"));
+            }
+            for At { line, value: operator } in &mut more.operators {
+                let parse = |text: &str| {
+                    text.parse::<Reference>().map_err(|error| error.at(Origin::new(file, *line)))
+                };
+                operator.image = parse(&operator.image)?.repo();
+                let range = operator.semver.as_deref().map(str::parse).transpose();
+                operator.range = range.map_err(|cause| {
+                    Origin::new(file, *line)
+                        .invalid(format!("`semver:` is not a range, such as `<1.4`: {cause}"))
+                })?;
+                for started in &operator.starts {
+                    parse(&started.replace("${tag}", "0").replace("${version}", "0"))?;
+                }
+            }
+            self.rules.append(&mut more.rules);
+            self.operators.append(&mut more.operators);
+        }
+        Ok(())
+    }
+
+    /// The values in `resource` that a rule speaks of, each with its image unless it is to be ignored.
+    pub fn apply<'n>(&self, kind: &str, resource: &'n Node) -> Vec<(&'n Node, Option<String>)> {
+        let mut found = Vec::new();
+        for rule in self.rules.iter().filter(|rule| rule.kind == "*" || rule.kind.eq_ignore_ascii_case(kind))
+        {
+            visit(resource, &steps(&rule.path), &mut |node| match node.text().map(str::trim) {
+                _ if rule.ignore => found.push((node, None)),
+                None | Some("") => {}
+                Some(value) => {
+                    found.push((
+                        node,
+                        Some(rule.image.as_deref().unwrap_or("${value}").replace("${value}", value)),
+                    ));
+                }
+            });
+        }
+        found
+    }
+
+    /// What the operator that `used` runs has built in. The user's entry hides ours.
+    pub fn started_by(&self, used: &Use) -> Vec<Started> {
+        let (repo, tag) = (used.image.repo(), used.image.tag.as_deref());
+        let release = tag.and_then(|tag| tag.trim_start_matches('v').parse::<semver::Version>().ok());
+        let fits = |operator: &&At<Operator>| {
+            let in_range =
+                |range: &semver::VersionReq| release.as_ref().is_some_and(|release| range.matches(release));
+            operator.image == repo && operator.range.as_ref().is_none_or(in_range)
+        };
+        let Some(operator) = self.operators.iter().find(fits) else { return Vec::new() };
+        let version = tag.and_then(|tag| operator.versions.get(tag)).map(String::as_str);
+        let started = operator.starts.iter().filter_map(|text| {
+            let any_tag = (text.contains("${tag}") && tag.is_none())
+                || (text.contains("${version}") && version.is_none());
+            let text =
+                text.replace("${tag}", tag.unwrap_or("0")).replace("${version}", version.unwrap_or("0"));
+            Some(Started { operator: used.clone(), image: text.parse().ok()?, any_tag })
+        });
+        started.collect()
+    }
+}
+
+/// Also takes JSONPath's spelling: `$.spec.nodes[*].image`.
+fn steps(path: &str) -> Vec<&str> {
+    let keys = path.split('.').map(|key| key.trim_end_matches("[*]").trim_end_matches("[]"));
+    keys.filter(|key| !matches!(*key, "" | "$")).collect()
+}
+
+fn visit<'n>(node: &'n Node, steps: &[&str], found: &mut impl FnMut(&'n Node)) {
+    match (&node.value, steps) {
+        (Value::List(items), _) => items.iter().for_each(|item| visit(item, steps, found)),
+        (_, []) => found(node),
+        // A key may have dots of its own, as an annotation's has.
+        (_, [first, rest @ ..]) => {
+            for (key, child) in node.entries() {
+                let own = key.split('.').count();
+                if *first == "*" {
+                    visit(child, rest, found);
+                } else if steps.get(..own).is_some_and(|steps| key.split('.').eq(steps.iter().copied())) {
+                    visit(child, &steps[own..], found);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Tells what each input is, and hands it to its reader.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::chart_files::ChartFiles;
+use super::lines::{self, Places};
+use super::walk::Walk;
+use super::{MAX_SIZE, Scanner, kustomize, template, words};
+use crate::kinds::common::list::List;
+use crate::lists::children;
+use crate::util::error::{Class, Error, IoContext, Origin, Result};
+use crate::util::text;
+use crate::util::yaml::{self, Duplicates, Node};
+
+const STDIN: &str = "<stdin>";
+
+impl Scanner<'_> {
+    /// Reads a file, a folder, a chart or `-`. One that holds no manifest is an error.
+    pub fn path(&mut self, path: &Path) -> Result<()> {
+        if path == Path::new("-") {
+            return self.stream(STDIN, std::io::stdin().lock());
+        }
+        self.expecting_manifests(&path.display().to_string(), |scanner| {
+            if path.is_dir() {
+                scanner.folder(path)
+            } else if path.file_name().is_some_and(|name| name == "Chart.yaml") {
+                scanner.folder(crate::util::fs::parent(path))
+            } else if kustomize::is_kustomization(path) {
+                scanner.kustomizations(&[path.to_owned()]).map(drop)
+            } else {
+                scanner.read(&path.display().to_string(), open(path)?)
+            }
+        })
+    }
+
+    /// Like [`Scanner::path`], for a file's content: text, or a chart's archive.
+    pub fn stream(&mut self, name: &str, content: impl Read) -> Result<()> {
+        self.expecting_manifests(name, |scanner| scanner.read(name, content))
+    }
+
+    fn expecting_manifests(&mut self, name: &str, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let (manifests, templates) = (self.manifests, self.templates.len());
+        read(self)?;
+        match self.templates.get(templates) {
+            _ if self.manifests > manifests => Ok(()),
+            Some(_) if !self.options.variables.is_empty() => Ok(()),
+            Some(template) => Err(template
+                .invalid(format!("{name} holds only templates that were never rendered"))
+                .hint("render them and pipe the result into `-`, or give their variables with --set")),
+            None if name == STDIN => Err(Error::invalid("there are no manifests on standard input")
+                .hint("check that the command before the pipe succeeded")),
+            None => Err(Error::invalid(format!("there are no manifests in {name}")).hint(
+                "name YAML or JSON files, a folder of them, a chart, or a text file with one image a line",
+            )),
+        }
+    }
+
+    fn read(&mut self, name: &str, mut content: impl Read) -> Result<()> {
+        let mut magic = Vec::new();
+        content.by_ref().take(2).read_to_end(&mut magic).doing("read", Path::new(name))?;
+        let content = magic.as_slice().chain(content);
+        if magic == [0x1f, 0x8b] {
+            let chart = ChartFiles::of_archive(name, content)?;
+            return chart.map_or(Ok(()), |chart| self.chart(&chart));
+        }
+        let text = text::read_from(content, name, MAX_SIZE)?;
+        if !has_yaml_name(Path::new(name)) && lines::is_list(&text) {
+            return self.list(name, &text);
+        }
+        self.manifests_in(name, &text)
+    }
+
+    fn folder(&mut self, root: &Path) -> Result<()> {
+        let (mut folders, mut seen) = (vec![root.to_owned()], HashSet::new());
+        let (mut files, mut kustomizations) = (Vec::new(), Vec::new());
+        while let Some(folder) = folders.pop() {
+            // A link may lead back up, and a store holds no manifests of this kind.
+            if !seen.insert(real(&folder)) || folder.join("oci-layout").exists() {
+                continue;
+            }
+            if folder.join("Chart.yaml").is_file() {
+                self.chart(&ChartFiles::of_folder(&folder)?)?;
+                continue;
+            }
+            for path in children(&folder)? {
+                if path.is_dir() {
+                    folders.push(path);
+                } else if kustomize::is_kustomization(&path) {
+                    kustomizations.push(path);
+                } else if has_yaml_name(&path) || path.extension().is_some_and(|extension| extension == "tgz")
+                {
+                    files.push(path);
+                }
+            }
+        }
+        let mut read = self.kustomizations(&kustomizations)?;
+        files.sort();
+        files.retain(|path| read.insert(real(path)));
+        self.side_by_side(&files, |scanner, path| {
+            match scanner.read(&path.display().to_string(), open(path)?) {
+                Err(_) if is_bystander(path) => Ok(()),
+                other => other,
+            }
+        })
+    }
+
+    /// Reads YAML or JSON, which may be a template.
+    pub(super) fn manifests_in(&mut self, file: &str, text: &str) -> Result<()> {
+        let before = (self.mentions.len(), self.warnings.len(), self.manifests);
+        let forget = |scanner: &mut Self| {
+            scanner.mentions.truncate(before.0);
+            scanner.warnings.truncate(before.1);
+            scanner.manifests = before.2;
+        };
+        let whole = |scanner: &mut Self| {
+            forget(scanner);
+            scanner.documents(file, text, false)
+        };
+        if !self.in_pieces(file, text)
+            && let Err(invalid) = whole(self)
+        {
+            forget(self);
+            if self.json_stream(file, text) {
+                return Ok(());
+            }
+            forget(self);
+            if !template::is_template(text) || invalid.message.contains("limit") {
+                return Err(invalid);
+            }
+            let (masked, statement) = template::as_yaml(text);
+            if let Err(invalid) = self.documents(file, &masked, true) {
+                forget(self);
+                statement.ok_or(invalid)?;
+                self.image_lines(file, text, false);
+            }
+            if let Some(line) = statement {
+                let message = "this template was not rendered, so an image in it may be missed".to_owned();
+                self.warn("not-rendered", file, Origin::new(file, line), message);
+                self.templates.push(Origin::new(file, line));
+                self.manifests = before.2;
+            }
+        }
+        if self.options.comments {
+            self.comments(file, text);
+        }
+        Ok(())
+    }
+
+    pub(super) fn documents(&mut self, file: &str, text: &str, masked: bool) -> Result<()> {
+        let places = Places::of(file, text);
+        for document in yaml::documents(text, file, Duplicates::Keep) {
+            let mut document = document?;
+            if masked {
+                template::unmask_tree(&mut document);
+            }
+            self.document(&document, &places);
+        }
+        Ok(())
+    }
+
+    /// Reads JSON objects that follow each other, as `jq` prints them and `kubectl` takes them.
+    fn json_stream(&mut self, file: &str, text: &str) -> bool {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+        let (mut separated, mut done) = (String::new(), 0);
+        while let Some(value) = values.next() {
+            let Some(value) = value.ok().and_then(|_| text.get(done..values.byte_offset())) else {
+                return false;
+            };
+            separated.extend([if done == 0 { "[" } else { "," }, value]);
+            done = values.byte_offset();
+        }
+        done > 0 && self.documents(file, &(separated + "]"), false).is_ok()
+    }
+
+    fn document(&mut self, document: &Node, places: &Places<'_>) {
+        let before = self.mentions.len();
+        let kind = document.text_at("kind");
+        if kustomize::is_kind(kind) {
+            // As a resource in a cluster, it has its `images:` under `spec`.
+            self.override_images(document.get("spec").unwrap_or(document), &places.origin(1).file, before);
+        }
+        if !(is_our_list(document) || (kustomize::is_kind(kind) && document.get("spec").is_none())) {
+            Walk::new(self, places, None).document(document, false);
+        }
+        let resource = kind.is_some() || document.items().iter().any(|item| item.get("kind").is_some());
+        self.manifests += usize::from(resource || self.mentions.len() > before);
+    }
+}
+
+/// A requirements list that lies among the manifests says what is mirrored, not what is used.
+fn is_our_list(document: &Node) -> bool {
+    document.get("components").is_some() && yaml::from_node::<List>(document, "").is_ok()
+}
+
+/// Editors' and compilers' settings are JSON with comments. One that speaks of no image can hide none.
+fn is_bystander(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "json")
+        && text::read(path, MAX_SIZE)
+            .is_ok_and(|text| !words::speaks_of_images(&text) && !text.contains("\"kind\""))
+}
+
+/// `app.yaml`, `app.json`, and a template of one such as `app.yml.j2`.
+fn has_yaml_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let templates = [".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template", ".gotmpl", ".in"];
+    let name = templates.iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
+    [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))
+}
+
+fn open(path: &Path) -> Result<std::fs::File> {
+    let file =
+        std::fs::File::open(path).doing("read", path).map_err(|error| error.with_class(Class::Invalid))?;
+    if file.metadata().is_ok_and(|meta| meta.len() > MAX_SIZE) {
+        // This refuses it by its size, before reading any of it.
+        text::read(path, MAX_SIZE)?;
+    }
+    Ok(file)
+}
+
+/// The one name of a file that has several.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

@@ -1,0 +1,221 @@
+//! Walks one document, knowing Kubernetes' common shapes and nothing of any product.
+
+mod values;
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::lines::Places;
+use super::parts::{Defaults, Field};
+use super::words::Hint;
+use super::{Rule, Scanner, pod};
+use crate::model::platform::Arch;
+use crate::util::yaml::{Node, Value};
+
+/// Keys whose text is prose. A map under one is a part of that name.
+const PROSE: [&str; 3] = ["description", "message", "summary"];
+/// Keys under which nothing is ever pulled: schemas, selectors and what the cluster wrote.
+const SILENT: [&str; 9] = [
+    "openAPIV3Schema",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "tolerations",
+    "managedFields",
+    "ownerReferences",
+    "imagePullSecrets",
+    "pullSecrets",
+];
+
+/// What the nodes above say of a node.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    key: &'a str,
+    hint: Hint,
+    rule: Rule,
+    arches: Option<&'a BTreeSet<Arch>>,
+    /// The container, or Compose service, whose own field it is.
+    container: Option<&'a Node>,
+    optional: bool,
+    /// Inside a file that is itself a value: the line before its first, and whether its lines count.
+    embedded: Option<(u32, bool)>,
+}
+
+pub struct Walk<'a, 'o> {
+    scanner: &'a mut Scanner<'o>,
+    places: &'a Places<'a>,
+    /// Set for a chart's values.
+    chart: Option<&'a Defaults>,
+    /// The values that a user's rule has dealt with.
+    claimed: HashSet<*const Node>,
+}
+
+impl<'a, 'o> Walk<'a, 'o> {
+    pub fn new(scanner: &'a mut Scanner<'o>, places: &'a Places<'a>, chart: Option<&'a Defaults>) -> Self {
+        Self { scanner, places, chart, claimed: HashSet::new() }
+    }
+
+    pub fn document(&mut self, document: &Node, optional: bool) {
+        let (hint, rule) = (Hint::None, Rule::Field);
+        self.node(
+            document,
+            Place { key: "", hint, rule, arches: None, container: None, optional, embedded: None },
+        );
+    }
+
+    fn is_claimed(&self, node: &Node) -> bool {
+        self.claimed.contains(&std::ptr::from_ref(node))
+    }
+
+    fn node(&mut self, node: &Node, place: Place<'_>) {
+        if self.is_claimed(node) {
+            return;
+        }
+        match &node.value {
+            Value::Null => {}
+            Value::Text(text) => self.field(Field { key: place.key, text, line: node.line }, place),
+            Value::List(items) => self.list(items, HashMap::new(), place),
+            Value::Map(_) => match node.text_at("kind").filter(|_| place.key.is_empty() || is_resource(node))
+            {
+                Some(kind) => self.resource(node, kind, place),
+                None => self.map(node, place),
+            },
+        }
+    }
+
+    fn resource(&mut self, resource: &Node, kind: &str, place: Place<'_>) {
+        for (node, image) in self.scanner.rules.apply(kind, resource) {
+            self.claimed.insert(node);
+            if let Some(image) = image {
+                self.add(&image, node.line, Place { rule: Rule::Custom, ..place });
+            }
+        }
+        let name = resource.get("metadata").and_then(|metadata| metadata.text_at("name")).unwrap_or_default();
+        let place = Place { key: "", hint: Hint::None, rule: Rule::Field, container: None, ..place };
+        match kind {
+            "CustomResourceDefinition" | "Secret" | "Role" | "ClusterRole" | "Event" => {}
+            "ConfigMap" => {
+                let hint = Hint::of_key(name).min(Hint::Near);
+                if let Some(data) = resource.get("data").filter(|data| !self.is_claimed(data)) {
+                    self.map(data, Place { key: "data", hint, rule: Rule::ConfigMap, ..place });
+                }
+            }
+            _ => self.map(resource, place),
+        }
+    }
+
+    fn map(&mut self, map: &Node, place: Place<'_>) {
+        let service = place.rule == Rule::Compose;
+        let own_arches = if service { platform(map) } else { pod::arches(map) };
+        let switched_off =
+            place.rule == Rule::Field && !place.key.is_empty() && map.text_at("enabled") == Some("false");
+        let here = Place {
+            arches: own_arches.as_ref().or(place.arches),
+            container: (service || is_container(place.key, map)).then_some(map),
+            optional: place.optional || switched_off || (service && map.get("build").is_some()),
+            ..place
+        };
+        let mut fields = Vec::new();
+        for (key, child) in map.entries() {
+            let key = key.as_str();
+            if SILENT.contains(&key)
+                || (PROSE.contains(&key) && child.entries().is_empty())
+                || (key == "status" && matches!(place.key, "" | "items") && self.chart.is_none())
+                || self.is_claimed(child)
+            {
+                continue;
+            }
+            if let Value::Null | Value::Text(_) = child.value {
+                fields.push(Field { key, text: child.text().unwrap_or_default(), line: child.line });
+                continue;
+            }
+            let rule = match key {
+                "env" | "environment" => Rule::Env,
+                "args" | "command" | "extraArgs" | "arguments" => Rule::Argument,
+                "annotations" | "podAnnotations" => Rule::Annotation,
+                "image" if child.get("reference").is_some() => Rule::ImageVolume,
+                _ if service => Rule::Field,
+                _ => place.rule,
+            };
+            // A selector binds its own pod, and not the pods that an operator in it starts.
+            let same_pod = is_container_key(key) || matches!(key, "image" | "volumes");
+            let inherited = if place.hint >= Hint::Named && place.key.ends_with(['s', 'S']) {
+                Hint::Named
+            } else {
+                Hint::None
+            };
+            let hint = Hint::of_key(key).max(inherited);
+            let below =
+                Place { key, hint, rule, arches: here.arches.filter(|_| same_pod), container: None, ..here };
+            let compose =
+                key == "services" && place.key.is_empty() && self.chart.is_none() && !is_resource(map);
+            if compose && child.items().is_empty() {
+                let services = child.entries().iter();
+                services.for_each(|(_, service)| self.node(service, Place { rule: Rule::Compose, ..below }));
+            } else if rule == Rule::Argument && !child.items().is_empty() {
+                self.list(child.items(), pod::variables(map), below);
+            } else {
+                self.node(child, below);
+            }
+        }
+        self.fields(&fields, here);
+    }
+
+    /// Kubernetes replaces `$(NAME)` by one of the container's `variables`, or by one that stands earlier.
+    fn list<'n>(&mut self, items: &'n [Node], mut variables: pod::Variables<'n>, place: Place<'_>) {
+        let mut named: Vec<(&str, Cow<'_, str>, u32)> = Vec::new();
+        let mut flag = "";
+        for item in items {
+            if self.is_claimed(item) {
+                flag = "";
+                continue;
+            }
+            let value = item.get("value").or_else(|| item.get("default"));
+            match (item.text(), item.text_at("name"), value) {
+                (Some(text), ..) if matches!(place.rule, Rule::Argument | Rule::Env) => {
+                    let pair = text.split_once('=').filter(|(key, _)| !key.contains(char::is_whitespace));
+                    let (key, value) = pair.unwrap_or((flag, text));
+                    flag = if pair.is_none() && text.starts_with('-') && !text.contains(' ') {
+                        text
+                    } else {
+                        ""
+                    };
+                    // The container's own variables are read where they are set.
+                    if !(value.starts_with("$(") && value.ends_with(')') && !value.contains(['/', ':', ' ']))
+                    {
+                        named.push((key, pod::expand(value, &variables), item.line));
+                    }
+                }
+                (_, Some(name), Some(node @ Node { value: Value::Text(text), line }))
+                    if !self.is_claimed(node) && item.get("image").is_none() =>
+                {
+                    let text = pod::expand(text, &variables);
+                    variables.insert(name, text.clone());
+                    named.push((name, text, *line));
+                }
+                _ => self.node(item, place),
+            }
+        }
+        let fields: Vec<Field<'_>> =
+            named.iter().map(|(key, text, line)| Field { key, text, line: *line }).collect();
+        self.fields(&fields, Place { hint: place.hint.min(Hint::Near), ..place });
+    }
+}
+
+fn is_resource(node: &Node) -> bool {
+    node.get("apiVersion").is_some() && node.get("kind").is_some()
+}
+
+fn is_container_key(key: &str) -> bool {
+    key.ends_with("ontainers") || key.ends_with("ontainer") || matches!(key, "sidecars" | "steps" | "script")
+}
+
+fn is_container(key: &str, map: &Node) -> bool {
+    let telling = ["imagePullPolicy", "command", "args", "volumeMounts"];
+    map.get("image").is_some() && (is_container_key(key) || telling.iter().any(|key| map.get(key).is_some()))
+}
+
+/// The architecture that a Compose service asks for.
+fn platform(service: &Node) -> Option<BTreeSet<Arch>> {
+    Some([service.text_at("platform")?.parse().ok()?].into())
+}

@@ -1,0 +1,154 @@
+//! Finds the images in the plain values that a walk comes to.
+
+use std::collections::HashSet;
+
+use super::{Place, Walk};
+use crate::discover::scan::parts::{self, Defaults, Field};
+use crate::discover::scan::words::{self, Hint};
+use crate::discover::scan::{Mention, Rule, pod, template};
+use crate::util::yaml::{self, Duplicates};
+
+impl Walk<'_, '_> {
+    /// The plain values of one map, or the named values of one list.
+    pub(super) fn fields(&mut self, fields: &[Field<'_>], place: Place<'_>) {
+        let none = Defaults::default();
+        let literal_container = place.container.is_some() && self.chart.is_none();
+        let joined =
+            parts::join(fields, place.hint, self.chart.filter(|_| !literal_container).unwrap_or(&none));
+        let taken: HashSet<usize> = joined.iter().flat_map(|image| image.fields.iter().copied()).collect();
+        for image in joined {
+            let arches = place.arches.filter(|_| !image.prefixed);
+            self.add(&image.text, image.line, Place { rule: Rule::Parts, arches, ..place });
+        }
+        let patches_image = fields.iter().any(|field| field.key == "op")
+            && fields.iter().any(|field| field.key == "path" && field.text.ends_with("/image"));
+        for (_, field) in fields.iter().enumerate().filter(|(at, _)| !taken.contains(at)) {
+            let own = match (field.key, place.rule) {
+                ("value", _) if patches_image => Place { hint: Hint::Certain, ..place },
+                ("image", Rule::Compose) | ("reference", Rule::ImageVolume) => {
+                    Place { hint: Hint::Certain, ..place }
+                }
+                ("image", _)
+                    if field.text.is_empty()
+                        && literal_container
+                        && place.key.ends_with("ontainers")
+                        && place.embedded.is_none() =>
+                {
+                    self.add("", field.line, Place { rule: Rule::Container, ..place });
+                    continue;
+                }
+                ("image", _) if place.container.is_some() => {
+                    Place { hint: Hint::Certain, rule: Rule::Container, ..place }
+                }
+                ("image", Rule::Field) if is_bare_name(field.text) => {
+                    self.bare_name(*field, place);
+                    continue;
+                }
+                (key, rule) => Place {
+                    hint: Hint::of_key(key).max(place.hint.min(Hint::Near)),
+                    rule: if rule == Rule::Compose { Rule::Field } else { rule },
+                    arches: place.arches.filter(|_| key == "image"),
+                    container: None,
+                    ..place
+                },
+            };
+            self.field(*field, own);
+        }
+    }
+
+    /// `image: nginx` is a container's image, or a disk's, or a picture's.
+    fn bare_name(&mut self, field: Field<'_>, place: Place<'_>) {
+        if self.chart.is_some() || place.key == "spec" {
+            self.add(field.text, field.line, place);
+        } else if place.embedded.is_none() {
+            let message = format!("`image: {}` may be a container image; say so with --rules", field.text);
+            self.scanner.warn("maybe-image", field.text, self.places.origin(field.line), message);
+        }
+    }
+
+    pub(super) fn field(&mut self, Field { key, text, line }: Field<'_>, place: Place<'_>) {
+        let hint = place.hint;
+        if hint < Hint::Named && (place.rule == Rule::Annotation || !text.contains(':')) {
+            return;
+        }
+        let one_word = text.len() < 1000
+            && !template::mask_expressions(text.trim())
+                .contains(|c: char| c.is_whitespace() || ",=\"".contains(c));
+        if one_word || hint == Hint::Certain {
+            let text = template::fill(text.trim(), &self.scanner.options.variables);
+            if words::is_image(&text, hint) {
+                self.add(&text, line, place);
+            }
+            return;
+        }
+        let script = matches!(key, "script" | "source" | "run" | "command" | "args");
+        if self.embedded(text, line, place) || (place.rule == Rule::Field && hint == Hint::None && !script) {
+            return;
+        }
+        let mut literal = None;
+        for (offset, row) in (0..).zip(text.lines()).filter(|(_, row)| row.contains([':', '/'])) {
+            let row = template::fill(row, &self.scanner.options.variables);
+            words::in_line(&row, hint, |image| {
+                let literal = *literal.get_or_insert_with(|| self.is_literal(text, line, place));
+                let optional = place.optional || template::first_variable(&image).is_some();
+                self.add(&image, if literal { line + offset } else { line }, Place { optional, ..place });
+            });
+        }
+    }
+
+    /// Walks a value that is a YAML or JSON file itself, such as a pod template in a ConfigMap.
+    fn embedded(&mut self, text: &str, line: u32, place: Place<'_>) -> bool {
+        let file = text.trim_end().contains('\n') || text.starts_with(['{', '[']);
+        if place.embedded.is_some() || !file || !words::speaks_of_images(text) {
+            return false;
+        }
+        let Ok(documents) = yaml::documents(text, "", Duplicates::Keep).collect::<Result<Vec<_>, _>>() else {
+            return false;
+        };
+        if documents.iter().any(|document| document.text().is_some()) {
+            return false;
+        }
+        let embedded = Some((line.saturating_sub(1), self.is_literal(text, line, place)));
+        // Claims go by address, so those in this file must not outlive it.
+        let outer = std::mem::take(&mut self.claimed);
+        for document in &documents {
+            self.node(document, Place { key: "", hint: place.hint.min(Hint::Near), embedded, ..place });
+        }
+        self.claimed = outer;
+        true
+    }
+
+    fn is_literal(&self, text: &str, line: u32, place: Place<'_>) -> bool {
+        place.embedded.is_none() && self.places.has_block(line, text)
+    }
+
+    pub(super) fn add(&mut self, text: &str, line: u32, place: Place<'_>) {
+        let text = template::fill(text.trim(), &self.scanner.options.variables).into_owned();
+        let line = match place.embedded {
+            Some((before, true)) => before + line,
+            Some((before, false)) => before + 1,
+            None => line,
+        };
+        // Whoever reads an embedded template fills it in, later.
+        let optional =
+            place.optional || (place.embedded.is_some() && template::first_variable(&text).is_some());
+        let rule = if self.chart.is_some() { Rule::ChartValues } else { place.rule };
+        self.scanner.mentions.push(Mention {
+            arches: place.arches.cloned(),
+            commands: place.container.map(pod::commands).unwrap_or_default(),
+            optional,
+            replaceable: place.embedded.is_none()
+                && (rule == Rule::ImageVolume
+                    || (rule == Rule::Container && matches!(place.key, "containers" | "initContainers"))),
+            ..Mention::new(text, self.places.origin(line), rule)
+        });
+    }
+}
+
+fn is_bare_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_lowercase())
+        && !text.contains('/')
+        && crate::model::reference::is_repository(text)
+        && !words::is_file(text)
+        && !matches!(text, "true" | "false" | "none")
+}

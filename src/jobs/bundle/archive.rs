@@ -1,0 +1,226 @@
+//! Reads an untrusted tar. The `tar` crate parses the headers; its own reader is not used because
+//! it takes long names of any size into memory and passes over damage between the entries.
+
+use std::io::{self, Read};
+
+use super::header::COPY_AGAIN;
+use super::input::Input;
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+pub const BLOCK: u64 = 512;
+const MAX_EXTENSION: u64 = 64 << 10;
+const MAX_NAME: usize = 1024;
+const MAX_ENTRIES: u64 = 2_000_000;
+
+pub fn padding(size: u64) -> u64 {
+    size.wrapping_neg() % BLOCK
+}
+
+/// Whether a block has the checksum of a tar header.
+pub fn is_header(block: &[u8; BLOCK as usize]) -> bool {
+    let field = 148..156;
+    let sum = block.iter().enumerate().map(|(at, b)| u32::from(if field.contains(&at) { b' ' } else { *b }));
+    tar::Header::from_byte_slice(block).cksum().is_ok_and(|stated| stated == sum.sum::<u32>())
+}
+
+pub struct Entry {
+    /// Relative, without `.` or `..`. It is only ever a key to look things up by.
+    pub name: String,
+    pub size: u64,
+    /// The entry that a link stands for.
+    pub link: Option<String>,
+}
+
+pub struct Archive {
+    pub input: Input,
+    /// The entry being read, the bytes that are left of it, and the padding after them.
+    current: String,
+    left: u64,
+    padding: u64,
+    headers: u64,
+    /// It ended with both of its empty blocks.
+    pub complete: bool,
+}
+
+/// What extension headers say of the entry after them.
+#[derive(Default)]
+struct Extended {
+    name: Option<String>,
+    link: Option<String>,
+    size: Option<u64>,
+}
+
+impl Archive {
+    pub fn new(input: Input) -> Self {
+        Self { input, current: String::new(), left: 0, padding: 0, headers: 0, complete: false }
+    }
+
+    /// The next file or link. What is left of the one before is passed over.
+    pub fn next(&mut self) -> Result<Option<Entry>> {
+        use tar::EntryType as Type;
+        let mut extended = Extended::default();
+        while let Some(block) = self.header()? {
+            let header = tar::Header::from_byte_slice(&block);
+            let stated = header.entry_size().map_err(|_| self.damaged(BLOCK))?;
+            let kind = header.entry_type();
+            if matches!(kind, Type::GNULongName | Type::GNULongLink | Type::XHeader | Type::XGlobalHeader) {
+                self.extension(kind, stated, &mut extended)?;
+                continue;
+            }
+            let Extended { name, link, size } = std::mem::take(&mut extended);
+            let name = name.unwrap_or_else(|| text(&header.path_bytes()));
+            let link = link.or_else(|| Some(text(&header.link_name_bytes()?))).unwrap_or_default();
+            let refuse = |why: &str| {
+                Error::failed(format!("it has an entry named `{}`, {why}", excerpt(&name, 200))).hint(
+                    "no tool writes that into an image archive, so do not trust it; the store is unchanged",
+                )
+            };
+            if name.len().max(link.len()) > MAX_NAME {
+                return Err(refuse(&format!("whose path is longer than the limit of {MAX_NAME} bytes")));
+            }
+            let clean =
+                resolve("", &name).filter(|_| !name.split(['/', '\\']).any(|segment| segment == ".."));
+            let clean = clean.ok_or_else(|| refuse("which points outside the archive"))?;
+            let folder = clean.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let link = match kind {
+                Type::Directory => continue,
+                Type::Regular | Type::Continuous => None,
+                Type::Symlink | Type::Link => Some(
+                    resolve(if kind == Type::Symlink { folder } else { "" }, &link)
+                        .ok_or_else(|| refuse("which links outside the archive"))?,
+                ),
+                _ => return Err(refuse("which is neither a file nor a folder")),
+            };
+            let size = if link.is_some() { 0 } else { size.unwrap_or(stated) };
+            (self.current, self.left, self.padding) = (excerpt(&clean, 200), size, padding(size));
+            return Ok(Some(Entry { name: clean, size, link }));
+        }
+        Ok(None)
+    }
+
+    fn extension(&mut self, kind: tar::EntryType, size: u64, extended: &mut Extended) -> Result<()> {
+        if size > MAX_EXTENSION {
+            let limit = crate::util::wording::size(MAX_EXTENSION);
+            return Err(Error::failed(format!("it has a tar header larger than the limit of {limit}")));
+        }
+        (self.left, self.padding) = (size, padding(size));
+        let bytes = self.read_all()?;
+        match kind {
+            tar::EntryType::GNULongName => extended.name = Some(text(&bytes)),
+            tar::EntryType::GNULongLink => extended.link = Some(text(&bytes)),
+            tar::EntryType::XHeader => {
+                for field in tar::PaxExtensions::new(&bytes).flatten() {
+                    let value = text(field.value_bytes());
+                    match field.key_bytes() {
+                        b"path" => extended.name = Some(value),
+                        b"linkpath" => extended.link = Some(value),
+                        b"size" => extended.size = Some(value.parse().map_err(|_| self.damaged(size))?),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The next header, or `None` at the end of the archive.
+    fn header(&mut self) -> Result<Option<[u8; BLOCK as usize]>> {
+        let mut block = [0; BLOCK as usize];
+        let (left, padding) = (std::mem::take(&mut self.left), std::mem::take(&mut self.padding));
+        let passed =
+            self.input.skip(left).and_then(|()| self.input.read_exact(&mut block[..padding as usize]));
+        passed.map_err(|cause| self.unreadable(&cause))?;
+        if block != [0; BLOCK as usize] {
+            return Err(self.damaged(padding));
+        }
+        let mut bytes = Vec::with_capacity(block.len());
+        (&mut self.input).take(BLOCK).read_to_end(&mut bytes).map_err(|cause| self.unreadable(&cause))?;
+        block[..bytes.len()].copy_from_slice(&bytes);
+        self.headers += 1;
+        match bytes.len() as u64 {
+            _ if self.headers > MAX_ENTRIES => {
+                Err(Error::failed(format!("it has more than the limit of {MAX_ENTRIES} entries")))
+            }
+            BLOCK if is_header(&block) => Ok(Some(block)),
+            0 if self.headers == 1 => Err(Error::failed("it is empty").hint(COPY_AGAIN)),
+            _ if self.headers == 1 => Err(Error::failed("it is not a tar archive, or its start is damaged")
+                .hint("give a bundle with all its parts, a store, an OCI layout or a `docker save` archive")),
+            0 => Ok(None),
+            BLOCK if block == [0; BLOCK as usize] => self.end().map(|()| None),
+            BLOCK => Err(self.damaged(BLOCK)),
+            _ => Err(self.cut()),
+        }
+    }
+
+    /// Only zeros may follow, or a second archive would be dropped in silence.
+    fn end(&mut self) -> Result<()> {
+        let (start, mut buffer) = (self.input.position, vec![0; 64 << 10]);
+        while !self.input.endless {
+            match self.input.read(&mut buffer).map_err(|cause| self.unreadable(&cause))? {
+                0 => break,
+                n if buffer[..n].iter().all(|byte| *byte == 0) => {}
+                n => {
+                    let whence = self.input.whence(n as u64);
+                    return Err(Error::failed(format!("it is damaged{whence}: there is data after its end"))
+                        .hint("if several archives were joined, give each as a file of its own"));
+                }
+            }
+        }
+        self.complete = self.input.endless || self.input.position - start >= BLOCK;
+        Ok(())
+    }
+
+    /// Fills `buffer` from the current entry.
+    pub fn read(&mut self, buffer: &mut [u8]) -> Result<()> {
+        self.left = self.left.checked_sub(buffer.len() as u64).ok_or_else(|| self.cut())?;
+        self.input.read_exact(buffer).map_err(|cause| self.unreadable(&cause))
+    }
+
+    /// The rest of the current entry, whose size the caller has found acceptable.
+    pub fn read_all(&mut self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.left as usize];
+        self.read(&mut bytes).map(|()| bytes)
+    }
+
+    pub fn cut(&self) -> Error {
+        let length = self.input.size().unwrap_or(self.input.position);
+        Error::failed(format!("it is cut short: it ends after {length} bytes, at {}", self.current))
+            .hint(COPY_AGAIN)
+    }
+
+    fn damaged(&self, length: u64) -> Error {
+        let (whence, near) = (self.input.whence(length), self.input.position);
+        Error::failed(format!(
+            "it is corrupt{whence}: the tar is damaged near byte {near}, after {}",
+            self.current
+        ))
+        .hint(COPY_AGAIN)
+    }
+
+    fn unreadable(&self, cause: &io::Error) -> Error {
+        match cause.kind() {
+            io::ErrorKind::UnexpectedEof => self.cut(),
+            _ => Error::failed(format!("cannot read on at byte {}: {cause}", self.input.position))
+                .hint(COPY_AGAIN),
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
+}
+
+/// `path` as seen from `folder`, if it stays inside the archive.
+pub fn resolve(folder: &str, path: &str) -> Option<String> {
+    let mut segments = Vec::new();
+    for segment in folder.split('/').chain(path.split('/')) {
+        match segment {
+            "" | "." => {}
+            ".." => segments.truncate(segments.len().checked_sub(1)?),
+            _ => segments.push(segment),
+        }
+    }
+    (!path.starts_with('/')).then(|| segments.join("/"))
+}

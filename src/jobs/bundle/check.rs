@@ -1,0 +1,159 @@
+//! An index from outside is only a claim: its blobs must be there, and its records must fit them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::header::{COPY_AGAIN, Contents};
+use crate::jobs::upkeep::reach;
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
+use crate::model::platform::Platform;
+use crate::model::reference::Reference;
+use crate::model::url::HttpUrl;
+use crate::store::staging::Staging;
+use crate::store::{Artifact, Blob, Graph, Index, Kind, Slot};
+use crate::util::error::{Error, Result};
+use crate::util::wording::{count, excerpt};
+
+const MOST_SHOWN: usize = 20;
+
+/// What is wrong with each of some blobs.
+pub type Faults = BTreeMap<Digest, String>;
+
+/// An error that lists `faults`, and the artifacts that they touch.
+pub fn touched(
+    what: &str,
+    faults: &Faults,
+    index: &Index,
+    read: impl Fn(&Descriptor) -> Result<Manifest>,
+) -> Error {
+    let lines = |items: Vec<&String>| {
+        let shown: String =
+            items.iter().take(MOST_SHOWN).map(|item| format!("\n  {}", excerpt(item, 600))).collect();
+        match items.len().saturating_sub(MOST_SHOWN) {
+            0 => shown,
+            more => format!("{shown}\n  and {more} more"),
+        }
+    };
+    let users = reach::users(index, &faults.keys().copied().collect(), read);
+    let names: BTreeSet<&String> = users.values().flatten().collect();
+    let mut message = format!("{what}:{}", lines(faults.values().collect()));
+    if !names.is_empty() {
+        message += &format!("\nthis touches {}:", count(names.len(), "artifact"));
+        message += &lines(names.into_iter().collect());
+    }
+    Error::failed(message)
+}
+
+/// The blobs below an index, if they are all to be had. With `early`, those still to come count too.
+pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<Blob>> {
+    let Contents { header, index } = contents;
+    let read = |blob: &Descriptor| staging.manifest(&blob.digest);
+    let graph = Graph::walk(index.artifacts.iter().flat_map(Artifact::roots), read);
+    let mut faults: Faults =
+        graph.unreadable.into_iter().map(|(digest, error)| (digest, error.message)).collect();
+    for Descriptor { digest, size, .. } in graph.blobs.iter().map(|blob| &blob.descriptor) {
+        let coming = early && header.as_ref().and_then(|header| header.size_of(digest)) == Some(*size);
+        if !coming && !staging.can_get(digest, *size) {
+            let fault = if staging.place_of(digest).is_some() { "has the wrong size" } else { "is missing" };
+            faults.entry(*digest).or_insert_with(|| format!("blob {digest} {fault}"));
+        }
+    }
+    if faults.is_empty() {
+        return Ok(graph.blobs);
+    }
+    Err(match header.as_ref().and_then(|header| header.base) {
+        Some(_) => touched("it is a delta, and this store lacks some of its base", &faults, index, read).hint(
+            "import the earlier bundles first, or export again with --since and this store's `list --inventory`",
+        ),
+        None => touched("it is not whole", &faults, index, read).hint(COPY_AGAIN),
+    })
+}
+
+/// Checks a record whose blobs are all there.
+pub fn record(staging: &Staging, artifact: &Artifact) -> Result<()> {
+    names(artifact).and_then(|()| content(staging, artifact)).map_err(|error| {
+        Error::failed(format!("the record of `{}` is false: {}", excerpt(&artifact.name, 200), error.message))
+            .hint("stowage writes no such record, so do not trust its source; the store is unchanged")
+    })
+}
+
+fn need(true_of_it: bool, otherwise: &str) -> Result<()> {
+    if true_of_it { Ok(()) } else { Err(Error::failed(otherwise)) }
+}
+
+fn names(artifact: &Artifact) -> Result<()> {
+    let names = || std::iter::once(&artifact.name).chain(&artifact.aliases);
+    let mut texts = names().chain(&artifact.components).chain(&artifact.source);
+    need(!texts.any(|text| text.contains(char::is_control)), "it has control characters")?;
+    let fits = |name: &String| match artifact.kind {
+        Kind::Image | Kind::Chart | Kind::Referrer => {
+            name.parse::<Reference>().is_ok_and(|r| r.to_string() == *name)
+        }
+        Kind::File => name.parse::<HttpUrl>().is_ok_and(|link| link.expose().as_str() == name),
+        Kind::Deb | Kind::Rpm | Kind::Metadata => {
+            name.contains('/') && name.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
+        }
+    };
+    need(names().all(fits), &format!("a name of it does not have the form of its kind, {}", artifact.kind))
+}
+
+fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
+    let read = |blob: &Descriptor| staging.manifest(&blob.digest);
+    let same = |a: &Descriptor, b: &Descriptor| (a.digest, a.size) == (b.digest, b.size);
+    let root = read(&artifact.root)?;
+    need(
+        same(&root.descriptor, &artifact.root) && artifact.root.is_manifest(),
+        "its manifest is not as stated",
+    )?;
+    let below = Graph::walk([&artifact.root], read).whole()?;
+    let manifests: HashMap<Digest, &Descriptor> = below
+        .iter()
+        .filter(|blob| blob.walked)
+        .map(|blob| (blob.descriptor.digest, &blob.descriptor))
+        .collect();
+    let kept =
+        artifact.keeper.as_ref().map(read).transpose()?.map(|keeper| keeper.layers).unwrap_or_default();
+    let kept: HashMap<Digest, &Descriptor> = kept.iter().map(|blob| (blob.digest, blob)).collect();
+    let held = |digest: &Digest| manifests.contains_key(digest) || kept.contains_key(digest);
+
+    match &artifact.payload {
+        Some(payload) => {
+            need(root.blobs().any(|blob| same(blob, payload)), "its payload is not in its manifest")?
+        }
+        None => need(matches!(artifact.kind, Kind::Image | Kind::Referrer), "it has no payload")?,
+    }
+    for slot in &artifact.slots {
+        let inside = manifests.get(&slot.manifest.digest).is_some_and(|found| same(found, &slot.manifest));
+        need(inside && slot.manifest.is_manifest(), "one of its platforms is not in its index")?;
+        // Whoever pushes is taken at their word, here as in `serve`.
+        need(
+            artifact.pushed || runs_as_stated(staging, slot)?,
+            "a platform's config is of another architecture",
+        )?;
+    }
+    if let Some(answer) = &artifact.answer {
+        let above = Graph::walk([answer], read);
+        let children: BTreeSet<Digest> =
+            above.blobs.iter().filter(|blob| blob.walked).map(|blob| blob.descriptor.digest).collect();
+
+        let sound = kept.get(&answer.digest).is_some_and(|blob| same(blob, answer))
+            && answer.is_index()
+            && children.iter().all(held)
+            && artifact.slots.iter().all(|slot| children.contains(&slot.manifest.digest));
+        need(sound, "its tag would answer with something that is not its index")?;
+    }
+    let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());
+    need(pinned.is_none_or(|digest| held(&digest)), "its name has the digest of something else")?;
+    let subject = root.subject.map(|subject| subject.digest).filter(|_| artifact.kind == Kind::Referrer);
+    need(subject.is_none() || subject == artifact.subject, "its manifest is about another subject")
+}
+
+fn runs_as_stated(staging: &Staging, slot: &Slot) -> Result<bool> {
+    let manifest = staging.manifest(&slot.manifest.digest)?;
+    let (Some(stated), Some(config), true) = (slot.manifest.arch(), &manifest.config, manifest.is_image())
+    else {
+        return Ok(true);
+    };
+    let platform = Platform::of_config(&staging.read(&config.digest, MAX_CONFIG_SIZE)?).ok();
+    Ok(platform.and_then(|platform| platform.arch()).is_none_or(|found| found == stated))
+}

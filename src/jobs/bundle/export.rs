@@ -1,0 +1,208 @@
+//! Writes a store, or a part of it, as a bundle.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::header::{self, Header};
+use super::layout::{Entry, Fault, Layout};
+use super::output::Output;
+use super::{SigningKey, check, parts, peek};
+use crate::jobs::upkeep::inventory::Inventory;
+use crate::jobs::upkeep::part;
+use crate::kinds::common::plan::Selection;
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::store::{Index, LAYOUT_FILE, Store};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::progress::Reporter;
+
+pub struct Options {
+    pub output: PathBuf,
+    pub patterns: Vec<String>,
+    pub selection: Selection,
+    pub split: Option<u64>,
+    pub since: Vec<PathBuf>,
+    pub key: Option<SigningKey>,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// None for a stream or a dry run.
+    pub files: Vec<PathBuf>,
+    pub size: u64,
+    /// Those that bring at least one blob.
+    pub artifacts: usize,
+    pub blobs: usize,
+    /// The bytes that the far side has already.
+    pub left_out_size: u64,
+    pub signed: bool,
+    pub dry_run: bool,
+}
+
+pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
+    spare_the_base(options)?;
+    spare_the_store(store, &options.output)?;
+    let index = chosen(store, options)?;
+    let far = far_side(store, &options.since)?;
+    let (mut manifests, mut blobs, mut left_out) = (BTreeMap::new(), BTreeMap::new(), 0);
+    let graph = store.walk(index.roots());
+    let mut faults: check::Faults =
+        graph.unreadable.into_iter().map(|(d, error)| (d, error.message)).collect();
+    for blob in &graph.blobs {
+        let Descriptor { digest, size, .. } = blob.descriptor;
+        if far.contains(&digest) {
+            left_out += size;
+        } else if store.has(&blob.descriptor) {
+            if blob.walked { &mut manifests } else { &mut blobs }.insert(digest, size);
+        } else {
+            faults.entry(digest).or_insert_with(|| format!("blob {digest} is missing or cut short"));
+        }
+    }
+    let damaged = |faults: check::Faults| {
+        check::touched("the store is damaged", &faults, &index, |blob| store.manifest(&blob.digest))
+            .hint("run `stowage verify --repair`, then download again")
+    };
+    if !faults.is_empty() {
+        return Err(damaged(faults));
+    }
+    let (news, base) = split_off_base(store, index.clone(), &far);
+    let index_bytes = news.to_bytes()?;
+    let base = (!options.since.is_empty()).then(|| base.to_bytes()).transpose()?;
+    let base = base
+        .map(|bytes| crate::util::compress::gzip(&bytes))
+        .transpose()
+        .doing("write", Path::new(header::BASE))?;
+    let header = Header {
+        bundle: header::FORMAT_VERSION,
+        index: Digest::of(&index_bytes),
+        base: base.as_deref().map(Digest::of),
+        manifests,
+        blobs,
+    };
+    let header_bytes = header.to_bytes()?;
+    let files = [
+        (header::LAYOUT, Some(LAYOUT_FILE.into())),
+        (header::HEADER, Some(header_bytes.clone())),
+        (header::SIGNATURE, options.key.as_ref().map(|key| key.sign(&header_bytes)).transpose()?),
+        (header::INDEX, Some(index_bytes)),
+        (header::BASE, base),
+    ];
+    let files = files.into_iter().filter_map(|(name, bytes)| Some(Entry::File(name, bytes?)));
+    let carried = header.carried().map(|(digest, size)| Entry::Blob(*digest, *size));
+    let mut layout = Layout::new(store, files.chain(carried).collect());
+    if let Some(part_size) = options.split {
+        parts::add_table(&mut layout, part_size)?;
+    }
+    let files = match write(&layout, options, reporter) {
+        Ok(files) => files,
+        Err(Fault::Corrupt(digest)) => {
+            return Err(damaged([(digest, format!("blob {digest} is corrupt"))].into()));
+        }
+        Err(Fault::Other(error)) => return Err(error),
+    };
+    Ok(Report {
+        files,
+        size: layout.size(),
+        artifacts: news.artifacts.len() + news.foreign.len(),
+        blobs: header.carried().count(),
+        left_out_size: left_out,
+        signed: options.key.is_some(),
+        dry_run: options.dry_run,
+    })
+}
+
+/// A delta is of no use without the bundle that it follows.
+fn spare_the_base(options: &Options) -> Result<()> {
+    let output = &options.output;
+    let written = if options.split.is_some() { parts::part_path(output, 0) } else { output.clone() };
+    let Some(written) = written.canonicalize().ok().filter(|_| !options.dry_run) else { return Ok(()) };
+    let is_written = |path: &Path| path.canonicalize().is_ok_and(|path| path == written);
+    match options.since.iter().find(|base| is_written(base) || is_written(&parts::part_path(base, 0))) {
+        Some(base) => {
+            Err(Error::invalid(format!("-o would overwrite {}, the base of this delta", base.display()))
+                .hint("give the delta another name"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn spare_the_store(store: &Store, output: &Path) -> Result<()> {
+    let (Ok(output), Ok(root)) = (output.canonicalize(), store.root().canonicalize()) else { return Ok(()) };
+    if [header::INDEX, header::LAYOUT, "blobs"].iter().any(|own| output.starts_with(root.join(own))) {
+        return Err(Error::invalid(format!("-o would overwrite {}, a file of the store", output.display()))
+            .hint("give the bundle another name"));
+    }
+    Ok(())
+}
+
+fn chosen(store: &Store, options: &Options) -> Result<Index> {
+    let Index { artifacts, mut foreign } = store.index()?;
+    let Selection { arches, components, distros } = &options.selection;
+    let all = options.patterns.is_empty() && arches.is_empty() && components.is_empty() && distros.is_empty();
+    foreign.retain(|_| all);
+    let artifacts = part::choose(store, artifacts, &options.patterns, &options.selection)?;
+    if artifacts.is_empty() && foreign.is_empty() {
+        let why = if all { "the store is empty" } else { "the store has nothing that the flags choose" };
+        return Err(Error::failed(format!("there is nothing to export: {why}")).hint("see `stowage list`"));
+    }
+    Ok(Index { artifacts, foreign })
+}
+
+/// The blobs that earlier bundles brought or needed, and those that inventories or stores have.
+fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
+    let mut far = HashSet::new();
+    for path in since {
+        if path.is_dir() {
+            far.extend(Inventory::of(&Store::open(path)?)?.blobs);
+        } else if peek::is_bundle(path) {
+            let earlier = peek::peek(path, false)?;
+            far.extend(earlier.carried);
+            far.extend(store.walk(earlier.index.roots()).blobs.iter().map(|blob| blob.descriptor.digest));
+        } else {
+            far.extend(Inventory::read(path)?.blobs);
+        }
+    }
+    Ok(far)
+}
+
+/// Splits an index into what brings a blob, and what the far side has all the blobs of.
+fn split_off_base(store: &Store, index: Index, far: &HashSet<Digest>) -> (Index, Index) {
+    let brings = |roots: Vec<&Descriptor>| {
+        far.is_empty() || store.walk(roots).blobs.iter().any(|blob| !far.contains(&blob.descriptor.digest))
+    };
+    let (artifacts, held) =
+        index.artifacts.into_iter().partition(|artifact| brings(artifact.roots().collect()));
+    let (foreign, held_foreign) = index.foreign.into_iter().partition(|entry| brings(vec![entry]));
+    (Index { artifacts, foreign }, Index { artifacts: held, foreign: held_foreign })
+}
+
+fn write(layout: &Layout, options: &Options, reporter: &dyn Reporter) -> Result<Vec<PathBuf>, Fault> {
+    if options.dry_run {
+        return Ok(Vec::new());
+    }
+    let mut output = Output::new(&options.output, options.split, layout.size())?;
+    let meter = reporter.transfer("exporting", Some(layout.size()));
+    layout.write(|bytes| {
+        meter.advance(bytes.len() as u64);
+        output.write(bytes)
+    })?;
+    let files = output.finish()?;
+    let next =
+        parts::part_path(&options.output, if options.split.is_some() { files.len() as u64 } else { 0 });
+    if options.split.is_some() && options.output.is_file() {
+        let whole = options.output.display();
+        reporter.warn(&format!(
+            "{whole} is left from another export, and `import {whole}` would take it: delete it"
+        ));
+    }
+    if next.exists() {
+        reporter.warn(&format!(
+            "{} and any later parts are left from another export: delete them",
+            next.display()
+        ));
+    }
+    Ok(files)
+}

@@ -1,0 +1,176 @@
+//! The small files at the front of a bundle or layout, which say what the blobs are.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::crypto::cosign::PublicKey;
+use crate::model::digest::Digest;
+use crate::store::Index;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::wording::size;
+
+pub const LAYOUT: &str = "oci-layout";
+pub const PARTS: &str = "stowage-parts.json";
+pub const HEADER: &str = "stowage-bundle.json";
+pub const SIGNATURE: &str = "stowage-bundle.sig";
+pub const INDEX: &str = "index.json";
+/// In a delta, the index of the artifacts that bring no blob.
+pub const BASE: &str = "stowage-base.json.gz";
+pub const DOCKER_MANIFEST: &str = "manifest.json";
+const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_MANIFEST];
+
+pub const FORMAT_VERSION: u32 = 1;
+/// The most that these files may add up to.
+const MAX_SIZE: u64 = 256 << 20;
+pub const COPY_AGAIN: &str = "copy it again from where it was made; the store is unchanged";
+
+/// Names everything else in a bundle by its digest, so that one signature covers it all.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Header {
+    /// The format's version.
+    pub bundle: u32,
+    pub index: Digest,
+    /// Only a delta has one.
+    pub base: Option<Digest>,
+    /// With their sizes. They come ahead of the other blobs.
+    pub manifests: BTreeMap<Digest, u64>,
+    pub blobs: BTreeMap<Digest, u64>,
+}
+
+impl Header {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(|cause| Error::failed(format!("cannot write {HEADER}: {cause}")))
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            bundle: u32,
+        }
+        if let Ok(Version { bundle }) = serde_json::from_slice(bytes)
+            && bundle > FORMAT_VERSION
+        {
+            let message =
+                format!("it has bundle format {bundle}, and this stowage reads up to {FORMAT_VERSION}");
+            return Err(Error::failed(message).hint("use a newer stowage"));
+        }
+        // Nothing else vouches for an unsigned header, so it has one spelling only.
+        let exact = |header: &Self| header.bundle > 0 && header.to_bytes().is_ok_and(|again| again == bytes);
+        serde_json::from_slice(bytes).ok().filter(exact).ok_or_else(|| corrupt(HEADER))
+    }
+
+    pub fn carried(&self) -> impl Iterator<Item = (&Digest, &u64)> {
+        self.manifests.iter().chain(&self.blobs)
+    }
+
+    pub fn size_of(&self, digest: &Digest) -> Option<u64> {
+        self.manifests.get(digest).or_else(|| self.blobs.get(digest)).copied()
+    }
+}
+
+pub fn corrupt(name: &str) -> Error {
+    Error::failed(format!("{name} is corrupt")).hint(COPY_AGAIN)
+}
+
+#[derive(Default)]
+pub struct Front(HashMap<&'static str, Vec<u8>>);
+
+/// What a source says that it holds.
+pub struct Contents {
+    /// `None` for what `export` did not write.
+    pub header: Option<Header>,
+    pub index: Index,
+}
+
+impl Front {
+    pub fn of_folder(folder: &Path) -> Result<Self> {
+        let mut front = Self::default();
+        for name in NAMES {
+            let path = folder.join(name);
+            if let Some(meta) = std::fs::metadata(&path).ok().filter(std::fs::Metadata::is_file) {
+                front.take(name, meta.len(), || std::fs::read(&path).doing("read", &path))?;
+            }
+        }
+        Ok(front)
+    }
+
+    /// Which of these files an entry is. A tar of a folder has that folder's name ahead of it.
+    pub fn name_of(entry: &str) -> Option<&'static str> {
+        let name = entry.split_once('/').map_or(entry, |(_, below)| below);
+        NAMES.into_iter().find(|known| *known == name)
+    }
+
+    pub fn take(
+        &mut self,
+        name: &'static str,
+        length: u64,
+        read: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<()> {
+        if self.0.contains_key(name) {
+            return Err(Error::failed(format!("it has {name} twice")));
+        }
+        if length > MAX_SIZE.saturating_sub(self.0.values().map(|bytes| bytes.len() as u64).sum()) {
+            return Err(Error::failed(format!("{name} is larger than the limit of {}", size(MAX_SIZE))));
+        }
+        self.0.insert(name, read()?);
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.get(name).map(Vec::as_slice)
+    }
+
+    pub fn is_bundle(&self) -> bool {
+        self.0.contains_key(HEADER) && self.0.contains_key(INDEX)
+    }
+
+    /// Checks the files against each other and, if there are `keys`, that one of them signed.
+    pub fn open(&self, keys: &[PublicKey]) -> Result<Contents> {
+        self.check_signature(keys)?;
+        if let Some(layout) = self.get(LAYOUT) {
+            let layout: serde_json::Value = serde_json::from_slice(layout).unwrap_or_default();
+            if layout["imageLayoutVersion"] != "1.0.0" {
+                return Err(Error::failed(format!("{LAYOUT} is corrupt, or of a version other than 1.0.0")));
+            }
+        }
+        let parse = |name: &str, bytes: &[u8]| {
+            Index::parse(bytes).map_err(|error| Error::failed(format!("{name}: {}", error.message)))
+        };
+        let Some(header) = self.get(HEADER).map(Header::parse).transpose()? else {
+            let index = self.get(INDEX).map(|bytes| parse(INDEX, bytes)).transpose()?;
+            return Ok(Contents { header: None, index: index.unwrap_or_default() });
+        };
+        let checked = |name: &str, digest: Digest| match self.get(name) {
+            Some(bytes) if Digest::of(bytes) == digest => Ok(bytes),
+            Some(_) => Err(corrupt(&format!("{name}, or its digest in {HEADER},"))),
+            None => Err(Error::failed(format!("it lacks {name}")).hint(COPY_AGAIN)),
+        };
+        let mut index = parse(INDEX, checked(INDEX, header.index)?)?;
+        if let Some(digest) = header.base {
+            let mut bytes = Vec::new();
+            crate::util::compress::limited_reader(checked(BASE, digest)?, MAX_SIZE)
+                .and_then(|mut reader| reader.read_to_end(&mut bytes))
+                .doing("read", Path::new(BASE))?;
+            let base = parse(BASE, &bytes)?;
+            index.artifacts.extend(base.artifacts);
+            index.foreign.extend(base.foreign);
+        }
+        Ok(Contents { header: Some(header), index })
+    }
+
+    fn check_signature(&self, keys: &[PublicKey]) -> Result<()> {
+        match (self.get(HEADER), self.get(SIGNATURE)) {
+            _ if keys.is_empty() => Ok(()),
+            (Some(header), Some(signature)) if keys.iter().any(|key| key.verify(header, signature)) => Ok(()),
+            (Some(_), Some(_)) => {
+                Err(Error::failed("its signature is not by the key that --verify-key names")
+                    .hint("it was signed with another key, or changed since; the store is unchanged"))
+            }
+            _ => Err(Error::failed("it is not signed, and --verify-key asks for a signature")
+                .hint("make the bundle with `stowage export --sign KEY`")),
+        }
+    }
+}

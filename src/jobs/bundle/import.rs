@@ -1,0 +1,162 @@
+//! Adds bundles, stores, OCI layouts and `docker save` archives to a store, all or nothing.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::check::{self, Faults};
+use super::header::{self, COPY_AGAIN, Contents, Front};
+use super::input::{self, Source};
+use super::unpack::{self, Files, Unpacked};
+use crate::compat::docker_save;
+use crate::compat::oci_layout::{self, Namer};
+use crate::crypto::cosign::PublicKey;
+use crate::jobs::upkeep::changes::{self, Changes};
+use crate::jobs::upkeep::rollback;
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::store::staging::{Settled, Staging};
+use crate::store::{Artifact, Blob, Store};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::progress::Reporter;
+
+pub struct Options {
+    /// If there are any, one of them must have signed each source.
+    pub keys: Vec<PublicKey>,
+    /// For images that an archive has no whole name for.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub changes: Changes,
+    #[serde(flatten)]
+    pub settled: Settled,
+}
+
+pub struct Importer<'a> {
+    root: &'a Path,
+    pub options: &'a Options,
+    pub reporter: &'a dyn Reporter,
+    /// Opened late, so that what is refused at first sight does not even make a store.
+    staging: Option<Staging>,
+}
+
+pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn Reporter) -> Result<Report> {
+    let mut importer = Importer { root, options, reporter, staging: None };
+    let (mut batches, mut needed) = (Vec::new(), Vec::new());
+    for source in input::sources(paths)? {
+        let (artifacts, blobs) = importer.load(&source).map_err(|error| error.context(source.name()))?;
+        batches.push(artifacts);
+        needed.extend(blobs);
+    }
+    let staging = importer.staging()?;
+    let settled = staging.settle(&needed)?;
+    let writer = &staging.writer;
+    let (changes, warnings) = writer.edit_noting(|index| {
+        let before = index.clone();
+        let mut warnings = Vec::new();
+        for artifacts in batches {
+            warnings.extend(writer.merge(index, artifacts)?);
+        }
+        let back = changes::reverted(&before, index);
+        if !back.is_empty() {
+            let names = crate::util::wording::some_of(&back, 10);
+            warnings.push(format!(
+                "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
+            ));
+        }
+        let note = (before != *index).then(|| rollback::note(&before, index)).transpose()?;
+        Ok(((Changes::between(&before, index), warnings), note))
+    })?;
+
+    warnings.iter().for_each(|warning| reporter.warn(warning));
+    Ok(Report { changes, settled })
+}
+
+impl Importer<'_> {
+    pub fn staging(&mut self) -> Result<&mut Staging> {
+        let staging = self.staging.take().map_or_else(|| Staging::open(self.root, self.reporter), Ok)?;
+        Ok(self.staging.insert(staging))
+    }
+
+    /// Checks a source and brings its blobs in. Returns its artifacts, and all the blobs that they need.
+    fn load(&mut self, source: &Source) -> Result<(Vec<Artifact>, Vec<Digest>)> {
+        let (Unpacked { front, mut contents, files }, folder) = match source {
+            Source::Folder(path) => {
+                let front = Front::of_folder(path)?;
+                let contents = front.open(&self.options.keys)?;
+                (Unpacked { front, contents, files: Files::default() }, Some(Store::at(path)))
+            }
+            _ => (unpack::unpack(self, source)?, None),
+        };
+        let saved =
+            front.get(header::DOCKER_MANIFEST).filter(|_| folder.is_none() && contents.header.is_none());
+        if front.get(header::INDEX).is_none() && saved.is_none() {
+            return Err(Error::failed(
+                "it is not a bundle, a store, an OCI layout or a `docker save` archive",
+            )
+            .hint("if it holds the parts of a bundle, name them, as in `stowage import FOLDER/*`"));
+        }
+        let (options, reporter) = (self.options, self.reporter);
+        let namer = Namer { given: options.name.as_deref(), source: source.path(), reporter };
+        let staging = self.staging()?;
+        staging.folder = folder;
+        let foreign = std::mem::take(&mut contents.index.foreign);
+        let adopted = match saved {
+            // Docker writes both forms, and only its own is sure to have the names.
+            Some(listing)
+                if contents.index.artifacts.is_empty() && !foreign.iter().any(oci_layout::has_whole_name) =>
+            {
+                docker_save::adopt(staging, listing, &files, &namer)?
+            }
+            _ => oci_layout::adopt(staging, &foreign, &namer)?,
+        };
+        contents.index.artifacts.extend(adopted);
+        if contents.index.artifacts.is_empty() {
+            reporter.warn(&format!("{} holds nothing", source.name()));
+        }
+        let blobs = check::whole(staging, &contents, false)?;
+        if let Some(folder) = staging.folder.take() {
+            copy_folder(staging, &folder, &contents, &blobs, reporter)?;
+        }
+        contents.index.artifacts.iter().try_for_each(|artifact| check::record(staging, artifact))?;
+        Ok((contents.index.artifacts, blobs.iter().map(|blob| blob.descriptor.digest).collect()))
+    }
+}
+
+fn copy_folder(
+    staging: &mut Staging,
+    folder: &Store,
+    contents: &Contents,
+    blobs: &[Blob],
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    let blobs = blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
+    let lacking: Vec<(Digest, u64)> = blobs.filter(|(digest, size)| staging.wants(digest, *size)).collect();
+    staging.reserve(lacking.iter().copied())?;
+    let total = lacking.iter().map(|(_, size)| size).sum();
+    let meter = reporter.transfer(&folder.root().display().to_string(), Some(total));
+    let mut faults = Faults::new();
+    for (digest, size) in lacking {
+        if staging.resume(&digest, size) {
+            meter.advance(size);
+            continue;
+        }
+        let (mut file, path) = (folder.open_blob(&digest)?, folder.blob_path(&digest));
+        let found = staging.receive(Some(digest), size, |buffer| {
+            meter.advance(buffer.len() as u64);
+            file.read_exact(buffer).doing("read", &path)
+        })?;
+        if found != digest {
+            faults.insert(digest, format!("blob {digest} does not match its digest"));
+        }
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let read = |blob: &Descriptor| staging.manifest(&blob.digest);
+    Err(check::touched("it is corrupt", &faults, &contents.index, read).hint(COPY_AGAIN))
+}

@@ -1,0 +1,276 @@
+//! What `import` is given, sorted into folders and streams of bytes, with parts put in order.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::path::{Path, PathBuf};
+
+use super::archive::{self, BLOCK};
+use super::parts::{self, Loose, Table};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::wording::some_of;
+
+/// A regular file: a whole archive, or a part of one.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub path: PathBuf,
+    pub length: u64,
+    /// Only half of its fingerprint is right.
+    pub doubted: bool,
+}
+
+pub enum Source {
+    Folder(PathBuf),
+    Pieces(Vec<Piece>),
+    /// A pipe or a device, or `-`.
+    Stream(PathBuf),
+}
+
+impl Source {
+    /// A path that does not exist stands for its first part, if that does.
+    pub fn at(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self::Stream(path.into()));
+        }
+        let first = parts::part_path(path, 0);
+        let path = if !path.exists() && first.exists() { first } else { path.into() };
+        let meta = std::fs::metadata(&path).doing("read", &path)?;
+        Ok(match meta.file_type() {
+            kind if kind.is_dir() => Self::Folder(path),
+            kind if kind.is_file() => Self::Pieces(vec![Piece { path, length: meta.len(), doubted: false }]),
+            _ => Self::Stream(path),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Folder(path) | Self::Stream(path) => path,
+            Self::Pieces(pieces) => pieces.first().map_or(Path::new(""), |piece| &piece.path),
+        }
+    }
+
+    /// For messages.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Stream(path) if path == Path::new("-") => "standard input".into(),
+            Self::Pieces(pieces) if pieces.len() > 1 => {
+                format!("{} ({} parts)", self.path().display(), pieces.len())
+            }
+            _ => self.path().display().to_string(),
+        }
+    }
+
+    /// Its bytes, unpacked if they are compressed.
+    pub fn open(&self) -> Result<Input> {
+        let path = self.path();
+        let stream: Box<dyn Read> = match self {
+            Self::Pieces(pieces) if starts_as_tar(path)? => return Ok(Input::of_pieces(pieces.clone())),
+            _ if path != Path::new("-") => Box::new(File::open(path).doing("read", path)?),
+            _ if io::stdin().is_terminal() => {
+                return Err(Error::invalid("it is a terminal").hint("pipe a bundle in, or name its file"));
+            }
+            _ => Box::new(io::stdin()),
+        };
+        Ok(Input {
+            bytes: Bytes::Stream(crate::util::compress::reader(stream).doing("read", path)?),
+            position: 0,
+            endless: std::fs::metadata(path).is_ok_and(|meta| meta.file_type().is_block_device()),
+        })
+    }
+}
+
+fn starts_as_tar(path: &Path) -> Result<bool> {
+    let mut block = [0; BLOCK as usize];
+    Ok(File::open(path).doing("read", path)?.read_exact(&mut block).is_ok() && archive::is_header(&block))
+}
+
+/// Whether a file can be an archive of its own: a tar, compressed or not.
+pub fn is_archive(path: &Path) -> bool {
+    let mut block = [0; BLOCK as usize];
+    let read =
+        File::open(path).and_then(crate::util::compress::reader).and_then(|mut r| r.read_exact(&mut block));
+    read.is_ok() && archive::is_header(&block)
+}
+
+/// The sources that `paths` make up, in their order. A fault in a set of parts is found here.
+pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+        return Err(Error::invalid("`-` can be given only once"));
+    }
+    let (mut sources, mut firsts, mut files) = (Vec::new(), Vec::<(usize, Piece, Table)>::new(), Vec::new());
+    let mut joined = false;
+    for (place, path) in paths.iter().enumerate() {
+        match Source::at(path)? {
+            Source::Pieces(mut pieces) => {
+                let piece = pieces.remove(0);
+                match Table::of(&piece)? {
+                    // There is only one part, or the parts have been joined again.
+                    Some(table) if piece.length >= table.size => {
+                        joined = true;
+                        sources.push((place, Source::Pieces(vec![piece])))
+                    }
+                    Some(_) if firsts.iter().any(|(_, first, _)| first.path == piece.path) => {}
+                    Some(table) => firsts.push((place, piece, table)),
+                    None => files.push((place, piece)),
+                }
+            }
+            other => sources.push((place, other)),
+        }
+    }
+    files.sort_by_cached_key(|(_, piece)| (parts::number(&piece.path), piece.path.clone()));
+    let whole = |piece: &Piece| parts::number(&piece.path).is_none_or(|n| n == 0) && is_archive(&piece.path);
+    let discover = files.iter().all(|(_, piece)| whole(piece));
+    let mut loose: Vec<Loose> = Vec::new();
+    for (_, piece) in &files {
+        loose.push(Loose::new(piece.clone())?);
+    }
+    for (_, first, table) in
+        firsts.iter().filter(|(_, first, _)| discover && parts::number(&first.path) == Some(0))
+    {
+        for number in 1..table.count() {
+            let path = parts::part_path(&first.path.with_extension(""), number);
+            if let Ok(meta) = std::fs::metadata(&path) {
+                loose.push(Loose::new(Piece { path, length: meta.len(), doubted: false })?);
+            }
+        }
+    }
+    let mut claimed = vec![false; loose.len()];
+    let assembled: Vec<_> = firsts
+        .iter()
+        .map(|(place, first, table)| (*place, table.assemble(first, &loose, &mut claimed)))
+        .collect();
+    let mut strays = Vec::new();
+    for ((place, piece), _) in files.into_iter().zip(claimed).filter(|(_, claimed)| !claimed) {
+        // Whatever it is, the tar reader says best what is wrong with a file that came alone.
+        if whole(&piece)
+            || starts_a_layout(&piece)
+            || (paths.len() == 1 && parts::number(&piece.path).is_none())
+        {
+            sources.push((place, Source::Pieces(vec![piece])));
+        } else {
+            strays.push(piece.path);
+        }
+    }
+    let names: Vec<_> = strays.iter().map(|path| path.display()).collect();
+    for (place, pieces) in assembled {
+        let pieces = pieces.map_err(|mut error| {
+            if !names.is_empty() {
+                error.message += &format!("; what does not fit in it: {}", some_of(&names, 10));
+            }
+            error
+        })?;
+        sources.push((place, Source::Pieces(pieces)));
+    }
+    if !strays.is_empty() {
+        return Err(stray(&strays, joined || !firsts.is_empty()));
+    }
+    sources.sort_by_key(|(place, _)| *place);
+    Ok(sources.into_iter().map(|(_, source)| source).collect())
+}
+
+fn starts_a_layout(piece: &Piece) -> bool {
+    let first = archive::Archive::new(Input::of_pieces(vec![piece.clone()])).next();
+    first.ok().flatten().is_some_and(|entry| entry.name == super::header::LAYOUT)
+}
+
+fn stray(paths: &[PathBuf], beside_a_whole_bundle: bool) -> Error {
+    let names: Vec<_> = paths.iter().map(|path| path.display()).collect();
+    let names = some_of(&names, 10);
+    if beside_a_whole_bundle {
+        return Error::failed(format!(
+            "{names}: not part of the bundle, so perhaps left from another export"
+        ))
+        .hint("leave that out and run again; the store is unchanged");
+    }
+    let numbered = paths.iter().find(|path| parts::number(path).is_some());
+    let first =
+        numbered.map(|path| format!(", {},", parts::part_path(&path.with_extension(""), 0).display()));
+    Error::failed(format!(
+        "{names}: not an archive, and the first part of a bundle{} is missing or damaged",
+        first.unwrap_or_default()
+    ))
+    .hint("give all the parts; pieces that another tool cut go through `cat PIECE… | stowage import -`")
+}
+
+pub struct Input {
+    bytes: Bytes,
+    pub position: u64,
+    /// A raw disk: what follows the archive means nothing.
+    pub endless: bool,
+}
+
+enum Bytes {
+    /// With where each piece ends, and the one that is open.
+    Pieces(Vec<Piece>, Vec<u64>, Option<(usize, File)>),
+    Stream(Box<dyn Read>),
+}
+
+impl Input {
+    pub fn of_pieces(pieces: Vec<Piece>) -> Self {
+        let mut end = 0;
+        let ends = pieces.iter().map(|piece| {
+            end += piece.length;
+            end
+        });
+        let ends = ends.collect();
+        Self { bytes: Bytes::Pieces(pieces, ends, None), position: 0, endless: false }
+    }
+
+    /// Its length, if that is known.
+    pub fn size(&self) -> Option<u64> {
+        match &self.bytes {
+            Bytes::Pieces(_, ends, _) => ends.last().copied(),
+            Bytes::Stream(_) => None,
+        }
+    }
+
+    /// Passes over bytes, without reading them if it can.
+    pub fn skip(&mut self, length: u64) -> io::Result<()> {
+        match self.size() {
+            Some(size) if length <= size - self.position => self.position += length,
+            None if io::copy(&mut self.take(length), &mut io::sink())? == length => {}
+            _ => return Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+        Ok(())
+    }
+
+    /// ` in FILE.003`: the parts that the last `length` bytes came from. Empty if there are no parts.
+    pub fn whence(&self, length: u64) -> String {
+        let Bytes::Pieces(pieces, ends, _) = &self.bytes else { return String::new() };
+        let start = self.position.saturating_sub(length);
+        let touched =
+            pieces.iter().zip(ends).filter(|(p, end)| **end > start && **end - p.length < self.position);
+        let mut touched: Vec<&Piece> = touched.map(|(piece, _)| piece).collect();
+        if touched.iter().any(|piece| piece.doubted) {
+            touched.retain(|piece| piece.doubted);
+        }
+        let names: Vec<_> = touched.iter().map(|piece| piece.path.display()).collect();
+        if pieces.len() < 2 || names.is_empty() {
+            String::new()
+        } else {
+            format!(" in {}", some_of(&names, 10))
+        }
+    }
+}
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let n = match &mut self.bytes {
+            Bytes::Stream(stream) => stream.read(buffer)?,
+            Bytes::Pieces(pieces, ends, open) => {
+                let at = ends.partition_point(|end| *end <= self.position);
+                let Some(piece) = pieces.get(at) else { return Ok(0) };
+                let named = |cause: io::Error| io::Error::other(format!("{}: {cause}", piece.path.display()));
+                let (_, file) = match open.take().filter(|(was, _)| *was == at) {
+                    Some(same) => open.insert(same),
+                    None => open.insert((at, File::open(&piece.path).map_err(named)?)),
+                };
+                let left = ends[at] - self.position;
+                let most = left.min(buffer.len() as u64) as usize;
+                file.read_at(&mut buffer[..most], piece.length - left).map_err(named)?
+            }
+        };
+        self.position += n as u64;
+        Ok(n)
+    }
+}

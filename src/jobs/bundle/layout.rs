@@ -1,0 +1,161 @@
+//! A bundle's bytes before they are written: every entry has its place, so any range can be read.
+
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+
+use super::archive::{BLOCK, padding};
+use super::copy;
+use crate::model::digest::Digest;
+use crate::store::Store;
+use crate::util::error::{Error, IoContext, Result};
+
+/// Two empty blocks end a tar.
+const END: u64 = 2 * BLOCK;
+
+pub enum Entry {
+    File(&'static str, Vec<u8>),
+    Blob(Digest, u64),
+}
+
+impl Entry {
+    fn size(&self) -> u64 {
+        match self {
+            Self::File(_, bytes) => bytes.len() as u64,
+            Self::Blob(_, size) => *size,
+        }
+    }
+
+    /// What it takes in the tar.
+    pub fn span(&self) -> u64 {
+        BLOCK + self.size() + padding(self.size())
+    }
+
+    /// It has no time and no owner, so that equal content gives equal bytes.
+    fn header(&self) -> Result<tar::Header> {
+        let name = match self {
+            Self::File(name, _) => (*name).to_owned(),
+            Self::Blob(digest, _) => format!("blobs/sha256/{}", digest.hex()),
+        };
+        let mut header = tar::Header::new_gnu();
+        header.set_path(&name).map_err(|cause| Error::failed(format!("cannot name {name}: {cause}")))?;
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_size(self.size());
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_cksum();
+        Ok(header)
+    }
+}
+
+pub struct Layout<'a> {
+    store: &'a Store,
+    entries: Vec<Entry>,
+    /// Where each entry starts, and then where the last one ends.
+    offsets: Vec<u64>,
+}
+
+/// Why a bundle could not be written.
+pub enum Fault {
+    Corrupt(Digest),
+    Other(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(store: &'a Store, entries: Vec<Entry>) -> Self {
+        let mut layout = Self { store, entries, offsets: Vec::new() };
+        layout.place();
+        layout
+    }
+
+    fn place(&mut self) {
+        let mut offset = 0;
+        self.offsets = vec![0];
+        for entry in &self.entries {
+            offset += entry.span();
+            self.offsets.push(offset);
+        }
+    }
+
+    /// Makes `file` the second entry, in place of an earlier one of its name. Returns where it ends.
+    pub fn set_second(&mut self, name: &'static str, bytes: Vec<u8>) -> u64 {
+        self.entries.retain(|entry| !matches!(entry, Entry::File(other, _) if *other == name));
+        self.entries.insert(1, Entry::File(name, bytes));
+        self.place();
+        self.offsets[2]
+    }
+
+    pub fn size(&self) -> u64 {
+        self.offsets[self.entries.len()] + END
+    }
+
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        buffer.fill(0);
+        let end = offset + buffer.len() as u64;
+        let first = self.offsets.partition_point(|start| *start <= offset) - 1;
+        for (entry, &start) in self.entries[first..].iter().zip(&self.offsets[first..]) {
+            if start >= end {
+                break;
+            }
+            // The part of the buffer that `length` bytes at `start` cover, and where in them it begins.
+            let overlap = |start: u64, length: u64| {
+                let (from, to) = (start.max(offset), (start + length).min(end));
+                (from < to).then(|| ((from - offset) as usize..(to - offset) as usize, from - start))
+            };
+            if let Some((range, skip)) = overlap(start, BLOCK) {
+                buffer[range.clone()]
+                    .copy_from_slice(&entry.header()?.as_bytes()[skip as usize..][..range.len()]);
+            }
+            if let Some((range, skip)) = overlap(start + BLOCK, entry.size()) {
+                self.read_content(entry, skip, &mut buffer[range])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_content(&self, entry: &Entry, skip: u64, buffer: &mut [u8]) -> Result<()> {
+        let bytes: &[u8] = match entry {
+            Entry::File(_, bytes) => bytes,
+            Entry::Blob(digest, size) => match self.store.open_blob(digest) {
+                Ok(file) => {
+                    return file.read_exact_at(buffer, skip).doing("read", &self.store.blob_path(digest));
+                }
+                Err(_) => &self.store.read_blob(digest, *size)?,
+            },
+        };
+        (&bytes[bytes.len().min(skip as usize)..]).read_exact(buffer).doing("read", self.store.root())
+    }
+
+    /// Hands all the bytes to `write` in order, checking each blob on the way.
+    pub fn write(&self, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<(), Fault> {
+        let zeros = [0; END as usize];
+        for entry in &self.entries {
+            write(entry.header()?.as_bytes())?;
+            match entry {
+                Entry::File(_, bytes) => write(bytes)?,
+                Entry::Blob(digest, size) => {
+                    // A trimmed index that was made for this bundle is only in memory.
+                    let mut blob: Box<dyn Read> = match self.store.open_blob(digest) {
+                        Ok(file) => Box::new(file),
+                        Err(_) => Box::new(std::io::Cursor::new(self.store.read_blob(digest, *size)?)),
+                    };
+                    let path = self.store.blob_path(digest);
+                    let found = copy::hashing(*size, |buffer| {
+                        blob.read_exact(buffer).doing("read", &path).and_then(|()| write(buffer))
+                    })?;
+                    if found != *digest {
+                        return Err(Fault::Corrupt(*digest));
+                    }
+                }
+            }
+            write(&zeros[..padding(entry.size()) as usize])?;
+        }
+        Ok(write(&zeros)?)
+    }
+}

@@ -1,0 +1,138 @@
+//! Where a bundle goes: a stream, a file, or parts. Files get their names only when all is written.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use super::copy::{self, Spool};
+use super::parts::part_path;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::fs;
+use crate::util::wording::size;
+
+pub struct Output {
+    path: PathBuf,
+    part_size: Option<u64>,
+    total: u64,
+    stream: bool,
+    open: Option<Spool>,
+    /// Each file's name while it is written, and its final one.
+    files: Vec<(PathBuf, PathBuf)>,
+    /// Keeps the first part's lock until the end, and so any other export away from all parts.
+    turn: Option<File>,
+}
+
+impl Output {
+    /// `total` is the size of the bundle, and `-` is standard output.
+    pub fn new(path: &Path, part_size: Option<u64>, total: u64) -> Result<Self> {
+        let stream = match std::fs::metadata(path) {
+            _ if path == Path::new("-") => Some(io::stdout().as_fd().try_clone_to_owned().map(File::from)),
+            Ok(meta) if meta.is_dir() => {
+                return Err(Error::invalid(format!("{} is a folder", path.display()))
+                    .hint(format!("name a file, such as {}", path.join("bundle.tar").display())));
+            }
+            Ok(meta) if !meta.is_file() => Some(File::options().write(true).open(path)),
+            _ => None,
+        };
+        let stream = stream.transpose().doing("write", path)?;
+        match &stream {
+            Some(_) if part_size.is_some() => return Err(Error::invalid("--split needs a file name for -o")),
+            Some(file) if file.is_terminal() => {
+                return Err(
+                    Error::invalid("a bundle is not for a terminal").hint("pipe it on, or use -o FILE")
+                );
+            }
+            Some(_) => {}
+            None => copy::need_space(fs::parent(path), total)?,
+        }
+        // A link stays a link.
+        let linked = std::fs::canonicalize(path).ok().filter(|_| part_size.is_none() && path.is_symlink());
+        let path = linked.unwrap_or_else(|| path.into());
+        Ok(Self {
+            path,
+            part_size,
+            total,
+            stream: stream.is_some(),
+            open: stream.map(Spool::new),
+            files: Vec::new(),
+            turn: None,
+        })
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        let limit = self.part_size.unwrap_or(u64::MAX);
+        while !bytes.is_empty() {
+            if self.open.as_ref().is_none_or(|spool| spool.length == limit) {
+                self.close()?;
+                self.open = Some(self.start()?);
+            }
+            let Some(spool) = &mut self.open else { break };
+            let (now, later) = bytes.split_at((limit - spool.length).min(bytes.len() as u64) as usize);
+            spool.append(now).map_err(|cause| self.unwritable(&cause))?;
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    /// The working name is always the same, so that a run after a killed one takes its files over.
+    fn start(&mut self) -> Result<Spool> {
+        let number = self.files.len() as u64;
+        let path = if self.part_size.is_some() { part_path(&self.path, number) } else { self.path.clone() };
+        let working =
+            path.with_file_name(format!(".{}.partial", path.file_name().unwrap_or_default().display()));
+        let file =
+            File::options().write(true).create(true).truncate(false).open(&working).doing("write", &path)?;
+        if matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
+            return Err(Error::failed(format!("another export is writing {}", path.display())));
+        }
+        file.set_len(0).doing("write", &path)?;
+        if self.turn.is_none() {
+            self.turn = Some(file.try_clone().doing("write", &path)?);
+        }
+        self.files.push((working, path));
+        Ok(Spool::new(file))
+    }
+
+    fn close(&mut self) -> Result<()> {
+        match self.open.take().map(|spool| spool.file.sync_data()) {
+            // A pipe cannot be synced.
+            Some(Err(cause)) if !self.stream || cause.kind() != io::ErrorKind::InvalidInput => {
+                Err(self.unwritable(&cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn unwritable(&self, cause: &io::Error) -> Error {
+        let error = Error::io("write", self.files.last().map_or(&self.path, |(_, path)| path), cause);
+        match cause.kind() {
+            io::ErrorKind::FileTooLarge => error.hint("FAT32 takes files below 4 GiB: add --split 4095MiB"),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                error.hint(format!("the bundle needs {}; free some space and run again", size(self.total)))
+            }
+            _ => error,
+        }
+    }
+
+    /// Names the files, and returns them.
+    pub fn finish(mut self) -> Result<Vec<PathBuf>> {
+        self.close()?;
+        // The first part goes last, so that whoever watches for it finds the rest.
+        for (working, path) in self.files.iter().rev() {
+            std::fs::rename(working, path).doing("write", path)?;
+        }
+        if !self.stream {
+            fs::sync_dir(fs::parent(&self.path))?;
+        }
+        Ok(self.files.drain(..).map(|(_, path)| path).collect())
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        for (working, _) in &self.files {
+            let _ = std::fs::remove_file(working);
+        }
+    }
+}

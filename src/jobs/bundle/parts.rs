@@ -1,0 +1,206 @@
+//! A bundle cut into parts. The first part has a table by which the others are known, whatever
+//! their names: each has a fingerprint, made from samples so that a slow disk is not read twice.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::archive::Archive;
+use super::header::{self, COPY_AGAIN};
+use super::input::{Input, Piece};
+use super::layout::Layout;
+use crate::model::digest::Hasher;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::wording::{size, some_of};
+
+const MAX_PARTS: u64 = 100_000;
+const MAX_TABLE: u64 = 8 << 20;
+const SAMPLE: u64 = 2048;
+const SAMPLES_IN_A_HALF: u64 = 8;
+
+/// One hash for each half, so that a part with a flipped bit is still known by its other half.
+type Fingerprint = [String; 2];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Table {
+    /// Of all parts together.
+    pub size: u64,
+    part_size: u64,
+    /// Of the parts after the first.
+    fingerprints: Vec<Fingerprint>,
+}
+
+/// `FILE.007`
+pub fn part_path(base: &Path, number: u64) -> PathBuf {
+    let mut name = base.as_os_str().to_owned();
+    name.push(format!(".{number:03}"));
+    name.into()
+}
+
+/// The number that a part's name ends in.
+pub fn number(path: &Path) -> Option<u64> {
+    path.extension()?.to_str().filter(|digits| digits.len() >= 3)?.parse().ok()
+}
+
+fn fingerprint(length: u64, read_at: impl Fn(u64, &mut [u8]) -> Result<()>) -> Result<Fingerprint> {
+    let half = |start: u64, span: u64| {
+        let mut hasher = Hasher::default();
+        hasher.update(&length.to_be_bytes());
+        let (samples, each) =
+            if span <= SAMPLE * SAMPLES_IN_A_HALF { (1, span) } else { (SAMPLES_IN_A_HALF, SAMPLE) };
+        let mut buffer = vec![0; each as usize];
+        for sample in 0..samples {
+            read_at(start + (span - each) * sample / (SAMPLES_IN_A_HALF - 1), &mut buffer)?;
+            hasher.update(&buffer);
+        }
+        Ok::<_, Error>(hasher.finish().short())
+    };
+    Ok([half(0, length / 2)?, half(length / 2, length - length / 2)?])
+}
+
+/// Adds the table to a bundle that is to be cut every `part_size` bytes.
+pub fn add_table(layout: &mut Layout, part_size: u64) -> Result<()> {
+    let bytes = |table: &Table| serde_json::to_vec(table).map_err(|cause| Error::failed(cause.to_string()));
+    let mut table = Table { size: 0, part_size, fingerprints: Vec::new() };
+    // The table takes room itself, which may call for another part.
+    while table.size != layout.size() {
+        table.size = layout.size();
+        let count = table.size.div_ceil(part_size);
+        let blank = ["0".repeat(12), "0".repeat(12)];
+        table.fingerprints = vec![blank; count.min(MAX_PARTS) as usize - 1];
+        if layout.set_second(header::PARTS, bytes(&table)?) > part_size || count > MAX_PARTS {
+            let (part, whole) = (size(part_size), size(table.size));
+            return Err(Error::invalid(format!("parts of {part} are too small for a bundle of {whole}"))
+                .hint("give --split a larger size, such as 500MB"));
+        }
+    }
+    for number in 1..table.count() {
+        let read = |offset, buffer: &mut [u8]| layout.read_at(number * part_size + offset, buffer);
+        table.fingerprints[number as usize - 1] = fingerprint(table.length_of(number), read)?;
+    }
+    layout.set_second(header::PARTS, bytes(&table)?);
+    Ok(())
+}
+
+impl Table {
+    /// The table in `piece`, if that is the first part of a bundle.
+    pub fn of(piece: &Piece) -> Result<Option<Self>> {
+        let mut archive = Archive::new(Input::of_pieces(vec![piece.clone()]));
+        let mut next_is = |name: &str| archive.next().ok().flatten().filter(|entry| entry.name == name);
+        let Some(entry) = next_is(header::LAYOUT).and_then(|_| next_is(header::PARTS)) else {
+            return Ok(None);
+        };
+        let named = |error: Error| error.context(piece.path.display());
+        let bytes = if entry.size <= MAX_TABLE { archive.read_all().map_err(named)? } else { Vec::new() };
+        let sound =
+            |table: &Self| table.part_size > 0 && table.size.div_ceil(table.part_size) == table.count();
+        let table = serde_json::from_slice(&bytes).ok().filter(sound);
+        table.map(Some).ok_or_else(|| named(header::corrupt(header::PARTS)))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.fingerprints.len() as u64 + 1
+    }
+
+    fn length_of(&self, number: u64) -> u64 {
+        self.part_size.min(self.size - number * self.part_size)
+    }
+
+    /// Puts the parts in order. `claimed` gains each of `loose` that is one of them, or a copy.
+    pub fn assemble(&self, first: &Piece, loose: &[Loose], claimed: &mut [bool]) -> Result<Vec<Piece>> {
+        let mut by_half: HashMap<(usize, &str), Vec<usize>> = HashMap::new();
+        let mut by_number: HashMap<u64, Vec<usize>> = HashMap::new();
+        for (at, file) in loose.iter().enumerate() {
+            for (half, hash) in file.fingerprint.iter().enumerate() {
+                by_half.entry((half, hash)).or_default().push(at);
+            }
+            number(&file.piece.path).into_iter().for_each(|n| by_number.entry(n).or_default().push(at));
+        }
+        let mut found: Vec<Option<usize>> = vec![None; self.fingerprints.len()];
+        let mut used = vec![false; loose.len()];
+        // Parts can look alike, so a fitting name goes first; a part that only half fits goes last.
+        for (named, halves) in [(true, 2), (false, 2), (true, 1), (false, 1)] {
+            for (slot, wanted) in self.fingerprints.iter().enumerate().filter(|_| !loose.is_empty()) {
+                if found[slot].is_some() {
+                    continue;
+                }
+                let pools = match named {
+                    true => [by_number.get(&(slot as u64 + 1)), None],
+                    false => [0, 1].map(|half| by_half.get(&(half, wanted[half].as_str()))),
+                };
+                let fits = |at: &usize| {
+                    !used[*at]
+                        && wanted.iter().zip(&loose[*at].fingerprint).filter(|(a, b)| a == b).count()
+                            >= halves
+                };
+                found[slot] = pools.into_iter().flatten().flatten().copied().find(fits);
+                found[slot].into_iter().for_each(|at| used[at] = true);
+            }
+        }
+        let known: std::collections::HashSet<&Fingerprint> = self.fingerprints.iter().collect();
+        for (at, file) in loose.iter().enumerate() {
+            claimed[at] |= used[at] || known.contains(&file.fingerprint);
+        }
+        let (mut pieces, mut problems) = (vec![first.clone()], Vec::new());
+        if first.length != self.length_of(0) {
+            problems.push(self.misfit(first, 0));
+        }
+        for ((number, at), wanted) in (1..).zip(found).zip(&self.fingerprints) {
+            let namesake = by_number.get(&number).into_iter().flatten().find(|at| !claimed[**at]).copied();
+            match (at, namesake) {
+                (Some(at), _) => {
+                    pieces
+                        .push(Piece { doubted: loose[at].fingerprint != *wanted, ..loose[at].piece.clone() });
+                }
+                (None, Some(at)) => {
+                    claimed[at] = true;
+                    problems.push(self.misfit(&loose[at].piece, number));
+                }
+                (None, None) => problems.push(match self::number(&first.path) {
+                    Some(0) => {
+                        format!("{} is missing", part_path(&first.path.with_extension(""), number).display())
+                    }
+                    _ => format!("the part that was written as .{number:03} is missing"),
+                }),
+            }
+        }
+        if problems.is_empty() {
+            return Ok(pieces);
+        }
+        let (name, count) = (first.path.display(), self.count());
+        let error =
+            Error::failed(format!("{name} starts a bundle of {count} parts, but {}", some_of(&problems, 10)));
+        Err(match pieces.len() {
+            1 if count > 2 && !loose.is_empty() => {
+                error.hint(format!("no other part fits, so {name} may itself be left from another export"))
+            }
+            _ => error.hint(COPY_AGAIN),
+        })
+    }
+
+    fn misfit(&self, piece: &Piece, number: u64) -> String {
+        let (name, has, wanted) = (piece.path.display(), piece.length, self.length_of(number));
+        if has < wanted {
+            format!("{name} is cut short ({has} of {wanted} bytes) or from another export")
+        } else {
+            format!("{name} is from another export or damaged")
+        }
+    }
+}
+
+/// A file that may be a later part of some bundle.
+pub struct Loose {
+    pub piece: Piece,
+    fingerprint: Fingerprint,
+}
+
+impl Loose {
+    pub fn new(piece: Piece) -> Result<Self> {
+        let file = File::open(&piece.path).doing("read", &piece.path)?;
+        let read = |offset, buffer: &mut [u8]| file.read_exact_at(buffer, offset).doing("read", &piece.path);
+        Ok(Self { fingerprint: fingerprint(piece.length, read)?, piece })
+    }
+}

@@ -1,0 +1,59 @@
+//! Reads what a bundle says that it holds, without going through its layers.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::archive::Archive;
+use super::header::{self, Front};
+use super::input::{self, Source};
+use super::unpack::blob_name;
+use crate::model::digest::Digest;
+use crate::model::manifest::{MAX_SIZE, Manifest};
+use crate::store::Index;
+use crate::util::error::{Error, Result};
+
+/// Whether `path` is an archive, or the name that a bundle's parts share.
+pub fn is_bundle(path: &Path) -> bool {
+    matches!(Source::at(path), Ok(source @ Source::Pieces(_)) if input::is_archive(source.path()))
+}
+
+pub struct Peek {
+    /// With what a delta takes for granted.
+    pub index: Index,
+    pub carried: Vec<Digest>,
+    pub manifests: HashMap<Digest, Manifest>,
+}
+
+/// Of a split bundle, only the parts that hold the front need be there.
+pub fn peek(path: &Path, with_manifests: bool) -> Result<Peek> {
+    let source = match input::sources(&[path.into()]).ok().and_then(|mut sources| sources.pop()) {
+        Some(source) => source,
+        None => Source::at(path)?,
+    };
+    read(&source, with_manifests).map_err(|error| error.context(source.name()))
+}
+
+fn read(source: &Source, with_manifests: bool) -> Result<Peek> {
+    let (mut archive, mut front) = (Archive::new(source.open()?), Front::default());
+    let mut entry = archive.next()?;
+    while let Some((name, size)) = entry.as_ref().and_then(|e| Some((Front::name_of(&e.name)?, e.size))) {
+        front.take(name, size, || archive.read_all())?;
+        entry = archive.next()?;
+    }
+    let contents = front.open(&[])?;
+    let header = contents.header.ok_or_else(|| {
+        Error::invalid("it is not a bundle that `stowage export` wrote")
+            .hint("import it, and name that store")
+    })?;
+    let mut manifests = HashMap::new();
+    while let Some(blob) = entry.as_ref().filter(|_| with_manifests) {
+        let listed = |digest: &Digest| header.manifests.contains_key(digest) && blob.size <= MAX_SIZE;
+        let Some(digest) = blob_name(&blob.name).filter(listed) else { break };
+        let manifest =
+            Manifest::parse(archive.read_all()?).ok().filter(|manifest| manifest.digest() == digest);
+        manifests.insert(digest, manifest.ok_or_else(|| header::corrupt(&format!("blob {digest}")))?);
+        entry = archive.next()?;
+    }
+    let carried = header.carried().map(|(digest, _)| *digest).collect();
+    Ok(Peek { index: contents.index, carried, manifests })
+}

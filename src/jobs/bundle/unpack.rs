@@ -1,0 +1,198 @@
+//! Goes through an archive once. Each blob is hashed as it passes, and waits under its digest.
+
+use std::collections::{HashMap, HashSet};
+
+use super::archive::{Archive, Entry};
+use super::check::{self, Faults};
+use super::copy;
+use super::header::{self, COPY_AGAIN, Contents, Front};
+use super::import::Importer;
+use super::input::Source;
+use crate::model::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Meter;
+use crate::util::wording::excerpt;
+
+const MAX_LINKS: usize = 8;
+
+/// The digest in an entry's name, if that is a blob's.
+pub fn blob_name(entry: &str) -> Option<Digest> {
+    let (folder, hex) = entry.rsplit_once('/')?;
+    let in_blobs = folder == "blobs/sha256" || folder.ends_with("/blobs/sha256");
+    Digest::from_hex(hex).ok().filter(|_| in_blobs)
+}
+
+/// The files of an archive that is no bundle, by their names.
+#[derive(Default)]
+pub struct Files {
+    blobs: HashMap<String, (Digest, u64)>,
+    links: HashMap<String, String>,
+}
+
+impl Files {
+    pub fn get(&self, name: &str) -> Option<(Digest, u64)> {
+        let name = super::archive::resolve("", name)?;
+        let mut names = std::iter::successors(Some(&name), |name| self.links.get(*name)).take(MAX_LINKS);
+        names.find_map(|name| self.blobs.get(name).copied())
+    }
+}
+
+pub struct Unpacked {
+    pub front: Front,
+    pub contents: Contents,
+    pub files: Files,
+}
+
+struct Unpacking<'a, 'b> {
+    importer: &'a mut Importer<'b>,
+    archive: Archive,
+    meter: Box<dyn Meter>,
+    front: Front,
+    /// Known ahead of the blobs for a bundle, and else only at the end.
+    contents: Option<Contents>,
+    /// The blobs that a bundle's header lists and that have not come yet.
+    awaited: HashSet<Digest>,
+    awaited_manifests: usize,
+    files: Files,
+    faults: Faults,
+}
+
+pub fn unpack(importer: &mut Importer, source: &Source) -> Result<Unpacked> {
+    let archive = Archive::new(source.open()?);
+    let meter = importer.reporter.transfer(&source.name(), archive.input.size());
+    let (front, awaited, files, faults) = Default::default();
+    Unpacking {
+        importer,
+        archive,
+        meter,
+        front,
+        contents: None,
+        awaited,
+        awaited_manifests: 0,
+        files,
+        faults,
+    }
+    .run()
+}
+
+impl Unpacking<'_, '_> {
+    fn run(mut self) -> Result<Unpacked> {
+        while let Some(entry) = self.archive.next()? {
+            if let Some(name) = Front::name_of(&entry.name).filter(|_| entry.link.is_none()) {
+                self.front.take(name, entry.size, || self.archive.read_all())?;
+                continue;
+            }
+            if self.contents.is_none() && (self.front.is_bundle() || !self.importer.options.keys.is_empty()) {
+                self.open()?;
+            }
+            if self.contents.is_none() {
+                self.any_entry(entry)?;
+            } else if self.bundle_entry(&entry)? {
+                break;
+            }
+        }
+        let contents = match self.contents.take() {
+            Some(contents) => contents,
+            None => self.front.open(&self.importer.options.keys)?,
+        };
+        if !self.faults.is_empty() {
+            let staging = self.importer.staging()?;
+            let read = |blob: &crate::model::manifest::Descriptor| staging.manifest(&blob.digest);
+            return Err(check::touched("it is corrupt", &self.faults, &contents.index, read).hint(COPY_AGAIN));
+        }
+        let described = self.front.get(header::INDEX).or(self.front.get(header::DOCKER_MANIFEST)).is_some();
+        if (contents.header.is_some() || !described) && !self.archive.complete {
+            return Err(self.archive.cut());
+        }
+        if let Some(digest) = self.awaited.iter().min() {
+            return Err(
+                Error::failed(format!("it lacks blob {digest}, which its header lists")).hint(COPY_AGAIN)
+            );
+        }
+        Ok(Unpacked { front: self.front, contents, files: self.files })
+    }
+
+    /// Refuses what can be refused before the first blob.
+    fn open(&mut self) -> Result<()> {
+        let contents = self.front.open(&self.importer.options.keys)?;
+        if let Some(header) = &contents.header {
+            let total = header.carried().map(|(_, size)| *size).fold(0, u64::saturating_add);
+            if let Some(has) = self.archive.input.size().filter(|has| *has < total) {
+                let message =
+                    format!("it is cut short: it has {has} bytes, and its blobs alone take {total}");
+                return Err(Error::failed(message).hint(COPY_AGAIN));
+            }
+            self.meter.reset(0, Some(total));
+            self.importer.staging()?.reserve(header.carried().map(|(digest, size)| (*digest, *size)))?;
+            self.awaited = header.carried().map(|(digest, _)| *digest).collect();
+            self.awaited_manifests = header.manifests.len();
+        }
+        self.contents = Some(contents);
+        Ok(())
+    }
+
+    /// Returns whether to stop: a blob was bad, and the manifests that say whose it is are in.
+    fn bundle_entry(&mut self, entry: &Entry) -> Result<bool> {
+        let header = self.contents.as_ref().and_then(|contents| contents.header.as_ref());
+        let listed = |digest: &Digest| {
+            header.and_then(|header| header.size_of(digest)) == Some(entry.size)
+                && self.awaited.remove(digest)
+        };
+        let Some(digest) = blob_name(&entry.name).filter(listed) else {
+            let (name, header) = (excerpt(&entry.name, 200), header::HEADER);
+            let message = format!("it is corrupt: it has an entry `{name}` that {header} does not list");
+            return Err(Error::failed(message).hint(COPY_AGAIN));
+        };
+        let manifest = header.is_some_and(|header| header.manifests.contains_key(&digest));
+        self.blob(digest, entry.size)?;
+        if manifest {
+            self.awaited_manifests -= 1;
+        }
+        // A delta without its base is refused here, ahead of its layers.
+        if let Some(contents) = self.contents.as_ref().filter(|_| manifest && self.awaited_manifests == 0)
+            && self.faults.is_empty()
+        {
+            check::whole(self.importer.staging()?, contents, true)?;
+        }
+        Ok(self.awaited_manifests == 0 && !self.faults.is_empty())
+    }
+
+    fn any_entry(&mut self, entry: Entry) -> Result<()> {
+        if let Some(target) = entry.link {
+            self.files.links.insert(entry.name, target);
+        } else if let Some(digest) = blob_name(&entry.name) {
+            self.blob(digest, entry.size)?;
+            self.files.blobs.insert(entry.name, (digest, entry.size));
+        } else if !entry.name.split('/').any(|segment| segment == ".stowage") {
+            let digest = self.importer.staging()?.receive(None, entry.size, |buffer| {
+                self.meter.advance(buffer.len() as u64);
+                self.archive.read(buffer)
+            })?;
+            self.files.blobs.insert(entry.name, (digest, entry.size));
+        }
+        Ok(())
+    }
+
+    /// A blob that the store has is hashed all the same, so that a bad copy is bad for every store.
+    fn blob(&mut self, digest: Digest, size: u64) -> Result<()> {
+        let staging = self.importer.staging()?;
+        if staging.resume(&digest, size) {
+            self.meter.advance(size);
+            return Ok(());
+        }
+        let read = |buffer: &mut [u8]| {
+            self.meter.advance(buffer.len() as u64);
+            self.archive.read(buffer)
+        };
+        let found = if staging.wants(&digest, size) {
+            staging.receive(Some(digest), size, read)?
+        } else {
+            copy::hashing(size, read)?
+        };
+        if found != digest {
+            let whence = self.archive.input.whence(size);
+            self.faults.insert(digest, format!("blob {digest}{whence} does not match its digest"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! apt and dnf.
+
+use super::{Setup, Site};
+use crate::crypto::pgp::Signer;
+use crate::kinds::package::{distros, held};
+use crate::store::Kind;
+use crate::util::error::{Error, Result};
+use crate::util::wording::join;
+
+/// The one distro of this kind that the node runs.
+fn distro(site: &Site, kind: Kind) -> Result<String> {
+    let held: Vec<String> =
+        distros(&site.artifacts).into_iter().filter(|d| d.kind == kind).map(|d| d.name).collect();
+    let name = match (&site.options.distro, &held[..]) {
+        (_, []) => {
+            return Err(Error::failed(format!("the store has no {kind} packages"))
+                .hint("list some under a component's `packages:`, and download them"));
+        }
+        (Some(name), _) if held.contains(name) => name,
+        (Some(name), _) => {
+            return Err(Error::unknown(&format!("{kind} distro"), name, held.iter().map(String::as_str)));
+        }
+        (None, [only]) => only,
+        (None, _) => {
+            return Err(Error::invalid(format!("the store has {kind} packages for {}", join(&held)))
+                .hint("name the node's with --distro"));
+        }
+    };
+    // A store may come from anywhere, and the name goes into paths and settings.
+    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+        return Err(Error::failed(format!(
+            "`{}` is not fit to be a distro's name",
+            crate::util::wording::excerpt(name, 80)
+        )));
+    }
+    Ok(name.clone())
+}
+
+/// The key that the server signs its indexes with.
+fn our_key(site: &Site) -> Result<Option<String>> {
+    if site.options.state.is_none() {
+        site.reporter
+            .warn("without --state there is no key, so the node will not check who made the package index");
+    }
+    site.options.state.as_deref().map(|state| Signer::open(state)?.public_key()).transpose()
+}
+
+pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
+    const KEY: &str = "/etc/apt/keyrings/stowage.asc";
+    const CA: &str = "/etc/apt/stowage-ca.crt";
+    let (distro, key) = (distro(site, Kind::Deb)?, our_key(site)?);
+    let trust = if key.is_some() { format!("signed-by={KEY}") } else { "trusted=yes".into() };
+    let source = format!("deb [{trust}] {}/deb/{distro} {distro} main\n", site.url);
+    setup.config("/etc/apt/sources.list.d/stowage.list", &source, false);
+    setup.trust(KEY, key.as_ref());
+    setup.trust(CA, site.ca.as_ref());
+    if site.ca.is_some() {
+        let name = site
+            .host
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .map_or(&*site.host, |(name, _)| name);
+        // An IPv6 address cannot stand in an option's name.
+        let scope = if name.starts_with('[') { String::new() } else { format!("{name}::") };
+        setup.config(
+            "/etc/apt/apt.conf.d/50stowage",
+            &format!("Acquire::https::{scope}CaInfo \"{CA}\";\n"),
+            false,
+        );
+    }
+    if let Some((user, password)) = &site.options.login {
+        if format!("{user}{password}").contains(char::is_whitespace) {
+            return Err(Error::invalid("apt cannot read a user name or password with a space in it")
+                .hint("give nodes a user of their own, without one"));
+        }
+        let text = format!("machine {}\nlogin {user}\npassword {password}\n", site.url);
+        setup.config("/etc/apt/auth.conf.d/stowage.conf", &text, true);
+    }
+    setup.notes.push(
+        "take the sources that the node cannot reach out of /etc/apt, then run `apt-get update`".into(),
+    );
+    Ok(())
+}
+
+pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
+    const OURS: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage";
+    const UPSTREAM: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage-upstream";
+    const CA: &str = "/etc/pki/tls/certs/stowage-ca.crt";
+    let (distro, ours) = (distro(site, Kind::Rpm)?, our_key(site)?);
+    let upstream = held::texts(&site.store, held::metadata(&site.artifacts, &distro, held::KEY_FOLDER))?;
+    let upstream = Some(upstream).filter(|keys| !keys.is_empty());
+    if upstream.is_none() {
+        site.reporter.warn(&format!(
+            "the store has no key of {distro}, so dnf will not check its packages' signatures"
+        ));
+    }
+    let mut text = format!(
+        "[stowage]\nname=stowage ({distro})\nbaseurl={}/rpm/{distro}/$basearch\nenabled=1\nmetadata_expire=60\n\
+         gpgcheck={}\nrepo_gpgcheck={}\n",
+        site.url,
+        u8::from(upstream.is_some()),
+        u8::from(ours.is_some())
+    );
+    let keys = [(OURS, &ours), (UPSTREAM, &upstream)];
+    let files = Vec::from_iter(
+        keys.iter().filter(|(_, key)| key.is_some()).map(|(path, _)| format!("file://{path}")),
+    );
+    if !files.is_empty() {
+        text += &format!("gpgkey={}\n", files.join(" "));
+    }
+    if site.ca.is_some() {
+        text += &format!("sslcacert={CA}\n");
+    }
+    if let Some((user, password)) = &site.options.login {
+        text += &format!("username={user}\npassword={password}\n");
+    }
+    setup.config("/etc/yum.repos.d/stowage.repo", &text, site.options.login.is_some());
+    keys.iter().for_each(|(path, key)| setup.trust(*path, key.as_ref()));
+    setup.trust(CA, site.ca.as_ref());
+    setup
+        .notes
+        .push("disable the repositories that the node cannot reach, then run `dnf -y makecache`".into());
+    Ok(())
+}

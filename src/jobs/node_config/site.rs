@@ -1,0 +1,129 @@
+//! What a node must know: the server's address, CA and password, and what the store holds.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use base64::Engine;
+
+use crate::crypto::tls::{Authority, Certificate};
+use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
+use crate::model::url::HttpUrl;
+use crate::store::{Artifact, Kind, Store};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+
+pub struct Options {
+    pub url: String,
+    pub store: PathBuf,
+    pub state: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// A user's name and password.
+    pub login: Option<(String, String)>,
+    pub distro: Option<String>,
+    pub all_registries: bool,
+}
+
+pub struct Site<'a> {
+    /// `scheme://host[:port]`
+    pub(super) url: String,
+    /// `host[:port]`
+    pub(super) host: String,
+    pub(super) plain_http: bool,
+    pub(super) ca: Option<String>,
+    pub(super) store: Store,
+    pub(super) artifacts: Vec<Artifact>,
+    pub(super) options: Options,
+    pub(super) reporter: &'a dyn Reporter,
+}
+
+impl<'a> Site<'a> {
+    pub fn read(options: Options, reporter: &'a dyn Reporter) -> Result<Self> {
+        let link = server(&options.url)?;
+        if let Some((user, password)) = &options.login
+            && (user.is_empty()
+                || password.is_empty()
+                || user.contains(':')
+                || format!("{user}{password}").contains(char::is_control))
+        {
+            return Err(Error::invalid(
+                "a user name and a password are each one line of text, and the name has no `:`",
+            ));
+        }
+        if let Some(state) = options.state.as_ref().filter(|state| !state.is_dir()) {
+            return Err(Error::invalid(format!("--state: there is no folder {}", state.display()))
+                .hint("name the one that `serve` has, or make it with `stowage cert init`"));
+        }
+        let store = Store::open(&options.store)?;
+        let (mut host, plain_http) = (link.authority(), link.expose().scheme() == "http");
+        // In an image's name, a bare `repo` would be a user of docker.io.
+        if !is_registry(&host) {
+            host += if plain_http { ":80" } else { ":443" };
+        }
+        let ca = if plain_http { None } else { ca(&options, &link, reporter)? };
+        let url = format!("{}://{host}", link.expose().scheme());
+        Ok(Self { url, host, plain_http, ca, artifacts: store.index()?.artifacts, store, options, reporter })
+    }
+
+    /// Every name that a mirrored image answers under.
+    pub(super) fn images(&self) -> impl Iterator<Item = Reference> {
+        let images = self.artifacts.iter().filter(|held| held.kind == Kind::Image && !held.pushed);
+        let names = images.flat_map(|image| image.aliases.iter().chain([&image.name]));
+        names.filter_map(|name| name.parse::<Reference>().ok()).filter(|name| name.registry != LOCAL)
+    }
+
+    /// The upstream registries, to which nodes must no longer turn.
+    pub(super) fn registries(&self) -> BTreeSet<String> {
+        let registries: BTreeSet<_> =
+            self.images().map(|image| image.registry).filter(|host| *host != self.host).collect();
+        if registries.is_empty() {
+            self.reporter.warn("the store holds no mirrored image, so no upstream registry is redirected");
+        }
+        registries
+    }
+
+    /// `user:password` in Base64.
+    pub(super) fn basic(&self) -> Option<String> {
+        let (user, password) = self.options.login.as_ref()?;
+        Some(base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}")))
+    }
+}
+
+fn server(url: &str) -> Result<HttpUrl> {
+    let link: HttpUrl =
+        url.parse().map_err(|error: Error| error.context("--url").hint("write it as https://host:5000"))?;
+    let parts = link.expose();
+    let (why, hint) = if !parts.username().is_empty() || parts.password().is_some() {
+        ("has a password in it", "give that with --username and --password-stdin")
+    } else if parts.path() != "/" || parts.query().is_some() || !is_host(&link.authority()) {
+        ("is not just a host and port", "write it as https://host:5000")
+    } else if matches!(parts.host_str(), Some("0.0.0.0" | "[::]")) {
+        ("is an address to listen on", "give the name or address that nodes reach the server by")
+    } else {
+        return Ok(link);
+    };
+    Err(Error::invalid(format!("--url {link} {why}")).hint(hint))
+}
+
+/// The certificates that nodes are to trust, and never a key that lay beside them.
+fn ca(options: &Options, link: &HttpUrl, reporter: &dyn Reporter) -> Result<Option<String>> {
+    let authority = options.state.as_deref().map(Authority::at).filter(|ours| ours.ca_path().exists());
+    let path = match (&options.ca_file, authority) {
+        (Some(path), _) => path.clone(),
+        (None, Some(authority)) => {
+            let host = link.expose().host_str().unwrap_or_default();
+            if Certificate::read(&authority.certificate_path()).is_ok_and(|ours| !ours.covers(host)) {
+                reporter.warn(&format!(
+                    "the server's certificate is not for {host}: run `stowage cert renew --san {host}`"
+                ));
+            }
+            authority.ca_path()
+        }
+        (None, None) => {
+            reporter
+                .warn("no CA is included, so nodes must already trust the server: see --state and --ca-file");
+            return Ok(None);
+        }
+    };
+    let chain = Certificate::chain(&crate::util::text::read(&path, 16 << 20)?, &path)?;
+    Ok(Some(chain.iter().map(Certificate::pem).collect()))
+}

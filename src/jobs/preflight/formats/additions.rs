@@ -1,0 +1,53 @@
+//! The lines that would mend the lists.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::kinds::common::finding::Addition;
+use crate::kinds::common::report::Report;
+use crate::util::wording::join;
+
+/// A list of its own that has what is not listed; empty if there is no such thing.
+pub fn lines(report: &Report) -> String {
+    let mut additions: BTreeMap<&Addition, BTreeSet<_>> = BTreeMap::new();
+    for finding in &report.missing {
+        if let Some(addition) = &finding.addition {
+            additions.entry(addition).or_default().extend(finding.arch);
+        }
+    }
+    if report.plain_lists {
+        return additions
+            .keys()
+            .flat_map(|addition| addition.keys.first())
+            .map(|(_, name)| format!("{name}\n"))
+            .collect();
+    }
+    let (mut text, mut place) = (String::new(), None);
+    for (Addition { component, section, keys, restricted }, arches) in additions {
+        if place.is_none() {
+            text.push_str("components:\n");
+        }
+        if place.is_none_or(|(last, _)| last != component) {
+            text.push_str(&format!("  {}:\n", scalar(component)));
+        }
+        if place.replace((component, section)) != Some((component, section)) {
+            text.push_str(&format!("    {section}:\n"));
+        }
+        let mut pairs: Vec<String> =
+            keys.iter().map(|(key, value)| format!("{key}: {}", scalar(value))).collect();
+        pairs.extend(restricted.then(|| format!("arch: [{}]", join(arches))));
+        match &keys[..] {
+            [(_, only)] if !restricted && *section != "charts" => {
+                text.push_str(&format!("      - {}\n", scalar(only)))
+            }
+            _ => text.push_str(&format!("      - {}\n", pairs.join("\n        "))),
+        }
+    }
+    text
+}
+
+fn scalar(text: &str) -> String {
+    let plain = text.starts_with(char::is_alphanumeric)
+        && !text.ends_with(':')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/:@._-+~%".contains(c));
+    if plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}

@@ -1,0 +1,87 @@
+//! Gets every blob into each repository that needs it, sending its bytes at most once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use super::Pusher;
+use super::remote::Sent;
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::net::failure::Fault;
+
+/// Each blob, with the repositories that need it.
+pub type Needs<'a> = BTreeMap<Digest, (Descriptor, BTreeSet<&'a str>)>;
+
+pub type Faults<'a> = HashMap<(&'a str, Digest), Fault>;
+
+/// Counted once for each repository.
+#[derive(Debug, Default, Serialize)]
+pub struct Counts {
+    pub uploaded: usize,
+    pub uploaded_size: u64,
+    pub mounted: usize,
+    pub present: usize,
+}
+
+type Outcome<'a> = (&'a str, Result<Option<Sent>, Fault>);
+
+impl Pusher<'_> {
+    pub async fn send_blobs<'a>(&self, needs: &Needs<'a>) -> (Counts, Faults<'a>) {
+        let mut blobs: Vec<_> = needs.values().collect();
+        blobs.sort_by_key(|(blob, _)| std::cmp::Reverse(blob.size));
+        let meter = self.reporter.transfer("pushing", Some(blobs.iter().map(|(blob, _)| blob.size).sum()));
+        let sending = stream::iter(blobs).map(async |(blob, paths)| (blob, self.spread(blob, paths).await));
+        let mut sending = sending.buffer_unordered(self.client.jobs());
+        let (mut counts, mut faults) = (Counts::default(), Faults::new());
+        while let Some((blob, outcomes)) = sending.next().await {
+            meter.advance(blob.size);
+            for (path, outcome) in outcomes {
+                match outcome {
+                    Ok(None) => counts.present += 1,
+                    Ok(Some(Sent::Mounted)) => counts.mounted += 1,
+                    Ok(Some(Sent::Uploaded)) => {
+                        counts.uploaded += 1;
+                        counts.uploaded_size += blob.size;
+                    }
+                    Err(fault) => drop(faults.insert((path, blob.digest), fault)),
+                }
+            }
+        }
+        (counts, faults)
+    }
+
+    /// All are asked first, since any repository that has the blob can lend it to the others.
+    async fn spread<'a>(&self, blob: &Descriptor, paths: &BTreeSet<&'a str>) -> Vec<Outcome<'a>> {
+        let asking =
+            stream::iter(paths).map(async |path| (*path, self.remote(path).has_blob(&blob.digest).await));
+        let (mut outcomes, mut lacking, mut home) = (Vec::new(), Vec::new(), None);
+        for (path, has) in asking.buffered(self.client.jobs()).collect::<Vec<_>>().await {
+            match has {
+                Ok(false) => lacking.push(path),
+                Ok(true) => {
+                    home = Some(path);
+                    outcomes.push((path, Ok(None)));
+                }
+                Err(fault) => outcomes.push((path, Err(fault))),
+            }
+        }
+        let send = async |path: &'a str, from: Option<&str>| match from {
+            _ if !self.dry_run => (path, self.remote(path).send_blob(self.store, blob, from).await.map(Some)),
+            Some(_) => (path, Ok(Some(Sent::Mounted))),
+            None => (path, Ok(Some(Sent::Uploaded))),
+        };
+        while home.is_none()
+            && let Some(path) = lacking.pop()
+        {
+            let outcome = send(path, None).await;
+            home = outcome.1.is_ok().then_some(path);
+            outcomes.push(outcome);
+        }
+        let mounting =
+            stream::iter(lacking).map(|path| send(path, home)).buffer_unordered(self.client.jobs());
+        outcomes.extend(mounting.collect::<Vec<_>>().await);
+        outcomes
+    }
+}

@@ -1,0 +1,175 @@
+//! Copies a store's images, charts and referrers into another registry.
+
+mod blobs;
+mod manifests;
+mod remote;
+mod target;
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use super::upkeep::part;
+use crate::kinds::common::plan::Selection;
+use crate::model::digest::Digest;
+use crate::model::url::HttpUrl;
+use crate::net::failure::Cause;
+use crate::net::http::{Client, Request};
+use crate::store::names::Style;
+use crate::store::{Blob, Kind, Store};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use blobs::{Counts, Needs};
+use remote::Remote;
+use target::Place;
+
+pub use target::Target;
+
+pub struct Options {
+    pub target: Target,
+    pub style: Style,
+    pub patterns: Vec<String>,
+    pub selection: Selection,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub pushed: Vec<Pushed>,
+    pub failures: Vec<Failed>,
+    pub blobs: Counts,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Pushed {
+    pub kind: Kind,
+    pub name: String,
+    /// What to pull.
+    pub target: String,
+    pub digest: Digest,
+    /// Upstream's digest, where the registry got a trimmed index.
+    pub trimmed_from: Option<Digest>,
+    /// The registry did not have it under this name yet.
+    pub changed: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failed {
+    pub name: String,
+    pub error: Error,
+}
+
+struct Pusher<'a> {
+    store: &'a Store,
+    client: &'a Client,
+    registry: HttpUrl,
+    reporter: &'a dyn Reporter,
+    dry_run: bool,
+}
+
+/// One failure does not stop the rest.
+pub async fn push(
+    store: &Store,
+    client: &Client,
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Report> {
+    let mut artifacts = part::choose(store, store.index()?.artifacts, &options.patterns, &options.selection)?;
+    artifacts.retain(|artifact| artifact.kind.in_registry() && !artifact.superseded);
+    if artifacts.is_empty() {
+        return Err(Error::failed("there is no image or chart to push").hint("see `stowage list`"));
+    }
+    let (host, registry) = (&options.target.host, options.target.url(client).await?);
+    client.send(&Request::get(registry.child("v2/"))).await.map_err(|fault| match fault.cause {
+        Cause::Unreachable => fault.hint("check the registry's name and port, and any proxy (HTTPS_PROXY)"),
+        _ => fault,
+    })?;
+    let pusher = Pusher { store, client, registry, reporter, dry_run: options.dry_run };
+
+    let places = options.target.places(&artifacts, options.style);
+    let graphs: Vec<Result<Vec<Blob>>> = places.iter().map(|place| blobs_of(store, place)).collect();
+    let mut needs = Needs::new();
+    for (place, blobs) in places.iter().zip(&graphs) {
+        for Blob { descriptor, .. } in blobs.iter().flatten().filter(|blob| !blob.walked) {
+            let (_, paths) =
+                needs.entry(descriptor.digest).or_insert_with(|| (descriptor.clone(), [].into()));
+            paths.insert(&place.repository);
+        }
+    }
+    let (counts, faults) = pusher.send_blobs(&needs).await;
+
+    let finish = async |place: &Place<'_>, blobs: Result<Vec<Blob>>| {
+        let blobs = blobs?;
+        match blobs.iter().find_map(|blob| faults.get(&(place.repository.as_str(), blob.descriptor.digest))) {
+            Some(fault) => Err(fault.clone().into()),
+            None => pusher.send_manifests(place, &blobs).await,
+        }
+    };
+    let finishing = stream::iter(places.iter().zip(graphs)).map(|(place, blobs)| finish(place, blobs));
+    let results: Vec<_> = finishing.buffered(client.jobs()).collect().await;
+
+    let mut report =
+        Report { pushed: Vec::new(), failures: Vec::new(), blobs: counts, dry_run: options.dry_run };
+    let mut sent = Vec::new();
+    for (place, result) in places.iter().zip(results) {
+        let (kind, name) = (place.artifact.kind, place.artifact.name.clone());
+        match result {
+            Err(error) => report.failures.push(Failed { name, error }),
+            Ok(manifests::Placed { digest, trimmed_from, changed, lost }) => {
+                let selector =
+                    place.tag.as_ref().map_or_else(|| format!("@{digest}"), |tag| format!(":{tag}"));
+                let target = format!("{host}/{}{selector}", place.repository);
+                if !lost.is_empty() {
+                    let verb = if options.dry_run { "would lose" } else { "has lost" };
+                    let lost = crate::util::wording::join(lost);
+                    reporter.warn(&format!(
+                        "{target} {verb} {lost}, which the store does not have of this build"
+                    ));
+                }
+                if let Some(upstream) = trimmed_from {
+                    reporter.warn(&format!(
+                        "{target} is a trimmed index, {digest}, and not upstream's {upstream}, whose other platforms the registry lacks"
+                    ));
+                }
+                report.pushed.push(Pushed { kind, name, target, digest, trimmed_from, changed });
+                sent.push(place);
+            }
+        }
+    }
+    if !options.dry_run {
+        report.failures.extend(pusher.announce(&sent).await?);
+    }
+    Ok(report)
+}
+
+fn blobs_of(store: &Store, place: &Place) -> Result<Vec<Blob>> {
+    match place.taken_by {
+        Some(other) => Err(Error::failed(format!("{other} has other content and would get the same name"))
+            .hint("push with --name-style exact, which keeps the upstream host in the name")),
+        None => store.walk([&place.artifact.root]).whole(),
+    }
+}
+
+impl Pusher<'_> {
+    fn remote<'a>(&'a self, path: &'a str) -> Remote<'a> {
+        Remote::new(self.client, &self.registry, path)
+    }
+
+    /// Makes sure that clients find the referrers among `sent` from their subjects.
+    async fn announce(&self, sent: &[&Place<'_>]) -> Result<Vec<Failed>> {
+        let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for place in sent.iter().filter(|place| place.artifact.kind == Kind::Referrer) {
+            let manifest = self.store.manifest(&place.artifact.root.digest)?;
+            if let Some(subject) = manifest.subject.as_ref().map(|subject| subject.digest) {
+                subjects.entry((place.repository.as_str(), subject)).or_default().push(manifest);
+            }
+        }
+        let listing = stream::iter(&subjects).map(async |((path, subject), referrers)| {
+            let error = self.list_referrers(path, *subject, referrers).await.err()?;
+            Some(Failed { name: format!("the referrers of {path}@{subject}"), error })
+        });
+        Ok(listing.buffered(self.client.jobs()).collect::<Vec<_>>().await.into_iter().flatten().collect())
+    }
+}

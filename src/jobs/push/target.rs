@@ -1,0 +1,100 @@
+//! Where in the other registry each artifact goes.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use crate::model::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, is_host, is_repository};
+use crate::model::url::HttpUrl;
+use crate::net::http::Client;
+use crate::store::Artifact;
+use crate::store::names::Style;
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+/// `[scheme://]host[:port][/prefix]`
+#[derive(Clone, Debug)]
+pub struct Target {
+    scheme: Option<&'static str>,
+    pub host: String,
+    prefix: Option<String>,
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let text = typed.trim().trim_end_matches('/');
+        let (scheme, text) = match text.split_once("://") {
+            Some(("http", rest)) => (Some("http"), rest),
+            Some(("https", rest)) => (Some("https"), rest),
+            Some(("docker" | "oci", rest)) => (None, rest),
+            _ => (None, text),
+        };
+        if text.contains('@') {
+            return Err(Error::invalid("the registry takes no password or digest")
+                .hint("sign in with `docker login` or `podman login`, and give only REGISTRY[/PREFIX]"));
+        }
+        let (host, prefix) = text.split_once('/').map_or((text, None), |(host, prefix)| (host, Some(prefix)));
+        if !is_host(host) || !prefix.is_none_or(is_repository) {
+            return Err(Error::invalid(format!("`{}` is not REGISTRY[/PREFIX]", excerpt(typed, 200)))
+                .hint("for example: harbor.example/mirror; a prefix is in lower case, and has no tag"));
+        }
+        Ok(Self { scheme, host: canonical_registry(host), prefix: prefix.map(str::to_owned) })
+    }
+}
+
+/// One name of one artifact, in the other registry.
+pub struct Place<'a> {
+    pub artifact: &'a Artifact,
+    pub repository: String,
+    pub tag: Option<String>,
+    /// The name whose content has this place instead.
+    pub taken_by: Option<&'a str>,
+}
+
+impl Target {
+    pub async fn url(&self, client: &Client) -> Result<HttpUrl> {
+        match self.scheme {
+            Some(scheme) => format!("{scheme}://{}/", self.host).parse(),
+            None => client.registry_url(&self.host).await,
+        }
+    }
+
+    fn repository(&self, name: &Reference, style: Style) -> String {
+        // Charts and pushed images have no upstream host to put in the name.
+        let (path, _) = if name.registry == LOCAL { Style::Short } else { style }.spell(name);
+        self.prefix.as_ref().map_or_else(|| path.clone(), |prefix| format!("{prefix}/{path}"))
+    }
+
+    /// A place for each name and alias. Where two meet, the name rule of `serve` decides.
+    pub fn places<'a>(&self, artifacts: &'a [Artifact], style: Style) -> Vec<Place<'a>> {
+        let mut claims: BTreeMap<(String, String), Vec<(u8, Place)>> = BTreeMap::new();
+        for artifact in artifacts {
+            for text in std::iter::once(&artifact.name).chain(&artifact.aliases) {
+                let Ok(name) = text.parse::<Reference>() else { continue };
+                let rank = if *text == artifact.name { u8::from(name.registry != DOCKER_HUB) } else { 2 };
+                let repository = self.repository(&name, style);
+                let key =
+                    (repository.clone(), name.tag.clone().unwrap_or_else(|| artifact.digest().to_string()));
+                claims
+                    .entry(key)
+                    .or_default()
+                    .push((rank, Place { artifact, repository, tag: name.tag, taken_by: None }));
+            }
+        }
+        let mut places = Vec::new();
+        for mut rivals in claims.into_values() {
+            rivals.sort_by_key(|(rank, _)| *rank);
+            let mut rivals = rivals.into_iter();
+            let Some((best, mut first)) = rivals.next() else { continue };
+            for (rank, rival) in rivals.filter(|(rank, _)| *rank < 2 || *rank == best) {
+                if rival.artifact.digest() != first.artifact.digest() {
+                    first.taken_by = first.taken_by.or((rank == best).then_some(&rival.artifact.name));
+                    places.push(Place { taken_by: Some(&first.artifact.name), ..rival });
+                }
+            }
+            places.push(first);
+        }
+        places
+    }
+}

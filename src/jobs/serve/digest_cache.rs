@@ -1,0 +1,142 @@
+//! Which digests answer in a repository, and the manifests that are kept in memory.
+
+use std::collections::HashMap;
+use std::sync::{Arc, RwLock};
+
+use arc_swap::ArcSwapOption;
+
+use super::snapshot::Snapshot;
+use crate::kinds::common::content::{Content, Part};
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::store::names::Repo;
+use crate::store::{Artifact, Store};
+use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
+use crate::util::sync::Shared;
+
+const MANIFEST_MEMORY: usize = 16 << 20;
+const REMEMBERED_WALKS: usize = 100_000;
+
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub size: u64,
+    pub is_manifest: bool,
+}
+
+/// One repository's digests, in one snapshot.
+#[derive(Default)]
+pub struct RepoDigests {
+    found: ArcSwapOption<Found>,
+    walking: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Found {
+    digests: HashMap<Digest, Held>,
+    /// Why some may be lacking. The next miss then looks again.
+    trouble: Option<Error>,
+}
+
+type Walk = Arc<[(Digest, Held)]>;
+
+/// What is known of content by its digest, and so holds in every snapshot.
+#[derive(Default)]
+pub struct DigestCache {
+    /// With the bytes that they take.
+    manifests: RwLock<(HashMap<Digest, Content>, usize)>,
+    walks: Shared<HashMap<Digest, Walk>>,
+}
+
+impl DigestCache {
+    /// A manifest, verified when it was read.
+    pub async fn manifest(&self, store: &Store, digest: Digest) -> Result<Content> {
+        if let Some(content) = self.manifests.read().ok().and_then(|held| held.0.get(&digest).cloned()) {
+            return Ok(content);
+        }
+        let store = store.clone();
+        let manifest = blocking(move || store.manifest(&digest)).await?;
+        let size = manifest.raw.len() + size_of::<(Digest, Content, Part)>();
+        let media_type = manifest.descriptor.media_type.into();
+        let content = Content { media_type, tag: digest, parts: vec![Part::Bytes(manifest.raw)] };
+        if let Ok(mut held) = self.manifests.write() {
+            if held.1 + size > MANIFEST_MEMORY {
+                *held = Default::default();
+            }
+            held.0.insert(digest, content.clone());
+            held.1 += size;
+        }
+        Ok(content)
+    }
+
+    /// Looks for a digest in each repository that a client's name may stand for.
+    pub async fn find(
+        self: &Arc<Self>,
+        snapshot: &Arc<Snapshot>,
+        repos: &[&Repo],
+        digest: Digest,
+    ) -> Result<Option<Held>> {
+        let mut trouble = None;
+        for repo in repos {
+            let digests = snapshot.digests.get_or(repo.name.exact_path(), RepoDigests::default);
+            let settled = || {
+                let found = digests.found.load_full();
+                found.filter(|found| found.trouble.is_none() || found.digests.contains_key(&digest))
+            };
+            let found = match settled() {
+                Some(found) => found,
+                None => {
+                    let _alone = digests.walking.lock().await;
+                    let found = match settled() {
+                        Some(found) => found,
+                        None => {
+                            let (digest_cache, snapshot, members) =
+                                (self.clone(), snapshot.clone(), repo.members.clone());
+                            blocking(move || Ok(Arc::new(digest_cache.gather(&snapshot, &members)))).await?
+                        }
+                    };
+                    digests.found.store(Some(found.clone()));
+                    found
+                }
+            };
+            if let Some(held) = found.digests.get(&digest) {
+                return Ok(Some(*held));
+            }
+            trouble = trouble.or_else(|| found.trouble.clone());
+        }
+        trouble.map_or(Ok(None), Err)
+    }
+
+    fn gather(&self, snapshot: &Snapshot, members: &[usize]) -> Found {
+        let mut found = Found::default();
+        for root in members.iter().map(|at| &snapshot.artifacts[*at]).flat_map(Artifact::roots) {
+            for (digest, held) in self.walk(&snapshot.store, root, &mut found.trouble).iter() {
+                found.digests.entry(*digest).or_insert(*held).is_manifest |= held.is_manifest;
+            }
+        }
+        found
+    }
+
+    fn walk(&self, store: &Store, root: &Descriptor, trouble: &mut Option<Error>) -> Walk {
+        if let Some(walk) = self.walks.get().get(&root.digest) {
+            return walk.clone();
+        }
+        let graph = store.walk([root]);
+        let blobs = graph.blobs.iter().map(|blob| {
+            // A keeper's layers are not walked, and upstream's index is one of them.
+            let is_manifest = blob.walked || blob.descriptor.is_manifest();
+            (blob.descriptor.digest, Held { size: blob.descriptor.size, is_manifest })
+        });
+        let walk: Walk = blobs.collect();
+        if let Some((_, error)) = graph.unreadable.into_iter().next() {
+            *trouble = Some(error);
+        } else {
+            let mut walks = self.walks.get();
+            if walks.len() >= REMEMBERED_WALKS {
+                walks.clear();
+            }
+            walks.insert(root.digest, walk.clone());
+        }
+        walk
+    }
+}

@@ -1,0 +1,155 @@
+//! Follows one request to its last byte, and then logs and counts it.
+
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use http::{Method, Request, StatusCode, Uri};
+use http_body::{Frame, SizeHint};
+
+use super::app::App;
+use super::metrics;
+use crate::kinds::common::content::Refusal;
+use crate::util::wording::excerpt;
+
+/// What a connection's watchdog sees of its requests.
+#[derive(Default)]
+pub struct Activity {
+    /// Goes up with each request and each chunk that the client takes.
+    pub steps: AtomicU64,
+    /// How many requests are waiting for us, and not for the client.
+    pub working: AtomicUsize,
+}
+
+pub struct Exchange {
+    pub app: Arc<App>,
+    activity: Arc<Activity>,
+    working: bool,
+    peer: IpAddr,
+    method: Method,
+    uri: Uri,
+    route: &'static str,
+    started: Instant,
+    /// `None` if the client left before there was an answer.
+    status: Option<StatusCode>,
+    sent: u64,
+    why: Option<String>,
+    pub user: Option<Arc<str>>,
+}
+
+impl Exchange {
+    pub fn begin<B>(app: Arc<App>, activity: Arc<Activity>, peer: IpAddr, request: &Request<B>) -> Self {
+        let mut exchange = Self {
+            app,
+            activity,
+            working: false,
+            peer,
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            route: metrics::route(request.uri().path()),
+            started: Instant::now(),
+            status: None,
+            sent: 0,
+            why: None,
+            user: None,
+        };
+        exchange.step(true);
+        exchange
+    }
+
+    fn step(&mut self, working: bool) {
+        self.activity.steps.fetch_add(1, Relaxed);
+        match (std::mem::replace(&mut self.working, working), working) {
+            (false, true) => self.activity.working.fetch_add(1, Relaxed),
+            (true, false) => self.activity.working.fetch_sub(1, Relaxed),
+            _ => 0,
+        };
+    }
+
+    pub fn answer(mut self, mut response: Response) -> Response<Followed> {
+        self.step(false);
+        self.status = Some(response.status());
+        if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
+            if let Some(wanted) = refusal.wanted {
+                self.app.metrics.miss(self.route);
+                self.app.misses.record(*wanted, self.peer, &refusal.message);
+            }
+            self.why = Some(refusal.message);
+        }
+        response.map(|body| Followed { body, exchange: self })
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.step(false);
+        // nginx's code for a client that left.
+        let status = self.status.or(StatusCode::from_u16(499).ok()).unwrap_or_default();
+        let took = self.started.elapsed();
+        self.app.metrics.request(self.route, &self.method, status, self.sent, took);
+        let rest = std::fmt::from_fn(|f| {
+            self.user.iter().try_for_each(|user| write!(f, " user={user:?}"))?;
+            self.why.iter().try_for_each(|why| write!(f, " error={:?}", excerpt(why, 1000)))
+        });
+        let target = std::fmt::from_fn(|f| {
+            let path = self.uri.path();
+            match path.len() < 1000 && path.is_ascii() {
+                true => f.write_str(path)?,
+                false => f.write_str(&excerpt(path, 1000))?,
+            }
+            // Elsewhere a query may be a file's token.
+            let query = self.uri.query().filter(|_| path.starts_with("/v2/"));
+            query.iter().try_for_each(|query| write!(f, "?{}", excerpt(query, 300)))
+        });
+        let Self { peer, method, sent, .. } = &*self;
+        let (code, micros) = (status.as_u16(), took.as_micros());
+        let (millis, tenths) = (micros / 1000, micros / 100 % 10);
+        let line = format_args!("{peer} {method} {target} {code} {sent} {millis}.{tenths}ms{rest}");
+        match self.why {
+            Some(_) if status != StatusCode::UNAUTHORIZED => self.app.log.always(line),
+            _ => self.app.log.note(line),
+        }
+    }
+}
+
+/// A response's body, with the exchange that ends when it does.
+pub struct Followed {
+    body: Body,
+    exchange: Exchange,
+}
+
+impl http_body::Body for Followed {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        self.exchange.step(polled.is_pending());
+        match &polled {
+            Poll::Ready(Some(Ok(frame))) => {
+                self.exchange.sent += frame.data_ref().map_or(0, Bytes::len) as u64
+            }
+            Poll::Ready(Some(Err(cause))) => self.exchange.why = Some(format!("cut short: {cause}")),
+            _ => {}
+        }
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

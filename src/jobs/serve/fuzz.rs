@@ -1,0 +1,60 @@
+//! A server with no socket, for the fuzzer to send requests to.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use http_body_util::BodyExt;
+
+use super::app::{self, App};
+use super::exchange::Exchange;
+use super::{Log, Options, assemble};
+use crate::util::error::Result;
+
+pub struct Server(Arc<App>, Router);
+
+impl Server {
+    /// Serves `store`, and takes pushes.
+    pub fn open(store: &Path, htpasswd: Option<&Path>) -> Result<Self> {
+        let options = Options {
+            store: store.into(),
+            wait_for_store: false,
+            listen: String::new(),
+            state: None,
+            epirepo: Some("debian/arm64".into()),
+            tls: None,
+            htpasswd: htpasswd.map(Into::into),
+            anonymous_read: true,
+            allow_push: true,
+            max_upload: None,
+            timeout: Duration::from_secs(1),
+            stop_delay: Duration::ZERO,
+            stop_timeout: Duration::ZERO,
+        };
+        let (address, log) = (SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), Log::new(std::io::sink(), false));
+        let app = Arc::new(assemble(options, address, &log)?);
+        Ok(Self(app.clone(), app::router(app)))
+    }
+
+    pub fn read_users(htpasswd: &Path) -> Result<()> {
+        super::Access::open(htpasswd, false, false).map(drop)
+    }
+
+    /// `text` is a line `METHOD TARGET`, lines `NAME: VALUE`, an empty line and the body.
+    pub async fn ask(&self, text: &str) -> Option<http::StatusCode> {
+        let (head, body) = text.split_once("\n\n").unwrap_or((text, ""));
+        let mut lines = head.lines();
+        let (method, target) = lines.next()?.split_once(' ')?;
+        let start = http::Request::builder().method(method).uri(target);
+        let headers = lines.filter_map(|line| line.split_once(": "));
+        let request = headers.fold(start, |request, (name, value)| request.header(name, value));
+        let request = request.body(Body::from(body.to_owned())).ok()?;
+        let exchange = Exchange::begin(self.0.clone(), Arc::default(), Ipv4Addr::LOCALHOST.into(), &request);
+        let response = app::answer(self.1.clone(), exchange, request).await;
+        let status = response.status();
+        response.into_body().collect().await.ok().map(|_| status)
+    }
+}

@@ -1,0 +1,209 @@
+//! Accepts connections, cuts off those that stall, and lets the rest finish when the server stops.
+
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use futures_util::FutureExt;
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use super::app::{self, App};
+use super::exchange::{Activity, Exchange};
+use crate::util::error::{Error, Result};
+
+/// The most that a request's line and headers may take.
+const HEAD_LIMIT: usize = 32 << 10;
+const STREAMS: u32 = 128;
+/// How long a new connection may take to send its first request, once the server is stopping.
+const GRACE: Duration = Duration::from_secs(1);
+const HANDSHAKE: Duration = Duration::from_secs(30);
+/// In the words of Go's server, which clients look for.
+const NOT_TLS: &[u8] = b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n";
+
+pub async fn bind(listen: &str) -> Result<TcpListener> {
+    let limit = getrlimit(Resource::Nofile);
+    // Each transfer takes two descriptors, and the usual soft limit is 1024.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+
+    let spelled = match listen.strip_prefix(':').unwrap_or(listen).parse::<u16>() {
+        Ok(port) => format!("0.0.0.0:{port}"),
+        Err(_) => listen.to_owned(),
+    };
+    let found =
+        tokio::net::lookup_host(spelled).await.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    let address = found.ok_or_else(|| {
+        Error::invalid(format!("--listen: `{listen}` is not an address"))
+            .hint("write it as 0.0.0.0:5000 or [::]:5000")
+    })?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+    let listener = socket.and_then(|socket| {
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    });
+    listener.map_err(|cause| {
+        Error::failed(format!("cannot listen on {address}: {cause}"))
+            .hint("choose another address with --listen")
+    })
+}
+
+#[derive(Clone)]
+pub struct Connections {
+    app: Arc<App>,
+    router: Router,
+    http: Arc<Builder<TokioExecutor>>,
+    patience: Duration,
+    /// Each connection holds a receiver, so the sender also tells when all have ended.
+    stop: watch::Sender<bool>,
+}
+
+impl Connections {
+    pub fn new(app: Arc<App>, patience: Duration) -> Self {
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1().max_buf_size(HEAD_LIMIT);
+        http.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEAD_LIMIT as u32);
+        http.http2().max_send_buf_size(64 << 10);
+        let router = app::router(app.clone());
+        Self { app, router, http: Arc::new(http), patience, stop: watch::Sender::new(false) }
+    }
+
+    /// Accepts until `until` ends, and then closes the port.
+    pub async fn accept(&self, listener: TcpListener, until: impl Future<Output = ()>) {
+        let mut until = pin!(until);
+        let mut warned: Option<Instant> = None;
+        loop {
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
+                () = &mut until => break,
+            };
+            match accepted {
+                Ok((stream, peer)) => self.spawn(stream, peer),
+                Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
+                Err(cause) => {
+                    if warned.is_none_or(|at| at.elapsed() > Duration::from_secs(60)) {
+                        warned = Some(Instant::now());
+                        self.app.log.warn(&Error::failed(format!("cannot accept: {cause}")), "clients wait");
+                    }
+                    sleep(Duration::from_millis(50)).await;
+                }
+            }
+        }
+        // Closing would reset the clients that the kernel has already let in.
+        let Ok(listener) = listener.into_std() else { return };
+        while let Ok((stream, peer)) = listener.accept() {
+            if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
+                self.spawn(stream, peer);
+            }
+        }
+    }
+
+    /// Ends when every request under way has been answered in full.
+    pub async fn drain(&self) {
+        self.stop.send_replace(true);
+        self.stop.closed().await;
+    }
+
+    fn spawn(&self, stream: TcpStream, peer: SocketAddr) {
+        let (this, stop) = (self.clone(), self.stop.subscribe());
+        let _ = stream.set_nodelay(true);
+        tokio::spawn(async move {
+            this.app.metrics.connections.inc();
+            this.open(stream, peer.ip().to_canonical(), stop).await;
+            this.app.metrics.connections.dec();
+        });
+    }
+
+    async fn open(&self, stream: TcpStream, peer: IpAddr, stop: watch::Receiver<bool>) {
+        if self.app.tls.is_none() {
+            return Box::pin(self.serve(stream, peer, stop)).await;
+        }
+        if let Ok(Some(stream)) =
+            timeout(self.patience.min(HANDSHAKE), self.handshake(stream, peer, stop.clone())).await
+        {
+            Box::pin(self.serve(stream, peer, stop)).await;
+        }
+    }
+
+    async fn handshake(
+        &self,
+        mut stream: TcpStream,
+        peer: IpAddr,
+        mut stop: watch::Receiver<bool>,
+    ) -> Option<TlsStream<TcpStream>> {
+        let mut first = [0];
+        tokio::select! {
+            // A load balancer's check connects and leaves, which is not worth a line.
+            read = stream.peek(&mut first) => read.ok().filter(|read| *read > 0)?,
+            () = stop.changed().then(|_| sleep(GRACE)) => return None,
+        };
+        if first[0].is_ascii_uppercase() {
+            self.app.log.note(format_args!("{peer} sent plain HTTP to this HTTPS port"));
+            let _request = stream.read(&mut vec![0; HEAD_LIMIT]).await;
+            let _ = stream.write_all(NOT_TLS).await;
+            return None;
+        }
+        let acceptor = TlsAcceptor::from(self.app.tls.as_ref()?.1.load().config.clone());
+        let accepted = Box::pin(acceptor.accept(stream)).await;
+        accepted
+            .inspect_err(|cause| self.app.log.note(format_args!("{peer} TLS handshake failed: {cause}")))
+            .ok()
+    }
+
+    async fn serve<S>(&self, stream: S, peer: IpAddr, mut stop: watch::Receiver<bool>)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let activity = Arc::new(Activity::default());
+        let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            let exchange = Exchange::begin(self.app.clone(), activity.clone(), peer, &request);
+            app::answer(self.router.clone(), exchange, request.map(Body::new)).map(Ok::<_, Infallible>)
+        });
+        let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
+        let mut stalled = pin!(stalled(&activity, self.patience));
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = &mut stalled => {
+                connection.as_mut().graceful_shutdown();
+                let _ = timeout(GRACE, connection).await;
+                return;
+            }
+            _ = stop.changed() => {}
+        }
+        if activity.steps.load(Relaxed) == 0 && timeout(GRACE, &mut connection).await.is_ok() {
+            return;
+        }
+        connection.as_mut().graceful_shutdown();
+        tokio::select! {
+            _ = connection => {}
+            () = stalled => {}
+        }
+    }
+}
+
+/// Ends once the client has, for `patience`, neither finished a request's head nor taken a chunk.
+async fn stalled(activity: &Activity, patience: Duration) {
+    const LOOKS: u32 = 4;
+    let (mut steps, mut still) = (0, 0);
+    while still < LOOKS {
+        sleep(patience / LOOKS).await;
+        let before = std::mem::replace(&mut steps, activity.steps.load(Relaxed));
+        still = if before == steps && activity.working.load(Relaxed) == 0 { still + 1 } else { 0 };
+    }
+}

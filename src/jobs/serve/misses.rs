@@ -1,0 +1,175 @@
+//! What nodes asked for and did not get, and the list that would fetch it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::time::SystemTime;
+
+use percent_encoding::utf8_percent_encode;
+use serde_json::{Value, json};
+
+use super::app::App;
+use super::snapshot::Snapshot;
+use super::urls;
+use crate::compat::epiphany::epirepo;
+use crate::kinds::common::content::{Answer, Content, Wanted, YAML};
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
+use crate::model::url::HttpUrl;
+use crate::store::Artifact;
+use crate::store::names::Lookup;
+use crate::util::sync::Shared;
+use crate::util::wording::excerpt;
+
+const KEPT: usize = 1000;
+/// A longer path is nothing that a list would name.
+const LONGEST: usize = 2000;
+
+#[derive(Default)]
+pub struct Misses(Shared<HashMap<Wanted, Miss>>);
+
+#[derive(Clone)]
+pub struct Miss {
+    pub count: u64,
+    pub last: SystemTime,
+    pub peer: IpAddr,
+    pub why: String,
+}
+
+impl Misses {
+    pub fn record(&self, wanted: Wanted, peer: IpAddr, why: &str) {
+        if matches!(&wanted, Wanted::File(path) | Wanted::Path(path) if path.len() > LONGEST) {
+            return;
+        }
+        let (last, why) = (SystemTime::now(), excerpt(why, 400));
+        let mut misses = self.0.get();
+        let count = misses.get(&wanted).map_or(1, |miss| miss.count + 1);
+        if count == 1 && misses.len() >= KEPT {
+            let mut ages: Vec<SystemTime> = misses.values().map(|miss| miss.last).collect();
+            let oldest = *ages.select_nth_unstable(KEPT / 10).1;
+            misses.retain(|_, miss| miss.last > oldest);
+        }
+        misses.insert(wanted, Miss { count, last, peer, why });
+    }
+}
+
+/// Those that the store still lacks, the latest first.
+pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Wanted, Miss)> {
+    let mut misses: Vec<_> = app.misses.0.get().clone().into_iter().collect();
+    misses.retain(|(wanted, _)| !is_held(app, snapshot, wanted));
+    misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
+    misses
+}
+
+/// `/misses.yml`
+pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
+    // What someone pushed for another platform says nothing of the site's, and upstream may lack it.
+    let mirrored = snapshot.current().filter(|held| !held.pushed);
+    let mut arches: BTreeSet<Arch> = mirrored.flat_map(|held| &held.arches).copied().collect();
+    let (mut images, mut files, mut remarks) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    for (wanted, _) in open(app, snapshot) {
+        let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
+        match (&wanted, image(snapshot, &wanted), url(&wanted)) {
+            (Wanted::Platform { image, arch }, ..) => {
+                arches.insert(*arch);
+                images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
+            }
+            (_, Some((image, guessed)), _) => {
+                remarks.extend(
+                    guessed
+                        .then(|| remark(&format!("asked without a registry, taken as {}", image.registry))),
+                );
+                images.entry(image.to_string()).or_default();
+            }
+            (_, _, Some(url)) => drop(files.insert(url)),
+            _ => drop(remarks.insert(remark("to be added by hand"))),
+        }
+    }
+    let images = images.into_iter().map(|(image, only)| match only.is_empty() {
+        true => json!(image),
+        false => json!({"ref": image, "arch": only}),
+    });
+    let files = files.into_iter().map(|url| json!({"url": url}));
+    let component = json!({"images": Value::from_iter(images), "files": Value::from_iter(files)});
+    let list =
+        crate::util::yaml::to_string(&json!({"architectures": arches, "components": {"misses": component}}))?;
+    let head = "# What clients asked for and did not get. Any client can add to it, so read it through,\n\
+                    # and then run: stowage download -r misses.yml\n";
+    Ok(Content::bytes(YAML, format!("{head}{}{list}", String::from_iter(remarks))))
+}
+
+/// As the client asked for it.
+pub fn describe(wanted: &Wanted) -> String {
+    match wanted {
+        Wanted::Image { name, ns, selector } => {
+            let registry = ns.as_ref().map(|ns| format!("{ns}/")).unwrap_or_default();
+            format!("{registry}{name}{}{selector}", if selector.contains(':') { '@' } else { ':' })
+        }
+        Wanted::Platform { image, arch } => format!("{image} for {arch}"),
+        Wanted::File(path) => format!("/files/{path}"),
+        Wanted::Path(path) => path.clone(),
+    }
+}
+
+fn is_held(app: &App, snapshot: &Snapshot, wanted: &Wanted) -> bool {
+    let Snapshot { names, artifacts, .. } = snapshot;
+    let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
+        names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))
+    };
+    match wanted {
+        Wanted::Image { name, ns, selector } => match selector.parse::<Digest>() {
+            Ok(digest) => any(name, ns.as_deref(), &|held| {
+                held.root.digest == digest
+                    || held.slots.iter().any(|slot| slot.origin == digest || slot.manifest.digest == digest)
+            }),
+            Err(_) => matches!(names.tag(artifacts, name, ns.as_deref(), selector), Lookup::Found(_)),
+        },
+        Wanted::Platform { image, arch } => image.parse::<Reference>().is_ok_and(|name| {
+            any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
+        }),
+        Wanted::File(path) => crate::kinds::file::routes::answer(snapshot, path, None).is_ok(),
+        Wanted::Path(path) => match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+            ["", "charts", file] => crate::kinds::chart::routes::answer(snapshot, file).is_ok(),
+            ["", "epirepo", rest] => epirepo::answer(snapshot, app.epirepo.as_deref(), rest).is_ok(),
+            ["", "v2", rest] => rest
+                .rsplit_once("/manifests/")
+                .is_some_and(|(name, tag)| matches!(names.tag(artifacts, name, None, tag), Lookup::Found(_))),
+            [distro, "pool" | "Packages", file] => {
+                let name = format!("{distro}/{file}");
+                snapshot.current().any(|held| held.name == name)
+            }
+            _ => false,
+        },
+    }
+}
+
+/// `host:5000` for `host_5000`.
+fn with_port(segment: &str) -> String {
+    match segment.rsplit_once('_') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => format!("{host}:{port}"),
+        _ => segment.to_owned(),
+    }
+}
+
+/// The upstream image that a miss was for, and whether its registry is a guess.
+fn image(snapshot: &Snapshot, wanted: &Wanted) -> Option<(Reference, bool)> {
+    let Wanted::Image { name, ns, selector } = wanted else { return None };
+    let named = name.split_once('/').map(|(host, path)| (with_port(host), path));
+    let (repo, guessed) = match (ns, snapshot.names.candidates(name, None).first(), named) {
+        (Some(ns), ..) if is_host(ns) && is_registry(ns) => (format!("{ns}/{name}"), false),
+        (Some(_), ..) => return None,
+        (None, Some(held), _) => (held.name.repo(), held.name.exact_path() != *name),
+        (None, None, Some((host, path))) if is_registry(&host) => (format!("{host}/{path}"), false),
+        (None, None, _) => (name.clone(), true),
+    };
+    let image: Reference =
+        format!("{repo}{}{selector}", if selector.contains(':') { '@' } else { ':' }).parse().ok()?;
+    (image.registry != LOCAL).then_some((image, guessed))
+}
+
+fn url(wanted: &Wanted) -> Option<String> {
+    let Wanted::File(path) = wanted else { return None };
+    let (host, path) = path.split_once('/')?;
+    let url = format!("https://{}/{}", with_port(host), utf8_percent_encode(path, urls::PATH));
+    (is_host(&with_port(host)) && url.parse::<HttpUrl>().is_ok()).then_some(url)
+}

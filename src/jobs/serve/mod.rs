@@ -1,0 +1,176 @@
+//! Serves a store: images, files, charts and packages, on one port. It never calls out.
+
+mod access;
+mod app;
+mod blobs;
+mod digest_cache;
+mod exchange;
+#[cfg(fuzzing)]
+pub mod fuzz;
+mod listener;
+pub mod log;
+mod metrics;
+mod misses;
+mod page;
+mod push;
+mod registry;
+mod reload;
+pub mod respond;
+pub mod snapshot;
+pub mod urls;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use crate::compat::epiphany::epirepo;
+use crate::crypto::tls;
+use crate::store::Store;
+use crate::util::error::{Error, Result};
+use access::Access;
+use app::App;
+use listener::Connections;
+
+pub use log::Log;
+
+pub struct Options {
+    pub store: PathBuf,
+    /// Start without a store, and be ready once there is one.
+    pub wait_for_store: bool,
+    pub listen: String,
+    pub state: Option<PathBuf>,
+    pub epirepo: Option<String>,
+    pub tls: Option<tls::Source>,
+    pub htpasswd: Option<PathBuf>,
+    pub anonymous_read: bool,
+    pub allow_push: bool,
+    pub max_upload: Option<u64>,
+    /// How long a client may stall.
+    pub timeout: Duration,
+    /// How long to go on accepting after a signal, while load balancers take notice.
+    pub stop_delay: Duration,
+    /// How long transfers then have to finish.
+    pub stop_timeout: Duration,
+}
+
+/// Serves until SIGTERM or SIGINT. `listening` gets the URL once requests are taken.
+pub async fn run(options: Options, log: Log, listening: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+    let listener = listener::bind(&options.listen).await?;
+    let address = listener.local_addr().map_err(cannot_start)?;
+    let (patience, stop_delay, stop_timeout) = (options.timeout, options.stop_delay, options.stop_timeout);
+    let app = Arc::new(assemble(options, address, &log)?);
+    reload::start(&app);
+    let mut signals = Signals::new()?;
+    listening(&format!("{}://{address}", if app.tls.is_some() { "https" } else { "http" }))?;
+
+    let connections = Connections::new(app.clone(), patience);
+    let told_to_stop = async {
+        signals.next().await;
+        app.stopping.store(true, Ordering::Relaxed);
+        log.note(format_args!("stopping, once the transfers under way have finished"));
+        let _ = timeout(stop_delay, signals.next()).await;
+    };
+    connections.accept(listener, told_to_stop).await;
+    let drained = tokio::select! {
+        () = connections.drain() => true,
+        () = sleep(stop_timeout) => false,
+        () = signals.next() => false,
+    };
+    if !drained {
+        let open = crate::util::wording::count(app.metrics.connections.get() as usize, "connection");
+        log.always(format_args!("warning: stopped with {open} still open"));
+    }
+    app.pushes.iter().for_each(push::Pushes::abandon);
+    let _ = timeout(Duration::from_secs(1), tokio::task::spawn_blocking(move || log.flush())).await;
+    Ok(())
+}
+
+fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
+    let loopback = address.ip().to_canonical().is_loopback();
+    if options.allow_push && options.htpasswd.is_none() && !loopback {
+        return Err(Error::invalid(format!("--allow-push would let anyone who reaches {address} write"))
+            .hint("add --htpasswd FILE, or listen on loopback with --listen 127.0.0.1:5000"));
+    }
+    if let Some(state) = options.state.as_deref().filter(|state| is_within(state, &options.store)) {
+        return Err(Error::invalid(format!("--state {} is inside the store", state.display()))
+            .hint("stores get copied and carried about, so keep the keys in a folder beside it"));
+    }
+    let secure = options.tls.is_some();
+    let access =
+        options.htpasswd.map(|path| Access::open(&path, options.anonymous_read, secure)).transpose()?;
+    if access.is_some() && !secure && !loopback {
+        log.always(format_args!("warning: without TLS, passwords cross the network in the clear; see --tls"));
+    }
+    let pushes =
+        options.allow_push.then(|| push::Pushes::open(&options.store, options.max_upload, options.timeout));
+    let pushes = pushes.transpose()?;
+    let store = if options.wait_for_store { Store::at(&options.store) } else { Store::open(&options.store)? };
+    let live = snapshot::Live::open(&store)?;
+    if live.get().stamp.is_some() {
+        epirepo::check(&live.get(), options.epirepo.as_deref())?;
+    }
+    let with_pair = |source: tls::Source| {
+        let (pair, trouble) = source.first()?;
+        trouble.iter().for_each(|trouble| log.warn(trouble, "the certificate is used as it is"));
+        Ok::<_, Error>((source, ArcSwap::from_pointee(pair)))
+    };
+    Ok(App {
+        tls: options.tls.map(with_pair).transpose()?,
+        packages: crate::kinds::package::routes::Packages::start(&live.get(), options.state.as_deref(), log)?,
+        live,
+        blobs: blobs::Blobs::new(store),
+        digest_cache: Arc::default(),
+        metrics: metrics::Metrics::new(),
+        log: log.clone(),
+        epirepo: options.epirepo,
+        access,
+        pushes,
+        misses: misses::Misses::default(),
+        stopping: false.into(),
+    })
+}
+
+/// Whether `path` is `folder` or lies below it, although neither may exist yet.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let real = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        let resolve = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+        path.ancestors().find_map(resolve)
+    };
+    real(path).zip(real(folder)).is_some_and(|(path, folder)| path.starts_with(folder))
+}
+
+fn cannot_start(cause: std::io::Error) -> Error {
+    Error::failed(format!("cannot start: {cause}"))
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    /// Caught and ignored: people send it to reload, which happens by itself.
+    _hangup: Signal,
+}
+
+impl Signals {
+    fn new() -> Result<Self> {
+        let catch = |kind| signal(kind).map_err(cannot_start);
+        Ok(Self {
+            terminate: catch(SignalKind::terminate())?,
+            interrupt: catch(SignalKind::interrupt())?,
+            _hangup: catch(SignalKind::hangup())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The page at `/`. It is made on the server, a screenful at a time, and loads nothing else.
+
+mod detail;
+mod grid;
+mod overview;
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use http::request::Parts;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::app::App;
+use super::snapshot::Snapshot;
+use super::urls;
+use crate::kinds::common::content::{Answer, Content, HTML};
+use crate::model::reference::is_registry;
+use crate::store::Artifact;
+
+pub use grid::Grid;
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
+
+/// Lets the browser run our one style and script, and nothing that a name could smuggle in.
+/// The listings of `/epirepo` need their `<base>`.
+pub fn policy() -> &'static str {
+    static POLICY: LazyLock<String> = LazyLock::new(|| {
+        let [style, script] = [STYLE, SCRIPT].map(|text| {
+            base64::engine::general_purpose::STANDARD
+                .encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
+        });
+        format!(
+            "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; \
+             form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
+        )
+    });
+    &POLICY
+}
+
+/// The server as the visitor reaches it, for the commands that the page offers.
+struct Address<'a> {
+    scheme: &'static str,
+    host: &'a str,
+}
+
+impl Address<'_> {
+    fn url(&self) -> String {
+        format!("{}://{}", self.scheme, self.host)
+    }
+
+    /// As it stands in an image's name, where a bare `repo` would be a user of docker.io.
+    fn registry(&self) -> String {
+        let port = if self.scheme == "https" { 443 } else { 80 };
+        if is_registry(self.host) { self.host.into() } else { format!("{}:{port}", self.host) }
+    }
+}
+
+pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
+    let address = Address {
+        scheme: urls::scheme(request, app.tls.is_some()),
+        host: urls::host(request).unwrap_or("HOST"),
+    };
+    let name = urls::field(request, "name");
+    let (title, main) = match name.as_str() {
+        "" => (address.host, overview::render(app, snapshot, request, &address)),
+        name => (name, detail::render(snapshot, &urls::field(request, "kind"), name, &address)?),
+    };
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · stowage" }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                header { a.brand href="./" { "stowage" } span.dim { (address.host) " · " (env!("CARGO_PKG_VERSION")) } }
+                main { (main) }
+                script { (PreEscaped(SCRIPT)) }
+            }
+        }
+    };
+    Ok(Content::bytes(HTML, page.into_string()))
+}
+
+/// A link to this page with these fields, of which the empty ones are left out.
+fn link(fields: &[(&str, &str)]) -> String {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    format!("./?{}", query.extend_pairs(fields.iter().filter(|(_, value)| !value.is_empty())).finish())
+}
+
+fn link_to(artifact: &Artifact) -> String {
+    link(&[("kind", artifact.kind.name()), ("name", &artifact.name)])
+}
+
+fn command(text: &str) -> Markup {
+    html! { div.command { code { (text) } button type="button" hidden { "Copy" } } }
+}

@@ -1,0 +1,172 @@
+//! What `--allow-push` keeps between requests: uploads, and blobs that no manifest names yet.
+//!
+//! Each of them holds the store's [`Writer`], which keeps `gc` away. All expire, so `gc` gets its turn.
+
+pub mod record;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::kinds::common::content::Refusal;
+use crate::model::digest::Digest;
+use crate::store::{Ingest, Writer};
+use crate::util::error::Result;
+use crate::util::fs::blocking;
+use crate::util::progress::Silent;
+use crate::util::sync::Shared;
+
+const IDLE: Duration = Duration::from_secs(10 * 60);
+const MAX_UPLOADS: usize = 1024;
+const MAX_LOOSE: usize = 100_000;
+
+/// The repository, and the upload's id.
+type UploadKey = (String, String);
+
+pub struct Pushes {
+    root: PathBuf,
+    /// The largest blob that is taken.
+    pub max_upload: u64,
+    /// How long a client may take over each piece of a body.
+    pub patience: Duration,
+    writer: Mutex<Weak<Writer>>,
+    /// Edits wait here, and not on the index's lock, where each would hold a thread.
+    pub editing: Arc<Mutex<()>>,
+    uploads: Shared<HashMap<UploadKey, Arc<Mutex<Upload>>>>,
+    loose: Shared<HashMap<(String, Digest), Loose>>,
+}
+
+pub struct Upload {
+    pub ingest: Ingest,
+    pub touched: Instant,
+    /// It was committed or given up while a request waited for it.
+    closed: bool,
+    writer: Arc<Writer>,
+}
+
+struct Loose {
+    size: u64,
+    since: Instant,
+    _writer: Arc<Writer>,
+}
+
+pub type Turn = OwnedMutexGuard<Upload>;
+
+impl Pushes {
+    /// Makes the store if need be, and fails now if it cannot be written to.
+    pub fn open(root: &Path, max_upload: Option<u64>, patience: Duration) -> Result<Self> {
+        Writer::open(root, &Silent).map_err(|error| error.context("--allow-push"))?;
+        let (writer, editing, uploads, loose) = Default::default();
+        let max_upload = max_upload.unwrap_or(u64::MAX);
+        Ok(Self { root: root.into(), max_upload, patience, writer, editing, uploads, loose })
+    }
+
+    /// The one writer of all pushes under way. It waits while `gc` runs.
+    pub async fn writer(&self) -> Result<Arc<Writer>> {
+        let mut shared = self.writer.lock().await;
+        if let Some(writer) = shared.upgrade() {
+            return Ok(writer);
+        }
+        let root = self.root.clone();
+        let writer = Arc::new(blocking(move || Writer::open(&root, &Silent)).await?);
+        *shared = Arc::downgrade(&writer);
+        Ok(writer)
+    }
+
+    /// Starts an upload, and returns its id.
+    pub async fn begin(&self, repo: &str) -> Result<String, Refusal> {
+        if self.uploads.get().len() >= MAX_UPLOADS || self.loose.get().len() >= MAX_LOOSE {
+            let message = format!("too many uploads are unfinished; the limit is {MAX_UPLOADS}");
+            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "TOOMANYREQUESTS", message));
+        }
+        let writer = self.writer().await?;
+        let start =
+            move || Ok(Upload { ingest: writer.ingest()?, touched: Instant::now(), closed: false, writer });
+        let (id, upload) = (format!("{:032x}", rand::random::<u128>()), blocking(start).await?);
+        self.uploads.get().insert((repo.into(), id.clone()), Arc::new(Mutex::new(upload)));
+        Ok(id)
+    }
+
+    /// An upload, once no other request is using it.
+    pub async fn upload(&self, repo: &str, id: &str) -> Result<Turn, Refusal> {
+        let upload = self.uploads.get().get(&(repo.into(), id.into())).cloned();
+        if let Some(upload) = upload {
+            let mut turn = upload.lock_owned().await;
+            turn.touched = Instant::now();
+            if !turn.closed {
+                return Ok(turn);
+            }
+        }
+        let message = "no such upload: it has ended or expired, or was begun on another replica";
+        Err(Refusal::new(StatusCode::NOT_FOUND, "BLOB_UPLOAD_UNKNOWN", message))
+    }
+
+    /// Ends an upload. Unless it is then committed, its bytes go when the turn does.
+    pub fn close(&self, repo: &str, id: &str, turn: Option<&mut Turn>) {
+        self.uploads.get().remove(&(repo.into(), id.into()));
+        if let Some(turn) = turn {
+            turn.closed = true;
+        }
+    }
+
+    pub async fn commit(&self, repo: &str, turn: Turn) -> Result<()> {
+        let writer = turn.writer.clone();
+        let (digest, size) = blocking(move || turn.ingest.commit()).await?;
+        self.hold(repo, digest, size, writer);
+        Ok(())
+    }
+
+    /// Lets a blob answer in `repo` until a manifest names it.
+    pub fn hold(&self, repo: &str, digest: Digest, size: u64, writer: Arc<Writer>) {
+        self.loose
+            .get()
+            .insert((repo.into(), digest), Loose { size, since: Instant::now(), _writer: writer });
+    }
+
+    pub fn held(&self, repo: &str, digest: Digest) -> Option<u64> {
+        self.loose.get().get(&(repo.into(), digest)).map(|loose| loose.size)
+    }
+
+    pub fn release(&self, repo: &str, digest: Digest) {
+        self.loose.get().remove(&(repo.into(), digest));
+    }
+
+    /// Drops what has lain idle at `now`. A repository's blobs stay while it has an upload.
+    pub fn expire(&self, now: Instant) {
+        let fresh = |since: Instant| now.saturating_duration_since(since) < IDLE;
+        let mut uploads = self.uploads.get();
+        uploads.retain(|_, upload| upload.try_lock().map_or(true, |upload| fresh(upload.touched)));
+        let busy: std::collections::HashSet<&String> = uploads.keys().map(|(repo, _)| repo).collect();
+        self.loose.get().retain(|(repo, _), loose| fresh(loose.since) || busy.contains(repo));
+    }
+
+    /// Drops every unfinished upload, with its file.
+    pub fn abandon(&self) {
+        self.uploads.get().clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_abandoned_push_gives_up_its_files_and_the_store() {
+        let dir = tempfile::tempdir().unwrap();
+        let pushes = Pushes::open(dir.path(), None, IDLE).unwrap();
+        let id = pushes.begin("app").await.unwrap();
+        let writer = pushes.writer().await.unwrap();
+        let (ingest_dir, watched) = (writer.ingest_dir(), Arc::downgrade(&writer));
+        pushes.hold("app", Digest::of(b""), 0, writer);
+
+        pushes.expire(Instant::now());
+        assert!(pushes.upload("app", &id).await.is_ok() && watched.upgrade().is_some());
+        pushes.expire(Instant::now() + IDLE);
+        assert!(pushes.upload("app", &id).await.is_err() && watched.upgrade().is_none());
+        assert_eq!(std::fs::read_dir(ingest_dir).unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,94 @@
+//! Lists of repositories, tags and referrers.
+
+use std::collections::BTreeSet;
+
+use http::request::Parts;
+use http::{HeaderName, StatusCode, header};
+use percent_encoding::utf8_percent_encode;
+use serde_json::json;
+
+use super::{Call, Reply};
+use crate::jobs::serve::snapshot::Snapshot;
+use crate::jobs::serve::{respond, urls};
+use crate::kinds::common::content::{JSON, Refusal};
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, OCI_INDEX};
+use crate::store::names::Lookup;
+use crate::util::fs::blocking;
+
+pub fn catalog(snapshot: &Snapshot, request: &Parts) -> Reply {
+    let names = snapshot.names.repos().keys().map(String::as_str);
+    page(request, names, |names| json!({"repositories": names}))
+}
+
+/// The sorted `items` after `last`, at most `n` of them, with a link to the rest.
+fn page<'a>(
+    request: &Parts,
+    items: impl Iterator<Item = &'a str>,
+    document: impl FnOnce(&[&str]) -> serde_json::Value,
+) -> Reply {
+    let most = urls::param(request, "n").map_or(Ok(usize::MAX), |n| n.parse());
+    let most = most.map_err(|_| Refusal::bad_request("PAGINATION_NUMBER_INVALID", "`n` is not a count"))?;
+    let last = urls::param(request, "last").unwrap_or_default();
+    let mut items = items.skip_while(|item| *item <= &*last);
+    let page: Vec<&str> = items.by_ref().take(most).collect();
+    let mut response = respond::text(StatusCode::OK, JSON, document(&page).to_string());
+    if let (Some(last), Some(_)) = (page.last(), items.next()) {
+        let escaped = |value: &str| utf8_percent_encode(value, urls::SEGMENT).to_string();
+        let ns = urls::param(request, "ns").map(|ns| format!("&ns={}", escaped(&ns))).unwrap_or_default();
+        let next = format!("<{}?n={most}&last={}{ns}>; rel=\"next\"", request.uri.path(), escaped(last));
+        respond::set(&mut response, header::LINK, next);
+    }
+    Ok(response)
+}
+
+impl Call<'_> {
+    /// The tags that answer under the name as it was asked.
+    pub(super) fn tags(&self) -> Reply {
+        let repos = self.repos();
+        if repos.is_empty() {
+            return Err(Refusal::miss(self.no_repository()));
+        }
+        let Snapshot { names, artifacts, .. } = &*self.snapshot;
+        let tags: BTreeSet<&str> =
+            repos.iter().flat_map(|repo| repo.tags.keys()).map(String::as_str).collect();
+        let answers = |tag: &&str| {
+            repos.len() == 1
+                || matches!(names.tag(artifacts, self.name, self.ns.as_deref(), tag), Lookup::Found(_))
+        };
+        page(self.request, tags.into_iter().filter(answers), |tags| json!({"name": self.name, "tags": tags}))
+    }
+
+    /// An empty list for what is unknown: a 404 would tell the client that we lack this API.
+    pub(super) async fn referrers(&self, subject: Digest) -> Reply {
+        let members = self.repos().into_iter().flat_map(|repo| &repo.members);
+        let about =
+            members.map(|at| &self.snapshot.artifacts[*at]).filter(|held| held.subject == Some(subject));
+        let digests: BTreeSet<Digest> = about.map(|referrer| referrer.tagged().digest).collect();
+        let store = self.snapshot.store.clone();
+        let read = move || {
+            let mut referrers = Vec::new();
+            for digest in digests {
+                let manifest = store.manifest(&digest)?;
+                // Cosign's signatures by tag have a subject in the store, but none in their manifest.
+                if manifest.subject.is_some_and(|about| about.digest == subject) {
+                    let stated = manifest.artifact_type.filter(|stated| !stated.is_empty());
+                    let artifact_type = stated.or(manifest.config.map(|config| config.media_type));
+                    let annotations = manifest.annotations;
+                    referrers.push(Descriptor { artifact_type, annotations, ..manifest.descriptor });
+                }
+            }
+            Ok(referrers)
+        };
+        let mut referrers = blocking(read).await?;
+        let filter = urls::param(self.request, "artifactType").filter(|wanted| !wanted.is_empty());
+        referrers
+            .retain(|referrer| filter.is_none() || referrer.artifact_type.as_deref() == filter.as_deref());
+        let index = json!({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": referrers});
+        let mut response = respond::text(StatusCode::OK, OCI_INDEX, index.to_string());
+        if filter.is_some() {
+            respond::set(&mut response, HeaderName::from_static("oci-filters-applied"), "artifactType");
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,163 @@
+//! `/v2/`: the OCI distribution API.
+
+mod explain;
+mod listing;
+mod receive;
+mod write;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::Response;
+use http::request::Parts;
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+
+use super::app::App;
+use super::blobs::Check;
+use super::push::record;
+use super::respond::{self, DIGEST_HEADER};
+use super::snapshot::Snapshot;
+use super::urls;
+use crate::kinds::common::content::{Content, JSON, Refusal};
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::model::reference::{is_repository, is_tag};
+use crate::store::names::{Lookup, Repo};
+use crate::util::wording::excerpt;
+
+const VERSION_HEADER: HeaderName = HeaderName::from_static("docker-distribution-api-version");
+const VERSION: HeaderValue = HeaderValue::from_static("registry/2.0");
+
+const READ_ONLY: &str = "this registry is read-only; `serve --allow-push` lets it take pushes";
+
+type Reply = Result<Response, Refusal>;
+
+/// What follows a repository's name in a path.
+#[derive(Clone, Copy)]
+enum Endpoint<'a> {
+    Manifest(&'a str),
+    Blob(&'a str),
+    Upload(&'a str),
+    Referrers(&'a str),
+    Tags,
+}
+
+impl<'a> Endpoint<'a> {
+    /// Read from the right, since a repository may be called `blobs` or `manifests`.
+    fn split(path: &'a str) -> Option<(&'a str, Self)> {
+        let (rest, last) = path.rsplit_once('/')?;
+        Some(match (rest.rsplit_once('/')?, last) {
+            ((name, "manifests"), _) => (name, Self::Manifest(last)),
+            ((name, "blobs"), "uploads") => (name, Self::Upload("")),
+            ((name, "blobs"), _) => (name, Self::Blob(last)),
+            ((name, "uploads"), _) => (name.strip_suffix("/blobs")?, Self::Upload(last)),
+            ((name, "referrers"), _) => (name, Self::Referrers(last)),
+            ((name, "tags"), "list") => (name, Self::Tags),
+            _ => return None,
+        })
+    }
+}
+
+/// One request about one repository.
+struct Call<'a> {
+    app: &'a Arc<App>,
+    request: &'a Parts,
+    snapshot: Arc<Snapshot>,
+    name: &'a str,
+    /// The registry that containerd is asking us in place of.
+    ns: Option<Cow<'a, str>>,
+}
+
+/// Docker looks for this header, also on a refusal, to know that it speaks to a registry.
+pub fn sign(response: &mut Response) {
+    response.headers_mut().insert(VERSION_HEADER, VERSION);
+}
+
+pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
+    let path = urls::path(request);
+    let path = path.strip_prefix("/v2/").unwrap_or_default();
+    let reads = matches!(request.method, Method::GET | Method::HEAD);
+    match path {
+        "" if reads => return Ok(respond::text(StatusCode::OK, JSON, "{}".into())),
+        "_catalog" if reads => return listing::catalog(&app.live.get(), request),
+        "" | "_catalog" => return Err(Refusal::unsupported("this can only be read")),
+        _ => {}
+    }
+    let Some((name, endpoint)) = Endpoint::split(path) else {
+        return Err(Refusal::new(StatusCode::NOT_FOUND, "UNSUPPORTED", "the registry API has no such path"));
+    };
+    if !is_repository(name) {
+        let message = format!("`{}` is not a repository name; write a port as host_5000", excerpt(name, 200));
+        return Err(Refusal::bad_request("NAME_INVALID", message));
+    }
+    // containerd names us as `ns` when hosts.toml sends our own name to another address.
+    let ours = |ns: &str| urls::host(request).is_some_and(|host| host.eq_ignore_ascii_case(ns));
+    let ns = urls::param(request, "ns").filter(|ns| !ns.is_empty() && !ours(ns));
+    let call = Call { app, request, snapshot: app.live.get(), name, ns };
+    match endpoint {
+        Endpoint::Manifest(selector) if reads => call.manifest(selector).await,
+        Endpoint::Blob(digest) if reads => call.blob(parse_digest(digest)?).await,
+        Endpoint::Referrers(digest) if reads => call.referrers(parse_digest(digest)?).await,
+        Endpoint::Tags if reads => call.tags(),
+        _ => match &app.pushes {
+            Some(pushes) => write::Write::new(&call, pushes)?.handle(endpoint, body).await,
+            None => Err(Refusal::unsupported(READ_ONLY)),
+        },
+    }
+}
+
+fn parse_digest(text: &str) -> Result<Digest, Refusal> {
+    text.parse().ok().filter(|_| text.len() == 71 && !text.contains(char::is_uppercase)).ok_or_else(|| {
+        let message = format!("`{}` is not `sha256:` and 64 lower-case hex digits", excerpt(text, 150));
+        Refusal::bad_request("DIGEST_INVALID", message)
+    })
+}
+
+impl Call<'_> {
+    fn repos(&self) -> Vec<&Repo> {
+        self.snapshot.names.candidates(self.name, self.ns.as_deref())
+    }
+
+    async fn manifest(&self, selector: &str) -> Reply {
+        let Snapshot { names, artifacts, store, .. } = &*self.snapshot;
+        let digest = if selector.contains(':') {
+            let digest = parse_digest(selector)?;
+            match self.app.digest_cache.find(&self.snapshot, &self.repos(), digest).await? {
+                Some(held) if held.is_manifest => digest,
+                _ => return Err(self.no_digest("MANIFEST_UNKNOWN", digest).await),
+            }
+        } else if is_tag(selector) {
+            match names.tag(artifacts, self.name, self.ns.as_deref(), selector) {
+                Lookup::Found(at) => artifacts[at].tagged().digest,
+                Lookup::Ambiguous(exact) => return Err(self.ambiguous(selector, &exact)),
+                Lookup::Missing => return Err(self.no_tag(selector)),
+            }
+        } else {
+            let message = format!("`{}` is neither a tag nor a digest", excerpt(selector, 150));
+            return Err(Refusal::new(StatusCode::NOT_FOUND, "MANIFEST_UNKNOWN", message));
+        };
+        self.send(self.app.digest_cache.manifest(store, digest).await?).await
+    }
+
+    async fn blob(&self, digest: Digest) -> Reply {
+        let pushed = || self.app.pushes.as_ref()?.held(record::repository(self.name).ok()?, digest);
+        let size = match pushed().filter(|_| self.ns.is_none()) {
+            Some(size) => Some(size),
+            None => {
+                self.app.digest_cache.find(&self.snapshot, &self.repos(), digest).await?.map(|held| held.size)
+            }
+        };
+        match size {
+            Some(size) => self.send(Content::blob(&Descriptor::new("", digest, size))).await,
+            None => Err(self.no_digest("BLOB_UNKNOWN", digest).await),
+        }
+    }
+
+    async fn send(&self, content: Content) -> Reply {
+        let digest = content.tag;
+        let mut response = respond::content(&self.app.blobs, self.request, content, Check::Size).await?;
+        respond::set(&mut response, DIGEST_HEADER, digest.to_string());
+        Ok(response)
+    }
+}

@@ -1,0 +1,79 @@
+//! Request bodies, cut off when they are too slow or too large.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::time::{Instant, timeout_at};
+
+use crate::kinds::common::content::Refusal;
+use crate::util::wording::size;
+
+/// The least that a client must send in each span of `patience`.
+const PIECE: usize = 16 << 10;
+const BATCH: usize = 1 << 20;
+
+pub struct Incoming {
+    body: Body,
+    /// The bytes so far, with those of earlier requests for the same blob.
+    length: u64,
+    limit: u64,
+    patience: Duration,
+}
+
+impl Incoming {
+    pub fn new(body: Body, length: u64, limit: u64, patience: Duration) -> Result<Self, Refusal> {
+        let incoming = Self { body, length, limit, patience };
+        incoming.allow(incoming.announced().unwrap_or(0))?;
+        Ok(incoming)
+    }
+
+    /// What is left of its `Content-Length`.
+    pub fn announced(&self) -> Option<u64> {
+        self.body.size_hint().exact()
+    }
+
+    fn allow(&self, more: u64) -> Result<(), Refusal> {
+        if self.length.saturating_add(more) <= self.limit {
+            return Ok(());
+        }
+        let message = format!("it is larger than the limit of {}", size(self.limit));
+        Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "SIZE_INVALID", message))
+    }
+
+    /// About a megabyte; nothing at the end.
+    pub async fn batch(&mut self) -> Result<Bytes, Refusal> {
+        let mut batch = Vec::new();
+        let (mut deadline, mut owed) = (Instant::now() + self.patience, PIECE);
+        while batch.len() < BATCH {
+            let frame = timeout_at(deadline, self.body.frame()).await.map_err(|_| {
+                let message = format!("less than {} came in {:?}", size(PIECE as u64), self.patience);
+                Refusal::new(StatusCode::REQUEST_TIMEOUT, "BLOB_UPLOAD_INVALID", message)
+            })?;
+            let Some(frame) = frame else { break };
+            let broken =
+                |cause| Refusal::bad_request("BLOB_UPLOAD_INVALID", format!("the body broke off: {cause}"));
+            let data = frame.map_err(broken)?.into_data().unwrap_or_default();
+            self.allow(data.len() as u64)?;
+            self.length += data.len() as u64;
+            batch.extend_from_slice(&data);
+            owed = owed.saturating_sub(data.len());
+            if owed == 0 {
+                (deadline, owed) = (Instant::now() + self.patience, PIECE);
+            }
+        }
+        Ok(batch.into())
+    }
+
+    pub async fn whole(mut self) -> Result<Bytes, Refusal> {
+        let mut whole = Vec::new();
+        loop {
+            match self.batch().await? {
+                end if end.is_empty() => return Ok(whole.into()),
+                batch => whole.extend_from_slice(&batch),
+            }
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The write side of the API: uploads, mounts, manifests and deletes.
+
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::response::Response;
+use http::{HeaderName, Method, StatusCode, header};
+
+use super::receive::Incoming;
+use super::{Call, Endpoint, Reply, parse_digest};
+use crate::jobs::serve::push::{Pushes, Turn, record};
+use crate::jobs::serve::respond::{self, DIGEST_HEADER};
+use crate::jobs::serve::urls;
+use crate::kinds::common::content::Refusal;
+use crate::model::digest::Digest;
+use crate::model::manifest::{self, Manifest};
+use crate::model::reference::{Reference, is_tag};
+use crate::store::names::Lookup;
+use crate::store::{Index, Store};
+use crate::util::fs::{blocking, free_space};
+use crate::util::wording::{excerpt, size};
+
+const MIRRORED: &str = "only what was pushed can be deleted here; `stowage remove` takes the rest";
+
+pub struct Write<'a> {
+    call: &'a Call<'a>,
+    pushes: &'a Pushes,
+    repo: &'a str,
+}
+
+impl<'a> Write<'a> {
+    pub fn new(call: &'a Call<'a>, pushes: &'a Pushes) -> Result<Self, Refusal> {
+        if let Some(ns) = &call.ns {
+            let message = format!("this is a mirror of {}; push to the server's own name", excerpt(ns, 100));
+            return Err(Refusal::new(StatusCode::FORBIDDEN, "DENIED", message));
+        }
+        Ok(Self { call, pushes, repo: record::repository(call.name)? })
+    }
+
+    pub(super) async fn handle(&self, endpoint: Endpoint<'_>, body: Body) -> Reply {
+        match (endpoint, &self.call.request.method) {
+            (Endpoint::Upload(""), &Method::POST) => self.begin(body).await,
+            (Endpoint::Upload(id), &Method::GET | &Method::HEAD) => {
+                Ok(self.progress(StatusCode::NO_CONTENT, id, &self.pushes.upload(self.repo, id).await?))
+            }
+            (Endpoint::Upload(id), &Method::PATCH) => {
+                Ok(self.progress(StatusCode::ACCEPTED, id, &self.append(id, body).await?))
+            }
+            (Endpoint::Upload(id), &Method::PUT) => self.finish(id, self.digest_param()?, body).await,
+            (Endpoint::Upload(id), &Method::DELETE) => {
+                self.pushes.close(self.repo, id, Some(&mut self.pushes.upload(self.repo, id).await?));
+                Ok(respond::empty(StatusCode::NO_CONTENT))
+            }
+            (Endpoint::Manifest(selector), &Method::PUT) => self.put_manifest(selector, body).await,
+            (Endpoint::Manifest(selector), &Method::DELETE) => self.delete_manifest(selector).await,
+            (Endpoint::Blob(digest), &Method::DELETE) => self.delete_blob(parse_digest(digest)?).await,
+            _ => Err(Refusal::unsupported("the registry API has no such method for this path")),
+        }
+    }
+
+    fn digest_param(&self) -> Result<Digest, Refusal> {
+        parse_digest(&urls::param(self.call.request, "digest").unwrap_or_default())
+    }
+
+    fn created(&self, kind: &str, digest: Digest) -> Response {
+        let mut response = respond::empty(StatusCode::CREATED);
+        respond::set(&mut response, header::LOCATION, format!("/v2/{}/{kind}/{digest}", self.call.name));
+        respond::set(&mut response, DIGEST_HEADER, digest.to_string());
+        response
+    }
+
+    fn progress(&self, status: StatusCode, id: &str, upload: &Turn) -> Response {
+        let mut response = respond::empty(status);
+        respond::set(&mut response, header::LOCATION, format!("/v2/{}/blobs/uploads/{id}", self.call.name));
+        respond::set(&mut response, header::RANGE, format!("0-{}", upload.ingest.length().saturating_sub(1)));
+        respond::set(&mut response, HeaderName::from_static("docker-upload-uuid"), id);
+        response
+    }
+
+    async fn begin(&self, body: Body) -> Reply {
+        // All who may push may read everything, so a blob is mounted from wherever it is.
+        if let Some(digest) =
+            urls::param(self.call.request, "mount").and_then(|text| parse_digest(&text).ok())
+        {
+            let writer = self.pushes.writer().await?;
+            let store = Store::clone(&writer);
+            if let Some(size) = blocking(move || Ok(store.blob_size(&digest))).await? {
+                self.pushes.hold(self.repo, digest, size, writer);
+                return Ok(self.created("blobs", digest));
+            }
+        }
+        let whole = urls::param(self.call.request, "digest").map(|_| self.digest_param()).transpose()?;
+        let id = self.pushes.begin(self.repo).await?;
+        match whole {
+            Some(digest) => {
+                self.finish(&id, digest, body).await.inspect_err(|_| self.pushes.close(self.repo, &id, None))
+            }
+            None => Ok(self.progress(StatusCode::ACCEPTED, &id, &self.pushes.upload(self.repo, &id).await?)),
+        }
+    }
+
+    async fn append(&self, id: &str, body: Body) -> Result<Turn, Refusal> {
+        let appended = self.receive(self.pushes.upload(self.repo, id).await?, body).await;
+        // After any other refusal, the client can ask how far it got and go on.
+        appended.inspect_err(|refusal| {
+            if refusal.status.is_server_error() || refusal.status == StatusCode::PAYLOAD_TOO_LARGE {
+                self.pushes.close(self.repo, id, None);
+            }
+        })
+    }
+
+    async fn receive(&self, mut upload: Turn, body: Body) -> Result<Turn, Refusal> {
+        let start = upload.ingest.length();
+        let mut body = Incoming::new(body, start, self.pushes.max_upload, self.pushes.patience)?;
+        if let Some(range) = respond::header(&self.call.request.headers, &header::CONTENT_RANGE)
+            && !continues(range, start, body.announced())
+        {
+            let message = format!("the next chunk starts at {start}, and its range must fit its length");
+            return Err(Refusal::new(StatusCode::RANGE_NOT_SATISFIABLE, "BLOB_UPLOAD_INVALID", message));
+        }
+        if let Some((needed, free)) = body.announced().zip(free_space(self.call.snapshot.store.root()))
+            && needed > free
+        {
+            let message =
+                format!("the blob needs {}, and the store's disk has {} free", size(needed), size(free));
+            return Err(Refusal::new(StatusCode::INSUFFICIENT_STORAGE, "SIZE_INVALID", message));
+        }
+        loop {
+            let batch = body.batch().await?;
+            upload.touched = Instant::now();
+            if batch.is_empty() {
+                return Ok(upload);
+            }
+            upload =
+                blocking(move || upload.ingest.write_at(upload.ingest.length(), &[&batch]).map(|()| upload))
+                    .await?;
+        }
+    }
+
+    async fn finish(&self, id: &str, digest: Digest, body: Body) -> Reply {
+        let mut upload = self.append(id, body).await?;
+        self.pushes.close(self.repo, id, Some(&mut upload));
+        let found = upload.ingest.digest();
+        if found != digest {
+            return Err(Refusal::bad_request(
+                "DIGEST_INVALID",
+                format!("the bytes hash to {found}, not {digest}"),
+            ));
+        }
+        self.pushes.commit(self.repo, upload).await?;
+        Ok(self.created("blobs", digest))
+    }
+
+    fn name(&self, selector: &str) -> Result<Reference, Refusal> {
+        match selector {
+            tag if is_tag(tag) => Ok(record::name(self.repo, Some(tag), None)),
+            digest if digest.contains(':') => Ok(record::name(self.repo, None, Some(parse_digest(digest)?))),
+            _ => Err(Refusal::bad_request(
+                "MANIFEST_INVALID",
+                format!("`{}` is not a tag", excerpt(selector, 150)),
+            )),
+        }
+    }
+
+    /// Changes the index, which answers before the client is told.
+    async fn edit<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (app, writer) = (self.call.app.clone(), self.pushes.writer().await?);
+        let turn = self.pushes.editing.clone().lock_owned().await;
+        let edit = move || {
+            let _turn = turn;
+            let mut refused = None;
+            let edited = writer.edit(|index| {
+                change(&writer, index)
+                    .map_err(|refusal| crate::util::error::Error::failed(&refused.insert(refusal).message))
+            });
+            let edited = edited.and_then(|value| app.live.refresh().map(|_| value));
+            Ok(edited.map_err(|error| refused.unwrap_or_else(|| error.into())))
+        };
+        blocking(edit).await?
+    }
+
+    async fn put_manifest(&self, selector: &str, body: Body) -> Reply {
+        let name = self.name(selector)?;
+        let raw = Incoming::new(body, 0, manifest::MAX_SIZE, self.pushes.patience)?.whole().await?;
+        let manifest =
+            Manifest::parse(raw).map_err(|error| Refusal::bad_request("MANIFEST_INVALID", error.message))?;
+        let (digest, subject) = (manifest.digest(), manifest.subject.as_ref().map(|subject| subject.digest));
+        if name.digest.is_some_and(|named| named != digest) {
+            return Err(Refusal::bad_request("DIGEST_INVALID", format!("the manifest hashes to {digest}")));
+        }
+        let named: Vec<Digest> =
+            manifest.blobs().chain(&manifest.manifests).map(|blob| blob.digest).collect();
+        let add = move |store: &Store, index: &mut Index| {
+            record::add(store, index, &name, record::describe(store, &name, &manifest)?, &manifest)
+        };
+        self.edit(add).await?;
+        named.into_iter().for_each(|blob| self.pushes.release(self.repo, blob));
+        let mut response = self.created("manifests", digest);
+        if let Some(subject) = subject {
+            respond::set(&mut response, HeaderName::from_static("oci-subject"), subject.to_string());
+        }
+        Ok(response)
+    }
+
+    async fn delete_manifest(&self, selector: &str) -> Reply {
+        let name = self.name(selector)?;
+        let (digest, Call { app, snapshot, .. }) = (name.digest, self.call);
+        if self.edit(move |_, index| record::delete(index, &name)).await? {
+            return Ok(respond::empty(StatusCode::ACCEPTED));
+        }
+        let answers = match digest {
+            Some(digest) => app.digest_cache.find(snapshot, &self.call.repos(), digest).await?.is_some(),
+            None => {
+                snapshot.names.tag(&snapshot.artifacts, self.call.name, None, selector) != Lookup::Missing
+            }
+        };
+        Err(match answers {
+            true => Refusal::unsupported(MIRRORED),
+            false => Refusal::new(StatusCode::NOT_FOUND, "MANIFEST_UNKNOWN", "no such manifest was pushed"),
+        })
+    }
+
+    /// Only stops it from answering here. Its bytes stay until `gc`, since others may share them.
+    async fn delete_blob(&self, digest: Digest) -> Reply {
+        let Call { app, snapshot, .. } = self.call;
+        if app.digest_cache.find(snapshot, &self.call.repos(), digest).await?.is_some() {
+            return Err(Refusal::unsupported(
+                "a manifest in this repository needs the blob; delete that first",
+            ));
+        }
+        self.pushes.release(self.repo, digest);
+        let store = snapshot.store.clone();
+        match blocking(move || Ok(store.blob_size(&digest))).await? {
+            Some(_) => Ok(respond::empty(StatusCode::ACCEPTED)),
+            None => Err(Refusal::new(StatusCode::NOT_FOUND, "BLOB_UNKNOWN", format!("no blob {digest}"))),
+        }
+    }
+}
+
+/// Whether a chunk's `Content-Range` starts at `start`, and agrees with its length.
+fn continues(range: &str, start: u64, length: Option<u64>) -> bool {
+    let range = range.trim_start_matches("bytes").trim_start_matches([' ', '=']);
+    let ends = range.split('/').next().and_then(|range| range.split_once('-'));
+    let Some((Ok(first), Ok(last))) = ends.map(|(first, last)| (first.parse::<u64>(), last.parse::<i128>()))
+    else {
+        return false;
+    };
+    first == start
+        && length.is_none_or(|length| length == 0 || last == i128::from(first) + i128::from(length) - 1)
+}

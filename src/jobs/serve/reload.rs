@@ -1,0 +1,82 @@
+//! Takes up what changes on disk while the server runs. What cannot be used leaves the old in place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::app::App;
+use crate::util::error::Result;
+use crate::util::fs::blocking;
+use crate::util::wording::count;
+
+const INTERVAL: Duration = Duration::from_millis(200);
+/// After a failure: a damaged index may be large, and is read again each time.
+const SLOW_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn start(app: &Arc<App>) {
+    keep_fresh(app, "index", index);
+    if app.tls.is_some() {
+        count_expiry(app);
+        keep_fresh(app, "certificate", certificate);
+    }
+    if app.access.is_some() {
+        keep_fresh(app, "htpasswd", users);
+    }
+    let app = app.clone();
+    tokio::spawn(async move {
+        while let Some(pushes) = &app.pushes {
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            pushes.expire(std::time::Instant::now());
+        }
+    });
+}
+
+/// Calls `refresh` for ever. It returns a line for the log if it took something up.
+fn keep_fresh(app: &Arc<App>, what: &'static str, refresh: fn(&App) -> Result<Option<String>>) {
+    let app = app.clone();
+    tokio::spawn(async move {
+        let mut said = None;
+        loop {
+            app.metrics.reloaded(what, said.is_none());
+            tokio::time::sleep(if said.is_none() { INTERVAL } else { SLOW_INTERVAL }).await;
+            let theirs = app.clone();
+            match blocking(move || refresh(&theirs)).await {
+                Ok(news) => {
+                    said = None;
+                    news.inspect(|news| app.log.note(format_args!("{news}")));
+                }
+                Err(error) if said.as_ref() == Some(&error.message) => {}
+                Err(error) => {
+                    app.log.warn(&error, &format!("the old {what} stays in use"));
+                    said = Some(error.message);
+                }
+            }
+        }
+    });
+}
+
+fn index(app: &App) -> Result<Option<String>> {
+    let held = || count(app.live.get().current().count(), "artifact");
+    Ok(app.live.refresh()?.then(|| format!("the store has changed, and holds {}", held())))
+}
+
+fn certificate(app: &App) -> Result<Option<String>> {
+    let Some((source, pair)) = &app.tls else { return Ok(None) };
+    let Some(new) = source.next(&pair.load_full())? else { return Ok(None) };
+    let news = format!("a new certificate is in use, valid until {}", new.certificate.not_after.date());
+    pair.store(Arc::new(new));
+    count_expiry(app);
+    Ok(Some(news))
+}
+
+fn count_expiry(app: &App) {
+    let Some(pair) = app.tls.as_ref().map(|(_, pair)| pair.load()) else { return };
+    app.metrics.expires("server", pair.certificate.expiry());
+    pair.ca.iter().for_each(|ca| app.metrics.expires("ca", ca.expiry()));
+}
+
+fn users(app: &App) -> Result<Option<String>> {
+    let Some(access) = &app.access else { return Ok(None) };
+    Ok(access
+        .refresh()?
+        .map(|users| format!("the htpasswd file has changed, and has {}", count(users, "user"))))
+}

@@ -1,0 +1,133 @@
+//! Content and refusals as HTTP: `HEAD`, validators and ranges, as RFC 9110 has them.
+
+use std::ops::Range;
+
+use axum::body::Body;
+use axum::response::Response;
+use http::header::{self, HeaderName, HeaderValue};
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode};
+
+use super::blobs::{Blobs, Check};
+use crate::kinds::common::content::{Content, JSON, Part, Refusal, TEXT};
+
+pub const DIGEST_HEADER: HeaderName = HeaderName::from_static("docker-content-digest");
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Sets a header, unless `value` is not fit to be one.
+pub fn set(response: &mut Response, name: HeaderName, value: impl TryInto<HeaderValue>) {
+    if let Ok(value) = value.try_into() {
+        response.headers_mut().insert(name, value);
+    }
+}
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = status;
+    response
+}
+
+pub fn text(status: StatusCode, media_type: &'static str, text: String) -> Response {
+    let mut response = Response::new(Body::from(text));
+    *response.status_mut() = status;
+    set(&mut response, header::CONTENT_TYPE, media_type);
+    response
+}
+
+/// The refusal stays with the response, for the log and the recent misses.
+pub fn refusal(path: &str, refusal: Refusal) -> Response {
+    let mut response = if path == "/v2" || path.starts_with("/v2/") {
+        let errors = serde_json::json!({"errors": [{"code": refusal.code, "message": refusal.message}]});
+        text(refusal.status, JSON, errors.to_string())
+    } else {
+        text(refusal.status, TEXT, format!("{}\n", refusal.message))
+    };
+    if refusal.status == StatusCode::METHOD_NOT_ALLOWED {
+        set(&mut response, header::ALLOW, "GET, HEAD");
+    }
+    set(&mut response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    response.extensions_mut().insert(refusal);
+    response
+}
+
+pub async fn content(
+    blobs: &Blobs,
+    request: &Parts,
+    content: Content,
+    check: Check,
+) -> Result<Response, Refusal> {
+    let (size, etag) = (content.size(), format!("\"{}\"", content.tag));
+    let asked = |name| header(&request.headers, &name);
+    let lists_ours = |tags: &str, weak: &str| {
+        tags.split(',').map(str::trim).any(|tag| tag == "*" || tag.strip_prefix(weak).unwrap_or(tag) == etag)
+    };
+    let range = asked(header::RANGE)
+        .filter(|_| request.method == Method::GET && asked(header::IF_RANGE).is_none_or(|tag| tag == etag))
+        .and_then(|range| byte_range(range, size));
+
+    let mut response;
+    if asked(header::IF_MATCH).is_some_and(|tags| !lists_ours(tags, "")) {
+        response = empty(StatusCode::PRECONDITION_FAILED);
+    } else if asked(header::IF_NONE_MATCH).is_some_and(|tags| lists_ours(tags, "W/")) {
+        response = empty(StatusCode::NOT_MODIFIED);
+    } else if range.as_ref().is_some_and(Range::is_empty) {
+        response = empty(StatusCode::RANGE_NOT_SATISFIABLE);
+        set(&mut response, header::CONTENT_RANGE, format!("bytes */{size}"));
+    } else {
+        let sent = range.clone().unwrap_or(0..size);
+        response = Response::new(match &content.parts[..] {
+            [Part::Bytes(bytes)] => bytes.slice(sent.start as usize..sent.end as usize).into(),
+            _ if request.method == Method::HEAD => blobs.body(content.parts, 0..0, check).await?,
+            _ => blobs.body(content.parts, sent.clone(), check).await?,
+        });
+        response.headers_mut().reserve(8);
+        set(&mut response, header::CONTENT_TYPE, &*content.media_type);
+        set(&mut response, header::CONTENT_LENGTH, sent.end - sent.start);
+        set(&mut response, header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+        set(&mut response, header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if range.is_some() {
+            *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+            set(
+                &mut response,
+                header::CONTENT_RANGE,
+                format!("bytes {}-{}/{size}", sent.start, sent.end - 1),
+            );
+        }
+    }
+    set(&mut response, header::ETAG, etag);
+    Ok(response)
+}
+
+/// The one range asked for, which is empty if it cannot be met. `None`: send everything, as a
+/// server may for several ranges and must for a unit or a form that it does not know.
+fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
+    let (unit, range) = header.split_once('=')?;
+    let (first, last) = range.trim().split_once('-').filter(|_| unit.eq_ignore_ascii_case("bytes"))?;
+    let number = |digits: &str| {
+        let plain = !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit());
+        plain.then(|| digits.parse().unwrap_or(u64::MAX))
+    };
+    match (first, last) {
+        ("", _) if size == 0 => None,
+        ("", length) => Some(size.saturating_sub(number(length)?)..size),
+        (first, "") => Some(number(first)?..size),
+        (first, last) => Some(number(first)?..size.min(number(last)?.saturating_add(1))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_range_never_leaves_the_content(range in "bytes=[0-9]{0,22}-[0-9, -]{0,22}", size in 0..2000u64) {
+            prop_assert!(super::byte_range(&range, size).is_none_or(|range| range.end <= size));
+        }
+    }
+}

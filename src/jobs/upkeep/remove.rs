@@ -1,0 +1,38 @@
+//! Drops artifacts from the index. Their blobs stay until `gc`.
+
+use super::patterns::Patterns;
+use super::reach;
+use crate::store::{Artifact, Index, Store, Writer};
+use crate::util::error::Result;
+use crate::util::progress::Reporter;
+
+pub struct Options {
+    pub patterns: Vec<String>,
+    /// Only what a tag or URL has moved on from.
+    pub superseded: bool,
+    pub dry_run: bool,
+}
+
+/// Returns what was dropped: the matches, and the referrers that were about nothing else.
+pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Vec<Artifact>> {
+    let patterns = Patterns::new(&options.patterns)?;
+    let drop_from = |index: &mut Index| {
+        let artifacts = std::mem::take(&mut index.artifacts);
+        let (matched, mut staying) =
+            if options.patterns.is_empty() { (artifacts, Vec::new()) } else { patterns.split(artifacts)? };
+        let (mut going, current): (Vec<_>, Vec<_>) =
+            matched.into_iter().partition(|artifact| artifact.superseded || !options.superseded);
+        staying.extend(current);
+        let (referrers, mut staying) = reach::referrers_of(store, &going, staying);
+        let (shared, orphans) = reach::referrers_of(store, &staying, referrers);
+        staying.extend(shared);
+        going.extend(orphans);
+        index.artifacts = staying;
+        Ok(going)
+    };
+    if options.dry_run {
+        drop_from(&mut store.index()?)
+    } else {
+        Writer::open(store.root(), reporter)?.edit(drop_from)
+    }
+}

@@ -1,0 +1,142 @@
+//! Helm charts: a repository's index, a chart's archive, and a chart's name in the store.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use serde_json::Value as Json;
+
+use crate::model::digest::Digest;
+use crate::model::reference::LOCAL;
+use crate::model::versions::{self, Range};
+use crate::util::error::{Class, Error, Result};
+use crate::util::yaml::{self, Duplicates, Node, Value};
+
+pub const CONFIG_TYPE: &str = "application/vnd.cncf.helm.config.v1+json";
+pub const ARCHIVE_TYPE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+pub const MAX_INDEX_SIZE: u64 = 256 << 20;
+const MAX_UNPACKED: u64 = 1 << 30;
+
+/// A tag cannot hold `+`, so Helm writes `_`.
+pub fn tag(version: &str) -> String {
+    version.replace('+', "_")
+}
+
+pub fn store_name(name: &str, version: &str) -> String {
+    format!("{LOCAL}/charts/{}:{}", name.to_ascii_lowercase(), tag(version))
+}
+
+/// The version that Helm would take: the one asked for, else the highest in that range.
+pub fn choose(mut versions: Vec<String>, asked: Option<&str>) -> Result<String> {
+    if let Some(exact) = versions.iter().find(|version| Some(version.as_str()) == asked) {
+        return Ok(exact.clone());
+    }
+    versions::sort(&mut versions);
+    let range = Range::parse(asked.unwrap_or("*")).ok();
+    let found = versions.iter().find(|version| range.as_ref().is_some_and(|range| range.matches(version)));
+    found.cloned().ok_or_else(|| {
+        Error::failed(format!(
+            "it has no version {}, only {}",
+            asked.unwrap_or("that is a release"),
+            crate::util::wording::some_of(&versions, 5)
+        ))
+    })
+}
+
+pub struct Release {
+    pub version: String,
+    /// Relative to the repository, absolute, or `oci://`.
+    pub urls: Vec<String>,
+    pub digest: Option<Digest>,
+}
+
+/// Each chart's releases in an `index.yaml`.
+pub fn read_index(bytes: Vec<u8>) -> Result<HashMap<String, Vec<Release>>> {
+    if crate::net::http::looks_like_html(&bytes) {
+        return Err(Error::failed("index.yaml looks like HTML")
+            .hint("check that `repo:` is what `helm repo add` takes"));
+    }
+    let index = document(bytes, "index.yaml")?;
+    let entries = index.get("entries").ok_or_else(|| Error::failed("index.yaml has no `entries:`"))?;
+    let release = |entry: &Node| {
+        Some(Release {
+            version: entry.text_at("version")?.to_owned(),
+            urls: entry.get("urls")?.items().iter().filter_map(Node::text).map(str::to_owned).collect(),
+            digest: entry.text_at("digest").and_then(|digest| Digest::from_hex(digest).ok()),
+        })
+    };
+    let charts = entries.entries().iter();
+    Ok(charts
+        .map(|(name, releases)| (name.value.clone(), releases.items().iter().filter_map(release).collect()))
+        .collect())
+}
+
+fn document(bytes: Vec<u8>, file: &str) -> Result<Node> {
+    let read = crate::util::text::decode(bytes, file)
+        .and_then(|text| yaml::documents(&text, file, Duplicates::Keep).next().transpose());
+    read.map_err(|error| error.with_class(Class::Failed))?
+        .ok_or_else(|| Error::failed(format!("{file} is empty")))
+}
+
+/// What a chart's `Chart.yaml` says.
+pub struct Metadata {
+    pub name: String,
+    pub version: String,
+    /// All of it, as the config of the chart's OCI manifest.
+    pub json: String,
+}
+
+impl Metadata {
+    pub fn of_archive(archive: impl Read) -> Result<Self> {
+        let not_a_chart =
+            |cause: std::io::Error| Error::failed(format!("it is not a chart's archive: {cause}"));
+        let mut tar = tar::Archive::new(
+            crate::util::compress::limited_reader(archive, MAX_UNPACKED).map_err(not_a_chart)?,
+        );
+        for entry in tar.entries().map_err(not_a_chart)? {
+            let entry = entry.map_err(not_a_chart)?;
+            let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            if path.trim_start_matches("./").split_once('/').is_some_and(|(_, rest)| rest == "Chart.yaml") {
+                let mut bytes = Vec::new();
+                entry.take(crate::model::manifest::MAX_SIZE).read_to_end(&mut bytes).map_err(not_a_chart)?;
+                return Self::of_document(&document(bytes, "Chart.yaml")?);
+            }
+        }
+        Err(Error::failed("it is not a chart's archive: it has no Chart.yaml"))
+    }
+
+    /// From the config of a chart's OCI manifest.
+    pub fn of_config(config: &[u8]) -> Result<Self> {
+        Self::of_document(&document(config.to_vec(), "the chart's config")?)
+    }
+
+    fn of_document(chart: &Node) -> Result<Self> {
+        let (name, version) =
+            (chart.text_at("name").unwrap_or_default(), chart.text_at("version").unwrap_or_default());
+        if name.contains('/')
+            || store_name(name, version).parse::<crate::model::reference::Reference>().is_err()
+        {
+            let said = crate::util::wording::excerpt(&format!("{name} {version}"), 100);
+            return Err(Error::failed(format!("its Chart.yaml has no usable name and version: `{said}`")));
+        }
+        Ok(Self { name: name.into(), version: version.into(), json: to_json("", chart).to_string() })
+    }
+}
+
+/// In Helm's `Chart.yaml` all is text, but for two switches.
+fn to_json(key: &str, node: &Node) -> Json {
+    match &node.value {
+        Value::Null => Json::Null,
+        Value::Text(text) if matches!(key, "deprecated" | "enabled") => (text == "true").into(),
+        Value::Text(text) => text.as_str().into(),
+        Value::List(items) => items.iter().map(|item| to_json("", item)).collect(),
+        Value::Map(entries) => {
+            let inner = |name: &'_ str| if key == "annotations" { String::new() } else { name.to_owned() };
+            Json::Object(
+                entries
+                    .iter()
+                    .map(|(name, value)| (name.value.clone(), to_json(&inner(name), value)))
+                    .collect(),
+            )
+        }
+    }
+}

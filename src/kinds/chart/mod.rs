@@ -1,0 +1,6 @@
+//! Helm charts.
+
+pub mod answer;
+pub mod fetch;
+pub mod helm;
+pub mod routes;

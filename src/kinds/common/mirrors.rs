@@ -1,0 +1,139 @@
+//! The order in which sources are tried: a name's mirrors, then the name itself.
+
+use crate::model::reference::{self, Reference};
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct Mirrors {
+    /// Longest prefix first; `*` is the empty prefix.
+    images: Vec<(String, String)>,
+    urls: Vec<(String, HttpUrl)>,
+    /// Use no source but mirrors.
+    pub only: bool,
+}
+
+impl Mirrors {
+    /// Adds a mirror behind those that the prefix has. A target with a scheme is for URLs.
+    pub fn add(&mut self, prefix: &str, target: &str) -> Result<()> {
+        let (prefix, target) = (prefix.trim().trim_end_matches('/'), target.trim().trim_end_matches('/'));
+        if target.contains("://") {
+            let prefix = match prefix {
+                "*" => String::new(),
+                url if url.contains("://") => {
+                    url.parse::<HttpUrl>()?.to_string().trim_end_matches('/').to_owned()
+                }
+                _ => {
+                    return Err(Error::invalid(format!("the mirror of `{prefix}` is a URL, but the prefix has no scheme"))
+                        .hint("for images, leave the scheme out of both (and see --plain-http); for URLs, give both one"));
+                }
+            };
+            self.urls.push((prefix, target.parse()?));
+            self.urls.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+        } else {
+            let prefix = if prefix == "*" { String::new() } else { image_prefix(prefix)? };
+            self.images.push((prefix, image_prefix(target)?));
+            self.images.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+        }
+        Ok(())
+    }
+
+    /// Puts `first`'s mirrors ahead of these, among those of one prefix.
+    pub fn prepend(&mut self, first: Self) {
+        self.images.splice(0..0, first.images);
+        self.images.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+        self.urls.splice(0..0, first.urls);
+        self.urls.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+        self.only |= first.only;
+    }
+
+    pub fn for_image(&self, image: &Reference) -> Vec<Reference> {
+        let repo = image.repo();
+        let mirrored = self.images.iter().filter_map(|(prefix, target)| {
+            let rest = match prefix.as_str() {
+                "" => format!("/{}", image.exact_path()),
+                prefix => below(&repo, prefix)?.to_owned(),
+            };
+            let whole = format!("{target}{rest}");
+            let (registry, repository) = whole.split_once('/')?;
+            Some(Reference { registry: registry.into(), repository: repository.into(), ..image.clone() })
+        });
+        mirrored.chain((!self.only).then(|| image.clone())).collect()
+    }
+
+    pub fn for_url(&self, url: &HttpUrl) -> Vec<HttpUrl> {
+        let plain = url.to_string();
+        let mirrored = self.urls.iter().filter_map(|(prefix, target)| {
+            let rest = match prefix.as_str() {
+                "" => format!("/{}{}", url.authority(), url.expose().path()),
+                prefix => below(&plain, prefix)?.to_owned(),
+            };
+            let mut mirror = target.expose().clone();
+            mirror.set_path(&format!("{}{rest}", target.expose().path().trim_end_matches('/')));
+            let queries = Vec::from_iter([target, url].into_iter().filter_map(|link| link.expose().query()));
+            mirror.set_query((!queries.is_empty()).then(|| queries.join("&")).as_deref());
+            mirror.as_str().parse().ok()
+        });
+        mirrored.chain((!self.only).then(|| url.clone())).collect()
+    }
+}
+
+/// What follows `prefix` in `name`, if the prefix is whole path segments of it.
+fn below<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+    name.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn image_prefix(text: &str) -> Result<String> {
+    let (host, path) = text.split_once('/').map_or((text, None), |(host, path)| (host, Some(path)));
+    if !reference::is_host(host) || path.is_some_and(|path| !reference::is_repository(path)) {
+        let shown = text.rsplit('@').next().unwrap_or_default();
+        return Err(Error::invalid(format!("`{shown}` is not a registry with an optional path"))
+            .hint("for images, write both sides as host[:port][/path]; for URLs, give both a scheme"));
+    }
+    let host = reference::canonical_registry(host);
+    Ok(path.map_or_else(|| host.clone(), |path| format!("{host}/{path}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::util::wording::join;
+
+    fn mirrors(pairs: &[(&str, &str)]) -> Mirrors {
+        let mut mirrors = Mirrors::default();
+        for (prefix, target) in pairs {
+            mirrors.add(prefix, target).unwrap();
+        }
+        mirrors
+    }
+
+    #[test]
+    fn the_longest_whole_prefix_comes_first() {
+        let mirrors = mirrors(&[
+            ("*", "all.io"),
+            ("gcr.io", "a.io"),
+            ("gcr.io/k8s", "no.io"),
+            ("gcr.io/k8scsi/", "b.io/x"),
+        ]);
+        assert_eq!(
+            join(mirrors.for_image(&"gcr.io/k8scsi/app:1".parse().unwrap())),
+            "b.io/x/app:1, a.io/k8scsi/app:1, all.io/gcr.io/k8scsi/app:1, gcr.io/k8scsi/app:1"
+        );
+    }
+
+    #[test]
+    fn urls_have_mirrors_of_their_own() {
+        let mut mirrors = mirrors(&[
+            ("*", "all.io"),
+            ("*", "http://all.io/files"),
+            ("https://git.io", "https://p.io/git/"),
+        ]);
+        mirrors.only = true;
+        assert_eq!(
+            join(mirrors.for_url(&"https://git.io/a/b".parse().unwrap())),
+            "https://p.io/git/a/b, http://all.io/files/git.io/a/b"
+        );
+        assert_eq!(mirrors.for_url(&"https://git.io.evil/a".parse().unwrap()).len(), 1);
+        assert!(mirrors.add("quay.io", "https://mirror.io").is_err());
+    }
+}

@@ -1,0 +1,58 @@
+//! Checks the programs in a downloaded archive.
+
+use std::io::Read;
+
+use super::entries::{self, Entry, is_library, split};
+use super::{Verdict, runs_on};
+use crate::model::digest::Digest;
+use crate::model::platform::{Arch, Elf};
+use crate::store::Store;
+use crate::util::error::{Error, Result};
+use crate::util::wording::{excerpt, some_of};
+
+pub fn check(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
+    let unreadable = |cause: std::io::Error| {
+        Error::failed(format!("cannot unpack the archive: {}", excerpt(&cause.to_string(), 100)))
+            .hint("run `stowage verify` to see whether the store's copy is damaged")
+    };
+    let mut content = crate::util::compress::reader(store.open_blob(payload)?).map_err(unreadable)?;
+    let mut start = Vec::new();
+    content.by_ref().take(512).read_to_end(&mut start).map_err(unreadable)?;
+    let mut verdict = Verdict::default();
+    if let Some(machine) = Elf::sniff(&start).filter(|machine| !runs_on(*machine, arch)) {
+        verdict.faults.push(format!("it is a program built for {machine}"));
+    }
+    if start.get(257..262) != Some(b"ustar") {
+        return Ok(verdict);
+    }
+    let members = entries::read(start.as_slice().chain(content)).map_err(unreadable)?;
+    let programs = members.iter().filter_map(|(path, entry)| match entry {
+        Entry::Program(machine, executable) if (*executable || is_prominent(path)) && !is_library(path) => {
+            Some((path, *machine))
+        }
+        _ => None,
+    });
+    let (native, foreign): (Vec<_>, Vec<_>) = programs.partition(|(_, machine)| runs_on(*machine, arch));
+    // Beside programs that do run, one that is tucked away or named for its machine is a spare.
+    let needed = foreign
+        .iter()
+        .filter(|(path, _)| native.is_empty() || (is_prominent(path) && !names_other(path, arch)));
+    let needed: Vec<String> =
+        needed.map(|(path, machine)| format!("{} ({machine})", excerpt(path, 200))).collect();
+    if !needed.is_empty() {
+        verdict.faults.push(format!("it holds programs for another machine: {}", some_of(&needed, 5)));
+    }
+    Ok(verdict)
+}
+
+/// At the top of the archive or of its one folder, or in a `bin`.
+fn is_prominent(path: &str) -> bool {
+    let (folder, _) = split(path);
+    !folder.contains('/') || matches!(split(folder).1, "bin" | "sbin")
+}
+
+fn names_other(path: &str, arch: Arch) -> bool {
+    let path = path.replace("x86_64", "amd64");
+    path.split(|c: char| !c.is_ascii_alphanumeric())
+        .any(|word| word.parse::<Arch>().is_ok_and(|named| named != arch))
+}

@@ -1,0 +1,64 @@
+//! Looks inside images and archives for programs that are built for another machine.
+//!
+//! Everything streams from the store and blocks; nothing is unpacked to disk.
+
+pub mod archive;
+pub mod check;
+mod entries;
+pub mod image;
+mod tree;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::digest::Digest;
+use crate::model::platform::{Arch, Elf};
+use crate::store::Store;
+use crate::util::error::Result;
+
+/// Changes whenever the same bytes could get another verdict.
+const RULES_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// Each program that must run, and is built for another machine.
+    pub faults: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Checks one platform's manifest: its entrypoint, `commands` (each a program with its arguments),
+/// and the other programs on its PATH.
+pub fn image(store: &Store, manifest: &Digest, arch: Arch, commands: &[Vec<String>]) -> Result<Verdict> {
+    remembered(store, manifest, &format!("{arch} {commands:?}"), || {
+        image::check(store, manifest, arch, commands)
+    })
+}
+
+/// Checks the programs in a tar archive, or a program that is only compressed. Any other file passes.
+pub fn archive(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
+    remembered(store, payload, &format!("{arch} archive"), || archive::check(store, payload, arch))
+}
+
+fn remembered(
+    store: &Store,
+    digest: &Digest,
+    question: &str,
+    ask: impl FnOnce() -> Result<Verdict>,
+) -> Result<Verdict> {
+    let folder = store.work_dir().join("deep");
+    let question = Digest::of(format!("{RULES_VERSION} {question}").as_bytes());
+    let path = folder.join(format!("{}-{}", digest.hex(), question.short()));
+    if let Some(verdict) = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        return Ok(verdict);
+    }
+    let verdict = ask()?;
+    // The store may be read-only, and a file that is cut short reads as no verdict.
+    if let (Ok(()), Ok(bytes)) = (std::fs::create_dir_all(&folder), serde_json::to_vec(&verdict)) {
+        let _ = std::fs::write(path, bytes);
+    }
+    Ok(verdict)
+}
+
+/// Every amd64 machine runs 386 programs, but not every arm64 one runs 32-bit ARM.
+fn runs_on(program: Elf, arch: Arch) -> bool {
+    program == Elf::For(arch) || (arch, program) == (Arch::Amd64, Elf::Other(3))
+}

@@ -1,0 +1,5 @@
+//! Plain files.
+
+pub mod fetch;
+pub mod inspect;
+pub mod routes;

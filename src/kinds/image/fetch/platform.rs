@@ -1,0 +1,314 @@
+//! One architecture of one image: which source gives it, and under which pin.
+
+use std::collections::HashSet;
+
+use super::{Source, sources};
+use crate::jobs::download::Mode;
+use crate::kinds::common::job::Job;
+use crate::kinds::common::layers;
+use crate::kinds::common::mismatch::{refused, warn_accepted};
+use crate::kinds::common::plan::{self, Want};
+use crate::kinds::image::pin::Pin;
+use crate::model::digest::{Digest, Mismatch};
+use crate::model::reference::Reference;
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::registry::{Finder, Repository, Selected};
+use crate::store::Kind;
+use crate::util::error::Error;
+use crate::util::fs::blocking;
+
+pub struct Taken {
+    pub selected: Selected,
+    pub pin: Pin,
+    /// The source that gave the manifest, and then the others.
+    pub sources: Vec<Reference>,
+    /// The store had all of it before.
+    pub held: bool,
+    /// The pinned index lacks this architecture, so it has a pin of its own.
+    pub beside_index: bool,
+    pub from_alternate: bool,
+    /// Of crane's tar, if the list asked for it.
+    pub sha1: Option<String>,
+}
+
+pub struct ImageFetcher<'a> {
+    job: &'a Job,
+    finder: &'a Finder<'a>,
+    want: &'a Want<plan::Image>,
+    name: String,
+    sources: Vec<Source>,
+    failure: Failure,
+    /// Manifests whose blobs no source could give, or whose content was refused.
+    spoiled: HashSet<Digest>,
+    /// The first that was right but for the list's SHA-1.
+    other_sha1: Option<Taken>,
+}
+
+/// The key in an image's `meta` of the SHA-1 of one manifest's tar under one spelling.
+pub fn sha1_key(manifest: &Digest, typed: &str) -> String {
+    format!("sha1 {typed} {}", manifest.short())
+}
+
+impl<'a> ImageFetcher<'a> {
+    pub fn new(job: &'a Job, finder: &'a Finder<'a>, want: &'a Want<plan::Image>) -> Self {
+        let (failure, spoiled, other_sha1) = Default::default();
+        Self {
+            job,
+            finder,
+            want,
+            name: want.reference.name(),
+            sources: sources(job, want),
+            failure,
+            spoiled,
+            other_sha1,
+        }
+    }
+
+    pub async fn take(mut self, pin: Option<Pin>) -> Result<Taken, Failure> {
+        let Some(pin) = pin else {
+            self.job.may_pin()?;
+            return self.by_name(|_| true).await;
+        };
+        for at in 0..self.sources.len() {
+            if let Some(mut taken) = self.try_source(at, Some(pin.digest), &pin.accepted).await? {
+                taken.pin.source = pin.source.clone().or(taken.pin.source);
+                self.watch_tag(&taken, at).await;
+                return Ok(taken);
+            }
+        }
+        let from_lock = self.want.digest.is_none();
+        if from_lock && self.other_sha1.is_some() && !self.job.options.locked {
+            // The list's SHA-1 may have changed since the lock was written.
+            return self.by_name(|_| true).await;
+        }
+        if from_lock
+            && self.failure.causes().any(|cause| matches!(cause, Cause::LacksArch | Cause::WrongArch))
+        {
+            self.failure.attempts.dedup_by(|a, b| a.fault.to_string() == b.fault.to_string());
+            if self.sources.iter().any(|source| source.alternate) {
+                self.job.may_pin()?;
+            }
+            return Ok(Taken { beside_index: true, ..self.by_name(|source| source.alternate).await? });
+        }
+        match self.other_sha1.take() {
+            Some(taken) => self.accept_sha1(taken),
+            None => self.instead_of(&pin).await,
+        }
+    }
+
+    /// Takes what the tag gives now, at the first source where that is usable.
+    async fn by_name(mut self, usable: fn(&Source) -> bool) -> Result<Taken, Failure> {
+        for at in 0..self.sources.len() {
+            if usable(&self.sources[at])
+                && let Some(taken) = self.try_build_of(at).await?
+            {
+                if self.sources[at].alternate {
+                    let verb = if self.job.options.mode == Mode::Probe {
+                        "only answers at"
+                    } else {
+                        "is taken from"
+                    };
+                    self.job
+                        .reporter
+                        .warn(&format!("{} {verb} an alternate, {}", self.name, self.sources[at].reference));
+                }
+                return Ok(taken);
+            }
+        }
+        match self.other_sha1.take() {
+            Some(taken) => self.accept_sha1(taken),
+            None => Err(self.failure),
+        }
+    }
+
+    /// Takes the build that one source's tag gives. If that source then fails, the later ones are
+    /// asked for the same build before any is asked for its own, so that architectures stay together.
+    async fn try_build_of(&mut self, at: usize) -> Result<Option<Taken>, Failure> {
+        let mut taken = self.try_source(at, None, &[]).await?;
+        let of_content = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch);
+        if taken.is_some() || self.failure.causes().last().is_some_and(of_content) {
+            return Ok(taken);
+        }
+        let Ok(origin) = self.finder.origin(&self.sources[at].reference).await else { return Ok(None) };
+        for later in at + 1..self.sources.len() {
+            if taken.is_none() {
+                taken = self.try_source(later, Some(origin.digest()), &[]).await?;
+            }
+        }
+        Ok(taken)
+    }
+
+    /// No source has the pinned bytes: says what the tag gives now, and takes that if allowed.
+    async fn instead_of(mut self, pin: &Pin) -> Result<Taken, Failure> {
+        // Only a source that says it lacks the pin can show that the tag has moved on from it.
+        let gone =
+            self.failure.attempts.iter().any(|attempt| {
+                attempt.fault.is_absent() || matches!(attempt.fault.cause, Cause::WrongBytes(_))
+            });
+        let inexcusable = self.failure.attempts.iter().any(|attempt| match attempt.fault.cause {
+            Cause::WrongBytes(_) => !attempt.source.ends_with(&pin.digest.to_string()),
+            cause => matches!(cause, Cause::LacksArch | Cause::WrongArch),
+        });
+        for at in (0..self.sources.len()).filter(|_| gone && !inexcusable) {
+            let source = Reference { digest: None, ..self.sources[at].reference.clone() };
+            let now = if source.tag.is_some() { self.finder.origin(&source).await.ok() } else { None };
+            let Some(found) = now.map(|manifest| manifest.digest()) else { continue };
+            let mismatch = Mismatch::new(self.want.digest.unwrap_or(pin.digest), found);
+            let same = found == pin.digest;
+            if !same && !self.want.allow_mismatch {
+                let way_out =
+                    if self.want.digest.is_some() { "change its `digest:`" } else { "run with --update" };
+                return Err(self.failure.summed_up(refused(
+                    None,
+                    format!("{mismatch} at {source}"),
+                    way_out,
+                )));
+            }
+            if !same {
+                self.failure.settled()?;
+                self.job.may_pin().map_err(|error| error.context(&mismatch))?;
+            }
+            // Some registries answer for a tag but not for its digest.
+            self.sources[at].reference = source;
+            let accepted = if same { pin.accepted.clone() } else { vec![mismatch] };
+            if let Some(taken) = self.try_source(at, None, &accepted).await? {
+                accepted
+                    .iter()
+                    .filter(|_| !same)
+                    .for_each(|mismatch| warn_accepted(self.job, &self.name, mismatch));
+                return Ok(taken);
+            }
+        }
+        Err(self.failure)
+    }
+
+    fn accept_sha1(self, mut taken: Taken) -> Result<Taken, Failure> {
+        let mismatch = self.sha1_mismatch(&taken).unwrap_or_else(|| Mismatch::new("", ""));
+        if !self.want.allow_mismatch {
+            return Err(self.failure.summed_up(refused(None, mismatch, "change its `sha1:`")));
+        }
+        self.job.may_pin().map_err(|error| error.context(&mismatch))?;
+        warn_accepted(self.job, &self.name, &mismatch);
+        taken.pin.accepted.push(mismatch);
+        Ok(taken)
+    }
+
+    fn sha1_mismatch(&self, taken: &Taken) -> Option<Mismatch> {
+        let (listed, found) = (hex::encode(self.want.sha1?), taken.sha1.as_ref()?);
+        (listed != *found).then(|| Mismatch::new(format!("sha1:{listed}"), format!("sha1:{found}")))
+    }
+
+    /// `None`: this source failed, and that is noted. An error is one that no source can mend.
+    async fn try_source(
+        &mut self,
+        at: usize,
+        pin: Option<Digest>,
+        accepted: &[Mismatch],
+    ) -> Result<Option<Taken>, Failure> {
+        let named = self.sources[at].reference.clone();
+        let asked = pin.map_or_else(|| named.clone(), |digest| named.with_digest(digest));
+        let select =
+            async { self.finder.select(&asked, self.finder.origin(&asked).await?, self.want.arch).await };
+        let selected = match select.await {
+            Ok(selected) if self.spoiled.insert(selected.part.manifest.digest()) => selected,
+            Ok(_) => return Ok(None),
+            Err(fault) => {
+                let wrong_child =
+                    matches!(fault.cause, Cause::WrongBytes(_)) && self.finder.origin(&asked).await.is_ok();
+                self.failure.push(if wrong_child { named.repo() } else { asked.to_string() }, fault);
+                return Ok(None);
+            }
+        };
+        let mut sources: Vec<Reference> =
+            self.sources.iter().map(|source| source.reference.clone()).collect();
+        sources[..=at].rotate_right(1);
+        let mut seen = HashSet::new();
+        sources.retain(|source| seen.insert(source.repo()));
+        let label = format!("{} {}", self.name, self.want.arch);
+        let held = match layers::bring(self.job, &label, &selected.part, &sources).await {
+            Ok(held) => held,
+            Err(more) => return self.failure.absorb(more).map(|()| None),
+        };
+        let pin = Pin {
+            digest: selected.origin().digest(),
+            source: Some(named.name()),
+            accepted: accepted.to_vec(),
+        };
+        let from_alternate = self.sources[at].alternate;
+        let mut taken =
+            Taken { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
+        if let Err(fault) = crate::kinds::common::programs::check::check_image(
+            self.job,
+            &self.name,
+            &taken.selected.part,
+            self.want.arch,
+        )
+        .await
+        {
+            self.failure.push(&named, fault);
+            return Ok(None);
+        }
+        taken.sha1 = self.sha1(&taken).await?;
+        match self.sha1_mismatch(&taken) {
+            Some(mismatch) if !(self.want.allow_mismatch && accepted.contains(&mismatch)) => {
+                self.failure
+                    .push(&named, Fault::said(Cause::Unusable, format!("its tar has {}", mismatch.found)));
+                self.other_sha1.get_or_insert(taken);
+                Ok(None)
+            }
+            Some(_) => Ok(Some(taken)),
+            None => {
+                // The list has caught up with what was once accepted.
+                taken.pin.accepted.retain(|old| taken.sha1.is_none() || !old.pinned.starts_with("sha1:"));
+                Ok(Some(taken))
+            }
+        }
+    }
+
+    async fn sha1(&self, taken: &Taken) -> Result<Option<String>, Error> {
+        let (manifest, typed) = (taken.selected.part.manifest.clone(), self.want.typed.clone());
+        let known = self
+            .job
+            .held(Kind::Image, &self.name)
+            .and_then(|held| held.meta.get(&sha1_key(&manifest.digest(), &typed)));
+        let Some(writer) = self.job.writer.clone().filter(|_| self.want.sha1.is_some() && known.is_none())
+        else {
+            return Ok(known.cloned());
+        };
+        blocking(move || {
+            writer.flush()?;
+            crate::kinds::image::tarball::sha1(&writer, &manifest, &typed).map(|sha1| Some(hex::encode(sha1)))
+        })
+        .await
+    }
+
+    /// When probing, warns of what still works only thanks to the pin or an alternate.
+    async fn watch_tag(&self, taken: &Taken, at: usize) {
+        let Source { reference, alternate } = &self.sources[at];
+        let Some(tag) = reference.tag.as_ref().filter(|_| self.job.options.mode == Mode::Probe) else {
+            return;
+        };
+        if *alternate {
+            self.job.reporter.warn(&format!("{} only answers at an alternate, {reference}", self.name));
+        }
+        let now = async { Repository::of(&self.job.client, reference).await?.digest(tag).await };
+        // A pin may be of one architecture's manifest, below the tag's index.
+        let moved = match now.await {
+            Ok(now) if now == taken.pin.digest => return,
+            _ => self.finder.origin(&reference.with_tag(tag)).await,
+        };
+        match moved {
+            Ok(now)
+                if now.digest() == taken.pin.digest
+                    || now.manifests.iter().any(|child| child.digest == taken.pin.digest) => {}
+            Ok(now) => {
+                let mismatch = Mismatch::new(taken.pin.digest, now.digest());
+                self.job.reporter.warn(&format!("the tag {} has moved from its pin: {mismatch}", self.name));
+            }
+            Err(fault) => self
+                .job
+                .reporter
+                .warn(&format!("{} answers only by its pin; its tag gives {fault}", self.name)),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! An image's signatures, attestations and SBOMs, and the check of its signature.
+
+use std::collections::{BTreeSet, HashSet};
+
+use futures_util::future::try_join_all;
+
+use super::platform::Taken;
+use crate::crypto::cosign::{self, PublicKey};
+use crate::kinds::common::job::Job;
+use crate::kinds::common::layers;
+use crate::kinds::common::plan::{self, Want};
+use crate::model::digest::Digest;
+use crate::model::manifest::{self, MAX_DEPTH, Manifest};
+use crate::model::reference::Reference;
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::registry::{Finder, Repository};
+use crate::store::{Artifact, Kind};
+use crate::util::error::{Error, Result};
+
+const COSIGN_TAGS: [&str; 3] = ["sig", "att", "sbom"];
+const MAX_REFERRERS: usize = 10_000;
+
+/// The referrers of `image`, in the store. It fails if the list names a key that did not sign.
+///
+/// The image's `meta` records whose referrers were asked for, so they are asked for once, and
+/// again at each `--update`.
+pub async fn bring(
+    job: &Job,
+    finder: &Finder<'_>,
+    image: &mut Artifact,
+    taken: &[(&Want<plan::Image>, Taken)],
+) -> Result<Vec<Artifact>, Failure> {
+    let mut referrers = Vec::new();
+    let mut asked = HashSet::new();
+    for (want, one) in taken.iter().filter(|(want, _)| want.referrers || want.verify_key.is_some()) {
+        let subjects: BTreeSet<Digest> = [one.pin.digest, one.selected.part.manifest.digest()].into();
+        let mut check = String::from("listed");
+        let key = match &want.verify_key {
+            Some(location) => {
+                let pem =
+                    crate::util::text::decode(job.small_file(location).await?.into(), &location.to_string())?;
+                check = format!("signed by {}", Digest::of(pem.as_bytes()).short());
+                Some((PublicKey::from_pem(&pem).map_err(|error| error.context(location))?, location))
+            }
+            None => None,
+        };
+        let mark = format!("referrers {}", one.selected.part.manifest.digest().short());
+        let done = job
+            .held(Kind::Image, &image.name)
+            .is_some_and(|held| held.root == image.root && held.meta.get(&mark) == Some(&check));
+        image.meta.insert(mark, check);
+        let mut held = subjects.iter().flat_map(|subject| job.held_about(subject));
+        if done && !job.options.update.covers_image(want) && held.all(|held| job.store.holds(held.roots())) {
+            continue;
+        }
+        let mut open: Vec<(Digest, usize)> = subjects.iter().map(|subject| (*subject, 0)).collect();
+        while let Some((subject, depth)) = open.pop() {
+            if !asked.insert(subject) {
+                continue;
+            }
+            let found = of(job, finder, image, &want.reference, one, subject, depth == 0).await?;
+            // An SBOM may be signed in turn.
+            open.extend(
+                found.iter().filter(|_| depth < MAX_DEPTH).map(|referrer| (referrer.root.digest, depth + 1)),
+            );
+            referrers.extend(found);
+            if referrers.len() > MAX_REFERRERS {
+                return Err(Error::failed(format!(
+                    "it has more than the limit of {MAX_REFERRERS} referrers"
+                ))
+                .into());
+            }
+        }
+        if let Some((key, location)) = key {
+            let about: Vec<&Artifact> = referrers
+                .iter()
+                .filter(|referrer| referrer.subject.is_some_and(|s| subjects.contains(&s)))
+                .collect();
+            if !about.iter().any(|referrer| signed(job, &key, referrer).unwrap_or(false)) {
+                let said = if about.is_empty() {
+                    "it has no signature".to_owned()
+                } else {
+                    format!("it is not signed by {location}")
+                };
+                return Err(Fault::said(Cause::Unusable, said)
+                    .hint("check the key under `verify:`, and that the image is the publisher's")
+                    .into());
+            }
+        }
+    }
+    Ok(referrers)
+}
+
+/// What refers to one manifest, from the first source that has any. That there is none is believed
+/// only of a source that has the manifest.
+async fn of(
+    job: &Job,
+    finder: &Finder<'_>,
+    image: &Artifact,
+    name: &Reference,
+    taken: &Taken,
+    subject: Digest,
+    tags: bool,
+) -> Result<Vec<Artifact>, Failure> {
+    let (mut failure, mut none) = (Failure::default(), false);
+    for (at, source) in taken.sources.iter().enumerate() {
+        let listed = async {
+            let found = list(job, finder, source, subject, tags).await?;
+            if found.is_empty() && !none && taken.sources.len() > 1 {
+                Repository::of(&job.client, source).await?.digest(&subject.to_string()).await?;
+            }
+            Ok(found)
+        };
+        let found = match listed.await {
+            Ok(found) if found.is_empty() => {
+                none = true;
+                continue;
+            }
+            Ok(found) => found,
+            Err(fault) => {
+                failure.push(format!("the referrers of {}@{subject}", source.repo()), fault);
+                continue;
+            }
+        };
+        let sources = &taken.sources[at..];
+        try_join_all(found.iter().map(|(_, manifest)| whole(job, finder, sources, manifest.clone()))).await?;
+        let artifact = |(tag, manifest): (Option<String>, Manifest)| {
+            let within = |repo: &Reference| {
+                tag.as_ref()
+                    .map_or_else(|| repo.with_digest(manifest.digest()), |tag| repo.with_tag(tag))
+                    .name()
+            };
+            Artifact {
+                subject: Some(subject),
+                components: image.components.clone(),
+                aliases: image
+                    .aliases
+                    .iter()
+                    .filter_map(|alias| alias.parse().ok())
+                    .map(|alias| within(&alias))
+                    .filter(|alias| *alias != within(name))
+                    .collect(),
+                source: Some(within(source)),
+                ..Artifact::new(Kind::Referrer, within(name), manifest.descriptor.clone())
+            }
+        };
+        return Ok(found.into_iter().map(artifact).collect());
+    }
+    if none { Ok(Vec::new()) } else { Err(failure) }
+}
+
+/// Each referrer's manifest, with its tag if it is one of cosign's.
+async fn list(
+    job: &Job,
+    finder: &Finder<'_>,
+    source: &Reference,
+    subject: Digest,
+    tags: bool,
+) -> Result<Vec<(Option<String>, Manifest)>, Fault> {
+    let mut found = Vec::new();
+    for listed in
+        Repository::of(&job.client, source).await?.referrers(&subject).await?.iter().take(MAX_REFERRERS + 1)
+    {
+        match finder.manifest(&source.with_digest(listed.digest)).await {
+            Ok(manifest) if manifest.subject.as_ref().is_some_and(|own| own.digest == subject) => {
+                found.push((None, manifest))
+            }
+            Err(fault) if !fault.is_absent() => return Err(fault),
+            // The fallback tag is kept by clients, and may list what has been deleted.
+            _ => {}
+        }
+    }
+    for tag in COSIGN_TAGS.iter().filter(|_| tags).map(|suffix| format!("sha256-{}.{suffix}", subject.hex()))
+    {
+        match finder.manifest(&source.with_tag(&tag)).await {
+            Ok(manifest) => found.push((Some(tag), manifest)),
+            Err(fault) if fault.is_absent() => {}
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(found)
+}
+
+/// Brings a manifest into the store with all that is below it.
+async fn whole(job: &Job, finder: &Finder<'_>, sources: &[Reference], root: Manifest) -> Result<(), Failure> {
+    let (mut open, mut seen) = (vec![(root, 0)], HashSet::new());
+    while let Some((manifest, depth)) = open.pop() {
+        if !manifest.is_index() {
+            // A signature's config may call itself an image's, and have no platform.
+            let listed =
+                manifest::Descriptor { platform: Some(Box::default()), ..manifest.descriptor.clone() };
+            let part = finder.part(&sources[0], manifest, Some(&listed)).await?;
+            layers::bring(job, &sources[0].repo(), &part, sources).await?;
+            continue;
+        }
+        if depth == MAX_DEPTH {
+            return Err(Fault::unusable(Manifest::too_deep()).into());
+        }
+        for child in manifest.manifests.iter().filter(|child| seen.insert(child.digest)) {
+            open.push((finder.child(&sources[0], child).await?, depth + 1));
+        }
+        job.store.stage_manifest(&manifest);
+    }
+    Ok(())
+}
+
+fn signed(job: &Job, key: &PublicKey, referrer: &Artifact) -> Result<bool> {
+    let Some(subject) = referrer.subject else { return Ok(false) };
+    for layer in job.store.manifest(&referrer.root.digest)?.layers {
+        let read = || job.store.read_blob(&layer.digest, manifest::MAX_SIZE);
+        let valid = match layer.annotations.get(cosign::SIGNATURE) {
+            _ if layer.media_type.starts_with(cosign::BUNDLE_TYPE) => key.signed_bundle(&read()?, &subject),
+            Some(signature) => key.signed_payload(&read()?, signature, &subject),
+            None => false,
+        };
+        if valid {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,121 @@
+//! The children of an index that no architecture of the run asked for.
+
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
+
+use super::platform::Taken;
+use crate::kinds::common::job::Job;
+use crate::kinds::common::{layers, plan};
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, MAX_DEPTH, Manifest};
+use crate::model::reference::Reference;
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::registry::{Finder, Part};
+
+#[derive(Default)]
+pub struct Siblings {
+    /// Held with their layers.
+    pub whole: Vec<Descriptor>,
+    /// Indexes, and manifests and configs that are held without layers.
+    pub kept: Vec<Descriptor>,
+    /// The store lacked one of the whole ones.
+    pub lacked: bool,
+}
+
+/// With `everything`, fetches each of them whole. Otherwise fetches their manifests and configs,
+/// so that the tag keeps upstream's digest.
+pub async fn bring(
+    job: &Job,
+    finder: &Finder<'_>,
+    image: &plan::Image,
+    taken: &Taken,
+    wanted: &HashSet<Digest>,
+    everything: bool,
+) -> Result<Siblings, Failure> {
+    let name = image.reference.name();
+    let mut siblings = Siblings::default();
+    let (mut level, mut seen) = (Vec::from_iter(taken.selected.indexes.first().cloned()), wanted.clone());
+    for depth in 0..=MAX_DEPTH {
+        if depth == MAX_DEPTH && !level.is_empty() {
+            return Err(Fault::unusable(Manifest::too_deep()).into());
+        }
+        siblings.kept.extend(level.iter().map(|index| job.store.stage_manifest(index)));
+        let children: Vec<&Descriptor> = level
+            .iter()
+            .flat_map(|index| &index.manifests)
+            .filter(|child| seen.insert(child.digest))
+            .collect();
+        let name = &name;
+        let results = join_all(children.iter().map(|&child| async move {
+            let part = read(finder, &taken.sources, child).await?;
+            if part.manifest.is_index() {
+                return Ok(Child::Index(part.manifest));
+            }
+
+            if everything
+                || (image.referrers && child.attests().is_some_and(|digest| wanted.contains(&digest)))
+            {
+                part.check()?;
+                let held = layers::bring(job, name, &part, &taken.sources).await?;
+                return Ok(Child::Whole(part.descriptor, held));
+            }
+            layers::stage(job, &part);
+            Ok::<_, Failure>(Child::Loose(part.manifest))
+        }))
+        .await;
+        let mut next = Vec::new();
+        for (child, result) in children.iter().zip(results) {
+            let platform =
+                child.platform.as_ref().map_or_else(|| child.digest.to_string(), ToString::to_string);
+            let attestation = child.platform.as_ref().is_some_and(|platform| platform.os == "unknown");
+            match result {
+                Ok(Child::Index(index)) => next.push(index),
+                Ok(Child::Whole(descriptor, held)) => {
+                    siblings.whole.push(descriptor);
+                    siblings.lacked |= !held;
+                }
+                Ok(Child::Loose(manifest)) => {
+                    siblings.kept.extend(manifest.config.into_iter().chain([manifest.descriptor]))
+                }
+                Err(failure) if (attestation || !everything) && is_absent(&failure) => {
+                    job.reporter.warn(&format!(
+                        "{name} cannot keep upstream's digest: its {platform} manifest is gone"
+                    ));
+                }
+                Err(failure) if failure.is_final() => return Err(failure),
+                Err(failure) => {
+                    let said = format!("no source has its {platform} image");
+                    return Err(failure.summed_up(Fault::said(Cause::Unusable, said)));
+                }
+            }
+        }
+        level = next;
+    }
+    Ok(siblings)
+}
+
+async fn read(finder: &Finder<'_>, sources: &[Reference], child: &Descriptor) -> Result<Part, Failure> {
+    let mut failure = Failure::default();
+    for source in sources {
+        match async { finder.part(source, finder.child(source, child).await?, Some(child)).await }.await {
+            Ok(part) => return Ok(part),
+            Err(fault) => failure.push(source.with_digest(child.digest), fault),
+        }
+    }
+    Err(failure)
+}
+
+enum Child {
+    Index(Manifest),
+    /// With whether the store had it before.
+    Whole(Descriptor, bool),
+    Loose(Manifest),
+}
+
+/// A source says that it lacks it, and none may only have had a bad moment.
+fn is_absent(failure: &Failure) -> bool {
+    !failure.is_final()
+        && failure.settled().is_ok()
+        && failure.attempts.iter().any(|attempt| attempt.fault.is_absent())
+}

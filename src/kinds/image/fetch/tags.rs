@@ -1,0 +1,103 @@
+//! Turns each `tags:` into the tags that it chooses, and pins that choice.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures_util::future::join_all;
+
+use crate::kinds::common::job::Job;
+use crate::kinds::common::list::Tags;
+use crate::kinds::common::lock::Lock;
+use crate::kinds::common::outcome::Outcome;
+use crate::kinds::common::plan::{self, Plan, Want};
+use crate::kinds::image::pin::tags_key;
+use crate::model::versions::{self, Range};
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::registry::Repository;
+use crate::store::Kind;
+use crate::util::error::{Error, Result};
+
+/// Returns the lock's keys for the choices that the plan has.
+pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<String>> {
+    let ranges: BTreeMap<String, &Want<plan::Image>> =
+        plan.images.iter().filter_map(|want| Some((tags_key(want)?, want))).collect();
+    let mut choosing = Vec::new();
+    for (key, want) in &ranges {
+        let filter = Filter::new(&want.tags.clone().unwrap_or_default())
+            .map_err(|error| error.at(want.origin.clone()))?;
+        choosing.push(async move {
+            match job.lock.tags.get(key).filter(|_| !job.options.update.covers_image(want)) {
+                Some(pinned) => Ok(pinned.clone()),
+                None => choose(job, want, &filter).await,
+            }
+        });
+    }
+    let (mut chosen, mut failures) = (Lock::default(), BTreeMap::new());
+    for (key, result) in ranges.keys().zip(join_all(choosing).await) {
+        match result {
+            Ok(tags) => drop(chosen.tags.insert(key.clone(), tags)),
+            Err(failure) => drop(failures.insert(key.clone(), failure)),
+        }
+    }
+    let keys = ranges.into_keys().collect();
+    for want in chosen.expand_tags(plan)? {
+        let failure = tags_key(&want).and_then(|key| failures.get(&key).cloned()).unwrap_or_default();
+        job.record(Outcome::failed(Kind::Image, &want.reference.repo(), &want, failure));
+    }
+    if chosen.tags.iter().any(|(key, tags)| job.lock.tags.get(key) != Some(tags)) {
+        job.repin(move |lock| lock.tags.extend(chosen.tags.clone()));
+    }
+    Ok(keys)
+}
+
+async fn choose(job: &Job, want: &Want<plan::Image>, filter: &Filter) -> Result<Vec<String>, Failure> {
+    job.may_pin()?;
+    let mut failure = Failure::default();
+    for source in super::sources(job, want) {
+        let listed = async { Repository::of(&job.client, &source.reference).await?.tags().await };
+        match listed.await.and_then(|tags| filter.apply(tags)) {
+            Ok(tags) => return Ok(tags),
+            Err(fault) => failure.push(source.reference.repo(), fault),
+        }
+    }
+    Err(failure)
+}
+
+struct Filter {
+    range: Option<Range>,
+    pattern: Option<regex::Regex>,
+    latest: Option<u32>,
+}
+
+impl Filter {
+    fn new(tags: &Tags) -> Result<Self> {
+        let pattern = tags.regex.as_deref().map(regex::Regex::new).transpose();
+        if tags.latest == Some(0) {
+            return Err(
+                Error::invalid("`latest: 0` chooses no tag").hint("leave it out to take all that match")
+            );
+        }
+        Ok(Self {
+            range: tags.semver.as_deref().map(Range::parse).transpose()?,
+            pattern: pattern.map_err(|cause| Error::invalid(format!("not a regular expression: {cause}")))?,
+            latest: tags.latest,
+        })
+    }
+
+    fn apply(&self, mut tags: Vec<String>) -> Result<Vec<String>, Fault> {
+        // cosign's tags are no images; `referrers: true` brings them along.
+        tags.retain(|tag| !tag.starts_with("sha256-"));
+        versions::sort(&mut tags);
+        tags.dedup();
+        let has = crate::util::wording::some_of(&tags, 5);
+        tags.retain(|tag| {
+            self.range.as_ref().is_none_or(|range| range.matches(tag))
+                && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(tag))
+        });
+        tags.truncate(self.latest.map_or(usize::MAX, |latest| latest as usize));
+        if tags.is_empty() {
+            return Err(Fault::said(Cause::Status(404), format!("no tag matches; it has: {has}"))
+                .hint("widen `tags:`"));
+        }
+        Ok(tags)
+    }
+}

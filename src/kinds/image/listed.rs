@@ -1,0 +1,132 @@
+//! Holds what a scan found against what the lists ask for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::discover::scan::{Scan, Use};
+use crate::kinds::common::plan::{Image, Plan, Want};
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::store::names::{Lookup, Names};
+use crate::store::{Artifact, Kind};
+use crate::util::error::Result;
+
+/// The images that lists ask for on one architecture, under the names that a mirror would give them.
+pub struct Listed<'a> {
+    wants: Vec<&'a Want<Image>>,
+    /// One for each want, as the store would record it.
+    artifacts: Vec<Artifact>,
+    names: Names,
+    by_digest: HashMap<(String, Digest), usize>,
+}
+
+impl<'a> Listed<'a> {
+    /// `pins` gives the digests that a want is known by.
+    pub fn new(wants: &'a [Want<Image>], arch: Arch, pins: impl Fn(&Want<Image>) -> Vec<Digest>) -> Self {
+        let wants: Vec<_> = wants.iter().filter(|want| want.arch == arch && want.tags.is_none()).collect();
+        let (mut artifacts, mut by_digest) = (Vec::new(), HashMap::new());
+        for (at, want) in wants.iter().enumerate() {
+            let (name, pins) = (want.reference.name(), pins(want));
+            // Two images with no pin must count as different.
+            let content = pins.first().copied().unwrap_or_else(|| Digest::of(name.as_bytes()));
+            let mut artifact = Artifact::new(Kind::Image, name, Descriptor::new("", content, 0));
+            artifact.aliases = want.alternates.iter().map(Reference::name).collect();
+            artifacts.push(artifact);
+            for name in want.alternates.iter().chain([&want.reference]) {
+                by_digest.extend(pins.iter().map(|pin| ((name.repo(), *pin), at)));
+            }
+        }
+        Self { names: Names::new(&artifacts), wants, artifacts, by_digest }
+    }
+
+    /// The want that a node's pull would be answered by, or else the names that it is torn between.
+    /// `written` is the repository as a node asks the mirror for it, if that is not `image`'s own.
+    pub fn find(&self, image: &Reference, written: Option<&str>) -> Result<&'a Want<Image>, Vec<String>> {
+        let (path, ns) = Self::asked(image, written);
+        let at = match (image.digest, &image.tag) {
+            (Some(digest), _) => {
+                let repos = self.names.candidates(path, ns);
+                repos.iter().find_map(|repo| self.by_digest.get(&(repo.name.repo(), digest)).copied())
+            }
+            (None, tag) => {
+                match self.names.tag(&self.artifacts, path, ns, tag.as_deref().unwrap_or_default()) {
+                    Lookup::Found(at) => Some(at),
+                    Lookup::Ambiguous(names) => return Err(names),
+                    Lookup::Missing => None,
+                }
+            }
+        };
+        at.map(|at| self.wants[at]).ok_or_else(Vec::new)
+    }
+
+    /// The first tags that are listed in an image's repository.
+    pub fn tags(&self, image: &Reference, written: Option<&str>) -> Vec<&str> {
+        let (path, ns) = Self::asked(image, written);
+        self.names
+            .candidates(path, ns)
+            .iter()
+            .flat_map(|repo| repo.tags.keys())
+            .take(100)
+            .map(String::as_str)
+            .collect()
+    }
+
+    /// The repository and registry that a node asks the mirror for.
+    pub fn asked<'n>(image: &'n Reference, written: Option<&'n str>) -> (&'n str, Option<&'n str>) {
+        written.map_or((&image.repository, Some(&image.registry)), |path| (path, None))
+    }
+}
+
+/// Wants each image for those of its scan's architectures that its workload runs on, unless the plan has
+/// it under that name already. Optional images are left out. A call takes time for the whole plan.
+pub fn add_all(plan: &mut Plan, scans: &[(&Scan, &[Arch])], components: &BTreeSet<String>) -> Result<()> {
+    // A rewritten name comes last, since it may stand for an image that another use names in full.
+    for rewritten in [false, true] {
+        let mut by_arch: BTreeMap<Arch, Vec<&Use>> = BTreeMap::new();
+        for (scan, arches) in scans {
+            for used in scan.uses.iter().filter(|used| !used.optional && used.written.is_some() == rewritten)
+            {
+                for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
+                    by_arch.entry(arch).or_default().push(used);
+                }
+            }
+        }
+        for (arch, uses) in by_arch {
+            let more = wants(&plan.images, arch, &uses, components);
+            plan.images.extend(more);
+        }
+        plan.merge_equal()?;
+    }
+    Ok(())
+}
+
+fn wants(
+    known: &[Want<Image>],
+    arch: Arch,
+    uses: &[&Use],
+    components: &BTreeSet<String>,
+) -> Vec<Want<Image>> {
+    let listed = Listed::new(known, arch, |want| Vec::from_iter(want.digest));
+    let mut pinned: HashMap<String, Digest> =
+        listed.wants.iter().filter_map(|want| Some((want.reference.name(), want.digest?))).collect();
+    let mut wants = Vec::new();
+    for Use { image, origin, arches, written, .. } in uses.iter().copied() {
+        let (item, only) = match (listed.find(image, written.as_deref()), image.digest) {
+            (Ok(want), _) => (want.item.clone(), &want.only),
+            // A node pulls by the digest, whatever else its tag stands for.
+            (_, Some(digest)) if *pinned.entry(image.name()).or_insert(digest) != digest => {
+                (Image::new(image.with_digest(digest)), arches)
+            }
+            _ => (Image::new(image.clone()), arches),
+        };
+        wants.push(Want {
+            item,
+            arch,
+            components: components.clone(),
+            origin: origin.clone(),
+            only: only.clone(),
+        });
+    }
+    wants
+}

@@ -1,0 +1,7 @@
+//! Container images.
+
+pub mod answer;
+pub mod fetch;
+pub mod listed;
+pub mod pin;
+pub mod tarball;

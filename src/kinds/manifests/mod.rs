@@ -1,0 +1,5 @@
+//! Manifests.
+
+pub mod fetch;
+pub mod read;
+pub mod unlisted;

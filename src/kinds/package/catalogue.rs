@@ -1,0 +1,71 @@
+//! The builds that one distro has for one architecture: upstream's, a store's or a server's.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::Format;
+use super::records::{Expr, Record};
+use super::rpm::modules::Modules;
+use super::rpm::repomd::Data;
+use crate::crypto::pgp::Keyring;
+use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
+
+/// One suite of a deb repository, or one rpm repository.
+#[derive(Clone, Debug, Default)]
+pub struct Section {
+    /// The repository's URL, then its alternates.
+    pub urls: Vec<HttpUrl>,
+    /// What `name/suite` may call it.
+    pub suites: Vec<String>,
+    /// Its builds are taken only when no other will do.
+    pub reluctant: bool,
+    pub module_hotfixes: bool,
+    /// Its metadata is not signed, so one of these keys must have signed each package.
+    pub package_keys: Option<Arc<Keyring>>,
+    pub filelists: Option<Data>,
+}
+
+pub struct Catalogue {
+    pub format: Format,
+    pub arch: Arch,
+    pub records: Vec<Record>,
+    /// The first is for builds that come from no repository.
+    pub sections: Vec<Section>,
+    pub modules: Modules,
+}
+
+impl Catalogue {
+    pub fn new(format: Format, arch: Arch) -> Self {
+        Self {
+            format,
+            arch,
+            records: Vec::new(),
+            sections: vec![Section::default()],
+            modules: Modules::default(),
+        }
+    }
+
+    pub fn add(&mut self, section: Section, records: Vec<Record>) {
+        let at = self.sections.len();
+        self.sections.push(section);
+        self.records.extend(records.into_iter().map(|record| Record { section: at, ..record }));
+    }
+
+    /// Whether a node's package manager passes over a build unless it is told otherwise.
+    pub fn is_hidden(&self, record: &Record) -> bool {
+        let section = &self.sections[record.section];
+        section.reluctant || (!section.module_hotfixes && self.modules.hides(record))
+    }
+
+    /// Every path that a package needs or recommends.
+    pub fn needed_paths(&self) -> HashSet<String> {
+        let mut paths = HashSet::new();
+        for record in &self.records {
+            let all = self.format.relations(record, self.arch);
+            let named = all.requires.iter().chain(&all.recommends).flat_map(Expr::relations);
+            paths.extend(named.filter(|need| need.name.starts_with('/')).map(|need| need.name.clone()));
+        }
+        paths
+    }
+}

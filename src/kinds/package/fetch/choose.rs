@@ -1,0 +1,142 @@
+//! Decides which builds a distro's entries stand for, and where each is to be had.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::moves::Moves;
+use super::obtain::{Order, Remote};
+use super::resolve::resolve;
+use super::{Run, Wants, keys};
+use crate::crypto::pgp::Keyring;
+use crate::jobs::download::Mode;
+use crate::kinds::common::plan::{Package, PackageSpec, Want};
+use crate::kinds::package::Catalogue;
+use crate::kinds::package::pin::{Build, Pinned, key};
+use crate::kinds::package::records::Record;
+use crate::kinds::package::rpm::modules::Modules;
+use crate::model::digest::Checksum;
+use crate::model::url::HttpUrl;
+use crate::store::Artifact;
+use crate::util::error::Result;
+
+pub struct Choice<'a> {
+    /// The entries that `pins` has.
+    pub wants: Wants<'a>,
+    pub pins: Pinned,
+    pub orders: Vec<(String, Order<'a>)>,
+    pub modules: Modules,
+}
+
+pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
+    let (job, target) = (run.job, run.target);
+    let locked = job.lock.packages.get(target.name, target.arch).cloned().unwrap_or_default();
+    let (mut wants, mut open, favoured) = split(run, &locked);
+    let mut pins = locked.clone();
+    let standing: HashSet<String> = wants.iter().map(|want| key(want)).collect();
+    pins.listed.retain(|key, _| standing.contains(key));
+    pins.prune();
+
+    let by_url = |build: &Build| listed_url(run, build).is_some();
+    let mut held: HashMap<Checksum, Option<&Artifact>> = HashMap::new();
+    let mut held = |build: &Build| *held.entry(build.digest).or_insert_with(|| run.held(&build.digest));
+    let lacking = pins
+        .builds
+        .iter()
+        .filter(|(_, build)| job.options.mode != Mode::Pin && !by_url(build) && held(build).is_none());
+    let lacking: Vec<&str> = lacking.map(|(file, _)| file.as_str()).collect();
+    let stands_alone = |want: &&Want<Package>| want.no_deps && matches!(want.spec, PackageSpec::Url(..));
+    let (mut catalogue, mut keys) = (Catalogue::new(target.format, target.arch), Keyring::default());
+    if !open.iter().all(stands_alone) || !lacking.is_empty() {
+        match read(run).await {
+            Ok(read) => (catalogue, keys) = read,
+            Err(error) => {
+                target.wants.first().into_iter().for_each(|want| run.fail_all(want, error.clone()));
+                open.clear();
+                let incomplete = pins.bringing(lacking);
+                wants.retain(|want| !incomplete.contains(&*key(want)));
+            }
+        }
+    }
+    let upstream_records = catalogue.records.len();
+    if !open.is_empty() {
+        let (resolved, fresh) = resolve(run, &mut catalogue, open, &locked, &favoured).await;
+        pins.adopt(&fresh);
+        wants.extend(resolved);
+    }
+
+    let known = catalogue.records[..upstream_records].iter().rev();
+    let known: HashMap<Checksum, &Record> =
+        known.filter_map(|record| Some((record.checksum?, record))).collect();
+    let keys = Arc::new(keys);
+    let mut order = |build: &Build| {
+        if let Some(package) = held(build) {
+            return Order::Held(package);
+        }
+        let record = known.get(&build.digest).copied();
+        let section = record.map(|record| &catalogue.sections[record.section]);
+        let urls = match (listed_url(run, build), record.zip(section)) {
+            (Some(url), _) => job.mirrors.for_url(url),
+            (None, Some((record, section))) => run.upstream.sources(&section.urls, &record.path),
+            (None, None) => {
+                let bases: Vec<HttpUrl> =
+                    target.distro.repos.iter().flat_map(|repo| run.upstream.bases(repo)).collect();
+                run.upstream.sources(&bases, &build.path)
+            }
+        };
+        let own_keys = section.and_then(|section| section.package_keys.clone());
+        Order::Remote(Box::new(Remote {
+            checksum: Some(build.digest),
+            urls,
+            dropped: record.is_none() && !by_url(build),
+            keys: own_keys
+                .or_else(|| (record.is_none() && build.check_signature).then(|| keys.clone()))
+                .filter(|_| !by_url(build)),
+            // A copy of its own text lets the index go.
+            record: record.map(|record| Record { text: record.text.to_string().into(), ..record.clone() }),
+        }))
+    };
+    let orders = pins
+        .closure_of(wants.iter().map(|want| &want.item))
+        .into_keys()
+        .filter_map(|file| Some((file.to_owned(), order(pins.builds.get(file)?))))
+        .collect();
+    Choice { wants, orders, pins, modules: catalogue.modules }
+}
+
+/// The entries whose pins stand, those to resolve, and the builds that are to stay where they can.
+fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
+    let (target, moves) = (run.target, Moves::of(run, locked));
+    let touched = locked.bringing(moves.named.iter().copied());
+    let (mut standing, mut open) = (Vec::new(), Vec::new());
+    for want in &target.wants {
+        let pinned = locked.entry(want, target.distro.recommends).is_some();
+        match run.job.may_pin() {
+            _ if pinned && !(moves.entries.contains(&key(want)) || touched.contains(&*key(want))) => {
+                standing.push(*want)
+            }
+            Err(error) if !pinned => run.fail(&want.spec.to_string(), want, error),
+            _ => open.push(*want),
+        }
+    }
+    let stays = locked.builds.iter().filter(|(file, _)| moves.spares(file)).map(|(_, build)| build.digest);
+    (standing, open, stays.collect())
+}
+
+/// The URL under which the lists name a build, secrets and all.
+fn listed_url<'a>(run: &Run<'a>, build: &Build) -> Option<&'a HttpUrl> {
+    let urls = build.path.contains("://").then_some(&run.target.wants)?.iter();
+    urls.filter_map(|want| if let PackageSpec::Url(url, _) = &want.spec { Some(url) } else { None })
+        .find(|url| url.name() == build.path)
+}
+
+/// Upstream's builds, and all the keys of its repositories.
+async fn read(run: &Run<'_>) -> Result<(Catalogue, Keyring)> {
+    let keyrings = join_all(run.target.distro.repos.iter().map(|repo| keys::of_repo(run.job, repo))).await;
+    let keyrings = keyrings.into_iter().collect::<Result<Vec<_>>>()?;
+    let catalogue = run.upstream.catalogue(run.target.distro, run.target.arch, &keyrings).await?;
+    let mut all = Keyring::default();
+    keyrings.into_iter().flatten().for_each(|keys| all.extend(keys));
+    Ok((catalogue, all))
+}

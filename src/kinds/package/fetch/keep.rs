@@ -1,0 +1,207 @@
+//! Hands a distro's finished entries to the store and the lock, all architectures in one step.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::obtain::Obtained;
+use super::{Done, keys};
+use crate::kinds::common::job::Job;
+use crate::kinds::common::outcome::{Outcome, Status};
+use crate::kinds::common::plan::Package;
+use crate::kinds::package::Format;
+use crate::kinds::package::held::{self, CHECKSUM, MODULE_FOLDER, MODULES, NAME, VERSION, WHY};
+use crate::kinds::package::records::Record;
+use crate::kinds::package::solver::closure::chain;
+use crate::model::digest::{Checksum, Digest};
+use crate::model::manifest::Descriptor;
+use crate::store::{Artifact, Kind};
+use crate::util::error::Result;
+use crate::util::wording::count;
+
+type Stored<'a> = HashMap<Checksum, &'a Artifact>;
+
+pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
+    let Some((first, want)) = all.first().and_then(|done| Some((done.target, done.wants.first()?))) else {
+        return;
+    };
+    let mut names = HashMap::new();
+    if job.writer.is_some() {
+        let made = async {
+            let mut artifacts = artifacts(job, stored, all)?;
+            if first.format == Format::Rpm {
+                artifacts.extend(keys::artifacts(job, all).await?);
+            }
+            Ok::<_, crate::util::error::Error>(artifacts)
+        };
+        match made.await {
+            Ok(artifacts) => {
+                names.extend(artifacts.iter().map(|artifact| (artifact.digest(), artifact.name.clone())));
+                job.keep(artifacts);
+            }
+            Err(error) => return job.record(Outcome::failed(first.format.kind(), first.name, want, error)),
+        }
+    }
+    for done in all {
+        report(job, done, &names);
+        let (distro, arch) = (done.target.name.to_owned(), done.target.arch);
+        if job.lock.packages.get(&distro, arch) != Some(&done.pins) {
+            let pins = done.pins.clone();
+            job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.adopt(&pins)));
+        }
+    }
+}
+
+/// The components whose entries bring each build.
+fn components<'a>(done: &'a Done<'_>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+    let mut alike: BTreeMap<&BTreeSet<String>, Vec<&Package>> = BTreeMap::new();
+    for want in &done.wants {
+        alike.entry(&want.components).or_default().push(want);
+    }
+    let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for (components, entries) in alike {
+        for file in done.pins.closure_of(entries).into_keys() {
+            all.entry(file).or_default().extend(components.iter().map(String::as_str));
+        }
+    }
+    all
+}
+
+fn report(job: &Job, done: &Done<'_>, names: &HashMap<Digest, String>) {
+    let (target, Some(want)) = (done.target, done.wants.first()) else { return };
+    for (file, build) in &done.builds {
+        let name = build.digest.and_then(|digest| names.get(&digest).cloned());
+        let name = name.unwrap_or_else(|| format!("{}/{file}", target.name));
+        let outcome = Outcome::new(target.format.kind(), &name, want, build.status);
+        job.record(Outcome {
+            digest: build.digest,
+            size: build.size,
+            source: build.source.clone(),
+            ..outcome
+        });
+    }
+    let fetched = done.builds.values().filter(|build| build.status == Status::Fetched).count();
+    if fetched > 0 {
+        job.reporter.note(&format!(
+            "fetched {} of {} for {}",
+            count(fetched, "package"),
+            target.name,
+            target.arch
+        ));
+    }
+}
+
+fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Artifact>> {
+    let mut packages: BTreeMap<Digest, Artifact> = BTreeMap::new();
+    let mut modules: BTreeMap<String, Artifact> = BTreeMap::new();
+    for done in all.iter().rev() {
+        let (target, ways) = (done.target, done.pins.closure(done.pins.listed.values()));
+        for (file, components) in components(done) {
+            let Some((build, digest)) = done.builds.get(file).and_then(|build| Some((build, build.digest?)))
+            else {
+                continue;
+            };
+            let package =
+                match (packages.remove(&digest), stored.get(&Checksum::Sha256(digest)), &build.record) {
+                    (Some(package), ..) => package,
+                    (None, Some(held), _)
+                        if build.status == Status::Present
+                            || held::record(&job.store, target.format, held).is_ok() =>
+                    {
+                        (*held).clone()
+                    }
+                    (None, damaged, Some(record)) => wrap(job, done, build, record, damaged.copied())?,
+                    (None, _, None) => continue,
+                };
+            let package = packages.entry(digest).or_insert(package);
+
+            package.arches.insert(target.arch);
+            package.components.extend(components.into_iter().map(Into::into));
+            package.meta.insert(WHY.into(), target.format.chain(&chain(&ways, file)));
+            let stated =
+                done.pins.builds.get(file).map(|pin| pin.digest).filter(|stated| stated.digest().is_none());
+            package.meta.extend(stated.map(|stated| (CHECKSUM.into(), stated.to_string())));
+            add_modules(job, done, build, package, &mut modules)?;
+        }
+    }
+    let mut packages: Vec<Artifact> = packages.into_values().collect();
+    settle_names(job, &mut packages);
+    Ok(packages.into_iter().chain(modules.into_values()).collect())
+}
+
+fn wrap(
+    job: &Job,
+    done: &Done<'_>,
+    build: &Obtained,
+    record: &Record,
+    damaged: Option<&Artifact>,
+) -> Result<Artifact> {
+    let (format, file) = (done.target.format, done.target.format.file_name(record));
+    let [package_type, record_type] = format.media_types();
+    let mut payload =
+        Descriptor::new(package_type, build.digest.unwrap_or(Digest::ZERO), build.size.unwrap_or(0));
+    payload.annotations.insert("org.opencontainers.image.title".into(), file.clone());
+    let config = job.store.stage(record_type, record.text.to_string());
+    let mut package =
+        job.store.wrap(format.kind(), &format!("{}/{file}", done.target.name), payload, Some(config))?;
+    package.source.clone_from(&build.source);
+    package.meta.extend([(NAME.into(), record.name.clone()), (VERSION.into(), record.version.clone())]);
+    Ok(match damaged {
+        Some(old) => Artifact { root: package.root, ..old.clone() },
+        None => package,
+    })
+}
+
+/// Brings the module entries that a build needs, and notes their names in it.
+fn add_modules(
+    job: &Job,
+    done: &Done<'_>,
+    build: &Obtained,
+    package: &mut Artifact,
+    modules: &mut BTreeMap<String, Artifact>,
+) -> Result<()> {
+    let (distro, arch) = (done.target.name, done.target.arch);
+    let mut names: BTreeSet<String> = held::modules(package).map(Into::into).collect();
+    for entry in build.record.iter().flat_map(|record| done.modules.needed_by(record)) {
+        let name = format!("{distro}/{MODULE_FOLDER}{}/{}", arch.machine(), entry.file_name());
+        if !modules.contains_key(&name) {
+            let text = job.store.stage("application/yaml", entry.text.clone());
+            let mut made =
+                Artifact { arches: [arch].into(), ..job.store.wrap(Kind::Metadata, &name, text, None)? };
+            made.components
+                .extend(job.held(Kind::Metadata, &name).into_iter().flat_map(|held| held.components.clone()));
+            modules.insert(name.clone(), made);
+        }
+        names.insert(name);
+    }
+    for name in &names {
+        if let (false, Some(held)) = (modules.contains_key(name), job.held(Kind::Metadata, name)) {
+            modules.insert(name.clone(), held.clone());
+        }
+        modules
+            .entry(name.clone())
+            .and_modify(|entry| entry.components.extend(package.components.iter().cloned()));
+    }
+    if !names.is_empty() {
+        package.meta.insert(MODULES.into(), Vec::from_iter(names).join(" "));
+    }
+    Ok(())
+}
+
+/// Two builds may have one file name: `noarch` is often built once for each architecture. The
+/// later is then set apart, unless it is a rebuild that replaces the earlier everywhere.
+fn settle_names(job: &Job, packages: &mut [Artifact]) {
+    let is_held = |package: &Artifact| {
+        job.held(package.kind, &package.name).is_some_and(|held| held.digest() == package.digest())
+    };
+    packages.sort_by_cached_key(|package| (!is_held(package), package.arches.clone()));
+    let mut taken = BTreeSet::new();
+    for package in packages {
+        let replaces = |held: &Artifact| {
+            held.arches.is_subset(&package.arches) && held.meta.get(VERSION) == package.meta.get(VERSION)
+        };
+        let free = is_held(package) || job.held(package.kind, &package.name).is_none_or(replaces);
+        if !(free && taken.insert(package.name.clone())) {
+            let (distro, file) = held::split(package);
+            package.name = format!("{distro}/{}", held::set_apart(file, &Checksum::Sha256(package.digest())));
+        }
+    }
+}

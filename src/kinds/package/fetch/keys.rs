@@ -1,0 +1,72 @@
+//! The keys that the lists name: to check signatures with, and for dnf on the nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+
+use super::Done;
+use crate::crypto::pgp::Keyring;
+use crate::kinds::common::job::Job;
+use crate::kinds::common::plan::{Location, Repo};
+use crate::kinds::package::held::{self, KEY_FOLDER};
+use crate::store::{Artifact, Kind};
+use crate::util::error::{Error, Result};
+
+async fn read(job: &Job, location: &Location) -> Result<Keyring> {
+    Keyring::parse(&job.small_file(location).await?).map_err(|error| error.context(location))
+}
+
+/// The keys of which one must have signed a repository; `None` if it is trusted.
+pub async fn of_repo(job: &Job, repo: &Repo) -> Result<Option<Keyring>> {
+    if repo.trusted {
+        return Ok(None);
+    }
+    if repo.keys.is_empty() {
+        return Err(Error::failed("this repository has no `keys:`")
+            .hint("list the keys that sign it, or say `trusted: true` to use it unchecked")
+            .at(repo.origin.clone()));
+    }
+    let mut all = Keyring::default();
+    for keys in join_all(repo.keys.iter().map(|location| read(job, location))).await {
+        all.extend(keys.map_err(|error| error.at(repo.origin.clone()))?);
+    }
+    Ok(Some(all))
+}
+
+/// A distro's keys as artifacts. Each notes the URLs that it came from, which are not asked again.
+pub async fn artifacts(job: &Job, done: &[Done<'_>]) -> Result<Vec<Artifact>> {
+    let components: BTreeSet<String> =
+        done.iter().flat_map(|done| &done.wants).flat_map(|want| want.components.clone()).collect();
+    let mut all: BTreeMap<String, Artifact> = BTreeMap::new();
+    for Done { target, builds, .. } in done {
+        // The index was read for a new build, and with it the keys as they are today.
+        let fresh = builds.values().any(|build| build.record.is_some());
+        for location in target.distro.repos.iter().flat_map(|repo| &repo.keys) {
+            let note =
+                if let Location::Url(url) = location { Some(format!("from {}", url.name())) } else { None };
+            let held = held::metadata(&job.index.artifacts, target.name, KEY_FOLDER).filter(|key| {
+                note.as_ref().is_some_and(|note| key.meta.contains_key(note))
+                    && key.payload.as_ref().is_some_and(|blob| job.store.has(blob))
+            });
+            let mut keys: Vec<Artifact> = held.cloned().collect();
+            if keys.is_empty() || fresh {
+                keys.clear();
+                for (fingerprint, text) in read(job, location).await?.armored()? {
+                    let name = format!("{}/{KEY_FOLDER}{fingerprint}.asc", target.name);
+                    keys.push(job.store.wrap(
+                        Kind::Metadata,
+                        &name,
+                        job.store.stage("application/pgp-keys", text),
+                        None,
+                    )?);
+                }
+            }
+            for key in keys {
+                let key = all.entry(key.name.clone()).or_insert(key);
+                key.meta.extend(note.clone().map(|note| (note, String::new())));
+                key.components.extend(components.iter().cloned());
+            }
+        }
+    }
+    Ok(all.into_values().collect())
+}

@@ -1,0 +1,178 @@
+//! deb and rpm packages. An entry reaches the store and the lock with all that it needs, or not at all.
+
+mod choose;
+mod keep;
+mod keys;
+mod moves;
+mod obtain;
+mod other_arches;
+mod resolve;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use tokio::sync::Semaphore;
+
+use super::held::{self, CHECKSUM};
+use super::pin::{Pinned, key};
+use super::records::Record;
+use super::rpm::modules::Modules;
+use super::solver::closure::chain;
+use super::upstream::Upstream;
+use super::{Target, targets};
+use crate::kinds::common::job::Job;
+use crate::kinds::common::outcome::Outcome;
+use crate::kinds::common::plan::{Package, Plan, Selection, Want};
+use crate::kinds::common::update::Listed;
+use crate::model::digest::Checksum;
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::store::{Artifact, Kind};
+use crate::util::error::Error;
+use obtain::Obtained;
+
+/// How many architectures' indexes are in memory at once.
+const CATALOGUES_AT_ONCE: usize = 2;
+
+type Wants<'a> = Vec<&'a Want<Package>>;
+
+/// The work on one distro for one architecture.
+struct Run<'a> {
+    job: &'a Job,
+    upstream: Upstream<'a>,
+    target: &'a Target<'a>,
+    /// The distro's packages in the store, by each of their checksums.
+    stored: &'a HashMap<Checksum, &'a Artifact>,
+}
+
+/// The entries of a run that succeeded.
+struct Done<'a> {
+    target: &'a Target<'a>,
+    wants: Wants<'a>,
+    pins: Pinned,
+    /// By file name.
+    builds: BTreeMap<String, Obtained>,
+    modules: Modules,
+}
+
+pub async fn run(job: &Job, plan: &Plan) {
+    let (targets, catalogues) = (targets(plan), Semaphore::new(CATALOGUES_AT_ONCE));
+    let distros = targets.chunk_by(|a, b| a.name == b.name).map(async |targets| {
+        let mut stored = HashMap::new();
+        for package in held::of(&job.index.artifacts, targets[0].name, targets[0].format.kind()) {
+            let stated = package.meta.get(CHECKSUM).and_then(|checksum| checksum.parse().ok());
+            stored.extend(
+                stated.into_iter().chain([Checksum::Sha256(package.digest())]).map(|sum| (sum, package)),
+            );
+        }
+        let upstream = Upstream { client: &job.client, mirrors: &job.mirrors, sign_in: false };
+        let runs =
+            targets.iter().map(|target| Run { job, upstream, target, stored: &stored }.finish(&catalogues));
+        let done: Vec<Done<'_>> =
+            join_all(runs).await.into_iter().filter(|done| !done.wants.is_empty()).collect();
+        keep::distro(job, &stored, &done).await;
+    });
+    join_all(distros).await;
+    drop_unlisted(job, plan);
+}
+
+impl<'a> Run<'a> {
+    async fn finish(self, catalogues: &Semaphore) -> Done<'a> {
+        let choice = {
+            let _turn = catalogues.acquire().await;
+            Box::pin(choose::choose(&self)).await
+        };
+        let (mut pins, mut wants) = (choice.pins, choice.wants);
+        let run = &self;
+        let obtaining = stream::iter(choice.orders)
+            .map(async |(file, order)| (obtain::obtain(run, &file, order).await, file));
+        let results: Vec<_> = obtaining.buffer_unordered(self.job.client.jobs() * 8).collect().await;
+
+        let (mut builds, mut failures) = (BTreeMap::new(), HashMap::new());
+        for (result, file) in results {
+            match result {
+                Ok(obtained) => drop(builds.insert(file, obtained)),
+                Err(failure) => drop(failures.insert(file, failure)),
+            }
+        }
+        let broken =
+            pins.bringing(pins.builds.keys().map(String::as_str).filter(|file| failures.contains_key(*file)));
+        for want in wants.extract_if(.., |want| broken.contains(&*key(want))) {
+            self.blame(want, &pins, &mut failures);
+        }
+        let keys: HashSet<String> = wants.iter().map(|want| key(want)).collect();
+        pins.listed.retain(|key, _| keys.contains(key));
+        pins.prune();
+        builds.retain(|file, _| pins.builds.contains_key(file));
+        Done { target: self.target, wants, pins, builds, modules: choice.modules }
+    }
+
+    /// Records those of `failures` that an entry brings, each with the way from that entry to it.
+    fn blame(&self, want: &Want<Package>, pins: &Pinned, failures: &mut HashMap<String, Failure>) {
+        if failures.is_empty() {
+            return;
+        }
+        let closure = pins.closure_of([&want.item]);
+        for (file, failure) in closure.keys().filter_map(|file| Some((*file, failures.remove(*file)?))) {
+            let way = self.target.format.chain(&chain(&closure, file));
+            let cause = failure.causes().next().unwrap_or(Cause::Unusable);
+            let summary = Fault::new(cause, failure.headline().context(way));
+            self.fail(file, want, failure.summed_up(summary));
+        }
+    }
+
+    /// Records the failure of `<distro>/<name>`.
+    fn fail(&self, name: &str, want: &Want<Package>, failure: impl Into<Failure>) {
+        let name = format!("{}/{name}", self.target.name);
+        self.job.record(Outcome::failed(self.target.format.kind(), &name, want, failure));
+    }
+
+    /// Records a failure of the distro's repositories once, and not for each entry.
+    fn fail_all(&self, want: &Want<Package>, error: Error) {
+        let origin = error.origin.clone().unwrap_or_else(|| want.origin.clone());
+        let failure = Fault::unusable(Error { origin: None, ..error });
+        self.job.record(Outcome {
+            origin,
+            ..Outcome::failed(self.target.format.kind(), self.target.name, want, failure)
+        });
+    }
+
+    /// The record of a build that the store has whole, for any architecture.
+    fn stored_record(&self, checksum: &Checksum) -> Option<(&'a Artifact, Record)> {
+        let (package, store) = (*self.stored.get(checksum)?, &self.job.store);
+        let record = held::record(store, self.target.format, package).ok()?;
+        store.has(package.payload.as_ref()?).then_some((package, record))
+    }
+
+    /// A build that the store has for this architecture, with all the metadata that it needs.
+    fn held(&self, checksum: &Checksum) -> Option<&'a Artifact> {
+        let (package, _) =
+            self.stored_record(checksum).filter(|(package, _)| package.suits(self.target.arch))?;
+        let mut modules = held::modules(package);
+        let whole = |entry: &Artifact| entry.payload.as_ref().is_some_and(|blob| self.job.store.has(blob));
+        modules.all(|name| self.job.held(Kind::Metadata, name).is_some_and(whole)).then_some(package)
+    }
+}
+
+/// Drops the pins of entries that the lists no longer have.
+fn drop_unlisted(job: &Job, plan: &Plan) {
+    let Some(Listed(lists)) = job.options.listed.as_ref().filter(|_| !job.failed()) else { return };
+    for (distro, arch, pinned) in job.lock.packages.all() {
+        let other = (!plan.arches.contains(&arch))
+            .then(|| lists.plan(&Selection { arches: vec![arch], ..Selection::default() }));
+        let Ok(other) = other.transpose() else { continue };
+        let wants = other.as_ref().unwrap_or(plan).packages.iter();
+        let listed: HashSet<String> =
+            wants.filter(|want| want.distro == distro && want.arch == arch).map(|want| key(want)).collect();
+        let stale: BTreeSet<String> =
+            pinned.listed.keys().filter(|key| !listed.contains(*key)).cloned().collect();
+        if !stale.is_empty() {
+            let names = crate::util::wording::some_of(&Vec::from_iter(&stale), 10);
+            job.reporter.note(&format!("pinned in {distro} for {arch}, and no longer listed: {names}"));
+            let distro = distro.to_owned();
+            job.repin(move |lock| {
+                lock.packages.edit(&distro, arch, |pins| pins.listed.retain(|key, _| !stale.contains(key)))
+            });
+        }
+    }
+}

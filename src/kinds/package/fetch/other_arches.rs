@@ -1,0 +1,69 @@
+//! Keeps an architecture that is added later on the versions that the others are pinned to.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::Run;
+use super::moves::Moves;
+use crate::kinds::package::Format;
+use crate::kinds::package::pin::Pinned;
+use crate::kinds::package::records::Record;
+use crate::util::wording::some_of;
+
+/// What the lock pins for a distro's other architectures, of the packages that this one has no pin of.
+pub struct OtherArches<'a> {
+    format: Format,
+    /// Each name's [`stem`]s.
+    stems: HashMap<&'a str, HashSet<&'a str>>,
+}
+
+/// The name and version in a build's file name.
+fn stem(format: Format, file: &str) -> &str {
+    let file = file.rsplit('/').next().unwrap_or(file);
+    let cut = match format {
+        Format::Deb => file.rsplit_once('_'),
+        Format::Rpm => file.trim_end_matches(".rpm").rsplit_once('.'),
+    };
+    cut.map_or(file, |(stem, _)| stem)
+}
+
+impl<'a> OtherArches<'a> {
+    /// What `--update` moves on does not count.
+    pub fn of(run: &Run<'a>, own: &Pinned) -> Self {
+        let (job, format) = (run.job, run.target.format);
+        let own: HashSet<&str> = own.builds.keys().map(|file| format.name_of(file)).collect();
+        let others = job.lock.packages.all().filter(|(distro, ..)| *distro == run.target.name);
+        let mut stems: HashMap<_, HashSet<_>> = HashMap::new();
+        for (.., pins) in others {
+            let moves = Moves::of(run, pins);
+            for file in
+                pins.builds.keys().filter(|file| moves.spares(file) && !own.contains(format.name_of(file)))
+            {
+                stems.entry(format.name_of(file)).or_default().insert(stem(format, file));
+            }
+        }
+        Self { format, stems }
+    }
+
+    pub fn has(&self, record: &Record) -> bool {
+        let pinned = self.stems.get(&*record.name);
+        pinned.is_some_and(|stems| stems.contains(stem(self.format, &self.format.file_name(record))))
+    }
+
+    /// Warns of the listed packages among `fresh` that could not get the others' version.
+    pub fn warn_of_skew(&self, run: &Run<'_>, fresh: &Pinned) {
+        let listed = fresh.listed.values().flat_map(|entry| &entry.builds);
+        let differing = listed.filter_map(|file| {
+            let (own, others) = (stem(self.format, file), self.stems.get(self.format.name_of(file))?);
+            (!others.contains(own)).then_some(own)
+        });
+        let differing = Vec::from_iter(BTreeSet::from_iter(differing));
+        if !differing.is_empty() {
+            run.job.reporter.warn(&format!(
+                "{} for {} gets {}, and another architecture is pinned to another version; `--update packages` moves all on",
+                run.target.name,
+                run.target.arch,
+                some_of(&differing, 10)
+            ));
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Resolves the entries that have no pin, or whose pin is to move, and names their builds for the lock.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use futures_util::future::join_all;
+
+use super::other_arches::OtherArches;
+use super::{Run, Wants, obtain};
+use crate::kinds::common::plan::{Package, PackageSpec, Want};
+use crate::kinds::package::pin::{Build, Entry, Pinned, key};
+use crate::kinds::package::records::Record;
+use crate::kinds::package::solver::closure::Id;
+use crate::kinds::package::{Ask, Catalogue, Resolution};
+use crate::model::digest::Checksum;
+use crate::net::failure::Fault;
+use crate::util::error::{Error, Result};
+
+/// Gives the entries that could be resolved, and their pins. `favoured` builds stay where they can.
+pub async fn resolve<'a>(
+    run: &Run<'a>,
+    catalogue: &mut Catalogue,
+    mut open: Wants<'a>,
+    locked: &Pinned,
+    favoured: &HashSet<Checksum>,
+) -> (Wants<'a>, Pinned) {
+    let by_url = add_listed_files(run, catalogue, &mut open, locked, favoured).await;
+    // A pinned build that upstream has dropped still serves, as long as the store has it.
+    let offered: HashSet<Checksum> = catalogue.records.iter().filter_map(|record| record.checksum).collect();
+    for build in locked
+        .builds
+        .values()
+        .filter(|build| favoured.contains(&build.digest) && !offered.contains(&build.digest))
+    {
+        let held = run.stored_record(&build.digest).map(|(_, record)| record);
+        catalogue.records.extend(held.map(|record| Record {
+            checksum: Some(build.digest),
+            path: build.path.clone(),
+            ..record
+        }));
+    }
+    let elsewhere = OtherArches::of(run, locked);
+    let is_favoured = |id: &Id| {
+        let record = &catalogue.records[*id];
+        record.checksum.is_some_and(|checksum| favoured.contains(&checksum)) || elsewhere.has(record)
+    };
+    let pinned: Vec<Id> =
+        by_url.values().copied().chain((0..catalogue.records.len()).filter(is_favoured)).collect();
+    let ask = |want: &&Want<Package>| Ask {
+        text: want.spec.to_string(),
+        build: by_url.get(&key(want)).copied(),
+        no_deps: want.no_deps,
+    };
+    let asks: Vec<Ask> = open.iter().map(ask).collect();
+    let resolution = match run.upstream.resolve(catalogue, &asks, run.target.distro.recommends, &pinned).await
+    {
+        Ok(resolution) => resolution,
+        Err(error) => {
+            open.first().into_iter().for_each(|want| run.fail_all(want, error.clone()));
+            return Default::default();
+        }
+    };
+    for warning in &resolution.warnings {
+        run.job.reporter.warn(&format!("{} for {}: {warning}", run.target.name, run.target.arch));
+    }
+    let mut files = Files { catalogue, names: HashMap::new(), taken: HashMap::new() };
+    files.taken.extend(
+        locked
+            .builds
+            .iter()
+            .filter(|(_, b)| favoured.contains(&b.digest))
+            .map(|(file, b)| (file.clone(), b.digest)),
+    );
+    let (mut resolved, mut fresh) = (Vec::new(), Pinned::default());
+    for (want, roots) in open.into_iter().zip(&resolution.roots) {
+        match roots.clone().and_then(|roots| files.pin(&resolution, &roots, want.no_deps, &mut fresh)) {
+            Ok(builds) => {
+                let recommends = run.target.distro.recommends && !want.no_deps;
+                fresh.listed.insert(
+                    key(want),
+                    Entry { builds, no_deps: want.no_deps, recommends, incomplete: false },
+                );
+                resolved.push(want);
+            }
+            Err(error) => run.fail(&want.spec.to_string(), want, Fault::unusable(error)),
+        }
+    }
+    elsewhere.warn_of_skew(run, &fresh);
+    (resolved, fresh)
+}
+
+/// Adds the packages that are listed by URL, which other entries may need too. Gives each one's id.
+async fn add_listed_files(
+    run: &Run<'_>,
+    catalogue: &mut Catalogue,
+    open: &mut Wants<'_>,
+    locked: &Pinned,
+    favoured: &HashSet<Checksum>,
+) -> BTreeMap<String, Id> {
+    let reads = run.target.wants.iter().filter_map(|want| {
+        let PackageSpec::Url(url, stated) = &want.spec else { return None };
+        let pin = locked.listed.get(&key(want)).and_then(|entry| locked.builds.get(entry.builds.first()?));
+        let checksum = stated
+            .map(Checksum::Sha256)
+            .or(pin.map(|build| build.digest).filter(|pin| favoured.contains(pin)));
+        Some(async move { (want, url, obtain::describe(run, url, checksum).await) })
+    });
+    let mut ids = BTreeMap::new();
+    for (want, url, record) in join_all(reads).await {
+        match record {
+            Ok(record) => {
+                ids.insert(key(want), catalogue.records.len());
+                catalogue.records.push(Record { path: url.name(), ..record });
+            }
+            Err(failure) => {
+                let at = open.iter().position(|other| other.spec == want.spec);
+                at.into_iter().for_each(|at| run.fail(&url.to_string(), open.remove(at), failure.clone()));
+            }
+        }
+    }
+    ids
+}
+
+/// Names builds in the lock.
+struct Files<'a> {
+    catalogue: &'a Catalogue,
+    names: HashMap<Id, String>,
+    taken: HashMap<String, Checksum>,
+}
+
+impl Files<'_> {
+    fn name(&mut self, id: Id) -> Result<(String, Checksum)> {
+        let record = &self.catalogue.records[id];
+        let checksum = record.checksum.ok_or_else(|| {
+            Error::failed(format!("the repository states no SHA-256 or SHA-512 checksum of {record}"))
+                .hint("list that package by `url:` and `sha256:`")
+        })?;
+        let name = self.names.entry(id).or_insert_with(|| {
+            let file = self.catalogue.format.file_name(record);
+            let free = *self.taken.entry(file.clone()).or_insert(checksum) == checksum;
+            if free { file } else { crate::kinds::package::held::set_apart(&file, &checksum) }
+        });
+        Ok((name.clone(), checksum))
+    }
+
+    /// Puts the builds that `roots` bring into `pins`, and names the roots.
+    fn pin(
+        &mut self,
+        resolution: &Resolution,
+        roots: &[Id],
+        no_deps: bool,
+        pins: &mut Pinned,
+    ) -> Result<Vec<String>> {
+        for id in resolution.builds(roots, no_deps) {
+            let (file, digest) = self.name(id)?;
+            if pins.builds.get(&file).is_some_and(|build| !build.needs.is_empty()) {
+                continue;
+            }
+            let needs = resolution.edges.get(&id).filter(|_| !no_deps).into_iter().flatten();
+            let needs = needs.map(|id| Ok(self.name(*id)?.0)).collect::<Result<BTreeSet<_>>>()?;
+            let record = &self.catalogue.records[id];
+            let check_signature = self.catalogue.sections[record.section].package_keys.is_some();
+            pins.builds.insert(file, Build { digest, path: record.path.clone(), check_signature, needs });
+        }
+        roots.iter().map(|id| Ok(self.name(*id)?.0)).collect()
+    }
+}

@@ -1,0 +1,224 @@
+//! The packages that a store holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::io::BufReader;
+
+use serde::Serialize;
+
+use super::records::{MAX_RECORD, Record, Relation, lossy};
+use super::rpm::header::{Header, Headers};
+use super::rpm::modules::{self, Modules};
+use super::{Ask, Catalogue, Format, Resolution};
+use crate::model::digest::Checksum;
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Index, Kind, Store};
+use crate::util::error::{Class, Error, Result};
+use crate::util::wording::{excerpt, join};
+
+/// Keys of a package's `meta`.
+pub const NAME: &str = "name";
+pub const VERSION: &str = "version";
+/// The names that lead to it from a listed package, with ` -> ` between them.
+pub const WHY: &str = "why";
+/// The checksum that upstream states, where that is not the payload's digest.
+pub const CHECKSUM: &str = "checksum";
+/// The names of the module entries that it needs, with spaces between them.
+pub const MODULES: &str = "modules";
+
+/// The folders, below a distro's name, of its two kinds of metadata.
+pub const KEY_FOLDER: &str = "keys/";
+pub const MODULE_FOLDER: &str = "modules/";
+
+/// A distro that a store has packages of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Held {
+    pub name: String,
+    pub kind: Kind,
+    pub arches: BTreeSet<Arch>,
+}
+
+pub fn distros(artifacts: &[Artifact]) -> Vec<Held> {
+    let mut all: BTreeMap<(&str, Kind), BTreeSet<Arch>> = BTreeMap::new();
+    for package in
+        artifacts.iter().filter(|artifact| !artifact.superseded && Format::of(artifact.kind).is_some())
+    {
+        all.entry((split(package).0, package.kind)).or_default().extend(&package.arches);
+    }
+    all.into_iter().map(|((name, kind), arches)| Held { name: name.into(), kind, arches }).collect()
+}
+
+/// The distro, and the rest of the name.
+pub fn split(artifact: &Artifact) -> (&str, &str) {
+    artifact.name.split_once('/').unwrap_or(("", &artifact.name))
+}
+
+/// The name for a build whose file name another build has.
+pub fn set_apart(file: &str, checksum: &Checksum) -> String {
+    let digits: String = checksum.to_string().chars().skip_while(|c| *c != ':').skip(1).take(12).collect();
+    format!("{digits}/{file}")
+}
+
+/// A distro's current artifacts of one kind.
+pub fn of<'a>(artifacts: &'a [Artifact], distro: &str, kind: Kind) -> impl Iterator<Item = &'a Artifact> {
+    artifacts
+        .iter()
+        .filter(move |artifact| artifact.kind == kind && !artifact.superseded && split(artifact).0 == distro)
+}
+
+/// A distro's keys or module entries.
+pub fn metadata<'a>(
+    artifacts: &'a [Artifact],
+    distro: &str,
+    folder: &str,
+) -> impl Iterator<Item = &'a Artifact> {
+    of(artifacts, distro, Kind::Metadata).filter(move |artifact| split(artifact).1.starts_with(folder))
+}
+
+/// The names of the module entries that a package needs.
+pub fn modules(package: &Artifact) -> impl Iterator<Item = &str> {
+    package.meta.get(MODULES).into_iter().flat_map(|all| all.split(' '))
+}
+
+/// The texts of some metadata, one after another.
+pub fn texts<'a>(store: &Store, metadata: impl Iterator<Item = &'a Artifact>) -> Result<String> {
+    metadata.map(|artifact| Ok(lossy(store.read_blob(&artifact.digest(), MAX_RECORD)?.into()))).collect()
+}
+
+pub fn payload(artifact: &Artifact) -> Result<&Descriptor> {
+    artifact.payload.as_ref().ok_or_else(|| Error::failed(format!("{} has no content", artifact.name)))
+}
+
+pub fn record(store: &Store, format: Format, package: &Artifact) -> Result<Record> {
+    let read = || {
+        let config =
+            store.manifest(&package.root.digest)?.config.ok_or_else(|| Error::failed("it has no record"))?;
+        let payload = payload(package)?;
+        format.record(
+            lossy(store.read_blob(&config.digest, MAX_RECORD)?.into()),
+            payload.digest,
+            payload.size,
+        )
+    };
+    read().map_err(|error| error.context(&package.name))
+}
+
+pub fn header(store: &Store, package: &Artifact) -> Result<Header> {
+    let headers = store.open_blob(&package.digest()).and_then(|file| Headers::read(BufReader::new(file)));
+    Ok(headers.map_err(|error| error.context(&package.name))?.main)
+}
+
+/// What a store has of one distro for one architecture.
+pub struct Stock<'a> {
+    store: &'a Store,
+    pub catalogue: Catalogue,
+    /// The artifact of each record.
+    pub packages: Vec<&'a Artifact>,
+    /// Those whose record cannot be read.
+    pub damaged: Vec<(&'a Artifact, Error)>,
+}
+
+impl<'a> Stock<'a> {
+    pub fn read(
+        store: &'a Store,
+        artifacts: &'a [Artifact],
+        distro: &str,
+        format: Format,
+        arch: Arch,
+    ) -> Self {
+        let mut stock = Self {
+            store,
+            catalogue: Catalogue::new(format, arch),
+            packages: Vec::new(),
+            damaged: Vec::new(),
+        };
+        for package in of(artifacts, distro, format.kind()).filter(|package| package.suits(arch)) {
+            match record(store, format, package) {
+                Ok(record) => {
+                    stock
+                        .catalogue
+                        .records
+                        .push(Record { path: package.source.clone().unwrap_or_default(), ..record });
+                    stock.packages.push(package);
+                }
+                Err(error) => stock.damaged.push((package, error)),
+            }
+        }
+        let mut entries = Vec::new();
+        for entry in metadata(artifacts, distro, MODULE_FOLDER).filter(|entry| entry.suits(arch)) {
+            match texts(store, [entry].into_iter()).and_then(|text| modules::parse(&text)) {
+                Ok(found) => entries.extend(found),
+                Err(error) => stock.damaged.push((entry, error.context(&entry.name))),
+            }
+        }
+        stock.catalogue.modules = Modules::new(entries);
+        stock
+    }
+
+    /// Resolves with nothing but what is held. Paths are looked up in the packages themselves.
+    pub fn resolve(&mut self, asks: &[Ask], recommends: bool) -> Resolution {
+        let first = self.catalogue.resolve(asks, recommends, &[]);
+        if first.unowned.is_empty() {
+            return first;
+        }
+        let mut wanted = self.catalogue.needed_paths();
+        wanted.extend(first.unowned);
+        for (record, package) in self.catalogue.records.iter_mut().zip(&self.packages) {
+            let files = header(self.store, package).map(|header| header.files()).unwrap_or_default();
+            let paths = files.into_iter().map(|file| file.path).filter(|path| wanted.contains(path));
+            record.provides.extend(paths.map(Relation::any));
+        }
+        self.catalogue.resolve(asks, recommends, &[])
+    }
+}
+
+/// Why one build is in the store.
+#[derive(Debug, Serialize)]
+pub struct Why {
+    pub distro: String,
+    pub name: String,
+    pub version: String,
+    pub arches: BTreeSet<Arch>,
+    /// From the listed package to this one.
+    pub chain: Vec<String>,
+    pub components: BTreeSet<String>,
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { distro, name, version, .. } = self;
+        let reason = if self.chain.len() > 1 { self.chain.join(" -> ") } else { "listed".into() };
+        let line = format!(
+            "{distro} {name} {version} ({}): {reason}, for {}",
+            join(&self.arches),
+            join(&self.components)
+        );
+        f.write_str(&excerpt(&line, 2000))
+    }
+}
+
+/// Explains each build of a package, given by its own name or by its artifact's.
+pub fn why(index: &Index, name: &str) -> Result<Vec<Why>> {
+    let packages = || index.current().filter(|artifact| Format::of(artifact.kind).is_some());
+    fn meta<'a>(package: &'a Artifact, key: &str) -> &'a str {
+        package.meta.get(key).map_or("", String::as_str)
+    }
+    let found =
+        packages().filter(|package| [meta(package, NAME), &package.name, split(package).1].contains(&name));
+    let explained = found.map(|package| Why {
+        distro: split(package).0.into(),
+        name: meta(package, NAME).into(),
+        version: meta(package, VERSION).into(),
+        arches: package.arches.clone(),
+        chain: meta(package, WHY).split(" -> ").map(str::to_owned).collect(),
+        components: package.components.clone(),
+    });
+    let explained: Vec<Why> = explained.collect();
+    if explained.is_empty() {
+        let known: BTreeSet<&str> = packages().map(|package| meta(package, NAME)).collect();
+        let error = Error::unknown("package", name, known.iter().copied()).with_class(Class::Failed);
+        return Err(if known.is_empty() { error.hint("the store has no packages") } else { error });
+    }
+    Ok(explained)
+}

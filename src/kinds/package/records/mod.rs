@@ -1,0 +1,54 @@
+//! What deb and rpm have in common: a build's record, and its relations to other packages.
+
+mod index;
+mod relation;
+
+use std::fmt;
+
+use crate::model::digest::Checksum;
+
+pub use index::{MAX_INDEX, Span, lossy, unpack};
+pub use relation::{Expr, Relation, Relations, Sense};
+
+/// The largest record of one package.
+pub const MAX_RECORD: u64 = 32 << 20;
+
+/// One build of a package.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub name: String,
+    /// Whole, with epoch and revision or release.
+    pub version: String,
+    /// As its format spells it: `arm64`, `all`, `noarch`.
+    pub arch: String,
+    /// `None` if upstream states none that can be relied on.
+    pub checksum: Option<Checksum>,
+    pub size: Option<u64>,
+    /// Below its repository, or a whole URL.
+    pub path: String,
+    /// Its other names, and for rpm the files that the index lists.
+    pub provides: Vec<Relation>,
+    /// Orders the providers of one name; lower is better.
+    pub priority: u8,
+    /// Its place among its catalogue's sections.
+    pub section: usize,
+    /// Upstream's own words.
+    pub text: Span,
+}
+
+impl Record {
+    /// Whether its name, version and architecture can be shown, and put in a file's name.
+    pub fn is_plain(&self) -> bool {
+        [&self.name, &self.version, &self.arch].iter().all(|word| {
+            (1..=200).contains(&word.len())
+                && !word.starts_with('.')
+                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-._~^:".contains(&byte))
+        })
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.version)
+    }
+}

@@ -1,0 +1,173 @@
+//! Lays a store's packages out as repositories, with metadata made of upstream's own records.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use bytes::Bytes;
+
+use super::deb::{control, release};
+use super::held::{self, MODULE_FOLDER, Stock};
+use super::records::Record;
+use super::rpm::{describe, primary, repomd};
+use super::solver::closure::Id;
+use super::{Format, distros};
+use crate::model::digest::{Checksum, Digest};
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, Store};
+use crate::util::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Made(Bytes),
+    Blob(Descriptor),
+}
+
+/// A repository's files, by their decoded paths below its URL.
+pub type Tree = BTreeMap<String, Entry>;
+
+/// An index can offer only one build of a name, version and architecture: the one that is least by
+/// this. A build that found its file name taken came later, and got a longer one.
+fn rank(package: &Artifact) -> Reverse<(usize, &str)> {
+    Reverse((package.name.len(), &package.name))
+}
+
+/// The builds that an index offers, by name, version and architecture.
+fn offered<'a>(stock: &'a Stock<'_>) -> BTreeMap<[&'a str; 3], Id> {
+    let mut offered = BTreeMap::new();
+    for (id, record) in stock.catalogue.records.iter().enumerate() {
+        let best = offered.entry(identity(record)).or_insert(id);
+        if rank(stock.packages[id]) < rank(stock.packages[*best]) {
+            *best = id;
+        }
+    }
+    offered
+}
+
+fn identity(record: &Record) -> [&str; 3] {
+    [&record.name, &record.version, &record.arch]
+}
+
+/// For each build, the one that a node gets when it asks for it.
+pub fn stand_ins(stock: &Stock<'_>) -> Vec<Id> {
+    let offered = offered(stock);
+    stock.catalogue.records.iter().map(|record| offered[&identity(record)]).collect()
+}
+
+/// Orders a stock so that a free choice between two builds of one version falls on the one offered.
+pub fn put_offered_first(stock: &mut Stock<'_>) {
+    let mut all: Vec<_> =
+        take(&mut stock.packages).into_iter().zip(take(&mut stock.catalogue.records)).collect();
+    all.sort_by_key(|&(package, _)| rank(package));
+    (stock.packages, stock.catalogue.records) = all.into_iter().unzip();
+}
+
+/// What keeps the repository of a stock from being made at all, whether a node needs it or not.
+pub fn obstacles<'a>(
+    store: &Store,
+    artifacts: &'a [Artifact],
+    distro: &str,
+    stock: &Stock<'a>,
+) -> Vec<(&'a Artifact, Error)> {
+    let mut all = stock.damaged.clone();
+    match stock.catalogue.format {
+        // One `Release` is made of the records of every architecture.
+        Format::Deb => {
+            let others =
+                held::of(artifacts, distro, Kind::Deb).filter(|other| !other.suits(stock.catalogue.arch));
+            all.extend(
+                others.filter_map(|other| Some((other, held::record(store, Format::Deb, other).err()?))),
+            );
+        }
+        // `filelists` is made of the packages' own headers.
+        Format::Rpm => {
+            let packages = offered(stock).into_values().map(|id| stock.packages[id]);
+            all.extend(packages.filter_map(|package| Some((package, held::header(store, package).err()?))));
+        }
+    }
+    all
+}
+
+/// The artifact and record of each build that is offered.
+fn builds<'a>(stock: &'a Stock<'_>) -> Result<Vec<(&'a Artifact, &'a str)>> {
+    if let Some((_, error)) = stock.damaged.first() {
+        return Err(error.clone());
+    }
+    Ok(offered(stock)
+        .into_values()
+        .map(|id| (stock.packages[id], &*stock.catalogue.records[id].text))
+        .collect())
+}
+
+/// Puts one architecture's packages into `tree`, and gives their index, plain and gzipped.
+fn deb_index(tree: &mut Tree, stock: &Stock<'_>, folder: &str) -> Result<[(&'static str, Bytes); 2]> {
+    let mut index = String::new();
+    for (package, record) in builds(stock)? {
+        let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
+        index.extend([&control::relocate(record, &path, &payload.digest, payload.size), "\n"]);
+        tree.insert(path, Entry::Blob(payload.clone()));
+    }
+    let packed =
+        crate::util::compress::gzip(index.as_bytes()).map_err(|cause| Error::failed(cause.to_string()))?;
+    Ok([("Packages", index.into()), ("Packages.gz", packed.into())])
+}
+
+pub fn release_path(distro: &str) -> String {
+    format!("dists/{distro}/Release")
+}
+
+/// For `deb URL <distro> main`, with every architecture.
+pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch]) -> Result<Tree> {
+    let (mut tree, mut indexes) = (Tree::new(), Vec::new());
+    for &arch in arches {
+        let stock = Stock::read(store, artifacts, distro, Format::Deb, arch);
+        let files = deb_index(&mut tree, &stock, "pool/")?;
+        indexes.extend(files.map(|(name, bytes)| (format!("main/binary-{}/{name}", arch.deb_name()), bytes)));
+    }
+    let names = arches.iter().map(|arch| arch.deb_name()).collect::<Vec<_>>().join(" ");
+    let fields = format!(
+        "Suite: {distro}\nCodename: {distro}\nArchitectures: {names}\nComponents: main\nAcquire-By-Hash: yes\n"
+    );
+    let text = release::render(&fields, indexes.iter().map(|(path, bytes)| (&**path, &**bytes)));
+    tree.insert(release_path(distro), Entry::Made(text.into()));
+    for (path, bytes) in indexes {
+        for path in [release::by_hash(&path, &Checksum::Sha256(Digest::of(&bytes))), path] {
+            tree.insert(format!("dists/{distro}/{path}"), Entry::Made(bytes.clone()));
+        }
+    }
+    Ok(tree)
+}
+
+/// For a dnf `baseurl`, with the packages in `folder`.
+pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, folder: &str) -> Result<Tree> {
+    let (mut tree, mut records, mut files) = (Tree::new(), Vec::new(), Vec::new());
+    for (package, record) in builds(&Stock::read(store, artifacts, distro, Format::Rpm, arch))? {
+        let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
+        records.push(primary::relocate(record, &path, &payload.digest)?);
+        files.push(describe::filelist(&held::header(store, package)?, &payload.digest));
+        tree.insert(path, Entry::Blob(payload.clone()));
+    }
+    let modules = held::metadata(artifacts, distro, MODULE_FOLDER).filter(|entry| entry.suits(arch));
+    let mut parts = vec![
+        ("primary", "primary.xml", primary::render(&records)),
+        ("filelists", "filelists.xml", primary::render_filelists(&files)),
+        ("modules", "modules.yaml", held::texts(store, modules)?),
+    ];
+    parts.retain(|(.., text)| !text.is_empty());
+    tree.extend(repomd::render(&parts)?.into_iter().map(|(path, bytes)| (path, Entry::Made(bytes))));
+    Ok(tree)
+}
+
+/// One architecture in one folder: for `deb URL ./`, or a yum `baseurl`.
+pub fn flat(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch) -> Result<Tree> {
+    if distros(artifacts).iter().any(|held| held.name == distro && held.kind == Kind::Rpm) {
+        return dnf(store, artifacts, distro, arch, "");
+    }
+    let mut tree = Tree::new();
+    let indexes = deb_index(&mut tree, &Stock::read(store, artifacts, distro, Format::Deb, arch), "")?;
+    let text = release::render("", indexes.iter().map(|(path, bytes)| (*path, &**bytes)));
+    tree.insert("Release".into(), Entry::Made(text.into()));
+    tree.extend(indexes.map(|(path, bytes)| (path.into(), Entry::Made(bytes))));
+    Ok(tree)
+}

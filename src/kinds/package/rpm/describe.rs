@@ -1,0 +1,105 @@
+//! Makes repository metadata from a package's own header.
+
+use std::collections::HashSet;
+
+use super::header::{ARCH, FileEntry, Header, Headers, NAME, SOURCE_RPM};
+use super::primary::FLAGS;
+use super::xml::escape;
+use super::{rich, version};
+use crate::kinds::package::records::{Expr, Sense};
+use crate::model::digest::Digest;
+
+/// Each kind of relation, with the tags of its names, flags and versions.
+const RELATIONS: [(&str, [u32; 3]); 8] = [
+    ("provides", [1047, 1112, 1113]),
+    ("requires", [REQUIRES, 1048, 1050]),
+    ("conflicts", [1054, 1053, 1055]),
+    ("obsoletes", [1090, 1114, 1115]),
+    ("recommends", [5046, 5048, 5047]),
+    ("suggests", [5049, 5051, 5050]),
+    ("supplements", [5052, 5054, 5053]),
+    ("enhances", [5055, 5057, 5056]),
+];
+const REQUIRES: u32 = 1049;
+const SUMMARY: u32 = 1004;
+const DESCRIPTION: u32 = 1005;
+const BUILD_TIME: u32 = 1006;
+const INSTALLED_SIZE: u32 = 1009;
+const LICENSE: u32 = 1014;
+const URL: u32 = 1020;
+/// The flags of a need that a script has before or while the package is installed.
+const NEEDED_EARLY: u64 = 0x40 | 0x80 | 0x200 | 0x400;
+
+/// The `<package>` for `primary`.
+pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
+    let main = &headers.main;
+    let text = |tag| escape(&main.text(tag));
+    let number = |tag| main.numbers(tag).first().copied().unwrap_or_default();
+    let [name, summary, description, url, license, source] =
+        [NAME, SUMMARY, DESCRIPTION, URL, LICENSE, SOURCE_RPM].map(text);
+    let arch = if main.is_source() { "src".into() } else { text(ARCH) };
+    let (version, checksum) = (attributes(&main.version()), digest.hex());
+    let (built, installed) = (number(BUILD_TIME), number(INSTALLED_SIZE));
+    let (start, end) = (headers.start, headers.start + main.raw.len() as u64);
+    let relations: String = RELATIONS.iter().map(|(kind, tags)| relations(main, kind, *tags)).collect();
+    // No repository's `filelists` has this package, so its record must list the paths that it needs of itself.
+    let needs: Vec<Expr> = main.texts(REQUIRES).iter().map(|need| rich::parse(need)).collect();
+    let needed: HashSet<&str> = needs.iter().flat_map(Expr::relations).map(|need| &*need.name).collect();
+    let listed = |path: &str| path.starts_with("/etc/") || path.contains("bin/") || needed.contains(path);
+    let files: String = main.files().iter().filter(|entry| listed(&entry.path)).map(file).collect();
+    format!(
+        r#"<package type="rpm">
+  <name>{name}</name>
+  <arch>{arch}</arch>
+  <version {version}/>
+  <checksum type="sha256" pkgid="YES">{checksum}</checksum>
+  <summary>{summary}</summary>
+  <description>{description}</description>
+  <url>{url}</url>
+  <time file="{built}" build="{built}"/>
+  <size package="{size}" installed="{installed}"/>
+  <location href=""/>
+  <format>
+    <rpm:license>{license}</rpm:license>
+    <rpm:sourcerpm>{source}</rpm:sourcerpm>
+    <rpm:header-range start="{start}" end="{end}"/>
+{relations}{files}  </format>
+</package>"#
+    )
+}
+
+/// The `<package>` for `filelists`.
+pub fn filelist(main: &Header, digest: &Digest) -> String {
+    let (name, arch, version) =
+        (escape(&main.text(NAME)), escape(&main.text(ARCH)), attributes(&main.version()));
+    let (id, files) = (digest.hex(), main.files().iter().map(file).collect::<String>());
+    format!(
+        "<package pkgid=\"{id}\" name=\"{name}\" arch=\"{arch}\">\n    <version {version}/>\n{files}</package>"
+    )
+}
+
+fn file(file: &FileEntry) -> String {
+    let kind = file.kind.map(|kind| format!(" type=\"{kind}\"")).unwrap_or_default();
+    format!("    <file{kind}>{}</file>\n", escape(&file.path))
+}
+
+fn attributes(evr: &str) -> String {
+    let (epoch, version, release) = version::split(evr);
+    let release = if release.is_empty() { String::new() } else { format!(" rel=\"{}\"", escape(release)) };
+    format!("epoch=\"{}\" ver=\"{}\"{release}", if epoch.is_empty() { "0" } else { epoch }, escape(version))
+}
+
+fn relations(main: &Header, kind: &str, [names, flags, versions]: [u32; 3]) -> String {
+    let all = main.texts(names).into_iter().zip(main.numbers(flags)).zip(main.texts(versions));
+    let mut entries = String::new();
+    for ((name, flags), version) in all.filter(|((name, _), _)| !name.starts_with("rpmlib(")) {
+        let sense = Sense { less: flags & 2 != 0, greater: flags & 4 != 0, equal: flags & 8 != 0 };
+        let range = FLAGS.iter().find(|(_, signs)| Sense::parse(signs) == Some(sense));
+        let range = range
+            .map(|(flags, _)| format!(" flags=\"{flags}\" {}", attributes(&version)))
+            .unwrap_or_default();
+        let early = if flags & NEEDED_EARLY == 0 { "" } else { " pre=\"1\"" };
+        entries += &format!("      <rpm:entry name=\"{}\"{range}{early}/>\n", escape(&name));
+    }
+    if entries.is_empty() { entries } else { format!("    <rpm:{kind}>\n{entries}    </rpm:{kind}>\n") }
+}

@@ -1,0 +1,141 @@
+//! Reads and writes the `primary` and `filelists` metadata of a repository.
+
+use std::collections::{HashMap, HashSet};
+use std::mem::take;
+
+use super::xml::{self, Element, PROLOG, escape};
+use super::{repomd, rich, version};
+use crate::kinds::package::records::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
+use crate::model::digest::{Checksum, Digest};
+use crate::model::platform::Arch;
+use crate::util::error::{Error, Result};
+use crate::util::wording::size;
+
+pub const FLAGS: [(&str, &str); 5] = [("LT", "<"), ("LE", "<="), ("EQ", "="), ("GE", ">="), ("GT", ">")];
+
+/// The packages of an index that a node of `arch` installs: no sources, and no 32-bit twins.
+pub fn records(index: &Span, arch: Arch) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    read(index, "metadata", |record| {
+        if record.is_plain() && suits(&record, arch) {
+            records.push(record);
+        }
+    })?;
+    match records.iter().find(|record| record.text.len() as u64 > MAX_RECORD) {
+        Some(large) => Err(Error::failed(format!(
+            "the record of {large} is larger than the limit of {}",
+            size(MAX_RECORD)
+        ))),
+        None => Ok(records),
+    }
+}
+
+pub fn suits(record: &Record, arch: Arch) -> bool {
+    record.arch == "noarch" || record.arch == arch.machine()
+}
+
+/// Reads one `<package>`.
+pub fn record(text: Span) -> Result<Record> {
+    let mut found = Record::default();
+    read(&text, "package", |record| found = record)?;
+    Ok(found)
+}
+
+fn read(text: &Span, root: &str, mut found: impl FnMut(Record)) -> Result<()> {
+    let mut record = Record::default();
+    xml::walk(text, root, |element| match (element.parent(), element.name()) {
+        ("provides", "entry") => record.provides.push(relation(element)),
+        ("format", "file") => record.provides.push(Relation::any(element.text())),
+        ("package", "name") => record.name = element.text().into(),
+        ("package", "arch") => record.arch = element.text().into(),
+        ("package", "version") => record.version = evr(element),
+        ("package", "checksum") => record.checksum = repomd::checksum(element),
+        ("package", "size") => record.size = element.get("package").parse().ok(),
+        ("package", "location") => record.path = repomd::location(element),
+        (_, "package") => found(Record { text: text.part(element.range.clone()), ..take(&mut record) }),
+        _ => {}
+    })
+}
+
+fn evr(element: &Element<'_, '_>) -> String {
+    version::join(&element.get("epoch"), &element.get("ver"), &element.get("rel"))
+}
+
+fn relation(entry: &Element<'_, '_>) -> Relation {
+    let flags = entry.get("flags");
+    let sense = FLAGS.iter().find(|(name, _)| *name == flags).and_then(|(_, signs)| Sense::parse(signs));
+    Relation { name: entry.get("name"), range: sense.map(|sense| (sense, evr(entry))) }
+}
+
+pub fn relations(record: &Record) -> Relations {
+    let mut all = Relations::default();
+    // The text was walked without fault when the record was made of it.
+    let _ = xml::walk(&record.text, "package", |element| {
+        let list = match element.parent() {
+            "requires" => &mut all.requires,
+            "recommends" => &mut all.recommends,
+            "suggests" => &mut all.suggests,
+            "conflicts" => &mut all.conflicts,
+            "obsoletes" => &mut all.obsoletes,
+            _ => return,
+        };
+        match relation(element) {
+            // rpm itself provides these.
+            own if own.name.starts_with("rpmlib(") => {}
+            rich if rich.name.starts_with('(') => list.push(rich::parse(&rich.name)),
+            plain => list.push(Expr::One(plain)),
+        }
+    });
+    all
+}
+
+/// Those of the `wanted` paths that each package has, by its checksum, from `filelists`.
+pub fn owners(filelists: &str, wanted: &HashSet<String>) -> Result<HashMap<Checksum, Vec<String>>> {
+    let (mut owners, mut paths) = (HashMap::new(), Vec::new());
+    xml::walk(filelists, "filelists", |element| match element.name() {
+        "file" if wanted.contains(&*element.text()) => paths.push(element.text().into_owned()),
+        "package" if !paths.is_empty() => {
+            let paths = take(&mut paths);
+            owners.extend(element.get("pkgid").parse().ok().map(|checksum| (checksum, paths)));
+        }
+        _ => {}
+    })?;
+    Ok(owners)
+}
+
+/// A `<package>` with the place and checksum of our copy.
+pub fn relocate(text: &str, path: &str, digest: &Digest) -> Result<String> {
+    let (mut moved, mut done) = (String::new(), 0);
+    xml::walk(text, "package", |element| {
+        let ours = match (element.parent(), element.name()) {
+            ("package", "location") => format!("<location href=\"{}\"/>", escape(path)),
+            ("package", "checksum") => {
+                format!("<checksum type=\"sha256\" pkgid=\"YES\">{}</checksum>", digest.hex())
+            }
+            ("", _) => text.get(done..element.range.end).unwrap_or_default().to_owned(),
+            _ => return,
+        };
+        moved.extend([text.get(done..element.range.start).unwrap_or_default(), &ours]);
+        done = element.range.end;
+    })?;
+    Ok(moved)
+}
+
+pub fn render(packages: &[String]) -> String {
+    let names =
+        r#"xmlns="http://linux.duke.edu/metadata/common" xmlns:rpm="http://linux.duke.edu/metadata/rpm""#;
+    format!(
+        "{PROLOG}<metadata {names} packages=\"{}\">\n{}\n</metadata>\n",
+        packages.len(),
+        packages.join("\n")
+    )
+}
+
+pub fn render_filelists(packages: &[String]) -> String {
+    let names = r#"xmlns="http://linux.duke.edu/metadata/filelists""#;
+    format!(
+        "{PROLOG}<filelists {names} packages=\"{}\">\n{}\n</filelists>\n",
+        packages.len(),
+        packages.join("\n")
+    )
+}

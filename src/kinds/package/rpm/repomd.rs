@@ -1,0 +1,80 @@
+//! Reads and writes `repomd.xml`, which vouches for a repository's other metadata.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use bytes::Bytes;
+
+use super::xml::{self, Element, PROLOG};
+use crate::model::digest::{Checksum, Digest};
+use crate::util::error::{Error, Result};
+
+pub const PATH: &str = "repodata/repomd.xml";
+pub const SIGNATURE_PATH: &str = "repodata/repomd.xml.asc";
+/// yum ignores metadata whose time went back.
+const TIMESTAMP: u32 = 946_684_800;
+
+#[derive(Clone, Debug, Default)]
+pub struct Data {
+    pub path: String,
+    pub checksum: Option<Checksum>,
+    pub size: Option<u64>,
+}
+
+/// The files, by their type: `primary`, `filelists`, `modules`.
+pub fn parse(text: &str) -> Result<BTreeMap<String, Data>> {
+    let (mut all, mut data) = (BTreeMap::new(), Data::default());
+    xml::walk(text, "repomd", |element| match element.name() {
+        "location" => data.path = location(element),
+        "checksum" => data.checksum = checksum(element),
+        "size" => data.size = element.text().parse().ok(),
+        "data" => drop(all.insert(element.get("type"), take(&mut data))),
+        _ => {}
+    })?;
+    Ok(all)
+}
+
+pub fn checksum(element: &Element<'_, '_>) -> Option<Checksum> {
+    match element.get("type").as_str() {
+        "sha256" => Digest::from_hex(&element.text()).map(Checksum::Sha256).ok(),
+        "sha512" => Checksum::sha512_from_hex(&element.text()).ok(),
+        _ => None,
+    }
+}
+
+/// A path below the repository, or with `xml:base` a whole URL.
+pub fn location(element: &Element<'_, '_>) -> String {
+    match (element.get("xml:base"), element.get("href")) {
+        (base, href) if base.starts_with("http") && !href.contains("://") => {
+            format!("{}/{}", base.trim_end_matches('/'), href.trim_start_matches('/'))
+        }
+        (_, href) => href,
+    }
+}
+
+/// `repomd.xml` and the gzipped files that it names, by path, from each one's type, file name and text.
+pub fn render(parts: &[(&str, &str, String)]) -> Result<Vec<(String, Bytes)>> {
+    let mut files = Vec::new();
+    let mut text = format!("{PROLOG}<repomd xmlns=\"http://linux.duke.edu/metadata/repo\">\n");
+    text += &format!("  <revision>{TIMESTAMP}</revision>\n");
+    for (kind, name, open) in parts {
+        let packed =
+            crate::util::compress::gzip(open.as_bytes()).map_err(|cause| Error::failed(cause.to_string()))?;
+        let (sum, open_sum) = (Digest::of(&packed).hex(), Digest::of(open.as_bytes()).hex());
+        let (path, size, open_size) = (format!("repodata/{sum}-{name}.gz"), packed.len(), open.len());
+        text += &format!(
+            r#"  <data type="{kind}">
+    <checksum type="sha256">{sum}</checksum>
+    <open-checksum type="sha256">{open_sum}</open-checksum>
+    <location href="{path}"/>
+    <timestamp>{TIMESTAMP}</timestamp>
+    <size>{size}</size>
+    <open-size>{open_size}</open-size>
+  </data>
+"#
+        );
+        files.push((path, packed.into()));
+    }
+    files.push((PATH.into(), (text + "</repomd>\n").into()));
+    Ok(files)
+}

@@ -1,0 +1,71 @@
+//! Verifies the signature inside an `.rpm`.
+
+use std::fs::File;
+use std::io::{self, BufReader, Seek, SeekFrom};
+
+use super::header::{ARCH, Header, Headers, NAME};
+use crate::crypto::pgp::{Keyring, Signatures};
+use crate::kinds::package::records::Record;
+use crate::model::digest::Checksum;
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+/// RSA and other signatures of the main header alone.
+const OF_HEADER: [u32; 2] = [268, 267];
+/// RSA and other signatures of the main header and the payload.
+const OF_ALL: [u32; 2] = [1002, 1005];
+const PAYLOAD_DIGEST: u32 = 5092;
+
+/// Where a payload starts, and its checksum.
+type Payload = (u64, Checksum);
+
+fn from(mut rpm: &File, offset: u64) -> io::Result<BufReader<&File>> {
+    rpm.seek(SeekFrom::Start(offset)).map(|_| BufReader::with_capacity(128 << 10, rpm))
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    Error::failed(format!("cannot read it: {cause}"))
+}
+
+/// Checks the signature. Gives the header, and the payload if only the header vouches for that.
+/// `None`: it has no signature.
+fn signed(rpm: &File, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
+    let Headers { signature, main, start } = Headers::read(from(rpm, 0).map_err(unreadable)?)?;
+    let find = |tags: [u32; 2]| tags.into_iter().find_map(|tag| signature.bytes(tag));
+    let payload = match (find(OF_HEADER), main.text(PAYLOAD_DIGEST).parse::<Checksum>(), find(OF_ALL)) {
+        (Some(signature), Ok(payload), _) => {
+            keys.verify(&Signatures::detached(signature)?, || Ok(&main.raw[..]))?;
+            Some((start + main.raw.len() as u64, payload))
+        }
+        (_, _, Some(signature)) => {
+            keys.verify(&Signatures::detached(signature)?, || from(rpm, start)).map(|()| None)?
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some((main, payload)))
+}
+
+/// Succeeds if a listed key signed the package. The payload is read only where that takes it.
+pub fn verify_signer(rpm: &File, keys: &Keyring) -> Result<()> {
+    signed(rpm, keys)?.map(drop).ok_or_else(|| Error::failed("it is not signed"))
+}
+
+/// Succeeds if a listed key signed all of the package, and it is the one that `record` describes.
+pub fn verify(rpm: &File, keys: &Keyring, record: Option<&Record>) -> Result<()> {
+    let (main, payload) = signed(rpm, keys)?.ok_or_else(|| {
+        Error::failed("neither the package nor its repository's metadata is signed")
+            .hint("if you trust the way to this repository, give it `trusted: true`")
+    })?;
+    if let Some((offset, payload)) = payload
+        && from(rpm, offset).and_then(|rest| payload.measure(rest)).map_err(unreadable)? != payload
+    {
+        return Err(Error::failed("bad signature: the payload is not what was signed"));
+    }
+    let (name, version, arch) = (main.text(NAME), main.version(), main.text(ARCH));
+    if record.is_some_and(|record| (&record.name, &record.version, &record.arch) != (&name, &version, &arch))
+    {
+        let found = excerpt(&format!("{name}-{version}.{arch}"), 200);
+        return Err(Error::failed(format!("it holds {found}, which is not what the unsigned metadata says")));
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! What a list's entry matches, in apt's spelling or in dnf's.
+
+use std::collections::BTreeMap;
+
+use globset::{Glob, GlobMatcher};
+
+use super::closure::Id;
+use super::pool::Pool;
+use crate::kinds::package::records::{Expr, Record, Relation};
+use crate::kinds::package::{Format, deb, rpm};
+use crate::util::error::{Error, Result};
+use crate::util::wording::{excerpt, nearest, some_of};
+
+/// A word, or a glob if it has a wildcard.
+struct Word<'a>(&'a str, Option<GlobMatcher>);
+
+impl<'a> Word<'a> {
+    fn new(text: &'a str) -> Self {
+        let glob =
+            (text.contains(['*', '?', '[']) && text.len() <= 200).then(|| Glob::new(text).ok()).flatten();
+        Self(text, glob.map(|glob| glob.compile_matcher()))
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        self.1.as_ref().map_or(self.0 == text, |glob| glob.is_match(text))
+    }
+
+    fn builds(&self, pool: &Pool<'_>) -> Vec<Id> {
+        match self.1 {
+            Some(_) => pool
+                .names()
+                .filter(|name| self.matches(name))
+                .flat_map(|name| pool.named(name))
+                .copied()
+                .collect(),
+            None => pool.named(self.0).to_vec(),
+        }
+    }
+}
+
+/// For each package that `pattern` stands for, the builds that match, best first.
+pub fn matching(pool: &Pool<'_>, pattern: &str) -> Result<Vec<Vec<Id>>> {
+    let (format, arch, pattern) = (pool.catalogue.format, pool.catalogue.arch, pattern.trim());
+    let (found, wanted) = match format {
+        Format::Deb => apt(pool, pattern),
+        Format::Rpm => dnf(pool, pattern),
+    };
+    let by_name = |ids: Vec<Id>| {
+        let mut groups: BTreeMap<&str, Vec<Id>> = BTreeMap::new();
+        for id in pool.sorted(ids) {
+            groups.entry(&pool.record(id).name).or_default().push(id);
+        }
+        groups
+    };
+    if !found.is_empty() {
+        return Ok(by_name(found).into_values().collect());
+    }
+    pool.note_if_unowned(&wanted.name);
+    let providers = pool.providing(&wanted);
+    let names: Vec<&str> = by_name(providers.clone()).into_keys().collect();
+    if names.len() > 1 && format == Format::Deb {
+        return Err(Error::failed(format!("it is a virtual name, provided by {}", some_of(&names, 8)))
+            .hint("list the one that you want"));
+    }
+    if providers.is_empty() {
+        return Err(absent(pool, pattern, arch));
+    }
+    Ok(vec![pool.sorted(providers)])
+}
+
+fn absent(pool: &Pool<'_>, pattern: &str, arch: crate::model::platform::Arch) -> Error {
+    let format = pool.catalogue.format;
+    let ends = pattern.match_indices(['=', '/', ':', ' ', '(', '<', '>', '-']).rev().take(16);
+    let mut splits = ends.map(|(at, _)| pattern.split_at(at));
+    let versioned = splits.find(|(name, rest)| {
+        let dashed = rest.strip_prefix('-').map(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        !pool.named(name).is_empty() && dashed.is_none_or(|digit| digit && format == Format::Rpm)
+    });
+    if let Some((name, _)) = versioned {
+        let spelling = if format == Format::Deb { format!("{name}=1.2.*") } else { format!("{name}-1.2.*") };
+        return Error::failed(format!("only {} for {arch}", some_of(&pool.offers(name), 8)))
+            .hint(format!("a pattern matches the whole version, as in `{spelling}`"));
+    }
+    let error = Error::failed(format!("no such package for {arch}"));
+    match nearest(pattern, &pool.names().collect::<Vec<_>>()) {
+        _ if pattern.starts_with('@') => {
+            error.hint("groups and modules cannot be listed; list their packages")
+        }
+        Some(near) => error.hint(format!("did you mean `{}`?", excerpt(near, 100))),
+        None => error.hint("add the repository that has it, or say with `arch:` where it exists"),
+    }
+}
+
+fn keep(pool: &Pool<'_>, mut ids: Vec<Id>, wanted: impl Fn(&Record) -> bool) -> Vec<Id> {
+    ids.retain(|id| wanted(pool.record(*id)));
+    ids
+}
+
+fn in_range(pool: &Pool<'_>, want: Relation) -> (Vec<Id>, Relation) {
+    let range = want.range.as_ref().map(|(sense, version)| (*sense, version.as_str()));
+    let found = keep(pool, Word::new(&want.name).builds(pool), |record| {
+        pool.catalogue
+            .format
+            .meets(Some((crate::kinds::package::records::Sense::EQUAL, &record.version)), range)
+    });
+    (found, want)
+}
+
+/// `name`, `name=version`, `name/suite` or `name (>= version)`; and the name to look for providers of.
+fn apt(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
+    let relation = |text| deb::control::relation(text, pool.catalogue.arch.deb_name());
+    let Some(at) = pattern.find(['=', '/']).filter(|_| !pattern.contains('(')) else {
+        return in_range(pool, relation(pattern));
+    };
+    let (name, rest) = pattern.split_at(at);
+    let word = Word::new(rest[1..].trim());
+    let found = keep(pool, Word::new(&relation(name).name).builds(pool), |record| {
+        if rest.starts_with('=') {
+            return word.matches(&record.version)
+                || record.version.split_once(':').is_some_and(|(_, bare)| word.matches(bare));
+        }
+        // A store does not record which suite a build came from.
+        let suites = &pool.catalogue.sections[record.section].suites;
+        suites.is_empty() || suites.iter().any(|suite| word.matches(suite))
+    });
+    (found, Relation::any(pattern))
+}
+
+/// `name[-[epoch:]version[-release]][.arch]` or `name >= version`; and the name to look for providers of.
+fn dnf(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
+    if let Expr::One(want @ Relation { range: Some(_), .. }) = rpm::rich::parse(pattern) {
+        return in_range(pool, want);
+    }
+    let arches = [pool.catalogue.arch.machine(), "noarch"];
+    let bare =
+        pattern.rsplit_once('.').filter(|(_, arch)| arches.contains(arch)).map_or(pattern, |(bare, _)| bare);
+    let mut found = Word::new(bare).builds(pool);
+    for (at, _) in bare.rmatch_indices('-').take(2) {
+        if found.is_empty() {
+            let word = Word::new(&bare[at + 1..]);
+            found = keep(pool, Word::new(&bare[..at]).builds(pool), |record| {
+                let (epoch, version, release) = rpm::version::split(&record.version);
+                let epoch = if word.0.contains(':') { format!("{epoch:0>1}:") } else { String::new() };
+                word.matches(&format!("{epoch}{version}"))
+                    || word.matches(&format!("{epoch}{version}-{release}"))
+            });
+        }
+    }
+    (found, Relation::any(pattern))
+}

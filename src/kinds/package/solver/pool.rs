@@ -1,0 +1,199 @@
+//! Looks builds up by what they provide, and turns their relations into needs for the closure.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use super::closure::{Facts, Id, Need, Strength};
+use crate::kinds::package::records::{Expr, Record, Relation, Sense};
+use crate::kinds::package::{Catalogue, Format};
+
+/// The most needs that one `or` of several `and`s is multiplied out to.
+const MAX_CLAUSES: usize = 256;
+
+pub struct Pool<'a> {
+    pub catalogue: &'a Catalogue,
+    recommends: bool,
+    by_name: HashMap<&'a str, Vec<Id>>,
+    providers: HashMap<&'a str, Vec<(Id, &'a Relation)>>,
+    /// Paths that were looked for, and that no record lists.
+    pub unowned: RefCell<HashSet<String>>,
+}
+
+fn range(relation: &Relation) -> Option<(Sense, &str)> {
+    relation.range.as_ref().map(|(sense, version)| (*sense, version.as_str()))
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(catalogue: &'a Catalogue, recommends: bool) -> Self {
+        let mut by_name: HashMap<&str, Vec<Id>> = HashMap::with_capacity(catalogue.records.len());
+        let mut providers: HashMap<&str, Vec<_>> = HashMap::new();
+        for (id, record) in catalogue.records.iter().enumerate() {
+            by_name.entry(&record.name).or_default().push(id);
+            for provided in &record.provides {
+                providers.entry(&provided.name).or_default().push((id, provided));
+            }
+        }
+        Self { catalogue, recommends, by_name, providers, unowned: RefCell::default() }
+    }
+
+    pub fn record(&self, id: Id) -> &'a Record {
+        &self.catalogue.records[id]
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.by_name.keys().copied()
+    }
+
+    pub fn named(&self, name: &str) -> &[Id] {
+        self.by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Best first: visible before hidden, then by name, and the newest of each name first.
+    pub fn sorted(&self, mut ids: Vec<Id>) -> Vec<Id> {
+        let format = self.catalogue.format;
+        // dnf's users expect `libcurl`, and not `libcurl-minimal`.
+        let length = |record: &Record| if format == Format::Rpm { record.name.len() } else { 0 };
+        ids.sort_unstable();
+        ids.dedup();
+        ids.sort_by(|a, b| format.compare(&self.record(*b).version, &self.record(*a).version));
+        ids.sort_by_cached_key(|id| {
+            let record = self.record(*id);
+            let priority = self.named(&record.name).iter().map(|id| self.record(*id).priority).min();
+            (self.catalogue.is_hidden(record), priority, length(record), &record.name)
+        });
+        ids
+    }
+
+    fn real(&self, want: &Relation) -> Vec<Id> {
+        let own = |id: &Id| Some((Sense::EQUAL, self.record(*id).version.as_str()));
+        self.named(&want.name)
+            .iter()
+            .copied()
+            .filter(|id| self.catalogue.format.meets(own(id), range(want)))
+            .collect()
+    }
+
+    /// What provides a name that is not its own.
+    pub fn providing(&self, want: &Relation) -> Vec<Id> {
+        let providers = self.providers.get(want.name.as_str()).into_iter().flatten();
+        providers
+            .filter(|(_, have)| self.catalogue.format.meets(range(have), range(want)))
+            .map(|(id, _)| *id)
+            .collect()
+    }
+
+    /// Each version in which a name is there, for a message.
+    pub fn offers(&self, name: &str) -> Vec<String> {
+        let real =
+            self.sorted(self.named(name).to_vec()).into_iter().map(|id| self.record(id).version.clone());
+        let others =
+            self.providers.get(name).into_iter().flatten().filter(|(id, _)| self.record(*id).name != name);
+        let provided = others.map(|(id, have)| {
+            let version = range(have).map_or("no version", |(_, version)| version);
+            format!("{version} (from {})", self.record(*id).name)
+        });
+        let mut offers: Vec<String> = real.chain(provided).collect();
+        offers.dedup();
+        offers
+    }
+
+    pub fn note_if_unowned(&self, name: &str) {
+        if name.starts_with('/') && self.catalogue.format == Format::Rpm && !self.providers.contains_key(name)
+        {
+            self.unowned.borrow_mut().insert(name.to_owned());
+        }
+    }
+
+    /// The builds of which any one meets a dependency or has a part in it, in tiers.
+    fn any(&self, expr: &Expr) -> Vec<Vec<Id>> {
+        let set = |expr: &Expr| -> HashSet<Id> { self.any(expr).into_iter().flatten().collect() };
+        match expr {
+            Expr::One(want) => vec![self.real(want), self.providing(want)],
+            Expr::Or(parts) | Expr::And(parts) => parts.iter().flat_map(|part| self.any(part)).collect(),
+            Expr::If(parts) | Expr::Unless(parts) => {
+                parts.iter().step_by(2).flat_map(|part| self.any(part)).collect()
+            }
+            Expr::With(parts) | Expr::Without(parts) => {
+                let mut tiers = parts.first().map(|first| self.any(first)).unwrap_or_default();
+                for other in parts.iter().skip(1).map(set) {
+                    for tier in &mut tiers {
+                        tier.retain(|id| other.contains(id) == matches!(expr, Expr::With(_)));
+                    }
+                }
+                tiers
+            }
+        }
+    }
+
+    /// A dependency as needs that must all be met.
+    fn clauses(&self, expr: &Expr) -> Vec<Need> {
+        let hard = |tiers| Need { tiers, strength: Strength::Hard };
+        match expr {
+            Expr::And(parts) => parts.iter().flat_map(|part| self.clauses(part)).collect(),
+            Expr::Or(parts) => parts.iter().fold(vec![hard(Vec::new())], |so_far, part| {
+                let next = self.clauses(part);
+                let pairs = so_far.iter().flat_map(|a| next.iter().map(move |b| (a, b))).take(MAX_CLAUSES);
+                let joined = pairs.map(|(a, b)| Need {
+                    tiers: [&a.tiers[..], &b.tiers[..]].concat(),
+                    strength: if a.strength == Strength::Hard { &b.strength } else { &a.strength }.clone(),
+                });
+                joined.collect()
+            }),
+            // Nothing is known of the node, so both branches come along.
+            Expr::If(parts) | Expr::Unless(parts) => {
+                let condition = match (expr, parts.get(1)) {
+                    (Expr::If(_), Some(simple @ (Expr::One(_) | Expr::Or(_)))) => self.any(simple).concat(),
+                    _ => Vec::new(),
+                };
+                let branches =
+                    parts.iter().step_by(2).zip([condition, Vec::new()]).flat_map(|(branch, when)| {
+                        let needs = self.clauses(branch).into_iter();
+                        needs.map(move |need| Need { strength: Strength::If(when.clone()), ..need })
+                    });
+                branches.chain((parts.len() > 2).then(|| hard(self.any(expr)))).collect()
+            }
+            _ => vec![hard(self.any(expr))],
+        }
+    }
+
+    /// A build's needs and conflicts, and the dependency that each need came from.
+    pub fn facts(&self, id: Id) -> (Facts, Vec<Expr>) {
+        let (owner, modules) = (self.record(id), &self.catalogue.modules);
+        let all = self.catalogue.format.relations(owner, self.catalogue.arch);
+        let hinted: HashSet<&str> = all
+            .suggests
+            .iter()
+            .chain(&all.recommends)
+            .flat_map(Expr::relations)
+            .map(|hint| &*hint.name)
+            .collect();
+        let weak = all.recommends.iter().filter(|_| self.recommends).map(|expr| (expr, true));
+        let (mut needs, mut sources) = (Vec::new(), Vec::new());
+        for (expr, weak) in all.requires.iter().map(|expr| (expr, false)).chain(weak) {
+            expr.relations().iter().for_each(|want| self.note_if_unowned(&want.name));
+            for Need { tiers, strength } in self.clauses(expr) {
+                let tiers = tiers.into_iter().flat_map(|tier| {
+                    let (near, mut far): (Vec<Id>, _) = self
+                        .sorted(tier)
+                        .into_iter()
+                        .partition(|id| modules.goes_with(owner, self.record(*id)));
+                    far.sort_by_key(|id| !hinted.contains(&*self.record(*id).name));
+                    [near, far]
+                });
+                let mut seen = HashSet::new();
+                let tiers =
+                    tiers.map(|tier| tier.into_iter().filter(|id| seen.insert(*id)).collect()).collect();
+                needs.push(Need { tiers, strength: if weak { Strength::Weak } else { strength } });
+                sources.push(expr.clone());
+            }
+        }
+        // A conflict that holds only in company cannot be told of one package.
+        let plain =
+            all.conflicts.iter().filter(|expr| !matches!(expr, Expr::And(_) | Expr::If(_) | Expr::Unless(_)));
+        let obsolete = all.obsoletes.iter().flat_map(Expr::relations).flat_map(|name| self.real(name));
+        let others = plain.flat_map(|expr| self.any(expr).concat()).chain(obsolete);
+        let conflicts =
+            others.chain(self.named(&owner.name).iter().copied()).filter(|other| *other != id).collect();
+        (Facts { needs, conflicts }, sources)
+    }
+}

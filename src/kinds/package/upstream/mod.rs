@@ -1,0 +1,256 @@
+//! Reads upstream's repositories, and verifies the chain from a signature to each package's checksum.
+
+mod apt;
+mod dnf;
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+
+use super::records::{MAX_INDEX, Record, Relation, Span, unpack};
+use super::rpm::modules::{self, Modules};
+use super::solver::closure::Id;
+use super::{Ask, Catalogue, Format, Resolution, Section};
+use crate::crypto::pgp::Keyring;
+use crate::kinds::common::mirrors::Mirrors;
+use crate::kinds::common::plan::{Distro, Repo};
+use crate::model::digest::Checksum;
+use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::http::{Client, Request};
+use crate::util::error::Result;
+use crate::util::fs::blocking;
+
+/// The largest signature, `Release` or `repomd.xml`.
+const MAX_SMALL: u64 = 16 << 20;
+/// The largest index whose size nothing states.
+const MAX_UNSIZED: u64 = 256 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Upstream<'a> {
+    pub client: &'a Client,
+    pub mirrors: &'a Mirrors,
+    /// It is a `stowage serve`, which takes the credentials of a registry.
+    pub sign_in: bool,
+}
+
+/// What one section of a repository holds.
+struct Contents {
+    section: Section,
+    records: Vec<Record>,
+    modules: Vec<modules::Entry>,
+}
+
+/// One source of one repository.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    upstream: Upstream<'a>,
+    base: &'a HttpUrl,
+    arch: Arch,
+    /// `None` for a trusted repository.
+    keys: Option<&'a Keyring>,
+}
+
+impl Upstream<'_> {
+    pub fn request(&self, url: &HttpUrl) -> Request {
+        Request { scope: self.sign_in.then(String::new), ..Request::get(url.clone()) }
+    }
+
+    async fn get(&self, url: &HttpUrl, limit: u64) -> Result<Bytes, Fault> {
+        Ok(self.client.read(&self.request(url), limit).await?.1)
+    }
+
+    /// Where a repository may be had, in the order to try.
+    pub fn bases(&self, repo: &Repo) -> Vec<HttpUrl> {
+        repo.urls.iter().flat_map(|url| self.mirrors.for_url(url)).collect()
+    }
+
+    /// Where to get what metadata names by `path`.
+    pub fn sources(&self, bases: &[HttpUrl], path: &str) -> Vec<HttpUrl> {
+        match path.parse::<HttpUrl>() {
+            Ok(whole) => {
+                let signed_in =
+                    bases.iter().find(|base| base.same_origin(&whole)).and_then(|base| base.join(path).ok());
+                self.mirrors.for_url(&signed_in.unwrap_or(whole))
+            }
+            Err(_) => bases.iter().map(|base| base.child(path)).collect(),
+        }
+    }
+
+    /// `keyrings` has, for each repository, the keys of which one must have signed it; `None` if it is trusted.
+    pub async fn catalogue(
+        &self,
+        distro: &Distro,
+        arch: Arch,
+        keyrings: &[Option<Keyring>],
+    ) -> Result<Catalogue> {
+        let mut catalogue = Catalogue::new(distro.kind.into(), arch);
+        let mut parts = Vec::new();
+        for (repo, keys) in distro.repos.iter().zip(keyrings) {
+            match catalogue.format {
+                Format::Deb if !repo.suites.is_empty() => {
+                    parts.extend(repo.suites.iter().map(|suite| (repo, keys.as_ref(), &**suite)))
+                }
+                _ => parts.push((repo, keys.as_ref(), "./")),
+            }
+        }
+        let reads =
+            parts.iter().map(|(repo, keys, suite)| self.section(catalogue.format, repo, *keys, suite, arch));
+        let mut entries = Vec::new();
+        for (contents, (repo, ..)) in join_all(reads).await.into_iter().zip(parts) {
+            let name = repo.urls.first().map(HttpUrl::to_string).unwrap_or_default();
+            let contents = contents.map_err(|error| error.context(name).at(repo.origin.clone()))?;
+            catalogue.add(contents.section, contents.records);
+            entries.extend(contents.modules);
+        }
+        Ok(Catalogue { modules: Modules::new(entries), ..catalogue })
+    }
+
+    async fn section(
+        &self,
+        format: Format,
+        repo: &Repo,
+        keys: Option<&Keyring>,
+        suite: &str,
+        arch: Arch,
+    ) -> Result<Contents> {
+        let urls = self.bases(repo);
+        let mut failure = Failure::default();
+        for base in &urls {
+            let source = Source { upstream: *self, base, arch, keys };
+            let read = async || match format {
+                Format::Deb => apt::read(source, suite, &repo.components).await,
+                Format::Rpm => dnf::read(source).await,
+            };
+            let mut outcome = read().await;
+            // Upstream may have published between two of our requests.
+            if outcome.as_ref().is_err_and(|fault| matches!(fault.cause, Cause::WrongBytes(_))) {
+                outcome = read().await;
+            }
+            match outcome {
+                Ok(read) => {
+                    let section = Section { urls, module_hotfixes: repo.module_hotfixes, ..read.section };
+                    return Ok(Contents { section, ..read });
+                }
+                Err(fault) if urls.len() == 1 && repo.urls.first() == Some(base) => return Err(fault.into()),
+                Err(fault) => failure.push(base, fault),
+            }
+        }
+        Err(failure.into())
+    }
+
+    /// [`Catalogue::resolve`], reading the file lists if a needed path is in no record.
+    pub async fn resolve(
+        &self,
+        catalogue: &mut Catalogue,
+        asks: &[Ask],
+        recommends: bool,
+        pinned: &[Id],
+    ) -> Result<Resolution> {
+        let resolve = || {
+            let (asks, pinned) = (asks.to_vec(), pinned.to_vec());
+            move |catalogue: &Catalogue| catalogue.resolve(&asks, recommends, &pinned)
+        };
+        let first = aside(catalogue, resolve()).await?;
+        if first.unowned.is_empty() {
+            return Ok(first);
+        }
+        self.add_files(catalogue, first.unowned).await?;
+        aside(catalogue, resolve()).await
+    }
+
+    /// Makes each record provide those of its paths that anything needs.
+    async fn add_files(&self, catalogue: &mut Catalogue, unowned: HashSet<String>) -> Result<()> {
+        let mut wanted = aside(catalogue, Catalogue::needed_paths).await?;
+        wanted.extend(unowned);
+        for section in &catalogue.sections {
+            let Some(data) = &section.filelists else { continue };
+            let wanted = wanted.clone();
+            let owners = dnf::data(self, &section.urls, data, move |text| {
+                crate::kinds::package::rpm::primary::owners(&text, &wanted)
+            })
+            .await?;
+            for record in &mut catalogue.records {
+                let paths = record.checksum.and_then(|checksum| owners.get(&checksum));
+                record.provides.extend(paths.into_iter().flatten().map(Relation::any));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Works on a catalogue off the async threads.
+async fn aside<T: Send + 'static>(
+    catalogue: &mut Catalogue,
+    work: impl FnOnce(&Catalogue) -> T + Send + 'static,
+) -> Result<T> {
+    let lent = std::mem::replace(catalogue, Catalogue::new(catalogue.format, catalogue.arch));
+    let result;
+    (result, *catalogue) = blocking(move || Ok((work(&lent), lent))).await?;
+    Ok(result)
+}
+
+impl Source<'_> {
+    /// A small file; `None` if the server says that it has none.
+    async fn optional(&self, path: &str) -> Result<Option<Bytes>, Fault> {
+        match self.upstream.get(&self.base.child(path), MAX_SMALL).await {
+            Err(fault) if fault.is_absent() => Ok(None),
+            other => other.map(Some).map_err(|fault| about(path, fault)),
+        }
+    }
+
+    async fn required(&self, path: &str) -> Result<Bytes, Fault> {
+        self.upstream.get(&self.base.child(path), MAX_SMALL).await.map_err(|fault| about(path, fault))
+    }
+}
+
+fn about(path: &str, mut fault: Fault) -> Fault {
+    *fault.error = fault.error.context(crate::util::wording::excerpt(path, 200));
+    fault
+}
+
+/// An index from the first of `urls` that has the stated bytes.
+async fn verified(
+    upstream: &Upstream<'_>,
+    urls: &[HttpUrl],
+    checksum: Option<Checksum>,
+    size: Option<u64>,
+) -> Result<Bytes, Fault> {
+    let wrong = |found: &dyn std::fmt::Display| {
+        let expected = checksum.map(|checksum| checksum.to_string()).unwrap_or_default();
+        Fault::said(
+            Cause::WrongBytes(None),
+            format!("wrong bytes: the repository vouches for {expected}, found {found}"),
+        )
+        .hint("the mirror is damaged or in mid-update, or someone changed the file; try again or try another")
+    };
+    let mut worst: Option<Fault> = None;
+    for url in urls {
+        let fault = match (upstream.get(url, size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX)).await, checksum) {
+            (Ok(bytes), None) => return Ok(bytes),
+            (Ok(bytes), Some(expected)) => match expected.measure(&bytes[..]) {
+                Ok(found) if found == expected => return Ok(bytes),
+                Ok(found) => wrong(&found),
+                Err(cause) => wrong(&cause),
+            },
+            (Err(fault), Some(_))
+                if fault.cause == Cause::TooLarge && size.is_some_and(|size| size <= MAX_INDEX) =>
+            {
+                wrong(&"a longer file")
+            }
+            (Err(fault), _) => fault,
+        };
+        worst = worst.filter(|earlier| !earlier.is_absent()).or(Some(fault));
+    }
+    Err(worst.unwrap_or_else(|| Fault::unusable(Failure::default().into())))
+}
+
+/// Unpacks and reads an index off the async threads.
+async fn parse<T: Send + 'static>(
+    packed: Bytes,
+    read: impl FnOnce(Span) -> Result<T> + Send + 'static,
+) -> Result<T, Fault> {
+    blocking(move || read(unpack(&packed)?)).await.map_err(Fault::unusable)
+}

@@ -1,0 +1,159 @@
+//! Signs in to a registry: Basic, or a bearer token for each scope.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use base64::Engine;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method};
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::Instant;
+
+use super::challenge::{self, Challenge};
+use super::credentials::{self, Credential};
+use super::{Body, Client, Request};
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Fault};
+use crate::util::sync::{Keyed, Shared};
+
+#[derive(Default)]
+pub struct Auth {
+    challenge: Shared<Option<Challenge>>,
+    credential: OnceCell<Option<Credential>>,
+    /// Whoever holds a scope's lock fetches its token for all who wait.
+    tokens: Keyed<String, Mutex<Option<Token>>>,
+}
+
+struct Token {
+    proof: HeaderValue,
+    renew_at: Instant,
+}
+
+#[derive(serde::Deserialize)]
+struct Reply {
+    token: Option<String>,
+    access_token: Option<String>,
+    expires_in: Option<serde_json::Value>,
+}
+
+impl Auth {
+    /// Remembers how the host wants us to sign in, and gives the scopes that it names.
+    pub fn challenged(&self, headers: &HeaderMap) -> Option<String> {
+        let values: Vec<&str> =
+            headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
+        let challenge = challenge::parse(&values.join(", "))?;
+        *self.challenge.get() = Some(challenge.clone());
+        Some(match challenge {
+            Challenge::Bearer { scope, .. } => scope.unwrap_or_default(),
+            Challenge::Basic => String::new(),
+        })
+    }
+
+    /// The `Authorization` for a request. After a 401, `refused` is what was sent, and the scopes
+    /// that the answer named.
+    pub async fn proof(
+        &self,
+        client: &Client,
+        registry: &HttpUrl,
+        scope: &str,
+        refused: Option<(Option<&HeaderValue>, &str)>,
+    ) -> Result<Option<HeaderValue>, Fault> {
+        let Some(challenge) = self.challenge.get().clone() else { return Ok(None) };
+        let (host, reporter) = (registry.authority(), client.0.reporter.clone());
+        let find = async {
+            tokio::task::spawn_blocking(move || credentials::find(&host, &*reporter)).await.ok().flatten()
+        };
+        let credential = self.credential.get_or_init(|| find).await.as_ref();
+        let Challenge::Bearer { realm, service, .. } = challenge else {
+            return Ok(credential.and_then(basic));
+        };
+
+        let slot = self.tokens.get_or(scope.to_owned(), Default::default);
+        let mut slot = slot.lock().await;
+        let (sent, asked) = refused.unwrap_or_default();
+        if let Some(token) =
+            slot.as_ref().filter(|token| Some(&token.proof) != sent && Instant::now() < token.renew_at)
+        {
+            return Ok(Some(token.proof.clone()));
+        }
+        let scopes: BTreeSet<&str> = scope.split_whitespace().chain(asked.split_whitespace()).collect();
+        let realm = registry.join(&realm).map_err(Fault::unusable)?;
+        if credential.is_some()
+            && registry.expose().scheme() == "https"
+            && realm.expose().scheme() == "http"
+            && !realm.is_loopback()
+        {
+            return Err(Fault::said(
+                Cause::Unusable,
+                format!("it asks for the password over plain HTTP, at {realm}"),
+            ));
+        }
+        let request = token_request(&realm, service.as_deref(), &scopes, credential)?;
+        let token = Box::pin(fetch_token(client, &request)).await.map_err(|mut fault| {
+            fault.error.message = format!("signing in at {realm}: {}", fault.error.message);
+            fault
+        })?;
+        Ok(Some(slot.insert(token).proof.clone()))
+    }
+}
+
+fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+fn basic(credential: &Credential) -> Option<HeaderValue> {
+    let Credential::Password(user, password) = credential else { return None };
+    secret(&format!(
+        "Basic {}",
+        base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"))
+    ))
+}
+
+fn token_request(
+    realm: &HttpUrl,
+    service: Option<&str>,
+    scopes: &BTreeSet<&str>,
+    credential: Option<&Credential>,
+) -> Result<Request, Fault> {
+    let service = service.map(|service| ("service", service));
+    if let Some(Credential::Identity(token)) = credential {
+        let scopes = Vec::from_iter(scopes.iter().copied()).join(" ");
+        let fields = [
+            ("grant_type", "refresh_token"),
+            ("refresh_token", token),
+            ("client_id", "stowage"),
+            ("scope", &scopes),
+        ];
+        let form = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .extend_pairs(service)
+            .finish();
+        let request = Request::new(Method::POST, realm.clone())
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        return Ok(Request { body: Body::Bytes(form.into()), ..request });
+    }
+    let mut url = realm.expose().clone();
+    url.query_pairs_mut().extend_pairs(service).extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
+    let mut request = Request::get(url.as_str().parse().map_err(Fault::unusable)?);
+    request.headers.extend(credential.and_then(basic).map(|proof| (AUTHORIZATION, proof)));
+    Ok(request)
+}
+
+/// Takes no turn of its own: the request that needs the token holds one.
+async fn fetch_token(client: &Client, request: &Request) -> Result<Token, Fault> {
+    let asked_at = Instant::now();
+    let body = client.follow(request).await?.success().await?.bytes(1 << 20).await?;
+    let no_token = || Fault::said(Cause::Unusable, "the answer has no token");
+    let reply: Reply = serde_json::from_slice(&body).map_err(|_| no_token())?;
+    let token = [reply.token, reply.access_token].into_iter().flatten().find(|token| !token.is_empty());
+    let proof = token.and_then(|token| secret(&format!("Bearer {token}"))).ok_or_else(no_token)?;
+    // The token spec's default is a minute.
+    let seconds = reply
+        .expires_in
+        .and_then(|seconds| seconds.as_f64())
+        .filter(|seconds| *seconds > 0.0)
+        .unwrap_or(60.0);
+    Ok(Token { proof, renew_at: asked_at + Duration::from_secs_f64(seconds.min(86_400.0) * 0.8) })
+}

@@ -1,0 +1,166 @@
+//! Fetches one blob into the store, from whichever source has the right bytes.
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pull::Pull;
+use super::{Client, Request};
+use crate::model::digest::{Checksum, Digest};
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::store::{Ingest, IngestKey, Writer};
+use crate::util::error::{Error, Result};
+use crate::util::fs::{blocking, free_space};
+use crate::util::wording::size;
+
+/// Looks at a whole blob before it is accepted, and may refuse its source.
+pub type Inspect = Arc<dyn Fn(File) -> Result<(), Fault> + Send + Sync>;
+
+#[derive(Default)]
+pub struct Fetch {
+    /// For the progress bar.
+    pub label: String,
+    /// In the order to try, each with its name for messages.
+    pub sources: Vec<(String, Request)>,
+    /// With one, the transfer resumes across sources and runs. Without, the first whole answer counts.
+    pub checksum: Option<Checksum>,
+    /// With one, a longer body is refused, and a large blob comes in parallel ranges.
+    pub size: Option<u64>,
+    pub inspect: Option<Inspect>,
+}
+
+impl Fetch {
+    /// Plain GETs of these URLs.
+    pub fn of_urls(label: &str, urls: impl IntoIterator<Item = crate::model::url::HttpUrl>) -> Self {
+        let sources = urls.into_iter().map(|url| (url.to_string(), Request::get(url))).collect();
+        Self { label: label.into(), sources, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fetched {
+    pub digest: Digest,
+    pub size: u64,
+    /// Which of the sources finished it; `None` if the store had it.
+    pub source: Option<usize>,
+}
+
+pub fn looks_like_html(start: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(&start[..start.len().min(512)]).to_ascii_lowercase();
+    let start = start.trim_start_matches('\u{feff}').trim_start();
+    start.starts_with('<')
+        && ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.contains(tag))
+}
+
+impl Client {
+    /// On success the blob is in the store, verified and synced. However many ask for one
+    /// checksum at once, in this process or another, it is fetched once.
+    pub async fn fetch(&self, writer: &Writer, fetch: &Fetch) -> Result<Fetched, Failure> {
+        let alone = fetch.checksum.map(|checksum| self.0.fetching.get_or(checksum, Default::default));
+        let _alone = match &alone {
+            Some(lock) => Some(lock.lock().await),
+            None => None,
+        };
+        let (ingest, _open) = loop {
+            if let Some(held) = held(writer, fetch).await? {
+                return Ok(held);
+            }
+            let open = self.0.transfers.enter(fetch.size.unwrap_or(u64::MAX)).await;
+            let (writer, checksum) = (writer.clone(), fetch.checksum);
+            let start = move || {
+                checksum.map_or_else(|| writer.ingest().map(Some), |sum| writer.resume(IngestKey(sum)))
+            };
+            if let Some(ingest) = blocking(start).await? {
+                break (Arc::new(ingest), open);
+            }
+            drop(open);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        // Another process may have finished it while we waited for our turn.
+        if let Some(held) = held(writer, fetch).await? {
+            return Ok(held);
+        }
+        check_space(writer, fetch, &ingest)?;
+        let meter = self.0.reporter.transfer(&fetch.label, fetch.size);
+        let mut failure = Failure::default();
+        for (at, (name, request)) in fetch.sources.iter().enumerate() {
+            let pull = Pull::new(self, fetch, request, &ingest, &*meter);
+            match take(&pull, fetch, &ingest).await {
+                Ok((digest, size)) => return Ok(Fetched { digest, size, source: Some(at) }),
+                Err(fault) if fault.cause == Cause::Local => {
+                    check_space(writer, fetch, &ingest)?;
+                    return Err(fault.into());
+                }
+                Err(fault) => failure.push(name, fault),
+            }
+        }
+        Err(failure)
+    }
+}
+
+fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
+    let needed = fetch.size.unwrap_or(0).saturating_sub(ingest.length());
+    let Some(free) = free_space(writer.root()).filter(|free| *free < needed) else { return Ok(()) };
+    let (root, needed, free) = (writer.root().display(), size(needed), size(free));
+    Err(Error::failed(format!("no space left in {root}: a blob needs {needed} more, and {free} is free"))
+        .hint("free some space on that disk and run again; what has come so far is kept"))
+}
+
+async fn held(writer: &Writer, fetch: &Fetch) -> Result<Option<Fetched>, Failure> {
+    let digest = fetch.checksum.and_then(|checksum| checksum.digest());
+    let found =
+        digest.and_then(|digest| Some(Fetched { digest, size: writer.blob_size(&digest)?, source: None }));
+    let Some(found) = found.filter(|found| fetch.size.is_none_or(|size| size == found.size)) else {
+        return Ok(None);
+    };
+    if let Some(inspect) = fetch.inspect.clone() {
+        let file = writer.open_blob(&found.digest)?;
+        blocking(move || Ok(inspect(file))).await??;
+    }
+    Ok(Some(found))
+}
+
+/// Finishes the blob from one source, checks it and commits it.
+async fn take(pull: &Pull<'_>, fetch: &Fetch, ingest: &Arc<Ingest>) -> Result<(Digest, u64), Fault> {
+    loop {
+        let inherited = fetch.checksum.is_some() && ingest.length() > 0;
+        pull.run().await?;
+        let (ingest, checksum, inspect) = (ingest.clone(), fetch.checksum, fetch.inspect.clone());
+        let finish = move || {
+            let checked = check(&ingest, checksum)?.and_then(|()| match inspect {
+                Some(inspect) => inspect(ingest.reader().map_err(Fault::local)?),
+                None => Ok(()),
+            });
+            match checked {
+                Ok(()) => ingest.commit().map(Ok),
+                Err(fault) => ingest.rewind(true).map(|()| Err(fault)),
+            }
+        };
+        match blocking(finish).await.map_err(Fault::local)? {
+            // The wrong bytes may be those that another source, or an earlier run, left.
+            Err(fault) if inherited && matches!(fault.cause, Cause::WrongBytes(_)) => {}
+            finished => return finished,
+        }
+    }
+}
+
+fn check(ingest: &Ingest, expected: Option<Checksum>) -> Result<Result<(), Fault>> {
+    let unreadable = |cause: std::io::Error| Error::failed(format!("cannot read a download back: {cause}"));
+    let (expected, found) = match expected {
+        None => return Ok(Ok(())),
+        Some(sha256 @ Checksum::Sha256(_)) => (sha256, Checksum::Sha256(ingest.digest())),
+        Some(other) => (other, other.measure(ingest.reader()?).map_err(unreadable)?),
+    };
+    if found == expected {
+        return Ok(Ok(()));
+    }
+    let mut start = Vec::new();
+    ingest.reader()?.take(512).read_to_end(&mut start).map_err(unreadable)?;
+    let html =
+        if looks_like_html(&start) { "; it looks like HTML, such as a proxy's login page" } else { "" };
+    Ok(Err(Fault::said(
+        Cause::WrongBytes(Some(found)),
+        format!("wrong bytes: expected {expected}, found {found}{html}"),
+    )))
+}

@@ -1,0 +1,242 @@
+//! How bytes move. Retries, redirects, sign-in, limits and resume all live here.
+
+mod auth;
+mod challenge;
+mod credentials;
+mod exchange;
+mod fetch;
+mod gate;
+mod host;
+mod pull;
+mod response;
+mod retry;
+mod trust;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use super::failure::{self, Cause, Failure, Fault};
+use crate::model::digest::Checksum;
+use crate::model::reference::{DOCKER_HUB, canonical_registry};
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::sync::{Keyed, Memo};
+use gate::{Gate, Throttle};
+use host::Host;
+use retry::Retry;
+
+#[cfg(fuzzing)]
+pub use challenge::parse as parse_challenge;
+pub use fetch::{Fetch, Fetched, looks_like_html};
+pub use response::Response;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How many requests may be open at once.
+    pub jobs: usize,
+    pub retries: u32,
+    /// How long a server may send nothing, or next to nothing.
+    pub timeout: Duration,
+    /// Bytes a second, over all transfers.
+    pub limit_rate: Option<u64>,
+    pub ca_files: Vec<PathBuf>,
+    /// Registries that speak plain HTTP.
+    pub plain_http: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub enum Body {
+    #[default]
+    None,
+    Bytes(Bytes),
+    /// A whole file, of this length.
+    File(PathBuf, u64),
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub url: HttpUrl,
+    pub headers: HeaderMap,
+    pub body: Body,
+    /// For a registry: the scopes to sign in for, with spaces between them.
+    pub scope: Option<String>,
+    /// The higher goes first. Small requests, which others wait for, have the highest.
+    pub priority: u64,
+}
+
+impl Request {
+    pub fn new(method: Method, url: HttpUrl) -> Self {
+        Self { method, url, headers: HeaderMap::new(), body: Body::None, scope: None, priority: u64::MAX }
+    }
+
+    pub fn get(url: HttpUrl) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    /// Text that cannot stand in a header is left out.
+    #[must_use]
+    pub fn header(mut self, name: HeaderName, value: &str) -> Self {
+        self.headers.extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
+        self
+    }
+}
+
+#[derive(Clone)]
+pub struct Client(Arc<State>);
+
+struct State {
+    options: Options,
+    reporter: Arc<dyn Reporter>,
+    extra_roots: trust::Roots,
+    /// Made on first use, since loading the system's roots takes longer than a run with no request.
+    inner: OnceLock<Result<reqwest::Client>>,
+    jobs: Gate,
+    /// Bounds the unfinished blobs that are open.
+    transfers: Gate,
+    throttle: Option<Throttle>,
+    hosts: Keyed<url::Origin, Host>,
+    loopback_tls: Memo<String, bool>,
+    fetching: Keyed<Checksum, tokio::sync::Mutex<()>>,
+}
+
+impl Client {
+    pub fn new(mut options: Options, reporter: Arc<dyn Reporter>) -> Result<Self> {
+        // A job takes a socket, an idle one or two, and its share of the unfinished blobs.
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        let room = descriptors.map_or(usize::MAX, |limit| (limit as usize).saturating_sub(24) / 10);
+        options.jobs = options.jobs.min(room).max(1);
+        Ok(Self(Arc::new(State {
+            extra_roots: trust::read(&options.ca_files)?,
+            inner: OnceLock::new(),
+            jobs: Gate::new(options.jobs),
+            transfers: Gate::new(options.jobs * 3),
+            throttle: options.limit_rate.map(Throttle::new),
+            hosts: Keyed::default(),
+            loopback_tls: Memo::default(),
+            fetching: Keyed::default(),
+            options,
+            reporter,
+        })))
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.0.options.jobs
+    }
+
+    fn inner(&self) -> Result<&reqwest::Client, Fault> {
+        let built = self.0.inner.get_or_init(|| {
+            // HTTP/2 would put all ranges of a blob on one connection, which is what limits a far link.
+            reqwest::Client::builder()
+                .use_preconfigured_tls(trust::config(&self.0.extra_roots)?)
+                .http1_only()
+                .redirect(reqwest::redirect::Policy::none())
+                .pool_max_idle_per_host(self.jobs())
+                .user_agent(concat!("stowage/", env!("CARGO_PKG_VERSION")))
+                .build()
+                .map_err(|cause| Error::failed(format!("cannot set up HTTP: {}", failure::innermost(&cause))))
+        });
+        built.as_ref().map_err(|error| Fault::new(Cause::Local, error.clone()))
+    }
+
+    fn host(&self, url: &HttpUrl) -> Arc<Host> {
+        self.0.hosts.get_or(url.expose().origin(), || Host::new(url.authority(), self.jobs()))
+    }
+
+    /// Sends a request until it gets an answer that is worth reading: any status but 408, 429 and 5xx.
+    pub async fn send(&self, request: &Request) -> Result<Response, Fault> {
+        let mut retry = Retry::new(self);
+        loop {
+            match self.attempt(request).await {
+                Ok(response) => return Ok(response),
+                Err(fault) => retry.after(fault).await?,
+            }
+        }
+    }
+
+    /// The headers and body of a 2xx answer. A body of more than `limit` bytes is refused.
+    pub async fn read(&self, request: &Request, limit: u64) -> Result<(HeaderMap, Bytes), Fault> {
+        let mut retry = Retry::new(self);
+        loop {
+            let read = async {
+                let mut response = self.attempt(request).await?.success().await?;
+                Ok((response.headers().clone(), response.bytes(limit).await?))
+            };
+            match read.await {
+                Ok(answer) => return Ok(answer),
+                Err(fault) => retry.after(fault).await?,
+            }
+        }
+    }
+
+    /// The body at `url`; see [`Client::read`]. [`Fault::is_absent`] tells a 404.
+    pub async fn get(&self, url: &HttpUrl, limit: u64) -> Result<Bytes, Fault> {
+        Ok(self.read(&Request::get(url.clone()), limit).await?.1)
+    }
+
+    /// [`Client::get`] from the first of `urls` that answers.
+    pub async fn get_first(&self, urls: &[HttpUrl], limit: u64) -> Result<(HttpUrl, Bytes), Failure> {
+        let mut failure = Failure::default();
+        for url in urls {
+            match self.get(url, limit).await {
+                Ok(bytes) => return Ok((url.clone(), bytes)),
+                Err(fault) => failure.push(url, fault),
+            }
+        }
+        Err(failure)
+    }
+
+    /// Checks that `request` would be answered, without fetching the body. Gives its size if known.
+    pub async fn probe(&self, request: &Request) -> Result<Option<u64>, Fault> {
+        let head = self.send(&Request { method: Method::HEAD, ..request.clone() }).await?;
+        if head.status().is_success() {
+            return Ok(head.length());
+        }
+        drop(head);
+        // A HEAD has no words to say why, and a URL signed for GET refuses it.
+        let start = self.send(&request.clone().header(http::header::RANGE, "bytes=0-0")).await?;
+        if start.status() == http::StatusCode::RANGE_NOT_SATISFIABLE {
+            return Ok(Some(0));
+        }
+        let start = start.success().await?;
+        Ok(start.range().map_or(start.length(), |range| range.total))
+    }
+
+    /// Where a registry's API is: HTTPS, but for `--plain-http` and a loopback registry without TLS.
+    pub async fn registry_url(&self, registry: &str) -> Result<HttpUrl> {
+        let host = if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry };
+        let plain: HttpUrl = format!("http://{host}/").parse()?;
+        let named = |name: &String| {
+            canonical_registry(name) == registry || Some(name.as_str()) == plain.expose().host_str()
+        };
+        let tls = !self.0.options.plain_http.iter().any(named)
+            && (!plain.is_loopback()
+                || self.0.loopback_tls.once(host.to_owned(), self.speaks_tls(&plain)).await);
+        if tls { format!("https://{host}/").parse() } else { Ok(plain) }
+    }
+
+    /// Asks in plain text first, since a plain server may wait for ever on a TLS greeting.
+    async fn speaks_tls(&self, plain: &HttpUrl) -> bool {
+        match self.attempt(&Request::get(plain.child("v2/"))).await {
+            // Go and nginx both answer 400, and name HTTPS.
+            Ok(mut response) => {
+                let (status, body) = (response.status(), response.bytes(4096).await.unwrap_or_default());
+                status == http::StatusCode::BAD_REQUEST && String::from_utf8_lossy(&body).contains("HTTPS")
+            }
+            Err(fault) if fault.cause == Cause::Broken => {
+                let Ok(secure) = format!("https://{}/v2/", plain.authority()).parse() else { return false };
+                let answer = self.attempt(&Request::get(secure)).await;
+                answer
+                    .map_or_else(|fault| matches!(fault.cause, Cause::Untrusted | Cause::Status(_)), |_| true)
+            }
+            Err(fault) => fault.cause == Cause::Unreachable && plain.expose().port().is_none(),
+        }
+    }
+}
+
+pub use retry::is_retryable;

@@ -1,0 +1,86 @@
+//! When to ask again, and when to give up on a host.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Client;
+use super::host::Host;
+use crate::net::failure::{Cause, Fault};
+
+/// The tries that are left to one request.
+pub struct Retry<'a> {
+    client: &'a Client,
+    start: Instant,
+    /// In half tries.
+    spent: u32,
+}
+
+impl<'a> Retry<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        Self { client, start: Instant::now(), spent: 0 }
+    }
+
+    /// Waits before the next try, or gives `fault` back if there is to be none.
+    pub async fn after(&mut self, fault: Fault) -> Result<(), Fault> {
+        let Some(cost) = cost(fault.cause) else { return Err(fault) };
+        self.spent += cost;
+        if self.spent > self.client.half_tries() {
+            let of_host = matches!(fault.cause, Cause::Unreachable | Cause::Stalled | Cause::Status(429));
+            let host = fault.at.as_ref().filter(|_| of_host).map(|url| self.client.host(url));
+            if let Some(host) = host.filter(|host| !host.delivered_since(self.start)) {
+                self.client.give_up(&host, &fault);
+            }
+            return Err(fault);
+        }
+        tokio::time::sleep(backoff(self.spent / 2)).await;
+        Ok(())
+    }
+}
+
+/// What a failed try costs, in half tries; `None` if asking again would not help. A stall has
+/// taken long already, and a 429 asks for patience.
+fn cost(cause: Cause) -> Option<u32> {
+    match cause {
+        Cause::Stalled => Some(4),
+        Cause::Status(429) => Some(1),
+        Cause::Unreachable | Cause::Broken => Some(2),
+        Cause::Status(status) if is_retryable(status) => Some(2),
+        _ => None,
+    }
+}
+
+/// Whether a status says that the same request may work later.
+pub fn is_retryable(status: u16) -> bool {
+    matches!(status, 408 | 429 | 500 | 502..=504 | 520..=529)
+}
+
+/// Doubles from a quarter of a second, with jitter so that jobs do not come back together.
+fn backoff(tries: u32) -> Duration {
+    Duration::from_millis(125 << tries.min(7)).mul_f64(0.5 + fastrand::f64())
+}
+
+impl Client {
+    fn half_tries(&self) -> u32 {
+        self.0.options.retries * 2
+    }
+
+    /// Lets all who wait for a host that has never answered share one set of retries.
+    pub(super) fn count_silence(&self, host: &Host, fault: &Fault) {
+        let (Cause::Unreachable | Cause::Stalled, Some(cost)) = (fault.cause, cost(fault.cause)) else {
+            return;
+        };
+        // One try more than a request has: the first may have been the question whether it speaks TLS.
+        match host.silence(cost) {
+            0 => {}
+            spent if spent > self.half_tries() + 2 => self.give_up(host, fault),
+            spent => host.pause(backoff(spent / 2)),
+        }
+    }
+
+    pub(super) fn give_up(&self, host: &Host, why: &Fault) {
+        if host.give_up(why) {
+            self.0.reporter.warn(&format!("giving up on {} for this run: {why}", host.name));
+        }
+    }
+}

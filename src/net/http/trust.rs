@@ -1,0 +1,112 @@
+//! Which servers are trusted: the system's roots (or `SSL_CERT_FILE`), and `--ca-file`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use crate::util::error::{Error, Origin, Result};
+
+pub type Roots = Vec<CertificateDer<'static>>;
+
+pub fn read(files: &[PathBuf]) -> Result<Roots> {
+    let mut roots = Roots::new();
+    for file in files {
+        let text = crate::util::text::read(file, 16 << 20)?;
+        match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Roots, _>>() {
+            Ok(found) if !found.is_empty() => roots.extend(found),
+            _ => {
+                return Err(Origin::new(file.display().to_string(), 0)
+                    .invalid("there is no certificate in it")
+                    .hint("--ca-file takes PEM, which starts with -----BEGIN CERTIFICATE-----"));
+            }
+        }
+    }
+    Ok(roots)
+}
+
+pub fn config(extra: &Roots) -> Result<rustls::ClientConfig> {
+    let provider = rustls::crypto::CryptoProvider::get_default().cloned();
+    let provider = provider.ok_or_else(|| Error::failed("cannot set up TLS: there is no crypto provider"))?;
+    let verifier = Verifier {
+        extra: extra.clone(),
+        roots: Default::default(),
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|cause| Error::failed(format!("cannot set up TLS: {cause}")))?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+}
+
+/// The usual checks, and one case more: `openssl req -x509` marks a server's self-signed
+/// certificate as a CA, which webpki refuses even when that very certificate is trusted.
+#[derive(Debug)]
+struct Verifier {
+    extra: Roots,
+    /// Loaded at the first handshake.
+    roots: std::sync::OnceLock<(Roots, RootCertStore)>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let (trusted, anchors) = self.roots.get_or_init(|| {
+            let trusted = [rustls_native_certs::load_native_certs().certs, self.extra.clone()].concat();
+            let mut anchors = RootCertStore::empty();
+            anchors.add_parsable_certificates(trusted.iter().cloned());
+            (trusted, anchors)
+        });
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        let trusted_itself = || {
+            let now = x509_parser::time::ASN1Time::from_timestamp(now.as_secs() as i64);
+            let current = x509_parser::parse_x509_certificate(certificate)
+                .is_ok_and(|(_, read)| now.is_ok_and(|now| read.validity().is_valid_at(now)));
+            current && trusted.contains(certificate)
+        };
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            anchors,
+            intermediates,
+            now,
+            self.algorithms.all,
+        ) {
+            Err(refusal) if !trusted_itself() => Err(refusal),
+            _ => verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion()),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,5 @@
+//! How bytes come from upstream: HTTP, the registry client, and failover between sources.
+
+pub mod failure;
+pub mod http;
+pub mod registry;

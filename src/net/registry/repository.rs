@@ -1,0 +1,188 @@
+//! The client side of the OCI distribution API, for one repository.
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, LINK};
+
+use crate::model::digest::{Checksum, Digest};
+use crate::model::manifest::{
+    self, DOCKER_LIST, DOCKER_MANIFEST, Descriptor, Manifest, OCI_INDEX, OCI_MANIFEST,
+};
+use crate::model::reference::Reference;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Fault};
+use crate::net::http::{Client, Request};
+use crate::util::error::{Error, Result};
+
+const MAX_PAGES: usize = 10_000;
+const MAX_PAGE_SIZE: u64 = 32 << 20;
+
+#[derive(Clone)]
+pub struct Repository {
+    client: Client,
+    /// `…/v2/<path>/`
+    url: HttpUrl,
+    path: String,
+    ns: Option<String>,
+}
+
+impl Repository {
+    /// The repository of `image`, at its own registry.
+    pub async fn of(client: &Client, image: &Reference) -> Result<Self, Fault> {
+        let registry = client.registry_url(&image.registry).await.map_err(Fault::unusable)?;
+        Ok(Self::at(client, &registry, &image.repository, None))
+    }
+
+    /// The repository `path` of the registry at `registry`; with `ns`, asked as containerd asks a mirror.
+    pub fn at(client: &Client, registry: &HttpUrl, path: &str, ns: Option<&str>) -> Self {
+        let url = registry.child(&format!("v2/{path}/"));
+        Self { client: client.clone(), url, path: path.into(), ns: ns.map(str::to_owned) }
+    }
+
+    /// A request for what lies at `tail` in the repository, signed in to pull.
+    pub fn request(&self, method: Method, tail: &str) -> Request {
+        let url = self.url.child(tail);
+        let url = self.ns.as_ref().and_then(|ns| url.join(&format!("?ns={ns}")).ok()).unwrap_or(url);
+        Request { scope: Some(format!("repository:{}:pull", self.path)), ..Request::new(method, url) }
+    }
+
+    /// Some registries answer in full only when all four types are listed.
+    fn manifest_request(&self, method: Method, selector: &str) -> Request {
+        let accept = [OCI_INDEX, DOCKER_LIST, OCI_MANIFEST, DOCKER_MANIFEST].join(", ");
+        self.request(method, &format!("manifests/{selector}")).header(ACCEPT, &accept)
+    }
+
+    /// The manifest with this tag or digest. Its digest is the one that we compute.
+    pub async fn manifest(&self, selector: &str) -> Result<Manifest, Fault> {
+        let read = self.client.read(&self.manifest_request(Method::GET, selector), manifest::MAX_SIZE).await;
+        let (_, body) = read.map_err(|fault| match fault.cause {
+            Cause::TooLarge => Fault::unusable(Manifest::too_large()),
+            _ => fault,
+        })?;
+        if crate::net::http::looks_like_html(&body) {
+            return Err(Fault::said(
+                Cause::Unusable,
+                "the answer looks like HTML, such as a proxy's login page",
+            ));
+        }
+        let manifest = Manifest::parse(body).map_err(Fault::unusable)?;
+        selector.parse().map_or(Ok(()), |asked| expect(asked, manifest.digest()))?;
+        Ok(manifest)
+    }
+
+    /// The digest that a tag or digest has now: by HEAD, which rate limits spare, where that tells.
+    pub async fn digest(&self, selector: &str) -> Result<Digest, Fault> {
+        let head = self.client.send(&self.manifest_request(Method::HEAD, selector)).await?;
+        let stated = selector.parse().ok().or_else(|| head.header("docker-content-digest")?.parse().ok());
+        if let Some(digest) = stated.filter(|_| head.status().is_success()) {
+            return Ok(digest);
+        }
+        drop(head);
+        Ok(self.manifest(selector).await?.digest())
+    }
+
+    pub fn blob_request(&self, digest: &Digest) -> Request {
+        self.request(Method::GET, &format!("blobs/{digest}"))
+    }
+
+    /// A blob that is small enough for memory, such as a config, verified.
+    pub async fn small_blob(&self, blob: &Descriptor) -> Result<Bytes, Fault> {
+        if blob.size > manifest::MAX_CONFIG_SIZE {
+            let limit = crate::util::wording::size(manifest::MAX_CONFIG_SIZE);
+            return Err(Fault::said(
+                Cause::Unusable,
+                format!("blob {} is larger than the limit of {limit}", blob.digest),
+            ));
+        }
+        let wrong_size = |how: &str| {
+            Fault::said(
+                Cause::WrongBytes(None),
+                format!("wrong bytes: blob {} is {how} than its descriptor says", blob.digest),
+            )
+        };
+        match self.client.read(&self.blob_request(&blob.digest), blob.size).await {
+            Err(fault) if fault.cause == Cause::TooLarge => Err(wrong_size("longer")),
+            Err(fault) => Err(fault),
+            Ok((_, body)) if (body.len() as u64) < blob.size => Err(wrong_size("shorter")),
+            Ok((_, body)) => expect(blob.digest, Digest::of(&body)).map(|()| body),
+        }
+    }
+
+    /// Checks that a blob is there, without fetching it.
+    pub async fn probe_blob(&self, blob: &Descriptor) -> Result<(), Fault> {
+        match self.client.probe(&self.blob_request(&blob.digest)).await? {
+            // Some registries state no true length in a HEAD.
+            Some(size) if size != blob.size && size > 0 => Err(Fault::said(
+                Cause::WrongBytes(None),
+                format!("blob {} has {size} bytes, not {}", blob.digest, blob.size),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn tags(&self) -> Result<Vec<String>, Fault> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            tags: Option<Vec<String>>,
+        }
+        let mut tags = Vec::new();
+        for page in self.pages(self.request(Method::GET, "tags/list")).await? {
+            let page: Page = serde_json::from_slice(&page)
+                .map_err(|cause| Fault::unusable(Error::failed(format!("not a list of tags: {cause}"))))?;
+            tags.extend(page.tags.into_iter().flatten().filter(|tag| crate::model::reference::is_tag(tag)));
+        }
+        Ok(tags)
+    }
+
+    /// The manifests whose subject is `digest`: by the referrers API, else by its fallback tag.
+    pub async fn referrers(&self, digest: &Digest) -> Result<Vec<Descriptor>, Fault> {
+        let request = self.request(Method::GET, &format!("referrers/{digest}")).header(ACCEPT, OCI_INDEX);
+        match self.pages(request).await {
+            Ok(pages) => {
+                let indexes = pages.into_iter().map(|page| Manifest::parse(page).ok());
+                // A registry without the API may answer any path with a page of its own.
+                if let Some(indexes) = indexes.collect::<Option<Vec<_>>>() {
+                    return Ok(indexes.into_iter().flat_map(|index| index.manifests).collect());
+                }
+            }
+            Err(fault) if fault.is_absent() || matches!(fault.cause, Cause::Status(405 | 406 | 501)) => {}
+            Err(fault) => return Err(fault),
+        }
+        match self.manifest(&format!("sha256-{}", digest.hex())).await {
+            Err(fault) if fault.is_absent() => Ok(Vec::new()),
+            index => Ok(index?.manifests),
+        }
+    }
+
+    /// Follows `Link: <…>; rel="next"`.
+    async fn pages(&self, mut request: Request) -> Result<Vec<Bytes>, Fault> {
+        let (mut pages, mut left) = (Vec::new(), MAX_PAGE_SIZE);
+        while pages.len() < MAX_PAGES {
+            let (headers, body) = self.client.read(&request, left).await?;
+            left -= body.len() as u64;
+            pages.push(body);
+            let links = headers
+                .get_all(LINK)
+                .iter()
+                .filter_map(|value| value.to_str().ok())
+                .flat_map(|value| value.split('<'));
+            let next =
+                links.filter_map(|link| link.split_once('>')).find(|(_, relation)| relation.contains("next"));
+            match next.map(|(href, _)| request.url.join(href)).transpose().map_err(Fault::unusable)? {
+                Some(next) if next != request.url => request.url = next,
+                _ => return Ok(pages),
+            }
+        }
+        Err(Fault::said(Cause::Unusable, format!("the list has more than the limit of {MAX_PAGES} pages")))
+    }
+}
+
+fn expect(asked: Digest, found: Digest) -> Result<(), Fault> {
+    if asked == found {
+        return Ok(());
+    }
+    Err(Fault::said(
+        Cause::WrongBytes(Some(Checksum::Sha256(found))),
+        format!("wrong bytes: expected {asked}, found {found}"),
+    ))
+}

@@ -1,0 +1,196 @@
+//! Where blobs wait, inside the store's own disk, until a whole import has proved good.
+//!
+//! A refused import takes its blobs away again. A killed one leaves them for the next to take up.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::{Store, Writer};
+use crate::jobs::bundle::copy::{self, Spool};
+use crate::jobs::upkeep::verify::hash_file;
+use crate::model::digest::Digest;
+use crate::model::manifest::{MAX_SIZE, Manifest};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::progress::{Reporter, Silent};
+
+/// Above this many blobs, one sync of the file system is cheaper than one for each.
+const SYNC_EACH_UP_TO: usize = 200;
+
+pub struct Staging {
+    pub writer: Writer,
+    waiting: Store,
+    /// The waiting blobs that this run has hashed, with their sizes.
+    good: HashMap<Digest, u64>,
+    /// Those of them that an earlier run left.
+    resumed: HashSet<Digest>,
+    /// A store or layout that is being imported, to read from before its blobs are copied.
+    pub folder: Option<Store>,
+    turn: File,
+}
+
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Settled {
+    /// New to the store.
+    pub blobs: usize,
+    pub size: u64,
+    /// The part of `size` that an interrupted run had brought already.
+    pub resumed: u64,
+}
+
+impl Staging {
+    /// Waits for any other import to end.
+    pub fn open(root: &Path, reporter: &dyn Reporter) -> Result<Self> {
+        let writer = Writer::open(root, reporter)?;
+        let path = writer.work_dir().join("import.lock");
+        let turn = crate::util::fs::open_or_create(&path)?;
+        if turn.try_lock().is_err() {
+            reporter.note(&format!("waiting for another import into {}", root.display()));
+            turn.lock().doing("lock", &path)?;
+        }
+        let waiting = Store::at(&writer.import_dir());
+        std::fs::create_dir_all(waiting.blob_dir()).doing("create", &waiting.blob_dir())?;
+        Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), folder: None, turn })
+    }
+
+    /// Whether the blob is in the store, or waiting and hashed.
+    pub fn has(&self, digest: &Digest, size: u64) -> bool {
+        self.good.get(digest) == Some(&size) || self.writer.blob_size(digest) == Some(size)
+    }
+
+    /// Whether the store's own copy will do. A small one is hashed, so that an import mends it.
+    fn is_stored(&self, digest: &Digest, size: u64) -> bool {
+        if size > MAX_SIZE {
+            self.writer.blob_size(digest) == Some(size)
+        } else {
+            self.writer.is_sound(digest, size)
+        }
+    }
+
+    /// Whether a good copy from a bundle would be kept.
+    pub fn wants(&self, digest: &Digest, size: u64) -> bool {
+        !self.good.contains_key(digest) && !self.is_stored(digest, size)
+    }
+
+    /// Like [`Staging::has`], but the folder counts too.
+    pub fn can_get(&self, digest: &Digest, size: u64) -> bool {
+        self.has(digest, size) || self.in_folder(digest).is_some_and(|f| f.blob_size(digest) == Some(size))
+    }
+
+    fn in_folder(&self, digest: &Digest) -> Option<&Store> {
+        self.folder.as_ref().filter(|folder| folder.blob_path(digest).is_file())
+    }
+
+    /// The best of the places that have a blob.
+    pub fn place_of(&self, digest: &Digest) -> Option<&Store> {
+        let waiting = self.good.contains_key(digest).then_some(&self.waiting);
+        waiting
+            .or_else(|| self.writer.blob_size(digest).map(|_| &*self.writer))
+            .or_else(|| self.in_folder(digest))
+    }
+
+    pub fn read(&self, digest: &Digest, limit: u64) -> Result<Bytes> {
+        self.place_of(digest)
+            .ok_or_else(|| Error::failed(format!("blob {digest} is missing")))?
+            .read_blob(digest, limit)
+    }
+
+    pub fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+        Manifest::parse(self.read(digest, MAX_SIZE)?).map_err(|error| error.context(digest))
+    }
+
+    /// Fails unless there is room for those of `blobs` that are not here yet.
+    pub fn reserve(&self, blobs: impl Iterator<Item = (Digest, u64)>) -> Result<()> {
+        let lacking = blobs.filter(|(digest, size)| !self.has(digest, *size));
+        let needed =
+            lacking.map(|(digest, size)| size.saturating_sub(self.waiting.blob_size(&digest).unwrap_or(0)));
+        copy::need_space(self.writer.root(), needed.fold(0, u64::saturating_add))
+    }
+
+    /// Takes up a blob that an interrupted run left. It was never synced, so it is hashed again.
+    pub fn resume(&mut self, digest: &Digest, size: u64) -> bool {
+        let whole = !self.good.contains_key(digest)
+            && self.waiting.blob_size(digest) == Some(size)
+            && hash_file(&self.waiting.blob_path(digest), &Silent).is_ok_and(|found| found == *digest);
+        if whole {
+            self.good.insert(*digest, size);
+            self.resumed.insert(*digest);
+        }
+        whole
+    }
+
+    /// Takes `size` bytes from `read`, and returns their digest. Unexpected ones are not kept.
+    pub fn receive(
+        &mut self,
+        expected: Option<Digest>,
+        size: u64,
+        mut read: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<Digest> {
+        let (path, root) = (self.waiting.root().join("partial"), self.writer.root());
+        let mut spool = Spool::new(File::create(&path).doing("write to", root)?);
+        copy::need_space(root, size).map_err(|_| {
+            let needed = crate::util::wording::size(
+                self.good.values().fold(size, |sum, size| sum.saturating_add(*size)),
+            );
+            Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
+                .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
+        })?;
+        let found = copy::hashing(size, |buffer| {
+            read(buffer)?;
+            spool
+                .append(buffer)
+                .doing(&format!("write a blob of {} to", crate::util::wording::size(size)), root)
+        })?;
+        if expected.is_none_or(|expected| expected == found) {
+            std::fs::rename(&path, self.waiting.blob_path(&found)).doing("write to", root)?;
+            self.good.insert(found, size);
+        }
+        Ok(found)
+    }
+
+    /// Syncs the waiting blobs that are `needed`, and moves them into the store.
+    pub fn settle(&mut self, needed: &[Digest]) -> Result<Settled> {
+        let new = |digest| {
+            let size = *self.good.get(&digest)?;
+            (!self.is_stored(&digest, size)).then_some((digest, size))
+        };
+        let blobs: HashMap<Digest, u64> = needed.iter().copied().filter_map(new).collect();
+        let root = self.writer.root();
+        if blobs.len() > SYNC_EACH_UP_TO && cfg!(target_os = "linux") {
+            #[cfg(target_os = "linux")]
+            rustix::fs::syncfs(&self.turn).map_err(Into::into).doing("write to", root)?;
+        } else {
+            for digest in blobs.keys() {
+                self.waiting.open_blob(digest)?.sync_data().doing("write to", root)?;
+            }
+        }
+        let mut settled = Settled { blobs: blobs.len(), ..Settled::default() };
+        for (digest, size) in blobs {
+            self.admit(&digest)?;
+            settled.size += size;
+            settled.resumed += if self.resumed.contains(&digest) { size } else { 0 };
+        }
+        self.resumed.clear();
+        Ok(settled)
+    }
+
+    fn admit(&self, digest: &Digest) -> Result<()> {
+        let (from, to) = (self.waiting.blob_path(digest), self.writer.blob_path(digest));
+        std::fs::rename(from, &to).doing("write", &to)
+    }
+}
+
+/// What another interrupted import left stays, for its own second run or for `gc`.
+impl Drop for Staging {
+    fn drop(&mut self) {
+        for digest in self.good.keys().filter(|digest| !self.resumed.contains(digest)) {
+            let _ = std::fs::remove_file(self.waiting.blob_path(digest));
+        }
+        let _ = std::fs::remove_file(self.waiting.root().join("partial"));
+        for dir in self.waiting.blob_dir().ancestors().take(3) {
+            let _ = std::fs::remove_dir(dir);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads gzip, zstd, xz and bzip2 streams, telling them by their first bytes.
+
+use std::io::{self, BufReader, Cursor, Read, Write};
+
+/// The unpacked stream; one that is not compressed passes through.
+pub fn reader<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut magic = Vec::new();
+    input.by_ref().take(6).read_to_end(&mut magic)?;
+    let input = BufReader::with_capacity(128 << 10, Cursor::new(magic.clone()).chain(input));
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        // The second form is a skippable frame, which pzstd writes first.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::with_buffer(input)?)
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', 0] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        _ => Box::new(input),
+    })
+}
+
+/// Like [`reader`], but fails once the stream has unpacked to more than `limit` bytes.
+pub fn limited_reader<'a>(input: impl Read + 'a, limit: u64) -> io::Result<impl Read + 'a> {
+    Ok(Limited { inner: reader(input)?, limit, seen: 0 })
+}
+
+struct Limited<R> {
+    inner: R,
+    limit: u64,
+    seen: u64,
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let n = self.inner.read(buffer)?;
+        self.seen += n as u64;
+        if self.seen > self.limit {
+            let limit = crate::util::wording::size(self.limit);
+            return Err(io::Error::other(format!("it unpacks to more than the limit of {limit}")));
+        }
+        Ok(n)
+    }
+}
+
+/// Compresses with no name or time in the header, so equal input gives equal output.
+pub fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_format_is_told_by_its_content() {
+        let text = b"the same text in every format";
+        let mut xz = lzma_rust2::XzWriter::new(Vec::new(), Default::default()).unwrap();
+        xz.write_all(text).unwrap();
+        let mut bz = bzip2::write::BzEncoder::new(Vec::new(), Default::default());
+        bz.write_all(text).unwrap();
+        let zstd = zstd::encode_all(&text[..], 1).unwrap();
+        for packed in [text.to_vec(), gzip(text).unwrap(), zstd, xz.finish().unwrap(), bz.finish().unwrap()] {
+            let mut unpacked = Vec::new();
+            reader(&packed[..]).unwrap().read_to_end(&mut unpacked).unwrap();
+            assert_eq!(unpacked, text);
+        }
+    }
+
+    #[test]
+    fn unpacking_stops_at_the_limit() {
+        let packed = gzip(&[0; 1 << 16]).unwrap();
+        let error = io::copy(&mut limited_reader(&packed[..], 1024).unwrap(), &mut io::sink());
+        assert!(error.unwrap_err().to_string().contains("limit of 1 KiB"));
+    }
+}

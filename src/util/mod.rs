@@ -1,0 +1,10 @@
+//! Plumbing that knows nothing of artifacts.
+
+pub mod compress;
+pub mod error;
+pub mod fs;
+pub mod progress;
+pub mod sync;
+pub mod text;
+pub mod wording;
+pub mod yaml;

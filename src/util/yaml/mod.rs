@@ -1,0 +1,73 @@
+//! All YAML goes through here: a tree that knows its lines, typed reading, and writing.
+//!
+//! A scalar stays the text that was typed, so a version `3.20` is never the number 3.2.
+
+mod parse;
+mod typed;
+
+use serde::Serialize;
+
+use super::error::{Error, Result};
+
+pub use parse::{Duplicates, documents};
+pub use typed::{At, from_node};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub line: u32,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Text(String),
+    List(Vec<Node>),
+    /// In the file's order, with aliases and merge keys resolved.
+    Map(Vec<(At<String>, Node)>),
+}
+
+impl Node {
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A list's items; none for any other value.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// A map's entries; none for any other value.
+    pub fn entries(&self) -> &[(At<String>, Node)] {
+        match &self.value {
+            Value::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().iter().rev().find(|(name, _)| name.value == key).map(|(_, node)| node)
+    }
+
+    /// The text under `key`.
+    pub fn text_at(&self, key: &str) -> Option<&str> {
+        self.get(key)?.text()
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.value == Value::Null
+    }
+}
+
+/// Writes block-style YAML, with no text folded over lines.
+pub fn to_string(value: &impl Serialize) -> Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false, compact_list_indent: false };
+    serde_saphyr::to_string_with_options(value, options)
+        .map_err(|cause| Error::failed(format!("cannot write YAML: {cause}")))
+}

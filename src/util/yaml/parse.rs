@@ -1,0 +1,266 @@
+//! Builds trees from the parser's events, within limits.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput};
+
+use super::{At, Node, Value};
+use crate::util::error::{Error, Origin, Result};
+use crate::util::wording::excerpt;
+
+const MAX_DEPTH: usize = 128;
+/// Anchors and aliases may copy this much in a file, and as much again as the file's own size.
+const ALIAS_BYTES: usize = 32 << 20;
+
+/// What a key that stands twice in a map means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Duplicates {
+    Refuse,
+    /// Both stay, and [`Node::get`] gives the last, as Kubernetes reads them.
+    Keep,
+}
+
+/// The documents of a YAML or JSON text, one at a time. Nothing follows an error.
+pub fn documents<'a>(
+    text: &'a str,
+    file: &str,
+    duplicates: Duplicates,
+) -> impl Iterator<Item = Result<Node>> + use<'a> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let mut builder = Some(Builder {
+        events: Parser::new_from_str_with_options(text, options),
+        text,
+        file: file.into(),
+        duplicates,
+        anchors: HashMap::new(),
+        budget: ALIAS_BYTES + text.len(),
+    });
+    std::iter::from_fn(move || {
+        let document = builder.as_mut()?.document().transpose();
+        if !matches!(document, Some(Ok(_))) {
+            builder = None;
+        }
+        document
+    })
+}
+
+struct Builder<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    text: &'a str,
+    file: Arc<str>,
+    duplicates: Duplicates,
+    anchors: HashMap<usize, Node>,
+    budget: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn invalid(&self, line: u32, message: impl Into<String>) -> Error {
+        Origin::new(self.file.clone(), line).invalid(message)
+    }
+
+    fn too_deep(&self, line: u32) -> Error {
+        self.invalid(line, format!("YAML is nested deeper than the limit of {MAX_DEPTH}"))
+    }
+
+    fn event(&mut self) -> Result<(Event<'a>, u32)> {
+        match self.events.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.start.line() as u32)),
+            None => Err(self.invalid(0, "not valid YAML: it ends too early")),
+            Some(Err(cause)) => {
+                let (line, cause) = (cause.marker().line(), cause.info().to_string());
+                if cause.contains("recursion limit") {
+                    return Err(self.too_deep(line as u32));
+                }
+                let typed = self.text.lines().nth(line.saturating_sub(1)).unwrap_or("");
+                let hint = if typed.contains('\t') {
+                    "indent with spaces, not tabs"
+                } else if typed.contains("${") || typed.contains("{{") {
+                    "put quotes around a value that has `{` in it"
+                } else {
+                    "check the indentation, quotes and brackets on this line and the one before"
+                };
+                Err(self.invalid(line as u32, format!("not valid YAML: {cause}")).hint(hint))
+            }
+        }
+    }
+
+    fn document(&mut self) -> Result<Option<Node>> {
+        self.anchors.clear();
+        loop {
+            match self.event()? {
+                (Event::StreamEnd { .. }, _) => return Ok(None),
+                (event, line) if event.is_node() => return self.node(event, line, 0).map(Some),
+                _ => {}
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, line: u32, depth: usize) -> Result<Node> {
+        let anchor = event.anchor_id();
+        let value = match event {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, line, depth),
+            Event::Scalar { value, style, .. } => {
+                let null = matches!(style, ScalarStyle::Plain { .. })
+                    && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+                if null { Value::Null } else { Value::Text(value.into_owned()) }
+            }
+            _ if depth >= MAX_DEPTH => return Err(self.too_deep(line)),
+            Event::SequenceStart { .. } => {
+                let mut items = Vec::new();
+                while let Some(item) = self.child(depth)? {
+                    items.push(item);
+                }
+                Value::List(items)
+            }
+            _ => self.map(depth)?,
+        };
+        let node = Node { line, value };
+        if let Some(anchor) = anchor {
+            self.charge(weigh(&node).0, line)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    /// The next node in a list or map, or `None` at its end.
+    fn child(&mut self, depth: usize) -> Result<Option<Node>> {
+        let (event, line) = self.event()?;
+        event.is_node().then(|| self.node(event, line, depth + 1)).transpose()
+    }
+
+    fn alias(&mut self, anchor: usize, line: u32, depth: usize) -> Result<Node> {
+        let (bytes, height) = match self.anchors.get(&anchor) {
+            Some(node) => weigh(node),
+            None => return Err(self.invalid(line, "this alias stands inside its own anchor")),
+        };
+        if depth + height > MAX_DEPTH {
+            return Err(self.too_deep(line));
+        }
+        self.charge(bytes, line)?;
+        Ok(self.anchors[&anchor].clone())
+    }
+
+    fn charge(&mut self, bytes: usize, line: u32) -> Result<()> {
+        self.budget = self.budget.checked_sub(bytes).ok_or_else(|| {
+            let limit = crate::util::wording::size(ALIAS_BYTES as u64);
+            self.invalid(line, format!("YAML aliases blow the file up by more than the limit of {limit}"))
+        })?;
+        Ok(())
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value> {
+        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        while let Some(key) = self.child(depth)? {
+            let Some(node) = self.child(depth)? else { break };
+            let name = match key.value {
+                Value::Text(name) => name,
+                Value::Null => "null".to_owned(),
+                _ => {
+                    return Err(self
+                        .invalid(key.line, "a key here is a list or a map, not text")
+                        .hint("if `{{ … }}` is a template, render it first"));
+                }
+            };
+            match (name.as_str(), node.value) {
+                ("<<", Value::Map(inherited)) => merged.extend(inherited),
+                // A list of anything else cannot be merged. It stays a key, which a list's reader refuses.
+                ("<<", Value::List(maps))
+                    if maps.iter().all(|map| matches!(map.value, Value::Map(_) | Value::Null)) =>
+                {
+                    merged.extend(maps.iter().flat_map(Node::entries).cloned());
+                }
+                (_, value) => entries.push((At::new(key.line, name), Node { line: node.line, value })),
+            }
+        }
+        if self.duplicates == Duplicates::Refuse {
+            let mut first = HashMap::new();
+            for (key, _) in &entries {
+                if let Some(line) = first.insert(key.value.trim(), key.line) {
+                    let message =
+                        format!("duplicate key `{}`, first on line {line}", excerpt(&key.value, 80));
+                    return Err(self.invalid(key.line, message).hint("join the two into one"));
+                }
+            }
+        }
+        if !merged.is_empty() {
+            let mut taken: HashSet<String> = entries.iter().map(|(key, _)| key.value.clone()).collect();
+            entries.extend(merged.into_iter().filter(|(key, _)| taken.insert(key.value.clone())));
+        }
+        Ok(Value::Map(entries))
+    }
+}
+
+/// The memory that a copy of the node takes, and how many levels it has.
+fn weigh(node: &Node) -> (usize, usize) {
+    let own = size_of::<Node>() + node.text().map_or(0, str::len);
+    let keyed = node.entries().iter().map(|(key, child)| (size_of_val(key) + key.value.len(), child));
+    let children = node.items().iter().map(|child| (0, child)).chain(keyed);
+    children.fold((own, 0), |(bytes, height), (key, child)| {
+        let (more, below) = weigh(child);
+        (bytes + key + more, height.max(below + 1))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Node>> {
+        documents(text, "a.yml", Duplicates::Refuse).collect()
+    }
+
+    #[test]
+    fn scalars_stay_text_and_merge_keys_yield_to_own_keys() {
+        let documents = parse("base: &b {v: 3.20, w: 1}\nuse:\n  <<: *b\n  w: 010\n---\n[]").unwrap();
+        let used = documents[0].get("use").unwrap();
+        assert_eq!((used.text_at("v"), used.text_at("w")), (Some("3.20"), Some("010")));
+        assert_eq!(used.get("w").unwrap().line, 4);
+        assert_eq!(documents.len(), 2);
+    }
+
+    #[test]
+    fn a_duplicate_key_names_both_lines() {
+        let error = parse("a: 1\nb: 2\na: 3").unwrap_err();
+        assert_eq!(error.to_string(), "a.yml:3: duplicate key `a`, first on line 1");
+    }
+
+    #[test]
+    fn nesting_stops_at_the_limit() {
+        let nested = |depth: usize| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(parse(&nested(128)).is_ok());
+        for text in [nested(129), nested(100_000), "- ".repeat(1000)] {
+            assert!(parse(&text).unwrap_err().message.contains("limit of 128"));
+        }
+    }
+
+    #[test]
+    fn an_alias_bomb_is_refused() {
+        let mut text = "a0: &a0 [lol]\n".to_owned();
+        for level in 1..20 {
+            text += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
+        }
+        assert!(parse(&text).unwrap_err().message.contains("aliases"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_is_read_or_refused_with_its_place(text in "[a&*<:\\[\\]{},'\"|>#?!\n\t -]{0,40}") {
+            if let Err(error) = parse(&text) {
+                prop_assert!(error.origin.is_some());
+            }
+        }
+
+        #[test]
+        fn written_text_reads_back(text in "[ -~]{0,200}") {
+            let written = crate::util::yaml::to_string(&[&text]).unwrap();
+            let read = parse(&written).unwrap();
+            prop_assert_eq!(read[0].items()[0].text(), Some(&*text));
+        }
+    }
+}
