@@ -9,11 +9,12 @@ use crate::discover::scan;
 use crate::jobs::bundle;
 use crate::jobs::serve::fuzz::Server;
 use crate::kinds::chart::helm;
-use crate::kinds::common::plan::Selection;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::programs;
 use crate::kinds::file::inspect;
 use crate::kinds::package::{Ask, Catalogue, Format, deb, rpm};
-use crate::lists::{self, Lists};
+use crate::lists;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::{Arch, Platform};
 use crate::model::versions;
@@ -24,8 +25,8 @@ use crate::util::text;
 
 /// Lists in every format, and locks.
 pub fn lists(bytes: &[u8]) {
-    let Ok(text) = text::decode(bytes.to_vec(), "list") else { return };
-    let _ = crate::kinds::common::lock::Lock::parse(&text, "lock");
+    let Ok(text) = text::decode(bytes, "list") else { return };
+    let _ = crate::kinds::common::lock::document::Lock::parse(&text, "lock");
     let mut lists = Lists::default();
     if lists::formats::read(&text, "list.yml", None, &mut lists).is_ok() {
         let _ = lists.plan(&Selection::default());
@@ -105,7 +106,7 @@ pub fn upstream(bytes: &[u8]) {
         .map(|index| index.child_for(Arch::Arm64).cloned());
     let _ = Platform::of_config(bytes).map(|platform| platform.to_string());
     let _ = Index::parse(bytes).map(|index| (Names::new(&index.artifacts), index.to_bytes()));
-    let _ = (helm::read_index(bytes.to_vec()), helm::Metadata::of_config(bytes));
+    let _ = (helm::read_index(bytes), helm::Metadata::of_config(bytes));
     let text = String::from_utf8_lossy(bytes);
     let _ = (crate::net::http::parse_challenge(&text), inspect::listed_checksum(&text, "tool"));
     let _ = (
@@ -117,7 +118,7 @@ pub fn upstream(bytes: &[u8]) {
         text.parse::<crate::model::url::HttpUrl>().map(|link| (link.child(&text).name(), link.join(&text)));
     let (first, second) = text.split_once('\n').unwrap_or_default();
     let _ = versions::Range::parse(first).map(|range| range.matches(second));
-    let _ = lists::Mirrors::default().add(first, second);
+    let _ = crate::kinds::common::entries::mirrors::Mirrors::default().add(first, second);
     let _ = (
         crate::jobs::upkeep::patterns::Patterns::new(&[first.into()]),
         first.parse::<crate::jobs::push::Target>(),
@@ -162,9 +163,13 @@ pub fn packages(bytes: &[u8]) {
 pub fn archives(bytes: &[u8]) {
     let Ok(folder) = tempfile::tempdir() else { return };
     let (input, root) = (folder.path().join("input.tar"), folder.path().join("store"));
-    let (Ok(()), Ok(writer)) = (std::fs::write(&input, bytes), Writer::open(&root, &Silent)) else { return };
+    let (Ok(()), Ok(writer)) =
+        (std::fs::write(&input, bytes), Writer::open(&crate::store::Store::at(&root), &Silent))
+    else {
+        return;
+    };
     let _ = (bundle::peek::peek(&input, true), helm::Metadata::of_archive(bytes));
-    let options = bundle::import::Options { keys: Vec::new(), name: Some("fuzz/app".into()) };
+    let options = bundle::importer::Options { keys: Vec::new(), name: Some("fuzz/app".into()) };
     if bundle::import::import(&root, &[input], &options, &Silent).is_ok() {
         assert!(
             writer.index().is_ok_and(|index| writer.holds(index.roots())),

@@ -167,14 +167,19 @@ impl Drop for Bar {
 }
 
 /// Rows in aligned columns, under a header.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+pub fn table<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = impl Into<Vec<String>>>,
+) -> String {
+    let header = Vec::from_iter(header.into_iter().map(str::to_owned));
+    let rows = Vec::from_iter(std::iter::once(header).chain(rows.into_iter().map(Into::into)));
+    let widths = Vec::from_iter(
+        (0..rows[0].len()).map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0)),
+    );
     let mut text = String::new();
     for row in &rows {
         let cells: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:0$}  ", width.min(200))).collect();
+            row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:0$}  ", width.min(200))).collect();
         text.push_str(cells.trim_end());
         text.push('\n');
     }

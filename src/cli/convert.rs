@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::console::Console;
-use crate::lists::{Lists, edit};
+use crate::kinds::common::entries::list::Lists;
+use crate::lists::edit;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 

@@ -10,11 +10,12 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use super::{block_on, summary};
-use crate::jobs::download::{self, Mode, Options};
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::plan::Plan;
-use crate::kinds::common::update::{Listed, Update};
-use crate::lists::Lists;
+use crate::jobs::download;
+use crate::kinds::common::download::options::{Mode, Options};
+use crate::kinds::common::download::update::Update;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::lock::files::LockFiles;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -123,13 +124,13 @@ impl PinFlags {
         let options = Options {
             mode,
             store: self.store.store.clone(),
-            lock: self.lock.clone().unwrap_or_else(|| Lock::default_path(&paths)),
+            lock: LockFiles::new(&paths, self.lock.as_deref()),
             locked: self.locked,
             update: Update(update),
             all_platforms: self.choice.all_platforms(),
             manifests: self.manifests.clone(),
             scan: self.scan.options(),
-            listed: whole.then(|| Listed(Arc::new(lists))),
+            listed: whole.then(|| Arc::new(lists)),
             ..Options::default()
         };
         Ok((plan, options))

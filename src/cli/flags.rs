@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::builder::BoolishValueParser;
 
 use super::console::Console;
-use crate::kinds::common::plan::Selection;
-use crate::lists::{self, Lists};
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::want::Selection;
+use crate::lists;
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

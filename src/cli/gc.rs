@@ -9,7 +9,7 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use crate::jobs::upkeep::gc::{self, Options, Report};
 use crate::jobs::upkeep::listing::{Entry, Listing};
 use crate::jobs::upkeep::unlisted::unlisted;
-use crate::kinds::common::lock::Lock;
+use crate::kinds::common::lock::files::LockFiles;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, size};
@@ -92,8 +92,12 @@ fn choose(store: &Store, args: &Args, console: &Console) -> Result<Vec<Artifact>
     if let Some(path) = args.lock.as_ref().filter(|path| !path.exists()) {
         return Err(Error::invalid(format!("there is no lock at {}", path.display())).hint("check --lock"));
     }
-    let lock = args.lock.clone().unwrap_or_else(|| Lock::default_path(&args.lists.paths()));
-    unlisted(store, &lists, &Lock::load(&lock)?, console)
+    super::block_on(unlisted(
+        store,
+        &lists,
+        &LockFiles::new(&args.lists.paths(), args.lock.as_deref()),
+        console,
+    ))
 }
 
 fn confirm(what: &str) -> Result<()> {

@@ -6,9 +6,8 @@ use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::listing::{Entry, Listing};
 use crate::jobs::upkeep::patterns::Patterns;
 use crate::jobs::upkeep::{cyclonedx, part};
-use crate::kinds::common::plan::Selection;
-use crate::kinds::package;
-use crate::store::{Index, Kind, Store};
+use crate::kinds::common::entries::want::Selection;
+use crate::store::{Kind, Store};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size};
 
@@ -72,7 +71,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     if let Some(name) = &args.why {
         let artifacts = part::filter(&store, store.index()?.artifacts, &selection(&args.choice)?)?;
-        let why = package::why(&Index { artifacts, ..Index::default() }, name)?;
+        let why = crate::kinds::package::why::why(&artifacts, name)?;
         return console.result(true, &serde_json::json!({"why": why}), || {
             why.iter().map(|line| format!("{line}\n")).collect()
         });

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use super::console::Console;
-use crate::kinds::common::mirrors::Mirrors;
+use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::net::http::{Client, Options};
 use crate::util::error::{Error, Result};
 

@@ -67,9 +67,7 @@ fn programs() -> impl TypedValueParser<Value = Program> {
 
 fn password(from_stdin: bool) -> Result<String> {
     if from_stdin {
-        return Ok(crate::util::text::read_from(std::io::stdin(), "standard input", 4096)?
-            .trim_end_matches('\n')
-            .into());
+        return crate::util::text::read_secret(std::io::stdin(), "standard input", 4096);
     }
     std::env::var(PASSWORD).map_err(|_| {
         Error::invalid("--username needs a password").hint(format!("add --password-stdin, or set {PASSWORD}"))

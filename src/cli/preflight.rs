@@ -13,11 +13,11 @@ use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use crate::jobs::preflight::formats::{self, additions, github, junit, sarif};
 use crate::jobs::preflight::{self, Request};
-use crate::kinds::common::finding::Finding;
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::mirrors::Mirrors;
-use crate::kinds::common::report::Report;
-use crate::lists::Lists;
+use crate::kinds::common::check::finding::Finding;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::lock::files::LockFiles;
 use crate::store::names::Style;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
@@ -124,10 +124,8 @@ impl Args {
         };
         Ok(Request {
             selection: self.lists.selection(&self.choice, lists.as_ref().unwrap_or(&Lists::default()))?,
-            lock: self
-                .lock
-                .clone()
-                .or_else(|| lists.as_ref().map(|_| Lock::default_path(&self.lists.paths()))),
+            lock: (self.lock.is_some() || lists.is_some())
+                .then(|| LockFiles::new(&self.lists.paths(), self.lock.as_deref())),
             lists,
             mirrors,
             manifests: self.manifests.clone(),
@@ -183,7 +181,7 @@ fn warn(report: &Report, console: &Console) {
     let mut warnings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     // The lists' readers have said theirs.
     for finding in report.warnings.iter().filter(|finding| finding.reason != "not-carried-over") {
-        let arch = finding.arch.filter(|arch| !finding.message.ends_with(arch.name()));
+        let arch = finding.arch.filter(|_| !finding.names_arch);
         warnings.entry((finding.found_in.first(), &finding.message)).or_default().extend(arch);
     }
     for ((origin, message), arches) in warnings {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::console::Console;
 use crate::discover::scan;
+use crate::kinds::common::entries::list::List;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
@@ -57,6 +58,7 @@ impl ScanFlags {
             strip_prefixes: self.strip_prefix.clone(),
             values: self.values.clone(),
             rules: self.rules.clone(),
+            is_list: Some(List::fits),
         }
     }
 }

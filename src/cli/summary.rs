@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::console::{Console, table};
-use crate::jobs::download::{Mode, Options};
-use crate::kinds::common::outcome::{Outcome, Report, Status};
-use crate::store::Kind;
+use crate::kinds;
+use crate::kinds::common::download::options::{Mode, Options};
+use crate::kinds::common::download::outcome::{Outcome, Status, Summary};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size};
 
-pub fn show(report: &Report, options: &Options, console: &Console) -> Result<bool> {
+pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bool> {
     let (failed, artifacts): (Vec<&Outcome>, Vec<&Outcome>) =
         report.outcomes.iter().partition(|outcome| outcome.failure.is_some());
     let explain = |outcome: &Outcome| Error::from(outcome.failure.clone().unwrap_or_default());
@@ -31,7 +31,7 @@ pub fn show(report: &Report, options: &Options, console: &Console) -> Result<boo
             "errors": report.errors,
             "size": report.bytes,
         "dry_run": options.mode == Mode::DryRun,
-            "lock": {"path": options.lock.display().to_string(), "changed": report.lock_changed},
+            "lock": {"path": options.lock.main.display().to_string(), "changed": report.lock_changed},
         })
     } else {
         json!({})
@@ -39,7 +39,7 @@ pub fn show(report: &Report, options: &Options, console: &Console) -> Result<boo
     console.result(report.ok(), &document, || text(report, options))
 }
 
-fn text(report: &Report, options: &Options) -> String {
+fn text(report: &Summary, options: &Options) -> String {
     let with = |status: Status| report.outcomes.iter().filter(move |outcome| outcome.status == status);
     let mut text = String::new();
     if options.mode == Mode::DryRun && with(Status::Resolved).next().is_some() {
@@ -54,21 +54,18 @@ fn text(report: &Report, options: &Options) -> String {
             .iter()
             .filter(|one| one.arch == arch)
             .partition(|one| one.status == Status::Failed);
-        let of = |kinds: &[Kind]| got.iter().filter(|one| kinds.contains(&one.kind)).count().to_string();
+        let counts = kinds::ALL
+            .map(|kind| got.iter().filter(|one| kind.records().contains(&one.kind)).count().to_string());
         let bytes = got.iter().filter_map(|one| one.size).fold(0, u64::saturating_add);
         let bytes = if options.mode == Mode::Pin { "-".into() } else { size(bytes) };
-        [
-            arch.to_string(),
-            of(&[Kind::Image]),
-            of(&[Kind::File]),
-            of(&[Kind::Chart]),
-            of(&[Kind::Deb, Kind::Rpm]),
-            bytes,
-            failed.len().to_string(),
-        ]
+        [vec![arch.to_string()], counts.into(), vec![bytes, failed.len().to_string()]].concat()
     });
-    text += &table(["ARCH", "IMAGES", "FILES", "CHARTS", "PACKAGES", "SIZE", "FAILED"], rows);
-    let (bytes, store, lock) = (size(report.bytes), options.store.display(), options.lock.display());
+    let sections = kinds::ALL.map(|kind| format!("{}s", kind.noun()).to_uppercase());
+    text += &table(
+        ["ARCH"].into_iter().chain(sections.iter().map(String::as_str)).chain(["SIZE", "FAILED"]),
+        rows,
+    );
+    let (bytes, store, lock) = (size(report.bytes), options.store.display(), options.lock.main.display());
     let lock = format!("{lock} {}", if report.lock_changed { "was updated" } else { "is unchanged" });
     text += &match options.mode {
         Mode::Fetch if report.bytes == 0 && with(Status::Fetched).next().is_none() => {

@@ -12,12 +12,15 @@ pub struct Args {
     #[command(flatten)]
     store: StoreFlag,
 
-    /// Set bad blobs aside, so that the next download or import restores them
+    /// Bring back a lost index, and set bad blobs aside for the next download or import to restore
     #[arg(long)]
     repair: bool,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
+    if args.repair {
+        Store::at(&args.store.store).repair_index(console)?;
+    }
     let store = Store::open(&args.store.store)?;
     let mut report = verify::verify(&store, console)?;
     if args.repair {

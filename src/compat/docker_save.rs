@@ -1,18 +1,18 @@
 //! Makes images of an archive that has only Docker's `manifest.json`, as `docker save` before
 //! version 25, `podman save` and `crane pull` write. It has no manifests, so they are made here.
 
+use std::collections::HashMap;
 use std::io::Read;
 
 use serde::Deserialize;
 
 use super::oci_layout::{self, Namer};
-use crate::jobs::bundle::header::{COPY_AGAIN, DOCKER_MANIFEST};
-use crate::jobs::bundle::unpack::Files;
 use crate::model::digest::{Digest, Hasher};
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest, OCI_CONFIG};
 use crate::store::Artifact;
-use crate::store::staging::Staging;
-use crate::util::error::{Error, IoContext, Result};
+use crate::store::staging::{COPY_AGAIN, Staging};
+use crate::util::error::{Error, Result};
+use crate::util::paths::resolve;
 use crate::util::wording::excerpt;
 
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
@@ -37,7 +37,7 @@ struct RootFs {
 
 pub fn adopt(staging: &Staging, listing: &[u8], files: &Files, namer: &Namer) -> Result<Vec<Artifact>> {
     let saved: Vec<Saved> = serde_json::from_slice(listing).map_err(|cause| {
-        Error::failed(format!("{DOCKER_MANIFEST} is not what `docker save` writes: {cause}"))
+        Error::failed(format!("{DOCKER_SAVE_LISTING} is not what `docker save` writes: {cause}"))
     })?;
     let mut artifacts = Vec::new();
     for image in saved {
@@ -91,7 +91,7 @@ fn manifest(staging: &Staging, image: &Saved, files: &Files) -> Result<Manifest>
 fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Option<&'static str>> {
     let Some(place) = staging.place_of(digest) else { return Ok(None) };
     let (mut file, mut magic) = (place.open_blob(digest)?, Vec::new());
-    (&mut file).take(2).read_to_end(&mut magic).doing("read", place.root())?;
+    (&mut file).take(2).read_to_end(&mut magic).map_err(|cause| place.unreadable(digest, &cause))?;
     let suffix = match magic[..] {
         [0x1f, 0x8b] => "+gzip",
         [0x28, 0xb5] => "+zstd",
@@ -102,3 +102,22 @@ fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Optio
         crate::util::compress::reader(magic.chain(file)).and_then(|mut r| std::io::copy(&mut r, &mut hasher));
     Ok((unpacked.is_ok() && hasher.finish() == *diff_id).then_some(suffix))
 }
+
+/// The files of an archive that is no bundle, by their names.
+#[derive(Default)]
+pub struct Files {
+    pub blobs: HashMap<String, (Digest, u64)>,
+    pub links: HashMap<String, String>,
+}
+
+const MAX_LINKS: usize = 8;
+
+impl Files {
+    pub fn get(&self, name: &str) -> Option<(Digest, u64)> {
+        let name = resolve("", name)?;
+        let mut names = std::iter::successors(Some(&name), |name| self.links.get(*name)).take(MAX_LINKS);
+        names.find_map(|name| self.blobs.get(name).copied())
+    }
+}
+
+pub const DOCKER_SAVE_LISTING: &str = "manifest.json";

@@ -1,10 +1,13 @@
 //! Hauler's `Images`, `Files` and `Charts` manifests. Each is a component, named by its `metadata.name`.
 
 use super::reader::{LOCAL, Reader, child, shown};
-use crate::kinds::common::forms::{Entry, Short};
-use crate::kinds::common::list::{Chart, Component, File, Image, List, Verify};
-use crate::lists::formats::is_url;
+use crate::kinds::chart::schema::Chart;
+use crate::kinds::common::entries::forms::{Entry, Short};
+use crate::kinds::common::entries::list::{Component, List};
+use crate::kinds::file::schema::File;
+use crate::kinds::image::schema::{Image, Verify};
 use crate::model::reference::is_registry;
+use crate::model::url::is_url;
 use crate::util::error::{Error, Result};
 use crate::util::yaml::{At, Node, Value};
 
@@ -23,7 +26,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     let (metadata, spec) = (child(document, "metadata"), child(document, "spec"));
     let name = reader
         .text(metadata, "name")?
-        .map_or_else(|| crate::lists::formats::stem(reader.file), |name| name.value);
+        .map_or_else(|| crate::compat::files::stem(reader.file), |name| name.value);
     reader.keys(document, "apiVersion kind metadata spec", &[])?;
     reader.expect(document, "spec");
     let defaults = &annotations(metadata);

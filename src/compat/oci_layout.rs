@@ -1,9 +1,8 @@
 //! Makes artifacts of the entries of an OCI layout that another tool wrote.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use crate::kinds::chart::helm;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, MAX_DEPTH, Manifest};
 use crate::model::platform::Platform;
@@ -64,15 +63,27 @@ pub fn has_whole_name(entry: &Descriptor) -> bool {
 
 pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result<Vec<Artifact>> {
     let (mut artifacts, mut referrers) = (Vec::new(), Vec::new());
+    let images =
+        entries.iter().filter(|entry| hauler_kind(entry).is_none_or(|kind| kind.starts_with("image")));
+    let named: HashMap<&str, Digest> =
+        images.filter_map(|entry| Some((stated_name(entry)?, entry.digest))).collect();
     for entry in entries {
         let stated = stated_name(entry);
         let label = |error: Error| {
             error.context(stated.map_or_else(|| entry.digest.to_string(), |s| excerpt(s, 200)))
         };
         let manifest = staging.manifest(&entry.digest).map_err(label)?;
+        let tag = cosign_suffix(entry).zip(stated.and_then(|name| named.get(name)));
+        let tag = tag.map(|(suffix, image)| format!("sha256-{}.{suffix}", image.hex()));
+        let stated = tag.or(stated.map(str::to_owned));
+        let stated = stated.as_deref();
         match subject(&manifest, stated) {
-            Some(subject) => referrers.push((manifest.descriptor, subject, stated)),
-            None => match chart(staging, &manifest).map_err(label)? {
+            Some(subject) => referrers.push((manifest.descriptor, subject, stated.map(str::to_owned))),
+            None => match crate::kinds::chart::record::of_manifest(&manifest, |config| {
+                staging.read(config, MAX_CONFIG_SIZE)
+            })
+            .map_err(label)?
+            {
                 Some(chart) => artifacts.push(chart),
                 None => {
                     let name = namer.name(stated, entry.digest)?;
@@ -90,8 +101,13 @@ pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result
         );
     }
     for (root, subject, stated) in referrers {
+        let stated = stated.as_deref();
         let name = match (homes.get(&subject), stated) {
             (Some(home), None) => home.with_digest(root.digest),
+            // It must not take the name of what it is about.
+            (Some(home), Some(name)) if named.get(name).is_some_and(|other| *other != root.digest) => {
+                home.with_digest(root.digest)
+            }
             (Some(home), Some(tag)) if is_tag(tag) => home.with_tag(tag),
             _ => namer.name(stated, root.digest)?,
         };
@@ -108,20 +124,6 @@ fn subject(manifest: &Manifest, name: Option<&str>) -> Option<Digest> {
         Digest::from_hex(tag.split('.').next()?).ok()
     };
     manifest.subject.as_ref().map(|subject| subject.digest).or_else(by_tag)
-}
-
-fn chart(staging: &Staging, manifest: &Manifest) -> Result<Option<Artifact>> {
-    let config = manifest.config.as_ref().filter(|config| config.media_type == helm::CONFIG_TYPE);
-    let archive = manifest.layers.iter().find(|layer| layer.media_type == helm::ARCHIVE_TYPE);
-    let (Some(config), Some(archive)) = (config, archive) else { return Ok(None) };
-    let helm::Metadata { name, version, .. } =
-        helm::Metadata::of_config(&staging.read(&config.digest, MAX_CONFIG_SIZE)?)?;
-    let reference = helm::store_name(&name, &version);
-    Ok(Some(Artifact {
-        payload: Some(archive.bare()),
-        meta: [("name".into(), name), ("version".into(), version)].into(),
-        ..Artifact::new(Kind::Chart, reference, manifest.descriptor.clone())
-    }))
 }
 
 /// An image of the platforms that the layout has whole: tools save an index with only some children.
@@ -181,6 +183,7 @@ impl<'a> Platforms<'a> {
             let platform = Platform::of_config(&self.staging.read(&config.digest, MAX_CONFIG_SIZE)?).ok();
             entry.platform = platform.filter(|platform| !platform.architecture.is_empty()).map(Box::new);
         }
+        self.kept.extend(manifest.foreign_layers().filter(|layer| there(layer)).cloned());
         self.slots.push(Slot { manifest: entry, origin: self.origin, per_arch: false });
         Ok(())
     }
@@ -209,4 +212,18 @@ impl<'a> Platforms<'a> {
         let platform = entry.platform.as_ref().filter(|platform| platform.os != "unknown");
         self.absent.extend(platform.map(ToString::to_string));
     }
+}
+
+/// Hauler, like `cosign save`, gives an image and its signatures one name, and tells them apart by this.
+fn hauler_kind(entry: &Descriptor) -> Option<&str> {
+    let kind = entry.annotations.get("kind")?;
+    kind.strip_prefix("dev.hauler/").or_else(|| kind.strip_prefix("dev.cosignproject.cosign/"))
+}
+
+/// How the tag ends that cosign looks for such an entry under.
+fn cosign_suffix(entry: &Descriptor) -> Option<&'static str> {
+    let kind = hauler_kind(entry)?;
+    [("sigs", "sig"), ("atts", "att"), ("sboms", "sbom")]
+        .into_iter()
+        .find_map(|(name, suffix)| (name == kind).then_some(suffix))
 }

@@ -2,7 +2,6 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::lists::formats::native::ANCHORS;
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::{excerpt, nearest};
@@ -154,3 +153,6 @@ pub fn shown(text: &str) -> String {
 
 /// Why a file on the same disk is left out.
 pub const LOCAL: &str = "it is local, and stowage fetches only from servers";
+
+/// A key that starts so is not read: by custom it only holds anchors.
+pub const ANCHORS: &str = "x-";

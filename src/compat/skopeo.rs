@@ -1,8 +1,9 @@
 //! The YAML of `skopeo sync --src yaml`. It is one component, named after the file.
 
 use super::reader::{Reader, child};
-use crate::kinds::common::forms::{Entry, Short};
-use crate::kinds::common::list::{Component, Image, List, Tags};
+use crate::kinds::common::entries::forms::{Entry, Short};
+use crate::kinds::common::entries::list::{Component, List};
+use crate::kinds::image::schema::{Image, Tags};
 use crate::model::reference::is_registry;
 use crate::util::error::Result;
 use crate::util::yaml::{self, At, Node, Value};
@@ -60,5 +61,5 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
         }
     }
     let component = Component { images, ..Component::default() };
-    Ok(List { components: [(crate::lists::formats::stem(reader.file), component)].into(), ..List::default() })
+    Ok(List { components: [(crate::compat::files::stem(reader.file), component)].into(), ..List::default() })
 }

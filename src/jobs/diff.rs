@@ -6,12 +6,13 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::bundle::peek;
-use crate::kinds::common::lock::Lock;
-use crate::kinds::image::pin::ImagePin;
+use crate::kinds;
+use crate::kinds::common::description::{Address, Pinned};
+use crate::kinds::common::lock::document::Lock;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Graph, Index, Kind, Store};
+use crate::store::{Artifact, Graph, Index, Kind, Role, Store};
 use crate::util::error::{Error, Result};
 
 #[derive(Debug, Default, Serialize)]
@@ -49,8 +50,7 @@ pub struct State {
 
 enum Content {
     Held(Box<Artifact>),
-    Image(ImagePin),
-    Bytes(Checksum, BTreeSet<Arch>),
+    Pinned(Pinned),
 }
 
 #[derive(Default)]
@@ -89,32 +89,11 @@ impl Side {
     }
 
     fn of_lock(lock: Lock) -> Self {
-        let mut names = BTreeMap::new();
-        names.extend(lock.images.into_iter().map(|(name, pin)| ((Kind::Image, name), Content::Image(pin))));
-        names.extend(
-            lock.files
-                .into_iter()
-                .map(|(url, pin)| ((Kind::File, url), Content::Bytes(pin.digest, [].into()))),
-        );
-        for (label, pin) in lock.charts {
-            // A chart that is listed by its URL is labelled by its file, which is `<name>-<version>`.
-            let name = label.split(':').next().unwrap_or_default();
-            let name = name.strip_suffix(&format!("-{}", pin.version)).unwrap_or(name);
-            let name = crate::kinds::chart::helm::store_name(name, &pin.version);
-            names.insert((Kind::Chart, name), Content::Bytes(Checksum::Sha256(pin.digest), [].into()));
+        let pins = kinds::ALL.into_iter().flat_map(|kind| kind.pinned(&lock));
+        Self {
+            names: pins.map(|pin| ((pin.kind, pin.name.clone()), Content::Pinned(pin))).collect(),
+            ..Self::default()
         }
-        for (distro, arch, pinned) in lock.packages.all() {
-            for (file, build) in &pinned.builds {
-                let key =
-                    (if file.ends_with(".rpm") { Kind::Rpm } else { Kind::Deb }, format!("{distro}/{file}"));
-                if let Content::Bytes(_, arches) =
-                    names.entry(key).or_insert(Content::Bytes(build.digest, [].into()))
-                {
-                    arches.insert(arch);
-                }
-            }
-        }
-        Self { names, ..Self::default() }
     }
 
     fn manifest(&self, blob: &Descriptor) -> Result<Manifest> {
@@ -137,7 +116,7 @@ pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
         let (kind, name) = key.clone();
         match (a.names.get(key), b.names.get(key)) {
             // No lock pins these.
-            _ if with_lock && matches!(kind, Kind::Referrer | Kind::Metadata) => {}
+            _ if with_lock && matches!(kind.role(), Role::Referrer | Role::Companion) => {}
             (Some(from), Some(to)) if from.is(to) => diff.unchanged += 1,
             (Some(from), Some(to)) => {
                 diff.changed.push(Change { kind, name, from: state(from), to: state(to) })
@@ -161,29 +140,28 @@ pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
 
 impl Content {
     fn is(&self, other: &Self) -> bool {
-        let pinned = |pin: &ImagePin, arch| pin.get(arch).map(|pin| pin.digest);
         match (self, other) {
             (Self::Held(a), Self::Held(b)) => {
                 a.digest() == b.digest() && (a.payload.is_some() || a.root == b.root)
             }
-            (Self::Image(a), Self::Image(b)) => {
-                Arch::ALL.into_iter().all(|arch| pinned(a, arch) == pinned(b, arch))
+            (Self::Pinned(a), Self::Pinned(b)) => {
+                a.by_arch == b.by_arch && (a.checksum == b.checksum || !a.by_arch.is_empty())
             }
-            (Self::Bytes(a, _), Self::Bytes(b, _)) => a == b,
-            (Self::Held(held), Self::Bytes(pin, _)) | (Self::Bytes(pin, _), Self::Held(held)) => {
-                crate::kinds::file::inspect::meets(held, *pin)
-                    || held.meta.get(crate::kinds::package::held::CHECKSUM) == Some(&pin.to_string())
+            (Self::Held(held), Self::Pinned(pin)) | (Self::Pinned(pin), Self::Held(held))
+                if held.payload.is_some() =>
+            {
+                let checked = || kinds::of(held.kind).describe(held, &Address::default()).checked;
+                pin.checksum == Some(Checksum::Sha256(held.digest())) || pin.checksum == checked()
             }
             // A lock pins upstream's index, of which a store may hold any part.
-            (Self::Held(held), Self::Image(pin)) | (Self::Image(pin), Self::Held(held)) => {
+            (Self::Held(held), Self::Pinned(pin)) | (Self::Pinned(pin), Self::Held(held)) => {
                 let compared =
-                    Arch::ALL.into_iter().filter_map(|arch| Some((held.slot_for(arch)?, pinned(pin, arch)?)));
-                let agreeing: Vec<bool> = compared
-                    .map(|(slot, digest)| [slot.origin, slot.manifest.digest].contains(&digest))
-                    .collect();
+                    pin.by_arch.iter().filter_map(|(arch, digest)| Some((held.slot_for(*arch)?, digest)));
+                let agreeing = Vec::from_iter(
+                    compared.map(|(slot, digest)| [slot.origin, slot.manifest.digest].contains(digest)),
+                );
                 !agreeing.is_empty() && !agreeing.contains(&false)
             }
-            _ => false,
         }
     }
 
@@ -196,18 +174,11 @@ impl Content {
                     held.payload.as_ref().map(|payload| payload.size).or_else(|| Some(whole()?.size()));
                 State { digest: held.digest().to_string(), size, arches: held.arches.clone() }
             }
-            Self::Image(pin) => {
-                let digest = pin.digest.or_else(|| pin.arch.values().next().map(|pin| pin.digest));
-                let arches = Arch::ALL.into_iter().filter(|arch| pin.covers(*arch)).collect();
-                State {
-                    digest: digest.map(|digest| digest.to_string()).unwrap_or_default(),
-                    size: None,
-                    arches,
-                }
-            }
-            Self::Bytes(checksum, arches) => {
-                State { digest: checksum.to_string(), size: None, arches: arches.clone() }
-            }
+            Self::Pinned(pin) => State {
+                digest: pin.checksum.map(|checksum| checksum.to_string()).unwrap_or_default(),
+                size: None,
+                arches: pin.arches.clone(),
+            },
         }
     }
 }

@@ -1,8 +1,115 @@
-//! The kinds of artifact.
+//! The kinds of artifact. Each is one folder, and jobs reach it only through [`ArtifactKind`].
 
 pub mod chart;
 pub mod common;
 pub mod file;
 pub mod image;
-pub mod manifests;
+mod manifests;
 pub mod package;
+
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::{Error, Origin, Result};
+use crate::util::progress::Reporter;
+use common::check::compare::Homes;
+use common::check::needs::Needs;
+use common::check::remote::Registry;
+use common::check::report::Report;
+use common::description::{Address, Description, Pinned};
+use common::download::job::Job;
+use common::download::options::Mode;
+use common::entries::plan::Plan;
+use common::lock::document::Lock;
+use common::lock::pins::PinKey;
+use common::routes::Routes;
+
+pub use image::pushed::describe as describe_pushed;
+pub use manifests::gather::gather;
+pub use manifests::read::Inputs;
+
+/// Also the order of columns and findings.
+pub const ALL: [&dyn ArtifactKind; 4] = [&image::Images, &file::Files, &chart::Charts, &package::Packages];
+
+/// No method has a default, so the compiler names whatever a new kind has not decided.
+pub trait ArtifactKind: Sync {
+    /// What messages and JSON call one of it. With an `s`, it is its section in lists and locks.
+    fn noun(&self) -> &'static str;
+
+    /// The records that it keeps in a store.
+    fn records(&self) -> &'static [Kind];
+
+    /// The pin that each of its entries has or would have, with the entry's place.
+    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)>;
+
+    /// What `--update` may name of it. `typed` is for names that have many spellings.
+    fn update_words(&self, plan: &Plan, lock: &Lock, typed: &[String]) -> Vec<String>;
+
+    /// What a lock pins of it, under the names that a store would give.
+    fn pinned(&self, lock: &Lock) -> Vec<Pinned>;
+
+    /// Pins its entries and, if the job fetches, brings them into the store.
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()>;
+
+    /// What there is to check: each name with its architecture.
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)>;
+
+    /// Reports what is listed for one architecture and not for another.
+    fn compare(&self, plan: &Plan, shown: &[Arch], homes: &Homes<'_>, report: &mut Report);
+
+    /// The one answer: what a client that asks for each entry gets from a store. It reports each
+    /// entry that the client would not get as listed, and each record that an answer rests on.
+    fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report);
+
+    /// Asks a running registry what a client would ask it.
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()>;
+
+    /// The records that `gc --unlisted` keeps whether or not an answer rests on them: those that a lock
+    /// pins, and all that may be meant where only a source could tell.
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact>;
+
+    /// Its own paths on a server. Whatever is named by a reference is under `/v2/` without any.
+    fn routes(
+        &self,
+        view: &View,
+        state: Option<&Path>,
+        log: &dyn Reporter,
+    ) -> Result<Option<Box<dyn Routes>>>;
+
+    /// What listings and pages show of one of its records.
+    fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description;
+}
+
+/// The kind that keeps such records.
+pub fn of(record: Kind) -> &'static dyn ArtifactKind {
+    let found = ALL.into_iter().find(|kind| kind.records().contains(&record));
+    found.unwrap_or_else(|| unreachable!("every record has a kind"))
+}
+
+/// [`ArtifactKind::pin_keys`] of every kind, and of what `manifests:` names by URL.
+pub fn pin_keys(plan: &Plan) -> Vec<(PinKey, Origin)> {
+    let manifests = plan.manifests.iter().filter_map(|want| want.as_file(None));
+    let manifests = manifests.map(|want| (file::pin::key(&want), want.origin));
+    ALL.into_iter().flat_map(|kind| kind.pin_keys(plan)).chain(manifests).collect()
+}
+
+/// Replaces the entries that stand for others, `tags:` and `manifests:`, with those others.
+/// Returns an error for each of which that cannot be told.
+pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
+    job.expanded = image::fetch::tags::expand(job, plan).await?;
+    let errors = if job.options.mode == Mode::Probe {
+        Vec::new()
+    } else {
+        manifests::fetch::expand(job, plan).await?
+    };
+    image::apply_options(job, plan);
+    Ok(errors)
+}

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
-use super::{Lists, formats};
+use super::formats;
+use crate::kinds::common::entries::list::Lists;
 use crate::util::error::{Error, IoContext, Result};
 
 static CATALOGUE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/requirements");
@@ -13,7 +14,7 @@ pub fn load() -> Result<Lists> {
     let mut lists = Lists::default();
     for file in CATALOGUE.files() {
         let name = format!("builtin/{}", file.path().display());
-        formats::read(&crate::util::text::decode(file.contents().to_vec(), &name)?, &name, None, &mut lists)?;
+        formats::read(&crate::util::text::decode(file.contents(), &name)?, &name, None, &mut lists)?;
     }
     Ok(lists)
 }

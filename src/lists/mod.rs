@@ -1,43 +1,17 @@
 //! Requirement lists: finding them, reading them, and resolving them into a [`Plan`].
 
 pub mod builtin;
-mod components;
 pub mod edit;
 pub mod formats;
-mod resolve;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use crate::kinds::common::list;
+use crate::compat::Loader;
+use crate::compat::files::folder_arch;
+use crate::kinds::common::entries::list::{self, Lists, MAX_SIZE, Source};
 use crate::model::platform::Arch;
-use crate::util::error::{Class, Error, IoContext, Origin, Result};
-
-/// The largest list that is read.
-pub const MAX_SIZE: u64 = 16 << 20;
-
-/// One file's content, in whatever format it was written.
-#[derive(Clone, Debug)]
-pub struct Source {
-    /// Its path, for messages; relative paths in it start from its folder.
-    pub file: Arc<str>,
-    /// The architecture whose folder it is in.
-    pub arch: Option<Arch>,
-    pub list: list::List,
-}
-
-impl Source {
-    pub fn at(&self, line: u32) -> Origin {
-        Origin::new(self.file.clone(), line)
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Lists {
-    pub sources: Vec<Source>,
-    /// What a reader could not carry over, each with its place.
-    pub warnings: Vec<(Origin, String)>,
-}
+use crate::util::error::{Error, Origin, Result};
+use crate::util::fs::children;
 
 impl Lists {
     /// Reads files and folders of lists.
@@ -54,31 +28,6 @@ impl Lists {
             }
         }
         Ok(lists)
-    }
-
-    pub fn load_folder(&mut self, folder: &Path) -> Result<()> {
-        if formats::read_folder(folder, self)? {
-            return Ok(());
-        }
-        let before = self.sources.len();
-        self.load_children(folder, |_| false)?;
-        if self.sources.len() == before {
-            return Err(Error::invalid(format!("there are no lists in {}", folder.display()))
-                .hint("a list is a .yml, .yaml, .txt or .list file there, or in amd64/ or arm64/ below it"));
-        }
-        Ok(())
-    }
-
-    /// Reads the lists in a folder and in its architectures' folders, but for those that `skip` names.
-    pub fn load_children(&mut self, folder: &Path, skip: impl Fn(&Path) -> bool) -> Result<()> {
-        for path in children(folder)?.iter().filter(|path| !skip(path)) {
-            if is_list(path) {
-                self.load_file(path, folder.file_name().and_then(folder_arch))?;
-            } else if path.is_dir() {
-                self.load_below(path)?;
-            }
-        }
-        Ok(())
     }
 
     /// Reads a folder below the top, if it is an architecture's.
@@ -104,11 +53,6 @@ impl Lists {
         }
         Ok(())
     }
-
-    pub fn load_file(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
-        let text = crate::util::text::read(path, MAX_SIZE)?;
-        formats::read(&text, &path.display().to_string(), arch, self)
-    }
 }
 
 /// Whether a folder's reader takes this for a list.
@@ -125,17 +69,37 @@ fn misspelt_arch(name: &str) -> Option<&'static str> {
     crate::util::wording::nearest(name, &["amd64", "arm64", "x86_64", "aarch64"])
 }
 
-/// The architecture that a folder is named for.
-pub fn folder_arch(name: &std::ffi::OsStr) -> Option<Arch> {
-    name.to_str()?.parse().ok()
-}
+impl Loader for Lists {
+    fn lists(&mut self) -> &mut Lists {
+        self
+    }
 
-/// A folder's entries, sorted, without the hidden ones.
-pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-    let entries = entries.doing("read", folder).map_err(|error| error.with_class(Class::Invalid))?;
-    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<PathBuf> = visible.map(std::fs::DirEntry::path).collect();
-    paths.sort();
-    Ok(paths)
+    fn load_folder(&mut self, folder: &Path) -> Result<()> {
+        if crate::compat::read_folder(folder, self)? {
+            return Ok(());
+        }
+        let before = self.sources.len();
+        self.load_children(folder, |_| false)?;
+        if self.sources.len() == before {
+            return Err(Error::invalid(format!("there are no lists in {}", folder.display()))
+                .hint("a list is a .yml, .yaml, .txt or .list file there, or in amd64/ or arm64/ below it"));
+        }
+        Ok(())
+    }
+
+    fn load_children(&mut self, folder: &Path, skip: impl Fn(&Path) -> bool) -> Result<()> {
+        for path in children(folder)?.iter().filter(|path| !skip(path)) {
+            if is_list(path) {
+                self.load_file(path, folder.file_name().and_then(folder_arch))?;
+            } else if path.is_dir() {
+                self.load_below(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn load_file(&mut self, path: &Path, arch: Option<Arch>) -> Result<()> {
+        let text = crate::util::text::read(path, MAX_SIZE)?;
+        formats::read(&text, &path.display().to_string(), arch, self)
+    }
 }

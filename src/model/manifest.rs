@@ -86,10 +86,23 @@ impl Descriptor {
         self.is_index() || matches!(self.media_type.as_str(), OCI_MANIFEST | DOCKER_MANIFEST)
     }
 
-    /// A layer that registries do not hold, such as a Windows base layer.
+    /// A layer that registries need not hold, since it says where to get it, such as a Windows base layer.
     pub fn is_foreign(&self) -> bool {
-        !self.urls.is_empty()
-            && (self.media_type.contains(".foreign.") || self.media_type.contains(".nondistributable."))
+        !self.urls.is_empty() && self.has_foreign_type()
+    }
+
+    pub fn has_foreign_type(&self) -> bool {
+        self.media_type.contains(".foreign.") || self.media_type.contains(".nondistributable.")
+    }
+
+    /// Whether it is built for one processor.
+    pub fn is_native(&self) -> bool {
+        self.platform.as_ref().is_some_and(|platform| !platform.is_portable())
+    }
+
+    /// Whether it is content in its own right that is bound to no processor.
+    pub fn is_portable(&self) -> bool {
+        !self.is_native() && self.attests().is_none()
     }
 
     /// The manifest that this child of an index is about, if it is one of BuildKit's attestations.
@@ -235,6 +248,25 @@ impl Manifest {
     /// The config and the layers that a registry holds for this manifest.
     pub fn blobs(&self) -> impl Iterator<Item = &Descriptor> {
         self.config.iter().chain(self.layers.iter().filter(|layer| !layer.is_foreign()))
+    }
+
+    /// The layers that [`Manifest::blobs`] leaves out.
+    pub fn foreign_layers(&self) -> impl Iterator<Item = &Descriptor> {
+        self.layers.iter().filter(|layer| layer.is_foreign())
+    }
+
+    /// The children of an index that a client of `arch` may follow: all of the platform that suits it
+    /// best, such as a gzip and a zstd twin, or else those that do not say what they are for.
+    pub fn children_for(&self, arch: Arch) -> Vec<&Descriptor> {
+        let rank = |child: &Descriptor| Some((child.arch()?, child.platform.as_ref()?.rank()));
+        let (best, mixed) =
+            (self.child_for(arch).map(rank), self.manifests.iter().any(Descriptor::is_native));
+        let follows = |child: &&Descriptor| match best {
+            Some(best) => rank(child) == best,
+            None if mixed => child.platform.is_none(),
+            None => child.is_portable(),
+        };
+        self.manifests.iter().filter(follows).collect()
     }
 
     /// The child of an index that a node of `arch` would pull.

@@ -141,6 +141,12 @@ impl Platform {
         (arch != Arch::ArmV7 || self.variant.as_deref() != Some("v8")).then_some(arch)
     }
 
+    /// Whether it is bound to no processor: it states none, or is WebAssembly.
+    pub fn is_portable(&self) -> bool {
+        matches!(self.architecture.as_str(), "" | "unknown" | "wasm" | "wasm32")
+            || self.os.starts_with("wasi")
+    }
+
     /// Orders the platforms of one architecture: 0 is the one that its every node would choose.
     pub fn rank(&self) -> u8 {
         match (self.arch(), self.variant.as_deref()) {

@@ -1,4 +1,4 @@
-//! Why one source did not deliver, and why none did.
+//! Failover between sources: why one did not deliver, and why none did.
 
 use std::fmt;
 
@@ -114,22 +114,26 @@ impl Failure {
         Self { summary: None, attempts: vec![Attempt { source: source.to_string(), fault }] }
     }
 
-    pub fn push(&mut self, source: impl fmt::Display, fault: Fault) {
-        self.attempts.push(Attempt { source: source.to_string(), fault });
+    /// The one failover loop. It asks each source in turn, and notes here why each did not deliver.
+    /// `None`: none did. A failure that [is final](Self::is_final) ends the loop and is returned.
+    pub async fn try_each<S, T>(
+        &mut self,
+        sources: impl IntoIterator<Item = S>,
+        mut attempt: impl AsyncFnMut(S) -> Result<T, Self>,
+    ) -> Result<Option<T>, Self> {
+        for source in sources {
+            match attempt(source).await {
+                Ok(found) => return Ok(Some(found)),
+                Err(failure) if failure.is_final() => return Err(failure),
+                Err(failure) => self.attempts.extend(failure.attempts),
+            }
+        }
+        Ok(None)
     }
 
     /// Whether it is summed up already, as a fault of this machine is: no other source would do better.
     pub fn is_final(&self) -> bool {
         self.summary.is_some()
-    }
-
-    /// Adds the sources that `more` tried, or gives `more` back if it [is final](Self::is_final).
-    pub fn absorb(&mut self, more: Self) -> Result<(), Self> {
-        if more.is_final() {
-            return Err(more);
-        }
-        self.attempts.extend(more.attempts);
-        Ok(())
     }
 
     #[must_use]
@@ -148,7 +152,7 @@ impl Failure {
     /// none has the bytes.
     pub fn settled(&self) -> Result<(), Self> {
         let passing = |cause| match cause {
-            Cause::Status(status) => super::http::is_retryable(status),
+            Cause::Status(status) => is_retryable(status),
             _ => matches!(cause, Cause::Broken | Cause::Stalled),
         };
         if !self.causes().any(passing) {
@@ -175,6 +179,27 @@ impl Failure {
         error.hint = error.hint.or_else(|| faults.iter().find_map(|fault| fault.error.hint.clone()));
         error
     }
+}
+
+/// What the first source that delivers gives; see [`Failure::try_each`].
+pub async fn first<S, T>(
+    sources: impl IntoIterator<Item = S>,
+    attempt: impl AsyncFnMut(S) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let mut failure = Failure::default();
+    failure.try_each(sources, attempt).await?.ok_or(failure)
+}
+
+/// [`first`], for sources that print as their names.
+pub async fn first_of<S: fmt::Display, T>(
+    sources: &[S],
+    mut attempt: impl AsyncFnMut(&S) -> Result<T, Fault>,
+) -> Result<(usize, T), Failure> {
+    let named = async |(at, source)| match attempt(source).await {
+        Ok(found) => Ok((at, found)),
+        Err(fault) => Err(Failure::of(source, fault)),
+    };
+    first(sources.iter().enumerate(), named).await
 }
 
 impl From<Fault> for Failure {
@@ -206,4 +231,9 @@ pub fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
         .last()
         .map(ToString::to_string)
         .unwrap_or_default()
+}
+
+/// Whether a status says that the same request may work later.
+pub fn is_retryable(status: u16) -> bool {
+    matches!(status, 408 | 429 | 500 | 502..=504 | 520..=529)
 }

@@ -1,10 +1,11 @@
 //! What the store records of each thing that it holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Key, Meta};
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -29,7 +30,41 @@ pub enum Kind {
     Referrer,
 }
 
+/// The form of a record's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Namespace {
+    /// A fully qualified reference.
+    Registry,
+    Url,
+    /// `<distro>/<path>`
+    Distro,
+}
+
+/// What a record consists of, and why it is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// One manifest for each platform, of which any may be held.
+    Platforms,
+    /// One blob.
+    Payload,
+    /// One blob, which goes wherever others of its distro go.
+    Companion,
+    /// A manifest that goes wherever its subject goes.
+    Referrer,
+}
+
+/// Users rely on the tag having upstream's digest.
+pub const KEEPS_DIGEST: Key<bool> = Key::new("keep_digest");
+/// Its URL has a query and no other is listed for that path, so it also answers without one.
+pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
+
+/// A path that it answers under besides its name, in a layout that has no hosts.
+pub const LAYOUT_PATH: Key<String> = Key::new("epirepo");
+
 impl Kind {
+    pub const ALL: [Self; 7] =
+        [Self::Image, Self::File, Self::Chart, Self::Deb, Self::Rpm, Self::Metadata, Self::Referrer];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Image => "image",
@@ -42,9 +77,26 @@ impl Kind {
         }
     }
 
+    pub fn namespace(self) -> Namespace {
+        match self {
+            Self::Image | Self::Chart | Self::Referrer => Namespace::Registry,
+            Self::File => Namespace::Url,
+            Self::Deb | Self::Rpm | Self::Metadata => Namespace::Distro,
+        }
+    }
+
+    pub fn role(self) -> Role {
+        match self {
+            Self::Image => Role::Platforms,
+            Self::File | Self::Chart | Self::Deb | Self::Rpm => Role::Payload,
+            Self::Metadata => Role::Companion,
+            Self::Referrer => Role::Referrer,
+        }
+    }
+
     /// Whether its name is a reference, served under `/v2/`.
     pub fn in_registry(self) -> bool {
-        matches!(self, Self::Image | Self::Chart | Self::Referrer)
+        self.namespace() == Namespace::Registry
     }
 }
 
@@ -111,8 +163,8 @@ pub struct Artifact {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pushed: bool,
     /// Small facts that only its kind reads.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub meta: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Meta::is_empty")]
+    pub meta: Meta,
 }
 
 fn unset() -> Descriptor {
@@ -137,13 +189,18 @@ impl Artifact {
             subject: None,
             superseded: false,
             pushed: false,
-            meta: BTreeMap::new(),
+            meta: Meta::default(),
         }
     }
 
     /// Its name, parsed, for the kinds that are served under `/v2/`.
     pub fn reference(&self) -> Option<Reference> {
         self.kind.in_registry().then(|| self.name.parse().ok()).flatten()
+    }
+
+    /// The distro that it belongs to, if its kind has distros.
+    pub fn distro(&self) -> Option<&str> {
+        self.name.split('/').next().filter(|_| self.kind.namespace() == Namespace::Distro)
     }
 
     /// Its place in an index.
@@ -172,13 +229,18 @@ impl Artifact {
         std::iter::once(&self.root).chain(&self.keeper)
     }
 
+    /// The manifests that a client of `arch` may pull: its own platform's, or all if none is native.
+    pub fn slots_for(&self, arch: Arch) -> impl Iterator<Item = &Slot> {
+        let native = self.slots.iter().any(|slot| slot.manifest.is_native());
+        let fits =
+            move |child: &Descriptor| if native { child.arch() == Some(arch) } else { child.is_portable() };
+        self.slots.iter().filter(move |slot| fits(&slot.manifest))
+    }
+
     /// The platform that a node of `arch` would pull.
     pub fn slot_for(&self, arch: Arch) -> Option<&Slot> {
-        let fitting = self
-            .slots
-            .iter()
-            .filter(|slot| slot.manifest.platform.is_none() || slot.manifest.arch() == Some(arch));
-        fitting.min_by_key(|slot| slot.manifest.platform.as_ref().map_or(u8::MAX, |platform| platform.rank()))
+        self.slots_for(arch)
+            .min_by_key(|slot| slot.manifest.platform.as_ref().map(|platform| platform.rank()))
     }
 
     /// Whether a node of `arch` can use it. What names no architecture suits all.

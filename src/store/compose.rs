@@ -49,14 +49,18 @@ impl Store {
 
     /// Gives `image` these platforms, and the root, keeper and answer that follow from them.
     ///
-    /// `kept` is upstream's indexes, and any manifests and configs that are held without layers.
+    /// `kept` is upstream's indexes, the foreign layers, and any manifests and configs that are held without layers.
     pub fn compose(&self, image: Artifact, mut slots: Vec<Slot>, kept: Vec<Descriptor>) -> Result<Artifact> {
         slots.sort_by_cached_key(|slot| {
             let platform = slot.manifest.platform.as_ref();
-            (platform.map(|p| (p.os.clone(), p.architecture.clone(), p.rank())), slot.manifest.digest)
+            // Twins stay in upstream's order, since a client that knows no better takes the first.
+            let apart = (slot.manifest.arch().is_none() && !slot.manifest.is_portable())
+                .then_some(slot.manifest.digest);
+            (platform.map(|p| (p.os.clone(), p.architecture.clone(), p.rank())), apart)
         });
-        slots.dedup_by(|a, b| {
-            a.manifest.digest == b.manifest.digest && a.manifest.platform == b.manifest.platform
+        let mut seen = HashSet::new();
+        slots.retain(|slot| {
+            seen.insert((slot.manifest.digest, slot.manifest.platform.as_deref().map(ToString::to_string)))
         });
         let first = slots.first().ok_or_else(|| Error::failed(format!("{} has no platform", image.name)))?;
         let whole: HashSet<Digest> = slots.iter().map(|slot| slot.manifest.digest).collect();
@@ -66,6 +70,14 @@ impl Store {
             .map(|blob| (blob.digest, blob.bare()))
             .collect();
 
+        if kept.values().any(Descriptor::has_foreign_type)
+            && let Ok(manifests) =
+                whole.iter().map(|digest| self.manifest(digest)).collect::<Result<Vec<_>>>()
+        {
+            let used: HashSet<Digest> =
+                manifests.iter().flat_map(Manifest::foreign_layers).map(|layer| layer.digest).collect();
+            kept.retain(|digest, blob| !blob.has_foreign_type() || used.contains(digest));
+        }
         let one_origin = slots.iter().all(|slot| slot.origin == first.origin);
         let upstream = kept.get(&first.origin).filter(|_| one_origin).cloned();
         let mut answer = None;
@@ -74,7 +86,7 @@ impl Store {
                 first.manifest.bare()
             }
             Some(index) if self.has_children(&index, &|child| whole.contains(child)) => {
-                kept.clear();
+                kept.retain(|_, blob| blob.has_foreign_type());
                 index
             }
             upstream => {
@@ -103,14 +115,13 @@ impl Store {
 
     /// What an image holds beside its slots: the `kept` that [`Store::compose`] takes.
     pub fn kept(&self, image: &Artifact) -> Result<Vec<Descriptor>> {
-        if let Some(keeper) = &image.keeper {
-            return Ok(self.manifest(&keeper.digest)?.layers);
+        let keeper = image.keeper.as_ref().map(|keeper| self.manifest(&keeper.digest)).transpose()?;
+        let mut kept = keeper.map(|keeper| keeper.layers).unwrap_or_default();
+        if image.root.is_index() && image.slots.iter().any(|slot| slot.origin == image.root.digest) {
+            let blobs = self.walk([&image.root]).whole()?.into_iter();
+            kept.extend(blobs.map(|blob| blob.descriptor).filter(Descriptor::is_index));
         }
-        if !image.root.is_index() || image.slots.iter().all(|slot| slot.origin != image.root.digest) {
-            return Ok(Vec::new());
-        }
-        let blobs = self.walk([&image.root]).whole()?.into_iter();
-        Ok(blobs.map(|blob| blob.descriptor).filter(Descriptor::is_index).collect())
+        Ok(kept)
     }
 
     /// Whether `held` is true of every manifest below an index.

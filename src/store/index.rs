@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Kind};
 use crate::model::manifest::{Descriptor, OCI_INDEX};
-use crate::util::error::{Error, Result};
+use crate::util::error::{Code, Error, Result};
 
 /// The content of `oci-layout`.
 pub const LAYOUT_FILE: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
 pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
 
+pub(super) const RESTORE_HINT: &str = "run `stowage verify --repair` to bring back the last good index";
 const FORMAT_VERSION: u32 = 1;
 const FORMAT: &str = "io.stowage.format";
 const RECORD: &str = "io.stowage.artifact";
@@ -39,9 +40,7 @@ struct Document {
 impl Index {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let damaged = |cause: serde_json::Error| {
-            Error::failed(format!("the index is damaged: {cause}")).hint(
-                "copy it again from where it came, or move it aside and download again: blobs are reused",
-            )
+            Error::failed(format!("the index is damaged: {cause}")).hint(RESTORE_HINT)
         };
         let document: Document = serde_json::from_slice(bytes).map_err(damaged)?;
         if let Some(format) = document.annotations.unwrap_or_default().get(FORMAT)
@@ -51,7 +50,8 @@ impl Index {
             return Err(Error::failed(format!(
                 "it has format {format}, and this stowage reads up to {FORMAT_VERSION}"
             ))
-            .hint("use a newer stowage"));
+            .hint("use a newer stowage")
+            .with_code(Code::NewerFormat));
         }
         let mut index = Self::default();
         for entry in document.manifests.unwrap_or_default() {

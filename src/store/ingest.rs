@@ -6,10 +6,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use super::Writer;
+use super::folder::Folder;
+use super::{BlobReader, Writer};
 use crate::model::digest::{Checksum, Digest, Hasher};
 use crate::util::error::{Error, IoContext, Result};
-use crate::util::fs;
 use crate::util::sync::Shared;
 
 const CHUNK: usize = 256 << 10;
@@ -43,16 +43,18 @@ struct Hashed {
 impl Writer {
     /// Starts a blob that is deleted unless it is committed.
     pub fn ingest(&self) -> Result<Ingest> {
-        let (file, path) = fs::temporary(&self.ingest_dir(), 0o666)?
+        let (file, path) = self
+            .folder
+            .temporary()?
             .keep()
-            .map_err(|failed| Error::io("write to", self.root(), &failed.error))?;
+            .map_err(|failed| Error::io("write to", &self.folder.root, &failed.error))?;
         Ok(Ingest::new(self, file, path, false))
     }
 
     /// Starts or resumes a blob that outlives the process. `None`: another is writing it now.
     pub fn resume(&self, key: IngestKey) -> Result<Option<Ingest>> {
-        let path = self.ingest_dir().join(key.0.to_string().replace(':', "-"));
-        let file = fs::open_or_create(&path)?;
+        let path = self.folder.ingest().join(key.0.to_string().replace(':', "-"));
+        let file = self.folder.open(&path)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path, &cause)),
@@ -96,7 +98,7 @@ impl Writer {
 }
 
 impl Ingest {
-    fn new(writer: &Writer, file: File, path: PathBuf, resumable: bool) -> Self {
+    pub(super) fn new(writer: &Writer, file: File, path: PathBuf, resumable: bool) -> Self {
         let (ahead, mark, hashed) = Default::default();
         Self { writer: writer.clone(), file, path, resumable, ahead, mark, hashed }
     }
@@ -116,8 +118,8 @@ impl Ingest {
     }
 
     /// Reads what has been written, from the start.
-    pub fn reader(&self) -> Result<File> {
-        File::open(&self.path).doing("read", &self.path)
+    pub fn reader(&self) -> Result<BlobReader> {
+        BlobReader::open(&self.path).doing("read", &self.path)
     }
 
     /// Writes the chunks one after another from `offset`. Calls may overlap in time, not in place.
@@ -125,15 +127,36 @@ impl Ingest {
         if self.resumable && offset > self.length() {
             self.set_mark(true)?;
         }
+        let end = self.write(offset, chunks).doing("write to", &self.writer.folder.root)?;
+        self.landed(offset, end, chunks)
+    }
+
+    /// Takes a whole blob of `size` bytes from `read`, with another core doing the hashing.
+    pub(super) fn fill(&self, size: u64, mut read: impl FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
+        let mut length = 0;
+        let hasher = super::hashing::feed(size, |buffer| {
+            read(buffer)?;
+            length = self.write(length, &[buffer]).map_err(|cause| {
+                let action = format!("write a blob of {} to", crate::util::wording::size(size));
+                Error::io(&action, &self.writer.folder.root, &cause)
+            })?;
+            Ok(())
+        })?;
+        *self.hashed.get() = Hashed { hasher, length, busy: false };
+        Ok(())
+    }
+
+    /// Returns where the chunks end.
+    fn write(&self, offset: u64, chunks: &[&[u8]]) -> io::Result<u64> {
         let mut end = offset;
         for chunk in chunks {
-            self.file.write_all_at(chunk, end).doing("write to", self.writer.root())?;
+            self.file.write_all_at(chunk, end)?;
             end += chunk.len() as u64;
         }
         if offset / WRITE_BEHIND != end / WRITE_BEHIND {
             self.write_behind((end / WRITE_BEHIND - 1) * WRITE_BEHIND);
         }
-        self.landed(offset, end, chunks)
+        Ok(end)
     }
 
     /// Asks the kernel to start writing a range. Pages that are dirty, as these are, stay cached.
@@ -187,12 +210,12 @@ impl Ingest {
     fn set_mark(&self, create: bool) -> Result<()> {
         let mut mark = self.mark.get();
         match (&*mark, create) {
-            (None, true) => *mark = Some(fs::open_or_create(&self.mark_path())?),
+            (None, true) => *mark = Some(self.writer.folder.open(&self.mark_path())?),
             (Some(_), false) => {}
             _ => return Ok(()),
         }
         let written = mark.as_ref().map_or(Ok(()), |file| file.write_all_at(&self.length().to_le_bytes(), 0));
-        written.doing("write to", self.writer.root())
+        written.doing("write to", &self.writer.folder.root)
     }
 
     /// Drops what was written beyond a hole, or with `restart` everything. No write may be running.
@@ -205,11 +228,16 @@ impl Ingest {
 
     fn truncate(&self, length: u64) -> Result<()> {
         self.ahead.get().clear();
-        self.file.set_len(length).doing("write to", self.writer.root())?;
+        self.file.set_len(length).doing("write to", &self.writer.folder.root)?;
         if self.mark.get().take().is_some() {
             let _ = std::fs::remove_file(self.mark_path());
         }
         Ok(())
+    }
+
+    /// Names the bytes by their digest in `folder`, without a sync.
+    pub(super) fn park(self, folder: &Folder) -> Result<()> {
+        std::fs::rename(&self.path, folder.blob(&self.digest())).doing("write to", &self.writer.folder.root)
     }
 
     /// Syncs the bytes and names them by their digest. Nothing may be written afterwards.
@@ -218,8 +246,8 @@ impl Ingest {
         if self.mark.get().is_some() || !self.ahead.get().is_empty() {
             self.truncate(length)?;
         }
-        self.file.sync_data().doing("write to", self.writer.root())?;
-        let path = self.writer.blob_path(&digest);
+        self.file.sync_data().doing("write to", &self.writer.folder.root)?;
+        let path = self.writer.folder.blob(&digest);
         std::fs::rename(&self.path, &path).doing("write", &path)?;
         Ok((digest, length))
     }
@@ -239,12 +267,13 @@ impl Drop for Ingest {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::Store;
     use crate::util::progress::Silent;
 
     #[test]
     fn parts_out_of_order_hash_as_one_and_resume_before_the_first_hole() {
         let dir = tempfile::tempdir().unwrap();
-        let writer = Writer::open(dir.path(), &Silent).unwrap();
+        let writer = Writer::open(&Store::at(dir.path()), &Silent).unwrap();
         let digest = Digest::of(b"aaabbbcccddd");
         let key = IngestKey(Checksum::Sha256(digest));
 
@@ -261,15 +290,15 @@ mod tests {
         second.write_at(6, &[b"c", b"cc"]).unwrap();
         assert_eq!(second.commit().unwrap(), (digest, 12));
         assert_eq!(writer.read_blob(&digest, 12).unwrap(), "aaabbbcccddd");
-        assert_eq!(std::fs::read_dir(writer.ingest_dir()).unwrap().count(), 0);
+        assert_eq!(std::fs::read_dir(writer.folder.ingest()).unwrap().count(), 0);
     }
 
     #[test]
     fn wrong_bytes_get_no_name() {
         let dir = tempfile::tempdir().unwrap();
-        let writer = Writer::open(dir.path(), &Silent).unwrap();
+        let writer = Writer::open(&Store::at(dir.path()), &Silent).unwrap();
         assert!(writer.put(&b"wrong"[..], Some(Digest::of(b"right"))).is_err());
-        for dir in [writer.blob_dir(), writer.ingest_dir()] {
+        for dir in [writer.folder.blobs(), writer.folder.ingest()] {
             assert_eq!(std::fs::read_dir(dir).unwrap().count(), 0);
         }
     }

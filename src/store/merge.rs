@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Artifact, Index, Kind, Slot, Store, names};
+use super::claims::Claims;
+use super::{Artifact, Index, Namespace, Role, Slot, Store, names};
 use crate::util::error::Result;
 use crate::util::wording::join;
 
@@ -10,10 +11,12 @@ impl Store {
     /// Adds `artifacts` to `index` in memory, and returns what the user should be warned of.
     ///
     /// When a name moves to other content, the old content stays as a superseded artifact.
+    /// A name that another record answered under is taken from it.
     /// An image keeps each architecture that its new build does not bring.
     pub fn merge(&self, index: &mut Index, artifacts: Vec<Artifact>) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         let meanings = names::Meanings::of(&index.artifacts, &artifacts);
+        let claims = Claims::of(&artifacts);
         let mut current = HashMap::new();
         let mut superseded = Vec::new();
         for artifact in std::mem::take(&mut index.artifacts) {
@@ -34,13 +37,16 @@ impl Store {
                 current.insert(key, new);
             }
         }
+        let mut current = Vec::from_iter(current.into_values());
+        warnings.extend(claims.enforce(&mut current));
+        superseded.extend(current.extract_if(.., |artifact| artifact.superseded));
         let content = |a: &Artifact| {
             (a.kind, a.name.clone(), a.root.digest, a.tagged().digest, a.slots.first().map(|s| s.origin))
         };
         let mut seen: HashSet<_> =
-            if superseded.is_empty() { HashSet::new() } else { current.values().map(content).collect() };
+            if superseded.is_empty() { HashSet::new() } else { current.iter().map(content).collect() };
         superseded.retain(|old| seen.insert(content(old)));
-        index.artifacts = current.into_values().collect();
+        index.artifacts = current;
         index.artifacts.extend(superseded.into_iter().map(|old| Artifact { superseded: true, ..old }));
         index.artifacts.sort_by(|a, b| a.order().cmp(&b.order()));
         warnings.extend(meanings.changes(&index.artifacts));
@@ -51,7 +57,7 @@ impl Store {
         new.components.extend(old.components.iter().cloned());
         new.aliases.extend(old.aliases.iter().cloned());
         // One URL or chart version has one content, which every architecture that listed it is served.
-        if matches!(new.kind, Kind::File | Kind::Chart) {
+        if new.kind.role() == Role::Payload && new.kind.namespace() != Namespace::Distro {
             new.arches.extend(&old.arches);
         }
         if old.pushed && !new.pushed && old.root != new.root {
@@ -71,7 +77,8 @@ impl Store {
             // An attestation goes with its build.
             _ => !origins.contains(&slot.origin),
         };
-        let carried: Vec<Slot> = if new.kind == Kind::Image && !new.pushed && !new.slots.is_empty() {
+        let carried: Vec<Slot> = if new.kind.role() == Role::Platforms && !new.pushed && !new.slots.is_empty()
+        {
             old.slots.iter().filter(|slot| !replaced(slot)).cloned().collect()
         } else {
             Vec::new()
@@ -80,7 +87,7 @@ impl Store {
             let same_build = old.root == new.root || old.slots.iter().all(|slot| !replaced(slot));
             new.source = if same_build { old.source.clone().or(new.source) } else { new.source };
             new.arches.extend(&old.arches);
-            new.meta = old.meta.clone().into_iter().chain(new.meta).collect();
+            new.meta.inherit(&old.meta);
             if new.accepted.is_empty() && new.slots.len() < old.slots.len() {
                 new.accepted.clone_from(&old.accepted);
             }

@@ -3,21 +3,28 @@
 //! [`Store`] only reads, so it works on a read-only copy. All changes go through a [`Writer`].
 
 mod artifact;
+mod blob;
+pub mod claims;
 mod compose;
+mod folder;
 mod graph;
+pub mod hashing;
 mod index;
 mod ingest;
+mod maintenance;
 mod merge;
+mod meta;
 pub mod names;
 mod note;
 pub mod staging;
+mod view;
 mod writer;
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::fmt;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -26,20 +33,24 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{self, Descriptor, Manifest};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::sync::Shared;
+use folder::Folder;
 
-pub use artifact::{Artifact, Kind, Slot};
+pub use artifact::{ANSWERS_BARE, Artifact, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, Slot};
+pub use blob::{BlobReader, Version};
 pub use graph::{Blob, Graph};
+pub use hashing::hashing;
 pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
+pub use meta::{Key, Meta};
+pub use staging::Staging;
+pub use view::View;
 pub use writer::Writer;
-
-const BLOB_DIR: &str = "blobs/sha256";
 
 pub const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or import again";
 
 #[derive(Clone)]
 pub struct Store {
-    root: Arc<Path>,
+    folder: Arc<Folder>,
     /// Small blobs that a writer has accepted and not yet flushed.
     staged: Arc<Shared<HashMap<Digest, Bytes>>>,
     /// The sizes of the blobs that were read and found sound. Only a writer notes them, since only
@@ -55,19 +66,22 @@ impl Store {
     /// Opens a store that exists.
     pub fn open(root: &Path) -> Result<Self> {
         let store = Self::at(root);
-        match std::fs::metadata(store.index_path()) {
+        match std::fs::metadata(store.folder.index()) {
             Ok(_) => Ok(store),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && store.folder.has_blobs() => {
+                Err(store.lost_index())
+            }
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Err(Error::failed(format!("there is no store at {}", root.display()))
                     .hint("name one with --store, or make one with `stowage download` or `stowage import`"))
             }
-            Err(cause) => Err(Error::io("read", &store.index_path(), &cause)),
+            Err(cause) => Err(Error::io("read", &store.folder.index(), &cause)),
         }
     }
 
     /// A store that may not exist yet, and then holds nothing.
     pub fn at(root: &Path) -> Self {
-        Self { root: root.into(), staged: Arc::default(), sound: None }
+        Self { folder: Arc::new(Folder::new(root)), staged: Arc::default(), sound: None }
     }
 
     /// A store that holds nothing, and is nowhere.
@@ -75,57 +89,29 @@ impl Store {
         Self::at(Path::new("/nonexistent/stowage"))
     }
 
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
-    pub fn index_path(&self) -> PathBuf {
-        self.root.join("index.json")
-    }
-
-    pub fn blob_dir(&self) -> PathBuf {
-        self.root.join(BLOB_DIR)
-    }
-
-    pub fn blob_path(&self, digest: &Digest) -> PathBuf {
-        // One allocation, since a large store's commands spend much of their time here.
-        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + 80);
-        path.extend([&*self.root, Path::new(BLOB_DIR), Path::new(digest.hex_in(&mut [0; 64]))]);
-        path
-    }
-
-    /// Where working files live. A store is whole without this folder.
-    pub fn work_dir(&self) -> PathBuf {
-        self.root.join(".stowage")
-    }
-
-    /// Where unfinished files lie. With an exclusive writer, none of them is in use.
-    pub fn ingest_dir(&self) -> PathBuf {
-        self.work_dir().join("ingest")
-    }
-
-    /// Where an import's blobs wait until all of it has proved good.
-    pub fn import_dir(&self) -> PathBuf {
-        self.work_dir().join("import")
-    }
-
-    /// Where a repair puts bad blobs.
-    pub fn damaged_dir(&self) -> PathBuf {
-        self.work_dir().join("damaged")
-    }
-
     pub fn index(&self) -> Result<Index> {
-        let path = self.index_path();
-        match std::fs::read(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Index::default()),
-            bytes => {
-                Index::parse(&bytes.doing("read", &path)?).map_err(|error| error.context(path.display()))
+        self.read_index().map(|(index, _)| index)
+    }
+
+    /// The index, with its bytes.
+    fn read_index(&self) -> Result<(Index, Vec<u8>)> {
+        let path = self.folder.index();
+        let bytes = match std::fs::read(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                return if self.folder.has_blobs() { Err(self.lost_index()) } else { Ok(Default::default()) };
             }
-        }
+            bytes => bytes.doing("read", &path)?,
+        };
+        Ok((Index::parse(&bytes).map_err(|error| error.context(path.display()))?, bytes))
+    }
+
+    fn lost_index(&self) -> Error {
+        Error::failed(format!("the store at {self} is damaged: it has blobs, and no index.json"))
+            .hint(index::RESTORE_HINT)
     }
 
     pub fn stamp(&self) -> Option<Stamp> {
-        let meta = std::fs::metadata(self.index_path()).ok()?;
+        let meta = std::fs::metadata(self.folder.index()).ok()?;
         Some(Stamp([meta.ino() as i64, meta.len() as i64, meta.ctime(), meta.ctime_nsec()]))
     }
 
@@ -133,7 +119,7 @@ impl Store {
         let staged = self.staged.get().get(digest).map(|bytes| bytes.len() as u64);
         staged
             .or_else(|| self.sound_size(digest))
-            .or_else(|| Some(std::fs::metadata(self.blob_path(digest)).ok()?.len()))
+            .or_else(|| Some(std::fs::metadata(self.folder.blob(digest)).ok()?.len()))
     }
 
     fn sound_size(&self, digest: &Digest) -> Option<u64> {
@@ -151,15 +137,48 @@ impl Store {
         self.blob_size(&blob.digest) == Some(blob.size)
     }
 
-    /// Opens a blob to stream it. Its bytes are not checked again.
-    pub fn open_blob(&self, digest: &Digest) -> Result<File> {
-        let path = self.blob_path(digest);
-        File::open(&path).map_err(|cause| match cause.kind() {
+    pub fn open_blob(&self, digest: &Digest) -> Result<BlobReader> {
+        if let Some(bytes) = self.staged.get().get(digest) {
+            return Ok(BlobReader::of_bytes(bytes.clone()));
+        }
+        BlobReader::open(&self.folder.blob(digest)).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => {
                 Error::failed(format!("the store lacks blob {digest}")).hint(REPAIR_HINT)
             }
-            _ => Error::io("read", &path, &cause),
+            _ => self.unreadable(digest, &cause),
         })
+    }
+
+    /// The error for a failed read of an open blob.
+    pub fn unreadable(&self, digest: &Digest, cause: &io::Error) -> Error {
+        Error::io("read", &self.folder.blob(digest), cause)
+    }
+
+    /// The bytes that can still be written, if that is known.
+    pub fn free_space(&self) -> Option<u64> {
+        crate::util::fs::free_space(&self.folder.root)
+    }
+
+    /// Whether writing to `path` would overwrite a part of the store.
+    pub fn owns(&self, path: &Path) -> bool {
+        let (Ok(path), Ok(root)) = (path.canonicalize(), self.folder.root.canonicalize()) else {
+            return false;
+        };
+        ["index.json", "oci-layout", "blobs"].iter().any(|own| path.starts_with(root.join(own)))
+    }
+
+    /// What [`Store::remember`] was given.
+    pub fn recall(&self, topic: &str, key: &str) -> Option<Vec<u8>> {
+        std::fs::read(self.folder.work().join(topic).join(key)).ok()
+    }
+
+    /// Keeps a result that was costly to work out. It may get lost or be cut short.
+    pub fn remember(&self, topic: &str, key: &str, bytes: &[u8]) {
+        let dir = self.folder.work().join(topic);
+        // The store may be read-only.
+        if let Ok(mut file) = self.folder.create_dir(&dir).and_then(|()| self.folder.open(&dir.join(key))) {
+            let _ = file.set_len(0).and_then(|()| file.write_all(bytes));
+        }
     }
 
     /// Reads and verifies a blob of at most `limit` bytes.
@@ -167,15 +186,14 @@ impl Store {
         if let Some(bytes) = self.staged.get().get(digest) {
             return Ok(bytes.clone());
         }
-        let unreadable = |cause| Error::io("read", &self.blob_path(digest), &cause);
-        let file = self.open_blob(digest)?;
-        let size = file.metadata().map_err(unreadable)?.len();
+        let mut blob = self.open_blob(digest)?;
+        let size = blob.size();
         if size > limit {
             let limit = crate::util::wording::size(limit);
             return Err(Error::failed(format!("blob {digest} is larger than the limit of {limit}")));
         }
-        let mut bytes = Vec::with_capacity(size as usize);
-        file.take(size).read_to_end(&mut bytes).map_err(unreadable)?;
+        let mut bytes = vec![0; size as usize];
+        blob.read_exact(&mut bytes).map_err(|cause| self.unreadable(digest, &cause))?;
         if Digest::of(&bytes) != *digest {
             return Err(Error::failed(format!("blob {digest} is corrupt")).hint(REPAIR_HINT));
         }
@@ -187,5 +205,12 @@ impl Store {
 
     pub fn manifest(&self, digest: &Digest) -> Result<Manifest> {
         Manifest::parse(self.read_blob(digest, manifest::MAX_SIZE)?).map_err(|error| error.context(digest))
+    }
+}
+
+/// Where it is, for messages.
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.folder.root.display().fmt(f)
     }
 }

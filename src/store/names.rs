@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::{Artifact, Kind};
+use super::{Artifact, Role};
 use crate::model::reference::{DOCKER_HUB, Reference, canonical_registry, host_segment};
 use crate::model::url::{HttpUrl, query_hash};
 
@@ -169,7 +169,7 @@ pub(super) struct Meanings {
 
 impl Meanings {
     pub(super) fn of(held: &[Artifact], additions: &[Artifact]) -> Self {
-        let added = additions.iter().filter(|artifact| artifact.kind == Kind::Image);
+        let added = additions.iter().filter(|artifact| artifact.kind.role() == Role::Platforms);
         let endings: HashSet<String> = added
             .flat_map(|a| a.aliases.iter().chain([&a.name]))
             .map(|name| ending(name).to_owned())
@@ -234,6 +234,7 @@ mod tests {
     use super::*;
     use crate::model::manifest::Descriptor;
     use crate::model::manifest::OCI_MANIFEST;
+    use crate::store::Kind;
 
     fn images(named: &[(&str, &str)]) -> Vec<Artifact> {
         let image = |(name, content): &(&str, &str)| {

@@ -12,13 +12,21 @@ use crate::util::fs;
 impl Store {
     fn note_paths(&self) -> [PathBuf; 3] {
         ["rollback.json", "rollback.pending.json", "index.pending.json"]
-            .map(|name| self.work_dir().join(name))
+            .map(|name| self.folder.work().join(name))
     }
 
     /// Where the note that goes with the index lies, if there is one.
-    pub fn note_path(&self) -> PathBuf {
+    fn note_path(&self) -> PathBuf {
         let [note, pending, index] = self.note_paths();
         if pending.exists() && !index.exists() { pending } else { note }
+    }
+
+    pub fn note(&self) -> Result<Option<Vec<u8>>> {
+        let path = self.note_path();
+        match std::fs::read(&path) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            bytes => bytes.doing("read", &path).map(Some),
+        }
     }
 }
 
@@ -27,10 +35,10 @@ impl Writer {
     pub(super) fn replace_with_note(&self, index: &[u8], note: &[u8]) -> Result<()> {
         let [_, pending_note, pending_index] = self.note_paths();
         let replace = || {
-            self.replace(&pending_index, index)?;
-            self.replace(&pending_note, note)?;
-            std::fs::rename(&pending_index, self.index_path()).doing("write", &self.index_path())?;
-            fs::sync_dir(self.root())
+            self.folder.replace(&pending_index, index)?;
+            self.folder.replace(&pending_note, note)?;
+            std::fs::rename(&pending_index, self.folder.index()).doing("write", &self.folder.index())?;
+            fs::sync_dir(&self.folder.root)
         };
         let replaced = replace();
         // Left undone, this is done by the next edit.
@@ -47,7 +55,7 @@ impl Writer {
         }
         if pending_note.exists() {
             std::fs::rename(&pending_note, &note).doing("write", &note)?;
-            fs::sync_dir(&self.work_dir())?;
+            fs::sync_dir(&self.folder.work())?;
         }
         Ok(())
     }
@@ -61,7 +69,7 @@ impl Writer {
     fn delete(&self, path: &Path) -> Result<()> {
         match std::fs::remove_file(path) {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            other => other.doing("delete", path).and_then(|()| fs::sync_dir(&self.work_dir())),
+            other => other.doing("delete", path).and_then(|()| fs::sync_dir(&self.folder.work())),
         }
     }
 }

@@ -4,17 +4,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::Path;
 
 use bytes::Bytes;
 
-use super::{Store, Writer};
-use crate::jobs::bundle::copy::{self, Spool};
-use crate::jobs::upkeep::verify::hash_file;
+use super::{Ingest, Store, Writer};
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
 use crate::util::error::{Error, IoContext, Result};
-use crate::util::progress::{Reporter, Silent};
+use crate::util::progress::Reporter;
 
 /// Above this many blobs, one sync of the file system is cheaper than one for each.
 const SYNC_EACH_UP_TO: usize = 200;
@@ -27,8 +24,8 @@ pub struct Staging {
     /// Those of them that an earlier run left.
     resumed: HashSet<Digest>,
     /// A store or layout that is being imported, to read from before its blobs are copied.
-    pub folder: Option<Store>,
-    turn: File,
+    pub source: Option<Store>,
+    _turn: File,
 }
 
 #[derive(Debug, Default, serde::Serialize)]
@@ -42,17 +39,17 @@ pub struct Settled {
 
 impl Staging {
     /// Waits for any other import to end.
-    pub fn open(root: &Path, reporter: &dyn Reporter) -> Result<Self> {
-        let writer = Writer::open(root, reporter)?;
-        let path = writer.work_dir().join("import.lock");
-        let turn = crate::util::fs::open_or_create(&path)?;
+    pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
+        let writer = Writer::open(store, reporter)?;
+        let path = writer.folder.work().join("import.lock");
+        let turn = writer.folder.open(&path)?;
         if turn.try_lock().is_err() {
-            reporter.note(&format!("waiting for another import into {}", root.display()));
+            reporter.note(&format!("waiting for another import into {store}"));
             turn.lock().doing("lock", &path)?;
         }
-        let waiting = Store::at(&writer.import_dir());
-        std::fs::create_dir_all(waiting.blob_dir()).doing("create", &waiting.blob_dir())?;
-        Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), folder: None, turn })
+        let waiting = Store::at(&writer.folder.import());
+        writer.folder.create_dir(&waiting.folder.blobs())?;
+        Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), source: None, _turn: turn })
     }
 
     /// Whether the blob is in the store, or waiting and hashed.
@@ -80,7 +77,7 @@ impl Staging {
     }
 
     fn in_folder(&self, digest: &Digest) -> Option<&Store> {
-        self.folder.as_ref().filter(|folder| folder.blob_path(digest).is_file())
+        self.source.as_ref().filter(|folder| folder.folder.blob(digest).is_file())
     }
 
     /// The best of the places that have a blob.
@@ -106,14 +103,17 @@ impl Staging {
         let lacking = blobs.filter(|(digest, size)| !self.has(digest, *size));
         let needed =
             lacking.map(|(digest, size)| size.saturating_sub(self.waiting.blob_size(&digest).unwrap_or(0)));
-        copy::need_space(self.writer.root(), needed.fold(0, u64::saturating_add))
+        crate::util::fs::need_space(&self.writer.folder.root, needed.fold(0, u64::saturating_add))
     }
 
     /// Takes up a blob that an interrupted run left. It was never synced, so it is hashed again.
     pub fn resume(&mut self, digest: &Digest, size: u64) -> bool {
         let whole = !self.good.contains_key(digest)
             && self.waiting.blob_size(digest) == Some(size)
-            && hash_file(&self.waiting.blob_path(digest), &Silent).is_ok_and(|found| found == *digest);
+            && self
+                .waiting
+                .open_blob(digest)
+                .is_ok_and(|blob| blob.hash(drop).is_ok_and(|found| found == *digest));
         if whole {
             self.good.insert(*digest, size);
             self.resumed.insert(*digest);
@@ -126,25 +126,23 @@ impl Staging {
         &mut self,
         expected: Option<Digest>,
         size: u64,
-        mut read: impl FnMut(&mut [u8]) -> Result<()>,
+        read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Digest> {
-        let (path, root) = (self.waiting.root().join("partial"), self.writer.root());
-        let mut spool = Spool::new(File::create(&path).doing("write to", root)?);
-        copy::need_space(root, size).map_err(|_| {
+        let (path, root) = (self.waiting.folder.root.join("partial"), &self.writer.folder.root);
+
+        crate::util::fs::need_space(root, size).map_err(|_| {
             let needed = crate::util::wording::size(
                 self.good.values().fold(size, |sum, size| sum.saturating_add(*size)),
             );
             Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
                 .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
         })?;
-        let found = copy::hashing(size, |buffer| {
-            read(buffer)?;
-            spool
-                .append(buffer)
-                .doing(&format!("write a blob of {} to", crate::util::wording::size(size)), root)
-        })?;
+        let ingest = Ingest::new(&self.writer, self.writer.folder.open(&path)?, path, false);
+        ingest.rewind(true)?;
+        ingest.fill(size, read)?;
+        let found = ingest.digest();
         if expected.is_none_or(|expected| expected == found) {
-            std::fs::rename(&path, self.waiting.blob_path(&found)).doing("write to", root)?;
+            ingest.park(&self.waiting.folder)?;
             self.good.insert(found, size);
         }
         Ok(found)
@@ -157,13 +155,12 @@ impl Staging {
             (!self.is_stored(&digest, size)).then_some((digest, size))
         };
         let blobs: HashMap<Digest, u64> = needed.iter().copied().filter_map(new).collect();
-        let root = self.writer.root();
-        if blobs.len() > SYNC_EACH_UP_TO && cfg!(target_os = "linux") {
-            #[cfg(target_os = "linux")]
-            rustix::fs::syncfs(&self.turn).map_err(Into::into).doing("write to", root)?;
-        } else {
+        let root = &self.writer.folder.root;
+        if blobs.len() <= SYNC_EACH_UP_TO || !self.writer.folder.sync_all()? {
             for digest in blobs.keys() {
-                self.waiting.open_blob(digest)?.sync_data().doing("write to", root)?;
+                File::open(self.waiting.folder.blob(digest))
+                    .and_then(|file| file.sync_data())
+                    .doing("write to", root)?;
             }
         }
         let mut settled = Settled { blobs: blobs.len(), ..Settled::default() };
@@ -177,7 +174,7 @@ impl Staging {
     }
 
     fn admit(&self, digest: &Digest) -> Result<()> {
-        let (from, to) = (self.waiting.blob_path(digest), self.writer.blob_path(digest));
+        let (from, to) = (self.waiting.folder.blob(digest), self.writer.folder.blob(digest));
         std::fs::rename(from, &to).doing("write", &to)
     }
 }
@@ -186,11 +183,13 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         for digest in self.good.keys().filter(|digest| !self.resumed.contains(digest)) {
-            let _ = std::fs::remove_file(self.waiting.blob_path(digest));
+            let _ = std::fs::remove_file(self.waiting.folder.blob(digest));
         }
-        let _ = std::fs::remove_file(self.waiting.root().join("partial"));
-        for dir in self.waiting.blob_dir().ancestors().take(3) {
+        let _ = std::fs::remove_file(self.waiting.folder.root.join("partial"));
+        for dir in self.waiting.folder.blobs().ancestors().take(3) {
             let _ = std::fs::remove_dir(dir);
         }
     }
 }
+
+pub const COPY_AGAIN: &str = "copy it again from where it was made; the store is unchanged";

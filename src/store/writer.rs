@@ -5,7 +5,6 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -18,6 +17,8 @@ use crate::util::progress::Reporter;
 
 /// Above this many staged blobs, one sync of the file system is cheaper than one for each.
 const SYNC_EACH_UP_TO: usize = 8;
+/// How often an edit starts again because the index changed under it.
+const MAX_COMMITS: usize = 10;
 
 #[derive(Clone)]
 pub struct Writer {
@@ -35,50 +36,67 @@ impl std::ops::Deref for Writer {
 
 impl Writer {
     /// Opens a store to add to it, making it if need be.
-    pub fn open(root: &Path, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(root, reporter, File::try_lock_shared, File::lock_shared)
+    pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
+        Self::take_turn(store, reporter, File::try_lock_shared, File::lock_shared)?.with_index(reporter)
     }
 
     /// Opens a store to delete blobs from it, once no other writer is left.
-    pub fn exclusive(root: &Path, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(root, reporter, File::try_lock, File::lock)
+    pub fn exclusive(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
+        Self::take_turn(store, reporter, File::try_lock, File::lock)?.with_index(reporter)
     }
 
-    fn take_turn(
-        root: &Path,
+    pub(super) fn take_turn(
+        store: &Store,
         reporter: &dyn Reporter,
         try_lock: fn(&File) -> Result<(), TryLockError>,
         lock: fn(&File) -> std::io::Result<()>,
     ) -> Result<Self> {
-        let store = Store { sound: Some(Arc::default()), ..Store::at(root) };
-        for dir in [store.blob_dir(), store.ingest_dir()] {
-            std::fs::create_dir_all(&dir).doing("create", &dir)?;
-        }
-        let path = store.work_dir().join("writers.lock");
-        let turn = fs::open_or_create(&path)?;
+        let store = Store { sound: Some(Arc::default()), ..Store::at(&store.folder.root) };
+        let folder = &store.folder;
+        [folder.blobs(), folder.ingest()].iter().try_for_each(|dir| folder.create_dir(dir))?;
+        let path = folder.work().join("writers.lock");
+        let turn = folder.open(&path)?;
         if try_lock(&turn).is_err() {
-            reporter.note(&format!("waiting for another stowage to finish with {}", root.display()));
+            reporter.note(&format!("waiting for another stowage to finish with {store}"));
             lock(&turn).doing("lock", &path)?;
         }
-        let writer = Self { store, _turn: Arc::new(turn) };
-        if !writer.index_path().exists() || !root.join("oci-layout").exists() {
-            let _alone = writer.lock_index()?;
-            writer.replace(&root.join("oci-layout"), LAYOUT_FILE.as_bytes())?;
-            if !writer.index_path().exists() {
-                writer.replace(&writer.index_path(), &Index::default().to_bytes()?)?;
-            }
-        }
-        Ok(writer)
+        Ok(Self { store, _turn: Arc::new(turn) })
     }
 
-    /// Replaces a file of the store in one step.
-    pub fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        fs::replace_via(&self.ingest_dir(), path, bytes, 0o666)
+    /// Starts a new store's index. Blobs that have lost theirs get the last good one, or no writer.
+    fn with_index(self, reporter: &dyn Reporter) -> Result<Self> {
+        let (index, layout) = (self.folder.index(), self.folder.root.join("oci-layout"));
+        if !index.exists() || !layout.exists() {
+            let _alone = self.lock_index()?;
+            self.folder.replace(&layout, LAYOUT_FILE.as_bytes())?;
+            match (index.exists(), self.folder.has_blobs()) {
+                (true, _) => {}
+                (false, false) => self.write_index(&Index::default().to_bytes()?)?,
+                (false, true) if self.restore_index(reporter)? => {}
+                (false, true) => return Err(self.lost_index()),
+            }
+        }
+        Ok(self)
+    }
+
+    pub(super) fn write_index(&self, bytes: &[u8]) -> Result<()> {
+        self.folder.replace(&self.folder.index(), bytes)?;
+        self.copy_index(bytes);
+        Ok(())
+    }
+
+    /// The copy is not synced, and a full disk may leave an older one: it is only the last resort.
+    fn copy_index(&self, bytes: &[u8]) {
+        if let Ok(mut file) = self.folder.temporary()
+            && file.as_file_mut().write_all(bytes).is_ok()
+        {
+            let _ = file.persist(self.folder.last_index());
+        }
     }
 
     pub(super) fn lock_index(&self) -> Result<File> {
-        let path = self.work_dir().join("index.lock");
-        let file = fs::open_or_create(&path)?;
+        let path = self.folder.work().join("index.lock");
+        let file = self.folder.open(&path)?;
         file.lock().doing("lock", &path)?;
         Ok(file)
     }
@@ -90,19 +108,18 @@ impl Writer {
         let sync_each = batch.len() <= SYNC_EACH_UP_TO || !cfg!(target_os = "linux");
         let mut written = Vec::new();
         for (digest, bytes) in batch {
-            let mut file = fs::temporary(&self.ingest_dir(), 0o666)?;
-            file.as_file_mut().write_all(&bytes).doing("write to", self.root())?;
+            let mut file = self.folder.temporary()?;
+            file.as_file_mut().write_all(&bytes).doing("write to", &self.folder.root)?;
             if sync_each {
-                file.as_file().sync_data().doing("write to", self.root())?;
+                file.as_file().sync_data().doing("write to", &self.folder.root)?;
             }
             written.push((digest, file.into_temp_path()));
         }
-        #[cfg(target_os = "linux")]
         if !sync_each {
-            rustix::fs::syncfs(&*self._turn).map_err(Into::into).doing("write to", self.root())?;
+            self.folder.sync_all()?;
         }
         for (digest, file) in written {
-            let path = self.blob_path(&digest);
+            let path = self.folder.blob(&digest);
             file.persist(&path).map_err(|failed| Error::io("write", &path, &failed.error))?;
             self.staged.get().remove(&digest);
         }
@@ -110,34 +127,68 @@ impl Writer {
     }
 
     /// Changes the index in one step, with no other writer in between. If `change` fails or
-    /// changes nothing, `index.json` is not touched.
-    pub fn edit<T>(&self, change: impl FnOnce(&mut Index) -> Result<T>) -> Result<T> {
+    /// changes nothing, `index.json` is not touched. If the index turns out to have been replaced
+    /// meanwhile, `change` runs again on the new one.
+    pub fn edit<T>(&self, mut change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
         self.edit_noting(|index| Ok((change(index)?, None)))
     }
 
     /// [`Writer::edit`], where `change` may also give a new rollback note.
     pub fn edit_noting<T>(
         &self,
-        change: impl FnOnce(&mut Index) -> Result<(T, Option<Vec<u8>>)>,
+        mut change: impl FnMut(&mut Index) -> Result<(T, Option<Vec<u8>>)>,
     ) -> Result<T> {
         let _alone = self.lock_index()?;
         self.settle_note()?;
-        let mut index = self.index()?;
-        let (result, note) = change(&mut index)?;
-        self.flush()?;
-        let (path, bytes) = (self.index_path(), index.to_bytes()?);
-        if std::fs::read(&path).ok().is_none_or(|before| before != bytes) {
-            fs::sync_dir(&self.blob_dir())?;
-            match note {
-                Some(note) => self.replace_with_note(&bytes, &note)?,
-                None => self.replace(&path, &bytes)?,
+        for _ in 0..MAX_COMMITS {
+            let (stamp, (mut index, before)) = (self.stamp(), self.read_index()?);
+            let (result, note) = change(&mut index)?;
+            self.flush()?;
+            let bytes = index.to_bytes()?;
+            // Another tool, or a mount without locks, lets a second writer in.
+            if self.stamp() != stamp {
+                continue;
             }
+            if bytes != before {
+                fs::sync_dir(&self.folder.blobs())?;
+                match note {
+                    Some(note) => self.replace_with_note(&bytes, &note)?,
+                    None => self.folder.replace(&self.folder.index(), &bytes)?,
+                }
+            }
+            if bytes != before || !self.folder.last_index().exists() {
+                self.copy_index(&bytes);
+            }
+            return Ok(result);
         }
-        Ok(result)
+        Err(Error::failed(format!("the index of {} keeps changing", self.store))
+            .hint("stop whatever else writes to the store, and run again"))
     }
 
     /// Adds artifacts whose blobs are all in the store or staged; see [`Store::merge`].
-    pub fn add(&self, artifacts: Vec<Artifact>) -> Result<Vec<String>> {
-        self.edit(|index| self.merge(index, artifacts))
+    pub fn add(&self, artifacts: &[Artifact]) -> Result<Vec<String>> {
+        self.edit(|index| self.merge(index, artifacts.to_vec()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::manifest::Descriptor;
+    use crate::util::progress::Silent;
+
+    #[test]
+    fn an_edit_runs_again_on_an_index_that_was_replaced_under_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let writer = Writer::open(&Store::at(dir.path()), &Silent).unwrap();
+        let [theirs, ours] = ["theirs", "ours"].map(|name| Descriptor::of("", name.as_bytes()));
+        let mut other = Some(Index { foreign: vec![theirs.clone()], ..Index::default() });
+        let edit = writer.edit(|index| {
+            other.take().map(|other| writer.write_index(&other.to_bytes()?)).transpose()?;
+            index.foreign.push(ours.clone());
+            Ok(())
+        });
+        edit.unwrap();
+        assert_eq!(writer.index().unwrap().foreign, [theirs, ours]);
     }
 }

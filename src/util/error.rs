@@ -51,11 +51,21 @@ pub struct Error {
     pub message: String,
     pub origin: Option<Origin>,
     pub hint: Option<String>,
+    pub code: Option<Code>,
+}
+
+/// What some caller has to tell apart from other errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// The input is past a stated limit, so no other way of reading it is to be tried.
+    PastLimit,
+    /// A newer stowage wrote it, so it is not to be repaired.
+    NewerFormat,
 }
 
 impl Error {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { class: Class::Failed, message: message.into(), origin: None, hint: None }
+        Self { class: Class::Failed, message: message.into(), origin: None, hint: None, code: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -99,6 +109,12 @@ impl Error {
     #[must_use]
     pub fn with_class(mut self, class: Class) -> Self {
         self.class = class;
+        self
+    }
+
+    #[must_use]
+    pub fn with_code(mut self, code: Code) -> Self {
+        self.code = Some(code);
         self
     }
 

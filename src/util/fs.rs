@@ -3,9 +3,10 @@
 use std::fs::{File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::error::{Error, IoContext, Result};
+use super::error::{Class, Error, IoContext, Result};
+use super::wording::size;
 
 /// The folder that holds `path`; `.` for a bare name.
 pub fn parent(path: &Path) -> &Path {
@@ -28,17 +29,16 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// Replaces `path` so that a reader, or a crash, sees either the old bytes or the new.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace_via(parent(path), path, bytes, 0o666)
+    replace_with(temporary(parent(path), 0o666)?, path, bytes)
 }
 
 /// Like [`replace`], for a file that only its owner may read.
 pub fn replace_secret(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace_via(parent(path), path, bytes, 0o600)
+    replace_with(temporary(parent(path), 0o600)?, path, bytes)
 }
 
-/// Like [`replace`], with the temporary file in `staging`. The umask applies to `mode`.
-pub fn replace_via(staging: &Path, path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let mut file = temporary(staging, mode)?;
+/// Like [`replace`], by way of `file`, which is on the same disk.
+pub fn replace_with(mut file: tempfile::NamedTempFile, path: &Path, bytes: &[u8]) -> Result<()> {
     file.as_file_mut().write_all(bytes).doing("write", path)?;
     file.as_file().sync_all().doing("write", path)?;
     file.persist(path).map_err(|failed| Error::io("write", path, &failed.error))?;
@@ -78,4 +78,35 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|cause| Error::failed(format!("a background task stopped: {cause}")))?
+}
+
+/// Fails unless the disk that holds `dir` can take `needed` more bytes.
+pub fn need_space(dir: &Path, needed: u64) -> Result<()> {
+    // Some network and FUSE mounts state no size at all.
+    let sized = rustix::fs::statvfs(dir).is_ok_and(|disk| disk.f_blocks > 0);
+    match free_space(dir).filter(|free| sized && *free < needed) {
+        Some(free) => Err(Error::failed(format!(
+            "not enough space in {}: {} is needed, and {} is free",
+            dir.display(),
+            size(needed),
+            size(free)
+        ))
+        .hint(format!("free {} on that disk and run again", size(needed - free)))),
+        None => Ok(()),
+    }
+}
+
+/// The one name of a file that has several.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// A folder's entries, sorted, without the hidden ones.
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+    let entries = entries.doing("read", folder).map_err(|error| error.with_class(Class::Invalid))?;
+    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<PathBuf> = visible.map(std::fs::DirEntry::path).collect();
+    paths.sort();
+    Ok(paths)
 }

@@ -83,3 +83,32 @@ pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> R 
     let Ok(results) = try_map(items, threads, |item| Ok::<_, Infallible>(map(item)));
     results
 }
+
+/// A value made on first use, by one caller while the others wait. A failure is not kept.
+pub struct Lazy<T>(Shared<Option<Arc<T>>>);
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self(Shared::default())
+    }
+}
+
+impl<T> Lazy<T> {
+    /// It blocks, so it is not for the async threads.
+    pub fn get_or_try<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
+        self.get_unless(|_| false, make)
+    }
+
+    /// Like [`Lazy::get_or_try`], but a value that is `stale` is made again.
+    pub fn get_unless<E>(
+        &self,
+        stale: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<Arc<T>, E> {
+        let mut held = self.0.get();
+        match held.as_ref().filter(|value| !stale(value)) {
+            Some(value) => Ok(value.clone()),
+            None => Ok(held.insert(Arc::new(make()?)).clone()),
+        }
+    }
+}

@@ -19,6 +19,10 @@ pub fn read(path: &Path, limit: u64) -> Result<String> {
 
 /// Like [`read`], for a stream that `name` stands for in messages.
 pub fn read_from(reader: impl Read, name: &str, limit: u64) -> Result<String> {
+    decode(&read_bytes(reader, name, limit)?, name)
+}
+
+fn read_bytes(reader: impl Read, name: &str, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader
         .take(limit + 1)
@@ -28,7 +32,7 @@ pub fn read_from(reader: impl Read, name: &str, limit: u64) -> Result<String> {
     if bytes.len() as u64 > limit {
         return Err(too_large(name, limit));
     }
-    decode(bytes, name)
+    Ok(bytes)
 }
 
 fn too_large(name: &str, limit: u64) -> Error {
@@ -37,30 +41,14 @@ fn too_large(name: &str, limit: u64) -> Error {
         .hint("check that it is the right file, or split it")
 }
 
-/// Decodes UTF-8, UTF-16 or Latin-1 text. The result has no BOM, and its lines end in `\n`.
-pub fn decode(bytes: Vec<u8>, name: &str) -> Result<String> {
-    let not_text = || {
-        Origin::new(name, 0)
-            .invalid("this is not a text file")
-            .hint("check that it is the right file, and save it as UTF-8")
-    };
-    let mut text = match utf16_is_little(&bytes) {
-        Some(little) => {
-            let unit = if little { u16::from_le_bytes } else { u16::from_be_bytes };
-            let (pairs, odd) = bytes.as_chunks::<2>();
-            if !odd.is_empty() {
-                return Err(not_text());
-            }
-            char::decode_utf16(pairs.iter().copied().map(unit))
-                .collect::<Result<String, _>>()
-                .map_err(|_| not_text())?
-        }
-        // Names and URLs are ASCII, so a Windows code page can only show in a comment.
-        None => String::from_utf8(bytes)
-            .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect()),
-    };
+/// Decodes text by its BOM, else as UTF-8. The result has no BOM, and its lines end in `\n`.
+pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
+    // Names and URLs are ASCII, so another code page can only show in a comment.
+    let mut text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
     if text.contains('\0') {
-        return Err(not_text());
+        return Err(Origin::new(name, 0)
+            .invalid("this is not a text file")
+            .hint("check that it is the right file, and save it as UTF-8"));
     }
     if !text.is_ascii() {
         // Files joined with `cat` have a BOM in the middle; web pages bring the other two.
@@ -74,12 +62,12 @@ pub fn decode(bytes: Vec<u8>, name: &str) -> Result<String> {
     Ok(text)
 }
 
-/// The byte order of UTF-16 text, with or without a BOM. `None`: it is not UTF-16.
-pub fn utf16_is_little(bytes: &[u8]) -> Option<bool> {
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(true),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(false),
-        _ => None,
+/// Reads a secret of at most `limit` bytes, as it is but for a BOM and the line end after it.
+pub fn read_secret(reader: impl Read, name: &str, limit: u64) -> Result<String> {
+    let bytes = read_bytes(reader, name, limit)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
+        _ => Err(Origin::new(name, 0).invalid("this is not UTF-8 text").hint("pass it as UTF-8")),
     }
 }
 
@@ -105,6 +93,25 @@ pub fn parse_size(text: &str) -> Result<u64> {
     }
 }
 
+pub fn looks_like_html(start: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(&start[..start.len().min(512)]).to_ascii_lowercase();
+    let start = start.trim_start_matches('\u{feff}').trim_start();
+    start.starts_with('<')
+        && ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.contains(tag))
+}
+
+/// Each line that says something, with its number and without its comment.
+pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
+    let numbered = (1..).zip(text.lines()).map(|(number, line)| (number, line.trim()));
+    let said = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    said.map(|(number, line)| {
+        (
+            number,
+            [" #", "\t#"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)).trim_end(),
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -113,18 +120,25 @@ mod tests {
     fn every_way_of_saving_reads_alike() {
         let windows = "\u{feff}a: b\r\n# é\r\n";
         let wide = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
-        let saved: [Vec<u8>; 6] = [
+        let saved: [Vec<u8>; 5] = [
             windows.into(),
             wide(windows, u16::to_le_bytes),
             wide(windows, u16::to_be_bytes),
-            wide("a: b\n# é\n", u16::to_le_bytes),
-            b"a: b\r# \xe9\r".to_vec(),
+            "a: b\r# é\r".into(),
             "a:\u{a0}b\n# é\n".into(),
         ];
         for bytes in saved {
-            assert_eq!(decode(bytes, "list").unwrap(), "a: b\n# é\n");
+            assert_eq!(decode(&bytes, "list").unwrap(), "a: b\n# é\n");
         }
-        assert!(decode(b"\x1f\x8b\x08\0\0".to_vec(), "list").is_err());
+        assert!(decode(b"a: b\n# caf\xe9\n", "list").unwrap().starts_with("a: b\n# caf"));
+        assert!(decode(b"\x1f\x8b\x08\0\0", "list").is_err());
+    }
+
+    #[test]
+    fn a_secret_is_never_altered() {
+        let secret = " a\u{a0}b\u{200b}é\x1a";
+        assert_eq!(read_secret(format!("{secret}\r\n").as_bytes(), "stdin", 100).unwrap(), secret);
+        assert!(read_secret(&b"caf\xe9"[..], "stdin", 100).is_err());
     }
 
     #[test]

@@ -1,57 +1,165 @@
-//! Imports go one way, by the rows that `src/lib.rs` puts the modules in.
+//! The shape of the source: which way imports go, and who may know of a kind.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
-/// The top-level modules that the code at `path`, a file or a folder, names.
-fn imports(path: &Path) -> BTreeSet<String> {
-    if path.is_dir() {
-        return std::fs::read_dir(path).unwrap().flat_map(|entry| imports(&entry.unwrap().path())).collect();
-    }
-    let code = std::fs::read_to_string(path).unwrap();
-    let word = |rest: &str| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
-    let named = |rest: &str| match rest.strip_prefix('{').and_then(|group| group.split_once("};")) {
-        Some((group, _)) => group.split(',').map(str::trim).map(word).collect(),
-        None => vec![word(rest)],
+use regex::Regex;
+
+/// A module's path below the crate.
+type Module = Vec<String>;
+
+struct File {
+    /// Without comments and unit tests.
+    code: String,
+    /// What each name in a `use` stands for, and whether it is exported.
+    uses: BTreeMap<String, (Module, bool)>,
+}
+
+static FILES: LazyLock<BTreeMap<Module, File>> = LazyLock::new(|| {
+    let mut texts = BTreeMap::new();
+    read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[], &mut texts);
+    let statement = Regex::new(r"(?m)^(pub )?use ([^;{]*?)(?:::\{([^;]*)\})?;").unwrap();
+    let file = |(module, text): (&Module, &String)| {
+        let mut uses = BTreeMap::new();
+        for found in statement.captures_iter(text) {
+            for item in found.get(3).map_or("self", |items| items.as_str()).split(',').map(str::trim) {
+                let whole = format!("{}::{item}", &found[2]).replace("::self", "");
+                let (path, name) = whole.split_once(" as ").unwrap_or((&whole, whole.rsplit("::").next()?));
+                let path = absolute(module, path, &texts);
+                uses.extend(path.map(|path| (name.to_owned(), (path, found.get(1).is_some()))));
+            }
+        }
+        Some((module.clone(), File { code: statement.replace_all(text, "").into(), uses }))
     };
-    code.split("crate::").skip(1).flat_map(named).collect()
+    texts.iter().filter_map(file).collect()
+});
+
+fn read(folder: &Path, module: &[String], into: &mut BTreeMap<Module, String>) {
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let below = if name == "mod" { module.to_vec() } else { [module, &[name.to_owned()]].concat() };
+        if ["lib", "main", "tests", "fuzz"].contains(&name) {
+        } else if path.is_dir() {
+            read(&path, &below, into);
+        } else if path.extension().is_some_and(|end| end == "rs") {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+            let code = lines.filter(|line| !line.trim_start().starts_with("//"));
+            into.insert(below, code.collect::<Vec<_>>().join("\n"));
+        }
+    }
+}
+
+/// A path as it is written in `module`, unless it leads out of the crate.
+fn absolute<T>(module: &Module, path: &str, all: &BTreeMap<Module, T>) -> Option<Module> {
+    let steps: Module = path.split("::").map(str::to_owned).collect();
+    let up = steps.iter().take_while(|step| *step == "super").count();
+    match steps[0].as_str() {
+        "crate" => Some(steps[1..].to_vec()),
+        "super" => Some([&module[..module.len() - up], &steps[up..]].concat()),
+        _ => all.contains_key(&[module, &steps[..1]].concat()).then(|| [&module[..], &steps].concat()),
+    }
+}
+
+/// The file that defines an item, through any `pub use`. `None`: the path is that of a module.
+fn home(path: &Module) -> Option<Module> {
+    let length = (1..=path.len()).rev().find(|length| FILES.contains_key(&path[..*length]))?;
+    match FILES[&path[..length]].uses.get(path.get(length)?) {
+        Some((target, true)) => home(target),
+        _ => Some(path[..length].to_vec()),
+    }
+}
+
+/// The files whose items a file uses.
+fn imports(module: &Module) -> BTreeSet<Module> {
+    static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(\w+)((?:::\w+)+)").unwrap());
+    let File { code, uses } = &FILES[module];
+    let written = PATH.captures_iter(code).filter_map(|found| match uses.get(&found[1]) {
+        Some((start, _)) => {
+            Some(start.iter().cloned().chain(found[2].split("::").skip(1).map(Into::into)).collect())
+        }
+        None => absolute(module, &found[0], &FILES),
+    });
+    let used = uses.values().filter(|(_, exported)| !exported).map(|(path, _)| path.clone());
+    written.chain(used).filter_map(|path| home(&path)).filter(|home| home != module).collect()
+}
+
+fn shown<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Vec<String> {
+    modules.into_iter().map(|module| module.join("/")).collect()
 }
 
 #[test]
-fn imports_go_up_the_rows_and_never_in_a_circle_and_serve_has_no_client() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let lib = std::fs::read_to_string(source.join("lib.rs")).unwrap();
-    let paragraphs = lib.split("\n\n").enumerate();
-    let rows: HashMap<&str, usize> = paragraphs
-        .flat_map(|(row, text)| {
-            text.lines().filter_map(move |line| Some((line.strip_prefix("mod ")?.strip_suffix(';')?, row)))
-        })
-        .collect();
-    let uses = |module: &str| {
-        let folder = source.join(module);
-        let mut used = imports(&if folder.is_dir() { folder } else { folder.with_extension("rs") });
-        used.retain(|name| rows.contains_key(name.as_str()));
-        used
+fn each_of_a_few_top_modules_imports_only_from_those_above_it() {
+    let lib = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/lib.rs")).unwrap();
+    let tops: Vec<&str> =
+        lib.lines().filter_map(|line| line.split_once("mod ")?.1.strip_suffix(';')).collect();
+    assert!(tops.len() <= 12, "{tops:?}");
+    let row = |module: &Module| tops.iter().position(|top| *top == module[0]).unwrap();
+    for module in FILES.keys() {
+        let below = imports(module).into_iter().filter(|used| row(used) > row(module));
+        assert_eq!(shown(&Vec::from_iter(below)), [""; 0], "imported by {}", module.join("/"));
+    }
+}
+
+/// A folder's files may use what its `mod.rs` defines, although that calls them.
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let beside = |module: &Module| {
+        Vec::from_iter(imports(module).into_iter().filter(|used| !module.starts_with(used)))
     };
-    for (module, row) in &rows {
-        for used in uses(module) {
-            assert!(rows[used.as_str()] <= *row, "{module} imports {used}, from a row below it");
+    let mut left: BTreeMap<&Module, Vec<Module>> =
+        FILES.keys().map(|module| (module, beside(module))).collect();
+    assert!(left.values().map(Vec::len).sum::<usize>() > FILES.len(), "the imports were not found");
+    // Takes away the files that import none of the rest, or that none of the rest imports.
+    loop {
+        let imported: BTreeSet<Module> = left.values().flatten().cloned().collect();
+        let there: BTreeSet<&Module> = left.keys().copied().collect();
+        left.retain(|module, used| {
+            imported.contains(*module) && used.iter().any(|used| there.contains(used))
+        });
+        if left.len() == there.len() {
+            break;
         }
     }
+    assert_eq!(shown(left.into_keys()), [""; 0]);
+}
 
-    // Takes away the modules that import none of the rest, until only those in a cycle are left.
-    let mut left: HashMap<&str, _> = rows.keys().map(|module| (*module, uses(module))).collect();
-    while let Some(leaf) = left.iter().find_map(|(module, used)| {
-        used.iter().all(|name| name == module || !left.contains_key(name.as_str())).then_some(*module)
-    }) {
-        left.remove(leaf);
+/// By its record, by an item of its folder, or by its section of a list, plan or lock.
+#[test]
+fn few_files_name_a_kind() {
+    let naming = Regex::new(concat!(
+        r"Kind::(Image|File|Chart|Deb|Rpm|Metadata|Referrer)\b|\benum Kind\b",
+        r#"|\b(plan|lock|component|block|or_default\(\))\s*\.(images|files|charts|packages)\b|"images": .*"files": "#,
+    ));
+    let (naming, path) = (naming.unwrap(), Regex::new(r"\bkinds::(\w+)::").unwrap());
+    // What `kinds` itself exports is for every job, and so is `kinds::common`.
+    let is_a_kind = |name: &str| name != "common" && FILES.contains_key(&["kinds".into(), name.into()][..]);
+    let names_one = |module: &&Module| {
+        let File { code, uses } = &FILES[*module];
+        naming.is_match(code)
+            || path.captures_iter(code).any(|found| is_a_kind(&found[1]))
+            || uses
+                .values()
+                .any(|(path, _)| path[0] == "kinds" && path.get(1).is_some_and(|name| is_a_kind(name)))
+    };
+    let outside = FILES.keys().filter(|module| !["kinds", "compat"].contains(&module[0].as_str()));
+    let named = shown(outside.filter(names_one));
+    assert!(named.contains(&"store/artifact".into()) && named.len() <= 6, "{named:?}");
+}
+
+#[test]
+fn what_answers_requests_cannot_reach_a_source() {
+    let serves = |module: &&Module| {
+        module.starts_with(&["jobs".into(), "serve".into()])
+            || module.iter().any(|step| step == "routes" || step == "epirepo")
+    };
+    let serving = Vec::from_iter(FILES.keys().filter(serves));
+    assert!(serving.len() > 20);
+    for module in serving {
+        let clients = imports(module).into_iter().filter(|used| used[0] == "net");
+        assert_eq!(shown(&Vec::from_iter(clients)), [""; 0], "imported by {}", module.join("/"));
     }
-    assert!(left.is_empty(), "some of these import each other: {:?}", left.keys());
-
-    let of_serve = uses("serve");
-    assert!(of_serve.contains("store"));
-    assert!(
-        ["http", "oci", "download", "push"].iter().all(|client| !of_serve.contains(*client)),
-        "{of_serve:?}"
-    );
+    let makers = FILES.iter().filter(|(_, file)| file.code.contains(" Client::new("));
+    assert_eq!(shown(makers.map(|(module, _)| module)), ["cli/network"]);
 }

@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::files::first_document;
 use super::reader::{Reader, child, shown};
-use crate::kinds::common::list::{Component, List};
-use crate::lists::Lists;
-use crate::lists::formats::{Format, first_document};
+use super::{Format, Loader};
+use crate::kinds::common::entries::list::{Component, List};
 use crate::util::error::{IoContext, Result};
 use crate::util::yaml::{At, Node};
 use content::Content;
@@ -21,7 +21,7 @@ const MAX_IMPORT_DEPTH: usize = 32;
 const MAX_IMPORTS: usize = 10_000;
 
 /// Reads a package's folder, without the values and manifests that lie beside its `zarf.yaml`.
-pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
+pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     fn gather<'n>(node: &'n Node, texts: &mut HashSet<&'n str>) {
         texts.extend(node.text().map(|text| text.trim_start_matches("./")));
         let below = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));

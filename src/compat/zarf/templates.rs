@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use crate::compat::files::first_document;
 use crate::compat::reader::child;
-use crate::lists::MAX_SIZE;
-use crate::lists::formats::first_document;
+use crate::kinds::common::entries::list::MAX_SIZE;
 use crate::util::error::Result;
 use crate::util::wording::excerpt;
 

@@ -47,7 +47,7 @@ fn parse<T: Deserializable>(bytes: &[u8], what: &str) -> Result<Vec<T>> {
         found.extend(T::from_bytes_many(bytes).into_iter().flatten().take(10_000).flatten());
     }
     if found.is_empty() {
-        let text = crate::util::text::decode(bytes.to_vec(), what).unwrap_or_default();
+        let text = crate::util::text::decode(bytes, what).unwrap_or_default();
         for block in text.split("-----BEGIN PGP ").skip(1) {
             let block = format!("-----BEGIN PGP {block}\n");
             let items = T::from_armor_many(block.as_bytes()).into_iter().flat_map(|(items, _)| items);

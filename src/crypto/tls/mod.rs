@@ -4,6 +4,7 @@ mod authority;
 mod certificate;
 mod names;
 mod pair;
+mod source;
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::util::error::{Error, Result};
 
 pub use authority::{Authority, MAX_DAYS, Wish};
 pub use certificate::Certificate;
-pub use pair::{Pair, Source};
+pub use pair::Pair;
 
 /// The provider that the command line installed.
 fn provider() -> Result<Arc<CryptoProvider>> {
@@ -26,3 +27,5 @@ fn now() -> i64 {
 }
 
 const DAY: i64 = 24 * 60 * 60;
+
+pub use source::Source;

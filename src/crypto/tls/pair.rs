@@ -1,25 +1,14 @@
 //! The certificate and key that the server presents, and the switch to a new pair.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::certificate::read_pem;
-use super::{Authority, Certificate, Wish};
+use super::Certificate;
 use crate::util::error::{Error, Result};
-
-/// Where the server's pair comes from.
-pub enum Source {
-    Files {
-        certificate: PathBuf,
-        key: PathBuf,
-    },
-    /// A state folder, which the server also renews.
-    Auto(Authority, Wish),
-}
 
 /// A chain with the key that belongs to it.
 pub struct Pair {
@@ -28,7 +17,7 @@ pub struct Pair {
     pub ca: Option<Certificate>,
     pub config: Arc<ServerConfig>,
     /// What it was read from, to tell when that changes.
-    texts: (String, String),
+    pub(super) texts: (String, String),
 }
 
 impl Pair {
@@ -53,58 +42,5 @@ impl Pair {
 
     pub(super) fn signed_by(self, ca: Certificate) -> Self {
         Self { ca: Some(ca), ..self }
-    }
-}
-
-impl Source {
-    fn paths(&self) -> (PathBuf, PathBuf) {
-        match self {
-            Self::Files { certificate, key } => (certificate.clone(), key.clone()),
-            Self::Auto(authority, _) => (authority.certificate_path(), authority.key_path()),
-        }
-    }
-
-    fn texts(&self) -> Result<(String, String)> {
-        let (certificate, key) = self.paths();
-        Ok((read_pem(&certificate)?, read_pem(&key)?))
-    }
-
-    fn parse(&self, texts: (String, String)) -> Result<Pair> {
-        match (self, self.paths()) {
-            (Self::Files { .. }, (certificate, key)) => Pair::parse(texts, &certificate, &key),
-            (Self::Auto(authority, _), _) => authority.check(texts),
-        }
-    }
-
-    /// The pair to start with, and why it could not be brought up to date, if it could not.
-    pub fn first(&self) -> Result<(Pair, Option<Error>)> {
-        let trouble = match self {
-            Self::Auto(authority, wish) => authority.init(wish).err(),
-            Self::Files { .. } => None,
-        };
-        match self.texts().and_then(|texts| self.parse(texts)) {
-            Ok(pair) => {
-                let dates = pair.certificate.check_dates("the server's certificate", 0).err();
-                Ok((pair, trouble.or(dates)))
-            }
-            Err(error) => Err(trouble.unwrap_or(error)),
-        }
-    }
-
-    /// A pair to use in place of `old`, if the files hold a new one or `old` is due for renewal.
-    pub fn next(&self, old: &Pair) -> Result<Option<Pair>> {
-        let renewal = match self {
-            Self::Auto(authority, wish) if Authority::is_due(&old.certificate) => {
-                authority.init(wish).map(drop)
-            }
-            _ => Ok(()),
-        };
-        let texts = self.texts()?;
-        if texts == old.texts {
-            return renewal.map(|()| None);
-        }
-        let new = self.parse(texts)?;
-        new.certificate.check_dates(&self.paths().0.display().to_string(), 0)?;
-        Ok(Some(new))
     }
 }

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::MAX_SIZE;
-use crate::lists::children;
 use crate::util::error::{Error, Origin, Result};
+use crate::util::fs::children;
 use crate::util::{compress, text};
 
 /// How deep subcharts, and folders of templates, may lie.

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::sources::real;
 use super::{MAX_SIZE, Mention, Rule, Scanner, template, words};
 use crate::util::error::{Error, Origin, Result};
+use crate::util::fs::real;
 use crate::util::text;
 use crate::util::yaml::{self, Duplicates, Node, Value};
 

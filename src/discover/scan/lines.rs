@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::words::{self, Hint};
 use super::{Mention, Rule, Scanner, template};
-use crate::lists::formats::plain;
 use crate::model::reference::Reference;
+use crate::model::url::is_url;
 use crate::util::error::{Origin, Result};
+use crate::util::text;
 
 /// Turns a node's line into a place. A chart's values come from several files, whose lines are
 /// numbered on from each other.
@@ -53,7 +54,7 @@ impl<'a> Places<'a> {
 
 /// Whether this is text with one image or URL a line.
 pub fn is_list(text: &str) -> bool {
-    plain::lines(text).next().is_some_and(|(_, line)| {
+    text::lines(text).next().is_some_and(|(_, line)| {
         let word = template::mask_expressions(line);
         !word.starts_with(['{', '[', '-', '%'])
             && !word.ends_with(':')
@@ -64,7 +65,7 @@ pub fn is_list(text: &str) -> bool {
 
 /// The key and value of `key: value`, `- key: value` or `- --key=value`, where the value is one word.
 fn setting(line: &str) -> Option<(&str, &str)> {
-    let line = plain::lines(line).next()?.1.trim_start_matches(['-', ' ', '"', '\'']);
+    let line = text::lines(line).next()?.1.trim_start_matches(['-', ' ', '"', '\'']);
     let (key, value) = line.split_once(": ").or_else(|| line.split_once('='))?;
     let value = value.trim_matches(['"', '\'', ' ', ',']);
     let one_word = !template::mask_expressions(value).contains(char::is_whitespace);
@@ -74,7 +75,7 @@ fn setting(line: &str) -> Option<(&str, &str)> {
 impl Scanner<'_> {
     pub(super) fn list(&mut self, file: &str, text: &str) -> Result<()> {
         let file: Arc<str> = file.into();
-        for (number, line) in plain::lines(text).filter(|(_, line)| !plain::is_url(line)) {
+        for (number, line) in text::lines(text).filter(|(_, line)| !is_url(line)) {
             let (origin, image) =
                 (Origin::new(file.clone(), number), template::fill(line, &self.options.variables));
             if template::first_variable(&image).is_none() {

@@ -42,6 +42,8 @@ pub struct Options {
     pub values: Vec<PathBuf>,
     /// Files of the user's own rules and operators.
     pub rules: Vec<PathBuf>,
+    /// Tells a requirements list that lies among the manifests. It says what is mirrored, not what is used.
+    pub is_list: Option<fn(&crate::util::yaml::Node) -> bool>,
 }
 
 /// How an image was found.

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Started, Use};
-use crate::lists;
 use crate::model::reference::Reference;
 use crate::util::error::{Origin, Result};
 use crate::util::text;
 use crate::util::yaml::{self, At, Duplicates, Node, Value};
+
+const MAX_RULES_SIZE: u64 = 16 << 20;
 
 const BUILT_IN: &str = include_str!("operators.yml");
 
@@ -55,7 +56,7 @@ impl Rules {
     pub fn load(paths: &[PathBuf]) -> Result<Self> {
         let mut rules = Self::default();
         for path in paths {
-            rules.read(&text::read(path, lists::MAX_SIZE)?, &path.display().to_string())?;
+            rules.read(&text::read(path, MAX_RULES_SIZE)?, &path.display().to_string())?;
         }
         rules.read(BUILT_IN, "operators.yml")?;
         Ok(rules)

@@ -2,15 +2,14 @@
 
 use std::collections::HashSet;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::chart_files::ChartFiles;
 use super::lines::{self, Places};
 use super::walk::Walk;
 use super::{MAX_SIZE, Scanner, kustomize, template, words};
-use crate::kinds::common::list::List;
-use crate::lists::children;
-use crate::util::error::{Class, Error, IoContext, Origin, Result};
+use crate::util::error::{Class, Code, Error, IoContext, Origin, Result};
+use crate::util::fs::{children, real};
 use crate::util::text;
 use crate::util::yaml::{self, Duplicates, Node};
 
@@ -126,7 +125,7 @@ impl Scanner<'_> {
                 return Ok(());
             }
             forget(self);
-            if !template::is_template(text) || invalid.message.contains("limit") {
+            if !template::is_template(text) || invalid.code == Some(Code::PastLimit) {
                 return Err(invalid);
             }
             let (masked, statement) = template::as_yaml(text);
@@ -181,17 +180,14 @@ impl Scanner<'_> {
             // As a resource in a cluster, it has its `images:` under `spec`.
             self.override_images(document.get("spec").unwrap_or(document), &places.origin(1).file, before);
         }
-        if !(is_our_list(document) || (kustomize::is_kind(kind) && document.get("spec").is_none())) {
+        if !(self.options.is_list.is_some_and(|is_list| is_list(document))
+            || (kustomize::is_kind(kind) && document.get("spec").is_none()))
+        {
             Walk::new(self, places, None).document(document, false);
         }
         let resource = kind.is_some() || document.items().iter().any(|item| item.get("kind").is_some());
         self.manifests += usize::from(resource || self.mentions.len() > before);
     }
-}
-
-/// A requirements list that lies among the manifests says what is mirrored, not what is used.
-fn is_our_list(document: &Node) -> bool {
-    document.get("components").is_some() && yaml::from_node::<List>(document, "").is_ok()
 }
 
 /// Editors' and compilers' settings are JSON with comments. One that speaks of no image can hide none.
@@ -217,9 +213,4 @@ fn open(path: &Path) -> Result<std::fs::File> {
         text::read(path, MAX_SIZE)?;
     }
     Ok(file)
-}
-
-/// The one name of a file that has several.
-pub fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }

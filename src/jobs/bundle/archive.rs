@@ -3,9 +3,10 @@
 
 use std::io::{self, Read};
 
-use super::header::COPY_AGAIN;
-use super::input::Input;
+use super::stream::Input;
+use crate::store::staging::COPY_AGAIN;
 use crate::util::error::{Error, Result};
+use crate::util::paths::resolve;
 use crate::util::wording::excerpt;
 
 pub const BLOCK: u64 = 512;
@@ -210,17 +211,4 @@ impl Archive {
 
 fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
-}
-
-/// `path` as seen from `folder`, if it stays inside the archive.
-pub fn resolve(folder: &str, path: &str) -> Option<String> {
-    let mut segments = Vec::new();
-    for segment in folder.split('/').chain(path.split('/')) {
-        match segment {
-            "" | "." => {}
-            ".." => segments.truncate(segments.len().checked_sub(1)?),
-            _ => segments.push(segment),
-        }
-    }
-    (!path.starts_with('/')).then(|| segments.join("/"))
 }

@@ -2,27 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::header::{COPY_AGAIN, Contents};
+use super::header::Contents;
 use crate::jobs::upkeep::reach;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
 use crate::model::platform::Platform;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
-use crate::store::staging::Staging;
-use crate::store::{Artifact, Blob, Graph, Index, Kind, Slot};
+use crate::store::staging::{COPY_AGAIN, Staging};
+use crate::store::{Artifact, Blob, Graph, Index, Namespace, Role, Slot};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, excerpt};
 
 const MOST_SHOWN: usize = 20;
 
 /// What is wrong with each of some blobs.
-pub type Faults = BTreeMap<Digest, String>;
+pub type BadBlobs = BTreeMap<Digest, String>;
 
 /// An error that lists `faults`, and the artifacts that they touch.
 pub fn touched(
     what: &str,
-    faults: &Faults,
+    faults: &BadBlobs,
     index: &Index,
     read: impl Fn(&Descriptor) -> Result<Manifest>,
 ) -> Error {
@@ -49,7 +49,7 @@ pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<
     let Contents { header, index } = contents;
     let read = |blob: &Descriptor| staging.manifest(&blob.digest);
     let graph = Graph::walk(index.artifacts.iter().flat_map(Artifact::roots), read);
-    let mut faults: Faults =
+    let mut faults: BadBlobs =
         graph.unreadable.into_iter().map(|(digest, error)| (digest, error.message)).collect();
     for Descriptor { digest, size, .. } in graph.blobs.iter().map(|blob| &blob.descriptor) {
         let coming = early && header.as_ref().and_then(|header| header.size_of(digest)) == Some(*size);
@@ -85,12 +85,10 @@ fn names(artifact: &Artifact) -> Result<()> {
     let names = || std::iter::once(&artifact.name).chain(&artifact.aliases);
     let mut texts = names().chain(&artifact.components).chain(&artifact.source);
     need(!texts.any(|text| text.contains(char::is_control)), "it has control characters")?;
-    let fits = |name: &String| match artifact.kind {
-        Kind::Image | Kind::Chart | Kind::Referrer => {
-            name.parse::<Reference>().is_ok_and(|r| r.to_string() == *name)
-        }
-        Kind::File => name.parse::<HttpUrl>().is_ok_and(|link| link.expose().as_str() == name),
-        Kind::Deb | Kind::Rpm | Kind::Metadata => {
+    let fits = |name: &String| match artifact.kind.namespace() {
+        Namespace::Registry => name.parse::<Reference>().is_ok_and(|r| r.to_string() == *name),
+        Namespace::Url => name.parse::<HttpUrl>().is_ok_and(|link| link.expose().as_str() == name),
+        Namespace::Distro => {
             name.contains('/') && name.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
         }
     };
@@ -120,7 +118,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
         Some(payload) => {
             need(root.blobs().any(|blob| same(blob, payload)), "its payload is not in its manifest")?
         }
-        None => need(matches!(artifact.kind, Kind::Image | Kind::Referrer), "it has no payload")?,
+        None => need(matches!(artifact.kind.role(), Role::Platforms | Role::Referrer), "it has no payload")?,
     }
     for slot in &artifact.slots {
         let inside = manifests.get(&slot.manifest.digest).is_some_and(|found| same(found, &slot.manifest));
@@ -144,7 +142,8 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     }
     let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());
     need(pinned.is_none_or(|digest| held(&digest)), "its name has the digest of something else")?;
-    let subject = root.subject.map(|subject| subject.digest).filter(|_| artifact.kind == Kind::Referrer);
+    let subject =
+        root.subject.map(|subject| subject.digest).filter(|_| artifact.kind.role() == Role::Referrer);
     need(subject.is_none() || subject == artifact.subject, "its manifest is about another subject")
 }
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::header::{self, Header};
-use super::layout::{Entry, Fault, Layout};
+use super::layout::{Entry, Layout, WriteError};
 use super::output::Output;
 use super::{SigningKey, check, parts, peek};
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::part;
-use crate::kinds::common::plan::Selection;
+use crate::kinds::common::entries::want::Selection;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::store::{Index, LAYOUT_FILE, Store};
@@ -49,7 +49,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     let far = far_side(store, &options.since)?;
     let (mut manifests, mut blobs, mut left_out) = (BTreeMap::new(), BTreeMap::new(), 0);
     let graph = store.walk(index.roots());
-    let mut faults: check::Faults =
+    let mut faults: check::BadBlobs =
         graph.unreadable.into_iter().map(|(d, error)| (d, error.message)).collect();
     for blob in &graph.blobs {
         let Descriptor { digest, size, .. } = blob.descriptor;
@@ -61,7 +61,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
             faults.entry(digest).or_insert_with(|| format!("blob {digest} is missing or cut short"));
         }
     }
-    let damaged = |faults: check::Faults| {
+    let damaged = |faults: check::BadBlobs| {
         check::touched("the store is damaged", &faults, &index, |blob| store.manifest(&blob.digest))
             .hint("run `stowage verify --repair`, then download again")
     };
@@ -98,10 +98,10 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     }
     let files = match write(&layout, options, reporter) {
         Ok(files) => files,
-        Err(Fault::Corrupt(digest)) => {
+        Err(WriteError::Corrupt(digest)) => {
             return Err(damaged([(digest, format!("blob {digest} is corrupt"))].into()));
         }
-        Err(Fault::Other(error)) => return Err(error),
+        Err(WriteError::Other(error)) => return Err(error),
     };
     Ok(Report {
         files,
@@ -130,8 +130,7 @@ fn spare_the_base(options: &Options) -> Result<()> {
 }
 
 fn spare_the_store(store: &Store, output: &Path) -> Result<()> {
-    let (Ok(output), Ok(root)) = (output.canonicalize(), store.root().canonicalize()) else { return Ok(()) };
-    if [header::INDEX, header::LAYOUT, "blobs"].iter().any(|own| output.starts_with(root.join(own))) {
+    if store.owns(output) {
         return Err(Error::invalid(format!("-o would overwrite {}, a file of the store", output.display()))
             .hint("give the bundle another name"));
     }
@@ -179,7 +178,7 @@ fn split_off_base(store: &Store, index: Index, far: &HashSet<Digest>) -> (Index,
     (Index { artifacts, foreign }, Index { artifacts: held, foreign: held_foreign })
 }
 
-fn write(layout: &Layout, options: &Options, reporter: &dyn Reporter) -> Result<Vec<PathBuf>, Fault> {
+fn write(layout: &Layout, options: &Options, reporter: &dyn Reporter) -> Result<Vec<PathBuf>, WriteError> {
     if options.dry_run {
         return Ok(Vec::new());
     }

@@ -6,9 +6,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::crypto::cosign::PublicKey;
 use crate::model::digest::Digest;
 use crate::store::Index;
+use crate::store::staging::COPY_AGAIN;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::size;
 
@@ -19,13 +21,11 @@ pub const SIGNATURE: &str = "stowage-bundle.sig";
 pub const INDEX: &str = "index.json";
 /// In a delta, the index of the artifacts that bring no blob.
 pub const BASE: &str = "stowage-base.json.gz";
-pub const DOCKER_MANIFEST: &str = "manifest.json";
-const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_MANIFEST];
+const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
 
 pub const FORMAT_VERSION: u32 = 1;
 /// The most that these files may add up to.
 const MAX_SIZE: u64 = 256 << 20;
-pub const COPY_AGAIN: &str = "copy it again from where it was made; the store is unchanged";
 
 /// Names everything else in a bundle by its digest, so that one signature covers it all.
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ pub fn corrupt(name: &str) -> Error {
 }
 
 #[derive(Default)]
-pub struct Front(HashMap<&'static str, Vec<u8>>);
+pub struct HeaderFiles(HashMap<&'static str, Vec<u8>>);
 
 /// What a source says that it holds.
 pub struct Contents {
@@ -85,16 +85,16 @@ pub struct Contents {
     pub index: Index,
 }
 
-impl Front {
+impl HeaderFiles {
     pub fn of_folder(folder: &Path) -> Result<Self> {
-        let mut front = Self::default();
+        let mut header_files = Self::default();
         for name in NAMES {
             let path = folder.join(name);
             if let Some(meta) = std::fs::metadata(&path).ok().filter(std::fs::Metadata::is_file) {
-                front.take(name, meta.len(), || std::fs::read(&path).doing("read", &path))?;
+                header_files.take(name, meta.len(), || std::fs::read(&path).doing("read", &path))?;
             }
         }
-        Ok(front)
+        Ok(header_files)
     }
 
     /// Which of these files an entry is. A tar of a folder has that folder's name ahead of it.

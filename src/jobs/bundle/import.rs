@@ -5,28 +5,21 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::check::{self, Faults};
-use super::header::{self, COPY_AGAIN, Contents, Front};
+use super::check::{self, BadBlobs};
+use super::header::{self, Contents, HeaderFiles};
+use super::importer::{Importer, Options};
 use super::input::{self, Source};
-use super::unpack::{self, Files, Unpacked};
-use crate::compat::docker_save;
+use super::unpack::{self, Unpacked};
+use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
 use crate::compat::oci_layout::{self, Namer};
-use crate::crypto::cosign::PublicKey;
 use crate::jobs::upkeep::changes::{self, Changes};
 use crate::jobs::upkeep::rollback;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
-use crate::store::staging::{Settled, Staging};
+use crate::store::staging::{COPY_AGAIN, Settled, Staging};
 use crate::store::{Artifact, Blob, Store};
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
-
-pub struct Options {
-    /// If there are any, one of them must have signed each source.
-    pub keys: Vec<PublicKey>,
-    /// For images that an archive has no whole name for.
-    pub name: Option<String>,
-}
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -34,14 +27,6 @@ pub struct Report {
     pub changes: Changes,
     #[serde(flatten)]
     pub settled: Settled,
-}
-
-pub struct Importer<'a> {
-    root: &'a Path,
-    pub options: &'a Options,
-    pub reporter: &'a dyn Reporter,
-    /// Opened late, so that what is refused at first sight does not even make a store.
-    staging: Option<Staging>,
 }
 
 pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn Reporter) -> Result<Report> {
@@ -58,8 +43,8 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
     let (changes, warnings) = writer.edit_noting(|index| {
         let before = index.clone();
         let mut warnings = Vec::new();
-        for artifacts in batches {
-            warnings.extend(writer.merge(index, artifacts)?);
+        for artifacts in &batches {
+            warnings.extend(writer.merge(index, artifacts.clone())?);
         }
         let back = changes::reverted(&before, index);
         if !back.is_empty() {
@@ -77,24 +62,19 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
 }
 
 impl Importer<'_> {
-    pub fn staging(&mut self) -> Result<&mut Staging> {
-        let staging = self.staging.take().map_or_else(|| Staging::open(self.root, self.reporter), Ok)?;
-        Ok(self.staging.insert(staging))
-    }
-
     /// Checks a source and brings its blobs in. Returns its artifacts, and all the blobs that they need.
     fn load(&mut self, source: &Source) -> Result<(Vec<Artifact>, Vec<Digest>)> {
-        let (Unpacked { front, mut contents, files }, folder) = match source {
+        let (Unpacked { header_files, mut contents, files }, folder) = match source {
             Source::Folder(path) => {
-                let front = Front::of_folder(path)?;
-                let contents = front.open(&self.options.keys)?;
-                (Unpacked { front, contents, files: Files::default() }, Some(Store::at(path)))
+                let header_files = HeaderFiles::of_folder(path)?;
+                let contents = header_files.open(&self.options.keys)?;
+                (Unpacked { header_files, contents, files: Files::default() }, Some(Store::at(path)))
             }
             _ => (unpack::unpack(self, source)?, None),
         };
         let saved =
-            front.get(header::DOCKER_MANIFEST).filter(|_| folder.is_none() && contents.header.is_none());
-        if front.get(header::INDEX).is_none() && saved.is_none() {
+            header_files.get(DOCKER_SAVE_LISTING).filter(|_| folder.is_none() && contents.header.is_none());
+        if header_files.get(header::INDEX).is_none() && saved.is_none() {
             return Err(Error::failed(
                 "it is not a bundle, a store, an OCI layout or a `docker save` archive",
             )
@@ -103,7 +83,7 @@ impl Importer<'_> {
         let (options, reporter) = (self.options, self.reporter);
         let namer = Namer { given: options.name.as_deref(), source: source.path(), reporter };
         let staging = self.staging()?;
-        staging.folder = folder;
+        staging.source = folder;
         let foreign = std::mem::take(&mut contents.index.foreign);
         let adopted = match saved {
             // Docker writes both forms, and only its own is sure to have the names.
@@ -119,7 +99,7 @@ impl Importer<'_> {
             reporter.warn(&format!("{} holds nothing", source.name()));
         }
         let blobs = check::whole(staging, &contents, false)?;
-        if let Some(folder) = staging.folder.take() {
+        if let Some(folder) = staging.source.take() {
             copy_folder(staging, &folder, &contents, &blobs, reporter)?;
         }
         contents.index.artifacts.iter().try_for_each(|artifact| check::record(staging, artifact))?;
@@ -138,17 +118,17 @@ fn copy_folder(
     let lacking: Vec<(Digest, u64)> = blobs.filter(|(digest, size)| staging.wants(digest, *size)).collect();
     staging.reserve(lacking.iter().copied())?;
     let total = lacking.iter().map(|(_, size)| size).sum();
-    let meter = reporter.transfer(&folder.root().display().to_string(), Some(total));
-    let mut faults = Faults::new();
+    let meter = reporter.transfer(&folder.to_string(), Some(total));
+    let mut faults = BadBlobs::new();
     for (digest, size) in lacking {
         if staging.resume(&digest, size) {
             meter.advance(size);
             continue;
         }
-        let (mut file, path) = (folder.open_blob(&digest)?, folder.blob_path(&digest));
+        let mut blob = folder.open_blob(&digest)?;
         let found = staging.receive(Some(digest), size, |buffer| {
             meter.advance(buffer.len() as u64);
-            file.read_exact(buffer).doing("read", &path)
+            blob.read_exact(buffer).map_err(|cause| folder.unreadable(&digest, &cause))
         })?;
         if found != digest {
             faults.insert(digest, format!("blob {digest} does not match its digest"));

@@ -1,13 +1,11 @@
 //! A bundle's bytes before they are written: every entry has its place, so any range can be read.
 
-use std::io::Read;
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Seek};
 
 use super::archive::{BLOCK, padding};
-use super::copy;
 use crate::model::digest::Digest;
-use crate::store::Store;
-use crate::util::error::{Error, IoContext, Result};
+use crate::store::{Store, hashing};
+use crate::util::error::{Error, Result};
 
 /// Two empty blocks end a tar.
 const END: u64 = 2 * BLOCK;
@@ -56,12 +54,12 @@ pub struct Layout<'a> {
 }
 
 /// Why a bundle could not be written.
-pub enum Fault {
+pub enum WriteError {
     Corrupt(Digest),
     Other(Error),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for WriteError {
     fn from(error: Error) -> Self {
         Self::Other(error)
     }
@@ -120,37 +118,32 @@ impl<'a> Layout<'a> {
     }
 
     fn read_content(&self, entry: &Entry, skip: u64, buffer: &mut [u8]) -> Result<()> {
-        let bytes: &[u8] = match entry {
-            Entry::File(_, bytes) => bytes,
-            Entry::Blob(digest, size) => match self.store.open_blob(digest) {
-                Ok(file) => {
-                    return file.read_exact_at(buffer, skip).doing("read", &self.store.blob_path(digest));
-                }
-                Err(_) => &self.store.read_blob(digest, *size)?,
-            },
-        };
-        (&bytes[bytes.len().min(skip as usize)..]).read_exact(buffer).doing("read", self.store.root())
+        match entry {
+            Entry::File(_, bytes) => buffer.copy_from_slice(&bytes[skip as usize..][..buffer.len()]),
+            Entry::Blob(digest, _) => {
+                let mut blob = self.store.open_blob(digest)?;
+                let read = blob.seek(std::io::SeekFrom::Start(skip)).and_then(|_| blob.read_exact(buffer));
+                read.map_err(|cause| self.store.unreadable(digest, &cause))?;
+            }
+        }
+        Ok(())
     }
 
     /// Hands all the bytes to `write` in order, checking each blob on the way.
-    pub fn write(&self, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<(), Fault> {
+    pub fn write(&self, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<(), WriteError> {
         let zeros = [0; END as usize];
         for entry in &self.entries {
             write(entry.header()?.as_bytes())?;
             match entry {
                 Entry::File(_, bytes) => write(bytes)?,
                 Entry::Blob(digest, size) => {
-                    // A trimmed index that was made for this bundle is only in memory.
-                    let mut blob: Box<dyn Read> = match self.store.open_blob(digest) {
-                        Ok(file) => Box::new(file),
-                        Err(_) => Box::new(std::io::Cursor::new(self.store.read_blob(digest, *size)?)),
-                    };
-                    let path = self.store.blob_path(digest);
-                    let found = copy::hashing(*size, |buffer| {
-                        blob.read_exact(buffer).doing("read", &path).and_then(|()| write(buffer))
+                    let mut blob = self.store.open_blob(digest)?;
+                    let found = hashing(*size, |buffer| {
+                        blob.read_exact(buffer).map_err(|cause| self.store.unreadable(digest, &cause))?;
+                        write(buffer)
                     })?;
                     if found != *digest {
-                        return Err(Fault::Corrupt(*digest));
+                        return Err(WriteError::Corrupt(*digest));
                     }
                 }
             }

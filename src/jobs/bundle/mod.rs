@@ -2,16 +2,18 @@
 
 mod archive;
 mod check;
-pub mod copy;
 pub mod export;
-pub mod header;
+mod header;
 pub mod import;
+pub mod importer;
 mod input;
 mod layout;
 mod output;
 mod parts;
 pub mod peek;
 mod sign;
-pub mod unpack;
+mod spool;
+mod stream;
+mod unpack;
 
 pub use sign::SigningKey;

@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use super::copy::{self, Spool};
 use super::parts::part_path;
+use super::spool::Spool;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs;
 use crate::util::wording::size;
@@ -44,7 +44,7 @@ impl Output {
                 );
             }
             Some(_) => {}
-            None => copy::need_space(fs::parent(path), total)?,
+            None => fs::need_space(fs::parent(path), total)?,
         }
         // A link stays a link.
         let linked = std::fs::canonicalize(path).ok().filter(|_| part_size.is_none() && path.is_symlink());

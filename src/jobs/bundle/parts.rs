@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
-use super::header::{self, COPY_AGAIN};
-use super::input::{Input, Piece};
+use super::header;
 use super::layout::Layout;
+use super::stream::{Input, Piece};
 use crate::model::digest::Hasher;
+use crate::store::staging::COPY_AGAIN;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::{size, some_of};
 

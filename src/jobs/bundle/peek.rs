@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::archive::Archive;
-use super::header::{self, Front};
+use super::header::{self, HeaderFiles};
 use super::input::{self, Source};
 use super::unpack::blob_name;
 use crate::model::digest::Digest;
@@ -34,13 +34,14 @@ pub fn peek(path: &Path, with_manifests: bool) -> Result<Peek> {
 }
 
 fn read(source: &Source, with_manifests: bool) -> Result<Peek> {
-    let (mut archive, mut front) = (Archive::new(source.open()?), Front::default());
+    let (mut archive, mut header_files) = (Archive::new(source.open()?), HeaderFiles::default());
     let mut entry = archive.next()?;
-    while let Some((name, size)) = entry.as_ref().and_then(|e| Some((Front::name_of(&e.name)?, e.size))) {
-        front.take(name, size, || archive.read_all())?;
+    while let Some((name, size)) = entry.as_ref().and_then(|e| Some((HeaderFiles::name_of(&e.name)?, e.size)))
+    {
+        header_files.take(name, size, || archive.read_all())?;
         entry = archive.next()?;
     }
-    let contents = front.open(&[])?;
+    let contents = header_files.open(&[])?;
     let header = contents.header.ok_or_else(|| {
         Error::invalid("it is not a bundle that `stowage export` wrote")
             .hint("import it, and name that store")

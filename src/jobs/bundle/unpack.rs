@@ -1,19 +1,19 @@
 //! Goes through an archive once. Each blob is hashed as it passes, and waits under its digest.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::archive::{Archive, Entry};
-use super::check::{self, Faults};
-use super::copy;
-use super::header::{self, COPY_AGAIN, Contents, Front};
-use super::import::Importer;
+use super::check::{self, BadBlobs};
+use super::header::{self, Contents, HeaderFiles};
+use super::importer::Importer;
 use super::input::Source;
+use crate::compat::docker_save::{DOCKER_SAVE_LISTING, Files};
 use crate::model::digest::Digest;
+use crate::store::hashing;
+use crate::store::staging::COPY_AGAIN;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Meter;
 use crate::util::wording::excerpt;
-
-const MAX_LINKS: usize = 8;
 
 /// The digest in an entry's name, if that is a blob's.
 pub fn blob_name(entry: &str) -> Option<Digest> {
@@ -22,23 +22,8 @@ pub fn blob_name(entry: &str) -> Option<Digest> {
     Digest::from_hex(hex).ok().filter(|_| in_blobs)
 }
 
-/// The files of an archive that is no bundle, by their names.
-#[derive(Default)]
-pub struct Files {
-    blobs: HashMap<String, (Digest, u64)>,
-    links: HashMap<String, String>,
-}
-
-impl Files {
-    pub fn get(&self, name: &str) -> Option<(Digest, u64)> {
-        let name = super::archive::resolve("", name)?;
-        let mut names = std::iter::successors(Some(&name), |name| self.links.get(*name)).take(MAX_LINKS);
-        names.find_map(|name| self.blobs.get(name).copied())
-    }
-}
-
 pub struct Unpacked {
-    pub front: Front,
+    pub header_files: HeaderFiles,
     pub contents: Contents,
     pub files: Files,
 }
@@ -47,25 +32,25 @@ struct Unpacking<'a, 'b> {
     importer: &'a mut Importer<'b>,
     archive: Archive,
     meter: Box<dyn Meter>,
-    front: Front,
+    header_files: HeaderFiles,
     /// Known ahead of the blobs for a bundle, and else only at the end.
     contents: Option<Contents>,
     /// The blobs that a bundle's header lists and that have not come yet.
     awaited: HashSet<Digest>,
     awaited_manifests: usize,
     files: Files,
-    faults: Faults,
+    faults: BadBlobs,
 }
 
 pub fn unpack(importer: &mut Importer, source: &Source) -> Result<Unpacked> {
     let archive = Archive::new(source.open()?);
     let meter = importer.reporter.transfer(&source.name(), archive.input.size());
-    let (front, awaited, files, faults) = Default::default();
+    let (header_files, awaited, files, faults) = Default::default();
     Unpacking {
         importer,
         archive,
         meter,
-        front,
+        header_files,
         contents: None,
         awaited,
         awaited_manifests: 0,
@@ -78,11 +63,13 @@ pub fn unpack(importer: &mut Importer, source: &Source) -> Result<Unpacked> {
 impl Unpacking<'_, '_> {
     fn run(mut self) -> Result<Unpacked> {
         while let Some(entry) = self.archive.next()? {
-            if let Some(name) = Front::name_of(&entry.name).filter(|_| entry.link.is_none()) {
-                self.front.take(name, entry.size, || self.archive.read_all())?;
+            if let Some(name) = HeaderFiles::name_of(&entry.name).filter(|_| entry.link.is_none()) {
+                self.header_files.take(name, entry.size, || self.archive.read_all())?;
                 continue;
             }
-            if self.contents.is_none() && (self.front.is_bundle() || !self.importer.options.keys.is_empty()) {
+            if self.contents.is_none()
+                && (self.header_files.is_bundle() || !self.importer.options.keys.is_empty())
+            {
                 self.open()?;
             }
             if self.contents.is_none() {
@@ -93,14 +80,15 @@ impl Unpacking<'_, '_> {
         }
         let contents = match self.contents.take() {
             Some(contents) => contents,
-            None => self.front.open(&self.importer.options.keys)?,
+            None => self.header_files.open(&self.importer.options.keys)?,
         };
         if !self.faults.is_empty() {
             let staging = self.importer.staging()?;
             let read = |blob: &crate::model::manifest::Descriptor| staging.manifest(&blob.digest);
             return Err(check::touched("it is corrupt", &self.faults, &contents.index, read).hint(COPY_AGAIN));
         }
-        let described = self.front.get(header::INDEX).or(self.front.get(header::DOCKER_MANIFEST)).is_some();
+        let described =
+            self.header_files.get(header::INDEX).or(self.header_files.get(DOCKER_SAVE_LISTING)).is_some();
         if (contents.header.is_some() || !described) && !self.archive.complete {
             return Err(self.archive.cut());
         }
@@ -109,12 +97,12 @@ impl Unpacking<'_, '_> {
                 Error::failed(format!("it lacks blob {digest}, which its header lists")).hint(COPY_AGAIN)
             );
         }
-        Ok(Unpacked { front: self.front, contents, files: self.files })
+        Ok(Unpacked { header_files: self.header_files, contents, files: self.files })
     }
 
     /// Refuses what can be refused before the first blob.
     fn open(&mut self) -> Result<()> {
-        let contents = self.front.open(&self.importer.options.keys)?;
+        let contents = self.header_files.open(&self.importer.options.keys)?;
         if let Some(header) = &contents.header {
             let total = header.carried().map(|(_, size)| *size).fold(0, u64::saturating_add);
             if let Some(has) = self.archive.input.size().filter(|has| *has < total) {
@@ -187,7 +175,7 @@ impl Unpacking<'_, '_> {
         let found = if staging.wants(&digest, size) {
             staging.receive(Some(digest), size, read)?
         } else {
-            copy::hashing(size, read)?
+            hashing(size, read)?
         };
         if found != digest {
             let whence = self.archive.input.whence(size);

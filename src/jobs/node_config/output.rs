@@ -107,7 +107,7 @@ fn put(root: &Path, path: &Path, file: &File) -> Result<()> {
     new.into_iter().try_for_each(|folder| set_mode(folder, 0o755))?;
     let old = std::fs::metadata(path).map_or(0o644, |old| old.permissions().mode() & 0o777);
     let mode = if file.secret { 0o600 } else { old };
-    fs::replace_via(folder, path, file.content.as_bytes(), mode)?;
+    fs::replace_with(fs::temporary(folder, mode)?, path, file.content.as_bytes())?;
     set_mode(path, mode)
 }
 

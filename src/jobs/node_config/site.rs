@@ -8,7 +8,7 @@ use base64::Engine;
 use crate::crypto::tls::{Authority, Certificate};
 use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::model::url::HttpUrl;
-use crate::store::{Artifact, Kind, Store};
+use crate::store::{Artifact, Role, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -66,7 +66,7 @@ impl<'a> Site<'a> {
 
     /// Every name that a mirrored image answers under.
     pub(super) fn images(&self) -> impl Iterator<Item = Reference> {
-        let images = self.artifacts.iter().filter(|held| held.kind == Kind::Image && !held.pushed);
+        let images = self.artifacts.iter().filter(|held| held.kind.role() == Role::Platforms && !held.pushed);
         let names = images.flat_map(|image| image.aliases.iter().chain([&image.name]));
         names.filter_map(|name| name.parse::<Reference>().ok()).filter(|name| name.registry != LOCAL)
     }

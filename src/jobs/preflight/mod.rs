@@ -1,26 +1,27 @@
 //! Holds what is needed against the lists, the sources, a store and a running registry.
 
-pub mod compare;
 pub mod formats;
-pub mod registry;
-pub mod store;
 mod upstream;
 mod waive;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::discover::scan;
-use crate::kinds::common::finding::Finding;
-use crate::kinds::common::mirrors::Mirrors;
-use crate::kinds::common::needs::Needs;
-use crate::kinds::common::plan::Selection;
-use crate::kinds::common::report::Report;
-use crate::kinds::manifests::{read, unlisted};
-use crate::lists::Lists;
+use crate::kinds::common::check::finding::Finding;
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::remote::Registry;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::entries::want::Selection;
+use crate::kinds::common::lock::files::LockFiles;
+use crate::kinds::{self, Inputs};
 use crate::net::http::Client;
-use crate::store::Store;
 use crate::store::names::Style;
+use crate::store::{Store, View};
 use crate::util::error::{Error, Result};
+use crate::util::wording::join;
 
 pub struct Request {
     /// `None`: only the manifests' images are needed.
@@ -28,7 +29,7 @@ pub struct Request {
     pub selection: Selection,
     /// Those of the flags, to try before the lists' own.
     pub mirrors: Mirrors,
-    pub lock: Option<PathBuf>,
+    pub lock: Option<LockFiles>,
     pub manifests: Vec<PathBuf>,
     pub scan: scan::Options,
     pub upstream: bool,
@@ -41,40 +42,52 @@ pub struct Request {
 }
 
 pub async fn run(request: &Request, client: &Client) -> Result<Report> {
-    let mut report = Report::default();
-    let store = request.store.as_deref().map(Store::open).transpose()?;
-    let index = store.as_ref().map(Store::index).transpose()?;
-    let held = store.as_ref().zip(index.as_ref());
-    let needs = Needs::gather(&read::Sources { request, client, held }, &mut report).await?;
+    let view = request.store.as_deref().map(|root| View::read(Store::open(root)?)).transpose()?;
+    let registry = match &request.registry {
+        Some((address, style)) => Some(Registry::connect(client, address, *style).await?),
+        None => None,
+    };
+    let inputs = Inputs {
+        lists: request.lists.as_ref(),
+        selection: &request.selection,
+        mirrors: &request.mirrors,
+        manifests: &request.manifests,
+        scan: &request.scan,
+        upstream: request.upstream.then_some(client),
+        view: view.as_ref(),
+        registry: registry.as_ref(),
+        needs_only: false,
+    };
+    let listed = || {
+        request
+            .lists
+            .iter()
+            .try_fold(Vec::new(), |_, lists| Ok(kinds::pin_keys(&lists.plan(&request.selection)?)))
+    };
+    let locks = request.lock.as_ref().map(|files| files.load(listed)).transpose()?.unwrap_or_default();
+    let (rivals, mut report) = (locks.alternatives(), Report::default());
+    let needs = kinds::gather(&inputs, locks.merged, &mut report).await?;
     let waivers = waive::Waivers::new(&needs.plan.waivers, &request.ignore)?;
-    unlisted::charts(&needs, held, &request.scan, &mut report);
-    needs.describe(&mut report);
+    describe(&needs, &mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
-    if report.subjects.is_empty() && needs.plan.packages.is_empty() && !report.missing.iter().any(shown) {
-        let arches = crate::util::wording::join(&needs.plan.arches);
-        return Err(Error::invalid(format!("there is nothing to check for {arches}"))
+    if report.subjects.is_empty() && !report.missing.iter().any(shown) {
+        return Err(Error::invalid(format!("there is nothing to check for {}", join(&needs.plan.arches)))
             .hint("check -r, --manifests, --arch, --component and --distro"));
     }
+
     if request.upstream {
         report.checked.against.push("upstream");
-        upstream::check(&needs, request.lock.as_deref(), client, &mut report).await?;
+        upstream::check(&needs, request.lock.clone().unwrap_or_default(), client, &mut report).await?;
     } else {
         report.not_checked("that the sources still have it (--upstream)");
     }
-    if let Some((store, index)) = held {
-        report.checked.against.push("store");
-        store::check(&needs, store, index, request.deep, &mut report)?;
-    } else {
-        report.not_checked("that a store holds it (--store)");
-    }
-    if let Some((address, style)) = &request.registry {
-        report.checked.against.push("registry");
-        registry::check(&needs, address, *style, client, &mut report).await?;
-    } else {
-        report.not_checked("that a registry serves it (--registry)");
-    }
-    if needs.plan.images.iter().any(|want| want.referrers || want.verify_key.is_some()) {
-        report.not_checked("that the images' signatures and other referrers are mirrored");
+    check(&inputs, &needs, request.deep, &mut report).await;
+    for lock in rivals {
+        // Standard input can be read only once, and no lock has a part in what it lists.
+        let (inputs, mut other) = (Inputs { manifests: &[], ..inputs }, Report::default());
+        let needs = kinds::gather(&inputs, lock, &mut Report::default()).await?;
+        check(&inputs, &needs, false, &mut other).await;
+        report.missing.extend(other.missing);
     }
     if !request.deep {
         report.not_checked("the code inside images and archives (--store with --deep)");
@@ -83,4 +96,36 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
     let whole = request.selection.components.is_empty() && request.selection.distros.is_empty();
     waivers.apply(&mut report, &needs.plan.arches, whole);
     Ok(report)
+}
+
+/// Says in the report what there is to check.
+fn describe(needs: &Needs, report: &mut Report) {
+    for kind in kinds::ALL {
+        let subjects = kind.subjects(needs);
+        report
+            .checked
+            .counts
+            .push((kind.noun(), HashSet::<&String>::from_iter(subjects.iter().map(|(name, _)| name)).len()));
+        report.subjects.extend(subjects.into_iter().map(|(name, arch)| (kind.noun(), name, arch)));
+    }
+    report.checked.architectures.clone_from(&needs.plan.arches);
+}
+
+/// Against the store and the registry, where there are any.
+async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Report) {
+    if let Some(view) = inputs.view {
+        report.checked.against.push("store");
+        kinds::ALL.iter().for_each(|kind| kind.answer(needs, view, deep, report));
+        report.not_checked("the bytes of each stored blob (`stowage verify`)");
+    } else {
+        report.not_checked("that a store holds it (--store)");
+    }
+    let Some(registry) = inputs.registry else {
+        return report.not_checked("that a registry serves it (--registry)");
+    };
+    report.checked.against.push("registry");
+    report.not_checked("the bytes of the served layers, files and packages (`stowage verify` on the server)");
+    for kind in kinds::ALL {
+        kind.ask(needs, registry, report).await;
+    }
 }

@@ -1,44 +1,26 @@
 //! Holds what is needed against its sources, by a download that only asks.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
-use crate::jobs::download::{self, Options};
-use crate::kinds::common::finding::{Reason, Subject};
-use crate::kinds::common::needs::Needs;
-use crate::kinds::common::report::Report;
+use crate::jobs::download;
+use crate::kinds::common::check::finding::{Reason, Subject};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::download::options::{Mode, Options};
+use crate::kinds::common::lock::files::LockFiles;
 use crate::net::failure::{Cause, Failure};
 use crate::net::http::Client;
-use crate::store::Kind;
 use crate::util::error::{Origin, Result};
-use crate::util::progress::Reporter;
-use crate::util::sync::Shared;
+use crate::util::progress::Silent;
 
-#[derive(Default)]
-struct Warnings(Shared<Vec<String>>);
-
-impl Reporter for Warnings {
-    fn warn(&self, message: &str) {
-        self.0.get().push(message.to_owned());
-    }
-}
-
-pub async fn check(needs: &Needs, lock: Option<&Path>, client: &Client, report: &mut Report) -> Result<()> {
-    let mut plan = needs.plan.clone();
-    plan.images.extend(needs.ranges.iter().cloned());
-
-    plan.merge_equal()?;
-    let warnings = Arc::new(Warnings::default());
-    let options = Options::probe(lock.map(Path::to_owned).unwrap_or_default());
-    let probed = download::run(plan, options, client.clone(), warnings.clone()).await?;
-
-    let used: HashMap<_, _> =
-        needs.images.iter().map(|pull| ((pull.image.name(), pull.arch), &pull.subject)).collect();
+pub async fn check(needs: &Needs, lock: LockFiles, client: &Client, report: &mut Report) -> Result<()> {
+    let options = Options { mode: Mode::Probe, lock, ..Options::default() };
+    let probed = download::run(needs.whole_plan()?, options, client.clone(), Arc::new(Silent)).await?;
+    let used = needs.places();
     let mut named: HashMap<&str, (&'static str, &Origin)> = HashMap::new();
     for outcome in &probed.outcomes {
-        let kind =
-            if matches!(outcome.kind, Kind::Deb | Kind::Rpm) { "package" } else { outcome.kind.name() };
+        let kind = crate::kinds::of(outcome.kind).noun();
         named.insert(&outcome.name, (kind, &outcome.origin));
         if let Some(failure) = &outcome.failure {
             let own = Subject::new(kind, &outcome.name, outcome.arch, &outcome.origin);
@@ -46,10 +28,9 @@ pub async fn check(needs: &Needs, lock: Option<&Path>, client: &Client, report: 
             report.fail(subject, reason(failure).of(failure.clone()));
         }
     }
-    for message in warnings.0.get().iter() {
-        let mut words = message.split(' ').map(|word| word.trim_end_matches([':', ',', ';']));
-        let subject = match words.find_map(|word| named.get_key_value(word)) {
-            Some((name, (kind, origin))) => Subject::new(kind, name, None, origin),
+    for (name, message) in &probed.warnings {
+        let subject = match named.get(name.as_str()) {
+            Some((kind, origin)) => Subject::new(kind, name, None, origin),
             None => Subject { kind: "list", name: "upstream".into(), arch: None, found_in: Vec::new() },
         };
         report.warn(&subject, "source-changed", message);

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use crate::kinds::common::finding::{Finding, Subject};
-use crate::kinds::common::plan;
-use crate::kinds::common::report::Report;
+use crate::kinds::common::check::finding::{Finding, Subject};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::util::error::{Error, Origin, Result};
@@ -24,8 +24,8 @@ pub struct Waivers {
 }
 
 impl Waivers {
-    pub fn new(listed: &[plan::Waiver], ignored: &[String]) -> Result<Self> {
-        let listed = listed.iter().cloned().map(|plan::Waiver { pattern, reason, only, origin }| Waiver {
+    pub fn new(listed: &[want::Waiver], ignored: &[String]) -> Result<Self> {
+        let listed = listed.iter().cloned().map(|want::Waiver { pattern, reason, only, origin }| Waiver {
             why: format!("{reason} ({origin})"),
             pattern,
             only,
@@ -89,7 +89,7 @@ impl Waivers {
 /// An image also goes by its repository alone, and by the short names that Docker takes.
 fn spellings(finding: &Finding) -> Vec<String> {
     let mut names = vec![finding.name.clone()];
-    if let Some(image) = finding.name.parse::<Reference>().ok().filter(|_| finding.kind == "image") {
+    if let Some(image) = finding.name.parse::<Reference>().ok().filter(|_| finding.is_of_reference()) {
         names.extend([image.name(), image.repo()]);
         for prefix in ["docker.io/", "docker.io/library/"] {
             let short: Vec<String> =

@@ -11,13 +11,14 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::upkeep::part;
-use crate::kinds::common::plan::Selection;
+use crate::kinds::common::entries::want::Selection;
 use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
 use crate::model::url::HttpUrl;
 use crate::net::failure::Cause;
 use crate::net::http::{Client, Request};
 use crate::store::names::Style;
-use crate::store::{Blob, Kind, Store};
+use crate::store::{Blob, Kind, Role, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use blobs::{Counts, Needs};
@@ -148,7 +149,12 @@ fn blobs_of(store: &Store, place: &Place) -> Result<Vec<Blob>> {
     match place.taken_by {
         Some(other) => Err(Error::failed(format!("{other} has other content and would get the same name"))
             .hint("push with --name-style exact, which keeps the upstream host in the name")),
-        None => store.walk([&place.artifact.root]).whole(),
+        None => {
+            let kept = place.artifact.keeper.as_ref().and_then(|_| store.kept(place.artifact).ok());
+            let foreign = kept.into_iter().flatten().filter(Descriptor::has_foreign_type);
+            let foreign = foreign.map(|descriptor| Blob { descriptor, walked: false });
+            Ok(foreign.chain(store.walk([&place.artifact.root]).whole()?).collect())
+        }
     }
 }
 
@@ -160,7 +166,7 @@ impl Pusher<'_> {
     /// Makes sure that clients find the referrers among `sent` from their subjects.
     async fn announce(&self, sent: &[&Place<'_>]) -> Result<Vec<Failed>> {
         let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for place in sent.iter().filter(|place| place.artifact.kind == Kind::Referrer) {
+        for place in sent.iter().filter(|place| place.artifact.kind.role() == Role::Referrer) {
             let manifest = self.store.manifest(&place.artifact.root.digest)?;
             if let Some(subject) = manifest.subject.as_ref().map(|subject| subject.digest) {
                 subjects.entry((place.repository.as_str(), subject)).or_default().push(manifest);

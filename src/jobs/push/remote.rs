@@ -85,7 +85,7 @@ impl<'a> Remote<'a> {
     ) -> Result<Sent, Fault> {
         let body = match blob.size {
             0..=MAX_SIZE => Body::Bytes(store.read_blob(&blob.digest, blob.size).map_err(Fault::local)?),
-            size => Body::File(store.blob_path(&blob.digest), size),
+            _ => Body::Blob(store.open_blob(&blob.digest).map_err(Fault::local)?),
         };
         let sent = match self.upload(blob, body.clone(), from).await {
             // A broken upload spoils its session, and some registries refuse a mount that they will not do.

@@ -12,8 +12,9 @@ use http::request::Parts;
 use http::{Method, StatusCode, header};
 use tokio::sync::Semaphore;
 
-use super::{metrics, respond, urls};
-use crate::kinds::common::content::{JSON, Refusal};
+use super::endpoint::is_upload;
+use super::{respond, urls};
+use crate::kinds::common::routes::{JSON, Refusal};
 use crate::model::digest::{Digest, Hasher};
 use crate::util::error::{Origin, Result};
 use crate::util::fs::blocking;
@@ -133,8 +134,7 @@ impl Access {
         if matches!(path, "/healthz" | "/readyz") {
             return Verdict::Admitted(None);
         }
-        let reads = matches!(request.method, Method::GET | Method::HEAD)
-            && metrics::route(&urls::path(request)) != "uploads";
+        let reads = matches!(request.method, Method::GET | Method::HEAD) && !is_upload(&urls::path(request));
         let open = reads && self.anonymous_read;
         let signs_in = matches!(path, "/v2" | "/v2/" | TOKEN_PATH);
         // Docker sends a mirror its Docker Hub password, which must not spoil an open read.

@@ -6,14 +6,14 @@ use std::sync::{Arc, RwLock};
 use arc_swap::ArcSwapOption;
 
 use super::snapshot::Snapshot;
-use crate::kinds::common::content::{Content, Part};
+use crate::kinds::common::routes::{BodyPart, Content};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::store::names::Repo;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
-use crate::util::sync::Shared;
+use crate::util::sync::{Keyed, Shared};
 
 const MANIFEST_MEMORY: usize = 16 << 20;
 const REMEMBERED_WALKS: usize = 100_000;
@@ -56,9 +56,9 @@ impl DigestCache {
         }
         let store = store.clone();
         let manifest = blocking(move || store.manifest(&digest)).await?;
-        let size = manifest.raw.len() + size_of::<(Digest, Content, Part)>();
+        let size = manifest.raw.len() + size_of::<(Digest, Content, BodyPart)>();
         let media_type = manifest.descriptor.media_type.into();
-        let content = Content { media_type, tag: digest, parts: vec![Part::Bytes(manifest.raw)] };
+        let content = Content { media_type, tag: digest, parts: vec![BodyPart::Bytes(manifest.raw)] };
         if let Ok(mut held) = self.manifests.write() {
             if held.1 + size > MANIFEST_MEMORY {
                 *held = Default::default();
@@ -78,7 +78,9 @@ impl DigestCache {
     ) -> Result<Option<Held>> {
         let mut trouble = None;
         for repo in repos {
-            let digests = snapshot.digests.get_or(repo.name.exact_path(), RepoDigests::default);
+            let digests = snapshot
+                .derived(Keyed::<String, RepoDigests>::default)
+                .get_or(repo.name.exact_path(), RepoDigests::default);
             let settled = || {
                 let found = digests.found.load_full();
                 found.filter(|found| found.trouble.is_none() || found.digests.contains_key(&digest))

@@ -14,9 +14,9 @@ use bytes::Bytes;
 use http::{Method, Request, StatusCode, Uri};
 use http_body::{Frame, SizeHint};
 
-use super::app::App;
 use super::metrics;
-use crate::kinds::common::content::Refusal;
+use super::state::App;
+use crate::kinds::common::routes::Refusal;
 use crate::util::wording::excerpt;
 
 /// What a connection's watchdog sees of its requests.
@@ -46,6 +46,8 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn begin<B>(app: Arc<App>, activity: Arc<Activity>, peer: IpAddr, request: &Request<B>) -> Self {
+        let path = request.uri().path();
+        let route = app.routes_of(path).map_or_else(|| metrics::route(path), |(_, root)| root);
         let mut exchange = Self {
             app,
             activity,
@@ -53,7 +55,7 @@ impl Exchange {
             peer,
             method: request.method().clone(),
             uri: request.uri().clone(),
-            route: metrics::route(request.uri().path()),
+            route,
             started: Instant::now(),
             status: None,
             sent: 0,

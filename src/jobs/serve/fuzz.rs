@@ -9,9 +9,9 @@ use axum::Router;
 use axum::body::Body;
 use http_body_util::BodyExt;
 
-use super::app::{self, App};
 use super::exchange::Exchange;
-use super::{Log, Options, assemble};
+use super::state::App;
+use super::{Log, Options, assemble, router};
 use crate::util::error::Result;
 
 pub struct Server(Arc<App>, Router);
@@ -36,7 +36,7 @@ impl Server {
         };
         let (address, log) = (SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), Log::new(std::io::sink(), false));
         let app = Arc::new(assemble(options, address, &log)?);
-        Ok(Self(app.clone(), app::router(app)))
+        Ok(Self(app.clone(), router::router(app)))
     }
 
     pub fn read_users(htpasswd: &Path) -> Result<()> {
@@ -53,7 +53,7 @@ impl Server {
         let request = headers.fold(start, |request, (name, value)| request.header(name, value));
         let request = request.body(Body::from(body.to_owned())).ok()?;
         let exchange = Exchange::begin(self.0.clone(), Arc::default(), Ipv4Addr::LOCALHOST.into(), &request);
-        let response = app::answer(self.1.clone(), exchange, request).await;
+        let response = router::answer(self.1.clone(), exchange, request).await;
         let status = response.status();
         response.into_body().collect().await.ok().map(|_| status)
     }

@@ -22,8 +22,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::app::{self, App};
 use super::exchange::{Activity, Exchange};
+use super::router;
+use super::state::App;
 use crate::util::error::{Error, Result};
 
 /// The most that a request's line and headers may take.
@@ -78,7 +79,7 @@ impl Connections {
         http.http1().max_buf_size(HEAD_LIMIT);
         http.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEAD_LIMIT as u32);
         http.http2().max_send_buf_size(64 << 10);
-        let router = app::router(app.clone());
+        let router = router::router(app.clone());
         Self { app, router, http: Arc::new(http), patience, stop: watch::Sender::new(false) }
     }
 
@@ -172,7 +173,7 @@ impl Connections {
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(peer);
             let exchange = Exchange::begin(self.app.clone(), activity.clone(), peer, &request);
-            app::answer(self.router.clone(), exchange, request.map(Body::new)).map(Ok::<_, Infallible>)
+            router::answer(self.router.clone(), exchange, request.map(Body::new)).map(Ok::<_, Infallible>)
         });
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
         let mut stalled = pin!(stalled(&activity, self.patience));

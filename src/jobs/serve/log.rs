@@ -87,3 +87,13 @@ impl Log {
         let _ = sink.write_all(text.as_bytes());
     }
 }
+
+impl crate::util::progress::Reporter for Log {
+    fn warn(&self, message: &str) {
+        self.always(format_args!("warning: {message}"));
+    }
+
+    fn note(&self, message: &str) {
+        Log::note(self, format_args!("{message}"));
+    }
+}

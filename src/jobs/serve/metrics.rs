@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::snapshot::Snapshot;
-use crate::store::Kind;
+use crate::store::{Kind, Role};
 
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
@@ -40,7 +40,7 @@ pub struct Metrics {
     expiry: Family<Label, Gauge>,
 }
 
-/// The name that a path's requests are counted under.
+/// The name that a path's requests are counted under, unless a kind has routes for it.
 pub fn route(path: &str) -> &'static str {
     let mut ends = path.rsplit('/');
     let (last, before) = (ends.next(), ends.next());
@@ -51,10 +51,8 @@ pub fn route(path: &str) -> &'static str {
         ("v2", ..) => "registry",
         ("healthz" | "readyz", ..) => "probes",
         ("" | "misses.yml", ..) => "page",
-        (first, ..) => {
-            let known = ["files", "charts", "deb", "rpm", "keys", "epirepo", "metrics"];
-            known.into_iter().find(|known| *known == first).unwrap_or("other")
-        }
+        ("metrics", ..) => "metrics",
+        _ => "other",
     }
 }
 
@@ -114,8 +112,7 @@ impl Metrics {
 
     /// It may block, to measure the store.
     pub fn render(&self, snapshot: &Snapshot) -> String {
-        use Kind::{Chart, Deb, File, Image, Referrer, Rpm};
-        for kind in [Image, File, Chart, Deb, Rpm, Referrer] {
+        for kind in Kind::ALL.into_iter().filter(|kind| kind.role() != Role::Companion) {
             let count = snapshot.current().filter(|artifact| artifact.kind == kind).count();
             self.artifacts.get_or_create(&[("kind", kind.name())]).set(count as i64);
         }

@@ -1,60 +1,23 @@
 //! What nodes asked for and did not get, and the list that would fetch it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::net::IpAddr;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
 
-use super::app::App;
+use super::miss_log::Miss;
 use super::snapshot::Snapshot;
-use super::urls;
-use crate::compat::epiphany::epirepo;
-use crate::kinds::common::content::{Answer, Content, Wanted, YAML};
+use super::state::App;
+use crate::kinds::common::routes::{Answer, Asked, Content, Missed, PATH, YAML};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::model::url::HttpUrl;
 use crate::store::Artifact;
 use crate::store::names::Lookup;
-use crate::util::sync::Shared;
-use crate::util::wording::excerpt;
-
-const KEPT: usize = 1000;
-/// A longer path is nothing that a list would name.
-const LONGEST: usize = 2000;
-
-#[derive(Default)]
-pub struct Misses(Shared<HashMap<Wanted, Miss>>);
-
-#[derive(Clone)]
-pub struct Miss {
-    pub count: u64,
-    pub last: SystemTime,
-    pub peer: IpAddr,
-    pub why: String,
-}
-
-impl Misses {
-    pub fn record(&self, wanted: Wanted, peer: IpAddr, why: &str) {
-        if matches!(&wanted, Wanted::File(path) | Wanted::Path(path) if path.len() > LONGEST) {
-            return;
-        }
-        let (last, why) = (SystemTime::now(), excerpt(why, 400));
-        let mut misses = self.0.get();
-        let count = misses.get(&wanted).map_or(1, |miss| miss.count + 1);
-        if count == 1 && misses.len() >= KEPT {
-            let mut ages: Vec<SystemTime> = misses.values().map(|miss| miss.last).collect();
-            let oldest = *ages.select_nth_unstable(KEPT / 10).1;
-            misses.retain(|_, miss| miss.last > oldest);
-        }
-        misses.insert(wanted, Miss { count, last, peer, why });
-    }
-}
 
 /// Those that the store still lacks, the latest first.
-pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Wanted, Miss)> {
+pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Missed, Miss)> {
     let mut misses: Vec<_> = app.misses.0.get().clone().into_iter().collect();
     misses.retain(|(wanted, _)| !is_held(app, snapshot, wanted));
     misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
@@ -70,7 +33,7 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
     for (wanted, _) in open(app, snapshot) {
         let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
         match (&wanted, image(snapshot, &wanted), url(&wanted)) {
-            (Wanted::Platform { image, arch }, ..) => {
+            (Missed::Platform { image, arch }, ..) => {
                 arches.insert(*arch);
                 images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
             }
@@ -99,41 +62,41 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
 }
 
 /// As the client asked for it.
-pub fn describe(wanted: &Wanted) -> String {
+pub fn describe(wanted: &Missed) -> String {
     match wanted {
-        Wanted::Image { name, ns, selector } => {
+        Missed::Image { name, ns, selector } => {
             let registry = ns.as_ref().map(|ns| format!("{ns}/")).unwrap_or_default();
             format!("{registry}{name}{}{selector}", if selector.contains(':') { '@' } else { ':' })
         }
-        Wanted::Platform { image, arch } => format!("{image} for {arch}"),
-        Wanted::File(path) => format!("/files/{path}"),
-        Wanted::Path(path) => path.clone(),
+        Missed::Platform { image, arch } => format!("{image} for {arch}"),
+        Missed::File(path) => format!("/files/{path}"),
+        Missed::Path(path) => path.clone(),
     }
 }
 
-fn is_held(app: &App, snapshot: &Snapshot, wanted: &Wanted) -> bool {
-    let Snapshot { names, artifacts, .. } = snapshot;
+fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
+    let (names, artifacts) = (snapshot.names(), &snapshot.artifacts);
+    let answers = |path: &str| app.ask(snapshot, &Asked { path, query: None, peer: [0; 4].into() }).is_ok();
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
         names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))
     };
     match wanted {
-        Wanted::Image { name, ns, selector } => match selector.parse::<Digest>() {
+        Missed::Image { name, ns, selector } => match selector.parse::<Digest>() {
             Ok(digest) => any(name, ns.as_deref(), &|held| {
                 held.root.digest == digest
                     || held.slots.iter().any(|slot| slot.origin == digest || slot.manifest.digest == digest)
             }),
             Err(_) => matches!(names.tag(artifacts, name, ns.as_deref(), selector), Lookup::Found(_)),
         },
-        Wanted::Platform { image, arch } => image.parse::<Reference>().is_ok_and(|name| {
+        Missed::Platform { image, arch } => image.parse::<Reference>().is_ok_and(|name| {
             any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
         }),
-        Wanted::File(path) => crate::kinds::file::routes::answer(snapshot, path, None).is_ok(),
-        Wanted::Path(path) => match path.splitn(3, '/').collect::<Vec<_>>()[..] {
-            ["", "charts", file] => crate::kinds::chart::routes::answer(snapshot, file).is_ok(),
-            ["", "epirepo", rest] => epirepo::answer(snapshot, app.epirepo.as_deref(), rest).is_ok(),
+        Missed::File(path) => answers(&format!("/files/{path}")),
+        Missed::Path(path) => match path.splitn(3, '/').collect::<Vec<_>>()[..] {
             ["", "v2", rest] => rest
                 .rsplit_once("/manifests/")
                 .is_some_and(|(name, tag)| matches!(names.tag(artifacts, name, None, tag), Lookup::Found(_))),
+            ["", ..] => answers(path),
             [distro, "pool" | "Packages", file] => {
                 let name = format!("{distro}/{file}");
                 snapshot.current().any(|held| held.name == name)
@@ -152,10 +115,10 @@ fn with_port(segment: &str) -> String {
 }
 
 /// The upstream image that a miss was for, and whether its registry is a guess.
-fn image(snapshot: &Snapshot, wanted: &Wanted) -> Option<(Reference, bool)> {
-    let Wanted::Image { name, ns, selector } = wanted else { return None };
+fn image(snapshot: &Snapshot, wanted: &Missed) -> Option<(Reference, bool)> {
+    let Missed::Image { name, ns, selector } = wanted else { return None };
     let named = name.split_once('/').map(|(host, path)| (with_port(host), path));
-    let (repo, guessed) = match (ns, snapshot.names.candidates(name, None).first(), named) {
+    let (repo, guessed) = match (ns, snapshot.names().candidates(name, None).first(), named) {
         (Some(ns), ..) if is_host(ns) && is_registry(ns) => (format!("{ns}/{name}"), false),
         (Some(_), ..) => return None,
         (None, Some(held), _) => (held.name.repo(), held.name.exact_path() != *name),
@@ -167,9 +130,9 @@ fn image(snapshot: &Snapshot, wanted: &Wanted) -> Option<(Reference, bool)> {
     (image.registry != LOCAL).then_some((image, guessed))
 }
 
-fn url(wanted: &Wanted) -> Option<String> {
-    let Wanted::File(path) = wanted else { return None };
+fn url(wanted: &Missed) -> Option<String> {
+    let Missed::File(path) = wanted else { return None };
     let (host, path) = path.split_once('/')?;
-    let url = format!("https://{}/{}", with_port(host), utf8_percent_encode(path, urls::PATH));
+    let url = format!("https://{}/{}", with_port(host), utf8_percent_encode(path, PATH));
     (is_host(&with_port(host)) && url.parse::<HttpUrl>().is_ok()).then_some(url)
 }

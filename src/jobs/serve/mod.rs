@@ -1,23 +1,26 @@
 //! Serves a store: images, files, charts and packages, on one port. It never calls out.
 
 mod access;
-mod app;
 mod blobs;
 mod digest_cache;
+mod endpoint;
 mod exchange;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod listener;
-pub mod log;
+mod log;
 mod metrics;
+mod miss_log;
 mod misses;
 mod page;
 mod push;
 mod registry;
 mod reload;
-pub mod respond;
-pub mod snapshot;
-pub mod urls;
+mod respond;
+mod router;
+mod snapshot;
+mod state;
+mod urls;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -29,13 +32,14 @@ use arc_swap::ArcSwap;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-use crate::compat::epiphany::epirepo;
+use crate::compat::epiphany::epirepo::Epirepo;
 use crate::crypto::tls;
+use crate::kinds::common::routes::Routes;
 use crate::store::Store;
 use crate::util::error::{Error, Result};
 use access::Access;
-use app::App;
 use listener::Connections;
+use state::App;
 
 pub use log::Log;
 
@@ -107,13 +111,17 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     if access.is_some() && !secure && !loopback {
         log.always(format_args!("warning: without TLS, passwords cross the network in the clear; see --tls"));
     }
-    let pushes =
-        options.allow_push.then(|| push::Pushes::open(&options.store, options.max_upload, options.timeout));
+    let pushes = options
+        .allow_push
+        .then(|| push::Pushes::open(&Store::at(&options.store), options.max_upload, options.timeout, log));
     let pushes = pushes.transpose()?;
     let store = if options.wait_for_store { Store::at(&options.store) } else { Store::open(&options.store)? };
     let live = snapshot::Live::open(&store)?;
-    if live.get().stamp.is_some() {
-        epirepo::check(&live.get(), options.epirepo.as_deref())?;
+    let view = live.get();
+    let mut routes: Vec<Box<dyn Routes>> =
+        vec![Box::new(Epirepo::start(view.stamp.map(|_| &**view), options.epirepo)?)];
+    for kind in crate::kinds::ALL {
+        routes.extend(kind.routes(&view, options.state.as_deref(), log)?);
     }
     let with_pair = |source: tls::Source| {
         let (pair, trouble) = source.first()?;
@@ -122,16 +130,16 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     };
     Ok(App {
         tls: options.tls.map(with_pair).transpose()?,
-        packages: crate::kinds::package::routes::Packages::start(&live.get(), options.state.as_deref(), log)?,
+        routes,
         live,
         blobs: blobs::Blobs::new(store),
         digest_cache: Arc::default(),
         metrics: metrics::Metrics::new(),
         log: log.clone(),
-        epirepo: options.epirepo,
+
         access,
         pushes,
-        misses: misses::Misses::default(),
+        misses: miss_log::Misses::default(),
         stopping: false.into(),
     })
 }

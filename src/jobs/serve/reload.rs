@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::app::App;
+use super::state::App;
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 use crate::util::wording::count;

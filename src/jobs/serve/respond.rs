@@ -9,7 +9,7 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 
 use super::blobs::{Blobs, Check};
-use crate::kinds::common::content::{Content, JSON, Part, Refusal, TEXT};
+use crate::kinds::common::routes::{BodyPart, Content, JSON, Refusal, TEXT};
 
 pub const DIGEST_HEADER: HeaderName = HeaderName::from_static("docker-content-digest");
 
@@ -79,7 +79,7 @@ pub async fn content(
     } else {
         let sent = range.clone().unwrap_or(0..size);
         response = Response::new(match &content.parts[..] {
-            [Part::Bytes(bytes)] => bytes.slice(sent.start as usize..sent.end as usize).into(),
+            [BodyPart::Bytes(bytes)] => bytes.slice(sent.start as usize..sent.end as usize).into(),
             _ if request.method == Method::HEAD => blobs.body(content.parts, 0..0, check).await?,
             _ => blobs.body(content.parts, sent.clone(), check).await?,
         });

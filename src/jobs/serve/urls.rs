@@ -4,11 +4,7 @@ use std::borrow::Cow;
 
 use http::header;
 use http::request::Parts;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str};
-
-/// What is escaped in one segment of a path, so that it is safe in a shell too.
-pub const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-pub const PATH: &AsciiSet = &SEGMENT.remove(b'/');
+use percent_encoding::percent_decode_str;
 
 /// The path, decoded. A `+` stays a `+`.
 pub fn path(request: &Parts) -> Cow<'_, str> {

@@ -3,15 +3,10 @@
 
 use std::collections::HashSet;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::listing::{Entry, Listing};
 use crate::model::reference::Reference;
-use crate::store::Kind;
-
-/// What a package URL escapes.
-const PURL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
 
 pub fn document(listing: &Listing) -> Value {
     let mut seen = HashSet::new();
@@ -31,12 +26,7 @@ pub fn document(listing: &Listing) -> Value {
 fn component(entry: &Entry) -> Value {
     let reference = entry.name.parse::<Reference>().ok().filter(|_| entry.kind.in_registry());
     let mut component = json!({
-        "type": match entry.kind {
-            Kind::Image => "container",
-            Kind::Chart => "application",
-            Kind::Deb | Kind::Rpm => "library",
-            Kind::File | Kind::Metadata | Kind::Referrer => "file",
-        },
+        "type": entry.class,
         "bom-ref": format!("{}:{}#{}", entry.kind, entry.name, entry.digest.hex()),
         "name": reference.as_ref().map_or_else(|| entry.name.clone(), Reference::repo),
         "hashes": [{"alg": "SHA-256", "content": entry.digest.hex()}],
@@ -45,7 +35,7 @@ fn component(entry: &Entry) -> Value {
     if let Some(tag) = reference.as_ref().and_then(|reference| reference.tag.as_ref()) {
         component["version"] = json!(tag);
     }
-    if let Some(purl) = purl(entry, reference.as_ref()) {
+    if let Some(purl) = &entry.purl {
         component["purl"] = json!(purl);
     }
     if let Some(source) = &entry.source {
@@ -53,25 +43,6 @@ fn component(entry: &Entry) -> Value {
         component["externalReferences"] = json!([{"type": "distribution", "url": url}]);
     }
     component
-}
-
-fn purl(entry: &Entry, reference: Option<&Reference>) -> Option<String> {
-    let escape = |text: &str| utf8_percent_encode(text, PURL).to_string();
-    let last = |path: &str| escape(path.rsplit('/').next().unwrap_or(path));
-    match (entry.kind, reference) {
-        (Kind::Image, Some(image)) => {
-            let tag = image.tag.as_ref().map(|tag| format!("&tag={tag}")).unwrap_or_default();
-            let (name, repo) = (last(&image.repository), escape(&image.repo()));
-            Some(format!("pkg:oci/{name}@{}?repository_url={repo}{tag}", entry.digest))
-        }
-        (Kind::File, _) => {
-            let name = entry.name.parse::<crate::model::url::HttpUrl>().ok()?.basename();
-            let (name, url) = (escape(&name), escape(&entry.name));
-            (!name.is_empty())
-                .then(|| format!("pkg:generic/{name}?checksum={}&download_url={url}", entry.digest))
-        }
-        _ => None,
-    }
 }
 
 fn properties(entry: &Entry) -> Vec<Value> {

@@ -1,20 +1,15 @@
 //! Frees the blobs that nothing reaches.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::{reach, rollback};
 use crate::model::digest::Digest;
 use crate::store::{Artifact, Index, Store, Writer};
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
-
-/// Several at once, since on NFS and on disks that discard, each waits for the device.
-const DELETERS: usize = 8;
 
 pub struct Options {
     /// Artifacts to drop first. A record that has changed since it was chosen stays.
@@ -36,10 +31,16 @@ pub struct Report {
 
 /// Waits until no download, import or push is under way, since each has blobs that nothing reaches yet.
 pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
-    let writer = (!options.dry_run).then(|| Writer::exclusive(store.root(), reporter)).transpose()?;
+    let writer = (!options.dry_run).then(|| Writer::exclusive(store, reporter)).transpose()?;
     let dropped: HashSet<Digest> = options.drop.iter().map(rollback::identity).collect();
     let mut index = store.index()?;
-    index.artifacts.retain(|artifact| dropped.is_empty() || !dropped.contains(&rollback::identity(artifact)));
+    let drop_from = |index: &mut Index| {
+        index
+            .artifacts
+            .retain(|artifact| dropped.is_empty() || !dropped.contains(&rollback::identity(artifact)));
+        Ok(())
+    };
+    drop_from(&mut index)?;
     let needed = reached(store, &index).map_err(|error| {
         error.hint(
             "run `stowage verify --repair` and download or import again, or `stowage remove` what needs it",
@@ -49,15 +50,11 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
     let earlier = point.map(|point| reached(store, &point.before)).transpose().map_err(|error| {
         error.context("before the last import").hint("`stowage gc --drop-rollback` gives the rollback up")
     })?;
-    let (kept, going): (Vec<_>, Vec<_>) = (reach::on_disk(store, &needed)?.into_iter())
+    let (kept, going): (Vec<_>, Vec<_>) = (store.list_blobs(&needed)?.into_iter())
         .partition(|(digest, _)| earlier.as_ref().is_some_and(|earlier| earlier.contains(digest)));
-    let mut leftovers = Vec::new();
-    for dir in [store.ingest_dir(), store.import_dir(), store.damaged_dir()] {
-        files_below(&dir, &mut leftovers)?;
-    }
     let report = Report {
         blobs: going.len(),
-        size: going.iter().map(|(_, size)| size).chain(leftovers.iter().map(|(_, size)| size)).sum(),
+        size: going.iter().map(|(_, size)| size).sum::<u64>() + store.leftover_size()?,
         kept_for_rollback: kept.iter().map(|(_, size)| size).sum(),
         drops_rollback: options.drop_rollback && !matches!(rollback::point(store), Ok(None)),
         dry_run: options.dry_run,
@@ -68,16 +65,9 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         writer.drop_note()?;
     }
     if !dropped.is_empty() {
-        writer.edit(|held| {
-            *held = index;
-            Ok(())
-        })?;
+        writer.edit(drop_from)?;
     }
-    let blobs = going.iter().map(|(digest, _)| store.blob_path(digest));
-    let mut paths = Vec::from_iter(blobs.chain(leftovers.into_iter().map(|(path, _)| path)));
-    // Neighbouring inodes share their blocks of metadata, which the order of digests would scatter.
-    paths.sort_by_cached_key(|path| path.symlink_metadata().map_or(0, |meta| meta.ino()));
-    crate::util::sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path))?;
+    writer.delete_blobs(going.iter().map(|(digest, _)| *digest))?;
     Ok(report)
 }
 
@@ -93,20 +83,4 @@ fn reached(store: &Store, index: &Index) -> Result<HashSet<Digest>> {
         "nothing was deleted, because a manifest of {names} is unreadable: {}",
         error.message
     )))
-}
-
-/// Links are not followed.
-fn files_below(dir: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
-    if !std::fs::symlink_metadata(dir).is_ok_and(|meta| meta.is_dir()) {
-        return Ok(());
-    }
-    for entry in std::fs::read_dir(dir).doing("read", dir)?.flatten() {
-        match entry.metadata() {
-            Ok(meta) if meta.is_dir() => files_below(&entry.path(), files)?,
-            Ok(meta) => files.push((entry.path(), meta.len())),
-            // Only a dry run can meet a file that a writer has just taken away.
-            Err(_) => {}
-        }
-    }
-    Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 
+use crate::kinds::common::description::{Address, Description};
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, Store};
@@ -34,6 +35,11 @@ pub struct Entry {
     pub pushed: bool,
     /// Every blob is there with the right size.
     pub whole: bool,
+    /// Its type and package URL in a bill of materials.
+    #[serde(skip)]
+    pub class: &'static str,
+    #[serde(skip)]
+    pub purl: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,7 +67,11 @@ impl Listing {
                 digest: slot.manifest.digest,
                 upstream: slot.origin,
             });
+            let Description { class, purl, .. } =
+                crate::kinds::of(artifact.kind).describe(&artifact, &Address::default());
             Entry {
+                class,
+                purl,
                 digest: artifact.digest(),
                 platforms: platforms.collect(),
                 size: artifact.payload.as_ref().map_or(size, |payload| payload.size),

@@ -4,21 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::patterns::Patterns;
 use super::reach;
-use crate::kinds::common::plan::Selection;
+use crate::kinds::common::entries::want::Selection;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Kind, Slot, Store};
+use crate::store::{Artifact, KEEPS_DIGEST, Role, Slot, Store};
 use crate::util::error::{Error, Result};
-
-/// The distro that a package, or a file beside packages, belongs to.
-pub fn distro(artifact: &Artifact) -> Option<&str> {
-    let packaged = matches!(artifact.kind, Kind::Deb | Kind::Rpm | Kind::Metadata);
-    artifact.name.split('/').next().filter(|_| packaged)
-}
 
 /// Whether users rely on an image's tag having upstream's digest.
 pub fn keeps_digest(image: &Artifact) -> bool {
-    image.answer.is_some() || image.name.contains('@') || image.meta.contains_key("keep_digest")
+    image.answer.is_some() || image.name.contains('@') || image.meta.has(&KEEPS_DIGEST)
 }
 
 /// The artifacts that `selection` chooses, as they are.
@@ -53,7 +47,7 @@ fn pick(
     shape: impl Fn(Artifact) -> Result<Artifact>,
 ) -> Result<Vec<Artifact>> {
     known("component", &selection.components, artifacts.iter().flat_map(|a| &a.components).map(|c| &**c))?;
-    known("distro", &selection.distros, artifacts.iter().filter_map(distro))?;
+    known("distro", &selection.distros, artifacts.iter().filter_map(Artifact::distro))?;
     if selection.arches.is_empty() && selection.components.is_empty() && selection.distros.is_empty() {
         return Ok(artifacts);
     }
@@ -62,20 +56,20 @@ fn pick(
         let wanted = |names: &[String], has: &dyn Fn(&str) -> bool| {
             names.is_empty() || names.iter().any(|name| has(name))
         };
-        if !wanted(&selection.distros, &|name| distro(&artifact).is_none_or(|own| own == name)) {
+        if !wanted(&selection.distros, &|name| artifact.distro().is_none_or(|own| own == name)) {
             continue;
         }
         let listed = wanted(&selection.components, &|name| artifact.components.contains(name));
         let suits = selection.arches.is_empty() || selection.arches.iter().any(|arch| artifact.suits(*arch));
-        match artifact.kind {
-            Kind::Referrer if listed || artifact.components.is_empty() => referrers.push(artifact),
-            Kind::Metadata if suits => metadata.push(shape(artifact)?),
+        match artifact.kind.role() {
+            Role::Referrer if listed || artifact.components.is_empty() => referrers.push(artifact),
+            Role::Companion if suits => metadata.push(shape(artifact)?),
             _ if listed && suits => chosen.push(shape(artifact)?),
             _ => {}
         }
     }
-    let distros: HashSet<&str> = chosen.iter().filter_map(distro).collect();
-    metadata.retain(|file| distro(file).is_some_and(|name| distros.contains(name)));
+    let distros: HashSet<&str> = chosen.iter().filter_map(Artifact::distro).collect();
+    metadata.retain(|file| file.distro().is_some_and(|name| distros.contains(name)));
     let (referrers, _) = reach::referrers_of(store, &chosen, referrers);
     chosen.extend(metadata.into_iter().chain(referrers));
     Ok(chosen)
@@ -100,7 +94,7 @@ fn narrow(
         return Ok(artifact);
     }
     let runs = |slot: &Slot| {
-        slot.manifest.platform.is_none() || slot.manifest.arch().is_some_and(|arch| arches.contains(&arch))
+        slot.manifest.is_portable() || slot.manifest.arch().is_some_and(|arch| arches.contains(&arch))
     };
     let running: HashSet<Digest> =
         artifact.slots.iter().filter(|slot| runs(slot)).map(|slot| slot.manifest.digest).collect();

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
-use crate::store::{Artifact, Graph, Index, Kind, REF_NAME, Store};
-use crate::util::error::{IoContext, Result};
-use crate::util::sync;
+use crate::store::{Artifact, Graph, Index, REF_NAME, Role, Store};
+use crate::util::error::Result;
 
 /// An artifact's name for people. One that has been superseded also shows its digest.
 pub fn label(artifact: &Artifact) -> String {
@@ -40,23 +39,6 @@ pub fn users(
     users
 }
 
-/// Each file that is named as a blob and is not among `except`, with its size.
-pub fn on_disk(store: &Store, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>> {
-    let dir = store.blob_dir();
-    let entries = match std::fs::read_dir(&dir) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
-        entries => entries.doing("read", &dir)?,
-    };
-    let mut digests = Vec::new();
-    for entry in entries {
-        let name = entry.doing("read", &dir)?.file_name();
-        let digest = name.to_str().and_then(|name| Digest::from_hex(name).ok().filter(|d| d.hex() == name));
-        digests.extend(digest.filter(|digest| !except.contains(digest)));
-    }
-    let blobs = sync::map(&digests, sync::cores(), |digest| Some((*digest, store.blob_size(digest)?)));
-    Ok(blobs.into_iter().flatten().collect())
-}
-
 /// Splits `candidates` into the referrers that are about something in `artifacts`, or about
 /// another such referrer, and the rest.
 pub fn referrers_of<'a>(
@@ -67,7 +49,7 @@ pub fn referrers_of<'a>(
     let (mut about, mut rest) = (Vec::new(), Vec::new());
     let mut waiting: BTreeMap<Digest, Vec<Artifact>> = BTreeMap::new();
     for candidate in candidates {
-        match candidate.subject.filter(|_| candidate.kind == Kind::Referrer) {
+        match candidate.subject.filter(|_| candidate.kind.role() == Role::Referrer) {
             Some(subject) => waiting.entry(subject).or_default().push(candidate),
             None => rest.push(candidate),
         }

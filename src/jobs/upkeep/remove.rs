@@ -33,6 +33,6 @@ pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     if options.dry_run {
         drop_from(&mut store.index()?)
     } else {
-        Writer::open(store.root(), reporter)?.edit(drop_from)
+        Writer::open(store, reporter)?.edit(drop_from)
     }
 }

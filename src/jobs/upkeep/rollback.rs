@@ -9,7 +9,7 @@ use super::changes::Changes;
 use super::reach;
 use crate::model::digest::Digest;
 use crate::store::{Artifact, Index, Kind, Store, Writer};
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
 
@@ -44,23 +44,19 @@ pub fn note(before: &Index, after: &Index) -> Result<Vec<u8>> {
 }
 
 pub fn point(store: &Store) -> Result<Option<Point>> {
-    let path = store.note_path();
-    let bytes = match std::fs::read(&path) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.doing("read", &path)?,
-    };
+    let Some(bytes) = store.note()? else { return Ok(None) };
     let document = serde_json::from_slice::<Document>(&bytes).ok().filter(|d| d.rollback == FORMAT_VERSION);
     let point = document
         .and_then(|d| Some(Point { before: Index::parse(d.before.get().as_bytes()).ok()?, after: d.after }));
     point.map(Some).ok_or_else(|| {
-        Error::failed(format!("{} is damaged, or a newer stowage wrote it", path.display()))
+        Error::failed(format!("the rollback note of {store} is damaged, or a newer stowage wrote it"))
             .hint("`stowage gc --drop-rollback` gives the rollback up")
     })
 }
 
 /// Gives each name the records that it had, unless a download or push has changed it since.
 pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
-    let writer = Writer::exclusive(store.root(), reporter)?;
+    let writer = Writer::exclusive(store, reporter)?;
     let Point { before, after } = point(&writer)?.ok_or_else(|| {
         Error::failed("there is no import to roll back")
             .hint("only the last import can be undone, once, and not after `gc --unlisted`")
@@ -75,15 +71,15 @@ pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
         };
         let later: BTreeSet<(Kind, String)> = was.artifacts.iter().filter(new).map(key).collect();
         index.artifacts.retain(|artifact| later.contains(&key(artifact)));
-        for artifact in before.artifacts.into_iter().filter(|artifact| !later.contains(&key(artifact))) {
-            if !held.contains(&identity(&artifact)) && !writer.holds(artifact.roots()) {
-                let name = reach::label(&artifact);
+        for artifact in before.artifacts.iter().filter(|artifact| !later.contains(&key(artifact))) {
+            if !held.contains(&identity(artifact)) && !writer.holds(artifact.roots()) {
+                let name = reach::label(artifact);
                 return Err(Error::failed(format!(
                     "cannot roll back: blobs of {name} are gone from the store"
                 ))
                 .hint("import the bundle that had it instead"));
             }
-            index.artifacts.push(artifact);
+            index.artifacts.push(artifact.clone());
         }
         Ok((Changes::between(&was, index), later))
     })?;

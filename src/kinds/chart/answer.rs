@@ -1,50 +1,110 @@
-//! Finds the stored chart that a want stands for.
+//! Which chart Helm gets from a store, and whether that is what the entry asks for.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::entry::{Chart, ChartSource};
 use super::helm;
-use crate::jobs::preflight::store::{differs, not_stored};
-use crate::kinds::common::finding::Problem;
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::plan;
-use crate::model::digest::Digest;
-use crate::store::{Artifact, Index, Kind};
+use super::pin::{self, ChartPin};
+use super::record::Held;
+use crate::kinds::common::check::finding::{Problem, Reason, Subject};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::stored::{self, corrupt, differs, not_stored};
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::provenance;
+use crate::store::View;
 use crate::util::wording::some_of;
 
-/// A store's charts, by name and version, and by the digest of their archive.
-pub struct Charts<'a> {
-    by_name: HashMap<&'a str, HashMap<&'a str, &'a Artifact>>,
-    by_digest: HashMap<Digest, &'a Artifact>,
+/// The charts that a server offers: their positions, by their archives' names.
+pub struct Offered(BTreeMap<String, usize>);
+
+impl Offered {
+    pub fn of(view: &View) -> Arc<Self> {
+        view.derived(|| {
+            let mut all =
+                Vec::from_iter(view.positions().filter_map(|(at, artifact)| Some((at, Held::of(artifact)?))));
+            // A mirrored chart wins over a pushed one.
+            all.sort_by_key(|(_, held)| !held.artifact.pushed);
+            Self(all.into_iter().map(|(at, held)| (held.file_name(), at)).collect())
+        })
+    }
+
+    pub fn archive<'a>(&self, view: &'a View, file: &str) -> Option<Held<'a>> {
+        Held::of(&view.artifacts[*self.0.get(file)?])
+    }
+
+    pub fn all<'a>(&self, view: &'a View) -> impl Iterator<Item = Held<'a>> {
+        self.0.values().filter_map(|at| Held::of(&view.artifacts[*at]))
+    }
 }
 
-impl<'a> Charts<'a> {
-    pub fn of(index: &'a Index) -> Self {
-        let mut charts = Self { by_name: HashMap::new(), by_digest: HashMap::new() };
-        for chart in index.current().filter(|artifact| artifact.kind == Kind::Chart) {
-            charts.by_digest.insert(chart.digest(), chart);
-            if let Some((name, version)) = chart.meta.get("name").zip(chart.meta.get("version")) {
-                charts.by_name.entry(name).or_default().insert(version, chart);
-            }
+/// The chart that an entry stands for. `pin` is the lock's, if that holds.
+pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
+    let digest = pin.map(|pin| pin.digest).or(chart.sha256);
+    let may_be = |held: &Held<'_>| match chart.sources.first() {
+        _ if chart.named && !held.name.eq_ignore_ascii_case(&chart.name) => false,
+        Some(ChartSource::Archive(_)) if chart.named && chart.version.is_some() => true,
+        // Only the URL says which chart this is, so it must have given these bytes.
+        Some(ChartSource::Archive(url)) => {
+            provenance::came_from_url(held.artifact, url)
+                || (pin.is_some()
+                    && digest == Some(held.archive.digest)
+                    && provenance::came_from(held.artifact, &[]).is_none())
         }
-        charts
+        _ => true,
+    };
+    let mut named = Vec::from_iter(Offered::of(view).all(view).filter(may_be));
+    let versions = Vec::from_iter(named.iter().map(|held| held.version.to_owned()));
+    if named.is_empty() {
+        return Err(not_stored("not in the store"));
     }
+    named.retain(|held| chart.check_identity(held.name, held.version).is_ok());
+    let asked = pin.map(|pin| pin.version.as_str()).or(chart.version.as_deref());
+    let by_version = || {
+        let version = helm::choose(named.iter().map(|held| held.version.to_owned()).collect(), asked).ok();
+        named
+            .iter()
+            .position(|held| version.as_deref().map_or(!chart.named, |version| held.version == version))
+    };
+    let at = named.iter().position(|held| Some(held.archive.digest) == digest).or_else(by_version);
+    let held = named
+        .swap_remove(at.ok_or_else(|| not_stored(format!("the store has only {}", some_of(&versions, 3))))?);
+    let sources = Vec::from_iter(chart.sources.iter().map(ChartSource::name));
+    match digest {
+        Some(digest) if digest != held.archive.digest => Err(differs(digest, held.archive.digest)),
+        // A pin that the list states says nothing of what its repository has.
+        _ if (pin.is_none() || chart.sha256.is_some())
+            && provenance::came_from(held.artifact, &sources) == Some(false) =>
+        {
+            Err(not_stored("the store has it from another repository"))
+        }
+        _ => Ok(held),
+    }
+}
 
-    pub fn find(&self, want: &plan::Chart, lock: &Lock) -> Result<&'a Artifact, Problem> {
-        let locked = lock.chart_pin(want);
-        let pin = locked.map(|pin| pin.digest).or(want.sha256);
-        if let Some(chart) = pin.and_then(|pin| self.by_digest.get(&pin)) {
-            return Ok(chart);
-        }
-        let held = self.by_name.get(want.name.as_str()).ok_or_else(|| not_stored("not in the store"))?;
-        let mut versions: Vec<String> = held.keys().map(|version| (*version).to_owned()).collect();
-        versions.sort();
-        let chosen = helm::choose(
-            versions.clone(),
-            locked.map(|pin| pin.version.as_str()).or(want.version.as_deref()),
-        );
-        let chart = chosen.ok().and_then(|version| held.get(version.as_str()));
-        let chart =
-            chart.ok_or_else(|| not_stored(format!("the store has only {}", some_of(&versions, 3))))?;
-        pin.map_or(Ok(chart), |pin| Err(differs(pin, chart.digest())))
+pub fn whole(view: &View, held: &Held<'_>) -> Result<(), Problem> {
+    stored::whole(&view.store, &held.artifact.root)?;
+    held.config(&view.store).map(drop).map_err(corrupt)
+}
+
+pub fn subject(want: &Want<Chart>) -> Subject {
+    Subject::new("chart", want.label(), want.arch, &want.origin)
+}
+
+/// The pin that holds for an entry, unless the entry has changed since it was pinned.
+pub fn standing<'a>(lock: &'a Lock, chart: &Chart) -> Result<Option<&'a ChartPin>, Problem> {
+    match pin::change(&lock.sources, chart) {
+        Some(change) => Err(Reason::Unresolved.of(change)),
+        None => Ok(pin::standing(&lock.charts, &lock.sources, chart)),
     }
+}
+
+pub fn check(needs: &Needs, view: &View, report: &mut Report) {
+    stored::each(&needs.plan.charts, report, subject, |want, report| {
+        let held = find(view, want, standing(&needs.lock, want)?)?;
+        report.uses(view, [held.artifact]);
+        whole(view, &held)
+    });
 }

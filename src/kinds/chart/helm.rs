@@ -50,8 +50,8 @@ pub struct Release {
 }
 
 /// Each chart's releases in an `index.yaml`.
-pub fn read_index(bytes: Vec<u8>) -> Result<HashMap<String, Vec<Release>>> {
-    if crate::net::http::looks_like_html(&bytes) {
+pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
+    if crate::util::text::looks_like_html(bytes) {
         return Err(Error::failed("index.yaml looks like HTML")
             .hint("check that `repo:` is what `helm repo add` takes"));
     }
@@ -70,7 +70,7 @@ pub fn read_index(bytes: Vec<u8>) -> Result<HashMap<String, Vec<Release>>> {
         .collect())
 }
 
-fn document(bytes: Vec<u8>, file: &str) -> Result<Node> {
+fn document(bytes: &[u8], file: &str) -> Result<Node> {
     let read = crate::util::text::decode(bytes, file)
         .and_then(|text| yaml::documents(&text, file, Duplicates::Keep).next().transpose());
     read.map_err(|error| error.with_class(Class::Failed))?
@@ -98,7 +98,7 @@ impl Metadata {
             if path.trim_start_matches("./").split_once('/').is_some_and(|(_, rest)| rest == "Chart.yaml") {
                 let mut bytes = Vec::new();
                 entry.take(crate::model::manifest::MAX_SIZE).read_to_end(&mut bytes).map_err(not_a_chart)?;
-                return Self::of_document(&document(bytes, "Chart.yaml")?);
+                return Self::of_document(&document(&bytes, "Chart.yaml")?);
             }
         }
         Err(Error::failed("it is not a chart's archive: it has no Chart.yaml"))
@@ -106,7 +106,7 @@ impl Metadata {
 
     /// From the config of a chart's OCI manifest.
     pub fn of_config(config: &[u8]) -> Result<Self> {
-        Self::of_document(&document(config.to_vec(), "the chart's config")?)
+        Self::of_document(&document(config, "the chart's config")?)
     }
 
     fn of_document(chart: &Node) -> Result<Self> {
@@ -139,4 +139,14 @@ fn to_json(key: &str, node: &Node) -> Json {
             )
         }
     }
+}
+
+/// Whether `version` is the one asked for, or in that range. A tag such as `stable` may stand for any.
+pub fn satisfies(version: &str, asked: &str) -> bool {
+    tag(version) == tag(asked) || Range::parse(asked).ok().is_none_or(|range| range.matches(version))
+}
+
+/// A chart's name, from that or from its archive's usual name, which is `<name>-<version>`.
+pub fn name_in<'a>(text: &'a str, version: &str) -> &'a str {
+    text.strip_suffix(version).and_then(|rest| rest.strip_suffix('-')).unwrap_or(text)
 }

@@ -1,6 +1,153 @@
-//! Helm charts.
+//! Helm charts, served as a Helm repository and as OCI artifacts.
 
 pub mod answer;
-pub mod fetch;
+mod ask;
+pub mod entry;
+mod fetch;
 pub mod helm;
+pub mod pin;
+pub mod record;
 pub mod routes;
+pub mod schema;
+
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::ArtifactKind;
+use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::needs::Needs;
+use super::common::check::remote::Registry;
+use super::common::check::report::Report;
+use super::common::description::{Address, Description, Pinned, word};
+use super::common::download::job::Job;
+use super::common::entries::plan::Plan;
+use super::common::lock::document::Lock;
+use super::common::lock::pins::PinKey;
+use super::common::routes::Routes;
+use crate::model::digest::Checksum;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::{Origin, Result};
+use crate::util::progress::Reporter;
+use entry::ChartSource;
+use record::Held;
+
+pub struct Charts;
+
+impl ArtifactKind for Charts {
+    fn noun(&self) -> &'static str {
+        "chart"
+    }
+
+    fn records(&self) -> &'static [Kind] {
+        &[Kind::Chart]
+    }
+
+    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
+        plan.charts.iter().map(|want| (pin::key(want), want.origin.clone())).collect()
+    }
+
+    fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
+        plan.charts
+            .iter()
+            .flat_map(|want| want.components.iter().cloned().chain([want.name.clone(), want.label()]))
+            .collect()
+    }
+
+    fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
+        let pinned = lock.charts.iter().map(|(label, pin)| {
+            let name = helm::name_in(label.split(':').next().unwrap_or_default(), &pin.version);
+            Pinned::new(Kind::Chart, helm::store_name(name, &pin.version), Checksum::Sha256(pin.digest))
+        });
+        pinned.collect()
+    }
+
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(fetch::run(job, &plan.charts))
+    }
+
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
+        needs.plan.charts.iter().map(|want| (want.label(), want.arch)).collect()
+    }
+
+    fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
+        let entries = plan.charts.iter().map(|want| {
+            let mut keys = match want.sources.first() {
+                Some(ChartSource::Repo(url)) => vec![("repo", url.to_string()), ("name", want.name.clone())],
+                Some(source @ ChartSource::Registry(_)) => vec![("ref", source.name())],
+                Some(ChartSource::Archive(url)) => vec![("url", url.to_string())],
+                None => Vec::new(),
+            };
+            keys.extend(want.version.clone().map(|version| ("version", version)));
+            let names = vec![(fold(&want.name), fold(want.version.as_deref().unwrap_or_default()))];
+            Compared { subject: answer::subject(want), only: &want.only, names, keys }
+        });
+        compare(
+            &Vec::from_iter(entries),
+            &Form { short: false, by_query: false },
+            &plan.arches,
+            homes,
+            report,
+        );
+    }
+
+    fn answer(&self, needs: &Needs, view: &View, _: bool, report: &mut Report) {
+        answer::check(needs, view, report);
+    }
+
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()> {
+        Box::pin(ask::check(needs, registry, report))
+    }
+
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
+        let mut kept = Vec::new();
+        for want in needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).map(|wants| &wants[0]) {
+            let pin = pin::standing(&needs.lock.charts, &needs.lock.sources, want);
+            let (digest, version) = (
+                pin.map(|pin| pin.digest).or(want.sha256),
+                pin.map(|pin| &pin.version).or(want.version.as_ref()),
+            );
+            let exact =
+                version.filter(|version| semver::Version::parse(version.trim_start_matches('v')).is_ok());
+            if want.named && exact.is_none() && pin.is_none() {
+                reporter.warn(&format!(
+                    "keeping every version of the chart {}, since the lock does not pin one",
+                    want.name
+                ));
+            }
+            let may_be = |held: &Held<'_>| {
+                let of_version = exact.map_or(pin.is_none(), |exact| helm::satisfies(held.version, exact));
+                !held.artifact.superseded && held.name.eq_ignore_ascii_case(&want.name) && of_version
+            };
+            let charts = view.artifacts.iter().filter_map(Held::of);
+            kept.extend(
+                charts
+                    .filter(|held| digest == Some(held.archive.digest) || may_be(held))
+                    .map(|held| held.artifact),
+            );
+        }
+        kept
+    }
+
+    fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
+        Ok(Some(Box::new(routes::ChartRoutes)))
+    }
+
+    fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {
+        let commands = Held::of(held).into_iter().flat_map(|chart| {
+            let (name, version, plain) =
+                (word(chart.name), word(chart.version), server.if_plain(" --plain-http"));
+            [
+                format!("helm pull --repo {}/charts {name} --version {version}", server.url()),
+                format!("helm pull{plain} oci://{}/charts/{name} --version {version}", server.registry()),
+            ]
+        });
+        Description { class: "application", purl: None, commands: commands.collect(), checked: None }
+    }
+}

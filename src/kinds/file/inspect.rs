@@ -1,20 +1,11 @@
 //! Plain files: their checksum files, and what can be seen in their bytes.
 
-use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::Read;
 
 use crate::model::digest::Checksum;
 use crate::model::platform::{Arch, Elf};
-use crate::store::Artifact;
+use crate::store::BlobReader;
 use crate::util::error::{Error, Result};
-
-/// The key in a file's `meta` of the pin that it was held against, where that is not its digest.
-pub const CHECKED: &str = "checked";
-
-/// Whether a stored file is what `pin` asks for.
-pub fn meets(file: &Artifact, pin: Checksum) -> bool {
-    pin.digest() == Some(file.digest()) || file.meta.get(CHECKED) == Some(&pin.to_string())
-}
 
 /// The checksum of `name` in a file that `sha256sum`, `sha512sum` or their BSD forms wrote, or
 /// that holds a checksum alone.
@@ -28,7 +19,7 @@ pub fn listed_checksum(text: &str, name: &str) -> Result<Checksum> {
     let entries: Vec<(Checksum, bool)> = entries.collect();
     match (entries.iter().find(|(_, named)| *named), &entries[..]) {
         (Some((checksum, _)), _) | (None, [(checksum, _)]) => Ok(*checksum),
-        _ if crate::net::http::looks_like_html(text.as_bytes()) => {
+        _ if crate::util::text::looks_like_html(text.as_bytes()) => {
             Err(Error::failed("it looks like HTML, not a checksum file"))
         }
         _ => Err(Error::failed(format!("it has no SHA-256 or SHA-512 for {name}"))
@@ -57,12 +48,11 @@ pub fn check_machine(start: &[u8], arch: Arch) -> Result<()> {
 }
 
 /// Hashes one member of a tar or zip archive with the algorithm of `like`.
-pub fn member_checksum(mut archive: File, member: &str, like: Checksum) -> Result<Checksum> {
+pub fn member_checksum(archive: BlobReader, member: &str, like: Checksum) -> Result<Checksum> {
     let unreadable =
         |cause: std::io::Error| Error::failed(format!("cannot read {member} from the archive: {cause}"));
     let member = member.trim_start_matches("./");
-    let zipped = start(&archive)?.starts_with(b"PK");
-    archive.rewind().map_err(unreadable)?;
+    let zipped = start(archive.clone())?.starts_with(b"PK");
     if zipped {
         let mut zip = zip::ZipArchive::new(archive).map_err(|cause| unreadable(cause.into()))?;
         return like

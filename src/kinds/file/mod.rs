@@ -1,5 +1,139 @@
-//! Plain files.
+//! Plain files, served under their URLs.
 
-pub mod fetch;
+pub mod answer;
+pub mod ask;
+pub mod entry;
+mod fetch;
 pub mod inspect;
-pub mod routes;
+pub mod pin;
+mod routes;
+pub mod schema;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+use percent_encoding::utf8_percent_encode;
+
+use super::ArtifactKind;
+use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::needs::Needs;
+use super::common::check::remote::Registry;
+use super::common::check::report::Report;
+use super::common::description::{Address, Description, Pinned, purl_part, word};
+use super::common::download::job::Job;
+use super::common::entries::plan::Plan;
+use super::common::lock::document::Lock;
+use super::common::lock::pins::PinKey;
+use super::common::routes::{PATH, Routes};
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
+use crate::store::names::file_path;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::{Origin, Result};
+use crate::util::progress::Reporter;
+
+pub struct Files;
+
+impl ArtifactKind for Files {
+    fn noun(&self) -> &'static str {
+        "file"
+    }
+
+    fn records(&self) -> &'static [Kind] {
+        &[Kind::File]
+    }
+
+    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
+        plan.files.iter().map(|want| (pin::key(want), want.origin.clone())).collect()
+    }
+
+    fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
+        plan.files
+            .iter()
+            .flat_map(|want| {
+                want.components.iter().cloned().chain([want.url.to_string(), want.url.basename()])
+            })
+            .collect()
+    }
+
+    fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
+        lock.files.iter().map(|(url, pin)| Pinned::new(Kind::File, url.clone(), pin.digest)).collect()
+    }
+
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(fetch::run(job, &plan.files))
+    }
+
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
+        needs.plan.files.iter().map(|want| (want.url.name(), want.arch)).collect()
+    }
+
+    fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
+        let entries = plan.files.iter().map(|want| {
+            let urls = [&want.url].into_iter().chain(want.alternates.iter().map(|(url, _)| url));
+            let query = |url: &HttpUrl| url.expose().query().map(fold).unwrap_or_default();
+            let names = urls.map(|url| (fold(&url.to_string()), query(url))).collect();
+            // A query may hold a token, which is not to be printed.
+            let keys =
+                Vec::from_iter(want.url.expose().query().is_none().then(|| ("url", want.url.to_string())));
+            Compared { subject: answer::subject(want), only: &want.only, names, keys }
+        });
+        compare(&Vec::from_iter(entries), &Form { short: true, by_query: true }, &plan.arches, homes, report);
+    }
+
+    fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
+        answer::check(needs, view, deep, report);
+    }
+
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()> {
+        Box::pin(ask::check(needs, registry, report))
+    }
+
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+        let pins = needs.plan.files.iter().filter_map(|want| {
+            Some((
+                want.url.name(),
+                pin::standing(&needs.lock.files, &needs.lock.sources, want)?.digest.digest()?,
+            ))
+        });
+        let pins: HashSet<(String, Digest)> = pins.collect();
+        let pinned = view
+            .artifacts
+            .iter()
+            .filter(|held| held.kind == Kind::File && pins.contains(&(held.name.clone(), held.digest())));
+        pinned
+            .chain(needs.plan.files.iter().filter_map(|want| view.held(Kind::File, &want.url.name())))
+            .collect()
+    }
+
+    fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
+        Ok(Some(Box::new(routes::FileRoutes)))
+    }
+
+    fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {
+        let name = held.name.parse::<HttpUrl>().map(|url| purl_part(&url.basename())).unwrap_or_default();
+        let purl = (!name.is_empty()).then(|| {
+            format!("pkg:generic/{name}?checksum={}&download_url={}", held.digest(), purl_part(&held.name))
+        });
+        let command = file_path(&held.name).map(|(path, query)| {
+            let query = query.map(|hash| format!("?{hash}")).unwrap_or_default();
+            format!(
+                "curl -fLO {}",
+                word(&format!("{}/files/{}{query}", server.url(), utf8_percent_encode(&path, PATH)))
+            )
+        });
+        Description {
+            class: "file",
+            purl,
+            commands: Vec::from_iter(command),
+            checked: held.meta.get(&answer::CHECKED),
+        }
+    }
+}

@@ -1,51 +1,77 @@
-//! Finds in a store what a node's pull would get, and holds it against its pins.
+//! What a node's pull gets from a store, and whether that is what the entry asks for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use super::entry::Image;
 use super::listed::Listed;
-use crate::jobs::preflight::store::{Check, differs, judge, not_stored};
-use crate::kinds::common::finding::{Problem, Reason};
-use crate::kinds::common::needs::{Pull, accepted};
+use super::{options, record};
+use crate::kinds::common::check::finding::{Problem, Reason, Subject};
+use crate::kinds::common::check::needs::{Needs, Pull};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::stored::{self, accepted, corrupt, differs, judge, not_stored};
+use crate::kinds::common::entries::want::Want;
 use crate::kinds::common::programs;
-use crate::kinds::common::remote::{check_config, next_child};
-use crate::kinds::common::report::Report;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE};
 use crate::model::platform::Arch;
-use crate::store::Artifact;
-use crate::store::names::{Lookup, Names};
+use crate::store::names::Lookup;
+use crate::store::{Artifact, Store, View};
 use crate::util::wording::{join, some_of};
 
-/// The image that answers for a digest in a repository.
-pub type Holders<'a> = HashMap<(String, Digest), &'a Artifact>;
-
-pub fn holders<'a>(names: &Names, artifacts: &'a [Artifact]) -> Holders<'a> {
-    let mut holders = Holders::new();
-    for repo in names.repos().values() {
-        for image in repo.members.iter().map(|at| &artifacts[*at]) {
-            let slots = image.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
-            for digest in slots.chain([image.root.digest]) {
-                holders.entry((repo.name.repo(), digest)).or_insert(image);
-            }
-        }
-    }
-    holders
+struct Check<'a> {
+    needs: &'a Needs,
+    view: &'a View,
+    store: &'a Store,
+    /// The images that answer for a digest in a repository.
+    holders: std::sync::OnceLock<HashMap<(String, Digest), Vec<&'a Artifact>>>,
+    deep: bool,
 }
 
-impl Check<'_> {
-    pub fn image(&self, pull: &Pull, report: &mut Report) -> Result<(), Problem> {
-        let (image, manifest) = match pull.image.digest {
-            Some(digest) => self.by_digest(pull, digest)?,
-            None => self.by_tag(pull, report)?,
+pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
+    let check = Check { needs, view, store: &view.store, holders: Default::default(), deep };
+    stored::each(&needs.pulls, report, |pull| pull.subject.clone(), |pull, report| check.image(pull, report));
+    fail_ranges(needs, Reason::NotStored, report);
+}
+
+/// Fails each `tags:` that has no choice in the lock, since what it needs is not known.
+pub fn fail_ranges(needs: &Needs, reason: Reason, report: &mut Report) {
+    for want in &needs.ranges {
+        let problem = reason.because("the lock does not say which tags its `tags:` chose");
+        let subject = Subject::new("image", want.reference.repo(), want.arch, &want.origin);
+        report.fail(&subject, problem.hint("run `stowage download`, or name the lock with --lock"));
+    }
+}
+
+/// The entry that a pull is of, unless that has changed since it was pinned.
+pub fn entry<'a>(needs: &'a Needs, pull: &Pull) -> Result<Option<&'a Want<Image>>, Problem> {
+    let want = pull.want.map(|at| &needs.plan.images[at]);
+    want.and_then(|want| needs.lock.image_change(want))
+        .map_or(Ok(want), |change| Err(Reason::Unresolved.of(change)))
+}
+
+impl<'a> Check<'a> {
+    fn image(&self, pull: &Pull, report: &mut Report) -> Result<(), Problem> {
+        let want = entry(self.needs, pull)?;
+        let (image, origin, manifest) = match pull.image.digest {
+            Some(digest) => self.by_digest(pull, digest, report)?,
+            None => self.by_tag(pull, want, report)?,
         };
-        self.whole(&manifest)?;
         for root in image.roots().chain(&image.answer).filter(|root| root.digest != manifest.digest) {
-            self.store.manifest(&root.digest).map_err(|error| Reason::Corrupt.of(error))?;
+            self.store.manifest(&root.digest).map_err(corrupt)?;
         }
-        let parsed = self.store.manifest(&manifest.digest).map_err(|error| Reason::Corrupt.of(error))?;
-        if let Some(config) = parsed.config.as_ref().filter(|_| parsed.is_image()) {
-            let bytes = self.store.read_blob(&config.digest, MAX_CONFIG_SIZE);
-            check_config(&bytes.map_err(|error| Reason::Corrupt.of(error))?, pull.arch)?;
+        self.whole(image, &manifest, pull.arch)?;
+        if origin != manifest.digest && !image.pushed {
+            self.twins(image, &origin, &manifest, pull.arch)?;
+        }
+        if let Some(want) = want {
+            options::check(
+                self.view,
+                &self.needs.plan.owners,
+                want,
+                image,
+                (origin, manifest.digest),
+                report,
+            )?;
         }
         if self.deep {
             let commands = Vec::from_iter(pull.commands.iter().cloned());
@@ -58,34 +84,90 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn by_tag(&self, pull: &Pull, report: &mut Report) -> Result<(&Artifact, Descriptor), Problem> {
+    fn whole(&self, image: &Artifact, listed: &Descriptor, arch: Arch) -> Result<(), Problem> {
+        let manifest = self.store.manifest(&listed.digest).map_err(corrupt)?;
+        if manifest.is_index() {
+            return stored::whole(self.store, listed);
+        }
+        manifest.blobs().try_for_each(|blob| stored::has(self.store, blob))?;
+        for layer in manifest.foreign_layers().filter(|_| !image.pushed) {
+            if self.store.kept(image).map_err(corrupt)?.iter().all(|kept| kept.digest != layer.digest) {
+                return Err(not_stored(format!("the store lacks its foreign layer {}", layer.digest)));
+            }
+            stored::has(self.store, layer)?;
+        }
+        if let Some(config) = manifest.config.as_ref().filter(|_| manifest.is_image()) {
+            stored::check_config(
+                &self.store.read_blob(&config.digest, MAX_CONFIG_SIZE).map_err(corrupt)?,
+                arch,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The other manifests below upstream's index that a client of `arch` may pull.
+    fn twins(
+        &self,
+        image: &Artifact,
+        origin: &Digest,
+        first: &Descriptor,
+        arch: Arch,
+    ) -> Result<(), Problem> {
+        let index = self.store.manifest(origin).map_err(corrupt)?;
+        // What states no platform in an image of several is for one that it states elsewhere.
+        let counts =
+            |child: &&Descriptor| !child.is_index() && (child.is_native() || image.arches.is_empty());
+        for child in
+            index.children_for(arch).into_iter().filter(counts).filter(|child| child.digest != first.digest)
+        {
+            if image.slots.iter().all(|slot| slot.manifest.digest != child.digest) {
+                return Err(not_stored(format!(
+                    "the store has only a part of it: it lacks {}",
+                    child.digest
+                )));
+            }
+            self.whole(image, child, arch)?;
+        }
+        Ok(())
+    }
+
+    /// The image, what its tag stood for upstream, and the manifest.
+    fn by_tag(
+        &self,
+        pull: &Pull,
+        want: Option<&Want<Image>>,
+        report: &mut Report,
+    ) -> Result<(&'a Artifact, Digest, Descriptor), Problem> {
         let (path, ns) = Listed::asked(&pull.image, pull.written.as_deref());
-        let image =
-            match self.names.tag(self.artifacts, path, ns, pull.image.tag.as_deref().unwrap_or_default()) {
-                Lookup::Found(at) => &self.artifacts[at],
-                Lookup::Ambiguous(names) => {
-                    return Err(not_stored(format!(
-                        "its short name could be {}, so it does not answer",
-                        join(names)
-                    )));
-                }
-                Lookup::Missing => {
-                    let repos = self.names.candidates(path, ns);
-                    let tags: Vec<&String> =
-                        repos.iter().flat_map(|repo| repo.tags.keys()).take(100).collect();
-                    return Err(match tags.is_empty() {
-                        true => not_stored("not in the store"),
-                        false => not_stored(format!("the store has only {}", some_of(&tags, 3))),
-                    });
-                }
-            };
+        let image = match self.view.names().tag(
+            &self.view.artifacts,
+            path,
+            ns,
+            pull.image.tag.as_deref().unwrap_or_default(),
+        ) {
+            Lookup::Found(at) => &self.view.artifacts[at],
+            Lookup::Ambiguous(names) => {
+                return Err(not_stored(format!(
+                    "its short name could be {}, so it does not answer",
+                    join(names)
+                )));
+            }
+            Lookup::Missing => {
+                let repos = self.view.names().candidates(path, ns);
+                let tags: Vec<&String> = repos.iter().flat_map(|repo| repo.tags.keys()).take(100).collect();
+                return Err(match tags.is_empty() {
+                    true => not_stored("not in the store"),
+                    false => not_stored(format!("the store has only {}", some_of(&tags, 3))),
+                });
+            }
+        };
+        report.uses(self.view, [image]);
         let lacking = || not_stored(format!("the store has it for {} only", join(&image.arches)));
         let (manifest, origin) = match image.slot_for(pull.arch) {
             Some(slot) => (slot.manifest.clone(), slot.origin),
             None if image.slots.is_empty() => (image.root.clone(), image.root.digest),
             None => return Err(lacking()),
         };
-        let want = pull.want.map(|at| &self.needs.plan.images[at]);
         let excuse = |pinned: &str, found: &str| {
             let mut accepted = image.accepted.iter().filter(|_| want.is_some_and(|want| want.allow_mismatch));
             accepted.find(|mismatch| mismatch.pinned == pinned && mismatch.found == found)
@@ -99,11 +181,8 @@ impl Check<'_> {
             accepted(&pull.subject, mismatch, report);
         }
         if let Some((want, listed)) = want.and_then(|want| Some((want, hex::encode(want.sha1?)))) {
-            let found = match image
-                .meta
-                .get(&crate::kinds::image::fetch::platform::sha1_key(&manifest.digest, &want.typed))
-            {
-                Some(known) => known.clone(),
+            let found = match image.meta.get(&record::sha1(&manifest.digest, &want.typed)) {
+                Some(known) => known,
                 None => {
                     let measured = self.store.manifest(&manifest.digest);
                     let measured = measured.and_then(|parsed| {
@@ -121,20 +200,33 @@ impl Check<'_> {
                 );
             }
         }
-        Ok((image, manifest))
+        Ok((image, origin, manifest))
     }
 
-    fn by_digest(&self, pull: &Pull, digest: Digest) -> Result<(&Artifact, Descriptor), Problem> {
+    fn by_digest(
+        &self,
+        pull: &Pull,
+        digest: Digest,
+        report: &mut Report,
+    ) -> Result<(&'a Artifact, Digest, Descriptor), Problem> {
         let (path, ns) = Listed::asked(&pull.image, pull.written.as_deref());
-        let repos = self.names.candidates(path, ns);
-        let holder =
-            |digest| repos.iter().find_map(|repo| self.holders.get(&(repo.name.repo(), digest)).copied());
+        let repos = self.view.names().candidates(path, ns);
+        let holders = self.holders.get_or_init(|| holders(self.view));
+        let holder = |digest| {
+            let all = repos.iter().filter_map(|repo| holders.get(&(repo.name.repo(), digest))).flatten();
+            all.copied()
+                .min_by_key(|image| (std::cmp::Reverse(image.slots_for(pull.arch).count()), image.superseded))
+        };
+        report.uses(self.view, holder(digest));
         if holder(digest).is_none() {
-            let tagged = pull.image.tag.as_ref().map(|tag| self.names.tag(self.artifacts, path, ns, tag));
+            let tagged =
+                pull.image.tag.as_ref().map(|tag| self.view.names().tag(&self.view.artifacts, path, ns, tag));
             return Err(match tagged {
                 Some(Lookup::Found(at)) => differs(
                     digest,
-                    self.artifacts[at].slot_for(pull.arch).map_or(self.artifacts[at].digest(), |s| s.origin),
+                    self.view.artifacts[at]
+                        .slot_for(pull.arch)
+                        .map_or(self.view.artifacts[at].digest(), |s| s.origin),
                 ),
                 _ => not_stored("not in the store"),
             });
@@ -145,7 +237,8 @@ impl Check<'_> {
             .ok_or_else(|| Reason::WrongArch.because(format!("this digest has nothing for {}", pull.arch)))?;
         let image = holder(child.digest)
             .ok_or_else(|| not_stored("the store has it for other architectures only"))?;
-        Ok((image, child))
+        report.uses(self.view, [image]);
+        Ok((image, digest, child))
     }
 
     /// The manifest that a node of `arch` ends at when it pulls `digest`.
@@ -155,11 +248,24 @@ impl Check<'_> {
             if !manifest.is_index() {
                 return Some(manifest.descriptor);
             }
-            match next_child(&manifest, arch)? {
+            match *manifest.children_for(arch).first()? {
                 child if child.is_index() => manifest = self.store.manifest(&child.digest).ok()?,
                 child => return Some(child.clone()),
             }
         }
         None
     }
+}
+
+fn holders(view: &View) -> HashMap<(String, Digest), Vec<&Artifact>> {
+    let mut holders = HashMap::<_, Vec<_>>::new();
+    for repo in view.names().repos().values() {
+        for image in repo.members.iter().map(|at| &view.artifacts[*at]) {
+            let slots = image.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
+            for digest in BTreeSet::from_iter(slots.chain([image.root.digest])) {
+                holders.entry((repo.name.repo(), digest)).or_default().push(image);
+            }
+        }
+    }
+    holders
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::entry::Image;
 use crate::discover::scan::{Scan, Use};
-use crate::kinds::common::plan::{Image, Plan, Want};
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;

@@ -1,7 +1,179 @@
-//! Container images.
+//! Container images, and the signatures and attestations about them. Their routes are the store's own `/v2/`.
 
-pub mod answer;
+mod answer;
+mod ask;
+pub mod entry;
 pub mod fetch;
 pub mod listed;
+mod locked;
+mod options;
 pub mod pin;
+pub mod pushed;
+pub mod record;
+pub mod schema;
+mod signatures;
+mod spares;
 pub mod tarball;
+
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::ArtifactKind;
+use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::finding::Subject;
+use super::common::check::needs::Needs;
+use super::common::check::remote::Registry;
+use super::common::check::report::Report;
+use super::common::description::{Address, Description, Pinned, purl_part};
+use super::common::download::job::Job;
+use super::common::entries::plan::Plan;
+use super::common::lock::document::Lock;
+use super::common::lock::pins::PinKey;
+use super::common::routes::Routes;
+use crate::model::digest::Checksum;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::{Origin, Result};
+use crate::util::progress::Reporter;
+use entry::Image;
+use pin::tags_key;
+
+pub struct Images;
+
+impl ArtifactKind for Images {
+    fn noun(&self) -> &'static str {
+        "image"
+    }
+
+    fn records(&self) -> &'static [Kind] {
+        &[Kind::Image, Kind::Referrer]
+    }
+
+    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
+        let key = |image: &Image| match tags_key(image) {
+            Some(range) => PinKey::new("tags", range, None),
+            None => PinKey::new("images", image.reference.name(), None),
+        };
+        plan.images.iter().map(|want| (key(want), want.origin.clone())).collect()
+    }
+
+    fn update_words(&self, plan: &Plan, _: &Lock, typed: &[String]) -> Vec<String> {
+        let spelled = typed
+            .iter()
+            .filter(|word| plan.images.iter().any(|want| entry::names_image(word, &want.reference)));
+        let names = plan
+            .images
+            .iter()
+            .flat_map(|want| want.components.iter().cloned().chain([want.reference.name()]));
+        names.chain(spelled.cloned()).collect()
+    }
+
+    fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
+        let pinned = lock.images.iter().map(|(name, pins)| Pinned {
+            kind: Kind::Image,
+            name: name.clone(),
+            checksum: pins
+                .digest
+                .or_else(|| pins.arch.values().next().map(|pin| pin.digest))
+                .map(Checksum::Sha256),
+            by_arch: Arch::ALL.into_iter().filter_map(|arch| Some((arch, pins.get(arch)?.digest))).collect(),
+            arches: Arch::ALL.into_iter().filter(|arch| pins.covers(*arch)).collect(),
+        });
+        pinned.collect()
+    }
+
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(fetch::run(job, &plan.images))
+    }
+
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
+        let ranges = needs.ranges.iter().map(|want| (want.reference.repo(), want.arch));
+        needs.pulls.iter().map(|pull| (pull.subject.name.clone(), pull.arch)).chain(ranges).collect()
+    }
+
+    fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
+        let entries = plan.images.iter().map(|want| {
+            // Each architecture's manifest has a digest of its own, so digests are all alike here.
+            let range = tags_key(want);
+            let tag =
+                |own: &Option<String>| fold(range.as_ref().or(own.as_ref()).map_or("@", String::as_str));
+            let names = [&want.reference].into_iter().chain(&want.alternates);
+            let names = names.map(|name| (fold(&name.repo()), tag(&name.tag))).collect();
+            let (name, keys) = match range {
+                Some(_) => (want.reference.repo(), Vec::new()),
+                None => (want.reference.name(), vec![("ref", want.reference.name())]),
+            };
+            Compared {
+                subject: Subject::new("image", name, want.arch, &want.origin),
+                only: &want.only,
+                names,
+                keys,
+            }
+        });
+        compare(
+            &Vec::from_iter(entries),
+            &Form { short: true, by_query: false },
+            &plan.arches,
+            homes,
+            report,
+        );
+    }
+
+    fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
+        answer::check(needs, view, deep, report);
+    }
+
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()> {
+        Box::pin(ask::check(needs, registry, report))
+    }
+
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
+        spares::of(needs, view, reporter)
+    }
+
+    fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
+        Ok(None)
+    }
+
+    fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {
+        let class = if held.kind == Kind::Image { "container" } else { "file" };
+        let Some(image) = held.reference() else {
+            return Description { class, purl: None, commands: Vec::new(), checked: None };
+        };
+        let purl = (held.kind == Kind::Image).then(|| {
+            let tag = image.tag.as_ref().map(|tag| format!("&tag={tag}")).unwrap_or_default();
+            let name = purl_part(image.repository.rsplit('/').next().unwrap_or_default());
+            format!("pkg:oci/{name}@{}?repository_url={}{tag}", held.digest(), purl_part(&image.repo()))
+        });
+        let path = if held.pushed { image.repository.clone() } else { image.exact_path() };
+        let ours = format!(
+            "{}/{path}{}",
+            server.registry(),
+            held.name.strip_prefix(&image.repo()).unwrap_or_default()
+        );
+        let commands = vec![
+            format!("crictl pull {}", if held.pushed { &ours } else { &held.name }),
+            format!("ctr images pull{} {ours}", server.if_plain(" --plain-http")),
+            format!("podman pull{} {ours}", server.if_plain(" --tls-verify=false")),
+            format!("docker pull {ours}"),
+        ];
+        Description { class, purl, commands, checked: None }
+    }
+}
+
+/// Applies the flags that stand for an option of every image.
+pub fn apply_options(job: &mut Job, plan: &mut Plan) {
+    for want in &mut plan.images {
+        want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
+        want.item.referrers |= job.options.referrers;
+    }
+    // A run without `--manifests` cannot tell whether what only that flag asked for is stale.
+    let scanned = job.lock.images.iter().filter(|(_, pins)| pins.scanned && job.options.manifests.is_empty());
+    job.expanded.extend(scanned.map(|(name, _)| PinKey::new("images", name, None)));
+}

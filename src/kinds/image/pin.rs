@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::plan::{self, Plan, Want};
+use super::entry::Image;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::pins::{NamedPin, PinKey};
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
 
@@ -101,7 +102,7 @@ impl ImagePin {
 }
 
 /// The key of an image's `tags:` in the lock, if it has one.
-pub fn tags_key(image: &plan::Image) -> Option<String> {
+pub fn tags_key(image: &Image) -> Option<String> {
     let tags = image.tags.as_ref()?;
     let terms = [
         ("semver", tags.semver.clone()),
@@ -113,44 +114,22 @@ pub fn tags_key(image: &plan::Image) -> Option<String> {
     Some(format!("{}{terms}", image.reference.repo()))
 }
 
-impl Lock {
-    /// The pin that holds for an image: what `allow_mismatch` accepted, else the list's, else the lock's.
-    pub fn image_pin(&self, want: &Want<plan::Image>) -> Option<Pin> {
-        let locked = self.images.get(&want.reference.name()).and_then(|pins| pins.get(want.arch));
-        let Some(listed) = want.digest else { return locked };
-        let excused = |pin: &Pin| {
-            want.allow_mismatch && pin.accepted.iter().any(|accepted| accepted.pinned == listed.to_string())
-        };
-        let standing = locked.filter(|pin| pin.digest == listed || excused(pin));
-        Some(standing.unwrap_or(Pin { digest: listed, source: None, accepted: Vec::new() }))
+impl NamedPin for ImagePin {
+    fn agrees(&self, other: &Self) -> bool {
+        let digests =
+            |arch| self.get(arch).zip(other.get(arch)).map(|(ours, theirs)| (ours.digest, theirs.digest));
+        Arch::ALL.into_iter().filter_map(digests).all(|(ours, theirs)| ours == theirs)
     }
+}
 
-    /// Replaces each image that has `tags:` with one for each tag that the lock chose for it.
-    /// Those that the lock does not know are taken out of the plan and returned.
-    pub fn expand_tags(&self, plan: &mut Plan) -> crate::util::error::Result<Vec<Want<plan::Image>>> {
-        let (ranges, single): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut plan.images).into_iter().partition(|want| want.tags.is_some());
-        plan.images = single;
-        if ranges.is_empty() {
-            return Ok(ranges);
-        }
-        let mut unknown = Vec::new();
-        for want in ranges {
-            let Some(tags) = tags_key(&want).and_then(|key| self.tags.get(&key)) else {
-                unknown.push(want);
-                continue;
-            };
-            plan.images.extend(tags.iter().map(|tag| {
-                let mut one = want.clone();
-                one.item.tags = None;
-                one.item.typed = format!("{}:{tag}", want.typed);
-                one.item.reference = want.reference.with_tag(tag);
-                one.item.alternates =
-                    want.alternates.iter().map(|alternate| alternate.with_tag(tag)).collect();
-                one
-            }));
-        }
-        plan.merge_equal()?;
-        Ok(unknown)
+/// The tags that a `tags:` chose.
+impl NamedPin for Vec<String> {
+    fn agrees(&self, other: &Self) -> bool {
+        self == other
     }
+}
+
+/// The key of the alternate that an architecture's pin was taken from.
+pub fn sources_key(want: &Want<Image>) -> PinKey {
+    PinKey::new("images", want.reference.name(), Some(want.arch))
 }

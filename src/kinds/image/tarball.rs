@@ -5,31 +5,31 @@
 use std::collections::HashSet;
 use std::io::Read;
 
-use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
+use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::reference::{DOCKER_HUB, Reference};
 use crate::store::Store;
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 
 const BLOCK: u64 = 512;
 /// The largest size that a header's 11 octal digits can state.
 const MAX_PLAIN_SIZE: u64 = (1 << 33) - 1;
 
 /// A stretch of a tar.
-pub enum Part {
+pub enum Segment {
     Bytes(Vec<u8>),
     Blob(Descriptor),
 }
 
 /// The tar of one platform's `manifest`. `typed` is the reference as the list spells it.
-pub fn parts(manifest: &Manifest, typed: &str) -> Result<Vec<Part>> {
+pub fn parts(manifest: &Manifest, typed: &str) -> Result<Vec<Segment>> {
     let config = manifest.config.as_ref().ok_or_else(|| Error::failed("an index has no tar"))?;
     let layers = manifest.layers.iter().map(|layer| (format!("{}.tar.gz", layer.digest.hex()), layer));
     let (mut parts, mut seen, mut pending) = (Vec::new(), HashSet::new(), Vec::new());
     for (name, blob) in std::iter::once((config.digest.to_string(), config)).chain(layers.clone()) {
         if seen.insert(name.clone()) {
             parts.extend([
-                Part::Bytes([pending, headers(&name, blob.size)].concat()),
-                Part::Blob(blob.bare()),
+                Segment::Bytes([pending, headers(&name, blob.size)].concat()),
+                Segment::Blob(blob.bare()),
             ]);
             pending = padding(blob.size);
         }
@@ -41,7 +41,9 @@ pub fn parts(manifest: &Manifest, typed: &str) -> Result<Vec<Part>> {
     }]);
     let listing = listing.to_string().into_bytes();
     let (size, end) = (listing.len() as u64, vec![0; 2 * BLOCK as usize]);
-    parts.push(Part::Bytes([pending, headers("manifest.json", size), listing, padding(size), end].concat()));
+    parts.push(Segment::Bytes(
+        [pending, headers("manifest.json", size), listing, padding(size), end].concat(),
+    ));
     Ok(parts)
 }
 
@@ -51,20 +53,19 @@ pub fn sha1(store: &Store, manifest: &Manifest, typed: &str) -> Result<[u8; 20]>
     let mut buffer = vec![0; 256 << 10];
     for part in parts(manifest, typed)? {
         match part {
-            Part::Bytes(bytes) => hasher.update(&bytes),
-            Part::Blob(blob) if !store.has(&blob) => {
+            Segment::Bytes(bytes) => hasher.update(&bytes),
+            Segment::Blob(blob) if !store.has(&blob) => {
                 return Err(Error::failed(format!("the store lacks blob {} of {typed}", blob.digest)));
             }
-            Part::Blob(blob) => match store.open_blob(&blob.digest) {
-                Ok(mut file) => loop {
-                    match file.read(&mut buffer).doing("read", &store.blob_path(&blob.digest))? {
+            Segment::Blob(blob) => {
+                let mut reader = store.open_blob(&blob.digest)?;
+                loop {
+                    match reader.read(&mut buffer).map_err(|cause| store.unreadable(&blob.digest, &cause))? {
                         0 => break,
                         count => hasher.update(&buffer[..count]),
                     }
-                },
-                // A small blob that a writer has not flushed yet has no file.
-                Err(_) => hasher.update(&store.read_blob(&blob.digest, MAX_CONFIG_SIZE)?),
-            },
+                }
+            }
         }
     }
     let mut sum = [0; 20];
@@ -123,25 +124,20 @@ mod tests {
     use crate::model::manifest::OCTET_STREAM;
 
     /// An image whose first layer stands twice, and whose second fills its blocks exactly.
-    fn image() -> (tempfile::TempDir, Store, Manifest) {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store::at(folder.path());
-        std::fs::create_dir_all(store.blob_dir()).unwrap();
-        let put = |kind: &str, bytes: &[u8]| {
-            std::fs::write(store.blob_path(&Digest::of(bytes)), bytes).unwrap();
-            Descriptor::of(kind, bytes)
-        };
+    fn image() -> (Store, Manifest) {
+        let store = Store::empty();
+        let put = |kind: &str, bytes: &[u8]| store.stage(kind, bytes.to_vec());
         let layers = [&b"one"[..], &[7; 1024], b"one"].map(|bytes| put(OCTET_STREAM, bytes));
         let manifest = Manifest::artifact(None, put(OCI_CONFIG, b"{}"), layers.into()).unwrap();
-        (folder, store, manifest)
+        (store, manifest)
     }
 
     #[test]
     fn the_tar_has_the_config_each_layer_once_and_the_listing() {
-        let (_folder, store, manifest) = image();
+        let (store, manifest) = image();
         let read = |part| match part {
-            Part::Bytes(bytes) => bytes,
-            Part::Blob(blob) => std::fs::read(store.blob_path(&blob.digest)).unwrap(),
+            Segment::Bytes(bytes) => bytes,
+            Segment::Blob(blob) => store.read_blob(&blob.digest, blob.size).unwrap().to_vec(),
         };
         let whole: Vec<u8> = parts(&manifest, "app:1").unwrap().into_iter().flat_map(read).collect();
         let mut archive = tar::Archive::new(&whole[..]);
@@ -164,8 +160,8 @@ mod tests {
 
     #[test]
     fn a_blob_that_is_cut_short_is_an_error() {
-        let (_folder, store, manifest) = image();
-        std::fs::write(store.blob_path(&manifest.layers[1].digest), "short").unwrap();
+        let (store, mut manifest) = image();
+        manifest.layers[1].size += 1;
         assert!(sha1(&store, &manifest, "app:1").unwrap_err().message.contains("lacks blob"));
     }
 

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 
 use crate::discover::scan::{self, Scan, Scanner};
-use crate::kinds::common::job::Job;
-use crate::kinds::common::plan::{Location, Plan};
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Location;
 use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Failure, Fault};
-use crate::store::Kind;
+use crate::net::failure::{Cause, Failure, Fault, first_of};
 use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
 
 /// Returns an error for each manifest that cannot be fetched and each image that stays unresolved.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
@@ -20,28 +21,33 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     let listed = std::mem::take(&mut plan.manifests);
     let mut scans: BTreeMap<BTreeSet<String>, Vec<(Scan, Vec<Arch>)>> = BTreeMap::new();
     for wants in listed.chunk_by(|a, b| a.item == b.item) {
-        let options = job.options.scan.clone();
-        let mut scanner = Scanner::new(&options)?;
         let place = |error: Error| error.at(wants[0].origin.clone());
-        match &wants[0].item {
-            Location::Path(path) => scanner.path(path).map_err(place)?,
+        let content = match &wants[0].item {
+            Location::Path(_) => Bytes::new(),
             Location::Url(url) => match fetch(job, url, &wants[0].components).await {
-                Ok(bytes) => {
-                    scanner.stream(&url.to_string(), &bytes[..]).map_err(place)?;
-                    let checksum = Some(Checksum::Sha256(Digest::of(&bytes)));
+                Ok((digest, bytes)) => {
+                    let checksum = Some(Checksum::Sha256(digest));
+                    job.proven.insert((url.name(), digest));
                     plan.files.extend(wants.iter().filter_map(|want| want.as_file(checksum)));
+                    bytes
                 }
                 Err(failure) => {
                     errors.push(place(Error::from(failure).context(url)));
                     continue;
                 }
             },
-        }
+        };
+        let (location, options) = (wants[0].item.clone(), job.options.scan.clone());
+        let scan = blocking(move || {
+            let mut scanner = Scanner::new(&options)?;
+            match location {
+                Location::Path(path) => scanner.path(&path)?,
+                Location::Url(url) => scanner.stream(&url.to_string(), &content[..])?,
+            }
+            scanner.finish()
+        });
         let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
-        scans
-            .entry(wants[0].components.clone())
-            .or_default()
-            .push((scanner.finish().map_err(place)?, arches));
+        scans.entry(wants[0].components.clone()).or_default().push((scan.await.map_err(place)?, arches));
     }
     let mut scans = Vec::from_iter(scans);
     if !job.options.manifests.is_empty() {
@@ -67,34 +73,31 @@ fn take_note(job: &mut Job, scan: &Scan, arches: &[Arch]) -> Vec<Error> {
     scan.unresolved.iter().map(|image| image.error()).collect()
 }
 
-async fn fetch(job: &Job, url: &HttpUrl, components: &BTreeSet<String>) -> Result<Bytes, Failure> {
-    let updating = job.options.update.covers(Kind::File, components, &[&url.to_string(), &url.basename()]);
+async fn fetch(job: &Job, url: &HttpUrl, components: &BTreeSet<String>) -> Result<(Digest, Bytes), Failure> {
+    let updating = job.options.update.covers("file", components, &[&url.to_string(), &url.basename()]);
     let pin = job.lock.files.get(&url.name()).and_then(|pin| pin.digest.digest()).filter(|_| !updating);
-    match pin.map(|pin| job.store.read_blob(&pin, scan::MAX_SIZE)) {
-        Some(Ok(held)) => return Ok(held),
-        Some(Err(_)) => {}
+    match pin {
+        Some(pin) if let Ok(held) = job.read(move |store| store.read_blob(&pin, scan::MAX_SIZE)).await => {
+            return Ok((pin, held));
+        }
+        Some(_) => {}
         None => job.may_pin()?,
     }
-    let mut failure = Failure::default();
-    for source in job.mirrors.for_url(url) {
-        let read =
-            job.client.get(&source, scan::MAX_SIZE).await.and_then(|bytes| match (pin, Digest::of(&bytes)) {
-                (Some(pin), found) if pin != found => Err(Fault::said(
-                    Cause::WrongBytes(None),
-                    format!("wrong bytes: {}", Mismatch::new(pin, found)),
-                )
-                .hint("if the new content is right, run with --update")),
-                _ => Ok(bytes),
-            });
-        match (read, &job.writer) {
-            (Ok(bytes), Some(writer)) => {
-                let (digest, size) = writer.put(&bytes[..], None)?;
-                job.count(digest, size);
-                return Ok(bytes);
-            }
-            (Ok(bytes), None) => return Ok(bytes),
-            (Err(fault), _) => failure.push(&source, fault),
+    let get = async |source: &HttpUrl| {
+        let bytes = job.client.get(source, scan::MAX_SIZE).await?;
+        match (pin, blocking(move || Ok((Digest::of(&bytes), bytes))).await.map_err(Fault::local)?) {
+            (Some(pin), (found, _)) if pin != found => Err(Fault::said(
+                Cause::WrongBytes(None),
+                format!("wrong bytes: {}", Mismatch::new(pin, found)),
+            )
+            .hint("if the new content is right, run with --update")),
+            (_, read) => Ok(read),
         }
+    };
+    let (_, (digest, bytes)) = first_of(&job.mirrors.for_url(url), get).await?;
+    if let Some(writer) = job.writer.clone() {
+        let content = bytes.clone();
+        job.count(digest, blocking(move || writer.put(&content[..], None)).await?.1);
     }
-    Err(failure)
+    Ok((digest, bytes))
 }

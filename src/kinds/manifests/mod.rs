@@ -1,5 +1,7 @@
 //! Manifests.
 
+mod entry;
 pub mod fetch;
+pub mod gather;
 pub mod read;
-pub mod unlisted;
+mod unlisted;

@@ -1,31 +1,44 @@
 //! Reads the manifests that components name.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use bytes::Bytes;
 
 use crate::discover::scan::{MAX_SIZE, Scan, Scanner};
-use crate::jobs::preflight::{Request, registry};
-use crate::kinds::common::finding::{Problem, Reason, Subject};
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::mirrors::Mirrors;
-use crate::kinds::common::plan::{Location, Plan, Want};
-use crate::kinds::common::report::Report;
+use crate::kinds::common::check::finding::{Problem, Reason, Subject};
+use crate::kinds::common::check::remote::Registry;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::{Location, Selection, Want};
+use crate::kinds::common::lock::document::Lock;
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::http::Client;
-use crate::store::{Index, Kind, Store};
+use crate::store::View;
 use crate::util::error::Result;
 
-/// Where a manifest at a URL can be had. `download` stores it as a file, so it crosses the gap too.
-pub struct Sources<'a> {
-    pub request: &'a Request,
-    pub client: &'a Client,
-    pub held: Option<(&'a Store, &'a Index)>,
+/// What to work the needs out from.
+pub struct Inputs<'a> {
+    /// `None`: only the manifests' images are needed.
+    pub lists: Option<&'a Lists>,
+    pub selection: &'a Selection,
+    /// Those of the flags, to try before the lists' own.
+    pub mirrors: &'a Mirrors,
+    pub manifests: &'a [PathBuf],
+    pub scan: &'a crate::discover::scan::Options,
+    /// Where a manifest at a URL can be had. `download` stores it as a file, so it crosses the gap too.
+    pub upstream: Option<&'a Client>,
+    pub view: Option<&'a View>,
+    pub registry: Option<&'a Registry<'a>>,
+    /// Only work out what is needed: check no list, and take an unreadable manifest for unknown.
+    pub needs_only: bool,
 }
 
-impl Sources<'_> {
+impl Inputs<'_> {
     /// Takes the manifests out of `plan`, and gives each one's scan with the architectures that list it.
     pub async fn scan_all(
         &self,
@@ -60,7 +73,7 @@ impl Sources<'_> {
         lock: &Lock,
         report: &mut Report,
     ) -> Result<Option<Scan>> {
-        let mut scanner = Scanner::new(&self.request.scan)?;
+        let mut scanner = Scanner::new(self.scan)?;
         let subject = Subject::new("manifest", &want.item, None, &want.origin);
         let read = match &want.item {
             Location::Path(path) => scanner.path(path),
@@ -77,15 +90,21 @@ impl Sources<'_> {
                 }
             },
         };
-        read.and_then(|()| scanner.finish()).map(Some).map_err(|error| error.at(want.origin.clone()))
+        match read.and_then(|()| scanner.finish()) {
+            Err(error) if self.needs_only => {
+                report.fail(&subject, Reason::Unresolved.of(error));
+                Ok(None)
+            }
+            read => read.map(Some).map_err(|error| error.at(want.origin.clone())),
+        }
     }
 
     /// Asks only a place that the run checks anyway. The file's own check says if a mirror lacks it.
     async fn fetch(&self, url: &HttpUrl, mirrors: &Mirrors, lock: &Lock) -> Result<Option<Bytes>, Problem> {
         let name = url.name();
-        if self.request.upstream {
-            let found = self.client.get_first(&mirrors.for_url(url), MAX_SIZE).await;
-            let (_, bytes) = found.map_err(|failure| Reason::NotUpstream.of(failure))?;
+        if let Some(client) = self.upstream {
+            let found = client.get_first(&mirrors.for_url(url), MAX_SIZE).await;
+            let bytes = found.map_err(|failure| Reason::NotUpstream.of(failure))?;
             return match (lock.files.get(&name).and_then(|pin| pin.digest.digest()), Digest::of(&bytes)) {
                 (Some(pin), found) if pin != found => {
                     let problem = Reason::DigestMismatch.because(Mismatch::new(pin, found).to_string());
@@ -94,12 +113,11 @@ impl Sources<'_> {
                 _ => Ok(Some(bytes)),
             };
         }
-        let stored = self.held.and_then(|(store, index)| {
-            let file = index.current().find(|file| file.kind == Kind::File && file.name == name)?;
-            store.read_blob(&file.digest(), MAX_SIZE).ok()
+        let stored = self.view.and_then(|view| {
+            view.store.read_blob(&crate::kinds::file::answer::lookup(view, &name)?.digest(), MAX_SIZE).ok()
         });
-        Ok(match (stored, &self.request.registry) {
-            (None, Some((address, _))) => registry::read_file(address, url, self.client).await,
+        Ok(match (stored, self.registry) {
+            (None, Some(registry)) => crate::kinds::file::ask::read(registry, url, MAX_SIZE).await,
             (stored, _) => stored,
         })
     }

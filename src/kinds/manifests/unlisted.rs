@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::discover::scan::{self, Scan, Scanner, Use};
-use crate::jobs::preflight::compare::Homes;
-use crate::kinds::common::finding::{Addition, Finding, Reason, Subject};
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::needs::{Needs, chart_subject};
-use crate::kinds::common::plan::{Image, Plan, Want};
-use crate::kinds::common::report::Report;
+use crate::kinds::chart;
+use crate::kinds::common::check::compare::Homes;
+use crate::kinds::common::check::finding::{Addition, Finding, Reason, Subject};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::image::entry::Image;
 use crate::kinds::image::listed::Listed;
 use crate::model::platform::Arch;
-use crate::store::{Index, Store};
+use crate::store::View;
 use crate::util::wording::{join, some_of};
 
 type Sides<'a> = BTreeMap<Arch, Listed<'a>>;
@@ -57,7 +60,8 @@ pub fn check(
                 } else if finding.hint.is_none() {
                     let component = homes.component(by_repo.get(&used.image.repo()).map(|want| &want.origin));
                     let (keys, restricted) = (vec![("ref", used.image.to_string())], used.arches.is_some());
-                    finding.addition = Some(Addition { component, section: "images", keys, restricted });
+                    finding.addition =
+                        Some(Addition { component, noun: "image", keys, short: true, restricted });
                 }
                 if used.optional {
                     let message =
@@ -154,21 +158,23 @@ fn operators(scan: &Scan, arch: Arch, listed: &Listed<'_>, report: &mut Report) 
 
 /// Reads the values of the lists' charts from the store. The user's own values may well change their
 /// images, so one that is not listed is a warning.
-pub fn charts(needs: &Needs, held: Option<(&Store, &Index)>, options: &scan::Options, report: &mut Report) {
+pub fn charts(needs: &Needs, view: Option<&View>, options: &scan::Options, report: &mut Report) {
     if needs.plan.charts.is_empty() {
         return;
     }
-    let Some((store, index)) = held else {
+    let Some(view) = view else {
         return report.not_checked("the images of the listed charts (--store)");
     };
     report.not_checked(
         "the templates of the listed charts: reading values is not a full render (`helm template`)",
     );
-    let (sides, charts) = (sides(&needs.plan, &needs.lock), crate::kinds::chart::answer::Charts::of(index));
+    let (sides, Lock { charts: pins, sources, .. }) = (sides(&needs.plan, &needs.lock), &needs.lock);
     for wants in needs.plan.charts.chunk_by(|a, b| a.label() == b.label()) {
         let label = wants[0].label();
-        let chart = charts.find(&wants[0], &needs.lock).ok().and_then(|chart| chart.payload.as_ref());
-        let Some(archive) = chart.and_then(|payload| store.open_blob(&payload.digest).ok()) else { continue };
+        let chart = chart::answer::find(view, &wants[0], chart::pin::standing(pins, sources, &wants[0])).ok();
+        let Some(archive) = chart.and_then(|held| view.store.open_blob(&held.archive.digest).ok()) else {
+            continue;
+        };
         let read = Scanner::new(options)
             .and_then(|mut scanner| scanner.stream(&label, archive).map(|()| scanner.found()));
         for want in wants {
@@ -176,7 +182,7 @@ pub fn charts(needs: &Needs, held: Option<(&Store, &Index)>, options: &scan::Opt
                 Ok(scan) => scan,
                 Err(error) => {
                     report.warn(
-                        &chart_subject(want),
+                        &chart::answer::subject(want),
                         "not-checked",
                         format!("the values of {label} cannot be read: {error}"),
                     );

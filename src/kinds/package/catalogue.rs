@@ -16,6 +16,8 @@ use crate::model::url::HttpUrl;
 pub struct Section {
     /// The repository's URL, then its alternates.
     pub urls: Vec<HttpUrl>,
+    /// What the lists call it; see [`super::entry::Repo::sources`].
+    pub listed: Vec<String>,
     /// What `name/suite` may call it.
     pub suites: Vec<String>,
     /// Its builds are taken only when no other will do.

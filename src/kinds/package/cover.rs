@@ -1,16 +1,19 @@
 //! Holds a plan's packages against the builds that a store or a server has.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::held::{self, CHECKSUM, KEY_FOLDER, Stock};
-use super::pin::{Entry, Pinned};
+use super::entry::{Distro, Package, PackageSpec};
+use super::held::{CHECKSUM, Stock};
+use super::pin::{Build, Entry, Pinned, key, pin_key};
 use super::solver::closure::{Id, chain};
 use super::{Ask, Catalogue, Format, Resolution, repository};
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::plan::{Distro, Package, PackageSpec, Plan, Want};
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::provenance;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
-use crate::store::{Index, Store};
+use crate::store::View;
 use crate::util::error::{Error, Result};
 
 /// What a plan wants of one distro for one architecture.
@@ -20,13 +23,15 @@ pub struct Target<'a> {
     pub distro: &'a Distro,
     pub format: Format,
     pub wants: Vec<&'a Want<Package>>,
+    /// What the lock and the store call its repositories.
+    pub sources: Vec<String>,
 }
 
 /// Sorted by distro and architecture.
 pub fn targets(plan: &Plan) -> Vec<Target<'_>> {
     let all = plan.distros.iter().map(|((name, arch), distro)| {
         let wants = plan.packages.iter().filter(|want| (&want.distro, want.arch) == (name, *arch)).collect();
-        Target { name, arch: *arch, distro, format: distro.kind.into(), wants }
+        Target { name, arch: *arch, distro, format: distro.kind.into(), wants, sources: distro.sources() }
     });
     all.collect()
 }
@@ -37,9 +42,16 @@ pub enum Lack {
     Missing(Error),
     /// A pinned build is there with other bytes.
     OtherBytes(Error),
+    /// The entry has changed since it was pinned.
+    Unresolved(Error),
 }
 
 impl Target<'_> {
+    /// Why an entry's pin no longer holds: a repository that it was taken from has been changed.
+    pub fn change(&self, lock: &Lock, want: &Want<Package>) -> Option<Error> {
+        lock.sources.change(&pin_key(want), &self.sources, None)
+    }
+
     /// What to resolve, for [`Target::cover`].
     pub fn asks(&self, catalogue: &Catalogue) -> Vec<Ask> {
         let (mut by_checksum, mut by_place) = (HashMap::new(), HashMap::new());
@@ -102,7 +114,12 @@ impl Target<'_> {
         };
         let covers = self.wants.iter().zip(&resolution.roots).map(|(want, roots)| {
             match pins.and_then(|pins| Some((pins, pins.entry(want, self.distro.recommends)?))) {
-                Some((pins, entry)) => pinned(pins, entry),
+                Some((pins, entry)) => self
+                    .change(lock, want)
+                    .map_or_else(|| pinned(pins, entry), |change| Err(Lack::Unresolved(change))),
+                None if pins.is_some_and(|pins| is_pinned_for_another_url(pins, want)) => {
+                    Err(Lack::Unresolved(Error::failed("its `sha256:` is pinned for another URL")))
+                }
                 None => Ok(resolution.builds(&roots.clone().map_err(Lack::Missing)?, want.no_deps).collect()),
             }
         });
@@ -110,40 +127,60 @@ impl Target<'_> {
     }
 
     /// What a store has for this target, and its [`Target::cover`].
-    pub fn cover_from<'s>(
-        &self,
-        store: &'s Store,
-        index: &'s Index,
-        lock: &Lock,
-    ) -> (Stock<'s>, Vec<Result<Vec<Id>, Lack>>) {
-        let mut stock = Stock::read(store, &index.artifacts, self.name, self.format, self.arch);
+    pub fn cover_from<'s>(&self, view: &'s View, lock: &Lock) -> (Stock<'s>, Vec<Result<Vec<Id>, Lack>>) {
+        let store = &view.store;
+        let mut stock = Stock::read(store, &view.artifacts, self.name, self.format, self.arch);
         repository::put_offered_first(&mut stock);
         let resolution = stock.resolve(&self.asks(&stock.catalogue), self.distro.recommends);
         let has_sha512 = |id: Id, pin: Checksum| {
             let package = stock.packages[id];
             // A build that was fetched by its SHA-256 has no other checksum on record.
             let measured = || pin.measure(store.open_blob(&package.digest()).ok()?).ok();
-            package.meta.get(CHECKSUM).and_then(|stated| stated.parse().ok()).or_else(measured) == Some(pin)
+            package.meta.get(&CHECKSUM).or_else(measured) == Some(pin)
         };
-        let covers = self.cover(&stock.catalogue, &resolution, lock, has_sha512);
+        let mut covers = self.cover(&stock.catalogue, &resolution, lock, has_sha512);
+        let pins = lock.packages.get(self.name, self.arch);
+        for ((want, roots), cover) in self.wants.iter().zip(&resolution.roots).zip(&mut covers) {
+            let unpinned = || pins.and_then(|pins| pins.entry(want, self.distro.recommends)).is_none();
+            if cover.is_ok()
+                && unpinned()
+                && roots.iter().flatten().any(|root| !self.is_from_listed(&stock, want, *root))
+            {
+                *cover = Err(Lack::Missing(Error::failed(
+                    "the store has it only from a source that is not listed",
+                )));
+            }
+        }
         (stock, covers)
+    }
+
+    /// Without a pin, only a build's record says whether a listed source has given it.
+    fn is_from_listed(&self, stock: &Stock<'_>, want: &Want<Package>, root: Id) -> bool {
+        let records = &stock.catalogue.records;
+        let mut builds = (0..records.len())
+            .filter(|id| records[*id].name == records[root].name)
+            .map(|id| stock.packages[id]);
+        match &want.spec {
+            PackageSpec::Url(url, _) => {
+                provenance::came_from(stock.packages[root], &[url.name()]) != Some(false)
+            }
+            PackageSpec::Named(_) => {
+                let by_url = self
+                    .wants
+                    .iter()
+                    .filter(|want| matches!(want.spec, PackageSpec::Url(..)))
+                    .map(|want| key(want));
+                let listed = Vec::from_iter(self.sources.iter().cloned().chain(by_url));
+                builds.any(|build| provenance::came_from(build, &listed) != Some(false))
+            }
+        }
     }
 }
 
-/// The names of the packages and metadata that a plan needs. Where the store cannot meet a
-/// distro's entries, there is no telling, so all that it has of that distro counts.
-pub fn needed(store: &Store, index: &Index, plan: &Plan, lock: &Lock) -> Result<HashSet<String>> {
-    let mut names = HashSet::new();
-    for target in targets(plan) {
-        let (stock, covers) = target.cover_from(store, index, lock);
-        let covers: Result<Vec<Vec<Id>>, Lack> = covers.into_iter().collect();
-        let ids = covers.map_or_else(|_| (0..stock.packages.len()).collect(), |covers| covers.concat());
-        let packages =
-            ids.into_iter().map(|id| stock.packages[id]).chain(stock.damaged.iter().map(|(held, _)| *held));
-        for artifact in packages.chain(held::metadata(&index.artifacts, target.name, KEY_FOLDER)) {
-            names.insert(artifact.name.clone());
-            names.extend(held::modules(artifact).map(Into::into));
-        }
-    }
-    Ok(names)
+fn is_pinned_for_another_url(pins: &Pinned, want: &Package) -> bool {
+    let PackageSpec::Url(url, Some(digest)) = &want.spec else { return false };
+    let other = |build: &Build| {
+        build.digest.digest() == Some(*digest) && build.path.contains("://") && build.path != url.name()
+    };
+    pins.builds.values().any(other)
 }

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::io::{BufReader, Read};
 
 use super::records::{Record, Relations, Sense, Span};
+use super::schema::DistroType;
 use super::{deb, rpm};
-use crate::kinds::common::list::DistroType;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::Arch;
 use crate::store::Kind;

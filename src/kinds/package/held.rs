@@ -1,10 +1,7 @@
 //! The packages that a store holds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::io::BufReader;
-
-use serde::Serialize;
 
 use super::records::{MAX_RECORD, Record, Relation, lossy};
 use super::rpm::header::{Header, Headers};
@@ -13,19 +10,20 @@ use super::{Ask, Catalogue, Format, Resolution};
 use crate::model::digest::Checksum;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Index, Kind, Store};
-use crate::util::error::{Class, Error, Result};
-use crate::util::wording::{excerpt, join};
+use crate::store::{Artifact, Key, Kind, Store};
+use crate::util::error::{Error, Result};
 
 /// Keys of a package's `meta`.
-pub const NAME: &str = "name";
-pub const VERSION: &str = "version";
+pub const NAME: Key<String> = Key::new("name");
+pub const VERSION: Key<String> = Key::new("version");
 /// The names that lead to it from a listed package, with ` -> ` between them.
-pub const WHY: &str = "why";
+pub const WHY: Key<String> = Key::new("why");
 /// The checksum that upstream states, where that is not the payload's digest.
-pub const CHECKSUM: &str = "checksum";
-/// The names of the module entries that it needs, with spaces between them.
-pub const MODULES: &str = "modules";
+pub const CHECKSUM: Key<Checksum> = Key::new("checksum");
+/// The names of the module entries that it needs.
+pub const MODULES: Key<Vec<String>> = Key::new("modules");
+/// About a URL that a key came from.
+pub const KEY_URL: Key<()> = Key::new("from");
 
 /// The folders, below a distro's name, of its two kinds of metadata.
 pub const KEY_FOLDER: &str = "keys/";
@@ -78,7 +76,7 @@ pub fn metadata<'a>(
 
 /// The names of the module entries that a package needs.
 pub fn modules(package: &Artifact) -> impl Iterator<Item = &str> {
-    package.meta.get(MODULES).into_iter().flat_map(|all| all.split(' '))
+    package.meta.items(&MODULES)
 }
 
 /// The texts of some metadata, one after another.
@@ -171,54 +169,4 @@ impl<'a> Stock<'a> {
         }
         self.catalogue.resolve(asks, recommends, &[])
     }
-}
-
-/// Why one build is in the store.
-#[derive(Debug, Serialize)]
-pub struct Why {
-    pub distro: String,
-    pub name: String,
-    pub version: String,
-    pub arches: BTreeSet<Arch>,
-    /// From the listed package to this one.
-    pub chain: Vec<String>,
-    pub components: BTreeSet<String>,
-}
-
-impl fmt::Display for Why {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { distro, name, version, .. } = self;
-        let reason = if self.chain.len() > 1 { self.chain.join(" -> ") } else { "listed".into() };
-        let line = format!(
-            "{distro} {name} {version} ({}): {reason}, for {}",
-            join(&self.arches),
-            join(&self.components)
-        );
-        f.write_str(&excerpt(&line, 2000))
-    }
-}
-
-/// Explains each build of a package, given by its own name or by its artifact's.
-pub fn why(index: &Index, name: &str) -> Result<Vec<Why>> {
-    let packages = || index.current().filter(|artifact| Format::of(artifact.kind).is_some());
-    fn meta<'a>(package: &'a Artifact, key: &str) -> &'a str {
-        package.meta.get(key).map_or("", String::as_str)
-    }
-    let found =
-        packages().filter(|package| [meta(package, NAME), &package.name, split(package).1].contains(&name));
-    let explained = found.map(|package| Why {
-        distro: split(package).0.into(),
-        name: meta(package, NAME).into(),
-        version: meta(package, VERSION).into(),
-        arches: package.arches.clone(),
-        chain: meta(package, WHY).split(" -> ").map(str::to_owned).collect(),
-        components: package.components.clone(),
-    });
-    let explained: Vec<Why> = explained.collect();
-    if explained.is_empty() {
-        let known: BTreeSet<&str> = packages().map(|package| meta(package, NAME)).collect();
-        let error = Error::unknown("package", name, known.iter().copied()).with_class(Class::Failed);
-        return Err(if known.is_empty() { error.hint("the store has no packages") } else { error });
-    }
-    Ok(explained)
 }

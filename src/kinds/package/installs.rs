@@ -1,48 +1,102 @@
-//! Warns of packages that a store has, and that apt or dnf would still refuse on a node.
+//! Packages that are all there, and that apt or dnf would still refuse on a node.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::answer::subject;
+use super::entry::Package;
 use super::held::{self, KEY_FOLDER, Stock};
 use super::records::{Expr, Record, Relation, Sense};
 use super::solver::closure::Id;
-use super::{Format, Target, rpm};
+use super::solver::pattern;
+use super::solver::pool::Pool;
+use super::verdict::subject;
+use super::{Ask, Catalogue, Format, Lack, Target, rpm};
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::plan::{Package, Want};
-use crate::kinds::common::report::Report;
-use crate::store::{Index, Store};
+use crate::kinds::common::check::finding::Reason;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::store::View;
 use crate::util::sync;
 
 /// The builds that the entries need, each with its first user.
 type Needed<'a> = BTreeMap<Id, &'a Want<Package>>;
 
-pub fn check(
-    store: &Store,
-    index: &Index,
+/// apt takes the newest build of each name that it is not given a version for, and gives up if they do
+/// not go together. Fails such entries, and gives the builds that it takes beside the `needed` ones.
+pub fn apt_takes<'a>(
+    target: &Target<'a>,
+    catalogue: &Catalogue,
+    covers: &[Result<Vec<Id>, Lack>],
+    needed: &Needed<'_>,
+    report: &mut Report,
+) -> Needed<'a> {
+    let records = &catalogue.records;
+    let mut newest: HashMap<&str, Id> = HashMap::new();
+    for (id, record) in records.iter().enumerate() {
+        let best = newest.entry(&record.name).or_insert(id);
+        if target.format.compare(&record.version, &records[*best].version).is_gt() {
+            *best = id;
+        }
+    }
+    if target.format != Format::Deb || newest.len() == records.len() {
+        return Needed::new();
+    }
+
+    let pool = Pool::new(catalogue, false);
+    let roots = |ask: Ask| match ask.build {
+        Some(id) => vec![id],
+        None => pattern::matching(&pool, &ask.text)
+            .iter()
+            .flatten()
+            .filter_map(|builds| builds.first().copied())
+            .collect(),
+    };
+    let entries = target.wants.iter().zip(target.asks(catalogue)).zip(covers);
+    let entries = entries.filter(|((want, _), cover)| cover.is_ok() && !want.no_deps);
+    let roots =
+        Vec::from_iter(entries.flat_map(|((want, ask), _)| roots(ask).into_iter().map(|id| (*want, id))));
+    // A node that asks for a version of one entry is taken to ask for the listed versions of the others.
+    let seen =
+        Vec::from_iter(BTreeSet::from_iter(newest.values().copied().chain(roots.iter().map(|(_, id)| *id))));
+    let mut candidates = Catalogue::new(target.format, target.arch);
+    candidates.records = seen.iter().map(|id| Record { section: 0, ..records[*id].clone() }).collect();
+    let ask = |(want, id): &(&Want<Package>, Id)| Ask {
+        text: want.spec.to_string(),
+        build: seen.binary_search(id).ok(),
+        no_deps: false,
+    };
+    let resolution = candidates.resolve(&Vec::from_iter(roots.iter().map(ask)), false, &[]);
+
+    let (mut taken, mut installable) = (Needed::new(), needed.clone());
+    for ((want, _), outcome) in roots.iter().zip(&resolution.roots) {
+        match outcome {
+            Ok(roots) => taken.extend(resolution.builds(roots, false).map(|id| (seen[id], *want))),
+            Err(error) => {
+                installable.retain(|_, user| user.spec != want.spec);
+                let problem = Reason::NewerInStore
+                    .because(format!("apt takes the newest builds, and then fails: {}", error.message));
+                let hint = "move it on with `--update`; or list the older build as `name=version` and have nodes ask for that; \
+or drop the newer one with `stowage gc --unlisted`";
+                report.fail(&subject(want, &want.spec), problem.hint(hint));
+            }
+        }
+    }
+    warn_of_versions(target, records, &newest, &installable, report);
+    taken.retain(|id, _| !needed.contains_key(id));
+    taken
+}
+
+/// Warns where a node must name the version of a dependency.
+fn warn_of_versions(
     target: &Target<'_>,
-    stock: &Stock<'_>,
+    records: &[Record],
+    newest: &HashMap<&str, Id>,
     needed: &Needed<'_>,
     report: &mut Report,
 ) {
-    match target.format {
-        Format::Deb => outrun(target, stock, needed, report),
-        Format::Rpm => signers(store, index, target, stock, needed, report),
-    }
-}
-
-/// apt takes the newest build of a dependency, and gives up if that is too new.
-fn outrun(target: &Target<'_>, stock: &Stock<'_>, needed: &Needed<'_>, report: &mut Report) {
-    let (format, records) = (target.format, &stock.catalogue.records);
-    let mut newest: HashMap<&str, &Record> = HashMap::new();
-    for record in records {
-        let best = newest.entry(&record.name).or_insert(record);
-        if format.compare(&record.version, &best.version).is_gt() {
-            *best = record;
-        }
-    }
+    let (format, newest) = (target.format, |name: &str| &records[newest[name]]);
     let mut older: HashMap<&str, Vec<&Record>> = HashMap::new();
     for record in
-        needed.keys().map(|id| &records[*id]).filter(|record| newest[&*record.name].version != record.version)
+        needed.keys().map(|id| &records[*id]).filter(|record| newest(&record.name).version != record.version)
     {
         older.entry(&record.name).or_default().push(record);
     }
@@ -55,35 +109,34 @@ fn outrun(target: &Target<'_>, stock: &Stock<'_>, needed: &Needed<'_>, report: &
             else {
                 continue;
             };
-            if !fits(&newest[&**name]) {
-                let (user, newest) = (&records[*user], newest[&**name]);
+            if !fits(&newest(name)) {
+                let (user, newest) = (&records[*user], newest(name));
                 let message = format!(
                     "{user} needs {need}, and apt prefers the store's {newest}: nodes must ask for `{name}={}` too",
                     fitting.version
                 );
-                report.warn(&subject(want, format.file_name(user)), "newer-in-store", message);
+                report.warn(&subject(want, format.file_name(user)), Reason::NewerInStore.name(), message);
             }
         }
     }
 }
 
 /// Where the store has keys, `node-config` has dnf check every package against them.
-fn signers(
-    store: &Store,
-    index: &Index,
+pub fn warn_of_signers(
+    view: &View,
     target: &Target<'_>,
     stock: &Stock<'_>,
     needed: &Needed<'_>,
     report: &mut Report,
 ) {
-    let mut keys: Option<Keyring> = None;
-    for key in held::metadata(&index.artifacts, target.name, KEY_FOLDER) {
+    let (store, mut keys) = (&view.store, None::<Keyring>);
+    for key in held::metadata(&view.artifacts, target.name, KEY_FOLDER) {
         // A key that cannot be read is a finding of its own.
         let read = held::texts(store, [key].into_iter()).and_then(|text| Keyring::parse(text.as_bytes()));
         let Ok(read) = read else { return };
         keys.get_or_insert_default().extend(read);
     }
-    let Some(keys) = keys else { return };
+    let Some(keys) = keys.filter(|_| target.format == Format::Rpm) else { return };
     let packages = Vec::from_iter(needed.iter().map(|(id, want)| (stock.packages[*id], *want)));
     let refusals = sync::map(&packages, sync::cores(), |(package, _)| {
         let file =

@@ -1,24 +1,147 @@
-//! What deb and rpm packages share: resolving them, holding them and serving them.
+//! deb and rpm packages: resolving them, holding them, and serving them as repositories.
 
-pub mod answer;
+mod answer;
+mod arches;
+mod ask;
 mod catalogue;
 mod cover;
 pub mod deb;
-pub mod fetch;
+pub mod entry;
+mod fetch;
 mod format;
 pub mod held;
 mod installs;
 pub mod pin;
 mod records;
 mod repository;
-pub mod routes;
+mod routes;
 pub mod rpm;
+pub mod schema;
 mod solver;
 mod upstream;
+mod verdict;
+pub mod why;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::ArtifactKind;
+use super::common::check::compare::Homes;
+use super::common::check::needs::Needs;
+use super::common::check::remote::Registry;
+use super::common::check::report::Report;
+use super::common::description::{Address, Description, Pinned, word};
+use super::common::download::job::Job;
+use super::common::entries::plan::Plan;
+use super::common::lock::document::Lock;
+use super::common::lock::pins::PinKey;
+use super::common::routes::Routes;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::{Origin, Result};
+use crate::util::progress::Reporter;
 
 pub use catalogue::{Catalogue, Section};
-pub use cover::{Lack, Target, needed, targets};
+pub use cover::{Lack, Target, targets};
 pub use format::Format;
-pub use held::{Held, distros, why};
-pub use repository::{Entry, Tree, flat};
+pub use held::{Held, distros};
+pub use repository::{Tree, TreeFile, flat};
 pub use solver::resolve::{Ask, Resolution};
+
+pub struct Packages;
+
+impl ArtifactKind for Packages {
+    fn noun(&self) -> &'static str {
+        "package"
+    }
+
+    fn records(&self) -> &'static [Kind] {
+        &[Kind::Deb, Kind::Rpm, Kind::Metadata]
+    }
+
+    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
+        plan.packages.iter().map(|want| (pin::pin_key(want), want.origin.clone())).collect()
+    }
+
+    fn update_words(&self, plan: &Plan, lock: &Lock, _: &[String]) -> Vec<String> {
+        let listed = plan.packages.iter().flat_map(|want| {
+            want.components.iter().cloned().chain([want.distro.clone(), want.spec.to_string()])
+        });
+        // A package may be one that is only depended on, which no list names.
+        let needed = plan.distros.iter().flat_map(|((name, arch), distro)| {
+            let files = lock.packages.get(name, *arch).into_iter().flat_map(|pinned| pinned.builds.keys());
+            files.map(|file| Format::from(distro.kind).name_of(file).to_owned())
+        });
+        listed.chain(needed).collect()
+    }
+
+    fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
+        let mut all = BTreeMap::new();
+        for (distro, arch, pinned) in lock.packages.all() {
+            for (file, build) in &pinned.builds {
+                let (kind, name) =
+                    (if file.ends_with(".rpm") { Kind::Rpm } else { Kind::Deb }, format!("{distro}/{file}"));
+                all.entry(name.clone())
+                    .or_insert_with(|| Pinned::new(kind, name, build.digest))
+                    .arches
+                    .insert(arch);
+            }
+        }
+        all.into_values().collect()
+    }
+
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(fetch::run(job, plan))
+    }
+
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
+        needs.plan.packages.iter().map(|want| (format!("{}/{}", want.distro, want.spec), want.arch)).collect()
+    }
+
+    fn compare(&self, plan: &Plan, shown: &[Arch], _: &Homes<'_>, report: &mut Report) {
+        arches::compare(plan, shown, report);
+    }
+
+    fn answer(&self, needs: &Needs, view: &View, _: bool, report: &mut Report) {
+        answer::check(needs, view, report);
+    }
+
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()> {
+        Box::pin(ask::check(needs, registry, report))
+    }
+
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+        answer::spares(needs, view)
+    }
+
+    fn routes(
+        &self,
+        view: &View,
+        state: Option<&Path>,
+        log: &dyn Reporter,
+    ) -> Result<Option<Box<dyn Routes>>> {
+        Ok(Some(Box::new(routes::PackageRoutes::start(view, state, log)?)))
+    }
+
+    fn describe(&self, held: &Artifact, _: &Address<'_>) -> Description {
+        let package = word(held.meta.text(&held::NAME).unwrap_or(&held.name));
+        let (class, command) = match Format::of(held.kind) {
+            Some(Format::Deb) => ("library", Some(format!("apt-get install {package}"))),
+            Some(Format::Rpm) => ("library", Some(format!("dnf install {package}"))),
+            None => ("file", None),
+        };
+        Description {
+            class,
+            purl: None,
+            commands: Vec::from_iter(command),
+            checked: held.meta.get(&held::CHECKSUM),
+        }
+    }
+}

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::entry::{Package, PackageSpec};
 use super::solver::closure::reach;
-use crate::kinds::common::plan::{Package, PackageSpec};
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::pins::{PinKey, Section};
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 
@@ -58,10 +60,6 @@ pub fn key(package: &Package) -> String {
 }
 
 impl Pins {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn get(&self, distro: &str, arch: Arch) -> Option<&Pinned> {
         self.0.get(distro)?.get(&arch)
     }
@@ -177,5 +175,52 @@ impl Pinned {
             build.needs.retain(|_| followed.contains(file));
             kept.contains(file)
         });
+    }
+}
+
+/// What the entry's pin is called among those of all distros.
+pub fn pin_key(want: &Want<Package>) -> PinKey {
+    PinKey::new("packages", format!("{}/{}", want.distro, key(want)), Some(want.arch))
+}
+
+impl Section for Pins {
+    fn is_blank(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn names(&self) -> Vec<(String, Option<Arch>)> {
+        let of = |(distro, arch, pinned): (&str, Arch, &Pinned)| {
+            Vec::from_iter(pinned.listed.keys().map(|key| (format!("{distro}/{key}"), Some(arch))))
+        };
+        self.all().flat_map(of).collect()
+    }
+
+    fn keep(&mut self, wanted: impl Fn(&str, Option<Arch>) -> bool) {
+        for (distro, arch) in Vec::from_iter(self.all().map(|(distro, arch, _)| (distro.to_owned(), arch))) {
+            self.edit(&distro, arch, |pins| {
+                pins.listed.retain(|key, _| wanted(&format!("{distro}/{key}"), Some(arch)))
+            });
+        }
+    }
+
+    fn overlay(&mut self, other: Self) {
+        other.all().for_each(|(distro, arch, theirs)| self.edit(distro, arch, |pins| pins.adopt(theirs)));
+    }
+
+    fn agrees(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool {
+        let builds = |all: &Self| {
+            let (distro, key) = name.split_once('/')?;
+            let pins = all.get(distro, arch?)?;
+            let files = pins.closure([pins.listed.get(key)?]).into_keys();
+            Some(Vec::from_iter(files.map(|file| pins.builds.get(file).map(|build| build.digest))))
+        };
+        builds(self).is_some_and(|ours| Some(ours) == builds(other))
+    }
+
+    fn equals(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool {
+        let entry = |all: &Self| {
+            name.split_once('/').and_then(|(distro, key)| all.get(distro, arch?)?.listed.get(key).cloned())
+        };
+        self.agrees(other, name, arch) && entry(self) == entry(other)
     }
 }

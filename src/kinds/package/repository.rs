@@ -12,6 +12,7 @@ use super::records::Record;
 use super::rpm::{describe, primary, repomd};
 use super::solver::closure::Id;
 use super::{Format, distros};
+use crate::kinds::common::routes::Gap;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -19,13 +20,18 @@ use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
 
 #[derive(Clone, Debug)]
-pub enum Entry {
+pub enum TreeFile {
     Made(Bytes),
     Blob(Descriptor),
 }
 
 /// A repository's files, by their decoded paths below its URL.
-pub type Tree = BTreeMap<String, Entry>;
+#[derive(Default)]
+pub struct Tree {
+    pub files: BTreeMap<String, TreeFile>,
+    /// A package that is damaged is left out, so that the others still install.
+    pub gap: Gap,
+}
 
 /// An index can offer only one build of a name, version and architecture: the one that is least by
 /// this. A build that found its file name taken came later, and got a longer one.
@@ -63,50 +69,21 @@ pub fn put_offered_first(stock: &mut Stock<'_>) {
     (stock.packages, stock.catalogue.records) = all.into_iter().unzip();
 }
 
-/// What keeps the repository of a stock from being made at all, whether a node needs it or not.
-pub fn obstacles<'a>(
-    store: &Store,
-    artifacts: &'a [Artifact],
-    distro: &str,
-    stock: &Stock<'a>,
-) -> Vec<(&'a Artifact, Error)> {
-    let mut all = stock.damaged.clone();
-    match stock.catalogue.format {
-        // One `Release` is made of the records of every architecture.
-        Format::Deb => {
-            let others =
-                held::of(artifacts, distro, Kind::Deb).filter(|other| !other.suits(stock.catalogue.arch));
-            all.extend(
-                others.filter_map(|other| Some((other, held::record(store, Format::Deb, other).err()?))),
-            );
-        }
-        // `filelists` is made of the packages' own headers.
-        Format::Rpm => {
-            let packages = offered(stock).into_values().map(|id| stock.packages[id]);
-            all.extend(packages.filter_map(|package| Some((package, held::header(store, package).err()?))));
-        }
-    }
-    all
-}
-
 /// The artifact and record of each build that is offered.
-fn builds<'a>(stock: &'a Stock<'_>) -> Result<Vec<(&'a Artifact, &'a str)>> {
-    if let Some((_, error)) = stock.damaged.first() {
-        return Err(error.clone());
+fn builds<'a>(stock: &'a Stock<'_>, tree: &mut Tree) -> Vec<(&'a Artifact, &'a str)> {
+    if !stock.damaged.is_empty() {
+        tree.gap = Gap::new(true);
     }
-    Ok(offered(stock)
-        .into_values()
-        .map(|id| (stock.packages[id], &*stock.catalogue.records[id].text))
-        .collect())
+    offered(stock).into_values().map(|id| (stock.packages[id], &*stock.catalogue.records[id].text)).collect()
 }
 
 /// Puts one architecture's packages into `tree`, and gives their index, plain and gzipped.
 fn deb_index(tree: &mut Tree, stock: &Stock<'_>, folder: &str) -> Result<[(&'static str, Bytes); 2]> {
     let mut index = String::new();
-    for (package, record) in builds(stock)? {
+    for (package, record) in builds(stock, tree) {
         let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
         index.extend([&control::relocate(record, &path, &payload.digest, payload.size), "\n"]);
-        tree.insert(path, Entry::Blob(payload.clone()));
+        tree.files.insert(path, TreeFile::Blob(payload.clone()));
     }
     let packed =
         crate::util::compress::gzip(index.as_bytes()).map_err(|cause| Error::failed(cause.to_string()))?;
@@ -119,7 +96,7 @@ pub fn release_path(distro: &str) -> String {
 
 /// For `deb URL <distro> main`, with every architecture.
 pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch]) -> Result<Tree> {
-    let (mut tree, mut indexes) = (Tree::new(), Vec::new());
+    let (mut tree, mut indexes) = (Tree::default(), Vec::new());
     for &arch in arches {
         let stock = Stock::read(store, artifacts, distro, Format::Deb, arch);
         let files = deb_index(&mut tree, &stock, "pool/")?;
@@ -130,10 +107,10 @@ pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch])
         "Suite: {distro}\nCodename: {distro}\nArchitectures: {names}\nComponents: main\nAcquire-By-Hash: yes\n"
     );
     let text = release::render(&fields, indexes.iter().map(|(path, bytes)| (&**path, &**bytes)));
-    tree.insert(release_path(distro), Entry::Made(text.into()));
+    tree.files.insert(release_path(distro), TreeFile::Made(text.into()));
     for (path, bytes) in indexes {
         for path in [release::by_hash(&path, &Checksum::Sha256(Digest::of(&bytes))), path] {
-            tree.insert(format!("dists/{distro}/{path}"), Entry::Made(bytes.clone()));
+            tree.files.insert(format!("dists/{distro}/{path}"), TreeFile::Made(bytes.clone()));
         }
     }
     Ok(tree)
@@ -141,21 +118,30 @@ pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch])
 
 /// For a dnf `baseurl`, with the packages in `folder`.
 pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, folder: &str) -> Result<Tree> {
-    let (mut tree, mut records, mut files) = (Tree::new(), Vec::new(), Vec::new());
-    for (package, record) in builds(&Stock::read(store, artifacts, distro, Format::Rpm, arch))? {
+    let (mut tree, mut records, mut files) = (Tree::default(), Vec::new(), Vec::new());
+    let stock = Stock::read(store, artifacts, distro, Format::Rpm, arch);
+    for (package, record) in builds(&stock, &mut tree) {
+        let Ok(header) = held::header(store, package) else {
+            tree.gap = Gap::new(true);
+            continue;
+        };
         let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
         records.push(primary::relocate(record, &path, &payload.digest)?);
-        files.push(describe::filelist(&held::header(store, package)?, &payload.digest));
-        tree.insert(path, Entry::Blob(payload.clone()));
+        files.push(describe::filelist(&header, &payload.digest));
+        tree.files.insert(path, TreeFile::Blob(payload.clone()));
     }
     let modules = held::metadata(artifacts, distro, MODULE_FOLDER).filter(|entry| entry.suits(arch));
     let mut parts = vec![
         ("primary", "primary.xml", primary::render(&records)),
         ("filelists", "filelists.xml", primary::render_filelists(&files)),
-        ("modules", "modules.yaml", held::texts(store, modules)?),
+        (
+            "modules",
+            "modules.yaml",
+            modules.filter_map(|entry| held::texts(store, [entry].into_iter()).ok()).collect(),
+        ),
     ];
     parts.retain(|(.., text)| !text.is_empty());
-    tree.extend(repomd::render(&parts)?.into_iter().map(|(path, bytes)| (path, Entry::Made(bytes))));
+    tree.files.extend(repomd::render(&parts)?.into_iter().map(|(path, bytes)| (path, TreeFile::Made(bytes))));
     Ok(tree)
 }
 
@@ -164,10 +150,10 @@ pub fn flat(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch) -> 
     if distros(artifacts).iter().any(|held| held.name == distro && held.kind == Kind::Rpm) {
         return dnf(store, artifacts, distro, arch, "");
     }
-    let mut tree = Tree::new();
+    let mut tree = Tree::default();
     let indexes = deb_index(&mut tree, &Stock::read(store, artifacts, distro, Format::Deb, arch), "")?;
     let text = release::render("", indexes.iter().map(|(path, bytes)| (*path, &**bytes)));
-    tree.insert("Release".into(), Entry::Made(text.into()));
-    tree.extend(indexes.map(|(path, bytes)| (path.into(), Entry::Made(bytes))));
+    tree.files.insert("Release".into(), TreeFile::Made(text.into()));
+    tree.files.extend(indexes.map(|(path, bytes)| (path.into(), TreeFile::Made(bytes))));
     Ok(tree)
 }

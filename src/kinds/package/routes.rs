@@ -8,17 +8,16 @@ use std::time::{Duration, Instant};
 
 use super::held::{self, KEY_FOLDER};
 use super::rpm::repomd;
-use super::{Entry, Held, distros, repository};
+use super::{Held, TreeFile, distros, repository};
 use crate::crypto::pgp::Signer;
-use crate::jobs::serve::log::Log;
-use crate::jobs::serve::snapshot::{Lazy, Snapshot};
-use crate::kinds::common::content::{Answer, Content, Refusal, TEXT};
+use crate::kinds::common::routes::{Answer, Asked, Content, Gap, Refusal, Routes, TEXT};
 use crate::model::digest::Digest;
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
-use crate::store::Kind;
+use crate::store::{Kind, View};
 use crate::util::error::Result;
-use crate::util::sync::{Keyed, Shared};
+use crate::util::progress::Reporter;
+use crate::util::sync::{Keyed, Lazy, Shared};
 use crate::util::wording::{excerpt, join};
 
 /// How many states of a repository still answer for the indexes that they named.
@@ -34,9 +33,9 @@ type Key = (String, Option<Arch>);
 /// The state whose top file a client read last, and when. It does not keep an old state in memory.
 type Reading = (Weak<Repo>, Instant);
 
-/// What is derived from one snapshot, at `snapshot.packages`.
+/// What is derived from one view.
 #[derive(Default)]
-pub struct Cache {
+struct Cache {
     distros: OnceLock<Vec<Held>>,
     repos: Keyed<Key, Lazy<Arc<Repo>>>,
 }
@@ -45,6 +44,7 @@ pub struct Cache {
 struct Repo {
     /// Stands for the artifacts that it was made of.
     made_of: Digest,
+    gap: Gap,
     files: HashMap<String, Content>,
     /// `Release` or `repomd.xml`.
     top: bytes::Bytes,
@@ -53,7 +53,7 @@ struct Repo {
 }
 
 /// What outlives snapshots.
-pub struct Packages {
+pub struct PackageRoutes {
     state: Option<PathBuf>,
     signer: Lazy<Signer>,
     /// Newest first.
@@ -61,48 +61,16 @@ pub struct Packages {
     pairings: Shared<HashMap<(IpAddr, Key), Reading>>,
 }
 
-impl Packages {
+impl PackageRoutes {
     /// Runs before the server listens; `state` is `--state`.
-    pub fn start(snapshot: &Snapshot, state: Option<&Path>, log: &Log) -> Result<Self> {
+    pub fn start(view: &View, state: Option<&Path>, log: &dyn Reporter) -> Result<Self> {
         match state {
             Some(state) => drop(Signer::existing(state)?),
-            None if distros(&snapshot.artifacts).is_empty() => {}
-            None => log.note(format_args!("package metadata is not signed: that needs --state DIR")),
+            None if distros(&view.artifacts).is_empty() => {}
+            None => log.note("package metadata is not signed: that needs --state DIR"),
         }
         let (signer, generations, pairings) = Default::default();
         Ok(Self { state: state.map(Path::to_owned), signer, generations, pairings })
-    }
-
-    /// `path` is whole and decoded, such as `/deb/debian-12/dists/…`. It may block.
-    pub fn answer(&self, snapshot: &Snapshot, peer: IpAddr, path: &str) -> Answer {
-        let segments: Vec<&str> = path.split('/').filter(|segment| !["", "."].contains(segment)).collect();
-        match segments[..] {
-            ["keys", "stowage.asc"] => Ok(Content::bytes(TEXT, self.signer()?.public_key()?)),
-            ["keys", distro, "upstream.asc"] => {
-                match held::texts(&snapshot.store, held::metadata(&snapshot.artifacts, distro, KEY_FOLDER))? {
-                    keys if keys.is_empty() => Err(Refusal::miss("the store has no rpm keys of that distro")),
-                    keys => Ok(Content::bytes(TEXT, keys)),
-                }
-            }
-            ["deb", distro, ref rest @ ..] => {
-                self.file(snapshot, peer, find(snapshot, Kind::Deb, distro)?, None, &rest.join("/"))
-            }
-            ["rpm", distro, machine, ref rest @ ..] => {
-                let held = find(snapshot, Kind::Rpm, distro)?;
-                let arch =
-                    machine.parse().ok().filter(|arch| held.arches.contains(arch)).ok_or_else(|| {
-                        Refusal::miss(format!(
-                            "{distro} is here for {}",
-                            join(held.arches.iter().map(|a| a.machine()))
-                        ))
-                    })?;
-                self.file(snapshot, peer, held, Some(arch), &rest.join("/"))
-            }
-            _ => Err(Refusal::miss(
-                "packages are at /deb/<distro>/ and /rpm/<distro>/<machine>/, and keys at /keys/stowage.asc and \
-                 /keys/<distro>/upstream.asc",
-            )),
-        }
     }
 
     fn signer(&self) -> Result<Arc<Signer>, Refusal> {
@@ -113,12 +81,14 @@ impl Packages {
         Ok(self.signer.get_or_try(|| Signer::open(state))?)
     }
 
-    fn file(&self, snapshot: &Snapshot, peer: IpAddr, held: &Held, arch: Option<Arch>, path: &str) -> Answer {
+    fn file(&self, view: &View, peer: IpAddr, held: &Held, arch: Option<Arch>, path: &str) -> Answer {
         let key = (held.name.clone(), arch);
         let top = arch.map_or_else(|| repository::release_path(&held.name), |_| repomd::PATH.into());
         let generations = self.generations.get_or(key.clone(), Default::default);
-        let cell = snapshot.packages.repos.get_or(key.clone(), Default::default);
-        let repo = Arc::clone(&*cell.get_or_try(|| current(snapshot, held, arch, &top, &generations))?);
+        let cell = view.derived(Cache::default).repos.get_or(key.clone(), Default::default);
+        let repo = Arc::clone(
+            &*cell.get_unless(|repo| repo.gap.is_due(), || current(view, held, arch, &top, &generations))?,
+        );
         if path == top {
             let mut pairings = self.pairings.get();
             if pairings.len() >= MAX_PAIRINGS {
@@ -142,7 +112,7 @@ impl Packages {
                 Refusal::miss(format!("{} has no `{}`; its index is {top}", held.name, excerpt(path, 200)));
             if path.ends_with(".deb") || path.ends_with(".rpm") {
                 return miss
-                    .wanting(crate::kinds::common::content::Wanted::Path(format!("{}/{path}", held.name)));
+                    .wanting(crate::kinds::common::routes::Missed::Path(format!("{}/{path}", held.name)));
             }
             miss
         })
@@ -153,9 +123,10 @@ fn signed(cell: &Lazy<Content>, sign: impl FnOnce() -> Result<String>) -> Answer
     Ok(Content::clone(&*cell.get_or_try(|| sign().map(|text| Content::bytes(TEXT, text)))?))
 }
 
-fn find<'a>(snapshot: &'a Snapshot, kind: Kind, distro: &str) -> Result<&'a Held, Refusal> {
-    let all = snapshot.packages.distros.get_or_init(|| distros(&snapshot.artifacts));
-    all.iter().find(|held| held.kind == kind && held.name == distro).ok_or_else(|| {
+fn find(view: &View, kind: Kind, distro: &str) -> Result<Held, Refusal> {
+    let cache = view.derived(Cache::default);
+    let all = cache.distros.get_or_init(|| distros(&view.artifacts));
+    all.iter().find(|held| held.kind == kind && held.name == distro).cloned().ok_or_else(|| {
         let others = join(all.iter().map(|held| format!("/{}/{}/", held.kind, held.name)));
         Refusal::miss(if all.is_empty() {
             "the store has no packages".into()
@@ -167,38 +138,83 @@ fn find<'a>(snapshot: &'a Snapshot, kind: Kind, distro: &str) -> Result<&'a Held
 
 /// The repository as the snapshot has it: the newest generation, if nothing of it has changed.
 fn current(
-    snapshot: &Snapshot,
+    view: &View,
     held: &Held,
     arch: Option<Arch>,
     top: &str,
     generations: &Shared<VecDeque<Arc<Repo>>>,
 ) -> Result<Arc<Repo>> {
-    let (store, artifacts, distro) = (&snapshot.store, &snapshot.artifacts, &held.name);
+    let (store, artifacts, distro) = (&view.store, &view.artifacts, &held.name);
     let parts = held::of(artifacts, distro, held.kind).chain(held::of(artifacts, distro, Kind::Metadata));
     let made_of = Digest::of(
         join(parts.map(|a| format!("{} {} {}", a.name, a.root.digest, join(&a.arches)))).as_bytes(),
     );
-    if let Some(same) = generations.get().front().filter(|newest| newest.made_of == made_of) {
+    if let Some(same) =
+        generations.get().front().filter(|newest| newest.made_of == made_of && !newest.gap.is_open())
+    {
         return Ok(same.clone());
     }
     let tree = match arch {
         Some(arch) => repository::dnf(store, artifacts, distro, arch, "Packages/")?,
         None => repository::apt(store, artifacts, distro, &Vec::from_iter(held.arches.iter().copied()))?,
     };
-    let top = if let Some(Entry::Made(bytes)) = tree.get(top) { bytes.clone() } else { Default::default() };
-    let files = tree.into_iter().map(|(path, entry)| match entry {
-        Entry::Made(bytes) => (path, Content::bytes(OCTET_STREAM, bytes)),
-        Entry::Blob(blob) => (path, Content::blob(&blob)),
+    let top = if let Some(TreeFile::Made(bytes)) = tree.files.get(top) {
+        bytes.clone()
+    } else {
+        Default::default()
+    };
+    let files = tree.files.into_iter().map(|(path, entry)| match entry {
+        TreeFile::Made(bytes) => (path, Content::bytes(OCTET_STREAM, bytes)),
+        TreeFile::Blob(blob) => (path, Content::blob(&blob)),
     });
     let repo = Arc::new(Repo {
         made_of,
+        gap: tree.gap,
         files: files.collect(),
         top,
         detached: Lazy::default(),
         clear_signed: Lazy::default(),
     });
     let mut generations = generations.get();
+    generations.retain(|old| old.top != repo.top);
     generations.push_front(repo.clone());
     generations.truncate(GENERATIONS);
     Ok(repo)
+}
+
+impl Routes for PackageRoutes {
+    fn roots(&self) -> &'static [&'static str] {
+        &["deb", "rpm", "keys"]
+    }
+
+    fn answer(&self, view: &View, &Asked { path, peer, .. }: &Asked<'_>) -> Answer {
+        let segments: Vec<&str> = path.split('/').filter(|segment| !["", "."].contains(segment)).collect();
+        match segments[..] {
+            ["keys", "stowage.asc"] => Ok(Content::bytes(TEXT, self.signer()?.public_key()?)),
+            ["keys", distro, "upstream.asc"] => {
+                match held::texts(&view.store, held::metadata(&view.artifacts, distro, KEY_FOLDER))? {
+                    keys if keys.is_empty() => Err(Refusal::miss("the store has no rpm keys of that distro")),
+                    keys => Ok(Content::bytes(TEXT, keys)),
+                }
+            }
+            ["deb", distro, ref rest @ ..] => {
+                self.file(view, peer, &find(view, Kind::Deb, distro)?, None, &rest.join("/"))
+            }
+            ["rpm", distro, machine, ref rest @ ..] => {
+                let held = find(view, Kind::Rpm, distro)?;
+                let arch =
+                    machine.parse().ok().filter(|arch| held.arches.contains(arch)).ok_or_else(|| {
+                        Refusal::miss(format!(
+                            "{distro} is here for {}",
+                            join(held.arches.iter().map(|a| a.machine()))
+                        ))
+                    })?;
+                self.file(view, peer, &held, Some(arch), &rest.join("/"))
+            }
+            _ => Err(Refusal::miss(
+                "packages are at /deb/<distro>/ and /rpm/<distro>/<machine>/, and keys at /keys/stowage.asc and \
+                 /keys/<distro>/upstream.asc",
+            )),
+        }
+    }
 }

@@ -7,14 +7,17 @@ use serde::Serialize;
 
 use super::insert;
 use super::saved::Saved;
-use crate::kinds::common::forms::{Entry, Short};
-use crate::kinds::common::list::Component;
-use crate::kinds::common::plan::Selection;
-use crate::lists::formats::{self, Format, is_plain, is_url, native};
-use crate::lists::{Lists, MAX_SIZE, Source, folder_arch, is_list};
+use crate::compat::Format;
+use crate::compat::files::{folder_arch, stem};
+use crate::kinds::common::entries::forms::{Entry, Short};
+use crate::kinds::common::entries::list::{Component, Lists, MAX_SIZE, Source};
+use crate::kinds::common::entries::want::Selection;
+use crate::lists::formats::{self, is_plain, native};
+use crate::lists::is_list;
 use crate::model::reference::{Reference, is_tag};
-use crate::model::url::HttpUrl;
+use crate::model::url::{HttpUrl, is_url};
 use crate::util::error::{Error, IoContext, Origin, Result};
+use crate::util::fs::children;
 use crate::util::text;
 use crate::util::yaml::{self, Duplicates, Node};
 
@@ -89,7 +92,7 @@ fn listed_in(component: &Component) -> impl Iterator<Item = &str> {
 fn has_lists(folder: &Path) -> Result<bool> {
     let counts =
         |path: &PathBuf| is_list(path) || (path.is_dir() && path.file_name().and_then(folder_arch).is_some());
-    Ok(crate::lists::children(folder)?.iter().any(counts))
+    Ok(children(folder)?.iter().any(counts))
 }
 
 fn default_component(place: &Path, is_folder: bool, lists: &Lists) -> String {
@@ -99,7 +102,7 @@ fn default_component(place: &Path, is_folder: bool, lists: &Lists) -> String {
         Some(name) if !is_folder && names.len() == 1 && !(is_yaml(place) && is_blank(place)) => {
             (*name).clone()
         }
-        None if !is_folder && !is_yaml(place) => formats::stem(&place.display().to_string()),
+        None if !is_folder && !is_yaml(place) => stem(&place.display().to_string()),
         _ => DEFAULT_COMPONENT.into(),
     }
 }
@@ -149,8 +152,15 @@ fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
 fn write(change: &Added, mut lists: Lists) -> Result<()> {
     let (path, name) = (&change.file, &*change.file.display().to_string());
     let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
-    let (before, mut saved) = (text::decode(bytes.clone(), name)?, Saved::new(&bytes));
-    if let Some(item) = change.added.iter().find(|text| !saved.can_hold(text)) {
+    let (before, mut saved) = (text::decode(&bytes, name)?, Saved::new(&bytes));
+    // What is not ASCII would mix two encodings, or be taken for one of the bytes that did not decode.
+    if let Some(item) = change
+        .added
+        .iter()
+        .chain([&change.component])
+        .find(|text| !text.is_ascii())
+        .filter(|_| before.contains(char::REPLACEMENT_CHARACTER))
+    {
         return Err(Origin::new(name, 0)
             .invalid(format!(
                 "`{}` cannot be written in this list's encoding",
@@ -159,9 +169,9 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
             .hint("save the list as UTF-8"));
     }
     if is_plain(&before) && !(is_yaml(path) && says_nothing(&before)) {
-        if change.component != formats::stem(name) {
+        if change.component != stem(name) {
             return Err(Origin::new(name, 0)
-                .invalid(format!("a text list is the one component `{}`", formats::stem(name)))
+                .invalid(format!("a text list is the one component `{}`", stem(name)))
                 .hint("leave out --component, or name its folder with -r"));
         }
         saved.append_lines(&change.added);
@@ -173,7 +183,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     let resolved = lists.plan(&Selection::default()).is_ok();
     lists.sources.retain(|source| Path::new(&*source.file) != path);
     let arch = crate::util::fs::parent(path).file_name().and_then(folder_arch);
-    formats::read(&text::decode(saved.bytes(), name)?, name, arch, &mut lists)?;
+    formats::read(&text::decode(&saved.bytes(), name)?, name, arch, &mut lists)?;
     if resolved {
         lists.plan(&Selection::default()).map_err(|error| error.context("nothing was added"))?;
     }
@@ -189,7 +199,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
 
 fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
     let parse = |saved: &Saved| -> Result<(Vec<Node>, Vec<Source>)> {
-        let nodes = documents(&text::decode(saved.bytes(), name)?, name)?;
+        let nodes = documents(&text::decode(&saved.bytes(), name)?, name)?;
         let sources = nodes.iter().map(|node| native::read(node, name, None)).collect::<Result<_>>()?;
         Ok((nodes, sources))
     };

@@ -5,11 +5,9 @@ use std::path::{Component as Step, Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::kinds::common::forms::Entry;
-use crate::kinds::common::list::{Image, List};
-use crate::kinds::common::plan::Selection;
-use crate::lists::formats::stem;
-use crate::lists::{Lists, Source, folder_arch};
+use crate::compat::files::{folder_arch, stem};
+use crate::kinds::common::entries::list::{List, Lists, Source};
+use crate::kinds::common::entries::want::Selection;
 use crate::model::platform::Arch;
 use crate::util::error::{Class, Error, IoContext, Result};
 
@@ -136,27 +134,7 @@ fn join(list: &mut List, more: List) {
         distro.repos.extend(more.value.repos);
     }
     for (name, more) in components {
-        let crate::kinds::common::list::Component {
-            depends_on,
-            arch,
-            vars,
-            images,
-            files,
-            charts,
-            packages,
-            manifests,
-        } = more;
-        let component = list.components.entry(name).or_default();
-        component.depends_on.extend(depends_on);
-        component.arch.extend(arch);
-        component.vars.extend(vars);
-        component.images.extend(images);
-        component.files.extend(files);
-        component.charts.extend(charts);
-        component.manifests.extend(manifests);
-        for (distro, more) in packages {
-            component.packages.entry(distro).or_default().extend(more);
-        }
+        list.components.entry(name).or_default().absorb(more);
     }
 }
 
@@ -184,17 +162,7 @@ fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
         Ok(())
     };
     let mut list = source.list.clone();
-    for component in list.components.values_mut() {
-        component.manifests.iter_mut().try_for_each(|path| rebase(&mut path.value, path.line))?;
-        for entry in component.images.iter_mut().filter(|entry| entry.verify.is_some()) {
-            let mut image = Image::clone(entry);
-            image.verify.iter_mut().try_for_each(|verify| rebase(&mut verify.key, entry.line()))?;
-            *entry = Entry::new(entry.line(), image);
-        }
-    }
-    for repo in list.distros.values_mut().flat_map(|distro| &mut distro.value.repos) {
-        repo.value.keys.iter_mut().try_for_each(|key| rebase(&mut key.value, key.line))?;
-    }
+    list.each_path(rebase)?;
     Ok(list)
 }
 

@@ -1,46 +1,38 @@
 //! A text file exactly as it was saved, so that an edit changes nothing else.
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Latin1,
-    Utf16 { little: bool },
-}
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
 pub struct Saved {
     /// With its BOM and its own line ends.
     pub text: String,
-    encoding: Encoding,
+    encoding: &'static Encoding,
+    /// The bytes behind each U+FFFD in `text`, in order, such as those of a Latin-1 comment.
+    replaced: Vec<Vec<u8>>,
 }
 
 impl Saved {
     /// `bytes` are such as [`crate::util::text::decode`] accepts.
     pub fn new(bytes: &[u8]) -> Self {
-        let (text, encoding) = match (crate::util::text::utf16_is_little(bytes), str::from_utf8(bytes)) {
-            (Some(little), _) => {
-                let unit = if little { u16::from_le_bytes } else { u16::from_be_bytes };
-                let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-                (String::from_utf16_lossy(&units), Encoding::Utf16 { little })
-            }
-            (None, Ok(text)) => (text.to_owned(), Encoding::Utf8),
-            (None, Err(_)) => (bytes.iter().copied().map(char::from).collect(), Encoding::Latin1),
-        };
-        Self { text, encoding }
-    }
-
-    pub fn can_hold(&self, text: &str) -> bool {
-        !matches!(self.encoding, Encoding::Latin1) || text.chars().all(|c| u8::try_from(c).is_ok())
+        let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);
+        let replaced = bytes.utf8_chunks().flat_map(|chunk| {
+            let written = chunk.valid().matches(char::REPLACEMENT_CHARACTER).map(str::as_bytes);
+            written.chain([chunk.invalid()]).filter(|bytes| !bytes.is_empty()).map(Vec::from)
+        });
+        Self {
+            text: encoding.decode_without_bom_handling(bytes).0.into_owned(),
+            encoding,
+            replaced: replaced.collect(),
+        }
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        match self.encoding {
-            Encoding::Utf8 => self.text.clone().into_bytes(),
-            Encoding::Latin1 => self.text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect(),
-            Encoding::Utf16 { little: true } => self.text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16 { little: false } => {
-                self.text.encode_utf16().flat_map(u16::to_be_bytes).collect()
-            }
+        if self.encoding != UTF_8 {
+            let unit = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+            return self.text.encode_utf16().flat_map(unit).collect();
         }
+        let between = self.replaced.iter().map(Vec::as_slice).chain([&[][..]]);
+        let pieces = self.text.splitn(self.replaced.len() + 1, char::REPLACEMENT_CHARACTER);
+        pieces.zip(between).flat_map(|(text, bytes)| [text.as_bytes(), bytes].concat()).collect()
     }
 
     /// Each line without its end, and the place where it starts.

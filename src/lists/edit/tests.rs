@@ -3,8 +3,8 @@ use std::os::unix::fs::PermissionsExt;
 use proptest::prelude::*;
 
 use super::*;
-use crate::kinds::common::plan::Selection;
-use crate::lists::Lists;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::want::Selection;
 use crate::lists::formats::tests::{EPIPHANY, Folder, HAULER, SKOPEO, ZARF};
 use crate::util::error::Result;
 
@@ -99,8 +99,8 @@ fn add_inserts_in_the_style_encoding_and_line_ends_of_the_list() {
                 .flat_map(u16::to_le_bytes)
                 .collect()
         },
-        |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        |text| [b"# caf\xe9\n", text.as_bytes()].concat(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| [b"# caf\xe9 \xef\xbf\xbd \xe4\xf6\n", text.as_bytes()].concat(),
     ];
     for layout in LAYOUTS {
         let before: String = layout.split(['«', '»']).step_by(2).collect();
@@ -129,7 +129,12 @@ fn add_refuses_what_would_change_more_or_break_the_list() {
         ("l.yml", "components:\n  b: &x\n    images: [o]\n  a:\n    <<: *x\n", "n", "something else"),
         ("l.yml", "components:\n  a:\n", "n:${v}", "unknown variable"),
         ("l.yml", "components:\n  a:\n", "N:1", "not an image reference"),
-        ("l.yml", &format!("components:\n  a:\n    images: ['{}']\n", pinned(1)), &pinned(2), "disagree"),
+        (
+            "l.yml",
+            &format!("components:\n  a:\n    images: [{{ref: 'o:1', digest: '{}'}}]\n", &pinned(1)[4..]),
+            &pinned(2),
+            "disagree",
+        ),
         ("l.yml", "images:\n  a:\n    'o:1':\n", "n", "another tool's"),
         ("b.txt", "o:1\n", "n", "one component"),
     ] {

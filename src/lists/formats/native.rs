@@ -1,19 +1,17 @@
 //! stowage's own YAML lists, and their JSON Schema.
 
-use crate::kinds::common::list::List;
-use crate::lists::Source;
+use crate::compat::reader::ANCHORS;
+use crate::kinds::common::entries::list::{List, Source};
+use crate::kinds::common::entries::plan::Plan;
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::{self, Node, Value};
 
 /// The key by which a document stands as if it were in an architecture's folder.
 const APPLIES_TO: &str = "applies_to";
-/// A key that starts so is not read: by custom it only holds anchors.
-pub const ANCHORS: &str = "x-";
 
 pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source> {
-    let misplaced =
-        document.entries().iter().find(|(key, _)| ["images", "files", "charts"].contains(&key.as_str()));
+    let misplaced = document.entries().iter().find(|(key, _)| Plan::SECTIONS.contains(&key.as_str()));
     if let Some((key, _)) = misplaced {
         return Err(Origin::new(file, key.line)
             .invalid(format!("unknown key `{}` at the top of a list", key.value))

@@ -3,34 +3,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kinds::common::forms::{Entry, Short};
-use crate::kinds::common::list::{Component, List};
-use crate::lists::{Lists, Source};
+use crate::compat::files::stem;
+use crate::kinds::common::entries::forms::{Entry, Short};
+use crate::kinds::common::entries::list::{Component, List, Lists, Source};
 use crate::model::platform::Arch;
+use crate::model::url::is_url;
 use crate::util::error::{Origin, Result};
-
-/// Each line that says something, with its number and without its comment.
-pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
-    let numbered = (1..).zip(text.lines()).map(|(number, line)| (number, line.trim()));
-    let said = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    said.map(|(number, line)| {
-        (
-            number,
-            [" #", "\t#"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)).trim_end(),
-        )
-    })
-}
+use crate::util::text::lines;
 
 pub fn fits(text: &str) -> bool {
     lines(text).next().is_none_or(|(_, line)| {
         let yaml = line.starts_with(['{', '[', '-', '%']) || line.ends_with(':');
         line.starts_with("{{") || !(yaml || line.contains(": ") || line.contains(":\t"))
     })
-}
-
-pub fn is_url(text: &str) -> bool {
-    text.split_once("://")
-        .is_some_and(|(scheme, _)| ["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known)))
 }
 
 pub fn read<'a>(
@@ -60,7 +45,7 @@ pub fn read<'a>(
         }
     }
     into.sources.extend(components.into_iter().map(|(arch, component)| {
-        let list = List { components: [(super::stem(file), component)].into(), ..List::default() };
+        let list = List { components: [(stem(file), component)].into(), ..List::default() };
         Source { file: file.into(), arch, list }
     }));
     Ok(())

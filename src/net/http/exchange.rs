@@ -7,11 +7,10 @@ use http::header::{AUTHORIZATION, CONTENT_LENGTH, DATE, LOCATION, RETRY_AFTER};
 use http::{HeaderValue, Method, StatusCode};
 use tokio::time::Instant;
 
-use super::retry::is_retryable;
 use super::{Body, Client, Request, Response};
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Fault, innermost};
-use crate::util::error::{Error, IoContext};
+use crate::net::failure::{Cause, Fault, innermost, is_retryable};
+use crate::util::error::Error;
 use crate::util::sync::Shared;
 
 const MAX_REDIRECTS: usize = 10;
@@ -141,22 +140,28 @@ impl Client {
             Body::None if matches!(request.method, Method::GET | Method::HEAD) => builder,
             Body::None => builder.header(CONTENT_LENGTH, 0),
             Body::Bytes(bytes) => builder.header(CONTENT_LENGTH, bytes.len()).body(bytes.clone()),
-            Body::File(path, length) => {
-                let file = tokio::fs::File::open(path).await.doing("read", path).map_err(Fault::local)?;
-                let (deadline, client, mut left) = (deadline.clone(), self.clone(), *length);
-                let chunks =
-                    tokio_util::io::ReaderStream::with_capacity(file, 256 << 10).and_then(move |chunk| {
-                        left = left.saturating_sub(chunk.len() as u64);
-                        let (deadline, client, last) = (deadline.clone(), client.clone(), left == 0);
-                        async move {
-                            *deadline.get() = Instant::now() + timeout * COMMIT_PATIENCE;
-                            client.pace(chunk.len()).await;
-                            *deadline.get() =
-                                Instant::now() + timeout * if last { COMMIT_PATIENCE } else { 4 };
-                            Ok(chunk)
-                        }
-                    });
-                builder.header(CONTENT_LENGTH, *length).body(reqwest::Body::wrap_stream(chunks))
+            Body::Blob(blob) => {
+                let (deadline, client, length) = (deadline.clone(), self.clone(), blob.size());
+                let mut left = length;
+                let chunks = futures_util::stream::try_unfold((blob.clone(), 0), |(blob, at)| async move {
+                    if at == blob.size() {
+                        return Ok::<_, std::io::Error>(None);
+                    }
+                    let chunk = blob.read_range(at..blob.size(), vec![0; 256 << 10]).await?;
+                    let next = at + chunk.len() as u64;
+                    Ok(Some((chunk, (blob, next))))
+                });
+                let chunks = chunks.and_then(move |chunk| {
+                    left = left.saturating_sub(chunk.len() as u64);
+                    let (deadline, client, last) = (deadline.clone(), client.clone(), left == 0);
+                    async move {
+                        *deadline.get() = Instant::now() + timeout * COMMIT_PATIENCE;
+                        client.pace(chunk.len()).await;
+                        *deadline.get() = Instant::now() + timeout * if last { COMMIT_PATIENCE } else { 4 };
+                        Ok(chunk)
+                    }
+                });
+                builder.header(CONTENT_LENGTH, length).body(reqwest::Body::wrap_stream(chunks))
             }
         };
         let mut sending = std::pin::pin!(builder.send());

@@ -1,21 +1,23 @@
 //! Fetches one blob into the store, from whichever source has the right bytes.
 
-use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::pull::Pull;
 use super::{Client, Request};
-use crate::model::digest::{Checksum, Digest};
-use crate::net::failure::{Cause, Failure, Fault};
-use crate::store::{Ingest, IngestKey, Writer};
+use crate::model::digest::{Checksum, Digest, Hasher};
+use crate::model::manifest::Descriptor;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Failure, Fault, first};
+use crate::store::{BlobReader, Ingest, IngestKey, Writer};
 use crate::util::error::{Error, Result};
-use crate::util::fs::{blocking, free_space};
+use crate::util::fs::blocking;
+use crate::util::text::looks_like_html;
 use crate::util::wording::size;
 
 /// Looks at a whole blob before it is accepted, and may refuse its source.
-pub type Inspect = Arc<dyn Fn(File) -> Result<(), Fault> + Send + Sync>;
+pub type Inspect = Arc<dyn Fn(BlobReader) -> Result<(), Fault> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Fetch {
@@ -28,6 +30,15 @@ pub struct Fetch {
     /// With one, a longer body is refused, and a large blob comes in parallel ranges.
     pub size: Option<u64>,
     pub inspect: Option<Inspect>,
+    /// Ask the sources although the store has these bytes, since it has them under another name.
+    pub prove: bool,
+}
+
+pub struct Measured {
+    /// `None` if it was not read to its end.
+    pub digest: Option<Digest>,
+    pub size: u64,
+    pub start: Vec<u8>,
 }
 
 impl Fetch {
@@ -44,13 +55,6 @@ pub struct Fetched {
     pub size: u64,
     /// Which of the sources finished it; `None` if the store had it.
     pub source: Option<usize>,
-}
-
-pub fn looks_like_html(start: &[u8]) -> bool {
-    let start = String::from_utf8_lossy(&start[..start.len().min(512)]).to_ascii_lowercase();
-    let start = start.trim_start_matches('\u{feff}').trim_start();
-    start.starts_with('<')
-        && ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.contains(tag))
 }
 
 impl Client {
@@ -83,32 +87,60 @@ impl Client {
         }
         check_space(writer, fetch, &ingest)?;
         let meter = self.0.reporter.transfer(&fetch.label, fetch.size);
-        let mut failure = Failure::default();
-        for (at, (name, request)) in fetch.sources.iter().enumerate() {
-            let pull = Pull::new(self, fetch, request, &ingest, &*meter);
+        first(fetch.sources.iter().enumerate(), async |(at, (name, request))| {
+            let pull = Pull::new(self, request, fetch.size, fetch.checksum.is_some(), &ingest, &*meter);
             match take(&pull, fetch, &ingest).await {
-                Ok((digest, size)) => return Ok(Fetched { digest, size, source: Some(at) }),
+                Ok((digest, size)) => Ok(Fetched { digest, size, source: Some(at) }),
                 Err(fault) if fault.cause == Cause::Local => {
                     check_space(writer, fetch, &ingest)?;
-                    return Err(fault.into());
+                    Err(fault.into())
                 }
-                Err(fault) => failure.push(name, fault),
+                Err(fault) => Err(Failure::of(name, fault)),
+            }
+        })
+        .await
+    }
+
+    /// Hashes a body without storing it. Unless `whole`, it stops once it has `keep` bytes.
+    pub async fn measure(&self, url: &HttpUrl, keep: usize, whole: bool) -> Result<Measured, Fault> {
+        let mut response = self.send(&Request::get(url.clone())).await?.success().await?;
+        let (mut hasher, mut size, mut start, mut batch) = (Hasher::default(), 0, Vec::new(), Vec::new());
+        loop {
+            let chunk = response.chunk().await?;
+            let ended = chunk.is_none();
+            if let Some(chunk) = chunk {
+                if !whole && start.len() == keep {
+                    return Ok(Measured { digest: None, size, start });
+                }
+                start.extend_from_slice(&chunk[..chunk.len().min(keep - start.len())]);
+                size += chunk.len() as u64;
+                batch.push(chunk);
+            }
+            if ended || batch.len() == 16 {
+                let chunks = std::mem::take(&mut batch);
+                let hash = move || {
+                    chunks.iter().for_each(|chunk| hasher.update(chunk));
+                    Ok(hasher)
+                };
+                hasher = blocking(hash).await.map_err(Fault::local)?;
+            }
+            if ended {
+                return Ok(Measured { digest: Some(hasher.finish()), size, start });
             }
         }
-        Err(failure)
     }
 }
 
 fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
     let needed = fetch.size.unwrap_or(0).saturating_sub(ingest.length());
-    let Some(free) = free_space(writer.root()).filter(|free| *free < needed) else { return Ok(()) };
-    let (root, needed, free) = (writer.root().display(), size(needed), size(free));
+    let Some(free) = writer.free_space().filter(|free| *free < needed) else { return Ok(()) };
+    let (root, needed, free) = (writer.to_string(), size(needed), size(free));
     Err(Error::failed(format!("no space left in {root}: a blob needs {needed} more, and {free} is free"))
         .hint("free some space on that disk and run again; what has come so far is kept"))
 }
 
 async fn held(writer: &Writer, fetch: &Fetch) -> Result<Option<Fetched>, Failure> {
-    let digest = fetch.checksum.and_then(|checksum| checksum.digest());
+    let digest = fetch.checksum.and_then(|checksum| checksum.digest()).filter(|_| !fetch.prove);
     let found =
         digest.and_then(|digest| Some(Fetched { digest, size: writer.blob_size(&digest)?, source: None }));
     let Some(found) = found.filter(|found| fetch.size.is_none_or(|size| size == found.size)) else {
@@ -163,4 +195,18 @@ fn check(ingest: &Ingest, expected: Option<Checksum>) -> Result<Result<(), Fault
         Cause::WrongBytes(Some(found)),
         format!("wrong bytes: expected {expected}, found {found}{html}"),
     )))
+}
+
+impl Client {
+    /// Checks that a blob is there, without fetching it.
+    pub async fn probe_blob(&self, request: &Request, blob: &Descriptor) -> Result<(), Fault> {
+        match self.probe(request).await? {
+            // Some registries state no true length in a HEAD.
+            Some(size) if size != blob.size && size > 0 => Err(Fault::said(
+                Cause::WrongBytes(None),
+                format!("blob {} has {size} bytes, not {}", blob.digest, blob.size),
+            )),
+            _ => Ok(()),
+        }
+    }
 }

@@ -4,7 +4,7 @@ mod auth;
 mod challenge;
 mod credentials;
 mod exchange;
-mod fetch;
+pub mod fetch;
 mod gate;
 mod host;
 mod pull;
@@ -19,10 +19,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use super::failure::{self, Cause, Failure, Fault};
+use super::failure::{self, Cause, Failure, Fault, first_of};
 use crate::model::digest::Checksum;
 use crate::model::reference::{DOCKER_HUB, canonical_registry};
 use crate::model::url::HttpUrl;
+use crate::store::BlobReader;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::sync::{Keyed, Memo};
@@ -32,7 +33,7 @@ use retry::Retry;
 
 #[cfg(fuzzing)]
 pub use challenge::parse as parse_challenge;
-pub use fetch::{Fetch, Fetched, looks_like_html};
+pub use fetch::{Fetch, Fetched};
 pub use response::Response;
 
 #[derive(Clone, Debug)]
@@ -54,8 +55,7 @@ pub enum Body {
     #[default]
     None,
     Bytes(Bytes),
-    /// A whole file, of this length.
-    File(PathBuf, u64),
+    Blob(BlobReader),
 }
 
 #[derive(Clone)]
@@ -180,15 +180,8 @@ impl Client {
     }
 
     /// [`Client::get`] from the first of `urls` that answers.
-    pub async fn get_first(&self, urls: &[HttpUrl], limit: u64) -> Result<(HttpUrl, Bytes), Failure> {
-        let mut failure = Failure::default();
-        for url in urls {
-            match self.get(url, limit).await {
-                Ok(bytes) => return Ok((url.clone(), bytes)),
-                Err(fault) => failure.push(url, fault),
-            }
-        }
-        Err(failure)
+    pub async fn get_first(&self, urls: &[HttpUrl], limit: u64) -> Result<Bytes, Failure> {
+        Ok(first_of(urls, async |url| self.get(url, limit).await).await?.1)
     }
 
     /// Checks that `request` would be answered, without fetching the body. Gives its size if known.
@@ -238,5 +231,3 @@ impl Client {
         }
     }
 }
-
-pub use retry::is_retryable;

@@ -10,7 +10,7 @@ use http::StatusCode;
 use http::header::{CONTENT_TYPE, ETAG, IF_RANGE, RANGE};
 
 use super::retry::Retry;
-use super::{Client, Fetch, Request, Response};
+use super::{Client, Request, Response};
 use crate::net::failure::{Cause, Fault};
 use crate::store::Ingest;
 use crate::util::fs::blocking;
@@ -43,18 +43,19 @@ pub struct Pull<'a> {
 impl<'a> Pull<'a> {
     pub fn new(
         client: &'a Client,
-        fetch: &Fetch,
         request: &Request,
+        size: Option<u64>,
+        pinned: bool,
         ingest: &'a Arc<Ingest>,
         meter: &'a dyn Meter,
     ) -> Self {
         Self {
             client,
-            request: Request { priority: fetch.size.unwrap_or(u64::MAX - 1), ..request.clone() },
+            request: Request { priority: size.unwrap_or(u64::MAX - 1), ..request.clone() },
             ingest,
             meter,
-            size: fetch.size,
-            pinned: fetch.checksum.is_some(),
+            size,
+            pinned,
             etag: Shared::default(),
             ranges: true.into(),
             stop: false.into(),

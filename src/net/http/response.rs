@@ -8,11 +8,12 @@ use http::header::{AsHeaderName, CONTENT_LENGTH, CONTENT_RANGE};
 use http::{HeaderMap, StatusCode};
 use tokio::time::Instant;
 
+use super::Client;
 use super::gate::Permit;
 use super::host::Host;
-use super::{Client, looks_like_html};
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault, innermost};
+use crate::util::text::looks_like_html;
 use crate::util::wording::{excerpt, size};
 
 /// A body that comes slower than this many bytes a second, for a whole timeout, has stalled.

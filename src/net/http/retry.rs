@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Client;
 use super::host::Host;
-use crate::net::failure::{Cause, Fault};
+use crate::net::failure::{Cause, Fault, is_retryable};
 
 /// The tries that are left to one request.
 pub struct Retry<'a> {
@@ -48,11 +48,6 @@ fn cost(cause: Cause) -> Option<u32> {
         Cause::Status(status) if is_retryable(status) => Some(2),
         _ => None,
     }
-}
-
-/// Whether a status says that the same request may work later.
-pub fn is_retryable(status: u16) -> bool {
-    matches!(status, 408 | 429 | 500 | 502..=504 | 520..=529)
 }
 
 /// Doubles from a quarter of a second, with jitter so that jobs do not come back together.

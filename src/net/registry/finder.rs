@@ -15,6 +15,8 @@ use crate::store::Store;
 use crate::util::sync::Memo;
 use crate::util::wording::join;
 
+const MAX_CHILDREN: usize = 1000;
+
 /// Reads the manifests and configs of one image. What the store has is not asked for, and a tag
 /// is asked for once, so all architectures see the same build.
 pub struct Finder<'a> {
@@ -25,7 +27,7 @@ pub struct Finder<'a> {
 
 /// One platform's manifest.
 #[derive(Clone)]
-pub struct Part {
+pub struct PlatformManifest {
     /// As its index lists it, with its platform.
     pub descriptor: Descriptor,
     pub manifest: Manifest,
@@ -33,12 +35,18 @@ pub struct Part {
 }
 
 pub struct Selected {
-    pub part: Part,
-    /// The indexes above it, outermost first.
+    pub part: PlatformManifest,
+    /// The other manifests that a client of the same architecture may pull.
+    pub twins: Vec<PlatformManifest>,
+    /// The indexes above them, outermost first.
     pub indexes: Vec<Manifest>,
 }
 
 impl Selected {
+    pub fn parts(&self) -> impl Iterator<Item = &PlatformManifest> {
+        std::iter::once(&self.part).chain(&self.twins)
+    }
+
     /// What the tag or pin stood for.
     pub fn origin(&self) -> &Manifest {
         self.indexes.first().unwrap_or(&self.part.manifest)
@@ -99,7 +107,7 @@ impl<'a> Finder<'a> {
         source: &Reference,
         manifest: Manifest,
         listed: Option<&Descriptor>,
-    ) -> Result<Part, Fault> {
+    ) -> Result<PlatformManifest, Fault> {
         let config = match &manifest.config {
             Some(config) => self.small_blob(source, config).await?,
             None => Bytes::new(),
@@ -107,37 +115,52 @@ impl<'a> Finder<'a> {
         let mut descriptor = listed.unwrap_or(&manifest.descriptor).clone();
         descriptor.media_type.clone_from(&manifest.descriptor.media_type);
         if descriptor.platform.is_none() && manifest.is_image() {
-            descriptor.platform = Some(Box::new(Platform::of_config(&config).map_err(Fault::unusable)?));
+            let platform = Platform::of_config(&config).map_err(Fault::unusable)?;
+            descriptor.platform = (!platform.architecture.is_empty()).then(|| Box::new(platform));
         }
-        Ok(Part { descriptor, manifest, config })
+        Ok(PlatformManifest { descriptor, manifest, config })
     }
 
-    /// The manifest below `origin` that a node of `arch` would pull.
+    /// The manifests below `origin` that a client of `arch` may pull: all, if none is for one processor.
     pub async fn select(&self, source: &Reference, origin: Manifest, arch: Arch) -> Result<Selected, Fault> {
-        let (mut open, mut seen) = (vec![(origin, None::<Descriptor>, Vec::new())], HashSet::<Digest>::new());
-        let mut others = Vec::new();
-        while let Some((manifest, listed, mut indexes)) = open.pop() {
+        let (mut open, mut seen) = (vec![(origin, None::<Descriptor>, 0)], HashSet::<Digest>::new());
+        let (mut own, mut portable, mut others, mut indexes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        while let Some((manifest, listed, depth)) = open.pop() {
             if !manifest.is_index() {
                 let part = self.part(source, manifest, listed.as_ref()).await?;
                 match &part.descriptor.platform {
-                    Some(platform) if platform.arch() != Some(arch) => others.push(platform.to_string()),
-                    _ => return part.check().map(|()| Selected { part, indexes }),
+                    Some(platform) if platform.arch() == Some(arch) => own.push(part.check().map(|()| part)?),
+                    Some(platform) if !platform.is_portable() => others.push(platform.to_string()),
+                    _ => portable.push(part),
                 }
                 continue;
             }
-            if indexes.len() == MAX_DEPTH {
+            if depth == MAX_DEPTH {
                 return Err(Fault::unusable(Manifest::too_deep()));
             }
-            // A child that states no platform may still be the one, or an index that holds it.
-            let unstated = manifest.manifests.iter().filter(|child| child.platform.is_none());
-            let children: Vec<&Descriptor> =
-                manifest.child_for(arch).map_or_else(|| unstated.take(64).collect(), |child| vec![child]);
-            let stated = manifest.manifests.iter().filter_map(|child| child.platform.as_ref());
-            others.extend(stated.filter(|platform| platform.os != "unknown").map(ToString::to_string));
-            indexes.push(manifest.clone());
-            for child in children.into_iter().rev().filter(|child| seen.insert(child.digest)) {
-                open.push((self.child(source, child).await?, Some(child.clone()), indexes.clone()));
+            let native = manifest.manifests.iter().filter(|child| child.is_native());
+            others.extend(native.filter_map(|child| child.platform.as_ref()).map(ToString::to_string));
+            for child in manifest
+                .children_for(arch)
+                .into_iter()
+                .rev()
+                .filter(|child| seen.insert(child.digest))
+                .collect::<Vec<_>>()
+            {
+                if seen.len() > MAX_CHILDREN {
+                    return Err(Fault::said(
+                        Cause::Unusable,
+                        format!("it has more than the limit of {MAX_CHILDREN} manifests for {arch}"),
+                    ));
+                }
+                open.push((self.child(source, child).await?, Some(child.clone()), depth + 1));
             }
+            indexes.push(manifest);
+        }
+        let mut parts = if own.is_empty() && others.is_empty() { portable } else { own }.into_iter();
+        if let Some(part) = parts.next() {
+            return Ok(Selected { part, twins: parts.collect(), indexes });
         }
         others.sort();
         others.dedup();
@@ -151,12 +174,12 @@ impl<'a> Finder<'a> {
     }
 }
 
-impl Part {
+impl PlatformManifest {
     /// The config must say the architecture that the index claims.
     pub fn check(&self) -> Result<(), Fault> {
         let Some(arch) = self.descriptor.arch().filter(|_| self.manifest.is_image()) else { return Ok(()) };
         let platform = Platform::of_config(&self.config).map_err(Fault::unusable)?;
-        if platform.arch() == Some(arch) {
+        if platform.arch() == Some(arch) || platform.is_portable() {
             return Ok(());
         }
         Err(Fault::said(Cause::WrongArch, format!("its index claims {arch}, but its config says {platform}"))

@@ -3,5 +3,5 @@
 mod finder;
 mod repository;
 
-pub use finder::{Finder, Part, Selected};
+pub use finder::{Finder, PlatformManifest, Selected};
 pub use repository::Repository;

@@ -59,7 +59,7 @@ impl Repository {
             Cause::TooLarge => Fault::unusable(Manifest::too_large()),
             _ => fault,
         })?;
-        if crate::net::http::looks_like_html(&body) {
+        if crate::util::text::looks_like_html(&body) {
             return Err(Fault::said(
                 Cause::Unusable,
                 "the answer looks like HTML, such as a proxy's login page",
@@ -105,18 +105,6 @@ impl Repository {
             Err(fault) => Err(fault),
             Ok((_, body)) if (body.len() as u64) < blob.size => Err(wrong_size("shorter")),
             Ok((_, body)) => expect(blob.digest, Digest::of(&body)).map(|()| body),
-        }
-    }
-
-    /// Checks that a blob is there, without fetching it.
-    pub async fn probe_blob(&self, blob: &Descriptor) -> Result<(), Fault> {
-        match self.client.probe(&self.blob_request(&blob.digest)).await? {
-            // Some registries state no true length in a HEAD.
-            Some(size) if size != blob.size && size > 0 => Err(Fault::said(
-                Cause::WrongBytes(None),
-                format!("blob {} has {size} bytes, not {}", blob.digest, blob.size),
-            )),
-            _ => Ok(()),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput};
 
 use super::{At, Node, Value};
-use crate::util::error::{Error, Origin, Result};
+use crate::util::error::{Code, Error, Origin, Result};
 use crate::util::wording::excerpt;
 
 const MAX_DEPTH: usize = 128;
@@ -62,6 +62,7 @@ impl<'a> Builder<'a> {
 
     fn too_deep(&self, line: u32) -> Error {
         self.invalid(line, format!("YAML is nested deeper than the limit of {MAX_DEPTH}"))
+            .with_code(Code::PastLimit)
     }
 
     fn event(&mut self) -> Result<(Event<'a>, u32)> {
@@ -146,6 +147,7 @@ impl<'a> Builder<'a> {
         self.budget = self.budget.checked_sub(bytes).ok_or_else(|| {
             let limit = crate::util::wording::size(ALIAS_BYTES as u64);
             self.invalid(line, format!("YAML aliases blow the file up by more than the limit of {limit}"))
+                .with_code(Code::PastLimit)
         })?;
         Ok(())
     }

@@ -134,7 +134,7 @@ fn a_pinned_build_fails_while_another_of_its_version_is_served_in_its_place() {
 }
 
 #[test]
-fn damage_to_a_package_that_is_not_needed_fails_if_it_takes_the_repository_down() {
+fn damage_to_a_package_that_is_not_needed_leaves_the_repository_up() {
     let lose = |world: &World, digest: &Value| {
         std::fs::remove_file(world.sandbox.blob(digest.as_str().unwrap())).unwrap()
     };
@@ -147,12 +147,9 @@ fn damage_to_a_package_that_is_not_needed_fails_if_it_takes_the_repository_down(
     deb.want("app").run("download").ok();
     lose(&deb, &digest(deb.pool(&["app 1 amd64"]).strip_suffix(b"\n").unwrap()).into());
 
-    for (world, top, file) in [
-        (rpm, "/rpm/os/aarch64/repodata/repomd.xml", "tool-1-1.aarch64.rpm"),
-        (deb, "/deb/os/dists/os/Release", "app_1_amd64.deb"),
-    ] {
-        assert!(world.want("app").serve("").get(top).status().is_server_error());
-        assert_eq!(findings(&world, "--store store"), [format!("os/{file} corrupt")]);
+    for (world, top) in [(rpm, "/rpm/os/aarch64/repodata/repomd.xml"), (deb, "/deb/os/dists/os/Release")] {
+        assert_eq!(world.want("app").serve("").get(top).status(), 200);
+        world.sandbox.run("preflight --arch arm64 --store store").ok();
     }
 }
 
@@ -191,11 +188,13 @@ fn an_rpm_that_no_served_key_signed_gets_a_warning() {
 }
 
 #[test]
-fn a_deb_whose_dependency_apt_would_take_too_new_gets_a_warning() {
+fn a_deb_whose_dependency_apt_would_take_too_new_fails_until_the_older_one_is_listed() {
     let world = World::deb(&["app 1; Depends: lib (= 1)", "loose 1; Depends: lib (>= 1)", "lib 1", "lib 2"]);
     world.fresh("app, loose").ok();
     assert_eq!((world.held().as_str(), warnings(&world)), ("app=1 lib=1 loose=1", vec![]));
     world.want("app, loose, lib=2").run(DOWNLOAD).ok();
+    assert_eq!(findings(&world, "--store store"), ["os/app newer-in-store"]);
+    world.want("app, loose, lib=1, lib=2").run(DOWNLOAD).ok();
     assert_eq!(warnings(&world), ["os/app_1_arm64.deb newer-in-store"]);
     world.sandbox.run("preflight --arch arm64 --store store").says("`lib=1`");
 }

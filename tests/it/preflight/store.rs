@@ -140,5 +140,5 @@ fn a_pass_says_that_referrers_and_optional_images_were_not_looked_for() {
         format!("kind: App\nspec: {{image: {}, b: {{enabled: false, image: a/b:1}}}}", Mirror::IMAGE);
     sandbox.pipe("preflight --store store --manifests -", resource).ok().says("locally: docker.io/a/b:1");
     sandbox.list("images", &[&format!("{{ref: '{}', referrers: true}}", Mirror::IMAGE)]);
-    sandbox.run("preflight --store store").ok().says("referrers are mirrored");
+    sandbox.run("preflight").ok().says("referrers are mirrored");
 }

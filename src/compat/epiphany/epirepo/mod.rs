@@ -8,14 +8,15 @@ use std::collections::BTreeSet;
 use maud::html;
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 
-use crate::jobs::serve::snapshot::{Lazy, Snapshot};
-use crate::jobs::serve::urls::SEGMENT;
-use crate::kinds::common::content::{Answer, Content, HTML, Part, Refusal, Wanted};
+use crate::kinds::common::routes::{
+    Answer, Asked, BodyPart, Content, HTML, Missed, Refusal, Routes, SEGMENT,
+};
 use crate::kinds::image::tarball;
 use crate::kinds::package::{self, Tree};
 use crate::model::manifest::Descriptor;
-use crate::store::Artifact;
+use crate::store::{Artifact, View};
 use crate::util::error::Result;
+use crate::util::sync::Lazy;
 use crate::util::wording::{excerpt, some_of};
 use choice::Choice;
 use layout::{Item, Layout};
@@ -25,23 +26,42 @@ const PACKAGES: &str = "packages/";
 /// Nodes compare a link's text with a file's name, so only what must be escaped is.
 const LINK: &AsciiSet = &SEGMENT.remove(b'+').remove(b'~').remove(b'/');
 
-/// What is derived from one snapshot, at `snapshot.epirepo`.
+/// With the value of `--epirepo`.
+pub struct Epirepo(Option<String>);
+
+impl Epirepo {
+    /// `view` is the store at the start, if there is one yet.
+    pub fn start(view: Option<&View>, choice: Option<String>) -> Result<Self> {
+        view.zip(choice.as_deref())
+            .map(|(view, choice)| Choice::new(&view.artifacts, Some(choice)))
+            .transpose()?;
+        Ok(Self(choice))
+    }
+}
+
+impl Routes for Epirepo {
+    fn roots(&self) -> &'static [&'static str] {
+        &["epirepo"]
+    }
+
+    fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
+        answer(view, self.0.as_deref(), asked.path.strip_prefix("/epirepo").unwrap_or_default())
+    }
+}
+
+/// What is derived from one view.
 #[derive(Default)]
-pub struct Cache {
+struct Cache {
     layout: Lazy<(Choice, Layout)>,
     packages: Lazy<Tree>,
 }
 
-/// Runs before the server listens; `choice` is `--epirepo DISTRO/ARCH`.
-pub fn check(snapshot: &Snapshot, choice: Option<&str>) -> Result<()> {
-    choice.map_or(Ok(()), |_| Choice::new(&snapshot.artifacts, choice).map(drop))
-}
-
 /// `path` is decoded, and lacks `/epirepo`. It may block.
-pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str) -> Answer {
-    let made = snapshot.epirepo.layout.get_or_try(|| {
-        Choice::new(&snapshot.artifacts, choice).map(|choice| {
-            let layout = layout::of(&snapshot.artifacts, choice.arch);
+fn answer(view: &View, choice: Option<&str>, path: &str) -> Answer {
+    let cache = view.derived(Cache::default);
+    let made = cache.layout.get_or_try(|| {
+        Choice::new(&view.artifacts, choice).map(|choice| {
+            let layout = layout::of(&view.artifacts, choice.arch);
             (choice, layout)
         })
     });
@@ -53,24 +73,22 @@ pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str) -> Answer {
 
     if let Some(inner) = folder.strip_prefix(PACKAGES) {
         let distro = choice.distro.as_ref().ok_or_else(|| Refusal::miss("the store has no packages"))?;
-        let flat = || package::flat(&snapshot.store, &snapshot.artifacts, distro, choice.arch);
-        return package(&*snapshot.epirepo.packages.get_or_try(flat)?, &path, inner);
+        let flat = || package::flat(&view.store, &view.artifacts, distro, choice.arch);
+        return package(&*cache.packages.get_unless(|tree| tree.gap.is_due(), flat)?, &path, inner);
     }
     match (layout.get(&path), path.strip_prefix(CHARTS)) {
         (Some(Item::File(payload)), _) => Ok(Content::blob(payload)),
-        (Some(Item::Image { at, manifest }), _) => tar(snapshot, &snapshot.artifacts[*at], manifest),
+        (Some(Item::Image { at, manifest }), _) => tar(view, &view.artifacts[*at], manifest),
         (Some(Item::Ambiguous(names)), _) => Err(Refusal::miss(format!(
             "{} stands for each of {}; keep one in the store, or give a file its own `epirepo:` path",
             excerpt(&path, 200),
             some_of(names, 10)
         ))),
-        (None, Some(name)) => crate::kinds::chart::routes::answer(snapshot, name),
+        (None, Some(name)) => crate::kinds::chart::routes::answer(view, name),
         (None, None) => {
             let fixed = ["files/", "images/", "grafana_dashboards/", PACKAGES, "charts/system/index.yaml"];
-            let charts = snapshot
-                .current()
-                .filter_map(crate::kinds::chart::routes::Chart::of)
-                .filter(|_| folder == CHARTS);
+            let charts =
+                view.current().filter_map(crate::kinds::chart::record::Held::of).filter(|_| folder == CHARTS);
             let archives: Vec<String> =
                 charts.map(|chart| format!("{CHARTS}{}-{}.tgz", chart.name, chart.version)).collect();
             let paths = layout.keys().chain(&archives).map(String::as_str).chain(fixed);
@@ -81,36 +99,34 @@ pub fn answer(snapshot: &Snapshot, choice: Option<&str>, path: &str) -> Answer {
                     choice.arch,
                     excerpt(parent, 200)
                 );
-                Refusal::miss(message).wanting(Wanted::Path(format!("/epirepo/{path}")))
+                Refusal::miss(message).wanting(Missed::Path(format!("/epirepo/{path}")))
             })
         }
     }
 }
 
-fn tar(snapshot: &Snapshot, image: &Artifact, manifest: &Descriptor) -> Answer {
-    let typed = image.meta.get("typed").unwrap_or(&image.name);
+fn tar(view: &View, image: &Artifact, manifest: &Descriptor) -> Answer {
+    let typed = image.meta.text(&crate::kinds::image::record::TYPED).unwrap_or(&image.name);
     let parts =
-        tarball::parts(&snapshot.store.manifest(&manifest.digest)?, typed)?.into_iter().map(
-            |part| match part {
-                tarball::Part::Bytes(bytes) => Part::Bytes(bytes.into()),
-                tarball::Part::Blob(blob) => Part::blob(&blob),
-            },
-        );
+        tarball::parts(&view.store.manifest(&manifest.digest)?, typed)?.into_iter().map(|part| match part {
+            tarball::Segment::Bytes(bytes) => BodyPart::Bytes(bytes.into()),
+            tarball::Segment::Blob(blob) => BodyPart::blob(&blob),
+        });
     Ok(Content::parts("application/x-tar", parts.collect()))
 }
 
 /// `folder` is `path` as a folder in `tree`.
 fn package(tree: &Tree, path: &str, folder: &str) -> Answer {
-    match tree.get(folder.trim_end_matches('/')) {
-        Some(package::Entry::Made(bytes)) => {
+    match tree.files.get(folder.trim_end_matches('/')) {
+        Some(package::TreeFile::Made(bytes)) => {
             Ok(Content::bytes(crate::model::manifest::OCTET_STREAM, bytes.clone()))
         }
-        Some(package::Entry::Blob(blob)) => Ok(Content::blob(blob)),
-        None => listing(PACKAGES, folder, tree.keys().map(String::as_str)).ok_or_else(|| {
+        Some(package::TreeFile::Blob(blob)) => Ok(Content::blob(blob)),
+        None => listing(PACKAGES, folder, tree.files.keys().map(String::as_str)).ok_or_else(|| {
             let miss = Refusal::miss("there is no such file; see /epirepo/packages/");
             // apt and dnf probe for indexes that a repository need not have.
             let is_package = path.ends_with(".deb") || path.ends_with(".rpm");
-            if is_package { miss.wanting(Wanted::Path(format!("/epirepo/{path}"))) } else { miss }
+            if is_package { miss.wanting(Missed::Path(format!("/epirepo/{path}"))) } else { miss }
         }),
     }
 }

@@ -1,6 +1,6 @@
 //! The repositories that Epiphany's tool finds on the machine that it runs on, or adds in its code.
 
-use crate::kinds::common::list::{DistroType, Repo};
+use crate::kinds::package::schema::{DistroType, Repo};
 use crate::model::platform::Arch;
 use crate::util::yaml::At;
 

@@ -1,6 +1,6 @@
 //! The lists of Epiphany's `download-requirements` tool. A feature is a component.
 
-pub mod cluster;
+mod cluster;
 mod distros;
 mod packages;
 mod repositories;
@@ -8,12 +8,16 @@ mod repositories;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::compat::files::{first_document, folder_arch};
 use crate::compat::reader::{Reader, child};
-use crate::kinds::common::forms::{Entry, PerArch};
-use crate::kinds::common::list::{Alternate, Component, File, Image, List};
-use crate::lists::formats::{Format, first_document, is_url};
-use crate::lists::{Lists, children, folder_arch};
+use crate::compat::{Format, Loader};
+use crate::kinds::common::entries::forms::{Entry, PerArch};
+use crate::kinds::common::entries::list::{Component, List};
+use crate::kinds::file::schema::{Alternate, File};
+use crate::kinds::image::schema::Image;
+use crate::model::url::is_url;
 use crate::util::error::Result;
+use crate::util::fs::children;
 use crate::util::yaml::{At, Node, Value};
 
 pub use cluster::features;
@@ -38,7 +42,7 @@ pub fn fits(document: &Node) -> bool {
 
 /// Reads the tool's folder, its `requirements` folder, or one architecture's folder in that, if it
 /// has packages. Without them it is an ordinary folder of lists.
-pub fn read_folder(folder: &Path, into: &mut Lists) -> Result<bool> {
+pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     let inner = folder.join("requirements");
     let is_list =
         |path: &Path| first_document(path).is_ok_and(|first| Format::of(&first) == Format::Epiphany);

@@ -4,13 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{PACKAGES, distros, pin, repositories};
+use crate::compat::Loader;
+use crate::compat::files::documents;
 use crate::compat::reader::{Reader, child, shown};
-use crate::kinds::common::forms::{Entry, Short};
-use crate::kinds::common::list::{Component, Distro, DistroType, List, Package, Repo};
-use crate::lists::formats::documents;
-use crate::lists::{Lists, Source, children};
+use crate::kinds::common::entries::forms::{Entry, Short};
+use crate::kinds::common::entries::list::{Component, List, Source};
+use crate::kinds::package::schema::{Distro, DistroType, Package, Repo};
 use crate::model::platform::Arch;
 use crate::util::error::{Origin, Result};
+use crate::util::fs::children;
 use crate::util::yaml::{At, Node};
 
 pub struct Family {
@@ -31,18 +33,18 @@ fn has_packages(family: &Path) -> bool {
     distros.iter().map(PathBuf::as_path).chain([family]).any(|folder| folder.join("packages.yml").is_file())
 }
 
-pub fn read(families: &[(Arch, Family)], into: &mut Lists) -> Result<()> {
+pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
     // A distro that one of the user's own lists gives repositories to needs no advice.
-    let own = into.sources.iter().flat_map(|source| &source.list.distros);
+    let own = into.lists().sources.iter().flat_map(|source| &source.list.distros);
     let advised: HashSet<String> =
         own.filter(|(_, distro)| !distro.repos.is_empty()).map(|(name, _)| name.clone()).collect();
-    let before = into.warnings.len();
+    let before = into.lists().warnings.len();
     for (arch, family) in families {
         let folders: Vec<PathBuf> =
             children(&family.folder)?.into_iter().filter(|path| path.is_dir()).collect();
         if folders.is_empty() {
             let warning = "these packages are left out: no folder here names a distro for them";
-            into.warnings.push((Origin::new(family.folder.display().to_string(), 0), warning.into()));
+            into.lists().warnings.push((Origin::new(family.folder.display().to_string(), 0), warning.into()));
         }
         for folder in &folders {
             let name = &*folder.file_name().unwrap_or_default().to_string_lossy();
@@ -50,8 +52,8 @@ pub fn read(families: &[(Arch, Family)], into: &mut Lists) -> Result<()> {
         }
     }
     // A family's files are read once for each of its distros.
-    let once: BTreeSet<_> = into.warnings.drain(before..).collect();
-    into.warnings.extend(once);
+    let once: BTreeSet<_> = into.lists().warnings.drain(before..).collect();
+    into.lists().warnings.extend(once);
     Ok(())
 }
 
@@ -65,7 +67,7 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    fn read(&self, into: &mut Lists) -> Result<()> {
+    fn read(&self, into: &mut impl Loader) -> Result<()> {
         let (own, complete) = distros::repositories(self.name, self.family.kind, self.arch);
         if !complete && !self.advised {
             let warning = format!(
@@ -73,7 +75,7 @@ impl Target<'_> {
                  in a list at the top of the folder, or choose another distro with --distro",
                 self.name
             );
-            into.warnings.push((Origin::new(self.folder.display().to_string(), 0), warning));
+            into.lists().warnings.push((Origin::new(self.folder.display().to_string(), 0), warning));
         }
         self.add(self.folder, self.with_repos(own.into_iter().map(|repo| At::new(0, repo)).collect()), into);
         // What a distro's own file says of a repository or a URL overrides its family's file.
@@ -81,7 +83,7 @@ impl Target<'_> {
         for folder in self.repository_folders() {
             for path in yaml_files(&folder)? {
                 let file = path.display().to_string();
-                let reader = &mut Reader::new(&file, &mut into.warnings);
+                let reader = &mut Reader::new(&file, &mut into.lists().warnings);
                 let mut found = Vec::new();
                 for document in documents(&path)? {
                     found.extend(repositories::read(&document, self.name, &mut repos, reader)?);
@@ -98,7 +100,7 @@ impl Target<'_> {
                 into.load_file(&path, Some(self.arch))?;
                 continue;
             }
-            let (mut packages, reader) = (Vec::new(), &mut Reader::new(&file, &mut into.warnings));
+            let (mut packages, reader) = (Vec::new(), &mut Reader::new(&file, &mut into.lists().warnings));
             for document in &documents {
                 packages.extend(self.packages(document, &mut urls, reader)?);
             }
@@ -113,8 +115,12 @@ impl Target<'_> {
         Ok(())
     }
 
-    fn add(&self, path: &Path, list: List, into: &mut Lists) {
-        into.sources.push(Source { file: path.display().to_string().into(), arch: Some(self.arch), list });
+    fn add(&self, path: &Path, list: List, into: &mut impl Loader) {
+        into.lists().sources.push(Source {
+            file: path.display().to_string().into(),
+            arch: Some(self.arch),
+            list,
+        });
     }
 
     fn with_repos(&self, repos: Vec<At<Repo>>) -> List {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::distros;
 use crate::compat::reader::{Reader, child, shown};
-use crate::kinds::common::list::Repo;
+use crate::kinds::package::schema::Repo;
 use crate::model::platform::Arch;
 use crate::util::error::Result;
 use crate::util::yaml::{At, Node};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kinds::common::finding::Addition;
-use crate::kinds::common::report::Report;
+use crate::kinds::common::check::finding::Addition;
+use crate::kinds::common::check::report::Report;
 use crate::util::wording::join;
 
 /// A list of its own that has what is not listed; empty if there is no such thing.
@@ -22,23 +22,21 @@ pub fn lines(report: &Report) -> String {
             .collect();
     }
     let (mut text, mut place) = (String::new(), None);
-    for (Addition { component, section, keys, restricted }, arches) in additions {
+    for (Addition { component, noun, keys, short, restricted }, arches) in additions {
         if place.is_none() {
             text.push_str("components:\n");
         }
         if place.is_none_or(|(last, _)| last != component) {
             text.push_str(&format!("  {}:\n", scalar(component)));
         }
-        if place.replace((component, section)) != Some((component, section)) {
-            text.push_str(&format!("    {section}:\n"));
+        if place.replace((component, noun)) != Some((component, noun)) {
+            text.push_str(&format!("    {noun}s:\n"));
         }
         let mut pairs: Vec<String> =
             keys.iter().map(|(key, value)| format!("{key}: {}", scalar(value))).collect();
         pairs.extend(restricted.then(|| format!("arch: [{}]", join(arches))));
         match &keys[..] {
-            [(_, only)] if !restricted && *section != "charts" => {
-                text.push_str(&format!("      - {}\n", scalar(only)))
-            }
+            [(_, only)] if !restricted && *short => text.push_str(&format!("      - {}\n", scalar(only))),
             _ => text.push_str(&format!("      - {}\n", pairs.join("\n        "))),
         }
     }

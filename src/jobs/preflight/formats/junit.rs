@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::kinds::common::finding::Finding;
-use crate::kinds::common::report::Report;
+use crate::kinds::common::check::finding::Finding;
+use crate::kinds::common::check::report::Report;
 use crate::model::platform::Arch;
 use crate::util::error::Error;
 

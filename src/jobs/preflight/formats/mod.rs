@@ -5,20 +5,15 @@ pub mod github;
 pub mod junit;
 pub mod sarif;
 
-use crate::kinds::common::finding::Finding;
-use crate::kinds::common::report::Report;
+use crate::kinds::common::check::finding::Finding;
+use crate::kinds::common::check::report::Report;
 use crate::util::wording::{count, join};
 
 /// One line that says how the run went.
 pub fn headline(report: &Report, ok: bool) -> String {
     let checked = &report.checked;
-    let numbers = [
-        (checked.images, "image"),
-        (checked.files, "file"),
-        (checked.charts, "chart"),
-        (checked.packages, "package"),
-    ];
-    let what = join(numbers.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)));
+
+    let what = join(checked.counts.iter().filter(|(_, n)| *n > 0).map(|(noun, n)| count(*n, noun)));
     let mut line =
         format!("preflight {}: {} missing", if ok { "passed" } else { "failed" }, report.missing.len());
     if !report.warnings.is_empty() {
@@ -40,7 +35,7 @@ fn failure(finding: &Finding) -> String {
 /// A warning in one sentence.
 pub fn warning(finding: &Finding) -> String {
     match finding.arch {
-        Some(arch) if !finding.message.ends_with(arch.name()) => format!("{} ({arch})", finding.message),
+        Some(arch) if !finding.names_arch => format!("{} ({arch})", finding.message),
         _ => finding.message.clone(),
     }
 }

@@ -1,15 +1,11 @@
 //! One artifact: its digests, size and source, and the commands that fetch it.
 
 use maud::{Markup, html};
-use percent_encoding::utf8_percent_encode;
 
-use super::{Address, command};
+use super::command;
 use crate::jobs::serve::snapshot::Snapshot;
-use crate::jobs::serve::urls;
-use crate::kinds::chart::routes::Chart;
-use crate::kinds::common::content::Refusal;
-use crate::store::names::file_path;
-use crate::store::{Artifact, Kind};
+use crate::kinds::common::description::Address;
+use crate::kinds::common::routes::Refusal;
 use crate::util::wording::{excerpt, join, size};
 
 pub fn render(snapshot: &Snapshot, kind: &str, name: &str, address: &Address) -> Result<Markup, Refusal> {
@@ -56,47 +52,6 @@ pub fn render(snapshot: &Snapshot, kind: &str, name: &str, address: &Address) ->
             }
         }
         h2 { "Get it" }
-        @for text in commands(held, address) { (command(&text)) }
+        @for text in crate::kinds::of(held.kind).describe(held, address).commands { (command(&text)) }
     })
-}
-
-fn commands(held: &Artifact, address: &Address) -> Vec<String> {
-    let (url, host) = (address.url(), address.registry());
-    let plain = |flag: &'static str| if address.scheme == "http" { flag } else { "" };
-    if let Some(chart) = Chart::of(held) {
-        let (name, version) = (word(chart.name), word(chart.version));
-        return vec![
-            format!("helm pull --repo {url}/charts {name} --version {version}"),
-            format!("helm pull{} oci://{host}/charts/{name} --version {version}", plain(" --plain-http")),
-        ];
-    }
-    if let Some(image) = held.reference() {
-        let path = if held.pushed { image.repository.clone() } else { image.exact_path() };
-        let ours = format!("{host}/{path}{}", held.name.strip_prefix(&image.repo()).unwrap_or_default());
-        return vec![
-            format!("crictl pull {}", if held.pushed { &ours } else { &held.name }),
-            format!("ctr images pull{} {ours}", plain(" --plain-http")),
-            format!("podman pull{} {ours}", plain(" --tls-verify=false")),
-            format!("docker pull {ours}"),
-        ];
-    }
-    let package = word(held.meta.get("name").unwrap_or(&held.name));
-    match (held.kind, file_path(&held.name)) {
-        (Kind::File, Some((path, query))) => {
-            let query = query.map(|hash| format!("?{hash}")).unwrap_or_default();
-            vec![format!(
-                "curl -fLO {}",
-                word(&format!("{url}/files/{}{query}", utf8_percent_encode(&path, urls::PATH)))
-            )]
-        }
-        (Kind::Deb, _) => vec![format!("apt-get install {package}")],
-        (Kind::Rpm, _) => vec![format!("dnf install {package}")],
-        _ => Vec::new(),
-    }
-}
-
-/// `text` as one word of a shell command.
-fn word(text: &str) -> String {
-    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"%+-./:=@_".contains(&byte));
-    if plain && !text.is_empty() { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

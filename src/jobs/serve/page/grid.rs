@@ -1,12 +1,16 @@
 //! The store as rows by architecture, where a gap shows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Kind};
+use crate::store::{Artifact, Kind, Role};
 
-pub const KINDS: [Kind; 5] = [Kind::Image, Kind::File, Kind::Chart, Kind::Deb, Kind::Rpm];
+/// The records that lists ask for by name.
+pub fn shown() -> impl Iterator<Item = Kind> {
+    Kind::ALL.into_iter().filter(|kind| matches!(kind.role(), Role::Platforms | Role::Payload))
+}
 
 pub struct Grid {
     pub arches: Vec<Arch>,
@@ -26,15 +30,17 @@ pub struct Row {
 }
 
 impl Grid {
-    pub fn of(snapshot: &Snapshot) -> &Self {
-        snapshot.grid.get_or_init(|| Self::new(&snapshot.artifacts))
+    pub fn of(snapshot: &Snapshot) -> Arc<Self> {
+        snapshot.derived(|| Self::new(&snapshot.artifacts))
     }
 
     fn new(artifacts: &[Artifact]) -> Self {
         let mut arches = BTreeSet::new();
         let mut groups: BTreeMap<(Kind, String), Vec<usize>> = BTreeMap::new();
-        for (at, held) in
-            artifacts.iter().enumerate().filter(|(_, held)| !held.superseded && KINDS.contains(&held.kind))
+        for (at, held) in artifacts
+            .iter()
+            .enumerate()
+            .filter(|(_, held)| !held.superseded && shown().any(|kind| kind == held.kind))
         {
             arches.extend(&held.arches);
             groups.entry((held.kind, without_arch(held))).or_default().push(at);

@@ -10,14 +10,12 @@ use base64::Engine;
 use http::request::Parts;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::app::App;
 use super::snapshot::Snapshot;
+use super::state::App;
 use super::urls;
-use crate::kinds::common::content::{Answer, Content, HTML};
-use crate::model::reference::is_registry;
+use crate::kinds::common::description::Address;
+use crate::kinds::common::routes::{Answer, Content, HTML};
 use crate::store::Artifact;
-
-pub use grid::Grid;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -36,24 +34,6 @@ pub fn policy() -> &'static str {
         )
     });
     &POLICY
-}
-
-/// The server as the visitor reaches it, for the commands that the page offers.
-struct Address<'a> {
-    scheme: &'static str,
-    host: &'a str,
-}
-
-impl Address<'_> {
-    fn url(&self) -> String {
-        format!("{}://{}", self.scheme, self.host)
-    }
-
-    /// As it stands in an image's name, where a bare `repo` would be a user of docker.io.
-    fn registry(&self) -> String {
-        let port = if self.scheme == "https" { 443 } else { 80 };
-        if is_registry(self.host) { self.host.into() } else { format!("{}:{port}", self.host) }
-    }
 }
 
 pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {

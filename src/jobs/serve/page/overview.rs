@@ -3,11 +3,12 @@
 use http::request::Parts;
 use maud::{Markup, html};
 
-use super::grid::{Grid, KINDS, Row};
-use super::{Address, command, link, link_to};
-use crate::jobs::serve::app::App;
+use super::grid::{Grid, Row, shown};
+use super::{command, link, link_to};
 use crate::jobs::serve::snapshot::Snapshot;
+use crate::jobs::serve::state::App;
 use crate::jobs::serve::{log, misses, urls};
+use crate::kinds::common::description::Address;
 use crate::store::Artifact;
 use crate::util::wording::{count, excerpt, size, some_of};
 
@@ -39,7 +40,7 @@ impl Filter {
 }
 
 pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address) -> Markup {
-    let grid = Grid::of(snapshot);
+    let grid = &*Grid::of(snapshot);
     let [q, kind, gaps, page, all_misses] =
         ["q", "kind", "gaps", "page", "misses"].map(|name| urls::field(request, name));
     let filter = Filter { q, kind, gaps };
@@ -47,8 +48,8 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     let pages = rows.len().div_ceil(ROWS).max(1);
     let page = page.parse().unwrap_or(1).clamp(1, pages);
     let gaps = grid.rows.iter().filter(|row| row.has_gap()).count();
-    let totals = KINDS.map(|kind| (kind, snapshot.current().filter(|held| held.kind == kind).count()));
-    let totals = Vec::from_iter(totals.into_iter().filter(|(_, total)| *total > 0));
+    let totals = shown().map(|kind| (kind, snapshot.current().filter(|held| held.kind == kind).count()));
+    let totals = Vec::from_iter(totals.filter(|(_, total)| *total > 0));
     html! {
         nav.totals {
             @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }

@@ -5,19 +5,18 @@
 pub mod record;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::kinds::common::content::Refusal;
+use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
-use crate::store::{Ingest, Writer};
+use crate::store::{Ingest, Store, Writer};
 use crate::util::error::Result;
 use crate::util::fs::blocking;
-use crate::util::progress::Silent;
+use crate::util::progress::{Reporter, Silent};
 use crate::util::sync::Shared;
 
 const IDLE: Duration = Duration::from_secs(10 * 60);
@@ -28,7 +27,7 @@ const MAX_LOOSE: usize = 100_000;
 type UploadKey = (String, String);
 
 pub struct Pushes {
-    root: PathBuf,
+    store: Store,
     /// The largest blob that is taken.
     pub max_upload: u64,
     /// How long a client may take over each piece of a body.
@@ -58,11 +57,16 @@ pub type Turn = OwnedMutexGuard<Upload>;
 
 impl Pushes {
     /// Makes the store if need be, and fails now if it cannot be written to.
-    pub fn open(root: &Path, max_upload: Option<u64>, patience: Duration) -> Result<Self> {
-        Writer::open(root, &Silent).map_err(|error| error.context("--allow-push"))?;
+    pub fn open(
+        store: &Store,
+        max_upload: Option<u64>,
+        patience: Duration,
+        log: &dyn Reporter,
+    ) -> Result<Self> {
+        Writer::open(store, log).map_err(|error| error.context("--allow-push"))?;
         let (writer, editing, uploads, loose) = Default::default();
         let max_upload = max_upload.unwrap_or(u64::MAX);
-        Ok(Self { root: root.into(), max_upload, patience, writer, editing, uploads, loose })
+        Ok(Self { store: store.clone(), max_upload, patience, writer, editing, uploads, loose })
     }
 
     /// The one writer of all pushes under way. It waits while `gc` runs.
@@ -71,8 +75,8 @@ impl Pushes {
         if let Some(writer) = shared.upgrade() {
             return Ok(writer);
         }
-        let root = self.root.clone();
-        let writer = Arc::new(blocking(move || Writer::open(&root, &Silent)).await?);
+        let store = self.store.clone();
+        let writer = Arc::new(blocking(move || Writer::open(&store, &Silent)).await?);
         *shared = Arc::downgrade(&writer);
         Ok(writer)
     }
@@ -157,10 +161,10 @@ mod tests {
     #[tokio::test]
     async fn an_abandoned_push_gives_up_its_files_and_the_store() {
         let dir = tempfile::tempdir().unwrap();
-        let pushes = Pushes::open(dir.path(), None, IDLE).unwrap();
+        let pushes = Pushes::open(&Store::at(dir.path()), None, IDLE, &Silent).unwrap();
         let id = pushes.begin("app").await.unwrap();
         let writer = pushes.writer().await.unwrap();
-        let (ingest_dir, watched) = (writer.ingest_dir(), Arc::downgrade(&writer));
+        let (ingest_dir, watched) = (dir.path().join(".stowage/ingest"), Arc::downgrade(&writer));
         pushes.hold("app", Digest::of(b""), 0, writer);
 
         pushes.expire(Instant::now());

@@ -4,14 +4,12 @@ use std::collections::HashSet;
 
 use http::StatusCode;
 
-use crate::kinds::chart::helm;
-use crate::kinds::common::content::Refusal;
+use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
-use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
-use crate::model::platform::Platform;
+use crate::model::manifest::Manifest;
 use crate::model::reference::{LOCAL, Reference};
 use crate::store::names::{Lookup, Names};
-use crate::store::{Artifact, Graph, Index, Kind, Slot, Store};
+use crate::store::{Artifact, Index, Role, Store};
 
 fn denied(message: String) -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "DENIED", message)
@@ -31,56 +29,6 @@ pub fn repository(name: &str) -> Result<&str, Refusal> {
 /// The name that a pushed manifest has in the store.
 pub fn name(repository: &str, tag: Option<&str>, digest: Option<Digest>) -> Reference {
     Reference { registry: LOCAL.into(), repository: repository.into(), tag: tag.map(str::to_owned), digest }
-}
-
-/// The artifact for a pushed manifest, if the store has all that it names.
-pub fn describe(store: &Store, name: &Reference, manifest: &Manifest) -> Result<Artifact, Refusal> {
-    let lacking = |why: String| Refusal::bad_request("MANIFEST_BLOB_UNKNOWN", why);
-    let read = |wanted: &Descriptor| {
-        if wanted.digest == manifest.digest() { Ok(manifest.clone()) } else { store.manifest(&wanted.digest) }
-    };
-    let blobs = Graph::walk([&manifest.descriptor], read).whole().map_err(|error| lacking(error.message))?;
-    let below = blobs.iter().map(|blob| &blob.descriptor).filter(|blob| blob.digest != manifest.digest());
-    // The walk gives each digest once, and the manifest may give one twice with two sizes.
-    if let Some(blob) = below.clone().chain(manifest.blobs()).find(|blob| !store.has(blob)) {
-        return Err(lacking(format!("blob {} of {} bytes has not been pushed", blob.digest, blob.size)));
-    }
-
-    let subject = manifest.subject.as_ref().map(|subject| subject.digest);
-    let mut artifact = Artifact {
-        pushed: true,
-        subject,
-        ..Artifact::new(Kind::Image, name.name(), manifest.descriptor.clone())
-    };
-    let config =
-        manifest.config.as_ref().and_then(|config| store.read_blob(&config.digest, MAX_CONFIG_SIZE).ok());
-    let config: serde_json::Value =
-        config.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-    let field = |key: &str| config.get(key).and_then(|value| value.as_str()).map(str::to_owned);
-    let slot = |child: Descriptor| Slot { manifest: child, origin: manifest.digest(), per_arch: false };
-
-    if subject.is_some() {
-        artifact.kind = Kind::Referrer;
-    } else if manifest.is_index() {
-        let children = below.filter(|child| child.is_manifest() && !child.is_index());
-        artifact.slots = children.cloned().map(slot).collect();
-    } else if manifest.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE)
-        && let Some(archive) = manifest.layers.iter().find(|layer| layer.media_type == helm::ARCHIVE_TYPE)
-        && let (Some(chart), Some(version)) = (field("name"), field("version"))
-        && name.name() == helm::store_name(&chart, &version)
-    {
-        artifact.kind = Kind::Chart;
-        artifact.payload = Some(archive.bare());
-        artifact.meta = [("name".into(), chart), ("version".into(), version)].into();
-    } else {
-        let stated = field("architecture").zip(field("os")).filter(|_| manifest.is_image());
-        let platform = stated.map(|(architecture, os)| {
-            Box::new(Platform { architecture, os, variant: field("variant"), ..Platform::default() })
-        });
-        artifact.slots = vec![slot(Descriptor { platform, ..manifest.descriptor.clone() })];
-    }
-    artifact.arches = artifact.slots.iter().filter_map(|slot| slot.manifest.arch()).collect();
-    Ok(artifact)
 }
 
 /// The mirrored artifact that a client gets under this tag, or that has its name in the store.
@@ -121,7 +69,7 @@ pub fn add(
     let children: HashSet<String> =
         manifest.manifests.iter().map(|child| name.with_digest(child.digest).name()).collect();
     for held in index.artifacts.iter_mut().filter(|held| held.pushed) {
-        let child = held.kind == Kind::Image && children.contains(&held.name);
+        let child = held.kind.role() == Role::Platforms && children.contains(&held.name);
         held.superseded |= child || (held.name == new.name && held.kind != new.kind);
     }
     store.stage_manifest(manifest);

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::Call;
-use crate::kinds::common::content::{Refusal, Wanted};
+use crate::kinds::common::routes::{Missed, Refusal};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -25,15 +25,15 @@ impl Call<'_> {
         format!("{registry}{}", self.name)
     }
 
-    fn wanted(&self, selector: &str) -> Wanted {
+    fn wanted(&self, selector: &str) -> Missed {
         let ns = self.ns.as_ref().map(|ns| excerpt(ns, 255));
-        Wanted::Image { name: self.name.into(), ns, selector: selector.into() }
+        Missed::Image { name: self.name.into(), ns, selector: selector.into() }
     }
 
     pub(super) fn no_repository(&self) -> String {
         let ending = format!("/{}", self.name.rsplit('/').next().unwrap_or_default());
         let alike: Vec<_> =
-            self.snapshot.names.repos().keys().filter(|held| held.ends_with(&ending)).collect();
+            self.snapshot.names().repos().keys().filter(|held| held.ends_with(&ending)).collect();
         let instead =
             if alike.is_empty() { String::new() } else { format!("; it has {}", some_of(&alike, SHOWN)) };
         format!("the store has no repository {}{instead}", self.asked())
@@ -65,7 +65,7 @@ impl Call<'_> {
 
     pub(super) fn ambiguous(&self, tag: &str, exact: &[String]) -> Refusal {
         let message = format!("{}:{tag} is ambiguous; pull one of {}", self.name, some_of(exact, SHOWN));
-        miss("MANIFEST_UNKNOWN", message).wanting(Wanted::Path(format!("/v2/{}/manifests/{tag}", self.name)))
+        miss("MANIFEST_UNKNOWN", message).wanting(Missed::Path(format!("/v2/{}/manifests/{tag}", self.name)))
     }
 
     pub(super) async fn no_digest(&self, code: &'static str, digest: Digest) -> Refusal {
@@ -80,7 +80,7 @@ impl Call<'_> {
             let Artifact { name, arches, .. } = &self.snapshot.artifacts[at];
             let message =
                 format!("{digest} is of {name} for {arch}, which is held only for {}", join(arches));
-            return miss(code, message).wanting(Wanted::Platform { image: name.clone(), arch });
+            return miss(code, message).wanting(Missed::Platform { image: name.clone(), arch });
         }
         let refusal = miss(code, format!("no {}@{digest}: {}", self.asked(), self.instead()));
         // containerd asks for a blob after a manifest that it did not find, and pushers ask before they send.

@@ -10,14 +10,14 @@ use serde_json::json;
 use super::{Call, Reply};
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::{respond, urls};
-use crate::kinds::common::content::{JSON, Refusal};
+use crate::kinds::common::routes::{JSON, Refusal, SEGMENT};
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, OCI_INDEX};
 use crate::store::names::Lookup;
 use crate::util::fs::blocking;
 
 pub fn catalog(snapshot: &Snapshot, request: &Parts) -> Reply {
-    let names = snapshot.names.repos().keys().map(String::as_str);
+    let names = snapshot.names().repos().keys().map(String::as_str);
     page(request, names, |names| json!({"repositories": names}))
 }
 
@@ -34,7 +34,7 @@ fn page<'a>(
     let page: Vec<&str> = items.by_ref().take(most).collect();
     let mut response = respond::text(StatusCode::OK, JSON, document(&page).to_string());
     if let (Some(last), Some(_)) = (page.last(), items.next()) {
-        let escaped = |value: &str| utf8_percent_encode(value, urls::SEGMENT).to_string();
+        let escaped = |value: &str| utf8_percent_encode(value, SEGMENT).to_string();
         let ns = urls::param(request, "ns").map(|ns| format!("&ns={}", escaped(&ns))).unwrap_or_default();
         let next = format!("<{}?n={most}&last={}{ns}>; rel=\"next\"", request.uri.path(), escaped(last));
         respond::set(&mut response, header::LINK, next);
@@ -49,7 +49,7 @@ impl Call<'_> {
         if repos.is_empty() {
             return Err(Refusal::miss(self.no_repository()));
         }
-        let Snapshot { names, artifacts, .. } = &*self.snapshot;
+        let (names, artifacts) = (self.snapshot.names(), &self.snapshot.artifacts);
         let tags: BTreeSet<&str> =
             repos.iter().flat_map(|repo| repo.tags.keys()).map(String::as_str).collect();
         let answers = |tag: &&str| {

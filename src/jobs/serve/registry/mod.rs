@@ -13,16 +13,18 @@ use axum::response::Response;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 
-use super::app::App;
 use super::blobs::Check;
+use super::endpoint::Endpoint;
 use super::push::record;
 use super::respond::{self, DIGEST_HEADER};
 use super::snapshot::Snapshot;
+use super::state::App;
 use super::urls;
-use crate::kinds::common::content::{Content, JSON, Refusal};
+use crate::kinds::common::routes::{Content, JSON, Refusal};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::reference::{is_repository, is_tag};
+use crate::store::View;
 use crate::store::names::{Lookup, Repo};
 use crate::util::wording::excerpt;
 
@@ -32,32 +34,6 @@ const VERSION: HeaderValue = HeaderValue::from_static("registry/2.0");
 const READ_ONLY: &str = "this registry is read-only; `serve --allow-push` lets it take pushes";
 
 type Reply = Result<Response, Refusal>;
-
-/// What follows a repository's name in a path.
-#[derive(Clone, Copy)]
-enum Endpoint<'a> {
-    Manifest(&'a str),
-    Blob(&'a str),
-    Upload(&'a str),
-    Referrers(&'a str),
-    Tags,
-}
-
-impl<'a> Endpoint<'a> {
-    /// Read from the right, since a repository may be called `blobs` or `manifests`.
-    fn split(path: &'a str) -> Option<(&'a str, Self)> {
-        let (rest, last) = path.rsplit_once('/')?;
-        Some(match (rest.rsplit_once('/')?, last) {
-            ((name, "manifests"), _) => (name, Self::Manifest(last)),
-            ((name, "blobs"), "uploads") => (name, Self::Upload("")),
-            ((name, "blobs"), _) => (name, Self::Blob(last)),
-            ((name, "uploads"), _) => (name.strip_suffix("/blobs")?, Self::Upload(last)),
-            ((name, "referrers"), _) => (name, Self::Referrers(last)),
-            ((name, "tags"), "list") => (name, Self::Tags),
-            _ => return None,
-        })
-    }
-}
 
 /// One request about one repository.
 struct Call<'a> {
@@ -116,11 +92,11 @@ fn parse_digest(text: &str) -> Result<Digest, Refusal> {
 
 impl Call<'_> {
     fn repos(&self) -> Vec<&Repo> {
-        self.snapshot.names.candidates(self.name, self.ns.as_deref())
+        self.snapshot.names().candidates(self.name, self.ns.as_deref())
     }
 
     async fn manifest(&self, selector: &str) -> Reply {
-        let Snapshot { names, artifacts, store, .. } = &*self.snapshot;
+        let (names, View { artifacts, store, .. }) = (self.snapshot.names(), &**self.snapshot);
         let digest = if selector.contains(':') {
             let digest = parse_digest(selector)?;
             match self.app.digest_cache.find(&self.snapshot, &self.repos(), digest).await? {

@@ -7,17 +7,18 @@ use axum::response::Response;
 use http::{HeaderName, Method, StatusCode, header};
 
 use super::receive::Incoming;
-use super::{Call, Endpoint, Reply, parse_digest};
+use super::{Call, Reply, parse_digest};
+use crate::jobs::serve::endpoint::Endpoint;
 use crate::jobs::serve::push::{Pushes, Turn, record};
 use crate::jobs::serve::respond::{self, DIGEST_HEADER};
 use crate::jobs::serve::urls;
-use crate::kinds::common::content::Refusal;
+use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
 use crate::model::manifest::{self, Manifest};
 use crate::model::reference::{Reference, is_tag};
 use crate::store::names::Lookup;
 use crate::store::{Index, Store};
-use crate::util::fs::{blocking, free_space};
+use crate::util::fs::blocking;
 use crate::util::wording::{excerpt, size};
 
 const MIRRORED: &str = "only what was pushed can be deleted here; `stowage remove` takes the rest";
@@ -118,7 +119,7 @@ impl<'a> Write<'a> {
             let message = format!("the next chunk starts at {start}, and its range must fit its length");
             return Err(Refusal::new(StatusCode::RANGE_NOT_SATISFIABLE, "BLOB_UPLOAD_INVALID", message));
         }
-        if let Some((needed, free)) = body.announced().zip(free_space(self.call.snapshot.store.root()))
+        if let Some((needed, free)) = body.announced().zip(self.call.snapshot.store.free_space())
             && needed > free
         {
             let message =
@@ -165,7 +166,7 @@ impl<'a> Write<'a> {
     /// Changes the index, which answers before the client is told.
     async fn edit<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
+        change: impl Fn(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let (app, writer) = (self.call.app.clone(), self.pushes.writer().await?);
         let turn = self.pushes.editing.clone().lock_owned().await;
@@ -194,7 +195,13 @@ impl<'a> Write<'a> {
         let named: Vec<Digest> =
             manifest.blobs().chain(&manifest.manifests).map(|blob| blob.digest).collect();
         let add = move |store: &Store, index: &mut Index| {
-            record::add(store, index, &name, record::describe(store, &name, &manifest)?, &manifest)
+            record::add(
+                store,
+                index,
+                &name,
+                crate::kinds::describe_pushed(store, &name, &manifest)?,
+                &manifest,
+            )
         };
         self.edit(add).await?;
         named.into_iter().for_each(|blob| self.pushes.release(self.repo, blob));
@@ -214,7 +221,7 @@ impl<'a> Write<'a> {
         let answers = match digest {
             Some(digest) => app.digest_cache.find(snapshot, &self.call.repos(), digest).await?.is_some(),
             None => {
-                snapshot.names.tag(&snapshot.artifacts, self.call.name, None, selector) != Lookup::Missing
+                snapshot.names().tag(&snapshot.artifacts, self.call.name, None, selector) != Lookup::Missing
             }
         };
         Err(match answers {

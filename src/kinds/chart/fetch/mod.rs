@@ -2,18 +2,22 @@
 
 mod sources;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::answer;
+use super::entry::{Chart, ChartSource};
 use super::helm::Release;
-use crate::jobs::download::Mode;
-use crate::kinds::common::job::Job;
-use crate::kinds::common::lock::ChartPin;
-use crate::kinds::common::outcome::{Outcome, Status};
-use crate::kinds::common::plan::{Chart, ChartSource, Want};
-use crate::model::digest::Digest;
+use super::pin::{self, ChartPin};
+use crate::kinds::common::download::job::{Job, each};
+use crate::kinds::common::download::mismatch;
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::{Outcome, Status};
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::provenance;
+use crate::model::digest::{Checksum, Digest};
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Failure, Fault};
+use crate::net::failure::{Failure, Fault, first};
 use crate::store::{Artifact, Kind};
 use crate::util::sync::Memo;
 
@@ -25,8 +29,9 @@ struct Charts<'a> {
 }
 
 /// What the chart must be, as far as that is known.
-#[derive(Clone, Default)]
-struct Wanted {
+#[derive(Clone)]
+struct Wanted<'a> {
+    entry: &'a Chart,
     version: Option<String>,
     digest: Option<Digest>,
     manifest: Option<Digest>,
@@ -41,14 +46,13 @@ struct Taken {
 
 pub async fn run(job: &Job, wants: &[Want<Chart>]) {
     let charts = &Charts { job, indexes: Memo::default() };
-    crate::jobs::download::each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants)))
-        .await;
+    each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants))).await;
 }
 
 impl Charts<'_> {
     async fn one(&self, wants: &[Want<Chart>]) {
         let (job, label) = (self.job, wants[0].label());
-        let (mut taken, status) = match self.take(&wants[0]).await {
+        let (mut taken, status, from) = match self.take(&wants[0]).await {
             Ok(taken) => taken,
             Err(failure) => {
                 return wants.iter().for_each(|want| {
@@ -69,66 +73,68 @@ impl Charts<'_> {
                 artifact.components.extend(want.components.iter().cloned());
             }
         }
+        let (chart, sources) = (&wants[0], &wants[0].sources);
+        let rests_on = BTreeSet::from_iter([0].into_iter().chain(from).map(|at| sources[at].name()));
+        if let Some(artifact) = &mut taken.artifact {
+            provenance::note(artifact, &job.view, rests_on.clone());
+        }
         job.keep(taken.artifact);
-        taken.pin.url = wants[0].archive();
-        if job.lock.chart_pin(&wants[0]).is_none_or(|old| old.digest != taken.pin.digest) {
+        taken.pin.url = chart.archive();
+        let moved = pin::standing(&job.lock.charts, &job.lock.sources, chart)
+            .is_none_or(|old| old.digest != taken.pin.digest);
+        job.pin_sources(pin::key(chart), rests_on, moved);
+        if moved {
             job.repin(move |lock| drop(lock.charts.insert(label.clone(), taken.pin.clone())));
         }
     }
 
-    async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status), Failure> {
+    /// Also gives the position of the source that a new pin was taken from.
+    async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status, Option<usize>), Failure> {
         let job = self.job;
-        let updating =
-            job.options.update.covers(Kind::Chart, &chart.components, &[&chart.name, &chart.label()]);
-        let pin = job.lock.chart_pin(chart).filter(|_| !updating);
+        let updating = job.options.update.covers("chart", &chart.components, &[&chart.name, &chart.label()]);
+        let pin = pin::standing(&job.lock.charts, &job.lock.sources, chart).filter(|_| !updating);
         let wanted = match pin {
             Some(pin) => {
-                let mut held = job
-                    .index
-                    .current()
-                    .filter(|held| held.kind == Kind::Chart && held.digest() == pin.digest);
-                let held = held.find(|held| job.store.holds(held.roots()));
+                let held = answer::find(&job.view, chart, Some(pin))
+                    .ok()
+                    .filter(|held| answer::whole(&job.view, held).is_ok());
                 if held.is_some() || job.options.mode == Mode::Pin {
-                    let size = held.and_then(|held| held.payload.as_ref()).map(|payload| payload.size);
                     let status = if held.is_some() { Status::Present } else { Status::Resolved };
-                    return Ok((Taken { pin: pin.clone(), size, artifact: held.cloned() }, status));
+                    let (size, artifact) =
+                        held.map(|held| (held.archive.size, held.artifact.clone())).unzip();
+                    return Ok((Taken { pin: pin.clone(), size, artifact }, status, None));
                 }
                 Wanted {
+                    entry: chart,
                     version: Some(pin.version.clone()),
                     digest: Some(pin.digest),
                     manifest: pin.manifest,
                 }
             }
-            None => job.may_pin().map(|()| Wanted {
-                version: chart.version.clone(),
-                digest: chart.sha256,
-                manifest: None,
-            })?,
+            None => {
+                let change = pin::change(&job.lock.sources, chart);
+                job.may_pin().map_err(|error| change.iter().fold(error, |error, why| error.context(why)))?;
+                Wanted { entry: chart, version: chart.version.clone(), digest: chart.sha256, manifest: None }
+            }
         };
-        let mut failure = Failure::default();
-        for (at, source) in chart.sources.iter().enumerate() {
+        let found = first(chart.sources.iter().enumerate(), async |(at, source)| {
             let taken = match source {
-                ChartSource::Repo(url) => self.repository(&chart.name, url, &wanted).await,
+                ChartSource::Repo(url) => self.repository(url, &wanted).await,
                 ChartSource::Registry(reference) => self.registry(reference, &wanted).await,
                 ChartSource::Archive(url) => self.archive(job.mirrors.for_url(url), &wanted).await,
             };
-            match taken {
-                Ok(taken) => {
-                    if at > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
-                        job.reporter.warn(&format!(
-                            "the chart {} is taken from an alternate, {}",
-                            chart.label(),
-                            taken.pin.source
-                        ));
-                    }
-                    return Ok((
-                        taken,
-                        if job.writer.is_some() { Status::Fetched } else { Status::Resolved },
-                    ));
-                }
-                Err(more) => failure.absorb(more)?,
-            }
+            Ok((at, taken?))
+        });
+        let (at, taken) = found
+            .await
+            .map_err(|failure| mismatch::of_listed(chart.sha256.map(Checksum::Sha256), failure))?;
+        if at > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
+            job.warn(
+                &chart.label(),
+                format!("the chart {} is taken from an alternate, {}", chart.label(), taken.pin.source),
+            );
         }
-        Err(failure)
+        let status = if job.writer.is_some() { Status::Fetched } else { Status::Resolved };
+        Ok((taken, status, chart.sha256.is_none().then_some(at)))
     }
 }

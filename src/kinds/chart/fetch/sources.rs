@@ -1,17 +1,20 @@
 //! Gets a chart from a Helm repository, a registry or a plain URL.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use super::{Charts, Index, Taken, Wanted};
+use crate::kinds::chart::entry::Chart;
 use crate::kinds::chart::helm::{self, Metadata};
-use crate::kinds::common::layers;
-use crate::kinds::common::lock::ChartPin;
+use crate::kinds::chart::pin::ChartPin;
+use crate::kinds::chart::record;
+use crate::kinds::common::download::layers;
 use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Failure, Fault};
-use crate::net::http::{Fetch, Request};
+use crate::net::failure::{Cause, Failure, Fault, first, first_of};
+use crate::net::http::{Fetch, Fetched, Request};
 use crate::net::registry::{Finder, Repository};
 use crate::store::{Artifact, Kind};
 use crate::util::error::Error;
@@ -21,9 +24,9 @@ use crate::util::fs::blocking;
 const MAX_UNSTORED: u64 = 64 << 20;
 
 impl Charts<'_> {
-    pub async fn repository(&self, name: &str, listed: &HttpUrl, wanted: &Wanted) -> Result<Taken, Failure> {
-        let mut failure = Failure::default();
-        for repo in self.job.mirrors.for_url(listed) {
+    pub async fn repository(&self, listed: &HttpUrl, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
+        let name = &wanted.entry.name;
+        first(self.job.mirrors.for_url(listed), async |repo| {
             let found = async {
                 let index = self.index(&repo).await?;
                 let unknown = || {
@@ -40,23 +43,13 @@ impl Charts<'_> {
                     releases.iter().find(|release| release.version == version).ok_or_else(unknown)?;
                 Ok::<_, Fault>((version, release.urls.clone(), release.digest))
             };
-            let (version, urls, listed_digest) = match found.await {
-                Ok(found) => found,
-                Err(fault) => {
-                    failure.push(&repo, fault);
-                    continue;
-                }
-            };
-            for url in urls {
-                let wanted = Wanted { version: Some(version.clone()), ..wanted.clone() };
-                let taken = self.release(listed, &repo, &url, listed_digest, wanted).await;
-                match taken {
-                    Err(more) => failure.absorb(more)?,
-                    taken => return taken,
-                }
-            }
-        }
-        Err(failure)
+            let (version, urls, stated) = found.await.map_err(|fault| Failure::of(&repo, fault))?;
+            let entry = &Chart { version: Some(version.clone()), ..wanted.entry.clone() };
+            let wanted =
+                Wanted { entry, version: Some(version), digest: wanted.digest, manifest: wanted.manifest };
+            first(&urls, async |url| self.release(listed, &repo, url, stated, wanted.clone()).await).await
+        })
+        .await
     }
 
     /// One URL of a release in the index of `repo`, which is `listed` or a mirror of it.
@@ -66,7 +59,7 @@ impl Charts<'_> {
         repo: &HttpUrl,
         url: &str,
         stated: Option<Digest>,
-        wanted: Wanted,
+        wanted: Wanted<'_>,
     ) -> Result<Taken, Failure> {
         let unusable = |error| Failure::of(repo, Fault::unusable(error));
         if url.starts_with("oci://") {
@@ -92,13 +85,13 @@ impl Charts<'_> {
     async fn index(&self, repo: &HttpUrl) -> Result<Index, Fault> {
         let read = async {
             let bytes = self.job.client.get(&repo.child("index.yaml"), helm::MAX_INDEX_SIZE).await?;
-            blocking(move || helm::read_index(bytes.into())).await.map(Arc::new).map_err(Fault::unusable)
+            blocking(move || helm::read_index(&bytes)).await.map(Arc::new).map_err(Fault::unusable)
         };
         self.indexes.once(repo.clone(), read).await
     }
 
-    pub async fn archive(&self, urls: Vec<HttpUrl>, wanted: &Wanted) -> Result<Taken, Failure> {
-        let job = self.job;
+    pub async fn archive(&self, urls: Vec<HttpUrl>, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
+        let (job, entry) = (self.job, wanted.entry.clone());
         let pin = |version: String, digest: Digest, url: &HttpUrl| ChartPin {
             version,
             digest,
@@ -106,62 +99,59 @@ impl Charts<'_> {
             url: None,
             source: url.to_string(),
         };
+        let read = Arc::new(move |archive: &mut dyn Read| {
+            let chart = Metadata::of_archive(archive)?;
+            entry.check_identity(&chart.name, &chart.version).map(|()| chart)
+        });
         if job.writer.is_some() {
+            let check = read.clone();
             let fetch = Fetch {
                 checksum: wanted.digest.map(Checksum::Sha256),
-                inspect: Some(Arc::new(|archive| {
-                    Metadata::of_archive(archive).map(drop).map_err(Fault::unusable)
+                inspect: Some(Arc::new(move |mut archive| {
+                    check(&mut archive).map(drop).map_err(Fault::unusable)
                 })),
+                prove: true,
                 ..Fetch::of_urls(&urls.first().map(HttpUrl::basename).unwrap_or_default(), urls.clone())
             };
-            let fetched = job.fetch(&fetch).await?;
-            let chart = Metadata::of_archive(job.store.open_blob(&fetched.digest)?)?;
-            let config = job.store.stage(helm::CONFIG_TYPE, chart.json.clone());
-            let payload = Descriptor::new(helm::ARCHIVE_TYPE, fetched.digest, fetched.size);
-            let artifact = job.store.wrap(Kind::Chart, "", payload, Some(config))?;
-            let url = urls.get(fetched.source.unwrap_or(0)).ok_or_else(Failure::default)?;
-            let pin = pin(chart.version.clone(), fetched.digest, url);
-            return Ok(Taken {
-                artifact: Some(named(artifact, &chart, &pin)),
-                pin,
-                size: Some(fetched.size),
-            });
+            let Fetched { digest, size, source } = job.fetch(&fetch).await?;
+            let chart = job.read(move |store| read(&mut store.open_blob(&digest)?)).await?;
+            let config = job.view.store.stage(helm::CONFIG_TYPE, chart.json.clone());
+            let archive = Descriptor::new(helm::ARCHIVE_TYPE, digest, size);
+            let root = job.view.store.wrap(Kind::Chart, "", archive.clone(), Some(config))?.root;
+            let pin = pin(
+                chart.version.clone(),
+                digest,
+                urls.get(source.unwrap_or(0)).ok_or_else(Failure::default)?,
+            );
+            let artifact =
+                Artifact { source: Some(pin.source.clone()), ..record::new(root, &archive, &chart) };
+            return Ok(Taken { artifact: Some(artifact), pin, size: Some(size) });
         }
-        let mut failure = Failure::default();
-        for url in urls {
-            let resolved = async {
-                if let (Some(version), Some(digest)) = (wanted.version.clone(), wanted.digest) {
-                    return Ok((
-                        pin(version, digest, &url),
-                        job.client.probe(&Request::get(url.clone())).await?,
-                    ));
-                }
-                let bytes = job.client.get(&url, MAX_UNSTORED).await?;
-                let digest = Digest::of(&bytes);
-                wanted
-                    .digest
-                    .filter(|pinned| *pinned != digest)
-                    .map_or(Ok(()), |pinned| Err(differs(pinned, digest)))?;
-                let chart = Metadata::of_archive(&bytes[..]).map_err(Fault::unusable)?;
-                Ok((pin(chart.version, digest, &url), Some(bytes.len() as u64)))
-            };
-            match resolved.await {
-                Ok((pin, size)) => {
-                    job.count(pin.digest, size.unwrap_or(0));
-                    return Ok(Taken { pin, size, artifact: None });
-                }
-                Err(fault) => failure.push(&url, fault),
+        let resolve = async |url: &HttpUrl| {
+            if let (Some(version), Some(digest)) = (wanted.version.clone(), wanted.digest) {
+                return Ok((pin(version, digest, url), job.client.probe(&Request::get(url.clone())).await?));
             }
-        }
-        Err(failure)
+            let (bytes, read, pinned) =
+                (job.client.get(url, MAX_UNSTORED).await?, read.clone(), wanted.digest);
+            let size = bytes.len() as u64;
+            let (digest, chart) = blocking(move || Ok((Digest::of(&bytes), read(&mut &bytes[..]))))
+                .await
+                .map_err(Fault::local)?;
+            pinned
+                .filter(|pinned| *pinned != digest)
+                .map_or(Ok(()), |pinned| Err(differs(pinned, digest)))?;
+            Ok((pin(chart.map_err(Fault::unusable)?.version, digest, url), Some(size)))
+        };
+        let (_, (pin, size)) = first_of(&urls, resolve).await?;
+        job.count(pin.digest, size.unwrap_or(0));
+        Ok(Taken { pin, size, artifact: None })
     }
 
     /// Upstream's manifest is kept byte for byte, with any provenance layer.
-    pub async fn registry(&self, listed: &Reference, wanted: &Wanted) -> Result<Taken, Failure> {
+    pub async fn registry(&self, listed: &Reference, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
         let job = self.job;
-        let finder = Finder::new(&job.client, &job.store);
-        let mut failure = Failure::default();
-        for source in job.mirrors.for_image(listed) {
+        let finder = Finder::new(&job.client, &job.view.store);
+        first(job.mirrors.for_image(listed), async |source| {
             let found = async {
                 let manifest = self.manifest(&finder, &source, wanted).await?;
                 let archive = manifest.layers.iter().find(|layer| {
@@ -175,18 +165,20 @@ impl Charts<'_> {
                     .map_or(Ok(()), |pinned| Err(differs(pinned, archive.digest)))?;
                 let part = finder.part(&source, manifest, None).await?;
                 let chart = Metadata::of_config(&part.config).map_err(Fault::unusable)?;
+                wanted.entry.check_identity(&chart.name, &chart.version).map_err(Fault::unusable)?;
                 Ok::<_, Fault>((part, archive, chart))
             };
-            let (part, archive, chart) = match found.await {
-                Ok(found) => found,
-                Err(fault) => {
-                    failure.push(format!("oci://{}", source.repo()), fault);
-                    continue;
-                }
-            };
-            if let Err(more) = layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await {
-                failure.absorb(more)?;
-                continue;
+            let (part, archive, chart) =
+                found.await.map_err(|fault| Failure::of(format!("oci://{}", source.repo()), fault))?;
+            layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await?;
+            if job.writer.is_some() {
+                // Helm installs what the archive says, whatever the config does.
+                let (entry, digest) = (wanted.entry.clone(), archive.digest);
+                let own = job.read(move |store| Ok(Metadata::of_archive(store.open_blob(&digest)?))).await?;
+                let checked = own.and_then(|own| entry.check_identity(&own.name, &own.version));
+                checked.map_err(|error| {
+                    Failure::of(format!("oci://{}", source.repo()), Fault::unusable(error))
+                })?;
             }
             let (version, manifest) = (chart.version.clone(), Some(part.manifest.digest()));
             let pin = ChartPin {
@@ -196,22 +188,20 @@ impl Charts<'_> {
                 url: None,
                 source: format!("oci://{}", source.repo()),
             };
-            let artifact =
-                Artifact { payload: Some(archive.bare()), ..Artifact::new(Kind::Chart, "", part.descriptor) };
-            return Ok(Taken {
-                artifact: Some(named(artifact, &chart, &pin)),
-                pin,
-                size: Some(archive.size),
-            });
-        }
-        Err(failure)
+            let artifact = Artifact {
+                source: Some(pin.source.clone()),
+                ..record::new(part.descriptor, &archive, &chart)
+            };
+            Ok(Taken { artifact: Some(artifact), pin, size: Some(archive.size) })
+        })
+        .await
     }
 
     async fn manifest(
         &self,
         finder: &Finder<'_>,
         source: &Reference,
-        wanted: &Wanted,
+        wanted: &Wanted<'_>,
     ) -> Result<Manifest, Fault> {
         if let Some(digest) = source.digest.or(wanted.manifest) {
             match finder.manifest(&source.with_digest(digest)).await {
@@ -232,16 +222,6 @@ impl Charts<'_> {
         let tag = helm::choose(tags, wanted.version.as_deref())
             .map_err(|error| Fault::new(Cause::Status(404), error))?;
         finder.manifest(&source.with_tag(&tag)).await
-    }
-}
-
-/// A chart is named by what its own `Chart.yaml` says, as Helm names it.
-fn named(artifact: Artifact, chart: &Metadata, pin: &ChartPin) -> Artifact {
-    Artifact {
-        name: helm::store_name(&chart.name, &chart.version),
-        source: Some(pin.source.clone()),
-        meta: [("name".into(), chart.name.clone()), ("version".into(), chart.version.clone())].into(),
-        ..artifact
     }
 }
 

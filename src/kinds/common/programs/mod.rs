@@ -3,7 +3,6 @@
 //! Everything streams from the store and blocks; nothing is unpacked to disk.
 
 pub mod archive;
-pub mod check;
 mod entries;
 pub mod image;
 mod tree;
@@ -44,17 +43,13 @@ fn remembered(
     question: &str,
     ask: impl FnOnce() -> Result<Verdict>,
 ) -> Result<Verdict> {
-    let folder = store.work_dir().join("deep");
     let question = Digest::of(format!("{RULES_VERSION} {question}").as_bytes());
-    let path = folder.join(format!("{}-{}", digest.hex(), question.short()));
-    if let Some(verdict) = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+    let key = format!("{}-{}", digest.hex(), question.short());
+    if let Some(verdict) = store.recall("deep", &key).and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
         return Ok(verdict);
     }
     let verdict = ask()?;
-    // The store may be read-only, and a file that is cut short reads as no verdict.
-    if let (Ok(()), Ok(bytes)) = (std::fs::create_dir_all(&folder), serde_json::to_vec(&verdict)) {
-        let _ = std::fs::write(path, bytes);
-    }
+    store.remember("deep", &key, &serde_json::to_vec(&verdict).unwrap_or_default());
     Ok(verdict)
 }
 

@@ -2,18 +2,24 @@
 
 mod sources;
 
-use super::inspect::{self, CHECKED};
-use crate::jobs::download::Mode;
-use crate::kinds::common::job::Job;
-use crate::kinds::common::lock::{FilePin, Lock};
-use crate::kinds::common::mismatch;
-use crate::kinds::common::outcome::{Outcome, Status};
-use crate::kinds::common::plan::{self, Location, Want};
-use crate::model::digest::Mismatch;
+use std::collections::BTreeSet;
+
+use super::entry::File;
+use super::pin::{self, FilePin};
+use super::{answer, inspect};
+use crate::kinds::common::download::job::{Job, each};
+use crate::kinds::common::download::mismatch;
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::{Outcome, Status};
+use crate::kinds::common::entries::want::{Location, Want};
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::provenance;
+use crate::model::digest::{Checksum, Mismatch};
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault};
-use crate::store::{Artifact, Kind};
+use crate::store::{ANSWERS_BARE, Artifact, Kind, LAYOUT_PATH};
 use crate::util::error::Result;
 use sources::{pinned, probe, unpinned};
 
@@ -27,21 +33,11 @@ struct Taken {
     source: Option<String>,
 }
 
-/// Notes which files share a digest, since a checksum may have been left from another.
-pub fn note_claims(job: &mut Job, wants: &[Want<plan::File>]) {
-    let held = job
-        .index
-        .artifacts
-        .iter()
-        .filter(|held| held.kind == Kind::File)
-        .map(|held| (held.digest(), held.name.clone()));
-    let listed = wants.iter().filter_map(|want| Some((want.checksum?.digest()?, want.url.name())));
-    for (digest, name) in held.chain(listed) {
-        job.claims.entry(digest).or_default().insert(name);
-    }
+pub async fn run(job: &Job, wants: &[Want<File>]) {
+    each(wants, job.client.jobs() * 8, |file| file.url.name(), |wants| one(job, wants)).await;
 }
 
-pub async fn run(job: &Job, wants: &[Want<plan::File>]) {
+async fn one(job: &Job, wants: &[Want<File>]) {
     let name = wants[0].url.name();
     // A pin that is stated for one architecture holds for all that share the URL.
     let file =
@@ -53,10 +49,10 @@ pub async fn run(job: &Job, wants: &[Want<plan::File>]) {
         let kept = async {
             let taken = taken.as_ref().map_err(Failure::clone)?;
             if let Some(blob) = &taken.blob {
-                let start = inspect::start(job.store.open_blob(&blob.digest)?)?;
+                let start = inspect::start(job.view.store.open_blob(&blob.digest)?)?;
                 inspect::check_machine(&start, want.arch)
                     .map_err(|error| Fault::new(Cause::WrongArch, error))?;
-                crate::kinds::common::programs::check::check_archive(job, &name, blob.digest, want.arch)
+                crate::kinds::common::download::deep_check::check_archive(job, &name, blob.digest, want.arch)
                     .await?;
                 let artifact = match &mut artifact {
                     Some(artifact) => artifact,
@@ -64,7 +60,7 @@ pub async fn run(job: &Job, wants: &[Want<plan::File>]) {
                 };
                 artifact.arches.insert(want.arch);
                 artifact.components.extend(want.components.iter().cloned());
-                artifact.aliases.extend(want.alternates.iter().map(|(url, _)| url.name()));
+                artifact.aliases.extend(want.aliases(&job.owners).map(HttpUrl::name));
             }
             Ok::<_, Failure>(taken)
         };
@@ -85,52 +81,70 @@ pub async fn run(job: &Job, wants: &[Want<plan::File>]) {
     }
     let pinned = taken.ok().filter(|taken| artifact.is_some() || taken.blob.is_none());
     job.keep(artifact);
-    if let Some(pin) = pinned.and_then(|taken| taken.pin).filter(|pin| job.lock.files.get(&name) != Some(pin))
-    {
+    let Some(pin) = pinned.and_then(|taken| taken.pin) else { return };
+    let moved = job.lock.files.get(&name) != Some(&pin);
+    job.pin_sources(
+        pin::key(file),
+        rests_on(job, file, &pin),
+        moved || pin::change(&job.lock.sources, file).is_some(),
+    );
+    if moved {
         job.repin(move |lock| drop(lock.files.insert(name.clone(), pin.clone())));
     }
 }
 
-fn wrap(job: &Job, file: &plan::File, taken: &Taken, blob: &Descriptor) -> Result<Artifact> {
+/// The `checksum_url` or the alternate that a pin was taken from, if it was.
+fn rests_on(job: &Job, file: &File, pin: &FilePin) -> BTreeSet<String> {
+    let gave_it = |url: &&HttpUrl| {
+        job.mirrors.for_url(url).iter().chain([*url]).any(|url| Some(url.to_string()) == pin.source)
+    };
+    let alternate =
+        || file.alternates.iter().map(|(url, _)| url).filter(|_| !gave_it(&&file.url)).find(gave_it);
+    let source = file.checksum_url.as_ref().or_else(alternate).filter(|_| file.checksum.is_none());
+    source.map(HttpUrl::name).into_iter().collect()
+}
+
+fn wrap(job: &Job, file: &File, taken: &Taken, blob: &Descriptor) -> Result<Artifact> {
     let mut layer = blob.clone();
     layer.annotations.insert("org.opencontainers.image.title".into(), file.url.basename());
-    let mut artifact = job.store.wrap(Kind::File, &file.url.name(), layer, None)?;
+    let mut artifact = job.view.store.wrap(Kind::File, &file.url.name(), layer, None)?;
     artifact.source.clone_from(&taken.source);
-    artifact.meta.extend(file.epirepo.clone().map(|path| ("epirepo".into(), path)));
+    artifact.meta.set_some(&LAYOUT_PATH, file.epirepo.clone());
+    artifact.meta.set_some(&ANSWERS_BARE, file.answers_bare(&job.owners));
+    provenance::note(&mut artifact, &job.view, file.checksum_url.iter().map(HttpUrl::name));
     if let Some(pin) = &taken.pin {
         artifact.accepted.extend(pin.accepted.clone());
-        if !inspect::meets(&artifact, pin.digest) {
-            artifact.meta.insert(CHECKED.into(), pin.digest.to_string());
+        if pin.digest.digest() != Some(blob.digest) {
+            artifact.meta.set(&answer::CHECKED, pin.digest);
+            artifact.meta.set_some(&answer::CHECKED_MEMBER, file.checksum_of.clone());
         }
     }
     Ok(artifact)
 }
 
-async fn take(job: &Job, file: &Want<plan::File>, arches: &[Arch]) -> Result<Taken, Failure> {
+async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Failure> {
     let name = file.url.name();
-    let updating = job.options.update.covers(
-        Kind::File,
-        &file.components,
-        &[&file.url.to_string(), &file.url.basename()],
-    );
-    let mut pin = if updating { Lock::default().file_pin(file) } else { job.lock.file_pin(file) };
-    if pin.is_none() || pin.as_ref() != job.lock.files.get(&name) {
-        job.may_pin()?;
+    let updating =
+        job.options.update.covers("file", &file.components, &[&file.url.to_string(), &file.url.basename()]);
+    let none = Lock::default();
+    let lock = if updating || is_unchecked(job, file) { &none } else { &job.lock };
+    let mut pin = pin::standing(&lock.files, &lock.sources, file);
+    let change = pin::change(&job.lock.sources, file);
+    if pin.is_none() || pin.as_ref() != job.lock.files.get(&name) || change.is_some() {
+        job.may_pin().map_err(|error| change.iter().fold(error, |error, why| error.context(why)))?;
     }
     if let (None, Some(url)) = (&pin, &file.checksum_url) {
-        let text = crate::util::text::decode(
-            job.small_file(&Location::Url(url.clone())).await?.into(),
-            &url.to_string(),
-        )?;
+        let text =
+            crate::util::text::decode(&job.small_file(&Location::Url(url.clone())).await?, &url.to_string())?;
         let digest =
             inspect::listed_checksum(&text, &file.url.basename()).map_err(|error| error.context(url))?;
         pin = Some(FilePin { digest, source: Some(url.to_string()), accepted: None });
     }
     let Some(pin) = pin else { return unpinned(job, file, arches, false).await };
 
-    let held = job.held(Kind::File, &name).filter(|held| inspect::meets(held, pin.digest));
+    let held = answer::lookup(&job.view, &name).filter(|held| answer::meets(held, file, pin.digest));
     if let Some((held, blob)) =
-        held.and_then(|held| Some((held, held.payload.clone().filter(|blob| job.store.has(blob))?)))
+        held.and_then(|held| Some((held, held.payload.clone().filter(|blob| job.view.store.has(blob))?)))
     {
         let (size, blob) = (Some(blob.size), job.writer.is_some().then_some(blob));
         return Ok(Taken {
@@ -157,13 +171,20 @@ async fn take(job: &Job, file: &Want<plan::File>, arches: &[Arch]) -> Result<Tak
             Err(failure) => failure,
         },
     };
-    let found =
-        failure.causes().find_map(|cause| if let Cause::WrongBytes(found) = cause { found } else { None });
-    let Some(found) = found else { return Err(failure) };
+    let Some(found) = mismatch::found(&failure) else { return Err(failure) };
     let listed = file.checksum.unwrap_or(pin.digest);
     if !file.allow_mismatch {
-        let way_out = if file.checksum.is_some() { "change its checksum" } else { "run with --update" };
-        let summary = mismatch::refused(Some(found), Mismatch::new(pin.digest, found), way_out);
+        let differs = Mismatch::new(pin.digest, found);
+        let summary = match file.checksum {
+            _ if let Some(other) = other_owner(job, file, pin.digest) => mismatch::left_behind(
+                found,
+                &other,
+                differs,
+                "update its checksum, or use a `checksum_url:` that has the version in it",
+            ),
+            Some(_) => mismatch::refused(Some(found), differs, "change its checksum"),
+            None => mismatch::refused(Some(found), differs, "run with --update"),
+        };
         return Err(failure.summed_up(summary));
     }
     failure.settled()?;
@@ -173,4 +194,30 @@ async fn take(job: &Job, file: &Want<plan::File>, arches: &[Arch]) -> Result<Tak
         mismatch::warn_accepted(job, &name, pin.accepted.insert(Mismatch::new(listed, pin.digest)));
     }
     Ok(taken)
+}
+
+/// Whether a lock that does not say what its pins were taken from has one that `checksum_url` never gave.
+fn is_unchecked(job: &Job, file: &File) -> bool {
+    let Some(url) = file.checksum_url.as_ref().filter(|_| file.checksum.is_none() && !job.options.locked)
+    else {
+        return false;
+    };
+    let from_elsewhere = |pin: &FilePin| pin.accepted.is_none() && pin.source != Some(url.to_string());
+    !job.lock.sources.0.contains_key(&pin::key(file))
+        && job.lock.files.get(&file.url.name()).is_some_and(from_elsewhere)
+}
+
+/// What else the lock or the store knows a checksum as.
+fn other_owner(job: &Job, file: &File, checksum: Checksum) -> Option<String> {
+    let pinned = job.lock.files.iter().filter(|(_, pin)| pin.digest == checksum).map(|(name, _)| name);
+    let has_it = |held: &&Artifact| {
+        checksum.digest() == Some(held.digest()) || held.meta.get(&answer::CHECKED) == Some(checksum)
+    };
+    let held = job.view.artifacts.iter().filter(has_it).map(|held| &held.name);
+    let names = BTreeSet::from_iter(pinned.chain(held));
+    let stored = checksum.digest().is_some_and(|digest| job.view.store.blob_size(&digest).is_some());
+    match names.contains(&file.url.name()) {
+        true => None,
+        false => names.first().map(|name| (*name).clone()).or(stored.then(|| "another file".into())),
+    }
 }

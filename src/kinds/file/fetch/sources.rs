@@ -3,89 +3,33 @@
 use std::sync::Arc;
 
 use super::Taken;
-use crate::jobs::download::Mode;
-use crate::kinds::common::job::Job;
-use crate::kinds::common::lock::FilePin;
-use crate::kinds::common::outcome::Status;
-use crate::kinds::common::plan;
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::Status;
+use crate::kinds::file::entry::File;
 use crate::kinds::file::inspect;
-use crate::model::digest::{Checksum, Digest, Hasher};
+use crate::kinds::file::pin::FilePin;
+use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::{Descriptor, OCTET_STREAM};
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Failure, Fault};
-use crate::net::http::{Fetch, Request, looks_like_html};
+use crate::net::failure::{Cause, Failure, Fault, first, first_of};
+use crate::net::http::fetch::Measured;
+use crate::net::http::{Fetch, Fetched, Request};
+use crate::store::Artifact;
+use crate::util::text::looks_like_html;
 
 /// Each URL to try, and the checksum that it has of its own.
-fn sources(job: &Job, file: &plan::File) -> Vec<(HttpUrl, Option<Digest>)> {
+fn sources(job: &Job, file: &File) -> Vec<(HttpUrl, Option<Digest>)> {
     let listed =
         std::iter::once((&file.url, None)).chain(file.alternates.iter().map(|(url, own)| (url, *own)));
     listed.flat_map(|(url, own)| job.mirrors.for_url(url).into_iter().map(move |url| (url, own))).collect()
 }
 
-pub async fn pinned(job: &Job, file: &plan::File, pin: &FilePin) -> Result<Taken, Failure> {
-    let mut failure = Failure::default();
-    for (url, own) in sources(job, file) {
-        let checksum = own.map_or(pin.digest, Checksum::Sha256);
-        let mut fetch = Fetch::of_urls(&file.url.basename(), [url.clone()]);
-        match file.checksum_of.clone().filter(|_| file.checksum == Some(checksum)) {
-            None => fetch.checksum = Some(checksum),
-            Some(member) => {
-                fetch.inspect = Some(Arc::new(move |archive| {
-                    match inspect::member_checksum(archive, &member, checksum) {
-                        Ok(found) if found == checksum => Ok(()),
-                        Ok(found) => Err(Fault::said(
-                            Cause::WrongBytes(Some(found)),
-                            format!("wrong bytes in {member}: expected {checksum}, found {found}"),
-                        )),
-                        Err(error) => Err(Fault::unusable(error)),
-                    }
-                }));
-            }
-        }
-        let fetched = async {
-            let fetched = job.fetch(&fetch).await?;
-            if fetched.source.is_none() {
-                confirm(job, file, &url, fetched.digest).await?;
-            }
-            Ok::<_, Failure>(fetched)
-        };
-        match fetched.await {
-            Ok(fetched) => {
-                let blob = Some(Descriptor::new(OCTET_STREAM, fetched.digest, fetched.size));
-                return Ok(Taken {
-                    pin: Some(pin.clone()),
-                    status: Status::Fetched,
-                    blob,
-                    size: Some(fetched.size),
-                    source: Some(url.to_string()),
-                });
-            }
-            Err(more) => failure.absorb(more)?,
-        }
-    }
-    Err(failure)
-}
-
-/// The store has the pinned bytes. If it has them for another URL, the checksum may be one that
-/// was not changed with the version or the architecture, so this URL must give them too.
-async fn confirm(job: &Job, file: &plan::File, url: &HttpUrl, digest: Digest) -> Result<(), Failure> {
-    let name = file.url.name();
-    let Some(other) = job.claims.get(&digest).into_iter().flatten().find(|other| **other != name) else {
-        return Ok(());
-    };
-    let (_, found, ..) = hash_first(job, std::slice::from_ref(url), |_| Ok(())).await?;
-    if found == digest {
-        return Ok(());
-    }
-    let said = format!("wrong bytes: expected {digest}, which is that of {other}; found {found}");
-    Err(Failure::of(url, Fault::said(Cause::WrongBytes(Some(Checksum::Sha256(found))), said)))
-}
-
 /// Takes what the URL gives now, and pins that. A web page is never taken `in_place_of_pin`.
 pub async fn unpinned(
     job: &Job,
-    file: &plan::File,
+    file: &File,
     arches: &[Arch],
     in_place_of_pin: bool,
 ) -> Result<Taken, Failure> {
@@ -107,7 +51,14 @@ pub async fn unpinned(
     };
     let (at, digest, size, start) = match job.options.mode {
         Mode::DryRun | Mode::Probe => return probe(job, file, None).await,
-        Mode::Pin => hash_first(job, &urls, suits).await?,
+        Mode::Pin => {
+            let measure = async |url: &HttpUrl| {
+                let measured = job.client.measure(url, 512, true).await?;
+                suits(&measured.start).map(|()| measured)
+            };
+            let (at, Measured { digest, size, start }) = first_of(&urls, measure).await?;
+            (at, digest.ok_or_else(Failure::default)?, size, start)
+        }
         Mode::Fetch => {
             let inspect = Arc::new(move |blob| suits(&inspect::start(blob).map_err(Fault::local)?));
             let fetched = job
@@ -120,15 +71,16 @@ pub async fn unpinned(
                 fetched.source.unwrap_or(0),
                 fetched.digest,
                 fetched.size,
-                inspect::start(job.store.open_blob(&fetched.digest)?)?,
+                inspect::start(job.view.store.open_blob(&fetched.digest)?)?,
             )
         }
     };
     let (url, source) = (&file.url, urls[at].to_string());
     if stray_page(&start) {
-        job.reporter.warn(&format!(
-            "{url} looks like HTML, such as a proxy's login page; give it a `sha256:` to be sure"
-        ));
+        job.warn(
+            &file.url.name(),
+            format!("{url} looks like HTML, such as a proxy's login page; give it a `sha256:` to be sure"),
+        );
     }
     warn_if_alternate(job, file, at, &source);
     let fetching = job.options.mode == Mode::Fetch;
@@ -141,56 +93,49 @@ pub async fn unpinned(
     })
 }
 
-fn warn_if_alternate(job: &Job, file: &plan::File, at: usize, source: &str) {
+fn warn_if_alternate(job: &Job, file: &File, at: usize, source: &str) {
     if at >= job.mirrors.for_url(&file.url).len() {
         let verb = if job.options.mode == Mode::Probe { "only answers at" } else { "is taken from" };
-        job.reporter.warn(&format!("{} {verb} an alternate, {source}", file.url));
+        job.warn(&file.url.name(), format!("{} {verb} an alternate, {source}", file.url));
     }
 }
 
-/// Hashes the first usable answer without keeping it: which URL, its digest, size and first bytes.
-async fn hash_first(
-    job: &Job,
-    urls: &[HttpUrl],
-    suits: impl Fn(&[u8]) -> Result<(), Fault>,
-) -> Result<(usize, Digest, u64, Vec<u8>), Failure> {
-    let mut failure = Failure::default();
-    for (at, url) in urls.iter().enumerate() {
-        let hashed = async {
-            let mut response = job.client.send(&Request::get(url.clone())).await?.success().await?;
-            let (mut hasher, mut size, mut start) = (Hasher::default(), 0, Vec::new());
-            while let Some(chunk) = response.chunk().await? {
-                start.extend(chunk.iter().take(512 - start.len()));
-                hasher.update(&chunk);
-                size += chunk.len() as u64;
+pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Failure> {
+    let name = file.url.name();
+    first(sources(job, file), async |(url, own)| {
+        let checksum = own.map_or(pin.digest, Checksum::Sha256);
+        let mut fetch = Fetch::of_urls(&file.url.basename(), [url.clone()]);
+        // The checksum may be one that was not changed with the version or the architecture.
+        let is_known = |held: &Artifact| held.name == name && checksum.digest() == Some(held.digest());
+        let is_stored = checksum.digest().is_some_and(|digest| job.view.store.blob_size(&digest).is_some());
+        let just_read = checksum.digest().is_some_and(|digest| job.proven.contains(&(name.clone(), digest)));
+        fetch.prove = !(is_stored && (just_read || job.view.artifacts.iter().any(is_known)));
+        match file.checksum_of.clone().filter(|_| file.checksum == Some(checksum)) {
+            None => fetch.checksum = Some(checksum),
+            Some(member) => {
+                fetch.inspect = Some(Arc::new(move |archive| {
+                    match inspect::member_checksum(archive, &member, checksum) {
+                        Ok(found) if found == checksum => Ok(()),
+                        Ok(found) => Err(Fault::said(
+                            Cause::WrongBytes(Some(found)),
+                            format!("wrong bytes in {member}: expected {checksum}, found {found}"),
+                        )),
+                        Err(error) => Err(Fault::unusable(error)),
+                    }
+                }));
             }
-            suits(&start).map(|()| (at, hasher.finish(), size, start))
-        };
-        match hashed.await {
-            Ok(hashed) => return Ok(hashed),
-            Err(fault) => failure.push(url, fault),
         }
-    }
-    Err(failure)
+        let Fetched { digest, size, .. } = job.fetch(&fetch).await?;
+        let (blob, source) = (Some(Descriptor::new(OCTET_STREAM, digest, size)), Some(url.to_string()));
+        Ok(Taken { pin: Some(pin.clone()), status: Status::Fetched, blob, size: Some(size), source })
+    })
+    .await
 }
 
-pub async fn probe(job: &Job, file: &plan::File, pin: Option<FilePin>) -> Result<Taken, Failure> {
-    let mut failure = Failure::default();
-    for (at, (url, _)) in sources(job, file).into_iter().enumerate() {
-        match job.client.probe(&Request::get(url.clone())).await {
-            Ok(size) => {
-                job.count(file.url.name(), size.unwrap_or(0));
-                warn_if_alternate(job, file, at, &url.to_string());
-                return Ok(Taken {
-                    pin,
-                    status: Status::Resolved,
-                    blob: None,
-                    size,
-                    source: Some(url.to_string()),
-                });
-            }
-            Err(fault) => failure.push(url, fault),
-        }
-    }
-    Err(failure)
+pub async fn probe(job: &Job, file: &File, pin: Option<FilePin>) -> Result<Taken, Failure> {
+    let urls = Vec::from_iter(sources(job, file).into_iter().map(|(url, _)| url));
+    let (at, size) = first_of(&urls, async |url| job.client.probe(&Request::get(url.clone())).await).await?;
+    job.count(file.url.name(), size.unwrap_or(0));
+    warn_if_alternate(job, file, at, &urls[at].to_string());
+    Ok(Taken { pin, status: Status::Resolved, blob: None, size, source: Some(urls[at].to_string()) })
 }

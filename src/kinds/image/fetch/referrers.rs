@@ -5,10 +5,13 @@ use std::collections::{BTreeSet, HashSet};
 use futures_util::future::try_join_all;
 
 use super::platform::Taken;
-use crate::crypto::cosign::{self, PublicKey};
-use crate::kinds::common::job::Job;
-use crate::kinds::common::layers;
-use crate::kinds::common::plan::{self, Want};
+use crate::crypto::cosign::PublicKey;
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::layers;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::image::entry::Image;
+use crate::kinds::image::record::{self, ReferrerCheck};
+use crate::kinds::image::signatures;
 use crate::model::digest::Digest;
 use crate::model::manifest::{self, MAX_DEPTH, Manifest};
 use crate::model::reference::Reference;
@@ -28,29 +31,32 @@ pub async fn bring(
     job: &Job,
     finder: &Finder<'_>,
     image: &mut Artifact,
-    taken: &[(&Want<plan::Image>, Taken)],
+    taken: &[(&Want<Image>, Taken)],
 ) -> Result<Vec<Artifact>, Failure> {
     let mut referrers = Vec::new();
     let mut asked = HashSet::new();
     for (want, one) in taken.iter().filter(|(want, _)| want.referrers || want.verify_key.is_some()) {
-        let subjects: BTreeSet<Digest> = [one.pin.digest, one.selected.part.manifest.digest()].into();
-        let mut check = String::from("listed");
+        let manifest = one.selected.part.manifest.digest();
+        let subjects = signatures::subjects(one.pin.digest, manifest);
+        let mut check = ReferrerCheck::Listed;
         let key = match &want.verify_key {
             Some(location) => {
-                let pem =
-                    crate::util::text::decode(job.small_file(location).await?.into(), &location.to_string())?;
-                check = format!("signed by {}", Digest::of(pem.as_bytes()).short());
+                let pem = crate::util::text::decode(&job.small_file(location).await?, &location.to_string())?;
+                check = ReferrerCheck::SignedBy(Digest::of(pem.as_bytes()).short());
+                image.meta.set(&record::signer(&manifest), location.name());
                 Some((PublicKey::from_pem(&pem).map_err(|error| error.context(location))?, location))
             }
             None => None,
         };
-        let mark = format!("referrers {}", one.selected.part.manifest.digest().short());
-        let done = job
-            .held(Kind::Image, &image.name)
-            .is_some_and(|held| held.root == image.root && held.meta.get(&mark) == Some(&check));
-        image.meta.insert(mark, check);
-        let mut held = subjects.iter().flat_map(|subject| job.held_about(subject));
-        if done && !job.options.update.covers_image(want) && held.all(|held| job.store.holds(held.roots())) {
+        let mark = record::referrer_check(&manifest);
+        let held = job.view.held(Kind::Image, &image.name).filter(|held| held.root == image.root);
+        let checked =
+            held.and_then(|held| held.meta.get(&mark)).filter(|earlier| *earlier == check || key.is_none());
+        let whole =
+            held.is_some_and(|held| signatures::held(&job.view, held, &manifest, &subjects).is_some());
+        let done = checked.is_some() && whole && !want.is_moved_by(&job.options.update);
+        image.meta.set(&mark, checked.unwrap_or(check));
+        if done {
             continue;
         }
         let mut open: Vec<(Digest, usize)> = subjects.iter().map(|subject| (*subject, 0)).collect();
@@ -71,21 +77,26 @@ pub async fn bring(
                 .into());
             }
         }
-        if let Some((key, location)) = key {
-            let about: Vec<&Artifact> = referrers
+        let about = Vec::from_iter(
+            referrers.iter().filter(|referrer| referrer.subject.is_some_and(|s| subjects.contains(&s))),
+        );
+        image.meta.set_items(
+            &record::referrers_found(&manifest),
+            BTreeSet::from_iter(about.iter().map(|referrer| referrer.root.digest)),
+        );
+        if let Some((key, location)) = key
+            && !about
                 .iter()
-                .filter(|referrer| referrer.subject.is_some_and(|s| subjects.contains(&s)))
-                .collect();
-            if !about.iter().any(|referrer| signed(job, &key, referrer).unwrap_or(false)) {
-                let said = if about.is_empty() {
-                    "it has no signature".to_owned()
-                } else {
-                    format!("it is not signed by {location}")
-                };
-                return Err(Fault::said(Cause::Unusable, said)
-                    .hint("check the key under `verify:`, and that the image is the publisher's")
-                    .into());
-            }
+                .any(|referrer| signatures::signed(&job.view.store, &key, referrer).unwrap_or(false))
+        {
+            let said = if about.is_empty() {
+                "it has no signature".to_owned()
+            } else {
+                format!("it is not signed by {location}")
+            };
+            return Err(Fault::said(Cause::Unusable, said)
+                .hint("check the key under `verify:`, and that the image is the publisher's")
+                .into());
         }
     }
     Ok(referrers)
@@ -103,7 +114,7 @@ async fn of(
     tags: bool,
 ) -> Result<Vec<Artifact>, Failure> {
     let (mut failure, mut none) = (Failure::default(), false);
-    for (at, source) in taken.sources.iter().enumerate() {
+    let found = failure.try_each(taken.sources.iter().enumerate(), async |(at, source)| {
         let listed = async {
             let found = list(job, finder, source, subject, tags).await?;
             if found.is_empty() && !none && taken.sources.len() > 1 {
@@ -114,12 +125,11 @@ async fn of(
         let found = match listed.await {
             Ok(found) if found.is_empty() => {
                 none = true;
-                continue;
+                return Err(Failure::default());
             }
             Ok(found) => found,
             Err(fault) => {
-                failure.push(format!("the referrers of {}@{subject}", source.repo()), fault);
-                continue;
+                return Err(Failure::of(format!("the referrers of {}@{subject}", source.repo()), fault));
             }
         };
         let sources = &taken.sources[at..];
@@ -144,9 +154,9 @@ async fn of(
                 ..Artifact::new(Kind::Referrer, within(name), manifest.descriptor.clone())
             }
         };
-        return Ok(found.into_iter().map(artifact).collect());
-    }
-    if none { Ok(Vec::new()) } else { Err(failure) }
+        Ok(found.into_iter().map(artifact).collect())
+    });
+    found.await?.or(none.then(Vec::new)).ok_or(failure)
 }
 
 /// Each referrer's manifest, with its tag if it is one of cosign's.
@@ -199,23 +209,7 @@ async fn whole(job: &Job, finder: &Finder<'_>, sources: &[Reference], root: Mani
         for child in manifest.manifests.iter().filter(|child| seen.insert(child.digest)) {
             open.push((finder.child(&sources[0], child).await?, depth + 1));
         }
-        job.store.stage_manifest(&manifest);
+        job.view.store.stage_manifest(&manifest);
     }
     Ok(())
-}
-
-fn signed(job: &Job, key: &PublicKey, referrer: &Artifact) -> Result<bool> {
-    let Some(subject) = referrer.subject else { return Ok(false) };
-    for layer in job.store.manifest(&referrer.root.digest)?.layers {
-        let read = || job.store.read_blob(&layer.digest, manifest::MAX_SIZE);
-        let valid = match layer.annotations.get(cosign::SIGNATURE) {
-            _ if layer.media_type.starts_with(cosign::BUNDLE_TYPE) => key.signed_bundle(&read()?, &subject),
-            Some(signature) => key.signed_payload(&read()?, signature, &subject),
-            None => false,
-        };
-        if valid {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

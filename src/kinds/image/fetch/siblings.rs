@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use futures_util::future::join_all;
 
 use super::platform::Taken;
-use crate::kinds::common::job::Job;
-use crate::kinds::common::{layers, plan};
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::layers;
+use crate::kinds::image::entry::Image;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_DEPTH, Manifest};
 use crate::model::reference::Reference;
-use crate::net::failure::{Cause, Failure, Fault};
-use crate::net::registry::{Finder, Part};
+use crate::net::failure::{Cause, Failure, Fault, first_of};
+use crate::net::registry::{Finder, PlatformManifest};
 
 #[derive(Default)]
 pub struct Siblings {
@@ -28,7 +29,7 @@ pub struct Siblings {
 pub async fn bring(
     job: &Job,
     finder: &Finder<'_>,
-    image: &plan::Image,
+    image: &Image,
     taken: &Taken,
     wanted: &HashSet<Digest>,
     everything: bool,
@@ -40,7 +41,7 @@ pub async fn bring(
         if depth == MAX_DEPTH && !level.is_empty() {
             return Err(Fault::unusable(Manifest::too_deep()).into());
         }
-        siblings.kept.extend(level.iter().map(|index| job.store.stage_manifest(index)));
+        siblings.kept.extend(level.iter().map(|index| job.view.store.stage_manifest(index)));
         let children: Vec<&Descriptor> = level
             .iter()
             .flat_map(|index| &index.manifests)
@@ -58,7 +59,7 @@ pub async fn bring(
             {
                 part.check()?;
                 let held = layers::bring(job, name, &part, &taken.sources).await?;
-                return Ok(Child::Whole(part.descriptor, held));
+                return Ok(Child::Whole(part, held));
             }
             layers::stage(job, &part);
             Ok::<_, Failure>(Child::Loose(part.manifest))
@@ -71,17 +72,19 @@ pub async fn bring(
             let attestation = child.platform.as_ref().is_some_and(|platform| platform.os == "unknown");
             match result {
                 Ok(Child::Index(index)) => next.push(index),
-                Ok(Child::Whole(descriptor, held)) => {
-                    siblings.whole.push(descriptor);
+                Ok(Child::Whole(part, held)) => {
+                    siblings.kept.extend(part.manifest.foreign_layers().cloned());
+                    siblings.whole.push(part.descriptor);
                     siblings.lacked |= !held;
                 }
                 Ok(Child::Loose(manifest)) => {
                     siblings.kept.extend(manifest.config.into_iter().chain([manifest.descriptor]))
                 }
                 Err(failure) if (attestation || !everything) && is_absent(&failure) => {
-                    job.reporter.warn(&format!(
-                        "{name} cannot keep upstream's digest: its {platform} manifest is gone"
-                    ));
+                    job.warn(
+                        name,
+                        format!("{name} cannot keep upstream's digest: its {platform} manifest is gone"),
+                    );
                 }
                 Err(failure) if failure.is_final() => return Err(failure),
                 Err(failure) => {
@@ -95,21 +98,22 @@ pub async fn bring(
     Ok(siblings)
 }
 
-async fn read(finder: &Finder<'_>, sources: &[Reference], child: &Descriptor) -> Result<Part, Failure> {
-    let mut failure = Failure::default();
-    for source in sources {
-        match async { finder.part(source, finder.child(source, child).await?, Some(child)).await }.await {
-            Ok(part) => return Ok(part),
-            Err(fault) => failure.push(source.with_digest(child.digest), fault),
-        }
-    }
-    Err(failure)
+async fn read(
+    finder: &Finder<'_>,
+    sources: &[Reference],
+    child: &Descriptor,
+) -> Result<PlatformManifest, Failure> {
+    let sources = Vec::from_iter(sources.iter().map(|source| source.with_digest(child.digest)));
+    let read = first_of(&sources, async |source| {
+        finder.part(source, finder.child(source, child).await?, Some(child)).await
+    });
+    Ok(read.await?.1)
 }
 
 enum Child {
     Index(Manifest),
     /// With whether the store had it before.
-    Whole(Descriptor, bool),
+    Whole(PlatformManifest, bool),
     Loose(Manifest),
 }
 

@@ -4,28 +4,31 @@ use std::collections::{BTreeMap, HashSet};
 
 use futures_util::future::join_all;
 
-use crate::kinds::common::job::Job;
-use crate::kinds::common::list::Tags;
-use crate::kinds::common::lock::Lock;
-use crate::kinds::common::outcome::Outcome;
-use crate::kinds::common::plan::{self, Plan, Want};
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::outcome::Outcome;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::lock::pins::PinKey;
+use crate::kinds::image::entry::Image;
 use crate::kinds::image::pin::tags_key;
+use crate::kinds::image::schema::Tags;
 use crate::model::versions::{self, Range};
-use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::failure::{Cause, Failure, Fault, first};
 use crate::net::registry::Repository;
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
 
 /// Returns the lock's keys for the choices that the plan has.
-pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<String>> {
-    let ranges: BTreeMap<String, &Want<plan::Image>> =
+pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<PinKey>> {
+    let ranges: BTreeMap<String, &Want<Image>> =
         plan.images.iter().filter_map(|want| Some((tags_key(want)?, want))).collect();
     let mut choosing = Vec::new();
     for (key, want) in &ranges {
         let filter = Filter::new(&want.tags.clone().unwrap_or_default())
             .map_err(|error| error.at(want.origin.clone()))?;
         choosing.push(async move {
-            match job.lock.tags.get(key).filter(|_| !job.options.update.covers_image(want)) {
+            match job.lock.tags.get(key).filter(|_| !want.is_moved_by(&job.options.update)) {
                 Some(pinned) => Ok(pinned.clone()),
                 None => choose(job, want, &filter).await,
             }
@@ -38,7 +41,7 @@ pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<String>> {
             Err(failure) => drop(failures.insert(key.clone(), failure)),
         }
     }
-    let keys = ranges.into_keys().collect();
+    let keys = ranges.into_keys().map(|key| PinKey::new("tags", key, None)).collect();
     for want in chosen.expand_tags(plan)? {
         let failure = tags_key(&want).and_then(|key| failures.get(&key).cloned()).unwrap_or_default();
         job.record(Outcome::failed(Kind::Image, &want.reference.repo(), &want, failure));
@@ -49,17 +52,16 @@ pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<String>> {
     Ok(keys)
 }
 
-async fn choose(job: &Job, want: &Want<plan::Image>, filter: &Filter) -> Result<Vec<String>, Failure> {
+async fn choose(job: &Job, want: &Want<Image>, filter: &Filter) -> Result<Vec<String>, Failure> {
     job.may_pin()?;
-    let mut failure = Failure::default();
-    for source in super::sources(job, want) {
+    first(super::sources::sources(job, want), async |source| {
         let listed = async { Repository::of(&job.client, &source.reference).await?.tags().await };
-        match listed.await.and_then(|tags| filter.apply(tags)) {
-            Ok(tags) => return Ok(tags),
-            Err(fault) => failure.push(source.reference.repo(), fault),
-        }
-    }
-    Err(failure)
+        listed
+            .await
+            .and_then(|tags| filter.apply(tags))
+            .map_err(|fault| Failure::of(source.reference.repo(), fault))
+    })
+    .await
 }
 
 struct Filter {

@@ -1,6 +1,6 @@
 //! Decides which builds a distro's entries stand for, and where each is to be had.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -10,9 +10,11 @@ use super::obtain::{Order, Remote};
 use super::resolve::resolve;
 use super::{Run, Wants, keys};
 use crate::crypto::pgp::Keyring;
-use crate::jobs::download::Mode;
-use crate::kinds::common::plan::{Package, PackageSpec, Want};
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::provenance;
 use crate::kinds::package::Catalogue;
+use crate::kinds::package::entry::{Package, PackageSpec};
 use crate::kinds::package::pin::{Build, Pinned, key};
 use crate::kinds::package::records::Record;
 use crate::kinds::package::rpm::modules::Modules;
@@ -27,12 +29,21 @@ pub struct Choice<'a> {
     pub pins: Pinned,
     pub orders: Vec<(String, Order<'a>)>,
     pub modules: Modules,
+    pub sources: Sources,
+}
+
+/// The listed repositories that things were found in, as far as this run has read them.
+#[derive(Default)]
+pub struct Sources {
+    /// For the entries that were resolved, by their keys.
+    pub entries: HashMap<String, BTreeSet<String>>,
+    pub builds: HashMap<Checksum, BTreeSet<String>>,
 }
 
 pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     let (job, target) = (run.job, run.target);
     let locked = job.lock.packages.get(target.name, target.arch).cloned().unwrap_or_default();
-    let (mut wants, mut open, favoured) = split(run, &locked);
+    let (mut wants, mut open, mut favoured) = split(run, &locked);
     let mut pins = locked.clone();
     let standing: HashSet<String> = wants.iter().map(|want| key(want)).collect();
     pins.listed.retain(|key, _| standing.contains(key));
@@ -40,7 +51,12 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
 
     let by_url = |build: &Build| listed_url(run, build).is_some();
     let mut held: HashMap<Checksum, Option<&Artifact>> = HashMap::new();
-    let mut held = |build: &Build| *held.entry(build.digest).or_insert_with(|| run.held(&build.digest));
+    let mut held = |build: &Build| {
+        let package = *held.entry(build.digest).or_insert_with(|| run.held(&build.digest));
+        package.filter(|package| {
+            listed_url(run, build).is_none_or(|url| provenance::came_from_url(package, url))
+        })
+    };
     let lacking = pins
         .builds
         .iter()
@@ -60,12 +76,51 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
         }
     }
     let upstream_records = catalogue.records.len();
+    let mut sources = Sources::default();
     if !open.is_empty() {
+        // What came from a repository that is no longer listed stays only if a listed one has it too.
+        let changed = target.wants.iter().filter(|want| target.change(&job.lock, want).is_some());
+        let offered: HashSet<Checksum> =
+            catalogue.records.iter().filter_map(|record| record.checksum).collect();
+        for build in locked
+            .closure_of(changed.map(|want| &want.item))
+            .into_keys()
+            .filter_map(|file| locked.builds.get(file))
+        {
+            if !offered.contains(&build.digest) && !by_url(build) {
+                favoured.remove(&build.digest);
+            }
+        }
         let (resolved, fresh) = resolve(run, &mut catalogue, open, &locked, &favoured).await;
+        sources.entries.extend(fresh.listed.keys().map(|key| (key.clone(), BTreeSet::new())));
         pins.adopt(&fresh);
         wants.extend(resolved);
     }
 
+    let pinned: HashSet<Checksum> = pins.builds.values().map(|build| build.digest).collect();
+    for record in &catalogue.records[..upstream_records] {
+        if let Some(checksum) = record.checksum.filter(|checksum| pinned.contains(checksum)) {
+            sources
+                .builds
+                .entry(checksum)
+                .or_default()
+                .extend(catalogue.sections[record.section].listed.iter().cloned());
+        }
+    }
+    for build in pins.builds.values().filter(|build| by_url(build)) {
+        sources.builds.entry(build.digest).or_default().insert(build.path.clone());
+    }
+    for (key, from) in &mut sources.entries {
+        for build in pins.closure(pins.listed.get(key)).into_keys().filter_map(|file| pins.builds.get(file)) {
+            // A build that upstream has dropped may have come from any of them.
+            let found = sources
+                .builds
+                .get(&build.digest)
+                .cloned()
+                .unwrap_or_else(|| target.sources.iter().cloned().collect());
+            from.extend(found.into_iter().filter(|source| target.sources.contains(source)));
+        }
+    }
     let known = catalogue.records[..upstream_records].iter().rev();
     let known: HashMap<Checksum, &Record> =
         known.filter_map(|record| Some((record.checksum?, record))).collect();
@@ -90,6 +145,7 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             checksum: Some(build.digest),
             urls,
             dropped: record.is_none() && !by_url(build),
+            prove: by_url(build) && !run.proven.get().contains(&build.path),
             keys: own_keys
                 .or_else(|| (record.is_none() && build.check_signature).then(|| keys.clone()))
                 .filter(|_| !by_url(build)),
@@ -102,7 +158,7 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
         .into_keys()
         .filter_map(|file| Some((file.to_owned(), order(pins.builds.get(file)?))))
         .collect();
-    Choice { wants, orders, pins, modules: catalogue.modules }
+    Choice { wants, orders, pins, modules: catalogue.modules, sources }
 }
 
 /// The entries whose pins stand, those to resolve, and the builds that are to stay where they can.
@@ -111,12 +167,17 @@ fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<C
     let touched = locked.bringing(moves.named.iter().copied());
     let (mut standing, mut open) = (Vec::new(), Vec::new());
     for want in &target.wants {
-        let pinned = locked.entry(want, target.distro.recommends).is_some();
+        let change = target.change(&run.job.lock, want);
+        let pinned = locked.entry(want, target.distro.recommends).is_some() && change.is_none();
         match run.job.may_pin() {
             _ if pinned && !(moves.entries.contains(&key(want)) || touched.contains(&*key(want))) => {
                 standing.push(*want)
             }
-            Err(error) if !pinned => run.fail(&want.spec.to_string(), want, error),
+            Err(error) if !pinned => run.fail(
+                &want.spec.to_string(),
+                want,
+                change.iter().fold(error, |error, why| error.context(why)),
+            ),
             _ => open.push(*want),
         }
     }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::obtain::Obtained;
 use super::{Done, keys};
-use crate::kinds::common::job::Job;
-use crate::kinds::common::outcome::{Outcome, Status};
-use crate::kinds::common::plan::Package;
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::outcome::{Outcome, Status};
+use crate::kinds::common::provenance;
 use crate::kinds::package::Format;
+use crate::kinds::package::entry::Package;
 use crate::kinds::package::held::{self, CHECKSUM, MODULE_FOLDER, MODULES, NAME, VERSION, WHY};
+use crate::kinds::package::pin::{key, pin_key};
 use crate::kinds::package::records::Record;
 use crate::kinds::package::solver::closure::chain;
 use crate::model::digest::{Checksum, Digest};
@@ -42,6 +44,11 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
     }
     for done in all {
         report(job, done, &names);
+        for want in &done.wants {
+            let fresh = done.sources.entries.get(&key(want));
+            let from = fresh.cloned().unwrap_or_else(|| done.target.sources.iter().cloned().collect());
+            job.pin_sources(pin_key(want), from, fresh.is_some());
+        }
         let (distro, arch) = (done.target.name.to_owned(), done.target.arch);
         if job.lock.packages.get(&distro, arch) != Some(&done.pins) {
             let pins = done.pins.clone();
@@ -104,7 +111,7 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
                     (Some(package), ..) => package,
                     (None, Some(held), _)
                         if build.status == Status::Present
-                            || held::record(&job.store, target.format, held).is_ok() =>
+                            || held::record(&job.view.store, target.format, held).is_ok() =>
                     {
                         (*held).clone()
                     }
@@ -115,10 +122,12 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
 
             package.arches.insert(target.arch);
             package.components.extend(components.into_iter().map(Into::into));
-            package.meta.insert(WHY.into(), target.format.chain(&chain(&ways, file)));
-            let stated =
-                done.pins.builds.get(file).map(|pin| pin.digest).filter(|stated| stated.digest().is_none());
-            package.meta.extend(stated.map(|stated| (CHECKSUM.into(), stated.to_string())));
+            package.meta.set(&WHY, target.format.chain(&chain(&ways, file)));
+            let stated = done.pins.builds.get(file).map(|pin| pin.digest);
+            package.meta.set_some(&CHECKSUM, stated.filter(|stated| stated.digest().is_none()));
+            if let Some(sources) = stated.and_then(|stated| done.sources.builds.get(&stated)) {
+                provenance::note(package, &job.view, sources.clone());
+            }
             add_modules(job, done, build, package, &mut modules)?;
         }
     }
@@ -139,11 +148,12 @@ fn wrap(
     let mut payload =
         Descriptor::new(package_type, build.digest.unwrap_or(Digest::ZERO), build.size.unwrap_or(0));
     payload.annotations.insert("org.opencontainers.image.title".into(), file.clone());
-    let config = job.store.stage(record_type, record.text.to_string());
+    let config = job.view.store.stage(record_type, record.text.to_string());
     let mut package =
-        job.store.wrap(format.kind(), &format!("{}/{file}", done.target.name), payload, Some(config))?;
+        job.view.store.wrap(format.kind(), &format!("{}/{file}", done.target.name), payload, Some(config))?;
     package.source.clone_from(&build.source);
-    package.meta.extend([(NAME.into(), record.name.clone()), (VERSION.into(), record.version.clone())]);
+    package.meta.set(&NAME, record.name.clone());
+    package.meta.set(&VERSION, record.version.clone());
     Ok(match damaged {
         Some(old) => Artifact { root: package.root, ..old.clone() },
         None => package,
@@ -163,17 +173,18 @@ fn add_modules(
     for entry in build.record.iter().flat_map(|record| done.modules.needed_by(record)) {
         let name = format!("{distro}/{MODULE_FOLDER}{}/{}", arch.machine(), entry.file_name());
         if !modules.contains_key(&name) {
-            let text = job.store.stage("application/yaml", entry.text.clone());
+            let text = job.view.store.stage("application/yaml", entry.text.clone());
             let mut made =
-                Artifact { arches: [arch].into(), ..job.store.wrap(Kind::Metadata, &name, text, None)? };
-            made.components
-                .extend(job.held(Kind::Metadata, &name).into_iter().flat_map(|held| held.components.clone()));
+                Artifact { arches: [arch].into(), ..job.view.store.wrap(Kind::Metadata, &name, text, None)? };
+            made.components.extend(
+                job.view.held(Kind::Metadata, &name).into_iter().flat_map(|held| held.components.clone()),
+            );
             modules.insert(name.clone(), made);
         }
         names.insert(name);
     }
     for name in &names {
-        if let (false, Some(held)) = (modules.contains_key(name), job.held(Kind::Metadata, name)) {
+        if let (false, Some(held)) = (modules.contains_key(name), job.view.held(Kind::Metadata, name)) {
             modules.insert(name.clone(), held.clone());
         }
         modules
@@ -181,7 +192,7 @@ fn add_modules(
             .and_modify(|entry| entry.components.extend(package.components.iter().cloned()));
     }
     if !names.is_empty() {
-        package.meta.insert(MODULES.into(), Vec::from_iter(names).join(" "));
+        package.meta.set_items(&MODULES, names);
     }
     Ok(())
 }
@@ -190,15 +201,15 @@ fn add_modules(
 /// later is then set apart, unless it is a rebuild that replaces the earlier everywhere.
 fn settle_names(job: &Job, packages: &mut [Artifact]) {
     let is_held = |package: &Artifact| {
-        job.held(package.kind, &package.name).is_some_and(|held| held.digest() == package.digest())
+        job.view.held(package.kind, &package.name).is_some_and(|held| held.digest() == package.digest())
     };
     packages.sort_by_cached_key(|package| (!is_held(package), package.arches.clone()));
     let mut taken = BTreeSet::new();
     for package in packages {
         let replaces = |held: &Artifact| {
-            held.arches.is_subset(&package.arches) && held.meta.get(VERSION) == package.meta.get(VERSION)
+            held.arches.is_subset(&package.arches) && held.meta.text(&VERSION) == package.meta.text(&VERSION)
         };
-        let free = is_held(package) || job.held(package.kind, &package.name).is_none_or(replaces);
+        let free = is_held(package) || job.view.held(package.kind, &package.name).is_none_or(replaces);
         if !(free && taken.insert(package.name.clone())) {
             let (distro, file) = held::split(package);
             package.name = format!("{distro}/{}", held::set_apart(file, &Checksum::Sha256(package.digest())));

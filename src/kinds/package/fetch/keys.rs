@@ -6,8 +6,9 @@ use futures_util::future::join_all;
 
 use super::Done;
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::job::Job;
-use crate::kinds::common::plan::{Location, Repo};
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::entries::want::Location;
+use crate::kinds::package::entry::Repo;
 use crate::kinds::package::held::{self, KEY_FOLDER};
 use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
@@ -43,27 +44,27 @@ pub async fn artifacts(job: &Job, done: &[Done<'_>]) -> Result<Vec<Artifact>> {
         let fresh = builds.values().any(|build| build.record.is_some());
         for location in target.distro.repos.iter().flat_map(|repo| &repo.keys) {
             let note =
-                if let Location::Url(url) = location { Some(format!("from {}", url.name())) } else { None };
-            let held = held::metadata(&job.index.artifacts, target.name, KEY_FOLDER).filter(|key| {
-                note.as_ref().is_some_and(|note| key.meta.contains_key(note))
-                    && key.payload.as_ref().is_some_and(|blob| job.store.has(blob))
+                if let Location::Url(url) = location { Some(held::KEY_URL.about(url.name())) } else { None };
+            let held = held::metadata(&job.view.artifacts, target.name, KEY_FOLDER).filter(|key| {
+                note.as_ref().is_some_and(|note| key.meta.has(note))
+                    && key.payload.as_ref().is_some_and(|blob| job.view.store.has(blob))
             });
             let mut keys: Vec<Artifact> = held.cloned().collect();
             if keys.is_empty() || fresh {
                 keys.clear();
                 for (fingerprint, text) in read(job, location).await?.armored()? {
                     let name = format!("{}/{KEY_FOLDER}{fingerprint}.asc", target.name);
-                    keys.push(job.store.wrap(
+                    keys.push(job.view.store.wrap(
                         Kind::Metadata,
                         &name,
-                        job.store.stage("application/pgp-keys", text),
+                        job.view.store.stage("application/pgp-keys", text),
                         None,
                     )?);
                 }
             }
             for key in keys {
                 let key = all.entry(key.name.clone()).or_insert(key);
-                key.meta.extend(note.clone().map(|note| (note, String::new())));
+                note.iter().for_each(|note| key.meta.mark(note));
                 key.components.extend(components.iter().cloned());
             }
         }

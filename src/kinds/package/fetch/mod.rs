@@ -8,12 +8,13 @@ mod obtain;
 mod other_arches;
 mod resolve;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
+use super::entry::Package;
 use super::held::{self, CHECKSUM};
 use super::pin::{Pinned, key};
 use super::records::Record;
@@ -21,14 +22,15 @@ use super::rpm::modules::Modules;
 use super::solver::closure::chain;
 use super::upstream::Upstream;
 use super::{Target, targets};
-use crate::kinds::common::job::Job;
-use crate::kinds::common::outcome::Outcome;
-use crate::kinds::common::plan::{Package, Plan, Selection, Want};
-use crate::kinds::common::update::Listed;
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::outcome::Outcome;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
 use crate::model::digest::Checksum;
 use crate::net::failure::{Cause, Failure, Fault};
 use crate::store::{Artifact, Kind};
 use crate::util::error::Error;
+use crate::util::sync::Shared;
 use obtain::Obtained;
 
 /// How many architectures' indexes are in memory at once.
@@ -43,6 +45,8 @@ struct Run<'a> {
     target: &'a Target<'a>,
     /// The distro's packages in the store, by each of their checksums.
     stored: &'a HashMap<Checksum, &'a Artifact>,
+    /// The listed URLs that have given their packages in this run.
+    proven: Shared<HashSet<String>>,
 }
 
 /// The entries of a run that succeeded.
@@ -53,27 +57,28 @@ struct Done<'a> {
     /// By file name.
     builds: BTreeMap<String, Obtained>,
     modules: Modules,
+    sources: choose::Sources,
 }
 
 pub async fn run(job: &Job, plan: &Plan) {
     let (targets, catalogues) = (targets(plan), Semaphore::new(CATALOGUES_AT_ONCE));
     let distros = targets.chunk_by(|a, b| a.name == b.name).map(async |targets| {
         let mut stored = HashMap::new();
-        for package in held::of(&job.index.artifacts, targets[0].name, targets[0].format.kind()) {
-            let stated = package.meta.get(CHECKSUM).and_then(|checksum| checksum.parse().ok());
+        for package in held::of(&job.view.artifacts, targets[0].name, targets[0].format.kind()) {
+            let stated = package.meta.get(&CHECKSUM);
             stored.extend(
                 stated.into_iter().chain([Checksum::Sha256(package.digest())]).map(|sum| (sum, package)),
             );
         }
         let upstream = Upstream { client: &job.client, mirrors: &job.mirrors, sign_in: false };
-        let runs =
-            targets.iter().map(|target| Run { job, upstream, target, stored: &stored }.finish(&catalogues));
+        let runs = targets.iter().map(|target| {
+            Run { job, upstream, target, stored: &stored, proven: Shared::default() }.finish(&catalogues)
+        });
         let done: Vec<Done<'_>> =
             join_all(runs).await.into_iter().filter(|done| !done.wants.is_empty()).collect();
         keep::distro(job, &stored, &done).await;
     });
     join_all(distros).await;
-    drop_unlisted(job, plan);
 }
 
 impl<'a> Run<'a> {
@@ -104,7 +109,7 @@ impl<'a> Run<'a> {
         pins.listed.retain(|key, _| keys.contains(key));
         pins.prune();
         builds.retain(|file, _| pins.builds.contains_key(file));
-        Done { target: self.target, wants, pins, builds, modules: choice.modules }
+        Done { target: self.target, wants, pins, builds, modules: choice.modules, sources: choice.sources }
     }
 
     /// Records those of `failures` that an entry brings, each with the way from that entry to it.
@@ -139,7 +144,7 @@ impl<'a> Run<'a> {
 
     /// The record of a build that the store has whole, for any architecture.
     fn stored_record(&self, checksum: &Checksum) -> Option<(&'a Artifact, Record)> {
-        let (package, store) = (*self.stored.get(checksum)?, &self.job.store);
+        let (package, store) = (*self.stored.get(checksum)?, &self.job.view.store);
         let record = held::record(store, self.target.format, package).ok()?;
         store.has(package.payload.as_ref()?).then_some((package, record))
     }
@@ -149,30 +154,8 @@ impl<'a> Run<'a> {
         let (package, _) =
             self.stored_record(checksum).filter(|(package, _)| package.suits(self.target.arch))?;
         let mut modules = held::modules(package);
-        let whole = |entry: &Artifact| entry.payload.as_ref().is_some_and(|blob| self.job.store.has(blob));
-        modules.all(|name| self.job.held(Kind::Metadata, name).is_some_and(whole)).then_some(package)
-    }
-}
-
-/// Drops the pins of entries that the lists no longer have.
-fn drop_unlisted(job: &Job, plan: &Plan) {
-    let Some(Listed(lists)) = job.options.listed.as_ref().filter(|_| !job.failed()) else { return };
-    for (distro, arch, pinned) in job.lock.packages.all() {
-        let other = (!plan.arches.contains(&arch))
-            .then(|| lists.plan(&Selection { arches: vec![arch], ..Selection::default() }));
-        let Ok(other) = other.transpose() else { continue };
-        let wants = other.as_ref().unwrap_or(plan).packages.iter();
-        let listed: HashSet<String> =
-            wants.filter(|want| want.distro == distro && want.arch == arch).map(|want| key(want)).collect();
-        let stale: BTreeSet<String> =
-            pinned.listed.keys().filter(|key| !listed.contains(*key)).cloned().collect();
-        if !stale.is_empty() {
-            let names = crate::util::wording::some_of(&Vec::from_iter(&stale), 10);
-            job.reporter.note(&format!("pinned in {distro} for {arch}, and no longer listed: {names}"));
-            let distro = distro.to_owned();
-            job.repin(move |lock| {
-                lock.packages.edit(&distro, arch, |pins| pins.listed.retain(|key, _| !stale.contains(key)))
-            });
-        }
+        let whole =
+            |entry: &Artifact| entry.payload.as_ref().is_some_and(|blob| self.job.view.store.has(blob));
+        modules.all(|name| self.job.view.held(Kind::Metadata, name).is_some_and(whole)).then_some(package)
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Moves<'a> {
         moves.named.extend(files.filter(|file| words.contains(target.format.name_of(file))));
         for want in &target.wants {
             let entry = pins.entry(want, target.distro.recommends);
-            let covered = update.covers(target.format.kind(), &want.components, &[target.name]);
+            let covered = update.covers("package", &want.components, &[target.name]);
             if covered || words.contains(&*want.spec.to_string()) {
                 moves.entries.insert(key(want));
                 moves.brought.extend(entry.iter().flat_map(|entry| &entry.builds).map(String::as_str));

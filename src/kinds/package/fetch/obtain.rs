@@ -1,21 +1,23 @@
 //! Gets one build: into the store, or only far enough to know that it can be had.
 
-use std::io::Seek;
 use std::sync::Arc;
 
 use super::Run;
 use crate::crypto::pgp::Keyring;
-use crate::jobs::download::Mode;
-use crate::kinds::common::outcome::Status;
+use crate::kinds::common::download::mismatch;
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::Status;
+use crate::kinds::common::provenance;
 use crate::kinds::package::Format;
 use crate::kinds::package::records::{MAX_RECORD, Record};
-use crate::model::digest::{Checksum, Digest, Hasher};
+use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Failure, Fault};
-use crate::net::http::{Fetch, Request};
-use crate::store::Artifact;
-use crate::util::error::Error;
+use crate::net::failure::{Cause, Failure, Fault, first_of};
+use crate::net::http::fetch::Measured;
+use crate::net::http::{Fetch, Fetched, Request};
+use crate::store::{Artifact, BlobReader};
+use crate::util::fs::blocking;
 
 pub enum Order<'a> {
     Held(&'a Artifact),
@@ -32,6 +34,8 @@ pub struct Remote {
     pub keys: Option<Arc<Keyring>>,
     /// It is pinned, and no index lists it any more.
     pub dropped: bool,
+    /// See [`Fetch::prove`].
+    pub prove: bool,
 }
 
 pub struct Obtained {
@@ -87,29 +91,35 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtai
 }
 
 async fn probe(run: &Run<'_>, urls: &[HttpUrl]) -> Result<(String, Option<u64>), Failure> {
-    let mut failure = Failure::default();
-    for url in urls {
-        match run.job.client.probe(&Request::get(url.clone())).await {
-            Ok(size) => return Ok((url.to_string(), size)),
-            Err(fault) => failure.push(url, fault),
-        }
-    }
-    Err(failure)
+    let (at, size) =
+        first_of(urls, async |url| run.job.client.probe(&Request::get(url.clone())).await).await?;
+    Ok((urls[at].to_string(), size))
 }
 
 async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtained, Failure> {
     let (format, arch, keys, record) =
         (run.target.format, run.target.arch, remote.keys.clone(), remote.record.clone());
-    let inspect = move |mut package: std::fs::File| {
+    let inspect = move |package: BlobReader| {
         if let Some(keys) = keys.as_ref().filter(|_| format == Format::Rpm) {
             crate::kinds::package::rpm::signature::verify(&package, keys, record.as_ref())
                 .map_err(Fault::unusable)?;
-            package.rewind().map_err(|cause| Fault::local(Error::failed(cause.to_string())))?;
         }
-        // `serve` reads every rpm's header, so one that has none must not get in.
-        match (&record, format) {
-            (Some(_), Format::Deb) => Ok(()),
-            _ => read(format, arch, package, Digest::ZERO, 0).map(drop),
+        let own = match read(format, arch, package, Digest::ZERO, 0) {
+            // dpkg reads more forms than we do. `serve` reads every rpm's header, so one that has none must not get in.
+            Err(fault) if fault.cause == Cause::Unusable && format == Format::Deb && record.is_some() => {
+                return Ok(());
+            }
+            own => own?,
+        };
+        match &record {
+            Some(asked) if asked.name != own.name || format.compare(&asked.version, &own.version).is_ne() => {
+                Err(Fault::said(
+                    Cause::Unusable,
+                    format!("it is the package {own}, and the index says {asked}"),
+                )
+                .hint("the repository is damaged; try again later or try another"))
+            }
+            _ => Ok(()),
         }
     };
     let size = remote.record.as_ref().and_then(|record| record.size);
@@ -117,12 +127,18 @@ async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtained, F
         checksum: remote.checksum,
         size,
         inspect: Some(Arc::new(inspect)),
+        prove: remote.prove,
         ..Fetch::of_urls(file, remote.urls.clone())
     };
     let fetched = run.job.fetch(&fetch).await?;
     let record = match &remote.record {
         Some(record) => record.clone(),
-        None => read(format, arch, run.job.store.open_blob(&fetched.digest)?, fetched.digest, fetched.size)?,
+        None => {
+            let Fetched { digest, size, .. } = fetched;
+            run.job
+                .read(move |store| Ok(read(format, arch, store.open_blob(&digest)?, digest, size)))
+                .await??
+        }
     };
     let source = remote.urls.get(fetched.source.unwrap_or(0)).map(HttpUrl::to_string);
     Ok(Obtained {
@@ -152,38 +168,34 @@ fn read(
 /// The record of a package that is listed by URL, which only the package itself can give.
 pub async fn describe(run: &Run<'_>, url: &HttpUrl, checksum: Option<Checksum>) -> Result<Record, Failure> {
     let held = checksum.and_then(|checksum| run.stored_record(&checksum));
-    if let Some((_, record)) = held.filter(|(_, record)| run.target.format.suits(record, run.target.arch)) {
+    let is_known = |(package, record): &(&Artifact, Record)| {
+        run.target.format.suits(record, run.target.arch) && provenance::came_from_url(package, url)
+    };
+    if let Some((_, record)) = held.filter(is_known) {
         return Ok(record);
     }
     let urls = run.job.mirrors.for_url(url);
-    if run.job.options.mode == Mode::Fetch {
-        let obtained = fetch(run, &url.basename(), &Remote { checksum, urls, ..Remote::default() }).await?;
-        return Ok(obtained.record.unwrap_or_default());
-    }
-    let mut failure = Failure::default();
-    for url in &urls {
-        match peek(run, url, checksum.and_then(|checksum| checksum.digest())).await {
-            Ok(record) => return Ok(record),
-            Err(fault) => failure.push(url, fault),
+    let record = match run.job.options.mode {
+        Mode::Fetch => {
+            let remote = Remote { checksum, urls, prove: true, ..Remote::default() };
+            fetch(run, &url.basename(), &remote).await.map(|obtained| obtained.record.unwrap_or_default())
         }
-    }
-    Err(failure)
+        _ => {
+            first_of(&urls, async |url| peek(run, url, checksum.and_then(|checksum| checksum.digest())).await)
+                .await
+                .map(|(_, record)| record)
+        }
+    };
+    record
+        .inspect(|_| _ = run.proven.get().insert(url.name()))
+        .map_err(|failure| mismatch::of_listed(checksum, failure))
 }
 
 /// Reads a package's start, and the rest only if its digest is not known. Nothing is kept.
 async fn peek(run: &Run<'_>, url: &HttpUrl, stated: Option<Digest>) -> Result<Record, Fault> {
-    let mut response = run.job.client.send(&Request::get(url.clone())).await?.success().await?;
-    let (mut hasher, mut start, mut size) = (Hasher::default(), Vec::new(), 0);
-    let digest = loop {
-        let Some(chunk) = response.chunk().await? else { break hasher.finish() };
-        hasher.update(&chunk);
-        size += chunk.len() as u64;
-        match stated {
-            _ if (start.len() as u64) < MAX_RECORD => start.extend_from_slice(&chunk),
-            Some(stated) => break stated,
-            None => {}
-        }
-    };
+    let Measured { digest, size, start } =
+        run.job.client.measure(url, MAX_RECORD as usize, stated.is_none()).await?;
+    let digest = digest.or(stated).unwrap_or(Digest::ZERO);
     if let Some(stated) = stated.filter(|stated| *stated != digest) {
         let found = Some(Checksum::Sha256(digest));
         return Err(Fault::said(
@@ -191,5 +203,6 @@ async fn peek(run: &Run<'_>, url: &HttpUrl, stated: Option<Digest>) -> Result<Re
             format!("wrong bytes: expected {stated}, found {digest}"),
         ));
     }
-    read(run.target.format, run.target.arch, &start[..], digest, size)
+    let (format, arch) = (run.target.format, run.target.arch);
+    blocking(move || Ok(read(format, arch, &start[..], digest, size))).await.map_err(Fault::local)?
 }

@@ -58,7 +58,7 @@ impl<'a> OtherArches<'a> {
         });
         let differing = Vec::from_iter(BTreeSet::from_iter(differing));
         if !differing.is_empty() {
-            run.job.reporter.warn(&format!(
+            run.job.warn(run.target.name, format!(
                 "{} for {} gets {}, and another architecture is pinned to another version; `--update packages` moves all on",
                 run.target.name,
                 run.target.arch,

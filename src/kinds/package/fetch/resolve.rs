@@ -6,7 +6,8 @@ use futures_util::future::join_all;
 
 use super::other_arches::OtherArches;
 use super::{Run, Wants, obtain};
-use crate::kinds::common::plan::{Package, PackageSpec, Want};
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::package::entry::{Package, PackageSpec};
 use crate::kinds::package::pin::{Build, Entry, Pinned, key};
 use crate::kinds::package::records::Record;
 use crate::kinds::package::solver::closure::Id;
@@ -60,7 +61,7 @@ pub async fn resolve<'a>(
         }
     };
     for warning in &resolution.warnings {
-        run.job.reporter.warn(&format!("{} for {}: {warning}", run.target.name, run.target.arch));
+        run.job.warn(run.target.name, format!("{} for {}: {warning}", run.target.name, run.target.arch));
     }
     let mut files = Files { catalogue, names: HashMap::new(), taken: HashMap::new() };
     files.taken.extend(

@@ -1,12 +1,12 @@
 //! Verifies the signature inside an `.rpm`.
 
-use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 
 use super::header::{ARCH, Header, Headers, NAME};
 use crate::crypto::pgp::{Keyring, Signatures};
 use crate::kinds::package::records::Record;
 use crate::model::digest::Checksum;
+use crate::store::BlobReader;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
@@ -19,7 +19,8 @@ const PAYLOAD_DIGEST: u32 = 5092;
 /// Where a payload starts, and its checksum.
 type Payload = (u64, Checksum);
 
-fn from(mut rpm: &File, offset: u64) -> io::Result<BufReader<&File>> {
+fn from(rpm: &BlobReader, offset: u64) -> io::Result<BufReader<BlobReader>> {
+    let mut rpm = rpm.clone();
     rpm.seek(SeekFrom::Start(offset)).map(|_| BufReader::with_capacity(128 << 10, rpm))
 }
 
@@ -29,7 +30,7 @@ fn unreadable(cause: io::Error) -> Error {
 
 /// Checks the signature. Gives the header, and the payload if only the header vouches for that.
 /// `None`: it has no signature.
-fn signed(rpm: &File, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
+fn signed(rpm: &BlobReader, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
     let Headers { signature, main, start } = Headers::read(from(rpm, 0).map_err(unreadable)?)?;
     let find = |tags: [u32; 2]| tags.into_iter().find_map(|tag| signature.bytes(tag));
     let payload = match (find(OF_HEADER), main.text(PAYLOAD_DIGEST).parse::<Checksum>(), find(OF_ALL)) {
@@ -46,12 +47,12 @@ fn signed(rpm: &File, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)
 }
 
 /// Succeeds if a listed key signed the package. The payload is read only where that takes it.
-pub fn verify_signer(rpm: &File, keys: &Keyring) -> Result<()> {
+pub fn verify_signer(rpm: &BlobReader, keys: &Keyring) -> Result<()> {
     signed(rpm, keys)?.map(drop).ok_or_else(|| Error::failed("it is not signed"))
 }
 
 /// Succeeds if a listed key signed all of the package, and it is the one that `record` describes.
-pub fn verify(rpm: &File, keys: &Keyring, record: Option<&Record>) -> Result<()> {
+pub fn verify(rpm: &BlobReader, keys: &Keyring, record: Option<&Record>) -> Result<()> {
     let (main, payload) = signed(rpm, keys)?.ok_or_else(|| {
         Error::failed("neither the package nor its repository's metadata is signed")
             .hint("if you trust the way to this repository, give it `trusted: true`")

@@ -1,6 +1,6 @@
 //! Chooses the builds that some entries need.
 
 pub mod closure;
-mod pattern;
-mod pool;
+pub mod pattern;
+pub mod pool;
 pub mod resolve;

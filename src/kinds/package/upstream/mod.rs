@@ -8,19 +8,19 @@ use std::collections::HashSet;
 use bytes::Bytes;
 use futures_util::future::join_all;
 
+use super::entry::{Distro, Repo};
 use super::records::{MAX_INDEX, Record, Relation, Span, unpack};
 use super::rpm::modules::{self, Modules};
 use super::solver::closure::Id;
 use super::{Ask, Catalogue, Format, Resolution, Section};
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::mirrors::Mirrors;
-use crate::kinds::common::plan::{Distro, Repo};
+use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::failure::{Cause, Fault, first_of};
 use crate::net::http::{Client, Request};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 
 /// The largest signature, `Release` or `repomd.xml`.
@@ -89,12 +89,7 @@ impl Upstream<'_> {
         let mut catalogue = Catalogue::new(distro.kind.into(), arch);
         let mut parts = Vec::new();
         for (repo, keys) in distro.repos.iter().zip(keyrings) {
-            match catalogue.format {
-                Format::Deb if !repo.suites.is_empty() => {
-                    parts.extend(repo.suites.iter().map(|suite| (repo, keys.as_ref(), &**suite)))
-                }
-                _ => parts.push((repo, keys.as_ref(), "./")),
-            }
+            parts.extend(repo.suites(distro.kind).map(|suite| (repo, keys.as_ref(), suite)));
         }
         let reads =
             parts.iter().map(|(repo, keys, suite)| self.section(catalogue.format, repo, *keys, suite, arch));
@@ -117,8 +112,7 @@ impl Upstream<'_> {
         arch: Arch,
     ) -> Result<Contents> {
         let urls = self.bases(repo);
-        let mut failure = Failure::default();
-        for base in &urls {
+        let (_, read) = first_of(&urls, async |base| {
             let source = Source { upstream: *self, base, arch, keys };
             let read = async || match format {
                 Format::Deb => apt::read(source, suite, &repo.components).await,
@@ -129,16 +123,16 @@ impl Upstream<'_> {
             if outcome.as_ref().is_err_and(|fault| matches!(fault.cause, Cause::WrongBytes(_))) {
                 outcome = read().await;
             }
-            match outcome {
-                Ok(read) => {
-                    let section = Section { urls, module_hotfixes: repo.module_hotfixes, ..read.section };
-                    return Ok(Contents { section, ..read });
-                }
-                Err(fault) if urls.len() == 1 && repo.urls.first() == Some(base) => return Err(fault.into()),
-                Err(fault) => failure.push(base, fault),
-            }
-        }
-        Err(failure.into())
+            outcome
+        })
+        .await
+        .map_err(|mut failure| match failure.attempts.len() {
+            1 if urls.first() == repo.urls.first() => Error::from(failure.attempts.remove(0).fault),
+            _ => failure.into(),
+        })?;
+        let listed = repo.sources(suite);
+        let section = Section { urls, listed, module_hotfixes: repo.module_hotfixes, ..read.section };
+        Ok(Contents { section, ..read })
     }
 
     /// [`Catalogue::resolve`], reading the file lists if a needed path is in no record.
@@ -226,25 +220,33 @@ async fn verified(
         )
         .hint("the mirror is damaged or in mid-update, or someone changed the file; try again or try another")
     };
-    let mut worst: Option<Fault> = None;
-    for url in urls {
-        let fault = match (upstream.get(url, size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX)).await, checksum) {
+    let found = first_of(urls, async |url| {
+        Err(match (upstream.get(url, size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX)).await, checksum) {
             (Ok(bytes), None) => return Ok(bytes),
-            (Ok(bytes), Some(expected)) => match expected.measure(&bytes[..]) {
-                Ok(found) if found == expected => return Ok(bytes),
-                Ok(found) => wrong(&found),
-                Err(cause) => wrong(&cause),
-            },
+            (Ok(bytes), Some(expected)) => {
+                match measure(expected, bytes.clone()).await.map_err(Fault::local)? {
+                    found if found == expected => return Ok(bytes),
+                    found => wrong(&found),
+                }
+            }
             (Err(fault), Some(_))
                 if fault.cause == Cause::TooLarge && size.is_some_and(|size| size <= MAX_INDEX) =>
             {
                 wrong(&"a longer file")
             }
             (Err(fault), _) => fault,
-        };
-        worst = worst.filter(|earlier| !earlier.is_absent()).or(Some(fault));
-    }
-    Err(worst.unwrap_or_else(|| Fault::unusable(Failure::default().into())))
+        })
+    });
+    // A source that has other bytes says more than one that has none.
+    found.await.map(|(_, bytes)| bytes).map_err(|failure| {
+        let faults = || failure.attempts.iter().map(|attempt| &attempt.fault);
+        let worst = faults().find(|fault| !fault.is_absent()).or(faults().next_back());
+        worst.cloned().unwrap_or_else(|| Fault::unusable(failure.headline()))
+    })
+}
+
+async fn measure(like: Checksum, bytes: Bytes) -> Result<Checksum> {
+    blocking(move || like.measure(&bytes[..]).map_err(|cause| Error::failed(cause.to_string()))).await
 }
 
 /// Unpacks and reads an index off the async threads.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::compat::epiphany::lists::cluster::features;
+use crate::kinds::package::entry::PackageSpec;
 
 pub const EPIPHANY: &[(&str, &str)] = &[
     (
@@ -88,7 +88,7 @@ fn epiphany_packages_join_their_family_and_get_its_repositories() {
         ["httpd true", "https://a.example/a.rpm true", "jq false", "kubeadm false", "kubelet-1.2 false"]
     );
     let url = "https://a.example/a.rpm".parse().unwrap();
-    let own = crate::kinds::common::plan::PackageSpec::Url(url, Some(Digest::of(&[2])));
+    let own = PackageSpec::Url(url, Some(Digest::of(&[2])));
     assert!(of("almalinux-8").any(|package| package.spec == own));
 
     let repos = |distro: &str| &plan.distros[&(distro.to_owned(), Arch::Amd64)].repos;
@@ -138,7 +138,10 @@ fn a_cluster_manifest_chooses_the_features_of_machines_that_it_has() {
              front: {{count: 1}}\n    back: {{count: 0}}\n---\n{rest}"
         );
         let folder = Folder::of(&[EPIPHANY, &[("manifest.yml", &text)]].concat());
-        epiphany_features(&folder.path("manifest.yml"), &folder.load("requirements").unwrap())
+        crate::compat::epiphany::lists::features(
+            &folder.path("manifest.yml"),
+            &folder.load("requirements").unwrap(),
+        )
     };
     let mappings = "kind: configuration/feature-mappings\nspecification:\n  mappings:\n    \
                     front: [proxy, firewall]\n    back: [storage]\n";

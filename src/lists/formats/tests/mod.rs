@@ -8,8 +8,9 @@ mod zarf;
 
 use std::path::PathBuf;
 
-use crate::kinds::common::plan::{Plan, Selection, Want};
-use crate::lists::Lists;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::{Selection, Want};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::util::error::Result;

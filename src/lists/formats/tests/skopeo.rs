@@ -1,4 +1,5 @@
 use super::*;
+use crate::kinds::image::entry::Image;
 
 pub const SKOPEO: &str = "\
 r.example:5000:
@@ -15,7 +16,7 @@ r.example:5000:
 fn skopeo_lists_tags_and_an_empty_list_is_every_tag() {
     let (mut plan, warnings) = Folder::of(&[("sync.yml", SKOPEO)]).read("sync.yml");
     plan.images.retain(|image| image.arch == Arch::Amd64);
-    let chosen = |image: &crate::kinds::common::plan::Image| match &image.tags {
+    let chosen = |image: &Image| match &image.tags {
         Some(tags) => format!("{} {:?} {:?}", image.reference.repository, tags.regex, tags.semver),
         None => image.reference.to_string(),
     };

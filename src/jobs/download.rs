@@ -1,0 +1,106 @@
+//! Fetches what a plan asks for, all at once, and pins it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, select};
+
+use crate::kinds;
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::options::Options;
+use crate::kinds::common::download::outcome::Summary;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Selection;
+use crate::kinds::common::lock::pins::PinKey;
+use crate::model::platform::Arch;
+use crate::net::http::Client;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::wording::some_of;
+
+/// How often what is finished goes into the index and the lock, so that a kill loses little.
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+
+/// One failure does not stop the rest: each is an outcome in the summary.
+pub async fn run(
+    mut plan: Plan,
+    options: Options,
+    client: Client,
+    reporter: Arc<dyn Reporter>,
+) -> Result<Summary> {
+    if options.locked && !options.lock.exists() {
+        return Err(Error::failed(format!(
+            "--locked, but there is no lock at {}",
+            options.lock.main.display()
+        ))
+        .hint("write it with `stowage lock`, or name it with --lock"));
+    }
+    let locks = options.lock.load(|| Ok(kinds::pin_keys(&plan)))?;
+    for (path, pins) in locks.rivals.iter().filter(|_| options.update.0.is_none()) {
+        let (path, names) = (path.display(), some_of(&pins.keys(), 10));
+        reporter.warn(&format!("{path} pins other content for {names}; `--update` makes the locks agree"));
+    }
+    let mut job = Job::start(options, locks, &plan, client, reporter)?;
+    let errors = kinds::expand(&mut job, &mut plan).await?;
+    check_update(&job, &plan)?;
+    let work = join_all(kinds::ALL.map(|kind| kind.fetch(&job, &plan)));
+    let saving = async {
+        loop {
+            tokio::time::sleep(SAVE_EVERY).await;
+            // A failure here comes again at the end, where it is reported.
+            let _ = job.save().await;
+        }
+    };
+    select(std::pin::pin!(work), std::pin::pin!(saving)).await;
+    if errors.is_empty() && !job.failed() {
+        drop_unlisted(&job, &plan);
+    }
+    job.finish(&plan.arches, errors).await
+}
+
+/// Refuses a word of `--update` that names nothing, since the run would seem to have updated it.
+fn check_update(job: &Job, plan: &Plan) -> Result<()> {
+    let words = job.options.update.words();
+    if words.is_empty() {
+        return Ok(());
+    }
+    let mut known = BTreeSet::from(["all".to_owned()]);
+    for kind in kinds::ALL {
+        known.insert(format!("{}s", kind.noun()));
+        known.extend(kind.update_words(plan, &job.lock, words));
+    }
+    match words
+        .iter()
+        .find(|word| !known.contains(*word) && kinds::ALL.iter().all(|kind| kind.noun() != *word))
+    {
+        Some(word) => Err(Error::unknown("kind, component or name", word, known.iter().map(String::as_str))
+            .context("--update")),
+        None => Ok(()),
+    }
+}
+
+/// Drops the pins of what the lists no longer name for any architecture.
+fn drop_unlisted(job: &Job, plan: &Plan) {
+    let Some(lists) = &job.options.listed else { return };
+    let mut stale: HashSet<PinKey> =
+        job.lock.keys().into_iter().filter(|key| !job.expanded.contains(key)).collect();
+    let spare = |stale: &mut HashSet<PinKey>, plan: &Plan| {
+        kinds::pin_keys(plan).iter().for_each(|(key, _)| _ = stale.remove(key));
+    };
+    spare(&mut stale, plan);
+    for arch in Arch::ALL.into_iter().filter(|arch| !plan.arches.contains(arch)) {
+        if stale.is_empty() {
+            return;
+        }
+        match lists.plan(&Selection { arches: vec![arch], ..Selection::default() }) {
+            Ok(other) => spare(&mut stale, &other),
+            Err(_) => stale.retain(|key| key.arch != Some(arch)),
+        }
+    }
+    if !stale.is_empty() {
+        let names = Vec::from_iter(BTreeSet::from_iter(&stale));
+        job.reporter.note(&format!("pinned, and no longer listed: {}", some_of(&names, 10)));
+        job.repin(move |lock| lock.retain(|key| !stale.contains(key)));
+    }
+}

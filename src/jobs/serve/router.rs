@@ -1,0 +1,118 @@
+//! Which route each request goes to.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::routing::{MethodRouter, any, get};
+use http::request::Parts;
+use http::{Method, StatusCode, header};
+use tower::ServiceExt;
+
+use super::access::Verdict;
+use super::blobs::Check;
+use super::exchange::{Exchange, Followed};
+use super::snapshot::Snapshot;
+use super::state::App;
+use super::{metrics, misses, page, registry, respond, urls};
+use crate::kinds::common::routes::{Answer, Asked, Content, HTML, Refusal, TEXT};
+use crate::util::fs::blocking;
+
+/// A route that only reads. It gets the decoded path, and runs where it may block.
+type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
+
+pub fn router(app: Arc<App>) -> Router {
+    let of_kinds = reading(|app, snapshot, request, path| {
+        app.ask(snapshot, &Asked { path, query: request.uri.query(), peer: peer(request) })
+    });
+    let metrics =
+        reading(|app, snapshot, _, _| Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot))));
+    let roots = app.routes.iter().flat_map(|routes| routes.roots());
+    let trees = roots.map(|root| (*root, of_kinds.clone())).chain([("v2", any(registry))]);
+    let mut router = Router::new()
+        .route("/healthz", get(async || respond::text(StatusCode::OK, TEXT, "ok\n".into())))
+        .route("/readyz", get(ready))
+        .route("/metrics", metrics)
+        .route("/misses.yml", reading(|app, snapshot, _, _| misses::list(app, snapshot)))
+        .route("/favicon.ico", get(async || StatusCode::NO_CONTENT))
+        .route("/", reading(|app, snapshot, request, _| page::answer(app, snapshot, request)));
+    for (root, route) in trees {
+        for rest in ["", "/", "/{*rest}"] {
+            router = router.route(&format!("/{root}{rest}"), route.clone());
+        }
+    }
+    let unknown =
+        async || respond::refusal("", Refusal::miss("no such route; the page at / shows what is held"));
+    router.fallback(unknown).with_state(app)
+}
+
+/// Answers one request. No route is reached except through here.
+pub async fn answer(router: Router, mut exchange: Exchange, request: Request) -> Response<Followed> {
+    let (request, body) = request.into_parts();
+    let is_registry = request.uri.path().starts_with("/v2");
+    let is_head = request.method == Method::HEAD;
+    let verdict = match &exchange.app.access {
+        Some(access) => access.admit(&request).await,
+        None => Verdict::Admitted(None),
+    };
+    let mut response = match verdict {
+        // The router drops the bodies of its own answers to HEAD, and HTTP/2 forbids them.
+        Verdict::Answered(response) if is_head => response.map(|_| Body::empty()),
+        Verdict::Answered(response) => *response,
+        Verdict::Admitted(user) => {
+            exchange.user = user;
+            let Ok(response) = router.oneshot(Request::from_parts(request, body)).await;
+            response
+        }
+    };
+    if is_registry {
+        registry::sign(&mut response);
+    }
+    exchange.answer(response)
+}
+
+fn peer(request: &Parts) -> IpAddr {
+    request.extensions.get().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
+}
+
+async fn ready(State(app): State<Arc<App>>) -> Response {
+    let (status, text) = match app.live.get().stamp {
+        _ if app.stopping.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "there is no store yet\n"),
+        Some(_) => (StatusCode::OK, "ok\n"),
+    };
+    respond::text(status, TEXT, text.into())
+}
+
+async fn registry(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (request, body) = request.into_parts();
+    let reply = registry::handle(&app, &request, body).await;
+    reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal))
+}
+
+fn reading(reader: Reader) -> MethodRouter<Arc<App>> {
+    any(async move |State(app): State<Arc<App>>, request: Request| {
+        let request = Arc::new(request.into_parts().0);
+        let reply = read(app, request.clone(), reader).await;
+        reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal))
+    })
+}
+
+async fn read(app: Arc<App>, request: Arc<Parts>, reader: Reader) -> Result<Response, Refusal> {
+    if !matches!(request.method, Method::GET | Method::HEAD) {
+        return Err(Refusal::unsupported("this can only be read"));
+    }
+    let (blobs, asked) = (app.blobs.clone(), request.clone());
+    let content = blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??;
+    let is_page = content.media_type == HTML;
+    let mut response = respond::content(&blobs, &request, content, Check::Digest).await?;
+    if is_page {
+        respond::set(&mut response, header::CONTENT_SECURITY_POLICY, page::policy());
+        respond::set(&mut response, header::CACHE_CONTROL, "no-cache");
+    }
+    Ok(response)
+}

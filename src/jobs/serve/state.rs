@@ -1,0 +1,47 @@
+//! What all requests share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use arc_swap::ArcSwap;
+
+use super::Log;
+use super::access::Access;
+use super::blobs::Blobs;
+use super::digest_cache::DigestCache;
+use super::metrics::Metrics;
+use super::miss_log::Misses;
+use super::push::Pushes;
+use super::snapshot::Live;
+use crate::crypto::tls::{Pair, Source};
+use crate::kinds::common::routes::{Answer, Asked, Refusal, Routes};
+use crate::store::View;
+
+pub struct App {
+    pub live: Live,
+    pub blobs: Blobs,
+    pub digest_cache: Arc<DigestCache>,
+    pub metrics: Metrics,
+    pub log: Log,
+    pub routes: Vec<Box<dyn Routes>>,
+    pub access: Option<Access>,
+    pub pushes: Option<Pushes>,
+    pub tls: Option<(Source, ArcSwap<Pair>)>,
+    pub misses: Misses,
+    pub stopping: AtomicBool,
+}
+
+impl App {
+    /// The routes that a path belongs to, and their name for it.
+    pub fn routes_of(&self, path: &str) -> Option<(&dyn Routes, &'static str)> {
+        let first = path.split('/').nth(1)?;
+        self.routes
+            .iter()
+            .find_map(|routes| Some((&**routes, *routes.roots().iter().find(|root| **root == first)?)))
+    }
+
+    /// It may block.
+    pub fn ask(&self, view: &View, asked: &Asked<'_>) -> Answer {
+        self.routes_of(asked.path).ok_or_else(|| Refusal::miss("no such route"))?.0.answer(view, asked)
+    }
+}

@@ -1,0 +1,105 @@
+//! Which chart Helm gets from a running registry.
+
+use std::collections::HashMap;
+
+use super::answer::{self, subject};
+use super::entry::Chart;
+use super::helm::{self, Release};
+use super::pin::ChartPin;
+use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::remote::{Name, Registry, Reply, differs, problem};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::model::digest::Digest;
+use crate::net::http::Request;
+use crate::util::error::Error;
+use crate::util::fs::blocking;
+
+type Releases = HashMap<String, Vec<Release>>;
+
+pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
+    let index = match registry.ours && !needs.plan.charts.is_empty() {
+        true => Some(index(registry).await),
+        false => None,
+    };
+    let ask = async |want: &Want<Chart>| {
+        chart(needs, registry, index.as_ref().map(Result::as_ref).transpose().map_err(Problem::clone)?, want)
+            .await
+    };
+    registry.each(&needs.plan.charts, report, subject, ask).await;
+}
+
+async fn index(registry: &Registry<'_>) -> Result<Releases, Problem> {
+    let request =
+        Request { scope: Some(String::new()), ..Request::get(registry.url.child("charts/index.yaml")) };
+    let unserved = |error: Error| Reason::NotServed.of(error.context("/charts/index.yaml"));
+    let (_, bytes) =
+        registry.client.read(&request, helm::MAX_INDEX_SIZE).await.map_err(|fault| unserved(fault.into()))?;
+    blocking(move || helm::read_index(&bytes)).await.map_err(unserved)
+}
+
+/// The name and version of a chart that is listed only by its URL.
+fn identify(
+    lock: &Lock,
+    index: Option<&Releases>,
+    chart: &Chart,
+    pin: Option<&ChartPin>,
+) -> Result<(String, String), Problem> {
+    let digest = pin.map(|pin| pin.digest).or(chart.sha256);
+    if pin.is_none() && lock.charts.values().any(|other| Some(other.digest) == digest) {
+        return Err(Reason::Unresolved.because("its `sha256:` is pinned for another URL").hint(DOWNLOAD));
+    }
+    let mut releases =
+        index.into_iter().flatten().flat_map(|(name, all)| all.iter().map(move |release| (name, release)));
+    let by_digest = releases.find(|(_, release)| digest.is_some() && release.digest == digest);
+    let by_digest = by_digest.map(|(name, release)| (name.as_str(), release.version.as_str()));
+    let mut splits = chart.name.match_indices('-').map(|(at, _)| (&chart.name[..at], &chart.name[at + 1..]));
+    let by_file =
+        || splits.find(|(_, version)| semver::Version::parse(version.trim_start_matches('v')).is_ok());
+    let by_pin = pin.map(|pin| (helm::name_in(&chart.name, &pin.version), pin.version.as_str()));
+    let (name, version) = by_digest.or(by_pin).or_else(by_file).ok_or_else(|| {
+        Reason::Unresolved
+            .because("neither its URL nor the lock says which chart it is")
+            .hint("run `stowage download`, or name the lock with --lock")
+    })?;
+    chart.check_identity(name, version).map_err(|error| Reason::NotServed.of(error))?;
+    Ok((name.to_owned(), version.to_owned()))
+}
+
+async fn chart(
+    needs: &Needs,
+    registry: &Registry<'_>,
+    index: Option<&Releases>,
+    want: &Want<Chart>,
+) -> Reply {
+    let pin = answer::standing(&needs.lock, want)?;
+    let (chart, version) = match want.named {
+        true => (want.name.clone(), pin.map(|pin| pin.version.clone())),
+        false => identify(&needs.lock, index, want, pin).map(|(name, version)| (name, Some(version)))?,
+    };
+    let name: Name = (format!("{}charts/{}", registry.prefix, chart.to_ascii_lowercase()), None);
+    let version = match version {
+        Some(version) => version,
+        None => {
+            let tags = registry.repository(&name).tags().await.map_err(problem)?;
+            helm::choose(tags, want.version.as_deref()).map_err(|error| Reason::NotServed.of(error))?
+        }
+    };
+    let manifest = registry.manifest(&name, &helm::tag(&version)).await.map_err(problem)?;
+    registry.pull(&name, &manifest, want.arch).await?;
+    let has = |digest: Digest| manifest.layers.iter().any(|layer| layer.digest == digest);
+    if index.is_some_and(|index| !index.values().flatten().any(|release| release.digest.is_some_and(has))) {
+        return Err(Reason::NotServed.because("it is not in /charts/index.yaml"));
+    }
+    match pin.map(|pin| pin.digest).or(want.sha256).filter(|pin| !has(*pin)) {
+        Some(pin) => differs(
+            &subject(want),
+            pin,
+            manifest.layers.first().unwrap_or(&manifest.descriptor).digest,
+            false,
+        ),
+        None => Ok(None),
+    }
+}

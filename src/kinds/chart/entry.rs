@@ -1,0 +1,143 @@
+//! What an entry under `charts:` asks for.
+
+use super::{helm, schema};
+use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
+use crate::kinds::common::entries::want::{Owners, Want, agree, extend_new, merge};
+use crate::model::digest::Digest;
+use crate::model::reference::Reference;
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Result};
+use crate::util::yaml::At;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chart {
+    /// Its archive's file name, unless it is `named`.
+    pub name: String,
+    pub named: bool,
+    /// A version or a range; `None` is the highest release.
+    pub version: Option<String>,
+    /// The listed source, then its alternates.
+    pub sources: Vec<ChartSource>,
+    pub sha256: Option<Digest>,
+}
+
+impl Chart {
+    /// The name of its URL, if it is listed by one.
+    pub fn archive(&self) -> Option<String> {
+        match self.sources.first()? {
+            ChartSource::Archive(url) => Some(url.name()),
+            _ => None,
+        }
+    }
+
+    /// Fails unless a chart that calls itself so is what this asks for.
+    pub fn check_identity(&self, name: &str, version: &str) -> Result<()> {
+        let number = |text: &str| {
+            let parsed = semver::Version::parse(text.trim_start_matches('v')).ok()?;
+            Some((parsed.major, parsed.minor, parsed.patch))
+        };
+        // A file's name says a version only if it has the form that Helm gives it.
+        let in_file_name = self.name.strip_prefix(name).and_then(|rest| number(rest.strip_prefix('-')?));
+        let named = match self.named {
+            true => self.name.eq_ignore_ascii_case(name),
+            false => in_file_name.is_none_or(|stated| Some(stated) == number(version)),
+        };
+        if named && self.version.as_deref().is_none_or(|asked| helm::satisfies(version, asked)) {
+            return Ok(());
+        }
+        Err(Error::failed(format!("it is the chart {name} {version}, not {}", self.label()))
+            .hint("check its `name:`, `version:`, `sha256:` and alternates"))
+    }
+
+    /// `name:version` as listed, which is its key in the lock.
+    pub fn label(&self) -> String {
+        match &self.version {
+            Some(version) => format!("{}:{version}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ChartSource {
+    Repo(HttpUrl),
+    /// Its tag means nothing.
+    Registry(Reference),
+    Archive(HttpUrl),
+}
+
+impl Wanted for Chart {
+    type Written = Vec<At<schema::Chart>>;
+
+    fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
+        written
+            .iter()
+            .try_for_each(|entry| place.add(wants, entry.line, &entry.arch, || chart(&place.scope, entry)))
+    }
+
+    fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        merge(wants, Chart::label, |kept, other| {
+            kept.sha256 = agree("sha256", kept.sha256, other.sha256)?;
+            if kept.sources[0] != other.sources[0] {
+                return Err(Error::invalid("two repositories give a chart of this name and version")
+                    .hint("charts are served by name: keep one, or put the other under `alternates:`"));
+            }
+            extend_new(&mut kept.sources, other.sources);
+            Ok(())
+        })
+    }
+
+    /// Each has one name.
+    fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+}
+
+fn chart(scope: &Scope<'_>, entry: &schema::Chart) -> Result<Chart> {
+    let (name, mut version) = (scope.fill(&entry.name)?, scope.fill(&entry.version)?);
+    let source = |text: &str| -> Result<ChartSource> {
+        let text = scope.text(text)?;
+        match (&entry.repo, &name) {
+            _ if text.ends_with(".tgz") => text.parse().map(ChartSource::Archive),
+            (Some(_), Some(name)) if text.starts_with("oci://") => {
+                format!("{}/{name}", text.trim_end_matches('/')).parse().map(ChartSource::Registry)
+            }
+            _ if text.starts_with("oci://") || (entry.reference.is_some() && !text.contains("://")) => {
+                text.parse().map(ChartSource::Registry)
+            }
+            _ if entry.url.is_some() => text.parse().map(ChartSource::Archive),
+            _ => text.parse().map(ChartSource::Repo),
+        }
+    };
+    let mut sources = match (&entry.repo, &entry.reference, &entry.url) {
+        (Some(text), None, None) | (None, Some(text), None) | (None, None, Some(text)) => {
+            vec![source(text)?]
+        }
+        _ => return Err(Error::invalid("a chart needs one of `repo:` with `name:`, `ref:` and `url:`")),
+    };
+    let named = name.is_some() || !matches!(sources[0], ChartSource::Archive(_));
+    let name = match (&sources[0], name.clone()) {
+        (ChartSource::Registry(reference), _) => {
+            let tag = reference.tag.as_ref().filter(|tag| *tag != "latest").map(|tag| tag.replace('_', "+"));
+            version = agree("version", version, tag)?;
+            reference.repository.rsplit('/').next().unwrap_or_default().to_owned()
+        }
+        (_, Some(name)) => name,
+        (ChartSource::Archive(url), None) => url.basename().trim_end_matches(".tgz").to_owned(),
+        (ChartSource::Repo(_), None) => {
+            return Err(Error::invalid("this chart has `repo:` but no `name:`"));
+        }
+    };
+    sources.extend(scope.each(&entry.alternates, source)?);
+    let sha256 = scope.fill(&entry.sha256)?.as_deref().map(Digest::from_hex).transpose()?;
+    Ok(Chart { name, named, version, sources, sha256 })
+}
+
+impl ChartSource {
+    /// What the lock and the store call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Repo(url) => url.to_string().trim_end_matches('/').to_owned(),
+            Self::Registry(reference) => format!("oci://{}", reference.repo()),
+            Self::Archive(url) => url.name(),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One thing that is missing, or worth a warning.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::model::platform::Arch;
+use crate::util::error::{Error, Origin};
+
+/// The way out for whatever a store or registry lacks.
+pub const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
+
+/// Why a check fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    NotListed,
+    OtherArchOnly,
+    NotUpstream,
+    NotStored,
+    NotServed,
+    WrongArch,
+    DigestMismatch,
+    Corrupt,
+    /// The entry has changed since it was pinned, so what it stands for is not known.
+    Unresolved,
+    /// The package manager would take a build with which it cannot install the entry.
+    NewerInStore,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotListed => "not-listed",
+            Self::OtherArchOnly => "other-arch-only",
+            Self::NotUpstream => "not-upstream",
+            Self::NotStored => "not-stored",
+            Self::NotServed => "not-served",
+            Self::WrongArch => "wrong-arch",
+            Self::DigestMismatch => "digest-mismatch",
+            Self::Corrupt => "corrupt",
+            Self::Unresolved => "unresolved",
+            Self::NewerInStore => "newer-in-store",
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Problem {
+        self.of(Error::failed(message))
+    }
+
+    pub fn of(self, error: impl Into<Error>) -> Problem {
+        Problem { reason: self, error: Box::new(error.into()) }
+    }
+}
+
+/// What a check says of one artifact on one architecture.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub reason: Reason,
+    pub error: Box<Error>,
+}
+
+impl Problem {
+    #[must_use]
+    pub fn hint(mut self, hint: &str) -> Self {
+        self.error.hint.get_or_insert_with(|| hint.to_owned());
+        self
+    }
+}
+
+/// What a finding is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    /// `image`, `file`, `chart`, `package`, `manifest`, or for a warning also `list` or `waiver`.
+    pub kind: &'static str,
+    pub name: String,
+    pub arch: Option<Arch>,
+    pub found_in: Vec<Origin>,
+}
+
+impl Subject {
+    pub fn new(
+        kind: &'static str,
+        name: impl ToString,
+        arch: impl Into<Option<Arch>>,
+        origin: &Origin,
+    ) -> Self {
+        Self { kind, name: name.to_string(), arch: arch.into(), found_in: vec![origin.clone()] }
+    }
+
+    /// A failure. The message goes on from the subject's name.
+    pub fn fails(&self, problem: Problem) -> Finding {
+        let Error { message, hint, .. } = *problem.error;
+        Finding { hint, ..self.warning(problem.reason.name(), message) }
+    }
+
+    /// A warning. The message stands by itself, so it names the subject.
+    pub fn warning(&self, reason: &'static str, message: impl Into<String>) -> Finding {
+        let Self { kind, name, arch, found_in } = self.clone();
+        let message = message.into();
+        Finding {
+            kind,
+            name,
+            arch,
+            reason,
+            found_in,
+            message,
+            hint: None,
+            waived_by: None,
+            addition: None,
+            names_arch: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub kind: &'static str,
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub arch: Option<Arch>,
+    pub reason: &'static str,
+    pub found_in: Vec<Origin>,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waived_by: Option<String>,
+    #[serde(skip)]
+    pub addition: Option<Addition>,
+    /// Its message names its architecture.
+    #[serde(skip)]
+    pub names_arch: bool,
+}
+
+/// The entry that would mend a finding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Addition {
+    pub component: String,
+    /// The noun of its kind.
+    pub noun: &'static str,
+    /// The entry's keys and values.
+    pub keys: Vec<(&'static str, String)>,
+    /// Its one value may stand without its key.
+    pub short: bool,
+    /// It suits only the finding's architecture.
+    pub restricted: bool,
+}
+
+impl Finding {
+    /// Whether its name is a reference, which has several spellings.
+    pub fn is_of_reference(&self) -> bool {
+        self.kind == "image"
+    }
+}
+
+/// `docker.io/library/app:1 for arm64`
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.arch.map_or(Ok(()), |arch| write!(f, " for {arch}"))
+    }
+}

@@ -1,0 +1,8 @@
+//! What a preflight hands to each kind's `answer` and `ask`.
+
+pub mod compare;
+pub mod finding;
+pub mod needs;
+pub mod remote;
+pub mod report;
+pub mod stored;

@@ -1,0 +1,54 @@
+//! What is needed: the lists, plus every image that the manifests use, each with its pin.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::finding::Subject;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::image::entry::Image;
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::util::error::Result;
+
+pub struct Needs {
+    /// For the architectures that are checked. It has the manifests' images too.
+    pub plan: Plan,
+    pub lock: Lock,
+    /// What nodes will pull.
+    pub pulls: Vec<Pull>,
+    /// The images with `tags:` whose choice the lock does not have.
+    pub ranges: Vec<Want<Image>>,
+    /// The components that have `manifests:`, and whether all that those use could be told.
+    pub deployed: BTreeSet<String>,
+    pub deployed_known: bool,
+}
+
+impl Needs {
+    /// The plan with its `tags:` that have no choice yet, for asking the sources.
+    pub fn whole_plan(&self) -> Result<Plan> {
+        let mut plan = self.plan.clone();
+        plan.images.extend(self.ranges.iter().cloned());
+        plan.merge_equal().map(|()| plan)
+    }
+
+    /// Every place that needs each name, where that may be more than its entry.
+    pub fn places(&self) -> HashMap<(String, Arch), &Subject> {
+        self.pulls.iter().map(|pull| ((pull.image.name(), pull.arch), &pull.subject)).collect()
+    }
+}
+
+/// One name of an image, on one architecture.
+pub struct Pull {
+    pub subject: Subject,
+    pub arch: Arch,
+    /// It is pulled by its digest if it has one, and else by its tag.
+    pub image: Reference,
+    /// The repository as a rewritten manifest has it.
+    pub written: Option<String>,
+    pub pin: Option<Digest>,
+    /// The want of this name, as a position in the plan.
+    pub want: Option<usize>,
+    pub commands: BTreeSet<Vec<String>>,
+}

@@ -1,0 +1,191 @@
+//! Asks a running registry what a node would ask it, without fetching layers. Nothing is asked twice.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+
+use super::finding::{Finding, Problem, Reason, Subject};
+use super::report::Report;
+use super::stored::check_config;
+use crate::model::digest::{Digest, Mismatch};
+use crate::model::manifest::{MAX_DEPTH, Manifest};
+use crate::model::platform::{Arch, Platform};
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Fault};
+use crate::net::http::{Client, Request};
+use crate::net::registry::Repository;
+use crate::store::names::Style;
+use crate::util::error::{Error, Result};
+use crate::util::sync::Memo;
+use crate::util::wording::{count, join};
+
+/// A repository's path, and the value of `ns` if it is asked for as a mirror's.
+pub type Name = (String, Option<String>);
+
+/// A problem, or a pass that may come with a warning.
+pub type Reply = Result<Option<Finding>, Problem>;
+
+pub struct Registry<'a> {
+    pub client: &'a Client,
+    pub url: HttpUrl,
+    /// What stands before each repository, such as a Harbor project and a `/`.
+    pub prefix: String,
+    pub style: Style,
+    /// It is `stowage serve`, which has more than `/v2/`.
+    pub ours: bool,
+    manifests: Memo<(Name, String), Result<Arc<Manifest>, Fault>>,
+    blobs: Memo<(Name, Digest), Result<(), Fault>>,
+}
+
+pub fn problem(fault: Fault) -> Problem {
+    if matches!(fault.cause, Cause::WrongBytes(_)) { Reason::Corrupt } else { Reason::NotServed }.of(fault)
+}
+
+/// The registry's root, and the path that the address has below it.
+async fn locate(address: &str, client: &Client) -> Result<(HttpUrl, String)> {
+    let address = address.trim();
+    let typed: HttpUrl =
+        if address.contains("://") { address.parse() } else { format!("http://{address}").parse() }
+            .map_err(|error: Error| error.context("--registry"))?;
+    let root = if address.contains("://") {
+        typed.join("/")?
+    } else {
+        client.registry_url(&typed.authority()).await?
+    };
+    let steps = typed.expose().path().split('/').filter(|step| !step.is_empty());
+    let prefix =
+        steps.enumerate().filter(|(at, step)| (*at, *step) != (0, "v2")).map(|(_, step)| format!("{step}/"));
+    Ok((root, prefix.collect()))
+}
+
+impl<'a> Registry<'a> {
+    /// `address` is a host or URL; `style` is how nodes spell names there.
+    pub async fn connect(client: &'a Client, address: &str, style: Style) -> Result<Self> {
+        let (url, prefix) = locate(address, client).await?;
+        let hello =
+            client.send(&Request { scope: Some(String::new()), ..Request::get(url.child("v2/")) }).await;
+        drop(hello.map_err(|fault| {
+let error = Error::from(fault).context(format!("the registry at {url} does not answer"));
+error.hint("check the address, and that a proxy is not in the way; for TLS see --ca-file and --plain-http")
+})?);
+        let ours = client.get(&url.child("healthz"), 16).await.is_ok_and(|body| body == "ok\n");
+        Ok(Self { client, url, prefix, style, ours, manifests: Memo::default(), blobs: Memo::default() })
+    }
+
+    /// Says that a kind is not checked, if this registry has no routes for it.
+    pub fn lacks_routes(&self, noun: &'static str, report: &mut Report) -> bool {
+        let number =
+            report.checked.counts.iter().find(|(kind, _)| *kind == noun).map_or(0, |(_, number)| *number);
+        if !self.ours && number > 0 {
+            let what =
+                format!("{} at {}, which serves only images and charts", count(number, noun), self.url);
+            let subject =
+                Subject { kind: noun, name: self.url.to_string(), arch: None, found_in: Vec::new() };
+            report.warn(&subject, "not-checked", format!("not checked: {what}"));
+            report.not_checked(what);
+        }
+        !self.ours
+    }
+
+    /// Asks about many items at once.
+    pub async fn each<T>(
+        &self,
+        items: &[T],
+        report: &mut Report,
+        subject: impl Fn(&T) -> Subject,
+        ask: impl AsyncFn(&T) -> Reply,
+    ) {
+        let mut replies = stream::iter(items)
+            .map(async |item| (item, ask(item).await))
+            .buffer_unordered(self.client.jobs() * 2);
+        while let Some((item, reply)) = replies.next().await {
+            match reply {
+                Ok(warning) => report.warnings.extend(warning),
+                Err(problem) => report.fail(&subject(item), problem),
+            }
+        }
+    }
+
+    pub fn repository(&self, (path, ns): &Name) -> Repository {
+        Repository::at(self.client, &self.url, path, ns.as_deref())
+    }
+
+    pub async fn manifest(&self, name: &Name, selector: &str) -> Result<Arc<Manifest>, Fault> {
+        let fetch = async { self.repository(name).manifest(selector).await.map(Arc::new) };
+        self.manifests.once((name.clone(), selector.to_owned()), Box::pin(fetch)).await
+    }
+
+    /// The manifests that a client of `arch` may end at, each with all its blobs there. There is at least one.
+    pub async fn pull(
+        &self,
+        name: &Name,
+        top: &Arc<Manifest>,
+        arch: Arch,
+    ) -> Result<Vec<Arc<Manifest>>, Problem> {
+        let (mut open, mut seen) = (vec![(top.clone(), true, 0)], HashSet::new());
+        let (mut own, mut portable, mut others) = (Vec::new(), Vec::new(), BTreeSet::new());
+        while let Some((manifest, stated, depth)) = open.pop() {
+            if depth > MAX_DEPTH {
+                return Err(Reason::NotServed.of(Manifest::too_deep()));
+            }
+            let native = manifest.manifests.iter().filter(|child| child.is_native());
+            others.extend(native.filter_map(|child| child.platform.as_ref()).map(ToString::to_string));
+            for child in manifest
+                .children_for(arch)
+                .into_iter()
+                .rev()
+                .filter(|child| seen.insert(child.digest))
+                .collect::<Vec<_>>()
+            {
+                open.push((
+                    self.manifest(name, &child.digest.to_string()).await.map_err(problem)?,
+                    child.is_native(),
+                    depth + 1,
+                ));
+            }
+            let platform = match manifest.config.as_ref().filter(|_| manifest.is_image()) {
+                _ if manifest.is_index() => continue,
+                Some(config) => {
+                    check_config(&self.repository(name).small_blob(config).await.map_err(problem)?, arch)
+                }
+                None => Ok(Platform::default()),
+            };
+            match platform {
+                Ok(platform) if stated || !platform.is_portable() => own.push(manifest),
+                Ok(_) => portable.push(manifest),
+                Err(problem) if stated => return Err(problem),
+                Err(_) => drop(others.insert("another architecture".into())),
+            }
+        }
+        let pulled = if own.is_empty() && others.is_empty() { portable } else { own };
+        if pulled.is_empty() {
+            return Err(Reason::NotServed.because(format!("the registry has it for {} only", join(others))));
+        }
+        let blobs = pulled.iter().flat_map(|manifest| {
+            manifest.config.iter().filter(|_| !manifest.is_image()).chain(&manifest.layers)
+        });
+        let probes = blobs.map(|blob| {
+            let probe = async {
+                self.client.probe_blob(&self.repository(name).blob_request(&blob.digest), blob).await
+            };
+            self.blobs.once((name.clone(), blob.digest), Box::pin(probe))
+        });
+        futures_util::future::join_all(probes)
+            .await
+            .into_iter()
+            .collect::<Result<(), Fault>>()
+            .map_err(problem)?;
+        Ok(pulled)
+    }
+}
+
+/// With `allow_mismatch` and no record of what it accepted, other bytes may be just those.
+pub fn differs(subject: &Subject, pinned: impl ToString, found: Digest, excusable: bool) -> Reply {
+    let mismatch = Mismatch { pinned: pinned.to_string(), found: found.to_string() };
+    if !excusable {
+        return Err(Reason::DigestMismatch.because(format!("{mismatch} in the registry")));
+    }
+    let message = format!("{}: {mismatch}; accepted because of allow_mismatch", subject.name);
+    Ok(Some(subject.warning("accepted-mismatch", message)))
+}

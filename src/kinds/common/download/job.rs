@@ -1,0 +1,298 @@
+//! What the tasks of one run share, and how their results reach the store and the lock.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+
+use super::options::{Mode, Options};
+use super::outcome::{Outcome, Status, Summary};
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::{Location, Owners, Want};
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::lock::files::Locks;
+use crate::kinds::common::lock::pins::PinKey;
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::net::failure::Failure;
+use crate::net::http::{Client, Fetch, Fetched};
+use crate::store::claims::Claims;
+use crate::store::{Artifact, Namespace, Store, View, Writer};
+use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
+use crate::util::progress::Reporter;
+use crate::util::sync::{Memo, Shared};
+
+const MAX_KEY_SIZE: u64 = 16 << 20;
+
+type Repin = Arc<dyn Fn(&mut Lock) + Send + Sync>;
+
+pub struct Job {
+    pub options: Options,
+    pub client: Client,
+    pub reporter: Arc<dyn Reporter>,
+    pub mirrors: Mirrors,
+    /// The store and the lock, as they were at the start.
+    pub view: View,
+    pub lock: Lock,
+    pub owners: Owners,
+    /// Only in [`Mode::Fetch`].
+    pub writer: Option<Writer>,
+
+    /// What manifests run in each image, for `--deep`.
+    pub commands: HashMap<(String, Arch), Vec<Vec<String>>>,
+    /// Pins that the lists ask for, although no want of the plan stands for them any more.
+    pub expanded: HashSet<PinKey>,
+    /// The URLs that this run has read already, with what each gave.
+    pub proven: HashSet<(String, Digest)>,
+    /// Bounds the layers that are being unpacked at once.
+    pub cores: tokio::sync::Semaphore,
+    /// See [`Locks::borrowed`].
+    borrowed: Arc<HashSet<PinKey>>,
+    /// The records that share a name with another.
+    contested: std::sync::OnceLock<HashSet<String>>,
+    small_files: Memo<String, Result<bytes::Bytes>>,
+    results: Shared<Results>,
+    /// Saves happen one at a time, so that the last one ends after all others.
+    saving: Arc<tokio::sync::Mutex<()>>,
+    unsaved: Arc<Shared<Unsaved>>,
+}
+
+#[derive(Default)]
+struct Results {
+    outcomes: Vec<Outcome>,
+    warnings: Vec<(String, String)>,
+    moved: HashMap<String, u64>,
+}
+
+#[derive(Default)]
+struct Unsaved {
+    artifacts: Vec<Artifact>,
+    pins: Vec<Repin>,
+    /// How many of `pins` the lock has.
+    written: usize,
+    lock_changed: bool,
+}
+
+impl Job {
+    pub fn start(
+        options: Options,
+        locks: Locks,
+        plan: &Plan,
+        client: Client,
+        reporter: Arc<dyn Reporter>,
+    ) -> Result<Self> {
+        let writer = (options.mode == Mode::Fetch)
+            .then(|| Writer::open(&Store::at(&options.store), &*reporter))
+            .transpose()?;
+        let store = match (&writer, options.mode) {
+            (Some(writer), _) => Store::clone(writer),
+            (None, Mode::Probe) => Store::empty(),
+            (None, _) => Store::at(&options.store),
+        };
+        let (view, cores) = (View::read(store)?, tokio::sync::Semaphore::new(crate::util::sync::cores()));
+        let (mirrors, owners) = (plan.mirrors.clone(), plan.owners.clone());
+        let (commands, expanded, proven, contested, small_files, results, saving, unsaved) =
+            Default::default();
+        let Locks { merged: lock, borrowed, inherited, .. } = locks;
+        let borrowed = Arc::new(borrowed);
+        let job = Self {
+            options,
+            client,
+            reporter,
+            mirrors,
+            view,
+            lock,
+            borrowed,
+            owners,
+            writer,
+            commands,
+            expanded,
+            proven,
+            cores,
+            contested,
+            small_files,
+            results,
+            saving,
+            unsaved,
+        };
+        if !inherited.is_empty() {
+            let pins = job.lock.only(&inherited);
+            job.repin(move |lock| lock.overlay(pins.clone()));
+        }
+        Ok(job)
+    }
+
+    /// `name` is that of the outcome that it is about.
+    pub fn warn(&self, name: &str, message: String) {
+        self.reporter.warn(&message);
+        self.results.get().warnings.push((name.to_owned(), message));
+    }
+
+    /// Reads the store off the async threads.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.view.store.clone();
+        blocking(move || read(&store)).await
+    }
+
+    /// Notes the listed sources that a pin rests on: for one that is `fresh`, or that has none yet.
+    pub fn pin_sources(&self, key: PinKey, sources: BTreeSet<String>, fresh: bool) {
+        let noted = self.lock.sources.0.get(&key);
+        let may_gain = !self.options.locked && self.options.mode != Mode::DryRun;
+        if noted.map_or(fresh || may_gain, |noted| fresh && *noted != sources) {
+            self.repin(move |lock| drop(lock.sources.0.insert(key.clone(), sources.clone())));
+        }
+    }
+
+    /// The error for anything that would need a new pin under `--locked`.
+    pub fn may_pin(&self) -> Result<()> {
+        if !self.options.locked {
+            return Ok(());
+        }
+        Err(Error::failed(format!(
+            "{} would have to change, and --locked forbids that",
+            self.options.lock.main.display()
+        ))
+        .hint("run once without --locked, and commit the lock"))
+    }
+
+    /// Fetches a blob into the store and counts it. Only for [`Mode::Fetch`].
+    pub async fn fetch(&self, fetch: &Fetch) -> Result<Fetched, Failure> {
+        let writer = self.writer.as_ref().ok_or_else(|| Error::failed("this run does not fetch"))?;
+        let fetched = Box::pin(self.client.fetch(writer, fetch)).await?;
+        if fetched.source.is_some() {
+            self.count(fetched.digest, fetched.size);
+        }
+        Ok(fetched)
+    }
+
+    /// Adds to the bytes that the run moved, or would move, once for each `key`.
+    pub fn count(&self, key: impl ToString, size: u64) {
+        self.results.get().moved.insert(key.to_string(), size);
+    }
+
+    /// A key or a checksum file, read once in a run, through the mirrors.
+    pub async fn small_file(&self, location: &Location) -> Result<bytes::Bytes> {
+        let key = location.name();
+        let read = async {
+            match location {
+                Location::Url(url) => {
+                    let found = self.client.get_first(&self.mirrors.for_url(url), MAX_KEY_SIZE).await;
+                    found.map_err(|failure| Error::from(failure).context(url))
+                }
+                Location::Path(path) => crate::util::fs::read(path, MAX_KEY_SIZE).map(Into::into),
+            }
+        };
+        self.small_files.once(key, Box::pin(read)).await
+    }
+
+    pub fn record(&self, outcome: Outcome) {
+        match (outcome.status, outcome.kind.namespace()) {
+            // A distro has too many to name each.
+            (_, Namespace::Distro) | (Status::Present | Status::Resolved, _) => {}
+            (Status::Fetched, _) => {
+                self.reporter.note(&format!("fetched {} for {}", outcome.name, outcome.arch))
+            }
+            (Status::Failed, _) if self.options.mode == Mode::Probe => {}
+            (Status::Failed, _) => {
+                self.reporter.note(&format!("failed {} for {}", outcome.name, outcome.arch))
+            }
+        }
+        self.results.get().outcomes.push(outcome);
+    }
+
+    pub fn failed(&self) -> bool {
+        self.results.get().outcomes.iter().any(|outcome| outcome.status == Status::Failed)
+    }
+
+    /// Hands over artifacts whose blobs are all in the store or staged. They land in one step.
+    pub fn keep(&self, artifacts: impl IntoIterator<Item = Artifact>) {
+        if self.writer.is_some() {
+            let contested = self.contested.get_or_init(|| Claims::of(&self.view.artifacts).contested());
+            let changed = artifacts.into_iter().filter(|artifact| {
+                self.view.held(artifact.kind, &artifact.name) != Some(artifact)
+                    || contested.contains(&artifact.name)
+            });
+            self.unsaved.get().artifacts.extend(changed);
+        }
+    }
+
+    /// Hands over a change to the lock. It is applied to the file as that is then.
+    pub fn repin(&self, change: impl Fn(&mut Lock) + Send + Sync + 'static) {
+        self.unsaved.get().pins.push(Arc::new(change));
+    }
+
+    /// Brings the store's index and the lock up to date. What cannot be saved stays for the next try.
+    pub async fn save(&self) -> Result<()> {
+        let alone = self.saving.clone().lock_owned().await;
+        let (unsaved, writer, reporter) = (self.unsaved.clone(), self.writer.clone(), self.reporter.clone());
+        let borrowed = self.borrowed.clone();
+        let writes_lock = matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked;
+        let lock = writes_lock.then(|| self.options.lock.main.clone());
+        blocking(move || {
+            let _alone = alone;
+            let (artifacts, pins) = {
+                let unsaved = unsaved.get();
+                (unsaved.artifacts.clone(), unsaved.pins[unsaved.written..].to_vec())
+            };
+            match (writer, artifacts.len()) {
+                (None, _) => {}
+                (Some(writer), 0) => writer.flush()?,
+                (Some(writer), count) => {
+                    writer.add(&artifacts)?.iter().for_each(|warning| reporter.warn(warning));
+                    unsaved.get().artifacts.drain(..count);
+                }
+            }
+            if let Some(lock) = lock.filter(|_| !pins.is_empty()) {
+                let changed = Lock::edit(&lock, |lock| {
+                    pins.iter().for_each(|repin| repin(lock));
+                    lock.retain(|key| !borrowed.contains(key));
+                })?;
+                let mut unsaved = unsaved.get();
+                unsaved.written += pins.len();
+                unsaved.lock_changed |= changed;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn finish(self, arches: &[Arch], mut errors: Vec<Error>) -> Result<Summary> {
+        errors.extend(self.save().await.err());
+        let unsaved = std::mem::take(&mut *self.unsaved.get());
+        let mut lock_changed = unsaved.lock_changed;
+        if !unsaved.pins.is_empty() || self.options.update.0.is_some() {
+            let mut lock = self.lock.clone();
+            unsaved.pins.iter().for_each(|repin| repin(&mut lock));
+            let Options { mode, locked, lock: files, update, .. } = &self.options;
+            if *locked || !matches!(mode, Mode::Fetch | Mode::Pin) {
+                lock_changed |= lock != self.lock && *mode == Mode::DryRun;
+                errors.extend(self.may_pin().err().filter(|_| lock != self.lock));
+            } else {
+                match files.follow(&self.lock, &lock, update.0.is_some()) {
+                    Ok(changed) => lock_changed |= changed,
+                    Err(error) => errors.push(error),
+                }
+            }
+        }
+        let Results { mut outcomes, warnings, moved } = std::mem::take(&mut *self.results.get());
+        outcomes.sort_by(|a, b| (a.kind, &a.name, a.arch).cmp(&(b.kind, &b.name, b.arch)));
+        let bytes = moved.into_values().fold(0, u64::saturating_add);
+        Ok(Summary { arches: arches.to_vec(), outcomes, bytes, lock_changed, errors, warnings })
+    }
+}
+
+/// Runs `work` on each artifact's wants, which lie side by side in a plan.
+pub async fn each<'a, T, F: Future<Output = ()>>(
+    wants: &'a [Want<T>],
+    at_once: usize,
+    name: impl Fn(&T) -> String,
+    work: impl Fn(&'a [Want<T>]) -> F,
+) {
+    let groups = wants.chunk_by(|a, b| name(a) == name(b));
+    stream::iter(groups).for_each_concurrent(at_once, work).await;
+}

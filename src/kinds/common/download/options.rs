@@ -1,0 +1,44 @@
+//! What a `download` or `lock` is asked to do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::update::Update;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::lock::files::LockFiles;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Fills the store and writes the lock.
+    #[default]
+    Fetch,
+    /// Writes only the lock, and fetches no layer or package.
+    Pin,
+    /// Writes nothing, and says what would be fetched.
+    DryRun,
+    /// Writes nothing, and asks the sources whether they still have everything.
+    Probe,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub mode: Mode,
+    /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
+    pub store: PathBuf,
+    pub lock: LockFiles,
+    /// Fail rather than change the lock.
+    pub locked: bool,
+    pub update: Update,
+    /// Every platform that an image has.
+    pub all_platforms: bool,
+    /// Look inside images and archives for code of another machine.
+    pub deep: bool,
+    /// `keep_digest` and `referrers` for every image.
+    pub keep_digests: bool,
+    pub referrers: bool,
+    /// Manifests whose images are needed too, and how to read these and the lists' own.
+    pub manifests: Vec<PathBuf>,
+    pub scan: crate::discover::scan::Options,
+    /// The lists, if the run covers them whole: other pins are dropped.
+    pub listed: Option<Arc<Lists>>,
+}

@@ -1,0 +1,95 @@
+//! Components, merged by name, and the graph of their `depends_on`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::list::{Component, Source};
+use crate::util::error::{Error, Origin, Result};
+
+pub struct Components<'a> {
+    /// Every place where each is written.
+    pub blocks: BTreeMap<&'a str, Vec<(&'a Source, &'a Component)>>,
+    needs: BTreeMap<&'a str, Vec<(&'a str, Origin)>>,
+}
+
+impl<'a> Components<'a> {
+    /// Refuses an unknown dependency and a cycle.
+    pub fn new(sources: &'a [Source]) -> Result<Self> {
+        let mut components = Self { blocks: BTreeMap::new(), needs: BTreeMap::new() };
+        for source in sources {
+            for (name, block) in &source.list.components {
+                components.blocks.entry(name).or_default().push((source, block));
+                let needs = block.depends_on.iter().map(|need| (need.as_str(), source.at(need.line)));
+                components.needs.entry(name).or_default().extend(needs);
+            }
+        }
+        for (need, origin) in components.needs.values().flatten() {
+            components.known(need).map_err(|error| error.at(origin.clone()))?;
+        }
+        components.refuse_cycles()?;
+        Ok(components)
+    }
+
+    fn known(&self, name: &str) -> Result<&'a str> {
+        let found = self.blocks.get_key_value(name).map(|(name, _)| *name);
+        found.ok_or_else(|| Error::unknown("component", name, self.blocks.keys().copied()))
+    }
+
+    /// A walk with a stack of its own, since a chain may be longer than the thread's stack is deep.
+    fn refuse_cycles(&self) -> Result<()> {
+        let (mut done, mut open) = (BTreeSet::new(), BTreeSet::new());
+        for start in self.blocks.keys() {
+            let mut path = vec![(*start, self.needs[start].iter())];
+            open.insert(*start);
+            while let Some((name, rest)) = path.last_mut() {
+                match rest.next() {
+                    None => {
+                        open.remove(*name);
+                        done.insert(*name);
+                        path.pop();
+                    }
+                    Some((need, _)) if done.contains(need) => {}
+                    Some((need, _)) if open.insert(need) => path.push((need, self.needs[need].iter())),
+                    Some((need, origin)) => {
+                        let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| name != need);
+                        let cycle: Vec<&str> = cycle.chain([*need]).collect();
+                        return Err(origin
+                            .invalid(format!("`depends_on` has a cycle: {}", cycle.join(" -> ")))
+                            .hint("remove one of these dependencies"));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The named components and all that they depend on; all, if none is named.
+    pub fn closure(&self, names: &[String]) -> Result<BTreeSet<&'a str>> {
+        if names.is_empty() {
+            return Ok(self.blocks.keys().copied().collect());
+        }
+        let start = names.iter().map(|name| self.known(name.trim())).collect::<Result<_>>()?;
+        Ok(reach(start, |name| self.needs[name].iter().map(|(need, _)| *need).collect()))
+    }
+
+    /// For each component that lists something: itself, and all that depend on it.
+    pub fn users(&self) -> impl Fn(&'a str) -> BTreeSet<String> + use<'a> {
+        let mut direct: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (user, needs) in &self.needs {
+            needs.iter().for_each(|(need, _)| direct.entry(need).or_default().push(user));
+        }
+        move |name| {
+            let users = reach(vec![name], |name| direct.get(name).cloned().unwrap_or_default());
+            users.into_iter().map(str::to_owned).collect()
+        }
+    }
+}
+
+fn reach<'a>(mut next: Vec<&'a str>, edges: impl Fn(&'a str) -> Vec<&'a str>) -> BTreeSet<&'a str> {
+    let mut reached = BTreeSet::new();
+    while let Some(name) = next.pop() {
+        if reached.insert(name) {
+            next.extend(edges(name));
+        }
+    }
+    reached
+}

@@ -1,0 +1,135 @@
+//! A list as it is written. Every reader yields this, and the JSON Schema is made from it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::forms::{Entry, keys};
+use crate::kinds::chart::schema::Chart;
+use crate::kinds::file::schema::File;
+use crate::kinds::image::schema::Image;
+use crate::kinds::package::schema::{Distro, Package};
+use crate::model::platform::Arch;
+use crate::util::error::{Origin, Result};
+use crate::util::yaml::{At, Node};
+
+keys! {
+    /// A stowage requirements list.
+    List {
+        /// The architectures to fetch when `--arch` is not given.
+        architectures: Vec<At<String>>,
+        /// Places to try first, by the prefix of an image or URL; `*` matches all.
+        mirrors: BTreeMap<String, Vec<At<String>>>,
+        /// Values for `${name}` in every component.
+        vars: BTreeMap<String, At<String>>,
+        /// What to fetch, in named groups. Components of one name merge.
+        components: BTreeMap<String, Component>,
+        /// The repositories that packages come from.
+        distros: BTreeMap<String, At<Distro>>,
+        /// Findings that preflight shows but does not fail on.
+        waivers: Vec<At<Waiver>>,
+    }
+}
+
+keys! {
+    /// A group of artifacts that are installed together.
+    Component {
+        /// Components that `--component` brings along with this one.
+        depends_on: Vec<At<String>>,
+        /// Only for these architectures, on purpose.
+        arch: Vec<At<String>>,
+        /// Values for `${name}` in this component.
+        vars: BTreeMap<String, At<String>>,
+        images: Vec<Entry<Image>>,
+        files: Vec<Entry<File>>,
+        charts: Vec<At<Chart>>,
+        /// Packages, by the name of their distro.
+        packages: BTreeMap<String, Vec<Entry<Package>>>,
+        /// Paths or URLs of manifests whose images are needed too.
+        manifests: Vec<At<String>>,
+    }
+}
+
+keys! {
+    /// A finding to let pass.
+    Waiver {
+        /// A glob over the finding's name.
+        #[serde(rename = "match")]
+        pattern: String,
+        /// Why it is acceptable.
+        reason: String,
+        /// Only for these architectures.
+        arch: Vec<At<String>>,
+    }
+}
+
+/// The largest list that is read.
+pub const MAX_SIZE: u64 = 16 << 20;
+
+/// One file's content, in whatever format it was written.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its path, for messages; relative paths in it start from its folder.
+    pub file: Arc<str>,
+    /// The architecture whose folder it is in.
+    pub arch: Option<Arch>,
+    pub list: List,
+}
+
+impl Source {
+    pub fn at(&self, line: u32) -> Origin {
+        Origin::new(self.file.clone(), line)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Lists {
+    pub sources: Vec<Source>,
+    /// What a reader could not carry over, each with its place.
+    pub warnings: Vec<(Origin, String)>,
+}
+
+impl Component {
+    /// Adds all that another block of the same name has.
+    pub fn absorb(&mut self, other: Self) {
+        let Self { depends_on, arch, vars, images, files, charts, packages, manifests } = other;
+        self.depends_on.extend(depends_on);
+        self.arch.extend(arch);
+        self.vars.extend(vars);
+        self.images.extend(images);
+        self.files.extend(files);
+        self.charts.extend(charts);
+        self.manifests.extend(manifests);
+        for (distro, more) in packages {
+            self.packages.entry(distro).or_default().extend(more);
+        }
+    }
+
+    /// The lines of the entries that architectures are compared by.
+    pub fn lines(&self) -> impl Iterator<Item = u32> {
+        let (images, files) = (self.images.iter().map(Entry::line), self.files.iter().map(Entry::line));
+        images.chain(files).chain(self.charts.iter().map(|entry| entry.line))
+    }
+}
+
+impl List {
+    /// Whether a document is one of our own lists.
+    pub fn fits(document: &Node) -> bool {
+        document.get("components").is_some() && crate::util::yaml::from_node::<Self>(document, "").is_ok()
+    }
+
+    /// Lets `change` rewrite each value that may be a path from the list's folder. It also gets the line.
+    pub fn each_path(&mut self, change: impl Fn(&mut String, u32) -> Result<()>) -> Result<()> {
+        for component in self.components.values_mut() {
+            component.manifests.iter_mut().try_for_each(|path| change(&mut path.value, path.line))?;
+            for entry in component.images.iter_mut().filter(|entry| entry.verify.is_some()) {
+                let mut image = Image::clone(entry);
+                image.verify.iter_mut().try_for_each(|verify| change(&mut verify.key, entry.line()))?;
+                *entry = Entry::new(entry.line(), image);
+            }
+        }
+        for repo in self.distros.values_mut().flat_map(|distro| &mut distro.value.repos) {
+            repo.value.keys.iter_mut().try_for_each(|key| change(&mut key.value, key.line))?;
+        }
+        Ok(())
+    }
+}

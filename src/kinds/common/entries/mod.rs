@@ -1,0 +1,11 @@
+//! Lists as they are written, and the plan that they resolve to.
+
+mod components;
+pub mod forms;
+pub mod list;
+pub mod mirrors;
+pub mod plan;
+mod resolve;
+pub mod scope;
+pub mod vars;
+pub mod want;

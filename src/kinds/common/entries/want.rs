@@ -1,0 +1,134 @@
+//! What one entry of a list asks for on one architecture, whatever its kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Origin, Result};
+
+/// What the flags choose from the lists. An empty field chooses all.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub arches: Vec<Arch>,
+    pub components: Vec<String>,
+    pub distros: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Want<T> {
+    pub item: T,
+    pub arch: Arch,
+    /// The components that list it, and those that depend on them.
+    pub components: BTreeSet<String>,
+    /// Where it is first listed.
+    pub origin: Origin,
+    /// The architectures that its `arch:` and its component's leave, if either has one.
+    pub only: Option<BTreeSet<Arch>>,
+}
+
+impl<T> std::ops::Deref for Want<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.item
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiver {
+    pub pattern: String,
+    pub reason: String,
+    pub only: Option<BTreeSet<Arch>>,
+    pub origin: Origin,
+}
+
+/// A URL, or a path that has been joined to its list's folder.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    Url(HttpUrl),
+    Path(PathBuf),
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Url(url) => url.fmt(f),
+            Self::Path(path) => path.display().fmt(f),
+        }
+    }
+}
+
+impl Location {
+    /// What tells it from any other, without a secret.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Url(url) => url.name(),
+            Self::Path(path) => path.display().to_string(),
+        }
+    }
+}
+
+/// For each name that several entries might answer under, the own name of the entry that is to have it.
+#[derive(Clone, Debug, Default)]
+pub struct Owners(BTreeMap<String, String>);
+
+impl Owners {
+    /// The first claim of a name stands.
+    pub fn claim(&mut self, served: String, owner: String) {
+        self.0.entry(served).or_insert(owner);
+    }
+
+    pub fn owns(&self, served: &str, name: &str) -> bool {
+        self.0.get(served).is_none_or(|owner| owner == name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub fn merge<T>(
+    wants: &mut Vec<Want<T>>,
+    key: impl Fn(&T) -> String,
+    join: impl Fn(&mut T, T) -> Result<()>,
+) -> Result<()> {
+    let mut merged: BTreeMap<(String, Arch), Want<T>> = BTreeMap::new();
+    for want in std::mem::take(wants) {
+        let key = (key(&want.item), want.arch);
+        let Some(kept) = merged.get_mut(&key) else {
+            merged.insert(key, want);
+            continue;
+        };
+        let first: &Origin = &kept.origin;
+        join(&mut kept.item, want.item)
+            .map_err(|error| error.context(format!("{} (also at {first})", key.0)).at(want.origin))?;
+        kept.components.extend(want.components);
+        kept.only = kept.only.take().zip(want.only).map(|(first, second)| &first | &second);
+    }
+    wants.extend(merged.into_values());
+    Ok(())
+}
+
+pub fn extend_new<T: PartialEq>(kept: &mut Vec<T>, more: Vec<T>) {
+    for item in more {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+}
+
+/// The one value that two places state, if either does.
+pub fn agree<T: PartialEq + std::fmt::Display>(
+    what: &str,
+    first: Option<T>,
+    second: Option<T>,
+) -> Result<Option<T>> {
+    match (first, second) {
+        (Some(first), Some(second)) if first != second => {
+            Err(Error::invalid(format!("two pins disagree: {what} {second} and {first}"))
+                .hint("keep the right one"))
+        }
+        (first, second) => Ok(first.or(second)),
+    }
+}

@@ -1,0 +1,29 @@
+//! Which listed sources have given a record's bytes. Bytes that came under another name prove nothing.
+
+use std::collections::BTreeSet;
+
+use crate::model::url::HttpUrl;
+use crate::store::{Artifact, Key, View};
+
+/// A record of the first release has none.
+const FROM: Key<Vec<String>> = Key::new("sources");
+
+/// Notes `sources` in a record, beside those that the store had for the same bytes.
+pub fn note(artifact: &mut Artifact, view: &View, sources: impl IntoIterator<Item = String>) {
+    let held = view.held(artifact.kind, &artifact.name).filter(|held| held.digest() == artifact.digest());
+    let known = held.into_iter().chain([&*artifact]).flat_map(|record| record.meta.items(&FROM));
+    let all: BTreeSet<String> = known.map(str::to_owned).chain(sources).collect();
+    artifact.meta.set_items(&FROM, all);
+}
+
+/// Whether any of `sources` has given these bytes. `None`: the record does not say.
+pub fn came_from(artifact: &Artifact, sources: &[String]) -> Option<bool> {
+    let mut noted = artifact.meta.items(&FROM);
+    artifact.meta.has(&FROM).then(|| noted.any(|source| sources.iter().any(|listed| listed == source)))
+}
+
+/// Whether `url` has given these bytes. Where the record does not say, it may have come by a mirror.
+pub fn came_from_url(artifact: &Artifact, url: &HttpUrl) -> bool {
+    let by_source = || artifact.source.as_ref().is_some_and(|source| source.ends_with(url.expose().path()));
+    came_from(artifact, &[url.name()]).unwrap_or_else(by_source)
+}

@@ -1,0 +1,209 @@
+//! What a client that asks for a URL gets from a store, and whether that is what the entry asks for.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::entry::File;
+use super::inspect;
+use super::pin::{self, FilePin};
+use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason, Subject};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::stored::{self, accepted, corrupt, differs, judge, not_stored};
+use crate::kinds::common::entries::want::{Owners, Want};
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::{programs, provenance};
+use crate::model::digest::Checksum;
+use crate::store::names::file_path;
+use crate::store::{ANSWERS_BARE, Artifact, Key, Kind, LAYOUT_PATH, View};
+
+/// The pin that a file was checked against, where that is not its digest, and the member that it is of.
+pub const CHECKED: Key<Checksum> = Key::new("checked");
+pub const CHECKED_MEMBER: Key<String> = Key::new("member");
+
+/// For each path, the hash of each query that it is held with, and that record's position.
+pub struct Paths(BTreeMap<String, Vec<(Option<String>, usize)>>);
+
+impl Paths {
+    pub fn of(view: &View) -> Arc<Self> {
+        view.derived(|| {
+            let files = view.positions().filter(|(_, file)| file.kind == Kind::File);
+            // Own names come first, so that no alias hides a file that is really there.
+            let own = files.clone().map(|(at, file)| (at, &file.name));
+            let aliases = files.flat_map(|(at, file)| file.aliases.iter().map(move |alias| (at, alias)));
+            let mut paths: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for (at, (path, query)) in
+                own.chain(aliases).filter_map(|(at, name)| Some((at, file_path(name)?)))
+            {
+                paths.entry(path).or_default().push((query, at));
+            }
+            Self(paths)
+        })
+    }
+
+    /// The file at `path`. `queries` is each hash that the client's query may stand for.
+    pub fn find<'a>(&self, view: &'a View, path: &str, queries: &[&str]) -> Option<&'a Artifact> {
+        let held = self.0.get(path)?.iter().map(|(hash, at)| (hash.as_deref(), &view.artifacts[*at]));
+        let with =
+            |wanted: Option<&str>| held.clone().find(|(hash, _)| *hash == wanted).map(|(_, file)| file);
+        // A query is often a token that nodes lack, so a path that names one content is enough.
+        let bare = || {
+            let files = held.clone().map(|(_, file)| file).filter(|_| queries.is_empty());
+            let only = files
+                .clone()
+                .next()
+                .filter(|first| files.clone().all(|file| file.digest() == first.digest()));
+            files.clone().find(|file| file.meta.get(&ANSWERS_BARE) == Some(true)).or(only)
+        };
+        queries.iter().find_map(|hash| with(Some(hash))).or_else(|| with(None)).or_else(bare)
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.0.contains_key(path)
+    }
+
+    /// The names beside `path` in its folder, or else whatever shares the most folders with it.
+    pub fn near(&self, path: &str) -> Vec<&str> {
+        let mut folders = path.rmatch_indices('/').take(20).map(|(at, _)| &path[..=at]);
+        let below = |folder: &str| {
+            let from = self.0.range::<str, _>((Bound::Included(folder), Bound::Unbounded));
+            let held = from.map(|(held, _)| held.as_str()).take_while(|held| held.starts_with(folder));
+            Some(held.take(100).collect::<Vec<_>>()).filter(|held| !held.is_empty())
+        };
+        folders.find_map(below).unwrap_or_default()
+    }
+}
+
+/// The record that answers for a URL's name. One without a query may answer for any, and is not meant.
+pub fn lookup<'a>(view: &'a View, name: &str) -> Option<&'a Artifact> {
+    let (path, hash) = file_path(name)?;
+    let is_named = |other: &String| {
+        other == name || file_path(other).is_some_and(|other| (&other.0, &other.1) == (&path, &hash))
+    };
+    let found = Paths::of(view).find(view, &path, hash.as_deref().as_slice());
+    found.filter(|file| is_named(&file.name) || file.aliases.iter().any(is_named))
+}
+
+/// Whether a stored file is what `pin` asks for, as far as its record tells.
+pub fn meets(held: &Artifact, file: &File, pin: Checksum) -> bool {
+    let digest = Some(held.digest());
+    let as_checked = match (&file.checksum_of, held.meta.text(&CHECKED_MEMBER)) {
+        _ if file.checksum != Some(pin) => true,
+        (Some(asked), noted) => noted.is_none_or(|noted| noted == asked),
+        (None, noted) => noted.is_none() && pin.digest().is_none(),
+    };
+    pin.digest() == digest
+        || file.alternates.iter().any(|(_, own)| *own == digest)
+        || (as_checked && held.meta.get(&CHECKED) == Some(pin))
+}
+
+pub fn subject(want: &Want<File>) -> Subject {
+    Subject::new("file", want.url.name(), want.arch, &want.origin)
+}
+
+/// The pin that holds for an entry, unless the entry has changed since it was pinned.
+pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
+    let pin = pin::standing(&lock.files, &lock.sources, file);
+    pin::change(&lock.sources, file)
+        .filter(|_| pin.is_none())
+        .map_or(Ok(pin), |change| Err(Reason::Unresolved.of(change)))
+}
+
+pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
+    stored::each(&needs.plan.files, report, subject, |want, report| {
+        let held = lookup(view, &want.url.name()).ok_or_else(|| not_stored("not in the store"))?;
+        report.uses(view, [held]);
+        stored::whole(&view.store, &held.root)?;
+        content(needs, view, want, held, report)?;
+        names(&needs.plan.owners, view, want, held, report)?;
+        let start = view.store.open_blob(&held.digest()).and_then(inspect::start).map_err(corrupt)?;
+        inspect::check_machine(&start, want.arch).map_err(|error| Reason::WrongArch.of(error))?;
+        if deep {
+            judge(programs::archive(&view.store, &held.digest(), want.arch), &subject(want), report)?;
+        }
+        Ok(())
+    });
+}
+
+fn content(
+    needs: &Needs,
+    view: &View,
+    want: &Want<File>,
+    held: &Artifact,
+    report: &mut Report,
+) -> Result<(), Problem> {
+    let Some(FilePin { digest: pin, .. }) = standing(&needs.lock, want)? else {
+        let Some(url) = &want.checksum_url else { return Ok(()) };
+        return match provenance::came_from(held, &[url.name()]) {
+            Some(false) => {
+                Err(Reason::Unresolved.because(format!("it was never checked against {url}")).hint(DOWNLOAD))
+            }
+            Some(true) => Ok(()),
+            None => {
+                report.not_checked("the files that have a `checksum_url` and no pin in the lock, against it");
+                Ok(())
+            }
+        };
+    };
+    if meets(held, want, pin) {
+        return Ok(());
+    }
+    let (digest, store) = (held.digest(), &view.store);
+    let measure = |blob| match want.checksum_of.as_ref().filter(|_| want.checksum == Some(pin)) {
+        Some(member) => inspect::member_checksum(blob, member, pin).or(Ok(Checksum::Sha256(digest))),
+        None if pin.digest().is_some() => Ok(Checksum::Sha256(digest)),
+        None => pin.measure(blob).map_err(|cause| store.unreadable(&digest, &cause)),
+    };
+    let found = store.open_blob(&digest).and_then(measure).map_err(corrupt)?;
+    if found != pin {
+        let excuse = held.accepted.iter().find(|m| want.allow_mismatch && m.pinned == pin.to_string());
+        accepted(&subject(want), excuse.ok_or_else(|| differs(pin, found))?, report);
+    }
+    Ok(())
+}
+
+/// The other names that it is to answer under.
+fn names(
+    owners: &Owners,
+    view: &View,
+    want: &Want<File>,
+    held: &Artifact,
+    report: &mut Report,
+) -> Result<(), Problem> {
+    for url in want.aliases(owners) {
+        let found = lookup(view, &url.name())
+            .ok_or_else(|| not_stored(format!("it does not answer under its alternate {url}")))?;
+        report.uses(view, [found]);
+        if found.digest() != held.digest() {
+            return Err(Reason::DigestMismatch
+                .because(format!("its alternate {url} answers with the content of {}", found.name))
+                .hint(DOWNLOAD));
+        }
+    }
+    if let Some(path) = &want.epirepo {
+        let has_it = |file: &&Artifact| {
+            file.suits(want.arch)
+                && file
+                    .meta
+                    .text(&LAYOUT_PATH)
+                    .is_some_and(|own| own.trim_matches('/') == path.trim_matches('/'))
+        };
+        let there = Vec::from_iter(view.current().filter(has_it));
+        report.uses(view, there.iter().copied().filter(|file| file.digest() == held.digest()));
+        if there.is_empty() || there.iter().any(|file| file.digest() != held.digest()) {
+            return Err(not_stored(format!("it is not what /epirepo/{path} answers with")));
+        }
+    }
+    if want.answers_bare(owners) == Some(true) {
+        let bare = file_path(&want.url.name()).and_then(|(path, _)| Paths::of(view).find(view, &path, &[]));
+        if bare.is_none_or(|bare| bare.digest() != held.digest()) {
+            let message = format!(
+                "{} answers only with its query, since the store has that path with another too",
+                want.url
+            );
+            report.warn(&subject(want), "needs-query", message);
+        }
+    }
+    Ok(())
+}

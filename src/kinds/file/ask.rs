@@ -1,0 +1,91 @@
+//! What a client that asks for a URL gets from a running server.
+
+use bytes::Bytes;
+use http::Method;
+
+use super::answer::{self, subject};
+use super::entry::File;
+use crate::kinds::common::check::finding::{DOWNLOAD, Reason};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::remote::{Registry, Reply, differs, problem};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::model::digest::Digest;
+use crate::model::url::HttpUrl;
+use crate::net::failure::Fault;
+use crate::net::http::Request;
+use crate::store::names::file_path;
+use crate::util::error::Error;
+
+pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
+    if !registry.lacks_routes("file", report) {
+        registry
+            .each(&needs.plan.files, report, subject, async |want| file(needs, registry, want).await)
+            .await;
+        if needs.plan.files.iter().any(|want| want.epirepo.is_some()) {
+            report.not_checked("the files' paths below /epirepo (--store)");
+        }
+    }
+}
+
+/// A file's content, if the registry is ours and serves it.
+pub async fn read(registry: &Registry<'_>, file: &HttpUrl, limit: u64) -> Option<Bytes> {
+    let request = registry.ours.then(|| request(Method::GET, registry, file))?;
+    registry.client.read(&request, limit).await.ok().map(|(_, body)| body)
+}
+
+fn request(method: Method, registry: &Registry<'_>, file: &HttpUrl) -> Request {
+    let (path, hash) = file_path(&file.name()).unwrap_or_default();
+    let url = registry.url.child(&format!("files/{path}"));
+    // The hash stands for the query, so that a token in it is not sent to the mirror.
+    let url = hash.and_then(|hash| url.join(&format!("?{hash}")).ok()).unwrap_or(url);
+    Request { scope: Some(String::new()), ..Request::new(method, url) }
+}
+
+/// The digest that a URL is served with, which is its ETag.
+async fn digest(registry: &Registry<'_>, url: &HttpUrl) -> Result<Option<Digest>, Fault> {
+    let answer = registry.client.send(&request(Method::HEAD, registry, url)).await?.success().await?;
+    Ok(answer
+        .header(http::header::ETAG)
+        .and_then(|tag| tag.trim_start_matches("W/").trim_matches('"').parse().ok()))
+}
+
+async fn file(needs: &Needs, registry: &Registry<'_>, want: &Want<File>) -> Reply {
+    let (pin, found) =
+        (answer::standing(&needs.lock, want)?, digest(registry, &want.url).await.map_err(problem)?);
+    for url in want.aliases(&needs.plan.owners) {
+        let other = digest(registry, url).await.map_err(|fault| {
+            Reason::NotServed.of(Error::from(fault).context(format!("its alternate {url}")))
+        })?;
+        if other != found {
+            return Err(Reason::DigestMismatch
+                .because(format!("its alternate {url} answers with other content"))
+                .hint(DOWNLOAD));
+        }
+    }
+    // Without a pin, only a store says that the answer is not another query's, or what vouched for it.
+    if pin.is_none() && want.checksum_url.is_none() && want.url.expose().query().is_none() {
+        return Ok(None);
+    }
+    // The checksum of an archive's member is not that of the file.
+    let comparable = pin
+        .filter(|pin| want.checksum_of.is_none() || Some(pin.digest) != want.checksum)
+        .and_then(|pin| pin.digest.digest());
+    match (comparable, found) {
+        (Some(pinned), Some(found))
+            if pinned != found && want.alternates.iter().all(|(_, own)| *own != Some(found)) =>
+        {
+            differs(
+                &subject(want),
+                pinned,
+                found,
+                want.allow_mismatch && !needs.lock.files.contains_key(&want.url.name()),
+            )
+        }
+        (Some(_), Some(_)) => Ok(None),
+        _ => Ok(Some(subject(want).warning(
+            "not-checked",
+            format!("{} is served, but only --store can check its content", want.url),
+        ))),
+    }
+}

@@ -1,0 +1,131 @@
+//! What an entry under `files:` asks for.
+
+use std::collections::HashMap;
+
+use super::schema;
+use crate::kinds::common::entries::forms::Entry;
+use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
+use crate::kinds::common::entries::want::{Owners, Want, agree, extend_new, merge};
+use crate::model::digest::{Checksum, Digest};
+use crate::model::url::HttpUrl;
+use crate::store::claims::served_url;
+use crate::util::error::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    pub url: HttpUrl,
+    /// Each with its own checksum, where its bytes differ from the original's.
+    pub alternates: Vec<(HttpUrl, Option<Digest>)>,
+    pub checksum: Option<Checksum>,
+    pub checksum_url: Option<HttpUrl>,
+    /// The archive's member that the checksum is of.
+    pub checksum_of: Option<String>,
+    pub allow_mismatch: bool,
+    pub epirepo: Option<String>,
+}
+
+impl Wanted for File {
+    type Written = Vec<Entry<schema::File>>;
+
+    fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
+        written.iter().try_for_each(|entry| {
+            place.add(wants, entry.line(), &entry.arch, || file(&place.scope, entry, place.is_for_one()))
+        })
+    }
+
+    fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        merge(
+            wants,
+            |file| file.url.name(),
+            |kept, other| {
+                if kept.checksum.is_none() && kept.checksum_url.is_none() {
+                    (kept.checksum_url, kept.checksum_of) = (other.checksum_url, other.checksum_of);
+                }
+                kept.checksum = agree("checksum", kept.checksum, other.checksum)?;
+                kept.epirepo = agree("`epirepo:` path", kept.epirepo.take(), other.epirepo)?;
+                extend_new(&mut kept.alternates, other.alternates);
+                kept.allow_mismatch |= other.allow_mismatch;
+                Ok(())
+            },
+        )?;
+        // One URL has one content, whatever architecture it is listed for.
+        for pair in wants.windows(2).filter(|pair| pair[0].url == pair[1].url) {
+            agree("checksum", pair[0].checksum, pair[1].checksum).map_err(|error| {
+                let hint = "the URL is the same for both architectures; does it lack `${arch}`?";
+                error.context(&pair[1].url).hint(hint).at(pair[1].origin.clone())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// An entry's own URL comes before another's alternate. A path with several queries has no owner.
+    fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
+        if wants.iter().all(|want| want.alternates.is_empty() && want.url.expose().query().is_none()) {
+            return;
+        }
+        let own = wants.iter().map(|want| (&want.url, want));
+        let others = wants.iter().flat_map(|want| want.alternates.iter().map(move |(url, _)| (url, want)));
+        let mut paths = HashMap::new();
+        for (url, want) in own.chain(others) {
+            let ((served, path), name) = (served_url(&url.name()), want.url.name());
+            owners.claim(served, name.clone());
+            paths
+                .entry(path)
+                .and_modify(|owner: &mut String| {
+                    if *owner != name {
+                        owner.clear()
+                    }
+                })
+                .or_insert(name);
+        }
+        paths.into_iter().for_each(|(path, owner)| owners.claim(path, owner));
+    }
+}
+
+/// `for_one`: its folder or its component limits it to one architecture.
+fn file(scope: &Scope<'_>, entry: &schema::File, for_one: bool) -> Result<File> {
+    if entry.url.is_empty() {
+        return Err(Error::invalid("this file has no `url:`"));
+    }
+    let sha256 = scope.pin(&entry.sha256, Digest::from_hex)?.map(Checksum::Sha256);
+    let sha512 = scope.pin(&entry.sha512, Checksum::sha512_from_hex)?;
+    if sha256.is_some() && sha512.is_some() {
+        return Err(Error::invalid("this file has both `sha256:` and `sha512:`").hint("keep one of them"));
+    }
+    let url = scope.parse(&entry.url)?;
+    if !for_one
+        && entry.arch.len() != 1
+        && !scope.vars.may_vary(&entry.url)
+        && entry.alternates.iter().any(|alternate| scope.vars.names_arch(&alternate.url))
+    {
+        return Err(Error::invalid("an alternate differs by architecture, but `url:` does not")
+            .hint("a file is served under its URL, so put `${arch}` in that too"));
+    }
+    let alternates = entry.alternates.iter().map(|alternate| {
+        let url = scope.parse(&alternate.url).map_err(|error| error.at(scope.source.at(alternate.line())))?;
+        Ok((url, scope.pin(&alternate.sha256, Digest::from_hex)?))
+    });
+    Ok(File {
+        url,
+        alternates: alternates.collect::<Result<_>>()?,
+        checksum: sha256.or(sha512),
+        checksum_url: entry.checksum_url.as_deref().map(|url| scope.parse(url)).transpose()?,
+        checksum_of: scope.fill(&entry.checksum_of)?,
+        allow_mismatch: entry.allow_mismatch,
+        epirepo: scope.fill(&entry.epirepo)?,
+    })
+}
+
+impl File {
+    /// The alternates whose URLs it is to answer under.
+    pub fn aliases<'a>(&'a self, owners: &'a Owners) -> impl Iterator<Item = &'a HttpUrl> {
+        let urls = self.alternates.iter().map(|(url, _)| url);
+        urls.filter(|url| owners.owns(&served_url(&url.name()).0, &self.url.name()))
+    }
+
+    /// Whether it is to answer without its query too, if it has one.
+    pub fn answers_bare(&self, owners: &Owners) -> Option<bool> {
+        let name = self.url.expose().query().map(|_| self.url.name())?;
+        Some(owners.owns(&served_url(&name).1, &name))
+    }
+}

@@ -1,0 +1,118 @@
+//! What a node's pull gets from a running registry.
+
+use super::answer;
+use super::entry::Image;
+use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
+use crate::kinds::common::check::needs::{Needs, Pull};
+use crate::kinds::common::check::remote::{Name, Registry, Reply, differs, problem};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::model::digest::Digest;
+use crate::model::manifest::{Manifest, TRIMMED_FROM};
+use crate::model::reference::Reference;
+use crate::store::names::Style;
+use crate::util::wording::excerpt;
+
+pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
+    registry
+        .each(
+            &needs.pulls,
+            report,
+            |pull| pull.subject.clone(),
+            async |pull| image(needs, registry, pull).await,
+        )
+        .await;
+    answer::fail_ranges(needs, Reason::NotServed, report);
+}
+
+fn spell(registry: &Registry<'_>, image: &Reference, written: Option<&String>) -> Name {
+    let (path, ns) = written.map_or_else(|| registry.style.spell(image), |written| (written.clone(), None));
+    (format!("{}{path}", registry.prefix), ns.map(str::to_owned))
+}
+
+async fn image(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
+    let (want, name) = (answer::entry(needs, pull)?, spell(registry, &pull.image, pull.written.as_ref()));
+    let top = registry.manifest(&name, &pull.image.selector()).await.map_err(problem)?;
+    let manifest = registry.pull(&name, &top, pull.arch).await?[0].digest();
+    let warning = pinned(needs, registry, pull, &name, &top, manifest).await?;
+    let Some(want) = want.filter(|_| pull.image.digest.is_none()) else { return Ok(warning) };
+    match options(needs, registry, want, &top, manifest).await {
+        // Another registry was filled by other rules.
+        Err(problem) if !registry.ours => Ok(warning.or(Some(
+            pull.subject.warning(problem.reason.name(), format!("{}: {}", pull.image, problem.error.message)),
+        ))),
+        checked => checked.map(|()| warning),
+    }
+}
+
+async fn pinned(
+    needs: &Needs,
+    registry: &Registry<'_>,
+    pull: &Pull,
+    name: &Name,
+    top: &Manifest,
+    manifest: Digest,
+) -> Reply {
+    let Some(pin) = pull.pin.filter(|pin| *pin != top.digest() && *pin != manifest) else { return Ok(None) };
+    let is_trimmed =
+        |from| Manifest::trimmed(top.manifests.clone(), from).is_ok_and(|trimmed| trimmed.raw == top.raw);
+    match registry.manifest(name, &pin.to_string()).await {
+        Ok(index) if index.child_for(pull.arch).is_some_and(|child| child.digest == manifest) => {
+            return Ok(None);
+        }
+        Ok(index)
+            if registry.pull(name, &index, pull.arch).await.is_ok_and(|own| own[0].digest() == manifest) =>
+        {
+            return Ok(None);
+        }
+        // Only stowage keeps an index without all of its children, so `push` left the pinned one behind.
+        Err(_) if !registry.ours && [Some(pin), None].into_iter().any(is_trimmed) => {
+            let message = format!(
+                "{} is served in a trimmed index, which cannot be checked against its pin",
+                pull.image
+            );
+            return Ok(Some(pull.subject.warning("not-checked", message)));
+        }
+        _ => {}
+    }
+    let want = pull.want.map(|at| &needs.plan.images[at]);
+    let excusable = want
+        .is_some_and(|want| want.allow_mismatch && !needs.lock.images.contains_key(&want.reference.name()));
+    differs(&pull.subject, pin, top.digest(), excusable)
+}
+
+async fn options(
+    needs: &Needs,
+    registry: &Registry<'_>,
+    want: &Want<Image>,
+    top: &Manifest,
+    manifest: Digest,
+) -> Result<(), Problem> {
+    // A short name does not say whose it is.
+    for other in
+        want.aliases(&needs.plan.owners).filter(|other| other.tag.is_some() && registry.style != Style::Short)
+    {
+        let name = spell(registry, other, None);
+        let pulled = async {
+            let top =
+                registry.manifest(&name, other.tag.as_deref().unwrap_or_default()).await.map_err(problem)?;
+            registry.pull(&name, &top, want.arch).await
+        };
+        let pulled = pulled.await.map_err(|problem| {
+            problem.reason.of(problem.error.context(format!("its alternate {}", other.name())))
+        })?;
+        if pulled[0].digest() != manifest {
+            return Err(Reason::DigestMismatch
+                .because(format!("its alternate {} answers with other content", other.name()))
+                .hint(DOWNLOAD));
+        }
+    }
+    match top.annotations.get(TRIMMED_FROM).filter(|_| want.keep_digest && want.reference.digest.is_none()) {
+        Some(origin) => {
+            let message =
+                format!("its tag answers with {}, not with upstream's {}", top.digest(), excerpt(origin, 80));
+            Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD))
+        }
+        None => Ok(()),
+    }
+}

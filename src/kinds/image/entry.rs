@@ -1,0 +1,184 @@
+//! What an entry under `images:` asks for.
+
+use std::collections::HashMap;
+
+use super::schema::{self, Tags};
+use crate::kinds::common::download::update::Update;
+use crate::kinds::common::entries::forms::{Entry, PerArch};
+use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
+use crate::kinds::common::entries::want::{Location, Owners, Want, agree, extend_new, merge};
+use crate::model::digest::{Digest, parse_hex};
+use crate::model::reference::Reference;
+use crate::util::error::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    /// A digest in it is in `digest` too. With `tags`, its own tag means nothing.
+    pub reference: Reference,
+    /// The reference as the list spells it, which crane puts in its tar.
+    pub typed: String,
+    pub tags: Option<Tags>,
+    pub alternates: Vec<Reference>,
+    /// Each architecture has an alternate or a pin of its own.
+    pub per_arch: bool,
+    pub digest: Option<Digest>,
+    pub sha1: Option<[u8; 20]>,
+    pub legacy_sha1: Option<[u8; 20]>,
+    pub allow_mismatch: bool,
+    pub keep_digest: bool,
+    pub referrers: bool,
+    pub verify_key: Option<Location>,
+}
+
+impl Image {
+    /// An image with nothing said of it but its reference.
+    pub fn new(reference: Reference) -> Self {
+        Self {
+            typed: reference.to_string(),
+            tags: None,
+            alternates: Vec::new(),
+            per_arch: false,
+            digest: reference.digest,
+            sha1: None,
+            legacy_sha1: None,
+            allow_mismatch: false,
+            keep_digest: reference.digest.is_some(),
+            referrers: false,
+            verify_key: None,
+            reference,
+        }
+    }
+}
+
+impl Wanted for Image {
+    type Written = Vec<Entry<schema::Image>>;
+
+    fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
+        written
+            .iter()
+            .try_for_each(|entry| place.add(wants, entry.line(), &entry.arch, || image(&place.scope, entry)))
+    }
+
+    fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        set_builds_apart(wants);
+        let sha1 = |first: Option<[u8; 20]>, second: Option<[u8; 20]>| {
+            agree("sha1", first.map(hex::encode), second.map(hex::encode)).map(|_| first.or(second))
+        };
+        let image_key = |image: &Image| {
+            format!(
+                "{}{}",
+                image.reference.name(),
+                image.tags.as_ref().map(|tags| format!(" {tags:?}")).unwrap_or_default()
+            )
+        };
+        merge(wants, image_key, |kept, other| {
+            kept.digest = agree("digest", kept.digest, other.digest)?;
+            // crane's tar holds the reference as typed, so a SHA-1 goes with its spelling.
+            if kept.typed == other.typed {
+                kept.sha1 = sha1(kept.sha1, other.sha1)?;
+            } else if kept.sha1.is_none() && other.sha1.is_some() {
+                (kept.sha1, kept.typed) = (other.sha1, other.typed);
+            }
+            kept.legacy_sha1 = kept.legacy_sha1.or(other.legacy_sha1);
+            kept.verify_key = agree("key", kept.verify_key.take(), other.verify_key)?;
+            extend_new(&mut kept.alternates, other.alternates);
+            kept.per_arch |= other.per_arch;
+            kept.allow_mismatch |= other.allow_mismatch;
+            kept.keep_digest |= other.keep_digest;
+            kept.referrers |= other.referrers;
+            Ok(())
+        })
+    }
+
+    /// An entry's own name comes before another's alternate.
+    fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
+        if wants.iter().any(|want| !want.alternates.is_empty()) {
+            let single = || wants.iter().filter(|want| want.tags.is_none());
+            single().for_each(|want| owners.claim(want.reference.name(), want.reference.name()));
+            for want in single() {
+                want.alternates.iter().for_each(|other| owners.claim(other.name(), want.reference.name()));
+            }
+        }
+    }
+}
+
+fn image(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
+    if entry.reference.is_empty() {
+        return Err(Error::invalid("this image has no `ref:`"));
+    }
+    let typed = scope.text(&entry.reference)?;
+    let reference: Reference = typed.parse()?;
+    let digest = agree("digest", reference.digest, scope.pin(&entry.digest, Digest::from_hex)?)?;
+    let mut alternates = scope.each(&entry.alternates, |text| scope.parse::<Reference>(text))?;
+    alternates.retain(|alternate| *alternate != reference);
+    let tagged = typed.rsplit('/').next().is_some_and(|last| last.contains(':'));
+    if entry.tags.is_some() && (tagged || digest.is_some()) {
+        return Err(Error::invalid("with `tags:`, `ref:` is a repository without a tag or digest"));
+    }
+
+    let tags = entry.tags.as_ref().map(|tags| -> Result<_> {
+        Ok(schema::Tags {
+            semver: scope.fill(&tags.semver)?,
+            regex: scope.fill(&tags.regex)?,
+            latest: tags.latest,
+        })
+    });
+    let verify_key = entry.verify.as_ref().map(|verify| match verify.key.as_str() {
+        "" => Err(Error::invalid("`verify:` has no `key:`")),
+        key => scope.location(key),
+    });
+    Ok(Image {
+        typed: typed.trim_start_matches("docker://").to_owned(),
+        tags: tags.transpose()?,
+        alternates,
+        per_arch: entry.alternates.iter().any(|alternate| scope.vars.names_arch(alternate))
+            || matches!(entry.digest, PerArch::Each(_)),
+        digest,
+        sha1: scope.pin(&entry.sha1, |text| parse_hex("sha1", text))?,
+        legacy_sha1: scope.pin(&entry.legacy_sha1, |text| parse_hex("sha1", text))?,
+        allow_mismatch: entry.allow_mismatch,
+        keep_digest: entry.keep_digest
+            || entry.referrers
+            || entry.verify.is_some()
+            || reference.digest.is_some(),
+        referrers: entry.referrers,
+        verify_key: verify_key.transpose()?,
+        reference,
+    })
+}
+
+impl Image {
+    /// The alternates whose names it is to answer under.
+    pub fn aliases<'a>(&'a self, owners: &'a Owners) -> impl Iterator<Item = &'a Reference> {
+        self.alternates.iter().filter(|other| owners.owns(&other.name(), &self.reference.name()))
+    }
+}
+
+/// A node pulls `name:tag@digest` by its digest, so one tag may be listed with several. The tag goes to
+/// the first; the others are wanted by digest alone.
+fn set_builds_apart(wants: &mut [Want<Image>]) {
+    let mut tagged = HashMap::new();
+    for want in wants {
+        let Some(digest) = want.reference.digest else { continue };
+        if *tagged.entry((want.reference.name(), want.arch)).or_insert(digest) != digest {
+            want.item.reference = want.reference.with_digest(digest);
+            want.item.alternates = want.alternates.iter().map(|other| other.with_digest(digest)).collect();
+        }
+    }
+}
+
+impl Want<Image> {
+    /// Whether `--update` moves its pin on.
+    pub fn is_moved_by(&self, update: &Update) -> bool {
+        update.covers("image", &self.components, &[])
+            || update.words().iter().any(|word| names_image(word, &self.reference))
+    }
+}
+
+/// A word with no tag names every tag of its repository.
+pub fn names_image(word: &str, image: &Reference) -> bool {
+    word.parse::<Reference>().is_ok_and(|named| {
+        let tagged = word.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        if tagged { named.name() == image.name() } else { named.repo() == image.repo() }
+    })
+}

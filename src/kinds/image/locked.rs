@@ -1,0 +1,57 @@
+//! Which pin holds for an image.
+
+use super::entry::Image;
+use super::pin::{Pin, sources_key, tags_key};
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::util::error::Error;
+
+impl Lock {
+    /// Why the lock's pin no longer holds, if it was taken from an alternate that has been changed.
+    pub fn image_change(&self, want: &Want<Image>) -> Option<Error> {
+        let listed = || Vec::from_iter(want.alternates.iter().map(ToString::to_string));
+        (want.digest.is_none() && !self.sources.0.is_empty())
+            .then(|| self.sources.change(&sources_key(want), &listed(), None))?
+    }
+
+    /// The pin that holds for an image: what `allow_mismatch` accepted, else the list's, else the lock's.
+    pub fn image_pin(&self, want: &Want<Image>) -> Option<Pin> {
+        let locked = self.images.get(&want.reference.name()).and_then(|pins| pins.get(want.arch));
+        let Some(listed) = want.digest else { return locked.filter(|_| self.image_change(want).is_none()) };
+        let excused = |pin: &Pin| {
+            want.allow_mismatch && pin.accepted.iter().any(|accepted| accepted.pinned == listed.to_string())
+        };
+        let standing = locked.filter(|pin| pin.digest == listed || excused(pin));
+        Some(standing.unwrap_or(Pin { digest: listed, source: None, accepted: Vec::new() }))
+    }
+
+    /// Replaces each image that has `tags:` with one for each tag that the lock chose for it.
+    /// Those that the lock does not know are taken out of the plan and returned.
+    pub fn expand_tags(&self, plan: &mut Plan) -> crate::util::error::Result<Vec<Want<Image>>> {
+        let (ranges, single): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut plan.images).into_iter().partition(|want| want.tags.is_some());
+        plan.images = single;
+        if ranges.is_empty() {
+            return Ok(ranges);
+        }
+        let mut unknown = Vec::new();
+        for want in ranges {
+            let Some(tags) = tags_key(&want).and_then(|key| self.tags.get(&key)) else {
+                unknown.push(want);
+                continue;
+            };
+            plan.images.extend(tags.iter().map(|tag| {
+                let mut one = want.clone();
+                one.item.tags = None;
+                one.item.typed = format!("{}:{tag}", want.typed);
+                one.item.reference = want.reference.with_tag(tag);
+                one.item.alternates =
+                    want.alternates.iter().map(|alternate| alternate.with_tag(tag)).collect();
+                one
+            }));
+        }
+        plan.merge_equal()?;
+        Ok(unknown)
+    }
+}

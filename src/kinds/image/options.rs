@@ -1,0 +1,86 @@
+//! Whether a stored image has what its entry's options ask for: other names, upstream's digest, referrers.
+
+use super::entry::Image;
+use super::{record, signatures};
+use crate::crypto::cosign::PublicKey;
+use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason, Subject};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::stored::not_stored;
+use crate::kinds::common::entries::want::{Location, Owners, Want};
+use crate::model::digest::Digest;
+use crate::store::names::Lookup;
+use crate::store::{Artifact, View};
+
+/// `origin` is what the tag stood for upstream, and `manifest` what a node of the want's architecture gets.
+pub fn check(
+    view: &View,
+    owners: &Owners,
+    want: &Want<Image>,
+    image: &Artifact,
+    (origin, manifest): (Digest, Digest),
+    report: &mut Report,
+) -> Result<(), Problem> {
+    for other in want.aliases(owners) {
+        let Some(tag) = &other.tag else { continue };
+        let found = match view.names().tag(&view.artifacts, &other.repository, Some(&other.registry), tag) {
+            Lookup::Found(at) => &view.artifacts[at],
+            _ => return Err(not_stored(format!("it does not answer under its alternate {}", other.name()))),
+        };
+        report.uses(view, [found]);
+        if found.slot_for(want.arch).is_none_or(|slot| slot.manifest.digest != manifest)
+            && found.root != image.root
+        {
+            let message =
+                format!("its alternate {} answers with the content of {}", other.name(), found.name);
+            return Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD));
+        }
+    }
+    if want.keep_digest && want.reference.digest.is_none() && image.tagged().digest != origin {
+        let message = format!("its tag answers with {}, not with upstream's {origin}", image.tagged().digest);
+        if image.slots.iter().all(|slot| slot.origin == origin) {
+            return Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD));
+        }
+        // No download can make one index of several builds.
+        let subject = Subject::new("image", want.reference.name(), want.arch, &want.origin);
+        report.warn(
+            &subject,
+            "mixed-builds",
+            format!("{}: {message}, since its architectures are of several builds", subject.name),
+        );
+    }
+    if want.referrers || want.verify_key.is_some() {
+        let referrers = signatures::held(view, image, &manifest, &signatures::subjects(origin, manifest));
+        let referrers = referrers
+            .ok_or_else(|| not_stored("its signatures and other referrers are not all in the store"))?;
+        report.uses(view, referrers.iter().copied());
+        if let Some(key) =
+            want.verify_key.as_ref().filter(|key| !is_signed(view, image, &manifest, key, &referrers))
+        {
+            return Err(not_stored(format!(
+                "the store has no signature of it that was checked against {key}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// By the signatures themselves where the key is at hand, and else by what the download noted.
+fn is_signed(
+    view: &View,
+    image: &Artifact,
+    manifest: &Digest,
+    key: &Location,
+    referrers: &[&Artifact],
+) -> bool {
+    if let Location::Path(path) = key
+        && let Ok(key) = crate::util::text::read(path, 1 << 20).and_then(|pem| PublicKey::from_pem(&pem))
+    {
+        return referrers
+            .iter()
+            .any(|referrer| signatures::signed(&view.store, &key, referrer).unwrap_or(false));
+    }
+    let checked = image.meta.get(&record::referrer_check(manifest)) != Some(record::ReferrerCheck::Listed);
+    let same_key = matches!(key, Location::Path(_))
+        || image.meta.text(&record::signer(manifest)).is_none_or(|noted| noted == key.name());
+    checked && same_key && !referrers.is_empty()
+}

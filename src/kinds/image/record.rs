@@ -1,0 +1,53 @@
+//! What an image's record says beyond its manifests.
+
+use std::fmt;
+
+use crate::model::digest::Digest;
+use crate::store::Key;
+
+/// The reference as the list spells it, where that is not its name.
+pub const TYPED: Key<String> = Key::new("typed");
+
+/// The SHA-1 of one manifest's tar under one spelling.
+pub fn sha1(manifest: &Digest, typed: &str) -> Key<String> {
+    Key::new("sha1").about(typed).about(manifest.short())
+}
+
+/// That one manifest's referrers were asked for, and how they were checked.
+pub fn referrer_check(manifest: &Digest) -> Key<ReferrerCheck> {
+    Key::new("referrers").about(manifest.short())
+}
+
+/// The digests of the referrers that were found then.
+pub fn referrers_found(manifest: &Digest) -> Key<Vec<String>> {
+    Key::new("found").about(manifest.short())
+}
+
+/// Where the key was listed that signed one of them.
+pub fn signer(manifest: &Digest) -> Key<String> {
+    Key::new("signer").about(manifest.short())
+}
+
+#[derive(Clone, PartialEq)]
+pub enum ReferrerCheck {
+    Listed,
+    /// With the start of the digest of the key's file.
+    SignedBy(String),
+}
+
+impl fmt::Display for ReferrerCheck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Listed => f.write_str("listed"),
+            Self::SignedBy(key) => write!(f, "signed by {key}"),
+        }
+    }
+}
+
+impl std::str::FromStr for ReferrerCheck {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text.strip_prefix("signed by ").map_or(Self::Listed, |key| Self::SignedBy(key.into())))
+    }
+}

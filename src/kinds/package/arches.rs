@@ -1,0 +1,42 @@
+//! Compares the architectures' packages.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::entry::Package;
+use crate::kinds::common::check::compare::fold;
+use crate::kinds::common::check::finding::{Reason, Subject};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::model::platform::Arch;
+use crate::util::error::Origin;
+use crate::util::wording::{count, join, some_of};
+
+/// Distros name and build their packages differently on each architecture, so this only warns.
+pub fn compare(plan: &Plan, shown: &[Arch], report: &mut Report) {
+    let key = |want: &Want<Package>| (want.distro.clone(), fold(&want.spec.to_string()));
+    let listed: BTreeSet<_> = plan.packages.iter().map(|want| (key(want), want.arch)).collect();
+    let mut lacking: BTreeMap<&str, (&Origin, BTreeMap<Arch, BTreeSet<String>>)> = BTreeMap::new();
+    for want in &plan.packages {
+        for &other in shown.iter().filter(|arch| want.only.as_ref().is_none_or(|only| only.contains(arch))) {
+            if !listed.contains(&(key(want), other)) {
+                let (_, by_arch) = lacking.entry(&want.distro).or_insert((&want.origin, BTreeMap::new()));
+                by_arch.entry(other).or_default().insert(want.spec.to_string());
+            }
+        }
+    }
+    for (distro, (origin, by_arch)) in lacking {
+        let sides = by_arch.iter().map(|(arch, names)| {
+            match plan.distros.contains_key(&(distro.to_owned(), *arch)) {
+                true => format!(
+                    "{arch} lacks {} ({})",
+                    count(names.len(), "package"),
+                    some_of(&Vec::from_iter(names), 5)
+                ),
+                false => format!("{arch} has no packages"),
+            }
+        });
+        let message = format!("{distro} differs between architectures: {}", join(sides));
+        report.warn(&Subject::new("package", distro, None, origin), Reason::OtherArchOnly.name(), message);
+    }
+}

@@ -1,0 +1,188 @@
+//! What an entry under `packages:` asks for, and the repositories that it may come from.
+
+use std::collections::BTreeMap;
+
+use super::schema::{self, DistroType};
+use crate::kinds::common::entries::forms::Entry;
+use crate::kinds::common::entries::list::Source;
+use crate::kinds::common::entries::scope::{Place, Scope, Wanted, only};
+use crate::kinds::common::entries::vars::Vars;
+use crate::kinds::common::entries::want::{Location, Owners, Want, agree, merge};
+use crate::model::digest::Digest;
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Origin, Result};
+use crate::util::yaml::At;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Package {
+    pub distro: String,
+    pub spec: PackageSpec,
+    pub no_deps: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PackageSpec {
+    /// A name and version pattern as typed: `containerd.io=1.7.*`, `containerd.io-1.7.*`.
+    Named(String),
+    Url(HttpUrl, Option<Digest>),
+}
+
+impl std::fmt::Display for PackageSpec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Named(pattern) => pattern.fmt(f),
+            Self::Url(url, _) => url.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Distro {
+    pub kind: DistroType,
+    pub recommends: bool,
+    pub repos: Vec<Repo>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repo {
+    /// The listed URL, then its alternates.
+    pub urls: Vec<HttpUrl>,
+    pub suites: Vec<String>,
+    pub components: Vec<String>,
+    pub keys: Vec<Location>,
+    pub trusted: bool,
+    pub module_hotfixes: bool,
+    pub origin: Origin,
+}
+
+impl Wanted for Package {
+    type Written = BTreeMap<String, Vec<Entry<schema::Package>>>;
+
+    fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
+        for (distro, entry) in
+            written.iter().flat_map(|(distro, all)| all.iter().map(move |one| (distro, one)))
+        {
+            if !place.distros.contains(distro.as_str()) {
+                return Err(Error::unknown("distro", distro, place.distros.iter().copied())
+                    .at(place.scope.source.at(entry.line())));
+            }
+            if place.selection.distros.is_empty() || place.selection.distros.contains(distro) {
+                place.add(wants, entry.line(), &entry.arch, || package(&place.scope, distro, entry))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        merge(
+            wants,
+            // A URL prints without its query, which may be all that tells two apart.
+            |package| match &package.spec {
+                PackageSpec::Named(pattern) => format!("{}/{pattern}", package.distro),
+                PackageSpec::Url(url, _) => format!("{}/{}", package.distro, url.name()),
+            },
+            |kept, other| {
+                if let (PackageSpec::Url(_, kept), PackageSpec::Url(_, other)) = (&mut kept.spec, other.spec)
+                {
+                    *kept = agree("sha256", *kept, other)?;
+                }
+                kept.no_deps &= other.no_deps;
+                Ok(())
+            },
+        )
+    }
+
+    /// Each has one name.
+    fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+}
+
+fn package(scope: &Scope<'_>, distro: &str, entry: &schema::Package) -> Result<Package> {
+    let sha256 = scope.pin(&entry.sha256, Digest::from_hex)?;
+    let spec = match (scope.fill(&entry.name)?, scope.fill(&entry.url)?) {
+        (Some(url), None) if url.contains("://") => PackageSpec::Url(url.parse()?, sha256),
+        (None, Some(url)) => PackageSpec::Url(url.parse()?, sha256),
+        (Some(name), None) if !name.is_empty() && sha256.is_none() => PackageSpec::Named(name),
+        _ => return Err(Error::invalid("a package needs either `name:`, or `url:` with `sha256:`")),
+    };
+    Ok(Package { distro: distro.into(), spec, no_deps: entry.no_deps })
+}
+
+fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
+    if entry.url.is_empty() {
+        return Err(Error::invalid("this repository has no `url:`"));
+    }
+    let mut urls: Vec<HttpUrl> = vec![scope.parse(&entry.url)?];
+    urls.extend(scope.each(&entry.alternates, |text| scope.parse(text))?);
+    let fill = |texts: &[String]| texts.iter().map(|text| scope.text(text)).collect::<Result<Vec<_>>>();
+    Ok(Repo {
+        urls,
+        suites: fill(&entry.suites)?,
+        components: fill(&entry.components)?,
+        keys: scope.each(&entry.keys, |text| scope.location(text))?,
+        trusted: entry.trusted,
+        module_hotfixes: entry.module_hotfixes,
+        origin: scope.source.at(entry.line),
+    })
+}
+
+/// One distro for one architecture, from every list that speaks of it.
+pub fn distro(sources: &[Source], name: &str, vars: &Vars<'_>) -> Result<Distro> {
+    let (mut kind, mut recommends, mut repos, mut place) = (None, false, Vec::new(), None);
+    for (source, distro) in sources.iter().filter_map(|source| Some((source, source.list.distros.get(name)?)))
+    {
+        let origin = source.at(distro.line);
+        if kind.is_some() && distro.kind.is_some() && kind != distro.kind {
+            return Err(origin.invalid(format!("the distro `{name}` is both deb and rpm")));
+        }
+        if name.starts_with('.') || !crate::model::reference::is_tag(name) {
+            return Err(origin
+                .invalid(format!("`{name}` cannot be a distro's name"))
+                .hint("use letters, digits, `.`, `_` and `-`"));
+        }
+        (kind, place) = (kind.or(distro.kind), Some(origin));
+        if source.arch.is_none_or(|arch| arch == vars.arch) {
+            recommends |= distro.recommends;
+            for repo in &distro.repos {
+                if only(source, &repo.arch)?.is_none_or(|only| only.contains(&vars.arch)) {
+                    repos.push(
+                        self::repo(&Scope { source, vars }, repo)
+                            .map_err(|error| error.at(source.at(repo.line)))?,
+                    );
+                }
+            }
+        }
+    }
+    let untyped =
+        Error::invalid(format!("the distro `{name}` has no `type:`")).hint("add `type: deb` or `type: rpm`");
+    Ok(Distro { kind: kind.ok_or(Error { origin: place, ..untyped })?, recommends, repos })
+}
+
+impl Repo {
+    /// Its suites; `./` for a repository that has none.
+    pub fn suites(&self, kind: DistroType) -> impl Iterator<Item = &str> {
+        let named = if kind == DistroType::Deb { &self.suites[..] } else { &[] };
+        named.iter().map(String::as_str).chain(named.is_empty().then_some("./"))
+    }
+
+    /// What the lock and the store call each component of one of its suites.
+    pub fn sources(&self, suite: &str) -> Vec<String> {
+        let url = self.urls.first().map(ToString::to_string).unwrap_or_default();
+        let (url, main) = (url.trim_end_matches('/'), ["main".to_owned()]);
+        let components = if self.components.is_empty() { &main[..] } else { &self.components };
+        match suite {
+            "./" => vec![url.to_owned()],
+            flat if flat.ends_with('/') => vec![format!("{url}#{flat}")],
+            suite => components.iter().map(|component| format!("{url}#{suite}/{component}")).collect(),
+        }
+    }
+}
+
+impl Distro {
+    /// [`Repo::sources`] of all its repositories.
+    pub fn sources(&self) -> Vec<String> {
+        self.repos
+            .iter()
+            .flat_map(|repo| repo.suites(self.kind).flat_map(|suite| repo.sources(suite)))
+            .collect()
+    }
+}

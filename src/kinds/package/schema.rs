@@ -1,0 +1,70 @@
+//! Packages and their repositories as a list writes them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::kinds::common::entries::forms::{PerArch, Short, keys};
+use crate::util::yaml::At;
+
+keys! {
+    /// A deb or rpm package: `name`, or `url` with its checksum.
+    Package {
+        /// A name, with a version pattern as apt or dnf spells it.
+        name: Option<String>,
+        url: Option<String>,
+        sha256: PerArch,
+        /// Leave out what it depends on.
+        no_deps: bool,
+        /// Only for these architectures, on purpose.
+        arch: Vec<At<String>>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DistroType {
+    Deb,
+    Rpm,
+}
+
+keys! {
+    /// A distribution's repositories. Distros of one name merge.
+    Distro {
+        #[serde(rename = "type")]
+        kind: Option<DistroType>,
+        /// Also fetch recommended packages and weak dependencies.
+        recommends: bool,
+        repos: Vec<At<Repo>>,
+    }
+}
+
+keys! {
+    /// A deb or rpm repository.
+    Repo {
+        url: String,
+        /// Other URLs to try in order.
+        alternates: Vec<At<String>>,
+        /// Only for these architectures.
+        arch: Vec<At<String>>,
+        /// deb: the suites; none, or one that ends in `/`, for a flat repository.
+        suites: Vec<String>,
+        /// deb: the components; `main` by default.
+        components: Vec<String>,
+        /// Paths or URLs of the OpenPGP keys that sign it.
+        keys: Vec<At<String>>,
+        /// Use it without checking a signature.
+        trusted: bool,
+        /// rpm: its packages are not hidden by modules of the same name.
+        module_hotfixes: bool,
+    }
+}
+
+impl Short for Package {
+    fn from_short(name: &str) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    fn short(&self) -> &str {
+        self.name.as_deref().unwrap_or("")
+    }
+}

@@ -1,0 +1,44 @@
+//! How the checks of a store and of a server report on packages.
+
+use std::collections::BTreeMap;
+
+use super::entry::Package;
+use super::solver::closure::Id;
+use super::{Format, Lack, Target};
+use crate::kinds::common::check::finding::{DOWNLOAD, Reason, Subject};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+
+/// `<distro>/<name>`, at the place of `want`.
+pub fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
+    Subject::new("package", format!("{}/{name}", want.distro), want.arch, &want.origin)
+}
+
+/// Fails each entry that is not covered. Gives the builds of the others, each with its first user.
+pub fn judge<'a>(
+    target: &Target<'a>,
+    covers: &[Result<Vec<Id>, Lack>],
+    absent: Reason,
+    report: &mut Report,
+) -> BTreeMap<Id, &'a Want<Package>> {
+    let mut builds = BTreeMap::new();
+    for (want, cover) in target.wants.iter().zip(covers).rev() {
+        let (reason, error) = match cover.clone() {
+            Ok(ids) => {
+                builds.extend(ids.into_iter().map(|id| (id, *want)));
+                continue;
+            }
+            Err(Lack::Missing(error)) => (absent, error),
+            Err(Lack::Unresolved(error)) => (Reason::Unresolved, error),
+            Err(Lack::OtherBytes(error)) => (Reason::DigestMismatch, error),
+        };
+        report.fail(&subject(want, &want.spec), reason.of(error.hint(DOWNLOAD)));
+    }
+    builds
+}
+
+/// The entry to report a lack of keys at, if dnf on the nodes needs any.
+pub fn needs_keys<'a>(target: &Target<'a>) -> Option<&'a Want<Package>> {
+    let listed = target.format == Format::Rpm && target.distro.repos.iter().any(|repo| !repo.keys.is_empty());
+    target.wants.first().copied().filter(|_| listed)
+}

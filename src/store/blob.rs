@@ -1,0 +1,124 @@
+//! An open blob: read by range without blocking, or as a stream on a thread that may block.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::model::digest::{Digest, Hasher};
+
+/// Each clone has a position of its own. The bytes are not checked again.
+#[derive(Clone)]
+pub struct BlobReader {
+    content: Content,
+    size: u64,
+    version: Version,
+    position: u64,
+}
+
+#[derive(Clone)]
+enum Content {
+    File(Arc<File>),
+    Staged(Bytes),
+}
+
+/// Differs when a blob has been replaced or written to.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Version(u64, i64, i64);
+
+impl BlobReader {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        // Opening a pipe would wait for its writer.
+        let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(path, flags, rustix::fs::Mode::empty())?);
+        let meta = file.metadata()?;
+        if !meta.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let version = Version(meta.ino(), meta.ctime(), meta.ctime_nsec());
+        Ok(Self { content: Content::File(Arc::new(file)), size: meta.len(), version, position: 0 })
+    }
+
+    pub(super) fn of_bytes(bytes: Bytes) -> Self {
+        let size = bytes.len() as u64;
+        Self { content: Content::Staged(bytes), size, version: Version::default(), position: 0 }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The start of `range`, as much of it as `buffer` takes. What is cached needs no other thread.
+    pub async fn read_range<B>(&self, range: std::ops::Range<u64>, mut buffer: B) -> io::Result<Bytes>
+    where
+        B: AsMut<[u8]> + AsRef<[u8]> + Send + 'static,
+    {
+        let wanted = (range.end - range.start).min(buffer.as_ref().len() as u64) as usize;
+        if let Some(read) = self.read_cached(&mut buffer.as_mut()[..wanted], range.start) {
+            return Ok(Bytes::from_owner(buffer).slice(..read));
+        }
+        let mut reader = Self { position: range.start, ..self.clone() };
+        let read = move || {
+            reader.read_exact(&mut buffer.as_mut()[..wanted])?;
+            Ok(Bytes::from_owner(buffer).slice(..wanted))
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_cached(&self, buffer: &mut [u8], at: u64) -> Option<usize> {
+        let Content::File(file) = &self.content else { return None };
+        let flags = rustix::io::ReadWriteFlags::NOWAIT;
+        rustix::io::preadv2(file, &mut [io::IoSliceMut::new(buffer)], at, flags).ok().filter(|read| *read > 0)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn read_cached(&self, _: &mut [u8], _: u64) -> Option<usize> {
+        None
+    }
+
+    /// The digest of the bytes from here to the end. `advance` hears of each step.
+    pub fn hash(mut self, advance: impl Fn(u64)) -> io::Result<Digest> {
+        let (mut hasher, mut buffer) = (Hasher::default(), vec![0; self.size.clamp(1, 256 << 10) as usize]);
+        loop {
+            match self.read(&mut buffer)? {
+                0 => return Ok(hasher.finish()),
+                read => {
+                    hasher.update(&buffer[..read]);
+                    advance(read as u64);
+                }
+            }
+        }
+    }
+}
+
+impl Read for BlobReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = match &self.content {
+            _ if self.position >= self.size => 0,
+            Content::File(file) => file.read_at(buffer, self.position)?,
+            Content::Staged(bytes) => (&bytes[self.position as usize..]).read(buffer)?,
+        };
+        self.position += read as u64;
+        Ok(read)
+    }
+}
+
+impl Seek for BlobReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(step) => self.size.checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}

@@ -1,0 +1,94 @@
+//! Which record has a name that clients ask for, when several claim it: the one that came last.
+
+use std::collections::{HashMap, HashSet};
+
+use super::names::file_path;
+use super::{ANSWERS_BARE, Artifact, Kind, LAYOUT_PATH, Namespace, Role};
+
+/// How a record comes to answer under a name.
+enum Claim {
+    Own,
+    Alias(String),
+    /// See [`ANSWERS_BARE`].
+    Bare,
+    /// See [`LAYOUT_PATH`].
+    Layout,
+}
+
+/// A URL as clients of the mirror ask for it, which is without its scheme; and that without its query.
+pub fn served_url(name: &str) -> (String, String) {
+    let (path, query) = file_path(name).unwrap_or_default();
+    (query.map_or_else(|| path.clone(), |query| format!("{path}?{query}")), path)
+}
+
+/// The names of a record that another could have too.
+fn claims(artifact: &Artifact) -> Vec<((Kind, String), Claim)> {
+    let served = |name: &String| match artifact.kind.namespace() {
+        _ if artifact.pushed || artifact.superseded || artifact.kind.role() == Role::Referrer => None,
+        Namespace::Registry if !name.contains('@') => Some(name.clone()),
+        Namespace::Url => Some(served_url(name).0),
+        _ => None,
+    };
+    let mut all = Vec::from_iter(served(&artifact.name).map(|name| (name, Claim::Own)));
+    all.extend(
+        artifact.aliases.iter().filter_map(|alias| Some((served(alias)?, Claim::Alias(alias.clone())))),
+    );
+    if !artifact.superseded && artifact.meta.get(&ANSWERS_BARE) == Some(true) {
+        all.push((served_url(&artifact.name).1, Claim::Bare));
+    }
+    if let Some(path) = artifact.meta.text(&LAYOUT_PATH).filter(|_| !artifact.superseded) {
+        all.extend(
+            artifact.arches.iter().map(|arch| (format!("/{arch}/{}", path.trim_matches('/')), Claim::Layout)),
+        );
+    }
+    all.into_iter().map(|(name, claim)| ((artifact.kind, name), claim)).collect()
+}
+
+/// The own names of the records that claim each name.
+pub struct Claims(HashMap<(Kind, String), Vec<String>>);
+
+impl Claims {
+    pub fn of(artifacts: &[Artifact]) -> Self {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        for artifact in artifacts {
+            for (name, _) in claims(artifact) {
+                all.entry(name).or_default().push(artifact.name.clone());
+            }
+        }
+        Self(all)
+    }
+
+    /// The records that share a name with another.
+    pub fn contested(self) -> HashSet<String> {
+        self.0.into_values().filter(|names| names.iter().any(|name| *name != names[0])).flatten().collect()
+    }
+
+    /// Takes these names from every other record, and returns a warning for each that loses its own.
+    pub(super) fn enforce(&self, artifacts: &mut [Artifact]) -> Vec<String> {
+        let mut lost = Vec::new();
+        for (at, artifact) in artifacts.iter().enumerate() {
+            for (name, claim) in claims(artifact) {
+                let owners = self.0.get(&name).filter(|owners| !owners.contains(&artifact.name));
+                lost.extend(owners.map(|owners| (at, claim, &owners[0])));
+            }
+        }
+        let current = artifacts.iter().filter(|artifact| !lost.is_empty() && !artifact.superseded);
+        let contents: HashMap<_, _> =
+            current.map(|held| ((held.kind, held.name.clone()), held.digest())).collect();
+        let mut warnings = Vec::new();
+        for (at, claim, owner) in lost {
+            let loser = &mut artifacts[at];
+            match claim {
+                Claim::Alias(alias) => drop(loser.aliases.remove(&alias)),
+                Claim::Bare => loser.meta.set(&ANSWERS_BARE, false),
+                Claim::Layout => loser.meta.remove(&LAYOUT_PATH),
+                Claim::Own if contents.get(&(loser.kind, owner.clone())) == Some(&loser.digest()) => {}
+                Claim::Own => {
+                    loser.superseded = true;
+                    warnings.push(format!("{} now answers with the content of {owner}", loser.name));
+                }
+            }
+        }
+        warnings
+    }
+}

@@ -1,0 +1,70 @@
+//! A store as one index has it, with lookups that are made on first use.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use super::names::Names;
+use super::{Artifact, Kind, Store};
+use crate::model::digest::Digest;
+use crate::util::error::Result;
+use crate::util::sync::Keyed;
+
+pub struct View {
+    pub store: Store,
+    pub artifacts: Vec<Artifact>,
+    derived: Keyed<TypeId, OnceLock<Arc<dyn Any + Send + Sync>>>,
+    names: OnceLock<Names>,
+    by_name: OnceLock<HashMap<(Kind, String), usize>>,
+    by_subject: OnceLock<HashMap<Digest, Vec<usize>>>,
+}
+
+impl View {
+    pub fn new(store: Store, artifacts: Vec<Artifact>) -> Self {
+        let (derived, names, by_name, by_subject) = Default::default();
+        Self { store, artifacts, derived, names, by_name, by_subject }
+    }
+
+    pub fn read(store: Store) -> Result<Self> {
+        store.index().map(|index| Self::new(store, index.artifacts))
+    }
+
+    /// What each name stands for now.
+    pub fn current(&self) -> impl Iterator<Item = &Artifact> + Clone {
+        self.artifacts.iter().filter(|artifact| !artifact.superseded)
+    }
+
+    /// [`View::current`], with each one's position.
+    pub fn positions(&self) -> impl Iterator<Item = (usize, &Artifact)> + Clone {
+        self.artifacts.iter().enumerate().filter(|(_, artifact)| !artifact.superseded)
+    }
+
+    pub fn names(&self) -> &Names {
+        self.names.get_or_init(|| Names::new(&self.artifacts))
+    }
+
+    /// The current record that has this as its own name.
+    pub fn held(&self, kind: Kind, name: &str) -> Option<&Artifact> {
+        let all = || self.positions().map(|(at, held)| ((held.kind, held.name.clone()), at)).collect();
+        self.by_name.get_or_init(all).get(&(kind, name.to_owned())).map(|at| &self.artifacts[*at])
+    }
+
+    /// A manifest's referrers.
+    pub fn about(&self, subject: &Digest) -> impl Iterator<Item = &Artifact> + use<'_> {
+        let by_subject = self.by_subject.get_or_init(|| {
+            let mut all = HashMap::<_, Vec<_>>::new();
+            for (at, subject) in self.positions().filter_map(|(at, held)| Some((at, held.subject?))) {
+                all.entry(subject).or_default().push(at);
+            }
+            all
+        });
+        by_subject.get(subject).into_iter().flatten().map(|at| &self.artifacts[*at])
+    }
+
+    /// The one value of its type that is kept with this view.
+    pub fn derived<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
+        let cell = self.derived.get_or(TypeId::of::<T>(), OnceLock::new);
+        let value = cell.get_or_init(|| Arc::new(make())).clone();
+        value.downcast().unwrap_or_else(|_| unreachable!("each value is kept under its own type"))
+    }
+}
