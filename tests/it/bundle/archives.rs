@@ -16,7 +16,7 @@ fn blobs(image: &Image) -> Files {
 }
 
 /// With the index last, as Docker and skopeo write it.
-fn layout(images: &[(&Image, Value)]) -> Files {
+pub fn layout(images: &[(&Image, Value)]) -> Files {
     let entry = |(image, annotations): &(&Image, Value)| {
         let mut entry = image.descriptor();
         entry["annotations"] = annotations.clone();

@@ -1,6 +1,6 @@
 //! `export`, `import` and `push`.
 
-mod archives;
+pub mod archives;
 mod deltas;
 pub mod fixture;
 mod push;

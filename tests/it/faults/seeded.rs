@@ -1,8 +1,6 @@
 //! The fault run. `STOWAGE_FAULT_SEEDS=0..1000` makes it long, and `7..8` repeats one seed's
 //! choices; how the processes interleave is left to the machine.
 
-use std::sync::Mutex;
-
 use fastrand::Rng;
 
 use super::weather::{endure, spoil};
@@ -10,26 +8,8 @@ use super::*;
 
 #[test]
 fn no_wrong_byte_is_stored_or_served_nothing_is_lost_and_a_rerun_completes() {
-    let seeds = std::env::var("STOWAGE_FAULT_SEEDS").unwrap_or_else(|_| "0..8".into());
-    let (first, end) = seeds.split_once("..").expect("STOWAGE_FAULT_SEEDS is FIRST..END");
-    let seeds = Mutex::new(first.parse().unwrap()..end.parse::<u64>().unwrap());
-    let failed = Mutex::new(Vec::new());
-    let next = || seeds.lock().unwrap().next();
     // Most of a seed's time is spent waiting out stalls and back-offs.
-    std::thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| {
-                while let Some(seed) = next() {
-                    let thread =
-                        std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || run(seed));
-                    if thread.unwrap().join().is_err() {
-                        failed.lock().unwrap().push(seed);
-                    }
-                }
-            });
-        }
-    });
-    assert_eq!(failed.into_inner().unwrap(), [0u64; 0], "these seeds failed");
+    for_each_seed("STOWAGE_FAULT_SEEDS", "0..8", 8, run);
 }
 
 fn run(seed: u64) {

@@ -7,7 +7,7 @@ pub const SUITE: &str = "type: deb, repos: [{url: '$URL', suites: [stable], keys
 pub const INDEX: &str = "main/binary-arm64/Packages";
 
 /// The control file of `name version [arch]; Field: value; …`.
-fn control(spec: &str) -> String {
+pub fn control(spec: &str) -> String {
     let mut parts = spec.split("; ");
     let words: Vec<&str> = parts.next().unwrap().split(' ').collect();
     let arch = words.get(2).unwrap_or(&"arm64");
@@ -42,6 +42,17 @@ pub fn release(fields: &str, files: &[(&str, &[u8])]) -> String {
     format!("Origin: test\nArchitectures: amd64 arm64\nComponents: main\n{fields}SHA256:\n{lines}")
 }
 
+/// Serves the packages of the repository at the path `root`, and gives their index.
+pub fn pool(upstream: &Upstream, root: &str, specs: &[&str]) -> Vec<u8> {
+    let stanza = |spec: &&str| {
+        let (deb, path) =
+            (deb(spec), format!("pool/{}.deb", spec.split(';').next().unwrap().replace(' ', "_")));
+        upstream.put(&format!("{root}/{path}"), deb.clone());
+        format!("{}Filename: {path}\nSize: {}\nSHA256: {}\n\n", control(spec), deb.len(), sha256(&deb))
+    };
+    specs.iter().map(stanza).collect::<String>().into()
+}
+
 impl World {
     /// A signed suite `stable` with these packages, as the distro `os`.
     pub fn deb(specs: &[&str]) -> Self {
@@ -66,13 +77,7 @@ impl World {
 
     /// Serves the packages, and gives their index.
     pub fn pool(&self, specs: &[&str]) -> Vec<u8> {
-        let stanza = |spec: &&str| {
-            let (deb, path) =
-                (deb(spec), format!("pool/{}.deb", spec.split(';').next().unwrap().replace(' ', "_")));
-            self.upstream.put(&format!("/{path}"), deb.clone());
-            format!("{}Filename: {path}\nSize: {}\nSHA256: {}\n\n", control(spec), deb.len(), sha256(&deb))
-        };
-        specs.iter().map(stanza).collect::<String>().into()
+        pool(&self.upstream, "", specs)
     }
 
     /// Serves the files and a signed `InRelease`, and gives its text.

@@ -1,6 +1,6 @@
 //! deb and rpm: from repositories that the tests build and sign, through the store, to `serve`.
 
-mod apt;
+pub mod apt;
 mod checks;
 mod deb_closure;
 mod deb_repos;
@@ -106,7 +106,7 @@ impl World {
     }
 }
 
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     digest(bytes.as_ref())["sha256:".len()..].to_owned()
 }
 

@@ -2,10 +2,12 @@
 
 mod image;
 mod sandbox;
+mod seeds;
 mod server;
 mod upstream;
 
 pub use image::*;
 pub use sandbox::*;
+pub use seeds::*;
 pub use server::*;
 pub use upstream::*;

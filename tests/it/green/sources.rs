@@ -1,0 +1,95 @@
+//! An entry that names another source is resolved again.
+
+use super::*;
+
+/// The list has just been edited, so that `item` now means `sum`.
+fn assert_resolved_again(site: &Site, item: Item, sum: String) {
+    let lock = site.read(LOCK);
+    let missing = site.red("--store store");
+    assert_all(&missing, "/reason", "unresolved");
+    assert_all(&missing, "/kind", item.kind.word());
+    site.run("download --locked").exits(1);
+    assert_eq!(site.read(LOCK), lock);
+
+    site.run("download").ok();
+    assert_eq!(site.served(item), Some(sum));
+    site.both_green("");
+    site.assert_settled("--locked");
+}
+
+/// An entry for `app` that only `source` can satisfy, and the digest that it leads to.
+fn sourced(site: &Site, kind: Kind, source: &'static str) -> (Entry, String) {
+    let (item, there) = (kind.named("app"), kind.named("app").in_source(source));
+    match kind {
+        Container => {
+            (site.entry(item, json!({"alternates": [site.address(there)]})), site.publish(there, source))
+        }
+        File => {
+            let sum = site.publish(item, source);
+            let url = site.upstream.put(&format!("/{source}/app.sha256"), hex(&sum).to_owned());
+            (site.entry(item, json!({"checksum_url": url})), sum)
+        }
+        _ => (site.plain(there), site.publish(there, source)),
+    }
+}
+
+#[test]
+fn an_entry_whose_source_is_edited_is_resolved_again() {
+    each(KINDS, |kind| {
+        let site = Site::new();
+        let (before, old) = sourced(&site, kind, "east");
+        site.lists(&[before]).run("download").ok();
+        assert_eq!(site.served(kind.named("app")), Some(old));
+        site.both_green("");
+
+        let (after, new) = sourced(&site, kind, "west");
+        assert_resolved_again(site.lists(&[after]), kind.named("app"), new);
+    });
+}
+
+#[test]
+fn a_checksum_url_that_is_added_is_read() {
+    let (site, _) = Site::holding([File.named("app")]);
+    let (entry, sum) = sourced(&site, File, "sums");
+    assert_resolved_again(site.lists(&[entry]), File.named("app"), sum);
+}
+
+#[test]
+fn the_next_releases_repository_brings_its_version() {
+    each([Chart, Deb], |kind| {
+        let (site, old) = (Site::new(), kind.named("app").in_source("v1"));
+        let new = old.in_source("v2").at("2.0.0");
+        site.publish(old, "old");
+        let sum = site.publish(new, "new");
+        site.lists(&[site.newest(old)]).run("download").ok();
+        assert_resolved_again(site.lists(&[site.newest(new)]), new, sum);
+    });
+}
+
+#[test]
+fn a_further_package_repository_moves_no_pin() {
+    let (site, app, tool) = (Site::new(), Deb.named("app"), Deb.named("tool").in_source("extra"));
+    let sum = site.publish(app, "old");
+    site.lists(&[site.newest(app)]).run("download").ok();
+    let newer = [app.at("2.0.0"), app.at("3.0.0").in_source("extra")];
+    for item in [newer[0], newer[1], tool] {
+        site.publish(item, "new");
+    }
+    site.lists(&[site.newest(app), site.newest(tool)]).run("download").ok();
+    assert_eq!([app, newer[0], newer[1]].map(|item| site.served(item)), [Some(sum), None, None]);
+    site.both_green("");
+}
+
+#[test]
+fn a_lock_of_the_first_release_still_holds() {
+    each(KINDS, |kind| {
+        let site = Site::new();
+        site.lists(&[sourced(&site, kind, "east").0]).run("download").ok();
+        let lock = site.read(LOCK);
+        let bare: String =
+            lock.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect();
+        site.write(LOCK, bare);
+        site.assert_settled("--locked");
+        site.both_green("");
+    });
+}

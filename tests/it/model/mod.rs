@@ -1,0 +1,31 @@
+//! Random years of a site: upstream moves on, two list folders are edited, and a near and a far store
+//! are kept up. `STOWAGE_MODEL_SEEDS=0..1000` makes the run long, and `7..8` repeats one seed.
+
+mod apt;
+mod client;
+mod lists;
+mod site;
+mod world;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::support::*;
+use site::Site;
+
+const BOTH: [&str; 2] = ["amd64", "arm64"];
+
+#[test]
+fn green_means_that_clients_get_what_is_listed_and_gc_keeps_it_green() {
+    let (green, red) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    for_each_seed("STOWAGE_MODEL_SEEDS", "0..12", 2, |seed| {
+        let mut site = Site::new(seed);
+        if catch_unwind(AssertUnwindSafe(|| site.year())).is_err() {
+            panic!("seed {seed} failed after these steps:\n{}", site.story());
+        }
+        green.fetch_add(site.green, Relaxed);
+        red.fetch_add(site.red, Relaxed);
+    });
+    let (green, red) = (green.into_inner(), red.into_inner());
+    assert!(green > 0 && red > 0, "{green} verdicts were green and {red} red");
+}
