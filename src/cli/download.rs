@@ -58,7 +58,7 @@ pub struct PinFlags {
     #[command(flatten)]
     store: StoreFlag,
 
-    /// The lock [default: stowage.lock in the first list folder, else in .]
+    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
     #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
     lock: Option<PathBuf>,
 
@@ -124,7 +124,7 @@ impl PinFlags {
         let options = Options {
             mode,
             store: self.store.store.clone(),
-            lock: LockFiles::new(&paths, self.lock.as_deref()),
+            lock: LockFiles::new(&paths, self.lock.as_deref(), &lists, &selection)?,
             locked: self.locked,
             update: Update(update),
             all_platforms: self.choice.all_platforms(),

@@ -9,6 +9,7 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use crate::jobs::upkeep::gc::{self, Options, Report};
 use crate::jobs::upkeep::listing::{Entry, Listing};
 use crate::jobs::upkeep::unlisted::unlisted;
+use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::files::LockFiles;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
@@ -31,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     lists: ListFlags,
 
-    /// The lock [default: stowage.lock in the first list folder, else in .]
+    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
     #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
     lock: Option<PathBuf>,
 
@@ -92,12 +93,9 @@ fn choose(store: &Store, args: &Args, console: &Console) -> Result<Vec<Artifact>
     if let Some(path) = args.lock.as_ref().filter(|path| !path.exists()) {
         return Err(Error::invalid(format!("there is no lock at {}", path.display())).hint("check --lock"));
     }
-    super::block_on(unlisted(
-        store,
-        &lists,
-        &LockFiles::new(&args.lists.paths(), args.lock.as_deref()),
-        console,
-    ))
+    let locks =
+        |selection: &Selection| LockFiles::new(&args.lists.paths(), args.lock.as_deref(), &lists, selection);
+    super::block_on(unlisted(store, &lists, locks, console))
 }
 
 fn confirm(what: &str) -> Result<()> {

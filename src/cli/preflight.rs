@@ -55,7 +55,7 @@ pub struct Args {
     #[arg(long, value_name = "STYLE", default_value = "exact", env = "STOWAGE_NAME_STYLE")]
     name_style: NameStyle,
 
-    /// The lock [default: stowage.lock in the first list folder, else in .]
+    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
     #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
     lock: Option<PathBuf>,
 
@@ -122,10 +122,14 @@ impl Args {
             NameStyle::Short => Style::Short,
             NameStyle::Mirror => Style::Mirror,
         };
+        let none = Lists::default();
+        let read = lists.as_ref().unwrap_or(&none);
+        let selection = self.lists.selection(&self.choice, read)?;
+        let lock = (self.lock.is_some() || lists.is_some())
+            .then(|| LockFiles::new(&self.lists.paths(), self.lock.as_deref(), read, &selection));
         Ok(Request {
-            selection: self.lists.selection(&self.choice, lists.as_ref().unwrap_or(&Lists::default()))?,
-            lock: (self.lock.is_some() || lists.is_some())
-                .then(|| LockFiles::new(&self.lists.paths(), self.lock.as_deref())),
+            selection,
+            lock: lock.transpose()?,
             lists,
             mirrors,
             manifests: self.manifests.clone(),

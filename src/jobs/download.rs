@@ -36,10 +36,17 @@ pub async fn run(
         ))
         .hint("write it with `stowage lock`, or name it with --lock"));
     }
-    let locks = options.lock.load(|| Ok(kinds::pin_keys(&plan)))?;
-    for (path, pins) in locks.rivals.iter().filter(|_| options.update.0.is_none()) {
-        let (path, names) = (path.display(), some_of(&pins.keys(), 10));
-        reporter.warn(&format!("{path} pins other content for {names}; `--update` makes the locks agree"));
+    let locks = options.lock.load()?;
+    for (path, pins) in &locks.rivals {
+        let keys = Vec::from_iter(
+            pins.keys().into_iter().filter(|key| !options.update.covers_section(&key.section)),
+        );
+        if !keys.is_empty() {
+            let (path, names) = (path.display(), some_of(&keys, 10));
+            reporter.warn(&format!(
+                "{path} pins other content for {names}; a plain `--update` makes the locks agree"
+            ));
+        }
     }
     let mut job = Job::start(options, locks, &plan, client, reporter)?;
     let errors = kinds::expand(&mut job, &mut plan).await?;
@@ -86,7 +93,7 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
     let mut stale: HashSet<PinKey> =
         job.lock.keys().into_iter().filter(|key| !job.expanded.contains(key)).collect();
     let spare = |stale: &mut HashSet<PinKey>, plan: &Plan| {
-        kinds::pin_keys(plan).iter().for_each(|(key, _)| _ = stale.remove(key));
+        kinds::pin_keys(plan).iter().for_each(|key| _ = stale.remove(key));
     };
     spare(&mut stale, plan);
     for arch in Arch::ALL.into_iter().filter(|arch| !plan.arches.contains(arch)) {

@@ -13,7 +13,7 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::{Error, Origin, Result};
+use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use common::check::compare::Homes;
 use common::check::needs::Needs;
@@ -42,8 +42,8 @@ pub trait ArtifactKind: Sync {
     /// The records that it keeps in a store.
     fn records(&self) -> &'static [Kind];
 
-    /// The pin that each of its entries has or would have, with the entry's place.
-    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)>;
+    /// The pin that each of its entries has or would have.
+    fn pin_keys(&self, plan: &Plan) -> Vec<PinKey>;
 
     /// What `--update` may name of it. `typed` is for names that have many spellings.
     fn update_words(&self, plan: &Plan, lock: &Lock, typed: &[String]) -> Vec<String>;
@@ -95,9 +95,9 @@ pub fn of(record: Kind) -> &'static dyn ArtifactKind {
 }
 
 /// [`ArtifactKind::pin_keys`] of every kind, and of what `manifests:` names by URL.
-pub fn pin_keys(plan: &Plan) -> Vec<(PinKey, Origin)> {
+pub fn pin_keys(plan: &Plan) -> Vec<PinKey> {
     let manifests = plan.manifests.iter().filter_map(|want| want.as_file(None));
-    let manifests = manifests.map(|want| (file::pin::key(&want), want.origin));
+    let manifests = manifests.map(|want| file::pin::key(&want));
     ALL.into_iter().flat_map(|kind| kind.pin_keys(plan)).chain(manifests).collect()
 }
 

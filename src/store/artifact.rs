@@ -58,7 +58,8 @@ pub const KEEPS_DIGEST: Key<bool> = Key::new("keep_digest");
 /// Its URL has a query and no other is listed for that path, so it also answers without one.
 pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
 
-/// A path that it answers under besides its name, in a layout that has no hosts.
+/// A path that it answers under besides its name, in a layout that has no hosts. One that is about an
+/// architecture comes first, and is empty where it has none.
 pub const LAYOUT_PATH: Key<String> = Key::new("epirepo");
 
 impl Kind {
@@ -196,6 +197,13 @@ impl Artifact {
     /// Its name, parsed, for the kinds that are served under `/v2/`.
     pub fn reference(&self) -> Option<Reference> {
         self.kind.in_registry().then(|| self.name.parse().ok()).flatten()
+    }
+
+    /// Its [`LAYOUT_PATH`] on one architecture.
+    pub fn layout_path(&self, arch: Arch) -> Option<&str> {
+        let any = self.meta.text(&LAYOUT_PATH).filter(|_| self.suits(arch))?;
+        Some(self.meta.text(&LAYOUT_PATH.about(arch)).unwrap_or(any).trim_matches('/'))
+            .filter(|path| !path.is_empty())
     }
 
     /// The distro that it belongs to, if its kind has distros.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::names::file_path;
 use super::{ANSWERS_BARE, Artifact, Kind, LAYOUT_PATH, Namespace, Role};
+use crate::model::platform::Arch;
 
 /// How a record comes to answer under a name.
 enum Claim {
@@ -12,7 +13,7 @@ enum Claim {
     /// See [`ANSWERS_BARE`].
     Bare,
     /// See [`LAYOUT_PATH`].
-    Layout,
+    Layout(Arch),
 }
 
 /// A URL as clients of the mirror ask for it, which is without its scheme; and that without its query.
@@ -36,11 +37,12 @@ fn claims(artifact: &Artifact) -> Vec<((Kind, String), Claim)> {
     if !artifact.superseded && artifact.meta.get(&ANSWERS_BARE) == Some(true) {
         all.push((served_url(&artifact.name).1, Claim::Bare));
     }
-    if let Some(path) = artifact.meta.text(&LAYOUT_PATH).filter(|_| !artifact.superseded) {
-        all.extend(
-            artifact.arches.iter().map(|arch| (format!("/{arch}/{}", path.trim_matches('/')), Claim::Layout)),
-        );
-    }
+    let paths = artifact
+        .arches
+        .iter()
+        .filter(|_| !artifact.superseded)
+        .filter_map(|arch| Some((*arch, artifact.layout_path(*arch)?)));
+    all.extend(paths.map(|(arch, path)| (format!("/{arch}/{path}"), Claim::Layout(arch))));
     all.into_iter().map(|(name, claim)| ((artifact.kind, name), claim)).collect()
 }
 
@@ -81,7 +83,7 @@ impl Claims {
             match claim {
                 Claim::Alias(alias) => drop(loser.aliases.remove(&alias)),
                 Claim::Bare => loser.meta.set(&ANSWERS_BARE, false),
-                Claim::Layout => loser.meta.remove(&LAYOUT_PATH),
+                Claim::Layout(arch) => loser.meta.set(&LAYOUT_PATH.about(arch), String::new()),
                 Claim::Own if contents.get(&(loser.kind, owner.clone())) == Some(&loser.digest()) => {}
                 Claim::Own => {
                     loser.superseded = true;

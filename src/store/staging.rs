@@ -71,12 +71,12 @@ impl Staging {
         !self.good.contains_key(digest) && !self.is_stored(digest, size)
     }
 
-    /// Like [`Staging::has`], but the folder counts too.
+    /// Like [`Staging::has`], but `source` counts too.
     pub fn can_get(&self, digest: &Digest, size: u64) -> bool {
-        self.has(digest, size) || self.in_folder(digest).is_some_and(|f| f.blob_size(digest) == Some(size))
+        self.has(digest, size) || self.in_source(digest).is_some_and(|f| f.blob_size(digest) == Some(size))
     }
 
-    fn in_folder(&self, digest: &Digest) -> Option<&Store> {
+    fn in_source(&self, digest: &Digest) -> Option<&Store> {
         self.source.as_ref().filter(|folder| folder.folder.blob(digest).is_file())
     }
 
@@ -85,7 +85,7 @@ impl Staging {
         let waiting = self.good.contains_key(digest).then_some(&self.waiting);
         waiting
             .or_else(|| self.writer.blob_size(digest).map(|_| &*self.writer))
-            .or_else(|| self.in_folder(digest))
+            .or_else(|| self.in_source(digest))
     }
 
     pub fn read(&self, digest: &Digest, limit: u64) -> Result<Bytes> {

@@ -58,13 +58,7 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
         registry: registry.as_ref(),
         needs_only: false,
     };
-    let listed = || {
-        request
-            .lists
-            .iter()
-            .try_fold(Vec::new(), |_, lists| Ok(kinds::pin_keys(&lists.plan(&request.selection)?)))
-    };
-    let locks = request.lock.as_ref().map(|files| files.load(listed)).transpose()?.unwrap_or_default();
+    let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
     let (rivals, mut report) = (locks.alternatives(), Report::default());
     let needs = kinds::gather(&inputs, locks.merged, &mut report).await?;
     let waivers = waive::Waivers::new(&needs.plan.waivers, &request.ignore)?;
@@ -82,12 +76,21 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
         report.not_checked("that the sources still have it (--upstream)");
     }
     check(&inputs, &needs, request.deep, &mut report).await;
-    for lock in rivals {
+    for (path, lock) in rivals {
         // Standard input can be read only once, and no lock has a part in what it lists.
         let (inputs, mut other) = (Inputs { manifests: &[], ..inputs }, Report::default());
         let needs = kinds::gather(&inputs, lock, &mut Report::default()).await?;
         check(&inputs, &needs, false, &mut other).await;
-        report.missing.extend(other.missing);
+        let known: HashSet<_> =
+            report.missing.iter().map(|finding| (finding.name.clone(), finding.arch)).collect();
+        for finding in
+            other.missing.into_iter().filter(|finding| !known.contains(&(finding.name.clone(), finding.arch)))
+        {
+            let message = format!("as {} pins it: {}", path.display(), finding.message);
+            let hint =
+                "the folders' locks disagree; `stowage download --update` with all of them makes them agree";
+            report.missing.push(Finding { message, hint: Some(hint.into()), ..finding });
+        }
     }
     if !request.deep {
         report.not_checked("the code inside images and archives (--store with --deep)");

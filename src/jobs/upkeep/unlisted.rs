@@ -20,7 +20,7 @@ use crate::util::progress::Reporter;
 pub async fn unlisted(
     store: &Store,
     lists: &Lists,
-    locks: &LockFiles,
+    locks: impl FnOnce(&Selection) -> Result<LockFiles>,
     reporter: &dyn Reporter,
 ) -> Result<Vec<Artifact>> {
     let view = View::read(store.clone())?;
@@ -33,14 +33,12 @@ pub async fn unlisted(
         held.into_iter().filter(|arch| !arches.contains(arch)).partition(resolves);
     arches.extend(others);
     let selection = Selection { arches, ..Selection::default() };
-    let plan = lists.plan(&selection)?;
-    if plan.is_empty() {
+    if lists.plan(&selection)?.is_empty() {
         return Err(Error::invalid("the lists ask for nothing, so everything would go")
             .hint("check -r; to empty a store, use `stowage remove '*'`"));
     }
 
-    let locks = locks.load(|| Ok(kinds::pin_keys(&plan)))?;
-    drop(plan);
+    let locks = locks(&selection)?.load()?;
     let inputs = Inputs {
         lists: Some(lists),
         selection: &selection,
@@ -53,7 +51,7 @@ pub async fn unlisted(
         needs_only: true,
     };
     let mut all = Vec::new();
-    for lock in locks.alternatives().into_iter().chain([locks.merged]) {
+    for lock in locks.alternatives().into_iter().map(|(_, lock)| lock).chain([locks.merged]) {
         all.push(kinds::gather(&inputs, lock, &mut Report::default()).await?);
     }
 

@@ -1,6 +1,6 @@
 //! Which chart Helm gets from a store, and whether that is what the entry asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::entry::{Chart, ChartSource};
@@ -14,6 +14,7 @@ use crate::kinds::common::check::stored::{self, corrupt, differs, not_stored};
 use crate::kinds::common::entries::want::Want;
 use crate::kinds::common::lock::document::Lock;
 use crate::kinds::common::provenance;
+use crate::model::digest::Digest;
 use crate::store::View;
 use crate::util::wording::some_of;
 
@@ -40,6 +41,36 @@ impl Offered {
     }
 }
 
+/// The positions of all charts by whatever an entry may know one by: its name in lower case, its
+/// digest, a source, or its file's name there.
+struct Clues(HashMap<String, Vec<usize>>);
+
+/// The charts that an entry with this digest may stand for, superseded ones too.
+pub fn candidates<'a>(view: &'a View, chart: &Chart, digest: Option<Digest>) -> Vec<Held<'a>> {
+    let file = |url: &str| url.rsplit('/').next().unwrap_or_default().to_owned();
+    let clues = view.derived(|| {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        for (at, held) in
+            view.artifacts.iter().enumerate().filter_map(|(at, held)| Some((at, Held::of(held)?)))
+        {
+            let urls = provenance::sources(held.artifact)
+                .map(str::to_owned)
+                .chain(held.artifact.source.as_deref().map(file));
+            for clue in urls.chain([held.name.to_ascii_lowercase(), held.archive.digest.to_string()]) {
+                all.entry(clue).or_default().push(at);
+            }
+        }
+        Clues(all)
+    });
+    let known = match chart.sources.first() {
+        Some(ChartSource::Archive(url)) if !chart.named => vec![url.name(), file(&url.to_string())],
+        _ => vec![chart.name.to_ascii_lowercase()],
+    };
+    let known = known.into_iter().chain(digest.map(|digest| digest.to_string()));
+    let found: BTreeSet<&usize> = known.filter_map(|clue| clues.0.get(&clue)).flatten().collect();
+    found.into_iter().filter_map(|at| Held::of(&view.artifacts[*at])).collect()
+}
+
 /// The chart that an entry stands for. `pin` is the lock's, if that holds.
 pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
     let digest = pin.map(|pin| pin.digest).or(chart.sha256);
@@ -55,7 +86,12 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
         }
         _ => true,
     };
-    let mut named = Vec::from_iter(Offered::of(view).all(view).filter(may_be));
+    let offered = Offered::of(view);
+    let is_offered = |held: &Held<'_>| {
+        offered.archive(view, &held.file_name()).is_some_and(|one| std::ptr::eq(one.artifact, held.artifact))
+    };
+    let mut named =
+        Vec::from_iter(candidates(view, chart, digest).into_iter().filter(may_be).filter(is_offered));
     let versions = Vec::from_iter(named.iter().map(|held| held.version.to_owned()));
     if named.is_empty() {
         return Err(not_stored("not in the store"));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::answer::{self, subject};
 use super::entry::Chart;
-use super::helm::{self, Release};
+use super::helm;
 use super::pin::ChartPin;
 use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
 use crate::kinds::common::check::needs::Needs;
@@ -17,13 +17,17 @@ use crate::net::http::Request;
 use crate::util::error::Error;
 use crate::util::fs::blocking;
 
-type Releases = HashMap<String, Vec<Release>>;
+/// Each name and version in a Helm repository, by its digest.
+type Releases = HashMap<Digest, (String, String)>;
 
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     let index = match registry.ours && !needs.plan.charts.is_empty() {
         true => Some(index(registry).await),
         false => None,
     };
+    if needs.plan.charts.iter().any(|want| matches!(answer::standing(&needs.lock, want), Ok(None))) {
+        report.not_checked("that the charts that no lock pins are from their listed sources (--store)");
+    }
     let ask = async |want: &Want<Chart>| {
         chart(needs, registry, index.as_ref().map(Result::as_ref).transpose().map_err(Problem::clone)?, want)
             .await
@@ -37,7 +41,11 @@ async fn index(registry: &Registry<'_>) -> Result<Releases, Problem> {
     let unserved = |error: Error| Reason::NotServed.of(error.context("/charts/index.yaml"));
     let (_, bytes) =
         registry.client.read(&request, helm::MAX_INDEX_SIZE).await.map_err(|fault| unserved(fault.into()))?;
-    blocking(move || helm::read_index(&bytes)).await.map_err(unserved)
+    let charts = blocking(move || helm::read_index(&bytes)).await.map_err(unserved)?;
+    let releases = charts
+        .into_iter()
+        .flat_map(|(name, all)| all.into_iter().map(move |release| (name.clone(), release)));
+    Ok(releases.filter_map(|(name, release)| Some((release.digest?, (name, release.version)))).collect())
 }
 
 /// The name and version of a chart that is listed only by its URL.
@@ -51,10 +59,8 @@ fn identify(
     if pin.is_none() && lock.charts.values().any(|other| Some(other.digest) == digest) {
         return Err(Reason::Unresolved.because("its `sha256:` is pinned for another URL").hint(DOWNLOAD));
     }
-    let mut releases =
-        index.into_iter().flatten().flat_map(|(name, all)| all.iter().map(move |release| (name, release)));
-    let by_digest = releases.find(|(_, release)| digest.is_some() && release.digest == digest);
-    let by_digest = by_digest.map(|(name, release)| (name.as_str(), release.version.as_str()));
+    let by_digest = index.zip(digest).and_then(|(index, digest)| index.get(&digest));
+    let by_digest = by_digest.map(|(name, version)| (name.as_str(), version.as_str()));
     let mut splits = chart.name.match_indices('-').map(|(at, _)| (&chart.name[..at], &chart.name[at + 1..]));
     let by_file =
         || splits.find(|(_, version)| semver::Version::parse(version.trim_start_matches('v')).is_ok());
@@ -90,7 +96,7 @@ async fn chart(
     let manifest = registry.manifest(&name, &helm::tag(&version)).await.map_err(problem)?;
     registry.pull(&name, &manifest, want.arch).await?;
     let has = |digest: Digest| manifest.layers.iter().any(|layer| layer.digest == digest);
-    if index.is_some_and(|index| !index.values().flatten().any(|release| release.digest.is_some_and(has))) {
+    if index.is_some_and(|index| manifest.layers.iter().all(|layer| !index.contains_key(&layer.digest))) {
         return Err(Reason::NotServed.because("it is not in /charts/index.yaml"));
     }
     match pin.map(|pin| pin.digest).or(want.sha256).filter(|pin| !has(*pin)) {

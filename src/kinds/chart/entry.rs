@@ -46,7 +46,7 @@ impl Chart {
             return Ok(());
         }
         Err(Error::failed(format!("it is the chart {name} {version}, not {}", self.label()))
-            .hint("check its `name:`, `version:`, `sha256:` and alternates"))
+            .hint("check its `version:`, `sha256:` and alternates; if a `ref:` holds a chart of another name, give that as `name:`"))
     }
 
     /// `name:version` as listed, which is its key in the lock.
@@ -84,7 +84,14 @@ impl Wanted for Chart {
             }
             extend_new(&mut kept.sources, other.sources);
             Ok(())
-        })
+        })?;
+        // One name and version is served once, so all architectures share their sources.
+        for alike in wants.chunk_by_mut(|a, b| a.label() == b.label()) {
+            let mut sources = Vec::new();
+            alike.iter().for_each(|want| extend_new(&mut sources, want.sources.clone()));
+            alike.iter_mut().for_each(|want| want.item.sources.clone_from(&sources));
+        }
+        Ok(())
     }
 
     /// Each has one name.
@@ -115,10 +122,11 @@ fn chart(scope: &Scope<'_>, entry: &schema::Chart) -> Result<Chart> {
     };
     let named = name.is_some() || !matches!(sources[0], ChartSource::Archive(_));
     let name = match (&sources[0], name.clone()) {
-        (ChartSource::Registry(reference), _) => {
+        (ChartSource::Registry(reference), name) => {
             let tag = reference.tag.as_ref().filter(|tag| *tag != "latest").map(|tag| tag.replace('_', "+"));
             version = agree("version", version, tag)?;
-            reference.repository.rsplit('/').next().unwrap_or_default().to_owned()
+            name.filter(|_| entry.repo.is_none())
+                .unwrap_or_else(|| reference.repository.rsplit('/').next().unwrap_or_default().to_owned())
         }
         (_, Some(name)) => name,
         (ChartSource::Archive(url), None) => url.basename().trim_end_matches(".tgz").to_owned(),

@@ -28,7 +28,7 @@ use super::common::routes::Routes;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::{Origin, Result};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use entry::ChartSource;
 use record::Held;
@@ -44,8 +44,8 @@ impl ArtifactKind for Charts {
         &[Kind::Chart]
     }
 
-    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
-        plan.charts.iter().map(|want| (pin::key(want), want.origin.clone())).collect()
+    fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
+        plan.charts.iter().map(|want| pin::key(want)).collect()
     }
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
@@ -125,7 +125,7 @@ impl ArtifactKind for Charts {
                 let of_version = exact.map_or(pin.is_none(), |exact| helm::satisfies(held.version, exact));
                 !held.artifact.superseded && held.name.eq_ignore_ascii_case(&want.name) && of_version
             };
-            let charts = view.artifacts.iter().filter_map(Held::of);
+            let charts = answer::candidates(view, want, digest).into_iter();
             kept.extend(
                 charts
                     .filter(|held| digest == Some(held.archive.digest) || may_be(held))

@@ -27,3 +27,7 @@ pub fn came_from_url(artifact: &Artifact, url: &HttpUrl) -> bool {
     let by_source = || artifact.source.as_ref().is_some_and(|source| source.ends_with(url.expose().path()));
     came_from(artifact, &[url.name()]).unwrap_or_else(by_source)
 }
+
+pub fn sources(artifact: &Artifact) -> impl Iterator<Item = &str> {
+    artifact.meta.items(&FROM)
+}

@@ -1,6 +1,6 @@
 //! What a client that asks for a URL gets from a store, and whether that is what the entry asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -15,10 +15,12 @@ use crate::kinds::common::entries::want::{Owners, Want};
 use crate::kinds::common::lock::document::Lock;
 use crate::kinds::common::{programs, provenance};
 use crate::model::digest::Checksum;
+use crate::model::platform::Arch;
 use crate::store::names::file_path;
-use crate::store::{ANSWERS_BARE, Artifact, Key, Kind, LAYOUT_PATH, View};
+use crate::store::{ANSWERS_BARE, Artifact, Key, Kind, View};
+use crate::util::error::Error;
 
-/// The pin that a file was checked against, where that is not its digest, and the member that it is of.
+/// The pin that a file was checked against, where that is not its digest, and the member that it is of, or nothing.
 pub const CHECKED: Key<Checksum> = Key::new("checked");
 pub const CHECKED_MEMBER: Key<String> = Key::new("member");
 
@@ -91,7 +93,7 @@ pub fn meets(held: &Artifact, file: &File, pin: Checksum) -> bool {
     let as_checked = match (&file.checksum_of, held.meta.text(&CHECKED_MEMBER)) {
         _ if file.checksum != Some(pin) => true,
         (Some(asked), noted) => noted.is_none_or(|noted| noted == asked),
-        (None, noted) => noted.is_none() && pin.digest().is_none(),
+        (None, noted) => noted.is_none_or(str::is_empty) && pin.digest().is_none(),
     };
     pin.digest() == digest
         || file.alternates.iter().any(|(_, own)| *own == digest)
@@ -104,10 +106,14 @@ pub fn subject(want: &Want<File>) -> Subject {
 
 /// The pin that holds for an entry, unless the entry has changed since it was pinned.
 pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
-    let pin = pin::standing(&lock.files, &lock.sources, file);
-    pin::change(&lock.sources, file)
-        .filter(|_| pin.is_none())
-        .map_or(Ok(pin), |change| Err(Reason::Unresolved.of(change)))
+    match pin::standing(&lock.files, &lock.sources, file) {
+        None if lock.files.contains_key(&file.url.name()) => {
+            let unexcused =
+                || Error::failed("its pin is a mismatch that is no longer allowed").hint(DOWNLOAD);
+            Err(Reason::Unresolved.of(pin::change(&lock.sources, file).unwrap_or_else(unexcused)))
+        }
+        pin => Ok(pin),
+    }
 }
 
 pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
@@ -163,6 +169,9 @@ fn content(
     Ok(())
 }
 
+/// The positions of the records that have each `epirepo:` path.
+struct LayoutPaths(HashMap<(Arch, String), Vec<usize>>);
+
 /// The other names that it is to answer under.
 fn names(
     owners: &Owners,
@@ -182,14 +191,19 @@ fn names(
         }
     }
     if let Some(path) = &want.epirepo {
-        let has_it = |file: &&Artifact| {
-            file.suits(want.arch)
-                && file
-                    .meta
-                    .text(&LAYOUT_PATH)
-                    .is_some_and(|own| own.trim_matches('/') == path.trim_matches('/'))
-        };
-        let there = Vec::from_iter(view.current().filter(has_it));
+        let paths = view.derived(|| {
+            let mut all = HashMap::<_, Vec<_>>::new();
+            for (at, file) in view.positions() {
+                for (arch, path) in
+                    file.arches.iter().filter_map(|arch| Some((*arch, file.layout_path(*arch)?)))
+                {
+                    all.entry((arch, path.to_owned())).or_default().push(at);
+                }
+            }
+            LayoutPaths(all)
+        });
+        let there = paths.0.get(&(want.arch, path.trim_matches('/').to_owned())).into_iter().flatten();
+        let there = Vec::from_iter(there.map(|at| &view.artifacts[*at]));
         report.uses(view, there.iter().copied().filter(|file| file.digest() == held.digest()));
         if there.is_empty() || there.iter().any(|file| file.digest() != held.digest()) {
             return Err(not_stored(format!("it is not what /epirepo/{path} answers with")));

@@ -55,6 +55,21 @@ impl Wanted for File {
                 error.context(&pair[1].url).hint(hint).at(pair[1].origin.clone())
             })?;
         }
+        // So what is said of it for one architecture holds for all.
+        for alike in wants
+            .chunk_by_mut(|a, b| a.url.name() == b.url.name())
+            .filter(|alike| alike.iter().any(|want| want.item != alike[0].item))
+        {
+            let stated = alike
+                .iter()
+                .find(|want| want.checksum.is_some())
+                .or(alike.iter().find(|want| want.checksum_url.is_some()));
+            let mut shared = stated.unwrap_or(&alike[0]).item.clone();
+            alike.iter().for_each(|want| extend_new(&mut shared.alternates, want.alternates.clone()));
+            for want in alike {
+                want.item = Self { url: want.url.clone(), epirepo: want.epirepo.clone(), ..shared.clone() };
+            }
+        }
         Ok(())
     }
 

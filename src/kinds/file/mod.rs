@@ -31,7 +31,7 @@ use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::store::names::file_path;
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::{Origin, Result};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
 pub struct Files;
@@ -45,8 +45,8 @@ impl ArtifactKind for Files {
         &[Kind::File]
     }
 
-    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
-        plan.files.iter().map(|want| (pin::key(want), want.origin.clone())).collect()
+    fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
+        plan.files.iter().map(|want| pin::key(want)).collect()
     }
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {

@@ -42,7 +42,10 @@ pub fn change(sources: &Sources, file: &File) -> Option<Error> {
 pub fn standing(pins: &BTreeMap<String, FilePin>, sources: &Sources, file: &File) -> Option<FilePin> {
     let locked = pins.get(&file.url.name());
     let Some(listed) = file.checksum else {
-        return locked.filter(|_| change(sources, file).is_none()).cloned();
+        // What `checksum_url` did not state holds only as long as that is allowed.
+        let allowed =
+            |pin: &&FilePin| pin.accepted.is_none() || file.allow_mismatch || file.checksum_url.is_none();
+        return locked.filter(allowed).filter(|_| change(sources, file).is_none()).cloned();
     };
     let stands = |pin: &&FilePin| match &pin.accepted {
         Some(accepted) => file.allow_mismatch && accepted.pinned == listed.to_string(),

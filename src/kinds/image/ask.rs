@@ -111,7 +111,9 @@ async fn options(
         Some(origin) => {
             let message =
                 format!("its tag answers with {}, not with upstream's {}", top.digest(), excerpt(origin, 80));
-            Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD))
+            Err(Reason::DigestMismatch
+                .because(message)
+                .hint("download and import it again; if upstream has lost one of its manifests, waive this"))
         }
         None => Ok(()),
     }

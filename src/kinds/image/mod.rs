@@ -34,7 +34,7 @@ use super::common::routes::Routes;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::{Origin, Result};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use entry::Image;
 use pin::tags_key;
@@ -50,12 +50,12 @@ impl ArtifactKind for Images {
         &[Kind::Image, Kind::Referrer]
     }
 
-    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
+    fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
         let key = |image: &Image| match tags_key(image) {
             Some(range) => PinKey::new("tags", range, None),
             None => PinKey::new("images", image.reference.name(), None),
         };
-        plan.images.iter().map(|want| (key(want), want.origin.clone())).collect()
+        plan.images.iter().map(|want| key(want)).collect()
     }
 
     fn update_words(&self, plan: &Plan, _: &Lock, typed: &[String]) -> Vec<String> {

@@ -9,7 +9,7 @@ use crate::kinds::common::check::stored::not_stored;
 use crate::kinds::common::entries::want::{Location, Owners, Want};
 use crate::model::digest::Digest;
 use crate::store::names::Lookup;
-use crate::store::{Artifact, View};
+use crate::store::{Artifact, KEEPS_DIGEST, View};
 
 /// `origin` is what the tag stood for upstream, and `manifest` what a node of the want's architecture gets.
 pub fn check(
@@ -37,19 +37,27 @@ pub fn check(
     }
     if want.keep_digest && want.reference.digest.is_none() && image.tagged().digest != origin {
         let message = format!("its tag answers with {}, not with upstream's {origin}", image.tagged().digest);
-        if image.slots.iter().all(|slot| slot.origin == origin) {
+        let mixed = image.slots.iter().any(|slot| slot.origin != origin);
+        if !mixed && !image.meta.has(&KEEPS_DIGEST) {
             return Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD));
         }
-        // No download can make one index of several builds.
+        // No download can mend these.
+        let why = if mixed {
+            "its architectures are of several builds"
+        } else {
+            "upstream has lost one of its manifests"
+        };
         let subject = Subject::new("image", want.reference.name(), want.arch, &want.origin);
-        report.warn(
-            &subject,
-            "mixed-builds",
-            format!("{}: {message}, since its architectures are of several builds", subject.name),
-        );
+        report.warn(&subject, "digest-not-kept", format!("{}: {message}, since {why}", subject.name));
     }
     if want.referrers || want.verify_key.is_some() {
-        let referrers = signatures::held(view, image, &manifest, &signatures::subjects(origin, manifest));
+        let referrers = signatures::held(
+            view,
+            image,
+            &manifest,
+            &signatures::subjects(origin, manifest),
+            want.aliases(owners),
+        );
         let referrers = referrers
             .ok_or_else(|| not_stored("its signatures and other referrers are not all in the store"))?;
         report.uses(view, referrers.iter().copied());

@@ -1,11 +1,12 @@
 //! Whether a store has an image's referrers, and whether a key has signed it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::record;
 use crate::crypto::cosign::{self, PublicKey};
 use crate::model::digest::Digest;
 use crate::model::manifest;
+use crate::model::reference::Reference;
 use crate::store::{Artifact, Store, View};
 use crate::util::error::Result;
 
@@ -14,16 +15,26 @@ pub fn subjects(origin: Digest, manifest: Digest) -> BTreeSet<Digest> {
     [origin, manifest].into()
 }
 
-/// The referrers of `subjects`, if they were asked for and the store still has all that were found.
+/// The referrers of `subjects`, if they were asked for and the store still has all that were found,
+/// also in the repositories of `aliases`.
 pub fn held<'a>(
     view: &'a View,
     image: &Artifact,
     manifest: &Digest,
     subjects: &BTreeSet<Digest>,
+    mut aliases: impl Iterator<Item = &'a Reference>,
 ) -> Option<Vec<&'a Artifact>> {
     let held = Vec::from_iter(subjects.iter().flat_map(|subject| view.about(subject)));
     let is_held = |digest: &str| held.iter().any(|referrer| referrer.root.digest.to_string() == digest);
-    let whole = image.meta.has(&record::referrer_check(manifest))
+    let about = |name: &Reference| -> HashSet<Digest> {
+        let members = view.names().repos().get(&name.exact_path()).into_iter().flat_map(|repo| &repo.members);
+        let referrers = members.map(|at| &view.artifacts[*at]).filter(|held| {
+            !held.superseded && held.subject.is_some_and(|subject| subjects.contains(&subject))
+        });
+        referrers.map(|held| held.root.digest).collect()
+    };
+    let whole = aliases.all(|other| image.reference().is_none_or(|own| about(&own).is_subset(&about(other))))
+        && image.meta.has(&record::referrer_check(manifest))
         && image.meta.items(&record::referrers_found(manifest)).all(is_held)
         && held.iter().all(|referrer| view.store.holds(referrer.roots()));
     whole.then_some(held)

@@ -20,8 +20,9 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         let (stock, covers) = target.cover_from(view, &needs.lock);
         let needed = judge(&target, &covers, Reason::NotStored, report);
         report.uses(view, needed.keys().map(|id| stock.packages[*id]));
-        let taken = installs::apt_takes(&target, &stock.catalogue, &covers, &needed, report);
+        let taken = installs::clients_take(&target, &stock.catalogue, &covers, &needed, report);
         report.taken.extend(taken.keys().filter_map(|id| view.artifacts.element_offset(stock.packages[*id])));
+        installs::fail_strangers(&target, &stock, &covers, &needed, report);
         installs::warn_of_signers(view, &target, &stock, &needed, report);
         builds(view, &stock, needed.into_iter().chain(taken), report);
 

@@ -44,7 +44,26 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
             true
         });
         let mut needed = judge(&target, &covers, Reason::NotServed, report);
-        needed.extend(installs::apt_takes(&target, &catalogue, &covers, &needed, report));
+        needed.extend(installs::clients_take(&target, &catalogue, &covers, &needed, report));
+        if catalogue.records.len()
+            > HashSet::<&str>::from_iter(catalogue.records.iter().map(|record| &*record.name)).len()
+        {
+            report.not_checked(format!(
+                "that the newest builds of {} are from listed repositories (--store)",
+                target.name
+            ));
+        }
+        let pins = needs.lock.packages.get(target.name, target.arch);
+        if target
+            .wants
+            .iter()
+            .any(|want| pins.and_then(|pins| pins.entry(want, target.distro.recommends)).is_none())
+        {
+            report.not_checked(format!(
+                "that the packages of {} that no lock pins are from their listed sources (--store)",
+                target.name
+            ));
+        }
         let unchecked = needed.keys().filter(|id| by_name_alone.contains(id)).count();
         if unchecked > 0 {
             let (packages, Target { name, arch, .. }) = (count(unchecked, "package"), &target);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::entry::{Distro, Package, PackageSpec};
 use super::held::{CHECKSUM, Stock};
-use super::pin::{Build, Entry, Pinned, key, pin_key};
+use super::pin::{Build, Entry, Pinned, key, key_in};
 use super::solver::closure::{Id, chain};
 use super::{Ask, Catalogue, Format, Resolution, repository};
 use crate::kinds::common::entries::plan::Plan;
@@ -49,7 +49,12 @@ pub enum Lack {
 impl Target<'_> {
     /// Why an entry's pin no longer holds: a repository that it was taken from has been changed.
     pub fn change(&self, lock: &Lock, want: &Want<Package>) -> Option<Error> {
-        lock.sources.change(&pin_key(want), &self.sources, None)
+        self.change_of(lock, &key(want))
+    }
+
+    /// [`Target::change`], by what the lock calls the entry, which may no longer be listed.
+    pub fn change_of(&self, lock: &Lock, key: &str) -> Option<Error> {
+        lock.sources.change(&key_in(self.name, self.arch, key), &self.sources, None)
     }
 
     /// What to resolve, for [`Target::cover`].
@@ -157,7 +162,9 @@ impl Target<'_> {
     /// Without a pin, only a build's record says whether a listed source has given it.
     fn is_from_listed(&self, stock: &Stock<'_>, want: &Want<Package>, root: Id) -> bool {
         let records = &stock.catalogue.records;
-        let mut builds = (0..records.len())
+        let mut builds = [root]
+            .into_iter()
+            .chain(0..records.len())
             .filter(|id| records[*id].name == records[root].name)
             .map(|id| stock.packages[id]);
         match &want.spec {

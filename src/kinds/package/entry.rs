@@ -169,11 +169,14 @@ impl Repo {
         let url = self.urls.first().map(ToString::to_string).unwrap_or_default();
         let (url, main) = (url.trim_end_matches('/'), ["main".to_owned()]);
         let components = if self.components.is_empty() { &main[..] } else { &self.components };
-        match suite {
+        let mut all = match suite {
             "./" => vec![url.to_owned()],
             flat if flat.ends_with('/') => vec![format!("{url}#{flat}")],
             suite => components.iter().map(|component| format!("{url}#{suite}/{component}")).collect(),
-        }
+        };
+        // What was taken on trust is checked again once it must be signed.
+        all.extend(self.trusted.then(|| format!("{url}#trusted")));
+        all
     }
 }
 

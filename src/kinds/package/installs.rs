@@ -14,6 +14,7 @@ use crate::crypto::pgp::Keyring;
 use crate::kinds::common::check::finding::Reason;
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::provenance;
 use crate::store::View;
 use crate::util::sync;
 
@@ -21,8 +22,8 @@ use crate::util::sync;
 type Needed<'a> = BTreeMap<Id, &'a Want<Package>>;
 
 /// apt takes the newest build of each name that it is not given a version for, and gives up if they do
-/// not go together. Fails such entries, and gives the builds that it takes beside the `needed` ones.
-pub fn apt_takes<'a>(
+/// not go together; dnf insists on that only for the entry itself. Fails such entries, and gives the builds that it takes beside the `needed` ones.
+pub fn clients_take<'a>(
     target: &Target<'a>,
     catalogue: &Catalogue,
     covers: &[Result<Vec<Id>, Lack>],
@@ -37,26 +38,20 @@ pub fn apt_takes<'a>(
             *best = id;
         }
     }
-    if target.format != Format::Deb || newest.len() == records.len() {
+    if newest.len() == records.len() {
         return Needed::new();
     }
 
-    let pool = Pool::new(catalogue, false);
-    let roots = |ask: Ask| match ask.build {
-        Some(id) => vec![id],
-        None => pattern::matching(&pool, &ask.text)
-            .iter()
-            .flatten()
-            .filter_map(|builds| builds.first().copied())
-            .collect(),
-    };
-    let entries = target.wants.iter().zip(target.asks(catalogue)).zip(covers);
-    let entries = entries.filter(|((want, _), cover)| cover.is_ok() && !want.no_deps);
-    let roots =
-        Vec::from_iter(entries.flat_map(|((want, ask), _)| roots(ask).into_iter().map(|id| (*want, id))));
+    let mut roots = roots_taken(target, catalogue, covers);
+    roots.retain(|(want, _)| !want.no_deps);
+    roots.retain(|(_, id)| target.format == Format::Deb || !needed.contains_key(id));
     // A node that asks for a version of one entry is taken to ask for the listed versions of the others.
-    let seen =
-        Vec::from_iter(BTreeSet::from_iter(newest.values().copied().chain(roots.iter().map(|(_, id)| *id))));
+    let seen = match target.format {
+        Format::Deb => Vec::from_iter(BTreeSet::from_iter(
+            newest.values().copied().chain(roots.iter().map(|(_, id)| *id)),
+        )),
+        Format::Rpm => Vec::from_iter(0..records.len()),
+    };
     let mut candidates = Catalogue::new(target.format, target.arch);
     candidates.records = seen.iter().map(|id| Record { section: 0, ..records[*id].clone() }).collect();
     let ask = |(want, id): &(&Want<Package>, Id)| Ask {
@@ -70,17 +65,25 @@ pub fn apt_takes<'a>(
     for ((want, _), outcome) in roots.iter().zip(&resolution.roots) {
         match outcome {
             Ok(roots) => taken.extend(resolution.builds(roots, false).map(|id| (seen[id], *want))),
+            Err(_) if !resolution.unowned.is_empty() => {
+                report.not_checked(format!(
+                    "that the newest build of {}/{} installs: it needs files by their paths",
+                    target.name, want.spec
+                ));
+            }
             Err(error) => {
                 installable.retain(|_, user| user.spec != want.spec);
                 let problem = Reason::NewerInStore
-                    .because(format!("apt takes the newest builds, and then fails: {}", error.message));
-                let hint = "move it on with `--update`; or list the older build as `name=version` and have nodes ask for that; \
+                    .because(format!("a node takes the newest builds, and then fails: {}", error.message));
+                let hint = "move it on with `--update`; or list the older build by its version and have nodes ask for that; \
 or drop the newer one with `stowage gc --unlisted`";
                 report.fail(&subject(want, &want.spec), problem.hint(hint));
             }
         }
     }
-    warn_of_versions(target, records, &newest, &installable, report);
+    if target.format == Format::Deb {
+        warn_of_versions(target, records, &newest, &installable, report);
+    }
     taken.retain(|id, _| !needed.contains_key(id));
     taken
 }
@@ -151,5 +154,52 @@ pub fn warn_of_signers(
             package.name, error.message
         );
         report.warn(&subject(want, held::split(package).1), "unknown-signer", message);
+    }
+}
+
+/// The build that a node gets for each entry that is covered: the best match, whatever is pinned.
+fn roots_taken<'a>(
+    target: &Target<'a>,
+    catalogue: &Catalogue,
+    covers: &[Result<Vec<Id>, Lack>],
+) -> Vec<(&'a Want<Package>, Id)> {
+    let pool = Pool::new(catalogue, false);
+    let roots = |ask: Ask| match ask.build {
+        Some(id) => vec![id],
+        None => pattern::matching(&pool, &ask.text)
+            .iter()
+            .flatten()
+            .filter_map(|builds| builds.first().copied())
+            .collect(),
+    };
+    let entries =
+        target.wants.iter().zip(target.asks(catalogue)).zip(covers).filter(|(_, cover)| cover.is_ok());
+    entries.flat_map(|((want, ask), _)| roots(ask).into_iter().map(|id| (*want, id))).collect()
+}
+
+/// Fails each entry for which a node gets a newer build that no listed repository has given, as it
+/// does after a step back to the repository of an earlier Kubernetes.
+pub fn fail_strangers(
+    target: &Target<'_>,
+    stock: &Stock<'_>,
+    covers: &[Result<Vec<Id>, Lack>],
+    needed: &Needed<'_>,
+    report: &mut Report,
+) {
+    let is_stranger = |id: &Id| {
+        !needed.contains_key(id) && provenance::came_from(stock.packages[*id], &target.sources) == Some(false)
+    };
+    if !(0..stock.packages.len()).any(|id| is_stranger(&id)) {
+        return;
+    }
+    for (want, id) in
+        roots_taken(target, &stock.catalogue, covers).into_iter().filter(|(_, id)| is_stranger(id))
+    {
+        let message = format!(
+            "nodes get {}, which is from a repository that is not listed",
+            stock.catalogue.records[id]
+        );
+        let hint = "give the entry a version and have nodes ask for that, or drop the other build with `stowage gc --unlisted`";
+        report.fail(&subject(want, &want.spec), Reason::NewerInStore.because(message).hint(hint));
     }
 }

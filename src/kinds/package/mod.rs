@@ -40,7 +40,7 @@ use super::common::lock::pins::PinKey;
 use super::common::routes::Routes;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::{Origin, Result};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
 pub use catalogue::{Catalogue, Section};
@@ -61,8 +61,8 @@ impl ArtifactKind for Packages {
         &[Kind::Deb, Kind::Rpm, Kind::Metadata]
     }
 
-    fn pin_keys(&self, plan: &Plan) -> Vec<(PinKey, Origin)> {
-        plan.packages.iter().map(|want| (pin::pin_key(want), want.origin.clone())).collect()
+    fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
+        plan.packages.iter().map(pin::pin_key).collect()
     }
 
     fn update_words(&self, plan: &Plan, lock: &Lock, _: &[String]) -> Vec<String> {

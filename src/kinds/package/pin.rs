@@ -163,6 +163,21 @@ impl Pinned {
         }
     }
 
+    /// Like [`Pinned::adopt`], but a build then needs only what `other` found it to need. What other
+    /// entries once added to that has not been fetched with these.
+    pub fn replace(&mut self, other: &Self) {
+        for (file, build) in &mut self.builds {
+            if other
+                .builds
+                .get(file)
+                .is_some_and(|theirs| theirs.digest == build.digest && !theirs.needs.is_empty())
+            {
+                build.needs.clear();
+            }
+        }
+        self.adopt(other);
+    }
+
     pub fn prune(&mut self) {
         let files = |all: bool| -> BTreeSet<String> {
             self.closure(self.listed.values().filter(|entry| all || !entry.no_deps))
@@ -180,7 +195,11 @@ impl Pinned {
 
 /// What the entry's pin is called among those of all distros.
 pub fn pin_key(want: &Want<Package>) -> PinKey {
-    PinKey::new("packages", format!("{}/{}", want.distro, key(want)), Some(want.arch))
+    key_in(&want.distro, want.arch, &key(want))
+}
+
+pub fn key_in(distro: &str, arch: Arch, key: &str) -> PinKey {
+    PinKey::new("packages", format!("{distro}/{key}"), Some(arch))
 }
 
 impl Section for Pins {

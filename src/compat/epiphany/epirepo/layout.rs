@@ -6,7 +6,7 @@ use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
-use crate::store::{Artifact, Kind, LAYOUT_PATH};
+use crate::store::{Artifact, Kind};
 
 /// By the path below `/epirepo/`.
 pub type Layout = BTreeMap<String, Item>;
@@ -32,8 +32,8 @@ pub fn of(artifacts: &[Artifact], arch: Arch) -> Layout {
         };
         let Some(content) = content else { continue };
         // A path that the list gave comes before one made from a name, and that before an alternate's.
-        let paths: Vec<(u8, String)> = match artifact.meta.text(&LAYOUT_PATH) {
-            Some(path) => vec![(0, path.trim_matches('/').to_owned())],
+        let paths: Vec<(u8, String)> = match artifact.layout_path(arch) {
+            Some(path) => vec![(0, path.to_owned())],
             None => {
                 let names =
                     std::iter::once((1, &artifact.name)).chain(artifact.aliases.iter().map(|name| (2, name)));

@@ -273,7 +273,7 @@ impl Job {
                 lock_changed |= lock != self.lock && *mode == Mode::DryRun;
                 errors.extend(self.may_pin().err().filter(|_| lock != self.lock));
             } else {
-                match files.follow(&self.lock, &lock, update.0.is_some()) {
+                match files.follow(&self.lock, &lock, update) {
                     Ok(changed) => lock_changed |= changed,
                     Err(error) => errors.push(error),
                 }

@@ -12,6 +12,11 @@ impl Update {
         self.0.as_deref().unwrap_or_default()
     }
 
+    /// Whether it moves every pin in this section of a lock.
+    pub fn covers_section(&self, section: &str) -> bool {
+        self.covers(section.trim_end_matches('s'), &BTreeSet::new(), &[])
+    }
+
     /// Whether the pin of this artifact is to move. `names` are all that it may be called.
     pub fn covers(&self, noun: &str, components: &BTreeSet<String>, names: &[&str]) -> bool {
         let Some(words) = &self.0 else { return false };

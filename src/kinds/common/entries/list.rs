@@ -1,6 +1,7 @@
 //! A list as it is written. Every reader yields this, and the JSON Schema is made from it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::forms::{Entry, keys};
@@ -131,5 +132,18 @@ impl List {
             repo.value.keys.iter_mut().try_for_each(|key| change(&mut key.value, key.line))?;
         }
         Ok(())
+    }
+}
+
+impl Lists {
+    /// With only the entries that are written below `folder`. All else stays, since they may rest on it.
+    pub fn within(&self, folder: &Path) -> Self {
+        let mut part = self.clone();
+        let others = part.sources.iter_mut().filter(|source| !Path::new(&*source.file).starts_with(folder));
+        for block in others.flat_map(|source| source.list.components.values_mut()) {
+            let Component { depends_on, arch, vars, .. } = std::mem::take(block);
+            *block = Component { depends_on, arch, vars, ..Component::default() };
+        }
+        part
     }
 }

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::document::Lock;
 use super::pins::PinKey;
+use crate::kinds::common::download::update::Update;
+use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::want::Selection;
 use crate::model::platform::Arch;
-use crate::util::error::{Origin, Result};
+use crate::util::error::Result;
 
 const FILE_NAME: &str = "stowage.lock";
 
@@ -16,11 +19,13 @@ pub struct LockFiles {
     pub main: PathBuf,
     /// Those that lie with the other lists. They only follow the pins that they have.
     others: Vec<PathBuf>,
+    /// The pins that the folder of each lock asks for, the main one first. Empty without `others`.
+    listed: Vec<HashSet<PinKey>>,
 }
 
 #[derive(Default)]
 pub struct Locks {
-    /// An entry has the pin of the folder that first lists it, or else of the first lock that has one.
+    /// An entry has the pin of the first folder that lists it, or else of the first lock that has one.
     pub merged: Lock,
     /// The pins that a folder's lock has otherwise.
     pub rivals: Vec<(PathBuf, Lock)>,
@@ -32,75 +37,90 @@ pub struct Locks {
 
 impl Locks {
     /// The merged lock as each rival would have it. What is needed must be there under each.
-    pub fn alternatives(&self) -> Vec<Lock> {
-        let with = |(_, rival): &(PathBuf, Lock)| {
+    pub fn alternatives(&self) -> Vec<(PathBuf, Lock)> {
+        let with = |(path, rival): &(PathBuf, Lock)| {
             let mut lock = self.merged.clone();
             lock.overlay(rival.clone());
-            lock
+            (path.clone(), lock)
         };
         self.rivals.iter().map(with).collect()
     }
 }
 
 impl LockFiles {
-    /// `named` alone, if there is one. Else the main one is in the first of `lists` that is a folder, or in `.`.
-    pub fn new(lists: &[PathBuf], named: Option<&Path>) -> Self {
+    /// `named` alone, if there is one. Else the main one is in the first of `paths` that is a folder, or in `.`.
+    pub fn new(
+        paths: &[PathBuf],
+        named: Option<&Path>,
+        lists: &Lists,
+        selection: &Selection,
+    ) -> Result<Self> {
         if let Some(named) = named {
-            return Self { main: named.into(), others: Vec::new() };
+            return Ok(Self { main: named.into(), ..Self::default() });
         }
-        let first = lists.iter().find(|path| path.is_dir());
+        let first = paths.iter().find(|path| path.is_dir());
         let main = first.map_or_else(|| FILE_NAME.into(), |folder| folder.join(FILE_NAME));
         let mut seen = HashSet::<PathBuf>::from_iter(main.canonicalize());
-        let beside = lists.iter().filter_map(|path| {
+        let beside = paths.iter().filter_map(|path| {
             let folder = if path.is_dir() { path } else { crate::util::fs::parent(path) };
             let of_arch = folder.file_name().and_then(|name| name.to_str()?.parse::<Arch>().ok());
             let folders = [folder].into_iter().chain(of_arch.map(|_| crate::util::fs::parent(folder)));
             folders.map(|folder| folder.join(FILE_NAME)).find(|lock| lock.is_file())
         });
-        let others = beside.filter(|lock| lock.canonicalize().is_ok_and(|real| seen.insert(real))).collect();
-        Self { main, others }
+        let others: Vec<PathBuf> =
+            beside.filter(|lock| lock.canonicalize().is_ok_and(|real| seen.insert(real))).collect();
+        let listed = [&main].into_iter().chain(&others).filter(|_| !others.is_empty()).map(|lock| {
+            let own = lists.within(lock.parent().unwrap_or(lock)).plan(selection)?;
+            Ok(HashSet::from_iter(crate::kinds::pin_keys(&own)))
+        });
+        Ok(Self { listed: listed.collect::<Result<_>>()?, main, others })
     }
 
     pub fn exists(&self) -> bool {
         self.main.exists() || !self.others.is_empty()
     }
 
-    /// `listed` gives each pin that the lists ask for, with the place of its entry.
-    pub fn load(&self, listed: impl FnOnce() -> Result<Vec<(PinKey, Origin)>>) -> Result<Locks> {
+    pub fn load(&self) -> Result<Locks> {
         let main = Lock::load(&self.main)?;
-        if self.others.is_empty() {
-            return Ok(Locks { merged: main, ..Locks::default() });
-        }
-        let others = self.others.iter().map(|path| Ok((path.clone(), Lock::load(path)?)));
-        let (others, listed) = (others.collect::<Result<Vec<_>>>()?, listed()?);
+        let Some(own) = self.listed.first() else { return Ok(Locks { merged: main, ..Locks::default() }) };
+        let pinned = HashSet::<PinKey>::from_iter(main.keys());
+        let others = self.others.iter().map(|path| Ok((path, Lock::load(path)?)));
+        let all = [Ok((&self.main, main))].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
         let mut merged = Lock::default();
-        others.iter().rev().for_each(|(_, lock)| merged.overlay(lock.clone()));
-        let listed_with = |lock: &Path| -> HashSet<PinKey> {
-            let own = listed.iter().filter(|(_, origin)| {
-                lock.parent().is_some_and(|folder| Path::new(&*origin.file).starts_with(folder))
-            });
-            own.map(|(key, _)| key.clone()).collect()
-        };
-        let (pinned, own) = (HashSet::<PinKey>::from_iter(main.keys()), listed_with(&self.main));
+        all.iter().rev().for_each(|(_, lock)| merged.overlay(lock.clone()));
+        all.iter().zip(&self.listed).rev().for_each(|((_, lock), listed)| merged.overlay(lock.only(listed)));
         let (inherited, borrowed) =
             merged.keys().into_iter().filter(|key| !pinned.contains(key)).partition(|key| own.contains(key));
-        merged.overlay(main);
-        others.iter().rev().for_each(|(path, lock)| merged.overlay(lock.only(&listed_with(path))));
-        let rival = |(path, lock): (PathBuf, Lock)| {
-            let keys = HashSet::from_iter(lock.keys().into_iter().filter(|key| !merged.agrees(&lock, key)));
-            (!keys.is_empty()).then(|| (path, lock.only(&keys)))
+        let rival = |((path, lock), listed): (&(&PathBuf, Lock), &HashSet<PinKey>)| {
+            // What no folder lists by name comes from `tags:` or manifests.
+            let counts =
+                |key: &PinKey| listed.contains(key) || self.listed.iter().all(|other| !other.contains(key));
+            let keys = HashSet::from_iter(
+                lock.keys().into_iter().filter(|key| counts(key) && !merged.agrees(lock, key)),
+            );
+            (!keys.is_empty()).then(|| ((*path).clone(), lock.only(&keys)))
         };
-        Ok(Locks { rivals: others.into_iter().filter_map(rival).collect(), merged, inherited, borrowed })
+        Ok(Locks {
+            rivals: all.iter().zip(&self.listed).filter_map(rival).collect(),
+            merged,
+            inherited,
+            borrowed,
+        })
     }
 
-    /// Moves the other locks' pins where a run has moved them from `before` to `after`; with `all`,
-    /// also those that were at odds. Returns whether one changed.
-    pub fn follow(&self, before: &Lock, after: &Lock, all: bool) -> Result<bool> {
+    /// Moves the other locks' pins where a run has moved them from `before` to `after`, and those that
+    /// were at odds if `update` covers their whole section. Returns whether one changed.
+    pub fn follow(&self, before: &Lock, after: &Lock, update: &Update) -> Result<bool> {
         let pinned: HashSet<PinKey> =
             if self.others.is_empty() { [].into() } else { after.keys().into_iter().collect() };
         let follow = |lock: &mut Lock| {
-            let follows =
-                |key: &PinKey| if lock.agrees(before, key) { !after.equals(before, key) } else { all };
+            let follows = |key: &PinKey| {
+                if lock.agrees(before, key) {
+                    !after.equals(before, key)
+                } else {
+                    update.covers_section(&key.section)
+                }
+            };
             let keys = lock.keys().into_iter().filter(|key| pinned.contains(key) && follows(key));
             lock.overlay(after.only(&keys.collect()));
         };

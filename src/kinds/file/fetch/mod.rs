@@ -39,9 +39,7 @@ pub async fn run(job: &Job, wants: &[Want<File>]) {
 
 async fn one(job: &Job, wants: &[Want<File>]) {
     let name = wants[0].url.name();
-    // A pin that is stated for one architecture holds for all that share the URL.
-    let file =
-        wants.iter().find(|want| want.checksum.is_some() || want.checksum_url.is_some()).unwrap_or(&wants[0]);
+    let file = &wants[0];
     let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
     let taken = Box::pin(take(job, file, &arches)).await;
     let mut artifact = None;
@@ -59,6 +57,12 @@ async fn one(job: &Job, wants: &[Want<File>]) {
                     none => none.insert(wrap(job, file, taken, blob)?),
                 };
                 artifact.arches.insert(want.arch);
+                if let Some(path) = wants.iter().find_map(|want| want.epirepo.clone()) {
+                    artifact.meta.set(&LAYOUT_PATH, path);
+                    artifact
+                        .meta
+                        .set(&LAYOUT_PATH.about(want.arch), want.epirepo.clone().unwrap_or_default());
+                }
                 artifact.components.extend(want.components.iter().cloned());
                 artifact.aliases.extend(want.aliases(&job.owners).map(HttpUrl::name));
             }
@@ -104,19 +108,21 @@ fn rests_on(job: &Job, file: &File, pin: &FilePin) -> BTreeSet<String> {
     source.map(HttpUrl::name).into_iter().collect()
 }
 
-fn wrap(job: &Job, file: &File, taken: &Taken, blob: &Descriptor) -> Result<Artifact> {
+fn wrap(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) -> Result<Artifact> {
     let mut layer = blob.clone();
     layer.annotations.insert("org.opencontainers.image.title".into(), file.url.basename());
     let mut artifact = job.view.store.wrap(Kind::File, &file.url.name(), layer, None)?;
     artifact.source.clone_from(&taken.source);
-    artifact.meta.set_some(&LAYOUT_PATH, file.epirepo.clone());
-    artifact.meta.set_some(&ANSWERS_BARE, file.answers_bare(&job.owners));
+
+    artifact
+        .meta
+        .set_some(&ANSWERS_BARE, file.answers_bare(&job.owners).map(|bare| bare && !is_anothers(job, file)));
     provenance::note(&mut artifact, &job.view, file.checksum_url.iter().map(HttpUrl::name));
     if let Some(pin) = &taken.pin {
         artifact.accepted.extend(pin.accepted.clone());
         if pin.digest.digest() != Some(blob.digest) {
             artifact.meta.set(&answer::CHECKED, pin.digest);
-            artifact.meta.set_some(&answer::CHECKED_MEMBER, file.checksum_of.clone());
+            artifact.meta.set(&answer::CHECKED_MEMBER, file.checksum_of.clone().unwrap_or_default());
         }
     }
     Ok(artifact)
@@ -220,4 +226,12 @@ fn other_owner(job: &Job, file: &File, checksum: Checksum) -> Option<String> {
         true => None,
         false => names.first().map(|name| (*name).clone()).or(stored.then(|| "another file".into())),
     }
+}
+
+/// Whether its URL without the query is a file that other lists asked for, and not an earlier form of this entry.
+fn is_anothers(job: &Job, file: &Want<File>) -> bool {
+    let bare = answer::lookup(&job.view, &file.url.to_string());
+    bare.is_some_and(|held| {
+        !job.lock.files.contains_key(&held.name) && held.components.is_disjoint(&file.components)
+    })
 }

@@ -52,8 +52,9 @@ pub async fn bring(
         let held = job.view.held(Kind::Image, &image.name).filter(|held| held.root == image.root);
         let checked =
             held.and_then(|held| held.meta.get(&mark)).filter(|earlier| *earlier == check || key.is_none());
-        let whole =
-            held.is_some_and(|held| signatures::held(&job.view, held, &manifest, &subjects).is_some());
+        let whole = held.is_some_and(|held| {
+            signatures::held(&job.view, held, &manifest, &subjects, want.aliases(&job.owners)).is_some()
+        });
         let done = checked.is_some() && whole && !want.is_moved_by(&job.options.update);
         image.meta.set(&mark, checked.unwrap_or(check));
         if done {

@@ -79,11 +79,11 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     let mut sources = Sources::default();
     if !open.is_empty() {
         // What came from a repository that is no longer listed stays only if a listed one has it too.
-        let changed = target.wants.iter().filter(|want| target.change(&job.lock, want).is_some());
+        let changed = locked.listed.iter().filter(|(key, _)| target.change_of(&job.lock, key).is_some());
         let offered: HashSet<Checksum> =
             catalogue.records.iter().filter_map(|record| record.checksum).collect();
         for build in locked
-            .closure_of(changed.map(|want| &want.item))
+            .closure(changed.map(|(_, entry)| entry))
             .into_keys()
             .filter_map(|file| locked.builds.get(file))
         {

@@ -46,13 +46,21 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
         report(job, done, &names);
         for want in &done.wants {
             let fresh = done.sources.entries.get(&key(want));
+            if fresh.is_none()
+                && !job.lock.sources.0.contains_key(&pin_key(want))
+                && let Some(source) = unlisted_source(job, done, want)
+            {
+                let (distro, entry) = (done.target.name, &want.spec);
+                job.warn(distro, format!("{distro}/{entry} was fetched from {source}, which is in no listed repository; if that was changed, run with `--update {distro}`"));
+                continue;
+            }
             let from = fresh.cloned().unwrap_or_else(|| done.target.sources.iter().cloned().collect());
             job.pin_sources(pin_key(want), from, fresh.is_some());
         }
         let (distro, arch) = (done.target.name.to_owned(), done.target.arch);
         if job.lock.packages.get(&distro, arch) != Some(&done.pins) {
             let pins = done.pins.clone();
-            job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.adopt(&pins)));
+            job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.replace(&pins)));
         }
     }
 }
@@ -215,4 +223,19 @@ fn settle_names(job: &Job, packages: &mut [Artifact]) {
             package.name = format!("{distro}/{}", held::set_apart(file, &Checksum::Sha256(package.digest())));
         }
     }
+}
+
+/// Where an entry's build was fetched from, if none of today's repositories or their mirrors has that URL.
+/// A lock that does not say what its pins were taken from may be older than a change of repository.
+fn unlisted_source<'a>(job: &Job, done: &'a Done<'_>, want: &Package) -> Option<&'a String> {
+    let file = done.pins.listed.get(&key(want))?.builds.first()?;
+    let source = done
+        .builds
+        .get(file)?
+        .source
+        .as_ref()
+        .filter(|_| done.pins.builds.get(file).is_some_and(|build| !build.path.contains("://")))?;
+    let urls = done.target.distro.repos.iter().flat_map(|repo| &repo.urls);
+    let mut bases = urls.flat_map(|url| job.mirrors.for_url(url).into_iter().chain([url.clone()]));
+    (!bases.any(|base| source.starts_with(&base.child("").to_string()))).then_some(source)
 }
