@@ -13,7 +13,7 @@ use crate::kinds::common::lock::document::Lock;
 use crate::kinds::common::provenance;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
-use crate::store::View;
+use crate::store::{Artifact, View};
 use crate::util::error::{Error, Result};
 
 /// What a plan wants of one distro for one architecture.
@@ -147,40 +147,31 @@ impl Target<'_> {
         let pins = lock.packages.get(self.name, self.arch);
         for ((want, roots), cover) in self.wants.iter().zip(&resolution.roots).zip(&mut covers) {
             let unpinned = || pins.and_then(|pins| pins.entry(want, self.distro.recommends)).is_none();
-            if cover.is_ok()
-                && unpinned()
-                && roots.iter().flatten().any(|root| !self.is_from_listed(&stock, want, *root))
+            if cover.is_err() || !unpinned() {
+                continue;
+            }
+            if let Some(root) =
+                roots.iter().flatten().find(|root| !self.is_from_listed(want, stock.packages[**root]))
             {
-                *cover = Err(Lack::Missing(Error::failed(
-                    "the store has it only from a source that is not listed",
-                )));
+                let build = &stock.catalogue.records[*root];
+                *cover = Err(Lack::Missing(Error::failed(format!(
+                    "the store has {build} from a source that is not listed"
+                ))));
             }
         }
         (stock, covers)
     }
 
     /// Without a pin, only a build's record says whether a listed source has given it.
-    fn is_from_listed(&self, stock: &Stock<'_>, want: &Want<Package>, root: Id) -> bool {
-        let records = &stock.catalogue.records;
-        let mut builds = [root]
-            .into_iter()
-            .chain(0..records.len())
-            .filter(|id| records[*id].name == records[root].name)
-            .map(|id| stock.packages[id]);
-        match &want.spec {
-            PackageSpec::Url(url, _) => {
-                provenance::came_from(stock.packages[root], &[url.name()]) != Some(false)
-            }
+    fn is_from_listed(&self, want: &Want<Package>, build: &Artifact) -> bool {
+        let listed = match &want.spec {
+            PackageSpec::Url(url, _) => vec![url.name()],
             PackageSpec::Named(_) => {
-                let by_url = self
-                    .wants
-                    .iter()
-                    .filter(|want| matches!(want.spec, PackageSpec::Url(..)))
-                    .map(|want| key(want));
-                let listed = Vec::from_iter(self.sources.iter().cloned().chain(by_url));
-                builds.any(|build| provenance::came_from(build, &listed) != Some(false))
+                let by_url = self.wants.iter().filter(|want| matches!(want.spec, PackageSpec::Url(..)));
+                self.sources.iter().cloned().chain(by_url.map(|want| key(want))).collect()
             }
-        }
+        };
+        provenance::came_from(build, &listed) != Some(false)
     }
 }
 

@@ -85,3 +85,35 @@ fn gc_keeps_what_the_manifests_of_a_renamed_component_use() {
         site.both_green("");
     });
 }
+
+/// The folders `a` and `b` list one item, and their locks pin two builds of it. The store has `b`'s.
+fn at_odds(kind: Kind) -> (Site, Item) {
+    let (site, item) = (Site::new(), kind.named("app"));
+    for folder in ["a", "b"] {
+        site.publish(item, folder);
+        site.lists_in(folder, &[site.plain(item)]).run(&format!("download -r {folder} --update")).ok();
+    }
+    (site, item)
+}
+
+#[test]
+fn locks_that_are_at_odds_fail_in_either_order_until_an_update() {
+    each(pairs(&KINDS, &["-r a -r b", "-r b -r a"]), |(kind, lists)| {
+        let (site, _) = at_odds(kind);
+        assert_all(&site.red(&format!("--store store {lists}")), "/kind", kind.word());
+        site.run(&format!("download --update {lists}")).ok();
+        site.both_green(lists);
+    });
+}
+
+#[test]
+fn an_update_of_one_name_leaves_another_folders_other_pins() {
+    each(KINDS, |kind| {
+        let ((site, item), other) = (at_odds(kind), File.named("other"));
+        site.publish(other, "other");
+        site.lists_in("a", &[site.plain(item), site.plain(other)]).run("lock -r a").ok();
+        let before = site.read("b/stowage.lock");
+        site.run("lock -r a -r b --update *other*");
+        assert_eq!(site.read("b/stowage.lock"), before);
+    });
+}

@@ -116,3 +116,25 @@ fn a_harmless_newer_build_is_not_even_a_warning() {
         with_newer_runtime(field).both_green("--fail-on warning");
     });
 }
+
+#[test]
+fn referrers_answer_under_an_alternate_that_is_added_later() {
+    let (item, copy) = (Container.named("app"), Container.named("twin").in_source("copy"));
+    let (site, [sum]) = Site::holding([item]);
+    let (signature, tag) = signature(&sum);
+    site.upstream.push(&format!("main/app:{tag}"), &signature);
+    add(&site, item, json!({"referrers": true}));
+    add(&site, item, json!({"referrers": true, "alternates": [site.address(copy)]}));
+    let path = registry_path(&format!("{}/copy/twin:{tag}", site.upstream.host()));
+    assert_eq!(fetch(&site.serve(""), &path), Some(signature.raw()));
+}
+
+#[test]
+fn each_architecture_may_have_its_own_epirepo_path_for_one_file() {
+    let (site, [sum]) = Site::holding([File.named("app")]);
+    add(&site, File.named("app"), json!({"epirepo": "files/app-${arch}"}));
+    for arch in BOTH {
+        let server = site.serve(&format!("--epirepo {arch}"));
+        assert_eq!(digest(server.body(&format!("/epirepo/files/app-{arch}"))), sum);
+    }
+}

@@ -93,3 +93,31 @@ fn a_lock_of_the_first_release_still_holds() {
         site.both_green("");
     });
 }
+
+#[test]
+fn a_repository_that_is_pointed_back_fails_while_the_newer_build_is_served() {
+    let (site, old) = (Site::new(), Deb.named("app").in_source("v1"));
+    let new = old.in_source("v2").at("2.0.0");
+    let sum = site.publish(old, "old");
+    site.publish(new, "new");
+    for item in [new, old] {
+        site.lists(&[site.newest(item)]).run("download").ok();
+    }
+    assert_all(&site.red("--store store"), "/reason", "newer-in-store");
+
+    site.run("gc --unlisted --yes").ok();
+    assert_eq!([old, new].map(|item| site.served(item)), [Some(sum), None]);
+    site.both_green("");
+}
+
+#[test]
+fn a_version_that_only_the_former_repository_had_is_missing() {
+    let (site, old) = (Site::new(), Deb.named("app").in_source("v1"));
+    let new = old.in_source("v2").at("2.0.0");
+    for item in [old, new] {
+        site.publish(item, "build");
+        site.lists(&[site.newest(item)]).run("download").ok();
+    }
+    site.want(&[old.at("2.0.0")]).run("download").exits(1);
+    assert_all(&site.red("--store store"), "/reason", "not-stored");
+}

@@ -19,6 +19,8 @@ pub struct Client<'a> {
     pub folders: Vec<&'a Folder>,
     /// Every `digest:` that a list has given a `repository:tag`. A lock may keep one that is dropped.
     pub vouched: &'a BTreeMap<String, BTreeSet<String>>,
+    /// Only the server was found green. It cannot tell where bytes with a listed `sha256:` came from.
+    pub by_server: bool,
 }
 
 impl Client<'_> {
@@ -67,7 +69,11 @@ impl Client<'_> {
 
     fn assert_bytes(&self, entry: &Entry, body: Vec<u8>) {
         let (path, sum) = (entry.path(), sha256(&body));
-        assert!(self.world.history(&path).contains(&body), "{path} never had the bytes that are served");
+        let stated = self.by_server && entry.pin.is_some();
+        assert!(
+            stated || self.world.history(&path).contains(&body),
+            "{path} never had the bytes that are served"
+        );
         assert!(entry.pin.iter().all(|pin| *pin == sum), "{path} does not have the listed sha256");
         if let Some(sums) = &entry.sums {
             assert!(self.world.history(sums).contains(&sum.into()), "{sums} never stated what is served");

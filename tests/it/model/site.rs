@@ -211,6 +211,7 @@ impl Site {
                 all: &self.folders,
                 folders,
                 vouched: &self.vouched,
+                by_server: !reasons.is_empty(),
             }
             .gets_all_that_is_listed();
         }
