@@ -34,12 +34,31 @@ medians() {
   rm "$1"
 }
 
+# time_beside RESET COMMAND...: times it once with $BESIDE in the place of $STOWAGE, if there is one.
+time_beside() {
+  [[ -n ${BESIDE:-} ]] || return 0
+  local arguments=("${@/#"$STOWAGE"/"$BESIDE"}")
+  STOWAGE=$BESIDE time_once "$WORK/record-beside" "${arguments[@]}"
+}
+
+# row_beside: how $TOOK and $PEAK compare with what time_beside has measured.
+row_beside() {
+  [[ -e $WORK/record-beside ]] || return 0
+  local took=$TOOK peak=$PEAK TOOK PEAK
+  medians "$WORK/record-beside"
+  row "  times the other build" "$(ratio "$took" "$TOOK"), $(ratio "$peak" "$PEAK")"
+}
+
 # measure NAME RESET COMMAND...: times it $RUNS times, and sets $TOOK and $PEAK.
 measure() {
   local run
-  for ((run = 0; run < RUNS; run++)); do time_once "$WORK/record" "${@:2}"; done
+  for ((run = 0; run < RUNS; run++)); do
+    [[ $3 != "$STOWAGE" ]] || time_beside "${@:2}"
+    time_once "$WORK/record" "${@:2}"
+  done
   medians "$WORK/record"
   row "$1" "$TOOK s, $PEAK MB"
+  row_beside
 }
 
 # discard PATH: moves it aside until the end. After many files are deleted, ext4 is slow to make
@@ -71,6 +90,7 @@ list_mirror() {
 step() {
   local run count took peak
   for ((run = 0; run < RUNS; run++)); do
+    cd "$WORK/10000" && time_beside "${@:2}"
     for count in 1000 10000; do
       cd "$WORK/$count" && time_once "$WORK/record-$count" "${@:2}"
     done
@@ -79,4 +99,5 @@ step() {
   took=$TOOK peak=$PEAK
   medians "$WORK/record-10000"
   row "$1" "$TOOK s, $PEAK MB; growth $(ratio "$TOOK" "$took"), $(ratio "$PEAK" "$peak")"
+  row_beside
 }
