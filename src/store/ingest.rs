@@ -228,7 +228,10 @@ impl Ingest {
 
     fn truncate(&self, length: u64) -> Result<()> {
         self.ahead.get().clear();
-        self.file.set_len(length).doing("write to", &self.writer.folder.root)?;
+        // ext4 flushes a file that was cut to nothing when it is closed, which is slow for many small ones.
+        if !self.file.metadata().is_ok_and(|now| now.len() == length) {
+            self.file.set_len(length).doing("write to", &self.writer.folder.root)?;
+        }
         if self.mark.get().take().is_some() {
             let _ = std::fs::remove_file(self.mark_path());
         }

@@ -226,31 +226,39 @@ impl Job {
         self.unsaved.get().pins.push(Arc::new(change));
     }
 
+    fn writes_lock(&self) -> bool {
+        matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked
+    }
+
     /// Brings the store's index and the lock up to date. What cannot be saved stays for the next try.
     pub async fn save(&self) -> Result<()> {
         let alone = self.saving.clone().lock_owned().await;
         let (unsaved, writer, reporter) = (self.unsaved.clone(), self.writer.clone(), self.reporter.clone());
         let borrowed = self.borrowed.clone();
-        let writes_lock = matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked;
-        let lock = writes_lock.then(|| self.options.lock.main.clone());
+        let lock = self.writes_lock().then(|| self.options.lock.main.clone());
         blocking(move || {
             let _alone = alone;
             let (artifacts, pins) = {
-                let unsaved = unsaved.get();
-                (unsaved.artifacts.clone(), unsaved.pins[unsaved.written..].to_vec())
+                let mut unsaved = unsaved.get();
+                (std::mem::take(&mut unsaved.artifacts), unsaved.pins[unsaved.written..].to_vec())
             };
-            match (writer, artifacts.len()) {
+            match (writer, artifacts) {
                 (None, _) => {}
-                (Some(writer), 0) => writer.flush()?,
-                (Some(writer), count) => {
-                    writer.add(&artifacts)?.iter().for_each(|warning| reporter.warn(warning));
-                    unsaved.get().artifacts.drain(..count);
-                }
+                (Some(writer), none) if none.is_empty() => writer.flush()?,
+                (Some(writer), artifacts) => match writer.add(&artifacts) {
+                    Ok(warnings) => warnings.iter().for_each(|warning| reporter.warn(warning)),
+                    Err(error) => {
+                        unsaved.get().artifacts.splice(..0, artifacts);
+                        return Err(error);
+                    }
+                },
             }
             if let Some(lock) = lock.filter(|_| !pins.is_empty()) {
                 let changed = Lock::edit(&lock, |lock| {
                     pins.iter().for_each(|repin| repin(lock));
-                    lock.retain(|key| !borrowed.contains(key));
+                    if !borrowed.is_empty() {
+                        lock.retain(|key| !borrowed.contains(key));
+                    }
                 })?;
                 let mut unsaved = unsaved.get();
                 unsaved.written += pins.len();
@@ -265,11 +273,12 @@ impl Job {
         errors.extend(self.save().await.err());
         let unsaved = std::mem::take(&mut *self.unsaved.get());
         let mut lock_changed = unsaved.lock_changed;
-        if !unsaved.pins.is_empty() || self.options.update.0.is_some() {
+        let Options { lock: files, update, mode, .. } = &self.options;
+        let is_written = self.writes_lock() && files.is_single();
+        if !is_written && (!unsaved.pins.is_empty() || update.0.is_some()) {
             let mut lock = self.lock.clone();
             unsaved.pins.iter().for_each(|repin| repin(&mut lock));
-            let Options { mode, locked, lock: files, update, .. } = &self.options;
-            if *locked || !matches!(mode, Mode::Fetch | Mode::Pin) {
+            if !self.writes_lock() {
                 lock_changed |= lock != self.lock && *mode == Mode::DryRun;
                 errors.extend(self.may_pin().err().filter(|_| lock != self.lock));
             } else {

@@ -76,6 +76,10 @@ impl LockFiles {
         Ok(Self { listed: listed.collect::<Result<_>>()?, main, others })
     }
 
+    pub fn is_single(&self) -> bool {
+        self.others.is_empty()
+    }
+
     pub fn exists(&self) -> bool {
         self.main.exists() || !self.others.is_empty()
     }

@@ -33,11 +33,47 @@ pub struct Choice<'a> {
 }
 
 /// The listed repositories that things were found in, as far as this run has read them.
-#[derive(Default)]
 pub struct Sources {
     /// For the entries that were resolved, by their keys.
     pub entries: HashMap<String, BTreeSet<String>>,
-    pub builds: HashMap<Checksum, BTreeSet<String>>,
+    pub builds: HashMap<Checksum, Vec<Arc<str>>>,
+}
+
+impl Sources {
+    /// The first `upstream` records of the catalogue are those that the repositories have.
+    fn of(run: &Run<'_>, pins: &Pinned, fresh: Vec<String>, catalogue: &Catalogue, upstream: usize) -> Self {
+        let sections = catalogue
+            .sections
+            .iter()
+            .map(|section| Vec::from_iter(section.listed.iter().map(|name| Arc::<str>::from(&**name))));
+        let sections = Vec::from_iter(sections);
+        let mut builds =
+            HashMap::<_, _>::from_iter(pins.builds.values().map(|build| (build.digest, Vec::new())));
+        for record in &catalogue.records[..upstream] {
+            if let Some(found) = record.checksum.and_then(|checksum| builds.get_mut(&checksum)) {
+                *found = [&found[..], &sections[record.section]].concat();
+            }
+        }
+        for build in pins.builds.values().filter(|build| listed_url(run, build).is_some()) {
+            builds.entry(build.digest).or_default().push(build.path.as_str().into());
+        }
+        builds.retain(|_, found| !found.is_empty());
+
+        // A build that upstream has dropped may have come from any of them.
+        let gave = |source: &str, file: &str| {
+            let found = pins.builds.get(file).and_then(|build| builds.get(&build.digest));
+            found.is_none_or(|found| found.iter().any(|name| **name == *source))
+        };
+        let mut entries = HashMap::<_, _>::from_iter(fresh.into_iter().map(|key| (key, BTreeSet::new())));
+        let asked = if entries.is_empty() { &[][..] } else { &run.target.sources };
+        for source in asked {
+            for key in pins.bringing(pins.builds.keys().map(String::as_str).filter(|file| gave(source, file)))
+            {
+                entries.get_mut(key).into_iter().for_each(|from| _ = from.insert(source.clone()));
+            }
+        }
+        Self { entries, builds }
+    }
 }
 
 pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
@@ -76,7 +112,7 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
         }
     }
     let upstream_records = catalogue.records.len();
-    let mut sources = Sources::default();
+    let mut fresh_keys = Vec::new();
     if !open.is_empty() {
         // What came from a repository that is no longer listed stays only if a listed one has it too.
         let changed = locked.listed.iter().filter(|(key, _)| target.change_of(&job.lock, key).is_some());
@@ -92,35 +128,12 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             }
         }
         let (resolved, fresh) = resolve(run, &mut catalogue, open, &locked, &favoured).await;
-        sources.entries.extend(fresh.listed.keys().map(|key| (key.clone(), BTreeSet::new())));
+        fresh_keys.extend(fresh.listed.keys().cloned());
         pins.adopt(&fresh);
         wants.extend(resolved);
     }
 
-    let pinned: HashSet<Checksum> = pins.builds.values().map(|build| build.digest).collect();
-    for record in &catalogue.records[..upstream_records] {
-        if let Some(checksum) = record.checksum.filter(|checksum| pinned.contains(checksum)) {
-            sources
-                .builds
-                .entry(checksum)
-                .or_default()
-                .extend(catalogue.sections[record.section].listed.iter().cloned());
-        }
-    }
-    for build in pins.builds.values().filter(|build| by_url(build)) {
-        sources.builds.entry(build.digest).or_default().insert(build.path.clone());
-    }
-    for (key, from) in &mut sources.entries {
-        for build in pins.closure(pins.listed.get(key)).into_keys().filter_map(|file| pins.builds.get(file)) {
-            // A build that upstream has dropped may have come from any of them.
-            let found = sources
-                .builds
-                .get(&build.digest)
-                .cloned()
-                .unwrap_or_else(|| target.sources.iter().cloned().collect());
-            from.extend(found.into_iter().filter(|source| target.sources.contains(source)));
-        }
-    }
+    let sources = Sources::of(run, &pins, fresh_keys, &catalogue, upstream_records);
     let known = catalogue.records[..upstream_records].iter().rev();
     let known: HashMap<Checksum, &Record> =
         known.filter_map(|record| Some((record.checksum?, record))).collect();

@@ -134,7 +134,7 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
             let stated = done.pins.builds.get(file).map(|pin| pin.digest);
             package.meta.set_some(&CHECKSUM, stated.filter(|stated| stated.digest().is_none()));
             if let Some(sources) = stated.and_then(|stated| done.sources.builds.get(&stated)) {
-                provenance::note(package, &job.view, sources.clone());
+                provenance::note(package, &job.view, sources.iter().map(ToString::to_string));
             }
             add_modules(job, done, build, package, &mut modules)?;
         }
