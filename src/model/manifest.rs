@@ -1,6 +1,6 @@
 //! OCI and Docker manifests and indexes. The raw bytes stay beside the parsed form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -267,6 +267,17 @@ impl Manifest {
             None => child.is_portable(),
         };
         self.manifests.iter().filter(follows).collect()
+    }
+
+    /// Those of [`Manifest::children_for`] that a walk has not `seen`, in the order to put them on its stack.
+    pub fn children_to_visit(&self, arch: Arch, seen: &mut HashSet<Digest>) -> Vec<&Descriptor> {
+        self.children_for(arch).into_iter().rev().filter(|child| seen.insert(child.digest)).collect()
+    }
+
+    /// The platforms that an index has builds for.
+    pub fn platform_names(&self) -> impl Iterator<Item = String> {
+        let native = self.manifests.iter().filter(|child| child.is_native());
+        native.filter_map(|child| child.platform.as_ref()).map(ToString::to_string)
     }
 
     /// The child of an index that a node of `arch` would pull.

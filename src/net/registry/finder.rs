@@ -139,15 +139,8 @@ impl<'a> Finder<'a> {
             if depth == MAX_DEPTH {
                 return Err(Fault::unusable(Manifest::too_deep()));
             }
-            let native = manifest.manifests.iter().filter(|child| child.is_native());
-            others.extend(native.filter_map(|child| child.platform.as_ref()).map(ToString::to_string));
-            for child in manifest
-                .children_for(arch)
-                .into_iter()
-                .rev()
-                .filter(|child| seen.insert(child.digest))
-                .collect::<Vec<_>>()
-            {
+            others.extend(manifest.platform_names());
+            for child in manifest.children_to_visit(arch, &mut seen) {
                 if seen.len() > MAX_CHILDREN {
                     return Err(Fault::said(
                         Cause::Unusable,

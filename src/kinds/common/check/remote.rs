@@ -129,15 +129,8 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
             if depth > MAX_DEPTH {
                 return Err(Reason::NotServed.of(Manifest::too_deep()));
             }
-            let native = manifest.manifests.iter().filter(|child| child.is_native());
-            others.extend(native.filter_map(|child| child.platform.as_ref()).map(ToString::to_string));
-            for child in manifest
-                .children_for(arch)
-                .into_iter()
-                .rev()
-                .filter(|child| seen.insert(child.digest))
-                .collect::<Vec<_>>()
-            {
+            others.extend(manifest.platform_names());
+            for child in manifest.children_to_visit(arch, &mut seen) {
                 open.push((
                     self.manifest(name, &child.digest.to_string()).await.map_err(problem)?,
                     child.is_native(),
