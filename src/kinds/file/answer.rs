@@ -140,6 +140,9 @@ fn content(
     report: &mut Report,
 ) -> Result<(), Problem> {
     let Some(FilePin { digest: pin, .. }) = standing(&needs.lock, want)? else {
+        if file_path(&held.name) != file_path(&want.url.name()) {
+            return Err(stored::former_alternate(held));
+        }
         let Some(url) = &want.checksum_url else { return Ok(()) };
         return match provenance::came_from(held, &[url.name()]) {
             Some(false) => {

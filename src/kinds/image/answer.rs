@@ -1,6 +1,6 @@
 //! What a node's pull gets from a store, and whether that is what the entry asks for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::entry::Image;
 use super::listed::Listed;
@@ -14,6 +14,7 @@ use crate::kinds::common::programs;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE};
 use crate::model::platform::Arch;
+use crate::model::reference::Reference;
 use crate::store::names::Lookup;
 use crate::store::{Artifact, Store, View};
 use crate::util::wording::{join, some_of};
@@ -24,11 +25,15 @@ struct Check<'a> {
     store: &'a Store,
     /// The images that answer for a digest in a repository.
     holders: std::sync::OnceLock<HashMap<(String, Digest), Vec<&'a Artifact>>>,
+    /// The names that entries give as alternates.
+    alternates: HashSet<String>,
     deep: bool,
 }
 
 pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
-    let check = Check { needs, view, store: &view.store, holders: Default::default(), deep };
+    let alternates =
+        needs.plan.images.iter().flat_map(|want| &want.alternates).map(Reference::name).collect();
+    let check = Check { needs, view, store: &view.store, holders: Default::default(), alternates, deep };
     stored::each(&needs.pulls, report, |pull| pull.subject.clone(), |pull, report| check.image(pull, report));
     fail_ranges(needs, Reason::NotStored, report);
 }
@@ -162,6 +167,14 @@ impl<'a> Check<'a> {
             }
         };
         report.uses(self.view, [image]);
+        // Without lists, only the store says what an alternate's name means.
+        let name = || pull.image.name();
+        if pull.pin.is_none()
+            && self.needs.has_lists
+            && image.aliases.iter().any(|alias| *alias == name() && !self.alternates.contains(alias))
+        {
+            return Err(stored::former_alternate(image));
+        }
         let lacking = || not_stored(format!("the store has it for {} only", join(&image.arches)));
         let (manifest, origin) = match image.slot_for(pull.arch) {
             Some(slot) => (slot.manifest.clone(), slot.origin),

@@ -68,7 +68,15 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     scans.iter_mut().for_each(|(_, arches)| arches.retain(|arch| shown.contains(arch)));
     add_scans(&mut plan, &scans)?;
     let ranges = ranges.into_iter().filter(|want| shown.contains(&want.arch)).collect();
-    let mut needs = Needs { plan, lock, pulls: Vec::new(), ranges, deployed, deployed_known };
+    let mut needs = Needs {
+        plan,
+        has_lists: inputs.lists.is_some(),
+        lock,
+        pulls: Vec::new(),
+        ranges,
+        deployed,
+        deployed_known,
+    };
     needs.pulls = pulls(&needs, &listed, &scans);
     if !inputs.needs_only {
         warn_of_acceptances(&needs, report);

@@ -96,3 +96,14 @@ fn an_entrys_own_name_beats_another_entrys_alternate() {
         assert_eq!(site.served(other), Some(others));
     });
 }
+
+#[test]
+fn a_former_alternate_does_not_stand_for_an_entry_of_that_name() {
+    each([Container, File], |kind| {
+        let (site, own, other) = (Site::new(), kind.named("own"), kind.named("other"));
+        let (sum, _) = (site.publish(own, "own"), site.publish(other, "other"));
+        site.lists(&[also_named(&site, other, own)]).run("download").ok();
+        assert_all(&site.want(&[own]).red("--store store"), "/reason", "not-stored");
+        assert_means(&site, "", &sum, |server| site.get(server, own));
+    });
+}

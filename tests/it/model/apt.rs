@@ -42,14 +42,20 @@ impl<'a> Index<'a> {
         builds.max_by_key(|build| numbers(build["Version"]))
     }
 
-    /// What `apt-get install name[=version]` takes on an empty system.
-    pub fn install(&self, name: &str, version: Option<&str>) -> Result<Vec<&Build<'a>>, String> {
+    /// What `apt-get install name[=version]` takes on an empty system, if it is told the versions of `also`.
+    pub fn install(
+        &self,
+        name: &str,
+        version: Option<&str>,
+        also: &[(&str, &str)],
+    ) -> Result<Vec<&Build<'a>>, String> {
         let mut taken = vec![self.find(name, version).ok_or("it is not there")?];
         let mut needs = relations(taken[0], "Depends");
         while let Some(need) = needs.pop() {
             let name = need.split(' ').next().unwrap();
             if taken.iter().all(|build| build["Package"] != name) {
-                let build = self.find(name, None).ok_or(format!("{name} is not there"))?;
+                let told = also.iter().find(|(other, _)| *other == name).map(|(_, version)| *version);
+                let build = self.find(name, told).ok_or(format!("{name} is not there"))?;
                 needs.extend(relations(build, "Depends"));
                 taken.push(build);
             }

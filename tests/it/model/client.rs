@@ -119,7 +119,17 @@ impl Client<'_> {
                 listed.any(|version| index.find(name, Some(version)).is_some()),
                 "package {name} has no build from the listed repository in:\n{text}"
             );
-            let builds = index.install(name, entry.pin.as_deref());
+            // A node asks for the entry alone, or also for versions that other entries name.
+            let told = Vec::from_iter(
+                self.entries(Kind::Package).filter_map(|other| Some((other.name, other.pin.as_deref()?))),
+            );
+            let install = |chosen: u32| {
+                let also =
+                    told.iter().enumerate().filter(|(at, _)| chosen >> at & 1 == 1).map(|(_, one)| *one);
+                index.install(name, entry.pin.as_deref(), &Vec::from_iter(also))
+            };
+            let builds =
+                (1..1 << told.len()).fold(install(0), |builds, chosen| builds.or_else(|_| install(chosen)));
             for build in builds.unwrap_or_else(|why| panic!("apt cannot install {name}: {why}, in:\n{text}"))
             {
                 let deb = self.server.body(&format!("/deb/os/{}", build["Filename"]));

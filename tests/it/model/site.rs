@@ -190,7 +190,10 @@ impl Site {
         for finding in missing.iter().filter(|finding| finding["arch"] != "amd64") {
             self.steps.push(format!("    {} {} {}", finding["ref"], finding["reason"], finding["message"]));
         }
-        missing.iter().map(|finding| finding["reason"].as_str().unwrap().into()).collect()
+        // What it says that it could not check is not vouched for.
+        let unchecked =
+            report["warnings"].as_array().unwrap().iter().filter(|one| one["reason"] == "not-checked");
+        missing.iter().chain(unchecked).map(|finding| finding["reason"].as_str().unwrap().into()).collect()
     }
 
     /// Holds a green verdict against the clients, and gives the reasons of `preflight --store`.

@@ -15,6 +15,7 @@ use crate::util::error::Result;
 pub struct Needs {
     /// For the architectures that are checked. It has the manifests' images too.
     pub plan: Plan,
+    pub has_lists: bool,
     pub lock: Lock,
     /// What nodes will pull.
     pub pulls: Vec<Pull>,

@@ -6,7 +6,7 @@ use crate::kinds::common::programs::Verdict;
 use crate::model::digest::Mismatch;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::{Arch, Platform};
-use crate::store::{REPAIR_HINT, Store};
+use crate::store::{Artifact, REPAIR_HINT, Store};
 use crate::util::error::{Error, Result};
 use crate::util::sync;
 
@@ -77,4 +77,9 @@ pub fn check_config(config: &[u8], arch: Arch) -> Result<Platform, Problem> {
         return Err(Reason::WrongArch.because(format!("its config says {platform}")));
     }
     Ok(platform)
+}
+
+/// With no pin to compare, another entry's content under this name proves nothing.
+pub fn former_alternate(held: &Artifact) -> Problem {
+    not_stored(format!("the store has this name only as an alternate of {}", held.name))
 }
