@@ -23,6 +23,11 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
         )
         .await;
     answer::fail_ranges(needs, Reason::NotServed, report);
+    if needs.has_lists && needs.pulls.iter().any(|pull| pull.pin.is_none()) {
+        report.not_checked(
+            "that the images that no lock pins are their own builds, and no alternates (--store)",
+        );
+    }
 }
 
 fn spell(registry: &Registry<'_>, image: &Reference, written: Option<&String>) -> Name {

@@ -19,8 +19,8 @@ pub struct Client<'a> {
     pub folders: Vec<&'a Folder>,
     /// Every `digest:` that a list has given a `repository:tag`. A lock may keep one that is dropped.
     pub vouched: &'a BTreeMap<String, BTreeSet<String>>,
-    /// Only the server was found green. It cannot tell where bytes with a listed `sha256:` came from.
-    pub by_server: bool,
+    /// Only the server was found green, and preflight said that it cannot tell where unpinned content is from.
+    pub unvouched: bool,
 }
 
 impl Client<'_> {
@@ -61,7 +61,9 @@ impl Client<'_> {
             let mut owners =
                 self.entries(Kind::Image).filter(|entry| entry.alternate.as_ref() == Some(other));
             assert!(
-                self.is_build_of(other, &pulled) || owners.any(|entry| self.pull(&entry.tagged()) == pulled),
+                self.unvouched
+                    || self.is_build_of(other, &pulled)
+                    || owners.any(|entry| self.pull(&entry.tagged()) == pulled),
                 "image {other} is neither its own build nor that of an entry with this alternate"
             );
         }
@@ -69,7 +71,7 @@ impl Client<'_> {
 
     fn assert_bytes(&self, entry: &Entry, body: Vec<u8>) {
         let (path, sum) = (entry.path(), sha256(&body));
-        let stated = self.by_server && entry.pin.is_some();
+        let stated = self.unvouched && entry.pin.is_some();
         assert!(
             stated || self.world.history(&path).contains(&body),
             "{path} never had the bytes that are served"

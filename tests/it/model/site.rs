@@ -23,6 +23,8 @@ pub struct Site {
     /// See [`Client::vouched`].
     vouched: BTreeMap<String, BTreeSet<String>>,
     steps: Vec<String>,
+    /// What the latest preflight said that it left out.
+    not_checked: String,
     pub green: usize,
     pub red: usize,
 }
@@ -32,8 +34,8 @@ impl Site {
         let mut rng = Rng::with_seed(seed);
         let world = World::new(&mut rng);
         let folders = ["a", "b"].map(|name| Folder::new(name, &mut rng, &world));
-        let (vouched, steps, green, red) = Default::default();
-        Self { rng, world, sandbox: Sandbox::new(), folders, vouched, steps, green, red }
+        let (vouched, steps, not_checked, green, red) = Default::default();
+        Self { rng, world, sandbox: Sandbox::new(), folders, vouched, steps, not_checked, green, red }
     }
 
     pub fn year(&mut self) {
@@ -184,6 +186,7 @@ impl Site {
             return vec!["invalid lists".into()];
         }
         let report = run.json();
+        self.not_checked = report["not_checked"].to_string();
         let missing = report["missing"].as_array().unwrap();
         assert_eq!(run.code == Some(0), missing.is_empty(), "{report}");
         *if missing.is_empty() { &mut self.green } else { &mut self.red } += 1;
@@ -214,7 +217,7 @@ impl Site {
                 all: &self.folders,
                 folders,
                 vouched: &self.vouched,
-                by_server: !reasons.is_empty(),
+                unvouched: !reasons.is_empty() && self.not_checked.contains("no lock pins"),
             }
             .gets_all_that_is_listed();
         }
