@@ -128,6 +128,9 @@ impl Ingest {
             self.set_mark(true)?;
         }
         let end = self.write(offset, chunks).doing("write to", &self.writer.folder.root)?;
+        if offset / WRITE_BEHIND != end / WRITE_BEHIND {
+            self.write_behind((end / WRITE_BEHIND - 1) * WRITE_BEHIND, WRITE_BEHIND);
+        }
         self.landed(offset, end, chunks)
     }
 
@@ -136,10 +139,15 @@ impl Ingest {
         let mut length = 0;
         let hasher = super::hashing::feed(size, |buffer| {
             read(buffer)?;
-            length = self.write(length, &[buffer]).map_err(|cause| {
+            let start = length;
+            length = self.write(start, &[buffer]).map_err(|cause| {
                 let action = format!("write a blob of {} to", crate::util::wording::size(size));
                 Error::io(&action, &self.writer.folder.root, &cause)
             })?;
+            // Nothing is read back, so the cache of all that has landed is freed for the next bytes.
+            if start / WRITE_BEHIND != length / WRITE_BEHIND {
+                self.write_behind(0, length);
+            }
             Ok(())
         })?;
         *self.hashed.get() = Hashed { hasher, length, busy: false };
@@ -153,21 +161,14 @@ impl Ingest {
             self.file.write_all_at(chunk, end)?;
             end += chunk.len() as u64;
         }
-        if offset / WRITE_BEHIND != end / WRITE_BEHIND {
-            self.write_behind((end / WRITE_BEHIND - 1) * WRITE_BEHIND);
-        }
         Ok(end)
     }
 
-    /// Asks the kernel to start writing a range. Pages that are dirty, as these are, stay cached.
-    fn write_behind(&self, _start: u64) {
+    /// Asks the kernel to start writing a range. Its dirty pages stay cached, and the others go.
+    fn write_behind(&self, _start: u64, _length: u64) {
         #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fadvise(
-            &self.file,
-            _start,
-            WRITE_BEHIND.try_into().ok(),
-            rustix::fs::Advice::DontNeed,
-        );
+        let _ =
+            rustix::fs::fadvise(&self.file, _start, _length.try_into().ok(), rustix::fs::Advice::DontNeed);
     }
 
     /// Hashes on from where the hash stands: from `chunks` if they are next, then from the file.

@@ -141,7 +141,9 @@ impl Writer {
         let _alone = self.lock_index()?;
         self.settle_note()?;
         for _ in 0..MAX_COMMITS {
-            let (stamp, (mut index, before)) = (self.stamp(), self.read_index()?);
+            let stamp = self.stamp();
+            let (mut index, length, before) =
+                self.read_index().map(|(index, bytes)| (index, bytes.len(), Digest::of(&bytes)))?;
             let (result, note) = change(&mut index)?;
             self.flush()?;
             let bytes = index.to_bytes()?;
@@ -149,14 +151,15 @@ impl Writer {
             if self.stamp() != stamp {
                 continue;
             }
-            if bytes != before {
+            let changed = bytes.len() != length || Digest::of(&bytes) != before;
+            if changed {
                 fs::sync_dir(&self.folder.blobs())?;
                 match note {
                     Some(note) => self.replace_with_note(&bytes, &note)?,
                     None => self.folder.replace(&self.folder.index(), &bytes)?,
                 }
             }
-            if bytes != before || !self.folder.last_index().exists() {
+            if changed || !self.folder.last_index().exists() {
                 self.copy_index(&bytes);
             }
             return Ok(result);
