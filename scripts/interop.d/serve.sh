@@ -58,10 +58,14 @@ for _, blob in ipairs({$(jq -r '[.config, .layers[] | .digest | @json] | join(",
   table.insert(paths, "blobs/" .. blob)
 end
 request = function() at = at + 1; return wrk.format("GET", "/v2/org/app/" .. paths[at % #paths + 1]) end
+local answers = 0
+response = function() answers = answers + 1; if answers == 400 then io.open("loaded", "w"):close() end end
 LUA
+  rm -f loaded stop
   background wrk wrk -t1 -c200 -d10m --timeout 60s -s load.lua "$1"
   wrk=$PID
-  rm -f stop
+  # The handshakes take seconds on a busy machine, and nothing is to change before they are over.
+  eventually test -e loaded
   background crane bash -ec "until [[ -e stop ]]; do crane validate --remote ${1#*://}/org/app:1; done"
   crane=$PID
   eventually grep -q PASS crane.log
