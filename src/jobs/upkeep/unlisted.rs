@@ -33,10 +33,6 @@ pub async fn unlisted(
         held.into_iter().filter(|arch| !arches.contains(arch)).partition(resolves);
     arches.extend(others);
     let selection = Selection { arches, ..Selection::default() };
-    if lists.plan(&selection)?.is_empty() {
-        return Err(Error::invalid("the lists ask for nothing, so everything would go")
-            .hint("check -r; to empty a store, use `stowage remove '*'`"));
-    }
 
     let locks = locks(&selection)?.load()?;
     let inputs = Inputs {
@@ -53,6 +49,11 @@ pub async fn unlisted(
     let mut all = Vec::new();
     for lock in locks.alternatives().into_iter().map(|(_, lock)| lock).chain([locks.merged]) {
         all.push(kinds::gather(&inputs, lock, &mut Report::default()).await?);
+    }
+
+    if all.iter().all(|needs| needs.plan.is_empty() && needs.ranges.is_empty()) {
+        return Err(Error::invalid("the lists ask for nothing, so everything would go")
+            .hint("check -r; to empty a store, use `stowage remove '*'`"));
     }
 
     let beyond_the_lists =
@@ -73,7 +74,7 @@ pub async fn unlisted(
     let key = |finding: &Finding| (finding.kind, finding.name.clone(), finding.arch);
     let failing: HashSet<_> = before.missing.iter().map(key).collect();
     // A client may choose otherwise among fewer records. Then those that it chose before stay too.
-    for more in [&[][..], &before.taken] {
+    for more in [&[][..]].into_iter().chain((!before.taken.is_empty()).then_some(&before.taken[..])) {
         more.iter().for_each(|at| stays[*at] = true);
         let (staying, going) = split(&view, &stays);
         let after = if going.is_empty() {

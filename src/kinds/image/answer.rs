@@ -6,7 +6,8 @@ use super::entry::Image;
 use super::listed::Listed;
 use super::{options, record};
 use crate::kinds::common::check::finding::{Problem, Reason, Subject};
-use crate::kinds::common::check::needs::{Needs, Pull};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::pulls::Pull;
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::check::stored::{self, accepted, corrupt, differs, judge, not_stored};
 use crate::kinds::common::entries::want::Want;
@@ -34,7 +35,12 @@ pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
     let alternates =
         needs.plan.images.iter().flat_map(|want| &want.alternates).map(Reference::name).collect();
     let check = Check { needs, view, store: &view.store, holders: Default::default(), alternates, deep };
-    stored::each(&needs.pulls, report, |pull| pull.subject.clone(), |pull, report| check.image(pull, report));
+    stored::each(
+        needs.pulls(),
+        report,
+        |pull| pull.subject.clone(),
+        |pull, report| check.image(pull, report),
+    );
     fail_ranges(needs, Reason::NotStored, report);
 }
 

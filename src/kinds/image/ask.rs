@@ -3,7 +3,8 @@
 use super::answer;
 use super::entry::Image;
 use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
-use crate::kinds::common::check::needs::{Needs, Pull};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::pulls::Pull;
 use crate::kinds::common::check::remote::{Name, Registry, Reply, differs, problem};
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::entries::want::Want;
@@ -16,14 +17,14 @@ use crate::util::wording::excerpt;
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     registry
         .each(
-            &needs.pulls,
+            needs.pulls(),
             report,
             |pull| pull.subject.clone(),
             async |pull| image(needs, registry, pull).await,
         )
         .await;
     answer::fail_ranges(needs, Reason::NotServed, report);
-    if needs.has_lists && needs.pulls.iter().any(|pull| pull.pin.is_none()) {
+    if needs.has_lists && needs.pulls().iter().any(|pull| pull.pin.is_none()) {
         report.not_checked(
             "that the images that no lock pins are their own builds, and no alternates (--store)",
         );

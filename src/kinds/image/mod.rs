@@ -89,7 +89,7 @@ impl ArtifactKind for Images {
 
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
         let ranges = needs.ranges.iter().map(|want| (want.reference.repo(), want.arch));
-        needs.pulls.iter().map(|pull| (pull.subject.name.clone(), pull.arch)).chain(ranges).collect()
+        needs.pulls().iter().map(|pull| (pull.subject.name.clone(), pull.arch)).chain(ranges).collect()
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {

@@ -1,24 +1,22 @@
 //! Works out what is needed, and checks the manifests against the lists on the way.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::read::Inputs;
 use super::unlisted;
-use crate::discover::scan::{self, Scan};
+use crate::discover::scan;
 use crate::kinds;
 use crate::kinds::common::check::compare::Homes;
 use crate::kinds::common::check::finding::Subject;
-use crate::kinds::common::check::needs::{Needs, Pull};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::pulls::{Pulls, add_scans};
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::check::stored::accepted;
 use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::document::Lock;
-use crate::kinds::image::listed::add_all;
 use crate::model::platform::Arch;
-use crate::model::reference::Reference;
 use crate::util::error::Result;
 
 /// Also compares the architectures' lists.
@@ -64,20 +62,13 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     unlisted::check(&scans, &plan, &ranges, &lock, homes.as_ref(), report);
 
     plan.narrow(&shown);
-    let listed: BTreeSet<(String, Arch)> = plan.images.iter().map(|w| (w.reference.name(), w.arch)).collect();
+
     scans.iter_mut().for_each(|(_, arches)| arches.retain(|arch| shown.contains(arch)));
-    add_scans(&mut plan, &scans)?;
+    let pulls = Pulls::add(&mut plan, scans)?;
     let ranges = ranges.into_iter().filter(|want| shown.contains(&want.arch)).collect();
-    let mut needs = Needs {
-        plan,
-        has_lists: inputs.lists.is_some(),
-        lock,
-        pulls: Vec::new(),
-        ranges,
-        deployed,
-        deployed_known,
-    };
-    needs.pulls = pulls(&needs, &listed, &scans);
+    let needs =
+        Needs { plan, has_lists: inputs.lists.is_some(), lock, pulls, ranges, deployed, deployed_known };
+
     if !inputs.needs_only {
         warn_of_acceptances(&needs, report);
         unlisted::charts(&needs, inputs.view, inputs.scan, report);
@@ -88,48 +79,6 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         report.not_checked("that the images' signatures and other referrers are mirrored (--store)");
     }
     Ok(needs)
-}
-
-fn add_scans(plan: &mut Plan, scans: &[(Scan, Vec<Arch>)]) -> Result<()> {
-    if scans.is_empty() {
-        return Ok(());
-    }
-    let scans = Vec::from_iter(scans.iter().map(|(scan, arches)| (scan, &arches[..])));
-    add_all(plan, &scans, &BTreeSet::new())
-}
-
-fn pulls(needs: &Needs, listed: &BTreeSet<(String, Arch)>, scans: &[(Scan, Vec<Arch>)]) -> Vec<Pull> {
-    let wants = needs.plan.images.iter().enumerate();
-    let by_name: HashMap<(String, Arch), usize> =
-        wants.map(|(at, w)| ((w.reference.name(), w.arch), at)).collect();
-    let mut pulls: BTreeMap<(Reference, Arch, Option<String>), Pull> = BTreeMap::new();
-    let mut add = |image: Reference,
-                   arch: Arch,
-                   written: Option<String>,
-                   origin,
-                   commands: &[Vec<String>]| {
-        let pull = pulls.entry((image.clone(), arch, written.clone())).or_insert_with(|| {
-            let want = by_name.get(&(image.name(), arch)).copied();
-            let pin = image.digest.or_else(|| Some(needs.lock.image_pin(&needs.plan.images[want?])?.digest));
-            let subject =
-                Subject { kind: "image", name: image.to_string(), arch: Some(arch), found_in: Vec::new() };
-            Pull { subject, arch, image, written, pin, want, commands: BTreeSet::new() }
-        });
-        pull.subject.found_in.push(origin);
-        pull.commands.extend(commands.iter().cloned());
-    };
-    for (scan, arches) in scans {
-        for used in scan.uses.iter().filter(|used| !used.optional) {
-            for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
-                add(used.image.clone(), arch, used.written.clone(), used.origin.clone(), &used.commands);
-            }
-        }
-    }
-    for want in needs.plan.images.iter().filter(|want| listed.contains(&(want.reference.name(), want.arch))) {
-        let by_tag = want.reference.tag.as_deref().map(|tag| want.reference.with_tag(tag));
-        add(by_tag.unwrap_or_else(|| want.reference.clone()), want.arch, None, want.origin.clone(), &[]);
-    }
-    pulls.into_values().collect()
 }
 
 fn warn_of_acceptances(Needs { plan, lock, .. }: &Needs, report: &mut Report) {

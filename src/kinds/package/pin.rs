@@ -179,16 +179,14 @@ impl Pinned {
     }
 
     pub fn prune(&mut self) {
-        let files = |all: bool| -> BTreeSet<String> {
-            self.closure(self.listed.values().filter(|entry| all || !entry.no_deps))
-                .into_keys()
-                .map(Into::into)
-                .collect()
-        };
-        let (kept, followed) = (files(true), files(false));
-        self.builds.retain(|file, build| {
-            build.needs.retain(|_| followed.contains(file));
-            kept.contains(file)
+        let followed = self.closure(self.listed.values().filter(|entry| !entry.no_deps));
+        let bare = self.closure(self.listed.values().filter(|entry| entry.no_deps));
+        let fate = |file: &String| (followed.contains_key(&**file), bare.contains_key(&**file));
+        let mut fates = Vec::from_iter(self.builds.keys().map(fate)).into_iter();
+        self.builds.retain(|_, build| {
+            let (followed, bare) = fates.next().unwrap_or_default();
+            build.needs.retain(|_| followed);
+            followed || bare
         });
     }
 }

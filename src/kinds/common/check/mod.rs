@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod finding;
 pub mod needs;
+pub mod pulls;
 pub mod remote;
 pub mod report;
 pub mod stored;

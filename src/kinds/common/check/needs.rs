@@ -3,13 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::finding::Subject;
+use super::pulls::{Pull, Pulls};
 use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Want;
 use crate::kinds::common::lock::document::Lock;
 use crate::kinds::image::entry::Image;
-use crate::model::digest::Digest;
 use crate::model::platform::Arch;
-use crate::model::reference::Reference;
 use crate::util::error::Result;
 
 pub struct Needs {
@@ -17,8 +16,7 @@ pub struct Needs {
     pub plan: Plan,
     pub has_lists: bool,
     pub lock: Lock,
-    /// What nodes will pull.
-    pub pulls: Vec<Pull>,
+    pub pulls: Pulls,
     /// The images with `tags:` whose choice the lock does not have.
     pub ranges: Vec<Want<Image>>,
     /// The components that have `manifests:`, and whether all that those use could be told.
@@ -27,6 +25,11 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// What nodes will pull.
+    pub fn pulls(&self) -> &[Pull] {
+        self.pulls.get(&self.plan, &self.lock)
+    }
+
     /// The plan with its `tags:` that have no choice yet, for asking the sources.
     pub fn whole_plan(&self) -> Result<Plan> {
         let mut plan = self.plan.clone();
@@ -36,20 +39,6 @@ impl Needs {
 
     /// Every place that needs each name, where that may be more than its entry.
     pub fn places(&self) -> HashMap<(String, Arch), &Subject> {
-        self.pulls.iter().map(|pull| ((pull.image.name(), pull.arch), &pull.subject)).collect()
+        self.pulls().iter().map(|pull| ((pull.image.name(), pull.arch), &pull.subject)).collect()
     }
-}
-
-/// One name of an image, on one architecture.
-pub struct Pull {
-    pub subject: Subject,
-    pub arch: Arch,
-    /// It is pulled by its digest if it has one, and else by its tag.
-    pub image: Reference,
-    /// The repository as a rewritten manifest has it.
-    pub written: Option<String>,
-    pub pin: Option<Digest>,
-    /// The want of this name, as a position in the plan.
-    pub want: Option<usize>,
-    pub commands: BTreeSet<Vec<String>>,
 }

@@ -67,8 +67,14 @@ impl Sources {
         let mut entries = HashMap::<_, _>::from_iter(fresh.into_iter().map(|key| (key, BTreeSet::new())));
         let asked = if entries.is_empty() { &[][..] } else { &run.target.sources };
         for source in asked {
-            for key in pins.bringing(pins.builds.keys().map(String::as_str).filter(|file| gave(source, file)))
-            {
+            let files =
+                Vec::from_iter(pins.builds.keys().map(String::as_str).filter(|file| gave(source, file)));
+            let keys = if files.len() == pins.builds.len() {
+                pins.listed.keys().map(String::as_str).collect()
+            } else {
+                pins.bringing(files)
+            };
+            for key in keys {
                 entries.get_mut(key).into_iter().for_each(|from| _ = from.insert(source.clone()));
             }
         }
@@ -143,6 +149,9 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             return Order::Held(package);
         }
         let record = known.get(&build.digest).copied();
+        if job.options.mode == Mode::Pin {
+            return Order::Pinned(build.digest, record.and_then(|record| record.size));
+        }
         let section = record.map(|record| &catalogue.sections[record.section]);
         let urls = match (listed_url(run, build), record.zip(section)) {
             (Some(url), _) => job.mirrors.for_url(url),

@@ -21,6 +21,8 @@ use crate::util::fs::blocking;
 
 pub enum Order<'a> {
     Held(&'a Artifact),
+    /// Only the lock is to have it. Its size is upstream's word.
+    Pinned(Checksum, Option<u64>),
     Remote(Box<Remote>),
 }
 
@@ -59,15 +61,23 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtai
                 record: None,
             });
         }
+        Order::Pinned(checksum, size) => {
+            return Ok(Obtained {
+                status: Status::Resolved,
+                digest: checksum.digest(),
+                size,
+                source: None,
+                record: None,
+            });
+        }
         Order::Remote(remote) => remote,
     };
     let (digest, size) =
         (remote.checksum.and_then(|sum| sum.digest()), remote.record.as_ref().and_then(|record| record.size));
     let resolved = Obtained { status: Status::Resolved, digest, size, source: None, record: None };
     let obtained = match run.job.options.mode {
-        Mode::Pin => return Ok(resolved),
         Mode::Fetch => fetch(run, file, &remote).await,
-        Mode::DryRun | Mode::Probe => probe(run, &remote.urls).await.map(|(source, found)| {
+        _ => probe(run, &remote.urls).await.map(|(source, found)| {
             let size = size.or(found);
             run.job.count(
                 digest.map_or_else(|| file.to_owned(), |digest| digest.to_string()),
