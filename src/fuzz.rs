@@ -108,7 +108,7 @@ pub fn upstream(bytes: &[u8]) {
     let _ = Index::parse(bytes).map(|index| (Names::new(&index.artifacts), index.to_bytes()));
     let _ = (helm::read_index(bytes), helm::Metadata::of_config(bytes));
     let text = String::from_utf8_lossy(bytes);
-    let _ = (crate::net::http::parse_challenge(&text), inspect::listed_checksum(&text, "tool"));
+    let _ = (crate::net::http::parse_challenge(&text, true), inspect::listed_checksum(&text, "tool"));
     let _ = (
         text.parse::<crate::model::reference::Reference>(),
         text.parse::<Checksum>(),

@@ -7,10 +7,17 @@ mkdir repo requirements
 for name in classic modern; do
   quietly helm create "$name"
 done
-quietly helm package classic --version 1.2.3+build.4 --destination repo
+export GNUPGHOME=$WORK/gnupg
+mkdir -m 700 "$GNUPGHOME"
+quietly gpg --batch --passphrase '' --quick-generate-key charts@example.org rsa2048 sign
+gpg --export >public.gpg
+gpg --export-secret-keys >secret.gpg
+gpgconf --kill gpg-agent
+quietly helm package classic --version 1.2.3+build.4 --destination repo --sign --key charts@example.org --keyring secret.gpg
 quietly helm package modern --version 2.0.0
 quietly helm repo index repo
-start_files nginx repo
+htpasswd -bc htpasswd alice secret 2>/dev/null
+start_files nginx repo "auth_basic charts; auth_basic_user_file $WORK/htpasswd;"
 start_registry upstream
 quietly helm push --plain-http modern-2.0.0.tgz "oci://$REGISTRY/charts"
 
@@ -19,9 +26,12 @@ components:
   charts:
     charts:
       - {repo: "$FILES", name: classic, version: 1.2.3+build.4}
-      - {ref: "oci://$REGISTRY/charts/modern", version: 2.x}
+      - {ref: "oci://$REGISTRY/charts/modern", version: "2.x !=2.0.1"}
 YAML
+refused "helm repo add" stowage download
+quietly helm repo add upstream "$FILES" --username alice --password secret
 quietly stowage download
+pass "download signs in as Helm does"
 start_serve serve
 quietly helm repo add mirror "$SERVE_URL/charts"
 
@@ -35,3 +45,7 @@ for archive in repo/classic-1.2.3+build.4.tgz modern-2.0.0.tgz; do
   cmp "$archive" "by-oci-$name"/*.tgz
   pass "Helm pulls $name $version from the repository and from the registry"
 done
+
+quietly helm pull mirror/classic --verify --keyring public.gpg
+quietly helm pull --plain-http "oci://$SERVE/charts/classic" --version 1.2.3+build.4 --verify --keyring public.gpg
+pass "Helm verifies the chart's signature both ways"

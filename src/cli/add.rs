@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use super::console::Console;
+use super::network::NetworkFlags;
+
 use crate::lists::edit;
 use crate::util::error::Result;
+use crate::util::harmless::redacted;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Image references, and the URLs of files
+    /// Image references, the URLs of files, and charts as oci://…
     #[arg(value_name = "REF", required = true)]
     items: Vec<String>,
 
@@ -19,13 +22,28 @@ pub struct Args {
     /// The component to add to [default: a file's only component, else extra]
     #[arg(long, value_name = "NAME", env = "STOWAGE_COMPONENT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     component: Option<String>,
+
+    #[command(flatten)]
+    network: NetworkFlags,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let result = edit::add(&args.requirements, args.component.as_deref(), &args.items)?;
+    let client = args.network.impatient().client(console)?;
+    let charts = super::block_on(async { Ok(edit::charts_among(&client, &args.items, console).await) })?;
+    let mut result = edit::add(&args.requirements, args.component.as_deref(), &args.items, &charts)?;
+    result
+        .added
+        .iter_mut()
+        .chain(&mut result.already_listed)
+        .for_each(|item| *item = redacted(std::mem::take(item)));
     console.result(true, &result, || {
         let (component, file) = (&result.component, result.file.display());
-        let added = result.added.iter().map(|item| format!("added {item} to {component} in {file}\n"));
+        let added = result.added.iter().map(|item| {
+            format!(
+                "added {}{item} to {component} in {file}\n",
+                if result.charts.contains(item) { "the chart " } else { "" }
+            )
+        });
         added
             .chain(result.already_listed.iter().map(|item| format!("{item} is in {component} already\n")))
             .collect()

@@ -3,16 +3,20 @@
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde::Serialize;
 
+use super::progress::{self, Tally};
 use crate::util::error::{Error, Result};
+use crate::util::harmless::{printable, printable_json, redact};
 use crate::util::progress::{Meter, Reporter, Silent};
 use crate::util::sync::Shared;
 
-/// Smaller transfers are over before a bar could be read.
-const BAR_FROM: u64 = 256 << 10;
+/// Smaller transfers are over before they could be shown.
+const SHOWN_FROM: u64 = 256 << 10;
 
 #[derive(Clone)]
 pub struct Console(Arc<State>);
@@ -24,6 +28,7 @@ struct State {
     bars: Option<MultiProgress>,
     warnings: Shared<Vec<String>>,
     printed: AtomicBool,
+    tally: Arc<Tally>,
 }
 
 impl Console {
@@ -36,6 +41,7 @@ impl Console {
             bars,
             warnings: Shared::default(),
             printed: AtomicBool::new(false),
+            tally: Arc::new(Tally::new()),
         }))
     }
 
@@ -43,15 +49,46 @@ impl Console {
         self.0.json
     }
 
+    /// For a client, whose traffic the progress lines then tell of.
+    pub fn network_reporter(&self) -> Arc<dyn Reporter> {
+        self.0.tally.uses_network.store(true, Ordering::Relaxed);
+        self.reporter()
+    }
+
     pub fn reporter(&self) -> Arc<dyn Reporter> {
         Arc::new(self.clone())
+    }
+
+    /// How long the command has run.
+    pub fn elapsed(&self) -> Duration {
+        self.0.tally.start.elapsed()
+    }
+
+    /// Runs `work`. Where there are no bars, a line now and then shows that it is alive.
+    pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.0.quiet || self.0.bars.is_some() {
+            return work();
+        }
+        let (running, ended) = mpsc::channel::<()>();
+        let watch = move || {
+            let mut moved = 0;
+            while ended.recv_timeout(progress::LINE_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+                self.0.tally.line(&mut moved).inspect(|line| self.say(line));
+            }
+        };
+        std::thread::scope(|scope| {
+            let _running = running;
+            // Without a thread there are only no lines.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, watch);
+            work()
+        })
     }
 
     /// Prints a command's one result: `text()` for people, or with `--json` the object `document`,
     /// which gains `ok` and, unless it has its own, the `warnings` so far. Returns `ok`.
     pub fn result(&self, ok: bool, document: &impl Serialize, text: impl FnOnce() -> String) -> Result<bool> {
         if !self.0.json {
-            return self.print(&text()).map(|()| ok);
+            return self.print(&printable(&text())).map(|()| ok);
         }
         let unwritable = |cause: serde_json::Error| Error::failed(format!("cannot write JSON: {cause}"));
         let mut object = serde_json::Map::from_iter([("ok".to_owned(), ok.into())]);
@@ -59,7 +96,7 @@ impl Console {
             object.extend(fields);
         }
         object.entry("warnings").or_insert_with(|| self.0.warnings.get().clone().into());
-        self.print(&serde_json::to_string_pretty(&object).map_err(unwritable)?).map(|()| ok)
+        self.print(&printable_json(&serde_json::to_string_pretty(&object).map_err(unwritable)?)).map(|()| ok)
     }
 
     /// Writes to stdout as it is, ending in a newline. A reader that has gone is no failure.
@@ -97,10 +134,15 @@ impl Console {
 
     fn labelled(&self, label: &str, colour: u8, message: &str) {
         if self.0.bars.is_some() && std::env::var_os("NO_COLOR").is_none() {
-            self.line(&format!("\x1b[1;{colour}m{label}:\x1b[0m {message}"));
+            self.line(&format!("\x1b[1;{colour}m{label}:\x1b[0m {}", printable(&redact(message))));
         } else {
-            self.line(&format!("{label}: {message}"));
+            self.say(&format!("{label}: {message}"));
         }
+    }
+
+    /// Writes to stderr what may have text from outside in it.
+    pub fn say(&self, message: &str) {
+        self.line(&printable(&redact(message)));
     }
 
     fn line(&self, line: &str) {
@@ -114,7 +156,7 @@ impl Console {
 
 impl Reporter for Console {
     fn warn(&self, message: &str) {
-        let mut warnings = self.0.warnings.get();
+        let (mut warnings, message) = (self.0.warnings.get(), &*redact(message));
         // Both architectures often meet the same thing, one right after the other.
         if !warnings.iter().rev().take(100).any(|said| said == message) {
             warnings.push(message.to_owned());
@@ -124,45 +166,20 @@ impl Reporter for Console {
 
     fn note(&self, message: &str) {
         if !self.0.quiet {
-            self.line(message);
+            self.say(message);
         }
+    }
+
+    fn moved(&self, bytes: u64) {
+        self.0.tally.moved.fetch_add(bytes, Ordering::Relaxed);
     }
 
     fn transfer(&self, label: &str, size: Option<u64>) -> Box<dyn Meter> {
-        let Some(bars) =
-            self.0.bars.as_ref().filter(|_| !self.0.quiet && size.is_none_or(|size| size >= BAR_FROM))
-        else {
-            return Box::new(Silent);
-        };
-        let style = ProgressStyle::with_template(
-            "{wide_msg} {bar:24} {bytes:>11}/{total_bytes:<11} {bytes_per_sec:>13}",
-        );
-        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        let bar = Bar(bars.add(bar.with_message(label.to_owned())), bars.clone());
-        bar.reset(0, size);
-        Box::new(bar)
-    }
-}
-
-struct Bar(ProgressBar, MultiProgress);
-
-impl Meter for Bar {
-    fn advance(&self, bytes: u64) {
-        self.0.inc(bytes);
-    }
-
-    fn reset(&self, done: u64, size: Option<u64>) {
-        if let Some(size) = size {
-            self.0.set_length(size);
+        match &self.0.bars {
+            _ if self.0.quiet || size.is_some_and(|size| size < SHOWN_FROM) => Box::new(Silent),
+            Some(bars) => Box::new(progress::bar(bars, &printable(label), size)),
+            None => Box::new(self.0.tally.transfer(label, size)),
         }
-        self.0.set_position(done);
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
-        self.1.remove(&self.0);
     }
 }
 

@@ -17,12 +17,14 @@ mod lock;
 mod network;
 mod node_config;
 mod preflight;
+mod progress;
 mod push;
 mod remove;
 mod scan;
 mod schema;
 mod serve;
 mod summary;
+mod verbose;
 mod verify;
 
 use std::ffi::OsString;
@@ -51,6 +53,10 @@ struct Cli {
     /// Show no progress, only warnings and errors
     #[arg(short, long, global = true, display_order = 901, env = "STOWAGE_QUIET", value_parser = BoolishValueParser::new())]
     quiet: bool,
+
+    /// Show each request; twice, also retries, pacing and where logins come from
+    #[arg(short, long, global = true, display_order = 902, env = "STOWAGE_VERBOSE", action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 #[derive(clap::Subcommand)]
@@ -87,7 +93,7 @@ enum Command {
     Cert(cert::Args),
     /// Write the embedded catalogue out for editing
     Init(init::Args),
-    /// Add images or files to a list, keeping its comments
+    /// Add images, files or charts to a list, keeping its comments
     Add(add::Args),
     /// Turn another tool's list into ours
     Convert(convert::Args),
@@ -136,7 +142,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     #[allow(deprecated, reason = "it lacks post-quantum key exchange; see docs/architecture.md")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let console = Console::new(cli.json, cli.quiet);
-    match cli.command.run(&console) {
+    let log = verbose::dispatch(&console, cli.verbose);
+    match tracing::dispatcher::with_default(&log, || console.watching(|| cli.command.run(&console))) {
         Ok(ok) => ExitCode::from(u8::from(!ok)),
         Err(error) => {
             console.fail(&error);
@@ -157,16 +164,18 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
 
 /// Shows the help, the version or a usage error.
 fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
-    let _ = usage.print();
     if !usage.use_stderr() {
+        let _ = usage.print();
         return ExitCode::SUCCESS;
     }
     let json = args.iter().any(|arg| arg == "--json")
         || std::env::var("STOWAGE_JSON").is_ok_and(|on| on == "1" || on == "true");
     let text = usage.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    Console::new(json, false)
-        .fail_in_json(&Error::invalid(crate::util::wording::excerpt(cause, 500)).hint("see --help"));
+    let console = Console::new(json, false);
+    // It quotes what was typed.
+    console.say(text.trim_end());
+    console.fail_in_json(&Error::invalid(crate::util::wording::excerpt(cause, 500)).hint("see --help"));
     ExitCode::from(2)
 }
 

@@ -7,6 +7,7 @@ use clap::builder::BoolishValueParser;
 
 use super::console::Console;
 use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::net::credentials::Identity;
 use crate::net::http::{Client, Options};
 use crate::util::error::{Error, Result};
 
@@ -33,6 +34,14 @@ pub struct NetworkFlags {
     #[arg(long, value_name = "FILE", env = "STOWAGE_CA_FILE")]
     ca_file: Vec<PathBuf>,
 
+    /// Show this PEM certificate to servers that ask for one
+    #[arg(long, value_name = "FILE", env = "STOWAGE_CLIENT_CERT")]
+    client_cert: Option<PathBuf>,
+
+    /// Its key [default: in the same file]
+    #[arg(long, value_name = "FILE", env = "STOWAGE_CLIENT_KEY", requires = "client_cert")]
+    client_key: Option<PathBuf>,
+
     /// Speak plain HTTP to this registry; repeatable
     #[arg(long, value_name = "HOST", value_delimiter = ',', env = "STOWAGE_PLAIN_HTTP")]
     plain_http: Vec<String>,
@@ -51,6 +60,11 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl NetworkFlags {
+    /// For a command that can do without an answer.
+    pub fn impatient(self) -> Self {
+        Self { retries: 0, ..self }
+    }
+
     pub fn client(&self, console: &Console) -> Result<Client> {
         let host =
             |typed: &String| typed.trim().trim_start_matches("http://").trim_end_matches('/').to_owned();
@@ -60,9 +74,10 @@ impl NetworkFlags {
             timeout: self.timeout,
             limit_rate: self.limit_rate,
             ca_files: self.ca_file.clone(),
+            identity: self.client_cert.clone().map(|file| Identity::new(file, self.client_key.clone())),
             plain_http: self.plain_http.iter().map(host).collect(),
         };
-        Client::new(options, console.reporter())
+        Client::new(options, console.network_reporter())
     }
 }
 

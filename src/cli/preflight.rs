@@ -21,7 +21,7 @@ use crate::kinds::common::lock::files::LockFiles;
 use crate::store::names::Style;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
-use crate::util::wording::{join, some_of};
+use crate::util::wording::{excerpt, join, some_of};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,6 +93,8 @@ enum NameStyle {
     Short,
     /// HOST/calico/cni with ?ns=quay.io, as containerd asks a mirror
     Mirror,
+    /// HOST/quay.io-calico-cni
+    Flat,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -120,6 +122,7 @@ impl Args {
         let style = match self.name_style {
             NameStyle::Exact => Style::Exact,
             NameStyle::Short => Style::Short,
+            NameStyle::Flat => Style::Flat,
             NameStyle::Mirror => Style::Mirror,
         };
         let none = Lists::default();
@@ -232,7 +235,7 @@ fn text(report: &Report, ok: bool) -> String {
         text.push_str(&format!(
             "waived: {finding}, {}: {}\n",
             finding.reason,
-            finding.waived_by.as_deref().unwrap_or("")
+            excerpt(finding.waived_by.as_deref().unwrap_or(""), 1000)
         ));
     }
     text.push_str(&formats::headline(report, ok));

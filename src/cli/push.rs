@@ -1,5 +1,7 @@
 //! `stowage push`
 
+use std::time::Duration;
+
 use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
 use super::network::NetworkFlags;
@@ -7,7 +9,7 @@ use crate::jobs::push::{self, Options, Pushed, Report};
 use crate::store::Store;
 use crate::store::names::Style;
 use crate::util::error::Result;
-use crate::util::wording::{count, size};
+use crate::util::wording::{count, size, time_and_rate};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,6 +46,8 @@ enum NameStyle {
     /// REGISTRY/calico/cni
     #[value(alias = "mirror")]
     Short,
+    /// REGISTRY/quay.io-calico-cni, for a registry that limits the depth of names
+    Flat,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
@@ -52,6 +56,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         style: match args.name_style {
             NameStyle::Exact => Style::Exact,
             NameStyle::Short => Style::Short,
+            NameStyle::Flat => Style::Flat,
         },
         patterns: args.patterns,
         selection: super::list::selection(&args.choice)?,
@@ -62,10 +67,10 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     for failed in &report.failures {
         console.error(&failed.error.clone().context(&failed.name));
     }
-    console.result(report.failures.is_empty(), &report, || text(&report))
+    console.result(report.failures.is_empty(), &report, || text(&report, console.elapsed()))
 }
 
-fn text(report: &Report) -> String {
+fn text(report: &Report, time: Duration) -> String {
     let (verb, sent) = if report.dry_run { ("Would push", "to push") } else { ("Pushed", "pushed") };
     let row = |pushed: &Pushed| {
         let state = if pushed.changed { sent } else { "up to date" };
@@ -77,8 +82,19 @@ fn text(report: &Report) -> String {
         false => table(["NAME", "DIGEST", "STATE"], report.pushed.iter().map(row)),
     };
     let (changed, blobs) = (report.pushed.iter().filter(|pushed| pushed.changed).count(), &report.blobs);
+    let speed = if report.dry_run || blobs.uploaded == 0 {
+        String::new()
+    } else {
+        format!(" {}", time_and_rate(blobs.uploaded_size, time))
+    };
+    let missing: String = report.missing_repositories.iter().map(|path| format!("  {path}\n")).collect();
+    let missing = if missing.is_empty() {
+        missing
+    } else {
+        format!("\nCreate these repositories in the registry, and push again:\n{missing}")
+    };
     format!(
-        "{rows}{verb} {} ({} up to date, {} failed). Blobs: {} uploaded ({}), {} mounted, {} there already.",
+        "{rows}{verb} {} ({} up to date, {} failed). Blobs: {} uploaded ({}){speed}, {} mounted, {} there already.{missing}",
         count(changed, "name"),
         report.pushed.len() - changed,
         report.failures.len(),

@@ -1,5 +1,7 @@
 //! The end of a `download` or `lock`: each failure, and what each architecture got.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::console::{Console, table};
@@ -7,7 +9,7 @@ use crate::kinds;
 use crate::kinds::common::download::options::{Mode, Options};
 use crate::kinds::common::download::outcome::{Outcome, Status, Summary};
 use crate::util::error::{Error, Result};
-use crate::util::wording::{count, join, size};
+use crate::util::wording::{count, join, size, time_and_rate};
 
 pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bool> {
     let (failed, artifacts): (Vec<&Outcome>, Vec<&Outcome>) =
@@ -30,16 +32,18 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
             "failures": failures.collect::<Vec<_>>(),
             "errors": report.errors,
             "size": report.bytes,
-        "dry_run": options.mode == Mode::DryRun,
+            "seconds": console.elapsed().as_secs_f64(),
+            "manifest_requests": report.manifest_requests,
+            "dry_run": options.mode == Mode::DryRun,
             "lock": {"path": options.lock.main.display().to_string(), "changed": report.lock_changed},
         })
     } else {
         json!({})
     };
-    console.result(report.ok(), &document, || text(report, options))
+    console.result(report.ok(), &document, || text(report, options, console.elapsed()))
 }
 
-fn text(report: &Summary, options: &Options) -> String {
+fn text(report: &Summary, options: &Options, time: Duration) -> String {
     let with = |status: Status| report.outcomes.iter().filter(move |outcome| outcome.status == status);
     let mut text = String::new();
     if options.mode == Mode::DryRun && with(Status::Resolved).next().is_some() {
@@ -71,10 +75,19 @@ fn text(report: &Summary, options: &Options) -> String {
         Mode::Fetch if report.bytes == 0 && with(Status::Fetched).next().is_none() => {
             format!("\nNothing new in {store}; {lock}.\n")
         }
-        Mode::Fetch => format!("\nFetched {bytes} into {store}; {lock}.\n"),
+        Mode::Fetch => {
+            format!("\nFetched {bytes} into {store} {}; {lock}.\n", time_and_rate(report.bytes, time))
+        }
         Mode::Pin => format!("\n{lock}.\n"),
         Mode::DryRun | Mode::Probe => format!("\nWould fetch {bytes} into {store}. Nothing was written.\n"),
     };
+    if options.mode == Mode::DryRun && !report.manifest_requests.is_empty() {
+        let each = report
+            .manifest_requests
+            .iter()
+            .map(|(registry, number)| format!("{} at {registry}", count(*number, "manifest request")));
+        text += &format!("That takes {}, and one for each signature or SBOM.\n", join(each));
+    }
     match with(Status::Failed).count() + report.errors.len() {
         0 => text,
         failures => text + &format!("{}; see above.\n", count(failures, "failure")),

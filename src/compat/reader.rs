@@ -140,15 +140,7 @@ fn is_set(node: &Node) -> bool {
 
 /// A path or URL for a message, without a password or a query.
 pub fn shown(text: &str) -> String {
-    let text = text.split('?').next().unwrap_or_default();
-    let text = match text.split_once("://") {
-        Some((scheme, rest)) => {
-            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
-        }
-        None => text.to_owned(),
-    };
-    format!("`{}`", excerpt(&text, 200))
+    format!("`{}`", excerpt(text, 200))
 }
 
 /// Why a file on the same disk is left out.

@@ -52,6 +52,11 @@ impl Arch {
         }
     }
 
+    /// dnf's `$basearch`.
+    pub fn basearch(self) -> &'static str {
+        if self == Self::ArmV7 { "armhfp" } else { self.machine() }
+    }
+
     /// dpkg's name.
     pub fn deb_name(self) -> &'static str {
         match self {

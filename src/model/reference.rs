@@ -115,12 +115,7 @@ impl FromStr for Reference {
     fn from_str(typed: &str) -> Result<Self> {
         let typed = typed.trim();
         let bad = |why: &str| {
-            // What stands before an `@` in a URL is a password.
-            let shown = match typed.split_once('@') {
-                Some((_, rest)) if rest.contains('/') => rest,
-                _ => typed,
-            };
-            Error::invalid(format!("`{}` is not an image reference: {why}", excerpt(shown, 200)))
+            Error::invalid(format!("`{}` is not an image reference: {why}", excerpt(typed, 200)))
                 .hint("write it as [registry/]repository[:tag][@sha256:digest]")
         };
         let text = ["docker://", "oci://"].iter().find_map(|p| typed.strip_prefix(p)).unwrap_or(typed);

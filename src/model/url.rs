@@ -49,6 +49,14 @@ impl HttpUrl {
         Self(url)
     }
 
+    /// The URL of a file that lies beside this one, under a longer name. The query stays.
+    #[must_use]
+    pub fn with_suffix(&self, suffix: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}{suffix}", self.0.path()));
+        Self(url)
+    }
+
     /// Follows a relative or absolute URL from this one. A password stays only on its own origin.
     pub fn join(&self, href: &str) -> Result<Self> {
         let mut next: Self = self.0.join(href).map_err(|cause| bad_url(href, cause))?.as_str().parse()?;
@@ -62,6 +70,12 @@ impl HttpUrl {
 
     pub fn same_origin(&self, other: &Self) -> bool {
         self.0.origin() == other.0.origin()
+    }
+
+    /// Whether it is `base`, or lies below it.
+    pub fn is_below(&self, base: &Self) -> bool {
+        let rest = self.0.path().strip_prefix(base.0.path().trim_end_matches('/'));
+        self.same_origin(base) && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
     pub fn is_loopback(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Chooses among tags and chart versions by semantic version.
 
-use semver::{Version, VersionReq};
+use semver::{Comparator, Op, Version, VersionReq};
 
 use crate::util::error::{Error, Result};
 
@@ -14,44 +14,92 @@ pub fn parse(text: &str) -> Option<Version> {
     numbers.next().is_none().then(|| Version::parse(&format!("{major}.{minor}.{patch}{rest}")).ok())?
 }
 
-/// A range as Helm writes it: `>=1.30 <2`, `~1.2`, `1.x`, `1.2 - 1.4`, `^1 || ^2`.
-/// A pre-release matches only where the range names one of the same version.
-pub struct Range(Vec<VersionReq>);
+/// A range as Helm writes it: `>=1.30 <2`, `~1.2`, `1.x`, `1.2 - 1.4`, `^1 || ^2`, `!=1.2.3`.
+pub struct Range(Vec<Vec<Term>>);
+
+struct Term {
+    comparator: Option<Comparator>,
+    negated: bool,
+}
+
+impl Term {
+    /// `None` as the comparator is `*`.
+    fn parse(operator: &str, version: &str) -> Result<Self, semver::Error> {
+        let sign = match operator {
+            // Without an operator, Cargo's rules would take any later minor version.
+            "" | "!=" | "==" => "=",
+            "=>" => ">=",
+            "=<" => "<=",
+            "~>" => "~",
+            other => other,
+        };
+        let any = version.split('.').all(|part| ["*", "x", "X"].contains(&part));
+        let comparator =
+            (!any).then(|| format!("{sign}{}", version.trim_start_matches('v')).parse()).transpose()?;
+        Ok(Self { comparator, negated: operator == "!=" })
+    }
+
+    fn matches(&self, version: &Version) -> bool {
+        // The crate lets a pre-release in only beside one of the same version, so this names it.
+        let own = Comparator {
+            op: Op::Exact,
+            major: version.major,
+            minor: Some(version.minor),
+            patch: Some(version.patch),
+            pre: version.pre.clone(),
+        };
+        VersionReq::from_iter(self.comparator.iter().cloned().chain([own])).matches(version) != self.negated
+    }
+}
 
 impl Range {
     pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::invalid(format!("`{text}` is not a version range: {cause}"))
+                .hint("write it like `>=1.30 <2` or `1.2.x`")
+        };
         let choice = |choice: &str| {
             let choice = choice
                 .split_once(" - ")
                 .map_or_else(|| choice.to_owned(), |(low, high)| format!(">={low} <={high}"));
             let (mut terms, mut operator) = (Vec::new(), String::new());
             for word in choice.split([' ', ',']) {
-                let version = word.trim_start_matches(['<', '>', '=', '~', '^']);
+                let version = word.trim_start_matches(['<', '>', '=', '~', '^', '!']);
                 operator.push_str(&word[..word.len() - version.len()]);
                 if !version.is_empty() {
-                    // Without an operator, Cargo's rules would take any later minor version.
-                    let exact = if operator.is_empty() && version.starts_with(|c: char| !"*xX".contains(c)) {
-                        "="
-                    } else {
-                        ""
-                    };
-                    terms.push(format!(
-                        "{exact}{}{}",
-                        std::mem::take(&mut operator),
-                        version.trim_start_matches('v')
-                    ));
+                    terms.push(
+                        Term::parse(&std::mem::take(&mut operator), version)
+                            .map_err(|cause| invalid(&cause))?,
+                    );
                 }
             }
-            VersionReq::parse(&terms.join(", ")).map_err(|cause| {
-                Error::invalid(format!("`{text}` is not a version range: {cause}"))
-                    .hint("write it like `>=1.30 <2` or `1.2.x`")
-            })
+            if terms.is_empty() { Err(invalid(&"it names no version")) } else { Ok(terms) }
         };
         text.split("||").map(choice).collect::<Result<_>>().map(Self)
     }
 
+    /// By Helm's rule: a pre-release is let in where its part of the range names any.
     pub fn matches(&self, version: &str) -> bool {
-        parse(version).is_some_and(|version| self.0.iter().any(|choice| choice.matches(&version)))
+        self.admits(version, |_, _| true)
+    }
+
+    /// A tag's suffix is as often a variant, such as `-alpine`, so the range must name one of the same version.
+    pub fn matches_tag(&self, tag: &str) -> bool {
+        self.admits(tag, |named, own| {
+            (named.major, named.minor, named.patch) == (own.major, Some(own.minor), Some(own.patch))
+        })
+    }
+
+    fn admits(&self, version: &str, lets_in: fn(&Comparator, &Version) -> bool) -> bool {
+        let Some(version) = parse(version) else { return false };
+        self.0.iter().any(|terms| {
+            let mut named = terms
+                .iter()
+                .filter_map(|term| term.comparator.as_ref())
+                .filter(|named| !named.pre.is_empty());
+            (version.pre.is_empty() || named.any(|named| lets_in(named, &version)))
+                && terms.iter().all(|term| term.matches(&version))
+        })
     }
 }
 
@@ -77,11 +125,19 @@ mod tests {
             ("1.2 - 1.4", "1.4.2", "1.5.0"),
             ("^1 || ~3.1", "3.1.4", "3.2.0"),
             ("*", "0.1.0", "latest"),
+            (">=1.2 !=1.3.0", "1.3.1", "v1.3.0"),
+            ("!= 1.2.x", "1.3.0", "1.2.7"),
+            ("!=1.2.3", "1.2.4", "1.2.4-rc.1"),
+            ("=>1.2, =<1.4", "1.4.9", "1.5.0"),
+            ("~>1.2", "1.2.5", "1.3.0"),
+            (">=1.2.0-0", "1.9.0-rc.1", "1.1.0"),
         ] {
             let read = Range::parse(range).unwrap();
             assert!(read.matches(inside) && !read.matches(outside), "{range}");
         }
         assert!(Range::parse("newest").is_err());
+        let range = Range::parse(">=1.2.0-rc.1").unwrap();
+        assert!(range.matches_tag("1.2.0-rc.2") && !range.matches_tag("1.3.0-alpine"));
     }
 
     proptest! {

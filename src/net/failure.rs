@@ -1,6 +1,7 @@
 //! Failover between sources: why one did not deliver, and why none did.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -15,9 +16,9 @@ pub enum Cause {
     Stalled,
     /// The connection broke, or a signed URL had expired.
     Broken,
-    /// Its host has been given up on.
-    Dead,
-    /// Its certificate was not accepted.
+    /// The proxy cannot be reached, or cannot reach the host.
+    Proxy,
+    /// Its certificate was not accepted, or ours.
     Untrusted,
     Status(u16),
     /// It answered with something that cannot be used.
@@ -26,6 +27,8 @@ pub enum Cause {
     TooLarge,
     /// It sent other bytes than were asked for; with their checksum, if they were read to the end.
     WrongBytes(Option<Checksum>),
+    /// A repository has to be created before anything is pushed to it.
+    NoRepository,
     /// It has nothing for the architecture.
     LacksArch,
     /// What it gives for the architecture is built for another.
@@ -34,17 +37,43 @@ pub enum Cause {
     Local,
 }
 
+impl Cause {
+    /// What happened, in a few words. `None`: the source only lacks it.
+    fn headline(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Status(400 | 404 | 410) | Self::LacksArch | Self::NoRepository => return None,
+            Self::Status(401 | 403) => "sign-in refused",
+            Self::Status(407) => "proxy sign-in refused",
+            Self::Status(429) => "rate limit reached",
+            Self::Status(408 | 504) | Self::Stalled => "timed out",
+            Self::Status(500..) => "server error",
+            Self::Status(_) => "request refused",
+            Self::Unreachable => "host unreachable",
+            Self::Proxy => "proxy unreachable or refusing",
+            Self::Broken => "connection broken",
+            Self::Untrusted => "certificate refused",
+            Self::Unusable | Self::TooLarge => "unusable answer",
+            Self::WrongBytes(_) => "wrong bytes",
+            Self::WrongArch => "built for another architecture",
+            Self::Local => "failed on this machine",
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub cause: Cause,
     pub error: Box<Error>,
     /// The URL whose host is to blame: after a redirect, not the one that was asked for.
     pub at: Option<Box<crate::model::url::HttpUrl>>,
+    /// Asking again in this run would not help.
+    pub lasting: bool,
+    pub retry_after: Option<Duration>,
 }
 
 impl Fault {
     pub fn new(cause: Cause, error: Error) -> Self {
-        Self { cause, error: Box::new(error), at: None }
+        Self { cause, error: Box::new(error), at: None, lasting: false, retry_after: None }
     }
 
     pub fn said(cause: Cause, message: impl Into<String>) -> Self {
@@ -63,6 +92,16 @@ impl Fault {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.error.hint = Some(hint.into());
         self
+    }
+
+    /// The way out for what [is absent](Self::is_absent). After a 401 or 403, the way to sign in comes first.
+    #[must_use]
+    pub fn hint_if_absent(self, hint: &str) -> Self {
+        match (self.cause, self.error.hint.clone()) {
+            (Cause::Status(401 | 403), Some(sign_in)) => self.hint(format!("{sign_in}. Else: {hint}")),
+            _ if self.is_absent() => self.hint(hint),
+            _ => self,
+        }
     }
 
     pub fn blame(self, url: &crate::model::url::HttpUrl) -> Self {
@@ -172,10 +211,17 @@ impl Failure {
             Some(summary) => (*summary.error).clone(),
             None if self.attempts.is_empty() => Error::failed("there is no source to try")
                 .hint("with --mirrors-only, everything needs a mirror"),
-            None => Error::failed("no source has it"),
+            None => {
+                let mut what = Vec::from_iter(self.causes().filter_map(Cause::headline));
+                what.sort_unstable();
+                what.dedup();
+                Error::failed(if what.is_empty() { "no source has it".into() } else { what.join("; ") })
+            }
         };
         let mut faults: Vec<&Fault> = self.attempts.iter().map(|attempt| &attempt.fault).collect();
-        faults.sort_by_key(|fault| !matches!(fault.cause, Cause::LacksArch | Cause::WrongArch));
+        faults.sort_by_key(|fault| {
+            (!matches!(fault.cause, Cause::LacksArch | Cause::WrongArch), fault.cause.headline().is_none())
+        });
         error.hint = error.hint.or_else(|| faults.iter().find_map(|fault| fault.error.hint.clone()));
         error
     }

@@ -55,6 +55,8 @@ pub enum Role {
 
 /// Users rely on the tag having upstream's digest.
 pub const KEEPS_DIGEST: Key<bool> = Key::new("keep_digest");
+/// About a manifest whose config says otherwise: the architecture that its code was found to be for.
+pub const CODE_IS_FOR: Key<Arch> = Key::new("code");
 /// Its URL has a query and no other is listed for that path, so it also answers without one.
 pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
 
@@ -258,5 +260,12 @@ impl Artifact {
         } else {
             self.slot_for(arch).is_some()
         }
+    }
+}
+
+impl Artifact {
+    /// Whether this platform was taken on its code's word, against its config's.
+    pub fn overrules_config(&self, manifest: &Descriptor) -> bool {
+        manifest.arch().is_some_and(|arch| self.meta.get(&CODE_IS_FOR.about(manifest.digest)) == Some(arch))
     }
 }

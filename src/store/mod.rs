@@ -35,7 +35,9 @@ use crate::util::error::{Error, IoContext, Result};
 use crate::util::sync::Shared;
 use folder::Folder;
 
-pub use artifact::{ANSWERS_BARE, Artifact, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, Slot};
+pub use artifact::{
+    ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, Slot,
+};
 pub use blob::{BlobReader, Version};
 pub use graph::{Blob, Graph};
 pub use hashing::hashing;

@@ -16,6 +16,8 @@ pub enum Style {
     Short,
     /// `HOST/calico/cni` with `?ns=quay.io`
     Mirror,
+    /// `HOST/quay.io-calico-cni`
+    Flat,
 }
 
 impl Style {
@@ -24,8 +26,14 @@ impl Style {
         match self {
             Self::Exact => (image.exact_path(), None),
             Self::Short => (image.repository.clone(), None),
+            Self::Flat => (self.path(image.exact_path()), None),
             Self::Mirror => (image.repository.clone(), Some(&image.registry)),
         }
+    }
+
+    /// How it spells a path that has no upstream registry, such as a chart's.
+    pub fn path(self, path: String) -> String {
+        if self == Self::Flat { path.replace('/', "-") } else { path }
     }
 }
 

@@ -6,6 +6,8 @@ use std::{fmt, io};
 
 use serde::Serialize;
 
+use super::harmless::redacted;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A place in a file that the user wrote. Line 0 stands for the whole file.
@@ -65,7 +67,7 @@ pub enum Code {
 
 impl Error {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { class: Class::Failed, message: message.into(), origin: None, hint: None, code: None }
+        Self { class: Class::Failed, message: redacted(message.into()), origin: None, hint: None, code: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -88,7 +90,7 @@ impl Error {
 
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.hint = Some(hint.into());
+        self.hint = Some(redacted(hint.into()));
         self
     }
 
@@ -102,7 +104,7 @@ impl Error {
     /// Puts `what: ` before the message.
     #[must_use]
     pub fn context(mut self, what: impl fmt::Display) -> Self {
-        self.message = format!("{what}: {}", self.message);
+        self.message = format!("{}: {}", redacted(what.to_string()), self.message);
         self
     }
 

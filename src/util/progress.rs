@@ -8,6 +8,9 @@ pub trait Reporter: Send + Sync {
     /// A step worth one line in a log.
     fn note(&self, _message: &str) {}
 
+    /// Bytes went over the network.
+    fn moved(&self, _bytes: u64) {}
+
     /// Bytes start to move; the transfer is over when the meter is dropped.
     fn transfer(&self, _label: &str, _size: Option<u64>) -> Box<dyn Meter> {
         Box::new(Silent)

@@ -1,6 +1,7 @@
 //! Pieces of the messages that people read.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 /// The known word that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
@@ -16,9 +17,9 @@ pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
         .map(|(_, near)| near)
 }
 
-/// Text from outside as one printable line of at most `limit` characters.
+/// Text from outside as one printable line of at most `limit` characters, without secrets.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    let mut line = String::new();
+    let (mut line, text) = (String::new(), super::harmless::redact(text));
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     for (count, c) in words.filter(|w| !w.is_empty()).flat_map(|w| w.chars().chain([' '])).enumerate() {
         if count > limit {
@@ -48,6 +49,20 @@ pub fn some_of(items: &[impl Display], most: usize) -> String {
 /// `1 image`, `2 images`
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// `0.4 s`, `20 s`, `360 minutes`
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1} s", time.as_secs_f64()),
+        seconds @ 10..120 => format!("{seconds} s"),
+        seconds => format!("{} minutes", seconds.div_ceil(60)),
+    }
+}
+
+/// `in 2.0 s (5 MiB/s)`
+pub fn time_and_rate(bytes: u64, time: Duration) -> String {
+    format!("in {} ({}/s)", duration(time), size((bytes as f64 / time.as_secs_f64().max(0.001)) as u64))
 }
 
 /// `512 B`, `1.5 MiB`, `16 MiB`

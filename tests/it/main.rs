@@ -7,6 +7,7 @@ mod download;
 mod faults;
 mod formats;
 mod green;
+mod internet;
 mod layout;
 mod model;
 mod packages;

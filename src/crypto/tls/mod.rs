@@ -14,7 +14,7 @@ use crate::util::error::{Error, Result};
 
 pub use authority::{Authority, MAX_DAYS, Wish};
 pub use certificate::Certificate;
-pub use pair::Pair;
+pub use pair::{Pair, private_key};
 
 /// The provider that the command line installed.
 fn provider() -> Result<Arc<CryptoProvider>> {

@@ -24,10 +24,7 @@ impl Pair {
     /// The paths are for messages.
     pub(super) fn parse(texts: (String, String), certificate: &Path, key: &Path) -> Result<Self> {
         let mut chain = Certificate::chain(&texts.0, certificate)?;
-        let private = PrivateKeyDer::from_pem_slice(texts.1.as_bytes()).map_err(|_| {
-            Error::failed(format!("{} has no private key", key.display()))
-                .hint("it must be PEM, without a passphrase: `openssl pkey -in OLD -out NEW` makes it so")
-        })?;
+        let private = private_key(&texts.1, key)?;
         let ders = chain.iter().map(|link| link.der.clone()).collect();
         let config = ServerConfig::builder_with_provider(super::provider()?)
             .with_safe_default_protocol_versions()
@@ -43,4 +40,12 @@ impl Pair {
     pub(super) fn signed_by(self, ca: Certificate) -> Self {
         Self { ca: Some(ca), ..self }
     }
+}
+
+/// `path` is for messages.
+pub fn private_key(pem: &str, path: &Path) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
+        Error::failed(format!("{} has no private key", path.display()))
+            .hint("it must be PEM, without a passphrase: `openssl pkey -in OLD -out NEW` makes it so")
+    })
 }

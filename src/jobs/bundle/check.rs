@@ -125,7 +125,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
         need(inside && slot.manifest.is_manifest(), "one of its platforms is not in its index")?;
         // Whoever pushes is taken at their word, here as in `serve`.
         need(
-            artifact.pushed || runs_as_stated(staging, slot)?,
+            artifact.pushed || artifact.overrules_config(&slot.manifest) || runs_as_stated(staging, slot)?,
             "a platform's config is of another architecture",
         )?;
     }

@@ -76,7 +76,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         .transpose()
         .doing("write", Path::new(header::BASE))?;
     let header = Header {
-        bundle: header::FORMAT_VERSION,
+        bundle: header::version_for(&index.artifacts),
         index: Digest::of(&index_bytes),
         base: base.as_deref().map(Digest::of),
         manifests,

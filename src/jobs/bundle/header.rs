@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::crypto::cosign::PublicKey;
 use crate::model::digest::Digest;
+use crate::store::Artifact;
 use crate::store::Index;
 use crate::store::staging::COPY_AGAIN;
 use crate::util::error::{Error, IoContext, Result};
@@ -23,7 +24,7 @@ pub const INDEX: &str = "index.json";
 pub const BASE: &str = "stowage-base.json.gz";
 const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
 
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 /// The most that these files may add up to.
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -69,6 +70,13 @@ impl Header {
     pub fn size_of(&self, digest: &Digest) -> Option<u64> {
         self.manifests.get(digest).or_else(|| self.blobs.get(digest)).copied()
     }
+}
+
+/// The lowest version that holds these records, since the far side is upgraded last. A reader of
+/// version 1 would take an image whose code overrules its config for damage.
+pub fn version_for<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>) -> u32 {
+    let overrules = |image: &Artifact| image.slots.iter().any(|slot| image.overrules_config(&slot.manifest));
+    if artifacts.into_iter().any(overrules) { 2 } else { 1 }
 }
 
 pub fn corrupt(name: &str) -> Error {

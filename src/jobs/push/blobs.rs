@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::Pusher;
-use super::remote::Sent;
+use super::upload::Sent;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::net::failure::Fault;
@@ -68,7 +68,7 @@ impl Pusher<'_> {
             }
         }
         let send = async |path: &'a str, from: Option<&str>| match from {
-            _ if !self.dry_run => (path, self.remote(path).send_blob(self.store, blob, from).await.map(Some)),
+            _ if !self.dry_run => (path, self.send_blob(&self.remote(path), blob, from).await.map(Some)),
             Some(_) => (path, Ok(Some(Sent::Mounted))),
             None => (path, Ok(Some(Sent::Uploaded))),
         };

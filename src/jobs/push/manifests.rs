@@ -7,7 +7,7 @@ use super::remote::{Remote, is_refusal};
 use super::target::Place;
 use crate::jobs::upkeep::part::keeps_digest;
 use crate::model::digest::Digest;
-use crate::model::manifest::{Descriptor, Manifest};
+use crate::model::manifest::{DOCKER_LIST, Descriptor, Manifest};
 use crate::model::platform::Arch;
 use crate::net::failure::Fault;
 use crate::store::{Artifact, Blob, Graph, Slot};
@@ -25,14 +25,18 @@ pub struct Placed {
 
 impl Pusher<'_> {
     pub async fn send_manifests(&self, place: &Place<'_>, blobs: &[Blob]) -> Result<Placed> {
-        let (artifact, remote, tag) = (place.artifact, self.remote(&place.repository), place.tag.as_deref());
+        let (artifact, remote, tag) = (
+            place.artifact,
+            self.remote(&place.repository),
+            place.tag.as_deref().or(place.anchor.as_deref()),
+        );
         let upstream = self.upstream_index(artifact)?;
         let below = blobs.iter().filter(|blob| blob.walked && blob.descriptor.digest != artifact.root.digest);
         let mut changed = false;
         for blob in below {
             changed |= self.send(&remote, &blob.descriptor.digest, None).await?;
         }
-        let ours = Vec::from_iter(upstream.iter().chain([&artifact.root]).map(|root| root.digest));
+        let ours = Vec::from_iter(upstream.iter().map(|index| index.digest).chain([self.root(artifact)?]));
         let live = match tag.filter(|_| !artifact.slots.is_empty()) {
             Some(tag) => remote.platforms(tag, &ours).await?,
             None => Vec::new(),
@@ -51,9 +55,24 @@ impl Pusher<'_> {
             Some(index) if !live.is_empty() => self.beside(&remote, artifact, index, &live).await?,
             _ => artifact.clone(),
         };
-        changed |= self.send(&remote, &image.root.digest, tag).await?;
+        let digest = self.root(&image)?;
+        changed |= self.send(&remote, &digest, tag).await?;
         let (trimmed_from, lost) = (upstream.map(|index| index.digest()), lost(&|arch| image.suits(arch)));
-        Ok(Placed { digest: image.root.digest, trimmed_from, changed, lost })
+        Ok(Placed { digest, trimmed_from, changed, lost })
+    }
+
+    /// The digest of the root to send. Docker's lists have no annotations, and Google's registry
+    /// refuses one that does, so a list that we made goes without them.
+    fn root(&self, image: &Artifact) -> Result<Digest> {
+        let is_upstreams = image.slots.iter().any(|slot| slot.origin == image.root.digest);
+        if image.root.media_type != DOCKER_LIST || is_upstreams || image.slots.is_empty() {
+            return Ok(image.root.digest);
+        }
+        let children = self.store.manifest(&image.root.digest)?.manifests.into_iter();
+        let bare = Manifest::index(
+            children.map(|child| Descriptor { annotations: BTreeMap::new(), ..child }).collect(),
+        )?;
+        Ok(self.store.stage_manifest(&bare).digest)
     }
 
     /// The image, with those platforms of its own build that the registry's tag has already.
@@ -114,7 +133,7 @@ impl Pusher<'_> {
         let attempt = async {
             for child in lacking.iter().filter(|_| !self.dry_run) {
                 if let Some(config) = child.config.as_ref().filter(|config| self.store.has(config)) {
-                    remote.send_blob(self.store, config, None).await?;
+                    self.send_blob(remote, config, None).await?;
                 }
                 // A registry that refuses a manifest without its layers may still take the index.
                 match remote.send_manifest(child, None).await {

@@ -4,8 +4,9 @@ mod blobs;
 mod manifests;
 mod remote;
 mod target;
+mod upload;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -15,7 +16,7 @@ use crate::kinds::common::entries::want::Selection;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::url::HttpUrl;
-use crate::net::failure::Cause;
+use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Client, Request};
 use crate::store::names::Style;
 use crate::store::{Blob, Kind, Role, Store};
@@ -24,6 +25,7 @@ use crate::util::progress::Reporter;
 use blobs::{Counts, Needs};
 use remote::Remote;
 use target::Place;
+use upload::{BodyLimit, Sent, Upload};
 
 pub use target::Target;
 
@@ -40,6 +42,8 @@ pub struct Report {
     pub pushed: Vec<Pushed>,
     pub failures: Vec<Failed>,
     pub blobs: Counts,
+    /// Those that have to be created first.
+    pub missing_repositories: BTreeSet<String>,
     pub dry_run: bool,
 }
 
@@ -68,6 +72,7 @@ struct Pusher<'a> {
     registry: HttpUrl,
     reporter: &'a dyn Reporter,
     dry_run: bool,
+    body_limit: BodyLimit,
 }
 
 /// One failure does not stop the rest.
@@ -84,10 +89,19 @@ pub async fn push(
     }
     let (host, registry) = (&options.target.host, options.target.url(client).await?);
     client.send(&Request::get(registry.child("v2/"))).await.map_err(|fault| match fault.cause {
-        Cause::Unreachable => fault.hint("check the registry's name and port, and any proxy (HTTPS_PROXY)"),
+        Cause::Unreachable => {
+            fault.hint("check the registry's name and port, and set HTTPS_PROXY if it needs one")
+        }
         _ => fault,
     })?;
-    let pusher = Pusher { store, client, registry, reporter, dry_run: options.dry_run };
+    let pusher = Pusher {
+        store,
+        client,
+        registry,
+        reporter,
+        dry_run: options.dry_run,
+        body_limit: BodyLimit::default(),
+    };
 
     let places = options.target.places(&artifacts, options.style);
     let graphs: Vec<Result<Vec<Blob>>> = places.iter().map(|place| blobs_of(store, place)).collect();
@@ -111,8 +125,15 @@ pub async fn push(
     let finishing = stream::iter(places.iter().zip(graphs)).map(|(place, blobs)| finish(place, blobs));
     let results: Vec<_> = finishing.buffered(client.jobs()).collect().await;
 
-    let mut report =
-        Report { pushed: Vec::new(), failures: Vec::new(), blobs: counts, dry_run: options.dry_run };
+    let missing = faults.iter().filter(|(_, fault)| fault.cause == Cause::NoRepository);
+    let missing_repositories = missing.map(|((path, _), _)| (*path).to_owned()).collect();
+    let mut report = Report {
+        pushed: Vec::new(),
+        failures: Vec::new(),
+        missing_repositories,
+        blobs: counts,
+        dry_run: options.dry_run,
+    };
     let mut sent = Vec::new();
     for (place, result) in places.iter().zip(results) {
         let (kind, name) = (place.artifact.kind, place.artifact.name.clone());
@@ -161,6 +182,15 @@ fn blobs_of(store: &Store, place: &Place) -> Result<Vec<Blob>> {
 impl Pusher<'_> {
     fn remote<'a>(&'a self, path: &'a str) -> Remote<'a> {
         Remote::new(self.client, &self.registry, path)
+    }
+
+    async fn send_blob(
+        &self,
+        remote: &Remote<'_>,
+        blob: &Descriptor,
+        from: Option<&str>,
+    ) -> Result<Sent, Fault> {
+        Box::pin(Upload { remote, store: self.store, limit: &self.body_limit, blob }.send(from)).await
     }
 
     /// Makes sure that clients find the referrers among `sent` from their subjects.

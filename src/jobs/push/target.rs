@@ -6,8 +6,8 @@ use std::str::FromStr;
 use crate::model::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, is_host, is_repository};
 use crate::model::url::HttpUrl;
 use crate::net::http::Client;
-use crate::store::Artifact;
 use crate::store::names::Style;
+use crate::store::{Artifact, Role};
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
@@ -48,6 +48,8 @@ pub struct Place<'a> {
     pub artifact: &'a Artifact,
     pub repository: String,
     pub tag: Option<String>,
+    /// For an image that has no tag: one that keeps a registry's clean-up from deleting it.
+    pub anchor: Option<String>,
     /// The name whose content has this place instead.
     pub taken_by: Option<&'a str>,
 }
@@ -62,7 +64,8 @@ impl Target {
 
     fn repository(&self, name: &Reference, style: Style) -> String {
         // Charts and pushed images have no upstream host to put in the name.
-        let (path, _) = if name.registry == LOCAL { Style::Short } else { style }.spell(name);
+        let path =
+            if name.registry == LOCAL { style.path(name.repository.clone()) } else { style.spell(name).0 };
         self.prefix.as_ref().map_or_else(|| path.clone(), |prefix| format!("{prefix}/{path}"))
     }
 
@@ -76,10 +79,15 @@ impl Target {
                 let repository = self.repository(&name, style);
                 let key =
                     (repository.clone(), name.tag.clone().unwrap_or_else(|| artifact.digest().to_string()));
+                // `sha256-<hex>` would be taken for the list of its referrers.
+                let anchor = name
+                    .digest
+                    .filter(|_| name.tag.is_none() && artifact.kind.role() == Role::Platforms)
+                    .map(|digest| format!("digest-{}", digest.hex()));
                 claims
                     .entry(key)
                     .or_default()
-                    .push((rank, Place { artifact, repository, tag: name.tag, taken_by: None }));
+                    .push((rank, Place { artifact, repository, tag: name.tag, anchor, taken_by: None }));
             }
         }
         let mut places = Vec::new();

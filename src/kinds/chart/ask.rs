@@ -85,7 +85,10 @@ async fn chart(
         true => (want.name.clone(), pin.map(|pin| pin.version.clone())),
         false => identify(&needs.lock, index, want, pin).map(|(name, version)| (name, Some(version)))?,
     };
-    let name: Name = (format!("{}charts/{}", registry.prefix, chart.to_ascii_lowercase()), None);
+    let name: Name = (
+        registry.prefix.clone() + &registry.style.path(format!("charts/{}", chart.to_ascii_lowercase())),
+        None,
+    );
     let version = match version {
         Some(version) => version,
         None => {
@@ -94,7 +97,9 @@ async fn chart(
         }
     };
     let manifest = registry.manifest(&name, &helm::tag(&version)).await.map_err(problem)?;
-    registry.pull(&name, &manifest, want.arch).await?;
+    registry
+        .pull(&name, &manifest, want.arch, |_, _| Err(Reason::NotServed.because("it is an image")))
+        .await?;
     let has = |digest: Digest| manifest.layers.iter().any(|layer| layer.digest == digest);
     if index.is_some_and(|index| manifest.layers.iter().all(|layer| !index.contains_key(&layer.digest))) {
         return Err(Reason::NotServed.because("it is not in /charts/index.yaml"));

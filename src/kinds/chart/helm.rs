@@ -13,6 +13,7 @@ use crate::util::yaml::{self, Duplicates, Node, Value};
 
 pub const CONFIG_TYPE: &str = "application/vnd.cncf.helm.config.v1+json";
 pub const ARCHIVE_TYPE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+pub const PROVENANCE_TYPE: &str = "application/vnd.cncf.helm.chart.provenance.v1.prov";
 pub const MAX_INDEX_SIZE: u64 = 256 << 20;
 const MAX_UNPACKED: u64 = 1 << 30;
 

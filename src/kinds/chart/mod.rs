@@ -5,6 +5,7 @@ mod ask;
 pub mod entry;
 mod fetch;
 pub mod helm;
+pub mod identify;
 pub mod pin;
 pub mod record;
 pub mod routes;

@@ -33,6 +33,15 @@ impl<'a> Held<'a> {
         format!("{}-{}.tgz", self.name, self.version)
     }
 
+    /// Its `.prov` file, if it has one.
+    pub fn provenance(&self, store: &Store) -> Result<Option<Descriptor>> {
+        Ok(store
+            .manifest(&self.artifact.root.digest)?
+            .layers
+            .into_iter()
+            .find(|layer| layer.media_type == helm::PROVENANCE_TYPE))
+    }
+
     /// Its `Chart.yaml`, as JSON.
     pub fn config(&self, store: &Store) -> Result<Bytes> {
         let config = store.manifest(&self.artifact.root.digest)?.config;

@@ -34,6 +34,10 @@ pub fn answer(view: &View, path: &str) -> Answer {
         let cell = view.derived(Lazy::<RepoIndex>::default);
         return Ok(cell.get_unless(|index| index.1.is_due(), || index(view, &offered))?.0.clone());
     }
+    if let Some(held) = path.strip_suffix(".prov").and_then(|archive| offered.archive(view, archive)) {
+        let unsigned = || Refusal::miss(format!("{} came without a .prov file", held.file_name()));
+        return held.provenance(&view.store)?.as_ref().map(Content::blob).ok_or_else(unsigned);
+    }
     offered.archive(view, path).map(|held| Content::blob(held.archive)).ok_or_else(|| {
         let name = path.rsplit_once('-').map_or(path, |(name, _)| name);
         let near = Vec::from_iter(

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::entry::Image;
 use super::listed::Listed;
-use super::{options, record};
+use super::{mislabelled, options, record};
 use crate::kinds::common::check::finding::{Problem, Reason, Subject};
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::pulls::Pull;
@@ -70,9 +70,9 @@ impl<'a> Check<'a> {
         for root in image.roots().chain(&image.answer).filter(|root| root.digest != manifest.digest) {
             self.store.manifest(&root.digest).map_err(corrupt)?;
         }
-        self.whole(image, &manifest, pull.arch)?;
+        self.whole(image, &manifest, pull, report)?;
         if origin != manifest.digest && !image.pushed {
-            self.twins(image, &origin, &manifest, pull.arch)?;
+            self.twins(image, &origin, &manifest, pull, report)?;
         }
         if let Some(want) = want {
             options::check(
@@ -95,7 +95,13 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn whole(&self, image: &Artifact, listed: &Descriptor, arch: Arch) -> Result<(), Problem> {
+    fn whole(
+        &self,
+        image: &Artifact,
+        listed: &Descriptor,
+        pull: &Pull,
+        report: &mut Report,
+    ) -> Result<(), Problem> {
         let manifest = self.store.manifest(&listed.digest).map_err(corrupt)?;
         if manifest.is_index() {
             return stored::whole(self.store, listed);
@@ -108,28 +114,42 @@ impl<'a> Check<'a> {
             stored::has(self.store, layer)?;
         }
         if let Some(config) = manifest.config.as_ref().filter(|_| manifest.is_image()) {
-            stored::check_config(
-                &self.store.read_blob(&config.digest, MAX_CONFIG_SIZE).map_err(corrupt)?,
-                arch,
-            )?;
+            let config = self.store.read_blob(&config.digest, MAX_CONFIG_SIZE).map_err(corrupt)?;
+            if let (platform, false) = stored::read_config(&config, pull.arch)? {
+                let by_code = || {
+                    let commands = Vec::from_iter(pull.commands.iter().cloned());
+                    programs::image(self.store, &listed.digest, pull.arch, &commands)
+                        .is_ok_and(|verdict| verdict.native)
+                };
+                if listed.arch() != Some(pull.arch)
+                    || !(image.overrules_config(listed) || (self.deep && by_code()))
+                {
+                    return Err(mislabelled::refusal(&platform));
+                }
+                report.warnings.push(mislabelled::warning(&pull.subject, pull.arch, &platform));
+            }
         }
         Ok(())
     }
 
-    /// The other manifests below upstream's index that a client of `arch` may pull.
+    /// The other manifests below upstream's index that the node may pull.
     fn twins(
         &self,
         image: &Artifact,
         origin: &Digest,
         first: &Descriptor,
-        arch: Arch,
+        pull: &Pull,
+        report: &mut Report,
     ) -> Result<(), Problem> {
         let index = self.store.manifest(origin).map_err(corrupt)?;
         // What states no platform in an image of several is for one that it states elsewhere.
         let counts =
             |child: &&Descriptor| !child.is_index() && (child.is_native() || image.arches.is_empty());
-        for child in
-            index.children_for(arch).into_iter().filter(counts).filter(|child| child.digest != first.digest)
+        for child in index
+            .children_for(pull.arch)
+            .into_iter()
+            .filter(counts)
+            .filter(|child| child.digest != first.digest)
         {
             if image.slots.iter().all(|slot| slot.manifest.digest != child.digest) {
                 return Err(not_stored(format!(
@@ -137,7 +157,7 @@ impl<'a> Check<'a> {
                     child.digest
                 )));
             }
-            self.whole(image, child, arch)?;
+            self.whole(image, child, pull, report)?;
         }
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! What a node's pull gets from a running registry.
 
-use super::answer;
+use std::cell::OnceCell;
+
 use super::entry::Image;
+use super::{answer, mislabelled};
 use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::pulls::Pull;
@@ -10,6 +12,7 @@ use crate::kinds::common::check::report::Report;
 use crate::kinds::common::entries::want::Want;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Manifest, TRIMMED_FROM};
+use crate::model::platform::{Arch, Platform};
 use crate::model::reference::Reference;
 use crate::store::names::Style;
 use crate::util::wording::excerpt;
@@ -36,11 +39,28 @@ fn spell(registry: &Registry<'_>, image: &Reference, written: Option<&String>) -
     (format!("{}{path}", registry.prefix), ns.map(str::to_owned))
 }
 
+/// A registry's layers are not read, so only the lock can say that the code overrules a config.
+fn excused(
+    needs: &Needs,
+    image: &Reference,
+    arch: Arch,
+) -> impl Fn(&Digest, &Platform) -> Result<(), Problem> {
+    move |manifest, config| match mislabelled::is_locked(&needs.lock, &image.name(), arch, manifest) {
+        true => Ok(()),
+        false => Err(mislabelled::refusal(config)),
+    }
+}
+
 async fn image(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
     let (want, name) = (answer::entry(needs, pull)?, spell(registry, &pull.image, pull.written.as_ref()));
     let top = registry.manifest(&name, &pull.image.selector()).await.map_err(problem)?;
-    let manifest = registry.pull(&name, &top, pull.arch).await?[0].digest();
-    let warning = pinned(needs, registry, pull, &name, &top, manifest).await?;
+    let overruled = OnceCell::new();
+    let excused = |manifest: &Digest, config: &Platform| {
+        excused(needs, &pull.image, pull.arch)(manifest, config)
+            .inspect(|()| _ = overruled.set(mislabelled::warning(&pull.subject, pull.arch, config)))
+    };
+    let manifest = registry.pull(&name, &top, pull.arch, excused).await?[0].digest();
+    let warning = pinned(needs, registry, pull, &name, &top, manifest).await?.or(overruled.into_inner());
     let Some(want) = want.filter(|_| pull.image.digest.is_none()) else { return Ok(warning) };
     match options(needs, registry, want, &top, manifest).await {
         // Another registry was filled by other rules.
@@ -67,7 +87,10 @@ async fn pinned(
             return Ok(None);
         }
         Ok(index)
-            if registry.pull(name, &index, pull.arch).await.is_ok_and(|own| own[0].digest() == manifest) =>
+            if registry
+                .pull(name, &index, pull.arch, excused(needs, &pull.image, pull.arch))
+                .await
+                .is_ok_and(|own| own[0].digest() == manifest) =>
         {
             return Ok(None);
         }
@@ -102,7 +125,7 @@ async fn options(
         let pulled = async {
             let top =
                 registry.manifest(&name, other.tag.as_deref().unwrap_or_default()).await.map_err(problem)?;
-            registry.pull(&name, &top, want.arch).await
+            registry.pull(&name, &top, want.arch, excused(needs, &want.reference, want.arch)).await
         };
         let pulled = pulled.await.map_err(|problem| {
             problem.reason.of(problem.error.context(format!("its alternate {}", other.name())))

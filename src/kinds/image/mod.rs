@@ -6,6 +6,7 @@ pub mod entry;
 pub mod fetch;
 pub mod listed;
 mod locked;
+pub mod mislabelled;
 mod options;
 pub mod pin;
 pub mod pushed;

@@ -94,6 +94,9 @@ async fn read(
 ) -> Result<(Catalogue, Resolution)> {
     let repo = Repo {
         urls: vec![base.clone()],
+        mirrorlist: None,
+        name: base.to_string(),
+        identity: None,
         suites: vec![target.name.into()],
         components: Vec::new(),
         keys: Vec::new(),

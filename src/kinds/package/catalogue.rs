@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Format;
 use super::records::{Expr, Record};
 use super::rpm::modules::Modules;
+use super::rpm::primary;
 use super::rpm::repomd::Data;
 use crate::crypto::pgp::Keyring;
 use crate::model::platform::Arch;
@@ -25,6 +26,10 @@ pub struct Section {
     pub module_hotfixes: bool,
     /// Its metadata is not signed, so one of these keys must have signed each package.
     pub package_keys: Option<Arc<Keyring>>,
+    /// Some of its records state only SHA-1, so those packages have to be read before they can be pinned.
+    pub has_sha1: bool,
+    /// One of these must have signed each of those.
+    pub sha1_keys: Option<Arc<Keyring>>,
     pub filelists: Option<Data>,
 }
 
@@ -52,6 +57,15 @@ impl Catalogue {
         let at = self.sections.len();
         self.sections.push(section);
         self.records.extend(records.into_iter().map(|record| Record { section: at, ..record }));
+    }
+
+    /// The keys of which one must have signed a package, where nothing else vouches for it.
+    pub fn keys_for(&self, record: &Record) -> Option<&Arc<Keyring>> {
+        let section = &self.sections[record.section];
+        section
+            .package_keys
+            .as_ref()
+            .or_else(|| section.sha1_keys.as_ref().filter(|_| primary::sha1(record).is_some()))
     }
 
     /// Whether a node's package manager passes over a build unless it is told otherwise.

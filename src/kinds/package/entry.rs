@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::net::credentials::Identity;
+
 use super::schema::{self, DistroType};
 use crate::kinds::common::entries::forms::Entry;
 use crate::kinds::common::entries::list::Source;
@@ -47,6 +49,11 @@ pub struct Distro {
 pub struct Repo {
     /// The listed URL, then its alternates.
     pub urls: Vec<HttpUrl>,
+    /// A mirror list or a metalink, which names more of them.
+    pub mirrorlist: Option<HttpUrl>,
+    /// What the lock and the store call it.
+    pub name: String,
+    pub identity: Option<Identity>,
     pub suites: Vec<String>,
     pub components: Vec<String>,
     pub keys: Vec<Location>,
@@ -107,18 +114,68 @@ fn package(scope: &Scope<'_>, distro: &str, entry: &schema::Package) -> Result<P
     Ok(Package { distro: distro.into(), spec, no_deps: entry.no_deps })
 }
 
-fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
-    if entry.url.is_empty() {
-        return Err(Error::invalid("this repository has no `url:`"));
+/// Fills in `$basearch` and the lists' variables as a `.repo` file spells them, so that its URLs can be pasted.
+fn with_dnf_variables(scope: &Scope<'_>, text: &str) -> Result<String> {
+    let variable = |name: &str| scope.vars.fill(&format!("${{{name}}}"));
+    let basearch = variable("basearch").unwrap_or_else(|_| scope.vars.arch.basearch().into());
+    let text = text.replace("${basearch}", "$basearch");
+    let mut pieces = text.split('$');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (name, rest) = piece
+            .split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
+        filled += &match variable(name) {
+            _ if name == "basearch" => basearch.clone() + rest,
+            Ok(value) => value + rest,
+            Err(_) if name.starts_with("releasever") => {
+                return Err(Error::invalid(format!("`${name}` has no value here"))
+                    .hint(format!("write the release in its place, or set `{name}` under `vars:`")));
+            }
+            Err(_) => format!("${piece}"),
+        };
     }
-    let mut urls: Vec<HttpUrl> = vec![scope.parse(&entry.url)?];
-    urls.extend(scope.each(&entry.alternates, |text| scope.parse(text))?);
+    scope.text(&filled)
+}
+
+fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
+    let url = |text: &str| with_dnf_variables(scope, text)?.parse::<HttpUrl>();
+    let own = (!entry.url.is_empty()).then(|| url(&entry.url)).transpose()?;
+    let mirrorlist = match (&entry.mirrorlist, &entry.metalink) {
+        (Some(_), Some(_)) => {
+            return Err(Error::invalid("this repository has both `mirrorlist:` and `metalink:`")
+                .hint("keep the metalink"));
+        }
+        (list, metalink) => list.as_deref().or(metalink.as_deref()).map(url).transpose()?,
+    };
+    // A mirror list's query is what says which repository it is.
+    let name = own
+        .as_ref()
+        .map(|url| url.to_string().trim_end_matches('/').to_owned())
+        .or_else(|| mirrorlist.as_ref().map(HttpUrl::name));
+    let name = name.ok_or_else(|| {
+        Error::invalid("this repository has no `url:`")
+            .hint("give it one, or for rpm a `mirrorlist:` or `metalink:`")
+    })?;
+    let path = |text: &Option<String>| match text.as_deref().map(|text| scope.location(text)).transpose()? {
+        Some(Location::Url(_)) => Err(Error::invalid("`client_cert:` and `client_key:` are paths, not URLs")),
+        Some(Location::Path(path)) => Ok(Some(path)),
+        None => Ok(None),
+    };
+    let identity = match (path(&entry.client_cert)?, path(&entry.client_key)?) {
+        (None, Some(_)) => {
+            return Err(Error::invalid("this repository has a `client_key:`, and no `client_cert:`"));
+        }
+        (certificate, key) => certificate.map(|certificate| Identity::new(certificate, key)),
+    };
     let fill = |texts: &[String]| texts.iter().map(|text| scope.text(text)).collect::<Result<Vec<_>>>();
     Ok(Repo {
-        urls,
+        urls: own.into_iter().chain(scope.each(&entry.alternates, url)?).collect(),
+        mirrorlist,
+        name,
+        identity,
         suites: fill(&entry.suites)?,
         components: fill(&entry.components)?,
-        keys: scope.each(&entry.keys, |text| scope.location(text))?,
+        keys: scope.each(&entry.keys, |text| scope.location(&with_dnf_variables(scope, text)?))?,
         trusted: entry.trusted,
         module_hotfixes: entry.module_hotfixes,
         origin: scope.source.at(entry.line),
@@ -154,7 +211,14 @@ pub fn distro(sources: &[Source], name: &str, vars: &Vars<'_>) -> Result<Distro>
     }
     let untyped =
         Error::invalid(format!("the distro `{name}` has no `type:`")).hint("add `type: deb` or `type: rpm`");
-    Ok(Distro { kind: kind.ok_or(Error { origin: place, ..untyped })?, recommends, repos })
+    let kind = kind.ok_or(Error { origin: place, ..untyped })?;
+    match repos.iter().find(|repo| kind == DistroType::Deb && repo.mirrorlist.is_some()) {
+        Some(repo) => Err(repo
+            .origin
+            .invalid("`mirrorlist:` and `metalink:` are for rpm")
+            .hint("give a `url:` and `alternates:`")),
+        None => Ok(Distro { kind, recommends, repos }),
+    }
 }
 
 impl Repo {
@@ -166,8 +230,7 @@ impl Repo {
 
     /// What the lock and the store call each component of one of its suites.
     pub fn sources(&self, suite: &str) -> Vec<String> {
-        let url = self.urls.first().map(ToString::to_string).unwrap_or_default();
-        let (url, main) = (url.trim_end_matches('/'), ["main".to_owned()]);
+        let (url, main) = (&self.name, ["main".to_owned()]);
         let components = if self.components.is_empty() { &main[..] } else { &self.components };
         let mut all = match suite {
             "./" => vec![url.to_owned()],

@@ -42,6 +42,10 @@ keys! {
     /// A deb or rpm repository.
     Repo {
         url: String,
+        /// rpm: the URL of a list of mirrors, in place of `url`.
+        mirrorlist: Option<String>,
+        /// rpm: the URL of a metalink, in place of `url`.
+        metalink: Option<String>,
         /// Other URLs to try in order.
         alternates: Vec<At<String>>,
         /// Only for these architectures.
@@ -52,6 +56,10 @@ keys! {
         components: Vec<String>,
         /// Paths or URLs of the OpenPGP keys that sign it.
         keys: Vec<At<String>>,
+        /// The path of a PEM certificate to show to it.
+        client_cert: Option<String>,
+        /// The path of that certificate's key, unless it is in the same file.
+        client_key: Option<String>,
         /// Use it without checking a signature.
         trusted: bool,
         /// rpm: its packages are not hidden by modules of the same name.

@@ -1,14 +1,15 @@
-//! Adds images and files to one of our lists, and leaves every other byte of it as it is.
+//! Adds images, files and charts to one of our lists, and leaves every other byte of it as it is.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::insert;
+use super::insert::{self, Item};
 use super::saved::Saved;
 use crate::compat::Format;
 use crate::compat::files::{folder_arch, stem};
+use crate::kinds::chart::schema::Chart;
 use crate::kinds::common::entries::forms::{Entry, Short};
 use crate::kinds::common::entries::list::{Component, Lists, MAX_SIZE, Source};
 use crate::kinds::common::entries::want::Selection;
@@ -19,7 +20,9 @@ use crate::model::url::{HttpUrl, is_url};
 use crate::util::error::{Error, IoContext, Origin, Result};
 use crate::util::fs::children;
 use crate::util::text;
-use crate::util::yaml::{self, Duplicates, Node};
+use crate::util::yaml::{self, At, Duplicates, Node};
+
+pub use crate::kinds::chart::identify::charts_among;
 
 /// The component when none is named and the list has not exactly one.
 const DEFAULT_COMPONENT: &str = "extra";
@@ -30,10 +33,13 @@ pub struct Added {
     pub component: String,
     pub added: Vec<String>,
     pub already_listed: Vec<String>,
+    /// Those of `added` that are charts.
+    pub charts: Vec<String>,
 }
 
 /// Adds `items`, which are image references and URLs, to the list or the folder of lists at `place`.
-pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Added> {
+/// Those that are among `charts` are filed as charts.
+pub fn add(place: &Path, component: Option<&str>, items: &[String], charts: &[String]) -> Result<Added> {
     let items: Vec<&str> = items.iter().map(|item| item.trim()).collect();
     items.iter().try_for_each(|item| identity(item).map(drop))?;
     let is_folder = place.is_dir() || (!place.exists() && place.extension().is_none());
@@ -61,7 +67,9 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String]) -> Result<Ad
         .into_iter()
         .map(str::to_owned)
         .partition(|item| identity(item).is_ok_and(|item| listed.insert(item)));
-    let result = Added { file, component, added, already_listed };
+    let charts =
+        added.iter().filter(|item| charts.iter().any(|chart| chart.trim() == *item)).cloned().collect();
+    let result = Added { file, component, added, already_listed, charts };
     if !result.added.is_empty() {
         write(&result, lists)?;
     }
@@ -86,7 +94,11 @@ fn identity(item: &str) -> Result<String> {
 fn listed_in(component: &Component) -> impl Iterator<Item = &str> {
     let images = component.images.iter().filter(|image| image.tags.is_none() && image.arch.is_empty());
     let files = component.files.iter().filter(|file| file.arch.is_empty());
-    images.map(|image| image.short()).chain(files.map(|file| file.short()))
+    let charts = component.charts.iter().filter(|chart| chart.version.is_none() && chart.arch.is_empty());
+    images
+        .map(|image| image.short())
+        .chain(files.map(|file| file.short()))
+        .chain(charts.filter_map(|chart| chart.reference.as_deref()))
 }
 
 fn has_lists(folder: &Path) -> Result<bool> {
@@ -174,6 +186,11 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
                 .invalid(format!("a text list is the one component `{}`", stem(name)))
                 .hint("leave out --component, or name its folder with -r"));
         }
+        if let Some(chart) = change.charts.first() {
+            return Err(Origin::new(name, 0)
+                .invalid(format!("a text list cannot hold the chart {chart}"))
+                .hint("add it to a YAML list, with -r or --component"));
+        }
         saved.append_lines(&change.added);
     } else {
         add_to_yaml(&mut saved, change, name)?;
@@ -203,10 +220,15 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
         let sources = nodes.iter().map(|node| native::read(node, name, None)).collect::<Result<_>>()?;
         Ok((nodes, sources))
     };
-    let (files, images): (Vec<String>, Vec<String>) =
-        change.added.iter().cloned().partition(|item| is_url(item));
-    for (key, items) in
-        [("images", images), ("files", files)].into_iter().filter(|(_, items)| !items.is_empty())
+    let (files, images): (Vec<String>, Vec<String>) = change
+        .added
+        .iter()
+        .filter(|item| !change.charts.contains(item))
+        .cloned()
+        .partition(|item| is_url(item));
+    for (key, items) in [("images", images), ("files", files), ("charts", change.charts.clone())]
+        .into_iter()
+        .filter(|(_, items)| !items.is_empty())
     {
         let (mut nodes, mut expected) = parse(saved)?;
         if !expected.is_empty() && expected.iter().all(|source| source.arch.is_some()) {
@@ -231,9 +253,15 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
         for item in &items {
             match key {
                 "images" => component.images.push(Entry::new(0, Short::from_short(item))),
+                "charts" => component
+                    .charts
+                    .push(At::new(0, Chart { reference: Some(item.clone()), ..Chart::default() })),
                 _ => component.files.push(Entry::new(0, Short::from_short(item))),
             }
         }
+        let items = Vec::from_iter(
+            items.into_iter().map(|text| Item { key: (key == "charts").then_some("ref"), text }),
+        );
         let placed = insert::append(saved, nodes.get(at), &["components", &change.component, key], &items);
         let meaning = |sources: Vec<Source>| {
             Vec::from_iter(sources.into_iter().map(|source| (source.arch, source.list)))

@@ -4,9 +4,22 @@
 use super::saved::Saved;
 use crate::util::yaml::{Node, Value};
 
+pub struct Item {
+    /// With one, the item is a map of that key and the text.
+    pub key: Option<&'static str>,
+    pub text: String,
+}
+
+impl Item {
+    fn written(&self, scalar: impl Fn(&str) -> String) -> String {
+        self.key
+            .map_or_else(|| scalar(&self.text), |key| format!("{{{}: {}}}", scalar(key), quoted(&self.text)))
+    }
+}
+
 /// Appends `items` to the list at `path` in `document`, adding the keys that are not there.
 /// `None`: the place was not found.
-pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: &[String]) -> Option<()> {
+pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: &[Item]) -> Option<()> {
     let Some(mut node) = document.filter(|document| !document.is_null()) else {
         saved.append_lines(&block(path, items, 0, 2));
         return Some(());
@@ -120,15 +133,15 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-fn flow(path: &[&str], items: &[String]) -> String {
+fn flow(path: &[&str], items: &[Item]) -> String {
     match path {
-        [] => crate::util::wording::join(items.iter().map(|item| quoted(item))),
+        [] => crate::util::wording::join(items.iter().map(|item| item.written(quoted))),
         [key] => format!("{}: [{}]", quoted(key), flow(&[], items)),
         [key, rest @ ..] => format!("{}: {{{}}}", quoted(key), flow(rest, items)),
     }
 }
 
-fn block(path: &[&str], items: &[String], depth: usize, step: usize) -> Vec<String> {
+fn block(path: &[&str], items: &[Item], depth: usize, step: usize) -> Vec<String> {
     let scalar = |text: &str| {
         let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && !text.ends_with(':')
@@ -138,5 +151,5 @@ fn block(path: &[&str], items: &[String], depth: usize, step: usize) -> Vec<Stri
     };
     let pad = |level: usize| " ".repeat(depth + level * step);
     let keys = path.iter().enumerate().map(|(level, key)| format!("{}{}:", pad(level), scalar(key)));
-    keys.chain(items.iter().map(|item| format!("{}- {}", pad(path.len()), scalar(item)))).collect()
+    keys.chain(items.iter().map(|item| format!("{}- {}", pad(path.len()), item.written(scalar)))).collect()
 }

@@ -7,5 +7,5 @@ mod saved;
 #[cfg(test)]
 mod tests;
 
-pub use add::add;
+pub use add::{add, charts_among};
 pub use convert::{convert, convert_into};

@@ -63,7 +63,8 @@ fn convert_writes_nothing_if_one_file_exists() {
 fn added(name: &str, before: &[u8], items: &[&str]) -> Result<Vec<u8>> {
     let folder = Folder::of(&[]);
     std::fs::write(folder.path(name), before).unwrap();
-    let result = add(&folder.path(name), Some("a"), &Vec::from_iter(items.iter().map(ToString::to_string)));
+    let result =
+        add(&folder.path(name), Some("a"), &Vec::from_iter(items.iter().map(ToString::to_string)), &[]);
     let after = std::fs::read(folder.path(name)).unwrap();
     assert!(result.is_ok() || after == before);
     result.map(|_| after)
@@ -150,7 +151,7 @@ fn add_finds_the_list_in_a_folder_and_keeps_its_link_and_mode() {
     std::os::unix::fs::symlink("../real.yml", folder.path("in/site.yml")).unwrap();
     std::fs::set_permissions(folder.path("real.yml"), PermissionsExt::from_mode(0o640)).unwrap();
     let items = ["docker.io/library/nginx:1", "b:2", "b:2", "https://a.example/f"].map(String::from);
-    let result = add(&folder.path("in"), Some("web"), &items).unwrap();
+    let result = add(&folder.path("in"), Some("web"), &items, &[]).unwrap();
     assert_eq!(
         (result.file, result.added.len(), result.already_listed.len()),
         (folder.path("in/site.yml"), 2, 2)
@@ -159,8 +160,8 @@ fn add_finds_the_list_in_a_folder_and_keeps_its_link_and_mode() {
         "components:\n  web:\n    images: [nginx:1, \"b:2\"]\n    files:\n      - https://a.example/f\n";
     assert_eq!(std::fs::read_to_string(folder.path("real.yml")).unwrap(), expected);
     assert_eq!(folder.path("real.yml").metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(add(&folder.path("new"), None, &items).unwrap().file, folder.path("new/extra.yml"));
-    assert!(add(&folder.path("in"), Some("../up"), &items).is_err());
+    assert_eq!(add(&folder.path("new"), None, &items, &[]).unwrap().file, folder.path("new/extra.yml"));
+    assert!(add(&folder.path("in"), Some("../up"), &items, &[]).is_err());
 }
 
 #[test]
@@ -181,7 +182,7 @@ fn add_refuses_a_url_that_the_lists_encoding_would_garble() {
 #[test]
 fn add_starts_a_list_that_is_read_in_a_folder_that_has_none() {
     let folder = Folder::of(&[("README.txt", "Ours."), ("list.schema.json", "{}")]);
-    add(&folder.path(""), Some("notes"), &["app:1".into()]).unwrap();
+    add(&folder.path(""), Some("notes"), &["app:1".into()], &[]).unwrap();
     assert!(asked(&folder.load("").unwrap()).contains("library/app"));
 }
 

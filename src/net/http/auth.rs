@@ -1,27 +1,28 @@
-//! Signs in to a registry: Basic, or a bearer token for each scope.
+//! Turns a login into what a host asks for: Basic, or a bearer token for each scope.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use base64::Engine;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::challenge::{self, Challenge};
-use super::credentials::{self, Credential};
-use super::{Body, Client, Request};
+use super::{Body, Client, Hop, Request};
 use crate::model::url::HttpUrl;
+use crate::net::credentials::{Credential, Login};
 use crate::net::failure::{Cause, Fault};
 use crate::util::sync::{Keyed, Shared};
 
 #[derive(Default)]
 pub struct Auth {
     challenge: Shared<Option<Challenge>>,
-    credential: OnceCell<Option<Credential>>,
+    /// Those that it refused where it then took another.
+    demoted: Shared<HashSet<Credential>>,
     /// Whoever holds a scope's lock fetches its token for all who wait.
-    tokens: Keyed<String, Mutex<Option<Token>>>,
+    tokens: Keyed<(String, Option<Credential>), Mutex<Option<Token>>>,
 }
 
 struct Token {
@@ -37,11 +38,28 @@ struct Reply {
 }
 
 impl Auth {
-    /// Remembers how the host wants us to sign in, and gives the scopes that it names.
-    pub fn challenged(&self, headers: &HeaderMap) -> Option<String> {
+    pub fn is_challenged(&self) -> bool {
+        self.challenge.get().is_some()
+    }
+
+    pub fn gives_tokens(&self) -> bool {
+        matches!(*self.challenge.get(), Some(Challenge::Bearer { .. }))
+    }
+
+    pub fn demote(&self, logins: Vec<&Login>) {
+        self.demoted.get().extend(logins.into_iter().map(|login| login.credential.clone()));
+    }
+
+    pub fn is_demoted(&self, login: &Login) -> bool {
+        self.demoted.get().contains(&login.credential)
+    }
+
+    /// Remembers how a 401 wants us to sign in, and gives the scopes that it names.
+    pub fn challenged(&self, headers: &HeaderMap, of_registry: bool) -> Option<String> {
         let values: Vec<&str> =
             headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
-        let challenge = challenge::parse(&values.join(", "))?;
+        // Only registries get their tokens from the realm.
+        let challenge = challenge::parse(&values.join(", "), of_registry)?;
         *self.challenge.get() = Some(challenge.clone());
         Some(match challenge {
             Challenge::Bearer { scope, .. } => scope.unwrap_or_default(),
@@ -49,30 +67,27 @@ impl Auth {
         })
     }
 
-    /// The `Authorization` for a request. After a 401, `refused` is what was sent, and the scopes
-    /// that the answer named.
+    /// The `Authorization` for a request. After a 401, `sent` is what it refused, and `asked` the
+    /// scopes that it named.
     pub async fn proof(
         &self,
         client: &Client,
-        registry: &HttpUrl,
-        scope: &str,
-        refused: Option<(Option<&HeaderValue>, &str)>,
+        hop: &Hop<'_>,
+        login: Option<&Login>,
+        sent: Option<HeaderValue>,
+        asked: &str,
     ) -> Result<Option<HeaderValue>, Fault> {
-        let Some(challenge) = self.challenge.get().clone() else { return Ok(None) };
-        let (host, reporter) = (registry.authority(), client.0.reporter.clone());
-        let find = async {
-            tokio::task::spawn_blocking(move || credentials::find(&host, &*reporter)).await.ok().flatten()
-        };
-        let credential = self.credential.get_or_init(|| find).await.as_ref();
-        let Challenge::Bearer { realm, service, .. } = challenge else {
+        let (registry, scope) = (hop.url, hop.request.scope.as_deref().unwrap_or_default());
+        let credential = login.map(|login| &login.credential);
+        let Some(Challenge::Bearer { realm, service, .. }) = self.challenge.get().clone() else {
             return Ok(credential.and_then(basic));
         };
 
-        let slot = self.tokens.get_or(scope.to_owned(), Default::default);
+        let slot = self.tokens.get_or((scope.to_owned(), credential.cloned()), Default::default);
         let mut slot = slot.lock().await;
-        let (sent, asked) = refused.unwrap_or_default();
-        if let Some(token) =
-            slot.as_ref().filter(|token| Some(&token.proof) != sent && Instant::now() < token.renew_at)
+        if let Some(token) = slot
+            .as_ref()
+            .filter(|token| Some(&token.proof) != sent.as_ref() && Instant::now() < token.renew_at)
         {
             return Ok(Some(token.proof.clone()));
         }
@@ -89,7 +104,7 @@ impl Auth {
             ));
         }
         let request = token_request(&realm, service.as_deref(), &scopes, credential)?;
-        let token = Box::pin(fetch_token(client, &request)).await.map_err(|mut fault| {
+        let token = Box::pin(fetch_token(client, &request, registry)).await.map_err(|mut fault| {
             fault.error.message = format!("signing in at {realm}: {}", fault.error.message);
             fault
         })?;
@@ -142,9 +157,9 @@ fn token_request(
 }
 
 /// Takes no turn of its own: the request that needs the token holds one.
-async fn fetch_token(client: &Client, request: &Request) -> Result<Token, Fault> {
+async fn fetch_token(client: &Client, request: &Request, registry: &HttpUrl) -> Result<Token, Fault> {
     let asked_at = Instant::now();
-    let body = client.follow(request).await?.success().await?.bytes(1 << 20).await?;
+    let body = client.follow(request, Some(registry)).await?.success().await?.bytes(1 << 20).await?;
     let no_token = || Fault::said(Cause::Unusable, "the answer has no token");
     let reply: Reply = serde_json::from_slice(&body).map_err(|_| no_token())?;
     let token = [reply.token, reply.access_token].into_iter().flatten().find(|token| !token.is_empty());

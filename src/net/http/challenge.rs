@@ -8,8 +8,8 @@ pub enum Challenge {
     Bearer { realm: String, service: Option<String>, scope: Option<String> },
 }
 
-/// The best challenge in a header, which may hold several: Bearer before Basic.
-pub fn parse(header: &str) -> Option<Challenge> {
+/// The best challenge in a header, which may hold several: Bearer, if `tokens` will do, before Basic.
+pub fn parse(header: &str, tokens: bool) -> Option<Challenge> {
     let mut schemes: Vec<(String, HashMap<String, String>)> = Vec::new();
     let mut rest = header.chars().peekable();
     while rest.peek().is_some() {
@@ -36,14 +36,15 @@ pub fn parse(header: &str) -> Option<Challenge> {
             parameters.insert(word.to_ascii_lowercase(), value);
         }
     }
-    let bearer = schemes.iter_mut().filter(|(scheme, _)| scheme == "bearer").find_map(|(_, parameters)| {
-        let realm = parameters.remove("realm")?;
-        Some(Challenge::Bearer {
-            realm,
-            service: parameters.remove("service"),
-            scope: parameters.remove("scope"),
-        })
-    });
+    let bearer =
+        schemes.iter_mut().filter(|(scheme, _)| tokens && scheme == "bearer").find_map(|(_, parameters)| {
+            let realm = parameters.remove("realm")?;
+            Some(Challenge::Bearer {
+                realm,
+                service: parameters.remove("service"),
+                scope: parameters.remove("scope"),
+            })
+        });
     bearer.or_else(|| schemes.iter().any(|(scheme, _)| scheme == "basic").then_some(Challenge::Basic))
 }
 
@@ -61,9 +62,10 @@ mod tests {
             service: Some("a.io".into()),
             scope: Some("repository:x:pull,push".into()),
         };
-        assert_eq!(parse(header), Some(expected));
-        assert_eq!(parse("Basic"), Some(Challenge::Basic));
-        assert_eq!(parse("Negotiate abc=="), None);
+        assert_eq!(parse(header, true), Some(expected));
+        assert_eq!(parse(header, false), Some(Challenge::Basic));
+        assert_eq!(parse("Basic", true), Some(Challenge::Basic));
+        assert_eq!(parse("Negotiate abc==", true), None);
     }
 
     proptest! {
@@ -72,7 +74,7 @@ mod tests {
         #[test]
         fn any_quoted_realm_reads_back(realm in "[ -~]{0,30}", noise in "[a=\", \\\\]{0,10}") {
             let quoted = realm.replace('\\', "\\\\").replace('"', "\\\"");
-            let read = parse(&format!("Bearer realm=\"{quoted}\", {noise}"));
+            let read = parse(&format!("Bearer realm=\"{quoted}\", {noise}"), true);
             prop_assert_eq!(read, Some(Challenge::Bearer { realm, service: None, scope: None }));
         }
     }

@@ -4,14 +4,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Request;
 use super::auth::Auth;
 use super::gate::{Gate, Permit};
-use crate::net::failure::{Cause, Fault};
+use super::limit::Limit;
+use crate::net::failure::Fault;
 use crate::util::sync::Shared;
 
 pub struct Host {
     pub name: String,
-    pub auth: Auth,
+    /// For files, and for a registry: one host may guard the two in different ways.
+    auth: [Auth; 2],
+    /// For a manifest's GET, for its HEAD, and for all else: registries limit them apart.
+    limits: [Limit; 3],
     /// One request at a time until the host has answered, so that a dead one is asked only once.
     gate: Gate,
     most: usize,
@@ -30,7 +35,31 @@ struct Health {
 
 impl Host {
     pub fn new(name: String, most: usize) -> Self {
-        Self { name, auth: Auth::default(), gate: Gate::new(1), most, health: Shared::default() }
+        Self {
+            name,
+            auth: Default::default(),
+            limits: Default::default(),
+            gate: Gate::new(1),
+            most,
+            health: Shared::default(),
+        }
+    }
+
+    pub fn auth(&self, of_registry: bool) -> &Auth {
+        &self.auth[usize::from(of_registry)]
+    }
+
+    pub fn limit(&self, request: &Request) -> &Limit {
+        let [get, head, other] = &self.limits;
+        match (request.of_manifest, request.method == http::Method::GET) {
+            (true, true) => get,
+            (true, false) => head,
+            _ => other,
+        }
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.health.get().answered
     }
 
     pub async fn enter(&self, priority: u64) -> Permit {
@@ -91,7 +120,7 @@ impl Host {
     pub fn give_up(&self, why: &Fault) -> bool {
         let mut health = self.health.get();
         let first = health.dead.is_none();
-        health.dead.get_or_insert_with(|| Fault { cause: Cause::Dead, ..why.clone() });
+        health.dead.get_or_insert_with(|| Fault { lasting: true, ..why.clone() });
         first
     }
 }

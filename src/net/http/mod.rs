@@ -2,16 +2,22 @@
 
 mod auth;
 mod challenge;
-mod credentials;
 mod exchange;
 pub mod fetch;
 mod gate;
+mod hints;
 mod host;
+mod limit;
+mod proxy;
 mod pull;
 mod response;
 mod retry;
+mod sign_in;
 mod trust;
+mod wire;
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,14 +25,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use super::failure::{self, Cause, Failure, Fault, first_of};
+use super::credentials::{Credentials, Identity, TlsFiles};
+use super::failure::{Cause, Failure, Fault, first_of};
 use crate::model::digest::Checksum;
 use crate::model::reference::{DOCKER_HUB, canonical_registry};
 use crate::model::url::HttpUrl;
 use crate::store::BlobReader;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
-use crate::util::sync::{Keyed, Memo};
+use crate::util::sync::{Keyed, Memo, Shared};
 use gate::{Gate, Throttle};
 use host::Host;
 use retry::Retry;
@@ -46,6 +53,8 @@ pub struct Options {
     /// Bytes a second, over all transfers.
     pub limit_rate: Option<u64>,
     pub ca_files: Vec<PathBuf>,
+    /// For every host that has no client certificate of its own.
+    pub identity: Option<Identity>,
     /// Registries that speak plain HTTP.
     pub plain_http: Vec<String>,
 }
@@ -55,7 +64,18 @@ pub enum Body {
     #[default]
     None,
     Bytes(Bytes),
-    Blob(BlobReader),
+    /// This part of a blob.
+    Blob(BlobReader, Range<u64>),
+}
+
+impl Body {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Blob(_, part) => part.end - part.start,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -68,11 +88,37 @@ pub struct Request {
     pub scope: Option<String>,
     /// The higher goes first. Small requests, which others wait for, have the highest.
     pub priority: u64,
+    /// It reads a manifest, which registries count and limit apart from all else.
+    pub of_manifest: bool,
+}
+
+/// A request at one of the URLs that it leads to.
+#[derive(Clone, Copy)]
+struct Hop<'a> {
+    request: &'a Request,
+    url: &'a HttpUrl,
+    /// The URL that the caller asked for.
+    asked: &'a HttpUrl,
+}
+
+impl Hop<'_> {
+    /// Whether it is still on the request's own origin.
+    fn is_own(&self) -> bool {
+        self.url.same_origin(&self.request.url)
+    }
 }
 
 impl Request {
     pub fn new(method: Method, url: HttpUrl) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: Body::None, scope: None, priority: u64::MAX }
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: Body::None,
+            scope: None,
+            priority: u64::MAX,
+            of_manifest: false,
+        }
     }
 
     pub fn get(url: HttpUrl) -> Self {
@@ -94,8 +140,12 @@ struct State {
     options: Options,
     reporter: Arc<dyn Reporter>,
     extra_roots: trust::Roots,
-    /// Made on first use, since loading the system's roots takes longer than a run with no request.
-    inner: OnceLock<Result<reqwest::Client>>,
+    credentials: Credentials,
+    proxies: OnceLock<Arc<proxy::Proxies>>,
+    /// One for each set of certificates, made on first use.
+    connectors: Keyed<TlsFiles, Result<reqwest::Client>>,
+    /// How many manifest GETs each host has answered.
+    manifest_requests: Shared<BTreeMap<String, usize>>,
     jobs: Gate,
     /// Bounds the unfinished blobs that are open.
     transfers: Gate,
@@ -111,9 +161,15 @@ impl Client {
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         let room = descriptors.map_or(usize::MAX, |limit| (limit as usize).saturating_sub(24) / 10);
         options.jobs = options.jobs.min(room).max(1);
+        if let Some(identity) = &options.identity {
+            trust::config(Vec::new(), Some(identity))?;
+        }
         Ok(Self(Arc::new(State {
             extra_roots: trust::read(&options.ca_files)?,
-            inner: OnceLock::new(),
+            credentials: Credentials::new(options.identity.clone(), reporter.clone()),
+            proxies: OnceLock::new(),
+            connectors: Keyed::default(),
+            manifest_requests: Shared::default(),
             jobs: Gate::new(options.jobs),
             transfers: Gate::new(options.jobs * 3),
             throttle: options.limit_rate.map(Throttle::new),
@@ -129,19 +185,14 @@ impl Client {
         self.0.options.jobs
     }
 
-    fn inner(&self) -> Result<&reqwest::Client, Fault> {
-        let built = self.0.inner.get_or_init(|| {
-            // HTTP/2 would put all ranges of a blob on one connection, which is what limits a far link.
-            reqwest::Client::builder()
-                .use_preconfigured_tls(trust::config(&self.0.extra_roots)?)
-                .http1_only()
-                .redirect(reqwest::redirect::Policy::none())
-                .pool_max_idle_per_host(self.jobs())
-                .user_agent(concat!("stowage/", env!("CARGO_PKG_VERSION")))
-                .build()
-                .map_err(|cause| Error::failed(format!("cannot set up HTTP: {}", failure::innermost(&cause))))
-        });
-        built.as_ref().map_err(|error| Fault::new(Cause::Local, error.clone()))
+    /// Presents `identity` for all that lies below `base`.
+    pub fn present(&self, base: &HttpUrl, identity: &Identity) {
+        self.0.credentials.present(base, identity);
+    }
+
+    /// How many manifest GETs each host has answered.
+    pub fn manifest_requests(&self) -> BTreeMap<String, usize> {
+        self.0.manifest_requests.get().clone()
     }
 
     fn host(&self, url: &HttpUrl) -> Arc<Host> {
@@ -224,8 +275,10 @@ impl Client {
             Err(fault) if fault.cause == Cause::Broken => {
                 let Ok(secure) = format!("https://{}/v2/", plain.authority()).parse() else { return false };
                 let answer = self.attempt(&Request::get(secure)).await;
-                answer
-                    .map_or_else(|fault| matches!(fault.cause, Cause::Untrusted | Cause::Status(_)), |_| true)
+                // A connection can break only after its handshake.
+                let after_greeting =
+                    |cause| matches!(cause, Cause::Untrusted | Cause::Broken | Cause::Status(_));
+                answer.map_or_else(|fault| after_greeting(fault.cause), |_| true)
             }
             Err(fault) => fault.cause == Cause::Unreachable && plain.expose().port().is_none(),
         }

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AsHeaderName, CONTENT_LENGTH, CONTENT_RANGE};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use tokio::time::Instant;
 
-use super::Client;
 use super::gate::Permit;
+use super::hints::{CERTIFICATE_HINT, TIMEOUT_HINT, sign_in_hint};
 use super::host::Host;
+use super::proxy::through;
+use super::{Client, Hop};
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault, innermost};
 use crate::util::text::looks_like_html;
@@ -27,6 +29,26 @@ pub struct Response {
     /// The time spent waiting, and the bytes that came, since the body last proved to be moving.
     window: (Duration, usize),
     _permits: Option<[Permit; 2]>,
+    of_registry: bool,
+    /// Where the request's login came from.
+    login: Option<String>,
+    /// For the log: the request, and the bytes that went and came.
+    method: Method,
+    start: Instant,
+    bytes: u64,
+}
+
+impl Drop for Response {
+    fn drop(&mut self) {
+        let Self { method, url, bytes, start, .. } = &*self;
+        tracing::info!(
+            "{method} {url}{}: {}, {} in {:.1?}",
+            through(self.client.proxy(url)),
+            self.status(),
+            size(*bytes),
+            start.elapsed()
+        );
+    }
 }
 
 /// A `Content-Range`.
@@ -39,16 +61,40 @@ pub struct Range {
 }
 
 impl Response {
-    pub(super) fn new(inner: reqwest::Response, client: Client, url: HttpUrl, host: Arc<Host>) -> Self {
+    pub(super) fn new(
+        inner: reqwest::Response,
+        client: Client,
+        hop: &Hop<'_>,
+        host: Arc<Host>,
+        start: Instant,
+    ) -> Self {
         host.answered();
         if inner.content_length() == Some(0) && inner.status() != StatusCode::TOO_MANY_REQUESTS {
             host.delivered();
         }
-        Self { inner, client, url, host, window: Default::default(), _permits: None }
+        Self {
+            inner,
+            client,
+            url: hop.url.clone(),
+            host,
+            window: Default::default(),
+            _permits: None,
+            of_registry: hop.request.scope.is_some(),
+            login: None,
+            method: hop.request.method.clone(),
+            start,
+            bytes: hop.request.body.size(),
+        }
     }
 
-    pub(super) fn holding(self, permits: [Permit; 2]) -> Self {
-        Self { _permits: Some(permits), ..self }
+    pub(super) fn holding(mut self, permits: [Permit; 2]) -> Self {
+        self._permits = Some(permits);
+        self
+    }
+
+    pub(super) fn signed_in_with(mut self, place: Option<&str>) -> Self {
+        self.login = place.map(str::to_owned);
+        self
     }
 
     pub fn status(&self) -> StatusCode {
@@ -85,7 +131,8 @@ impl Response {
                     if self.window.1 as f64 >= SLOWEST * timeout.as_secs_f64() {
                         self.window = Default::default();
                     }
-                    self.client.pace(chunk.len()).await;
+                    self.bytes += chunk.len() as u64;
+                    self.client.moved(chunk.len()).await;
                     return Ok(Some(chunk));
                 }
                 Ok(Ok(None)) => {
@@ -101,7 +148,8 @@ impl Response {
                 Err(_) => Fault::said(
                     Cause::Stalled,
                     format!("{} stalled: {} in {timeout:?}", self.host.name, size(self.window.1 as u64)),
-                ),
+                )
+                .hint(TIMEOUT_HINT),
             };
         Err(fault.blame(&self.url))
     }
@@ -139,12 +187,21 @@ impl Response {
         let status = self.status();
         let words = words(&self.bytes(64 << 10).await.unwrap_or_default());
         let said = if words.is_empty() { status.to_string() } else { format!("{status}: {words}") };
-        let fault = Fault::said(Cause::Status(status.as_u16()), said);
-        match status {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                fault.hint("it may be private or deleted: sign in with `docker login` or `podman login`, or add an alternate")
+        let proxy = self.client.proxy(&self.url);
+        // Over plain HTTP, the answer may be the proxy's own.
+        let way = through(proxy.filter(|_| self.url.expose().scheme() == "http"));
+        let fault =
+            Fault::said(Cause::Status(status.as_u16()), said + if way.is_empty() { "" } else { "," } + &way);
+        match (status.as_u16(), proxy) {
+            (401 | 403, _) => {
+                fault.hint(sign_in_hint(&self.host.name, self.login.as_deref(), self.of_registry))
             }
-            StatusCode::NOT_FOUND | StatusCode::GONE => fault.hint("check its spelling, or add a mirror or an alternate"),
+            (404 | 410, _) => fault.hint("check its spelling, or add a mirror or an alternate"),
+            (407, Some(proxy)) => fault.hint(proxy.password_hint()),
+            // nginx's answer to a missing or wrong one.
+            (400 | 495 | 496, _) if words.contains("SSL certificate") => {
+                Fault { cause: Cause::Untrusted, ..fault.hint(CERTIFICATE_HINT) }
+            }
             _ => fault,
         }
     }

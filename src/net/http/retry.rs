@@ -25,26 +25,30 @@ impl<'a> Retry<'a> {
     pub async fn after(&mut self, fault: Fault) -> Result<(), Fault> {
         let Some(cost) = cost(fault.cause) else { return Err(fault) };
         self.spent += cost;
-        if self.spent > self.client.half_tries() {
-            let of_host = matches!(fault.cause, Cause::Unreachable | Cause::Stalled | Cause::Status(429));
+        if fault.lasting || self.spent > self.client.half_tries() || self.client.half_tries() == 0 {
+            let of_host = matches!(fault.cause, Cause::Unreachable | Cause::Proxy | Cause::Stalled);
             let host = fault.at.as_ref().filter(|_| of_host).map(|url| self.client.host(url));
             if let Some(host) = host.filter(|host| !host.delivered_since(self.start)) {
                 self.client.give_up(&host, &fault);
             }
             return Err(fault);
         }
-        tokio::time::sleep(backoff(self.spent / 2)).await;
+        if cost > 0 {
+            let wait = backoff(self.spent / 2);
+            tracing::debug!("trying again in {wait:.1?}: {fault}");
+            tokio::time::sleep(wait).await;
+        }
         Ok(())
     }
 }
 
 /// What a failed try costs, in half tries; `None` if asking again would not help. A stall has
-/// taken long already, and a 429 asks for patience.
+/// taken long already, and after a 429 the host's limit says when to stop.
 fn cost(cause: Cause) -> Option<u32> {
     match cause {
         Cause::Stalled => Some(4),
-        Cause::Status(429) => Some(1),
-        Cause::Unreachable | Cause::Broken => Some(2),
+        Cause::Status(429) => Some(0),
+        Cause::Unreachable | Cause::Proxy | Cause::Broken => Some(2),
         Cause::Status(status) if is_retryable(status) => Some(2),
         _ => None,
     }
@@ -62,7 +66,9 @@ impl Client {
 
     /// Lets all who wait for a host that has never answered share one set of retries.
     pub(super) fn count_silence(&self, host: &Host, fault: &Fault) {
-        let (Cause::Unreachable | Cause::Stalled, Some(cost)) = (fault.cause, cost(fault.cause)) else {
+        let (Cause::Unreachable | Cause::Proxy | Cause::Stalled, Some(cost)) =
+            (fault.cause, cost(fault.cause))
+        else {
             return;
         };
         // One try more than a request has: the first may have been the question whether it speaks TLS.

@@ -1,4 +1,4 @@
-//! Which servers are trusted: the system's roots (or `SSL_CERT_FILE`), and `--ca-file`.
+//! TLS for requests: which servers are trusted, and which certificate is shown to them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,37 +11,46 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use crate::util::error::{Error, Origin, Result};
+use crate::crypto::tls::private_key;
+use crate::net::credentials::Identity;
+use crate::util::error::{Class, Error, Origin, Result};
+
+const MAX_SIZE: u64 = 16 << 20;
 
 pub type Roots = Vec<CertificateDer<'static>>;
 
 pub fn read(files: &[PathBuf]) -> Result<Roots> {
     let mut roots = Roots::new();
     for file in files {
-        let text = crate::util::text::read(file, 16 << 20)?;
+        let text = crate::util::text::read(file, MAX_SIZE)?;
         match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Roots, _>>() {
             Ok(found) if !found.is_empty() => roots.extend(found),
             _ => {
                 return Err(Origin::new(file.display().to_string(), 0)
                     .invalid("there is no certificate in it")
-                    .hint("--ca-file takes PEM, which starts with -----BEGIN CERTIFICATE-----"));
+                    .hint("it must be PEM, which starts with -----BEGIN CERTIFICATE-----"));
             }
         }
     }
     Ok(roots)
 }
 
-pub fn config(extra: &Roots) -> Result<rustls::ClientConfig> {
+/// Trusts `extra` beside the system's roots (or `SSL_CERT_FILE`).
+pub fn config(extra: Roots, identity: Option<&Identity>) -> Result<rustls::ClientConfig> {
     let provider = rustls::crypto::CryptoProvider::get_default().cloned();
     let provider = provider.ok_or_else(|| Error::failed("cannot set up TLS: there is no crypto provider"))?;
-    let verifier = Verifier {
-        extra: extra.clone(),
-        roots: Default::default(),
-        algorithms: provider.signature_verification_algorithms,
-    };
+    let verifier =
+        Verifier { extra, roots: Default::default(), algorithms: provider.signature_verification_algorithms };
     let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|cause| Error::failed(format!("cannot set up TLS: {cause}")))?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let Some(Identity { certificate, key }) = identity else { return Ok(builder.with_no_client_auth()) };
+    let private = private_key(&crate::util::text::read(key, MAX_SIZE)?, key)
+        .map_err(|error| error.with_class(Class::Invalid))?;
+    builder.with_client_auth_cert(read(std::slice::from_ref(certificate))?, private).map_err(|cause| {
+        Error::invalid(format!("{} and {} are not a pair: {cause}", certificate.display(), key.display()))
+            .hint("the client's certificate comes first in its file, and the key must be its own")
+    })
 }
 
 /// The usual checks, and one case more: `openssl req -x509` marks a server's self-signed

@@ -1,4 +1,4 @@
-//! Finds an architecture's manifest below a tag or digest, and checks that it is what it claims.
+//! Finds an architecture's manifest below a tag or digest.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use super::Repository;
 use crate::model::digest::Digest;
 use crate::model::manifest::{self, Descriptor, MAX_DEPTH, Manifest};
 use crate::model::platform::{Arch, Platform};
-use crate::model::reference::Reference;
+use crate::model::reference::{DOCKER_HUB, Reference, host_segment};
 use crate::net::failure::{Cause, Fault};
 use crate::net::http::Client;
 use crate::store::Store;
@@ -16,6 +16,8 @@ use crate::util::sync::Memo;
 use crate::util::wording::join;
 
 const MAX_CHILDREN: usize = 1000;
+/// Where a store notes the registries that have ended a run with their quota.
+const QUOTAS: &str = "quotas";
 
 /// Reads the manifests and configs of one image. What the store has is not asked for, and a tag
 /// is asked for once, so all architectures see the same build.
@@ -23,6 +25,10 @@ pub struct Finder<'a> {
     client: &'a Client,
     store: &'a Store,
     manifests: Memo<(String, String), Result<Manifest, Fault>>,
+    /// Each manifest goes into the store as it comes, so that no later run spends a request on it.
+    keep: bool,
+    /// The store is likely to have what a tag stands for.
+    known: bool,
 }
 
 /// One platform's manifest.
@@ -55,19 +61,63 @@ impl Selected {
 
 impl<'a> Finder<'a> {
     pub fn new(client: &'a Client, store: &'a Store) -> Self {
-        Self { client, store, manifests: Memo::default() }
+        Self { client, store, manifests: Memo::default(), keep: false, known: false }
+    }
+
+    #[must_use]
+    pub fn keeping(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    #[must_use]
+    pub fn known(self, known: bool) -> Self {
+        Self { known, ..self }
     }
 
     /// The manifest that `source` names, by its digest if it has one.
     pub async fn manifest(&self, source: &Reference) -> Result<Manifest, Fault> {
-        let selector = source.selector();
+        self.read(source, false).await
+    }
+
+    /// [`Finder::manifest`], for a tag that most often is not there.
+    pub async fn optional(&self, source: &Reference) -> Result<Option<Manifest>, Fault> {
+        match self.read(source, true).await {
+            Err(fault) if fault.is_absent() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    async fn read(&self, source: &Reference, optional: bool) -> Result<Manifest, Fault> {
+        let (selector, held) = (source.selector(), |digest: Digest| self.store.manifest(&digest).ok());
         let read = async {
-            match source.digest.and_then(|digest| self.store.manifest(&digest).ok()) {
-                Some(held) => Ok(held),
-                None => Repository::of(self.client, source).await?.manifest(&selector).await,
+            if let Some(held) = source.digest.and_then(held) {
+                return Ok(held);
             }
+            let repository = Repository::of(self.client, source).await?;
+            if source.digest.is_none() && (optional || self.known || self.has_quota(source)) {
+                match repository.head(&selector).await.map(|digest| digest.and_then(held)) {
+                    Ok(Some(held)) => return Ok(held),
+                    // Only a GET has the registry's words on what it lacks.
+                    Err(fault) if optional || !fault.is_absent() => return Err(fault),
+                    _ => {}
+                }
+            }
+            let read = repository.manifest(&selector).await;
+            match &read {
+                Ok(manifest) if self.keep => drop(self.store.stage_manifest(manifest)),
+                Err(fault) if self.keep && fault.cause == Cause::Status(429) => {
+                    self.store.remember(QUOTAS, &host_segment(&source.registry), b"")
+                }
+                _ => {}
+            }
+            read
         };
         self.manifests.once((source.repo(), selector.clone()), Box::pin(read)).await
+    }
+
+    /// Whether a manifest's GET costs so much there that a HEAD is worth asking first.
+    fn has_quota(&self, source: &Reference) -> bool {
+        source.registry == DOCKER_HUB || self.store.recall(QUOTAS, &host_segment(&source.registry)).is_some()
     }
 
     /// Like [`Finder::manifest`], but where another stowage answers a tag with a trimmed index,
@@ -130,7 +180,7 @@ impl<'a> Finder<'a> {
             if !manifest.is_index() {
                 let part = self.part(source, manifest, listed.as_ref()).await?;
                 match &part.descriptor.platform {
-                    Some(platform) if platform.arch() == Some(arch) => own.push(part.check().map(|()| part)?),
+                    Some(platform) if platform.arch() == Some(arch) => own.push(part),
                     Some(platform) if !platform.is_portable() => others.push(platform.to_string()),
                     _ => portable.push(part),
                 }
@@ -168,14 +218,10 @@ impl<'a> Finder<'a> {
 }
 
 impl PlatformManifest {
-    /// The config must say the architecture that the index claims.
-    pub fn check(&self) -> Result<(), Fault> {
-        let Some(arch) = self.descriptor.arch().filter(|_| self.manifest.is_image()) else { return Ok(()) };
+    /// The architecture that its index claims and the platform that its config says, where they differ.
+    pub fn mislabelled(&self) -> Result<Option<(Arch, Platform)>, Fault> {
+        let Some(arch) = self.descriptor.arch().filter(|_| self.manifest.is_image()) else { return Ok(None) };
         let platform = Platform::of_config(&self.config).map_err(Fault::unusable)?;
-        if platform.arch() == Some(arch) || platform.is_portable() {
-            return Ok(());
-        }
-        Err(Fault::said(Cause::WrongArch, format!("its index claims {arch}, but its config says {platform}"))
-            .hint(format!("leave {arch} out with `arch:`, or add an alternate that is really built for it")))
+        Ok((platform.arch() != Some(arch) && !platform.is_portable()).then_some((arch, platform)))
     }
 }

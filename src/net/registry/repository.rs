@@ -1,8 +1,8 @@
 //! The client side of the OCI distribution API, for one repository.
 
 use bytes::Bytes;
-use http::Method;
 use http::header::{ACCEPT, LINK};
+use http::{Method, StatusCode};
 
 use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::{
@@ -49,7 +49,13 @@ impl Repository {
     /// Some registries answer in full only when all four types are listed.
     fn manifest_request(&self, method: Method, selector: &str) -> Request {
         let accept = [OCI_INDEX, DOCKER_LIST, OCI_MANIFEST, DOCKER_MANIFEST].join(", ");
-        self.request(method, &format!("manifests/{selector}")).header(ACCEPT, &accept)
+        // A digest belongs to an image that has been started, and those are finished first.
+        let priority = u64::MAX - u64::from(!selector.contains(':'));
+        Request {
+            of_manifest: true,
+            priority,
+            ..self.request(method, &format!("manifests/{selector}")).header(ACCEPT, &accept)
+        }
     }
 
     /// The manifest with this tag or digest. Its digest is the one that we compute.
@@ -70,15 +76,22 @@ impl Repository {
         Ok(manifest)
     }
 
-    /// The digest that a tag or digest has now: by HEAD, which rate limits spare, where that tells.
-    pub async fn digest(&self, selector: &str) -> Result<Digest, Fault> {
+    /// Asks by HEAD, which quotas spare. `None`: the registry does not tell that way.
+    pub async fn head(&self, selector: &str) -> Result<Option<Digest>, Fault> {
         let head = self.client.send(&self.manifest_request(Method::HEAD, selector)).await?;
-        let stated = selector.parse().ok().or_else(|| head.header("docker-content-digest")?.parse().ok());
-        if let Some(digest) = stated.filter(|_| head.status().is_success()) {
-            return Ok(digest);
+        if head.status() == StatusCode::NOT_FOUND {
+            return Err(head.into_fault().await);
         }
-        drop(head);
-        Ok(self.manifest(selector).await?.digest())
+        let stated = selector.parse().ok().or_else(|| head.header("docker-content-digest")?.parse().ok());
+        Ok(stated.filter(|_| head.status().is_success()))
+    }
+
+    /// The digest that a tag or digest has now.
+    pub async fn digest(&self, selector: &str) -> Result<Digest, Fault> {
+        match self.head(selector).await? {
+            Some(digest) => Ok(digest),
+            None => Ok(self.manifest(selector).await?.digest()),
+        }
     }
 
     pub fn blob_request(&self, digest: &Digest) -> Request {
@@ -136,7 +149,13 @@ impl Repository {
             Err(fault) if fault.is_absent() || matches!(fault.cause, Cause::Status(405 | 406 | 501)) => {}
             Err(fault) => return Err(fault),
         }
-        match self.manifest(&format!("sha256-{}", digest.hex())).await {
+        let tag = format!("sha256-{}", digest.hex());
+        match async {
+            self.head(&tag).await?;
+            self.manifest(&tag).await
+        }
+        .await
+        {
             Err(fault) if fault.is_absent() => Ok(Vec::new()),
             index => Ok(index?.manifests),
         }

@@ -4,6 +4,8 @@ pub mod archives;
 mod deltas;
 pub mod fixture;
 mod push;
+mod push_limits;
 mod refusals;
+mod registry;
 mod rollback;
 mod round_trip;

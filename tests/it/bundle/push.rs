@@ -1,82 +1,10 @@
-//! `push`, against a registry that is as strict as the common ones and has no referrers API.
-
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+//! `push`: what arrives, and under which names.
 
 use serde_json::{Value, json};
 
 use super::fixture::*;
-use crate::support::{DEAD_HOST, Image, Reply, Request, Upstream, digest};
-
-/// Its content, by path.
-type Content = HashMap<String, Vec<u8>>;
-
-struct Registry {
-    server: Upstream,
-    content: Arc<Mutex<Content>>,
-}
-
-impl Registry {
-    /// A strict one refuses a manifest whose children or blobs it lacks.
-    fn start(strict: bool) -> Self {
-        let registry = Self { server: Upstream::start(), content: Arc::default() };
-        let content = registry.content.clone();
-        registry.server.spoil("/v2/", move |request, absent| {
-            answer(&mut content.lock().unwrap(), request, strict).unwrap_or(absent)
-        });
-        registry
-    }
-
-    fn manifest(&self, repository: &str, selector: &str) -> Option<Vec<u8>> {
-        self.content.lock().unwrap().get(&format!("/v2/{repository}/manifests/{selector}")).cloned()
-    }
-
-    fn digest(&self, repository: &str, tag: &str) -> Option<String> {
-        self.manifest(repository, tag).map(digest)
-    }
-
-    fn push(&self, site: &Site, rest: &str) -> crate::support::Run {
-        site.run(&format!("push {}{rest}", self.server.host()))
-    }
-}
-
-fn answer(content: &mut Content, request: &Request, strict: bool) -> Option<Reply> {
-    let query: HashMap<&str, &str> =
-        request.query.split('&').filter_map(|pair| pair.split_once('=')).collect();
-    let (path, body) = (&request.path, request.body.clone());
-    if matches!(request.method.as_str(), "GET" | "HEAD") {
-        let held = content.get(path)?;
-        return Some(Reply::new(200, held.clone()).with("docker-content-digest", &digest(held)));
-    }
-    if let Some((repository, _)) = path.split_once("/blobs/uploads/") {
-        let mounted =
-            || content.get(&format!("/v2/{}/blobs/{}", query.get("from")?, query.get("mount")?)).cloned();
-        let blob = match mounted() {
-            Some(blob) => blob,
-            None if request.method == "POST" => {
-                return Some(Reply::new(202, "").with("location", "1?state=s"));
-            }
-            None if query["state"] == "s" && query["digest"] == digest(&body) => body,
-            None => return Some(Reply::error(400, "DIGEST_INVALID", "wrong digest")),
-        };
-        content.insert(format!("{repository}/blobs/{}", digest(&blob)), blob);
-        return Some(Reply::new(201, ""));
-    }
-    let (repository, _) = path.split_once("/manifests/")?;
-    let manifest: Value = serde_json::from_slice(&body).ok()?;
-    let has = |folder: &str, list: &Value| {
-        let path = |listed: &Value| format!("{repository}/{folder}/{}", listed["digest"].as_str().unwrap());
-        list.as_array().into_iter().flatten().all(|listed| content.contains_key(&path(listed)))
-    };
-    if manifest["mediaType"] != request.header("content-type")
-        || (strict && !(has("manifests", &manifest["manifests"]) && has("blobs", &manifest["layers"])))
-    {
-        return Some(Reply::error(400, "MANIFEST_BLOB_UNKNOWN", "blob unknown to registry"));
-    }
-    content.insert(format!("{repository}/manifests/{}", digest(&body)), body.clone());
-    content.insert(path.clone(), body);
-    Some(Reply::new(201, ""))
-}
+use super::registry::Registry;
+use crate::support::{DEAD_HOST, Image, Reply, Upstream};
 
 #[test]
 fn images_and_charts_arrive_with_their_digests_and_a_second_push_sends_nothing() {

@@ -155,8 +155,8 @@ fn two_bundles_in_one_stream_are_not_taken_for_one() {
 fn a_newer_format_asks_for_a_newer_stowage() {
     let site = exported("");
     let mut files = entries(&bytes(&site, "b"));
-    files[1].1 = br#"{"bundle":2}"#.to_vec();
-    site.write("newer", pack(&files)).refuses("newer", &["format 2", "newer stowage"]);
+    files[1].1 = br#"{"bundle":99}"#.to_vec();
+    site.write("newer", pack(&files)).refuses("newer", &["format 99", "newer stowage"]);
 }
 
 #[test]

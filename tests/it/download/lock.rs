@@ -30,7 +30,11 @@ fn the_lock_reads_well_and_a_run_that_changes_nothing_makes_no_request() {
     );
     insta::assert_snapshot!("lock", sandbox.read(LOCK).replace(&upstream.host(), "MIRROR"));
 
-    insta::assert_snapshot!("summary", sandbox.run(&format!("download --locked {flags}")).ok().stdout);
+    let summary = sandbox.run(&format!("download --locked {flags}")).ok().stdout;
+    insta::assert_snapshot!(
+        "summary",
+        regex::Regex::new(r" in .*/s\)").unwrap().replace(&summary, " in TIME (RATE)")
+    );
     let before = (sandbox.read(LOCK), sandbox.read("store/index.json"));
     upstream.forget_requests();
     for command in ["download", "download --arch arm64", "download --dry-run", "lock --store elsewhere"] {

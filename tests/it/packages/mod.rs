@@ -9,6 +9,7 @@ mod keys;
 mod pins;
 mod rpm_closure;
 mod rpm_repos;
+mod rpm_sources;
 mod serving;
 mod signatures;
 

@@ -185,3 +185,21 @@ impl Image {
         digest(self.blobs.last().unwrap())
     }
 }
+
+/// A chart as a registry has it.
+pub fn oci_chart(name: &str, version: &str) -> Image {
+    let (config, archive) = (
+        json!({"apiVersion": "v2", "name": name, "version": version}).to_string(),
+        chart(name, version, &[]),
+    );
+    let json = json!({"schemaVersion": 2,
+        "config": descriptor("application/vnd.cncf.helm.config.v1+json", config.as_bytes()),
+        "layers": [descriptor("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)]});
+    Image {
+        media_type: OCI_MANIFEST,
+        json,
+        platform: json!(null),
+        blobs: vec![config.into(), archive.into()],
+        children: Vec::new(),
+    }
+}

@@ -1,11 +1,13 @@
 //! What the tests share: a folder to run the binary in, images, an upstream, and a running server.
 
+mod front;
 mod image;
 mod sandbox;
 mod seeds;
 mod server;
 mod upstream;
 
+pub use front::{Pki, socks};
 pub use image::*;
 pub use sandbox::*;
 pub use seeds::*;

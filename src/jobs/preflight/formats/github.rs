@@ -2,6 +2,7 @@
 
 use crate::kinds::common::check::report::Report;
 use crate::util::error::{Error, Origin};
+use crate::util::harmless::printable;
 use crate::util::wording::some_of;
 
 /// A step's summary may have 1 MiB.
@@ -20,7 +21,7 @@ pub fn error(error: &Error) -> String {
 }
 
 fn command(level: &str, origin: Option<&Origin>, title: &str, text: &str) -> String {
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let data = |text: &str| printable(text).replace('%', "%25").replace('\n', "%0A");
     let place = origin.and_then(|origin| {
         let file = data(&super::relative(&origin.file)?).replace(':', "%3A").replace(',', "%2C");
         Some(format!("file={file},line={},", origin.line.max(1)))

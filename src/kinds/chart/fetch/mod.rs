@@ -35,6 +35,8 @@ struct Wanted<'a> {
     version: Option<String>,
     digest: Option<Digest>,
     manifest: Option<Digest>,
+    /// Its index states another digest, so only the bytes themselves can show that it is there.
+    disputed: bool,
 }
 
 struct Taken {
@@ -109,12 +111,19 @@ impl Charts<'_> {
                     version: Some(pin.version.clone()),
                     digest: Some(pin.digest),
                     manifest: pin.manifest,
+                    disputed: false,
                 }
             }
             None => {
                 let change = pin::change(&job.lock.sources, chart);
                 job.may_pin().map_err(|error| change.iter().fold(error, |error, why| error.context(why)))?;
-                Wanted { entry: chart, version: chart.version.clone(), digest: chart.sha256, manifest: None }
+                Wanted {
+                    entry: chart,
+                    version: chart.version.clone(),
+                    digest: chart.sha256,
+                    manifest: None,
+                    disputed: false,
+                }
             }
         };
         let found = first(chart.sources.iter().enumerate(), async |(at, source)| {

@@ -13,15 +13,18 @@ use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
-use crate::net::failure::{Cause, Failure, Fault, first, first_of};
+use crate::net::failure::{Attempt, Cause, Failure, Fault, first, first_of};
 use crate::net::http::{Fetch, Fetched, Request};
 use crate::net::registry::{Finder, Repository};
-use crate::store::{Artifact, Kind};
+use crate::store::Artifact;
 use crate::util::error::Error;
 use crate::util::fs::blocking;
 
 /// The largest archive that is read into memory to pin it without a store.
 const MAX_UNSTORED: u64 = 64 << 20;
+const MAX_PROVENANCE: u64 = 1 << 20;
+
+const MOVE_ON: &str = "if the new content is right, change its `sha256:` or run with `--update charts`";
 
 impl Charts<'_> {
     pub async fn repository(&self, listed: &HttpUrl, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
@@ -45,8 +48,7 @@ impl Charts<'_> {
             };
             let (version, urls, stated) = found.await.map_err(|fault| Failure::of(&repo, fault))?;
             let entry = &Chart { version: Some(version.clone()), ..wanted.entry.clone() };
-            let wanted =
-                Wanted { entry, version: Some(version), digest: wanted.digest, manifest: wanted.manifest };
+            let wanted = Wanted { entry, version: Some(version), ..*wanted };
             first(&urls, async |url| self.release(listed, &repo, url, stated, wanted.clone()).await).await
         })
         .await
@@ -62,24 +64,42 @@ impl Charts<'_> {
         wanted: Wanted<'_>,
     ) -> Result<Taken, Failure> {
         let unusable = |error| Failure::of(repo, Fault::unusable(error));
-        if url.starts_with("oci://") {
-            let taken = self.registry(&url.parse().map_err(unusable)?, &wanted).await?;
-            // For a registry, some indexes give the digest of the manifest and some of the archive.
-            return match stated {
-                Some(stated) if stated != taken.pin.digest && Some(stated) != taken.pin.manifest => {
-                    Err(Failure::of(url, differs(stated, taken.pin.digest)))
+        let (entry, pinned) = (wanted.entry, wanted.digest);
+        let taken = if url.starts_with("oci://") {
+            self.registry(&url.parse().map_err(unusable)?, &wanted).await?
+        } else {
+            let url = repo.child("").join(url).map_err(unusable)?;
+            let at_mirror = url.same_origin(repo) && repo != listed;
+            let urls = if at_mirror { vec![url] } else { self.job.mirrors.for_url(&url) };
+            let disputed = pinned.zip(stated).is_some_and(|(pinned, stated)| pinned != stated);
+            let taken = self.archive(urls, &Wanted { digest: pinned.or(stated), disputed, ..wanted }).await;
+            taken.map_err(|mut failure| {
+                for Attempt { fault, .. } in &mut failure.attempts {
+                    match (fault.cause, pinned, stated) {
+                        (Cause::WrongBytes(Some(Checksum::Sha256(found))), Some(pinned), _) => {
+                            *fault = differs(pinned, found)
+                        }
+                        (Cause::WrongBytes(Some(found)), None, Some(stated)) => *fault = stale(stated, found),
+                        _ => {}
+                    }
                 }
-                _ => Ok(taken),
-            };
-        }
-        if let Some((pinned, stated)) = wanted.digest.zip(stated).filter(|(pinned, stated)| pinned != stated)
+                failure
+            })?
+        };
+        // For a registry, some indexes give the digest of the manifest and some of the archive.
+        if let Some(stated) =
+            stated.filter(|stated| *stated != taken.pin.digest && Some(*stated) != taken.pin.manifest)
         {
-            return Err(Failure::of(repo, differs(pinned, stated)));
+            if pinned.is_none() {
+                return Err(Failure::of(url, stale(stated, Checksum::Sha256(taken.pin.digest))));
+            }
+            let label = entry.label();
+            self.job.warn(
+                &label,
+                format!("the chart {label} has the pinned bytes, but the index of {repo} states {stated}"),
+            );
         }
-        let url = repo.child("").join(url).map_err(unusable)?;
-        let at_mirror = url.same_origin(repo) && repo != listed;
-        let urls = if at_mirror { vec![url] } else { self.job.mirrors.for_url(&url) };
-        self.archive(urls, &Wanted { digest: wanted.digest.or(stated), ..wanted }).await
+        Ok(taken)
     }
 
     async fn index(&self, repo: &HttpUrl) -> Result<Index, Fault> {
@@ -117,18 +137,18 @@ impl Charts<'_> {
             let chart = job.read(move |store| read(&mut store.open_blob(&digest)?)).await?;
             let config = job.view.store.stage(helm::CONFIG_TYPE, chart.json.clone());
             let archive = Descriptor::new(helm::ARCHIVE_TYPE, digest, size);
-            let root = job.view.store.wrap(Kind::Chart, "", archive.clone(), Some(config))?.root;
-            let pin = pin(
-                chart.version.clone(),
-                digest,
-                urls.get(source.unwrap_or(0)).ok_or_else(Failure::default)?,
-            );
+            let url = urls.get(source.unwrap_or(0)).ok_or_else(Failure::default)?;
+            let layers = [archive.clone()].into_iter().chain(self.provenance(url).await?);
+            let root = job.view.store.stage_manifest(&Manifest::artifact(None, config, layers.collect())?);
+            let pin = pin(chart.version.clone(), digest, url);
             let artifact =
                 Artifact { source: Some(pin.source.clone()), ..record::new(root, &archive, &chart) };
             return Ok(Taken { artifact: Some(artifact), pin, size: Some(size) });
         }
         let resolve = async |url: &HttpUrl| {
-            if let (Some(version), Some(digest)) = (wanted.version.clone(), wanted.digest) {
+            if let (Some(version), Some(digest)) =
+                (wanted.version.clone(), wanted.digest.filter(|_| !wanted.disputed))
+            {
                 return Ok((pin(version, digest, url), job.client.probe(&Request::get(url.clone())).await?));
             }
             let (bytes, read, pinned) =
@@ -147,10 +167,25 @@ impl Charts<'_> {
         Ok(Taken { pin, size, artifact: None })
     }
 
+    /// The signed file beside an archive, which `helm pull --verify` checks.
+    async fn provenance(&self, archive: &HttpUrl) -> Result<Option<Descriptor>, Failure> {
+        let url = archive.with_suffix(".prov");
+        match self.job.client.get(&url, MAX_PROVENANCE).await {
+            // Some servers answer every path with a page.
+            Ok(text) => Ok(text
+                .starts_with(b"-----BEGIN PGP SIGNED MESSAGE-----")
+                .then(|| self.job.view.store.stage(helm::PROVENANCE_TYPE, text))),
+            Err(fault) => {
+                let failure = Failure::of(url, fault);
+                if failure.settled().is_ok() { Ok(None) } else { Err(failure) }
+            }
+        }
+    }
+
     /// Upstream's manifest is kept byte for byte, with any provenance layer.
     pub async fn registry(&self, listed: &Reference, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
         let job = self.job;
-        let finder = Finder::new(&job.client, &job.view.store);
+        let finder = job.finder(false);
         first(job.mirrors.for_image(listed), async |source| {
             let found = async {
                 let manifest = self.manifest(&finder, &source, wanted).await?;
@@ -230,5 +265,13 @@ fn differs(pinned: Digest, found: Digest) -> Fault {
         Cause::WrongBytes(Some(Checksum::Sha256(found))),
         format!("wrong bytes: {}", Mismatch::new(pinned, found)),
     )
-    .hint("if the new content is right, change its `sha256:` or run with `--update charts`")
+    .hint(MOVE_ON)
+}
+
+fn stale(stated: Digest, found: Checksum) -> Fault {
+    Fault::said(
+        Cause::WrongBytes(Some(found)),
+        format!("wrong bytes: its index states {stated}, and the archive has {found}"),
+    )
+    .hint("if the index is out of date and the archive is right, give the entry that `sha256:`")
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Origin};
+use crate::util::harmless::redacted;
 
 /// The way out for whatever a store or registry lacks.
 pub const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
@@ -96,7 +97,7 @@ impl Subject {
     /// A warning. The message stands by itself, so it names the subject.
     pub fn warning(&self, reason: &'static str, message: impl Into<String>) -> Finding {
         let Self { kind, name, arch, found_in } = self.clone();
-        let message = message.into();
+        let (name, message) = (redacted(name), redacted(message.into()));
         Finding {
             kind,
             name,

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::finding::{Finding, Problem, Reason, Subject};
 use super::report::Report;
-use super::stored::check_config;
+use super::stored::read_config;
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::manifest::{MAX_DEPTH, Manifest};
 use crate::model::platform::{Arch, Platform};
@@ -117,11 +117,13 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
     }
 
     /// The manifests that a client of `arch` may end at, each with all its blobs there. There is at least one.
+    /// `excused` says whether a manifest may have a config for another platform than its index claims.
     pub async fn pull(
         &self,
         name: &Name,
         top: &Arc<Manifest>,
         arch: Arch,
+        excused: impl Fn(&Digest, &Platform) -> Result<(), Problem>,
     ) -> Result<Vec<Arc<Manifest>>, Problem> {
         let (mut open, mut seen) = (vec![(top.clone(), true, 0)], HashSet::new());
         let (mut own, mut portable, mut others) = (Vec::new(), Vec::new(), BTreeSet::new());
@@ -140,7 +142,14 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
             let platform = match manifest.config.as_ref().filter(|_| manifest.is_image()) {
                 _ if manifest.is_index() => continue,
                 Some(config) => {
-                    check_config(&self.repository(name).small_blob(config).await.map_err(problem)?, arch)
+                    let config = self.repository(name).small_blob(config).await.map_err(problem)?;
+                    read_config(&config, arch).and_then(|(platform, suits)| match suits {
+                        true => Ok(platform),
+                        false if stated && depth > 0 => {
+                            excused(&manifest.digest(), &platform).map(|()| platform)
+                        }
+                        false => Err(Reason::WrongArch.because(format!("its config says {platform}"))),
+                    })
                 }
                 None => Ok(Platform::default()),
             };

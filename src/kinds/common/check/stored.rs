@@ -70,13 +70,11 @@ pub fn accepted(subject: &Subject, mismatch: &Mismatch, report: &mut Report) {
     report.warn(subject, "accepted-mismatch", message);
 }
 
-/// An image's config must say `arch`, whatever its index claims.
-pub fn check_config(config: &[u8], arch: Arch) -> Result<Platform, Problem> {
+/// What an image's config says, and whether a node of `arch` can take that at its word.
+pub fn read_config(config: &[u8], arch: Arch) -> Result<(Platform, bool), Problem> {
     let platform = Platform::of_config(config).map_err(|error| Reason::Corrupt.of(error))?;
-    if !platform.is_portable() && platform.arch() != Some(arch) {
-        return Err(Reason::WrongArch.because(format!("its config says {platform}")));
-    }
-    Ok(platform)
+    let suits = platform.is_portable() || platform.arch() == Some(arch);
+    Ok((platform, suits))
 }
 
 /// With no pin to compare, another entry's content under this name proves nothing.

@@ -1,6 +1,6 @@
 //! What the tasks of one run share, and how their results reach the store and the lock.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
@@ -15,8 +15,10 @@ use crate::kinds::common::lock::files::Locks;
 use crate::kinds::common::lock::pins::PinKey;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
+use crate::model::reference::canonical_registry;
 use crate::net::failure::Failure;
 use crate::net::http::{Client, Fetch, Fetched};
+use crate::net::registry::Finder;
 use crate::store::claims::Claims;
 use crate::store::{Artifact, Namespace, Store, View, Writer};
 use crate::util::error::{Error, Result};
@@ -64,6 +66,7 @@ struct Results {
     outcomes: Vec<Outcome>,
     warnings: Vec<(String, String)>,
     moved: HashMap<String, u64>,
+    manifest_requests: BTreeMap<String, usize>,
 }
 
 #[derive(Default)]
@@ -128,6 +131,16 @@ impl Job {
     pub fn warn(&self, name: &str, message: String) {
         self.reporter.warn(&message);
         self.results.get().warnings.push((name.to_owned(), message));
+    }
+
+    /// `known`: the store is likely to have what a tag stands for.
+    pub fn finder(&self, known: bool) -> Finder<'_> {
+        Finder::new(&self.client, &self.view.store).keeping(self.writer.is_some()).known(known)
+    }
+
+    /// Counts a manifest that a dry run does not ask for, and a real one would.
+    pub fn spare_request(&self, registry: &str) {
+        *self.results.get().manifest_requests.entry(registry.to_owned()).or_default() += 1;
     }
 
     /// Reads the store off the async threads.
@@ -288,10 +301,22 @@ impl Job {
                 }
             }
         }
-        let Results { mut outcomes, warnings, moved } = std::mem::take(&mut *self.results.get());
+        let Results { mut outcomes, warnings, moved, mut manifest_requests } =
+            std::mem::take(&mut *self.results.get());
+        for (host, made) in self.client.manifest_requests() {
+            *manifest_requests.entry(canonical_registry(&host)).or_default() += made;
+        }
         outcomes.sort_by(|a, b| (a.kind, &a.name, a.arch).cmp(&(b.kind, &b.name, b.arch)));
         let bytes = moved.into_values().fold(0, u64::saturating_add);
-        Ok(Summary { arches: arches.to_vec(), outcomes, bytes, lock_changed, errors, warnings })
+        Ok(Summary {
+            arches: arches.to_vec(),
+            outcomes,
+            bytes,
+            manifest_requests,
+            lock_changed,
+            errors,
+            warnings,
+        })
     }
 }
 

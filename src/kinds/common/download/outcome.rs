@@ -1,5 +1,7 @@
 //! What became of each artifact on each architecture.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::kinds::common::entries::want::Want;
@@ -8,6 +10,7 @@ use crate::model::platform::Arch;
 use crate::net::failure::Failure;
 use crate::store::Kind;
 use crate::util::error::Origin;
+use crate::util::harmless::redact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -45,7 +48,7 @@ impl Outcome {
         let (digest, size, source, accepted, failure) = Default::default();
         Self {
             kind,
-            name: name.into(),
+            name: redact(name).into(),
             arch: want.arch,
             status,
             digest,
@@ -69,6 +72,8 @@ pub struct Summary {
     pub outcomes: Vec<Outcome>,
     /// The size of the distinct blobs that were fetched, or that would be.
     pub bytes: u64,
+    /// By registry: the manifest GETs that it took, or would take.
+    pub manifest_requests: BTreeMap<String, usize>,
     pub lock_changed: bool,
     /// Failures that are not of one artifact: a manifest's, the store's or the lock's.
     pub errors: Vec<crate::util::error::Error>,

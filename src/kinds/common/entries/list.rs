@@ -130,6 +130,11 @@ impl List {
         }
         for repo in self.distros.values_mut().flat_map(|distro| &mut distro.value.repos) {
             repo.value.keys.iter_mut().try_for_each(|key| change(&mut key.value, key.line))?;
+            repo.value
+                .client_cert
+                .iter_mut()
+                .chain(&mut repo.value.client_key)
+                .try_for_each(|path| change(path, repo.line))?;
         }
         Ok(())
     }

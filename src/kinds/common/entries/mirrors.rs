@@ -86,7 +86,7 @@ fn below<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
 fn image_prefix(text: &str) -> Result<String> {
     let (host, path) = text.split_once('/').map_or((text, None), |(host, path)| (host, Some(path)));
     if !reference::is_host(host) || path.is_some_and(|path| !reference::is_repository(path)) {
-        let shown = text.rsplit('@').next().unwrap_or_default();
+        let shown = crate::util::wording::excerpt(text, 200);
         return Err(Error::invalid(format!("`{shown}` is not a registry with an optional path"))
             .hint("for images, write both sides as host[:port][/path]; for URLs, give both a scheme"));
     }

@@ -82,9 +82,10 @@ lock! {
     packages: Pins,
 }
 
-/// A pin of all architectures may have sources for each.
+/// A pin of all architectures may have sources for each, and further notes under `<section>/<topic>`.
 fn is_among(pins: &HashSet<PinKey>, key: &PinKey) -> bool {
-    pins.contains(key) || pins.contains(&PinKey { arch: None, ..key.clone() })
+    let section = || key.section.split('/').next().unwrap_or_default().to_owned().into();
+    pins.contains(key) || pins.contains(&PinKey { section: section(), name: key.name.clone(), arch: None })
 }
 
 impl Lock {

@@ -45,6 +45,7 @@ pub fn check(store: &Store, digest: &Digest, arch: Arch, commands: &[Vec<String>
         path: path.unwrap_or(DEFAULT_PATH),
         working_dir: settings.working_dir.as_deref().unwrap_or_default(),
         faults: BTreeMap::new(),
+        native: false,
     };
     let mut warnings = Vec::new();
     let start: Vec<&str> =
@@ -61,7 +62,9 @@ pub fn check(store: &Store, digest: &Digest, arch: Arch, commands: &[Vec<String>
     if !others.is_empty() {
         warnings.push(format!("its PATH has programs for another machine: {}", some_of(&others, 5)));
     }
-    Ok(Verdict { faults: run.faults.into_values().collect(), warnings })
+    let is_program = |(_, entry): (&str, &Entry)| matches!(entry, Entry::Program(_, true));
+    let native = run.native || (others.is_empty() && run.on_path().into_iter().any(is_program));
+    Ok(Verdict { faults: run.faults.into_values().collect(), warnings, native })
 }
 
 fn settings(store: &Store, manifest: &Manifest) -> Result<Settings> {
@@ -102,6 +105,8 @@ struct Run<'a> {
     working_dir: &'a str,
     /// By the real path of the program.
     faults: BTreeMap<&'a str, String>,
+    /// One of the programs that it followed is built for `arch`.
+    native: bool,
 }
 
 impl<'a> Run<'a> {
@@ -134,6 +139,7 @@ impl<'a> Run<'a> {
                 };
                 self.faults.entry(real).or_insert(format!("{role} {shown}{really} is built for {machine}"));
             }
+            Some((_, Entry::Program(..))) => self.native = true,
             Some((_, Entry::Script(line))) => {
                 let interpreter = Vec::from_iter(line.split_whitespace());
                 self.follow(
@@ -162,19 +168,20 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn others_on_path(&self) -> Vec<String> {
+    fn on_path(&self) -> Vec<(&'a str, &'a Entry)> {
         let folders: BTreeSet<String> = self.path.split(':').map(|folder| self.absolute(folder)).collect();
-        let foreign =
-            folders.iter().flat_map(|folder| self.tree.children(folder)).filter_map(|found| match found {
-                (real, Entry::Program(machine, true))
-                    if !runs_on(*machine, self.arch)
-                        && !self.faults.contains_key(real)
-                        && !is_library(real) =>
-                {
-                    Some(format!("/{} ({machine})", excerpt(real, 200)))
-                }
-                _ => None,
-            });
+        folders.iter().flat_map(|folder| self.tree.children(folder)).collect()
+    }
+
+    fn others_on_path(&self) -> Vec<String> {
+        let foreign = self.on_path().into_iter().filter_map(|found| match found {
+            (real, Entry::Program(machine, true))
+                if !runs_on(*machine, self.arch) && !self.faults.contains_key(real) && !is_library(real) =>
+            {
+                Some(format!("/{} ({machine})", excerpt(real, 200)))
+            }
+            _ => None,
+        });
         Vec::from_iter(foreign.collect::<BTreeSet<_>>())
     }
 }

@@ -15,13 +15,15 @@ use crate::store::Store;
 use crate::util::error::Result;
 
 /// Changes whenever the same bytes could get another verdict.
-const RULES_VERSION: u32 = 1;
+const RULES_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     /// Each program that must run, and is built for another machine.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
+    /// What it starts is seen to be built for the machine, or, if it starts nothing, all on its PATH.
+    pub native: bool,
 }
 
 /// Checks one platform's manifest: its entrypoint, `commands` (each a program with its arguments),

@@ -1,5 +1,6 @@
 //! One image: its architectures side by side, joined into one artifact and one entry of the lock.
 
+mod code;
 mod pins;
 mod platform;
 mod referrers;
@@ -19,11 +20,13 @@ use crate::kinds::common::download::options::Mode;
 use crate::kinds::common::download::outcome::{Outcome, Status};
 use crate::kinds::common::entries::want::Want;
 use crate::kinds::common::lock::document::Lock;
+use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::net::failure::{Cause, Failure};
 use crate::net::registry::Finder;
-use crate::store::{Artifact, KEEPS_DIGEST, Kind, Slot};
+use crate::store::{Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, Slot};
 use pins::{note_alternate, pin, warn_of_old_digest};
 use platform::{ImageFetcher, Taken};
 
@@ -35,8 +38,8 @@ pub async fn run(job: &Job, wants: &[ImageWant]) {
 
 /// `wants` are one image's, one for each architecture.
 async fn one(job: &Job, wants: &[ImageWant]) {
-    let finder = Finder::new(&job.client, &job.view.store);
     let name = wants[0].reference.name();
+    let finder = job.finder(job.view.held(Kind::Image, &name).is_some());
     if wants.iter().any(|want| want.legacy_sha1.is_some()) {
         job.warn(
             &name,
@@ -61,7 +64,8 @@ async fn one(job: &Job, wants: &[ImageWant]) {
         return;
     }
     let mut lacked = false;
-    match Box::pin(complete(job, &finder, &name, &taken, &mut lacked)).await {
+    let mut overruled = code::overruled(taken.iter().flat_map(|(_, one)| one.selected.parts()));
+    match Box::pin(complete(job, &finder, &name, &taken, &mut lacked, &mut overruled)).await {
         Ok(artifacts) => job.keep(artifacts),
         Err(failure) => {
             return taken.iter().for_each(|(want, _)| {
@@ -89,7 +93,8 @@ async fn one(job: &Job, wants: &[ImageWant]) {
         });
     }
     warn_of_old_digest(job, &finder, &name, &taken).await;
-    pin(job, name, &taken, job.options.listed.is_some() && taken.len() == wants.len());
+    pin(job, name.clone(), &taken, job.options.listed.is_some() && taken.len() == wants.len());
+    code::pin(job, &name, &overruled);
 }
 
 /// `None`: there was nothing to do but to record the outcome.
@@ -123,13 +128,14 @@ async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option
 }
 
 /// Fetches what the image needs beyond its architectures, and makes its artifacts.
-/// Sets `lacked` if the store did not have all of that.
+/// Sets `lacked` if the store did not have all of that, and adds to [`code::overruled`].
 async fn complete(
     job: &Job,
     finder: &Finder<'_>,
     name: &str,
     taken: &[(&ImageWant, Taken)],
     lacked: &mut bool,
+    overruled: &mut Vec<(Digest, Arch)>,
 ) -> Result<Vec<Artifact>, Failure> {
     let (mut slots, mut kept, mut origins) = (Vec::new(), Vec::<Descriptor>::new(), HashSet::new());
     let wanted: HashSet<_> =
@@ -151,6 +157,7 @@ async fn complete(
             slots.extend(more.whole.into_iter().map(|manifest| Slot { manifest, origin, per_arch: false }));
             kept.extend(more.kept);
             *lacked |= more.lacked;
+            overruled.extend(more.overruled);
         }
     }
     if job.writer.is_none() {
@@ -168,6 +175,7 @@ async fn complete(
             .set_some(&record::sha1(&one.selected.part.manifest.digest(), &want.typed), one.sha1.clone());
     }
     image.accepted.dedup();
+    overruled.iter().for_each(|(manifest, arch)| image.meta.set(&CODE_IS_FOR.about(manifest), *arch));
     image.meta.set_some(&record::TYPED, (first.typed != name).then(|| first.typed.clone()));
     image.meta.set_some(&KEEPS_DIGEST, keep_digest.then_some(true));
     let mut image = job.view.store.compose(image, slots, kept)?;

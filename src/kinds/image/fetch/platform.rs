@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use futures_util::future::join_all;
 
+use super::code;
 use super::sources::{Source, sources};
+use crate::kinds::common::download::deep_check;
 use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::layers;
 use crate::kinds::common::download::mismatch::{refused, warn_accepted};
 use crate::kinds::common::download::options::Mode;
 use crate::kinds::common::entries::want::Want;
@@ -230,9 +231,11 @@ impl<'a> ImageFetcher<'a> {
         sources.retain(|source| seen.insert(source.repo()));
         let label = format!("{} {}", self.name, self.want.arch);
         let brought =
-            join_all(selected.parts().map(|part| layers::bring(self.job, &label, part, &sources))).await;
+            join_all(selected.parts().map(|part| code::bring(self.job, &self.name, &label, part, &sources)))
+                .await;
         let brought = brought.into_iter().collect::<Result<Vec<bool>, Failure>>().inspect_err(|failure| {
-            self.bad_content |= failure.causes().any(|cause| matches!(cause, Cause::WrongBytes(_)));
+            self.bad_content |=
+                failure.causes().any(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::WrongArch));
         })?;
         let held = !brought.contains(&false);
         let pin = Pin {
@@ -243,13 +246,8 @@ impl<'a> ImageFetcher<'a> {
         let from_alternate = self.sources[at].alternate;
         let mut taken =
             Taken { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
-        if let Err(fault) = crate::kinds::common::download::deep_check::check_image(
-            self.job,
-            &self.name,
-            &taken.selected.part,
-            self.want.arch,
-        )
-        .await
+        if let Err(fault) =
+            deep_check::check_image(self.job, &self.name, &taken.selected.part, self.want.arch).await
         {
             self.bad_content |= fault.cause == Cause::WrongArch;
             return Err(Failure::of(&named, fault));

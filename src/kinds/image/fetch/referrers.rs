@@ -183,11 +183,7 @@ async fn list(
     }
     for tag in COSIGN_TAGS.iter().filter(|_| tags).map(|suffix| format!("sha256-{}.{suffix}", subject.hex()))
     {
-        match finder.manifest(&source.with_tag(&tag)).await {
-            Ok(manifest) => found.push((Some(tag), manifest)),
-            Err(fault) if fault.is_absent() => {}
-            Err(fault) => return Err(fault),
-        }
+        found.extend(finder.optional(&source.with_tag(&tag)).await?.map(|manifest| (Some(tag), manifest)));
     }
     Ok(found)
 }

@@ -4,14 +4,17 @@ use std::collections::HashSet;
 
 use futures_util::future::join_all;
 
+use super::code;
 use super::platform::Taken;
 use crate::kinds::common::download::job::Job;
 use crate::kinds::common::download::layers;
+use crate::kinds::common::download::options::Mode;
 use crate::kinds::image::entry::Image;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_DEPTH, Manifest};
+use crate::model::platform::Arch;
 use crate::model::reference::Reference;
-use crate::net::failure::{Cause, Failure, Fault, first_of};
+use crate::net::failure::{Failure, Fault, first_of};
 use crate::net::registry::{Finder, PlatformManifest};
 
 #[derive(Default)]
@@ -22,6 +25,8 @@ pub struct Siblings {
     pub kept: Vec<Descriptor>,
     /// The store lacked one of the whole ones.
     pub lacked: bool,
+    /// See [`code::overruled`].
+    pub overruled: Vec<(Digest, Arch)>,
 }
 
 /// With `everything`, fetches each of them whole. Otherwise fetches their manifests and configs,
@@ -49,16 +54,18 @@ pub async fn bring(
             .collect();
         let name = &name;
         let results = join_all(children.iter().map(|&child| async move {
+            let whole = everything
+                || (image.referrers && child.attests().is_some_and(|digest| wanted.contains(&digest)));
+            if job.options.mode == Mode::DryRun && !(whole || child.is_index() || job.view.store.has(child)) {
+                job.spare_request(&taken.sources[0].registry);
+                return Ok(Child::Unread);
+            }
             let part = read(finder, &taken.sources, child).await?;
             if part.manifest.is_index() {
                 return Ok(Child::Index(part.manifest));
             }
-
-            if everything
-                || (image.referrers && child.attests().is_some_and(|digest| wanted.contains(&digest)))
-            {
-                part.check()?;
-                let held = layers::bring(job, name, &part, &taken.sources).await?;
+            if whole {
+                let held = code::bring(job, name, name, &part, &taken.sources).await?;
                 return Ok(Child::Whole(part, held));
             }
             layers::stage(job, &part);
@@ -72,8 +79,10 @@ pub async fn bring(
             let attestation = child.platform.as_ref().is_some_and(|platform| platform.os == "unknown");
             match result {
                 Ok(Child::Index(index)) => next.push(index),
+                Ok(Child::Unread) => {}
                 Ok(Child::Whole(part, held)) => {
                     siblings.kept.extend(part.manifest.foreign_layers().cloned());
+                    siblings.overruled.extend(code::overruled([&part]));
                     siblings.whole.push(part.descriptor);
                     siblings.lacked |= !held;
                 }
@@ -88,8 +97,8 @@ pub async fn bring(
                 }
                 Err(failure) if failure.is_final() => return Err(failure),
                 Err(failure) => {
-                    let said = format!("no source has its {platform} image");
-                    return Err(failure.summed_up(Fault::said(Cause::Unusable, said)));
+                    let said = failure.headline().context(format!("its {platform} image"));
+                    return Err(failure.summed_up(Fault::unusable(said)));
                 }
             }
         }
@@ -115,6 +124,8 @@ enum Child {
     /// With whether the store had it before.
     Whole(PlatformManifest, bool),
     Loose(Manifest),
+    /// A dry run spends no request on what has no layers to count.
+    Unread,
 }
 
 /// A source says that it lacks it, and none may only have had a bad moment.

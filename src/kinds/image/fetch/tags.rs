@@ -92,7 +92,7 @@ impl Filter {
         tags.dedup();
         let has = crate::util::wording::some_of(&tags, 5);
         tags.retain(|tag| {
-            self.range.as_ref().is_none_or(|range| range.matches(tag))
+            self.range.as_ref().is_none_or(|range| range.matches_tag(tag))
                 && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(tag))
         });
         tags.truncate(self.latest.map_or(usize::MAX, |latest| latest as usize));

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use super::moves::Moves;
 use super::obtain::{Order, Remote};
 use super::resolve::resolve;
-use super::{Run, Wants, keys};
+use super::{Run, Wants, keys, sha1};
 use crate::crypto::pgp::Keyring;
 use crate::kinds::common::download::options::Mode;
 use crate::kinds::common::entries::want::Want;
@@ -117,6 +117,10 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             }
         }
     }
+    sha1::recall(
+        &mut catalogue,
+        locked.builds.values().filter(|build| favoured.contains(&build.digest)).chain(pins.builds.values()),
+    );
     let upstream_records = catalogue.records.len();
     let mut fresh_keys = Vec::new();
     if !open.is_empty() {
@@ -157,12 +161,17 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             (Some(url), _) => job.mirrors.for_url(url),
             (None, Some((record, section))) => run.upstream.sources(&section.urls, &record.path),
             (None, None) => {
-                let bases: Vec<HttpUrl> =
-                    target.distro.repos.iter().flat_map(|repo| run.upstream.bases(repo)).collect();
+                let mut seen = HashSet::new();
+                let bases: Vec<HttpUrl> = catalogue
+                    .sections
+                    .iter()
+                    .flat_map(|section| section.urls.clone())
+                    .filter(|url| seen.insert(url.clone()))
+                    .collect();
                 run.upstream.sources(&bases, &build.path)
             }
         };
-        let own_keys = section.and_then(|section| section.package_keys.clone());
+        let own_keys = record.and_then(|record| catalogue.keys_for(record)).cloned();
         Order::Remote(Box::new(Remote {
             checksum: Some(build.digest),
             urls,

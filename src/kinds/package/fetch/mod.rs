@@ -7,6 +7,7 @@ mod moves;
 mod obtain;
 mod other_arches;
 mod resolve;
+mod sha1;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

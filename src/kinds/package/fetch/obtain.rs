@@ -106,7 +106,7 @@ async fn probe(run: &Run<'_>, urls: &[HttpUrl]) -> Result<(String, Option<u64>),
     Ok((urls[at].to_string(), size))
 }
 
-async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtained, Failure> {
+pub async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtained, Failure> {
     let (format, arch, keys, record) =
         (run.target.format, run.target.arch, remote.keys.clone(), remote.record.clone());
     let inspect = move |package: BlobReader| {

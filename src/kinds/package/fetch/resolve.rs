@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use futures_util::future::join_all;
 
 use super::other_arches::OtherArches;
-use super::{Run, Wants, obtain};
+use super::{Run, Wants, obtain, sha1};
 use crate::kinds::common::entries::want::Want;
 use crate::kinds::package::entry::{Package, PackageSpec};
 use crate::kinds::package::pin::{Build, Entry, Pinned, key};
@@ -13,7 +13,7 @@ use crate::kinds::package::records::Record;
 use crate::kinds::package::solver::closure::Id;
 use crate::kinds::package::{Ask, Catalogue, Resolution};
 use crate::model::digest::Checksum;
-use crate::net::failure::Fault;
+use crate::net::failure::{Failure, Fault};
 use crate::util::error::{Error, Result};
 
 /// Gives the entries that could be resolved, and their pins. `favoured` builds stay where they can.
@@ -63,7 +63,12 @@ pub async fn resolve<'a>(
     for warning in &resolution.warnings {
         run.job.warn(run.target.name, format!("{} for {}: {warning}", run.target.name, run.target.arch));
     }
-    let mut files = Files { catalogue, names: HashMap::new(), taken: HashMap::new() };
+    let roots =
+        open.iter().zip(&resolution.roots).filter_map(|(want, roots)| Some((want, roots.as_ref().ok()?)));
+    let unread =
+        sha1::measure(run, catalogue, roots.flat_map(|(want, roots)| resolution.builds(roots, want.no_deps)))
+            .await;
+    let mut files = Files { catalogue, unread, names: HashMap::new(), taken: HashMap::new() };
     files.taken.extend(
         locked
             .builds
@@ -124,6 +129,8 @@ async fn add_listed_files(
 /// Names builds in the lock.
 struct Files<'a> {
     catalogue: &'a Catalogue,
+    /// See [`sha1::measure`].
+    unread: HashMap<Id, Failure>,
     names: HashMap<Id, String>,
     taken: HashMap<String, Checksum>,
 }
@@ -131,6 +138,9 @@ struct Files<'a> {
 impl Files<'_> {
     fn name(&mut self, id: Id) -> Result<(String, Checksum)> {
         let record = &self.catalogue.records[id];
+        if let Some(failure) = self.unread.get(&id) {
+            return Err(Error::from(failure.clone()).context(record));
+        }
         let checksum = record.checksum.ok_or_else(|| {
             Error::failed(format!("the repository states no SHA-256 or SHA-512 checksum of {record}"))
                 .hint("list that package by `url:` and `sha256:`")
@@ -159,7 +169,7 @@ impl Files<'_> {
             let needs = resolution.edges.get(&id).filter(|_| !no_deps).into_iter().flatten();
             let needs = needs.map(|id| Ok(self.name(*id)?.0)).collect::<Result<BTreeSet<_>>>()?;
             let record = &self.catalogue.records[id];
-            let check_signature = self.catalogue.sections[record.section].package_keys.is_some();
+            let check_signature = self.catalogue.keys_for(record).is_some();
             pins.builds.insert(file, Build { digest, path: record.path.clone(), check_signature, needs });
         }
         roots.iter().map(|id| Ok(self.name(*id)?.0)).collect()

@@ -2,6 +2,7 @@
 
 pub mod describe;
 pub mod header;
+pub mod mirrorlist;
 pub mod modules;
 pub mod primary;
 pub mod repomd;

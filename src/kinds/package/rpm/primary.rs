@@ -6,7 +6,7 @@ use std::mem::take;
 use super::xml::{self, Element, PROLOG, escape};
 use super::{repomd, rich, version};
 use crate::kinds::package::records::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
-use crate::model::digest::{Checksum, Digest};
+use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 use crate::util::wording::size;
@@ -89,14 +89,25 @@ pub fn relations(record: &Record) -> Relations {
     all
 }
 
-/// Those of the `wanted` paths that each package has, by its checksum, from `filelists`.
-pub fn owners(filelists: &str, wanted: &HashSet<String>) -> Result<HashMap<Checksum, Vec<String>>> {
+/// The SHA-1 that a package's record states, if that is all that it states.
+pub fn sha1(record: &Record) -> Option<String> {
+    let mut found = None;
+    // The text was walked without fault when the record was made of it.
+    let _ = xml::walk(&record.text, "package", |element| {
+        if element.name() == "checksum" {
+            found = repomd::sha1(element)
+        }
+    });
+    found
+}
+
+/// Those of the `wanted` paths that each package has, by the digits of its checksum, from `filelists`.
+pub fn owners(filelists: &str, wanted: &HashSet<String>) -> Result<HashMap<String, Vec<String>>> {
     let (mut owners, mut paths) = (HashMap::new(), Vec::new());
     xml::walk(filelists, "filelists", |element| match element.name() {
         "file" if wanted.contains(&*element.text()) => paths.push(element.text().into_owned()),
         "package" if !paths.is_empty() => {
-            let paths = take(&mut paths);
-            owners.extend(element.get("pkgid").parse().ok().map(|checksum| (checksum, paths)));
+            owners.insert(element.get("pkgid").to_ascii_lowercase(), take(&mut paths));
         }
         _ => {}
     })?;

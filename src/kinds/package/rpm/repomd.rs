@@ -18,6 +18,8 @@ const TIMESTAMP: u32 = 946_684_800;
 pub struct Data {
     pub path: String,
     pub checksum: Option<Checksum>,
+    /// What an old repository states instead. It shows damage, and vouches for nothing.
+    pub sha1: Option<String>,
     pub size: Option<u64>,
 }
 
@@ -26,7 +28,7 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, Data>> {
     let (mut all, mut data) = (BTreeMap::new(), Data::default());
     xml::walk(text, "repomd", |element| match element.name() {
         "location" => data.path = location(element),
-        "checksum" => data.checksum = checksum(element),
+        "checksum" => (data.checksum, data.sha1) = (checksum(element), sha1(element)),
         "size" => data.size = element.text().parse().ok(),
         "data" => drop(all.insert(element.get("type"), take(&mut data))),
         _ => {}
@@ -40,6 +42,15 @@ pub fn checksum(element: &Element<'_, '_>) -> Option<Checksum> {
         "sha512" => Checksum::sha512_from_hex(&element.text()).ok(),
         _ => None,
     }
+}
+
+pub fn sha1(element: &Element<'_, '_>) -> Option<String> {
+    matches!(element.get("type").as_str(), "sha" | "sha1").then(|| element.text().to_ascii_lowercase())
+}
+
+pub fn sha1_needs_keys() -> Error {
+    Error::failed("its checksums are SHA-1, which counts only beside each package's own signature")
+        .hint("list the `keys:` that sign its packages, and take out `trusted:`")
 }
 
 /// A path below the repository, or with `xml:base` a whole URL.

@@ -52,15 +52,14 @@ async fn release(source: Source<'_>, folder: &str, flat: bool) -> Result<Option<
     }
     let bytes = match source.required(&plain).await {
         Err(fault) if fault.is_absent() && flat && source.keys.is_none() => return Ok(None),
-        Err(fault) if fault.is_absent() && flat => {
-            return Err(
-                fault.hint("name its `suites:`; a flat repository that has no Release needs `trusted: true`")
-            );
+        Err(fault) if flat => {
+            return Err(fault.hint_if_absent(
+                "name its `suites:`; a flat repository that has no Release needs `trusted: true`",
+            ));
         }
-        Err(fault) if fault.is_absent() => {
-            return Err(fault.hint("check `suites:`, and that `url:` is the folder that holds `dists/`"));
-        }
-        other => other?,
+        other => other.map_err(|fault| {
+            fault.hint_if_absent("check `suites:`, and that `url:` is the folder that holds `dists/`")
+        })?,
     };
     if let Some(keys) = source.keys {
         let signature = source.optional(&detached).await?.ok_or_else(|| {

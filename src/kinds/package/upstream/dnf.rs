@@ -2,24 +2,35 @@
 
 use std::sync::Arc;
 
+use ring::digest::SHA1_FOR_LEGACY_USE_ONLY;
+
 use super::{Contents, Source, Upstream, about, parse, verified};
 use crate::crypto::pgp::Signatures;
 use crate::kinds::package::records::{Span, lossy};
 use crate::kinds::package::rpm::modules;
 use crate::kinds::package::rpm::repomd::{self, Data, PATH, SIGNATURE_PATH};
 use crate::kinds::package::{Format, Section};
+use crate::model::digest::Checksum;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault};
 use crate::util::error::{Class, Error, Result};
+use crate::util::fs::blocking;
 
 pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
     let upstream = &source.upstream;
-    let bytes = source.required(PATH).await.map_err(|fault| match fault.is_absent() {
-        true => fault.hint(
+    let bytes = source.required(PATH).await.map_err(|fault| {
+        fault.hint_if_absent(
             "`url:` is the folder that holds `repodata/`; if it lacks this architecture, give it an `arch:`",
-        ),
-        false => fault,
+        )
     })?;
+    let current = |listed: &Checksum| listed.measure(&bytes[..]).is_ok_and(|found| found == *listed);
+    if !source.current.is_empty() && !source.current.iter().any(current) {
+        return Err(about(
+            PATH,
+            Fault::said(Cause::Unusable, "it is not one that the metalink names")
+                .hint("the mirrors are behind; try again later"),
+        ));
+    }
     let mut package_keys = None;
     if let Some(keys) = source.keys {
         match source.optional(SIGNATURE_PATH).await? {
@@ -42,7 +53,21 @@ pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
         }
         None => Vec::new(),
     };
-    let section = Section { package_keys, filelists: files.remove("filelists"), ..Section::default() };
+    let has_sha1 = records.iter().any(|record| {
+        record.checksum.is_none() && crate::kinds::package::rpm::primary::sha1(record).is_some()
+    });
+    let sha1_keys =
+        source.keys.filter(|_| has_sha1 || primary.sha1.is_some()).map(|keys| Arc::new(keys.clone()));
+    if primary.sha1.is_some() {
+        package_keys = Some(sha1_keys.clone().ok_or_else(|| refuse(repomd::sha1_needs_keys()))?);
+    }
+    let section = Section {
+        package_keys,
+        has_sha1,
+        sha1_keys,
+        filelists: files.remove("filelists"),
+        ..Section::default()
+    };
     Ok(Contents { section, records, modules })
 }
 
@@ -54,10 +79,10 @@ pub async fn data<T: Send + 'static>(
     read: impl FnOnce(Span) -> Result<T> + Send + 'static,
 ) -> Result<T, Fault> {
     let fetch = async {
-        if file.checksum.is_none() {
+        if file.checksum.is_none() && file.sha1.is_none() {
             return Err(Fault::said(
                 Cause::Unusable,
-                "the repository states no SHA-256 or SHA-512 checksum of it",
+                "the repository states no SHA-1, SHA-256 or SHA-512 checksum of it",
             ));
         }
         let urls = upstream.sources(bases, &file.path);
@@ -66,6 +91,19 @@ pub async fn data<T: Send + 'static>(
         let packed = packed.map_err(|fault| {
             if fault.is_absent() { Fault::new(Cause::WrongBytes(None), fault.into()) } else { fault }
         })?;
+        if let Some(stated) = &file.sha1 {
+            let bytes = packed.clone();
+            let found =
+                blocking(move || Ok(hex::encode(ring::digest::digest(&SHA1_FOR_LEGACY_USE_ONLY, &bytes))))
+                    .await
+                    .map_err(Fault::local)?;
+            if found != *stated {
+                return Err(Fault::said(
+                    Cause::WrongBytes(None),
+                    format!("wrong bytes: its SHA-1 is {found}, and not the one stated"),
+                ));
+            }
+        }
         parse(packed, read).await
     };
     fetch.await.map_err(|fault| about(&file.path, fault))

@@ -10,7 +10,9 @@ use futures_util::future::join_all;
 
 use super::entry::{Distro, Repo};
 use super::records::{MAX_INDEX, Record, Relation, Span, unpack};
+use super::rpm::mirrorlist::{self, Mirrorlist};
 use super::rpm::modules::{self, Modules};
+use super::rpm::primary;
 use super::solver::closure::Id;
 use super::{Ask, Catalogue, Format, Resolution, Section};
 use crate::crypto::pgp::Keyring;
@@ -51,6 +53,8 @@ struct Source<'a> {
     arch: Arch,
     /// `None` for a trusted repository.
     keys: Option<&'a Keyring>,
+    /// See [`Mirrorlist::checksums`].
+    current: &'a [Checksum],
 }
 
 impl Upstream<'_> {
@@ -63,8 +67,25 @@ impl Upstream<'_> {
     }
 
     /// Where a repository may be had, in the order to try.
-    pub fn bases(&self, repo: &Repo) -> Vec<HttpUrl> {
-        repo.urls.iter().flat_map(|url| self.mirrors.for_url(url)).collect()
+    async fn bases(&self, repo: &Repo, arch: Arch) -> Result<Mirrorlist> {
+        let present =
+            |url: &HttpUrl| repo.identity.iter().for_each(|identity| self.client.present(url, identity));
+        let mut list = Mirrorlist::default();
+        if let Some(url) = &repo.mirrorlist {
+            present(url);
+            let read = first_of(&self.mirrors.for_url(url), async |url| {
+                let text = crate::util::text::decode(&self.get(url, MAX_SMALL).await?, &url.to_string());
+                text.and_then(|text| mirrorlist::parse(&text, arch.basearch())).map_err(Fault::unusable)
+            })
+            .await;
+            match read {
+                Ok((_, read)) => list = read,
+                Err(failure) if repo.urls.is_empty() => return Err(failure.into()),
+                Err(_) => {}
+            }
+        }
+        let all = list.urls.iter().chain(&repo.urls).inspect(|url| present(url));
+        Ok(Mirrorlist { urls: all.flat_map(|url| self.mirrors.for_url(url)).collect(), ..list })
     }
 
     /// Where to get what metadata names by `path`.
@@ -95,8 +116,7 @@ impl Upstream<'_> {
             parts.iter().map(|(repo, keys, suite)| self.section(catalogue.format, repo, *keys, suite, arch));
         let mut entries = Vec::new();
         for (contents, (repo, ..)) in join_all(reads).await.into_iter().zip(parts) {
-            let name = repo.urls.first().map(HttpUrl::to_string).unwrap_or_default();
-            let contents = contents.map_err(|error| error.context(name).at(repo.origin.clone()))?;
+            let contents = contents.map_err(|error| error.context(&repo.name).at(repo.origin.clone()))?;
             catalogue.add(contents.section, contents.records);
             entries.extend(contents.modules);
         }
@@ -111,9 +131,9 @@ impl Upstream<'_> {
         suite: &str,
         arch: Arch,
     ) -> Result<Contents> {
-        let urls = self.bases(repo);
-        let (_, read) = first_of(&urls, async |base| {
-            let source = Source { upstream: *self, base, arch, keys };
+        let Mirrorlist { mut urls, checksums } = self.bases(repo, arch).await?;
+        let (at, read) = first_of(&urls, async |base| {
+            let source = Source { upstream: *self, base, arch, keys, current: &checksums };
             let read = async || match format {
                 Format::Deb => apt::read(source, suite, &repo.components).await,
                 Format::Rpm => dnf::read(source).await,
@@ -130,6 +150,10 @@ impl Upstream<'_> {
             1 if urls.first() == repo.urls.first() => Error::from(failure.attempts.remove(0).fault),
             _ => failure.into(),
         })?;
+        if repo.mirrorlist.is_some() {
+            // Those before it are down or behind.
+            urls.rotate_left(at);
+        }
         let listed = repo.sources(suite);
         let section = Section { urls, listed, module_hotfixes: repo.module_hotfixes, ..read.section };
         Ok(Contents { section, ..read })
@@ -162,12 +186,12 @@ impl Upstream<'_> {
         for section in &catalogue.sections {
             let Some(data) = &section.filelists else { continue };
             let wanted = wanted.clone();
-            let owners = dnf::data(self, &section.urls, data, move |text| {
-                crate::kinds::package::rpm::primary::owners(&text, &wanted)
-            })
-            .await?;
+            let owners =
+                dnf::data(self, &section.urls, data, move |text| primary::owners(&text, &wanted)).await?;
             for record in &mut catalogue.records {
-                let paths = record.checksum.and_then(|checksum| owners.get(&checksum));
+                let sha1 = section.has_sha1.then(|| primary::sha1(record)).flatten();
+                let id = sha1.or_else(|| Some(record.checksum?.to_string().split_once(':')?.1.to_owned()));
+                let paths = id.and_then(|id| owners.get(&id));
                 record.provides.extend(paths.into_iter().flatten().map(Relation::any));
             }
         }

@@ -1,0 +1,69 @@
+//! Brings one platform's manifest with its layers, if it is really built for that platform.
+
+use crate::kinds::common::download::job::Job;
+use crate::kinds::common::download::{deep_check, layers};
+use crate::kinds::image::mislabelled;
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::registry::PlatformManifest;
+use crate::store::Kind;
+
+/// [`layers::bring`] for the image `name`. A config that contradicts the index is refused, unless
+/// the code bears the index out.
+pub async fn bring(
+    job: &Job,
+    name: &str,
+    label: &str,
+    part: &PlatformManifest,
+    sources: &[Reference],
+) -> Result<bool, Failure> {
+    let refuse = |fault| Failure::of(&sources[0], fault);
+    let Some((arch, config)) = part.mislabelled().map_err(refuse)? else {
+        return layers::bring(job, label, part, sources).await;
+    };
+    let (digest, claim) =
+        (part.manifest.digest(), format!("its index claims {arch}, but its config says {config}"));
+    let known = mislabelled::is_locked(&job.lock, name, arch, &digest)
+        || job.view.held(Kind::Image, name).is_some_and(|held| held.overrules_config(&part.descriptor));
+    if !(known || job.options.deep) {
+        return Err(refuse(Fault::said(Cause::WrongArch, claim).hint(mislabelled::HINT)));
+    }
+    let held = layers::bring(job, label, part, sources).await?;
+    if !known {
+        match deep_check::check_image(job, name, part, arch).await.map_err(refuse)? {
+            Some(verdict) if verdict.native => {}
+            Some(_) => {
+                let fault = Fault::said(
+                    Cause::WrongArch,
+                    format!("{claim}, and it has no program that shows which is right"),
+                );
+                return Err(refuse(fault.hint(deep_check::hint(arch))));
+            }
+            None => {
+                job.warn(name, format!("{name}: {claim}; its code will decide"));
+                return Ok(held);
+            }
+        }
+    }
+    job.warn(name, mislabelled::message(name, arch, &config));
+    Ok(held)
+}
+
+/// The manifests among `parts` that [`bring`] took on their code's word.
+pub fn overruled<'a>(parts: impl IntoIterator<Item = &'a PlatformManifest>) -> Vec<(Digest, Arch)> {
+    parts.into_iter().filter_map(|part| Some((part.manifest.digest(), part.mislabelled().ok()??.0))).collect()
+}
+
+/// Notes them in the lock, after the image's pin.
+pub fn pin(job: &Job, name: &str, overruled: &[(Digest, Arch)]) {
+    for &(digest, arch) in overruled {
+        if !job.options.locked && !mislabelled::is_locked(&job.lock, name, arch, &digest) {
+            let key = mislabelled::key(name, arch);
+            job.repin(move |lock| {
+                _ = lock.sources.0.entry(key.clone()).or_default().insert(digest.to_string())
+            });
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Client certificates, and what Docker and Podman keep for a host in `certs.d`.
+
+use std::path::PathBuf;
+
+use super::home;
+use crate::model::reference::canonical_registry;
+use crate::util::progress::Reporter;
+
+/// A client certificate and its key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Identity {
+    /// Without a `key`, the certificate's file has it too.
+    pub fn new(certificate: PathBuf, key: Option<PathBuf>) -> Self {
+        Self { key: key.unwrap_or_else(|| certificate.clone()), certificate }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TlsFiles {
+    /// CAs to trust, beside those for all hosts.
+    pub roots: Vec<PathBuf>,
+    pub identity: Option<Identity>,
+}
+
+/// From the first of the folders of containers-certs.d(5) that exists.
+pub fn of_host(host: &str, reporter: &dyn Reporter) -> TlsFiles {
+    let bases = [
+        home(".config/containers/certs.d"),
+        Some("/etc/containers/certs.d".into()),
+        Some("/etc/docker/certs.d".into()),
+    ];
+    let folder = bases
+        .into_iter()
+        .flatten()
+        .map(|base| base.join(canonical_registry(host)))
+        .find(|folder| folder.is_dir());
+    let listed = folder.and_then(|folder| {
+        crate::util::fs::children(&folder).inspect_err(|error| reporter.warn(&error.message)).ok()
+    });
+    // What only root may read is for root's own pulls.
+    let files = listed.iter().flatten().filter(|file| std::fs::File::open(file).is_ok());
+    let ending =
+        |end: &'static str| files.clone().filter(move |file| file.extension().is_some_and(|own| own == end));
+    let identity = ending("cert").map(|file| Identity::new(file.clone(), Some(file.with_extension("key"))));
+    let mut usable = identity.filter(|identity| {
+        let opened = std::fs::File::open(&identity.key);
+        opened
+            .inspect_err(|cause| {
+                reporter.warn(&format!(
+                    "{} is not used: cannot read {}: {cause}",
+                    identity.certificate.display(),
+                    identity.key.display()
+                ))
+            })
+            .is_ok()
+    });
+    TlsFiles { roots: ending("crt").cloned().collect(), identity: usable.next() }
+}

@@ -1,0 +1,89 @@
+//! Which proxy the environment names for a URL.
+
+use std::fmt;
+
+use hyper_util::client::proxy::matcher::Matcher;
+use url::Url;
+
+use crate::util::progress::Reporter;
+
+pub struct Proxy {
+    /// With its password.
+    pub url: Url,
+    pub variable: String,
+}
+
+/// `the proxy http://host:3128 (HTTPS_PROXY)`
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = &self.url[url::Position::BeforeHost..url::Position::AfterPort];
+        write!(f, "the proxy {}://{address} ({})", self.url.scheme(), self.variable)
+    }
+}
+
+impl Proxy {
+    /// The way out of a 407.
+    pub fn password_hint(&self) -> String {
+        let variable = &self.variable;
+        match self.url.username() {
+            "" => format!(
+                "put USER:PASSWORD@ before the host in {variable}; for NTLM or Kerberos, go through a local proxy such as px"
+            ),
+            _ => format!(
+                "check the user and password in {variable}, where @, /, # and % must be percent-encoded"
+            ),
+        }
+    }
+}
+
+pub struct Proxies {
+    http: Option<Proxy>,
+    https: Option<Proxy>,
+    /// Matches all that `NO_PROXY` does not name.
+    included: Matcher,
+}
+
+/// The name and value of the first spelling that is not empty.
+fn variable(name: &str) -> Option<(String, String)> {
+    [name.to_owned(), name.to_ascii_lowercase()].into_iter().find_map(|name| {
+        let value = std::env::var(&name).ok()?.trim().to_owned();
+        (!value.is_empty()).then_some((name, value))
+    })
+}
+
+impl Proxies {
+    pub fn from_environment(reporter: &dyn Reporter) -> Self {
+        let read = |name| {
+            let (variable, value) = variable(name).or_else(|| variable("ALL_PROXY"))?;
+            let url = Url::parse(&if value.contains("://") { value } else { format!("http://{value}") }).ok();
+            let known = |url: &Url| {
+                ["http", "https", "socks4", "socks4a", "socks5", "socks5h"].contains(&url.scheme())
+            };
+            let url = url.filter(|url| {
+                known(url) && url.has_host() && !url[url::Position::BeforePath..].contains('@')
+            });
+            if url.is_none() {
+                reporter.warn(&format!(
+                    "{variable} is not used, since it is not an http, https or socks5 URL; in a password, percent-encode @, /, # and %"
+                ));
+            }
+            Some(Proxy { url: url?, variable })
+        };
+        let excluded = variable("NO_PROXY").unwrap_or_default().1;
+        Self {
+            http: read("HTTP_PROXY"),
+            https: read("HTTPS_PROXY"),
+            included: Matcher::builder().all("proxy").no(excluded).build(),
+        }
+    }
+
+    pub fn of(&self, url: &Url) -> Option<&Proxy> {
+        let proxy = if url.scheme() == "https" { &self.https } else { &self.http }.as_ref()?;
+        self.included.intercept(&url.origin().ascii_serialization().parse().ok()?).map(|_| proxy)
+    }
+}
+
+/// ` through the proxy …`, or nothing.
+pub fn through(proxy: Option<&Proxy>) -> String {
+    proxy.map(|proxy| format!(" through {proxy}")).unwrap_or_default()
+}

@@ -1,0 +1,114 @@
+//! Which login a request goes with, and what to say when none will do.
+
+use http::{Method, StatusCode};
+
+use super::auth::Auth;
+use super::hints::sign_in_hint;
+use super::{Client, Hop, Response};
+use crate::net::credentials::Login;
+use crate::net::failure::{Cause, Fault};
+
+impl Client {
+    /// Sends to one host, with each login in turn until one is taken. If none is, gives the first one's answer.
+    pub(super) async fn signed_in(&self, hop: &Hop<'_>) -> Result<Response, Fault> {
+        let (host, of_registry) = (self.host(hop.url), hop.request.scope.is_some());
+        let auth = host.auth(of_registry);
+        let in_url = !hop.url.expose().username().is_empty() || hop.url.expose().password().is_some();
+        if in_url && !of_registry {
+            return Ok(self.transmit(hop, None).await?.signed_in_with(Some("its URL")));
+        }
+        let (mut logins, mut asked) = (Vec::new(), String::new());
+        if auth.is_challenged() {
+            logins = self.logins(hop).await;
+        } else if !of_registry && hop.is_own() {
+            logins = self.0.credentials.for_url(hop.url);
+        }
+        if logins.is_empty() && !auth.is_challenged() {
+            let response = self.transmit(hop, None).await?;
+            let Some(scopes) = challenged(hop, auth, &response) else { return Ok(response) };
+            (logins, asked) = (self.logins(hop).await, scopes);
+            if logins.is_empty() && !auth.gives_tokens() {
+                return Ok(response);
+            }
+            response.discard().await;
+        }
+        // A stale login must not stand in the way of what is public.
+        let anonymous =
+            (logins.is_empty() || matches!(hop.request.method, Method::GET | Method::HEAD)).then_some(None);
+        let mut order = Vec::from_iter(logins.iter().map(Some).chain(anonymous));
+        order.sort_by_key(|login| login.is_some_and(|login| auth.is_demoted(login)));
+        let (mut refusal, mut refused) = (None, Vec::new());
+        for login in order {
+            let answer = self.with_login(hop, auth, login, &asked).await;
+            let status = match &answer {
+                Ok(response) => response.status().as_u16(),
+                Err(Fault { cause: Cause::Status(status), .. }) => *status,
+                Err(_) => 0,
+            };
+            // Some file servers hide what they will not give.
+            if !(matches!(status, 401 | 403)
+                || (status == 404 && !of_registry && (login.is_some() || refusal.is_some())))
+            {
+                return answer.inspect(|_| auth.demote(refused));
+            }
+            refused.extend(login.filter(|_| status == 401));
+            if refusal.as_ref().is_none_or(|(_, signed_in)| !signed_in) {
+                refusal = Some((answer, login.is_some()));
+            }
+        }
+        refusal.map_or_else(
+            || Err(Fault::said(Cause::Unusable, "there is no way to sign in")),
+            |(answer, _)| answer,
+        )
+    }
+
+    async fn logins(&self, hop: &Hop<'_>) -> Vec<Login> {
+        let repository = hop.request.scope.as_deref().map(|scope| {
+            scope
+                .strip_prefix("repository:")
+                .and_then(|rest| rest.split(':').next())
+                .unwrap_or_default()
+                .to_owned()
+        });
+        let (client, url) = (self.clone(), hop.url.clone());
+        let find = move || client.0.credentials.for_host(&url, repository.as_deref());
+        tokio::task::spawn_blocking(find).await.unwrap_or_default()
+    }
+
+    /// Signs in again when a token has expired, or lacks a scope that the host names.
+    async fn with_login(
+        &self,
+        hop: &Hop<'_>,
+        auth: &Auth,
+        login: Option<&Login>,
+        asked: &str,
+    ) -> Result<Response, Fault> {
+        let place = login.map(|login| login.place.as_str());
+        place.inspect(|place| tracing::debug!("{} gets the login from {place}", hop.url.authority()));
+        let prove = async |sent, asked: &str| {
+            auth.proof(self, hop, login, sent, asked).await.map_err(|fault| match fault.cause {
+                Cause::Status(401 | 403) => fault.hint(sign_in_hint(&hop.url.authority(), place, true)),
+                _ => fault,
+            })
+        };
+        let (mut proof, mut renewals) = (prove(None, asked).await?, 0);
+        loop {
+            let response = self.transmit(hop, proof.clone()).await?.signed_in_with(place);
+            let Some(asked) = challenged(hop, auth, &response).filter(|_| renewals < 2) else {
+                return Ok(response);
+            };
+            let fresh = prove(proof.clone(), &asked).await?;
+            if fresh.is_none() || fresh == proof {
+                return Ok(response);
+            }
+            response.discard().await;
+            (proof, renewals) = (fresh, renewals + 1);
+        }
+    }
+}
+
+/// See [`Auth::challenged`].
+fn challenged(hop: &Hop<'_>, auth: &Auth, response: &Response) -> Option<String> {
+    (response.status() == StatusCode::UNAUTHORIZED)
+        .then(|| auth.challenged(response.headers(), hop.request.scope.is_some()))?
+}

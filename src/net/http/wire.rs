@@ -1,0 +1,152 @@
+//! One request on the wire: its connection, its body, and how long it may take.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::Stream;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use http::{HeaderValue, Method};
+use tokio::time::Instant;
+
+use super::hints::{TIMEOUT_HINT, explain};
+use super::proxy::{Proxies, Proxy, through};
+use super::{Body, Client, Hop, Response, trust};
+use crate::model::url::HttpUrl;
+use crate::net::credentials::TlsFiles;
+use crate::net::failure::{Cause, Fault, innermost};
+use crate::util::error::{Error, Result};
+use crate::util::sync::Shared;
+
+/// How many timeouts a host that has answered before may take to start an answer. A caching proxy
+/// may fetch a whole blob first, and a registry checks an upload before it answers.
+const PATIENCE: u32 = 20;
+/// The least and the most of a body that is handed over at once.
+const PIECE: (u64, u64) = (4 << 10, 256 << 10);
+
+impl Client {
+    fn proxies(&self) -> &Arc<Proxies> {
+        self.0.proxies.get_or_init(|| Arc::new(Proxies::from_environment(&*self.0.reporter)))
+    }
+
+    pub(super) fn proxy(&self, url: &HttpUrl) -> Option<&Proxy> {
+        self.proxies().of(url.expose())
+    }
+
+    fn connector(&self, hop: &Hop<'_>) -> Result<reqwest::Client, Fault> {
+        let secure = hop.url.expose().scheme() == "https";
+        let files = if secure { self.0.credentials.tls(hop.url, hop.asked) } else { TlsFiles::default() };
+        let built = self.0.connectors.get_or(files.clone(), || self.build(&files));
+        Result::clone(&built).map_err(Fault::unusable)
+    }
+
+    fn build(&self, files: &TlsFiles) -> Result<reqwest::Client> {
+        for file in files.roots.iter().chain(files.identity.iter().map(|identity| &identity.certificate)) {
+            tracing::debug!("using {} for TLS", file.display());
+        }
+        let roots = [self.0.extra_roots.clone(), trust::read(&files.roots)?].concat();
+        let (proxies, timeout) = (self.proxies().clone(), self.0.options.timeout);
+        let builder = reqwest::Client::builder()
+            .use_preconfigured_tls(trust::config(roots, files.identity.as_ref())?)
+            // HTTP/2 would put all ranges of a blob on one connection, which is what limits a far link.
+            .http1_only()
+            .redirect(reqwest::redirect::Policy::none())
+            .proxy(reqwest::Proxy::custom(move |url| proxies.of(url).map(|proxy| proxy.url.clone())))
+            .connect_timeout(timeout)
+            .pool_max_idle_per_host(self.jobs())
+            .user_agent(concat!("stowage/", env!("CARGO_PKG_VERSION")));
+        // Only the kernel knows whether what was sent is being taken.
+        #[cfg(target_os = "linux")]
+        let builder = builder.tcp_user_timeout((timeout * 4).max(Duration::from_secs(30)));
+        builder.build().map_err(|cause| Error::failed(format!("cannot set up HTTP: {}", innermost(&cause))))
+    }
+
+    pub(super) async fn transmit(
+        &self,
+        hop: &Hop<'_>,
+        proof: Option<HeaderValue>,
+    ) -> Result<Response, Fault> {
+        let (Hop { request, url, .. }, host) = (*hop, self.host(hop.url));
+        host.ready().await?;
+        let mut headers = request.headers.clone();
+        if !hop.is_own() {
+            headers.remove(AUTHORIZATION);
+        }
+        headers.extend(proof.map(|proof| (AUTHORIZATION, proof)));
+        let (timeout, start) = (self.0.options.timeout, Instant::now());
+        let wait = if host.has_answered() { timeout * PATIENCE } else { timeout };
+        let deadline = Arc::new(Shared::new(start + wait));
+        let builder =
+            self.connector(hop)?.request(request.method.clone(), url.expose().clone()).headers(headers);
+        let builder = match &request.body {
+            Body::None if matches!(request.method, Method::GET | Method::HEAD) => builder,
+            Body::None => builder.header(CONTENT_LENGTH, 0),
+            Body::Bytes(bytes) if bytes.len() as u64 <= PIECE.0 => {
+                builder.header(CONTENT_LENGTH, bytes.len()).body(bytes.clone())
+            }
+            body => builder
+                .header(CONTENT_LENGTH, body.size())
+                .body(reqwest::Body::wrap_stream(self.pieces(body.clone(), deadline.clone()))),
+        };
+        let mut sending = std::pin::pin!(builder.send());
+        let fault = loop {
+            let until = *deadline.get();
+            match tokio::time::timeout_at(until, &mut sending).await {
+                Ok(Ok(response)) => return Ok(Response::new(response, self.clone(), hop, host, start)),
+                Ok(Err(cause)) => break explain(&cause, &host.name, self.proxy(url)),
+                Err(_) if *deadline.get() > Instant::now() => {}
+                Err(_) => {
+                    let said =
+                        format!("{}{} did not answer within {wait:?}", host.name, through(self.proxy(url)));
+                    // Minutes of silence are not waited out a second time.
+                    break Fault {
+                        lasting: wait > timeout,
+                        ..Fault::said(Cause::Stalled, said).hint(TIMEOUT_HINT)
+                    };
+                }
+            }
+        };
+        tracing::info!("{} {url}: {fault}, after {:.1?}", request.method, start.elapsed());
+        self.count_silence(&host, &fault);
+        Err(fault.blame(url))
+    }
+
+    /// A body, each piece of which moves the deadline. Pieces start small, so that what waits in
+    /// buffers never takes longer to leave than the transfer has taken so far.
+    fn pieces(
+        &self,
+        body: Body,
+        deadline: Arc<Shared<Instant>>,
+    ) -> impl Stream<Item = std::io::Result<Bytes>> + use<> {
+        let (client, start) = (self.clone(), Instant::now());
+        futures_util::stream::try_unfold(0, move |done: u64| {
+            let (client, body, deadline) = (client.clone(), body.clone(), deadline.clone());
+            async move {
+                let length = (done / 32).clamp(PIECE.0, PIECE.1).min(body.size() - done);
+                let piece = match body {
+                    Body::Bytes(bytes) if length > 0 => bytes.slice(done as usize..(done + length) as usize),
+                    Body::Blob(blob, part) if length > 0 => {
+                        blob.read_range(part.start + done..part.end, vec![0; length as usize]).await?
+                    }
+                    _ => return Ok(None),
+                };
+                let extend = || {
+                    *deadline.get() = Instant::now() + client.0.options.timeout * PATIENCE + start.elapsed()
+                };
+                extend();
+                client.moved(piece.len()).await;
+                extend();
+                let done = done + piece.len() as u64;
+                Ok(Some((piece, done)))
+            }
+        })
+    }
+
+    /// Counts bytes of a body, and holds them to `--limit-rate`.
+    pub(super) async fn moved(&self, bytes: usize) {
+        self.0.reporter.moved(bytes as u64);
+        if let Some(throttle) = &self.0.throttle {
+            throttle.pass(bytes).await;
+        }
+    }
+}
