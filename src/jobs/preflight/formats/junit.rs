@@ -93,7 +93,7 @@ impl Case<'_> {
 
 /// XML cannot hold most control characters, even escaped.
 fn escape(text: &str) -> String {
-    let allowed =
-        text.replace(|c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}'), " ");
+    let allowed = crate::util::harmless::redact(text)
+        .replace(|c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}'), " ");
     quick_xml::escape::escape(allowed).into_owned()
 }
