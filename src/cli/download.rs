@@ -66,7 +66,7 @@ pub struct PinFlags {
     #[arg(long, env = "STOWAGE_LOCKED", value_parser = BoolishValueParser::new())]
     locked: bool,
 
-    /// Move pins on: all, or those of a kind (images, files, charts, packages), a component or a name
+    /// Move pins on: all, or those of a kind (images, files, charts, packages, git), a component or a name
     #[arg(long, value_name = "WHAT", num_args = 0.., value_delimiter = ',', env = "STOWAGE_UPDATE")]
     update: Option<Vec<String>>,
 

@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     choice: ChoiceFlags,
 
-    /// Only these kinds: image, file, chart, deb, rpm, metadata, referrer
+    /// Only these kinds: image, file, chart, deb, rpm, git, metadata, referrer
     #[arg(long, value_name = "KIND[,KIND]", value_delimiter = ',', value_parser = parse_kind)]
     kind: Vec<Kind>,
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::console::{Console, table};
-use crate::kinds;
 use crate::kinds::common::download::options::{Mode, Options};
 use crate::kinds::common::download::outcome::{Outcome, Status, Summary};
+use crate::kinds::{self, ArtifactKind};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size, time_and_rate};
 
@@ -52,19 +52,25 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
         });
         text = table(["KIND", "WOULD FETCH", "ARCH", "SIZE"], rows) + "\n";
     }
+    // The first four columns are always there, so that they stay in their places.
+    let is_shown = |(at, kind): &(usize, &dyn ArtifactKind)| {
+        *at < 4 || report.outcomes.iter().any(|one| kind.records().contains(&one.kind))
+    };
+    let shown = Vec::from_iter(kinds::ALL.into_iter().enumerate().filter(is_shown).map(|(_, kind)| kind));
     let rows = report.arches.iter().map(|&arch| {
         let (failed, got): (Vec<&Outcome>, Vec<&Outcome>) = report
             .outcomes
             .iter()
             .filter(|one| one.arch == arch)
             .partition(|one| one.status == Status::Failed);
-        let counts = kinds::ALL
+        let counts = shown
+            .iter()
             .map(|kind| got.iter().filter(|one| kind.records().contains(&one.kind)).count().to_string());
         let bytes = got.iter().filter_map(|one| one.size).fold(0, u64::saturating_add);
         let bytes = if options.mode == Mode::Pin { "-".into() } else { size(bytes) };
-        [vec![arch.to_string()], counts.into(), vec![bytes, failed.len().to_string()]].concat()
+        [vec![arch.to_string()], counts.collect(), vec![bytes, failed.len().to_string()]].concat()
     });
-    let sections = kinds::ALL.map(|kind| format!("{}s", kind.noun()).to_uppercase());
+    let sections = Vec::from_iter(shown.iter().map(|kind| kind.words().section.to_uppercase()));
     text += &table(
         ["ARCH"].into_iter().chain(sections.iter().map(String::as_str)).chain(["SIZE", "FAILED"]),
         rows,

@@ -74,12 +74,12 @@ fn check_update(job: &Job, plan: &Plan) -> Result<()> {
     }
     let mut known = BTreeSet::from(["all".to_owned()]);
     for kind in kinds::ALL {
-        known.insert(format!("{}s", kind.noun()));
+        known.insert(kind.words().section.to_owned());
         known.extend(kind.update_words(plan, &job.lock, words));
     }
     match words
         .iter()
-        .find(|word| !known.contains(*word) && kinds::ALL.iter().all(|kind| kind.noun() != *word))
+        .find(|word| !known.contains(*word) && kinds::ALL.iter().all(|kind| kind.words().noun != *word))
     {
         Some(word) => Err(Error::unknown("kind, component or name", word, known.iter().map(String::as_str))
             .context("--update")),

@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod common;
 pub mod file;
+pub mod git;
 pub mod image;
 mod manifests;
 pub mod package;
@@ -19,7 +20,7 @@ use common::check::compare::Homes;
 use common::check::needs::Needs;
 use common::check::remote::Registry;
 use common::check::report::Report;
-use common::description::{Address, Description, Pinned};
+use common::description::{Address, Description, Pinned, Words};
 use common::download::job::Job;
 use common::download::options::Mode;
 use common::entries::plan::Plan;
@@ -32,12 +33,12 @@ pub use manifests::gather::gather;
 pub use manifests::read::Inputs;
 
 /// Also the order of columns and findings.
-pub const ALL: [&dyn ArtifactKind; 4] = [&image::Images, &file::Files, &chart::Charts, &package::Packages];
+pub const ALL: [&dyn ArtifactKind; 5] =
+    [&image::Images, &file::Files, &chart::Charts, &package::Packages, &git::Git];
 
 /// No method has a default, so the compiler names whatever a new kind has not decided.
 pub trait ArtifactKind: Sync {
-    /// What messages and JSON call one of it. With an `s`, it is its section in lists and locks.
-    fn noun(&self) -> &'static str;
+    fn words(&self) -> Words;
 
     /// The records that it keeps in a store.
     fn records(&self) -> &'static [Kind];

@@ -28,6 +28,8 @@ pub enum Kind {
     Metadata,
     /// A signature, attestation or SBOM, named by its digest or tag in its subject's repository.
     Referrer,
+    /// One ref of a repository, named `<URL>@<ref>`.
+    Git,
 }
 
 /// The form of a record's names.
@@ -65,8 +67,16 @@ pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
 pub const LAYOUT_PATH: Key<String> = Key::new("epirepo");
 
 impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::Image, Self::File, Self::Chart, Self::Deb, Self::Rpm, Self::Metadata, Self::Referrer];
+    pub const ALL: [Self; 8] = [
+        Self::Image,
+        Self::File,
+        Self::Chart,
+        Self::Deb,
+        Self::Rpm,
+        Self::Metadata,
+        Self::Referrer,
+        Self::Git,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -77,13 +87,14 @@ impl Kind {
             Self::Rpm => "rpm",
             Self::Metadata => "metadata",
             Self::Referrer => "referrer",
+            Self::Git => "git",
         }
     }
 
     pub fn namespace(self) -> Namespace {
         match self {
             Self::Image | Self::Chart | Self::Referrer => Namespace::Registry,
-            Self::File => Namespace::Url,
+            Self::File | Self::Git => Namespace::Url,
             Self::Deb | Self::Rpm | Self::Metadata => Namespace::Distro,
         }
     }
@@ -91,9 +102,23 @@ impl Kind {
     pub fn role(self) -> Role {
         match self {
             Self::Image => Role::Platforms,
-            Self::File | Self::Chart | Self::Deb | Self::Rpm => Role::Payload,
+            Self::File | Self::Chart | Self::Deb | Self::Rpm | Self::Git => Role::Payload,
             Self::Metadata => Role::Companion,
             Self::Referrer => Role::Referrer,
+        }
+    }
+
+    /// The first version of the store's format that has it.
+    pub fn format(self) -> u32 {
+        match self {
+            Self::Image
+            | Self::File
+            | Self::Chart
+            | Self::Deb
+            | Self::Rpm
+            | Self::Metadata
+            | Self::Referrer => 1,
+            Self::Git => 2,
         }
     }
 

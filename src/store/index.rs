@@ -13,7 +13,7 @@ pub const LAYOUT_FILE: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
 pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
 
 pub(super) const RESTORE_HINT: &str = "run `stowage verify --repair` to bring back the last good index";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const FORMAT: &str = "io.stowage.format";
 const RECORD: &str = "io.stowage.artifact";
 /// Marks the entry that makes an artifact's keeper reachable for other tools.
@@ -44,7 +44,7 @@ impl Index {
         };
         let document: Document = serde_json::from_slice(bytes).map_err(damaged)?;
         if let Some(format) = document.annotations.unwrap_or_default().get(FORMAT)
-            && *format != FORMAT_VERSION.to_string()
+            && !(1..=FORMAT_VERSION).any(|known| *format == known.to_string())
         {
             let format = crate::util::wording::excerpt(format, 20);
             return Err(Error::failed(format!(
@@ -87,10 +87,12 @@ impl Index {
             }
         }
         manifests.extend(self.foreign.iter().cloned());
+        // The lowest that holds it, since the far side is upgraded last.
+        let format = self.artifacts.iter().map(|artifact| artifact.kind.format()).max().unwrap_or(1);
         serde_json::to_vec(&Document {
             schema_version: 2,
             media_type: OCI_INDEX.into(),
-            annotations: Some([(FORMAT.into(), FORMAT_VERSION.to_string())].into()),
+            annotations: Some([(FORMAT.into(), format.to_string())].into()),
             manifests: Some(manifests),
         })
         .map_err(unwritable)

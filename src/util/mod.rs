@@ -8,5 +8,6 @@ pub mod paths;
 pub mod progress;
 pub mod sync;
 pub mod text;
+pub mod unpack;
 pub mod wording;
 pub mod yaml;

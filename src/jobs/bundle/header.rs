@@ -76,7 +76,11 @@ impl Header {
 /// version 1 would take an image whose code overrules its config for damage.
 pub fn version_for<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>) -> u32 {
     let overrules = |image: &Artifact| image.slots.iter().any(|slot| image.overrules_config(&slot.manifest));
-    if artifacts.into_iter().any(overrules) { 2 } else { 1 }
+    artifacts
+        .into_iter()
+        .map(|one| one.kind.format().max(if overrules(one) { 2 } else { 1 }))
+        .max()
+        .unwrap_or(1)
 }
 
 pub fn corrupt(name: &str) -> Error {

@@ -108,8 +108,8 @@ fn describe(needs: &Needs, report: &mut Report) {
         report
             .checked
             .counts
-            .push((kind.noun(), HashSet::<&String>::from_iter(subjects.iter().map(|(name, _)| name)).len()));
-        report.subjects.extend(subjects.into_iter().map(|(name, arch)| (kind.noun(), name, arch)));
+            .push((kind.words(), HashSet::<&String>::from_iter(subjects.iter().map(|(name, _)| name)).len()));
+        report.subjects.extend(subjects.into_iter().map(|(name, arch)| (kind.words().noun, name, arch)));
     }
     report.checked.architectures.clone_from(&needs.plan.arches);
 }

@@ -20,7 +20,7 @@ pub async fn check(needs: &Needs, lock: LockFiles, client: &Client, report: &mut
     let used = needs.places();
     let mut named: HashMap<&str, (&'static str, &Origin)> = HashMap::new();
     for outcome in &probed.outcomes {
-        let kind = crate::kinds::of(outcome.kind).noun();
+        let kind = crate::kinds::of(outcome.kind).words().noun;
         named.insert(&outcome.name, (kind, &outcome.origin));
         if let Some(failure) = &outcome.failure {
             let own = Subject::new(kind, &outcome.name, outcome.arch, &outcome.origin);

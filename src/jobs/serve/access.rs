@@ -9,7 +9,7 @@ use axum::response::Response;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::request::Parts;
-use http::{Method, StatusCode, header};
+use http::{StatusCode, header};
 use tokio::sync::Semaphore;
 
 use super::endpoint::is_upload;
@@ -129,12 +129,12 @@ impl Access {
         Ok(Some(self.users.load().hashes.len()))
     }
 
-    pub async fn admit(&self, request: &Parts) -> Verdict {
+    pub async fn admit(&self, request: &Parts, only_reads: bool) -> Verdict {
         let path = request.uri.path();
         if matches!(path, "/healthz" | "/readyz") {
             return Verdict::Admitted(None);
         }
-        let reads = matches!(request.method, Method::GET | Method::HEAD) && !is_upload(&urls::path(request));
+        let reads = only_reads && !is_upload(&urls::path(request));
         let open = reads && self.anonymous_read;
         let signs_in = matches!(path, "/v2" | "/v2/" | TOKEN_PATH);
         // Docker sends a mirror its Docker Hub password, which must not spoil an open read.

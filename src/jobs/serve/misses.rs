@@ -76,7 +76,8 @@ pub fn describe(wanted: &Missed) -> String {
 
 fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
     let (names, artifacts) = (snapshot.names(), &snapshot.artifacts);
-    let answers = |path: &str| app.ask(snapshot, &Asked { path, query: None, peer: [0; 4].into() }).is_ok();
+    let answers =
+        |path: &str| app.ask(snapshot, &Asked { path, query: None, body: &[], peer: [0; 4].into() }).is_ok();
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
         names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))
     };

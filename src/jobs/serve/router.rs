@@ -1,5 +1,6 @@
 //! Which route each request goes to.
 
+use bytes::Bytes;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,15 +20,18 @@ use super::exchange::{Exchange, Followed};
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::{metrics, misses, page, registry, respond, urls};
-use crate::kinds::common::routes::{Answer, Asked, Content, HTML, Refusal, TEXT};
+use crate::kinds::common::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
+
+const QUERY_TIME: std::time::Duration = std::time::Duration::from_secs(60);
 
 /// A route that only reads. It gets the decoded path, and runs where it may block.
 type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
 
 pub fn router(app: Arc<App>) -> Router {
     let of_kinds = reading(|app, snapshot, request, path| {
-        app.ask(snapshot, &Asked { path, query: request.uri.query(), peer: peer(request) })
+        let body = request.extensions.get::<Bytes>().map_or(&[][..], |body| body);
+        app.ask(snapshot, &Asked { path, query: request.uri.query(), peer: peer(request), body })
     });
     let metrics =
         reading(|app, snapshot, _, _| Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot))));
@@ -56,7 +60,7 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
     let is_registry = request.uri.path().starts_with("/v2");
     let is_head = request.method == Method::HEAD;
     let verdict = match &exchange.app.access {
-        Some(access) => access.admit(&request).await,
+        Some(access) => access.admit(&request, exchange.app.only_reads(&request)).await,
         None => Verdict::Admitted(None),
     };
     let mut response = match verdict {
@@ -96,16 +100,23 @@ async fn registry(State(app): State<Arc<App>>, request: Request) -> Response {
 
 fn reading(reader: Reader) -> MethodRouter<Arc<App>> {
     any(async move |State(app): State<Arc<App>>, request: Request| {
-        let request = Arc::new(request.into_parts().0);
-        let reply = read(app, request.clone(), reader).await;
-        reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal))
+        let (request, body) = request.into_parts();
+        let uri = request.uri.clone();
+        read(app, request, body, reader).await.unwrap_or_else(|refusal| respond::refusal(uri.path(), refusal))
     })
 }
 
-async fn read(app: Arc<App>, request: Arc<Parts>, reader: Reader) -> Result<Response, Refusal> {
-    if !matches!(request.method, Method::GET | Method::HEAD) {
+async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> Result<Response, Refusal> {
+    if !app.only_reads(&request) {
         return Err(Refusal::unsupported("this can only be read"));
     }
+    if request.method == Method::POST {
+        let read = tokio::time::timeout(QUERY_TIME, axum::body::to_bytes(body, MAX_QUERY_SIZE)).await;
+        let unread =
+            || Refusal::bad_request("SIZE_INVALID", "the request is too large, too slow or cut short");
+        request.extensions.insert(read.ok().and_then(Result::ok).ok_or_else(unread)?);
+    }
+    let request = Arc::new(request);
     let (blobs, asked) = (app.blobs.clone(), request.clone());
     let content = blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??;
     let is_page = content.media_type == HTML;

@@ -1,5 +1,7 @@
 //! What all requests share.
 
+use http::Method;
+use http::request::Parts;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -38,6 +40,14 @@ impl App {
         self.routes
             .iter()
             .find_map(|routes| Some((&**routes, *routes.roots().iter().find(|root| **root == first)?)))
+    }
+
+    pub fn only_reads(&self, request: &Parts) -> bool {
+        let path = request.uri.path();
+        match request.method {
+            Method::POST => self.routes_of(path).is_some_and(|(routes, _)| routes.is_query(path)),
+            _ => matches!(request.method, Method::GET | Method::HEAD),
+        }
     }
 
     /// It may block.

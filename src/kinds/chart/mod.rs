@@ -20,6 +20,7 @@ use super::common::check::compare::{Compared, Form, Homes, compare, fold};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
+use super::common::description::Words;
 use super::common::description::{Address, Description, Pinned, word};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
@@ -37,8 +38,8 @@ use record::Held;
 pub struct Charts;
 
 impl ArtifactKind for Charts {
-    fn noun(&self) -> &'static str {
-        "chart"
+    fn words(&self) -> Words {
+        Words { noun: "chart", section: "charts", thing: "chart" }
     }
 
     fn records(&self) -> &'static [Kind] {

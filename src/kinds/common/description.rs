@@ -9,6 +9,17 @@ use crate::model::platform::Arch;
 use crate::model::reference::is_registry;
 use crate::store::Kind;
 
+/// What a kind is called.
+#[derive(Clone, Copy, Debug)]
+pub struct Words {
+    /// In findings and JSON.
+    pub noun: &'static str,
+    /// In lists and locks.
+    pub section: &'static str,
+    /// In a sentence that counts them.
+    pub thing: &'static str,
+}
+
 pub struct Description {
     /// Its type in CycloneDX.
     pub class: &'static str,

@@ -16,6 +16,8 @@ pub const HTML: &str = "text/html; charset=utf-8";
 pub const JSON: &str = "application/json";
 pub const YAML: &str = "application/yaml";
 
+pub const MAX_QUERY_SIZE: usize = 16 << 20;
+
 pub type Answer = Result<Content, Refusal>;
 
 /// A body of known length. It is cheap to clone, so it can be cached.
@@ -143,12 +145,19 @@ pub struct Asked<'a> {
     pub path: &'a str,
     pub query: Option<&'a str>,
     pub peer: std::net::IpAddr,
+    /// See [`Routes::is_query`].
+    pub body: &'a [u8],
 }
 
 /// Some paths of a server. They have a store to answer from, and no way to reach any source.
 pub trait Routes: Send + Sync {
     /// The first segments of the paths.
     fn roots(&self) -> &'static [&'static str];
+
+    /// Whether a POST to this path only reads, with its question in a body of up to [`MAX_QUERY_SIZE`].
+    fn is_query(&self, _path: &str) -> bool {
+        false
+    }
 
     /// It may block.
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer;

@@ -20,6 +20,7 @@ use super::common::check::compare::{Compared, Form, Homes, compare, fold};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
+use super::common::description::Words;
 use super::common::description::{Address, Description, Pinned, purl_part, word};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
@@ -37,8 +38,8 @@ use crate::util::progress::Reporter;
 pub struct Files;
 
 impl ArtifactKind for Files {
-    fn noun(&self) -> &'static str {
-        "file"
+    fn words(&self) -> Words {
+        Words { noun: "file", section: "files", thing: "file" }
     }
 
     fn records(&self) -> &'static [Kind] {

@@ -26,6 +26,7 @@ use super::common::check::finding::Subject;
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
+use super::common::description::Words;
 use super::common::description::{Address, Description, Pinned, purl_part};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
@@ -43,8 +44,8 @@ use pin::tags_key;
 pub struct Images;
 
 impl ArtifactKind for Images {
-    fn noun(&self) -> &'static str {
-        "image"
+    fn words(&self) -> Words {
+        Words { noun: "image", section: "images", thing: "image" }
     }
 
     fn records(&self) -> &'static [Kind] {

@@ -32,6 +32,7 @@ use super::common::check::compare::Homes;
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
+use super::common::description::Words;
 use super::common::description::{Address, Description, Pinned, word};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
@@ -53,8 +54,8 @@ pub use solver::resolve::{Ask, Resolution};
 pub struct Packages;
 
 impl ArtifactKind for Packages {
-    fn noun(&self) -> &'static str {
-        "package"
+    fn words(&self) -> Words {
+        Words { noun: "package", section: "packages", thing: "package" }
     }
 
     fn records(&self) -> &'static [Kind] {

@@ -212,11 +212,25 @@ impl Client {
 
     /// The headers and body of a 2xx answer. A body of more than `limit` bytes is refused.
     pub async fn read(&self, request: &Request, limit: u64) -> Result<(HeaderMap, Bytes), Fault> {
+        self.read_with(request, limit, |response| response.headers().clone()).await
+    }
+
+    /// [`Client::read`], with the URL that its redirects ended at.
+    pub async fn read_following(&self, request: &Request, limit: u64) -> Result<(HttpUrl, Bytes), Fault> {
+        self.read_with(request, limit, |response| response.url().clone()).await
+    }
+
+    async fn read_with<T>(
+        &self,
+        request: &Request,
+        limit: u64,
+        take: fn(&Response) -> T,
+    ) -> Result<(T, Bytes), Fault> {
         let mut retry = Retry::new(self);
         loop {
             let read = async {
                 let mut response = self.attempt(request).await?.success().await?;
-                Ok((response.headers().clone(), response.bytes(limit).await?))
+                Ok((take(&response), response.bytes(limit).await?))
             };
             match read.await {
                 Ok(answer) => return Ok(answer),

@@ -101,6 +101,10 @@ impl Response {
         self.inner.status()
     }
 
+    pub(super) fn url(&self) -> &HttpUrl {
+        &self.url
+    }
+
     pub fn headers(&self) -> &HeaderMap {
         self.inner.headers()
     }

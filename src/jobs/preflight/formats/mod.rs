@@ -13,7 +13,7 @@ use crate::util::wording::{count, join};
 pub fn headline(report: &Report, ok: bool) -> String {
     let checked = &report.checked;
 
-    let what = join(checked.counts.iter().filter(|(_, n)| *n > 0).map(|(noun, n)| count(*n, noun)));
+    let what = join(checked.counts.iter().filter(|(_, n)| *n > 0).map(|(words, n)| count(*n, words.thing)));
     let mut line =
         format!("preflight {}: {} missing", if ok { "passed" } else { "failed" }, report.missing.len());
     if !report.warnings.is_empty() {

@@ -75,11 +75,13 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
 
     /// Says that a kind is not checked, if this registry has no routes for it.
     pub fn lacks_routes(&self, noun: &'static str, report: &mut Report) -> bool {
-        let number =
-            report.checked.counts.iter().find(|(kind, _)| *kind == noun).map_or(0, |(_, number)| *number);
-        if !self.ours && number > 0 {
-            let what =
-                format!("{} at {}, which serves only images and charts", count(number, noun), self.url);
+        let counted = report.checked.counts.iter().find(|(words, number)| words.noun == noun && *number > 0);
+        if let Some(&(words, number)) = counted.filter(|_| !self.ours) {
+            let what = format!(
+                "{} at {}, which serves only images and charts",
+                count(number, words.thing),
+                self.url
+            );
             let subject =
                 Subject { kind: noun, name: self.url.to_string(), arch: None, found_in: Vec::new() };
             report.warn(&subject, "not-checked", format!("not checked: {what}"));

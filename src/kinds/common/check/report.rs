@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde::Serialize;
 
 use super::finding::{Finding, Problem, Reason, Subject};
+use crate::kinds::common::description::Words;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, View};
 
@@ -33,13 +34,13 @@ pub struct Report {
 pub struct Checked {
     pub against: Vec<&'static str>,
     pub architectures: Vec<Arch>,
-    /// How many names of each kind, by its noun.
+    /// How many names of each kind.
     #[serde(flatten, serialize_with = "by_section")]
-    pub counts: Vec<(&'static str, usize)>,
+    pub counts: Vec<(Words, usize)>,
 }
 
-fn by_section<S: serde::Serializer>(counts: &[(&str, usize)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(counts.iter().map(|(noun, count)| (format!("{noun}s"), count)))
+fn by_section<S: serde::Serializer>(counts: &[(Words, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(counts.iter().map(|(words, count)| (words.section, count)))
 }
 
 impl Report {
@@ -81,7 +82,8 @@ impl Report {
                 || !unlisted.contains(&(finding.name.clone(), finding.arch))
         });
         let kinds = &self.checked.counts;
-        let order = |kind| (kinds.iter().position(|(noun, _)| *noun == kind).unwrap_or(usize::MAX), kind);
+        let order =
+            |kind| (kinds.iter().position(|(words, _)| words.noun == kind).unwrap_or(usize::MAX), kind);
         for findings in [&mut self.missing, &mut self.warnings] {
             let key = |f: &Finding| (f.arch, order(f.kind), f.name.clone(), f.reason, f.message.clone());
             findings.sort_by_cached_key(key);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::forms::{Entry, keys};
 use crate::kinds::chart::schema::Chart;
 use crate::kinds::file::schema::File;
+use crate::kinds::git::schema::Git;
 use crate::kinds::image::schema::Image;
 use crate::kinds::package::schema::{Distro, Package};
 use crate::model::platform::Arch;
@@ -43,6 +44,7 @@ keys! {
         images: Vec<Entry<Image>>,
         files: Vec<Entry<File>>,
         charts: Vec<At<Chart>>,
+        git: Vec<Entry<Git>>,
         /// Packages, by the name of their distro.
         packages: BTreeMap<String, Vec<Entry<Package>>>,
         /// Paths or URLs of manifests whose images are needed too.
@@ -92,13 +94,14 @@ pub struct Lists {
 impl Component {
     /// Adds all that another block of the same name has.
     pub fn absorb(&mut self, other: Self) {
-        let Self { depends_on, arch, vars, images, files, charts, packages, manifests } = other;
+        let Self { depends_on, arch, vars, images, files, charts, git, packages, manifests } = other;
         self.depends_on.extend(depends_on);
         self.arch.extend(arch);
         self.vars.extend(vars);
         self.images.extend(images);
         self.files.extend(files);
         self.charts.extend(charts);
+        self.git.extend(git);
         self.manifests.extend(manifests);
         for (distro, more) in packages {
             self.packages.entry(distro).or_default().extend(more);
@@ -108,7 +111,10 @@ impl Component {
     /// The lines of the entries that architectures are compared by.
     pub fn lines(&self) -> impl Iterator<Item = u32> {
         let (images, files) = (self.images.iter().map(Entry::line), self.files.iter().map(Entry::line));
-        images.chain(files).chain(self.charts.iter().map(|entry| entry.line))
+        images
+            .chain(files)
+            .chain(self.charts.iter().map(|entry| entry.line))
+            .chain(self.git.iter().map(Entry::line))
     }
 }
 

@@ -8,6 +8,7 @@ use super::scope::{Place, Wanted};
 use super::want::{Location, Owners, Waiver, Want};
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::file::entry::File;
+use crate::kinds::git::entry::GitRef;
 use crate::kinds::image::entry::Image;
 use crate::kinds::package::entry::{Distro, Package};
 use crate::model::platform::Arch;
@@ -69,5 +70,6 @@ plan! {
     files: File,
     charts: Chart,
     packages: Package,
+    git: GitRef,
     manifests: Location,
 }

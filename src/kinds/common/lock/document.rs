@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::pins::{PinKey, Section, Sources};
 use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::file::pin::FilePin;
+use crate::kinds::git::refs::Ref;
 use crate::kinds::image::pin::ImagePin;
 use crate::kinds::package::pin::Pins;
 use crate::util::error::{Error, IoContext, Origin, Result};
 use crate::util::yaml::{self, Duplicates};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const HEADER: &str = "# Written by stowage. Commit it; `stowage lock --update` moves its pins on.\n";
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -22,6 +23,7 @@ macro_rules! lock {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct Lock {
+            /// It is 1 until the lock is written.
             version: u32,
             $($(#[$about])* #[serde(skip_serializing_if = "Section::is_blank")] pub $section: $pins,)*
             #[serde(skip)]
@@ -30,7 +32,7 @@ macro_rules! lock {
 
         impl Default for Lock {
             fn default() -> Self {
-                Self { version: FORMAT_VERSION, $($section: Default::default(),)* sources: Sources::default() }
+                Self { version: 1, $($section: Default::default(),)* sources: Sources::default() }
             }
         }
 
@@ -80,6 +82,8 @@ lock! {
     /// By name and version as listed.
     charts: BTreeMap<String, ChartPin>,
     packages: Pins,
+    /// By URL and ref as listed.
+    git: BTreeMap<String, Ref>,
 }
 
 /// A pin of all architectures may have sources for each, and further notes under `<section>/<topic>`.
@@ -119,8 +123,8 @@ impl Lock {
             return Ok(Self::default());
         };
         match document.text_at("version").map(|version| version.trim().parse::<u32>()) {
-            Some(Ok(FORMAT_VERSION)) => {
-                let mut lock: Self = yaml::from_node(&document, file)?;
+            Some(Ok(1..=FORMAT_VERSION)) => {
+                let mut lock = Self { version: 1, ..yaml::from_node(&document, file)? };
                 lock.packages.mark_incomplete();
                 lock.sources = Sources::parse(text, file)?;
                 Ok(lock)
@@ -151,6 +155,8 @@ impl Lock {
         if lock == before && path.exists() {
             return Ok(false);
         }
+        // The lowest that holds it, so that an older stowage reads it if it can.
+        lock.version = if lock.git.is_empty() { 1 } else { 2 };
         crate::util::fs::replace(
             path,
             format!("{HEADER}{}{}", yaml::to_string(&lock)?, lock.sources.render()).as_bytes(),

@@ -1,0 +1,78 @@
+//! Which commit a client gets for a ref, and whether that is the pinned one.
+
+use super::entry::GitRef;
+use super::pack;
+use super::record::{self, Held, Repositories};
+use super::refs::{Ref, Refs};
+use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason, Subject};
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::stored::{self, corrupt, not_stored};
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::lock::document::Lock;
+use crate::store::{Artifact, View};
+use crate::util::error::Error;
+
+pub fn subject(want: &Want<GitRef>) -> Subject {
+    Subject::new("git", want.label(), want.arch, &want.origin)
+}
+
+/// The pin that holds for an entry, unless the entry has changed since it was pinned.
+pub fn standing<'a>(lock: &'a Lock, want: &GitRef) -> Result<Option<&'a Ref>, Problem> {
+    match super::pin::change(&lock.sources, want) {
+        Some(change) => Err(Reason::Unresolved.of(change)),
+        None => Ok(lock.git.get(&want.label())),
+    }
+}
+
+/// What a client that sees `refs` takes for an entry. `absent` is the reason if there is nothing.
+pub fn choose(refs: &Refs, want: &GitRef, pin: Option<&Ref>, absent: Reason) -> Result<Ref, Problem> {
+    let found = refs.resolve(&want.asked).map_err(|error| absent.of(error).hint(DOWNLOAD))?;
+    if refs.all.get(&found.name) != Some(&found) {
+        return Err(absent.because("the mirror does not have this commit").hint(DOWNLOAD));
+    }
+    let Some(pin) = pin.filter(|pin| **pin != found) else { return Ok(found) };
+    let message =
+        format!("pinned {} at {}, and a client gets {} at {}", pin.name, pin.tip(), found.name, found.tip());
+    let hint = if pin.name == found.name {
+        DOWNLOAD
+    } else {
+        "run `stowage download`, and then `stowage gc --unlisted`"
+    };
+    Err(Reason::DigestMismatch.because(message).hint(hint))
+}
+
+/// The whole records of what a ref is served as.
+pub fn records<'a>(view: &'a View, want: &GitRef, target: &Ref) -> Result<Vec<&'a Artifact>, Problem> {
+    let all = Repositories::of(view);
+    let one = |name: &str| {
+        let at = all.0.get(&record::path(&want.repo())).and_then(|repository| repository.records.get(name));
+        let record = &view.artifacts[*at.ok_or_else(|| not_stored(format!("{name} is not in the store")))?];
+        let is_target =
+            |held: &Held| held.target.name == target.name && (name != target.name || held.target == *target);
+        let held = Held::of(record)
+            .filter(is_target)
+            .ok_or_else(|| not_stored(format!("the store has another {name}")))?;
+        stored::whole(&view.store, &record.root)?;
+        for [_, index] in held.packs(&view.store).map_err(corrupt)?.iter().rev() {
+            let index = view.store.read_blob(&index.digest, pack::MAX_SIZE).map_err(corrupt)?;
+            if pack::rows(&index).any(|(id, _)| id == held.target.tip()) {
+                return Ok(record);
+            }
+        }
+        Err(corrupt(Error::failed(format!("its packs lack {}", held.target.tip()))))
+    };
+    record::served_as(&want.asked, target).map(one).collect()
+}
+
+pub fn check(needs: &Needs, view: &View, report: &mut Report) {
+    let all = Repositories::of(view);
+    stored::each(&needs.plan.git, report, subject, |want, report| {
+        let pin = standing(&needs.lock, want)?;
+        let repository =
+            all.0.get(&record::path(&want.repo())).ok_or_else(|| not_stored("not in the store"))?;
+        let found = choose(&repository.refs, want, pin, Reason::NotStored)?;
+        report.uses(view, records(view, want, &found)?);
+        Ok(())
+    });
+}

@@ -1,0 +1,37 @@
+//! Which commit a client gets from a running server.
+
+use std::sync::Arc;
+
+use super::answer::{choose, standing, subject};
+use super::entry::GitRef;
+use super::record;
+use super::remote::Remote;
+use crate::kinds::common::check::finding::Reason;
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::check::remote::{Registry, problem};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::util::sync::Memo;
+
+pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
+    if registry.lacks_routes("git", report) {
+        return;
+    }
+    let (remotes, probes) = (Memo::default(), Memo::default());
+    let ask = async |want: &Want<GitRef>| {
+        let (pin, url) = (
+            standing(&needs.lock, want)?,
+            registry.url.child(&format!("git/{}", record::path(&want.repo()))),
+        );
+        let connect =
+            async { Remote::connect(registry.client, &url, Some(String::new())).await.map(Arc::new) };
+        let remote = remotes.once(want.repo(), connect).await.map_err(problem)?;
+        let found = choose(&remote.refs, want, pin, Reason::NotServed)?;
+        probes.once(want.label(), remote.probe(found.tip())).await.map_err(problem)?;
+        Ok(None)
+    };
+    registry.each(&needs.plan.git, report, subject, ask).await;
+    if needs.plan.git.iter().any(|want| matches!(standing(&needs.lock, want), Ok(None))) {
+        report.not_checked("that the Git refs that no lock pins are the listed ones (--store)");
+    }
+}

@@ -1,0 +1,78 @@
+//! What an entry under `git:` asks for: one want for each of its refs.
+
+use super::refs::HEAD;
+use super::schema;
+use crate::kinds::common::entries::forms::Entry;
+use crate::kinds::common::entries::scope::{Place, Wanted};
+use crate::kinds::common::entries::want::{Owners, Want, extend_new, merge};
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Result};
+use crate::util::yaml::At;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GitRef {
+    pub url: HttpUrl,
+    /// A branch, a tag, a commit, a range or `HEAD`.
+    pub asked: String,
+    pub alternates: Vec<HttpUrl>,
+}
+
+impl GitRef {
+    pub fn new(url: &str, asked: &str) -> Result<Self> {
+        let url: HttpUrl = url.parse().map_err(|error: Error| {
+            error.hint("give the repository's https:// URL; a password or token goes in ~/.netrc")
+        })?;
+        if url.expose().query().is_some() {
+            return Err(Error::invalid("a Git URL has no query").hint("name its refs under `refs:`"));
+        }
+        if asked.is_empty() || asked.contains(char::is_control) {
+            return Err(Error::invalid("a ref is one line of text, such as `main` or `v1.2.0`"));
+        }
+        Ok(Self { url, asked: asked.to_owned(), alternates: Vec::new() })
+    }
+
+    /// The repository's name, which is the same with and without `.git`.
+    pub fn repo(&self) -> String {
+        super::record::bare(&self.url.to_string()).to_owned()
+    }
+
+    /// What `--update` may call its repository.
+    pub fn names(&self) -> [String; 3] {
+        [self.repo(), self.url.to_string(), super::record::bare(&self.url.basename()).to_owned()]
+    }
+
+    /// Its key in the lock. The space keeps one repository's refs together when they are sorted.
+    pub fn label(&self) -> String {
+        format!("{} {}", self.repo(), self.asked)
+    }
+}
+
+impl Wanted for GitRef {
+    type Written = Vec<Entry<schema::Git>>;
+
+    fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
+        let scope = &place.scope;
+        for entry in written {
+            let default = [At::new(entry.line(), HEAD.to_owned())];
+            for asked in if entry.refs.is_empty() { &default[..] } else { &entry.refs } {
+                place.add(wants, entry.line(), &entry.arch, || {
+                    Ok(Self {
+                        alternates: scope.each(&entry.alternates, |text| scope.parse(text))?,
+                        ..Self::new(&scope.text(&entry.url)?, &scope.text(asked)?)?
+                    })
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        merge(wants, Self::label, |kept, other| {
+            extend_new(&mut kept.alternates, other.alternates);
+            Ok(())
+        })
+    }
+
+    /// Each has one name.
+    fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+}

@@ -1,0 +1,204 @@
+//! One repository: the pin of each of its refs, and the records that the run keeps of them.
+
+mod receive;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::entry::GitRef;
+use super::refs::Ref;
+use super::remote::Remote;
+use super::{answer, pin, record};
+use crate::kinds::common::download::job::{Job, each};
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::{Outcome, Status};
+use crate::kinds::common::entries::want::Want;
+use crate::model::digest::Digest;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Failure, Fault, first, first_of};
+use crate::store::{Artifact, Kind};
+use crate::util::sync::Memo;
+
+pub async fn run(job: &Job, wants: &[Want<GitRef>]) {
+    let one = async |wants| Repository { job, remotes: Memo::default() }.fetch(wants).await;
+    // Each has its packs in memory.
+    each(wants, job.client.jobs().min(4), GitRef::repo, |wants| Box::pin(one(wants))).await;
+}
+
+struct Repository<'a> {
+    job: &'a Job,
+    remotes: Memo<HttpUrl, Result<Arc<Remote>, Fault>>,
+}
+
+/// One ref, on every architecture that lists it.
+struct Chosen<'a> {
+    wants: &'a [Want<GitRef>],
+    pin: Ref,
+    /// The alternate that a new pin was taken from.
+    from: Option<String>,
+}
+
+impl<'a> Repository<'a> {
+    async fn fetch(&self, wants: &'a [Want<GitRef>]) {
+        let (job, mut lacking) = (self.job, Vec::new());
+        let mut records = BTreeMap::new();
+        for chosen in self.choose(wants).await {
+            match (answer::records(&job.view, &chosen.wants[0], &chosen.pin), job.options.mode) {
+                (Ok(held), _) => {
+                    self.done(&chosen, Status::Present, held.into_iter().cloned().collect(), &mut records)
+                }
+                (_, Mode::Fetch) => lacking.push(chosen),
+                (_, mode) => match self.probe(&chosen, mode).await {
+                    Ok(()) => self.done(&chosen, Status::Resolved, Vec::new(), &mut records),
+                    Err(failure) => self.fail(chosen.wants, &failure),
+                },
+            }
+        }
+        // One pack for all is the smallest. If that fails, one ref is not to take the others down.
+        let mut batches = Vec::from_iter((!lacking.is_empty()).then_some(&lacking[..]));
+        while let Some(batch) = batches.pop() {
+            match self.receive(batch).await {
+                Ok(made) => batch
+                    .iter()
+                    .zip(made)
+                    .for_each(|(chosen, made)| self.done(chosen, Status::Fetched, made, &mut records)),
+                Err(failure) if batch.len() == 1 => self.fail(batch[0].wants, &failure),
+                Err(_) => batches.extend(batch.chunks(1)),
+            }
+        }
+        job.keep(records.into_values());
+    }
+
+    async fn remote(&self, url: &HttpUrl) -> Result<Arc<Remote>, Fault> {
+        let connect = async { Remote::connect(&self.job.client, url, None).await.map(Arc::new) };
+        self.remotes.once(url.clone(), Box::pin(connect)).await
+    }
+
+    fn sources(&self, want: &GitRef) -> Vec<HttpUrl> {
+        [&want.url]
+            .into_iter()
+            .chain(&want.alternates)
+            .flat_map(|url| self.job.mirrors.for_url(url))
+            .collect()
+    }
+
+    /// A ref has one value, so words that mean the same ref, as `HEAD` and `main` do, get one pin.
+    async fn choose(&self, wants: &'a [Want<GitRef>]) -> Vec<Chosen<'a>> {
+        let (job, repo) = (self.job, wants[0].repo());
+        let names = wants[0].names();
+        let updating = wants.iter().any(|want| {
+            job.options.update.covers("git", &want.components, &names.each_ref().map(String::as_str))
+        });
+        let standing = |want: &GitRef| answer::standing(&job.lock, want).ok().flatten().filter(|_| !updating);
+        let mut by_name = BTreeMap::new();
+        let others = job.lock.git.iter().filter(|(key, _)| !updating && key.split(' ').next() == Some(&repo));
+        let unlisted = others.filter(|(key, _)| {
+            job.options.listed.is_none() && wants.iter().all(|want| want.label() != **key)
+        });
+        for pin in wants.iter().filter_map(|want| standing(want)).chain(unlisted.map(|(_, pin)| pin)) {
+            by_name.entry(pin.name.clone()).or_insert(pin.clone());
+        }
+        let mut chosen = Vec::new();
+        for wants in wants.chunk_by(|a, b| a.asked == b.asked) {
+            let found = match standing(&wants[0]) {
+                Some(pin) => Ok((pin.clone(), None)),
+                None => self.resolve(&wants[0]).await,
+            };
+            match found {
+                Ok((pin, from)) => chosen.push(Chosen {
+                    wants,
+                    pin: by_name.entry(pin.name.clone()).or_insert(pin).clone(),
+                    from,
+                }),
+                Err(failure) => self.fail(wants, &failure),
+            }
+        }
+        chosen
+    }
+
+    async fn resolve(&self, want: &GitRef) -> Result<(Ref, Option<String>), Failure> {
+        self.job.may_pin()?;
+        let ask = async |url: &HttpUrl| {
+            self.remote(url)
+                .await?
+                .refs
+                .resolve(&want.asked)
+                .map_err(|error| Fault::new(Cause::Status(404), error))
+        };
+        first([&want.url].into_iter().chain(&want.alternates), async |listed| {
+            let (_, pin) = first_of(&self.job.mirrors.for_url(listed), &ask).await?;
+            let alternate = (*listed != want.url).then(|| listed.to_string());
+            if alternate.is_some() {
+                self.job
+                    .warn(&want.label(), format!("{} is taken from an alternate, {listed}", want.label()));
+            }
+            Ok((pin, alternate))
+        })
+        .await
+    }
+
+    /// Whether a source still has what is pinned. `lock` asks only about a new pin.
+    async fn probe(&self, chosen: &Chosen<'_>, mode: Mode) -> Result<(), Failure> {
+        let (want, pin) = (&chosen.wants[0], &chosen.pin);
+        if mode == Mode::Pin && self.job.lock.git.get(&want.label()) == Some(pin) {
+            return Ok(());
+        }
+        let ask = async |url: &HttpUrl| {
+            let remote = self.remote(url).await?;
+            if remote.refs.all.get(&pin.name) == Some(pin) {
+                Ok(())
+            } else {
+                remote.probe(pin.tip()).await.map_err(gone)
+            }
+        };
+        first_of(&self.sources(want), ask).await.map(drop)
+    }
+
+    fn fail(&self, wants: &[Want<GitRef>], failure: &Failure) {
+        wants.iter().for_each(|want| {
+            self.job.record(Outcome::failed(Kind::Git, &want.label(), want, failure.clone()))
+        });
+    }
+
+    fn done(
+        &self,
+        chosen: &Chosen<'_>,
+        status: Status,
+        made: Vec<Artifact>,
+        records: &mut BTreeMap<String, Artifact>,
+    ) {
+        let (job, Chosen { wants, pin, from }) = (self.job, chosen);
+        let (label, digest) = (wants[0].label(), Some(Digest::of(record::payload(pin).as_bytes())));
+        let size = made.last().map(|record| job.view.store.walk([&record.root]).size());
+        let source = made.last().and_then(|record| record.source.clone());
+        for want in *wants {
+            job.record(Outcome {
+                digest,
+                size,
+                source: source.clone(),
+                ..Outcome::new(Kind::Git, &label, want, status)
+            });
+        }
+        for record in made {
+            let record = records.entry(record.name.clone()).or_insert(record);
+            record.arches.extend(wants.iter().map(|want| want.arch));
+            record.components.extend(wants.iter().flat_map(|want| want.components.clone()));
+        }
+        if answer::standing(&job.lock, &wants[0]).ok().flatten() != Some(pin) {
+            let (key, pin, from) = (pin::key(&wants[0]), pin.clone(), from.clone());
+            job.repin(move |lock| {
+                lock.git.insert(label.clone(), pin.clone());
+                lock.sources.0.remove(&key);
+                lock.sources.0.extend(from.clone().map(|from| (key.clone(), BTreeSet::from([from]))));
+            });
+        }
+    }
+}
+
+/// A server that refuses a pinned commit has most likely had its history rewritten.
+fn gone(fault: Fault) -> Fault {
+    match fault.cause {
+        Cause::Unusable => fault.hint("if its history was rewritten, run with `--update git`"),
+        _ => fault,
+    }
+}

@@ -1,0 +1,116 @@
+//! Brings the objects that some refs need, and proves that none is missing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use gix_hash::ObjectId;
+
+use super::{Chosen, Repository, gone};
+use crate::kinds::git::objects::{Ids, Objects, Reader};
+use crate::kinds::git::pack::Pack;
+use crate::kinds::git::record::{self, Held, Repositories};
+use crate::kinds::git::refs::Ref;
+use crate::model::manifest::Descriptor;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Failure, Fault, first_of};
+use crate::store::Artifact;
+use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
+
+/// What some refs were found to consist of.
+struct Whole {
+    /// Each pack that they need, and its index.
+    layers: Vec<Descriptor>,
+    /// What their latest files leave to other servers.
+    elsewhere: BTreeSet<&'static str>,
+}
+
+impl Repository<'_> {
+    /// Gives each ref's records.
+    pub(super) async fn receive(&self, batch: &[Chosen<'_>]) -> Result<Vec<Vec<Artifact>>, Failure> {
+        let (job, want) = (self.job, &batch[0].wants[0]);
+        let (repo, all) = (want.repo(), Repositories::of(&job.view));
+        let held: Vec<Held> = all.0.get(&record::path(&repo)).map(|one| one.held.clone()).unwrap_or_default();
+        let haves = Vec::from_iter(BTreeSet::from_iter(held.iter().map(|one| one.target.commit.0)));
+        // Damaged packs are fetched again.
+        let objects = job.read(move |store| Ok(Objects::open(store, &held).unwrap_or_default())).await?;
+        let haves = Vec::from_iter(haves.into_iter().filter(|id| objects.place(id).is_ok()));
+        let pins = Vec::from_iter(batch.iter().map(|chosen| chosen.pin.clone()));
+        let wants = Vec::from_iter(BTreeSet::from_iter(pins.iter().map(Ref::tip)));
+
+        let (own_objects, own_pins) = (objects.clone(), pins.clone());
+        let (source, whole) = match blocking(move || check(&own_objects, &own_pins)).await {
+            Ok(whole) => (None, whole),
+            Err(_) => {
+                let sources = self.sources(want);
+                let take =
+                    async |url: &HttpUrl| self.take(url, &wants, &haves, objects.clone(), pins.clone()).await;
+                first_of(&sources, take).await.map(|(at, whole)| (Some(sources[at].to_string()), whole))?
+            }
+        };
+        for what in whole.elsewhere {
+            job.warn(&want.label(), format!("{repo} uses {what}, which this entry does not bring"));
+        }
+        let records = |chosen: &Chosen<'_>| {
+            let one = |name| record::new(&job.view.store, &repo, name, &chosen.pin, &whole.layers);
+            let made = record::served_as(&chosen.wants[0].asked, &chosen.pin).map(one);
+            made.map(|record| Ok(Artifact { source: source.clone(), ..record? })).collect::<Result<Vec<_>>>()
+        };
+        Ok(batch.iter().map(records).collect::<Result<_>>()?)
+    }
+
+    async fn take(
+        &self,
+        url: &HttpUrl,
+        wants: &[ObjectId],
+        haves: &[ObjectId],
+        mut objects: Objects,
+        pins: Vec<Ref>,
+    ) -> Result<Whole, Fault> {
+        let bytes = self.remote(url).await?.pack(wants, haves).await.map_err(gone)?;
+        let verify = move || {
+            objects.has_room(bytes.len() as u64)?;
+            let (pack, index) = Pack::verify(bytes.clone())?;
+            objects.0.push(Arc::new(pack));
+            Ok((check(&objects, &pins)?, bytes, index))
+        };
+        let (whole, bytes, index) = blocking(verify).await.map_err(Fault::unusable)?;
+        let writer =
+            self.job.writer.clone().ok_or_else(|| Fault::local(Error::failed("this run does not fetch")))?;
+        let keep = move || writer.put(&index[..], None).and_then(|_| writer.put(&bytes[..], None));
+        let (digest, size) = blocking(keep).await.map_err(Fault::local)?;
+        self.job.count(digest, size);
+        Ok(whole)
+    }
+}
+
+/// Walks from each ref to every object.
+fn check(objects: &Objects, refs: &[Ref]) -> Result<Whole> {
+    let (mut reader, mut found, mut elsewhere) = (objects.reader(), Ids::new(), BTreeSet::new());
+    for one in refs {
+        if reader.peel(one.tip(), &mut found)? != one.commit.0 {
+            return Err(Error::failed(format!("{} does not lead to the commit {}", one.name, one.commit)));
+        }
+        elsewhere.extend(left_out(&mut reader, one.commit.0)?);
+    }
+    for commit in reader.history(&Vec::from_iter(refs.iter().map(|one| one.commit.0)), |_| false)? {
+        found.insert(commit.id);
+        reader.add_tree(commit.tree, &Ids::new(), &mut found)?;
+    }
+    let used = found.iter().map(|id| Ok(objects.place(id)?.0)).collect::<Result<BTreeSet<usize>>>()?;
+    Ok(Whole { layers: used.into_iter().flat_map(|at| objects.0[at].layers.clone()).collect(), elsewhere })
+}
+
+fn left_out(reader: &mut Reader<'_>, commit: ObjectId) -> Result<Vec<&'static str>> {
+    let (tree, mut found) = (reader.commit(commit, 1)?.tree, Vec::new());
+    for (_, name, id) in reader.tree(&tree)? {
+        match &name[..] {
+            b".gitmodules" => found.push("submodules"),
+            b".gitattributes" if String::from_utf8_lossy(reader.read(&id)?.1).contains("filter=lfs") => {
+                found.push("Git LFS")
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
+}

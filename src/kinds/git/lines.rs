@@ -1,0 +1,72 @@
+//! Git's pkt-lines.
+
+use std::borrow::Cow;
+
+use gix_packetline::blocking_io::encode;
+use gix_packetline::decode::{Stream, streaming};
+use gix_packetline::{Channel, PacketLineRef};
+
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+/// The most that fits in one line of a side band.
+const BAND_SIZE: usize = 65515;
+
+pub enum Line<'a> {
+    Data(&'a [u8]),
+    Flush,
+    /// All that is left, which is a pack that came with no side band.
+    Pack(&'a [u8]),
+}
+
+impl Line<'_> {
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Data(bytes) => String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)),
+            _ => "".into(),
+        }
+    }
+}
+
+/// A line in which the other side reports an error is an error. Nothing follows one.
+pub fn read(mut rest: &[u8]) -> impl Iterator<Item = Result<Line<'_>>> {
+    std::iter::from_fn(move || {
+        let all = Some(std::mem::take(&mut rest)).filter(|all| !all.is_empty())?;
+        if all.starts_with(b"PACK") {
+            return Some(Ok(Line::Pack(all)));
+        }
+        let Ok(Stream::Complete { line, bytes_consumed }) = streaming(all) else {
+            return Some(Err(Error::failed("it is cut short, or not in Git's protocol")));
+        };
+        let line = match line {
+            PacketLineRef::Data([3, said @ ..] | [b'E', b'R', b'R', b' ', said @ ..]) => {
+                let said = excerpt(String::from_utf8_lossy(said).trim(), 300);
+                return Some(Err(Error::failed(format!("it says: {said}"))));
+            }
+            PacketLineRef::Data(bytes) => Line::Data(bytes),
+            _ => Line::Flush,
+        };
+        rest = &all[bytes_consumed..];
+        Some(Ok(line))
+    })
+}
+
+/// Writing to memory fails only for a line of more than 64 KiB, which no ref that was read can make.
+#[derive(Default)]
+pub struct Writer(pub Vec<u8>);
+
+impl Writer {
+    pub fn text(&mut self, text: &str) {
+        let _ = encode::text_to_write(text.as_bytes(), &mut self.0);
+    }
+
+    pub fn flush(&mut self) {
+        let _ = encode::flush_to_write(&mut self.0);
+    }
+
+    pub fn band(&mut self, bytes: &[u8]) {
+        for chunk in bytes.chunks(BAND_SIZE) {
+            let _ = encode::band_to_write(Channel::Data, chunk, &mut self.0);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Git repositories: chosen refs with their history, served over smart HTTP.
+
+pub mod answer;
+mod ask;
+pub mod checkout;
+pub mod entry;
+mod fetch;
+mod lines;
+mod objects;
+mod pack;
+mod pin;
+pub mod record;
+pub mod refs;
+mod remote;
+mod routes;
+pub mod schema;
+mod upload;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+use percent_encoding::utf8_percent_encode;
+
+use super::ArtifactKind;
+use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::needs::Needs;
+use super::common::check::remote::Registry;
+use super::common::check::report::Report;
+use super::common::description::{Address, Description, Pinned, Words, purl_part, word};
+use super::common::download::job::Job;
+use super::common::entries::plan::Plan;
+use super::common::lock::document::Lock;
+use super::common::lock::pins::PinKey;
+use super::common::routes::{PATH, Routes};
+use crate::model::digest::{Checksum, Digest};
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::Result;
+use crate::util::progress::Reporter;
+use record::Held;
+
+pub struct Git;
+
+impl ArtifactKind for Git {
+    fn words(&self) -> Words {
+        Words { noun: "git", section: "git", thing: "Git ref" }
+    }
+
+    fn records(&self) -> &'static [Kind] {
+        &[Kind::Git]
+    }
+
+    fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
+        plan.git.iter().map(|want| pin::key(want)).collect()
+    }
+
+    fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
+        plan.git.iter().flat_map(|want| want.components.iter().cloned().chain(want.names())).collect()
+    }
+
+    fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
+        let pinned = lock.git.iter().flat_map(|(label, pin)| {
+            let (repo, asked) = label.split_once(' ').unwrap_or_default();
+            let checksum = Checksum::Sha256(Digest::of(record::payload(pin).as_bytes()));
+            record::served_as(asked, pin)
+                .map(move |name| Pinned::new(Kind::Git, record::name(repo, name), checksum))
+        });
+        pinned.collect()
+    }
+
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(fetch::run(job, &plan.git))
+    }
+
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
+        needs.plan.git.iter().map(|want| (want.label(), want.arch)).collect()
+    }
+
+    fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
+        let entries = plan.git.iter().map(|want| Compared {
+            subject: answer::subject(want),
+            only: &want.only,
+            names: vec![(fold(&want.repo()), fold(&want.asked))],
+            keys: Vec::new(),
+        });
+        compare(
+            &Vec::from_iter(entries),
+            &Form { short: false, by_query: false },
+            &plan.arches,
+            homes,
+            report,
+        );
+    }
+
+    fn answer(&self, needs: &Needs, view: &View, _: bool, report: &mut Report) {
+        answer::check(needs, view, report);
+    }
+
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()> {
+        Box::pin(ask::check(needs, registry, report))
+    }
+
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+        let (mut pinned, mut unpinned) = (HashSet::new(), HashSet::new());
+        for want in &needs.plan.git {
+            match answer::standing(&needs.lock, want) {
+                Ok(Some(pin)) => pinned.extend(
+                    record::served_as(&want.asked, pin)
+                        .map(|name| (record::name(&want.repo(), name), pin.tip())),
+                ),
+                _ => drop(unpinned.insert(want.repo())),
+            }
+        }
+        let names: HashSet<&String> = pinned.iter().map(|(name, _)| name).collect();
+        let stays = |record: &&Artifact| {
+            Held::of(record).is_some_and(|held| match record.superseded {
+                true => pinned.contains(&(record.name.clone(), held.target.tip())),
+                false => names.contains(&record.name) || unpinned.contains(&held.repo),
+            })
+        };
+        view.artifacts.iter().filter(stays).collect()
+    }
+
+    fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
+        Ok(Some(Box::new(routes::GitRoutes)))
+    }
+
+    fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {
+        let held = Held::of(held);
+        let command = held.iter().map(|Held { repo, target, .. }| {
+            let url =
+                word(&format!("{}/git/{}", server.url(), utf8_percent_encode(&record::path(repo), PATH)));
+            format!(
+                "git clone {}{url}",
+                target.short().map(|name| format!("--branch {} ", word(name))).unwrap_or_default()
+            )
+        });
+        let purl = held.as_ref().map(|Held { repo, target, .. }| {
+            let name = purl_part(repo.rsplit('/').next().unwrap_or_default());
+            format!("pkg:generic/{name}?vcs_url={}", purl_part(&format!("git+{repo}@{}", target.commit)))
+        });
+        Description { class: "data", purl, commands: command.collect(), checked: None }
+    }
+}

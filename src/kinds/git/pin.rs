@@ -1,0 +1,21 @@
+//! A ref's pin.
+
+use super::entry::GitRef;
+use super::refs::Ref;
+use crate::kinds::common::lock::pins::{NamedPin, PinKey, Sources};
+use crate::util::error::Error;
+
+impl NamedPin for Ref {
+    fn agrees(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+pub fn key(want: &GitRef) -> PinKey {
+    PinKey::new("git", want.label(), None)
+}
+
+/// Why the lock's pin no longer holds: it came from an alternate that has been changed.
+pub fn change(sources: &Sources, want: &GitRef) -> Option<Error> {
+    sources.change(&key(want), &Vec::from_iter(want.alternates.iter().map(ToString::to_string)), None)
+}

@@ -1,0 +1,131 @@
+//! A ref's record, and the refs that a store's records add up to.
+//!
+//! Its layers are a line of text that says where it points, and then each pack that it needs with
+//! that pack's index. Refs and updates share packs, so a bundle carries each once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::pack::{INDEX_TYPE, PACK_TYPE};
+use super::refs::{HEAD, Id, Ref, Refs};
+use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
+use crate::model::url::HttpUrl;
+use crate::store::names::file_path;
+use crate::store::{Artifact, Key, Kind, Store, View};
+use crate::util::error::{Error, Result};
+
+const ARTIFACT_TYPE: &str = "application/vnd.stowage.git.v1";
+const REPO: Key<String> = Key::new("repo");
+/// The ref that it answers as, and the one that this stands for. They differ only for `HEAD`.
+const NAME: Key<String> = Key::new("name");
+const REF: Key<String> = Key::new("ref");
+const COMMIT: Key<Id> = Key::new("commit");
+const TAG: Key<Id> = Key::new("tag");
+
+/// A repository's URL or path without its `.git`.
+pub fn bare(url: &str) -> &str {
+    let url = url.trim_end_matches('/');
+    url.strip_suffix(".git").unwrap_or(url).trim_end_matches('/')
+}
+
+/// Where a repository is below `/git/`.
+pub fn path(repo: &str) -> String {
+    bare(&file_path(repo).unwrap_or_default().0).to_owned()
+}
+
+pub fn name(repo: &str, answers_as: &str) -> String {
+    let suffix = format!("@{answers_as}");
+    repo.parse::<HttpUrl>()
+        .map_or_else(|_| format!("{repo}{suffix}"), |url| url.with_suffix(&suffix).to_string())
+}
+
+/// The refs that a pin is served as.
+pub fn served_as<'a>(asked: &str, pin: &'a Ref) -> impl Iterator<Item = &'a str> + use<'a> {
+    (asked == HEAD && pin.name != HEAD).then_some(HEAD).into_iter().chain([pin.name.as_str()])
+}
+
+pub fn payload(one: &Ref) -> String {
+    format!("{} {}\n", one.tip(), one.name)
+}
+
+pub fn new(store: &Store, repo: &str, answers_as: &str, one: &Ref, packs: &[Descriptor]) -> Result<Artifact> {
+    let payload = store.stage("text/plain", payload(one));
+    let layers = [&payload].into_iter().chain(packs).cloned().collect();
+    let manifest = Manifest::artifact(Some(ARTIFACT_TYPE), store.stage(EMPTY_JSON, "{}"), layers)?;
+    let mut record = Artifact::new(Kind::Git, name(repo, answers_as), store.stage_manifest(&manifest));
+    record.payload = Some(payload);
+    for (key, text) in [(REPO, repo), (NAME, answers_as), (REF, &one.name)] {
+        record.meta.set(&key, text.to_owned());
+    }
+    record.meta.set(&COMMIT, one.commit);
+    record.meta.set_some(&TAG, one.tag);
+    Ok(record)
+}
+
+#[derive(Clone)]
+pub struct Held {
+    pub repo: String,
+    pub answers_as: String,
+    pub target: Ref,
+    pub root: Descriptor,
+}
+
+impl Held {
+    pub fn of(record: &Artifact) -> Option<Self> {
+        let meta = Some(&record.meta).filter(|_| record.kind == Kind::Git)?;
+        let target = Ref { name: meta.get(&REF)?, commit: meta.get(&COMMIT)?, tag: meta.get(&TAG) };
+        Some(Self { repo: meta.get(&REPO)?, answers_as: meta.get(&NAME)?, target, root: record.root.clone() })
+    }
+
+    /// Each pack with its index.
+    pub fn packs(&self, store: &Store) -> Result<Vec<[Descriptor; 2]>> {
+        let layers = store.manifest(&self.root.digest)?.layers;
+        let (pairs, odd) = layers.get(1..).unwrap_or_default().as_chunks::<2>();
+        if odd.is_empty()
+            && pairs
+                .iter()
+                .all(|[pack, index]| pack.media_type == PACK_TYPE && index.media_type == INDEX_TYPE)
+        {
+            return Ok(pairs.to_vec());
+        }
+        Err(Error::failed(format!("the manifest of {} is not a Git ref's", self.repo)))
+    }
+}
+
+/// What a server has of one repository.
+#[derive(Default)]
+pub struct Repository {
+    pub refs: Refs,
+    pub held: Vec<Held>,
+    /// The position in the view of each ref's record.
+    pub records: HashMap<String, usize>,
+}
+
+/// By [`path`].
+pub struct Repositories(pub HashMap<String, Repository>);
+
+impl Repositories {
+    pub fn of(view: &View) -> Arc<Self> {
+        view.derived(|| {
+            let mut all = HashMap::<_, Repository>::new();
+            for (at, held) in view.positions().filter_map(|(at, record)| Some((at, Held::of(record)?))) {
+                let repository = all.entry(path(&held.repo)).or_default();
+                repository.refs.all.insert(held.answers_as.clone(), held.target.clone());
+                repository.records.insert(held.answers_as.clone(), at);
+                repository.held.push(held);
+            }
+            for refs in all.values_mut().map(|repository| &mut repository.refs.all) {
+                // `HEAD` follows its branch. Where it was not listed, a clone still needs some branch.
+                let head = match refs.get(HEAD) {
+                    Some(head) => refs.get(&head.name),
+                    None => refs.values().find(|one| one.is_branch()),
+                };
+                match head.cloned() {
+                    Some(head) => refs.insert(HEAD.into(), head),
+                    None => refs.remove(HEAD),
+                };
+            }
+            Self(all)
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! The refs that a server advertises, and which of them a client means by a word.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use gix_hash::ObjectId;
+use serde::{Deserialize, Serialize};
+
+use super::lines::{self, Line};
+use crate::model::versions::{self, Range};
+use crate::util::error::{Error, Result};
+use crate::util::wording::{excerpt, some_of};
+
+pub const HEAD: &str = "HEAD";
+pub const SERVICE: &str = "git-upload-pack";
+const BRANCHES: &str = "refs/heads/";
+const TAGS: &str = "refs/tags/";
+/// A commit that is listed by itself gets a branch here, since clients fetch only what some ref leads to.
+const COMMITS: &str = "refs/heads/stowage/";
+
+/// An object's SHA-1, which is written in hex.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Id(pub ObjectId);
+
+impl FromStr for Id {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid = |_| Error::failed(format!("`{}` is not 40 hex digits", excerpt(text, 80)));
+        ObjectId::from_hex(text.as_bytes()).map(Self).map_err(invalid)
+    }
+}
+
+impl TryFrom<String> for Id {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A ref, and where it points. It is also the pin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ref {
+    /// In full. It is `HEAD` only where that is on no branch.
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub commit: Id,
+    /// An annotated tag's own object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<Id>,
+}
+
+impl Ref {
+    /// The object that it names.
+    pub fn tip(&self) -> ObjectId {
+        self.tag.unwrap_or(self.commit).0
+    }
+
+    pub fn is_branch(&self) -> bool {
+        self.name.starts_with(BRANCHES)
+    }
+
+    /// As `git clone --branch` takes it.
+    pub fn short(&self) -> Option<&str> {
+        self.name.strip_prefix(BRANCHES).or(self.name.strip_prefix(TAGS))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Refs {
+    /// By full name. `HEAD` holds the ref that it stands for.
+    pub all: BTreeMap<String, Ref>,
+    pub capabilities: Vec<String>,
+}
+
+impl Refs {
+    /// Reads the answer to `info/refs`, in version 0 of the protocol.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let mut lines = lines::read(bytes);
+        if !matches!(lines.next(), Some(Ok(line)) if line.text() == format!("# service={SERVICE}")) {
+            return Err(Error::failed("it does not answer as a Git server over smart HTTP does")
+                .hint("check that the URL is what `git clone` takes"));
+        }
+        let mut refs = Self::default();
+        for line in lines {
+            let line @ Line::Data(_) = line? else { continue };
+            let text = line.text();
+            let (entry, capabilities) = text.split_once('\0').unwrap_or((&text, ""));
+            refs.capabilities.extend(capabilities.split_whitespace().map(str::to_owned));
+            if refs.offers("object-format=sha256") {
+                return Err(Error::failed("it is a SHA-256 repository, and only SHA-1 ones can be mirrored"));
+            }
+            match entry.split_once(' ') {
+                Some(("shallow", _)) => {
+                    return Err(Error::failed("it is a shallow clone, and lacks history"));
+                }
+                Some(("version", _)) | None => {}
+                Some((id, name)) => refs.add(name, id.parse()?),
+            }
+        }
+        let branch = refs.capabilities.iter().find_map(|word| word.strip_prefix("symref=HEAD:"));
+        if let Some(branch) = branch.and_then(|name| refs.all.get(name)).cloned() {
+            refs.all.insert(HEAD.into(), branch);
+        }
+        Ok(refs)
+    }
+
+    fn add(&mut self, name: &str, id: Id) {
+        match name.strip_suffix("^{}").map(|tag| self.all.get_mut(tag)) {
+            Some(Some(tag)) => (tag.tag, tag.commit) = (Some(tag.commit), id),
+            None if name == HEAD || (name.starts_with("refs/") && !name.contains(|c| c <= ' ')) => {
+                self.all.insert(name.into(), Ref { name: name.into(), commit: id, tag: None });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn offers(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|word| word == capability)
+    }
+
+    /// What [`Refs::parse`] reads. `HEAD` sorts first, as clients expect.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = lines::Writer::default();
+        out.text(&format!("# service={SERVICE}"));
+        out.flush();
+        let branch = self.all.get(HEAD).filter(|head| head.name != HEAD);
+        let symref = branch.map(|head| format!("symref=HEAD:{}", head.name));
+        let mut first =
+            Some(format!("\0{}", Vec::from_iter(self.capabilities.iter().cloned().chain(symref)).join(" ")));
+        for (name, one) in &self.all {
+            out.text(&format!("{} {name}{}", one.tip(), first.take().unwrap_or_default()));
+            if one.tag.is_some() {
+                out.text(&format!("{} {name}^{{}}", one.commit));
+            }
+        }
+        out.flush();
+        out.0
+    }
+
+    /// The ref that a word means: by Git's rules, or else the highest tag in it as a range.
+    /// A commit always has one, which these refs may lack.
+    pub fn resolve(&self, asked: &str) -> Result<Ref> {
+        if let Ok(commit) = asked.parse::<Id>() {
+            return Ok(Ref { name: format!("{COMMITS}{commit}"), commit, tag: None });
+        }
+        let named =
+            ["", "refs/", TAGS, BRANCHES].iter().find_map(|prefix| self.all.get(&format!("{prefix}{asked}")));
+        let abbreviated = asked.len() >= 7 && asked.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let highest = || {
+            let range = Range::parse(asked).ok().filter(|_| !abbreviated)?;
+            let tags = self.all.iter().filter_map(|(name, one)| Some((name.strip_prefix(TAGS)?, one)));
+            let fitting = tags.filter(|(tag, _)| range.matches(tag));
+            fitting.max_by_key(|(tag, _)| (versions::parse(tag), *tag)).map(|(_, one)| one)
+        };
+        named.or_else(highest).cloned().ok_or_else(|| {
+            let known = Vec::from_iter(
+                self.all.iter().filter(|(name, _)| *name != HEAD).filter_map(|(_, one)| one.short()),
+            );
+            let has = if known.is_empty() { "none".to_owned() } else { some_of(&known, 5) };
+            let error = Error::failed(format!("it has no ref `{}`; it has {has}", excerpt(asked, 100)));
+            if abbreviated { error.hint("give all 40 digits of a commit") } else { error }
+        })
+    }
+}

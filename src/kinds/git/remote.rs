@@ -1,0 +1,93 @@
+//! The client's side of smart HTTP, in version 0 of the protocol, which every server speaks.
+
+use bytes::Bytes;
+use gix_hash::ObjectId;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+
+use super::lines::{self, Line};
+use super::pack;
+use super::refs::{Refs, SERVICE};
+use crate::model::url::HttpUrl;
+use crate::net::failure::Fault;
+use crate::net::http::{Body, Client, Request};
+use crate::util::error::Result;
+use crate::util::fs::blocking;
+
+const MAX_REFS_SIZE: u64 = 256 << 20;
+const AGENT: &str = concat!("stowage/", env!("CARGO_PKG_VERSION"));
+
+pub struct Remote {
+    client: Client,
+    /// Where the repository turned out to be, after any redirect.
+    service: HttpUrl,
+    scope: Option<String>,
+    pub refs: Refs,
+}
+
+/// Some hosts speak Git only to what calls itself Git.
+fn request(method: Method, url: HttpUrl, scope: &Option<String>) -> Request {
+    Request { scope: scope.clone(), ..Request::new(method, url) }
+        .header(USER_AGENT, &format!("git/2.0 ({AGENT})"))
+}
+
+impl Remote {
+    /// With a `scope`, it signs in as to a registry.
+    pub async fn connect(client: &Client, url: &HttpUrl, scope: Option<String>) -> Result<Self, Fault> {
+        let listing = url.child("info/refs").join(&format!("?service={SERVICE}")).map_err(Fault::unusable)?;
+        let (found, bytes) =
+            client.read_following(&request(Method::GET, listing, &scope), MAX_REFS_SIZE).await?;
+        let refs = blocking(move || Refs::parse(&bytes)).await.map_err(Fault::unusable)?;
+        let service = found.join(&format!("../{SERVICE}")).map_err(Fault::unusable)?;
+        Ok(Self { client: client.clone(), service, scope, refs })
+    }
+
+    fn wanting(&self, wants: &[ObjectId], capabilities: &[&str]) -> lines::Writer {
+        let mut out = lines::Writer::default();
+        let offered = capabilities.iter().filter(|word| self.refs.offers(word));
+        let mut first = Some(offered.map(|word| format!(" {word}")).collect::<String>());
+        wants.iter().for_each(|id| out.text(&format!("want {id}{}", first.take().unwrap_or_default())));
+        out
+    }
+
+    async fn post(&self, lines: lines::Writer, limit: u64) -> Result<Bytes, Fault> {
+        let post = Request {
+            body: Body::Bytes(lines.0.into()),
+            ..request(Method::POST, self.service.clone(), &self.scope)
+        }
+        .header(CONTENT_TYPE, &format!("application/x-{SERVICE}-request"))
+        .header(ACCEPT, &format!("application/x-{SERVICE}-result"));
+        Ok(self.client.read(&post, limit).await?.1)
+    }
+
+    /// Whether it would send an object. Asking for its history to be cut off costs no pack.
+    pub async fn probe(&self, id: ObjectId) -> Result<(), Fault> {
+        let mut out = self.wanting(&[id], &["multi_ack_detailed", "shallow"]);
+        out.text("deepen 1");
+        out.flush();
+        let answer = self.post(out, MAX_REFS_SIZE).await?;
+        let first = lines::read(&answer).next();
+        first.unwrap_or_else(|| Err(pack::damaged("the answer is empty"))).map(drop).map_err(Fault::unusable)
+    }
+
+    /// A pack of all that leads to `wants` and not to `haves`. No delta in it rests on another pack.
+    pub async fn pack(&self, wants: &[ObjectId], haves: &[ObjectId]) -> Result<Bytes, Fault> {
+        let mut out =
+            self.wanting(wants, &["multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress"]);
+        out.flush();
+        haves.iter().for_each(|id| out.text(&format!("have {id}")));
+        out.text("done");
+        let answer = self.post(out, pack::MAX_SIZE).await?;
+        blocking(move || unwrap(&answer)).await.map_err(Fault::unusable)
+    }
+}
+
+fn unwrap(answer: &[u8]) -> Result<Bytes> {
+    let mut pack = Vec::with_capacity(answer.len());
+    for line in lines::read(answer) {
+        if let Line::Data([1, part @ ..]) | Line::Pack(part) = line? {
+            pack.extend_from_slice(part);
+        }
+    }
+    Ok(pack.into())
+}

@@ -1,0 +1,95 @@
+//! `/git/<host>/<path>`: each repository over smart HTTP, to read only.
+
+use std::io::Read;
+use std::sync::{Arc, Weak};
+
+use http::StatusCode;
+
+use super::objects::Objects;
+use super::record::{self, Repositories, Repository};
+use super::refs::{Refs, SERVICE};
+use super::upload::{CAPABILITIES, Request};
+use crate::kinds::common::routes::{Answer, Asked, Content, MAX_QUERY_SIZE, Missed, Refusal, Routes};
+use crate::store::View;
+use crate::store::names::requested_file_path;
+use crate::util::error::Result;
+use crate::util::sync::{Keyed, Shared};
+use crate::util::wording::{excerpt, some_of};
+
+pub struct GitRoutes;
+
+impl Routes for GitRoutes {
+    fn roots(&self) -> &'static [&'static str] {
+        &["git"]
+    }
+
+    fn is_query(&self, path: &str) -> bool {
+        path.rsplit('/').next() == Some(SERVICE)
+    }
+
+    fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
+        let whole = asked.path.strip_prefix("/git/").unwrap_or_default();
+        let listing = whole.strip_suffix("/info/refs");
+        let named = listing.or(whole.strip_suffix(SERVICE)).unwrap_or(whole);
+        let (path, all) = (requested_file_path(named, None).0, Repositories::of(view));
+        let path = record::bare(&path);
+        let Some(repository) = all.0.get(path) else {
+            let mut held = Vec::from_iter(all.0.keys());
+            held.sort();
+            let instead = if held.is_empty() {
+                String::new()
+            } else {
+                format!("; the store has {}", some_of(&held, 5))
+            };
+            let miss = Refusal::miss(format!("no Git repository {}{instead}", excerpt(path, 300)));
+            return Err(if listing.is_some() {
+                miss.wanting(Missed::Path(format!("/git/{path}/info/refs")))
+            } else {
+                miss
+            });
+        };
+        if self.is_query(whole) {
+            return upload(view, path, repository, asked.body);
+        }
+        if listing.is_none()
+            || asked.query.is_some_and(|query| !query.contains(&format!("service={SERVICE}")))
+        {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                "DENIED",
+                "this repository can only be cloned and fetched",
+            ));
+        }
+        let refs =
+            Refs { all: repository.refs.all.clone(), capabilities: CAPABILITIES.map(str::to_owned).into() };
+        Ok(Content::bytes("application/x-git-upload-pack-advertisement", refs.to_bytes()))
+    }
+}
+
+fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answer {
+    let bad = |cause: &dyn std::fmt::Display| {
+        Refusal::bad_request("UNSUPPORTED", format!("not a request for a pack: {cause}"))
+    };
+    // Git compresses a long request.
+    let mut plain = Vec::new();
+    crate::util::compress::limited_reader(body, MAX_QUERY_SIZE as u64)
+        .and_then(|mut reader| reader.read_to_end(&mut plain))
+        .map_err(|cause| bad(&cause))?;
+    let request = Request::parse(&plain).map_err(|error| bad(&error))?;
+    Ok(Content::bytes(
+        "application/x-git-upload-pack-result",
+        request.answer(&*objects(view, path, repository)?)?,
+    ))
+}
+
+/// A repository's packs are in memory once, and only while some request needs them.
+fn objects(view: &View, path: &str, repository: &Repository) -> Result<Arc<Objects>> {
+    let open = view
+        .derived(Keyed::<String, Shared<Weak<Objects>>>::default)
+        .get_or(path.to_owned(), Shared::default);
+    let mut open = open.get();
+    let objects =
+        open.upgrade().map_or_else(|| Objects::open(&view.store, &repository.held).map(Arc::new), Ok)?;
+    *open = Arc::downgrade(&objects);
+    Ok(objects)
+}

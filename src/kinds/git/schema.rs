@@ -1,0 +1,28 @@
+//! A Git repository as a list writes it.
+
+use crate::kinds::common::entries::forms::{Short, keys};
+use crate::util::yaml::At;
+
+keys! {
+    /// Refs of a Git repository, each with its whole history.
+    Git {
+        /// Its HTTP or HTTPS URL.
+        url: String,
+        /// Branches, tags, commits, or ranges of version tags. The default is `HEAD`.
+        refs: Vec<At<String>>,
+        /// Other URLs to try in order.
+        alternates: Vec<At<String>>,
+        /// Only for these architectures, on purpose.
+        arch: Vec<At<String>>,
+    }
+}
+
+impl Short for Git {
+    fn from_short(text: &str) -> Self {
+        Self { url: text.into(), ..Self::default() }
+    }
+
+    fn short(&self) -> &str {
+        &self.url
+    }
+}

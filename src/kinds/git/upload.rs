@@ -1,0 +1,181 @@
+//! Answers a client's request for a pack, in version 0 of the protocol, with no state between requests.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use gix_hash::ObjectId;
+use gix_object::Kind;
+use gix_pack::data::entry::Header;
+
+use super::lines::{self, Line};
+use super::objects::{Commit, Ids, Objects, Reader};
+use super::pack::{checksum, damaged};
+use super::refs::Id;
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+pub const CAPABILITIES: [&str; 7] = [
+    "multi_ack_detailed",
+    "side-band-64k",
+    "ofs-delta",
+    "shallow",
+    "no-progress",
+    "allow-tip-sha1-in-want",
+    "allow-reachable-sha1-in-want",
+];
+
+#[derive(Default)]
+pub struct Request {
+    wants: Vec<ObjectId>,
+    haves: Vec<ObjectId>,
+    /// The commits whose parents the client lacks.
+    shallow: Ids,
+    depth: Option<u32>,
+    capabilities: Vec<String>,
+    flushes: usize,
+    done: bool,
+}
+
+impl Request {
+    pub fn parse(body: &[u8]) -> Result<Self> {
+        let mut request = Self::default();
+        for line in lines::read(body) {
+            let line = line?;
+            let text = line.text();
+            let unknown = || Error::failed(format!("cannot follow the line `{}`", excerpt(&text, 100)));
+            let mut words = text.split(' ');
+            match (&line, words.next(), words.next()) {
+                (Line::Flush, ..) => request.flushes += 1,
+                (_, Some("want"), Some(id)) => {
+                    request.wants.push(id.parse::<Id>()?.0);
+                    request.capabilities.extend(
+                        words.take(100usize.saturating_sub(request.capabilities.len())).map(str::to_owned),
+                    );
+                }
+                (_, Some("have"), Some(id)) => request.haves.push(id.parse::<Id>()?.0),
+                (_, Some("shallow"), Some(id)) => drop(request.shallow.insert(id.parse::<Id>()?.0)),
+                (_, Some("deepen"), Some(depth)) => {
+                    request.depth = Some(depth.parse().map_err(|_| unknown())?).filter(|depth| *depth > 0)
+                }
+                (_, Some("done"), _) => request.done = true,
+                _ => return Err(unknown()),
+            }
+        }
+        Ok(request)
+    }
+
+    fn asks_for(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|word| word == capability)
+    }
+
+    pub fn answer(&self, objects: &Objects) -> Result<Vec<u8>> {
+        let (mut out, mut reader) = (lines::Writer::default(), objects.reader());
+        if let Some(id) = self.wants.iter().find(|id| objects.place(id).is_err()) {
+            out.text(&format!("ERR upload-pack: not our ref {id}"));
+            return Ok(out.0);
+        }
+        let mut send = Ids::new();
+        let wants = Ids::from_iter(self.wants.iter().copied());
+        let tips = wants.into_iter().map(|id| reader.peel(id, &mut send)).collect::<Result<Vec<_>>>()?;
+        let is_last = |commit: &Commit| {
+            self.depth.map_or(self.shallow.contains(&commit.id), |depth| commit.depth >= depth)
+        };
+        let wanted =
+            if self.depth.is_some() || self.done { reader.history(&tips, is_last)? } else { Vec::new() };
+        if self.depth.is_some() {
+            for commit in wanted.iter().filter(|commit| !commit.parents.is_empty()) {
+                match (is_last(commit), self.shallow.contains(&commit.id)) {
+                    (true, false) => out.text(&format!("shallow {}", commit.id)),
+                    (false, true) => out.text(&format!("unshallow {}", commit.id)),
+                    _ => {}
+                }
+            }
+            out.flush();
+        }
+        let mut held = |ids: &mut dyn Iterator<Item = &ObjectId>| {
+            let mut seen = Ids::new();
+            Vec::from_iter(
+                ids.copied().filter(|id| seen.insert(*id) && reader.expect(id, Kind::Commit).is_ok()),
+            )
+        };
+        let (common, shallow) = (held(&mut self.haves.iter()), held(&mut self.shallow.iter()));
+        self.acknowledge(&common, &mut out);
+        if self.done {
+            self.add_lacking(&mut reader, &wanted, &[common, shallow].concat(), &mut send)?;
+            let pack = pack(&mut reader, &send)?;
+            if self.asks_for("side-band-64k") {
+                out.band(&pack);
+                out.flush();
+            } else {
+                out.0.extend(pack);
+            }
+        }
+        Ok(out.0)
+    }
+
+    fn acknowledge(&self, common: &[ObjectId], out: &mut lines::Writer) {
+        let detailed = self.asks_for("multi_ack_detailed");
+        if detailed {
+            common.iter().for_each(|id| out.text(&format!("ACK {id} common")));
+        }
+        match if detailed { common.last().filter(|_| self.done) } else { common.first() } {
+            Some(id) => out.text(&format!("ACK {id}")),
+            // The first flush only ends the wants.
+            None if self.done || self.flushes > 1 => out.text("NAK"),
+            None => {}
+        }
+    }
+
+    /// Adds the commits of `wanted` that the client lacks, and the files that their neighbours there lack.
+    fn add_lacking(
+        &self,
+        reader: &mut Reader<'_>,
+        wanted: &[Commit],
+        common: &[ObjectId],
+        send: &mut Ids,
+    ) -> Result<()> {
+        let theirs = reader.history(common, |commit| self.shallow.contains(&commit.id))?;
+        let has = Ids::from_iter(theirs.iter().map(|commit| commit.id));
+        let new = Vec::from_iter(wanted.iter().filter(|commit| !has.contains(&commit.id)));
+        let edge = Ids::from_iter(new.iter().flat_map(|commit| commit.parents.iter().copied()));
+        let mut known = Ids::new();
+        for commit in theirs.iter().filter(|commit| commit.depth == 1 || edge.contains(&commit.id)) {
+            reader.add_tree(commit.tree, &Ids::new(), &mut known)?;
+        }
+        for commit in new {
+            send.insert(commit.id);
+            reader.add_tree(commit.tree, &known, send)?;
+        }
+        Ok(())
+    }
+}
+
+/// Entries go out as they are stored, but for a delta whose base stays behind.
+fn pack(reader: &mut Reader<'_>, ids: &Ids) -> Result<Vec<u8>> {
+    let objects = reader.objects;
+    let mut places = ids.iter().map(|id| Ok((objects.place(id)?, *id))).collect::<Result<Vec<_>>>()?;
+    places.sort();
+    let mut out = gix_pack::data::header::encode(gix_pack::data::Version::V2, places.len() as u32).to_vec();
+    for ((pack, offset), id) in places {
+        let (entry, data) = objects.0[pack].stored(offset)?;
+        if matches!(entry.header, Header::RefDelta { base_id } if !ids.contains(&base_id)) {
+            let (kind, data) = reader.read(&id)?;
+            let header = match kind {
+                Kind::Commit => Header::Commit,
+                Kind::Tree => Header::Tree,
+                Kind::Blob => Header::Blob,
+                Kind::Tag => Header::Tag,
+            };
+            header.write_to(data.len() as u64, &mut out).map_err(damaged)?;
+            let mut deflate = ZlibEncoder::new(&mut out, Compression::fast());
+            deflate.write_all(data).and_then(|()| deflate.try_finish()).map_err(damaged)?;
+        } else {
+            entry.header.write_to(entry.decompressed_size, &mut out).map_err(damaged)?;
+            out.extend_from_slice(data);
+        }
+    }
+    let sum = checksum(&out)?;
+    out.extend_from_slice(sum.as_slice());
+    Ok(out)
+}

@@ -1,0 +1,50 @@
+//! Unpacks what came from outside into a folder, within limits.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::error::{Error, Result};
+use super::wording::{excerpt, size};
+
+const MAX_SIZE: u64 = 2 << 30;
+const MAX_FILES: u64 = 500_000;
+
+/// What has been written so far.
+#[derive(Default)]
+pub struct Budget {
+    files: u64,
+    bytes: u64,
+}
+
+impl Budget {
+    /// Counts one file or folder.
+    pub fn spend(&mut self, bytes: u64) -> Result<()> {
+        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
+        if self.files > MAX_FILES || self.bytes > MAX_SIZE {
+            return Err(Error::failed(format!(
+                "it unpacks to more than the limit of {} or {MAX_FILES} files",
+                size(MAX_SIZE)
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Writes the plain files of a tar, which may be compressed.
+pub fn tar(archive: impl Read, folder: &Path) -> Result<()> {
+    let unreadable = |cause: std::io::Error| {
+        Error::failed(format!("it cannot be unpacked: {}", excerpt(&cause.to_string(), 200)))
+    };
+    let mut archive =
+        tar::Archive::new(super::compress::limited_reader(archive, MAX_SIZE).map_err(unreadable)?);
+    let mut budget = Budget::default();
+    std::fs::create_dir_all(folder).map_err(unreadable)?;
+    for entry in archive.entries().map_err(unreadable)? {
+        let mut entry = entry.map_err(unreadable)?;
+        budget.spend(entry.size())?;
+        if entry.header().entry_type().is_file() {
+            entry.unpack_in(folder).map_err(unreadable)?;
+        }
+    }
+    Ok(())
+}
