@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use crate::crypto::pgp;
+use crate::discover::gitops::{Follower, Reach, Root, Roots};
 use crate::discover::scan;
 use crate::jobs::bundle;
 use crate::jobs::serve::fuzz::Server;
@@ -39,7 +40,19 @@ pub fn manifests(bytes: &[u8]) {
     let options = scan::Options { comments: true, ..scan::Options::default() };
     let Ok(mut scanner) = scan::Scanner::new(&options) else { return };
     let _ = scanner.stream("input.yaml", bytes);
-    let _ = scanner.finish().map(|scan| scan.remarks());
+    scanner.found().remarks();
+    follow(Root::Text { name: "input.yaml".into(), bytes: bytes.to_vec().into() }, options);
+}
+
+/// Scans a root and follows it, with no program and no source.
+fn follow(root: Root, options: scan::Options) {
+    let roots = Roots::new(vec![root], options);
+    if roots.scan().is_ok_and(|scan| scan.deploys)
+        && let Ok(mut follower) = Follower::new(roots, Reach::Files, false)
+        && follower.advance(Default::default()).is_ok()
+    {
+        follower.finish();
+    }
 }
 
 /// Files that are read from their folders or edited in place: lists for `add`, rules, charts and kustomizations.
@@ -58,16 +71,16 @@ pub fn folders(bytes: &[u8]) {
     let pod =
         put("app/pod.yaml", b"{kind: Pod, apiVersion: v1, spec: {containers: [{name: a, image: 'app:1'}]}}");
     let rules = scan::Options { rules: vec![put("rules.yml", bytes)], ..scan::Options::default() };
-    let _ = scan::paths(&[pod], &rules);
+    follow(Root::Path(pod), rules);
     put("chart/Chart.yaml", b"{name: chart, version: 1.0.0, appVersion: '2'}");
     put("chart/values.yaml", bytes);
     put("chart/templates/pod.yaml", bytes);
-    let _ = scan::paths(&[folder.path().join("chart")], &scan::Options::default());
+    follow(Root::Path(folder.path().join("chart")), scan::Options::default());
     // A kustomization may name any path, and the fuzzer is to stay in its folder.
     let leaves = |pair: &[u8]| pair == b".." || (pair[1] == b'/' && !pair[0].is_ascii_alphanumeric());
     if !bytes.windows(2).any(leaves) && !bytes.contains(&b'\\') {
         put("app/kustomization.yaml", bytes);
-        let _ = scan::paths(&[folder.path().join("app")], &scan::Options::default());
+        follow(Root::Path(folder.path().join("app")), scan::Options::default());
     }
 }
 

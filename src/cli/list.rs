@@ -1,11 +1,13 @@
 //! `stowage list`
 
+use serde_json::json;
+
 use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::listing::{Entry, Listing};
 use crate::jobs::upkeep::patterns::Patterns;
-use crate::jobs::upkeep::{cyclonedx, part};
+use crate::jobs::upkeep::{cyclonedx, part, why};
 use crate::kinds::common::entries::want::Selection;
 use crate::store::{Kind, Store};
 use crate::util::error::{Error, Result};
@@ -35,7 +37,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["patterns", "kind", "format"])]
     inventory: bool,
 
-    /// Show what brought this package in
+    /// Show what brought this package, image, chart or Git repository in
     #[arg(long, value_name = "NAME", conflicts_with_all = ["patterns", "kind", "format", "inventory"])]
     why: Option<String>,
 }
@@ -71,10 +73,15 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     if let Some(name) = &args.why {
         let artifacts = part::filter(&store, store.index()?.artifacts, &selection(&args.choice)?)?;
-        let why = crate::kinds::package::why::why(&artifacts, name)?;
-        return console.result(true, &serde_json::json!({"why": why}), || {
-            why.iter().map(|line| format!("{line}\n")).collect()
-        });
+        let others = why::why(&artifacts, name).unwrap_or_default();
+        let packages = match crate::kinds::package::why::why(&artifacts, name) {
+            Err(_) if !others.is_empty() => Vec::new(),
+            found => found?,
+        };
+        let all = packages.iter().map(|one| (json!(one), one.to_string()));
+        let (documents, lines): (Vec<_>, Vec<_>) =
+            all.chain(others.iter().map(|one| (json!(one), one.to_string()))).unzip();
+        return console.result(true, &json!({"why": documents}), || lines.join("\n"));
     }
     let artifacts = Patterns::new(&args.patterns)?.select(&store, store.index()?.artifacts)?;
     let mut artifacts = part::filter(&store, artifacts, &selection(&args.choice)?)?;

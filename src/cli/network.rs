@@ -47,7 +47,7 @@ pub struct NetworkFlags {
     plain_http: Vec<String>,
 }
 
-fn seconds(text: &str) -> Result<Duration> {
+pub fn seconds(text: &str) -> Result<Duration> {
     let seconds = text
         .trim()
         .trim_end_matches('s')

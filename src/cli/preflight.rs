@@ -128,11 +128,14 @@ impl Args {
         let none = Lists::default();
         let read = lists.as_ref().unwrap_or(&none);
         let selection = self.lists.selection(&self.choice, read)?;
-        let lock = (self.lock.is_some() || lists.is_some())
-            .then(|| LockFiles::new(&self.lists.paths(), self.lock.as_deref(), read, &selection));
+        let lock = LockFiles::new(&self.lists.paths(), self.lock.as_deref(), read, &selection)?;
+        // Without lists, a lock counts only if it is named, or knows what manifests lead to.
+        let counts = self.lock.is_some()
+            || lists.is_some()
+            || lock.load().is_ok_and(|locks| !locks.merged.deployments.is_empty());
         Ok(Request {
             selection,
-            lock: lock.transpose()?,
+            lock: counts.then_some(lock),
             lists,
             mirrors,
             manifests: self.manifests.clone(),

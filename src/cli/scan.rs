@@ -5,9 +5,13 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
+use super::block_on;
 use super::console::Console;
+use super::network::{MirrorFlags, NetworkFlags};
 use crate::discover::scan;
+use crate::jobs;
 use crate::kinds::common::entries::list::List;
+use crate::kinds::{self, Scanned};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
@@ -17,8 +21,18 @@ pub struct Args {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
 
+    /// Render charts and Kustomizations with Helm and Kustomize, and fetch the sources that this takes
+    #[arg(long, env = "STOWAGE_RENDER", value_parser = BoolishValueParser::new())]
+    render: bool,
+
     #[command(flatten)]
     scan: ScanFlags,
+
+    #[command(flatten)]
+    mirrors: MirrorFlags,
+
+    #[command(flatten)]
+    network: NetworkFlags,
 }
 
 #[derive(clap::Args, Clone, Debug)]
@@ -42,12 +56,26 @@ pub struct ScanFlags {
     /// Your own rules for custom resources and operators; repeatable
     #[arg(long, value_name = "FILE", env = "STOWAGE_RULES")]
     pub rules: Vec<PathBuf>,
+
+    /// The version of Kubernetes that charts are rendered for [default: that of the lists, else Helm's]
+    #[arg(long, value_name = "VERSION", env = "STOWAGE_KUBE_VERSION", value_parser = kube_version)]
+    pub kube_version: Option<String>,
+
+    /// How long one run of Helm or Kustomize may take [default: 120]
+    #[arg(long, value_name = "SECONDS", env = "STOWAGE_RENDER_TIMEOUT", value_parser = super::network::seconds)]
+    pub render_timeout: Option<std::time::Duration>,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn kube_version(text: &str) -> Result<String, &'static str> {
+    crate::model::versions::parse(text.trim())
+        .map(|version| format!("v{version}"))
+        .ok_or("expected a version, such as v1.34.3")
 }
 
 impl ScanFlags {
@@ -58,19 +86,39 @@ impl ScanFlags {
             strip_prefixes: self.strip_prefix.clone(),
             values: self.values.clone(),
             rules: self.rules.clone(),
+            kube_version: self.kube_version.clone(),
+            render_timeout: self.render_timeout,
             is_list: Some(List::fits),
         }
     }
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let scan = scan::paths(&args.paths, &args.scan.options())?;
+    let options = args.scan.options();
+    let (Scanned { mut scan, sources, mut unfollowed, warning }, failures) = if args.render {
+        let (mut mirrors, client) = (Default::default(), args.network.client(console)?);
+        args.mirrors.apply(&mut mirrors)?;
+        block_on(jobs::scan::render(&args.paths, &options, mirrors, client, console.reporter()))?
+    } else {
+        (block_on(kinds::scan(&args.paths, &options, None))?, Vec::new())
+    };
+    failures.iter().for_each(|error| console.error(error));
+    warning.iter().for_each(|warning| console.warn(warning));
+    // What only a render would tell is no failure of a run that was not to render.
+    if args.render {
+        scan.unresolved.append(&mut unfollowed);
+    }
+    unfollowed.iter().for_each(|one| console.warn(&format!("{}; {}", one.error(), one.hint)));
     scan.remarks().iter().for_each(|remark| console.warn(remark));
     scan.unresolved.iter().for_each(|image| console.error(&image.error()));
     let images = scan.images();
     let found =
         images.iter().filter(|_| console.json()).map(|(name, uses)| json!({"ref": name, "found_in": uses}));
-    let document = json!({"images": Vec::from_iter(found), "unresolved": scan.unresolved});
+    let mut document =
+        json!({"images": Vec::from_iter(found), "unresolved": scan.unresolved, "not_followed": unfollowed});
+    if let (Some(document), serde_json::Value::Object(sources)) = (document.as_object_mut(), json!(sources)) {
+        document.extend(sources);
+    }
     console.result(scan.unresolved.is_empty(), &document, || {
         images.keys().map(|name| format!("{name}\n")).collect()
     })

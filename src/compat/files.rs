@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::kinds::common::entries::list::MAX_SIZE;
 use crate::model::platform::Arch;
 use crate::util::error::Result;
-use crate::util::yaml::{self, Duplicates, Node, Value};
+use crate::util::yaml::{self, Duplicates, Node};
 
 /// Each YAML document of a file.
 pub fn documents(path: &Path) -> Result<Vec<Node>> {
@@ -17,7 +17,7 @@ pub fn documents(path: &Path) -> Result<Vec<Node>> {
 pub fn first_document(path: &Path) -> Result<Node> {
     let text = crate::util::text::read(path, MAX_SIZE)?;
     let first = yaml::documents(&text, &path.display().to_string(), Duplicates::Refuse).next();
-    first.unwrap_or(Ok(Node { line: 0, value: Value::Null }))
+    first.unwrap_or(Ok(Node::NULL))
 }
 
 /// A list's name without its folder and extension, which names the component of a list that has none.

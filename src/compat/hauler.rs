@@ -75,7 +75,7 @@ fn annotations(metadata: &Node) -> Node {
     let own = child(metadata, "annotations").entries().iter().filter_map(|(key, value)| {
         Some((At::new(key.line, key.strip_prefix("hauler.dev/")?.to_owned()), value.clone()))
     });
-    Node { line: metadata.line, value: Value::Map(own.collect()) }
+    Node::new(metadata.line, Value::Map(own.collect()))
 }
 
 fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<Image>>> {

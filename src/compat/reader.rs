@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
 
 /// The node under `key`, which is null if there is none.
 pub fn child<'n>(node: &'n Node, key: &str) -> &'n Node {
-    static NULL: Node = Node { line: 0, value: Value::Null };
+    static NULL: Node = Node::NULL;
     node.get(key).unwrap_or(&NULL)
 }
 

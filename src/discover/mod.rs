@@ -1,3 +1,5 @@
 //! Works out what a deployment uses.
 
+pub mod gitops;
+mod render;
 pub mod scan;

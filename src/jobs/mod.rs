@@ -6,5 +6,6 @@ pub mod download;
 pub mod node_config;
 pub mod preflight;
 pub mod push;
+pub mod scan;
 pub mod serve;
 pub mod upkeep;

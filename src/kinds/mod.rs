@@ -31,6 +31,8 @@ use common::routes::Routes;
 pub use image::pushed::describe as describe_pushed;
 pub use manifests::gather::gather;
 pub use manifests::read::Inputs;
+pub use manifests::scan::{Scanned, scan};
+pub use manifests::spares::spares as spares_of_manifests;
 
 /// Also the order of columns and findings.
 pub const ALL: [&dyn ArtifactKind; 5] =
@@ -102,7 +104,7 @@ pub fn pin_keys(plan: &Plan) -> Vec<PinKey> {
     ALL.into_iter().flat_map(|kind| kind.pin_keys(plan)).chain(manifests).collect()
 }
 
-/// Replaces the entries that stand for others, `tags:` and `manifests:`, with those others.
+/// Adds what `tags:`, `manifests:` and rendered charts stand for.
 /// Returns an error for each of which that cannot be told.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     job.expanded = image::fetch::tags::expand(job, plan).await?;

@@ -18,7 +18,7 @@ pub enum Kind {
     Image,
     /// Named by its URL.
     File,
-    /// Named `localhost/charts/<name>:<version>`.
+    /// Named `localhost/charts/<name>:<version>`, or else by its repository's path.
     Chart,
     /// Named `<distro>/<file name>`.
     Deb,
@@ -61,6 +61,9 @@ pub const KEEPS_DIGEST: Key<bool> = Key::new("keep_digest");
 pub const CODE_IS_FOR: Key<Arch> = Key::new("code");
 /// Its URL has a query and no other is listed for that path, so it also answers without one.
 pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
+
+/// The listed sources that have given its bytes. A record of the first release has none.
+pub const SOURCES: Key<Vec<String>> = Key::new("sources");
 
 /// A path that it answers under besides its name, in a layout that has no hosts. One that is about an
 /// architecture comes first, and is empty where it has none.
@@ -224,6 +227,28 @@ impl Artifact {
     /// Its name, parsed, for the kinds that are served under `/v2/`.
     pub fn reference(&self) -> Option<Reference> {
         self.kind.in_registry().then(|| self.name.parse().ok()).flatten()
+    }
+
+    pub fn is_chart_by_path(&self) -> bool {
+        self.kind == Kind::Chart && !self.pushed && !self.name.starts_with("localhost/charts/")
+    }
+
+    /// The names that a chart has unless another record does: its registry's, and its plain one.
+    pub(super) fn implied_names(&self) -> Vec<String> {
+        let Some((repo, tag)) = self.name.rsplit_once(':').filter(|_| self.kind == Kind::Chart) else {
+            return Vec::new();
+        };
+        let plain = repo
+            .rsplit('/')
+            .next()
+            .filter(|_| self.is_chart_by_path())
+            .map(|name| format!("localhost/charts/{name}"));
+        let upstream = self
+            .meta
+            .items(&SOURCES)
+            .filter_map(|source| source.strip_prefix("oci://"))
+            .filter(|other| *other != repo);
+        upstream.chain(plain.as_deref()).map(|repo| format!("{repo}:{tag}")).collect()
     }
 
     /// Its [`LAYOUT_PATH`] on one architecture.

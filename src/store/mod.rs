@@ -36,7 +36,7 @@ use crate::util::sync::Shared;
 use folder::Folder;
 
 pub use artifact::{
-    ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, Slot,
+    ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, SOURCES, Slot,
 };
 pub use blob::{BlobReader, Version};
 pub use graph::{Blob, Graph};

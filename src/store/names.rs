@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::{Artifact, Role};
-use crate::model::reference::{DOCKER_HUB, Reference, canonical_registry, host_segment};
+use super::{Artifact, Kind, Role};
+use crate::model::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, host_segment};
 use crate::model::url::{HttpUrl, query_hash};
 
 /// How a client spells an upstream image's name.
@@ -88,12 +88,26 @@ impl Names {
         let own = served().map(|(at, artifact)| (at, &artifact.name));
         let aliases =
             served().flat_map(|(at, artifact)| artifact.aliases.iter().map(move |alias| (at, alias)));
-        for (at, name) in own.chain(aliases).filter(|(_, name)| wanted(name)) {
+        let implied = Vec::from_iter(
+            served()
+                .flat_map(|(at, artifact)| artifact.implied_names().into_iter().map(move |name| (at, name))),
+        );
+        let implied = implied.iter().map(|(at, name)| (*at, name));
+        for (at, name) in own.chain(aliases).chain(implied).filter(|(_, name)| wanted(name)) {
             let Ok(name) = name.parse::<Reference>() else { continue };
             let tag = name.tag.clone().filter(|_| !artifacts[at].superseded);
-            let repo = names.repos.entry(name.exact_path()).or_insert_with_key(|exact| {
-                names.short.entry(name.repository.clone()).or_default().push(exact.clone());
-                Repo { name, tags: BTreeMap::new(), members: Vec::new() }
+            let exact = name.exact_path();
+            // A chart often has the path and tag of its image in another registry, whose short name must stay clear.
+            if artifacts[at].kind != Kind::Chart || name.registry == LOCAL {
+                let paths = names.short.entry(name.repository.clone()).or_default();
+                if !paths.contains(&exact) {
+                    paths.push(exact.clone());
+                }
+            }
+            let repo = names.repos.entry(exact).or_insert_with(|| Repo {
+                name,
+                tags: BTreeMap::new(),
+                members: Vec::new(),
             });
             repo.members.push(at);
             if let Some(tag) = tag {
@@ -242,7 +256,6 @@ mod tests {
     use super::*;
     use crate::model::manifest::Descriptor;
     use crate::model::manifest::OCI_MANIFEST;
-    use crate::store::Kind;
 
     fn images(named: &[(&str, &str)]) -> Vec<Artifact> {
         let image = |(name, content): &(&str, &str)| {

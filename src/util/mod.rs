@@ -3,6 +3,7 @@
 pub mod compress;
 pub mod error;
 pub mod fs;
+pub mod graph;
 pub mod harmless;
 pub mod paths;
 pub mod progress;

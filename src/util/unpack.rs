@@ -1,7 +1,7 @@
 //! Unpacks what came from outside into a folder, within limits.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::error::{Error, Result};
 use super::wording::{excerpt, size};
@@ -47,4 +47,12 @@ pub fn tar(archive: impl Read, folder: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The one folder that holds all that was unpacked into `folder`, or else that itself.
+pub fn top(folder: &Path) -> Result<PathBuf> {
+    Ok(match &super::fs::children(folder)?[..] {
+        [only] if only.is_dir() => only.clone(),
+        _ => folder.to_owned(),
+    })
 }

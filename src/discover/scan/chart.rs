@@ -11,7 +11,6 @@ use crate::util::error::{Origin, Result};
 use crate::util::text;
 use crate::util::yaml::{self, At, Duplicates, Node, Value};
 
-const NOTHING: Node = Node { line: 0, value: Value::Null };
 /// Aliases can have one subchart read many times over.
 const MAX_CHARTS: usize = 2000;
 
@@ -24,13 +23,14 @@ struct Reading {
 
 impl Scanner<'_> {
     pub(super) fn chart(&mut self, chart: &ChartFiles) -> Result<()> {
-        let (mut reading, mut overrides) = (Reading::default(), NOTHING);
+        let (mut reading, mut overrides) = (Reading::default(), Node::NULL);
         for path in &self.options.values {
             let (file, text) = (path.display().to_string(), text::read(path, MAX_SIZE)?);
             merge(&mut overrides, values(&file, &text, &mut reading.places)?);
         }
         let about = about(chart, "Chart.yaml")?;
-        self.charts.push(crate::util::wording::excerpt(about.text_at("name").unwrap_or("a chart"), 80));
+        let name = crate::util::wording::excerpt(about.text_at("name").unwrap_or("a chart"), 80);
+        self.charts.push((name, Origin::new(chart.file("Chart.yaml").unwrap_or_default().0, 0)));
         self.manifests += 1;
         self.one_chart(chart, overrides, false, &mut reading)
     }
@@ -50,7 +50,7 @@ impl Scanner<'_> {
         }
         let (metadata, legacy) = (about(chart, "Chart.yaml")?, about(chart, "requirements.yaml")?);
         let overridden = !overrides.entries().is_empty();
-        let mut all = NOTHING;
+        let mut all = Node::NULL;
         if let Some((file, text)) = chart.file("values.yaml") {
             all = values(&file, text, &mut reading.places)?;
             if self.options.comments {
@@ -67,7 +67,7 @@ impl Scanner<'_> {
             let name = about(subchart, "Chart.yaml")?.text_at("name").unwrap_or_default().to_owned();
             let mut uses: Vec<&Node> =
                 dependencies.iter().filter(|d| d.text_at("name") == Some(&name)).collect();
-            let undeclared = NOTHING;
+            let undeclared = Node::NULL;
             if uses.is_empty() {
                 uses.push(&undeclared);
             }
@@ -76,7 +76,7 @@ impl Scanner<'_> {
                 let mut own = take(&mut all, dependency.text_at("alias").unwrap_or(&name));
                 if let Some(global) = all.get("global") {
                     let entry = (At::new(global.line, "global".to_owned()), global.clone());
-                    merge(&mut own, Node { line: global.line, value: Value::Map(vec![entry]) });
+                    merge(&mut own, Node::new(global.line, Value::Map(vec![entry])));
                 }
                 self.one_chart(subchart, own, off, reading)?;
             }
@@ -101,7 +101,7 @@ impl Scanner<'_> {
         }
 
         let (own, app_version) = (self.mentions.len(), metadata.text_at("appVersion").unwrap_or_default());
-        let defaults = Defaults::of_chart(&all, app_version);
+        let defaults = Defaults::of_chart(&all, &default_tag(chart, app_version));
         Walk::new(self, &reading.places, Some(&defaults)).document(&all, optional);
         for mention in &mut self.mentions[own..] {
             let known = |name: &str| match name.trim_start_matches('$') {
@@ -145,10 +145,33 @@ impl Scanner<'_> {
     }
 }
 
+/// What the templates make of `appVersion` where it stands for a tag, if they agree.
+fn default_tag(chart: &ChartFiles, app_version: &str) -> String {
+    let lines = chart.templates().flat_map(|(_, text)| text.lines()).filter(|line| {
+        line.contains(".Chart.AppVersion")
+            && (line.contains("tag") || words::speaks_of_images(line))
+            && !line.contains("version:")
+    });
+    let tags = HashSet::<String>::from_iter(lines.map(|line| {
+        if ["\"v%s\"", ":v%s", ":v{{", "print \"v\""].iter().any(|mark| line.contains(mark))
+            && !app_version.starts_with('v')
+        {
+            format!("v{app_version}")
+        } else if line.contains("trimPrefix \"v\"") {
+            app_version.trim_start_matches('v').to_owned()
+        } else {
+            app_version.to_owned()
+        }
+    }));
+    tags.iter()
+        .next()
+        .filter(|_| tags.len() == 1 && !app_version.is_empty())
+        .map_or(app_version, String::as_str)
+        .to_owned()
+}
+
 fn about(chart: &ChartFiles, path: &str) -> Result<Node> {
-    let first =
-        chart.file(path).and_then(|(file, text)| yaml::documents(text, &file, Duplicates::Keep).next());
-    first.unwrap_or(Ok(NOTHING))
+    chart.file(path).map_or(Ok(Node::NULL), |(file, text)| yaml::first(text, &file))
 }
 
 /// A file of values, with its lines numbered on from those of the files before it.
@@ -161,7 +184,7 @@ fn values(file: &str, text: &str, places: &mut Places<'_>) -> Result<Node> {
             _ => {}
         }
     }
-    let mut all = NOTHING;
+    let mut all = Node::NULL;
     for document in yaml::documents(text, file, Duplicates::Keep) {
         merge(&mut all, document?);
     }
@@ -184,15 +207,15 @@ fn merge(base: &mut Node, over: Node) {
                 }
             }
         }
-        (_, value) => *base = Node { line: over.line, value },
+        (_, value) => *base = Node::new(over.line, value),
     }
 }
 
 /// Takes a subchart's values out of its parent's.
 fn take(values: &mut Node, key: &str) -> Node {
-    let Value::Map(entries) = &mut values.value else { return NOTHING };
+    let Value::Map(entries) = &mut values.value else { return Node::NULL };
     let entry = entries.iter_mut().rfind(|(name, _)| name.value == key);
-    entry.map_or(NOTHING, |(_, node)| std::mem::replace(node, NOTHING))
+    entry.map_or(Node::NULL, |(_, node)| std::mem::replace(node, Node::NULL))
 }
 
 /// The first path of a dependency's `condition` that has a value decides.

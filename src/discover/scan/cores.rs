@@ -25,6 +25,7 @@ impl<'a> Scanner<'a> {
             self.charts.extend(other.charts);
             self.templates.extend(other.templates);
             self.manifests += other.manifests;
+            self.deploys |= other.deploys;
         }
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! Follows a Kustomization to its resources, and applies its `images:` to them.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::{MAX_SIZE, Mention, Rule, Scanner, template, words};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::fs::real;
 use crate::util::text;
-use crate::util::yaml::{self, Duplicates, Node, Value};
+use crate::util::yaml::{self, Node};
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MAX_DEPTH: usize = 64;
@@ -178,9 +178,7 @@ impl Scanner<'_> {
 }
 
 fn load(path: &Path) -> Result<Node> {
-    let text = text::read(path, MAX_SIZE)?;
-    let first = yaml::documents(&text, &path.display().to_string(), Duplicates::Keep).next();
-    first.unwrap_or(Ok(Node { line: 0, value: Value::Null }))
+    yaml::first(&text::read(path, MAX_SIZE)?, &path.display().to_string())
 }
 
 fn listed<'a>(document: &'a Node, keys: [&'static str; 3]) -> impl Iterator<Item = (&'static str, &'a Node)> {
@@ -202,19 +200,10 @@ fn patches(document: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
 }
 
 /// The Kustomization in a folder.
-fn inside(folder: &Path) -> Option<PathBuf> {
+pub fn inside(folder: &Path) -> Option<PathBuf> {
     NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
-/// `relative` from the folder of `file`, without the `..` that a report's reader would trip over.
 fn beside(file: &Path, relative: &str) -> PathBuf {
-    let mut path = file.parent().unwrap_or(Path::new("")).to_owned();
-    for step in Path::new(relative).components() {
-        match step {
-            Component::CurDir => {}
-            Component::ParentDir if path.file_name().is_some() && !path.is_symlink() => drop(path.pop()),
-            step => path.push(step),
-        }
-    }
-    path
+    crate::util::paths::follow(file.parent().unwrap_or(Path::new("")), relative)
 }

@@ -1,11 +1,13 @@
 //! Finds the images that manifests, charts, Kustomizations, Compose files and text lists use.
 //!
-//! Readers collect [`Mention`]s, which are still text; [`Scanner::finish`] turns them into references.
+//! Readers collect [`Mention`]s, which are still text; [`Scanner::found`] turns them into references.
 
 mod chart;
 mod chart_files;
 mod cores;
-mod kustomize;
+mod deployers;
+mod found;
+pub mod kustomize;
 mod lines;
 mod outcome;
 mod parts;
@@ -20,12 +22,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::platform::Arch;
-use crate::util::error::{Error, Origin, Result};
+use crate::util::error::{Origin, Result};
 
-pub use outcome::{Scan, Started, Use, Warning};
+pub use deployers::Deployer;
+pub use found::Found;
+pub use outcome::{Scan, Started, Unresolved, Use, Warning};
+pub use sources::STDIN;
+pub use words::split;
 
 /// The largest manifest file that is read, and the most that a chart may unpack to.
 pub const MAX_SIZE: u64 = 256 << 20;
@@ -42,12 +48,16 @@ pub struct Options {
     pub values: Vec<PathBuf>,
     /// Files of the user's own rules and operators.
     pub rules: Vec<PathBuf>,
+    /// The version of Kubernetes that charts are rendered for.
+    pub kube_version: Option<String>,
+    /// How long Helm or Kustomize may take, if not the default.
+    pub render_timeout: Option<std::time::Duration>,
     /// Tells a requirements list that lies among the manifests. It says what is mirrored, not what is used.
     pub is_list: Option<fn(&crate::util::yaml::Node) -> bool>,
 }
 
 /// How an image was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     Container,
@@ -94,8 +104,10 @@ pub struct Scanner<'a> {
     rules: Arc<rules::Rules>,
     mentions: Vec<Mention>,
     warnings: Vec<Warning>,
-    /// The charts whose values were read in place of a render.
-    charts: Vec<String>,
+    /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
+    charts: Vec<(String, Origin)>,
+    /// Whether any resource is a [`Deployer`].
+    deploys: bool,
     /// How many manifests were read, not counting raw templates.
     manifests: usize,
     /// The raw templates that were read.
@@ -108,25 +120,8 @@ impl<'a> Scanner<'a> {
     }
 
     fn with_rules(options: &'a Options, rules: Arc<rules::Rules>) -> Self {
-        let (mentions, warnings, charts, manifests, templates) = Default::default();
-        Self { options, rules, mentions, warnings, charts, manifests, templates }
-    }
-
-    /// What was found. Finding no image at all is an error.
-    pub fn finish(self) -> Result<Scan> {
-        let scan = self.found();
-        if !scan.uses.is_empty() {
-            return Ok(scan);
-        }
-        Err(match scan.unresolved.first() {
-            Some(first) => {
-                let texts: BTreeSet<&str> = scan.unresolved.iter().map(|image| image.text.as_str()).collect();
-                let texts = crate::util::wording::some_of(&Vec::from_iter(texts), 10);
-                first.origin.invalid(format!("every image is unresolved: {texts}")).hint(&first.hint)
-            }
-            None => Error::invalid("the manifests name no image")
-                .hint("check the path; for a custom resource, say where its image is with --rules"),
-        })
+        let (mentions, warnings, charts, deploys, manifests, templates) = Default::default();
+        Self { options, rules, mentions, warnings, charts, deploys, manifests, templates }
     }
 
     /// What was found, which may be nothing.
@@ -137,11 +132,4 @@ impl<'a> Scanner<'a> {
     fn warn(&mut self, reason: &'static str, name: &str, origin: Origin, message: String) {
         self.warnings.push(Warning { reason, name: name.to_owned(), origin, message });
     }
-}
-
-/// Scans files, folders, charts and `-`.
-pub fn paths(paths: &[PathBuf], options: &Options) -> Result<Scan> {
-    let mut scanner = Scanner::new(options)?;
-    paths.iter().try_for_each(|path| scanner.path(path))?;
-    scanner.finish()
 }

@@ -41,3 +41,52 @@ operators:
       v1.40.15: v3.31.7, v1.42.0: v3.32.0, v1.42.1: v3.32.0, v1.42.2: v3.32.0, v1.42.3: v3.32.1,
       v1.42.4: v3.32.1,
       }
+
+  # It makes these names from its own.
+  - image: quay.io/kubevirt/virt-operator
+    starts:
+      - quay.io/kubevirt/virt-api:${tag}
+      - quay.io/kubevirt/virt-controller:${tag}
+      - quay.io/kubevirt/virt-handler:${tag}
+      - quay.io/kubevirt/virt-launcher:${tag}
+
+  # The defaults of the CSI driver, from the source at each tag.
+  - image: docker.io/rook/ceph
+    semver: "=1.20.6"
+    defaults:
+      - quay.io/cephcsi/cephcsi:v3.17.0
+      - registry.k8s.io/sig-storage/csi-provisioner:v6.2.0
+      - registry.k8s.io/sig-storage/csi-attacher:v4.12.0
+      - registry.k8s.io/sig-storage/csi-resizer:v2.1.0
+      - registry.k8s.io/sig-storage/csi-snapshotter:v8.5.0
+      - registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.17.0
+  - image: docker.io/rook/ceph
+    semver: "=1.19.10"
+    defaults:
+      - quay.io/cephcsi/cephcsi:v3.16.2
+      - registry.k8s.io/sig-storage/csi-provisioner:v6.1.1
+      - registry.k8s.io/sig-storage/csi-attacher:v4.11.0
+      - registry.k8s.io/sig-storage/csi-resizer:v2.1.0
+      - registry.k8s.io/sig-storage/csi-snapshotter:v8.5.0
+      - registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.16.0
+  - image: docker.io/rook/ceph
+    defaults:
+      - quay.io/cephcsi/cephcsi:${version}
+      - registry.k8s.io/sig-storage/csi-provisioner:${version}
+      - registry.k8s.io/sig-storage/csi-attacher:${version}
+      - registry.k8s.io/sig-storage/csi-resizer:${version}
+      - registry.k8s.io/sig-storage/csi-snapshotter:${version}
+      - registry.k8s.io/sig-storage/csi-node-driver-registrar:${version}
+
+  - image: quay.io/prometheus-operator/prometheus-operator
+    defaults:
+      - quay.io/prometheus-operator/prometheus-config-reloader:${tag}
+      - quay.io/prometheus/prometheus:${version}
+    versions: {v0.93.0: v3.13.1}
+
+  - image: ghcr.io/cloudnative-pg/cloudnative-pg
+    defaults: ["ghcr.io/cloudnative-pg/postgresql:${version}"]
+    versions: {1.30.0: 18.4-system-trixie}
+
+  - image: quay.io/jetstack/cert-manager-controller
+    defaults: ["quay.io/jetstack/cert-manager-acmesolver:${tag}"]

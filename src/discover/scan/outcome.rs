@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::{Mention, Rule, Scanner, template, words};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
-use crate::util::error::{Error, Origin};
-use crate::util::wording::excerpt;
+use crate::util::error::{Error, Origin, Result};
+use crate::util::wording::{excerpt, some_of};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Scan {
     /// Sorted by image, then by place.
     pub uses: Vec<Use>,
@@ -18,8 +18,10 @@ pub struct Scan {
     pub warnings: Vec<Warning>,
     /// What the operators among `uses` start by themselves, and no manifest names.
     pub started: Vec<Started>,
-    /// The charts whose values were read in place of a render.
-    pub charts: Vec<String>,
+    /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
+    charts: Vec<(String, Origin)>,
+    /// Whether any resource deploys others.
+    pub deploys: bool,
 }
 
 /// One place that names an image.
@@ -103,6 +105,8 @@ pub struct Started {
     pub image: Reference,
     /// This version of the operator is not known, so only the repository counts.
     pub any_tag: bool,
+    /// Any tag that a manifest names takes its place.
+    pub is_default: bool,
 }
 
 impl Started {
@@ -113,13 +117,13 @@ impl Started {
 
 impl Scan {
     pub(super) fn of(scanner: Scanner<'_>) -> Self {
-        let Scanner { options, rules, mentions, warnings, charts, .. } = scanner;
-        let mut scan = Self { warnings, charts, ..Self::default() };
+        let Scanner { options, rules, mentions, warnings, charts, deploys, .. } = scanner;
+        let mut scan = Self { warnings, charts, deploys, ..Self::default() };
         for mention in mentions {
             scan.add(mention, &options.strip_prefixes);
         }
         sort(&mut scan.uses);
-        sort(&mut scan.unresolved);
+
         for uses in scan.uses.chunk_by(|a, b| a.image == b.image) {
             let Some(first) = uses.iter().find(|used| !used.optional) else { continue };
             scan.started.extend(rules.started_by(first));
@@ -132,10 +136,7 @@ impl Scan {
                 });
             }
         }
-        let named: BTreeSet<String> =
-            scan.uses.iter().flat_map(|used| [used.image.name(), used.image.repo()]).collect();
-        scan.started.retain(|started| !named.contains(&started.name()));
-        sort(&mut scan.warnings);
+        scan.settle();
         scan
     }
 
@@ -160,6 +161,59 @@ impl Scan {
         }
     }
 
+    /// Fails if it has no image at all.
+    pub fn expect_images(&self) -> Result<()> {
+        if !self.uses.is_empty() {
+            return Ok(());
+        }
+        Err(match self.unresolved.first() {
+            Some(first) => {
+                let texts: BTreeSet<&str> = self.unresolved.iter().map(|image| image.text.as_str()).collect();
+                let texts = some_of(&Vec::from_iter(texts), 10);
+                first.origin.invalid(format!("every image is unresolved: {texts}")).hint(&first.hint)
+            }
+            None => Error::invalid("the manifests name no image")
+                .hint("check the path; for a custom resource, say where its image is with --rules"),
+        })
+    }
+
+    /// Forgets what it has from the files that a render has `replaced`, but for their comments.
+    pub fn forget(&mut self, mut replaced: impl FnMut(&str) -> bool) {
+        self.uses.retain(|used| used.rule == Rule::Comment || !replaced(&used.origin.file));
+        self.unresolved.retain(|image| !replaced(&image.origin.file));
+        self.warnings.retain(|warning| !replaced(&warning.origin.file));
+        self.started.retain(|started| !replaced(&started.operator.origin.file));
+        self.charts.retain(|(_, origin)| !replaced(&origin.file));
+    }
+
+    /// Takes in what another has found.
+    pub fn absorb(&mut self, other: Self) {
+        self.uses.extend(other.uses);
+        self.unresolved.extend(other.unresolved);
+        self.warnings.extend(other.warnings);
+        self.started.extend(other.started);
+        self.charts.extend(other.charts);
+        self.deploys |= other.deploys;
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        sort(&mut self.uses);
+        sort(&mut self.unresolved);
+        sort(&mut self.warnings);
+        let named: BTreeSet<String> =
+            self.uses.iter().flat_map(|used| [used.image.name(), used.image.repo()]).collect();
+        self.started.retain(|started| {
+            !named.contains(&if started.is_default { started.image.repo() } else { started.name() })
+        });
+    }
+
+    /// The charts whose values were read in place of a render, in words.
+    pub fn unrendered(&self) -> Option<String> {
+        let names = Vec::from_iter(self.charts.iter().map(|(name, _)| name));
+        (!names.is_empty()).then(|| some_of(&names, 5))
+    }
+
     /// Each image by its fully qualified name, with its uses.
     pub fn images(&self) -> BTreeMap<String, &[Use]> {
         let groups = self.uses.chunk_by(|a, b| a.image == b.image);
@@ -175,18 +229,10 @@ impl Scan {
             let unseen = crate::util::wording::join(started.iter().map(Started::name));
             lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
         }
-        lines.extend(self.chart_remark());
+        lines.extend(self.unrendered().map(|charts| {
+ format!("only the values and annotations of {charts} were read, which is not a full render; for that, use `scan --render`")
+ }));
         lines
-    }
-
-    fn chart_remark(&self) -> Option<String> {
-        (!self.charts.is_empty()).then(|| {
-            format!(
-                "only the values and annotations of {} were read, which is not a full render; \
-                 for that, pipe `helm template` into `-`",
-                crate::util::wording::some_of(&self.charts, 5)
-            )
-        })
     }
 }
 

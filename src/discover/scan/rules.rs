@@ -47,7 +47,11 @@ struct Operator {
     #[serde(skip)]
     range: Option<semver::VersionReq>,
     /// References, in which `${tag}` is the operator's tag and `${version}` comes from `versions`.
+    #[serde(default)]
     starts: Vec<String>,
+    /// The same, for those that it starts unless a manifest names another tag.
+    #[serde(default)]
+    defaults: Vec<String>,
     #[serde(default)]
     versions: BTreeMap<String, String>,
 }
@@ -80,7 +84,7 @@ impl Rules {
                     Origin::new(file, *line)
                         .invalid(format!("`semver:` is not a range, such as `<1.4`: {cause}"))
                 })?;
-                for started in &operator.starts {
+                for started in operator.starts.iter().chain(&operator.defaults) {
                     parse(&started.replace("${tag}", "0").replace("${version}", "0"))?;
                 }
             }
@@ -120,12 +124,13 @@ impl Rules {
         };
         let Some(operator) = self.operators.iter().find(fits) else { return Vec::new() };
         let version = tag.and_then(|tag| operator.versions.get(tag)).map(String::as_str);
-        let started = operator.starts.iter().filter_map(|text| {
+        let started = operator.starts.iter().chain(&operator.defaults).filter_map(|text| {
+            let is_default = operator.defaults.contains(text);
             let any_tag = (text.contains("${tag}") && tag.is_none())
                 || (text.contains("${version}") && version.is_none());
             let text =
                 text.replace("${tag}", tag.unwrap_or("0")).replace("${version}", version.unwrap_or("0"));
-            Some(Started { operator: used.clone(), image: text.parse().ok()?, any_tag })
+            Some(Started { operator: used.clone(), image: text.parse().ok()?, any_tag, is_default })
         });
         started.collect()
     }

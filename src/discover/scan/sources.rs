@@ -7,20 +7,17 @@ use std::path::Path;
 use super::chart_files::ChartFiles;
 use super::lines::{self, Places};
 use super::walk::Walk;
-use super::{MAX_SIZE, Scanner, kustomize, template, words};
+use super::{Deployer, MAX_SIZE, Scanner, kustomize, template, words};
 use crate::util::error::{Class, Code, Error, IoContext, Origin, Result};
 use crate::util::fs::{children, real};
 use crate::util::text;
 use crate::util::yaml::{self, Duplicates, Node};
 
-const STDIN: &str = "<stdin>";
+pub const STDIN: &str = "<stdin>";
 
 impl Scanner<'_> {
-    /// Reads a file, a folder, a chart or `-`. One that holds no manifest is an error.
+    /// Reads a file, a folder or a chart. One that holds no manifest is an error.
     pub fn path(&mut self, path: &Path) -> Result<()> {
-        if path == Path::new("-") {
-            return self.stream(STDIN, std::io::stdin().lock());
-        }
         self.expecting_manifests(&path.display().to_string(), |scanner| {
             if path.is_dir() {
                 scanner.folder(path)
@@ -43,7 +40,7 @@ impl Scanner<'_> {
         let (manifests, templates) = (self.manifests, self.templates.len());
         read(self)?;
         match self.templates.get(templates) {
-            _ if self.manifests > manifests => Ok(()),
+            _ if self.manifests > manifests || self.deploys => Ok(()),
             Some(_) if !self.options.variables.is_empty() => Ok(()),
             Some(template) => Err(template
                 .invalid(format!("{name} holds only templates that were never rendered"))
@@ -107,6 +104,7 @@ impl Scanner<'_> {
 
     /// Reads YAML or JSON, which may be a template.
     pub(super) fn manifests_in(&mut self, file: &str, text: &str) -> Result<()> {
+        self.deploys |= Deployer::of_file(Path::new(file)).is_some();
         let before = (self.mentions.len(), self.warnings.len(), self.manifests);
         let forget = |scanner: &mut Self| {
             scanner.mentions.truncate(before.0);
@@ -128,6 +126,7 @@ impl Scanner<'_> {
             if !template::is_template(text) || invalid.code == Some(Code::PastLimit) {
                 return Err(invalid);
             }
+            self.deploys |= Deployer::is_named_in(text);
             let (masked, statement) = template::as_yaml(text);
             if let Err(invalid) = self.documents(file, &masked, true) {
                 forget(self);
@@ -176,6 +175,8 @@ impl Scanner<'_> {
     fn document(&mut self, document: &Node, places: &Places<'_>) {
         let before = self.mentions.len();
         let kind = document.text_at("kind");
+        let listed = document.items().iter().chain(document.at("items").items());
+        self.deploys |= listed.chain([document]).any(|resource| Deployer::of(resource).is_some());
         if kustomize::is_kind(kind) {
             // As a resource in a cluster, it has its `images:` under `spec`.
             self.override_images(document.get("spec").unwrap_or(document), &places.origin(1).file, before);

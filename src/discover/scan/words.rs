@@ -73,6 +73,13 @@ pub fn is_image(text: &str, hint: Hint) -> bool {
 }
 
 fn fits(text: &str, hint: Hint) -> bool {
+    if let Some(artifact) = text.strip_prefix("oci://") {
+        // With no tag it is most likely a repository of charts.
+        let (name, tag, digest) = split(artifact);
+        return host(name).is_some()
+            && (tag.is_some() || digest.is_some())
+            && text.parse::<Reference>().is_ok();
+    }
     let text = text.strip_prefix("docker://").unwrap_or(text);
     let (name, tag, digest) = split(text);
     if (hint < Hint::Named && tag.is_none() && digest.is_none())

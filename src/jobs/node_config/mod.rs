@@ -1,6 +1,7 @@
 //! The files that point a node's programs at `serve`.
 
 mod clusters;
+mod gitops;
 mod output;
 mod packages;
 mod runtimes;
@@ -23,10 +24,12 @@ pub enum Program {
     Apt,
     Dnf,
     Helm,
+    Flux,
+    Argocd,
 }
 
 impl Program {
-    pub const NAMES: [(&str, Self); 10] = [
+    pub const NAMES: [(&str, Self); 12] = [
         ("containerd", Self::Containerd),
         ("crio", Self::Crio),
         ("podman", Self::Podman),
@@ -37,6 +40,8 @@ impl Program {
         ("apt", Self::Apt),
         ("dnf", Self::Dnf),
         ("helm", Self::Helm),
+        ("flux", Self::Flux),
+        ("argocd", Self::Argocd),
     ];
 }
 
@@ -52,6 +57,8 @@ pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
             Program::Kubeadm => clusters::kubeadm(site, &mut setup)?,
             Program::Kubespray => clusters::kubespray(site, &mut setup),
             Program::Helm => clusters::helm(site, &mut setup),
+            Program::Flux => gitops::flux(site, &mut setup)?,
+            Program::Argocd => gitops::argocd(site, &mut setup)?,
             Program::Apt => packages::apt(site, &mut setup)?,
             Program::Dnf => packages::dnf(site, &mut setup)?,
         }

@@ -24,7 +24,7 @@ pub struct Setup {
 
 #[derive(Serialize)]
 pub struct File {
-    /// On the node; without a leading `/`, in an inventory.
+    /// On the node; without a leading `/`, in an inventory or a GitOps repository.
     pub path: String,
     pub content: String,
     /// It has a password, so only its owner may read it.

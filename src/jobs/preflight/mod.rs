@@ -2,7 +2,6 @@
 
 pub mod formats;
 mod upstream;
-mod waive;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,6 +11,7 @@ use crate::kinds::common::check::finding::Finding;
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::remote::Registry;
 use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::waive::Waivers;
 use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::kinds::common::entries::want::Selection;
@@ -61,7 +61,7 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
     let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
     let (rivals, mut report) = (locks.alternatives(), Report::default());
     let needs = kinds::gather(&inputs, locks.merged, &mut report).await?;
-    let waivers = waive::Waivers::new(&needs.plan.waivers, &request.ignore)?;
+    let waivers = Waivers::new(&needs.plan.waivers, &request.ignore)?;
     describe(&needs, &mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
     if report.subjects.is_empty() && !report.missing.iter().any(shown) {

@@ -12,3 +12,4 @@ pub mod remove;
 pub mod rollback;
 pub mod unlisted;
 pub mod verify;
+pub mod why;

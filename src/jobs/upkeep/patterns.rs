@@ -44,6 +44,10 @@ impl Patterns {
         let mut digests = BTreeSet::from([artifact.digest()]);
         digests.extend(artifact.slots.iter().map(|slot| slot.origin));
         let mut names = vec![artifact.name.clone()];
+        // A Git ref also goes by its repository.
+        let repository =
+            artifact.name.split_once("@refs/").map(|(url, _)| url).or(artifact.name.strip_suffix("@HEAD"));
+        names.extend(repository.into_iter().flat_map(|url| [url.to_owned(), format!("{url}.git")]));
         let mut by_digest: Vec<String> = digests
             .iter()
             .flat_map(|d| [d.to_string(), d.hex(), d.short(), format!("sha256:{}", d.short())])

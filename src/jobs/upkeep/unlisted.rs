@@ -59,10 +59,10 @@ pub async fn unlisted(
     let beyond_the_lists =
         |artifact: &Artifact| !artifact.arches.is_empty() && artifact.arches.is_subset(&unknown);
     let mut stays = Vec::from_iter(view.artifacts.iter().map(|held| held.pushed || beyond_the_lists(held)));
-    for (needs, kind) in all.iter().flat_map(|needs| kinds::ALL.map(|kind| (needs, kind))) {
-        let spares = kind.spares(needs, &view, reporter);
+    for needs in &all {
+        let spares = kinds::ALL.into_iter().flat_map(|kind| kind.spares(needs, &view, reporter));
         spares
-            .into_iter()
+            .chain(kinds::spares_of_manifests(needs, &view))
             .filter_map(|held| view.artifacts.element_offset(held))
             .for_each(|at| stays[at] = true);
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::by_path;
 use super::entry::{Chart, ChartSource};
 use super::helm;
 use super::pin::{self, ChartPin};
@@ -16,18 +17,49 @@ use crate::kinds::common::lock::document::Lock;
 use crate::kinds::common::provenance;
 use crate::model::digest::Digest;
 use crate::store::View;
+use crate::store::names::file_path;
 use crate::util::wording::some_of;
 
-/// The charts that a server offers: their positions, by their archives' names.
+/// The charts that a server offers in one repository: their positions, by their archives' names.
+#[derive(Default)]
 pub struct Offered(BTreeMap<String, usize>);
 
-impl Offered {
+/// The repositories below `/helm/`, by their paths there.
+pub struct Mirrored(pub HashMap<String, Offered>);
+
+impl Mirrored {
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
-            let mut all =
-                Vec::from_iter(view.positions().filter_map(|(at, artifact)| Some((at, Held::of(artifact)?))));
-            // A mirrored chart wins over a pushed one.
-            all.sort_by_key(|(_, held)| !held.artifact.pushed);
+            let (mut all, mut repositories) = (held(view), HashMap::<_, Offered>::new());
+            all.sort_by_key(|(_, held)| held.is_by_path());
+            for (at, held) in all {
+                for (path, _) in provenance::sources(held.artifact).filter_map(file_path) {
+                    repositories
+                        .entry(path.trim_end_matches('/').to_owned())
+                        .or_default()
+                        .0
+                        .insert(held.file_name(), at);
+                }
+            }
+            Self(repositories)
+        })
+    }
+}
+
+fn held(view: &View) -> Vec<(usize, Held<'_>)> {
+    view.positions().filter_map(|(at, artifact)| Some((at, Held::of(artifact)?))).collect()
+}
+
+impl Offered {
+    /// The repository at `/charts/`.
+    pub fn of(view: &View) -> Arc<Self> {
+        view.derived(|| {
+            let mut all = held(view);
+            // The last counts: a listed chart wins over a pushed one, and that over the first of the others.
+            all.sort_by_key(|(at, held)| match held.is_by_path() {
+                true => (0, usize::MAX - at),
+                false => (1 + u8::from(!held.artifact.pushed), *at),
+            });
             Self(all.into_iter().map(|(at, held)| (held.file_name(), at)).collect())
         })
     }
@@ -73,8 +105,12 @@ pub fn candidates<'a>(view: &'a View, chart: &Chart, digest: Option<Digest>) -> 
 
 /// The chart that an entry stands for. `pin` is the lock's, if that holds.
 pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
+    if chart.by_path {
+        return by_path::find(view, chart, pin);
+    }
     let digest = pin.map(|pin| pin.digest).or(chart.sha256);
     let may_be = |held: &Held<'_>| match chart.sources.first() {
+        _ if held.is_by_path() => false,
         _ if chart.named && !held.name.eq_ignore_ascii_case(&chart.name) => false,
         Some(ChartSource::Archive(_)) if chart.named && chart.version.is_some() => true,
         // Only the URL says which chart this is, so it must have given these bytes.
@@ -118,6 +154,12 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
         }
         _ => Ok(held),
     }
+}
+
+/// The whole record of a pin, whether or not a client would choose it.
+pub fn pinned<'a>(view: &'a View, chart: &Chart, pin: &ChartPin) -> Option<Held<'a>> {
+    let found = if chart.by_path { by_path::pinned(view, chart, pin) } else { find(view, chart, Some(pin)) };
+    found.ok().filter(|held| whole(view, held).is_ok())
 }
 
 pub fn whole(view: &View, held: &Held<'_>) -> Result<(), Problem> {

@@ -1,9 +1,11 @@
 //! Which chart Helm gets from a running registry.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::answer::{self, subject};
-use super::entry::Chart;
+use super::by_path;
+use super::entry::{Chart, ChartSource};
 use super::helm;
 use super::pin::ChartPin;
 use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
@@ -13,39 +15,50 @@ use crate::kinds::common::check::report::Report;
 use crate::kinds::common::entries::want::Want;
 use crate::kinds::common::lock::document::Lock;
 use crate::model::digest::Digest;
+use crate::model::reference::{LOCAL, Reference};
 use crate::net::http::Request;
+use crate::store::names::file_path;
 use crate::util::error::Error;
 use crate::util::fs::blocking;
+use crate::util::sync::Memo;
 
 /// Each name and version in a Helm repository, by its digest.
 type Releases = HashMap<Digest, (String, String)>;
 
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
-    let index = match registry.ours && !needs.plan.charts.is_empty() {
-        true => Some(index(registry).await),
-        false => None,
-    };
+    let indexes = Memo::default();
     if needs.plan.charts.iter().any(|want| matches!(answer::standing(&needs.lock, want), Ok(None))) {
         report.not_checked("that the charts that no lock pins are from their listed sources (--store)");
     }
     let ask = async |want: &Want<Chart>| {
-        chart(needs, registry, index.as_ref().map(Result::as_ref).transpose().map_err(Problem::clone)?, want)
-            .await
+        let path = match &want.sources[0] {
+            ChartSource::Repo(url) if want.by_path => {
+                format!("helm/{}", file_path(&url.to_string()).unwrap_or_default().0.trim_end_matches('/'))
+            }
+            _ => "charts".into(),
+        };
+        let index = match registry.ours && !(want.by_path && path == "charts") {
+            true => Some(indexes.once(path.clone(), Box::pin(index(registry, &path))).await?),
+            false => None,
+        };
+        chart(needs, registry, index.as_deref(), want).await
     };
     registry.each(&needs.plan.charts, report, subject, ask).await;
 }
 
-async fn index(registry: &Registry<'_>) -> Result<Releases, Problem> {
-    let request =
-        Request { scope: Some(String::new()), ..Request::get(registry.url.child("charts/index.yaml")) };
-    let unserved = |error: Error| Reason::NotServed.of(error.context("/charts/index.yaml"));
+async fn index(registry: &Registry<'_>, path: &str) -> Result<Arc<Releases>, Problem> {
+    let path = format!("{path}/index.yaml");
+    let request = Request { scope: Some(String::new()), ..Request::get(registry.url.child(&path)) };
+    let unserved = |error: Error| Reason::NotServed.of(error.context(format!("/{path}")));
     let (_, bytes) =
         registry.client.read(&request, helm::MAX_INDEX_SIZE).await.map_err(|fault| unserved(fault.into()))?;
     let charts = blocking(move || helm::read_index(&bytes)).await.map_err(unserved)?;
     let releases = charts
         .into_iter()
         .flat_map(|(name, all)| all.into_iter().map(move |release| (name.clone(), release)));
-    Ok(releases.filter_map(|(name, release)| Some((release.digest?, (name, release.version)))).collect())
+    Ok(Arc::new(
+        releases.filter_map(|(name, release)| Some((release.digest?, (name, release.version)))).collect(),
+    ))
 }
 
 /// The name and version of a chart that is listed only by its URL.
@@ -82,13 +95,19 @@ async fn chart(
 ) -> Reply {
     let pin = answer::standing(&needs.lock, want)?;
     let (chart, version) = match want.named {
+        // A client chooses for itself among what that repository has.
+        true if want.by_path => (want.name.clone(), None),
         true => (want.name.clone(), pin.map(|pin| pin.version.clone())),
         false => identify(&needs.lock, index, want, pin).map(|(name, version)| (name, Some(version)))?,
     };
-    let name: Name = (
-        registry.prefix.clone() + &registry.style.path(format!("charts/{}", chart.to_ascii_lowercase())),
-        None,
-    );
+    let own: Option<Reference> =
+        want.by_path.then(|| by_path::record_name(&want.path(), None, "0").parse().ok()).flatten();
+    let path = match own {
+        Some(own) if own.registry != LOCAL => own.exact_path(),
+        Some(own) => own.repository,
+        None => format!("charts/{}", chart.to_ascii_lowercase()),
+    };
+    let name: Name = (registry.prefix.clone() + &registry.style.path(path), None);
     let version = match version {
         Some(version) => version,
         None => {
@@ -102,7 +121,7 @@ async fn chart(
         .await?;
     let has = |digest: Digest| manifest.layers.iter().any(|layer| layer.digest == digest);
     if index.is_some_and(|index| manifest.layers.iter().all(|layer| !index.contains_key(&layer.digest))) {
-        return Err(Reason::NotServed.because("it is not in /charts/index.yaml"));
+        return Err(Reason::NotServed.because("it is not in its repository's index.yaml"));
     }
     match pin.map(|pin| pin.digest).or(want.sha256).filter(|pin| !has(*pin)) {
         Some(pin) => differs(

@@ -1,6 +1,8 @@
 //! What an entry under `charts:` asks for.
 
+use super::render::Render;
 use super::{helm, schema};
+use crate::kinds::common::download::update::Update;
 use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
 use crate::kinds::common::entries::want::{Owners, Want, agree, extend_new, merge};
 use crate::model::digest::Digest;
@@ -8,6 +10,7 @@ use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
+use std::collections::HashMap;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chart {
@@ -19,9 +22,41 @@ pub struct Chart {
     /// The listed source, then its alternates.
     pub sources: Vec<ChartSource>,
     pub sha256: Option<Digest>,
+    /// It is known by its repository too, since a client asks for it under that path, or another has its name.
+    pub by_path: bool,
+    pub renders: Vec<Render>,
 }
 
 impl Chart {
+    /// One that a cluster asks its repository for.
+    pub fn in_repository(repository: &str, name: &str, version: Option<String>) -> Result<Self> {
+        let source = match repository.starts_with("oci://") {
+            true => ChartSource::Registry(format!("{repository}/{name}").parse()?),
+            false => ChartSource::Repo(repository.parse()?),
+        };
+        Ok(Self {
+            name: name.into(),
+            named: true,
+            version,
+            sources: vec![source],
+            sha256: None,
+            by_path: true,
+            renders: Vec::new(),
+        })
+    }
+
+    /// Its repository's URL, and then its name.
+    pub fn path(&self) -> String {
+        match &self.sources[0] {
+            repo @ ChartSource::Repo(_) => format!("{}/{}", repo.name(), self.name),
+            other => other.name(),
+        }
+    }
+
+    fn path_label(&self) -> String {
+        self.version.iter().fold(self.path(), |path, version| format!("{path} {version}"))
+    }
+
     /// The name of its URL, if it is listed by one.
     pub fn archive(&self) -> Option<String> {
         match self.sources.first()? {
@@ -49,9 +84,10 @@ impl Chart {
             .hint("check its `version:`, `sha256:` and alternates; if a `ref:` holds a chart of another name, give that as `name:`"))
     }
 
-    /// `name:version` as listed, which is its key in the lock.
+    /// Its key in the lock: `name:version` as listed, or its path and version.
     pub fn label(&self) -> String {
         match &self.version {
+            _ if self.by_path => self.path_label(),
             Some(version) => format!("{}:{version}", self.name),
             None => self.name.clone(),
         }
@@ -76,13 +112,19 @@ impl Wanted for Chart {
     }
 
     fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        let mut first = HashMap::new();
+        for want in wants.iter_mut().filter(|want| want.archive().is_none()) {
+            want.item.by_path |=
+                *first.entry((want.label(), want.arch)).or_insert_with(|| want.path()) != want.path();
+        }
         merge(wants, Chart::label, |kept, other| {
             kept.sha256 = agree("sha256", kept.sha256, other.sha256)?;
-            if kept.sources[0] != other.sources[0] {
-                return Err(Error::invalid("two repositories give a chart of this name and version")
-                    .hint("charts are served by name: keep one, or put the other under `alternates:`"));
+            if kept.path() != other.path() {
+                return Err(Error::invalid("two places give a chart of this name and version")
+                    .hint("a chart at a `url:` is served by its name: keep one, or put the other under `alternates:`"));
             }
             extend_new(&mut kept.sources, other.sources);
+            extend_new(&mut kept.renders, other.renders);
             Ok(())
         })?;
         // One name and version is served once, so all architectures share their sources.
@@ -94,11 +136,24 @@ impl Wanted for Chart {
         Ok(())
     }
 
-    /// Each has one name.
-    fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+    /// One that has had to give its plain name up to another claims its path.
+    fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
+        wants
+            .iter()
+            .filter(|want| want.by_path)
+            .for_each(|want| owners.claim(want.path_label(), String::new()));
+    }
 }
 
-fn chart(scope: &Scope<'_>, entry: &schema::Chart) -> Result<Chart> {
+/// Keeps the charts of a part of the lists from the names that others have in the whole.
+pub fn give_way(wants: &mut Vec<Want<Chart>>, owners: &Owners) -> Result<()> {
+    for want in wants.iter_mut() {
+        want.item.by_path |= !owners.owns(&want.path_label(), &want.name);
+    }
+    Chart::merge(wants)
+}
+
+fn chart(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
     let (name, mut version) = (scope.fill(&entry.name)?, scope.fill(&entry.version)?);
     let source = |text: &str| -> Result<ChartSource> {
         let text = scope.text(text)?;
@@ -136,7 +191,8 @@ fn chart(scope: &Scope<'_>, entry: &schema::Chart) -> Result<Chart> {
     };
     sources.extend(scope.each(&entry.alternates, source)?);
     let sha256 = scope.fill(&entry.sha256)?.as_deref().map(Digest::from_hex).transpose()?;
-    Ok(Chart { name, named, version, sources, sha256 })
+    let renders = Vec::from_iter(Render::read(scope, entry, named.then_some(&name))?);
+    Ok(Chart { name, named, version, sources, sha256, by_path: false, renders })
 }
 
 impl ChartSource {
@@ -147,5 +203,12 @@ impl ChartSource {
             Self::Registry(reference) => format!("oci://{}", reference.repo()),
             Self::Archive(url) => url.name(),
         }
+    }
+}
+
+impl Want<Chart> {
+    /// Whether `--update` moves its pin on.
+    pub fn is_moved_by(&self, update: &Update) -> bool {
+        update.covers("chart", &self.components, &[&self.name, &self.label()])
     }
 }

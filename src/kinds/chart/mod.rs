@@ -2,12 +2,14 @@
 
 pub mod answer;
 mod ask;
+mod by_path;
 pub mod entry;
 mod fetch;
 pub mod helm;
 pub mod identify;
 pub mod pin;
 pub mod record;
+pub mod render;
 pub mod routes;
 pub mod schema;
 
@@ -26,9 +28,12 @@ use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
+use super::common::provenance;
 use super::common::routes::Routes;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
+use crate::model::reference::LOCAL;
+use crate::store::names::file_path;
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
@@ -59,8 +64,15 @@ impl ArtifactKind for Charts {
 
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
         let pinned = lock.charts.iter().map(|(label, pin)| {
-            let name = helm::name_in(label.split(':').next().unwrap_or_default(), &pin.version);
-            Pinned::new(Kind::Chart, helm::store_name(name, &pin.version), Checksum::Sha256(pin.digest))
+            let name =
+                match label.split_once(' ').map_or((&**label, None), |(path, asked)| (path, Some(asked))) {
+                    (path, asked) if path.contains("://") => by_path::record_name(path, asked, &pin.version),
+                    _ => helm::store_name(
+                        helm::name_in(label.split(':').next().unwrap_or_default(), &pin.version),
+                        &pin.version,
+                    ),
+                };
+            Pinned::new(Kind::Chart, name, Checksum::Sha256(pin.digest))
         });
         pinned.collect()
     }
@@ -145,10 +157,26 @@ impl ArtifactKind for Charts {
         let commands = Held::of(held).into_iter().flat_map(|chart| {
             let (name, version, plain) =
                 (word(chart.name), word(chart.version), server.if_plain(" --plain-http"));
-            [
-                format!("helm pull --repo {}/charts {name} --version {version}", server.url()),
-                format!("helm pull{plain} oci://{}/charts/{name} --version {version}", server.registry()),
-            ]
+            let from_repository = |path: &str| {
+                format!(
+                    "helm pull --repo {} {name} --version {version}",
+                    word(&format!("{}/{path}", server.url()))
+                )
+            };
+            let from_registry = |path: &str| {
+                format!("helm pull{plain} oci://{}/{path} --version {version}", server.registry())
+            };
+            match (held.reference(), provenance::sources(held).find_map(file_path)) {
+                _ if !chart.is_by_path() => {
+                    vec![from_repository("charts"), from_registry(&format!("charts/{name}"))]
+                }
+                (Some(reference), _) if reference.registry != LOCAL => {
+                    vec![from_registry(&reference.exact_path())]
+                }
+                (_, path) => Vec::from_iter(
+                    path.map(|(path, _)| from_repository(&format!("helm/{}", path.trim_end_matches('/')))),
+                ),
+            }
         });
         Description { class: "application", purl: None, commands: commands.collect(), checked: None }
     }

@@ -29,6 +29,11 @@ impl<'a> Held<'a> {
         })
     }
 
+    /// Whether it is held under its repository's path, and has its plain name only if no other wants that.
+    pub fn is_by_path(&self) -> bool {
+        self.artifact.is_chart_by_path()
+    }
+
     pub fn file_name(&self) -> String {
         format!("{}-{}.tgz", self.name, self.version)
     }

@@ -1,27 +1,41 @@
-//! `/charts/`: a Helm repository of the store's charts.
+//! Helm repositories: `/charts/` has all of the store's charts, and `/helm/<host>/<path>/` those of one upstream.
 
 use std::collections::BTreeMap;
 
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Map, Value, json};
 
-use super::answer::Offered;
+use super::answer::{Mirrored, Offered};
 use super::record::Held;
 use crate::kinds::common::routes::{Answer, Asked, Content, Gap, Missed, Refusal, Routes, SEGMENT, YAML};
 use crate::store::View;
+use crate::store::names::requested_file_path;
 use crate::util::error::Result;
-use crate::util::sync::Lazy;
+use crate::util::sync::{Keyed, Lazy};
 use crate::util::wording::{excerpt, some_of};
 
 pub struct ChartRoutes;
 
 impl Routes for ChartRoutes {
     fn roots(&self) -> &'static [&'static str] {
-        &["charts"]
+        &["charts", "helm"]
     }
 
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
-        answer(view, asked.path.strip_prefix("/charts/").unwrap_or_default())
+        let Some(path) = asked.path.strip_prefix("/helm/") else {
+            return answer(view, asked.path.strip_prefix("/charts/").unwrap_or_default());
+        };
+        let (repository, file) = path.rsplit_once('/').unwrap_or((path, ""));
+        let repository = requested_file_path(repository, None).0.trim_end_matches('/').to_owned();
+        let mirrored = Mirrored::of(view);
+        let Some(offered) = mirrored.0.get(&repository) else {
+            let miss = Refusal::miss(format!(
+                "no chart is from {}; see /charts/index.yaml",
+                excerpt(&repository, 200)
+            ));
+            return Err(miss.wanting(Missed::Path(asked.path.into())));
+        };
+        in_repository(view, offered, &format!("/helm/{repository}"), file)
     }
 }
 
@@ -29,10 +43,13 @@ struct RepoIndex(Content, Gap);
 
 /// `path` is decoded, and lacks `/charts/`.
 pub fn answer(view: &View, path: &str) -> Answer {
-    let offered = Offered::of(view);
+    in_repository(view, &Offered::of(view), "/charts", path)
+}
+
+fn in_repository(view: &View, offered: &Offered, root: &str, path: &str) -> Answer {
     if path == "index.yaml" {
-        let cell = view.derived(Lazy::<RepoIndex>::default);
-        return Ok(cell.get_unless(|index| index.1.is_due(), || index(view, &offered))?.0.clone());
+        let cell = view.derived(Keyed::<String, Lazy<RepoIndex>>::default).get_or(root.into(), Lazy::default);
+        return Ok(cell.get_unless(|index| index.1.is_due(), || index(view, offered))?.0.clone());
     }
     if let Some(held) = path.strip_suffix(".prov").and_then(|archive| offered.archive(view, archive)) {
         let unsigned = || Refusal::miss(format!("{} came without a .prov file", held.file_name()));
@@ -43,9 +60,9 @@ pub fn answer(view: &View, path: &str) -> Answer {
         let near = Vec::from_iter(
             offered.all(view).map(|held| held.file_name()).filter(|file| file.starts_with(name)),
         );
-        let instead = if near.is_empty() { "/charts/index.yaml".to_owned() } else { some_of(&near, 10) };
+        let instead = if near.is_empty() { format!("{root}/index.yaml") } else { some_of(&near, 10) };
         let miss = Refusal::miss(format!("no chart archive {}; see {instead}", excerpt(path, 200)));
-        if path.ends_with(".tgz") { miss.wanting(Missed::Path(format!("/charts/{path}"))) } else { miss }
+        if path.ends_with(".tgz") { miss.wanting(Missed::Path(format!("{root}/{path}"))) } else { miss }
     })
 }
 

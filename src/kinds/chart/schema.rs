@@ -1,7 +1,12 @@
 //! A chart as a list writes it.
 
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
 use crate::kinds::common::entries::forms::keys;
-use crate::util::yaml::At;
+use crate::util::yaml::{At, Node};
 
 keys! {
     /// A Helm chart: `repo` and `name`, `ref`, or `url`.
@@ -20,7 +25,40 @@ keys! {
         alternates: Vec<At<String>>,
         /// The checksum of the chart's archive.
         sha256: Option<String>,
+        /// Also fetch the images that `helm template` renders from it. Each key below implies this.
+        render: Option<bool>,
+        /// Files and inline maps to render it with, in order.
+        values: Vec<At<Values>>,
+        /// The name of the release. The default is the chart's.
+        release: Option<String>,
+        /// The namespace of the release.
+        namespace: Option<String>,
+        /// The version of Kubernetes to render for. The default is that of the lists.
+        kube_version: Option<String>,
+        /// More API versions that the cluster has.
+        api_versions: Vec<At<String>>,
         /// Only for these architectures, on purpose.
         arch: Vec<At<String>>,
+    }
+}
+
+/// A file's path, or the values themselves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Values(pub Node);
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_yaml() == other.0.to_yaml()
+    }
+}
+
+impl JsonSchema for Values {
+    fn schema_name() -> Cow<'static, str> {
+        "Values".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "object"]})
     }
 }

@@ -7,4 +7,5 @@ pub mod entries;
 pub mod lock;
 pub mod programs;
 pub mod provenance;
+pub mod reasons;
 pub mod routes;

@@ -3,23 +3,20 @@
 use std::collections::BTreeSet;
 
 use crate::model::url::HttpUrl;
-use crate::store::{Artifact, Key, View};
-
-/// A record of the first release has none.
-const FROM: Key<Vec<String>> = Key::new("sources");
+use crate::store::{Artifact, SOURCES, View};
 
 /// Notes `sources` in a record, beside those that the store had for the same bytes.
 pub fn note(artifact: &mut Artifact, view: &View, sources: impl IntoIterator<Item = String>) {
     let held = view.held(artifact.kind, &artifact.name).filter(|held| held.digest() == artifact.digest());
-    let known = held.into_iter().chain([&*artifact]).flat_map(|record| record.meta.items(&FROM));
+    let known = held.into_iter().chain([&*artifact]).flat_map(|record| record.meta.items(&SOURCES));
     let all: BTreeSet<String> = known.map(str::to_owned).chain(sources).collect();
-    artifact.meta.set_items(&FROM, all);
+    artifact.meta.set_items(&SOURCES, all);
 }
 
 /// Whether any of `sources` has given these bytes. `None`: the record does not say.
 pub fn came_from(artifact: &Artifact, sources: &[String]) -> Option<bool> {
-    let mut noted = artifact.meta.items(&FROM);
-    artifact.meta.has(&FROM).then(|| noted.any(|source| sources.iter().any(|listed| listed == source)))
+    let mut noted = artifact.meta.items(&SOURCES);
+    artifact.meta.has(&SOURCES).then(|| noted.any(|source| sources.iter().any(|listed| listed == source)))
 }
 
 /// Whether `url` has given these bytes. Where the record does not say, it may have come by a mirror.
@@ -29,5 +26,5 @@ pub fn came_from_url(artifact: &Artifact, url: &HttpUrl) -> bool {
 }
 
 pub fn sources(artifact: &Artifact) -> impl Iterator<Item = &str> {
-    artifact.meta.items(&FROM)
+    artifact.meta.items(&SOURCES)
 }

@@ -24,6 +24,14 @@ pub struct File {
     pub epirepo: Option<String>,
 }
 
+impl File {
+    /// A file with nothing said of it but its URL.
+    pub fn new(url: HttpUrl) -> Self {
+        let (alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo) = Default::default();
+        Self { url, alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo }
+    }
+}
+
 impl Wanted for File {
     type Written = Vec<Entry<schema::File>>;
 

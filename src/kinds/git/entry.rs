@@ -2,6 +2,7 @@
 
 use super::refs::HEAD;
 use super::schema;
+use crate::kinds::common::download::update::Update;
 use crate::kinds::common::entries::forms::Entry;
 use crate::kinds::common::entries::scope::{Place, Wanted};
 use crate::kinds::common::entries::want::{Owners, Want, extend_new, merge};
@@ -75,4 +76,11 @@ impl Wanted for GitRef {
 
     /// Each has one name.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+}
+
+impl Want<GitRef> {
+    /// Whether `--update` moves its pin on.
+    pub fn is_moved_by(&self, update: &Update) -> bool {
+        update.covers("git", &self.components, &self.names().each_ref().map(String::as_str))
+    }
 }

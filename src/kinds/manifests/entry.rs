@@ -28,8 +28,6 @@ impl Want<Location> {
         let Want { item: Location::Url(url), arch, components, origin, only } = self.clone() else {
             return None;
         };
-        let (alternates, checksum_url, checksum_of, allow_mismatch, epirepo) = Default::default();
-        let item = File { url, alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo };
-        Some(Want { item, arch, components, origin, only })
+        Some(Want { item: File { checksum, ..File::new(url) }, arch, components, origin, only })
     }
 }

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::read::Inputs;
+use super::group::{self, Group};
+use super::read::{self, Inputs};
 use super::unlisted;
-use crate::discover::scan;
+use crate::discover::gitops::Cause;
 use crate::kinds;
 use crate::kinds::common::check::compare::Homes;
-use crate::kinds::common::check::finding::Subject;
+use crate::kinds::common::check::finding::{Reason, Subject};
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::pulls::{Pulls, add_scans};
 use crate::kinds::common::check::report::Report;
@@ -30,10 +31,15 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     let shown = Vec::from_iter(
         plan.arches.iter().copied().filter(|arch| chosen.arches.is_empty() || chosen.arches.contains(arch)),
     );
-    let named = plan.manifests.chunk_by(|a, b| a.item == b.item).count();
+
     let deployed = plan.manifests.iter().flat_map(|want| want.components.clone()).collect();
-    let mut scans = inputs.scan_all(&mut plan, &lock, report).await?;
-    let deployed_known = scans.len() == named && scans.iter().all(|(scan, _)| scan.unresolved.is_empty());
+    let (mut groups, whole) = inputs.read_all(&mut plan, &lock, report).await?;
+    let is_known = |group: &Group| {
+        group.scan.unresolved.is_empty()
+            && group.problems().all(|(_, problem)| problem.cause == Cause::Unknown)
+    };
+    let deployed_known = whole && groups.iter().all(is_known);
+    let mut scans = Vec::from_iter(groups.iter().map(|group| (group.scan.clone(), group.arches.clone())));
     let homes = inputs.lists.filter(|_| !inputs.needs_only).map(Homes::of);
     if let Some(homes) = &homes {
         report.checked.against.push("lists");
@@ -52,14 +58,43 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         report.warn(&Subject::new("list", &origin.file, None, origin), "not-carried-over", message);
     }
 
-    let ranges = lock.expand_tags(&mut plan)?;
+    let mut ranges = lock.expand_tags(&mut plan)?;
     add_scans(&mut plan, &scans)?;
     if !inputs.manifests.is_empty() {
-        scans.push((scan::paths(inputs.manifests, inputs.scan)?, plan.arches.clone()));
-    } else if scans.is_empty() {
+        let mut group =
+            Group::named(inputs.manifests, &plan.arches, &group::options_for(&plan, inputs.scan))?;
+        group.expect_content()?;
+        read::recall(&mut group, &plan, &lock)?;
+        scans.push((group.scan.clone(), group.arches.clone()));
+        groups.push(group);
+    } else if groups.iter().all(Group::is_chart) {
         report.not_checked("the images that manifests use (--manifests)");
     }
     unlisted::check(&scans, &plan, &ranges, &lock, homes.as_ref(), report);
+    for group in &groups {
+        for ((step, problem), arch) in
+            group.problems().flat_map(|one| group.arches.iter().map(move |arch| (one, *arch)))
+        {
+            report.fail(&group.subject(step, Some(arch)), Reason::Unresolved.of(problem.error()));
+        }
+    }
+    if let Some(group) = groups.last().filter(|group| group.origin.is_none() && group.followed.is_some()) {
+        if homes.is_some() {
+            unlisted::sources(group, &plan, &lock, report)?;
+        }
+        read::add_sources(group, &mut plan)?;
+        plan.merge_equal()?;
+        ranges.extend(lock.expand_tags(&mut plan)?);
+    }
+    if let Some(warning) = group::unused_values(inputs.scan, groups.iter())
+        .filter(|_| plan.charts.iter().all(unlisted::is_rendered))
+    {
+        report.warn(
+            &Subject { kind: "manifest", name: "--values".into(), arch: None, found_in: Vec::new() },
+            "unused-values",
+            warning,
+        );
+    }
 
     plan.narrow(&shown);
 

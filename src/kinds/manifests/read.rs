@@ -1,11 +1,13 @@
-//! Reads the manifests that components name.
+//! Reads the manifests that components name, for a run that fetches nothing.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use crate::discover::scan::{MAX_SIZE, Scan, Scanner};
+use super::group::{self, Group};
+use super::locked::Memory;
+use crate::discover::gitops::{Reach, Root};
+use crate::discover::scan::MAX_SIZE;
 use crate::kinds::common::check::finding::{Problem, Reason, Subject};
 use crate::kinds::common::check::remote::Registry;
 use crate::kinds::common::check::report::Report;
@@ -15,7 +17,6 @@ use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::{Location, Selection, Want};
 use crate::kinds::common::lock::document::Lock;
 use crate::model::digest::{Digest, Mismatch};
-use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::http::Client;
 use crate::store::View;
@@ -39,64 +40,66 @@ pub struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
-    /// Takes the manifests out of `plan`, and gives each one's scan with the architectures that list it.
-    pub async fn scan_all(
+    /// Takes the manifests out of `plan`, and puts their sources in. Also says whether each could be read.
+    pub async fn read_all(
         &self,
         plan: &mut Plan,
         lock: &Lock,
         report: &mut Report,
-    ) -> Result<Vec<(Scan, Vec<Arch>)>> {
-        let mut scans = Vec::new();
-        for wants in std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item) {
+    ) -> Result<(Vec<Group>, bool)> {
+        let (mut manifests, entries, options) =
+            (Vec::new(), group::take_entries(plan), group::options_for(plan, self.scan));
+        for wants in &entries {
             plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
-            let Some(mut scan) = self.scan(&wants[0], &plan.mirrors, lock, report).await? else { continue };
-            let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
-            // An `arch:` that leaves a manifest out leaves its images out.
-            let meant = wants.iter().try_fold(BTreeSet::new(), |all, want| Some(&all | want.only.as_ref()?));
-            if let Some(meant) = meant {
-                for used in &mut scan.uses {
-                    used.arches =
-                        Some(used.arches.as_ref().map_or_else(|| meant.clone(), |own| own & &meant));
-                }
+            if let Some(root) = self.root(&wants[0], &plan.mirrors, lock, report).await {
+                manifests.extend(self.unless_unreadable(Group::listed(
+                    root,
+                    &Vec::from_iter(wants),
+                    &options,
+                ))?);
             }
-            scans.push((scan, arches));
+        }
+        let mut whole = manifests.len() == entries.len();
+        let mut groups = group::arrange(manifests, plan, &options)?;
+        for group in &mut groups {
+            whole &= self.unless_unreadable(group.expect_content())?.is_some();
+            recall(group, plan, lock)?;
+            // An `arch:` that leaves a manifest out leaves its images out.
+            for (used, meant) in group.scan.uses.iter_mut().zip(group.only.iter().cycle()) {
+                used.arches = Some(used.arches.as_ref().map_or_else(|| meant.clone(), |own| own & meant));
+            }
+            add_sources(group, plan)?;
         }
         plan.merge_equal()?;
-        Ok(scans)
+        Ok((groups, whole))
     }
 
-    /// `None`: it cannot be read, and the report says so.
-    async fn scan(
+    fn unless_unreadable<T>(&self, read: Result<T>) -> Result<Option<T>> {
+        if self.needs_only { Ok(read.ok()) } else { read.map(Some) }
+    }
+
+    /// `None`: it cannot be had, and the report says so.
+    async fn root(
         &self,
         want: &Want<Location>,
         mirrors: &Mirrors,
         lock: &Lock,
         report: &mut Report,
-    ) -> Result<Option<Scan>> {
-        let mut scanner = Scanner::new(self.scan)?;
+    ) -> Option<Root> {
         let subject = Subject::new("manifest", &want.item, None, &want.origin);
-        let read = match &want.item {
-            Location::Path(path) => scanner.path(path),
-            Location::Url(url) => match self.fetch(url, mirrors, lock).await {
-                Ok(Some(bytes)) => scanner.stream(&url.to_string(), &bytes[..]),
-                Ok(None) => {
-                    report.warn(&subject, "not-checked", format!("not checked: the images that {url} uses"));
-                    report.not_checked(format!("the images that {url} uses"));
-                    return Ok(None);
-                }
-                Err(problem) => {
-                    report.fail(&subject, problem);
-                    return Ok(None);
-                }
-            },
+        let url = match &want.item {
+            Location::Path(path) => return Some(Root::Path(path.clone())),
+            Location::Url(url) => url,
         };
-        match read.and_then(|()| scanner.finish()) {
-            Err(error) if self.needs_only => {
-                report.fail(&subject, Reason::Unresolved.of(error));
-                Ok(None)
+        match self.fetch(url, mirrors, lock).await {
+            Ok(Some(bytes)) => return Some(Root::Text { name: url.to_string(), bytes }),
+            Ok(None) => {
+                report.warn(&subject, "not-checked", format!("not checked: the images that {url} uses"));
+                report.not_checked(format!("the images that {url} uses"));
             }
-            read => read.map(Some).map_err(|error| error.at(want.origin.clone())),
+            Err(problem) => report.fail(&subject, problem),
         }
+        None
     }
 
     /// Asks only a place that the run checks anyway. The file's own check says if a mirror lacks it.
@@ -121,4 +124,22 @@ impl Inputs<'_> {
             (stored, _) => stored,
         })
     }
+}
+
+/// Works out what a group leads to from the lock and its own files. It fetches nothing, and runs no Helm.
+pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
+    if !group.leads_on() {
+        return Ok(());
+    }
+    let memory = Memory { lock, plan, group, moves: &|_, _| false };
+    match memory.deployment() {
+        Some((_, followed)) => group.take(followed.clone(), &lock.renders),
+        None => group.follow_here(Reach::Kustomize, memory.renders()),
+    }
+}
+
+pub fn add_sources(group: &Group, plan: &mut Plan) -> Result<()> {
+    let entries = group.entries(plan)?.into_iter().filter(|(_, need, _)| !need.own);
+    entries.for_each(|(.., entry)| entry.add_to(plan));
+    Ok(())
 }

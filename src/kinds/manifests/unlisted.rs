@@ -1,9 +1,11 @@
 //! Holds the images that manifests, operators and charts use against the lists.
 
+use super::group::Group;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::discover::scan::{self, Scan, Scanner, Use};
 use crate::kinds::chart;
+use crate::kinds::chart::entry::Chart;
 use crate::kinds::common::check::compare::Homes;
 use crate::kinds::common::check::finding::{Addition, Finding, Reason, Subject};
 use crate::kinds::common::check::needs::Needs;
@@ -15,6 +17,7 @@ use crate::kinds::image::entry::Image;
 use crate::kinds::image::listed::Listed;
 use crate::model::platform::Arch;
 use crate::store::View;
+use crate::util::error::Result;
 use crate::util::wording::{join, some_of};
 
 type Sides<'a> = BTreeMap<Arch, Listed<'a>>;
@@ -129,8 +132,7 @@ fn remarks(scan: &Scan, arches: &[Arch], report: &mut Report) {
             );
         }
     }
-    if !scan.charts.is_empty() {
-        let charts = some_of(&scan.charts, 5);
+    if let Some(charts) = scan.unrendered() {
         report.not_checked(format!(
             "the templates of {charts}: reading values is not a full render (`helm template`)"
         ));
@@ -156,20 +158,43 @@ fn operators(scan: &Scan, arch: Arch, listed: &Listed<'_>, report: &mut Report) 
     }
 }
 
+/// Fails each source that `--manifests` leads to and the lists do not bring.
+pub fn sources(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> Result<()> {
+    for (step, _, entry) in
+        group.entries(plan)?.into_iter().filter(|(_, need, entry)| !need.own && !entry.is_in(plan, lock))
+    {
+        let problem = Reason::NotListed
+            .because(format!("{} needs it, and it is in no list", group.subject(step, None).name));
+        report.fail(
+            &entry.subject(),
+            problem
+                .hint("name the folder under `manifests:` in a component, and all that it needs is fetched"),
+        );
+    }
+    Ok(())
+}
+
+/// Whether its images are known from a render, or else are a finding already.
+pub fn is_rendered(want: &Want<Chart>) -> bool {
+    !want.renders.is_empty() || want.by_path
+}
+
 /// Reads the values of the lists' charts from the store. The user's own values may well change their
 /// images, so one that is not listed is a warning.
 pub fn charts(needs: &Needs, view: Option<&View>, options: &scan::Options, report: &mut Report) {
-    if needs.plan.charts.is_empty() {
+    if needs.plan.charts.iter().all(is_rendered) {
         return;
     }
     let Some(view) = view else {
         return report.not_checked("the images of the listed charts (--store)");
     };
     report.not_checked(
-        "the templates of the listed charts: reading values is not a full render (`helm template`)",
+        "the templates of the listed charts: reading values is not a full render (`render: true`)",
     );
     let (sides, Lock { charts: pins, sources, .. }) = (sides(&needs.plan, &needs.lock), &needs.lock);
-    for wants in needs.plan.charts.chunk_by(|a, b| a.label() == b.label()) {
+    for wants in
+        needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).filter(|wants| !is_rendered(&wants[0]))
+    {
         let label = wants[0].label();
         let chart = chart::answer::find(view, &wants[0], chart::pin::standing(pins, sources, &wants[0])).ok();
         let Some(archive) = chart.and_then(|held| view.store.open_blob(&held.archive.digest).ok()) else {

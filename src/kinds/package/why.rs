@@ -58,7 +58,11 @@ pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
     if explained.is_empty() {
         let known: BTreeSet<&str> = packages().map(|package| meta(package, NAME)).collect();
         let error = Error::unknown("package", name, known.iter().copied()).with_class(Class::Failed);
-        return Err(if known.is_empty() { error.hint("the store has no packages") } else { error });
+        return Err(if known.is_empty() {
+            error.hint("the store has no packages, and nothing else of that name")
+        } else {
+            error
+        });
     }
     Ok(explained)
 }

@@ -20,7 +20,7 @@ pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source>
     let ours = |key: &str| key == APPLIES_TO || key.starts_with(ANCHORS);
     let list = if document.entries().iter().any(|(key, _)| ours(key)) {
         let rest = document.entries().iter().filter(|(key, _)| !ours(key)).cloned().collect();
-        yaml::from_node(&Node { line: document.line, value: Value::Map(rest) }, file)?
+        yaml::from_node(&Node::new(document.line, Value::Map(rest)), file)?
     } else {
         yaml::from_node(document, file)?
     };

@@ -3,6 +3,7 @@
 //! A scalar stays the text that was typed, so a version `3.20` is never the number 3.2.
 
 mod parse;
+mod rewrite;
 mod typed;
 
 use serde::Serialize;
@@ -16,6 +17,8 @@ pub use typed::{At, from_node};
 pub struct Node {
     pub line: u32,
     pub value: Value,
+    /// It is text to any reader, also where it looks like a number or a switch.
+    pub quoted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +31,12 @@ pub enum Value {
 }
 
 impl Node {
+    pub const NULL: Self = Self::new(0, Value::Null);
+
+    pub const fn new(line: u32, value: Value) -> Self {
+        Self { line, value, quoted: false }
+    }
+
     pub fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Text(text) => Some(text),
@@ -60,9 +69,30 @@ impl Node {
         self.get(key)?.text()
     }
 
+    /// What stands at keys that are joined by `.`, or else a null.
+    pub fn at(&self, path: &str) -> &Self {
+        static NULL: Node = Node::NULL;
+        path.split('.').try_fold(self, |node, key| node.get(key)).unwrap_or(&NULL)
+    }
+
+    /// The text at such keys, unless it is empty.
+    pub fn word(&self, path: &str) -> Option<&str> {
+        self.at(path).text().map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    pub fn is_on(&self, path: &str) -> bool {
+        self.word(path)
+            .is_some_and(|text| ["true", "yes", "on"].iter().any(|on| text.eq_ignore_ascii_case(on)))
+    }
+
     pub fn is_null(&self) -> bool {
         self.value == Value::Null
     }
+}
+
+/// The first document of a text, or a null.
+pub fn first(text: &str, file: &str) -> Result<Node> {
+    documents(text, file, Duplicates::Keep).next().unwrap_or(Ok(Node::NULL))
 }
 
 /// Writes block-style YAML, with no text folded over lines.

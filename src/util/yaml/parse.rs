@@ -100,11 +100,13 @@ impl<'a> Builder<'a> {
 
     fn node(&mut self, event: Event<'a>, line: u32, depth: usize) -> Result<Node> {
         let anchor = event.anchor_id();
+        let mut quoted = false;
         let value = match event {
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, line, depth),
-            Event::Scalar { value, style, .. } => {
-                let null = matches!(style, ScalarStyle::Plain { .. })
-                    && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+            Event::Scalar { value, style, tag, .. } => {
+                quoted = !matches!(style, ScalarStyle::Plain { .. })
+                    || tag.is_some_and(|tag| tag.suffix() == "str");
+                let null = !quoted && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 if null { Value::Null } else { Value::Text(value.into_owned()) }
             }
             _ if depth >= MAX_DEPTH => return Err(self.too_deep(line)),
@@ -117,7 +119,7 @@ impl<'a> Builder<'a> {
             }
             _ => self.map(depth)?,
         };
-        let node = Node { line, value };
+        let node = Node { line, value, quoted };
         if let Some(anchor) = anchor {
             self.charge(weigh(&node).0, line)?;
             self.anchors.insert(anchor, node.clone());
@@ -173,7 +175,7 @@ impl<'a> Builder<'a> {
                 {
                     merged.extend(maps.iter().flat_map(Node::entries).cloned());
                 }
-                (_, value) => entries.push((At::new(key.line, name), Node { line: node.line, value })),
+                (_, value) => entries.push((At::new(key.line, name), Node { value, ..node })),
             }
         }
         if self.duplicates == Duplicates::Refuse {

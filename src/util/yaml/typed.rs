@@ -85,6 +85,27 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
     }
 }
 
+/// The name under which a [`Node`] asks [`Reader`] for itself, as YAML.
+const WHOLE: &str = "$whole";
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Whole;
+        impl Visitor<'_> for Whole {
+            type Value = Node;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a value")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+                super::first(text, "").map_err(|error| E::custom(error.message))
+            }
+        }
+        deserializer.deserialize_newtype_struct(WHOLE, Whole)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
 struct Fault {
@@ -186,7 +207,11 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Fault> {
-        if name == WITH_LINE { visitor.visit_map(Lined(self.0)) } else { visitor.visit_newtype_struct(self) }
+        match name {
+            WITH_LINE => visitor.visit_map(Lined(self.0)),
+            WHOLE => visitor.visit_str(&self.0.to_yaml()),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -252,7 +277,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
         let Some((key, value)) = self.rest.next() else { return Ok(None) };
         self.value = value;
-        Reader(&Node { line: key.line, value: Value::Text(key.value.clone()) }).read(seed).map(Some)
+        Reader(&Node::new(key.line, Value::Text(key.value.clone()))).read(seed).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {

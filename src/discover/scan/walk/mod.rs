@@ -8,14 +8,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::lines::Places;
 use super::parts::{Defaults, Field};
 use super::words::Hint;
-use super::{Rule, Scanner, pod};
+use super::{Deployer, Rule, Scanner, pod, split};
 use crate::model::platform::Arch;
 use crate::util::yaml::{Node, Value};
 
 /// Keys whose text is prose. A map under one is a part of that name.
 const PROSE: [&str; 3] = ["description", "message", "summary"];
-/// Keys under which nothing is ever pulled: schemas, selectors and what the cluster wrote.
-const SILENT: [&str; 9] = [
+/// Keys under which nothing is ever pulled: schemas, selectors, bans and what the cluster wrote.
+const SILENT: [&str; 10] = [
+    "blockedImages",
     "openAPIV3Schema",
     "labels",
     "matchLabels",
@@ -99,6 +100,13 @@ impl<'a, 'o> Walk<'a, 'o> {
                 if let Some(data) = resource.get("data").filter(|data| !self.is_claimed(data)) {
                     self.map(data, Place { key: "data", hint, rule: Rule::ConfigMap, ..place });
                 }
+            }
+            _ if Deployer::of(resource).is_some() => {
+                let first = self.scanner.mentions.len();
+                self.map(resource, place);
+                // Its chart has the tag.
+                let own = self.scanner.mentions[first..].iter_mut();
+                own.for_each(|mention| mention.optional |= split(&mention.text).0 == mention.text);
             }
             _ => self.map(resource, place),
         }
@@ -186,7 +194,7 @@ impl<'a, 'o> Walk<'a, 'o> {
                         named.push((key, pod::expand(value, &variables), item.line));
                     }
                 }
-                (_, Some(name), Some(node @ Node { value: Value::Text(text), line }))
+                (_, Some(name), Some(node @ Node { value: Value::Text(text), line, .. }))
                     if !self.is_claimed(node) && item.get("image").is_none() =>
                 {
                     let text = pod::expand(text, &variables);

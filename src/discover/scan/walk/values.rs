@@ -18,7 +18,12 @@ impl Walk<'_, '_> {
         let taken: HashSet<usize> = joined.iter().flat_map(|image| image.fields.iter().copied()).collect();
         for image in joined {
             let arches = place.arches.filter(|_| !image.prefixed);
-            self.add(&image.text, image.line, Place { rule: Rule::Parts, arches, ..place });
+            // Whatever reads a lone `repository` has a tag of its own for it.
+            let optional = place.optional
+                || (self.chart.is_none()
+                    && place.embedded.is_some()
+                    && words::split(&image.text).0 == image.text);
+            self.add(&image.text, image.line, Place { rule: Rule::Parts, arches, optional, ..place });
         }
         let patches_image = fields.iter().any(|field| field.key == "op")
             && fields.iter().any(|field| field.key == "path" && field.text.ends_with("/image"));
@@ -35,6 +40,16 @@ impl Walk<'_, '_> {
                         && place.embedded.is_none() =>
                 {
                     self.add("", field.line, Place { rule: Rule::Container, ..place });
+                    continue;
+                }
+                // Istio's injector puts the image in its place.
+                ("image", _) if field.text == "auto" && place.container.is_some() => continue,
+                // These are values, in which a registry and a tag stand apart.
+                ("image", _)
+                    if place.embedded.is_some()
+                        && is_bare_name(field.text)
+                        && fields.iter().any(|other| matches!(other.key, "hub" | "registry" | "tag")) =>
+                {
                     continue;
                 }
                 ("image", _) if place.container.is_some() => {
@@ -123,7 +138,10 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn add(&mut self, text: &str, line: u32, place: Place<'_>) {
-        let text = template::fill(text.trim(), &self.scanner.options.variables).into_owned();
+        let text = text.trim();
+        let text =
+            template::fill(text.strip_prefix("oci://").unwrap_or(text), &self.scanner.options.variables)
+                .into_owned();
         let line = match place.embedded {
             Some((before, true)) => before + line,
             Some((before, false)) => before + 1,

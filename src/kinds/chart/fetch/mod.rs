@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::answer;
+use super::by_path;
 use super::entry::{Chart, ChartSource};
 use super::helm::Release;
 use super::pin::{self, ChartPin};
@@ -78,7 +79,12 @@ impl Charts<'_> {
         let (chart, sources) = (&wants[0], &wants[0].sources);
         let rests_on = BTreeSet::from_iter([0].into_iter().chain(from).map(|at| sources[at].name()));
         if let Some(artifact) = &mut taken.artifact {
+            if chart.by_path {
+                artifact.name =
+                    by_path::record_name(&chart.path(), chart.version.as_deref(), &taken.pin.version);
+            }
             provenance::note(artifact, &job.view, rests_on.clone());
+            job.explain(artifact, &label);
         }
         job.keep(taken.artifact);
         taken.pin.url = chart.archive();
@@ -93,13 +99,11 @@ impl Charts<'_> {
     /// Also gives the position of the source that a new pin was taken from.
     async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status, Option<usize>), Failure> {
         let job = self.job;
-        let updating = job.options.update.covers("chart", &chart.components, &[&chart.name, &chart.label()]);
+        let updating = chart.is_moved_by(&job.options.update);
         let pin = pin::standing(&job.lock.charts, &job.lock.sources, chart).filter(|_| !updating);
         let wanted = match pin {
             Some(pin) => {
-                let held = answer::find(&job.view, chart, Some(pin))
-                    .ok()
-                    .filter(|held| answer::whole(&job.view, held).is_ok());
+                let held = answer::pinned(&job.view, chart, pin);
                 if held.is_some() || job.options.mode == Mode::Pin {
                     let status = if held.is_some() { Status::Present } else { Status::Resolved };
                     let (size, artifact) =

@@ -7,3 +7,4 @@ pub mod pulls;
 pub mod remote;
 pub mod report;
 pub mod stored;
+pub mod waive;

@@ -1,6 +1,7 @@
 //! What the tasks of one run share, and how their results reach the store and the lock.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
@@ -13,6 +14,7 @@ use crate::kinds::common::entries::want::{Location, Owners, Want};
 use crate::kinds::common::lock::document::Lock;
 use crate::kinds::common::lock::files::Locks;
 use crate::kinds::common::lock::pins::PinKey;
+use crate::kinds::common::reasons::Reasons;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::reference::canonical_registry;
@@ -20,7 +22,7 @@ use crate::net::failure::Failure;
 use crate::net::http::{Client, Fetch, Fetched};
 use crate::net::registry::Finder;
 use crate::store::claims::Claims;
-use crate::store::{Artifact, Namespace, Store, View, Writer};
+use crate::store::{Artifact, Kind, Namespace, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
@@ -35,7 +37,7 @@ pub struct Job {
     pub client: Client,
     pub reporter: Arc<dyn Reporter>,
     pub mirrors: Mirrors,
-    /// The store and the lock, as they were at the start.
+    /// The store and the lock, as they were at the start, or after [`Job::take_in`].
     pub view: View,
     pub lock: Lock,
     pub owners: Owners,
@@ -48,8 +50,15 @@ pub struct Job {
     pub expanded: HashSet<PinKey>,
     /// The URLs that this run has read already, with what each gave.
     pub proven: HashSet<(String, Digest)>,
+    /// For what manifests lead to, by its label.
+    pub reasons: HashMap<String, Reasons>,
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
+    /// The lock as it was at the start, once `lock` has moved on.
+    first_lock: Option<Lock>,
+    /// What a job [`Job::beside`] this one has fetched, and so is present by now.
+    fetched_early: HashSet<(Kind, String)>,
+    is_side_job: bool,
     /// See [`Locks::borrowed`].
     borrowed: Arc<HashSet<PinKey>>,
     /// The records that share a name with another.
@@ -94,10 +103,23 @@ impl Job {
             (None, Mode::Probe) => Store::empty(),
             (None, _) => Store::at(&options.store),
         };
+        Self::over(options, locks, plan, client, reporter, writer, store)
+    }
+
+    fn over(
+        options: Options,
+        locks: Locks,
+        plan: &Plan,
+        client: Client,
+        reporter: Arc<dyn Reporter>,
+        writer: Option<Writer>,
+        store: Store,
+    ) -> Result<Self> {
         let (view, cores) = (View::read(store)?, tokio::sync::Semaphore::new(crate::util::sync::cores()));
         let (mirrors, owners) = (plan.mirrors.clone(), plan.owners.clone());
         let (commands, expanded, proven, contested, small_files, results, saving, unsaved) =
             Default::default();
+        let (reasons, first_lock, fetched_early, is_side_job) = Default::default();
         let Locks { merged: lock, borrowed, inherited, .. } = locks;
         let borrowed = Arc::new(borrowed);
         let job = Self {
@@ -113,6 +135,10 @@ impl Job {
             commands,
             expanded,
             proven,
+            reasons,
+            first_lock,
+            fetched_early,
+            is_side_job,
             cores,
             contested,
             small_files,
@@ -125,6 +151,59 @@ impl Job {
             job.repin(move |lock| lock.overlay(pins.clone()));
         }
         Ok(job)
+    }
+
+    /// A job that fetches what this one must read in order to go on. If this one fills no store, that
+    /// fills one in `scratch`.
+    pub fn beside(&self, plan: &Plan, scratch: &Path) -> Result<Self> {
+        let writer =
+            self.writer.clone().map_or_else(|| Writer::open(&Store::at(scratch), &*self.reporter), Ok)?;
+        let options = Options { mode: Mode::Fetch, listed: None, ..self.options.clone() };
+        let (locks, store) = (Locks { merged: self.lock.clone(), ..Locks::default() }, Store::clone(&writer));
+        let job = Self::over(
+            options,
+            locks,
+            plan,
+            self.client.clone(),
+            self.reporter.clone(),
+            Some(writer),
+            store,
+        )?;
+        Ok(Self { is_side_job: true, mirrors: self.mirrors.clone(), owners: self.owners.clone(), ..job })
+    }
+
+    /// Takes over the pins and failures of a job [`Job::beside`] it. Returns that one's store.
+    pub async fn take_in(&mut self, side: Self) -> Result<View> {
+        let Unsaved { artifacts, pins, .. } = std::mem::take(&mut *side.unsaved.get());
+        let Results { outcomes, moved, warnings, .. } = std::mem::take(&mut *side.results.get());
+        pins.into_iter().for_each(|pin| self.repin_now(move |lock| pin(lock)));
+        self.results.get().warnings.extend(warnings);
+        for outcome in outcomes {
+            match outcome.status {
+                Status::Failed => self.record(outcome),
+                Status::Fetched if self.writer.is_some() => {
+                    _ = self.fetched_early.insert((outcome.kind, outcome.name))
+                }
+                _ => {}
+            }
+        }
+        side.unsaved.get().artifacts = artifacts;
+        side.save().await?;
+        let view = side.read(|store| View::read(store.clone())).await?;
+        if self.writer.is_some() {
+            self.results.get().moved.extend(moved);
+            self.view = View::new(view.store.clone(), view.artifacts.clone());
+        }
+        Ok(view)
+    }
+
+    /// Notes in a record why it is needed, if manifests lead to `label`.
+    pub fn explain(&self, record: &mut Artifact, label: &str) {
+        let Some(mut reasons) = self.reasons.get(label).cloned() else { return };
+        // A run on a part of the lists does not know the reasons of the rest.
+        let held = self.view.held(record.kind, &record.name).filter(|_| self.options.listed.is_none());
+        reasons.extend(held.and_then(Reasons::of).unwrap_or_default());
+        reasons.note(record);
     }
 
     /// `name` is that of the outcome that it is about.
@@ -203,8 +282,14 @@ impl Job {
         self.small_files.once(key, Box::pin(read)).await
     }
 
-    pub fn record(&self, outcome: Outcome) {
+    pub fn record(&self, mut outcome: Outcome) {
+        if outcome.status == Status::Present
+            && self.fetched_early.contains(&(outcome.kind, outcome.name.clone()))
+        {
+            outcome.status = Status::Fetched;
+        }
         match (outcome.status, outcome.kind.namespace()) {
+            _ if self.is_side_job => {}
             // A distro has too many to name each.
             (_, Namespace::Distro) | (Status::Present | Status::Resolved, _) => {}
             (Status::Fetched, _) => {
@@ -239,8 +324,15 @@ impl Job {
         self.unsaved.get().pins.push(Arc::new(change));
     }
 
+    /// Like [`Job::repin`], for a change that the rest of the run is to see.
+    pub fn repin_now(&mut self, change: impl Fn(&mut Lock) + Send + Sync + 'static) {
+        self.first_lock.get_or_insert_with(|| self.lock.clone());
+        change(&mut self.lock);
+        self.repin(change);
+    }
+
     fn writes_lock(&self) -> bool {
-        matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked
+        matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked && !self.is_side_job
     }
 
     /// Brings the store's index and the lock up to date. What cannot be saved stays for the next try.
@@ -282,7 +374,10 @@ impl Job {
         .await
     }
 
-    pub async fn finish(self, arches: &[Arch], mut errors: Vec<Error>) -> Result<Summary> {
+    pub async fn finish(mut self, arches: &[Arch], mut errors: Vec<Error>) -> Result<Summary> {
+        if let Some(first) = self.first_lock.take() {
+            self.lock = first;
+        }
         errors.extend(self.save().await.err());
         let unsaved = std::mem::take(&mut *self.unsaved.get());
         let mut lock_changed = unsaved.lock_changed;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::list::{Component, Source};
 use crate::util::error::{Error, Origin, Result};
+use crate::util::graph;
 
 pub struct Components<'a> {
     /// Every place where each is written.
@@ -34,32 +35,14 @@ impl<'a> Components<'a> {
         found.ok_or_else(|| Error::unknown("component", name, self.blocks.keys().copied()))
     }
 
-    /// A walk with a stack of its own, since a chain may be longer than the thread's stack is deep.
     fn refuse_cycles(&self) -> Result<()> {
-        let (mut done, mut open) = (BTreeSet::new(), BTreeSet::new());
-        for start in self.blocks.keys() {
-            let mut path = vec![(*start, self.needs[start].iter())];
-            open.insert(*start);
-            while let Some((name, rest)) = path.last_mut() {
-                match rest.next() {
-                    None => {
-                        open.remove(*name);
-                        done.insert(*name);
-                        path.pop();
-                    }
-                    Some((need, _)) if done.contains(need) => {}
-                    Some((need, _)) if open.insert(need) => path.push((need, self.needs[need].iter())),
-                    Some((need, origin)) => {
-                        let cycle = path.iter().map(|(name, _)| *name).skip_while(|name| name != need);
-                        let cycle: Vec<&str> = cycle.chain([*need]).collect();
-                        return Err(origin
-                            .invalid(format!("`depends_on` has a cycle: {}", cycle.join(" -> ")))
-                            .hint("remove one of these dependencies"));
-                    }
-                }
-            }
-        }
-        Ok(())
+        let needs = |name| self.needs[name].iter().map(|(need, _)| *need).collect();
+        let Some(cycle) = graph::cycle(self.blocks.keys().copied(), needs) else { return Ok(()) };
+        let closing = self.needs[cycle[cycle.len() - 1]].iter().find(|(need, _)| *need == cycle[0]);
+        let error =
+            Error::invalid(format!("`depends_on` has a cycle: {} -> {}", cycle.join(" -> "), cycle[0]));
+        Err(Error { origin: closing.map(|(_, origin)| origin.clone()), ..error }
+            .hint("remove one of these dependencies"))
     }
 
     /// The named components and all that they depend on; all, if none is named.

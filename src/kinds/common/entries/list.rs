@@ -47,7 +47,7 @@ keys! {
         git: Vec<Entry<Git>>,
         /// Packages, by the name of their distro.
         packages: BTreeMap<String, Vec<Entry<Package>>>,
-        /// Paths or URLs of manifests whose images are needed too.
+        /// Paths or URLs of manifests whose images and sources are needed too.
         manifests: Vec<At<String>>,
     }
 }
@@ -128,6 +128,11 @@ impl List {
     pub fn each_path(&mut self, change: impl Fn(&mut String, u32) -> Result<()>) -> Result<()> {
         for component in self.components.values_mut() {
             component.manifests.iter_mut().try_for_each(|path| change(&mut path.value, path.line))?;
+            for values in component.charts.iter_mut().flat_map(|chart| &mut chart.value.values) {
+                if let crate::util::yaml::Value::Text(path) = &mut values.value.0.value {
+                    change(path, values.line)?;
+                }
+            }
             for entry in component.images.iter_mut().filter(|entry| entry.verify.is_some()) {
                 let mut image = Image::clone(entry);
                 image.verify.iter_mut().try_for_each(|verify| change(&mut verify.key, entry.line()))?;

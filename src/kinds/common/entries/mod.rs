@@ -2,6 +2,7 @@
 
 mod components;
 pub mod forms;
+mod kubernetes;
 pub mod list;
 pub mod mirrors;
 pub mod plan;

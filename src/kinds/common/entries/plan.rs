@@ -27,6 +27,8 @@ macro_rules! plan {
             pub waivers: Vec<Waiver>,
             /// Of all that the lists have, whatever part of them this is.
             pub owners: Owners,
+            /// The version that they install, if they say.
+            pub kubernetes: Option<String>,
         }
 
         impl Plan {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::components::Components;
+use super::kubernetes;
 use super::list::Lists;
 use super::plan::Plan;
 use super::scope::{Place, Scope, only};
@@ -31,12 +32,14 @@ impl Lists {
         plan.owners = plan.claim_names();
         let arches =
             BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
-        if !plan.owners.is_empty()
+        plan.kubernetes = kubernetes::version(&plan);
+        if (!plan.owners.is_empty() || !plan.charts.is_empty() || !plan.manifests.is_empty())
             && (arches.len() > plan.arches.len() || !selection.components.is_empty())
             && let Ok(whole) =
                 self.wants(&Selection { arches: Vec::from_iter(arches), ..Selection::default() })
         {
-            plan.owners = whole.claim_names();
+            (plan.owners, plan.kubernetes) = (whole.claim_names(), kubernetes::version(&whole));
+            crate::kinds::chart::entry::give_way(&mut plan.charts, &plan.owners)?;
         }
         Ok(plan)
     }

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::pins::{PinKey, Section, Sources};
+use crate::discover::gitops::{Followed, Rendered};
 use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::file::pin::FilePin;
 use crate::kinds::git::refs::Ref;
@@ -84,6 +85,10 @@ lock! {
     packages: Pins,
     /// By URL and ref as listed.
     git: BTreeMap<String, Ref>,
+    /// What Helm made of each chart and its values.
+    renders: BTreeMap<String, Rendered>,
+    /// What each group of manifests led to.
+    deployments: BTreeMap<String, Followed>,
 }
 
 /// A pin of all architectures may have sources for each, and further notes under `<section>/<topic>`.
@@ -156,7 +161,8 @@ impl Lock {
             return Ok(false);
         }
         // The lowest that holds it, so that an older stowage reads it if it can.
-        lock.version = if lock.git.is_empty() { 1 } else { 2 };
+        lock.version =
+            if lock.git.is_empty() && lock.renders.is_empty() && lock.deployments.is_empty() { 1 } else { 2 };
         crate::util::fs::replace(
             path,
             format!("{HEADER}{}{}", yaml::to_string(&lock)?, lock.sources.render()).as_bytes(),

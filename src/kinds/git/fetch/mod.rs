@@ -85,10 +85,7 @@ impl<'a> Repository<'a> {
     /// A ref has one value, so words that mean the same ref, as `HEAD` and `main` do, get one pin.
     async fn choose(&self, wants: &'a [Want<GitRef>]) -> Vec<Chosen<'a>> {
         let (job, repo) = (self.job, wants[0].repo());
-        let names = wants[0].names();
-        let updating = wants.iter().any(|want| {
-            job.options.update.covers("git", &want.components, &names.each_ref().map(String::as_str))
-        });
+        let updating = wants.iter().any(|want| want.is_moved_by(&job.options.update));
         let standing = |want: &GitRef| answer::standing(&job.lock, want).ok().flatten().filter(|_| !updating);
         let mut by_name = BTreeMap::new();
         let others = job.lock.git.iter().filter(|(key, _)| !updating && key.split(' ').next() == Some(&repo));
@@ -181,6 +178,7 @@ impl<'a> Repository<'a> {
         }
         for record in made {
             let record = records.entry(record.name.clone()).or_insert(record);
+            job.explain(record, &wants[0].repo());
             record.arches.extend(wants.iter().map(|want| want.arch));
             record.components.extend(wants.iter().flat_map(|want| want.components.clone()));
         }

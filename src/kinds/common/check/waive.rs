@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use crate::kinds::common::check::finding::{Finding, Subject};
-use crate::kinds::common::check::report::Report;
+use super::finding::{Finding, Subject};
+use super::report::Report;
 use crate::kinds::common::entries::want;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -51,18 +51,30 @@ impl Waivers {
         Ok(Self { all, globs: globs.build().map_err(|cause| Error::invalid(cause.to_string()))? })
     }
 
+    /// The positions of the waivers that a finding would meet.
+    fn matching(&self, finding: &Finding) -> Vec<usize> {
+        let named = spellings(finding).into_iter().flat_map(|name| self.globs.matches(name));
+        named
+            .filter(|at| {
+                self.all[*at].only.as_ref().zip(finding.arch).is_none_or(|(only, arch)| only.contains(&arch))
+            })
+            .collect()
+    }
+
+    /// The reason of the waiver that any finding about `subject` would meet.
+    pub fn excuse(&self, subject: &Subject) -> Option<&str> {
+        self.matching(&subject.warning("", "")).first().map(|at| self.all[*at].why.as_str())
+    }
+
     /// Moves what is waived aside, and drops the findings of other architectures than `shown`.
     /// `whole`: the run covers all of the lists, so a waiver that matches nothing is stale.
     pub fn apply(&self, report: &mut Report, shown: &[Arch], whole: bool) {
         let mut used = vec![false; self.all.len()];
         for findings in [&mut report.missing, &mut report.warnings] {
             for mut finding in std::mem::take(findings) {
-                for at in spellings(&finding).iter().flat_map(|name| self.globs.matches(name)) {
-                    let Waiver { only, why, .. } = &self.all[at];
-                    if only.as_ref().zip(finding.arch).is_none_or(|(only, arch)| only.contains(&arch)) {
-                        used[at] = true;
-                        finding.waived_by.get_or_insert_with(|| why.clone());
-                    }
+                for at in self.matching(&finding) {
+                    used[at] = true;
+                    finding.waived_by.get_or_insert_with(|| self.all[at].why.clone());
                 }
                 if finding.arch.is_none_or(|arch| shown.contains(&arch)) {
                     if finding.waived_by.is_some() { &mut report.waived } else { &mut *findings }

@@ -1,0 +1,220 @@
+//! Argo CD's `Application` and `ApplicationSet`.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
+use super::release::{Release, Values};
+use super::resources::Resource;
+use super::tree::{Spot, Tree};
+use super::{Problem, Source, source};
+use crate::discover::scan::kustomize::inside;
+use crate::util::error::Error;
+use crate::util::wording::join;
+use crate::util::yaml::Node;
+
+impl Attempt<'_> {
+    pub fn application(&mut self, resource: &Resource) -> Went {
+        let spec = resource.node.at("spec");
+        let sources = match spec.at("sources").items() {
+            [] => spec.get("source").map_or(&[][..], std::slice::from_ref),
+            several => several,
+        };
+        if sources.is_empty() {
+            return unknown("it has no `source` or `sources`");
+        }
+        // Every source is asked for at once.
+        let went = Vec::from_iter(
+            sources.iter().map(|one| self.apart(|attempt| attempt.argo_source(resource, one, sources))),
+        );
+        if went.iter().any(Result::is_err) { Err(Stop::Waits) } else { Ok(()) }
+    }
+
+    fn argo_tree(&mut self, resource: &Resource, source: &Node, path: &str) -> Went<Tree> {
+        let (url, revision) = (source.word("repoURL").unwrap_or_default(), source.word("targetRevision"));
+        let remote = match source.word("chart") {
+            Some(name) if !url.starts_with("oci://") || !url.ends_with(&format!("/{name}")) => {
+                Source::chart(url, name, revision)?
+            }
+            _ if url.starts_with("oci://") => Source::artifact(url, revision.unwrap_or("latest"))?,
+            _ => {
+                let revision = revision.unwrap_or("HEAD");
+                return self.git_tree(
+                    resource,
+                    url,
+                    revision,
+                    self.known.home.is_at(url) && !source::is_fixed(revision),
+                    path,
+                );
+            }
+        };
+        self.need(&remote, resource.declares(url));
+        Ok(Tree::Remote(remote))
+    }
+
+    fn argo_source(&mut self, resource: &Resource, source: &Node, all: &[Node]) -> Went {
+        let is_chart = source.word("chart").is_some();
+        let path = source.word("path").filter(|_| !is_chart);
+        let spot = self.argo_tree(resource, source, path.unwrap_or_default())?.at(path.unwrap_or_default());
+        if source.get("plugin").is_some() {
+            return unknown("a plugin renders it");
+        }
+        if !is_chart && path.is_none() && source.get("ref").is_some() {
+            return Ok(());
+        }
+        let stated = ["helm", "kustomize", "directory"].into_iter().find(|key| !source.at(key).is_null());
+        let folder = if is_chart || (stated == Some("helm") && matches!(spot.tree, Tree::Remote(_))) {
+            None
+        } else {
+            Some(self.open(&spot)?)
+        };
+        for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", resource.name())] {
+            if folder.as_ref().map(|folder| self.reach(folder, &name)).transpose()?.flatten().is_some() {
+                self.note(Problem::unknown(format!("what its {name} overrides is not followed")));
+            }
+        }
+        let namespace = resource.node.word("spec.destination.namespace");
+        match (folder, stated) {
+            (Some(folder), Some("kustomize") | None) if inside(&folder).is_some() => {
+                let settings = source.at("kustomize");
+                let keys = ["patches", "components", "namePrefix", "nameSuffix", "namespace"];
+                let mut edits = Node::map(keys.map(|key| (key, settings.at(key).clone())));
+                edits
+                    .append("images", settings.at("images").items().iter().filter_map(Node::text).map(image));
+                self.kustomize(&folder, &edits, namespace, &mut |_| {})
+            }
+            (Some(folder), _)
+                if stated == Some("directory")
+                    || (stated != Some("helm") && !folder.join("Chart.yaml").exists()) =>
+            {
+                self.directory(&folder, source.at("directory"), namespace)
+            }
+            _ => self.argo_release(resource, source.at("helm"), spot, all),
+        }
+    }
+
+    fn argo_release(&mut self, resource: &Resource, helm: &Node, chart: Spot, all: &[Node]) -> Went {
+        let namespace = helm.word("namespace").or(resource.node.word("spec.destination.namespace"));
+        let mut release = Release::new(chart, helm.word("releaseName").unwrap_or(resource.name()), namespace);
+        for path in helm.at("valueFiles").items().iter().filter_map(Node::text) {
+            let spot = match path.strip_prefix('$').and_then(|path| path.split_once('/')) {
+                Some((name, path)) => match all.iter().find(|source| source.word("ref") == Some(name)) {
+                    Some(source) => self.argo_tree(resource, source, path)?.at(path),
+                    None => return unknown(format!("none of its sources has `ref: {name}`")),
+                },
+                None if path.contains("://") => Tree::Remote(Source::file(path)?).at(""),
+                None => release.chart.join(path),
+            };
+            // A pattern is not followed, and so must not pass for a file that is not there.
+            release.values.push(Values::File {
+                spot,
+                optional: helm.is_on("ignoreMissingValueFiles") && !path.contains('*'),
+            });
+        }
+        release.values.extend(Values::of(helm.at("valuesObject")).or(Values::of(helm.at("values"))));
+        for parameter in helm.at("parameters").items() {
+            let [name, value] = ["name", "value"].map(|key| parameter.text_at(key).unwrap_or_default());
+            release.set(name, value, parameter.is_on("forceString"));
+        }
+        if !helm.at("fileParameters").items().is_empty() {
+            self.note(Problem::unknown("its `fileParameters` are not followed"));
+        }
+        release.kube_version = helm.word("kubeVersion").map(str::to_owned);
+        release
+            .api_versions
+            .extend(helm.at("apiVersions").items().iter().filter_map(Node::text).map(str::to_owned));
+        self.release(&release)
+    }
+
+    fn directory(&mut self, folder: &Path, settings: &Node, namespace: Option<&str>) -> Went {
+        let glob = |key| {
+            settings
+                .word(key)
+                .map(|text| globset::Glob::new(text).map(|glob| glob.compile_matcher()))
+                .transpose()
+        };
+        let [include, exclude] =
+            ["include", "exclude"].map(|key| glob(key).map_err(|cause| Error::failed(cause.to_string())));
+        let (include, exclude) = (include?, exclude?);
+        for (name, path) in self.files(folder, |_| settings.is_on("recurse"))? {
+            let chosen = include.iter().all(|glob| glob.is_match(&name))
+                && !exclude.iter().any(|glob| glob.is_match(&name));
+            let went = match name.rsplit('.').next().filter(|_| chosen && path.is_file()) {
+                Some("jsonnet") => unknown(format!("{name} is Jsonnet, which is not followed")),
+                Some("yaml" | "yml" | "json") => self.apply_file(&path, namespace),
+                _ => Ok(()),
+            };
+            self.noting(went)?;
+        }
+        Ok(())
+    }
+
+    pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> Went {
+        let (file, text) = (self.name_of(path), self.read(path)?);
+        self.apply(Document::all_in(&text, file.as_deref())?, Some(&text), Namespace::Default(namespace));
+        self.output.replaces.extend(file);
+        Ok(())
+    }
+
+    pub fn application_set(&mut self, resource: &Resource) -> Went {
+        let spec = resource.node.at("spec");
+        if spec.word("templatePatch").is_some() {
+            self.note(Problem::unknown("its `templatePatch` is not followed"));
+        }
+        self.lineage.template = Some(resource.node.clone());
+        for generator in spec.at("generators").items() {
+            let keys =
+                generator.entries().iter().chain(generator.at("list").entries()).map(|(key, _)| key.as_str());
+            let others = Vec::from_iter(keys.filter(|key| !["list", "elements", "selector"].contains(key)));
+            if !others.is_empty() {
+                self.note(Problem::unknown(format!(
+                    "its generator has `{}`, and only a plain `list` is followed",
+                    join(others)
+                )));
+            }
+            for element in generator.at("list.elements").items() {
+                let mut node = spec.at("template").clone();
+                node.each_text(&mut |text| fill(text, element));
+                if spec.is_on("goTemplate")
+                    && ["spec.source", "spec.sources"]
+                        .iter()
+                        .any(|path| node.at(path).to_yaml().contains("{{"))
+                {
+                    self.note(Problem::unknown("its template does more than name an element's values"));
+                    continue;
+                }
+                node.set("apiVersion", resource.node.at("apiVersion").clone());
+                node.set("kind", Node::string("Application"));
+                self.apply(
+                    vec![Document { node, place: None }],
+                    None,
+                    Namespace::Default(Some(&resource.namespace)),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Replaces `{{key}}` and `{{.key}}` with what an element of a list generator has.
+fn fill(text: &mut Node, element: &Node) {
+    static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{\{\s*\.?([\w.-]+)\s*\}\}").ok());
+    let (Some(name), Some(written)) = (&*NAME, text.text().filter(|text| text.contains("{{"))) else {
+        return;
+    };
+    let value = |found: &Captures<'_>| {
+        element.text_at(&found[1]).or(element.at(&found[1]).text()).unwrap_or(&found[0]).to_owned()
+    };
+    *text = Node::string(name.replace_all(written, value));
+}
+
+/// An item of a Kustomization's `images`, from `name=new:tag` or `name:tag`.
+fn image(text: &str) -> Node {
+    let (old, new) = text.split_once('=').map_or((None, text), |(old, new)| (Some(old), new));
+    let (name, tag, digest) = crate::discover::scan::split(new);
+    let fields =
+        [("name", old.or(Some(name))), ("newName", old.map(|_| name)), ("newTag", tag), ("digest", digest)];
+    Node::map(fields.into_iter().filter_map(|(key, text)| Some((key, Node::string(text?)))))
+}

@@ -1,0 +1,262 @@
+//! One try at following one resource. It changes nothing, so it can be dropped and made again.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base64::Engine;
+
+use super::resources::{Id, Lineage, Resource, title};
+use super::{Cause, Declared, Known, Need, Problem, Reach, Renders, Source, Step};
+use crate::discover::scan::{Found, Scanner};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::yaml::Node;
+
+pub enum Stop {
+    /// For a source or a resource that may still come.
+    Waits,
+    Problem(Problem),
+}
+
+pub type Went<T = ()> = Result<T, Stop>;
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Problem(problem)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Problem::unknown("it cannot be followed").because(&error).into()
+    }
+}
+
+pub fn unknown<T>(message: impl Into<String>) -> Went<T> {
+    Err(Problem::unknown(message).into())
+}
+
+/// How long a reference that is not met is waited for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Patience {
+    /// Something else may still apply it.
+    Full,
+    /// Files that nothing applies count too, and what is optional is done without.
+    Short,
+    None,
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub wants: Vec<Source>,
+    pub steps: Vec<Step>,
+    pub renders: Renders,
+    /// What it applies, each with the images that a scan sees in it.
+    pub made: Vec<(Resource, Vec<Found>)>,
+    /// The resources that it took in, so that what a scan sees in them does not count.
+    pub used: Vec<Id>,
+    pub reads: BTreeSet<PathBuf>,
+    pub replaces: BTreeSet<String>,
+    /// Files that it could only read in part.
+    pub leaves: BTreeSet<String>,
+    pub built: bool,
+}
+
+pub struct Attempt<'a> {
+    pub known: &'a Known,
+    pub scanner: &'a Scanner<'a>,
+    pub patience: Patience,
+    /// That of what it applies.
+    pub lineage: Lineage,
+    pub step: Step,
+    pub output: Output,
+    /// For each file of a generated artifact, the one that it is a copy of.
+    pub originals: HashMap<PathBuf, PathBuf>,
+}
+
+impl<'a> Attempt<'a> {
+    /// Does one part of the work as a step of its own. A problem ends only that part.
+    pub fn apart(&mut self, work: impl FnOnce(&mut Self) -> Went) -> Went<bool> {
+        let Step { chain, file, line, .. } = self.step.clone();
+        let outer = std::mem::replace(&mut self.step, Step { chain, file, line, ..Step::default() });
+        let went = work(self);
+        let done = self.noting(went);
+        self.output.steps.push(std::mem::replace(&mut self.step, outer));
+        Ok(done?.is_some())
+    }
+
+    /// Notes a problem, so that the work can go on without what it was to give.
+    pub fn noting<T>(&mut self, went: Went<T>) -> Went<Option<T>> {
+        match went {
+            Err(Stop::Problem(problem)) => {
+                self.note(problem);
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    pub fn note(&mut self, problem: Problem) {
+        if !self.step.problems.contains(&problem) {
+            self.step.problems.push(problem);
+        }
+    }
+
+    /// The resource of a kind, namespace and name.
+    pub fn find(&mut self, handle: [&str; 3], optional: bool) -> Went<Option<&'a Resource>> {
+        let found = self.known.resources.find(&self.lineage, handle, self.patience >= Patience::Short);
+        let Some(resource) = found.first().map(|at| &self.known.resources.all[*at]) else {
+            let gives_up = self.patience >= if optional { Patience::Short } else { Patience::None };
+            return if gives_up { Ok(None) } else { Err(Stop::Waits) };
+        };
+        if found.len() > 1 {
+            let message = format!("{} is defined more than once, in different ways", resource.title());
+            self.note(Problem::new(
+                Cause::Unknown,
+                message,
+                "name each cluster's folder in a component of its own",
+            ));
+        }
+        self.output.used.push(resource.id());
+        Ok(Some(resource))
+    }
+
+    pub fn require(&mut self, handle: [&str; 3]) -> Went<&'a Resource> {
+        let hint = "name the folder that has it under the same `manifests:`, or list what it stands for by hand and waive this";
+        let message = format!("{} is in none of the files", title(handle[0], handle[1], handle[2]));
+        Ok(self.find(handle, false)?.ok_or_else(|| Problem::new(Cause::Unknown, message, hint))?)
+    }
+
+    /// What a ConfigMap or a Secret holds. It is empty if it is `optional` and not there.
+    pub fn data(&mut self, handle: [&str; 3], optional: bool) -> Went<Vec<(String, String)>> {
+        let found = if optional { self.find(handle, true)? } else { Some(self.require(handle)?) };
+        let Some(resource) = found else { return Ok(Vec::new()) };
+        let mut data = Vec::new();
+        for section in ["data", "stringData"] {
+            for (key, value) in resource.node.at(section).entries() {
+                let text = value.text().unwrap_or_default();
+                if text.starts_with("ENC[") {
+                    return unknown(format!("{} is encrypted", resource.title()));
+                }
+                let encoded = section == "data" && resource.kind() == "Secret";
+                data.push((
+                    key.value.clone(),
+                    if encoded { crate::util::text::decode(&decode(text)?, key)? } else { text.into() },
+                ));
+            }
+        }
+        Ok(data)
+    }
+
+    pub fn need(&mut self, source: &Source, declared: Option<Declared>) -> &mut Need {
+        let needs = &mut self.step.needs;
+        let at = needs.iter().position(|need| need.source == *source).unwrap_or_else(|| {
+            needs.push(Need { source: source.clone(), pin: None, own: false, declared });
+            needs.len() - 1
+        });
+        &mut needs[at]
+    }
+
+    /// Where a source's content is.
+    pub fn fetch(&mut self, source: &Source) -> Went<PathBuf> {
+        self.need(source, None);
+        self.may(Reach::Sources, &format!("{source} is not read"))?;
+        let Some(supplied) = self.known.supplied.get(source) else {
+            self.output.wants.push(source.clone());
+            return Err(Stop::Waits);
+        };
+        let hint =
+            "mend that failure; if this is the repository that is scanned, give its checkout that remote";
+        let failed = || Problem::new(Cause::Unavailable, format!("{source} was not fetched"), hint);
+        let supplied = supplied.as_ref().map_err(|error| error.iter().fold(failed(), Problem::because))?;
+        self.need(source, None).pin = Some(supplied.pin.clone());
+        Ok(supplied.path.clone())
+    }
+
+    /// Fails with `what` unless the run goes this far.
+    pub fn may(&self, needed: Reach, what: &str) -> Went {
+        let (why, hint) = match self.known.reach {
+            reach if reach >= needed => return Ok(()),
+            Reach::Files => ("", "use `scan --render`"),
+            _ => (
+                ", and the lock has nothing for the files and values as they are now",
+                "run `stowage download` or `stowage lock` with Helm and Kustomize on PATH, and commit the lock",
+            ),
+        };
+        Err(Problem::new(Cause::Unavailable, format!("{what}{why}"), hint).into())
+    }
+
+    /// An empty folder, which goes with the value.
+    pub fn workspace(&self) -> Result<tempfile::TempDir> {
+        tempfile::tempdir_in(&self.known.scratch).doing("write in", &self.known.scratch)
+    }
+
+    /// What a [`Step`] calls a file, if it is one of the user's.
+    pub fn name_of(&self, path: &Path) -> Option<String> {
+        let path = self.originals.get(path).map_or(path, PathBuf::as_path);
+        (!path.starts_with(&self.known.scratch)).then(|| self.known.roots.name(path))
+    }
+
+    /// Applies documents. `text` is that of their file, if their lines count.
+    pub fn apply(&mut self, documents: Vec<Document>, text: Option<&str>, namespace: Namespace<'_>) {
+        let lineage = Arc::new(self.lineage.clone());
+        for Document { node, place } in documents {
+            let text = text.filter(|_| place.is_some());
+            let found = self.scanner.found_in(&node, text);
+            let own = node.word("metadata.namespace");
+            let namespace = match namespace {
+                Namespace::Forced(forced) => forced.or(own),
+                Namespace::Default(default) => own.or(default),
+            };
+            let namespace = namespace.unwrap_or_default().to_owned();
+            let (file, line) = place.unwrap_or_else(|| (self.step.file.clone(), self.step.line));
+            let mut resource =
+                Resource { node, namespace, file, line, lineage: lineage.clone(), spare: false };
+            if resource.handles().is_empty() {
+                resource.node = Node::NULL;
+            }
+            self.output.made.push((resource, found));
+        }
+    }
+}
+
+pub struct Document {
+    pub node: Node,
+    /// Its file and line, if it is in one of the user's.
+    pub place: Option<(String, u32)>,
+}
+
+impl Document {
+    /// The resources in a text, with any list of them taken apart.
+    pub fn all_in(text: &str, file: Option<&str>) -> Result<Vec<Self>> {
+        use crate::util::yaml::{Duplicates, documents};
+        let mut all = Vec::new();
+        for node in documents(text, file.unwrap_or("its YAML"), Duplicates::Keep) {
+            let node = node?;
+            let is_list = node.word("kind").is_some_and(|kind| kind.ends_with("List"));
+            match if is_list { node.at("items").items() } else { node.items() } {
+                [] if node.is_null() => {}
+                [] => all.push(node),
+                items => all.extend_from_slice(items),
+            }
+        }
+        Ok(all
+            .into_iter()
+            .map(|node| Self { place: file.map(|file| (file.to_owned(), node.line)), node })
+            .collect())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Namespace<'a> {
+    /// It wins over a resource's own.
+    Forced(Option<&'a str>),
+    Default(Option<&'a str>),
+}
+
+pub fn decode(base64: &str) -> Result<Vec<u8>> {
+    let digits = String::from_iter(base64.split_whitespace());
+    base64::engine::general_purpose::STANDARD
+        .decode(digits)
+        .map_err(|_| Error::failed("a value is not Base64"))
+}

@@ -1,0 +1,200 @@
+//! Where following begins. A folder may be a whole repository, with bases, overlays and patches, so a
+//! file counts by itself only if nothing else applies it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::attempt::{Attempt, Document, Namespace, Went, unknown};
+use super::kustomization::Stage;
+use super::release::{Release, Values};
+use super::resources::Resource;
+use super::roots::{Root, is_manifest};
+use super::tree::Tree;
+use crate::discover::scan::Deployer;
+use crate::discover::scan::kustomize::{inside, is_kustomization};
+use crate::util::fs::{parent, real};
+use crate::util::yaml::Node;
+
+#[derive(Clone)]
+pub enum Form {
+    File,
+    Kustomization,
+    Text(String),
+    Chart(Box<Release>),
+    /// Why it cannot be followed.
+    Foreign(String),
+}
+
+#[derive(Clone)]
+pub struct Entrance {
+    pub form: Form,
+    pub path: PathBuf,
+    pub name: String,
+    /// All that it reads.
+    pub files: BTreeSet<String>,
+    /// Whether following it tells more than a scan does.
+    pub matters: bool,
+    /// The folders here that its resources may apply.
+    pub targets: Option<Vec<PathBuf>>,
+}
+
+impl Attempt<'_> {
+    /// The entrances of all roots, and their resources as they stand.
+    pub fn survey(&mut self) -> (Vec<Entrance>, Vec<Resource>) {
+        let (mut entrances, mut paths) = (Vec::new(), BTreeSet::new());
+        let is_chart = |path: &Path| path.join("Chart.yaml").is_file();
+        for root in &self.known.roots.all {
+            match root {
+                Root::Chart(release, _) => {
+                    entrances.push(self.entrance(Form::Chart(release.clone()), PathBuf::new(), String::new()))
+                }
+                Root::Text { name, bytes } if !bytes.starts_with(&[0x1f, 0x8b]) => {
+                    let text = crate::util::text::decode(bytes, name).unwrap_or_default();
+                    entrances.push(self.entrance(Form::Text(text), name.into(), name.clone()));
+                }
+                Root::Text { .. } => {}
+                Root::Path(path) => {
+                    let path = real(if path.ends_with("Chart.yaml") { parent(path) } else { path });
+                    self.output.reads.insert(path.clone());
+                    let below = (path.is_dir() && !is_chart(&path))
+                        .then(|| self.files(&path, |folder| !is_chart(folder)).unwrap_or_default());
+                    let wanted = |path: &PathBuf| {
+                        path.is_dir()
+                            || is_manifest(path)
+                            || is_kustomization(path)
+                            || path.extension().is_some_and(|end| end == "tgz")
+                    };
+                    paths.extend(below.map_or_else(
+                        || vec![path],
+                        |files| files.into_iter().map(|(_, path)| path).filter(wanted).collect(),
+                    ));
+                }
+            }
+        }
+        for path in paths {
+            let name = self.known.roots.name(&path);
+            let form = match Deployer::of_file(&path) {
+                Some(Deployer::Foreign(tool)) => Form::Foreign(foreign(tool)),
+                _ if path.is_dir() || path.extension().is_some_and(|end| end == "tgz") => {
+                    let values =
+                        self.known.roots.options.values.iter().map(|path| Values::local(path)).collect();
+                    Form::Chart(Box::new(Release {
+                        values,
+                        ..Release::new(Tree::Local(path.clone()).at(""), "release-name", None)
+                    }))
+                }
+                _ if inside(parent(&path)).as_ref() == Some(&path) => Form::Kustomization,
+                _ => Form::File,
+            };
+            entrances.push(self.entrance(form, path, name));
+        }
+        let inner = entrances.iter().flat_map(|(one, _)| one.files.iter().filter(|file| **file != one.name));
+        let inner: HashSet<String> = inner.cloned().collect();
+        let (entrances, spares): (_, Vec<Vec<_>>) =
+            entrances.into_iter().filter(|(one, _)| !inner.contains(&one.name)).unzip();
+        (entrances, spares.concat())
+    }
+
+    fn entrance(&mut self, mut form: Form, path: PathBuf, name: String) -> (Entrance, Vec<Resource>) {
+        let (mut files, mut texts) = (BTreeSet::from([name.clone()]), Vec::new());
+        let mut matters = match &form {
+            Form::Chart(_) => self.known.everything || name.is_empty(),
+            Form::Foreign(_) => true,
+            Form::Text(text) => {
+                texts.push((name.clone(), text.clone(), None));
+                false
+            }
+            Form::File => {
+                texts.extend(self.read(&path).ok().map(|text| (name.clone(), text, None)));
+                false
+            }
+            Form::Kustomization => {
+                let mut stage = Stage::default();
+                let _ = self.stage(parent(&path), &Node::NULL, None, &mut stage);
+                files.extend(stage.files.iter().filter_map(|path| self.name_of(path)));
+                for (path, namespace) in stage.manifests {
+                    texts.extend(
+                        self.name_of(&path)
+                            .zip(self.read(&path).ok())
+                            .map(|(name, text)| (name, text, namespace)),
+                    );
+                }
+                self.known.everything
+            }
+        };
+        self.lineage.start.clone_from(&path);
+        for (file, text, namespace) in texts {
+            match Document::all_in(&text, Some(&file)) {
+                Ok(documents) => self.apply(documents, None, Namespace::Forced(namespace.as_deref())),
+                Err(_) if Deployer::is_named_in(&text) => {
+                    form = Form::Foreign(format!("{file} is a template, and not yet YAML"))
+                }
+                Err(_) => {}
+            }
+        }
+        let made = std::mem::take(&mut self.output.made)
+            .into_iter()
+            .map(|(resource, _)| Resource { spare: true, ..resource });
+        let spares = Vec::from_iter(made.filter(|resource| !resource.node.is_null()));
+        let is_file = matches!(form, Form::File | Form::Text(_));
+        matters |= matches!(form, Form::Foreign(_))
+            || spares.iter().any(|resource| is_file || resource.deployer().is_some());
+        let is_component = |text: String| {
+            crate::util::yaml::first(&text, "").is_ok_and(|node| node.word("kind") == Some("Component"))
+        };
+        matters &= !(matches!(form, Form::Kustomization) && self.read(&path).is_ok_and(is_component));
+        let appliers = Vec::from_iter(
+            spares.iter().filter(|resource| resource.deployer().is_some_and(Deployer::applies_files)),
+        );
+        let targets = appliers.iter().flat_map(|resource| {
+            let spec = resource.node.at("spec");
+            let sources = [spec, spec.at("source")].into_iter().chain(spec.at("sources").items());
+            sources
+                .filter_map(|source| source.word("path"))
+                .map(|path| real(&self.known.home.top_for(path).join(path.trim_start_matches('/'))))
+        });
+        let targets = (!appliers.is_empty()).then(|| targets.collect());
+        (Entrance { form, path, name, files, matters, targets }, spares)
+    }
+
+    pub fn enter(&mut self, entrance: &Entrance) -> Went {
+        match &entrance.form {
+            Form::File => self.apply_file(&entrance.path, None),
+            Form::Kustomization => self.kustomize(parent(&entrance.path), &Node::NULL, None, &mut |_| {}),
+            Form::Text(text) => {
+                self.apply(
+                    Document::all_in(text, Some(&entrance.name))?,
+                    Some(text),
+                    Namespace::Default(None),
+                );
+                self.output.replaces.insert(entrance.name.clone());
+                Ok(())
+            }
+            Form::Chart(release) => self.release(release),
+            Form::Foreign(why) => unknown(why),
+        }
+    }
+}
+
+pub fn foreign(tool: &str) -> String {
+    format!("what {tool} makes of it is not followed")
+}
+
+/// Takes those to follow next out of `left`: the outermost that apply files, or else all.
+/// `applied` says whether something has applied a file. Charts come last, since a release may yet be of one.
+pub fn next(left: &mut Vec<Entrance>, applied: impl Fn(&str) -> bool, but_charts: bool) -> Vec<Entrance> {
+    left.retain(|entrance| !applied(&entrance.name));
+    let is_inner = |one: &Entrance| {
+        let others = left.iter().filter(|other| other.path != one.path);
+        others.flat_map(|other| other.targets.iter().flatten()).any(|target| one.path.starts_with(target))
+    };
+    let rank = |one: &Entrance| match &one.targets {
+        _ if !one.matters => None,
+        Some(_) => Some(u8::from(is_inner(one))),
+        None => (!but_charts || !matches!(one.form, Form::Chart(_))).then_some(2),
+    };
+    let ranks = Vec::from_iter(left.iter().map(rank));
+    let (first, mut ranks) = (ranks.iter().flatten().min(), ranks.iter());
+    left.extract_if(.., |_| ranks.next().is_some_and(|rank| rank.is_some() && rank.as_ref() == first))
+        .collect()
+}

@@ -1,0 +1,67 @@
+//! The repository that is being scanned, which stands for its own Git URL.
+
+use std::path::{Path, PathBuf};
+
+use super::source::as_https;
+use crate::util::text;
+
+const MAX_CONFIG: u64 = 1 << 20;
+
+pub struct Home {
+    /// The folder of the first manifest.
+    start: PathBuf,
+    /// The top of its work tree, if it is in one.
+    top: Option<PathBuf>,
+    remotes: Vec<String>,
+}
+
+impl Home {
+    pub fn around(start: &Path) -> Self {
+        let top = start.ancestors().find(|folder| folder.join(".git").exists());
+        let config = top.and_then(config).unwrap_or_default();
+        let mut in_remote = false;
+        let remotes = text::lines(&config).filter_map(|(_, line)| {
+            in_remote = if line.starts_with('[') { line.starts_with("[remote") } else { in_remote };
+            line.split_once('=')
+                .filter(|(key, _)| in_remote && key.trim() == "url")
+                .map(|(_, url)| identity(url))
+        });
+        Self { remotes: remotes.collect(), start: start.to_owned(), top: top.map(Into::into) }
+    }
+
+    pub fn is_at(&self, url: &str) -> bool {
+        self.remotes.contains(&identity(url))
+    }
+
+    /// The folder that `path` starts from: the work tree's top, or else the nearest that has that path.
+    pub fn top_for(&self, path: &str) -> &Path {
+        let has = |folder: &&Path| folder.join(path.trim_start_matches('/')).exists();
+        let below_top = self
+            .start
+            .ancestors()
+            .take_while(|folder| self.top.as_ref().is_none_or(|top| folder.starts_with(top)));
+        self.top
+            .as_deref()
+            .into_iter()
+            .chain(below_top)
+            .find(has)
+            .or(self.top.as_deref())
+            .unwrap_or(&self.start)
+    }
+}
+
+/// In a linked work tree or a submodule, `.git` is a file that says where the rest is.
+fn config(top: &Path) -> Option<String> {
+    let read = |path: PathBuf| text::read(&path, MAX_CONFIG).ok();
+    let link = read(top.join(".git"));
+    let folder =
+        top.join(link.as_deref().and_then(|link| link.strip_prefix("gitdir:")).map_or(".git", str::trim));
+    read(folder.join(read(folder.join("commondir")).unwrap_or_default().trim()).join("config"))
+}
+
+/// What the spellings of one repository's URL have in common.
+fn identity(url: &str) -> String {
+    let Ok(url) = url::Url::parse(&as_https(url.trim().trim_matches('"'))) else { return url.to_owned() };
+    let path = url.path().trim_end_matches('/').trim_end_matches(".git");
+    format!("{}{path}", url.host_str().unwrap_or_default()).to_lowercase()
+}

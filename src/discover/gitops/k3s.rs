@@ -1,0 +1,58 @@
+//! The `HelmChart` of k3s and RKE2.
+
+use super::Source;
+use super::attempt::{Attempt, Went, decode, unknown};
+use super::release::{Release, Values};
+use super::resources::Resource;
+use super::tree::{self, Tree};
+use crate::util::yaml::Node;
+
+impl Attempt<'_> {
+    pub fn helm_chart(&mut self, resource: &Resource) -> Went {
+        let spec = resource.node.at("spec");
+        let (name, version) = (spec.word("chart").unwrap_or_default(), spec.word("version"));
+        let (above, last) = name.rsplit_once('/').unwrap_or(("", name));
+        let chart = match (spec.word("chartContent"), spec.word("repo")) {
+            (Some(content), _) => {
+                let path = self.workspace()?.keep().join("chart.tgz");
+                tree::write(&path, decode(content)?)?;
+                Tree::Local(path)
+            }
+            _ if name.starts_with("oci://") => Tree::Remote(Source::chart(above, last, version)?),
+            _ if name.contains("%{KUBERNETES_API}%") => {
+                return unknown("its chart is one that the cluster itself serves");
+            }
+            _ if name.contains("://") => Tree::Remote(Source::file(name)?),
+            (_, Some(repository)) => Tree::Remote(Source::chart(repository, last, version)?),
+            _ => return unknown("it names no repository"),
+        };
+        let namespace = spec.word("targetNamespace").unwrap_or(&resource.namespace);
+        let mut release = Release::new(chart.at(""), resource.name(), Some(namespace));
+        let config = self.find(["HelmChartConfig", &resource.namespace, resource.name()], true)?;
+        for spec in [spec].into_iter().chain(config.map(|config| config.node.at("spec"))) {
+            release
+                .values
+                .extend(["valuesContent", "values"].into_iter().filter_map(|key| Values::of(spec.at(key))));
+            for secret in spec.at("valuesSecrets").items() {
+                let data = self
+                    .data(["Secret", &resource.namespace, secret.word("name").unwrap_or_default()], false);
+                let data = self.noting(data)?.unwrap_or_default();
+                let keys = secret.at("keys").items().iter().filter_map(Node::text);
+                release.values.extend(
+                    keys.filter_map(|key| data.iter().rfind(|(name, _)| name == key))
+                        .map(|(_, text)| Values::Text(text.clone())),
+                );
+            }
+        }
+        for (name, value) in spec.at("set").entries() {
+            let text = value.text().unwrap_or("null");
+            let typed = ["true", "false", "null"].contains(&&*text.to_lowercase())
+                || (!value.quoted && text.parse::<i64>().is_ok());
+            release.set(name, text, !typed);
+        }
+        self.step
+            .images
+            .extend(self.scanner.found_in(&Node::map([("jobImage", spec.at("jobImage").clone())]), None));
+        self.release(&release)
+    }
+}

@@ -1,0 +1,369 @@
+//! Builds a Kustomization. One that only gathers files is read as it is; any other is copied, with what
+//! it fetches put beside it, and given to Kustomize.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
+use super::release::{Release, Values};
+use super::tree::{self, Tree};
+use super::{Cause, Problem, Reach, Source, source};
+use crate::discover::render::Program;
+use crate::discover::scan::kustomize::inside;
+use crate::util::paths::relative;
+use crate::util::unpack::Budget;
+use crate::util::wording::excerpt;
+use crate::util::yaml::{self, Node};
+
+const MAX_DEPTH: usize = 64;
+const MAX_VISITS: usize = 10_000;
+const FILE: &str = "kustomization.yaml";
+/// The keys that change nothing that stowage looks at, but for the namespace.
+const PLAIN: [&str; 9] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "resources",
+    "bases",
+    "namespace",
+    "labels",
+    "commonLabels",
+    "commonAnnotations",
+];
+/// Each list that has paths, with the keys of an item that do. An item that is text may be one itself.
+const PATHS: [(&str, &[&str]); 11] = [
+    ("crds", &[]),
+    ("configurations", &[]),
+    ("generators", &[]),
+    ("transformers", &[]),
+    ("validators", &[]),
+    ("patchesStrategicMerge", &[]),
+    ("patches", &["path"]),
+    ("patchesJson6902", &["path"]),
+    ("replacements", &["path"]),
+    ("configMapGenerator", &["files", "envs", "env"]),
+    ("secretGenerator", &["files", "envs", "env"]),
+];
+
+/// All that one build reads.
+#[derive(Default)]
+pub struct Stage {
+    /// By folder, with their paths rewritten.
+    kustomizations: BTreeMap<PathBuf, Node>,
+    /// The Kustomizations' own files too.
+    pub files: BTreeSet<PathBuf>,
+    /// The files of resources, each with the namespace that it is put in.
+    pub manifests: Vec<(PathBuf, Option<String>)>,
+    transforms: bool,
+    /// The folders that are being read.
+    open: Vec<PathBuf>,
+    visits: usize,
+    waits: bool,
+    /// Something is left out, and noted.
+    partial: bool,
+}
+
+/// Changes each resource before it is applied.
+pub type Rewrite<'r> = &'r mut dyn FnMut(&mut Node);
+
+impl Attempt<'_> {
+    /// Applies what a folder builds. `edits` are keys that Flux or Argo CD add to its Kustomization;
+    /// if it has none, they must have its `resources`.
+    pub fn kustomize(
+        &mut self,
+        folder: &Path,
+        edits: &Node,
+        namespace: Option<&str>,
+        rewrite: Rewrite<'_>,
+    ) -> Went {
+        let mut stage = Stage::default();
+        self.stage(folder, edits, None, &mut stage)?;
+        if stage.waits {
+            return Err(Stop::Waits);
+        }
+        let built = if stage.transforms { Some(self.build(folder, &stage)) } else { None };
+        let built = built.map(|built| self.noting(built)).transpose()?;
+        let mut places = HashMap::new();
+        for (path, forced) in &stage.manifests {
+            let file = self.name_of(path);
+            let read = self.read(path).and_then(|text| Ok((Document::all_in(&text, file.as_deref())?, text)));
+            let Some((mut documents, text)) = self.noting(read)? else { continue };
+            if let Some(Some(_)) = built {
+                places.extend(
+                    documents.into_iter().rev().map(|document| (handle(&document.node), document.place)),
+                );
+                continue;
+            }
+            documents.iter_mut().for_each(|document| rewrite(&mut document.node));
+            let first = self.output.made.len();
+            self.apply(
+                documents,
+                Some(&text),
+                forced.as_deref().map_or(Namespace::Default(namespace), |own| Namespace::Forced(Some(own))),
+            );
+            // Unbuilt, it still names sources. Its images may well be overridden.
+            self.output.made[first..]
+                .iter_mut()
+                .filter(|_| built.is_some())
+                .for_each(|(_, found)| found.clear());
+        }
+        let names = Vec::from_iter(stage.files.iter().filter_map(|path| self.name_of(path)));
+        let whole = !stage.partial && !matches!(built, Some(None));
+        if whole { &mut self.output.replaces } else { &mut self.output.leaves }.extend(names);
+        if let Some(Some(text)) = built {
+            let own = inside(folder).and_then(|file| self.name_of(&file)).map(|file| (file, 0));
+            let mut documents = Document::all_in(&text, None)?;
+            for document in &mut documents {
+                document.place = places.get(&handle(&document.node)).cloned().flatten().or(own.clone());
+                rewrite(&mut document.node);
+            }
+            self.apply(documents, None, Namespace::Default(namespace));
+        }
+        Ok(())
+    }
+
+    /// Lays a Kustomization that has no files over a render.
+    pub fn post_render(&mut self, text: &str, overlay: &Node) -> Went<String> {
+        let (work, mut overlay) = (self.workspace()?, overlay.clone());
+        overlay.set("resources", Node::list([Node::string("render.yaml")]));
+        tree::write(&work.path().join("top/render.yaml"), text)?;
+        tree::write(&work.path().join("top").join(FILE), overlay.to_yaml())?;
+        self.run_kustomize(&work.path().join("top"), work.path())
+    }
+
+    fn build(&mut self, folder: &Path, stage: &Stage) -> Went<String> {
+        self.may(Reach::Kustomize, "its Kustomization is not built")?;
+        let (work, mut budget) = (self.workspace()?, Budget::default());
+        let staged = |path: &Path| work.path().join("copy").join(path.strip_prefix("/").unwrap_or(path));
+        for path in
+            stage.files.iter().filter(|path| inside(crate::util::fs::parent(path)).as_ref() != Some(path))
+        {
+            tree::copy(path, &staged(path), &mut budget)?;
+        }
+        for (folder, node) in &stage.kustomizations {
+            tree::write(&staged(folder).join(FILE), node.to_yaml())?;
+        }
+        self.output.built = true;
+        self.run_kustomize(&staged(folder), work.path())
+    }
+
+    fn run_kustomize(&mut self, folder: &Path, work: &Path) -> Went<String> {
+        let message = "its Kustomization is not built, since neither `kustomize` nor `kubectl` is on PATH";
+        let hint =
+            "install Kustomize; where that cannot be, run `stowage lock` elsewhere and commit the lock";
+        let program = Program::kustomize().ok_or_else(|| Problem::new(Cause::Unavailable, message, hint))?;
+        let built = program.run(
+            &["--load-restrictor=LoadRestrictionsNone".into(), folder.into()],
+            work,
+            self.known.roots.options.render_timeout,
+        );
+        let hint = "mend it; `stowage lock` shows Kustomize's message";
+        Ok(built.map_err(|mut error| {
+            error.message = error.message.replace("copy/", "/");
+            Problem::new(Cause::Failed, "its Kustomization does not build", hint).because(&error)
+        })?)
+    }
+
+    /// Adds a folder's Kustomization, and all that it leads to.
+    pub fn stage(&mut self, folder: &Path, edits: &Node, namespace: Option<&str>, stage: &mut Stage) -> Went {
+        stage.visits += 1;
+        if stage.open.iter().any(|open| open == folder) {
+            return unknown("one of its Kustomizations includes itself");
+        }
+        if stage.open.len() == MAX_DEPTH || stage.visits > MAX_VISITS {
+            return unknown(format!(
+                "its Kustomizations are past the limit of {MAX_DEPTH} deep or {MAX_VISITS} in all"
+            ));
+        }
+        let name = inside(folder).and_then(|file| Some(file.file_name()?.to_string_lossy().into_owned()));
+        let mut node = Node::NULL;
+        if let Some(file) = name.map(|name| self.reach(folder, &name)).transpose()?.flatten() {
+            node = yaml::first(&self.read(&file)?, &self.name_of(&file).unwrap_or(FILE.into()))?;
+            stage.files.insert(file);
+        } else if edits.get("resources").is_none() {
+            return unknown(format!(
+                "{} has no {FILE}",
+                self.name_of(folder).unwrap_or("a folder that it fetches".into())
+            ));
+        }
+        edit(&mut node, edits);
+        stage.transforms |= node.entries().iter().any(|(key, _)| !PLAIN.contains(&key.as_str()));
+        let namespace = namespace.or(node.word("namespace")).map(str::to_owned);
+        stage.open.push(folder.to_owned());
+        for key in ["resources", "bases", "components"] {
+            let written = node.at(key).items().to_vec();
+            node.set(key, Node::NULL);
+            for way in written.iter().filter_map(Node::text) {
+                let found = self.resource(folder, way.trim(), namespace.as_deref(), stage);
+                node.append(key, self.staged(found, folder, stage));
+            }
+        }
+        for chart in node.at("helmCharts").items().to_vec() {
+            let found = self.inflate(folder, &node, &chart, stage);
+            node.append("resources", self.staged(found, folder, stage));
+        }
+        ["helmCharts", "helmGlobals"].into_iter().for_each(|key| node.set(key, Node::NULL));
+        for (key, fields) in PATHS {
+            for item in node.get_mut(key).map_or(&mut [][..], Node::items_mut) {
+                self.rewrite_path(folder, item, false, stage)?;
+                for field in fields {
+                    let Some(value) = item.get_mut(field) else { continue };
+                    self.rewrite_path(folder, value, false, stage)?;
+                    value
+                        .items_mut()
+                        .iter_mut()
+                        .try_for_each(|value| self.rewrite_path(folder, value, *field == "files", stage))?;
+                }
+            }
+        }
+        if let Some(path) = node.get_mut("openapi").and_then(|schema| schema.get_mut("path")) {
+            self.rewrite_path(folder, path, false, stage)?;
+        }
+        stage.open.pop();
+        if node.get("resources").is_none() {
+            node.set("resources", Node::list([]));
+        }
+        stage.kustomizations.insert(folder.to_owned(), node);
+        Ok(())
+    }
+
+    /// An entry that cannot be had is left out, so that the rest is still followed.
+    fn staged(&mut self, found: Went<PathBuf>, folder: &Path, stage: &mut Stage) -> Option<Node> {
+        let found = self.noting(found).unwrap_or_else(|_| {
+            stage.waits = true;
+            None
+        });
+        stage.partial |= found.is_none();
+        found.map(|path| Node::string(relative(folder, &path).display().to_string()))
+    }
+
+    fn resource(
+        &mut self,
+        folder: &Path,
+        way: &str,
+        namespace: Option<&str>,
+        stage: &mut Stage,
+    ) -> Went<PathBuf> {
+        let is_remote = way.contains([':', '?'])
+            || way.split_once('/').is_some_and(|(host, _)| host.contains('.') && !host.starts_with('.'));
+        let found = if way.contains("://") { None } else { self.reach(folder, way)? };
+        let path = match found {
+            Some(path) => path,
+            None if is_remote => {
+                let (source, path) = source::of_resource(way)?;
+                self.open(&Tree::Remote(source).at(&path))?
+            }
+            None => {
+                return unknown(format!(
+                    "a Kustomization names `{}`, which does not exist",
+                    excerpt(way, 200)
+                ));
+            }
+        };
+        if path.is_dir() {
+            let depth = stage.open.len();
+            self.stage(&path, &Node::NULL, namespace, stage).inspect_err(|_| stage.open.truncate(depth))?;
+        } else {
+            stage.files.insert(path.clone());
+            stage.manifests.push((path.clone(), namespace.map(str::to_owned)));
+        }
+        Ok(path)
+    }
+
+    /// `keyed`: it may be `key=path`, and its key is otherwise its file's name.
+    fn rewrite_path(&mut self, folder: &Path, node: &mut Node, keyed: bool, stage: &mut Stage) -> Went {
+        let Some(text) = node.text().filter(|text| !text.contains('\n') && !text.starts_with(['{', '[']))
+        else {
+            return Ok(());
+        };
+        let (key, way) =
+            text.split_once('=').filter(|_| keyed).unwrap_or((text.rsplit('/').next().unwrap_or(text), text));
+        let path = if way.contains("://") {
+            Some(self.fetch(&Source::file(way)?)?)
+        } else {
+            self.reach(folder, way)?
+        };
+        // Kustomize says what is wrong with any other.
+        let Some(path) = path else { return Ok(()) };
+        if path.is_dir() {
+            let manifests = stage.manifests.len();
+            self.stage(&path, &Node::NULL, None, stage)?;
+            stage.manifests.truncate(manifests);
+        } else {
+            stage.files.insert(path.clone());
+        }
+        *node = Node::string(format!(
+            "{}{}",
+            if keyed { format!("{key}=") } else { String::new() },
+            relative(folder, &path).display()
+        ));
+        Ok(())
+    }
+
+    /// Renders an item of `helmCharts` into a file.
+    fn inflate(
+        &mut self,
+        folder: &Path,
+        kustomization: &Node,
+        item: &Node,
+        stage: &mut Stage,
+    ) -> Went<PathBuf> {
+        let (here, name) = (Tree::Local(folder.to_owned()).at(""), item.word("name").unwrap_or_default());
+        let chart = match item.word("repo") {
+            Some(repository) => Tree::Remote(Source::chart(repository, name, item.word("version"))?).at(""),
+            None => here.join(kustomization.word("helmGlobals.chartHome").unwrap_or("charts")).join(name),
+        };
+        if let Tree::Remote(source) = &chart.tree {
+            self.need(source, None);
+        } else if let Some(path) = self.locate(&chart)? {
+            self.output.replaces.extend(self.name_of(&path));
+        }
+        let namespace = item.word("namespace").or(kustomization.word("namespace"));
+        let mut release = Release::new(chart, item.word("releaseName").unwrap_or("release-name"), namespace);
+        let file = |way: &str| Values::File { spot: here.join(way), optional: false };
+        release.values.extend(item.word("valuesFile").map(file));
+        let inline = Values::of(item.at("valuesInline"));
+        match item.word("valuesMerge") {
+            Some("merge") => drop(release.values.splice(..0, inline)),
+            Some("replace") if inline.is_some() => release.values = Vec::from_iter(inline),
+            _ => release.values.extend(inline),
+        }
+        release
+            .values
+            .extend(item.at("additionalValuesFiles").items().iter().filter_map(Node::text).map(file));
+        release.kube_version = item.word("kubeVersion").map(str::to_owned);
+        release
+            .api_versions
+            .extend(item.at("apiVersions").items().iter().filter_map(Node::text).map(str::to_owned));
+        let text = self.template(&release)?;
+        let path = self.workspace()?.keep().join("render.yaml");
+        tree::write(&path, text)?;
+        stage.files.insert(path.clone());
+        stage.manifests.push((path.clone(), None));
+        Ok(path)
+    }
+}
+
+/// An image takes the place of one of its name, other lists grow, and the rest is set.
+fn edit(node: &mut Node, edits: &Node) {
+    for (key, value) in edits.entries().iter().filter(|(_, value)| !value.is_null()) {
+        if key.value == "images" {
+            let stays = |old: &&Node| value.items().iter().all(|new| new.word("name") != old.word("name"));
+            node.set(key, Node::list(node.at(key).items().iter().filter(stays).cloned()));
+        }
+        if value.text().is_some() {
+            node.set(key, value.clone())
+        } else {
+            node.append(key, value.items().to_vec())
+        }
+    }
+    let empty = |(_, value): &&(_, Node)| {
+        value.text().is_none() && value.items().is_empty() && value.entries().is_empty()
+    };
+    let unused = Vec::from_iter(node.entries().iter().filter(empty).map(|(key, _)| key.value.clone()));
+    unused.iter().for_each(|key| node.set(key, Node::NULL));
+}
+
+fn handle(node: &Node) -> [Option<String>; 2] {
+    ["kind", "metadata.name"].map(|path| node.word(path).map(str::to_owned))
+}

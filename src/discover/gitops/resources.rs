@@ -1,0 +1,150 @@
+//! The resources that have been met, and which of them a reference means.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Declared;
+use crate::discover::scan::Deployer;
+use crate::util::yaml::Node;
+
+/// How resources came to be applied.
+#[derive(Clone, Default)]
+pub struct Lineage {
+    /// The file that it all began with.
+    pub start: PathBuf,
+    pub chain: Vec<String>,
+    /// Helm made them, so no patch of the files reaches them.
+    pub rendered: bool,
+    /// The ApplicationSet that made them.
+    pub template: Option<Node>,
+}
+
+/// Tells a resource from the others, and is the same wherever it is applied.
+pub type Id = (String, u32, String);
+
+#[derive(Clone)]
+pub struct Resource {
+    pub node: Node,
+    pub namespace: String,
+    pub file: String,
+    pub line: u32,
+    pub lineage: Arc<Lineage>,
+    /// It is in a file that nothing has applied so far.
+    pub spare: bool,
+}
+
+impl Resource {
+    pub fn kind(&self) -> &str {
+        self.node.word("kind").unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.node.word("metadata.name").unwrap_or_default()
+    }
+
+    pub fn deployer(&self) -> Option<Deployer> {
+        Deployer::of(&self.node)
+    }
+
+    pub fn id(&self) -> Id {
+        (self.file.clone(), self.line, format!("{} {}", self.kind(), self.name()))
+    }
+
+    /// `HelmRelease apps/web`
+    pub fn title(&self) -> String {
+        match (self.kind(), self.name()) {
+            ("", _) => self.file.clone(),
+            (kind, _) if kind.starts_with("ENC[") => self.file.clone(),
+            (kind, name) => title(kind, &self.namespace, name),
+        }
+    }
+
+    /// The kinds and names that others may refer to it by.
+    pub fn handles(&self) -> Vec<(String, String)> {
+        let referred =
+            ["ConfigMap", "Secret", "HelmChartConfig"].contains(&self.kind()) || self.deployer().is_some();
+        if self.kind() != "ArtifactGenerator" {
+            return Vec::from_iter(referred.then(|| (self.kind().into(), self.name().into())));
+        }
+        let artifacts = self.node.at("spec.artifacts").items().iter();
+        artifacts
+            .filter_map(|artifact| Some(("ExternalArtifact".into(), artifact.word("name")?.into())))
+            .collect()
+    }
+
+    /// Where it has this URL, if a patch can change that.
+    pub fn declares(&self, url: &str) -> Option<Declared> {
+        let node = self.lineage.template.as_ref().unwrap_or(&self.node);
+        let mut paths = Vec::new();
+        pointers(node.at("spec"), "/spec", url, &mut paths);
+        let text = |path| node.word(path).unwrap_or_default().to_owned();
+        (!paths.is_empty() && !self.lineage.rendered).then(|| Declared {
+            api: text("apiVersion"),
+            kind: text("kind"),
+            namespace: text("metadata.namespace"),
+            name: text("metadata.name"),
+            url: crate::util::harmless::redact(url).into(),
+            paths,
+        })
+    }
+}
+
+pub fn title(kind: &str, namespace: &str, name: &str) -> String {
+    let slash = if namespace.is_empty() { "" } else { "/" };
+    crate::util::wording::excerpt(format!("{kind} {namespace}{slash}{name}").trim(), 300)
+}
+
+fn pointers(node: &Node, path: &str, text: &str, found: &mut Vec<String>) {
+    if node.text().is_some_and(|own| own.trim() == text) {
+        found.push(path.to_owned());
+    }
+    for (at, item) in node.items().iter().enumerate() {
+        pointers(item, &format!("{path}/{at}"), text, found);
+    }
+    // A chart's values may well have the same URL for a purpose of their own.
+    for (key, child) in node.entries().iter().filter(|(key, _)| key.value != "helm") {
+        pointers(child, &format!("{path}/{}", key.replace('~', "~0").replace('/', "~1")), text, found);
+    }
+}
+
+#[derive(Default)]
+pub struct Resources {
+    pub all: Vec<Resource>,
+    by_handle: HashMap<(String, String), Vec<usize>>,
+}
+
+impl Resources {
+    pub fn add(&mut self, resource: Resource) -> usize {
+        resource
+            .handles()
+            .into_iter()
+            .for_each(|handle| self.by_handle.entry(handle).or_default().push(self.all.len()));
+        self.all.push(resource);
+        self.all.len() - 1
+    }
+
+    /// The positions of what `from` may mean. A repository may serve several clusters, so the nearest
+    /// count. There are several only if they differ.
+    pub fn find(&self, from: &Lineage, [kind, namespace, name]: [&str; 3], spares: bool) -> Vec<usize> {
+        let rank = |at: &usize| {
+            let Resource { lineage, spare, namespace: own, .. } = &self.all[*at];
+            let folders =
+                from.start.components().zip(lineage.start.components()).take_while(|(a, b)| a == b).count();
+            let steps = from.chain.iter().zip(&lineage.chain).take_while(|(a, b)| a == b).count();
+            (!spare, folders, own == namespace, steps)
+        };
+        let fits = |at: &usize| {
+            let other = &self.all[*at];
+            (spares || !other.spare) && (namespace.is_empty() || [namespace, ""].contains(&&*other.namespace))
+        };
+        let named = self.by_handle.get(&(kind.into(), name.into())).into_iter().flatten().copied();
+        let mut found = Vec::from_iter(named.filter(fits));
+        let best = found.iter().map(rank).max();
+        found.retain(|at| Some(rank(at)) == best);
+        found.dedup_by_key(|at| {
+            ["spec", "data", "stringData"].map(|key| self.all[*at].node.at(key).to_yaml())
+        });
+        found
+    }
+}

@@ -1,0 +1,217 @@
+//! What following starts from, and the hash that tells when any of what it read has changed.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::{Followed, Release, Renders, Step};
+use crate::discover::scan::{self, MAX_SIZE, STDIN, Scan, Scanner};
+use crate::model::digest::{Digest, Hasher};
+use crate::util::error::{IoContext, Origin, Result};
+use crate::util::fs::{children, parent, real};
+use crate::util::paths;
+
+#[derive(Clone)]
+pub enum Root {
+    Path(PathBuf),
+    /// From standard input or a URL.
+    Text {
+        name: String,
+        bytes: Bytes,
+    },
+    /// A chart that is listed at this place.
+    Chart(Box<Release>, Origin),
+}
+
+impl Root {
+    /// A path as it is typed, where `-` is standard input.
+    pub fn named(path: &Path) -> Result<Self> {
+        if path != Path::new("-") {
+            return Ok(Self::Path(path.to_owned()));
+        }
+        let mut bytes = Vec::new();
+        std::io::stdin().take(MAX_SIZE + 1).read_to_end(&mut bytes).doing("read", Path::new(STDIN))?;
+        Ok(Self::Text { name: STDIN.into(), bytes: bytes.into() })
+    }
+
+    /// What findings call it, if it is a chart of the lists.
+    pub(super) fn title(&self) -> Option<String> {
+        let Self::Chart(release, _) = self else { return None };
+        let super::Tree::Remote(source) = &release.chart.tree else { return None };
+        Some(source.url.clone())
+    }
+}
+
+/// Roots that are followed together, so that one may refer to what another has.
+#[derive(Clone)]
+pub struct Roots {
+    pub all: Vec<Root>,
+    pub options: scan::Options,
+    /// Where the paths in a [`Followed`] start from: as it was typed, and as it really is.
+    typed: PathBuf,
+    base: PathBuf,
+}
+
+impl Roots {
+    pub fn new(all: Vec<Root>, options: scan::Options) -> Self {
+        let folder = |root: &Root| match root {
+            Root::Path(path) if path.is_dir() => Some(path.clone()),
+            Root::Path(path) => Some(parent(path).to_owned()),
+            Root::Chart(_, origin) => Some(parent(Path::new(&*origin.file)).to_owned()),
+            Root::Text { .. } => None,
+        };
+        let typed = all.iter().find_map(folder).unwrap_or_else(|| ".".into());
+        Self { base: real(&typed), typed, all, options }
+    }
+
+    pub(super) fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// Reads them, and follows nothing.
+    pub fn scan(&self) -> Result<Scan> {
+        let mut scanner = Scanner::new(&self.options)?;
+        for root in &self.all {
+            match root {
+                Root::Path(path) => scanner.path(path)?,
+                Root::Text { name, bytes } => scanner.stream(name, &bytes[..])?,
+                Root::Chart(..) => {}
+            }
+        }
+        Ok(scanner.found())
+    }
+
+    /// What a [`Followed`] calls a file.
+    pub(super) fn name(&self, path: &Path) -> String {
+        paths::relative(&self.base, path).display().to_string()
+    }
+
+    fn is_text(&self, file: &str) -> bool {
+        self.all.iter().any(|root| matches!(root, Root::Text { name, .. } if name == file))
+    }
+
+    /// Where a step is, as the user would type it.
+    pub fn origin(&self, step: &Step) -> Origin {
+        match self.all.first() {
+            Some(Root::Chart(_, origin)) => origin.clone(),
+            _ if self.is_text(&step.file) => Origin::new(&*step.file, step.line),
+            _ => {
+                let path = paths::follow(&self.typed, &step.file);
+                Origin::new(path.strip_prefix(".").unwrap_or(&path).display().to_string(), step.line)
+            }
+        }
+    }
+
+    /// Puts what following found in the place of what [`Roots::scan`] saw in the same files.
+    /// Returns those of [`Followed::replaces`] in which it saw anything.
+    pub fn apply(&self, followed: &Followed, renders: &Renders, scan: &mut Scan) -> Result<BTreeSet<String>> {
+        let (replaces, mut met) = (HashSet::<&String>::from_iter(&followed.replaces), BTreeSet::new());
+        scan.forget(|file| {
+            let paths =
+                Path::new(file).ancestors().filter_map(|path| Some(self.name(&path.canonicalize().ok()?)));
+            let mut names = self.is_text(file).then(|| file.to_owned()).into_iter().chain(paths);
+            names.find(|name| replaces.contains(name)).map(|name| met.insert(name)).is_some()
+        });
+        let mut scanner = Scanner::new(&self.options)?;
+        for step in &followed.steps {
+            let rendered =
+                step.render.iter().filter_map(|key| renders.get(key)).flat_map(|rendered| &rendered.images);
+            let origin = self.origin(step);
+            step.images.iter().chain(rendered).for_each(|found| scanner.recall(found, &origin));
+        }
+        scan.absorb(scanner.found());
+        Ok(met)
+    }
+
+    /// Whether `followed` was worked out from these roots, as they are now.
+    pub fn gave(&self, followed: &Followed) -> bool {
+        let paths = followed.reads.iter().map(|path| paths::follow(&self.base, path));
+        self.hash(&paths.collect()).0 == followed.inputs
+    }
+
+    /// [`Followed::inputs`], and as few [`Followed::reads`] as give it.
+    pub(super) fn hash(&self, reads: &BTreeSet<PathBuf>) -> (Digest, Vec<String>) {
+        let mut hash = Hash::of_options(&self.options);
+        hash.text(&format!("{:?}", self.options.variables));
+        for root in &self.all {
+            match root {
+                Root::Path(path) => hash.text(&self.name(&real(path))),
+                Root::Text { bytes, .. } => hash.content(bytes),
+                Root::Chart(release, _) => hash.text(&release.describe(|path| self.name(&real(path)))),
+            }
+        }
+        let needed = Vec::from_iter(reads.iter().filter(|path| hash.tree(path)).map(|path| self.name(path)));
+        needed.iter().for_each(|name| hash.text(name));
+        (hash.finish(), needed)
+    }
+}
+
+/// A hash that is the same in every checkout.
+#[derive(Default)]
+pub(super) struct Hash {
+    hasher: Hasher,
+    seen: HashSet<PathBuf>,
+}
+
+impl Hash {
+    /// It starts with the options that change what a render gives.
+    pub fn of_options(options: &scan::Options) -> Self {
+        let mut hash = Self::default();
+        hash.text(options.kube_version.as_deref().unwrap_or_default());
+        options.rules.iter().for_each(|path| _ = hash.tree(path));
+        hash
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.content(text.as_bytes());
+    }
+
+    /// Git may check a file out with either kind of line end.
+    fn content(&mut self, bytes: &[u8]) {
+        let mut own = Hasher::default();
+        bytes
+            .strip_prefix(b"\xef\xbb\xbf")
+            .unwrap_or(bytes)
+            .split(|byte| *byte == b'\r')
+            .for_each(|part| own.update(part));
+        self.hasher.update(own.finish().hex().as_bytes());
+    }
+
+    /// Adds a file, or those below a folder that a deployment may read. `false`: it has them already.
+    pub fn tree(&mut self, top: &Path) -> bool {
+        let (new, mut folders) = (!self.seen.contains(top), HashSet::new());
+        let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false)));
+        while let Some((path, in_chart)) = open.pop() {
+            if path.is_dir() {
+                if folders.insert(real(&path)) && !path.join("oci-layout").exists() {
+                    let in_chart = in_chart || path.join("Chart.yaml").is_file();
+                    open.extend(
+                        children(&path).unwrap_or_default().into_iter().map(|child| (child, in_chart)),
+                    );
+                    self.seen.insert(path);
+                }
+            } else if in_chart
+                || path == top
+                || is_manifest(&path)
+                || scan::kustomize::is_kustomization(&path)
+            {
+                let content = crate::util::fs::read(&path, MAX_SIZE);
+                self.text(&format!("{} {}", paths::relative(top, &path).display(), content.is_ok()));
+                self.content(&content.unwrap_or_default());
+                self.seen.insert(path);
+            }
+        }
+        new
+    }
+
+    pub fn finish(self) -> Digest {
+        self.hasher.finish()
+    }
+}
+
+pub(super) fn is_manifest(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|end| ["yaml", "yml", "json", "jsonnet", "gotmpl"].iter().any(|known| end == *known))
+}

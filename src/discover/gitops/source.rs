@@ -1,0 +1,181 @@
+//! What a deployment fetches: a chart, an OCI artifact, a Git revision or a file.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::reference::Reference;
+use crate::model::url::HttpUrl;
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SourceKind {
+    /// Its URL is its repository's, and then its name.
+    Chart,
+    /// Its URL has its tag or digest, unless it has a range as its version.
+    Artifact,
+    Git,
+    File,
+    /// A chart of the lists, which has its label in place of a URL.
+    Listed,
+}
+
+/// It has no secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub kind: SourceKind,
+    pub url: String,
+    /// A version, a range, or what a Git ref is asked for as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// A regular expression that the tags in a range must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// The cluster checks its signature.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub signed: bool,
+}
+
+impl Source {
+    fn new(kind: SourceKind, url: String, version: Option<&str>) -> Result<Self> {
+        let source = Self { kind, url, version: version.map(str::to_owned), filter: None, signed: false };
+        filled(&source.to_string())?;
+        Ok(source)
+    }
+
+    pub fn listed(label: String) -> Self {
+        Self { kind: SourceKind::Listed, url: label, version: None, filter: None, signed: false }
+    }
+
+    /// A repository with no scheme is a registry, as Argo CD reads it.
+    pub fn chart(repository: &str, name: &str, version: Option<&str>) -> Result<Self> {
+        let url = format!("{}/{name}", repository.trim_end_matches('/'));
+        let url = if url.starts_with("oci://") || !url.contains("://") { oci(&url)? } else { http(&url)? };
+        Self::new(SourceKind::Chart, url, version.filter(|version| *version != "*"))
+    }
+
+    /// `selector` is a tag, a digest or a range.
+    pub fn artifact(url: &str, selector: &str) -> Result<Self> {
+        let (url, is_tag) = (oci(url)?, crate::model::reference::is_tag(selector));
+        match selector {
+            _ if selector.starts_with("sha256:") => {
+                Self::new(SourceKind::Artifact, format!("{url}@{selector}"), None)
+            }
+            _ if is_tag && !selector.ends_with(".x") => {
+                Self::new(SourceKind::Artifact, format!("{url}:{selector}"), None)
+            }
+            _ => Self::range(&url, selector),
+        }
+    }
+
+    pub fn range(url: &str, range: &str) -> Result<Self> {
+        crate::model::versions::Range::parse(range)?;
+        Self::new(SourceKind::Artifact, oci(url)?, Some(range))
+    }
+
+    /// What is written for SSH is fetched over HTTPS.
+    pub fn git(url: &str, revision: &str) -> Result<Self> {
+        Self::new(SourceKind::Git, http(&as_https(url))?, Some(revision))
+    }
+
+    pub fn file(url: &str) -> Result<Self> {
+        Self::new(SourceKind::File, http(url)?, None)
+    }
+
+    /// A chart's repository and name.
+    pub fn split(&self) -> (&str, &str) {
+        self.url.rsplit_once('/').unwrap_or(("", &self.url))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.url)?;
+        self.version.iter().try_for_each(|version| write!(f, " {version}"))
+    }
+}
+
+fn filled(text: &str) -> Result<&str> {
+    if ["${", "{{", "%{"].iter().any(|mark| text.contains(mark)) {
+        return Err(Error::failed(format!("`{}` has a variable in it", excerpt(text, 200))));
+    }
+    Ok(text)
+}
+
+fn http(text: &str) -> Result<String> {
+    let url: HttpUrl = filled(text)?.parse()?;
+    if url.expose().query().is_some() {
+        return Err(Error::failed(format!("{url} has a query, which may be a secret")));
+    }
+    Ok(url.to_string().trim_end_matches('/').to_owned())
+}
+
+fn oci(text: &str) -> Result<String> {
+    Ok(format!("oci://{}", filled(text)?.trim_end_matches('/').parse::<Reference>()?.repo()))
+}
+
+/// `ssh://git@host:22/path`, `git@host:path` and `host/path`, as `https://host/path`.
+pub fn as_https(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    if !matches!(scheme, "" | "ssh" | "git") {
+        return url.to_owned();
+    }
+    let rest = rest.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(rest, |(_, rest)| rest);
+    let (host, path) =
+        rest.split_once(if scheme.is_empty() { &[':', '/'][..] } else { &['/'] }).unwrap_or((rest, ""));
+    format!("https://{}/{}", host.split(':').next().unwrap_or(host), path.trim_start_matches('/'))
+}
+
+/// Whether a revision stays where it is, as a commit and a version do, or is a range of such.
+pub fn is_fixed(revision: &str) -> bool {
+    let commit = revision.len() >= 7 && revision.bytes().all(|digit| digit.is_ascii_hexdigit());
+    commit || revision.starts_with("refs/tags/") || crate::model::versions::Range::parse(revision).is_ok()
+}
+
+/// A remote resource of a Kustomization, with the path in it.
+pub fn of_resource(text: &str) -> Result<(Source, String)> {
+    let text = text.strip_prefix("git::").unwrap_or(text);
+    let (url, query) = text.split_once('?').unwrap_or((text, ""));
+    let revision =
+        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "ref" || key == "version");
+    let url = as_https(url);
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let marked = rest.split_once("//").or_else(|| rest.split_once(".git/"));
+    if marked.is_none()
+        && revision.is_none()
+        && ([".yaml", ".yml", ".json"].iter().any(|end| rest.ends_with(end)) || rest.contains("/releases/"))
+    {
+        return Ok((Source::file(text)?, String::new()));
+    }
+    // With no mark, the repository is the host's first two segments, or what Azure puts after `_git`.
+    let segments = rest.split('/').position(|segment| segment == "_git").map_or(3, |at| at + 2);
+    let by_count = || {
+        rest.match_indices('/').nth(segments - 1).map_or((rest, ""), |(at, _)| (&rest[..at], &rest[at + 1..]))
+    };
+    let (repository, path) = marked.unwrap_or_else(by_count);
+    let revision = revision.as_ref().map_or("HEAD", |(_, revision)| revision);
+    Ok((Source::git(&format!("{scheme}://{repository}"), revision)?, path.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_of_a_remote_resource_gives_its_repository_and_path() {
+        for (written, source, path) in [
+            ("https://git.example/a/b//c/d?ref=v1&timeout=9", "https://git.example/a/b v1", "c/d"),
+            ("git.example/a/b/c?version=main", "https://git.example/a/b main", "c"),
+            ("git@git.example:a/b.git/c", "https://git.example/a/b HEAD", "c"),
+            ("git::ssh://git@git.example:22/a/b/c//d", "https://git.example/a/b/c HEAD", "d"),
+            ("https://git.example/org/team/_git/b/c", "https://git.example/org/team/_git/b HEAD", "c"),
+            ("https://me:secret@files.example/a/b/all.yaml", "https://files.example/a/b/all.yaml", ""),
+        ] {
+            let (found, inside) = of_resource(written).unwrap();
+            assert_eq!((found.to_string().as_str(), inside.as_str()), (source, path), "{written}");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Finds and reads files. What was fetched cannot lead out of itself.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::Source;
+use super::attempt::{Attempt, Went, unknown};
+use crate::discover::scan::MAX_SIZE;
+use crate::util::error::IoContext;
+use crate::util::fs::{children, parent};
+use crate::util::unpack::Budget;
+use crate::util::wording::excerpt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tree {
+    Local(PathBuf),
+    Remote(Source),
+}
+
+/// A file or folder in a tree.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spot {
+    pub tree: Tree,
+    pub path: String,
+}
+
+impl Tree {
+    pub fn at(&self, path: &str) -> Spot {
+        Spot { tree: self.clone(), path: path.trim_start_matches('/').to_owned() }
+    }
+}
+
+impl Spot {
+    /// `path` from here, or from the tree's top if it starts with `/`.
+    pub fn join(&self, path: &str) -> Self {
+        self.tree.at(&if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.path) })
+    }
+}
+
+impl Attempt<'_> {
+    pub fn locate(&mut self, spot: &Spot) -> Went<Option<PathBuf>> {
+        let top = match &spot.tree {
+            Tree::Local(top) => crate::util::fs::real(top),
+            Tree::Remote(source) => self.fetch(source)?,
+        };
+        self.reach(&top, &spot.path)
+    }
+
+    /// [`Attempt::locate`], for what must be there.
+    pub fn open(&mut self, spot: &Spot) -> Went<PathBuf> {
+        let shown = match &spot.tree {
+            Tree::Local(top) if spot.path.is_empty() => {
+                top.file_name().unwrap_or_default().display().to_string()
+            }
+            Tree::Local(_) => spot.path.clone(),
+            Tree::Remote(source) => format!("{} in {source}", spot.path),
+        };
+        self.locate(spot)?.map_or_else(|| unknown(format!("there is no {}", excerpt(&shown, 300))), Ok)
+    }
+
+    /// What `way` leads to from a folder, if that exists.
+    pub fn reach(&mut self, folder: &Path, way: &str) -> Went<Option<PathBuf>> {
+        let path = crate::util::paths::follow(folder, way);
+        let found = path.canonicalize().ok();
+        let fetched =
+            folder.strip_prefix(&self.known.scratch).ok().and_then(|inside| inside.components().next());
+        match fetched.map(|name| self.known.scratch.join(name)) {
+            Some(top) if found.as_ref().is_some_and(|found| !found.starts_with(&top)) => {
+                return unknown(format!("`{}` leads out of the source that names it", excerpt(way, 200)));
+            }
+            Some(_) => {}
+            None => drop(self.output.reads.insert(path)),
+        }
+        Ok(found)
+    }
+
+    /// The files below a folder, each with its path from there. `enters` chooses the folders; the others are given too.
+    pub fn files(&mut self, top: &Path, enters: impl Fn(&Path) -> bool) -> Went<Vec<(String, PathBuf)>> {
+        let (mut open, mut seen, mut files) =
+            (vec![(String::new(), top.to_owned())], HashSet::new(), Vec::new());
+        while let Some((prefix, folder)) = open.pop() {
+            for child in children(&folder)? {
+                let name = child.file_name().unwrap_or_default().to_string_lossy();
+                let reads = std::mem::take(&mut self.output.reads);
+                let found = self.reach(&folder, &name);
+                // Its folder stands for it, until it is read.
+                self.output.reads = reads;
+                match found? {
+                    Some(path)
+                        if path.is_dir()
+                            && (path.join("oci-layout").exists() || !seen.insert(path.clone())) => {}
+                    Some(path) if path.is_dir() && enters(&path) => {
+                        open.push((format!("{prefix}{name}/"), path))
+                    }
+                    found => files.extend(found.map(|path| (format!("{prefix}{name}"), path))),
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    pub fn read(&mut self, path: &Path) -> Went<String> {
+        Ok(crate::util::text::read(path, MAX_SIZE)?)
+    }
+}
+
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Went {
+    Ok(std::fs::create_dir_all(parent(path))
+        .and_then(|()| std::fs::write(path, content))
+        .doing("write", path)?)
+}
+
+pub fn copy(from: &Path, to: &Path, budget: &mut Budget) -> Went {
+    let content = crate::util::fs::read(from, MAX_SIZE)?;
+    budget.spend(content.len() as u64)?;
+    write(to, content)
+}

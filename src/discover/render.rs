@@ -1,0 +1,103 @@
+//! Runs Helm and Kustomize on files that are here already: with no cluster, network or plugin, and for a limited time.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::scan::MAX_SIZE;
+use crate::util::error::{Code, Error, IoContext, Result};
+use crate::util::wording::{duration, excerpt, size};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Program {
+    path: PathBuf,
+    /// What a command starts with.
+    words: [&'static str; 2],
+}
+
+impl Program {
+    pub fn helm() -> Option<Self> {
+        Self::find(["helm", "template"])
+    }
+
+    pub fn kustomize() -> Option<Self> {
+        Self::find(["kustomize", "build"]).or_else(|| Self::find(["kubectl", "kustomize"]))
+    }
+
+    fn find(words: [&'static str; 2]) -> Option<Self> {
+        let runs = |path: &PathBuf| {
+            path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+        };
+        let found = std::env::split_paths(&std::env::var_os("PATH")?)
+            .map(|folder| folder.join(words[0]))
+            .find(runs)?;
+        Some(Self { path: std::path::absolute(found).ok()?, words })
+    }
+
+    /// What it prints. `work` is a folder of its own. An error has the program's own message.
+    pub fn run(&self, arguments: &[OsString], work: &Path, timeout: Option<Duration>) -> Result<String> {
+        let (name, timeout) = (self.words.join(" "), timeout.unwrap_or(TIMEOUT));
+        let [output, errors] = ["output", "errors"].map(|file| work.join(file));
+        let mut command = Command::new(&self.path);
+        command.arg(self.words[1]).args(arguments).stdin(Stdio::null());
+        command
+            .stdout(File::create(&output).doing("write", &output)?)
+            .stderr(File::create(&errors).doing("write", &errors)?);
+        isolate(&mut command, work);
+        let mut child = command.spawn().doing("run", &self.path)?;
+        let (started, too_much) =
+            (Instant::now(), |file: &&PathBuf| file.metadata().is_ok_and(|meta| meta.len() > MAX_SIZE));
+        let status = loop {
+            let past = match child.try_wait().doing("wait for", &self.path)? {
+                Some(status) => break status,
+                None if started.elapsed() > timeout => {
+                    Error::failed(format!("`{name}` took longer than the limit of {}", duration(timeout)))
+                        .hint("raise --render-timeout")
+                        .with_code(Code::PastLimit)
+                }
+                None if [&output, &errors].iter().any(too_much) => {
+                    Error::failed(format!("`{name}` printed more than the limit of {}", size(MAX_SIZE)))
+                        .with_code(Code::PastLimit)
+                }
+                None => {
+                    std::thread::sleep(Duration::from_millis(5));
+                    continue;
+                }
+            };
+            let _ = child.kill().and_then(|()| child.wait());
+            return Err(past);
+        };
+        tracing::info!("{name}: {status}, {}", duration(started.elapsed()));
+        if status.success() {
+            return crate::util::text::read(&output, MAX_SIZE);
+        }
+        let said = crate::util::text::read(&errors, MAX_SIZE)?.replace(&format!("{}/", work.display()), "");
+        let said = Vec::from_iter(
+            said.lines().filter(|line| !line.starts_with("Use --debug")).flat_map(str::split_whitespace),
+        );
+        Err(Error::failed(format!("`{name}` says: {}", excerpt(&said.join(" "), 2000))))
+    }
+}
+
+/// The rest of the environment stays, since a version manager's stand-in for the program needs it.
+fn isolate(command: &mut Command, work: &Path) {
+    for (name, _) in std::env::vars_os() {
+        let upper = name.to_string_lossy().to_uppercase();
+        if ["HELM_", "KUSTOMIZE_", "KUBE"].iter().any(|start| upper.starts_with(start))
+            || upper.ends_with("_PROXY")
+        {
+            command.env_remove(name);
+        }
+    }
+    let homes =
+        ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUSTOMIZE_PLUGIN_HOME", "KUBECONFIG"];
+    command.envs(homes.map(|name| (name, work.join("none"))));
+    // Nothing can listen on port 0.
+    command
+        .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "http://127.0.0.1:0")))
+        .env("GIT_ALLOW_PROTOCOL", "none");
+}

@@ -1,0 +1,73 @@
+//! Images as they are kept in a lock, between the render that found them and the scans that need them.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::lines::Places;
+use super::walk::Walk;
+use super::{Mention, Rule, Scanner, words};
+use crate::model::platform::Arch;
+use crate::util::error::Origin;
+use crate::util::yaml::Node;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Found {
+    /// As it is written, so it may be no reference.
+    #[serde(rename = "ref")]
+    pub text: String,
+    pub rule: Rule,
+    #[serde(default, rename = "arch", skip_serializing_if = "Option::is_none")]
+    arches: Option<BTreeSet<Arch>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    optional: bool,
+    /// Where its file is known to the line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// They may hold a secret, so a lock does not keep them.
+    #[serde(skip)]
+    commands: Vec<Vec<String>>,
+}
+
+impl Found {
+    /// As it is when it has been read from a lock.
+    pub fn for_lock(&self) -> Self {
+        Self { commands: Vec::new(), ..self.clone() }
+    }
+}
+
+impl Scanner<'_> {
+    /// The images in a document. `text` is what it was read from, if its lines count.
+    pub fn found_in(&self, document: &Node, text: Option<&str>) -> Vec<Found> {
+        let places = Places::of("", text.unwrap_or_default());
+        let mut own = Self::with_rules(self.options, self.rules.clone());
+        Walk::new(&mut own, &places, None).document(document, is_test(document));
+        let unsure = own.warnings.into_iter().map(|warning| Mention {
+            optional: true,
+            ..Mention::new(warning.name, warning.origin, Rule::Field)
+        });
+        let found = own.mentions.into_iter().chain(unsure).map(|mention| Found {
+            text: words::without_password(&mention.text).to_owned(),
+            rule: mention.rule,
+            arches: mention.arches,
+            optional: mention.optional,
+            line: text.map(|_| mention.origin.line),
+            commands: mention.commands,
+        });
+        found.collect()
+    }
+
+    /// Takes in an image that was found earlier, at or because of `origin`.
+    pub fn recall(&mut self, found: &Found, origin: &Origin) {
+        let Found { text, rule, arches, optional, line, commands } = found.clone();
+        let origin = Origin::new(origin.file.clone(), line.unwrap_or(origin.line));
+        self.mentions.push(Mention { arches, optional, commands, ..Mention::new(text, origin, rule) });
+    }
+}
+
+/// Whether only `helm test` starts it.
+fn is_test(document: &Node) -> bool {
+    let hooks = document.at("metadata.annotations").text_at("helm.sh/hook");
+    hooks.is_some_and(|hooks| hooks.split(',').all(|hook| hook.trim().starts_with("test")))
+}

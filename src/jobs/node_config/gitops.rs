@@ -1,0 +1,212 @@
+//! Kustomize components that point Flux's and Argo CD's sources at the server.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{Setup, Site};
+use crate::discover::gitops::Declared;
+use crate::kinds::common::reasons::{Pointer, Reasons};
+use crate::kinds::common::routes::PATH;
+use crate::util::error::{Error, Result};
+use crate::util::wording::{join, some_of};
+use crate::util::yaml::to_string;
+
+/// The name of the Secret that has the CA and the password.
+const SECRET: &str = "stowage-mirror";
+
+pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
+    let (mut patches, mut namespaces) = (Vec::new(), BTreeSet::new());
+    for (target, pointers) in targets(site, "source.toolkit.fluxcd.io/", "Flux", setup)? {
+        let [pointer] = &pointers[..] else {
+            let urls = join(pointers.iter().map(|pointer| &pointer.declared.url));
+            setup.notes.push(format!(
+                "the {} {} has several URLs, so it is not patched: {urls}",
+                target["kind"], target["name"]
+            ));
+            continue;
+        };
+        let (Declared { api, kind, name, namespace, .. }, named) =
+            (&pointer.declared, json!({"name": SECRET}));
+        let is_git = kind == "GitRepository";
+        // A null takes out what was for upstream.
+        let signs_in = site.options.login.is_some() || (is_git && site.ca.is_some());
+        let secret =
+            if pointer.in_registry { json!({"name": format!("{SECRET}-registry")}) } else { named.clone() };
+        let mut spec =
+            json!({"url": url(site, pointer), "secretRef": signs_in.then_some(secret), "provider": null});
+        if !is_git {
+            spec["certSecretRef"] = site.ca.as_ref().map(|_| named).into();
+        }
+        if kind != "HelmRepository" {
+            spec["proxySecretRef"] = Value::Null;
+        }
+        if pointer.in_registry && site.plain_http {
+            spec["insecure"] = true.into();
+        }
+        let patch = json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        patches.push(json!({"target": target, "patch": patch.to_string()}));
+        namespaces.extend((!namespace.is_empty()).then(|| namespace.clone()));
+    }
+    component(setup, "flux", patches)?;
+    let mut data = json!({});
+    site.ca.iter().for_each(|ca| data["ca.crt"] = ca.as_str().into());
+    let mut secrets = Vec::new();
+    if let Some((user, password)) = &site.options.login {
+        (data["username"], data["password"]) = (user.as_str().into(), password.as_str().into());
+        let config =
+            json!({"auths": {&site.host: {"username": user, "password": password, "auth": site.basic()}}});
+        let mut for_registry =
+            secret(&format!("{SECRET}-registry"), json!({".dockerconfigjson": config.to_string()}));
+        for_registry["type"] = "kubernetes.io/dockerconfigjson".into();
+        secrets.push(for_registry);
+    }
+    if data != json!({}) {
+        secrets.push(secret(SECRET, data));
+        let among =
+            if namespaces.is_empty() { String::new() } else { format!(", such as {}", join(namespaces)) };
+        apart(site, setup, "flux", &secrets, &format!("each namespace that has a source{among}"))?;
+    }
+    Ok(())
+}
+
+pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
+    let (mut patches, mut registries) = (Vec::new(), BTreeSet::new());
+    for (target, pointers) in targets(site, "argoproj.io/", "Argo CD", setup)? {
+        let places = pointers
+            .iter()
+            .flat_map(|pointer| pointer.declared.paths.iter().map(move |path| (path, pointer)));
+        let (mut by_path, mut several) = (BTreeMap::new(), false);
+        places.for_each(|(path, pointer)| several |= by_path.insert(path, pointer).is_some());
+        if several {
+            setup.notes.push(format!(
+                "the {} {} has several URLs in one place, so it is not patched",
+                target["kind"], target["name"]
+            ));
+            continue;
+        }
+        // A list may have been put in another order since, and then the build fails rather than patch the wrong item.
+        let operations = by_path.into_iter().flat_map(|(path, pointer)| {
+            [
+                json!({"op": "test", "path": path, "value": pointer.declared.url}),
+                json!({"op": "replace", "path": path, "value": url(site, pointer)}),
+            ]
+        });
+        patches.push(json!({"target": target, "patch": Value::from_iter(operations).to_string()}));
+        registries.extend(
+            pointers
+                .iter()
+                .filter(|pointer| pointer.in_registry)
+                .map(|pointer| pointer.declared.url.starts_with("oci://")),
+        );
+    }
+    component(setup, "argocd", patches)?;
+    let signs_in = site.options.login.is_some();
+    let templates = [
+        ("git", signs_in, json!({"type": "git", "url": format!("{}/git/", site.url)})),
+        ("helm", signs_in, json!({"type": "helm", "url": format!("{}/helm/", site.url)})),
+        (
+            "charts",
+            registries.contains(&false),
+            json!({"type": "helm", "url": site.host, "enableOCI": "true"}),
+        ),
+        ("oci", registries.contains(&true), json!({"type": "oci", "url": format!("oci://{}", site.host)})),
+    ];
+    let secrets = templates.into_iter().filter(|(_, wanted, _)| *wanted).map(|(name, _, mut data)| {
+        if let Some((user, password)) = &site.options.login {
+            (data["username"], data["password"]) = (user.as_str().into(), password.as_str().into());
+        }
+        if site.plain_http && ["charts", "oci"].contains(&name) {
+            data["insecureOCIForceHttp"] = "true".into();
+        }
+        let mut secret = secret(&format!("{SECRET}-{name}"), data);
+        secret["metadata"]["labels"] = json!({"argocd.argoproj.io/secret-type": "repo-creds"});
+        secret
+    });
+    apart(site, setup, "argocd", &Vec::from_iter(secrets), "Argo CD's namespace")?;
+    setup.trust("stowage-argocd/ca.crt", site.ca.as_ref());
+    if site.ca.is_some() {
+        let host = site.host.rsplit_once(':').map_or(&*site.host, |(host, _)| host);
+        setup.notes.push(format!("run `argocd cert add-tls {host} --from stowage-argocd/ca.crt`"));
+    }
+    setup.notes.push("an AppProject that limits `sourceRepos` must allow the server's URLs".into());
+    Ok(())
+}
+
+/// Each resource of an API group that names a held source, as a patch's target.
+fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Vec<(Value, Vec<Pointer>)>> {
+    let mut all = Reasons::default();
+    site.artifacts
+        .iter()
+        .filter(|held| !held.superseded)
+        .filter_map(Reasons::of)
+        .for_each(|reasons| all.extend(reasons));
+    let mut by_name = BTreeMap::<_, BTreeMap<_, Vec<Pointer>>>::new();
+    for pointer in all.pointers.into_iter().filter(|pointer| pointer.declared.api.starts_with(group)) {
+        let Declared { kind, name, namespace, .. } = pointer.declared.clone();
+        by_name.entry((kind, name)).or_default().entry(namespace).or_default().push(pointer);
+    }
+    if by_name.is_empty() {
+        return Err(Error::failed(format!("the store has no source that a resource of {tool} names")).hint(
+            "name the folder of those resources under `manifests:` in a list, and run `stowage download`",
+        ));
+    }
+    if !all.fixed.is_empty() {
+        setup.notes.push(format!(
+            "no patch reaches these, so give them the server's URL by hand: {}",
+            some_of(&Vec::from_iter(all.fixed), 50)
+        ));
+    }
+    let mut targets = Vec::new();
+    for ((kind, name), by_namespace) in by_name {
+        // A namespace may be set after the component has been applied, so it is named only where it has to be.
+        let places = |pointers: &Vec<Pointer>| {
+            Vec::from_iter(pointers.iter().map(|one| (one.declared.url.clone(), one.declared.paths.clone())))
+        };
+        let differ = BTreeSet::from_iter(by_namespace.values().map(places)).len() > 1;
+        for (namespace, pointers) in by_namespace.into_iter().take(if differ { usize::MAX } else { 1 }) {
+            let mut target = json!({"group": group.trim_end_matches('/'), "kind": kind, "name": regex::escape(&name).replace("\\-", "-")});
+            if differ {
+                target["namespace"] = if namespace.is_empty() { "default".into() } else { namespace.into() };
+            }
+            targets.push((target, pointers));
+        }
+    }
+    Ok(targets)
+}
+
+fn url(site: &Site, pointer: &Pointer) -> String {
+    let scheme = if pointer.declared.url.starts_with("oci://") { "oci://" } else { "" };
+    match pointer.in_registry {
+        true => format!("{scheme}{}/{}", site.host, pointer.path),
+        false => format!("{}/{}", site.url, percent_encoding::utf8_percent_encode(&pointer.path, PATH)),
+    }
+}
+
+fn component(setup: &mut Setup, tool: &str, patches: Vec<Value>) -> Result<()> {
+    let component =
+        json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches});
+    setup.config(format!("stowage-{tool}/kustomization.yaml"), &to_string(&component)?, false);
+    setup.notes.push(format!(
+        "add stowage-{tool} to the `components` of each Kustomization that has such a resource"
+    ));
+    Ok(())
+}
+
+fn secret(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}
+
+/// Secrets are no part of the component, since that is committed.
+fn apart(site: &Site, setup: &mut Setup, tool: &str, secrets: &[Value], place: &str) -> Result<()> {
+    if !secrets.is_empty() {
+        let (path, documents) = (format!("stowage-{tool}-secrets.yaml"), secrets.iter().map(to_string));
+        setup.config(
+            &path,
+            &documents.collect::<Result<Vec<_>>>()?.join("---\n"),
+            site.options.login.is_some(),
+        );
+        setup.notes.push(format!("apply {path} in {place}, and do not commit it"));
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Charts that are asked for under upstream's own path.
+
+use super::answer::candidates;
+use super::entry::Chart;
+use super::helm;
+use super::pin::ChartPin;
+use super::record::Held;
+use crate::kinds::common::check::finding::{Problem, Reason};
+use crate::kinds::common::check::stored::{differs, not_stored};
+use crate::kinds::common::provenance;
+use crate::model::digest::Digest;
+use crate::model::reference::{LOCAL, is_repository};
+use crate::store::names::file_path;
+use crate::store::{Kind, View};
+use crate::util::wording::some_of;
+
+/// The name of the record of `version`, for a chart at [`Chart::path`] that is `asked` for so.
+pub fn record_name(path: &str, asked: Option<&str>, version: &str) -> String {
+    if let Some(repo) = path.strip_prefix("oci://") {
+        // A registry is asked for an exact version as a tag, which may have a `v` that the chart's own lacks.
+        let exact = asked.filter(|asked| semver::Version::parse(asked.trim_start_matches('v')).is_ok());
+        return format!("{repo}:{}", helm::tag(exact.unwrap_or(version)));
+    }
+    let (served, _) = file_path(path).unwrap_or_default();
+    let name = served.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    let hashed = || format!("{}/{name}", Digest::of(served.as_bytes()).short());
+    format!(
+        "{LOCAL}/helm/{}:{}",
+        if is_repository(&served) { served.clone() } else { hashed() },
+        helm::tag(version)
+    )
+}
+
+/// The record that a pin stands for.
+pub fn pinned<'a>(view: &'a View, chart: &Chart, pin: &ChartPin) -> Result<Held<'a>, Problem> {
+    let held = view.held(Kind::Chart, &record_name(&chart.path(), chart.version.as_deref(), &pin.version));
+    match held.and_then(Held::of) {
+        Some(held) if held.archive.digest == pin.digest => Ok(held),
+        Some(held) => Err(differs(pin.digest, held.archive.digest)),
+        None => Err(not_stored("not in the store")),
+    }
+}
+
+/// What a client that asks the chart's own repository gets, if that is the pinned one.
+pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
+    let pinned = pin.map(|pin| pinned(view, chart, pin)).transpose()?;
+    let source = [chart.sources[0].name()];
+    let mut there = candidates(view, chart, None);
+    there.retain(|held| {
+        !held.artifact.superseded && provenance::came_from(held.artifact, &source) == Some(true)
+    });
+    there.sort_by_key(|held| !held.is_by_path());
+    let versions = Vec::from_iter(there.iter().map(|held| held.version.to_owned()));
+    let chosen = helm::choose(versions.clone(), chart.version.as_deref()).ok();
+    match (pinned, there.into_iter().find(|held| Some(held.version) == chosen.as_deref())) {
+        (Some(pinned), Some(taken)) if taken.archive.digest != pinned.archive.digest => {
+            let message =
+                format!("pinned at {}, and a client takes the store's {}", pinned.version, taken.version);
+            Err(Reason::NewerInStore
+                .because(message)
+                .hint("run `stowage download --update charts`, or `stowage gc --unlisted`"))
+        }
+        (Some(held), _) | (_, Some(held)) => {
+            match chart.sha256.filter(|listed| *listed != held.archive.digest) {
+                Some(listed) => Err(differs(listed, held.archive.digest)),
+                None => Ok(held),
+            }
+        }
+        _ if versions.is_empty() => Err(not_stored("not in the store")),
+        _ => Err(not_stored(format!("the store has only {}", some_of(&versions, 3)))),
+    }
+}

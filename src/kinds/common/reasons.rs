@@ -1,0 +1,47 @@
+//! Why a record that no list names is in a store, and where a cluster's resources have its URL.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::discover::gitops::Declared;
+use crate::store::{Artifact, Key};
+
+const REASONS: Key<String> = Key::new("reasons");
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reasons {
+    /// Each way that leads to it, from the outermost resource.
+    pub chains: BTreeSet<Vec<String>>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub pointers: BTreeSet<Pointer>,
+    /// What names it in a place that no patch reaches.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub fixed: BTreeSet<String>,
+}
+
+/// A URL in a resource, and where a server has the same.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pointer {
+    pub declared: Declared,
+    /// Below the server's root, or below its registry.
+    pub path: String,
+    pub in_registry: bool,
+}
+
+impl Reasons {
+    pub fn of(record: &Artifact) -> Option<Self> {
+        serde_json::from_str(record.meta.text(&REASONS)?).ok()
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.chains.extend(other.chains);
+        self.pointers.extend(other.pointers);
+        self.fixed.extend(other.fixed);
+    }
+
+    pub fn note(&self, record: &mut Artifact) {
+        record.meta.set_some(&REASONS, serde_json::to_string(self).ok());
+    }
+}
