@@ -130,6 +130,23 @@ CONF
   eventually listening "$port"
 }
 
+# start_git NAME FOLDER: git's own HTTP backend on a folder of repositories; sets $GIT (its URL).
+start_git() {
+  background "$1-cgi" fcgiwrap -c 4 -s "unix:$WORK/$1.sock"
+  eventually test -S "$WORK/$1.sock"
+  start_files "$1" "$2" "location / { include /etc/nginx/fastcgi_params; fastcgi_pass unix:$WORK/$1.sock;
+    fastcgi_param SCRIPT_FILENAME /usr/lib/git-core/git-http-backend; fastcgi_param PATH_INFO \$uri;
+    fastcgi_param GIT_PROJECT_ROOT \$document_root; fastcgi_param GIT_HTTP_EXPORT_ALL 1; }"
+  GIT=$FILES
+}
+
+# commit FOLDER: commits all that it has to `main`, and makes it a repository if it is none.
+commit() {
+  [[ -d $1/.git ]] || git init -q -b main "$1"
+  git -C "$1" add -A
+  git -C "$1" -c user.name=test -c user.email=test@example.org commit -qm "$RANDOM"
+}
+
 # make_image REFERENCE docker|oci: pushes an image for amd64 and arm64. Each has this machine's
 # busybox, and a file /id that says "REFERENCE's last part, a space, its architecture".
 make_image() {

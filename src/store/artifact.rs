@@ -229,6 +229,11 @@ impl Artifact {
         self.kind.in_registry().then(|| self.name.parse().ok()).flatten()
     }
 
+    /// A chart often has the path and tag of its image in another registry, whose short name must stay clear.
+    pub(super) fn has_short_name(&self) -> bool {
+        self.kind != Kind::Chart
+    }
+
     pub fn is_chart_by_path(&self) -> bool {
         self.kind == Kind::Chart && !self.pushed && !self.name.starts_with("localhost/charts/")
     }

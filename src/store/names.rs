@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::{Artifact, Kind, Role};
+use super::{Artifact, Role};
 use crate::model::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, host_segment};
 use crate::model::url::{HttpUrl, query_hash};
 
@@ -97,8 +97,7 @@ impl Names {
             let Ok(name) = name.parse::<Reference>() else { continue };
             let tag = name.tag.clone().filter(|_| !artifacts[at].superseded);
             let exact = name.exact_path();
-            // A chart often has the path and tag of its image in another registry, whose short name must stay clear.
-            if artifacts[at].kind != Kind::Chart || name.registry == LOCAL {
+            if artifacts[at].has_short_name() || name.registry == LOCAL {
                 let paths = names.short.entry(name.repository.clone()).or_default();
                 if !paths.contains(&exact) {
                     paths.push(exact.clone());
@@ -256,6 +255,7 @@ mod tests {
     use super::*;
     use crate::model::manifest::Descriptor;
     use crate::model::manifest::OCI_MANIFEST;
+    use crate::store::Kind;
 
     fn images(named: &[(&str, &str)]) -> Vec<Artifact> {
         let image = |(name, content): &(&str, &str)| {

@@ -129,8 +129,8 @@ fn no_files_import_each_other_in_a_circle() {
 #[test]
 fn few_files_name_a_kind() {
     let naming = Regex::new(concat!(
-        r"Kind::(Image|File|Chart|Deb|Rpm|Metadata|Referrer)\b|\benum Kind\b",
-        r#"|\b(plan|lock|component|block|or_default\(\))\s*\.(images|files|charts|packages)\b|"images": .*"files": "#,
+        r"Kind::(Image|File|Chart|Deb|Rpm|Metadata|Referrer|Git)\b|\benum Kind\b",
+        r#"|\b(plan|lock|component|block|or_default\(\))\s*\.(images|files|charts|packages|git)\b|"images": .*"files": "#,
     ));
     let (naming, path) = (naming.unwrap(), Regex::new(r"\bkinds::(\w+)::").unwrap());
     // What `kinds` itself exports is for every job, and so is `kinds::common`.

@@ -6,6 +6,8 @@ mod bundle;
 mod download;
 mod faults;
 mod formats;
+mod git;
+mod gitops;
 mod green;
 mod internet;
 mod layout;

@@ -48,7 +48,7 @@ pub enum Patience {
 
 #[derive(Default)]
 pub struct Output {
-    pub wants: Vec<Source>,
+    pub wants: Vec<(Source, Step)>,
     pub steps: Vec<Step>,
     pub renders: Renders,
     /// What it applies, each with the images that a scan sees in it.
@@ -162,7 +162,7 @@ impl<'a> Attempt<'a> {
         self.need(source, None);
         self.may(Reach::Sources, &format!("{source} is not read"))?;
         let Some(supplied) = self.known.supplied.get(source) else {
-            self.output.wants.push(source.clone());
+            self.output.wants.push((source.clone(), self.step.clone()));
             return Err(Stop::Waits);
         };
         let hint =

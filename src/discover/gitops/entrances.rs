@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::attempt::{Attempt, Document, Namespace, Went, unknown};
+use super::hash::is_manifest;
 use super::kustomization::Stage;
 use super::release::{Release, Values};
 use super::resources::Resource;
-use super::roots::{Root, is_manifest};
+use super::roots::Root;
 use super::tree::Tree;
 use crate::discover::scan::Deployer;
 use crate::discover::scan::kustomize::{inside, is_kustomization};

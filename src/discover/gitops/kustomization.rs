@@ -157,10 +157,10 @@ impl Attempt<'_> {
             work,
             self.known.roots.options.render_timeout,
         );
-        let hint = "mend it; `stowage lock` shows Kustomize's message";
+        
         Ok(built.map_err(|mut error| {
             error.message = error.message.replace("copy/", "/");
-            Problem::new(Cause::Failed, "its Kustomization does not build", hint).because(&error)
+            Problem::new(Cause::Failed, "its Kustomization does not build", "mend it").because(&error)
         })?)
     }
 

@@ -6,6 +6,7 @@ mod argo;
 mod attempt;
 mod entrances;
 mod flux;
+mod hash;
 mod home;
 mod k3s;
 mod kustomization;
@@ -30,7 +31,7 @@ use resources::{Id, Lineage, Resource, Resources};
 pub use outcome::{Cause, Declared, Followed, Need, Problem, Rendered, Renders, Step};
 pub use release::{Release, Values};
 pub use roots::{Root, Roots};
-pub use source::{Source, SourceKind};
+pub use source::{Source, SourceType};
 pub use tree::Tree;
 
 const MAX_DEPTH: usize = 32;
@@ -126,16 +127,16 @@ impl Follower {
         self.known.supplied.insert(source, content);
     }
 
-    /// Goes as far as it can, and returns the sources that it waits for: none once it is done.
+    /// Goes as far as it can, and returns the sources that it waits for, each with a step that does: none once it is done.
     /// `renders` are earlier ones whose pins still hold.
-    pub fn advance(&mut self, renders: Renders) -> Result<Vec<Source>> {
+    pub fn advance(&mut self, renders: Renders) -> Result<BTreeMap<Source, Step>> {
         self.known.renders = renders;
         'anew: loop {
             for phase in [Phase::Apply, Phase::Release, Phase::Rest] {
                 for patience in [Patience::Full, Patience::Short, Patience::None] {
                     match self.round(phase, patience)? {
                         None => continue 'anew,
-                        Some(wants) if !wants.is_empty() => return Ok(Vec::from_iter(wants)),
+                        Some(wants) if !wants.is_empty() => return Ok(wants),
                         Some(_) => {}
                     }
                 }
@@ -152,12 +153,12 @@ impl Follower {
                     continue 'anew;
                 }
             }
-            return Ok(Vec::new());
+            return Ok(BTreeMap::new());
         }
     }
 
     /// Tries each task of a phase. Returns the sources that they wait for, unless one has got on.
-    fn round(&mut self, phase: Phase, patience: Patience) -> Result<Option<BTreeSet<Source>>> {
+    fn round(&mut self, phase: Phase, patience: Patience) -> Result<Option<BTreeMap<Source, Step>>> {
         let mut tasks =
             Vec::from_iter(self.tasks.extract_if(.., |(own, _)| *own == phase).map(|(_, task)| task));
         if phase == Phase::Rest {
@@ -165,12 +166,12 @@ impl Follower {
             tasks.retain(|task| !matches!(task, Task::Follow(at) if used.contains(&self.known.resources.all[*at].id())));
         }
         if tasks.is_empty() {
-            return Ok(Some(BTreeSet::new()));
+            return Ok(Some(BTreeMap::new()));
         }
         let scanner = Scanner::new(&self.known.roots.options)?;
         let tried =
             sync::map(&tasks, sync::cores().min(8), |task| self.known.try_task(task, &scanner, patience));
-        let (mut wants, mut got_on) = (BTreeSet::new(), false);
+        let (mut wants, mut got_on) = (BTreeMap::new(), false);
         for (task, (output, done)) in tasks.into_iter().zip(tried) {
             got_on |= done;
             if done {

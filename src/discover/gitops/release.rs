@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
-use super::roots::Hash;
+use super::hash::Hash;
 use super::tree::{self, Spot, Tree};
 use super::{Cause, Need, Problem, Reach, Rendered, Source};
 use crate::discover::render::Program;
@@ -242,9 +242,9 @@ impl Attempt<'_> {
             }
             _ => Err(error),
         });
-        let hint = "mend its values; `stowage lock` shows Helm's message";
+        
         Ok(rendered.map_err(|error| {
-            Problem::new(Cause::Failed, "its chart does not render", hint).because(&error)
+            Problem::new(Cause::Failed, "its chart does not render", "check its values").because(&error)
         })?)
     }
 

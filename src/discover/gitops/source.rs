@@ -11,7 +11,7 @@ use crate::util::wording::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum SourceKind {
+pub enum SourceType {
     /// Its URL is its repository's, and then its name.
     Chart,
     /// Its URL has its tag or digest, unless it has a range as its version.
@@ -26,7 +26,7 @@ pub enum SourceKind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    pub kind: SourceKind,
+    pub kind: SourceType,
     pub url: String,
     /// A version, a range, or what a Git ref is asked for as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -40,21 +40,21 @@ pub struct Source {
 }
 
 impl Source {
-    fn new(kind: SourceKind, url: String, version: Option<&str>) -> Result<Self> {
+    fn new(kind: SourceType, url: String, version: Option<&str>) -> Result<Self> {
         let source = Self { kind, url, version: version.map(str::to_owned), filter: None, signed: false };
         filled(&source.to_string())?;
         Ok(source)
     }
 
     pub fn listed(label: String) -> Self {
-        Self { kind: SourceKind::Listed, url: label, version: None, filter: None, signed: false }
+        Self { kind: SourceType::Listed, url: label, version: None, filter: None, signed: false }
     }
 
     /// A repository with no scheme is a registry, as Argo CD reads it.
     pub fn chart(repository: &str, name: &str, version: Option<&str>) -> Result<Self> {
         let url = format!("{}/{name}", repository.trim_end_matches('/'));
         let url = if url.starts_with("oci://") || !url.contains("://") { oci(&url)? } else { http(&url)? };
-        Self::new(SourceKind::Chart, url, version.filter(|version| *version != "*"))
+        Self::new(SourceType::Chart, url, version.filter(|version| *version != "*"))
     }
 
     /// `selector` is a tag, a digest or a range.
@@ -62,10 +62,10 @@ impl Source {
         let (url, is_tag) = (oci(url)?, crate::model::reference::is_tag(selector));
         match selector {
             _ if selector.starts_with("sha256:") => {
-                Self::new(SourceKind::Artifact, format!("{url}@{selector}"), None)
+                Self::new(SourceType::Artifact, format!("{url}@{selector}"), None)
             }
             _ if is_tag && !selector.ends_with(".x") => {
-                Self::new(SourceKind::Artifact, format!("{url}:{selector}"), None)
+                Self::new(SourceType::Artifact, format!("{url}:{selector}"), None)
             }
             _ => Self::range(&url, selector),
         }
@@ -73,16 +73,16 @@ impl Source {
 
     pub fn range(url: &str, range: &str) -> Result<Self> {
         crate::model::versions::Range::parse(range)?;
-        Self::new(SourceKind::Artifact, oci(url)?, Some(range))
+        Self::new(SourceType::Artifact, oci(url)?, Some(range))
     }
 
     /// What is written for SSH is fetched over HTTPS.
     pub fn git(url: &str, revision: &str) -> Result<Self> {
-        Self::new(SourceKind::Git, http(&as_https(url))?, Some(revision))
+        Self::new(SourceType::Git, http(&as_https(url))?, Some(revision))
     }
 
     pub fn file(url: &str) -> Result<Self> {
-        Self::new(SourceKind::File, http(url)?, None)
+        Self::new(SourceType::File, http(url)?, None)
     }
 
     /// A chart's repository and name.

@@ -106,7 +106,7 @@ pub fn candidates<'a>(view: &'a View, chart: &Chart, digest: Option<Digest>) -> 
 /// The chart that an entry stands for. `pin` is the lock's, if that holds.
 pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
     if chart.by_path {
-        return by_path::find(view, chart, pin);
+        return by_path::find(view, chart, pin, candidates(view, chart, None));
     }
     let digest = pin.map(|pin| pin.digest).or(chart.sha256);
     let may_be = |held: &Held<'_>| match chart.sources.first() {

@@ -1,6 +1,5 @@
 //! Charts that are asked for under upstream's own path.
 
-use super::answer::candidates;
 use super::entry::Chart;
 use super::helm;
 use super::pin::ChartPin;
@@ -41,11 +40,16 @@ pub fn pinned<'a>(view: &'a View, chart: &Chart, pin: &ChartPin) -> Result<Held<
     }
 }
 
-/// What a client that asks the chart's own repository gets, if that is the pinned one.
-pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
+/// What a client that asks the chart's own repository gets, if that is the pinned one. `there` are the charts of its name.
+pub fn find<'a>(
+    view: &'a View,
+    chart: &Chart,
+    pin: Option<&ChartPin>,
+    mut there: Vec<Held<'a>>,
+) -> Result<Held<'a>, Problem> {
     let pinned = pin.map(|pin| pinned(view, chart, pin)).transpose()?;
     let source = [chart.sources[0].name()];
-    let mut there = candidates(view, chart, None);
+
     there.retain(|held| {
         !held.artifact.superseded && provenance::came_from(held.artifact, &source) == Some(true)
     });

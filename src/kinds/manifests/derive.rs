@@ -1,18 +1,18 @@
 //! Follows a group to its end, with every source that it needs, and locks what that gives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::Group;
 use super::locked::{Memory, OF_CHART};
 use super::sources::Entry;
 use super::supply;
-use crate::discover::gitops::{Cause, Followed, Follower, Reach, Renders, Root, Source};
+use crate::discover::gitops::{Cause, Followed, Follower, Reach, Renders, Root, Source, Step};
 use crate::kinds::common::check::waive::Waivers;
 use crate::kinds::common::download::job::Job;
 use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::lock::pins::{NamedPin, PinKey};
 use crate::model::digest::Digest;
-use crate::util::error::{Error, Origin, Result};
+use crate::util::error::{Error, Result};
 use crate::util::fs::{blocking, parent, real};
 
 pub struct Deriver<'a> {
@@ -67,12 +67,15 @@ impl Deriver<'_> {
         self.waivers.excuse(&entry.subject()).is_some() && entry.pin(&self.job.lock).is_none()
     }
 
-    async fn supply(&mut self, group: &Group, follower: &mut Follower, wanted: Vec<Source>) -> Result<()> {
+    async fn supply(
+        &mut self,
+        group: &Group,
+        follower: &mut Follower,
+        wanted: BTreeMap<Source, Step>,
+    ) -> Result<()> {
         let (mut lacking, mut entries) = (Vec::new(), Vec::new());
-        for (source, origin) in wanted
-            .into_iter()
-            .map(|source| (source, group.origin.clone().unwrap_or(Origin::new("--manifests", 0))))
-        {
+        for (source, step) in wanted {
+            let origin = group.roots.origin(&step);
             let each = group.arches.iter().map(|arch| group.entry(&source, self.plan, *arch, origin.clone()));
             let each = match each.collect::<Result<Vec<_>>>() {
                 Ok(_) if self.failed.contains(&source) => Err(None),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::derive::{self, Deriver};
 use super::group::{self, Group};
 use super::sources::{self, Entry};
-use crate::discover::gitops::{self, Root, SourceKind};
+use crate::discover::gitops::{self, Root, SourceType};
 use crate::discover::scan::{self, Scan};
 use crate::kinds::common::check::finding::Subject;
 use crate::kinds::common::check::waive::Waivers;
@@ -46,7 +46,7 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     for label in deriver
         .failed
         .iter()
-        .filter(|source| source.kind == SourceKind::Listed)
+        .filter(|source| source.kind == SourceType::Listed)
         .map(|source| source.url.clone())
         .collect::<Vec<_>>()
     {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::derive::Deriver;
 use super::group::{self, Group};
-use crate::discover::gitops::{Reach, Renders, Source, SourceKind};
+use crate::discover::gitops::{Reach, Renders, Source, SourceType};
 use crate::discover::scan::{Options, Scan, Unresolved};
 use crate::kinds::common::check::waive::Waivers;
 use crate::kinds::common::download::job::Job;
@@ -75,7 +75,7 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
         }
     };
     let [charts, artifacts, git, files] =
-        [SourceKind::Chart, SourceKind::Artifact, SourceKind::Git, SourceKind::File].map(|kind| {
+        [SourceType::Chart, SourceType::Artifact, SourceType::Git, SourceType::File].map(|kind| {
             group.sources().into_iter().filter(|source| source.kind == kind).map(needed).collect()
         });
     Ok(Scanned { sources: Sources { charts, artifacts, git, files }, unfollowed, warning, scan: group.scan })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::group::Group;
-use crate::discover::gitops::{Declared, Followed, Need, Source, SourceKind, Step};
+use crate::discover::gitops::{Declared, Followed, Need, Source, SourceType, Step};
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::common::check::finding::Subject;
 use crate::kinds::common::download::update::Update;
@@ -47,13 +47,13 @@ impl Entry {
         }
         let Source { kind, url, version, filter, signed } = source;
         Ok(match kind {
-            SourceKind::Listed => {
+            SourceType::Listed => {
                 let listed = plan.charts.iter().find(|want| want.arch == like.arch && want.label() == *url);
                 Self::Chart(
                     listed.cloned().ok_or_else(|| Error::failed(format!("the chart {url} is not listed")))?,
                 )
             }
-            SourceKind::Chart => {
+            SourceType::Chart => {
                 let (repository, name) = source.split();
                 Self::Chart(want(
                     Chart::in_repository(repository, name, version.clone())?,
@@ -62,7 +62,7 @@ impl Entry {
                     like,
                 ))
             }
-            SourceKind::Artifact => {
+            SourceType::Artifact => {
                 let tags = version.clone().map(|range| Tags {
                     semver: Some(range),
                     regex: filter.clone(),
@@ -80,13 +80,13 @@ impl Entry {
                 want.item.keep_digest |= signed;
                 Self::Image(want)
             }
-            SourceKind::Git => Self::Git(want(
+            SourceType::Git => Self::Git(want(
                 GitRef::new(url, version.as_deref().unwrap_or_default())?,
                 &plan.git,
                 GitRef::label,
                 like,
             )),
-            SourceKind::File => {
+            SourceType::File => {
                 Self::File(want(File::new(url.parse()?), &plan.files, |file| file.url.name(), like))
             }
         })
@@ -223,16 +223,16 @@ pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
 /// Where a server has what a resource's URL stands for.
 pub fn pointer(source: &Source, declared: &Declared) -> Option<Pointer> {
     let (path, in_registry) = match source.kind {
-        SourceKind::Git => (format!("git/{}", git::record::path(&source.url)), false),
-        SourceKind::Chart if !source.url.starts_with("oci://") => {
+        SourceType::Git => (format!("git/{}", git::record::path(&source.url)), false),
+        SourceType::Chart if !source.url.starts_with("oci://") => {
             (format!("helm/{}", file_path(source.split().0)?.0.trim_end_matches('/')), false)
         }
-        SourceKind::Chart | SourceKind::Artifact => {
+        SourceType::Chart | SourceType::Artifact => {
             let written = declared.url.trim_start_matches("oci://").trim_end_matches('/');
             let (host, rest) = written.split_at(written.find('/').unwrap_or(written.len()));
             (format!("{}{rest}", host_segment(&crate::model::reference::canonical_registry(host))), true)
         }
-        SourceKind::File | SourceKind::Listed => return None,
+        SourceType::File | SourceType::Listed => return None,
     };
     Some(Pointer { declared: declared.clone(), path, in_registry })
 }
@@ -257,7 +257,7 @@ impl Group {
     /// Each source that it has led to, on each architecture.
     pub fn entries(&self, plan: &Plan) -> Result<Vec<(&Step, &Need, Entry)>> {
         let needs = self.steps().iter().flat_map(|step| step.needs.iter().map(move |need| (step, need)));
-        let needs = needs.filter(|(_, need)| need.source.kind != SourceKind::Listed);
+        let needs = needs.filter(|(_, need)| need.source.kind != SourceType::Listed);
         let each = needs.flat_map(|(step, need)| self.arches.iter().map(move |arch| (step, need, *arch)));
         each.map(|(step, need, arch)| {
             Ok((step, need, self.entry(&need.source, plan, arch, self.roots.origin(step))?))

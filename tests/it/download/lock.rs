@@ -111,7 +111,7 @@ fn locked_fails_on_any_change_and_makes_none() {
 fn a_lock_that_cannot_be_read_is_named_and_left_alone() {
     let (_upstream, sandbox, _) = listing(&sized(100));
     for (text, words) in [
-        ("version: 2\nfuture: true\n", "use a newer stowage"),
+        ("version: 99\nfuture: true\n", "use a newer stowage"),
         ("version: 1\n<<<<<<< ours\n", "stowage.lock:2: the lock has a merge conflict"),
         ("version: 1\nimages:\n  a: {digest: nonsense}\n", "stowage.lock:3"),
     ] {

@@ -54,14 +54,6 @@ fn hex(digest: &str) -> &str {
     &digest["sha256:".len()..]
 }
 
-/// A manifest with no platform, of this config and one layer.
-fn artifact(config: (&str, &str), layer: (&str, &[u8])) -> Image {
-    let json = json!({"schemaVersion": 2, "mediaType": OCI_MANIFEST,
-        "config": descriptor(config.0, config.1.as_bytes()), "layers": [descriptor(layer.0, layer.1)]});
-    let blobs = vec![config.1.to_owned().into(), layer.1.to_vec().into()];
-    Image { media_type: OCI_MANIFEST, json, platform: Value::Null, blobs, children: Vec::new() }
-}
-
 /// What cosign would put beside the image with this digest, and its tag.
 fn signature(signed: &str) -> (Image, String) {
     let config = r#"{"architecture":"","os":"","rootfs":{"type":"layers","diff_ids":[]}}"#;

@@ -28,6 +28,7 @@ impl Client<'_> {
         self.images();
         self.entries(Kind::File).for_each(|entry| self.file(entry));
         self.charts();
+        self.entries(Kind::Git).for_each(|entry| self.git(entry));
         BOTH.into_iter().for_each(|arch| self.packages(arch));
     }
 
@@ -77,7 +78,10 @@ impl Client<'_> {
             "{path} never had the bytes that are served"
         );
         assert!(entry.pin.iter().all(|pin| *pin == sum), "{path} does not have the listed sha256");
-        if let Some(sums) = &entry.sums {
+        // Entries of one URL are one, and its `sha256` wins over its `checksum_url`.
+        let overruled =
+            self.entries(entry.kind).any(|other| other.path() == path && other.pin.as_ref() == Some(&sum));
+        if let Some(sums) = entry.sums.as_ref().filter(|_| !overruled) {
             assert!(self.world.history(sums).contains(&sum.into()), "{sums} never stated what is served");
         }
     }
@@ -105,6 +109,19 @@ impl Client<'_> {
             // The path says the repository, the name and the version.
             self.assert_bytes(entry, archive);
         }
+    }
+
+    fn git(&self, entry: &Entry) {
+        let (path, branch) = (entry.path(), format!("v{}", entry.version));
+        let asked = entry.pin.clone().unwrap_or(format!("refs/heads/{branch}"));
+        let checkout = self.server.git_clone(&self.world.upstream.url(&path), &asked, None);
+        let checkout = checkout.unwrap_or_else(|| panic!("{asked} of {path} cannot be cloned"));
+        let was =
+            entry.pin.is_some() || self.world.commits[&format!("{path} {branch}")].contains(&checkout.commit);
+        assert!(
+            was && checkout.files["origin"] == path.as_bytes(),
+            "{asked} of {path} never was {checkout:?}"
+        );
     }
 
     fn packages(&self, arch: &str) {

@@ -11,10 +11,11 @@ pub enum Kind {
     File,
     Chart,
     Package,
+    Git,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Image, Self::File, Self::Chart, Self::Package];
+    pub const ALL: [Self; 5] = [Self::Image, Self::File, Self::Chart, Self::Package, Self::Git];
 
     pub fn names(self) -> &'static [&'static str] {
         match self {
@@ -22,6 +23,7 @@ impl Kind {
             Self::File => &FILES,
             Self::Chart => &CHARTS,
             Self::Package => &PACKAGES,
+            Self::Git => &GITS,
         }
     }
 }
@@ -32,7 +34,7 @@ pub struct Entry {
     pub kind: Kind,
     pub name: &'static str,
     pub version: u32,
-    /// An image's digest, a file's or chart's SHA-256, or a package's version.
+    /// An image's digest, a file's or chart's SHA-256, a package's version, or a commit.
     pub pin: Option<String>,
     /// The path of a file's `checksum_url`.
     pub sums: Option<String>,
@@ -41,7 +43,7 @@ pub struct Entry {
     /// A file has its copy as an alternate.
     copy: bool,
     token: Option<u8>,
-    /// A chart's repository.
+    /// A chart's repository, or which fork.
     repo: usize,
     by_url: bool,
 }
@@ -51,10 +53,11 @@ impl Entry {
         format!("{}:{}", self.name, self.version)
     }
 
-    /// Where upstream has a file or chart.
+    /// Where upstream has a file, chart or Git repository.
     pub fn path(&self) -> String {
         match self.kind {
             Kind::Chart => chart_path(self.repo, self.name, self.version),
+            Kind::Git => git_path(self.repo, self.name),
             _ => file_path(self.name, self.version),
         }
     }
@@ -68,6 +71,7 @@ impl Entry {
         match self.kind {
             Kind::Image => world.builds[&self.tagged()].last().unwrap().digest(),
             Kind::File | Kind::Chart => world.sum(&self.path()),
+            Kind::Git => world.commits[&format!("{} v{}", self.path(), self.version)].last().unwrap().clone(),
             Kind::Package => world.deb_versions(deb_repo, self.name).pop().unwrap().into(),
         }
     }
@@ -91,6 +95,9 @@ impl Entry {
             Kind::File => json!({"url": url(&self.path()) + &self.query(), "sha256": self.pin,
                                  "checksum_url": self.sums.as_deref().map(url),
                                  "alternates": self.copy.then(|| [url("/copy") + &self.path()])}),
+            Kind::Git => {
+                json!({"url": url(&self.path()), "refs": [self.pin.clone().unwrap_or(format!("v{}", self.version))]})
+            }
             Kind::Chart if self.by_url => json!({"url": url(&self.path()), "sha256": self.pin}),
             Kind::Chart => json!({"repo": url(&format!("/helm{}", self.repo)), "name": self.name,
                                   "version": format!("{}.0.0", self.version), "sha256": self.pin}),
@@ -162,7 +169,7 @@ impl Folder {
         let of = |kind| Value::from_iter(self.of(kind).map(|entry| entry.json(world)));
         let component = json!({
             "images": of(Kind::Image), "files": of(Kind::File), "charts": of(Kind::Chart),
-            "packages": {"os": of(Kind::Package)},
+            "packages": {"os": of(Kind::Package)}, "git": of(Kind::Git),
             "manifests": Vec::from_iter(self.pod.as_ref().map(|_| "deploy/pod.yaml"))});
         let repo = json!({"url": world.upstream.url(&deb_root(self.deb_repo)), "trusted": true});
         let list = json!({"components": {format!("app{}", self.component): component},
@@ -243,7 +250,7 @@ impl Folder {
             }
             (7, Kind::File) => entry.copy ^= true,
             (8.., Kind::File) => entry.token = (rng.u8(..4) > 0).then(|| rng.u8(..)),
-            (5..=7, Kind::Chart) => entry.repo = 1 - entry.repo,
+            (5..=7, Kind::Chart) | (5.., Kind::Git) => entry.repo = 1 - entry.repo,
             (8.., Kind::Chart) => entry.by_url ^= true,
             (_, Kind::Package) => entry.pin = None,
         }

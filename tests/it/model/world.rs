@@ -12,11 +12,13 @@ use crate::support::*;
 pub const IMAGES: [&str; 3] = ["web", "cache", "edge"];
 pub const FILES: [&str; 2] = ["tool", "agent"];
 pub const CHARTS: [&str; 2] = ["ingress", "metrics"];
+/// Each version of one is a branch.
+pub const GITS: [&str; 2] = ["fleet", "addons"];
 /// The first two need the last.
 pub const PACKAGES: [&str; 3] = ["kubelet", "kubeadm", "cni"];
 /// The endings of a file's two checksum files.
 pub const SUMS: [&str; 2] = [".sha256", ".sum"];
-/// There are two repositories of charts, and two of packages.
+/// There are two repositories of charts, two of packages, and two forks of each Git repository.
 pub const REPOS: [usize; 2] = [0, 1];
 
 pub fn file_path(name: &str, version: u32) -> String {
@@ -27,13 +29,17 @@ pub fn chart_path(repo: usize, name: &str, version: u32) -> String {
     format!("/helm{repo}/{name}-{version}.0.0.tgz")
 }
 
+pub fn git_path(repo: usize, name: &str) -> String {
+    format!("/git{repo}/{name}")
+}
+
 pub fn deb_root(repo: usize) -> String {
     format!("/deb/v1.{}", 35 + repo)
 }
 
 pub struct World {
     pub upstream: Upstream,
-    /// Each image, file and chart has every version from 1 to this.
+    /// Each image, file, chart and Git repository has every version from 1 to this.
     pub newest: BTreeMap<&'static str, u32>,
     /// What each `repository:tag` has been, the latest last.
     pub builds: BTreeMap<String, Vec<Image>>,
@@ -41,15 +47,19 @@ pub struct World {
     bodies: BTreeMap<String, Vec<Vec<u8>>>,
     /// Each repository's packages, as `apt::deb` takes them.
     pub debs: [Vec<String>; 2],
+    gits: BTreeMap<String, Repository>,
+    /// The commits that each `path branch` has had, the latest last.
+    pub commits: BTreeMap<String, Vec<String>>,
     /// Makes each build differ from all others.
     serial: u32,
 }
 
 impl World {
     pub fn new(rng: &mut Rng) -> Self {
-        let (newest, builds, bodies, debs) = Default::default();
-        let mut world = Self { upstream: Upstream::start(), newest, builds, bodies, debs, serial: 0 };
-        for name in [&IMAGES[..], &FILES, &CHARTS].concat() {
+        let (newest, builds, bodies, debs, gits, commits) = Default::default();
+        let mut world =
+            Self { upstream: Upstream::start(), newest, builds, bodies, debs, gits, commits, serial: 0 };
+        for name in [&IMAGES[..], &FILES, &CHARTS, &GITS].concat() {
             world.publish(rng, name, 1);
             world.publish(rng, name, 2);
         }
@@ -103,6 +113,14 @@ impl World {
             self.builds.entry(tagged).or_default().push(image);
         } else if FILES.contains(&name) {
             self.publish_file(rng, &file_path(name, version), &content);
+        } else if GITS.contains(&name) {
+            for path in REPOS.map(|repo| git_path(repo, name)) {
+                let repository =
+                    self.gits.entry(path.clone()).or_insert_with(|| Repository::at(&self.upstream, &path));
+                let commit =
+                    repository.commit(&format!("v{version}"), &[("content", &content), ("origin", &path)]);
+                self.commits.entry(format!("{path} v{version}")).or_default().push(commit);
+            }
         } else {
             for repo in REPOS {
                 let values = format!("# {content} of repository {repo}\n");

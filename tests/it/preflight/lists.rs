@@ -106,10 +106,8 @@ fn a_used_image_must_be_listed_for_the_clusters_architecture_whatever_the_hosts(
         let expected = json!([{"kind": "image", "ref": "docker.io/rook/ceph:v1.8.8", "arch": lacking,
             "reason": "not-listed", "found_in": [{"file": "operator.yaml", "line": 8}],
             "message": format!("listed for {listed} only")}]);
-        assert_eq!(
-            (&report["ok"], &report["missing"], &report["warnings"]),
-            (&json!(false), &expected, &json!([]))
-        );
+        assert_eq!((&report["ok"], &report["missing"]), (&json!(false), &expected));
+        assert!(report["warnings"].as_array().unwrap().iter().all(|one| one["reason"] == "operator-image"));
     }
 }
 

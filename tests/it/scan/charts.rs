@@ -95,3 +95,14 @@ fn an_archive_that_is_cut_short_is_an_error() {
     let whole = chart("app", "1.0.0", &[("values.yaml", "image: a/a:1")]);
     Sandbox::new().write("app.tgz", &whole[..whole.len() / 2]).run("scan app.tgz").exits(2).says("app.tgz");
 }
+
+#[test]
+fn a_default_tag_has_the_v_that_the_templates_give_it() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("c/Chart.yaml", "name: c\nappVersion: 2.3.4")
+        .write("c/values.yaml", "image: {repository: a/c, tag: ''}");
+    sandbox
+        .write("c/templates/_a.tpl", r#"{{ .Values.image.tag | default (printf "v%s" .Chart.AppVersion) }}"#);
+    assert_eq!(scan(&sandbox, "c"), ["docker.io/a/c:v2.3.4"]);
+}

@@ -209,3 +209,39 @@ fn a_rule_ignores_what_it_names_and_nothing_else() {
     let expected = [1, 2, 3, 4, 5].map(|n| format!("docker.io/a/app:{n}"));
     assert_eq!(scan(&sandbox, "m.yaml --rules rules.yml"), expected);
 }
+
+#[test]
+fn what_no_node_pulls_is_not_needed() {
+    let gateway =
+        "{kind: Pod, spec: {containers: [{name: istio-proxy, image: auto}, {name: a, image: 'a/a:1'}]}}";
+    let values = r#"{kind: ConfigMap, data: {v: '{"hub": "", "image": "pilot", "volumeMounts": []}'}}"#;
+    let banned = "{kind: Set, mirror: {blockedImages: [{name: 'quay.io/a/b:1'}]}}";
+    assert_eq!(uses(&[gateway, values, banned].join("\n---\n"), ""), ["docker.io/a/a:1 1 container"]);
+    let release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, spec: {values: {image: {repository: quay.io/a/dns}}}}";
+    let report = Sandbox::new().write("m.yaml", release).run("scan m.yaml --json").ok().json();
+    assert_eq!(report["images"][0]["found_in"][0]["optional"], true);
+}
+
+#[test]
+fn an_oci_reference_in_a_setting_is_seen_if_it_has_a_tag() {
+    let plugin = "{kind: WasmPlugin, spec: {url: 'oci://reg.example/filters/auth:2', charts: 'oci://reg.example/charts'}}";
+    assert_eq!(uses(plugin, ""), ["reg.example/filters/auth:2 1 field"]);
+}
+
+#[test]
+fn an_operators_default_gives_way_to_any_tag_that_a_manifest_names() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("m/a.yaml", super::deployment("rook/ceph:v1.20.6"))
+        .write("m/b.yaml", super::deployment("quay.io/kubevirt/virt-operator:v1.6.0"));
+    sandbox
+        .run("scan m")
+        .ok()
+        .says("quay.io/cephcsi/cephcsi:v3.17.0")
+        .says("quay.io/kubevirt/virt-launcher:v1.6.0");
+    sandbox
+        .write("m/c.yaml", super::deployment("quay.io/cephcsi/cephcsi:v3.16.0"))
+        .run("scan m")
+        .ok()
+        .never_says("cephcsi:v3.17.0");
+}

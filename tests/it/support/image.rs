@@ -186,20 +186,24 @@ impl Image {
     }
 }
 
+/// A manifest with no platform, of this config and one layer.
+pub fn artifact(config: (&str, &str), layer: (&str, &[u8])) -> Image {
+    let json = json!({"schemaVersion": 2, "mediaType": OCI_MANIFEST,
+        "config": descriptor(config.0, config.1.as_bytes()), "layers": [descriptor(layer.0, layer.1)]});
+    let blobs = vec![config.1.to_owned().into(), layer.1.to_vec().into()];
+    Image { media_type: OCI_MANIFEST, json, platform: Value::Null, blobs, children: Vec::new() }
+}
+
 /// A chart as a registry has it.
 pub fn oci_chart(name: &str, version: &str) -> Image {
-    let (config, archive) = (
-        json!({"apiVersion": "v2", "name": name, "version": version}).to_string(),
-        chart(name, version, &[]),
-    );
-    let json = json!({"schemaVersion": 2,
-        "config": descriptor("application/vnd.cncf.helm.config.v1+json", config.as_bytes()),
-        "layers": [descriptor("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)]});
-    Image {
-        media_type: OCI_MANIFEST,
-        json,
-        platform: json!(null),
-        blobs: vec![config.into(), archive.into()],
-        children: Vec::new(),
-    }
+    oci_chart_of(name, version, &chart(name, version, &[]))
+}
+
+pub fn oci_chart_of(name: &str, version: &str, archive: &[u8]) -> Image {
+    let config = json!({"apiVersion": "v2", "name": name, "version": version}).to_string();
+    let layer = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive);
+    let mut chart = artifact(("application/vnd.cncf.helm.config.v1+json", &config), layer);
+    // Helm leaves it out.
+    chart.json.as_object_mut().unwrap().remove("mediaType");
+    chart
 }

@@ -1,6 +1,7 @@
 //! What the tests share: a folder to run the binary in, images, an upstream, and a running server.
 
 mod front;
+mod git;
 mod image;
 mod sandbox;
 mod seeds;
@@ -8,6 +9,7 @@ mod server;
 mod upstream;
 
 pub use front::{Pki, socks};
+pub use git::Repository;
 pub use image::*;
 pub use sandbox::*;
 pub use seeds::*;

@@ -27,6 +27,7 @@ type Index = Arc<HashMap<String, Vec<Release>>>;
 struct Charts<'a> {
     job: &'a Job,
     indexes: Memo<HttpUrl, Result<Index, Fault>>,
+    by_path: HashMap<String, Vec<&'a Chart>>,
 }
 
 /// What the chart must be, as far as that is known.
@@ -48,7 +49,12 @@ struct Taken {
 }
 
 pub async fn run(job: &Job, wants: &[Want<Chart>]) {
-    let charts = &Charts { job, indexes: Memo::default() };
+    let mut by_path = HashMap::<_, Vec<&Chart>>::new();
+    wants
+        .iter()
+        .filter(|want| want.by_path)
+        .for_each(|want| by_path.entry(want.path()).or_default().push(want));
+    let charts = &Charts { job, indexes: Memo::default(), by_path };
     each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants))).await;
 }
 
@@ -84,7 +90,14 @@ impl Charts<'_> {
                     by_path::record_name(&chart.path(), chart.version.as_deref(), &taken.pin.version);
             }
             provenance::note(artifact, &job.view, rests_on.clone());
-            job.explain(artifact, &label);
+            // Several ranges may come to one version.
+            let alike = self.by_path.get(&chart.path()).into_iter().flatten().filter(|_| chart.by_path);
+            job.explain(
+                artifact,
+                alike
+                    .filter(|other| other.check_identity(&other.name, &taken.pin.version).is_ok())
+                    .map(|other| other.label()),
+            );
         }
         job.keep(taken.artifact);
         taken.pin.url = chart.archive();

@@ -197,9 +197,11 @@ impl Job {
         Ok(view)
     }
 
-    /// Notes in a record why it is needed, if manifests lead to `label`.
-    pub fn explain(&self, record: &mut Artifact, label: &str) {
-        let Some(mut reasons) = self.reasons.get(label).cloned() else { return };
+    /// Notes in a record why it is needed, if manifests lead to any of `labels`.
+    pub fn explain(&self, record: &mut Artifact, labels: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut known = labels.into_iter().filter_map(|label| self.reasons.get(label.as_ref()).cloned());
+        let Some(mut reasons) = known.next() else { return };
+        known.for_each(|more| reasons.extend(more));
         // A run on a part of the lists does not know the reasons of the rest.
         let held = self.view.held(record.kind, &record.name).filter(|_| self.options.listed.is_none());
         reasons.extend(held.and_then(Reasons::of).unwrap_or_default());

@@ -84,7 +84,7 @@ async fn one(job: &Job, wants: &[Want<File>]) {
         });
     }
     let pinned = taken.ok().filter(|taken| artifact.is_some() || taken.blob.is_none());
-    artifact.iter_mut().for_each(|artifact| job.explain(artifact, &name));
+    artifact.iter_mut().for_each(|artifact| job.explain(artifact, [&name]));
     job.keep(artifact);
     let Some(pin) = pinned.and_then(|taken| taken.pin) else { return };
     let moved = job.lock.files.get(&name) != Some(&pin);

@@ -178,7 +178,7 @@ impl<'a> Repository<'a> {
         }
         for record in made {
             let record = records.entry(record.name.clone()).or_insert(record);
-            job.explain(record, &wants[0].repo());
+            job.explain(record, [wants[0].repo()]);
             record.arches.extend(wants.iter().map(|want| want.arch));
             record.components.extend(wants.iter().flat_map(|want| want.components.clone()));
         }

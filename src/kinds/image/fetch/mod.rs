@@ -175,7 +175,7 @@ async fn complete(
             .set_some(&record::sha1(&one.selected.part.manifest.digest(), &want.typed), one.sha1.clone());
     }
     image.accepted.dedup();
-    [&first.reference.repo(), name].into_iter().for_each(|label| job.explain(&mut image, label));
+    job.explain(&mut image, [name, &first.reference.repo()]);
     overruled.iter().for_each(|(manifest, arch)| image.meta.set(&CODE_IS_FOR.about(manifest), *arch));
     image.meta.set_some(&record::TYPED, (first.typed != name).then(|| first.typed.clone()));
     image.meta.set_some(&KEEPS_DIGEST, keep_digest.then_some(true));

@@ -1,0 +1,76 @@
+//! A hash of files that is the same in every checkout.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use crate::discover::scan::{self, MAX_SIZE};
+use crate::model::digest::{Digest, Hasher};
+use crate::util::fs::{children, real};
+use crate::util::paths;
+
+#[derive(Default)]
+pub struct Hash {
+    hasher: Hasher,
+    seen: HashSet<PathBuf>,
+}
+
+impl Hash {
+    /// It starts with the options that change what a render gives.
+    pub fn of_options(options: &scan::Options) -> Self {
+        let mut hash = Self::default();
+        hash.text(options.kube_version.as_deref().unwrap_or_default());
+        options.rules.iter().for_each(|path| _ = hash.tree(path));
+        hash
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.content(text.as_bytes());
+    }
+
+    /// Git may check a file out with either kind of line end.
+    pub fn content(&mut self, bytes: &[u8]) {
+        let mut own = Hasher::default();
+        bytes
+            .strip_prefix(b"\xef\xbb\xbf")
+            .unwrap_or(bytes)
+            .split(|byte| *byte == b'\r')
+            .for_each(|part| own.update(part));
+        self.hasher.update(own.finish().hex().as_bytes());
+    }
+
+    /// Adds a file, or those below a folder that a deployment may read. `false`: it has them already.
+    pub fn tree(&mut self, top: &Path) -> bool {
+        let (new, mut folders) = (!self.seen.contains(top), HashSet::new());
+        let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false)));
+        while let Some((path, in_chart)) = open.pop() {
+            if path.is_dir() {
+                if folders.insert(real(&path)) && !path.join("oci-layout").exists() {
+                    let in_chart = in_chart || path.join("Chart.yaml").is_file();
+                    open.extend(
+                        children(&path).unwrap_or_default().into_iter().map(|child| (child, in_chart)),
+                    );
+                    self.seen.insert(path);
+                }
+            } else if in_chart
+                || path == top
+                || is_manifest(&path)
+                || scan::kustomize::is_kustomization(&path)
+            {
+                let content = crate::util::fs::read(&path, MAX_SIZE);
+                self.text(&format!("{} {}", paths::relative(top, &path).display(), content.is_ok()));
+                self.content(&content.unwrap_or_default());
+                self.seen.insert(path);
+            }
+        }
+        new
+    }
+
+    pub fn finish(self) -> Digest {
+        self.hasher.finish()
+    }
+}
+
+pub fn is_manifest(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|end| ["yaml", "yml", "json", "jsonnet", "gotmpl"].iter().any(|known| end == *known))
+}

@@ -1,0 +1,117 @@
+//! What cannot be followed is a finding by name.
+
+use super::*;
+
+#[test]
+fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
+    let encrypted =
+        resource("v1", "Secret", "s", "stringData: {values.yaml: 'ENC[AES256_GCM,data:x]'}, sops: {}");
+    let set = "spec: {generators: [{git: {repoURL: URL/a}}], template: {}}";
+    let cycle = applying("a", "./none", "dependsOn: [{name: b}]")
+        + &applying("b", "./none", "dependsOn: [{name: c}]")
+        + &applying("c", "./none", "dependsOn: [{name: a}]");
+    let variables = applying("a", "./uses", "postBuild: {substituteFrom: [{kind: Secret, name: gone}]}");
+    for (file, text, name, words) in [
+        (
+            "a.yaml",
+            release("valuesFrom: [{kind: Secret, name: s}]") + &encrypted,
+            "HelmRelease apps/web",
+            "Secret apps/s is encrypted",
+        ),
+        (
+            "a.yaml",
+            release("valuesFrom: [{kind: ConfigMap, name: gone}]"),
+            "HelmRelease apps/web",
+            "ConfigMap apps/gone is in none of the files",
+        ),
+        ("a.yaml", variables, "Kustomization apps/a", "the value of DOMAIN is not known"),
+        ("a.yaml", applying("a", "./gone", ""), "Kustomization apps/a", "there is no ./gone"),
+        (
+            "a.yaml",
+            cycle,
+            "Kustomization apps/a",
+            "Kustomization apps/a -> Kustomization apps/b -> Kustomization apps/c -> Kustomization apps/a",
+        ),
+        (
+            "a.yaml",
+            resource("argoproj.io/v1alpha1", "ApplicationSet", "all", set),
+            "ApplicationSet apps/all",
+            "its generator has `git`",
+        ),
+        (
+            "a.yaml",
+            resource("fleet.cattle.io/v1alpha1", "GitRepo", "a", "spec: {}"),
+            "GitRepo apps/a",
+            "Fleet",
+        ),
+        (
+            "a.yaml",
+            resource("mirror.openshift.io/v2alpha1", "ImageSetConfiguration", "a", "mirror: {}"),
+            "ImageSetConfiguration apps/a",
+            "oc-mirror",
+        ),
+        ("fleet.yaml", "helm: {chart: a}".into(), "fleet/fleet.yaml", "Fleet"),
+        (
+            "helmfile.yaml.gotmpl",
+            "{{ range .Values }}\nreleases: []\n{{ end }}".into(),
+            "fleet/helmfile.yaml.gotmpl",
+            "helmfile",
+        ),
+    ] {
+        let site = Site::new();
+        site.put(&format!("fleet/{file}"), &text)
+            .write("fleet/pod.yaml", site.pod("1"))
+            .write("none/README", "");
+        site.put("uses/a.yaml", &resource("v1", "Service", "a", "spec: {externalName: '${DOMAIN}'}"));
+        site.with_tools("download").ok().says(words);
+        site.red_with("--store store", &format!("{name}: unresolved"));
+        site.write(
+            "requirements/waivers.yml",
+            format!("waivers: [{{match: '{name}', reason: Listed by hand.}}]"),
+        );
+        site.run("preflight --store store").ok().says("waived");
+    }
+}
+
+#[test]
+fn a_fetched_source_cannot_lead_to_a_file_outside_itself() {
+    let site = Site::new();
+    let (repository, outside) =
+        (Repository::at(&site.upstream, "/a"), site.path("outside.yaml").display().to_string());
+    site.write("outside.yaml", site.pod("2"));
+    let all = flux("GitRepository", "a", "url: URL/a, ref: {branch: main}")
+        + &flux("Kustomization", "a", "sourceRef: {kind: GitRepository, name: a}");
+    for file in [
+        ("link.yaml", format!("-> {outside}")),
+        ("kustomization.yaml", format!("resources: [{}{outside}]", "../".repeat(20))),
+    ] {
+        repository.commit("main", &[file]);
+        site.put("fleet/all.yaml", &all)
+            .with_tools("scan --render fleet")
+            .exits(1)
+            .says("leads out of the source")
+            .never_says("web:2");
+    }
+}
+
+#[test]
+fn a_source_that_is_gone_fails_the_download_once_unless_it_is_waived() {
+    let site = Site::new();
+    site.put("fleet/web.yaml", &release("")).write("fleet/pod.yaml", site.pod("1"));
+    site.upstream.remove("/stable/");
+    site.with_tools("download").exits(1).says("fleet/web.yaml");
+    assert_eq!(site.upstream.requests("/stable/").len(), 1);
+    site.write("requirements/waivers.yml", "waivers: [{match: '*/web*', reason: Not in use.}]");
+    site.with_tools("download").ok();
+}
+
+#[test]
+fn a_waiver_leaves_a_scanned_image_out_of_download() {
+    let site = Site::new();
+    site.write("fleet/a.yaml", site.pod("1"))
+        .write("fleet/b.yaml", site.pod("1").replace("/web:", "/windows:"));
+    site.run("download").exits(1);
+    site.write("requirements/waivers.yml", "waivers: [{match: '*/windows', reason: No such nodes.}]");
+    site.run("download").ok().says("waived, and left out");
+    site.run("preflight --store store").ok();
+}
