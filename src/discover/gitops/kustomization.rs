@@ -157,7 +157,7 @@ impl Attempt<'_> {
             work,
             self.known.roots.options.render_timeout,
         );
-        
+
         Ok(built.map_err(|mut error| {
             error.message = error.message.replace("copy/", "/");
             Problem::new(Cause::Failed, "its Kustomization does not build", "mend it").because(&error)

@@ -150,8 +150,12 @@ impl Problem {
     /// It goes on from its step's name.
     pub fn error(&self) -> Error {
         let detail = self.detail.iter().map(|detail| format!(": {detail}"));
-        let more = if self.detail.is_none() && self.cause == Cause::Failed { "; `stowage lock` shows the program's own message" } else { "" };
- Error::failed(self.message.clone() + &String::from_iter(detail)).hint(format!("{}{more}", self.hint))
+        let more = if self.detail.is_none() && self.cause == Cause::Failed {
+            "; `stowage lock` shows the program's own message"
+        } else {
+            ""
+        };
+        Error::failed(self.message.clone() + &String::from_iter(detail)).hint(format!("{}{more}", self.hint))
     }
 }
 

@@ -242,7 +242,7 @@ impl Attempt<'_> {
             }
             _ => Err(error),
         });
-        
+
         Ok(rendered.map_err(|error| {
             Problem::new(Cause::Failed, "its chart does not render", "check its values").because(&error)
         })?)

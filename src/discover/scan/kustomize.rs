@@ -129,7 +129,9 @@ impl Scanner<'_> {
     }
 
     fn not_followed(&mut self, name: &str, origin: Origin) {
-        let message = format!("`{name}` is not read; to cover it, pipe `kustomize build` into `-`");
+        let message = format!(
+            "`{name}` is not read; to cover it, use `scan --render`, or pipe `kustomize build` into `-`"
+        );
         self.warn("not-rendered", name, origin, message);
     }
 

@@ -1,5 +1,6 @@
 //! Answers a client's request for a pack, in version 0 of the protocol, with no state between requests.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use flate2::Compression;
@@ -103,7 +104,7 @@ impl Request {
         self.acknowledge(&common, &mut out);
         if self.done {
             self.add_lacking(&mut reader, &wanted, &[common, shallow].concat(), &mut send)?;
-            let pack = pack(&mut reader, &send)?;
+            let pack = pack(&mut reader, &send, self.asks_for("ofs-delta"))?;
             if self.asks_for("side-band-64k") {
                 out.band(&pack);
                 out.flush();
@@ -151,15 +152,24 @@ impl Request {
     }
 }
 
-/// Entries go out as they are stored, but for a delta whose base stays behind.
-fn pack(reader: &mut Reader<'_>, ids: &Ids) -> Result<Vec<u8>> {
+/// Entries go out as they are stored, but for a delta whose base has not gone before it.
+fn pack(reader: &mut Reader<'_>, ids: &Ids, by_offset: bool) -> Result<Vec<u8>> {
     let objects = reader.objects;
     let mut places = ids.iter().map(|id| Ok((objects.place(id)?, *id))).collect::<Result<Vec<_>>>()?;
     places.sort();
     let mut out = gix_pack::data::header::encode(gix_pack::data::Version::V2, places.len() as u32).to_vec();
+    let mut written = HashMap::new();
     for ((pack, offset), id) in places {
-        let (entry, data) = objects.0[pack].stored(offset)?;
-        if matches!(entry.header, Header::RefDelta { base_id } if !ids.contains(&base_id)) {
+        let ((mut entry, data), here) = (objects.0[pack].stored(offset)?, out.len() as u64);
+        // go-git cannot find a base by its id if that is a delta too.
+        if let Header::RefDelta { base_id } = entry.header
+            && by_offset
+            && let Some(base) = written.get(&base_id)
+        {
+            entry.header = Header::OfsDelta { base_distance: here - base };
+        }
+        written.insert(id, here);
+        if matches!(entry.header, Header::RefDelta { base_id } if !written.contains_key(&base_id)) {
             let (kind, data) = reader.read(&id)?;
             let header = match kind {
                 Kind::Commit => Header::Commit,
