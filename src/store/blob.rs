@@ -72,16 +72,9 @@ impl BlobReader {
         tokio::task::spawn_blocking(read).await?
     }
 
-    #[cfg(target_os = "linux")]
     fn read_cached(&self, buffer: &mut [u8], at: u64) -> Option<usize> {
         let Content::File(file) = &self.content else { return None };
-        let flags = rustix::io::ReadWriteFlags::NOWAIT;
-        rustix::io::preadv2(file, &mut [io::IoSliceMut::new(buffer)], at, flags).ok().filter(|read| *read > 0)
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn read_cached(&self, _: &mut [u8], _: u64) -> Option<usize> {
-        None
+        crate::util::os::read_cached(file, buffer, at)
     }
 
     /// The digest of the bytes from here to the end. `advance` hears of each step.

@@ -117,11 +117,9 @@ impl Folder {
 
     /// Makes all that was written to this disk durable. `false`: each file needs a sync of its own.
     pub fn sync_all(&self) -> Result<bool> {
-        #[cfg(target_os = "linux")]
         File::open(&self.root)
-            .and_then(|root| Ok(rustix::fs::syncfs(root)?))
-            .doing("write to", &self.root)?;
-        Ok(cfg!(target_os = "linux"))
+            .and_then(|root| crate::util::os::sync_disk(&root))
+            .doing("write to", &self.root)
     }
 }
 

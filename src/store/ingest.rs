@@ -164,11 +164,8 @@ impl Ingest {
         Ok(end)
     }
 
-    /// Asks the kernel to start writing a range. Its dirty pages stay cached, and the others go.
-    fn write_behind(&self, _start: u64, _length: u64) {
-        #[cfg(target_os = "linux")]
-        let _ =
-            rustix::fs::fadvise(&self.file, _start, _length.try_into().ok(), rustix::fs::Advice::DontNeed);
+    fn write_behind(&self, start: u64, length: u64) {
+        crate::util::os::write_behind(&self.file, start, Some(length));
     }
 
     /// Hashes on from where the hash stands: from `chunks` if they are next, then from the file.

@@ -5,6 +5,7 @@ pub mod error;
 pub mod fs;
 pub mod graph;
 pub mod harmless;
+pub mod os;
 pub mod paths;
 pub mod progress;
 pub mod sync;

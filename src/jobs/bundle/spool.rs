@@ -22,8 +22,7 @@ impl Spool {
         self.length += bytes.len() as u64;
         if self.length / WRITE_BEHIND != before {
             // This starts the newest step on its way, and frees the cache of those that have landed.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+            crate::util::os::write_behind(&self.file, 0, None);
         }
         Ok(())
     }
