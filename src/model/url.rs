@@ -94,8 +94,13 @@ pub fn query_hash(query: &str) -> String {
 
 fn bad_url(text: &str, cause: impl fmt::Display) -> Error {
     let shown = text.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
-    Error::invalid(format!("`{}` is not a URL: {cause}", excerpt(shown, 200)))
-        .hint("write it as https://host/path")
+    Error::invalid(format!("`{}` is not a URL: {cause}", excerpt(shown, 200))).hint(
+        if text.contains('@') && text.contains("://") {
+            "write it as https://host/path; in a password, percent-encode @, /, # and %"
+        } else {
+            "write it as https://host/path"
+        },
+    )
 }
 
 impl FromStr for HttpUrl {

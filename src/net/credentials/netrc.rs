@@ -13,7 +13,7 @@ pub struct Netrc {
 impl Netrc {
     pub fn read(reporter: &dyn Reporter) -> Option<Self> {
         load(&variable("NETRC").or_else(|| home(".netrc"))?, reporter, |text, name| {
-            let file = text.parse::<::netrc::Netrc>().map_err(|cause| {
+            let file = literal(text).parse::<::netrc::Netrc>().map_err(|cause| {
                 // Its message may quote a password, and is the only place that has the line.
                 let line = cause
                     .to_string()
@@ -40,4 +40,20 @@ impl Netrc {
             place: self.name.clone(),
         })
     }
+}
+
+/// The parser takes a backslash for an escape everywhere. To curl it is one only between quotes, so `CORP\ann` stays.
+fn literal(text: &str) -> String {
+    let (mut out, mut quoted, mut last) = (String::new(), false, ' ');
+    for c in text.replace("\r\n", "\n").chars() {
+        match c {
+            '"' if last != '\\' && (quoted || last.is_whitespace()) => quoted = !quoted,
+            '\n' => quoted = false,
+            '\\' if !quoted => out.push(c),
+            _ => {}
+        }
+        last = if last == '\\' && quoted { '.' } else { c };
+        out.push(c);
+    }
+    out
 }

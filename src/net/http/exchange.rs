@@ -58,7 +58,14 @@ impl Client {
             }
             None if lasted >= options.timeout * 4 / 3 && refusals > options.retries => (
                 format!("it has taken no request for {}", duration(lasted)),
-                "in an hour (Docker Hub's quota takes up to six to come back whole)".into(),
+                format!(
+                    "in an hour{}",
+                    if host.name.ends_with("docker.io") {
+                        " (Docker Hub's quota takes up to six to come back whole)"
+                    } else {
+                        ""
+                    }
+                ),
             ),
             None => {
                 let fault =

@@ -5,7 +5,8 @@ use crate::model::reference::canonical_registry;
 use crate::net::failure::{Cause, Fault, innermost};
 
 pub const TIMEOUT_HINT: &str = "if it is only slow, raise --timeout; else add a mirror or an alternate";
-pub const CERTIFICATE_HINT: &str = "give it a client certificate: --client-cert and --client-key, `client_cert:` on a repository, or certs.d";
+pub const CERTIFICATE_HINT: &str = "give it a client certificate that it knows: --client-cert and --client-key, `client_cert:` on a repository, \
+    or certs.d, which alone holds after a redirect; -vv shows which was sent";
 
 /// The way out of a 401 or 403. `login` is where the login that was sent came from.
 pub fn sign_in_hint(host: &str, login: Option<&str>, of_registry: bool) -> String {
@@ -18,7 +19,8 @@ pub fn sign_in_hint(host: &str, login: Option<&str>, of_registry: bool) -> Strin
             "check the name; if it is private, sign in with `docker login {host}`, `podman login` or `helm registry login`"
         ),
         None => format!(
-            "if it is private, add `machine {host} login USER password SECRET` to ~/.netrc, or use `helm repo add --username` or --client-cert"
+            "if it is private, add `machine {host} login USER password SECRET` to {}, or use `helm repo add --username` or --client-cert",
+            std::env::var("NETRC").ok().filter(|file| !file.is_empty()).unwrap_or("~/.netrc".into())
         ),
     }
 }

@@ -41,6 +41,8 @@ pub struct Proxies {
     https: Option<Proxy>,
     /// Matches all that `NO_PROXY` does not name.
     included: Matcher,
+    /// The items of `NO_PROXY`, for the forms that `included` does not know.
+    excluded: Vec<String>,
 }
 
 /// The name and value of the first spelling that is not empty.
@@ -73,12 +75,17 @@ impl Proxies {
         Self {
             http: read("HTTP_PROXY"),
             https: read("HTTPS_PROXY"),
+            excluded: excluded.split([',', ' ']).map(str::to_ascii_lowercase).collect(),
             included: Matcher::builder().all("proxy").no(excluded).build(),
         }
     }
 
     pub fn of(&self, url: &Url) -> Option<&Proxy> {
         let proxy = if url.scheme() == "https" { &self.https } else { &self.http }.as_ref()?;
+        let address = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+        if self.excluded.iter().any(|item| item == "*" || *item == address) {
+            return None;
+        }
         self.included.intercept(&url.origin().ascii_serialization().parse().ok()?).map(|_| proxy)
     }
 }

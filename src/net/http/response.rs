@@ -189,7 +189,8 @@ impl Response {
     /// The status, with the server's own words.
     pub async fn into_fault(mut self) -> Fault {
         let status = self.status();
-        let words = words(&self.bytes(64 << 10).await.unwrap_or_default());
+        let body = self.bytes(64 << 10).await.unwrap_or_default();
+        let words = words(without_query(&body, &self.url).as_bytes());
         let said = if words.is_empty() { status.to_string() } else { format!("{status}: {words}") };
         let proxy = self.client.proxy(&self.url);
         // Over plain HTTP, the answer may be the proxy's own.
@@ -197,6 +198,12 @@ impl Response {
         let fault =
             Fault::said(Cause::Status(status.as_u16()), said + if way.is_empty() { "" } else { "," } + &way);
         match (status.as_u16(), proxy) {
+            // tinyproxy answers a wrong password so.
+            (401, Some(proxy)) if !way.is_empty() && !proxy.url.username().is_empty() => fault.hint(format!(
+                "{}; or {}",
+                proxy.password_hint(),
+                sign_in_hint(&self.host.name, self.login.as_deref(), self.of_registry)
+            )),
             (401 | 403, _) => {
                 fault.hint(sign_in_hint(&self.host.name, self.login.as_deref(), self.of_registry))
             }
@@ -209,6 +216,24 @@ impl Response {
             _ => fault,
         }
     }
+}
+
+/// A server may repeat the query that it was sent, or a value in it, with or without its escapes.
+fn without_query(body: &[u8], url: &HttpUrl) -> String {
+    let (url, mut text) = (url.expose(), String::from_utf8_lossy(body).into_owned());
+    let written = url
+        .query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .filter_map(|pair| pair.rsplit('=').find(|part| !part.is_empty()));
+    for value in written
+        .map(Into::into)
+        .chain(url.query_pairs().map(|(_, value)| value))
+        .filter(|value| value.len() > 3)
+    {
+        text = text.replace(&*value, "***");
+    }
+    text
 }
 
 /// What an error's body says: a registry's messages, a page's title, or its text.

@@ -5,7 +5,7 @@ use http::{Method, StatusCode};
 use super::auth::Auth;
 use super::hints::sign_in_hint;
 use super::{Client, Hop, Response};
-use crate::net::credentials::Login;
+use crate::net::credentials::{Credential, Login};
 use crate::net::failure::{Cause, Fault};
 
 impl Client {
@@ -13,7 +13,12 @@ impl Client {
     pub(super) async fn signed_in(&self, hop: &Hop<'_>) -> Result<Response, Fault> {
         let (host, of_registry) = (self.host(hop.url), hop.request.scope.is_some());
         let auth = host.auth(of_registry);
-        let in_url = !hop.url.expose().username().is_empty() || hop.url.expose().password().is_some();
+        let (user, password) = (hop.url.expose().username(), hop.url.expose().password());
+        // A user alone in the URL has the password that is kept for that user.
+        let is_kept =
+            |login: &Login| matches!(&login.credential, Credential::Password(own, _) if own == user);
+        let in_url = password.is_some()
+            || !(user.is_empty() || self.0.credentials.for_url(hop.url).iter().any(is_kept));
         if in_url && !of_registry {
             return Ok(self.transmit(hop, None).await?.signed_in_with(Some("its URL")));
         }

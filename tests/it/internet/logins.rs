@@ -129,3 +129,22 @@ fn a_stale_login_does_not_stand_in_the_way_of_what_is_public() {
         fresh(sandbox.list(section, &[&entry]), "", &[]).ok();
     }
 }
+
+#[test]
+fn netrc_keeps_a_backslash_and_has_the_password_of_a_user_in_the_url() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let url = upstream.put("/tool", "tool");
+    upstream.spoil("/", |request, reply| {
+        let right = [r"CORP\ann:a\b", r#"ann:a"\"#].map(|login| format!("Basic {}", encoded(login)));
+        if right.iter().any(|right| right == request.header("authorization")) {
+            reply
+        } else {
+            Reply::new(401, "")
+        }
+    });
+    for (user, login) in [("", r"login CORP\ann password a\b"), ("ann@", r#"login ann password "a\"\\""#)] {
+        sandbox.list("files", &[&url.replace("//", &format!("//{user}"))]);
+        sandbox.write(".netrc", format!("macdef init\r\ncd x\r\n\r\nmachine 127.0.0.1 {login}\r\n"));
+        fresh(&sandbox, "", &[]).ok();
+    }
+}

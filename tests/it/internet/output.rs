@@ -124,3 +124,11 @@ fn users_text_makes_no_escape_and_no_ci_command() {
             .contains("##[group]")
     );
 }
+
+#[test]
+fn a_query_that_a_server_repeats_is_left_out() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    upstream.spoil("/tool", |request, _| Reply::new(404, format!("Cannot GET /tool?{}", request.query)));
+    sandbox.list("files", &[&upstream.url("/tool?token=SEK%2BRET")]);
+    fresh(&sandbox, "--json", &[]).exits(1).says("Cannot GET /tool").never_says("SEK");
+}

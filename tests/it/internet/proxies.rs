@@ -49,3 +49,12 @@ fn a_socks_proxy_resolves_the_name_and_takes_a_password() {
     fresh(&sandbox, "", &[("all_proxy", &format!("socks5h://ann:p%40ss@{proxy}"))]).ok();
     assert_eq!(*names.lock().unwrap(), ["localhost"]);
 }
+
+#[test]
+fn no_proxy_takes_a_star_and_a_port() {
+    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    sandbox.list("files", &[&upstream.put("/tool", "tool")]);
+    for (excluded, code) in [("*", 0), (&format!("a.example, {}", upstream.host()), 0), ("127.0.0.1:2", 1)] {
+        fresh(&sandbox, "--retries 0", &[("http_proxy", DEAD_HOST), ("no_proxy", excluded)]).exits(code);
+    }
+}
