@@ -76,7 +76,11 @@ for clone in full shallow; do
   quietly git -C "$clone" pull --ff-only
   same "the $clone clone after a pull" "$(tip "$clone")" "$(tip "$source")"
 done
-quietly git -C shallow fetch --unshallow
+quietly git -C shallow fetch --deepen 3
+same "the commits after --deepen" "$(git -C shallow rev-list --count HEAD)" 5
+quietly git -C shallow fetch --depth 1 origin "$loose"
+quietly git -C shallow fetch --unshallow --tags
+same "whether it is shallow" "$(git -C shallow rev-parse --is-shallow-repository)" false
 quietly git -C shallow fsck --strict
 same "the deepened clone's commits" "$(git -C shallow rev-list --count HEAD)" 41
 pass "an update has only the new objects, and git fetches it"

@@ -236,9 +236,10 @@ fn text(report: &Report, ok: bool) -> String {
     }
     for finding in &report.waived {
         text.push_str(&format!(
-            "waived: {finding}, {}: {}\n",
+            "waived: {finding}, {}: {}\n    {}\n",
             finding.reason,
-            excerpt(finding.waived_by.as_deref().unwrap_or(""), 1000)
+            excerpt(finding.waived_by.as_deref().unwrap_or(""), 1000),
+            excerpt(&finding.message, 1000)
         ));
     }
     text.push_str(&formats::headline(report, ok));

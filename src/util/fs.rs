@@ -103,10 +103,17 @@ pub fn real(path: &Path) -> PathBuf {
 
 /// A folder's entries, sorted, without the hidden ones.
 pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(all_children(folder)?.into_iter().filter(|path| !is_hidden(path)).collect())
+}
+
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+pub fn all_children(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let entries = entries.doing("read", folder).map_err(|error| error.with_class(Class::Invalid))?;
-    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<PathBuf> = visible.map(std::fs::DirEntry::path).collect();
+    let mut paths: Vec<PathBuf> = entries.iter().map(std::fs::DirEntry::path).collect();
     paths.sort();
     Ok(paths)
 }

@@ -9,7 +9,7 @@ use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
 use super::release::{Release, Values};
 use super::resources::Resource;
 use super::tree::{Spot, Tree};
-use super::{Problem, Source, source};
+use super::{Cause, Problem, Source, source};
 use crate::discover::scan::kustomize::inside;
 use crate::util::error::Error;
 use crate::util::wording::join;
@@ -70,11 +70,10 @@ impl Attempt<'_> {
         } else {
             Some(self.open(&spot)?)
         };
-        for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", resource.name())] {
-            if folder.as_ref().map(|folder| self.reach(folder, &name)).transpose()?.flatten().is_some() {
-                self.note(Problem::unknown(format!("what its {name} overrides is not followed")));
-            }
+        if folder.is_some() {
+            self.look_out(&obstacles(resource, &spot))?;
         }
+        let source = &self.with_variables(resource, source);
         let namespace = resource.node.word("spec.destination.namespace");
         match (folder, stated) {
             (Some(folder), Some("kustomize") | None) if inside(&folder).is_some() => {
@@ -91,13 +90,57 @@ impl Attempt<'_> {
             {
                 self.directory(&folder, source.at("directory"), namespace)
             }
-            _ => self.argo_release(resource, source.at("helm"), spot, all),
+            (folder, _) => {
+                let mut release = self.argo_release(resource, source.at("helm"), spot, all)?;
+                if folder.is_none() && !is_chart {
+                    release.obstacles = obstacles(resource, &release.chart);
+                }
+                self.release(&release)
+            }
         }
     }
 
-    fn argo_release(&mut self, resource: &Resource, helm: &Node, chart: Spot, all: &[Node]) -> Went {
+    /// A source with Argo CD's build environment filled in, where Argo CD does that.
+    fn with_variables(&mut self, resource: &Resource, source: &Node) -> Node {
+        static NAME: LazyLock<Option<Regex>> =
+            LazyLock::new(|| Regex::new(r"\$\$|\$\{((?:ARGOCD|KUBE)_\w+)\}|\$((?:ARGOCD|KUBE)_\w+)").ok());
+        let mut value = |found: &Captures<'_>| {
+            let Some(name) = found.get(1).or(found.get(2)).map(|name| name.as_str()) else {
+                return "$".to_owned();
+            };
+            let known = match name {
+                "ARGOCD_APP_NAME" => Some(resource.name()),
+                "ARGOCD_APP_NAMESPACE" => resource.node.word("spec.destination.namespace"),
+                "ARGOCD_APP_PROJECT_NAME" => resource.node.word("spec.project"),
+                "ARGOCD_APP_SOURCE_PATH" => source.word("path"),
+                "ARGOCD_APP_SOURCE_REPO_URL" => source.word("repoURL"),
+                "ARGOCD_APP_SOURCE_TARGET_REVISION" => source.word("targetRevision"),
+                _ => self.known.roots.options.variables.get(name).map(String::as_str),
+            };
+            known.map(str::to_owned).unwrap_or_else(|| {
+                let hint = "give it with --set; if no image depends on it, waive this by name";
+                self.note(Problem::new(Cause::Unknown, format!("the value of ${name} is not known"), hint));
+                String::new()
+            })
+        };
+        let mut filled = source.clone();
+        for (tool, key) in [("helm", "valueFiles"), ("helm", "parameters"), ("kustomize", "images")] {
+            let Some(node) = filled.get_mut(tool).and_then(|settings| settings.get_mut(key)) else {
+                continue;
+            };
+            node.each_text(&mut |node| {
+                if let (Some(name), Some(text)) = (&*NAME, node.text()) {
+                    *node = Node::string(name.replace_all(text, &mut value));
+                }
+            });
+        }
+        filled
+    }
+
+    fn argo_release(&mut self, resource: &Resource, helm: &Node, chart: Spot, all: &[Node]) -> Went<Release> {
         let namespace = helm.word("namespace").or(resource.node.word("spec.destination.namespace"));
-        let mut release = Release::new(chart, helm.word("releaseName").unwrap_or(resource.name()), namespace);
+        let mut release =
+            Release::deployed(chart, helm.word("releaseName").unwrap_or(resource.name()), namespace);
         for path in helm.at("valueFiles").items().iter().filter_map(Node::text) {
             let spot = match path.strip_prefix('$').and_then(|path| path.split_once('/')) {
                 Some((name, path)) => match all.iter().find(|source| source.word("ref") == Some(name)) {
@@ -125,7 +168,7 @@ impl Attempt<'_> {
         release
             .api_versions
             .extend(helm.at("apiVersions").items().iter().filter_map(Node::text).map(str::to_owned));
-        self.release(&release)
+        Ok(release)
     }
 
     fn directory(&mut self, folder: &Path, settings: &Node, namespace: Option<&str>) -> Went {
@@ -188,7 +231,7 @@ impl Attempt<'_> {
                 node.set("apiVersion", resource.node.at("apiVersion").clone());
                 node.set("kind", Node::string("Application"));
                 self.apply(
-                    vec![Document { node, place: None }],
+                    vec![Document { node, place: None, written: None }],
                     None,
                     Namespace::Default(Some(&resource.namespace)),
                 );
@@ -196,6 +239,15 @@ impl Attempt<'_> {
         }
         Ok(())
     }
+}
+
+/// The files that Argo CD would heed for a folder, and stowage does not.
+fn obstacles(resource: &Resource, folder: &Spot) -> Vec<(Spot, String)> {
+    let names = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", resource.name())];
+    let overrides =
+        names.map(|name| (folder.join(&name), format!("what its {name} overrides is not followed")));
+    let submodules = (folder.join("/.gitmodules"), "its repository's submodules are not followed".to_owned());
+    overrides.into_iter().chain([submodules]).collect()
 }
 
 /// Replaces `{{key}}` and `{{.key}}` with what an element of a list generator has.

@@ -28,7 +28,7 @@ impl From<Problem> for Stop {
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Problem::unknown("it cannot be followed").because(&error).into()
+        Problem::unknown(super::outcome::UNREADABLE).because(&error).into()
     }
 }
 
@@ -72,6 +72,8 @@ pub struct Attempt<'a> {
     pub output: Output,
     /// For each file of a generated artifact, the one that it is a copy of.
     pub originals: HashMap<PathBuf, PathBuf>,
+    /// What it has read from Secrets.
+    pub secrets: Vec<String>,
 }
 
 impl<'a> Attempt<'a> {
@@ -96,7 +98,11 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    pub fn note(&mut self, problem: Problem) {
+    pub fn note(&mut self, mut problem: Problem) {
+        problem
+            .detail
+            .iter_mut()
+            .for_each(|detail| self.secrets.iter().for_each(|secret| hide(secret, detail)));
         if !self.step.problems.contains(&problem) {
             self.step.problems.push(problem);
         }
@@ -131,6 +137,9 @@ impl<'a> Attempt<'a> {
     pub fn data(&mut self, handle: [&str; 3], optional: bool) -> Went<Vec<(String, String)>> {
         let found = if optional { self.find(handle, true)? } else { Some(self.require(handle)?) };
         let Some(resource) = found else { return Ok(Vec::new()) };
+        if resource.kind() != handle[0] {
+            return unknown(format!("only the cluster can read what {} holds", resource.title()));
+        }
         let mut data = Vec::new();
         for section in ["data", "stringData"] {
             for (key, value) in resource.node.at(section).entries() {
@@ -144,6 +153,9 @@ impl<'a> Attempt<'a> {
                     if encoded { crate::util::text::decode(&decode(text)?, key)? } else { text.into() },
                 ));
             }
+        }
+        if handle[0] == "Secret" {
+            self.secrets.extend(data.iter().map(|(_, text)| text.clone()));
         }
         Ok(data)
     }
@@ -200,7 +212,7 @@ impl<'a> Attempt<'a> {
     /// Applies documents. `text` is that of their file, if their lines count.
     pub fn apply(&mut self, documents: Vec<Document>, text: Option<&str>, namespace: Namespace<'_>) {
         let lineage = Arc::new(self.lineage.clone());
-        for Document { node, place } in documents {
+        for Document { node, place, written } in documents {
             let text = text.filter(|_| place.is_some());
             let found = self.scanner.found_in(&node, text);
             let own = node.word("metadata.namespace");
@@ -211,7 +223,7 @@ impl<'a> Attempt<'a> {
             let namespace = namespace.unwrap_or_default().to_owned();
             let (file, line) = place.unwrap_or_else(|| (self.step.file.clone(), self.step.line));
             let mut resource =
-                Resource { node, namespace, file, line, lineage: lineage.clone(), spare: false };
+                Resource { node, namespace, file, line, written, lineage: lineage.clone(), spare: false };
             if resource.handles().is_empty() {
                 resource.node = Node::NULL;
             }
@@ -220,10 +232,22 @@ impl<'a> Attempt<'a> {
     }
 }
 
+/// Takes a Secret's values out of a program's message. A short one would match other words too.
+fn hide(secret: &str, message: &mut String) {
+    let mut values = crate::util::yaml::first(secret, "").unwrap_or_else(|_| Node::string(secret));
+    values.each_text(&mut |value| {
+        if let Some(text) = value.text().filter(|text| text.len() >= 6) {
+            *message = message.replace(text, "***");
+        }
+    });
+}
+
 pub struct Document {
     pub node: Node,
     /// Its file and line, if it is in one of the user's.
     pub place: Option<(String, u32)>,
+    /// Its name in that file, if Kustomize has changed it.
+    pub written: Option<String>,
 }
 
 impl Document {
@@ -242,7 +266,7 @@ impl Document {
         }
         Ok(all
             .into_iter()
-            .map(|node| Self { place: file.map(|file| (file.to_owned(), node.line)), node })
+            .map(|node| Self { place: file.map(|file| (file.to_owned(), node.line)), node, written: None })
             .collect())
     }
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::discover::scan::{self, MAX_SIZE};
 use crate::model::digest::{Digest, Hasher};
-use crate::util::fs::{children, real};
+use crate::util::error::Result;
+use crate::util::fs::{all_children, is_hidden, real};
 use crate::util::paths;
 
 #[derive(Default)]
@@ -47,7 +48,7 @@ impl Hash {
                 if folders.insert(real(&path)) && !path.join("oci-layout").exists() {
                     let in_chart = in_chart || path.join("Chart.yaml").is_file();
                     open.extend(
-                        children(&path).unwrap_or_default().into_iter().map(|child| (child, in_chart)),
+                        entries(&path).unwrap_or_default().into_iter().map(|child| (child, in_chart)),
                     );
                     self.seen.insert(path);
                 }
@@ -73,4 +74,15 @@ impl Hash {
 pub fn is_manifest(path: &Path) -> bool {
     path.extension()
         .is_some_and(|end| ["yaml", "yml", "json", "jsonnet", "gotmpl"].iter().any(|known| end == *known))
+}
+
+/// What is in a folder. A hidden file counts only if it has a resource, since most are other tools' settings.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let has_resource = |path: &Path| {
+        let text = crate::util::text::read(path, MAX_SIZE).unwrap_or_default();
+        ["apiVersion", "kind", "metadata"].iter().all(|key| text.contains(key))
+    };
+    let mut paths = all_children(folder)?;
+    paths.retain(|path| !is_hidden(path) || (is_manifest(path) && has_resource(path)));
+    Ok(paths)
 }

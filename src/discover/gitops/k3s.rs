@@ -27,7 +27,7 @@ impl Attempt<'_> {
             _ => return unknown("it names no repository"),
         };
         let namespace = spec.word("targetNamespace").unwrap_or(&resource.namespace);
-        let mut release = Release::new(chart.at(""), resource.name(), Some(namespace));
+        let mut release = Release::deployed(chart.at(""), resource.name(), Some(namespace));
         let config = self.find(["HelmChartConfig", &resource.namespace, resource.name()], true)?;
         for spec in [spec].into_iter().chain(config.map(|config| config.node.at("spec"))) {
             release

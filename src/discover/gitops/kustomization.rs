@@ -114,7 +114,16 @@ impl Attempt<'_> {
             let own = inside(folder).and_then(|file| self.name_of(&file)).map(|file| (file, 0));
             let mut documents = Document::all_in(&text, None)?;
             for document in &mut documents {
-                document.place = places.get(&handle(&document.node)).cloned().flatten().or(own.clone());
+                let built = handle(&document.node);
+                let renamed = || {
+                    let alike = places
+                        .iter()
+                        .filter(|([kind, name], _)| *kind == built[0] && built[1].contains(name));
+                    alike.max_by_key(|([_, name], _)| (name.len(), name))
+                };
+                let found = places.get_key_value(&built).or_else(renamed);
+                document.place = found.and_then(|(_, place)| place.clone()).or(own.clone());
+                document.written = found.map(|([_, name], _)| name.clone()).filter(|name| *name != built[1]);
                 rewrite(&mut document.node);
             }
             self.apply(documents, None, Namespace::Default(namespace));
@@ -335,7 +344,7 @@ impl Attempt<'_> {
         release
             .api_versions
             .extend(item.at("apiVersions").items().iter().filter_map(Node::text).map(str::to_owned));
-        let text = self.template(&release)?;
+        let text = self.template(&release)?.concat();
         let path = self.workspace()?.keep().join("render.yaml");
         tree::write(&path, text)?;
         stage.files.insert(path.clone());
@@ -364,6 +373,6 @@ fn edit(node: &mut Node, edits: &Node) {
     unused.iter().for_each(|key| node.set(key, Node::NULL));
 }
 
-fn handle(node: &Node) -> [Option<String>; 2] {
-    ["kind", "metadata.name"].map(|path| node.word(path).map(str::to_owned))
+fn handle(node: &Node) -> [String; 2] {
+    ["kind", "metadata.name"].map(|path| node.word(path).unwrap_or_default().to_owned())
 }

@@ -15,6 +15,7 @@ mod release;
 mod resources;
 mod roots;
 mod source;
+mod template;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -86,8 +87,8 @@ pub struct Follower {
     scratch: tempfile::TempDir,
     entrances: Vec<Entrance>,
     tasks: Vec<(Phase, Task)>,
-    /// What has been applied from each entrance. To meet it again is a cycle, or a second way to it.
-    seen: HashSet<(PathBuf, Digest)>,
+    /// What has been applied from each entrance, and by which chain. To meet it again below that is a cycle.
+    seen: HashSet<(PathBuf, Digest, Vec<String>)>,
     /// What a scan sees in each resource.
     scanned: Vec<(Id, Step)>,
     output: Output,
@@ -194,10 +195,7 @@ impl Follower {
         self.output.leaves.extend(leaves);
         self.output.built |= built;
         for (resource, images) in made {
-            let content =
-                || Digest::of(format!("{} {}", resource.namespace, resource.node.to_yaml()).as_bytes());
-            if resource.deployer().is_some() && !self.seen.insert((resource.lineage.start.clone(), content()))
-            {
+            if resource.deployer().is_some() && !self.is_new(&resource) {
                 continue;
             }
             if self.seen.len() > MAX_TASKS {
@@ -219,7 +217,7 @@ impl Follower {
                 ));
             }
             let phase = resource.deployer().map(|deployer| match deployer {
-                Deployer::FluxSource => Phase::Rest,
+                Deployer::FluxSource | Deployer::HelmChartConfig => Phase::Rest,
                 _ if deployer.applies_files() => Phase::Apply,
                 _ => Phase::Release,
             });
@@ -229,6 +227,13 @@ impl Follower {
             }
         }
         Ok(())
+    }
+
+    fn is_new(&mut self, Resource { node, namespace, lineage, .. }: &Resource) -> bool {
+        let content = Digest::of(format!("{namespace} {}", node.to_yaml()).as_bytes());
+        let key = |steps: usize| (lineage.start.clone(), content, lineage.chain[..steps].to_vec());
+        !(0..lineage.chain.len()).any(|steps| self.seen.contains(&key(steps)))
+            && self.seen.insert(key(lineage.chain.len()))
     }
 
     /// What it found, and the renders that its steps name.
@@ -292,6 +297,7 @@ impl Known {
             step,
             output: Output::default(),
             originals: HashMap::new(),
+            secrets: Vec::new(),
         }
     }
 
@@ -389,6 +395,9 @@ impl Attempt<'_> {
             Some(Deployer::Application) => self.application(resource),
             Some(Deployer::ApplicationSet) => self.application_set(resource),
             Some(Deployer::HelmChart) => self.helm_chart(resource),
+            Some(Deployer::HelmChartConfig) => {
+                unknown("it changes a chart that comes with the cluster, and that is not rendered")
+            }
             Some(Deployer::Foreign(tool)) => unknown(entrances::foreign(tool)),
             None => Ok(()),
         }

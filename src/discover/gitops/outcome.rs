@@ -103,7 +103,11 @@ pub struct Rendered {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
     pub images: Vec<Found>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
 }
+
+pub const UNREADABLE: &str = "it cannot be followed";
 
 /// Why not all that a step needs is known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,8 +154,8 @@ impl Problem {
     /// It goes on from its step's name.
     pub fn error(&self) -> Error {
         let detail = self.detail.iter().map(|detail| format!(": {detail}"));
-        let more = if self.detail.is_none() && self.cause == Cause::Failed {
-            "; `stowage lock` shows the program's own message"
+        let more = if self.detail.is_none() && (self.cause == Cause::Failed || self.message == UNREADABLE) {
+            "; `stowage scan --render` shows the whole message"
         } else {
             ""
         };

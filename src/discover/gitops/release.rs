@@ -1,25 +1,13 @@
-//! Renders a chart with Helm, unless the lock has what the same inputs gave.
+//! What a chart deploys with its values: from the lock if that has the same inputs, and else from Helm.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
-
-use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
+use super::attempt::{Attempt, Document, Namespace, Went};
 use super::hash::Hash;
-use super::tree::{self, Spot, Tree};
-use super::{Cause, Need, Problem, Reach, Rendered, Source};
-use crate::discover::render::Program;
-use crate::discover::scan::{Deployer, Found, MAX_SIZE};
-use crate::util::error::IoContext;
-use crate::util::unpack::{self, Budget};
-use crate::util::yaml::{self, Node};
-
-const MAX_DEPTH: usize = 16;
-/// A chart may refuse values that ask for these unless the cluster has them. Then the cluster must have them.
-const COMMON_APIS: &str = "monitoring.coreos.com/v1,monitoring.coreos.com/v1/ServiceMonitor,monitoring.coreos.com/v1/PodMonitor,\
-monitoring.coreos.com/v1/PrometheusRule,gateway.networking.k8s.io/v1,gateway.networking.k8s.io/v1/HTTPRoute";
+use super::tree::{Spot, Tree};
+use super::{Cause, Need, Problem, Rendered};
+use crate::discover::scan::{Deployer, Found};
+use crate::util::yaml::Node;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Release {
@@ -35,6 +23,12 @@ pub struct Release {
     pub api_versions: Vec<String>,
     /// Kustomizations that are laid over the render, one after another.
     pub post: Vec<Node>,
+    /// A resource deploys it, and so cannot say which APIs its cluster has.
+    pub deployed: bool,
+    /// Its tests are run too.
+    pub tested: bool,
+    /// Files that would change it in a way that is not followed, each with what to say then.
+    pub obstacles: Vec<(Spot, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +62,14 @@ impl Release {
             kube_version,
             api_versions,
             post,
+            deployed: false,
+            tested: false,
+            obstacles: Vec::new(),
         }
+    }
+
+    pub(super) fn deployed(chart: Spot, name: &str, namespace: Option<&str>) -> Self {
+        Self { deployed: true, ..Self::new(chart, name, namespace) }
     }
 
     /// `text` says whether the value is to stay text. A comma would start another setting.
@@ -90,8 +91,21 @@ impl Release {
                 Values::File { spot: file, .. } => spot(file),
             }))
         };
-        let Self { chart, name, namespace, defaults, values, settings, kube_version, api_versions, post } =
-            self;
+        let Self {
+            chart,
+            name,
+            namespace,
+            defaults,
+            values,
+            settings,
+            kube_version,
+            api_versions,
+            post,
+            deployed,
+            tested,
+            obstacles,
+        } = self;
+        let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| spot(file)));
         let post = Vec::from_iter(post.iter().map(Node::to_yaml));
         serde_json::json!([
             spot(chart),
@@ -102,7 +116,9 @@ impl Release {
             settings,
             kube_version,
             api_versions,
-            post
+            post,
+            [deployed, tested],
+            obstacles
         ])
         .to_string()
     }
@@ -114,16 +130,11 @@ impl Attempt<'_> {
         let (key, replaced) = self.key(release)?;
         if let Some(rendered) = self.known.renders.get(&key) {
             rendered.needs.iter().for_each(|need| self.need(&need.source, None).pin.clone_from(&need.pin));
+            rendered.problems.iter().for_each(|problem| self.note(problem.clone()));
             self.output.renders.insert(key.clone(), rendered.clone());
         } else {
-            let mut text = self.template(release)?;
-            for overlay in &release.post {
-                text = self.post_render(&text, overlay)?;
-            }
-            let failed = |error| {
-                Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error)
-            };
-            let documents = Document::all_in(&text, None).map_err(failed)?;
+            let before = self.step.problems.len();
+            let documents = self.documents(release)?;
             if documents.iter().any(|document| Deployer::of(&document.node).is_some()) {
                 let outer = std::mem::replace(&mut self.lineage.rendered, true);
                 self.apply(documents, None, Namespace::Default(Some(&release.namespace)));
@@ -139,13 +150,32 @@ impl Attempt<'_> {
                 .iter()
                 .filter(|need| need.pin.is_some())
                 .map(|need| Need { declared: None, ..need.clone() });
+            let (needs, problems) = (needs.collect(), self.step.problems[before..].to_vec());
             self.output
                 .renders
-                .insert(key.clone(), Rendered { needs: needs.collect(), images: Vec::from_iter(images) });
+                .insert(key.clone(), Rendered { needs, images: Vec::from_iter(images), problems });
         }
         self.step.render = Some(key);
         self.output.replaces.extend(replaced);
         Ok(())
+    }
+
+    fn documents(&mut self, release: &Release) -> Went<Vec<Document>> {
+        let failed =
+            |error| Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error);
+        let mut documents = Vec::new();
+        for mut text in self.template(release)? {
+            for overlay in &release.post {
+                text = self.post_render(&text, overlay)?;
+            }
+            documents.extend(Document::all_in(&text, None).map_err(failed)?);
+        }
+        for document in documents.iter_mut().filter(|_| release.tested) {
+            let annotations =
+                document.node.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
+            annotations.into_iter().for_each(|annotations| annotations.set("helm.sh/hook", Node::NULL));
+        }
+        Ok(documents)
     }
 
     /// Its key among the renders, and those of the user's files that it is made from.
@@ -157,7 +187,9 @@ impl Attempt<'_> {
             Values::Text(_) => None,
         });
         let mut paths = Vec::new();
-        for spot in [&release.chart].into_iter().chain(values) {
+        for spot in
+            [&release.chart].into_iter().chain(values).chain(release.obstacles.iter().map(|(spot, _)| spot))
+        {
             match &spot.tree {
                 Tree::Local(_) => paths.push(self.locate(spot)?),
                 Tree::Remote(source) => drop(self.need(source, None)),
@@ -185,162 +217,5 @@ impl Attempt<'_> {
             _ => &release.name,
         };
         Ok((format!("{name} {}", &hash.finish().hex()[..16]), files))
-    }
-
-    /// Helm's output.
-    pub fn template(&mut self, release: &Release) -> Went<String> {
-        self.may(Reach::Sources, "its chart is not rendered")?;
-        let lacking = || {
-            Problem::new(
-                Cause::Unavailable,
-                "its chart is not rendered, since `helm` is not on PATH",
-                "install Helm",
-            )
-        };
-        let (helm, work) = (Program::helm().ok_or_else(lacking)?, self.workspace()?);
-        let (chart, copy) = (self.open(&release.chart)?, work.path().join("chart"));
-        self.assemble(&chart, &copy, 0, &mut Budget::default())?;
-        if !release.defaults.is_empty() {
-            tree::write(&copy.join("values.yaml"), "")?;
-        }
-        let mut flags = vec![format!("--namespace={}", release.namespace), "--include-crds".into()];
-        for (at, values) in release.defaults.iter().chain(&release.values).enumerate() {
-            let text = match values {
-                Values::Text(text) => text.clone(),
-                Values::File { spot, optional: true } if self.locate(spot)?.is_none() => continue,
-                Values::File { spot, .. } => self.open(spot).and_then(|path| self.read(&path))?,
-            };
-            if text.contains("ENC[AES256_GCM,") {
-                self.note(Problem::unknown("some of its values are encrypted"));
-            }
-            let file = work.path().join(format!("values-{}.yaml", at + 1));
-            tree::write(&file, text)?;
-            flags.push(format!("--values={}", file.display()));
-        }
-        let options = &self.known.roots.options;
-        flags.extend(
-            release
-                .kube_version
-                .iter()
-                .chain(&options.kube_version)
-                .take(1)
-                .map(|version| format!("--kube-version={version}")),
-        );
-        flags.extend(release.api_versions.iter().map(|api| format!("--api-versions={api}")));
-        flags.extend(release.settings.iter().cloned());
-        let run = |more: &[String]| {
-            let operands = ["--".into(), OsString::from(&release.name), copy.clone().into()];
-            helm.run(
-                &Vec::from_iter(flags.iter().chain(more).map(OsString::from).chain(operands)),
-                work.path(),
-                options.render_timeout,
-            )
-        };
-        let rendered = run(&[]).or_else(|error| match error.code {
-            None if release.api_versions.is_empty() => {
-                run(&[format!("--api-versions={COMMON_APIS}")]).map_err(|_| error)
-            }
-            _ => Err(error),
-        });
-
-        Ok(rendered.map_err(|error| {
-            Problem::new(Cause::Failed, "its chart does not render", "check its values").because(&error)
-        })?)
-    }
-
-    /// Copies a chart, with the dependencies that it lacks.
-    fn assemble(&mut self, chart: &Path, to: &Path, depth: usize, budget: &mut Budget) -> Went {
-        static REMOTE_SCHEMA: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r#""\$ref"\s*:\s*"https?:"#).ok());
-        if depth > MAX_DEPTH {
-            return unknown(format!(
-                "its chart's dependencies are nested deeper than the limit of {MAX_DEPTH}"
-            ));
-        }
-        if chart.is_file() {
-            let unpacked = self.workspace()?;
-            unpack::tar(std::fs::File::open(chart).doing("read", chart)?, unpacked.path())?;
-            return self.assemble(&unpack::top(unpacked.path())?, to, depth + 1, budget);
-        }
-        for (name, path) in self.files(chart, |_| true)? {
-            let is_remote_schema = name.ends_with("values.schema.json")
-                && crate::util::fs::read(&path, MAX_SIZE)
-                    .is_ok_and(|text| REMOTE_SCHEMA.iter().any(|remote| remote.is_match(&text)));
-            // Helm would ask the network for the rest of such a schema.
-            if !is_remote_schema {
-                tree::copy(&path, &to.join(name), budget)?;
-            }
-        }
-        // In an archive, it has done its work.
-        if let Some(ignore) =
-            self.reach(chart, ".helmignore")?.filter(|_| !chart.starts_with(&self.known.scratch))
-        {
-            let rules = self.read(&ignore)?;
-            let rules = Vec::from_iter(
-                rules.lines().filter(|rule| !rule.contains("charts") && !rule.contains("tgz")),
-            );
-            tree::write(&to.join(".helmignore"), rules.join("\n"))?;
-        }
-        let mut waits = false;
-        for (at, dependency) in self.dependencies(chart)?.iter().enumerate() {
-            match self.open(&dependency.at("")) {
-                Err(Stop::Waits) => waits = true,
-                found => {
-                    self.assemble(&found?, &to.join(format!("charts/dependency-{at}")), depth + 1, budget)?
-                }
-            }
-        }
-        if waits { Err(Stop::Waits) } else { Ok(()) }
-    }
-
-    /// What `helm dependency build` would put into a chart's `charts/`.
-    fn dependencies(&mut self, chart: &Path) -> Went<Vec<Tree>> {
-        let mut listed = |names: [&str; 2]| -> Went<Vec<Node>> {
-            let mut all = Vec::new();
-            for name in names.into_iter().filter(|name| chart.join(name).exists()) {
-                let Some(path) = self.reach(chart, name)? else { continue };
-                all.extend_from_slice(yaml::first(&self.read(&path)?, name)?.at("dependencies").items());
-            }
-            Ok(all)
-        };
-        let (wanted, locked) =
-            (listed(["Chart.yaml", "requirements.yaml"])?, listed(["Chart.lock", "requirements.lock"])?);
-        let present = crate::util::fs::children(&chart.join("charts")).unwrap_or_default();
-        let mut lacking = Vec::new();
-        for dependency in &wanted {
-            let (Some(name), Some(repository)) = (dependency.word("name"), dependency.word("repository"))
-            else {
-                continue;
-            };
-            let is_it = |path: &PathBuf| {
-                let rest = path.file_name().and_then(|file| file.to_str()?.strip_prefix(name));
-                rest.is_some_and(|rest| {
-                    rest.is_empty()
-                        || rest
-                            .strip_prefix('-')
-                            .is_some_and(|rest| rest.trim_start_matches('v').starts_with(char::is_numeric))
-                })
-            };
-            let is_pin =
-                |pin: &&Node| pin.word("name") == Some(name) && pin.word("repository") == Some(repository);
-            let version = locked.iter().find(is_pin).unwrap_or(dependency).word("version");
-            let tree = match repository.strip_prefix("file://") {
-                _ if present.iter().any(is_it) => continue,
-                Some(way) => self.reach(chart, way)?.map(Tree::Local),
-                None if repository.contains("://") => {
-                    Some(Tree::Remote(Source::chart(repository, name, version)?))
-                }
-                None => None,
-            };
-            let Some(tree) = tree else {
-                return unknown(format!(
-                    "its chart depends on {name} at `{repository}`, which cannot be found"
-                ));
-            };
-            if !lacking.contains(&tree) {
-                lacking.push(tree);
-            }
-        }
-        Ok(lacking)
     }
 }

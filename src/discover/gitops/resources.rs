@@ -29,6 +29,8 @@ pub struct Resource {
     pub namespace: String,
     pub file: String,
     pub line: u32,
+    /// Its name before a Kustomization gave it a prefix or suffix. A patch finds it by this.
+    pub written: Option<String>,
     pub lineage: Arc<Lineage>,
     /// It is in a file that nothing has applied so far.
     pub spare: bool,
@@ -62,15 +64,19 @@ impl Resource {
 
     /// The kinds and names that others may refer to it by.
     pub fn handles(&self) -> Vec<(String, String)> {
-        let referred =
-            ["ConfigMap", "Secret", "HelmChartConfig"].contains(&self.kind()) || self.deployer().is_some();
-        if self.kind() != "ArtifactGenerator" {
-            return Vec::from_iter(referred.then(|| (self.kind().into(), self.name().into())));
+        let own = |kind: &str, name: Option<&str>| (kind.to_owned(), name.unwrap_or(self.name()).to_owned());
+        let named =
+            |kind, list| self.node.at(list).items().iter().map(|one| own(kind, one.word("name"))).collect();
+        match self.kind() {
+            "ArtifactGenerator" => named("ExternalArtifact", "spec.artifacts"),
+            "SopsSecret" => named("Secret", "spec.secretTemplates"),
+            "SealedSecret" => vec![own("Secret", None)],
+            "ExternalSecret" => vec![own("Secret", self.node.word("spec.target.name"))],
+            kind if ["ConfigMap", "Secret"].contains(&kind) || self.deployer().is_some() => {
+                vec![own(kind, None)]
+            }
+            _ => Vec::new(),
         }
-        let artifacts = self.node.at("spec.artifacts").items().iter();
-        artifacts
-            .filter_map(|artifact| Some(("ExternalArtifact".into(), artifact.word("name")?.into())))
-            .collect()
     }
 
     /// Where it has this URL, if a patch can change that.
@@ -83,7 +89,11 @@ impl Resource {
             api: text("apiVersion"),
             kind: text("kind"),
             namespace: text("metadata.namespace"),
-            name: text("metadata.name"),
+            name: self
+                .written
+                .clone()
+                .filter(|_| self.lineage.template.is_none())
+                .unwrap_or_else(|| text("metadata.name")),
             url: crate::util::harmless::redact(url).into(),
             paths,
         })

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::Source;
 use super::attempt::{Attempt, Went, unknown};
+use super::hash::entries;
 use crate::discover::scan::MAX_SIZE;
 use crate::util::error::IoContext;
-use crate::util::fs::{children, parent};
+use crate::util::fs::parent;
 use crate::util::unpack::Budget;
 use crate::util::wording::excerpt;
 
@@ -58,6 +59,16 @@ impl Attempt<'_> {
         self.locate(spot)?.map_or_else(|| unknown(format!("there is no {}", excerpt(&shown, 300))), Ok)
     }
 
+    /// Notes the message of each of these files that exists.
+    pub fn look_out(&mut self, obstacles: &[(Spot, String)]) -> Went {
+        for (spot, message) in obstacles {
+            if self.locate(spot)?.is_some() {
+                self.note(super::Problem::unknown(message));
+            }
+        }
+        Ok(())
+    }
+
     /// What `way` leads to from a folder, if that exists.
     pub fn reach(&mut self, folder: &Path, way: &str) -> Went<Option<PathBuf>> {
         let path = crate::util::paths::follow(folder, way);
@@ -79,7 +90,7 @@ impl Attempt<'_> {
         let (mut open, mut seen, mut files) =
             (vec![(String::new(), top.to_owned())], HashSet::new(), Vec::new());
         while let Some((prefix, folder)) = open.pop() {
-            for child in children(&folder)? {
+            for child in entries(&folder)? {
                 let name = child.file_name().unwrap_or_default().to_string_lossy();
                 let reads = std::mem::take(&mut self.output.reads);
                 let found = self.reach(&folder, &name);

@@ -13,6 +13,7 @@ pub enum Deployer {
     ApplicationSet,
     /// That of k3s and RKE2.
     HelmChart,
+    HelmChartConfig,
     /// A resource of this tool, which is not followed.
     Foreign(&'static str),
 }
@@ -54,6 +55,7 @@ impl Deployer {
             ("argoproj.io", "Application") => Self::Application,
             ("argoproj.io", "ApplicationSet") => Self::ApplicationSet,
             ("helm.cattle.io", "HelmChart") => Self::HelmChart,
+            ("helm.cattle.io", "HelmChartConfig") => Self::HelmChartConfig,
             _ => Self::Foreign(
                 FOREIGN.iter().find(|(_, own, kinds)| *own == group && kinds.contains(&kind))?.0,
             ),

@@ -146,6 +146,11 @@ fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Ve
         let Declared { kind, name, namespace, .. } = pointer.declared.clone();
         by_name.entry((kind, name)).or_default().entry(namespace).or_default().push(pointer);
     }
+    if by_name.is_empty() && !all.fixed.is_empty() {
+        return Err(Error::failed(format!("no patch reaches a source of {tool} in the store")).hint(
+            format!("give these the server's URL by hand: {}", some_of(&Vec::from_iter(all.fixed), 50)),
+        ));
+    }
     if by_name.is_empty() {
         return Err(Error::failed(format!("the store has no source that a resource of {tool} names")).hint(
             "name the folder of those resources under `manifests:` in a list, and run `stowage download`",

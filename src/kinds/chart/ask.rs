@@ -111,10 +111,22 @@ async fn chart(
     let version = match version {
         Some(version) => version,
         None => {
-            let tags = registry.repository(&name).tags().await.map_err(problem)?;
+            let tags = match index.filter(|_| want.by_path) {
+                Some(index) => index
+                    .values()
+                    .filter(|(name, _)| *name == chart)
+                    .map(|(_, version)| version.clone())
+                    .collect(),
+                None => registry.repository(&name).tags().await.map_err(problem)?,
+            };
             helm::choose(tags, want.version.as_deref()).map_err(|error| Reason::NotServed.of(error))?
         }
     };
+    let indexed =
+        index.into_iter().flatten().find(|(_, found)| want.by_path && found.0 == chart && found.1 == version);
+    if let Some((pin, (found, _))) = pin.zip(indexed).filter(|(pin, (found, _))| pin.digest != **found) {
+        return differs(&subject(want), pin.digest, *found, false);
+    }
     let manifest = registry.manifest(&name, &helm::tag(&version)).await.map_err(problem)?;
     registry
         .pull(&name, &manifest, want.arch, |_, _| Err(Reason::NotServed.because("it is an image")))

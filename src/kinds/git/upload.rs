@@ -16,15 +16,19 @@ use super::refs::Id;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
-pub const CAPABILITIES: [&str; 7] = [
+pub const CAPABILITIES: [&str; 8] = [
     "multi_ack_detailed",
     "side-band-64k",
     "ofs-delta",
     "shallow",
+    "deepen-relative",
     "no-progress",
     "allow-tip-sha1-in-want",
     "allow-reachable-sha1-in-want",
 ];
+
+/// The depth that `--unshallow` asks for.
+const WHOLE: u32 = i32::MAX as u32;
 
 #[derive(Default)]
 pub struct Request {
@@ -78,12 +82,30 @@ impl Request {
         }
         let mut send = Ids::new();
         let wants = Ids::from_iter(self.wants.iter().copied());
-        let tips = wants.into_iter().map(|id| reader.peel(id, &mut send)).collect::<Result<Vec<_>>>()?;
-        let is_last = |commit: &Commit| {
-            self.depth.map_or(self.shallow.contains(&commit.id), |depth| commit.depth >= depth)
+        let mut tips = wants.into_iter().map(|id| reader.peel(id, &mut send)).collect::<Result<Vec<_>>>()?;
+        let mut held = |ids: &mut dyn Iterator<Item = &ObjectId>| {
+            let mut seen = Ids::new();
+            Vec::from_iter(
+                ids.copied().filter(|id| seen.insert(*id) && reader.expect(id, Kind::Commit).is_ok()),
+            )
         };
-        let wanted =
-            if self.depth.is_some() || self.done { reader.history(&tips, is_last)? } else { Vec::new() };
+        let (common, shallow) = (held(&mut self.haves.iter()), held(&mut self.shallow.iter()));
+        let (is_shallow, mut depth, mut wanted) =
+            (|commit: &Commit| self.shallow.contains(&commit.id), self.depth, Vec::new());
+        if self.asks_for("deepen-relative") && depth.is_some() {
+            // The depth counts from where the client's history ends.
+            (tips, wanted) = reader.history(&tips, is_shallow).map(|mut above| {
+                (above.extract_if(.., |commit| is_shallow(commit)).map(|commit| commit.id).collect(), above)
+            })?;
+            wanted.iter_mut().for_each(|commit| commit.depth = 0);
+            depth = depth.map(|depth| depth.saturating_add(1));
+        } else if depth >= Some(WHOLE) {
+            tips.extend(&shallow);
+        }
+        let is_last = |commit: &Commit| depth.map_or(is_shallow(commit), |depth| commit.depth >= depth);
+        if depth.is_some() || self.done {
+            wanted.extend(reader.history(&tips, is_last)?);
+        }
         if self.depth.is_some() {
             for commit in wanted.iter().filter(|commit| !commit.parents.is_empty()) {
                 match (is_last(commit), self.shallow.contains(&commit.id)) {
@@ -94,13 +116,6 @@ impl Request {
             }
             out.flush();
         }
-        let mut held = |ids: &mut dyn Iterator<Item = &ObjectId>| {
-            let mut seen = Ids::new();
-            Vec::from_iter(
-                ids.copied().filter(|id| seen.insert(*id) && reader.expect(id, Kind::Commit).is_ok()),
-            )
-        };
-        let (common, shallow) = (held(&mut self.haves.iter()), held(&mut self.shallow.iter()));
         self.acknowledge(&common, &mut out);
         if self.done {
             self.add_lacking(&mut reader, &wanted, &[common, shallow].concat(), &mut send)?;

@@ -121,7 +121,7 @@ fn keep_scanned(job: &mut Job, plan: &Plan) {
 fn report_problems(job: &Job, group: &Group, waivers: &Waivers) -> Vec<Error> {
     let mut errors = Vec::new();
     for (step, problem) in group.problems() {
-        let subject = group.subject(step, None);
+        let subject = group.subject_of(step, problem, None);
         let error = problem.error().context(&subject.name).at(group.roots.origin(step));
         match waivers.excuse(&subject) {
             Some(why) => job.reporter.note(&format!("waived: {error}: {why}")),

@@ -72,10 +72,11 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     }
     unlisted::check(&scans, &plan, &ranges, &lock, homes.as_ref(), report);
     for group in &groups {
+        unlisted::own_refs(group, &plan, &lock, report)?;
         for ((step, problem), arch) in
             group.problems().flat_map(|one| group.arches.iter().map(move |arch| (one, *arch)))
         {
-            report.fail(&group.subject(step, Some(arch)), Reason::Unresolved.of(problem.error()));
+            report.fail(&group.subject_of(step, problem, Some(arch)), Reason::Unresolved.of(problem.error()));
         }
     }
     if let Some(group) = groups.last().filter(|group| group.origin.is_none() && group.followed.is_some()) {

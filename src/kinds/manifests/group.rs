@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use crate::discover::gitops::{Followed, Follower, Problem, Reach, Renders, Root, Roots, Step};
+use crate::discover::gitops::{Cause, Followed, Follower, Problem, Reach, Renders, Root, Roots, Step};
 use crate::discover::scan::{Options, Scan};
 use crate::kinds::common::check::finding::Subject;
 use crate::kinds::common::entries::plan::Plan;
@@ -88,7 +88,16 @@ impl Group {
         self.steps().iter().flat_map(|step| step.problems.iter().map(move |problem| (step, problem)))
     }
 
-    /// What a step's problems are about.
+    /// What a problem is about. A render has a name of its own, so that a waiver of what a resource
+    /// hides does not also let it pass when its values have changed.
+    pub fn subject_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Subject {
+        let mut subject = self.subject(step, arch);
+        if problem.cause != Cause::Unknown && subject.kind != "chart" {
+            subject.name.insert_str(0, "render of ");
+        }
+        subject
+    }
+
     pub fn subject(&self, step: &Step, arch: Option<Arch>) -> Subject {
         let origin = self.roots.origin(step);
         let name = if step.chain.is_empty() { &origin.file } else { step.name() };

@@ -1,6 +1,8 @@
 //! Holds the images that manifests, operators and charts use against the lists.
 
 use super::group::Group;
+use super::sources::Entry;
+use crate::kinds::git::entry::GitRef;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::discover::scan::{self, Scan, Scanner, Use};
@@ -170,6 +172,27 @@ pub fn sources(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> 
             problem
                 .hint("name the folder under `manifests:` in a component, and all that it needs is fetched"),
         );
+    }
+    Ok(())
+}
+
+/// Where the repository that is scanned crosses the gap too, its branches that resources follow must be listed.
+pub fn own_refs(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> Result<()> {
+    for (step, _, entry) in group.entries(plan)?.into_iter().filter(|(_, need, _)| need.own) {
+        let Entry::Git(want) = &entry else { continue };
+        let listed = Vec::from_iter(plan.git.iter().filter(|other| other.repo() == want.repo()));
+        let branch = format!("refs/heads/{}", want.asked.trim_start_matches("refs/heads/"));
+        let is_it = |other: &&Want<GitRef>| {
+            other.asked == want.asked || lock.git.get(&other.label()).is_some_and(|pin| pin.name == branch)
+        };
+        if !listed.is_empty() && !listed.iter().any(is_it) {
+            let message =
+                format!("{} follows it, and only other refs are listed", group.subject(step, None).name);
+            report.fail(
+                &entry.subject(),
+                Reason::NotListed.because(message).hint("add it to that entry's `refs:`"),
+            );
+        }
     }
     Ok(())
 }

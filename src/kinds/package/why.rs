@@ -57,12 +57,12 @@ pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
     let explained: Vec<Why> = explained.collect();
     if explained.is_empty() {
         let known: BTreeSet<&str> = packages().map(|package| meta(package, NAME)).collect();
-        let error = Error::unknown("package", name, known.iter().copied()).with_class(Class::Failed);
-        return Err(if known.is_empty() {
-            error.hint("the store has no packages, and nothing else of that name")
-        } else {
-            error
-        });
+        let error = match known.is_empty() {
+            true => Error::failed(format!("the store has nothing named `{name}`"))
+                .hint("`stowage list` shows what it has"),
+            false => Error::unknown("package", name, known.iter().copied()).with_class(Class::Failed),
+        };
+        return Err(error);
     }
     Ok(explained)
 }

@@ -80,3 +80,10 @@ fn values_count_in_k3ss_order() {
         assert_eq!(site().put("fleet/web.yaml", &(chart + more)).tags(), tag, "{spec}");
     }
 }
+
+#[test]
+fn argo_cds_own_variables_are_filled_in() {
+    let helm = "valueFiles: [$ours/values/$ARGOCD_APP_NAME.yaml], ignoreMissingValueFiles: true";
+    let spec = format!("sources: [{{{CHART}, helm: {{{helm}}}}}, {{{OURS}, ref: ours}}]");
+    assert_eq!(site().put("fleet/web.yaml", &application("web", &spec)).tags(), "2");
+}

@@ -219,3 +219,74 @@ fn what_the_flag_led_to_stays_pinned_and_stored() {
     site.red_with("--manifests fleet -r requirements --store store", "/stable/web 1.x: not-listed");
     site.run("preflight --manifests fleet --store store").ok();
 }
+
+#[test]
+fn one_release_that_two_kustomizations_apply_takes_the_values_of_each() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &(applying("east", "./east", "") + &applying("west", "./west", "")));
+    site.put("base/web.yaml", &release("valuesFrom: [{kind: ConfigMap, name: a}]"));
+    for (cluster, tag) in [("east", 2), ("west", 3)] {
+        site.write(&format!("{cluster}/kustomization.yaml"), "resources: [../base/web.yaml, a.yaml]");
+        site.put(
+            &format!("{cluster}/a.yaml"),
+            &config("ConfigMap", "a", &format!("values.yaml: 'tag: {tag}'")),
+        );
+    }
+    assert_eq!(site.tags(), "2 3");
+}
+
+#[test]
+fn a_hidden_file_counts_if_it_has_a_resource() {
+    let site = Site::new();
+    site.put("fleet/a.yaml", &applying("a", "./apps", "")).put("apps/web.yaml", &release(""));
+    site.write("apps/.sops.yaml", "creation_rules: [");
+    site.with_tools("download").ok();
+    site.run("preflight --store store").ok();
+    site.write("apps/.pod.yaml", site.pod("2") + "metadata: {name: a}");
+    site.red_with("--store store", "web:2");
+}
+
+#[test]
+fn a_release_needs_what_its_chart_starts_on_an_upgrade_with_the_apis_that_it_asks_for_and_its_tests_if_they_run()
+ {
+    let site = Site::new();
+    let asks = r#"# .Release.IsUpgrade .Capabilities.APIVersions.Has "a.io/v1/B" }} .Capabilities.APIVersions.Has "route.openshift.io/v1""#;
+    let test = format!("{asks}\n{}metadata: {{annotations: {{helm.sh/hook: test}}}}\n", site.pod("2"));
+    site.write("web/Chart.yaml", "name: web")
+        .write("web/values.yaml", "")
+        .write("web/templates/test.yaml", test);
+    for runs in [false, true] {
+        let chart = "chart: {spec: {chart: web, sourceRef: {kind: GitRepository, name: flux-system}}}";
+        site.put(
+            "fleet/web.yaml",
+            &flux("HelmRelease", "web", &format!("{chart}, test: {{enable: {runs}}}")),
+        );
+        site.with_tools("download").ok();
+        assert_eq!(site.run("list").stdout.contains("web:2"), runs);
+        let renders = site.renders();
+        assert!(
+            matches!(&renders[..], [_, second] if second.contains("--api-versions=a.io/v1/B --is-upgrade --")),
+            "{renders:?}"
+        );
+    }
+}
+
+#[test]
+fn where_the_scanned_repository_is_mirrored_the_branch_that_flux_follows_must_be_listed() {
+    let site = Site::new();
+    let repository = Repository::at(&site.upstream, "/fleet");
+    for branch in ["main", "old"] {
+        repository.commit(branch, &[("a", branch)]);
+    }
+    site.put("fleet/a.yaml", &flux("GitRepository", "flux-system", "url: URL/fleet, ref: {branch: main}"));
+    let list = |refs| {
+        site.put(
+            "requirements/git.yml",
+            &format!("components: {{own: {{git: [{{url: URL/fleet, refs: [{refs}]}}]}}}}"),
+        )
+    };
+    list("old").run("download").ok();
+    site.red_with("--store store", "fleet main: not-listed");
+    list("refs/heads/main").run("download").ok();
+    site.run("preflight --store store").ok();
+}

@@ -24,6 +24,47 @@ fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
             "HelmRelease apps/web",
             "ConfigMap apps/gone is in none of the files",
         ),
+        (
+            "a.yaml",
+            release("valuesFrom: [{kind: Secret, name: s, optional: true}]")
+                + &resource("external-secrets.io/v1", "ExternalSecret", "e", "spec: {target: {name: s}}"),
+            "HelmRelease apps/web",
+            "only the cluster can read what ExternalSecret apps/e holds",
+        ),
+        (
+            "a.yaml",
+            release("valuesFrom: [{kind: Secret, name: s, optional: true}]")
+                + &resource("bitnami.com/v1alpha1", "SealedSecret", "s", "spec: {}"),
+            "HelmRelease apps/web",
+            "SealedSecret apps/s",
+        ),
+        (
+            "a.yaml",
+            applying("a", "./none", "").replace("flux-system", "gone"),
+            "Kustomization apps/a",
+            "GitRepository apps/gone is in none",
+        ),
+        (
+            "a.yaml",
+            flux("GitRepository", "flux-system", "url: URL/a, recurseSubmodules: true"),
+            "GitRepository apps/flux-system",
+            "submodules",
+        ),
+        (
+            "a.yaml",
+            resource("helm.cattle.io/v1", "HelmChartConfig", "rke2-canal", "spec: {}"),
+            "HelmChartConfig apps/rke2-canal",
+            "comes with the cluster",
+        ),
+        (
+            "a.yaml",
+            application(
+                "a",
+                "source: {repoURL: URL/stable, chart: web, helm: {parameters: [{name: x, value: $ARGOCD_APP_REVISION}]}}",
+            ),
+            "Application apps/a",
+            "the value of $ARGOCD_APP_REVISION is not known",
+        ),
         ("a.yaml", variables, "Kustomization apps/a", "the value of DOMAIN is not known"),
         ("a.yaml", applying("a", "./gone", ""), "Kustomization apps/a", "there is no ./gone"),
         (
@@ -114,4 +155,53 @@ fn a_waiver_leaves_a_scanned_image_out_of_download() {
     site.write("requirements/waivers.yml", "waivers: [{match: '*/windows', reason: No such nodes.}]");
     site.run("download").ok().says("waived, and left out");
     site.run("preflight --store store").ok();
+}
+
+#[test]
+fn a_waiver_of_what_a_release_hides_does_not_cover_changed_values() {
+    let site = Site::new();
+    let put = |tag| {
+        site.put(
+            "fleet/web.yaml",
+            &release(&format!("valuesFrom: [{{kind: Secret, name: gone}}], values: {{tag: {tag}}}")),
+        )
+    };
+    site.write(
+        "requirements/waivers.yml",
+        "waivers: [{match: 'HelmRelease apps/*', reason: Only passwords.}]",
+    );
+    put(2).with_tools("download").ok();
+    site.run("preflight --store store").ok().says("Secret apps/gone is in none");
+    put(3).red_with("--store store", "render of HelmRelease apps/web: unresolved");
+}
+
+#[test]
+fn what_a_render_met_is_still_a_finding_when_it_comes_from_the_lock() {
+    for (file, text, words) in [
+        ("web/.argocd-source.yaml", "helm: {}", "what its .argocd-source.yaml overrides"),
+        (".gitmodules", "", "submodules"),
+        ("web/more.yaml", "key: ENC[AES256_GCM,data:x]", "encrypted"),
+    ] {
+        let site = Site::new();
+        let files = [
+            ("web/Chart.yaml", "name: web".into()),
+            ("web/values.yaml", "tag: 2".into()),
+            ("web/templates/pod.yaml", site.pod("@TAG@")),
+            (file, text.into()),
+        ];
+        Repository::at(&site.upstream, "/a").commit("main", &files);
+        let spec = "source: {repoURL: URL/a, path: web, helm: {valueFiles: [more.yaml], ignoreMissingValueFiles: true}}";
+        site.put("fleet/a.yaml", &application("a", spec)).with_tools("download").ok().says(words);
+        site.write("fleet/other.yaml", site.pod("2"));
+        site.red_with("--store store", words);
+    }
+}
+
+#[test]
+fn a_failed_render_does_not_show_a_secrets_value() {
+    let site = Site::new();
+    let secret = resource("v1", "Secret", "s", "stringData: {values.yaml: 'key: hunter2'}");
+    site.program("helm", "#!/bin/sh\necho 'Error: hunter2 is too short' >&2; exit 1");
+    site.put("fleet/web.yaml", &(release("valuesFrom: [{kind: Secret, name: s}]") + &secret));
+    site.with_tools("download").exits(1).says("*** is too short").never_says("hunter2");
 }

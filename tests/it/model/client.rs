@@ -98,13 +98,22 @@ impl Client<'_> {
     }
 
     fn charts(&self) {
-        let index: Value = serde_saphyr::from_slice(&self.server.body("/charts/index.yaml")).unwrap();
         for entry in self.entries(Kind::Chart) {
+            // Where two repositories have one name and version, only their own paths tell them apart.
+            let is_rival = |other: &Entry| {
+                (other.name, other.version) == (entry.name, entry.version) && other.repo != entry.repo
+            };
+            let route = match self.all.iter().flat_map(|folder| folder.of(Kind::Chart)).any(is_rival) {
+                true => format!("/helm/{}/helm{}", self.world.upstream.host(), entry.repo),
+                false => "/charts".into(),
+            };
+            let index: Value =
+                serde_saphyr::from_slice(&self.server.body(&format!("{route}/index.yaml"))).unwrap();
             let (name, version) = (entry.name, format!("{}.0.0", entry.version));
             let mut releases = index["entries"][name].as_array().into_iter().flatten();
             let release = releases.find(|release| release["version"] == version);
             let release = release.unwrap_or_else(|| panic!("chart {name} {version} is not in the index"));
-            let archive = self.server.body(&format!("/charts/{}", release["urls"][0].as_str().unwrap()));
+            let archive = self.server.body(&format!("{route}/{}", release["urls"][0].as_str().unwrap()));
             assert_eq!(release["digest"], sha256(&archive), "chart {name} {version} is not as indexed");
             // The path says the repository, the name and the version.
             self.assert_bytes(entry, archive);

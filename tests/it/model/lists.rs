@@ -44,7 +44,7 @@ pub struct Entry {
     copy: bool,
     token: Option<u8>,
     /// A chart's repository, or which fork.
-    repo: usize,
+    pub repo: usize,
     by_url: bool,
 }
 

@@ -79,7 +79,11 @@ impl Attempt<'_> {
         let name = spec
             .word("releaseName")
             .unwrap_or(name[..name.floor_char_boundary(53)].trim_end_matches(['-', '.']));
-        let mut release = Release { defaults, ..Release::new(chart, name, target.or(Some(namespace))) };
+        let mut release = Release {
+            defaults,
+            tested: spec.is_on("test.enable"),
+            ..Release::deployed(chart, name, target.or(Some(namespace)))
+        };
         for from in spec.at("valuesFrom").items() {
             let added = self.values_from(from, namespace, &mut release);
             self.noting(added)?;

@@ -32,13 +32,10 @@ impl Attempt<'_> {
     fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> Went<Tree> {
         match handle[0] {
             "GitRepository" => {
-                let top = self.known.home.top_for(path);
-                let is_here = !path.trim_matches(['.', '/']).is_empty()
-                    && top.join(path.trim_start_matches('/')).exists();
-                match self.find(handle, handle[2] == BOOTSTRAP)? {
-                    None if handle[2] == BOOTSTRAP || is_here => Ok(Tree::Local(top.to_owned())),
-                    _ => self.require(handle).and_then(|resource| self.git_repository(resource, path)),
+                if handle[2] == BOOTSTRAP && self.find(handle, true)?.is_none() {
+                    return Ok(Tree::Local(self.known.home.top_for(path).to_owned()));
                 }
+                self.require(handle).and_then(|resource| self.git_repository(resource, path))
             }
             "OCIRepository" => self.require(handle).and_then(|resource| self.oci_repository(resource, false)),
             "ExternalArtifact" if !generating => {
@@ -63,6 +60,9 @@ impl Attempt<'_> {
             && !revision.starts_with("refs/tags/");
         if !spec.at("include").items().is_empty() {
             self.note(Problem::unknown(format!("the `include` of {} is not followed", resource.title())));
+        }
+        if spec.is_on("recurseSubmodules") {
+            self.note(Problem::unknown(format!("the submodules of {} are not followed", resource.title())));
         }
         let own = on_branch && (resource.name() == BOOTSTRAP || self.known.home.is_at(url));
         if !own && (stated("commit").or(stated("semver")).is_some()) {
