@@ -5,6 +5,8 @@ components:
     depends_on: [kubernetes]
     images:
       - registry.k8s.io/metrics-server/metrics-server:v0.8.1
+    manifests:
+      - https://github.com/kubernetes-sigs/metrics-server/releases/download/v0.8.1/components.yaml
 
   cert-manager:
     depends_on: [kubernetes]
@@ -14,6 +16,10 @@ components:
       - quay.io/jetstack/cert-manager-controller:${version}
       - quay.io/jetstack/cert-manager-cainjector:${version}
       - quay.io/jetstack/cert-manager-webhook:${version}
+      - quay.io/jetstack/cert-manager-startupapicheck:${version} # the chart's hook
+      - quay.io/jetstack/cert-manager-acmesolver:${version} # the controller starts it
+    charts:
+      - {repo: "https://charts.jetstack.io", name: cert-manager, version: "${version}"}
 
   metallb:
     depends_on: [kubernetes]
@@ -22,6 +28,8 @@ components:
     images:
       - quay.io/metallb/controller:${version}
       - quay.io/metallb/speaker:${version}
+    manifests:
+      - https://raw.githubusercontent.com/metallb/metallb/${version}/config/manifests/metallb-native.yaml
 
   haproxy:
     depends_on: [containerd]

@@ -14,7 +14,12 @@ components:
         alternates: ["docker.io/calico/kube-controllers:${version}"]
       - ref: quay.io/calico/typha:${version}
         alternates: ["docker.io/calico/typha:${version}"]
+    # Apply one of these. Each has the CRDs.
+    manifests:
+      - https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/calico.yaml
+      - https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/calico-typha.yaml
     files:
+      - https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/crds.yaml
       - url: https://github.com/projectcalico/calico/releases/download/${version}/calicoctl-linux-${arch}
         sha256:
           amd64: 1b91928adc39861ba5e04d8d15c4ce489731269b07a8e7444c0fdf677f041113
@@ -24,9 +29,15 @@ components:
     depends_on: [calico]
     images:
       - docker.io/flannel/flannel:v0.24.4
+    manifests:
+      - https://raw.githubusercontent.com/projectcalico/calico/v3.31.7/manifests/canal.yaml
 
   flannel:
     depends_on: [containerd]
     images:
-      - docker.io/flannel/flannel:v0.28.4
-      - docker.io/flannel/flannel-cni-plugin:v1.7.1-flannel1
+      - ref: ghcr.io/flannel-io/flannel:v0.28.4
+        alternates: [docker.io/flannel/flannel:v0.28.4]
+      - ref: ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel1
+        alternates: [docker.io/flannel/flannel-cni-plugin:v1.9.1-flannel1]
+    manifests:
+      - https://raw.githubusercontent.com/flannel-io/flannel/v0.28.4/Documentation/kube-flannel.yml

@@ -5,10 +5,12 @@ architectures: [amd64, arm64]
 components:
   node:
     packages:
-      debian-12: &deb-node
+      debian-12:
         [ca-certificates, chrony, conntrack, curl, ethtool, iproute2, ipset, iptables, ipvsadm, kmod, mount,
          nfs-common, nftables, socat]
-      ubuntu-24.04: *deb-node
+      ubuntu-24.04:
+        [ca-certificates, chrony, conntrack, curl, ethtool, iproute2, ipset, iptables, ipvsadm, kmod, mount,
+         nfs-common, nftables, socat]
       almalinux-9:
         [ca-certificates, chrony, conntrack-tools, container-selinux, ethtool, iproute, iproute-tc, ipset,
          iptables-nft, ipvsadm, kmod, nfs-utils, nftables, socat, tar, util-linux]

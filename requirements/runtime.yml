@@ -9,6 +9,7 @@ components:
         sha256:
           amd64: 9d68969855fbf676cdb8ed758e420fb048d61f984f61de3e53eddfebe484d168
           arm64: a985fbb7e18fc0362d31a055338f5d7b0e087a3e27f14c70d1c5965399a29f95
+      - https://raw.githubusercontent.com/containerd/containerd/v2.3.4/containerd.service
       - url: https://github.com/opencontainers/runc/releases/download/v1.4.3/runc.${arch}
         sha256:
           amd64: f6ae8efc0fa40079e1475e97cbe9d1bd3f106a28d6af78a11d9f1bd565515e60

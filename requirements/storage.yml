@@ -24,3 +24,7 @@ components:
     charts:
       - {repo: "https://charts.rook.io/release", name: rook-ceph, version: "${version}"}
       - {repo: "https://charts.rook.io/release", name: rook-ceph-cluster, version: "${version}"}
+      - {repo: "https://ceph.github.io/ceph-csi-operator", name: ceph-csi-drivers, version: 1.0.4}
+    files:
+      # The values that Rook needs of the chart above.
+      - https://raw.githubusercontent.com/rook/rook/${version}/deploy/charts/ceph-csi-drivers/values.yaml

@@ -50,9 +50,17 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "STOWAGE_DISTRO")]
     distro: Option<String>,
 
-    /// For containerd and k3s, also send registries that the store lacks to the server
+    /// For containerd, k3s and RKE2, also send registries that the store lacks to the server
     #[arg(long)]
     all_registries: bool,
+
+    /// For kubeadm, the first node's own address; a node with no default route needs it
+    #[arg(long, value_name = "IP")]
+    advertise_address: Option<std::net::IpAddr>,
+
+    /// For kubeadm, the pods' addresses; flannel's manifest needs 10.244.0.0/16
+    #[arg(long, value_name = "CIDR")]
+    pod_subnet: Option<String>,
 }
 
 fn programs() -> impl TypedValueParser<Value = Program> {
@@ -86,6 +94,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             .transpose()?,
         distro: args.distro,
         all_registries: args.all_registries,
+        advertise_address: args.advertise_address,
+        pod_subnet: args.pod_subnet,
     };
     let mut setup = node_config::plan(&Site::read(options, console)?, &args.programs)?;
     let printed = match args.root {

@@ -1,5 +1,6 @@
 //! Works out what a deployment uses.
 
 pub mod gitops;
+pub mod kubeadm;
 mod render;
 pub mod scan;

@@ -7,6 +7,7 @@ pub mod git;
 pub mod image;
 mod manifests;
 pub mod package;
+pub mod wheel;
 
 use std::path::Path;
 
@@ -35,8 +36,8 @@ pub use manifests::scan::{Scanned, scan};
 pub use manifests::spares::spares as spares_of_manifests;
 
 /// Also the order of columns and findings.
-pub const ALL: [&dyn ArtifactKind; 5] =
-    [&image::Images, &file::Files, &chart::Charts, &package::Packages, &git::Git];
+pub const ALL: [&dyn ArtifactKind; 6] =
+    [&image::Images, &file::Files, &chart::Charts, &package::Packages, &git::Git, &wheel::Wheels];
 
 /// No method has a default, so the compiler names whatever a new kind has not decided.
 pub trait ArtifactKind: Sync {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 
 use super::formats;
+use crate::kinds::common::entries::components::Components;
 use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::want::Selection;
 use crate::util::error::{Error, IoContext, Result};
 
 static CATALOGUE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/requirements");
@@ -19,9 +21,62 @@ pub fn load() -> Result<Lists> {
     Ok(lists)
 }
 
+/// A part of the catalogue. With no version and no component, it has every component.
+#[derive(Default)]
+pub struct Choice {
+    pub kubernetes: Option<semver::Version>,
+    pub components: Vec<String>,
+    pub distros: Vec<String>,
+}
+
+/// Each file that has a chosen component, with the lines of all else taken out.
+fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
+    let (lists, mut named) = (load()?, choice.components.clone());
+    named.extend(choice.kubernetes.is_some().then(|| "kubernetes".into()));
+    named.extend((!named.is_empty() && !choice.distros.is_empty()).then(|| "node".into()));
+    lists.plan(&Selection {
+        components: named.clone(),
+        distros: choice.distros.clone(),
+        arches: Vec::new(),
+    })?;
+    let components = Components::new(&lists.sources)?.closure(&named)?;
+    let mut texts = Vec::new();
+    for (file, source) in CATALOGUE.files().zip(&lists.sources) {
+        if !source.list.components.keys().any(|name| components.contains(name.as_str())) {
+            continue;
+        }
+        let (mut path, mut text, mut comments) = (Vec::new(), String::new(), String::new());
+        for line in file.contents_utf8().unwrap_or_default().split_inclusive('\n') {
+            // A comment or a blank line goes with what follows it.
+            if line.trim().is_empty() || line.trim_start().starts_with('#') {
+                comments += line;
+                continue;
+            }
+            path.truncate((line.len() - line.trim_start().len()) / 2);
+            path.push(line.trim_start().split(':').next().unwrap_or_default());
+            let line = match (&path[..], &choice.kubernetes) {
+                (["components", name, ..], _) if !components.contains(name) => None,
+                (["distros", name, ..] | [_, _, "packages", name, ..], _)
+                    if !choice.distros.is_empty() && !choice.distros.iter().any(|chosen| chosen == name) =>
+                {
+                    None
+                }
+                ([_, _, "kubeadm"], Some(version)) => Some(format!("    kubeadm: v{version}\n")),
+                ([_, "kubernetes", "images", ..], Some(_)) => None,
+                _ => Some(line.to_owned()),
+            };
+            let above = std::mem::take(&mut comments);
+            text.extend(line.map(|line| above + &line));
+        }
+        texts.push((file.path(), text.replace(":\n\n", ":\n")));
+    }
+    Ok(texts)
+}
+
 /// Writes the catalogue into `folder`. Without `force`, a file with other content stops it first.
-pub fn write(folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
-    let files: Vec<_> = CATALOGUE.files().map(|file| (folder.join(file.path()), file.contents())).collect();
+pub fn write(folder: &Path, choice: &Choice, force: bool) -> Result<Vec<PathBuf>> {
+    let files =
+        Vec::from_iter(texts(choice)?.into_iter().map(|(name, text)| (folder.join(name), text.into_bytes())));
     let edited = files.iter().find(|(path, ours)| std::fs::read(path).is_ok_and(|theirs| theirs != *ours));
     if let (Some((path, _)), false) = (edited, force) {
         return Err(Error::invalid(format!("{} exists, with other content", path.display()))
@@ -30,6 +85,6 @@ pub fn write(folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
     std::fs::create_dir_all(folder).doing("create", folder)?;
     files
         .into_iter()
-        .map(|(path, contents)| crate::util::fs::replace(&path, contents).map(|()| path))
+        .map(|(path, contents)| crate::util::fs::replace(&path, &contents).map(|()| path))
         .collect()
 }

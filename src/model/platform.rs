@@ -52,6 +52,11 @@ impl Arch {
         }
     }
 
+    /// What `uname -m` prints.
+    pub fn uname(self) -> &'static str {
+        if self == Self::ArmV7 { "armv7l" } else { self.machine() }
+    }
+
     /// dnf's `$basearch`.
     pub fn basearch(self) -> &'static str {
         if self == Self::ArmV7 { "armhfp" } else { self.machine() }

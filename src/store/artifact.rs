@@ -30,6 +30,8 @@ pub enum Kind {
     Referrer,
     /// One ref of a repository, named `<URL>@<ref>`.
     Git,
+    /// A Python package's wheel or sdist, named by its file's name.
+    Wheel,
 }
 
 /// The form of a record's names.
@@ -40,6 +42,8 @@ pub enum Namespace {
     Url,
     /// `<distro>/<path>`
     Distro,
+    /// A file's name, with no folder.
+    Flat,
 }
 
 /// What a record consists of, and why it is held.
@@ -70,7 +74,7 @@ pub const SOURCES: Key<Vec<String>> = Key::new("sources");
 pub const LAYOUT_PATH: Key<String> = Key::new("epirepo");
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Image,
         Self::File,
         Self::Chart,
@@ -79,6 +83,7 @@ impl Kind {
         Self::Metadata,
         Self::Referrer,
         Self::Git,
+        Self::Wheel,
     ];
 
     pub fn name(self) -> &'static str {
@@ -91,6 +96,7 @@ impl Kind {
             Self::Metadata => "metadata",
             Self::Referrer => "referrer",
             Self::Git => "git",
+            Self::Wheel => "wheel",
         }
     }
 
@@ -98,6 +104,7 @@ impl Kind {
         match self {
             Self::Image | Self::Chart | Self::Referrer => Namespace::Registry,
             Self::File | Self::Git => Namespace::Url,
+            Self::Wheel => Namespace::Flat,
             Self::Deb | Self::Rpm | Self::Metadata => Namespace::Distro,
         }
     }
@@ -105,7 +112,7 @@ impl Kind {
     pub fn role(self) -> Role {
         match self {
             Self::Image => Role::Platforms,
-            Self::File | Self::Chart | Self::Deb | Self::Rpm | Self::Git => Role::Payload,
+            Self::File | Self::Chart | Self::Deb | Self::Rpm | Self::Git | Self::Wheel => Role::Payload,
             Self::Metadata => Role::Companion,
             Self::Referrer => Role::Referrer,
         }
@@ -121,7 +128,7 @@ impl Kind {
             | Self::Rpm
             | Self::Metadata
             | Self::Referrer => 1,
-            Self::Git => 2,
+            Self::Git | Self::Wheel => 2,
         }
     }
 

@@ -250,6 +250,12 @@ fn ending(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
+/// Whether it is fit for [`super::Namespace::Flat`].
+pub fn is_file_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-+!".contains(c);
+    name.len() <= 255 && name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

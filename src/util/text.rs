@@ -112,6 +112,11 @@ pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
     })
 }
 
+/// The number of the line that a byte is on.
+pub fn line_at(text: &str, offset: usize) -> u32 {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() as u32 + 1
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

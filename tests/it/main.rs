@@ -19,3 +19,4 @@ mod scan;
 mod serve;
 mod support;
 mod upkeep;
+mod wheels;

@@ -88,6 +88,7 @@ fn names(artifact: &Artifact) -> Result<()> {
     let fits = |name: &String| match artifact.kind.namespace() {
         Namespace::Registry => name.parse::<Reference>().is_ok_and(|r| r.to_string() == *name),
         Namespace::Url => name.parse::<HttpUrl>().is_ok_and(|link| link.expose().as_str() == name),
+        Namespace::Flat => crate::store::names::is_file_name(name),
         Namespace::Distro => {
             name.contains('/') && name.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
         }

@@ -1,11 +1,15 @@
 //! The files that point a node's programs at `serve`.
 
 mod clusters;
+mod containerd;
 mod gitops;
+mod kubeadm;
+mod merge;
 mod output;
 mod packages;
 mod runtimes;
 mod site;
+mod tools;
 
 use crate::util::error::Result;
 
@@ -19,44 +23,62 @@ pub enum Program {
     Podman,
     Docker,
     K3s,
+    Rke2,
     Kubeadm,
     Kubespray,
     Apt,
     Dnf,
     Helm,
+    Pip,
+    Curl,
+    Git,
     Flux,
     Argocd,
 }
 
 impl Program {
-    pub const NAMES: [(&str, Self); 12] = [
+    pub const NAMES: [(&str, Self); 16] = [
         ("containerd", Self::Containerd),
         ("crio", Self::Crio),
         ("podman", Self::Podman),
         ("docker", Self::Docker),
         ("k3s", Self::K3s),
+        ("rke2", Self::Rke2),
         ("kubeadm", Self::Kubeadm),
         ("kubespray", Self::Kubespray),
         ("apt", Self::Apt),
         ("dnf", Self::Dnf),
         ("helm", Self::Helm),
+        ("pip", Self::Pip),
+        ("curl", Self::Curl),
+        ("git", Self::Git),
         ("flux", Self::Flux),
         ("argocd", Self::Argocd),
     ];
+
+    /// The files of the others go into an inventory or a repository.
+    pub fn is_on_nodes(self) -> bool {
+        !matches!(self, Self::Kubespray | Self::Flux | Self::Argocd)
+    }
 }
 
 pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
-    let mut setup = Setup::default();
+    let mut setup = Setup::at(&site.url);
+    let sandbox = || kubeadm::sandbox(site, programs.contains(&Program::Kubeadm));
     for program in programs {
         match program {
-            Program::Containerd => runtimes::containerd(site, &mut setup),
-            Program::Crio => runtimes::crio(site, &mut setup),
+            Program::Containerd => containerd::plan(site, sandbox(), &mut setup),
+            Program::Crio => runtimes::crio(site, sandbox(), &mut setup),
             Program::Podman => runtimes::podman(site, &mut setup),
             Program::Docker => runtimes::docker(site, &mut setup),
-            Program::K3s => clusters::k3s(site, &mut setup)?,
-            Program::Kubeadm => clusters::kubeadm(site, &mut setup)?,
+            Program::K3s => clusters::rancher(site, "k3s", &mut setup)?,
+            Program::Rke2 => clusters::rancher(site, "rke2", &mut setup)?,
+            Program::Kubeadm => kubeadm::plan(site, &mut setup)?,
             Program::Kubespray => clusters::kubespray(site, &mut setup),
-            Program::Helm => clusters::helm(site, &mut setup),
+            Program::Helm => tools::helm(site, &mut setup),
+            Program::Pip => tools::pip(site, &mut setup),
+            Program::Curl => tools::curl(site, &mut setup),
+            Program::Git => tools::git(site, &mut setup),
             Program::Flux => gitops::flux(site, &mut setup)?,
             Program::Argocd => gitops::argocd(site, &mut setup)?,
             Program::Apt => packages::apt(site, &mut setup)?,

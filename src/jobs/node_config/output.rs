@@ -7,16 +7,29 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::util::error::{Error, IoContext, Origin, Result};
-use crate::util::yaml::{self, Duplicates, Node};
+use super::merge;
+use crate::util::error::{IoContext, Result};
 use crate::util::{fs, text};
 
 const MARK: &str = "# Written by `stowage node-config`.\n";
 const BACKUP: &str = "before-stowage";
 const MAX_FILE: u64 = 16 << 20;
+/// Each URL that a tree has been written for, so that a new one can take the place of the others.
+const URLS: &str = "etc/stowage/urls";
+/// The files that have the server's host in their path, which stands for `*`.
+const BY_HOST: [&str; 3] = [
+    "etc/containerd/certs.d/*/hosts.toml",
+    "etc/containers/certs.d/*/stowage-ca.crt",
+    "etc/docker/certs.d/*/stowage-ca.crt",
+];
 
-#[derive(Default, Serialize)]
+/// From a file's text and path to its new text.
+type Edit = Box<dyn Fn(&str, &Path) -> Result<String>>;
+
+#[derive(Serialize)]
 pub struct Setup {
+    #[serde(skip)]
+    url: String,
     pub files: Vec<File>,
     /// What is left for the user to do or know.
     pub notes: Vec<String>,
@@ -29,28 +42,58 @@ pub struct File {
     pub content: String,
     /// It has a password, so only its owner may read it.
     pub secret: bool,
-    /// Settings that join those of the file that the node has, in place of replacing it.
     #[serde(skip)]
-    settings: Option<Value>,
+    way: Way,
+}
+
+/// What becomes of a file that the node has.
+enum Way {
+    Replace,
+    /// These settings join its own.
+    Join(Value),
+    /// Where the tree has `target`, that is edited, and neither this file nor `note` is needed.
+    Edit {
+        target: &'static str,
+        note: String,
+        edit: Edit,
+    },
 }
 
 impl Setup {
+    pub(super) fn at(url: &str) -> Self {
+        Self { url: url.into(), files: Vec::new(), notes: Vec::new() }
+    }
+
+    /// See [`Way::Edit`].
+    pub(super) fn editing(
+        &mut self,
+        path: &str,
+        text: &str,
+        target: &'static str,
+        note: String,
+        edit: impl Fn(&str, &Path) -> Result<String> + 'static,
+    ) {
+        self.notes.push(note.clone());
+        let way = Way::Edit { target, note, edit: Box::new(edit) };
+        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret: false, way });
+    }
+
     /// A file that is ours alone, in a format with `#` comments.
     pub(super) fn config(&mut self, path: impl Into<String>, text: &str, secret: bool) {
-        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret, settings: None });
+        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret, way: Way::Replace });
     }
 
     /// A certificate or a public key.
     pub(super) fn trust(&mut self, path: impl Into<String>, text: Option<&String>) {
         if let Some(text) = text {
-            self.add(File { path: path.into(), content: text.clone(), secret: false, settings: None });
+            self.add(File { path: path.into(), content: text.clone(), secret: false, way: Way::Replace });
         }
     }
 
     /// JSON or YAML that the node's own settings share a file with.
     pub(super) fn settings(&mut self, path: &str, settings: Value, secret: bool) {
-        let content = render(path, &settings);
-        self.add(File { path: path.into(), content, secret, settings: Some(settings) });
+        let content = merge::render(path, &settings);
+        self.add(File { path: path.into(), content, secret, way: Way::Join(settings) });
     }
 
     fn add(&mut self, file: File) {
@@ -61,18 +104,33 @@ impl Setup {
     /// Writes the files below `root`, and returns each with whether it changed. A file that cannot
     /// be merged with stops it before anything is written.
     pub fn write(&mut self, root: &Path) -> Result<Vec<(PathBuf, bool)>> {
+        let below = |path: &str| root.join(path.trim_start_matches('/'));
+        let urls = read(&below(URLS))?.unwrap_or_default();
+        let former = text::lines(&urls).map(|(_, url)| url).filter(|url| *url != self.url);
+        let mut former =
+            Vec::from_iter(former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]));
         let mut planned = Vec::new();
         for file in &mut self.files {
-            let path = root.join(file.path.trim_start_matches('/'));
-            let old =
-                path.try_exists().doing("read", &path)?.then(|| text::read(&path, MAX_FILE)).transpose()?;
-            if let (Some(ours), Some(old)) =
-                (&file.settings, old.as_ref().filter(|old| !old.trim().is_empty()))
+            if let Way::Edit { target, note, .. } = &file.way
+                && (below(target).exists() || root == Path::new("/"))
             {
-                let theirs = parse(&path, old)?;
-                let joined = merge(theirs.clone(), ours.clone());
-                file.content = if joined == theirs { old.clone() } else { render(&file.path, &joined) };
+                file.path = (*target).into();
+                self.notes
+                    .iter_mut()
+                    .filter(|own| *own == note)
+                    .for_each(|note| *note = "then restart containerd".into());
             }
+            let path = below(&file.path);
+            let old = read(&path)?;
+            let joined = match (&file.way, old.as_ref().filter(|old| !old.trim().is_empty())) {
+                (Way::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former)),
+                (Way::Edit { target, edit, .. }, Some(old)) if file.path == *target => Some(edit(old, &path)),
+                _ => None,
+            };
+            let joined = joined
+                .transpose()
+                .map_err(|error| error.hint("mend the file or move it aside; nothing was written"))?;
+            joined.into_iter().for_each(|content| file.content = content);
             planned.push((path, old));
         }
         let mut written = Vec::new();
@@ -89,12 +147,50 @@ impl Setup {
             }
             written.push((path, changed));
         }
+        if self.files.iter().any(|file| file.path.starts_with('/')) {
+            former.retain(|name| {
+                crate::model::reference::is_host(name) && !self.url.ends_with(&format!("/{name}"))
+            });
+            self.clear_away(root, &former)?;
+            if !text::lines(&urls).any(|(_, url)| url == self.url) {
+                let content = format!("{urls}{}\n", self.url);
+                put(
+                    root,
+                    &below(URLS),
+                    &File { path: URLS.into(), content, secret: false, way: Way::Replace },
+                )?;
+            }
+        }
         Ok(written)
     }
+
+    /// Removes our files for `hosts`, where this run has written the like.
+    fn clear_away(&self, root: &Path, hosts: &[&str]) -> Result<()> {
+        let is_renewed = |pattern: &&str| {
+            self.files.iter().any(|file| file.path.contains(pattern.split('*').next().unwrap_or_default()))
+        };
+        for (pattern, host) in BY_HOST
+            .into_iter()
+            .filter(is_renewed)
+            .flat_map(|pattern| hosts.iter().map(move |host| (pattern, host)))
+        {
+            let path = root.join(pattern.replace('*', host));
+            if read(&path)?.is_some_and(|text| text.starts_with(MARK) || is_named_for_us(&path)) {
+                std::fs::remove_file(&path).doing("remove", &path)?;
+                let _ = std::fs::remove_dir(fs::parent(&path));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    path.try_exists().doing("read", path)?.then(|| text::read(path, MAX_FILE)).transpose()
 }
 
 fn is_named_for_us(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().contains("stowage"))
+        || fs::parent(path).ends_with("etc/stowage")
 }
 
 /// Modes are set whatever the umask is, since apt and rootless Podman read as other users.
@@ -109,68 +205,4 @@ fn put(root: &Path, path: &Path, file: &File) -> Result<()> {
     let mode = if file.secret { 0o600 } else { old };
     fs::replace_with(fs::temporary(folder, mode)?, path, file.content.as_bytes())?;
     set_mode(path, mode)
-}
-
-fn render(path: &str, settings: &Value) -> String {
-    // JSON is YAML too, should the YAML writer refuse.
-    let as_yaml = path.ends_with(".yaml").then(|| yaml::to_string(settings).ok()).flatten();
-    as_yaml.unwrap_or_else(|| format!("{settings:#}\n"))
-}
-
-fn parse(path: &Path, text: &str) -> Result<Value> {
-    let name = path.display().to_string();
-    let settings = if name.ends_with(".yaml") {
-        let first = yaml::documents(text, &name, Duplicates::Keep).next().transpose()?;
-        first
-            .filter(|node| !node.is_null())
-            .map_or_else(|| serde_json::json!({}), |node| from_yaml("", &node))
-    } else {
-        let at =
-            |cause: serde_json::Error| Origin::new(&*name, cause.line() as u32).invalid(cause.to_string());
-        serde_json::from_str(text).map_err(|cause| unmergeable(at(cause)))?
-    };
-    if settings.is_object() {
-        Ok(settings)
-    } else {
-        Err(unmergeable(Origin::new(name, 0).invalid("it holds no settings")))
-    }
-}
-
-fn unmergeable(error: Error) -> Error {
-    error.hint("mend the file or move it aside; nothing was written")
-}
-
-/// Helm's and k3s's files hold only text, but for these switches.
-fn from_yaml(key: &str, node: &Node) -> Value {
-    let switch = matches!(key, "insecure_skip_tls_verify" | "pass_credentials_all" | "insecure_skip_verify");
-    match &node.value {
-        yaml::Value::Null => Value::Null,
-        yaml::Value::Text(text) if switch => ["true", "yes", "on"].contains(&&*text.to_lowercase()).into(),
-        yaml::Value::Text(text) => text.as_str().into(),
-        yaml::Value::List(items) => items.iter().map(|item| from_yaml(key, item)).collect(),
-        yaml::Value::Map(entries) => {
-            entries.iter().map(|(key, node)| (key.value.clone(), from_yaml(&key.value, node))).collect()
-        }
-    }
-}
-
-/// Ours wins, and comes first in a list; an item with the `name` of one of ours is replaced.
-fn merge(theirs: Value, ours: Value) -> Value {
-    match (theirs, ours) {
-        (Value::Object(mut theirs), Value::Object(ours)) => {
-            for (key, value) in ours {
-                let slot = theirs.entry(key).or_insert(Value::Null);
-                *slot = merge(slot.take(), value);
-            }
-            theirs.into()
-        }
-        (Value::Array(mut theirs), Value::Array(ours)) => {
-            let same = |a: &Value, b: &Value| {
-                a == b || a.get("name").is_some_and(|name| b.get("name") == Some(name))
-            };
-            theirs.retain(|item| !ours.iter().any(|our| same(our, item)));
-            ours.into_iter().chain(theirs).collect()
-        }
-        (_, ours) => ours,
-    }
 }

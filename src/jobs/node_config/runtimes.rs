@@ -1,41 +1,11 @@
-//! containerd, CRI-O, Podman and Docker.
+//! CRI-O, Podman and Docker.
 
 use serde_json::json;
 
 use super::{Setup, Site, quoted};
 use crate::model::reference::{DOCKER_HUB, host_segment};
 
-const CA: &str = "stowage-ca.crt";
-
-pub fn containerd(site: &Site, setup: &mut Setup) {
-    const FOLDER: &str = "/etc/containerd/certs.d";
-    setup.trust(format!("{FOLDER}/{CA}"), site.ca.as_ref());
-    let url = quoted(&site.url);
-    let hosts = |capabilities: &str| {
-        let ca = if site.ca.is_some() { format!("ca = \"../{CA}\"\n") } else { String::new() };
-        let header = site.basic().map(|basic| format!("\n[header]\nauthorization = \"Basic {basic}\"\n"));
-        // As the `server`, and not one more host, we are the last resort: a miss fails at once, and
-        // does not hang on the way to the internet. containerd 1.x insists on the empty table.
-        format!(
-            "server = {url}\ncapabilities = [{capabilities}]\n{ca}{}\n[host]\n",
-            header.unwrap_or_default()
-        )
-    };
-    let secret = site.basic().is_some();
-    let fallback = site.options.all_registries.then(|| "_default".to_owned());
-    for registry in site.registries().into_iter().chain(fallback) {
-        setup.config(format!("{FOLDER}/{registry}/hosts.toml"), &hosts(r#""pull", "resolve""#), secret);
-    }
-    setup.config(
-        format!("{FOLDER}/{}/hosts.toml", site.host),
-        &hosts(r#""pull", "resolve", "push""#),
-        secret,
-    );
-    setup.notes.push(format!(
-        "containerd reads these once its config.toml has config_path = \"{FOLDER}\" in the CRI plugin's \
-         registry table; give ctr --hosts-dir {FOLDER}"
-    ));
-}
+pub const CA: &str = "stowage-ca.crt";
 
 /// What Podman, CRI-O, Buildah and skopeo share.
 fn containers(site: &Site, setup: &mut Setup) {
@@ -67,13 +37,17 @@ pub fn podman(site: &Site, setup: &mut Setup) {
     }
 }
 
-pub fn crio(site: &Site, setup: &mut Setup) {
+pub fn crio(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
     const AUTH: &str = "/etc/crio/auth.json";
     containers(site, setup);
     sign_in(site, setup, AUTH);
-    if site.basic().is_some() {
-        let text = format!("[crio.image]\nglobal_auth_file = \"{AUTH}\"\n");
-        setup.config("/etc/crio/crio.conf.d/50-stowage.conf", &text, false);
+    let auth =
+        site.basic().map(|_| format!("global_auth_file = \"{AUTH}\"\npause_image_auth_file = \"{AUTH}\"\n"));
+    let text = String::from_iter(
+        sandbox.map(|image| format!("pause_image = {}\n", quoted(&image))).into_iter().chain(auth),
+    );
+    if !text.is_empty() {
+        setup.config("/etc/crio/crio.conf.d/50-stowage.conf", &format!("[crio.image]\n{text}"), false);
     }
     setup.notes.push("then run `systemctl restart crio`".into());
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use base64::Engine;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::crypto::tls::{Authority, Certificate};
 use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
@@ -21,6 +22,8 @@ pub struct Options {
     pub login: Option<(String, String)>,
     pub distro: Option<String>,
     pub all_registries: bool,
+    pub advertise_address: Option<std::net::IpAddr>,
+    pub pod_subnet: Option<String>,
 }
 
 pub struct Site<'a> {
@@ -65,20 +68,30 @@ impl<'a> Site<'a> {
     }
 
     /// Every name that a mirrored image answers under.
-    pub(super) fn images(&self) -> impl Iterator<Item = Reference> {
+    pub(super) fn images(&self) -> impl Iterator<Item = (Reference, &Artifact)> {
         let images = self.artifacts.iter().filter(|held| held.kind.role() == Role::Platforms && !held.pushed);
-        let names = images.flat_map(|image| image.aliases.iter().chain([&image.name]));
-        names.filter_map(|name| name.parse::<Reference>().ok()).filter(|name| name.registry != LOCAL)
+        let names =
+            images.flat_map(|image| image.aliases.iter().chain([&image.name]).map(move |name| (name, image)));
+        names
+            .filter_map(|(name, image)| Some((name.parse::<Reference>().ok()?, image)))
+            .filter(|(name, _)| name.registry != LOCAL)
     }
 
     /// The upstream registries, to which nodes must no longer turn.
     pub(super) fn registries(&self) -> BTreeSet<String> {
         let registries: BTreeSet<_> =
-            self.images().map(|image| image.registry).filter(|host| *host != self.host).collect();
+            self.images().map(|(name, _)| name.registry).filter(|host| *host != self.host).collect();
         if registries.is_empty() {
             self.reporter.warn("the store holds no mirrored image, so no upstream registry is redirected");
         }
         registries
+    }
+
+    /// For the programs that take a password in no other way.
+    pub(super) fn url_with_login(&self) -> String {
+        let Some((user, password)) = &self.options.login else { return self.url.clone() };
+        let [user, password] = [user, password].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
+        self.url.replacen("://", &format!("://{user}:{password}@"), 1)
     }
 
     /// `user:password` in Base64.

@@ -113,6 +113,10 @@ impl Access {
         Ok(Self { path: path.into(), users, anonymous_read, tls, salt: rand::random(), hashing })
     }
 
+    pub fn guards_reads(&self) -> bool {
+        !self.anonymous_read
+    }
+
     /// Takes up a changed file, and returns how many users it has.
     pub fn refresh(&self) -> Result<Option<usize>> {
         let read = || crate::util::text::read(&self.path, MAX_FILE);

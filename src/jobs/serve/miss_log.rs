@@ -2,9 +2,16 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
+use super::Log;
 use crate::kinds::common::routes::Missed;
+use crate::util::error::{Error, IoContext};
+use crate::util::fs;
 use crate::util::sync::Shared;
 use crate::util::wording::excerpt;
 
@@ -13,10 +20,16 @@ const KEPT: usize = 1000;
 /// A longer path is nothing that a list would name.
 const LONGEST: usize = 2000;
 
-#[derive(Default)]
-pub struct Misses(pub Shared<HashMap<Missed, Miss>>);
+const MAX_FILE: u64 = 16 << 20;
 
-#[derive(Clone)]
+pub struct Misses {
+    pub all: Shared<HashMap<Missed, Miss>>,
+    /// Where they outlast a restart, for as long as that can be written.
+    file: Shared<Option<PathBuf>>,
+    changed: AtomicBool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Miss {
     pub count: u64,
     pub last: SystemTime,
@@ -25,18 +38,48 @@ pub struct Miss {
 }
 
 impl Misses {
+    pub fn open(state: Option<&Path>, log: &Log) -> Self {
+        let file = state.map(|state| state.join("misses.json"));
+        let read = |file: &PathBuf| {
+            let unread = |cause| Error::failed(format!("{}: {cause}", file.display()));
+            let all = fs::read(file, MAX_FILE)
+                .and_then(|bytes| serde_json::from_slice::<Vec<_>>(&bytes).map_err(unread));
+            all.inspect_err(|error| log.warn(error, "the list of misses starts empty")).unwrap_or_default()
+        };
+        let misses = Self { all: Shared::default(), file: Shared::default(), changed: false.into() };
+        misses.all.get().extend(file.iter().filter(|file| file.exists()).flat_map(read));
+        *misses.file.get() = file;
+        misses
+    }
+
+    pub fn save(&self, log: &Log) {
+        let mut file = self.file.get();
+        let Some(path) = file.as_ref().filter(|_| self.changed.swap(false, Ordering::Relaxed)) else {
+            return;
+        };
+        let all = Vec::from_iter(self.all.get().clone());
+        let written = std::fs::create_dir_all(fs::parent(path)).doing("create", fs::parent(path));
+        if let Err(error) =
+            written.and_then(|()| fs::replace(path, &serde_json::to_vec(&all).unwrap_or_default()))
+        {
+            log.warn(&error, "the misses will not outlast a restart");
+            *file = None;
+        }
+    }
+
     pub fn record(&self, wanted: Missed, peer: IpAddr, why: &str) {
         if matches!(&wanted, Missed::File(path) | Missed::Path(path) if path.len() > LONGEST) {
             return;
         }
         let (last, why) = (SystemTime::now(), excerpt(why, 400));
-        let mut misses = self.0.get();
-        let count = misses.get(&wanted).map_or(1, |miss| miss.count + 1);
+        let mut misses = self.all.get();
+        let count = misses.get(&wanted).map_or(1, |miss| miss.count.saturating_add(1));
         if count == 1 && misses.len() >= KEPT {
             let mut ages: Vec<SystemTime> = misses.values().map(|miss| miss.last).collect();
             let oldest = *ages.select_nth_unstable(KEPT / 10).1;
             misses.retain(|_, miss| miss.last > oldest);
         }
         misses.insert(wanted, Miss { count, last, peer, why });
+        self.changed.store(true, Ordering::Relaxed);
     }
 }

@@ -18,7 +18,7 @@ use crate::store::names::Lookup;
 
 /// Those that the store still lacks, the latest first.
 pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Missed, Miss)> {
-    let mut misses: Vec<_> = app.misses.0.get().clone().into_iter().collect();
+    let mut misses: Vec<_> = app.misses.all.get().clone().into_iter().collect();
     misses.retain(|(wanted, _)| !is_held(app, snapshot, wanted));
     misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
     misses
@@ -36,6 +36,10 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
             (Missed::Platform { image, arch }, ..) => {
                 arches.insert(*arch);
                 images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
+            }
+            // The name is ours, and says nothing of the chart's repository.
+            (Missed::Image { name, ns: None, .. }, ..) if name.starts_with("charts/") => {
+                remarks.insert(remark("a chart, to be added by hand with its repository"));
             }
             (_, Some((image, guessed)), _) => {
                 remarks.extend(
@@ -76,8 +80,9 @@ pub fn describe(wanted: &Missed) -> String {
 
 fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
     let (names, artifacts) = (snapshot.names(), &snapshot.artifacts);
-    let answers =
-        |path: &str| app.ask(snapshot, &Asked { path, query: None, body: &[], peer: [0; 4].into() }).is_ok();
+    let answers = |path: &str| {
+        app.ask(snapshot, &Asked { path, query: None, accept: "", body: &[], peer: [0; 4].into() }).is_ok()
+    };
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
         names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))
     };

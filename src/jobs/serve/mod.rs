@@ -91,6 +91,7 @@ pub async fn run(options: Options, log: Log, listening: impl FnOnce(&str) -> Res
         log.always(format_args!("warning: stopped with {open} still open"));
     }
     app.pushes.iter().for_each(push::Pushes::abandon);
+    app.misses.save(&log);
     let _ = timeout(Duration::from_secs(1), tokio::task::spawn_blocking(move || log.flush())).await;
     Ok(())
 }
@@ -139,7 +140,9 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
 
         access,
         pushes,
-        misses: miss_log::Misses::default(),
+        misses: miss_log::Misses::open(options.state.as_deref(), log),
+        store: crate::util::fs::real(&options.store),
+        state: options.state.as_deref().map(crate::util::fs::real),
         stopping: false.into(),
     })
 }

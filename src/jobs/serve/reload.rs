@@ -21,6 +21,14 @@ pub fn start(app: &Arc<App>) {
     if app.access.is_some() {
         keep_fresh(app, "htpasswd", users);
     }
+    let saver = app.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            let app = saver.clone();
+            let _ = tokio::task::spawn_blocking(move || app.misses.save(&app.log)).await;
+        }
+    });
     let app = app.clone();
     tokio::spawn(async move {
         while let Some(pushes) = &app.pushes {

@@ -31,7 +31,8 @@ type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
 pub fn router(app: Arc<App>) -> Router {
     let of_kinds = reading(|app, snapshot, request, path| {
         let body = request.extensions.get::<Bytes>().map_or(&[][..], |body| body);
-        app.ask(snapshot, &Asked { path, query: request.uri.query(), peer: peer(request), body })
+        let accept = respond::header(&request.headers, &header::ACCEPT).unwrap_or_default();
+        app.ask(snapshot, &Asked { path, query: request.uri.query(), accept, peer: peer(request), body })
     });
     let metrics =
         reading(|app, snapshot, _, _| Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot))));
@@ -120,7 +121,11 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
     let (blobs, asked) = (app.blobs.clone(), request.clone());
     let content = blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??;
     let is_page = content.media_type == HTML;
+    let varies = is_page || content.media_type.ends_with("+json");
     let mut response = respond::content(&blobs, &request, content, Check::Digest).await?;
+    if varies {
+        respond::set(&mut response, header::VARY, "Accept");
+    }
     if is_page {
         respond::set(&mut response, header::CONTENT_SECURITY_POLICY, page::policy());
         respond::set(&mut response, header::CACHE_CONTROL, "no-cache");

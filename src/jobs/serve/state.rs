@@ -2,6 +2,7 @@
 
 use http::Method;
 use http::request::Parts;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -31,6 +32,9 @@ pub struct App {
     pub tls: Option<(Source, ArcSwap<Pair>)>,
     pub misses: Misses,
     pub stopping: AtomicBool,
+    /// As the page's commands name them.
+    pub store: PathBuf,
+    pub state: Option<PathBuf>,
 }
 
 impl App {

@@ -22,8 +22,7 @@ use super::common::check::compare::{Compared, Form, Homes, compare, fold};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
-use super::common::description::Words;
-use super::common::description::{Address, Description, Pinned, word};
+use super::common::description::{Address, Command, Description, HELM_CA, Pinned, Words, word};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
@@ -157,15 +156,19 @@ impl ArtifactKind for Charts {
         let commands = Held::of(held).into_iter().flat_map(|chart| {
             let (name, version, plain) =
                 (word(chart.name), word(chart.version), server.if_plain(" --plain-http"));
+            let ca = if server.own_ca { format!(" --ca-file {HELM_CA}") } else { String::new() };
+            let login = if server.signs_in {
+                r#" --username "$STOWAGE_USERNAME" --password "$STOWAGE_PASSWORD""#
+            } else {
+                ""
+            };
+            let pull = |what: String| {
+                Command::after(server.if_guarded("helm"), format!("helm pull{ca}{what} --version {version}"))
+            };
             let from_repository = |path: &str| {
-                format!(
-                    "helm pull --repo {} {name} --version {version}",
-                    word(&format!("{}/{path}", server.url()))
-                )
+                pull(format!("{login} --repo {} {name}", word(&format!("{}/{path}", server.url()))))
             };
-            let from_registry = |path: &str| {
-                format!("helm pull{plain} oci://{}/{path} --version {version}", server.registry())
-            };
+            let from_registry = |path: &str| pull(format!("{plain} oci://{}/{path}", server.registry()));
             match (held.reference(), provenance::sources(held).find_map(file_path)) {
                 _ if !chart.is_by_path() => {
                     vec![from_repository("charts"), from_registry(&format!("charts/{name}"))]

@@ -25,9 +25,26 @@ pub struct Description {
     pub class: &'static str,
     pub purl: Option<String>,
     /// Shell commands that fetch it from the server.
-    pub commands: Vec<String>,
+    pub commands: Vec<Command>,
     /// The checksum that it was checked against, where that is not its digest.
     pub checked: Option<Checksum>,
+}
+
+/// Where `node-config` writes what curl, git and Helm must be told of a server.
+pub const CURL_CONFIG: &str = "/etc/stowage/curlrc";
+pub const GIT_CONFIG: &str = "/etc/stowage/gitconfig";
+pub const HELM_CA: &str = "/etc/helm/stowage-ca.crt";
+
+pub struct Command {
+    pub text: String,
+    /// The program that `node-config --for` must have set up first, if any.
+    pub after: Option<&'static str>,
+}
+
+impl Command {
+    pub fn after(program: impl Into<Option<&'static str>>, text: String) -> Self {
+        Self { text, after: program.into() }
+    }
 }
 
 /// What a lock says of one name.
@@ -51,6 +68,10 @@ impl Pinned {
 pub struct Address<'a> {
     pub scheme: &'static str,
     pub host: &'a str,
+    /// Its certificate is from a CA of its own.
+    pub own_ca: bool,
+    /// Reading takes a password.
+    pub signs_in: bool,
 }
 
 impl Address<'_> {
@@ -64,10 +85,22 @@ impl Address<'_> {
         if is_registry(self.host) { self.host.into() } else { format!("{}:{port}", self.host) }
     }
 
+    /// `program`, if it must be told of the server's CA or password.
+    pub fn if_guarded(&self, program: &'static str) -> Option<&'static str> {
+        (self.scheme == "https" || self.signs_in).then_some(program)
+    }
+
     /// `flag`, if the server speaks plain HTTP.
     pub fn if_plain(&self, flag: &'static str) -> &'static str {
         if self.scheme == "http" { flag } else { "" }
     }
+}
+
+/// Where the server at `server` has the file of this name.
+pub fn file_url(server: &str, name: &str) -> Option<String> {
+    let (path, query) = crate::store::names::file_path(name)?;
+    let query = query.map(|hash| format!("?{hash}")).unwrap_or_default();
+    Some(format!("{server}/files/{}{query}", utf8_percent_encode(&path, super::routes::PATH)))
 }
 
 /// `text` as a part of a package URL.

@@ -90,7 +90,8 @@ pub struct Refusal {
 }
 
 /// What a client asked for and did not get.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Missed {
     /// As the client named it; `selector` is a tag or a digest.
     Image { name: String, ns: Option<String>, selector: String },
@@ -145,6 +146,8 @@ pub struct Asked<'a> {
     pub path: &'a str,
     pub query: Option<&'a str>,
     pub peer: std::net::IpAddr,
+    /// The `Accept` header, or nothing.
+    pub accept: &'a str,
     /// See [`Routes::is_query`].
     pub body: &'a [u8],
 }

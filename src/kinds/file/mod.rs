@@ -13,24 +13,23 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use futures_util::future::LocalBoxFuture;
-use percent_encoding::utf8_percent_encode;
 
 use super::ArtifactKind;
 use super::common::check::compare::{Compared, Form, Homes, compare, fold};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
-use super::common::description::Words;
-use super::common::description::{Address, Description, Pinned, purl_part, word};
+use super::common::description::{
+    Address, CURL_CONFIG, Command, Description, Pinned, Words, file_url, purl_part, word,
+};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
-use super::common::routes::{PATH, Routes};
+use super::common::routes::Routes;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
-use crate::store::names::file_path;
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
@@ -123,13 +122,10 @@ impl ArtifactKind for Files {
         let purl = (!name.is_empty()).then(|| {
             format!("pkg:generic/{name}?checksum={}&download_url={}", held.digest(), purl_part(&held.name))
         });
-        let command = file_path(&held.name).map(|(path, query)| {
-            let query = query.map(|hash| format!("?{hash}")).unwrap_or_default();
-            format!(
-                "curl -fLO {}",
-                word(&format!("{}/files/{}{query}", server.url(), utf8_percent_encode(&path, PATH)))
-            )
-        });
+        let after = server.if_guarded("curl");
+        let config = after.map(|_| format!(" -K {CURL_CONFIG}")).unwrap_or_default();
+        let command = file_url(&server.url(), &held.name)
+            .map(|url| Command::after(after, format!("curl{config} -fLO {}", word(&url))));
         Description {
             class: "file",
             purl,

@@ -27,7 +27,7 @@ use super::common::check::compare::{Compared, Form, Homes, compare, fold};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
-use super::common::description::{Address, Description, Pinned, Words, purl_part, word};
+use super::common::description::{Address, Command, Description, GIT_CONFIG, Pinned, Words, purl_part, word};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
@@ -136,10 +136,10 @@ impl ArtifactKind for Git {
         let command = held.iter().map(|Held { repo, target, .. }| {
             let url =
                 word(&format!("{}/git/{}", server.url(), utf8_percent_encode(&record::path(repo), PATH)));
-            format!(
-                "git clone {}{url}",
-                target.short().map(|name| format!("--branch {} ", word(name))).unwrap_or_default()
-            )
+            let branch = target.short().map(|name| format!(" --branch {}", word(name))).unwrap_or_default();
+            let after = server.if_guarded("git");
+            let config = after.map(|_| format!(" -c include.path={GIT_CONFIG}")).unwrap_or_default();
+            Command::after(after, format!("git{config} clone{branch} {url}"))
         });
         let purl = held.as_ref().map(|Held { repo, target, .. }| {
             let name = purl_part(repo.rsplit('/').next().unwrap_or_default());

@@ -47,7 +47,11 @@ pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
 /// Fails each `tags:` that has no choice in the lock, since what it needs is not known.
 pub fn fail_ranges(needs: &Needs, reason: Reason, report: &mut Report) {
     for want in &needs.ranges {
-        let problem = reason.because("the lock does not say which tags its `tags:` chose");
+        let problem = match want.kubeadm.first() {
+            Some(version) => Reason::Unresolved
+                .because(format!("the lock does not say which tag kubeadm v{version} needs")),
+            None => reason.because("the lock does not say which tags its `tags:` chose"),
+        };
         let subject = Subject::new("image", want.reference.repo(), want.arch, &want.origin);
         report.fail(&subject, problem.hint("run `stowage download`, or name the lock with --lock"));
     }

@@ -28,6 +28,8 @@ pub struct Image {
     pub keep_digest: bool,
     pub referrers: bool,
     pub verify_key: Option<Location>,
+    /// The versions under `kubeadm:` that need it. With `tags`, the one whose source names its tag.
+    pub kubeadm: Vec<semver::Version>,
 }
 
 impl Image {
@@ -45,6 +47,7 @@ impl Image {
             keep_digest: reference.digest.is_some(),
             referrers: false,
             verify_key: None,
+            kubeadm: Vec::new(),
             reference,
         }
     }
@@ -68,7 +71,7 @@ impl Wanted for Image {
             format!(
                 "{}{}",
                 image.reference.name(),
-                image.tags.as_ref().map(|tags| format!(" {tags:?}")).unwrap_or_default()
+                image.tags.as_ref().map(|tags| format!(" {tags:?} {:?}", image.kubeadm)).unwrap_or_default()
             )
         };
         merge(wants, image_key, |kept, other| {
@@ -82,6 +85,7 @@ impl Wanted for Image {
             kept.legacy_sha1 = kept.legacy_sha1.or(other.legacy_sha1);
             kept.verify_key = agree("key", kept.verify_key.take(), other.verify_key)?;
             extend_new(&mut kept.alternates, other.alternates);
+            extend_new(&mut kept.kubeadm, other.kubeadm);
             kept.per_arch |= other.per_arch;
             kept.allow_mismatch |= other.allow_mismatch;
             kept.keep_digest |= other.keep_digest;
@@ -128,6 +132,7 @@ fn image(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
         key => scope.location(key),
     });
     Ok(Image {
+        kubeadm: Vec::new(),
         typed: typed.trim_start_matches("docker://").to_owned(),
         tags: tags.transpose()?,
         alternates,

@@ -2,6 +2,7 @@
 
 mod answer;
 mod ask;
+mod control_plane;
 pub mod entry;
 pub mod fetch;
 pub mod listed;
@@ -26,8 +27,7 @@ use super::common::check::finding::Subject;
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
-use super::common::description::Words;
-use super::common::description::{Address, Description, Pinned, purl_part};
+use super::common::description::{Address, Command, Description, Pinned, Words, purl_part};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
@@ -95,6 +95,7 @@ impl ArtifactKind for Images {
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
+        control_plane::check(&plan.images, report);
         let entries = plan.images.iter().map(|want| {
             // Each architecture's manifest has a digest of its own, so digests are all alike here.
             let range = tags_key(want);
@@ -159,11 +160,18 @@ impl ArtifactKind for Images {
             server.registry(),
             held.name.strip_prefix(&image.repo()).unwrap_or_default()
         );
+        let hosts = server.if_guarded(" --hosts-dir /etc/containerd/certs.d").unwrap_or(" --plain-http");
         let commands = vec![
-            format!("crictl pull {}", if held.pushed { &ours } else { &held.name }),
-            format!("ctr images pull{} {ours}", server.if_plain(" --plain-http")),
-            format!("podman pull{} {ours}", server.if_plain(" --tls-verify=false")),
-            format!("docker pull {ours}"),
+            Command::after(
+                "containerd",
+                format!("crictl pull {}", if held.pushed { &ours } else { &held.name }),
+            ),
+            Command::after(server.if_guarded("containerd"), format!("ctr images pull{hosts} {ours}")),
+            Command::after(
+                server.if_guarded("podman"),
+                format!("podman pull{} {ours}", server.if_plain(" --tls-verify=false")),
+            ),
+            Command::after("docker", format!("docker pull {ours}")),
         ];
         Description { class, purl, commands, checked: None }
     }
@@ -174,6 +182,13 @@ pub fn apply_options(job: &mut Job, plan: &mut Plan) {
     for want in &mut plan.images {
         want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
         want.item.referrers |= job.options.referrers;
+        for version in &want.kubeadm {
+            job.reasons
+                .entry(want.reference.name())
+                .or_default()
+                .chains
+                .insert(crate::discover::kubeadm::reason(version));
+        }
     }
     // A run without `--manifests` cannot tell whether what only that flag asked for is stale.
     let scanned = job.lock.images.iter().filter(|(_, pins)| pins.scanned && job.options.manifests.is_empty());

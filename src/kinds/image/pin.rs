@@ -108,6 +108,7 @@ pub fn tags_key(image: &Image) -> Option<String> {
         ("semver", tags.semver.clone()),
         ("regex", tags.regex.clone()),
         ("latest", tags.latest.map(|n| n.to_string())),
+        ("kubeadm", image.kubeadm.first().map(|version| format!("v{version}"))),
     ];
     let terms: String =
         terms.into_iter().filter_map(|(name, value)| Some(format!(" {name}({})", value?))).collect();

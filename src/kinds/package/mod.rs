@@ -32,8 +32,7 @@ use super::common::check::compare::Homes;
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
-use super::common::description::Words;
-use super::common::description::{Address, Description, Pinned, word};
+use super::common::description::{Address, Command, Description, Pinned, Words, word};
 use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
@@ -132,10 +131,16 @@ impl ArtifactKind for Packages {
     }
 
     fn describe(&self, held: &Artifact, _: &Address<'_>) -> Description {
-        let package = word(held.meta.text(&held::NAME).unwrap_or(&held.name));
+        let [name, version] = [held::NAME, held::VERSION].map(|key| held.meta.text(&key).unwrap_or_default());
+        let package = |sign: char| word(&format!("{name}{sign}{version}"));
         let (class, command) = match Format::of(held.kind) {
-            Some(Format::Deb) => ("library", Some(format!("apt-get install {package}"))),
-            Some(Format::Rpm) => ("library", Some(format!("dnf install {package}"))),
+            Some(Format::Deb) => (
+                "library",
+                Some(Command::after("apt", format!("apt-get update && apt-get install {}", package('=')))),
+            ),
+            Some(Format::Rpm) => {
+                ("library", Some(Command::after("dnf", format!("dnf install {}", package('-')))))
+            }
             None => ("file", None),
         };
         Description {

@@ -4,6 +4,7 @@ mod access;
 mod cert;
 mod completions;
 mod files;
+mod kubeadm;
 mod lifecycle;
 mod node_config;
 mod page;

@@ -7,11 +7,7 @@ use crate::support::Run;
 
 fn site() -> Site {
     let (site, app) = Site::with_app();
-    let names = [
-        "docker.io/library/app:1",
-        "registry.k8s.io/kube-apiserver:v1.9.0",
-        "registry.k8s.io/kube-apiserver:v1.33.2",
-    ];
+    let names = ["docker.io/library/app:1", "registry.k8s.io/pause:3.9", "registry.k8s.io/pause:3.10"];
     site.add_images(&names.map(|name| (name, &app)), "");
     site.run("cert init --state state --san repo.example").ok();
     site
@@ -76,16 +72,19 @@ fn settings_that_the_node_had_are_kept() {
 #[test]
 fn cluster_installers_get_yaml_that_names_the_server() {
     let site = site();
-    write(&site, "k3s,kubeadm,kubespray,crio").ok();
+    write(&site, "k3s,rke2,kubespray,crio").ok();
     let read = |path: &str| serde_saphyr::from_str::<Value>(&site.read(&format!("node/{path}"))).unwrap();
 
     let k3s = read("etc/rancher/k3s/registries.yaml");
     assert_eq!(k3s["mirrors"]["quay.io"], json!({"endpoint": ["https://repo.example:5000"]}));
     assert_eq!(k3s["configs"]["repo.example:5000"]["auth"]["password"], "p\"w");
-    let kubeadm = read("etc/kubernetes/stowage-kubeadm.yaml");
     assert_eq!(
-        [&kubeadm["kubernetesVersion"], &kubeadm["imageRepository"]],
-        ["v1.33.2", "repo.example:5000/registry.k8s.io"]
+        read("etc/rancher/rke2/registries.yaml")["configs"]["repo.example:5000"]["tls"]["ca_file"],
+        "/etc/rancher/rke2/stowage-ca.crt"
+    );
+    assert!(
+        site.read("node/etc/crio/crio.conf.d/50-stowage.conf")
+            .contains("pause_image = \"registry.k8s.io/pause:3.10\"")
     );
     let kubespray = read("group_vars/all/stowage.yml");
     assert_eq!(kubespray["files_repo"], "https://node:p%22w@repo.example:5000/files");
@@ -131,10 +130,9 @@ fn what_would_not_work_on_the_node_is_said() {
 #[test]
 fn a_host_without_a_dot_gets_its_port_so_that_it_reads_as_a_registry() {
     let site = site();
-    site.run("node-config --url https://repo --for podman,kubeadm,containerd")
+    site.run("node-config --url https://repo --for podman,containerd")
         .ok()
         .says("location = \"repo:443/quay.io\"")
-        .says("repo:443/registry.k8s.io/coredns")
         .says("server = \"https://repo:443\"");
 }
 
@@ -145,4 +143,23 @@ fn other_users_can_read_what_is_written_under_a_strict_umask() {
     let file = site.path("node/etc/containers/registries.conf.d/50-stowage.conf");
     let modes = file.ancestors().take(5).map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(Vec::from_iter(modes), [0o644, 0o755, 0o755, 0o755, 0o700]);
+}
+
+#[test]
+fn a_new_url_takes_the_place_of_the_old_one() {
+    let site = site();
+    let programs = "containerd,crio,podman,docker,k3s,rke2,helm,pip,curl,git";
+    site.write("node/etc/docker/daemon.json", r#"{"registry-mirrors": ["https://theirs.example"]}"#);
+    for url in ["http://old.example", "https://old.example:444"] {
+        site.pipe(&format!("node-config --url {url} --state state --username a --password-stdin --root node --for {programs}"), "b").ok();
+    }
+    programs.split(',').for_each(|program| drop(write(&site, program).ok()));
+    let mut open = vec![site.path("node")];
+    while let Some(path) = open.pop() {
+        let (name, text) = (path.to_str().unwrap(), std::fs::read_to_string(&path).unwrap_or_default());
+        let is_record = name.ends_with("before-stowage") || name.ends_with("stowage/urls");
+        assert!(is_record || !format!("{name}{text}").contains("old.example"), "{name}: {text}");
+        open.extend(path.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()));
+    }
+    assert!(site.read("node/etc/docker/daemon.json").contains("theirs.example"));
 }

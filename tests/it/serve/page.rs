@@ -144,3 +144,61 @@ fn a_browser_may_use_the_base_of_a_listing() {
     assert!(header(&listing, "content-security-policy").contains("base-uri 'self'"));
     assert!(listing.text().unwrap().contains("<base href=\"/epirepo/\">"));
 }
+
+#[test]
+fn a_search_takes_each_name_that_people_have_and_opens_what_it_found() {
+    let (site, app) = Site::with_app();
+    let ceph = site.upstream.push("rook/ceph:v1", &Image::multi(&["amd64"], "ceph"));
+    site.list("images", &[&ceph]).run("download --arch amd64").ok();
+    ["amd64", "arm64"]
+        .iter()
+        .for_each(|arch| drop(site.upstream.put(&format!("/files/dl.example/{arch}/kubeadm"), *arch)));
+    let [right, stale] = ["amd64", "an earlier build"].map(|content| digest(content)[7..].to_owned());
+    site.list("files", &[&format!("{{url: 'https://dl.example/${{arch}}/kubeadm', allow_mismatch: true, sha256: {{amd64: {right}, arm64: {stale}}}}}")]);
+    site.download("");
+    let server = site.serve("");
+    let opens = |query: &str| {
+        let page = text(&server, &format!("/?{query}"));
+        let links = page
+            .split("<td class=\"name\"><a href=\"./?")
+            .skip(1)
+            .map(|rest| rest.split('"').next().unwrap());
+        Vec::from_iter(
+            links.map(|link| url::form_urlencoded::parse(link.as_bytes()).last().unwrap().1.into_owned()),
+        )
+        .join(" ")
+    };
+    let (host, arm) = (server.host(), "https://dl.example/arm64/kubeadm");
+    for (query, found) in [
+        ("mismatches=on".to_owned(), arm),
+        ("q=arm64/kubeadm".into(), arm),
+        ("q=kubeadm+x86_64".into(), "https://dl.example/amd64/kubeadm"),
+        ("q=https://dl.example/*/kubeadm".into(), arm),
+        (format!("q={stale}"), arm),
+        (format!("q={}/files/dl.example/arm64/kubeadm", server.url), arm),
+        ("q=org/app:1+arm64".into(), "quay.io/org/app:1"),
+        (format!("q=quay.io/org/app@{}", app.digest()), "quay.io/org/app:1"),
+        (format!("q={host}/{}", ceph.replacen(':', "_", 1)), &ceph),
+        ("q=rook/ceph:v1+arm64".into(), &ceph),
+    ] {
+        assert_eq!(opens(&query), found, "{query}");
+    }
+}
+
+#[test]
+fn misses_outlast_a_restart_and_a_chart_is_not_taken_for_an_image() {
+    let (site, _) = Site::with_app();
+    let mut server = site.serve("--state state");
+    for path in ["/v2/charts/web/manifests/1.0.0", "/v2/org/new/manifests/1?ns=ghcr.io"] {
+        assert_eq!(server.get(path).status(), 404);
+    }
+    super::terminate(&server);
+    server.child.wait().unwrap();
+    let list = text(&site.serve("--state state"), "/misses.yml");
+    assert!(
+        list.contains("ghcr.io/org/new:1") && list.contains("# a chart") && !list.contains("docker.io"),
+        "{list}"
+    );
+    let server = site.write("state/misses.json", "[").serve("--state state");
+    wait_until(|| server.log().contains("misses.json"));
+}

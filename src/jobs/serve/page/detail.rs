@@ -2,13 +2,20 @@
 
 use maud::{Markup, html};
 
-use super::command;
+use super::{command, setup};
 use crate::jobs::serve::snapshot::Snapshot;
-use crate::kinds::common::description::Address;
+use crate::jobs::serve::state::App;
+use crate::kinds::common::description::{Address, Command};
 use crate::kinds::common::routes::Refusal;
 use crate::util::wording::{excerpt, join, size};
 
-pub fn render(snapshot: &Snapshot, kind: &str, name: &str, address: &Address) -> Result<Markup, Refusal> {
+pub fn render(
+    app: &App,
+    snapshot: &Snapshot,
+    kind: &str,
+    name: &str,
+    address: &Address,
+) -> Result<Markup, Refusal> {
     let named = || snapshot.artifacts.iter().filter(|held| held.name == name && held.kind.name() == kind);
     let held = named().find(|held| !held.superseded);
     let held =
@@ -52,6 +59,17 @@ pub fn render(snapshot: &Snapshot, kind: &str, name: &str, address: &Address) ->
             }
         }
         h2 { "Get it" }
-        @for text in crate::kinds::of(held.kind).describe(held, address).commands { (command(&text)) }
+        @for Command { text, after } in crate::kinds::of(held.kind).describe(held, address).commands {
+            div.way {
+                @if let Some(program) = after {
+                    details {
+                        summary { "First set the node up for " (program) }
+                        (setup::commands(app, address, program, held.distro()))
+                    }
+                }
+                @if text.contains("$STOWAGE_") { (setup::sign_in()) }
+                (command(&text))
+            }
+        }
     })
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::jobs::serve::snapshot::Snapshot;
+use crate::kinds::common::description::Address;
 use crate::model::platform::Arch;
+use crate::model::reference::host_segment;
 use crate::store::{Artifact, Kind, Role};
 
 /// The records that lists ask for by name.
@@ -21,12 +23,12 @@ pub struct Grid {
 pub struct Row {
     pub kind: Kind,
     pub label: String,
-    /// Positions in the snapshot's artifacts.
-    pub members: Vec<usize>,
+    /// Each one's position in the snapshot's artifacts, and all that a search can find it by, in lower case.
+    members: Vec<(usize, String)>,
+    /// The first member that has an accepted mismatch.
+    pub flagged: Option<usize>,
     /// For each of the grid's architectures, the member that suits it.
     pub cells: Vec<Option<usize>>,
-    /// All that a search can find it by, in lower case.
-    words: String,
 }
 
 impl Grid {
@@ -48,19 +50,13 @@ impl Grid {
         let row = |((kind, folded), members): ((Kind, String), Vec<usize>)| {
             let cells =
                 arches.iter().map(|arch| members.iter().copied().find(|at| artifacts[*at].suits(*arch)));
-            let words = members.iter().map(|at| &artifacts[*at]).flat_map(|held| {
-                let origins = held.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
-                let digests =
-                    BTreeSet::from_iter(origins.chain([held.digest()])).into_iter().map(|d| d.to_string());
-                held.aliases.iter().chain(&held.components).chain([&held.name]).cloned().chain(digests)
-            });
             let label = if let [only] = members[..] { artifacts[only].name.clone() } else { folded };
             Row {
                 kind,
-                label,
                 cells: cells.collect(),
-                words: Vec::from_iter(words).join(" ").to_lowercase(),
-                members,
+                flagged: members.iter().copied().find(|at| !artifacts[*at].accepted.is_empty()),
+                members: members.iter().map(|at| (*at, words(&artifacts[*at], &label))).collect(),
+                label,
             }
         };
         Self { rows: groups.into_iter().map(row).collect(), arches: arches.into_iter().collect() }
@@ -72,13 +68,42 @@ impl Row {
         self.cells.contains(&None)
     }
 
-    /// `word` is in lower case. A few hex digits are in most digests, so they only match names.
-    pub fn has(&self, word: &str) -> bool {
-        if word.len() >= 8 {
-            return self.words.contains(word);
-        }
-        self.words.split(' ').any(|known| !known.starts_with("sha256:") && known.contains(word))
+    /// The member that has all of these words, and a flagged one first. They are in lower case.
+    pub fn found_by(&self, words: &[String]) -> Option<usize> {
+        // A few hex digits are in most digests, so they only match names.
+        let has = |known: &str, word: &str| match word.len() {
+            8.. => known.contains(word),
+            _ => known.split(' ').any(|known| !known.starts_with("sha256:") && known.contains(word)),
+        };
+        let found = self.members.iter().filter(|(_, known)| words.iter().all(|word| has(known, word)));
+        found.map(|(at, _)| *at).min_by_key(|at| Some(*at) != self.flagged)
     }
+}
+
+fn words(held: &Artifact, label: &str) -> String {
+    let origins = held.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
+    let digests =
+        BTreeSet::from_iter(origins.chain([held.digest()])).into_iter().map(|digest| digest.to_string());
+    let checked = crate::kinds::of(held.kind).describe(held, &Address::default()).checked;
+    let pins = held
+        .accepted
+        .iter()
+        .map(|mismatch| mismatch.pinned.clone())
+        .chain(checked.map(|sum| sum.to_string()));
+    let arches = held.arches.iter().flat_map(|arch| [arch.go_name(), arch.uname()]).map(str::to_owned);
+    // The mirror has `host_5000` for `host:5000`.
+    let names = held.aliases.iter().chain([&held.name]).flat_map(|name| {
+        let (host, path) =
+            name.rsplit("://").next().and_then(|name| name.split_once('/')).unwrap_or_default();
+        [name.clone()].into_iter().chain(host.contains(':').then(|| format!("{}/{path}", host_segment(host))))
+    });
+    let all = names
+        .chain(held.components.clone())
+        .chain([label.to_owned()])
+        .chain(arches)
+        .chain(digests)
+        .chain(pins);
+    Vec::from_iter(all).join(" ").to_lowercase()
 }
 
 /// Its name with `*` for each word for its architecture, if it has just one.

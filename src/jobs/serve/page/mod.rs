@@ -3,6 +3,7 @@
 mod detail;
 mod grid;
 mod overview;
+mod setup;
 
 use std::sync::LazyLock;
 
@@ -10,9 +11,11 @@ use base64::Engine;
 use http::request::Parts;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::access::Access;
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::urls;
+use crate::crypto::tls::Source;
 use crate::kinds::common::description::Address;
 use crate::kinds::common::routes::{Answer, Content, HTML};
 use crate::store::Artifact;
@@ -40,11 +43,13 @@ pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
     let address = Address {
         scheme: urls::scheme(request, app.tls.is_some()),
         host: urls::host(request).unwrap_or("HOST"),
+        own_ca: matches!(app.tls, Some((Source::Auto(..), _))),
+        signs_in: app.access.as_ref().is_some_and(Access::guards_reads),
     };
     let name = urls::field(request, "name");
     let (title, main) = match name.as_str() {
         "" => (address.host, overview::render(app, snapshot, request, &address)),
-        name => (name, detail::render(snapshot, &urls::field(request, "kind"), name, &address)?),
+        name => (name, detail::render(app, snapshot, &urls::field(request, "kind"), name, &address)?),
     };
     let page = html! {
         (DOCTYPE)

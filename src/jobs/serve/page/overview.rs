@@ -1,14 +1,18 @@
-//! The front page: totals, recent misses, and the grid with its search.
+//! The front page: totals, how to set a node up, recent misses, and the grid with its search.
+
+use std::collections::BTreeSet;
 
 use http::request::Parts;
 use maud::{Markup, html};
 
 use super::grid::{Grid, Row, shown};
-use super::{command, link, link_to};
+use super::{link, link_to, setup};
+use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::{log, misses, urls};
 use crate::kinds::common::description::Address;
+use crate::model::platform::Arch;
 use crate::store::Artifact;
 use crate::util::wording::{count, excerpt, size, some_of};
 
@@ -21,29 +25,73 @@ struct Filter {
     q: String,
     kind: String,
     gaps: String,
+    mismatches: String,
+    words: Vec<String>,
+    /// Those of `words` that are no architecture.
+    names: Vec<String>,
 }
 
 impl Filter {
     fn rows<'a>(&self, grid: &'a Grid) -> Vec<&'a Row> {
-        let words: Vec<String> = self.q.split_whitespace().take(WORDS).map(str::to_lowercase).collect();
         let fits = |row: &&Row| {
             (self.kind.is_empty() || self.kind == row.kind.name())
                 && (self.gaps.is_empty() || row.has_gap())
-                && words.iter().all(|word| row.has(word))
+                && (self.mismatches.is_empty() || row.flagged.is_some())
+                && self.member(row).is_some()
         };
         grid.rows.iter().filter(fits).collect()
     }
 
-    fn page(&self, page: usize) -> String {
-        link(&[("q", &self.q), ("kind", &self.kind), ("gaps", &self.gaps), ("page", &page.to_string())])
+    /// A row that lacks the architecture asked for is found too, since it shows that gap.
+    fn member(&self, row: &Row) -> Option<usize> {
+        row.found_by(&self.words).or_else(|| row.found_by(&self.names).filter(|_| !self.names.is_empty()))
     }
+
+    fn page(&self, page: usize) -> String {
+        link(&[
+            ("q", &self.q),
+            ("kind", &self.kind),
+            ("gaps", &self.gaps),
+            ("mismatches", &self.mismatches),
+            ("page", &page.to_string()),
+        ])
+    }
+}
+
+/// A name as the mirror has it is searched for without what the mirror puts in front.
+fn words(query: &str, address: &Address) -> Vec<String> {
+    let (query, own) = (
+        query.to_lowercase(),
+        [address.registry(), address.host.into()].map(|host| format!("{}/", host.to_lowercase())),
+    );
+    let plain = |word: &str| {
+        let Some((_, path)) = own.iter().find_map(|host| word.split_once(host)) else {
+            return word.to_owned();
+        };
+        ["files/", "git/", "pypi/files/"]
+            .iter()
+            .find_map(|route| path.strip_prefix(route))
+            .unwrap_or(path)
+            .to_owned()
+    };
+    query.split_whitespace().flat_map(|word| word.split('@')).take(WORDS).map(plain).collect()
 }
 
 pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address) -> Markup {
     let grid = &*Grid::of(snapshot);
-    let [q, kind, gaps, page, all_misses] =
-        ["q", "kind", "gaps", "page", "misses"].map(|name| urls::field(request, name));
-    let filter = Filter { q, kind, gaps };
+    let [q, kind, gaps, mismatches, page, all_misses, program] =
+        ["q", "kind", "gaps", "mismatches", "page", "misses", "for"].map(|name| urls::field(request, name));
+    let words = words(&q, address);
+    let names = words.iter().filter(|word| word.parse::<Arch>().is_err()).cloned().collect();
+    let filter = Filter { words, names, q, kind, gaps, mismatches };
+    let program =
+        Program::NAMES.into_iter().find(|(name, _)| *name == program).unwrap_or(Program::NAMES[0]).0;
+    let installs = |held: &&Artifact| {
+        held.distro().is_some() && matches!((program, held.kind.name()), ("apt", "deb") | ("dnf", "rpm"))
+    };
+    let mut distros = BTreeSet::from_iter(snapshot.current().filter(installs).map(Artifact::distro));
+    distros.extend(distros.is_empty().then_some(None));
+    let mismatches = grid.rows.iter().filter(|row| row.flagged.is_some()).count();
     let rows = filter.rows(grid);
     let pages = rows.len().div_ceil(ROWS).max(1);
     let page = page.parse().unwrap_or(1).clamp(1, pages);
@@ -55,6 +103,16 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
             @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }
             span { (size(snapshot.size())) }
             @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
+            @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
+        }
+        section #setup {
+            h2 { "Set up a node" }
+            nav.programs {
+                @for (name, _) in Program::NAMES.into_iter().filter(|(_, program)| program.is_on_nodes()) {
+                    @if name == program { b { (name) } } @else { a href=(link(&[("for", name)])) { (name) } }
+                }
+            }
+            @for distro in distros { (setup::commands(app, address, program, distro)) }
         }
         (recent_misses(app, snapshot, if all_misses.is_empty() { MISSES } else { usize::MAX }))
         section #held {
@@ -66,14 +124,15 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
                     @for (kind, _) in &totals { option selected[filter.kind == kind.name()] { (kind.name()) } }
                 }
                 label { input type="checkbox" name="gaps" checked[!filter.gaps.is_empty()]; " Gaps only" }
+                label { input type="checkbox" name="mismatches" checked[!filter.mismatches.is_empty()]; " Mismatches only" }
                 button { "Search" }
             }
             @if rows.is_empty() {
                 p.dim { @if grid.rows.is_empty() { "The store is empty." } @else { "Nothing matches." } }
             } @else {
                 table {
-                    thead { tr { th { "Kind" } th { "Name" } th { "Components" } @for arch in &grid.arches { th.cell { (arch) } } } }
-                    tbody { @for row in rows.iter().skip((page - 1) * ROWS).take(ROWS) { (line(&snapshot.artifacts, row)) } }
+                    thead { tr { th.wide { "Kind" } th { "Name" } th.wide { "Components" } @for arch in &grid.arches { th.cell { (arch) } } } }
+                    tbody { @for row in rows.iter().skip((page - 1) * ROWS).take(ROWS) { (line(&snapshot.artifacts, row, &filter)) } }
                 }
                 nav.pages {
                     span.dim { (count(rows.len(), "row")) @if pages > 1 { ", page " (page) " of " (pages) } }
@@ -82,26 +141,21 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
                 }
             }
         }
-        section {
-            h2 { "Set up a node" }
-            p.dim { "On this server; also for crio, podman, docker, k3s, kubeadm, kubespray, apt, dnf and helm." }
-            (command(&format!("stowage node-config --url {} --for containerd", address.url())))
-        }
+
     }
 }
 
-fn line(artifacts: &[Artifact], row: &Row) -> Markup {
-    let members = || row.members.iter().map(|at| &artifacts[*at]);
-    let Some(first) = members().next() else { return html! {} };
+fn line(artifacts: &[Artifact], row: &Row, filter: &Filter) -> Markup {
+    let Some(first) = filter.member(row).map(|at| &artifacts[at]) else { return html! {} };
     html! {
         tr {
-            td.dim { (row.kind.name()) }
+            td.dim.wide { (row.kind.name()) }
             td.name {
                 a href=(link_to(first)) { (row.label) }
-                @if members().any(|held| !held.accepted.is_empty()) { " " span.flag { "mismatch accepted" } }
+                @if let Some(at) = row.flagged { " " a.flag href=(link_to(&artifacts[at])) { "mismatch accepted" } }
                 @if first.pushed { " " span.note { "pushed" } }
             }
-            td.dim { (some_of(&Vec::from_iter(&first.components), 2)) }
+            td.dim.wide { (some_of(&Vec::from_iter(&first.components), 2)) }
             @for cell in &row.cells {
                 @match cell.map(|at| &artifacts[at]) {
                     Some(held) => td.cell { a.held href=(link_to(held)) { @if held.arches.is_empty() { "any" } @else { "held" } } },
@@ -118,17 +172,17 @@ fn recent_misses(app: &App, snapshot: &Snapshot, most: usize) -> Markup {
         section #misses {
             h2 { "Recent misses" }
             @if open.is_empty() {
-                p.dim { "Nothing that clients have asked for since this server started is missing." }
+                p.dim { "Nothing that clients have asked for is missing." }
             } @else {
                 table {
-                    thead { tr { th { "Asked for" } th { "Times" } th { "Last" } th { "By" } } }
+                    thead { tr { th { "Asked for" } th { "Times" } th.wide { "Last" } th.wide { "By" } } }
                     tbody {
                         @for (wanted, miss) in open.iter().take(most) {
                             tr {
                                 td.name { (excerpt(&misses::describe(wanted), 300)) div.why { (miss.why) } }
                                 td { (miss.count) }
-                                td.dim { (log::timestamp(miss.last)) }
-                                td.dim { (miss.peer) }
+                                td.dim.wide { (log::timestamp(miss.last)) }
+                                td.dim.wide { (miss.peer) }
                             }
                         }
                     }

@@ -292,8 +292,8 @@ impl Job {
         }
         match (outcome.status, outcome.kind.namespace()) {
             _ if self.is_side_job => {}
-            // A distro has too many to name each.
-            (_, Namespace::Distro) | (Status::Present | Status::Resolved, _) => {}
+            // A distro or a Python lock has too many to name each.
+            (_, Namespace::Distro | Namespace::Flat) | (Status::Present | Status::Resolved, _) => {}
             (Status::Fetched, _) => {
                 self.reporter.note(&format!("fetched {} for {}", outcome.name, outcome.arch))
             }

@@ -10,6 +10,7 @@ use crate::kinds::file::schema::File;
 use crate::kinds::git::schema::Git;
 use crate::kinds::image::schema::Image;
 use crate::kinds::package::schema::{Distro, Package};
+use crate::kinds::wheel::schema::Wheels;
 use crate::model::platform::Arch;
 use crate::util::error::{Origin, Result};
 use crate::util::yaml::{At, Node};
@@ -41,10 +42,13 @@ keys! {
         arch: Vec<At<String>>,
         /// Values for `${name}` in this component.
         vars: BTreeMap<String, At<String>>,
+        /// A version of Kubernetes, which stands for all that its kubeadm needs.
+        kubeadm: Vec<At<String>>,
         images: Vec<Entry<Image>>,
         files: Vec<Entry<File>>,
         charts: Vec<At<Chart>>,
         git: Vec<Entry<Git>>,
+        wheels: Vec<Entry<Wheels>>,
         /// Packages, by the name of their distro.
         packages: BTreeMap<String, Vec<Entry<Package>>>,
         /// Paths or URLs of manifests whose images and sources are needed too.
@@ -94,7 +98,8 @@ pub struct Lists {
 impl Component {
     /// Adds all that another block of the same name has.
     pub fn absorb(&mut self, other: Self) {
-        let Self { depends_on, arch, vars, images, files, charts, git, packages, manifests } = other;
+        let Self { depends_on, arch, vars, kubeadm, images, files, charts, git, wheels, packages, manifests } =
+            other;
         self.depends_on.extend(depends_on);
         self.arch.extend(arch);
         self.vars.extend(vars);
@@ -102,6 +107,8 @@ impl Component {
         self.files.extend(files);
         self.charts.extend(charts);
         self.git.extend(git);
+        self.wheels.extend(wheels);
+        self.kubeadm.extend(kubeadm);
         self.manifests.extend(manifests);
         for (distro, more) in packages {
             self.packages.entry(distro).or_default().extend(more);
@@ -115,6 +122,8 @@ impl Component {
             .chain(files)
             .chain(self.charts.iter().map(|entry| entry.line))
             .chain(self.git.iter().map(Entry::line))
+            .chain(self.wheels.iter().map(Entry::line))
+            .chain(self.kubeadm.iter().map(|entry| entry.line))
     }
 }
 
@@ -132,6 +141,11 @@ impl List {
                 if let crate::util::yaml::Value::Text(path) = &mut values.value.0.value {
                     change(path, values.line)?;
                 }
+            }
+            for entry in &mut component.wheels {
+                let mut wheels = Wheels::clone(entry);
+                change(&mut wheels.lock, entry.line())?;
+                *entry = Entry::new(entry.line(), wheels);
             }
             for entry in component.images.iter_mut().filter(|entry| entry.verify.is_some()) {
                 let mut image = Image::clone(entry);

@@ -1,6 +1,6 @@
 //! Lists as they are written, and the plan that they resolve to.
 
-mod components;
+pub mod components;
 pub mod forms;
 mod kubernetes;
 pub mod list;

@@ -11,6 +11,7 @@ use crate::kinds::file::entry::File;
 use crate::kinds::git::entry::GitRef;
 use crate::kinds::image::entry::Image;
 use crate::kinds::package::entry::{Distro, Package};
+use crate::kinds::wheel::entry::Wheel;
 use crate::model::platform::Arch;
 use crate::util::error::Result;
 
@@ -73,5 +74,6 @@ plan! {
     charts: Chart,
     packages: Package,
     git: GitRef,
+    wheels: Wheel,
     manifests: Location,
 }

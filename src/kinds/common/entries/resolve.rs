@@ -83,10 +83,12 @@ impl Lists {
                 {
                     let scope = Scope { source, vars: &vars };
                     let components = &|| components.clone();
-                    plan.add(
-                        block,
-                        &Place { scope, selection, distros: &distros, limit: &limit, components },
-                    )?;
+                    let place = Place { scope, selection, distros: &distros, limit: &limit, components };
+                    plan.add(block, &place)?;
+                    block
+                        .kubeadm
+                        .iter()
+                        .try_for_each(|version| kubernetes::add(version, &place, &mut plan))?;
                 }
             }
             let used: BTreeSet<&str> = plan

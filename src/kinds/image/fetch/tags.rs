@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use futures_util::future::join_all;
 
+use crate::discover::kubeadm;
 use crate::kinds::common::download::job::Job;
 use crate::kinds::common::download::outcome::Outcome;
 use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::entries::want::{Location, Want};
 use crate::kinds::common::lock::document::Lock;
 use crate::kinds::common::lock::pins::PinKey;
 use crate::kinds::image::entry::Image;
@@ -54,6 +55,15 @@ pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<PinKey>> {
 
 async fn choose(job: &Job, want: &Want<Image>, filter: &Filter) -> Result<Vec<String>, Failure> {
     job.may_pin()?;
+    if let Some(version) = want.kubeadm.first() {
+        let url = kubeadm::constants_url(version);
+        let constants =
+            crate::util::text::decode(&job.small_file(&Location::Url(url.parse()?)).await?, &url)?;
+        return Ok(vec![
+            kubeadm::tag_in(&constants, &want.reference.repository, version)
+                .map_err(|error| error.context(url))?,
+        ]);
+    }
     first(super::sources::sources(job, want), async |source| {
         let listed = async { Repository::of(&job.client, &source.reference).await?.tags().await };
         listed

@@ -33,15 +33,19 @@ fn our_own_lists_may_hold_anchors_and_name_their_architecture() {
 }
 
 #[test]
-fn the_catalogue_gives_both_architectures_the_same_and_pins_every_file() {
+fn the_catalogue_gives_both_architectures_the_same_and_checks_every_program() {
     let selection = Selection { components: vec!["canal".into(), "rook".into()], ..Selection::default() };
     let lists = crate::lists::builtin::load().unwrap();
     let some = lists.plan(&selection).unwrap();
     assert!(["containerd", "kubeadm", "calicoctl"].iter().all(|name| files(&some).concat().contains(name)));
     let all = lists.plan(&Selection::default()).unwrap();
     assert!(all.images.chunks(2).all(|pair| pair[0].reference == pair[1].reference));
-    let sums: std::collections::HashSet<_> = all.files.iter().map(|file| file.checksum.unwrap()).collect();
-    assert_eq!(sums.len(), all.files.len());
+    let programs = all.files.iter().filter(|file| !file.url.name().contains("//raw.githubusercontent.com/"));
+    let sums = Vec::from_iter(programs.map(|file| match (file.checksum, &file.checksum_url) {
+        (Some(sum), _) => sum.to_string(),
+        (None, url) => url.as_ref().unwrap().name(),
+    }));
+    assert_eq!(std::collections::HashSet::<_>::from_iter(&sums).len(), sums.len());
 }
 
 /// The plan of one list, whose component `a` has these keys.

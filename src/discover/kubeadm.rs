@@ -1,0 +1,81 @@
+//! What each version of kubeadm needs.
+
+use regex::Regex;
+use semver::Version;
+
+use crate::util::error::{Error, Result};
+use crate::util::wording::excerpt;
+
+pub const REGISTRY: &str = "registry.k8s.io";
+/// The images whose tag is the version.
+pub const OWN: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
+/// Those whose tag is in kubeadm's source.
+pub const OTHERS: [&str; 3] = ["pause", "coredns/coredns", "etcd"];
+pub const BINARIES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+/// The ones that Kubernetes' own manual installs, whatever the version.
+pub const UNITS: [&str; 2] = [
+    "https://raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest/kubelet/kubelet.service",
+    "https://raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest/kubeadm/10-kubeadm.conf",
+];
+
+/// A minor version, its first and last patch, and the tags of [`OTHERS`]. They change between patches, so a later one is not guessed.
+const KNOWN: [(u64, u64, u64, [&str; 3]); 11] = [
+    (31, 0, 0, ["3.10", "v1.11.1", "3.5.15-0"]),
+    (31, 1, 13, ["3.10", "v1.11.3", "3.5.15-0"]),
+    (31, 14, 14, ["3.10", "v1.11.3", "3.5.24-0"]),
+    (32, 0, 9, ["3.10", "v1.11.3", "3.5.16-0"]),
+    (32, 10, 13, ["3.10", "v1.11.3", "3.5.24-0"]),
+    (33, 0, 5, ["3.10", "v1.12.0", "3.5.21-0"]),
+    (33, 6, 13, ["3.10", "v1.12.0", "3.5.24-0"]),
+    (34, 0, 1, ["3.10.1", "v1.12.1", "3.6.4-0"]),
+    (34, 2, 10, ["3.10.1", "v1.12.1", "3.6.5-0"]),
+    (35, 0, 7, ["3.10.1", "v1.13.1", "3.6.6-0"]),
+    (36, 0, 4, ["3.10.2", "v1.14.2", "3.6.8-0"]),
+];
+
+/// With or without its `v`. Before 1.21, CoreDNS had another name.
+pub fn version(text: &str) -> Result<Version> {
+    let version = Version::parse(text.trim().trim_start_matches(['v', 'V'])).ok();
+    version
+        .filter(|version| version.major == 1 && version.minor >= 21 && version.build.is_empty())
+        .ok_or_else(|| {
+            Error::invalid(format!("`{}` is not a release of Kubernetes from 1.21 on", excerpt(text, 80)))
+                .hint("give all three numbers, as in v1.34.3")
+        })
+}
+
+/// The tags of [`OTHERS`].
+pub fn known(version: &Version) -> Option<[&'static str; 3]> {
+    let row = KNOWN
+        .iter()
+        .find(|(minor, first, last, _)| *minor == version.minor && (*first..=*last).contains(&version.patch));
+    row.filter(|_| version.pre.is_empty()).map(|row| row.3)
+}
+
+/// Why a store has an image of that version.
+pub fn reason(version: &Version) -> Vec<String> {
+    vec![format!("kubeadm v{version}")]
+}
+
+pub fn constants_url(version: &Version) -> String {
+    format!(
+        "https://raw.githubusercontent.com/kubernetes/kubernetes/v{version}/cmd/kubeadm/app/constants/constants.go"
+    )
+}
+
+/// The tag of one of [`OTHERS`] in `constants.go`. kubeadm takes etcd's from a table, and not from `DefaultEtcdVersion`.
+pub fn tag_in(constants: &str, repository: &str, version: &Version) -> Result<String> {
+    let (name, rest) = match repository {
+        "pause" => ("PauseVersion", String::new()),
+        "etcd" => {
+            ("SupportedEtcdVersion", format!(r"map\[\w+\]string\s*\{{[^}}]*?^\s*{}\s*:\s*", version.minor))
+        }
+        _ => ("CoreDNSVersion", String::new()),
+    };
+    let pattern = Regex::new(&format!(r#"(?m)^\s*{name}\s*=\s*{rest}"(\w[\w.-]*)""#)).ok();
+    let tag = pattern.and_then(|pattern| Some(pattern.captures(constants)?[1].to_owned()));
+    tag.ok_or_else(|| {
+        Error::failed(format!("it has no `{name}` for v{version} in a form that is known"))
+            .hint("in place of `kubeadm:`, list what `kubeadm config images list` prints")
+    })
+}

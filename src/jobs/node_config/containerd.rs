@@ -1,0 +1,117 @@
+//! containerd: each registry's `hosts.toml`, and the two settings that its `config.toml` needs.
+
+use std::path::Path;
+
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::runtimes::CA;
+use super::{Setup, Site, quoted};
+use crate::util::error::{Origin, Result};
+
+const FOLDER: &str = "/etc/containerd/certs.d";
+pub const CONFIG: &str = "/etc/containerd/config.toml";
+/// A whole configuration, for a node that has none. Under its real name, a copy of the tree would replace a node's own.
+pub const SPARE: &str = "/etc/containerd/stowage.toml";
+const CRI: &str = "io.containerd.grpc.v1.cri";
+const IMAGES: &str = "io.containerd.cri.v1.images";
+/// containerd 2 reads version 2 too. kubeadm's kubelet leaves cgroups to systemd, so runc must as well.
+const NEW: &str = "version = 2\n\n[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n\n\
+    [plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc.options]\nSystemdCgroup = true\n";
+
+pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
+    setup.trust(format!("{FOLDER}/{CA}"), site.ca.as_ref());
+    let url = quoted(&site.url);
+    let hosts = |capabilities: &str| {
+        let ca = if site.ca.is_some() { format!("ca = \"../{CA}\"\n") } else { String::new() };
+        let header = site.basic().map(|basic| format!("\n[header]\nauthorization = \"Basic {basic}\"\n"));
+        // As the `server`, and not one more host, we are the last resort: a miss fails at once, and
+        // does not hang on the way to the internet. containerd 1.x insists on the empty table.
+        format!(
+            "server = {url}\ncapabilities = [{capabilities}]\n{ca}{}\n[host]\n",
+            header.unwrap_or_default()
+        )
+    };
+    let secret = site.basic().is_some();
+    let fallback = site.options.all_registries.then(|| "_default".to_owned());
+    for registry in site.registries().into_iter().chain(fallback) {
+        setup.config(format!("{FOLDER}/{registry}/hosts.toml"), &hosts(r#""pull", "resolve""#), secret);
+    }
+    setup.config(
+        format!("{FOLDER}/{}/hosts.toml", site.host),
+        &hosts(r#""pull", "resolve", "push""#),
+        secret,
+    );
+    let whole = edit(NEW, Path::new(SPARE), sandbox.as_deref()).unwrap_or_default();
+    let lines = |version| {
+        let lines = settings(version, sandbox.as_deref()).map(|(keys, value)| {
+            format!("\n    [plugins.\"{}\"] {} = {}", keys[0], keys[1..].join("."), quoted(value))
+        });
+        String::from_iter(lines)
+    };
+    let note = format!(
+        "a node with no {CONFIG} takes {SPARE} as that. In any other, set these, and restart containerd:\n  \
+         with version = 2:{}\n  with version = 3 or later:{}",
+        lines(2),
+        lines(3)
+    );
+    setup.editing(SPARE, &whole, CONFIG, note, move |text, path| edit(text, path, sandbox.as_deref()));
+    setup.notes.push(format!("give ctr --hosts-dir {FOLDER}"));
+}
+
+/// Each with its keys below `plugins`, in a file of this version.
+fn settings(version: i64, sandbox: Option<&str>) -> impl Iterator<Item = (Vec<&'static str>, &str)> {
+    let (plugin, image) = match version {
+        ..=1 => ("cri", &["sandbox_image"][..]),
+        2 => (CRI, &["sandbox_image"][..]),
+        _ => (IMAGES, &["pinned_images", "sandbox"][..]),
+    };
+    [(vec![plugin, "registry", "config_path"], FOLDER)]
+        .into_iter()
+        .chain(sandbox.map(|name| ([&[plugin], image].concat(), name)))
+}
+
+/// Sets them in a `config.toml`, and keeps its comments.
+fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<String> {
+    let refuse = |line, why: &str| Origin::new(path.display().to_string(), line).invalid(why);
+    let mut config: DocumentMut = text.parse().map_err(|cause: toml_edit::TomlError| {
+        refuse(cause.span().map_or(0, |span| crate::util::text::line_at(text, span.start)), cause.message())
+    })?;
+    // Docker's package has a file with no version, in which CRI is off.
+    if config.get("version").is_none()
+        && config.get("plugins").is_none()
+        && config.get("disabled_plugins").is_none()
+    {
+        config.insert("version", 2.into());
+    }
+    let version = config.get("version").and_then(Item::as_integer).unwrap_or(1);
+    for (keys, value) in settings(version, sandbox) {
+        let mut item = config.as_item_mut();
+        for key in ["plugins"].into_iter().chain(keys) {
+            let table = item
+                .as_table_like_mut()
+                .ok_or_else(|| refuse(0, &format!("what `{key}` belongs in is not a table")))?;
+            if key == "config_path"
+                && table
+                    .get("mirrors")
+                    .and_then(Item::as_table_like)
+                    .is_some_and(|mirrors| !mirrors.is_empty())
+            {
+                return Err(refuse(
+                    0,
+                    "it has `registry.mirrors`, and containerd takes no `config_path` beside those",
+                ));
+            }
+            let mut new = Table::new();
+            new.set_implicit(true);
+            item = table.entry(key).or_insert(new.into());
+        }
+        // containerd 2 may have a list of folders there.
+        if !item
+            .as_str()
+            .is_some_and(|old| old == value || (value == FOLDER && old.split(':').next() == Some(FOLDER)))
+        {
+            *item = value.into();
+        }
+    }
+    Ok(config.to_string())
+}

@@ -1,0 +1,224 @@
+//! kubeadm: its configuration, and a script that installs a node's programs.
+
+use semver::Version;
+use serde_json::json;
+
+use super::{Setup, Site, tools};
+use crate::discover::kubeadm;
+use crate::kinds::common::description::{file_url, word};
+use crate::kinds::common::reasons::Reasons;
+use crate::model::platform::Arch;
+use crate::model::reference::{Reference, host_segment};
+use crate::model::versions;
+use crate::store::{Artifact, Namespace};
+use crate::util::error::{Error, Result};
+use crate::util::wording::join;
+use crate::util::yaml::to_string;
+
+const CONFIG: &str = "/etc/kubernetes/stowage-kubeadm.yaml";
+const SCRIPT: &str = "/etc/stowage/install.sh";
+
+/// What the last segment of each file's URL matches, and what the script does with it.
+const FILES: [(&str, &str); 10] = [
+    ("containerd-[0-9]*-linux-*.tar.gz", "unpack /usr/local"),
+    ("containerd.service", "put 644 /etc/systemd/system/containerd.service"),
+    ("runc.{amd64,arm64,armhf,ppc64le,riscv64,s390x}", "put 755 /usr/local/sbin/runc"),
+    ("cni-plugins-linux-*.tgz", "unpack /opt/cni/bin"),
+    ("crictl-*-linux-*.tar.gz", "unpack /usr/local/bin"),
+    ("kubeadm", "put 755 /usr/bin/kubeadm"),
+    ("kubelet", "put 755 /usr/bin/kubelet"),
+    ("kubectl", "put 755 /usr/bin/kubectl"),
+    ("kubelet.service", "put 644 /etc/systemd/system/kubelet.service"),
+    ("10-kubeadm.conf", "put 644 /etc/systemd/system/kubelet.service.d/10-kubeadm.conf"),
+];
+
+/// The newest Kubernetes that a store has.
+struct ControlPlane<'a> {
+    site: &'a Site<'a>,
+    version: Version,
+    registry: String,
+    server: &'a Artifact,
+}
+
+impl<'a> ControlPlane<'a> {
+    fn of(site: &'a Site) -> Option<Self> {
+        let servers = site.images().filter(|(name, _)| name.repository == kubeadm::OWN[0]).filter_map(
+            |(name, server)| {
+                Some(Self {
+                    site,
+                    version: Version::parse(name.tag?.strip_prefix('v')?).ok()?,
+                    registry: name.registry,
+                    server,
+                })
+            },
+        );
+        servers.max_by_key(|one| (one.version.clone(), one.registry.clone()))
+    }
+
+    fn is_reason_for(&self, held: &Artifact) -> bool {
+        Reasons::of(held).is_some_and(|reasons| reasons.chains.contains(&kubeadm::reason(&self.version)))
+    }
+
+    /// The tag of one of kubeadm's images, where the version alone tells.
+    fn tag(&self, repository: &str) -> Option<String> {
+        match kubeadm::OTHERS.iter().position(|other| *other == repository) {
+            Some(at) => kubeadm::known(&self.version).map(|tags| tags[at].into()),
+            None => Some(format!("v{}", self.version)),
+        }
+    }
+
+    /// What kubeadm will ask for, if the store has it.
+    fn image(&self, repository: &str) -> Option<(Reference, &'a Artifact)> {
+        let (tag, was_derived) = (self.tag(repository), self.is_reason_for(self.server));
+        let alike = self.site.images().filter(|(name, held)| {
+            !held.superseded && name.registry == self.registry && name.repository == repository
+        });
+        newest(alike.filter(|(name, held)| {
+            if tag.is_some() { name.tag == tag } else { !was_derived || self.is_reason_for(held) }
+        }))
+    }
+
+    fn on_server(&self) -> String {
+        format!("{}/{}", self.site.host, host_segment(&self.registry))
+    }
+
+    fn check(&self) -> Result<()> {
+        let mut lacking = Vec::new();
+        for repository in kubeadm::OWN.into_iter().chain(kubeadm::OTHERS) {
+            let held = self.image(repository);
+            let arches = Vec::from_iter(
+                self.server.arches.iter().filter(|arch| !held.iter().any(|(_, held)| held.suits(**arch))),
+            );
+            let tag = self.tag(repository).map(|tag| format!(":{tag}")).unwrap_or_default();
+            lacking.extend(
+                (!arches.is_empty())
+                    .then(|| format!("{}/{repository}{tag} ({})", self.registry, join(arches))),
+            );
+        }
+        let version = &self.version;
+        if !lacking.is_empty() {
+            return Err(Error::failed(format!(
+                "the store lacks images that kubeadm v{version} needs: {}",
+                join(lacking)
+            ))
+            .hint(format!("list `kubeadm: v{version}` in a component, and download it")));
+        }
+        if kubeadm::known(version).is_none() && !self.is_reason_for(self.server) {
+            self.site.reporter.warn(&format!(
+                "the store's pause, CoreDNS and etcd may not be those of kubeadm v{version}; `kubeadm: v{version}` in a list makes sure"
+            ));
+        }
+        Ok(())
+    }
+
+    fn script(&self) -> String {
+        let mut cases = String::new();
+        for arch in &self.server.arches {
+            let mut lines = String::new();
+            for (pattern, action) in FILES {
+                match self.file(pattern, *arch) {
+                    Some(held) => {
+                        let url = file_url(&self.site.url, &held.name).unwrap_or_default();
+                        lines += &format!("    {action} {} {}\n", word(&url), held.digest().hex());
+                    }
+                    None => {
+                        lines +=
+                            &format!("    echo {} >&2\n", word(&format!("note: the server has no {pattern}")))
+                    }
+                }
+            }
+            cases += &format!("  {})\n{lines}    ;;\n", arch.uname());
+        }
+        let other = "  *) echo \"the server has no Kubernetes for $(uname -m)\" >&2 && exit 1 ;;";
+        include_str!("install.sh").replace("# FILES", &format!("case $(uname -m) in\n{cases}{other}\nesac"))
+    }
+
+    /// Of Kubernetes' own programs only this version's count, and of the others the newest.
+    fn file(&self, pattern: &str, arch: Arch) -> Option<&'a Artifact> {
+        let (glob, own) = (
+            globset::Glob::new(&format!("*/{pattern}")).ok()?.compile_matcher(),
+            format!("/v{}/", self.version),
+        );
+        let files = self.site.artifacts.iter().filter(|held| {
+            let is_its = held.name.contains(&own) || !kubeadm::BINARIES.contains(&pattern);
+            held.kind.namespace() == Namespace::Url
+                && !held.superseded
+                && held.suits(arch)
+                && is_its
+                && glob.is_match(&held.name)
+        });
+        files.max_by_key(|held| {
+            held.name.split('/').filter(|step| step.starts_with('v')).find_map(versions::parse)
+        })
+    }
+}
+
+fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Artifact)>) -> Option<(Reference, &'a Artifact)> {
+    images
+        .filter(|(name, _)| name.tag.is_some())
+        .max_by_key(|(name, _)| name.tag.as_deref().and_then(versions::parse))
+}
+
+/// The image that a runtime is to start each pod with: that of the newest Kubernetes, else the newest.
+/// `as_kubeadm`: under the name that kubeadm's configuration gives it.
+pub fn sandbox(site: &Site, as_kubeadm: bool) -> Option<String> {
+    let plane = ControlPlane::of(site);
+    match plane.as_ref().and_then(|plane| Some((plane, plane.image("pause")?.0))) {
+        Some((plane, name)) if as_kubeadm => Some(format!("{}/pause:{}", plane.on_server(), name.tag?)),
+        Some((_, name)) => Some(name.name()),
+        None => {
+            newest(site.images().filter(|(name, _)| name.repository == "pause")).map(|(name, _)| name.name())
+        }
+    }
+}
+
+pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
+    let plane = ControlPlane::of(site).ok_or_else(|| {
+        Error::failed("the store has no kube-apiserver image, so kubeadm could not use it")
+            .hint("download it first, as with `stowage download --component kubernetes`")
+    })?;
+    plane.check()?;
+    let (repository, is_new) = (plane.on_server(), plane.version.minor >= 31);
+    let api = if is_new { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
+    let mut cluster = json!({
+        "apiVersion": api,
+        "kind": "ClusterConfiguration",
+        // Without it, kubeadm asks the internet for the latest.
+        "kubernetesVersion": format!("v{}", plane.version),
+        "imageRepository": repository,
+        "dns": {"imageRepository": format!("{repository}/coredns")},
+    });
+    site.options.pod_subnet.iter().for_each(|subnet| cluster["networking"] = json!({"podSubnet": subnet}));
+    let mut text = to_string(&cluster)?;
+    if let Some(address) = site.options.advertise_address {
+        let arguments =
+            if is_new { json!([{"name": "node-ip", "value": address}]) } else { json!({"node-ip": address}) };
+        let node = json!({
+            "apiVersion": api,
+            "kind": "InitConfiguration",
+            "localAPIEndpoint": {"advertiseAddress": address},
+            "nodeRegistration": {"kubeletExtraArgs": arguments},
+        });
+        text += &format!("---\n{}", to_string(&node)?);
+    } else {
+        setup
+            .notes
+            .push("on a node with no default route, kubeadm stops unless you add --advertise-address".into());
+    }
+    setup.config(CONFIG, &text, false);
+    tools::curl(site, setup);
+    let has_programs = |arch: &Arch| kubeadm::BINARIES.iter().all(|name| plane.file(name, *arch).is_some());
+    if plane.server.arches.iter().all(has_programs) {
+        setup.config(SCRIPT, &plane.script(), false);
+        setup.notes.push(format!("`sh {SCRIPT}` installs a node's programs, and has their URLs"));
+    } else {
+        setup.notes.push(format!(
+            "the store lacks kubeadm, kubelet or kubectl v{}, so install them yourself",
+            plane.version
+        ));
+    }
+    setup.notes.push(format!(
+        "run `kubeadm init --config {CONFIG}`; the runtime needs its own files too, from --for containerd or crio"
+    ));
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Joins our settings with those in a node's own JSON or YAML file.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::util::error::{Origin, Result};
+use crate::util::yaml::{self, Duplicates, Node};
+
+/// The file's new text. `former` are the URLs and hosts that the server had before.
+pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<String> {
+    let theirs = parse(path, text)?;
+    let mut kept = theirs.clone();
+    forget(&mut kept, former);
+    let joined = merge(kept, ours.clone());
+    Ok(if joined == theirs { text.into() } else { render(&path.to_string_lossy(), &joined) })
+}
+
+fn forget(settings: &mut Value, former: &[&str]) {
+    match settings {
+        Value::Object(entries) => {
+            entries.retain(|key, _| !former.contains(&&**key));
+            entries.values_mut().for_each(|value| forget(value, former));
+        }
+        Value::Array(items) => items.retain(|item| item.as_str().is_none_or(|text| !former.contains(&text))),
+        _ => {}
+    }
+}
+
+pub fn render(path: &str, settings: &Value) -> String {
+    // JSON is YAML too, should the YAML writer refuse.
+    let as_yaml = path.ends_with(".yaml").then(|| yaml::to_string(settings).ok()).flatten();
+    as_yaml.unwrap_or_else(|| format!("{settings:#}\n"))
+}
+
+fn parse(path: &Path, text: &str) -> Result<Value> {
+    let name = path.display().to_string();
+    let settings = if name.ends_with(".yaml") {
+        let first = yaml::documents(text, &name, Duplicates::Keep).next().transpose()?;
+        first
+            .filter(|node| !node.is_null())
+            .map_or_else(|| serde_json::json!({}), |node| from_yaml("", &node))
+    } else {
+        let at =
+            |cause: serde_json::Error| Origin::new(&*name, cause.line() as u32).invalid(cause.to_string());
+        serde_json::from_str(text).map_err(at)?
+    };
+    if settings.is_object() {
+        Ok(settings)
+    } else {
+        Err(Origin::new(name, 0).invalid("it holds no settings"))
+    }
+}
+
+/// Helm's and k3s's files hold only text, but for these switches.
+fn from_yaml(key: &str, node: &Node) -> Value {
+    let switch = matches!(key, "insecure_skip_tls_verify" | "pass_credentials_all" | "insecure_skip_verify");
+    match &node.value {
+        yaml::Value::Null => Value::Null,
+        yaml::Value::Text(text) if switch => ["true", "yes", "on"].contains(&&*text.to_lowercase()).into(),
+        yaml::Value::Text(text) => text.as_str().into(),
+        yaml::Value::List(items) => items.iter().map(|item| from_yaml(key, item)).collect(),
+        yaml::Value::Map(entries) => {
+            entries.iter().map(|(key, node)| (key.value.clone(), from_yaml(&key.value, node))).collect()
+        }
+    }
+}
+
+/// Ours wins, and comes first in a list; an item with the `name` of one of ours is replaced.
+fn merge(theirs: Value, ours: Value) -> Value {
+    match (theirs, ours) {
+        (Value::Object(mut theirs), Value::Object(ours)) => {
+            for (key, value) in ours {
+                let slot = theirs.entry(key).or_insert(Value::Null);
+                *slot = merge(slot.take(), value);
+            }
+            theirs.into()
+        }
+        (Value::Array(mut theirs), Value::Array(ours)) => {
+            let same = |a: &Value, b: &Value| {
+                a == b || a.get("name").is_some_and(|name| b.get("name") == Some(name))
+            };
+            theirs.retain(|item| !ours.iter().any(|our| same(our, item)));
+            ours.into_iter().chain(theirs).collect()
+        }
+        (_, ours) => ours,
+    }
+}

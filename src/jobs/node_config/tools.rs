@@ -1,0 +1,76 @@
+//! Helm, pip, curl and git.
+
+use serde_json::json;
+
+use super::{Setup, Site, quoted, runtimes};
+use crate::kinds::common::description::{CURL_CONFIG, GIT_CONFIG, HELM_CA};
+
+const CA: &str = "/etc/stowage/ca.crt";
+
+pub fn helm(site: &Site, setup: &mut Setup) {
+    let mut entry = json!({"name": "stowage", "url": format!("{}/charts", site.url)});
+    if site.ca.is_some() {
+        entry["caFile"] = HELM_CA.into();
+    }
+    if let Some((user, password)) = &site.options.login {
+        (entry["username"], entry["password"]) = (user.as_str().into(), password.as_str().into());
+    }
+    setup.settings(
+        "/root/.config/helm/repositories.yaml",
+        json!({"repositories": [entry]}),
+        site.basic().is_some(),
+    );
+    setup.trust(HELM_CA, site.ca.as_ref());
+    runtimes::sign_in(site, setup, "/root/.config/helm/registry/config.json");
+    let flag = match &site.ca {
+        Some(_) => format!(", with --ca-file {HELM_CA}"),
+        None if site.plain_http => ", with --plain-http".to_owned(),
+        None => String::new(),
+    };
+    setup.notes.push(format!(
+        "run `helm repo update stowage`; charts are then stowage/NAME, and also oci://{}/charts/NAME{flag}",
+        site.host
+    ));
+}
+
+pub fn pip(site: &Site, setup: &mut Setup) {
+    let (index, secret) = (format!("{}/pypi/simple/", site.url_with_login()), site.basic().is_some());
+    let trust = match &site.ca {
+        Some(_) => format!("cert = {CA}\n"),
+        None if site.plain_http => format!("trusted-host = {}\n", site.host),
+        None => String::new(),
+    };
+    setup.config(
+        "/etc/pip.conf",
+        &format!("[global]\nindex-url = {index}\n{trust}disable-pip-version-check = true\n"),
+        secret,
+    );
+    setup.config(
+        "/etc/uv/uv.toml",
+        &format!("[[index]]\nurl = {}\ndefault = true\n", quoted(&index)),
+        secret,
+    );
+    setup.trust(CA, site.ca.as_ref());
+    setup.notes.extend(site.ca.is_some().then(|| format!("give uv SSL_CERT_FILE={CA}")));
+}
+
+pub fn curl(site: &Site, setup: &mut Setup) {
+    let ca = site.ca.iter().map(|_| format!("cacert = {CA}\n"));
+    let login = site.basic().map(|basic| format!("header = \"Authorization: Basic {basic}\"\n"));
+    setup.config(CURL_CONFIG, &String::from_iter(ca.chain(login)), site.basic().is_some());
+    setup.trust(CA, site.ca.as_ref());
+}
+
+pub fn git(site: &Site, setup: &mut Setup) {
+    let ca = site.ca.iter().map(|_| format!("sslCAInfo = {CA}\n"));
+    let login = site.basic().map(|basic| format!("extraHeader = \"Authorization: Basic {basic}\"\n"));
+    setup.config(
+        GIT_CONFIG,
+        &format!("[http \"{}/\"]\n{}", site.url, String::from_iter(ca.chain(login))),
+        site.basic().is_some(),
+    );
+    setup.trust(CA, site.ca.as_ref());
+    setup.notes.push(format!(
+        "for every clone to use it, run `git config --system --add include.path {GIT_CONFIG}`"
+    ));
+}

@@ -1,0 +1,37 @@
+//! Whether a control plane that is listed by hand has the other images of its version.
+
+use std::collections::HashSet;
+
+use super::entry::Image;
+use crate::discover::kubeadm;
+use crate::kinds::common::check::finding::Subject;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+
+/// Only a warning, since other installers choose their own. A copy in any registry counts.
+pub fn check(wants: &[Want<Image>], report: &mut Report) {
+    fn last(repository: &str) -> &str {
+        repository.rsplit('/').next().unwrap_or_default()
+    }
+    let listed = std::cell::LazyCell::new(|| {
+        let names = wants
+            .iter()
+            .flat_map(|want| want.alternates.iter().chain([&want.reference]).map(|name| (name, want.arch)));
+        HashSet::<_>::from_iter(names.map(|(name, arch)| (last(&name.repository), name.tag.as_deref(), arch)))
+    });
+    for want in wants.iter().filter(|want| last(&want.reference.repository) == kubeadm::OWN[0]) {
+        let Some(version) = want.reference.tag.as_ref().and_then(|tag| kubeadm::version(tag).ok()) else {
+            continue;
+        };
+        let Some(tags) = kubeadm::known(&version) else { continue };
+        for (name, tag) in kubeadm::OTHERS.into_iter().zip(tags) {
+            if !listed.contains(&(last(name), Some(tag), want.arch)) {
+                let image = format!("{}/{name}:{tag}", kubeadm::REGISTRY);
+                let message = format!(
+                    "kubeadm v{version} needs {image}, which is not listed; `kubeadm: v{version}` brings all that it needs"
+                );
+                report.warn(&Subject::new("image", image, want.arch, &want.origin), "kubeadm-image", message);
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Which file a client gets from a store's index, and whether that has the hash in its lock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::entry::{File, Wheel};
+use crate::kinds::common::check::finding::{Problem, Reason};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::stored::{self, differs, judge, not_stored};
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::programs;
+use crate::store::{Artifact, Key, Kind, View};
+
+pub const PROJECT: Key<String> = Key::new("name");
+pub const VERSION: Key<String> = Key::new("version");
+pub const REQUIRES_PYTHON: Key<String> = Key::new("python");
+
+/// The positions of each project's records.
+pub struct Projects(pub BTreeMap<String, Vec<usize>>);
+
+impl Projects {
+    pub fn of(view: &View) -> Arc<Self> {
+        view.derived(|| {
+            let mut all = BTreeMap::<_, Vec<_>>::new();
+            for (at, held) in view.positions().filter(|(_, held)| held.kind == Kind::Wheel) {
+                all.entry(held.meta.text(&PROJECT).unwrap_or_default().to_owned()).or_default().push(at);
+            }
+            Self(all)
+        })
+    }
+}
+
+pub fn find<'a>(view: &'a View, file: &File) -> Result<&'a Artifact, Problem> {
+    let held =
+        view.held(Kind::Wheel, &file.name).filter(|held| held.meta.text(&PROJECT) == Some(&file.project));
+    let held = held.ok_or_else(|| not_stored("not in the store"))?;
+    if held.digest() == file.sha256 { Ok(held) } else { Err(differs(file.sha256, held.digest())) }
+}
+
+pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report) {
+    stored::each(wants, report, Want::subject, |want, report| {
+        let Some(held) = want.file().map(|file| find(view, file)).transpose()? else { return Ok(()) };
+        report.uses(view, [held]);
+        stored::whole(&view.store, &held.root)?;
+        if deep && want.file().is_some_and(File::has_code) {
+            judge(programs::archive(&view.store, &held.digest(), want.arch), &want.subject(), report)?;
+        }
+        Ok(())
+    });
+}
+
+/// Reports the packages that have no wheel.
+pub fn gaps(wants: &[Want<Wheel>], report: &mut Report) {
+    const BUILD: &str = "if the nodes have what its build needs, waive it by name";
+    for want in wants {
+        let Wheel::Gap(gap) = &want.item else { continue };
+        if gap.always {
+            report.warn(
+                &want.subject(),
+                "sdist-only",
+                format!("{}: {}; list what that needs too", gap.package, gap.why),
+            );
+        } else {
+            let hint = if gap.has_sdist { BUILD } else { "lock a version that has one, or waive it by name" };
+            report.fail(&want.subject(), Reason::OtherArchOnly.because(&gap.why).hint(hint));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Which file a client gets from a running server's index.
+
+use std::sync::Arc;
+
+use http::header::{ACCEPT, HeaderValue};
+use serde_json::Value;
+
+use super::entry::Wheel;
+use super::routes::JSON;
+use crate::kinds::common::check::finding::{Problem, Reason};
+use crate::kinds::common::check::remote::{Registry, differs, problem};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::model::digest::Digest;
+use crate::net::http::Request;
+use crate::util::sync::Memo;
+
+const MAX_PAGE: u64 = 16 << 20;
+
+pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut Report) {
+    if registry.lacks_routes("wheel", report) {
+        return;
+    }
+    let (pages, request) =
+        (Memo::default(), |url| Request { scope: Some(String::new()), ..Request::get(url) });
+    let ask = async |want: &Want<Wheel>| {
+        let Some(file) = want.file() else { return Ok(None) };
+        let url = registry.url.child(&format!("pypi/simple/{}", file.project));
+        let read = async {
+            let mut request = request(url.clone());
+            request.headers.insert(ACCEPT, HeaderValue::from_static(JSON));
+            let (_, body) = registry.client.read(&request, MAX_PAGE).await.map_err(problem)?;
+            Ok::<_, Problem>(Arc::new(serde_json::from_slice::<Value>(&body).unwrap_or_default()))
+        };
+        let page = pages.once(file.project.clone(), Box::pin(read)).await?;
+        let link = page["files"].as_array().into_iter().flatten().find(|link| link["filename"] == *file.name);
+        let link = link.and_then(|link| {
+            Some((
+                url.join(link["url"].as_str()?).ok()?,
+                Digest::from_hex(link["hashes"]["sha256"].as_str()?).ok()?,
+            ))
+        });
+        match link.ok_or_else(|| Reason::NotServed.because("it is not in its project's index"))? {
+            (_, found) if found != file.sha256 => differs(&want.subject(), file.sha256, found, false),
+            (url, _) => registry.client.probe(&request(url)).await.map(|_| None).map_err(problem),
+        }
+    };
+    registry.each(wants, report, Want::subject, ask).await;
+}

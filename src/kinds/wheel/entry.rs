@@ -1,0 +1,188 @@
+//! What an entry under `wheels:` asks for: one want for each file, and for each package that has no wheel.
+
+use super::pylock::{self, Package, Pylock};
+use super::schema;
+use super::target::Target;
+use crate::kinds::common::check::finding::Subject;
+use crate::kinds::common::entries::forms::Entry;
+use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
+use crate::kinds::common::entries::want::{Location, Owners, Want, agree, merge};
+use crate::model::digest::Digest;
+use crate::model::url::HttpUrl;
+use crate::store::names::is_file_name;
+use crate::util::error::{Error, Origin, Result};
+use crate::util::wording::excerpt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wheel {
+    File(File),
+    Gap(Gap),
+}
+
+/// A wheel or an sdist. Its hash is its pin, so our own lock has nothing of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    /// An index has one file of each name.
+    pub name: String,
+    pub project: String,
+    pub version: String,
+    pub requires_python: Option<String>,
+    pub url: HttpUrl,
+    pub sha256: Digest,
+    pub size: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    /// `name==version`
+    pub package: String,
+    pub why: String,
+    pub has_sdist: bool,
+    /// It has no wheel for any platform, so it is built wherever it is installed.
+    pub always: bool,
+}
+
+impl File {
+    /// Whether it is built for one machine.
+    pub fn has_code(&self) -> bool {
+        self.name.ends_with(".whl") && !self.name.ends_with("-any.whl")
+    }
+}
+
+impl Wheel {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::File(file) => &file.name,
+            Self::Gap(gap) => &gap.package,
+        }
+    }
+}
+
+impl Want<Wheel> {
+    pub fn subject(&self) -> Subject {
+        Subject::new("wheel", self.name(), self.arch, &self.origin)
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        if let Wheel::File(file) = &self.item { Some(file) } else { None }
+    }
+}
+
+impl Wanted for Wheel {
+    type Written = Vec<Entry<schema::Wheels>>;
+
+    fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
+        let mut entries = Vec::new();
+        for entry in written {
+            place.add(&mut entries, entry.line(), &entry.arch, || read(&place.scope, entry))?;
+        }
+        for Want { item, arch, components, origin, only } in entries {
+            let want = |item| Want {
+                item,
+                arch,
+                components: components.clone(),
+                origin: origin.clone(),
+                only: only.clone(),
+            };
+            wants.extend(item.into_iter().map(want));
+        }
+        Ok(())
+    }
+
+    fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        let key = |wheel: &Self| match wheel {
+            Self::File(file) => file.name.clone(),
+            Self::Gap(gap) => format!("{} {}", gap.package, gap.why),
+        };
+        let same = |first: &Self, second: &Self| match (first, second) {
+            (Self::File(first), Self::File(second)) => {
+                agree("sha256", Some(first.sha256), Some(second.sha256)).map(drop)
+            }
+            _ => Ok(()),
+        };
+        merge(wants, key, |kept, other| same(kept, &other))?;
+        wants.windows(2).filter(|pair| pair[0].name() == pair[1].name()).try_for_each(|pair| {
+            same(&pair[0], &pair[1]).map_err(|error| error.context(pair[1].name()).at(pair[1].origin.clone()))
+        })
+    }
+
+    /// Each has one name.
+    fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+}
+
+fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
+    let (Location::Path(path), false) = (scope.location(&entry.lock)?, entry.lock.is_empty()) else {
+        return Err(Error::invalid("`lock:` must be the path of a pylock.toml")
+            .hint("keep that file beside the lists"));
+    };
+    let (lock, origin) = (Pylock::read(&path)?, Origin::new(path.display().to_string(), 0));
+    let pythons = scope.each(&entry.python, |text| scope.text(text).map(Some))?;
+    let mut wheels = Vec::new();
+    for python in if pythons.is_empty() { vec![None] } else { pythons } {
+        let target = Target::new(scope.vars.arch, python.as_deref())?;
+        let on = python.map(|python| format!(" for Python {python}")).unwrap_or_default();
+        let fits = lock.environments.iter().map(|marker| target.may_have(marker)).collect::<Result<Vec<_>>>();
+        let fits = fits.map_err(|error| error.at(origin.clone()))?;
+        if !(lock.requires_python.iter().all(|needed| target.meets(needed))
+            && (fits.is_empty() || fits.contains(&true)))
+        {
+            let why = format!("its `environments` or `requires-python` leave out this architecture{on}");
+            wheels.push(Wheel::Gap(Gap {
+                package: origin.file.to_string(),
+                why,
+                has_sdist: false,
+                always: false,
+            }));
+            continue;
+        }
+        for package in lock.packages.iter().filter(|package| package.directory.is_none()) {
+            let added = choose(package, &target, &on, &mut wheels);
+            added.map_err(|error| error.context(excerpt(&package.name, 100)).at(origin.clone()))?;
+        }
+    }
+    Ok(wheels)
+}
+
+/// Adds the wheels of a package that a target takes, or else its sdist.
+fn choose(package: &Package, target: &Target, on: &str, wheels: &mut Vec<Wheel>) -> Result<()> {
+    if !package.marker.as_ref().map_or(Ok(true), |marker| target.may_have(marker))? {
+        return Ok(());
+    }
+    let (project, version) = (pylock::normalize(&package.name), package.version.clone());
+    let mut files = Vec::from_iter(package.wheels.iter().filter(|file| target.takes(&file.name())));
+    if files.is_empty() {
+        files.extend(&package.sdist);
+        let why = match package.sdist {
+            Some(_) => format!("it has no wheel{on}, and its sdist must be built"),
+            None => format!("it has no wheel{on}, and no sdist"),
+        };
+        let (has_sdist, always) =
+            (package.sdist.is_some(), package.sdist.is_some() && package.wheels.is_empty());
+        wheels.push(Wheel::Gap(Gap {
+            package: format!("{project}=={version}").trim_end_matches('=').into(),
+            why,
+            has_sdist,
+            always,
+        }));
+    }
+    for file in files {
+        let name = file.name();
+        // A client passes over a file that is not named for its project.
+        if !is_file_name(&name) || !pylock::normalize(&name).starts_with(&format!("{project}-")) {
+            return Err(Error::invalid(format!(
+                "`{}` is not the name of one of its files",
+                excerpt(&name, 200)
+            )));
+        }
+        wheels.push(Wheel::File(File {
+            project: project.clone(),
+            version: version.clone(),
+            requires_python: package.requires_python.clone(),
+            url: file.url().map_err(|error| error.context(&name))?,
+            sha256: file.sha256().map_err(|error| error.context(&name))?,
+            size: file.size,
+            name,
+        }));
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Brings each file into the store, by the hash in its lock.
+
+use super::answer::{self, PROJECT, REQUIRES_PYTHON, VERSION};
+use super::entry::{File, Gap, Wheel};
+use crate::kinds::common::check::waive::Waivers;
+use crate::kinds::common::download::deep_check;
+use crate::kinds::common::download::job::{Job, each};
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::{Outcome, Status};
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::model::digest::Checksum;
+use crate::model::manifest::{Descriptor, OCTET_STREAM};
+use crate::net::failure::{Failure, first_of};
+use crate::net::http::{Fetch, Request};
+use crate::store::Kind;
+use crate::util::error::Error;
+
+pub async fn run(job: &Job, plan: &Plan) {
+    if !plan.wheels.is_empty() && !job.options.lock.exists() {
+        // `--locked` wants a lock, although this kind has no pins in it.
+        job.repin(|_| {});
+    }
+    let waivers = Waivers::new(&plan.waivers, &[]).ok();
+    for want in plan.wheels.iter().filter(|_| job.options.mode != Mode::Probe) {
+        let Wheel::Gap(Gap { package, why, has_sdist, .. }) = &want.item else { continue };
+        if *has_sdist || waivers.iter().any(|waivers| waivers.excuse(&want.subject()).is_some()) {
+            job.warn(package, format!("{package} for {}: {why}", want.arch));
+        } else {
+            let error = Error::failed(why).hint("lock a version that has one, or waive it by name");
+            job.record(Outcome::failed(Kind::Wheel, package, want, error));
+        }
+    }
+    each(&plan.wheels, job.client.jobs() * 8, |wheel| wheel.name().to_owned(), |wants| one(job, wants)).await;
+}
+
+async fn one(job: &Job, wants: &[Want<Wheel>]) {
+    let Some(file) = wants[0].file() else { return };
+    let kept = async {
+        let (status, size, source) = Box::pin(take(job, file)).await?;
+        if job.writer.is_some() {
+            for want in wants.iter().filter(|_| file.has_code()) {
+                deep_check::check_archive(job, &file.name, file.sha256, want.arch).await?;
+            }
+            keep(job, wants, file, size.unwrap_or_default(), &source)?;
+        }
+        Ok::<_, Failure>((status, size, source))
+    };
+    let kept = kept.await;
+    for want in wants {
+        job.record(match kept.clone() {
+            Ok((status, size, source)) => Outcome {
+                digest: Some(file.sha256),
+                size,
+                source,
+                ..Outcome::new(Kind::Wheel, &file.name, want, status)
+            },
+            Err(failure) => Outcome::failed(Kind::Wheel, &file.name, want, failure),
+        });
+    }
+}
+
+/// Also gives its size and its source.
+async fn take(job: &Job, file: &File) -> Result<(Status, Option<u64>, Option<String>), Failure> {
+    if let Ok(held) = answer::find(&job.view, file)
+        && let Some(blob) = held.payload.as_ref().filter(|blob| job.view.store.has(blob))
+    {
+        return Ok((Status::Present, Some(blob.size), held.source.clone()));
+    }
+    let urls = job.mirrors.for_url(&file.url);
+    let (status, size, at) = match job.options.mode {
+        Mode::Pin => (Status::Resolved, file.size, None),
+        Mode::DryRun | Mode::Probe => {
+            let (at, size) =
+                first_of(&urls, async |url| job.client.probe(&Request::get(url.clone())).await).await?;
+            job.count(file.sha256, size.or(file.size).unwrap_or(0));
+            (Status::Resolved, size.or(file.size), Some(at))
+        }
+        Mode::Fetch => {
+            let (checksum, like) =
+                (Some(Checksum::Sha256(file.sha256)), Fetch::of_urls(&file.name, urls.clone()));
+            let fetched = job.fetch(&Fetch { checksum, size: file.size, prove: true, ..like }).await?;
+            (Status::Fetched, Some(fetched.size), fetched.source)
+        }
+    };
+    Ok((status, size, at.map(|at| urls[at].to_string())))
+}
+
+fn keep(
+    job: &Job,
+    wants: &[Want<Wheel>],
+    file: &File,
+    size: u64,
+    source: &Option<String>,
+) -> Result<(), Error> {
+    let mut layer = Descriptor::new(OCTET_STREAM, file.sha256, size);
+    layer.annotations.insert("org.opencontainers.image.title".into(), file.name.clone());
+    let mut record = job.view.store.wrap(Kind::Wheel, &file.name, layer, None)?;
+    record.source.clone_from(source);
+    record.meta.set(&PROJECT, file.project.clone());
+    record.meta.set(&VERSION, file.version.clone());
+    record.meta.set_some(&REQUIRES_PYTHON, file.requires_python.clone());
+    for want in wants {
+        record.arches.insert(want.arch);
+        record.components.extend(want.components.iter().cloned());
+    }
+    job.keep([record]);
+    Ok(())
+}

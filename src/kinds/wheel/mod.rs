@@ -1,0 +1,121 @@
+//! Python packages: the wheels that a `pylock.toml` pins, served as a package index.
+
+mod answer;
+mod ask;
+pub mod entry;
+mod fetch;
+mod pylock;
+mod routes;
+pub mod schema;
+mod target;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::ArtifactKind;
+use super::common::check::compare::{Compared, Form, Homes, compare};
+use super::common::check::finding::Subject;
+use super::common::check::needs::Needs;
+use super::common::check::remote::Registry;
+use super::common::check::report::Report;
+use super::common::description::{Address, Command, Description, Pinned, Words, purl_part, word};
+use super::common::download::job::Job;
+use super::common::entries::plan::Plan;
+use super::common::lock::document::Lock;
+use super::common::lock::pins::PinKey;
+use super::common::routes::Routes;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, View};
+use crate::util::error::Result;
+use crate::util::progress::Reporter;
+
+pub struct Wheels;
+
+impl ArtifactKind for Wheels {
+    fn words(&self) -> Words {
+        Words { noun: "wheel", section: "wheels", thing: "wheel" }
+    }
+
+    fn records(&self) -> &'static [Kind] {
+        &[Kind::Wheel]
+    }
+
+    fn pin_keys(&self, _: &Plan) -> Vec<PinKey> {
+        Vec::new()
+    }
+
+    fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
+        plan.wheels.iter().flat_map(|want| want.components.clone()).collect()
+    }
+
+    fn pinned(&self, _: &Lock) -> Vec<Pinned> {
+        Vec::new()
+    }
+
+    fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(fetch::run(job, plan))
+    }
+
+    fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
+        needs.plan.wheels.iter().map(|want| (want.name().to_owned(), want.arch)).collect()
+    }
+
+    /// A lock's markers say where each package belongs, so only whole entries are compared.
+    fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
+        answer::gaps(&plan.wheels, report);
+        let mut seen = BTreeSet::new();
+        let entries = plan.wheels.iter().filter(|want| seen.insert((&want.origin, want.arch))).map(|want| {
+            let name = format!("the wheels of {}", crate::util::wording::join(&want.components));
+            let subject = Subject::new("wheel", &name, want.arch, &want.origin);
+            Compared { subject, only: &want.only, names: vec![(name, String::new())], keys: Vec::new() }
+        });
+        compare(
+            &Vec::from_iter(entries),
+            &Form { short: false, by_query: false },
+            &plan.arches,
+            homes,
+            report,
+        );
+    }
+
+    fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
+        answer::check(&needs.plan.wheels, view, deep, report);
+    }
+
+    fn ask<'a>(
+        &self,
+        needs: &'a Needs,
+        registry: &'a Registry<'_>,
+        report: &'a mut Report,
+    ) -> LocalBoxFuture<'a, ()> {
+        Box::pin(ask::check(&needs.plan.wheels, registry, report))
+    }
+
+    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+        needs.plan.wheels.iter().filter_map(|want| view.held(Kind::Wheel, want.name())).collect()
+    }
+
+    fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
+        Ok(Some(Box::new(routes::WheelRoutes)))
+    }
+
+    fn describe(&self, held: &Artifact, _: &Address<'_>) -> Description {
+        let [project, version] =
+            [answer::PROJECT, answer::VERSION].map(|key| held.meta.text(&key).unwrap_or_default());
+        let purl = format!(
+            "pkg:pypi/{}@{}?file_name={}",
+            purl_part(project),
+            purl_part(version),
+            purl_part(&held.name)
+        );
+        let install = format!("pip install {}", word(format!("{project}=={version}").trim_end_matches('=')));
+        Description {
+            class: "library",
+            purl: Some(purl),
+            commands: vec![Command::after("pip", install)],
+            checked: None,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Python packages as a list writes them.
+
+use crate::kinds::common::entries::forms::{Short, keys};
+use crate::util::yaml::At;
+
+keys! {
+    /// The packages of a Python lock, served as a package index.
+    Wheels {
+        /// The path of a `pylock.toml`.
+        lock: String,
+        /// The versions of CPython that will install them, such as "3.12". Without it, any.
+        python: Vec<At<String>>,
+        /// Only for these architectures, on purpose.
+        arch: Vec<At<String>>,
+    }
+}
+
+impl Short for Wheels {
+    fn from_short(lock: &str) -> Self {
+        Self { lock: lock.into(), ..Self::default() }
+    }
+
+    fn short(&self) -> &str {
+        &self.lock
+    }
+}

@@ -1,0 +1,174 @@
+//! Python packages from a `pylock.toml`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PURE: &str = "py3-none-any";
+const AMD: &str = "cp312-cp312-manylinux_2_28_x86_64";
+const ARM: &str = "cp312-cp312-manylinux_2_28_aarch64";
+
+struct Site(Upstream, Sandbox);
+
+impl Site {
+    fn new() -> Self {
+        let site = Self(Upstream::start(), Sandbox::new());
+        site.1.list("wheels", &["{lock: pylock.toml, python: 3.12}"]);
+        site
+    }
+
+    /// Publishes a file whose content is its name and `build`, and gives its table.
+    fn file(&self, name: &str, build: &str) -> String {
+        let content = format!("{name}{build}");
+        format!(
+            "{{url = '{}', hashes = {{sha256 = '{}'}}}}",
+            self.0.put(&format!("/p/{name}"), content.clone()),
+            &digest(content)[7..]
+        )
+    }
+
+    fn package(&self, name: &str, version: &str, tags: &[&str]) -> String {
+        let wheels = tags
+            .iter()
+            .map(|tags| self.file(&format!("{}-{version}-{tags}.whl", name.replace('-', "_")), ""));
+        format!(
+            "[[packages]]\nname = '{name}'\nversion = '{version}'\nwheels = [{}]\n",
+            Vec::from_iter(wheels).join(", ")
+        )
+    }
+
+    fn lock(&self, packages: &str) -> &Sandbox {
+        self.1.write("requirements/pylock.toml", format!("lock-version = '1.0'\n{packages}"))
+    }
+
+    fn checks(&self) -> [Option<i32>; 2] {
+        let server = self.1.serve("");
+        ["--store store".to_owned(), format!("--registry {}", server.url)]
+            .map(|flag| self.1.run(&format!("preflight {flag}")).code)
+    }
+}
+
+#[test]
+fn each_architectures_wheels_cross_the_gap_and_are_served_as_an_index() {
+    let site = Site::new();
+    let windows = site.package("colours", "1", &[PURE]) + "marker = \"sys_platform == 'win32'\"\n";
+    let own = "[[packages]]\nname = 'own'\ndirectory = {path = '.'}\n";
+    let fast =
+        site.package("fast-lib", "2.0", &[AMD, ARM, "cp312-cp312-win_amd64", &ARM.replace("312", "311")]);
+    let sandbox = site.lock(&format!(
+        "{windows}{own}{}{fast}requires-python = '>=3.9'\n",
+        site.package("tool", "1", &[PURE])
+    ));
+    for command in [
+        "lock",
+        "download --dry-run",
+        "preflight --upstream",
+        "download --locked --arch arm64",
+        "export -o b.tar",
+        "import b.tar --store far",
+    ] {
+        sandbox.run(command).ok();
+    }
+    sandbox.run("preflight --arch arm64 --store far").ok();
+    sandbox.run("preflight --store far").exits(1).says(AMD);
+    let (server, name) = (sandbox.serve("--store far"), format!("fast_lib-2.0-{ARM}.whl"));
+    let ask = |path: &str, accept: &str| {
+        server.request(reqwest::Method::GET, path).header("accept", accept).send().unwrap()
+    };
+    let as_pip = "application/vnd.pypi.simple.v1+json, text/html; q=0.01";
+    assert_eq!(
+        ask("/pypi/simple/", as_pip).json::<Value>().unwrap()["projects"],
+        json!([{"name": "fast-lib"}, {"name": "tool"}])
+    );
+    let link = json!({"filename": name, "url": format!("../../files/{name}"), "hashes": {"sha256": digest(&name)[7..]}, "requires-python": ">=3.9"});
+    assert_eq!(ask("/pypi/simple/Fast_Lib/", as_pip).json::<Value>().unwrap()["files"], json!([link]));
+    let page =
+        ask("/pypi/simple/fast-lib/", "text/html, application/vnd.pypi.simple.v1+json;q=0.1").text().unwrap();
+    assert!(
+        page.contains(&format!("{name}#sha256={}\" data-requires-python=\"&gt;=3.9\"", &digest(&name)[7..])),
+        "{page}"
+    );
+    assert_eq!(server.body(&format!("/pypi/files/files.example/a/{name}")), name.as_bytes());
+    assert_eq!(server.get("/pypi/simple/colours/").status(), 404);
+}
+
+#[test]
+fn a_package_with_no_wheel_for_one_architecture_is_a_finding() {
+    let site = Site::new();
+    let (half, sdist) =
+        (site.package("half", "1", &[AMD]), format!("sdist = {}\n", site.file("half-1.tar.gz", "")));
+    site.lock(&half)
+        .run("download")
+        .exits(1)
+        .says("half==1 for arm64: it has no wheel for Python 3.12, and no sdist");
+    site.lock(&(half + &sdist)).run("download").ok().says("its sdist must be built");
+    assert!(site.1.run("list").stdout.contains("half-1.tar.gz"));
+    site.1.run("preflight").exits(1).says("half==1");
+    site.1.run("preflight --arch amd64 --store store").ok();
+    site.1.run("preflight --store store --ignore half==*").ok();
+    site.lock(&(site.package("half", "1", &[]) + &sdist)).run("preflight").ok().says("must be built");
+    for limit in ["requires-python = '==3.11.*'", "environments = [\"platform_machine == 'x86_64'\"]"] {
+        site.lock(&format!("{limit}\n{}", site.package("tool", "1", &[PURE])))
+            .run("preflight")
+            .exits(1)
+            .says("leave out this architecture");
+    }
+}
+
+#[test]
+fn a_changed_lock_is_red_until_it_is_downloaded_and_gc_keeps_what_is_listed() {
+    let site = Site::new();
+    let first = site.package("tool", "1", &[PURE]);
+    site.lock(&first).run("download").ok();
+    assert_eq!(site.checks(), [Some(0); 2]);
+    // The version is raised, and its hash is not.
+    let second = site.package("tool", "2", &[PURE]);
+    site.lock(&first.replace("tool-1", "tool-2")).run("download").exits(1);
+    assert_eq!(site.checks(), [Some(1); 2]);
+    site.lock(&second).run("download").ok();
+    let name = format!("tool-2-{PURE}.whl");
+    site.lock(&format!("[[packages]]\nname = 'tool'\nwheels = [{}]", site.file(&name, "rebuilt")));
+    assert_eq!(site.checks(), [Some(1); 2]);
+    for command in ["download", "gc --unlisted --yes", "verify"] {
+        site.1.run(command).ok();
+    }
+    assert_eq!(
+        (site.checks(), site.1.run("list --format names").stdout),
+        ([Some(0); 2], format!("{name}\n"))
+    );
+    std::fs::remove_file(site.1.blob(&digest(format!("{name}rebuilt")))).unwrap();
+    assert_eq!(site.checks(), [Some(1); 2]);
+    site.1.run("download").ok();
+    assert_eq!(site.checks(), [Some(0); 2]);
+}
+
+#[test]
+fn a_lock_that_cannot_be_used_is_named_with_its_cause() {
+    let site = Site::new();
+    let good = site.package("tool", "1", &[PURE]);
+    for (text, words) in [
+        ("[[packages]]\nname = 1".to_owned(), "pylock.toml:3"),
+        (good.replace("sha256", "md5"), "no `sha256`"),
+        (good.replace("url", "path"), "no `url`"),
+        (
+            good.replace("{url", &format!("{{name = '../tool-1-{PURE}.whl', url")),
+            "not the name of one of its files",
+        ),
+        (format!("{good}marker = 'os_name'"), "is not a marker"),
+    ] {
+        site.lock(&text).run("preflight").exits(2).says("pylock.toml").says(words);
+    }
+    site.1
+        .write(
+            "requirements/pylock.toml",
+            format!("\u{feff}lock-version = '1.0'\n{good}").replace('\n', "\r\n"),
+        )
+        .run("preflight")
+        .ok();
+    site.1
+        .list("wheels", &["{lock: pylock.toml, python: 2.7}"])
+        .run("preflight")
+        .exits(2)
+        .says("app.yml:4")
+        .says("no version of Python 3");
+}
