@@ -103,7 +103,7 @@ impl Client<'_> {
             let is_rival = |other: &Entry| {
                 (other.name, other.version) == (entry.name, entry.version) && other.repo != entry.repo
             };
-            let route = match self.all.iter().flat_map(|folder| folder.of(Kind::Chart)).any(is_rival) {
+            let route = match !entry.by_url && self.entries(Kind::Chart).any(is_rival) {
                 true => format!("/helm/{}/helm{}", self.world.upstream.host(), entry.repo),
                 false => "/charts".into(),
             };

@@ -45,7 +45,7 @@ pub struct Entry {
     token: Option<u8>,
     /// A chart's repository, or which fork.
     pub repo: usize,
-    by_url: bool,
+    pub by_url: bool,
 }
 
 impl Entry {
