@@ -11,7 +11,7 @@ components:
   cert-manager:
     depends_on: [kubernetes]
     vars:
-      version: v1.15.3
+      version: v1.21.1
     images:
       - quay.io/jetstack/cert-manager-controller:${version}
       - quay.io/jetstack/cert-manager-cainjector:${version}
@@ -20,6 +20,9 @@ components:
       - quay.io/jetstack/cert-manager-acmesolver:${version} # the controller starts it
     charts:
       - {repo: "https://charts.jetstack.io", name: cert-manager, version: "${version}"}
+    files:
+      # The chart leaves these out unless it has `crds.enabled=true`.
+      - https://github.com/cert-manager/cert-manager/releases/download/${version}/cert-manager.crds.yaml
 
   metallb:
     depends_on: [kubernetes]

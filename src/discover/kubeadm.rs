@@ -1,5 +1,7 @@
 //! What each version of kubeadm needs.
 
+use std::collections::BTreeMap;
+
 use regex::Regex;
 use semver::Version;
 
@@ -17,6 +19,8 @@ pub const UNITS: [&str; 2] = [
     "https://raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest/kubelet/kubelet.service",
     "https://raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest/kubeadm/10-kubeadm.conf",
 ];
+
+const TAG: &str = r#""(\w[\w.-]*)""#;
 
 /// A minor version, its first and last patch, and the tags of [`OTHERS`]. They change between patches, so a later one is not guessed.
 const KNOWN: [(u64, u64, u64, [&str; 3]); 11] = [
@@ -63,19 +67,60 @@ pub fn constants_url(version: &Version) -> String {
     )
 }
 
-/// The tag of one of [`OTHERS`] in `constants.go`. kubeadm takes etcd's from a table, and not from `DefaultEtcdVersion`.
+/// The tag of one of [`OTHERS`] in `constants.go`.
 pub fn tag_in(constants: &str, repository: &str, version: &Version) -> Result<String> {
-    let (name, rest) = match repository {
-        "pause" => ("PauseVersion", String::new()),
-        "etcd" => {
-            ("SupportedEtcdVersion", format!(r"map\[\w+\]string\s*\{{[^}}]*?^\s*{}\s*:\s*", version.minor))
-        }
-        _ => ("CoreDNSVersion", String::new()),
+    let value = |name: &str, form: &str| {
+        let pattern = Regex::new(&format!(r"(?m)^\s*{name}\s*=\s*{form}")).ok()?;
+        Some(pattern.captures(constants)?.get(1)?.as_str())
     };
-    let pattern = Regex::new(&format!(r#"(?m)^\s*{name}\s*=\s*{rest}"(\w[\w.-]*)""#)).ok();
-    let tag = pattern.and_then(|pattern| Some(pattern.captures(constants)?[1].to_owned()));
-    tag.ok_or_else(|| {
+    let (name, form) = match repository {
+        "pause" => ("PauseVersion", TAG),
+        "etcd" => ("SupportedEtcdVersion", r"map\[\w+\]string\s*\{([^}]*)\}"),
+        _ => ("CoreDNSVersion", TAG),
+    };
+    let tag = value(name, form)
+        .and_then(|found| if form == TAG { Some(found) } else { etcd(found, version.minor) });
+    tag.map(Into::into).ok_or_else(|| {
         Error::failed(format!("it has no `{name}` for v{version} in a form that is known"))
             .hint("in place of `kubeadm:`, list what `kubeadm config images list` prints")
     })
+}
+
+/// kubeadm takes etcd's tag from this table, and not from `DefaultEtcdVersion`. Beyond the table's ends it takes the nearest row,
+/// so each row must be understood.
+fn etcd(table: &str, minor: u64) -> Option<&str> {
+    let row = Regex::new(&format!(
+        r"^(?:(\d+)|uint8\(getSkewedKubernetesVersion\((-?\d+)\)\.Minor\(\)\))\s*:\s*{TAG},"
+    ))
+    .ok()?;
+    let mut rows = BTreeMap::new();
+    for line in table.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("//")) {
+        let found = row.captures(line)?;
+        let key = match found.get(1) {
+            Some(key) => key.as_str().parse().ok()?,
+            None => minor.checked_add_signed(found[2].parse().ok()?)?,
+        };
+        rows.insert(key, found.get(3)?.as_str());
+    }
+    rows.get(&minor.clamp(*rows.first_key_value()?.0, *rows.last_key_value()?.0)).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn etcds_tag_is_the_one_that_kubeadm_would_take() {
+        let skewed = "uint8(getSkewedKubernetesVersion(-1).Minor()): \"a\",\nuint8(getSkewedKubernetesVersion(0).Minor()):  \"b\",";
+        for (table, tag) in [
+            ("39: \"a\",\n// 40: \"c\",\n40: \"b\",\n41: \"c\",", Some("b")),
+            ("38: \"a\",\n39: \"b\",", Some("b")),
+            (skewed, Some("b")),
+            ("39: \"a\",\n41: \"c\",", None),
+            ("39: \"a\",\ncurrent: \"b\",", None),
+            ("", None),
+        ] {
+            assert_eq!(etcd(table, 40), tag, "{table}");
+        }
+    }
 }

@@ -2,17 +2,40 @@
 //!
 //! `format-1.tar.gz` holds lists with their lock, the store that they filled, and its bundle, all
 //! in format 1. They have every kind of artifact, a trimmed index, a kept digest and a moved tag.
-//! Never write it again: a new format gets a new file beside it.
+//!
+//! `format-2.tar.gz` has the same three in format 2: a rendered chart, a Flux release, a Git ref
+//! in two packs, a wheel, and an image whose code overrules its config.
+//!
+//! Never write either again: a new format gets a new file beside them.
 
 use serde_json::Value;
 
 use crate::support::*;
 
+fn thawed(archive: &[u8]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(sandbox.path("")).unwrap();
+    sandbox
+}
+
+/// Checks the lock, the store and what the bundle gives, and serves those two.
+fn whole(sandbox: &Sandbox) -> [Server; 2] {
+    sandbox.run("import bundle.tar --store imported").ok();
+    sandbox
+        .run(&format!("download --locked --mirrors-only --mirror *={DEAD_HOST} --retries 0"))
+        .ok()
+        .says("Nothing new");
+    ["store", "imported"].map(|store| {
+        for command in ["gc", "verify", "preflight"] {
+            sandbox.run(&format!("{command} --store {store}")).ok();
+        }
+        sandbox.serve(&format!("--store {store}"))
+    })
+}
+
 #[test]
 fn a_store_a_lock_and_a_bundle_of_format_1_still_work() {
-    let sandbox = Sandbox::new();
-    let archive = flate2::read::GzDecoder::new(&include_bytes!("format-1.tar.gz")[..]);
-    tar::Archive::new(archive).unpack(sandbox.path("")).unwrap();
+    let sandbox = thawed(include_bytes!("format-1.tar.gz"));
     let index: Value = serde_json::from_str(&sandbox.read("store/index.json")).unwrap();
     let records = index["manifests"]
         .as_array()
@@ -24,16 +47,7 @@ fn a_store_a_lock_and_a_bundle_of_format_1_still_work() {
         .find(|record| record["superseded"] == true);
     let moved_from = moved_from.unwrap()["slots"][0]["origin"].as_str().unwrap().to_owned();
 
-    sandbox.run("import bundle.tar --store imported").ok();
-    sandbox
-        .run(&format!("download --locked --mirrors-only --mirror *={DEAD_HOST} --retries 0"))
-        .ok()
-        .says("Nothing new");
-    for store in ["store", "imported"] {
-        for command in ["gc", "verify", "preflight"] {
-            sandbox.run(&format!("{command} --store {store}")).ok();
-        }
-        let server = sandbox.serve(&format!("--store {store}"));
+    for server in whole(&sandbox) {
         assert_ne!(server.pull("app:1", "arm64"), server.pull(&format!("app@{moved_from}"), "arm64"));
         server.pull("kept:1", "arm64");
         let kept = digest(server.body("/v2/kept/manifests/1"));
@@ -46,5 +60,19 @@ fn a_store_a_lock_and_a_bundle_of_format_1_still_work() {
         ] {
             assert!(String::from_utf8(server.body(path)).unwrap().contains(words), "{path}");
         }
+    }
+}
+
+#[test]
+fn a_store_a_lock_and_a_bundle_of_format_2_still_work() {
+    let sandbox = thawed(include_bytes!("format-2.tar.gz"));
+    for server in whole(&sandbox) {
+        for image in ["web:2", "web:3"] {
+            server.pull(image, "arm64");
+        }
+        assert_eq!(server.get("/v2/cross/manifests/1").status(), 200);
+        assert_eq!(server.body("/pypi/files/tool-1.0-py3-none-any.whl"), b"wheel");
+        let clone = server.git_clone("http://127.0.0.1:36437/org/app", "refs/heads/main", None).unwrap();
+        assert_eq!(clone.files["file"], b"second");
     }
 }

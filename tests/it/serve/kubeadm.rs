@@ -75,7 +75,7 @@ fn a_newer_versions_tags_come_from_its_source_and_are_locked() {
     );
     let source = "const (\n\t// PauseVersion = \"0\"\n\tPauseVersion = \"4.1\"\n\tCoreDNSVersion  = \"v9.0.1\"\n\tDefaultEtcdVersion = \"5.0.2-0\"\n)\n\
         var (\n\tSupportedEtcdVersion = map[uint8]string{\n\t\t98: \"5.0.0-0\",\n\t\t99: \"5.0.1-0\",\n\t}\n)\n";
-    site.upstream.put(path, source.replace("99:", "97:"));
+    site.upstream.put(path, source.replace("99:", "current:"));
     site.run(&format!("download --mirrors-only --mirror *={host} --mirror *=http://{host}/files"))
         .exits(1)
         .says("no `SupportedEtcdVersion` for v1.99.0");
