@@ -162,13 +162,16 @@ impl ArtifactKind for Charts {
             } else {
                 ""
             };
-            let pull = |what: String| {
-                Command::after(server.if_guarded("helm"), format!("helm pull{ca}{what} --version {version}"))
+            let setup = server.if_guarded("helm");
+            let pull = |first: &str, what: String| {
+                Command::after(setup, format!("{first}helm pull{ca}{what} --version {version}"))
             };
+            // With --repo, Helm opens its copy of each index that it has been given, and stops if there is none yet.
+            let update = setup.map_or("", |_| "helm repo update stowage && ");
             let from_repository = |path: &str| {
-                pull(format!("{login} --repo {} {name}", word(&format!("{}/{path}", server.url()))))
+                pull(update, format!("{login} --repo {} {name}", word(&format!("{}/{path}", server.url()))))
             };
-            let from_registry = |path: &str| pull(format!("{plain} oci://{}/{path}", server.registry()));
+            let from_registry = |path: &str| pull("", format!("{plain} oci://{}/{path}", server.registry()));
             match (held.reference(), provenance::sources(held).find_map(file_path)) {
                 _ if !chart.is_by_path() => {
                     vec![from_repository("charts"), from_registry(&format!("charts/{name}"))]
