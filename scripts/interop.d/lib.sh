@@ -18,7 +18,7 @@ mkdir -p "$DOCKER_CONFIG"
 finish() {
   local status=$? log
   if ((status != 0)); then
-    for log in "$WORK"/*.log; do
+    for log in "$WORK"/{,pods/*/*/}*.log; do
       [[ -s $log ]] && { echo "--- $log"; tail -n 8 "$log" | cut -c 1-300; } >&2
     done
   fi

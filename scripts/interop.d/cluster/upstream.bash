@@ -1,0 +1,139 @@
+# shellcheck shell=bash
+# Stands in for the internet: real programs from this machine, under the names that the catalogue lists.
+
+# image NAME ENTRYPOINT PATH...: an image of these programs and folders, their libraries, and busybox.
+image() {
+  local root path
+  root=$(mktemp -d -p "$WORK")
+  mkdir -p "$root"/{bin,tmp,usr/local/bin}
+  cp /bin/busybox "$root/bin/"
+  # Kubernetes' programs need the loader, though ldd calls them static.
+  cp -L --parents /lib*/ld-linux* "$root"
+  for path in sh sleep cp; do ln -s busybox "$root/bin/$path"; done
+  echo "${1##*/}" >"$root/id"
+  for path in "${@:3}"; do
+    if [[ -d $path ]]; then
+      mkdir -p "$root$path"
+      cp -a "$path/." "$root$path"
+    else
+      cp -L "$path" "$root/usr/local/bin/"
+      { ldd "$path" 2>/dev/null || true; } | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | xargs -r cp -L --parents -t "$root"
+    fi
+  done
+  tar -C "$root" -c . | gzip -1 >"$root.tgz"
+  quietly crane append --oci-empty-base -f "$root.tgz" -t "$REGISTRY/$1"
+  quietly crane mutate "$REGISTRY/$1" --set-platform linux/amd64 --env PATH=/usr/local/bin:/bin ${2:+--entrypoint "$2"}
+  rm -r "$root" "$root.tgz"
+}
+
+# place PATTERN: where the one listed URL that matches belongs below upstream/.
+place() {
+  local url
+  url=$(grep -hoE "https://[^ ]*$1" "$LISTS"/*.yml)
+  url=${url//\$\{arch\}/amd64}
+  mkdir -p "upstream/$(dirname "${url#https://}")"
+  echo "upstream/${url#https://}"
+}
+
+images() {
+  local name
+  mkdir wrappers
+  # This etcd and this CoreDNS are older than kubeadm's, and refuse its newer settings.
+  cp "$(command -v etcd)" wrappers/etcd-real
+  cat >wrappers/etcd <<'SH'
+#!/bin/sh
+for word; do shift; case $word in --feature-gates* | --watch-progress* | --experimental*) ;; *) set -- "$@" "$word" ;; esac; done
+exec etcd-real "$@"
+SH
+  cp "$(command -v coredns)" wrappers/coredns-real
+  cat >wrappers/coredns <<'SH'
+#!/bin/sh
+busybox grep -v disable "$2" >/dev/shm/Corefile
+exec coredns-real -conf /dev/shm/Corefile
+SH
+  chmod +x wrappers/*
+  for name in $(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)" 2>/dev/null); do
+    case $name in
+      */pause:*) image "$name" /bin/sleep,9999999 ;;
+      */etcd:*) image "$name" '' wrappers/etcd* ;;
+      */coredns:*) image "$name" coredns wrappers/coredns* ;;
+      */kube-proxy:*)
+        image "$name" '' "$(command -v kube-proxy)" /usr/sbin/{conntrack,ip{,6}tables{,-save,-restore}} /usr/lib/*/xtables
+        ;;
+      *) image "$name" '' "$(command -v "$(basename "${name%:*}")")" ;;
+    esac
+  done
+  while read -r name; do image "$name" ''; done < <(grep -oE 'ghcr.io/[^ ]*' "$LISTS/network.yml")
+  image docker.io/library/busybox:1.37 ''
+}
+
+files() {
+  local name release units=upstream/raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest
+  release=upstream/dl.k8s.io/release/$(kubeadm version -o short)/bin/linux/amd64
+  mkdir -p "$release" "$units"/{kubelet,kubeadm}
+  for name in kubeadm kubelet kubectl; do
+    cp "$(command -v $name)" "$release/"
+    sha256sum <"$release/$name" | cut -d ' ' -f 1 >"$release/$name.sha256"
+  done
+  printf '%s\n' '[Service]' ExecStart=/usr/bin/kubelet >"$units/kubelet/kubelet.service"
+  # shellcheck disable=SC2016 # The unit expands it.
+  printf '%s\n' '[Service]' ExecStart= \
+    'ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS' \
+    >"$units/kubeadm/10-kubeadm.conf"
+  printf '%s\n' '[Service]' ExecStart=/usr/local/bin/containerd >"$(place containerd.service)"
+  tar -C /usr -c bin/{containerd,containerd-shim-runc-v2,ctr} | gzip -1 >"$(place '/containerd-[^/]*gz')"
+  cp /usr/sbin/runc "$(place '/runc\.[^ ]*')"
+  tar -C /usr/lib/cni -cz bridge host-local loopback >"$(place '/cni-plugins-[^ ]*')"
+  # No package has crictl, and kubeadm does not call it.
+  tar -czT /dev/null >"$(place '/crictl-[^ ]*')"
+  # Nor has any flannel: this sets up a bridge in its place.
+  cat >"$(place kube-flannel.yml)" <<YAML
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: flannel}
+spec:
+  selector: {matchLabels: {app: flannel}}
+  template:
+    metadata: {labels: {app: flannel}}
+    spec:
+      hostNetwork: true
+      tolerations: [{operator: Exists}]
+      volumes: [{name: cni, hostPath: {path: /etc/cni/net.d}}]
+      containers:
+        - name: flannel
+          image: $(grep -m 1 -oE 'ghcr.io/[^ ]*' "$LISTS/network.yml")
+          volumeMounts: [{name: cni, mountPath: /cni}]
+          command: [sh, -c, 'echo "\$0" >/cni/10-bridge.conf; sleep 9999999']
+          args: ['{"cniVersion": "0.4.0", "name": "pods", "type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}']
+YAML
+}
+
+# Empty packages of version 0, in signed suites.
+packages() {
+  local name suite top=upstream/mirrors.edge.kernel.org/debian
+  quietly gpg --batch --passphrase '' --quick-generate-key archive@example.com ed25519 sign never
+  for name in 12.asc security.asc; do gpg --export --armor >"$(place "$name")"; done
+  mkdir -p deb/DEBIAN "$top/pool"
+  for name in $(sed -n '/^      debian-12:/,/]/p' "$LISTS/packages.yml" | tail -n +2 | tr -d '[],'); do
+    printf '%s\n' "Package: $name" 'Version: 0' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a' >deb/DEBIAN/control
+    quietly dpkg-deb --build deb "$top/pool"
+  done
+  for suite in "$top"/dists/bookworm{,-updates} "$(place /debian-security'$')/dists/bookworm-security"; do
+    mkdir -p "$suite/main/binary-amd64"
+    (cd "$top" && apt-ftparchive packages pool) >"$suite/main/binary-amd64/Packages"
+    apt-ftparchive -o "APT::FTPArchive::Release::Codename=${suite##*/}" release "$suite" >Release
+    gpg --clearsign <Release >"$suite/InRelease"
+  done
+  gpgconf --kill gpg-agent
+}
+
+# start_upstream FOLDER: all that its lists need; sets $REGISTRY and $FILES.
+start_upstream() {
+  LISTS=$1
+  mkdir upstream
+  start_registry upstream
+  start_files files upstream
+  images
+  files
+  packages
+}
