@@ -12,6 +12,8 @@ chmod 755 "$WORK"
 mkdir -p upstream/{deb,rpm,git/app} deb/DEBIAN bin
 start_registry upstream
 make_image "$REGISTRY/quay.io/org/app:1" oci
+plane=$(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)" 2>/dev/null)
+for name in $plane; do quietly crane copy "$REGISTRY/quay.io/org/app:1" "$REGISTRY/$name"; done
 echo tool >"upstream/a tool"
 for version in 1.0 2.0; do
   printf '%s\n' 'Package: hello-site' "Version: $version" 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a' \
@@ -37,7 +39,7 @@ cat >list.yml <<YAML
 architectures: [amd64]
 components:
   site:
-    images: [quay.io/org/app:1]
+    images: [quay.io/org/app:1, $(paste -sd , <<<"$plane")]
     files: ["$FILES/a%20tool"]
     charts: [{repo: "$FILES/charts", name: web, version: 0.1.0}, {repo: "$FILES/other", name: web, version: 0.1.0}]
     git: [{url: "$GIT/app", refs: [main]}]
@@ -47,7 +49,7 @@ distros:
   debian: {type: deb, repos: [{url: "$FILES/deb", trusted: true}]}
   el: {type: rpm, repos: [{url: "$FILES/rpm", trusted: true}]}
 YAML
-quietly stowage download -r list.yml --store 'the store' --mirror "quay.io=$REGISTRY/quay.io"
+quietly stowage download -r list.yml --store 'the store' --mirror "*=$REGISTRY"
 sed -i 's/1\.0]/2.0]/g' list.yml
 quietly stowage download -r list.yml --store 'the store'
 password='p@ss:"w%41/#'
@@ -102,8 +104,8 @@ for flags in '' '--tls auto --state state --san repo.test' '--tls auto --state s
   url=${SERVE_URL/127.0.0.1/repo.test} ran=0
   curl() { command curl --resolve "${url#*://}:127.0.0.1" "$@"; }
   open ''
-  mapfile -t programs < <(query '//nav[@class="programs"]/a/@href' | cut -d '"' -f 2 | grep -v kubeadm)
-  mapfile -t pages < <(query '//*[@id="held"]//td[@class="name"]/a[1]/@href' | cut -d '"' -f 2 | sed 's/&amp;/\&/g' | grep -v '2\.0')
+  mapfile -t programs < <(query '//nav[@class="programs"]/a/@href' | cut -d '"' -f 2)
+  mapfile -t pages < <(query '//*[@id="held"]//td[@class="name"]/a[1]/@href' | cut -d '"' -f 2 | sed 's/&amp;/\&/g' | grep -ve '2\.0' -e k8s.io)
   for page in '' "${programs[@]}"; do
     open "$page"
     run '//*[@id="setup"]' 'grep -q repo.test /etc/stowage/urls'
@@ -123,7 +125,7 @@ for flags in '' '--tls auto --state state --san repo.test' '--tls auto --state s
     esac
     for way in $(seq "$(query 'count(//*[@class="way"])')"); do run "(//*[@class='way'])[$way]" "$check"; done
   done
-  same "the ways that were tried" "$ran" 24
+  same "the ways that were tried" "$ran" 25
   kill "$PID"
   pass "serve $flags: $ran ways"
 done
