@@ -20,7 +20,7 @@ components:
       - quay.io/jetstack/cert-manager-acmesolver:${version} # the controller starts it
     charts:
       - {repo: "https://charts.jetstack.io", name: cert-manager, version: "${version}"}
-    files:
+    manifests:
       # The chart leaves these out unless it has `crds.enabled=true`.
       - https://github.com/cert-manager/cert-manager/releases/download/${version}/cert-manager.crds.yaml
 

@@ -1,5 +1,6 @@
 //! `stowage node-config`
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -56,11 +57,24 @@ pub struct Args {
 
     /// For kubeadm, the first node's own address; a node with no default route needs it
     #[arg(long, value_name = "IP")]
-    advertise_address: Option<std::net::IpAddr>,
+    advertise_address: Option<IpAddr>,
 
     /// For kubeadm, the pods' addresses; flannel's manifest needs 10.244.0.0/16
-    #[arg(long, value_name = "CIDR")]
+    #[arg(long, value_name = "CIDR", value_parser = subnets)]
     pod_subnet: Option<String>,
+
+    /// For kubeadm and the pause image, this version in place of the newest in the store
+    #[arg(long, value_name = "VERSION")]
+    kubernetes: Option<String>,
+}
+
+/// A dual-stack cluster has two.
+fn subnets(text: &str) -> Result<String, &'static str> {
+    let is_subnet = |one: &str| {
+        one.split_once('/')
+            .is_some_and(|(address, bits)| address.parse::<IpAddr>().is_ok() && bits.parse::<u8>().is_ok())
+    };
+    text.split(',').all(is_subnet).then(|| text.into()).ok_or("write it as 10.244.0.0/16")
 }
 
 fn programs() -> impl TypedValueParser<Value = Program> {
@@ -96,6 +110,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         all_registries: args.all_registries,
         advertise_address: args.advertise_address,
         pod_subnet: args.pod_subnet,
+        kubernetes: args.kubernetes.as_deref().map(crate::discover::kubeadm::version).transpose()?,
     };
     let mut setup = node_config::plan(&Site::read(options, console)?, &args.programs)?;
     let printed = match args.root {

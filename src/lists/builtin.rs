@@ -21,7 +21,7 @@ pub fn load() -> Result<Lists> {
     Ok(lists)
 }
 
-/// A part of the catalogue. With no version and no component, it has every component.
+/// A part of the catalogue. With nothing chosen, it is the whole.
 #[derive(Default)]
 pub struct Choice {
     pub kubernetes: Option<semver::Version>,
@@ -33,7 +33,7 @@ pub struct Choice {
 fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
     let (lists, mut named) = (load()?, choice.components.clone());
     named.extend(choice.kubernetes.is_some().then(|| "kubernetes".into()));
-    named.extend((!named.is_empty() && !choice.distros.is_empty()).then(|| "node".into()));
+    named.extend((!choice.distros.is_empty()).then(|| "node".into()));
     lists.plan(&Selection {
         components: named.clone(),
         distros: choice.distros.clone(),

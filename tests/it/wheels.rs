@@ -172,3 +172,65 @@ fn a_lock_that_cannot_be_used_is_named_with_its_cause() {
         .says("app.yml:4")
         .says("no version of Python 3");
 }
+
+/// The table of a real wheel with these lines in its METADATA.
+fn with_metadata(site: &Site, name: &str, lines: &str) -> String {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    zip.start_file(format!("{name}-1.dist-info/METADATA"), zip::write::SimpleFileOptions::default()).unwrap();
+    std::io::Write::write_all(&mut zip, format!("Name: {name}\n{lines}\n\nRequires-Dist: prose").as_bytes())
+        .unwrap();
+    let wheel = zip.finish().unwrap().into_inner();
+    let (sum, url) = (digest(&wheel), site.0.put(&format!("/p/{name}-1-{PURE}.whl"), wheel));
+    format!(
+        "[[packages]]\nname = '{name}'\nwheels = [{{url = '{url}', hashes = {{sha256 = '{}'}}}}]\n",
+        &sum[7..]
+    )
+}
+
+#[test]
+fn a_lock_that_was_made_for_another_machine_fails_by_what_its_wheels_need() {
+    let site = Site::new();
+    for (lines, missing) in [
+        ("Requires-Python: >=3.9\nRequires-Dist: My.Lib (>=1)", &[][..]),
+        ("Requires-Dist: a; extra == 'all'\nRequires-Dist: b; python_version < '3.11'", &[]),
+        ("Requires-Dist: greenlet!=1; platform_machine == 'aarch64'", &["greenlet arm64"]),
+        ("Requires-Dist: old[x]; python_version < '3.13'", &["old amd64", "old arm64"]),
+        ("Requires-Python: >=3.13", &["app-1-py3-none-any.whl amd64", "app-1-py3-none-any.whl arm64"]),
+    ] {
+        site.lock(&(with_metadata(&site, "app", lines) + &with_metadata(&site, "my_lib", "")))
+            .run("download")
+            .ok();
+        let report = site.1.run("preflight --store store --json").json();
+        let found = report["missing"].as_array().unwrap().iter();
+        let found = found.map(|one| ["ref", "arch"].map(|key| one[key].as_str().unwrap()).join(" "));
+        assert_eq!(
+            (Vec::from_iter(found), &report["warnings"]),
+            (missing.iter().map(|one| one.to_string()).collect(), &json!([])),
+            "{lines}"
+        );
+    }
+}
+
+#[test]
+fn preflight_says_what_it_cannot_know_and_what_a_bare_install_would_take() {
+    let site = Site::new();
+    site.lock(&site.package("tool", "2.0", &[PURE])).run("download").ok();
+    let older = [AMD, ARM].map(|tags| tags.replace("2_28", "2_17"));
+    let lock = site.package("tool", "1.10", &[AMD, ARM])
+        + &site.package("wide", "1", &[&older[0], &older[1], &ARM.replace("28", "39")]);
+    site.lock(&lock).run("download").ok();
+    let server = site.1.serve("");
+    for check in ["--store store", &format!("--registry {}", server.url)] {
+        let run = site.1.run(&format!("preflight {check}")).ok();
+        run.says("`pip install tool` takes tool-2.0")
+            .says("glibc 2.28, which tool needs")
+            .never_says("`python:`");
+    }
+    site.1.run("gc --unlisted --yes").ok();
+    site.1
+        .list("wheels", &["pylock.toml"])
+        .run("preflight --store store")
+        .ok()
+        .says("`python:`")
+        .never_says("pip install");
+}

@@ -41,7 +41,7 @@ pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
         &hosts(r#""pull", "resolve", "push""#),
         secret,
     );
-    let whole = edit(NEW, Path::new(SPARE), sandbox.as_deref()).unwrap_or_default();
+    let whole = edit(NEW, Path::new(SPARE), sandbox.as_deref()).unwrap_or_default().0;
     let lines = |version| {
         let lines = settings(version, sandbox.as_deref()).map(|(keys, value)| {
             format!("\n    [plugins.\"{}\"] {} = {}", keys[0], keys[1..].join("."), quoted(value))
@@ -70,8 +70,8 @@ fn settings(version: i64, sandbox: Option<&str>) -> impl Iterator<Item = (Vec<&'
         .chain(sandbox.map(|name| ([&[plugin], image].concat(), name)))
 }
 
-/// Sets them in a `config.toml`, and keeps its comments.
-fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<String> {
+/// Sets them in a `config.toml`, and keeps its comments. Also says what is left to do.
+fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<(String, String)> {
     let refuse = |line, why: &str| Origin::new(path.display().to_string(), line).invalid(why);
     let mut config: DocumentMut = text.parse().map_err(|cause: toml_edit::TomlError| {
         refuse(cause.span().map_or(0, |span| crate::util::text::line_at(text, span.start)), cause.message())
@@ -113,5 +113,22 @@ fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<String> {
             *item = value.into();
         }
     }
-    Ok(config.to_string())
+    Ok((config.to_string(), left_to_do(&config)))
+}
+
+/// These are the node's own choices, and a change could stop the containers that it runs.
+fn left_to_do(config: &DocumentMut) -> String {
+    let mut disabled = config.get("disabled_plugins").and_then(Item::as_array).into_iter().flatten();
+    let is_off = disabled.any(|name| name.as_str().is_some_and(|name| ["cri", CRI].contains(&name)));
+    let has_systemd =
+        config.to_string().lines().any(|line| line.replace(' ', "").trim().starts_with("SystemdCgroup=true"));
+    let steps = [
+        (is_off, "take `cri` out of `disabled_plugins`, or no kubelet can use it; "),
+        (
+            !has_systemd,
+            "where systemd runs the kubelet's cgroups, as with kubeadm, set runc's `SystemdCgroup = true`; ",
+        ),
+    ];
+    String::from_iter(steps.into_iter().filter(|(is_due, _)| *is_due).map(|(_, step)| step))
+        + "then restart containerd"
 }

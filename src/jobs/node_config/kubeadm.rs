@@ -32,7 +32,7 @@ const FILES: [(&str, &str); 10] = [
     ("10-kubeadm.conf", "put 644 /etc/systemd/system/kubelet.service.d/10-kubeadm.conf"),
 ];
 
-/// The newest Kubernetes that a store has.
+/// The Kubernetes that is asked for, or else the newest that a store has.
 struct ControlPlane<'a> {
     site: &'a Site<'a>,
     version: Version,
@@ -52,7 +52,9 @@ impl<'a> ControlPlane<'a> {
                 })
             },
         );
-        servers.max_by_key(|one| (one.version.clone(), one.registry.clone()))
+        servers
+            .filter(|one| site.options.kubernetes.iter().all(|asked| *asked == one.version))
+            .max_by_key(|one| (one.version.clone(), one.registry.clone()))
     }
 
     fn is_reason_for(&self, held: &Artifact) -> bool {
@@ -111,7 +113,7 @@ impl<'a> ControlPlane<'a> {
         Ok(())
     }
 
-    fn script(&self) -> String {
+    fn script(&self, notes: &mut Vec<String>) -> String {
         let mut cases = String::new();
         for arch in &self.server.arches {
             let mut lines = String::new();
@@ -122,8 +124,7 @@ impl<'a> ControlPlane<'a> {
                         lines += &format!("    {action} {} {}\n", word(&url), held.digest().hex());
                     }
                     None => {
-                        lines +=
-                            &format!("    echo {} >&2\n", word(&format!("note: the server has no {pattern}")))
+                        notes.push(format!("the store has no {pattern} for {arch}, so install that yourself"))
                     }
                 }
             }
@@ -159,7 +160,7 @@ fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Artifact)>) -> Option
         .max_by_key(|(name, _)| name.tag.as_deref().and_then(versions::parse))
 }
 
-/// The image that a runtime is to start each pod with: that of the newest Kubernetes, else the newest.
+/// The image that a runtime is to start each pod with: that of the chosen Kubernetes, else the newest.
 /// `as_kubeadm`: under the name that kubeadm's configuration gives it.
 pub fn sandbox(site: &Site, as_kubeadm: bool) -> Option<String> {
     let plane = ControlPlane::of(site);
@@ -169,6 +170,17 @@ pub fn sandbox(site: &Site, as_kubeadm: bool) -> Option<String> {
         None => {
             newest(site.images().filter(|(name, _)| name.repository == "pause")).map(|(name, _)| name.name())
         }
+    }
+}
+
+/// Refuses a `--kubernetes` that the store lacks.
+pub fn check_choice(site: &Site) -> Result<()> {
+    match &site.options.kubernetes {
+        Some(version) if ControlPlane::of(site).is_none() => {
+            Err(Error::failed(format!("the store has no kube-apiserver:v{version}"))
+                .hint(format!("list `kubeadm: v{version}` in a component, and download it")))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -209,7 +221,8 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
     tools::curl(site, setup);
     let has_programs = |arch: &Arch| kubeadm::BINARIES.iter().all(|name| plane.file(name, *arch).is_some());
     if plane.server.arches.iter().all(has_programs) {
-        setup.config(SCRIPT, &plane.script(), false);
+        let script = plane.script(&mut setup.notes);
+        setup.config(SCRIPT, &script, false);
         setup.notes.push(format!("`sh {SCRIPT}` installs a node's programs, and has their URLs"));
     } else {
         setup.notes.push(format!(
@@ -218,7 +231,7 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
         ));
     }
     setup.notes.push(format!(
-        "run `kubeadm init --config {CONFIG}`; the runtime needs its own files too, from --for containerd or crio"
+        "for Kubernetes v{}, run `kubeadm init --config {CONFIG}`; the runtime needs its own files too, from --for containerd or crio", plane.version
     ));
     Ok(())
 }

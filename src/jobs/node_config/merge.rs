@@ -16,14 +16,18 @@ pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<St
     Ok(if joined == theirs { text.into() } else { render(&path.to_string_lossy(), &joined) })
 }
 
-fn forget(settings: &mut Value, former: &[&str]) {
+/// Whether that left nothing of `settings`.
+fn forget(settings: &mut Value, former: &[&str]) -> bool {
     match settings {
-        Value::Object(entries) => {
-            entries.retain(|key, _| !former.contains(&&**key));
-            entries.values_mut().for_each(|value| forget(value, former));
+        Value::Object(entries) if !entries.is_empty() => {
+            entries.retain(|key, value| !former.contains(&&**key) && !forget(value, former));
+            entries.is_empty()
         }
-        Value::Array(items) => items.retain(|item| item.as_str().is_none_or(|text| !former.contains(&text))),
-        _ => {}
+        Value::Array(items) if !items.is_empty() => {
+            items.retain(|item| item.as_str().is_none_or(|text| !former.contains(&text)));
+            items.is_empty()
+        }
+        _ => false,
     }
 }
 

@@ -63,6 +63,7 @@ impl Program {
 }
 
 pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
+    kubeadm::check_choice(site)?;
     let mut setup = Setup::at(&site.url);
     let sandbox = || kubeadm::sandbox(site, programs.contains(&Program::Kubeadm));
     for program in programs {

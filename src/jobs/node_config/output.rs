@@ -17,19 +17,20 @@ const MAX_FILE: u64 = 16 << 20;
 /// Each URL that a tree has been written for, so that a new one can take the place of the others.
 const URLS: &str = "etc/stowage/urls";
 /// The files that have the server's host in their path, which stands for `*`.
-const BY_HOST: [&str; 3] = [
-    "etc/containerd/certs.d/*/hosts.toml",
-    "etc/containers/certs.d/*/stowage-ca.crt",
-    "etc/docker/certs.d/*/stowage-ca.crt",
-];
+const BY_HOST: [&str; 2] = ["etc/containers/certs.d/*/stowage-ca.crt", "etc/docker/certs.d/*/stowage-ca.crt"];
+/// Its `hosts.toml` files each name their server.
+const HOSTS: &str = "etc/containerd/certs.d";
 
-/// From a file's text and path to its new text.
-type Edit = Box<dyn Fn(&str, &Path) -> Result<String>>;
+/// From a file's text and path to its new text, and a note.
+type Edit = Box<dyn Fn(&str, &Path) -> Result<(String, String)>>;
 
 #[derive(Serialize)]
 pub struct Setup {
     #[serde(skip)]
     url: String,
+    /// Files that get no login now, and may have one for a former URL.
+    #[serde(skip)]
+    pub(super) logins: Vec<&'static str>,
     pub files: Vec<File>,
     /// What is left for the user to do or know.
     pub notes: Vec<String>,
@@ -61,7 +62,7 @@ enum Way {
 
 impl Setup {
     pub(super) fn at(url: &str) -> Self {
-        Self { url: url.into(), files: Vec::new(), notes: Vec::new() }
+        Self { url: url.into(), logins: Vec::new(), files: Vec::new(), notes: Vec::new() }
     }
 
     /// See [`Way::Edit`].
@@ -71,7 +72,7 @@ impl Setup {
         text: &str,
         target: &'static str,
         note: String,
-        edit: impl Fn(&str, &Path) -> Result<String> + 'static,
+        edit: impl Fn(&str, &Path) -> Result<(String, String)> + 'static,
     ) {
         self.notes.push(note.clone());
         let way = Way::Edit { target, note, edit: Box::new(edit) };
@@ -107,24 +108,31 @@ impl Setup {
         let below = |path: &str| root.join(path.trim_start_matches('/'));
         let urls = read(&below(URLS))?.unwrap_or_default();
         let former = text::lines(&urls).map(|(_, url)| url).filter(|url| *url != self.url);
-        let mut former =
-            Vec::from_iter(former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]));
+        let former = Vec::from_iter(former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]));
         let mut planned = Vec::new();
+        for path in std::mem::take(&mut self.logins)
+            .into_iter()
+            .filter(|path| !former.is_empty() && below(path).exists())
+        {
+            self.settings(path, serde_json::json!({}), false);
+        }
         for file in &mut self.files {
             if let Way::Edit { target, note, .. } = &file.way
                 && (below(target).exists() || root == Path::new("/"))
             {
                 file.path = (*target).into();
-                self.notes
-                    .iter_mut()
-                    .filter(|own| *own == note)
-                    .for_each(|note| *note = "then restart containerd".into());
+                self.notes.retain(|own| own != note);
             }
             let path = below(&file.path);
             let old = read(&path)?;
             let joined = match (&file.way, old.as_ref().filter(|old| !old.trim().is_empty())) {
                 (Way::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former)),
-                (Way::Edit { target, edit, .. }, Some(old)) if file.path == *target => Some(edit(old, &path)),
+                (Way::Edit { target, edit, .. }, old) if file.path == *target => {
+                    Some(edit(old.unwrap_or(&file.content), &path).map(|(text, note)| {
+                        self.notes.push(note);
+                        text
+                    }))
+                }
                 _ => None,
             };
             let joined = joined
@@ -148,9 +156,6 @@ impl Setup {
             written.push((path, changed));
         }
         if self.files.iter().any(|file| file.path.starts_with('/')) {
-            former.retain(|name| {
-                crate::model::reference::is_host(name) && !self.url.ends_with(&format!("/{name}"))
-            });
             self.clear_away(root, &former)?;
             if !text::lines(&urls).any(|(_, url)| url == self.url) {
                 let content = format!("{urls}{}\n", self.url);
@@ -164,21 +169,33 @@ impl Setup {
         Ok(written)
     }
 
-    /// Removes our files for `hosts`, where this run has written the like.
-    fn clear_away(&self, root: &Path, hosts: &[&str]) -> Result<()> {
+    /// Removes our files for `former` URLs and hosts, where this run has set up the same program.
+    fn clear_away(&self, root: &Path, former: &[&str]) -> Result<()> {
         let is_renewed = |pattern: &&str| {
-            self.files.iter().any(|file| file.path.contains(pattern.split('*').next().unwrap_or_default()))
+            self.files.iter().any(|file| file.path.contains(pattern.split("certs.d").next().unwrap_or_default()))
         };
-        for (pattern, host) in BY_HOST
-            .into_iter()
-            .filter(is_renewed)
-            .flat_map(|pattern| hosts.iter().map(move |host| (pattern, host)))
+        let hosts = former.iter().filter(|name| {
+            crate::model::reference::is_host(name) && !self.url.ends_with(&format!("/{name}"))
+        });
+        let patterns = BY_HOST.into_iter().filter(is_renewed);
+        let mut stale = Vec::from_iter(
+            patterns.flat_map(|pattern| hosts.clone().map(move |host| root.join(pattern.replace('*', host)))),
+        );
+        for folder in
+            std::fs::read_dir(root.join(HOSTS)).into_iter().flatten().flatten().filter(|_| is_renewed(&HOSTS))
         {
-            let path = root.join(pattern.replace('*', host));
-            if read(&path)?.is_some_and(|text| text.starts_with(MARK) || is_named_for_us(&path)) {
-                std::fs::remove_file(&path).doing("remove", &path)?;
-                let _ = std::fs::remove_dir(fs::parent(&path));
-            }
+            let path = folder.path().join("hosts.toml");
+            let text = read(&path).ok().flatten().unwrap_or_default();
+            stale.extend(
+                former
+                    .iter()
+                    .any(|url| text.starts_with(&format!("{MARK}server = \"{url}\"")))
+                    .then_some(path),
+            );
+        }
+        for path in stale.iter().filter(|path| path.exists()) {
+            std::fs::remove_file(path).doing("remove", path)?;
+            let _ = std::fs::remove_dir(fs::parent(path));
         }
         Ok(())
     }

@@ -23,9 +23,10 @@ fn containers(site: &Site, setup: &mut Setup) {
 }
 
 /// The password, in the form of Docker's `config.json`.
-pub fn sign_in(site: &Site, setup: &mut Setup, path: &str) {
-    if let Some(basic) = site.basic() {
-        setup.settings(path, json!({"auths": {&site.host: {"auth": basic}}}), true);
+pub fn sign_in(site: &Site, setup: &mut Setup, path: &'static str) {
+    match site.basic() {
+        Some(basic) => setup.settings(path, json!({"auths": {&site.host: {"auth": basic}}}), true),
+        None => setup.logins.push(path),
     }
 }
 

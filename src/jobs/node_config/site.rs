@@ -24,6 +24,7 @@ pub struct Options {
     pub all_registries: bool,
     pub advertise_address: Option<std::net::IpAddr>,
     pub pod_subnet: Option<String>,
+    pub kubernetes: Option<semver::Version>,
 }
 
 pub struct Site<'a> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::entry::{File, Wheel};
+use super::installs::Listed;
 use crate::kinds::common::check::finding::{Problem, Reason};
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::check::stored::{self, differs, judge, not_stored};
@@ -38,11 +39,16 @@ pub fn find<'a>(view: &'a View, file: &File) -> Result<&'a Artifact, Problem> {
 }
 
 pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report) {
+    let (listed, projects) = (Listed::of(wants), Projects::of(view));
     stored::each(wants, report, Want::subject, |want, report| {
-        let Some(held) = want.file().map(|file| find(view, file)).transpose()? else { return Ok(()) };
+        let Some(file) = want.file() else { return Ok(()) };
+        let held = find(view, file)?;
         report.uses(view, [held]);
         stored::whole(&view.store, &held.root)?;
-        if deep && want.file().is_some_and(File::has_code) {
+        listed.check_metadata(want, file, &view.store, report);
+        let served = projects.0.get(&file.project).into_iter().flatten();
+        report.warnings.extend(listed.newer(want, file, served.map(|at| &*view.artifacts[*at].name)));
+        if deep && file.has_code() {
             judge(programs::archive(&view.store, &held.digest(), want.arch), &want.subject(), report)?;
         }
         Ok(())
@@ -51,7 +57,6 @@ pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report
 
 /// Reports the packages that have no wheel.
 pub fn gaps(wants: &[Want<Wheel>], report: &mut Report) {
-    const BUILD: &str = "if the nodes have what its build needs, waive it by name";
     for want in wants {
         let Wheel::Gap(gap) = &want.item else { continue };
         if gap.always {
@@ -61,8 +66,7 @@ pub fn gaps(wants: &[Want<Wheel>], report: &mut Report) {
                 format!("{}: {}; list what that needs too", gap.package, gap.why),
             );
         } else {
-            let hint = if gap.has_sdist { BUILD } else { "lock a version that has one, or waive it by name" };
-            report.fail(&want.subject(), Reason::OtherArchOnly.because(&gap.why).hint(hint));
+            report.fail(&want.subject(), Reason::OtherArchOnly.because(&gap.why).hint(gap.hint));
         }
     }
 }

@@ -6,6 +6,7 @@ use http::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
 
 use super::entry::Wheel;
+use super::installs::Listed;
 use super::routes::JSON;
 use crate::kinds::common::check::finding::{Problem, Reason};
 use crate::kinds::common::check::remote::{Registry, differs, problem};
@@ -21,6 +22,10 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
     if registry.lacks_routes("wheel", report) {
         return;
     }
+    if !wants.is_empty() {
+        report.not_checked("that each wheel's dependencies are in its lock (--store)");
+    }
+    let listed = Listed::of(wants);
     let (pages, request) =
         (Memo::default(), |url| Request { scope: Some(String::new()), ..Request::get(url) });
     let ask = async |want: &Want<Wheel>| {
@@ -33,7 +38,9 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
             Ok::<_, Problem>(Arc::new(serde_json::from_slice::<Value>(&body).unwrap_or_default()))
         };
         let page = pages.once(file.project.clone(), Box::pin(read)).await?;
-        let link = page["files"].as_array().into_iter().flatten().find(|link| link["filename"] == *file.name);
+        let links = page["files"].as_array().into_iter().flatten();
+        let newer = listed.newer(want, file, links.clone().filter_map(|link| link["filename"].as_str()));
+        let link = links.clone().find(|link| link["filename"] == *file.name);
         let link = link.and_then(|link| {
             Some((
                 url.join(link["url"].as_str()?).ok()?,
@@ -42,7 +49,7 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
         });
         match link.ok_or_else(|| Reason::NotServed.because("it is not in its project's index"))? {
             (_, found) if found != file.sha256 => differs(&want.subject(), file.sha256, found, false),
-            (url, _) => registry.client.probe(&request(url)).await.map(|_| None).map_err(problem),
+            (url, _) => registry.client.probe(&request(url)).await.map(|_| newer).map_err(problem),
         }
     };
     registry.each(wants, report, Want::subject, ask).await;

@@ -13,6 +13,9 @@ use crate::store::names::is_file_name;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::excerpt;
 
+pub const RELOCK: &str =
+    "lock it with `uv pip compile --universal --python-version V`, where V is the oldest Python of the nodes";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wheel {
     File(File),
@@ -30,6 +33,8 @@ pub struct File {
     pub url: HttpUrl,
     pub sha256: Digest,
     pub size: Option<u64>,
+    /// Where it will be installed.
+    pub targets: Vec<Target>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +45,7 @@ pub struct Gap {
     pub has_sdist: bool,
     /// It has no wheel for any platform, so it is built wherever it is installed.
     pub always: bool,
+    pub hint: &'static str,
 }
 
 impl File {
@@ -100,7 +106,13 @@ impl Wanted for Wheel {
             }
             _ => Ok(()),
         };
-        merge(wants, key, |kept, other| same(kept, &other))?;
+        merge(wants, key, |kept, other| {
+            same(kept, &other)?;
+            if let (Self::File(kept), Self::File(other)) = (kept, other) {
+                kept.targets.extend(other.targets);
+            }
+            Ok(())
+        })?;
         wants.windows(2).filter(|pair| pair[0].name() == pair[1].name()).try_for_each(|pair| {
             same(&pair[0], &pair[1]).map_err(|error| error.context(pair[1].name()).at(pair[1].origin.clone()))
         })
@@ -120,23 +132,25 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
     let mut wheels = Vec::new();
     for python in if pythons.is_empty() { vec![None] } else { pythons } {
         let target = Target::new(scope.vars.arch, python.as_deref())?;
-        let on = python.map(|python| format!(" for Python {python}")).unwrap_or_default();
+
         let fits = lock.environments.iter().map(|marker| target.may_have(marker)).collect::<Result<Vec<_>>>();
         let fits = fits.map_err(|error| error.at(origin.clone()))?;
         if !(lock.requires_python.iter().all(|needed| target.meets(needed))
             && (fits.is_empty() || fits.contains(&true)))
         {
-            let why = format!("its `environments` or `requires-python` leave out this architecture{on}");
+            let why =
+                format!("its `environments` or `requires-python` leave out this architecture{}", target.on());
             wheels.push(Wheel::Gap(Gap {
                 package: origin.file.to_string(),
                 why,
                 has_sdist: false,
                 always: false,
+                hint: RELOCK,
             }));
             continue;
         }
         for package in lock.packages.iter().filter(|package| package.directory.is_none()) {
-            let added = choose(package, &target, &on, &mut wheels);
+            let added = choose(package, &target, &mut wheels);
             added.map_err(|error| error.context(excerpt(&package.name, 100)).at(origin.clone()))?;
         }
     }
@@ -144,7 +158,7 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
 }
 
 /// Adds the wheels of a package that a target takes, or else its sdist.
-fn choose(package: &Package, target: &Target, on: &str, wheels: &mut Vec<Wheel>) -> Result<()> {
+fn choose(package: &Package, target: &Target, wheels: &mut Vec<Wheel>) -> Result<()> {
     if !package.marker.as_ref().map_or(Ok(true), |marker| target.may_have(marker))? {
         return Ok(());
     }
@@ -152,6 +166,7 @@ fn choose(package: &Package, target: &Target, on: &str, wheels: &mut Vec<Wheel>)
     let mut files = Vec::from_iter(package.wheels.iter().filter(|file| target.takes(&file.name())));
     if files.is_empty() {
         files.extend(&package.sdist);
+        let on = target.on();
         let why = match package.sdist {
             Some(_) => format!("it has no wheel{on}, and its sdist must be built"),
             None => format!("it has no wheel{on}, and no sdist"),
@@ -163,6 +178,10 @@ fn choose(package: &Package, target: &Target, on: &str, wheels: &mut Vec<Wheel>)
             why,
             has_sdist,
             always,
+            hint: match has_sdist {
+                true => "if the nodes have what its build needs, waive it by name",
+                false => "lock a version that has one, or waive it by name",
+            },
         }));
     }
     for file in files {
@@ -181,6 +200,7 @@ fn choose(package: &Package, target: &Target, on: &str, wheels: &mut Vec<Wheel>)
             url: file.url().map_err(|error| error.context(&name))?,
             sha256: file.sha256().map_err(|error| error.context(&name))?,
             size: file.size,
+            targets: vec![target.clone()],
             name,
         }));
     }

@@ -23,11 +23,11 @@ pub async fn run(job: &Job, plan: &Plan) {
     }
     let waivers = Waivers::new(&plan.waivers, &[]).ok();
     for want in plan.wheels.iter().filter(|_| job.options.mode != Mode::Probe) {
-        let Wheel::Gap(Gap { package, why, has_sdist, .. }) = &want.item else { continue };
+        let Wheel::Gap(Gap { package, why, has_sdist, hint, .. }) = &want.item else { continue };
         if *has_sdist || waivers.iter().any(|waivers| waivers.excuse(&want.subject()).is_some()) {
             job.warn(package, format!("{package} for {}: {why}", want.arch));
         } else {
-            let error = Error::failed(why).hint("lock a version that has one, or waive it by name");
+            let error = Error::failed(why).hint(*hint);
             job.record(Outcome::failed(Kind::Wheel, package, want, error));
         }
     }

@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 pub mod entry;
 mod fetch;
+mod installs;
 mod pylock;
 mod routes;
 pub mod schema;
@@ -65,6 +66,7 @@ impl ArtifactKind for Wheels {
     /// A lock's markers say where each package belongs, so only whole entries are compared.
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
         answer::gaps(&plan.wheels, report);
+        installs::unknowns(&plan.wheels, report);
         let mut seen = BTreeSet::new();
         let entries = plan.wheels.iter().filter(|want| seen.insert((&want.origin, want.arch))).map(|want| {
             let name = format!("the wheels of {}", crate::util::wording::join(&want.components));

@@ -12,8 +12,11 @@ use crate::util::wording::excerpt;
 
 const MAX_WORDS: usize = 1000;
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub arch: Arch,
+    /// As the list has it.
+    pub python: Option<String>,
     /// The versions of Python 3 that it may have.
     minors: RangeInclusive<u32>,
     patches: RangeInclusive<u32>,
@@ -34,7 +37,18 @@ impl Target {
                 .hint("write it as \"3.12\""));
             }
         };
-        Ok(Self { arch, minors, patches })
+        Ok(Self { arch, python: python.map(Into::into), minors, patches })
+    }
+
+    /// For a message.
+    pub fn on(&self) -> String {
+        self.python.as_ref().map(|python| format!(" for Python {python}")).unwrap_or_default()
+    }
+
+    /// Whether a plain install needs a dependency with this marker. Where no Python is named, every one must.
+    pub fn needs(&self, marker: &str) -> bool {
+        let holds = |minor| Self { minors: minor..=minor, ..self.clone() }.may_have(marker).unwrap_or(false);
+        !marker.contains("extra") && self.minors.clone().all(holds)
     }
 
     fn versions(&self) -> impl Iterator<Item = [u32; 3]> {
@@ -153,7 +167,20 @@ impl Marker<'_> {
     }
 }
 
-fn numbers(version: &str) -> Option<Vec<u32>> {
+/// The lowest glibc that a wheel takes, if it is a `manylinux` one.
+pub fn glibc(file: &str) -> Option<Vec<u32>> {
+    let platforms = file.trim_end_matches(".whl").rsplit('-').next()?.split('.');
+    let needed = platforms.map(|platform| match Vec::from_iter(platform.split('_'))[..] {
+        ["manylinux1", ..] => Some(vec![2, 5]),
+        ["manylinux2010", ..] => Some(vec![2, 12]),
+        ["manylinux2014", ..] => Some(vec![2, 17]),
+        ["manylinux", major, minor, ..] => numbers(&format!("{major}.{minor}")),
+        _ => None,
+    });
+    needed.min()?
+}
+
+pub fn numbers(version: &str) -> Option<Vec<u32>> {
     version.trim().split('.').map(|number| number.parse().ok()).collect()
 }
 

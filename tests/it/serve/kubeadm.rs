@@ -129,7 +129,14 @@ fn a_node_gets_the_newest_versions_programs_and_its_own_address() {
     site.download("");
     publish(&site, "v1.34.3", ["3.10.1", "v1.12.1", "3.6.5-0"]);
     site.download("");
-    site.run(&format!("{NODE} kubeadm")).ok().says("--advertise-address");
+    site.run(&format!("{NODE} kubeadm"))
+        .ok()
+        .says("--advertise-address")
+        .says("no containerd.service for arm64");
+    site.run(&format!("{NODE} kubeadm --kubernetes 1.33.2")).ok().says("for Kubernetes v1.33.2");
+    assert!(site.read("node/etc/stowage/install.sh").contains("v1.33.2/bin"));
+    site.run(&format!("{NODE} crio --kubernetes 1.33.3")).exits(1).says("no kube-apiserver:v1.33.3");
+    site.run(&format!("{NODE} kubeadm --pod-subnet 10.244.0.0")).exits(2).says("10.244.0.0/16");
     site.run("node-config --url https://repo --for kubeadm --advertise-address 10.0.0.7 --pod-subnet 10.244.0.0/16 --root node").ok();
     let config: Vec<Value> =
         serde_saphyr::from_multiple(&site.read("node/etc/kubernetes/stowage-kubeadm.yaml")).unwrap();
@@ -183,6 +190,15 @@ fn containerds_own_configuration_gets_both_settings_where_its_version_has_them()
         );
         assert!(text.contains("# ours") && !again.stdout.contains("wrote"), "{text}");
     }
+    site.write(CONFIG, "disabled_plugins = ['cri']")
+        .run(&format!("{NODE} containerd"))
+        .ok()
+        .says("take `cri` out")
+        .says("SystemdCgroup");
+    site.write(CONFIG, site.read("node/etc/containerd/stowage.toml"))
+        .run(&format!("{NODE} containerd"))
+        .ok()
+        .says("note: then restart");
     for (theirs, words) in [
         ("version = 2\n[broken", "config.toml:2"),
         ("version = 2\nplugins = 1", "not a table"),
@@ -220,6 +236,10 @@ fn init_writes_only_what_is_asked_for() {
         assert_eq!(all.matches(word).count(), times, "{word} in {all}");
     }
     assert_eq!(site.run("preflight --json").ok().json()["checked"]["images"], 9);
+    assert_eq!(
+        site.run("init b --distro debian-12 --json").ok().json()["files"],
+        serde_json::json!(["b/packages.yml"])
+    );
     site.run("init a --component calcio").exits(2).says("calico");
     site.run("init a --distro debian12").exits(2).says("debian-12");
     assert!(!site.path("a").exists());

@@ -151,9 +151,12 @@ fn a_new_url_takes_the_place_of_the_old_one() {
     let programs = "containerd,crio,podman,docker,k3s,rke2,helm,pip,curl,git";
     site.write("node/etc/docker/daemon.json", r#"{"registry-mirrors": ["https://theirs.example"]}"#);
     for url in ["http://old.example", "https://old.example:444"] {
-        site.pipe(&format!("node-config --url {url} --state state --username a --password-stdin --root node --for {programs}"), "b").ok();
+        site.pipe(&format!("node-config --url {url} --state state --username a --password-stdin --all-registries --root node --for {programs}"), "b").ok();
     }
-    programs.split(',').for_each(|program| drop(write(&site, program).ok()));
+    for program in programs.split(',') {
+        site.run(&format!("node-config --url http://new.example --root node --for {program}")).ok();
+    }
+    assert!(!site.read("node/etc/rancher/rke2/registries.yaml").contains('*'));
     let mut open = vec![site.path("node")];
     while let Some(path) = open.pop() {
         let (name, text) = (path.to_str().unwrap(), std::fs::read_to_string(&path).unwrap_or_default());

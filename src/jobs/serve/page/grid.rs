@@ -75,7 +75,7 @@ impl Row {
             8.. => known.contains(word),
             _ => known.split(' ').any(|known| !known.starts_with("sha256:") && known.contains(word)),
         };
-        let found = self.members.iter().filter(|(_, known)| words.iter().all(|word| has(known, word)));
+        let found = self.members.iter().filter(|(_, known)| words.iter().all(|word| has(known, &fold(word))));
         found.map(|(at, _)| *at).min_by_key(|at| Some(*at) != self.flagged)
     }
 }
@@ -103,7 +103,12 @@ fn words(held: &Artifact, label: &str) -> String {
         .chain(arches)
         .chain(digests)
         .chain(pins);
-    Vec::from_iter(all).join(" ").to_lowercase()
+    fold(&Vec::from_iter(all).join(" ").to_lowercase())
+}
+
+/// `a-b==1` is in a file named `a_b-1`.
+fn fold(text: &str) -> String {
+    text.replace("==", "-").replace('_', "-")
 }
 
 /// Its name with `*` for each word for its architecture, if it has just one.

@@ -1,0 +1,133 @@
+//! What can stop an install although every file of a lock is there.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::entry::{File, RELOCK, Wheel};
+use super::pylock::normalize;
+use super::target::{self, Target};
+use crate::kinds::common::check::finding::{Finding, Reason, Subject};
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::entries::want::Want;
+use crate::store::Store;
+use crate::util::error::{Error, Result};
+use crate::util::text;
+use crate::util::wording::excerpt;
+
+const MAX_METADATA: u64 = 16 << 20;
+
+pub struct Listed<'a> {
+    projects: HashSet<(&'a str, &'a Target)>,
+    files: HashSet<&'a str>,
+    /// Projects that have a finding of their own.
+    gaps: HashSet<&'a str>,
+}
+
+impl<'a> Listed<'a> {
+    pub fn of(wants: &'a [Want<Wheel>]) -> Self {
+        let files = wants.iter().filter_map(Want::file);
+        let gaps = wants.iter().filter(|want| want.file().is_none());
+        Self {
+            projects: files
+                .clone()
+                .flat_map(|file| file.targets.iter().map(|target| (&*file.project, target)))
+                .collect(),
+            files: files.map(|file| &*file.name).collect(),
+            gaps: gaps.filter_map(|want| want.name().split("==").next()).collect(),
+        }
+    }
+
+    /// A lock that was made for one machine lacks what the others need, and does not say so. The wheels do.
+    pub fn check_metadata(&self, want: &Want<Wheel>, file: &File, store: &Store, report: &mut Report) {
+        if !file.name.ends_with(".whl") {
+            return;
+        }
+        let text = match metadata(store, file) {
+            Ok(text) => text,
+            Err(error) => {
+                return report.warn(
+                    &want.subject(),
+                    "not-checked",
+                    format!("what {} depends on is not known: {error}", file.name),
+                );
+            }
+        };
+        let fields = text.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
+        for ((key, value), target) in
+            fields.flat_map(|field| file.targets.iter().map(move |target| (field, target)))
+        {
+            let (value, on) = (value.trim(), target.on());
+            if key.eq_ignore_ascii_case("requires-python") && !target.meets(value) {
+                let why = format!("it needs Python {}, and is listed{on}", excerpt(value, 100));
+                report.fail(&want.subject(), Reason::NotListed.because(why).hint(RELOCK));
+            } else if key.eq_ignore_ascii_case("requires-dist") {
+                let name = value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next();
+                let project = normalize(name.unwrap_or_default());
+                let is_listed = self.projects.contains(&(&project, target)) || self.gaps.contains(&*project);
+                if !is_listed && value.split_once(';').is_none_or(|(_, marker)| target.needs(marker)) {
+                    let why = format!("{} needs it{on}, and no lock has it", file.project);
+                    let subject = Subject::new("wheel", project, want.arch, &want.origin);
+                    report.fail(&subject, Reason::NotListed.because(why).hint(RELOCK));
+                }
+            }
+        }
+    }
+
+    /// A client that names no version takes the highest of the `served` files, whose dependencies nobody has checked.
+    pub fn newer<'b>(
+        &self,
+        want: &Want<Wheel>,
+        file: &File,
+        served: impl Iterator<Item = &'b str>,
+    ) -> Option<Finding> {
+        let fits =
+            |name: &str| !name.ends_with(".whl") || file.targets.iter().any(|target| target.takes(name));
+        let served =
+            served.filter(|name| fits(name)).filter_map(|name| Some((release(name, &file.project)?, name)));
+        let (version, name) = served.max()?;
+        let is_stray = version > release(&file.name, &file.project)? && !self.files.contains(name);
+        let message = format!(
+            "`pip install {}` takes {name}, which no lock has; install by version, or run `gc --unlisted`",
+            file.project
+        );
+        is_stray.then(|| {
+            Subject::new("wheel", &file.project, want.arch, &want.origin)
+                .warning(Reason::NewerInStore.name(), message)
+        })
+    }
+}
+
+/// The version in a file's name, unless it is a pre-release.
+fn release(file: &str, project: &str) -> Option<Vec<u32>> {
+    let version = file.get(project.len() + 1..)?.split('-').next()?;
+    target::numbers(&version.trim_end_matches(".tar.gz").trim_end_matches(".zip").replace(".post", ".0.0."))
+}
+
+fn metadata(store: &Store, file: &File) -> Result<String> {
+    let unreadable = |cause: zip::result::ZipError| Error::failed(cause.to_string());
+    let mut zip = zip::ZipArchive::new(store.open_blob(&file.sha256)?).map_err(unreadable)?;
+    let is_its =
+        |name: &str| name.strip_suffix(".dist-info/METADATA").is_some_and(|folder| !folder.contains('/'));
+    let at = zip.file_names().position(|name| name.is_ok_and(|name| is_its(&name)));
+    let member = zip.by_index(at.ok_or_else(|| Error::failed("it has no METADATA"))?).map_err(unreadable)?;
+    text::read_from(member, "its METADATA", MAX_METADATA)
+}
+
+/// Says what the lists do not tell of the nodes.
+pub fn unknowns(wants: &[Want<Wheel>], report: &mut Report) {
+    let mut lowest = BTreeMap::new();
+    for file in wants.iter().filter_map(Want::file) {
+        for target in &file.targets {
+            if target.python.is_none() {
+                report.not_checked("that the wheels suit the nodes' Python (`python:`)");
+            }
+            let (key, needed) = ((&file.project, target.arch, &target.python), target::glibc(&file.name));
+            let least = lowest.entry(key).or_insert_with(|| needed.clone());
+            *least = needed.min(least.take());
+        }
+    }
+    if let Some((Some([major, minor, ..]), project)) =
+        lowest.iter().map(|((project, ..), needed)| (needed.as_deref(), project)).max()
+    {
+        report.not_checked(format!("that the nodes have glibc {major}.{minor}, which {project} needs"));
+    }
+}
