@@ -172,7 +172,9 @@ impl Setup {
     /// Removes our files for `former` URLs and hosts, where this run has set up the same program.
     fn clear_away(&self, root: &Path, former: &[&str]) -> Result<()> {
         let is_renewed = |pattern: &&str| {
-            self.files.iter().any(|file| file.path.contains(pattern.split("certs.d").next().unwrap_or_default()))
+            self.files
+                .iter()
+                .any(|file| file.path.contains(pattern.split("certs.d").next().unwrap_or_default()))
         };
         let hosts = former.iter().filter(|name| {
             crate::model::reference::is_host(name) && !self.url.ends_with(&format!("/{name}"))
