@@ -21,6 +21,8 @@ pub struct Client<'a> {
     pub vouched: &'a BTreeMap<String, BTreeSet<String>>,
     /// Only the server was found green, and preflight said that it cannot tell where unpinned content is from.
     pub unvouched: bool,
+    /// It said so of the packages.
+    pub unvouched_packages: bool,
 }
 
 impl Client<'_> {
@@ -144,7 +146,7 @@ impl Client<'_> {
                 self.folders.iter().flat_map(|folder| self.world.deb_versions(folder.deb_repo, name));
             let mut listed = listed.filter(|version| entry.pin.iter().all(|pin| pin == version));
             assert!(
-                listed.any(|version| index.find(name, Some(version)).is_some()),
+                self.unvouched_packages || listed.any(|version| index.find(name, Some(version)).is_some()),
                 "package {name} has no build from the listed repository in:\n{text}"
             );
             // A node asks for the entry alone, or also for versions that other entries name.

@@ -218,6 +218,8 @@ impl Site {
                 folders,
                 vouched: &self.vouched,
                 unvouched: !reasons.is_empty() && self.not_checked.contains("no lock pins"),
+                unvouched_packages: !reasons.is_empty()
+                    && self.not_checked.contains("packages of os that no lock pins"),
             }
             .gets_all_that_is_listed();
         }
