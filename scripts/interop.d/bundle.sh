@@ -18,19 +18,14 @@ make_image "$up/team/old:v1" docker
 app=$(crane digest "$up/team/app:v1")
 old=$(crane digest "$up/team/old:v1")
 
-mkdir -p files/{deb,rpm} demo tool/DEBIAN
+mkdir -p files/{deb,rpm} demo
 start_files files files
 head -c 300000 /dev/urandom >files/tool.bin
 printf '%s\n' 'apiVersion: v2' 'name: demo' 'version: 1.0.0' >demo/Chart.yaml
 quietly helm package demo -d files
-printf '%s\n' 'Package: tool' 'Version: 1' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: tool' \
-  >tool/DEBIAN/control
-chmod 755 tool/DEBIAN
-quietly dpkg-deb --build tool files/deb
+make_deb files/deb tool 1 all
 (cd files/deb && apt-ftparchive packages . >Packages && apt-ftparchive release . >../Release && mv ../Release .)
-printf '%s\n' 'Name: tool' 'Version: 1' 'Release: 1' 'Summary: tool' 'License: MIT' 'BuildArch: noarch' %description tool \
-  %files >tool.spec
-quietly rpmbuild -bb --define "_topdir $WORK/rpmbuild" --define "_rpmdir $WORK/files/rpm" tool.spec
+make_rpm files/rpm tool 1 /opt/tool 'BuildArch: noarch'
 quietly createrepo_c files/rpm
 echo '{}' >sbom.json
 quietly oras attach --plain-http --artifact-type application/spdx+json "$up/team/old:v1" sbom.json

@@ -9,18 +9,15 @@ source "$REPO/scripts/interop.d/wheel.bash"
 
 ip link set lo up
 chmod 755 "$WORK"
-mkdir -p upstream/{deb,rpm,git/app} deb/DEBIAN bin
+mkdir -p upstream/{deb,rpm,git/app} bin
 start_registry upstream
 make_image "$REGISTRY/quay.io/org/app:1" oci
 plane=$(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)" 2>/dev/null)
 for name in $plane; do quietly crane copy "$REGISTRY/quay.io/org/app:1" "$REGISTRY/$name"; done
 echo tool >"upstream/a tool"
 for version in 1.0 2.0; do
-  printf '%s\n' 'Package: hello-site' "Version: $version" 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a' \
-    >deb/DEBIAN/control
-  quietly dpkg-deb --build deb upstream/deb
-  printf '%s\n' 'Name: hello-site' "Version: $version" 'Release: 1' 'Summary: a' 'License: MIT' 'BuildArch: noarch' %description a %files >hello.spec
-  quietly rpmbuild -bb --define "_topdir $WORK/rpmbuild" --define "_rpmdir $WORK/upstream/rpm" hello.spec
+  make_deb upstream/deb hello-site "$version" all
+  make_rpm upstream/rpm hello-site "$version" /opt/hello 'BuildArch: noarch'
 done
 (cd upstream/deb && apt-ftparchive packages . >Packages)
 quietly createrepo_c upstream/rpm

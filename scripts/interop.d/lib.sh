@@ -165,6 +165,24 @@ make_image() {
   quietly crane index append "${docker[@]}" "${children[@]}" -t "$reference"
 }
 
+# make_deb FOLDER NAME VERSION ARCH [FIELD...]
+make_deb() {
+  local root
+  root=$(mktemp -d -p "$WORK")
+  mkdir -m 755 "$root/DEBIAN"
+  printf '%s\n' "Package: $2" "Version: $3" "Architecture: $4" "Maintainer: A <a@example.com>" "Description: $2" \
+    "${@:5}" >"$root/DEBIAN/control"
+  quietly dpkg-deb --build "$root" "$1"
+}
+
+# make_rpm FOLDER NAME VERSION FILE [LINE...]
+make_rpm() {
+  printf '%s\n' "Name: $2" "Version: $3" "Release: 1" "Summary: $2 <&>" "License: MIT" "AutoReqProv: no" "${@:5}" \
+    %description "$2" %install "install -D -m 644 /dev/null %{buildroot}$4" %files "$4" >"$WORK/$2.spec"
+  quietly rpmbuild -bb --define "_topdir $WORK/rpmbuild" --define "_rpmdir $WORK/$1" --define '__os_install_post %nil' \
+    "$WORK/$2.spec"
+}
+
 # A containerd of our own, for `ctr` below.
 start_containerd() {
   cat >"$WORK/containerd.toml" <<TOML

@@ -6,7 +6,7 @@
 source "$(dirname "$0")/lib.sh"
 
 busybox ip link set lo up
-mkdir -p node/root upstream/{deb,rpm} deb/DEBIAN
+mkdir -p node/root upstream/{deb,rpm}
 cp -a /etc node/etc
 rm -rf node/etc/apt/{sources.list,sources.list.d/*,apt.conf.d/*} node/etc/yum.repos.d node/etc/containers/registries.conf*
 echo "127.0.0.1 repo.test" >>node/etc/hosts
@@ -23,13 +23,9 @@ kubernetes=$(kubeadm version -o short)
 mapfile -t planes < <(kubeadm config images list --kubernetes-version "$kubernetes" 2>kubeadm.log)
 for image in "${planes[@]}"; do quietly crane copy "$REGISTRY/quay.io/calico/cni:v3" "$REGISTRY/$image"; done
 
-printf '%s\n' 'Package: hello-site' 'Version: 1' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a' \
-  >deb/DEBIAN/control
-quietly dpkg-deb --build deb upstream/deb
+make_deb upstream/deb hello-site 1 all
 (cd upstream/deb && apt-ftparchive packages . >Packages)
-printf '%s\n' 'Name: hello-site' 'Version: 1' 'Release: 1' 'Summary: a' 'License: MIT' 'BuildArch: noarch' %description a \
-  %install 'install -D /dev/null %{buildroot}/opt/hello' %files /opt/hello >hello.spec
-quietly rpmbuild -bb --define "_topdir $WORK/rpmbuild" --define "_rpmdir $WORK/upstream/rpm" hello.spec
+make_rpm upstream/rpm hello-site 1 /opt/hello 'BuildArch: noarch'
 quietly gpg --batch --passphrase '' --quick-generate-key upstream@example.com rsa2048 sign never
 gpg --export --armor >upstream.asc
 quietly rpmsign --define '_gpg_name upstream@example.com' --define "__gpg $(command -v gpg)" --addsign upstream/rpm/*/*.rpm

@@ -9,28 +9,10 @@ source "$here/apt.bash"
 machine=$(rpm --eval '%_arch')
 export GNUPGHOME=$WORK/gnupg
 mkdir -m 700 "$GNUPGHOME"
-mkdir -p upstream/{deb/pool,rpm,loose} specs
+mkdir -p upstream/{deb/pool,rpm,loose}
 start_files files upstream
 quietly gpg --batch --passphrase '' --quick-generate-key upstream@example.com rsa2048 sign never
 gpg --export --armor >upstream.asc
-
-# make_deb FOLDER NAME VERSION ARCH [FIELD...]
-make_deb() {
-  local root
-  root=$(mktemp -d -p "$WORK")
-  mkdir -m 755 "$root/DEBIAN"
-  printf '%s\n' "Package: $2" "Version: $3" "Architecture: $4" "Maintainer: A <a@example.com>" "Description: $2" \
-    "${@:5}" >"$root/DEBIAN/control"
-  quietly dpkg-deb --build "$root" "$1"
-}
-
-# make_rpm FOLDER NAME VERSION FILE [LINE...]
-make_rpm() {
-  printf '%s\n' "Name: $2" "Version: $3" "Release: 1" "Summary: $2 <&>" "License: MIT" "AutoReqProv: no" "${@:5}" \
-    %description "$2" %install "install -D -m 644 /dev/null %{buildroot}$4" %files "$4" >"specs/$2.spec"
-  quietly rpmbuild -bb --define "_topdir $WORK/rpmbuild" --define "_rpmdir $WORK/$1" --define '__os_install_post %nil' \
-    "specs/$2.spec"
-}
 
 make_deb upstream/deb/pool app 1:2.0 arm64 'Pre-Depends: a+b' 'Depends: lib (= 1.0), gone | mailer, python3:any'
 make_deb upstream/deb/pool a+b 1.0~rc1 all

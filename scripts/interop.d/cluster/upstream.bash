@@ -113,10 +113,9 @@ packages() {
   local name suite top=upstream/mirrors.edge.kernel.org/debian
   quietly gpg --batch --passphrase '' --quick-generate-key archive@example.com ed25519 sign never
   for name in 12.asc security.asc; do gpg --export --armor >"$(place "$name")"; done
-  mkdir -p deb/DEBIAN "$top/pool"
+  mkdir -p "$top/pool"
   for name in $(sed -n '/^      debian-12:/,/]/p' "$LISTS/packages.yml" | tail -n +2 | tr -d '[],'); do
-    printf '%s\n' "Package: $name" 'Version: 0' 'Architecture: all' 'Maintainer: A <a@example.com>' 'Description: a' >deb/DEBIAN/control
-    quietly dpkg-deb --build deb "$top/pool"
+    make_deb "$top/pool" "$name" 0 all
   done
   for suite in "$top"/dists/bookworm{,-updates} "$(place /debian-security'$')/dists/bookworm-security"; do
     mkdir -p "$suite/main/binary-amd64"
