@@ -147,15 +147,24 @@ fn other_users_can_read_what_is_written_under_a_strict_umask() {
 
 #[test]
 fn a_new_url_takes_the_place_of_the_old_one() {
+    moves_by(write);
+}
+
+#[test]
+fn a_new_url_with_no_password_or_ca_leaves_none_of_the_old_ones() {
+    moves_by(|site, program| {
+        site.run(&format!("node-config --url http://new.example --root node --for {program}"))
+    });
+}
+
+fn moves_by(write_new: fn(&Site, &str) -> Run) {
     let site = site();
     let programs = "containerd,crio,podman,docker,k3s,rke2,helm,pip,curl,git";
     site.write("node/etc/docker/daemon.json", r#"{"registry-mirrors": ["https://theirs.example"]}"#);
     for url in ["http://old.example", "https://old.example:444"] {
         site.pipe(&format!("node-config --url {url} --state state --username a --password-stdin --all-registries --root node --for {programs}"), "b").ok();
     }
-    for program in programs.split(',') {
-        site.run(&format!("node-config --url http://new.example --root node --for {program}")).ok();
-    }
+    programs.split(',').for_each(|program| drop(write_new(&site, program).ok()));
     assert!(!site.read("node/etc/rancher/rke2/registries.yaml").contains('*'));
     let mut open = vec![site.path("node")];
     while let Some(path) = open.pop() {
