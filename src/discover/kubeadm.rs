@@ -69,17 +69,14 @@ pub fn constants_url(version: &Version) -> String {
 
 /// The tag of one of [`OTHERS`] in `constants.go`.
 pub fn tag_in(constants: &str, repository: &str, version: &Version) -> Result<String> {
-    let value = |name: &str, form: &str| {
-        let pattern = Regex::new(&format!(r"(?m)^\s*{name}\s*=\s*{form}")).ok()?;
-        Some(pattern.captures(constants)?.get(1)?.as_str())
-    };
     let (name, form) = match repository {
         "pause" => ("PauseVersion", TAG),
         "etcd" => ("SupportedEtcdVersion", r"map\[\w+\]string\s*\{([^}]*)\}"),
         _ => ("CoreDNSVersion", TAG),
     };
-    let tag = value(name, form)
-        .and_then(|found| if form == TAG { Some(found) } else { etcd(found, version.minor) });
+    let pattern = Regex::new(&format!(r"(?m)^\s*{name}\s*=\s*{form}")).ok();
+    let value = pattern.and_then(|pattern| Some(pattern.captures(constants)?.get(1)?.as_str()));
+    let tag = if repository == "etcd" { value.and_then(|table| etcd(table, version.minor)) } else { value };
     tag.map(Into::into).ok_or_else(|| {
         Error::failed(format!("it has no `{name}` for v{version} in a form that is known"))
             .hint("in place of `kubeadm:`, list what `kubeadm config images list` prints")

@@ -113,15 +113,16 @@ fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<(String, Strin
             *item = value.into();
         }
     }
-    Ok((config.to_string(), left_to_do(&config)))
+    let text = config.to_string();
+    let note = left_to_do(&config, &text);
+    Ok((text, note))
 }
 
 /// These are the node's own choices, and a change could stop the containers that it runs.
-fn left_to_do(config: &DocumentMut) -> String {
+fn left_to_do(config: &DocumentMut, text: &str) -> String {
     let mut disabled = config.get("disabled_plugins").and_then(Item::as_array).into_iter().flatten();
     let is_off = disabled.any(|name| name.as_str().is_some_and(|name| ["cri", CRI].contains(&name)));
-    let has_systemd =
-        config.to_string().lines().any(|line| line.replace(' ', "").trim().starts_with("SystemdCgroup=true"));
+    let has_systemd = text.lines().any(|line| line.replace(' ', "").trim().starts_with("SystemdCgroup=true"));
     let steps = [
         (is_off, "take `cri` out of `disabled_plugins`, or no kubelet can use it; "),
         (

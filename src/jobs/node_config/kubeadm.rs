@@ -103,7 +103,7 @@ impl<'a> ControlPlane<'a> {
                 "the store lacks images that kubeadm v{version} needs: {}",
                 join(lacking)
             ))
-            .hint(format!("list `kubeadm: v{version}` in a component, and download it")));
+            .hint(how_to_get(version)));
         }
         if kubeadm::known(version).is_none() && !self.is_reason_for(self.server) {
             self.site.reporter.warn(&format!(
@@ -154,6 +154,10 @@ impl<'a> ControlPlane<'a> {
     }
 }
 
+fn how_to_get(version: &Version) -> String {
+    format!("list `kubeadm: v{version}` in a component, and download it")
+}
+
 fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Artifact)>) -> Option<(Reference, &'a Artifact)> {
     images
         .filter(|(name, _)| name.tag.is_some())
@@ -178,7 +182,7 @@ pub fn check_choice(site: &Site) -> Result<()> {
     match &site.options.kubernetes {
         Some(version) if ControlPlane::of(site).is_none() => {
             Err(Error::failed(format!("the store has no kube-apiserver:v{version}"))
-                .hint(format!("list `kubeadm: v{version}` in a component, and download it")))
+                .hint(how_to_get(version)))
         }
         _ => Ok(()),
     }

@@ -183,17 +183,8 @@ impl Setup {
         let mut stale = Vec::from_iter(
             patterns.flat_map(|pattern| hosts.clone().map(move |host| root.join(pattern.replace('*', host)))),
         );
-        for folder in
-            std::fs::read_dir(root.join(HOSTS)).into_iter().flatten().flatten().filter(|_| is_renewed(&HOSTS))
-        {
-            let path = folder.path().join("hosts.toml");
-            let text = read(&path).ok().flatten().unwrap_or_default();
-            stale.extend(
-                former
-                    .iter()
-                    .any(|url| text.starts_with(&format!("{MARK}server = \"{url}\"")))
-                    .then_some(path),
-            );
+        if !former.is_empty() && is_renewed(&HOSTS) {
+            stale.extend(hosts_files_for(root, former));
         }
         for path in stale.iter().filter(|path| path.exists()) {
             std::fs::remove_file(path).doing("remove", path)?;
@@ -201,6 +192,16 @@ impl Setup {
         }
         Ok(())
     }
+}
+
+/// Our `hosts.toml` files whose server is one of `urls`.
+fn hosts_files_for(root: &Path, urls: &[&str]) -> impl Iterator<Item = PathBuf> {
+    let starts = Vec::from_iter(urls.iter().map(|url| format!("{MARK}server = \"{url}\"")));
+    let folders = std::fs::read_dir(root.join(HOSTS)).into_iter().flatten().flatten();
+    folders.map(|folder| folder.path().join("hosts.toml")).filter(move |path| {
+        let text = read(path).ok().flatten().unwrap_or_default();
+        starts.iter().any(|start| text.starts_with(start))
+    })
 }
 
 fn read(path: &Path) -> Result<Option<String>> {

@@ -38,9 +38,9 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
             Ok::<_, Problem>(Arc::new(serde_json::from_slice::<Value>(&body).unwrap_or_default()))
         };
         let page = pages.once(file.project.clone(), Box::pin(read)).await?;
-        let links = page["files"].as_array().into_iter().flatten();
+        let mut links = page["files"].as_array().into_iter().flatten();
         let newer = listed.newer(want, file, links.clone().filter_map(|link| link["filename"].as_str()));
-        let link = links.clone().find(|link| link["filename"] == *file.name);
+        let link = links.find(|link| link["filename"] == *file.name);
         let link = link.and_then(|link| {
             Some((
                 url.join(link["url"].as_str()?).ok()?,

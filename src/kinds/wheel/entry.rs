@@ -132,7 +132,6 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
     let mut wheels = Vec::new();
     for python in if pythons.is_empty() { vec![None] } else { pythons } {
         let target = Target::new(scope.vars.arch, python.as_deref())?;
-
         let fits = lock.environments.iter().map(|marker| target.may_have(marker)).collect::<Result<Vec<_>>>();
         let fits = fits.map_err(|error| error.at(origin.clone()))?;
         if !(lock.requires_python.iter().all(|needed| target.meets(needed))

@@ -68,14 +68,14 @@ impl Row {
         self.cells.contains(&None)
     }
 
-    /// The member that has all of these words, and a flagged one first. They are in lower case.
+    /// The member that has all of these words, and a flagged one first. They are in lower case, and have been through [`fold`].
     pub fn found_by(&self, words: &[String]) -> Option<usize> {
         // A few hex digits are in most digests, so they only match names.
         let has = |known: &str, word: &str| match word.len() {
             8.. => known.contains(word),
             _ => known.split(' ').any(|known| !known.starts_with("sha256:") && known.contains(word)),
         };
-        let found = self.members.iter().filter(|(_, known)| words.iter().all(|word| has(known, &fold(word))));
+        let found = self.members.iter().filter(|(_, known)| words.iter().all(|word| has(known, word)));
         found.map(|(at, _)| *at).min_by_key(|at| Some(*at) != self.flagged)
     }
 }
@@ -107,7 +107,7 @@ fn words(held: &Artifact, label: &str) -> String {
 }
 
 /// `a-b==1` is in a file named `a_b-1`.
-fn fold(text: &str) -> String {
+pub fn fold(text: &str) -> String {
     text.replace("==", "-").replace('_', "-")
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::request::Parts;
 use maud::{Markup, html};
 
-use super::grid::{Grid, Row, shown};
+use super::grid::{Grid, Row, fold, shown};
 use super::{link, link_to, setup};
 use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
@@ -82,7 +82,8 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     let [q, kind, gaps, mismatches, page, all_misses, program] =
         ["q", "kind", "gaps", "mismatches", "page", "misses", "for"].map(|name| urls::field(request, name));
     let words = words(&q, address);
-    let names = words.iter().filter(|word| word.parse::<Arch>().is_err()).cloned().collect();
+    let names = words.iter().filter(|word| word.parse::<Arch>().is_err()).map(|word| fold(word)).collect();
+    let words = words.iter().map(|word| fold(word)).collect();
     let filter = Filter { words, names, q, kind, gaps, mismatches };
     let program =
         Program::NAMES.into_iter().find(|(name, _)| *name == program).unwrap_or(Program::NAMES[0]).0;
