@@ -19,6 +19,7 @@ mod node_config;
 mod preflight;
 mod progress;
 mod push;
+mod record;
 mod remove;
 mod scan;
 mod schema;
@@ -67,6 +68,8 @@ enum Command {
     Serve(serve::Args),
     /// Fail on anything missing
     Preflight(preflight::Args),
+    /// Serve a connected test cluster, fetch what it pulls, and write that down as a list
+    Record(record::Args),
     /// Print the images that manifests use
     Scan(scan::Args),
     /// Resolve and pin, without fetching layers or packages
@@ -109,6 +112,7 @@ impl Command {
             Self::Download(args) => download::run(args, console),
             Self::Serve(args) => serve::run(args, console),
             Self::Preflight(args) => preflight::run(args, console),
+            Self::Record(args) => record::run(args, console),
             Self::Scan(args) => scan::run(args, console),
             Self::Lock(args) => lock::run(args, console),
             Self::List(args) => list::run(args, console),

@@ -1,6 +1,7 @@
 //! The flags of every command that makes requests.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
@@ -10,6 +11,7 @@ use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::net::credentials::Identity;
 use crate::net::http::{Client, Options};
 use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Network")]
@@ -66,6 +68,10 @@ impl NetworkFlags {
     }
 
     pub fn client(&self, console: &Console) -> Result<Client> {
+        self.client_for(console.network_reporter())
+    }
+
+    pub fn client_for(&self, reporter: Arc<dyn Reporter>) -> Result<Client> {
         let host =
             |typed: &String| typed.trim().trim_start_matches("http://").trim_end_matches('/').to_owned();
         let options = Options {
@@ -77,7 +83,7 @@ impl NetworkFlags {
             identity: self.client_cert.clone().map(|file| Identity::new(file, self.client_key.clone())),
             plain_http: self.plain_http.iter().map(host).collect(),
         };
-        Client::new(options, console.network_reporter())
+        Client::new(options, reporter)
     }
 }
 

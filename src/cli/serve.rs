@@ -21,6 +21,33 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:5000", env = "STOWAGE_LISTEN")]
     listen: String,
 
+    #[command(flatten)]
+    server: ServerFlags,
+
+    /// With --htpasswd, ask for a password only to write
+    #[arg(long, env = "STOWAGE_ANONYMOUS_READ", value_parser = BoolishValueParser::new())]
+    anonymous_read: bool,
+
+    /// Take pushes of the site's own images: from signed-in users, or from anyone on loopback
+    #[arg(long, env = "STOWAGE_ALLOW_PUSH", value_parser = BoolishValueParser::new())]
+    allow_push: bool,
+
+    /// The largest blob that may be pushed, such as 10GiB [default: what the disk holds]
+    #[arg(long, value_name = "SIZE", value_parser = crate::util::text::parse_size, env = "STOWAGE_MAX_UPLOAD")]
+    max_upload: Option<u64>,
+
+    /// What /epirepo serves, where the store has several distros or architectures
+    #[arg(long, value_name = "DISTRO/ARCH", env = "STOWAGE_EPIREPO")]
+    epirepo: Option<String>,
+
+    /// Start without a store, and become ready once there is one
+    #[arg(long, env = "STOWAGE_WAIT_FOR_STORE", value_parser = BoolishValueParser::new())]
+    wait_for_store: bool,
+}
+
+/// What `serve` and `record` share.
+#[derive(clap::Args)]
+pub struct ServerFlags {
     /// Where the server's keys and certificates are kept; never inside the store
     #[arg(long, value_name = "DIR", env = "STOWAGE_STATE")]
     state: Option<PathBuf>,
@@ -46,26 +73,6 @@ pub struct Args {
     #[arg(long, value_name = "FILE", env = "STOWAGE_HTPASSWD")]
     htpasswd: Option<PathBuf>,
 
-    /// With --htpasswd, ask for a password only to write
-    #[arg(long, env = "STOWAGE_ANONYMOUS_READ", value_parser = BoolishValueParser::new())]
-    anonymous_read: bool,
-
-    /// Take pushes of the site's own images: from signed-in users, or from anyone on loopback
-    #[arg(long, env = "STOWAGE_ALLOW_PUSH", value_parser = BoolishValueParser::new())]
-    allow_push: bool,
-
-    /// The largest blob that may be pushed, such as 10GiB [default: what the disk holds]
-    #[arg(long, value_name = "SIZE", value_parser = crate::util::text::parse_size, env = "STOWAGE_MAX_UPLOAD")]
-    max_upload: Option<u64>,
-
-    /// What /epirepo serves, where the store has several distros or architectures
-    #[arg(long, value_name = "DISTRO/ARCH", env = "STOWAGE_EPIREPO")]
-    epirepo: Option<String>,
-
-    /// Start without a store, and become ready once there is one
-    #[arg(long, env = "STOWAGE_WAIT_FOR_STORE", value_parser = BoolishValueParser::new())]
-    wait_for_store: bool,
-
     /// Cut off a client that stalls for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 60, env = "STOWAGE_CLIENT_TIMEOUT")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -83,29 +90,39 @@ pub struct Args {
     quiet: bool,
 }
 
+impl ServerFlags {
+    /// For a server that only reads.
+    pub fn options(self, store: PathBuf, listen: String) -> Result<(Options, Log)> {
+        let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+        let tls = match (self.tls.and(self.state.as_deref()), self.tls_cert.zip(self.tls_key)) {
+            (Some(state), _) => Some(Source::Auto(Authority::at(state), Wish::new(&self.san, None)?)),
+            (None, files) => files.map(|(certificate, key)| Source::Files { certificate, key }),
+        };
+        let options = Options {
+            tls,
+            htpasswd: self.htpasswd,
+            store,
+            listen,
+            state: self.state,
+            timeout: seconds(self.client_timeout),
+            stop_delay: seconds(self.stop_delay),
+            stop_timeout: seconds(self.stop_timeout),
+            ..Options::default()
+        };
+        Ok((options, Log::new(std::io::stderr(), self.quiet)))
+    }
+}
+
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
-    let tls = match (args.tls.and(args.state.as_deref()), args.tls_cert.zip(args.tls_key)) {
-        (Some(state), _) => Some(Source::Auto(Authority::at(state), Wish::new(&args.san, None)?)),
-        (None, files) => files.map(|(certificate, key)| Source::Files { certificate, key }),
-    };
-    let options = Options {
-        tls,
-        htpasswd: args.htpasswd,
-        anonymous_read: args.anonymous_read,
-        allow_push: args.allow_push,
-        max_upload: args.max_upload,
-        store: args.store.store,
-        wait_for_store: args.wait_for_store,
-        listen: args.listen,
-        state: args.state,
-        epirepo: args.epirepo,
-        timeout: seconds(args.client_timeout),
-        stop_delay: seconds(args.stop_delay),
-        stop_timeout: seconds(args.stop_timeout),
-    };
+    let Args { store, listen, server, anonymous_read, allow_push, max_upload, epirepo, wait_for_store } =
+        args;
+    let (options, log) = server.options(store.store, listen)?;
+    let options = Options { anonymous_read, allow_push, max_upload, epirepo, wait_for_store, ..options };
     let listening = |url: &str| {
         console.result(true, &serde_json::json!({"url": url}), || format!("listening on {url}")).map(drop)
     };
-    super::block_on(serve::run(options, Log::new(std::io::stderr(), args.quiet), listening)).map(|()| true)
+    super::block_on(async {
+        serve::run(serve::bind(&options.listen).await?, options, log, listening).await
+    })?;
+    Ok(true)
 }

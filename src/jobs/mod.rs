@@ -6,6 +6,7 @@ pub mod download;
 pub mod node_config;
 pub mod preflight;
 pub mod push;
+pub mod record;
 pub mod scan;
 pub mod serve;
 pub mod upkeep;

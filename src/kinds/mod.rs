@@ -10,6 +10,7 @@ pub mod package;
 pub mod wheel;
 
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -27,6 +28,7 @@ use common::download::options::Mode;
 use common::entries::plan::Plan;
 use common::lock::document::Lock;
 use common::lock::pins::PinKey;
+use common::recording::{Recorder, Session};
 use common::routes::Routes;
 
 pub use image::pushed::describe as describe_pushed;
@@ -87,6 +89,9 @@ pub trait ArtifactKind: Sync {
         state: Option<&Path>,
         log: &dyn Reporter,
     ) -> Result<Option<Box<dyn Routes>>>;
+
+    /// What fetches and records what clients ask for. Without one, what the store lacks is a miss.
+    fn recorder(&self, session: Rc<dyn Session>) -> Option<Rc<dyn Recorder>>;
 
     /// What listings and pages show of one of its records.
     fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description;

@@ -1,6 +1,8 @@
 //! The values that everything else speaks of: digests, references, platforms, manifests and URLs.
 
+pub mod arch_words;
 pub mod digest;
+pub mod endpoint;
 pub mod manifest;
 pub mod platform;
 pub mod reference;

@@ -61,6 +61,14 @@ pub fn host_segment(registry: &str) -> String {
     registry.replace(':', "_").replace(['[', ']'], "")
 }
 
+/// `host:5000` for the segment `host_5000`.
+pub fn with_port(segment: &str) -> String {
+    match segment.rsplit_once('_') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => format!("{host}:{port}"),
+        _ => segment.to_owned(),
+    }
+}
+
 /// A registry's host in its one spelling.
 pub fn canonical_registry(host: &str) -> String {
     let host = host.to_ascii_lowercase();

@@ -33,6 +33,8 @@ pub enum Cause {
     LacksArch,
     /// What it gives for the architecture is built for another.
     WrongArch,
+    /// It is a place that our own clients may not send us to.
+    Forbidden,
     /// The fault is on this machine, so no other source would do better.
     Local,
 }
@@ -55,6 +57,7 @@ impl Cause {
             Self::Unusable | Self::TooLarge => "unusable answer",
             Self::WrongBytes(_) => "wrong bytes",
             Self::WrongArch => "built for another architecture",
+            Self::Forbidden => "not allowed",
             Self::Local => "failed on this machine",
         })
     }

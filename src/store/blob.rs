@@ -47,6 +47,11 @@ impl BlobReader {
         Self { content: Content::Staged(bytes), size, version: Version::default(), position: 0 }
     }
 
+    /// For a file that is still being written.
+    pub(super) fn growing_to(self, size: u64) -> Self {
+        Self { size, ..self }
+    }
+
     pub fn size(&self) -> u64 {
         self.size
     }

@@ -6,6 +6,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
+use tokio::sync::watch;
+
+use super::arriving::{Follower, Progress};
 use super::folder::Folder;
 use super::{BlobReader, Writer};
 use crate::model::digest::{Checksum, Digest, Hasher};
@@ -30,6 +33,7 @@ pub struct Ingest {
     /// The length up to which there is no hole, once parts have landed out of order.
     mark: Shared<Option<File>>,
     hashed: Shared<Hashed>,
+    progress: watch::Sender<Progress>,
 }
 
 #[derive(Default)]
@@ -99,8 +103,8 @@ impl Writer {
 
 impl Ingest {
     pub(super) fn new(writer: &Writer, file: File, path: PathBuf, resumable: bool) -> Self {
-        let (ahead, mark, hashed) = Default::default();
-        Self { writer: writer.clone(), file, path, resumable, ahead, mark, hashed }
+        let (ahead, mark, hashed, progress) = Default::default();
+        Self { writer: writer.clone(), file, path, resumable, ahead, mark, hashed, progress }
     }
 
     fn mark_path(&self) -> PathBuf {
@@ -120,6 +124,15 @@ impl Ingest {
     /// Reads what has been written, from the start.
     pub fn reader(&self) -> Result<BlobReader> {
         BlobReader::open(&self.path).doing("read", &self.path)
+    }
+
+    pub fn follower(&self) -> Follower {
+        Follower { path: self.path.clone(), progress: self.progress.subscribe() }
+    }
+
+    /// Tells followers how many bytes there will be.
+    pub fn expect(&self, size: Option<u64>) {
+        self.progress.send_modify(|now| now.size = size);
     }
 
     /// Writes the chunks one after another from `offset`. Calls may overlap in time, not in place.
@@ -197,6 +210,7 @@ impl Ingest {
             let mut hashed = self.hashed.get();
             let next = self.ahead.get().remove(&length);
             *hashed = Hashed { hasher: hasher.clone(), length, busy: next.is_some() };
+            self.progress.send_modify(|now| now.length = length);
             match next {
                 Some(end) => goal = end,
                 None => break,
@@ -220,6 +234,9 @@ impl Ingest {
     pub fn rewind(&self, restart: bool) -> Result<()> {
         if restart {
             *self.hashed.get() = Hashed::default();
+            self.progress.send_modify(|now| {
+                (now.restarts, now.length) = (now.restarts + u32::from(now.length > 0), 0)
+            });
         }
         self.truncate(self.length())
     }
@@ -250,6 +267,7 @@ impl Ingest {
         self.file.sync_data().doing("write to", &self.writer.folder.root)?;
         let path = self.writer.folder.blob(&digest);
         std::fs::rename(&self.path, &path).doing("write", &path)?;
+        self.progress.send_modify(|now| now.committed = true);
         Ok((digest, length))
     }
 }

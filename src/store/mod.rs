@@ -2,6 +2,7 @@
 //!
 //! [`Store`] only reads, so it works on a read-only copy. All changes go through a [`Writer`].
 
+mod arriving;
 mod artifact;
 mod blob;
 pub mod claims;
@@ -35,6 +36,7 @@ use crate::util::error::{Error, IoContext, Result};
 use crate::util::sync::Shared;
 use folder::Folder;
 
+pub use arriving::{Arriving, Follower};
 pub use artifact::{
     ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, SOURCES, Slot,
 };

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Artifact, Role};
-use crate::model::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, host_segment};
+use crate::model::reference::{
+    DOCKER_HUB, LOCAL, Reference, canonical_registry, host_segment, is_host, is_registry, with_port,
+};
 use crate::model::url::{HttpUrl, query_hash};
 
 /// How a client spells an upstream image's name.
@@ -124,6 +126,22 @@ impl Names {
     /// The repositories that a client's name may stand for, best first.
     pub fn candidates(&self, name: &str, ns: Option<&str>) -> Vec<&Repo> {
         self.tiers(name, ns).into_iter().flatten().collect()
+    }
+
+    /// The upstream image that a client most likely means, and whether its registry is a guess.
+    /// `selector` is a tag or a digest.
+    pub fn upstream(&self, name: &str, ns: Option<&str>, selector: &str) -> Option<(Reference, bool)> {
+        let named = name.split_once('/').map(|(host, path)| (with_port(host), path));
+        let (repo, guessed) = match (ns, self.candidates(name, None).first(), named) {
+            (Some(ns), ..) if is_host(ns) && is_registry(ns) => (format!("{ns}/{name}"), false),
+            (Some(_), ..) => return None,
+            (None, Some(held), _) => (held.name.repo(), held.name.exact_path() != *name),
+            (None, None, Some((host, path))) if is_registry(&host) => (format!("{host}/{path}"), false),
+            (None, None, _) => (name.to_owned(), true),
+        };
+        let image: Reference =
+            format!("{repo}{}{selector}", if selector.contains(':') { '@' } else { ':' }).parse().ok()?;
+        (image.registry != LOCAL).then_some((image, guessed))
     }
 
     /// Candidates in groups, of which the first that has a tag decides.

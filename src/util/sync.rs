@@ -33,6 +33,11 @@ impl<K: Eq + Hash, V> Keyed<K, V> {
     pub fn get_or(&self, key: K, make: impl FnOnce() -> V) -> Arc<V> {
         self.0.get().entry(key).or_insert_with(|| Arc::new(make())).clone()
     }
+
+    /// Returns whether any was dropped.
+    pub fn retain(&self, wanted: impl Fn(&V) -> bool) -> bool {
+        self.0.get().extract_if(|_, value| !wanted(value)).count() > 0
+    }
 }
 
 /// Does a piece of async work once for each key, however many ask for it.

@@ -14,6 +14,7 @@ mod layout;
 mod model;
 mod packages;
 mod preflight;
+mod record;
 mod released;
 mod scan;
 mod serve;

@@ -12,10 +12,10 @@ use http::request::Parts;
 use http::{StatusCode, header};
 use tokio::sync::Semaphore;
 
-use super::endpoint::is_upload;
 use super::{respond, urls};
 use crate::kinds::common::routes::{JSON, Refusal};
 use crate::model::digest::{Digest, Hasher};
+use crate::model::endpoint::is_upload;
 use crate::util::error::{Origin, Result};
 use crate::util::fs::blocking;
 use crate::util::sync::Shared;

@@ -1,7 +1,6 @@
 //! Streams blobs out of the store, in memory that depends on neither their size nor their number.
 
 use std::collections::VecDeque;
-use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use crate::kinds::common::routes::BodyPart;
 use crate::model::digest::Digest;
-use crate::store::{BlobReader, REPAIR_HINT, Store, Version};
+use crate::store::{Arriving, BlobReader, REPAIR_HINT, Store, Version};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::sync::Shared;
@@ -145,15 +144,14 @@ impl Blobs {
         verdict
     }
 
-    async fn read(&self, blob: &BlobReader, range: &Range<u64>) -> io::Result<Bytes> {
+    fn buffer(&self, range: &Range<u64>) -> Buffer {
         let left = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
         let large = (left > SMALL).then(|| self.0.buffers.get().pop()).flatten();
-        let buffer = match large {
+        match large {
             Some(bytes) if bytes.is_empty() => Buffer(vec![0; LARGE], Some(self.0.buffers.clone())),
             Some(bytes) => Buffer(bytes, Some(self.0.buffers.clone())),
             None => Buffer(vec![0; left.min(SMALL)], None),
-        };
-        blob.read_range(range.clone(), buffer).await
+        }
     }
 }
 
@@ -163,6 +161,8 @@ impl Sending {
         let (digest, size) = match part {
             BodyPart::Bytes(bytes) => return Ok(Some(bytes.slice(range.start as usize..range.end as usize))),
             BodyPart::Blob { digest, size } => (digest, size),
+            BodyPart::Arriving(blob) => return self.next_arriving(blob, range).await.map(Some),
+            BodyPart::Unsent(_) => return Err(Error::failed("these bytes are not at hand")),
         };
         let open = match self.open.take() {
             Some(open) => open,
@@ -171,7 +171,7 @@ impl Sending {
                 blocking(move || blobs.open(digest, size, hash)).await?
             }
         };
-        let chunk = self.blobs.read(&open.blob, &range).await;
+        let chunk = open.blob.read_range(range.clone(), self.blobs.buffer(&range)).await;
         let chunk = chunk.map_err(|cause| self.blobs.0.store.unreadable(&digest, &cause))?;
         range.start += chunk.len() as u64;
         if !range.is_empty() {
@@ -183,6 +183,19 @@ impl Sending {
             return Err(corrupt(digest));
         }
         Ok(Some(chunk))
+    }
+
+    async fn next_arriving(&mut self, mut blob: Arriving, mut range: Range<u64>) -> Result<Bytes> {
+        // Only the very last byte is held back, so that a waiting client holds no large buffer.
+        let end = (range.end - 1).max(range.start + 1);
+        let chunk = blob.read(range.start..end, self.blobs.buffer(&(range.start..end))).await?;
+        range.start += chunk.len() as u64;
+        if range.is_empty() {
+            blob.verified().await?;
+        } else {
+            self.parts.push_front((BodyPart::Arriving(blob), range));
+        }
+        Ok(chunk)
     }
 }
 

@@ -57,8 +57,7 @@ impl DigestCache {
         let store = store.clone();
         let manifest = blocking(move || store.manifest(&digest)).await?;
         let size = manifest.raw.len() + size_of::<(Digest, Content, BodyPart)>();
-        let media_type = manifest.descriptor.media_type.into();
-        let content = Content { media_type, tag: digest, parts: vec![BodyPart::Bytes(manifest.raw)] };
+        let content = Content::manifest(manifest);
         if let Ok(mut held) = self.manifests.write() {
             if held.1 + size > MANIFEST_MEMORY {
                 *held = Default::default();

@@ -21,18 +21,15 @@ impl Server {
     pub fn open(store: &Path, htpasswd: Option<&Path>) -> Result<Self> {
         let options = Options {
             store: store.into(),
-            wait_for_store: false,
-            listen: String::new(),
-            state: None,
+
             epirepo: Some("debian/arm64".into()),
-            tls: None,
+
             htpasswd: htpasswd.map(Into::into),
             anonymous_read: true,
             allow_push: true,
-            max_upload: None,
+
             timeout: Duration::from_secs(1),
-            stop_delay: Duration::ZERO,
-            stop_timeout: Duration::ZERO,
+            ..Options::default()
         };
         let (address, log) = (SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), Log::new(std::io::sink(), false));
         let app = Arc::new(assemble(options, address, &log)?);

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use time::OffsetDateTime;
 
 use crate::util::error::Error;
+use crate::util::harmless::{printable, redact};
 use crate::util::sync::Shared;
 
 /// Lines beyond this much unwritten text are dropped, and counted.
@@ -90,10 +91,10 @@ impl Log {
 
 impl crate::util::progress::Reporter for Log {
     fn warn(&self, message: &str) {
-        self.always(format_args!("warning: {message}"));
+        self.always(format_args!("warning: {}", printable(&redact(message))));
     }
 
     fn note(&self, message: &str) {
-        Log::note(self, format_args!("{message}"));
+        Log::note(self, format_args!("{}", printable(&redact(message))));
     }
 }

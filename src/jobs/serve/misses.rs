@@ -11,7 +11,7 @@ use super::state::App;
 use crate::kinds::common::routes::{Answer, Asked, Content, Missed, PATH, YAML};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
-use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
+use crate::model::reference::{Reference, is_host, with_port};
 use crate::model::url::HttpUrl;
 use crate::store::Artifact;
 use crate::store::names::Lookup;
@@ -112,28 +112,10 @@ fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
     }
 }
 
-/// `host:5000` for `host_5000`.
-fn with_port(segment: &str) -> String {
-    match segment.rsplit_once('_') {
-        Some((host, port)) if port.parse::<u16>().is_ok() => format!("{host}:{port}"),
-        _ => segment.to_owned(),
-    }
-}
-
 /// The upstream image that a miss was for, and whether its registry is a guess.
 fn image(snapshot: &Snapshot, wanted: &Missed) -> Option<(Reference, bool)> {
     let Missed::Image { name, ns, selector } = wanted else { return None };
-    let named = name.split_once('/').map(|(host, path)| (with_port(host), path));
-    let (repo, guessed) = match (ns, snapshot.names().candidates(name, None).first(), named) {
-        (Some(ns), ..) if is_host(ns) && is_registry(ns) => (format!("{ns}/{name}"), false),
-        (Some(_), ..) => return None,
-        (None, Some(held), _) => (held.name.repo(), held.name.exact_path() != *name),
-        (None, None, Some((host, path))) if is_registry(&host) => (format!("{host}/{path}"), false),
-        (None, None, _) => (name.clone(), true),
-    };
-    let image: Reference =
-        format!("{repo}{}{selector}", if selector.contains(':') { '@' } else { ':' }).parse().ok()?;
-    (image.registry != LOCAL).then_some((image, guessed))
+    snapshot.names().upstream(name, ns.as_deref(), selector)
 }
 
 fn url(wanted: &Missed) -> Option<String> {

@@ -3,7 +3,6 @@
 mod access;
 mod blobs;
 mod digest_cache;
-mod endpoint;
 mod exchange;
 #[cfg(fuzzing)]
 pub mod fuzz;
@@ -15,6 +14,7 @@ mod misses;
 mod page;
 mod push;
 mod registry;
+mod relay;
 mod reload;
 mod respond;
 mod router;
@@ -30,7 +30,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::compat::epiphany::epirepo::Epirepo;
 use crate::crypto::tls;
@@ -42,7 +42,9 @@ use listener::Connections;
 use state::App;
 
 pub use log::Log;
+pub use relay::Relay;
 
+#[derive(Default)]
 pub struct Options {
     pub store: PathBuf,
     /// Start without a store, and be ready once there is one.
@@ -55,6 +57,8 @@ pub struct Options {
     pub anonymous_read: bool,
     pub allow_push: bool,
     pub max_upload: Option<u64>,
+    /// Who gets each request first, if the server records.
+    pub relay: Option<Relay>,
     /// How long a client may stall.
     pub timeout: Duration,
     /// How long to go on accepting after a signal, while load balancers take notice.
@@ -63,10 +67,38 @@ pub struct Options {
     pub stop_timeout: Duration,
 }
 
-/// Serves until SIGTERM or SIGINT. `listening` gets the URL once requests are taken.
-pub async fn run(options: Options, log: Log, listening: impl FnOnce(&str) -> Result<()>) -> Result<()> {
-    let listener = listener::bind(&options.listen).await?;
+/// A port that is ours, and takes no requests yet.
+pub struct Bound(tokio::net::TcpListener, SocketAddr);
+
+impl Bound {
+    pub fn is_loopback(&self) -> bool {
+        self.1.ip().to_canonical().is_loopback()
+    }
+}
+
+pub async fn bind(listen: &str) -> Result<Bound> {
+    let listener = listener::bind(listen).await?;
     let address = listener.local_addr().map_err(cannot_start)?;
+    Ok(Bound(listener, address))
+}
+
+/// `None`: a signal came first, or it took too long.
+pub async fn unless_interrupted<T>(patience: Duration, work: impl Future<Output = T>) -> Result<Option<T>> {
+    let mut signals = Signals::new()?;
+    Ok(tokio::select! {
+        done = timeout(patience, work) => done.ok(),
+        () = signals.next() => None,
+    })
+}
+
+/// Serves until SIGTERM or SIGINT. `listening` gets the URL once requests are taken.
+pub async fn run(
+    bound: Bound,
+    options: Options,
+    log: Log,
+    listening: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    let Bound(listener, address) = bound;
     let (patience, stop_delay, stop_timeout) = (options.timeout, options.stop_delay, options.stop_timeout);
     let app = Arc::new(assemble(options, address, &log)?);
     reload::start(&app);
@@ -81,12 +113,7 @@ pub async fn run(options: Options, log: Log, listening: impl FnOnce(&str) -> Res
         let _ = timeout(stop_delay, signals.next()).await;
     };
     connections.accept(listener, told_to_stop).await;
-    let drained = tokio::select! {
-        () = connections.drain() => true,
-        () = sleep(stop_timeout) => false,
-        () = signals.next() => false,
-    };
-    if !drained {
+    if unless_interrupted(stop_timeout, connections.drain()).await?.is_none() {
         let open = crate::util::wording::count(app.metrics.connections.get() as usize, "connection");
         log.always(format_args!("warning: stopped with {open} still open"));
     }
@@ -140,6 +167,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
 
         access,
         pushes,
+        relay: options.relay,
         misses: miss_log::Misses::open(options.state.as_deref(), log),
         store: crate::util::fs::real(&options.store),
         state: options.state.as_deref().map(crate::util::fs::real),

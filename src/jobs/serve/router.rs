@@ -1,7 +1,6 @@
 //! Which route each request goes to.
 
 use bytes::Bytes;
-use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -32,7 +31,10 @@ pub fn router(app: Arc<App>) -> Router {
     let of_kinds = reading(|app, snapshot, request, path| {
         let body = request.extensions.get::<Bytes>().map_or(&[][..], |body| body);
         let accept = respond::header(&request.headers, &header::ACCEPT).unwrap_or_default();
-        app.ask(snapshot, &Asked { path, query: request.uri.query(), accept, peer: peer(request), body })
+        app.ask(
+            snapshot,
+            &Asked { path, query: request.uri.query(), accept, peer: urls::peer(request), body },
+        )
     });
     let metrics =
         reading(|app, snapshot, _, _| Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot))));
@@ -80,10 +82,6 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
     exchange.answer(response)
 }
 
-fn peer(request: &Parts) -> IpAddr {
-    request.extensions.get().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
-}
-
 async fn ready(State(app): State<Arc<App>>) -> Response {
     let (status, text) = match app.live.get().stamp {
         _ if app.stopping.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
@@ -117,9 +115,18 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
             || Refusal::bad_request("SIZE_INVALID", "the request is too large, too slow or cut short");
         request.extensions.insert(read.ok().and_then(Result::ok).ok_or_else(unread)?);
     }
+    let mut relayed = None;
+    match &app.relay {
+        Some(relay) if request.uri.path() == "/" => drop(request.extensions.insert(relay.report().await)),
+        Some(relay) => relayed = relay.pass(&app.live, &request, None).await?,
+        None => {}
+    }
     let request = Arc::new(request);
     let (blobs, asked) = (app.blobs.clone(), request.clone());
-    let content = blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??;
+    let content = match relayed {
+        Some(content) => content,
+        None => blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??,
+    };
     let is_page = content.media_type == HTML;
     let varies = is_page || content.media_type.ends_with("+json");
     let mut response = respond::content(&blobs, &request, content, Check::Digest).await?;

@@ -43,14 +43,18 @@ impl Snapshot {
 }
 
 /// The newest snapshot that could be read.
+#[derive(Clone)]
 pub struct Live {
-    snapshot: ArcSwap<Snapshot>,
-    reading: Shared<()>,
+    snapshot: Arc<ArcSwap<Snapshot>>,
+    reading: Arc<Shared<()>>,
 }
 
 impl Live {
     pub fn open(store: &Store) -> Result<Self> {
-        Ok(Self { snapshot: ArcSwap::from_pointee(Snapshot::read(store)?), reading: Shared::default() })
+        Ok(Self {
+            snapshot: Arc::new(ArcSwap::from_pointee(Snapshot::read(store)?)),
+            reading: Arc::default(),
+        })
     }
 
     pub fn get(&self) -> Arc<Snapshot> {

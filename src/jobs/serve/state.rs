@@ -15,6 +15,7 @@ use super::digest_cache::DigestCache;
 use super::metrics::Metrics;
 use super::miss_log::Misses;
 use super::push::Pushes;
+use super::relay::Relay;
 use super::snapshot::Live;
 use crate::crypto::tls::{Pair, Source};
 use crate::kinds::common::routes::{Answer, Asked, Refusal, Routes};
@@ -29,6 +30,7 @@ pub struct App {
     pub routes: Vec<Box<dyn Routes>>,
     pub access: Option<Access>,
     pub pushes: Option<Pushes>,
+    pub relay: Option<Relay>,
     pub tls: Option<(Source, ArcSwap<Pair>)>,
     pub misses: Misses,
     pub stopping: AtomicBool,

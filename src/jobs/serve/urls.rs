@@ -1,6 +1,7 @@
 //! The parts of a request's URL, and the escapes of the URLs that we give out.
 
 use std::borrow::Cow;
+use std::net::{IpAddr, Ipv4Addr};
 
 use http::header;
 use http::request::Parts;
@@ -34,4 +35,8 @@ pub fn host(request: &Parts) -> Option<&str> {
     let authority = request.uri.authority().map(http::uri::Authority::as_str);
     let host = authority.or_else(|| super::respond::header(&request.headers, &header::HOST));
     host.filter(|host| crate::model::reference::is_host(host))
+}
+
+pub fn peer(request: &Parts) -> IpAddr {
+    request.extensions.get().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
 }

@@ -1,6 +1,6 @@
 //! Helm charts: a repository's index, a chart's archive, and a chart's name in the store.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use serde_json::Value as Json;
@@ -20,6 +20,10 @@ const MAX_UNPACKED: u64 = 1 << 30;
 /// A tag cannot hold `+`, so Helm writes `_`.
 pub fn tag(version: &str) -> String {
     version.replace('+', "_")
+}
+
+pub fn file_name(name: &str, version: &str) -> String {
+    format!("{name}-{version}.tgz")
 }
 
 pub fn store_name(name: &str, version: &str) -> String {
@@ -52,12 +56,7 @@ pub struct Release {
 
 /// Each chart's releases in an `index.yaml`.
 pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
-    if crate::util::text::looks_like_html(bytes) {
-        return Err(Error::failed("index.yaml looks like HTML")
-            .hint("check that `repo:` is what `helm repo add` takes"));
-    }
-    let index = document(bytes, "index.yaml")?;
-    let entries = index.get("entries").ok_or_else(|| Error::failed("index.yaml has no `entries:`"))?;
+    let index = index_document(bytes)?;
     let release = |entry: &Node| {
         Some(Release {
             version: entry.text_at("version")?.to_owned(),
@@ -65,10 +64,29 @@ pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
             digest: entry.text_at("digest").and_then(|digest| Digest::from_hex(digest).ok()),
         })
     };
-    let charts = entries.entries().iter();
+    let charts = index.at("entries").entries().iter();
     Ok(charts
         .map(|(name, releases)| (name.value.clone(), releases.items().iter().filter_map(release).collect()))
         .collect())
+}
+
+/// Each chart's releases, with all that an `index.yaml` says of them.
+pub fn index_as_json(bytes: &[u8]) -> Result<BTreeMap<String, Vec<Json>>> {
+    let index = index_document(bytes)?;
+    let releases = |releases: &Node| {
+        releases.items().iter().map(|release| to_json("", release)).filter(Json::is_object).collect()
+    };
+    Ok(index.at("entries").entries().iter().map(|(name, all)| (name.value.clone(), releases(all))).collect())
+}
+
+fn index_document(bytes: &[u8]) -> Result<Node> {
+    if crate::util::text::looks_like_html(bytes) {
+        return Err(Error::failed("index.yaml looks like HTML")
+            .hint("check that `repo:` is what `helm repo add` takes"));
+    }
+    let index = document(bytes, "index.yaml")?;
+    index.get("entries").ok_or_else(|| Error::failed("index.yaml has no `entries:`"))?;
+    Ok(index)
 }
 
 fn document(bytes: &[u8], file: &str) -> Result<Node> {
@@ -123,11 +141,11 @@ impl Metadata {
     }
 }
 
-/// In Helm's `Chart.yaml` all is text, but for two switches.
+/// In Helm's `Chart.yaml` all is text, but for its switches.
 fn to_json(key: &str, node: &Node) -> Json {
     match &node.value {
         Value::Null => Json::Null,
-        Value::Text(text) if matches!(key, "deprecated" | "enabled") => (text == "true").into(),
+        Value::Text(text) if matches!(key, "deprecated" | "enabled" | "removed") => (text == "true").into(),
         Value::Text(text) => text.as_str().into(),
         Value::List(items) => items.iter().map(|item| to_json("", item)).collect(),
         Value::Map(entries) => {

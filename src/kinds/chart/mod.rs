@@ -9,16 +9,18 @@ pub mod helm;
 pub mod identify;
 pub mod pin;
 pub mod record;
+pub mod recorder;
 pub mod render;
 pub mod routes;
 pub mod schema;
 
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::ArtifactKind;
-use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::compare::{Compared, Form, Homes, compare};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
@@ -28,7 +30,9 @@ use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
 use super::common::provenance;
+use super::common::recording::{Recorder, Session};
 use super::common::routes::Routes;
+use crate::model::arch_words::fold;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::model::reference::LOCAL;
@@ -150,6 +154,10 @@ impl ArtifactKind for Charts {
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
         Ok(Some(Box::new(routes::ChartRoutes)))
+    }
+
+    fn recorder(&self, session: Rc<dyn Session>) -> Option<Rc<dyn Recorder>> {
+        Some(Rc::new(recorder::ChartRecorder::new(session)))
     }
 
     fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {

@@ -35,7 +35,7 @@ impl<'a> Held<'a> {
     }
 
     pub fn file_name(&self) -> String {
-        format!("{}-{}.tgz", self.name, self.version)
+        helm::file_name(self.name, self.version)
     }
 
     /// Its `.prov` file, if it has one.

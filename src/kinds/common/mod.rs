@@ -8,4 +8,6 @@ pub mod lock;
 pub mod programs;
 pub mod provenance;
 pub mod reasons;
+pub mod recording;
+pub mod relay;
 pub mod routes;

@@ -7,8 +7,8 @@ use http::StatusCode;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 use crate::model::digest::Digest;
-use crate::model::manifest::{Descriptor, OCTET_STREAM};
-use crate::store::View;
+use crate::model::manifest::{Descriptor, Manifest, OCTET_STREAM};
+use crate::store::{Arriving, View};
 use crate::util::error::Error;
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
@@ -37,6 +37,10 @@ pub enum BodyPart {
         digest: Digest,
         size: u64,
     },
+    /// A blob that is still being fetched. Its last bytes wait until it has proved right.
+    Arriving(Arriving),
+    /// This many bytes that are not at hand, in an answer to `HEAD`.
+    Unsent(u64),
 }
 
 impl BodyPart {
@@ -47,7 +51,8 @@ impl BodyPart {
     pub fn size(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Blob { size, .. } => *size,
+            Self::Blob { size, .. } | Self::Unsent(size) => *size,
+            Self::Arriving(blob) => blob.size(),
         }
     }
 }
@@ -63,11 +68,22 @@ impl Content {
         Self { media_type: OCTET_STREAM.into(), tag: blob.digest, parts: vec![BodyPart::blob(blob)] }
     }
 
+    pub fn manifest(manifest: Manifest) -> Self {
+        let tag = manifest.digest();
+        Self {
+            media_type: manifest.descriptor.media_type.into(),
+            tag,
+            parts: vec![BodyPart::Bytes(manifest.raw)],
+        }
+    }
+
     /// The parts, one after another.
     pub fn parts(media_type: &'static str, parts: Vec<BodyPart>) -> Self {
         let digests = parts.iter().map(|part| match part {
             BodyPart::Bytes(bytes) => Digest::of(bytes).hex(),
             BodyPart::Blob { digest, .. } => digest.hex(),
+            // Nothing is known of the bytes, so the tag matches no other.
+            BodyPart::Arriving(_) | BodyPart::Unsent(_) => fastrand::u128(..).to_string(),
         });
         let tag = Digest::of(digests.collect::<String>().as_bytes());
         Self { media_type: media_type.into(), tag, parts }

@@ -6,16 +6,18 @@ pub mod entry;
 mod fetch;
 pub mod inspect;
 pub mod pin;
+mod recorder;
 mod routes;
 pub mod schema;
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::ArtifactKind;
-use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::compare::{Compared, Form, Homes, compare};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
@@ -26,7 +28,9 @@ use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
+use super::common::recording::{Recorder, Session};
 use super::common::routes::Routes;
+use crate::model::arch_words::fold;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
@@ -115,6 +119,10 @@ impl ArtifactKind for Files {
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
         Ok(Some(Box::new(routes::FileRoutes)))
+    }
+
+    fn recorder(&self, session: Rc<dyn Session>) -> Option<Rc<dyn Recorder>> {
+        Some(Rc::new(recorder::FileRecorder::new(session)))
     }
 
     fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {

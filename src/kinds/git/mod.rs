@@ -10,6 +10,7 @@ mod objects;
 mod pack;
 mod pin;
 pub mod record;
+mod recorder;
 pub mod refs;
 mod remote;
 mod routes;
@@ -18,12 +19,13 @@ mod upload;
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::utf8_percent_encode;
 
 use super::ArtifactKind;
-use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::compare::{Compared, Form, Homes, compare};
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
 use super::common::check::report::Report;
@@ -32,7 +34,9 @@ use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
+use super::common::recording::{Recorder, Session};
 use super::common::routes::{PATH, Routes};
+use crate::model::arch_words::fold;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
@@ -129,6 +133,10 @@ impl ArtifactKind for Git {
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
         Ok(Some(Box::new(routes::GitRoutes)))
+    }
+
+    fn recorder(&self, session: Rc<dyn Session>) -> Option<Rc<dyn Recorder>> {
+        Some(Rc::new(recorder::GitRecorder::new(session)))
     }
 
     fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {

@@ -1,5 +1,6 @@
 //! `/git/<host>/<path>`: each repository over smart HTTP, to read only.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::{Arc, Weak};
 
@@ -7,7 +8,7 @@ use http::StatusCode;
 
 use super::objects::Objects;
 use super::record::{self, Repositories, Repository};
-use super::refs::{Refs, SERVICE};
+use super::refs::{Ref, Refs, SERVICE};
 use super::upload::{CAPABILITIES, Request};
 use crate::kinds::common::routes::{Answer, Asked, Content, MAX_QUERY_SIZE, Missed, Refusal, Routes};
 use crate::store::View;
@@ -28,9 +29,8 @@ impl Routes for GitRoutes {
     }
 
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
-        let whole = asked.path.strip_prefix("/git/").unwrap_or_default();
-        let listing = whole.strip_suffix("/info/refs");
-        let named = listing.or(whole.strip_suffix(SERVICE)).unwrap_or(whole);
+        let (named, rest) = split(asked.path);
+        let listing = Some(rest).filter(|rest| *rest == LISTING);
         let (path, all) = (requested_file_path(named, None).0, Repositories::of(view));
         let path = record::bare(&path);
         let Some(repository) = all.0.get(path) else {
@@ -48,7 +48,7 @@ impl Routes for GitRoutes {
                 miss
             });
         };
-        if self.is_query(whole) {
+        if self.is_query(asked.path) {
             return upload(view, path, repository, asked.body);
         }
         if listing.is_none()
@@ -60,13 +60,24 @@ impl Routes for GitRoutes {
                 "this repository can only be cloned and fetched",
             ));
         }
-        let refs =
-            Refs { all: repository.refs.all.clone(), capabilities: CAPABILITIES.map(str::to_owned).into() };
-        Ok(Content::bytes("application/x-git-upload-pack-advertisement", refs.to_bytes()))
+        Ok(advertise(repository.refs.all.clone()))
     }
 }
 
-fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answer {
+pub const LISTING: &str = "/info/refs";
+
+/// A request's repository as it is written, and what is asked of it.
+pub fn split(path: &str) -> (&str, &str) {
+    let whole = path.strip_prefix("/git/").unwrap_or_default();
+    whole.split_at(whole.strip_suffix(LISTING).or(whole.strip_suffix(SERVICE)).unwrap_or(whole).len())
+}
+
+pub fn advertise(all: BTreeMap<String, Ref>) -> Content {
+    let refs = Refs { all, capabilities: CAPABILITIES.map(str::to_owned).into() };
+    Content::bytes("application/x-git-upload-pack-advertisement", refs.to_bytes())
+}
+
+pub fn read_request(body: &[u8]) -> Result<Request, Refusal> {
     let bad = |cause: &dyn std::fmt::Display| {
         Refusal::bad_request("UNSUPPORTED", format!("not a request for a pack: {cause}"))
     };
@@ -75,7 +86,11 @@ fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answ
     crate::util::compress::limited_reader(body, MAX_QUERY_SIZE as u64)
         .and_then(|mut reader| reader.read_to_end(&mut plain))
         .map_err(|cause| bad(&cause))?;
-    let request = Request::parse(&plain).map_err(|error| bad(&error))?;
+    Request::parse(&plain).map_err(|error| bad(&error))
+}
+
+fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answer {
+    let request = read_request(body)?;
     Ok(Content::bytes(
         "application/x-git-upload-pack-result",
         request.answer(&*objects(view, path, repository)?)?,

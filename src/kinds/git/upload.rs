@@ -32,7 +32,7 @@ const WHOLE: u32 = i32::MAX as u32;
 
 #[derive(Default)]
 pub struct Request {
-    wants: Vec<ObjectId>,
+    pub wants: Vec<ObjectId>,
     haves: Vec<ObjectId>,
     /// The commits whose parents the client lacks.
     shallow: Ids,

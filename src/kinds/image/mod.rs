@@ -12,17 +12,19 @@ mod options;
 pub mod pin;
 pub mod pushed;
 pub mod record;
+mod recorder;
 pub mod schema;
 mod signatures;
 mod spares;
 pub mod tarball;
 
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::ArtifactKind;
-use super::common::check::compare::{Compared, Form, Homes, compare, fold};
+use super::common::check::compare::{Compared, Form, Homes, compare};
 use super::common::check::finding::Subject;
 use super::common::check::needs::Needs;
 use super::common::check::remote::Registry;
@@ -32,7 +34,9 @@ use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
+use super::common::recording::{Recorder, Session};
 use super::common::routes::Routes;
+use crate::model::arch_words::fold;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
@@ -142,6 +146,10 @@ impl ArtifactKind for Images {
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
         Ok(None)
+    }
+
+    fn recorder(&self, session: Rc<dyn Session>) -> Option<Rc<dyn Recorder>> {
+        Some(Rc::new(recorder::ImageRecorder::new(session)))
     }
 
     fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {

@@ -24,6 +24,7 @@ pub mod why;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -37,6 +38,7 @@ use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
+use super::common::recording::{Recorder, Session};
 use super::common::routes::Routes;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
@@ -128,6 +130,10 @@ impl ArtifactKind for Packages {
         log: &dyn Reporter,
     ) -> Result<Option<Box<dyn Routes>>> {
         Ok(Some(Box::new(routes::PackageRoutes::start(view, state, log)?)))
+    }
+
+    fn recorder(&self, _: Rc<dyn Session>) -> Option<Rc<dyn Recorder>> {
+        None
     }
 
     fn describe(&self, held: &Artifact, _: &Address<'_>) -> Description {

@@ -12,6 +12,7 @@ mod target;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -26,6 +27,7 @@ use super::common::download::job::Job;
 use super::common::entries::plan::Plan;
 use super::common::lock::document::Lock;
 use super::common::lock::pins::PinKey;
+use super::common::recording::{Recorder, Session};
 use super::common::routes::Routes;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
@@ -101,6 +103,10 @@ impl ArtifactKind for Wheels {
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
         Ok(Some(Box::new(routes::WheelRoutes)))
+    }
+
+    fn recorder(&self, _: Rc<dyn Session>) -> Option<Rc<dyn Recorder>> {
+        None
     }
 
     fn describe(&self, held: &Artifact, _: &Address<'_>) -> Description {

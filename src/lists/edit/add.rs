@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::insert::{self, Item};
 use super::saved::Saved;
@@ -151,7 +152,7 @@ fn file_for(folder: &Path, component: &str, lists: &Lists) -> Result<PathBuf> {
 }
 
 /// The documents of one of our own YAML lists.
-fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
+pub(super) fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
     let documents: Vec<Node> = yaml::documents(text, file, Duplicates::Refuse).collect::<Result<_>>()?;
     if documents.iter().any(|document| Format::of(document) != Format::Native) {
         return Err(Origin::new(file, 0).invalid("this list is in another tool's format").hint(
@@ -205,13 +206,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
         lists.plan(&Selection::default()).map_err(|error| error.context("nothing was added"))?;
     }
 
-    // A link stays a link, and the file keeps its mode.
-    let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-    let Ok(permissions) = real.metadata().map(|metadata| metadata.permissions()) else {
-        return crate::util::fs::replace(&real, &saved.bytes());
-    };
-    crate::util::fs::replace_secret(&real, &saved.bytes())?;
-    std::fs::set_permissions(&real, permissions).doing("set the mode of", &real)
+    saved.save(path)
 }
 
 fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
@@ -259,9 +254,10 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
                 _ => component.files.push(Entry::new(0, Short::from_short(item))),
             }
         }
-        let items = Vec::from_iter(
-            items.into_iter().map(|text| Item { key: (key == "charts").then_some("ref"), text }),
-        );
+        let items = Vec::from_iter(items.into_iter().map(|text| Item {
+            value: if key == "charts" { json!({"ref": text}) } else { text.into() },
+            comment: None,
+        }));
         let placed = insert::append(saved, nodes.get(at), &["components", &change.component, key], &items);
         let meaning = |sources: Vec<Source>| {
             Vec::from_iter(sources.into_iter().map(|source| (source.arch, source.list)))

@@ -1,20 +1,64 @@
 //! Appends items to a list in YAML text, in the style around it. It only ever inserts, and its
 //! caller reads the result back, which catches the layouts that it misjudges.
 
+use serde_json::Value as Json;
+
 use super::saved::Saved;
+use crate::util::wording::join;
 use crate::util::yaml::{Node, Value};
 
 pub struct Item {
-    /// With one, the item is a map of that key and the text.
-    pub key: Option<&'static str>,
-    pub text: String,
+    /// Text, or keys.
+    pub value: Json,
+    /// It stands behind the item, where that has a line of its own.
+    pub comment: Option<String>,
 }
 
 impl Item {
-    fn written(&self, scalar: impl Fn(&str) -> String) -> String {
-        self.key
-            .map_or_else(|| scalar(&self.text), |key| format!("{{{}: {}}}", scalar(key), quoted(&self.text)))
+    /// As a line of a block list, without its indent.
+    pub fn line(&self) -> String {
+        let written = self.value.as_str().map_or_else(|| inline(&self.value), scalar);
+        self.comment.iter().fold(format!("- {written}"), |line, comment| format!("{line}  # {comment}"))
     }
+}
+
+/// Inside brackets, where more characters have a meaning.
+fn inline(value: &Json) -> String {
+    match value {
+        Json::Object(keys) => {
+            format!("{{{}}}", join(keys.iter().map(|(key, value)| format!("{key}: {}", inline(value)))))
+        }
+        Json::Array(items) => format!("[{}]", join(items.iter().map(inline))),
+        other => other.to_string(),
+    }
+}
+
+fn scalar(text: &str) -> String {
+    let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && !text.ends_with(':')
+        && !text.eq_ignore_ascii_case("null")
+        && text.chars().all(|c| c.is_ascii_graphic());
+    if plain { text.to_owned() } else { quoted(text) }
+}
+
+/// Puts an item on a line of its own ahead of `next`, and of the comments above that.
+/// `None`: `next` has no line of its own.
+pub fn before(saved: &mut Saved, next: &Node, item: &Item) -> Option<()> {
+    let lines = saved.lines();
+    let (above, own) = lines.split_at_checked((next.line as usize).checked_sub(1)?)?;
+    let depth =
+        own.first().filter(|(_, text)| content(text).starts_with("- ")).map(|(_, text)| indent(text))?;
+    let (start, text) = *above.iter().rfind(|(_, text)| !content(text).starts_with('#'))?;
+    saved.insert_lines(start + text.len(), &[format!("{}{}", " ".repeat(depth), item.line())]);
+    Some(())
+}
+
+/// Writes an item in the place of `old`, and keeps the rest of the line. `None`: `old` is not plain text on a line of its own.
+pub fn replace(saved: &mut Saved, old: &Node, item: &Item) -> Option<()> {
+    let (start, line) = *saved.lines().get((old.line as usize).checked_sub(1)?)?;
+    let at = start + line.find(&format!("- {}", old.text()?))? + 2;
+    saved.text.replace_range(at..at + old.text()?.len(), &inline(&item.value));
+    Some(())
 }
 
 /// Appends `items` to the list at `path` in `document`, adding the keys that are not there.
@@ -130,26 +174,19 @@ fn last_inside(text: &str, open: usize) -> Option<(usize, char)> {
 }
 
 fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    Json::from(text).to_string()
 }
 
 fn flow(path: &[&str], items: &[Item]) -> String {
     match path {
-        [] => crate::util::wording::join(items.iter().map(|item| item.written(quoted))),
+        [] => join(items.iter().map(|item| inline(&item.value))),
         [key] => format!("{}: [{}]", quoted(key), flow(&[], items)),
         [key, rest @ ..] => format!("{}: {{{}}}", quoted(key), flow(rest, items)),
     }
 }
 
 fn block(path: &[&str], items: &[Item], depth: usize, step: usize) -> Vec<String> {
-    let scalar = |text: &str| {
-        let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && !text.ends_with(':')
-            && !text.eq_ignore_ascii_case("null")
-            && text.chars().all(|c| c.is_ascii_graphic());
-        if plain { text.to_owned() } else { quoted(text) }
-    };
     let pad = |level: usize| " ".repeat(depth + level * step);
     let keys = path.iter().enumerate().map(|(level, key)| format!("{}{}:", pad(level), scalar(key)));
-    keys.chain(items.iter().map(|item| format!("{}- {}", pad(path.len()), item.written(scalar)))).collect()
+    keys.chain(items.iter().map(|item| format!("{}{}", pad(path.len()), item.line()))).collect()
 }

@@ -3,6 +3,7 @@
 pub mod add;
 pub mod convert;
 mod insert;
+pub mod recorded;
 mod saved;
 #[cfg(test)]
 mod tests;

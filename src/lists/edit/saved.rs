@@ -1,6 +1,11 @@
 //! A text file exactly as it was saved, so that an edit changes nothing else.
 
+use std::path::Path;
+
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
+
+use crate::util::error::{IoContext, Result};
+use crate::util::fs;
 
 pub struct Saved {
     /// With its BOM and its own line ends.
@@ -33,6 +38,16 @@ impl Saved {
         let between = self.replaced.iter().map(Vec::as_slice).chain([&[][..]]);
         let pieces = self.text.splitn(self.replaced.len() + 1, char::REPLACEMENT_CHARACTER);
         pieces.zip(between).flat_map(|(text, bytes)| [text.as_bytes(), bytes].concat()).collect()
+    }
+
+    /// A link stays a link, and the file keeps its mode.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let real = fs::real(path);
+        let Ok(permissions) = real.metadata().map(|metadata| metadata.permissions()) else {
+            return fs::replace(&real, &self.bytes());
+        };
+        fs::replace_secret(&real, &self.bytes())?;
+        std::fs::set_permissions(&real, permissions).doing("set the mode of", &real)
     }
 
     /// Each line without its end, and the place where it starts.

@@ -86,6 +86,8 @@ impl Client {
             return Ok(held);
         }
         check_space(writer, fetch, &ingest)?;
+        let requests = fetch.sources.iter().map(|(_, request)| request.clone()).collect();
+        let _announced = self.0.arrivals.announce(requests, ingest.follower());
         let meter = self.0.reporter.transfer(&fetch.label, fetch.size);
         first(fetch.sources.iter().enumerate(), async |(at, (name, request))| {
             let pull = Pull::new(self, request, fetch.size, fetch.checksum.is_some(), &ingest, &*meter);

@@ -1,5 +1,6 @@
 //! Why a connection or a sign-in failed, and the way out.
 
+use super::guard::{NotPublic, not_public};
 use super::proxy::{Proxy, through};
 use crate::model::reference::canonical_registry;
 use crate::net::failure::{Cause, Fault, innermost};
@@ -34,6 +35,10 @@ fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rus
 /// Why a request got no answer.
 pub fn explain(cause: &reqwest::Error, host: &str, proxy: Option<&Proxy>) -> Fault {
     use rustls::AlertDescription as Alert;
+    let mut causes = std::iter::successors(Some(cause as &dyn std::error::Error), |cause| cause.source());
+    if causes.any(|cause| cause.is::<NotPublic>()) {
+        return not_public(host);
+    }
     let (said, way) = (innermost(cause), through(proxy));
     let failed = |cause| Fault::said(cause, format!("cannot connect to {host}{way}: {said}"));
     match (tls_error(cause), proxy) {

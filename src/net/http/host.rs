@@ -116,6 +116,10 @@ impl Host {
         self.gate.resize(|open| open / 2);
     }
 
+    pub fn is_given_up(&self) -> bool {
+        self.health.get().dead.is_some() || self.limits.iter().any(Limit::is_used_up)
+    }
+
     /// Gives up on the host for this run. `true` the first time.
     pub fn give_up(&self, why: &Fault) -> bool {
         let mut health = self.health.get();

@@ -107,6 +107,10 @@ impl Limit {
         *strikes >= MAX_STRIKES
     }
 
+    pub fn is_used_up(&self) -> bool {
+        self.pace.get().used_up.is_some()
+    }
+
     /// Fails all further requests of this run. `true` the first time.
     pub fn use_up(&self, why: &Fault) -> bool {
         self.pace.get().used_up.replace(why.clone()).is_none()

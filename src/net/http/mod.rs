@@ -1,10 +1,12 @@
 //! How bytes move. Retries, redirects, sign-in, limits and resume all live here.
 
+mod arrivals;
 mod auth;
 mod challenge;
 mod exchange;
 pub mod fetch;
 mod gate;
+mod guard;
 mod hints;
 mod host;
 mod limit;
@@ -41,6 +43,7 @@ use retry::Retry;
 #[cfg(fuzzing)]
 pub use challenge::parse as parse_challenge;
 pub use fetch::{Fetch, Fetched};
+pub use guard::{Guard, Named};
 pub use response::Response;
 
 #[derive(Clone, Debug)]
@@ -134,7 +137,7 @@ impl Request {
 }
 
 #[derive(Clone)]
-pub struct Client(Arc<State>);
+pub struct Client(Arc<State>, Option<Guard>);
 
 struct State {
     options: Options,
@@ -142,8 +145,8 @@ struct State {
     extra_roots: trust::Roots,
     credentials: Credentials,
     proxies: OnceLock<Arc<proxy::Proxies>>,
-    /// One for each set of certificates, made on first use.
-    connectors: Keyed<TlsFiles, Result<reqwest::Client>>,
+    /// One for each set of certificates, and for whether it connects only to public addresses.
+    connectors: Keyed<(TlsFiles, bool), Result<reqwest::Client>>,
     /// How many manifest GETs each host has answered.
     manifest_requests: Shared<BTreeMap<String, usize>>,
     jobs: Gate,
@@ -153,6 +156,7 @@ struct State {
     hosts: Keyed<url::Origin, Host>,
     loopback_tls: Memo<String, bool>,
     fetching: Keyed<Checksum, tokio::sync::Mutex<()>>,
+    arrivals: arrivals::Arrivals,
 }
 
 impl Client {
@@ -164,7 +168,7 @@ impl Client {
         if let Some(identity) = &options.identity {
             trust::config(Vec::new(), Some(identity))?;
         }
-        Ok(Self(Arc::new(State {
+        let state = State {
             extra_roots: trust::read(&options.ca_files)?,
             credentials: Credentials::new(options.identity.clone(), reporter.clone()),
             proxies: OnceLock::new(),
@@ -176,9 +180,25 @@ impl Client {
             hosts: Keyed::default(),
             loopback_tls: Memo::default(),
             fetching: Keyed::default(),
+            arrivals: Default::default(),
             options,
             reporter,
-        })))
+        };
+        Ok(Self(Arc::new(state), None))
+    }
+
+    /// The same client, for names that someone else has chosen.
+    #[must_use]
+    pub fn guarded(&self, guard: Guard) -> Self {
+        Self(self.0.clone(), Some(guard))
+    }
+
+    /// Gives the hosts that were given up on a new chance, for a run that has no end.
+    pub fn revive(&self) {
+        if self.0.hosts.retain(|host| !host.is_given_up()) {
+            // A server that was down has not shown whether it speaks TLS.
+            self.0.loopback_tls.retain(|_| false);
+        }
     }
 
     pub fn jobs(&self) -> usize {
@@ -274,6 +294,7 @@ impl Client {
         };
         let tls = !self.0.options.plain_http.iter().any(named)
             && (!plain.is_loopback()
+                || self.1.as_ref().is_some_and(|guard| guard.check(&plain).is_err())
                 || self.0.loopback_tls.once(host.to_owned(), self.speaks_tls(&plain)).await);
         if tls { format!("https://{host}/").parse() } else { Ok(plain) }
     }

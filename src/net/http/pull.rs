@@ -115,7 +115,7 @@ impl<'a> Pull<'a> {
             self.rewind(true)?;
             *self.etag.get() = response.header(ETAG).filter(|etag| etag.starts_with('"')).map(str::to_owned);
             self.check_size(&response, response.length())?;
-            self.meter.reset(0, self.size.or(response.length()));
+            self.start_at(0, self.size.or(response.length()));
             return self.stream(response, &mut 0, self.size).await.map(|()| true);
         }
         // Some servers honour `Range` and ignore `If-Range`.
@@ -147,8 +147,13 @@ impl<'a> Pull<'a> {
 
     fn rewind(&self, restart: bool) -> Result<(), Fault> {
         self.ingest.rewind(restart).map_err(Fault::local)?;
-        self.meter.reset(self.ingest.length(), self.size);
+        self.start_at(self.ingest.length(), self.size);
         Ok(())
+    }
+
+    fn start_at(&self, done: u64, size: Option<u64>) {
+        self.meter.reset(done, size);
+        self.ingest.expect(size);
     }
 
     fn check_size(&self, response: &Response, stated: Option<u64>) -> Result<(), Fault> {

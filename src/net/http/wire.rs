@@ -9,6 +9,7 @@ use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::{HeaderValue, Method};
 use tokio::time::Instant;
 
+use super::guard::{self, NotPublic, PublicResolver};
 use super::hints::{TIMEOUT_HINT, explain};
 use super::proxy::{Proxies, Proxy, through};
 use super::{Body, Client, Hop, Response, trust};
@@ -33,14 +34,28 @@ impl Client {
         self.proxies().of(url.expose())
     }
 
-    fn connector(&self, hop: &Hop<'_>) -> Result<reqwest::Client, Fault> {
+    /// Refuses what the guard forbids. `true`: the connection itself has to keep to public addresses.
+    async fn check_guard(&self, url: &HttpUrl) -> Result<bool, Fault> {
+        let unresolved = self.1.as_ref().map_or(Ok(false), |guard| guard.check(url))?;
+        if !unresolved || self.proxy(url).is_none() {
+            return Ok(unresolved);
+        }
+        // Where only the proxy can resolve names, it is for the proxy to refuse them.
+        match guard::resolve(url.expose().host_str().unwrap_or_default()).await {
+            Err(cause) if cause.is::<NotPublic>() => Err(guard::not_public(&url.authority())),
+            _ => Ok(false),
+        }
+    }
+
+    fn connector(&self, hop: &Hop<'_>, public_only: bool) -> Result<reqwest::Client, Fault> {
         let secure = hop.url.expose().scheme() == "https";
         let files = if secure { self.0.credentials.tls(hop.url, hop.asked) } else { TlsFiles::default() };
-        let built = self.0.connectors.get_or(files.clone(), || self.build(&files));
+        let built =
+            self.0.connectors.get_or((files.clone(), public_only), || self.build(&files, public_only));
         Result::clone(&built).map_err(Fault::unusable)
     }
 
-    fn build(&self, files: &TlsFiles) -> Result<reqwest::Client> {
+    fn build(&self, files: &TlsFiles, public_only: bool) -> Result<reqwest::Client> {
         for file in files.roots.iter().chain(files.identity.iter().map(|identity| &identity.certificate)) {
             tracing::debug!("using {} for TLS", file.display());
         }
@@ -55,6 +70,7 @@ impl Client {
             .connect_timeout(timeout)
             .pool_max_idle_per_host(self.jobs())
             .user_agent(concat!("stowage/", env!("CARGO_PKG_VERSION")));
+        let builder = if public_only { builder.dns_resolver(PublicResolver) } else { builder };
         // Only the kernel knows whether what was sent is being taken.
         #[cfg(target_os = "linux")]
         let builder = builder.tcp_user_timeout((timeout * 4).max(Duration::from_secs(30)));
@@ -67,6 +83,7 @@ impl Client {
         proof: Option<HeaderValue>,
     ) -> Result<Response, Fault> {
         let (Hop { request, url, .. }, host) = (*hop, self.host(hop.url));
+        let public_only = self.check_guard(url).await?;
         host.ready().await?;
         let mut headers = request.headers.clone();
         if !hop.is_own() {
@@ -76,8 +93,10 @@ impl Client {
         let (timeout, start) = (self.0.options.timeout, Instant::now());
         let wait = if host.has_answered() { timeout * PATIENCE } else { timeout };
         let deadline = Arc::new(Shared::new(start + wait));
-        let builder =
-            self.connector(hop)?.request(request.method.clone(), url.expose().clone()).headers(headers);
+        let builder = self
+            .connector(hop, public_only)?
+            .request(request.method.clone(), url.expose().clone())
+            .headers(headers);
         let builder = match &request.body {
             Body::None if matches!(request.method, Method::GET | Method::HEAD) => builder,
             Body::None => builder.header(CONTENT_LENGTH, 0),

@@ -26,14 +26,24 @@ pub struct Server {
 impl Sandbox {
     /// Starts `stowage serve` on a free port, with these further arguments.
     pub fn serve(&self, arguments: &str) -> Server {
+        self.start("serve", arguments)
+    }
+
+    /// Starts `stowage record` likewise. It can reach only the hosts that `arguments` allow.
+    pub fn record(&self, arguments: &str) -> Server {
+        assert!(arguments.contains("--allow 127.0.0.1"));
+        self.start("record", arguments)
+    }
+
+    fn start(&self, verb: &str, arguments: &str) -> Server {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let mut command = self.command(&format!("serve --listen 127.0.0.1:0 {arguments}"));
+        let mut command = self.command(&format!("{verb} --listen 127.0.0.1:0 {arguments}"));
         let mut child = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let url = line.trim().strip_prefix("listening on ").unwrap_or_default().to_owned();
         let server = Server { child, url, log, client: client().build().unwrap() };
-        assert!(!server.url.is_empty(), "serve did not start: {line}{}", server.log());
+        assert!(!server.url.is_empty(), "{verb} did not start: {line}{}", server.log());
         server
     }
 }
@@ -42,6 +52,18 @@ impl Server {
     /// `127.0.0.1:PORT`
     pub fn host(&self) -> &str {
         self.url.rsplit('/').next().unwrap()
+    }
+
+    /// Sends SIGTERM, and gives the rest of its stdout once it has ended well.
+    pub fn stop(mut self) -> String {
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
+        let rest = std::io::read_to_string(self.child.stdout.take().unwrap()).unwrap();
+        assert!(self.child.wait().unwrap().success(), "{}", self.log());
+        rest
     }
 
     /// Its stderr so far.

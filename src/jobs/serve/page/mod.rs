@@ -3,6 +3,7 @@
 mod detail;
 mod grid;
 mod overview;
+mod recorded;
 mod setup;
 
 use std::sync::LazyLock;

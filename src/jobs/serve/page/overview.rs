@@ -6,7 +6,7 @@ use http::request::Parts;
 use maud::{Markup, html};
 
 use super::grid::{Grid, Row, fold, shown};
-use super::{link, link_to, setup};
+use super::{link, link_to, recorded, setup};
 use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
@@ -106,6 +106,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
             @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
             @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
         }
+        @if let Some(recording) = request.extensions.get() { (recorded::render(recording)) }
         section #setup {
             h2 { "Set up a node" }
             nav.programs {

@@ -14,7 +14,6 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 
 use super::blobs::Check;
-use super::endpoint::Endpoint;
 use super::push::record;
 use super::respond::{self, DIGEST_HEADER};
 use super::snapshot::Snapshot;
@@ -22,6 +21,7 @@ use super::state::App;
 use super::urls;
 use crate::kinds::common::routes::{Content, JSON, Refusal};
 use crate::model::digest::Digest;
+use crate::model::endpoint::Endpoint;
 use crate::model::manifest::Descriptor;
 use crate::model::reference::{is_repository, is_tag};
 use crate::store::View;
@@ -70,7 +70,14 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     // containerd names us as `ns` when hosts.toml sends our own name to another address.
     let ours = |ns: &str| urls::host(request).is_some_and(|host| host.eq_ignore_ascii_case(ns));
     let ns = urls::param(request, "ns").filter(|ns| !ns.is_empty() && !ours(ns));
+    let relayed = match app.relay.as_ref().filter(|_| reads) {
+        Some(relay) => relay.pass(&app.live, request, ns.as_deref()).await?,
+        None => None,
+    };
     let call = Call { app, request, snapshot: app.live.get(), name, ns };
+    if let Some(content) = relayed {
+        return call.send(content).await;
+    }
     match endpoint {
         Endpoint::Manifest(selector) if reads => call.manifest(selector).await,
         Endpoint::Blob(digest) if reads => call.blob(parse_digest(digest)?).await,

@@ -8,12 +8,12 @@ use http::{HeaderName, Method, StatusCode, header};
 
 use super::receive::Incoming;
 use super::{Call, Reply, parse_digest};
-use crate::jobs::serve::endpoint::Endpoint;
 use crate::jobs::serve::push::{Pushes, Turn, record};
 use crate::jobs::serve::respond::{self, DIGEST_HEADER};
 use crate::jobs::serve::urls;
 use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
+use crate::model::endpoint::Endpoint;
 use crate::model::manifest::{self, Manifest};
 use crate::model::reference::{Reference, is_tag};
 use crate::store::names::Lookup;

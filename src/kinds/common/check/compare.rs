@@ -5,45 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use super::finding::{Addition, Finding, Reason, Subject};
 use super::report::Report;
 use crate::kinds::common::entries::list::Lists;
+use crate::model::arch_words::translate;
 use crate::model::platform::Arch;
 use crate::util::error::Origin;
 use crate::util::wording::some_of;
-
-/// Of two that start alike, the longer comes first.
-const ARCH_WORDS: [&str; 16] = [
-    "amd64", "x86_64", "x86-64", "x64", "arm64v8", "arm64", "aarch64", "armv7hl", "armv7l", "armv7", "armhf",
-    "arm", "ppc64le", "ppc64el", "riscv64", "s390x",
-];
-
-fn replace_arch_words(text: &str, new: impl Fn(&str) -> &'static str) -> String {
-    let (mut replaced, mut rest) = (String::with_capacity(text.len()), text);
-    while let Some(next) = rest.chars().next() {
-        let starts_with = |word: &&str| {
-            let Some((head, tail)) = rest.split_at_checked(word.len()) else { return false };
-            // The short words count only where they stand alone: `arm` is also in `alarm`.
-            let alone =
-                || !replaced.ends_with(char::is_alphanumeric) && !tail.starts_with(char::is_alphanumeric);
-            head.eq_ignore_ascii_case(word) && (word.len() > 3 || alone())
-        };
-        let word = if "axprsAXPRS".contains(next) { ARCH_WORDS.into_iter().find(starts_with) } else { None };
-        let (taken, after) = rest.split_at(word.map_or(next.len_utf8(), str::len));
-        replaced.push_str(word.map_or(taken, |word| new(word)));
-        rest = after;
-    }
-    replaced
-}
-
-/// A name with each word for an architecture made the same.
-pub fn fold(text: &str) -> String {
-    replace_arch_words(text, |_| "<arch>")
-}
-
-/// The name that `arch`'s twin of an artifact most likely has.
-fn translate(text: &str, arch: Arch) -> String {
-    replace_arch_words(text, |word| {
-        if matches!(word, "x86_64" | "aarch64") { arch.machine() } else { arch.go_name() }
-    })
-}
 
 /// The component that each entry of the lists is written in.
 pub struct Homes<'a>(HashMap<Origin, &'a str>);
@@ -68,7 +33,7 @@ impl<'a> Homes<'a> {
 pub struct Compared<'a> {
     pub subject: Subject,
     pub only: &'a Option<BTreeSet<Arch>>,
-    /// Each [folded](fold) name and version that it answers under, its own first.
+    /// Each [folded](crate::model::arch_words::fold) name and version that it answers under, its own first.
     pub names: Vec<(String, String)>,
     /// How a list would write it.
     pub keys: Vec<(&'static str, String)>,
@@ -144,19 +109,5 @@ pub fn compare(
                 .missing
                 .push(Finding { addition: Some(addition).filter(|a| !a.keys.is_empty()), ..finding });
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_word_for_an_architecture_folds_into_one() {
-        let folded =
-            ["amd64", "x86_64", "x64", "arm64", "AArch64", "arm"].map(|word| fold(&format!("a_{word}.tgz")));
-        assert_eq!(folded, ["a_<arch>.tgz"; 6]);
-        assert_eq!(fold("alarm/0x640:arms"), "alarm/0x640:arms");
-        assert_eq!(translate("linux-x64/é_x86_64", Arch::Arm64), "linux-arm64/é_aarch64");
     }
 }

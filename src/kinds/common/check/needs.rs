@@ -25,6 +25,12 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// What a plan asks for by itself, with no pins.
+    pub fn of(plan: Plan) -> Self {
+        let (lock, pulls, ranges, deployed) = Default::default();
+        Self { plan, has_lists: true, lock, pulls, ranges, deployed, deployed_known: true }
+    }
+
     /// What nodes will pull.
     pub fn pulls(&self) -> &[Pull] {
         self.pulls.get(&self.plan, &self.lock)

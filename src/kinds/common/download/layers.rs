@@ -4,12 +4,13 @@ use futures_util::future::join_all;
 
 use super::job::Job;
 use super::options::Mode;
+use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::model::digest::Checksum;
 use crate::model::manifest::{Descriptor, OCTET_STREAM};
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, first};
-use crate::net::http::{Fetch, Request};
+use crate::net::http::{Client, Fetch, Request};
 use crate::net::registry::{PlatformManifest, Repository};
 
 /// `sources` starts with the one that gave the manifest; a blob may come from any of them.
@@ -47,20 +48,36 @@ async fn blob(job: &Job, label: &str, blob: &Descriptor, sources: &[Reference]) 
         job.count(blob.digest, blob.size);
         return Ok(());
     }
+    from_each(&job.client, &job.mirrors, label, blob, sources, async |fetch| match &fetch.sources[..] {
+        [(name, request)] if job.options.mode == Mode::Probe => {
+            job.client.probe_blob(request, blob).await.map_err(|fault| Failure::of(name, fault))
+        }
+        _ => job.fetch(fetch).await.map(drop),
+    })
+    .await
+}
+
+/// Lets `take` try each place that may have a blob.
+pub async fn from_each(
+    client: &Client,
+    mirrors: &Mirrors,
+    label: &str,
+    blob: &Descriptor,
+    sources: &[Reference],
+    take: impl AsyncFn(&Fetch) -> Result<(), Failure>,
+) -> Result<(), Failure> {
     // A foreign layer need not be in any registry.
     let urls = blob.urls.iter().filter(|_| blob.is_foreign()).filter_map(|url| url.parse::<HttpUrl>().ok());
-    let urls = urls.flat_map(|url| job.mirrors.for_url(&url)).map(Err);
+    let urls = urls.flat_map(|url| mirrors.for_url(&url)).map(Err);
     first(sources.iter().map(Ok).chain(urls), async |source| {
         let (name, request) = match source {
             Ok(image) => (
                 format!("{}@{}", image.repo(), blob.digest),
-                Repository::of(&job.client, image).await?.blob_request(&blob.digest),
+                Repository::of(client, image).await?.blob_request(&blob.digest),
             ),
             Err(url) => (url.to_string(), Request::get(url)),
         };
-        if job.options.mode == Mode::Probe {
-            return job.client.probe_blob(&request, blob).await.map_err(|fault| Failure::of(name, fault));
-        }
+
         // What one source leaves unfinished, the next one resumes.
         let fetch = Fetch {
             label: format!("{label} {}", blob.digest.short()),
@@ -69,7 +86,7 @@ async fn blob(job: &Job, label: &str, blob: &Descriptor, sources: &[Reference]) 
             size: Some(blob.size),
             ..Fetch::default()
         };
-        job.fetch(&fetch).await.map(drop)
+        take(&fetch).await
     })
     .await
 }

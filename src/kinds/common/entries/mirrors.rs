@@ -47,6 +47,19 @@ impl Mirrors {
         self.only |= first.only;
     }
 
+    /// The `host[:port]` of each prefix and each mirror.
+    pub fn hosts(&self) -> Vec<String> {
+        let images = self.images.iter().flat_map(|(prefix, target)| [prefix.clone(), target.clone()]);
+        let urls = self.urls.iter().flat_map(|(prefix, target)| [prefix.clone(), target.to_string()]);
+        let host = |name: String| Some(name.split("://").last()?.split('/').next()?.to_owned());
+        images.chain(urls).filter_map(host).filter(|host| !host.is_empty()).collect()
+    }
+
+    /// Whether a mirror's prefix, other than `*`, is for this URL.
+    pub fn name_url(&self, url: &HttpUrl) -> bool {
+        self.urls.iter().any(|(prefix, _)| !prefix.is_empty() && below(&url.to_string(), prefix).is_some())
+    }
+
     pub fn for_image(&self, image: &Reference) -> Vec<Reference> {
         let repo = image.repo();
         let mirrored = self.images.iter().filter_map(|(prefix, target)| {

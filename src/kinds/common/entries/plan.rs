@@ -58,6 +58,20 @@ macro_rules! plan {
                 owners
             }
 
+            /// Only the wants of one component.
+            pub fn of_component(&self, name: &str) -> Self {
+                Self {
+                    $($section: self.$section.iter().filter(|want| want.components.contains(name)).cloned().collect(),)*
+                    ..self.blank()
+                }
+            }
+
+            /// With its settings, and no wants.
+            pub fn blank(&self) -> Self {
+                let (arches, mirrors, owners) = (self.arches.clone(), self.mirrors.clone(), self.owners.clone());
+                Self { arches, mirrors, owners, ..Self::default() }
+            }
+
             /// Leaves only these architectures.
             pub fn narrow(&mut self, arches: &[Arch]) {
                 $(self.$section.retain(|want| arches.contains(&want.arch));)*

@@ -5,7 +5,7 @@ mod pins;
 mod platform;
 mod referrers;
 mod siblings;
-mod sources;
+pub mod sources;
 pub mod tags;
 
 use std::collections::HashSet;

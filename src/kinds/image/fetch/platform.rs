@@ -58,7 +58,7 @@ impl<'a> ImageFetcher<'a> {
             finder,
             want,
             name: want.reference.name(),
-            sources: sources(job, want),
+            sources: sources(&job.mirrors, want),
             spoiled,
             bad_content: false,
             other_sha1,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::kinds::common::download::job::Job;
+use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::kinds::image::entry::Image;
 use crate::model::reference::Reference;
 
@@ -12,12 +12,12 @@ pub struct Source {
 }
 
 /// The mirrors of the image, the image itself, then each alternate likewise.
-pub fn sources(job: &Job, image: &Image) -> Vec<Source> {
+pub fn sources(mirrors: &Mirrors, image: &Image) -> Vec<Source> {
     let names =
         std::iter::once((&image.reference, false)).chain(image.alternates.iter().map(|name| (name, true)));
     let mut seen = HashSet::new();
     let all = names.flat_map(|(name, alternate)| {
-        job.mirrors.for_image(name).into_iter().map(move |reference| Source { reference, alternate })
+        mirrors.for_image(name).into_iter().map(move |reference| Source { reference, alternate })
     });
     all.filter(|source| seen.insert(source.reference.clone())).collect()
 }

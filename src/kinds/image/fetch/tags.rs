@@ -64,7 +64,7 @@ async fn choose(job: &Job, want: &Want<Image>, filter: &Filter) -> Result<Vec<St
                 .map_err(|error| error.context(url))?,
         ]);
     }
-    first(super::sources::sources(job, want), async |source| {
+    first(super::sources::sources(&job.mirrors, want), async |source| {
         let listed = async { Repository::of(&job.client, &source.reference).await?.tags().await };
         listed
             .await

@@ -1,0 +1,85 @@
+//! `stowage record`
+
+use std::path::PathBuf;
+
+use super::console::{Console, table};
+use super::flags::StoreFlag;
+use super::network::{MirrorFlags, NetworkFlags};
+use super::serve::ServerFlags;
+use crate::jobs::record::{self, Allowed, Options};
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::relay::{Recorded, Recording};
+use crate::util::error::Result;
+use crate::util::wording::{count, join};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of lists, which gets recorded.yml and the lock
+    #[arg(short, long, value_name = "DIR", default_value = "./requirements", env = "STOWAGE_REQUIREMENTS")]
+    requirements: PathBuf,
+
+    #[command(flatten)]
+    store: StoreFlag,
+
+    /// The address and port; beyond loopback it needs --htpasswd or --allow
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:5000", env = "STOWAGE_LISTEN")]
+    listen: String,
+
+    /// Fetch only from these hosts and those of mirrors, also if they are private; `*` adds every public host
+    #[arg(long, value_name = "HOST", value_delimiter = ',', env = "STOWAGE_ALLOW")]
+    allow: Vec<String>,
+
+    #[command(flatten)]
+    server: ServerFlags,
+
+    #[command(flatten)]
+    mirrors: MirrorFlags,
+
+    #[command(flatten)]
+    network: NetworkFlags,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let (store, mut mirrors) = (args.store.store, Mirrors::default());
+    args.mirrors.apply(&mut mirrors)?;
+    let (server, log) = args.server.options(store.clone(), args.listen)?;
+    let options =
+        Options { folder: args.requirements, store, mirrors, allowed: Allowed::parse(&args.allow)? };
+    let listening = |url: &str| match format!("listening on {url}") {
+        // The one document is the summary.
+        line if console.json() => Ok(console.say(&line)),
+        line => console.print(&line),
+    };
+    let client = args.network.client_for(std::sync::Arc::new(log.clone()))?;
+    let recording = super::block_on(record::run(options, server, client, log, listening))?;
+    console.result(true, &recording, || text(&recording))
+}
+
+fn text(Recording { file, recorded, never_pulled }: &Recording) -> String {
+    let row = |one: &Recorded| {
+        let arches = format!("{}{}", join(&one.arches), if one.guess { " (guess)" } else { "" });
+        [one.kind.to_owned(), one.name.clone(), arches]
+    };
+    let mut text = String::new();
+    if !recorded.is_empty() {
+        text = table(["KIND", "RECORDED", "FOR"], recorded.iter().map(row)) + "\n";
+    }
+    let lines = |of: fn(&Recorded) -> &std::collections::BTreeMap<_, String>| {
+        let each = |one| of(one).iter().map(move |(arch, why)| format!("{} for {arch}: {why}", one.name));
+        Vec::from_iter(recorded.iter().flat_map(each))
+    };
+    for (heading, lines) in [
+        ("No build", &lines(|one| &one.no_build)),
+        ("Could not be checked", &lines(|one| &one.unchecked)),
+        ("Listed, and never pulled", never_pulled),
+    ] {
+        if !lines.is_empty() {
+            text += &format!("{heading}:\n  {}\n\n", lines.join("\n  "));
+        }
+    }
+    text + &format!(
+        "{} in {}. Review it, and run `stowage download`.",
+        count(recorded.len(), "artifact"),
+        file.display()
+    )
+}

@@ -1,0 +1,113 @@
+//! Serves a store on the connected side, fetches what it lacks, and writes down what clients pull.
+//!
+//! The server hands each request over a channel to the kinds' recorders, which all run on one thread.
+
+mod allow;
+mod report;
+mod session;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::{LocalSet, spawn_local};
+
+use super::serve::{self, Log, Relay};
+use crate::kinds;
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::recording::{Recorder, Session};
+use crate::kinds::common::relay::{Question, Recording};
+use crate::net::http::Client;
+use crate::util::error::{Error, Result};
+use session::Run;
+
+pub use allow::Allowed;
+
+pub struct Options {
+    /// The folder of lists.
+    pub folder: PathBuf,
+    pub store: PathBuf,
+    /// Those of the flags, to try before the lists' own.
+    pub mirrors: Mirrors,
+    pub allowed: Allowed,
+}
+
+/// Records until SIGTERM or SIGINT. `listening` gets the URL once requests are taken.
+pub async fn run(
+    options: Options,
+    mut server: serve::Options,
+    client: Client,
+    log: Log,
+    listening: impl FnOnce(&str) -> Result<()>,
+) -> Result<Recording> {
+    let listener = serve::bind(&server.listen).await?;
+    if !listener.is_loopback() && server.htpasswd.is_none() && options.allowed.is_open {
+        return Err(Error::invalid(format!(
+            "anyone who reaches {} could make it fetch from any host",
+            server.listen
+        ))
+        .hint("add --htpasswd FILE, or name the hosts to fetch from with --allow"));
+    }
+    let (sender, questions) = mpsc::unbounded_channel();
+    server.relay = Some(Relay(sender));
+    let patience = server.stop_timeout;
+    let work = async {
+        let run = Rc::new(Run::start(options, client, Arc::new(log.clone())).await?);
+        let recorders: Rc<[_]> =
+            kinds::ALL.into_iter().filter_map(|kind| kind.recorder(run.clone())).collect();
+        spawn_local(answer(run.clone(), recorders.clone(), questions));
+        let checks = spawn_local(keep_checking(run.clone(), recorders.clone()));
+        serve::run(listener, server, log.clone(), listening).await?;
+        checks.abort();
+        let finish = async {
+            run.tasks().close();
+            run.tasks().wait().await;
+            report::check(&run, &recorders).await
+        };
+        match serve::unless_interrupted(patience, finish).await? {
+            Some(checked) => checked?,
+            None => log.always(format_args!(
+                "warning: stopped before all was fetched and checked; `stowage download` does the rest"
+            )),
+        }
+        report::make(&run, &recorders).await
+    };
+    let recording = LocalSet::new().run_until(work).await;
+    log.flush();
+    recording
+}
+
+async fn answer(
+    run: Rc<Run>,
+    recorders: Rc<[Rc<dyn Recorder>]>,
+    mut questions: mpsc::UnboundedReceiver<Question>,
+) {
+    while let Some(question) = questions.recv().await {
+        let (run, recorders) = (run.clone(), recorders.clone());
+        // A client that has left takes no answer.
+        spawn_local(async move {
+            match question {
+                Question::Report(reply) => drop(reply.send(report::make(&run, &recorders).await)),
+                Question::Request(request, reply) => {
+                    run.client.revive();
+                    let recorder =
+                        recorders.iter().find(|one| request.path.split('/').nth(1) == Some(one.root()));
+                    let _ = reply.send(match recorder {
+                        Some(recorder) => recorder.clone().answer(request).await,
+                        None => Ok(None),
+                    });
+                }
+            }
+        });
+    }
+}
+
+async fn keep_checking(run: Rc<Run>, recorders: Rc<[Rc<dyn Recorder>]>) {
+    loop {
+        if let Err(error) = report::check(&run, &recorders).await {
+            run.reporter.warn(&format!("the recorded entries were not checked: {error}"));
+        }
+        run.added.notified().await;
+    }
+}

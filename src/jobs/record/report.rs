@@ -1,0 +1,61 @@
+//! What has been recorded, and what of it an architecture would lack.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::session::Run;
+use crate::kinds;
+use crate::kinds::common::check::needs::Needs;
+use crate::kinds::common::download::options::Mode;
+use crate::kinds::common::download::outcome::Status;
+use crate::kinds::common::recording::{COMPONENT, Recorder, Session};
+use crate::kinds::common::relay::{Recorded, Recording};
+use crate::net::failure::{Cause, Failure};
+use crate::util::error::{Error, Result};
+
+/// Asks the sources for the recorded entries that nothing has shown to exist, such as guesses.
+pub async fn check(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
+    let known = run.known().await?;
+    let plan = known.needs.plan.of_component(COMPONENT);
+    let is_settled = |name, arch| run.outcomes.borrow().contains_key(&(name, arch));
+    let mut doubtful = plan.blank();
+    recorders.iter().for_each(|recorder| recorder.add_doubtful(&known, &plan, &is_settled, &mut doubtful));
+    let client = run.client.guarded(run.allowed.opened().guard(&plan.mirrors, ""));
+    run.run(doubtful, client, Mode::DryRun).await.map(drop)
+}
+
+pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording> {
+    let known = run.known().await?;
+    let needs = Needs::of(known.needs.plan.of_component(COMPONENT));
+    let (mut rows, outcomes) = (BTreeMap::new(), run.outcomes.borrow());
+    for (at, kind) in kinds::ALL.into_iter().enumerate() {
+        for (name, arch) in kind.subjects(&needs) {
+            let outcome = outcomes.get(&(name.clone(), arch));
+            let row = rows.entry((at, name.clone())).or_insert_with(|| {
+                let (arches, guess, no_build, unchecked) = Default::default();
+                Recorded { kind: kind.words().noun, name, arches, guess, no_build, unchecked }
+            });
+            row.arches.push(arch);
+            row.guess |= outcome.is_some_and(|outcome| outcome.status == Status::Resolved);
+            match outcome.and_then(|outcome| outcome.failure.as_ref()) {
+                Some(failure) if is_lacking(failure) => row.no_build.insert(arch, why(failure)),
+                Some(failure) => row.unchecked.insert(arch, why(failure)),
+                None => None,
+            };
+        }
+    }
+    let never_pulled = recorders.iter().flat_map(|recorder| recorder.never_pulled(&known)).collect();
+    Ok(Recording { file: run.list.0.clone(), recorded: rows.into_values().collect(), never_pulled })
+}
+
+fn is_lacking(failure: &Failure) -> bool {
+    let lacks = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch | Cause::Status(403 | 404 | 410));
+    failure.causes().any(lacks) && failure.settled().is_ok()
+}
+
+/// What the sources said, each once.
+fn why(failure: &Failure) -> String {
+    let mut said = Vec::from_iter(failure.attempts.iter().map(|attempt| attempt.fault.to_string()));
+    said.dedup();
+    if said.is_empty() { Error::from(failure.clone()).to_string() } else { said.join("; ") }
+}

@@ -1,0 +1,213 @@
+//! The lists, the lock and the store of one run, as the kinds' recorders use them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::{Mutex, Notify};
+use tokio_util::task::TaskTracker;
+
+use super::allow::Allowed;
+use crate::discover::scan;
+use crate::jobs::download;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::download::options::{Mode, Options};
+use crate::kinds::common::download::outcome::Outcome;
+use crate::kinds::common::entries::list::{List, Lists};
+use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Selection;
+use crate::kinds::common::lock::files::LockFiles;
+use crate::kinds::common::recording::{Known, NewEntry, Session};
+use crate::kinds::{self, Inputs};
+use crate::lists::edit::recorded::RecordedList;
+use crate::model::platform::Arch;
+use crate::net::http::Client;
+use crate::store::{Stamp, Store, View, Writer};
+use crate::util::error::{Error, Result};
+use crate::util::fs::{self, blocking};
+use crate::util::progress::Reporter;
+
+/// Differs when a list, the lock or the store's index has changed.
+#[derive(PartialEq)]
+struct Stamps(Vec<Option<[i64; 4]>>, Option<Stamp>);
+
+struct Loaded {
+    stamps: Stamps,
+    lists: Lists,
+    known: Rc<Known>,
+}
+
+pub struct Run {
+    pub list: RecordedList,
+    pub client: Client,
+    pub allowed: Allowed,
+    /// The latest outcome for each name and architecture.
+    pub outcomes: RefCell<HashMap<(String, Arch), Outcome>>,
+    /// Told of each new entry.
+    pub added: Notify,
+    pub reporter: Arc<dyn Reporter>,
+    folder: PathBuf,
+    options: Options,
+    mirrors: Mirrors,
+    writer: Writer,
+    tasks: TaskTracker,
+    loaded: Mutex<Option<Loaded>>,
+}
+
+impl Run {
+    pub async fn start(options: super::Options, client: Client, reporter: Arc<dyn Reporter>) -> Result<Self> {
+        let super::Options { folder, store, mirrors, allowed } = options;
+        if folder.exists() && !folder.is_dir() {
+            return Err(Error::invalid(format!("{} is not a folder", folder.display()))
+                .hint("name the folder of lists with -r; recorded.yml is written into it"));
+        }
+        let list = RecordedList::in_folder(&folder);
+        list.add(&[])?;
+        let lock =
+            LockFiles::new(std::slice::from_ref(&folder), None, &Lists::default(), &Selection::default())?;
+        let writer = Writer::open(&Store::at(&store), &*reporter)?;
+        let (options, (outcomes, added, tasks, loaded)) =
+            (Options { store, lock, ..Options::default() }, Default::default());
+        let run = Self {
+            list,
+            client,
+            allowed,
+            outcomes,
+            added,
+            reporter,
+            folder,
+            options,
+            mirrors,
+            writer,
+            tasks,
+            loaded,
+        };
+        let loaded = run.load().await?;
+        if loaded.lists.sources.iter().all(|source| Path::new(&*source.file) != run.list.0) {
+            return Err(Error::invalid(format!("{} is not read as one of the lists", run.list.0.display()))
+                .hint(
+                    "turn the folder into stowage's own lists with `stowage convert`, or record into another",
+                ));
+        }
+        loaded
+            .lists
+            .warnings
+            .iter()
+            .for_each(|(origin, warning)| run.reporter.warn(&format!("{origin}: {warning}")));
+        *run.loaded.lock().await = Some(loaded);
+        Ok(run)
+    }
+
+    /// A file that comes or goes changes its folder.
+    fn stamps(&self, lists: &Lists) -> Stamps {
+        let files = lists.sources.iter().map(|source| Path::new(&*source.file));
+        let paths = files.flat_map(|file| [file, fs::parent(file)]).chain([self.lock()]);
+        let stamp = |path: &Path| {
+            path.metadata()
+                .ok()
+                .map(|meta| [meta.ino() as i64, meta.len() as i64, meta.ctime(), meta.ctime_nsec()])
+        };
+        Stamps(paths.map(stamp).collect(), self.writer.stamp())
+    }
+
+    async fn load(&self) -> Result<Loaded> {
+        let paths = [self.folder.clone()];
+        let read = || {
+            let paths = paths.clone();
+            blocking(move || Lists::load(&paths))
+        };
+        // Which files there are is known only from reading them, and their stamps must be older than what is read.
+        let stamps = self.stamps(&read().await?);
+        let (lists, lock, store) = (read().await?, self.options.lock.clone(), Store::at(&self.options.store));
+        let (lock, view) = blocking(move || Ok((lock.load()?.merged, View::read(store)?))).await?;
+        let inputs = Inputs {
+            lists: Some(&lists),
+            selection: &Selection::default(),
+            mirrors: &self.mirrors,
+            manifests: &[],
+            scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
+            upstream: None,
+            view: Some(&view),
+            registry: None,
+            needs_only: true,
+        };
+        let needs = kinds::gather(&inputs, lock, &mut Report::default()).await?;
+        Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })
+    }
+
+    pub async fn run(&self, plan: Plan, client: Client, mode: Mode) -> Result<Vec<Outcome>> {
+        let options = Options { mode, ..self.options.clone() };
+        let mut summary = download::run(plan, options, client, self.reporter.clone()).await?;
+        let keyed =
+            summary.outcomes.iter().map(|outcome| ((outcome.name.clone(), outcome.arch), outcome.clone()));
+        self.outcomes.borrow_mut().extend(keyed);
+        summary.errors.pop().map_or(Ok(summary.outcomes), Err)
+    }
+}
+
+impl Session for Run {
+    fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    fn lock(&self) -> &Path {
+        &self.options.lock.main
+    }
+
+    fn tasks(&self) -> &TaskTracker {
+        &self.tasks
+    }
+
+    fn known(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>> {
+        Box::pin(async {
+            let mut loaded = self.loaded.lock().await;
+            match loaded.as_ref().filter(|loaded| loaded.stamps == self.stamps(&loaded.lists)) {
+                Some(loaded) => Ok(loaded.known.clone()),
+                None => Ok(loaded.insert(self.load().await?).known.clone()),
+            }
+        })
+    }
+
+    fn client(&self, known: &Known, host: &str, by_hand: bool) -> Client {
+        match by_hand {
+            true => self.client.clone(),
+            false => self.client.guarded(self.allowed.guard(&known.needs.plan.mirrors, host)),
+        }
+    }
+
+    fn draft(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<Plan>> {
+        let (list, folder, mirrors) = (self.list.clone(), self.folder.clone(), self.mirrors.clone());
+        Box::pin(blocking(move || {
+            let mut lists = Lists::load(&[folder])?;
+            list.draft(&entries, &mut lists)?;
+            let mut plan = lists.plan(&Selection::default())?;
+            plan.mirrors.prepend(mirrors);
+            Ok(plan)
+        }))
+    }
+
+    fn add(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            if entries.is_empty() {
+                return Ok(());
+            }
+            // An entry that the lists cannot take would stop all recording.
+            self.draft(entries.clone()).await?;
+            let list = self.list.clone();
+            for entry in blocking(move || list.add(&entries)).await? {
+                self.reporter.note(&format!("recorded {}", entry.words().join(" ")));
+            }
+            self.added.notify_one();
+            Ok(())
+        })
+    }
+
+    fn download(&self, plan: Plan, client: Client) -> LocalBoxFuture<'_, Result<Vec<Outcome>>> {
+        Box::pin(self.run(plan, client, Mode::Fetch))
+    }
+}

@@ -1,0 +1,66 @@
+//! Work that is done once for all who ask for it at the same time, and goes on if they leave.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::rc::Rc;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, Shared};
+use tokio_util::task::TaskTracker;
+
+use crate::net::failure::Failure;
+
+pub type Flight<T> = Shared<LocalBoxFuture<'static, Result<T, Failure>>>;
+
+pub struct Flights<K, T>(Rc<RefCell<HashMap<K, Flight<T>>>>);
+
+impl<K, T> Default for Flights<K, T> {
+    fn default() -> Self {
+        Self(Rc::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash + 'static, T: Clone + 'static> Flights<K, T> {
+    /// Starts `work`, unless that of `key` is under way.
+    pub fn join(
+        &self,
+        tasks: &TaskTracker,
+        key: K,
+        work: impl Future<Output = Result<T, Failure>> + 'static,
+    ) -> Flight<T> {
+        self.start(tasks, key, false, work)
+    }
+
+    /// Like [`Flights::join`], but what has succeeded is not done again.
+    pub fn once(
+        &self,
+        tasks: &TaskTracker,
+        key: K,
+        work: impl Future<Output = Result<T, Failure>> + 'static,
+    ) -> Flight<T> {
+        self.start(tasks, key, true, work)
+    }
+
+    fn start(
+        &self,
+        tasks: &TaskTracker,
+        key: K,
+        keep: bool,
+        work: impl Future<Output = Result<T, Failure>> + 'static,
+    ) -> Flight<T> {
+        let all = self.0.clone();
+        let begin = |key: &K| {
+            let key = key.clone();
+            let flight = Box::pin(work).inspect(move |result| {
+                if result.is_err() || !keep {
+                    all.borrow_mut().remove(&key);
+                }
+            });
+            let flight = flight.boxed_local().shared();
+            tasks.spawn_local(flight.clone());
+            flight
+        };
+        self.0.borrow_mut().entry(key).or_insert_with_key(begin).clone()
+    }
+}

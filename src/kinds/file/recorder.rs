@@ -1,0 +1,168 @@
+//! Records the files that clients fetch from `/files/`.
+
+use std::rc::Rc;
+
+use futures_util::future::{Either, LocalBoxFuture, select};
+
+use super::answer;
+use super::entry::File;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::recording::flights::{Flight, Flights};
+use crate::kinds::common::recording::guess::Guess;
+use crate::kinds::common::recording::{
+    Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants,
+};
+use crate::kinds::common::relay::{Relayed, Request};
+use crate::kinds::common::routes::{BodyPart, Content, Missed, Refusal};
+use crate::model::manifest::OCTET_STREAM;
+use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
+use crate::net::failure::first_of;
+use crate::net::http::{self, Client};
+use crate::store::names::{file_path, requested_file_path};
+
+pub struct FileRecorder {
+    session: Rc<dyn Session>,
+    /// By URL, and by whether it was listed then.
+    fetches: Flights<(String, bool), ()>,
+}
+
+/// What a request comes to.
+struct Asked {
+    wants: Vec<Want<File>>,
+    /// None if the lists have it.
+    entries: Vec<NewEntry>,
+    client: Client,
+}
+
+impl FileRecorder {
+    pub fn new(session: Rc<dyn Session>) -> Self {
+        Self { session, fetches: Flights::default() }
+    }
+
+    async fn get(&self, request: &Request) -> Relayed {
+        let target = request.uri.path_and_query().and_then(|target| target.as_str().strip_prefix("/files/"));
+        let Some(target) = target.filter(|_| !request.path.ends_with('/')) else { return Ok(None) };
+        let known = self.session.known().await?;
+        let (path, hash) =
+            requested_file_path(request.path.trim_start_matches("/files/"), request.uri.query());
+        let listed = listed(&known, &path, hash.as_deref(), request.uri.query());
+        let asked = match listed.first() {
+            Some(want) => {
+                let client = self.session.client(&known, &want.url.authority(), is_by_hand(want));
+                Asked { wants: listed, entries: Vec::new(), client }
+            }
+            None => self.unlisted(&known, upstream_url(&*self.session, &known, target).await?),
+        };
+        let (file, client) = (asked.wants[0].item.clone(), asked.client.clone());
+        let is_held = answer::lookup(&known.view, &file.url.name()).is_some();
+        let urls = [&file.url].into_iter().chain(file.alternates.iter().map(|(url, _)| url));
+        let urls = Vec::from_iter(urls.flat_map(|url| known.needs.plan.mirrors.for_url(url)));
+        let refuse = |failure| Refusal::from(failure).wanting(Missed::File(path.clone()));
+        if request.is_head && is_held {
+            return Ok(None);
+        }
+        if request.is_head {
+            let probe = async |url: &HttpUrl| client.probe(&http::Request::get(url.clone())).await;
+            // Where the source does not say its size, only the file itself can.
+            if let (_, Some(size)) = first_of(&urls, probe).await.map_err(refuse)? {
+                return Ok(Some(Content::parts(OCTET_STREAM, vec![BodyPart::Unsent(size)])));
+            }
+        }
+        let fetch = self.fetch(&known, asked, is_held);
+        let is_its = |request: &http::Request| !is_held && urls.contains(&request.url);
+        let arriving = client.arriving(is_its);
+        match select(fetch, Box::pin(arriving)).await {
+            Either::Left((fetched, _)) => fetched.map(|()| None).map_err(refuse),
+            Either::Right((arriving, fetch)) => {
+                let (approve, approval) = tokio::sync::watch::channel(false);
+                self.session.tasks().spawn_local(async move { approve.send_replace(fetch.await.is_ok()) });
+                let part = BodyPart::Arriving(arriving.if_approved(approval));
+                Ok(Some(Content::parts(OCTET_STREAM, vec![part])))
+            }
+        }
+    }
+
+    fn unlisted(&self, known: &Known, url: HttpUrl) -> Asked {
+        let Plan { arches, files, .. } = &known.needs.plan;
+        let text = url.expose().as_str();
+        let guess = Guess::of(text, arches);
+        let has = |arch, name: String| {
+            files.iter().any(|want| want.arch == arch && want.url.expose().as_str() == name)
+        };
+        let mut entries = match &guess {
+            // The lists need not be for the architecture of the rehearsal.
+            Some(guess) if arches.iter().all(|arch| has(*arch, guess.name_for(*arch))) => Vec::new(),
+            Some(guess) => guess.entries("files", "url", arches),
+            None => vec![NewEntry::new("files", text)],
+        };
+        for entry in entries.iter_mut().filter(|_| url.expose().query().is_some()) {
+            let remarks =
+                entry.comment.take().into_iter().chain(["check that its query holds no secret".into()]);
+            entry.comment = Some(Vec::from_iter(remarks).join("; "));
+        }
+        // The client's own architecture is not known, and a program for it must not be refused.
+        let arches = guess.map_or_else(|| [&arches[..], &Arch::DEFAULT].concat(), |guess| vec![guess.arch]);
+        let client = self.session.client(known, &url.authority(), false);
+        Asked { wants: wants(&File::new(url), arches), entries, client }
+    }
+
+    /// What the store has is served and recorded, also if no source gives it now.
+    fn fetch(&self, known: &Known, asked: Asked, is_held: bool) -> Flight<()> {
+        let (session, name, is_new) =
+            (self.session.clone(), asked.wants[0].url.name(), !asked.entries.is_empty());
+        let plan = Plan { files: asked.wants, ..known.needs.plan.blank() };
+        let work = async move {
+            any_had(&session.download(plan, asked.client).await?)
+                .or_else(|failure| is_held.then_some(()).ok_or(failure))?;
+            Ok(session.add(asked.entries).await?)
+        };
+        match is_held && !is_new {
+            true => self.fetches.once(self.session.tasks(), (name, true), work),
+            false => self.fetches.join(self.session.tasks(), (name, false), work),
+        }
+    }
+}
+
+/// The wants of the entry that a path is of. Another query is another file, but a client may leave it out.
+fn listed(known: &Known, path: &str, hash: Option<&str>, query: Option<&str>) -> Vec<Want<File>> {
+    let files = &known.needs.plan.files;
+    let rank = |url: &HttpUrl| match file_path(&url.name()).filter(|(own, _)| own == path)? {
+        (_, own) if own.as_deref() == hash || own.as_deref() == query => Some(0),
+        _ => query.is_none().then_some(2),
+    };
+    let ranked = files.iter().filter_map(|want| {
+        let alternates = want.alternates.iter().filter_map(|(url, _)| Some(rank(url)? + 1));
+        Some((alternates.chain(rank(&want.url)).min()?, &want.url))
+    });
+    let best = ranked.min().map(|(_, url)| url);
+    files.iter().filter(|want| Some(&want.url) == best).cloned().collect()
+}
+
+impl Recorder for FileRecorder {
+    fn root(&self) -> &'static str {
+        "files"
+    }
+
+    fn answer(self: Rc<Self>, request: Request) -> LocalBoxFuture<'static, Relayed> {
+        Box::pin(async move { self.get(&request).await })
+    }
+
+    fn add_doubtful(
+        &self,
+        known: &Known,
+        recorded: &Plan,
+        is_settled: &dyn Fn(String, Arch) -> bool,
+        into: &mut Plan,
+    ) {
+        let is_doubtful = |want: &&Want<File>| {
+            !known.needs.lock.files.contains_key(&want.url.name()) && !is_settled(want.url.name(), want.arch)
+        };
+        into.files.extend(recorded.files.iter().filter(is_doubtful).cloned());
+    }
+
+    fn never_pulled(&self, _: &Known) -> Vec<String> {
+        Vec::new()
+    }
+}

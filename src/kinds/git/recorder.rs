@@ -1,0 +1,184 @@
+//! Records the refs that clients fetch from `/git/`.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use gix_hash::ObjectId;
+use serde_json::json;
+
+use super::entry::GitRef;
+use super::record::{self, Repositories};
+use super::refs::{HEAD, Ref, Refs, SERVICE};
+use super::remote::Remote;
+use super::{answer, routes};
+use crate::kinds::common::download::outcome::Status;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::recording::flights::Flights;
+use crate::kinds::common::recording::{
+    Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants,
+};
+use crate::kinds::common::relay::{Relayed, Request};
+use crate::kinds::common::routes::{Missed, Refusal};
+use crate::model::platform::Arch;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Failure, first_of};
+use crate::net::http::Client;
+use crate::store::names::requested_file_path;
+
+pub struct GitRecorder {
+    session: Rc<dyn Session>,
+    /// What clients were last told of each repository.
+    advertised: RefCell<HashMap<String, Rc<Refs>>>,
+    listings: Flights<String, Rc<Refs>>,
+    pulls: Flights<(String, Vec<ObjectId>), ()>,
+}
+
+/// The repository that a request is about.
+struct Asked {
+    known: Rc<Known>,
+    /// Below `/git/`.
+    path: String,
+    url: HttpUrl,
+    listed: Vec<Want<GitRef>>,
+    client: Client,
+}
+
+impl GitRecorder {
+    pub fn new(session: Rc<dyn Session>) -> Self {
+        let (advertised, listings, pulls) = Default::default();
+        Self { session, advertised, listings, pulls }
+    }
+
+    async fn get(&self, request: &Request) -> Relayed {
+        let (named, rest) = routes::split(&request.path);
+        let lists = rest == routes::LISTING && request.uri.query() == Some(&format!("service={SERVICE}"));
+        if !lists && rest != SERVICE {
+            return Ok(None);
+        }
+        let (known, path) =
+            (self.session.known().await?, record::bare(&requested_file_path(named, None).0).to_owned());
+        let listed = Vec::from_iter(
+            known.needs.plan.git.iter().filter(|want| record::path(&want.repo()) == path).cloned(),
+        );
+        let url = match listed.first() {
+            Some(want) => want.url.clone(),
+            None => {
+                upstream_url(
+                    &*self.session,
+                    &known,
+                    routes::split(request.uri.path()).0.trim_end_matches('/'),
+                )
+                .await?
+            }
+        };
+        let client = self.session.client(&known, &url.authority(), listed.iter().any(is_by_hand));
+        let asked = Rc::new(Asked { known, path: path.clone(), url, listed, client });
+        let refuse =
+            |failure| Refusal::from(failure).wanting(Missed::Path(format!("/git/{path}{}", routes::LISTING)));
+
+        let told = self.advertised.borrow().get(&path).cloned().filter(|_| !lists);
+        let refs = match told {
+            Some(refs) => refs,
+            None => self
+                .listings
+                .join(self.session.tasks(), path.clone(), asked.clone().refs())
+                .await
+                .map_err(refuse)?,
+        };
+        self.advertised.borrow_mut().insert(path.clone(), refs.clone());
+        if lists {
+            return Ok(Some(routes::advertise(refs.all.clone())));
+        }
+        let (session, ids) = (self.session.clone(), routes::read_request(&request.body)?.wants);
+        let key = (path.clone(), ids.clone());
+        let work = async move { asked.pull(&*session, &refs, &ids).await };
+        self.pulls.join(self.session.tasks(), key, work).await.map(|()| None).map_err(refuse)
+    }
+}
+
+impl Asked {
+    fn pin(&self, want: &GitRef) -> Option<&Ref> {
+        answer::standing(&self.known.needs.lock, want).ok().flatten()
+    }
+
+    /// Upstream's branches and tags, or else the store's. A ref that is pinned stays at its pin.
+    async fn refs(self: Rc<Self>) -> Result<Rc<Refs>, Failure> {
+        let urls = [&self.url].into_iter().chain(self.listed.iter().flat_map(|want| &want.alternates));
+        let urls = Vec::from_iter(urls.flat_map(|url| self.known.needs.plan.mirrors.for_url(url)));
+        let mut refs = match first_of(&urls, async |url| Remote::connect(&self.client, url, None).await).await
+        {
+            Ok((_, remote)) => remote.refs,
+            Err(failure) => Repositories::of(&self.known.view).0.get(&self.path).ok_or(failure)?.refs.clone(),
+        };
+        refs.all.retain(|name, one| name == HEAD || one.short().is_some());
+        for (want, pin) in self.listed.iter().filter_map(|want| Some((want, self.pin(want)?))) {
+            refs.all.extend(record::served_as(&want.asked, pin).map(|name| (name.to_owned(), pin.clone())));
+        }
+        if let Some(head) = refs.all.get(HEAD).and_then(|head| refs.all.get(&head.name)).cloned() {
+            refs.all.insert(HEAD.into(), head);
+        }
+        Ok(Rc::new(refs))
+    }
+
+    /// Fetches and records each ref that points at one of `ids`, since a request does not say which is meant.
+    async fn pull(&self, session: &dyn Session, refs: &Refs, ids: &[ObjectId]) -> Result<(), Failure> {
+        let ids = HashSet::<&ObjectId>::from_iter(ids);
+        let tips = HashSet::<ObjectId>::from_iter(refs.all.values().map(Ref::tip));
+        let named = refs.all.iter().filter(|(name, one)| ids.contains(&one.tip()) && !name.contains("${"));
+        // A branch and a tag may have one short name.
+        let named = named.map(|(name, one)| {
+            let is_clear =
+                |short: &&str| name != HEAD && refs.resolve(short).is_ok_and(|meant| meant == *one);
+            one.short().filter(is_clear).unwrap_or(name).to_owned()
+        });
+        let commits = ids.iter().filter(|id| !tips.contains(**id)).map(ToString::to_string);
+        let (mut plan, mut new) = (self.known.needs.plan.blank(), Vec::new());
+        let listed = Vec::from_iter(self.listed.iter().filter_map(|want| {
+            Some((want, self.pin(want).cloned().or_else(|| refs.resolve(&want.asked).ok())?))
+        }));
+        for word in BTreeSet::from_iter(named.chain(commits)) {
+            let meant = refs.resolve(&word)?;
+            let name = if word == HEAD { HEAD } else { &meant.name };
+            let has_it = listed
+                .iter()
+                .filter(|(want, pin)| record::served_as(&want.asked, pin).any(|own| own == name));
+            let mut found = Vec::from_iter(has_it.map(|(want, _)| (*want).clone()));
+            if found.is_empty() {
+                let item = GitRef { url: self.url.clone(), asked: word, alternates: Vec::new() };
+                found = wants(&item, plan.arches.iter().copied());
+                new.push((answer::records(&self.known.view, &item, &meant).is_ok(), item));
+            }
+            plan.git.extend(found);
+        }
+        plan.merge_equal()?;
+        let outcomes = session.download(plan, self.client.clone()).await?;
+        let had = outcomes.iter().filter(|outcome| outcome.status != Status::Failed);
+        let had = HashSet::<&String>::from_iter(had.map(|outcome| &outcome.name));
+        new.retain(|(is_held, item)| *is_held || had.contains(&item.label()));
+        let entries = new.iter().map(|(_, item)| {
+            NewEntry::new("git", json!({"url": item.url.to_string(), "refs": [item.asked]}))
+        });
+        session.add(entries.collect()).await?;
+        if new.is_empty() && !outcomes.is_empty() { any_had(&outcomes) } else { Ok(()) }
+    }
+}
+
+impl Recorder for GitRecorder {
+    fn root(&self) -> &'static str {
+        "git"
+    }
+
+    fn answer(self: Rc<Self>, request: Request) -> LocalBoxFuture<'static, Relayed> {
+        Box::pin(async move { self.get(&request).await })
+    }
+
+    /// One repository serves every architecture.
+    fn add_doubtful(&self, _: &Known, _: &Plan, _: &dyn Fn(String, Arch) -> bool, _: &mut Plan) {}
+
+    fn never_pulled(&self, _: &Known) -> Vec<String> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,69 @@
+//! Writes an image that was pulled into the list and the lock.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::target::{Target, listed};
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::lock::document::Lock;
+use crate::kinds::common::recording::guess::Guess;
+use crate::kinds::common::recording::{Known, NewEntry, Session};
+use crate::kinds::image::pin::{Found, Pin};
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::util::error::Result;
+use crate::util::fs::blocking;
+
+/// Gives the names that the lists have it under. `signed`: a client has also pulled a referrer of it.
+pub async fn write(session: &dyn Session, target: &Target, signed: bool) -> Result<Vec<String>> {
+    let known = session.known().await?;
+    let (image, Plan { arches, .. }) = (&target.image, &known.needs.plan);
+    let built = BTreeSet::from_iter(
+        target.origin.manifests.iter().chain([&target.descriptor]).filter_map(Descriptor::arch),
+    );
+    let guess = Guess::of(&image.to_string(), arches).filter(|_| image.tag.is_some() && built.len() < 2);
+    let mut wants = listed(&known, image, None);
+    if wants.iter().all(|want| want.reference.name() == image.name()) {
+        pin(session, &known, target, built).await?;
+    }
+    // The lists need not be for the architecture of the rehearsal.
+    if let Some(guess) = guess.as_ref().filter(|guess| wants.is_empty() && !arches.contains(&guess.arch)) {
+        let twins = arches.iter().filter_map(|arch| guess.name_for(*arch).parse::<Reference>().ok());
+        wants = twins.flat_map(|twin| listed(&known, &twin, None)).collect();
+    }
+    if wants.is_empty() || (signed && wants.iter().any(|want| !want.referrers && want.verify_key.is_none())) {
+        let plain = NewEntry::new("images", image.to_string());
+        let mut entries = guess.map_or_else(|| vec![plain], |guess| guess.entries("images", "ref", arches));
+        for entry in entries.iter_mut().filter(|_| signed) {
+            if entry.value.is_string() {
+                (entry.value, entry.extends) = (json!({"ref": entry.value}), true);
+            }
+            entry.value["referrers"] = true.into();
+        }
+        session.add(entries).await?;
+    }
+    Ok(wants.iter().map(|want| want.reference.name()).collect())
+}
+
+/// Pins what the client was given, at once: `download` would do so only when all layers have come.
+async fn pin(session: &dyn Session, known: &Known, target: &Target, built: BTreeSet<Arch>) -> Result<()> {
+    let name = target.image.name();
+    if target.pin_from.is_none() || known.needs.lock.images.contains_key(&name) {
+        return Ok(());
+    }
+    let pin = Pin { digest: target.origin.digest(), source: target.pin_from.clone(), accepted: Vec::new() };
+    // What is built for no processor suits all.
+    let arches =
+        if built.is_empty() { BTreeSet::from_iter(known.needs.plan.arches.iter().copied()) } else { built };
+    let index_of = target.origin.is_index().then(|| arches.clone());
+    let found = |&arch| Found { arch, pin: pin.clone(), index_of: index_of.clone(), by_own_tag: true };
+    let (found, path) = (Vec::from_iter(arches.iter().map(found)), session.lock().to_owned());
+    let add = move |lock: &mut Lock| {
+        if !lock.images.contains_key(&name) {
+            lock.images.entry(name).or_default().record(&found, false);
+        }
+    };
+    blocking(move || Lock::edit(&path, add).map(drop)).await
+}

@@ -1,0 +1,145 @@
+//! Answers `/v2/` from upstream, and records the images and OCI artifacts that clients pull.
+
+mod call;
+mod entry;
+mod target;
+mod trail;
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::entry::Image;
+use crate::kinds::chart::recorder as charts;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::recording::flights::Flights;
+use crate::kinds::common::recording::{Known, Recorder, Session, any_had, is_by_hand, wants};
+use crate::kinds::common::relay::{Relayed, Request};
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::net::failure::Failure;
+use crate::net::registry::PlatformManifest;
+use target::{Target, held, listed};
+use trail::Trail;
+
+pub struct ImageRecorder {
+    session: Rc<dyn Session>,
+    /// A name keeps its meaning for the whole run.
+    targets: Flights<Reference, Rc<Target>>,
+    children: Flights<Digest, PlatformManifest>,
+    blobs: Flights<Digest, ()>,
+    /// By name, and by whether it is for a referrer.
+    writes: Flights<(Reference, bool), ()>,
+    downloads: Flights<(Reference, Vec<Arch>, bool), ()>,
+    /// By the repository and the registry as clients spell them.
+    trails: RefCell<HashMap<(String, Option<String>), Trail>>,
+    /// The architectures that each name was pulled for.
+    arches: RefCell<HashMap<Reference, BTreeSet<Arch>>>,
+    /// The names in the lists that were pulled.
+    used: RefCell<HashSet<String>>,
+}
+
+impl ImageRecorder {
+    pub fn new(session: Rc<dyn Session>) -> Self {
+        let (targets, children, blobs, writes, downloads, trails, arches, used) = Default::default();
+        Self { session, targets, children, blobs, writes, downloads, trails, arches, used }
+    }
+
+    async fn resolve(&self, image: Reference) -> Result<Rc<Target>, Failure> {
+        let (session, key) = (self.session.clone(), image.clone());
+        let resolve = async move { Target::resolve(&*session, image).await.map(Rc::new) };
+        self.targets.once(self.session.tasks(), key, resolve).await
+    }
+
+    /// Returns once the name is written down. The rest of the platform that was pulled follows into the
+    /// store. Without one, a referrer of the name was pulled.
+    async fn record(self: &Rc<Self>, target: Rc<Target>, pulled: Option<&Descriptor>) -> Result<(), Failure> {
+        let (recorder, own, signed, tasks) =
+            (self.clone(), target.clone(), pulled.is_none(), self.session.tasks());
+        let write = async move {
+            let (session, Target { image, client, chart, .. }) = (&*recorder.session, &*own);
+            if let Some(chart) = chart {
+                let is_held = held(&session.known().await?.view, image).is_some();
+                return charts::pull_from_registry(session, client.clone(), image, chart, is_held).await;
+            }
+            let names = entry::write(session, &own, signed).await?;
+            recorder.used.borrow_mut().extend(names);
+            Ok(())
+        };
+        self.writes.join(tasks, (target.image.clone(), signed), write).await?;
+
+        let known = self.session.known().await?;
+        let mut all = self.arches.borrow_mut();
+        let arches = all.entry(target.image.clone()).or_default();
+        match pulled.filter(|pulled| !pulled.is_index()) {
+            Some(pulled) if pulled.is_portable() => arches.extend(&known.needs.plan.arches),
+            pulled => arches.extend(pulled.and_then(Descriptor::arch)),
+        }
+        if target.chart.is_none() && !arches.is_empty() {
+            let key = (target.image.clone(), Vec::from_iter(arches.iter().copied()), signed);
+            drop(self.downloads.once(
+                tasks,
+                key,
+                download(self.session.clone(), known, target, arches.clone()),
+            ));
+        }
+        Ok(())
+    }
+}
+
+async fn download(
+    session: Rc<dyn Session>,
+    known: Rc<Known>,
+    target: Rc<Target>,
+    arches: BTreeSet<Arch>,
+) -> Result<(), Failure> {
+    let (listed, mut plan) = (listed(&known, &target.image, None), known.needs.plan.blank());
+    let item = listed.first().map_or_else(|| Image::new(target.image.clone()), |want| want.item.clone());
+    let own_or_new =
+        |new: Want<Image>| listed.iter().find(|want| want.arch == new.arch).cloned().unwrap_or(new);
+    plan.images.extend(wants(&item, arches).into_iter().map(own_or_new));
+    any_had(&session.download(plan, target.client.clone()).await?)
+}
+
+impl Recorder for ImageRecorder {
+    fn root(&self) -> &'static str {
+        "v2"
+    }
+
+    fn answer(self: Rc<Self>, request: Request) -> LocalBoxFuture<'static, Relayed> {
+        Box::pin(async move { call::answer(&self, &request).await })
+    }
+
+    fn add_doubtful(
+        &self,
+        known: &Known,
+        recorded: &Plan,
+        is_settled: &dyn Fn(String, Arch) -> bool,
+        into: &mut Plan,
+    ) {
+        let is_doubtful = |want: &&Want<Image>| {
+            let name = want.reference.name();
+            known.needs.lock.images.get(&name).is_none_or(|pins| !pins.covers(want.arch))
+                && !is_settled(name, want.arch)
+        };
+        into.images.extend(recorded.images.iter().filter(is_doubtful).cloned());
+    }
+
+    /// What is listed only for architectures that no client had is left out.
+    fn never_pulled(&self, known: &Known) -> Vec<String> {
+        let (used, seen) =
+            (self.used.borrow(), BTreeSet::from_iter(self.arches.borrow().values().flatten().copied()));
+        let Plan { arches, images, .. } = &known.needs.plan;
+        let could_be = |arch| seen.contains(&arch) || arches.iter().all(|arch| !seen.contains(arch));
+        let names = images
+            .iter()
+            .filter(|want| is_by_hand(want) && could_be(want.arch))
+            .map(|want| want.reference.name());
+        Vec::from_iter(BTreeSet::from_iter(names.filter(|name| !used.contains(name))))
+    }
+}

@@ -1,0 +1,155 @@
+//! What a name that a client asks for stands for: by the lists and the lock, else the store, else upstream.
+
+use std::collections::BTreeSet;
+
+use crate::kinds::chart::helm::{self, Metadata};
+use crate::kinds::chart::recorder as charts;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::kinds::common::recording::{Known, Session, any_had, is_by_hand, wants};
+use crate::kinds::image::entry::Image;
+use crate::kinds::image::fetch::sources::sources;
+use crate::kinds::image::listed::Listed;
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, Manifest, OCTET_STREAM};
+use crate::model::reference::Reference;
+use crate::net::failure::{Failure, first_of};
+use crate::net::http::{Client, Guard};
+use crate::net::registry::{Finder, PlatformManifest};
+use crate::store::names::Lookup;
+use crate::store::{Artifact, View};
+use crate::util::fs::blocking;
+
+pub struct Target {
+    /// By a tag or by a digest, never both.
+    pub image: Reference,
+    /// Upstream's index whole, so that a node of any architecture finds its own.
+    pub origin: Manifest,
+    /// That of `origin`, with the platform that its config states.
+    pub descriptor: Descriptor,
+    pub sources: Vec<Reference>,
+    pub client: Client,
+    /// The source to note in a new pin. `None`: it is an alternate, whose pin `download` takes.
+    pub pin_from: Option<String>,
+    pub chart: Option<Metadata>,
+}
+
+/// The wants of the entry that answers for a name. `written` is a repository that was asked for without a registry.
+pub fn listed(known: &Known, image: &Reference, written: Option<&str>) -> Vec<Want<Image>> {
+    let Plan { arches, images, .. } = &known.needs.plan;
+    let own =
+        |name: String| Vec::from_iter(images.iter().filter(|want| want.reference.name() == name).cloned());
+    let find = |arch| Listed::new(images, arch, |want| Vec::from_iter(want.digest)).find(image, written).ok();
+    match own(image.name()) {
+        wants if !wants.is_empty() && written.is_none() => wants,
+        _ => arches.iter().copied().find_map(find).map(|want| own(want.reference.name())).unwrap_or_default(),
+    }
+}
+
+pub fn held<'a>(view: &'a View, image: &Reference) -> Option<&'a Artifact> {
+    match view.names().tag(&view.artifacts, &image.exact_path(), None, image.tag.as_deref()?) {
+        Lookup::Found(at) => Some(&view.artifacts[at]),
+        _ => None,
+    }
+}
+
+impl Target {
+    pub async fn resolve(session: &dyn Session, image: Reference) -> Result<Self, Failure> {
+        let known = session.known().await?;
+        let (Plan { arches, mirrors, .. }, lock) = (&known.needs.plan, &known.needs.lock);
+        let (listed, chart) = (listed(&known, &image, None), charts::listed_at(&known, &image));
+        let by_hand = listed.iter().any(is_by_hand) || chart.is_some_and(|(want, _)| is_by_hand(want));
+        let mut client = session.client(&known, &image.registry, by_hand);
+        let wants = if listed.is_empty() {
+            wants(&Image::new(image.clone()), arches.iter().copied())
+        } else {
+            listed
+        };
+        let all = sources(mirrors, &wants[0]);
+        let pins = wants.iter().filter_map(|want| Some(lock.image_pin(want)?.digest));
+        let pins = BTreeSet::from_iter(pins.chain(chart.and_then(|(_, pin)| pin?.manifest)));
+        let stored = held(&known.view, &image);
+        // These can be told, or checked, only once all of the image is there.
+        let is_checked =
+            |want: &Want<Image>| want.verify_key.is_some() || want.sha1.is_some() || want.allow_mismatch;
+        let mut digest = None;
+        if pins.len() > 1 || wants.iter().any(|want| want.per_arch || is_checked(want)) {
+            let plan = Plan { images: wants.clone(), ..known.needs.plan.blank() };
+            any_had(&session.download(plan, client.clone()).await?)?;
+            digest = held(&session.known().await?.view, &wants[0].reference).map(|held| held.tagged().digest);
+        }
+        let digest = image.digest.or(digest).or(pins.first().copied()).or(stored.map(origin_of));
+        let mut sources = Vec::from_iter(all.iter().map(|source| source.reference.clone()));
+        if sources.is_empty() {
+            // With --mirrors-only it may have no source, and the store may still have it.
+            (client, sources) = (client.guarded(Guard::Closed(image.registry.clone())), vec![image.clone()]);
+        }
+        let (at, part) = read(session, &client, &sources, digest, None).await?;
+        let PlatformManifest { descriptor, manifest: origin, config } = part;
+        let pin_from = match (stored.and_then(|held| held.source.clone()), all.get(at)) {
+            (_, Some(source)) if source.alternate => None,
+            (held, source) => held.or(source.map(|source| source.reference.name())),
+        };
+        sources[..=at].rotate_right(1);
+        let is_chart = origin.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE);
+        let chart = is_chart.then(|| charts::in_registry(&image, &config)).flatten();
+        Ok(Self { image, origin, descriptor, sources, client, pin_from, chart })
+    }
+
+    /// A manifest below its index.
+    pub async fn child(
+        &self,
+        session: &dyn Session,
+        listed: &Descriptor,
+    ) -> Result<PlatformManifest, Failure> {
+        Ok(read(session, &self.client, &self.sources, Some(listed.digest), Some(listed)).await?.1)
+    }
+
+    /// The manifest that this is a signature or other referrer of.
+    pub fn subject(&self) -> Option<Digest> {
+        match &self.image.tag {
+            Some(tag) => signed_digest(tag),
+            None => self.origin.subject.as_ref().map(|subject| subject.digest),
+        }
+    }
+}
+
+/// The digest in a tag such as `sha256-….sig`.
+pub fn signed_digest(tag: &str) -> Option<Digest> {
+    Digest::from_hex(tag.strip_prefix("sha256-")?.split('.').next()?).ok()
+}
+
+/// Upstream's index, if all of a record's platforms are from one.
+fn origin_of(held: &Artifact) -> Digest {
+    let origins = BTreeSet::from_iter(held.slots.iter().map(|slot| slot.origin));
+    origins.first().filter(|_| origins.len() == 1).copied().unwrap_or(held.tagged().digest)
+}
+
+/// Brings a manifest and its config into the store, where `download` then finds them.
+/// Also gives the position of its source.
+async fn read(
+    session: &dyn Session,
+    client: &Client,
+    sources: &[Reference],
+    digest: Option<Digest>,
+    listed: Option<&Descriptor>,
+) -> Result<(usize, PlatformManifest), Failure> {
+    let (writer, finder) = (session.writer().clone(), Finder::new(client, session.writer()));
+    let asked = sources
+        .iter()
+        .map(|source| digest.map_or_else(|| source.clone(), |digest| source.with_digest(digest)));
+    let (at, part) = first_of(&Vec::from_iter(asked), async |source| {
+        let manifest = match listed {
+            Some(child) => finder.child(source, child).await?,
+            None => finder.origin(source).await?,
+        };
+        finder.part(source, manifest, listed).await
+    })
+    .await?;
+    writer.stage_manifest(&part.manifest);
+    if part.manifest.config.is_some() {
+        writer.stage(OCTET_STREAM, part.config.clone());
+    }
+    blocking(move || writer.flush()).await?;
+    Ok((at, part))
+}

@@ -1,0 +1,116 @@
+//! The list that `record` writes. Each entry goes to its place in the order, and every other byte stays.
+
+use std::path::{Path, PathBuf};
+
+use super::add::documents;
+use super::insert::{self, Item};
+use super::saved::Saved;
+use crate::kinds::common::entries::list::{Lists, MAX_SIZE};
+use crate::kinds::common::recording::{COMPONENT, NewEntry};
+use crate::lists::formats;
+use crate::util::error::{IoContext, Origin, Result};
+use crate::util::yaml::{Node, Value};
+use crate::util::{fs, text};
+
+const START: &str = "# What clients pulled through `stowage record`. Review and commit it; your edits stay.\n\
+                     components:\n  recorded:\n";
+
+#[derive(Clone)]
+pub struct RecordedList(pub PathBuf);
+
+impl RecordedList {
+    pub fn in_folder(folder: &Path) -> Self {
+        Self(folder.join(format!("{COMPONENT}.yml")))
+    }
+
+    fn name(&self) -> String {
+        self.0.display().to_string()
+    }
+
+    fn read(&self) -> Result<Saved> {
+        let bytes = if self.0.exists() { fs::read(&self.0, MAX_SIZE)? } else { START.into() };
+        text::decode(&bytes, &self.name()).map(|_| Saved::new(&bytes))
+    }
+
+    /// Gives the entries that were new. It makes the file and its folder if need be.
+    pub fn add(&self, entries: &[NewEntry]) -> Result<Vec<NewEntry>> {
+        let folder = fs::parent(&self.0);
+        std::fs::create_dir_all(folder).doing("create", folder)?;
+        // As `add` and the lock's writers do. Some mounts cannot lock a folder.
+        let _held = std::fs::File::open(folder).inspect(|folder| drop(folder.lock()));
+        let mut saved = self.read()?;
+        let new = self.insert_all(&mut saved, entries)?;
+        if !new.is_empty() || !self.0.exists() {
+            saved.save(&self.0)?;
+        }
+        Ok(new)
+    }
+
+    /// Changes `lists` as if the entries had been added.
+    pub fn draft(&self, entries: &[NewEntry], lists: &mut Lists) -> Result<()> {
+        let (mut saved, name, mut own) = (self.read()?, self.name(), Lists::default());
+        self.insert_all(&mut saved, entries)?;
+        formats::read(&text::decode(&saved.bytes(), &name)?, &name, None, &mut own)?;
+        let at = lists.sources.iter().take_while(|source| *source.file != *name).count();
+        lists.sources.retain(|source| *source.file != *name);
+        lists.sources.splice(at..at, own.sources);
+        Ok(())
+    }
+
+    fn parse(&self, saved: &Saved) -> Result<Node> {
+        let mut all = documents(&text::decode(&saved.bytes(), &self.name())?, &self.name())?;
+        match (all.pop(), all.is_empty()) {
+            (Some(last), false) => Err(Origin::new(self.name(), last.line)
+                .invalid("entries are recorded only in a list of one document")
+                .hint("move the others to another file")),
+            (only, _) => Ok(only.unwrap_or(Node::NULL)),
+        }
+    }
+
+    fn insert_all(&self, saved: &mut Saved, entries: &[NewEntry]) -> Result<Vec<NewEntry>> {
+        let (mut new, mut document) = (Vec::new(), self.parse(saved)?);
+        for entry in entries {
+            let path = ["components", COMPONENT, entry.section];
+            let section =
+                |document: &Node| Vec::from_iter(document.at(&path.join(".")).items().iter().map(words));
+            let (mut expected, own) = (section(&document), entry.words());
+            if expected.contains(&own) {
+                continue;
+            }
+            let items = document.at(&path.join(".")).items();
+            let item = Item { value: entry.value.clone(), comment: entry.comment.clone() };
+            let plain = expected.iter().position(|other| entry.extends && *other == own[..1]);
+            if let Some(at) = plain.filter(|at| insert::replace(saved, &items[*at], &item).is_some()) {
+                expected[at] = own;
+            } else {
+                let next = expected.iter().position(|other| *other > own);
+                let at = next.filter(|at| insert::before(saved, &items[*at], &item).is_some());
+                if at.is_none() {
+                    insert::append(saved, Some(&document), &path, &[item]);
+                }
+                expected.insert(at.unwrap_or(items.len()), own);
+            }
+            let line = document.at(&path.join(".")).line;
+            document =
+                self.parse(saved).ok().filter(|after| section(after) == expected).ok_or_else(|| {
+                    Origin::new(self.name(), line)
+                        .invalid(format!(
+                            "cannot add to `{}:` without changing something else",
+                            entry.section
+                        ))
+                        .hint("write it as a plain list, with one entry on each line")
+                })?;
+            new.push(entry.clone());
+        }
+        Ok(new)
+    }
+}
+
+/// See [`NewEntry::words`].
+fn words(node: &Node) -> Vec<String> {
+    match &node.value {
+        Value::Map(keys) => keys.iter().flat_map(|(_, value)| words(value)).collect(),
+        Value::List(items) => items.iter().flat_map(words).collect(),
+        _ => Vec::from_iter(node.text().map(str::to_owned)),
+    }
+}

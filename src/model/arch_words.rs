@@ -1,0 +1,57 @@
+//! The words for architectures that stand inside tags and URLs.
+
+use super::platform::Arch;
+
+/// Of two that start alike, the longer comes first.
+const ARCH_WORDS: [&str; 16] = [
+    "amd64", "x86_64", "x86-64", "x64", "arm64v8", "arm64", "aarch64", "armv7hl", "armv7l", "armv7", "armhf",
+    "arm", "ppc64le", "ppc64el", "riscv64", "s390x",
+];
+
+/// `new` gets each word in lower case, and as it is written.
+pub fn replace(text: &str, mut new: impl FnMut(&'static str, &str) -> String) -> String {
+    let (mut replaced, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(next) = rest.chars().next() {
+        let starts_with = |word: &&str| {
+            let Some((head, tail)) = rest.split_at_checked(word.len()) else { return false };
+            // The short words count only where they stand alone: `arm` is also in `alarm`.
+            let alone =
+                || !replaced.ends_with(char::is_alphanumeric) && !tail.starts_with(char::is_alphanumeric);
+            head.eq_ignore_ascii_case(word) && (word.len() > 3 || alone())
+        };
+        let word = if "axprsAXPRS".contains(next) { ARCH_WORDS.into_iter().find(starts_with) } else { None };
+        let (taken, after) = rest.split_at(word.map_or(next.len_utf8(), str::len));
+        match word {
+            Some(word) => replaced.push_str(&new(word, taken)),
+            None => replaced.push_str(taken),
+        }
+        rest = after;
+    }
+    replaced
+}
+
+/// A name with each word for an architecture made the same.
+pub fn fold(text: &str) -> String {
+    replace(text, |_, _| "<arch>".into())
+}
+
+/// The name that `arch`'s twin of an artifact most likely has.
+pub fn translate(text: &str, arch: Arch) -> String {
+    replace(text, |word, _| {
+        if matches!(word, "x86_64" | "aarch64") { arch.machine() } else { arch.go_name() }.into()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_word_for_an_architecture_folds_into_one() {
+        let folded =
+            ["amd64", "x86_64", "x64", "arm64", "AArch64", "arm"].map(|word| fold(&format!("a_{word}.tgz")));
+        assert_eq!(folded, ["a_<arch>.tgz"; 6]);
+        assert_eq!(fold("alarm/0x640:arms"), "alarm/0x640:arms");
+        assert_eq!(translate("linux-x64/é_x86_64", Arch::Arm64), "linux-arm64/é_aarch64");
+    }
+}

@@ -1,0 +1,164 @@
+//! Where a request may go if a client of ours chose its name: to a public address, over HTTPS.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Fault};
+
+/// The hosts that the operator has named, and that may be reached in any way.
+#[derive(Clone, Debug, Default)]
+pub struct Named {
+    /// `host:port`, or `host` for the scheme's own port.
+    pub exact: Vec<String>,
+    /// On any port.
+    pub hosts: Vec<String>,
+}
+
+impl Named {
+    pub fn has(&self, authority: &str) -> bool {
+        let host = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+        let host = host.map_or(authority, |(host, _)| host);
+        self.exact.iter().any(|name| name == authority) || self.hosts.iter().any(|name| name == host)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Guard {
+    /// Named hosts, and public ones over HTTPS.
+    Public(Arc<Named>),
+    /// Nothing, since this host is not among those that clients may name.
+    Closed(String),
+}
+
+impl Guard {
+    /// Whether the addresses that the URL's host resolves to are still to be checked.
+    pub fn check(&self, url: &HttpUrl) -> Result<bool, Fault> {
+        let (host, whole) = (url.authority(), url.expose());
+        let address = match self {
+            Self::Closed(host) => return Err(refusal(host, "is not named by --allow or a mirror")),
+            Self::Public(named) if named.has(&host) => return Ok(false),
+            _ if url.is_loopback() => return Err(not_public(&host)),
+            _ if whole.scheme() != "https" => return Err(refusal(&host, "would be asked without HTTPS")),
+            Self::Public(_) => match whole.host() {
+                Some(url::Host::Ipv4(address)) => IpAddr::from(address),
+                Some(url::Host::Ipv6(address)) => IpAddr::from(address),
+                // A name of one label is the local network's.
+                Some(url::Host::Domain(name)) if name.trim_end_matches('.').contains('.') => return Ok(true),
+                _ => return Err(not_public(&host)),
+            },
+        };
+        if is_public(address) { Ok(false) } else { Err(not_public(&host)) }
+    }
+}
+
+fn refusal(host: &str, why: &str) -> Fault {
+    Fault::said(Cause::Forbidden, format!("{host} {why}"))
+        .hint(format!("if clients may fetch from it, start `record` with --allow {host}"))
+}
+
+pub fn not_public(host: &str) -> Fault {
+    refusal(host, "is not at a public address")
+}
+
+/// By IANA's registries of special-purpose addresses.
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => !matches!(
+            address.octets(),
+            [0 | 10 | 127 | 224..=255, ..]
+                | [100, 64..=127, ..]
+                | [169, 254, ..]
+                | [172, 16..=31, ..]
+                | [192, 0, 0 | 2, _]
+                | [192, 88, 99, _]
+                | [192, 168, ..]
+                | [198, 18 | 19, ..]
+                | [198, 51, 100, _]
+                | [203, 0, 113, _]
+        ),
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 leads to the IPv4 address at its end.
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public(Ipv4Addr::from(address.to_bits() as u32).into()),
+            [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x2002, ..] | [0x3fff, 0..=0xfff, ..] => false,
+            [first, ..] => (0x2000..=0x3fff).contains(&first),
+        },
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is not at a public address")]
+pub struct NotPublic;
+
+/// A name's public addresses. It fails with [`NotPublic`] if it has only others.
+pub async fn resolve(name: &str) -> Result<Vec<SocketAddr>, Box<dyn std::error::Error + Send + Sync>> {
+    let found = tokio::net::lookup_host((name, 0)).await?;
+    let public = Vec::from_iter(found.filter(|address| is_public(address.ip())));
+    if public.is_empty() { Err(NotPublic.into()) } else { Ok(public) }
+}
+
+/// The connection is made to the very addresses that were checked, so a name cannot change in between.
+pub struct PublicResolver;
+
+impl reqwest::dns::Resolve for PublicResolver {
+    fn resolve(&self, name: reqwest::dns::Name) -> reqwest::dns::Resolving {
+        Box::pin(
+            async move { Ok(Box::new(resolve(name.as_str()).await?.into_iter()) as reqwest::dns::Addrs) },
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_of_the_internet_are_public() {
+        let public = |text: &str| is_public(text.parse().unwrap());
+        let ordinary = "1.1.1.1 100.63.255.255 100.128.0.0 172.15.0.1 172.32.0.1 192.0.1.1 198.20.0.1 223.255.255.255 \
+            2606:4700::1 2001:200::1 ::ffff:1.1.1.1 64:ff9b::1.1.1.1";
+        let special = "0.0.0.0 10.1.2.3 100.64.0.0 100.100.100.200 127.0.0.2 169.254.169.254 172.16.0.1 172.31.255.255 \
+            192.0.0.192 192.0.2.1 192.168.1.1 198.19.0.1 198.51.100.1 203.0.113.1 224.0.0.1 255.255.255.255 \
+            :: ::1 ::10.0.0.1 ::ffff:127.0.0.1 64:ff9b::10.0.0.1 64:ff9b:1::1 2001::1 2001:db8::1 2002:a00:1::1 \
+            3fff::1 fd00:ec2::254 fe80::1 fec0::1 ff02::1";
+        ordinary.split(' ').for_each(|text| assert!(public(text), "{text}"));
+        special.split(' ').for_each(|text| assert!(!public(text), "{text}"));
+    }
+
+    #[test]
+    fn a_host_that_is_not_named_needs_https_and_a_public_address() {
+        let named =
+            Named { exact: vec!["mirror.corp".into(), "10.0.0.1:5000".into()], hosts: vec!["[::1]".into()] };
+        let guard = Guard::Public(Arc::new(named));
+        for (url, expected) in [
+            ("https://quay.io/v2/", Some(true)),
+            ("https://1.1.1.1/", Some(false)),
+            ("http://mirror.corp/", Some(false)),
+            ("http://10.0.0.1:5000/", Some(false)),
+            ("http://[::1]:81/", Some(false)),
+            ("http://quay.io/", None),
+            ("http://mirror.corp:81/", None),
+            ("https://10.0.0.1/", None),
+            ("https://mirror.corp@10.0.0.1/", None),
+            ("https://0x7f.1/", None),
+            ("https://2130706433/", None),
+            ("https://[::ffff:a00:1]/", None),
+            ("https://localhost/", None),
+            ("https://intranet./", None),
+        ] {
+            assert_eq!(guard.check(&url.parse().unwrap()).ok(), expected, "{url}");
+        }
+        assert!(Guard::Closed("quay.io".into()).check(&"https://quay.io/".parse().unwrap()).is_err());
+    }
+
+    #[tokio::test]
+    async fn a_name_that_resolves_to_loopback_is_not_connected_to() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let tls = super::super::trust::config(Vec::new(), None).unwrap();
+        let client =
+            reqwest::Client::builder().use_preconfigured_tls(tls).no_proxy().dns_resolver(PublicResolver);
+        let url = format!("http://localhost:{}/", listener.local_addr().unwrap().port());
+        let error = client.build().unwrap().get(url).send().await.unwrap_err();
+        assert_eq!(super::super::hints::explain(&error, "localhost", None).cause, Cause::Forbidden);
+    }
+}
