@@ -68,7 +68,6 @@ discard() { [[ ! -e $1 ]] || mv "$1" "$(mktemp -d -p "$WORK")"; }
 # fresh_serve: a server with nothing in memory yet, in place of the last one. Exports $SERVE_URL.
 fresh_serve() {
   [[ -z ${SERVING:-} ]] || { kill "$SERVING" && wait "$SERVING"; }
-  rm -f "$WORK/serve.log"
   start_serve serve
   SERVING=$PID
   export SERVE_URL

@@ -81,10 +81,14 @@ free_port() {
 }
 
 # start_serve NAME ARGUMENT...: sets $SERVE_URL, $SERVE (host:port) and $PID.
-start_serve() {
-  local name=$1
-  shift
-  background "$name" "$STOWAGE" serve --listen 127.0.0.1:0 "$@"
+start_serve() { start_server serve "$@"; }
+
+# start_server serve|record NAME ARGUMENT...: see start_serve.
+start_server() {
+  local verb=$1 name=$2
+  shift 2
+  rm -f "$WORK/$name.log"
+  background "$name" "$STOWAGE" "$verb" --listen 127.0.0.1:0 "$@"
   eventually grep -q '^listening on ' "$WORK/$name.log"
   SERVE_URL=$(sed -n 's/^listening on //p' "$WORK/$name.log" | head -n 1)
   SERVE=${SERVE_URL#*://}

@@ -9,8 +9,7 @@ use crate::util::error::Result;
 pub fn rancher(site: &Site, name: &str, setup: &mut Setup) -> Result<()> {
     let ca = format!("/etc/rancher/{name}/stowage-ca.crt");
     let own = site.plain_http.then(|| site.host.clone());
-    let names =
-        site.registries().into_iter().chain(own).chain(site.options.all_registries.then(|| "*".into()));
+    let names = site.registries_and("*").into_iter().chain(own);
     let mirrors: Map<_, _> = names.map(|registry| (registry, json!({"endpoint": [site.url]}))).collect();
     let mut config = Map::new();
     if site.ca.is_some() {

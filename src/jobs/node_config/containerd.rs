@@ -32,8 +32,7 @@ pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
         )
     };
     let secret = site.basic().is_some();
-    let fallback = site.options.all_registries.then(|| "_default".to_owned());
-    for registry in site.registries().into_iter().chain(fallback) {
+    for registry in site.registries_and("_default") {
         setup.config(format!("{FOLDER}/{registry}/hosts.toml"), &hosts(r#""pull", "resolve""#), secret);
     }
     setup.config(

@@ -80,12 +80,23 @@ impl<'a> Site<'a> {
 
     /// The upstream registries, to which nodes must no longer turn.
     pub(super) fn registries(&self) -> BTreeSet<String> {
-        let registries: BTreeSet<_> =
-            self.images().map(|(name, _)| name.registry).filter(|host| *host != self.host).collect();
+        let registries = self.held_registries();
         if registries.is_empty() {
             self.reporter.warn("the store holds no mirrored image, so no upstream registry is redirected");
         }
         registries
+    }
+
+    /// [`Site::registries`], for a program that has a name for all `others`.
+    pub(super) fn registries_and(&self, others: &str) -> Vec<String> {
+        match self.options.all_registries {
+            true => self.held_registries().into_iter().chain([others.to_owned()]).collect(),
+            false => Vec::from_iter(self.registries()),
+        }
+    }
+
+    fn held_registries(&self) -> BTreeSet<String> {
+        self.images().map(|(name, _)| name.registry).filter(|host| *host != self.host).collect()
     }
 
     /// For the programs that take a password in no other way.

@@ -200,7 +200,7 @@ impl Session for Run {
             self.draft(entries.clone()).await?;
             let list = self.list.clone();
             for entry in blocking(move || list.add(&entries)).await? {
-                self.reporter.note(&format!("recorded {}", entry.words().join(" ")));
+                self.reporter.note(&format!("recorded {}", entry.value));
             }
             self.added.notify_one();
             Ok(())
