@@ -46,7 +46,11 @@ row "far: through record" "$TOOK s, $(ratio "$TOOK" "$direct") times as long"
 start_files counter . "access_log $WORK/asked; location / { proxy_pass http://$FAR; proxy_buffering off; }"
 crowd() {
   : >asked
-  seq 50 | quietly xargs -P 50 -I{} crane pull --insecure --platform linux/amd64 "$FROM/$image" /dev/null
+  # Each checks every digest, and keeps nothing.
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  seq 50 | quietly xargs -P 50 -I{} bash -ec 'set -o pipefail
+    crane manifest --insecure --platform linux/amd64 "$0" | jq -r ".config.digest, .layers[].digest" |
+      xargs -I DIGEST crane blob --insecure "${0%:*}@DIGEST" >/dev/null' "$FROM/$image"
   local sent size
   sent=$(awk '$6 == "\"GET" && $7 ~ /blobs/ { sum += $10 } END { printf "%.0f", sum }' asked)
   size=$(crane manifest --platform linux/amd64 "$NEAR/$image" | jq '[.config.size, .layers[].size] | add')

@@ -138,6 +138,9 @@ CONF
 start_git() {
   background "$1-cgi" fcgiwrap -c 4 -s "unix:$WORK/$1.sock"
   eventually test -S "$WORK/$1.sock"
+  # Its workers would outlive it.
+  eventually pgrep -P "$PID"
+  mapfile -t -O "${#PIDS[@]}" PIDS < <(pgrep -P "$PID")
   start_files "$1" "$2" "location / { include /etc/nginx/fastcgi_params; fastcgi_pass unix:$WORK/$1.sock;
     fastcgi_param SCRIPT_FILENAME /usr/lib/git-core/git-http-backend; fastcgi_param PATH_INFO \$uri;
     fastcgi_param GIT_PROJECT_ROOT \$document_root; fastcgi_param GIT_HTTP_EXPORT_ALL 1; }"

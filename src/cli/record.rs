@@ -55,14 +55,14 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     console.result(true, &recording, || text(&recording))
 }
 
-fn text(Recording { file, recorded, never_pulled }: &Recording) -> String {
+fn text(Recording { file, recorded, never_pulled, only_probed }: &Recording) -> String {
     let row = |one: &Recorded| {
         let arches = format!("{}{}", join(&one.arches), if one.guess { " (guess)" } else { "" });
         [one.kind.to_owned(), one.name.clone(), arches]
     };
     let mut text = String::new();
     if !recorded.is_empty() {
-        text = table(["KIND", "RECORDED", "FOR"], recorded.iter().map(row)) + "\n";
+        text = table(["KIND", "RECORDED", "WANTED FOR"], recorded.iter().map(row)) + "\n";
     }
     let lines = |of: fn(&Recorded) -> &std::collections::BTreeMap<_, String>| {
         let each = |one| of(one).iter().map(move |(arch, why)| format!("{} for {arch}: {why}", one.name));
@@ -72,6 +72,7 @@ fn text(Recording { file, recorded, never_pulled }: &Recording) -> String {
         ("No build", &lines(|one| &one.no_build)),
         ("Could not be checked", &lines(|one| &one.unchecked)),
         ("Listed, and never pulled", never_pulled),
+        ("Asked about and not pulled, so not recorded; add what the site needs", only_probed),
     ] {
         if !lines.is_empty() {
             text += &format!("{heading}:\n  {}\n\n", lines.join("\n  "));

@@ -8,6 +8,7 @@ use crate::kinds;
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::download::options::Mode;
 use crate::kinds::common::download::outcome::Status;
+use crate::kinds::common::recording::guess::Guess;
 use crate::kinds::common::recording::{COMPONENT, Recorder, Session};
 use crate::kinds::common::relay::{Recorded, Recording};
 use crate::net::failure::{Cause, Failure};
@@ -36,7 +37,8 @@ pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording
                 Recorded { kind: kind.words().noun, name, arches, guess, no_build, unchecked }
             });
             row.arches.push(arch);
-            row.guess |= outcome.is_some_and(|outcome| outcome.status == Status::Resolved);
+            row.guess |= outcome.is_some_and(|outcome| outcome.status == Status::Resolved)
+                && Guess::of(&row.name, &needs.plan.arches).is_some();
             match outcome.and_then(|outcome| outcome.failure.as_ref()) {
                 Some(failure) if is_lacking(failure) => row.no_build.insert(arch, why(failure)),
                 Some(failure) => row.unchecked.insert(arch, why(failure)),
@@ -44,8 +46,11 @@ pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording
             };
         }
     }
-    let never_pulled = recorders.iter().flat_map(|recorder| recorder.never_pulled(&known)).collect();
-    Ok(Recording { file: run.list.0.clone(), recorded: rows.into_values().collect(), never_pulled })
+    let (file, recorded, (never_pulled, only_probed)) =
+        (run.list.0.clone(), rows.into_values().collect(), Default::default());
+    let mut recording = Recording { file, recorded, never_pulled, only_probed };
+    recorders.iter().for_each(|recorder| recorder.remark(&known, &mut recording));
+    Ok(recording)
 }
 
 fn is_lacking(failure: &Failure) -> bool {

@@ -19,7 +19,7 @@ use crate::kinds::common::recording::flights::Flights;
 use crate::kinds::common::recording::{
     Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url,
 };
-use crate::kinds::common::relay::{Relayed, Request};
+use crate::kinds::common::relay::{Recording, Relayed, Request};
 use crate::kinds::common::routes::{Content, Missed, Refusal, SEGMENT, YAML};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -242,7 +242,5 @@ impl Recorder for ChartRecorder {
     /// One archive serves every architecture.
     fn add_doubtful(&self, _: &Known, _: &Plan, _: &dyn Fn(String, Arch) -> bool, _: &mut Plan) {}
 
-    fn never_pulled(&self, _: &Known) -> Vec<String> {
-        Vec::new()
-    }
+    fn remark(&self, _: &Known, _: &mut Recording) {}
 }

@@ -48,6 +48,8 @@ pub struct Recording {
     pub recorded: Vec<Recorded>,
     /// What the other lists ask for, and no client has pulled in this run.
     pub never_pulled: Vec<String>,
+    /// What clients asked about in this run and did not pull, and no list has.
+    pub only_probed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

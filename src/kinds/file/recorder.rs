@@ -1,5 +1,7 @@
 //! Records the files that clients fetch from `/files/`.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use futures_util::future::{Either, LocalBoxFuture, select};
@@ -13,7 +15,7 @@ use crate::kinds::common::recording::guess::Guess;
 use crate::kinds::common::recording::{
     Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants,
 };
-use crate::kinds::common::relay::{Relayed, Request};
+use crate::kinds::common::relay::{Recording, Relayed, Request};
 use crate::kinds::common::routes::{BodyPart, Content, Missed, Refusal};
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
@@ -26,6 +28,7 @@ pub struct FileRecorder {
     session: Rc<dyn Session>,
     /// By URL, and by whether it was listed then.
     fetches: Flights<(String, bool), ()>,
+    probed: RefCell<BTreeSet<HttpUrl>>,
 }
 
 /// What a request comes to.
@@ -38,12 +41,12 @@ struct Asked {
 
 impl FileRecorder {
     pub fn new(session: Rc<dyn Session>) -> Self {
-        Self { session, fetches: Flights::default() }
+        Self { session, fetches: Flights::default(), probed: RefCell::default() }
     }
 
     async fn get(&self, request: &Request) -> Relayed {
         let target = request.uri.path_and_query().and_then(|target| target.as_str().strip_prefix("/files/"));
-        let Some(target) = target.filter(|_| !request.path.ends_with('/')) else { return Ok(None) };
+        let Some(target) = target.filter(|target| target.contains('/')) else { return Ok(None) };
         let known = self.session.known().await?;
         let (path, hash) =
             requested_file_path(request.path.trim_start_matches("/files/"), request.uri.query());
@@ -61,12 +64,14 @@ impl FileRecorder {
         let urls = Vec::from_iter(urls.flat_map(|url| known.needs.plan.mirrors.for_url(url)));
         let refuse = |failure| Refusal::from(failure).wanting(Missed::File(path.clone()));
         if request.is_head && is_held {
+            self.probed.borrow_mut().insert(file.url);
             return Ok(None);
         }
         if request.is_head {
             let probe = async |url: &HttpUrl| client.probe(&http::Request::get(url.clone())).await;
             // Where the source does not say its size, only the file itself can.
             if let (_, Some(size)) = first_of(&urls, probe).await.map_err(refuse)? {
+                self.probed.borrow_mut().insert(file.url);
                 return Ok(Some(Content::parts(OCTET_STREAM, vec![BodyPart::Unsent(size)])));
             }
         }
@@ -125,16 +130,17 @@ impl FileRecorder {
     }
 }
 
-/// The wants of the entry that a path is of. Another query is another file, but a client may leave it out.
+/// The wants of the entry that a path is of. Another query is another file, but a client may leave out one that a person has listed, which is often a token.
 fn listed(known: &Known, path: &str, hash: Option<&str>, query: Option<&str>) -> Vec<Want<File>> {
     let files = &known.needs.plan.files;
-    let rank = |url: &HttpUrl| match file_path(&url.name()).filter(|(own, _)| own == path)? {
-        (_, own) if own.as_deref() == hash || own.as_deref() == query => Some(0),
-        _ => query.is_none().then_some(2),
-    };
+    let rank =
+        |want: &Want<File>, url: &HttpUrl| match file_path(&url.name()).filter(|(own, _)| own == path)? {
+            (_, own) if own.as_deref() == hash || own.as_deref() == query => Some(0),
+            _ => (query.is_none() && is_by_hand(want)).then_some(2),
+        };
     let ranked = files.iter().filter_map(|want| {
-        let alternates = want.alternates.iter().filter_map(|(url, _)| Some(rank(url)? + 1));
-        Some((alternates.chain(rank(&want.url)).min()?, &want.url))
+        let alternates = want.alternates.iter().filter_map(|(url, _)| Some(rank(want, url)? + 1));
+        Some((alternates.chain(rank(want, &want.url)).min()?, &want.url))
     });
     let best = ranked.min().map(|(_, url)| url);
     files.iter().filter(|want| Some(&want.url) == best).cloned().collect()
@@ -162,7 +168,9 @@ impl Recorder for FileRecorder {
         into.files.extend(recorded.files.iter().filter(is_doubtful).cloned());
     }
 
-    fn never_pulled(&self, _: &Known) -> Vec<String> {
-        Vec::new()
+    fn remark(&self, known: &Known, recording: &mut Recording) {
+        let listed = BTreeSet::from_iter(known.needs.plan.files.iter().map(|want| want.url.name()));
+        let probed = Vec::from_iter(self.probed.borrow().iter().map(HttpUrl::name));
+        recording.only_probed.extend(probed.into_iter().filter(|name| !listed.contains(name)));
     }
 }

@@ -9,6 +9,7 @@ use gix_hash::ObjectId;
 use serde_json::json;
 
 use super::entry::GitRef;
+use super::objects::Objects;
 use super::record::{self, Repositories};
 use super::refs::{HEAD, Ref, Refs, SERVICE};
 use super::remote::Remote;
@@ -20,13 +21,14 @@ use crate::kinds::common::recording::flights::Flights;
 use crate::kinds::common::recording::{
     Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants,
 };
-use crate::kinds::common::relay::{Relayed, Request};
+use crate::kinds::common::relay::{Recording, Relayed, Request};
 use crate::kinds::common::routes::{Missed, Refusal};
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, first_of};
 use crate::net::http::Client;
 use crate::store::names::requested_file_path;
+use crate::util::fs::blocking;
 
 pub struct GitRecorder {
     session: Rc<dyn Session>,
@@ -34,6 +36,8 @@ pub struct GitRecorder {
     advertised: RefCell<HashMap<String, Rc<Refs>>>,
     listings: Flights<String, Rc<Refs>>,
     pulls: Flights<(String, Vec<ObjectId>), ()>,
+    /// The repositories whose whole history some client has fetched.
+    cloned: RefCell<HashSet<String>>,
 }
 
 /// The repository that a request is about.
@@ -48,34 +52,18 @@ struct Asked {
 
 impl GitRecorder {
     pub fn new(session: Rc<dyn Session>) -> Self {
-        let (advertised, listings, pulls) = Default::default();
-        Self { session, advertised, listings, pulls }
+        let (advertised, listings, pulls, cloned) = Default::default();
+        Self { session, advertised, listings, pulls, cloned }
     }
 
     async fn get(&self, request: &Request) -> Relayed {
-        let (named, rest) = routes::split(&request.path);
+        let (_, rest) = routes::split(&request.path);
         let lists = rest == routes::LISTING && request.uri.query() == Some(&format!("service={SERVICE}"));
         if !lists && rest != SERVICE {
             return Ok(None);
         }
-        let (known, path) =
-            (self.session.known().await?, record::bare(&requested_file_path(named, None).0).to_owned());
-        let listed = Vec::from_iter(
-            known.needs.plan.git.iter().filter(|want| record::path(&want.repo()) == path).cloned(),
-        );
-        let url = match listed.first() {
-            Some(want) => want.url.clone(),
-            None => {
-                upstream_url(
-                    &*self.session,
-                    &known,
-                    routes::split(request.uri.path()).0.trim_end_matches('/'),
-                )
-                .await?
-            }
-        };
-        let client = self.session.client(&known, &url.authority(), listed.iter().any(is_by_hand));
-        let asked = Rc::new(Asked { known, path: path.clone(), url, listed, client });
+        let asked = Rc::new(Asked::new(&*self.session, request).await?);
+        let path = asked.path.clone();
         let refuse =
             |failure| Refusal::from(failure).wanting(Missed::Path(format!("/git/{path}{}", routes::LISTING)));
 
@@ -89,17 +77,64 @@ impl GitRecorder {
                 .map_err(refuse)?,
         };
         self.advertised.borrow_mut().insert(path.clone(), refs.clone());
-        if lists {
-            return Ok(Some(routes::advertise(refs.all.clone())));
+        if !lists {
+            let wanted = routes::read_request(&request.body)?;
+            self.pull(asked, &refs, wanted.wants).await.map_err(refuse)?;
+            self.cloned.borrow_mut().extend(wanted.depth.is_none().then(|| path.clone()));
         }
-        let (session, ids) = (self.session.clone(), routes::read_request(&request.body)?.wants);
-        let key = (path.clone(), ids.clone());
-        let work = async move { asked.pull(&*session, &refs, &ids).await };
-        self.pulls.join(self.session.tasks(), key, work).await.map(|()| None).map_err(refuse)
+        // A client takes a ref into history that it has without asking, so any of those may be in use.
+        if self.cloned.borrow().contains(&path) {
+            let asked = Rc::new(Asked::new(&*self.session, request).await?);
+            let within = asked.within_history(&refs).await?;
+            self.pull(asked, &refs, within).await.map_err(refuse)?;
+        }
+        Ok(lists.then(|| routes::advertise(refs.all.clone())))
+    }
+
+    async fn pull(&self, asked: Rc<Asked>, refs: &Rc<Refs>, ids: Vec<ObjectId>) -> Result<(), Failure> {
+        let (session, refs, key) = (self.session.clone(), refs.clone(), (asked.path.clone(), ids.clone()));
+        let work =
+            async move { if ids.is_empty() { Ok(()) } else { asked.pull(&*session, &refs, &ids).await } };
+        self.pulls.join(self.session.tasks(), key, work).await
     }
 }
 
 impl Asked {
+    async fn new(session: &dyn Session, request: &Request) -> Result<Self, Refusal> {
+        let path = record::bare(&requested_file_path(routes::split(&request.path).0, None).0).to_owned();
+        let known = session.known().await?;
+        let listed = Vec::from_iter(
+            known.needs.plan.git.iter().filter(|want| record::path(&want.repo()) == path).cloned(),
+        );
+        let url = match listed.first() {
+            Some(want) => want.url.clone(),
+            None => {
+                upstream_url(session, &known, routes::split(request.uri.path()).0.trim_end_matches('/'))
+                    .await?
+            }
+        };
+        let client = session.client(&known, &url.authority(), listed.iter().any(is_by_hand));
+        Ok(Self { known, path, url, listed, client })
+    }
+
+    /// The tips of the refs that are not pinned, and whose commits the store has.
+    async fn within_history(&self, refs: &Refs) -> Result<Vec<ObjectId>, Refusal> {
+        let pinned =
+            HashSet::<&String>::from_iter(self.listed.iter().filter_map(|want| Some(&self.pin(want)?.name)));
+        let others = Vec::from_iter(refs.all.values().filter(|one| !pinned.contains(&one.name)).cloned());
+        let held = Repositories::of(&self.known.view)
+            .0
+            .get(&self.path)
+            .filter(|_| !others.is_empty())
+            .map(|held| held.held.clone());
+        let store = self.known.view.store.clone();
+        let find = move || {
+            let objects = Objects::open(&store, &held.unwrap_or_default())?;
+            Ok(others.iter().filter(|one| objects.place(&one.commit.0).is_ok()).map(Ref::tip).collect())
+        };
+        Ok(blocking(find).await?)
+    }
+
     fn pin(&self, want: &GitRef) -> Option<&Ref> {
         answer::standing(&self.known.needs.lock, want).ok().flatten()
     }
@@ -127,7 +162,9 @@ impl Asked {
     async fn pull(&self, session: &dyn Session, refs: &Refs, ids: &[ObjectId]) -> Result<(), Failure> {
         let ids = HashSet::<&ObjectId>::from_iter(ids);
         let tips = HashSet::<ObjectId>::from_iter(refs.all.values().map(Ref::tip));
-        let named = refs.all.iter().filter(|(name, one)| ids.contains(&one.tip()) && !name.contains("${"));
+        let named = refs.all.iter().filter(|(name, one)| {
+            (ids.contains(&one.tip()) || ids.contains(&one.commit.0)) && !name.contains("${")
+        });
         // A branch and a tag may have one short name.
         let named = named.map(|(name, one)| {
             let is_clear =
@@ -178,7 +215,5 @@ impl Recorder for GitRecorder {
     /// One repository serves every architecture.
     fn add_doubtful(&self, _: &Known, _: &Plan, _: &dyn Fn(String, Arch) -> bool, _: &mut Plan) {}
 
-    fn never_pulled(&self, _: &Known) -> Vec<String> {
-        Vec::new()
-    }
+    fn remark(&self, _: &Known, _: &mut Recording) {}
 }

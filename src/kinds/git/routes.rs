@@ -93,7 +93,7 @@ fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answ
     let request = read_request(body)?;
     Ok(Content::bytes(
         "application/x-git-upload-pack-result",
-        request.answer(&*objects(view, path, repository)?)?,
+        request.answer(&*objects(view, path, repository)?, &repository.refs)?,
     ))
 }
 

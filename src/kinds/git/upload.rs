@@ -12,17 +12,18 @@ use gix_pack::data::entry::Header;
 use super::lines::{self, Line};
 use super::objects::{Commit, Ids, Objects, Reader};
 use super::pack::{checksum, damaged};
-use super::refs::Id;
+use super::refs::{Id, Refs};
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
-pub const CAPABILITIES: [&str; 8] = [
+pub const CAPABILITIES: [&str; 9] = [
     "multi_ack_detailed",
     "side-band-64k",
     "ofs-delta",
     "shallow",
     "deepen-relative",
     "no-progress",
+    "include-tag",
     "allow-tip-sha1-in-want",
     "allow-reachable-sha1-in-want",
 ];
@@ -36,7 +37,7 @@ pub struct Request {
     haves: Vec<ObjectId>,
     /// The commits whose parents the client lacks.
     shallow: Ids,
-    depth: Option<u32>,
+    pub depth: Option<u32>,
     capabilities: Vec<String>,
     flushes: usize,
     done: bool,
@@ -74,7 +75,7 @@ impl Request {
         self.capabilities.iter().any(|word| word == capability)
     }
 
-    pub fn answer(&self, objects: &Objects) -> Result<Vec<u8>> {
+    pub fn answer(&self, objects: &Objects, refs: &Refs) -> Result<Vec<u8>> {
         let (mut out, mut reader) = (lines::Writer::default(), objects.reader());
         if let Some(id) = self.wants.iter().find(|id| objects.place(id).is_err()) {
             out.text(&format!("ERR upload-pack: not our ref {id}"));
@@ -119,6 +120,11 @@ impl Request {
         self.acknowledge(&common, &mut out);
         if self.done {
             self.add_lacking(&mut reader, &wanted, &[common, shallow].concat(), &mut send)?;
+            for tag in refs.all.values().filter(|one| one.tag.is_some() && self.asks_for("include-tag")) {
+                if send.contains(&tag.commit.0) {
+                    reader.peel(tag.tip(), &mut send)?;
+                }
+            }
             let pack = pack(&mut reader, &send, self.asks_for("ofs-delta"))?;
             if self.asks_for("side-band-64k") {
                 out.band(&pack);

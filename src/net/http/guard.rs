@@ -153,6 +153,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_that_resolves_to_loopback_is_not_connected_to() {
+        #[allow(deprecated, reason = "it is the product's provider")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let tls = super::super::trust::config(Vec::new(), None).unwrap();
         let client =

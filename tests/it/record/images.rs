@@ -84,7 +84,11 @@ fn what_was_only_probed_or_is_not_there_is_no_entry() {
     for absent in ["3".into(), format!("{}.sig", pulled.digest().replace(':', "-")), digest("none")] {
         assert_eq!(server.get(&format!("{repository}/manifests/{absent}")).status(), 404);
     }
-    server.stop();
+    assert!(
+        server
+            .stop()
+            .contains(&format!("the site needs:\n  {0}/app:2\n  {0}/app:latest\n\n", it.upstream.host()))
+    );
     assert_eq!(it.entries(), ["HOST/app:1"]);
     assert_eq!(it.site.read("requirements/stowage.lock").matches("digest:").count(), 1);
 }
@@ -220,4 +224,18 @@ fn a_chart_in_a_registry_is_a_chart_and_any_other_artifact_an_image() {
     assert_eq!(it.entries(), [r#"{ref: "oci://HOST/charts/web", version: "1.0.0"}"#, "HOST/fleet:v1"]);
     let far = it.travel("--locked");
     assert_eq!(Vec::from_iter(paths.iter().map(|path| far.body(path))), bodies);
+}
+
+#[test]
+fn an_image_that_is_listed_only_for_another_architecture_is_recorded_for_the_one_that_pulled_it() {
+    let it = Rehearsal::new();
+    let name = it.upstream.push("app:1", &Image::multi(BOTH, "one"));
+    it.site.list("images", &[&format!("{{ref: '{name}', arch: [arm64]}}")]);
+    let server = it.record();
+    server.pull(&name, "arm64");
+    assert_eq!(it.entries(), [""; 0]);
+    std::fs::remove_file(it.site.path(super::LIST)).unwrap();
+    server.pull(&name, "amd64");
+    server.stop();
+    it.travel("--locked").pull(&name, "amd64");
 }

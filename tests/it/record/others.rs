@@ -23,7 +23,9 @@ fn files_are_recorded_as_they_were_asked_for() {
         assert_eq!(server.get(&format!("{root}/{path}")).status(), 404, "{path}");
     }
     assert_eq!(server.get("/deb/debian-12/pool/a_1_all.deb").status(), 404);
-    assert!(server.stop().contains("/program for arm64: it is an executable for amd64"));
+    let summary = server.stop();
+    assert!(summary.contains("/program for arm64: it is an executable for amd64"), "{summary}");
+    assert!(summary.contains(&format!("the site needs:\n  {}\n\n", it.upstream.url("/probed"))), "{summary}");
     assert_eq!(
         it.entries(),
         [
@@ -125,4 +127,38 @@ fn the_refs_that_git_fetches_are_recorded_and_stay_at_their_pins() {
         refs.map(|name| format!(r#"{{url: "http://HOST/team/addons", refs: ["{name}"]}}"#))
     );
     assert_eq!(clones(&it.travel("--locked")), expected);
+}
+
+#[test]
+fn a_ref_into_history_that_a_client_has_is_recorded_although_nothing_is_asked_for() {
+    let it = Rehearsal::new();
+    let (repository, url) = (Repository::at(&it.upstream, "/addons"), it.upstream.url("/addons"));
+    let [first, second, _] = ["1", "2", "3"].map(|text| repository.commit("main", &[("file", text)]));
+    repository.tag("v1", &first);
+    repository.commit("other", &[("file", "other")]);
+    let server = it.record();
+    let refs =
+        || Vec::from_iter(it.entries().iter().map(|entry| entry.split('"').nth(3).unwrap().to_owned()));
+    server.git_clone(&url, "HEAD", Some(1)).unwrap();
+    assert_eq!(refs(), ["HEAD", "main"]);
+    server.git_clone(&url, "HEAD", None).unwrap();
+    assert_eq!(refs(), ["HEAD", "main", "v1"]);
+    repository.tag("v2", &second);
+    server.body(&format!("/git/{}/addons/info/refs?service=git-upload-pack", it.segment()));
+    assert_eq!(refs(), ["HEAD", "main", "v1", "v2"]);
+}
+
+#[test]
+fn a_url_without_its_query_or_with_a_slash_is_a_file_of_its_own() {
+    let it = Rehearsal::new();
+    ["/q", "/q/"].iter().for_each(|path| drop(it.upstream.put(path, "")));
+    it.upstream.spoil("/q", |request, _| {
+        crate::support::Reply::new(200, format!("{}?{}", request.path, request.query))
+    });
+    let asked = ["/q?v=1", "/q", "/q/"];
+    let bodies = |server: crate::support::Server| {
+        asked.map(|path| server.get(&format!("/files/{}{path}", it.segment())).text().unwrap())
+    };
+    assert_eq!(bodies(it.record()), ["/q?v=1", "/q?", "/q/?"]);
+    assert_eq!(bodies(it.travel("--locked")), ["/q?v=1", "/q?", "/q/?"]);
 }

@@ -17,7 +17,7 @@ use super::check::needs::Needs;
 use super::download::outcome::{Outcome, Status};
 use super::entries::plan::Plan;
 use super::entries::want::Want;
-use super::relay::{Relayed, Request};
+use super::relay::{Recording, Relayed, Request};
 use super::routes::Refusal;
 use crate::model::platform::Arch;
 use crate::model::reference::{is_host, with_port};
@@ -47,8 +47,8 @@ pub trait Recorder {
         into: &mut Plan,
     );
 
-    /// What other lists ask for, and no client has pulled.
-    fn never_pulled(&self, known: &Known) -> Vec<String>;
+    /// Adds what was never pulled, and what was only probed.
+    fn remark(&self, known: &Known, recording: &mut Recording);
 }
 
 /// One run of `record`.

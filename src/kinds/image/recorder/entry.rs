@@ -16,8 +16,14 @@ use crate::model::reference::Reference;
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 
-/// Gives the names that the lists have it under. `signed`: a client has also pulled a referrer of it.
-pub async fn write(session: &dyn Session, target: &Target, signed: bool) -> Result<Vec<String>> {
+/// Gives the names that the lists have it under. `arch` is that of the platform that was pulled,
+/// if that is known. `signed`: a client has also pulled a referrer of it.
+pub async fn write(
+    session: &dyn Session,
+    target: &Target,
+    arch: Option<Arch>,
+    signed: bool,
+) -> Result<Vec<String>> {
     let known = session.known().await?;
     let (image, Plan { arches, .. }) = (&target.image, &known.needs.plan);
     let built = BTreeSet::from_iter(
@@ -43,6 +49,12 @@ pub async fn write(session: &dyn Session, target: &Target, signed: bool) -> Resu
             entry.value["referrers"] = true.into();
         }
         session.add(entries).await?;
+    }
+    let is_left_out = |arch: &Arch| arches.contains(arch) && wants.iter().all(|want| want.arch != *arch);
+    if let Some(arch) = arch.filter(|arch| !wants.is_empty() && is_left_out(arch)) {
+        let comment = Some("the lists have it only for other architectures".into());
+        let entry = NewEntry::new("images", json!({"ref": image.to_string(), "arch": [arch]}));
+        session.add(vec![NewEntry { comment, ..entry }]).await?;
     }
     Ok(wants.iter().map(|want| want.reference.name()).collect())
 }

@@ -17,7 +17,7 @@ use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Want;
 use crate::kinds::common::recording::flights::Flights;
 use crate::kinds::common::recording::{Known, Recorder, Session, any_had, is_by_hand, wants};
-use crate::kinds::common::relay::{Relayed, Request};
+use crate::kinds::common::relay::{Recording, Relayed, Request};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -33,8 +33,8 @@ pub struct ImageRecorder {
     targets: Flights<Reference, Rc<Target>>,
     children: Flights<Digest, PlatformManifest>,
     blobs: Flights<Digest, ()>,
-    /// By name, and by whether it is for a referrer.
-    writes: Flights<(Reference, bool), ()>,
+    /// By name, architecture, and whether it is for a referrer.
+    writes: Flights<(Reference, Option<Arch>, bool), ()>,
     downloads: Flights<(Reference, Vec<Arch>, bool), ()>,
     /// By the repository and the registry as clients spell them.
     trails: RefCell<HashMap<(String, Option<String>), Trail>>,
@@ -61,17 +61,18 @@ impl ImageRecorder {
     async fn record(self: &Rc<Self>, target: Rc<Target>, pulled: Option<&Descriptor>) -> Result<(), Failure> {
         let (recorder, own, signed, tasks) =
             (self.clone(), target.clone(), pulled.is_none(), self.session.tasks());
+        let arch = pulled.and_then(Descriptor::arch);
         let write = async move {
             let (session, Target { image, client, chart, .. }) = (&*recorder.session, &*own);
             if let Some(chart) = chart {
                 let is_held = held(&session.known().await?.view, image).is_some();
                 return charts::pull_from_registry(session, client.clone(), image, chart, is_held).await;
             }
-            let names = entry::write(session, &own, signed).await?;
+            let names = entry::write(session, &own, arch, signed).await?;
             recorder.used.borrow_mut().extend(names);
             Ok(())
         };
-        self.writes.join(tasks, (target.image.clone(), signed), write).await?;
+        self.writes.join(tasks, (target.image.clone(), arch, signed), write).await?;
 
         let known = self.session.known().await?;
         let mut all = self.arches.borrow_mut();
@@ -131,7 +132,7 @@ impl Recorder for ImageRecorder {
     }
 
     /// What is listed only for architectures that no client had is left out.
-    fn never_pulled(&self, known: &Known) -> Vec<String> {
+    fn remark(&self, known: &Known, recording: &mut Recording) {
         let (used, seen) =
             (self.used.borrow(), BTreeSet::from_iter(self.arches.borrow().values().flatten().copied()));
         let Plan { arches, images, .. } = &known.needs.plan;
@@ -140,6 +141,19 @@ impl Recorder for ImageRecorder {
             .iter()
             .filter(|want| is_by_hand(want) && could_be(want.arch))
             .map(|want| want.reference.name());
-        Vec::from_iter(BTreeSet::from_iter(names.filter(|name| !used.contains(name))))
+        recording.never_pulled.extend(BTreeSet::from_iter(names.filter(|name| !used.contains(name))));
+        let (trails, pulled) = (self.trails.borrow(), self.arches.borrow());
+        let resolved = BTreeSet::from_iter(
+            trails
+                .values()
+                .flat_map(Trail::targets)
+                .filter(|target| target.subject().is_none())
+                .map(|target| &target.image),
+        );
+        let is_unlisted = |image: &&Reference| {
+            listed(known, image, None).is_empty() && charts::listed_at(known, image).is_none()
+        };
+        let probed = resolved.into_iter().filter(|image| !pulled.contains_key(image)).filter(is_unlisted);
+        recording.only_probed.extend(probed.map(ToString::to_string));
     }
 }

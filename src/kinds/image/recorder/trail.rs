@@ -7,11 +7,14 @@ use super::target::Target;
 use crate::kinds::common::relay::Asker;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
+use crate::model::reference::Reference;
 
 /// What clients have resolved in one repository, the latest last.
 #[derive(Default)]
 pub struct Trail {
     visits: Vec<Visit>,
+    /// All that were ever resolved.
+    targets: HashMap<Reference, Rc<Target>>,
     /// The manifests that were read, each as its index lists it.
     read: HashMap<Digest, (Descriptor, Manifest)>,
 }
@@ -39,7 +42,12 @@ impl Trail {
         };
         self.visits.retain(|visit| visit.asker != *asker || !is_replaced(visit));
         self.visits.push(Visit { target: target.clone(), asker: asker.clone(), by_get });
+        self.targets.insert(target.image.clone(), target.clone());
         self.add(target.descriptor.clone(), target.origin.clone());
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Rc<Target>> {
+        self.targets.values()
     }
 
     pub fn add(&mut self, listed: Descriptor, manifest: Manifest) {
