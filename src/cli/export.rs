@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::console::Console;
-use super::flags::{ChoiceFlags, StoreFlag};
-use crate::jobs::bundle::SigningKey;
+use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use crate::jobs::bundle::export::{self, Options, Report};
-use crate::store::Store;
+use crate::jobs::bundle::patch::Effort;
+use crate::jobs::bundle::{SigningKey, listed};
+use crate::jobs::upkeep::imported::Claim;
+use crate::model::reference::is_tag;
+use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::text::parse_size;
@@ -36,6 +39,25 @@ pub struct Args {
     #[arg(long, value_name = "X")]
     since: Vec<PathBuf>,
 
+    /// Send new blobs as patches against those of --since; `best` takes far longer, for a smaller bundle
+    #[arg(long, value_name = "EFFORT", requires = "since", num_args = 0..=1, require_equals = true, default_missing_value = "quick")]
+    patch: Option<Patch>,
+
+    /// Only what the lists need now, and tell the far side that this is all
+    #[arg(long, conflicts_with = "patterns")]
+    listed: bool,
+
+    /// With --listed, the name of this need; the far side keeps the latest of each [default: default]
+    #[arg(long, value_name = "NAME", requires = "listed")]
+    label: Option<String>,
+
+    #[command(flatten)]
+    lists: ListFlags,
+
+    /// With --listed, use only this lock
+    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
+    lock: Option<PathBuf>,
+
     /// Sign the bundle with this private key: Ed25519, P-256 or RSA, in PEM form
     #[arg(long, value_name = "KEY", env = "STOWAGE_SIGN")]
     sign: Option<PathBuf>,
@@ -45,24 +67,69 @@ pub struct Args {
     dry_run: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Patch {
+    Quick,
+    Best,
+}
+
+impl Args {
+    fn listed(&self, store: &Store, console: &Console) -> Result<(Vec<Artifact>, Claim)> {
+        let label = self.label.as_deref().map_or("default", str::trim);
+        if !is_tag(label) {
+            return Err(
+                Error::invalid("a label is 1 to 128 letters, digits, `_`, `.` and `-`").context("--label")
+            );
+        }
+        let lists = self.lists.load(console)?;
+        let selection = self.lists.selection(&self.choice, &lists)?;
+        if self.label.is_none() && selection.components.len() + selection.distros.len() > 0 {
+            console.warn("this part of the lists replaces the far side's whole need; --label gives it a name of its own");
+        }
+        let locks = self.lists.locks(self.lock.as_deref(), &lists, &selection)?;
+        super::block_on(listed::choose(
+            (&self.store.store, store),
+            (lists, selection, locks),
+            label.into(),
+            console,
+        ))
+    }
+}
+
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let output = args.output.unwrap_or_default();
+    // The variable may be set for other commands.
+    if !args.listed
+        && args.lists.given()
+        && ["STOWAGE_REQUIREMENTS", "STOWAGE_BUILTIN"].iter().all(|name| std::env::var_os(name).is_none())
+    {
+        return Err(
+            Error::invalid("lists are read only with --listed").hint("add it, or leave out -r and --builtin")
+        );
+    }
+    let output = args.output.clone().unwrap_or_default();
     let piped = output == Path::new("-") && !args.dry_run;
     if piped && console.json() {
         return Err(
             Error::invalid("the bundle and --json cannot both go to standard output").hint("use -o FILE")
         );
     }
+    let key = args.sign.as_deref().map(SigningKey::read).transpose()?;
+    let (selection, store) = (super::list::selection(&args.choice)?, Store::open(&args.store.store)?);
+    let listed = args.listed.then(|| args.listed(&store, console)).transpose()?;
     let options = Options {
         output,
         patterns: args.patterns,
-        selection: super::list::selection(&args.choice)?,
+        selection,
         split: args.split,
         since: args.since,
-        key: args.sign.as_deref().map(SigningKey::read).transpose()?,
+        patch: args
+            .patch
+            .map(|patch| if matches!(patch, Patch::Best) { Effort::Best } else { Effort::Quick }),
+        listed,
+        key,
         dry_run: args.dry_run,
     };
-    let report = export::export(&Store::open(&args.store.store)?, &options, console)?;
+    let report = export::export(&store, &options, console)?;
     if piped || options.output == Path::new("/dev/stdout") {
         console.note(&text(&report));
         return Ok(true);
@@ -87,5 +154,9 @@ fn text(report: &Report) -> String {
     if report.left_out_size > 0 {
         line += &format!("; the far side has the other {}", size(report.left_out_size));
     }
-    line + "."
+    if report.patched > 0 {
+        line +=
+            &format!("; patching {} saves {}", count(report.patched, "blob"), size(report.patch_saved_size));
+    }
+    line + &format!(".\nIts digest is {}.", report.digest)
 }

@@ -7,17 +7,19 @@ use clap::builder::BoolishValueParser;
 use super::console::Console;
 use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::entries::want::Selection;
+use crate::kinds::common::lock::files::LockFiles;
 use crate::lists;
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
+pub const DEFAULT_STORE: &str = "./store";
 const DEFAULT_LISTS: &str = "requirements";
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct StoreFlag {
     /// The store
-    #[arg(long, value_name = "DIR", default_value = "./store", env = "STOWAGE_STORE")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_STORE, env = "STOWAGE_STORE")]
     pub store: PathBuf,
 }
 
@@ -45,6 +47,25 @@ impl ListFlags {
     /// Whether there are lists to read: named ones, or `./requirements`.
     pub fn available(&self) -> bool {
         self.given() || Path::new(DEFAULT_LISTS).exists()
+    }
+
+    pub fn refuse_beside_imported(&self, imported: bool, has_lock: bool) -> Result<()> {
+        if imported && (self.given() || has_lock || self.epiphany_manifest.is_some()) {
+            return Err(Error::invalid("--imported stands in for lists and a lock").hint(
+                "leave out -r, --builtin, --epiphany-manifest and --lock, also as STOWAGE_* variables",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The locks of these lists, or only the one that is `named`, which must exist.
+    pub fn locks(&self, named: Option<&Path>, lists: &Lists, selection: &Selection) -> Result<LockFiles> {
+        if let Some(path) = named.filter(|path| !path.exists()) {
+            return Err(
+                Error::invalid(format!("there is no lock at {}", path.display())).hint("check --lock")
+            );
+        }
+        LockFiles::new(&self.paths(), named, lists, selection)
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use crate::jobs::upkeep::gc::{self, Options, Report};
+use crate::jobs::upkeep::imported::Imported;
 use crate::jobs::upkeep::listing::{Entry, Listing};
 use crate::jobs::upkeep::unlisted::unlisted;
 use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::lock::files::LockFiles;
-use crate::store::{Artifact, Store};
+use crate::store::{Artifact, Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, size};
 
@@ -28,6 +28,10 @@ pub struct Args {
     /// Also drop what the lists no longer need, and the rollback with it
     #[arg(long)]
     unlisted: bool,
+
+    /// With --unlisted, keep what the imported bundles say is needed, in place of lists and a lock
+    #[arg(long, requires = "unlisted")]
+    imported: bool,
 
     #[command(flatten)]
     lists: ListFlags,
@@ -89,12 +93,12 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 }
 
 fn choose(store: &Store, args: &Args, console: &Console) -> Result<Vec<Artifact>> {
-    let lists = args.lists.load(console)?;
-    if let Some(path) = args.lock.as_ref().filter(|path| !path.exists()) {
-        return Err(Error::invalid(format!("there is no lock at {}", path.display())).hint("check --lock"));
+    args.lists.refuse_beside_imported(args.imported, args.lock.is_some())?;
+    if args.imported {
+        return Imported::read_some(store)?.unneeded(&View::read(store.clone())?);
     }
-    let locks =
-        |selection: &Selection| LockFiles::new(&args.lists.paths(), args.lock.as_deref(), &lists, selection);
+    let lists = args.lists.load(console)?;
+    let locks = |selection: &Selection| args.lists.locks(args.lock.as_deref(), &lists, selection);
     super::block_on(unlisted(store, &lists, locks, console))
 }
 

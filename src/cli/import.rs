@@ -6,11 +6,11 @@ use super::console::Console;
 use super::flags::StoreFlag;
 use crate::crypto::cosign::PublicKey;
 use crate::jobs::bundle::import;
-use crate::jobs::bundle::importer::Options;
-use crate::jobs::upkeep::changes::Changes;
+use crate::jobs::bundle::importer::{Key, Options};
 use crate::jobs::upkeep::rollback;
 use crate::model::reference::Reference;
 use crate::store::Store;
+use crate::store::changes::Changes;
 use crate::util::error::{Class, Origin, Result};
 use crate::util::wording::{count, size};
 
@@ -54,15 +54,15 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     })
 }
 
-fn read_key(path: &Path) -> Result<PublicKey> {
-    PublicKey::from_pem(&crate::util::text::read(path, 1 << 20)?)
-        .map_err(|error| error.with_class(Class::Invalid).at(Origin::new(path.display().to_string(), 0)))
+fn read_key(path: &Path) -> Result<Key> {
+    let public = PublicKey::from_pem(&crate::util::text::read(path, 1 << 20)?)
+        .map_err(|error| error.with_class(Class::Invalid).at(Origin::new(path.display().to_string(), 0)))?;
+    Ok(Key { name: path.file_name().unwrap_or_default().display().to_string(), public })
 }
 
 fn text(changes: &Changes, verb: &str) -> String {
-    let groups = [("added", &changes.added), ("changed", &changes.changed), ("removed", &changes.removed)];
     let (mut lines, mut totals) = (String::new(), Vec::new());
-    for (what, artifacts) in groups.into_iter().filter(|(_, artifacts)| !artifacts.is_empty()) {
+    for (what, artifacts) in changes.groups().into_iter().filter(|(_, artifacts)| !artifacts.is_empty()) {
         lines.extend(artifacts.iter().map(|artifact| format!("{what:8} {}\n", artifact.name)));
         totals.push(format!("{} {what}", artifacts.len()));
     }

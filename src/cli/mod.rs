@@ -10,6 +10,7 @@ mod download;
 mod export;
 mod flags;
 mod gc;
+mod history;
 mod import;
 mod init;
 mod list;
@@ -76,6 +77,8 @@ enum Command {
     Lock(lock::Args),
     /// Show what a store holds
     List(list::Args),
+    /// Show what changed a store: when, by which command, from which bundle, signed by whom
+    History(history::Args),
     /// Hash every blob in a store
     Verify(verify::Args),
     /// Compare two stores, bundles or locks
@@ -116,6 +119,7 @@ impl Command {
             Self::Scan(args) => scan::run(args, console),
             Self::Lock(args) => lock::run(args, console),
             Self::List(args) => list::run(args, console),
+            Self::History(args) => history::run(args, console),
             Self::Verify(args) => verify::run(args, console),
             Self::Diff(args) => diff::run(args, console),
             Self::Gc(args) => gc::run(args, console),

@@ -8,7 +8,7 @@ use clap::builder::BoolishValueParser;
 
 use super::block_on;
 use super::console::{Console, table};
-use super::flags::{ChoiceFlags, ListFlags};
+use super::flags::{ChoiceFlags, DEFAULT_STORE, ListFlags};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use crate::jobs::preflight::formats::{self, additions, github, junit, sarif};
@@ -17,7 +17,6 @@ use crate::kinds::common::check::finding::Finding;
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::kinds::common::lock::files::LockFiles;
 use crate::store::names::Style;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
@@ -30,6 +29,10 @@ pub struct Args {
 
     #[command(flatten)]
     choice: ChoiceFlags,
+
+    /// Check the store against what the imported bundles say is needed, in place of lists and a lock
+    #[arg(long, conflicts_with_all = ["manifests", "upstream"])]
+    imported: bool,
 
     /// The images that these use are needed too: files, folders, charts, or -; repeatable
     #[arg(long, value_name = "PATH", num_args = 1.., env = "STOWAGE_MANIFESTS")]
@@ -105,18 +108,16 @@ enum Level {
 
 impl Args {
     fn request(&self, console: &Console) -> Result<Request> {
-        if self.deep && self.store.is_none() {
+        let store = self.store.clone().or(self.imported.then(|| DEFAULT_STORE.into()));
+        if self.deep && store.is_none() {
             return Err(Error::invalid("--deep looks inside a store").hint("name one with --store"));
         }
-        if let Some(lock) = self.lock.as_ref().filter(|lock| !lock.exists()) {
-            return Err(
-                Error::invalid(format!("there is no lock at {}", lock.display())).hint("check --lock")
-            );
-        }
+
+        self.lists.refuse_beside_imported(self.imported, self.lock.is_some())?;
         let beyond_lists = self.upstream || self.store.is_some() || self.registry.is_some();
         let chosen = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
         let manifests_only = beyond_lists && !self.manifests.is_empty() && !self.lists.given() && !chosen;
-        let lists = (!manifests_only).then(|| self.lists.load(console)).transpose()?;
+        let lists = (!manifests_only && !self.imported).then(|| self.lists.load(console)).transpose()?;
         let mut mirrors = Mirrors::default();
         self.mirrors.apply(&mut mirrors)?;
         let style = match self.name_style {
@@ -128,7 +129,7 @@ impl Args {
         let none = Lists::default();
         let read = lists.as_ref().unwrap_or(&none);
         let selection = self.lists.selection(&self.choice, read)?;
-        let lock = LockFiles::new(&self.lists.paths(), self.lock.as_deref(), read, &selection)?;
+        let lock = self.lists.locks(self.lock.as_deref(), read, &selection)?;
         // Without lists, a lock counts only if it is named, or knows what manifests lead to.
         let counts = self.lock.is_some()
             || lists.is_some()
@@ -141,7 +142,8 @@ impl Args {
             manifests: self.manifests.clone(),
             scan: self.scan.options(),
             upstream: self.upstream,
-            store: self.store.clone(),
+            imported: self.imported,
+            store,
             deep: self.deep,
             registry: self.registry.clone().map(|address| (address, style)),
             ignore: self.ignore.clone(),
@@ -150,7 +152,7 @@ impl Args {
 
     fn check(&self, console: &Console) -> Result<Report> {
         let (request, client) = (self.request(console)?, self.network.client(console)?);
-        block_on(preflight::run(&request, &client))
+        block_on(preflight::run(&request, Some(&client)))
     }
 }
 

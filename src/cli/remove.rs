@@ -2,6 +2,7 @@
 
 use super::console::Console;
 use super::flags::StoreFlag;
+use crate::jobs::upkeep::imported;
 use crate::jobs::upkeep::listing::Listing;
 use crate::jobs::upkeep::remove::{self, Options};
 use crate::store::Store;
@@ -11,7 +12,7 @@ use crate::util::wording::count;
 #[derive(clap::Args)]
 pub struct Args {
     /// Names, repositories or digests; `*` and `?` are wildcards
-    #[arg(value_name = "PATTERN", required_unless_present = "superseded")]
+    #[arg(value_name = "PATTERN", required_unless_present_any = ["superseded", "label"])]
     patterns: Vec<String>,
 
     #[command(flatten)]
@@ -21,6 +22,10 @@ pub struct Args {
     #[arg(long)]
     superseded: bool,
 
+    /// Forget the imported need of this label, and remove no artifact
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["patterns", "superseded"])]
+    label: Option<String>,
+
     /// Say what would go, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -28,6 +33,11 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     let store = Store::open(&args.store.store)?;
+    if let Some(label) = &args.label {
+        imported::forget(&store, label, args.dry_run, console)?;
+        let text = || format!("{} the need `{label}`.", if args.dry_run { "Would forget" } else { "Forgot" });
+        return console.result(true, &serde_json::json!({"label": label, "dry_run": args.dry_run}), text);
+    }
     let options = Options { patterns: args.patterns, superseded: args.superseded, dry_run: args.dry_run };
     let removed = Listing::of(&store, remove::remove(&store, &options, console)?).artifacts;
     console.result(true, &serde_json::json!({"removed": removed, "dry_run": args.dry_run}), || {

@@ -20,6 +20,8 @@ const SIGNS: &str = "https://sigstore.dev/cosign/sign/v1";
 pub struct PublicKey {
     algorithms: &'static [&'static dyn VerificationAlgorithm],
     bytes: Vec<u8>,
+    /// The SHA-256 of its DER form.
+    pub fingerprint: Digest,
 }
 
 static P256: [&dyn VerificationAlgorithm; 1] = [&signature::ECDSA_P256_SHA256_ASN1];
@@ -50,7 +52,7 @@ impl PublicKey {
             ("1.2.840.113549.1.1.1", _) => &RSA,
             _ => return Err(unusable("it is none of ECDSA P-256, ECDSA P-384, Ed25519 and RSA")),
         };
-        Ok(Self { algorithms, bytes: key.subject_public_key.data.to_vec() })
+        Ok(Self { algorithms, bytes: key.subject_public_key.data.to_vec(), fingerprint: Digest::of(&der) })
     }
 
     pub fn verify(&self, message: &[u8], signature: &[u8]) -> bool {

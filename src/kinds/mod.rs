@@ -31,6 +31,7 @@ use common::lock::pins::PinKey;
 use common::recording::{Recorder, Session};
 use common::routes::Routes;
 
+pub use image::needed::add as want_image_of;
 pub use image::pushed::describe as describe_pushed;
 pub use manifests::gather::gather;
 pub use manifests::read::Inputs;

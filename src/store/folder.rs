@@ -55,6 +55,15 @@ impl Folder {
         self.work().join("index.last.json")
     }
 
+    pub fn history(&self) -> PathBuf {
+        self.work().join("history.jsonl")
+    }
+
+    /// What the bundles that were imported say that the site needs.
+    pub fn needs(&self) -> PathBuf {
+        self.work().join("needs.json")
+    }
+
     /// Where unfinished files lie. With an exclusive writer, none of them is in use.
     pub fn ingest(&self) -> PathBuf {
         self.work().join("ingest")

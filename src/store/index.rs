@@ -69,6 +69,11 @@ impl Index {
 
     /// The same bytes for the same content, in whatever order it was added.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.to_bytes_with(BTreeMap::new())
+    }
+
+    /// With annotations of its own, which [`Index::annotations`] reads and [`Index::parse`] passes over.
+    pub fn to_bytes_with(&self, mut annotations: BTreeMap<String, String>) -> Result<Vec<u8>> {
         let unwritable = |cause: serde_json::Error| Error::failed(format!("cannot write the index: {cause}"));
         let mut artifacts: Vec<&Artifact> = self.artifacts.iter().collect();
         artifacts.sort_by_key(|artifact| artifact.order());
@@ -89,13 +94,22 @@ impl Index {
         manifests.extend(self.foreign.iter().cloned());
         // The lowest that holds it, since the far side is upgraded last.
         let format = self.artifacts.iter().map(|artifact| artifact.kind.format()).max().unwrap_or(1);
+        annotations.insert(FORMAT.into(), format.to_string());
         serde_json::to_vec(&Document {
             schema_version: 2,
             media_type: OCI_INDEX.into(),
-            annotations: Some([(FORMAT.into(), format.to_string())].into()),
+            annotations: Some(annotations),
             manifests: Some(manifests),
         })
         .map_err(unwritable)
+    }
+
+    pub fn annotations(bytes: &[u8]) -> BTreeMap<String, String> {
+        #[derive(Deserialize)]
+        struct Top {
+            annotations: BTreeMap<String, String>,
+        }
+        serde_json::from_slice::<Top>(bytes).map(|top| top.annotations).unwrap_or_default()
     }
 
     /// What each name stands for now.

@@ -5,11 +5,13 @@
 mod arriving;
 mod artifact;
 mod blob;
+pub mod changes;
 pub mod claims;
 mod compose;
 mod folder;
 mod graph;
 pub mod hashing;
+pub mod history;
 mod index;
 mod ingest;
 mod maintenance;
@@ -43,6 +45,7 @@ pub use artifact::{
 pub use blob::{BlobReader, Version};
 pub use graph::{Blob, Graph};
 pub use hashing::hashing;
+pub use history::Cause;
 pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
 pub use meta::{Key, Meta};

@@ -22,11 +22,19 @@ impl Store {
     }
 
     pub fn note(&self) -> Result<Option<Vec<u8>>> {
-        let path = self.note_path();
-        match std::fs::read(&path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            bytes => bytes.doing("read", &path).map(Some),
-        }
+        read_if_there(&self.note_path())
+    }
+
+    /// What [`Writer::set_needs`] was given.
+    pub fn needs(&self) -> Result<Option<Vec<u8>>> {
+        read_if_there(&self.folder.needs())
+    }
+}
+
+fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        bytes => bytes.doing("read", path).map(Some),
     }
 }
 
@@ -58,6 +66,13 @@ impl Writer {
             fs::sync_dir(&self.folder.work())?;
         }
         Ok(())
+    }
+
+    pub fn set_needs(&self, bytes: Option<&[u8]>) -> Result<()> {
+        bytes.map_or_else(
+            || self.delete(&self.folder.needs()),
+            |bytes| self.folder.replace(&self.folder.needs(), bytes),
+        )
     }
 
     pub fn drop_note(&self) -> Result<()> {

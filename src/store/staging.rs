@@ -128,7 +128,7 @@ impl Staging {
         size: u64,
         read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Digest> {
-        let (path, root) = (self.waiting.folder.root.join("partial"), &self.writer.folder.root);
+        let root = &self.writer.folder.root;
 
         crate::util::fs::need_space(root, size).map_err(|_| {
             let needed = crate::util::wording::size(
@@ -137,15 +137,29 @@ impl Staging {
             Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
                 .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
         })?;
-        let ingest = Ingest::new(&self.writer, self.writer.folder.open(&path)?, path, false);
-        ingest.rewind(true)?;
+        let ingest = self.start(&expected.unwrap_or(Digest::ZERO))?;
         ingest.fill(size, read)?;
         let found = ingest.digest();
-        if expected.is_none_or(|expected| expected == found) {
-            ingest.park(&self.waiting.folder)?;
-            self.good.insert(found, size);
+        if self.park(ingest, &expected.unwrap_or(found))? {
+            self.accept(found, size);
         }
         Ok(found)
+    }
+
+    /// A blob to write, which the next run for the same digest takes over if this one is killed.
+    pub fn start(&self, digest: &Digest) -> Result<Ingest> {
+        let path = self.waiting.folder.root.join(format!("partial-{}", digest.hex()));
+        let ingest = Ingest::new(&self.writer, self.writer.folder.open(&path)?, path, false);
+        ingest.rewind(true).map(|()| ingest)
+    }
+
+    /// Lets it wait, if it has the digest. It counts only after [`Staging::accept`].
+    pub fn park(&self, blob: Ingest, digest: &Digest) -> Result<bool> {
+        if blob.digest() == *digest { blob.park(&self.waiting.folder).map(|()| true) } else { Ok(false) }
+    }
+
+    pub fn accept(&mut self, digest: Digest, size: u64) {
+        self.good.insert(digest, size);
     }
 
     /// Syncs the waiting blobs that are `needed`, and moves them into the store.
@@ -185,7 +199,7 @@ impl Drop for Staging {
         for digest in self.good.keys().filter(|digest| !self.resumed.contains(digest)) {
             let _ = std::fs::remove_file(self.waiting.folder.blob(digest));
         }
-        let _ = std::fs::remove_file(self.waiting.folder.root.join("partial"));
+
         for dir in self.waiting.folder.blobs().ancestors().take(3) {
             let _ = std::fs::remove_dir(dir);
         }

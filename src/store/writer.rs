@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Artifact, Index, LAYOUT_FILE, Store};
+use super::changes::Changes;
+use super::{Artifact, Cause, Index, LAYOUT_FILE, Store};
 use crate::model::digest::Digest;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs;
@@ -129,21 +130,22 @@ impl Writer {
     /// Changes the index in one step, with no other writer in between. If `change` fails or
     /// changes nothing, `index.json` is not touched. If the index turns out to have been replaced
     /// meanwhile, `change` runs again on the new one.
-    pub fn edit<T>(&self, mut change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
-        self.edit_noting(|index| Ok((change(index)?, None)))
+    pub fn edit<T>(&self, cause: &Cause, mut change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
+        self.edit_noting(cause, |index| Ok((change(index)?, None)))
     }
 
     /// [`Writer::edit`], where `change` may also give a new rollback note.
     pub fn edit_noting<T>(
         &self,
+        cause: &Cause,
         mut change: impl FnMut(&mut Index) -> Result<(T, Option<Vec<u8>>)>,
     ) -> Result<T> {
         let _alone = self.lock_index()?;
         self.settle_note()?;
         for _ in 0..MAX_COMMITS {
             let stamp = self.stamp();
-            let (mut index, length, before) =
-                self.read_index().map(|(index, bytes)| (index, bytes.len(), Digest::of(&bytes)))?;
+            let (mut index, before) = self.read_index().map(|(index, bytes)| (index, Digest::of(&bytes)))?;
+            let was = index.clone();
             let (result, note) = change(&mut index)?;
             self.flush()?;
             let bytes = index.to_bytes()?;
@@ -151,7 +153,11 @@ impl Writer {
             if self.stamp() != stamp {
                 continue;
             }
-            let changed = bytes.len() != length || Digest::of(&bytes) != before;
+            let after = Digest::of(&bytes);
+            let changed = after != before;
+            if changed || cause.always {
+                self.log(cause, Changes::in_full(&was, &index), before, after)?;
+            }
             if changed {
                 fs::sync_dir(&self.folder.blobs())?;
                 match note {
@@ -169,8 +175,8 @@ impl Writer {
     }
 
     /// Adds artifacts whose blobs are all in the store or staged; see [`Store::merge`].
-    pub fn add(&self, artifacts: &[Artifact]) -> Result<Vec<String>> {
-        self.edit(|index| self.merge(index, artifacts.to_vec()))
+    pub fn add(&self, cause: &Cause, artifacts: &[Artifact]) -> Result<Vec<String>> {
+        self.edit(cause, |index| self.merge(index, artifacts.to_vec()))
     }
 }
 
@@ -186,7 +192,7 @@ mod tests {
         let writer = Writer::open(&Store::at(dir.path()), &Silent).unwrap();
         let [theirs, ours] = ["theirs", "ours"].map(|name| Descriptor::of("", name.as_bytes()));
         let mut other = Some(Index { foreign: vec![theirs.clone()], ..Index::default() });
-        let edit = writer.edit(|index| {
+        let edit = writer.edit(&Cause::default(), |index| {
             other.take().map(|other| writer.write_index(&other.to_bytes()?)).transpose()?;
             index.foreign.push(ours.clone());
             Ok(())

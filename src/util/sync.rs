@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 /// A mutex that one thread's panic does not spoil for the others.
 #[derive(Debug, Default)]
@@ -13,6 +13,10 @@ pub struct Shared<T>(Mutex<T>);
 impl<T> Shared<T> {
     pub fn new(value: T) -> Self {
         Self(Mutex::new(value))
+    }
+
+    pub fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn get(&self) -> MutexGuard<'_, T> {
@@ -87,6 +91,34 @@ pub fn try_map<T: Sync, R: Send, E: Send>(
 pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Ok(results) = try_map(items, threads, |item| Ok::<_, Infallible>(map(item)));
     results
+}
+
+/// Maps a stream of items on `threads` threads, and gives the results to `take` in order, on this one.
+/// No more items are in hand than there are threads, and one.
+pub fn in_order<T: Send, R: Send, E: Send>(
+    items: impl Iterator<Item = T> + Send,
+    threads: usize,
+    map: impl Fn(T) -> Result<R, E> + Sync,
+    mut take: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    if threads < 2 {
+        return items.map(map).try_for_each(|result| take(result?));
+    }
+    // Each item's place in the queue is a channel, which its result comes through.
+    let (queue, places) = mpsc::sync_channel(threads - 1);
+    let source = Shared::new(items.fuse());
+    let (source, map) = (&source, &map);
+    std::thread::scope(move |scope| {
+        for queue in vec![queue; threads] {
+            let next = move || {
+                let (mut items, (done, place)) = (source.get(), mpsc::sync_channel(1));
+                let item = items.next()?;
+                queue.send(place).ok().map(|()| (item, done))
+            };
+            scope.spawn(move || std::iter::from_fn(next).for_each(|(item, done)| drop(done.send(map(item)))));
+        }
+        places.into_iter().filter_map(|place| place.recv().ok()).try_for_each(|result| take(result?))
+    })
 }
 
 /// A value made on first use, by one caller while the others wait. A failure is not kept.

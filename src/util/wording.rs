@@ -46,6 +46,15 @@ pub fn some_of(items: &[impl Display], most: usize) -> String {
     }
 }
 
+/// `2026-01-02T03:04:05Z`
+pub fn timestamp(time: std::time::SystemTime) -> impl Display {
+    let time = time::OffsetDateTime::from(time);
+    let ((year, month, day), (hour, minute, second)) = (time.to_calendar_date(), time.to_hms());
+    std::fmt::from_fn(move |f| {
+        write!(f, "{year}-{:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z", month as u8)
+    })
+}
+
 /// `1 image`, `2 images`
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -15,6 +15,8 @@ use crate::util::error::{Error, Result};
 use crate::util::wording::{count, excerpt};
 
 const MOST_SHOWN: usize = 20;
+pub const GET_THE_BASE: &str =
+    "import the earlier bundles first, or export again with --since and this store's `list --inventory`";
 
 /// What is wrong with each of some blobs.
 pub type BadBlobs = BTreeMap<Digest, String>;
@@ -46,13 +48,13 @@ pub fn touched(
 
 /// The blobs below an index, if they are all to be had. With `early`, those still to come count too.
 pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<Blob>> {
-    let Contents { header, index } = contents;
+    let Contents { header, index, .. } = contents;
     let read = |blob: &Descriptor| staging.manifest(&blob.digest);
     let graph = Graph::walk(index.artifacts.iter().flat_map(Artifact::roots), read);
     let mut faults: BadBlobs =
         graph.unreadable.into_iter().map(|(digest, error)| (digest, error.message)).collect();
     for Descriptor { digest, size, .. } in graph.blobs.iter().map(|blob| &blob.descriptor) {
-        let coming = early && header.as_ref().and_then(|header| header.size_of(digest)) == Some(*size);
+        let coming = early && header.as_ref().is_some_and(|header| header.brings(digest, *size));
         if !coming && !staging.can_get(digest, *size) {
             let fault = if staging.place_of(digest).is_some() { "has the wrong size" } else { "is missing" };
             faults.entry(*digest).or_insert_with(|| format!("blob {digest} {fault}"));
@@ -62,9 +64,8 @@ pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<
         return Ok(graph.blobs);
     }
     Err(match header.as_ref().and_then(|header| header.base) {
-        Some(_) => touched("it is a delta, and this store lacks some of its base", &faults, index, read).hint(
-            "import the earlier bundles first, or export again with --since and this store's `list --inventory`",
-        ),
+        Some(_) => touched("it is a delta, and this store lacks some of its base", &faults, index, read)
+            .hint(GET_THE_BASE),
         None => touched("it is not whole", &faults, index, read).hint(COPY_AGAIN),
     })
 }

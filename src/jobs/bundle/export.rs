@@ -1,20 +1,25 @@
 //! Writes a store, or a part of it, as a bundle.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::header::{self, Header};
 use super::layout::{Entry, Layout, WriteError};
 use super::output::Output;
-use super::{SigningKey, check, parts, peek};
+use super::patch::Effort;
+use super::patcher::{self, Patches};
+use super::{SigningKey, bases, check, parts, peek};
+use crate::jobs::upkeep::imported::Claim;
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::part;
 use crate::kinds::common::entries::want::Selection;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
-use crate::store::{Index, LAYOUT_FILE, Store};
+use crate::store::{Artifact, Index, LAYOUT_FILE, Store};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 
@@ -25,6 +30,9 @@ pub struct Options {
     pub split: Option<u64>,
     pub since: Vec<PathBuf>,
     pub key: Option<SigningKey>,
+    pub patch: Option<Effort>,
+    /// These in place of what the patterns and the selection choose, with what the bundle is to say of them.
+    pub listed: Option<(Vec<Artifact>, Claim)>,
     pub dry_run: bool,
 }
 
@@ -38,6 +46,12 @@ pub struct Report {
     pub blobs: usize,
     /// The bytes that the far side has already.
     pub left_out_size: u64,
+    /// How many blobs go as patches, and the bytes that this saves.
+    pub patched: usize,
+    pub patch_saved_size: u64,
+    /// That of its header, by which the far side's history knows it.
+    pub digest: Digest,
+    pub label: Option<String>,
     pub signed: bool,
     pub dry_run: bool,
 }
@@ -69,18 +83,39 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         return Err(damaged(faults));
     }
     let (news, base) = split_off_base(store, index.clone(), &far);
-    let index_bytes = news.to_bytes()?;
+    let claim = options.listed.as_ref().map(|(_, claim)| claim);
+    let index_bytes = news.to_bytes_with(
+        claim.map(|claim| (header::CLAIM.into(), json!(claim).to_string())).into_iter().collect(),
+    )?;
+    let (whole_size, mut patches, mut spooled) =
+        (blobs.values().sum::<u64>(), BTreeMap::new(), HashMap::new());
+    if let Some(effort) = options.patch {
+        let mut families = bases::choose(store, &news.artifacts, &store.index()?.artifacts, &far);
+        families.iter_mut().for_each(|family| family.retain(|one| blobs.contains_key(&one.blob.digest)));
+        let Patches { file, made, places } =
+            patcher::make(store, &families, effort, &scratch(options), reporter)?;
+        let file = Rc::new(file);
+        blobs.retain(|digest, _| !made.contains_key(digest));
+        blobs.extend(places.iter().map(|(digest, (_, size))| (*digest, *size)));
+        spooled.extend(
+            places
+                .into_iter()
+                .map(|(digest, (start, size))| (digest, Entry::Patch(digest, size, file.clone(), start))),
+        );
+        patches = made;
+    }
     let base = (!options.since.is_empty()).then(|| base.to_bytes()).transpose()?;
     let base = base
         .map(|bytes| crate::util::compress::gzip(&bytes))
         .transpose()
         .doing("write", Path::new(header::BASE))?;
     let header = Header {
-        bundle: header::version_for(&index.artifacts),
+        bundle: if patches.is_empty() { header::version_for(&index.artifacts) } else { header::WITH_PATCHES },
         index: Digest::of(&index_bytes),
         base: base.as_deref().map(Digest::of),
         manifests,
         blobs,
+        patches,
     };
     let header_bytes = header.to_bytes()?;
     let files = [
@@ -91,7 +126,8 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         (header::BASE, base),
     ];
     let files = files.into_iter().filter_map(|(name, bytes)| Some(Entry::File(name, bytes?)));
-    let carried = header.carried().map(|(digest, size)| Entry::Blob(*digest, *size));
+    let carried =
+        header.carried().map(|(digest, size)| spooled.remove(digest).unwrap_or(Entry::Blob(*digest, *size)));
     let mut layout = Layout::new(store, files.chain(carried).collect());
     if let Some(part_size) = options.split {
         parts::add_table(&mut layout, part_size)?;
@@ -109,9 +145,24 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         artifacts: news.artifacts.len() + news.foreign.len(),
         blobs: header.carried().count(),
         left_out_size: left_out,
+        patched: header.patches.len(),
+        patch_saved_size: whole_size.saturating_sub(header.blobs.values().sum()),
+        digest: Digest::of(&header_bytes),
+        label: claim.map(|claim| claim.label.clone()),
         signed: options.key.is_some(),
         dry_run: options.dry_run,
     })
+}
+
+/// Where patches wait: on the bundle's own disk, which has to have room for them anyway.
+fn scratch(options: &Options) -> PathBuf {
+    let is_stream =
+        options.output == Path::new("-") || options.output.metadata().is_ok_and(|meta| !meta.is_file());
+    if is_stream || options.dry_run {
+        std::env::temp_dir()
+    } else {
+        crate::util::fs::parent(&options.output).into()
+    }
 }
 
 /// A delta is of no use without the bundle that it follows.
@@ -138,6 +189,9 @@ fn spare_the_store(store: &Store, output: &Path) -> Result<()> {
 }
 
 fn chosen(store: &Store, options: &Options) -> Result<Index> {
+    if let Some((artifacts, _)) = &options.listed {
+        return Ok(Index { artifacts: artifacts.clone(), foreign: Vec::new() });
+    }
     let Index { artifacts, mut foreign } = store.index()?;
     let Selection { arches, components, distros } = &options.selection;
     let all = options.patterns.is_empty() && arches.is_empty() && components.is_empty() && distros.is_empty();

@@ -6,9 +6,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::importer::Key;
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
-use crate::crypto::cosign::PublicKey;
+use crate::jobs::upkeep::imported::Claim;
 use crate::model::digest::Digest;
+use crate::model::reference::is_tag;
 use crate::store::Artifact;
 use crate::store::Index;
 use crate::store::staging::COPY_AGAIN;
@@ -24,7 +26,11 @@ pub const INDEX: &str = "index.json";
 pub const BASE: &str = "stowage-base.json.gz";
 const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
 
-const FORMAT_VERSION: u32 = 2;
+/// The annotation of `index.json` that has a [`Claim`]. An older stowage passes over it.
+pub const CLAIM: &str = "io.stowage.need";
+
+const FORMAT_VERSION: u32 = 3;
+pub const WITH_PATCHES: u32 = 3;
 /// The most that these files may add up to.
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -39,6 +45,18 @@ pub struct Header {
     /// With their sizes. They come ahead of the other blobs.
     pub manifests: BTreeMap<Digest, u64>,
     pub blobs: BTreeMap<Digest, u64>,
+    /// The blobs that are not here as they are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub patches: BTreeMap<Digest, Patched>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Patched {
+    pub size: u64,
+    /// One of the bundle's blobs.
+    pub patch: Digest,
+    /// Blobs of the far side, with their sizes, in the order in which the patch numbers them.
+    pub bases: Vec<(Digest, u64)>,
 }
 
 impl Header {
@@ -65,6 +83,16 @@ impl Header {
 
     pub fn carried(&self) -> impl Iterator<Item = (&Digest, &u64)> {
         self.manifests.iter().chain(&self.blobs)
+    }
+
+    /// What an import has to find room for.
+    pub fn brought(&self) -> impl Iterator<Item = (Digest, u64)> {
+        let rebuilt = self.patches.iter().map(|(digest, patched)| (*digest, patched.size));
+        self.carried().map(|(digest, size)| (*digest, *size)).chain(rebuilt)
+    }
+
+    pub fn brings(&self, digest: &Digest, size: u64) -> bool {
+        self.size_of(digest).or_else(|| Some(self.patches.get(digest)?.size)) == Some(size)
     }
 
     pub fn size_of(&self, digest: &Digest) -> Option<u64> {
@@ -95,6 +123,7 @@ pub struct Contents {
     /// `None` for what `export` did not write.
     pub header: Option<Header>,
     pub index: Index,
+    pub claim: Option<Claim>,
 }
 
 impl HeaderFiles {
@@ -140,7 +169,7 @@ impl HeaderFiles {
     }
 
     /// Checks the files against each other and, if there are `keys`, that one of them signed.
-    pub fn open(&self, keys: &[PublicKey]) -> Result<Contents> {
+    pub fn open(&self, keys: &[Key]) -> Result<Contents> {
         self.check_signature(keys)?;
         if let Some(layout) = self.get(LAYOUT) {
             let layout: serde_json::Value = serde_json::from_slice(layout).unwrap_or_default();
@@ -153,7 +182,7 @@ impl HeaderFiles {
         };
         let Some(header) = self.get(HEADER).map(Header::parse).transpose()? else {
             let index = self.get(INDEX).map(|bytes| parse(INDEX, bytes)).transpose()?;
-            return Ok(Contents { header: None, index: index.unwrap_or_default() });
+            return Ok(Contents { header: None, index: index.unwrap_or_default(), claim: None });
         };
         let checked = |name: &str, digest: Digest| match self.get(name) {
             Some(bytes) if Digest::of(bytes) == digest => Ok(bytes),
@@ -170,13 +199,24 @@ impl HeaderFiles {
             index.artifacts.extend(base.artifacts);
             index.foreign.extend(base.foreign);
         }
-        Ok(Contents { header: Some(header), index })
+        let claim = Index::annotations(self.get(INDEX).unwrap_or_default()).remove(CLAIM).map(|text| {
+            serde_json::from_str(&text)
+                .ok()
+                .filter(|claim: &Claim| is_tag(&claim.label))
+                .ok_or_else(|| corrupt(CLAIM))
+        });
+        Ok(Contents { header: Some(header), index, claim: claim.transpose()? })
     }
 
-    fn check_signature(&self, keys: &[PublicKey]) -> Result<()> {
+    /// The position of the key that signed.
+    pub fn signer(&self, keys: &[Key]) -> Option<usize> {
+        let (header, signature) = self.get(HEADER).zip(self.get(SIGNATURE))?;
+        keys.iter().position(|key| key.public.verify(header, signature))
+    }
+
+    fn check_signature(&self, keys: &[Key]) -> Result<()> {
         match (self.get(HEADER), self.get(SIGNATURE)) {
-            _ if keys.is_empty() => Ok(()),
-            (Some(header), Some(signature)) if keys.iter().any(|key| key.verify(header, signature)) => Ok(()),
+            _ if keys.is_empty() || self.signer(keys).is_some() => Ok(()),
             (Some(_), Some(_)) => {
                 Err(Error::failed("its signature is not by the key that --verify-key names")
                     .hint("it was signed with another key, or changed since; the store is unchanged"))

@@ -9,15 +9,17 @@ use super::check::{self, BadBlobs};
 use super::header::{self, Contents, HeaderFiles};
 use super::importer::{Importer, Options};
 use super::input::{self, Source};
+use super::rebuild;
 use super::unpack::{self, Unpacked};
 use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
 use crate::compat::oci_layout::{self, Namer};
-use crate::jobs::upkeep::changes::{self, Changes};
+use crate::jobs::upkeep::imported::{Claim, Imported, Need};
 use crate::jobs::upkeep::rollback;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
+use crate::store::changes::{self, Changes};
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
-use crate::store::{Artifact, Blob, Store};
+use crate::store::{Artifact, Blob, Cause, Index, Store, history};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -31,16 +33,31 @@ pub struct Report {
 
 pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn Reporter) -> Result<Report> {
     let mut importer = Importer { root, options, reporter, staging: None };
-    let (mut batches, mut needed) = (Vec::new(), Vec::new());
+    let (mut batches, mut needed, mut claimed) = (Vec::new(), Vec::new(), Vec::new());
+    let mut cause = Cause::command("import");
     for source in input::sources(paths)? {
-        let (artifacts, blobs) = importer.load(&source).map_err(|error| error.context(source.name()))?;
+        let Loaded { artifacts, blobs, claim, source } =
+            importer.load(&source).map_err(|error| error.context(source.name()))?;
+        claimed
+            .push(claim.map(|claim| Need::new(claim, source.bundle.clone(), artifacts.clone())).transpose()?);
+        cause.sources.push(source);
         batches.push(artifacts);
         needed.extend(blobs);
     }
     let staging = importer.staging()?;
+    let earlier = claimed.iter().any(Option::is_some).then(|| Imported::read(&staging.writer)).transpose()?;
+    let mut needs = earlier.clone();
+    for (need, source) in claimed.into_iter().zip(&mut cause.sources) {
+        let Some((need, needs)) = need.zip(needs.as_mut()) else { continue };
+        source.label = Some(need.claim.label.clone()).filter(|_| needs.take(need, reporter));
+    }
+    let earlier = earlier.filter(|_| cause.sources.iter().any(|source| source.label.is_some()));
     let settled = staging.settle(&needed)?;
     let writer = &staging.writer;
-    let (changes, warnings) = writer.edit_noting(|index| {
+    cause.always = settled.blobs > 0 || earlier.is_some();
+    // The need goes first, so that after a kill `preflight --imported` fails until the import has run again.
+    needs.iter().try_for_each(|needs| needs.write(writer))?;
+    let edited = writer.edit_noting(&cause, |index| {
         let before = index.clone();
         let mut warnings = Vec::new();
         for artifacts in &batches {
@@ -53,17 +70,27 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
                 "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
             ));
         }
-        let note = (before != *index).then(|| rollback::note(&before, index)).transpose()?;
+        let note = (before != *index).then(|| rollback::note(&before, index, earlier.clone())).transpose()?;
         Ok(((Changes::between(&before, index), warnings), note))
-    })?;
+    });
+    let (changes, warnings) =
+        edited.inspect_err(|_| earlier.iter().for_each(|needs| drop(needs.write(writer))))?;
 
     warnings.iter().for_each(|warning| reporter.warn(warning));
     Ok(Report { changes, settled })
 }
 
+struct Loaded {
+    artifacts: Vec<Artifact>,
+    /// All that they need.
+    blobs: Vec<Digest>,
+    claim: Option<Claim>,
+    source: history::Source,
+}
+
 impl Importer<'_> {
-    /// Checks a source and brings its blobs in. Returns its artifacts, and all the blobs that they need.
-    fn load(&mut self, source: &Source) -> Result<(Vec<Artifact>, Vec<Digest>)> {
+    /// Checks a source and brings its blobs in.
+    fn load(&mut self, source: &Source) -> Result<Loaded> {
         let (Unpacked { header_files, mut contents, files }, folder) = match source {
             Source::Folder(path) => {
                 let header_files = HeaderFiles::of_folder(path)?;
@@ -98,12 +125,44 @@ impl Importer<'_> {
         if contents.index.artifacts.is_empty() {
             reporter.warn(&format!("{} holds nothing", source.name()));
         }
+        rebuild::rebuild(staging, &contents, reporter)?;
         let blobs = check::whole(staging, &contents, false)?;
         if let Some(folder) = staging.source.take() {
             copy_folder(staging, &folder, &contents, &blobs, reporter)?;
         }
         contents.index.artifacts.iter().try_for_each(|artifact| check::record(staging, artifact))?;
-        Ok((contents.index.artifacts, blobs.iter().map(|blob| blob.descriptor.digest).collect()))
+        let Contents { index: Index { artifacts, .. }, claim, .. } = contents;
+        let source = describe(source, &header_files, options, &artifacts);
+        Ok(Loaded {
+            artifacts,
+            blobs: blobs.iter().map(|blob| blob.descriptor.digest).collect(),
+            claim,
+            source,
+        })
+    }
+}
+
+/// What the store's history says of a source.
+fn describe(
+    source: &Source,
+    files: &HeaderFiles,
+    options: &Options,
+    artifacts: &[Artifact],
+) -> history::Source {
+    let listing =
+        [header::HEADER, header::INDEX, DOCKER_SAVE_LISTING].into_iter().find_map(|name| files.get(name));
+    let key = files.signer(&options.keys).map(|at| &options.keys[at]);
+    let name = source.path().file_name().filter(|name| *name != "-");
+    history::Source {
+        bundle: name.map_or_else(|| source.name(), |name| name.display().to_string()),
+        digest: Digest::of(listing.unwrap_or_default()),
+        signed: files.get(header::SIGNATURE).is_some(),
+        signer: key.map(|key| history::Signer { key: key.name.clone(), fingerprint: key.public.fingerprint }),
+        label: None,
+        artifacts: artifacts
+            .iter()
+            .map(|artifact| (artifact.kind, artifact.name.clone(), artifact.digest()))
+            .collect(),
     }
 }
 

@@ -7,9 +7,15 @@ use crate::store::{Staging, Store};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
+pub struct Key {
+    /// Its file's name.
+    pub name: String,
+    pub public: PublicKey,
+}
+
 pub struct Options {
     /// If there are any, one of them must have signed each source.
-    pub keys: Vec<PublicKey>,
+    pub keys: Vec<Key>,
     /// For images that an archive has no whole name for.
     pub name: Option<String>,
 }

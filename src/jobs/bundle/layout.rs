@@ -1,6 +1,9 @@
 //! A bundle's bytes before they are written: every entry has its place, so any range can be read.
 
+use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 
 use super::archive::{BLOCK, padding};
 use crate::model::digest::Digest;
@@ -13,13 +16,15 @@ const END: u64 = 2 * BLOCK;
 pub enum Entry {
     File(&'static str, Vec<u8>),
     Blob(Digest, u64),
+    /// A blob that is not the store's, and lies in this file from this offset on.
+    Patch(Digest, u64, Rc<File>, u64),
 }
 
 impl Entry {
     fn size(&self) -> u64 {
         match self {
             Self::File(_, bytes) => bytes.len() as u64,
-            Self::Blob(_, size) => *size,
+            Self::Blob(_, size) | Self::Patch(_, size, ..) => *size,
         }
     }
 
@@ -32,7 +37,7 @@ impl Entry {
     fn header(&self) -> Result<tar::Header> {
         let name = match self {
             Self::File(name, _) => (*name).to_owned(),
-            Self::Blob(digest, _) => format!("blobs/sha256/{}", digest.hex()),
+            Self::Blob(digest, _) | Self::Patch(digest, ..) => format!("blobs/sha256/{}", digest.hex()),
         };
         let mut header = tar::Header::new_gnu();
         header.set_path(&name).map_err(|cause| Error::failed(format!("cannot name {name}: {cause}")))?;
@@ -120,6 +125,9 @@ impl<'a> Layout<'a> {
     fn read_content(&self, entry: &Entry, skip: u64, buffer: &mut [u8]) -> Result<()> {
         match entry {
             Entry::File(_, bytes) => buffer.copy_from_slice(&bytes[skip as usize..][..buffer.len()]),
+            Entry::Patch(digest, _, file, start) => file
+                .read_exact_at(buffer, start + skip)
+                .map_err(|cause| Error::failed(format!("cannot read the patch {digest} back: {cause}")))?,
             Entry::Blob(digest, _) => {
                 let mut blob = self.store.open_blob(digest)?;
                 let read = blob.seek(std::io::SeekFrom::Start(skip)).and_then(|_| blob.read_exact(buffer));
@@ -136,10 +144,11 @@ impl<'a> Layout<'a> {
             write(entry.header()?.as_bytes())?;
             match entry {
                 Entry::File(_, bytes) => write(bytes)?,
-                Entry::Blob(digest, size) => {
-                    let mut blob = self.store.open_blob(digest)?;
+                Entry::Blob(digest, size) | Entry::Patch(digest, size, ..) => {
+                    let mut done = 0;
                     let found = hashing(*size, |buffer| {
-                        blob.read_exact(buffer).map_err(|cause| self.store.unreadable(digest, &cause))?;
+                        self.read_content(entry, done, buffer)?;
+                        done += buffer.len() as u64;
                         write(buffer)
                     })?;
                     if found != *digest {

@@ -1,6 +1,7 @@
 //! Bundles: a store, or a part of one, as a tar that is an OCI layout. `docs/transfer.md` has the format.
 
 mod archive;
+mod bases;
 mod check;
 pub mod export;
 mod header;
@@ -8,9 +9,13 @@ pub mod import;
 pub mod importer;
 mod input;
 mod layout;
+pub mod listed;
 mod output;
 mod parts;
+pub mod patch;
+mod patcher;
 pub mod peek;
+mod rebuild;
 mod sign;
 mod spool;
 mod stream;

@@ -55,6 +55,6 @@ fn read(source: &Source, with_manifests: bool) -> Result<Peek> {
         manifests.insert(digest, manifest.ok_or_else(|| header::corrupt(&format!("blob {digest}")))?);
         entry = archive.next()?;
     }
-    let carried = header.carried().map(|(digest, _)| *digest).collect();
+    let carried = header.brought().map(|(digest, _)| digest).collect();
     Ok(Peek { index: contents.index, carried, manifests })
 }

@@ -7,6 +7,7 @@ use super::check::{self, BadBlobs};
 use super::header::{self, Contents, HeaderFiles};
 use super::importer::Importer;
 use super::input::Source;
+use super::rebuild;
 use crate::compat::docker_save::{DOCKER_SAVE_LISTING, Files};
 use crate::model::digest::Digest;
 use crate::store::hashing;
@@ -111,7 +112,7 @@ impl Unpacking<'_, '_> {
                 return Err(Error::failed(message).hint(COPY_AGAIN));
             }
             self.meter.reset(0, Some(total));
-            self.importer.staging()?.reserve(header.carried().map(|(digest, size)| (*digest, *size)))?;
+            self.importer.staging()?.reserve(header.brought())?;
             self.awaited = header.carried().map(|(digest, _)| *digest).collect();
             self.awaited_manifests = header.manifests.len();
         }
@@ -140,7 +141,9 @@ impl Unpacking<'_, '_> {
         if let Some(contents) = self.contents.as_ref().filter(|_| manifest && self.awaited_manifests == 0)
             && self.faults.is_empty()
         {
-            check::whole(self.importer.staging()?, contents, true)?;
+            let staging = self.importer.staging()?;
+            rebuild::check_bases(staging, contents, false)?;
+            check::whole(staging, contents, true)?;
         }
         Ok(self.awaited_manifests == 0 && !self.faults.is_empty())
     }

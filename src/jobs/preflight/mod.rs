@@ -1,6 +1,7 @@
 //! Holds what is needed against the lists, the sources, a store and a running registry.
 
 pub mod formats;
+mod imported;
 mod upstream;
 
 use std::collections::HashSet;
@@ -23,7 +24,10 @@ use crate::store::{Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 
+#[derive(Default)]
 pub struct Request {
+    /// The store's imported needs stand in for lists and a lock.
+    pub imported: bool,
     /// `None`: only the manifests' images are needed.
     pub lists: Option<Lists>,
     pub selection: Selection,
@@ -41,10 +45,11 @@ pub struct Request {
     pub ignore: Vec<String>,
 }
 
-pub async fn run(request: &Request, client: &Client) -> Result<Report> {
+/// Without a client, neither the sources nor a registry are asked.
+pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     let view = request.store.as_deref().map(|root| View::read(Store::open(root)?)).transpose()?;
-    let registry = match &request.registry {
-        Some((address, style)) => Some(Registry::connect(client, address, *style).await?),
+    let registry = match request.registry.as_ref().zip(client) {
+        Some(((address, style), client)) => Some(Registry::connect(client, address, *style).await?),
         None => None,
     };
     let inputs = Inputs {
@@ -53,11 +58,14 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
         mirrors: &request.mirrors,
         manifests: &request.manifests,
         scan: &request.scan,
-        upstream: request.upstream.then_some(client),
+        upstream: client.filter(|_| request.upstream),
         view: view.as_ref(),
         registry: registry.as_ref(),
         needs_only: false,
     };
+    if let Some(view) = inputs.view.filter(|_| request.imported) {
+        return of_imported(request, &inputs, view).await;
+    }
     let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
     let (rivals, mut report) = (locks.alternatives(), Report::default());
     let needs = kinds::gather(&inputs, locks.merged, &mut report).await?;
@@ -69,7 +77,7 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
             .hint("check -r, --manifests, --arch, --component and --distro"));
     }
 
-    if request.upstream {
+    if let Some(client) = inputs.upstream {
         report.checked.against.push("upstream");
         upstream::check(&needs, request.lock.clone().unwrap_or_default(), client, &mut report).await?;
     } else {
@@ -98,6 +106,31 @@ pub async fn run(request: &Request, client: &Client) -> Result<Report> {
     report.settle();
     let whole = request.selection.components.is_empty() && request.selection.distros.is_empty();
     waivers.apply(&mut report, &needs.plan.arches, whole);
+    Ok(report)
+}
+
+async fn of_imported(request: &Request, inputs: &Inputs<'_>, view: &View) -> Result<Report> {
+    let mut report = Report::default();
+    for needs in imported::check(view, &request.selection, &mut report)? {
+        check(inputs, &needs, request.deep, &mut report).await;
+    }
+    for words in kinds::ALL.map(|kind| kind.words()) {
+        let names = report.subjects.iter().filter(|(noun, ..)| *noun == words.noun).map(|(_, name, _)| name);
+        report.checked.counts.push((words, HashSet::<&String>::from_iter(names).len()));
+    }
+    let mut seen = HashSet::new();
+    report.checked.against.retain(|what| seen.insert(*what));
+    if inputs.registry.is_some() {
+        report.not_checked("that the registry serves anything but the images (-r)");
+    }
+    report.not_checked(if request.deep {
+        "the code inside archives (-r)"
+    } else {
+        "the code inside images (--deep)"
+    });
+    report.settle();
+    let arches = report.checked.architectures.clone();
+    Waivers::new(&[], &request.ignore)?.apply(&mut report, &arches, false);
     Ok(report)
 }
 

@@ -67,12 +67,13 @@ impl Run {
                 .hint("name the folder of lists with -r; recorded.yml is written into it"));
         }
         let list = RecordedList::in_folder(&folder);
+        // The folder has to be there for the lock to go into it.
         list.add(&[])?;
         let lock =
             LockFiles::new(std::slice::from_ref(&folder), None, &Lists::default(), &Selection::default())?;
         let writer = Writer::open(&Store::at(&store), &*reporter)?;
         let (options, (outcomes, added, tasks, loaded)) =
-            (Options { store, lock, ..Options::default() }, Default::default());
+            (Options { command: Some("record"), store, lock, ..Options::default() }, Default::default());
         let run = Self {
             list,
             client,
@@ -116,7 +117,10 @@ impl Run {
     }
 
     async fn load(&self) -> Result<Loaded> {
-        let paths = [self.folder.clone()];
+        let (paths, list) = ([self.folder.clone()], self.list.clone());
+        if !list.0.exists() {
+            blocking(move || list.add(&[])).await?;
+        }
         let read = || {
             let paths = paths.clone();
             blocking(move || Lists::load(&paths))

@@ -7,11 +7,10 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, SystemTime};
 
-use time::OffsetDateTime;
-
 use crate::util::error::Error;
 use crate::util::harmless::{printable, redact};
 use crate::util::sync::Shared;
+use crate::util::wording::timestamp;
 
 /// Lines beyond this much unwritten text are dropped, and counted.
 const BACKLOG: usize = 4 << 20;
@@ -26,15 +25,6 @@ struct State {
     sink: Shared<Box<dyn Write + Send>>,
     writer: OnceLock<Thread>,
     quiet: bool,
-}
-
-/// `2026-01-02T03:04:05Z`
-pub fn timestamp(time: SystemTime) -> impl std::fmt::Display {
-    let time = OffsetDateTime::from(time);
-    let ((year, month, day), (hour, minute, second)) = (time.to_calendar_date(), time.to_hms());
-    std::fmt::from_fn(move |f| {
-        write!(f, "{year}-{:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z", month as u8)
-    })
 }
 
 impl Log {

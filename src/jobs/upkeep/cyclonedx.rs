@@ -1,5 +1,5 @@
-//! A listing as a CycloneDX 1.6 bill of materials. It has no time or serial number, so that equal
-//! stores give equal documents.
+//! A listing as a CycloneDX 1.6 bill of materials. It has no time or serial number of its own, so that
+//! it changes only when the store does.
 
 use std::collections::HashSet;
 
@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::listing::{Entry, Listing};
 use crate::model::reference::Reference;
+use crate::store::history::Imported;
 
 pub fn document(listing: &Listing) -> Value {
     let mut seen = HashSet::new();
@@ -60,6 +61,12 @@ fn properties(entry: &Entry) -> Vec<Value> {
         let name = platform.platform.as_deref().unwrap_or("any");
         add(&format!("manifest:{name}"), platform.digest.to_string());
         add(&format!("upstream:{name}"), platform.upstream.to_string());
+    }
+    if let Some(Imported { time, source }) = &entry.imported {
+        add("imported:time", time.clone());
+        add("imported:bundle", source.bundle.clone());
+        add("imported:digest", source.digest.to_string());
+        source.signer.iter().for_each(|signer| add("imported:signer", signer.fingerprint.to_string()));
     }
     for mismatch in &entry.accepted {
         add("accepted-mismatch", format!("pinned {}, found {}", mismatch.pinned, mismatch.found));

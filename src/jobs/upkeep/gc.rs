@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{reach, rollback};
 use crate::model::digest::Digest;
-use crate::store::{Artifact, Index, Store, Writer};
+use crate::store::{Artifact, Cause, Index, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
@@ -65,7 +65,7 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         writer.drop_note()?;
     }
     if !dropped.is_empty() {
-        writer.edit(drop_from)?;
+        writer.edit(&Cause::command("gc --unlisted"), drop_from)?;
     }
     writer.delete_blobs(going.iter().map(|(digest, _)| *digest))?;
     Ok(report)

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::kinds::common::description::{Address, Description};
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
+use crate::store::history::Imported;
 use crate::store::{Artifact, Kind, Store};
 use crate::util::sync;
 
@@ -33,6 +34,9 @@ pub struct Entry {
     pub accepted: Vec<Mismatch>,
     pub superseded: bool,
     pub pushed: bool,
+    /// The import that brought it, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     /// Every blob is there with the right size.
     pub whole: bool,
     /// Its type and package URL in a bill of materials.
@@ -54,6 +58,8 @@ impl Listing {
     pub fn of(store: &Store, mut artifacts: Vec<Artifact>) -> Self {
         artifacts.sort_by(|a, b| (a.kind, &a.name, a.superseded).cmp(&(b.kind, &b.name, b.superseded)));
         let mut sizes = HashMap::new();
+        // A history that cannot be read is for `history` to report.
+        let imports = store.history().map(|history| history.imports()).unwrap_or_default();
         let looked_at = sync::map(&artifacts, sync::cores(), |artifact| {
             let graph = store.walk(artifact.roots());
             let whole = graph.unreadable.is_empty() && graph.blobs.iter().all(|b| store.has(&b.descriptor));
@@ -73,6 +79,7 @@ impl Listing {
                 class,
                 purl,
                 digest: artifact.digest(),
+                imported: imports.of(&artifact).cloned(),
                 platforms: platforms.collect(),
                 size: artifact.payload.as_ref().map_or(size, |payload| payload.size),
                 whole,

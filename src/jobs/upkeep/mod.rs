@@ -1,8 +1,8 @@
 //! Looking after a store: what it holds, whether it is whole, and what can go.
 
-pub mod changes;
 pub mod cyclonedx;
 pub mod gc;
+pub mod imported;
 pub mod inventory;
 pub mod listing;
 pub mod part;

@@ -2,7 +2,7 @@
 
 use super::patterns::Patterns;
 use super::reach;
-use crate::store::{Artifact, Index, Store, Writer};
+use crate::store::{Artifact, Cause, Index, Store, Writer};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
@@ -33,6 +33,6 @@ pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     if options.dry_run {
         drop_from(&mut store.index()?)
     } else {
-        Writer::open(store, reporter)?.edit(drop_from)
+        Writer::open(store, reporter)?.edit(&Cause::command("remove"), drop_from)
     }
 }

@@ -5,10 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::changes::Changes;
+use super::imported::Imported;
 use super::reach;
 use crate::model::digest::Digest;
-use crate::store::{Artifact, Index, Kind, Store, Writer};
+use crate::store::changes::Changes;
+use crate::store::history::ROLLBACK;
+use crate::store::{Artifact, Cause, Index, Kind, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
@@ -23,11 +25,15 @@ struct Document {
     before: Box<RawValue>,
     /// The records that the import left, by their [`identity`].
     after: BTreeSet<Digest>,
+    /// The needs as they were, if the import changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    needs: Option<Imported>,
 }
 
 pub struct Point {
     pub before: Index,
     after: BTreeSet<Digest>,
+    needs: Option<Imported>,
 }
 
 /// Equal for two records only if they say the same.
@@ -36,18 +42,19 @@ pub fn identity(artifact: &Artifact) -> Digest {
 }
 
 /// The note of the way back from `after`. An import that changes nothing leaves the earlier one.
-pub fn note(before: &Index, after: &Index) -> Result<Vec<u8>> {
+pub fn note(before: &Index, after: &Index, needs: Option<Imported>) -> Result<Vec<u8>> {
     let after = after.artifacts.iter().map(identity).collect();
     serde_json::from_slice(&before.to_bytes()?)
-        .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after }))
+        .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after, needs }))
         .map_err(|cause| Error::failed(cause.to_string()))
 }
 
 pub fn point(store: &Store) -> Result<Option<Point>> {
     let Some(bytes) = store.note()? else { return Ok(None) };
     let document = serde_json::from_slice::<Document>(&bytes).ok().filter(|d| d.rollback == FORMAT_VERSION);
-    let point = document
-        .and_then(|d| Some(Point { before: Index::parse(d.before.get().as_bytes()).ok()?, after: d.after }));
+    let point = document.and_then(|d| {
+        Some(Point { before: Index::parse(d.before.get().as_bytes()).ok()?, after: d.after, needs: d.needs })
+    });
     point.map(Some).ok_or_else(|| {
         Error::failed(format!("the rollback note of {store} is damaged, or a newer stowage wrote it"))
             .hint("`stowage gc --drop-rollback` gives the rollback up")
@@ -57,11 +64,11 @@ pub fn point(store: &Store) -> Result<Option<Point>> {
 /// Gives each name the records that it had, unless a download or push has changed it since.
 pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
     let writer = Writer::exclusive(store, reporter)?;
-    let Point { before, after } = point(&writer)?.ok_or_else(|| {
+    let Point { before, after, needs } = point(&writer)?.ok_or_else(|| {
         Error::failed("there is no import to roll back")
             .hint("only the last import can be undone, once, and not after `gc --unlisted`")
     })?;
-    let (changes, later) = writer.edit(|index| {
+    let (changes, later) = writer.edit(&Cause { always: true, ..Cause::command(ROLLBACK) }, |index| {
         let was = index.clone();
         let (earlier, held): (HashSet<Digest>, HashSet<Digest>) =
             (before.artifacts.iter().map(identity).collect(), was.artifacts.iter().map(identity).collect());
@@ -83,6 +90,7 @@ pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
         }
         Ok((Changes::between(&was, index), later))
     })?;
+    needs.map_or(Ok(()), |needs| needs.write(&writer))?;
     writer.drop_note()?;
     if !later.is_empty() {
         let names: Vec<String> = later.into_iter().map(|(_, name)| name).collect();

@@ -1,8 +1,8 @@
-//! What lists no longer need of a store: whatever none of the answers that preflight checks rests on.
+//! What lists need of a store, and what they no longer do: whatever none of the answers that preflight checks rests on.
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::reach;
+use super::{part, reach};
 use crate::discover::scan;
 use crate::kinds::common::check::finding::Finding;
 use crate::kinds::common::check::needs::Needs;
@@ -34,22 +34,7 @@ pub async fn unlisted(
     arches.extend(others);
     let selection = Selection { arches, ..Selection::default() };
 
-    let locks = locks(&selection)?.load()?;
-    let inputs = Inputs {
-        lists: Some(lists),
-        selection: &selection,
-        mirrors: &Default::default(),
-        manifests: &[],
-        scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
-        upstream: None,
-        view: Some(&view),
-        registry: None,
-        needs_only: true,
-    };
-    let mut all = Vec::new();
-    for lock in locks.alternatives().into_iter().map(|(_, lock)| lock).chain([locks.merged]) {
-        all.push(kinds::gather(&inputs, lock, &mut Report::default()).await?);
-    }
+    let all = gather(lists, &selection, &locks(&selection)?, &view).await?;
 
     if all.iter().all(|needs| needs.plan.is_empty() && needs.ranges.is_empty()) {
         return Err(Error::invalid("the lists ask for nothing, so everything would go")
@@ -58,32 +43,93 @@ pub async fn unlisted(
 
     let beyond_the_lists =
         |artifact: &Artifact| !artifact.arches.is_empty() && artifact.arches.is_subset(&unknown);
-    let mut stays = Vec::from_iter(view.artifacts.iter().map(|held| held.pushed || beyond_the_lists(held)));
-    for needs in &all {
-        let spares = kinds::ALL.into_iter().flat_map(|kind| kind.spares(needs, &view, reporter));
+    let stays = Vec::from_iter(view.artifacts.iter().map(|held| held.pushed || beyond_the_lists(held)));
+    Ok(divide(&all, &view, stays, reporter)?.1)
+}
+
+/// The other way round: all that a part of the lists needs of a store, with images cut down to its architectures.
+pub async fn listed(
+    store: &Store,
+    lists: &Lists,
+    selection: &Selection,
+    locks: &LockFiles,
+    reporter: &dyn Reporter,
+) -> Result<Vec<Artifact>> {
+    let view = View::read(store.clone())?;
+    let all = gather(lists, selection, locks, &view).await?;
+    let (needed, _) = divide(&all, &view, vec![false; view.artifacts.len()], reporter)?;
+    let arches = if selection.arches.is_empty() { lists.architectures()? } else { selection.arches.clone() };
+    // A waiver may excuse an architecture that nothing is held for.
+    let arches = Vec::from_iter(
+        arches.into_iter().filter(|arch| needed.iter().any(|held| held.arches.contains(arch))),
+    );
+    let part = View::new(
+        store.clone(),
+        part::choose(store, needed, &[], &Selection { arches, ..selection.clone() })?,
+    );
+    match lost(&answers(&all, &view), &answers(&all, &part)) {
+        Some(finding) => {
+            Err(Error::failed(format!("the store does not know that {finding} belongs to what was chosen"))
+                .hint("run `stowage download` with these lists, and export again"))
+        }
+        None => Ok(part.artifacts),
+    }
+}
+
+/// What is needed under each of the locks.
+async fn gather(lists: &Lists, selection: &Selection, locks: &LockFiles, view: &View) -> Result<Vec<Needs>> {
+    let locks = locks.load()?;
+    let inputs = Inputs {
+        lists: Some(lists),
+        selection,
+        mirrors: &Default::default(),
+        manifests: &[],
+        scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
+        upstream: None,
+        view: Some(view),
+        registry: None,
+        needs_only: true,
+    };
+    let mut all = Vec::new();
+    for lock in locks.alternatives().into_iter().map(|(_, lock)| lock).chain([locks.merged]) {
+        all.push(kinds::gather(&inputs, lock, &mut Report::default()).await?);
+    }
+    Ok(all)
+}
+
+/// Something that is missing only `after`.
+fn lost(before: &Report, after: &Report) -> Option<Finding> {
+    let key = |finding: &Finding| (finding.kind, finding.name.clone(), finding.arch);
+    let failing: HashSet<_> = before.missing.iter().map(key).collect();
+    after.missing.iter().find(|finding| !failing.contains(&key(finding))).cloned()
+}
+
+/// What stays and what goes, where `stays` are those that do in any case.
+fn divide(
+    all: &[Needs],
+    view: &View,
+    mut stays: Vec<bool>,
+    reporter: &dyn Reporter,
+) -> Result<(Vec<Artifact>, Vec<Artifact>)> {
+    for needs in all {
+        let spares = kinds::ALL.into_iter().flat_map(|kind| kind.spares(needs, view, reporter));
         spares
-            .chain(kinds::spares_of_manifests(needs, &view))
+            .chain(kinds::spares_of_manifests(needs, view))
             .filter_map(|held| view.artifacts.element_offset(held))
             .for_each(|at| stays[at] = true);
     }
     if !stays.contains(&false) {
-        return Ok(Vec::new());
+        return Ok((view.artifacts.clone(), Vec::new()));
     }
-    let before = answers(&all, &view);
+    let before = answers(all, view);
     before.used.iter().for_each(|at| stays[*at] = true);
-    let key = |finding: &Finding| (finding.kind, finding.name.clone(), finding.arch);
-    let failing: HashSet<_> = before.missing.iter().map(key).collect();
     // A client may choose otherwise among fewer records. Then those that it chose before stay too.
     for more in [&[][..]].into_iter().chain((!before.taken.is_empty()).then_some(&before.taken[..])) {
         more.iter().for_each(|at| stays[*at] = true);
-        let (staying, going) = split(&view, &stays);
-        let after = if going.is_empty() {
-            Report::default()
-        } else {
-            answers(&all, &View::new(store.clone(), staying))
-        };
-        if after.missing.iter().all(|finding| failing.contains(&key(finding))) {
-            return Ok(going);
+        let (staying, going) = split(view, &stays);
+        let staying = View::new(view.store.clone(), staying);
+        if going.is_empty() || lost(&before, &answers(all, &staying)).is_none() {
+            return Ok((staying.artifacts, going));
         }
     }
     Err(Error::failed("nothing was dropped, because what is listed would then no longer be served")
@@ -99,7 +145,7 @@ fn answers(all: &[Needs], view: &View) -> Report {
 }
 
 /// What stays, with its referrers, and what goes.
-fn split(view: &View, stays: &[bool]) -> (Vec<Artifact>, Vec<Artifact>) {
+pub fn split(view: &View, stays: &[bool]) -> (Vec<Artifact>, Vec<Artifact>) {
     let those = |wanted: bool| {
         view.artifacts
             .iter()

@@ -8,6 +8,7 @@ pub mod fetch;
 pub mod listed;
 mod locked;
 pub mod mislabelled;
+pub mod needed;
 mod options;
 pub mod pin;
 pub mod pushed;

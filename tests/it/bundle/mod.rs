@@ -3,6 +3,9 @@
 pub mod archives;
 mod deltas;
 pub mod fixture;
+mod history;
+mod needs;
+mod patches;
 mod push;
 mod push_limits;
 mod refusals;

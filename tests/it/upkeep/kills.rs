@@ -25,7 +25,14 @@ fn kill_at_random(site: &Site, command: &str) {
         }
         site.write("requirements/stowage.lock", &lock);
     };
-    let state = || (listed(site, "work"), snapshot(&site.path("work/blobs")));
+    let state = || {
+        let mut listed = listed(site, "work");
+        listed
+            .values_mut()
+            .filter_map(|entry| entry.get_mut("imported"))
+            .for_each(|imported| imported["time"] = "".into());
+        (listed, snapshot(&site.path("work/blobs")))
+    };
     reset();
     let start = Instant::now();
     site.run(&command).ok();
@@ -46,6 +53,7 @@ fn kill_at_random(site: &Site, command: &str) {
         site.run("verify --store work").ok();
         site.run(&command).ok();
         assert_eq!(state(), expected);
+        site.run("history --check --store work").ok();
     }
 }
 

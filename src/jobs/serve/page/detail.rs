@@ -7,6 +7,7 @@ use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::kinds::common::description::{Address, Command};
 use crate::kinds::common::routes::Refusal;
+use crate::store::history::Imported;
 use crate::util::wording::{excerpt, join, size};
 
 pub fn render(
@@ -26,6 +27,7 @@ pub fn render(
         held.slots.iter().filter(|slot| slot.origin != slot.manifest.digest).map(|slot| slot.origin);
     let upstream = std::collections::BTreeSet::from_iter(upstream.filter(|origin| *origin != held.digest()));
     let earlier = Vec::from_iter(named().filter(|old| old.superseded));
+    let imports = snapshot.derived(|| store.history().map(|history| history.imports()).unwrap_or_default());
     Ok(html! {
         h1 { (held.name) }
         dl {
@@ -35,6 +37,7 @@ pub fn render(
             dt { "Size" } dd { (size(bytes)) }
             dt { "Architectures" } dd { @if held.arches.is_empty() { "any" } @else { (join(&held.arches)) } }
             @if let Some(source) = &held.source { dt { "Source" } dd { (source) } }
+            @if let Some(Imported { time, source }) = imports.of(held) { dt { "Imported" } dd { (time) " from " (source) } }
             @if !held.aliases.is_empty() { dt { "Also known as" } dd { (join(&held.aliases)) } }
             @if !held.components.is_empty() { dt { "Components" } dd { (join(&held.components)) } }
             @for mismatch in &held.accepted {

@@ -10,11 +10,11 @@ use super::{link, link_to, recorded, setup};
 use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
-use crate::jobs::serve::{log, misses, urls};
+use crate::jobs::serve::{misses, urls};
 use crate::kinds::common::description::Address;
 use crate::model::platform::Arch;
 use crate::store::Artifact;
-use crate::util::wording::{count, excerpt, size, some_of};
+use crate::util::wording::{count, excerpt, size, some_of, timestamp};
 
 const ROWS: usize = 200;
 const MISSES: usize = 5;
@@ -183,7 +183,7 @@ fn recent_misses(app: &App, snapshot: &Snapshot, most: usize) -> Markup {
                             tr {
                                 td.name { (excerpt(&misses::describe(wanted), 300)) div.why { (miss.why) } }
                                 td { (miss.count) }
-                                td.dim.wide { (log::timestamp(miss.last)) }
+                                td.dim.wide { (timestamp(miss.last)) }
                                 td.dim.wide { (miss.peer) }
                             }
                         }

@@ -173,7 +173,7 @@ impl<'a> Write<'a> {
         let edit = move || {
             let _turn = turn;
             let mut refused = None;
-            let edited = writer.edit(|index| {
+            let edited = writer.edit(&crate::store::Cause::command("serve --allow-push"), |index| {
                 change(&writer, index)
                     .map_err(|refusal| crate::util::error::Error::failed(&refused.insert(refusal).message))
             });

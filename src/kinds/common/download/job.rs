@@ -22,7 +22,7 @@ use crate::net::failure::Failure;
 use crate::net::http::{Client, Fetch, Fetched};
 use crate::net::registry::Finder;
 use crate::store::claims::Claims;
-use crate::store::{Artifact, Kind, Namespace, Store, View, Writer};
+use crate::store::{Artifact, Cause, Kind, Namespace, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
@@ -341,7 +341,8 @@ impl Job {
     pub async fn save(&self) -> Result<()> {
         let alone = self.saving.clone().lock_owned().await;
         let (unsaved, writer, reporter) = (self.unsaved.clone(), self.writer.clone(), self.reporter.clone());
-        let borrowed = self.borrowed.clone();
+        let (borrowed, cause) =
+            (self.borrowed.clone(), Cause::command(self.options.command.unwrap_or("download")));
         let lock = self.writes_lock().then(|| self.options.lock.main.clone());
         blocking(move || {
             let _alone = alone;
@@ -352,7 +353,7 @@ impl Job {
             match (writer, artifacts) {
                 (None, _) => {}
                 (Some(writer), none) if none.is_empty() => writer.flush()?,
-                (Some(writer), artifacts) => match writer.add(&artifacts) {
+                (Some(writer), artifacts) => match writer.add(&cause, &artifacts) {
                     Ok(warnings) => warnings.iter().for_each(|warning| reporter.warn(warning)),
                     Err(error) => {
                         unsaved.get().artifacts.splice(..0, artifacts);

@@ -23,6 +23,8 @@ pub enum Mode {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mode: Mode,
+    /// For the store's history, if that is not `download`.
+    pub command: Option<&'static str>,
     /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
     pub store: PathBuf,
     pub lock: LockFiles,

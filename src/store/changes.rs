@@ -1,32 +1,35 @@
 //! What a change of the index did to the names in a store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::{Artifact, Index, Kind};
 use crate::model::digest::Digest;
-use crate::store::{Artifact, Index, Kind};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
     pub added: Vec<Named>,
     pub changed: Vec<Named>,
     pub removed: Vec<Named>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Named {
     pub kind: Kind,
     pub name: String,
     pub digest: Digest,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub superseded: bool,
+    /// In a history: the position of the source that brought it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<usize>,
 }
 
 impl From<&Artifact> for Named {
     fn from(artifact: &Artifact) -> Self {
         let (name, digest) = (artifact.name.clone(), artifact.digest());
-        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded }
+        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None }
     }
 }
 
@@ -47,6 +50,10 @@ pub fn reverted<'a>(before: &'a Index, after: &Index) -> Vec<&'a str> {
 }
 
 impl Changes {
+    pub fn groups(&self) -> [(&'static str, &[Named]); 3] {
+        [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]
+    }
+
     pub fn between(before: &Index, after: &Index) -> Self {
         let (old, new) = (before.by_name(), after.by_name());
         let mut changes = Self::default();
@@ -60,6 +67,33 @@ impl Changes {
         }
         let gone = before.current().filter(|artifact| !new.contains_key(&(artifact.kind, &artifact.name)));
         changes.removed = gone.map(Named::from).collect();
+        changes
+    }
+
+    /// With the rest of what clients can notice: new aliases, and content that answers only by its digest.
+    pub fn in_full(before: &Index, after: &Index) -> Self {
+        fn key(artifact: &Artifact) -> (Kind, &str, Digest) {
+            (artifact.kind, &artifact.name, artifact.root.digest)
+        }
+        let only_in = |index: &Index, other: &Index| {
+            let superseded = Vec::from_iter(index.artifacts.iter().filter(|artifact| artifact.superseded));
+            let others =
+                HashSet::<_>::from_iter(other.artifacts.iter().filter(|_| !superseded.is_empty()).map(key));
+            Vec::from_iter(
+                superseded.into_iter().filter(|artifact| !others.contains(&key(artifact))).map(Named::from),
+            )
+        };
+        let (mut changes, old) = (Self::between(before, after), before.by_name());
+        changes.added.extend(only_in(after, before));
+        changes.removed.extend(only_in(before, after));
+        let has_other_aliases = |new: &&Artifact| {
+            let old = old.get(&(new.kind, new.name.as_str()));
+            old.is_some_and(|old| {
+                (old.root.digest, old.digest()) == (new.root.digest, new.digest())
+                    && old.aliases != new.aliases
+            })
+        };
+        changes.changed.extend(after.current().filter(has_other_aliases).map(Named::from));
         changes
     }
 }

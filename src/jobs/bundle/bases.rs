@@ -1,0 +1,171 @@
+//! Which blobs of the far side a new blob is likely to have much in common with.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::patch::MAX_BASES;
+use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
+use crate::model::platform::Arch;
+use crate::store::{Artifact, Kind, Store};
+
+/// A smaller blob saves less than its patch's entries cost.
+const MIN_SIZE: u64 = 4 << 10;
+/// How many earlier versions are looked at.
+const VERSIONS: usize = 3;
+/// Of a larger family, only those that sort next to a name are compared with it.
+const NEIGHBOURS: usize = 50;
+
+/// A new blob, and its possible bases, the likeliest first.
+pub struct Candidate {
+    pub blob: Descriptor,
+    pub bases: Vec<Descriptor>,
+}
+
+/// What the versions of one thing have in common: a repository, or a name without its version numbers.
+fn family(artifact: &Artifact) -> (Kind, String) {
+    #[allow(clippy::unwrap_used, reason = "the pattern is constant, and tested")]
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\d[[:alnum:]]*([.+~:%-][[:alnum:]]+|_\d+)*").unwrap());
+    let name = artifact
+        .reference()
+        .map_or_else(|| VERSION.replace_all(&artifact.name, "").into(), |name| name.repo());
+    (artifact.kind, name)
+}
+
+/// The blobs of each of its builds.
+fn builds(store: &Store, artifact: &Artifact) -> Vec<(Option<Arch>, Vec<Descriptor>)> {
+    let leaves = |root| {
+        Vec::from_iter(
+            store.walk([root]).blobs.into_iter().filter(|blob| !blob.walked).map(|blob| blob.descriptor),
+        )
+    };
+    match &artifact.slots[..] {
+        [] => vec![(None, leaves(&artifact.root))],
+        slots => slots.iter().map(|slot| (slot.manifest.arch(), leaves(&slot.manifest))).collect(),
+    }
+}
+
+/// The blobs of `new` that the far side lacks, family by family. `held` is all that this store has.
+pub fn choose(
+    store: &Store,
+    new: &[Artifact],
+    held: &[Artifact],
+    far: &HashSet<Digest>,
+) -> Vec<Vec<Candidate>> {
+    let mut families = BTreeMap::<_, (Vec<&Artifact>, Vec<&Artifact>)>::new();
+    new.iter().for_each(|artifact| families.entry(family(artifact)).or_default().0.push(artifact));
+    held.iter().for_each(|artifact| {
+        families.get_mut(&family(artifact)).into_iter().for_each(|(_, all)| all.push(artifact))
+    });
+    let mut seen = HashSet::new();
+    let of_family = |(new, all): (Vec<&Artifact>, Vec<&Artifact>)| {
+        let is_base =
+            |blob: &Descriptor| far.contains(&blob.digest) && blob.size >= MIN_SIZE / 2 && store.has(blob);
+        let mut earlier = Vec::new();
+        for artifact in all {
+            for (arch, mut blobs) in builds(store, artifact) {
+                blobs.retain(is_base);
+                // A new build that shares a layer with the far side is no earlier version.
+                let is_whole = artifact.roots().all(|root| far.contains(&root.digest));
+                earlier.extend((!blobs.is_empty()).then_some(Build { artifact, arch, blobs, is_whole }));
+            }
+        }
+        let mut candidates = Vec::new();
+        for artifact in new {
+            for (arch, blobs) in builds(store, artifact) {
+                let versions = nearest(&earlier, artifact, arch);
+                let lacking = blobs.iter().filter(|blob| {
+                    blob.size >= MIN_SIZE && !far.contains(&blob.digest) && seen.insert(blob.digest)
+                });
+                candidates.extend(
+                    lacking
+                        .map(|blob| Candidate { blob: blob.bare(), bases: bases(blob, &blobs, &versions) }),
+                );
+            }
+        }
+        candidates.retain(|candidate| !candidate.bases.is_empty());
+        candidates
+    };
+    families.into_values().map(of_family).filter(|candidates| !candidates.is_empty()).collect()
+}
+
+/// One build of an artifact, with those of its blobs that the far side has.
+struct Build<'a> {
+    artifact: &'a Artifact,
+    arch: Option<Arch>,
+    blobs: Vec<Descriptor>,
+    is_whole: bool,
+}
+
+/// `earlier` is sorted by name.
+fn nearest<'a>(earlier: &'a [Build<'a>], new: &Artifact, arch: Option<Arch>) -> Vec<&'a Build<'a>> {
+    let at = earlier.partition_point(|build| build.artifact.name < new.name);
+    let mut near =
+        Vec::from_iter(&earlier[at.saturating_sub(NEIGHBOURS)..earlier.len().min(at + NEIGHBOURS)]);
+    near.retain(|build| build.arch == arch);
+    // Of names that differ as little, the highest is most likely the latest.
+    near.reverse();
+    near.sort_by_cached_key(|build| {
+        let is_foreign = build.artifact.arches.is_disjoint(&new.arches);
+        (is_foreign, !build.is_whole, strsim::levenshtein(&build.artifact.name, &new.name))
+    });
+    near.truncate(VERSIONS);
+    near
+}
+
+/// Those that it most likely replaces, up to a few times its own size, since each has to be read through.
+fn bases(blob: &Descriptor, build: &[Descriptor], versions: &[&Build<'_>]) -> Vec<Descriptor> {
+    let mut ranks = HashMap::new();
+    for (age, version) in versions.iter().enumerate() {
+        for base in &version.blobs {
+            let is_kept = build.iter().any(|own| own.digest == base.digest);
+            let times = base.size.max(blob.size) / base.size.min(blob.size);
+            ranks
+                .entry(base.digest)
+                .or_insert(((is_kept, times.ilog2(), age, base.size.abs_diff(blob.size), base.digest), base));
+        }
+    }
+    let mut ranked = Vec::from_iter(ranks.into_values());
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let mut room = blob.size.saturating_mul(3).saturating_add(1 << 20);
+    let fitting =
+        ranked.into_iter().filter(|(_, base)| room.checked_sub(base.size).map(|left| room = left).is_some());
+    fitting.take(MAX_BASES).map(|(_, base)| base.bare()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_of_one_thing_are_one_family() {
+        let of = |kind, name: &str| family(&Artifact::new(kind, name, Descriptor::of("", b"")));
+        for (kind, old, new, other) in [
+            (Kind::Image, "quay.io/a/b:v1", "quay.io/a/b:stable", "quay.io/a/c:v1"),
+            (
+                Kind::File,
+                "https://h.io/v1.9.0/amd64/kubelet",
+                "https://h.io/v1.10.0-rc.1/amd64/kubelet",
+                "https://h.io/v1.9.0/amd64/kubeadm",
+            ),
+            (
+                Kind::Deb,
+                "debian/curl_7.88-10_arm64.deb",
+                "debian/curl_1%3a7.88-10+deb12u5_arm64.deb",
+                "debian/git_7.88-10_arm64.deb",
+            ),
+            (
+                Kind::Rpm,
+                "el/bash-5.1-9.el9.x86_64.rpm",
+                "el/bash-5.1-9.el9_4.x86_64.rpm",
+                "el/sed-5.1-9.el9.x86_64.rpm",
+            ),
+        ] {
+            assert_eq!(of(kind, old), of(kind, new));
+            assert_ne!(of(kind, old), of(kind, other));
+        }
+    }
+}

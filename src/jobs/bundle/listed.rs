@@ -1,0 +1,40 @@
+//! What `export --listed` takes: all that the lists need, and only if the store has all of it.
+
+use std::path::Path;
+
+use crate::discover::scan;
+use crate::jobs::preflight::{self, Request};
+use crate::jobs::upkeep::imported::Claim;
+use crate::jobs::upkeep::unlisted;
+use crate::kinds::common::entries::list::{List, Lists};
+use crate::kinds::common::entries::want::Selection;
+use crate::kinds::common::lock::files::LockFiles;
+use crate::store::{Artifact, Store};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::wording::some_of;
+
+/// The far side trusts a need to be whole, so one that preflight fails is refused.
+/// The indexes of images that are cut down are staged in `store`.
+pub async fn choose(
+    (root, store): (&Path, &Store),
+    (lists, selection, locks): (Lists, Selection, LockFiles),
+    label: String,
+    reporter: &dyn Reporter,
+) -> Result<(Vec<Artifact>, Claim)> {
+    let request = Request {
+        lists: Some(lists.clone()),
+        selection: selection.clone(),
+        lock: Some(locks.clone()),
+        scan: scan::Options { is_list: Some(List::fits), ..Default::default() },
+        store: Some(root.into()),
+        ..Request::default()
+    };
+    let report = preflight::run(&request, None).await?;
+    if !report.missing.is_empty() {
+        return Err(Error::failed(format!("the store lacks some of what the lists need: {}", some_of(&report.missing, 10)))
+            .hint("`stowage preflight --store` says why; run `stowage download`, choose with --arch, or add a waiver"));
+    }
+    let artifacts = unlisted::listed(store, &lists, &selection, &locks, reporter).await?;
+    Ok((artifacts, Claim::new(label, report.checked.architectures)))
+}

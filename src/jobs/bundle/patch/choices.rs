@@ -1,0 +1,262 @@
+//! Which matches a compressor chose in bytes that are known, told in few bits.
+//!
+//! Each token is coded as a choice among the matches that a search like the compressor's finds. A poor
+//! guess at that search costs bits, and never exactness. All of this is part of the format.
+
+use std::ops::Range;
+
+use super::bits::Malformed;
+use super::coder::{Coder, Odds};
+use super::deflate::{MAX_MATCH, MIN_MATCH, WINDOW};
+use super::form::Match;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Search {
+    /// Through the earlier places with the same hash of so many bytes, and so many of them.
+    Chain { bytes: usize, depth: usize },
+    /// One look into a table of only the places that were looked from, as at Go's level 1.
+    Table,
+}
+
+/// A patch names one by its position.
+pub const SEARCHES: [Search; 5] = [
+    Search::Table,
+    Search::Chain { bytes: 4, depth: 128 },
+    Search::Chain { bytes: 3, depth: 128 },
+    Search::Chain { bytes: 4, depth: 1024 },
+    Search::Chain { bytes: 3, depth: 1024 },
+];
+
+/// How many earlier places an unforeseen match is looked for among.
+const NEAREST: usize = 255;
+
+#[derive(Clone, Copy)]
+struct Found {
+    length: usize,
+    distance: usize,
+    /// How far into the search it was found, from 0 to 3.
+    depth: usize,
+}
+
+pub struct Choices<'a> {
+    pub coder: Coder<'a>,
+    text: &'a [u8],
+    search: Search,
+    /// By hash: the latest place, plus one.
+    latest: Vec<u32>,
+    /// By place within the window: the one before it with the same hash, plus one.
+    earlier: Vec<u32>,
+    hashed: usize,
+    is_literal: Vec<Odds>,
+    is_taken: Vec<Odds>,
+    ranks: Vec<Odds>,
+    distances: Vec<Odds>,
+    is_longest: [Odds; 2],
+    lengths: Vec<Odds>,
+}
+
+impl<'a> Choices<'a> {
+    pub fn new(coder: Coder<'a>, text: &'a [u8], search: Search) -> Self {
+        let [is_literal, is_taken, ranks, distances, lengths] =
+            [1 << 13, 1 << 10, NEAREST + 1, WINDOW, 256].map(|count| vec![Odds::EVEN; count]);
+        let (latest, earlier, is_longest) = (vec![0; 1 << 17], vec![0; WINDOW], [Odds::EVEN; 2]);
+        Self {
+            coder,
+            text,
+            search,
+            latest,
+            earlier,
+            hashed: 0,
+            is_literal,
+            is_taken,
+            ranks,
+            distances,
+            is_longest,
+            lengths,
+        }
+    }
+
+    /// Codes the tokens of a block. When writing, `actual` has its matches. `take` gets each token's
+    /// place, and a match's length and distance.
+    pub fn block(
+        &mut self,
+        block: Range<usize>,
+        actual: &mut &[Match],
+        mut take: impl FnMut(usize, Option<(usize, usize)>),
+    ) -> Result<(), Malformed> {
+        let (mut at, mut found, mut next) = (block.start, Vec::new(), Vec::new());
+        // The length of the match that the last token passed up, and whether `next` is of this place.
+        let (mut passed, mut is_known) = (0, false);
+        let (mut look_at, mut stride) = (at, 32);
+        while at < block.end {
+            if is_known {
+                std::mem::swap(&mut found, &mut next);
+            } else if self.search != Search::Table {
+                self.walk_chain(at, block.end, &mut found);
+            } else if at == look_at && at + 15 < block.end {
+                found = Vec::from_iter(self.swap_in_table(at, block.end));
+                (look_at, stride) = (at + (stride >> 5).max(1), stride + (stride >> 5).max(1));
+            } else {
+                found.clear();
+            }
+            is_known = self.search != Search::Table && !found.is_empty();
+            match is_known {
+                true => self.walk_chain(at + 1, block.end, &mut next),
+                false => next.clear(),
+            }
+            let own = actual.first().filter(|first| first.at as usize == at);
+            let own = own.map(|own| (usize::from(own.length), usize::from(own.distance)));
+            let chosen = self.token(at..block.end, &found, &next, passed, own)?;
+            take(at, chosen);
+            let Some((length, _)) = chosen else {
+                (at, passed) = (at + 1, found.last().map_or(0, |best| best.length));
+                continue;
+            };
+            actual.split_off_first();
+            (at, passed, is_known) = (at + length, 0, false);
+            if self.search == Search::Table && at + 15 < block.end {
+                self.swap_in_table(at - 1, block.end);
+                (look_at, stride) = (at, 31);
+            }
+        }
+        Ok(())
+    }
+
+    /// `found` and `next` are the matches here and one byte on, each longer than the one before.
+    fn token(
+        &mut self,
+        rest: Range<usize>,
+        found: &[Found],
+        next: &[Found],
+        passed: usize,
+        own: Option<(usize, usize)>,
+    ) -> Result<Option<(usize, usize)>, Malformed> {
+        let class = |length: usize| [1, 4, 5, 6, 8, 16, 32].iter().filter(|from| length >= **from).count();
+        let lazy = usize::from(passed > 0) + usize::from(passed >= 8) + usize::from(passed >= 16);
+        let context = found.last().map_or(lazy, |best| {
+            let better = next.iter().find(|next| next.length > best.length);
+            let gain = next.last().map_or(0, |next| (next.length + 1).saturating_sub(best.length).min(3));
+            let far = usize::from(best.distance > 4096)
+                + 2 * usize::from(better.is_some_and(|next| next.distance > 4096));
+            [
+                (class(best.length), 8),
+                (far, 4),
+                (best.depth, 4),
+                (gain, 4),
+                (better.map_or(0, |next| next.depth), 4),
+                (lazy, 4),
+            ]
+            .into_iter()
+            .fold(0, |context, (value, count)| context * count + value)
+        });
+        if self.coder.bit(&mut self.is_literal[context], own.is_none()) {
+            return Ok(None);
+        }
+        for (rank, one) in found.iter().enumerate().rev() {
+            let shorter = rank.checked_sub(1).map_or(0, |rank| 1 + usize::from(found[rank].length >= 128));
+            let context = (((class(one.length) * 4 + one.depth) * 4 + lazy) * 3 + shorter) * 2
+                + usize::from(rank + 1 == found.len());
+            if self.coder.bit(&mut self.is_taken[context], own == Some((one.length, one.distance))) {
+                return Ok(Some((one.length, one.distance)));
+            }
+        }
+        self.unforeseen(rest, own.unwrap_or((MIN_MATCH, 1))).map(Some)
+    }
+
+    /// By its rank among the nearest places that start alike, or else by its distance.
+    fn unforeseen(
+        &mut self,
+        rest: Range<usize>,
+        (length, distance): (usize, usize),
+    ) -> Result<(usize, usize), Malformed> {
+        let at = rest.start;
+        let alike = match self.search {
+            Search::Chain { bytes, .. } => {
+                let places = self
+                    .chain(at)
+                    .take(NEAREST)
+                    .filter(|from| self.common(*from, at, rest.end.min(at + bytes)) == bytes);
+                Vec::from_iter(places.map(|from| at - from))
+            }
+            Search::Table => Vec::new(),
+        };
+        let rank = self
+            .coder
+            .number(&mut self.ranks, alike.iter().position(|other| *other == distance).unwrap_or(NEAREST));
+        let distance = match alike.get(rank) {
+            Some(distance) => *distance,
+            None => 1 + self.coder.number(&mut self.distances, distance - 1),
+        };
+        let longest = self.common(at.checked_sub(distance).ok_or(Malformed)?, at, rest.end);
+        let length = match self
+            .coder
+            .bit(&mut self.is_longest[usize::from(longest == MAX_MATCH)], length == longest)
+        {
+            true => longest,
+            false => MIN_MATCH + self.coder.number(&mut self.lengths, length - MIN_MATCH),
+        };
+        if (MIN_MATCH..=longest).contains(&length) { Ok((length, distance)) } else { Err(Malformed) }
+    }
+
+    /// The length of the match at `at` with `from`.
+    fn common(&self, from: usize, at: usize, end: usize) -> usize {
+        let (earlier, own) = (&self.text[from..], &self.text[at..end.min(at + MAX_MATCH)]);
+        let words =
+            own.as_chunks::<8>().0.iter().zip(earlier.as_chunks::<8>().0).take_while(|(a, b)| a == b).count()
+                * 8;
+        words + own[words..].iter().zip(&earlier[words..]).take_while(|(a, b)| a == b).count()
+    }
+
+    /// zlib's for three bytes, and Go's for four.
+    fn hash(&self, at: usize) -> Option<usize> {
+        let bytes = *self.text.get(at..)?.first_chunk::<4>()?;
+        Some(match self.search {
+            Search::Chain { bytes: 3, .. } => {
+                (u32::from(bytes[0]) << 10 ^ u32::from(bytes[1]) << 5 ^ u32::from(bytes[2])) & 0x7fff
+            }
+            Search::Chain { .. } => u32::from_be_bytes(bytes).wrapping_mul(0x1e35_a7bd) >> 15,
+            Search::Table => u32::from_le_bytes(bytes).wrapping_mul(0x1e35_a7bd) >> 18,
+        } as usize)
+    }
+
+    /// The earlier places within the window that have the hash of `at`, which has been entered, the nearest first.
+    fn chain(&self, at: usize) -> impl Iterator<Item = usize> {
+        let before = move |place: &usize| {
+            (self.earlier[place % WINDOW] as usize).checked_sub(1).filter(|from| from < place)
+        };
+        std::iter::successors(before(&at), before).take_while(move |from| at - from <= WINDOW)
+    }
+
+    fn walk_chain(&mut self, at: usize, end: usize, found: &mut Vec<Found>) {
+        found.clear();
+        let Search::Chain { bytes, depth } = self.search else { return };
+        for place in self.hashed..=at {
+            let before = self
+                .hash(place)
+                .map_or(0, |hash| std::mem::replace(&mut self.latest[hash], place as u32 + 1));
+            self.earlier[place % WINDOW] = before;
+        }
+        self.hashed = self.hashed.max(at + 1);
+        let (mut best, most) = (bytes - 1, (end - at).min(MAX_MATCH));
+        for (step, from) in self.chain(at).take(depth).enumerate() {
+            if best >= most {
+                break;
+            }
+            if self.text[from + best] == self.text[at + best]
+                && let length = self.common(from, at, end)
+                && length > best
+            {
+                let depth = [1, 32, 128].iter().filter(|from| step >= **from).count();
+                found.push(Found { length, distance: at - from, depth });
+                best = length;
+            }
+        }
+    }
+
+    fn swap_in_table(&mut self, at: usize, end: usize) -> Option<Found> {
+        let hash = self.hash(at)?;
+        let from = (std::mem::replace(&mut self.latest[hash], at as u32 + 1) as usize).checked_sub(1)?;
+        let found = Found { length: self.common(from, at, end), distance: at - from, depth: 0 };
+        (found.length >= 4 && found.distance <= WINDOW).then_some(found)
+    }
+}

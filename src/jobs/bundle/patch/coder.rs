@@ -1,0 +1,76 @@
+//! A binary arithmetic coder whose probabilities adapt. One description of the bits serves for writing and for reading.
+
+/// How likely a bit is to be set, in 65,536ths.
+#[derive(Clone, Copy)]
+pub struct Odds(u16);
+
+impl Odds {
+    pub const EVEN: Self = Self(1 << 15);
+
+    /// The end of the part of `low..=high` that stands for a set bit.
+    fn split(self, low: u32, high: u32) -> u32 {
+        low + ((u64::from(high - low) * u64::from(self.0)) >> 16) as u32
+    }
+
+    fn learn(&mut self, bit: bool) {
+        self.0 = if bit { self.0 + ((u16::MAX - self.0) >> 6) } else { self.0 - (self.0 >> 6) };
+    }
+}
+
+pub struct Coder<'a> {
+    low: u32,
+    high: u32,
+    /// When reading: the next four bytes, and the rest.
+    input: Option<(u32, &'a [u8])>,
+    output: Vec<u8>,
+}
+
+impl<'a> Coder<'a> {
+    pub fn writing() -> Self {
+        Self { low: 0, high: u32::MAX, input: None, output: Vec::new() }
+    }
+
+    pub fn reading(bytes: &'a [u8]) -> Self {
+        let mut coder = Self { input: Some((0, bytes)), ..Self::writing() };
+        (0..4).for_each(|_| coder.shift());
+        coder
+    }
+
+    fn shift(&mut self) {
+        match &mut self.input {
+            Some((value, rest)) => *value = *value << 8 | u32::from(*rest.split_off_first().unwrap_or(&0)),
+            None => self.output.push((self.low >> 24) as u8),
+        }
+        (self.low, self.high) = (self.low << 8, self.high << 8 | 0xff);
+    }
+
+    /// Writes `bit` and returns it, or else ignores it and returns the one that is read.
+    pub fn bit(&mut self, odds: &mut Odds, bit: bool) -> bool {
+        let middle = odds.split(self.low, self.high);
+        let bit = self.input.map_or(bit, |(value, _)| value <= middle);
+        if bit {
+            self.high = middle;
+        } else {
+            self.low = middle + 1;
+        }
+        odds.learn(bit);
+        while (self.low ^ self.high) >> 24 == 0 {
+            self.shift();
+        }
+        bit
+    }
+
+    /// A number below the length of `tree`, which is a power of two, with its highest bit first.
+    pub fn number(&mut self, tree: &mut [Odds], number: usize) -> usize {
+        let mut node = 1;
+        for place in (0..tree.len().ilog2()).rev() {
+            node = node * 2 + usize::from(self.bit(&mut tree[node], number >> place & 1 == 1));
+        }
+        node - tree.len()
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.output.extend(self.low.to_be_bytes());
+        self.output
+    }
+}

@@ -1,0 +1,232 @@
+//! The Huffman coding of one deflate block (RFC 1951), undone and done again with the same codes.
+
+use super::bits::{BitReader, BitWriter, Malformed};
+
+pub const WINDOW: usize = 32 << 10;
+pub const MIN_MATCH: usize = 3;
+pub const MAX_MATCH: usize = 258;
+
+const END: usize = 256;
+const MAX_BITS: usize = 15;
+/// Codes up to this long are read with one lookup.
+const TABLE_BITS: usize = 11;
+const LENGTH_ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
+
+/// Gets a block's tokens.
+pub trait Sink {
+    fn literal(&mut self, byte: u8);
+
+    /// It may refuse, to end the block.
+    fn repeat(&mut self, length: usize, distance: usize) -> Result<(), Malformed>;
+}
+
+pub enum Header {
+    /// So many bytes follow as they are.
+    Stored(usize),
+    Coded(Lengths),
+}
+
+/// The length of each symbol's code.
+pub struct Lengths {
+    literals: Vec<u8>,
+    distances: Vec<u8>,
+}
+
+impl Header {
+    /// Also says whether it is the stream's last block.
+    pub fn read(bits: &mut BitReader<'_>) -> Result<(Self, bool), Malformed> {
+        let is_last = bits.take(1) == 1;
+        let header = match bits.take(2) {
+            0 => {
+                bits.at = bits.at.next_multiple_of(8);
+                let (length, check) = (bits.take(16), bits.take(16));
+                (length ^ check == 0xffff).then_some(Self::Stored(length)).ok_or(Malformed)?
+            }
+            1 => Self::Coded(Lengths {
+                literals: [&[8; 144][..], &[9; 112], &[7; 24], &[8; 8]].concat(),
+                distances: vec![5; 32],
+            }),
+            2 => Self::Coded(Lengths::read(bits)?),
+            _ => return Err(Malformed),
+        };
+        if bits.has_run_out() { Err(Malformed) } else { Ok((header, is_last)) }
+    }
+}
+
+impl Lengths {
+    fn read(bits: &mut BitReader<'_>) -> Result<Self, Malformed> {
+        let (literals, distances, inner) = (bits.take(5) + 257, bits.take(5) + 1, bits.take(4) + 4);
+        let mut of_lengths = [0; 19];
+        LENGTH_ORDER[..inner].iter().for_each(|symbol| of_lengths[*symbol] = bits.take(3) as u8);
+        let (table, mut all) = (Table::new(&of_lengths)?, Vec::with_capacity(literals + distances));
+        while all.len() < literals + distances {
+            let (symbol, used) = table.look_up(bits.peek())?;
+            bits.at += used;
+            let (length, times) = match symbol {
+                16 => (*all.last().ok_or(Malformed)?, 3 + bits.take(2)),
+                17 => (0, 3 + bits.take(3)),
+                18 => (0, 11 + bits.take(7)),
+                length => (length as u8, 1),
+            };
+            all.resize(all.len() + times, length);
+        }
+        let rest = all.split_off(literals);
+        if rest.len() == distances { Ok(Self { literals: all, distances: rest }) } else { Err(Malformed) }
+    }
+
+    /// Reads the tokens up to the block's end. It refuses those that [`Encoder`] would write otherwise.
+    pub fn decode(&self, bits: &mut BitReader<'_>, sink: &mut impl Sink) -> Result<(), Malformed> {
+        let (literals, distances) = (Table::new(&self.literals)?, Table::new(&self.distances)?);
+        while !bits.has_run_out() {
+            let mut word = bits.peek();
+            let mut used = 0;
+            let symbol = loop {
+                let (symbol, length) = literals.look_up(word)?;
+                (word, used) = (word >> length, used + length);
+                if symbol >= END || used > 56 - MAX_BITS - 5 {
+                    break symbol;
+                }
+                sink.literal(symbol as u8);
+            };
+            bits.at += used;
+            let (base, extra) = match symbol {
+                ..END => {
+                    sink.literal(symbol as u8);
+                    continue;
+                }
+                END => return if bits.has_run_out() { Err(Malformed) } else { Ok(()) },
+                257..=284 => span(symbol - 257, 2),
+                285 => (MAX_MATCH - MIN_MATCH, 0),
+                _ => return Err(Malformed),
+            };
+            let length = MIN_MATCH + base + (word as usize & ((1 << extra) - 1));
+            bits.at += extra;
+            let word = bits.peek();
+            let (code, used) = distances.look_up(word)?;
+            if code >= 30 || (symbol == 284 && length == MAX_MATCH) {
+                return Err(Malformed);
+            }
+            let (base, extra) = span(code, 1);
+            bits.at += used + extra;
+            sink.repeat(length, 1 + base + ((word >> used) as usize & ((1 << extra) - 1)))?;
+        }
+        Err(Malformed)
+    }
+
+    pub fn encoder(&self) -> Result<Encoder, Malformed> {
+        let mut encoder = Encoder { literals: [(0, 0); 288], distances: [(0, 0); 32], lacks: false };
+        each_code(&self.literals, |symbol, code, length| encoder.literals[symbol] = (code, length))?;
+        each_code(&self.distances, |symbol, code, length| encoder.distances[symbol] = (code, length))?;
+        Ok(encoder)
+    }
+}
+
+/// The first value of a length's or a distance's symbol, and how many extra bits it has. Each number
+/// of extra bits has `1 << step` symbols.
+#[inline]
+fn span(symbol: usize, step: usize) -> (usize, usize) {
+    let extra = (symbol >> step).max(1) - 1;
+    ((symbol - (extra << step)) << extra, extra)
+}
+
+/// The reverse of [`span`]: the symbol, and its extra bits with their number.
+#[inline]
+fn symbol_of(value: usize, step: usize) -> (usize, u64, u32) {
+    let extra = ((value >> step) | 1).ilog2();
+    (((extra as usize) << step) + (value >> extra), (value & ((1 << extra) - 1)) as u64, extra)
+}
+
+/// Gives each symbol's canonical code, in the order of the stream's bits. A set may be incomplete, as Go writes some.
+fn each_code(lengths: &[u8], mut take: impl FnMut(usize, u16, u8)) -> Result<(), Malformed> {
+    let (mut counts, mut next) = ([0u32; MAX_BITS + 1], [0u32; MAX_BITS + 1]);
+    lengths.iter().for_each(|length| counts[usize::from(*length)] += 1);
+    for length in 2..=MAX_BITS {
+        next[length] = (next[length - 1] + counts[length - 1]) << 1;
+    }
+    if next[MAX_BITS] + counts[MAX_BITS] > 1 << MAX_BITS {
+        return Err(Malformed);
+    }
+    for (symbol, &length) in lengths.iter().enumerate().filter(|(_, length)| **length > 0) {
+        let code = &mut next[usize::from(length)];
+        take(symbol, (*code as u16).reverse_bits() >> (16 - length), length);
+        *code += 1;
+    }
+    Ok(())
+}
+
+struct Table {
+    /// A symbol times 16, plus its length; or 0.
+    short: [u16; 1 << TABLE_BITS],
+    /// Each with its code, by length.
+    long: Vec<(u16, u16)>,
+}
+
+impl Table {
+    fn new(lengths: &[u8]) -> Result<Self, Malformed> {
+        let mut table = Self { short: [0; 1 << TABLE_BITS], long: Vec::new() };
+        each_code(lengths, |symbol, code, length| {
+            let entry = (symbol as u16) << 4 | u16::from(length);
+            match usize::from(length) {
+                ..=TABLE_BITS => table.short[usize::from(code)..]
+                    .iter_mut()
+                    .step_by(1 << length)
+                    .for_each(|slot| *slot = entry),
+                _ => table.long.push((code, entry)),
+            }
+        })?;
+        table.long.sort_by_key(|(_, entry)| entry & 15);
+        Ok(table)
+    }
+
+    /// The symbol at the start of `word`, and how many bits it takes.
+    #[inline]
+    fn look_up(&self, word: u64) -> Result<(usize, usize), Malformed> {
+        let entry = match self.short[word as usize % (1 << TABLE_BITS)] {
+            0 => {
+                self.long
+                    .iter()
+                    .find(|(code, entry)| word as u16 & ((1 << (entry & 15)) - 1) == *code)
+                    .ok_or(Malformed)?
+                    .1
+            }
+            entry => entry,
+        };
+        Ok((usize::from(entry >> 4), usize::from(entry & 15)))
+    }
+}
+
+/// Each symbol's code and its length.
+pub struct Encoder {
+    literals: [(u16, u8); 288],
+    distances: [(u16, u8); 32],
+    /// It was given a symbol that has no code.
+    lacks: bool,
+}
+
+impl Encoder {
+    #[inline]
+    fn put(&mut self, out: &mut BitWriter, (code, length): (u16, u8), extra: u64, count: u32) {
+        self.lacks |= length == 0;
+        out.put(u64::from(code) | extra << length, u32::from(length) + count);
+    }
+
+    #[inline]
+    pub fn literals(&mut self, out: &mut BitWriter, bytes: &[u8]) {
+        bytes.iter().for_each(|byte| self.put(out, self.literals[usize::from(*byte)], 0, 0));
+    }
+
+    /// The length and the distance are within deflate's limits.
+    #[inline]
+    pub fn repeat(&mut self, out: &mut BitWriter, length: usize, distance: usize) {
+        let (symbol, extra, count) =
+            if length == MAX_MATCH { (28, 0, 0) } else { symbol_of(length - MIN_MATCH, 2) };
+        self.put(out, self.literals[257 + symbol], extra, count);
+        let (symbol, extra, count) = symbol_of(distance - 1, 1);
+        self.put(out, self.distances[symbol], extra, count);
+    }
+
+    pub fn finish(mut self, out: &mut BitWriter) -> Result<(), Malformed> {
+        self.put(out, self.literals[END], 0, 0);
+        if self.lacks { Err(Malformed) } else { Ok(()) }
+    }
+}

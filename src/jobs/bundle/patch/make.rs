@@ -1,0 +1,175 @@
+//! Writes a blob as a patch.
+
+use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
+
+use zstd::zstd_safe::{CCtx, CParameter};
+
+use super::anchors::{self, Anchors};
+use super::base::Base;
+use super::choices::{Choices, SEARCHES};
+use super::coder::Coder;
+use super::deflate::WINDOW;
+use super::form::{Form, Match};
+use super::segment::{Segment, put_step};
+use super::walk::Walk;
+use super::{Budget, Failure, MAGIC, prefix};
+use crate::util::sync::{self, Shared};
+
+/// About how much of a form one segment has, and how much of the bases it may rest on.
+const SEGMENT: usize = 16 << 20;
+const PREFIX: u64 = 32 << 20;
+/// How much of a segment each search is tried on.
+const SAMPLE: usize = 512 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    Quick,
+    Best,
+}
+
+impl Effort {
+    fn pack(self, bytes: &[u8], prefix: &[u8]) -> io::Result<Vec<u8>> {
+        let parameters = [
+            CParameter::CompressionLevel(if self == Self::Best { 19 } else { 9 }),
+            CParameter::WindowLog((prefix.len() + bytes.len()).max(1 << 10).next_power_of_two().ilog2()),
+            CParameter::EnableLongDistanceMatching(true),
+            CParameter::LdmMinMatch(32),
+        ];
+        let failed = |code| io::Error::other(zstd::zstd_safe::get_error_name(code));
+        let (mut context, mut out) =
+            (CCtx::create(), Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len())));
+        parameters
+            .into_iter()
+            .try_for_each(|parameter| context.set_parameter(parameter).map(drop))
+            .map_err(failed)?;
+        context.ref_prefix(prefix).and_then(|_| context.compress2(&mut out, bytes)).map_err(failed)?;
+        Ok(out)
+    }
+}
+
+/// A base that has been read through once. It may serve for many patches.
+pub struct Known<R> {
+    base: Shared<Base<R>>,
+    anchors: Anchors,
+}
+
+impl<R: Read + Seek> Known<R> {
+    pub fn read(blob: R, size: u64, form: Form) -> Result<Self, Failure> {
+        let (mut base, mut anchors) = (Base::new(blob, size, form), Anchors::for_size(size));
+        base.read(0..u64::MAX, &Budget::for_size(size), |bytes| anchors.add(bytes))?;
+        Ok(Self { base: Shared::new(base), anchors: anchors.sorted() })
+    }
+}
+
+/// A part of the blob, in its form.
+#[derive(Default)]
+struct Cut {
+    size: u64,
+    history: usize,
+    text: Vec<u8>,
+    steps: Vec<u8>,
+    /// For a plain form.
+    blocks: Vec<Range<usize>>,
+    matches: Vec<Match>,
+}
+
+impl Cut {
+    /// `window` is the end of the form so far, and is moved on.
+    fn next(
+        walk: &mut Walk<impl Read + Seek>,
+        form: Form,
+        window: &mut Vec<u8>,
+        length: usize,
+    ) -> io::Result<Self> {
+        let (start, mut cut) = (
+            walk.place.bit / 8,
+            Self { history: window.len(), text: std::mem::take(window), ..Self::default() },
+        );
+        put_step(&mut cut.steps, &walk.started_byte()?);
+        while !walk.is_done()
+            && (cut.text.len() - cut.history).max(cut.steps.len()).max(cut.size as usize) < length
+        {
+            let step = walk.step(&mut cut.text, Some(&mut cut.matches))?;
+            put_step(&mut cut.steps, &step);
+            cut.blocks.extend(
+                (step.is_coded && form == Form::Plain)
+                    .then_some(cut.text.len() - step.length..cut.text.len()),
+            );
+            cut.size = walk.place.bit / 8 - start;
+        }
+        if form == Form::Plain {
+            *window = cut.text[cut.text.len().saturating_sub(WINDOW)..].to_vec();
+        }
+        Ok(cut)
+    }
+
+    /// The choices of the blocks that start before `end`.
+    fn choices(&self, search: usize, end: usize) -> Result<Vec<u8>, Failure> {
+        let (mut choices, mut matches) =
+            (Choices::new(Coder::writing(), &self.text, SEARCHES[search]), &self.matches[..]);
+        let mut blocks = self.blocks.iter().take_while(|block| block.start < end);
+        blocks.try_for_each(|block| choices.block(block.clone(), &mut matches, |_, _| {}))?;
+        Ok(choices.coder.finish())
+    }
+
+    fn segment<R: Read + Seek>(&self, bases: &[&Known<R>], effort: Effort) -> Result<Segment, Failure> {
+        let anchors = Vec::from_iter(bases.iter().map(|known| &known.anchors));
+        let ranges =
+            anchors::choose(&anchors, &self.text, PREFIX.min(4 * self.text.len() as u64 + (2 << 20)));
+        let prefix =
+            prefix(&Vec::from_iter(bases.iter().map(|known| &known.base)), &ranges, &Budget::unlimited())?;
+        let (steps, form) = (zstd::bulk::compress(&self.steps, 9)?, effort.pack(&self.text, &prefix)?);
+        let mut segment =
+            Segment { size: self.size, ranges, history: self.history, steps, form, ..Segment::default() };
+        if let Some(first) = self.blocks.first() {
+            let cost = |search: &usize| {
+                self.choices(*search, first.start + SAMPLE).map_or(usize::MAX, |bytes| bytes.len())
+            };
+            segment.search = (0..SEARCHES.len()).min_by_key(cost).unwrap_or(0);
+            segment.choices = self.choices(segment.search, usize::MAX)?;
+        }
+        Ok(segment)
+    }
+}
+
+/// The `bases` were read in the same `form`. Returns the positions of those that the patch rests on, in
+/// the order in which it numbers them.
+pub fn make<R: Read + Seek + Send>(
+    blob: (R, u64),
+    bases: &[&Known<R>],
+    way: (Form, Effort),
+    threads: usize,
+    out: &mut impl Write,
+) -> Result<Vec<usize>, Failure> {
+    in_segments(SEGMENT, blob, bases, way, threads, out)
+}
+
+pub(super) fn in_segments<R: Read + Seek + Send>(
+    length: usize,
+    (blob, size): (R, u64),
+    bases: &[&Known<R>],
+    (form, effort): (Form, Effort),
+    threads: usize,
+    out: &mut impl Write,
+) -> Result<Vec<usize>, Failure> {
+    out.write_all(MAGIC)?;
+    out.write_all(&[form as u8])?;
+    let (mut walk, mut window, mut used) = (Walk::new(blob, size, form), Vec::new(), Vec::new());
+    let cuts =
+        std::iter::from_fn(|| (!walk.is_done()).then(|| Cut::next(&mut walk, form, &mut window, length)));
+    sync::in_order(
+        cuts,
+        threads,
+        |cut| cut?.segment(bases, effort),
+        |mut segment: Segment| {
+            for (base, _) in &mut segment.ranges {
+                used.extend((!used.contains(base)).then_some(*base));
+                *base = used.iter().take_while(|other| *other != base).count();
+            }
+
+            Ok::<_, Failure>(out.write_all(&segment.to_bytes())?)
+        },
+    )?;
+    Ok(used)
+}

@@ -1,0 +1,134 @@
+//! One segment of a patch: how it is written down, and how it becomes bytes of the blob again.
+
+use std::io::Read;
+use std::ops::Range;
+
+use zstd::zstd_safe::DCtx;
+
+use super::bits::{BitReader, BitWriter, Malformed, put_number, take, take_number};
+use super::choices::{Choices, SEARCHES};
+use super::coder::Coder;
+use super::deflate::{Header, WINDOW};
+use super::form::{Form, encode_tokens};
+use super::walk::Step;
+use super::{Budget, Failure};
+
+/// The most that a segment's part of the blob, its form, its steps or any of its fields may take.
+pub const MAX_SIZE: u64 = 40 << 20;
+/// The most of the bases that it may rest on.
+pub const MAX_PREFIX: u64 = 64 << 20;
+const MAX_RANGES: u64 = 4096;
+
+#[derive(Default)]
+pub struct Segment {
+    /// How many bytes of the blob it gives.
+    pub size: u64,
+    /// Of the bases' forms, each with its base's position. Together they are the frame's prefix.
+    pub ranges: Vec<(usize, Range<u64>)>,
+    /// How much of the form is there only for matches to refer to.
+    pub history: usize,
+    /// A position in [`SEARCHES`].
+    pub search: usize,
+    /// The steps and the form are zstd frames.
+    pub steps: Vec<u8>,
+    pub choices: Vec<u8>,
+    pub form: Vec<u8>,
+}
+
+pub fn put_step(out: &mut Vec<u8>, step: &Step) {
+    put_number(out, (step.bit_count as u64) << 1 | u64::from(step.is_coded));
+    out.extend_from_slice(&step.bits);
+    put_number(out, step.length as u64);
+}
+
+fn unpack(frame: &[u8], prefix: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|size| *size <= MAX_SIZE);
+    let (mut out, mut context) =
+        (Vec::with_capacity(size.ok_or(Malformed)? as usize), DCtx::try_create().ok_or(Malformed)?);
+    context.ref_prefix(prefix).and_then(|_| context.decompress(&mut out, frame)).map_err(|_| Malformed)?;
+    Ok(out)
+}
+
+impl Segment {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        let ranges =
+            self.ranges.iter().flat_map(|(base, range)| [*base as u64, range.start, range.end - range.start]);
+        let head = [self.size, self.history as u64, self.search as u64, self.ranges.len() as u64];
+        head.into_iter().chain(ranges).for_each(|number| put_number(&mut out, number));
+        for field in [&self.steps, &self.choices, &self.form] {
+            put_number(&mut out, field.len() as u64);
+            out.extend_from_slice(field);
+        }
+        out
+    }
+
+    /// `left` is what the blob still lacks.
+    pub fn read(input: &mut impl Read, bases: usize, left: u64) -> Result<Self, Malformed> {
+        let size = take_number(input, left.min(MAX_SIZE))?;
+        let (history, search) =
+            (take_number(input, WINDOW as u64)?, take_number(input, SEARCHES.len() as u64 - 1)?);
+        let (mut ranges, mut room) = (Vec::new(), MAX_PREFIX);
+        for _ in 0..take_number(input, MAX_RANGES)? {
+            let base = take_number(input, (bases as u64).checked_sub(1).ok_or(Malformed)?)?;
+            let (start, length) = (take_number(input, 1 << 60)?, take_number(input, room)?);
+            room -= length;
+            ranges.push((base as usize, start..start + length));
+        }
+        let (mut fields, mut room) = (<[Vec<u8>; 3]>::default(), 2 * MAX_SIZE);
+        for field in &mut fields {
+            let length = take_number(input, room)?;
+            room -= length;
+            input
+                .take(length)
+                .read_to_end(field)
+                .ok()
+                .filter(|read| *read as u64 == length)
+                .ok_or(Malformed)?;
+        }
+        let [steps, choices, form] = fields;
+        Ok(Self { size, ranges, history: history as usize, search: search as usize, steps, choices, form })
+    }
+
+    pub fn rebuild(&self, form: Form, prefix: &[u8], budget: &Budget) -> Result<Vec<u8>, Failure> {
+        let (steps, text) = (unpack(&self.steps, &[])?, unpack(&self.form, prefix)?);
+        budget.spend(text.len() + steps.len())?;
+        let mut choices = (form == Form::Plain)
+            .then(|| Choices::new(Coder::reading(&self.choices), &text, SEARCHES[self.search]));
+        let (mut steps, mut at, mut out) =
+            (&steps[..], self.history, BitWriter::with_capacity(self.size as usize + 8));
+        while !steps.is_empty() {
+            let first = take_number(&mut steps, 8 * MAX_SIZE)? as usize;
+            let (count, is_coded) = (first >> 1, first & 1 == 1);
+            let bits = take(&mut steps, count.div_ceil(8))?;
+            let end = at + take_number(&mut steps, MAX_SIZE)? as usize;
+            let own = text.get(at..end).ok_or(Malformed)?;
+            BitReader { bytes: bits, at: 0 }.pass(count, &mut out);
+            budget.spend_step(0)?;
+            if is_coded {
+                let (Header::Coded(lengths), _) = Header::read(&mut BitReader { bytes: bits, at: 0 })? else {
+                    return Err(Failure::Malformed);
+                };
+                let mut encoder = lengths.encoder()?;
+                match &mut choices {
+                    None => encode_tokens(own, &mut encoder, &mut out)?,
+                    Some(choices) => choices.block(at..end, &mut &[][..], |at, chosen| match chosen {
+                        Some((length, distance)) => encoder.repeat(&mut out, length, distance),
+                        None => encoder.literals(&mut out, &text[at..=at]),
+                    })?,
+                }
+                encoder.finish(&mut out)?;
+            } else {
+                out.put_bytes(own)?;
+            }
+            if out.length() as u64 > self.size {
+                return Err(Failure::Malformed);
+            }
+            at = end;
+        }
+        // A byte that is only begun is the next segment's.
+        let mut bytes = out.finish();
+        bytes.truncate(self.size as usize);
+        if bytes.len() as u64 == self.size { Ok(bytes) } else { Err(Failure::Malformed) }
+    }
+}

@@ -1,0 +1,119 @@
+//! Makes the blobs that a bundle has as patches.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::check::{self, BadBlobs, GET_THE_BASE};
+use super::header::{Contents, Patched};
+use super::patch;
+use crate::model::digest::Digest;
+use crate::store::{BlobReader, Staging};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::sync;
+
+fn wanted<'a>(staging: &Staging, contents: &'a Contents) -> Vec<(&'a Digest, &'a Patched)> {
+    let patches = contents.header.iter().flat_map(|header| &header.patches);
+    patches.filter(|(digest, patched)| staging.wants(digest, patched.size)).collect()
+}
+
+fn open(staging: &Staging, digest: &Digest) -> Result<BlobReader> {
+    staging
+        .place_of(digest)
+        .ok_or_else(|| Error::failed(format!("blob {digest} is missing")))?
+        .open_blob(digest)
+}
+
+/// Names each base that is missing or cut short, and with `hash` each that is corrupt.
+pub fn check_bases(staging: &Staging, contents: &Contents, hash: bool) -> Result<()> {
+    let wanted = wanted(staging, contents);
+    let bases = Vec::from_iter(BTreeMap::from_iter(
+        wanted.iter().flat_map(|(_, patched)| patched.bases.iter().copied()),
+    ));
+    let troubles = sync::map(&bases, sync::cores(), |(digest, size)| match open(staging, digest) {
+        Err(_) => Some((*digest, "missing")),
+        Ok(blob) if blob.size() != *size || (hash && blob.clone().hash(drop).ok() != Some(*digest)) => {
+            Some((*digest, "damaged"))
+        }
+        Ok(_) => None,
+    });
+    let troubles: HashMap<Digest, &str> = troubles.into_iter().flatten().collect();
+    let fault = |(digest, patched): &(&Digest, &Patched)| {
+        let bad = patched
+            .bases
+            .iter()
+            .filter_map(|(base, _)| Some(format!("{base}, which is {}", troubles.get(base)?)));
+        let bad = Some(Vec::from_iter(bad)).filter(|bad| !bad.is_empty())?;
+        Some((**digest, format!("blob {digest} is a patch against {}", bad.join(", and "))))
+    };
+    let faults: BadBlobs = wanted.iter().filter_map(fault).collect();
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let error = check::touched("this store lacks the base of a patch", &faults, &contents.index, |blob| {
+        staging.manifest(&blob.digest)
+    });
+    Err(match troubles.values().any(|trouble| *trouble == "damaged") {
+        true => error.hint(format!("run `stowage verify --repair`; then {GET_THE_BASE}")),
+        false => error.hint(GET_THE_BASE),
+    })
+}
+
+/// Each then waits like any other blob, once it has proved to have its digest.
+pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Reporter) -> Result<()> {
+    if wanted(staging, contents).is_empty() {
+        return Ok(());
+    }
+    let needed = check::whole(staging, contents, true)?.into_iter();
+    let needed: HashMap<Digest, u64> =
+        needed.map(|blob| (blob.descriptor.digest, blob.descriptor.size)).collect();
+    let mut wanted = wanted(staging, contents);
+    wanted.retain(|(digest, patched)| {
+        needed.get(digest) == Some(&patched.size) && !staging.resume(digest, patched.size)
+    });
+    check_bases(staging, contents, true)?;
+    staging.reserve(wanted.iter().map(|(digest, patched)| (**digest, patched.size)))?;
+    let meter = reporter.transfer(
+        "rebuilding",
+        Some(wanted.iter().map(|(_, patched)| patched.size).fold(0, u64::saturating_add)),
+    );
+    let shared = &*staging;
+    let results = patch::each(
+        &wanted,
+        |(_, patched)| patched.size,
+        |(digest, patched), threads| {
+            let (bytes, bases) =
+                (open(shared, &patched.patch)?, patched.bases.iter().take(patch::MAX_BASES + 1));
+            let bases =
+                bases.map(|(base, size)| Ok((open(shared, base)?, *size))).collect::<Result<Vec<_>>>()?;
+            let blob = shared.start(digest)?;
+            let write = |bytes: &[u8]| {
+                meter.advance(bytes.len() as u64);
+                blob.write_at(blob.length(), &[bytes]).map_err(std::io::Error::other)
+            };
+            Ok(match patch::apply(bytes, bases, patched.size, threads, write) {
+                Err(patch::Failure::Io(cause)) => {
+                    return Err(cause.downcast().unwrap_or_else(|cause| {
+                        Error::failed(format!("cannot read a base of {digest}: {cause}"))
+                    }));
+                }
+                Err(failure) => Some(failure.to_string()),
+                Ok(()) => (!shared.park(blob, digest)?).then(|| "it gives other bytes".to_owned()),
+            })
+        },
+    );
+    let (mut faults, mut failed) = (BadBlobs::new(), Ok(()));
+    for ((digest, patched), result) in wanted.iter().zip(results) {
+        match result {
+            Ok(None) => staging.accept(**digest, patched.size),
+            Ok(Some(why)) => drop(faults.insert(**digest, format!("the patch of blob {digest}: {why}"))),
+            Err(error) => failed = Err(error),
+        }
+    }
+    failed?;
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let error =
+        check::touched("it has a bad patch", &faults, &contents.index, |blob| staging.manifest(&blob.digest));
+    Err(error.hint("copy it again, or export it without --patch; the store is unchanged"))
+}

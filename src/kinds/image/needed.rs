@@ -1,0 +1,27 @@
+//! The wants that images' records stand for, where there are no lists.
+
+use super::entry::Image;
+use crate::kinds::common::entries::plan::Plan;
+use crate::kinds::common::entries::want::Want;
+use crate::store::{Artifact, KEEPS_DIGEST};
+use crate::util::error::Origin;
+
+/// Adds a want for each of the plan's architectures that `record` has a build for, pinned to that build.
+pub fn add(record: &Artifact, origin: &Origin, plan: &mut Plan) {
+    let Some(name) = record.reference() else { return };
+    for &arch in plan.arches.iter().filter(|arch| record.suits(**arch)) {
+        let digest = record.slot_for(arch).map_or(record.root.digest, |slot| slot.origin);
+        let mut item = Image::new(if record.superseded { name.with_digest(digest) } else { name.clone() });
+        if item.digest.is_none() {
+            (item.digest, item.keep_digest) = (Some(digest), record.meta.has(&KEEPS_DIGEST));
+            item.alternates = record.aliases.iter().filter_map(|alias| alias.parse().ok()).collect();
+        }
+        plan.images.push(Want {
+            item,
+            arch,
+            components: record.components.clone(),
+            origin: origin.clone(),
+            only: None,
+        });
+    }
+}

@@ -1,0 +1,257 @@
+//! What changed a store: one line of JSON for each change of its index.
+//!
+//! A line is synced before the index is replaced, and has the index's digest before and after. So the
+//! lines tell a change that was stopped from one that was made, and show any that left no line.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead};
+use std::os::unix::fs::FileExt;
+
+use serde::{Deserialize, Serialize};
+
+use super::changes::{Changes, Named};
+use super::{Artifact, Index, Kind, Store};
+use crate::model::digest::Digest;
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::wording::timestamp;
+
+const FORMAT_VERSION: u32 = 1;
+pub const ROLLBACK: &str = "import --rollback";
+
+/// Why an index is changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cause {
+    pub command: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// It has changed something beside the index, and gets a line even if that stays the same.
+    #[serde(skip)]
+    pub always: bool,
+}
+
+impl Cause {
+    pub fn command(command: &str) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+}
+
+/// Something that was imported.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    /// Its file's name.
+    pub bundle: String,
+    /// That of a bundle's header, which is what its signature covers. Else that of an archive's index.
+    pub digest: Digest,
+    /// It has a signature, whether or not that was checked.
+    pub signed: bool,
+    /// The key that its signature was checked against.
+    pub signer: Option<Signer>,
+    /// That of the need that it set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(skip)]
+    pub artifacts: HashSet<(Kind, String, Digest)>,
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({}), ", self.bundle, self.digest)?;
+        match &self.signer {
+            Some(Signer { key, fingerprint }) => write!(f, "signed by {key} ({fingerprint})"),
+            None if self.signed => f.write_str("its signature not checked"),
+            None => f.write_str("not signed"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signer {
+    /// Its file's name.
+    pub key: String,
+    /// The SHA-256 of the public key in DER.
+    pub fingerprint: Digest,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// The format's version.
+    history: u32,
+    pub time: String,
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// The digests of `index.json`.
+    pub before: Digest,
+    pub after: Digest,
+    /// The digest of the line before.
+    previous: Option<Digest>,
+    #[serde(flatten)]
+    pub changes: Changes,
+}
+
+/// Something that the lines do not account for.
+#[derive(Debug, Serialize)]
+pub struct Gap {
+    /// How many entries come before it.
+    pub after_entry: usize,
+    pub message: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct History {
+    /// The oldest first.
+    pub entries: Vec<Entry>,
+    pub gaps: Vec<Gap>,
+    /// The digest of the last line, which vouches for all lines.
+    pub head: Option<Digest>,
+}
+
+/// The import that brought an artifact.
+#[derive(Clone, Debug, Serialize)]
+pub struct Imported {
+    pub time: String,
+    #[serde(flatten)]
+    pub source: Source,
+}
+
+#[derive(Default)]
+pub struct Imports(HashMap<(Kind, String, Digest), Imported>);
+
+impl Imports {
+    pub fn of(&self, artifact: &Artifact) -> Option<&Imported> {
+        self.0.get(&(artifact.kind, artifact.name.clone(), artifact.digest()))
+    }
+}
+
+impl History {
+    fn note_gap(&mut self, message: impl Into<String>) {
+        self.gaps.push(Gap { after_entry: self.entries.len(), message: message.into() });
+    }
+
+    /// Goes on to a moment at which the index had the digest `now`.
+    fn reach(&mut self, now: Digest, empty: Digest) {
+        match self.entries.last() {
+            Some(last) if last.after == now => {}
+            // It was stopped between its line and its index.
+            Some(last) if last.before == now => drop(self.entries.pop()),
+            Some(_) => {
+                self.note_gap("the index was changed with no record, such as by an older stowage or by hand")
+            }
+            None if now == empty => {}
+            None => self.note_gap("the store held something before its history began"),
+        }
+    }
+
+    /// For each artifact, the last change that brought it, if that was an import.
+    pub fn imports(&self) -> Imports {
+        let mut imports = Imports::default();
+        for Entry { time, cause, changes, .. } in
+            self.entries.iter().filter(|entry| entry.cause.command != ROLLBACK)
+        {
+            for Named { kind, name, digest, source, .. } in changes.added.iter().chain(&changes.changed) {
+                let key = (*kind, name.clone(), *digest);
+                match source.and_then(|at| cause.sources.get(at)) {
+                    Some(source) => {
+                        imports.0.insert(key, Imported { time: time.clone(), source: source.clone() })
+                    }
+                    None => imports.0.remove(&key),
+                };
+            }
+        }
+        imports
+    }
+}
+
+impl Store {
+    pub fn history(&self) -> Result<History> {
+        loop {
+            let stamp = self.stamp();
+            let history = self.read_history(Digest::of(&self.read_index()?.1))?;
+            if self.stamp() == stamp {
+                return Ok(history);
+            }
+        }
+    }
+
+    fn read_history(&self, now: Digest) -> Result<History> {
+        let (path, mut history, empty) =
+            (self.folder.history(), History::default(), Digest::of(&Index::default().to_bytes()?));
+        let mut lines: Box<dyn BufRead> = match File::open(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Box::new(io::empty()),
+            file => Box::new(io::BufReader::new(file.doing("read", &path)?)),
+        };
+        for number in 1.. {
+            let mut line = Vec::new();
+            lines.read_until(b'\n', &mut line).doing("read", &path)?;
+            // A line with no end was being written.
+            let Some(line) = line.strip_suffix(b"\n") else { break };
+            let previous = history.head.replace(Digest::of(line));
+            match serde_json::from_slice::<Entry>(line) {
+                Ok(entry) if entry.history <= FORMAT_VERSION => {
+                    history.reach(entry.before, empty);
+                    if entry.previous != previous {
+                        history.note_gap(format!(
+                            "what stands before line {number} of {} has been altered",
+                            path.display()
+                        ));
+                    }
+                    history.entries.push(entry);
+                }
+                _ => history.note_gap(format!(
+                    "line {number} of {} is damaged, or a newer stowage wrote it",
+                    path.display()
+                )),
+            }
+        }
+        history.reach(now, empty);
+        Ok(history)
+    }
+
+    /// Adds a line. The caller is a writer that holds the index's lock, and replaces the index next.
+    pub(super) fn log(
+        &self,
+        cause: &Cause,
+        mut changes: Changes,
+        before: Digest,
+        after: Digest,
+    ) -> Result<()> {
+        let by_name = |source: &Source| {
+            HashSet::<_>::from_iter(source.artifacts.iter().map(|(kind, name, _)| (*kind, name.clone())))
+        };
+        let names = Vec::from_iter(cause.sources.iter().map(by_name));
+        for named in changes.added.iter_mut().chain(&mut changes.changed) {
+            let exact = (named.kind, named.name.clone(), named.digest);
+            // An image that is joined with the store's other architectures has a digest that no source has.
+            let joined = || names.iter().rposition(|names| names.contains(&(named.kind, named.name.clone())));
+            named.source =
+                cause.sources.iter().position(|source| source.artifacts.contains(&exact)).or_else(joined);
+        }
+        let path = self.folder.history();
+        let file = self.folder.open(&path)?;
+        let (end, previous) = last_line(&file).doing("read", &path)?;
+        let (time, cause) = (timestamp(std::time::SystemTime::now()).to_string(), cause.clone());
+        let entry = Entry { history: FORMAT_VERSION, time, cause, before, after, previous, changes };
+        let mut line = serde_json::to_vec(&entry).map_err(|cause| Error::failed(cause.to_string()))?;
+        line.push(b'\n');
+        file.set_len(end)
+            .and_then(|()| file.write_all_at(&line, end))
+            .and_then(|()| file.sync_data())
+            .doing("write", &path)?;
+        if end == 0 { crate::util::fs::sync_dir(&self.folder.work()) } else { Ok(()) }
+    }
+}
+
+/// Where the last whole line ends, and its digest.
+fn last_line(file: &File) -> io::Result<(u64, Option<Digest>)> {
+    let (size, mut length) = (file.metadata()?.len(), 4096);
+    loop {
+        let (start, mut tail) = (size.saturating_sub(length), vec![0; length.min(size) as usize]);
+        file.read_exact_at(&mut tail, start)?;
+        let mut parts = tail.rsplitn(3, |byte| *byte == b'\n');
+        let (torn, line) = (parts.next().unwrap_or_default(), parts.next());
+        if start == 0 || parts.next().is_some() {
+            return Ok((size - torn.len() as u64, line.map(Digest::of)));
+        }
+        length *= 4;
+    }
+}
