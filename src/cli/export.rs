@@ -158,5 +158,5 @@ fn text(report: &Report) -> String {
         line +=
             &format!("; patching {} saves {}", count(report.patched, "blob"), size(report.patch_saved_size));
     }
-    line + &format!(".\nIts digest is {}.", report.digest)
+    line + "." + &report.digest.map(|digest| format!("\nIts digest is {digest}.")).unwrap_or_default()
 }

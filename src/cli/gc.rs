@@ -77,7 +77,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let store = Store::open(&args.store.store)?;
     let drop = if args.unlisted { choose(&store, &args, console)? } else { Vec::new() };
     let removed = Listing::of(&store, drop.clone()).artifacts;
-    let mut options = Options { drop, drop_rollback: args.unlisted || args.drop_rollback, dry_run: true };
+    let command = if args.imported { "gc --unlisted --imported" } else { "gc --unlisted" };
+    let mut options =
+        Options { drop, command, drop_rollback: args.unlisted || args.drop_rollback, dry_run: true };
     let mut rows = if removed.is_empty() { String::new() } else { super::list::entries(&removed) };
     if args.unlisted && !args.yes && !args.dry_run {
         let would = gc::collect(&store, &options, console)?;

@@ -37,8 +37,9 @@ fn text(History { entries, gaps, head }: &History) -> String {
     text + &format!("{}, {verdict}.{head}", count(entries.len(), "change"))
 }
 
-fn entry(Entry { time, cause, changes, .. }: &Entry) -> String {
-    let mut text = format!("{time}  {}\n", cause.command);
+fn entry(Entry { time, cause, changes, undone, .. }: &Entry) -> String {
+    let undone = if *undone { " (stopped, or undone with no record)" } else { "" };
+    let mut text = format!("{time}  {}{undone}\n", cause.command);
     for source in &cause.sources {
         let label =
             source.label.as_ref().map(|label| format!("; it sets the need `{label}`")).unwrap_or_default();
@@ -48,6 +49,7 @@ fn entry(Entry { time, cause, changes, .. }: &Entry) -> String {
         for named in all {
             let note = if named.superseded { " (superseded)" } else { "" };
             text += &format!("  {what:8} {} {} {}{note}\n", named.kind, named.name, named.digest.short());
+            text.extend(named.also.iter().map(|name| format!("           also as {name}\n")));
         }
     }
     text + "\n"

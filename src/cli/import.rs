@@ -50,7 +50,11 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             0 => String::new(),
             resumed => format!(", of which an interrupted run had brought {}", size(resumed)),
         };
-        format!("{}; {blobs} ({bytes}{resumed}).", text(&report.changes, "Imported"))
+        let needs = String::from_iter(report.needs.iter().map(|need| {
+            let before = need.before.map(|before| format!("; it had {before}")).unwrap_or_default();
+            format!("\nThe need `{}` now has {}{before}.", need.label, count(need.artifacts, "artifact"))
+        }));
+        format!("{}; {blobs} ({bytes}{resumed}).{needs}", text(&report.changes, "Imported"))
     })
 }
 

@@ -270,6 +270,12 @@ impl Artifact {
             .filter(|path| !path.is_empty())
     }
 
+    /// What it answers under besides its name, in words for people.
+    pub fn other_names(&self) -> BTreeSet<String> {
+        let layout = |arch: &Arch| Some(format!("/epirepo/{} on {arch}", self.layout_path(*arch)?));
+        self.aliases.iter().cloned().chain(self.arches.iter().filter_map(layout)).collect()
+    }
+
     /// The distro that it belongs to, if its kind has distros.
     pub fn distro(&self) -> Option<&str> {
         self.name.split('/').next().filter(|_| self.kind.namespace() == Namespace::Distro)

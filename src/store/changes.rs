@@ -24,12 +24,15 @@ pub struct Named {
     /// In a history: the position of the source that brought it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<usize>,
+    /// In a history: its other names.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub also: BTreeSet<String>,
 }
 
 impl From<&Artifact> for Named {
     fn from(artifact: &Artifact) -> Self {
-        let (name, digest) = (artifact.name.clone(), artifact.digest());
-        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None }
+        let (name, digest, also) = (artifact.name.clone(), artifact.digest(), BTreeSet::new());
+        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None, also }
     }
 }
 
@@ -70,7 +73,7 @@ impl Changes {
         changes
     }
 
-    /// With the rest of what clients can notice: new aliases, and content that answers only by its digest.
+    /// With the rest of what clients can notice: other names, and content that answers only by its digest.
     pub fn in_full(before: &Index, after: &Index) -> Self {
         fn key(artifact: &Artifact) -> (Kind, &str, Digest) {
             (artifact.kind, &artifact.name, artifact.root.digest)
@@ -86,14 +89,21 @@ impl Changes {
         let (mut changes, old) = (Self::between(before, after), before.by_name());
         changes.added.extend(only_in(after, before));
         changes.removed.extend(only_in(before, after));
-        let has_other_aliases = |new: &&Artifact| {
+        let has_other_names = |new: &&Artifact| {
             let old = old.get(&(new.kind, new.name.as_str()));
             old.is_some_and(|old| {
                 (old.root.digest, old.digest()) == (new.root.digest, new.digest())
-                    && old.aliases != new.aliases
+                    && old.other_names() != new.other_names()
             })
         };
-        changes.changed.extend(after.current().filter(has_other_aliases).map(Named::from));
+        changes.changed.extend(after.current().filter(has_other_names).map(Named::from));
+        let new = after.by_name();
+        for named in changes.added.iter_mut().chain(&mut changes.changed).filter(|named| !named.superseded) {
+            named.also = new
+                .get(&(named.kind, named.name.as_str()))
+                .map(|held| held.other_names())
+                .unwrap_or_default();
+        }
         changes
     }
 }

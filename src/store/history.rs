@@ -85,6 +85,9 @@ pub struct Entry {
     pub after: Digest,
     /// The digest of the line before.
     previous: Option<Digest>,
+    /// The index was next seen as it was before: the change was stopped, or a copy was put back. No line has this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undone: bool,
     #[serde(flatten)]
     pub changes: Changes,
 }
@@ -130,10 +133,9 @@ impl History {
 
     /// Goes on to a moment at which the index had the digest `now`.
     fn reach(&mut self, now: Digest, empty: Digest) {
-        match self.entries.last() {
+        match self.entries.last_mut() {
             Some(last) if last.after == now => {}
-            // It was stopped between its line and its index.
-            Some(last) if last.before == now => drop(self.entries.pop()),
+            Some(last) if last.before == now => last.undone = true,
             Some(_) => {
                 self.note_gap("the index was changed with no record, such as by an older stowage or by hand")
             }
@@ -146,7 +148,7 @@ impl History {
     pub fn imports(&self) -> Imports {
         let mut imports = Imports::default();
         for Entry { time, cause, changes, .. } in
-            self.entries.iter().filter(|entry| entry.cause.command != ROLLBACK)
+            self.entries.iter().filter(|entry| !entry.undone && entry.cause.command != ROLLBACK)
         {
             for Named { kind, name, digest, source, .. } in changes.added.iter().chain(&changes.changed) {
                 let key = (*kind, name.clone(), *digest);
@@ -230,7 +232,8 @@ impl Store {
         let file = self.folder.open(&path)?;
         let (end, previous) = last_line(&file).doing("read", &path)?;
         let (time, cause) = (timestamp(std::time::SystemTime::now()).to_string(), cause.clone());
-        let entry = Entry { history: FORMAT_VERSION, time, cause, before, after, previous, changes };
+        let entry =
+            Entry { history: FORMAT_VERSION, time, cause, before, after, previous, undone: false, changes };
         let mut line = serde_json::to_vec(&entry).map_err(|cause| Error::failed(cause.to_string()))?;
         line.push(b'\n');
         file.set_len(end)

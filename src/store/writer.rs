@@ -158,7 +158,7 @@ impl Writer {
             if changed || cause.always {
                 self.log(cause, Changes::in_full(&was, &index), before, after)?;
             }
-            if changed {
+            if changed || note.is_some() {
                 fs::sync_dir(&self.folder.blobs())?;
                 match note {
                     Some(note) => self.replace_with_note(&bytes, &note)?,

@@ -50,7 +50,7 @@ pub struct Report {
     pub patched: usize,
     pub patch_saved_size: u64,
     /// That of its header, by which the far side's history knows it.
-    pub digest: Digest,
+    pub digest: Option<Digest>,
     pub label: Option<String>,
     pub signed: bool,
     pub dry_run: bool,
@@ -147,7 +147,8 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         left_out_size: left_out,
         patched: header.patches.len(),
         patch_saved_size: whole_size.saturating_sub(header.blobs.values().sum()),
-        digest: Digest::of(&header_bytes),
+        // A need has the time of its export.
+        digest: (!options.dry_run || options.listed.is_none()).then(|| Digest::of(&header_bytes)),
         label: claim.map(|claim| claim.label.clone()),
         signed: options.key.is_some(),
         dry_run: options.dry_run,

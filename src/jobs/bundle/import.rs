@@ -13,7 +13,7 @@ use super::rebuild;
 use super::unpack::{self, Unpacked};
 use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
 use crate::compat::oci_layout::{self, Namer};
-use crate::jobs::upkeep::imported::{Claim, Imported, Need};
+use crate::jobs::upkeep::imported::{Claim, Imported, Need, Taken};
 use crate::jobs::upkeep::rollback;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
@@ -29,6 +29,8 @@ pub struct Report {
     pub changes: Changes,
     #[serde(flatten)]
     pub settled: Settled,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Taken>,
 }
 
 pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn Reporter) -> Result<Report> {
@@ -46,12 +48,14 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
     }
     let staging = importer.staging()?;
     let earlier = claimed.iter().any(Option::is_some).then(|| Imported::read(&staging.writer)).transpose()?;
-    let mut needs = earlier.clone();
+    let (mut needs, mut taken) = (earlier.clone(), Vec::new());
     for (need, source) in claimed.into_iter().zip(&mut cause.sources) {
         let Some((need, needs)) = need.zip(needs.as_mut()) else { continue };
-        source.label = Some(need.claim.label.clone()).filter(|_| needs.take(need, reporter));
+        let set = needs.take(need, reporter)?;
+        source.label = set.as_ref().map(|set| set.label.clone());
+        taken.extend(set);
     }
-    let earlier = earlier.filter(|_| cause.sources.iter().any(|source| source.label.is_some()));
+    let earlier = earlier.filter(|_| !taken.is_empty());
     let settled = staging.settle(&needed)?;
     let writer = &staging.writer;
     cause.always = settled.blobs > 0 || earlier.is_some();
@@ -70,14 +74,16 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
                 "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
             ));
         }
-        let note = (before != *index).then(|| rollback::note(&before, index, earlier.clone())).transpose()?;
+        let note = (before != *index || earlier.is_some())
+            .then(|| rollback::note(&before, index, earlier.clone()))
+            .transpose()?;
         Ok(((Changes::between(&before, index), warnings), note))
     });
     let (changes, warnings) =
         edited.inspect_err(|_| earlier.iter().for_each(|needs| drop(needs.write(writer))))?;
 
     warnings.iter().for_each(|warning| reporter.warn(warning));
-    Ok(Report { changes, settled })
+    Ok(Report { changes, settled, needs: taken })
 }
 
 struct Loaded {

@@ -2,7 +2,7 @@
 //!
 //! A need is the records that made preflight pass where the bundle was made. So each must still answer under its names.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::jobs::upkeep::imported::{Imported, Need};
 use crate::jobs::upkeep::part;
@@ -14,7 +14,7 @@ use crate::kinds::common::check::stored::{self, differs, not_stored};
 use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Selection;
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Namespace, Role, View};
+use crate::store::{Artifact, Kind, Namespace, Role, View};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::{join, some_of};
 
@@ -61,25 +61,45 @@ pub fn check(view: &View, selection: &Selection, report: &mut Report) -> Result<
         }
         plan.merge_equal()?;
         all.push(Needs::of(plan));
+        warn_of_rivals(view, &claim.label, records, report);
     }
-    // A client chooses among a package's versions, and only lists say what it would then need.
-    let others = imported.unneeded(view)?;
-    let others = others.iter().filter(|held| {
-        !held.superseded && matches!(held.kind.namespace(), Namespace::Distro | Namespace::Flat)
+    Ok(all)
+}
+
+/// What a client chooses among by version: a distro's packages, all wheels, or one chart's versions.
+fn choice(record: &Artifact) -> Option<(Kind, &str)> {
+    let among = match record.kind.namespace() {
+        _ if record.superseded || record.kind.role() != Role::Payload => return None,
+        Namespace::Distro => record.distro()?,
+        Namespace::Flat => "",
+        Namespace::Registry => record.name.rsplit_once(':')?.0,
+        Namespace::Url => return None,
+    };
+    Some((record.kind, among))
+}
+
+/// Only lists say whether a client that takes another version gets what it needs.
+fn warn_of_rivals(view: &View, label: &str, records: &[Artifact], report: &mut Report) {
+    let choices = HashSet::<_>::from_iter(records.iter().filter_map(choice));
+    let needed = HashSet::<_>::from_iter(records.iter().map(|record| (record.kind, &record.name)));
+    let others = view.current().filter(|held| {
+        choice(held).is_some_and(|choice| choices.contains(&choice))
+            && !needed.contains(&(held.kind, &held.name))
     });
-    if let Some(names) = Some(Vec::from_iter(others.map(|held| &held.name))).filter(|names| !names.is_empty())
-    {
+    let mut by_noun = BTreeMap::<_, Vec<_>>::new();
+    others.for_each(|held| by_noun.entry(kinds::of(held.kind).words().noun).or_default().push(&held.name));
+    for (kind, names) in by_noun {
         let message = format!(
-            "clients may take packages that no need names, and that were not checked: {}; `stowage gc --unlisted --imported` drops them",
+            "clients may take what the need `{label}` does not name, and whether that works was not checked: {}; \
+             `stowage gc --unlisted --imported` drops what no need names",
             some_of(&names, 5)
         );
         report.warn(
-            &Subject { kind: "package", name: "*".into(), arch: None, found_in: Vec::new() },
+            &Subject { kind, name: "*".into(), arch: None, found_in: Vec::new() },
             "not-needed",
             message,
         );
     }
-    Ok(all)
 }
 
 fn answers(view: &View, needed: &Artifact) -> Result<(), Problem> {
@@ -91,7 +111,9 @@ fn answers(view: &View, needed: &Artifact) -> Result<(), Problem> {
     if held.digest() != needed.digest() {
         return Err(differs(needed.digest(), held.digest()));
     }
-    if let Some(alias) = needed.aliases.difference(&held.aliases).next().filter(|_| !needed.superseded) {
+    if let Some(alias) =
+        needed.other_names().difference(&held.other_names()).next().filter(|_| !needed.superseded)
+    {
         return Err(not_stored(format!("it does not answer as {alias}")));
     }
     stored::whole(&view.store, &held.root)

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::discover::scan;
-use crate::kinds::common::check::finding::Finding;
+use crate::kinds::common::check::finding::{DOWNLOAD, Finding};
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::remote::Registry;
 use crate::kinds::common::check::report::Report;
@@ -122,6 +122,11 @@ async fn of_imported(request: &Request, inputs: &Inputs<'_>, view: &View) -> Res
     report.checked.against.retain(|what| seen.insert(*what));
     if inputs.registry.is_some() {
         report.not_checked("that the registry serves anything but the images (-r)");
+    }
+    report.not_checked("what was waived or warned of where the bundle was made");
+    for finding in report.missing.iter_mut().filter(|finding| finding.hint.as_deref() == Some(DOWNLOAD)) {
+        finding.hint =
+            Some("import the need's bundle again, or a new one from `stowage export --listed`".into());
     }
     report.not_checked(if request.deep {
         "the code inside archives (-r)"

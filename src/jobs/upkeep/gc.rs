@@ -14,6 +14,8 @@ use crate::util::wording::some_of;
 pub struct Options {
     /// Artifacts to drop first. A record that has changed since it was chosen stays.
     pub drop: Vec<Artifact>,
+    /// What the history calls that.
+    pub command: &'static str,
     pub drop_rollback: bool,
     pub dry_run: bool,
 }
@@ -65,7 +67,7 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         writer.drop_note()?;
     }
     if !dropped.is_empty() {
-        writer.edit(&Cause::command("gc --unlisted"), drop_from)?;
+        writer.edit(&Cause::command(options.command), drop_from)?;
     }
     writer.delete_blobs(going.iter().map(|(digest, _)| *digest))?;
     Ok(report)

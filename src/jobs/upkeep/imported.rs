@@ -56,6 +56,14 @@ impl Need {
     }
 }
 
+/// A need that an import has set, with how many artifacts it has and had.
+#[derive(Debug, Serialize)]
+pub struct Taken {
+    pub label: String,
+    pub artifacts: usize,
+    pub before: Option<usize>,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Imported {
     /// The format's version.
@@ -91,18 +99,18 @@ impl Imported {
         writer.set_needs((!self.labels.is_empty()).then_some(&bytes))
     }
 
-    /// Takes a need in, unless its label has a newer one. Returns whether that changed anything.
-    pub fn take(&mut self, new: Need, reporter: &dyn Reporter) -> bool {
+    /// Takes a need in, unless its label has a newer one.
+    pub fn take(&mut self, new: Need, reporter: &dyn Reporter) -> Result<Option<Taken>> {
         let label = &new.claim.label;
         match self.labels.get(label) {
-            Some(old) if old.claim == new.claim => return false,
+            Some(old) if old.claim == new.claim => return Ok(None),
             Some(old) if old.claim.made > new.claim.made => {
                 reporter.warn(&format!(
                     "the need `{label}` stays that of {}, from {}, since {} is from {}; to go back to it, run \
                      `stowage remove --label {label}` and import it again",
                     old.bundle, old.claim.time(), new.bundle, new.claim.time()
                 ));
-                return false;
+                return Ok(None);
             }
             Some(old) if old.claim.arches.iter().any(|arch| !new.claim.arches.contains(arch)) => reporter
                 .warn(&format!(
@@ -112,8 +120,9 @@ impl Imported {
                 )),
             _ => {}
         }
-        self.labels.insert(label.clone(), new);
-        true
+        let (label, artifacts) = (label.clone(), new.artifacts()?.len());
+        let before = self.labels.insert(label.clone(), new).map(|old| old.artifacts()).transpose()?;
+        Ok(Some(Taken { label, artifacts, before: before.map(|all| all.len()) }))
     }
 
     /// The records that no need rests on. What was pushed stays, and so does whatever has a needed name now.

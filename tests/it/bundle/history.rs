@@ -118,13 +118,13 @@ fn a_change_that_left_no_line_and_a_line_that_was_altered_are_gaps() {
 }
 
 #[test]
-fn a_change_that_was_stopped_is_not_told_and_is_no_gap() {
+fn a_change_that_was_stopped_is_told_as_such_and_is_no_gap() {
     let site = Site::new();
     site.run("export -o 1.tar").ok();
     let index = site.seed_far().read("far/index.json");
     site.run("import 1.tar --store far").ok();
     site.write("far/index.json", index).write(LOG, site.read(LOG) + r#"{"history":1,"ti"#);
-    assert_eq!(column(&history(&site)["entries"], "command"), json!(["download"]));
+    assert_eq!(column(&history(&site)["entries"], "undone"), json!([null, true]));
     site.run("import 1.tar --store far").ok();
-    site.run("history --check --store far").ok().says("2 changes");
+    site.run("history --check --store far").ok().says("import (stopped, or undone").says("3 changes");
 }

@@ -129,3 +129,47 @@ fn a_need_is_whole_signed_free_of_secrets_and_in_the_first_format() {
     far(&site, "preflight --imported").ok();
     site.run("export -r requirements -o 2.tar").exits(2).says("--listed");
 }
+
+#[test]
+fn a_path_that_another_file_has_taken_fails_and_is_in_the_history() {
+    let site = Site::new();
+    for version in [1, 2] {
+        let url = site.upstream.put(&format!("/tool-{version}"), version.to_string());
+        let list = format!("components: {{app: {{files: [{{url: '{url}', epirepo: files/tool}}]}}}}");
+        site.write("requirements/app.yml", list).run("download").ok();
+        site.run(&format!("export --listed -o {version}.tar")).ok();
+        far(&site, &format!("import ../{version}.tar")).ok();
+    }
+    far(&site, "preflight --imported").ok();
+    far(&site, "import ../1.tar").ok();
+    far(&site, "preflight --imported").exits(1).says("/epirepo/files/tool").says("bundle again");
+    let last = &far(&site, "history --json").ok().json()["entries"][2]["changed"];
+    assert_eq!((&last[0]["also"][0], &last[1]["also"]), (&"/epirepo/files/tool on amd64".into(), &().into()));
+}
+
+#[test]
+fn an_import_that_only_sets_a_need_says_so_and_is_what_a_rollback_undoes() {
+    let site = Site::new();
+    site.run("export --listed --dry-run").ok().never_says("digest");
+    site.run("export --listed -o 1.tar").ok();
+    site.run("export --listed --component base -o part.tar").ok();
+    far(&site, "import ../1.tar").ok();
+    far(&site, "import ../part.tar").ok().says("The need `default` now has 1 artifact; it had 4.");
+    far(&site, "import --rollback").ok().says("no name changed");
+    far(&site, "preflight --imported").ok().says("2 images");
+}
+
+#[test]
+fn a_version_that_another_label_brings_is_named_as_not_checked() {
+    let site = Site::new();
+    for (label, version) in [("a", "1.0.0"), ("b", "2.0.0")] {
+        let url = site.upstream.put(&format!("/c-{version}.tgz"), chart("c", version, &[]));
+        site.write("requirements/app.yml", format!("components: {{app: {{charts: [{{url: '{url}'}}]}}}}"));
+        site.run("download").ok();
+        site.run(&format!("export --listed --label {label} -o {label}.tar")).ok();
+    }
+    far(&site, "import ../a.tar").ok();
+    far(&site, "preflight --imported").ok().never_says("clients may take");
+    far(&site, "import ../b.tar").ok();
+    far(&site, "preflight --imported").ok().says("the need `a` does not name").says("c:2.0.0");
+}
