@@ -7,6 +7,7 @@ inputs=$(realpath -m "${PATCH_INPUTS:-target/patch-inputs}")
 # shellcheck source=scripts/bench.d/lib.sh
 source "$here/lib.sh"
 
+unset DOCKER_CONFIG
 row "the base layer" "$(cat "$inputs/made")"
 GOCACHE=$WORK/go go build -o go-gzip "$here/gzip.go"
 compress() {
