@@ -55,7 +55,7 @@ same "the history's bundle and signer" \
 pass "the history has the digests that tar, openssl and sha256sum give"
 
 # The stores of the released formats have every kind of artifact.
-for format in "$REPO"/tests/it/released/format-*.tar.gz; do
+for format in "$REPO"/tests/it/released/format-[12].tar.gz; do
   tar -xzf "$format" bundle.tar
   quietly stowage import bundle.tar --store best
 done

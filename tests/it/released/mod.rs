@@ -6,7 +6,10 @@
 //! `format-2.tar.gz` has the same three in format 2: a rendered chart, a Flux release, a Git ref
 //! in two packs, a wheel, and an image whose code overrules its config.
 //!
-//! Never write either again: a new format gets a new file beside them.
+//! `format-3.tar.gz` has a store with a history and a need, and two bundles of format 3 that patch its
+//! files. Between them they use both forms, and every search of the plain one.
+//!
+//! Never write any of them again: a new format gets a new file beside them.
 
 use serde_json::Value;
 
@@ -74,5 +77,18 @@ fn a_store_a_lock_and_a_bundle_of_format_2_still_work() {
         assert_eq!(server.body("/pypi/files/tool-1.0-py3-none-any.whl"), b"wheel");
         let clone = server.git_clone("http://127.0.0.1:36437/org/app", "refs/heads/main", None).unwrap();
         assert_eq!(clone.files["file"], b"second");
+    }
+}
+
+#[test]
+fn the_patches_the_history_and_the_needs_of_format_3_still_work() {
+    for bundle in ["quick.tar", "best.tar"] {
+        let sandbox = thawed(include_bytes!("format-3.tar.gz"));
+        sandbox.run("preflight --imported").ok().says("6 files");
+        sandbox.run(&format!("import {bundle}")).ok().says("6 added").says("it had 6");
+        sandbox.run("gc --unlisted --imported --yes").ok().says("v1.1.0/go.gz").never_says("v1.2.0");
+        sandbox.run("verify").ok();
+        sandbox.run("preflight --imported").ok();
+        sandbox.run("history --check").ok().says("bundle.tar").says("3 changes");
     }
 }
