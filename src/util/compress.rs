@@ -2,6 +2,9 @@
 
 use std::io::{self, BufReader, Cursor, Read, Write};
 
+/// A stream states how large a dictionary it needs. zstd has a limit of its own, of 128 MiB.
+const MAX_XZ_KIB: u32 = 260 << 10;
+
 /// The unpacked stream; one that is not compressed passes through.
 pub fn reader<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
@@ -13,7 +16,9 @@ pub fn reader<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(zstd::Decoder::with_buffer(input)?)
         }
-        [0xfd, b'7', b'z', b'X', b'Z', 0] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0] => {
+            Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, MAX_XZ_KIB))
+        }
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         _ => Box::new(input),
     })
@@ -66,6 +71,22 @@ mod tests {
             reader(&packed[..]).unwrap().read_to_end(&mut unpacked).unwrap();
             assert_eq!(unpacked, text);
         }
+    }
+
+    #[test]
+    fn an_xz_stream_may_ask_for_a_dictionary_of_256_mib_and_no_more() {
+        let unpack = |dictionary: u8| {
+            let mut xz =
+                lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
+            xz.write_all(b"text").unwrap();
+            let (mut packed, mut sum) = (xz.finish().unwrap(), flate2::Crc::new());
+            packed[16] = dictionary;
+            sum.update(&packed[12..20]);
+            packed[20..24].copy_from_slice(&sum.sum().to_le_bytes());
+            io::copy(&mut reader(&packed[..]).unwrap(), &mut io::sink())
+        };
+        assert_eq!(unpack(32).unwrap(), 4);
+        assert_eq!(unpack(33).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
     }
 
     #[test]

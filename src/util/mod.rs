@@ -5,6 +5,7 @@ pub mod error;
 pub mod fs;
 pub mod graph;
 pub mod harmless;
+pub mod members;
 pub mod os;
 pub mod paths;
 pub mod progress;

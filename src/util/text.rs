@@ -1,5 +1,6 @@
 //! Text as people save and type it.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
@@ -43,22 +44,29 @@ fn too_large(name: &str, limit: u64) -> Error {
 
 /// Decodes text by its BOM, else as UTF-8. The result has no BOM, and its lines end in `\n`.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
+    borrow(bytes, name).map(Cow::into_owned)
+}
+
+/// [`decode`], with no copy of a text that is clean.
+pub fn borrow<'a>(bytes: &'a [u8], name: &str) -> Result<Cow<'a, str>> {
     // Names and URLs are ASCII, so another code page can only show in a comment.
-    let mut text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
+    let mut text = encoding_rs::UTF_8.decode(bytes).0;
     if text.contains('\0') {
         return Err(Origin::new(name, 0)
             .invalid("this is not a text file")
             .hint("check that it is the right file, and save it as UTF-8"));
     }
-    if !text.is_ascii() {
+    if !text.is_ascii() && text.contains(['\u{feff}', '\u{200b}', '\u{a0}']) {
         // Files joined with `cat` have a BOM in the middle; web pages bring the other two.
-        text = text.replace(['\u{feff}', '\u{200b}'], "").replace('\u{a0}', " ");
+        text = text.replace(['\u{feff}', '\u{200b}'], "").replace('\u{a0}', " ").into();
     }
     if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
+        text = text.replace("\r\n", "\n").replace('\r', "\n").into();
     }
     // Old DOS tools end a file with Ctrl-Z.
-    text.truncate(text.trim_end_matches('\x1a').len());
+    if text.ends_with('\x1a') {
+        text = text.trim_end_matches('\x1a').to_owned().into();
+    }
     Ok(text)
 }
 

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::error::{Error, Result};
+use super::members::Tar;
 use super::wording::{excerpt, size};
 
 const MAX_SIZE: u64 = 2 << 30;
@@ -35,11 +36,10 @@ pub fn tar(archive: impl Read, folder: &Path) -> Result<()> {
     let unreadable = |cause: std::io::Error| {
         Error::failed(format!("it cannot be unpacked: {}", excerpt(&cause.to_string(), 200)))
     };
-    let mut archive =
-        tar::Archive::new(super::compress::limited_reader(archive, MAX_SIZE).map_err(unreadable)?);
+    let mut archive = Tar::new(super::compress::limited_reader(archive, MAX_SIZE).map_err(unreadable)?);
     let mut budget = Budget::default();
     std::fs::create_dir_all(folder).map_err(unreadable)?;
-    for entry in archive.entries().map_err(unreadable)? {
+    for entry in archive.members().map_err(unreadable)? {
         let mut entry = entry.map_err(unreadable)?;
         budget.spend(entry.size())?;
         if entry.header().entry_type().is_file() {

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::MAX_SIZE;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::fs::children;
+use crate::util::members::Tar;
 use crate::util::{compress, text};
 
 /// How deep subcharts, and folders of templates, may lie.
@@ -89,8 +90,8 @@ impl ChartFiles {
                 .hint("unpack it, or fetch it again")
         };
         let mut chart = Self { root: name.to_owned(), ..Self::default() };
-        let mut archive = tar::Archive::new(compress::limited_reader(content, MAX_SIZE).map_err(unreadable)?);
-        for entry in archive.entries().map_err(unreadable)? {
+        let mut archive = Tar::new(compress::limited_reader(content, MAX_SIZE).map_err(unreadable)?);
+        for entry in archive.members().map_err(unreadable)? {
             let mut entry = entry.map_err(unreadable)?;
             let whole = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             let Some((_, mut path)) = whole.trim_start_matches("./").split_once('/') else { continue };

@@ -9,6 +9,7 @@ use crate::model::digest::Digest;
 use crate::model::reference::LOCAL;
 use crate::model::versions::{self, Range};
 use crate::util::error::{Class, Error, Result};
+use crate::util::members::Tar;
 use crate::util::yaml::{self, Duplicates, Node, Value};
 
 pub const CONFIG_TYPE: &str = "application/vnd.cncf.helm.config.v1+json";
@@ -56,7 +57,9 @@ pub struct Release {
 
 /// Each chart's releases in an `index.yaml`.
 pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
-    let index = index_document(bytes)?;
+    // The releases are at this depth, and most of an index is what they say besides.
+    let index =
+        index_document(bytes, |depth, key| depth != 3 || matches!(key, "version" | "urls" | "digest"))?;
     let release = |entry: &Node| {
         Some(Release {
             version: entry.text_at("version")?.to_owned(),
@@ -72,26 +75,26 @@ pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
 
 /// Each chart's releases, with all that an `index.yaml` says of them.
 pub fn index_as_json(bytes: &[u8]) -> Result<BTreeMap<String, Vec<Json>>> {
-    let index = index_document(bytes)?;
+    let index = index_document(bytes, |_, _| true)?;
     let releases = |releases: &Node| {
         releases.items().iter().map(|release| to_json("", release)).filter(Json::is_object).collect()
     };
     Ok(index.at("entries").entries().iter().map(|(name, all)| (name.value.clone(), releases(all))).collect())
 }
 
-fn index_document(bytes: &[u8]) -> Result<Node> {
+fn index_document(bytes: &[u8], wanted: fn(usize, &str) -> bool) -> Result<Node> {
     if crate::util::text::looks_like_html(bytes) {
         return Err(Error::failed("index.yaml looks like HTML")
             .hint("check that `repo:` is what `helm repo add` takes"));
     }
-    let index = document(bytes, "index.yaml")?;
+    let index = document(bytes, "index.yaml", wanted)?;
     index.get("entries").ok_or_else(|| Error::failed("index.yaml has no `entries:`"))?;
     Ok(index)
 }
 
-fn document(bytes: &[u8], file: &str) -> Result<Node> {
-    let read = crate::util::text::decode(bytes, file)
-        .and_then(|text| yaml::documents(&text, file, Duplicates::Keep).next().transpose());
+fn document(bytes: &[u8], file: &str, wanted: fn(usize, &str) -> bool) -> Result<Node> {
+    let read = crate::util::text::borrow(bytes, file)
+        .and_then(|text| yaml::pruned(&text, file, Duplicates::Keep, wanted).next().transpose());
     read.map_err(|error| error.with_class(Class::Failed))?
         .ok_or_else(|| Error::failed(format!("{file} is empty")))
 }
@@ -108,16 +111,15 @@ impl Metadata {
     pub fn of_archive(archive: impl Read) -> Result<Self> {
         let not_a_chart =
             |cause: std::io::Error| Error::failed(format!("it is not a chart's archive: {cause}"));
-        let mut tar = tar::Archive::new(
-            crate::util::compress::limited_reader(archive, MAX_UNPACKED).map_err(not_a_chart)?,
-        );
-        for entry in tar.entries().map_err(not_a_chart)? {
+        let mut tar =
+            Tar::new(crate::util::compress::limited_reader(archive, MAX_UNPACKED).map_err(not_a_chart)?);
+        for entry in tar.members().map_err(not_a_chart)? {
             let entry = entry.map_err(not_a_chart)?;
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             if path.trim_start_matches("./").split_once('/').is_some_and(|(_, rest)| rest == "Chart.yaml") {
                 let mut bytes = Vec::new();
                 entry.take(crate::model::manifest::MAX_SIZE).read_to_end(&mut bytes).map_err(not_a_chart)?;
-                return Self::of_document(&document(&bytes, "Chart.yaml")?);
+                return Self::of_document(&document(&bytes, "Chart.yaml", |_, _| true)?);
             }
         }
         Err(Error::failed("it is not a chart's archive: it has no Chart.yaml"))
@@ -125,7 +127,7 @@ impl Metadata {
 
     /// From the config of a chart's OCI manifest.
     pub fn of_config(config: &[u8]) -> Result<Self> {
-        Self::of_document(&document(config, "the chart's config")?)
+        Self::of_document(&document(config, "the chart's config", |_, _| true)?)
     }
 
     fn of_document(chart: &Node) -> Result<Self> {

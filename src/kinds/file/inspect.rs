@@ -6,6 +6,7 @@ use crate::model::digest::Checksum;
 use crate::model::platform::{Arch, Elf};
 use crate::store::BlobReader;
 use crate::util::error::{Error, Result};
+use crate::util::members::Tar;
 
 /// The checksum of `name` in a file that `sha256sum`, `sha512sum` or their BSD forms wrote, or
 /// that holds a checksum alone.
@@ -59,8 +60,8 @@ pub fn member_checksum(archive: BlobReader, member: &str, like: Checksum) -> Res
             .measure(zip.by_name(member).map_err(|cause| unreadable(cause.into()))?)
             .map_err(unreadable);
     }
-    let mut tar = tar::Archive::new(crate::util::compress::reader(archive).map_err(unreadable)?);
-    for entry in tar.entries().map_err(unreadable)? {
+    let mut tar = Tar::new(crate::util::compress::reader(archive).map_err(unreadable)?);
+    for entry in tar.members().map_err(unreadable)? {
         let entry = entry.map_err(unreadable)?;
         if String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./") == member {
             return like.measure(entry).map_err(unreadable);

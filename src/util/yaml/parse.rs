@@ -27,6 +27,16 @@ pub fn documents<'a>(
     file: &str,
     duplicates: Duplicates,
 ) -> impl Iterator<Item = Result<Node>> + use<'a> {
+    pruned(text, file, duplicates, |_, _| true)
+}
+
+/// [`documents`], with only the keys that are `wanted` at their map's depth. The outermost node has depth 0.
+pub fn pruned<'a>(
+    text: &'a str,
+    file: &str,
+    duplicates: Duplicates,
+    wanted: fn(usize, &str) -> bool,
+) -> impl Iterator<Item = Result<Node>> + use<'a> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut builder = Some(Builder {
@@ -34,6 +44,7 @@ pub fn documents<'a>(
         text,
         file: file.into(),
         duplicates,
+        wanted,
         anchors: HashMap::new(),
         budget: ALIAS_BYTES + text.len(),
     });
@@ -51,6 +62,7 @@ struct Builder<'a> {
     text: &'a str,
     file: Arc<str>,
     duplicates: Duplicates,
+    wanted: fn(usize, &str) -> bool,
     anchors: HashMap<usize, Node>,
     budget: usize,
 }
@@ -115,6 +127,7 @@ impl<'a> Builder<'a> {
                 while let Some(item) = self.child(depth)? {
                     items.push(item);
                 }
+                items.shrink_to_fit();
                 Value::List(items)
             }
             _ => self.map(depth)?,
@@ -175,6 +188,7 @@ impl<'a> Builder<'a> {
                 {
                     merged.extend(maps.iter().flat_map(Node::entries).cloned());
                 }
+                (name, _) if !(self.wanted)(depth, name) => {}
                 (_, value) => entries.push((At::new(key.line, name), Node { value, ..node })),
             }
         }
@@ -192,6 +206,7 @@ impl<'a> Builder<'a> {
             let mut taken: HashSet<String> = entries.iter().map(|(key, _)| key.value.clone()).collect();
             entries.extend(merged.into_iter().filter(|(key, _)| taken.insert(key.value.clone())));
         }
+        entries.shrink_to_fit();
         Ok(Value::Map(entries))
     }
 }
@@ -224,6 +239,14 @@ mod tests {
         assert_eq!((used.text_at("v"), used.text_at("w")), (Some("3.20"), Some("010")));
         assert_eq!(used.get("w").unwrap().line, 4);
         assert_eq!(documents.len(), 2);
+    }
+
+    #[test]
+    fn a_pruned_key_is_gone_at_its_depth_only_and_its_anchor_still_holds() {
+        let text = "a: {drop: &x 1, keep: *x}\ndrop: 2";
+        let mut read = pruned(text, "", Duplicates::Keep, |depth, key| (depth, key) != (1, "drop"));
+        let read = read.next().unwrap().unwrap();
+        assert_eq!(["a.drop", "a.keep", "drop"].map(|path| read.word(path)), [None, Some("1"), Some("2")]);
     }
 
     #[test]

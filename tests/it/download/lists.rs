@@ -122,3 +122,29 @@ fn flags_are_environment_variables_and_an_empty_one_is_unset() {
     Run::of(command).ok();
     assert!(sandbox.names().contains_key(&name));
 }
+
+#[test]
+fn a_web_of_dependencies_past_the_limit_is_refused() {
+    let run = |length: usize| {
+        let link = |at| format!("  c{at}: {{depends_on: [c{}], images: ['app{at}:1']}}\n", at + 1);
+        let list = format!("components:\n{}  c{length}: {{}}", String::from_iter((0..length).map(link)));
+        Sandbox::new().write("requirements/app.yml", list).run("preflight --arch arm64")
+    };
+    run(200).ok();
+    run(1002).exits(2).says("app.yml:").says("`depends_on` is past the limit");
+}
+
+#[test]
+fn a_tar_name_of_megabytes_is_refused_by_all_that_read_archives() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let archive = gzip(&tar(&[(&"a".repeat(5 << 20), b""), ("c/Chart.yaml", b"{name: c, version: 1.0.0}")]));
+    let (url, sum) = (upstream.put("/c.tgz", archive.clone()), digest("other"));
+    for (section, entry) in [
+        ("charts", format!("url: '{url}'")),
+        ("files", format!("url: '{url}', sha256: '{sum}', checksum_of: c/Chart.yaml")),
+    ] {
+        sandbox.write("requirements/app.yml", format!("components: {{app: {{{section}: [{{{entry}}}]}}}}"));
+        sandbox.run("download").exits(1).says("limit of 4 MiB");
+    }
+    sandbox.write("c.tgz", archive).run("scan c.tgz").exits(2).says("limit of 4 MiB");
+}

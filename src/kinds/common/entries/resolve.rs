@@ -12,6 +12,9 @@ use super::want::{Selection, Waiver};
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 
+/// Each entry, and so each record, names every component that depends on its own. This many in all, for one architecture.
+const MAX_DEPENDENTS: usize = 500_000;
+
 impl Lists {
     /// The lists' `architectures`, else amd64, arm64 and any other that has a folder.
     pub fn architectures(&self) -> Result<Vec<Arch>> {
@@ -60,6 +63,7 @@ impl Lists {
         for &arch in &arches {
             let built_in = Vars::built_in(arch);
             let global = built_in.with(self.sources.iter().map(|source| (source, &source.list.vars)))?;
+            let dependents = std::cell::Cell::new(0);
             for &name in &chosen {
                 let blocks = &components.blocks[name];
                 let vars = global.with(blocks.iter().map(|(source, block)| (*source, &block.vars)))?;
@@ -77,12 +81,21 @@ impl Lists {
                             .filter_map(|(source, _)| source.arch),
                     );
                 }
-                let components = std::cell::LazyCell::new(|| users(name));
+                let users = std::cell::LazyCell::new(|| users(name));
+                let components = &|| {
+                    dependents.set(dependents.get() + users.len() - 1);
+                    if dependents.get() > MAX_DEPENDENTS {
+                        return Err(Error::invalid(format!(
+                            "`depends_on` is past the limit of {MAX_DEPENDENTS} pairs of an entry and a component that depends on it"
+                        )).hint("join components that are always chosen together"));
+                    }
+                    Ok(users.clone())
+                };
                 for (source, block) in
                     blocks.iter().filter(|(source, _)| source.arch.is_none_or(|own| own == arch))
                 {
                     let scope = Scope { source, vars: &vars };
-                    let components = &|| components.clone();
+
                     let place = Place { scope, selection, distros: &distros, limit: &limit, components };
                     plan.add(block, &place)?;
                     block

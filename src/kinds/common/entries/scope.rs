@@ -89,7 +89,7 @@ pub struct Place<'a> {
     pub distros: &'a BTreeSet<&'a str>,
     /// The architectures that its component is limited to.
     pub limit: &'a Option<BTreeSet<Arch>>,
-    pub components: &'a dyn Fn() -> BTreeSet<String>,
+    pub components: &'a dyn Fn() -> Result<BTreeSet<String>>,
 }
 
 impl Place<'_> {
@@ -115,7 +115,7 @@ impl Place<'_> {
             wants.push(Want {
                 item,
                 arch: self.scope.vars.arch,
-                components: (self.components)(),
+                components: (self.components)().map_err(|error| error.at(origin.clone()))?,
                 origin,
                 only,
             });

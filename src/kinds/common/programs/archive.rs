@@ -25,7 +25,8 @@ pub fn check(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
     if start.get(257..262) != Some(b"ustar") {
         return Ok(verdict);
     }
-    let members = entries::read(start.as_slice().chain(content)).map_err(unreadable)?;
+    let members = entries::read(start.as_slice().chain(content), |entry| matches!(entry, Entry::Program(..)))
+        .map_err(unreadable)?;
     let programs = members.iter().filter_map(|(path, entry)| match entry {
         Entry::Program(machine, executable) if (*executable || is_prominent(path)) && !is_library(path) => {
             Some((path, *machine))

@@ -1,17 +1,16 @@
 //! Streams a tar archive, keeping of each member only what it is.
 
-use std::cell::Cell;
 use std::io::{self, Read};
 
 use crate::model::platform::Elf;
+use crate::util::members::Tar;
 
-/// The most members that an archive, or all of an image's layers, may have.
-pub const MAX_ENTRIES: usize = 2_000_000;
+/// The most members that may be kept of an archive, or of all of an image's layers, and the bytes of their paths.
+const MAX_ENTRIES: usize = 2_000_000;
+const MAX_TEXT: usize = 192 << 20;
 /// Linux reads this much of a script's first line.
 const START: u64 = 256;
 const MAX_PATH: usize = 4096;
-/// The headers of one member, with its long names and attributes.
-const MAX_HEADERS: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
@@ -25,29 +24,39 @@ pub enum Entry {
     Other,
 }
 
-/// Fails once more is read than is allowed. The tar reader holds a member's headers in memory.
-struct Allowance<'a, R>(R, &'a Cell<u64>);
+/// How much is being kept.
+#[derive(Default)]
+pub struct Kept {
+    entries: usize,
+    text: usize,
+}
 
-impl<R: Read> Read for Allowance<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let n = self.0.read(buffer)?;
-        let left = self.1.get().checked_sub(n as u64);
-        self.1.set(left.ok_or_else(|| io::Error::other("a member's headers are past the limit of 4 MiB"))?);
-        Ok(n)
+impl Kept {
+    pub fn add(&mut self, path: &str, entry: &Entry) -> io::Result<()> {
+        (self.entries, self.text) = (self.entries + 1, self.text + text_size(path, entry));
+        if self.entries > MAX_ENTRIES || self.text > MAX_TEXT { Err(too_many()) } else { Ok(()) }
+    }
+
+    pub fn remove(&mut self, path: &str, entry: &Entry) {
+        (self.entries, self.text) = (self.entries - 1, self.text - text_size(path, entry));
     }
 }
 
-/// Each member in order, under its path without `./`, `..` or a leading or trailing `/`.
-pub fn read(tar: impl Read) -> io::Result<Vec<(String, Entry)>> {
-    let allowed = Cell::new(MAX_HEADERS);
-    let mut archive = tar::Archive::new(Allowance(tar, &allowed));
-    let (mut entries, mut start) = (Vec::new(), Vec::new());
-    for member in archive.entries()? {
+fn text_size(path: &str, entry: &Entry) -> usize {
+    match entry {
+        Entry::Symlink(text) | Entry::Hardlink(text) | Entry::Script(text) => path.len() + text.len(),
+        Entry::Folder | Entry::Program(..) | Entry::Other => path.len(),
+    }
+}
+
+/// Each `wanted` member in order, under its path without `./`, `..` or a leading or trailing `/`.
+pub fn read(tar: impl Read, wanted: impl Fn(&Entry) -> bool) -> io::Result<Vec<(String, Entry)>> {
+    let (mut entries, mut kept, mut start) = (Vec::new(), Kept::default(), Vec::new());
+    for member in Tar::new(tar).members()? {
         let mut member = member?;
-        allowed.set(member.size().saturating_add(MAX_HEADERS));
         let path = String::from_utf8_lossy(&member.path_bytes()).into_owned();
         let target = String::from_utf8_lossy(&member.link_name_bytes().unwrap_or_default()).into_owned();
-        if entries.len() == MAX_ENTRIES || path.len().max(target.len()) > MAX_PATH {
+        if path.len().max(target.len()) > MAX_PATH {
             return Err(too_many());
         }
         let kind = member.header().entry_type();
@@ -69,13 +78,19 @@ pub fn read(tar: impl Read) -> io::Result<Vec<(String, Entry)>> {
                 _ => Entry::Other,
             }
         };
-        entries.push((clean(&path), entry));
+        if wanted(&entry) {
+            kept.add(&path, &entry)?;
+            entries.push((clean(&path), entry));
+        }
     }
     Ok(entries)
 }
 
-pub fn too_many() -> io::Error {
-    io::Error::other(format!("it is past the limit of {MAX_ENTRIES} files, or {MAX_PATH} bytes in a path"))
+fn too_many() -> io::Error {
+    let all = crate::util::wording::size(MAX_TEXT as u64);
+    io::Error::other(format!(
+        "it is past the limit of {MAX_ENTRIES} files, {MAX_PATH} bytes in a path, or {all} in all paths"
+    ))
 }
 
 fn clean(path: &str) -> String {

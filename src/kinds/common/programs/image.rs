@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::entries::{self, Entry, MAX_ENTRIES, is_library, split};
+use super::entries::{self, Entry, is_library, split};
 use super::tree::Tree;
 use super::{Verdict, runs_on};
 use crate::model::digest::Digest;
@@ -90,10 +90,7 @@ fn unpack(store: &Store, manifest: &Manifest) -> Result<Tree> {
             .hint("run `stowage verify` to see whether the store's copy is damaged")
         };
         let tar = crate::util::compress::reader(store.open_blob(&layer.digest)?).map_err(unreadable)?;
-        tree.apply(entries::read(tar).map_err(unreadable)?);
-        if tree.len() > MAX_ENTRIES {
-            return Err(unreadable(entries::too_many()));
-        }
+        entries::read(tar, |_| true).and_then(|layer| tree.apply(layer)).map_err(unreadable)?;
     }
     Ok(tree)
 }

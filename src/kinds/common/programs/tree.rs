@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::entries::{Entry, split};
+use super::entries::{Entry, Kept, split};
 
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..wh..opq";
@@ -11,18 +11,17 @@ const MAX_LINKS: usize = 40;
 
 /// By path from the root. A folder need not have an entry of its own.
 #[derive(Default)]
-pub struct Tree(BTreeMap<String, Entry>);
+pub struct Tree {
+    entries: BTreeMap<String, Entry>,
+    kept: Kept,
+}
 
 fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
 
 impl Tree {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn apply(&mut self, layer: Vec<(String, Entry)>) {
+    pub fn apply(&mut self, layer: Vec<(String, Entry)>) -> std::io::Result<()> {
         // A whiteout hides only what lower layers have, wherever it stands in its own.
         let (whiteouts, additions): (Vec<_>, Vec<_>) =
             layer.into_iter().partition(|(path, _)| split(path).1.starts_with(WHITEOUT));
@@ -33,7 +32,7 @@ impl Tree {
             } else if let (Some(folder), Some(name)) = (self.resolve(folder), name.strip_prefix(WHITEOUT)) {
                 let path = join(&folder, name);
                 self.empty(&path);
-                self.0.remove(&path);
+                self.remove(&path);
             }
         }
         for (path, entry) in additions.into_iter().filter(|(path, _)| !path.is_empty()) {
@@ -46,18 +45,26 @@ impl Tree {
             if entry != Entry::Folder {
                 self.empty(&path);
             }
-            self.0.insert(path, entry);
+            self.remove(&path);
+            // Links can make a path or a target far longer than the layer has it.
+            self.kept.add(&path, &entry)?;
+            self.entries.insert(path, entry);
         }
+        Ok(())
+    }
+
+    fn remove(&mut self, path: &str) {
+        self.entries.remove(path).inspect(|entry| self.kept.remove(path, entry));
     }
 
     fn below(&self, folder: &str) -> impl Iterator<Item = (&String, &Entry)> {
         let prefix = join(folder, "");
-        self.0.range(prefix.clone()..).take_while(move |(path, _)| path.starts_with(&prefix))
+        self.entries.range(prefix.clone()..).take_while(move |(path, _)| path.starts_with(&prefix))
     }
 
     fn empty(&mut self, folder: &str) {
         let paths: Vec<String> = self.below(folder).map(|(path, _)| path.clone()).collect();
-        paths.iter().for_each(|path| drop(self.0.remove(path)));
+        paths.iter().for_each(|path| self.remove(path));
     }
 
     /// The path with every link in it followed; `None` for a loop.
@@ -70,7 +77,7 @@ impl Tree {
                 ".." => real.truncate(split(&real).0.len()),
                 step => {
                     let next = join(&real, step);
-                    match self.0.get(&next) {
+                    match self.entries.get(&next) {
                         Some(Entry::Symlink(_)) if links == MAX_LINKS => return None,
                         Some(Entry::Symlink(target)) => {
                             links += 1;
@@ -89,7 +96,7 @@ impl Tree {
 
     /// What opening `path` gives, with its real path.
     pub fn get(&self, path: &str) -> Option<(&str, &Entry)> {
-        self.0.get_key_value(&self.resolve(path)?).map(|(path, entry)| (path.as_str(), entry))
+        self.entries.get_key_value(&self.resolve(path)?).map(|(path, entry)| (path.as_str(), entry))
     }
 
     /// What lies directly in a folder, with links followed.
@@ -97,5 +104,21 @@ impl Tree {
         let Some(folder) = self.resolve(folder) else { return Vec::new() };
         let direct = self.below(&folder).filter(|(path, _)| split(path).0 == folder);
         direct.filter_map(|(path, _)| self.get(path)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_counts_paths_as_links_make_them_and_not_what_a_layer_has_replaced() {
+        let layer = |names: std::ops::Range<u32>| {
+            let link = ("a".into(), Entry::Symlink("b".repeat(1 << 20)));
+            Vec::from_iter([link].into_iter().chain(names.map(|name| (format!("a/{name}"), Entry::Other))))
+        };
+        let mut tree = Tree::default();
+        tree.apply(layer(0..100)).and_then(|()| tree.apply(layer(0..100))).unwrap();
+        assert!(tree.apply(layer(100..200)).unwrap_err().to_string().contains("192 MiB in all paths"));
     }
 }

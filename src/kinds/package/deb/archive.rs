@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use crate::kinds::package::records::{MAX_RECORD, lossy};
 use crate::util::compress;
 use crate::util::error::{Error, Result};
+use crate::util::members::Tar;
 
 /// The control archive also holds scripts and a checksum of every file.
 const MAX_CONTROL_ARCHIVE: u64 = 256 << 20;
@@ -27,8 +28,8 @@ fn find_control(mut deb: impl Read) -> io::Result<String> {
         }
         io::copy(&mut deb.by_ref().take(size + size % 2), &mut io::sink())?;
     };
-    let mut archive = tar::Archive::new(compress::limited_reader(deb.take(size), MAX_CONTROL_ARCHIVE)?);
-    for entry in archive.entries()? {
+    let mut archive = Tar::new(compress::limited_reader(deb.take(size), MAX_CONTROL_ARCHIVE)?);
+    for entry in archive.members()? {
         let mut entry = entry?;
         if matches!(&*entry.path_bytes(), b"control" | b"./control") && entry.size() <= MAX_RECORD {
             let mut bytes = Vec::new();
