@@ -1,6 +1,7 @@
 //! Who may read and who may write: Basic sign-in against an htpasswd file.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,8 +11,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::request::Parts;
 use http::{StatusCode, header};
-use tokio::sync::Semaphore;
 
+use super::turns::Turns;
 use super::{respond, urls};
 use crate::kinds::common::routes::{JSON, Refusal};
 use crate::model::digest::{Digest, Hasher};
@@ -33,7 +34,7 @@ pub struct Access {
     tls: bool,
     salt: [u8; 32],
     /// So that guessing takes one core at most, and a crowd with one password is hashed once.
-    hashing: Arc<Semaphore>,
+    hashing: Turns,
 }
 
 /// One version of the file, with what has been checked against it.
@@ -109,7 +110,7 @@ impl Access {
             let empty = Origin::new(path.display().to_string(), 0).invalid("the file has no users");
             return Err(empty.hint("add one with `htpasswd -B FILE USER`"));
         }
-        let (users, hashing) = (ArcSwap::from_pointee(users), Arc::new(Semaphore::new(1)));
+        let (users, hashing) = (ArcSwap::from_pointee(users), Turns::default());
         Ok(Self { path: path.into(), users, anonymous_read, tls, salt: rand::random(), hashing })
     }
 
@@ -147,7 +148,7 @@ impl Access {
         }
         let credentials = credentials(request);
         let user = match credentials {
-            Some(encoded) => self.user(encoded).await,
+            Some(encoded) => self.user(encoded, urls::peer(request)).await,
             None => None,
         };
         if user.is_none() && (credentials.is_some() || !open) {
@@ -187,7 +188,7 @@ impl Access {
         Box::new(response)
     }
 
-    async fn user(&self, encoded: &str) -> Option<Arc<str>> {
+    async fn user(&self, encoded: &str, peer: IpAddr) -> Option<Arc<str>> {
         let mut key = Hasher::default();
         key.update(&self.salt);
         key.update(encoded.as_bytes());
@@ -196,7 +197,7 @@ impl Access {
             return known;
         }
         let credentials = STANDARD.decode(encoded).ok()?;
-        let turn = self.hashing.clone().acquire_owned().await;
+        let turn = self.hashing.take(peer).await;
         let verify = move || {
             let _turn = turn;
             Ok(users.known(&key).unwrap_or_else(|| users.verify(key, &credentials)))

@@ -20,6 +20,7 @@ mod respond;
 mod router;
 mod snapshot;
 mod state;
+mod turns;
 mod urls;
 
 use std::net::SocketAddr;

@@ -1,0 +1,50 @@
+//! One piece of work at a time, with the clients' addresses taking turns.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+/// A prime, so that the addresses of one network are spread evenly.
+const LANES: usize = 1021;
+
+/// Only the first in each lane waits for the work, so a crowd from one address delays another by one turn.
+pub struct Turns {
+    lanes: Vec<Arc<Mutex<()>>>,
+    work: Arc<Mutex<()>>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { lanes: Vec::from_iter((0..LANES).map(|_| Arc::default())), work: Arc::default() }
+    }
+}
+
+impl Turns {
+    /// The turn lasts until the result is dropped.
+    pub async fn take(&self, peer: IpAddr) -> [OwnedMutexGuard<()>; 2] {
+        let number = match peer {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        };
+        let lane = self.lanes[(number % LANES as u128) as usize].clone().lock_owned().await;
+        [self.work.clone().lock_owned().await, lane]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn another_address_does_not_wait_behind_a_crowd() {
+        let (turns, order) = (Turns::default(), std::cell::RefCell::new(Vec::new()));
+        let work = async |host: u8| {
+            let _turn = turns.take([10, 0, 0, host].into()).await;
+            tokio::task::yield_now().await;
+            order.borrow_mut().push(host);
+        };
+        futures_util::future::join_all([1, 1, 1, 1, 2].map(work)).await;
+        assert_eq!(order.into_inner(), [1, 2, 1, 1, 1]);
+    }
+}
