@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::model::digest::Digest;
-use crate::util::error::{IoContext, Result};
+use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs;
 
 const BLOB_DIR: &str = "blobs/sha256";
@@ -28,6 +28,17 @@ struct Access {
 impl Folder {
     pub fn new(root: &Path) -> Self {
         Self { root: root.into(), access: OnceLock::new() }
+    }
+
+    /// A URL would otherwise be taken for a folder that is named after its scheme.
+    pub fn refuse_url(&self) -> Result<()> {
+        match self.root.to_string_lossy().split_once("://") {
+            Some((scheme, _)) if !scheme.contains('/') => Err(Error::invalid(format!(
+                "a store is a folder, and cannot be a {scheme}:// URL"
+            ))
+            .hint("name a folder on a local or network disk; `stowage push` copies images to a registry")),
+            _ => Ok(()),
+        }
     }
 
     pub fn index(&self) -> PathBuf {
@@ -53,6 +64,10 @@ impl Folder {
     /// A copy of the index as the last writer left it.
     pub fn last_index(&self) -> PathBuf {
         self.work().join("index.last.json")
+    }
+
+    pub fn reserve(&self) -> PathBuf {
+        self.work().join("reserve")
     }
 
     pub fn history(&self) -> PathBuf {

@@ -19,6 +19,7 @@ mod merge;
 mod meta;
 pub mod names;
 mod note;
+mod reserve;
 pub mod staging;
 mod view;
 mod writer;
@@ -73,6 +74,7 @@ impl Store {
     /// Opens a store that exists.
     pub fn open(root: &Path) -> Result<Self> {
         let store = Self::at(root);
+        store.folder.refuse_url()?;
         match std::fs::metadata(store.folder.index()) {
             Ok(_) => Ok(store),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && store.folder.has_blobs() => {

@@ -54,6 +54,7 @@ impl Writer {
     ) -> Result<Self> {
         let store = Store { sound: Some(Arc::default()), ..Store::at(&store.folder.root) };
         let folder = &store.folder;
+        folder.refuse_url()?;
         [folder.blobs(), folder.ingest()].iter().try_for_each(|dir| folder.create_dir(dir))?;
         let path = folder.work().join("writers.lock");
         let turn = folder.open(&path)?;
@@ -165,6 +166,7 @@ impl Writer {
                     None => self.folder.replace(&self.folder.index(), &bytes)?,
                 }
             }
+            self.reserve_for_index(bytes.len());
             if changed || !self.folder.last_index().exists() {
                 self.copy_index(&bytes);
             }

@@ -69,8 +69,10 @@ pub fn open_or_create(path: &Path) -> Result<File> {
 }
 
 /// The bytes that an ordinary user can still write on the disk that holds `path`.
+/// Some network, FUSE and memory file systems state no size at all.
 pub fn free_space(path: &Path) -> Option<u64> {
-    rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0);
+    disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// Runs file or CPU work off the async threads.
@@ -82,9 +84,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 
 /// Fails unless the disk that holds `dir` can take `needed` more bytes.
 pub fn need_space(dir: &Path, needed: u64) -> Result<()> {
-    // Some network and FUSE mounts state no size at all.
-    let sized = rustix::fs::statvfs(dir).is_ok_and(|disk| disk.f_blocks > 0);
-    match free_space(dir).filter(|free| sized && *free < needed) {
+    match free_space(dir).filter(|free| *free < needed) {
         Some(free) => Err(Error::failed(format!(
             "not enough space in {}: {} is needed, and {} is free",
             dir.display(),

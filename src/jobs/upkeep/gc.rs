@@ -67,7 +67,7 @@ pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Res
         writer.drop_note()?;
     }
     if !dropped.is_empty() {
-        writer.edit(&Cause::command(options.command), drop_from)?;
+        writer.edit_to_free(&Cause::command(options.command), drop_from)?;
     }
     writer.delete_blobs(going.iter().map(|(digest, _)| *digest))?;
     Ok(report)

@@ -153,5 +153,5 @@ pub fn forget(store: &Store, label: &str, dry_run: bool, reporter: &dyn Reporter
         return Err(Error::unknown("label", label, imported.labels.keys().map(String::as_str)));
     }
     let cause = Cause { always: true, ..Cause::command(&format!("remove --label {label}")) };
-    writer.map_or(Ok(()), |writer| writer.edit(&cause, |_| imported.write(&writer)))
+    writer.map_or(Ok(()), |writer| writer.edit_to_free(&cause, |_| imported.write(&writer)))
 }

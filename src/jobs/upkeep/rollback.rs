@@ -68,28 +68,31 @@ pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
         Error::failed("there is no import to roll back")
             .hint("only the last import can be undone, once, and not after `gc --unlisted`")
     })?;
-    let (changes, later) = writer.edit(&Cause { always: true, ..Cause::command(ROLLBACK) }, |index| {
-        let was = index.clone();
-        let (earlier, held): (HashSet<Digest>, HashSet<Digest>) =
-            (before.artifacts.iter().map(identity).collect(), was.artifacts.iter().map(identity).collect());
-        let key = |artifact: &Artifact| (artifact.kind, artifact.name.clone());
-        let new = |artifact: &&Artifact| {
-            !after.contains(&identity(artifact)) && !earlier.contains(&identity(artifact))
-        };
-        let later: BTreeSet<(Kind, String)> = was.artifacts.iter().filter(new).map(key).collect();
-        index.artifacts.retain(|artifact| later.contains(&key(artifact)));
-        for artifact in before.artifacts.iter().filter(|artifact| !later.contains(&key(artifact))) {
-            if !held.contains(&identity(artifact)) && !writer.holds(artifact.roots()) {
-                let name = reach::label(artifact);
-                return Err(Error::failed(format!(
-                    "cannot roll back: blobs of {name} are gone from the store"
-                ))
-                .hint("import the bundle that had it instead"));
+    let (changes, later) =
+        writer.edit_to_free(&Cause { always: true, ..Cause::command(ROLLBACK) }, |index| {
+            let was = index.clone();
+            let (earlier, held): (HashSet<Digest>, HashSet<Digest>) = (
+                before.artifacts.iter().map(identity).collect(),
+                was.artifacts.iter().map(identity).collect(),
+            );
+            let key = |artifact: &Artifact| (artifact.kind, artifact.name.clone());
+            let new = |artifact: &&Artifact| {
+                !after.contains(&identity(artifact)) && !earlier.contains(&identity(artifact))
+            };
+            let later: BTreeSet<(Kind, String)> = was.artifacts.iter().filter(new).map(key).collect();
+            index.artifacts.retain(|artifact| later.contains(&key(artifact)));
+            for artifact in before.artifacts.iter().filter(|artifact| !later.contains(&key(artifact))) {
+                if !held.contains(&identity(artifact)) && !writer.holds(artifact.roots()) {
+                    let name = reach::label(artifact);
+                    return Err(Error::failed(format!(
+                        "cannot roll back: blobs of {name} are gone from the store"
+                    ))
+                    .hint("import the bundle that had it instead"));
+                }
+                index.artifacts.push(artifact.clone());
             }
-            index.artifacts.push(artifact.clone());
-        }
-        Ok((Changes::between(&was, index), later))
-    })?;
+            Ok((Changes::between(&was, index), later))
+        })?;
     needs.map_or(Ok(()), |needs| needs.write(&writer))?;
     writer.drop_note()?;
     if !later.is_empty() {

@@ -106,3 +106,16 @@ fn of_two_runs_that_see_different_builds_the_first_to_pin_wins() {
     sandbox.run("download --locked").ok();
     assert_eq!(sandbox.names()[&name], quick.digest());
 }
+
+#[test]
+fn a_url_is_not_taken_for_a_folder() {
+    let (_upstream, sandbox, _) = listing(&sized(10));
+    for command in ["download", "list", "preflight"] {
+        sandbox
+            .run(&format!("{command} --store s3://key:hunter2@bucket/x"))
+            .exits(2)
+            .says("s3:// URL")
+            .never_says("hunter2");
+    }
+    assert!(!sandbox.path("s3:").exists());
+}
