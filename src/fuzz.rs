@@ -1,4 +1,4 @@
-//! Entry points for `cargo fuzz`, which alone builds this module. Each gives its bytes to every
+//! Entry points for `cargo fuzz`; `cargo test` only compiles them. Each gives its bytes to every
 //! parser of one family. Any result is fine; a panic, a hang or unbounded memory is a finding.
 
 use std::collections::HashSet;
@@ -66,7 +66,7 @@ pub fn folders(bytes: &[u8]) {
         path
     };
     let list = put("list.yml", bytes);
-    if lists::edit::add(&list, None, &["fuzz/app:1".into(), "https://files.example/a".into()]).is_err() {
+    if lists::edit::add(&list, None, &["fuzz/app:1".into(), "https://files.example/a".into()], &[]).is_err() {
         assert!(std::fs::read(&list).is_ok_and(|after| after == bytes), "a refused edit changed the list");
     }
     let pod =

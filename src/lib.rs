@@ -26,7 +26,7 @@ mod jobs;
 
 mod cli;
 
-#[cfg(fuzzing)]
+#[cfg(any(fuzzing, test))]
 pub mod fuzz;
 
 pub use cli::run;

@@ -4,7 +4,7 @@ mod access;
 mod blobs;
 mod digest_cache;
 mod exchange;
-#[cfg(fuzzing)]
+#[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod listener;
 mod log;

@@ -40,7 +40,7 @@ use gate::{Gate, Throttle};
 use host::Host;
 use retry::Retry;
 
-#[cfg(fuzzing)]
+#[cfg(any(fuzzing, test))]
 pub use challenge::parse as parse_challenge;
 pub use fetch::{Fetch, Fetched};
 pub use guard::{Guard, Named};
