@@ -58,8 +58,8 @@ pub struct Release {
 /// Each chart's releases in an `index.yaml`.
 pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
     // The releases are at this depth, and most of an index is what they say besides.
-    let index =
-        index_document(bytes, |depth, key| depth != 3 || matches!(key, "version" | "urls" | "digest"))?;
+    let charts =
+        index_entries(bytes, |depth, key| depth != 3 || matches!(key, "version" | "urls" | "digest"))?;
     let release = |entry: &Node| {
         Some(Release {
             version: entry.text_at("version")?.to_owned(),
@@ -67,29 +67,30 @@ pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
             digest: entry.text_at("digest").and_then(|digest| Digest::from_hex(digest).ok()),
         })
     };
-    let charts = index.at("entries").entries().iter();
     Ok(charts
-        .map(|(name, releases)| (name.value.clone(), releases.items().iter().filter_map(release).collect()))
+        .into_entries()
+        .into_iter()
+        .map(|(name, releases)| (name.value, releases.items().iter().filter_map(release).collect()))
         .collect())
 }
 
 /// Each chart's releases, with all that an `index.yaml` says of them.
 pub fn index_as_json(bytes: &[u8]) -> Result<BTreeMap<String, Vec<Json>>> {
-    let index = index_document(bytes, |_, _| true)?;
+    let charts = index_entries(bytes, |_, _| true)?;
     let releases = |releases: &Node| {
         releases.items().iter().map(|release| to_json("", release)).filter(Json::is_object).collect()
     };
-    Ok(index.at("entries").entries().iter().map(|(name, all)| (name.value.clone(), releases(all))).collect())
+    Ok(charts.entries().iter().map(|(name, all)| (name.value.clone(), releases(all))).collect())
 }
 
-fn index_document(bytes: &[u8], wanted: fn(usize, &str) -> bool) -> Result<Node> {
+fn index_entries(bytes: &[u8], wanted: fn(usize, &str) -> bool) -> Result<Node> {
     if crate::util::text::looks_like_html(bytes) {
         return Err(Error::failed("index.yaml looks like HTML")
             .hint("check that `repo:` is what `helm repo add` takes"));
     }
     let index = document(bytes, "index.yaml", wanted)?;
-    index.get("entries").ok_or_else(|| Error::failed("index.yaml has no `entries:`"))?;
-    Ok(index)
+    let entries = index.into_entries().into_iter().rfind(|(key, _)| key.value == "entries");
+    entries.map(|(_, charts)| charts).ok_or_else(|| Error::failed("index.yaml has no `entries:`"))
 }
 
 fn document(bytes: &[u8], file: &str, wanted: fn(usize, &str) -> bool) -> Result<Node> {

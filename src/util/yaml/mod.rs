@@ -60,6 +60,13 @@ impl Node {
         }
     }
 
+    pub fn into_entries(self) -> Vec<(At<String>, Node)> {
+        match self.value {
+            Value::Map(entries) => entries,
+            _ => Vec::new(),
+        }
+    }
+
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().rev().find(|(name, _)| name.value == key).map(|(_, node)| node)
     }
