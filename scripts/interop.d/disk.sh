@@ -46,3 +46,27 @@ leave 0 0
 quietly stowage gc --store small/store --drop-rollback
 (($(df -k --output=avail small | tail -n 1) > 2900)) || fail "gc freed nothing"
 pass "export leaves no part behind, and gc frees space on a disk that has none"
+
+leave 30000 900
+for name in $(seq 200); do
+  echo "$name" >"files/$name.txt"
+  echo "$FILES/$name.txt"
+done >many.txt
+quietly stowage download -r many.txt --store small/store
+held() { stowage list --store small/store --json | jq '.artifacts | length'; }
+leave 0 0
+quietly stowage remove --store small/store "$FILES/1*"
+same "what remove leaves" "$(held)" 91
+leave 0 0
+quietly stowage gc --unlisted --yes -r old.txt --store small/store
+same "what gc --unlisted leaves" "$(held)" 1
+quietly stowage verify --store small/store
+quietly stowage history --check --store small/store
+pass "remove and gc --unlisted write the index and the history on a disk that has no room"
+
+mkdir unsized
+mount -t tmpfs -o size=0 unsized unsized
+quietly stowage download -r old.txt --store unsized/store
+start_serve serve --store unsized/store --allow-push
+quietly crane copy "$REGISTRY/new:v1" "$SERVE/own:v1"
+pass "a disk that states no size takes a download and a push"
