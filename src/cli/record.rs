@@ -47,7 +47,10 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         Options { folder: args.requirements, store, mirrors, allowed: Allowed::parse(&args.allow)? };
     let listening = |url: &str| match format!("listening on {url}") {
         // The one document is the summary.
-        line if console.json() => Ok(console.say(&line)),
+        line if console.json() => {
+            console.say(&line);
+            Ok(())
+        }
         line => console.print(&line),
     };
     let client = args.network.client_for(std::sync::Arc::new(log.clone()))?;

@@ -94,7 +94,7 @@ async fn answer(
                     let recorder =
                         recorders.iter().find(|one| request.path.split('/').nth(1) == Some(one.root()));
                     let _ = reply.send(match recorder {
-                        Some(recorder) => recorder.clone().answer(request).await,
+                        Some(recorder) => recorder.clone().answer(*request).await,
                         None => Ok(None),
                     });
                 }

@@ -26,7 +26,7 @@ impl Relay {
             asker: Asker { peer: urls::peer(request), agent: excerpt(agent, 200) },
             body: request.extensions.get::<Bytes>().cloned().unwrap_or_default(),
         };
-        let content = self.ask(|reply| Question::Request(request, reply)).await??;
+        let content = self.ask(|reply| Question::Request(Box::new(request), reply)).await??;
         if content.is_none() {
             let live = live.clone();
             blocking(move || live.refresh()).await?;

@@ -13,7 +13,7 @@ use crate::model::platform::Arch;
 use crate::util::error::Result;
 
 pub enum Question {
-    Request(Request, oneshot::Sender<Relayed>),
+    Request(Box<Request>, oneshot::Sender<Relayed>),
     Report(oneshot::Sender<Result<Recording>>),
 }
 
