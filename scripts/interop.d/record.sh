@@ -113,7 +113,8 @@ same preflight "$status $(jq -r '.missing[].ref' report.json)" "1 quay.io/team/s
 pass "an image with no arm64 build makes preflight fail by its name"
 
 kill "${sources[@]}"
-wait "${sources[@]}" || true
+is_gone() { ! kill -0 "$1" 2>/dev/null; }
+for source in "${sources[@]}"; do eventually is_gone "$source"; done
 start_serve serve --store far
 for arch in amd64 arm64; do
   clients "$arch"
