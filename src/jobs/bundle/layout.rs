@@ -13,6 +13,9 @@ use crate::util::error::{Error, Result};
 /// Two empty blocks end a tar.
 const END: u64 = 2 * BLOCK;
 
+/// Fills a buffer with an entry's content from an offset on.
+type ReadAt<'a> = Box<dyn FnMut(u64, &mut [u8]) -> Result<()> + 'a>;
+
 pub enum Entry {
     File(&'static str, Vec<u8>),
     Blob(Digest, u64),
@@ -116,25 +119,31 @@ impl<'a> Layout<'a> {
                     .copy_from_slice(&entry.header()?.as_bytes()[skip as usize..][..range.len()]);
             }
             if let Some((range, skip)) = overlap(start + BLOCK, entry.size()) {
-                self.read_content(entry, skip, &mut buffer[range])?;
+                self.open(entry)?(skip, &mut buffer[range])?;
             }
         }
         Ok(())
     }
 
-    fn read_content(&self, entry: &Entry, skip: u64, buffer: &mut [u8]) -> Result<()> {
-        match entry {
-            Entry::File(_, bytes) => buffer.copy_from_slice(&bytes[skip as usize..][..buffer.len()]),
-            Entry::Patch(digest, _, file, start) => file
-                .read_exact_at(buffer, start + skip)
-                .map_err(|cause| Error::failed(format!("cannot read the patch {digest} back: {cause}")))?,
+    fn open<'e>(&'e self, entry: &'e Entry) -> Result<ReadAt<'e>> {
+        Ok(match entry {
+            Entry::File(_, bytes) => Box::new(|skip, buffer| {
+                buffer.copy_from_slice(&bytes[skip as usize..][..buffer.len()]);
+                Ok(())
+            }),
+            Entry::Patch(digest, _, file, start) => Box::new(move |skip, buffer| {
+                file.read_exact_at(buffer, start + skip)
+                    .map_err(|cause| Error::failed(format!("cannot read the patch {digest} back: {cause}")))
+            }),
             Entry::Blob(digest, _) => {
                 let mut blob = self.store.open_blob(digest)?;
-                let read = blob.seek(std::io::SeekFrom::Start(skip)).and_then(|_| blob.read_exact(buffer));
-                read.map_err(|cause| self.store.unreadable(digest, &cause))?;
+                Box::new(move |skip, buffer| {
+                    let read =
+                        blob.seek(std::io::SeekFrom::Start(skip)).and_then(|_| blob.read_exact(buffer));
+                    read.map_err(|cause| self.store.unreadable(digest, &cause))
+                })
             }
-        }
-        Ok(())
+        })
     }
 
     /// Hands all the bytes to `write` in order, checking each blob on the way.
@@ -145,9 +154,9 @@ impl<'a> Layout<'a> {
             match entry {
                 Entry::File(_, bytes) => write(bytes)?,
                 Entry::Blob(digest, size) | Entry::Patch(digest, size, ..) => {
-                    let mut done = 0;
+                    let (mut read, mut done) = (self.open(entry)?, 0);
                     let found = hashing(*size, |buffer| {
-                        self.read_content(entry, done, buffer)?;
+                        read(done, buffer)?;
                         done += buffer.len() as u64;
                         write(buffer)
                     })?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use super::bases::Candidate;
@@ -10,7 +10,7 @@ use super::header::Patched;
 use super::patch::{self, Effort, Form, Known};
 use crate::model::digest::{Digest, Hasher};
 use crate::model::manifest::Descriptor;
-use crate::store::{BlobReader, Store};
+use crate::store::{BlobReader, Store, hashing};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 use crate::util::sync::Shared;
@@ -57,7 +57,7 @@ pub fn make(
         let mut maker = Maker { store, folder, threads, reporter, known: HashMap::new() };
         for candidate in family {
             if let Some(made) = maker.smallest(candidate, effort)? {
-                patches.get().add(&candidate.blob, made).doing("write in", folder)?;
+                patches.get().add(&candidate.blob, made, folder)?;
             }
             meter.advance(candidate.blob.size);
         }
@@ -67,15 +67,11 @@ pub fn make(
 }
 
 impl Patches {
-    fn add(&mut self, blob: &Descriptor, Made { mut file, size, bases }: Made) -> io::Result<()> {
-        let (start, mut hasher, mut buffer) =
-            (self.file.stream_position()?, Hasher::default(), vec![0; size.min(256 << 10) as usize]);
-        file.rewind()?;
-        while let read @ 1.. = file.read(&mut buffer)? {
-            hasher.update(&buffer[..read]);
-            io::Write::write_all(&mut self.file, &buffer[..read])?;
-        }
-        let patch = hasher.finish();
+    fn add(&mut self, blob: &Descriptor, Made { mut file, size, bases }: Made, folder: &Path) -> Result<()> {
+        let start = file.rewind().and_then(|()| self.file.stream_position()).doing("write in", folder)?;
+        let patch = hashing(size, |buffer| {
+            file.read_exact(buffer).and_then(|()| self.file.write_all(buffer)).doing("write in", folder)
+        })?;
         self.places.insert(patch, (start, size));
         self.made.insert(blob.digest, Patched { size: blob.size, patch, bases });
         Ok(())
@@ -149,10 +145,7 @@ impl Maker<'_> {
         let opened =
             bases.iter().map(|(digest, size)| Ok((open(digest)?, *size))).collect::<io::Result<_>>()?;
         let mut hasher = Hasher::default();
-        patch::apply(&file, opened, blob.size, self.threads, |bytes| {
-            hasher.update(bytes);
-            Ok(())
-        })?;
+        patch::apply(&file, opened, blob.size, self.threads, |bytes| hasher.write_all(bytes))?;
         Ok((hasher.finish() == blob.digest).then_some(Made { file, size, bases }))
     }
 }
