@@ -33,7 +33,7 @@ use common::routes::Routes;
 
 pub use image::needed::add as want_image_of;
 pub use image::pushed::describe as describe_pushed;
-pub use manifests::gather::gather;
+pub use manifests::gather::{gather, gather_stored};
 pub use manifests::read::Inputs;
 pub use manifests::scan::{Scanned, scan};
 pub use manifests::spares::spares as spares_of_manifests;

@@ -12,18 +12,16 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::task::TaskTracker;
 
 use super::allow::Allowed;
-use crate::discover::scan;
 use crate::jobs::download;
-use crate::kinds::common::check::report::Report;
+use crate::kinds;
 use crate::kinds::common::download::options::{Mode, Options};
 use crate::kinds::common::download::outcome::Outcome;
-use crate::kinds::common::entries::list::{List, Lists};
+use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::files::LockFiles;
 use crate::kinds::common::recording::{Known, NewEntry, Session};
-use crate::kinds::{self, Inputs};
 use crate::lists::edit::recorded::RecordedList;
 use crate::model::platform::Arch;
 use crate::net::http::Client;
@@ -129,18 +127,7 @@ impl Run {
         let stamps = self.stamps(&read().await?);
         let (lists, lock, store) = (read().await?, self.options.lock.clone(), Store::at(&self.options.store));
         let (lock, view) = blocking(move || Ok((lock.load()?.merged, View::read(store)?))).await?;
-        let inputs = Inputs {
-            lists: Some(&lists),
-            selection: &Selection::default(),
-            mirrors: &self.mirrors,
-            manifests: &[],
-            scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
-            upstream: None,
-            view: Some(&view),
-            registry: None,
-            needs_only: true,
-        };
-        let needs = kinds::gather(&inputs, lock, &mut Report::default()).await?;
+        let needs = kinds::gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
         Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })
     }
 

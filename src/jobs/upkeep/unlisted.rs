@@ -3,14 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{part, reach};
-use crate::discover::scan;
+use crate::kinds;
 use crate::kinds::common::check::finding::Finding;
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::list::{List, Lists};
+use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::files::LockFiles;
-use crate::kinds::{self, Inputs};
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Store, View};
 use crate::util::error::{Error, Result};
@@ -79,20 +78,9 @@ pub async fn listed(
 /// What is needed under each of the locks.
 async fn gather(lists: &Lists, selection: &Selection, locks: &LockFiles, view: &View) -> Result<Vec<Needs>> {
     let locks = locks.load()?;
-    let inputs = Inputs {
-        lists: Some(lists),
-        selection,
-        mirrors: &Default::default(),
-        manifests: &[],
-        scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
-        upstream: None,
-        view: Some(view),
-        registry: None,
-        needs_only: true,
-    };
     let mut all = Vec::new();
     for lock in locks.alternatives().into_iter().map(|(_, lock)| lock).chain([locks.merged]) {
-        all.push(kinds::gather(&inputs, lock, &mut Report::default()).await?);
+        all.push(kinds::gather_stored(lists, selection, &Default::default(), view, lock).await?);
     }
     Ok(all)
 }

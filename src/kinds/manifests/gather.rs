@@ -7,6 +7,7 @@ use super::group::{self, Group};
 use super::read::{self, Inputs};
 use super::unlisted;
 use crate::discover::gitops::Cause;
+use crate::discover::scan;
 use crate::kinds;
 use crate::kinds::common::check::compare::Homes;
 use crate::kinds::common::check::finding::{Reason, Subject};
@@ -14,11 +15,35 @@ use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::pulls::{Pulls, add_scans};
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::check::stored::accepted;
-use crate::kinds::common::entries::list::Lists;
+use crate::kinds::common::entries::list::{List, Lists};
+use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::document::Lock;
 use crate::model::platform::Arch;
+use crate::store::View;
 use crate::util::error::Result;
+
+/// What lists need, as far as a store and a lock can tell. It asks no source, and checks no list.
+pub async fn gather_stored(
+    lists: &Lists,
+    selection: &Selection,
+    mirrors: &Mirrors,
+    view: &View,
+    lock: Lock,
+) -> Result<Needs> {
+    let inputs = Inputs {
+        lists: Some(lists),
+        selection,
+        mirrors,
+        manifests: &[],
+        scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
+        upstream: None,
+        view: Some(view),
+        registry: None,
+        needs_only: true,
+    };
+    gather(&inputs, lock, &mut Report::default()).await
+}
 
 /// Also compares the architectures' lists.
 pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Result<Needs> {
