@@ -23,7 +23,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 }
 
 fn text(History { entries, gaps, head }: &History) -> String {
-    let gaps_at = |at| gaps.iter().filter(move |gap| gap.after_entry.min(entries.len()) == at);
+    let gaps_at = |at| gaps.iter().filter(move |gap| gap.after_entry == at);
     let mut text = String::new();
     for at in 0..=entries.len() {
         text.extend(gaps_at(at).map(|gap| format!("GAP: {}\n\n", gap.message)));

@@ -145,7 +145,7 @@ impl History {
     }
 
     /// For each artifact, the last change that brought it, if that was an import.
-    pub fn imports(&self) -> Imports {
+    fn imports(&self) -> Imports {
         let mut imports = Imports::default();
         for Entry { time, cause, changes, .. } in
             self.entries.iter().filter(|entry| !entry.undone && entry.cause.command != ROLLBACK)
@@ -166,9 +166,20 @@ impl History {
 
 impl Store {
     pub fn history(&self) -> Result<History> {
+        self.history_up_to(|| Ok(self.read_index()?.1))
+    }
+
+    /// For those who have read the index already. A history that cannot be read is for [`Store::history`] to report.
+    pub fn imports(&self) -> Imports {
+        let path = self.folder.index();
+        let history = self.history_up_to(|| std::fs::read(&path).doing("read", &path));
+        history.map(|history| history.imports()).unwrap_or_default()
+    }
+
+    fn history_up_to(&self, index: impl Fn() -> Result<Vec<u8>>) -> Result<History> {
         loop {
             let stamp = self.stamp();
-            let history = self.read_history(Digest::of(&self.read_index()?.1))?;
+            let history = self.read_history(Digest::of(&index()?))?;
             if self.stamp() == stamp {
                 return Ok(history);
             }

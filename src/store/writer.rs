@@ -132,14 +132,14 @@ impl Writer {
     /// changes nothing, `index.json` is not touched. If the index turns out to have been replaced
     /// meanwhile, `change` runs again on the new one.
     pub fn edit<T>(&self, cause: &Cause, mut change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
-        self.edit_noting(cause, |index| Ok((change(index)?, None)))
+        self.edit_noting(cause, |_, index| Ok((change(index)?, None)))
     }
 
-    /// [`Writer::edit`], where `change` may also give a new rollback note.
+    /// [`Writer::edit`], where `change` also gets the index as it was, and may give a new rollback note.
     pub fn edit_noting<T>(
         &self,
         cause: &Cause,
-        mut change: impl FnMut(&mut Index) -> Result<(T, Option<Vec<u8>>)>,
+        mut change: impl FnMut(&Index, &mut Index) -> Result<(T, Option<Vec<u8>>)>,
     ) -> Result<T> {
         let _alone = self.lock_index()?;
         self.settle_note()?;
@@ -147,7 +147,7 @@ impl Writer {
             let stamp = self.stamp();
             let (mut index, before) = self.read_index().map(|(index, bytes)| (index, Digest::of(&bytes)))?;
             let was = index.clone();
-            let (result, note) = change(&mut index)?;
+            let (result, note) = change(&was, &mut index)?;
             self.flush()?;
             let bytes = index.to_bytes()?;
             // Another tool, or a mount without locks, lets a second writer in.

@@ -208,10 +208,9 @@ impl HeaderFiles {
         Ok(Contents { header: Some(header), index, claim: claim.transpose()? })
     }
 
-    /// The position of the key that signed.
-    pub fn signer(&self, keys: &[Key]) -> Option<usize> {
+    pub fn signer<'k>(&self, keys: &'k [Key]) -> Option<&'k Key> {
         let (header, signature) = self.get(HEADER).zip(self.get(SIGNATURE))?;
-        keys.iter().position(|key| key.public.verify(header, signature))
+        keys.iter().find(|key| key.public.verify(header, signature))
     }
 
     fn check_signature(&self, keys: &[Key]) -> Result<()> {

@@ -61,23 +61,22 @@ pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn 
     cause.always = settled.blobs > 0 || earlier.is_some();
     // The need goes first, so that after a kill `preflight --imported` fails until the import has run again.
     needs.iter().try_for_each(|needs| needs.write(writer))?;
-    let edited = writer.edit_noting(&cause, |index| {
-        let before = index.clone();
+    let edited = writer.edit_noting(&cause, |before, index| {
         let mut warnings = Vec::new();
         for artifacts in &batches {
             warnings.extend(writer.merge(index, artifacts.clone())?);
         }
-        let back = changes::reverted(&before, index);
+        let back = changes::reverted(before, index);
         if !back.is_empty() {
             let names = crate::util::wording::some_of(&back, 10);
             warnings.push(format!(
                 "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
             ));
         }
-        let note = (before != *index || earlier.is_some())
-            .then(|| rollback::note(&before, index, earlier.clone()))
+        let note = (before != index || earlier.is_some())
+            .then(|| rollback::note(before, index, earlier.clone()))
             .transpose()?;
-        Ok(((Changes::between(&before, index), warnings), note))
+        Ok(((Changes::between(before, index), warnings), note))
     });
     let (changes, warnings) =
         edited.inspect_err(|_| earlier.iter().for_each(|needs| drop(needs.write(writer))))?;
@@ -157,7 +156,7 @@ fn describe(
 ) -> history::Source {
     let listing =
         [header::HEADER, header::INDEX, DOCKER_SAVE_LISTING].into_iter().find_map(|name| files.get(name));
-    let key = files.signer(&options.keys).map(|at| &options.keys[at]);
+    let key = files.signer(&options.keys);
     let name = source.path().file_name().filter(|name| *name != "-");
     history::Source {
         bundle: name.map_or_else(|| source.name(), |name| name.display().to_string()),

@@ -58,8 +58,7 @@ impl Listing {
     pub fn of(store: &Store, mut artifacts: Vec<Artifact>) -> Self {
         artifacts.sort_by(|a, b| (a.kind, &a.name, a.superseded).cmp(&(b.kind, &b.name, b.superseded)));
         let mut sizes = HashMap::new();
-        // A history that cannot be read is for `history` to report.
-        let imports = store.history().map(|history| history.imports()).unwrap_or_default();
+        let imports = if artifacts.is_empty() { Default::default() } else { store.imports() };
         let looked_at = sync::map(&artifacts, sync::cores(), |artifact| {
             let graph = store.walk(artifact.roots());
             let whole = graph.unreadable.is_empty() && graph.blobs.iter().all(|b| store.has(&b.descriptor));

@@ -27,7 +27,7 @@ pub fn render(
         held.slots.iter().filter(|slot| slot.origin != slot.manifest.digest).map(|slot| slot.origin);
     let upstream = std::collections::BTreeSet::from_iter(upstream.filter(|origin| *origin != held.digest()));
     let earlier = Vec::from_iter(named().filter(|old| old.superseded));
-    let imports = snapshot.derived(|| store.history().map(|history| history.imports()).unwrap_or_default());
+    let imports = snapshot.derived(|| store.imports());
     Ok(html! {
         h1 { (held.name) }
         dl {
