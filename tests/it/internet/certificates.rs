@@ -52,7 +52,9 @@ fn a_certificate_does_not_follow_a_redirect_to_another_origin() {
         .run(&format!("{AGAIN} --client-cert me.pem --client-key me.key"))
         .exits(1)
         .says("wants a client certificate");
-    assert_eq!((first.requests("/").len(), second.requests("/").len()), (1, 0));
+    // Each try starts at the first origin, and `AGAIN` says why there may be several.
+    assert!(!first.requests("/").is_empty());
+    assert_eq!(second.requests("/").len(), 0);
 }
 
 #[test]
