@@ -184,7 +184,7 @@ pub fn archives(bytes: &[u8]) {
     };
     let _ = (bundle::peek::peek(&input, true), helm::Metadata::of_archive(bytes));
     let options = bundle::importer::Options { keys: Vec::new(), name: Some("fuzz/app".into()) };
-    if bundle::import::import(&root, &[input], &options, &Silent).is_ok() {
+    if bundle::import::import(&writer, &[input], &options, &Silent).is_ok() {
         assert!(
             writer.index().is_ok_and(|index| writer.holds(index.roots())),
             "an import left the store with a hole"

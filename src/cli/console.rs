@@ -10,6 +10,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde::Serialize;
 
 use super::progress::{self, Tally};
+use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::harmless::{printable, printable_json, redact};
 use crate::util::progress::{Meter, Reporter, Silent};
@@ -29,10 +30,12 @@ struct State {
     warnings: Shared<Vec<String>>,
     printed: AtomicBool,
     tally: Arc<Tally>,
+    /// The one that the command was given.
+    store: Store,
 }
 
 impl Console {
-    pub fn new(json: bool, quiet: bool) -> Self {
+    pub fn new(json: bool, quiet: bool, store: Store) -> Self {
         let terminal = std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
         let bars = terminal.then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stderr()));
         Self(Arc::new(State {
@@ -42,6 +45,7 @@ impl Console {
             warnings: Shared::default(),
             printed: AtomicBool::new(false),
             tally: Arc::new(Tally::new()),
+            store,
         }))
     }
 
@@ -90,17 +94,30 @@ impl Console {
         if !self.0.json {
             return self.print(&printable(&text())).map(|()| ok);
         }
+        self.print(&self.document(ok, document)?).map(|()| ok)
+    }
+
+    fn document(&self, ok: bool, document: &impl Serialize) -> Result<String> {
         let unwritable = |cause: serde_json::Error| Error::failed(format!("cannot write JSON: {cause}"));
         let mut object = serde_json::Map::from_iter([("ok".to_owned(), ok.into())]);
         if let serde_json::Value::Object(fields) = serde_json::to_value(document).map_err(unwritable)? {
             object.extend(fields);
         }
         object.entry("warnings").or_insert_with(|| self.0.warnings.get().clone().into());
-        self.print(&printable_json(&serde_json::to_string_pretty(&object).map_err(unwritable)?)).map(|()| ok)
+        Ok(printable_json(&serde_json::to_string_pretty(&object).map_err(unwritable)?).into())
+    }
+
+    /// Once the store's service has failed, nothing that the command has worked out can be trusted.
+    pub fn unless_store_failed(&self) -> Result<()> {
+        self.0.store.outage().map_or(Ok(()), Err)
     }
 
     /// Writes to stdout as it is, ending in a newline. A reader that has gone is no failure.
     pub fn print(&self, text: &str) -> Result<()> {
+        self.unless_store_failed().and_then(|()| self.write(text))
+    }
+
+    fn write(&self, text: &str) -> Result<()> {
         self.0.printed.store(true, Ordering::Relaxed);
         let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         let mut stdout = std::io::stdout().lock();
@@ -128,7 +145,8 @@ impl Console {
 
     pub fn fail_in_json(&self, error: &Error) {
         if self.0.json && !self.0.printed.load(Ordering::Relaxed) {
-            let _ = self.result(false, &serde_json::json!({"error": error}), String::new);
+            let _ =
+                self.document(false, &serde_json::json!({"error": error})).and_then(|text| self.write(&text));
         }
     }
 

@@ -87,12 +87,7 @@ impl Args {
             console.warn("this part of the lists replaces the far side's whole need; --label gives it a name of its own");
         }
         let locks = self.lists.locks(self.lock.as_deref(), &lists, &selection)?;
-        super::block_on(listed::choose(
-            (&self.store.store, store),
-            (lists, selection, locks),
-            label.into(),
-            console,
-        ))
+        super::block_on(listed::choose(store, (lists, selection, locks), label.into(), console))
     }
 }
 
@@ -114,7 +109,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         );
     }
     let key = args.sign.as_deref().map(SigningKey::read).transpose()?;
-    let (selection, store) = (super::list::selection(&args.choice)?, Store::open(&args.store.store)?);
+    let (selection, store) = (super::list::selection(&args.choice)?, args.store.store.existing()?);
     let listed = args.listed.then(|| args.listed(&store, console)).transpose()?;
     let options = Options {
         output,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
 
 use super::console::Console;
 use crate::kinds::common::entries::list::Lists;
@@ -10,6 +10,7 @@ use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::files::LockFiles;
 use crate::lists;
 use crate::model::platform::Arch;
+use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -18,9 +19,16 @@ const DEFAULT_LISTS: &str = "requirements";
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct StoreFlag {
-    /// The store
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_STORE, env = "STOWAGE_STORE")]
-    pub store: PathBuf,
+    /// The store: a folder, or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "STORE", default_value = DEFAULT_STORE, env = "STOWAGE_STORE", value_parser = store())]
+    pub store: Store,
+}
+
+pub fn store() -> impl TypedValueParser<Value = Store> {
+    PathBufValueParser::new().try_map(|place| {
+        Store::named(&place)
+            .map_err(|error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))
+    })
 }
 
 #[derive(clap::Args, Clone, Debug)]

@@ -74,7 +74,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         )
         .hint("leave them out, also as STOWAGE_* variables; `stowage remove` drops things by name"));
     }
-    let store = Store::open(&args.store.store)?;
+    let store = args.store.store.existing()?;
     let drop = if args.unlisted { choose(&store, &args, console)? } else { Vec::new() };
     let removed = Listing::of(&store, drop.clone()).artifacts;
     let command = if args.imported { "gc --unlisted --imported" } else { "gc --unlisted" };

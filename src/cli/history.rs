@@ -2,7 +2,6 @@
 
 use super::console::Console;
 use super::flags::StoreFlag;
-use crate::store::Store;
 use crate::store::history::{Entry, History};
 use crate::util::error::Result;
 use crate::util::wording::count;
@@ -18,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let history = Store::open(&args.store.store)?.history()?;
+    let history = args.store.store.existing()?.history()?;
     console.result(!args.check || history.gaps.is_empty(), &history, || text(&history))
 }
 

@@ -9,7 +9,6 @@ use crate::jobs::bundle::import;
 use crate::jobs::bundle::importer::{Key, Options};
 use crate::jobs::upkeep::rollback;
 use crate::model::reference::Reference;
-use crate::store::Store;
 use crate::store::changes::Changes;
 use crate::util::error::{Class, Origin, Result};
 use crate::util::wording::{count, size};
@@ -38,7 +37,7 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.rollback {
-        let changes = rollback::roll_back(&Store::open(&args.store.store)?, console)?;
+        let changes = rollback::roll_back(&args.store.store.existing()?, console)?;
         return console.result(true, &changes, || text(&changes, "Rolled back") + ".");
     }
     args.name.as_deref().map(str::parse::<Reference>).transpose().map_err(|error| error.context("--name"))?;

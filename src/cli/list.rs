@@ -9,7 +9,7 @@ use crate::jobs::upkeep::listing::{Entry, Listing};
 use crate::jobs::upkeep::patterns::Patterns;
 use crate::jobs::upkeep::{cyclonedx, part, why};
 use crate::kinds::common::entries::want::Selection;
-use crate::store::{Kind, Store};
+use crate::store::Kind;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size};
 
@@ -65,7 +65,7 @@ pub fn selection(choice: &ChoiceFlags) -> Result<Selection> {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let store = Store::open(&args.store.store)?;
+    let store = args.store.store.existing()?;
     if args.inventory {
         let inventory = Inventory::of(&store)?;
         let text = pretty(&inventory)?;

@@ -35,6 +35,7 @@ use std::process::ExitCode;
 use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::store::Store;
 use crate::util::error::{Class, Error, Result};
 use console::Console;
 
@@ -142,16 +143,18 @@ impl Command {
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().collect();
     let matches = without_empty_variables(Cli::command()).try_get_matches_from(&args);
-    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => cli,
+    let (cli, matches) = match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok(parsed) => parsed,
         Err(usage) => return explain(&usage, &args),
     };
     // This fails only if the caller has installed a provider, which then serves as well.
     #[allow(deprecated, reason = "it lacks post-quantum key exchange; see docs/architecture.md")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let console = Console::new(cli.json, cli.quiet);
+    let store = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<Store>("store").ok()?);
+    let console = Console::new(cli.json, cli.quiet, store.cloned().unwrap_or_default());
     let log = verbose::dispatch(&console, cli.verbose);
-    match tracing::dispatcher::with_default(&log, || console.watching(|| cli.command.run(&console))) {
+    let result = tracing::dispatcher::with_default(&log, || console.watching(|| cli.command.run(&console)));
+    match console.unless_store_failed().and(result) {
         Ok(ok) => ExitCode::from(u8::from(!ok)),
         Err(error) => {
             console.fail(&error);
@@ -180,7 +183,7 @@ fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
         || std::env::var("STOWAGE_JSON").is_ok_and(|on| on == "1" || on == "true");
     let text = usage.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    let console = Console::new(json, false);
+    let console = Console::new(json, false, Store::empty());
     // It quotes what was typed.
     console.say(text.trim_end());
     console.fail_in_json(&Error::invalid(crate::util::wording::excerpt(cause, 500)).hint("see --help"));

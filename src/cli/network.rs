@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use super::console::Console;
+use crate::crypto::tls::Identity;
 use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::net::credentials::Identity;
 use crate::net::http::{Client, Options};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

@@ -17,6 +17,7 @@ use crate::kinds::common::check::finding::Finding;
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::store::Store;
 use crate::store::names::Style;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
@@ -43,8 +44,8 @@ pub struct Args {
     upstream: bool,
 
     /// Check that this store holds everything
-    #[arg(long, value_name = "DIR", env = "STOWAGE_STORE")]
-    store: Option<PathBuf>,
+    #[arg(long, value_name = "STORE", env = "STOWAGE_STORE", value_parser = super::flags::store())]
+    store: Option<Store>,
 
     /// Also look inside the store's images and archives for code of another machine
     #[arg(long, env = "STOWAGE_DEEP", value_parser = BoolishValueParser::new())]
@@ -108,7 +109,7 @@ enum Level {
 
 impl Args {
     fn request(&self, console: &Console) -> Result<Request> {
-        let store = self.store.clone().or(self.imported.then(|| DEFAULT_STORE.into()));
+        let store = self.store.clone().or(self.imported.then(|| Store::at(DEFAULT_STORE.as_ref())));
         if self.deep && store.is_none() {
             return Err(Error::invalid("--deep looks inside a store").hint("name one with --store"));
         }

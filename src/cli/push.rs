@@ -6,7 +6,6 @@ use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
 use super::network::NetworkFlags;
 use crate::jobs::push::{self, Options, Pushed, Report};
-use crate::store::Store;
 use crate::store::names::Style;
 use crate::util::error::Result;
 use crate::util::wording::{count, size, time_and_rate};
@@ -62,7 +61,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         selection: super::list::selection(&args.choice)?,
         dry_run: args.dry_run,
     };
-    let (store, client) = (Store::open(&args.store.store)?, args.network.client(console)?);
+    let (store, client) = (args.store.store.existing()?, args.network.client(console)?);
     let report = super::block_on(push::push(&store, &client, &options, console))?;
     for failed in &report.failures {
         console.error(&failed.error.clone().context(&failed.name));

@@ -5,7 +5,6 @@ use super::flags::StoreFlag;
 use crate::jobs::upkeep::imported;
 use crate::jobs::upkeep::listing::Listing;
 use crate::jobs::upkeep::remove::{self, Options};
-use crate::store::Store;
 use crate::util::error::Result;
 use crate::util::wording::count;
 
@@ -32,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let store = Store::open(&args.store.store)?;
+    let store = args.store.store.existing()?;
     if let Some(label) = &args.label {
         imported::forget(&store, label, args.dry_run, console)?;
         let text = || format!("{} the need `{label}`.", if args.dry_run { "Would forget" } else { "Forgot" });

@@ -10,6 +10,7 @@ use super::console::Console;
 use super::flags::StoreFlag;
 use crate::crypto::tls::{Authority, Source, Wish};
 use crate::jobs::serve::{self, Log, Options};
+use crate::store::Store;
 use crate::util::error::Result;
 
 #[derive(clap::Args)]
@@ -43,6 +44,10 @@ pub struct Args {
     /// Start without a store, and become ready once there is one
     #[arg(long, env = "STOWAGE_WAIT_FOR_STORE", value_parser = BoolishValueParser::new())]
     wait_for_store: bool,
+
+    /// With a store on S3, send clients there for large blobs, by signed URLs
+    #[arg(long, env = "STOWAGE_REDIRECT", value_parser = BoolishValueParser::new())]
+    redirect: bool,
 }
 
 /// What `serve` and `record` share.
@@ -92,7 +97,7 @@ pub struct ServerFlags {
 
 impl ServerFlags {
     /// For a server that only reads.
-    pub fn options(self, store: PathBuf, listen: String) -> Result<(Options, Log)> {
+    pub fn options(self, store: Store, listen: String) -> Result<(Options, Log)> {
         let seconds = |seconds: u32| Duration::from_secs(seconds.into());
         let tls = match (self.tls.and(self.state.as_deref()), self.tls_cert.zip(self.tls_key)) {
             (Some(state), _) => Some(Source::Auto(Authority::at(state), Wish::new(&self.san, None)?)),
@@ -114,10 +119,20 @@ impl ServerFlags {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let Args { store, listen, server, anonymous_read, allow_push, max_upload, epirepo, wait_for_store } =
-        args;
-    let (options, log) = server.options(store.store, listen)?;
-    let options = Options { anonymous_read, allow_push, max_upload, epirepo, wait_for_store, ..options };
+    let Args {
+        store,
+        listen,
+        server,
+        anonymous_read,
+        allow_push,
+        max_upload,
+        epirepo,
+        wait_for_store,
+        redirect,
+    } = args;
+    let (options, log) = server.options(store.store.for_server(), listen)?;
+    let options =
+        Options { anonymous_read, allow_push, max_upload, epirepo, wait_for_store, redirect, ..options };
     let listening = |url: &str| {
         console.result(true, &serde_json::json!({"url": url}), || format!("listening on {url}")).map(drop)
     };

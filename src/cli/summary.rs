@@ -75,7 +75,7 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
         ["ARCH"].into_iter().chain(sections.iter().map(String::as_str)).chain(["SIZE", "FAILED"]),
         rows,
     );
-    let (bytes, store, lock) = (size(report.bytes), options.store.display(), options.lock.main.display());
+    let (bytes, store, lock) = (size(report.bytes), &options.store, options.lock.main.display());
     let lock = format!("{lock} {}", if report.lock_changed { "was updated" } else { "is unchanged" });
     text += &match options.mode {
         Mode::Fetch if report.bytes == 0 && with(Status::Fetched).next().is_none() => {

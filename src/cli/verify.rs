@@ -3,7 +3,6 @@
 use super::console::Console;
 use super::flags::StoreFlag;
 use crate::jobs::upkeep::verify::{self, Reason, Report};
-use crate::store::Store;
 use crate::util::error::Result;
 use crate::util::wording::{count, size};
 
@@ -19,9 +18,9 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.repair {
-        Store::at(&args.store.store).repair_index(console)?;
+        args.store.store.repair_index(console)?;
     }
-    let store = Store::open(&args.store.store)?;
+    let store = args.store.store.existing()?;
     let mut report = verify::verify(&store, console)?;
     if args.repair {
         verify::repair(&store, &mut report, console)?;

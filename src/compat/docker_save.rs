@@ -91,7 +91,7 @@ fn manifest(staging: &Staging, image: &Saved, files: &Files) -> Result<Manifest>
 fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Option<&'static str>> {
     let Some(place) = staging.place_of(digest) else { return Ok(None) };
     let (mut file, mut magic) = (place.open_blob(digest)?, Vec::new());
-    (&mut file).take(2).read_to_end(&mut magic).map_err(|cause| place.unreadable(digest, &cause))?;
+    (&mut file).take(2).read_to_end(&mut magic).map_err(|cause| place.unreadable(digest, cause))?;
     let suffix = match magic[..] {
         [0x1f, 0x8b] => "+gzip",
         [0x28, 0xb5] => "+zstd",

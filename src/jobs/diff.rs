@@ -64,7 +64,7 @@ struct Side {
 
 impl Side {
     fn read(path: &Path) -> Result<Self> {
-        if path.is_dir() {
+        if Store::is_meant(path) {
             let store = Store::open(path)?;
             return Ok(Self { store: Some(store.clone()), ..Self::of_index(store.index()?) });
         }
@@ -135,7 +135,7 @@ pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
         }
         diff.new_size = Some(new.size());
     }
-    Ok(diff)
+    [&a, &b].into_iter().find_map(|side| side.store.as_ref()?.outage()).map_or(Ok(diff), Err)
 }
 
 impl Content {

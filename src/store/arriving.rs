@@ -64,7 +64,7 @@ impl Arriving {
         B: AsMut<[u8]> + AsRef<[u8]> + Send + 'static,
     {
         let length = self.wait_for(|now| now.length > range.start).await?.length;
-        self.blob.read_range(range.start..range.end.min(length), buffer).await.map_err(|_| broken())
+        self.blob.read_range(range.start..range.end.min(length), || buffer).await.map_err(|_| broken())
     }
 
     /// Waits until all that was read has proved right, and is in the store.

@@ -2,13 +2,23 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 
 use crate::model::digest::{Digest, Hasher};
+use crate::util::error::Result;
+
+/// Differs whenever a file has been replaced or written to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Version {
+    File([i64; 4]),
+    ETag(Arc<str>),
+}
 
 /// Each clone has a position of its own. The bytes are not checked again.
 #[derive(Clone)]
@@ -23,11 +33,25 @@ pub struct BlobReader {
 enum Content {
     File(Arc<File>),
     Staged(Bytes),
+    Remote(Box<dyn Remote>),
 }
 
-/// Differs when a blob has been replaced or written to.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Version(u64, i64, i64);
+/// A file that comes over a network. Each read gives at least one byte, and may give more than was asked for.
+pub(super) trait Remote: Send + Sync {
+    /// The same file, over a request of its own.
+    fn another(&self) -> Box<dyn Remote>;
+
+    /// It blocks.
+    fn read_from(&self, start: u64) -> Result<Bytes>;
+
+    fn read_range(&self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes>>;
+}
+
+impl Clone for Box<dyn Remote> {
+    fn clone(&self) -> Self {
+        self.another()
+    }
+}
 
 impl BlobReader {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
@@ -38,13 +62,17 @@ impl BlobReader {
         if !meta.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let version = Version(meta.ino(), meta.ctime(), meta.ctime_nsec());
+        let version = Version::File(crate::util::fs::stamp(&meta));
         Ok(Self { content: Content::File(Arc::new(file)), size: meta.len(), version, position: 0 })
     }
 
     pub(super) fn of_bytes(bytes: Bytes) -> Self {
         let size = bytes.len() as u64;
-        Self { content: Content::Staged(bytes), size, version: Version::default(), position: 0 }
+        Self { content: Content::Staged(bytes), size, version: Version::File([0; 4]), position: 0 }
+    }
+
+    pub(super) fn of_remote(file: Box<dyn Remote>, size: u64, version: Version) -> Self {
+        Self { content: Content::Remote(file), size, version, position: 0 }
     }
 
     /// For a file that is still being written.
@@ -56,15 +84,20 @@ impl BlobReader {
         self.size
     }
 
-    pub fn version(&self) -> Version {
-        self.version
+    pub fn version(&self) -> &Version {
+        &self.version
     }
 
-    /// The start of `range`, as much of it as `buffer` takes. What is cached needs no other thread.
-    pub async fn read_range<B>(&self, range: std::ops::Range<u64>, mut buffer: B) -> io::Result<Bytes>
+    /// The start of `range`. A file is read into `buffer`, and what is cached of it needs no other thread.
+    pub async fn read_range<B>(&self, range: Range<u64>, buffer: impl FnOnce() -> B) -> io::Result<Bytes>
     where
         B: AsMut<[u8]> + AsRef<[u8]> + Send + 'static,
     {
+        if let Content::Remote(file) = &self.content {
+            let chunk = file.read_range(range.clone()).await.map_err(io::Error::other)?;
+            return Ok(chunk.slice(..(range.end - range.start).min(chunk.len() as u64) as usize));
+        }
+        let mut buffer = buffer();
         let wanted = (range.end - range.start).min(buffer.as_ref().len() as u64) as usize;
         if let Some(read) = self.read_cached(&mut buffer.as_mut()[..wanted], range.start) {
             return Ok(Bytes::from_owner(buffer).slice(..read));
@@ -103,6 +136,9 @@ impl Read for BlobReader {
             _ if self.position >= self.size => 0,
             Content::File(file) => file.read_at(buffer, self.position)?,
             Content::Staged(bytes) => (&bytes[self.position as usize..]).read(buffer)?,
+            Content::Remote(file) => {
+                (&file.read_from(self.position).map_err(io::Error::other)?[..]).read(buffer)?
+            }
         };
         self.position += read as u64;
         Ok(read)

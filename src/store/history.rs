@@ -4,19 +4,19 @@
 //! lines tell a change that was stopped from one that was made, and show any that left no line.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, BufRead};
-use std::os::unix::fs::FileExt;
 
 use serde::{Deserialize, Serialize};
 
+use super::backend::INDEX;
 use super::changes::{Changes, Named};
-use super::{Artifact, Index, Kind, Store};
+use super::{Artifact, Index, Kind, Store, index};
 use crate::model::digest::Digest;
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 use crate::util::wording::timestamp;
 
 const FORMAT_VERSION: u32 = 1;
+const HISTORY: &str = ".stowage/history.jsonl";
+pub const PUSH: &str = "serve --allow-push";
 pub const ROLLBACK: &str = "import --rollback";
 
 /// Why an index is changed.
@@ -92,6 +92,18 @@ pub struct Entry {
     pub changes: Changes,
 }
 
+impl Entry {
+    fn new(
+        cause: &Cause,
+        changes: Changes,
+        (before, after): (Digest, Digest),
+        previous: Option<Digest>,
+    ) -> Self {
+        let (time, cause) = (timestamp(std::time::SystemTime::now()).to_string(), cause.clone());
+        Self { history: FORMAT_VERSION, time, cause, before, after, previous, undone: false, changes }
+    }
+}
+
 /// Something that the lines do not account for.
 #[derive(Debug, Serialize)]
 pub struct Gap {
@@ -165,57 +177,48 @@ impl History {
 }
 
 impl Store {
+    /// Pushes that are only in the journal are its last entry.
     pub fn history(&self) -> Result<History> {
-        self.history_up_to(|| Ok(self.read_index()?.1))
-    }
-
-    /// For those who have read the index already. A history that cannot be read is for [`Store::history`] to report.
-    pub fn imports(&self) -> Imports {
-        let path = self.folder.index();
-        let history = self.history_up_to(|| std::fs::read(&path).doing("read", &path));
-        history.map(|history| history.imports()).unwrap_or_default()
-    }
-
-    fn history_up_to(&self, index: impl Fn() -> Result<Vec<u8>>) -> Result<History> {
         loop {
-            let stamp = self.stamp();
-            let history = self.read_history(Digest::of(&index()?))?;
-            if self.stamp() == stamp {
+            let version = self.backend.version(INDEX)?;
+            let (written, now) = self.read_index().map(|(index, bytes)| (index, index::digest(&bytes)))?;
+            let (mut history, mut pushed) = (self.read_history(now)?, written.clone());
+            self.apply_journal(&mut pushed)?;
+            if pushed != written {
+                let changes = Changes::in_full(&written, &pushed);
+                history.entries.push(Entry::new(&Cause::command(PUSH), changes, (now, now), history.head));
+            }
+            if self.backend.version(INDEX)? == version {
                 return Ok(history);
             }
         }
     }
 
+    /// For those who have read the index already. A history that cannot be read is for [`Store::history`] to report.
+    pub fn imports(&self) -> Imports {
+        let read = || self.read_history(index::digest(&self.read_file(INDEX)?.unwrap_or_default()));
+        read().map(|history| history.imports()).unwrap_or_default()
+    }
+
     fn read_history(&self, now: Digest) -> Result<History> {
-        let (path, mut history, empty) =
-            (self.folder.history(), History::default(), Digest::of(&Index::default().to_bytes()?));
-        let mut lines: Box<dyn BufRead> = match File::open(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Box::new(io::empty()),
-            file => Box::new(io::BufReader::new(file.doing("read", &path)?)),
-        };
-        for number in 1.. {
-            let mut line = Vec::new();
-            lines.read_until(b'\n', &mut line).doing("read", &path)?;
-            // A line with no end was being written.
-            let Some(line) = line.strip_suffix(b"\n") else { break };
+        let (path, empty) = (self.backend.shown(HISTORY), Digest::of(&Index::default().to_bytes()?));
+        let (mut history, mut number) = (History::default(), 0);
+        self.each_line(HISTORY, |line| {
             let previous = history.head.replace(Digest::of(line));
+            number += 1;
             match serde_json::from_slice::<Entry>(line) {
                 Ok(entry) if entry.history <= FORMAT_VERSION => {
                     history.reach(entry.before, empty);
                     if entry.previous != previous {
-                        history.note_gap(format!(
-                            "what stands before line {number} of {} has been altered",
-                            path.display()
-                        ));
+                        history
+                            .note_gap(format!("what stands before line {number} of {path} has been altered"));
                     }
                     history.entries.push(entry);
                 }
-                _ => history.note_gap(format!(
-                    "line {number} of {} is damaged, or a newer stowage wrote it",
-                    path.display()
-                )),
+                _ => history
+                    .note_gap(format!("line {number} of {path} is damaged, or a newer stowage wrote it")),
             }
-        }
+        })?;
         history.reach(now, empty);
         Ok(history)
     }
@@ -239,33 +242,9 @@ impl Store {
             named.source =
                 cause.sources.iter().position(|source| source.artifacts.contains(&exact)).or_else(joined);
         }
-        let path = self.folder.history();
-        let file = self.folder.open(&path)?;
-        let (end, previous) = last_line(&file).doing("read", &path)?;
-        let (time, cause) = (timestamp(std::time::SystemTime::now()).to_string(), cause.clone());
-        let entry =
-            Entry { history: FORMAT_VERSION, time, cause, before, after, previous, undone: false, changes };
-        let mut line = serde_json::to_vec(&entry).map_err(|cause| Error::failed(cause.to_string()))?;
-        line.push(b'\n');
-        file.set_len(end)
-            .and_then(|()| file.write_all_at(&line, end))
-            .and_then(|()| file.sync_data())
-            .doing("write", &path)?;
-        if end == 0 { crate::util::fs::sync_dir(&self.folder.work()) } else { Ok(()) }
-    }
-}
-
-/// Where the last whole line ends, and its digest.
-fn last_line(file: &File) -> io::Result<(u64, Option<Digest>)> {
-    let (size, mut length) = (file.metadata()?.len(), 4096);
-    loop {
-        let (start, mut tail) = (size.saturating_sub(length), vec![0; length.min(size) as usize]);
-        file.read_exact_at(&mut tail, start)?;
-        let mut parts = tail.rsplitn(3, |byte| *byte == b'\n');
-        let (torn, line) = (parts.next().unwrap_or_default(), parts.next());
-        if start == 0 || parts.next().is_some() {
-            return Ok((size - torn.len() as u64, line.map(Digest::of)));
-        }
-        length *= 4;
+        self.add_line(HISTORY, |previous| {
+            let entry = Entry::new(cause, changes, (before, after), previous);
+            serde_json::to_vec(&entry).map_err(|cause| Error::failed(cause.to_string()))
+        })
     }
 }

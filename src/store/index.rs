@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Kind};
+use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, OCI_INDEX};
 use crate::util::error::{Code, Error, Result};
 
@@ -35,6 +36,11 @@ struct Document {
     #[serde(default)]
     annotations: Option<BTreeMap<String, String>>,
     manifests: Option<Vec<Descriptor>>,
+}
+
+/// The digest that the history knows an `index.json` by. In a bucket, a broken lock adds a newline to it.
+pub(super) fn digest(bytes: &[u8]) -> Digest {
+    Digest::of(bytes.trim_ascii_end())
 }
 
 impl Index {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use tokio::sync::watch;
 
 use super::arriving::{Follower, Progress};
-use super::folder::Folder;
+use super::backend::folder::Folder;
 use super::{BlobReader, Writer};
 use crate::model::digest::{Checksum, Digest, Hasher};
 use crate::util::error::{Error, IoContext, Result};
@@ -58,7 +58,7 @@ impl Writer {
     /// Starts or resumes a blob that outlives the process. `None`: another is writing it now.
     pub fn resume(&self, key: IngestKey) -> Result<Option<Ingest>> {
         let path = self.folder.ingest().join(key.0.to_string().replace(':', "-"));
-        let file = self.folder.open(&path)?;
+        let file = self.folder.create(&path)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path, &cause)),
@@ -222,7 +222,7 @@ impl Ingest {
     fn set_mark(&self, create: bool) -> Result<()> {
         let mut mark = self.mark.get();
         match (&*mark, create) {
-            (None, true) => *mark = Some(self.writer.folder.open(&self.mark_path())?),
+            (None, true) => *mark = Some(self.writer.folder.create(&self.mark_path())?),
             (Some(_), false) => {}
             _ => return Ok(()),
         }
@@ -264,9 +264,7 @@ impl Ingest {
         if self.mark.get().is_some() || !self.ahead.get().is_empty() {
             self.truncate(length)?;
         }
-        self.file.sync_data().doing("write to", &self.writer.folder.root)?;
-        let path = self.writer.folder.blob(&digest);
-        std::fs::rename(&self.path, &path).doing("write", &path)?;
+        self.writer.backend.admit(&[(digest, self.path.clone())])?;
         self.progress.send_modify(|now| now.committed = true);
         Ok((digest, length))
     }

@@ -4,30 +4,31 @@
 
 mod arriving;
 mod artifact;
+mod backend;
 mod blob;
 pub mod changes;
 pub mod claims;
 mod compose;
-mod folder;
 mod graph;
 pub mod hashing;
 pub mod history;
 mod index;
 mod ingest;
+mod journal;
+mod lines;
 mod maintenance;
 mod merge;
 mod meta;
 pub mod names;
 mod note;
-mod reserve;
+mod service;
 pub mod staging;
 mod view;
 mod writer;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,9 +36,11 @@ use bytes::Bytes;
 
 use crate::model::digest::Digest;
 use crate::model::manifest::{self, Descriptor, Manifest};
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 use crate::util::sync::Shared;
-use folder::Folder;
+use backend::folder::Folder;
+use backend::s3::Bucket;
+use backend::{Backend, INDEX, JOURNAL, blob_name};
 
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
@@ -49,6 +52,7 @@ pub use hashing::hashing;
 pub use history::Cause;
 pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
+pub use journal::Amendment;
 pub use meta::{Key, Meta};
 pub use staging::Staging;
 pub use view::View;
@@ -58,6 +62,10 @@ pub const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or i
 
 #[derive(Clone)]
 pub struct Store {
+    backend: Arc<dyn Backend>,
+    /// The backend, if it is one.
+    bucket: Option<Arc<Bucket>>,
+    /// Where unfinished blobs and caches are: the backend, if it is a folder.
     folder: Arc<Folder>,
     /// Small blobs that a writer has accepted and not yet flushed.
     staged: Arc<Shared<HashMap<Digest, Bytes>>>,
@@ -66,31 +74,58 @@ pub struct Store {
     sound: Option<Arc<Shared<HashMap<Digest, u64>>>>,
 }
 
-/// Differs whenever `index.json` has been replaced or rewritten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp([i64; 4]);
+/// Differs whenever the index has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    index: Version,
+    journal: Option<Version>,
+}
 
 impl Store {
-    /// Opens a store that exists.
-    pub fn open(root: &Path) -> Result<Self> {
-        let store = Self::at(root);
-        store.folder.refuse_url()?;
-        match std::fs::metadata(store.folder.index()) {
-            Ok(_) => Ok(store),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound && store.folder.has_blobs() => {
-                Err(store.lost_index())
-            }
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-                Err(Error::failed(format!("there is no store at {}", root.display()))
-                    .hint("name one with --store, or make one with `stowage download` or `stowage import`"))
-            }
-            Err(cause) => Err(Error::io("read", &store.folder.index(), &cause)),
+    /// The store at a folder or an `s3://` URL. It may not exist yet, and then holds nothing.
+    pub fn named(place: &Path) -> Result<Self> {
+        let Some((scheme, rest)) = split_url(place) else { return Ok(Self::at(place)) };
+        match rest.strip_prefix("//").filter(|_| scheme.eq_ignore_ascii_case("s3")) {
+            Some(rest) => Bucket::at(rest).map(Self::in_bucket),
+            None => Err(Error::invalid(format!("a store is a folder or s3://BUCKET/PREFIX, and no other {scheme}: URL"))
+                .hint("an S3 service's own URL goes in AWS_ENDPOINT_URL; `stowage push` copies images to a registry")),
         }
     }
 
-    /// A store that may not exist yet, and then holds nothing.
+    /// Whether a path is meant as a store, where a file could be given too.
+    pub fn is_meant(place: &Path) -> bool {
+        split_url(place).is_some() || place.is_dir()
+    }
+
+    /// [`Store::named`], for one that must exist.
+    pub fn open(place: &Path) -> Result<Self> {
+        Self::named(place)?.existing()
+    }
+
+    pub fn existing(&self) -> Result<Self> {
+        match self.backend.version(INDEX)? {
+            Some(_) => Ok(self.fresh()),
+            None if self.backend.has_blobs()? => Err(self.lost_index()),
+            None => Err(Error::failed(format!("there is no store at {self}"))
+                .hint("name one with --store, or make one with `stowage download` or `stowage import`")),
+        }
+    }
+
+    /// The store in a folder.
     pub fn at(root: &Path) -> Self {
-        Self { folder: Arc::new(Folder::new(root)), staged: Arc::default(), sound: None }
+        let folder = Arc::new(Folder::new(root));
+        Self { backend: folder.clone(), bucket: None, folder, staged: Arc::default(), sound: None }
+    }
+
+    fn in_bucket(bucket: Bucket) -> Self {
+        let (folder, bucket) = (bucket.work.clone(), Arc::new(bucket));
+        Self { backend: bucket.clone(), bucket: Some(bucket), folder, staged: Arc::default(), sound: None }
+    }
+
+    /// The same store, without what was staged or noted through this handle.
+    #[must_use]
+    pub fn fresh(&self) -> Self {
+        Self { staged: Arc::default(), sound: None, ..self.clone() }
     }
 
     /// A store that holds nothing, and is nowhere.
@@ -99,19 +134,35 @@ impl Store {
     }
 
     pub fn index(&self) -> Result<Index> {
-        self.read_index().map(|(index, _)| index)
+        loop {
+            let version = self.backend.version(INDEX)?;
+            let mut index = self.read_index()?.0;
+            self.apply_journal(&mut index)?;
+            // Else the journal may have been folded in and deleted after the index was read.
+            if self.is_remote() || self.backend.version(INDEX)? == version {
+                return Ok(index);
+            }
+        }
     }
 
-    /// The index, with its bytes.
+    /// `index.json` alone, with its bytes.
     fn read_index(&self) -> Result<(Index, Vec<u8>)> {
-        let path = self.folder.index();
-        let bytes = match std::fs::read(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                return if self.folder.has_blobs() { Err(self.lost_index()) } else { Ok(Default::default()) };
-            }
-            bytes => bytes.doing("read", &path)?,
+        let Some(bytes) = self.read_file(INDEX)? else {
+            return if self.backend.has_blobs()? { Err(self.lost_index()) } else { Ok(Default::default()) };
         };
-        Ok((Index::parse(&bytes).map_err(|error| error.context(path.display()))?, bytes))
+        Ok((Index::parse(&bytes).map_err(|error| error.context(self.backend.shown(INDEX)))?, bytes))
+    }
+
+    fn read_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.backend.read(name, u64::MAX)
+    }
+
+    /// A file at the top of the layout, as another store is to read it.
+    pub fn top_file(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        if name == INDEX && self.stamp()?.is_some_and(|stamp| stamp.journal.is_some()) {
+            return self.index()?.to_bytes().map(Some);
+        }
+        self.backend.read(name, limit)
     }
 
     fn lost_index(&self) -> Error {
@@ -119,16 +170,15 @@ impl Store {
             .hint(index::RESTORE_HINT)
     }
 
-    pub fn stamp(&self) -> Option<Stamp> {
-        let meta = std::fs::metadata(self.folder.index()).ok()?;
-        Some(Stamp([meta.ino() as i64, meta.len() as i64, meta.ctime(), meta.ctime_nsec()]))
+    /// `None`: there is no index.
+    pub fn stamp(&self) -> Result<Option<Stamp>> {
+        let journal = if self.is_remote() { None } else { self.backend.version(JOURNAL)? };
+        Ok(self.backend.version(INDEX)?.map(|index| Stamp { index, journal }))
     }
 
     pub fn blob_size(&self, digest: &Digest) -> Option<u64> {
         let staged = self.staged.get().get(digest).map(|bytes| bytes.len() as u64);
-        staged
-            .or_else(|| self.sound_size(digest))
-            .or_else(|| Some(std::fs::metadata(self.folder.blob(digest)).ok()?.len()))
+        staged.or_else(|| self.sound_size(digest)).or_else(|| self.backend.blob_size(digest).ok()?)
     }
 
     fn sound_size(&self, digest: &Digest) -> Option<u64> {
@@ -150,22 +200,28 @@ impl Store {
         if let Some(bytes) = self.staged.get().get(digest) {
             return Ok(BlobReader::of_bytes(bytes.clone()));
         }
-        BlobReader::open(&self.folder.blob(digest)).map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => {
-                Error::failed(format!("the store lacks blob {digest}")).hint(REPAIR_HINT)
-            }
-            _ => self.unreadable(digest, &cause),
-        })
+        self.backend.open(&blob_name(digest))?.ok_or_else(|| lacking(digest))
     }
 
     /// The error for a failed read of an open blob.
-    pub fn unreadable(&self, digest: &Digest, cause: &io::Error) -> Error {
-        Error::io("read", &self.folder.blob(digest), cause)
+    pub fn unreadable(&self, digest: &Digest, cause: io::Error) -> Error {
+        self.unreadable_file(&blob_name(digest), cause)
     }
 
-    /// The bytes that can still be written, if that is known.
-    pub fn free_space(&self) -> Option<u64> {
-        crate::util::fs::free_space(&self.folder.root)
+    fn unreadable_file(&self, name: &str, cause: io::Error) -> Error {
+        cause
+            .downcast()
+            .unwrap_or_else(|cause| Error::io("read", Path::new(&self.backend.shown(name)), &cause))
+    }
+
+    /// The folder that new blobs are written to, and the bytes that it can still take, if that is known.
+    pub fn free_space(&self) -> Option<(&Path, u64)> {
+        Some((&self.folder.root, crate::util::fs::free_space(&self.folder.root)?))
+    }
+
+    /// The store's own folder, unless it is in a bucket.
+    pub fn path(&self) -> Option<&Path> {
+        (!self.is_remote()).then_some(&self.folder.root)
     }
 
     /// Whether writing to `path` would overwrite a part of the store.
@@ -185,7 +241,7 @@ impl Store {
     pub fn remember(&self, topic: &str, key: &str, bytes: &[u8]) {
         let dir = self.folder.work().join(topic);
         // The store may be read-only.
-        if let Ok(mut file) = self.folder.create_dir(&dir).and_then(|()| self.folder.open(&dir.join(key))) {
+        if let Ok(mut file) = self.folder.create_dir(&dir).and_then(|()| self.folder.create(&dir.join(key))) {
             let _ = file.set_len(0).and_then(|()| file.write_all(bytes));
         }
     }
@@ -195,19 +251,12 @@ impl Store {
         if let Some(bytes) = self.staged.get().get(digest) {
             return Ok(bytes.clone());
         }
-        let mut blob = self.open_blob(digest)?;
-        let size = blob.size();
-        if size > limit {
-            let limit = crate::util::wording::size(limit);
-            return Err(Error::failed(format!("blob {digest} is larger than the limit of {limit}")));
-        }
-        let mut bytes = vec![0; size as usize];
-        blob.read_exact(&mut bytes).map_err(|cause| self.unreadable(digest, &cause))?;
+        let bytes = self.backend.read(&blob_name(digest), limit)?.ok_or_else(|| lacking(digest))?;
         if Digest::of(&bytes) != *digest {
             return Err(Error::failed(format!("blob {digest} is corrupt")).hint(REPAIR_HINT));
         }
         if let Some(sound) = &self.sound {
-            sound.get().insert(*digest, size);
+            sound.get().insert(*digest, bytes.len() as u64);
         }
         Ok(bytes.into())
     }
@@ -220,6 +269,29 @@ impl Store {
 /// Where it is, for messages.
 impl fmt::Display for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.folder.root.display().fmt(f)
+        f.pad(&self.backend.shown(""))
     }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::empty()
+    }
+}
+
+fn lacking(digest: &Digest) -> Error {
+    Error::failed(format!("the store lacks blob {digest}")).hint(REPAIR_HINT)
+}
+
+/// A URL's scheme, and what follows its colon. It would otherwise be taken for a folder that is named after its scheme.
+fn split_url(place: &Path) -> Option<(&str, &str)> {
+    let (scheme, rest) = place.to_str()?.trim().split_once(':')?;
+    (!scheme.contains('/') && (rest.starts_with("//") || scheme.eq_ignore_ascii_case("s3")))
+        .then_some((scheme, rest))
 }

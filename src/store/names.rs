@@ -53,7 +53,7 @@ pub fn requested_file_path(path: &str, query: Option<&str>) -> (String, Option<S
 }
 
 /// One repository. Numbers are positions in the artifacts that [`Names`] was made from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Repo {
     /// Its tag and digest mean nothing.
     pub name: Reference,
@@ -70,7 +70,7 @@ pub enum Lookup {
     Missing,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Names {
     /// By exact path.
     repos: BTreeMap<String, Repo>,
@@ -96,26 +96,45 @@ impl Names {
         );
         let implied = implied.iter().map(|(at, name)| (*at, name));
         for (at, name) in own.chain(aliases).chain(implied).filter(|(_, name)| wanted(name)) {
-            let Ok(name) = name.parse::<Reference>() else { continue };
-            let tag = name.tag.clone().filter(|_| !artifacts[at].superseded);
-            let exact = name.exact_path();
-            if artifacts[at].has_short_name() || name.registry == LOCAL {
-                let paths = names.short.entry(name.repository.clone()).or_default();
-                if !paths.contains(&exact) {
-                    paths.push(exact.clone());
-                }
-            }
-            let repo = names.repos.entry(exact).or_insert_with(|| Repo {
-                name,
-                tags: BTreeMap::new(),
-                members: Vec::new(),
-            });
-            repo.members.push(at);
-            if let Some(tag) = tag {
-                repo.tags.entry(tag).or_insert(at);
-            }
+            names.add(at, &artifacts[at], name);
         }
         names
+    }
+
+    /// Adds one name of the record at `at`. A tag that is taken stays as it is.
+    fn add(&mut self, at: usize, artifact: &Artifact, name: &str) {
+        let Ok(name) = name.parse::<Reference>() else { return };
+        let tag = name.tag.clone().filter(|_| !artifact.superseded);
+        let exact = name.exact_path();
+        if artifact.has_short_name() || name.registry == LOCAL {
+            let paths = self.short.entry(name.repository.clone()).or_default();
+            if !paths.contains(&exact) {
+                paths.push(exact.clone());
+            }
+        }
+        let repo = self.repos.entry(exact).or_insert_with(|| Repo {
+            name,
+            tags: BTreeMap::new(),
+            members: Vec::new(),
+        });
+        repo.members.push(at);
+        if let Some(tag) = tag {
+            repo.tags.entry(tag).or_insert(at);
+        }
+    }
+
+    /// Takes up a pushed record, which has one name, and is new or replaces one of that name.
+    pub(super) fn amend(&mut self, at: usize, record: &Artifact, is_new: bool) {
+        if is_new {
+            self.add(at, record, &record.name);
+        }
+        let Some(name) = record.reference() else { return };
+        let Some((repo, tag)) = self.repos.get_mut(&name.exact_path()).zip(name.tag) else { return };
+        if !record.superseded {
+            repo.tags.insert(tag, at);
+        } else if repo.tags.get(&tag) == Some(&at) {
+            repo.tags.remove(&tag);
+        }
     }
 
     /// Every repository by its exact path, sorted.
@@ -266,6 +285,19 @@ impl Names {
 
 fn ending(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
+}
+
+/// The positions of the records that could answer under any of these names, or lose it to another.
+pub(super) fn related(artifacts: &[Artifact], names: &[String]) -> Vec<usize> {
+    let endings = HashSet::<&str>::from_iter(names.iter().map(|name| ending(name)));
+    let is_like = |name: &String| {
+        let ending = ending(name);
+        endings.contains(ending) || ending.split_once('@').is_some_and(|(tagged, _)| endings.contains(tagged))
+    };
+    let is_related = |held: &Artifact| {
+        is_like(&held.name) || held.aliases.iter().any(is_like) || held.implied_names().iter().any(is_like)
+    };
+    (0..artifacts.len()).filter(|at| is_related(&artifacts[*at])).collect()
 }
 
 /// Whether it is fit for [`super::Namespace::Flat`].

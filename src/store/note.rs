@@ -1,90 +1,71 @@
 //! The rollback note, which changes together with the index or not at all.
 //!
-//! The new index and the new note are both written beside the old ones, and then renamed in that
-//! order. So after a kill, a pending note counts exactly if no new index is left waiting.
+//! A new note waits beside the old one, with the digest of the index that it goes with. So after a
+//! kill, it counts exactly if the index has that digest.
 
-use std::path::{Path, PathBuf};
+use super::backend::INDEX;
+use super::{Store, Writer, index};
+use crate::model::digest::Digest;
+use crate::util::error::Result;
 
-use super::{Store, Writer};
-use crate::util::error::{IoContext, Result};
-use crate::util::fs;
+const NOTE: &str = ".stowage/rollback.json";
+const PENDING: &str = ".stowage/rollback.pending.json";
+/// The digest that the pending note waits for.
+const AWAITED: &str = ".stowage/index.pending.json";
+/// What the bundles that were imported say that the site needs.
+const NEEDS: &str = ".stowage/needs.json";
 
 impl Store {
-    fn note_paths(&self) -> [PathBuf; 3] {
-        ["rollback.json", "rollback.pending.json", "index.pending.json"]
-            .map(|name| self.folder.work().join(name))
-    }
-
-    /// Where the note that goes with the index lies, if there is one.
-    fn note_path(&self) -> PathBuf {
-        let [note, pending, index] = self.note_paths();
-        if pending.exists() && !index.exists() { pending } else { note }
+    fn pending_counts(&self) -> Result<bool> {
+        if self.backend.version(PENDING)?.is_none() {
+            return Ok(false);
+        }
+        let Some(awaited) = self.read_file(AWAITED)? else { return Ok(true) };
+        Ok(self.read_file(INDEX)?.is_some_and(|bytes| awaited == mark(index::digest(&bytes))))
     }
 
     pub fn note(&self) -> Result<Option<Vec<u8>>> {
-        read_if_there(&self.note_path())
+        self.read_file(if self.pending_counts()? { PENDING } else { NOTE })
     }
 
     /// What [`Writer::set_needs`] was given.
     pub fn needs(&self) -> Result<Option<Vec<u8>>> {
-        read_if_there(&self.folder.needs())
+        self.read_file(NEEDS)
     }
 }
 
-fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
-    match std::fs::read(path) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        bytes => bytes.doing("read", path).map(Some),
-    }
+fn mark(index: Digest) -> Vec<u8> {
+    format!("\"{index}\"").into()
 }
 
 impl Writer {
-    /// Replaces the index and the note. The caller holds the index's lock.
-    pub(super) fn replace_with_note(&self, index: &[u8], note: &[u8]) -> Result<()> {
-        let [_, pending_note, pending_index] = self.note_paths();
-        let replace = || {
-            self.folder.replace(&pending_index, index)?;
-            self.folder.replace(&pending_note, note)?;
-            std::fs::rename(&pending_index, self.folder.index()).doing("write", &self.folder.index())?;
-            fs::sync_dir(&self.folder.root)
-        };
-        let replaced = replace();
-        // Left undone, this is done by the next edit.
-        let _ = self.settle_note();
-        replaced
+    /// Lets a note wait for an index. The caller holds the index's lock.
+    pub(super) fn propose_note(&self, note: &[u8], index: Digest) -> Result<()> {
+        self.backend.replace(AWAITED, &mark(index))?;
+        self.backend.replace(PENDING, note)
     }
 
-    /// Finishes or undoes a change that was stopped. The caller holds the index's lock.
+    /// Puts a pending note in place, or drops it. The caller holds the index's lock.
     pub(super) fn settle_note(&self) -> Result<()> {
-        let [note, pending_note, pending_index] = self.note_paths();
-        if pending_index.exists() {
-            self.delete(&pending_note)?;
-            return self.delete(&pending_index);
+        if self.pending_counts()? {
+            self.backend.rename(PENDING, NOTE)?;
         }
-        if pending_note.exists() {
-            std::fs::rename(&pending_note, &note).doing("write", &note)?;
-            fs::sync_dir(&self.folder.work())?;
+        if self.backend.version(AWAITED)?.is_some() {
+            self.backend.delete(PENDING)?;
+            self.backend.delete(AWAITED)?;
         }
         Ok(())
     }
 
     pub fn set_needs(&self, bytes: Option<&[u8]>) -> Result<()> {
-        bytes.map_or_else(
-            || self.delete(&self.folder.needs()),
-            |bytes| self.folder.replace(&self.folder.needs(), bytes),
-        )
+        self.confirm()?;
+        bytes.map_or_else(|| self.backend.delete(NEEDS), |bytes| self.backend.replace(NEEDS, bytes))
     }
 
     pub fn drop_note(&self) -> Result<()> {
         let _alone = self.lock_index()?;
+        self.confirm()?;
         self.settle_note()?;
-        self.delete(&self.note_path())
-    }
-
-    fn delete(&self, path: &Path) -> Result<()> {
-        match std::fs::remove_file(path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            other => other.doing("delete", path).and_then(|()| fs::sync_dir(&self.folder.work())),
-        }
+        self.backend.delete(NOTE)
     }
 }

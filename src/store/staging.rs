@@ -1,20 +1,21 @@
 //! Where blobs wait, inside the store's own disk, until a whole import has proved good.
 //!
 //! A refused import takes its blobs away again. A killed one leaves them for the next to take up.
+//! Blobs for a bucket go there in batches, so those of a large import that is refused stay until `gc`.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 
 use bytes::Bytes;
 
+use super::backend::{Lock, Turn};
 use super::{Ingest, Store, Writer};
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
-/// Above this many blobs, one sync of the file system is cheaper than one for each.
-const SYNC_EACH_UP_TO: usize = 200;
+/// For a bucket, no more than this waits on the local disk, besides the blob that is being written.
+const UPLOAD_FROM: u64 = 256 << 20;
 
 pub struct Staging {
     pub writer: Writer,
@@ -23,9 +24,12 @@ pub struct Staging {
     good: HashMap<Digest, u64>,
     /// Those of them that an earlier run left.
     resumed: HashSet<Digest>,
+    /// The bytes of `good`.
+    size: u64,
+    settled: Settled,
     /// A store or layout that is being imported, to read from before its blobs are copied.
     pub source: Option<Store>,
-    _turn: File,
+    _turn: Box<dyn Turn>,
 }
 
 #[derive(Debug, Default, serde::Serialize)]
@@ -41,15 +45,13 @@ impl Staging {
     /// Waits for any other import to end.
     pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
         let writer = Writer::open(store, reporter)?;
-        let path = writer.folder.work().join("import.lock");
-        let turn = writer.folder.open(&path)?;
-        if turn.try_lock().is_err() {
-            reporter.note(&format!("waiting for another import into {store}"));
-            turn.lock().doing("lock", &path)?;
-        }
+        let turn = writer
+            .backend
+            .lock(Lock::Import, &|| reporter.note(&format!("waiting for another import into {store}")))?;
         let waiting = Store::at(&writer.folder.import());
         writer.folder.create_dir(&waiting.folder.blobs())?;
-        Ok(Self { writer, waiting, good: HashMap::new(), resumed: HashSet::new(), source: None, _turn: turn })
+        let (good, resumed, size, settled) = Default::default();
+        Ok(Self { writer, waiting, good, resumed, size, settled, source: None, _turn: turn })
     }
 
     /// Whether the blob is in the store, or waiting and hashed.
@@ -77,7 +79,7 @@ impl Staging {
     }
 
     fn in_source(&self, digest: &Digest) -> Option<&Store> {
-        self.source.as_ref().filter(|folder| folder.folder.blob(digest).is_file())
+        self.source.as_ref().filter(|folder| folder.blob_size(digest).is_some())
     }
 
     /// The best of the places that have a blob.
@@ -103,7 +105,10 @@ impl Staging {
         let lacking = blobs.filter(|(digest, size)| !self.has(digest, *size));
         let needed =
             lacking.map(|(digest, size)| size.saturating_sub(self.waiting.blob_size(&digest).unwrap_or(0)));
-        crate::util::fs::need_space(&self.writer.folder.root, needed.fold(0, u64::saturating_add))
+        let (all, largest) =
+            needed.fold((0u64, 0), |(all, largest), size| (all.saturating_add(size), size.max(largest)));
+        let most = if self.writer.is_remote() { largest.saturating_add(UPLOAD_FROM) } else { all };
+        crate::util::fs::need_space(&self.writer.folder.root, all.min(most))
     }
 
     /// Takes up a blob that an interrupted run left. It was never synced, so it is hashed again.
@@ -115,7 +120,7 @@ impl Staging {
                 .open_blob(digest)
                 .is_ok_and(|blob| blob.hash(drop).is_ok_and(|found| found == *digest));
         if whole {
-            self.good.insert(*digest, size);
+            self.accept(*digest, size);
             self.resumed.insert(*digest);
         }
         whole
@@ -128,12 +133,13 @@ impl Staging {
         size: u64,
         read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Digest> {
+        if self.writer.is_remote() && self.size > UPLOAD_FROM {
+            self.admit(&Vec::from_iter(self.good.keys().copied()))?;
+            self.discard();
+        }
         let root = &self.writer.folder.root;
-
         crate::util::fs::need_space(root, size).map_err(|_| {
-            let needed = crate::util::wording::size(
-                self.good.values().fold(size, |sum, size| sum.saturating_add(*size)),
-            );
+            let needed = crate::util::wording::size(self.size.saturating_add(size));
             Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
                 .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
         })?;
@@ -149,7 +155,7 @@ impl Staging {
     /// A blob to write, which the next run for the same digest takes over if this one is killed.
     pub fn start(&self, digest: &Digest) -> Result<Ingest> {
         let path = self.waiting.folder.root.join(format!("partial-{}", digest.hex()));
-        let ingest = Ingest::new(&self.writer, self.writer.folder.open(&path)?, path, false);
+        let ingest = Ingest::new(&self.writer, self.writer.folder.create(&path)?, path, false);
         ingest.rewind(true).map(|()| ingest)
     }
 
@@ -159,47 +165,47 @@ impl Staging {
     }
 
     pub fn accept(&mut self, digest: Digest, size: u64) {
-        self.good.insert(digest, size);
+        if self.good.insert(digest, size).is_none() {
+            self.size = self.size.saturating_add(size);
+        }
     }
 
     /// Syncs the waiting blobs that are `needed`, and moves them into the store.
     pub fn settle(&mut self, needed: &[Digest]) -> Result<Settled> {
+        self.admit(needed)?;
+        Ok(std::mem::take(&mut self.settled))
+    }
+
+    fn admit(&mut self, needed: &[Digest]) -> Result<()> {
         let new = |digest| {
             let size = *self.good.get(&digest)?;
             (!self.is_stored(&digest, size)).then_some((digest, size))
         };
         let blobs: HashMap<Digest, u64> = needed.iter().copied().filter_map(new).collect();
-        let root = &self.writer.folder.root;
-        if blobs.len() <= SYNC_EACH_UP_TO || !self.writer.folder.sync_all()? {
-            for digest in blobs.keys() {
-                File::open(self.waiting.folder.blob(digest))
-                    .and_then(|file| file.sync_data())
-                    .doing("write to", root)?;
-            }
-        }
-        let mut settled = Settled { blobs: blobs.len(), ..Settled::default() };
+        let files = Vec::from_iter(blobs.keys().map(|digest| (*digest, self.waiting.folder.blob(digest))));
+        self.writer.backend.admit(&files)?;
         for (digest, size) in blobs {
-            self.admit(&digest)?;
-            settled.size += size;
-            settled.resumed += if self.resumed.contains(&digest) { size } else { 0 };
+            self.good.remove(&digest);
+            self.settled.blobs += 1;
+            self.settled.size += size;
+            self.settled.resumed += if self.resumed.contains(&digest) { size } else { 0 };
         }
         self.resumed.clear();
-        Ok(settled)
+        Ok(())
     }
 
-    fn admit(&self, digest: &Digest) -> Result<()> {
-        let (from, to) = (self.waiting.folder.blob(digest), self.writer.folder.blob(digest));
-        std::fs::rename(from, &to).doing("write", &to)
+    /// What another interrupted import left stays, for its own second run or for `gc`.
+    fn discard(&mut self) {
+        for (digest, _) in self.good.drain().filter(|(digest, _)| !self.resumed.contains(digest)) {
+            let _ = std::fs::remove_file(self.waiting.folder.blob(&digest));
+        }
+        self.size = 0;
     }
 }
 
-/// What another interrupted import left stays, for its own second run or for `gc`.
 impl Drop for Staging {
     fn drop(&mut self) {
-        for digest in self.good.keys().filter(|digest| !self.resumed.contains(digest)) {
-            let _ = std::fs::remove_file(self.waiting.folder.blob(digest));
-        }
-
+        self.discard();
         for dir in self.waiting.folder.blobs().ancestors().take(3) {
             let _ = std::fs::remove_dir(dir);
         }

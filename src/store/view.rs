@@ -29,6 +29,20 @@ impl View {
         store.index().map(|index| Self::new(store, index.artifacts))
     }
 
+    /// Takes up what a push has changed, in a time that does not depend on the store's size.
+    pub fn amend(&mut self, records: Vec<(Option<usize>, Artifact)>) {
+        (self.derived, self.by_name, self.by_subject) = Default::default();
+        for (place, record) in records {
+            if let Some(names) = self.names.get_mut() {
+                names.amend(place.unwrap_or(self.artifacts.len()), &record, place.is_none());
+            }
+            match place {
+                Some(at) => self.artifacts[at] = record,
+                None => self.artifacts.push(record),
+            }
+        }
+    }
+
     /// What each name stands for now.
     pub fn current(&self) -> impl Iterator<Item = &Artifact> + Clone {
         self.artifacts.iter().filter(|artifact| !artifact.superseded)
@@ -66,5 +80,12 @@ impl View {
         let cell = self.derived.get_or(TypeId::of::<T>(), OnceLock::new);
         let value = cell.get_or_init(|| Arc::new(make())).clone();
         value.downcast().unwrap_or_else(|_| unreachable!("each value is kept under its own type"))
+    }
+}
+
+/// Without what is derived, but for the names.
+impl Clone for View {
+    fn clone(&self) -> Self {
+        Self { names: self.names.clone(), ..Self::new(self.store.clone(), self.artifacts.clone()) }
     }
 }

@@ -1,30 +1,24 @@
 //! Changes a store. Blobs are named only once verified and synced; `index.json` changes last.
 //!
-//! Any number of writers may add at once. They hold `writers.lock` shared, so that whatever
-//! deletes blobs, holding it alone, never takes one that is about to be used.
+//! Any number of writers may add at once. They share a lock, so that whatever deletes blobs,
+//! holding it alone, never takes one that is about to be used.
 
-use std::fs::{File, TryLockError};
-use std::io::Write;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
+use super::backend::{INDEX, JOURNAL, LAST_INDEX, LAYOUT, Lock, Turn};
 use super::changes::Changes;
-use super::{Artifact, Cause, Index, LAYOUT_FILE, Store};
-use crate::model::digest::Digest;
-use crate::util::error::{Error, IoContext, Result};
-use crate::util::fs;
+use super::history::PUSH;
+use super::{Artifact, Cause, Index, LAYOUT_FILE, Store, index};
+use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
-/// Above this many staged blobs, one sync of the file system is cheaper than one for each.
-const SYNC_EACH_UP_TO: usize = 8;
 /// How often an edit starts again because the index changed under it.
 const MAX_COMMITS: usize = 10;
 
 #[derive(Clone)]
 pub struct Writer {
     store: Store,
-    _turn: Arc<File>,
+    pub(super) turn: Arc<dyn Turn>,
 }
 
 impl std::ops::Deref for Writer {
@@ -38,40 +32,31 @@ impl std::ops::Deref for Writer {
 impl Writer {
     /// Opens a store to add to it, making it if need be.
     pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(store, reporter, File::try_lock_shared, File::lock_shared)?.with_index(reporter)
+        Self::take_turn(store, Lock::Adding, reporter)?.with_index(reporter)
     }
 
     /// Opens a store to delete blobs from it, once no other writer is left.
     pub fn exclusive(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(store, reporter, File::try_lock, File::lock)?.with_index(reporter)
+        Self::take_turn(store, Lock::Deleting, reporter)?.with_index(reporter)
     }
 
-    pub(super) fn take_turn(
-        store: &Store,
-        reporter: &dyn Reporter,
-        try_lock: fn(&File) -> Result<(), TryLockError>,
-        lock: fn(&File) -> std::io::Result<()>,
-    ) -> Result<Self> {
-        let store = Store { sound: Some(Arc::default()), ..Store::at(&store.folder.root) };
-        let folder = &store.folder;
-        folder.refuse_url()?;
-        [folder.blobs(), folder.ingest()].iter().try_for_each(|dir| folder.create_dir(dir))?;
-        let path = folder.work().join("writers.lock");
-        let turn = folder.open(&path)?;
-        if try_lock(&turn).is_err() {
-            reporter.note(&format!("waiting for another stowage to finish with {store}"));
-            lock(&turn).doing("lock", &path)?;
-        }
-        Ok(Self { store, _turn: Arc::new(turn) })
+    pub(super) fn take_turn(store: &Store, lock: Lock, reporter: &dyn Reporter) -> Result<Self> {
+        let waiting = || reporter.note(&format!("waiting for another stowage to finish with {store}"));
+        let turn = store.backend.lock(lock, &waiting)?.into();
+        Ok(Self { store: Store { sound: Some(Arc::default()), ..store.fresh() }, turn })
+    }
+
+    pub(super) fn confirm(&self) -> Result<()> {
+        self.turn.confirm()
     }
 
     /// Starts a new store's index. Blobs that have lost theirs get the last good one, or no writer.
     fn with_index(self, reporter: &dyn Reporter) -> Result<Self> {
-        let (index, layout) = (self.folder.index(), self.folder.root.join("oci-layout"));
-        if !index.exists() || !layout.exists() {
+        let exists = |name| self.backend.version(name).map(|version| version.is_some());
+        if !exists(INDEX)? || !exists(LAYOUT)? {
             let _alone = self.lock_index()?;
-            self.folder.replace(&layout, LAYOUT_FILE.as_bytes())?;
-            match (index.exists(), self.folder.has_blobs()) {
+            self.backend.replace(LAYOUT, LAYOUT_FILE.as_bytes())?;
+            match (exists(INDEX)?, self.backend.has_blobs()?) {
                 (true, _) => {}
                 (false, false) => self.write_index(&Index::default().to_bytes()?)?,
                 (false, true) if self.restore_index(reporter)? => {}
@@ -81,50 +66,24 @@ impl Writer {
         Ok(self)
     }
 
+    /// Replaces the index, whatever it is.
     pub(super) fn write_index(&self, bytes: &[u8]) -> Result<()> {
-        self.folder.replace(&self.folder.index(), bytes)?;
-        self.copy_index(bytes);
+        self.confirm()?;
+        self.backend.replace(INDEX, bytes)?;
+        self.backend.back_up(bytes);
         Ok(())
     }
 
-    /// The copy is not synced, and a full disk may leave an older one: it is only the last resort.
-    fn copy_index(&self, bytes: &[u8]) {
-        if let Ok(mut file) = self.folder.temporary()
-            && file.as_file_mut().write_all(bytes).is_ok()
-        {
-            let _ = file.persist(self.folder.last_index());
-        }
-    }
-
-    pub(super) fn lock_index(&self) -> Result<File> {
-        let path = self.folder.work().join("index.lock");
-        let file = self.folder.open(&path)?;
-        file.lock().doing("lock", &path)?;
-        Ok(file)
+    pub(super) fn lock_index(&self) -> Result<Box<dyn Turn>> {
+        self.backend.lock(Lock::Index, &|| ())
     }
 
     /// Writes the staged blobs, syncs them in one batch, and then names them.
     pub fn flush(&self) -> Result<()> {
-        let batch: Vec<(Digest, Bytes)> =
-            self.staged.get().iter().map(|(d, bytes)| (*d, bytes.clone())).collect();
-        let sync_each = batch.len() <= SYNC_EACH_UP_TO || !cfg!(target_os = "linux");
-        let mut written = Vec::new();
-        for (digest, bytes) in batch {
-            let mut file = self.folder.temporary()?;
-            file.as_file_mut().write_all(&bytes).doing("write to", &self.folder.root)?;
-            if sync_each {
-                file.as_file().sync_data().doing("write to", &self.folder.root)?;
-            }
-            written.push((digest, file.into_temp_path()));
-        }
-        if !sync_each {
-            self.folder.sync_all()?;
-        }
-        for (digest, file) in written {
-            let path = self.folder.blob(&digest);
-            file.persist(&path).map_err(|failed| Error::io("write", &path, &failed.error))?;
-            self.staged.get().remove(&digest);
-        }
+        let batch = Vec::from_iter(self.staged.get().iter().map(|(digest, bytes)| (*digest, bytes.clone())));
+        self.backend.put(&batch)?;
+        let mut staged = self.staged.get();
+        batch.iter().for_each(|(digest, _)| drop(staged.remove(digest)));
         Ok(())
     }
 
@@ -135,40 +94,84 @@ impl Writer {
         self.edit_noting(cause, |_, index| Ok((change(index)?, None)))
     }
 
+    /// [`Writer::edit`], for a change that makes the index smaller. It may use the room that is set aside.
+    pub fn edit_to_free<T>(&self, cause: &Cause, change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
+        self.folder.release_room();
+        self.edit(cause, change)
+    }
+
     /// [`Writer::edit`], where `change` also gets the index as it was, and may give a new rollback note.
     pub fn edit_noting<T>(
         &self,
         cause: &Cause,
+        change: impl FnMut(&Index, &mut Index) -> Result<(T, Option<Vec<u8>>)>,
+    ) -> Result<T> {
+        let alone = self.lock_index()?;
+        let edited = self.catch_up(&*alone).and_then(|()| self.commit(&*alone, cause, change));
+        self.reserve_room();
+        edited
+    }
+
+    /// Brings the pushes of the journal into `index.json`.
+    pub fn fold(&self) -> Result<()> {
+        self.catch_up(&*self.lock_index()?).inspect(|()| self.reserve_room())
+    }
+
+    fn reserve_room(&self) {
+        if !self.is_remote() {
+            self.folder.reserve_room();
+        }
+    }
+
+    /// Finishes what earlier writers have left for the next edit.
+    fn catch_up(&self, alone: &dyn Turn) -> Result<()> {
+        self.settle_note()?;
+        if self.is_remote() || self.backend.version(JOURNAL)?.is_none() {
+            return Ok(());
+        }
+        self.commit(alone, &Cause::command(PUSH), |_, index| Ok((self.apply_journal(index)?, None)))?;
+        self.backend.delete(JOURNAL)
+    }
+
+    fn commit<T>(
+        &self,
+        alone: &dyn Turn,
+        cause: &Cause,
         mut change: impl FnMut(&Index, &mut Index) -> Result<(T, Option<Vec<u8>>)>,
     ) -> Result<T> {
-        let _alone = self.lock_index()?;
-        self.settle_note()?;
         for _ in 0..MAX_COMMITS {
-            let stamp = self.stamp();
-            let (mut index, before) = self.read_index().map(|(index, bytes)| (index, Digest::of(&bytes)))?;
+            let version = self.backend.version(INDEX)?;
+            let (mut index, before) =
+                self.read_index().map(|(index, bytes)| (index, index::digest(&bytes)))?;
             let was = index.clone();
-            let (result, note) = change(&was, &mut index)?;
+            let (result, note) = self.surely(|| change(&was, &mut index))?;
             self.flush()?;
             let bytes = index.to_bytes()?;
             // Another tool, or a mount without locks, lets a second writer in.
-            if self.stamp() != stamp {
+            if self.backend.version(INDEX)? != version {
                 continue;
             }
-            let after = Digest::of(&bytes);
-            let changed = after != before;
-            if changed || cause.always {
+            // After the index was read: whoever takes a lock away from here on changes its version too.
+            self.confirm().and_then(|()| alone.confirm())?;
+            let after = index::digest(&bytes);
+            if after != before || cause.always {
                 self.log(cause, Changes::in_full(&was, &index), before, after)?;
             }
-            if changed || note.is_some() {
-                fs::sync_dir(&self.folder.blobs())?;
-                match note {
-                    Some(note) => self.replace_with_note(&bytes, &note)?,
-                    None => self.folder.replace(&self.folder.index(), &bytes)?,
+            let has_note = note.is_some();
+            if after != before || has_note {
+                self.backend.sync_blobs()?;
+                let proposed = note.map_or(Ok(()), |note| self.propose_note(&note, after));
+                let committed = proposed.and_then(|()| self.backend.commit(&bytes, version.as_ref()));
+                if has_note {
+                    // Left undone, this is done by the next edit.
+                    let _ = self.settle_note();
+                }
+                if !committed? {
+                    continue;
                 }
             }
-            self.reserve_for_index(bytes.len());
-            if changed || !self.folder.last_index().exists() {
-                self.copy_index(&bytes);
+            if after != before || self.backend.version(LAST_INDEX)?.is_none() {
+                self.backend.back_up(&bytes);
             }
             return Ok(result);
         }

@@ -63,6 +63,8 @@ pub enum Code {
     PastLimit,
     /// A newer stowage wrote it, so it is not to be repaired.
     NewerFormat,
+    /// The store's service did not answer, which says nothing of what the store holds.
+    Unavailable,
 }
 
 impl Error {

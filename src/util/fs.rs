@@ -2,7 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::error::{Class, Error, IoContext, Result};
@@ -116,4 +116,9 @@ pub fn all_children(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = entries.iter().map(std::fs::DirEntry::path).collect();
     paths.sort();
     Ok(paths)
+}
+
+/// Differs whenever the file has been replaced or written to.
+pub fn stamp(file: &std::fs::Metadata) -> [i64; 4] {
+    [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()]
 }

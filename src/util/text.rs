@@ -125,6 +125,11 @@ pub fn line_at(text: &str, offset: usize) -> u32 {
     text.bytes().take(offset).filter(|byte| *byte == b'\n').count() as u32 + 1
 }
 
+/// An environment variable without the space around it. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,10 +1,11 @@
-//! The server's certificates: a CA and a server pair in a state folder, or a pair from elsewhere.
+//! The server's certificates, from a state folder or from elsewhere, and whom a client trusts.
 
 mod authority;
 mod certificate;
 mod names;
 mod pair;
 mod source;
+pub mod trust;
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use crate::util::error::{Error, Result};
 
 pub use authority::{Authority, MAX_DAYS, Wish};
 pub use certificate::Certificate;
-pub use pair::{Pair, private_key};
+pub use pair::Pair;
+pub use trust::Identity;
 
 /// The provider that the command line installed.
 fn provider() -> Result<Arc<CryptoProvider>> {

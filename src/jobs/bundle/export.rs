@@ -209,8 +209,9 @@ fn chosen(store: &Store, options: &Options) -> Result<Index> {
 fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
     let mut far = HashSet::new();
     for path in since {
-        if path.is_dir() {
-            far.extend(Inventory::of(&Store::open(path)?)?.blobs);
+        if Store::is_meant(path) {
+            let other = Store::open(path)?;
+            far.extend(other.surely(|| Inventory::of(&other))?.blobs);
         } else if peek::is_bundle(path) {
             let earlier = peek::peek(path, false)?;
             far.extend(earlier.carried);

@@ -11,9 +11,8 @@ use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::jobs::upkeep::imported::Claim;
 use crate::model::digest::Digest;
 use crate::model::reference::is_tag;
-use crate::store::Artifact;
-use crate::store::Index;
 use crate::store::staging::COPY_AGAIN;
+use crate::store::{Artifact, Index, Store};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::size;
 
@@ -127,12 +126,11 @@ pub struct Contents {
 }
 
 impl HeaderFiles {
-    pub fn of_folder(folder: &Path) -> Result<Self> {
+    pub fn of_store(store: &Store) -> Result<Self> {
         let mut header_files = Self::default();
         for name in NAMES {
-            let path = folder.join(name);
-            if let Some(meta) = std::fs::metadata(&path).ok().filter(std::fs::Metadata::is_file) {
-                header_files.take(name, meta.len(), || std::fs::read(&path).doing("read", &path))?;
+            if let Some(bytes) = store.top_file(name, MAX_SIZE)? {
+                header_files.take(name, bytes.len() as u64, || Ok(bytes))?;
             }
         }
         Ok(header_files)

@@ -1,7 +1,7 @@
 //! Adds bundles, stores, OCI layouts and `docker save` archives to a store, all or nothing.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -33,13 +33,22 @@ pub struct Report {
     pub needs: Vec<Taken>,
 }
 
-pub fn import(root: &Path, paths: &[PathBuf], options: &Options, reporter: &dyn Reporter) -> Result<Report> {
-    let mut importer = Importer { root, options, reporter, staging: None };
+pub fn import(
+    store: &Store,
+    paths: &[PathBuf],
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Report> {
+    let mut importer = Importer { store, options, reporter, staging: None };
     let (mut batches, mut needed, mut claimed) = (Vec::new(), Vec::new(), Vec::new());
     let mut cause = Cause::command("import");
     for source in input::sources(paths)? {
+        let loaded = match &source {
+            Source::Store(_, other) => other.surely(|| importer.load(&source)),
+            _ => importer.load(&source),
+        };
         let Loaded { artifacts, blobs, claim, source } =
-            importer.load(&source).map_err(|error| error.context(source.name()))?;
+            loaded.map_err(|error| error.context(source.name()))?;
         claimed
             .push(claim.map(|claim| Need::new(claim, source.bundle.clone(), artifacts.clone())).transpose()?);
         cause.sources.push(source);
@@ -97,10 +106,10 @@ impl Importer<'_> {
     /// Checks a source and brings its blobs in.
     fn load(&mut self, source: &Source) -> Result<Loaded> {
         let (Unpacked { header_files, mut contents, files }, folder) = match source {
-            Source::Folder(path) => {
-                let header_files = HeaderFiles::of_folder(path)?;
+            Source::Store(_, store) => {
+                let header_files = HeaderFiles::of_store(store)?;
                 let contents = header_files.open(&self.options.keys)?;
-                (Unpacked { header_files, contents, files: Files::default() }, Some(Store::at(path)))
+                (Unpacked { header_files, contents, files: Files::default() }, Some(store.clone()))
             }
             _ => (unpack::unpack(self, source)?, None),
         };
@@ -192,7 +201,7 @@ fn copy_folder(
         let mut blob = folder.open_blob(&digest)?;
         let found = staging.receive(Some(digest), size, |buffer| {
             meter.advance(buffer.len() as u64);
-            blob.read_exact(buffer).map_err(|cause| folder.unreadable(&digest, &cause))
+            blob.read_exact(buffer).map_err(|cause| folder.unreadable(&digest, cause))
         })?;
         if found != digest {
             faults.insert(digest, format!("blob {digest} does not match its digest"));

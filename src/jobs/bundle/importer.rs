@@ -1,7 +1,5 @@
 //! What the steps of one import share.
 
-use std::path::Path;
-
 use crate::crypto::cosign::PublicKey;
 use crate::store::{Staging, Store};
 use crate::util::error::Result;
@@ -21,7 +19,7 @@ pub struct Options {
 }
 
 pub struct Importer<'a> {
-    pub root: &'a Path,
+    pub store: &'a Store,
     pub options: &'a Options,
     pub reporter: &'a dyn Reporter,
     /// Opened late, so that what is refused at first sight does not even make a store.
@@ -30,8 +28,7 @@ pub struct Importer<'a> {
 
 impl Importer<'_> {
     pub fn staging(&mut self) -> Result<&mut Staging> {
-        let staging =
-            self.staging.take().map_or_else(|| Staging::open(&Store::at(self.root), self.reporter), Ok)?;
+        let staging = self.staging.take().map_or_else(|| Staging::open(self.store, self.reporter), Ok)?;
         Ok(self.staging.insert(staging))
     }
 }

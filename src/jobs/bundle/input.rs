@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use super::archive::{self, BLOCK};
 use super::parts::{self, Loose, Table};
 use super::stream::{Input, Piece};
+use crate::store::Store;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::some_of;
 
 pub enum Source {
-    Folder(PathBuf),
+    /// A folder or a bucket.
+    Store(PathBuf, Store),
     Pieces(Vec<Piece>),
     /// A pipe or a device, or `-`.
     Stream(PathBuf),
@@ -24,11 +26,13 @@ impl Source {
         if path == Path::new("-") {
             return Ok(Self::Stream(path.into()));
         }
+        if Store::is_meant(path) {
+            return Ok(Self::Store(path.into(), Store::named(path)?));
+        }
         let first = parts::part_path(path, 0);
         let path = if !path.exists() && first.exists() { first } else { path.into() };
         let meta = std::fs::metadata(&path).doing("read", &path)?;
         Ok(match meta.file_type() {
-            kind if kind.is_dir() => Self::Folder(path),
             kind if kind.is_file() => Self::Pieces(vec![Piece { path, length: meta.len(), doubted: false }]),
             _ => Self::Stream(path),
         })
@@ -36,7 +40,7 @@ impl Source {
 
     pub fn path(&self) -> &Path {
         match self {
-            Self::Folder(path) | Self::Stream(path) => path,
+            Self::Store(path, _) | Self::Stream(path) => path,
             Self::Pieces(pieces) => pieces.first().map_or(Path::new(""), |piece| &piece.path),
         }
     }

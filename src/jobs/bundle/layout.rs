@@ -140,7 +140,7 @@ impl<'a> Layout<'a> {
                 Box::new(move |skip, buffer| {
                     let read =
                         blob.seek(std::io::SeekFrom::Start(skip)).and_then(|_| blob.read_exact(buffer));
-                    read.map_err(|cause| self.store.unreadable(digest, &cause))
+                    read.map_err(|cause| self.store.unreadable(digest, cause))
                 })
             }
         })

@@ -1,7 +1,5 @@
 //! What `export --listed` takes: all that the lists need, and only if the store has all of it.
 
-use std::path::Path;
-
 use crate::discover::scan;
 use crate::jobs::preflight::{self, Request};
 use crate::jobs::upkeep::imported::Claim;
@@ -17,7 +15,7 @@ use crate::util::wording::some_of;
 /// The far side trusts a need to be whole, so one that preflight fails is refused.
 /// The indexes of images that are cut down are staged in `store`.
 pub async fn choose(
-    (root, store): (&Path, &Store),
+    store: &Store,
     (lists, selection, locks): (Lists, Selection, LockFiles),
     label: String,
     reporter: &dyn Reporter,
@@ -27,7 +25,7 @@ pub async fn choose(
         selection: selection.clone(),
         lock: Some(locks.clone()),
         scan: scan::Options { is_list: Some(List::fits), ..Default::default() },
-        store: Some(root.into()),
+        store: Some(store.clone()),
         ..Request::default()
     };
     let report = preflight::run(&request, None).await?;

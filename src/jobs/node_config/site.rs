@@ -15,7 +15,7 @@ use crate::util::progress::Reporter;
 
 pub struct Options {
     pub url: String,
-    pub store: PathBuf,
+    pub store: Store,
     pub state: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
     /// A user's name and password.
@@ -57,7 +57,7 @@ impl<'a> Site<'a> {
             return Err(Error::invalid(format!("--state: there is no folder {}", state.display()))
                 .hint("name the one that `serve` has, or make it with `stowage cert init`"));
         }
-        let store = Store::open(&options.store)?;
+        let store = options.store.existing()?;
         let (mut host, plain_http) = (link.authority(), link.expose().scheme() == "http");
         // In an image's name, a bare `repo` would be a user of docker.io.
         if !is_registry(&host) {

@@ -37,7 +37,7 @@ pub struct Request {
     pub manifests: Vec<PathBuf>,
     pub scan: scan::Options,
     pub upstream: bool,
-    pub store: Option<PathBuf>,
+    pub store: Option<Store>,
     pub deep: bool,
     /// A host or URL, and how nodes spell names there.
     pub registry: Option<(String, Style)>,
@@ -47,7 +47,7 @@ pub struct Request {
 
 /// Without a client, neither the sources nor a registry are asked.
 pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
-    let view = request.store.as_deref().map(|root| View::read(Store::open(root)?)).transpose()?;
+    let view = request.store.as_ref().map(|store| View::read(store.existing()?)).transpose()?;
     let registry = match request.registry.as_ref().zip(client) {
         Some(((address, style), client)) => Some(Registry::connect(client, address, *style).await?),
         None => None,

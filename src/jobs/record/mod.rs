@@ -27,7 +27,7 @@ pub use allow::Allowed;
 pub struct Options {
     /// The folder of lists.
     pub folder: PathBuf,
-    pub store: PathBuf,
+    pub store: crate::store::Store,
     /// Those of the flags, to try before the lists' own.
     pub mirrors: Mirrors,
     pub allowed: Allowed,

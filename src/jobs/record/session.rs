@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -25,7 +24,7 @@ use crate::kinds::common::recording::{Known, NewEntry, Session};
 use crate::lists::edit::recorded::RecordedList;
 use crate::model::platform::Arch;
 use crate::net::http::Client;
-use crate::store::{Stamp, Store, View, Writer};
+use crate::store::{Stamp, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::{self, blocking};
 use crate::util::progress::Reporter;
@@ -69,7 +68,7 @@ impl Run {
         list.add(&[])?;
         let lock =
             LockFiles::new(std::slice::from_ref(&folder), None, &Lists::default(), &Selection::default())?;
-        let writer = Writer::open(&Store::at(&store), &*reporter)?;
+        let writer = Writer::open(&store, &*reporter)?;
         let (options, (outcomes, added, tasks, loaded)) =
             (Options { command: Some("record"), store, lock, ..Options::default() }, Default::default());
         let run = Self {
@@ -106,12 +105,8 @@ impl Run {
     fn stamps(&self, lists: &Lists) -> Stamps {
         let files = lists.sources.iter().map(|source| Path::new(&*source.file));
         let paths = files.flat_map(|file| [file, fs::parent(file)]).chain([self.lock()]);
-        let stamp = |path: &Path| {
-            path.metadata()
-                .ok()
-                .map(|meta| [meta.ino() as i64, meta.len() as i64, meta.ctime(), meta.ctime_nsec()])
-        };
-        Stamps(paths.map(stamp).collect(), self.writer.stamp())
+        let stamp = |path: &Path| path.metadata().ok().map(|meta| fs::stamp(&meta));
+        Stamps(paths.map(stamp).collect(), self.writer.stamp().ok().flatten())
     }
 
     async fn load(&self) -> Result<Loaded> {
@@ -125,7 +120,7 @@ impl Run {
         };
         // Which files there are is known only from reading them, and their stamps must be older than what is read.
         let stamps = self.stamps(&read().await?);
-        let (lists, lock, store) = (read().await?, self.options.lock.clone(), Store::at(&self.options.store));
+        let (lists, lock, store) = (read().await?, self.options.lock.clone(), self.options.store.fresh());
         let (lock, view) = blocking(move || Ok((lock.load()?.merged, View::read(store)?))).await?;
         let needs = kinds::gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
         Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -23,6 +24,10 @@ const LARGE: usize = 256 << 10;
 const LARGE_BUFFERS: usize = 96;
 const SMALL: usize = 32 << 10;
 const HASHED_AT_ONCE: usize = 8;
+/// For a smaller blob, the client's second request would cost more than it saves.
+const REDIRECTED_FROM: u64 = 1 << 20;
+/// A blob that takes longer to hash is sent from here meanwhile.
+const VERDICT_TIME: Duration = Duration::from_secs(2);
 
 /// How a blob is held against its descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +46,7 @@ pub struct Blobs(Arc<State>);
 
 struct State {
     store: Store,
+    redirect: bool,
     buffers: Arc<Shared<Vec<Vec<u8>>>>,
     verdicts: Shared<std::collections::HashMap<Digest, (Version, Verdict)>>,
     hashing: Arc<Semaphore>,
@@ -61,13 +67,30 @@ struct Sending {
 }
 
 impl Blobs {
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: Store, redirect: bool) -> Self {
         Self(Arc::new(State {
             store,
+            redirect,
             buffers: Arc::new(Shared::new(vec![Vec::new(); LARGE_BUFFERS])),
             verdicts: Shared::default(),
             hashing: Arc::new(Semaphore::new(HASHED_AT_ONCE)),
         }))
+    }
+
+    /// Where the client is to get this content instead, once it has passed the same check as if it were sent.
+    pub async fn redirect(&self, parts: &[BodyPart], check: Check) -> Result<Option<String>> {
+        let (true, &[BodyPart::Blob { digest, size: size @ REDIRECTED_FROM.. }]) = (self.0.redirect, parts)
+        else {
+            return Ok(None);
+        };
+        let blobs = self.clone();
+        if let Some(verdict) =
+            blocking(move || blobs.open(digest, size, check == Check::Digest)).await?.verdict
+        {
+            let Ok(is_right) = tokio::time::timeout(VERDICT_TIME, verdict).await else { return Ok(None) };
+            is_right?.then_some(()).ok_or_else(|| corrupt(digest))?;
+        }
+        self.0.store.signed_url(&digest).await.map(Some)
     }
 
     /// The bytes of `parts` that lie in `range`. What can be known to be wrong fails here, while
@@ -114,7 +137,7 @@ impl Blobs {
                 Error::failed(format!("blob {digest} has {found} bytes, not {size}")).hint(REPAIR_HINT)
             );
         }
-        let version = blob.version();
+        let version = blob.version().clone();
         let mut verdicts = self.0.verdicts.get();
         let known = verdicts.get(&digest).filter(|(of, _)| *of == version).map(|(_, verdict)| verdict);
         let verdict = match known.map(|verdict| (verdict, verdict.peek())) {
@@ -134,10 +157,8 @@ impl Blobs {
         let (turns, store) = (self.0.hashing.clone(), self.0.store.clone());
         let verdict = async move {
             let _turn = turns.acquire().await;
-            blocking(
-                move || Ok(blob.hash(drop).map_err(|cause| store.unreadable(&digest, &cause))? == digest),
-            )
-            .await
+            blocking(move || Ok(blob.hash(drop).map_err(|cause| store.unreadable(&digest, cause))? == digest))
+                .await
         };
         let verdict = verdict.boxed().shared();
         tokio::spawn(verdict.clone());
@@ -171,8 +192,8 @@ impl Sending {
                 blocking(move || blobs.open(digest, size, hash)).await?
             }
         };
-        let chunk = open.blob.read_range(range.clone(), self.blobs.buffer(&range)).await;
-        let chunk = chunk.map_err(|cause| self.blobs.0.store.unreadable(&digest, &cause))?;
+        let chunk = open.blob.read_range(range.clone(), || self.blobs.buffer(&range)).await;
+        let chunk = chunk.map_err(|cause| self.blobs.0.store.unreadable(&digest, cause))?;
         range.start += chunk.len() as u64;
         if !range.is_empty() {
             self.parts.push_front((part, range));

@@ -13,7 +13,7 @@ use crate::store::names::Repo;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
-use crate::util::sync::{Keyed, Shared};
+use crate::util::sync::{self, Keyed, Shared};
 
 const MANIFEST_MEMORY: usize = 16 << 20;
 const REMEMBERED_WALKS: usize = 100_000;
@@ -110,17 +110,22 @@ impl DigestCache {
 
     fn gather(&self, snapshot: &Snapshot, members: &[usize]) -> Found {
         let mut found = Found::default();
-        for root in members.iter().map(|at| &snapshot.artifacts[*at]).flat_map(Artifact::roots) {
-            for (digest, held) in self.walk(&snapshot.store, root, &mut found.trouble).iter() {
+        let roots =
+            Vec::from_iter(members.iter().map(|at| &snapshot.artifacts[*at]).flat_map(Artifact::roots));
+        // From a disk they come too quickly for threads to pay.
+        let threads = if snapshot.store.is_remote() { snapshot.store.readers() } else { 1 };
+        for (walk, trouble) in sync::map(&roots, threads, |root| self.walk(&snapshot.store, root)) {
+            found.trouble = found.trouble.or(trouble);
+            for (digest, held) in walk.iter() {
                 found.digests.entry(*digest).or_insert(*held).is_manifest |= held.is_manifest;
             }
         }
         found
     }
 
-    fn walk(&self, store: &Store, root: &Descriptor, trouble: &mut Option<Error>) -> Walk {
+    fn walk(&self, store: &Store, root: &Descriptor) -> (Walk, Option<Error>) {
         if let Some(walk) = self.walks.get().get(&root.digest) {
-            return walk.clone();
+            return (walk.clone(), None);
         }
         let graph = store.walk([root]);
         let blobs = graph.blobs.iter().map(|blob| {
@@ -129,15 +134,14 @@ impl DigestCache {
             (blob.descriptor.digest, Held { size: blob.descriptor.size, is_manifest })
         });
         let walk: Walk = blobs.collect();
-        if let Some((_, error)) = graph.unreadable.into_iter().next() {
-            *trouble = Some(error);
-        } else {
+        let trouble = graph.unreadable.into_iter().next().map(|(_, error)| error);
+        if trouble.is_none() {
             let mut walks = self.walks.get();
             if walks.len() >= REMEMBERED_WALKS {
                 walks.clear();
             }
             walks.insert(root.digest, walk.clone());
         }
-        walk
+        (walk, trouble)
     }
 }

@@ -20,7 +20,7 @@ impl Server {
     /// Serves `store`, and takes pushes.
     pub fn open(store: &Path, htpasswd: Option<&Path>) -> Result<Self> {
         let options = Options {
-            store: store.into(),
+            store: crate::store::Store::at(store),
 
             epirepo: Some("debian/arm64".into()),
 

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label has a fixed set of values, whatever clients ask for.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
@@ -33,6 +34,8 @@ pub struct Metrics {
     misses: Family<Label, Counter>,
     artifacts: Family<Label, Gauge>,
     store_bytes: Gauge,
+    store_up: Gauge,
+    store_failures: Counter,
     pub connections: Gauge,
     /// By what is reloaded: 1 while its newest version cannot be used.
     stale: Family<Label, Gauge>,
@@ -66,6 +69,8 @@ impl Metrics {
             misses: Family::default(),
             artifacts: Family::default(),
             store_bytes: Gauge::default(),
+            store_up: Gauge::default(),
+            store_failures: Counter::default(),
             connections: Gauge::default(),
             stale: Family::default(),
             expiry: Family::default(),
@@ -77,6 +82,8 @@ impl Metrics {
         registry.register("misses", "Requests for what the store lacks", new.misses.clone());
         registry.register("store_artifacts", "Artifacts held", new.artifacts.clone());
         registry.register("store_bytes", "Bytes of all blobs", new.store_bytes.clone());
+        registry.register("store_up", "0 while the store's bucket cannot be read", new.store_up.clone());
+        registry.register("store_failures", "Requests to the bucket that failed", new.store_failures.clone());
         registry.register("connections", "Open connections", new.connections.clone());
         registry.register("reload_failing", "1 while an old version stays in use", new.stale.clone());
         registry.register("certificate_expiry_timestamp_seconds", "When it expires", new.expiry.clone());
@@ -116,7 +123,9 @@ impl Metrics {
             let count = snapshot.current().filter(|artifact| artifact.kind == kind).count();
             self.artifacts.get_or_create(&[("kind", kind.name())]).set(count as i64);
         }
-        self.store_bytes.set(snapshot.size() as i64);
+        snapshot.size().inspect(|size| _ = self.store_bytes.set(*size as i64));
+        self.store_up.set(i64::from(snapshot.store.outage().is_none()));
+        self.store_failures.inner().store(snapshot.store.failed_requests(), Relaxed);
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

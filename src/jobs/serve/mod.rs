@@ -1,4 +1,4 @@
-//! Serves a store: images, files, charts and packages, on one port. It never calls out.
+//! Serves a store: images, files, charts and packages, on one port. It calls out only to the store's own bucket.
 
 mod access;
 mod blobs;
@@ -47,7 +47,9 @@ pub use relay::Relay;
 
 #[derive(Default)]
 pub struct Options {
-    pub store: PathBuf,
+    pub store: Store,
+    /// Send clients to the bucket for large blobs.
+    pub redirect: bool,
     /// Start without a store, and be ready once there is one.
     pub wait_for_store: bool,
     pub listen: String,
@@ -118,7 +120,11 @@ pub async fn run(
         let open = crate::util::wording::count(app.metrics.connections.get() as usize, "connection");
         log.always(format_args!("warning: stopped with {open} still open"));
     }
-    app.pushes.iter().for_each(push::Pushes::abandon);
+    if let Some(pushes) = &app.pushes {
+        let folded = pushes.fold(&app.live, true).await;
+        folded.unwrap_or_else(|error| log.warn(&error, "the last pushes stay in the store's journal"));
+        pushes.abandon();
+    }
     app.misses.save(&log);
     let _ = timeout(Duration::from_secs(1), tokio::task::spawn_blocking(move || log.flush())).await;
     Ok(())
@@ -130,7 +136,14 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         return Err(Error::invalid(format!("--allow-push would let anyone who reaches {address} write"))
             .hint("add --htpasswd FILE, or listen on loopback with --listen 127.0.0.1:5000"));
     }
-    if let Some(state) = options.state.as_deref().filter(|state| is_within(state, &options.store)) {
+    let store = options.store;
+    if options.redirect && !store.is_remote() {
+        return Err(Error::invalid(format!("--redirect sends clients to a bucket, and {store} is a folder"))
+            .hint("leave it out, or name the store as s3://BUCKET/PREFIX"));
+    }
+    if let Some((state, _)) =
+        options.state.as_deref().zip(store.path()).filter(|(state, root)| is_within(state, root))
+    {
         return Err(Error::invalid(format!("--state {} is inside the store", state.display()))
             .hint("stores get copied and carried about, so keep the keys in a folder beside it"));
     }
@@ -140,15 +153,14 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     if access.is_some() && !secure && !loopback {
         log.always(format_args!("warning: without TLS, passwords cross the network in the clear; see --tls"));
     }
-    let pushes = options
-        .allow_push
-        .then(|| push::Pushes::open(&Store::at(&options.store), options.max_upload, options.timeout, log));
+    let pushes =
+        options.allow_push.then(|| push::Pushes::open(&store, options.max_upload, options.timeout, log));
     let pushes = pushes.transpose()?;
-    let store = if options.wait_for_store { Store::at(&options.store) } else { Store::open(&options.store)? };
-    let live = snapshot::Live::open(&store)?;
+    let store = if options.wait_for_store { store } else { store.existing()? };
+    let live = snapshot::Live::open(&store, options.wait_for_store)?;
     let view = live.get();
     let mut routes: Vec<Box<dyn Routes>> =
-        vec![Box::new(Epirepo::start(view.stamp.map(|_| &**view), options.epirepo)?)];
+        vec![Box::new(Epirepo::start(view.stamp.as_ref().map(|_| &**view), options.epirepo)?)];
     for kind in crate::kinds::ALL {
         routes.extend(kind.routes(&view, options.state.as_deref(), log)?);
     }
@@ -161,7 +173,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         tls: options.tls.map(with_pair).transpose()?,
         routes,
         live,
-        blobs: blobs::Blobs::new(store),
+        blobs: blobs::Blobs::new(store.clone(), options.redirect),
         digest_cache: Arc::default(),
         metrics: metrics::Metrics::new(),
         log: log.clone(),
@@ -170,7 +182,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         pushes,
         relay: options.relay,
         misses: miss_log::Misses::open(options.state.as_deref(), log),
-        store: crate::util::fs::real(&options.store),
+        store,
         state: options.state.as_deref().map(crate::util::fs::real),
         stopping: false.into(),
     })

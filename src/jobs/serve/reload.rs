@@ -9,17 +9,18 @@ use crate::util::fs::blocking;
 use crate::util::wording::count;
 
 const INTERVAL: Duration = Duration::from_millis(200);
+const BUCKET_INTERVAL: Duration = Duration::from_millis(500);
 /// After a failure: a damaged index may be large, and is read again each time.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn start(app: &Arc<App>) {
-    keep_fresh(app, "index", index);
+    keep_fresh(app, "index", if app.store.is_remote() { BUCKET_INTERVAL } else { INTERVAL }, index);
     if app.tls.is_some() {
         count_expiry(app);
-        keep_fresh(app, "certificate", certificate);
+        keep_fresh(app, "certificate", INTERVAL, certificate);
     }
     if app.access.is_some() {
-        keep_fresh(app, "htpasswd", users);
+        keep_fresh(app, "htpasswd", INTERVAL, users);
     }
     let saver = app.clone();
     tokio::spawn(async move {
@@ -27,6 +28,16 @@ pub fn start(app: &Arc<App>) {
             tokio::time::sleep(Duration::from_secs(2)).await;
             let app = saver.clone();
             let _ = tokio::task::spawn_blocking(move || app.misses.save(&app.log)).await;
+        }
+    });
+    let folder = app.clone();
+    tokio::spawn(async move {
+        while let Some(pushes) = &folder.pushes {
+            tokio::time::sleep(INTERVAL).await;
+            if let Err(error) = pushes.fold(&folder.live, false).await {
+                folder.log.warn(&error, "the last pushes stay in the store's journal");
+                tokio::time::sleep(Duration::from_secs(10)).await;
+            }
         }
     });
     let app = app.clone();
@@ -39,17 +50,22 @@ pub fn start(app: &Arc<App>) {
 }
 
 /// Calls `refresh` for ever. It returns a line for the log if it took something up.
-fn keep_fresh(app: &Arc<App>, what: &'static str, refresh: fn(&App) -> Result<Option<String>>) {
+fn keep_fresh(
+    app: &Arc<App>,
+    what: &'static str,
+    interval: Duration,
+    refresh: fn(&App) -> Result<Option<String>>,
+) {
     let app = app.clone();
     tokio::spawn(async move {
         let mut said = None;
         loop {
             app.metrics.reloaded(what, said.is_none());
-            tokio::time::sleep(if said.is_none() { INTERVAL } else { SLOW_INTERVAL }).await;
+            tokio::time::sleep(if said.is_none() { interval } else { SLOW_INTERVAL }).await;
             let theirs = app.clone();
             match blocking(move || refresh(&theirs)).await {
                 Ok(news) => {
-                    said = None;
+                    said.take().inspect(|_| app.log.note(format_args!("the {what} can be read again")));
                     news.inspect(|news| app.log.note(format_args!("{news}")));
                 }
                 Err(error) if said.as_ref() == Some(&error.message) => {}

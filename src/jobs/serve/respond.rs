@@ -76,6 +76,13 @@ pub async fn content(
     } else if range.as_ref().is_some_and(Range::is_empty) {
         response = empty(StatusCode::RANGE_NOT_SATISFIABLE);
         set(&mut response, header::CONTENT_RANGE, format!("bytes */{size}"));
+    } else if request.method == Method::GET
+        && let Some(url) = blobs.redirect(&content.parts, check).await?
+    {
+        response = empty(StatusCode::TEMPORARY_REDIRECT);
+        set(&mut response, header::LOCATION, url);
+        set(&mut response, header::CACHE_CONTROL, "no-store");
+        return Ok(response);
     } else {
         let sent = range.clone().unwrap_or(0..size);
         response = Response::new(match &content.parts[..] {

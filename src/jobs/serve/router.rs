@@ -31,10 +31,8 @@ pub fn router(app: Arc<App>) -> Router {
     let of_kinds = reading(|app, snapshot, request, path| {
         let body = request.extensions.get::<Bytes>().map_or(&[][..], |body| body);
         let accept = respond::header(&request.headers, &header::ACCEPT).unwrap_or_default();
-        app.ask(
-            snapshot,
-            &Asked { path, query: request.uri.query(), accept, peer: urls::peer(request), body },
-        )
+        let asked = Asked { path, query: request.uri.query(), accept, peer: urls::peer(request), body };
+        app.ask(snapshot, &asked)
     });
     let metrics =
         reading(|app, snapshot, _, _| Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot))));
@@ -76,6 +74,13 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
             response
         }
     };
+    // The index in memory may be out of date, so a miss proves nothing.
+    if response.status() == StatusCode::NOT_FOUND
+        && let Some(outage) = exchange.app.store.outage()
+    {
+        let refusal = respond::refusal(if is_registry { "/v2" } else { "" }, outage.into());
+        response = if is_head { refusal.map(|_| Body::empty()) } else { refusal };
+    }
     if is_registry {
         registry::sign(&mut response);
     }
@@ -83,7 +88,7 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
 }
 
 async fn ready(State(app): State<Arc<App>>) -> Response {
-    let (status, text) = match app.live.get().stamp {
+    let (status, text) = match &app.live.get().stamp {
         _ if app.stopping.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         None => (StatusCode::SERVICE_UNAVAILABLE, "there is no store yet\n"),
         Some(_) => (StatusCode::OK, "ok\n"),

@@ -19,7 +19,7 @@ use super::relay::Relay;
 use super::snapshot::Live;
 use crate::crypto::tls::{Pair, Source};
 use crate::kinds::common::routes::{Answer, Asked, Refusal, Routes};
-use crate::store::View;
+use crate::store::{Store, View};
 
 pub struct App {
     pub live: Live,
@@ -34,8 +34,8 @@ pub struct App {
     pub tls: Option<(Source, ArcSwap<Pair>)>,
     pub misses: Misses,
     pub stopping: AtomicBool,
-    /// As the page's commands name them.
-    pub store: PathBuf,
+    pub store: Store,
+    /// As the page's commands name it.
     pub state: Option<PathBuf>,
 }
 

@@ -59,9 +59,9 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
 
     // What was removed and collected while we looked is not missing.
     let (index, gaps) = loop {
-        let (stamp, index) = (store.stamp(), store.index()?);
+        let (stamp, index) = (store.stamp()?, store.index()?);
         let gaps = gaps(store, &index);
-        if gaps.is_empty() || store.stamp() == stamp {
+        if gaps.is_empty() || store.stamp()? == stamp {
             break (index, gaps);
         }
     };
@@ -113,14 +113,14 @@ pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Re
 
 fn hash_all(store: &Store, blobs: &[(Digest, u64)], meter: &dyn Meter) -> Damage {
     let damage =
-        sync::map(blobs, sync::cores(), |(digest, _)| Some((*digest, examine(store, digest, meter)?)));
+        sync::map(blobs, store.readers(), |(digest, _)| Some((*digest, examine(store, digest, meter)?)));
     damage.into_iter().flatten().collect()
 }
 
 /// What is wrong with a blob, if it is there.
 fn examine(store: &Store, digest: &Digest, meter: &dyn Meter) -> Option<(Reason, String)> {
     let hash = |blob: BlobReader| {
-        blob.hash(|step| meter.advance(step)).map_err(|cause| store.unreadable(digest, &cause))
+        blob.hash(|step| meter.advance(step)).map_err(|cause| store.unreadable(digest, cause))
     };
     match store.open_blob(digest).and_then(hash) {
         Ok(found) if found == *digest => None,

@@ -49,7 +49,10 @@ pub fn answer(view: &View, path: &str) -> Answer {
 fn in_repository(view: &View, offered: &Offered, root: &str, path: &str) -> Answer {
     if path == "index.yaml" {
         let cell = view.derived(Keyed::<String, Lazy<RepoIndex>>::default).get_or(root.into(), Lazy::default);
-        return Ok(cell.get_unless(|index| index.1.is_due(), || index(view, offered))?.0.clone());
+        return Ok(cell
+            .get_unless(|index| index.1.is_due(), || view.store.surely(|| index(view, offered)))?
+            .0
+            .clone());
     }
     if let Some(held) = path.strip_suffix(".prov").and_then(|archive| offered.archive(view, archive)) {
         let unsigned = || Refusal::miss(format!("{} came without a .prov file", held.file_name()));

@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest, OCTET_STREAM};
 use crate::store::{Arriving, View};
-use crate::util::error::Error;
+use crate::util::error::{Code, Error};
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const HTML: &str = "text/html; charset=utf-8";
@@ -94,7 +94,7 @@ impl Content {
     }
 }
 
-/// Why a request gets no content. An [`Error`] converts into a 500.
+/// Why a request gets no content. An [`Error`] converts into a 500, or a 503 if the store's bucket failed.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub status: StatusCode,
@@ -147,7 +147,11 @@ impl Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "UNKNOWN", format!("{error}{hint}"))
+        let (status, code) = match error.code {
+            Some(Code::Unavailable) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "UNKNOWN"),
+        };
+        Self::new(status, code, format!("{error}{hint}"))
     }
 }
 

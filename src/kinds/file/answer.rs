@@ -162,7 +162,7 @@ fn content(
     let measure = |blob| match want.checksum_of.as_ref().filter(|_| want.checksum == Some(pin)) {
         Some(member) => inspect::member_checksum(blob, member, pin).or(Ok(Checksum::Sha256(digest))),
         None if pin.digest().is_some() => Ok(Checksum::Sha256(digest)),
-        None => pin.measure(blob).map_err(|cause| store.unreadable(&digest, &cause)),
+        None => pin.measure(blob).map_err(|cause| store.unreadable(&digest, cause)),
     };
     let found = store.open_blob(&digest).and_then(measure).map_err(corrupt)?;
     if found != pin {

@@ -60,7 +60,7 @@ pub fn sha1(store: &Store, manifest: &Manifest, typed: &str) -> Result<[u8; 20]>
             Segment::Blob(blob) => {
                 let mut reader = store.open_blob(&blob.digest)?;
                 loop {
-                    match reader.read(&mut buffer).map_err(|cause| store.unreadable(&blob.digest, &cause))? {
+                    match reader.read(&mut buffer).map_err(|cause| store.unreadable(&blob.digest, cause))? {
                         0 => break,
                         count => hasher.update(&buffer[..count]),
                     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::net::credentials::Identity;
+use crate::crypto::tls::Identity;
 
 use super::schema::{self, DistroType};
 use crate::kinds::common::entries::forms::Entry;

@@ -12,6 +12,7 @@ use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Key, Kind, Store};
 use crate::util::error::{Error, Result};
+use crate::util::sync;
 
 /// Keys of a package's `meta`.
 pub const NAME: Key<String> = Key::new("name");
@@ -131,8 +132,11 @@ impl<'a> Stock<'a> {
             packages: Vec::new(),
             damaged: Vec::new(),
         };
-        for package in of(artifacts, distro, format.kind()).filter(|package| package.suits(arch)) {
-            match record(store, format, package) {
+        let packages =
+            Vec::from_iter(of(artifacts, distro, format.kind()).filter(|package| package.suits(arch)));
+        let records = sync::map(&packages, store.readers(), |package| record(store, format, package));
+        for (package, record) in packages.into_iter().zip(records) {
+            match record {
                 Ok(record) => {
                     stock
                         .catalogue

@@ -120,14 +120,18 @@ pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch])
 pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, folder: &str) -> Result<Tree> {
     let (mut tree, mut records, mut files) = (Tree::default(), Vec::new(), Vec::new());
     let stock = Stock::read(store, artifacts, distro, Format::Rpm, arch);
-    for (package, record) in builds(&stock, &mut tree) {
-        let Ok(header) = held::header(store, package) else {
+    let builds = builds(&stock, &mut tree);
+    let lists = crate::util::sync::map(&builds, store.readers(), |(package, _)| {
+        Some(describe::filelist(&held::header(store, package).ok()?, &package.digest()))
+    });
+    for ((package, record), list) in builds.into_iter().zip(lists) {
+        let Some(list) = list else {
             tree.gap = Gap::new(true);
             continue;
         };
         let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
         records.push(primary::relocate(record, &path, &payload.digest)?);
-        files.push(describe::filelist(&header, &payload.digest));
+        files.push(list);
         tree.files.insert(path, TreeFile::Blob(payload.clone()));
     }
     let modules = held::metadata(artifacts, distro, MODULE_FOLDER).filter(|entry| entry.suits(arch));

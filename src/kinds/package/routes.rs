@@ -154,10 +154,10 @@ fn current(
     {
         return Ok(same.clone());
     }
-    let tree = match arch {
-        Some(arch) => repository::dnf(store, artifacts, distro, arch, "Packages/")?,
-        None => repository::apt(store, artifacts, distro, &Vec::from_iter(held.arches.iter().copied()))?,
-    };
+    let tree = store.surely(|| match arch {
+        Some(arch) => repository::dnf(store, artifacts, distro, arch, "Packages/"),
+        None => repository::apt(store, artifacts, distro, &Vec::from_iter(held.arches.iter().copied())),
+    })?;
     let top = if let Some(TreeFile::Made(bytes)) = tree.files.get(top) {
         bytes.clone()
     } else {

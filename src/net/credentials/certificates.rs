@@ -3,22 +3,9 @@
 use std::path::PathBuf;
 
 use super::home;
+use crate::crypto::tls::Identity;
 use crate::model::reference::canonical_registry;
 use crate::util::progress::Reporter;
-
-/// A client certificate and its key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-}
-
-impl Identity {
-    /// Without a `key`, the certificate's file has it too.
-    pub fn new(certificate: PathBuf, key: Option<PathBuf>) -> Self {
-        Self { key: key.unwrap_or_else(|| certificate.clone()), certificate }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TlsFiles {

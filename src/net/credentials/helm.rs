@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Credential, Identity, Login, TlsFiles, config_home, load, variable};
+use super::{Credential, Login, TlsFiles, config_home, load, variable};
+use crate::crypto::tls::Identity;
 use crate::model::url::HttpUrl;
 use crate::util::error::Origin;
 use crate::util::progress::Reporter;

@@ -13,7 +13,8 @@ use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use crate::util::sync::{Keyed, Shared};
 
-pub use certificates::{Identity, TlsFiles};
+use crate::crypto::tls::Identity;
+pub use certificates::TlsFiles;
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 

@@ -135,8 +135,8 @@ impl Client {
 
 fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
     let needed = fetch.size.unwrap_or(0).saturating_sub(ingest.length());
-    let Some(free) = writer.free_space().filter(|free| *free < needed) else { return Ok(()) };
-    let (root, needed, free) = (writer.to_string(), size(needed), size(free));
+    let Some((root, free)) = writer.free_space().filter(|(_, free)| *free < needed) else { return Ok(()) };
+    let (root, needed, free) = (root.display(), size(needed), size(free));
     Err(Error::failed(format!("no space left in {root}: a blob needs {needed} more, and {free} is free"))
         .hint("free some space on that disk and run again; what has come so far is kept"))
 }

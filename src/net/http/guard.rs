@@ -156,7 +156,7 @@ mod tests {
         #[allow(deprecated, reason = "it is the product's provider")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let tls = super::super::trust::config(Vec::new(), None).unwrap();
+        let tls = crate::crypto::tls::trust::config(Vec::new(), None).unwrap();
         let client =
             reqwest::Client::builder().use_preconfigured_tls(tls).no_proxy().dns_resolver(PublicResolver);
         let url = format!("http://localhost:{}/", listener.local_addr().unwrap().port());

@@ -15,7 +15,6 @@ mod pull;
 mod response;
 mod retry;
 mod sign_in;
-mod trust;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -27,8 +26,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use super::credentials::{Credentials, Identity, TlsFiles};
+use super::credentials::{Credentials, TlsFiles};
 use super::failure::{Cause, Failure, Fault, first_of};
+use crate::crypto::tls::{Identity, trust};
 use crate::model::digest::Checksum;
 use crate::model::reference::{DOCKER_HUB, canonical_registry};
 use crate::model::url::HttpUrl;

@@ -47,10 +47,9 @@ pub struct Proxies {
 
 /// The name and value of the first spelling that is not empty.
 fn variable(name: &str) -> Option<(String, String)> {
-    [name.to_owned(), name.to_ascii_lowercase()].into_iter().find_map(|name| {
-        let value = std::env::var(&name).ok()?.trim().to_owned();
-        (!value.is_empty()).then_some((name, value))
-    })
+    [name.to_owned(), name.to_ascii_lowercase()]
+        .into_iter()
+        .find_map(|name| crate::util::text::variable(&name).map(|value| (name, value)))
 }
 
 impl Proxies {

@@ -12,7 +12,8 @@ use tokio::time::Instant;
 use super::guard::{self, NotPublic, PublicResolver};
 use super::hints::{TIMEOUT_HINT, explain};
 use super::proxy::{Proxies, Proxy, through};
-use super::{Body, Client, Hop, Response, trust};
+use super::{Body, Client, Hop, Response};
+use crate::crypto::tls::trust;
 use crate::model::url::HttpUrl;
 use crate::net::credentials::TlsFiles;
 use crate::net::failure::{Cause, Fault, innermost};
@@ -145,7 +146,7 @@ impl Client {
                 let piece = match body {
                     Body::Bytes(bytes) if length > 0 => bytes.slice(done as usize..(done + length) as usize),
                     Body::Blob(blob, part) if length > 0 => {
-                        blob.read_range(part.start + done..part.end, vec![0; length as usize]).await?
+                        blob.read_range(part.start + done..part.end, || vec![0; length as usize]).await?
                     }
                     _ => return Ok(None),
                 };

@@ -111,11 +111,10 @@ fn of_two_runs_that_see_different_builds_the_first_to_pin_wins() {
 fn a_url_is_not_taken_for_a_folder() {
     let (_upstream, sandbox, _) = listing(&sized(10));
     for command in ["download", "list", "preflight"] {
-        sandbox
-            .run(&format!("{command} --store s3://key:hunter2@bucket/x"))
-            .exits(2)
-            .says("s3:// URL")
-            .never_says("hunter2");
+        for (scheme, cause) in [("s3", "not a bucket's name"), ("https", "no other https: URL")] {
+            let run = sandbox.run(&format!("{command} --store {scheme}://key:hunter2@bucket/x"));
+            run.exits(2).says(cause).never_says("hunter2");
+            assert!(!sandbox.path(&format!("{scheme}:")).exists());
+        }
     }
-    assert!(!sandbox.path("s3:").exists());
 }

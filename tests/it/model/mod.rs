@@ -17,9 +17,18 @@ const BOTH: [&str; 2] = ["amd64", "arm64"];
 
 #[test]
 fn green_means_that_clients_get_what_is_listed_and_gc_keeps_it_green() {
+    years("0..12", "");
+}
+
+#[test]
+fn the_same_holds_for_stores_in_a_bucket() {
+    years("12..16", "s3://bucket/site/");
+}
+
+fn years(seeds: &str, place: &'static str) {
     let (green, red) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    for_each_seed("STOWAGE_MODEL_SEEDS", "0..12", 2, |seed| {
-        let mut site = Site::new(seed);
+    for_each_seed("STOWAGE_MODEL_SEEDS", seeds, 2, |seed| {
+        let mut site = Site::new(seed, place);
         if catch_unwind(AssertUnwindSafe(|| site.year())).is_err() {
             panic!("seed {seed} failed after these steps:\n{}", site.story());
         }

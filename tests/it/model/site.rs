@@ -19,6 +19,8 @@ pub struct Site {
     rng: Rng,
     world: World,
     sandbox: Sandbox,
+    /// What stands before the name of each store.
+    place: &'static str,
     folders: [Folder; 2],
     /// See [`Client::vouched`].
     vouched: BTreeMap<String, BTreeSet<String>>,
@@ -30,12 +32,16 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, place: &'static str) -> Self {
         let mut rng = Rng::with_seed(seed);
         let world = World::new(&mut rng);
         let folders = ["a", "b"].map(|name| Folder::new(name, &mut rng, &world));
         let (vouched, steps, not_checked, green, red) = Default::default();
-        Self { rng, world, sandbox: Sandbox::new(), folders, vouched, steps, not_checked, green, red }
+        let sandbox = Sandbox::new();
+        if !place.is_empty() {
+            sandbox.bucket();
+        }
+        Self { rng, world, sandbox, place, folders, vouched, steps, not_checked, green, red }
     }
 
     pub fn year(&mut self) {
@@ -125,7 +131,9 @@ impl Site {
     /// Runs a command, which may fail but not crash. Only two folders can make an invalid list.
     fn run(&mut self, scope: Scope, command: &str) -> Run {
         let lists: String = scope.iter().map(|at| format!(" -r {}", self.folders[*at].name)).collect();
-        let command = format!("{}{lists}", command.trim_end());
+        let placed =
+            |word: &str| format!("{}{word} ", if matches!(word, "near" | "far") { self.place } else { "" });
+        let command = String::from_iter(command.split_whitespace().map(placed)) + lists.trim_start();
         let run = self.sandbox.run(&command);
         self.steps.push(format!("$ stowage {command}: exit {}", run.code.unwrap_or(-1)));
         if run.code != Some(0) {
@@ -207,7 +215,7 @@ impl Site {
             return reasons;
         }
         // A new server has the store as it is now, where a running one would lag.
-        let server = self.sandbox.serve(&format!("--store {store} --quiet"));
+        let server = self.sandbox.serve(&format!("--store {}{store} --quiet", self.place));
         let served = ask_registry && self.preflight(scope, &format!("--registry {}", server.url)).is_empty();
         if reasons.is_empty() || served {
             let folders = scope.iter().map(|at| &self.folders[*at]).collect();

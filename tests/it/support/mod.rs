@@ -1,5 +1,6 @@
-//! What the tests share: a folder to run the binary in, images, an upstream, and a running server.
+//! What the tests share: a folder to run the binary in, images, an upstream, a bucket, and a running server.
 
+mod bucket;
 mod front;
 mod git;
 mod image;
@@ -8,6 +9,7 @@ mod seeds;
 mod server;
 mod upstream;
 
+pub use bucket::{Bucket, Conditions};
 pub use front::{Pki, socks};
 pub use git::Repository;
 pub use image::*;

@@ -3,14 +3,22 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
-pub struct Sandbox(tempfile::TempDir);
+use super::bucket::{Bucket, KEY_ID};
+
+pub struct Sandbox(tempfile::TempDir, OnceLock<Bucket>);
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), OnceLock::new())
+    }
+
+    /// Once it has been asked for, commands reach it as `s3://bucket`.
+    pub fn bucket(&self) -> &Bucket {
+        self.1.get_or_init(Bucket::start)
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -40,6 +48,10 @@ impl Sandbox {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stowage"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command.env_clear().env("HOME", self.0.path());
+        if let Some(bucket) = self.1.get() {
+            command.env("AWS_ENDPOINT_URL", bucket.upstream.url(""));
+            command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", "test-secret");
+        }
         command
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -82,6 +82,22 @@ impl Reply {
         Self { pace, ..self }
     }
 
+    /// The part of it that the request asks for.
+    pub fn ranged(self, request: &Request) -> Self {
+        let current =
+            request.headers.get("if-range").is_none_or(|etag| Some(etag) == self.headers.get("etag"));
+        let range = request.header("range").strip_prefix("bytes=").and_then(|range| range.split_once('-'));
+        let Some((start, last)) = range.filter(|_| current && self.status == 200) else { return self };
+        let total = self.body.len();
+        let (start, end) =
+            (start.parse().unwrap_or(0), last.parse().map_or(total, |last: usize| total.min(last + 1)));
+        if start >= total {
+            return Reply::new(416, "");
+        }
+        Reply { status: 206, body: self.body.slice(start..end), ..self }
+            .with("content-range", &format!("bytes {start}-{}/{total}", end - 1))
+    }
+
     /// The same, with one bit of the body changed.
     pub fn flipped(self) -> Self {
         let mut body = self.body.to_vec();
@@ -90,11 +106,14 @@ impl Reply {
     }
 }
 
+type Handler = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
 type Fault = Arc<dyn Fn(&Request, Reply) -> Reply + Send + Sync>;
 
 #[derive(Default)]
 struct State {
     content: RwLock<BTreeMap<String, Reply>>,
+    /// Answers in place of `content`.
+    handler: OnceLock<Handler>,
     faults: RwLock<Vec<Fault>>,
     requests: Mutex<Vec<Request>>,
     stopped: AtomicBool,
@@ -140,6 +159,10 @@ impl Upstream {
 
     pub fn answer(&self, path: &str, reply: Reply) {
         self.state.content.write().unwrap().insert(path.into(), reply);
+    }
+
+    pub fn handle(&self, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        assert!(self.state.handler.set(Box::new(handler)).is_ok());
     }
 
     /// Serves an image as `repository:tag`, and gives its full reference.
@@ -265,6 +288,9 @@ fn read_request(reader: &mut impl BufRead) -> Option<Request> {
 }
 
 fn look_up(state: &State, request: &Request) -> Reply {
+    if let Some(handler) = state.handler.get() {
+        return handler(request);
+    }
     let content = state.content.read().unwrap();
     let Some(reply) = content.get(&request.path).cloned() else {
         let Some(prefix) =
@@ -276,17 +302,7 @@ fn look_up(state: &State, request: &Request) -> Reply {
             content.keys().filter_map(|path| path.strip_prefix(&prefix)).filter(|tag| !tag.contains(':'));
         return Reply::new(200, serde_json::json!({"tags": Vec::from_iter(tags)}).to_string());
     };
-    let current = request.headers.get("if-range").is_none_or(|etag| Some(etag) == reply.headers.get("etag"));
-    let range = request.header("range").strip_prefix("bytes=").and_then(|range| range.split_once('-'));
-    let Some((start, last)) = range.filter(|_| current && reply.status == 200) else { return reply };
-    let total = reply.body.len();
-    let (start, end) =
-        (start.parse().unwrap_or(0), last.parse().map_or(total, |last: usize| total.min(last + 1)));
-    if start >= total {
-        return Reply::new(416, "");
-    }
-    Reply { status: 206, body: reply.body.slice(start..end), ..reply }
-        .with("content-range", &format!("bytes {start}-{}/{total}", end - 1))
+    reply.ranged(request)
 }
 
 /// `None` ends the connection.

@@ -1,5 +1,6 @@
-//! SIGKILL at random moments. `STOWAGE_TEST_KILLS` says how many for each command.
+//! SIGKILL at random moments, in a folder and in a bucket. `STOWAGE_TEST_KILLS` says how many for each command.
 
+use std::fmt::Debug;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Instant;
@@ -14,24 +15,44 @@ fn site() -> Site {
     site
 }
 
-/// Kills `command` on fresh copies of `store/`. Each must verify, and end as an unbroken run does.
 fn kill_at_random(site: &Site, command: &str) {
-    let kills = std::env::var("STOWAGE_TEST_KILLS").map_or(4, |count| count.parse().unwrap());
-    let (command, lock) = (format!("{command} --store work"), site.read("requirements/stowage.lock"));
+    let files = Vec::from_iter(
+        snapshot(&site.path("store")).into_keys().map(|file| (bytes(site, &format!("store/{file}")), file)),
+    );
+    let lock = site.read("requirements/stowage.lock");
     let reset = || {
         let _ = std::fs::remove_dir_all(site.path("work"));
-        for file in snapshot(&site.path("store")).keys() {
-            site.write(&format!("work/{file}"), bytes(site, &format!("store/{file}")));
-        }
+        files.iter().for_each(|(bytes, file)| _ = site.write(&format!("work/{file}"), bytes));
         site.write("requirements/stowage.lock", &lock);
     };
+    kill_in(site, command, "work", reset, || snapshot(&site.path("work/blobs")));
+
+    let bucket = site.bucket();
+    let reset = || {
+        *bucket.objects() = Default::default();
+        files.iter().for_each(|(bytes, file)| bucket.put(&format!("work/{file}"), bytes.clone()));
+        site.write("requirements/stowage.lock", &lock);
+    };
+    kill_in(site, command, "s3://bucket/work", reset, || bucket.below("work/blobs/"));
+}
+
+/// Kills `command` on fresh copies of `store/`. Each must verify, and end as an unbroken run does.
+fn kill_in<B: PartialEq + Debug>(
+    site: &Site,
+    command: &str,
+    store: &str,
+    reset: impl Fn(),
+    blobs: impl Fn() -> B,
+) {
+    let kills = std::env::var("STOWAGE_TEST_KILLS").map_or(4, |count| count.parse().unwrap());
+    let command = format!("{command} --store {store}");
     let state = || {
-        let mut listed = listed(site, "work");
+        let mut listed = listed(site, store);
         listed
             .values_mut()
             .filter_map(|entry| entry.get_mut("imported"))
             .for_each(|imported| imported["time"] = "".into());
-        (listed, snapshot(&site.path("work/blobs")))
+        (listed, blobs())
     };
     reset();
     let start = Instant::now();
@@ -50,10 +71,10 @@ fn kill_at_random(site: &Site, command: &str) {
             continue;
         }
         killed += 1;
-        site.run("verify --store work").ok();
+        site.run(&format!("verify --store {store}")).ok();
         site.run(&command).ok();
         assert_eq!(state(), expected);
-        site.run("history --check --store work").ok();
+        site.run(&format!("history --check --store {store}")).ok();
     }
 }
 

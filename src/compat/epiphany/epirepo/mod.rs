@@ -73,7 +73,7 @@ fn answer(view: &View, choice: Option<&str>, path: &str) -> Answer {
 
     if let Some(inner) = folder.strip_prefix(PACKAGES) {
         let distro = choice.distro.as_ref().ok_or_else(|| Refusal::miss("the store has no packages"))?;
-        let flat = || package::flat(&view.store, &view.artifacts, distro, choice.arch);
+        let flat = || view.store.surely(|| package::flat(&view.store, &view.artifacts, distro, choice.arch));
         return package(&*cache.packages.get_unless(|tree| tree.gap.is_due(), flat)?, &path, inner);
     }
     match (layout.get(&path), path.strip_prefix(CHARTS)) {

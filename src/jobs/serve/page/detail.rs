@@ -8,6 +8,7 @@ use crate::jobs::serve::state::App;
 use crate::kinds::common::description::{Address, Command};
 use crate::kinds::common::routes::Refusal;
 use crate::store::history::Imported;
+use crate::util::sync::Lazy;
 use crate::util::wording::{excerpt, join, size};
 
 pub fn render(
@@ -27,7 +28,8 @@ pub fn render(
         held.slots.iter().filter(|slot| slot.origin != slot.manifest.digest).map(|slot| slot.origin);
     let upstream = std::collections::BTreeSet::from_iter(upstream.filter(|origin| *origin != held.digest()));
     let earlier = Vec::from_iter(named().filter(|old| old.superseded));
-    let imports = snapshot.derived(|| store.imports());
+    let imports =
+        snapshot.derived(Lazy::default).get_or_try(|| store.surely(|| Ok::<_, Refusal>(store.imports())))?;
     Ok(html! {
         h1 { (held.name) }
         dl {

@@ -102,7 +102,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     html! {
         nav.totals {
             @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }
-            span { (size(snapshot.size())) }
+            @if let Some(bytes) = snapshot.size() { span { (size(bytes)) } }
             @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
             @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
         }

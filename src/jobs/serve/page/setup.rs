@@ -5,12 +5,20 @@ use maud::{Markup, html};
 use super::command;
 use crate::jobs::serve::state::App;
 use crate::kinds::common::description::{Address, word};
+use crate::util::fs::real;
 
 /// `distro` is for the package managers.
 pub fn commands(app: &App, address: &Address, program: &str, distro: Option<&str>) -> Markup {
     let flags = [
         ("url", Some(address.url())),
-        ("store", Some(app.store.display().to_string())),
+        (
+            "store",
+            Some(
+                app.store
+                    .path()
+                    .map_or_else(|| app.store.to_string(), |path| real(path).display().to_string()),
+            ),
+        ),
         ("state", app.state.as_ref().map(|state| state.display().to_string())),
         ("for", Some(program.into())),
         ("distro", distro.map(Into::into)),

@@ -2,6 +2,7 @@
 //!
 //! Each of them holds the store's [`Writer`], which keeps `gc` away. All expire, so `gc` gets its turn.
 
+mod commit;
 pub mod record;
 
 use std::collections::HashMap;
@@ -11,13 +12,15 @@ use std::time::{Duration, Instant};
 use http::StatusCode;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use super::snapshot::Live;
 use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
-use crate::store::{Ingest, Store, Writer};
-use crate::util::error::Result;
+use crate::store::{Index, Ingest, Store, Writer};
+use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::progress::{Reporter, Silent};
 use crate::util::sync::Shared;
+use commit::Committer;
 
 const IDLE: Duration = Duration::from_secs(10 * 60);
 const MAX_UPLOADS: usize = 1024;
@@ -34,7 +37,7 @@ pub struct Pushes {
     pub patience: Duration,
     writer: Mutex<Weak<Writer>>,
     /// Edits wait here, and not on the index's lock, where each would hold a thread.
-    pub editing: Arc<Mutex<()>>,
+    editing: Arc<Mutex<Committer>>,
     uploads: Shared<HashMap<UploadKey, Arc<Mutex<Upload>>>>,
     loose: Shared<HashMap<(String, Digest), Loose>>,
 }
@@ -63,7 +66,9 @@ impl Pushes {
         patience: Duration,
         log: &dyn Reporter,
     ) -> Result<Self> {
-        Writer::open(store, log).map_err(|error| error.context("--allow-push"))?;
+        Writer::open(store, log)
+            .and_then(|writer| writer.fold())
+            .map_err(|error| error.context("--allow-push"))?;
         let (writer, editing, uploads, loose) = Default::default();
         let max_upload = max_upload.unwrap_or(u64::MAX);
         Ok(Self { store: store.clone(), max_upload, patience, writer, editing, uploads, loose })
@@ -79,6 +84,36 @@ impl Pushes {
         let writer = Arc::new(blocking(move || Writer::open(&store, &Silent)).await?);
         *shared = Arc::downgrade(&writer);
         Ok(writer)
+    }
+
+    /// Changes the index, which answers before the client is told. See [`Committer::commit`] for `names`.
+    pub async fn edit<T: Send + 'static>(
+        &self,
+        live: &Live,
+        names: Option<Vec<String>>,
+        change: impl Fn(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (live, writer) = (live.clone(), self.writer().await?);
+        let mut committer = self.editing.clone().lock_owned().await;
+        let edit = move || {
+            let mut refused = None;
+            let edited = committer.commit((&writer, &live), names.as_deref(), |index| {
+                change(&writer, index).map_err(|refusal| Error::failed(&refused.insert(refusal).message))
+            });
+            Ok(edited
+                .map_err(|error| refused.filter(|_| error.code.is_none()).unwrap_or_else(|| error.into())))
+        };
+        let edited = blocking(edit).await?;
+        // The writer may have lost its lock on the bucket, so the next push takes a new one.
+        if edited.as_ref().is_err_and(|refusal| refusal.status == StatusCode::SERVICE_UNAVAILABLE) {
+            *self.writer.lock().await = Weak::new();
+        }
+        edited
+    }
+
+    pub async fn fold(&self, live: &Live, stopping: bool) -> Result<()> {
+        let (live, mut committer) = (live.clone(), self.editing.clone().lock_owned().await);
+        blocking(move || committer.fold(&live, stopping)).await
     }
 
     /// Starts an upload, and returns its id.
@@ -148,9 +183,10 @@ impl Pushes {
         self.loose.get().retain(|(repo, _), loose| fresh(loose.since) || busy.contains(repo));
     }
 
-    /// Drops every unfinished upload, with its file.
+    /// Drops every unfinished push, with its files and its lock.
     pub fn abandon(&self) {
         self.uploads.get().clear();
+        self.loose.get().clear();
     }
 }
 

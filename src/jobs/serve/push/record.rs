@@ -48,6 +48,15 @@ fn mirrored<'a>(index: &'a Index, name: &Reference) -> Result<Option<&'a Artifac
     Ok(found.into_iter().find(|held| !held.pushed))
 }
 
+/// The names whose records [`add`] looks at or changes.
+pub fn touched(name: &Reference, manifest: &Manifest) -> Vec<String> {
+    children(name, manifest).chain([name.name()]).collect()
+}
+
+fn children(name: &Reference, manifest: &Manifest) -> impl Iterator<Item = String> {
+    manifest.manifests.iter().map(|child| name.with_digest(child.digest).name())
+}
+
 pub fn add(
     store: &Store,
     index: &mut Index,
@@ -66,8 +75,7 @@ pub fn add(
         None => {}
     }
     // Clients push an index's children by digest first. They still answer so, and are no longer listed.
-    let children: HashSet<String> =
-        manifest.manifests.iter().map(|child| name.with_digest(child.digest).name()).collect();
+    let children: HashSet<String> = children(name, manifest).collect();
     for held in index.artifacts.iter_mut().filter(|held| held.pushed) {
         let child = held.kind.role() == Role::Platforms && children.contains(&held.name);
         held.superseded |= child || (held.name == new.name && held.kind != new.kind);

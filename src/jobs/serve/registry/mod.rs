@@ -74,6 +74,11 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
         Some(relay) => relay.pass(&app.live, request, ns.as_deref()).await?,
         None => None,
     };
+    let is_read = reads && !matches!(endpoint, Endpoint::Upload(_));
+    // A push holds no snapshot, so that another can change that in place.
+    if let Some(pushes) = app.pushes.as_ref().filter(|_| !is_read) {
+        return write::Write::new(app, request, (name, ns.as_deref()), pushes)?.handle(endpoint, body).await;
+    }
     let call = Call { app, request, snapshot: app.live.get(), name, ns };
     if let Some(content) = relayed {
         return call.send(content).await;
@@ -83,10 +88,7 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
         Endpoint::Blob(digest) if reads => call.blob(parse_digest(digest)?).await,
         Endpoint::Referrers(digest) if reads => call.referrers(parse_digest(digest)?).await,
         Endpoint::Tags if reads => call.tags(),
-        _ => match &app.pushes {
-            Some(pushes) => write::Write::new(&call, pushes)?.handle(endpoint, body).await,
-            None => Err(Refusal::unsupported(READ_ONLY)),
-        },
+        _ => Err(Refusal::unsupported(READ_ONLY)),
     }
 }
 

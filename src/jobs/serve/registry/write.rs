@@ -4,12 +4,14 @@ use std::time::Instant;
 
 use axum::body::Body;
 use axum::response::Response;
+use http::request::Parts;
 use http::{HeaderName, Method, StatusCode, header};
 
 use super::receive::Incoming;
-use super::{Call, Reply, parse_digest};
+use super::{Reply, parse_digest};
 use crate::jobs::serve::push::{Pushes, Turn, record};
 use crate::jobs::serve::respond::{self, DIGEST_HEADER};
+use crate::jobs::serve::state::App;
 use crate::jobs::serve::urls;
 use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
@@ -24,22 +26,30 @@ use crate::util::wording::{excerpt, size};
 const MIRRORED: &str = "only what was pushed can be deleted here; `stowage remove` takes the rest";
 
 pub struct Write<'a> {
-    call: &'a Call<'a>,
+    app: &'a App,
+    request: &'a Parts,
+    /// As the client wrote it.
+    name: &'a str,
     pushes: &'a Pushes,
     repo: &'a str,
 }
 
 impl<'a> Write<'a> {
-    pub fn new(call: &'a Call<'a>, pushes: &'a Pushes) -> Result<Self, Refusal> {
-        if let Some(ns) = &call.ns {
+    pub fn new(
+        app: &'a App,
+        request: &'a Parts,
+        (name, ns): (&'a str, Option<&str>),
+        pushes: &'a Pushes,
+    ) -> Result<Self, Refusal> {
+        if let Some(ns) = ns {
             let message = format!("this is a mirror of {}; push to the server's own name", excerpt(ns, 100));
             return Err(Refusal::new(StatusCode::FORBIDDEN, "DENIED", message));
         }
-        Ok(Self { call, pushes, repo: record::repository(call.name)? })
+        Ok(Self { app, request, name, pushes, repo: record::repository(name)? })
     }
 
     pub(super) async fn handle(&self, endpoint: Endpoint<'_>, body: Body) -> Reply {
-        match (endpoint, &self.call.request.method) {
+        match (endpoint, &self.request.method) {
             (Endpoint::Upload(""), &Method::POST) => self.begin(body).await,
             (Endpoint::Upload(id), &Method::GET | &Method::HEAD) => {
                 Ok(self.progress(StatusCode::NO_CONTENT, id, &self.pushes.upload(self.repo, id).await?))
@@ -60,19 +70,19 @@ impl<'a> Write<'a> {
     }
 
     fn digest_param(&self) -> Result<Digest, Refusal> {
-        parse_digest(&urls::param(self.call.request, "digest").unwrap_or_default())
+        parse_digest(&urls::param(self.request, "digest").unwrap_or_default())
     }
 
     fn created(&self, kind: &str, digest: Digest) -> Response {
         let mut response = respond::empty(StatusCode::CREATED);
-        respond::set(&mut response, header::LOCATION, format!("/v2/{}/{kind}/{digest}", self.call.name));
+        respond::set(&mut response, header::LOCATION, format!("/v2/{}/{kind}/{digest}", self.name));
         respond::set(&mut response, DIGEST_HEADER, digest.to_string());
         response
     }
 
     fn progress(&self, status: StatusCode, id: &str, upload: &Turn) -> Response {
         let mut response = respond::empty(status);
-        respond::set(&mut response, header::LOCATION, format!("/v2/{}/blobs/uploads/{id}", self.call.name));
+        respond::set(&mut response, header::LOCATION, format!("/v2/{}/blobs/uploads/{id}", self.name));
         respond::set(&mut response, header::RANGE, format!("0-{}", upload.ingest.length().saturating_sub(1)));
         respond::set(&mut response, HeaderName::from_static("docker-upload-uuid"), id);
         response
@@ -80,9 +90,7 @@ impl<'a> Write<'a> {
 
     async fn begin(&self, body: Body) -> Reply {
         // All who may push may read everything, so a blob is mounted from wherever it is.
-        if let Some(digest) =
-            urls::param(self.call.request, "mount").and_then(|text| parse_digest(&text).ok())
-        {
+        if let Some(digest) = urls::param(self.request, "mount").and_then(|text| parse_digest(&text).ok()) {
             let writer = self.pushes.writer().await?;
             let store = Store::clone(&writer);
             if let Some(size) = blocking(move || Ok(store.blob_size(&digest))).await? {
@@ -90,7 +98,7 @@ impl<'a> Write<'a> {
                 return Ok(self.created("blobs", digest));
             }
         }
-        let whole = urls::param(self.call.request, "digest").map(|_| self.digest_param()).transpose()?;
+        let whole = urls::param(self.request, "digest").map(|_| self.digest_param()).transpose()?;
         let id = self.pushes.begin(self.repo).await?;
         match whole {
             Some(digest) => {
@@ -113,13 +121,13 @@ impl<'a> Write<'a> {
     async fn receive(&self, mut upload: Turn, body: Body) -> Result<Turn, Refusal> {
         let start = upload.ingest.length();
         let mut body = Incoming::new(body, start, self.pushes.max_upload, self.pushes.patience)?;
-        if let Some(range) = respond::header(&self.call.request.headers, &header::CONTENT_RANGE)
+        if let Some(range) = respond::header(&self.request.headers, &header::CONTENT_RANGE)
             && !continues(range, start, body.announced())
         {
             let message = format!("the next chunk starts at {start}, and its range must fit its length");
             return Err(Refusal::new(StatusCode::RANGE_NOT_SATISFIABLE, "BLOB_UPLOAD_INVALID", message));
         }
-        if let Some((needed, free)) = body.announced().zip(self.call.snapshot.store.free_space())
+        if let Some((needed, (_, free))) = body.announced().zip(self.app.store.free_space())
             && needed > free
         {
             let message =
@@ -163,24 +171,11 @@ impl<'a> Write<'a> {
         }
     }
 
-    /// Changes the index, which answers before the client is told.
-    async fn edit<T: Send + 'static>(
-        &self,
-        change: impl Fn(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (app, writer) = (self.call.app.clone(), self.pushes.writer().await?);
-        let turn = self.pushes.editing.clone().lock_owned().await;
-        let edit = move || {
-            let _turn = turn;
-            let mut refused = None;
-            let edited = writer.edit(&crate::store::Cause::command("serve --allow-push"), |index| {
-                change(&writer, index)
-                    .map_err(|refusal| crate::util::error::Error::failed(&refused.insert(refusal).message))
-            });
-            let edited = edited.and_then(|value| app.live.refresh().map(|_| value));
-            Ok(edited.map_err(|error| refused.unwrap_or_else(|| error.into())))
-        };
-        blocking(edit).await?
+    /// Whether a digest answers in this repository.
+    async fn answers(&self, digest: Digest) -> Result<bool, Refusal> {
+        let snapshot = self.app.live.get();
+        let repos = snapshot.names().candidates(self.name, None);
+        Ok(self.app.digest_cache.find(&snapshot, &repos, digest).await?.is_some())
     }
 
     async fn put_manifest(&self, selector: &str, body: Body) -> Reply {
@@ -194,6 +189,7 @@ impl<'a> Write<'a> {
         }
         let named: Vec<Digest> =
             manifest.blobs().chain(&manifest.manifests).map(|blob| blob.digest).collect();
+        let touched = record::touched(&name, &manifest);
         let add = move |store: &Store, index: &mut Index| {
             record::add(
                 store,
@@ -203,7 +199,7 @@ impl<'a> Write<'a> {
                 &manifest,
             )
         };
-        self.edit(add).await?;
+        self.pushes.edit(&self.app.live, Some(touched), add).await?;
         named.into_iter().for_each(|blob| self.pushes.release(self.repo, blob));
         let mut response = self.created("manifests", digest);
         if let Some(subject) = subject {
@@ -214,14 +210,15 @@ impl<'a> Write<'a> {
 
     async fn delete_manifest(&self, selector: &str) -> Reply {
         let name = self.name(selector)?;
-        let (digest, Call { app, snapshot, .. }) = (name.digest, self.call);
-        if self.edit(move |_, index| record::delete(index, &name)).await? {
+        let digest = name.digest;
+        if self.pushes.edit(&self.app.live, None, move |_, index| record::delete(index, &name)).await? {
             return Ok(respond::empty(StatusCode::ACCEPTED));
         }
         let answers = match digest {
-            Some(digest) => app.digest_cache.find(snapshot, &self.call.repos(), digest).await?.is_some(),
+            Some(digest) => self.answers(digest).await?,
             None => {
-                snapshot.names().tag(&snapshot.artifacts, self.call.name, None, selector) != Lookup::Missing
+                let snapshot = self.app.live.get();
+                snapshot.names().tag(&snapshot.artifacts, self.name, None, selector) != Lookup::Missing
             }
         };
         Err(match answers {
@@ -232,14 +229,13 @@ impl<'a> Write<'a> {
 
     /// Only stops it from answering here. Its bytes stay until `gc`, since others may share them.
     async fn delete_blob(&self, digest: Digest) -> Reply {
-        let Call { app, snapshot, .. } = self.call;
-        if app.digest_cache.find(snapshot, &self.call.repos(), digest).await?.is_some() {
+        if self.answers(digest).await? {
             return Err(Refusal::unsupported(
                 "a manifest in this repository needs the blob; delete that first",
             ));
         }
         self.pushes.release(self.repo, digest);
-        let store = snapshot.store.clone();
+        let store = self.app.store.clone();
         match blocking(move || Ok(store.blob_size(&digest))).await? {
             Some(_) => Ok(respond::empty(StatusCode::ACCEPTED)),
             None => Err(Refusal::new(StatusCode::NOT_FOUND, "BLOB_UNKNOWN", format!("no blob {digest}"))),

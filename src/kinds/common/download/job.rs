@@ -95,13 +95,12 @@ impl Job {
         client: Client,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Self> {
-        let writer = (options.mode == Mode::Fetch)
-            .then(|| Writer::open(&Store::at(&options.store), &*reporter))
-            .transpose()?;
+        let writer =
+            (options.mode == Mode::Fetch).then(|| Writer::open(&options.store, &*reporter)).transpose()?;
         let store = match (&writer, options.mode) {
             (Some(writer), _) => Store::clone(writer),
             (None, Mode::Probe) => Store::empty(),
-            (None, _) => Store::at(&options.store),
+            (None, _) => options.store.fresh(),
         };
         Self::over(options, locks, plan, client, reporter, writer, store)
     }

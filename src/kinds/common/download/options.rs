@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::update::Update;
 use crate::kinds::common::entries::list::Lists;
 use crate::kinds::common::lock::files::LockFiles;
+use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -26,7 +27,7 @@ pub struct Options {
     /// For the store's history, if that is not `download`.
     pub command: Option<&'static str>,
     /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
-    pub store: PathBuf,
+    pub store: Store,
     pub lock: LockFiles,
     /// Fail rather than change the lock.
     pub locked: bool,

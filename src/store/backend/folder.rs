@@ -1,15 +1,19 @@
 //! Where a store's files lie on a local disk, and whose they are. No path leaves the store.
+//!
+//! A store in a bucket has such a folder too, for its unfinished files alone.
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::{BLOBS, DAMAGED, INDEX, LAST_INDEX};
 use crate::model::digest::Digest;
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{IoContext, Result};
 use crate::util::fs;
 
-const BLOB_DIR: &str = "blobs/sha256";
+/// For a line of the history, and for the blocks that files are rounded up to.
+const SPARE: u64 = 64 << 10;
 
 pub struct Folder {
     pub root: PathBuf,
@@ -30,53 +34,20 @@ impl Folder {
         Self { root: root.into(), access: OnceLock::new() }
     }
 
-    /// A URL would otherwise be taken for a folder that is named after its scheme.
-    pub fn refuse_url(&self) -> Result<()> {
-        match self.root.to_string_lossy().split_once("://") {
-            Some((scheme, _)) if !scheme.contains('/') => Err(Error::invalid(format!(
-                "a store is a folder, and cannot be a {scheme}:// URL"
-            ))
-            .hint("name a folder on a local or network disk; `stowage push` copies images to a registry")),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn index(&self) -> PathBuf {
-        self.root.join("index.json")
-    }
-
     pub fn blobs(&self) -> PathBuf {
-        self.root.join(BLOB_DIR)
+        self.root.join(BLOBS)
     }
 
     pub fn blob(&self, digest: &Digest) -> PathBuf {
         // One allocation, since a large store's commands spend much of their time here.
         let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + 80);
-        path.extend([&*self.root, Path::new(BLOB_DIR), Path::new(digest.hex_in(&mut [0; 64]))]);
+        path.extend([&*self.root, Path::new(BLOBS), Path::new(digest.hex_in(&mut [0; 64]))]);
         path
     }
 
     /// Where working files live. A store is whole without this folder.
     pub fn work(&self) -> PathBuf {
         self.root.join(".stowage")
-    }
-
-    /// A copy of the index as the last writer left it.
-    pub fn last_index(&self) -> PathBuf {
-        self.work().join("index.last.json")
-    }
-
-    pub fn reserve(&self) -> PathBuf {
-        self.work().join("reserve")
-    }
-
-    pub fn history(&self) -> PathBuf {
-        self.work().join("history.jsonl")
-    }
-
-    /// What the bundles that were imported say that the site needs.
-    pub fn needs(&self) -> PathBuf {
-        self.work().join("needs.json")
     }
 
     /// Where unfinished files lie. With an exclusive writer, none of them is in use.
@@ -89,18 +60,37 @@ impl Folder {
         self.work().join("import")
     }
 
-    /// Where a repair puts what is bad.
-    pub fn damaged(&self) -> PathBuf {
-        self.work().join("damaged")
+    /// What unfinished runs and repairs have left, with the sizes.
+    pub(super) fn leftovers(&self) -> Result<Vec<(PathBuf, u64)>> {
+        let mut files = Vec::new();
+        for dir in [self.ingest(), self.import(), self.root.join(DAMAGED)] {
+            files_below(&dir, &mut files)?;
+        }
+        Ok(files)
     }
 
-    pub fn has_blobs(&self) -> bool {
-        std::fs::read_dir(self.blobs()).is_ok_and(|mut entries| entries.next().is_some())
+    /// Sets room aside, as far as the disk allows, so that what frees a full disk can still write the index.
+    pub fn reserve_room(&self) {
+        if let Ok(file) = self.create(&self.work().join("reserve")) {
+            let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, self.room_needed());
+        }
+    }
+
+    pub fn release_room(&self) {
+        let _ = std::fs::remove_file(self.work().join("reserve"));
+        // An older stowage left no reserve, and the next edit makes this copy anew.
+        if fs::free_space(&self.root).is_some_and(|free| free < self.room_needed()) {
+            let _ = std::fs::remove_file(self.root.join(LAST_INDEX));
+        }
+    }
+
+    fn room_needed(&self) -> u64 {
+        self.root.join(INDEX).metadata().map_or(0, |index| index.len()) + SPARE
     }
 
     fn access(&self) -> Option<Access> {
         *self.access.get_or_init(|| {
-            let meta = self.index().metadata().or_else(|_| self.last_index().metadata()).ok()?;
+            let meta = [INDEX, LAST_INDEX].iter().find_map(|name| self.root.join(name).metadata().ok())?;
             let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
             let owner = Some((meta.uid(), meta.gid())).filter(|owner| *owner != own);
             Some(Access { mode: meta.mode() & 0o666 | 0o600, owner })
@@ -125,25 +115,13 @@ impl Folder {
     }
 
     /// Opens a file to read and write, making it if need be and keeping what it holds.
-    pub fn open(&self, path: &Path) -> Result<File> {
+    pub fn create(&self, path: &Path) -> Result<File> {
         fs::open_or_create(path).inspect(|file| self.share(file))
     }
 
     /// A file that is deleted unless it is persisted.
     pub fn temporary(&self) -> Result<tempfile::NamedTempFile> {
         fs::temporary(&self.ingest(), 0o666).inspect(|file| self.share(file.as_file()))
-    }
-
-    /// Replaces a file in one step.
-    pub fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        fs::replace_with(self.temporary()?, path, bytes)
-    }
-
-    /// Makes all that was written to this disk durable. `false`: each file needs a sync of its own.
-    pub fn sync_all(&self) -> Result<bool> {
-        File::open(&self.root)
-            .and_then(|root| crate::util::os::sync_disk(&root))
-            .doing("write to", &self.root)
     }
 }
 
@@ -157,4 +135,20 @@ impl Access {
         // FAT and SMB mounts have no modes.
         let _ = file.set_permissions(Permissions::from_mode(self.mode));
     }
+}
+
+/// Links are not followed.
+fn files_below(dir: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
+    if !std::fs::symlink_metadata(dir).is_ok_and(|meta| meta.is_dir()) {
+        return Ok(());
+    }
+    for entry in std::fs::read_dir(dir).doing("read", dir)?.flatten() {
+        match entry.metadata() {
+            Ok(meta) if meta.is_dir() => files_below(&entry.path(), files)?,
+            Ok(meta) => files.push((entry.path(), meta.len())),
+            // Only a dry run can meet a file that a writer has just taken away.
+            Err(_) => {}
+        }
+    }
+    Ok(())
 }

@@ -11,13 +11,26 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use crate::crypto::tls::private_key;
-use crate::net::credentials::Identity;
+use super::pair::private_key;
 use crate::util::error::{Class, Error, Origin, Result};
 
 const MAX_SIZE: u64 = 16 << 20;
 
 pub type Roots = Vec<CertificateDer<'static>>;
+
+/// A client certificate and its key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Identity {
+    /// Without a `key`, the certificate's file has it too.
+    pub fn new(certificate: PathBuf, key: Option<PathBuf>) -> Self {
+        Self { key: key.unwrap_or_else(|| certificate.clone()), certificate }
+    }
+}
 
 pub fn read(files: &[PathBuf]) -> Result<Roots> {
     let mut roots = Roots::new();
@@ -37,8 +50,7 @@ pub fn read(files: &[PathBuf]) -> Result<Roots> {
 
 /// Trusts `extra` beside the system's roots (or `SSL_CERT_FILE`).
 pub fn config(extra: Roots, identity: Option<&Identity>) -> Result<rustls::ClientConfig> {
-    let provider = rustls::crypto::CryptoProvider::get_default().cloned();
-    let provider = provider.ok_or_else(|| Error::failed("cannot set up TLS: there is no crypto provider"))?;
+    let provider = super::provider()?;
     let verifier =
         Verifier { extra, roots: Default::default(), algorithms: provider.signature_verification_algorithms };
     let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();

@@ -1,0 +1,61 @@
+//! When a push goes into `index.json`, and when into the store's journal.
+//!
+//! Rewriting the index takes longer the more it holds. So a push that comes soon after the last rewrite is only
+//! appended to the journal, and the next rewrite is put off until it is a small share of the time.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::jobs::serve::snapshot::Live;
+use crate::store::history::PUSH;
+use crate::store::{Cause, Index, Writer};
+use crate::util::error::Result;
+
+/// The pause after a rewrite, in multiples of the time that it took.
+const PAUSE: u32 = 10;
+
+#[derive(Default)]
+pub struct Committer {
+    next_rewrite: Option<Instant>,
+    /// While the journal has pushes. It keeps away the `gc` of an older stowage, which would not see them.
+    unfolded: Option<Arc<Writer>>,
+}
+
+impl Committer {
+    /// Makes a change durable, and lets `live` answer with it. With `names`, it touches only what bears on those.
+    pub fn commit<T>(
+        &mut self,
+        (writer, live): (&Arc<Writer>, &Live),
+        names: Option<&[String]>,
+        mut change: impl FnMut(&mut Index) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(names) = names.filter(|_| self.unfolded.is_some() || !self.is_due()) {
+            let mut result = None;
+            let change = |index: &mut Index| change(index).map(|value| result = Some(value));
+            let amended = live.amend(|snapshot| writer.amend(snapshot, names, change))?;
+            if let Some(result) = result.filter(|_| amended) {
+                self.unfolded = Some(writer.clone());
+                return Ok(result);
+            }
+        }
+        self.rewrite(live, || writer.edit(&Cause::command(PUSH), change))
+    }
+
+    fn is_due(&self) -> bool {
+        self.next_rewrite.is_none_or(|next| next <= Instant::now())
+    }
+
+    /// Brings the journal into the index, if it is time to or the server is `stopping`.
+    pub fn fold(&mut self, live: &Live, stopping: bool) -> Result<()> {
+        let writer = self.unfolded.clone().filter(|_| stopping || self.is_due());
+        writer.map_or(Ok(()), |writer| self.rewrite(live, || writer.fold()))
+    }
+
+    fn rewrite<T>(&mut self, live: &Live, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (start, result) = (Instant::now(), write()?);
+        self.unfolded = None;
+        live.refresh()?;
+        self.next_rewrite = Some(Instant::now() + start.elapsed() * PAUSE);
+        Ok(result)
+    }
+}

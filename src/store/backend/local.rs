@@ -1,0 +1,196 @@
+//! A store in a folder. Files change by renaming, and the locks are the file system's.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::folder::Folder;
+use super::{Backend, INDEX, LAST_INDEX, Lock, Turn, blob_named, too_large};
+use crate::model::digest::Digest;
+use crate::store::blob::{BlobReader, Version};
+use crate::util::error::{Error, IoContext, Result};
+use crate::util::{fs, sync};
+
+/// Above this many blobs, one sync of the file system is cheaper than one for each.
+const SYNC_EACH_FILE_UP_TO: usize = 200;
+/// The same for blobs from memory, which are all small.
+const SYNC_EACH_SMALL_UP_TO: usize = 8;
+
+impl Turn for File {
+    fn confirm(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn if_there<T>(result: io::Result<T>, action: &str, path: &Path) -> Result<Option<T>> {
+    match result {
+        Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.doing(action, path).map(Some),
+    }
+}
+
+impl Folder {
+    fn sync_and_name(
+        &self,
+        files: &[(Digest, impl AsRef<Path> + Sync)],
+        sync_each_up_to: usize,
+    ) -> Result<()> {
+        let sync_all = || File::open(&self.root).and_then(|root| crate::util::os::sync_disk(&root));
+        if files.len() <= sync_each_up_to || !sync_all().doing("write to", &self.root)? {
+            for (_, path) in files {
+                File::open(path).and_then(|file| file.sync_data()).doing("write to", &self.root)?;
+            }
+        }
+        files.iter().try_for_each(|(digest, path)| {
+            let blob = self.blob(digest);
+            std::fs::rename(path, &blob).doing("write", &blob)
+        })
+    }
+}
+
+impl Backend for Folder {
+    fn shown(&self, name: &str) -> String {
+        if name.is_empty() { self.root.clone() } else { self.root.join(name) }.display().to_string()
+    }
+
+    fn version(&self, name: &str) -> Result<Option<Version>> {
+        let path = self.root.join(name);
+        Ok(if_there(path.metadata(), "read", &path)?.map(|meta| Version::File(fs::stamp(&meta))))
+    }
+
+    fn blob_size(&self, digest: &Digest) -> Result<Option<u64>> {
+        let path = self.blob(digest);
+        Ok(if_there(path.metadata(), "read", &path)?.map(|meta| meta.len()))
+    }
+
+    fn open(&self, name: &str) -> Result<Option<BlobReader>> {
+        let path = self.root.join(name);
+        if_there(BlobReader::open(&path), "read", &path)
+    }
+
+    fn read(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let Some(mut file) = Backend::open(self, name)? else { return Ok(None) };
+        if file.size() > limit {
+            return Err(too_large(&self.shown(name), limit));
+        }
+        let mut bytes = vec![0; file.size() as usize];
+        file.read_exact(&mut bytes).map_err(|cause| Error::io("read", &self.root.join(name), &cause))?;
+        Ok(Some(bytes))
+    }
+
+    fn has_blobs(&self) -> Result<bool> {
+        Ok(std::fs::read_dir(self.blobs()).is_ok_and(|mut entries| entries.next().is_some()))
+    }
+
+    fn list_blobs(&self, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>> {
+        let (dir, mut digests) = (self.blobs(), Vec::new());
+        for entry in if_there(std::fs::read_dir(&dir), "read", &dir)?.into_iter().flatten() {
+            let name = entry.doing("read", &dir)?.file_name();
+            digests.extend(name.to_str().and_then(blob_named).filter(|digest| !except.contains(digest)));
+        }
+        let blobs =
+            sync::map(&digests, sync::cores(), |digest| Some((*digest, self.blob_size(digest).ok()??)));
+        Ok(blobs.into_iter().flatten().collect())
+    }
+
+    fn leftover_size(&self) -> Result<u64> {
+        Ok(self.leftovers()?.iter().map(|(_, size)| size).sum())
+    }
+
+    fn lock(&self, lock: Lock, waiting: &dyn Fn()) -> Result<Box<dyn Turn>> {
+        if matches!(lock, Lock::Adding | Lock::Deleting) {
+            [self.blobs(), self.ingest()].iter().try_for_each(|dir| self.create_dir(dir))?;
+        }
+        let path = self.work().join(match lock {
+            Lock::Adding | Lock::Deleting => "writers.lock",
+            Lock::Index => "index.lock",
+            Lock::Import => "import.lock",
+        });
+        let (file, shared) = (self.create(&path)?, lock == Lock::Adding);
+        if if shared { file.try_lock_shared() } else { file.try_lock() }.is_err() {
+            waiting();
+            if shared { file.lock_shared() } else { file.lock() }.doing("lock", &path)?;
+        }
+        Ok(Box::new(file))
+    }
+
+    fn admit(&self, files: &[(Digest, PathBuf)]) -> Result<()> {
+        self.sync_and_name(files, SYNC_EACH_FILE_UP_TO)
+    }
+
+    fn put(&self, blobs: &[(Digest, Bytes)]) -> Result<()> {
+        let write = |(digest, bytes): &(Digest, Bytes)| {
+            let mut file = self.temporary()?;
+            file.as_file_mut().write_all(bytes).doing("write to", &self.root)?;
+            Ok((*digest, file.into_temp_path()))
+        };
+        let mut files = blobs.iter().map(write).collect::<Result<Vec<_>>>()?;
+        self.sync_and_name(&files, SYNC_EACH_SMALL_UP_TO)?;
+        files.iter_mut().for_each(|(_, path)| path.disable_cleanup(true));
+        Ok(())
+    }
+
+    fn sync_blobs(&self) -> Result<()> {
+        fs::sync_dir(&self.blobs())
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.root.join(name);
+        self.create_dir(fs::parent(&path))?;
+        fs::replace_with(self.temporary()?, &path, bytes)
+    }
+
+    fn commit(&self, index: &[u8], version: Option<&Version>) -> Result<bool> {
+        if self.version(INDEX)?.as_ref() != version {
+            return Ok(false);
+        }
+        self.replace(INDEX, index).map(|()| true)
+    }
+
+    fn back_up(&self, index: &[u8]) {
+        if let Ok(mut file) = self.temporary()
+            && file.as_file_mut().write_all(index).is_ok()
+        {
+            let _ = file.persist(self.root.join(LAST_INDEX));
+        }
+    }
+
+    fn append(&self, name: &str, length: u64, bytes: &[u8]) -> Result<()> {
+        let path = self.root.join(name);
+        let file = self.create(&path)?;
+        file.set_len(length)
+            .and_then(|()| file.write_all_at(bytes, length))
+            .and_then(|()| file.sync_data())
+            .doing("write", &path)?;
+        if length == 0 { fs::sync_dir(fs::parent(&path)) } else { Ok(()) }
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let (from, to) = (self.root.join(from), self.root.join(to));
+        self.create_dir(fs::parent(&to))?;
+        std::fs::rename(&from, &to).doing("move", &from)?;
+        fs::sync_dir(fs::parent(&to))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        if_there(std::fs::remove_file(&path), "delete", &path)?
+            .map_or(Ok(()), |()| fs::sync_dir(fs::parent(&path)))
+    }
+
+    fn sweep(&self, blobs: &[Digest], _: &dyn Turn) -> Result<()> {
+        /// Several at once, since on NFS and on disks that discard, each waits for the device.
+        const DELETERS: usize = 8;
+        let leftovers = self.leftovers()?.into_iter().map(|(path, _)| path);
+        let mut paths = Vec::from_iter(blobs.iter().map(|digest| self.blob(digest)).chain(leftovers));
+        // Neighbouring inodes share their blocks of metadata, which the order of digests would scatter.
+        paths.sort_by_cached_key(|path| path.symlink_metadata().map_or(0, |meta| meta.ino()));
+        sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path)).map(drop)
+    }
+}

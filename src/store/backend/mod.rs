@@ -1,0 +1,106 @@
+//! Where a store's files are kept: a folder or a bucket. Both have the same files, under the same names.
+
+pub mod folder;
+mod local;
+pub mod s3;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use super::blob::{BlobReader, Version};
+use crate::model::digest::Digest;
+use crate::util::error::{Error, Result};
+
+pub const INDEX: &str = "index.json";
+pub const LAYOUT: &str = "oci-layout";
+pub const BLOBS: &str = "blobs/sha256";
+/// A copy of the index as the last writer left it.
+pub const LAST_INDEX: &str = ".stowage/index.last.json";
+pub const JOURNAL: &str = ".stowage/pushes.jsonl";
+/// Where a repair puts what is bad.
+pub const DAMAGED: &str = ".stowage/damaged";
+
+pub fn blob_name(digest: &Digest) -> String {
+    [BLOBS, "/", digest.hex_in(&mut [0; 64])].concat()
+}
+
+/// The blob that a file below [`BLOBS`] is, if it is named as one.
+fn blob_named(name: &str) -> Option<Digest> {
+    Digest::from_hex(name).ok().filter(|digest| digest.hex() == name)
+}
+
+fn too_large(shown: &str, limit: u64) -> Error {
+    Error::failed(format!("{shown} is larger than the limit of {}", crate::util::wording::size(limit)))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// Any number may add blobs at once.
+    Adding,
+    /// Keeps out all who add or delete.
+    Deleting,
+    Index,
+    Import,
+}
+
+/// A lock, until this is dropped.
+pub trait Turn: Send + Sync {
+    /// Fails if the lock has been taken away, since its holder seemed to be dead.
+    fn confirm(&self) -> Result<()>;
+}
+
+/// Names are paths below the store's root. `None` means that there is no such file.
+/// What a call has written is durable when it returns, unless it says otherwise.
+pub trait Backend: Send + Sync {
+    /// The path or URL of a file, or with "" of the store.
+    fn shown(&self, name: &str) -> String;
+
+    fn version(&self, name: &str) -> Result<Option<Version>>;
+
+    fn blob_size(&self, digest: &Digest) -> Result<Option<u64>>;
+
+    fn open(&self, name: &str) -> Result<Option<BlobReader>>;
+
+    /// A whole file of at most `limit` bytes.
+    fn read(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>>;
+
+    fn has_blobs(&self) -> Result<bool>;
+
+    /// Each blob that is not among `except`, with its size.
+    fn list_blobs(&self, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>>;
+
+    /// The bytes that unfinished runs and repairs have left.
+    fn leftover_size(&self) -> Result<u64>;
+
+    /// `waiting` is called once if another has the lock.
+    fn lock(&self, lock: Lock, waiting: &dyn Fn()) -> Result<Box<dyn Turn>>;
+
+    /// Moves verified files from the work folder into the store. Their names are durable after [`Backend::sync_blobs`].
+    fn admit(&self, files: &[(Digest, PathBuf)]) -> Result<()>;
+
+    /// [`Backend::admit`], for blobs in memory.
+    fn put(&self, blobs: &[(Digest, Bytes)]) -> Result<()>;
+
+    fn sync_blobs(&self) -> Result<()>;
+
+    /// Replaces a file in one step.
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<()>;
+
+    /// Replaces the index in one step, if it is still at `version`. Returns whether it was.
+    fn commit(&self, index: &[u8], version: Option<&Version>) -> Result<bool>;
+
+    /// Keeps a copy as [`LAST_INDEX`], as far as there is room. It need not be durable.
+    fn back_up(&self, index: &[u8]);
+
+    /// Cuts a file to `length` bytes, making it if need be, and adds to it.
+    fn append(&self, name: &str, length: u64, bytes: &[u8]) -> Result<()>;
+
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+
+    fn delete(&self, name: &str) -> Result<()>;
+
+    /// Deletes blobs, and what unfinished runs and repairs have left, while `turn` holds.
+    fn sweep(&self, blobs: &[Digest], turn: &dyn Turn) -> Result<()>;
+}

@@ -1,0 +1,209 @@
+//! Requests to the S3 service, and what is known of its health.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
+
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, UpdateVersion};
+use tokio::runtime::Runtime;
+
+use super::address::{Address, Connection, Patience};
+use super::refusal;
+use crate::store::backend::{LAYOUT, too_large};
+use crate::util::error::{Error, Result};
+use crate::util::sync::Shared;
+
+/// It drives the connections of blocking calls, so that these may be made from any thread.
+pub fn runtime() -> Result<&'static Runtime> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+        LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
+    RUNTIME.as_ref().map_err(|cause| Error::failed(format!("cannot start: {cause}")))
+}
+
+pub fn wait<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let _entered = runtime()?.enter();
+    // The caller may be a task, whose budget would run out with nobody to renew it.
+    futures_executor::block_on(tokio::task::unconstrained(work))
+}
+
+#[derive(Default)]
+struct Health {
+    failures: u64,
+    last: Option<Error>,
+    /// While this is set, requests fail with it and are not sent.
+    down: Option<Error>,
+}
+
+pub struct Service {
+    pub address: Address,
+    /// A command waits for the service, and then gives up for good. A server answers at once, and recovers.
+    pub is_for_server: bool,
+    /// By patience, and then one whose connections the caller's own runtime drives.
+    connections: [OnceLock<Result<Connection>>; 3],
+    /// Whether the bucket was found. Until then, a failure is most likely a wrong setting.
+    found: AtomicBool,
+    /// Some versions of Ceph take an ETag in a condition only without its quotes.
+    pub bare_etags: AtomicBool,
+    health: Shared<Health>,
+}
+
+impl Service {
+    pub fn new(address: Address, is_for_server: bool) -> Self {
+        let (connections, found, bare_etags, health) = Default::default();
+        Self { address, is_for_server, connections, found, bare_etags, health }
+    }
+
+    pub fn path(&self, name: &str) -> Result<Path> {
+        Path::parse(format!("{}{name}", self.address.prefix))
+            .map_err(|cause| Error::failed(cause.to_string()))
+    }
+
+    fn connection(&self, at: usize, patience: Patience) -> Result<&Connection> {
+        let connection = self.connections[at].get_or_init(|| self.address.connect(patience));
+        connection.as_ref().map_err(|error| self.count(error.clone()))
+    }
+
+    /// For what is tried whatever the service's health.
+    pub fn direct(&self) -> Result<&Connection> {
+        self.connection(0, Patience::SHORT)
+    }
+
+    pub async fn for_writing(&self) -> Result<&Connection> {
+        self.unless_down()?;
+        if !self.found.load(Relaxed) {
+            self.check().await?;
+        }
+        self.connection(1, Patience::LONG)
+    }
+
+    pub async fn for_reading(&self) -> Result<&Connection> {
+        let patient = self.for_writing().await?;
+        if self.is_for_server { self.direct() } else { Ok(patient) }
+    }
+
+    /// Only for a caller that does not go through [`wait`].
+    pub fn for_streaming(&self) -> Result<&Connection> {
+        self.unless_down()?;
+        self.connection(2, if self.is_for_server { Patience::SHORT } else { Patience::LONG })
+    }
+
+    pub fn outage(&self) -> Option<Error> {
+        self.health.get().down.clone()
+    }
+
+    /// A request that is not sent counts as failed too.
+    fn unless_down(&self) -> Result<()> {
+        self.outage().map_or(Ok(()), |error| Err(self.count(error)))
+    }
+
+    /// How many requests have failed, and the last one's error.
+    pub fn failures(&self) -> (u64, Option<Error>) {
+        let health = self.health.get();
+        (health.failures, health.last.clone())
+    }
+
+    /// Finds out whether the bucket can be read. Until it can, all other requests fail at once.
+    pub async fn check(&self) -> Result<()> {
+        // A GET, since the answer to a HEAD has no body, and so does not say what is wrong.
+        let found = self.get_from(self.direct()?, LAYOUT, u64::MAX).await.map(drop);
+        self.found.fetch_or(found.is_ok(), Relaxed);
+        self.health.get().down = found.clone().err();
+        found
+    }
+
+    /// Lets all requests fail at once, until a [`Service::check`] succeeds.
+    pub fn give_up(&self, error: &Error) {
+        self.health.get().down = Some(error.clone());
+    }
+
+    pub fn count(&self, error: Error) -> Error {
+        let mut health = self.health.get();
+        (health.failures, health.last) = (health.failures + 1, Some(error.clone()));
+        if !self.is_for_server {
+            health.down.get_or_insert_with(|| error.clone());
+        }
+        error
+    }
+
+    pub fn failed(&self, action: &str, name: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
+        self.count(refusal::of_error(&format!("{action} {}", self.address.url(name)), cause))
+    }
+
+    pub fn optional<T>(
+        &self,
+        action: &str,
+        name: &str,
+        result: object_store::Result<T>,
+    ) -> Result<Option<T>> {
+        match result {
+            Err(cause) if refusal::is_absent(&cause) => Ok(None),
+            result => result.map(Some).map_err(|cause| self.failed(action, name, &cause)),
+        }
+    }
+
+    pub async fn head(&self, name: &str) -> Result<Option<ObjectMeta>> {
+        self.optional("read", name, self.for_reading().await?.s3.head(&self.path(name)?).await)
+    }
+
+    /// An object's bytes and ETag.
+    pub async fn get(&self, name: &str, limit: u64) -> Result<Option<(Vec<u8>, String)>> {
+        self.get_from(self.for_reading().await?, name, limit).await
+    }
+
+    async fn get_from(
+        &self,
+        connection: &Connection,
+        name: &str,
+        limit: u64,
+    ) -> Result<Option<(Vec<u8>, String)>> {
+        let found = connection.s3.get(&self.path(name)?).await;
+        let Some(found) = self.optional("read", name, found)? else { return Ok(None) };
+        if found.meta.size > limit {
+            return Err(too_large(&self.address.url(name), limit));
+        }
+        let etag = found.meta.e_tag.clone().unwrap_or_default();
+        let bytes = found.into_stream().try_fold(Vec::new(), async |mut all, chunk| {
+            all.extend_from_slice(&chunk);
+            Ok(all)
+        });
+        Ok(Some((bytes.await.map_err(|cause| self.failed("read", name, &cause))?, etag)))
+    }
+
+    /// The first `limit` objects below a folder.
+    pub async fn list(&self, folder: &str, limit: usize) -> Result<Vec<ObjectMeta>> {
+        let listing = self.for_reading().await?.s3.list(Some(&self.path(folder)?));
+        listing.take(limit).try_collect().await.map_err(|cause| self.failed("list", folder, &cause))
+    }
+
+    pub async fn put(&self, name: &str, bytes: impl Into<PutPayload>) -> Result<()> {
+        let put = self.for_writing().await?.s3.put(&self.path(name)?, bytes.into()).await;
+        put.map(drop).map_err(|cause| self.failed("write", name, &cause))
+    }
+
+    /// The condition that an object has this ETag, or with `None` that there is none.
+    pub fn condition(&self, etag: Option<&str>) -> PutMode {
+        let Some(etag) = etag else { return PutMode::Create };
+        let etag = if self.bare_etags.load(Relaxed) { etag.trim_matches('"') } else { etag };
+        PutMode::Update(UpdateVersion { e_tag: Some(etag.into()), version: None })
+    }
+
+    /// Returns whether the [`Service::condition`] held.
+    pub async fn put_if(&self, name: &str, bytes: impl Into<PutPayload>, etag: Option<&str>) -> Result<bool> {
+        use object_store::Error::{AlreadyExists, Precondition};
+        let (s3, path) = (&self.for_writing().await?.s3, self.path(name)?);
+        match s3.put_opts(&path, bytes.into(), self.condition(etag).into()).await {
+            Err(Precondition { .. } | AlreadyExists { .. }) => Ok(false),
+            put => put.map(|_| true).map_err(|cause| self.failed("write", name, &cause)),
+        }
+    }
+
+    pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        let paths = futures_util::stream::iter(paths.into_iter().map(Ok)).boxed();
+        let mut results = self.for_writing().await?.s3.delete_stream(paths);
+        while let Some(result) = results.next().await {
+            self.optional("delete from", "", result)?;
+        }
+        Ok(())
+    }
+}
