@@ -16,6 +16,7 @@ mod packages;
 mod preflight;
 mod record;
 mod released;
+mod s3;
 mod scan;
 mod serve;
 mod support;

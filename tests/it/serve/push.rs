@@ -182,3 +182,38 @@ fn a_pushed_architecture_is_not_asked_of_what_clients_missed() {
     let list: Value = serde_saphyr::from_str(&text(&server, "/misses.yml")).unwrap();
     assert_eq!(list["architectures"], json!(["amd64", "arm64"]));
 }
+
+#[test]
+fn a_burst_of_pushes_into_a_large_store_outlives_a_kill() {
+    let site = Site::new();
+    let (old, new) = (Image::single("amd64", "old"), Image::multi(&["amd64", "arm64"], "new"));
+    let server = site.serve("--allow-push");
+    let journal = site.path("store/.stowage/pushes.jsonl");
+    assert_eq!(push(&server, "site/app", "0", &old).status(), 201);
+    let mut tags = 1;
+    // The server is stopped before the look, since it would soon fold the journal in.
+    let pid = rustix::process::Pid::from_child(&server.child);
+    let signal = |signal| rustix::process::kill_process(pid, signal).unwrap();
+    while tags < 110 || !journal.exists() {
+        assert!(tags < 1000, "no push was journalled");
+        signal(rustix::process::Signal::CONT);
+        let put = send(&server, Method::PUT, &format!("/v2/site/app/manifests/{tags}"), &old.raw());
+        assert_eq!(put.status(), 201);
+        if tags == 105 {
+            assert_eq!(push(&server, "site/app", "0", &new).status(), 201);
+            assert_eq!(server.pull("site/app:0", "arm64"), new.children[1].digest());
+        }
+        signal(rustix::process::Signal::STOP);
+        tags += 1;
+    }
+    drop(server);
+
+    let held = || crate::bundle::fixture::listed(&site, "store");
+    assert_eq!((held().len(), &held()["localhost/site/app:0"]["digest"]), (tags, &new.digest().into()));
+    assert_eq!(site.serve("").pull(&format!("site/app:{}", tags - 1), "amd64"), old.digest());
+    site.run("gc").ok();
+    site.run("verify").ok();
+    drop(site.serve("--allow-push"));
+    assert_eq!((site.names().len(), journal.exists()), (tags, false));
+    site.run("history --check").ok();
+}

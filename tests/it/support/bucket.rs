@@ -22,7 +22,10 @@ pub struct Objects {
     pub conditions: Conditions,
     /// Requests whose method and path have this in them get a 500, and change nothing.
     pub failing: Option<String>,
+    before: Option<Hook>,
 }
+
+type Hook = Arc<dyn Fn(&Request, &mut Objects) + Send + Sync>;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Conditions {
@@ -49,6 +52,11 @@ impl Bucket {
 
     pub fn objects(&self) -> MutexGuard<'_, Objects> {
         self.objects.lock().unwrap()
+    }
+
+    /// Lets another writer act just before each request.
+    pub fn before(&self, hook: impl Fn(&Request, &mut Objects) + Send + Sync + 'static) {
+        self.objects().before = Some(Arc::new(hook));
     }
 
     pub fn put(&self, key: &str, bytes: impl Into<Bytes>) {
@@ -79,6 +87,7 @@ fn xml(root: &str, content: String) -> Reply {
 
 impl Objects {
     fn answer(&mut self, request: &Request) -> Reply {
+        self.before.clone().inspect(|hook| hook(request, self));
         let query: BTreeMap<&str, &str> =
             request.query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, ""))).collect();
         let Some(key) =

@@ -9,7 +9,7 @@ mod seeds;
 mod server;
 mod upstream;
 
-pub use bucket::{Bucket, Conditions};
+pub use bucket::Conditions;
 pub use front::{Pki, socks};
 pub use git::Repository;
 pub use image::*;
