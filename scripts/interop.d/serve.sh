@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
 # Real clients push to `serve`, and pulls go on without a failure while things change under it.
+here=$(realpath "$(dirname "$0")")
 # shellcheck source=scripts/interop.d/lib.sh
-source "$(dirname "$0")/lib.sh"
+source "$here/lib.sh"
+# shellcheck source=scripts/interop.d/load.bash
+source "$here/load.bash"
 
 start_registry upstream
 make_image "$REGISTRY/org/app:1" oci
@@ -47,40 +50,6 @@ quietly stowage gc --unlisted -r app.txt --lock app.lock
 quietly stowage verify
 pass "ORAS attaches and discovers, Helm pushes a chart, skopeo deletes, and the store stays whole"
 
-# start_load URL: 200 connections that pull manifests and layers, and crane, which checks each byte.
-start_load() {
-  local index manifest
-  index=$(curl -fsS --cacert state/ca.crt "$1/v2/org/app/manifests/1")
-  manifest=$(jq -r '.manifests[0].digest' <<<"$index")
-  cat >load.lua <<LUA
-local paths, at = {"manifests/1", "manifests/$manifest"}, 0
-for _, blob in ipairs({$(jq -r '[.config, .layers[] | .digest | @json] | join(",")' "store/blobs/${manifest/://}")}) do
-  table.insert(paths, "blobs/" .. blob)
-end
-request = function() at = at + 1; return wrk.format("GET", "/v2/org/app/" .. paths[at % #paths + 1]) end
-local answers = 0
-response = function() answers = answers + 1; if answers == 400 then io.open("loaded", "w"):close() end end
-LUA
-  rm -f loaded stop
-  background wrk wrk -t1 -c200 -d10m --timeout 60s -s load.lua "$1"
-  wrk=$PID
-  # The handshakes take seconds on a busy machine, and nothing is to change before they are over.
-  eventually test -e loaded
-  background crane bash -ec "until [[ -e stop ]]; do crane validate --remote ${1#*://}/org/app:1; done"
-  crane=$PID
-  eventually grep -q PASS crane.log
-}
-
-stop_load() {
-  touch stop
-  wait "$crane" || fail "a pull by crane failed"
-  kill -INT "$wrk"
-  wait "$wrk"
-  if grep -E 'Socket errors|Non-2xx' wrk.log; then fail "a request failed"; fi
-  requests=$(awk '/requests in/ { print $1 }' wrk.log)
-  ((requests > 200)) || fail "there was no load"
-}
-
 start_serve one --tls auto --state state
 one=$PID
 replicas=("$SERVE")
@@ -97,29 +66,11 @@ pass "a renewal, a broken certificate and an import fail none of $requests TLS r
 
 start_serve two --tls auto --state state
 replicas+=("$SERVE")
-port=$(free_port)
-cat >balancer.conf <<CONF
-daemon off; user root; pid $WORK/balancer.pid; error_log stderr;
-events { worker_connections 4096; }
-http {
-  access_log off;
-  upstream stowage { server ${replicas[0]}; server ${replicas[1]}; keepalive 128; }
-  server {
-    listen 127.0.0.1:$port;
-    keepalive_requests 1000000;
-    location / {
-      proxy_pass https://stowage; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
-      proxy_ssl_verify on; proxy_ssl_trusted_certificate $WORK/state/ca.crt; proxy_ssl_name localhost;
-    }
-  }
-}
-CONF
-background balancer nginx -e stderr -c "$WORK/balancer.conf"
-eventually listening "$port"
-start_load "http://127.0.0.1:$port"
+start_balancer https "${replicas[@]}"
+start_load "http://$BALANCER"
 eventually grep -q /blobs/ two.log
 kill "$one"
 wait "$one" || fail "the replica did not stop cleanly"
-quietly crane validate --remote "127.0.0.1:$port/org/next:1"
+quietly crane validate --remote "$BALANCER/org/next:1"
 stop_load
 pass "stopping one of two replicas behind nginx fails none of $requests requests"
