@@ -154,7 +154,7 @@ pub fn packages(bytes: &[u8]) {
     let (first, second) = text.split_once('\n').unwrap_or_default();
     for format in [Format::Deb, Format::Rpm] {
         assert_eq!(format.compare(first, second), format.compare(second, first).reverse());
-        let listed = format.records(&text.clone().into(), Arch::Arm64).unwrap_or_default();
+        let listed = format.records(bytes, Arch::Arm64).unwrap_or_default();
         let names = listed.iter().take(4).map(|record| record.name.as_str()).chain(text.lines().last());
         let asks = Vec::from_iter(names.map(|name| Ask { text: name.into(), build: None, no_deps: false }));
         let mut catalogue = Catalogue::new(format, Arch::Arm64);
@@ -167,7 +167,7 @@ pub fn packages(bytes: &[u8]) {
     let _ = (deb::release::Release::parse(&text), deb::control::relocate(&text, "pool/a", &Digest::ZERO, 0));
     let _ = (rpm::repomd::parse(&text), rpm::modules::parse(&text), rpm::rich::parse(&text).to_string());
     let _ = (
-        rpm::primary::owners(&text, &HashSet::from(["/bin/sh".into()])),
+        rpm::primary::owners(bytes, &HashSet::from(["/bin/sh".into()])),
         rpm::primary::relocate(&text, "a", &Digest::ZERO),
     );
     let _ = (pgp::clear_text(bytes), pgp::Keyring::parse(bytes), pgp::Signatures::detached(bytes));

@@ -9,7 +9,7 @@ use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
-use super::{block_on, summary};
+use super::{block_on_one_thread, summary};
 use crate::jobs::download;
 use crate::kinds::common::download::options::{Mode, Options};
 use crate::kinds::common::download::update::Update;
@@ -138,7 +138,7 @@ impl PinFlags {
 
     pub fn execute(&self, plan: Plan, options: Options, console: &Console) -> Result<bool> {
         let client = self.network.client(console)?;
-        let report = block_on(download::run(plan, options.clone(), client, console.reporter()))?;
+        let report = block_on_one_thread(download::run(plan, options.clone(), client, console.reporter()))?;
         summary::show(&report, &options, console)
     }
 }

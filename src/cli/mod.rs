@@ -192,7 +192,16 @@ fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
 
 /// Runs a command's async part to its end.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(64).build();
+    run_on(tokio::runtime::Builder::new_multi_thread(), work)
+}
+
+/// [`block_on`], for a client of many small requests, each of which would else cross threads twice.
+fn block_on_one_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    run_on(tokio::runtime::Builder::new_current_thread(), work)
+}
+
+fn run_on<T>(mut runtime: tokio::runtime::Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = runtime.enable_all().max_blocking_threads(64).build();
     let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start: {cause}")))?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.

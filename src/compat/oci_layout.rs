@@ -78,7 +78,9 @@ pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result
         let stated = tag.or(stated.map(str::to_owned));
         let stated = stated.as_deref();
         match subject(&manifest, stated) {
-            Some(subject) => referrers.push((manifest.descriptor, subject, stated.map(str::to_owned))),
+            Some(subject) => {
+                referrers.push((manifest.descriptor.clone(), subject, stated.map(str::to_owned)))
+            }
             None => match crate::kinds::chart::record::of_manifest(&manifest, |config| {
                 staging.read(config, MAX_CONFIG_SIZE)
             })

@@ -1,14 +1,15 @@
 //! Fetches what a plan asks for, all at once, and pins it.
 
 use std::collections::{BTreeSet, HashSet};
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures_util::future::{join_all, select};
+use futures_util::future::{join, join_all};
 
 use crate::kinds;
 use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::options::Options;
+use crate::kinds::common::download::options::{Mode, Options};
 use crate::kinds::common::download::outcome::Summary;
 use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Selection;
@@ -16,11 +17,17 @@ use crate::kinds::common::lock::pins::PinKey;
 use crate::model::platform::Arch;
 use crate::net::http::Client;
 use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
+use crate::util::sync;
 use crate::util::wording::some_of;
 
 /// How often what is finished goes into the index and the lock, so that a kill loses little.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// Small blobs are written sooner than that, once this many wait in memory.
+const FLUSH_FROM: usize = 2000;
+/// With a store of this many artifacts, reading what it has is worth more threads.
+const HELP_FROM: usize = 200;
 
 /// One failure does not stop the rest: each is an outcome in the summary.
 pub async fn run(
@@ -36,7 +43,16 @@ pub async fn run(
         ))
         .hint("write it with `stowage lock`, or name it with --lock"));
     }
-    let locks = options.lock.load()?;
+    let is_read = options.mode != Mode::Probe && !options.store.is_remote();
+    let (locks, ()) = sync::join(
+        || options.lock.load(),
+        || {
+            if is_read {
+                options.store.read_ahead()
+            }
+        },
+    );
+    let locks = locks?;
     for (path, pins) in &locks.rivals {
         let keys = Vec::from_iter(
             pins.keys().into_iter().filter(|key| !options.update.covers_section(&key.section)),
@@ -51,19 +67,44 @@ pub async fn run(
     let mut job = Job::start(options, locks, &plan, client, reporter)?;
     let errors = kinds::expand(&mut job, &mut plan).await?;
     check_update(&job, &plan)?;
-    let work = join_all(kinds::ALL.map(|kind| kind.fetch(&job, &plan)));
-    let saving = async {
-        loop {
-            tokio::time::sleep(SAVE_EVERY).await;
-            // A failure here comes again at the end, where it is reported.
-            let _ = job.save().await;
-        }
-    };
-    select(std::pin::pin!(work), std::pin::pin!(saving)).await;
+    let (job, mut plan) = fetch(job, plan).await?;
     if errors.is_empty() && !job.failed() {
         drop_unlisted(&job, &plan);
     }
-    job.finish(&plan.arches, errors).await
+    let arches = std::mem::take(&mut plan.arches);
+    sync::drop_aside(plan);
+    job.finish(&arches, errors).await
+}
+
+async fn fetch(job: Job, plan: Plan) -> Result<(Job, Plan)> {
+    let helpers = if job.view.artifacts.len() < HELP_FROM { 0 } else { job.view.store.readers() - 1 };
+    let shared = Arc::new((job, plan));
+    let help = |_| {
+        let (shared, runtime) = (shared.clone(), tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || runtime.block_on(kinds::help(&shared.0, &shared.1)))
+    };
+    let (job, plan) = &*shared;
+    let work = join(join_all((0..helpers).map(help)), join_all(kinds::ALL.map(|kind| kind.fetch(job, plan))));
+    let helped = tokio::select! {
+        (helped, _) = work => helped,
+        never = keep_saving(job) => match never {},
+    };
+    let whole = Arc::into_inner(shared).filter(|_| helped.iter().all(Result::is_ok));
+    whole.ok_or_else(|| Error::failed("a background task stopped"))
+}
+
+/// A failure here comes again at the end, where it is reported.
+async fn keep_saving(job: &Job) -> Infallible {
+    loop {
+        let due = Instant::now() + SAVE_EVERY;
+        while Instant::now() < due {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            if let Some(writer) = job.writer.clone().filter(|writer| writer.staged_count() >= FLUSH_FROM) {
+                let _ = blocking(move || writer.flush()).await;
+            }
+        }
+        let _ = job.save().await;
+    }
 }
 
 /// Refuses a word of `--update` that names nothing, since the run would seem to have updated it.

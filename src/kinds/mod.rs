@@ -111,6 +111,11 @@ pub fn pin_keys(plan: &Plan) -> Vec<PinKey> {
     ALL.into_iter().flat_map(|kind| kind.pin_keys(plan)).chain(manifests).collect()
 }
 
+/// Does a share of what [`ArtifactKind::fetch`] does on another thread.
+pub async fn help(job: &Job, plan: &Plan) {
+    image::fetch::run(job, &plan.images).await;
+}
+
 /// Adds what `tags:`, `manifests:` and rendered charts stand for.
 /// Returns an error for each of which that cannot be told.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {

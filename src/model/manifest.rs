@@ -1,6 +1,7 @@
 //! OCI and Docker manifests and indexes. The raw bytes stay beside the parsed form.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -115,9 +116,20 @@ impl Descriptor {
     }
 }
 
-/// A manifest or an index.
+/// A manifest or an index. Its clones share their content.
 #[derive(Clone, Debug)]
-pub struct Manifest {
+pub struct Manifest(Arc<Content>);
+
+impl std::ops::Deref for Manifest {
+    type Target = Content;
+
+    fn deref(&self) -> &Content {
+        &self.0
+    }
+}
+
+#[derive(Debug)]
+pub struct Content {
     pub raw: Bytes,
     /// The digest that we computed, and the type that the content shows.
     pub descriptor: Descriptor,
@@ -154,6 +166,11 @@ impl Manifest {
     /// Tells the type by the content, since registries send `application/json` or worse.
     pub fn parse(raw: impl Into<Bytes>) -> Result<Self> {
         let raw: Bytes = raw.into();
+        Self::parse_verified(Digest::of(&raw), raw)
+    }
+
+    /// [`Manifest::parse`], for bytes that have just been found to have this digest.
+    pub fn parse_verified(digest: Digest, raw: Bytes) -> Result<Self> {
         if raw.len() as u64 > MAX_SIZE {
             return Err(Self::too_large());
         }
@@ -174,8 +191,8 @@ impl Manifest {
             (None, Some(_)) => OCI_MANIFEST,
             _ => return Err(Error::failed("not an image manifest: it needs either `config` or `manifests`")),
         };
-        Ok(Self {
-            descriptor: Descriptor::of(media_type, &raw),
+        Ok(Self(Arc::new(Content {
+            descriptor: Descriptor::new(media_type, digest, raw.len() as u64),
             raw,
             manifests: document.manifests.unwrap_or_default(),
             config: document.config,
@@ -183,7 +200,7 @@ impl Manifest {
             artifact_type: document.artifact_type,
             subject: document.subject,
             annotations: document.annotations.unwrap_or_default(),
-        })
+        })))
     }
 
     pub fn too_large() -> Error {

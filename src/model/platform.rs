@@ -76,6 +76,9 @@ impl FromStr for Arch {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if let Some(arch) = Self::ALL.into_iter().find(|arch| arch.name() == text) {
+            return Ok(arch);
+        }
         let lower = text.trim().to_ascii_lowercase();
         Ok(match lower.strip_prefix("linux/").unwrap_or(&lower) {
             "amd64" | "amd64/v1" | "x86_64" | "x86-64" | "x64" => Self::Amd64,

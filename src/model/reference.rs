@@ -35,6 +35,12 @@ impl Reference {
         }
     }
 
+    /// Whether their [`Reference::name`]s are equal.
+    pub fn same_name(&self, other: &Self) -> bool {
+        (&self.repository, &self.tag, &self.registry) == (&other.repository, &other.tag, &other.registry)
+            && (self.tag.is_some() || self.digest == other.digest)
+    }
+
     /// What to ask a registry for: the digest where there is one, else the tag.
     pub fn selector(&self) -> String {
         self.digest.map_or_else(|| self.tag.clone().unwrap_or_default(), |d| d.to_string())

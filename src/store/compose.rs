@@ -18,16 +18,24 @@ impl Store {
     /// Holds a small blob in memory until a writer flushes it.
     pub fn stage(&self, media_type: &str, bytes: impl Into<Bytes>) -> Descriptor {
         let bytes = bytes.into();
-        let descriptor = Descriptor::of(media_type, &bytes);
-        // Reading the copy on disk, and not only its size, lets a download mend a damaged one.
-        if !self.is_sound(&descriptor.digest, descriptor.size) {
-            self.staged.get().insert(descriptor.digest, bytes);
-        }
-        descriptor
+        self.stage_as(Descriptor::of(media_type, &bytes), &bytes)
     }
 
     pub fn stage_manifest(&self, manifest: &Manifest) -> Descriptor {
-        self.stage(&manifest.descriptor.media_type, manifest.raw.clone())
+        self.stage_as(manifest.descriptor.clone(), &manifest.raw)
+    }
+
+    fn stage_as(&self, blob: Descriptor, bytes: &Bytes) -> Descriptor {
+        // Reading the copy on disk, and not only its size, lets a download mend a damaged one.
+        if !self.is_sound(&blob.digest, blob.size) {
+            // A copy, since what came from a socket keeps that one's whole buffer alive.
+            self.staged.get().insert(blob.digest, Bytes::copy_from_slice(bytes));
+        }
+        blob
+    }
+
+    pub fn staged_count(&self) -> usize {
+        self.staged.get().len()
     }
 
     /// An artifact whose manifest has `payload` as its one layer, and `config` or an empty one.
@@ -50,7 +58,18 @@ impl Store {
     /// Gives `image` these platforms, and the root, keeper and answer that follow from them.
     ///
     /// `kept` is upstream's indexes, the foreign layers, and any manifests and configs that are held without layers.
-    pub fn compose(&self, image: Artifact, mut slots: Vec<Slot>, kept: Vec<Descriptor>) -> Result<Artifact> {
+    pub fn compose(&self, image: Artifact, slots: Vec<Slot>, kept: Vec<Descriptor>) -> Result<Artifact> {
+        self.compose_with(image, slots, kept, &[])
+    }
+
+    /// [`Store::compose`], where some of the kept `indexes` are at hand.
+    pub fn compose_with(
+        &self,
+        image: Artifact,
+        mut slots: Vec<Slot>,
+        kept: Vec<Descriptor>,
+        indexes: &[Manifest],
+    ) -> Result<Artifact> {
         slots.sort_by_cached_key(|slot| {
             let platform = slot.manifest.platform.as_ref();
             // Twins stay in upstream's order, since a client that knows no better takes the first.
@@ -85,14 +104,14 @@ impl Store {
             _ if one_origin && first.origin == first.manifest.digest && !first.per_arch => {
                 first.manifest.bare()
             }
-            Some(index) if self.has_children(&index, &|child| whole.contains(child)) => {
+            Some(index) if self.has_children(&index, indexes, &|child| whole.contains(child)) => {
                 kept.retain(|_, blob| blob.has_foreign_type());
                 index
             }
             upstream => {
                 let held = |child: &Digest| whole.contains(child) || kept.contains_key(child);
                 let from = upstream.as_ref().map(|index| index.digest);
-                answer = upstream.filter(|index| self.has_children(index, &held));
+                answer = upstream.filter(|index| self.has_children(index, indexes, &held));
                 self.stage_manifest(&Manifest::trimmed(
                     slots.iter().map(|slot| slot.manifest.clone()).collect(),
                     from,
@@ -116,7 +135,7 @@ impl Store {
     /// What an image holds beside its slots: the `kept` that [`Store::compose`] takes.
     pub fn kept(&self, image: &Artifact) -> Result<Vec<Descriptor>> {
         let keeper = image.keeper.as_ref().map(|keeper| self.manifest(&keeper.digest)).transpose()?;
-        let mut kept = keeper.map(|keeper| keeper.layers).unwrap_or_default();
+        let mut kept = keeper.map(|keeper| keeper.layers.clone()).unwrap_or_default();
         if image.root.is_index() && image.slots.iter().any(|slot| slot.origin == image.root.digest) {
             let blobs = self.walk([&image.root]).whole()?.into_iter();
             kept.extend(blobs.map(|blob| blob.descriptor).filter(Descriptor::is_index));
@@ -125,10 +144,11 @@ impl Store {
     }
 
     /// Whether `held` is true of every manifest below an index.
-    fn has_children(&self, index: &Descriptor, held: &dyn Fn(&Digest) -> bool) -> bool {
+    fn has_children(&self, index: &Descriptor, at_hand: &[Manifest], held: &dyn Fn(&Digest) -> bool) -> bool {
         let (mut open, mut seen) = (vec![index.digest], HashSet::new());
         while let Some(digest) = open.pop() {
-            let Ok(index) = self.manifest(&digest) else { return false };
+            let known = at_hand.iter().find(|index| index.digest() == digest).cloned();
+            let Some(index) = known.or_else(|| self.manifest(&digest).ok()) else { return false };
             for child in index.manifests.iter().filter(|child| seen.insert(child.digest)) {
                 if child.is_index() {
                     open.push(child.digest);

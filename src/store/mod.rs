@@ -72,6 +72,7 @@ pub struct Store {
     /// The sizes of the blobs that were read and found sound. Only a writer notes them, since only
     /// its lock keeps them from being deleted.
     sound: Option<Arc<Shared<HashMap<Digest, u64>>>>,
+    ahead: Arc<Shared<Option<(Stamp, Index)>>>,
 }
 
 /// Differs whenever the index has changed.
@@ -114,12 +115,26 @@ impl Store {
     /// The store in a folder.
     pub fn at(root: &Path) -> Self {
         let folder = Arc::new(Folder::new(root));
-        Self { backend: folder.clone(), bucket: None, folder, staged: Arc::default(), sound: None }
+        Self {
+            backend: folder.clone(),
+            bucket: None,
+            folder,
+            staged: Arc::default(),
+            sound: None,
+            ahead: Arc::default(),
+        }
     }
 
     fn in_bucket(bucket: Bucket) -> Self {
         let (folder, bucket) = (bucket.work.clone(), Arc::new(bucket));
-        Self { backend: bucket.clone(), bucket: Some(bucket), folder, staged: Arc::default(), sound: None }
+        Self {
+            backend: bucket.clone(),
+            bucket: Some(bucket),
+            folder,
+            staged: Arc::default(),
+            sound: None,
+            ahead: Arc::default(),
+        }
     }
 
     /// The same store, without what was staged or noted through this handle.
@@ -133,7 +148,19 @@ impl Store {
         Self::at(Path::new("/nonexistent/stowage"))
     }
 
+    /// Reads the index for the next [`Store::index`], which gives it if it is still current.
+    pub fn read_ahead(&self) {
+        let read = self.stamp().ok().flatten().and_then(|stamp| Some((stamp, self.index().ok()?)));
+        *self.ahead.get() = read;
+    }
+
     pub fn index(&self) -> Result<Index> {
+        let ahead = self.ahead.get().take();
+        if let Some((stamp, index)) = ahead
+            && self.stamp()? == Some(stamp)
+        {
+            return Ok(index);
+        }
         loop {
             let version = self.backend.version(INDEX)?;
             let mut index = self.read_index()?.0;
@@ -262,7 +289,8 @@ impl Store {
     }
 
     pub fn manifest(&self, digest: &Digest) -> Result<Manifest> {
-        Manifest::parse(self.read_blob(digest, manifest::MAX_SIZE)?).map_err(|error| error.context(digest))
+        Manifest::parse_verified(*digest, self.read_blob(digest, manifest::MAX_SIZE)?)
+            .map_err(|error| error.context(digest))
     }
 }
 

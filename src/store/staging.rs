@@ -13,9 +13,14 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
+use crate::util::sync;
 
 /// For a bucket, no more than this waits on the local disk, besides the blob that is being written.
 const UPLOAD_FROM: u64 = 256 << 20;
+
+/// Blobs of up to this size wait in memory, as far as there is room. A killed import reads them again.
+const TINY: u64 = 4 << 10;
+const MAX_IN_MEMORY: u64 = 64 << 20;
 
 pub struct Staging {
     pub writer: Writer,
@@ -26,6 +31,11 @@ pub struct Staging {
     resumed: HashSet<Digest>,
     /// The bytes of `good`.
     size: u64,
+    in_memory: u64,
+    /// Whether an earlier run has left blobs.
+    has_leftovers: bool,
+    /// Whether the store is known to have any blob. A first import need not look for each.
+    has_blobs: bool,
     settled: Settled,
     /// A store or layout that is being imported, to read from before its blobs are copied.
     pub source: Option<Store>,
@@ -50,8 +60,21 @@ impl Staging {
             .lock(Lock::Import, &|| reporter.note(&format!("waiting for another import into {store}")))?;
         let waiting = Store::at(&writer.folder.import());
         writer.folder.create_dir(&waiting.folder.blobs())?;
-        let (good, resumed, size, settled) = Default::default();
-        Ok(Self { writer, waiting, good, resumed, size, settled, source: None, _turn: turn })
+        let (good, resumed, size, in_memory, settled) = Default::default();
+        let (has_leftovers, has_blobs) = (waiting.backend.has_blobs()?, writer.backend.has_blobs()?);
+        Ok(Self {
+            writer,
+            waiting,
+            good,
+            resumed,
+            size,
+            in_memory,
+            has_leftovers,
+            has_blobs,
+            settled,
+            source: None,
+            _turn: turn,
+        })
     }
 
     /// Whether the blob is in the store, or waiting and hashed.
@@ -61,7 +84,9 @@ impl Staging {
 
     /// Whether the store's own copy will do. A small one is hashed, so that an import mends it.
     fn is_stored(&self, digest: &Digest, size: u64) -> bool {
-        if size > MAX_SIZE {
+        if !self.has_blobs {
+            false
+        } else if size > MAX_SIZE {
             self.writer.blob_size(digest) == Some(size)
         } else {
             self.writer.is_sound(digest, size)
@@ -97,24 +122,29 @@ impl Staging {
     }
 
     pub fn manifest(&self, digest: &Digest) -> Result<Manifest> {
-        Manifest::parse(self.read(digest, MAX_SIZE)?).map_err(|error| error.context(digest))
+        Manifest::parse_verified(*digest, self.read(digest, MAX_SIZE)?).map_err(|error| error.context(digest))
     }
 
     /// Fails unless there is room for those of `blobs` that are not here yet.
     pub fn reserve(&self, blobs: impl Iterator<Item = (Digest, u64)>) -> Result<()> {
-        let lacking = blobs.filter(|(digest, size)| !self.has(digest, *size));
-        let needed =
-            lacking.map(|(digest, size)| size.saturating_sub(self.waiting.blob_size(&digest).unwrap_or(0)));
+        let lacking = blobs.filter(|(digest, size)| {
+            !self.good.contains_key(digest) && !(self.has_blobs && self.has(digest, *size))
+        });
+        let needed = lacking.map(|(digest, size)| size.saturating_sub(self.leftover(&digest).unwrap_or(0)));
         let (all, largest) =
             needed.fold((0u64, 0), |(all, largest), size| (all.saturating_add(size), size.max(largest)));
         let most = if self.writer.is_remote() { largest.saturating_add(UPLOAD_FROM) } else { all };
         crate::util::fs::need_space(&self.writer.folder.root, all.min(most))
     }
 
+    fn leftover(&self, digest: &Digest) -> Option<u64> {
+        self.has_leftovers.then(|| self.waiting.blob_size(digest))?
+    }
+
     /// Takes up a blob that an interrupted run left. It was never synced, so it is hashed again.
     pub fn resume(&mut self, digest: &Digest, size: u64) -> bool {
         let whole = !self.good.contains_key(digest)
-            && self.waiting.blob_size(digest) == Some(size)
+            && self.leftover(digest) == Some(size)
             && self
                 .waiting
                 .open_blob(digest)
@@ -131,11 +161,22 @@ impl Staging {
         &mut self,
         expected: Option<Digest>,
         size: u64,
-        read: impl FnMut(&mut [u8]) -> Result<()>,
+        mut read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Digest> {
         if self.writer.is_remote() && self.size > UPLOAD_FROM {
             self.admit(&Vec::from_iter(self.good.keys().copied()))?;
             self.discard();
+        }
+        if size <= TINY && self.in_memory < MAX_IN_MEMORY {
+            let mut bytes = vec![0; size as usize];
+            read(&mut bytes)?;
+            let found = Digest::of(&bytes);
+            if expected.is_none_or(|expected| expected == found) && !self.good.contains_key(&found) {
+                self.waiting.staged.get().insert(found, bytes.into());
+                self.in_memory += size;
+                self.accept(found, size);
+            }
+            return Ok(found);
         }
         let root = &self.writer.folder.root;
         crate::util::fs::need_space(root, size).map_err(|_| {
@@ -177,12 +218,21 @@ impl Staging {
     }
 
     fn admit(&mut self, needed: &[Digest]) -> Result<()> {
-        let new = |digest| {
-            let size = *self.good.get(&digest)?;
-            (!self.is_stored(&digest, size)).then_some((digest, size))
+        let new = |digest: &Digest| {
+            let size = *self.good.get(digest)?;
+            (!self.is_stored(digest, size)).then_some((*digest, size))
         };
-        let blobs: HashMap<Digest, u64> = needed.iter().copied().filter_map(new).collect();
-        let files = Vec::from_iter(blobs.keys().map(|digest| (*digest, self.waiting.folder.blob(digest))));
+        let blobs: HashMap<Digest, u64> =
+            sync::map(needed, self.writer.readers(), new).into_iter().flatten().collect();
+        let (mut tiny, mut files) = (Vec::new(), Vec::new());
+        for digest in blobs.keys() {
+            match self.waiting.staged.get().remove(digest) {
+                Some(bytes) => tiny.push((*digest, bytes)),
+                None => files.push((*digest, self.waiting.folder.blob(digest))),
+            }
+        }
+        self.has_blobs = true;
+        self.writer.backend.put(&tiny)?;
         self.writer.backend.admit(&files)?;
         for (digest, size) in blobs {
             self.good.remove(&digest);
@@ -196,10 +246,13 @@ impl Staging {
 
     /// What another interrupted import left stays, for its own second run or for `gc`.
     fn discard(&mut self) {
-        for (digest, _) in self.good.drain().filter(|(digest, _)| !self.resumed.contains(digest)) {
-            let _ = std::fs::remove_file(self.waiting.folder.blob(&digest));
+        let tiny = std::mem::take(&mut *self.waiting.staged.get());
+        for (digest, _) in self.good.drain() {
+            if !self.resumed.contains(&digest) && !tiny.contains_key(&digest) {
+                let _ = std::fs::remove_file(self.waiting.folder.blob(&digest));
+            }
         }
-        self.size = 0;
+        (self.size, self.in_memory) = (0, 0);
     }
 }
 

@@ -11,6 +11,7 @@ use super::history::PUSH;
 use super::{Artifact, Cause, Index, LAYOUT_FILE, Store, index};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
+use crate::util::sync::Shared;
 
 /// How often an edit starts again because the index changed under it.
 const MAX_COMMITS: usize = 10;
@@ -19,6 +20,7 @@ const MAX_COMMITS: usize = 10;
 pub struct Writer {
     store: Store,
     pub(super) turn: Arc<dyn Turn>,
+    flushing: Arc<Shared<()>>,
 }
 
 impl std::ops::Deref for Writer {
@@ -43,7 +45,11 @@ impl Writer {
     pub(super) fn take_turn(store: &Store, lock: Lock, reporter: &dyn Reporter) -> Result<Self> {
         let waiting = || reporter.note(&format!("waiting for another stowage to finish with {store}"));
         let turn = store.backend.lock(lock, &waiting)?.into();
-        Ok(Self { store: Store { sound: Some(Arc::default()), ..store.fresh() }, turn })
+        Ok(Self {
+            store: Store { sound: Some(Arc::default()), ..store.fresh() },
+            turn,
+            flushing: Arc::default(),
+        })
     }
 
     pub(super) fn confirm(&self) -> Result<()> {
@@ -80,8 +86,12 @@ impl Writer {
 
     /// Writes the staged blobs, syncs them in one batch, and then names them.
     pub fn flush(&self) -> Result<()> {
+        let _alone = self.flushing.get();
         let batch = Vec::from_iter(self.staged.get().iter().map(|(digest, bytes)| (*digest, bytes.clone())));
         self.backend.put(&batch)?;
+        if let Some(sound) = &self.sound {
+            sound.get().extend(batch.iter().map(|(digest, bytes)| (*digest, bytes.len() as u64)));
+        }
         let mut staged = self.staged.get();
         batch.iter().for_each(|(digest, _)| drop(staged.remove(digest)));
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
 
 /// A mutex that one thread's panic does not spoil for the others.
 #[derive(Debug, Default)]
@@ -54,7 +54,9 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
 }
 
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 /// Maps `items` on up to `threads` threads, which take them in order. After an error no more are
@@ -91,6 +93,19 @@ pub fn try_map<T: Sync, R: Send, E: Send>(
 pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Ok(results) = try_map(items, threads, |item| Ok::<_, Infallible>(map(item)));
     results
+}
+
+/// Frees a large value on another thread.
+pub fn drop_aside(value: impl Send + 'static) {
+    let _ = std::thread::Builder::new().spawn(move || drop(value));
+}
+
+/// Runs two jobs side by side.
+pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|scope| {
+        let second = scope.spawn(second);
+        (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// Maps a stream of items on `threads` threads, and gives the results to `take` in order, on this one.

@@ -20,7 +20,11 @@ pub fn read(path: &Path, limit: u64) -> Result<String> {
 
 /// Like [`read`], for a stream that `name` stands for in messages.
 pub fn read_from(reader: impl Read, name: &str, limit: u64) -> Result<String> {
-    decode(&read_bytes(reader, name, limit)?, name)
+    let bytes = read_bytes(reader, name, limit)?;
+    match borrow(&bytes, name)? {
+        Cow::Borrowed(text) if text.len() == bytes.len() => Ok(String::from_utf8(bytes).unwrap_or_default()),
+        text => Ok(text.into_owned()),
+    }
 }
 
 fn read_bytes(reader: impl Read, name: &str, limit: u64) -> Result<Vec<u8>> {

@@ -49,6 +49,8 @@ impl<'a> Scanner<'a> {
             scanner.warnings.iter_mut().for_each(|warning| warning.origin.line += before);
             Ok(())
         };
-        pieces.len() > 1 && self.side_by_side(&pieces, read).is_ok()
+        // Several large documents at once would multiply the memory that one may take.
+        let are_small = pieces.iter().all(|(_, piece)| piece.len() < 2 * PIECE);
+        pieces.len() > 1 && are_small && self.side_by_side(&pieces, read).is_ok()
     }
 }

@@ -11,7 +11,7 @@ use super::{Deployer, MAX_SIZE, Scanner, kustomize, template, words};
 use crate::util::error::{Class, Code, Error, IoContext, Origin, Result};
 use crate::util::fs::{children, real};
 use crate::util::text;
-use crate::util::yaml::{self, Duplicates, Node};
+use crate::util::yaml::{self, Node};
 
 pub const STDIN: &str = "<stdin>";
 
@@ -119,7 +119,7 @@ impl Scanner<'_> {
             && let Err(invalid) = whole(self)
         {
             forget(self);
-            if self.json_stream(file, text) {
+            if invalid.code != Some(Code::PastLimit) && self.json_stream(file, text) {
                 return Ok(());
             }
             forget(self);
@@ -148,14 +148,12 @@ impl Scanner<'_> {
 
     pub(super) fn documents(&mut self, file: &str, text: &str, masked: bool) -> Result<()> {
         let places = Places::of(file, text);
-        for document in yaml::documents(text, file, Duplicates::Keep) {
-            let mut document = document?;
+        yaml::each_document(text, file, |mut document| {
             if masked {
                 template::unmask_tree(&mut document);
             }
             self.document(&document, &places);
-        }
-        Ok(())
+        })
     }
 
     /// Reads JSON objects that follow each other, as `jq` prints them and `kubectl` takes them.

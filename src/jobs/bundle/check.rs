@@ -111,8 +111,13 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
         .filter(|blob| blob.walked)
         .map(|blob| (blob.descriptor.digest, &blob.descriptor))
         .collect();
-    let kept =
-        artifact.keeper.as_ref().map(read).transpose()?.map(|keeper| keeper.layers).unwrap_or_default();
+    let kept = artifact
+        .keeper
+        .as_ref()
+        .map(read)
+        .transpose()?
+        .map(|keeper| keeper.layers.clone())
+        .unwrap_or_default();
     let kept: HashMap<Digest, &Descriptor> = kept.iter().map(|blob| (blob.digest, blob)).collect();
     let held = |digest: &Digest| manifests.contains_key(digest) || kept.contains_key(digest);
 
@@ -145,7 +150,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());
     need(pinned.is_none_or(|digest| held(&digest)), "its name has the digest of something else")?;
     let subject =
-        root.subject.map(|subject| subject.digest).filter(|_| artifact.kind.role() == Role::Referrer);
+        root.subject.clone().map(|subject| subject.digest).filter(|_| artifact.kind.role() == Role::Referrer);
     need(subject.is_none() || subject == artifact.subject, "its manifest is about another subject")
 }
 

@@ -144,7 +144,8 @@ impl Importer<'_> {
         if let Some(folder) = staging.source.take() {
             copy_folder(staging, &folder, &contents, &blobs, reporter)?;
         }
-        contents.index.artifacts.iter().try_for_each(|artifact| check::record(staging, artifact))?;
+        let check = |artifact: &Artifact| check::record(staging, artifact);
+        crate::util::sync::try_map(&contents.index.artifacts, staging.writer.readers(), check)?;
         let Contents { index: Index { artifacts, .. }, claim, .. } = contents;
         let source = describe(source, &header_files, options, &artifacts);
         Ok(Loaded {

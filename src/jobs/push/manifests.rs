@@ -68,7 +68,7 @@ impl Pusher<'_> {
         if image.root.media_type != DOCKER_LIST || is_upstreams || image.slots.is_empty() {
             return Ok(image.root.digest);
         }
-        let children = self.store.manifest(&image.root.digest)?.manifests.into_iter();
+        let children = self.store.manifest(&image.root.digest)?.manifests.clone().into_iter();
         let bare = Manifest::index(
             children.map(|child| Descriptor { annotations: BTreeMap::new(), ..child }).collect(),
         )?;

@@ -56,9 +56,9 @@ impl<'a> Remote<'a> {
         };
         let read = async {
             let manifest = self.repository.manifest(&live.to_string()).await?;
-            let Some(config) = &manifest.config else { return Ok::<_, Fault>(manifest.manifests) };
+            let Some(config) = &manifest.config else { return Ok::<_, Fault>(manifest.manifests.clone()) };
             let platform = Platform::of_config(&self.repository.small_blob(config).await?).ok().map(Box::new);
-            Ok(vec![Descriptor { platform, ..manifest.descriptor }])
+            Ok(vec![Descriptor { platform, ..manifest.descriptor.clone() }])
         };
         match read.await {
             Err(fault)

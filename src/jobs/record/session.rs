@@ -69,8 +69,10 @@ impl Run {
         let lock =
             LockFiles::new(std::slice::from_ref(&folder), None, &Lists::default(), &Selection::default())?;
         let writer = Writer::open(&store, &*reporter)?;
-        let (options, (outcomes, added, tasks, loaded)) =
-            (Options { command: Some("record"), store, lock, ..Options::default() }, Default::default());
+        let (options, (outcomes, added, tasks, loaded)) = (
+            Options { command: Some("record"), is_awaited: true, store, lock, ..Options::default() },
+            Default::default(),
+        );
         let run = Self {
             list,
             client,

@@ -108,7 +108,7 @@ fn narrow(
     let mut kept = store.kept(&artifact)?;
     if keeps_digest(&artifact) || signed.contains(&artifact.tagged().digest) {
         for slot in dropped {
-            kept.extend(store.manifest(&slot.manifest.digest)?.config);
+            kept.extend(store.manifest(&slot.manifest.digest)?.config.clone());
             kept.push(slot.manifest);
         }
     }

@@ -18,8 +18,9 @@ pub async fn charts_among(client: &Client, items: &[String], reporter: &dyn Repo
                 continue;
             }
         };
-        let is_chart = manifest
-            .map(|manifest| manifest.config.is_some_and(|config| config.media_type == helm::CONFIG_TYPE));
+        let is_chart = manifest.map(|manifest| {
+            manifest.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE)
+        });
         let is_chart = is_chart.unwrap_or_else(|fault| {
             reporter.note(&format!("{item} is taken for a chart, since its registry does not say: {fault}"));
             true

@@ -43,13 +43,14 @@ impl<'a> Held<'a> {
         Ok(store
             .manifest(&self.artifact.root.digest)?
             .layers
+            .clone()
             .into_iter()
             .find(|layer| layer.media_type == helm::PROVENANCE_TYPE))
     }
 
     /// Its `Chart.yaml`, as JSON.
     pub fn config(&self, store: &Store) -> Result<Bytes> {
-        let config = store.manifest(&self.artifact.root.digest)?.config;
+        let config = store.manifest(&self.artifact.root.digest)?.config.clone();
         store.read_blob(
             &config.ok_or_else(|| Error::failed("its manifest has no config"))?.digest,
             MAX_CONFIG_SIZE,

@@ -71,9 +71,9 @@ impl Content {
     pub fn manifest(manifest: Manifest) -> Self {
         let tag = manifest.digest();
         Self {
-            media_type: manifest.descriptor.media_type.into(),
+            media_type: manifest.descriptor.media_type.clone().into(),
             tag,
-            parts: vec![BodyPart::Bytes(manifest.raw)],
+            parts: vec![BodyPart::Bytes(manifest.raw.clone())],
         }
     }
 

@@ -79,7 +79,7 @@ impl Held {
 
     /// Each pack with its index.
     pub fn packs(&self, store: &Store) -> Result<Vec<[Descriptor; 2]>> {
-        let layers = store.manifest(&self.root.digest)?.layers;
+        let layers = store.manifest(&self.root.digest)?.layers.clone();
         let (pairs, odd) = layers.get(1..).unwrap_or_default().as_chunks::<2>();
         if odd.is_empty()
             && pairs

@@ -289,7 +289,7 @@ impl<'a> Check<'a> {
         let mut manifest = self.store.manifest(digest).ok()?;
         for _ in 0..crate::model::manifest::MAX_DEPTH {
             if !manifest.is_index() {
-                return Some(manifest.descriptor);
+                return Some(manifest.descriptor.clone());
             }
             match *manifest.children_for(arch).first()? {
                 child if child.is_index() => manifest = self.store.manifest(&child.digest).ok()?,

@@ -29,9 +29,7 @@ impl Lock {
     /// Replaces each image that has `tags:` with one for each tag that the lock chose for it.
     /// Those that the lock does not know are taken out of the plan and returned.
     pub fn expand_tags(&self, plan: &mut Plan) -> crate::util::error::Result<Vec<Want<Image>>> {
-        let (ranges, single): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut plan.images).into_iter().partition(|want| want.tags.is_some());
-        plan.images = single;
+        let ranges = Vec::from_iter(plan.images.extract_if(.., |want| want.tags.is_some()));
         if ranges.is_empty() {
             return Ok(ranges);
         }

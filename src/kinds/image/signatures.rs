@@ -42,7 +42,7 @@ pub fn held<'a>(
 
 pub fn signed(store: &Store, key: &PublicKey, referrer: &Artifact) -> Result<bool> {
     let Some(subject) = referrer.subject else { return Ok(false) };
-    for layer in store.manifest(&referrer.root.digest)?.layers {
+    for layer in store.manifest(&referrer.root.digest)?.layers.clone() {
         let read = || store.read_blob(&layer.digest, manifest::MAX_SIZE);
         let valid = match layer.annotations.get(cosign::SIGNATURE) {
             _ if layer.media_type.starts_with(cosign::BUNDLE_TYPE) => key.signed_bundle(&read()?, &subject),

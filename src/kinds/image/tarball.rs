@@ -160,8 +160,10 @@ mod tests {
 
     #[test]
     fn a_blob_that_is_cut_short_is_an_error() {
-        let (store, mut manifest) = image();
-        manifest.layers[1].size += 1;
+        let (store, manifest) = image();
+        let mut json: serde_json::Value = serde_json::from_slice(&manifest.raw).unwrap();
+        json["layers"][1]["size"] = (manifest.layers[1].size + 1).into();
+        let manifest = Manifest::parse(json.to_string()).unwrap();
         assert!(sha1(&store, &manifest, "app:1").unwrap_err().message.contains("lacks blob"));
     }
 

@@ -62,7 +62,7 @@ fn content(entry: &Entry, view: &View, lock: &Lock) -> Option<Content> {
             let want = chosen(want, lock)?;
             let (held, pin) = (view.held(Kind::Image, &want.reference.name())?, lock.image_pin(&want)?);
             let slot = held.slot_for(want.arch).filter(|slot| slot.origin == pin.digest)?;
-            let layers = view.store.manifest(&slot.manifest.digest).ok()?.layers;
+            let layers = view.store.manifest(&slot.manifest.digest).ok()?.layers.clone();
             let chart = layers.iter().find(|layer| layer.media_type == ARCHIVE_TYPE);
             let layer = chart.or(layers.first()).filter(|layer| view.store.has(layer))?;
             Some(if chart.is_some() { Content::Chart(layer.digest) } else { Content::Archive(layer.digest) })

@@ -1,9 +1,9 @@
 //! The one place that chooses between deb and rpm.
 
 use std::cmp::Ordering;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
-use super::records::{Record, Relations, Sense, Span};
+use super::records::{Expr, Record, Relation, Relations, Sense, Text};
 use super::schema::DistroType;
 use super::{deb, rpm};
 use crate::model::digest::{Checksum, Digest};
@@ -89,9 +89,13 @@ impl Format {
     }
 
     pub fn relations(self, record: &Record, arch: Arch) -> Relations {
-        match self {
-            Self::Deb => deb::control::relations(record, arch),
-            Self::Rpm => rpm::primary::relations(record),
+        match (self, record.text.get()) {
+            (Self::Deb, Ok(text)) => deb::control::relations(&text, arch),
+            (Self::Rpm, Ok(text)) => rpm::primary::relations(&text),
+            // A need that nothing meets, so that the package is not taken to have none.
+            (_, Err(error)) => {
+                Relations { requires: vec![Expr::One(Relation::any(error.message))], ..Relations::default() }
+            }
         }
     }
 
@@ -102,7 +106,7 @@ impl Format {
         }
     }
 
-    pub fn records(self, index: &Span, arch: Arch) -> Result<Vec<Record>> {
+    pub fn records(self, index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
         match self {
             Self::Deb => deb::control::records(index, arch),
             Self::Rpm => rpm::primary::records(index, arch),
@@ -112,13 +116,18 @@ impl Format {
     /// Reads the record of a package whose bytes are known.
     pub fn record(self, text: String, digest: Digest, size: u64) -> Result<Record> {
         let record = match self {
-            Self::Deb => deb::control::record(text.into())?,
-            Self::Rpm => rpm::primary::record(text.into())?,
+            Self::Deb => deb::control::record(&text)?,
+            Self::Rpm => rpm::primary::record(&text)?,
         };
         if !record.is_plain() {
             return Err(Error::failed("its name, version or architecture is missing or malformed"));
         }
-        Ok(Record { checksum: Some(Checksum::Sha256(digest)), size: Some(size), ..record })
+        Ok(Record {
+            checksum: Some(Checksum::Sha256(digest)),
+            size: Some(size),
+            text: Text::Own(text.into()),
+            ..record
+        })
     }
 
     /// Makes a record of the package itself.

@@ -91,8 +91,11 @@ pub fn payload(artifact: &Artifact) -> Result<&Descriptor> {
 
 pub fn record(store: &Store, format: Format, package: &Artifact) -> Result<Record> {
     let read = || {
-        let config =
-            store.manifest(&package.root.digest)?.config.ok_or_else(|| Error::failed("it has no record"))?;
+        let config = store
+            .manifest(&package.root.digest)?
+            .config
+            .clone()
+            .ok_or_else(|| Error::failed("it has no record"))?;
         let payload = payload(package)?;
         format.record(
             lossy(store.read_blob(&config.digest, MAX_RECORD)?.into()),
@@ -169,7 +172,7 @@ impl<'a> Stock<'a> {
         for (record, package) in self.catalogue.records.iter_mut().zip(&self.packages) {
             let files = header(self.store, package).map(|header| header.files()).unwrap_or_default();
             let paths = files.into_iter().map(|file| file.path).filter(|path| wanted.contains(path));
-            record.provides.extend(paths.map(Relation::any));
+            record.provides.extend(paths.map(|path| Relation::any(path).into()));
         }
         self.catalogue.resolve(asks, recommends, &[])
     }

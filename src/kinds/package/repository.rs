@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::deb::{control, release};
 use super::held::{self, MODULE_FOLDER, Stock};
 use super::records::Record;
+use super::records::Text;
 use super::rpm::{describe, primary, repomd};
 use super::solver::closure::Id;
 use super::{Format, distros};
@@ -70,11 +71,11 @@ pub fn put_offered_first(stock: &mut Stock<'_>) {
 }
 
 /// The artifact and record of each build that is offered.
-fn builds<'a>(stock: &'a Stock<'_>, tree: &mut Tree) -> Vec<(&'a Artifact, &'a str)> {
+fn builds<'a>(stock: &'a Stock<'_>, tree: &mut Tree) -> Vec<(&'a Artifact, &'a Text)> {
     if !stock.damaged.is_empty() {
         tree.gap = Gap::new(true);
     }
-    offered(stock).into_values().map(|id| (stock.packages[id], &*stock.catalogue.records[id].text)).collect()
+    offered(stock).into_values().map(|id| (stock.packages[id], &stock.catalogue.records[id].text)).collect()
 }
 
 /// Puts one architecture's packages into `tree`, and gives their index, plain and gzipped.
@@ -82,7 +83,7 @@ fn deb_index(tree: &mut Tree, stock: &Stock<'_>, folder: &str) -> Result<[(&'sta
     let mut index = String::new();
     for (package, record) in builds(stock, tree) {
         let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
-        index.extend([&control::relocate(record, &path, &payload.digest, payload.size), "\n"]);
+        index.extend([&control::relocate(&record.get()?, &path, &payload.digest, payload.size), "\n"]);
         tree.files.insert(path, TreeFile::Blob(payload.clone()));
     }
     let packed =
@@ -130,7 +131,7 @@ pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, fold
             continue;
         };
         let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
-        records.push(primary::relocate(record, &path, &payload.digest)?);
+        records.push(primary::relocate(&record.get()?, &path, &payload.digest)?);
         files.push(list);
         tree.files.insert(path, TreeFile::Blob(payload.clone()));
     }

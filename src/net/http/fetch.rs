@@ -4,10 +4,12 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::pull::Pull;
 use super::{Client, Request};
 use crate::model::digest::{Checksum, Digest, Hasher};
-use crate::model::manifest::Descriptor;
+use crate::model::manifest::{Descriptor, OCTET_STREAM};
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault, first};
 use crate::store::{BlobReader, Ingest, IngestKey, Writer};
@@ -15,6 +17,9 @@ use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::text::looks_like_html;
 use crate::util::wording::size;
+
+/// A blob of up to this size costs far more to sync than to fetch again.
+const TINY: u64 = 4 << 10;
 
 /// Looks at a whole blob before it is accepted, and may refuse its source.
 pub type Inspect = Arc<dyn Fn(BlobReader) -> Result<(), Fault> + Send + Sync>;
@@ -32,6 +37,8 @@ pub struct Fetch {
     pub inspect: Option<Inspect>,
     /// Ask the sources although the store has these bytes, since it has them under another name.
     pub prove: bool,
+    /// A tiny blob may be staged in memory, and so be synced with many others at the writer's next flush.
+    pub may_stage: bool,
 }
 
 pub struct Measured {
@@ -66,6 +73,20 @@ impl Client {
             Some(lock) => Some(lock.lock().await),
             None => None,
         };
+        if let (true, Some(Checksum::Sha256(digest)), Some(size @ ..=TINY)) =
+            (fetch.may_stage, fetch.checksum, fetch.size)
+        {
+            if let Some(held) = held(writer, fetch).await? {
+                return Ok(held);
+            }
+            let (source, bytes) = first(fetch.sources.iter().enumerate(), async |(at, (name, request))| {
+                let read = self.read_blob(request, digest, size).await;
+                read.map(|bytes| (Some(at), bytes)).map_err(|fault| Failure::of(name, fault))
+            })
+            .await?;
+            writer.stage(OCTET_STREAM, bytes);
+            return Ok(Fetched { digest, size, source });
+        }
         let (ingest, _open) = loop {
             if let Some(held) = held(writer, fetch).await? {
                 return Ok(held);
@@ -191,15 +212,37 @@ fn check(ingest: &Ingest, expected: Option<Checksum>) -> Result<Result<(), Fault
     }
     let mut start = Vec::new();
     ingest.reader()?.take(512).read_to_end(&mut start).map_err(unreadable)?;
-    let html =
-        if looks_like_html(&start) { "; it looks like HTML, such as a proxy's login page" } else { "" };
-    Ok(Err(Fault::said(
+    Ok(Err(wrong_bytes(expected, found, &start)))
+}
+
+fn wrong_bytes(expected: Checksum, found: Checksum, start: &[u8]) -> Fault {
+    let html = if looks_like_html(start) { "; it looks like HTML, such as a proxy's login page" } else { "" };
+    Fault::said(
         Cause::WrongBytes(Some(found)),
         format!("wrong bytes: expected {expected}, found {found}{html}"),
-    )))
+    )
 }
 
 impl Client {
+    /// Reads a blob into memory, and verifies it.
+    pub async fn read_blob(&self, request: &Request, digest: Digest, size: u64) -> Result<Bytes, Fault> {
+        let wrong_size = |how: &str| {
+            Fault::said(
+                Cause::WrongBytes(None),
+                format!("wrong bytes: blob {digest} is {how} than its descriptor says"),
+            )
+        };
+        match self.read(request, size).await {
+            Err(fault) if fault.cause == Cause::TooLarge => Err(wrong_size("longer")),
+            Err(fault) => Err(fault),
+            Ok((_, body)) if (body.len() as u64) < size => Err(wrong_size("shorter")),
+            Ok((_, body)) => match Digest::of(&body) {
+                found if found == digest => Ok(body),
+                found => Err(wrong_bytes(Checksum::Sha256(digest), Checksum::Sha256(found), &body)),
+            },
+        }
+    }
+
     /// Checks that a blob is there, without fetching it.
     pub async fn probe_blob(&self, request: &Request, blob: &Descriptor) -> Result<(), Fault> {
         match self.probe(request).await? {

@@ -259,6 +259,29 @@ impl Client {
         }
     }
 
+    /// [`Client::read`], for a body that may be too large for memory. Each try writes to a new `sink`.
+    pub async fn read_into<W: std::io::Write>(
+        &self,
+        request: &Request,
+        limit: u64,
+        sink: fn() -> W,
+        unwritable: fn(std::io::Error) -> crate::util::error::Error,
+    ) -> Result<W, Fault> {
+        let mut retry = Retry::new(self);
+        loop {
+            let read = async {
+                let (mut response, mut body) = (self.attempt(request).await?.success().await?, sink());
+                let write =
+                    |chunk: &[u8]| body.write_all(chunk).map_err(|cause| Fault::local(unwritable(cause)));
+                response.each_chunk(limit, write).await.map(|()| body)
+            };
+            match read.await {
+                Ok(body) => return Ok(body),
+                Err(fault) => retry.after(fault).await?,
+            }
+        }
+    }
+
     /// The body at `url`; see [`Client::read`]. [`Fault::is_absent`] tells a 404.
     pub async fn get(&self, url: &HttpUrl, limit: u64) -> Result<Bytes, Fault> {
         Ok(self.read(&Request::get(url.clone()), limit).await?.1)

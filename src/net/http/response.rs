@@ -160,20 +160,31 @@ impl Response {
 
     /// The whole body. One of more than `limit` bytes is refused.
     pub async fn bytes(&mut self, limit: u64) -> Result<Bytes, Fault> {
+        let mut body = Vec::new();
+        self.each_chunk(limit, |chunk| Ok(chunk).map(|chunk| body.extend_from_slice(chunk))).await?;
+        Ok(body.into())
+    }
+
+    pub(super) async fn each_chunk(
+        &mut self,
+        limit: u64,
+        mut take: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let too_large = || {
             Fault::said(Cause::TooLarge, format!("the answer is larger than the limit of {}", size(limit)))
         };
         if self.inner.content_length().is_some_and(|length| length > limit) {
             return Err(too_large());
         }
-        let mut body = Vec::new();
+        let mut length = 0;
         while let Some(chunk) = self.chunk().await? {
-            if (body.len() + chunk.len()) as u64 > limit {
+            length += chunk.len() as u64;
+            if length > limit {
                 return Err(too_large());
             }
-            body.extend_from_slice(&chunk);
+            take(&chunk)?;
         }
-        Ok(body.into())
+        Ok(())
     }
 
     /// Reads a short body to its end, so that the connection can be used again.

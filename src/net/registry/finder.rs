@@ -89,10 +89,7 @@ impl<'a> Finder<'a> {
 
     async fn read(&self, source: &Reference, optional: bool) -> Result<Manifest, Fault> {
         let (selector, held) = (source.selector(), |digest: Digest| self.store.manifest(&digest).ok());
-        let read = async {
-            if let Some(held) = source.digest.and_then(held) {
-                return Ok(held);
-            }
+        let ask = async || {
             let repository = Repository::of(self.client, source).await?;
             if source.digest.is_none() && (optional || self.known || self.has_quota(source)) {
                 match repository.head(&selector).await.map(|digest| digest.and_then(held)) {
@@ -112,7 +109,14 @@ impl<'a> Finder<'a> {
             }
             read
         };
-        self.manifests.once((source.repo(), selector.clone()), Box::pin(read)).await
+        // Boxed only when it is needed, since a request's future is large.
+        let read = async {
+            match source.digest.and_then(held) {
+                Some(held) => Ok(held),
+                None => Box::pin(ask()).await,
+            }
+        };
+        self.manifests.once((source.repo(), selector.clone()), read).await
     }
 
     /// Whether a manifest's GET costs so much there that a HEAD is worth asking first.

@@ -107,18 +107,7 @@ impl Repository {
                 format!("blob {} is larger than the limit of {limit}", blob.digest),
             ));
         }
-        let wrong_size = |how: &str| {
-            Fault::said(
-                Cause::WrongBytes(None),
-                format!("wrong bytes: blob {} is {how} than its descriptor says", blob.digest),
-            )
-        };
-        match self.client.read(&self.blob_request(&blob.digest), blob.size).await {
-            Err(fault) if fault.cause == Cause::TooLarge => Err(wrong_size("longer")),
-            Err(fault) => Err(fault),
-            Ok((_, body)) if (body.len() as u64) < blob.size => Err(wrong_size("shorter")),
-            Ok((_, body)) => expect(blob.digest, Digest::of(&body)).map(|()| body),
-        }
+        self.client.read_blob(&self.blob_request(&blob.digest), blob.digest, blob.size).await
     }
 
     pub async fn tags(&self) -> Result<Vec<String>, Fault> {
@@ -143,7 +132,7 @@ impl Repository {
                 let indexes = pages.into_iter().map(|page| Manifest::parse(page).ok());
                 // A registry without the API may answer any path with a page of its own.
                 if let Some(indexes) = indexes.collect::<Option<Vec<_>>>() {
-                    return Ok(indexes.into_iter().flat_map(|index| index.manifests).collect());
+                    return Ok(indexes.into_iter().flat_map(|index| index.manifests.clone()).collect());
                 }
             }
             Err(fault) if fault.is_absent() || matches!(fault.cause, Cause::Status(405 | 406 | 501)) => {}
@@ -157,7 +146,7 @@ impl Repository {
         .await
         {
             Err(fault) if fault.is_absent() => Ok(Vec::new()),
-            index => Ok(index?.manifests),
+            index => Ok(index?.manifests.clone()),
         }
     }
 

@@ -106,17 +106,29 @@ impl Folder {
     pub fn create_dir(&self, dir: &Path) -> Result<()> {
         let lacking = Vec::from_iter(dir.ancestors().take_while(|dir| *dir != self.root && !dir.is_dir()));
         std::fs::create_dir_all(dir).doing("create", dir)?;
-        for made in lacking.into_iter().filter_map(|dir| File::open(dir).ok()) {
-            if let (Some(access), Ok(root)) = (self.access(), self.root.metadata()) {
-                Access { mode: root.mode() & 0o2777, ..access }.apply(&made);
-            }
-        }
+        lacking.into_iter().for_each(|made| self.share_dir(made));
         Ok(())
+    }
+
+    fn share_dir(&self, dir: &Path) {
+        if let (Some(access), Ok(root), Ok(dir)) = (self.access(), self.root.metadata(), File::open(dir)) {
+            Access { mode: root.mode() & 0o2777, ..access }.apply(&dir);
+        }
     }
 
     /// Opens a file to read and write, making it if need be and keeping what it holds.
     pub fn create(&self, path: &Path) -> Result<File> {
         fs::open_or_create(path).inspect(|file| self.share(file))
+    }
+
+    /// A folder that is deleted with all that is still in it.
+    pub fn temporary_dir(&self) -> Result<tempfile::TempDir> {
+        let dir = tempfile::Builder::new()
+            .prefix("batch-")
+            .tempdir_in(self.ingest())
+            .doing("write in", &self.ingest())?;
+        self.share_dir(dir.path());
+        Ok(dir)
     }
 
     /// A file that is deleted unless it is persisted.

@@ -19,6 +19,8 @@ use crate::util::{fs, sync};
 const SYNC_EACH_FILE_UP_TO: usize = 200;
 /// The same for blobs from memory, which are all small.
 const SYNC_EACH_SMALL_UP_TO: usize = 8;
+const BATCH: usize = 4000;
+const WRITERS: usize = 3;
 
 impl Turn for File {
     fn confirm(&self) -> Result<()> {
@@ -36,11 +38,7 @@ fn if_there<T>(result: io::Result<T>, action: &str, path: &Path) -> Result<Optio
 }
 
 impl Folder {
-    fn sync_and_name(
-        &self,
-        files: &[(Digest, impl AsRef<Path> + Sync)],
-        sync_each_up_to: usize,
-    ) -> Result<()> {
+    fn sync_and_name(&self, files: &[(Digest, PathBuf)], sync_each_up_to: usize) -> Result<()> {
         let sync_all = || File::open(&self.root).and_then(|root| crate::util::os::sync_disk(&root));
         if files.len() <= sync_each_up_to || !sync_all().doing("write to", &self.root)? {
             for (_, path) in files {
@@ -125,15 +123,17 @@ impl Backend for Folder {
     }
 
     fn put(&self, blobs: &[(Digest, Bytes)]) -> Result<()> {
-        let write = |(digest, bytes): &(Digest, Bytes)| {
-            let mut file = self.temporary()?;
-            file.as_file_mut().write_all(bytes).doing("write to", &self.root)?;
-            Ok((*digest, file.into_temp_path()))
+        // One batch is written while another is synced. Each has a folder of its own, since making a file locks that.
+        let put = |batch: &&[(Digest, Bytes)]| {
+            let folder = self.temporary_dir()?;
+            let write = |(at, (digest, bytes)): (usize, &(Digest, Bytes))| {
+                let path = folder.path().join(at.to_string());
+                self.create(&path)?.write_all(bytes).doing("write to", &self.root).map(|()| (*digest, path))
+            };
+            let files = batch.iter().enumerate().map(write).collect::<Result<Vec<_>>>()?;
+            self.sync_and_name(&files, SYNC_EACH_SMALL_UP_TO)
         };
-        let mut files = blobs.iter().map(write).collect::<Result<Vec<_>>>()?;
-        self.sync_and_name(&files, SYNC_EACH_SMALL_UP_TO)?;
-        files.iter_mut().for_each(|(_, path)| path.disable_cleanup(true));
-        Ok(())
+        sync::try_map(&Vec::from_iter(blobs.chunks(BATCH)), WRITERS, put).map(drop)
     }
 
     fn sync_blobs(&self) -> Result<()> {
@@ -191,6 +191,11 @@ impl Backend for Folder {
         let mut paths = Vec::from_iter(blobs.iter().map(|digest| self.blob(digest)).chain(leftovers));
         // Neighbouring inodes share their blocks of metadata, which the order of digests would scatter.
         paths.sort_by_cached_key(|path| path.symlink_metadata().map_or(0, |meta| meta.ino()));
-        sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path)).map(drop)
+        sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path))?;
+        fs::children(&self.ingest())
+            .into_iter()
+            .flatten()
+            .for_each(|folder| drop(std::fs::remove_dir(folder)));
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::error::{Error, Result};
 
-pub use parse::{Duplicates, documents, pruned};
+pub use parse::{Duplicates, documents, each_document, pruned};
 pub use typed::{At, from_node};
 
 #[derive(Clone, Debug, PartialEq)]

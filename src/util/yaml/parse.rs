@@ -13,6 +13,13 @@ const MAX_DEPTH: usize = 128;
 /// Anchors and aliases may copy this much in a file, and as much again as the file's own size.
 const ALIAS_BYTES: usize = 32 << 20;
 
+/// The most memory for one document's tree.
+const MAX_TREE: usize = 208 << 20;
+/// What the allocator takes for a short text, or for a list or map beside its items.
+const BLOCK: usize = 24;
+/// From this size of a tree on, the resources of a list become documents of their own.
+const SPLIT_FROM: usize = 8 << 20;
+
 /// What a key that stands twice in a map means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Duplicates {
@@ -37,17 +44,7 @@ pub fn pruned<'a>(
     duplicates: Duplicates,
     wanted: fn(usize, &str) -> bool,
 ) -> impl Iterator<Item = Result<Node>> + use<'a> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    let mut builder = Some(Builder {
-        events: Parser::new_from_str_with_options(text, options),
-        text,
-        file: file.into(),
-        duplicates,
-        wanted,
-        anchors: HashMap::new(),
-        budget: ALIAS_BYTES + text.len(),
-    });
+    let mut builder = Some(Builder { wanted, ..Builder::new(text, file, duplicates) });
     std::iter::from_fn(move || {
         let document = builder.as_mut()?.document().transpose();
         if !matches!(document, Some(Ok(_))) {
@@ -55,6 +52,15 @@ pub fn pruned<'a>(
         }
         document
     })
+}
+
+/// Gives each document to `take`. In a large one, each Kubernetes resource of its `items` is taken out and given first.
+pub fn each_document(text: &str, file: &str, mut take: impl FnMut(Node)) -> Result<()> {
+    let mut builder = Builder { take: Some(&mut take), ..Builder::new(text, file, Duplicates::Keep) };
+    while let Some(document) = builder.document()? {
+        builder.take.as_mut().into_iter().zip([document]).for_each(|(take, document)| take(document));
+    }
+    Ok(())
 }
 
 struct Builder<'a> {
@@ -65,9 +71,31 @@ struct Builder<'a> {
     wanted: fn(usize, &str) -> bool,
     anchors: HashMap<usize, Node>,
     budget: usize,
+    /// The memory of the document's tree so far.
+    held: usize,
+    take: Option<&'a mut dyn FnMut(Node)>,
+    /// The last key of the outermost map was `items`.
+    in_items: bool,
 }
 
 impl<'a> Builder<'a> {
+    fn new(text: &'a str, file: &str, duplicates: Duplicates) -> Self {
+        let mut options = Options::default();
+        options.set_emit_comments(false);
+        Self {
+            events: Parser::new_from_str_with_options(text, options),
+            text,
+            file: file.into(),
+            duplicates,
+            wanted: |_, _| true,
+            anchors: HashMap::new(),
+            budget: ALIAS_BYTES + text.len(),
+            held: 0,
+            take: None,
+            in_items: false,
+        }
+    }
+
     fn invalid(&self, line: u32, message: impl Into<String>) -> Error {
         Origin::new(self.file.clone(), line).invalid(message)
     }
@@ -101,6 +129,7 @@ impl<'a> Builder<'a> {
 
     fn document(&mut self) -> Result<Option<Node>> {
         self.anchors.clear();
+        (self.held, self.in_items) = (0, false);
         loop {
             match self.event()? {
                 (Event::StreamEnd { .. }, _) => return Ok(None),
@@ -123,21 +152,49 @@ impl<'a> Builder<'a> {
             }
             _ if depth >= MAX_DEPTH => return Err(self.too_deep(line)),
             Event::SequenceStart { .. } => {
-                let mut items = Vec::new();
-                while let Some(item) = self.child(depth)? {
-                    items.push(item);
-                }
-                items.shrink_to_fit();
-                Value::List(items)
+                self.list(depth, anchor.is_none() && (depth == 0 || (depth == 1 && self.in_items)))?
             }
             _ => self.map(depth)?,
         };
         let node = Node { line, value, quoted };
+        self.hold(size_of::<Node>() + BLOCK + node.text().map_or(0, str::len), line)?;
         if let Some(anchor) = anchor {
             self.charge(weigh(&node).0, line)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
+    }
+
+    fn list(&mut self, depth: usize, may_split: bool) -> Result<Value> {
+        let (mut items, mut before) = (Vec::new(), self.held);
+        while let Some(item) = self.child(depth)? {
+            let is_resource = || item.get("apiVersion").is_some() && item.text_at("kind").is_some();
+            match self.take.as_mut().filter(|_| may_split && self.held > SPLIT_FROM && is_resource()) {
+                Some(take) => {
+                    take(item);
+                    self.held = before;
+                }
+                None => items.push(item),
+            }
+            before = self.held;
+        }
+        items.shrink_to_fit();
+        Ok(Value::List(items))
+    }
+
+    fn hold(&mut self, bytes: usize, line: u32) -> Result<()> {
+        self.held += bytes;
+        if self.held <= MAX_TREE {
+            return Ok(());
+        }
+        let limit = crate::util::wording::size(MAX_TREE as u64);
+        Err(self
+            .invalid(
+                line,
+                format!("by this line, one YAML document takes more than the limit of {limit} of memory"),
+            )
+            .hint("split it into several documents or files")
+            .with_code(Code::PastLimit))
     }
 
     /// The next node in a list or map, or `None` at its end.
@@ -164,12 +221,17 @@ impl<'a> Builder<'a> {
             self.invalid(line, format!("YAML aliases blow the file up by more than the limit of {limit}"))
                 .with_code(Code::PastLimit)
         })?;
-        Ok(())
+        self.hold(bytes, line)
     }
 
     fn map(&mut self, depth: usize) -> Result<Value> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
-        while let Some(key) = self.child(depth)? {
+        loop {
+            let before = self.held;
+            let Some(key) = self.child(depth)? else { break };
+            if depth == 0 {
+                self.in_items = key.text() == Some("items");
+            }
             let Some(node) = self.child(depth)? else { break };
             let name = match key.value {
                 Value::Text(name) => name,
@@ -188,7 +250,7 @@ impl<'a> Builder<'a> {
                 {
                     merged.extend(maps.iter().flat_map(Node::entries).cloned());
                 }
-                (name, _) if !(self.wanted)(depth, name) => {}
+                (name, _) if !(self.wanted)(depth, name) => self.held = before,
                 (_, value) => entries.push((At::new(key.line, name), Node { value, ..node })),
             }
         }
@@ -247,6 +309,17 @@ mod tests {
         let mut read = pruned(text, "", Duplicates::Keep, |depth, key| (depth, key) != (1, "drop"));
         let read = read.next().unwrap().unwrap();
         assert_eq!(["a.drop", "a.keep", "drop"].map(|path| read.word(path)), [None, Some("1"), Some("2")]);
+    }
+
+    #[test]
+    fn a_large_list_is_given_a_resource_at_a_time_and_a_dense_document_is_refused() {
+        let item = format!("- {{apiVersion: v1, kind: Pod, note: {}}}\n", "x".repeat(1 << 20));
+        let (text, mut counts) = (format!("items:\n{}- other\nkind: List", item.repeat(10)), Vec::new());
+        each_document(&text, "", |document| counts.push(document.at("items").items().len())).unwrap();
+        assert_eq!(counts, [0, 0, 0, 8]);
+
+        let error = each_document(&format!("[{}]", "a,".repeat(4 << 20)), "a.yml", drop).unwrap_err();
+        assert_eq!(error.code, Some(Code::PastLimit));
     }
 
     #[test]

@@ -99,9 +99,9 @@ fn a_changed_index_is_refused_by_name() {
 fn an_index_that_unpacks_without_end_is_refused_by_name() {
     let world = World::deb(&["old 1"]);
     world.fresh("old").ok();
-    let bomb = pack(".zst", &world.pool(&["app 1"]).repeat(100_000)).repeat(1000);
+    let bomb = pack(".zst", &b"Package: app\n".repeat(1_000_000)).repeat(1000);
     world.suite("stable", "", &[(&format!("{INDEX}.zst"), &bomb)]);
-    world.refuses("old, app").says("Packages.zst: cannot unpack it").says("limit of 2 GiB");
+    world.refuses("old, app").says("Packages.zst: line 1: a stanza is larger than the limit of 32 MiB");
 }
 
 #[test]

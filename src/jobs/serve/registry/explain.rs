@@ -92,7 +92,7 @@ impl Call<'_> {
 fn platform_of(store: &Store, image: &Artifact, digest: Digest) -> Option<Arch> {
     let indexes = store.kept(image).ok()?.into_iter().filter(Descriptor::is_index);
     let mut children =
-        indexes.filter_map(|index| store.manifest(&index.digest).ok()).flat_map(|i| i.manifests);
+        indexes.filter_map(|index| store.manifest(&index.digest).ok()).flat_map(|i| i.manifests.clone());
     let has_layer = |child: &Descriptor| {
         store.manifest(&child.digest).is_ok_and(|child| child.blobs().any(|blob| blob.digest == digest))
     };

@@ -71,11 +71,12 @@ impl Call<'_> {
             for digest in digests {
                 let manifest = store.manifest(&digest)?;
                 // Cosign's signatures by tag have a subject in the store, but none in their manifest.
-                if manifest.subject.is_some_and(|about| about.digest == subject) {
-                    let stated = manifest.artifact_type.filter(|stated| !stated.is_empty());
-                    let artifact_type = stated.or(manifest.config.map(|config| config.media_type));
-                    let annotations = manifest.annotations;
-                    referrers.push(Descriptor { artifact_type, annotations, ..manifest.descriptor });
+                if manifest.subject.as_ref().is_some_and(|about| about.digest == subject) {
+                    let stated = manifest.artifact_type.clone().filter(|stated| !stated.is_empty());
+                    let artifact_type =
+                        stated.or(manifest.config.as_ref().map(|config| config.media_type.clone()));
+                    let annotations = manifest.annotations.clone();
+                    referrers.push(Descriptor { artifact_type, annotations, ..manifest.descriptor.clone() });
                 }
             }
             Ok(referrers)

@@ -26,7 +26,7 @@ use crate::store::{Artifact, Cause, Kind, Namespace, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
-use crate::util::sync::{Memo, Shared};
+use crate::util::sync::{self, Memo, Shared};
 
 const MAX_KEY_SIZE: u64 = 16 << 20;
 
@@ -54,6 +54,8 @@ pub struct Job {
     pub reasons: HashMap<String, Reasons>,
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
+    /// How many of the plan's images some thread has begun.
+    pub images_taken: std::sync::atomic::AtomicUsize,
     /// The lock as it was at the start, once `lock` has moved on.
     first_lock: Option<Lock>,
     /// What a job [`Job::beside`] this one has fetched, and so is present by now.
@@ -114,11 +116,11 @@ impl Job {
         writer: Option<Writer>,
         store: Store,
     ) -> Result<Self> {
-        let (view, cores) = (View::read(store)?, tokio::sync::Semaphore::new(crate::util::sync::cores()));
+        let (view, cores) = (View::read(store)?, tokio::sync::Semaphore::new(sync::cores()));
         let (mirrors, owners) = (plan.mirrors.clone(), plan.owners.clone());
         let (commands, expanded, proven, contested, small_files, results, saving, unsaved) =
             Default::default();
-        let (reasons, first_lock, fetched_early, is_side_job) = Default::default();
+        let (reasons, first_lock, fetched_early, is_side_job, images_taken) = Default::default();
         let Locks { merged: lock, borrowed, inherited, .. } = locks;
         let borrowed = Arc::new(borrowed);
         let job = Self {
@@ -139,6 +141,7 @@ impl Job {
             fetched_early,
             is_side_job,
             cores,
+            images_taken,
             contested,
             small_files,
             results,
@@ -349,28 +352,33 @@ impl Job {
                 let mut unsaved = unsaved.get();
                 (std::mem::take(&mut unsaved.artifacts), unsaved.pins[unsaved.written..].to_vec())
             };
-            match (writer, artifacts) {
-                (None, _) => {}
-                (Some(writer), none) if none.is_empty() => writer.flush()?,
+            let store = || match (writer, artifacts) {
+                (None, _) => Ok(()),
+                (Some(writer), none) if none.is_empty() => writer.flush(),
                 (Some(writer), artifacts) => match writer.add(&cause, &artifacts) {
-                    Ok(warnings) => warnings.iter().for_each(|warning| reporter.warn(warning)),
+                    Ok(warnings) => {
+                        warnings.iter().for_each(|warning| reporter.warn(warning));
+                        Ok(())
+                    }
                     Err(error) => {
                         unsaved.get().artifacts.splice(..0, artifacts);
-                        return Err(error);
+                        Err(error)
                     }
                 },
-            }
-            if let Some(lock) = lock.filter(|_| !pins.is_empty()) {
-                let changed = Lock::edit(&lock, |lock| {
-                    pins.iter().for_each(|repin| repin(lock));
-                    if !borrowed.is_empty() {
-                        lock.retain(|key| !borrowed.contains(key));
-                    }
-                })?;
-                let mut unsaved = unsaved.get();
-                unsaved.written += pins.len();
-                unsaved.lock_changed |= changed;
-            }
+            };
+            let repin = |lock: &mut Lock| {
+                pins.iter().for_each(|repin| repin(lock));
+                if !borrowed.is_empty() {
+                    lock.retain(|key| !borrowed.contains(key));
+                }
+            };
+            let Some(lock) = lock.filter(|_| !pins.is_empty()) else { return store() };
+            // The lock is worked out beside the index, and written only after it.
+            let (stored, edit) = sync::join(store, || Lock::draft(&lock, repin));
+            let changed = stored.and(edit)?.write()?;
+            let mut unsaved = unsaved.get();
+            unsaved.written += pins.len();
+            unsaved.lock_changed |= changed;
             Ok(())
         })
         .await
@@ -403,6 +411,7 @@ impl Job {
         for (host, made) in self.client.manifest_requests() {
             *manifest_requests.entry(canonical_registry(&host)).or_default() += made;
         }
+        sync::drop_aside((std::mem::take(&mut self.view.artifacts), self.lock));
         outcomes.sort_by(|a, b| (a.kind, &a.name, a.arch).cmp(&(b.kind, &b.name, b.arch)));
         let bytes = moved.into_values().fold(0, u64::saturating_add);
         Ok(Summary {

@@ -52,7 +52,7 @@ async fn blob(job: &Job, label: &str, blob: &Descriptor, sources: &[Reference]) 
         [(name, request)] if job.options.mode == Mode::Probe => {
             job.client.probe_blob(request, blob).await.map_err(|fault| Failure::of(name, fault))
         }
-        _ => job.fetch(fetch).await.map(drop),
+        _ => job.fetch(&Fetch { may_stage: !job.options.is_awaited, ..fetch }).await.map(drop),
     })
     .await
 }
@@ -64,7 +64,7 @@ pub async fn from_each(
     label: &str,
     blob: &Descriptor,
     sources: &[Reference],
-    take: impl AsyncFn(&Fetch) -> Result<(), Failure>,
+    take: impl AsyncFn(Fetch) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     // A foreign layer need not be in any registry.
     let urls = blob.urls.iter().filter(|_| blob.is_foreign()).filter_map(|url| url.parse::<HttpUrl>().ok());
@@ -86,7 +86,7 @@ pub async fn from_each(
             size: Some(blob.size),
             ..Fetch::default()
         };
-        take(&fetch).await
+        take(fetch).await
     })
     .await
 }

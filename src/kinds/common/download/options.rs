@@ -26,6 +26,8 @@ pub struct Options {
     pub mode: Mode,
     /// For the store's history, if that is not `download`.
     pub command: Option<&'static str>,
+    /// Clients wait for single blobs, so each is written at once and none waits in memory.
+    pub is_awaited: bool,
     /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
     pub store: Store,
     pub lock: LockFiles,

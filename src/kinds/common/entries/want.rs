@@ -93,11 +93,11 @@ pub fn merge<T>(
     key: impl Fn(&T) -> String,
     join: impl Fn(&mut T, T) -> Result<()>,
 ) -> Result<()> {
-    let mut merged: BTreeMap<(String, Arch), Want<T>> = BTreeMap::new();
+    let mut merged: BTreeMap<(String, Arch), Box<Want<T>>> = BTreeMap::new();
     for want in std::mem::take(wants) {
         let key = (key(&want.item), want.arch);
         let Some(kept) = merged.get_mut(&key) else {
-            merged.insert(key, want);
+            merged.insert(key, Box::new(want));
             continue;
         };
         let first: &Origin = &kept.origin;
@@ -106,7 +106,7 @@ pub fn merge<T>(
         kept.components.extend(want.components);
         kept.only = kept.only.take().zip(want.only).map(|(first, second)| &first | &second);
     }
-    wants.extend(merged.into_values());
+    wants.extend(merged.into_values().map(|want| *want));
     Ok(())
 }
 

@@ -148,6 +148,11 @@ impl Lock {
     /// Changes the file in one step, on top of whatever another run has written meanwhile.
     /// Returns whether it changed.
     pub fn edit(path: &Path, change: impl FnOnce(&mut Self)) -> Result<bool> {
+        Self::draft(path, change)?.write()
+    }
+
+    /// The first half of [`Lock::edit`].
+    pub fn draft(path: &Path, change: impl FnOnce(&mut Self)) -> Result<Draft<'_>> {
         let folder = crate::util::fs::parent(path);
         std::fs::create_dir_all(folder).doing("create", folder)?;
         let alone = std::fs::File::open(folder).doing("read", folder)?;
@@ -158,16 +163,28 @@ impl Lock {
         change(&mut lock);
         lock.drop_idle_sources();
         if lock == before && path.exists() {
-            return Ok(false);
+            return Ok(Draft { path, text: None, _alone: alone });
         }
         // The lowest that holds it, so that an older stowage reads it if it can.
         lock.version =
             if lock.git.is_empty() && lock.renders.is_empty() && lock.deployments.is_empty() { 1 } else { 2 };
-        crate::util::fs::replace(
-            path,
-            format!("{HEADER}{}{}", yaml::to_string(&lock)?, lock.sources.render()).as_bytes(),
-        )
-        .map_err(|error: Error| error.hint("name a writable place with --lock, or pass --locked"))?;
+        let text = format!("{HEADER}{}{}", yaml::to_string(&lock)?, lock.sources.render());
+        Ok(Draft { path, text: Some(text), _alone: alone })
+    }
+}
+
+/// A lock's next text, if it is to change. Other runs wait until it is written or dropped.
+pub struct Draft<'a> {
+    path: &'a Path,
+    text: Option<String>,
+    _alone: std::fs::File,
+}
+
+impl Draft<'_> {
+    pub fn write(self) -> Result<bool> {
+        let Some(text) = &self.text else { return Ok(false) };
+        crate::util::fs::replace(self.path, text.as_bytes())
+            .map_err(|error: Error| error.hint("name a writable place with --lock, or pass --locked"))?;
         Ok(true)
     }
 }

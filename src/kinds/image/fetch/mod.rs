@@ -9,13 +9,15 @@ pub mod sources;
 pub mod tags;
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 
 use super::entry::Image;
 use super::pin::Pin;
 use super::record;
-use crate::kinds::common::download::job::{Job, each};
+use crate::kinds::common::download::job::Job;
 use crate::kinds::common::download::options::Mode;
 use crate::kinds::common::download::outcome::{Outcome, Status};
 use crate::kinds::common::entries::want::Want;
@@ -32,8 +34,16 @@ use platform::{ImageFetcher, Taken};
 
 type ImageWant = Want<Image>;
 
+/// Several threads may run this at once. Each image is taken by one of them.
 pub async fn run(job: &Job, wants: &[ImageWant]) {
-    each(wants, job.client.jobs() * 8, |image| image.reference.name(), |wants| one(job, wants)).await;
+    let (mut images, mut passed) = (wants.chunk_by(|a, b| a.reference.same_name(&b.reference)), 0);
+    let next = || {
+        let at = job.images_taken.fetch_add(1, Ordering::Relaxed);
+        images.nth(at - std::mem::replace(&mut passed, at + 1))
+    };
+    stream::iter(std::iter::from_fn(next))
+        .for_each_concurrent(job.client.jobs() * 8, |wants| one(job, wants))
+        .await;
 }
 
 /// `wants` are one image's, one for each architecture.
@@ -153,7 +163,7 @@ async fn complete(
         }
         let everything = job.options.all_platforms && want.only.is_none();
         if (everything || keep_digest) && job.options.mode != Mode::Pin && origins.insert(origin) {
-            let more = siblings::bring(job, finder, want, one, &wanted, everything).await?;
+            let more = Box::pin(siblings::bring(job, finder, want, one, &wanted, everything)).await?;
             slots.extend(more.whole.into_iter().map(|manifest| Slot { manifest, origin, per_arch: false }));
             kept.extend(more.kept);
             *lacked |= more.lacked;
@@ -179,8 +189,11 @@ async fn complete(
     overruled.iter().for_each(|(manifest, arch)| image.meta.set(&CODE_IS_FOR.about(manifest), *arch));
     image.meta.set_some(&record::TYPED, (first.typed != name).then(|| first.typed.clone()));
     image.meta.set_some(&KEEPS_DIGEST, keep_digest.then_some(true));
-    let mut image = job.view.store.compose(image, slots, kept)?;
-    let mut artifacts = referrers::bring(job, finder, &mut image, taken).await?;
+    let mut image = job.view.store.compose_with(image, slots, kept, &one.selected.indexes)?;
+    let mut artifacts = Vec::new();
+    if taken.iter().any(|(want, _)| want.referrers || want.verify_key.is_some()) {
+        artifacts = Box::pin(referrers::bring(job, finder, &mut image, taken)).await?;
+    }
     artifacts.push(image);
     Ok(artifacts)
 }

@@ -69,7 +69,7 @@ impl<'a> ImageFetcher<'a> {
         let mut failure = Failure::default();
         let Some(pin) = pin else {
             self.job.may_pin()?;
-            return self.by_name(failure, |_| true).await;
+            return Box::pin(self.by_name(failure, |_| true)).await;
         };
         let by_pin = failure.try_each(0..self.sources.len(), async |at| {
             Ok((at, self.try_source(at, Some(pin.digest), &pin.accepted).await?))
@@ -82,7 +82,7 @@ impl<'a> ImageFetcher<'a> {
         let from_lock = self.want.digest.is_none();
         if from_lock && self.other_sha1.is_some() && !self.job.options.locked {
             // The list's SHA-1 may have changed since the lock was written.
-            return self.by_name(failure, |_| true).await;
+            return Box::pin(self.by_name(failure, |_| true)).await;
         }
         if from_lock && failure.causes().any(|cause| matches!(cause, Cause::LacksArch | Cause::WrongArch)) {
             failure.attempts.dedup_by(|a, b| {
@@ -93,12 +93,12 @@ impl<'a> ImageFetcher<'a> {
             }
             return Ok(Taken {
                 beside_index: true,
-                ..self.by_name(failure, |source| source.alternate).await?
+                ..Box::pin(self.by_name(failure, |source| source.alternate)).await?
             });
         }
         match self.other_sha1.take() {
             Some(taken) => self.accept_sha1(failure, taken),
-            None => self.instead_of(failure, &pin).await,
+            None => Box::pin(self.instead_of(failure, &pin)).await,
         }
     }
 
@@ -299,7 +299,7 @@ impl<'a> ImageFetcher<'a> {
         }
         let now = async { Repository::of(&self.job.client, reference).await?.digest(tag).await };
         // A pin may be of one architecture's manifest, below the tag's index.
-        let moved = match now.await {
+        let moved = match Box::pin(now).await {
             Ok(now) if now == taken.pin.digest => return,
             _ => self.finder.origin(&reference.with_tag(tag)).await,
         };

@@ -86,9 +86,9 @@ pub async fn bring(
                     siblings.whole.push(part.descriptor);
                     siblings.lacked |= !held;
                 }
-                Ok(Child::Loose(manifest)) => {
-                    siblings.kept.extend(manifest.config.into_iter().chain([manifest.descriptor]))
-                }
+                Ok(Child::Loose(manifest)) => siblings
+                    .kept
+                    .extend(manifest.config.clone().into_iter().chain([manifest.descriptor.clone()])),
                 Err(failure) if (attestation || !everything) && is_absent(&failure) => {
                     job.warn(
                         name,

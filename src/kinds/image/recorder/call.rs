@@ -216,6 +216,6 @@ async fn fetch(
     blob: Descriptor,
 ) -> Result<(), Failure> {
     let Target { client, image, sources, .. } = &*target;
-    let take = async |fetch: &http::Fetch| client.fetch(session.writer(), fetch).await.map(drop);
+    let take = async |fetch: http::Fetch| client.fetch(session.writer(), &fetch).await.map(drop);
     layers::from_each(client, &known.needs.plan.mirrors, &image.name(), &blob, sources, take).await
 }

@@ -1,8 +1,12 @@
 //! Reads and writes the stanzas of a `Packages` index.
 
+use std::io::{BufRead, Read};
+
 use deb822_fast::borrowed::{BorrowedParagraph, iter_paragraphs_borrowed};
 
-use crate::kinds::package::records::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
+use crate::kinds::package::records::{
+    Collector, Expr, MAX_RECORD, Record, Relation, Relations, Sense, unreadable,
+};
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
@@ -29,35 +33,45 @@ pub fn field(stanza: &BorrowedParagraph<'_>, name: &str) -> String {
 }
 
 /// The packages of an index that a node of `arch` can install.
-pub fn records(index: &Span, arch: Arch) -> Result<Vec<Record>> {
-    if index.contains('\r') {
-        return records(&index.replace('\r', "").into(), arch);
-    }
-    let (mut records, mut start, mut end) = (Vec::new(), 0, 0);
-    for line in index.split_inclusive('\n').chain([""]) {
-        // Within a stanza, apt takes a line of blanks as part of the field above it.
-        if matches!(line, "\n" | "") || (start == end && line.trim_ascii().is_empty()) {
-            if start < end {
-                let line = || index.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
-                let record =
-                    record(index.part(start..end)).map_err(|e| e.context(format!("line {}", line())))?;
-                if record.is_plain() && suits(&record, arch) {
-                    records.push(record);
-                }
-            }
-            start = end + line.len();
+pub fn records(mut index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
+    let (mut all, mut text, mut line, mut first) = (Collector::new(), Vec::new(), Vec::new(), 1);
+    for number in 1_u64.. {
+        line.clear();
+        let read = index.by_ref().take(MAX_RECORD + 1).read_until(b'\n', &mut line).map_err(unreadable)?;
+        if line.contains(&b'\r') {
+            line.retain(|byte| *byte != b'\r');
         }
-        end += line.len();
+        // Within a stanza, apt takes a line of blanks as part of the field above it.
+        let is_gap = matches!(&line[..], b"\n" | b"") || (text.is_empty() && line.trim_ascii().is_empty());
+        if !is_gap {
+            text.extend_from_slice(&line);
+            if text.len() as u64 <= MAX_RECORD {
+                continue;
+            }
+        }
+        if !text.is_empty() {
+            let text = String::from_utf8_lossy(&text);
+            let record = record(&text).map_err(|error| error.context(format!("line {first}")))?;
+            if record.is_plain() && suits(&record, arch) {
+                all.add(record, &text)?;
+            }
+        }
+        if read == 0 {
+            break;
+        }
+        text.clear();
+        first = number + 1;
     }
-    Ok(records)
+    Ok(all.records)
 }
 
 pub fn suits(record: &Record, arch: Arch) -> bool {
     record.arch == "all" || record.arch == arch.deb_name()
 }
 
-pub fn record(text: Span) -> Result<Record> {
-    let stanza = stanza(&text)?;
+/// All of a record but its text.
+pub fn record(text: &str) -> Result<Record> {
+    let stanza = stanza(text)?;
     let get = |name| field(&stanza, name);
     let name = get("Package");
     if name.is_empty() {
@@ -73,10 +87,9 @@ pub fn record(text: Span) -> Result<Record> {
         checksum: sha256.or_else(|_| Checksum::sha512_from_hex(&get("SHA512"))).ok(),
         size: get("Size").parse().ok(),
         path: get("Filename"),
-        provides: items(&get("Provides")).map(|item| relation(item, "")).collect(),
+        provides: items(&get("Provides")).map(|item| relation(item, "").into()).collect(),
         priority: ranks.iter().take_while(|rank| **rank != priority).count() as u8,
-        section: 0,
-        text: text.clone(),
+        ..Record::default()
     })
 }
 
@@ -106,8 +119,8 @@ pub fn relation(text: &str, native: &str) -> Relation {
     }
 }
 
-pub fn relations(record: &Record, arch: Arch) -> Relations {
-    let Ok(stanza) = stanza(&record.text) else { return Relations::default() };
+pub fn relations(text: &str, arch: Arch) -> Relations {
+    let Ok(stanza) = stanza(text) else { return Relations::default() };
     let one = |text: &str| Expr::One(relation(text, arch.deb_name()));
     let read = |names: &[&str]| {
         let lists: Vec<String> = names.iter().map(|name| field(&stanza, name)).collect();
@@ -162,7 +175,7 @@ mod tests {
     fn an_index_may_have_crlf_folded_fields_and_other_architectures() {
         let index = "\r\npackage: a\r\nVersion: 1\r\nArchitecture: all\r\nProvides: x,\r\n y (= 2)\r\n \r\n\r\n\
                      Package: b\r\nVersion: 1\r\nArchitecture: i386";
-        let records = records(&index.to_owned().into(), Arch::Arm64).unwrap();
+        let records = records(index.as_bytes(), Arch::Arm64).unwrap();
         assert_eq!(records.len(), 1);
         assert_eq!(crate::util::wording::join(&records[0].provides), "x, y (= 2)");
     }
@@ -170,14 +183,14 @@ mod tests {
     #[test]
     fn a_line_of_blanks_does_not_end_a_stanza() {
         let index = " \nPackage: a\nDescription: x\n \n more\n\t\nVersion: 1\nArchitecture: all\n";
-        let records = records(&index.to_owned().into(), Arch::Arm64).unwrap();
-        let served = relocate(&records[0].text, "a.deb", &Digest::ZERO, 1);
+        let records = records(index.as_bytes(), Arch::Arm64).unwrap();
+        let served = relocate(&records[0].text.get().unwrap(), "a.deb", &Digest::ZERO, 1);
         assert!(served.starts_with("Package: a\nDescription: x\n more\nVersion: 1\n"), "{served}");
     }
 
     #[test]
     fn a_broken_index_is_refused_with_its_line() {
-        let error = records(&"Package: a\n\n<html>\n".to_owned().into(), Arch::Arm64).unwrap_err();
+        let error = records(&b"Package: a\n\n<html>\n"[..], Arch::Arm64).unwrap_err();
         assert!(error.message.starts_with("line 3: "), "{error}");
     }
 }

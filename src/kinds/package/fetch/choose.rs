@@ -48,10 +48,11 @@ impl Sources {
             .map(|section| Vec::from_iter(section.listed.iter().map(|name| Arc::<str>::from(&**name))));
         let sections = Vec::from_iter(sections);
         let mut builds =
-            HashMap::<_, _>::from_iter(pins.builds.values().map(|build| (build.digest, Vec::new())));
+            HashMap::<_, Vec<_>>::from_iter(pins.builds.values().map(|build| (build.digest, Vec::new())));
         for record in &catalogue.records[..upstream] {
             if let Some(found) = record.checksum.and_then(|checksum| builds.get_mut(&checksum)) {
-                *found = [&found[..], &sections[record.section]].concat();
+                let new = sections[record.section].iter().filter(|name| !found.contains(*name));
+                found.extend(Vec::from_iter(new.cloned()));
             }
         }
         for build in pins.builds.values().filter(|build| listed_url(run, build).is_some()) {
@@ -180,8 +181,7 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             keys: own_keys
                 .or_else(|| (record.is_none() && build.check_signature).then(|| keys.clone()))
                 .filter(|_| !by_url(build)),
-            // A copy of its own text lets the index go.
-            record: record.map(|record| Record { text: record.text.to_string().into(), ..record.clone() }),
+            record: record.map(|record| Record { text: record.text.detached(), ..record.clone() }),
         }))
     };
     let orders = pins

@@ -156,7 +156,7 @@ fn wrap(
     let mut payload =
         Descriptor::new(package_type, build.digest.unwrap_or(Digest::ZERO), build.size.unwrap_or(0));
     payload.annotations.insert("org.opencontainers.image.title".into(), file.clone());
-    let config = job.view.store.stage(record_type, record.text.to_string());
+    let config = job.view.store.stage(record_type, record.text.get()?.into_owned());
     let mut package =
         job.view.store.wrap(format.kind(), &format!("{}/{file}", done.target.name), payload, Some(config))?;
     package.source.clone_from(&build.source);

@@ -1,59 +1,93 @@
-//! The text of a package index, which its records share.
+//! Streams a package index, and keeps of each record only what it is looked up by.
 
-use std::io::{self, Read};
-use std::ops::{Deref, Range};
+use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
+use super::text::Texts;
+use super::{Record, Relation};
 use crate::util::compress;
 use crate::util::error::{Error, Result};
+use crate::util::wording::size;
 
 /// The most that a package index may unpack to.
 pub const MAX_INDEX: u64 = 2 << 30;
-/// An index that is larger than this is measured before it is held in memory.
-const HOLD_UNMEASURED: u64 = 128 << 20;
+/// The most memory for the records of one index, and for the resolver's tables of them.
+const MAX_KEPT: usize = 352 << 20;
+/// What these take beside their text: a record, a name that is provided, and each package that provides it.
+const RECORD_COST: usize = 600;
+const NAME_COST: usize = 220;
+const PROVIDER_COST: usize = 20;
 
-/// A part of an index, which it shares with the other records.
-#[derive(Clone, Debug, Default)]
-pub struct Span(Arc<String>, Range<usize>);
-
-impl Span {
-    pub fn part(&self, range: Range<usize>) -> Self {
-        Self(self.0.clone(), self.1.start + range.start..self.1.start + range.end)
-    }
+/// An index as text, with whatever is not UTF-8 replaced.
+pub fn unpack<'a>(packed: impl Read + 'a) -> Result<impl BufRead + 'a> {
+    let bytes = compress::limited_reader(packed, MAX_INDEX).map_err(unreadable)?;
+    let text =
+        encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).build(bytes);
+    Ok(BufReader::with_capacity(128 << 10, text))
 }
 
-impl From<String> for Span {
-    fn from(text: String) -> Self {
-        let length = text.len();
-        Self(Arc::new(text), 0..length)
-    }
+pub fn unreadable(cause: impl Into<io::Error>) -> Error {
+    Error::failed(format!("cannot unpack it: {}", cause.into()))
 }
 
-impl Deref for Span {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        self.0.get(self.1.clone()).unwrap_or_default()
-    }
+pub struct Collector {
+    pub records: Vec<Record>,
+    texts: Texts,
+    /// Each build of a kernel provides the same tens of thousands of symbols.
+    provided: HashSet<Arc<Relation>>,
+    kept: usize,
 }
 
-/// Unpacks an index. One that has no end is refused without being held.
-pub fn unpack(packed: &[u8]) -> Result<Span> {
-    let read = || -> io::Result<Vec<u8>> {
-        let mut reader = compress::limited_reader(packed, MAX_INDEX)?;
-        let mut bytes = Vec::new();
-        if reader.by_ref().take(HOLD_UNMEASURED).read_to_end(&mut bytes)? as u64 == HOLD_UNMEASURED {
-            drop(bytes);
-            let rest = io::copy(&mut io::BufReader::with_capacity(1 << 20, reader), &mut io::sink())?;
-            bytes = Vec::with_capacity((HOLD_UNMEASURED + rest) as usize);
-            compress::reader(packed)?.read_to_end(&mut bytes)?;
+impl Collector {
+    pub fn new() -> Self {
+        Self { records: Vec::new(), texts: Texts::new(), provided: HashSet::new(), kept: 0 }
+    }
+
+    pub fn add(&mut self, mut record: Record, text: &str) -> Result<()> {
+        self.kept += RECORD_COST + record.name.len() + record.version.len() + record.path.len();
+        for provided in &mut record.provides {
+            self.kept += PROVIDER_COST;
+            if let Some(known) = self.provided.get(provided) {
+                *provided = known.clone();
+            } else {
+                let version = provided.range.as_ref().map_or(0, |(_, version)| version.len());
+                self.kept += NAME_COST + provided.name.len() + version;
+                self.provided.insert(provided.clone());
+            }
         }
-        Ok(bytes)
-    };
-    Ok(lossy(read().map_err(|cause| Error::failed(format!("cannot unpack it: {cause}")))?).into())
+        if self.kept > MAX_KEPT {
+            let (count, limit) = (self.records.len(), size(MAX_KEPT as u64));
+            return Err(Error::failed(format!(
+                "its first {count} packages and what they provide take more than the limit of {limit}"
+            ))
+            .hint("use a repository that keeps fewer old builds"));
+        }
+        record.provides.shrink_to_fit();
+        self.records.push(Record { text: self.texts.add(text)?, ..record });
+        Ok(())
+    }
 }
 
-/// Old packages have Latin-1 in their maintainers' names.
-pub fn lossy(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_come_back_from_the_disk_and_equal_names_are_kept_once() {
+        let (mut all, text) = (Collector::new(), |number: usize| number.to_string().repeat(10 << 20));
+        for number in 0..8 {
+            let provides = vec![Relation::any("shared").into()];
+            all.add(Record { provides, ..Record::default() }, &text(number)).unwrap();
+        }
+        assert!([7, 0, 3].into_iter().all(|number| all.records[number].text.get().unwrap() == text(number)));
+        assert!(Arc::ptr_eq(&all.records[0].provides[0], &all.records[7].provides[0]));
+    }
+
+    #[test]
+    fn an_index_of_too_many_packages_is_refused() {
+        let mut all = Collector::new();
+        let error = (0..1_000_000).try_for_each(|_| all.add(Record::default(), "")).unwrap_err();
+        assert!(all.records.len() > 500_000 && error.message.contains("limit of 352 MiB"), "{error}");
+    }
 }

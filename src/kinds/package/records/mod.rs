@@ -2,13 +2,16 @@
 
 mod index;
 mod relation;
+mod text;
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::model::digest::Checksum;
 
-pub use index::{MAX_INDEX, Span, lossy, unpack};
+pub use index::{Collector, MAX_INDEX, unpack, unreadable};
 pub use relation::{Expr, Relation, Relations, Sense};
+pub use text::{Text, lossy, spool, spool_failed};
 
 /// The largest record of one package.
 pub const MAX_RECORD: u64 = 32 << 20;
@@ -27,13 +30,13 @@ pub struct Record {
     /// Below its repository, or a whole URL.
     pub path: String,
     /// Its other names, and for rpm the files that the index lists.
-    pub provides: Vec<Relation>,
+    pub provides: Vec<Arc<Relation>>,
     /// Orders the providers of one name; lower is better.
     pub priority: u8,
     /// Its place among its catalogue's sections.
     pub section: usize,
     /// Upstream's own words.
-    pub text: Span,
+    pub text: Text,
 }
 
 impl Record {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 /// Which versions, beside a given one, a relation takes in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sense {
     pub less: bool,
     pub equal: bool,
@@ -38,7 +38,7 @@ impl fmt::Display for Sense {
 }
 
 /// A name, in any version or in some.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Relation {
     pub name: String,
     pub range: Option<(Sense, String)>,

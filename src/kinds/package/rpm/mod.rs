@@ -8,5 +8,6 @@ pub mod primary;
 pub mod repomd;
 pub mod rich;
 pub mod signature;
+mod stream;
 pub mod version;
 mod xml;

@@ -1,60 +1,46 @@
 //! Reads and writes the `primary` and `filelists` metadata of a repository.
 
 use std::collections::{HashMap, HashSet};
-use std::mem::take;
+use std::io::BufRead;
 
 use super::xml::{self, Element, PROLOG, escape};
-use super::{repomd, rich, version};
-use crate::kinds::package::records::{Expr, MAX_RECORD, Record, Relation, Relations, Sense, Span};
+use super::{repomd, rich, stream, version};
+use crate::kinds::package::records::{Collector, Expr, MAX_RECORD, Record, Relation, Relations, Sense};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
-use crate::util::error::{Error, Result};
-use crate::util::wording::size;
+use crate::util::error::Result;
 
 pub const FLAGS: [(&str, &str); 5] = [("LT", "<"), ("LE", "<="), ("EQ", "="), ("GE", ">="), ("GT", ">")];
 
 /// The packages of an index that a node of `arch` installs: no sources, and no 32-bit twins.
-pub fn records(index: &Span, arch: Arch) -> Result<Vec<Record>> {
-    let mut records = Vec::new();
-    read(index, "metadata", |record| {
-        if record.is_plain() && suits(&record, arch) {
-            records.push(record);
-        }
+pub fn records(index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
+    let mut all = Collector::new();
+    stream::packages(index, "metadata", MAX_RECORD, |text| {
+        let record = record(text)?;
+        if record.is_plain() && suits(&record, arch) { all.add(record, text) } else { Ok(()) }
     })?;
-    match records.iter().find(|record| record.text.len() as u64 > MAX_RECORD) {
-        Some(large) => Err(Error::failed(format!(
-            "the record of {large} is larger than the limit of {}",
-            size(MAX_RECORD)
-        ))),
-        None => Ok(records),
-    }
+    Ok(all.records)
 }
 
 pub fn suits(record: &Record, arch: Arch) -> bool {
     record.arch == "noarch" || record.arch == arch.machine()
 }
 
-/// Reads one `<package>`.
-pub fn record(text: Span) -> Result<Record> {
-    let mut found = Record::default();
-    read(&text, "package", |record| found = record)?;
-    Ok(found)
-}
-
-fn read(text: &Span, root: &str, mut found: impl FnMut(Record)) -> Result<()> {
+/// All of a `<package>` but its text.
+pub fn record(text: &str) -> Result<Record> {
     let mut record = Record::default();
-    xml::walk(text, root, |element| match (element.parent(), element.name()) {
-        ("provides", "entry") => record.provides.push(relation(element)),
-        ("format", "file") => record.provides.push(Relation::any(element.text())),
+    xml::walk(text, "package", |element| match (element.parent(), element.name()) {
+        ("provides", "entry") => record.provides.push(relation(element).into()),
+        ("format", "file") => record.provides.push(Relation::any(element.text()).into()),
         ("package", "name") => record.name = element.text().into(),
         ("package", "arch") => record.arch = element.text().into(),
         ("package", "version") => record.version = evr(element),
         ("package", "checksum") => record.checksum = repomd::checksum(element),
         ("package", "size") => record.size = element.get("package").parse().ok(),
         ("package", "location") => record.path = repomd::location(element),
-        (_, "package") => found(Record { text: text.part(element.range.clone()), ..take(&mut record) }),
         _ => {}
-    })
+    })?;
+    Ok(record)
 }
 
 fn evr(element: &Element<'_, '_>) -> String {
@@ -67,10 +53,10 @@ fn relation(entry: &Element<'_, '_>) -> Relation {
     Relation { name: entry.get("name"), range: sense.map(|sense| (sense, evr(entry))) }
 }
 
-pub fn relations(record: &Record) -> Relations {
+pub fn relations(text: &str) -> Relations {
     let mut all = Relations::default();
     // The text was walked without fault when the record was made of it.
-    let _ = xml::walk(&record.text, "package", |element| {
+    let _ = xml::walk(text, "package", |element| {
         let list = match element.parent() {
             "requires" => &mut all.requires,
             "recommends" => &mut all.recommends,
@@ -93,7 +79,7 @@ pub fn relations(record: &Record) -> Relations {
 pub fn sha1(record: &Record) -> Option<String> {
     let mut found = None;
     // The text was walked without fault when the record was made of it.
-    let _ = xml::walk(&record.text, "package", |element| {
+    let _ = xml::walk(&record.text.get().ok()?, "package", |element| {
         if element.name() == "checksum" {
             found = repomd::sha1(element)
         }
@@ -102,14 +88,17 @@ pub fn sha1(record: &Record) -> Option<String> {
 }
 
 /// Those of the `wanted` paths that each package has, by the digits of its checksum, from `filelists`.
-pub fn owners(filelists: &str, wanted: &HashSet<String>) -> Result<HashMap<String, Vec<String>>> {
-    let (mut owners, mut paths) = (HashMap::new(), Vec::new());
-    xml::walk(filelists, "filelists", |element| match element.name() {
-        "file" if wanted.contains(&*element.text()) => paths.push(element.text().into_owned()),
-        "package" if !paths.is_empty() => {
-            owners.insert(element.get("pkgid").to_ascii_lowercase(), take(&mut paths));
-        }
-        _ => {}
+pub fn owners(filelists: impl BufRead, wanted: &HashSet<String>) -> Result<HashMap<String, Vec<String>>> {
+    let mut owners = HashMap::new();
+    stream::packages(filelists, "filelists", 4 * MAX_RECORD, |text| {
+        let mut paths = Vec::new();
+        xml::walk(text, "package", |element| match element.name() {
+            "file" if wanted.contains(&*element.text()) => paths.push(element.text().into_owned()),
+            "package" if !paths.is_empty() => {
+                owners.insert(element.get("pkgid").to_ascii_lowercase(), std::mem::take(&mut paths));
+            }
+            _ => {}
+        })
     })?;
     Ok(owners)
 }

@@ -14,7 +14,8 @@ pub struct Pool<'a> {
     pub catalogue: &'a Catalogue,
     recommends: bool,
     by_name: HashMap<&'a str, Vec<Id>>,
-    providers: HashMap<&'a str, Vec<(Id, &'a Relation)>>,
+    /// The places of a record and of its relation, in few bytes since there can be millions.
+    providers: HashMap<&'a str, Vec<[u32; 2]>>,
     /// Paths that were looked for, and that no record lists.
     pub unowned: RefCell<HashSet<String>>,
 }
@@ -29,8 +30,8 @@ impl<'a> Pool<'a> {
         let mut providers: HashMap<&str, Vec<_>> = HashMap::new();
         for (id, record) in catalogue.records.iter().enumerate() {
             by_name.entry(&record.name).or_default().push(id);
-            for provided in &record.provides {
-                providers.entry(&provided.name).or_default().push((id, provided));
+            for (provided, at) in record.provides.iter().zip(0..) {
+                providers.entry(&provided.name).or_default().push([id as u32, at]);
             }
         }
         Self { catalogue, recommends, by_name, providers, unowned: RefCell::default() }
@@ -73,12 +74,16 @@ impl<'a> Pool<'a> {
             .collect()
     }
 
+    fn providers(&self, name: &str) -> impl Iterator<Item = (Id, &'a Relation)> {
+        let places = self.providers.get(name).into_iter().flatten();
+        places.map(|&[id, at]| (id as Id, &*self.record(id as Id).provides[at as usize]))
+    }
+
     /// What provides a name that is not its own.
     pub fn providing(&self, want: &Relation) -> Vec<Id> {
-        let providers = self.providers.get(want.name.as_str()).into_iter().flatten();
-        providers
+        self.providers(&want.name)
             .filter(|(_, have)| self.catalogue.format.meets(range(have), range(want)))
-            .map(|(id, _)| *id)
+            .map(|(id, _)| id)
             .collect()
     }
 
@@ -86,11 +91,10 @@ impl<'a> Pool<'a> {
     pub fn offers(&self, name: &str) -> Vec<String> {
         let real =
             self.sorted(self.named(name).to_vec()).into_iter().map(|id| self.record(id).version.clone());
-        let others =
-            self.providers.get(name).into_iter().flatten().filter(|(id, _)| self.record(*id).name != name);
+        let others = self.providers(name).filter(|(id, _)| self.record(*id).name != name);
         let provided = others.map(|(id, have)| {
             let version = range(have).map_or("no version", |(_, version)| version);
-            format!("{version} (from {})", self.record(*id).name)
+            format!("{version} (from {})", self.record(id).name)
         });
         let mut offers: Vec<String> = real.chain(provided).collect();
         offers.dedup();

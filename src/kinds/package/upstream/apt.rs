@@ -146,7 +146,7 @@ async fn index(
             Err(fault) => return Err(about(&path, fault)),
             Ok(packed) => {
                 let arch = source.arch;
-                return parse(packed, move |text| Format::Deb.records(&text, arch))
+                return parse(packed, move |text| Format::Deb.records(text, arch))
                     .await
                     .map_err(|fault| about(&path, fault));
             }

@@ -1,12 +1,13 @@
 //! Reads one rpm repository.
 
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use ring::digest::SHA1_FOR_LEGACY_USE_ONLY;
 
-use super::{Contents, Source, Upstream, about, parse, verified};
+use super::{Contents, Source, Upstream, about, measure, parse, verified};
 use crate::crypto::pgp::Signatures;
-use crate::kinds::package::records::{Span, lossy};
+use crate::kinds::package::records::lossy;
 use crate::kinds::package::rpm::modules;
 use crate::kinds::package::rpm::repomd::{self, Data, PATH, SIGNATURE_PATH};
 use crate::kinds::package::{Format, Section};
@@ -14,7 +15,9 @@ use crate::model::digest::Checksum;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault};
 use crate::util::error::{Class, Error, Result};
-use crate::util::fs::blocking;
+use crate::util::text;
+
+const MAX_MODULES: u64 = 128 << 20;
 
 pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
     let upstream = &source.upstream;
@@ -45,11 +48,15 @@ pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
     let primary =
         files.get("primary").ok_or_else(|| refuse(Error::failed("it names no primary metadata")))?;
     let (bases, arch) = (std::slice::from_ref(source.base), source.arch);
-    let records = data(upstream, bases, primary, move |text| Format::Rpm.records(&text, arch)).await?;
+    let records = data(upstream, bases, primary, move |text| Format::Rpm.records(text, arch)).await?;
     let modules = match files.get("modules") {
         Some(file) => {
-            data(upstream, bases, file, |text| modules::parse(&text).map_err(|e| e.with_class(Class::Failed)))
-                .await?
+            let read = |input: &mut dyn BufRead| {
+                let modules = text::read_from(input, "modules.yaml", MAX_MODULES)
+                    .and_then(|text| modules::parse(&text));
+                modules.map_err(|error| error.with_class(Class::Failed))
+            };
+            data(upstream, bases, file, read).await?
         }
         None => Vec::new(),
     };
@@ -76,7 +83,7 @@ pub async fn data<T: Send + 'static>(
     upstream: &Upstream<'_>,
     bases: &[HttpUrl],
     file: &Data,
-    read: impl FnOnce(Span) -> Result<T> + Send + 'static,
+    read: impl FnOnce(&mut dyn BufRead) -> Result<T> + Send + 'static,
 ) -> Result<T, Fault> {
     let fetch = async {
         if file.checksum.is_none() && file.sha1.is_none() {
@@ -88,15 +95,12 @@ pub async fn data<T: Send + 'static>(
         let urls = upstream.sources(bases, &file.path);
         let packed = verified(upstream, &urls, file.checksum, file.size).await;
         // A file that is named by its checksum is deleted when upstream publishes anew.
-        let packed = packed.map_err(|fault| {
+        let mut packed = packed.map_err(|fault| {
             if fault.is_absent() { Fault::new(Cause::WrongBytes(None), fault.into()) } else { fault }
         })?;
         if let Some(stated) = &file.sha1 {
-            let bytes = packed.clone();
-            let found =
-                blocking(move || Ok(hex::encode(ring::digest::digest(&SHA1_FOR_LEGACY_USE_ONLY, &bytes))))
-                    .await
-                    .map_err(Fault::local)?;
+            let found;
+            (found, packed) = measure(packed, |bytes| sha1(bytes)).await?;
             if found != *stated {
                 return Err(Fault::said(
                     Cause::WrongBytes(None),
@@ -107,4 +111,15 @@ pub async fn data<T: Send + 'static>(
         parse(packed, read).await
     };
     fetch.await.map_err(|fault| about(&file.path, fault))
+}
+
+fn sha1(mut bytes: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) =
+        (ring::digest::Context::new(&SHA1_FOR_LEGACY_USE_ONLY), vec![0; 256 << 10]);
+    loop {
+        match bytes.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finish())),
+            read => hasher.update(&buffer[..read]),
+        }
+    }
 }

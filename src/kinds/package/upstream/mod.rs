@@ -4,12 +4,14 @@ mod apt;
 mod dnf;
 
 use std::collections::HashSet;
+use std::io::{self, BufRead, Seek};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use tempfile::SpooledTempFile;
 
 use super::entry::{Distro, Repo};
-use super::records::{MAX_INDEX, Record, Relation, Span, unpack};
+use super::records::{MAX_INDEX, Record, Relation, spool, spool_failed, unpack};
 use super::rpm::mirrorlist::{self, Mirrorlist};
 use super::rpm::modules::{self, Modules};
 use super::rpm::primary;
@@ -187,12 +189,12 @@ impl Upstream<'_> {
             let Some(data) = &section.filelists else { continue };
             let wanted = wanted.clone();
             let owners =
-                dnf::data(self, &section.urls, data, move |text| primary::owners(&text, &wanted)).await?;
+                dnf::data(self, &section.urls, data, move |text| primary::owners(text, &wanted)).await?;
             for record in &mut catalogue.records {
                 let sha1 = section.has_sha1.then(|| primary::sha1(record)).flatten();
                 let id = sha1.or_else(|| Some(record.checksum?.to_string().split_once(':')?.1.to_owned()));
                 let paths = id.and_then(|id| owners.get(&id));
-                record.provides.extend(paths.into_iter().flatten().map(Relation::any));
+                record.provides.extend(paths.into_iter().flatten().map(|path| Relation::any(path).into()));
             }
         }
         Ok(())
@@ -235,7 +237,7 @@ async fn verified(
     urls: &[HttpUrl],
     checksum: Option<Checksum>,
     size: Option<u64>,
-) -> Result<Bytes, Fault> {
+) -> Result<SpooledTempFile, Fault> {
     let wrong = |found: &dyn std::fmt::Display| {
         let expected = checksum.map(|checksum| checksum.to_string()).unwrap_or_default();
         Fault::said(
@@ -245,12 +247,13 @@ async fn verified(
         .hint("the mirror is damaged or in mid-update, or someone changed the file; try again or try another")
     };
     let found = first_of(urls, async |url| {
-        Err(match (upstream.get(url, size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX)).await, checksum) {
+        let (request, limit) = (upstream.request(url), size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX));
+        Err(match (upstream.client.read_into(&request, limit, spool, spool_failed).await, checksum) {
             (Ok(bytes), None) => return Ok(bytes),
             (Ok(bytes), Some(expected)) => {
-                match measure(expected, bytes.clone()).await.map_err(Fault::local)? {
-                    found if found == expected => return Ok(bytes),
-                    found => wrong(&found),
+                match measure(bytes, move |bytes| expected.measure(bytes)).await? {
+                    (found, bytes) if found == expected => return Ok(bytes),
+                    (found, _) => wrong(&found),
                 }
             }
             (Err(fault), Some(_))
@@ -269,14 +272,20 @@ async fn verified(
     })
 }
 
-async fn measure(like: Checksum, bytes: Bytes) -> Result<Checksum> {
-    blocking(move || like.measure(&bytes[..]).map_err(|cause| Error::failed(cause.to_string()))).await
+/// Reads a packed index from its start, off the async threads, and gives it back.
+async fn measure<T: Send + 'static>(
+    mut packed: SpooledTempFile,
+    read: impl FnOnce(&mut SpooledTempFile) -> io::Result<T> + Send + 'static,
+) -> Result<(T, SpooledTempFile), Fault> {
+    let read = move || Ok((packed.rewind().and_then(|()| read(&mut packed)).map_err(spool_failed)?, packed));
+    blocking(read).await.map_err(Fault::local)
 }
 
 /// Unpacks and reads an index off the async threads.
 async fn parse<T: Send + 'static>(
-    packed: Bytes,
-    read: impl FnOnce(Span) -> Result<T> + Send + 'static,
+    mut packed: SpooledTempFile,
+    read: impl FnOnce(&mut dyn BufRead) -> Result<T> + Send + 'static,
 ) -> Result<T, Fault> {
-    blocking(move || read(unpack(&packed)?)).await.map_err(Fault::unusable)
+    let read = move || packed.rewind().map_err(spool_failed).and_then(|()| read(&mut unpack(packed)?));
+    blocking(read).await.map_err(Fault::unusable)
 }
