@@ -19,18 +19,6 @@ tls_url=$SERVE_URL
 start_serve serve
 serve=$PID
 
-# load NAME CONNECTIONS URL: sets $RATE to the median of requests a second.
-load() {
-  local run
-  RATE=$(for ((run = 0; run < RUNS; run++)); do
-    wrk -t 1 -c "$2" -d 3s --timeout 30s -H 'Accept: application/vnd.oci.image.index.v1+json' "$3" >wrk.out
-    ! grep -E 'Non-2xx|Socket errors' wrk.out >&2 || fail "requests failed at $3"
-    awk '/^Requests\/sec/ { printf "%d\n", $2 }' wrk.out
-    : >serve.log
-  done | median)
-  row "$1" "$RATE/s"
-}
-
 # compare WHAT CONNECTIONS PATH DIGEST
 compare() {
   local theirs static
