@@ -53,7 +53,7 @@ rpms() {
 distro rpm
 rpms 850 20000 1
 within "rpm index, 2.1 GB of kernels' symbols" lock -r list.yml
-rpms 60000 18 60000
+rpms 60000 17 60000
 within "rpm index, a million distinct names" lock -r list.yml
 
 awk -v zeros="$zeros" 'BEGIN {

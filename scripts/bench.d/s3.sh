@@ -45,5 +45,15 @@ compare() {
 compare "manifests, 64 connections" manifests/1
 compare "10 MB blobs, 64 connections" "blobs/$blob"
 row "memory: distribution, stowage" "$(peak_of "$distribution") MB, $(peak_of "$serve") MB"
-start_serve serve --redirect
-load "redirects, 64 connections: stowage" 64 "$SERVE_URL/v2/bench/app1/blobs/$blob"
+
+# What docs/deploy.md sizes a site with.
+start_serve serve --tls auto --state state
+load "with TLS: manifests, 64 connections" 64 "$SERVE_URL/v2/bench/app1/manifests/1"
+load "with TLS: 10 MB blobs, 64 connections" 64 "$SERVE_URL/v2/bench/app1/blobs/$blob"
+RUNS=1 SPAN=60 load "with TLS: 10 MB blobs, 1,000 connections" 1000 "$SERVE_URL/v2/bench/app1/blobs/$blob"
+row "  memory" "$(peak_of "$PID") MB"
+start_serve serve --tls auto --state state --redirect
+load "with TLS: redirects, 64 connections" 64 "$SERVE_URL/v2/bench/app1/blobs/$blob"
+# Much of this time goes on wrk's handshakes.
+RUNS=1 SPAN=60 load "with TLS: redirects, 5,000 connections" 5000 "$SERVE_URL/v2/bench/app1/blobs/$blob"
+row "  memory" "$(peak_of "$PID") MB"

@@ -5,6 +5,7 @@
 start_seaweed() {
   local name port
   if [[ -z ${SEAWEED:-} ]]; then
+    unset "${!AWS_@}"
     export AWS_ACCESS_KEY_ID=stowage AWS_SECRET_ACCESS_KEY=not-a-secret
     mkdir "$WORK/seaweed"
     jq -n '{identities: [{name: "stowage", actions: ["Admin", "Read", "Write", "List"],

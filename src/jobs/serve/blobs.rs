@@ -1,4 +1,4 @@
-//! Streams blobs out of the store, in memory that depends on neither their size nor their number.
+//! Streams blobs out of the store, in memory that does not depend on their size.
 
 use std::collections::VecDeque;
 use std::ops::Range;

@@ -118,3 +118,27 @@ fn a_url_is_not_taken_for_a_folder() {
         }
     }
 }
+
+/// From 200 artifacts on, several threads share the images.
+#[test]
+fn in_a_large_store_each_image_is_checked_and_reported_once() {
+    let (upstream, sandbox, _) = listing(&sized(10));
+    let images = Vec::from_iter((0..250).map(|n| Image::single("arm64", &n.to_string())));
+    let mut names =
+        Vec::from_iter(images.iter().zip(0..).map(|(image, n)| upstream.push(&format!("app{n}:1"), image)));
+    let list = |names: &[String]| sandbox.list("images", &Vec::from_iter(names.iter().map(String::as_str)));
+    list(&names).run("download --arch arm64").ok();
+
+    let lost = Vec::from_iter(images.iter().step_by(31).map(Image::layer));
+    lost.iter().for_each(|layer| std::fs::remove_file(sandbox.blob(layer)).unwrap());
+    names.push(upstream.push("one-more:1", &sized(20)));
+    let report = list(&names).run("download --arch arm64 --json").ok().json();
+    let mut reported = Vec::from_iter(
+        report["artifacts"].as_array().unwrap().iter().map(|one| one["ref"].as_str().unwrap()),
+    );
+    reported.sort_unstable();
+    names.sort_unstable();
+    assert_eq!(reported, names);
+    lost.iter().for_each(|layer| assert_stored(&sandbox, layer));
+    assert_eq!(sandbox.names().len(), 251);
+}
