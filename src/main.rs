@@ -1,4 +1,4 @@
-/// Large lists make millions of small allocations, which this does in half the time of the system's.
+/// Large lists make millions of small allocations, which this does faster than the system's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -128,7 +128,7 @@ impl Staging {
     /// Fails unless there is room for those of `blobs` that are not here yet.
     pub fn reserve(&self, blobs: impl Iterator<Item = (Digest, u64)>) -> Result<()> {
         let lacking = blobs.filter(|(digest, size)| {
-            !self.good.contains_key(digest) && !(self.has_blobs && self.has(digest, *size))
+            !(self.good.contains_key(digest) || (self.has_blobs && self.has(digest, *size)))
         });
         let needed = lacking.map(|(digest, size)| size.saturating_sub(self.leftover(&digest).unwrap_or(0)));
         let (all, largest) =

@@ -23,6 +23,9 @@ patches:
           spec:
             containers:
               - name: stowage
+                # Each transfer out of the bucket takes about 1 MB.
+                resources:
+                  limits: {memory: 2Gi}
                 envFrom:
                   - secretRef: {name: stowage-s3}
                 env:
