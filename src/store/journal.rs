@@ -1,7 +1,8 @@
 //! Pushes that are not in `index.json` yet, so that a burst of them need not rewrite it for each.
 //!
 //! Each line is an index of the records that one push added or changed. Every reader applies the lines, and
-//! every edit first folds them in. Applying them twice changes nothing. Only a folder has a journal.
+//! every edit first folds them in. Applying them twice changes nothing. A journal is written only in a
+//! folder, but a copy may bring it into a bucket or an archive.
 
 use std::collections::HashMap;
 
@@ -15,22 +16,35 @@ const SMALL: usize = 100;
 impl Store {
     pub(super) fn apply_journal(&self, index: &mut Index) -> Result<()> {
         let mut records = Vec::new();
-        if !self.is_remote() {
-            // Only a line that a crash cut into is unreadable, and its push was never confirmed.
-            self.each_line(JOURNAL, |line| records.extend(Index::parse(line).unwrap_or_default().artifacts))?;
-        }
+        self.each_line(JOURNAL, |line| records.extend(records_of(line)))?;
+        index.overlay(records);
+        Ok(())
+    }
+}
+
+/// Only a line that a crash cut into is unreadable, and its push was never confirmed.
+fn records_of(line: &[u8]) -> Vec<Artifact> {
+    Index::parse(line).unwrap_or_default().artifacts
+}
+
+impl Index {
+    /// Applies the journal that came with this index in an archive of a store.
+    pub fn apply_journal(&mut self, journal: &[u8]) {
+        self.overlay(journal.split(|byte| *byte == b'\n').flat_map(records_of).collect());
+    }
+
+    fn overlay(&mut self, records: Vec<Artifact>) {
         if records.is_empty() {
-            return Ok(());
+            return;
         }
         let key = |record: &Artifact| (record.kind, record.name.clone(), record.root.digest);
-        let mut places: HashMap<_, _> = index.artifacts.iter().map(key).zip(0..).collect();
+        let mut places: HashMap<_, _> = self.artifacts.iter().map(key).zip(0..).collect();
         for record in records {
-            match *places.entry(key(&record)).or_insert(index.artifacts.len()) {
-                new if new == index.artifacts.len() => index.artifacts.push(record),
-                at => index.artifacts[at] = record,
+            match *places.entry(key(&record)).or_insert(self.artifacts.len()) {
+                new if new == self.artifacts.len() => self.artifacts.push(record),
+                at => self.artifacts[at] = record,
             }
         }
-        Ok(())
     }
 }
 

@@ -40,12 +40,13 @@ use crate::util::error::{Error, Result};
 use crate::util::sync::Shared;
 use backend::folder::Folder;
 use backend::s3::Bucket;
-use backend::{Backend, INDEX, JOURNAL, blob_name};
+use backend::{Backend, INDEX, blob_name};
 
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
     ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, SOURCES, Slot,
 };
+pub use backend::JOURNAL;
 pub use blob::{BlobReader, Version};
 pub use graph::{Blob, Graph};
 pub use hashing::hashing;
@@ -162,11 +163,14 @@ impl Store {
             return Ok(index);
         }
         loop {
+            if self.backend.version(JOURNAL)?.is_none() {
+                return Ok(self.read_index()?.0);
+            }
             let version = self.backend.version(INDEX)?;
             let mut index = self.read_index()?.0;
             self.apply_journal(&mut index)?;
             // Else the journal may have been folded in and deleted after the index was read.
-            if self.is_remote() || self.backend.version(INDEX)? == version {
+            if self.backend.version(INDEX)? == version {
                 return Ok(index);
             }
         }
@@ -199,7 +203,7 @@ impl Store {
 
     /// `None`: there is no index.
     pub fn stamp(&self) -> Result<Option<Stamp>> {
-        let journal = if self.is_remote() { None } else { self.backend.version(JOURNAL)? };
+        let journal = self.backend.version(JOURNAL)?;
         Ok(self.backend.version(INDEX)?.map(|index| Stamp { index, journal }))
     }
 

@@ -136,7 +136,7 @@ impl Writer {
     /// Finishes what earlier writers have left for the next edit.
     fn catch_up(&self, alone: &dyn Turn) -> Result<()> {
         self.settle_note()?;
-        if self.is_remote() || self.backend.version(JOURNAL)?.is_none() {
+        if self.backend.version(JOURNAL)?.is_none() {
             return Ok(());
         }
         self.commit(alone, &Cause::command(PUSH), |_, index| Ok((self.apply_journal(index)?, None)))?;

@@ -12,7 +12,7 @@ use crate::jobs::upkeep::imported::Claim;
 use crate::model::digest::Digest;
 use crate::model::reference::is_tag;
 use crate::store::staging::COPY_AGAIN;
-use crate::store::{Artifact, Index, Store};
+use crate::store::{Artifact, Index, JOURNAL, Store};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::size;
 
@@ -139,7 +139,7 @@ impl HeaderFiles {
     /// Which of these files an entry is. A tar of a folder has that folder's name ahead of it.
     pub fn name_of(entry: &str) -> Option<&'static str> {
         let name = entry.split_once('/').map_or(entry, |(_, below)| below);
-        NAMES.into_iter().find(|known| *known == name)
+        NAMES.into_iter().chain([JOURNAL]).find(|known| [name, entry].contains(known))
     }
 
     pub fn take(
@@ -180,7 +180,9 @@ impl HeaderFiles {
         };
         let Some(header) = self.get(HEADER).map(Header::parse).transpose()? else {
             let index = self.get(INDEX).map(|bytes| parse(INDEX, bytes)).transpose()?;
-            return Ok(Contents { header: None, index: index.unwrap_or_default(), claim: None });
+            let mut index = index.unwrap_or_default();
+            index.apply_journal(self.get(JOURNAL).unwrap_or_default());
+            return Ok(Contents { header: None, index, claim: None });
         };
         let checked = |name: &str, digest: Digest| match self.get(name) {
             Some(bytes) if Digest::of(bytes) == digest => Ok(bytes),

@@ -184,6 +184,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         misses: miss_log::Misses::open(options.state.as_deref(), log),
         store,
         state: options.state.as_deref().map(crate::util::fs::real),
+        looked: std::time::Instant::now().into(),
         stopping: false.into(),
     })
 }

@@ -1,7 +1,7 @@
 //! Takes up what changes on disk while the server runs. What cannot be used leaves the old in place.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::state::App;
 use crate::util::error::Result;
@@ -44,7 +44,7 @@ pub fn start(app: &Arc<App>) {
     tokio::spawn(async move {
         while let Some(pushes) = &app.pushes {
             tokio::time::sleep(Duration::from_secs(10)).await;
-            pushes.expire(std::time::Instant::now());
+            pushes.expire(Instant::now());
         }
     });
 }
@@ -70,12 +70,28 @@ fn keep_fresh(
                 }
                 Err(error) if said.as_ref() == Some(&error.message) => {}
                 Err(error) => {
-                    app.log.warn(&error, &format!("the old {what} stays in use"));
+                    let is_waiting = what == "index" && app.live.get().stamp.is_none();
+                    let kept = format!("the old {what} stays in use");
+                    app.log.warn(&error, if is_waiting { "still waiting for the store" } else { &kept });
                     said = Some(error.message);
                 }
             }
         }
     });
+}
+
+/// Takes up all that was committed before this call. Calls that wait together share one look.
+pub async fn look_now(app: &Arc<App>) {
+    let called = Instant::now();
+    let mut looked = app.looked.lock().await;
+    if *looked <= called && app.store.outage().is_none() {
+        let (begun, theirs) = (Instant::now(), app.clone());
+        // The regular look reports a failure.
+        if let Ok(Some(news)) = blocking(move || index(&theirs)).await {
+            app.log.note(format_args!("{news}"));
+        }
+        *looked = begun;
+    }
 }
 
 fn index(app: &App) -> Result<Option<String>> {

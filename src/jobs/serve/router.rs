@@ -18,7 +18,7 @@ use super::blobs::Check;
 use super::exchange::{Exchange, Followed};
 use super::snapshot::Snapshot;
 use super::state::App;
-use super::{metrics, misses, page, registry, respond, urls};
+use super::{metrics, misses, page, registry, reload, respond, urls};
 use crate::kinds::common::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
 
@@ -70,8 +70,7 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
         Verdict::Answered(response) => *response,
         Verdict::Admitted(user) => {
             exchange.user = user;
-            let Ok(response) = router.oneshot(Request::from_parts(request, body)).await;
-            response
+            route(router, &exchange.app, request, body).await
         }
     };
     // The index in memory may be out of date, so a miss proves nothing.
@@ -85,6 +84,23 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
         registry::sign(&mut response);
     }
     exchange.answer(response)
+}
+
+/// Another replica may have just taken a push, so where there can be one, a miss is checked against the store.
+async fn route(router: Router, app: &Arc<App>, request: Parts, body: Body) -> Response {
+    let is_shared = app.store.is_remote() || app.pushes.is_some();
+    let again = (is_shared && matches!(request.method, Method::GET | Method::HEAD))
+        .then(|| (router.clone(), request.clone(), app.live.get().stamp.clone()));
+    let Ok(response) = router.oneshot(Request::from_parts(request, body)).await;
+    let Some((router, request, stamp)) = again.filter(|_| response.status() == StatusCode::NOT_FOUND) else {
+        return response;
+    };
+    reload::look_now(app).await;
+    if app.live.get().stamp == stamp {
+        return response;
+    }
+    let Ok(response) = router.oneshot(Request::from_parts(request, Body::empty())).await;
+    response
 }
 
 async fn ready(State(app): State<Arc<App>>) -> Response {

@@ -33,6 +33,8 @@ pub struct App {
     pub relay: Option<Relay>,
     pub tls: Option<(Source, ArcSwap<Pair>)>,
     pub misses: Misses,
+    /// When the last look at the index that a miss has caused began.
+    pub looked: tokio::sync::Mutex<std::time::Instant>,
     pub stopping: AtomicBool,
     pub store: Store,
     /// As the page's commands name it.

@@ -10,7 +10,7 @@ fn a_replica_answers_503_in_an_outage_and_recovers() {
     let metrics = || String::from_utf8(server.body("/metrics")).unwrap();
 
     site.bucket().objects().failing = Some(String::new());
-    for path in [&format!("/v2/team/app/blobs/{layer}"), &file] {
+    for path in ["/v2/new/manifests/1", &format!("/v2/team/app/blobs/{layer}"), &file] {
         assert_eq!(server.get(path).status(), 503, "{path}");
     }
     wait_until(|| metrics().contains("stowage_store_up 0"));

@@ -29,6 +29,7 @@ fn wrong_settings_are_named_and_no_secret_is() {
     let site = filled();
     for (name, value, says) in [
         ("AWS_ACCESS_KEY_ID", "wrong", "check AWS_ACCESS_KEY_ID"),
+        ("AWS_SECRET_ACCESS_KEY", "", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"),
         ("AWS_ENDPOINT_URL", "127.0.0.1:1", "not an http:// or https:// URL"),
         ("AWS_ENDPOINT_URL", "http://me:test-secret@127.0.0.1:1", "not an http:// or https:// URL"),
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:1", "check that the service is up"),

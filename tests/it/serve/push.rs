@@ -3,7 +3,8 @@ use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
 use super::{Site, header, refusal, text};
-use crate::support::{Image, OCI_MANIFEST, Server, descriptor, digest, noise};
+use crate::bundle::fixture::{listed, snapshot};
+use crate::support::{Image, OCI_MANIFEST, Server, descriptor, digest, noise, tar};
 
 fn send(server: &Server, method: Method, path: &str, body: &[u8]) -> Response {
     server.request(method, path).body(body.to_vec()).send().unwrap()
@@ -208,12 +209,45 @@ fn a_burst_of_pushes_into_a_large_store_outlives_a_kill() {
     }
     drop(server);
 
-    let held = || crate::bundle::fixture::listed(&site, "store");
+    let held = || listed(&site, "store");
     assert_eq!((held().len(), &held()["localhost/site/app:0"]["digest"]), (tags, &new.digest().into()));
     assert_eq!(site.serve("").pull(&format!("site/app:{}", tags - 1), "amd64"), old.digest());
+
+    // A copy in a bucket or an archive has the journal's pushes too.
+    let files = snapshot(&site.path("store")).into_keys();
+    let files =
+        Vec::from_iter(files.map(|name| (std::fs::read(site.path("store").join(&name)).unwrap(), name)));
+    files.iter().for_each(|(bytes, name)| site.bucket().put(&format!("copy/{name}"), bytes.clone()));
+    site.run("gc --store s3://bucket/copy").ok();
+    site.run("verify --store s3://bucket/copy").ok();
+    for (prefix, store) in [("", "bare"), ("store/", "named")] {
+        let named = Vec::from_iter(files.iter().map(|(bytes, name)| (format!("{prefix}{name}"), bytes)));
+        let archive = tar(&Vec::from_iter(named.iter().map(|(name, bytes)| (&**name, &bytes[..]))));
+        site.write("copy.tar", archive).run(&format!("import copy.tar --store {store}")).ok();
+    }
+    for store in ["s3://bucket/copy", "bare", "named"] {
+        assert_eq!(listed(&site, store).len(), tags, "{store}");
+    }
+    site.run("remove localhost/site/app:1 --store s3://bucket/copy").ok();
+    assert_eq!(listed(&site, "s3://bucket/copy").len(), tags - 1);
+
     site.run("gc").ok();
     site.run("verify").ok();
     drop(site.serve("--allow-push"));
     assert_eq!((site.names().len(), journal.exists()), (tags, false));
     site.run("history --check").ok();
+}
+
+#[test]
+fn what_one_replica_has_taken_is_no_miss_at_another() {
+    for store in ["store", "s3://bucket/site"] {
+        let site = Site::new();
+        site.bucket();
+        let [one, other] = [(); 2].map(|()| site.serve(&format!("--allow-push --store {store}")));
+        for tag in ["1", "2", "3", "4"] {
+            let image = Image::single("amd64", tag);
+            assert_eq!(push(&one, "site/app", tag, &image).status(), 201);
+            assert_eq!(other.body(&format!("/v2/site/app/manifests/{tag}")), image.raw());
+        }
+    }
 }

@@ -62,7 +62,7 @@ impl Address {
         let steps = prefix.split('/').filter(|step| !step.is_empty());
         if !steps.clone().all(|step| is_plain(step, "._-=+@, ")) {
             return Err(Error::invalid("that prefix cannot be used")
-                .hint("use letters, digits and `._-=+@,` between its slashes, and no `..`"));
+                .hint("use ASCII letters, digits, spaces and `._-=+@,` between its slashes, and no `..`"));
         }
         Ok(Self { bucket: bucket.into(), prefix: steps.flat_map(|step| [step, "/"]).collect() })
     }
@@ -116,13 +116,9 @@ impl Address {
                 .hint("write it as https://s3.example.com or http://10.0.0.5:8333"));
         }
         // With none of these, the library would ask a cloud's metadata address, which a site does not have.
-        let logins = [
-            Key::AccessKeyId,
-            Key::SecretAccessKey,
-            Key::ContainerCredentialsRelativeUri,
-            Key::MetadataEndpoint,
-        ];
+        let logins = [Key::ContainerCredentialsRelativeUri, Key::MetadataEndpoint];
         let pairs = [
+            [Key::AccessKeyId, Key::SecretAccessKey],
             [Key::WebIdentityTokenFile, Key::RoleArn],
             [Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
         ];
