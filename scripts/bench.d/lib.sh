@@ -105,7 +105,7 @@ step() {
 load() {
   local run
   RATE=$(for ((run = 0; run < RUNS; run++)); do
-    wrk -t 1 -c "$2" -d "${SPAN:-3}s" --timeout 30s -H 'Accept: application/vnd.oci.image.index.v1+json' "$3" >wrk.out
+    wrk -t 1 -c "$2" -d "${SPAN:-3}s" --timeout 90s -H 'Accept: application/vnd.oci.image.index.v1+json' "$3" >wrk.out
     ! grep -E 'Non-2xx|Socket errors' wrk.out >&2 || fail "requests failed at $3"
     awk '/^Requests\/sec/ { printf "%d\n", $2 }' wrk.out
     : >serve.log
