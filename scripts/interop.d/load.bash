@@ -40,6 +40,7 @@ stop_load() {
 start_balancer() {
   local port
   port=$(free_port)
+  # shellcheck disable=SC2034 # It is for the caller.
   BALANCER=127.0.0.1:$port
   cat >"balancer-$port.conf" <<CONF
 daemon off; user root; pid $WORK/balancer-$port.pid; error_log stderr;
