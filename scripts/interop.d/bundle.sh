@@ -126,6 +126,19 @@ quietly stowage download -r rest.yml --arch arm64 --store arm --lock rest.lock
 refused '--arch all' stowage push "$REGISTRY" --store arm --name-style short
 pass "from an arm64-only store, push trims the index or fails where the digest had to be kept"
 
+start_registry mixed
+make_image "$REGISTRY/team/app:v1" docker
+old_amd64=$(crane digest --platform linux/amd64 "$REGISTRY/team/app:v1")
+quietly stowage push "$REGISTRY" '*/team/app:v1' --store arm --name-style short
+grep -q 'warning: .*keeps its old build for amd64' last.out || fail "no warning that names amd64"
+same "the amd64 build" "$(crane digest --platform linux/amd64 "$REGISTRY/team/app:v1")" "$old_amd64"
+same "the arm64 build" "$(crane digest --platform linux/arm64 "$REGISTRY/team/app:v1")" \
+  "$(crane digest --platform linux/arm64 "$up/team/app:v1")"
+quietly crane validate --remote "$REGISTRY/team/app:v1"
+same "a second push" \
+  "$(stowage push "$REGISTRY" '*/team/app:v1' --store arm --name-style short --json 2>/dev/null | jq '.pushed[0].changed')" false
+pass "an arm64-only push leaves a tag its old amd64 build, and crane pulls both"
+
 config=$(crane manifest --platform linux/arm64 "$up/team/app:v1" | jq -r .config.digest)
 quietly skopeo --override-arch arm64 copy --src-tls-verify=false "docker://$up/team/app:v1" docker-archive:docker.tar:docker:v1
 quietly skopeo copy --all --src-tls-verify=false "docker://$up/team/app:v1" oci:layout:v1

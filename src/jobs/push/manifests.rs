@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::Pusher;
+use super::carry_over::{self, CarryOver, NewBuild};
+use super::live::LiveReader;
 use super::remote::{Remote, is_refusal};
 use super::target::Place;
+use super::{Pusher, platforms};
 use crate::jobs::upkeep::part::keeps_digest;
 use crate::model::digest::Digest;
 use crate::model::manifest::{DOCKER_LIST, Descriptor, Manifest};
-use crate::model::platform::Arch;
 use crate::net::failure::Fault;
-use crate::store::{Artifact, Blob, Graph, Slot};
+use crate::store::{Artifact, Blob, Graph, Role, Slot};
 use crate::util::error::{Error, Result};
+use crate::util::wording::join;
 
 /// What a place in the registry now holds.
 pub struct Placed {
@@ -19,78 +21,100 @@ pub struct Placed {
     /// Upstream's index, where the registry got a trimmed one in its stead.
     pub trimmed_from: Option<Digest>,
     pub changed: bool,
-    /// The architectures that the tag had, and has no more.
-    pub lost: BTreeSet<Arch>,
+    /// The platforms for which the tag keeps the build that it had.
+    pub older_platforms: BTreeSet<String>,
 }
 
 impl Pusher<'_> {
+    /// Sends an artifact's manifests and sets its tag, which keeps every platform that it has.
     pub async fn send_manifests(&self, place: &Place<'_>, blobs: &[Blob]) -> Result<Placed> {
-        let (artifact, remote, tag) = (
-            place.artifact,
-            self.remote(&place.repository),
-            place.tag.as_deref().or(place.anchor.as_deref()),
-        );
+        let artifact = place.artifact;
+        let remote = self.remote(&place.repository);
+        let tag = place.tag.as_deref().or(place.anchor.as_deref());
         let upstream = self.upstream_index(artifact)?;
+        let upstream = upstream.map(|index| self.store.manifest(&index.digest)).transpose()?;
+        let upstream_digest = upstream.as_ref().map(Manifest::digest);
+        let brought = platforms::of_image(self.store, artifact)?;
+        let listed =
+            upstream.as_ref().map(|index| platforms::listed_by(self.store, index)).unwrap_or_default();
+        let build = NewBuild { root: self.root(artifact)?, brought: &brought, upstream: &listed };
+
+        let carry_over = match tag.filter(|_| artifact.kind.role() != Role::Referrer) {
+            Some(tag) => self.carry_over(&remote, tag, &build, blobs).await?,
+            None => CarryOver::default(),
+        };
+        if !carry_over.at_risk.is_empty() {
+            refuse_unless_it_can_share(artifact, upstream_digest, &build, &carry_over)?;
+        }
+
         let below = blobs.iter().filter(|blob| blob.walked && blob.descriptor.digest != artifact.root.digest);
         let mut changed = false;
         for blob in below {
             changed |= self.send(&remote, &blob.descriptor.digest, None).await?;
         }
-        let ours = Vec::from_iter(upstream.iter().map(|index| index.digest).chain([self.root(artifact)?]));
-        let live = match tag.filter(|_| !artifact.slots.is_empty()) {
-            Some(tag) => remote.platforms(tag, &ours).await?,
-            None => Vec::new(),
-        };
-        let lost = |kept: &dyn Fn(Arch) -> bool| {
-            live.iter().filter_map(Descriptor::arch).filter(|arch| !kept(*arch)).collect()
-        };
-        let upstream = upstream.map(|index| self.store.manifest(&index.digest)).transpose()?;
         if let Some(index) = &upstream
+            && carry_over.at_risk.is_empty()
             && let Some(sent) = self.send_upstream(&remote, artifact, &index.descriptor, tag).await?
         {
-            let lost = lost(&|arch| artifact.suits(arch) || index.child_for(arch).is_some());
-            return Ok(Placed { digest: index.digest(), trimmed_from: None, changed: changed | sent, lost });
+            changed |= sent;
+            let older_platforms = BTreeSet::new();
+            return Ok(Placed { digest: index.digest(), trimmed_from: None, changed, older_platforms });
         }
-        let image = match &upstream {
-            Some(index) if !live.is_empty() => self.beside(&remote, artifact, index, &live).await?,
-            _ => artifact.clone(),
+
+        let older_platforms = platforms::names(&carry_over.older);
+        let mut trimmed_from = upstream_digest;
+        let digest = if carry_over.older.is_empty() {
+            self.root(&self.with_same_build(artifact, upstream.as_ref(), carry_over.same_build)?)?
+        } else {
+            // An image without an index is its own root, which has not been sent with what lies below it.
+            if !artifact.root.is_index() {
+                changed |= self.send(&remote, &artifact.root.digest, None).await?;
+            }
+            let manifests = [brought, carry_over.same_build, carry_over.older].concat();
+            let held: HashSet<Digest> = manifests.iter().map(|manifest| manifest.digest).collect();
+            if listed.iter().all(|manifest| held.contains(&manifest.digest)) {
+                trimmed_from = None;
+            }
+            self.store.stage_manifest(&platforms::mixed_index(manifests)?).digest
         };
-        let digest = self.root(&image)?;
         changed |= self.send(&remote, &digest, tag).await?;
-        let (trimmed_from, lost) = (upstream.map(|index| index.digest()), lost(&|arch| image.suits(arch)));
-        Ok(Placed { digest, trimmed_from, changed, lost })
+        Ok(Placed { digest, trimmed_from, changed, older_platforms })
     }
 
-    /// The digest of the root to send. Docker's lists have no annotations, and Google's registry
-    /// refuses one that does, so a list that we made goes without them.
-    fn root(&self, image: &Artifact) -> Result<Digest> {
-        let is_upstreams = image.slots.iter().any(|slot| slot.origin == image.root.digest);
-        if image.root.media_type != DOCKER_LIST || is_upstreams || image.slots.is_empty() {
-            return Ok(image.root.digest);
-        }
-        let children = self.store.manifest(&image.root.digest)?.manifests.clone().into_iter();
-        let bare = Manifest::index(
-            children.map(|child| Descriptor { annotations: BTreeMap::new(), ..child }).collect(),
-        )?;
-        Ok(self.store.stage_manifest(&bare).digest)
-    }
-
-    /// The image, with those platforms of its own build that the registry's tag has already.
-    async fn beside(
+    /// What the registry's tag has to keep when `build`, which consists of `blobs`, is pushed to it.
+    async fn carry_over(
         &self,
         remote: &Remote<'_>,
+        tag: &str,
+        build: &NewBuild<'_>,
+        blobs: &[Blob],
+    ) -> Result<CarryOver> {
+        let sending = blobs.iter().map(|blob| blob.descriptor.digest).collect();
+        let reader = LiveReader { remote, sending, dry_run: self.dry_run };
+        let found = Box::pin(CarryOver::find(&reader, tag, build)).await;
+        found.map_err(|fault| carry_over::unreadable(tag, fault))
+    }
+
+    /// The digest of the root to send. A Docker list that we made goes without annotations.
+    fn root(&self, image: &Artifact) -> Result<Digest> {
+        if image.root.media_type != DOCKER_LIST || has_upstreams_root(image) || image.slots.is_empty() {
+            return Ok(image.root.digest);
+        }
+        let children = self.store.manifest(&image.root.digest)?.manifests.clone();
+        Ok(self.store.stage_manifest(&platforms::index_to_send(children)?).digest)
+    }
+
+    /// The image, with those manifests of its own build that the registry's tag has already.
+    fn with_same_build(
+        &self,
         image: &Artifact,
-        upstream: &Manifest,
-        live: &[Descriptor],
+        upstream: Option<&Manifest>,
+        same_build: Vec<Descriptor>,
     ) -> Result<Artifact> {
+        let Some(upstream) = upstream.filter(|_| !same_build.is_empty()) else { return Ok(image.clone()) };
         let mut slots = image.slots.clone();
-        for child in
-            upstream.manifests.iter().filter(|child| live.iter().any(|live| live.digest == child.digest))
-        {
-            // A registry's clean-up may have deleted a child and left its index.
-            if remote.digest(&child.digest.to_string()).await?.is_some() {
-                slots.push(Slot { manifest: child.clone(), origin: upstream.digest(), per_arch: false });
-            }
+        for manifest in same_build {
+            slots.push(Slot { manifest, origin: upstream.digest(), per_arch: false });
         }
         self.store.compose(image.clone(), slots, vec![upstream.descriptor.clone()])
     }
@@ -136,8 +160,9 @@ impl Pusher<'_> {
                     self.send_blob(remote, config, None).await?;
                 }
                 // A registry that refuses a manifest without its layers may still take the index.
+                // A nested index has to arrive, since clients reach its platforms through it.
                 match remote.send_manifest(child, None).await {
-                    Err(fault) if !is_refusal(&fault) => return Err(fault),
+                    Err(fault) if !is_refusal(&fault) || child.is_index() => return Err(fault),
                     _ => {}
                 }
             }
@@ -178,5 +203,34 @@ impl Pusher<'_> {
             remote.send_manifest(&index, Some(&format!("sha256-{}", subject.hex()))).await?;
         }
         Ok(())
+    }
+}
+
+/// Whether the image's root is the manifest or index that upstream has, and not an index that the store made.
+fn has_upstreams_root(image: &Artifact) -> bool {
+    image.slots.iter().any(|slot| slot.origin == image.root.digest)
+}
+
+/// Fails for an artifact that cannot go into one index with the platforms that its tag has to keep.
+fn refuse_unless_it_can_share(
+    artifact: &Artifact,
+    upstream_index: Option<Digest>,
+    build: &NewBuild,
+    carry_over: &CarryOver,
+) -> Result<()> {
+    if artifact.slots.is_empty() {
+        let message = format!(
+            "the tag in the registry is an image for {}, which this {} would replace",
+            join(&carry_over.at_risk),
+            artifact.kind
+        );
+        return Err(Error::failed(message)
+            .hint("push it under another prefix, or delete the tag in the registry if no node needs it"));
+    }
+    // An image that the store has put together from several builds has no digest of upstream's to keep.
+    let upstream_digest = upstream_index.or(has_upstreams_root(artifact).then_some(artifact.root.digest));
+    match upstream_digest {
+        Some(digest) if keeps_digest(artifact) => Err(carry_over.refusal(digest, build)),
+        _ => Ok(()),
     }
 }

@@ -1,7 +1,10 @@
 //! Copies a store's images, charts and referrers into another registry.
 
 mod blobs;
+mod carry_over;
+mod live;
 mod manifests;
+mod platforms;
 mod remote;
 mod target;
 mod upload;
@@ -58,6 +61,8 @@ pub struct Pushed {
     pub trimmed_from: Option<Digest>,
     /// The registry did not have it under this name yet.
     pub changed: bool,
+    /// The platforms for which the tag keeps the build that it had, since this push does not bring them.
+    pub older_platforms: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -139,15 +144,14 @@ pub async fn push(
         let (kind, name) = (place.artifact.kind, place.artifact.name.clone());
         match result {
             Err(error) => report.failures.push(Failed { name, error }),
-            Ok(manifests::Placed { digest, trimmed_from, changed, lost }) => {
+            Ok(manifests::Placed { digest, trimmed_from, changed, older_platforms }) => {
                 let selector =
                     place.tag.as_ref().map_or_else(|| format!("@{digest}"), |tag| format!(":{tag}"));
                 let target = format!("{host}/{}{selector}", place.repository);
-                if !lost.is_empty() {
-                    let verb = if options.dry_run { "would lose" } else { "has lost" };
-                    let lost = crate::util::wording::join(lost);
+                if !older_platforms.is_empty() {
                     reporter.warn(&format!(
-                        "{target} {verb} {lost}, which the store does not have of this build"
+                        "{target} keeps its old build for {}, which this push does not bring",
+                        crate::util::wording::join(&older_platforms)
                     ));
                 }
                 if let Some(upstream) = trimmed_from {
@@ -155,7 +159,15 @@ pub async fn push(
                         "{target} is a trimmed index, {digest}, and not upstream's {upstream}, whose other platforms the registry lacks"
                     ));
                 }
-                report.pushed.push(Pushed { kind, name, target, digest, trimmed_from, changed });
+                report.pushed.push(Pushed {
+                    kind,
+                    name,
+                    target,
+                    digest,
+                    trimmed_from,
+                    changed,
+                    older_platforms,
+                });
                 sent.push(place);
             }
         }

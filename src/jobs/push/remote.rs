@@ -5,8 +5,7 @@ use http::Method;
 use http::header::CONTENT_TYPE;
 
 use crate::model::digest::Digest;
-use crate::model::manifest::{Descriptor, MAX_SIZE, Manifest};
-use crate::model::platform::Platform;
+use crate::model::manifest::{MAX_SIZE, Manifest};
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Body, Client, Request};
@@ -49,25 +48,10 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// The platforms that a tag has there, unless it is one of `ours`. What cannot be read has none.
-    pub async fn platforms(&self, tag: &str, ours: &[Digest]) -> Result<Vec<Descriptor>, Fault> {
-        let Some(live) = self.digest(tag).await?.filter(|live| !ours.contains(live)) else {
-            return Ok(Vec::new());
-        };
-        let read = async {
-            let manifest = self.repository.manifest(&live.to_string()).await?;
-            let Some(config) = &manifest.config else { return Ok::<_, Fault>(manifest.manifests.clone()) };
-            let platform = Platform::of_config(&self.repository.small_blob(config).await?).ok().map(Box::new);
-            Ok(vec![Descriptor { platform, ..manifest.descriptor.clone() }])
-        };
-        match read.await {
-            Err(fault)
-                if fault.is_absent() || matches!(fault.cause, Cause::Unusable | Cause::WrongBytes(_)) =>
-            {
-                Ok(Vec::new())
-            }
-            platforms => platforms,
-        }
+    /// Sends a request, and fails unless the answer is a success.
+    pub async fn expect_success(&self, request: &Request) -> Result<(), Fault> {
+        let response = self.client.send(request).await?;
+        if response.status().is_success() { Ok(()) } else { Err(response.into_fault().await) }
     }
 
     /// Puts a manifest under `tag`, or else under its digest. Returns whether it was not there yet.

@@ -8,6 +8,7 @@ mod needs;
 mod patches;
 mod push;
 mod push_limits;
+mod push_platforms;
 mod refusals;
 mod registry;
 mod rollback;

@@ -147,7 +147,7 @@ fn a_tag_keeps_the_platforms_of_its_build_and_a_warning_names_those_of_another()
     let push =
         |arch: &str| registry.push(&site, &format!(" --store wide --name-style short --arch {arch}")).ok();
     push("amd64");
-    push("arm64").never_says("has lost");
+    push("arm64").never_says("old build");
     assert_eq!(
         registry.digest("wide", "v1").unwrap(),
         listed(&site, "wide")[&site.name("wide:v1")]["digest"]
@@ -156,15 +156,23 @@ fn a_tag_keeps_the_platforms_of_its_build_and_a_warning_names_those_of_another()
 
     let other = Image::multi(&["amd64", "arm64", "s390x"], "first").children[0].digest();
     registry.content.lock().unwrap().remove(&format!("/v2/wide/manifests/{other}"));
-    push("arm64").says("has lost amd64");
+    push("arm64").never_says("old build");
+    assert_eq!(registry.builds("wide", "v1"), [Image::single("arm64", "first").digest()]);
     push("amd64");
 
     publish("second");
     site.run("download --store wide --update").ok();
-    push("arm64").says("has lost amd64");
-    for (arch, said) in [("s390x", "has lost arm64"), ("amd64", "has lost s390x")] {
+    push("arm64").says("keeps its old build for amd64,");
+    let mut expected = vec![other, Image::single("arm64", "second").digest()];
+    assert_eq!(registry.builds("wide", "v1"), expected);
+
+    expected.push(Image::single("s390x", "alone").digest());
+    for (arch, older) in [("s390x", "amd64, arm64"), ("amd64", "arm64, s390x")] {
         site.upstream.push("wide:v1", &Image::single(arch, "alone"));
         site.run(&format!("download --store {arch} --arch {arch} --lock {arch}.lock")).ok();
-        registry.push(&site, &format!(" --store {arch} --name-style short")).ok().says(said);
+        let run = registry.push(&site, &format!(" --store {arch} --name-style short")).ok();
+        run.says(&format!("keeps its old build for {older},"));
     }
+    expected[0] = Image::single("amd64", "alone").digest();
+    assert_eq!(registry.builds("wide", "v1"), expected);
 }

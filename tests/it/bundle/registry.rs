@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::fixture::Site;
-use crate::support::{Reply, Request, Upstream, digest};
+use crate::support::{Image, Reply, Request, Upstream, digest};
 
 /// Its content, by path.
 type Content = HashMap<String, Vec<u8>>;
@@ -42,6 +42,32 @@ impl Registry {
 
     pub fn digest(&self, repository: &str, tag: &str) -> Option<String> {
         self.manifest(repository, tag).map(digest)
+    }
+
+    /// The digests that a tag's index lists, in its order.
+    pub fn builds(&self, repository: &str, tag: &str) -> Vec<String> {
+        let index: Value = serde_json::from_slice(&self.manifest(repository, tag).unwrap()).unwrap();
+        let children = index["manifests"].as_array().unwrap();
+        children.iter().map(|child| child["digest"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Puts an image there under a tag or digest, as another tool would have.
+    pub fn seed(&self, repository: &str, selector: &str, image: &Image) {
+        for child in &image.children {
+            self.seed(repository, &child.digest(), child);
+        }
+        let mut content = self.content.lock().unwrap();
+        for blob in &image.blobs {
+            content.insert(format!("/v2/{repository}/blobs/{}", digest(blob)), blob.to_vec());
+        }
+        for selector in [selector, &image.digest()] {
+            content.insert(format!("/v2/{repository}/manifests/{selector}"), image.raw());
+        }
+    }
+
+    /// Deletes a manifest or blob, as a registry's clean-up would.
+    pub fn delete(&self, digest: &str) {
+        self.content.lock().unwrap().retain(|path, _| !path.ends_with(digest));
     }
 
     pub fn push(&self, site: &Site, rest: &str) -> crate::support::Run {
