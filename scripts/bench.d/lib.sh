@@ -38,7 +38,24 @@ medians() {
 time_beside() {
   [[ -n ${BESIDE:-} ]] || return 0
   local arguments=("${@/#"$STOWAGE"/"$BESIDE"}")
-  STOWAGE=$BESIDE time_once "$WORK/record-beside" "${arguments[@]}"
+  with_other_build time_once "$WORK/record-beside" "${arguments[@]}"
+}
+
+# with_other_build COMMAND...: runs it with $BESIDE as $STOWAGE. That build has stores of its own,
+# since it may not read the other's format.
+with_other_build() {
+  swap_stores
+  STOWAGE=$BESIDE "$@"
+  swap_stores
+}
+
+swap_stores() {
+  local name
+  for name in store far; do
+    [[ ! -e $name ]] || mv "$name" "$name.swapping"
+    [[ ! -e $name.beside ]] || mv "$name.beside" "$name"
+    [[ ! -e $name.swapping ]] || mv "$name.swapping" "$name.beside"
+  done
 }
 
 # row_beside: how $TOOK and $PEAK compare with what time_beside has measured.

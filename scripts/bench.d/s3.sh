@@ -3,8 +3,8 @@
 here=$(realpath "$(dirname "$0")")
 # shellcheck source=scripts/bench.d/lib.sh
 source "$here/lib.sh"
-# shellcheck source=scripts/interop.d/seaweed.bash
-source "$here/../interop.d/seaweed.bash"
+# shellcheck source=scripts/interop.d/s3-services.bash
+source "$here/../interop.d/s3-services.bash"
 
 ulimit -n 8192
 start_seaweed

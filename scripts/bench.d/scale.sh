@@ -33,11 +33,15 @@ step import 'discard far' "$STOWAGE" import --store far bundle.tar
 step diff : "$STOWAGE" diff store far
 step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
 
-for count in 1000 10000; do cp "$WORK/$count"/{store/index.json,requirements/stowage.lock} "$WORK/$count"; done
-restore() { cp index.json store/ && cp stowage.lock requirements/ && quietly stowage gc; }
+# save_state and put_back STORE: let each run start from the same index, as if nothing had come after it.
+save_state() { cp store/index.json store/saved.json && cp far/index.json far/saved.json && cp requirements/stowage.lock .; }
+put_back() { cp "$1/saved.json" "$1/index.json" && rm -rf "$1/stowage-head"; }
+for count in 1000 10000; do cd "$WORK/$count" && save_state; done
+[[ -z $BESIDE ]] || with_other_build save_state
+restore() { put_back store && cp stowage.lock requirements/ && quietly stowage gc; }
 step "adding one image" restore "$STOWAGE" download -r one.txt --lock one.lock
 step "adding one image to the list" 'restore; cp one.txt requirements/' "$STOWAGE" download
-step remove 'cp index.json far/' "$STOWAGE" remove --store far '*'
+step remove 'put_back far' "$STOWAGE" remove --store far '*'
 
 # shellcheck disable=SC2016 # The inner shell expands these.
 step "serve, until it answers" : bash -ec 'coproc { exec "$STOWAGE" serve --listen 127.0.0.1:0; }

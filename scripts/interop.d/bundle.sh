@@ -68,7 +68,7 @@ pass "openssl's keys sign a bundle, and openssl verifies it"
 
 quietly stowage export -o part --split 500KB --sign ed.key
 quietly stowage import part.* --verify-key ed.pub --store far
-cmp store/index.json far/index.json
+cmp <(jq .manifests store/index.json) <(jq .manifests far/index.json)
 cat part.* >joined.tar
 same "the index in the joined parts" "$(raw_digest "oci-archive:joined.tar:$up/team/app:v1")" "$app"
 start_serve far --store far
@@ -94,8 +94,9 @@ pass "after export --split and import, containerd, crane, oras, curl, helm, apt 
 quietly stowage diff far stowage.lock --exit-code
 same "the reasons for the package" "$(stowage list --store far --why tool --json | jq '.why | length')" 2
 same "what is unlisted" "$(stowage gc --store far --unlisted -r images.yml -r rest.yml --yes --json | jq -c .removed)" '[]'
+quietly stowage lock -r images.yml --lock images.lock
 same "the kinds that go with a list" \
-  "$(stowage gc --store far --unlisted -r images.yml --dry-run --json | jq -r '[.removed[].kind] | unique | join(" ")')" \
+  "$(stowage gc --store far --unlisted -r images.yml --lock images.lock --dry-run --json | jq -r '[.removed[].kind] | unique | join(" ")')" \
   'deb file image referrer rpm'
 pass "diff, list --why and gc --unlisted know every kind"
 

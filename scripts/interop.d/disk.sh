@@ -53,12 +53,13 @@ for name in $(seq 200); do
   echo "$FILES/$name.txt"
 done >many.txt
 quietly stowage download -r many.txt --store small/store
+quietly stowage lock -r old.txt --lock old.lock
 held() { stowage list --store small/store --json | jq '.artifacts | length'; }
 leave 0 0
 quietly stowage remove --store small/store "$FILES/1*"
 same "what remove leaves" "$(held)" 91
 leave 0 0
-quietly stowage gc --unlisted --yes -r old.txt --store small/store
+quietly stowage gc --unlisted --yes -r old.txt --lock old.lock --store small/store
 same "what gc --unlisted leaves" "$(held)" 1
 quietly stowage verify --store small/store
 quietly stowage history --check --store small/store

@@ -7,7 +7,7 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use crate::jobs::bundle::export::{self, Options, Report};
 use crate::jobs::bundle::patch::Effort;
 use crate::jobs::bundle::{SigningKey, listed};
-use crate::jobs::upkeep::imported::Claim;
+use crate::jobs::needs::claim::{self, Claim, DEFAULT_LABEL};
 use crate::model::reference::is_tag;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
@@ -75,7 +75,7 @@ enum Patch {
 
 impl Args {
     fn listed(&self, store: &Store, console: &Console) -> Result<(Vec<Artifact>, Claim)> {
-        let label = self.label.as_deref().map_or("default", str::trim);
+        let label = self.label.as_deref().map_or(DEFAULT_LABEL, str::trim);
         if !is_tag(label) {
             return Err(
                 Error::invalid("a label is 1 to 128 letters, digits, `_`, `.` and `-`").context("--label")
@@ -83,11 +83,14 @@ impl Args {
         }
         let lists = self.lists.load(console)?;
         let selection = self.lists.selection(&self.choice, &lists)?;
-        if self.label.is_none() && selection.components.len() + selection.distros.len() > 0 {
-            console.warn("this part of the lists replaces the far side's whole need; --label gives it a name of its own");
-        }
         let locks = self.lists.locks(self.lock.as_deref(), &lists, &selection)?;
-        super::block_on(listed::choose(store, (lists, selection, locks), label.into(), console))
+        let fingerprint = claim::lists_fingerprint(&self.lists.paths(), self.lists.builtin, &selection);
+        super::block_on(listed::choose(
+            store,
+            (lists, selection, locks),
+            (label.into(), fingerprint),
+            console,
+        ))
     }
 }
 

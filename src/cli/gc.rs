@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use crate::jobs::needs::listed::Listed;
 use crate::jobs::upkeep::gc::{self, Options, Report};
-use crate::jobs::upkeep::imported::Imported;
-use crate::jobs::upkeep::listing::{Entry, Listing};
-use crate::jobs::upkeep::unlisted::unlisted;
+use crate::jobs::upkeep::prune::Scope;
 use crate::kinds::common::entries::want::Selection;
-use crate::store::{Artifact, Store, View};
+use crate::store::View;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, size};
 
@@ -32,6 +31,18 @@ pub struct Args {
     /// With --unlisted, keep what the imported bundles say is needed, in place of lists and a lock
     #[arg(long, requires = "unlisted")]
     imported: bool,
+
+    /// With --imported, also drop what no need has ever named
+    #[arg(long, requires = "imported")]
+    all: bool,
+
+    /// Go on although what this glob matches is needed and missing; repeatable
+    #[arg(long, value_name = "GLOB")]
+    ignore: Vec<String>,
+
+    /// Go on although a repair could not bring everything back, or an older index was put back
+    #[arg(long)]
+    accept_loss: bool,
 
     #[command(flatten)]
     lists: ListFlags,
@@ -57,13 +68,6 @@ pub struct Args {
     choice: ChoiceFlags,
 }
 
-#[derive(serde::Serialize)]
-struct Document<'a> {
-    removed: &'a [Entry],
-    #[serde(flatten)]
-    freed: &'a Report,
-}
-
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     let ChoiceFlags { arch, component, distro } = &args.choice;
     if args.unlisted
@@ -75,33 +79,46 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         .hint("leave them out, also as STOWAGE_* variables; `stowage remove` drops things by name"));
     }
     let store = args.store.store.existing()?;
-    let drop = if args.unlisted { choose(&store, &args, console)? } else { Vec::new() };
-    let removed = Listing::of(&store, drop.clone()).artifacts;
-    let command = if args.imported { "gc --unlisted --imported" } else { "gc --unlisted" };
-    let mut options =
-        Options { drop, command, drop_rollback: args.unlisted || args.drop_rollback, dry_run: true };
-    let mut rows = if removed.is_empty() { String::new() } else { super::list::entries(&removed) };
-    if args.unlisted && !args.yes && !args.dry_run {
+    if args.unlisted {
+        args.lists.refuse_beside_imported(args.imported, args.lock.is_some())?;
+    }
+    let read_lists = |view: &View| {
+        let lists = args.lists.load(console)?;
+        let locks = |selection: &Selection| args.lists.locks(args.lock.as_deref(), &lists, selection);
+        super::block_on(Listed::read(view, &lists, locks))
+    };
+    let (scope, command) = match (args.unlisted, args.imported, args.all) {
+        (false, ..) => (Scope::DeletedPushes, "gc"),
+        (true, false, _) => (Scope::Unlisted(&read_lists), "gc --unlisted"),
+        (true, true, false) => (Scope::FormerlyNeeded, "gc --unlisted --imported"),
+        (true, true, true) => (Scope::Unneeded, "gc --unlisted --imported --all"),
+    };
+    let mut options = Options {
+        scope,
+        command: format!("{command}{}", if args.accept_loss { " --accept-loss" } else { "" }),
+        agreed: None,
+        ignore: &args.ignore,
+        drop_rollback: args.unlisted || args.drop_rollback,
+        accept_loss: args.accept_loss,
+        dry_run: true,
+    };
+    // The store is not locked while the user thinks, so the real run decides again.
+    let asks = args.unlisted && !args.yes && !args.dry_run;
+    if asks {
         let would = gc::collect(&store, &options, console)?;
-        if !removed.is_empty() || would.drops_rollback {
-            confirm(&(std::mem::take(&mut rows) + &text(&would, removed.len())))?;
+        if !would.removed.is_empty() || would.drops_rollback {
+            confirm(&(rows(&would) + &text(&would)))?;
         }
+        options.drop_rollback = would.drops_rollback;
+        options.agreed = Some(would.identities);
     }
     options.dry_run = args.dry_run;
     let report = gc::collect(&store, &options, console)?;
-    console.result(true, &Document { removed: &removed, freed: &report }, || {
-        rows + &text(&report, removed.len())
-    })
+    console.result(true, &report, || if asks { text(&report) } else { rows(&report) + &text(&report) })
 }
 
-fn choose(store: &Store, args: &Args, console: &Console) -> Result<Vec<Artifact>> {
-    args.lists.refuse_beside_imported(args.imported, args.lock.is_some())?;
-    if args.imported {
-        return Imported::read_some(store)?.unneeded(&View::read(store.clone())?);
-    }
-    let lists = args.lists.load(console)?;
-    let locks = |selection: &Selection| args.lists.locks(args.lock.as_deref(), &lists, selection);
-    super::block_on(unlisted(store, &lists, locks, console))
+fn rows(report: &Report) -> String {
+    if report.removed.is_empty() { String::new() } else { super::list::entries(&report.removed) }
 }
 
 fn confirm(what: &str) -> Result<()> {
@@ -119,7 +136,8 @@ fn confirm(what: &str) -> Result<()> {
     }
 }
 
-fn text(report: &Report, removed: usize) -> String {
+fn text(report: &Report) -> String {
+    let removed = report.removed.len();
     let (drop, free) = if report.dry_run { ("Would drop", "Would free") } else { ("Dropped", "Freed") };
     let dropped = [
         (removed > 0).then(|| count(removed, "artifact")),
@@ -129,6 +147,12 @@ fn text(report: &Report, removed: usize) -> String {
     let mut line =
         if dropped.is_empty() { String::new() } else { format!("{drop} {}. ", dropped.join(" and ")) };
     line += &format!("{free} {} ({}).", size(report.size), count(report.blobs, "blob"));
+    if report.kept_as_versions > 0 {
+        line += &format!(
+            " The bucket has versioning, so it keeps the blobs' {} until a lifecycle rule expires noncurrent versions.",
+            size(report.kept_as_versions)
+        );
+    }
     if report.kept_for_rollback > 0 {
         line += &format!(
             " {} stays for `import --rollback`; --drop-rollback frees it.",

@@ -2,8 +2,9 @@
 
 use super::console::Console;
 use super::flags::StoreFlag;
+use crate::model::digest::Digest;
 use crate::store::history::{Entry, History};
-use crate::util::error::Result;
+use crate::util::error::{Class, Error, Result};
 use crate::util::wording::count;
 
 #[derive(clap::Args)]
@@ -14,10 +15,33 @@ pub struct Args {
     /// Exit with 1 unless the history accounts for all that the store holds
     #[arg(long)]
     check: bool,
+
+    /// Exit with 1 unless the history still has the line with this digest, which an earlier audit has noted
+    #[arg(long, value_name = "DIGEST")]
+    noted: Option<String>,
+
+    /// Print each line exactly as it is stored, for checking its digest with other tools
+    #[arg(long, conflicts_with_all = ["check", "noted"])]
+    lines: bool,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let history = args.store.store.existing()?.history()?;
+    let store = args.store.store.existing()?;
+    if args.lines {
+        let lines = String::from_utf8_lossy(&store.history_lines()?.join(&b'\n')).into_owned();
+        return console.print(&lines).map(|()| true);
+    }
+    if let Some(noted) = &args.noted {
+        let parsed = noted.trim().parse::<Digest>();
+        let noted = parsed.map_err(|error| error.context("--noted").with_class(Class::Invalid))?;
+        if !store.history_has(noted)? {
+            return Err(Error::failed(format!("the history of {store} has no line with the digest {noted}"))
+                .hint(
+                    "the history was rewritten, or the store was replaced by an older copy or another store",
+                ));
+        }
+    }
+    let history = store.history()?;
     console.result(!args.check || history.gaps.is_empty(), &history, || text(&history))
 }
 

@@ -2,7 +2,7 @@
 
 use super::console::Console;
 use super::flags::StoreFlag;
-use crate::jobs::upkeep::imported;
+use crate::jobs::needs::imported;
 use crate::jobs::upkeep::listing::Listing;
 use crate::jobs::upkeep::remove::{self, Options};
 use crate::util::error::Result;

@@ -25,7 +25,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.repair {
         verify::repair(&store, &mut report, console)?;
     }
-    console.result(report.ok(), &report, || text(&report))
+    let has_lost = args.repair && report.loss.is_some();
+    console.result(report.ok() && !has_lost, &report, || text(&report))
 }
 
 fn text(report: &Report) -> String {
@@ -37,6 +38,7 @@ fn text(report: &Report) -> String {
     }
     let (blobs, artifacts) = (count(report.blobs, "blob"), count(report.artifacts, "artifact"));
     let verdict = match report.problems.len() {
+        0 if report.loss.is_some() => "those are whole".to_owned(),
         0 => "all is well".to_owned(),
         problems => count(problems, "problem"),
     };
@@ -47,6 +49,12 @@ fn text(report: &Report) -> String {
         lines.push(
             "Download or import again to restore what is missing, or `stowage remove` what needs it.".into(),
         );
+    }
+    if let Some(loss) = &report.loss {
+        lines.push(format!(
+            "The store may lack some of what it was given: {loss}. Download or import again all that it should \
+             hold. `gc` deletes nothing until you run it with --accept-loss."
+        ));
     }
     lines.join("\n")
 }

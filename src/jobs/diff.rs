@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::bundle::peek;
 use crate::kinds;
-use crate::kinds::common::description::{Address, Pinned};
+use crate::kinds::common::description::Pinned;
 use crate::kinds::common::lock::document::Lock;
-use crate::model::digest::{Checksum, Digest};
+use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Graph, Index, Kind, Role, Store};
@@ -150,8 +150,7 @@ impl Content {
             (Self::Held(held), Self::Pinned(pin)) | (Self::Pinned(pin), Self::Held(held))
                 if held.payload.is_some() =>
             {
-                let checked = || kinds::of(held.kind).describe(held, &Address::default()).checked;
-                pin.checksum == Some(Checksum::Sha256(held.digest())) || pin.checksum == checked()
+                kinds::has_pinned_payload(held, pin)
             }
             // A lock pins upstream's index, of which a store may hold any part.
             (Self::Held(held), Self::Pinned(pin)) | (Self::Pinned(pin), Self::Held(held)) => {

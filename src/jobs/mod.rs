@@ -3,10 +3,13 @@
 pub mod bundle;
 pub mod diff;
 pub mod download;
+pub mod needs;
 pub mod node_config;
 pub mod preflight;
 pub mod push;
 pub mod record;
 pub mod scan;
 pub mod serve;
+#[cfg(test)]
+mod tests;
 pub mod upkeep;

@@ -14,6 +14,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
+use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Error, Result};
@@ -102,6 +103,13 @@ pub trait ArtifactKind: Sync {
 pub fn of(record: Kind) -> &'static dyn ArtifactKind {
     let found = ALL.into_iter().find(|kind| kind.records().contains(&record));
     found.unwrap_or_else(|| unreachable!("every record has a kind"))
+}
+
+/// Whether a record is one blob, and that is the one which `pin` names.
+pub fn has_pinned_payload(held: &Artifact, pin: &Pinned) -> bool {
+    let checked = || of(held.kind).describe(held, &Address::default()).checked;
+    held.payload.is_some()
+        && (pin.checksum == Some(Checksum::Sha256(held.digest())) || pin.checksum == checked())
 }
 
 /// [`ArtifactKind::pin_keys`] of every kind, and of what `manifests:` names by URL.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Meta};
@@ -46,6 +48,17 @@ pub enum Namespace {
     Flat,
 }
 
+impl Namespace {
+    /// What the names of all versions of one thing have in common: a repository, or a name without its numbers.
+    pub fn family(self, name: &str) -> String {
+        #[allow(clippy::unwrap_used, reason = "the pattern is constant, and tested")]
+        static VERSION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\d[[:alnum:]]*([.+~:%-][[:alnum:]]+|_\d+)*").unwrap());
+        let reference = (self == Self::Registry).then(|| name.parse::<Reference>().ok()).flatten();
+        reference.map_or_else(|| VERSION.replace_all(name, "").into(), |reference| reference.repo())
+    }
+}
+
 /// What a record consists of, and why it is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -65,6 +78,12 @@ pub const KEEPS_DIGEST: Key<bool> = Key::new("keep_digest");
 pub const CODE_IS_FOR: Key<Arch> = Key::new("code");
 /// Its URL has a query and no other is listed for that path, so it also answers without one.
 pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
+
+/// A client has pushed this very content while the store held it already, as mirrored or imported.
+/// So it stays as any push does.
+pub const ALSO_PUSHED: Key<()> = Key::new("also_pushed");
+/// A client has deleted the tag of this push. It answers by digest until `gc`.
+pub const TAG_DELETED: Key<()> = Key::new("tag_deleted");
 
 /// The listed sources that have given its bytes. A record of the first release has none.
 pub const SOURCES: Key<Vec<String>> = Key::new("sources");
@@ -229,6 +248,21 @@ impl Artifact {
             pushed: false,
             meta: Meta::default(),
         }
+    }
+
+    /// Whether a client was told that its push of this content had succeeded.
+    pub fn was_pushed(&self) -> bool {
+        self.pushed || self.meta.has(&ALSO_PUSHED)
+    }
+
+    /// Equal for two records only if they say the same.
+    pub fn identity(&self) -> Digest {
+        Digest::of(&serde_json::to_vec(&(self.root.digest, self)).unwrap_or_default())
+    }
+
+    /// Equal for all versions of one thing.
+    pub fn family(&self) -> (Kind, String) {
+        (self.kind, self.kind.namespace().family(&self.name))
     }
 
     /// Its name, parsed, for the kinds that are served under `/v2/`.

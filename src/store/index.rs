@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Kind};
-use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, OCI_INDEX};
 use crate::util::error::{Code, Error, Result};
 
@@ -14,8 +13,9 @@ pub const LAYOUT_FILE: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
 pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
 
 pub(super) const RESTORE_HINT: &str = "run `stowage verify --repair` to bring back the last good index";
-const FORMAT_VERSION: u32 = 2;
-const FORMAT: &str = "io.stowage.format";
+/// The format of an index that has a store's state. One without it, as in a bundle, has format 1 or 2.
+pub(super) const FORMAT_VERSION: u32 = 3;
+pub(super) const FORMAT: &str = "io.stowage.format";
 const RECORD: &str = "io.stowage.artifact";
 /// Marks the entry that makes an artifact's keeper reachable for other tools.
 const KEEPS: &str = "io.stowage.keeps";
@@ -38,18 +38,25 @@ struct Document {
     manifests: Option<Vec<Descriptor>>,
 }
 
-/// The digest that the history knows an `index.json` by. In a bucket, a broken lock adds a newline to it.
-pub(super) fn digest(bytes: &[u8]) -> Digest {
-    Digest::of(bytes.trim_ascii_end())
+pub(super) type Annotations = BTreeMap<String, String>;
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("the index is damaged: {cause}")).hint(RESTORE_HINT)
+}
+
+pub(super) fn unwritable(cause: serde_json::Error) -> Error {
+    Error::failed(format!("cannot write the index: {cause}"))
 }
 
 impl Index {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let damaged = |cause: serde_json::Error| {
-            Error::failed(format!("the index is damaged: {cause}")).hint(RESTORE_HINT)
-        };
+        Self::parse_with_annotations(bytes).map(|(index, _)| index)
+    }
+
+    pub(super) fn parse_with_annotations(bytes: &[u8]) -> Result<(Self, Annotations)> {
         let document: Document = serde_json::from_slice(bytes).map_err(damaged)?;
-        if let Some(format) = document.annotations.unwrap_or_default().get(FORMAT)
+        let annotations = document.annotations.unwrap_or_default();
+        if let Some(format) = annotations.get(FORMAT)
             && !(1..=FORMAT_VERSION).any(|known| *format == known.to_string())
         {
             let format = crate::util::wording::excerpt(format, 20);
@@ -70,7 +77,7 @@ impl Index {
                 None => index.foreign.push(entry),
             }
         }
-        Ok(index)
+        Ok((index, annotations))
     }
 
     /// The same bytes for the same content, in whatever order it was added.
@@ -79,8 +86,21 @@ impl Index {
     }
 
     /// With annotations of its own, which [`Index::annotations`] reads and [`Index::parse`] passes over.
-    pub fn to_bytes_with(&self, mut annotations: BTreeMap<String, String>) -> Result<Vec<u8>> {
-        let unwritable = |cause: serde_json::Error| Error::failed(format!("cannot write the index: {cause}"));
+    pub fn to_bytes_with(&self, mut annotations: Annotations) -> Result<Vec<u8>> {
+        // The lowest that holds it, since the far side is upgraded last.
+        let format = self.artifacts.iter().map(|artifact| artifact.kind.format()).max().unwrap_or(1);
+        annotations.insert(FORMAT.into(), format.to_string());
+        let document = Document {
+            schema_version: 2,
+            media_type: OCI_INDEX.into(),
+            annotations: Some(annotations),
+            manifests: Some(self.entries()?),
+        };
+        serde_json::to_vec(&document).map_err(unwritable)
+    }
+
+    /// The `manifests` of the OCI index.
+    pub(super) fn entries(&self) -> Result<Vec<Descriptor>> {
         let mut artifacts: Vec<&Artifact> = self.artifacts.iter().collect();
         artifacts.sort_by_key(|artifact| artifact.order());
         let mut manifests = Vec::new();
@@ -98,19 +118,10 @@ impl Index {
             }
         }
         manifests.extend(self.foreign.iter().cloned());
-        // The lowest that holds it, since the far side is upgraded last.
-        let format = self.artifacts.iter().map(|artifact| artifact.kind.format()).max().unwrap_or(1);
-        annotations.insert(FORMAT.into(), format.to_string());
-        serde_json::to_vec(&Document {
-            schema_version: 2,
-            media_type: OCI_INDEX.into(),
-            annotations: Some(annotations),
-            manifests: Some(manifests),
-        })
-        .map_err(unwritable)
+        Ok(manifests)
     }
 
-    pub fn annotations(bytes: &[u8]) -> BTreeMap<String, String> {
+    pub fn annotations(bytes: &[u8]) -> Annotations {
         #[derive(Deserialize)]
         struct Top {
             annotations: BTreeMap<String, String>,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::claims::Claims;
-use super::{Artifact, Index, Namespace, Role, Slot, Store, names};
+use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, names};
 use crate::util::error::Result;
 use crate::util::wording::join;
 
@@ -65,6 +65,9 @@ impl Store {
                 "{} was pushed here, and now names mirrored content; {} still answers",
                 old.name, old.root.digest
             ));
+        }
+        if old.pushed && !new.pushed && old.root == new.root {
+            new.meta.mark(&ALSO_PUSHED);
         }
         let origins: HashSet<_> = new.slots.iter().map(|slot| slot.origin).collect();
         let platform = |slot: &Slot| slot.manifest.platform.as_deref().map(ToString::to_string);

@@ -68,6 +68,10 @@ impl Meta {
         self.0.insert(key.0.to_string(), String::new());
     }
 
+    pub fn remove<T>(&mut self, key: &Key<T>) {
+        self.0.remove(&*key.0);
+    }
+
     /// Adds the facts of `older` that this has no value for.
     pub fn inherit(&mut self, older: &Self) {
         for (key, value) in &older.0 {

@@ -1,13 +1,16 @@
-//! The store: an OCI image layout in which every artifact is reachable from `index.json`.
+//! The store: an OCI image layout in which every artifact, and all that is known of it, is reached from `index.json`.
 //!
 //! [`Store`] only reads, so it works on a read-only copy. All changes go through a [`Writer`].
 
+mod amendment;
 mod arriving;
 mod artifact;
 mod backend;
 mod blob;
 pub mod changes;
 pub mod claims;
+mod commit;
+mod committed;
 mod compose;
 mod graph;
 pub mod hashing;
@@ -15,18 +18,22 @@ pub mod history;
 mod index;
 mod ingest;
 mod journal;
-mod lines;
-mod maintenance;
 mod merge;
 mod meta;
+mod migration;
 pub mod names;
-mod note;
+mod reading;
+mod repair;
 mod service;
 pub mod staging;
+mod state;
+mod sweep;
+#[cfg(test)]
+pub mod tests;
 mod view;
 mod writer;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
@@ -40,22 +47,25 @@ use crate::util::error::{Error, Result};
 use crate::util::sync::Shared;
 use backend::folder::Folder;
 use backend::s3::Bucket;
-use backend::{Backend, INDEX, blob_name};
+use backend::{Backend, INDEX, JOURNAL, blob_name};
 
+pub use amendment::Amendment;
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
-    ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role, SOURCES, Slot,
+    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role,
+    SOURCES, Slot, TAG_DELETED,
 };
-pub use backend::JOURNAL;
 pub use blob::{BlobReader, Version};
+pub use committed::Committed;
 pub use graph::{Blob, Graph};
 pub use hashing::hashing;
 pub use history::Cause;
 pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
-pub use journal::Amendment;
 pub use meta::{Key, Meta};
+pub use reading::{mark_at, side_files};
 pub use staging::Staging;
+pub use state::{Link, Part, StateBlobs};
 pub use view::View;
 pub use writer::Writer;
 
@@ -64,7 +74,7 @@ pub const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or i
 #[derive(Clone)]
 pub struct Store {
     backend: Arc<dyn Backend>,
-    /// The backend, if it is one.
+    /// Set when the backend is S3.
     bucket: Option<Arc<Bucket>>,
     /// Where unfinished blobs and caches are: the backend, if it is a folder.
     folder: Arc<Folder>,
@@ -155,44 +165,12 @@ impl Store {
         *self.ahead.get() = read;
     }
 
-    pub fn index(&self) -> Result<Index> {
-        let ahead = self.ahead.get().take();
-        if let Some((stamp, index)) = ahead
-            && self.stamp()? == Some(stamp)
-        {
-            return Ok(index);
-        }
-        loop {
-            if self.backend.version(JOURNAL)?.is_none() {
-                return Ok(self.read_index()?.0);
-            }
-            let version = self.backend.version(INDEX)?;
-            let mut index = self.read_index()?.0;
-            self.apply_journal(&mut index)?;
-            // Else the journal may have been folded in and deleted after the index was read.
-            if self.backend.version(INDEX)? == version {
-                return Ok(index);
-            }
-        }
-    }
-
-    /// `index.json` alone, with its bytes.
-    fn read_index(&self) -> Result<(Index, Vec<u8>)> {
-        let Some(bytes) = self.read_file(INDEX)? else {
-            return if self.backend.has_blobs()? { Err(self.lost_index()) } else { Ok(Default::default()) };
-        };
-        Ok((Index::parse(&bytes).map_err(|error| error.context(self.backend.shown(INDEX)))?, bytes))
-    }
-
     fn read_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
         self.backend.read(name, u64::MAX)
     }
 
-    /// A file at the top of the layout, as another store is to read it.
+    /// One of the store's files, as another store is to read it.
     pub fn top_file(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        if name == INDEX && self.stamp()?.is_some_and(|stamp| stamp.journal.is_some()) {
-            return self.index()?.to_bytes().map(Some);
-        }
         self.backend.read(name, limit)
     }
 
@@ -205,6 +183,16 @@ impl Store {
     pub fn stamp(&self) -> Result<Option<Stamp>> {
         let journal = self.backend.version(JOURNAL)?;
         Ok(self.backend.version(INDEX)?.map(|index| Stamp { index, journal }))
+    }
+
+    /// Each blob that is not among `except`, with its size.
+    pub fn list_blobs(&self, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>> {
+        self.backend.list_blobs(except)
+    }
+
+    /// The bytes that unfinished runs and repairs have left.
+    pub fn leftover_size(&self) -> Result<u64> {
+        self.backend.leftover_size()
     }
 
     pub fn blob_size(&self, digest: &Digest) -> Option<u64> {
@@ -260,7 +248,7 @@ impl Store {
         let (Ok(path), Ok(root)) = (path.canonicalize(), self.folder.root.canonicalize()) else {
             return false;
         };
-        ["index.json", "oci-layout", "blobs"].iter().any(|own| path.starts_with(root.join(own)))
+        [INDEX, backend::LAYOUT, JOURNAL, "blobs"].iter().any(|own| path.starts_with(root.join(own)))
     }
 
     /// What [`Store::remember`] was given.

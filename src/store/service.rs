@@ -4,7 +4,6 @@
 //! counted here, and whatever draws a conclusion from the store checks the count first.
 
 use super::Store;
-use super::backend::s3::REQUESTS_AT_ONCE;
 use crate::model::digest::Digest;
 use crate::util::error::{Error, Result};
 
@@ -45,7 +44,12 @@ impl Store {
 
     /// How many threads it pays to read small blobs with.
     pub fn readers(&self) -> usize {
-        if self.is_remote() { REQUESTS_AT_ONCE } else { crate::util::sync::cores() }
+        self.backend.readers()
+    }
+
+    /// Whether deleting a blob frees nothing, since the bucket keeps it as an older version.
+    pub fn keeps_versions(&self) -> bool {
+        self.bucket.as_ref().is_some_and(|bucket| bucket.keeps_versions())
     }
 
     /// Where a client can get a blob for a while, with no key of its own.

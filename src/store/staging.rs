@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 
 use super::backend::{Lock, Turn};
-use super::{Ingest, Store, Writer};
+use super::{Ingest, Link, StateBlobs, Store, Writer};
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
 use crate::util::error::{Error, Result};
@@ -253,6 +253,19 @@ impl Staging {
             }
         }
         (self.size, self.in_memory) = (0, 0);
+    }
+}
+
+impl StateBlobs for Staging {
+    /// Tries each place, since the store's own copy may be damaged.
+    fn read_linked(&self, link: &Link) -> Result<Bytes> {
+        let mut places = [&self.waiting].into_iter().chain(&self.source);
+        let found = places.find_map(|place| place.read_linked(link).ok());
+        found.map_or_else(|| self.writer.read_linked(link), Ok)
+    }
+
+    fn stage_linked(&self, bytes: Vec<u8>) -> Link {
+        self.writer.stage_linked(bytes)
     }
 }
 

@@ -5,22 +5,30 @@
 
 use std::sync::Arc;
 
-use super::backend::{INDEX, JOURNAL, LAST_INDEX, LAYOUT, Lock, Turn};
-use super::changes::Changes;
-use super::history::PUSH;
-use super::{Artifact, Cause, Index, LAYOUT_FILE, Store, index};
-use crate::util::error::{Error, Result};
+use super::backend::{INDEX, LAYOUT, Lock, Turn};
+use super::journal::Place;
+use super::{Index, LAYOUT_FILE, Stamp, Store};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use crate::util::sync::Shared;
-
-/// How often an edit starts again because the index changed under it.
-const MAX_COMMITS: usize = 10;
 
 #[derive(Clone)]
 pub struct Writer {
     store: Store,
     pub(super) turn: Arc<dyn Turn>,
     flushing: Arc<Shared<()>>,
+    /// In a bucket: the id of the last sweep that this writer knows to be over; see [`super::sweep`].
+    pub(super) last_sweep: Arc<Shared<Option<u64>>>,
+    /// Set once this writer has added to the journal.
+    pub(super) journal_end: Arc<Shared<Option<JournalEnd>>>,
+}
+
+/// The journal as a writer has left it.
+#[derive(Clone)]
+pub(super) struct JournalEnd {
+    pub stamp: Stamp,
+    pub length: u64,
+    pub next: Place,
 }
 
 impl std::ops::Deref for Writer {
@@ -34,12 +42,12 @@ impl std::ops::Deref for Writer {
 impl Writer {
     /// Opens a store to add to it, making it if need be.
     pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(store, Lock::Adding, reporter)?.with_index(reporter)
+        Self::take_turn(store, Lock::Adding, reporter)?.made_ready(reporter)
     }
 
     /// Opens a store to delete blobs from it, once no other writer is left.
     pub fn exclusive(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(store, Lock::Deleting, reporter)?.with_index(reporter)
+        Self::take_turn(store, Lock::Deleting, reporter)?.made_ready(reporter)
     }
 
     pub(super) fn take_turn(store: &Store, lock: Lock, reporter: &dyn Reporter) -> Result<Self> {
@@ -49,6 +57,8 @@ impl Writer {
             store: Store { sound: Some(Arc::default()), ..store.fresh() },
             turn,
             flushing: Arc::default(),
+            last_sweep: Arc::default(),
+            journal_end: Arc::default(),
         })
     }
 
@@ -56,28 +66,33 @@ impl Writer {
         self.turn.confirm()
     }
 
-    /// Starts a new store's index. Blobs that have lost theirs get the last good one, or no writer.
-    fn with_index(self, reporter: &dyn Reporter) -> Result<Self> {
-        let exists = |name| self.backend.version(name).map(|version| version.is_some());
-        if !exists(INDEX)? || !exists(LAYOUT)? {
-            let _alone = self.lock_index()?;
-            self.backend.replace(LAYOUT, LAYOUT_FILE.as_bytes())?;
-            match (exists(INDEX)?, self.backend.has_blobs()?) {
-                (true, _) => {}
-                (false, false) => self.write_index(&Index::default().to_bytes()?)?,
-                (false, true) if self.restore_index(reporter)? => {}
-                (false, true) => return Err(self.lost_index()),
-            }
-        }
+    fn made_ready(self, reporter: &dyn Reporter) -> Result<Self> {
+        self.ensure_index(reporter)?;
+        self.wait_for_sweep(reporter)?;
         Ok(self)
     }
 
-    /// Replaces the index, whatever it is.
-    pub(super) fn write_index(&self, bytes: &[u8]) -> Result<()> {
-        self.confirm()?;
-        self.backend.replace(INDEX, bytes)?;
-        self.backend.back_up(bytes);
-        Ok(())
+    /// Starts a new store's index. Blobs that have lost theirs get the last good one, or no writer.
+    fn ensure_index(&self, reporter: &dyn Reporter) -> Result<()> {
+        let exists = |name| self.backend.version(name).map(|version| version.is_some());
+        if exists(INDEX)? && exists(LAYOUT)? {
+            return Ok(());
+        }
+        let alone = self.lock_index()?;
+        self.backend.replace(LAYOUT, LAYOUT_FILE.as_bytes())?;
+        // Asked first, since another writer makes the index before it adds a blob.
+        let has_blobs = self.backend.has_blobs()?;
+        if exists(INDEX)? {
+            return Ok(());
+        }
+        if !has_blobs {
+            // If another writer comes first, its index does as well.
+            return self.backend.commit(&Index::default().to_bytes()?, None).map(drop);
+        }
+        if self.good_copy_of_index()?.is_none() {
+            return Err(self.lost_index());
+        }
+        self.repair_state_alone(&*alone, reporter)
     }
 
     pub(super) fn lock_index(&self) -> Result<Box<dyn Turn>> {
@@ -97,101 +112,15 @@ impl Writer {
         Ok(())
     }
 
-    /// Changes the index in one step, with no other writer in between. If `change` fails or
-    /// changes nothing, `index.json` is not touched. If the index turns out to have been replaced
-    /// meanwhile, `change` runs again on the new one.
-    pub fn edit<T>(&self, cause: &Cause, mut change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
-        self.edit_noting(cause, |_, index| Ok((change(index)?, None)))
-    }
-
-    /// [`Writer::edit`], for a change that makes the index smaller. It may use the room that is set aside.
-    pub fn edit_to_free<T>(&self, cause: &Cause, change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
+    /// Lets the next commit use the room that is set aside, so that it can free a full disk.
+    pub fn release_room(&self) {
         self.folder.release_room();
-        self.edit(cause, change)
     }
 
-    /// [`Writer::edit`], where `change` also gets the index as it was, and may give a new rollback note.
-    pub fn edit_noting<T>(
-        &self,
-        cause: &Cause,
-        change: impl FnMut(&Index, &mut Index) -> Result<(T, Option<Vec<u8>>)>,
-    ) -> Result<T> {
-        let alone = self.lock_index()?;
-        let edited = self.catch_up(&*alone).and_then(|()| self.commit(&*alone, cause, change));
-        self.reserve_room();
-        edited
-    }
-
-    /// Brings the pushes of the journal into `index.json`.
-    pub fn fold(&self) -> Result<()> {
-        self.catch_up(&*self.lock_index()?).inspect(|()| self.reserve_room())
-    }
-
-    fn reserve_room(&self) {
+    pub(super) fn reserve_room(&self, state_size: u64) {
         if !self.is_remote() {
-            self.folder.reserve_room();
+            self.folder.reserve_room(state_size);
         }
-    }
-
-    /// Finishes what earlier writers have left for the next edit.
-    fn catch_up(&self, alone: &dyn Turn) -> Result<()> {
-        self.settle_note()?;
-        if self.backend.version(JOURNAL)?.is_none() {
-            return Ok(());
-        }
-        self.commit(alone, &Cause::command(PUSH), |_, index| Ok((self.apply_journal(index)?, None)))?;
-        self.backend.delete(JOURNAL)
-    }
-
-    fn commit<T>(
-        &self,
-        alone: &dyn Turn,
-        cause: &Cause,
-        mut change: impl FnMut(&Index, &mut Index) -> Result<(T, Option<Vec<u8>>)>,
-    ) -> Result<T> {
-        for _ in 0..MAX_COMMITS {
-            let version = self.backend.version(INDEX)?;
-            let (mut index, before) =
-                self.read_index().map(|(index, bytes)| (index, index::digest(&bytes)))?;
-            let was = index.clone();
-            let (result, note) = self.surely(|| change(&was, &mut index))?;
-            self.flush()?;
-            let bytes = index.to_bytes()?;
-            // Another tool, or a mount without locks, lets a second writer in.
-            if self.backend.version(INDEX)? != version {
-                continue;
-            }
-            // After the index was read: whoever takes a lock away from here on changes its version too.
-            self.confirm().and_then(|()| alone.confirm())?;
-            let after = index::digest(&bytes);
-            if after != before || cause.always {
-                self.log(cause, Changes::in_full(&was, &index), before, after)?;
-            }
-            let has_note = note.is_some();
-            if after != before || has_note {
-                self.backend.sync_blobs()?;
-                let proposed = note.map_or(Ok(()), |note| self.propose_note(&note, after));
-                let committed = proposed.and_then(|()| self.backend.commit(&bytes, version.as_ref()));
-                if has_note {
-                    // Left undone, this is done by the next edit.
-                    let _ = self.settle_note();
-                }
-                if !committed? {
-                    continue;
-                }
-            }
-            if after != before || self.backend.version(LAST_INDEX)?.is_none() {
-                self.backend.back_up(&bytes);
-            }
-            return Ok(result);
-        }
-        Err(Error::failed(format!("the index of {} keeps changing", self.store))
-            .hint("stop whatever else writes to the store, and run again"))
-    }
-
-    /// Adds artifacts whose blobs are all in the store or staged; see [`Store::merge`].
-    pub fn add(&self, cause: &Cause, artifacts: &[Artifact]) -> Result<Vec<String>> {
-        self.edit(cause, |index| self.merge(index, artifacts.to_vec()))
     }
 }
 
@@ -199,6 +128,7 @@ impl Writer {
 mod tests {
     use super::*;
     use crate::model::manifest::Descriptor;
+    use crate::store::Cause;
     use crate::util::progress::Silent;
 
     #[test]
@@ -208,7 +138,7 @@ mod tests {
         let [theirs, ours] = ["theirs", "ours"].map(|name| Descriptor::of("", name.as_bytes()));
         let mut other = Some(Index { foreign: vec![theirs.clone()], ..Index::default() });
         let edit = writer.edit(&Cause::default(), |index| {
-            other.take().map(|other| writer.write_index(&other.to_bytes()?)).transpose()?;
+            other.take().map(|other| writer.backend.replace(INDEX, &other.to_bytes()?)).transpose()?;
             index.foreign.push(ours.clone());
             Ok(())
         });

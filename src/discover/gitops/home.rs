@@ -33,6 +33,12 @@ impl Home {
         self.remotes.contains(&identity(url))
     }
 
+    /// Where the start is, in a form that is the same in every checkout: the first remote, and the path.
+    pub fn place_in_remote(&self) -> Option<String> {
+        let path = self.start.strip_prefix(self.top.as_ref()?).ok()?;
+        Some(format!("{} {}", self.remotes.first()?, path.display()))
+    }
+
     /// The folder that `path` starts from: the work tree's top, or else the nearest that has that path.
     pub fn top_for(&self, path: &str) -> &Path {
         let has = |folder: &&Path| folder.join(path.trim_start_matches('/')).exists();

@@ -29,6 +29,7 @@ use attempt::{Attempt, Output, Patience, Went, unknown};
 use entrances::Entrance;
 use resources::{Id, Lineage, Resource, Resources};
 
+pub use home::Home;
 pub use outcome::{Cause, Declared, Followed, Need, Problem, Rendered, Renders, Step};
 pub use release::{Release, Values};
 pub use roots::{Root, Roots};

@@ -1,15 +1,12 @@
 //! Which blobs of the far side a new blob is likely to have much in common with.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::patch::MAX_BASES;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Kind, Store};
+use crate::store::{Artifact, Store};
 
 /// A smaller blob saves less than its patch's entries cost.
 const MIN_SIZE: u64 = 4 << 10;
@@ -22,17 +19,6 @@ const NEIGHBOURS: usize = 50;
 pub struct Candidate {
     pub blob: Descriptor,
     pub bases: Vec<Descriptor>,
-}
-
-/// What the versions of one thing have in common: a repository, or a name without its version numbers.
-fn family(artifact: &Artifact) -> (Kind, String) {
-    #[allow(clippy::unwrap_used, reason = "the pattern is constant, and tested")]
-    static VERSION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\d[[:alnum:]]*([.+~:%-][[:alnum:]]+|_\d+)*").unwrap());
-    let name = artifact
-        .reference()
-        .map_or_else(|| VERSION.replace_all(&artifact.name, "").into(), |name| name.repo());
-    (artifact.kind, name)
 }
 
 /// The blobs of each of its builds.
@@ -56,9 +42,9 @@ pub fn choose(
     far: &HashSet<Digest>,
 ) -> Vec<Vec<Candidate>> {
     let mut families = BTreeMap::<_, (Vec<&Artifact>, Vec<&Artifact>)>::new();
-    new.iter().for_each(|artifact| families.entry(family(artifact)).or_default().0.push(artifact));
+    new.iter().for_each(|artifact| families.entry(artifact.family()).or_default().0.push(artifact));
     held.iter().for_each(|artifact| {
-        families.get_mut(&family(artifact)).into_iter().for_each(|(_, all)| all.push(artifact))
+        families.get_mut(&artifact.family()).into_iter().for_each(|(_, all)| all.push(artifact))
     });
     let mut seen = HashSet::new();
     let of_family = |(new, all): (Vec<&Artifact>, Vec<&Artifact>)| {
@@ -139,10 +125,11 @@ fn bases(blob: &Descriptor, build: &[Descriptor], versions: &[&Build<'_>]) -> Ve
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::Kind;
 
     #[test]
     fn versions_of_one_thing_are_one_family() {
-        let of = |kind, name: &str| family(&Artifact::new(kind, name, Descriptor::of("", b"")));
+        let of = |kind, name: &str| Artifact::new(kind, name, Descriptor::of("", b"")).family();
         for (kind, old, new, other) in [
             (Kind::Image, "quay.io/a/b:v1", "quay.io/a/b:stable", "quay.io/a/c:v1"),
             (

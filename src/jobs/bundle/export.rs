@@ -13,7 +13,7 @@ use super::output::Output;
 use super::patch::Effort;
 use super::patcher::{self, Patches};
 use super::{SigningKey, bases, check, parts, peek};
-use crate::jobs::upkeep::imported::Claim;
+use crate::jobs::needs::claim::Claim;
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::part;
 use crate::kinds::common::entries::want::Selection;

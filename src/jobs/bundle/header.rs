@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::importer::Key;
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
-use crate::jobs::upkeep::imported::Claim;
+use crate::jobs::needs::claim::Claim;
 use crate::model::digest::Digest;
 use crate::model::reference::is_tag;
 use crate::store::staging::COPY_AGAIN;
-use crate::store::{Artifact, Index, JOURNAL, Store};
+use crate::store::{Artifact, Index, Store, side_files};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::size;
 
@@ -128,7 +128,7 @@ pub struct Contents {
 impl HeaderFiles {
     pub fn of_store(store: &Store) -> Result<Self> {
         let mut header_files = Self::default();
-        for name in NAMES {
+        for name in side_files().chain(NAMES) {
             if let Some(bytes) = store.top_file(name, MAX_SIZE)? {
                 header_files.take(name, bytes.len() as u64, || Ok(bytes))?;
             }
@@ -139,7 +139,7 @@ impl HeaderFiles {
     /// Which of these files an entry is. A tar of a folder has that folder's name ahead of it.
     pub fn name_of(entry: &str) -> Option<&'static str> {
         let name = entry.split_once('/').map_or(entry, |(_, below)| below);
-        NAMES.into_iter().chain([JOURNAL]).find(|known| [name, entry].contains(known))
+        NAMES.into_iter().chain(side_files()).find(|known| [name, entry].contains(known))
     }
 
     pub fn take(
@@ -180,9 +180,7 @@ impl HeaderFiles {
         };
         let Some(header) = self.get(HEADER).map(Header::parse).transpose()? else {
             let index = self.get(INDEX).map(|bytes| parse(INDEX, bytes)).transpose()?;
-            let mut index = index.unwrap_or_default();
-            index.apply_journal(self.get(JOURNAL).unwrap_or_default());
-            return Ok(Contents { header: None, index, claim: None });
+            return Ok(Contents { header: None, index: index.unwrap_or_default(), claim: None });
         };
         let checked = |name: &str, digest: Digest| match self.get(name) {
             Some(bytes) if Digest::of(bytes) == digest => Ok(bytes),

@@ -1,5 +1,6 @@
 //! Adds bundles, stores, OCI layouts and `docker save` archives to a store, all or nothing.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::PathBuf;
 
@@ -10,16 +11,17 @@ use super::header::{self, Contents, HeaderFiles};
 use super::importer::{Importer, Options};
 use super::input::{self, Source};
 use super::rebuild;
+use super::settle::{self, Batch, Outcome};
+use super::store_copy::StoreCopy;
 use super::unpack::{self, Unpacked};
 use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
 use crate::compat::oci_layout::{self, Namer};
-use crate::jobs::upkeep::imported::{Claim, Imported, Need, Taken};
-use crate::jobs::upkeep::rollback;
+use crate::jobs::needs::imported::{Need, Taken};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
-use crate::store::changes::{self, Changes};
+use crate::store::changes::Changes;
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
-use crate::store::{Artifact, Blob, Cause, Index, Store, history};
+use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history, mark_at};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -39,79 +41,76 @@ pub fn import(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let mut importer = Importer { store, options, reporter, staging: None };
-    let (mut batches, mut needed, mut claimed) = (Vec::new(), Vec::new(), Vec::new());
-    let mut cause = Cause::command("import");
-    for source in input::sources(paths)? {
-        let loaded = match &source {
-            Source::Store(_, other) => other.surely(|| importer.load(&source)),
-            _ => importer.load(&source),
-        };
-        let Loaded { artifacts, blobs, claim, source } =
-            loaded.map_err(|error| error.context(source.name()))?;
-        claimed
-            .push(claim.map(|claim| Need::new(claim, source.bundle.clone(), artifacts.clone())).transpose()?);
-        cause.sources.push(source);
-        batches.push(artifacts);
-        needed.extend(blobs);
-    }
-    let staging = importer.staging()?;
-    let earlier = claimed.iter().any(Option::is_some).then(|| Imported::read(&staging.writer)).transpose()?;
-    let (mut needs, mut taken) = (earlier.clone(), Vec::new());
-    for (need, source) in claimed.into_iter().zip(&mut cause.sources) {
-        let Some((need, needs)) = need.zip(needs.as_mut()) else { continue };
-        let set = needs.take(need, reporter)?;
-        source.label = set.as_ref().map(|set| set.label.clone());
-        taken.extend(set);
-    }
-    let earlier = earlier.filter(|_| !taken.is_empty());
-    let settled = staging.settle(&needed)?;
-    let writer = &staging.writer;
-    cause.always = settled.blobs > 0 || earlier.is_some();
-    // The need goes first, so that after a kill `preflight --imported` fails until the import has run again.
-    needs.iter().try_for_each(|needs| needs.write(writer))?;
-    let edited = writer.edit_noting(&cause, |before, index| {
-        let mut warnings = Vec::new();
-        for artifacts in &batches {
-            warnings.extend(writer.merge(index, artifacts.clone())?);
-        }
-        let back = changes::reverted(before, index);
-        if !back.is_empty() {
-            let names = crate::util::wording::some_of(&back, 10);
-            warnings.push(format!(
-                "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
-            ));
-        }
-        let note = (before != index || earlier.is_some())
-            .then(|| rollback::note(before, index, earlier.clone()))
-            .transpose()?;
-        Ok(((Changes::between(before, index), warnings), note))
-    });
-    let (changes, warnings) =
-        edited.inspect_err(|_| earlier.iter().for_each(|needs| drop(needs.write(writer))))?;
-
-    warnings.iter().for_each(|warning| reporter.warn(warning));
-    Ok(Report { changes, settled, needs: taken })
+    import_sources(store, &input::sources(paths)?, options, reporter)
 }
 
+/// Like [`import`], from a store that is open already.
+#[cfg(test)]
+pub fn import_store(
+    store: &Store,
+    other: &Store,
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Report> {
+    import_sources(store, &[Source::Store(other.to_string().into(), other.clone())], options, reporter)
+}
+
+fn import_sources(
+    store: &Store,
+    sources: &[Source],
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Report> {
+    let mut importer = Importer { store, options, reporter, staging: None };
+    let mut batches = Vec::new();
+    let mut needed = Vec::new();
+    let mut cause = Cause::command("import");
+    for source in sources {
+        let mut load = || importer.load(source, sources.len() == 1);
+        let loaded = match source {
+            Source::Store(_, other) => other.surely(load),
+            _ => load(),
+        };
+        let loaded = loaded.map_err(|error| error.context(source.name()))?;
+        cause.sources.push(loaded.source);
+        batches.push(loaded.batch);
+        needed.extend(loaded.blobs);
+    }
+    let staging = importer.staging()?;
+    let settled = staging.settle(&needed)?;
+    let writer = &staging.writer;
+    cause.always = settled.blobs > 0;
+    let (Outcome { changes, needs, warnings }, _) = writer
+        .edit_all(&mut cause, |was, next, cause| settle::apply(&batches, (was, next), cause, writer))?;
+    for warning in warnings {
+        reporter.warn(&warning);
+    }
+    Ok(Report { changes, settled, needs })
+}
+
+/// A source that has proved good.
 struct Loaded {
-    artifacts: Vec<Artifact>,
-    /// All that they need.
+    batch: Batch,
+    /// All that it needs.
     blobs: Vec<Digest>,
-    claim: Option<Claim>,
     source: history::Source,
 }
 
 impl Importer<'_> {
-    /// Checks a source and brings its blobs in.
-    fn load(&mut self, source: &Source) -> Result<Loaded> {
-        let (Unpacked { header_files, mut contents, files }, folder) = match source {
+    /// Checks a source and brings its blobs in. A store that is imported `alone` into a new one is restored.
+    fn load(&mut self, source: &Source, alone: bool) -> Result<Loaded> {
+        let (Unpacked { header_files, mut contents, files }, folder, marks) = match source {
             Source::Store(_, store) => {
+                let marks = store.marks()?;
                 let header_files = HeaderFiles::of_store(store)?;
                 let contents = header_files.open(&self.options.keys)?;
-                (Unpacked { header_files, contents, files: Files::default() }, Some(store.clone()))
+                (Unpacked { header_files, contents, files: Files::default() }, Some(store.clone()), marks)
             }
-            _ => (unpack::unpack(self, source)?, None),
+            _ => {
+                let unpacked = unpack::unpack(self, source)?;
+                let marks = unpacked.files.blobs.keys().filter_map(|name| mark_at(name)).collect();
+                (unpacked, None, marks)
+            }
         };
         let saved =
             header_files.get(DOCKER_SAVE_LISTING).filter(|_| folder.is_none() && contents.header.is_none());
@@ -125,6 +124,17 @@ impl Importer<'_> {
         let namer = Namer { given: options.name.as_deref(), source: source.path(), reporter };
         let staging = self.staging()?;
         staging.source = folder;
+        let mut copy = None;
+        if contents.header.is_some() {
+            // What clients have pushed elsewhere says nothing of this store's clients.
+            for artifact in &mut contents.index.artifacts {
+                artifact.meta.remove(&ALSO_PUSHED);
+            }
+        } else if header_files.get(header::INDEX).is_some() {
+            let (state, index) = StoreCopy::read(&header_files, marks, staging)?;
+            copy = Some(state);
+            contents.index = index;
+        }
         let foreign = std::mem::take(&mut contents.index.foreign);
         let adopted = match saved {
             // Docker writes both forms, and only its own is sure to have the names.
@@ -140,18 +150,29 @@ impl Importer<'_> {
             reporter.warn(&format!("{} holds nothing", source.name()));
         }
         rebuild::rebuild(staging, &contents, reporter)?;
-        let blobs = check::whole(staging, &contents, false)?;
+        let mut blobs = check::whole(staging, &contents, false)?;
+        let mut rollback = None;
+        if let Some((note, its_blobs)) =
+            copy.as_ref().filter(|_| alone).and_then(|copy| copy.rollback(staging))
+            && staging.writer.committed()?.is_blank()
+        {
+            let known = HashSet::<Digest>::from_iter(blobs.iter().map(|blob| blob.descriptor.digest));
+            blobs.extend(its_blobs.into_iter().filter(|blob| !known.contains(&blob.descriptor.digest)));
+            rollback = Some(note);
+        }
         if let Some(folder) = staging.source.take() {
             copy_folder(staging, &folder, &contents, &blobs, reporter)?;
         }
         let check = |artifact: &Artifact| check::record(staging, artifact);
         crate::util::sync::try_map(&contents.index.artifacts, staging.writer.readers(), check)?;
         let Contents { index: Index { artifacts, .. }, claim, .. } = contents;
-        let source = describe(source, &header_files, options, &artifacts);
+        let mut source = describe(source, &header_files, options, &artifacts);
+        source.head = copy.as_ref().and_then(|copy| copy.committed.head());
+        let need =
+            claim.map(|claim| Need::new(claim, source.bundle.clone(), artifacts.clone())).transpose()?;
         Ok(Loaded {
-            artifacts,
+            batch: Batch { artifacts, need, copy, rollback },
             blobs: blobs.iter().map(|blob| blob.descriptor.digest).collect(),
-            claim,
             source,
         })
     }
@@ -174,6 +195,7 @@ fn describe(
         signed: files.get(header::SIGNATURE).is_some(),
         signer: key.map(|key| history::Signer { key: key.name.clone(), fingerprint: key.public.fingerprint }),
         label: None,
+        head: None,
         artifacts: artifacts
             .iter()
             .map(|artifact| (artifact.kind, artifact.name.clone(), artifact.digest()))

@@ -1,12 +1,13 @@
 //! What `export --listed` takes: all that the lists need, and only if the store has all of it.
 
 use crate::discover::scan;
+use crate::jobs::needs::claim::Claim;
+use crate::jobs::needs::listed;
 use crate::jobs::preflight::{self, Request};
-use crate::jobs::upkeep::imported::Claim;
-use crate::jobs::upkeep::unlisted;
 use crate::kinds::common::entries::list::{List, Lists};
 use crate::kinds::common::entries::want::Selection;
 use crate::kinds::common::lock::files::LockFiles;
+use crate::model::digest::Digest;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
@@ -17,7 +18,7 @@ use crate::util::wording::some_of;
 pub async fn choose(
     store: &Store,
     (lists, selection, locks): (Lists, Selection, LockFiles),
-    label: String,
+    (label, fingerprint): (String, Digest),
     reporter: &dyn Reporter,
 ) -> Result<(Vec<Artifact>, Claim)> {
     let request = Request {
@@ -33,6 +34,6 @@ pub async fn choose(
         return Err(Error::failed(format!("the store lacks some of what the lists need: {}", some_of(&report.missing, 10)))
             .hint("`stowage preflight --store` says why; run `stowage download`, choose with --arch, or add a waiver"));
     }
-    let artifacts = unlisted::listed(store, &lists, &selection, &locks, reporter).await?;
-    Ok((artifacts, Claim::new(label, report.checked.architectures)))
+    let artifacts = listed::needed_part(store, &lists, &selection, &locks, reporter).await?;
+    Ok((artifacts, Claim::new(label, report.checked.architectures, fingerprint)))
 }

@@ -16,8 +16,10 @@ pub mod patch;
 mod patcher;
 pub mod peek;
 mod rebuild;
+mod settle;
 mod sign;
 mod spool;
+mod store_copy;
 mod stream;
 mod unpack;
 

@@ -4,23 +4,38 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::jobs::upkeep::imported::{Imported, Need};
+use crate::jobs::needs::demand::Demand;
+use crate::jobs::needs::imported::Imported;
 use crate::jobs::upkeep::part;
 use crate::kinds;
-use crate::kinds::common::check::finding::{Problem, Subject};
+use crate::kinds::common::check::finding::Subject;
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::stored::{self, differs, not_stored};
-use crate::kinds::common::entries::plan::Plan;
 use crate::kinds::common::entries::want::Selection;
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Kind, Namespace, Role, View};
-use crate::util::error::{Error, Origin, Result};
+use crate::store::{Artifact, Kind, Namespace, Role, Store, View};
+use crate::util::error::{Error, Result};
 use crate::util::wording::{join, some_of};
 
+/// A store's artifacts and needs, as of one commit.
+pub fn read(store: &Store) -> Result<(View, Imported)> {
+    let committed = store.committed()?;
+    if let Some(loss) = &committed.state.loss {
+        return Err(Error::failed(format!("{store} may have lost some of its needs: {loss}"))
+            .hint("import each label's latest bundle again, and then run `stowage gc --accept-loss`"));
+    }
+    let imported = Imported::read(&committed, store)?;
+    imported.require_some(store)?;
+    Ok((View::new(store.clone(), committed.index.artifacts), imported))
+}
+
 /// Checks all but the images, and returns those of each label, for the kinds' own checks.
-pub fn check(view: &View, selection: &Selection, report: &mut Report) -> Result<Vec<Needs>> {
-    let imported = Imported::read_some(&view.store)?;
+pub fn check(
+    view: &View,
+    imported: &Imported,
+    selection: &Selection,
+    report: &mut Report,
+) -> Result<Vec<Needs>> {
     let known = BTreeSet::from_iter(imported.labels.values().flat_map(|need| need.claim.arches.clone()));
     if let Some(arch) = selection.arches.iter().find(|arch| !known.contains(arch)) {
         return Err(Error::failed(format!(
@@ -29,8 +44,11 @@ pub fn check(view: &View, selection: &Selection, report: &mut Report) -> Result<
         ))
         .hint(format!("import a bundle that `stowage export --listed --arch {arch}` made")));
     }
-    let by_label =
-        imported.labels.values().map(|need| Ok((need, need.artifacts()?))).collect::<Result<Vec<_>>>()?;
+    let by_label = imported
+        .labels
+        .iter()
+        .map(|labelled| Ok((labelled, labelled.1.artifacts()?)))
+        .collect::<Result<Vec<_>>>()?;
     // A component or distro need not be in every label, but must be in one.
     let chosen =
         part::filter(&view.store, by_label.iter().flat_map(|(_, all)| all.clone()).collect(), selection)?;
@@ -39,29 +57,13 @@ pub fn check(view: &View, selection: &Selection, report: &mut Report) -> Result<
     report.checked.against.push("imported needs");
     report.checked.architectures = known.into_iter().filter(is_shown).collect();
     let mut all = Vec::new();
-    for (Need { claim, bundle, .. }, records) in &by_label {
-        let origin = Origin::new(format!("<the need `{}` of {bundle}>", claim.label), 0);
-        let mut plan =
-            Plan { arches: claim.arches.iter().copied().filter(is_shown).collect(), ..Plan::default() };
-        for record in records.iter().filter(|record| chosen.contains(&(record.kind, &record.name))) {
-            let (noun, mut problem) = (kinds::of(record.kind).words().noun, None);
-            if record.kind.role() == Role::Platforms {
-                kinds::want_image_of(record, &origin, &mut plan);
-            } else {
-                problem = answers(view, record).err();
-            }
-            for &arch in plan.arches.iter().filter(|arch| record.suits(**arch)) {
-                if matches!(record.kind.role(), Role::Platforms | Role::Payload) {
-                    report.subjects.insert((noun, record.name.clone(), arch));
-                }
-                problem.iter().for_each(|problem| {
-                    report.fail(&Subject::new(noun, &record.name, arch, &origin), problem.clone())
-                });
-            }
-        }
-        plan.merge_equal()?;
-        all.push(Needs::of(plan));
-        warn_of_rivals(view, &claim.label, records, report);
+    for ((label, need), records) in &by_label {
+        let arches = need.claim.arches.iter().copied().filter(is_shown).collect();
+        let shown = records.iter().filter(|record| chosen.contains(&(record.kind, &record.name)));
+        let demand = Demand::of_bundle(label, need, shown.cloned().collect(), arches)?;
+        demand.answer_records(view, report);
+        all.push(demand.needs);
+        warn_of_rivals(view, label, records, report);
     }
     Ok(all)
 }
@@ -91,7 +93,7 @@ fn warn_of_rivals(view: &View, label: &str, records: &[Artifact], report: &mut R
     for (kind, names) in by_noun {
         let message = format!(
             "clients may take what the need `{label}` does not name, and whether that works was not checked: {}; \
-             `stowage gc --unlisted --imported` drops what no need names",
+             `stowage gc --unlisted --imported --all` drops what no need names",
             some_of(&names, 5)
         );
         report.warn(
@@ -100,21 +102,4 @@ fn warn_of_rivals(view: &View, label: &str, records: &[Artifact], report: &mut R
             message,
         );
     }
-}
-
-fn answers(view: &View, needed: &Artifact) -> Result<(), Problem> {
-    let mut same = view.artifacts.iter().filter(|held| {
-        (held.kind, &held.name, held.digest()) == (needed.kind, &needed.name, needed.digest())
-    });
-    let held = if needed.superseded { same.next() } else { view.held(needed.kind, &needed.name) };
-    let held = held.ok_or_else(|| not_stored("not in the store"))?;
-    if held.digest() != needed.digest() {
-        return Err(differs(needed.digest(), held.digest()));
-    }
-    if let Some(alias) =
-        needed.other_names().difference(&held.other_names()).next().filter(|_| !needed.superseded)
-    {
-        return Err(not_stored(format!("it does not answer as {alias}")));
-    }
-    stored::whole(&view.store, &held.root)
 }

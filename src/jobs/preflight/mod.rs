@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::discover::scan;
+use crate::jobs::needs::imported::Imported;
 use crate::kinds::common::check::finding::{DOWNLOAD, Finding};
 use crate::kinds::common::check::needs::Needs;
 use crate::kinds::common::check::remote::Registry;
@@ -47,7 +48,12 @@ pub struct Request {
 
 /// Without a client, neither the sources nor a registry are asked.
 pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
-    let view = request.store.as_ref().map(|store| View::read(store.existing()?)).transpose()?;
+    let (view, imported) = match request.store.as_ref().map(Store::existing).transpose()? {
+        Some(store) if request.imported => {
+            imported::read(&store).map(|(view, needs)| (Some(view), Some(needs)))?
+        }
+        store => (store.map(View::read).transpose()?, None),
+    };
     let registry = match request.registry.as_ref().zip(client) {
         Some(((address, style), client)) => Some(Registry::connect(client, address, *style).await?),
         None => None,
@@ -63,8 +69,8 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
         registry: registry.as_ref(),
         needs_only: false,
     };
-    if let Some(view) = inputs.view.filter(|_| request.imported) {
-        return of_imported(request, &inputs, view).await;
+    if let Some((view, imported)) = inputs.view.zip(imported) {
+        return of_imported(request, &inputs, view, &imported).await;
     }
     let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
     let (rivals, mut report) = (locks.alternatives(), Report::default());
@@ -109,9 +115,14 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     Ok(report)
 }
 
-async fn of_imported(request: &Request, inputs: &Inputs<'_>, view: &View) -> Result<Report> {
+async fn of_imported(
+    request: &Request,
+    inputs: &Inputs<'_>,
+    view: &View,
+    imported: &Imported,
+) -> Result<Report> {
     let mut report = Report::default();
-    for needs in imported::check(view, &request.selection, &mut report)? {
+    for needs in imported::check(view, imported, &request.selection, &mut report)? {
         check(inputs, &needs, request.deep, &mut report).await;
     }
     for words in kinds::ALL.map(|kind| kind.words()) {

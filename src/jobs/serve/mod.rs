@@ -43,6 +43,8 @@ use listener::Connections;
 use state::App;
 
 pub use log::Log;
+#[cfg(test)]
+pub use push::record as push_record;
 pub use relay::Relay;
 
 #[derive(Default)]

@@ -1,85 +1,211 @@
-//! Frees the blobs that nothing reaches.
+//! Drops what is no longer needed, and frees the blobs that nothing reaches.
+//!
+//! All of it is decided while `gc` has the store to itself, from one reading of what is committed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
+use super::listing::{Entry, Listing};
+use super::prune::{Demands, Scope};
 use super::{reach, rollback};
+use crate::jobs::needs::imported::Imported;
+use crate::jobs::needs::rule;
 use crate::model::digest::Digest;
-use crate::store::{Artifact, Cause, Index, Store, Writer};
+use crate::model::manifest::Descriptor;
+use crate::store::{Artifact, Cause, Committed, Index, Part, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
 
-pub struct Options {
-    /// Artifacts to drop first. A record that has changed since it was chosen stays.
-    pub drop: Vec<Artifact>,
-    /// What the history calls that.
-    pub command: &'static str,
+pub struct Options<'a> {
+    pub scope: Scope<'a>,
+    /// What the history calls this run.
+    pub command: String,
+    /// If the user was asked: the [`Artifact::identity`] of each record that was shown. No other is dropped.
+    pub agreed: Option<HashSet<Digest>>,
+    /// Globs of what may be missing.
+    pub ignore: &'a [String],
     pub drop_rollback: bool,
+    pub accept_loss: bool,
     pub dry_run: bool,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Report {
+    pub removed: Vec<Entry>,
     pub blobs: usize,
-    /// Of those blobs, and of what unfinished runs and repairs left.
+    /// The bytes that are freed: of those blobs, and of what unfinished runs and repairs left.
     pub size: u64,
     /// The bytes that stay only for a rollback.
     pub kept_for_rollback: u64,
+    /// The bytes of deleted blobs that a bucket with versioning still keeps.
+    pub kept_as_versions: u64,
     pub drops_rollback: bool,
     pub dry_run: bool,
+    /// The [`Artifact::identity`] of each removed record.
+    #[serde(skip)]
+    pub identities: HashSet<Digest>,
+}
+
+/// What one run is going to do.
+struct Decision {
+    going: Vec<Artifact>,
+    garbage: BTreeMap<Digest, u64>,
+    leftover_size: u64,
+    kept_for_rollback: u64,
 }
 
 /// Waits until no download, import or push is under way, since each has blobs that nothing reaches yet.
-pub fn collect(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
+pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) -> Result<Report> {
     let writer = (!options.dry_run).then(|| Writer::exclusive(store, reporter)).transpose()?;
-    let dropped: HashSet<Digest> = options.drop.iter().map(rollback::identity).collect();
-    let mut index = store.index()?;
-    let drop_from = |index: &mut Index| {
-        index
-            .artifacts
-            .retain(|artifact| dropped.is_empty() || !dropped.contains(&rollback::identity(artifact)));
-        Ok(())
+    let mut committed = match &writer {
+        Some(writer) => writer.prepare_to_delete(&options.command)?,
+        None => store.committed()?,
     };
-    drop_from(&mut index)?;
-    let needed = reached(store, &index).map_err(|error| {
+    // An old format's state is staged in the handle that has read it.
+    let state_store = writer.as_deref().unwrap_or(store);
+    if let Some(loss) = committed.state.loss.as_ref().filter(|_| !options.accept_loss) {
+        return Err(Error::failed(format!("nothing was dropped or deleted, because {store} may have lost track of some of its blobs: {loss}"))
+            .hint("download or import again all that it should hold, which uses those blobs again; then run `stowage gc --accept-loss`"));
+    }
+    let view = View::new(store.clone(), std::mem::take(&mut committed.index.artifacts));
+    let Decision { going, mut garbage, leftover_size, kept_for_rollback } =
+        store.surely(|| decide(&view, (&committed, state_store), options, reporter))?;
+    drop(view);
+
+    let blobs_size = garbage.values().sum::<u64>();
+    let mut report = Report {
+        identities: going.iter().map(Artifact::identity).collect(),
+        removed: Listing::of(store, going).artifacts,
+        blobs: garbage.len(),
+        size: blobs_size + leftover_size,
+        kept_for_rollback,
+        kept_as_versions: 0,
+        drops_rollback: options.drop_rollback && committed.state.parts.contains_key(&Part::Rollback),
+        dry_run: options.dry_run,
+    };
+    if let Some(writer) = &writer {
+        if !garbage.is_empty() {
+            writer.check_can_delete()?;
+        }
+        // Whatever names a blob goes before the blob does, so that a kill in between loses nothing.
+        if !report.identities.is_empty() || report.drops_rollback || committed.state.loss.is_some() {
+            committed = commit(writer, &committed, &report, &options.command, &mut garbage)?;
+        }
+        writer.delete_blobs(&committed, &Vec::from_iter(garbage.into_keys()))?;
+        writer.clear_leftovers()?;
+    }
+    if store.keeps_versions() {
+        report.size = leftover_size;
+        report.kept_as_versions = blobs_size;
+    }
+    Ok(report)
+}
+
+fn decide(
+    view: &View,
+    (committed, state_store): (&Committed, &Store),
+    options: &Options<'_>,
+    reporter: &dyn Reporter,
+) -> Result<Decision> {
+    let store = &view.store;
+    let imported = Imported::read(committed, state_store)?;
+    let demands = Demands::read(view, &imported, options.scope)?;
+    let rule = demands.rule(view);
+    let mut stays = demands.decide(&rule, (view, &imported), options.scope, reporter)?;
+    if let Some(agreed) = &options.agreed {
+        for (held, stays) in view.artifacts.iter().zip(&mut stays) {
+            *stays = *stays || !agreed.contains(&held.identity());
+        }
+    }
+    let going = Vec::from_iter(rule::chosen(view, &stays, false).cloned());
+
+    let staying = || rule::chosen(view, &stays, true);
+    let mut needed = reached(store, staying, &committed.index.foreign).map_err(|error| {
         error.hint(
             "run `stowage verify --repair` and download or import again, or `stowage remove` what needs it",
         )
     })?;
-    let point = if options.drop_rollback { None } else { rollback::point(store)? };
-    let earlier = point.map(|point| reached(store, &point.before)).transpose().map_err(|error| {
-        error.context("before the last import").hint("`stowage gc --drop-rollback` gives the rollback up")
+    needed.extend(state_blobs(committed, state_store)?);
+    let rollback_note = committed.state.parts.get(&Part::Rollback);
+    let mut for_rollback = HashSet::new();
+    if let Some(note) = rollback_note.filter(|_| options.drop_rollback) {
+        needed.remove(&note.digest);
+    } else if let Some(point) = rollback::point(committed, state_store)? {
+        for_rollback = reached(store, || point.restored(), &[]).map_err(|error| {
+            error.context("before the last import").hint("`stowage gc --drop-rollback` gives the rollback up")
+        })?;
+    }
+    let mut garbage = store.list_blobs(&needed)?;
+    let kept = garbage.extract_if(.., |digest, _| for_rollback.contains(digest));
+    let kept_for_rollback = kept.map(|(_, size)| size).sum();
+    let leftover_size = store.leftover_size()?;
+
+    let drops_rollback = options.drop_rollback && rollback_note.is_some();
+    if !going.is_empty() || !garbage.is_empty() || leftover_size > 0 || drops_rollback {
+        demands.require_met(&rule, view, &stays, options.ignore)?;
+    }
+    Ok(Decision { going, garbage, leftover_size, kept_for_rollback })
+}
+
+/// Commits what `report` says, and brings `garbage` up to date with the state's blobs.
+fn commit(
+    writer: &Writer,
+    decided: &Committed,
+    report: &Report,
+    command: &str,
+    garbage: &mut BTreeMap<Digest, u64>,
+) -> Result<Committed> {
+    writer.release_room();
+    let mut cause = Cause { always: true, ..Cause::command(command) };
+    let ((), committed) = writer.edit_all(&mut cause, |was, next, _| {
+        if was.position() != decided.position() {
+            return Err(Error::failed(format!(
+                "nothing was dropped, because {} has changed meanwhile",
+                **writer
+            ))
+            .hint("stop whatever else writes to the store, and run again"));
+        }
+        next.state.loss = None;
+        if report.drops_rollback {
+            next.state.parts.remove(&Part::Rollback);
+        }
+        if !report.identities.is_empty() {
+            next.index.artifacts.retain(|held| !report.identities.contains(&held.identity()));
+            Imported::read(was, &**writer)?.write(next, &**writer)?;
+        }
+        Ok(())
     })?;
-    let (kept, going): (Vec<_>, Vec<_>) = (store.list_blobs(&needed)?.into_iter())
-        .partition(|(digest, _)| earlier.as_ref().is_some_and(|earlier| earlier.contains(digest)));
-    let report = Report {
-        blobs: going.len(),
-        size: going.iter().map(|(_, size)| size).sum::<u64>() + store.leftover_size()?,
-        kept_for_rollback: kept.iter().map(|(_, size)| size).sum(),
-        drops_rollback: options.drop_rollback && !matches!(rollback::point(store), Ok(None)),
-        dry_run: options.dry_run,
-    };
-    let Some(writer) = writer else { return Ok(report) };
-    // Whatever names a blob goes before the blob does, so that a kill in between loses nothing.
-    if options.drop_rollback {
-        writer.drop_note()?;
+    garbage.extend(decided.state.parts.values().map(|link| (link.digest, link.size)));
+    // A run that was stopped may have left the very blob that this commit has linked to.
+    for digest in state_blobs(&committed, writer)? {
+        garbage.remove(&digest);
     }
-    if !dropped.is_empty() {
-        writer.edit_to_free(&Cause::command(options.command), drop_from)?;
+    Ok(committed)
+}
+
+/// Fails if a segment of the history is unreadable, since the earlier ones would look unused.
+fn state_blobs(committed: &Committed, store: &Store) -> Result<Vec<Digest>> {
+    let linked = committed.linked_blobs(store);
+    match linked.unreadable.into_iter().next() {
+        Some((_, error)) => Err(error.context("nothing was deleted, because the history is unreadable")),
+        None => Ok(linked.all.iter().map(|(link, _)| link.digest).collect()),
     }
-    writer.delete_blobs(going.iter().map(|(digest, _)| *digest))?;
-    Ok(report)
 }
 
 /// Fails if a manifest is unreadable, since what lies below it would look unused.
-fn reached(store: &Store, index: &Index) -> Result<HashSet<Digest>> {
-    let graph = store.walk(index.roots());
+fn reached<'a, Records: Iterator<Item = &'a Artifact>>(
+    store: &Store,
+    records: impl Fn() -> Records,
+    foreign: &'a [Descriptor],
+) -> Result<HashSet<Digest>> {
+    let graph = store.walk(records().flat_map(Artifact::roots).chain(foreign));
     let Some((digest, error)) = graph.unreadable.first() else {
         return Ok(graph.blobs.iter().map(|blob| blob.descriptor.digest).collect());
     };
-    let users = reach::users(index, &[*digest].into(), |blob| store.manifest(&blob.digest));
+    let index = Index { artifacts: records().cloned().collect(), foreign: foreign.into() };
+    let users = reach::users(&index, &[*digest].into(), |blob| store.manifest(&blob.digest));
     let names = some_of(&Vec::from_iter(users.values().flatten()), 5);
     Err(Error::failed(format!(
         "nothing was deleted, because a manifest of {names} is unreadable: {}",

@@ -2,14 +2,13 @@
 
 pub mod cyclonedx;
 pub mod gc;
-pub mod imported;
 pub mod inventory;
 pub mod listing;
 pub mod part;
 pub mod patterns;
+pub mod prune;
 pub mod reach;
 pub mod remove;
 pub mod rollback;
-pub mod unlisted;
 pub mod verify;
 pub mod why;

@@ -33,6 +33,8 @@ pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     if options.dry_run {
         drop_from(&mut store.index()?)
     } else {
-        Writer::open(store, reporter)?.edit_to_free(&Cause::command("remove"), drop_from)
+        let writer = Writer::open(store, reporter)?;
+        writer.release_room();
+        writer.edit(&Cause::command("remove"), drop_from)
     }
 }

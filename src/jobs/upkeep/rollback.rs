@@ -5,96 +5,124 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::imported::Imported;
 use super::reach;
+use crate::jobs::needs::imported::Imported;
 use crate::model::digest::Digest;
 use crate::store::changes::Changes;
 use crate::store::history::ROLLBACK;
-use crate::store::{Artifact, Cause, Index, Kind, Store, Writer};
+use crate::store::{Artifact, Cause, Committed, Index, Kind, Part, StateBlobs, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
 
 const FORMAT_VERSION: u32 = 1;
 
+/// The rollback note, as the store keeps it.
 #[derive(Serialize, Deserialize)]
 struct Document {
     /// The format's version.
     rollback: u32,
-    /// `index.json` as it was.
+    /// The artifacts as they were, as an index.
     before: Box<RawValue>,
-    /// The records that the import left, by their [`identity`].
+    /// The records that the import left, by their [`Artifact::identity`].
     after: BTreeSet<Digest>,
     /// The needs as they were, if the import changed them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     needs: Option<Imported>,
 }
 
+/// The way back from the last import.
 pub struct Point {
-    pub before: Index,
+    before: Index,
     after: BTreeSet<Digest>,
     needs: Option<Imported>,
 }
 
-/// Equal for two records only if they say the same.
-pub fn identity(artifact: &Artifact) -> Digest {
-    Digest::of(&serde_json::to_vec(&(artifact.root.digest, artifact)).unwrap_or_default())
+impl Point {
+    /// Whether a record is a push that the import left alone. What becomes of that is up to its clients.
+    fn is_untouched_push(&self, record: &Artifact) -> bool {
+        record.pushed && self.after.contains(&record.identity())
+    }
+
+    /// The records that a rollback would bring back, if they were gone.
+    pub fn restored(&self) -> impl Iterator<Item = &Artifact> {
+        self.before.artifacts.iter().filter(|record| !self.is_untouched_push(record))
+    }
+
+    /// Gives each name in `index` the records that it had. Returns the names that were changed after the import,
+    /// which stay as they are.
+    fn apply(&self, index: &mut Index, store: &Store) -> Result<BTreeSet<(Kind, String)>> {
+        let earlier = HashSet::<Digest>::from_iter(self.before.artifacts.iter().map(Artifact::identity));
+        let held = HashSet::<Digest>::from_iter(index.artifacts.iter().map(Artifact::identity));
+        let key = |record: &Artifact| (record.kind, record.name.clone());
+        let is_new = |record: &&Artifact| {
+            let identity = record.identity();
+            !self.after.contains(&identity) && !earlier.contains(&identity)
+        };
+        let later = BTreeSet::from_iter(index.artifacts.iter().filter(is_new).map(key));
+        index.artifacts.retain(|record| {
+            later.contains(&key(record))
+                || (self.is_untouched_push(record) && earlier.contains(&record.identity()))
+        });
+        for record in self.restored().filter(|record| !later.contains(&key(record))) {
+            if !held.contains(&record.identity()) && !store.holds(record.roots()) {
+                let name = reach::label(record);
+                return Err(Error::failed(format!(
+                    "cannot roll back: blobs of {name} are gone from the store"
+                ))
+                .hint("import the bundle that had it instead"));
+            }
+            index.artifacts.push(record.clone());
+        }
+        Ok(later)
+    }
 }
 
-/// The note of the way back from `after`. An import that changes nothing leaves the earlier one.
-pub fn note(before: &Index, after: &Index, needs: Option<Imported>) -> Result<Vec<u8>> {
-    let after = after.artifacts.iter().map(identity).collect();
-    serde_json::from_slice(&before.to_bytes()?)
+/// Makes the way back to `before` a part of the next commit. `needs` are those before it, if it changes them.
+pub fn set(
+    before: &Index,
+    needs: Option<Imported>,
+    next: &mut Committed,
+    blobs: &dyn StateBlobs,
+) -> Result<()> {
+    let after = next.index.artifacts.iter().map(Artifact::identity).collect();
+    let note = serde_json::from_slice(&before.to_bytes()?)
         .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after, needs }))
-        .map_err(|cause| Error::failed(cause.to_string()))
+        .map_err(|cause| Error::failed(cause.to_string()))?;
+    next.state.set(Part::Rollback, note, blobs);
+    Ok(())
 }
 
-pub fn point(store: &Store) -> Result<Option<Point>> {
-    let Some(bytes) = store.note()? else { return Ok(None) };
-    let document = serde_json::from_slice::<Document>(&bytes).ok().filter(|d| d.rollback == FORMAT_VERSION);
-    let point = document.and_then(|d| {
-        Some(Point { before: Index::parse(d.before.get().as_bytes()).ok()?, after: d.after, needs: d.needs })
-    });
-    point.map(Some).ok_or_else(|| {
-        Error::failed(format!("the rollback note of {store} is damaged, or a newer stowage wrote it"))
-            .hint("`stowage gc --drop-rollback` gives the rollback up")
-    })
+pub fn point(committed: &Committed, blobs: &dyn StateBlobs) -> Result<Option<Point>> {
+    const HINT: &str = "`stowage gc --drop-rollback` gives the rollback up";
+    let bytes = committed.state.read(Part::Rollback, blobs).map_err(|error| error.hint(HINT))?;
+    let Some(bytes) = bytes else { return Ok(None) };
+    let parse = || {
+        let note =
+            serde_json::from_slice::<Document>(&bytes).ok().filter(|note| note.rollback == FORMAT_VERSION)?;
+        let before = Index::parse(note.before.get().as_bytes()).ok()?;
+        Some(Point { before, after: note.after, needs: note.needs })
+    };
+    let damaged = || Error::failed("the rollback note is damaged, or a newer stowage wrote it").hint(HINT);
+    parse().map(Some).ok_or_else(damaged)
 }
 
 /// Gives each name the records that it had, unless a download or push has changed it since.
 pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
     let writer = Writer::exclusive(store, reporter)?;
-    let Point { before, after, needs } = point(&writer)?.ok_or_else(|| {
-        Error::failed("there is no import to roll back")
-            .hint("only the last import can be undone, once, and not after `gc --unlisted`")
-    })?;
-    let (changes, later) =
-        writer.edit_to_free(&Cause { always: true, ..Cause::command(ROLLBACK) }, |index| {
-            let was = index.clone();
-            let (earlier, held): (HashSet<Digest>, HashSet<Digest>) = (
-                before.artifacts.iter().map(identity).collect(),
-                was.artifacts.iter().map(identity).collect(),
-            );
-            let key = |artifact: &Artifact| (artifact.kind, artifact.name.clone());
-            let new = |artifact: &&Artifact| {
-                !after.contains(&identity(artifact)) && !earlier.contains(&identity(artifact))
-            };
-            let later: BTreeSet<(Kind, String)> = was.artifacts.iter().filter(new).map(key).collect();
-            index.artifacts.retain(|artifact| later.contains(&key(artifact)));
-            for artifact in before.artifacts.iter().filter(|artifact| !later.contains(&key(artifact))) {
-                if !held.contains(&identity(artifact)) && !writer.holds(artifact.roots()) {
-                    let name = reach::label(artifact);
-                    return Err(Error::failed(format!(
-                        "cannot roll back: blobs of {name} are gone from the store"
-                    ))
-                    .hint("import the bundle that had it instead"));
-                }
-                index.artifacts.push(artifact.clone());
-            }
-            Ok((Changes::between(&was, index), later))
+    writer.release_room();
+    let ((changes, later), _) = writer.edit_all(&mut Cause::command(ROLLBACK), |was, next, _| {
+        let point = point(was, &*writer)?.ok_or_else(|| {
+            Error::failed("there is no import to roll back")
+                .hint("only the last import can be undone, once, and not after `gc --unlisted`")
         })?;
-    needs.map_or(Ok(()), |needs| needs.write(&writer))?;
-    writer.drop_note()?;
+        let later = point.apply(&mut next.index, &writer)?;
+        if let Some(needs) = point.needs {
+            needs.write(next, &*writer)?;
+        }
+        next.state.parts.remove(&Part::Rollback);
+        Ok((Changes::between(&was.index, &next.index), later))
+    })?;
     if !later.is_empty() {
         let names: Vec<String> = later.into_iter().map(|(_, name)| name).collect();
         reporter.warn(&format!(

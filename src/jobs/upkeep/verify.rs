@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::reach;
 use crate::model::digest::Digest;
-use crate::store::{BlobReader, Index, Store, Writer};
+use crate::store::{BlobReader, Committed, Link, Store, Writer};
 use crate::util::error::Result;
 use crate::util::progress::{Meter, Reporter, Silent};
 use crate::util::sync;
@@ -17,6 +17,12 @@ pub struct Report {
     pub blobs: usize,
     pub size: u64,
     pub problems: Vec<Problem>,
+    /// Why the store may lack something that it was given, until `gc --accept-loss`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loss: Option<String>,
+    /// Whether a blob of the store's own state or history is among the problems.
+    #[serde(skip)]
+    is_state_damaged: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -58,34 +64,51 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     let mut damage = hash_all(store, &blobs, &*reporter.transfer("verifying", Some(size)));
 
     // What was removed and collected while we looked is not missing.
-    let (index, gaps) = loop {
-        let (stamp, index) = (store.stamp()?, store.index()?);
-        let gaps = gaps(store, &index);
+    let (committed, linked, gaps) = loop {
+        let stamp = store.stamp()?;
+        let committed = store.committed()?;
+        let linked = committed.linked_blobs(store).all;
+        let gaps = gaps(store, &committed, &linked);
         if gaps.is_empty() || store.stamp()? == stamp {
-            break (index, gaps);
+            break (committed, linked, gaps);
         }
     };
     for (digest, gap) in gaps {
         damage.entry(digest).or_insert(gap);
     }
+    let Committed { index, state, .. } = committed;
     let mut users = reach::users(&index, &damage.keys().copied().collect(), |d| store.manifest(&d.digest));
+    let mut is_state_damaged = false;
+    for (link, what) in linked.iter().filter(|(link, _)| damage.contains_key(&link.digest)) {
+        users.entry(link.digest).or_default().insert((*what).into());
+        is_state_damaged = true;
+    }
     let problems = damage.into_iter().map(|(digest, (reason, detail))| {
         let artifacts = users.remove(&digest).unwrap_or_default();
         Problem { digest, reason, detail, artifacts, set_aside: false }
     });
-    Ok(Report { artifacts: index.artifacts.len(), blobs: blobs.len(), size, problems: problems.collect() })
+    Ok(Report {
+        artifacts: index.artifacts.len(),
+        blobs: blobs.len(),
+        size,
+        problems: problems.collect(),
+        loss: state.loss,
+        is_state_damaged,
+    })
 }
 
 /// What the index needs and the store does not have as stated.
-fn gaps(store: &Store, index: &Index) -> Damage {
-    let (graph, mut damage) = (store.walk(index.roots()), Damage::new());
-    for blob in graph.blobs.iter().map(|blob| &blob.descriptor) {
-        let fault = match store.blob_size(&blob.digest) {
+fn gaps(store: &Store, committed: &Committed, linked: &[(Link, &str)]) -> Damage {
+    let graph = store.walk(committed.index.roots());
+    let of_artifacts = graph.blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
+    let mut damage = Damage::new();
+    for (digest, stated) in of_artifacts.chain(linked.iter().map(|(link, _)| (link.digest, link.size))) {
+        let fault = match store.blob_size(&digest) {
             None => (Reason::Missing, "it is missing".to_owned()),
-            Some(size) if size == blob.size => continue,
-            Some(size) => (Reason::Invalid, format!("it has {size} bytes, and is listed with {}", blob.size)),
+            Some(size) if size == stated => continue,
+            Some(size) => (Reason::Invalid, format!("it has {size} bytes, and is listed with {stated}")),
         };
-        damage.entry(blob.digest).or_insert(fault);
+        damage.entry(digest).or_insert(fault);
     }
     for (digest, error) in graph.unreadable {
         damage.entry(digest).or_insert((Reason::Invalid, error.message));
@@ -94,19 +117,26 @@ fn gaps(store: &Store, index: &Index) -> Damage {
 }
 
 /// Moves the bad blobs out of the way, so that a download or import sees them as missing.
+/// The store goes on without what is lost of its own state.
 pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Result<()> {
     let bad = |problem: &&mut Problem| matches!(problem.reason, Reason::Corrupt | Reason::Unreadable);
-    let problems: Vec<&mut Problem> = report.problems.iter_mut().filter(bad).collect();
-    if problems.is_empty() {
+    let mut problems: Vec<&mut Problem> = report.problems.iter_mut().filter(bad).collect();
+    if problems.is_empty() && !report.is_state_damaged {
         return Ok(());
     }
     let writer = Writer::exclusive(store, reporter)?;
+    // The writer that we waited for may have mended them.
+    store.surely(|| {
+        problems.retain(|problem| examine(store, &problem.digest, &Silent).is_some());
+        Result::<()>::Ok(())
+    })?;
+    writer.set_aside(&Vec::from_iter(problems.iter().map(|problem| problem.digest)))?;
     for problem in problems {
-        // The writer that we waited for may have mended it.
-        if examine(store, &problem.digest, &Silent).is_some() {
-            writer.set_aside(&problem.digest)?;
-            problem.set_aside = true;
-        }
+        problem.set_aside = true;
+    }
+    if report.is_state_damaged {
+        writer.give_up_missing_state()?;
+        report.loss = store.committed()?.state.loss;
     }
     Ok(())
 }

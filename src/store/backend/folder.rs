@@ -13,7 +13,10 @@ use crate::util::error::{IoContext, Result};
 use crate::util::fs;
 
 /// For a line of the history, and for the blocks that files are rounded up to.
-const SPARE: u64 = 64 << 10;
+const SPARE: u64 = 128 << 10;
+/// The reserve is several files, since a disk may also run out of inodes. A commit makes the index, the
+/// needs, a segment of the history, and a folder to write those two in.
+const RESERVE: [&str; 4] = ["reserve", "reserve.1", "reserve.2", "reserve.3"];
 
 pub struct Folder {
     pub root: PathBuf,
@@ -70,15 +73,19 @@ impl Folder {
     }
 
     /// Sets room aside, as far as the disk allows, so that what frees a full disk can still write the index.
-    pub fn reserve_room(&self) {
-        if let Ok(file) = self.create(&self.work().join("reserve")) {
-            let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, self.room_needed());
+    pub fn reserve_room(&self, state_size: u64) {
+        let files = RESERVE.map(|name| self.create(&self.work().join(name)));
+        if let Ok(file) = &files[0] {
+            let size = self.room_needed().saturating_add(state_size);
+            let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size);
         }
     }
 
     pub fn release_room(&self) {
-        let _ = std::fs::remove_file(self.work().join("reserve"));
-        // An older stowage left no reserve, and the next edit makes this copy anew.
+        for name in RESERVE {
+            let _ = std::fs::remove_file(self.work().join(name));
+        }
+        // There may have been no room for the reserve. The next commit makes this copy anew.
         if fs::free_space(&self.root).is_some_and(|free| free < self.room_needed()) {
             let _ = std::fs::remove_file(self.root.join(LAST_INDEX));
         }

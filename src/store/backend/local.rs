@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::folder::Folder;
-use super::{Backend, INDEX, LAST_INDEX, Lock, Turn, blob_named, too_large};
+use super::{Backend, DAMAGED, Deadline, Deleted, INDEX, LAST_INDEX, Lock, Turn, blob_named, too_large};
 use crate::model::digest::Digest;
 use crate::store::blob::{BlobReader, Version};
 use crate::util::error::{Error, IoContext, Result};
@@ -26,6 +26,10 @@ impl Turn for File {
     fn confirm(&self) -> Result<()> {
         Ok(())
     }
+
+    fn store_time(&self) -> Result<i64> {
+        Ok(time::OffsetDateTime::now_utc().unix_timestamp())
+    }
 }
 
 fn if_there<T>(result: io::Result<T>, action: &str, path: &Path) -> Result<Option<T>> {
@@ -37,7 +41,33 @@ fn if_there<T>(result: io::Result<T>, action: &str, path: &Path) -> Result<Optio
     }
 }
 
+/// Deletes files, several at once, since on NFS and on disks that discard, each waits for the device.
+fn delete_files(mut paths: Vec<PathBuf>) -> Result<()> {
+    const DELETERS: usize = 8;
+    // Neighbouring inodes share their blocks of metadata, which the order of digests would scatter.
+    paths.sort_by_cached_key(|path| path.symlink_metadata().map_or(0, |meta| meta.ino()));
+    sync::try_map(&paths, DELETERS, |path| if_there(std::fs::remove_file(path), "delete", path)).map(drop)
+}
+
 impl Folder {
+    /// The file of a lock, and whether the lock was free and so is held now.
+    pub fn try_lock(&self, lock: Lock) -> Result<(File, bool)> {
+        if matches!(lock, Lock::Adding | Lock::Deleting) {
+            [self.blobs(), self.ingest()].iter().try_for_each(|dir| self.create_dir(dir))?;
+        }
+        let file = self.create(&self.lock_path(lock))?;
+        let is_held = if lock == Lock::Adding { file.try_lock_shared() } else { file.try_lock() }.is_ok();
+        Ok((file, is_held))
+    }
+
+    fn lock_path(&self, lock: Lock) -> PathBuf {
+        self.work().join(match lock {
+            Lock::Adding | Lock::Deleting => "writers.lock",
+            Lock::Index => "index.lock",
+            Lock::Import => "import.lock",
+        })
+    }
+
     fn sync_and_name(&self, files: &[(Digest, PathBuf)], sync_each_up_to: usize) -> Result<()> {
         let sync_all = || File::open(&self.root).and_then(|root| crate::util::os::sync_disk(&root));
         if files.len() <= sync_each_up_to || !sync_all().doing("write to", &self.root)? {
@@ -82,6 +112,16 @@ impl Backend for Folder {
         Ok(Some(bytes))
     }
 
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let path = self.root.join(folder);
+        let entries = if_there(std::fs::read_dir(&path), "read", &path)?.into_iter().flatten();
+        entries.map(|entry| Ok(entry.doing("read", &path)?.file_name().display().to_string())).collect()
+    }
+
+    fn readers(&self) -> usize {
+        sync::cores()
+    }
+
     fn has_blobs(&self) -> Result<bool> {
         Ok(std::fs::read_dir(self.blobs()).is_ok_and(|mut entries| entries.next().is_some()))
     }
@@ -102,18 +142,11 @@ impl Backend for Folder {
     }
 
     fn lock(&self, lock: Lock, waiting: &dyn Fn()) -> Result<Box<dyn Turn>> {
-        if matches!(lock, Lock::Adding | Lock::Deleting) {
-            [self.blobs(), self.ingest()].iter().try_for_each(|dir| self.create_dir(dir))?;
-        }
-        let path = self.work().join(match lock {
-            Lock::Adding | Lock::Deleting => "writers.lock",
-            Lock::Index => "index.lock",
-            Lock::Import => "import.lock",
-        });
-        let (file, shared) = (self.create(&path)?, lock == Lock::Adding);
-        if if shared { file.try_lock_shared() } else { file.try_lock() }.is_err() {
+        let (file, is_held) = self.try_lock(lock)?;
+        if !is_held {
             waiting();
-            if shared { file.lock_shared() } else { file.lock() }.doing("lock", &path)?;
+            let locked = if lock == Lock::Adding { file.lock_shared() } else { file.lock() };
+            locked.doing("lock", &self.lock_path(lock))?;
         }
         Ok(Box::new(file))
     }
@@ -161,6 +194,15 @@ impl Backend for Folder {
         }
     }
 
+    fn move_mark(&self, new: &str, old: &[String]) {
+        let new = self.root.join(new);
+        // Renaming works on a disk that has no room for another file.
+        let renamed = old.iter().filter(|old| std::fs::rename(self.root.join(old), &new).is_ok());
+        if renamed.count() == 0 {
+            let _ = self.create_dir(fs::parent(&new)).and_then(|()| self.create(&new));
+        }
+    }
+
     fn append(&self, name: &str, length: u64, bytes: &[u8]) -> Result<()> {
         let path = self.root.join(name);
         let file = self.create(&path)?;
@@ -171,11 +213,12 @@ impl Backend for Folder {
         if length == 0 { fs::sync_dir(fs::parent(&path)) } else { Ok(()) }
     }
 
-    fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let (from, to) = (self.root.join(from), self.root.join(to));
-        self.create_dir(fs::parent(&to))?;
-        std::fs::rename(&from, &to).doing("move", &from)?;
-        fs::sync_dir(fs::parent(&to))
+    fn keep_damaged(&self, digest: &Digest) -> Result<()> {
+        let folder = self.root.join(DAMAGED);
+        let blob = self.blob(digest);
+        self.create_dir(&folder)?;
+        std::fs::rename(&blob, folder.join(digest.hex())).doing("move", &blob)?;
+        fs::sync_dir(&folder)
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -184,18 +227,21 @@ impl Backend for Folder {
             .map_or(Ok(()), |()| fs::sync_dir(fs::parent(&path)))
     }
 
-    fn sweep(&self, blobs: &[Digest], _: &dyn Turn) -> Result<()> {
-        /// Several at once, since on NFS and on disks that discard, each waits for the device.
-        const DELETERS: usize = 8;
-        let leftovers = self.leftovers()?.into_iter().map(|(path, _)| path);
-        let mut paths = Vec::from_iter(blobs.iter().map(|digest| self.blob(digest)).chain(leftovers));
-        // Neighbouring inodes share their blocks of metadata, which the order of digests would scatter.
-        paths.sort_by_cached_key(|path| path.symlink_metadata().map_or(0, |meta| meta.ino()));
-        sync::try_map(&paths, DELETERS, |path| std::fs::remove_file(path).doing("delete", path))?;
-        fs::children(&self.ingest())
-            .into_iter()
-            .flatten()
-            .for_each(|folder| drop(std::fs::remove_dir(folder)));
+    fn discard(&self, name: &str) {
+        let _ = std::fs::remove_file(self.root.join(name));
+    }
+
+    /// The deadline is of no concern: the lock is never taken away, and a call is over when it returns.
+    fn delete_blobs(&self, blobs: &[Digest], _: Deadline) -> Result<Deleted> {
+        delete_files(blobs.iter().map(|digest| self.blob(digest)).collect())?;
+        Ok(Deleted { count: blobs.len(), ..Deleted::default() })
+    }
+
+    fn clear_leftovers(&self, _: &dyn Turn) -> Result<()> {
+        delete_files(self.leftovers()?.into_iter().map(|(path, _)| path).collect())?;
+        for folder in fs::children(&self.ingest()).into_iter().flatten() {
+            let _ = std::fs::remove_dir(folder);
+        }
         Ok(())
     }
 }

@@ -41,7 +41,7 @@ fn a_layout_is_imported_from_a_folder_or_a_tar() {
     sandbox.write("layout.tgz", gzip(&pack(&nested)));
     sandbox.run("import layout").ok();
     sandbox.run("import layout.tgz --store other").ok();
-    assert_eq!(sandbox.read("other/index.json"), sandbox.read("store/index.json"));
+    assert_eq!(sandbox.entries("other"), sandbox.entries("store"));
     assert_eq!(sandbox.names()["quay.io/team/app:v1"], image.digest());
     assert_eq!(sandbox.serve("").pull("team/app:v1", "arm64"), image.children[1].digest());
 }

@@ -26,7 +26,7 @@ fn a_delta_has_little_but_the_new_blobs_of_the_one_image_that_changed() {
         assert!(bytes(&sandbox, "same") == bytes(&sandbox, "delta"), "{base}");
     }
     sandbox.run("import delta --store far").ok().says("1 changed");
-    assert_eq!(sandbox.read("far/index.json"), sandbox.read("store/index.json"));
+    assert_eq!(sandbox.entries("far"), sandbox.entries("store"));
 }
 
 #[test]

@@ -91,6 +91,20 @@ impl Site {
         sbom
     }
 
+    /// Downloads a list of these images in the folder `team`, and exports it as `bundle` with `--listed`.
+    pub fn export_listed(&self, team: &str, images: &[&str], bundle: &str) -> &Self {
+        let publish = |name: &&str| self.upstream.push(name, &Image::multi(&["amd64", "arm64"], name));
+        self.write(&format!("{team}/images.txt"), Vec::from_iter(images.iter().map(publish)).join("\n"));
+        self.run(&format!("download -r {team} --store near")).ok();
+        self.run(&format!("export --listed -r {team} --store near -o {bundle}")).ok();
+        self
+    }
+
+    /// The current names in a store, without upstream's host.
+    pub fn held(&self, store: &str) -> Vec<String> {
+        listed(self, store).keys().map(|name| name.replace(&self.name(""), "")).collect()
+    }
+
     /// Makes `far/` a store that has one image of its own.
     pub fn seed_far(&self) -> &Self {
         self.write("own.txt", self.upstream.push("own:v1", &Image::multi(&["amd64", "arm64"], "own")));
@@ -124,6 +138,13 @@ pub fn snapshot(dir: &Path) -> BTreeMap<String, String> {
         }
     }
     files
+}
+
+/// Does what `cp -r FROM/* TO` does: it leaves out hidden files, and deletes nothing.
+pub fn copy_visible(sandbox: &Sandbox, from: &str, to: &str) {
+    for name in snapshot(&sandbox.path(from)).keys().filter(|name| !name.starts_with('.')) {
+        sandbox.write(&format!("{to}/{name}"), bytes(sandbox, &format!("{from}/{name}")));
+    }
 }
 
 /// `list --json` of a store, as its current names with their entries.

@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use super::fixture::*;
 use crate::support::*;
 
-const LOG: &str = "far/.stowage/history.jsonl";
-
 fn history(site: &Site) -> Value {
     site.run("history --store far --json").ok().json()
 }
@@ -96,35 +94,86 @@ fn a_change_that_left_no_line_and_a_line_that_was_altered_are_gaps() {
     site.run("export -o 1.tar").ok();
     site.seed_far().run("import 1.tar --store far").ok();
     site.run("remove *tool.bin --store far").ok();
-    let (log, index) = (site.read(LOG), site.read("far/index.json"));
+    let original = site.read("far/index.json");
+    let index: Value = serde_json::from_str(&original).unwrap();
+    let segment = &index["annotations"]["io.stowage.history"];
+    let text = segment.as_str().unwrap();
+    // The first line is the segment's header.
     let without = |line: usize| {
-        String::from_iter(
-            log.split_inclusive('\n').enumerate().filter(|(at, _)| *at != line).map(|(_, text)| text),
-        )
+        let lines = text.split_inclusive('\n').enumerate();
+        String::from_iter(lines.filter(|(at, _)| *at != line).map(|(_, text)| text))
     };
     for altered in [
-        without(0),
         without(1),
         without(2),
-        log.replace("1.tar", "2.tar"),
-        log.replacen('{', "", 1),
-        String::new(),
+        without(3),
+        text.replace("1.tar", "2.tar"),
+        text.replace(r#""command":"remove""#, r#""command":"import""#),
+        text.replacen("\n{", "\n", 1),
+        "{}\n".into(),
     ] {
-        site.write(LOG, altered).run("history --check --store far").exits(1).says("GAP");
+        site.write("far/index.json", original.replace(&segment.to_string(), &json!(altered).to_string()));
+        site.run("history --check --store far").exits(1).says("GAP");
     }
-    site.write(LOG, &log).write("far/index.json", index.replace("own:v1", "own:v2"));
+    site.write("far/index.json", original.replacen("own:v1", "own:v2", 1));
     site.run("remove *own* --store far").ok();
     assert_eq!(column(&history(&site)["gaps"], "after_entry"), json!([3]));
 }
 
 #[test]
-fn a_change_that_was_stopped_is_told_as_such_and_is_no_gap() {
+fn a_need_that_is_changed_by_hand_is_a_gap() {
+    let site = Site::new();
+    site.run("export --listed -o 1.tar").ok();
+    site.run("export --listed --label other -o 2.tar").ok();
+    site.run("import 1.tar --store far").ok();
+    site.run("import 2.tar --store far").ok();
+    let parts = site.state_parts("far");
+    site.write("far/index.json", site.read("far/index.json").replace(&parts["needs"], &parts["rollback"]));
+    site.run("history --check --store far").exits(1).says("changed with no record");
+}
+
+#[test]
+fn an_older_index_that_is_put_back_is_a_gap_for_good_and_stops_gc() {
     let site = Site::new();
     site.run("export -o 1.tar").ok();
-    let index = site.seed_far().read("far/index.json");
+    let older = site.seed_far().read("far/index.json");
     site.run("import 1.tar --store far").ok();
-    site.write("far/index.json", index).write(LOG, site.read(LOG) + r#"{"history":1,"ti"#);
-    assert_eq!(column(&history(&site)["entries"], "undone"), json!([null, true]));
-    site.run("import 1.tar --store far").ok();
-    site.run("history --check --store far").ok().says("import (stopped, or undone").says("3 changes");
+    // Only what a copy of the visible files has is there to tell.
+    std::fs::remove_dir_all(site.path("far/.stowage")).unwrap();
+    site.write("far/index.json", older);
+    let blobs = snapshot(&site.path("far/blobs"));
+    site.run("history --check --store far").exits(1).says("an older index.json");
+    site.run("gc --store far").exits(1).says("--accept-loss");
+    site.run("remove *own* --store far").ok();
+    site.run("gc --store far").exits(1).says("an older index.json");
+    assert_eq!(snapshot(&site.path("far/blobs")), blobs);
+
+    site.run("gc --accept-loss --store far").ok();
+    site.run("gc --store far").ok();
+    assert_eq!(column(&history(&site)["gaps"], "after_entry"), json!([1]));
+}
+
+#[test]
+fn a_noted_digest_stays_provable_however_long_the_history_gets() {
+    let site = Site::new();
+    let names =
+        Vec::from_iter((0..60).map(|n| site.upstream.put(&format!("/{}{n}", "long".repeat(40)), "x")));
+    site.write("many/files.txt", names.join("\n")).run("download -r many --store many").ok();
+    site.run("export --store many -o many.tar").ok();
+    site.run("import many.tar --store far").ok();
+    let noted = history(&site)["head"].as_str().unwrap().to_owned();
+    let mut sizes = Vec::new();
+    for _ in 0..8 {
+        site.run("remove * --store far").ok();
+        sizes.push(site.read("far/index.json").len());
+        site.run("import many.tar --store far").ok();
+    }
+    assert!(sizes.iter().all(|size| *size < 48 << 10), "the index grows with the history: {sizes:?}");
+    site.run("gc --drop-rollback --store far").ok();
+    site.run(&format!("history --check --noted {noted} --store far")).ok().says("18 changes");
+    site.run(&format!("history --noted {} --store far", digest("another"))).exits(1).says("no line");
+    site.run("history --noted yesterday --store far").exits(2).says("--noted");
+    let lines = site.run("history --lines --store far").ok().stdout;
+    assert_eq!(digest(lines.lines().next().unwrap()), noted);
+    assert_eq!(lines.lines().count(), 18);
 }

@@ -62,7 +62,8 @@ fn whatever_is_lost_or_replaced_fails_by_name() {
     site.run("export -o plain.tar").ok();
     far(&site, "import ../plain.tar").ok();
     assert_eq!(missing(&site), [site.name("team/app:v1"), site.upstream.url("/tool.bin")]);
-    far(&site, "gc --unlisted --imported --yes").ok();
+    far(&site, "gc --unlisted --imported --yes").exits(1).says("a need is not met");
+    far(&site, "gc --unlisted --imported --all --yes --ignore *").ok();
     assert_eq!(far(&site, "import ../1.tar --json").ok().json()["blobs"], 0);
     std::fs::remove_file(
         site.path(&format!("far/blobs/{}", site.pinned.children[1].layer().replace(':', "/"))),
@@ -96,7 +97,7 @@ fn each_label_keeps_its_own_and_an_architecture_that_none_has_is_not_green() {
     let site = Site::new();
     site.write("other/own.txt", site.upstream.push("own:v1", &image(7, 100))).run("download -r other").ok();
     site.run("export --listed -r other --label team --arch arm64 -o team.tar").ok();
-    site.run("export --listed --component base --arch arm64 -o base.tar").ok().says("--label");
+    site.run("export --listed --component base --arch arm64 -o base.tar").ok();
     far(&site, "import ../team.tar ../base.tar").ok();
     far(&site, "gc --unlisted --imported --yes").ok();
     assert_eq!(Vec::from_iter(listed(&site, "far").into_keys()), [site.name("own:v1"), site.pinned_name()]);
@@ -152,7 +153,7 @@ fn an_import_that_only_sets_a_need_says_so_and_is_what_a_rollback_undoes() {
     let site = Site::new();
     site.run("export --listed --dry-run").ok().never_says("digest");
     site.run("export --listed -o 1.tar").ok();
-    site.run("export --listed --component base -o part.tar").ok();
+    site.list("images", &[&site.pinned_name()]).run("export --listed -o part.tar").ok();
     far(&site, "import ../1.tar").ok();
     far(&site, "import ../part.tar").ok().says("The need `default` now has 1 artifact; it had 4.");
     far(&site, "import --rollback").ok().says("no name changed");

@@ -52,8 +52,14 @@ fn is_whole(site: &Site, store: &str) {
     ["verify", "preflight"]
         .iter()
         .for_each(|command| drop(site.run(&format!("{command} --store {store}")).ok()));
-    assert_eq!(site.read(&format!("{store}/index.json")), site.read("store/index.json"));
-    assert_eq!(site.run(&format!("gc --json --store {store}")).ok().json()["size"], 0);
+    assert_eq!(site.entries(store), site.entries("store"));
+    // No patch is left. All that may go is the rollback note of an earlier import.
+    let before = snapshot(&site.path(store));
+    let is_note = |name: &&String| bytes(site, &format!("{store}/{name}")).starts_with(br#"{"rollback":"#);
+    let notes = Vec::from_iter(before.keys().filter(is_note));
+    site.run(&format!("gc --store {store}")).ok();
+    let after = snapshot(&site.path(store));
+    assert!(before.keys().all(|name| after.contains_key(name) || notes.contains(&name)));
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use super::fixture::*;
 
-/// The far side has had two imports, and the second moved a tag. Gives its index after the first.
-fn imported_twice() -> (Site, String) {
+/// The far side has had two imports, and the second moved a tag. Gives its entries after the first.
+fn imported_twice() -> (Site, serde_json::Value) {
     let site = Site::new();
     site.run("import store --store far").ok();
-    let first = site.read("far/index.json");
+    let first = site.entries("far");
     site.update();
     site.run("import store --store far").ok();
     (site, first)
@@ -17,7 +17,7 @@ fn the_state_before_the_last_import_that_changed_something_comes_back_once() {
     let (site, first) = imported_twice();
     site.run("import store --store far").ok().says("no name changed");
     site.run("import --rollback --store far").ok().says("1 changed");
-    assert_eq!(site.read("far/index.json"), first);
+    assert_eq!(site.entries("far"), first);
     site.run("import --rollback --store far").exits(1).says("no import to roll back");
 }
 
@@ -26,9 +26,10 @@ fn gc_keeps_what_a_rollback_needs() {
     let (site, first) = imported_twice();
     site.run("remove */team/app --store far").ok();
     let report = site.run("gc --store far --json").ok().json();
-    assert!(report["kept_for_rollback"].as_u64().unwrap() > 300_000 && report["blobs"] == 7, "{report}");
+    // The second build's seven blobs, and the first import's rollback note.
+    assert!(report["kept_for_rollback"].as_u64().unwrap() > 300_000 && report["blobs"] == 8, "{report}");
     site.run("import --rollback --store far").ok();
-    assert_eq!(site.read("far/index.json"), first);
+    assert_eq!(site.entries("far"), first);
     site.run("verify --store far").ok();
 }
 
@@ -58,28 +59,5 @@ fn an_import_that_cannot_write_the_index_leaves_the_earlier_rollback() {
     run.exits(1).says("cannot write far/");
     site.run("gc --store far").ok();
     site.run("import --rollback --store far").ok().says("1 changed");
-    assert_eq!(site.read("far/index.json"), first);
-}
-
-#[test]
-fn an_import_that_was_killed_just_after_it_wrote_the_index_can_be_rolled_back() {
-    let (site, first) = imported_twice();
-    let [note, pending] =
-        ["json", "pending.json"].map(|end| site.path(&format!("far/.stowage/rollback.{end}")));
-    std::fs::rename(note, pending).unwrap();
-    for command in ["gc", "import store", "remove *", "import --rollback"] {
-        site.run(&format!("{command} --store far")).ok();
-    }
-    assert_eq!(site.read("far/index.json"), first);
-}
-
-#[test]
-fn the_note_of_an_import_that_was_killed_just_before_it_wrote_the_index_never_counts() {
-    let (site, first) = imported_twice();
-    site.write("far/.stowage/index.pending.json", "new").write("far/.stowage/rollback.pending.json", "new");
-    for command in ["gc", "remove *", "import --rollback"] {
-        site.run(&format!("{command} --store far")).ok();
-    }
-    assert_eq!(site.read("far/index.json"), first);
-    assert!(!snapshot(&site.path("far")).keys().any(|file| file.contains("pending")));
+    assert_eq!(site.entries("far"), first);
 }

@@ -16,8 +16,10 @@ fn a_split_bundle_brings_the_same_store_and_serves_the_same_digests() {
     assert!(sizes.len() > 8 && sizes[..sizes.len() - 1].iter().all(|size| *size == 40001), "{sizes:?}");
 
     site.run(&format!("import --store far {}", parts.join(" "))).ok().says("6 added");
-    assert_eq!(site.read("far/index.json"), site.read("store/index.json"));
-    assert_eq!(snapshot(&site.path("far/blobs")), snapshot(&site.path("store/blobs")));
+    assert_eq!(site.entries("far"), site.entries("store"));
+    let mut blobs = snapshot(&site.path("far/blobs"));
+    blobs.remove(&site.state_parts("far")["rollback"].replace(':', "/")).unwrap();
+    assert_eq!(blobs, snapshot(&site.path("store/blobs")));
     let server = site.serve("--store far");
     assert_eq!(server.pull(&site.name("team/app:v1"), "arm64"), site.app.children[1].digest());
     assert_eq!(server.pull(&site.pinned_name(), "amd64"), site.pinned.children[0].digest());
@@ -50,7 +52,7 @@ fn equal_content_gives_equal_bytes_in_a_file_and_in_a_pipe() {
     assert!(piped == bytes(&site, "a.tar"));
     assert_eq!(site.run("export --dry-run --json").ok().json()["size"], piped.len());
     site.pipe("import - --store far", gzip(&piped)).ok();
-    assert_eq!(site.read("far/index.json"), site.read("store/index.json"));
+    assert_eq!(site.entries("far"), site.entries("store"));
     site.run("export -o - --json").exits(2);
     site.run("export -o - --split 1M").exits(2);
 }
@@ -60,7 +62,9 @@ fn a_bundle_is_an_oci_layout() {
     let site = Site::new();
     site.run("export -o b").ok();
     let files: std::collections::BTreeMap<_, _> = entries(&bytes(&site, "b")).into_iter().collect();
-    assert_eq!(files["index.json"], bytes(&site, "store/index.json"));
+    let index: serde_json::Value = serde_json::from_slice(&files["index.json"]).unwrap();
+    assert_eq!(index["manifests"], site.entries("store"));
+    assert_eq!(index["annotations"], serde_json::json!({"io.stowage.format": "1"}));
     assert_eq!(files["oci-layout"], bytes(&site, "store/oci-layout"));
     let blobs = files
         .iter()
@@ -122,7 +126,7 @@ fn parts_work_renamed_shuffled_joined_or_by_their_first() {
     site.write("joined.tar", contents.concat());
     for (n, files) in [renamed.join(" ").as_str(), "joined.tar", "b", "b.000"].iter().enumerate() {
         site.run(&format!("import {files} --store far{n}")).ok();
-        assert_eq!(site.read(&format!("far{n}/index.json")), site.read("store/index.json"));
+        assert_eq!(site.entries(&format!("far{n}")), site.entries("store"));
     }
     site.pipe("import - --store piped", contents.concat()).ok();
 }
@@ -177,7 +181,7 @@ fn a_second_run_after_a_kill_does_only_what_is_left() {
     let report = site.run("import b --store far --json").ok().json();
     assert!(report["resumed"].as_u64().unwrap() >= 150_000);
     site.run("verify --store far").ok();
-    assert_eq!(site.read("far/index.json"), site.read("store/index.json"));
+    assert_eq!(site.entries("far"), site.entries("store"));
 }
 
 #[test]

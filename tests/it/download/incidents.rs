@@ -35,7 +35,7 @@ fn a_moved_tag_whose_pin_is_gone_fails_unless_a_mismatch_is_allowed() {
     // What was accepted is now the pin.
     hub.push("library/registry:2.8.0", &Image::multi(&BOTH, "newer"));
     sandbox.run(&format!("{download} --locked --store second")).ok();
-    assert_eq!(sandbox.read("second/index.json"), sandbox.read("store/index.json"));
+    assert_eq!(sandbox.entries("second"), sandbox.entries("store"));
     hub.remove(&new.digest());
     sandbox.run(&format!("{download} --locked --store third")).exits(1).says("--locked");
 }

@@ -81,7 +81,7 @@ fn an_index_that_is_damaged_or_newer_is_never_overwritten() {
     let (_upstream, sandbox, _) = listing(&sized(100));
     sandbox.run("download --arch arm64").ok();
     let newer =
-        sandbox.read("store/index.json").replace(r#""io.stowage.format":"1""#, r#""io.stowage.format":"99""#);
+        sandbox.read("store/index.json").replace(r#""io.stowage.format":"3""#, r#""io.stowage.format":"99""#);
     for (index, words) in [(newer.as_str(), "use a newer stowage"), ("{\"schemaVer", "damaged")] {
         sandbox.write("store/index.json", index).run("download --arch arm64").exits(1).says(words);
         assert_eq!(sandbox.read("store/index.json"), index);

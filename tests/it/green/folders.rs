@@ -52,6 +52,9 @@ fn gc_keeps_what_the_second_folders_lock_chose() {
         site.lists_in("a", &[site.plain(new), site.plain(spare)]).run("download -r a").ok();
         site.lists_in("a", &[site.plain(new)]).both_green("-r b");
 
+        site.run("gc --unlisted --yes -r a -r b").ok().says("which a lock pins");
+        assert!(site.served(spare).is_some());
+        site.run("lock -r a").ok();
         site.run("gc --unlisted --yes -r a -r b").ok();
         assert_eq!([old, new, spare].map(|item| site.served(item)), [Some(sum), Some(newer), None]);
         for lists in ["-r a", "-r b", "-r a -r b"] {

@@ -9,10 +9,14 @@
 //! `format-3.tar.gz` has a store with a history and a need, and two bundles of format 3 that patch its
 //! files. Between them they use both forms, and every search of the plain one.
 //!
+//! `store-2-with-journal.tar.gz` has a store whose state is in files beside its index: two needs, one of them
+//! in its second edition, a file that no need names, a rollback, and 98 pushes, the last two in the journal.
+//!
 //! Never write any of them again: a new format gets a new file beside them.
 
 use serde_json::Value;
 
+use crate::bundle::fixture::{bytes, listed, snapshot};
 use crate::support::*;
 
 fn thawed(archive: &[u8]) -> Sandbox {
@@ -91,4 +95,60 @@ fn the_patches_the_history_and_the_needs_of_format_3_still_work() {
         sandbox.run("preflight --imported").ok();
         sandbox.run("history --check").ok().says("bundle.tar").says("3 changes");
     }
+}
+
+/// The last line's digest, as the release that wrote the history printed it.
+const NOTED: &str = "sha256:1c09d8c48d8c6059e98138d406e7330791e351543b6fedd1a70a05d0d9f5c59a";
+
+#[test]
+fn a_store_whose_state_is_beside_its_index_migrates_with_all_of_it() {
+    let archive = include_bytes!("store-2-with-journal.tar.gz");
+    for (store, first) in [
+        ("store", "remove localhost/site/app:1"),
+        ("s3://bucket/site", "gc"),
+        ("restored", "import store"),
+        ("unpacked", "import store.tar.gz"),
+    ] {
+        let sandbox = thawed(archive);
+        sandbox.write("store.tar.gz", archive);
+        for name in snapshot(&sandbox.path("store")).keys() {
+            sandbox.bucket().put(&format!("site/{name}"), bytes(&sandbox, &format!("store/{name}")));
+        }
+        sandbox.run("history --check").ok().says(NOTED);
+        let run = |command: &str| sandbox.run(&format!("{command} --store {store}")).ok();
+        run(first);
+        run("gc");
+        run("preflight --imported").says("2 files");
+        assert!(listed(&sandbox, store).contains_key("localhost/site/app:98"), "{store}");
+        run("import --rollback").says("removed  https://files.example/south-1");
+        run("gc --unlisted --imported --yes").says("Dropped 1 artifact").says("north-1");
+        assert!(listed(&sandbox, store).contains_key("https://files.example/hotfix"), "{store}");
+        run("verify");
+        run(&format!("history --check --noted {NOTED}")).says("north-1.tar");
+        assert_eq!(sandbox.path("store/.stowage/needs.json").exists(), store != "store");
+    }
+}
+
+#[test]
+fn a_rollback_note_that_a_killed_import_left_waiting_counts_only_if_its_index_was_written() {
+    for is_written in [true, false] {
+        let sandbox = thawed(include_bytes!("store-2-with-journal.tar.gz"));
+        let [note, pending] = ["json", "pending.json"].map(|end| format!("store/.stowage/rollback.{end}"));
+        std::fs::rename(sandbox.path(&note), sandbox.path(&pending)).unwrap();
+        let awaited = digest(if is_written { sandbox.read("store/index.json") } else { "another".into() });
+        sandbox.write("store/.stowage/index.pending.json", format!("\"{awaited}\""));
+        sandbox.run("import --rollback").exits(if is_written { 0 } else { 1 });
+        assert_eq!(listed(&sandbox, "store").contains_key("https://files.example/south-1"), !is_written);
+        assert!(!sandbox.path(&pending).exists());
+    }
+}
+
+#[test]
+fn damage_to_a_journal_of_version_1_is_reported() {
+    let sandbox = thawed(include_bytes!("store-2-with-journal.tar.gz"));
+    let journal = "store/.stowage/pushes.jsonl";
+    sandbox.write(journal, sandbox.read(journal).replacen('{', "", 1));
+    sandbox.run("gc").exits(1).says("line 1 is damaged");
+    sandbox.run("verify --repair").exits(1);
+    assert_eq!(listed(&sandbox, "store").len(), 4 + 97);
 }

@@ -1,5 +1,6 @@
 //! A store in a bucket. The model test and the kill tests run on one too.
 
+mod delete;
 mod serve;
 mod write;
 

@@ -2,7 +2,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{STORE, filled};
 use crate::bundle::fixture::{Site, image, listed, snapshot};
-use crate::support::{Conditions, Reply, Run, digest, wait_until};
+use crate::support::{Conditions, Pace, Reply, Run, digest, wait_until};
 
 #[test]
 fn a_copy_either_way_is_a_working_store() {
@@ -53,6 +53,8 @@ fn a_service_that_ignores_conditions_is_only_read() {
     for command in ["download", "gc", "remove *", "serve --allow-push --listen 127.0.0.1:0"] {
         site.run(&format!("{command} {STORE}")).exits(1).says("ignores the conditions");
     }
+    site.bucket().objects().conditions = Conditions::NotImplemented;
+    site.run(&format!("download {STORE}")).exits(1).says("it has no conditional PUT");
     site.run(&format!("preflight {STORE}")).ok();
     assert_eq!(site.bucket().below(""), before);
 
@@ -80,6 +82,49 @@ fn a_commit_that_conflicts_is_made_again() {
 }
 
 #[test]
+fn a_commit_whose_answer_is_lost_is_made_once() {
+    let site = filled();
+    let upstream = &site.bucket().upstream;
+    upstream.spoil("/site/", |request, reply| match reply.status {
+        // As MinIO does.
+        412 => reply.with("connection", "close").paced(Pace::Cut(1)),
+        _ if request.method == "PUT" && request.path.ends_with("/index.json") => reply.paced(Pace::Reset),
+        _ => reply,
+    });
+    site.run(&format!("remove *tool.bin {STORE}")).ok().says("Removed 1 artifact");
+    site.run(&format!("history --check {STORE}")).ok().says("2 changes");
+}
+
+#[test]
+fn a_bucket_in_another_region_is_named_as_such() {
+    let site = filled();
+    let malformed = "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-north-1</Region></Error>";
+    for (reply, says) in
+        [(Reply::new(301, ""), "another region"), (Reply::new(400, malformed), "AWS_REGION=eu-north-1")]
+    {
+        site.bucket().upstream.spoil("/", move |_, _| reply.clone());
+        site.run(&format!("list {STORE}")).exits(1).says(says).never_says("the service is up");
+    }
+}
+
+#[test]
+fn what_a_commit_sends_does_not_grow_with_the_history() {
+    let sent_after = |lines: usize| {
+        let site = Site::new();
+        let history = site.run("history --lines").ok().stdout.repeat(lines);
+        let bucket = site.bucket();
+        bucket.put("site/index.json", r#"{"schemaVersion":2,"manifests":[]}"#);
+        bucket.put("site/.stowage/history.jsonl", history);
+        site.run(&format!("download {STORE}")).ok();
+        bucket.upstream.forget_requests();
+        site.run(&format!("remove *tool.bin {STORE}")).ok();
+        bucket.upstream.requests("").iter().map(|request| request.body.len()).sum::<usize>()
+    };
+    let short = sent_after(10);
+    assert!(sent_after(5_000) < short + 100, "{short}");
+}
+
+#[test]
 fn a_wrong_blob_never_gets_a_name_and_a_large_one_goes_in_parts() {
     let (site, large) = (Site::new(), image(7, 9 << 20));
     let (bucket, layer) = (site.bucket(), large.children[1].layer());
@@ -104,6 +149,7 @@ fn gc_clears_its_own_abandoned_uploads_and_a_dead_writers_lock() {
         let upload = (format!("{prefix}/blobs/sha256/{}", &digest(id)[7..]), [(1, "part".into())].into());
         site.bucket().objects().uploads.insert(id.into(), upload);
     }
+    site.bucket().objects().lists_uploads_by_key = true;
     let lease = "site/.stowage/locks/adding-1";
     // It seems alive until the test says otherwise.
     let written = |time| site.bucket().objects().files.insert(lease.into(), ("".into(), time));

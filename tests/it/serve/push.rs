@@ -1,28 +1,9 @@
 use reqwest::Method;
-use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
 use super::{Site, header, refusal, text};
 use crate::bundle::fixture::{listed, snapshot};
-use crate::support::{Image, OCI_MANIFEST, Server, descriptor, digest, noise, tar};
-
-fn send(server: &Server, method: Method, path: &str, body: &[u8]) -> Response {
-    server.request(method, path).body(body.to_vec()).send().unwrap()
-}
-
-fn upload(server: &Server, repo: &str, blob: &[u8]) -> Response {
-    send(server, Method::POST, &format!("/v2/{repo}/blobs/uploads/?digest={}", digest(blob)), blob)
-}
-
-/// Pushes all that is below an image, and gives the answer to its manifest.
-fn push(server: &Server, repo: &str, selector: &str, image: &Image) -> Response {
-    image
-        .children
-        .iter()
-        .for_each(|child| assert_eq!(push(server, repo, &child.digest(), child).status(), 201));
-    image.blobs.iter().for_each(|blob| assert_eq!(upload(server, repo, blob).status(), 201));
-    send(server, Method::PUT, &format!("/v2/{repo}/manifests/{selector}"), &image.raw())
-}
+use crate::support::{Image, OCI_MANIFEST, descriptor, digest, noise, push, send, tar, upload};
 
 #[test]
 fn a_pushed_image_is_served_at_once_and_outlives_gc_and_a_restart() {
@@ -189,7 +170,7 @@ fn a_burst_of_pushes_into_a_large_store_outlives_a_kill() {
     let site = Site::new();
     let (old, new) = (Image::single("amd64", "old"), Image::multi(&["amd64", "arm64"], "new"));
     let server = site.serve("--allow-push");
-    let journal = site.path("store/.stowage/pushes.jsonl");
+    let journal = site.path("store/stowage-pushes.jsonl");
     assert_eq!(push(&server, "site/app", "0", &old).status(), 201);
     let mut tags = 1;
     // The server is stopped before the look, since it would soon fold the journal in.

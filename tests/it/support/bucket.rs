@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use time::format_description::well_known::Rfc3339;
@@ -22,6 +22,16 @@ pub struct Objects {
     pub conditions: Conditions,
     /// Requests whose method and path have this in them get a 500, and change nothing.
     pub failing: Option<String>,
+    /// How far the service's clock is ahead of this machine's.
+    pub clock_ahead: Duration,
+    /// It takes a signed URL at any time, as a service without authentication does.
+    pub ignores_deadlines: bool,
+    /// It says that it keeps the versions of its objects.
+    pub has_versioning: bool,
+    /// It lists unfinished uploads as MinIO does, for which a prefix is one whole key.
+    pub lists_uploads_by_key: bool,
+    /// Requests with this method get a 501.
+    pub lacking_method: Option<&'static str>,
     before: Option<Hook>,
 }
 
@@ -34,6 +44,7 @@ pub enum Conditions {
     Ignored,
     /// As some versions of Ceph do.
     Unquoted,
+    NotImplemented,
 }
 
 /// It has one bucket, named `bucket`.
@@ -77,6 +88,13 @@ fn refusal(status: u16, code: &str) -> Reply {
     Reply::new(status, format!("<Error><Code>{code}</Code><Message>no</Message></Error>"))
 }
 
+/// When a signed URL expires, if the query is that of one.
+fn deadline(query: &BTreeMap<&str, &str>) -> Option<SystemTime> {
+    let layout = time::macros::format_description!("[year][month][day]T[hour][minute][second]Z");
+    let signed = time::PrimitiveDateTime::parse(query.get("X-Amz-Date")?, layout).unwrap().assume_utc();
+    Some(SystemTime::from(signed) + Duration::from_secs(query["X-Amz-Expires"].parse().unwrap()))
+}
+
 fn etag(bytes: &[u8]) -> String {
     format!("\"{}\"", &digest(bytes)[7..39])
 }
@@ -86,7 +104,11 @@ fn xml(root: &str, content: String) -> Reply {
 }
 
 impl Objects {
-    fn answer(&mut self, request: &Request) -> Reply {
+    fn now(&self) -> SystemTime {
+        SystemTime::now() + self.clock_ahead
+    }
+
+    pub fn answer(&mut self, request: &Request) -> Reply {
         self.before.clone().inspect(|hook| hook(request, self));
         let query: BTreeMap<&str, &str> =
             request.query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, ""))).collect();
@@ -107,6 +129,12 @@ impl Objects {
         {
             return refusal(500, "InternalError");
         }
+        if self.lacking_method == Some(&request.method) {
+            return refusal(501, "NotImplemented");
+        }
+        if deadline(&query).is_some_and(|deadline| deadline < self.now()) && !self.ignores_deadlines {
+            return refusal(403, "AccessDenied");
+        }
         let (key, prefix) = (key.trim_start_matches('/'), query.get("prefix").copied().unwrap_or_default());
         match (request.method.as_str(), query.get("uploadId"), query.contains_key("uploads")) {
             (_, Some(id), _) => self.go_on_uploading(id, request, &query),
@@ -116,7 +144,11 @@ impl Objects {
                 xml("InitiateMultipartUploadResult", format!("<UploadId>{id}</UploadId>"))
             }
             ("GET", _, true) => {
-                let uploads = self.uploads.iter().filter(|(_, (key, _))| key.starts_with(prefix));
+                let is_listed = |key: &str| match self.lists_uploads_by_key {
+                    true => prefix.is_empty() || key == prefix,
+                    false => key.starts_with(prefix),
+                };
+                let uploads = self.uploads.iter().filter(|(_, (key, _))| is_listed(key));
                 let upload = |(id, (key, _)): (_, &(_, _))| {
                     format!("<Upload><Key>{key}</Key><UploadId>{id}</UploadId></Upload>")
                 };
@@ -127,9 +159,14 @@ impl Objects {
             }
             ("GET" | "HEAD", ..) => self.files.get(key).map_or(refusal(404, "NoSuchKey"), |(bytes, time)| {
                 let whole = Reply::new(200, bytes.clone()).with("etag", &etag(bytes));
+                let whole = if self.has_versioning { whole.with("x-amz-version-id", "1") } else { whole };
                 whole.with("last-modified", &httpdate::fmt_http_date(*time)).ranged(request)
             }),
             ("PUT", ..) => self.put(key, request),
+            ("DELETE", ..) => {
+                self.files.remove(key);
+                Reply::new(204, "")
+            }
             ("POST", ..) if query.contains_key("delete") => {
                 let body = String::from_utf8_lossy(&request.body);
                 let keys = body.split("<Key>").skip(1).map(|rest| rest.split_once('<').unwrap().0);
@@ -145,7 +182,7 @@ impl Objects {
 
     fn store(&mut self, key: &str, bytes: Bytes) -> Reply {
         let tag = etag(&bytes);
-        self.files.insert(key.into(), (bytes, SystemTime::now()));
+        self.files.insert(key.into(), (bytes, self.now()));
         xml("Result", format!("<ETag>{tag}</ETag>")).with("etag", &tag)
     }
 
@@ -155,6 +192,11 @@ impl Objects {
             now.map(|tag| if self.conditions == Conditions::Unquoted { tag.replace('"', "") } else { tag });
         let holds = (request.header("if-none-match").is_empty() || now.is_none())
             && request.headers.get("if-match").is_none_or(|tag| Some(tag) == now.as_ref());
+        let has_condition =
+            ["if-match", "if-none-match"].iter().any(|name| request.headers.contains_key(*name));
+        if has_condition && self.conditions == Conditions::NotImplemented {
+            return refusal(501, "NotImplemented");
+        }
         if !holds && self.conditions != Conditions::Ignored {
             return refusal(412, "PreconditionFailed");
         }

@@ -78,6 +78,21 @@ impl Sandbox {
         self.path(&format!("store/blobs/{}", digest.replace(':', "/")))
     }
 
+    /// The entries of a store's `index.json`, which are all of it but for its state and history.
+    pub fn entries(&self, store: &str) -> Value {
+        let mut index: Value = serde_json::from_str(&self.read(&format!("{store}/index.json"))).unwrap();
+        Value::Array(std::mem::take(index["manifests"].as_array_mut().unwrap()))
+    }
+
+    /// The digests of the blobs that hold a store's needs and rollback, by those words.
+    pub fn state_parts(&self, store: &str) -> BTreeMap<String, String> {
+        let index: Value = serde_json::from_str(&self.read(&format!("{store}/index.json"))).unwrap();
+        let state: Value =
+            serde_json::from_str(index["annotations"]["io.stowage.state"].as_str().unwrap()).unwrap();
+        let parts = state["parts"].as_object().into_iter().flatten();
+        parts.map(|(name, link)| (name.clone(), link["digest"].as_str().unwrap().to_owned())).collect()
+    }
+
     /// The digest that each name has in `store/index.json`, as any OCI tool reads it.
     pub fn names(&self) -> BTreeMap<String, String> {
         let index: Value = serde_json::from_str(&self.read("store/index.json")).unwrap();

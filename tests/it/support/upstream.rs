@@ -44,6 +44,8 @@ pub enum Pace {
     Trickle(usize),
     /// Not even the headers.
     Silent,
+    /// Not even the headers, and the connection is reset.
+    Reset,
     /// Bytes a second.
     Rate(usize),
     /// With no `Content-Length`: the body ends when the connection closes.
@@ -310,6 +312,9 @@ fn send(stream: &mut TcpStream, request: &Request, reply: Reply) -> Option<()> {
     let wait_for_close = |stream: &mut TcpStream| stream.read(&mut [0]).ok().and(None);
     if reply.pace == Pace::Silent {
         return wait_for_close(stream);
+    }
+    if reply.pace == Pace::Reset {
+        return rustix::net::sockopt::set_socket_linger(stream, Some(Duration::ZERO)).ok().and(None);
     }
     let mut headers = reply.headers;
     if reply.pace != Pace::Unsized {

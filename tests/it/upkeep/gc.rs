@@ -68,7 +68,7 @@ fn a_moved_tag_keeps_its_old_content_until_that_is_dropped() {
 #[test]
 fn gc_unlisted_shows_what_would_go_and_asks() {
     let site = Site::new();
-    site.list("images", &[&site.name("team/app:v1")]);
+    site.list("images", &[&site.name("team/app:v1")]).run("lock").ok();
     let before = snapshot(&site.path("store"));
     site.run("gc --unlisted").exits(2).says("tool.bin").says("--yes");
     site.pipe("gc --unlisted", "n\n").exits(1).says("Would drop 3 artifacts");
@@ -101,7 +101,8 @@ fn gc_unlisted_keeps_what_tags_and_manifests_need_with_or_without_the_lock() {
         site.name("team/app")
     );
     site.write("requirements/app.yml", list).run("download").ok();
-    site.write("empty.lock", "").run("gc --unlisted --yes --lock empty.lock").ok().says("keeping every tag");
+    site.write("empty.lock", "").run("gc --unlisted --yes --lock empty.lock").exits(1).says("not met");
+    site.run("gc --unlisted --yes --lock empty.lock --ignore *").ok().says("keeping every tag");
     assert_eq!(listed(&site, "store").len(), 4);
     site.run("gc --unlisted --yes").ok();
     assert_eq!(Vec::from_iter(listed(&site, "store").into_keys()), [operator, site.name("team/app:v2"), pod]);
@@ -178,7 +179,7 @@ fn gc_unlisted_keeps_a_pinned_build_that_only_one_architecture_has_moved_on_from
     site.write("old.lock", site.read("requirements/stowage.lock"));
     site.upstream.push("team/app:v1", &image(3, 100));
     site.run("download --update --arch arm64").ok();
-    site.run("gc --unlisted --yes --lock old.lock").ok();
+    site.run("gc --unlisted --yes --lock old.lock --ignore */team/app").ok();
     let pinned = site.name(&format!("team/app@{}", site.app.digest()));
     assert_eq!(site.serve("").pull(&pinned, "arm64"), site.app.children[1].digest());
 }

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::bundle::fixture::*;
 
@@ -71,6 +71,8 @@ fn kill_in<B: PartialEq + Debug>(
             continue;
         }
         killed += 1;
+        // Else a writer would wait until no delete of a killed `gc` can arrive any more.
+        site.bucket().objects().clock_ahead += Duration::from_secs(40);
         site.run(&format!("verify --store {store}")).ok();
         site.run(&command).ok();
         assert_eq!(state(), expected);
@@ -95,5 +97,8 @@ fn a_killed_import_leaves_a_whole_store_and_a_second_run_completes() {
 fn a_killed_gc_leaves_a_whole_store_and_a_second_run_completes() {
     let site = site();
     site.run("download").ok();
-    kill_at_random(&site, "gc --unlisted --yes -r requirements/app.yml");
+    std::fs::remove_file(site.path("requirements/more.txt")).unwrap();
+    site.run("lock").ok();
+    site.run("gc --unlisted --dry-run").ok().says("Would drop 12 artifacts");
+    kill_at_random(&site, "gc --unlisted --yes");
 }

@@ -13,11 +13,13 @@ use crate::util::error::Result;
 
 /// The pause after a rewrite, in multiples of the time that it took.
 const PAUSE: u32 = 10;
+/// An index of fewer artifacts is rewritten about as quickly as a line is added.
+const SMALL: usize = 100;
 
 #[derive(Default)]
 pub struct Committer {
     next_rewrite: Option<Instant>,
-    /// While the journal has pushes. It keeps away the `gc` of an older stowage, which would not see them.
+    /// The writer of the journal, while that has pushes.
     unfolded: Option<Arc<Writer>>,
 }
 
@@ -29,7 +31,8 @@ impl Committer {
         names: Option<&[String]>,
         mut change: impl FnMut(&mut Index) -> Result<T>,
     ) -> Result<T> {
-        if let Some(names) = names.filter(|_| self.unfolded.is_some() || !self.is_due()) {
+        let is_burst = self.unfolded.is_some() || !self.is_due();
+        if let Some(names) = names.filter(|_| is_burst && live.get().artifacts.len() >= SMALL) {
             let mut result = None;
             let change = |index: &mut Index| change(index).map(|value| result = Some(value));
             let amended = live.amend(|snapshot| writer.amend(snapshot, names, change))?;

@@ -1,4 +1,4 @@
-//! How a pushed or deleted manifest changes the index. What is mirrored never changes.
+//! How a pushed or deleted manifest changes the index. What is mirrored keeps its names and content.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::reference::{LOCAL, Reference};
 use crate::store::names::{Lookup, Names};
-use crate::store::{Artifact, Index, Role, Store};
+use crate::store::{ALSO_PUSHED, Artifact, Index, Role, Store, TAG_DELETED};
 
 fn denied(message: String) -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "DENIED", message)
@@ -61,11 +61,17 @@ pub fn add(
     store: &Store,
     index: &mut Index,
     name: &Reference,
-    new: Artifact,
+    mut new: Artifact,
     manifest: &Manifest,
 ) -> Result<(), Refusal> {
     match mirrored(index, name)? {
-        Some(held) if held.tagged().digest == new.root.digest => return Ok(()),
+        Some(held) if held.tagged().digest == new.root.digest => {
+            let position = index.artifacts.element_offset(held);
+            if let Some(held) = position.and_then(|at| index.artifacts.get_mut(at)) {
+                held.meta.mark(&ALSO_PUSHED);
+            }
+            return Ok(());
+        }
         Some(held) => {
             let held = &held.name;
             return Err(denied(format!(
@@ -73,6 +79,10 @@ pub fn add(
             )));
         }
         None => {}
+    }
+    // An import may have brought this very record, and its rollback must not take the push away.
+    if index.current().any(|held| held.name == new.name && held.root.digest == new.root.digest) {
+        new.meta.mark(&ALSO_PUSHED);
     }
     // Clients push an index's children by digest first. They still answer so, and are no longer listed.
     let children: HashSet<String> = children(name, manifest).collect();
@@ -85,7 +95,7 @@ pub fn add(
     Ok(())
 }
 
-/// Takes a tag away, and leaves its manifest; or a manifest, with all its tags.
+/// Takes a tag away, and leaves its manifest until `gc`; or a manifest, with all its tags.
 pub fn delete(index: &mut Index, name: &Reference) -> Result<bool, Refusal> {
     let (full, repo) = (name.name(), name.repo());
     let ours = |held: &Artifact| {
@@ -94,7 +104,10 @@ pub fn delete(index: &mut Index, name: &Reference) -> Result<bool, Refusal> {
     let Some(digest) = name.digest else {
         let tagged =
             index.artifacts.iter_mut().find(|held| held.pushed && !held.superseded && held.name == full);
-        return Ok(tagged.map(|held| held.superseded = true).is_some());
+        let Some(tagged) = tagged else { return Ok(false) };
+        tagged.superseded = true;
+        tagged.meta.mark(&TAG_DELETED);
+        return Ok(true);
     };
     let contains = |held: &&Artifact| {
         held.root.digest != digest && held.slots.iter().any(|slot| slot.manifest.digest == digest)

@@ -86,9 +86,10 @@ pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)], whole: bool) 
     let before = job.lock.images.get(&name);
     let first_to_pin = before.is_none()
         && taken.iter().all(|(want, _)| want.digest.is_none() && !want.is_moved_by(&job.options.update));
+    // Only a run over the whole lists can tell that an image has left them. With --locked it must not say so.
+    let may_mark = job.options.listed.is_some() && !job.options.locked;
     let record = move |pins: &mut ImagePin| {
-        // What a list once asked for is not marked, or --locked would see a change.
-        pins.scanned = scanned && (pins.scanned || *pins == ImagePin::default());
+        pins.scanned = scanned && (may_mark || pins.scanned || *pins == ImagePin::default());
         // Another run may have pinned it meanwhile, and the first pin stands.
         let new = found.iter().filter(|one| !(first_to_pin && pins.covers(one.arch)));
         pins.record(&Vec::from_iter(new.cloned()), whole && !first_to_pin);

@@ -1,8 +1,10 @@
 //! Which bucket is meant, and how to reach it: the store's URL, and the `AWS_*` variables.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::client::{HttpClient, HttpConnector};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
@@ -23,7 +25,7 @@ pub struct Address {
 #[derive(Clone, Copy)]
 pub struct Patience {
     stall: Duration,
-    retry: Duration,
+    pub retry: Duration,
 }
 
 impl Patience {
@@ -36,15 +38,73 @@ impl Patience {
 pub struct Connection {
     pub s3: AmazonS3,
     /// For the requests that `object_store` does not have.
-    pub http: reqwest::Client,
+    pub http: HttpClient,
+    /// For how long a request that gets no answer is tried again.
+    pub retry: Duration,
+}
+
+impl Connection {
+    pub fn new(settings: AmazonS3Builder, http: HttpClient, retry: Duration) -> object_store::Result<Self> {
+        let s3 = settings.with_http_connector(Connector(http.clone())).build()?;
+        Ok(Self { s3, http, retry })
+    }
 }
 
 #[derive(Debug)]
-struct Connector(reqwest::Client);
+struct Connector(HttpClient);
 
 impl HttpConnector for Connector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.0.clone()))
+        Ok(self.0.clone())
+    }
+}
+
+/// The network, the disk and the clock that a bucket is used with. A simulation has its own.
+pub trait Machine: Send + Sync {
+    fn connect(&self, address: &Address, patience: Patience) -> Result<Connection>;
+
+    /// The folder where blobs wait until they are verified.
+    fn work_folder(&self, address: &Address) -> PathBuf;
+
+    /// The time since some earlier moment.
+    fn elapsed(&self) -> Duration;
+
+    fn sleep(&self, time: Duration) -> BoxFuture<'static, ()>;
+
+    /// Runs a task in the background. It is stopped by way of the handle.
+    fn spawn(&self, task: BoxFuture<'static, ()>) -> Option<tokio::task::JoinHandle<()>>;
+
+    /// How many requests may be under way at once.
+    fn requests_at_once(&self) -> usize;
+}
+
+/// The real thing. Its sleeps and tasks need a runtime to have been entered.
+pub struct ThisMachine;
+
+impl Machine for ThisMachine {
+    fn connect(&self, address: &Address, patience: Patience) -> Result<Connection> {
+        address.connect(patience)
+    }
+
+    fn work_folder(&self, address: &Address) -> PathBuf {
+        address.work_folder()
+    }
+
+    fn elapsed(&self) -> Duration {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed()
+    }
+
+    fn sleep(&self, time: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep(time))
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) -> Option<tokio::task::JoinHandle<()>> {
+        Some(tokio::spawn(task))
+    }
+
+    fn requests_at_once(&self) -> usize {
+        16
     }
 }
 
@@ -71,8 +131,7 @@ impl Address {
         format!("s3://{}/{}{name}", self.bucket, self.prefix).trim_end_matches('/').into()
     }
 
-    /// The folder on this machine where blobs wait until they are verified.
-    pub fn work_folder(&self) -> PathBuf {
+    fn work_folder(&self) -> PathBuf {
         let cache = variable("XDG_CACHE_HOME").map(PathBuf::from);
         let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let whole = format!("{} {}", endpoint().unwrap_or_default().1, self.url(""));
@@ -80,7 +139,7 @@ impl Address {
         cache.unwrap_or_else(std::env::temp_dir).join("stowage").join(name)
     }
 
-    pub fn connect(&self, patience: Patience) -> Result<Connection> {
+    fn connect(&self, patience: Patience) -> Result<Connection> {
         let unusable = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("cannot use {}: {cause}", self.url(""))).hint("check the AWS_* variables")
         };
@@ -95,8 +154,8 @@ impl Address {
             .map_err(|cause| unusable(&cause))?;
         let backoff = BackoffConfig { max_backoff: patience.retry / 5, ..BackoffConfig::default() };
         let retry = RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: patience.retry };
-        let builder = self.settings()?.with_retry(retry).with_http_connector(Connector(http.clone()));
-        Ok(Connection { s3: builder.build().map_err(|cause| unusable(&cause))?, http })
+        let settings = self.settings()?.with_retry(retry);
+        Connection::new(settings, HttpClient::new(http), patience.retry).map_err(|cause| unusable(&cause))
     }
 
     fn settings(&self) -> Result<AmazonS3Builder> {

@@ -2,6 +2,9 @@
 //!
 //! Whoever wants a lock writes its own object and then lists them all, so of two rivals at least one
 //! sees the other, and steps back. Ages are by the service's clock alone.
+//!
+//! A lease only keeps writers from spoiling each other's runs. No data depends on it, since a holder can be
+//! paused for any time: see `store::sweep`.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -11,10 +14,11 @@ use std::time::Duration;
 
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::service::{Service, runtime, wait};
+use super::delete;
+use super::service::{Service, wait};
 use crate::store::backend::folder::Folder;
-use crate::store::backend::{INDEX, Lock, Turn};
-use crate::util::error::{Code, Error, IoContext, Result};
+use crate::store::backend::{Lock, Turn, lost_lock};
+use crate::util::error::{IoContext, Result};
 use crate::util::fs;
 
 const LOCKS: &str = ".stowage/locks";
@@ -58,12 +62,13 @@ impl Lease {
             let mut lease = Self { service: service.clone(), name, marker: (path, file), renewing: None };
             if wait(lease.claim(lock, &markers))? {
                 let (service, name) = (service.clone(), lease.name.clone());
-                lease.renewing = Some(runtime()?.spawn(keep_renewing(service, name)));
+                let renewal = Box::pin(keep_renewing(service.clone(), name));
+                lease.renewing = wait(async { Ok(service.machine.spawn(renewal)) })?;
                 return Ok(lease);
             }
             drop(lease);
             waiting.take().inspect(|waiting| waiting());
-            std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64()));
+            service.sleep(pause.mul_f64(0.5 + fastrand::f64()))?;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
@@ -73,7 +78,7 @@ impl Lease {
         self.service.put(&self.name, CONTENT).await?;
         let (own, leases) = (self.service.path(&self.name)?, self.service.list(LOCKS, usize::MAX).await?);
         let Some(now) = leases.iter().find(|lease| lease.location == own).map(|own| own.last_modified) else {
-            return Err(self.unfit("its listings lack what has just been written"));
+            return Err(self.service.unfit("its listings lack what has just been written"));
         };
         let abandoned = |path: PathBuf| {
             let file = File::options().write(true).open(&path).ok().filter(|file| file.try_lock().is_ok())?;
@@ -86,46 +91,36 @@ impl Lease {
                 (now - lease.last_modified).num_seconds() > EXPIRY
                     || killed.iter().any(|(path, _)| path.ends_with(name(lease)))
             });
-        if !dead.is_empty() {
-            self.service.delete(dead.into_iter().map(|lease| lease.location).collect()).await?;
-            self.fence().await?;
+        for lease in &dead {
+            delete::delete(&self.service, &format!("{LOCKS}/{}", name(lease))).await?;
         }
         killed.iter().for_each(|(path, _)| drop(std::fs::remove_file(path)));
         Ok(!living.iter().any(|lease| words(lock).1.iter().any(|rival| name(lease).starts_with(rival))))
-    }
-
-    /// Gives the index another ETag, so that a commit which a holder had begun cannot land later.
-    async fn fence(&self) -> Result<()> {
-        let Some((mut index, etag)) = self.service.get(INDEX, u64::MAX).await? else { return Ok(()) };
-        index.push(b'\n');
-        // If it has changed meanwhile, that does as well.
-        self.service.put_if(INDEX, index, Some(&etag)).await.map(drop)
     }
 
     /// Tries on this lease's own object whether the service obeys the conditions of a PUT.
     pub async fn check_conditions(&self) -> Result<()> {
         let put_if = async |etag| self.service.put_if(&self.name, CONTENT, etag).await;
         if put_if(None).await? || put_if(Some("\"00000000000000000000000000000000\"")).await? {
-            return Err(
-                self.unfit("it ignores the conditions of a PUT, so two writers could undo each other's work")
-            );
+            return Err(self
+                .service
+                .unfit("it ignores the conditions of a PUT, so two writers could undo each other's work"));
         }
-        let etag = self.service.head(&self.name).await?.and_then(|own| own.e_tag).unwrap_or_default();
+        let etag = self.object().await?.e_tag.unwrap_or_default();
         if !put_if(Some(&etag)).await? {
             self.service.bare_etags.store(true, Relaxed);
             if !put_if(Some(&etag)).await? {
-                return Err(self.unfit("it refuses a PUT whose condition holds"));
+                self.object().await?;
+                return Err(self.service.unfit("it refuses a PUT whose condition holds"));
             }
         }
         Ok(())
     }
 
-    fn unfit(&self, why: &str) -> Error {
-        Error::failed(format!(
-            "the service of {} is not fit for writing: {why}",
-            self.service.address.url("")
-        ))
-        .hint("upgrade it; or keep the store in a folder, copy that to the bucket, and only read from there")
+    /// The lease's own object, unless it has been taken away.
+    async fn object(&self) -> Result<ObjectMeta> {
+        let lost = || self.service.count(lost_lock(&self.service.address.url("")));
+        self.service.head(&self.name).await?.ok_or_else(lost)
     }
 }
 
@@ -145,19 +140,15 @@ async fn keep_renewing(service: Arc<Service>, name: String) {
 impl Turn for Lease {
     fn confirm(&self) -> Result<()> {
         wait(async {
-            // A conflict with the lease still there is with its own renewal.
-            while let Some(own) = self.service.head(&self.name).await? {
-                if self.service.put_if(&self.name, CONTENT, own.e_tag.as_deref()).await? {
-                    return Ok(());
-                }
-            }
-            let store = self.service.address.url("");
-            let lost =
-                Error::failed(format!("this run lost its lock on {store}, after {EXPIRY} s out of touch"));
-            Err(self
-                .service
-                .count(lost.hint("run it again; the store is whole").with_code(Code::Unavailable)))
+            // A conflict while the lease is still there is with its own renewal.
+            while !self.service.put_if(&self.name, CONTENT, self.object().await?.e_tag.as_deref()).await? {}
+            Ok(())
         })
+    }
+
+    fn store_time(&self) -> Result<i64> {
+        self.confirm()?;
+        Ok(wait(self.object())?.last_modified.timestamp())
     }
 }
 
@@ -168,9 +159,9 @@ impl Drop for Lease {
             if let Some(renewing) = renewing {
                 let _ = renewing.await;
             }
-            Ok(self.service.direct()?.s3.delete(&self.service.path(&self.name)?).await)
+            Ok(delete::discard(&self.service, &self.name).await)
         });
-        if matches!(released, Ok(Ok(()))) {
+        if matches!(released, Ok(true)) {
             let _ = std::fs::remove_file(&self.marker.0);
         }
     }

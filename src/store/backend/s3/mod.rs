@@ -1,10 +1,12 @@
 //! A store in an S3 bucket. Blobs are verified in a folder on this machine, and uploaded under their names.
 
-mod address;
+pub mod address;
+mod delete;
 mod lease;
 mod object;
 mod refusal;
 mod service;
+mod signed;
 mod upload;
 
 use std::collections::{BTreeMap, HashSet};
@@ -19,22 +21,21 @@ use object_store::ObjectStoreExt;
 use object_store::signer::{Method, Signer};
 
 use super::folder::Folder;
-use super::{BLOBS, Backend, DAMAGED, INDEX, LAST_INDEX, Lock, Turn, blob_name, blob_named};
+use super::{
+    BLOBS, Backend, DAMAGED, Deadline, Deleted, INDEX, LAST_INDEX, Lock, Turn, blob_name, blob_named,
+};
 use crate::model::digest::Digest;
 use crate::store::blob::{BlobReader, Version};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::sync::Shared;
-use address::Address;
+use address::{Address, Machine, ThisMachine};
 use lease::Lease;
 use object::Object;
 use service::{Service, wait};
 use upload::Unfinished;
 
-pub const REQUESTS_AT_ONCE: usize = 16;
 /// After asking for the size of this many blobs, a command lists them all.
 const ASK_EACH_UP_TO: usize = 200;
-/// The lock is confirmed before each batch, which must be done well before that would expire.
-const DELETES_AT_ONCE: usize = 200;
 const SIGNED_FOR: Duration = Duration::from_secs(20 * 60);
 
 pub struct Bucket {
@@ -55,17 +56,33 @@ struct Sizes {
 impl Bucket {
     /// `rest` is what follows `s3://`. Nothing is sent yet.
     pub fn at(rest: &str) -> Result<Self> {
-        Ok(Self::new(Address::parse(rest)?, false))
+        Ok(Self::new(Address::parse(rest)?, Arc::new(ThisMachine), false))
     }
 
-    fn new(address: Address, is_for_server: bool) -> Self {
-        let work = Arc::new(Folder::new(&address.work_folder()));
-        let (obeys_conditions, sizes) = Default::default();
-        Self { service: Arc::new(Service::new(address, is_for_server)), work, obeys_conditions, sizes }
+    pub fn new(address: Address, machine: Arc<dyn Machine>, is_for_server: bool) -> Self {
+        Self {
+            work: Arc::new(Folder::new(&machine.work_folder(&address))),
+            service: Arc::new(Service::new(address, machine, is_for_server)),
+            obeys_conditions: AtomicBool::default(),
+            sizes: Shared::default(),
+        }
     }
 
     pub fn for_server(&self) -> Self {
-        Self::new(self.service.address.clone(), true)
+        Self::new(self.service.address.clone(), self.service.machine.clone(), true)
+    }
+
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        self.service.sleep(time)
+    }
+
+    pub fn keeps_versions(&self) -> bool {
+        self.service.keeps_versions.load(Relaxed)
+    }
+
+    /// Fails unless the service refuses a delete whose deadline has passed. `now` is by its own clock.
+    pub fn check_deadlines(&self, now: i64) -> Result<()> {
+        wait(delete::check_deadlines(&self.service, now))
     }
 
     pub fn check(&self) -> Result<()> {
@@ -91,10 +108,19 @@ impl Bucket {
     where
         F: Future<Output = Result<(Digest, u64)>>,
     {
-        let uploads = stream::iter(items).map(upload).buffer_unordered(REQUESTS_AT_ONCE);
+        let uploads = stream::iter(items).map(upload).buffer_unordered(self.readers());
         let added: Vec<_> = wait(uploads.try_collect())?;
         self.sizes.get().all.iter_mut().for_each(|all| all.extend(added.iter().copied()));
         Ok(())
+    }
+
+    /// Returns whether it could. A failure is not counted.
+    fn try_to_put(&self, name: &str, bytes: &[u8]) -> bool {
+        let put = wait(async {
+            let s3 = &self.service.for_writing().await?.s3;
+            Ok(s3.put(&self.service.path(name)?, bytes.to_vec().into()).await)
+        });
+        matches!(put, Ok(Ok(_)))
     }
 
     /// `None`: it is not a blob, or there is no listing.
@@ -103,7 +129,7 @@ impl Bucket {
         Some(self.sizes.get().all.as_ref()?.contains_key(&digest))
     }
 
-    fn forget_sizes(&self) {
+    pub fn forget_sizes(&self) {
         *self.sizes.get() = Sizes::default();
     }
 
@@ -163,6 +189,15 @@ impl Backend for Bucket {
         let found = wait(self.service.get(name, limit))?;
         self.note_index(name, found.as_ref().map(|(_, etag)| etag));
         Ok(found.map(|(bytes, _)| bytes))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let objects = wait(self.service.list(folder, usize::MAX))?;
+        Ok(objects.iter().filter_map(|object| object.location.filename().map(str::to_owned)).collect())
+    }
+
+    fn readers(&self) -> usize {
+        self.service.machine.requests_at_once()
     }
 
     fn has_blobs(&self) -> Result<bool> {
@@ -228,63 +263,59 @@ impl Backend for Bucket {
             Some(Version::ETag(etag)) => Some(&**etag),
             _ => None,
         };
-        wait(async {
-            // A PUT whose answer was lost is sent again, and then conflicts with itself.
-            Ok(self.service.put_if(INDEX, index.to_vec(), etag).await?
-                || self
-                    .service
-                    .get(INDEX, u64::MAX)
-                    .await?
-                    .is_some_and(|(now, _)| now.trim_ascii_end() == index))
-        })
+        wait(self.service.put_if(INDEX, index.to_vec(), etag))
     }
 
     fn back_up(&self, index: &[u8]) {
-        let _ = wait(async {
-            Ok(self
-                .service
-                .for_writing()
-                .await?
-                .s3
-                .put(&self.service.path(LAST_INDEX)?, index.to_vec().into())
-                .await)
-        });
+        self.try_to_put(LAST_INDEX, index);
     }
 
-    fn append(&self, name: &str, length: u64, bytes: &[u8]) -> Result<()> {
-        let mut all = self.read(name, u64::MAX)?.unwrap_or_default();
-        all.truncate(length as usize);
-        all.extend_from_slice(bytes);
-        wait(self.service.put(name, all))
+    fn move_mark(&self, new: &str, old: &[String]) {
+        if self.try_to_put(new, b"") {
+            for name in old {
+                self.discard(name);
+            }
+        }
     }
 
-    fn rename(&self, from: &str, to: &str) -> Result<()> {
-        self.forget_sizes();
+    fn append(&self, name: &str, _: u64, _: &[u8]) -> Result<()> {
+        Err(Error::failed(format!("cannot add to {}: it is in a bucket", self.shown(name))))
+    }
+
+    /// S3 copies no more than 5 GiB at once. The bytes are wrong anyway, so a blob that it refuses is not kept.
+    fn keep_damaged(&self, digest: &Digest) -> Result<()> {
+        let from = self.service.path(&blob_name(digest))?;
+        let to = self.service.path(&format!("{DAMAGED}/{}", digest.hex()))?;
         wait(async {
-            let s3 = &self.service.for_writing().await?.s3;
-            let copied = s3.copy(&self.service.path(from)?, &self.service.path(to)?).await;
-            copied.map_err(|cause| self.service.failed("move", from, &cause))
-        })?;
-        self.delete(from)
+            let _ = self.service.for_writing().await?.s3.copy(&from, &to).await;
+            Ok(())
+        })
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        wait(self.service.delete(vec![self.service.path(name)?]))
+        wait(delete::delete(&self.service, name))
     }
 
-    fn sweep(&self, blobs: &[Digest], turn: &dyn Turn) -> Result<()> {
+    fn discard(&self, name: &str) {
+        let _ = wait(async { Ok(delete::discard(&self.service, name).await) });
+    }
+
+    fn delete_blobs(&self, blobs: &[Digest], deadline: Deadline) -> Result<Deleted> {
         self.forget_sizes();
-        let mut paths =
-            blobs.iter().map(|digest| self.service.path(&blob_name(digest))).collect::<Result<Vec<_>>>()?;
-        paths.extend(wait(self.service.list(DAMAGED, usize::MAX))?.into_iter().map(|object| object.location));
-        for batch in paths.chunks(DELETES_AT_ONCE) {
-            turn.confirm()?;
-            wait(self.service.delete(batch.into()))?;
+        wait(delete::delete_blobs(&self.service, blobs, deadline))
+    }
+
+    fn clear_leftovers(&self, turn: &dyn Turn) -> Result<()> {
+        let damaged = self.list(DAMAGED)?;
+        let uploads = wait(Unfinished::all(&self.service))?;
+        // With the lock still held, none of what was listed is a living writer's.
+        turn.confirm()?;
+        for name in damaged {
+            self.delete(&format!("{DAMAGED}/{name}"))?;
         }
-        for upload in wait(Unfinished::all(&self.service))? {
-            turn.confirm()?;
+        for upload in uploads {
             wait(upload.abort(&self.service))?;
         }
-        self.work.sweep(&[], turn)
+        self.work.clear_leftovers(turn)
     }
 }

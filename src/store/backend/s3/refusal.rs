@@ -4,6 +4,7 @@ use std::error::Error as StdError;
 
 use http::StatusCode;
 use object_store::RetryError;
+use object_store::client::HttpError;
 
 use super::address::endpoint;
 use crate::util::error::{Code, Error};
@@ -36,6 +37,16 @@ fn answer<'a>(error: &'a (dyn StdError + 'static)) -> Option<(StatusCode, &'a st
     Some((last.status()?, last.body().unwrap_or_default()))
 }
 
+/// The status of the last answer, if one came.
+pub fn status(error: &object_store::Error) -> Option<StatusCode> {
+    answer(error).map(|(status, _)| status)
+}
+
+/// Whether the connection failed, so that the service may or may not have done what was asked.
+pub fn is_unanswered(error: &(dyn StdError + 'static)) -> bool {
+    chain(error).any(|error| error.is::<HttpError>())
+}
+
 /// Whether the object is not there, as opposed to its bucket.
 pub fn is_absent(error: &object_store::Error) -> bool {
     answer(error).is_some_and(|(status, body)| {
@@ -50,6 +61,10 @@ pub fn of_error(what: &str, error: &(dyn StdError + 'static)) -> Error {
     if let Some((status, body)) = answer(error) {
         return of_answer(what, status, body);
     }
+    // Amazon redirects a request to the wrong region without a `Location`, and the library then keeps no status.
+    if chain(error).any(|error| error.is::<RetryError>()) && !is_unanswered(error) {
+        return of_answer(what, StatusCode::MOVED_PERMANENTLY, "");
+    }
     let cause = chain(error).last().map(ToString::to_string).unwrap_or_default();
     let hint = match endpoint() {
         Some((name, _)) => format!(
@@ -63,6 +78,8 @@ pub fn of_error(what: &str, error: &(dyn StdError + 'static)) -> Error {
 pub fn of_answer(what: &str, status: StatusCode, body: &str) -> Error {
     let first = |name| texts(body, name).into_iter().next().unwrap_or_default();
     let (code, message) = (first("Code"), first("Message"));
+    let region = first("Region");
+    let set_region = format!("the bucket is in another region; set AWS_REGION={}", excerpt(&region, 60));
     let hint = match (code.as_str(), status.as_u16()) {
         ("NoSuchBucket", _) => "check the bucket's name; stowage does not make buckets",
         ("InvalidAccessKeyId" | "InvalidToken" | "ExpiredToken", _) => {
@@ -70,10 +87,13 @@ pub fn of_answer(what: &str, status: StatusCode, body: &str) -> Error {
         }
         ("SignatureDoesNotMatch", _) => "check AWS_SECRET_ACCESS_KEY",
         ("RequestTimeTooSkewed", _) => "set this machine's clock, or the service's",
-        ("AuthorizationHeaderMalformed", _) | (_, 300..=308) => "check AWS_REGION and AWS_ENDPOINT_URL",
+        ("AuthorizationHeaderMalformed", _) if !region.is_empty() => &set_region,
+        ("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException" | "InvalidRegion", _)
+        | (_, 300..=308) => "the bucket seems to be in another region; check AWS_REGION and AWS_ENDPOINT_URL",
         (_, 401 | 403) => {
             "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what that key may do in the bucket"
         }
+        (_, 501) => "the service does not have this part of the S3 API; upgrade it",
         (_, 429 | 500..) => "try again once the service is well",
         _ => "check that AWS_ENDPOINT_URL has the scheme and port of the service's S3 API",
     };

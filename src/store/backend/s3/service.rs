@@ -1,21 +1,22 @@
 //! Requests to the S3 service, and what is known of its health.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, UpdateVersion};
 use tokio::runtime::Runtime;
 
-use super::address::{Address, Connection, Patience};
+use super::address::{Address, Connection, Machine, Patience};
 use super::refusal;
 use crate::store::backend::{LAYOUT, too_large};
 use crate::util::error::{Error, Result};
 use crate::util::sync::Shared;
 
 /// It drives the connections of blocking calls, so that these may be made from any thread.
-pub fn runtime() -> Result<&'static Runtime> {
+fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> =
         LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
     RUNTIME.as_ref().map_err(|cause| Error::failed(format!("cannot start: {cause}")))
@@ -37,6 +38,7 @@ struct Health {
 
 pub struct Service {
     pub address: Address,
+    pub machine: Arc<dyn Machine>,
     /// A command waits for the service, and then gives up for good. A server answers at once, and recovers.
     pub is_for_server: bool,
     /// By patience, and then one whose connections the caller's own runtime drives.
@@ -45,13 +47,56 @@ pub struct Service {
     found: AtomicBool,
     /// Some versions of Ceph take an ETag in a condition only without its quotes.
     pub bare_etags: AtomicBool,
+    /// Set once an answer has shown that the bucket keeps older versions of its objects.
+    pub keeps_versions: AtomicBool,
     health: Shared<Health>,
 }
 
+/// Paces the attempts of one request.
+pub struct Attempts<'a> {
+    machine: &'a dyn Machine,
+    give_up_at: Duration,
+    pause: Duration,
+}
+
+impl Attempts<'_> {
+    /// Waits for the next attempt, and returns false if it is time to give up.
+    pub async fn wait_for_next(&mut self) -> bool {
+        if self.machine.elapsed() >= self.give_up_at {
+            return false;
+        }
+        self.machine.sleep(self.pause).await;
+        self.pause = (self.pause * 3).min(Duration::from_secs(5));
+        true
+    }
+}
+
 impl Service {
-    pub fn new(address: Address, is_for_server: bool) -> Self {
-        let (connections, found, bare_etags, health) = Default::default();
-        Self { address, is_for_server, connections, found, bare_etags, health }
+    pub fn new(address: Address, machine: Arc<dyn Machine>, is_for_server: bool) -> Self {
+        Self {
+            address,
+            machine,
+            is_for_server,
+            connections: Default::default(),
+            found: AtomicBool::default(),
+            bare_etags: AtomicBool::default(),
+            keeps_versions: AtomicBool::default(),
+            health: Shared::default(),
+        }
+    }
+
+    /// For a request that the library does not send again by itself.
+    pub fn attempts(&self, connection: &Connection) -> Attempts<'_> {
+        let give_up_at = self.machine.elapsed() + connection.retry;
+        Attempts { machine: &*self.machine, give_up_at, pause: Duration::from_millis(10) }
+    }
+
+    /// Blocks for a while.
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        wait(async {
+            self.machine.sleep(time).await;
+            Ok(())
+        })
     }
 
     pub fn path(&self, name: &str) -> Result<Path> {
@@ -60,7 +105,7 @@ impl Service {
     }
 
     fn connection(&self, at: usize, patience: Patience) -> Result<&Connection> {
-        let connection = self.connections[at].get_or_init(|| self.address.connect(patience));
+        let connection = self.connections[at].get_or_init(|| self.machine.connect(&self.address, patience));
         connection.as_ref().map_err(|error| self.count(error.clone()))
     }
 
@@ -143,7 +188,12 @@ impl Service {
     }
 
     pub async fn head(&self, name: &str) -> Result<Option<ObjectMeta>> {
-        self.optional("read", name, self.for_reading().await?.s3.head(&self.path(name)?).await)
+        let found =
+            self.optional("read", name, self.for_reading().await?.s3.head(&self.path(name)?).await)?;
+        if found.as_ref().and_then(|found| found.version.as_deref()).is_some_and(|id| id != "null") {
+            self.keeps_versions.store(true, Relaxed);
+        }
+        Ok(found)
     }
 
     /// An object's bytes and ETag.
@@ -188,22 +238,39 @@ impl Service {
         PutMode::Update(UpdateVersion { e_tag: Some(etag.into()), version: None })
     }
 
-    /// Returns whether the [`Service::condition`] held.
+    /// Returns whether the [`Service::condition`] held. After a lost answer, `false` may also mean that
+    /// this very request has changed the object.
     pub async fn put_if(&self, name: &str, bytes: impl Into<PutPayload>, etag: Option<&str>) -> Result<bool> {
         use object_store::Error::{AlreadyExists, Precondition};
-        let (s3, path) = (&self.for_writing().await?.s3, self.path(name)?);
-        match s3.put_opts(&path, bytes.into(), self.condition(etag).into()).await {
-            Err(Precondition { .. } | AlreadyExists { .. }) => Ok(false),
-            put => put.map(|_| true).map_err(|cause| self.failed("write", name, &cause)),
+        let connection = self.for_writing().await?;
+        let path = self.path(name)?;
+        let payload = bytes.into();
+        let mut attempts = self.attempts(connection);
+        loop {
+            let cause =
+                match connection.s3.put_opts(&path, payload.clone(), self.condition(etag).into()).await {
+                    Ok(_) => return Ok(true),
+                    Err(Precondition { .. } | AlreadyExists { .. }) => return Ok(false),
+                    Err(cause) => cause,
+                };
+            if refusal::status(&cause) == Some(http::StatusCode::NOT_IMPLEMENTED) {
+                return Err(
+                    self.unfit("it has no conditional PUT, so two writers could undo each other's work")
+                );
+            }
+            if !refusal::is_unanswered(&cause) || !attempts.wait_for_next().await {
+                return Err(self.failed("write", name, &cause));
+            }
+            // MinIO hangs up as it refuses, perhaps before it has read the body. So the answer may never come.
+            if self.head(name).await?.and_then(|found| found.e_tag).as_deref() != etag {
+                return Ok(false);
+            }
         }
     }
 
-    pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
-        let paths = futures_util::stream::iter(paths.into_iter().map(Ok)).boxed();
-        let mut results = self.for_writing().await?.s3.delete_stream(paths);
-        while let Some(result) = results.next().await {
-            self.optional("delete from", "", result)?;
-        }
-        Ok(())
+    pub fn unfit(&self, why: &str) -> Error {
+        Error::failed(format!("the service of {} is not fit for writing: {why}", self.address.url(""))).hint(
+            "upgrade it; or keep the store in a folder, copy that to the bucket, and only read from there",
+        )
     }
 }

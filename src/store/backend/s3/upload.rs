@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::client::HttpRequestBody;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
 use object_store::signer::{Method, SignedUrlOptions, Signer};
@@ -13,6 +14,7 @@ use tokio::sync::Semaphore;
 
 use super::refusal::{self, texts};
 use super::service::Service;
+use super::signed;
 use crate::store::backend::BLOBS;
 use crate::util::error::{IoContext, Result};
 
@@ -66,20 +68,28 @@ pub struct Unfinished(Key, String);
 
 impl Unfinished {
     pub async fn all(service: &Service) -> Result<Vec<Self>> {
-        let (prefix, mut all) = (format!("{}{BLOBS}/", service.address.prefix), Vec::new());
+        let prefix = format!("{}{BLOBS}/", service.address.prefix);
         let markers = [("key-marker", "NextKeyMarker"), ("upload-id-marker", "NextUploadIdMarker")];
-        for page in pages(service, &Key::default(), &[("uploads", ""), ("prefix", &prefix)], &markers).await?
-        {
-            let uploads = texts(&page, "Key").into_iter().zip(texts(&page, "UploadId"));
+        let ours = |pages: Vec<String>| {
+            let uploads =
+                pages.iter().flat_map(|page| texts(page, "Key").into_iter().zip(texts(page, "UploadId")));
             let ours = uploads.filter(|(key, _)| key.starts_with(&prefix));
-            all.extend(ours.filter_map(|(key, id)| Some(Self(Key::parse(key).ok()?, id))));
+            Vec::from_iter(ours.filter_map(|(key, id)| Some(Self(Key::parse(key).ok()?, id))))
+        };
+        let bucket = Key::default();
+        let below_prefix = pages(service, &bucket, &[("uploads", ""), ("prefix", &prefix)], &markers).await?;
+        let found = ours(below_prefix.map_err(|refusal| service.count(refusal))?);
+        if !found.is_empty() {
+            return Ok(found);
         }
-        Ok(all)
+        // MinIO takes a prefix for one whole key. Elsewhere, a key may have no right to the whole bucket.
+        Ok(ours(pages(service, &bucket, &[("uploads", "")], &markers).await?.unwrap_or_default()))
     }
 
     pub async fn size(&self, service: &Service) -> Result<u64> {
         let markers = [("part-number-marker", "NextPartNumberMarker")];
         let pages = pages(service, &self.0, &[("uploadId", &self.1)], &markers).await?;
+        let pages = pages.map_err(|refusal| service.count(refusal))?;
         let sizes = pages.iter().flat_map(|page| texts(page, "Size"));
         Ok(sizes.filter_map(|size| size.parse().ok()).fold(0, u64::saturating_add))
     }
@@ -91,12 +101,13 @@ impl Unfinished {
 }
 
 /// A listing that `object_store` does not have. `markers` are the parameters and elements that lead to the next page.
+/// The inner error is the service's refusal, which has not been counted as a failure.
 async fn pages(
     service: &Service,
     key: &Key,
     query: &[(&str, &str)],
     markers: &[(&str, &str)],
-) -> Result<Vec<String>> {
+) -> Result<Result<Vec<String>>> {
     const ACTION: &str = "list the unfinished uploads of";
     let (connection, mut pages) = (service.for_reading().await?, Vec::<String>::new());
     loop {
@@ -105,17 +116,18 @@ async fn pages(
         let options = SignedUrlOptions::new().with_query(query.iter().copied()).with_query(next);
         let url = connection.s3.signed_url_opts(Method::GET, key, Duration::from_secs(900), &options).await;
         let url = url.map_err(|cause| service.failed(ACTION, "", &cause))?;
-        let failed = |cause: reqwest::Error| service.failed(ACTION, "", &cause.without_url());
-        let response = connection.http.get(url).send().await.map_err(failed)?;
-        let (status, page) = (response.status(), response.text().await.map_err(failed)?);
-        match status.as_u16() {
+        let request = http::Request::get(url.as_str()).body(HttpRequestBody::empty());
+        let request = request.map_err(|cause| service.failed(ACTION, "", &cause))?;
+        let answer = signed::send(service, connection, &request).await.answer;
+        let (head, page) = answer.map_err(|cause| service.failed(ACTION, "", &cause))?.into_parts();
+        match head.status.as_u16() {
             200 if texts(&page, "IsTruncated") == ["true"] && pages.last() != Some(&page) => pages.push(page),
-            200 => return Ok([pages, vec![page]].concat()),
+            200 => return Ok(Ok([pages, vec![page]].concat())),
             // It has ended meanwhile.
-            404 => return Ok(pages),
+            404 => return Ok(Ok(pages)),
             _ => {
                 let what = format!("{ACTION} {}", service.address.url(""));
-                return Err(service.count(refusal::of_answer(&what, status, &page)));
+                return Ok(Err(refusal::of_answer(&what, head.status, &page)));
             }
         }
     }

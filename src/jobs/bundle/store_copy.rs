@@ -1,0 +1,44 @@
+//! What a store brings beside its artifacts when it is imported: its needs, its history and its rollback.
+
+use super::header::{self, HeaderFiles};
+use crate::jobs::needs::imported::Imported;
+use crate::jobs::upkeep::rollback;
+use crate::model::digest::Digest;
+use crate::store::{Artifact, Blob, Committed, Graph, Index, Link, Part, Staging, StateBlobs};
+use crate::util::error::Result;
+
+const HINT: &str =
+    "copy it again, or run `stowage verify --repair` on it, which goes on without what is lost";
+
+/// The state of a store that is being imported, from a folder, a bucket or an archive.
+pub struct StoreCopy {
+    /// Without its artifacts.
+    pub committed: Committed,
+    pub needs: Imported,
+}
+
+impl StoreCopy {
+    /// Also gives the copy's artifacts, with the pushes of its journal. Its state's blobs are staged.
+    pub fn read(files: &HeaderFiles, marks: Vec<Digest>, staging: &Staging) -> Result<(Self, Index)> {
+        let read = |name: &str| Ok(files.get(name).map(<[u8]>::to_vec));
+        let index = files.get(header::INDEX).unwrap_or_default();
+        let mut committed = Committed::of_copy(index, marks, &read, staging)?;
+        for (link, what) in committed.linked_blobs(staging).all {
+            let bytes = staging.read_linked(&link).map_err(|error| error.context(what).hint(HINT))?;
+            staging.stage_linked(bytes.into());
+        }
+        let needs = Imported::read(&committed, staging)?;
+        let index = std::mem::take(&mut committed.index);
+        Ok((Self { committed, needs }, index))
+    }
+
+    /// The copy's rollback note and the blobs that it would bring back, if the copy has all of those.
+    pub fn rollback(&self, staging: &Staging) -> Option<(Link, Vec<Blob>)> {
+        let point = rollback::point(&self.committed, staging).ok()??;
+        let roots = point.restored().flat_map(Artifact::roots);
+        let blobs = Graph::walk(roots, |blob| staging.manifest(&blob.digest)).whole().ok()?;
+        let is_whole =
+            blobs.iter().all(|blob| staging.can_get(&blob.descriptor.digest, blob.descriptor.size));
+        Some((*self.committed.state.parts.get(&Part::Rollback)?, blobs)).filter(|_| is_whole)
+    }
+}

@@ -1,0 +1,165 @@
+//! Which artifacts `gc` may drop, and whether it may drop or delete anything at all.
+
+use std::collections::HashSet;
+
+use crate::jobs::needs::demand::Demand;
+use crate::jobs::needs::imported::Imported;
+use crate::jobs::needs::listed::Listed;
+use crate::jobs::needs::rule::{self, Rule};
+use crate::kinds::common::check::finding::Finding;
+use crate::kinds::common::check::report::Report;
+use crate::kinds::common::check::waive::Waivers;
+use crate::model::digest::Digest;
+use crate::store::{Artifact, Role, TAG_DELETED, View};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Reporter;
+use crate::util::wording::{count, some_of};
+
+/// What goes unless it is needed.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// Only the pushes that their clients have deleted. Those go in every scope.
+    DeletedPushes,
+    /// All that was not pushed. The function reads the lists, once `gc` has the store to itself.
+    Unlisted(&'a dyn Fn(&View) -> Result<Listed>),
+    /// What an earlier need has named.
+    FormerlyNeeded,
+    /// All that was not pushed, where only the imported needs say what is needed.
+    Unneeded,
+}
+
+/// All that is needed of one store: by its imported needs in any case, and by lists if there are any.
+pub struct Demands {
+    imported: Vec<Demand>,
+    listed: Option<Listed>,
+}
+
+impl Demands {
+    pub fn read(view: &View, imported: &Imported, scope: Scope<'_>) -> Result<Self> {
+        let listed = match scope {
+            Scope::Unlisted(read_lists) => Some(read_lists(view)?),
+            Scope::FormerlyNeeded | Scope::Unneeded => imported.require_some(&view.store).map(|()| None)?,
+            Scope::DeletedPushes => None,
+        };
+        let mut demands = Vec::new();
+        for (label, need) in &imported.labels {
+            demands.push(Demand::of_bundle(label, need, need.artifacts()?, need.claim.arches.clone())?);
+        }
+        Ok(Self { imported: demands, listed })
+    }
+
+    /// The imported demands come first.
+    pub fn rule<'a>(&'a self, view: &'a View) -> Rule<'a> {
+        Rule::new(self.imported.iter().chain(self.listed.iter().flat_map(|listed| &listed.demands)), view)
+    }
+
+    /// For each of the view's records, whether it stays.
+    pub fn decide(
+        &self,
+        rule: &Rule<'_>,
+        (view, imported): (&View, &Imported),
+        scope: Scope<'_>,
+        reporter: &dyn Reporter,
+    ) -> Result<Vec<bool>> {
+        let is_deleted = deleted_pushes(view);
+        let is_kept = |held: &Artifact| match scope {
+            Scope::DeletedPushes => true,
+            _ => held.was_pushed() || self.listed.as_ref().is_some_and(|listed| listed.is_beyond(held)),
+        };
+        let flags = view.artifacts.iter().zip(&is_deleted);
+        let mut stays = Vec::from_iter(flags.map(|(held, is_deleted)| !is_deleted && is_kept(held)));
+        rule.keep_needed(&mut stays, reporter)?;
+        if !stays.contains(&false) {
+            return Ok(stays);
+        }
+
+        let (in_doubt, why) = match (&self.listed, scope) {
+            (Some(listed), _) => {
+                (listed.pinned(view), "a lock pins and no list names; `stowage lock` drops such pins")
+            }
+            (None, Scope::FormerlyNeeded) => {
+                let named = imported.ever_named()?;
+                let flags = view.artifacts.iter().zip(&is_deleted);
+                let never_named = flags.filter(|(held, is_deleted)| !**is_deleted && !named.covers(held));
+                (never_named.map(|(held, _)| held).collect(), "no need has ever named; --all drops those too")
+            }
+            (None, _) => return Ok(stays),
+        };
+        let needed = stays.clone();
+        for held in in_doubt {
+            rule::keep(view, held, &mut stays);
+        }
+        let spared = (view.artifacts.iter().zip(stays.iter().zip(needed)))
+            .filter(|(_, (stays, is_needed))| **stays && !is_needed);
+        let names = Vec::from_iter(spared.map(|(held, _)| &held.name));
+        if !names.is_empty() {
+            reporter.note(&format!("keeping {}, which {why}", some_of(&names, 5)));
+            // Their referrers stay too, and with them there, clients must still get what is needed.
+            rule.keep_needed(&mut stays, &crate::util::progress::Silent)?;
+        }
+        Ok(stays)
+    }
+
+    /// Fails while a need is not met: what is about to go may then be all that the site has of it.
+    pub fn require_met(&self, rule: &Rule<'_>, view: &View, stays: &[bool], ignore: &[String]) -> Result<()> {
+        let going = Vec::from_iter(rule::chosen(view, stays, false));
+        let as_it_is = self.require_met_by(rule, &going, ignore);
+        if as_it_is.is_ok() || going.is_empty() {
+            return as_it_is;
+        }
+        // What goes may be the very fault, such as a newer package that clients take in place of the listed one.
+        let rest = View::new(view.store.clone(), rule::chosen(view, stays, true).cloned().collect());
+        self.require_met_by(&self.rule(&rest), &going, ignore).or(as_it_is)
+    }
+
+    fn require_met_by(&self, rule: &Rule<'_>, going: &[&Artifact], ignore: &[String]) -> Result<()> {
+        let (of_imported, of_lists) = rule.answers().split_at(self.imported.len());
+        let mut unmet = Vec::new();
+        for (demand, report) in self.imported.iter().zip(of_imported) {
+            unmet.extend(unwaived(demand, report, ignore)?);
+        }
+        let mut hint = "import its bundle again, or forget it with `stowage remove --label`";
+        if let Some(listed) = self.listed.as_ref().filter(|_| unmet.is_empty()) {
+            hint = "run `stowage download`, or import a bundle that has it";
+            for (demand, report) in listed.demands.iter().zip(of_lists) {
+                let findings = unwaived(demand, report, ignore)?.into_iter();
+                unmet.extend(findings.filter(|finding| listed.counts(finding, going)));
+            }
+        }
+        let Some(origin) = unmet.first().map(|finding| some_of(&finding.found_in, 1)) else { return Ok(()) };
+        Err(Error::failed(format!(
+            "nothing was dropped or deleted, because a need is not met ({}, the first from {origin}): {}",
+            count(unmet.len(), "finding"),
+            some_of(&unmet, 5)
+        ))
+        .hint(format!("{hint}; `--ignore GLOB` goes on without what it matches")))
+    }
+}
+
+/// What a demand misses, but for what its lists waive or the user ignores.
+fn unwaived(demand: &Demand, answer: &Report, ignore: &[String]) -> Result<Vec<Finding>> {
+    let mut report = Report { missing: answer.missing.clone(), ..Report::default() };
+    let plan = &demand.needs.plan;
+    Waivers::new(&plan.waivers, ignore)?.apply(&mut report, &plan.arches, false);
+    Ok(report.missing)
+}
+
+/// For each record, whether it is a push whose tag was deleted, or a platform of a pushed index that is gone.
+fn deleted_pushes(view: &View) -> Vec<bool> {
+    let is_untagged = |held: &Artifact| held.pushed && held.superseded && held.meta.has(&TAG_DELETED);
+    // Clients push an index's children by digest, and the index then supersedes their records.
+    let is_child = |held: &Artifact| {
+        held.pushed && held.superseded && held.kind.role() == Role::Platforms && held.name.contains('@')
+    };
+    let mut in_use = HashSet::<Digest>::new();
+    if view.artifacts.iter().any(is_child) {
+        let is_parent = |held: &&Artifact| held.was_pushed() && held.root.is_index();
+        let parents =
+            view.artifacts.iter().filter(is_parent).filter(|held| !is_untagged(held) && !is_child(held));
+        let below = view.store.walk(parents.map(|held| &held.root)).blobs;
+        in_use.extend(below.iter().map(|blob| blob.descriptor.digest));
+    }
+    let is_deleted =
+        |held: &Artifact| is_untagged(held) || (is_child(held) && !in_use.contains(&held.root.digest));
+    view.artifacts.iter().map(is_deleted).collect()
+}

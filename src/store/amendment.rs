@@ -1,0 +1,87 @@
+//! Writes a push to the journal, in a time that does not depend on the store's size.
+
+use super::backend::{INDEX, JOURNAL};
+use super::committed::Committed;
+use super::journal::{self, Place};
+use super::writer::JournalEnd;
+use super::{Artifact, Index, Stamp, View, Writer, names};
+use crate::util::error::Result;
+
+/// What a push changed in a [`View`].
+pub struct Amendment {
+    /// Each with the position of the record that it replaces.
+    pub records: Vec<(Option<usize>, Artifact)>,
+    pub stamp: Stamp,
+}
+
+impl Writer {
+    /// Runs `change` on those records of `view` that bear on `names`, and writes what it did to the journal.
+    /// `None` means that [`Writer::edit`] has to do it: the store is in a bucket or no longer at `stamp`, the
+    /// journal is another writer's, or more changed than a line can say.
+    pub fn amend(
+        &self,
+        (view, stamp): (&View, &Stamp),
+        names: &[String],
+        change: impl FnOnce(&mut Index) -> Result<()>,
+    ) -> Result<Option<Amendment>> {
+        if self.is_remote() {
+            return Ok(None);
+        }
+        let _alone = self.lock_index()?;
+        if self.stamp()?.as_ref() != Some(stamp) {
+            return Ok(None);
+        }
+        let Some((length, place)) = self.next_place(stamp)? else { return Ok(None) };
+        let Some(records) = changed_records(view, names, change)? else { return Ok(None) };
+        self.flush()?;
+        self.backend.sync_blobs()?;
+        if records.is_empty() {
+            return Ok(Some(Amendment { records, stamp: stamp.clone() }));
+        }
+        let line = place.line(records.iter().map(|(_, record)| record.clone()).collect())?;
+        self.backend.append(JOURNAL, length, &line)?;
+        // If another tool has replaced the index meanwhile, the view keeps the old version and is read again.
+        let stamp = Stamp { journal: self.backend.version(JOURNAL)?, ..stamp.clone() };
+        let end = JournalEnd { stamp: stamp.clone(), length: length + line.len() as u64, next: place.next() };
+        *self.journal_end.get() = Some(end);
+        Ok(Some(Amendment { records, stamp }))
+    }
+
+    /// The journal's length and the place of the next line, if this writer may add one.
+    fn next_place(&self, stamp: &Stamp) -> Result<Option<(u64, Place)>> {
+        if stamp.journal.is_some() {
+            let own_end = self.journal_end.get().clone().filter(|end| end.stamp == *stamp);
+            return Ok(own_end.map(|end| (end.length, end.next)));
+        }
+        let bytes = self.read_file(INDEX)?.unwrap_or_default();
+        // An index of an older format has no history in it, and so cannot be extended.
+        let head = Committed::parse_without_artifacts(&bytes)?.head();
+        Ok(head.map(|head| (0, Place::first(head))))
+    }
+}
+
+/// The records that `change` adds or alters, unless it does what the journal cannot hold.
+#[allow(clippy::type_complexity, reason = "it is the type of `Amendment::records`")]
+fn changed_records(
+    view: &View,
+    names: &[String],
+    change: impl FnOnce(&mut Index) -> Result<()>,
+) -> Result<Option<Vec<(Option<usize>, Artifact)>>> {
+    let mut unmatched = names::related(&view.artifacts, names);
+    let artifacts = unmatched.iter().map(|at| view.artifacts[*at].clone()).collect();
+    let mut part = Index { artifacts, foreign: Vec::new() };
+    change(&mut part)?;
+    let mut records = Vec::new();
+    for new in part.artifacts {
+        let is_same = |at: &usize| {
+            let old = &view.artifacts[*at];
+            (old.kind, &old.name, old.root.digest) == (new.kind, &new.name, new.root.digest)
+        };
+        let position = unmatched.iter().position(is_same).map(|found| unmatched.swap_remove(found));
+        if position.is_none_or(|at| view.artifacts[at] != new) {
+            records.push((position, new));
+        }
+    }
+    let fits = unmatched.is_empty() && records.iter().all(|(_, record)| journal::can_hold(record));
+    Ok(fits.then_some(records))
+}

@@ -1,0 +1,171 @@
+//! The one transaction: artifacts, state and a line of the history change by one replacement of `index.json`.
+
+use std::ops::ControlFlow;
+
+use super::backend::{LAST_INDEX, MARKS, Turn};
+use super::changes::Changes;
+use super::committed::Committed;
+use super::history::{Entry, PUSH, Remarks};
+use super::migration::OLD_FILES;
+use super::reading::Reading;
+use super::{Artifact, Cause, Index, Part, Version, Writer, index};
+use crate::model::digest::Digest;
+use crate::util::error::{Error, Result};
+
+/// How often an edit starts again because the index changed under it.
+const MAX_ATTEMPTS: usize = 10;
+
+/// A change that is ready to be committed.
+pub(super) struct Proposal<'a> {
+    /// The store as it was read, and the version of `index.json` that is to be replaced.
+    pub base: &'a Reading,
+    pub version: Option<&'a Version>,
+    pub next: Committed,
+    pub cause: &'a Cause,
+    pub remarks: Remarks,
+}
+
+impl Writer {
+    /// Changes the artifacts. Whatever `change` has staged is written first. If it changes nothing,
+    /// `index.json` is not touched. If another writer comes first, `change` runs again on the new index.
+    pub fn edit<T>(&self, cause: &Cause, mut change: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
+        self.edit_all(&mut cause.clone(), |_, next, _| change(&mut next.index)).map(|(result, _)| result)
+    }
+
+    /// Adds artifacts whose blobs are all in the store or staged; see [`super::Store::merge`].
+    pub fn add(&self, cause: &Cause, artifacts: &[Artifact]) -> Result<Vec<String>> {
+        self.edit(cause, |index| self.merge(index, artifacts.to_vec()))
+    }
+
+    /// Like [`Writer::edit`], for the state too. `change` gets the store as it is, a copy to change, and the
+    /// cause to complete. Also returns what the store holds afterwards.
+    pub fn edit_all<T>(
+        &self,
+        cause: &mut Cause,
+        change: impl FnMut(&Committed, &mut Committed, &mut Cause) -> Result<T>,
+    ) -> Result<(T, Committed)> {
+        let alone = self.lock_index()?;
+        let edited = self.edit_alone(&*alone, cause, change);
+        // A commit that frees space may have to write the needs again.
+        let needs = edited.as_ref().ok().and_then(|(_, committed)| committed.state.parts.get(&Part::Needs));
+        self.reserve_room(needs.map_or(0, |link| link.size));
+        edited
+    }
+
+    /// Brings the pushes of the journal into `index.json`.
+    pub fn fold(&self) -> Result<()> {
+        if !self.has_journal()? {
+            return Ok(());
+        }
+        self.edit(&Cause::command(PUSH), |_| Ok(()))
+    }
+
+    fn edit_alone<T>(
+        &self,
+        alone: &dyn Turn,
+        cause: &mut Cause,
+        mut change: impl FnMut(&Committed, &mut Committed, &mut Cause) -> Result<T>,
+    ) -> Result<(T, Committed)> {
+        for _ in 0..MAX_ATTEMPTS {
+            let (base, version) = self.read_all()?;
+            self.check_no_sweep_since_opening(&base.committed)?;
+            if base.journal.is_some() {
+                self.fold_journal(alone, &base, version.as_ref())?;
+                continue;
+            }
+            let mut next = base.committed.clone();
+            let result = self.surely(|| change(&base.committed, &mut next, cause))?;
+            let proposal =
+                Proposal { base: &base, version: version.as_ref(), next, cause, remarks: Remarks::default() };
+            if let Some(committed) = self.commit(alone, proposal)? {
+                return Ok((result, committed));
+            }
+        }
+        Err(Error::failed(format!("the index of {} keeps changing", **self))
+            .hint("stop whatever else writes to the store, and run again"))
+    }
+
+    /// Commits the journal's pushes, unless it is stale, and then deletes it.
+    fn fold_journal(&self, alone: &dyn Turn, base: &Reading, version: Option<&Version>) -> Result<()> {
+        let journal = base.sound_journal().map_err(|error| error.context(&**self))?;
+        if let Some(journal) = journal.filter(|journal| !journal.pushes.is_empty()) {
+            let mut next = base.committed.clone();
+            journal.apply_to(&mut next.index);
+            let cause = Cause { always: true, ..Cause::command(PUSH) };
+            let remarks = Remarks { journal: journal.folded_as.clone(), ..Remarks::default() };
+            if self.commit(alone, Proposal { base, version, next, cause: &cause, remarks })?.is_none() {
+                return Ok(());
+            }
+        }
+        base.journal.as_ref().map_or(Ok(()), |(name, _)| self.backend.delete(name))
+    }
+
+    /// Returns what the store then holds, or `None` if another writer came first.
+    pub(super) fn commit(&self, alone: &dyn Turn, proposal: Proposal<'_>) -> Result<Option<Committed>> {
+        let Proposal { base, version, mut next, cause, remarks } = proposal;
+        let was = &base.committed;
+        if !cause.always && next.index == was.index && next.state == was.state {
+            return self.leave_unchanged(next).map(Some);
+        }
+        let mut bytes = next.write_content()?;
+        let after = Digest::of(&bytes);
+        if !cause.always && after == was.digest {
+            return self.leave_unchanged(next).map(Some);
+        }
+        let changes = Changes::in_full(&was.index, &next.index);
+        let mut entry = Entry::new(cause, changes, (next.digest, after), next.head());
+        entry.remarks = Remarks { abandoned: std::mem::take(&mut next.abandoned), ..remarks };
+        let line = serde_json::to_vec(&entry).map_err(index::unwritable)?;
+        drop(entry);
+        next.history.push(&line, &**self);
+        next.write_end(&mut bytes)?;
+        next.digest = after;
+        next.is_old_format = false;
+
+        self.flush()?;
+        self.backend.sync_blobs()?;
+        self.confirm()?;
+        alone.confirm()?;
+        let head = Digest::of(&line);
+        if self.backend.commit(&bytes, version)? {
+            self.backend.move_mark(&mark_name(&head), &Vec::from_iter(base.marks.iter().map(mark_name)));
+            self.backend.back_up(&bytes);
+        } else if !self.has_committed(head, was.head())? {
+            return Ok(None);
+        }
+        let had_old_files = was.is_old_format && (was.head().is_some() || !was.state.parts.is_empty());
+        if had_old_files {
+            for name in OLD_FILES {
+                self.backend.discard(name);
+            }
+        }
+        Ok(Some(next))
+    }
+
+    /// Staged blobs are written all the same, since they may mend damaged ones.
+    fn leave_unchanged(&self, unchanged: Committed) -> Result<Committed> {
+        self.flush()?;
+        self.confirm()?;
+        if self.backend.version(LAST_INDEX)?.is_none() {
+            self.backend.back_up(&self.index_bytes()?);
+        }
+        Ok(unchanged)
+    }
+
+    /// Whether the line `head`, which was to follow `previous`, is in the history. A commit whose answer was
+    /// lost is sent again, and is then refused because of its own success. Others may have committed since.
+    fn has_committed(&self, head: Digest, previous: Option<Digest>) -> Result<bool> {
+        let now = Committed::parse_without_artifacts(&self.index_bytes()?)?;
+        let mut found = false;
+        now.history.search(&**self, |line| {
+            let digest = Digest::of(line);
+            found = digest == head;
+            if found || Some(digest) == previous { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(found)
+    }
+}
+
+fn mark_name(line: &Digest) -> String {
+    format!("{MARKS}/{}", line.hex())
+}
