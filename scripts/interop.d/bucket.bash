@@ -99,8 +99,7 @@ quietly stowage import image.tar --store "$late"
 quietly stowage remove '*' --store "$late"
 background late-gc env AWS_ENDPOINT_URL="$link" "$STOWAGE" gc --drop-rollback --store "$late"
 eventually has_held_back_two
-kill -KILL "$PID"
-wait "$PID" 2>/dev/null || true
+{ kill -KILL "$PID" && wait "$PID"; } 2>/dev/null || true
 same "a delete that comes in time" "$(send_late "$(held_back | sed -n 1p)")" 204
 quietly stowage import image.tar --store "$late"
 for request in $(held_back); do same "a delete that comes after the import" "$(send_late "$request")" 403; done
@@ -177,7 +176,7 @@ same "a layer and an unknown tag in an outage" "$(status "/v2/org/app/blobs/$lay
 same "a manifest in memory, and the health check" "$(status /v2/org/app/manifests/1) $(status /healthz)" "200 200"
 refused "$AWS_ENDPOINT_URL" stowage preflight -r list.yml --store "$bucket"
 "start_$SERVICE"
-eventually is_up 1
+for replica in "http://${replicas[2]}" "$replica"; do eventually is_up 1; done
 eventually stowage verify --store "$bucket"
 use_clients
 quietly stowage remove "$REGISTRY/org/next:1" --store "$bucket"
