@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Store;
 pub use super::backend::folder::Folder;
 use super::backend::s3::Bucket;
-pub use super::backend::s3::address::{Address, Connection, Machine, Patience};
+pub use super::backend::s3::address::{Address, Chore, Connection, Machine, Patience};
 pub use super::backend::{Backend, Deadline, Deleted, Lock, Turn};
 
 /// A store in a folder, whose every call goes through the backend that `wrap` makes.

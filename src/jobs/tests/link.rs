@@ -1,8 +1,8 @@
 //! The network and the clock of a process whose store is in the simulated bucket.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -13,7 +13,7 @@ use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, Ht
 use object_store::{BackoffConfig, RetryConfig};
 
 use super::world::{Fate, Process, World};
-use crate::store::tests::{Address, Connection, Machine, Patience};
+use crate::store::tests::{Address, Chore, Connection, Machine, Patience};
 use crate::util::error::Result;
 
 #[derive(Clone)]
@@ -21,11 +21,12 @@ pub struct Link {
     process: Arc<Process>,
     /// What a killed process has slept, which takes no simulated time.
     slept_dead: Arc<AtomicU64>,
+    chores: Arc<Mutex<Vec<Weak<Chore>>>>,
 }
 
 impl Link {
     pub fn new(process: Arc<Process>) -> Self {
-        Self { process, slept_dead: Arc::default() }
+        Self { process, slept_dead: Arc::default(), chores: Arc::default() }
     }
 
     fn send(&self, request: Request<Vec<u8>>) -> Option<Response<Vec<u8>>> {
@@ -115,11 +116,19 @@ impl Machine for Link {
         if self.process.is_killed.load(Relaxed) {
             self.slept_dead.fetch_add(millis, Relaxed);
         }
-        Box::pin(std::future::ready(()))
+        let is_long = millis >= 1_000;
+        let chores =
+            Vec::from_iter(self.chores.lock().unwrap().iter().filter(|_| is_long).filter_map(Weak::upgrade));
+        Box::pin(async move {
+            for chore in chores {
+                chore().await;
+            }
+        })
     }
 
-    /// Leases are not renewed in the background, so they are lost far more often than on a real machine.
-    fn spawn(&self, _: BoxFuture<'static, ()>) -> Option<tokio::task::JoinHandle<()>> {
+    /// Chores are done only after a long sleep, so leases are lost far more often than on a real machine.
+    fn repeat(&self, _: Duration, chore: Weak<Chore>) -> Option<tokio::task::JoinHandle<()>> {
+        self.chores.lock().unwrap().push(chore);
         None
     }
 

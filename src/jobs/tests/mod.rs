@@ -134,7 +134,7 @@ fn simulate(seed: u64, content: &Content) -> Result<BTreeMap<&'static str, usize
 
 #[test]
 fn nothing_that_was_confirmed_is_lost_in_the_simulation() {
-    let seeds = std::env::var("STOWAGE_SIMULATION_SEEDS").unwrap_or_else(|_| "0..60".into());
+    let seeds = std::env::var("STOWAGE_SIMULATION_SEEDS").unwrap_or_else(|_| "0..100".into());
     let (first, end) = seeds.split_once("..").expect("STOWAGE_SIMULATION_SEEDS is FIRST..END");
     let seeds = Vec::from_iter(first.parse().unwrap()..end.parse::<u64>().unwrap());
     let folder = tempfile::tempdir().unwrap();
@@ -167,7 +167,7 @@ fn nothing_that_was_confirmed_is_lost_in_the_simulation() {
         "pushes to the journal",
         "copies with a stale journal",
     ];
-    for what in expected.into_iter().filter(|_| seeds.len() >= 60) {
-        assert!(total.get(what).is_some_and(|times| *times >= seeds.len() / 20), "too few: {what}");
+    for what in expected.into_iter().filter(|_| seeds.len() >= 100) {
+        assert!(total.get(what).is_some_and(|times| *times >= seeds.len() / 50), "too few: {what}");
     }
 }

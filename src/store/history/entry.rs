@@ -109,6 +109,9 @@ pub struct Remarks {
 pub struct Entry {
     /// The format's version.
     pub(super) history: u32,
+    /// Random, so that a writer can tell its own line from that of another who did the same in the same second.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    id: String,
     pub time: String,
     #[serde(flatten)]
     pub cause: Cause,
@@ -141,6 +144,7 @@ impl Entry {
         cause.attribute(&mut changes);
         Self {
             history: FORMAT_VERSION,
+            id: format!("{:016x}", rand::random::<u64>()),
             time: timestamp(std::time::SystemTime::now()).to_string(),
             cause: cause.clone(),
             before,

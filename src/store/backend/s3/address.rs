@@ -1,7 +1,7 @@
 //! Which bucket is meant, and how to reach it: the store's URL, and the `AWS_*` variables.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Weak};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
@@ -59,6 +59,8 @@ impl HttpConnector for Connector {
     }
 }
 
+pub type Chore = dyn Fn() -> BoxFuture<'static, ()> + Send + Sync;
+
 /// The network, the disk and the clock that a bucket is used with. A simulation has its own.
 pub trait Machine: Send + Sync {
     fn connect(&self, address: &Address, patience: Patience) -> Result<Connection>;
@@ -71,8 +73,8 @@ pub trait Machine: Send + Sync {
 
     fn sleep(&self, time: Duration) -> BoxFuture<'static, ()>;
 
-    /// Runs a task in the background. It is stopped by way of the handle.
-    fn spawn(&self, task: BoxFuture<'static, ()>) -> Option<tokio::task::JoinHandle<()>>;
+    /// Does a chore again and again in the background, until it is dropped or the handle is aborted.
+    fn repeat(&self, period: Duration, chore: Weak<Chore>) -> Option<tokio::task::JoinHandle<()>>;
 
     /// How many requests may be under way at once.
     fn requests_at_once(&self) -> usize;
@@ -99,8 +101,14 @@ impl Machine for ThisMachine {
         Box::pin(tokio::time::sleep(time))
     }
 
-    fn spawn(&self, task: BoxFuture<'static, ()>) -> Option<tokio::task::JoinHandle<()>> {
-        Some(tokio::spawn(task))
+    fn repeat(&self, period: Duration, chore: Weak<Chore>) -> Option<tokio::task::JoinHandle<()>> {
+        Some(tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(period).await;
+                let Some(chore) = chore.upgrade() else { return };
+                chore().await;
+            }
+        }))
     }
 
     fn requests_at_once(&self) -> usize {

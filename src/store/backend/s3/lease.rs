@@ -12,8 +12,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use futures_util::FutureExt;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutResult};
 
+use super::address::Chore;
 use super::delete;
 use super::service::{Service, wait};
 use crate::store::backend::folder::Folder;
@@ -33,6 +35,8 @@ pub struct Lease {
     name: String,
     /// A locked file of the same name. It lets this machine see at once that the holder was killed.
     marker: (PathBuf, File),
+    /// Writes the lease again. Set once it is held.
+    renewal: Option<Arc<Chore>>,
     renewing: Option<tokio::task::JoinHandle<()>>,
 }
 
@@ -59,11 +63,10 @@ impl Lease {
             let name = format!("{LOCKS}/{}-{:032x}", words(lock).0, rand::random::<u128>());
             let (path, file) = (work.root.join(&name), work.create(&work.root.join(&name))?);
             file.lock().doing("lock", &path)?;
-            let mut lease = Self { service: service.clone(), name, marker: (path, file), renewing: None };
+            let mut lease =
+                Self { service: service.clone(), name, marker: (path, file), renewal: None, renewing: None };
             if wait(lease.claim(lock, &markers))? {
-                let (service, name) = (service.clone(), lease.name.clone());
-                let renewal = Box::pin(keep_renewing(service.clone(), name));
-                lease.renewing = wait(async { Ok(service.machine.spawn(renewal)) })?;
+                lease.keep_renewing()?;
                 return Ok(lease);
             }
             drop(lease);
@@ -71,6 +74,16 @@ impl Lease {
             service.sleep(pause.mul_f64(0.5 + fastrand::f64()))?;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
+    }
+
+    fn keep_renewing(&mut self) -> Result<()> {
+        let service = self.service.clone();
+        let name = self.name.clone();
+        let renewal: Arc<Chore> = Arc::new(move || Box::pin(renew(service.clone(), name.clone()).map(drop)));
+        self.renewing =
+            wait(async { Ok(self.service.machine.repeat(RENEW_EVERY, Arc::downgrade(&renewal))) })?;
+        self.renewal = Some(renewal);
+        Ok(())
     }
 
     /// Returns whether it has no living rival.
@@ -125,16 +138,11 @@ impl Lease {
 }
 
 /// A failure here is not counted, since the next try or [`Turn::confirm`] settles it.
-async fn keep_renewing(service: Arc<Service>, name: String) {
-    let renew = async || {
-        let (s3, path) = (&service.direct().ok()?.s3, service.path(&name).ok()?);
-        let etag = s3.head(&path).await.ok()?.e_tag?;
-        s3.put_opts(&path, CONTENT.into(), service.condition(Some(&etag)).into()).await.ok()
-    };
-    loop {
-        tokio::time::sleep(RENEW_EVERY).await;
-        renew().await;
-    }
+async fn renew(service: Arc<Service>, name: String) -> Option<PutResult> {
+    let s3 = &service.direct().ok()?.s3;
+    let path = service.path(&name).ok()?;
+    let etag = s3.head(&path).await.ok()?.e_tag?;
+    s3.put_opts(&path, CONTENT.into(), service.condition(Some(&etag)).into()).await.ok()
 }
 
 impl Turn for Lease {
