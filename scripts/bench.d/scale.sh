@@ -35,7 +35,7 @@ step "gc --unlisted, with nothing to free" : "$STOWAGE" gc --unlisted --yes
 
 # save_state and put_back STORE: let each run start from the same index, as if nothing had come after it.
 save_state() { cp store/index.json store/saved.json && cp far/index.json far/saved.json && cp requirements/stowage.lock .; }
-put_back() { cp "$1/saved.json" "$1/index.json" && rm -rf "$1/stowage-head"; }
+put_back() { cp "$1/saved.json" "$1/index.json" && rm -rf "$1"/{stowage-head,.stowage/head}; }
 for count in 1000 10000; do cd "$WORK/$count" && save_state; done
 [[ -z $BESIDE ]] || with_other_build save_state
 restore() { put_back store && cp stowage.lock requirements/ && quietly stowage gc; }

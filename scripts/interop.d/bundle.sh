@@ -68,7 +68,8 @@ pass "openssl's keys sign a bundle, and openssl verifies it"
 
 quietly stowage export -o part --split 500KB --sign ed.key
 quietly stowage import part.* --verify-key ed.pub --store far
-cmp <(jq .manifests store/index.json) <(jq .manifests far/index.json)
+artifacts_of() { jq '[.manifests[] | select(.annotations["io.stowage.keeps"] != "(state)")]' "$1/index.json"; }
+cmp <(artifacts_of store) <(artifacts_of far)
 cat part.* >joined.tar
 same "the index in the joined parts" "$(raw_digest "oci-archive:joined.tar:$up/team/app:v1")" "$app"
 start_serve far --store far

@@ -40,6 +40,8 @@ impl Writer {
         }
         let line = place.line(records.iter().map(|(_, record)| record.clone()).collect())?;
         self.backend.append(JOURNAL, length, &line)?;
+        let (mark, last_mark) = place.marks();
+        self.backend.move_mark(&mark, &[last_mark]);
         // If another tool has replaced the index meanwhile, the view keeps the old version and is read again.
         let stamp = Stamp { journal: self.backend.version(JOURNAL)?, ..stamp.clone() };
         let end = JournalEnd { stamp: stamp.clone(), length: length + line.len() as u64, next: place.next() };
@@ -52,6 +54,10 @@ impl Writer {
         if stamp.journal.is_some() {
             let own_end = self.journal_end.get().clone().filter(|end| end.stamp == *stamp);
             return Ok(own_end.map(|end| (end.length, end.next)));
+        }
+        // The mark of an earlier journal is for a commit to look into.
+        if self.marks()?.journals().next().is_some() {
+            return Ok(None);
         }
         let bytes = self.read_file(INDEX)?.unwrap_or_default();
         // An index of an older format has no history in it, and so cannot be extended.

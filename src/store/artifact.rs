@@ -82,6 +82,8 @@ pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
 /// A client has pushed this very content while the store held it already, as mirrored or imported.
 /// So it stays as any push does.
 pub const ALSO_PUSHED: Key<()> = Key::new("also_pushed");
+/// It was pushed by digest only so that an index could be, and goes when that index does.
+pub const PART_OF_INDEX: Key<()> = Key::new("part_of_index");
 /// A client has deleted the tag of this push. It answers by digest until `gc`.
 pub const TAG_DELETED: Key<()> = Key::new("tag_deleted");
 

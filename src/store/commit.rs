@@ -2,13 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use super::backend::{LAST_INDEX, MARKS, Turn};
+use super::backend::{LAST_INDEX, Turn};
 use super::changes::Changes;
 use super::committed::Committed;
-use super::history::{Entry, PUSH, Remarks};
+use super::history::{Entry, FoldedJournal, PUSH, Remarks, marks};
 use super::migration::OLD_FILES;
 use super::reading::Reading;
-use super::{Artifact, Cause, Index, Part, Version, Writer, index};
+use super::{Artifact, Cause, Index, Version, Writer, index};
 use crate::model::digest::Digest;
 use crate::util::error::{Error, Result};
 
@@ -22,7 +22,8 @@ pub(super) struct Proposal<'a> {
     pub version: Option<&'a Version>,
     pub next: Committed,
     pub cause: &'a Cause,
-    pub remarks: Remarks,
+    /// The journal whose pushes it folds in.
+    pub journal: Option<FoldedJournal>,
 }
 
 impl Writer {
@@ -46,9 +47,7 @@ impl Writer {
     ) -> Result<(T, Committed)> {
         let alone = self.lock_index()?;
         let edited = self.edit_alone(&*alone, cause, change);
-        // A commit that frees space may have to write the needs again.
-        let needs = edited.as_ref().ok().and_then(|(_, committed)| committed.state.parts.get(&Part::Needs));
-        self.reserve_room(needs.map_or(0, |link| link.size));
+        self.reserve_room(edited.as_ref().ok().map(|(_, committed)| committed));
         edited
     }
 
@@ -57,7 +56,12 @@ impl Writer {
         if !self.has_journal()? {
             return Ok(());
         }
-        self.edit(&Cause::command(PUSH), |_| Ok(()))
+        let alone = self.lock_index()?;
+        let (base, version) = self.read_all()?;
+        self.check_no_sweep_since_opening(&base.committed)?;
+        self.fold_journal(&*alone, &base, version.as_ref())?;
+        self.reserve_room(Some(&base.committed));
+        Ok(())
     }
 
     fn edit_alone<T>(
@@ -75,8 +79,7 @@ impl Writer {
             }
             let mut next = base.committed.clone();
             let result = self.surely(|| change(&base.committed, &mut next, cause))?;
-            let proposal =
-                Proposal { base: &base, version: version.as_ref(), next, cause, remarks: Remarks::default() };
+            let proposal = Proposal { base: &base, version: version.as_ref(), next, cause, journal: None };
             if let Some(committed) = self.commit(alone, proposal)? {
                 return Ok((result, committed));
             }
@@ -92,8 +95,8 @@ impl Writer {
             let mut next = base.committed.clone();
             journal.apply_to(&mut next.index);
             let cause = Cause { always: true, ..Cause::command(PUSH) };
-            let remarks = Remarks { journal: journal.folded_as.clone(), ..Remarks::default() };
-            if self.commit(alone, Proposal { base, version, next, cause: &cause, remarks })?.is_none() {
+            let journal = journal.folded_as.clone();
+            if self.commit(alone, Proposal { base, version, next, cause: &cause, journal })?.is_none() {
                 return Ok(());
             }
         }
@@ -102,23 +105,27 @@ impl Writer {
 
     /// Returns what the store then holds, or `None` if another writer came first.
     pub(super) fn commit(&self, alone: &dyn Turn, proposal: Proposal<'_>) -> Result<Option<Committed>> {
-        let Proposal { base, version, mut next, cause, remarks } = proposal;
+        let Proposal { base, version, mut next, cause, journal } = proposal;
         let was = &base.committed;
         if !cause.always && next.index == was.index && next.state == was.state {
             return self.leave_unchanged(next).map(Some);
         }
         let mut bytes = next.write_content()?;
-        let after = Digest::of(&bytes);
+        let after = next.digest_with(&bytes)?;
         if !cause.always && after == was.digest {
             return self.leave_unchanged(next).map(Some);
         }
         let changes = Changes::in_full(&was.index, &next.index);
         let mut entry = Entry::new(cause, changes, (next.digest, after), next.head());
-        entry.remarks = Remarks { abandoned: std::mem::take(&mut next.abandoned), ..remarks };
+        entry.remarks =
+            Remarks { journal, abandoned: std::mem::take(&mut next.abandoned), lost: cause.lost.clone() };
         let line = serde_json::to_vec(&entry).map_err(index::unwritable)?;
         drop(entry);
         next.history.push(&line, &**self);
-        next.write_end(&mut bytes)?;
+        // A sweep means nothing in a folder, to which a copy may have brought it.
+        next.sweep = next.sweep.filter(|_| self.is_remote());
+        next.content_length = Some(bytes.len());
+        next.append_end(&mut bytes)?;
         next.digest = after;
         next.is_old_format = false;
 
@@ -127,11 +134,18 @@ impl Writer {
         self.confirm()?;
         alone.confirm()?;
         let head = Digest::of(&line);
-        if self.backend.commit(&bytes, version)? {
-            self.backend.move_mark(&mark_name(&head), &Vec::from_iter(base.marks.iter().map(mark_name)));
+        let is_latest = self.backend.commit(&bytes, version)? || {
+            let now = Committed::parse_without_artifacts(&self.index_bytes()?)?;
+            if !self.has_line(&now, head, was.head())? {
+                return Ok(None);
+            }
+            now.head() == Some(head)
+        };
+        for folder in marks::FOLDERS {
+            self.backend.move_mark(&format!("{folder}/{}", head.hex()), &base.marks.in_folder(folder));
+        }
+        if is_latest {
             self.backend.back_up(&bytes);
-        } else if !self.has_committed(head, was.head())? {
-            return Ok(None);
         }
         let had_old_files = was.is_old_format && (was.head().is_some() || !was.state.parts.is_empty());
         if had_old_files {
@@ -154,8 +168,7 @@ impl Writer {
 
     /// Whether the line `head`, which was to follow `previous`, is in the history. A commit whose answer was
     /// lost is sent again, and is then refused because of its own success. Others may have committed since.
-    fn has_committed(&self, head: Digest, previous: Option<Digest>) -> Result<bool> {
-        let now = Committed::parse_without_artifacts(&self.index_bytes()?)?;
+    fn has_line(&self, now: &Committed, head: Digest, previous: Option<Digest>) -> Result<bool> {
         let mut found = false;
         now.history.search(&**self, |line| {
             let digest = Digest::of(line);
@@ -164,8 +177,4 @@ impl Writer {
         })?;
         Ok(found)
     }
-}
-
-fn mark_name(line: &Digest) -> String {
-    format!("{MARKS}/{}", line.hex())
 }

@@ -1,22 +1,22 @@
 //! All that one `index.json` says: the artifacts, the state and the history.
 //!
-//! The history's last line has the digest of the index, and is itself in the index. So the file ends with the
-//! history, and that digest is of the bytes before it.
+//! The history's last line has the digest of the index, and is itself in the index. So that digest is
+//! only of the file's *content*, which is its start up to the last artifact, and of the state.
 
 use serde::{Deserialize, Serialize};
 
 use super::history::{History, Segment};
-use super::index::{self, Annotations, FORMAT, FORMAT_VERSION, Index};
+use super::index::{self, Annotations, FORMAT, FORMAT_VERSION, Index, KEEPS};
 use super::state::{Link, State, StateBlobs};
-use crate::model::digest::Digest;
-use crate::model::manifest::OCI_INDEX;
+use crate::model::digest::{Digest, Hasher};
+use crate::model::manifest::{Descriptor, OCI_INDEX};
 use crate::util::error::{Error, Result};
 
 const STATE: &str = "io.stowage.state";
 const HISTORY: &str = "io.stowage.history";
 const SWEEP: &str = "io.stowage.sweep";
-/// Where the part of the file begins that its digest does not cover.
-const HISTORY_KEY: &[u8] = br#","io.stowage.history":"#;
+/// What the entries that keep the state's blobs are said to keep. No artifact has this name.
+const KEEPS_STATE: &str = "(state)";
 
 #[derive(Clone, Debug)]
 pub struct Committed {
@@ -27,6 +27,8 @@ pub struct Committed {
     pub(super) sweep: Option<Sweep>,
     /// The digest that the history knows this index by.
     pub(super) digest: Digest,
+    /// Where its content ends, if the rest is just as stowage writes it. Else `digest` is of the whole file.
+    pub(super) content_length: Option<usize>,
     /// It has format 1 or 2, in which the state lies in files beside it.
     pub(super) is_old_format: bool,
     /// The marks of commits that this index has lost.
@@ -37,6 +39,8 @@ pub struct Committed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Sweep {
     pub id: u64,
+    /// Names the list of its blobs.
+    pub list: u64,
     /// Until this second of the service's clock, a delete may still arrive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<i64>,
@@ -54,54 +58,93 @@ pub struct LinkedBlobs {
 impl Committed {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         let (index, annotations) = Index::parse_with_annotations(bytes)?;
-        Self::of_parts(index, &annotations, digest(bytes))
+        Self::of_parts(index, &annotations, bytes)
     }
 
     /// Like [`Committed::parse`], but quicker, since it leaves the artifacts out.
     pub(super) fn parse_without_artifacts(bytes: &[u8]) -> Result<Self> {
-        Self::of_parts(Index::default(), &Index::annotations(bytes), digest(bytes))
+        Self::of_parts(Index::default(), &Index::annotations(bytes), bytes)
     }
 
-    fn of_parts(index: Index, annotations: &Annotations, digest: Digest) -> Result<Self> {
+    fn of_parts(index: Index, annotations: &Annotations, bytes: &[u8]) -> Result<Self> {
         let mut committed = Self {
             index,
             state: State::default(),
             history: Segment::default(),
             sweep: None,
-            digest,
+            digest: Digest::ZERO,
+            content_length: None,
             is_old_format: annotations.get(FORMAT) != Some(&FORMAT_VERSION.to_string()),
             abandoned: Vec::new(),
         };
-        if committed.is_old_format {
-            return Ok(committed);
+        // In a bucket, the writers of the older formats may have added newlines.
+        let bytes = bytes.trim_ascii_end();
+        let mut content = None;
+        if !committed.is_old_format {
+            committed.take_annotations(annotations)?;
+            let start = bytes.strip_suffix(&committed.write_end()?[..]);
+            content = start.map(|start| start.strip_suffix(b",").unwrap_or(start));
         }
-        let required =
-            |name: &str| annotations.get(name).ok_or_else(|| index::damaged(format!("it lacks {name}")));
-        committed.state = serde_json::from_str(required(STATE)?).map_err(index::damaged)?;
-        committed.history = Segment::parse(required(HISTORY)?.as_bytes()).map_err(index::damaged)?;
-        let sweep = annotations.get(SWEEP).map(|text| serde_json::from_str(text));
-        committed.sweep = sweep.transpose().map_err(index::damaged)?;
+        committed.content_length = content.map(<[u8]>::len);
+        committed.digest =
+            content.map_or_else(|| Ok(Digest::of(bytes)), |content| committed.digest_with(content))?;
         Ok(committed)
     }
 
-    /// The start of `index.json`, which is all that its digest covers.
+    fn take_annotations(&mut self, annotations: &Annotations) -> Result<()> {
+        let required =
+            |name: &str| annotations.get(name).ok_or_else(|| index::damaged(format!("it lacks {name}")));
+        self.state = serde_json::from_str(required(STATE)?).map_err(index::damaged)?;
+        self.history = Segment::parse(required(HISTORY)?.as_bytes()).map_err(index::damaged)?;
+        let sweep = annotations.get(SWEEP).map(|text| serde_json::from_str(text));
+        self.sweep = sweep.transpose().map_err(index::damaged)?;
+        Ok(())
+    }
+
+    /// The start of `index.json`, with the list of its entries left open.
     pub(super) fn write_content(&self) -> Result<Vec<u8>> {
         let mut bytes = format!(r#"{{"schemaVersion":2,"mediaType":"{OCI_INDEX}","manifests":"#).into_bytes();
         serde_json::to_writer(&mut bytes, &self.index.entries()?).map_err(index::unwritable)?;
-        bytes.extend(format!(r#","annotations":{{"{FORMAT}":"{FORMAT_VERSION}""#).bytes());
-        let state = serde_json::to_string(&self.state).map_err(index::unwritable)?;
-        write_annotation(&mut bytes, STATE, &state)?;
+        bytes.pop();
         Ok(bytes)
     }
 
-    /// Adds the rest of `index.json` to what [`Committed::write_content`] gave.
-    pub(super) fn write_end(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        write_annotation(bytes, HISTORY, &String::from_utf8_lossy(&self.history.to_bytes()))?;
-        if let Some(sweep) = &self.sweep {
-            write_annotation(bytes, SWEEP, &serde_json::to_string(sweep).map_err(index::unwritable)?)?;
+    /// The digest of an index with this state and this content.
+    pub(super) fn digest_with(&self, content: &[u8]) -> Result<Digest> {
+        let mut hasher = Hasher::default();
+        hasher.update(content);
+        hasher.update(&serde_json::to_vec(&self.state).map_err(index::unwritable)?);
+        Ok(hasher.finish())
+    }
+
+    /// Makes a whole `index.json` of its content.
+    pub(super) fn append_end(&self, content: &mut Vec<u8>) -> Result<()> {
+        let end = self.write_end()?;
+        if !content.ends_with(b"[") && !end.starts_with(b"]") {
+            content.push(b',');
         }
-        bytes.extend_from_slice(b"}}");
+        content.extend(end);
         Ok(())
+    }
+
+    /// The entries that keep the state's blobs, and the annotations.
+    fn write_end(&self) -> Result<Vec<u8>> {
+        let parts = self.state.parts.values().map(|link| link.as_leaf());
+        let keepers =
+            self.history.keepers().filter(|keeper| !self.state.lost_segments.contains(&keeper.digest));
+        let annotations = Annotations::from([(KEEPS.into(), KEEPS_STATE.into())]);
+        let entries =
+            parts.chain(keepers).map(|blob| Descriptor { annotations: annotations.clone(), ..blob });
+        let entries = serde_json::to_string(&Vec::from_iter(entries)).map_err(index::unwritable)?;
+
+        let mut annotations = Annotations::from([(FORMAT.into(), FORMAT_VERSION.to_string())]);
+        annotations.insert(STATE.into(), serde_json::to_string(&self.state).map_err(index::unwritable)?);
+        annotations.insert(HISTORY.into(), String::from_utf8_lossy(&self.history.to_bytes()).into());
+        if let Some(sweep) = &self.sweep {
+            annotations.insert(SWEEP.into(), serde_json::to_string(sweep).map_err(index::unwritable)?);
+        }
+        let annotations = serde_json::to_string(&annotations).map_err(index::unwritable)?;
+        Ok(format!(r#"{},"annotations":{annotations}}}"#, &entries[1..]).into())
     }
 
     /// The digest of the history's last line.
@@ -149,20 +192,4 @@ impl Committed {
     pub fn is_blank(&self) -> bool {
         self.head().is_none() && self.index == Index::default()
     }
-}
-
-fn write_annotation(bytes: &mut Vec<u8>, name: &str, value: &str) -> Result<()> {
-    bytes.extend(format!(r#","{name}":"#).bytes());
-    serde_json::to_writer(bytes, value).map_err(index::unwritable)
-}
-
-/// The bytes of an `index.json` that its digest covers. In format 1 and 2 those are all, but for the
-/// newlines that such a store's writers may have added in a bucket.
-pub(super) fn content(bytes: &[u8]) -> &[u8] {
-    let history = bytes.windows(HISTORY_KEY.len()).rposition(|window| window == HISTORY_KEY);
-    history.map_or_else(|| bytes.trim_ascii_end(), |start| &bytes[..start])
-}
-
-fn digest(bytes: &[u8]) -> Digest {
-    Digest::of(content(bytes))
 }

@@ -17,8 +17,8 @@ pub(super) const RESTORE_HINT: &str = "run `stowage verify --repair` to bring ba
 pub(super) const FORMAT_VERSION: u32 = 3;
 pub(super) const FORMAT: &str = "io.stowage.format";
 const RECORD: &str = "io.stowage.artifact";
-/// Marks the entry that makes an artifact's keeper reachable for other tools.
-const KEEPS: &str = "io.stowage.keeps";
+/// Marks the entry that makes an artifact's keeper, or a blob of the store's state, reachable for other tools.
+pub(super) const KEEPS: &str = "io.stowage.keeps";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Index {

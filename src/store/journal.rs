@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Artifact;
-use super::history::{FoldedJournal, Remarks, Segment};
+use super::history::{FoldedJournal, Marks, Remarks, Segment};
 use super::index::{self, Index};
 use super::state::StateBlobs;
 use crate::model::digest::Digest;
@@ -57,6 +57,11 @@ impl Place {
     #[must_use]
     pub fn next(&self) -> Self {
         Self { number: self.number + 1, ..self.clone() }
+    }
+
+    /// The mark that a push in this place leaves, and the one that it replaces.
+    pub fn marks(&self) -> (String, String) {
+        (Marks::of_push(&self.id, self.number), Marks::of_push(&self.id, self.number - 1))
     }
 
     /// The line of a push in this place, with its newline.
@@ -124,6 +129,17 @@ impl Journal {
         journal
     }
 
+    /// Whether it is the journal that was `marked`, and has that many lines.
+    pub fn has(&self, marked: &FoldedJournal) -> bool {
+        self.folded_as.as_ref().is_some_and(|own| own.id == marked.id && own.pushes >= marked.pushes)
+    }
+
+    pub fn note_missing(&mut self, marked: FoldedJournal) {
+        self.damage
+            .get_or_insert_with(|| format!("it is damaged or gone: it has had {} pushes", marked.pushes));
+        self.folded_as = Some(marked);
+    }
+
     fn note_damage(&mut self, line_number: usize) {
         self.damage.get_or_insert_with(|| format!("line {line_number} is damaged, or no push wrote it"));
     }
@@ -173,7 +189,7 @@ fn pushed_records(index: &[u8]) -> Option<Vec<Artifact>> {
 }
 
 /// Whether a commit has brought at least these pushes into the index.
-fn was_folded(journal: &FoldedJournal, history: &Segment, blobs: &dyn StateBlobs) -> Result<bool> {
+pub fn was_folded(journal: &FoldedJournal, history: &Segment, blobs: &dyn StateBlobs) -> Result<bool> {
     history.search(blobs, |line| match Remarks::of_line(line).journal {
         Some(folded) if folded.id == journal.id && folded.pushes >= journal.pushes => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),

@@ -2,8 +2,9 @@
 //!
 //! The files become staged blobs, so all other code sees only the current format. The next commit stores them.
 
+use super::backend::LAST_INDEX;
 use super::committed::Committed;
-use super::history::Segment;
+use super::history::{Entry, Segment};
 use super::state::{Part, StateBlobs};
 use crate::util::error::Result;
 
@@ -24,7 +25,10 @@ pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<Vec<u8>>>;
 /// Gives an index of an old format its history, needs and rollback, each byte for byte.
 pub fn take_old_state(committed: &mut Committed, read: ReadFile<'_>, blobs: &dyn StateBlobs) -> Result<()> {
     committed.history = Segment::of_lines(read(HISTORY)?.unwrap_or_default());
-    if committed.head().is_some() {
+    if let Some(head) = committed.head() {
+        if was_put_back(committed, read)? {
+            committed.abandoned.push(head);
+        }
         committed.history.seal(blobs);
     }
     if let Some(needs) = read(NEEDS)? {
@@ -40,4 +44,21 @@ pub fn take_old_state(committed: &mut Committed, read: ReadFile<'_>, blobs: &dyn
         committed.state.set(Part::Rollback, rollback, blobs);
     }
     Ok(())
+}
+
+/// Whether the index is one that a change in the history has replaced. A line was written ahead of its change,
+/// which may have been stopped. Then the copy of the index that each change left is this very index.
+fn was_put_back(committed: &Committed, read: ReadFile<'_>) -> Result<bool> {
+    let mut entries = committed
+        .history
+        .lines()
+        .rev()
+        .filter_map(|line| serde_json::from_slice::<Entry>(line).ok())
+        .peekable();
+    let is_latest = entries.peek().is_none_or(|last| last.after == committed.digest);
+    if is_latest || !entries.any(|entry| entry.before == committed.digest) {
+        return Ok(false);
+    }
+    let copy = read(LAST_INDEX)?.and_then(|bytes| Committed::parse_without_artifacts(&bytes).ok());
+    Ok(copy.is_none_or(|copy| copy.digest != committed.digest))
 }

@@ -52,8 +52,8 @@ use backend::{Backend, INDEX, JOURNAL, blob_name};
 pub use amendment::Amendment;
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
-    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace, Role,
-    SOURCES, Slot, TAG_DELETED,
+    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace,
+    PART_OF_INDEX, Role, SOURCES, Slot, TAG_DELETED,
 };
 pub use blob::{BlobReader, Version};
 pub use committed::Committed;
@@ -63,7 +63,7 @@ pub use history::Cause;
 pub use index::{Index, LAYOUT_FILE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
 pub use meta::{Key, Meta};
-pub use reading::{mark_at, side_files};
+pub use reading::side_files;
 pub use staging::Staging;
 pub use state::{Link, Part, StateBlobs};
 pub use view::View;

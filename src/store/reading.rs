@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 
-use super::backend::{INDEX, JOURNAL, MARKS};
+use super::backend::{INDEX, JOURNAL};
 use super::changes::Changes;
 use super::committed::Committed;
-use super::history::{Cause, Entry, History, Imports, PUSH, Segment, marks};
-use super::journal::Journal;
+use super::history::{Cause, Entry, History, Imports, Marks, PUSH, Segment, marks};
+use super::journal::{Journal, was_folded};
 use super::migration::{self, OLD_FILES, OLD_JOURNAL, ReadFile};
 use super::state::{Link, StateBlobs};
 use super::{Index, Store, Version};
@@ -20,7 +20,7 @@ pub(super) struct Reading {
     pub committed: Committed,
     /// The journal's file name and content, if there is such a file.
     pub journal: Option<(&'static str, Journal)>,
-    pub marks: Vec<Digest>,
+    pub marks: Marks,
 }
 
 /// The files beside `index.json` that belong to a store. In a store that is being written, they must be read
@@ -29,18 +29,12 @@ pub fn side_files() -> impl Iterator<Item = &'static str> {
     OLD_FILES.into_iter().chain([JOURNAL])
 }
 
-/// The mark that a file of a store is, if it is one. The path may begin with the store's folder.
-pub fn mark_at(path: &str) -> Option<Digest> {
-    let (folder, name) = path.rsplit_once('/')?;
-    Digest::from_hex(name).ok().filter(|_| folder.rsplit('/').next() == Some(MARKS))
-}
-
 impl Reading {
     /// `journal` and `marks` were read before `index`.
     pub fn of(
         index: &[u8],
         journal: Option<&[u8]>,
-        marks: Vec<Digest>,
+        marks: Marks,
         read: ReadFile<'_>,
         blobs: &dyn StateBlobs,
     ) -> Result<Self> {
@@ -48,11 +42,17 @@ impl Reading {
         if committed.is_old_format {
             migration::take_old_state(&mut committed, read, blobs)?;
         }
-        committed.abandoned = marks::unaccounted(&marks, &committed.history, blobs);
+        committed.abandoned.extend(marks.unaccounted(&committed.history, blobs));
         if !committed.abandoned.is_empty() {
             committed.state.loss.get_or_insert_with(|| marks::PUT_BACK.into());
         }
-        let journal = read_journal(&committed, journal, read, blobs)?;
+        let mut journal = read_journal(&committed, journal, read, blobs)?;
+        for marked in marks.journals() {
+            let has_them = journal.as_ref().is_some_and(|(_, journal)| journal.has(&marked));
+            if !has_them && !was_folded(&marked, &committed.history, blobs)? {
+                journal.get_or_insert((JOURNAL, Journal::default())).1.note_missing(marked);
+            }
+        }
         Ok(Self { committed, journal, marks })
     }
 
@@ -94,12 +94,7 @@ fn read_journal(
 
 impl Committed {
     /// What a copy of a store holds, such as one in an archive. `read` gives its [`side_files`].
-    pub fn of_copy(
-        index: &[u8],
-        marks: Vec<Digest>,
-        read: ReadFile<'_>,
-        blobs: &dyn StateBlobs,
-    ) -> Result<Self> {
+    pub fn of_copy(index: &[u8], marks: Marks, read: ReadFile<'_>, blobs: &dyn StateBlobs) -> Result<Self> {
         Reading::of(index, read(JOURNAL)?.as_deref(), marks, read, blobs)?.into_current()
     }
 }
@@ -131,8 +126,12 @@ impl Store {
         Index::parse(&self.index_bytes()?).map_err(|error| error.context(self.backend.shown(INDEX)))
     }
 
+    /// Whether there is a journal, or in a folder the mark of one.
     pub(super) fn has_journal(&self) -> Result<bool> {
-        Ok(self.backend.version(JOURNAL)?.is_some() || self.backend.version(OLD_JOURNAL)?.is_some())
+        let is_marked = !self.is_remote() && self.marks()?.journals().next().is_some();
+        Ok(is_marked
+            || self.backend.version(JOURNAL)?.is_some()
+            || self.backend.version(OLD_JOURNAL)?.is_some())
     }
 
     /// The artifacts and the state, as of one moment.
@@ -172,9 +171,12 @@ impl Store {
         }
     }
 
-    /// See [`marks`].
-    pub fn marks(&self) -> Result<Vec<Digest>> {
-        Ok(self.backend.list(MARKS)?.iter().filter_map(|name| Digest::from_hex(name).ok()).collect())
+    pub fn marks(&self) -> Result<Marks> {
+        let mut paths = Vec::new();
+        for folder in marks::FOLDERS {
+            paths.extend(self.backend.list(folder)?.iter().map(|name| format!("{folder}/{name}")));
+        }
+        Ok(Marks(paths))
     }
 
     /// Pushes that are only in the journal are its last entry.

@@ -3,7 +3,6 @@
 use super::backend::{DAMAGED, INDEX, LAST_INDEX, Lock, Turn};
 use super::commit::Proposal;
 use super::committed::Committed;
-use super::history::Remarks;
 use super::reading::Reading;
 use super::{Cause, Index, Store, Writer};
 use crate::model::digest::Digest;
@@ -20,7 +19,6 @@ impl Store {
             return Ok(());
         }
         let writer = Writer::take_turn(self, Lock::Deleting, reporter)?;
-        writer.wait_for_sweep(reporter)?;
         let alone = writer.lock_index()?;
         // The writer that we waited for may have mended it.
         if writer.needs_repair()? { writer.repair_state_alone(&*alone, reporter) } else { Ok(()) }
@@ -33,7 +31,7 @@ impl Store {
         if self.usable(INDEX)?.is_none() {
             return Ok(true);
         }
-        Ok(self.has_journal()? && self.read_all()?.0.sound_journal().is_err())
+        Ok(self.read_all()?.0.sound_journal().is_err())
     }
 
     /// The bytes of an index, if it is there and undamaged. One that this user may not read is an error.
@@ -88,9 +86,8 @@ impl Writer {
         let lost = (!losses.is_empty()).then(|| losses.join("; "));
         next.state.loss = lost.clone().or(next.state.loss);
         let journal = base.journal.as_ref().and_then(|(_, journal)| journal.folded_as.clone());
-        let cause = Cause { always: true, ..Cause::command(COMMAND) };
-        let remarks = Remarks { journal, lost, ..Remarks::default() };
-        let proposal = Proposal { base: &base, version: version.as_ref(), next, cause: &cause, remarks };
+        let cause = Cause { always: true, lost, ..Cause::command(COMMAND) };
+        let proposal = Proposal { base: &base, version: version.as_ref(), next, cause: &cause, journal };
         let repaired = self.commit(alone, proposal)?.ok_or_else(|| {
             Error::failed(format!("the index of {} changed during its repair", **self)).hint("run it again")
         })?;
@@ -131,19 +128,18 @@ impl Writer {
         self.delete_blobs(&committed, blobs)
     }
 
-    /// Goes on without those blobs of the state and the history that are missing, and notes the loss.
-    pub fn give_up_missing_state(&self) -> Result<()> {
-        let store = self.fresh();
-        self.edit_all(&mut Cause::command(COMMAND), |was, next, _| {
-            let mut missing = was.linked_blobs(&**self).all;
-            missing.retain(|(link, _)| !was.is_old_format && store.blob_size(&link.digest).is_none());
-            for (link, what) in missing {
+    /// Goes on without these blobs of the state and the history, and notes the loss.
+    pub fn give_up_state(&self, lost: &[Digest]) -> Result<()> {
+        self.edit_all(&mut Cause::command(COMMAND), |was, next, cause| {
+            let linked = was.linked_blobs(&**self).all;
+            for (link, what) in linked.into_iter().filter(|(link, _)| lost.contains(&link.digest)) {
                 let parts_before = next.state.parts.len();
                 next.state.parts.retain(|_, part| *part != link);
                 if next.state.parts.len() == parts_before {
                     next.state.lost_segments.insert(link.digest);
                 }
-                next.state.loss = Some(format!("a blob of {what} was lost or damaged"));
+                cause.lost = Some(format!("a blob of {what} was lost or damaged"));
+                next.state.loss.clone_from(&cause.lost);
             }
             Ok(())
         })

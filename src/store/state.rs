@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::model::digest::Digest;
+use crate::model::manifest::Descriptor;
 use crate::util::error::Result;
 
 /// Names a blob that holds some of a store's state.
@@ -13,6 +14,13 @@ use crate::util::error::Result;
 pub struct Link {
     pub digest: Digest,
     pub size: u64,
+}
+
+impl Link {
+    /// The blob as an entry of an OCI index. Other tools keep what an entry of an unknown type names.
+    pub(super) fn as_leaf(self) -> Descriptor {
+        Descriptor::new("application/vnd.stowage.state.v1", self.digest, self.size)
+    }
 }
 
 /// Where the blobs of a state are: in a store, or on their way into one.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::backend::{INDEX, LAYOUT, Lock, Turn};
 use super::journal::Place;
-use super::{Index, LAYOUT_FILE, Stamp, Store};
+use super::{Committed, Index, LAYOUT_FILE, Part, Stamp, Store};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use crate::util::sync::Shared;
@@ -42,12 +42,12 @@ impl std::ops::Deref for Writer {
 impl Writer {
     /// Opens a store to add to it, making it if need be.
     pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(store, Lock::Adding, reporter)?.made_ready(reporter)
+        Self::ready(store, Lock::Adding, reporter)
     }
 
     /// Opens a store to delete blobs from it, once no other writer is left.
     pub fn exclusive(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
-        Self::take_turn(store, Lock::Deleting, reporter)?.made_ready(reporter)
+        Self::ready(store, Lock::Deleting, reporter)
     }
 
     pub(super) fn take_turn(store: &Store, lock: Lock, reporter: &dyn Reporter) -> Result<Self> {
@@ -66,10 +66,17 @@ impl Writer {
         self.turn.confirm()
     }
 
-    fn made_ready(self, reporter: &dyn Reporter) -> Result<Self> {
-        self.ensure_index(reporter)?;
-        self.wait_for_sweep(reporter)?;
-        Ok(self)
+    /// A writer of a store that has an index, and no unfinished sweep.
+    fn ready(store: &Store, lock: Lock, reporter: &dyn Reporter) -> Result<Self> {
+        loop {
+            let writer = Self::take_turn(store, lock, reporter)?;
+            writer.ensure_index(reporter)?;
+            if writer.unfinished_sweep()?.is_none() {
+                return Ok(writer);
+            }
+            drop(writer);
+            Self::take_turn(store, Lock::Deleting, reporter)?.finish_sweep(reporter)?;
+        }
     }
 
     /// Starts a new store's index. Blobs that have lost theirs get the last good one, or no writer.
@@ -117,9 +124,11 @@ impl Writer {
         self.folder.release_room();
     }
 
-    pub(super) fn reserve_room(&self, state_size: u64) {
+    pub(super) fn reserve_room(&self, committed: Option<&Committed>) {
         if !self.is_remote() {
-            self.folder.reserve_room(state_size);
+            // A commit that frees space may have to write the needs again.
+            let needs = committed.and_then(|committed| committed.state.parts.get(&Part::Needs));
+            self.folder.reserve_room(needs.map_or(0, |link| link.size));
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::store::changes::Changes;
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
-use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history, mark_at};
+use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -108,7 +108,7 @@ impl Importer<'_> {
             }
             _ => {
                 let unpacked = unpack::unpack(self, source)?;
-                let marks = unpacked.files.blobs.keys().filter_map(|name| mark_at(name)).collect();
+                let marks = history::Marks::among(unpacked.files.blobs.keys());
                 (unpacked, None, marks)
             }
         };

@@ -3,7 +3,7 @@
 use super::header::{self, HeaderFiles};
 use crate::jobs::needs::imported::Imported;
 use crate::jobs::upkeep::rollback;
-use crate::model::digest::Digest;
+use crate::store::history::Marks;
 use crate::store::{Artifact, Blob, Committed, Graph, Index, Link, Part, Staging, StateBlobs};
 use crate::util::error::Result;
 
@@ -19,7 +19,7 @@ pub struct StoreCopy {
 
 impl StoreCopy {
     /// Also gives the copy's artifacts, with the pushes of its journal. Its state's blobs are staged.
-    pub fn read(files: &HeaderFiles, marks: Vec<Digest>, staging: &Staging) -> Result<(Self, Index)> {
+    pub fn read(files: &HeaderFiles, marks: Marks, staging: &Staging) -> Result<(Self, Index)> {
         let read = |name: &str| Ok(files.get(name).map(<[u8]>::to_vec));
         let index = files.get(header::INDEX).unwrap_or_default();
         let mut committed = Committed::of_copy(index, marks, &read, staging)?;

@@ -56,17 +56,17 @@ impl Claim {
         if self.label != old.label || !(is_chosen || self.has_arches_of(old)) {
             return false;
         }
-        if self.has_lists_of(old) {
-            return true;
-        }
         let old_families = families(old_records);
         let shared = families(records).intersection(&old_families).count();
-        if is_chosen {
-            // The label speaks for it, so the lists may have moved. Two teams may also have chosen one label.
-            return 2 * shared > old_families.len();
-        }
         let are_lists_unknown = self.lists.is_none() || old.lists.is_none();
-        are_lists_unknown && shared == old_families.len()
+        match (is_chosen, self.has_lists_of(old)) {
+            (true, true) => true,
+            // The lists may have moved, but two teams may also have chosen one label.
+            (true, false) => 2 * shared > old_families.len(),
+            // Two teams may take turns in one folder, or have a branch each.
+            (false, true) => 2 * shared >= old_families.len(),
+            (false, false) => are_lists_unknown && shared == old_families.len(),
+        }
     }
 }
 

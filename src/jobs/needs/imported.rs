@@ -1,16 +1,16 @@
 //! The needs that bundles have brought, as the store keeps them: the latest under each label.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::claim::Claim;
+use super::claim::{Claim, DEFAULT_LABEL};
 use crate::model::digest::Digest;
 use crate::store::{Artifact, Cause, Committed, Index, Kind, Part, StateBlobs, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
-use crate::util::wording::join;
+use crate::util::wording::{join, some_of};
 
 const FORMAT_VERSION: u32 = 2;
 
@@ -97,8 +97,7 @@ impl Imported {
         };
         let read = serde_json::from_slice::<Self>(&bytes).ok().filter(|read| read.needs <= FORMAT_VERSION);
         let mut imported = read.ok_or_else(|| {
-            Error::failed("the imported needs are damaged, or a newer stowage wrote them")
-                .hint("use a newer stowage, or delete .stowage/needs.json and import each label's latest bundle again")
+            Error::failed("the imported needs are damaged").hint("run `stowage verify --repair`")
         })?;
         if imported.needs == 1 {
             imported.take_former_from_history(committed, blobs)?;
@@ -206,6 +205,7 @@ impl Imported {
         }
         let label =
             editions.into_iter().next().unwrap_or_else(|| self.free_label(wanted_label, &new, warnings));
+        warnings.extend(self.conflicts_with(&label, &records)?);
         self.labels.insert(label.clone(), new);
         Ok(Some(Taken { label, artifacts: records.len(), before }))
     }
@@ -227,6 +227,29 @@ impl Imported {
         }
         // If several are only similar, it cannot be told which is meant.
         Ok(if same_lists.is_empty() && similar.len() == 1 { similar } else { same_lists })
+    }
+
+    /// A warning for each need that wants other content than `records` under one of their names.
+    fn conflicts_with(&self, label: &str, records: &[Artifact]) -> Result<Vec<String>> {
+        let current = records.iter().filter(|record| !record.superseded);
+        let by_name = HashMap::<_, _>::from_iter(current.map(|record| ((record.kind, &record.name), record)));
+        let mut warnings = Vec::new();
+        for (other_label, other) in &self.labels {
+            let theirs = other.artifacts()?;
+            let differs = |theirs: &&Artifact| {
+                let ours = by_name.get(&(theirs.kind, &theirs.name)).filter(|_| !theirs.superseded);
+                ours.is_some_and(|ours| is_other_build(ours, theirs))
+            };
+            let names = Vec::from_iter(theirs.iter().filter(differs).map(|record| &record.name));
+            if !names.is_empty() {
+                warnings.push(format!(
+                    "the needs `{label}` and `{other_label}` pin different builds of {}, and a name answers with one. \
+                     Until their locks agree, `preflight --imported` and `gc` fail unless given --ignore",
+                    some_of(&names, 5)
+                ));
+            }
+        }
+        Ok(warnings)
     }
 
     /// `wanted`, or if another need has that, `wanted.2` and so on.
@@ -254,6 +277,16 @@ impl Imported {
     }
 }
 
+/// Whether two records of one name differ, for an image on some architecture that both have.
+fn is_other_build(one: &Artifact, other: &Artifact) -> bool {
+    let build =
+        |record: &Artifact, arch| record.slot_for(arch).map_or(record.digest(), |slot| slot.manifest.digest);
+    match one.slots.is_empty() {
+        true => one.digest() != other.digest(),
+        false => one.arches.intersection(&other.arches).any(|arch| build(one, *arch) != build(other, *arch)),
+    }
+}
+
 /// What the user should know when `new` replaces `old`.
 fn replacement_warning(label: &str, old: &Need, new: &Need) -> Option<String> {
     if !new.claim.has_arches_of(&old.claim) {
@@ -263,14 +296,17 @@ fn replacement_warning(label: &str, old: &Need, new: &Need) -> Option<String> {
             join(&new.claim.arches)
         ));
     }
-    let has_other_lists = old.claim.lists.zip(new.claim.lists).is_some_and(|(old, new)| old != new);
-    has_other_lists.then(|| {
-        format!(
-            "the need `{label}` of {} gives way to {}, which has its label but is from other lists; if that is \
-             not meant, run `stowage import --rollback`",
-            old.bundle, new.bundle
-        )
-    })
+    // One who has chosen a label has said which need is meant, for bundles that cannot say.
+    let are_lists_unknown = old.claim.lists.is_none() || new.claim.lists.is_none();
+    let why = match are_lists_unknown {
+        true if new.claim.label == DEFAULT_LABEL => "which seems to be from the same lists",
+        false if !new.claim.has_lists_of(&old.claim) => "which has its label but is from other lists",
+        _ => return None,
+    };
+    Some(format!(
+        "the need `{label}` of {} gives way to {}, {why}; if that is not meant, run `stowage import --rollback`",
+        old.bundle, new.bundle
+    ))
 }
 
 /// Forgets one label's need.

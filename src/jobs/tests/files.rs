@@ -61,6 +61,9 @@ pub struct Snapshot {
     pub has_rollback: bool,
     /// The file name of each blob that must be there.
     pub reached: BTreeSet<String>,
+    /// The digests of the state's blobs, and of those that other tools find from the index's entries.
+    of_state: BTreeSet<String>,
+    kept_for_tools: BTreeSet<String>,
 }
 
 pub fn text(value: &Value) -> String {
@@ -86,13 +89,13 @@ impl Snapshot {
         }
         let state = annotations["io.stowage.state"].as_str().map(parse).transpose()?.unwrap_or_default();
         if let Some(digest) = state["parts"]["needs"]["digest"].as_str() {
-            let needs = parse(snapshot.blob(files, digest)?)?;
+            let needs = parse(snapshot.state_blob(files, digest)?)?;
             let labels = needs["labels"].as_object().ok_or("the needs have no labels")?;
             snapshot.holdings.needs = labels.values().map(|need| text(&need["bundle"])).collect();
         }
         if let Some(digest) = state["parts"]["rollback"]["digest"].as_str() {
             snapshot.has_rollback = true;
-            let note = parse(snapshot.blob(files, digest)?)?;
+            let note = parse(snapshot.state_blob(files, digest)?)?;
             for entry in items(&note["before"]["manifests"]) {
                 if parse(text(&entry["annotations"]["io.stowage.artifact"]))?["pushed"] != true {
                     snapshot.reach_manifest(files, entry)?;
@@ -100,6 +103,9 @@ impl Snapshot {
             }
         }
         snapshot.take_records(files, &index)?;
+        if !snapshot.of_state.is_subset(&snapshot.kept_for_tools) {
+            return Err("another tool would take some of the state for garbage".into());
+        }
         snapshot.in_index = snapshot.holdings.clone();
 
         let head = snapshot.history.last().map(|line| sha256(line.as_bytes()));
@@ -119,6 +125,11 @@ impl Snapshot {
         bytes.ok_or_else(|| format!("the index needs {digest}, which is gone or wrong"))
     }
 
+    fn state_blob(&mut self, files: &dyn Files, digest: &str) -> Result<Vec<u8>, String> {
+        self.of_state.insert(digest.into());
+        self.blob(files, digest)
+    }
+
     fn reach_manifest(&mut self, files: &dyn Files, entry: &Value) -> Result<(), String> {
         let manifest = parse(self.blob(files, &text(&entry["digest"]))?)?;
         for blob in items(&manifest["layers"]).iter().chain([&manifest["config"]]) {
@@ -127,8 +138,24 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Goes down from an entry of the state as any OCI tool would.
+    fn reach_state(&mut self, files: &dyn Files, entry: &Value) -> Result<(), String> {
+        let bytes = self.blob(files, &text(&entry["digest"]))?;
+        self.kept_for_tools.insert(text(&entry["digest"]));
+        if text(&entry["mediaType"]).contains("oci.image.index") {
+            for child in items(&parse(bytes)?["manifests"]) {
+                self.reach_state(files, child)?;
+            }
+        }
+        Ok(())
+    }
+
     fn take_records(&mut self, files: &dyn Files, index: &Value) -> Result<(), String> {
         for entry in items(&index["manifests"]) {
+            if entry["annotations"]["io.stowage.keeps"] == "(state)" {
+                self.reach_state(files, entry)?;
+                continue;
+            }
             self.reach_manifest(files, entry)?;
             let record = parse(text(&entry["annotations"]["io.stowage.artifact"]))?;
             let content = text(&record.get("payload").unwrap_or(entry)["digest"]);
@@ -142,7 +169,7 @@ impl Snapshot {
         let header = parse(lines.next().unwrap_or_default())?;
         let mut history = match header["earlier"]["digest"].as_str() {
             Some(digest) => {
-                let earlier = String::from_utf8(self.blob(files, digest)?).unwrap();
+                let earlier = String::from_utf8(self.state_blob(files, digest)?).unwrap();
                 self.read_history(files, &earlier)?
             }
             None => Vec::new(),

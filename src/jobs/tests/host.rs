@@ -140,8 +140,9 @@ impl<'a> Host<'a> {
         let name = push_record::name("site/app", name.rsplit(':').next(), None);
         let add = |index: &mut Index| {
             let record = crate::kinds::describe_pushed(&writer, &name, &manifest);
-            let added = record.and_then(|record| push_record::add(&writer, index, &name, record, &manifest));
-            added.map_err(|refusal| Error::failed(refusal.message))
+            let added =
+                record.and_then(|record| push_record::add(&writer, index, &name, record, (&manifest, &[])));
+            added.map(drop).map_err(|refusal| Error::failed(refusal.message))
         };
         let stamp = writer.stamp()?.unwrap();
         let view = View::read(Store::clone(&writer))?;

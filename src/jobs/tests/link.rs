@@ -12,6 +12,7 @@ use object_store::aws::AmazonS3Builder;
 use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService};
 use object_store::{BackoffConfig, RetryConfig};
 
+use super::scheduler::Time;
 use super::world::{Fate, Process, World};
 use crate::store::tests::{Address, Chore, Connection, Machine, Patience};
 use crate::util::error::Result;
@@ -29,12 +30,39 @@ impl Link {
         Self { process, slept_dead: Arc::default(), chores: Arc::default() }
     }
 
+    /// Whether the service takes a delete now, and carries it out only once a reader has finished. Its sender
+    /// gives up meanwhile.
+    fn is_held_up(&self, request: &Request<Vec<u8>>, fate: Fate) -> bool {
+        let world = self.process.world.clone();
+        let now = world.scheduler.now();
+        let path = request.uri().path();
+        let is_there = world.with_files(|files| files.read(path.trim_start_matches("/bucket/")).is_some());
+        let mut being_read = world.being_read.lock().unwrap();
+        if fate == Fate::AnswerLost && is_there && world.some_time(2) == 0 {
+            let until = being_read.entry(path.into()).or_default();
+            *until = (*until).max(now + world.some_time(300_000));
+        }
+        let Some(until) = being_read.get(path).copied().filter(|until| *until > now) else { return false };
+        drop(being_read);
+        world.count("deletes that were held up");
+        let run = self.process.run.load(Relaxed);
+        let request = request.clone();
+        let delay = until - now + world.some_time(3_000);
+        self.process.world.scheduler.later(delay, move || drop(deliver_as_of(&world, run, &request, now)));
+        self.process.wait(20_000);
+        true
+    }
+
     fn send(&self, request: Request<Vec<u8>>) -> Option<Response<Vec<u8>>> {
         let process = &self.process;
         let _alone = process.calling.lock().unwrap();
         let run = process.run.load(Relaxed);
         let is_commit = request.method() == Method::PUT && request.uri().path().ends_with("/index.json");
-        match process.before_call(is_commit || deletes_blob(&request)) {
+        let fate = process.before_call(is_commit || deletes_blob(&request));
+        if deletes_blob(&request) && fate != Fate::RequestLost && self.is_held_up(&request, fate) {
+            return None;
+        }
+        match fate {
             Fate::Works => return Some(deliver(&process.world, run, &request)),
             Fate::RequestLost => {}
             Fate::AnswerLost => {
@@ -60,7 +88,12 @@ fn deletes_blob(request: &Request<Vec<u8>>) -> bool {
 }
 
 fn deliver(world: &World, run: usize, request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
-    let answer = world.bucket.as_ref().unwrap().lock().unwrap().answer(request, world.scheduler.now());
+    deliver_as_of(world, run, request, world.scheduler.now())
+}
+
+/// Carries out a request that arrived at `time`.
+fn deliver_as_of(world: &World, run: usize, request: &Request<Vec<u8>>, time: Time) -> Response<Vec<u8>> {
+    let answer = world.bucket.as_ref().unwrap().lock().unwrap().answer(request, time);
     if deletes_blob(request) && answer.status() == 403 {
         world.count("deletes that came too late");
     }

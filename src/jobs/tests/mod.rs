@@ -164,6 +164,7 @@ fn nothing_that_was_confirmed_is_lost_in_the_simulation() {
         "lost answers",
         "commits whose answer was lost",
         "deletes that came too late",
+        "deletes that were held up",
         "pushes to the journal",
         "copies with a stale journal",
     ];

@@ -176,7 +176,11 @@ impl Oracle {
     pub fn observe(&mut self, run: usize, files: &dyn Files) {
         let blobs = files.names(BLOBS);
         if !self.blobs.is_subset(&blobs) {
-            let is_gc = matches!(self.runs[run].command, Command::Gc { .. } | Command::Prune { .. });
+            let is_gc = |run: &Run| matches!(run.command, Command::Gc { .. } | Command::Prune { .. });
+            // In a bucket, any writer may have to finish the deletes of a `gc` that was stopped.
+            let finishes_gc =
+                files.read(INDEX).is_some_and(|index| String::from_utf8_lossy(&index).contains("until"));
+            let is_gc = is_gc(&self.runs[run]) || (finishes_gc && self.runs.iter().any(is_gc));
             self.require(is_gc && self.is_met(&self.now.holdings), || {
                 format!("run {run} may not delete a blob")
             });

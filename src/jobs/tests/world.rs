@@ -42,6 +42,8 @@ pub struct World {
     pub oracle: Mutex<Oracle>,
     pub weather: Mutex<Weather>,
     random: Mutex<Rng>,
+    /// By its path, until when a slow client is reading a blob. As in MinIO, a delete waits for that.
+    pub being_read: Mutex<BTreeMap<String, Time>>,
     /// How often each thing of note has happened.
     pub tally: Mutex<BTreeMap<&'static str, usize>>,
 }
@@ -55,8 +57,14 @@ impl World {
             oracle: Mutex::default(),
             weather: Mutex::default(),
             random: Mutex::new(random),
+            being_read: Mutex::default(),
             tally: Mutex::default(),
         }
+    }
+
+    /// A random time below `limit`.
+    pub fn some_time(&self, limit: Time) -> Time {
+        self.random.lock().unwrap().u64(..limit)
     }
 
     pub fn count(&self, what: &'static str) {

@@ -110,6 +110,8 @@ fn decide(
     reporter: &dyn Reporter,
 ) -> Result<Decision> {
     let store = &view.store;
+    // Worked out ahead of the demands, so that both do not take their memory at once.
+    let reached_by_all = reached(store, || view.artifacts.iter(), &committed.index.foreign);
     let imported = Imported::read(committed, state_store)?;
     let demands = Demands::read(view, &imported, options.scope)?;
     let rule = demands.rule(view);
@@ -122,7 +124,9 @@ fn decide(
     let going = Vec::from_iter(rule::chosen(view, &stays, false).cloned());
 
     let staying = || rule::chosen(view, &stays, true);
-    let mut needed = reached(store, staying, &committed.index.foreign).map_err(|error| {
+    let needed =
+        if going.is_empty() { reached_by_all } else { reached(store, staying, &committed.index.foreign) };
+    let mut needed = needed.map_err(|error| {
         error.hint(
             "run `stowage verify --repair` and download or import again, or `stowage remove` what needs it",
         )
@@ -178,7 +182,7 @@ fn commit(
         Ok(())
     })?;
     garbage.extend(decided.state.parts.values().map(|link| (link.digest, link.size)));
-    // A run that was stopped may have left the very blob that this commit has linked to.
+    // The needs may be what they once were, and so in a blob that was garbage.
     for digest in state_blobs(&committed, writer)? {
         garbage.remove(&digest);
     }

@@ -10,7 +10,7 @@ use crate::kinds::common::check::finding::Finding;
 use crate::kinds::common::check::report::Report;
 use crate::kinds::common::check::waive::Waivers;
 use crate::model::digest::Digest;
-use crate::store::{Artifact, Role, TAG_DELETED, View};
+use crate::store::{Artifact, PART_OF_INDEX, TAG_DELETED, View};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::{count, some_of};
@@ -81,7 +81,10 @@ impl Demands {
                 let named = imported.ever_named()?;
                 let flags = view.artifacts.iter().zip(&is_deleted);
                 let never_named = flags.filter(|(held, is_deleted)| !**is_deleted && !named.covers(held));
-                (never_named.map(|(held, _)| held).collect(), "no need has ever named; --all drops those too")
+                (
+                    never_named.map(|(held, _)| held).collect(),
+                    "no need has named since it came; --all drops those too",
+                )
             }
             (None, _) => return Ok(stays),
         };
@@ -147,10 +150,7 @@ fn unwaived(demand: &Demand, answer: &Report, ignore: &[String]) -> Result<Vec<F
 /// For each record, whether it is a push whose tag was deleted, or a platform of a pushed index that is gone.
 fn deleted_pushes(view: &View) -> Vec<bool> {
     let is_untagged = |held: &Artifact| held.pushed && held.superseded && held.meta.has(&TAG_DELETED);
-    // Clients push an index's children by digest, and the index then supersedes their records.
-    let is_child = |held: &Artifact| {
-        held.pushed && held.superseded && held.kind.role() == Role::Platforms && held.name.contains('@')
-    };
+    let is_child = |held: &Artifact| held.pushed && held.superseded && held.meta.has(&PART_OF_INDEX);
     let mut in_use = HashSet::<Digest>::new();
     if view.artifacts.iter().any(is_child) {
         let is_parent = |held: &&Artifact| held.was_pushed() && held.root.is_index();

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::reach;
+use crate::jobs::needs::imported::Imported;
 use crate::model::digest::Digest;
-use crate::store::{BlobReader, Committed, Link, Store, Writer};
+use crate::store::{BlobReader, Committed, Link, Part, Store, Writer};
 use crate::util::error::Result;
 use crate::util::progress::{Meter, Reporter, Silent};
 use crate::util::sync;
@@ -20,9 +21,9 @@ pub struct Report {
     /// Why the store may lack something that it was given, until `gc --accept-loss`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loss: Option<String>,
-    /// Whether a blob of the store's own state or history is among the problems.
+    /// The blobs of the store's own state and history that are among the problems.
     #[serde(skip)]
-    is_state_damaged: bool,
+    damaged_state: Vec<Digest>,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,10 +79,10 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     }
     let Committed { index, state, .. } = committed;
     let mut users = reach::users(&index, &damage.keys().copied().collect(), |d| store.manifest(&d.digest));
-    let mut is_state_damaged = false;
+    let mut damaged_state = Vec::new();
     for (link, what) in linked.iter().filter(|(link, _)| damage.contains_key(&link.digest)) {
         users.entry(link.digest).or_default().insert((*what).into());
-        is_state_damaged = true;
+        damaged_state.push(link.digest);
     }
     let problems = damage.into_iter().map(|(digest, (reason, detail))| {
         let artifacts = users.remove(&digest).unwrap_or_default();
@@ -93,7 +94,7 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
         size,
         problems: problems.collect(),
         loss: state.loss,
-        is_state_damaged,
+        damaged_state,
     })
 }
 
@@ -110,6 +111,12 @@ fn gaps(store: &Store, committed: &Committed, linked: &[(Link, &str)]) -> Damage
         };
         damage.entry(digest).or_insert(fault);
     }
+    // An older format's needs were a plain file, whose damage no digest shows.
+    if let Some((link, Err(error))) =
+        committed.state.parts.get(&Part::Needs).map(|link| (link, Imported::read(committed, store)))
+    {
+        damage.entry(link.digest).or_insert((Reason::Invalid, error.message));
+    }
     for (digest, error) in graph.unreadable {
         damage.entry(digest).or_insert((Reason::Invalid, error.message));
     }
@@ -121,7 +128,7 @@ fn gaps(store: &Store, committed: &Committed, linked: &[(Link, &str)]) -> Damage
 pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Result<()> {
     let bad = |problem: &&mut Problem| matches!(problem.reason, Reason::Corrupt | Reason::Unreadable);
     let mut problems: Vec<&mut Problem> = report.problems.iter_mut().filter(bad).collect();
-    if problems.is_empty() && !report.is_state_damaged {
+    if problems.is_empty() && report.damaged_state.is_empty() {
         return Ok(());
     }
     let writer = Writer::exclusive(store, reporter)?;
@@ -134,8 +141,13 @@ pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Re
     for problem in problems {
         problem.set_aside = true;
     }
-    if report.is_state_damaged {
-        writer.give_up_missing_state()?;
+    if !report.damaged_state.is_empty() {
+        let now = store.fresh();
+        let committed = now.committed()?;
+        let still_damaged =
+            now.surely(|| Result::<_>::Ok(gaps(&now, &committed, &committed.linked_blobs(&now).all)))?;
+        report.damaged_state.retain(|digest| still_damaged.contains_key(digest));
+        writer.give_up_state(&report.damaged_state)?;
         report.loss = store.committed()?.state.loss;
     }
     Ok(())

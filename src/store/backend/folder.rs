@@ -74,8 +74,10 @@ impl Folder {
 
     /// Sets room aside, as far as the disk allows, so that what frees a full disk can still write the index.
     pub fn reserve_room(&self, state_size: u64) {
-        let files = RESERVE.map(|name| self.create(&self.work().join(name)));
-        if let Ok(file) = &files[0] {
+        for path in RESERVE[1..].iter().map(|name| self.work().join(name)).filter(|path| !path.exists()) {
+            let _ = self.create(&path);
+        }
+        if let Ok(file) = self.create(&self.work().join(RESERVE[0])) {
             let size = self.room_needed().saturating_add(state_size);
             let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size);
         }

@@ -20,8 +20,8 @@ pub const BLOBS: &str = "blobs/sha256";
 pub const LAST_INDEX: &str = ".stowage/index.last.json";
 /// The pushes that are not in the index yet. It is not hidden, so that any copy of the store has it.
 pub const JOURNAL: &str = "stowage-pushes.jsonl";
-/// The folder of the mark that the last commit has left.
-pub const MARKS: &str = "stowage-head";
+/// In a bucket: the lists of the blobs that sweeps are deleting.
+pub const CONDEMNED: &str = ".stowage/condemned";
 /// Where a repair puts what is bad.
 pub const DAMAGED: &str = ".stowage/damaged";
 

@@ -20,6 +20,9 @@ pub struct Cause {
     /// The command has changed something beside the index, and gets a line even if the index stays the same.
     #[serde(skip)]
     pub always: bool,
+    /// See [`Remarks::lost`].
+    #[serde(skip)]
+    pub lost: Option<String>,
 }
 
 impl Cause {
@@ -115,7 +118,7 @@ pub struct Entry {
     pub time: String,
     #[serde(flatten)]
     pub cause: Cause,
-    /// The digests of `index.json`, up to where its history begins.
+    /// The digests that the history knows the index by.
     pub before: Digest,
     pub after: Digest,
     /// The digest of the line before.

@@ -11,6 +11,7 @@ mod segment;
 pub use audit::{History, Imported, Imports};
 pub use entry::{Cause, Entry, Signer, Source};
 pub(super) use entry::{FoldedJournal, Remarks};
+pub use marks::Marks;
 pub(super) use segment::Segment;
 
 pub const PUSH: &str = "serve --allow-push";

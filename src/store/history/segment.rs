@@ -9,6 +9,7 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, OCI_INDEX};
 use crate::store::state::{Link, StateBlobs};
 use crate::util::error::{Error, Result};
 
@@ -28,6 +29,9 @@ struct Header {
     /// The newest segments of the histories of other stores that were imported into this one.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     carried: BTreeSet<Link>,
+    /// OCI indexes from which all of those segments are reached, so that other tools do not take them for garbage.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    keepers: BTreeSet<Link>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +44,7 @@ pub struct Segment {
 /// The blobs of a history, and of the histories that it carries.
 #[derive(Default)]
 pub struct SegmentBlobs {
+    /// With the keepers, which are not looked at.
     pub readable: Vec<Link>,
     /// What lies before these is unknown.
     pub unreadable: Vec<(Link, Error)>,
@@ -95,14 +100,33 @@ impl Segment {
 
     /// Makes a blob of this segment, and goes on with an empty one that follows it.
     pub fn seal(&mut self, blobs: &dyn StateBlobs) {
-        let earlier = Some(blobs.stage_linked(self.to_bytes()));
-        let header = Header { earlier, previous: self.head(), carried: BTreeSet::new() };
+        let (earlier, keeper) = self.stage(blobs);
+        let header = Header {
+            earlier: Some(earlier),
+            previous: self.head(),
+            carried: BTreeSet::new(),
+            keepers: [keeper].into(),
+        };
         *self = Self { header, text: Vec::new() };
     }
 
     /// Keeps another store's history with this one.
     pub fn carry(&mut self, other: &Self, blobs: &dyn StateBlobs) {
-        self.header.carried.insert(blobs.stage_linked(other.to_bytes()));
+        let (segment, keeper) = other.stage(blobs);
+        self.header.carried.insert(segment);
+        self.header.keepers.insert(keeper);
+    }
+
+    /// Stages this segment, and then a keeper of it and of all that it links to.
+    fn stage(&self, blobs: &dyn StateBlobs) -> (Link, Link) {
+        let segment = blobs.stage_linked(self.to_bytes());
+        let entries = Vec::from_iter(self.keepers().chain([segment.as_leaf()]));
+        let keeper = serde_json::json!({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries});
+        (segment, blobs.stage_linked(keeper.to_string().into()))
+    }
+
+    pub fn keepers(&self) -> impl Iterator<Item = Descriptor> {
+        self.header.keepers.iter().map(|keeper| Descriptor::new(OCI_INDEX, keeper.digest, keeper.size))
     }
 
     /// Shows `look` the history's lines, the newest first, until it breaks. Returns whether it did.
@@ -133,6 +157,7 @@ impl Segment {
         let mut seen = HashSet::<Digest>::from_iter(lost.iter().copied());
         let mut waiting = Vec::from_iter(self.links());
         look(self);
+        found.readable.extend(&self.header.keepers);
         while let Some(link) = waiting.pop() {
             if !seen.insert(link.digest) {
                 continue;
@@ -142,10 +167,12 @@ impl Segment {
                     look(&segment);
                     waiting.extend(segment.links());
                     found.readable.push(link);
+                    found.readable.extend(&segment.header.keepers);
                 }
                 Err(error) => found.unreadable.push((link, error)),
             }
         }
+        found.readable.retain(|link| !lost.contains(&link.digest));
         found
     }
 

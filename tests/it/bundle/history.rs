@@ -130,6 +130,12 @@ fn a_need_that_is_changed_by_hand_is_a_gap() {
     let parts = site.state_parts("far");
     site.write("far/index.json", site.read("far/index.json").replace(&parts["needs"], &parts["rollback"]));
     site.run("history --check --store far").exits(1).says("changed with no record");
+
+    // Of two annotations with one name, the later counts.
+    site.run("import 1.tar --store other").ok();
+    let index = site.read("other/index.json");
+    site.write("other/index.json", format!(r#"{},"io.stowage.state":"{{}}"}}}}"#, &index[..index.len() - 2]));
+    site.run("history --check --store other").exits(1).says("changed with no record");
 }
 
 #[test]
@@ -151,6 +157,18 @@ fn an_older_index_that_is_put_back_is_a_gap_for_good_and_stops_gc() {
     site.run("gc --accept-loss --store far").ok();
     site.run("gc --store far").ok();
     assert_eq!(column(&history(&site)["gaps"], "after_entry"), json!([1]));
+}
+
+#[test]
+fn older_visible_files_that_are_put_back_together_are_a_gap() {
+    let site = Site::new();
+    site.run("export -o 1.tar").ok();
+    copy_visible(site.seed_far(), "far", "backup");
+    site.run("import 1.tar --store far").ok();
+    std::fs::remove_dir_all(site.path("far/stowage-head")).unwrap();
+    copy_visible(&site, "backup", "far");
+    site.run("history --check --store far").exits(1).says("an older index.json");
+    site.run("gc --store far").exits(1);
 }
 
 #[test]

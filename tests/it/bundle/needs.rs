@@ -152,10 +152,10 @@ fn a_path_that_another_file_has_taken_fails_and_is_in_the_history() {
 fn an_import_that_only_sets_a_need_says_so_and_is_what_a_rollback_undoes() {
     let site = Site::new();
     site.run("export --listed --dry-run").ok().never_says("digest");
-    site.run("export --listed -o 1.tar").ok();
-    site.list("images", &[&site.pinned_name()]).run("export --listed -o part.tar").ok();
+    site.run("export --listed --label site -o 1.tar").ok();
+    site.list("images", &[&site.pinned_name()]).run("export --listed --label site -o part.tar").ok();
     far(&site, "import ../1.tar").ok();
-    far(&site, "import ../part.tar").ok().says("The need `default` now has 1 artifact; it had 4.");
+    far(&site, "import ../part.tar").ok().says("The need `site` now has 1 artifact; it had 4.");
     far(&site, "import --rollback").ok().says("no name changed");
     far(&site, "preflight --imported").ok().says("2 images");
 }

@@ -12,6 +12,8 @@
 //! `store-2-with-journal.tar.gz` has a store whose state is in files beside its index: two needs, one of them
 //! in its second edition, a file that no need names, a rollback, and 98 pushes, the last two in the journal.
 //!
+//! `store-3.tar.gz` has the visible files of such a store in format 3, with a sealed segment of its history.
+//!
 //! Never write any of them again: a new format gets a new file beside them.
 
 use serde_json::Value;
@@ -130,6 +132,20 @@ fn a_store_whose_state_is_beside_its_index_migrates_with_all_of_it() {
 }
 
 #[test]
+fn a_store_of_format_3_still_works() {
+    let noted = "sha256:99876c78e4baf9df56738adc1ceea3126d7ad11106c61ef9525c3bdebc2f47bc";
+    let sandbox = thawed(include_bytes!("store-3.tar.gz"));
+    sandbox.run("history --check").ok().says(noted);
+    assert!(listed(&sandbox, "store").contains_key("localhost/site/app:98"));
+    sandbox.run("preflight --imported").ok().says("2 files");
+    sandbox.run("import --rollback").ok().says("removed  https://files.example/south-1");
+    sandbox.run("gc --unlisted --imported --yes").ok().says("Dropped 1 artifact").says("north-1");
+    assert_eq!(listed(&sandbox, "store").len(), 2 + 98);
+    sandbox.run("verify").ok();
+    sandbox.run(&format!("history --check --noted {noted}")).ok().says("north-1.tar");
+}
+
+#[test]
 fn a_rollback_note_that_a_killed_import_left_waiting_counts_only_if_its_index_was_written() {
     for is_written in [true, false] {
         let sandbox = thawed(include_bytes!("store-2-with-journal.tar.gz"));
@@ -151,4 +167,35 @@ fn damage_to_a_journal_of_version_1_is_reported() {
     sandbox.run("gc").exits(1).says("line 1 is damaged");
     sandbox.run("verify --repair").exits(1);
     assert_eq!(listed(&sandbox, "store").len(), 4 + 97);
+}
+
+#[test]
+fn an_older_index_of_format_1_is_told_from_a_change_that_was_stopped() {
+    for was_stopped in [true, false] {
+        let sandbox = thawed(include_bytes!("format-3.tar.gz"));
+        let history = "store/.stowage/history.jsonl";
+        let last = sandbox.read(history).lines().last().unwrap().to_owned();
+        let mut next: Value = serde_json::from_str(&last).unwrap();
+        next["before"] = next["after"].take();
+        next["after"] = digest("a later index").into();
+        next["previous"] = digest(&last).into();
+        sandbox.write(history, format!("{}{next}\n", sandbox.read(history)));
+        if !was_stopped {
+            std::fs::remove_file(sandbox.path("store/.stowage/index.last.json")).unwrap();
+        }
+        for command in ["history --check", "gc", "import quick.tar", "history --check"] {
+            let fails = !was_stopped && !command.starts_with("import");
+            sandbox.run(command).exits(fails.into());
+        }
+    }
+}
+
+#[test]
+fn damaged_needs_of_version_1_are_given_up_by_a_repair() {
+    let sandbox = thawed(include_bytes!("format-3.tar.gz"));
+    sandbox.write("store/.stowage/needs.json", "{").run("gc").exits(1).says("verify --repair");
+    sandbox.run("verify --repair").exits(1).says("the imported needs");
+    sandbox.run("import quick.tar").ok();
+    sandbox.run("gc --accept-loss").ok();
+    sandbox.run("preflight --imported").ok();
 }

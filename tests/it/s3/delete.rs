@@ -43,13 +43,10 @@ fn a_delete_that_arrives_after_a_writer_has_used_its_blob_again_is_refused() {
     bucket.upstream.forget_requests();
     std::thread::scope(|scope| {
         let download = scope.spawn(|| site.run(&format!("download {STORE}")));
-        let looks = || {
-            bucket.upstream.requests("/index.json").iter().filter(|request| request.method == "GET").count()
-        };
-        wait_until(|| looks() >= 2);
+        wait_until(|| bucket.upstream.requests("/locks/deleting-").len() >= 10);
         assert!(!has_tool(&site), "the download did not wait");
-        bucket.objects().clock_ahead = Duration::from_secs(31);
-        download.join().unwrap().ok().says("until no delete of the last gc");
+        bucket.objects().clock_ahead = Duration::from_secs(27);
+        download.join().unwrap().ok().says("finishing a gc");
     });
     assert_eq!(bucket.objects().answer(&late).status, 403);
     site.run(&format!("verify {STORE}")).ok();
@@ -79,13 +76,39 @@ fn a_service_that_takes_a_request_after_its_time_is_not_swept() {
 }
 
 #[test]
-fn either_way_of_deleting_will_do() {
-    for lacking in ["POST", "DELETE"] {
-        let site = with_garbage();
+fn a_service_needs_no_bulk_delete_and_one_that_has_no_other_is_written_and_not_swept() {
+    for (lacking, status) in [("POST", 0), ("DELETE", 1)] {
+        let site = filled();
         site.bucket().objects().lacking_method = Some(lacking);
-        site.run(&format!("gc {STORE}")).ok();
-        assert!(!has_tool(&site) && site.bucket().below("site/.stowage/locks/").is_empty(), "{lacking}");
+        site.run(&format!("remove *tool.bin {STORE}")).ok();
+        let gc = site.run(&format!("gc {STORE}")).exits(status);
+        assert_eq!(gc.stderr.contains("does not take the method DELETE"), lacking == "DELETE");
+        assert_eq!(has_tool(&site), lacking == "DELETE");
+        assert!(site.bucket().below("site/.stowage/locks/").is_empty());
     }
+}
+
+#[test]
+fn only_gc_needs_presigned_urls() {
+    let site = filled();
+    site.bucket().upstream.spoil("/", |request, reply| {
+        if request.query.contains("X-Amz-Signature") { Reply::new(403, "") } else { reply }
+    });
+    site.run(&format!("remove *tool.bin {STORE}")).ok();
+    assert!(site.bucket().upstream.requests("").iter().all(|request| !request.query.contains("X-Amz")));
+    site.run(&format!("gc {STORE}")).exits(1).says("presigned URL");
+}
+
+#[test]
+fn an_index_that_another_tool_has_written_out_again_is_swept_and_stays_whole() {
+    let site = with_garbage();
+    let index: serde_json::Value =
+        serde_json::from_slice(&site.bucket().below("site/")["index.json"]).unwrap();
+    site.bucket().put("site/index.json", serde_json::to_vec_pretty(&index).unwrap());
+    site.run(&format!("gc {STORE}")).ok();
+    assert!(!has_tool(&site));
+    site.run(&format!("verify {STORE}")).ok().says("3 artifacts");
+    site.run(&format!("history --check {STORE}")).exits(1).says("by another tool");
 }
 
 #[test]

@@ -93,6 +93,10 @@ fn a_commit_whose_answer_is_lost_is_made_once() {
     });
     site.run(&format!("remove *tool.bin {STORE}")).ok().says("Removed 1 artifact");
     site.run(&format!("history --check {STORE}")).ok().says("2 changes");
+    let files = site.bucket().below("site/");
+    assert_eq!(files[".stowage/index.last.json"], files["index.json"]);
+    let head = site.run(&format!("history --json {STORE}")).json()["head"].as_str().unwrap()[7..].to_owned();
+    assert_eq!(Vec::from_iter(site.bucket().below("site/stowage-head/").into_keys()), [head]);
 }
 
 #[test]

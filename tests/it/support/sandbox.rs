@@ -81,7 +81,9 @@ impl Sandbox {
     /// The entries of a store's `index.json`, which are all of it but for its state and history.
     pub fn entries(&self, store: &str) -> Value {
         let mut index: Value = serde_json::from_str(&self.read(&format!("{store}/index.json"))).unwrap();
-        Value::Array(std::mem::take(index["manifests"].as_array_mut().unwrap()))
+        let mut entries = std::mem::take(index["manifests"].as_array_mut().unwrap());
+        entries.retain(|entry| entry["annotations"]["io.stowage.keeps"] != "(state)");
+        entries.into()
     }
 
     /// The digests of the blobs that hold a store's needs and rollback, by those words.

@@ -56,6 +56,7 @@ fn a_line_that_is_damaged_or_missing_is_reported_and_a_repair_keeps_the_others()
         text.replacen("site/app", "site/abb", 1),
         [&lines[..1], &lines[2..]].concat().concat(),
         format!("{} ", text.trim_end()),
+        lines[..lines.len() - 1].concat(),
     ]
     .into_iter()
     .enumerate()
@@ -76,6 +77,18 @@ fn a_line_that_is_damaged_or_missing_is_reported_and_a_repair_keeps_the_others()
     site.write(JOURNAL, format!("{text}{}", &lines[0][..100]));
     site.run("gc").ok();
     assert_eq!(site.held("store").len(), held);
+}
+
+#[test]
+fn a_journal_that_is_zeroed_or_gone_is_reported() {
+    let (site, _) = killed_in_a_burst(&Image::single("arm64", "own"));
+    site.write(JOURNAL, vec![0; site.read(JOURNAL).len()]).run("gc").exits(1).says("damaged or gone");
+    std::fs::remove_file(site.path(JOURNAL)).unwrap();
+    for command in ["gc", "verify", "history --check", "verify --repair"] {
+        site.run(command).exits(1).says("damaged or gone");
+    }
+    site.run("gc --accept-loss").ok();
+    site.run("verify").ok();
 }
 
 #[test]

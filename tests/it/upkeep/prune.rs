@@ -35,7 +35,7 @@ fn only_what_an_earlier_need_named_is_dropped_without_all() {
 fn two_teams_without_a_label_each_keep_their_need() {
     let site = Site::new();
     site.export_listed("a", &["db:15"], "a1.tar").export_listed("b", &["db:16"], "b1.tar");
-    site.export_listed("a", &["web:1"], "a2.tar").export_listed("b", &["db:17"], "b2.tar");
+    site.export_listed("a", &["db:14"], "a2.tar").export_listed("b", &["db:17"], "b2.tar");
     far(&site, "import a1.tar").ok();
     far(&site, "import b1.tar").ok().says("the new one is `default.2`");
     far(&site, PRUNE).ok();
@@ -43,10 +43,31 @@ fn two_teams_without_a_label_each_keep_their_need() {
 
     far(&site, "import b2.tar a2.tar").ok().never_says("warning");
     far(&site, PRUNE).ok();
-    assert_eq!(site.held("far"), ["db:17", "web:1"]);
+    assert_eq!(site.held("far"), ["db:14", "db:17"]);
     far(&site, "remove --label default.2").ok();
     far(&site, PRUNE).ok();
-    assert_eq!(site.held("far"), ["web:1"]);
+    assert_eq!(site.held("far"), ["db:14"]);
+}
+
+#[test]
+fn two_teams_that_take_turns_in_one_folder_each_keep_their_need() {
+    let site = Site::new();
+    site.export_listed("work", &["base:1", "db:1", "cache:1"], "a.tar");
+    site.export_listed("work", &["base:1", "web:1"], "b.tar");
+    far(&site, "import a.tar b.tar").ok().says("`default.2`");
+    far(&site, PRUNE).ok();
+    assert_eq!(site.held("far").len(), 4);
+}
+
+#[test]
+fn an_import_says_that_two_needs_pin_different_builds_of_one_tag() {
+    let site = Site::new();
+    site.export_listed("a", &["db:1"], "a.tar");
+    site.write("b/images.txt", site.upstream.push("db:1", &image(30, 10)))
+        .run("download -r b --store b-store")
+        .ok();
+    site.run("export --listed --label b -r b --store b-store -o b.tar").ok();
+    far(&site, "import a.tar b.tar").ok().says("the needs `b` and `default` pin different builds");
 }
 
 #[test]

@@ -36,6 +36,21 @@ fn a_deleted_push_frees_its_space_but_for_what_another_index_has() {
 }
 
 #[test]
+fn a_manifest_that_was_in_use_by_digest_outlives_an_index_that_names_it() {
+    let site = Site::new();
+    let own = Image::single("arm64", "own");
+    let index = Image::index(vec![own.clone()]);
+    let server = site.serve("--allow-push");
+    assert_eq!(push(&server, "site/own", &own.digest(), &own).status(), 201);
+    assert_eq!(server.body(&format!("/v2/site/own/manifests/{}", own.digest())), own.raw());
+    assert_eq!(push(&server, "site/own", "candidate", &index).status(), 201);
+    delete(&server, "candidate");
+    site.run("gc").ok();
+    assert!(!site.blob(&index.digest()).exists());
+    assert_eq!(site.serve("").pull(&format!("site/own@{}", own.digest()), "arm64"), own.digest());
+}
+
+#[test]
 fn a_tag_that_is_deleted_and_pushed_again_stays_and_so_does_an_earlier_build() {
     let site = Site::new();
     let [first, second] = [image(20, 100), image(21, 100)];

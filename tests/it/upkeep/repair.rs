@@ -58,6 +58,7 @@ fn damaged_needs() {
     site.run("verify --store far").exits(1).says("needed by the imported needs");
     site.run("preflight --imported --store far").exits(1);
     holds_on_to_all(&site, "the imported needs");
+    site.run("history --check --store far").exits(1).says("GAP: a blob of the imported needs");
 }
 
 #[test]

@@ -40,6 +40,9 @@ pub struct Pushes {
     editing: Arc<Mutex<Committer>>,
     uploads: Shared<HashMap<UploadKey, Arc<Mutex<Upload>>>>,
     loose: Shared<HashMap<(String, Digest), Loose>>,
+    /// When each manifest was pushed by digest, until a client asks for it. An index that names such a manifest
+    /// is the rest of the same push. Any other manifest is in use by itself, and outlives an index that names it.
+    unread: Shared<HashMap<Digest, Instant>>,
 }
 
 pub struct Upload {
@@ -69,9 +72,9 @@ impl Pushes {
         Writer::open(store, log)
             .and_then(|writer| writer.fold())
             .map_err(|error| error.context("--allow-push"))?;
-        let (writer, editing, uploads, loose) = Default::default();
+        let (writer, editing, uploads, loose, unread) = Default::default();
         let max_upload = max_upload.unwrap_or(u64::MAX);
-        Ok(Self { store: store.clone(), max_upload, patience, writer, editing, uploads, loose })
+        Ok(Self { store: store.clone(), max_upload, patience, writer, editing, uploads, loose, unread })
     }
 
     /// The one writer of all pushes under way. It waits while `gc` runs.
@@ -174,6 +177,18 @@ impl Pushes {
         self.loose.get().remove(&(repo.into(), digest));
     }
 
+    pub fn note_unread(&self, manifest: Digest) {
+        self.unread.get().insert(manifest, Instant::now());
+    }
+
+    pub fn note_read(&self, manifest: &Digest) {
+        self.unread.get().remove(manifest);
+    }
+
+    pub fn is_unread(&self, manifest: &Digest) -> bool {
+        self.unread.get().contains_key(manifest)
+    }
+
     /// Drops what has lain idle at `now`. A repository's blobs stay while it has an upload.
     pub fn expire(&self, now: Instant) {
         let fresh = |since: Instant| now.saturating_duration_since(since) < IDLE;
@@ -181,6 +196,7 @@ impl Pushes {
         uploads.retain(|_, upload| upload.try_lock().map_or(true, |upload| fresh(upload.touched)));
         let busy: std::collections::HashSet<&String> = uploads.keys().map(|(repo, _)| repo).collect();
         self.loose.get().retain(|(repo, _), loose| fresh(loose.since) || busy.contains(repo));
+        self.unread.get().retain(|_, since| fresh(*since) || !busy.is_empty());
     }
 
     /// Drops every unfinished push, with its files and its lock.

@@ -9,7 +9,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::reference::{LOCAL, Reference};
 use crate::store::names::{Lookup, Names};
-use crate::store::{ALSO_PUSHED, Artifact, Index, Role, Store, TAG_DELETED};
+use crate::store::{ALSO_PUSHED, Artifact, Index, PART_OF_INDEX, Role, Store, TAG_DELETED};
 
 fn denied(message: String) -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "DENIED", message)
@@ -57,20 +57,22 @@ fn children(name: &Reference, manifest: &Manifest) -> impl Iterator<Item = Strin
     manifest.manifests.iter().map(|child| name.with_digest(child.digest).name())
 }
 
+/// Adds a pushed manifest. `unread` are the manifests that were just pushed by digest, and that no client has
+/// asked for since. Returns whether this one is now such a manifest.
 pub fn add(
     store: &Store,
     index: &mut Index,
     name: &Reference,
     mut new: Artifact,
-    manifest: &Manifest,
-) -> Result<(), Refusal> {
+    (manifest, unread): (&Manifest, &[Digest]),
+) -> Result<bool, Refusal> {
     match mirrored(index, name)? {
         Some(held) if held.tagged().digest == new.root.digest => {
             let position = index.artifacts.element_offset(held);
             if let Some(held) = position.and_then(|at| index.artifacts.get_mut(at)) {
                 held.meta.mark(&ALSO_PUSHED);
             }
-            return Ok(());
+            return Ok(false);
         }
         Some(held) => {
             let held = &held.name;
@@ -88,11 +90,16 @@ pub fn add(
     let children: HashSet<String> = children(name, manifest).collect();
     for held in index.artifacts.iter_mut().filter(|held| held.pushed) {
         let child = held.kind.role() == Role::Platforms && children.contains(&held.name);
+        if child && !held.superseded && unread.contains(&held.root.digest) {
+            held.meta.mark(&PART_OF_INDEX);
+        }
         held.superseded |= child || (held.name == new.name && held.kind != new.kind);
     }
+    let stood_alone =
+        index.artifacts.iter().any(|held| held.name == new.name && !held.meta.has(&PART_OF_INDEX));
     store.stage_manifest(manifest);
     store.merge(index, vec![new])?;
-    Ok(())
+    Ok(name.digest.is_some() && !stood_alone)
 }
 
 /// Takes a tag away, and leaves its manifest until `gc`; or a manifest, with all its tags.

@@ -109,9 +109,13 @@ impl Call<'_> {
         let digest = if selector.contains(':') {
             let digest = parse_digest(selector)?;
             match self.app.digest_cache.find(&self.snapshot, &self.repos(), digest).await? {
-                Some(held) if held.is_manifest => digest,
+                Some(held) if held.is_manifest => {}
                 _ => return Err(self.no_digest("MANIFEST_UNKNOWN", digest).await),
             }
+            if let Some(pushes) = &self.app.pushes {
+                pushes.note_read(&digest);
+            }
+            digest
         } else if is_tag(selector) {
             match names.tag(artifacts, self.name, self.ns.as_deref(), selector) {
                 Lookup::Found(at) => artifacts[at].tagged().digest,

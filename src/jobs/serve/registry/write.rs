@@ -190,16 +190,19 @@ impl<'a> Write<'a> {
         let named: Vec<Digest> =
             manifest.blobs().chain(&manifest.manifests).map(|blob| blob.digest).collect();
         let touched = record::touched(&name, &manifest);
+        let unread = Vec::from_iter(named.iter().copied().filter(|child| self.pushes.is_unread(child)));
         let add = move |store: &Store, index: &mut Index| {
             record::add(
                 store,
                 index,
                 &name,
                 crate::kinds::describe_pushed(store, &name, &manifest)?,
-                &manifest,
+                (&manifest, &unread),
             )
         };
-        self.pushes.edit(&self.app.live, Some(touched), add).await?;
+        if self.pushes.edit(&self.app.live, Some(touched), add).await? {
+            self.pushes.note_unread(digest);
+        }
         named.into_iter().for_each(|blob| self.pushes.release(self.repo, blob));
         let mut response = self.created("manifests", digest);
         if let Some(subject) = subject {

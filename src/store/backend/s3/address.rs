@@ -37,6 +37,8 @@ impl Patience {
 /// A client with connections of its own.
 pub struct Connection {
     pub s3: AmazonS3,
+    /// The same, for a service that takes no DELETE.
+    pub deleting_by_post: AmazonS3,
     /// For the requests that `object_store` does not have.
     pub http: HttpClient,
     /// For how long a request that gets no answer is tried again.
@@ -45,8 +47,9 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(settings: AmazonS3Builder, http: HttpClient, retry: Duration) -> object_store::Result<Self> {
-        let s3 = settings.with_http_connector(Connector(http.clone())).build()?;
-        Ok(Self { s3, http, retry })
+        let settings = settings.with_http_connector(Connector(http.clone()));
+        let s3 = settings.clone().with_disable_bulk_delete(true).build()?;
+        Ok(Self { s3, deleting_by_post: settings.build()?, http, retry })
     }
 }
 

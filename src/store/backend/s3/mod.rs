@@ -301,6 +301,9 @@ impl Backend for Bucket {
     }
 
     fn delete_blobs(&self, blobs: &[Digest], deadline: Deadline) -> Result<Deleted> {
+        if blobs.is_empty() {
+            return Ok(Deleted::default());
+        }
         self.forget_sizes();
         wait(delete::delete_blobs(&self.service, blobs, deadline))
     }

@@ -14,6 +14,7 @@ use time::macros::format_description;
 use url::{Position, Url};
 
 use super::address::Connection;
+use super::refusal;
 use super::service::Service;
 use crate::model::digest::Digest;
 use crate::store::backend::Deadline;
@@ -67,11 +68,13 @@ pub async fn send(service: &Service, connection: &Connection, request: &HttpRequ
     loop {
         let answer = send_once(connection, request.clone()).await;
         let status = answer.as_ref().ok().map(Response::status);
-        // A proxy that gives up answers so while the request goes on behind it.
-        let is_open =
+        let is_failing =
             status.is_none_or(|status| status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED);
-        in_doubt |= is_open;
-        let is_final = !is_open && status != Some(StatusCode::TOO_MANY_REQUESTS);
+        // Only the service's own refusal ends a request. A proxy may give up while it goes on behind that.
+        let is_refused =
+            answer.as_ref().is_ok_and(|answer| !refusal::texts(answer.body(), "Code").is_empty());
+        in_doubt |= is_failing && !is_refused;
+        let is_final = !is_failing && status != Some(StatusCode::TOO_MANY_REQUESTS);
         if is_final || !attempts.wait_for_next().await {
             return Sent { answer, in_doubt };
         }

@@ -108,7 +108,7 @@ async fn pages(
     query: &[(&str, &str)],
     markers: &[(&str, &str)],
 ) -> Result<Result<Vec<String>>> {
-    const ACTION: &str = "list the unfinished uploads of";
+    const ACTION: &str = "use a presigned URL to list the unfinished uploads of";
     let (connection, mut pages) = (service.for_reading().await?, Vec::<String>::new());
     loop {
         let next =
