@@ -4,22 +4,22 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use crate::check::programs;
 use crate::crypto::pgp;
 use crate::discover::gitops::{Follower, Reach, Root, Roots};
 use crate::discover::scan;
 use crate::jobs::bundle;
-use crate::jobs::bundle::patch;
 use crate::jobs::serve::fuzz::Server;
 use crate::kinds::chart::helm;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::programs;
 use crate::kinds::file::inspect;
 use crate::kinds::package::{Ask, Catalogue, Format, deb, rpm};
 use crate::lists;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::{Arch, Platform};
 use crate::model::versions;
+use crate::patch;
+use crate::plan::list::Lists;
+use crate::plan::want::Selection;
 use crate::store::names::Names;
 use crate::store::{Index, Writer};
 use crate::util::progress::Silent;
@@ -28,7 +28,7 @@ use crate::util::text;
 /// Lists in every format, and locks.
 pub fn lists(bytes: &[u8]) {
     let Ok(text) = text::decode(bytes, "list") else { return };
-    let _ = crate::kinds::common::lock::document::Lock::parse(&text, "lock");
+    let _ = crate::lock::document::Lock::parse(&text, "lock");
     let mut lists = Lists::default();
     if lists::formats::read(&text, "list.yml", None, &mut lists).is_ok() {
         let _ = lists.plan(&Selection::default());
@@ -132,11 +132,9 @@ pub fn upstream(bytes: &[u8]) {
         text.parse::<crate::model::url::HttpUrl>().map(|link| (link.child(&text).name(), link.join(&text)));
     let (first, second) = text.split_once('\n').unwrap_or_default();
     let _ = versions::Range::parse(first).map(|range| range.matches(second));
-    let _ = crate::kinds::common::entries::mirrors::Mirrors::default().add(first, second);
-    let _ = (
-        crate::jobs::upkeep::patterns::Patterns::new(&[first.into()]),
-        first.parse::<crate::jobs::push::Target>(),
-    );
+    let _ = crate::plan::mirrors::Mirrors::default().add(first, second);
+    let _ =
+        (crate::needs::patterns::Patterns::new(&[first.into()]), first.parse::<crate::jobs::push::Target>());
     let _ = crate::crypto::cosign::PublicKey::from_pem(&text);
     static KEY: LazyLock<crate::crypto::cosign::PublicKey> = LazyLock::new(|| {
         let pem = rcgen::KeyPair::generate().expect("a key").public_key_pem();

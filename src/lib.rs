@@ -14,9 +14,25 @@ mod store;
 
 mod net;
 
+mod patch;
+
 mod discover;
 
+mod plan;
+
+mod lock;
+
+mod routes;
+
+mod check;
+
+mod fetch;
+
+mod recording;
+
 mod kinds;
+
+mod needs;
 
 mod compat;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::console::Console;
-use crate::kinds::common::entries::list::Lists;
 use crate::lists::edit;
+use crate::plan::list::Lists;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 

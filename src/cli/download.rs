@@ -10,12 +10,12 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use super::{block_on_one_thread, summary};
+use crate::fetch::options::{Mode, Options};
 use crate::jobs::download;
-use crate::kinds::common::download::options::{Mode, Options};
-use crate::kinds::common::download::update::Update;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::lock::files::LockFiles;
+use crate::lock::files::LockFiles;
+use crate::lock::update::Update;
+use crate::plan::Plan;
+use crate::plan::list::Lists;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 

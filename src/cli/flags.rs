@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::builder::{BoolishValueParser, PathBufValueParser, TypedValueParser};
 
 use super::console::Console;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::lock::files::LockFiles;
 use crate::lists;
+use crate::lock::files::LockFiles;
 use crate::model::platform::Arch;
+use crate::plan::list::Lists;
+use crate::plan::want::Selection;
 use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
-use crate::jobs::needs::listed::Listed;
 use crate::jobs::upkeep::gc::{self, Options, Report};
 use crate::jobs::upkeep::prune::Scope;
-use crate::kinds::common::entries::want::Selection;
+use crate::needs::listed::Listed;
+use crate::plan::want::Selection;
 use crate::store::View;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, size};

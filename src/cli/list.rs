@@ -4,11 +4,13 @@ use serde_json::json;
 
 use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
+use crate::jobs::upkeep::cyclonedx;
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::listing::{Entry, Listing};
-use crate::jobs::upkeep::patterns::Patterns;
-use crate::jobs::upkeep::{cyclonedx, part, why};
-use crate::kinds::common::entries::want::Selection;
+use crate::jobs::upkeep::why;
+use crate::needs::part;
+use crate::needs::patterns::Patterns;
+use crate::plan::want::Selection;
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size};

@@ -2,7 +2,7 @@
 
 use super::console::Console;
 use super::download::PinFlags;
-use crate::kinds::common::download::options::Mode;
+use crate::fetch::options::Mode;
 use crate::util::error::Result;
 
 #[derive(clap::Args)]

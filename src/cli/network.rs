@@ -8,8 +8,8 @@ use clap::builder::BoolishValueParser;
 
 use super::console::Console;
 use crate::crypto::tls::Identity;
-use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::net::http::{Client, Options};
+use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 

@@ -7,8 +7,8 @@ use super::flags::StoreFlag;
 use super::network::{MirrorFlags, NetworkFlags};
 use super::serve::ServerFlags;
 use crate::jobs::record::{self, Allowed, Options};
-use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::kinds::common::relay::{Recorded, Recording};
+use crate::plan::mirrors::Mirrors;
+use crate::recording::relay::{Recorded, Recording};
 use crate::util::error::Result;
 use crate::util::wording::{count, join};
 

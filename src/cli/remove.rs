@@ -2,9 +2,9 @@
 
 use super::console::Console;
 use super::flags::StoreFlag;
-use crate::jobs::needs::imported;
 use crate::jobs::upkeep::listing::Listing;
 use crate::jobs::upkeep::remove::{self, Options};
+use crate::needs::imported;
 use crate::util::error::Result;
 use crate::util::wording::count;
 

@@ -10,8 +10,9 @@ use super::console::Console;
 use super::network::{MirrorFlags, NetworkFlags};
 use crate::discover::scan;
 use crate::jobs;
-use crate::kinds::common::entries::list::List;
-use crate::kinds::{self, Scanned};
+use crate::needs::manifests;
+use crate::needs::manifests::scan::Scanned;
+use crate::plan::list::List;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
@@ -100,7 +101,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         args.mirrors.apply(&mut mirrors)?;
         block_on(jobs::scan::render(&args.paths, &options, mirrors, client, console.reporter()))?
     } else {
-        (block_on(kinds::scan(&args.paths, &options, None))?, Vec::new())
+        (block_on(manifests::scan::scan(&args.paths, &options, None))?, Vec::new())
     };
     failures.iter().for_each(|error| console.error(error));
     warning.iter().for_each(|warning| console.warn(warning));

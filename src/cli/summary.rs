@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::console::{Console, table};
-use crate::kinds::common::download::options::{Mode, Options};
-use crate::kinds::common::download::outcome::{Outcome, Status, Summary};
+use crate::fetch::options::{Mode, Options};
+use crate::fetch::outcome::{Outcome, Status, Summary};
 use crate::kinds::{self, ArtifactKind};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size, time_and_rate};

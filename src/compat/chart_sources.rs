@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::reader::{Reader, shown};
 use crate::kinds::chart::schema::Chart;
-use crate::kinds::common::entries::list::List;
+use crate::plan::list::List;
 use crate::util::yaml::At;
 
 /// The first chart of each name and version in a file.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::kinds::common::entries::list::MAX_SIZE;
 use crate::model::platform::Arch;
+use crate::plan::list::MAX_SIZE;
 use crate::util::error::Result;
 use crate::util::yaml::{self, Duplicates, Node};
 

@@ -2,12 +2,12 @@
 
 use super::reader::{LOCAL, Reader, child, shown};
 use crate::kinds::chart::schema::Chart;
-use crate::kinds::common::entries::forms::{Entry, Short};
-use crate::kinds::common::entries::list::{Component, List};
 use crate::kinds::file::schema::File;
 use crate::kinds::image::schema::{Image, Verify};
 use crate::model::reference::is_registry;
 use crate::model::url::is_url;
+use crate::plan::forms::{Entry, Short};
+use crate::plan::list::{Component, List};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::{At, Node, Value};
 

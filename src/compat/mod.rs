@@ -12,8 +12,8 @@ pub mod zarf;
 
 use std::path::Path;
 
-use crate::kinds::common::entries::list::Lists;
 use crate::model::platform::Arch;
+use crate::plan::list::Lists;
 use crate::util::error::Result;
 use crate::util::yaml::{Node, Value};
 

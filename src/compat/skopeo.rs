@@ -1,10 +1,10 @@
 //! The YAML of `skopeo sync --src yaml`. It is one component, named after the file.
 
 use super::reader::{Reader, child};
-use crate::kinds::common::entries::forms::{Entry, Short};
-use crate::kinds::common::entries::list::{Component, List};
 use crate::kinds::image::schema::{Image, Tags};
 use crate::model::reference::is_registry;
+use crate::plan::forms::{Entry, Short};
+use crate::plan::list::{Component, List};
 use crate::util::error::Result;
 use crate::util::yaml::{self, At, Node, Value};
 

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::bundle::peek;
 use crate::kinds;
-use crate::kinds::common::description::Pinned;
-use crate::kinds::common::lock::document::Lock;
+use crate::lock::document::Lock;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::platform::Arch;
+use crate::routes::description::Pinned;
 use crate::store::{Artifact, Graph, Index, Kind, Role, Store};
 use crate::util::error::{Error, Result};
 

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join, join_all};
 
+use crate::fetch::job::Job;
+use crate::fetch::options::{Mode, Options};
+use crate::fetch::outcome::Summary;
 use crate::kinds;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::options::{Mode, Options};
-use crate::kinds::common::download::outcome::Summary;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::lock::pins::PinKey;
+use crate::lock::pins::PinKey;
 use crate::model::platform::Arch;
+use crate::needs::expand::expand;
 use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::want::Selection;
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
@@ -65,7 +66,7 @@ pub async fn run(
         }
     }
     let mut job = Job::start(options, locks, &plan, client, reporter)?;
-    let errors = kinds::expand(&mut job, &mut plan).await?;
+    let errors = expand(&mut job, &mut plan).await?;
     check_update(&job, &plan)?;
     let (job, mut plan) = fetch(job, plan).await?;
     if errors.is_empty() && !job.failed() {

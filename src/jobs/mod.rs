@@ -3,7 +3,6 @@
 pub mod bundle;
 pub mod diff;
 pub mod download;
-pub mod needs;
 pub mod node_config;
 pub mod preflight;
 pub mod push;

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::discover::scan;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::options::{Mode, Options};
-use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::{self, Scanned};
+use crate::fetch::job::Job;
+use crate::fetch::options::{Mode, Options};
+use crate::needs::manifests;
+use crate::needs::manifests::scan::Scanned;
 use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -29,7 +30,7 @@ pub async fn render(
         client,
         reporter,
     )?;
-    let scanned = kinds::scan(paths, options, Some(&mut job)).await?;
+    let scanned = manifests::scan::scan(paths, options, Some(&mut job)).await?;
     let outcomes = job.finish(&[], Vec::new()).await?.outcomes.into_iter();
     Ok((
         scanned,

@@ -1,11 +1,9 @@
 //! The kinds of artifact. Each is one folder, and jobs reach it only through [`ArtifactKind`].
 
 pub mod chart;
-pub mod common;
 pub mod file;
 pub mod git;
 pub mod image;
-mod manifests;
 pub mod package;
 pub mod wheel;
 
@@ -14,30 +12,25 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
+use crate::check::compare::Homes;
+use crate::check::needs::Needs;
+use crate::check::remote::Registry;
+use crate::check::report::Report;
+use crate::fetch::job::Job;
+use crate::lock::document::Lock;
+use crate::lock::pins::PinKey;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::recording::{Recorder, Session};
+use crate::routes::Routes;
+use crate::routes::description::{Address, Description, Pinned, Words};
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::progress::Reporter;
-use common::check::compare::Homes;
-use common::check::needs::Needs;
-use common::check::remote::Registry;
-use common::check::report::Report;
-use common::description::{Address, Description, Pinned, Words};
-use common::download::job::Job;
-use common::download::options::Mode;
-use common::entries::plan::Plan;
-use common::lock::document::Lock;
-use common::lock::pins::PinKey;
-use common::recording::{Recorder, Session};
-use common::routes::Routes;
 
 pub use image::needed::add as want_image_of;
 pub use image::pushed::describe as describe_pushed;
-pub use manifests::gather::{gather, gather_stored};
-pub use manifests::read::Inputs;
-pub use manifests::scan::{Scanned, scan};
-pub use manifests::spares::spares as spares_of_manifests;
 
 /// Also the order of columns and findings.
 pub const ALL: [&dyn ArtifactKind; 6] =
@@ -122,17 +115,4 @@ pub fn pin_keys(plan: &Plan) -> Vec<PinKey> {
 /// Does a share of what [`ArtifactKind::fetch`] does on another thread.
 pub async fn help(job: &Job, plan: &Plan) {
     image::fetch::run(job, &plan.images).await;
-}
-
-/// Adds what `tags:`, `manifests:` and rendered charts stand for.
-/// Returns an error for each of which that cannot be told.
-pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
-    job.expanded = image::fetch::tags::expand(job, plan).await?;
-    let errors = if job.options.mode == Mode::Probe {
-        Vec::new()
-    } else {
-        manifests::fetch::expand(job, plan).await?
-    };
-    image::apply_options(job, plan);
-    Ok(errors)
 }

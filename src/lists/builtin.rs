@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 
 use super::formats;
-use crate::kinds::common::entries::components::Components;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::want::Selection;
+use crate::plan::components::Components;
+use crate::plan::list::Lists;
+use crate::plan::want::Selection;
 use crate::util::error::{Error, IoContext, Result};
 
 static CATALOGUE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/requirements");

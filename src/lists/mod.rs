@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::compat::Loader;
 use crate::compat::files::folder_arch;
-use crate::kinds::common::entries::list::{self, Lists, MAX_SIZE, Source};
 use crate::model::platform::Arch;
+use crate::plan::list::{self, Lists, MAX_SIZE, Source};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::fs::children;
 

@@ -22,6 +22,7 @@ mod merge;
 mod meta;
 mod migration;
 pub mod names;
+pub mod reach;
 mod reading;
 mod repair;
 mod service;

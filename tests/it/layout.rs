@@ -89,17 +89,45 @@ fn shown<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Vec<String> {
     modules.into_iter().map(|module| module.join("/")).collect()
 }
 
+/// The top modules. Each imports only from those before it.
+const LAYERS: [&str; 19] = [
+    "util",
+    "model",
+    "crypto",
+    "store",
+    "net",
+    "patch",
+    "discover",
+    "plan",
+    "lock",
+    "routes",
+    "check",
+    "fetch",
+    "recording",
+    "kinds",
+    "needs",
+    "compat",
+    "lists",
+    "jobs",
+    "cli",
+];
+
 #[test]
-fn each_of_a_few_top_modules_imports_only_from_those_above_it() {
+fn each_top_module_imports_only_from_those_before_it() {
     let lib = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/lib.rs")).unwrap();
     let tops: Vec<&str> =
-        lib.lines().filter_map(|line| line.split_once("mod ")?.1.strip_suffix(';')).collect();
-    assert!(tops.len() <= 12, "{tops:?}");
-    let row = |module: &Module| tops.iter().position(|top| *top == module[0]).unwrap();
+        lib.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+    assert_eq!(tops, LAYERS);
+    let row = |module: &Module| LAYERS.iter().position(|top| *top == module[0]).unwrap();
+    let mut upward = BTreeSet::new();
     for module in FILES.keys() {
-        let below = imports(module).into_iter().filter(|used| row(used) > row(module));
-        assert_eq!(shown(&Vec::from_iter(below)), [""; 0], "imported by {}", module.join("/"));
+        for used in imports(module).into_iter().filter(|used| row(used) > row(module)) {
+            upward.insert(format!("{} -> {}", module.join("/"), used[0]));
+        }
     }
+    // A list, a plan and a lock have one section for each kind.
+    let sections = ["lock/document -> kinds", "plan -> kinds", "plan/list -> kinds"];
+    assert_eq!(Vec::from_iter(upward), sections);
 }
 
 /// A folder's files may use what its `mod.rs` defines, although that calls them.

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::templates::Templates;
 use crate::compat::reader::{LOCAL, Reader, child, shown};
 use crate::kinds::chart::schema::Chart;
-use crate::kinds::common::entries::forms::{Entry, PerArch, Short};
-use crate::kinds::common::entries::list::Component;
 use crate::kinds::file::schema::File;
 use crate::kinds::image::schema::Image;
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
 use crate::model::url::is_url;
+use crate::plan::forms::{Entry, PerArch, Short};
+use crate::plan::list::Component;
 use crate::util::error::Result;
 use crate::util::yaml::{At, Node};
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::files::first_document;
 use super::reader::{Reader, child, shown};
 use super::{Format, Loader};
-use crate::kinds::common::entries::list::{Component, List};
+use crate::plan::list::{Component, List};
 use crate::util::error::{IoContext, Result};
 use crate::util::yaml::{At, Node};
 use content::Content;

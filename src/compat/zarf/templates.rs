@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::compat::files::first_document;
 use crate::compat::reader::child;
-use crate::kinds::common::entries::list::MAX_SIZE;
+use crate::plan::list::MAX_SIZE;
 use crate::util::error::Result;
 use crate::util::wording::excerpt;
 

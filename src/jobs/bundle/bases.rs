@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::patch::MAX_BASES;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
+use crate::patch::MAX_BASES;
 use crate::store::{Artifact, Store};
 
 /// A smaller blob saves less than its patch's entries cost.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::header::Contents;
-use crate::jobs::upkeep::reach;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
 use crate::model::platform::Platform;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
+use crate::store::reach;
 use crate::store::staging::{COPY_AGAIN, Staging};
 use crate::store::{Artifact, Blob, Graph, Index, Namespace, Role, Slot};
 use crate::util::error::{Error, Result};

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::importer::Key;
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
-use crate::jobs::needs::claim::Claim;
 use crate::model::digest::Digest;
 use crate::model::reference::is_tag;
+use crate::needs::claim::Claim;
 use crate::store::staging::COPY_AGAIN;
 use crate::store::{Artifact, Index, Store, side_files};
 use crate::util::error::{Error, IoContext, Result};

@@ -1,13 +1,13 @@
 //! What `export --listed` takes: all that the lists need, and only if the store has all of it.
 
 use crate::discover::scan;
-use crate::jobs::needs::claim::Claim;
-use crate::jobs::needs::listed;
 use crate::jobs::preflight::{self, Request};
-use crate::kinds::common::entries::list::{List, Lists};
-use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::lock::files::LockFiles;
+use crate::lock::files::LockFiles;
 use crate::model::digest::Digest;
+use crate::needs::claim::Claim;
+use crate::needs::listed;
+use crate::plan::list::{List, Lists};
+use crate::plan::want::Selection;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

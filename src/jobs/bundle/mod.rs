@@ -12,7 +12,6 @@ mod layout;
 pub mod listed;
 mod output;
 mod parts;
-pub mod patch;
 mod patcher;
 pub mod peek;
 mod rebuild;

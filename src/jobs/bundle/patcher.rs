@@ -7,9 +7,9 @@ use std::path::Path;
 
 use super::bases::Candidate;
 use super::header::Patched;
-use super::patch::{self, Effort, Form, Known};
 use crate::model::digest::{Digest, Hasher};
 use crate::model::manifest::Descriptor;
+use crate::patch::{self, Effort, Form, Known};
 use crate::store::{BlobReader, Store, hashing};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;

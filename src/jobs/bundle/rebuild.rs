@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::check::{self, BadBlobs, GET_THE_BASE};
 use super::header::{Contents, Patched};
-use super::patch;
 use crate::model::digest::Digest;
+use crate::patch;
 use crate::store::{BlobReader, Staging};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

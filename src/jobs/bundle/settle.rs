@@ -1,8 +1,8 @@
 //! The one commit of an import: its artifacts, its needs, and the way back.
 
 use super::store_copy::StoreCopy;
-use crate::jobs::needs::imported::{Imported, Need, Taken};
 use crate::jobs::upkeep::rollback;
+use crate::needs::imported::{Imported, Need, Taken};
 use crate::store::changes::{self, Changes};
 use crate::store::{Artifact, Cause, Committed, Link, Part, Store};
 use crate::util::error::Result;

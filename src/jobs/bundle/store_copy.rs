@@ -1,8 +1,8 @@
 //! What a store brings beside its artifacts when it is imported: its needs, its history and its rollback.
 
 use super::header::{self, HeaderFiles};
-use crate::jobs::needs::imported::Imported;
 use crate::jobs::upkeep::rollback;
+use crate::needs::imported::Imported;
 use crate::store::history::Marks;
 use crate::store::{Artifact, Blob, Committed, Graph, Index, Link, Part, Staging, StateBlobs};
 use crate::util::error::Result;

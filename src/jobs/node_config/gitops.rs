@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Setup, Site};
 use crate::discover::gitops::Declared;
-use crate::kinds::common::reasons::{Pointer, Reasons};
-use crate::kinds::common::routes::PATH;
+use crate::plan::reasons::{Pointer, Reasons};
+use crate::routes::PATH;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{join, some_of};
 use crate::util::yaml::to_string;

@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::{Setup, Site, tools};
 use crate::discover::kubeadm;
-use crate::kinds::common::description::{file_url, word};
-use crate::kinds::common::reasons::Reasons;
 use crate::model::platform::Arch;
 use crate::model::reference::{Reference, host_segment};
 use crate::model::versions;
+use crate::plan::reasons::Reasons;
+use crate::routes::description::{file_url, word};
 use crate::store::{Artifact, Namespace};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Setup, Site, quoted, runtimes};
-use crate::kinds::common::description::{CURL_CONFIG, GIT_CONFIG, HELM_CA};
+use crate::routes::description::{CURL_CONFIG, GIT_CONFIG, HELM_CA};
 
 const CA: &str = "/etc/stowage/ca.crt";
 

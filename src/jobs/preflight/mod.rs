@@ -1,25 +1,27 @@
 //! Holds what is needed against the lists, the sources, a store and a running registry.
 
 pub mod formats;
-mod imported;
 mod upstream;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use crate::check::finding::{DOWNLOAD, Finding};
+use crate::check::needs::Needs;
+use crate::check::remote::Registry;
+use crate::check::report::Report;
+use crate::check::waive::Waivers;
 use crate::discover::scan;
-use crate::jobs::needs::imported::Imported;
-use crate::kinds::common::check::finding::{DOWNLOAD, Finding};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::remote::Registry;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::waive::Waivers;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::lock::files::LockFiles;
-use crate::kinds::{self, Inputs};
+use crate::kinds;
+use crate::lock::files::LockFiles;
+use crate::needs::check_imported;
+use crate::needs::imported::Imported;
+use crate::needs::manifests::gather::gather;
+use crate::needs::manifests::read::Inputs;
 use crate::net::http::Client;
+use crate::plan::list::Lists;
+use crate::plan::mirrors::Mirrors;
+use crate::plan::want::Selection;
 use crate::store::names::Style;
 use crate::store::{Store, View};
 use crate::util::error::{Error, Result};
@@ -50,7 +52,7 @@ pub struct Request {
 pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     let (view, imported) = match request.store.as_ref().map(Store::existing).transpose()? {
         Some(store) if request.imported => {
-            imported::read(&store).map(|(view, needs)| (Some(view), Some(needs)))?
+            check_imported::read(&store).map(|(view, needs)| (Some(view), Some(needs)))?
         }
         store => (store.map(View::read).transpose()?, None),
     };
@@ -74,7 +76,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     }
     let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
     let (rivals, mut report) = (locks.alternatives(), Report::default());
-    let needs = kinds::gather(&inputs, locks.merged, &mut report).await?;
+    let needs = gather(&inputs, locks.merged, &mut report).await?;
     let waivers = Waivers::new(&needs.plan.waivers, &request.ignore)?;
     describe(&needs, &mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
@@ -93,7 +95,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     for (path, lock) in rivals {
         // Standard input can be read only once, and no lock has a part in what it lists.
         let (inputs, mut other) = (Inputs { manifests: &[], ..inputs }, Report::default());
-        let needs = kinds::gather(&inputs, lock, &mut Report::default()).await?;
+        let needs = gather(&inputs, lock, &mut Report::default()).await?;
         check(&inputs, &needs, false, &mut other).await;
         let known: HashSet<_> =
             report.missing.iter().map(|finding| (finding.name.clone(), finding.arch)).collect();
@@ -122,7 +124,7 @@ async fn of_imported(
     imported: &Imported,
 ) -> Result<Report> {
     let mut report = Report::default();
-    for needs in imported::check(view, imported, &request.selection, &mut report)? {
+    for needs in check_imported::check(view, imported, &request.selection, &mut report)? {
         check(inputs, &needs, request.deep, &mut report).await;
     }
     for words in kinds::ALL.map(|kind| kind.words()) {

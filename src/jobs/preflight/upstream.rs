@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::check::finding::{Reason, Subject};
+use crate::check::needs::Needs;
+use crate::check::report::Report;
+use crate::fetch::options::{Mode, Options};
 use crate::jobs::download;
-use crate::kinds::common::check::finding::{Reason, Subject};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::download::options::{Mode, Options};
-use crate::kinds::common::lock::files::LockFiles;
+use crate::lock::files::LockFiles;
 use crate::net::failure::{Cause, Failure};
 use crate::net::http::Client;
 use crate::util::error::{Origin, Result};

@@ -14,13 +14,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::upkeep::part;
-use crate::kinds::common::entries::want::Selection;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::url::HttpUrl;
+use crate::needs::part;
 use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Client, Request};
+use crate::plan::want::Selection;
 use crate::store::names::Style;
 use crate::store::{Blob, Kind, Role, Store};
 use crate::util::error::{Error, Result};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::model::reference::{canonical_registry, is_host};
 use crate::net::http::{Guard, Named};
+use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 

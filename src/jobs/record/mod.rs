@@ -15,10 +15,10 @@ use tokio::task::{LocalSet, spawn_local};
 
 use super::serve::{self, Log, Relay};
 use crate::kinds;
-use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::kinds::common::recording::{Recorder, Session};
-use crate::kinds::common::relay::{Question, Recording};
 use crate::net::http::Client;
+use crate::plan::mirrors::Mirrors;
+use crate::recording::relay::{Question, Recording};
+use crate::recording::{Recorder, Session};
 use crate::util::error::{Error, Result};
 use session::Run;
 

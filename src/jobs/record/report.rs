@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::session::Run;
+use crate::check::needs::Needs;
+use crate::fetch::options::Mode;
+use crate::fetch::outcome::Status;
 use crate::kinds;
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::download::options::Mode;
-use crate::kinds::common::download::outcome::Status;
-use crate::kinds::common::recording::guess::Guess;
-use crate::kinds::common::recording::{COMPONENT, Recorder, Session};
-use crate::kinds::common::relay::{Recorded, Recording};
 use crate::net::failure::{Cause, Failure};
+use crate::recording::guess::Guess;
+use crate::recording::relay::{Recorded, Recording};
+use crate::recording::{COMPONENT, Recorder, Session};
 use crate::util::error::{Error, Result};
 
 /// Asks the sources for the recorded entries that nothing has shown to exist, such as guesses.

@@ -11,19 +11,19 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::task::TaskTracker;
 
 use super::allow::Allowed;
+use crate::fetch::options::{Mode, Options};
+use crate::fetch::outcome::Outcome;
 use crate::jobs::download;
-use crate::kinds;
-use crate::kinds::common::download::options::{Mode, Options};
-use crate::kinds::common::download::outcome::Outcome;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::mirrors::Mirrors;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Selection;
-use crate::kinds::common::lock::files::LockFiles;
-use crate::kinds::common::recording::{Known, NewEntry, Session};
 use crate::lists::edit::recorded::RecordedList;
+use crate::lock::files::LockFiles;
 use crate::model::platform::Arch;
+use crate::needs::manifests::gather::gather_stored;
 use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::list::Lists;
+use crate::plan::mirrors::Mirrors;
+use crate::plan::want::Selection;
+use crate::recording::{Known, NewEntry, Session};
 use crate::store::{Stamp, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::{self, blocking};
@@ -124,7 +124,7 @@ impl Run {
         let stamps = self.stamps(&read().await?);
         let (lists, lock, store) = (read().await?, self.options.lock.clone(), self.options.store.fresh());
         let (lock, view) = blocking(move || Ok((lock.load()?.merged, View::read(store)?))).await?;
-        let needs = kinds::gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
+        let needs = gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
         Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })
     }
 

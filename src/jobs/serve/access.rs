@@ -14,9 +14,9 @@ use http::{StatusCode, header};
 
 use super::turns::Turns;
 use super::{respond, urls};
-use crate::kinds::common::routes::{JSON, Refusal};
 use crate::model::digest::{Digest, Hasher};
 use crate::model::endpoint::is_upload;
+use crate::routes::{JSON, Refusal};
 use crate::util::error::{Origin, Result};
 use crate::util::fs::blocking;
 use crate::util::sync::Shared;

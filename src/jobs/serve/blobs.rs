@@ -11,8 +11,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared as SharedFuture};
 use tokio::sync::Semaphore;
 
-use crate::kinds::common::routes::BodyPart;
 use crate::model::digest::Digest;
+use crate::routes::BodyPart;
 use crate::store::{Arriving, BlobReader, REPAIR_HINT, Store, Version};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;

@@ -6,9 +6,9 @@ use std::sync::{Arc, RwLock};
 use arc_swap::ArcSwapOption;
 
 use super::snapshot::Snapshot;
-use crate::kinds::common::routes::{BodyPart, Content};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
+use crate::routes::{BodyPart, Content};
 use crate::store::names::Repo;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};

@@ -16,7 +16,7 @@ use http_body::{Frame, SizeHint};
 
 use super::metrics;
 use super::state::App;
-use crate::kinds::common::routes::Refusal;
+use crate::routes::Refusal;
 use crate::util::wording::excerpt;
 
 /// What a connection's watchdog sees of its requests.

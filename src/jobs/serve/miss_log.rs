@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::Log;
-use crate::kinds::common::routes::Missed;
+use crate::routes::Missed;
 use crate::util::error::{Error, IoContext};
 use crate::util::fs;
 use crate::util::sync::Shared;

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::miss_log::Miss;
 use super::snapshot::Snapshot;
 use super::state::App;
-use crate::kinds::common::routes::{Answer, Asked, Content, Missed, PATH, YAML};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::reference::{Reference, is_host, with_port};
 use crate::model::url::HttpUrl;
+use crate::routes::{Answer, Asked, Content, Missed, PATH, YAML};
 use crate::store::Artifact;
 use crate::store::names::Lookup;
 

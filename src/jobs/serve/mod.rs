@@ -35,7 +35,7 @@ use tokio::time::timeout;
 
 use crate::compat::epiphany::epirepo::Epirepo;
 use crate::crypto::tls;
-use crate::kinds::common::routes::Routes;
+use crate::routes::Routes;
 use crate::store::Store;
 use crate::util::error::{Error, Result};
 use access::Access;

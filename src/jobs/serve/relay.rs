@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::snapshot::Live;
 use super::{respond, urls};
-use crate::kinds::common::relay::{Asker, Question, Recording, Relayed, Request};
+use crate::recording::relay::{Asker, Question, Recording, Relayed, Request};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::wording::excerpt;

@@ -9,7 +9,7 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 
 use super::blobs::{Blobs, Check};
-use crate::kinds::common::routes::{BodyPart, Content, JSON, Refusal, TEXT};
+use crate::routes::{BodyPart, Content, JSON, Refusal, TEXT};
 
 pub const DIGEST_HEADER: HeaderName = HeaderName::from_static("docker-content-digest");
 

@@ -19,7 +19,7 @@ use super::exchange::{Exchange, Followed};
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::{metrics, misses, page, registry, reload, respond, urls};
-use crate::kinds::common::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
+use crate::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
 
 const QUERY_TIME: std::time::Duration = std::time::Duration::from_secs(60);

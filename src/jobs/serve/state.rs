@@ -18,7 +18,7 @@ use super::push::Pushes;
 use super::relay::Relay;
 use super::snapshot::Live;
 use crate::crypto::tls::{Pair, Source};
-use crate::kinds::common::routes::{Answer, Asked, Refusal, Routes};
+use crate::routes::{Answer, Asked, Refusal, Routes};
 use crate::store::{Store, View};
 
 pub struct App {

@@ -10,10 +10,10 @@ use serde_json::json;
 use super::files::{Record, sha256};
 use super::oracle::Bundle;
 use crate::jobs::bundle::{export, import, importer};
-use crate::jobs::needs::claim::{Claim, DEFAULT_LABEL};
 use crate::model::digest::Digest;
 use crate::model::manifest::{OCI_CONFIG, OCI_MANIFEST};
 use crate::model::platform::Arch;
+use crate::needs::claim::{Claim, DEFAULT_LABEL};
 use crate::store::{LAYOUT_FILE, REF_NAME, Store};
 use crate::util::progress::Silent;
 

@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::listing::{Entry, Listing};
 use super::prune::{Demands, Scope};
-use super::{reach, rollback};
-use crate::jobs::needs::imported::Imported;
-use crate::jobs::needs::rule;
+use super::rollback;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
+use crate::needs::imported::Imported;
+use crate::needs::rule;
+use crate::store::reach;
 use crate::store::{Artifact, Cause, Committed, Index, Part, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use crate::kinds::common::description::{Address, Description};
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
+use crate::routes::description::{Address, Description};
 use crate::store::history::Imported;
 use crate::store::{Artifact, Kind, Store};
 use crate::util::sync;

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use crate::jobs::needs::demand::Demand;
-use crate::jobs::needs::imported::Imported;
-use crate::jobs::needs::listed::Listed;
-use crate::jobs::needs::rule::{self, Rule};
-use crate::kinds::common::check::finding::Finding;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::waive::Waivers;
+use crate::check::finding::Finding;
+use crate::check::report::Report;
+use crate::check::waive::Waivers;
 use crate::model::digest::Digest;
+use crate::needs::demand::Demand;
+use crate::needs::imported::Imported;
+use crate::needs::listed::Listed;
+use crate::needs::rule::{self, Rule};
 use crate::store::{Artifact, PART_OF_INDEX, TAG_DELETED, View};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

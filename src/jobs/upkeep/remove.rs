@@ -1,7 +1,7 @@
 //! Drops artifacts from the index. Their blobs stay until `gc`.
 
-use super::patterns::Patterns;
-use super::reach;
+use crate::needs::patterns::Patterns;
+use crate::store::reach;
 use crate::store::{Artifact, Cause, Index, Store, Writer};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;

@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::reach;
-use crate::jobs::needs::imported::Imported;
 use crate::model::digest::Digest;
+use crate::needs::imported::Imported;
 use crate::store::changes::Changes;
 use crate::store::history::ROLLBACK;
+use crate::store::reach;
 use crate::store::{Artifact, Cause, Committed, Index, Kind, Part, StateBlobs, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::reach;
-use crate::jobs::needs::imported::Imported;
 use crate::model::digest::Digest;
+use crate::needs::imported::Imported;
+use crate::store::reach;
 use crate::store::{BlobReader, Committed, Link, Part, Store, Writer};
 use crate::util::error::Result;
 use crate::util::progress::{Meter, Reporter, Silent};

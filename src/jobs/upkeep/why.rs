@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::patterns::Patterns;
-use crate::kinds::common::reasons::Reasons;
 use crate::model::platform::Arch;
+use crate::needs::patterns::Patterns;
+use crate::plan::reasons::Reasons;
 use crate::store::{Artifact, Kind, Namespace, Role};
 use crate::util::error::Result;
 use crate::util::wording::join;

@@ -2,12 +2,12 @@
 
 use super::render::Render;
 use super::{helm, schema};
-use crate::kinds::common::download::update::Update;
-use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
-use crate::kinds::common::entries::want::{Owners, Want, agree, extend_new, merge};
+use crate::lock::update::Update;
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
+use crate::plan::scope::{Place, Scope, Wanted};
+use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
 use std::collections::HashMap;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Chart, ChartSource};
 use super::helm;
-use crate::kinds::common::lock::pins::{NamedPin, PinKey, Sources};
+use crate::lock::pins::{NamedPin, PinKey, Sources};
 use crate::model::digest::Digest;
 use crate::util::error::Error;
 

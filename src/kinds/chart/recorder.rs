@@ -13,19 +13,17 @@ use super::answer::Mirrored;
 use super::entry::{Chart, ChartSource};
 use super::helm;
 use super::pin::{self, ChartPin};
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::recording::flights::Flights;
-use crate::kinds::common::recording::{
-    Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url,
-};
-use crate::kinds::common::relay::{Recording, Relayed, Request};
-use crate::kinds::common::routes::{Content, Missed, Refusal, SEGMENT, YAML};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, Fault, first_of};
 use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::want::Want;
+use crate::recording::flights::Flights;
+use crate::recording::relay::{Recording, Relayed, Request};
+use crate::recording::{Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url};
+use crate::routes::{Content, Missed, Refusal, SEGMENT, YAML};
 use crate::store::names::{file_path, requested_file_path};
 use crate::util::error::Result;
 use crate::util::fs::blocking;

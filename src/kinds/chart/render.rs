@@ -2,8 +2,8 @@
 
 use super::schema;
 use crate::discover::gitops::{Release, Source, Tree, Values};
-use crate::kinds::common::entries::scope::Scope;
-use crate::kinds::common::entries::want::Location;
+use crate::plan::scope::Scope;
+use crate::plan::want::Location;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::{At, Value};
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::answer::{Mirrored, Offered};
 use super::record::Held;
-use crate::kinds::common::routes::{Answer, Asked, Content, Gap, Missed, Refusal, Routes, SEGMENT, YAML};
+use crate::routes::{Answer, Asked, Content, Gap, Missed, Refusal, Routes, SEGMENT, YAML};
 use crate::store::View;
 use crate::store::names::requested_file_path;
 use crate::util::error::Result;

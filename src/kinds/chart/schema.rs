@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::kinds::common::entries::forms::keys;
+use crate::plan::forms::keys;
 use crate::util::yaml::{At, Node};
 
 keys! {

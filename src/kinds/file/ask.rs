@@ -5,15 +5,15 @@ use http::Method;
 
 use super::answer::{self, subject};
 use super::entry::File;
-use crate::kinds::common::check::finding::{DOWNLOAD, Reason};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::remote::{Registry, Reply, differs, problem};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::{DOWNLOAD, Reason};
+use crate::check::needs::Needs;
+use crate::check::remote::{Registry, Reply, differs, problem};
+use crate::check::report::Report;
 use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
 use crate::net::failure::Fault;
 use crate::net::http::Request;
+use crate::plan::want::Want;
 use crate::store::names::file_path;
 use crate::util::error::Error;
 

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::schema;
-use crate::kinds::common::entries::forms::Entry;
-use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
-use crate::kinds::common::entries::want::{Owners, Want, agree, extend_new, merge};
 use crate::model::digest::{Checksum, Digest};
 use crate::model::url::HttpUrl;
+use crate::plan::forms::Entry;
+use crate::plan::scope::{Place, Scope, Wanted};
+use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::store::claims::served_url;
 use crate::util::error::{Error, Result};
 

@@ -17,23 +17,23 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 
 use super::ArtifactKind;
-use super::common::check::compare::{Compared, Form, Homes, compare};
-use super::common::check::needs::Needs;
-use super::common::check::remote::Registry;
-use super::common::check::report::Report;
-use super::common::description::{
-    Address, CURL_CONFIG, Command, Description, Pinned, Words, file_url, purl_part, word,
-};
-use super::common::download::job::Job;
-use super::common::entries::plan::Plan;
-use super::common::lock::document::Lock;
-use super::common::lock::pins::PinKey;
-use super::common::recording::{Recorder, Session};
-use super::common::routes::Routes;
+use crate::check::compare::{Compared, Form, Homes, compare};
+use crate::check::needs::Needs;
+use crate::check::remote::Registry;
+use crate::check::report::Report;
+use crate::fetch::job::Job;
+use crate::lock::document::Lock;
+use crate::lock::pins::PinKey;
 use crate::model::arch_words::fold;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
+use crate::plan::Plan;
+use crate::recording::{Recorder, Session};
+use crate::routes::Routes;
+use crate::routes::description::{
+    Address, CURL_CONFIG, Command, Description, Pinned, Words, file_url, purl_part, word,
+};
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;

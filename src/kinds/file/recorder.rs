@@ -8,20 +8,18 @@ use futures_util::future::{Either, LocalBoxFuture, select};
 
 use super::answer;
 use super::entry::File;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::recording::flights::{Flight, Flights};
-use crate::kinds::common::recording::guess::Guess;
-use crate::kinds::common::recording::{
-    Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants,
-};
-use crate::kinds::common::relay::{Recording, Relayed, Request};
-use crate::kinds::common::routes::{BodyPart, Content, Missed, Refusal};
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::failure::first_of;
 use crate::net::http::{self, Client};
+use crate::plan::Plan;
+use crate::plan::want::Want;
+use crate::recording::flights::{Flight, Flights};
+use crate::recording::guess::Guess;
+use crate::recording::relay::{Recording, Relayed, Request};
+use crate::recording::{Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants};
+use crate::routes::{BodyPart, Content, Missed, Refusal};
 use crate::store::names::{file_path, requested_file_path};
 
 pub struct FileRecorder {

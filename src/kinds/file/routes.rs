@@ -1,7 +1,7 @@
 //! `/files/<host>/<path>`: each file under the URLs that its list gave it.
 
 use super::answer::Paths;
-use crate::kinds::common::routes::{Answer, Asked, Content, Missed, Refusal, Routes};
+use crate::routes::{Answer, Asked, Content, Missed, Refusal, Routes};
 use crate::store::View;
 use crate::store::names::requested_file_path;
 use crate::util::wording::{excerpt, some_of};

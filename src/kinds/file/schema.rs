@@ -1,6 +1,6 @@
 //! A file as a list writes it.
 
-use crate::kinds::common::entries::forms::{Entry, PerArch, Short, keys};
+use crate::plan::forms::{Entry, PerArch, Short, keys};
 use crate::util::yaml::At;
 
 keys! {

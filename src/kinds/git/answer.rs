@@ -4,12 +4,12 @@ use super::entry::GitRef;
 use super::pack;
 use super::record::{self, Held, Repositories};
 use super::refs::{Ref, Refs};
-use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason, Subject};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::stored::{self, corrupt, not_stored};
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::lock::document::Lock;
+use crate::check::finding::{DOWNLOAD, Problem, Reason, Subject};
+use crate::check::needs::Needs;
+use crate::check::report::Report;
+use crate::check::stored::{self, corrupt, not_stored};
+use crate::lock::document::Lock;
+use crate::plan::want::Want;
 use crate::store::{Artifact, View};
 use crate::util::error::Error;
 

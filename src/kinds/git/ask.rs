@@ -6,11 +6,11 @@ use super::answer::{choose, standing, subject};
 use super::entry::GitRef;
 use super::record;
 use super::remote::Remote;
-use crate::kinds::common::check::finding::Reason;
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::remote::{Registry, problem};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::Reason;
+use crate::check::needs::Needs;
+use crate::check::remote::{Registry, problem};
+use crate::check::report::Report;
+use crate::plan::want::Want;
 use crate::util::sync::Memo;
 
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {

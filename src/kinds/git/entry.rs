@@ -2,11 +2,11 @@
 
 use super::refs::HEAD;
 use super::schema;
-use crate::kinds::common::download::update::Update;
-use crate::kinds::common::entries::forms::Entry;
-use crate::kinds::common::entries::scope::{Place, Wanted};
-use crate::kinds::common::entries::want::{Owners, Want, extend_new, merge};
+use crate::lock::update::Update;
 use crate::model::url::HttpUrl;
+use crate::plan::forms::Entry;
+use crate::plan::scope::{Place, Wanted};
+use crate::plan::want::{Owners, Want, extend_new, merge};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
 

@@ -2,7 +2,7 @@
 
 use super::entry::GitRef;
 use super::refs::Ref;
-use crate::kinds::common::lock::pins::{NamedPin, PinKey, Sources};
+use crate::lock::pins::{NamedPin, PinKey, Sources};
 use crate::util::error::Error;
 
 impl NamedPin for Ref {

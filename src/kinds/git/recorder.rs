@@ -14,19 +14,17 @@ use super::record::{self, Repositories};
 use super::refs::{HEAD, Ref, Refs, SERVICE};
 use super::remote::Remote;
 use super::{answer, routes};
-use crate::kinds::common::download::outcome::Status;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::recording::flights::Flights;
-use crate::kinds::common::recording::{
-    Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants,
-};
-use crate::kinds::common::relay::{Recording, Relayed, Request};
-use crate::kinds::common::routes::{Missed, Refusal};
+use crate::fetch::outcome::Status;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, first_of};
 use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::want::Want;
+use crate::recording::flights::Flights;
+use crate::recording::relay::{Recording, Relayed, Request};
+use crate::recording::{Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants};
+use crate::routes::{Missed, Refusal};
 use crate::store::names::requested_file_path;
 use crate::util::fs::blocking;
 

@@ -10,7 +10,7 @@ use super::objects::Objects;
 use super::record::{self, Repositories, Repository};
 use super::refs::{Ref, Refs, SERVICE};
 use super::upload::{CAPABILITIES, Request};
-use crate::kinds::common::routes::{Answer, Asked, Content, MAX_QUERY_SIZE, Missed, Refusal, Routes};
+use crate::routes::{Answer, Asked, Content, MAX_QUERY_SIZE, Missed, Refusal, Routes};
 use crate::store::View;
 use crate::store::names::requested_file_path;
 use crate::util::error::Result;

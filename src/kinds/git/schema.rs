@@ -1,6 +1,6 @@
 //! A Git repository as a list writes it.
 
-use crate::kinds::common::entries::forms::{Short, keys};
+use crate::plan::forms::{Short, keys};
 use crate::util::yaml::At;
 
 keys! {

@@ -4,16 +4,16 @@ use std::cell::OnceCell;
 
 use super::entry::Image;
 use super::{answer, mislabelled};
-use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::pulls::Pull;
-use crate::kinds::common::check::remote::{Name, Registry, Reply, differs, problem};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::{DOWNLOAD, Problem, Reason};
+use crate::check::needs::Needs;
+use crate::check::pulls::Pull;
+use crate::check::remote::{Name, Registry, Reply, differs, problem};
+use crate::check::report::Report;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Manifest, TRIMMED_FROM};
 use crate::model::platform::{Arch, Platform};
 use crate::model::reference::Reference;
+use crate::plan::want::Want;
 use crate::store::names::Style;
 use crate::util::wording::excerpt;
 

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::entry::Image;
+use crate::check::finding::Subject;
+use crate::check::report::Report;
 use crate::discover::kubeadm;
-use crate::kinds::common::check::finding::Subject;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
+use crate::plan::want::Want;
 
 /// Only a warning, since other installers choose their own. A copy in any registry counts.
 pub fn check(wants: &[Want<Image>], report: &mut Report) {

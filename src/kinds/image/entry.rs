@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::schema::{self, Tags};
-use crate::kinds::common::download::update::Update;
-use crate::kinds::common::entries::forms::{Entry, PerArch};
-use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
-use crate::kinds::common::entries::want::{Location, Owners, Want, agree, extend_new, merge};
+use crate::lock::update::Update;
 use crate::model::digest::{Digest, parse_hex};
 use crate::model::reference::Reference;
+use crate::plan::forms::{Entry, PerArch};
+use crate::plan::scope::{Place, Scope, Wanted};
+use crate::plan::want::{Location, Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::entry::Image;
 use crate::discover::scan::{Scan, Use};
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
+use crate::plan::Plan;
+use crate::plan::want::Want;
 use crate::store::names::{Lookup, Names};
 use crate::store::{Artifact, Kind};
 use crate::util::error::Result;

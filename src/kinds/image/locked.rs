@@ -2,9 +2,9 @@
 
 use super::entry::Image;
 use super::pin::{Pin, sources_key, tags_key};
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::lock::document::Lock;
+use crate::lock::document::Lock;
+use crate::plan::Plan;
+use crate::plan::want::Want;
 use crate::util::error::Error;
 
 impl Lock {

@@ -3,9 +3,9 @@
 //! Runtimes go by the index, so such an image runs. But a wrong image looks just the same until
 //! its code has been read. That it has been is noted in the lock and in the record.
 
-use crate::kinds::common::check::finding::{Finding, Problem, Reason, Subject};
-use crate::kinds::common::lock::document::Lock;
-use crate::kinds::common::lock::pins::PinKey;
+use crate::check::finding::{Finding, Problem, Reason, Subject};
+use crate::lock::document::Lock;
+use crate::lock::pins::PinKey;
 use crate::model::digest::Digest;
 use crate::model::platform::{Arch, Platform};
 

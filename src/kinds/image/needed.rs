@@ -1,8 +1,8 @@
 //! The wants that images' records stand for, where there are no lists.
 
 use super::entry::Image;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
+use crate::plan::Plan;
+use crate::plan::want::Want;
 use crate::store::{Artifact, KEEPS_DIGEST};
 use crate::util::error::Origin;
 

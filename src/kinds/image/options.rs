@@ -2,12 +2,12 @@
 
 use super::entry::Image;
 use super::{record, signatures};
+use crate::check::finding::{DOWNLOAD, Problem, Reason, Subject};
+use crate::check::report::Report;
+use crate::check::stored::not_stored;
 use crate::crypto::cosign::PublicKey;
-use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason, Subject};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::stored::not_stored;
-use crate::kinds::common::entries::want::{Location, Owners, Want};
 use crate::model::digest::Digest;
+use crate::plan::want::{Location, Owners, Want};
 use crate::store::names::Lookup;
 use crate::store::{Artifact, KEEPS_DIGEST, View};
 

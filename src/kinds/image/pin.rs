@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::entry::Image;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::lock::pins::{NamedPin, PinKey};
+use crate::lock::pins::{NamedPin, PinKey};
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
+use crate::plan::want::Want;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

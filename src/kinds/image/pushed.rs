@@ -1,10 +1,10 @@
 //! The record of a manifest that a client has pushed.
 
 use crate::kinds::chart;
-use crate::kinds::common::routes::Refusal;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
 use crate::model::platform::Platform;
 use crate::model::reference::Reference;
+use crate::routes::Refusal;
 use crate::store::{Artifact, Graph, Kind, Slot, Store};
 
 /// The artifact for a pushed manifest, if the store has all that it names.

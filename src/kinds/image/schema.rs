@@ -1,6 +1,6 @@
 //! An image as a list writes it.
 
-use crate::kinds::common::entries::forms::{PerArch, Short, keys};
+use crate::plan::forms::{PerArch, Short, keys};
 use crate::util::yaml::At;
 
 keys! {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::kinds::common::check::needs::Needs;
+use crate::check::needs::Needs;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::store::{Artifact, Kind, View};

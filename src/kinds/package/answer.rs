@@ -7,11 +7,11 @@ use super::held::{self, KEY_FOLDER, Stock};
 use super::solver::closure::Id;
 use super::verdict::{judge, needs_keys, subject};
 use super::{Format, installs, repository, targets};
-use crate::kinds::common::check::finding::{Problem, Reason};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::stored::{corrupt, not_stored};
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::{Problem, Reason};
+use crate::check::needs::Needs;
+use crate::check::report::Report;
+use crate::check::stored::{corrupt, not_stored};
+use crate::plan::want::Want;
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::Error;
 

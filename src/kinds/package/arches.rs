@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::entry::Package;
-use crate::kinds::common::check::finding::{Reason, Subject};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::{Reason, Subject};
+use crate::check::report::Report;
 use crate::model::arch_words::fold;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::plan::want::Want;
 use crate::util::error::Origin;
 use crate::util::wording::{count, join, some_of};
 

@@ -8,12 +8,12 @@ use super::entry::{Distro, Repo};
 use super::upstream::Upstream;
 use super::verdict::{judge, needs_keys, subject};
 use super::{Catalogue, Format, Resolution, Target, installs, targets};
-use crate::kinds::common::check::finding::{DOWNLOAD, Problem, Reason};
-use crate::kinds::common::check::needs::Needs;
-use crate::kinds::common::check::remote::Registry;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::mirrors::Mirrors;
+use crate::check::finding::{DOWNLOAD, Problem, Reason};
+use crate::check::needs::Needs;
+use crate::check::remote::Registry;
+use crate::check::report::Report;
 use crate::model::url::HttpUrl;
+use crate::plan::mirrors::Mirrors;
 use crate::store::REPAIR_HINT;
 use crate::util::error::{Error, Result};
 use crate::util::wording::count;
@@ -114,14 +114,8 @@ async fn read(
 }
 
 async fn probe(upstream: Upstream<'_>, url: &HttpUrl, size: Option<u64>) -> Result<(), Problem> {
-    match (
-        upstream
-            .client
-            .probe(&upstream.request(url))
-            .await
-            .map_err(crate::kinds::common::check::remote::problem)?,
-        size,
-    ) {
+    match (upstream.client.probe(&upstream.request(url)).await.map_err(crate::check::remote::problem)?, size)
+    {
         (Some(found), Some(size)) if found != size => {
             Err(Reason::Corrupt.because(format!("it has {found} bytes, not {size}")).hint(REPAIR_HINT))
         }

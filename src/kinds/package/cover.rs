@@ -7,12 +7,12 @@ use super::held::{CHECKSUM, Stock};
 use super::pin::{Build, Entry, Pinned, key, key_in};
 use super::solver::closure::{Id, chain};
 use super::{Ask, Catalogue, Format, Resolution, repository};
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::lock::document::Lock;
-use crate::kinds::common::provenance;
+use crate::check::provenance;
+use crate::lock::document::Lock;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::plan::want::Want;
 use crate::store::{Artifact, View};
 use crate::util::error::{Error, Result};
 

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use crate::crypto::tls::Identity;
 
 use super::schema::{self, DistroType};
-use crate::kinds::common::entries::forms::Entry;
-use crate::kinds::common::entries::list::Source;
-use crate::kinds::common::entries::scope::{Place, Scope, Wanted, only};
-use crate::kinds::common::entries::vars::Vars;
-use crate::kinds::common::entries::want::{Location, Owners, Want, agree, merge};
 use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
+use crate::plan::forms::Entry;
+use crate::plan::list::Source;
+use crate::plan::scope::{Place, Scope, Wanted, only};
+use crate::plan::vars::Vars;
+use crate::plan::want::{Location, Owners, Want, agree, merge};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::At;
 

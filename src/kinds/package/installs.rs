@@ -10,11 +10,11 @@ use super::solver::pattern;
 use super::solver::pool::Pool;
 use super::verdict::subject;
 use super::{Ask, Catalogue, Format, Lack, Target, rpm};
+use crate::check::finding::Reason;
+use crate::check::provenance;
+use crate::check::report::Report;
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::check::finding::Reason;
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::provenance;
+use crate::plan::want::Want;
 use crate::store::View;
 use crate::util::sync;
 

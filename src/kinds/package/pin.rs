@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Package, PackageSpec};
 use super::solver::closure::reach;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::lock::pins::{PinKey, Section};
+use crate::lock::pins::{PinKey, Section};
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
+use crate::plan::want::Want;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]

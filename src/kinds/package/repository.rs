@@ -13,10 +13,10 @@ use super::records::Text;
 use super::rpm::{describe, primary, repomd};
 use super::solver::closure::Id;
 use super::{Format, distros};
-use crate::kinds::common::routes::Gap;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
+use crate::routes::Gap;
 use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
 

@@ -10,10 +10,10 @@ use super::held::{self, KEY_FOLDER};
 use super::rpm::repomd;
 use super::{Held, TreeFile, distros, repository};
 use crate::crypto::pgp::Signer;
-use crate::kinds::common::routes::{Answer, Asked, Content, Gap, Refusal, Routes, TEXT};
 use crate::model::digest::Digest;
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
+use crate::routes::{Answer, Asked, Content, Gap, Refusal, Routes, TEXT};
 use crate::store::{Kind, View};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
@@ -111,8 +111,7 @@ impl PackageRoutes {
             let miss =
                 Refusal::miss(format!("{} has no `{}`; its index is {top}", held.name, excerpt(path, 200)));
             if path.ends_with(".deb") || path.ends_with(".rpm") {
-                return miss
-                    .wanting(crate::kinds::common::routes::Missed::Path(format!("{}/{path}", held.name)));
+                return miss.wanting(crate::routes::Missed::Path(format!("{}/{path}", held.name)));
             }
             miss
         })

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::kinds::common::entries::forms::{PerArch, Short, keys};
+use crate::plan::forms::{PerArch, Short, keys};
 use crate::util::yaml::At;
 
 keys! {

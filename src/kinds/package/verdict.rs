@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::entry::Package;
 use super::solver::closure::Id;
 use super::{Format, Lack, Target};
-use crate::kinds::common::check::finding::{DOWNLOAD, Reason, Subject};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::{DOWNLOAD, Reason, Subject};
+use crate::check::report::Report;
+use crate::plan::want::Want;
 
 /// `<distro>/<name>`, at the place of `want`.
 pub fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::entry::{File, Wheel};
 use super::installs::Listed;
-use crate::kinds::common::check::finding::{Problem, Reason};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::check::stored::{self, differs, judge, not_stored};
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::programs;
+use crate::check::finding::{Problem, Reason};
+use crate::check::programs;
+use crate::check::report::Report;
+use crate::check::stored::{self, differs, judge, not_stored};
+use crate::plan::want::Want;
 use crate::store::{Artifact, Key, Kind, View};
 
 pub const PROJECT: Key<String> = Key::new("name");

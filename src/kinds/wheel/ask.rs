@@ -8,12 +8,12 @@ use serde_json::Value;
 use super::entry::Wheel;
 use super::installs::Listed;
 use super::routes::JSON;
-use crate::kinds::common::check::finding::{Problem, Reason};
-use crate::kinds::common::check::remote::{Registry, differs, problem};
-use crate::kinds::common::check::report::Report;
-use crate::kinds::common::entries::want::Want;
+use crate::check::finding::{Problem, Reason};
+use crate::check::remote::{Registry, differs, problem};
+use crate::check::report::Report;
 use crate::model::digest::Digest;
 use crate::net::http::Request;
+use crate::plan::want::Want;
 use crate::util::sync::Memo;
 
 const MAX_PAGE: u64 = 16 << 20;

@@ -3,12 +3,12 @@
 use super::pylock::{self, Package, Pylock};
 use super::schema;
 use super::target::Target;
-use crate::kinds::common::check::finding::Subject;
-use crate::kinds::common::entries::forms::Entry;
-use crate::kinds::common::entries::scope::{Place, Scope, Wanted};
-use crate::kinds::common::entries::want::{Location, Owners, Want, agree, merge};
+use crate::check::finding::Subject;
 use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
+use crate::plan::forms::Entry;
+use crate::plan::scope::{Place, Scope, Wanted};
+use crate::plan::want::{Location, Owners, Want, agree, merge};
 use crate::store::names::is_file_name;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::excerpt;

@@ -2,17 +2,17 @@
 
 use super::answer::{self, PROJECT, REQUIRES_PYTHON, VERSION};
 use super::entry::{File, Gap, Wheel};
-use crate::kinds::common::check::waive::Waivers;
-use crate::kinds::common::download::deep_check;
-use crate::kinds::common::download::job::{Job, each};
-use crate::kinds::common::download::options::Mode;
-use crate::kinds::common::download::outcome::{Outcome, Status};
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
+use crate::check::waive::Waivers;
+use crate::fetch::deep_check;
+use crate::fetch::job::{Job, each};
+use crate::fetch::options::Mode;
+use crate::fetch::outcome::{Outcome, Status};
 use crate::model::digest::Checksum;
 use crate::model::manifest::{Descriptor, OCTET_STREAM};
 use crate::net::failure::{Failure, first_of};
 use crate::net::http::{Fetch, Request};
+use crate::plan::Plan;
+use crate::plan::want::Want;
 use crate::store::Kind;
 use crate::util::error::Error;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::answer::{Projects, REQUIRES_PYTHON};
 use super::pylock::normalize;
-use crate::kinds::common::routes::{Answer, Asked, Content, HTML, Missed, Refusal, Routes, SEGMENT};
+use crate::routes::{Answer, Asked, Content, HTML, Missed, Refusal, Routes, SEGMENT};
 use crate::store::{Artifact, Kind, View};
 use crate::util::wording::excerpt;
 

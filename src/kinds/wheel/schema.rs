@@ -1,6 +1,6 @@
 //! Python packages as a list writes them.
 
-use crate::kinds::common::entries::forms::{Short, keys};
+use crate::plan::forms::{Short, keys};
 use crate::util::yaml::At;
 
 keys! {

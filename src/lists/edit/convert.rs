@@ -6,9 +6,9 @@ use std::path::{Component as Step, Path, PathBuf};
 use serde::Serialize;
 
 use crate::compat::files::{folder_arch, stem};
-use crate::kinds::common::entries::list::{List, Lists, Source};
-use crate::kinds::common::entries::want::Selection;
 use crate::model::platform::Arch;
+use crate::plan::list::{List, Lists, Source};
+use crate::plan::want::Selection;
 use crate::util::error::{Class, Error, IoContext, Result};
 
 /// The lists as one text, with a document for each architecture that has lists of its own. Its

@@ -3,9 +3,9 @@ use std::os::unix::fs::PermissionsExt;
 use proptest::prelude::*;
 
 use super::*;
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::want::Selection;
 use crate::lists::formats::tests::{EPIPHANY, Folder, HAULER, SKOPEO, ZARF};
+use crate::plan::list::Lists;
+use crate::plan::want::Selection;
 use crate::util::error::Result;
 
 /// All that the lists ask for, without the places where they say it, and with real paths.

@@ -9,8 +9,8 @@ use crate::compat::chart_sources::ChartSources;
 use crate::compat::epiphany::lists;
 use crate::compat::reader::Reader;
 use crate::compat::{Format, hauler, skopeo, zarf};
-use crate::kinds::common::entries::list::{Lists, Source};
 use crate::model::platform::Arch;
+use crate::plan::list::{Lists, Source};
 use crate::util::error::{Origin, Result};
 use crate::util::yaml::{self, Duplicates};
 

@@ -1,9 +1,9 @@
 //! stowage's own YAML lists, and their JSON Schema.
 
 use crate::compat::reader::ANCHORS;
-use crate::kinds::common::entries::list::{List, Source};
-use crate::kinds::common::entries::plan::Plan;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::plan::list::{List, Source};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::{self, Node, Value};
 

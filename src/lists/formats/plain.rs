@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::compat::files::stem;
-use crate::kinds::common::entries::forms::{Entry, Short};
-use crate::kinds::common::entries::list::{Component, List, Lists, Source};
 use crate::model::platform::Arch;
 use crate::model::url::is_url;
+use crate::plan::forms::{Entry, Short};
+use crate::plan::list::{Component, List, Lists, Source};
 use crate::util::error::{Origin, Result};
 use crate::util::text::lines;
 

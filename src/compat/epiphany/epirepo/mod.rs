@@ -8,12 +8,10 @@ use std::collections::BTreeSet;
 use maud::html;
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 
-use crate::kinds::common::routes::{
-    Answer, Asked, BodyPart, Content, HTML, Missed, Refusal, Routes, SEGMENT,
-};
 use crate::kinds::image::tarball;
 use crate::kinds::package::{self, Tree};
 use crate::model::manifest::Descriptor;
+use crate::routes::{Answer, Asked, BodyPart, Content, HTML, Missed, Refusal, Routes, SEGMENT};
 use crate::store::{Artifact, View};
 use crate::util::error::Result;
 use crate::util::sync::Lazy;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{DEFAULT, PACKAGES};
 use crate::compat::reader::{Reader, child};
-use crate::kinds::common::entries::list::{Lists, MAX_SIZE};
+use crate::plan::list::{Lists, MAX_SIZE};
 use crate::util::error::{Origin, Result};
 use crate::util::yaml::{self, Duplicates, Node};
 

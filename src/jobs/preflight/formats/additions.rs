@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kinds::common::check::finding::Addition;
-use crate::kinds::common::check::report::Report;
+use crate::check::finding::Addition;
+use crate::check::report::Report;
 use crate::util::wording::join;
 
 /// A list of its own that has what is not listed; empty if there is no such thing.

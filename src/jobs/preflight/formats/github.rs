@@ -1,6 +1,6 @@
 //! GitHub Actions: workflow commands that annotate lines, and a step summary.
 
-use crate::kinds::common::check::report::Report;
+use crate::check::report::Report;
 use crate::util::error::{Error, Origin};
 use crate::util::harmless::printable;
 use crate::util::wording::some_of;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::kinds::common::check::finding::Finding;
-use crate::kinds::common::check::report::Report;
+use crate::check::finding::Finding;
+use crate::check::report::Report;
 use crate::model::platform::Arch;
 use crate::util::error::Error;
 

@@ -5,8 +5,8 @@ pub mod github;
 pub mod junit;
 pub mod sarif;
 
-use crate::kinds::common::check::finding::Finding;
-use crate::kinds::common::check::report::Report;
+use crate::check::finding::Finding;
+use crate::check::report::Report;
 use crate::util::wording::{count, join};
 
 /// One line that says how the run went.

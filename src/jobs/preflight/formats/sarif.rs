@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::kinds::common::check::finding::Finding;
-use crate::kinds::common::check::report::Report;
+use crate::check::finding::Finding;
+use crate::check::report::Report;
 use crate::model::digest::Digest;
 use crate::util::error::{Error, Origin};
 

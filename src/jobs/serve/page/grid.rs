@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::jobs::serve::snapshot::Snapshot;
-use crate::kinds::common::description::Address;
 use crate::model::platform::Arch;
 use crate::model::reference::host_segment;
+use crate::routes::description::Address;
 use crate::store::{Artifact, Kind, Role};
 
 /// The records that lists ask for by name.

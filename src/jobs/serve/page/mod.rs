@@ -17,8 +17,8 @@ use super::snapshot::Snapshot;
 use super::state::App;
 use super::urls;
 use crate::crypto::tls::Source;
-use crate::kinds::common::description::Address;
-use crate::kinds::common::routes::{Answer, Content, HTML};
+use crate::routes::description::Address;
+use crate::routes::{Answer, Content, HTML};
 use crate::store::Artifact;
 
 const STYLE: &str = include_str!("page.css");

@@ -11,8 +11,8 @@ use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::{misses, urls};
-use crate::kinds::common::description::Address;
 use crate::model::platform::Arch;
+use crate::routes::description::Address;
 use crate::store::Artifact;
 use crate::util::wording::{count, excerpt, size, some_of, timestamp};
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::kinds::common::relay::{Recorded, Recording};
+use crate::recording::relay::{Recorded, Recording};
 use crate::util::error::Result;
 use crate::util::wording::{count, join};
 

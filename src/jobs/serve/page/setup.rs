@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::command;
 use crate::jobs::serve::state::App;
-use crate::kinds::common::description::{Address, word};
+use crate::routes::description::{Address, word};
 use crate::util::fs::real;
 
 /// `distro` is for the package managers.

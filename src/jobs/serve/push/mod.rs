@@ -13,8 +13,8 @@ use http::StatusCode;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::snapshot::Live;
-use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
+use crate::routes::Refusal;
 use crate::store::{Index, Ingest, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;

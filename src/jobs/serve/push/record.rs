@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use http::StatusCode;
 
-use crate::kinds::common::routes::Refusal;
 use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::reference::{LOCAL, Reference};
+use crate::routes::Refusal;
 use crate::store::names::{Lookup, Names};
 use crate::store::{ALSO_PUSHED, Artifact, Index, PART_OF_INDEX, Role, Store, TAG_DELETED};
 

@@ -3,10 +3,10 @@
 use http::StatusCode;
 
 use super::Call;
-use crate::kinds::common::routes::{Missed, Refusal};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
+use crate::routes::{Missed, Refusal};
 use crate::store::{Artifact, Store};
 use crate::util::fs::blocking;
 use crate::util::wording::{excerpt, join, some_of};

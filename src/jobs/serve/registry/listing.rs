@@ -10,9 +10,9 @@ use serde_json::json;
 use super::{Call, Reply};
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::{respond, urls};
-use crate::kinds::common::routes::{JSON, Refusal, SEGMENT};
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, OCI_INDEX};
+use crate::routes::{JSON, Refusal, SEGMENT};
 use crate::store::names::Lookup;
 use crate::util::fs::blocking;
 

@@ -8,7 +8,7 @@ use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
-use crate::kinds::common::routes::Refusal;
+use crate::routes::Refusal;
 use crate::util::wording::size;
 
 /// The least that a client must send in each span of `patience`.

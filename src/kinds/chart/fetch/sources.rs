@@ -4,11 +4,11 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::{Charts, Index, Taken, Wanted};
+use crate::fetch::layers;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::chart::helm::{self, Metadata};
 use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::chart::record;
-use crate::kinds::common::download::layers;
 use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::reference::Reference;

@@ -7,18 +7,18 @@ use std::collections::BTreeSet;
 use super::entry::File;
 use super::pin::{self, FilePin};
 use super::{answer, inspect};
-use crate::kinds::common::download::job::{Job, each};
-use crate::kinds::common::download::mismatch;
-use crate::kinds::common::download::options::Mode;
-use crate::kinds::common::download::outcome::{Outcome, Status};
-use crate::kinds::common::entries::want::{Location, Want};
-use crate::kinds::common::lock::document::Lock;
-use crate::kinds::common::provenance;
+use crate::check::provenance;
+use crate::fetch::job::{Job, each};
+use crate::fetch::mismatch;
+use crate::fetch::options::Mode;
+use crate::fetch::outcome::{Outcome, Status};
+use crate::lock::document::Lock;
 use crate::model::digest::{Checksum, Mismatch};
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault};
+use crate::plan::want::{Location, Want};
 use crate::store::{ANSWERS_BARE, Artifact, Kind, LAYOUT_PATH};
 use crate::util::error::Result;
 use sources::{pinned, probe, unpinned};
@@ -50,8 +50,7 @@ async fn one(job: &Job, wants: &[Want<File>]) {
                 let start = inspect::start(job.view.store.open_blob(&blob.digest)?)?;
                 inspect::check_machine(&start, want.arch)
                     .map_err(|error| Fault::new(Cause::WrongArch, error))?;
-                crate::kinds::common::download::deep_check::check_archive(job, &name, blob.digest, want.arch)
-                    .await?;
+                crate::fetch::deep_check::check_archive(job, &name, blob.digest, want.arch).await?;
                 let artifact = match &mut artifact {
                     Some(artifact) => artifact,
                     none => none.insert(wrap(job, file, taken, blob)?),

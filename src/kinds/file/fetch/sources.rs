@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Taken;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::options::Mode;
-use crate::kinds::common::download::outcome::Status;
+use crate::fetch::job::Job;
+use crate::fetch::options::Mode;
+use crate::fetch::outcome::Status;
 use crate::kinds::file::entry::File;
 use crate::kinds::file::inspect;
 use crate::kinds::file::pin::FilePin;

@@ -9,13 +9,13 @@ use super::entry::GitRef;
 use super::refs::Ref;
 use super::remote::Remote;
 use super::{answer, pin, record};
-use crate::kinds::common::download::job::{Job, each};
-use crate::kinds::common::download::options::Mode;
-use crate::kinds::common::download::outcome::{Outcome, Status};
-use crate::kinds::common::entries::want::Want;
+use crate::fetch::job::{Job, each};
+use crate::fetch::options::Mode;
+use crate::fetch::outcome::{Outcome, Status};
 use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault, first, first_of};
+use crate::plan::want::Want;
 use crate::store::{Artifact, Kind};
 use crate::util::sync::Memo;
 

@@ -1,7 +1,7 @@
 //! Brings one platform's manifest with its layers, if it is really built for that platform.
 
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::{deep_check, layers};
+use crate::fetch::job::Job;
+use crate::fetch::{deep_check, layers};
 use crate::kinds::image::mislabelled;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;

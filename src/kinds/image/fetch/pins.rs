@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::platform::Taken;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::entries::want::Want;
+use crate::fetch::job::Job;
 use crate::kinds::image::entry::Image;
 use crate::kinds::image::pin::{Found, ImagePin, sources_key};
 use crate::model::manifest::Descriptor;
 use crate::model::reference::Reference;
 use crate::net::registry::Finder;
+use crate::plan::want::Want;
 
 type ImageWant = Want<Image>;
 

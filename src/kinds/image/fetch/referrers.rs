@@ -6,9 +6,8 @@ use futures_util::future::try_join_all;
 
 use super::platform::Taken;
 use crate::crypto::cosign::PublicKey;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::layers;
-use crate::kinds::common::entries::want::Want;
+use crate::fetch::job::Job;
+use crate::fetch::layers;
 use crate::kinds::image::entry::Image;
 use crate::kinds::image::record::{self, ReferrerCheck};
 use crate::kinds::image::signatures;
@@ -17,6 +16,7 @@ use crate::model::manifest::{self, MAX_DEPTH, Manifest};
 use crate::model::reference::Reference;
 use crate::net::failure::{Cause, Failure, Fault};
 use crate::net::registry::{Finder, Repository};
+use crate::plan::want::Want;
 use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
 

@@ -6,9 +6,9 @@ use futures_util::future::join_all;
 
 use super::code;
 use super::platform::Taken;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::layers;
-use crate::kinds::common::download::options::Mode;
+use crate::fetch::job::Job;
+use crate::fetch::layers;
+use crate::fetch::options::Mode;
 use crate::kinds::image::entry::Image;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_DEPTH, Manifest};

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::kinds::image::entry::Image;
 use crate::model::reference::Reference;
+use crate::plan::mirrors::Mirrors;
 
 pub struct Source {
     pub reference: Reference,

@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, HashSet};
 use futures_util::future::join_all;
 
 use crate::discover::kubeadm;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::outcome::Outcome;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::{Location, Want};
-use crate::kinds::common::lock::document::Lock;
-use crate::kinds::common::lock::pins::PinKey;
+use crate::fetch::job::Job;
+use crate::fetch::outcome::Outcome;
 use crate::kinds::image::entry::Image;
 use crate::kinds::image::pin::tags_key;
 use crate::kinds::image::schema::Tags;
+use crate::lock::document::Lock;
+use crate::lock::pins::PinKey;
 use crate::model::versions::{self, Range};
 use crate::net::failure::{Cause, Failure, Fault, first};
 use crate::net::registry::Repository;
+use crate::plan::Plan;
+use crate::plan::want::{Location, Want};
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
 

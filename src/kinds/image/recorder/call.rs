@@ -12,10 +12,7 @@ use serde_json::json;
 use super::ImageRecorder;
 use super::target::{Target, listed, signed_digest};
 use super::trail::{Part, Trail};
-use crate::kinds::common::download::layers;
-use crate::kinds::common::recording::{Known, Session, is_by_hand};
-use crate::kinds::common::relay::{Asker, Relayed, Request};
-use crate::kinds::common::routes::{BodyPart, Content, JSON, Missed, Refusal};
+use crate::fetch::layers;
 use crate::model::digest::Digest;
 use crate::model::endpoint::Endpoint;
 use crate::model::manifest::{Descriptor, Manifest};
@@ -24,6 +21,9 @@ use crate::model::reference::{Reference, is_tag};
 use crate::net::failure::{Failure, first_of};
 use crate::net::http;
 use crate::net::registry::{PlatformManifest, Repository};
+use crate::recording::relay::{Asker, Relayed, Request};
+use crate::recording::{Known, Session, is_by_hand};
+use crate::routes::{BodyPart, Content, JSON, Missed, Refusal};
 
 /// How their `User-Agent` starts.
 const RUNTIMES: [&str; 3] = ["containerd/", "docker/", "cri-o/"];

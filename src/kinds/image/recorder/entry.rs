@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::target::{Target, listed};
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::lock::document::Lock;
-use crate::kinds::common::recording::guess::Guess;
-use crate::kinds::common::recording::{Known, NewEntry, Session};
 use crate::kinds::image::pin::{Found, Pin};
+use crate::lock::document::Lock;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
+use crate::plan::Plan;
+use crate::recording::guess::Guess;
+use crate::recording::{Known, NewEntry, Session};
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 

@@ -13,17 +13,17 @@ use futures_util::future::LocalBoxFuture;
 
 use super::entry::Image;
 use crate::kinds::chart::recorder as charts;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::Want;
-use crate::kinds::common::recording::flights::Flights;
-use crate::kinds::common::recording::{Known, Recorder, Session, any_had, is_by_hand, wants};
-use crate::kinds::common::relay::{Recording, Relayed, Request};
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::net::failure::Failure;
 use crate::net::registry::PlatformManifest;
+use crate::plan::Plan;
+use crate::plan::want::Want;
+use crate::recording::flights::Flights;
+use crate::recording::relay::{Recording, Relayed, Request};
+use crate::recording::{Known, Recorder, Session, any_had, is_by_hand, wants};
 use target::{Target, held, listed};
 use trail::Trail;
 

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::target::Target;
-use crate::kinds::common::relay::Asker;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
 use crate::model::reference::Reference;
+use crate::recording::relay::Asker;
 
 /// What clients have resolved in one repository, the latest last.
 #[derive(Default)]

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::obtain::Obtained;
 use super::{Done, keys};
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::download::outcome::{Outcome, Status};
-use crate::kinds::common::provenance;
+use crate::check::provenance;
+use crate::fetch::job::Job;
+use crate::fetch::outcome::{Outcome, Status};
 use crate::kinds::package::Format;
 use crate::kinds::package::entry::Package;
 use crate::kinds::package::held::{self, CHECKSUM, MODULE_FOLDER, MODULES, NAME, VERSION, WHY};

@@ -6,10 +6,10 @@ use futures_util::future::join_all;
 
 use super::Done;
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::download::job::Job;
-use crate::kinds::common::entries::want::Location;
+use crate::fetch::job::Job;
 use crate::kinds::package::entry::Repo;
 use crate::kinds::package::held::{self, KEY_FOLDER};
+use crate::plan::want::Location;
 use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
 

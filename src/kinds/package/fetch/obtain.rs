@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::Run;
+use crate::check::provenance;
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::download::mismatch;
-use crate::kinds::common::download::options::Mode;
-use crate::kinds::common::download::outcome::Status;
-use crate::kinds::common::provenance;
+use crate::fetch::mismatch;
+use crate::fetch::options::Mode;
+use crate::fetch::outcome::Status;
 use crate::kinds::package::Format;
 use crate::kinds::package::records::{MAX_RECORD, Record};
 use crate::model::digest::{Checksum, Digest};

@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 
 use super::other_arches::OtherArches;
 use super::{Run, Wants, obtain, sha1};
-use crate::kinds::common::entries::want::Want;
 use crate::kinds::package::entry::{Package, PackageSpec};
 use crate::kinds::package::pin::{Build, Entry, Pinned, key};
 use crate::kinds::package::records::Record;
@@ -14,6 +13,7 @@ use crate::kinds::package::solver::closure::Id;
 use crate::kinds::package::{Ask, Catalogue, Resolution};
 use crate::model::digest::Checksum;
 use crate::net::failure::{Failure, Fault};
+use crate::plan::want::Want;
 use crate::util::error::{Error, Result};
 
 /// Gives the entries that could be resolved, and their pins. `favoured` builds stay where they can.

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::Run;
 use super::obtain::{self, Remote};
-use crate::kinds::common::download::options::Mode;
+use crate::fetch::options::Mode;
 use crate::kinds::package::Catalogue;
 use crate::kinds::package::pin::Build;
 use crate::kinds::package::rpm::repomd;

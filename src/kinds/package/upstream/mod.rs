@@ -18,12 +18,12 @@ use super::rpm::primary;
 use super::solver::closure::Id;
 use super::{Ask, Catalogue, Format, Resolution, Section};
 use crate::crypto::pgp::Keyring;
-use crate::kinds::common::entries::mirrors::Mirrors;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault, first_of};
 use crate::net::http::{Client, Request};
+use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 

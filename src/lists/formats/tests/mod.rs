@@ -8,11 +8,11 @@ mod zarf;
 
 use std::path::PathBuf;
 
-use crate::kinds::common::entries::list::Lists;
-use crate::kinds::common::entries::plan::Plan;
-use crate::kinds::common::entries::want::{Selection, Want};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::plan::list::Lists;
+use crate::plan::want::{Selection, Want};
 use crate::util::error::Result;
 
 pub use epiphany::EPIPHANY;

@@ -1,7 +1,7 @@
 //! Our own lists: YAML, text, their folders, and the catalogue.
 
 use super::*;
-use crate::kinds::common::entries::plan::Plan;
+use crate::plan::Plan;
 
 #[test]
 fn a_url_in_a_text_list_is_for_the_architecture_that_it_names() {

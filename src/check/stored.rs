@@ -1,0 +1,83 @@
+//! What the answers of all kinds say of a store.
+
+use super::finding::{DOWNLOAD, Problem, Reason, Subject};
+use super::report::Report;
+use crate::check::programs::Verdict;
+use crate::model::digest::Mismatch;
+use crate::model::manifest::Descriptor;
+use crate::model::platform::{Arch, Platform};
+use crate::store::{Artifact, REPAIR_HINT, Store};
+use crate::util::error::{Error, Result};
+use crate::util::sync;
+
+/// Checks `items` on every core.
+pub fn each<T: Sync>(
+    items: &[T],
+    report: &mut Report,
+    subject: impl Fn(&T) -> Subject + Sync,
+    check: impl Fn(&T, &mut Report) -> Result<(), Problem> + Sync,
+) {
+    let chunks = Vec::from_iter(items.chunks(items.len().div_ceil(256).max(1)));
+    let found = sync::map(&chunks, sync::cores().min(16), |items| {
+        let mut own = Report::default();
+        for item in *items {
+            check(item, &mut own).unwrap_or_else(|problem| own.fail(&subject(item), problem));
+        }
+        own
+    });
+    found.into_iter().for_each(|own| report.absorb(own));
+}
+
+pub fn corrupt(error: Error) -> Problem {
+    Reason::Corrupt.of(error).hint(REPAIR_HINT)
+}
+
+/// Whether the blob is there, with the right size.
+pub fn has(store: &Store, Descriptor { digest, size, .. }: &Descriptor) -> Result<(), Problem> {
+    let message = match store.blob_size(digest) {
+        Some(found) if found == *size => return Ok(()),
+        Some(found) => format!("blob {digest} has {found} bytes, not {size}"),
+        None => format!("the store lacks blob {digest}"),
+    };
+    Err(corrupt(Error::failed(message)))
+}
+
+/// [`has`], for all that is below a manifest.
+pub fn whole(store: &Store, root: &Descriptor) -> Result<(), Problem> {
+    let blobs = store.walk([root]).whole().map_err(corrupt)?;
+    blobs.iter().filter(|blob| !blob.walked).try_for_each(|blob| has(store, &blob.descriptor))
+}
+
+pub fn not_stored(message: impl Into<String>) -> Problem {
+    Reason::NotStored.because(message).hint(DOWNLOAD)
+}
+
+pub fn differs(pinned: impl ToString, found: impl ToString) -> Problem {
+    let mismatch = Mismatch { pinned: pinned.to_string(), found: found.to_string() };
+    Reason::DigestMismatch.because(format!("{mismatch} in the store")).hint(DOWNLOAD)
+}
+
+pub fn judge(verdict: Result<Verdict>, subject: &Subject, report: &mut Report) -> Result<(), Problem> {
+    let verdict = verdict.map_err(|error| Reason::Corrupt.of(error))?;
+    for warning in verdict.warnings {
+        report.warn(subject, "suspect-code", format!("{}: {warning}", subject.name));
+    }
+    if verdict.faults.is_empty() { Ok(()) } else { Err(Reason::WrongArch.because(verdict.faults.join("; "))) }
+}
+
+pub fn accepted(subject: &Subject, mismatch: &Mismatch, report: &mut Report) {
+    let message = format!("{}: {mismatch}; accepted because of allow_mismatch", subject.name);
+    report.warn(subject, "accepted-mismatch", message);
+}
+
+/// What an image's config says, and whether a node of `arch` can take that at its word.
+pub fn read_config(config: &[u8], arch: Arch) -> Result<(Platform, bool), Problem> {
+    let platform = Platform::of_config(config).map_err(|error| Reason::Corrupt.of(error))?;
+    let suits = platform.is_portable() || platform.arch() == Some(arch);
+    Ok((platform, suits))
+}
+
+/// With no pin to compare, another entry's content under this name proves nothing.
+pub fn former_alternate(held: &Artifact) -> Problem {
+    not_stored(format!("the store has this name only as an alternate of {}", held.name))
+}

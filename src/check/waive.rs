@@ -1,0 +1,113 @@
+//! Lets findings pass, visibly: by the lists' `waivers:` and by `--ignore`.
+
+use std::collections::BTreeSet;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+
+use super::finding::{Finding, Subject};
+use super::report::Report;
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::plan::want;
+use crate::util::error::{Error, Origin, Result};
+
+struct Waiver {
+    pattern: String,
+    why: String,
+    only: Option<BTreeSet<Arch>>,
+    origin: Option<Origin>,
+}
+
+pub struct Waivers {
+    all: Vec<Waiver>,
+    globs: GlobSet,
+}
+
+impl Waivers {
+    pub fn new(listed: &[want::Waiver], ignored: &[String]) -> Result<Self> {
+        let listed = listed.iter().cloned().map(|want::Waiver { pattern, reason, only, origin }| Waiver {
+            why: format!("{reason} ({origin})"),
+            pattern,
+            only,
+            origin: Some(origin),
+        });
+        let ignored = ignored.iter().map(|pattern| Waiver {
+            pattern: pattern.clone(),
+            why: format!("--ignore {pattern}"),
+            only: None,
+            origin: None,
+        });
+        let all: Vec<Waiver> = listed.chain(ignored).collect();
+        let mut globs = GlobSetBuilder::new();
+        for waiver in &all {
+            globs.add(Glob::new(waiver.pattern.trim()).map_err(|cause| {
+                Error {
+                    origin: waiver.origin.clone(),
+                    ..Error::invalid(format!("`{}` is not a glob: {}", waiver.pattern, cause.kind()))
+                        .hint("`*` matches any text and `?` one character; put `\\` before a bracket")
+                }
+            })?);
+        }
+        Ok(Self { all, globs: globs.build().map_err(|cause| Error::invalid(cause.to_string()))? })
+    }
+
+    /// The positions of the waivers that a finding would meet.
+    fn matching(&self, finding: &Finding) -> Vec<usize> {
+        let named = spellings(finding).into_iter().flat_map(|name| self.globs.matches(name));
+        named
+            .filter(|at| {
+                self.all[*at].only.as_ref().zip(finding.arch).is_none_or(|(only, arch)| only.contains(&arch))
+            })
+            .collect()
+    }
+
+    /// The reason of the waiver that any finding about `subject` would meet.
+    pub fn excuse(&self, subject: &Subject) -> Option<&str> {
+        self.matching(&subject.warning("", "")).first().map(|at| self.all[*at].why.as_str())
+    }
+
+    /// Moves what is waived aside, and drops the findings of other architectures than `shown`.
+    /// `whole`: the run covers all of the lists, so a waiver that matches nothing is stale.
+    pub fn apply(&self, report: &mut Report, shown: &[Arch], whole: bool) {
+        let mut used = vec![false; self.all.len()];
+        for findings in [&mut report.missing, &mut report.warnings] {
+            for mut finding in std::mem::take(findings) {
+                for at in self.matching(&finding) {
+                    used[at] = true;
+                    finding.waived_by.get_or_insert_with(|| self.all[at].why.clone());
+                }
+                if finding.arch.is_none_or(|arch| shown.contains(&arch)) {
+                    if finding.waived_by.is_some() { &mut report.waived } else { &mut *findings }
+                        .push(finding);
+                }
+            }
+        }
+        for (waiver, _) in self.all.iter().zip(used).filter(|(_, used)| !used) {
+            let in_view =
+                waiver.only.as_ref().is_none_or(|only| shown.iter().any(|arch| only.contains(arch)));
+            if waiver.origin.is_none() || (whole && in_view) {
+                let (name, found_in) = (waiver.pattern.clone(), Vec::from_iter(waiver.origin.clone()));
+                let message = format!("the waiver `{name}` matches no finding");
+                report.warn(
+                    &Subject { kind: "waiver", name, arch: None, found_in },
+                    "unused-waiver",
+                    message,
+                );
+            }
+        }
+    }
+}
+
+/// An image also goes by its repository alone, and by the short names that Docker takes.
+fn spellings(finding: &Finding) -> Vec<String> {
+    let mut names = vec![finding.name.clone()];
+    if let Some(image) = finding.name.parse::<Reference>().ok().filter(|_| finding.is_of_reference()) {
+        names.extend([image.name(), image.repo()]);
+        for prefix in ["docker.io/", "docker.io/library/"] {
+            let short: Vec<String> =
+                names.iter().filter_map(|name| Some(name.strip_prefix(prefix)?.into())).collect();
+            names.extend(short);
+        }
+    }
+    names
+}

@@ -1,0 +1,349 @@
+//! What the tasks of one run share.
+
+mod saving;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+
+use super::options::{Mode, Options};
+use super::outcome::{Outcome, Status};
+use crate::lock::document::Lock;
+use crate::lock::files::Locks;
+use crate::lock::pins::PinKey;
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::net::failure::Failure;
+use crate::net::http::{Client, Fetch, Fetched};
+use crate::net::registry::Finder;
+use crate::plan::Plan;
+use crate::plan::mirrors::Mirrors;
+use crate::plan::reasons::Reasons;
+use crate::plan::want::{Location, Owners, Want};
+use crate::store::claims::Claims;
+use crate::store::{Artifact, Kind, Namespace, Store, View, Writer};
+use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
+use crate::util::progress::Reporter;
+use crate::util::sync::{self, Memo, Shared};
+
+const MAX_KEY_SIZE: u64 = 16 << 20;
+
+type Repin = Arc<dyn Fn(&mut Lock) + Send + Sync>;
+
+pub struct Job {
+    pub options: Options,
+    pub client: Client,
+    pub reporter: Arc<dyn Reporter>,
+    pub mirrors: Mirrors,
+    /// The store and the lock, as they were at the start, or after [`Job::take_in`].
+    pub view: View,
+    pub lock: Lock,
+    pub owners: Owners,
+    /// Only in [`Mode::Fetch`].
+    pub writer: Option<Writer>,
+
+    /// What manifests run in each image, for `--deep`.
+    pub commands: HashMap<(String, Arch), Vec<Vec<String>>>,
+    /// Pins that the lists ask for, although no want of the plan stands for them any more.
+    pub expanded: HashSet<PinKey>,
+    /// The URLs that this run has read already, with what each gave.
+    pub proven: HashSet<(String, Digest)>,
+    /// For what manifests lead to, by its label.
+    pub reasons: HashMap<String, Reasons>,
+    /// Bounds the layers that are being unpacked at once.
+    pub cores: tokio::sync::Semaphore,
+    /// How many of the plan's images some thread has begun.
+    pub images_taken: std::sync::atomic::AtomicUsize,
+    /// The lock as it was at the start, once `lock` has moved on.
+    first_lock: Option<Lock>,
+    /// What a job [`Job::beside`] this one has fetched, and so is present by now.
+    fetched_early: HashSet<(Kind, String)>,
+    is_side_job: bool,
+    /// See [`Locks::borrowed`].
+    borrowed: Arc<HashSet<PinKey>>,
+    /// The records that share a name with another.
+    contested: std::sync::OnceLock<HashSet<String>>,
+    small_files: Memo<String, Result<bytes::Bytes>>,
+    results: Shared<Results>,
+    /// Saves happen one at a time, so that the last one ends after all others.
+    saving: Arc<tokio::sync::Mutex<()>>,
+    unsaved: Arc<Shared<Unsaved>>,
+}
+
+#[derive(Default)]
+struct Results {
+    outcomes: Vec<Outcome>,
+    warnings: Vec<(String, String)>,
+    moved: HashMap<String, u64>,
+    manifest_requests: BTreeMap<String, usize>,
+}
+
+#[derive(Default)]
+struct Unsaved {
+    artifacts: Vec<Artifact>,
+    pins: Vec<Repin>,
+    /// How many of `pins` the lock has.
+    written: usize,
+    lock_changed: bool,
+}
+
+impl Job {
+    pub fn start(
+        options: Options,
+        locks: Locks,
+        plan: &Plan,
+        client: Client,
+        reporter: Arc<dyn Reporter>,
+    ) -> Result<Self> {
+        let writer =
+            (options.mode == Mode::Fetch).then(|| Writer::open(&options.store, &*reporter)).transpose()?;
+        let store = match (&writer, options.mode) {
+            (Some(writer), _) => Store::clone(writer),
+            (None, Mode::Probe) => Store::empty(),
+            (None, _) => options.store.fresh(),
+        };
+        Self::over(options, locks, plan, client, reporter, writer, store)
+    }
+
+    fn over(
+        options: Options,
+        locks: Locks,
+        plan: &Plan,
+        client: Client,
+        reporter: Arc<dyn Reporter>,
+        writer: Option<Writer>,
+        store: Store,
+    ) -> Result<Self> {
+        let (view, cores) = (View::read(store)?, tokio::sync::Semaphore::new(sync::cores()));
+        let (mirrors, owners) = (plan.mirrors.clone(), plan.owners.clone());
+        let (commands, expanded, proven, contested, small_files, results, saving, unsaved) =
+            Default::default();
+        let (reasons, first_lock, fetched_early, is_side_job, images_taken) = Default::default();
+        let Locks { merged: lock, borrowed, inherited, .. } = locks;
+        let borrowed = Arc::new(borrowed);
+        let job = Self {
+            options,
+            client,
+            reporter,
+            mirrors,
+            view,
+            lock,
+            borrowed,
+            owners,
+            writer,
+            commands,
+            expanded,
+            proven,
+            reasons,
+            first_lock,
+            fetched_early,
+            is_side_job,
+            cores,
+            images_taken,
+            contested,
+            small_files,
+            results,
+            saving,
+            unsaved,
+        };
+        if !inherited.is_empty() {
+            let pins = job.lock.only(&inherited);
+            job.repin(move |lock| lock.overlay(pins.clone()));
+        }
+        Ok(job)
+    }
+
+    /// A job that fetches what this one must read in order to go on. If this one fills no store, that
+    /// fills one in `scratch`.
+    pub fn beside(&self, plan: &Plan, scratch: &Path) -> Result<Self> {
+        let writer =
+            self.writer.clone().map_or_else(|| Writer::open(&Store::at(scratch), &*self.reporter), Ok)?;
+        let options = Options { mode: Mode::Fetch, listed: None, ..self.options.clone() };
+        let (locks, store) = (Locks { merged: self.lock.clone(), ..Locks::default() }, Store::clone(&writer));
+        let job = Self::over(
+            options,
+            locks,
+            plan,
+            self.client.clone(),
+            self.reporter.clone(),
+            Some(writer),
+            store,
+        )?;
+        Ok(Self { is_side_job: true, mirrors: self.mirrors.clone(), owners: self.owners.clone(), ..job })
+    }
+
+    /// Takes over the pins and failures of a job [`Job::beside`] it. Returns that one's store.
+    pub async fn take_in(&mut self, side: Self) -> Result<View> {
+        let Unsaved { artifacts, pins, .. } = std::mem::take(&mut *side.unsaved.get());
+        let Results { outcomes, moved, warnings, .. } = std::mem::take(&mut *side.results.get());
+        pins.into_iter().for_each(|pin| self.repin_now(move |lock| pin(lock)));
+        self.results.get().warnings.extend(warnings);
+        for outcome in outcomes {
+            match outcome.status {
+                Status::Failed => self.record(outcome),
+                Status::Fetched if self.writer.is_some() => {
+                    _ = self.fetched_early.insert((outcome.kind, outcome.name))
+                }
+                _ => {}
+            }
+        }
+        side.unsaved.get().artifacts = artifacts;
+        side.save().await?;
+        let view = side.read(|store| View::read(store.clone())).await?;
+        if self.writer.is_some() {
+            self.results.get().moved.extend(moved);
+            self.view = View::new(view.store.clone(), view.artifacts.clone());
+        }
+        Ok(view)
+    }
+
+    /// Notes in a record why it is needed, if manifests lead to any of `labels`.
+    pub fn explain(&self, record: &mut Artifact, labels: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut known = labels.into_iter().filter_map(|label| self.reasons.get(label.as_ref()).cloned());
+        let Some(mut reasons) = known.next() else { return };
+        known.for_each(|more| reasons.extend(more));
+        // A run on a part of the lists does not know the reasons of the rest.
+        let held = self.view.held(record.kind, &record.name).filter(|_| self.options.listed.is_none());
+        reasons.extend(held.and_then(Reasons::of).unwrap_or_default());
+        reasons.note(record);
+    }
+
+    /// `name` is that of the outcome that it is about.
+    pub fn warn(&self, name: &str, message: String) {
+        self.reporter.warn(&message);
+        self.results.get().warnings.push((name.to_owned(), message));
+    }
+
+    /// `known`: the store is likely to have what a tag stands for.
+    pub fn finder(&self, known: bool) -> Finder<'_> {
+        Finder::new(&self.client, &self.view.store).keeping(self.writer.is_some()).known(known)
+    }
+
+    /// Counts a manifest that a dry run does not ask for, and a real one would.
+    pub fn spare_request(&self, registry: &str) {
+        *self.results.get().manifest_requests.entry(registry.to_owned()).or_default() += 1;
+    }
+
+    /// Reads the store off the async threads.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.view.store.clone();
+        blocking(move || read(&store)).await
+    }
+
+    /// Notes the listed sources that a pin rests on: for one that is `fresh`, or that has none yet.
+    pub fn pin_sources(&self, key: PinKey, sources: BTreeSet<String>, fresh: bool) {
+        let noted = self.lock.sources.0.get(&key);
+        let may_gain = !self.options.locked && self.options.mode != Mode::DryRun;
+        if noted.map_or(fresh || may_gain, |noted| fresh && *noted != sources) {
+            self.repin(move |lock| drop(lock.sources.0.insert(key.clone(), sources.clone())));
+        }
+    }
+
+    /// The error for anything that would need a new pin under `--locked`.
+    pub fn may_pin(&self) -> Result<()> {
+        if !self.options.locked {
+            return Ok(());
+        }
+        Err(Error::failed(format!(
+            "{} would have to change, and --locked forbids that",
+            self.options.lock.main.display()
+        ))
+        .hint("run once without --locked, and commit the lock"))
+    }
+
+    /// Fetches a blob into the store and counts it. Only for [`Mode::Fetch`].
+    pub async fn fetch(&self, fetch: &Fetch) -> Result<Fetched, Failure> {
+        let writer = self.writer.as_ref().ok_or_else(|| Error::failed("this run does not fetch"))?;
+        let fetched = Box::pin(self.client.fetch(writer, fetch)).await?;
+        if fetched.source.is_some() {
+            self.count(fetched.digest, fetched.size);
+        }
+        Ok(fetched)
+    }
+
+    /// Adds to the bytes that the run moved, or would move, once for each `key`.
+    pub fn count(&self, key: impl ToString, size: u64) {
+        self.results.get().moved.insert(key.to_string(), size);
+    }
+
+    /// A key or a checksum file, read once in a run, through the mirrors.
+    pub async fn small_file(&self, location: &Location) -> Result<bytes::Bytes> {
+        let key = location.name();
+        let read = async {
+            match location {
+                Location::Url(url) => {
+                    let found = self.client.get_first(&self.mirrors.for_url(url), MAX_KEY_SIZE).await;
+                    found.map_err(|failure| Error::from(failure).context(url))
+                }
+                Location::Path(path) => crate::util::fs::read(path, MAX_KEY_SIZE).map(Into::into),
+            }
+        };
+        self.small_files.once(key, Box::pin(read)).await
+    }
+
+    pub fn record(&self, mut outcome: Outcome) {
+        if outcome.status == Status::Present
+            && self.fetched_early.contains(&(outcome.kind, outcome.name.clone()))
+        {
+            outcome.status = Status::Fetched;
+        }
+        match (outcome.status, outcome.kind.namespace()) {
+            _ if self.is_side_job => {}
+            // A distro or a Python lock has too many to name each.
+            (_, Namespace::Distro | Namespace::Flat) | (Status::Present | Status::Resolved, _) => {}
+            (Status::Fetched, _) => {
+                self.reporter.note(&format!("fetched {} for {}", outcome.name, outcome.arch))
+            }
+            (Status::Failed, _) if self.options.mode == Mode::Probe => {}
+            (Status::Failed, _) => {
+                self.reporter.note(&format!("failed {} for {}", outcome.name, outcome.arch))
+            }
+        }
+        self.results.get().outcomes.push(outcome);
+    }
+
+    pub fn failed(&self) -> bool {
+        self.results.get().outcomes.iter().any(|outcome| outcome.status == Status::Failed)
+    }
+
+    /// Hands over artifacts whose blobs are all in the store or staged. They land in one step.
+    pub fn keep(&self, artifacts: impl IntoIterator<Item = Artifact>) {
+        if self.writer.is_some() {
+            let contested = self.contested.get_or_init(|| Claims::of(&self.view.artifacts).contested());
+            let changed = artifacts.into_iter().filter(|artifact| {
+                self.view.held(artifact.kind, &artifact.name) != Some(artifact)
+                    || contested.contains(&artifact.name)
+            });
+            self.unsaved.get().artifacts.extend(changed);
+        }
+    }
+
+    /// Hands over a change to the lock. It is applied to the file as that is then.
+    pub fn repin(&self, change: impl Fn(&mut Lock) + Send + Sync + 'static) {
+        self.unsaved.get().pins.push(Arc::new(change));
+    }
+
+    /// Like [`Job::repin`], for a change that the rest of the run is to see.
+    pub fn repin_now(&mut self, change: impl Fn(&mut Lock) + Send + Sync + 'static) {
+        self.first_lock.get_or_insert_with(|| self.lock.clone());
+        change(&mut self.lock);
+        self.repin(change);
+    }
+}
+
+/// Runs `work` on each artifact's wants, which lie side by side in a plan.
+pub async fn each<'a, T, F: Future<Output = ()>>(
+    wants: &'a [Want<T>],
+    at_once: usize,
+    name: impl Fn(&T) -> String,
+    work: impl Fn(&'a [Want<T>]) -> F,
+) {
+    let groups = wants.chunk_by(|a, b| name(a) == name(b));
+    stream::iter(groups).for_each_concurrent(at_once, work).await;
+}

@@ -1,0 +1,104 @@
+//! How the results of a run reach the store and the lock.
+
+use super::{Job, Results};
+use crate::fetch::options::{Mode, Options};
+use crate::fetch::outcome::Summary;
+use crate::lock::document::Lock;
+use crate::model::platform::Arch;
+use crate::model::reference::canonical_registry;
+use crate::store::Cause;
+use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
+use crate::util::sync;
+
+impl Job {
+    fn writes_lock(&self) -> bool {
+        matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked && !self.is_side_job
+    }
+
+    /// Brings the store's index and the lock up to date. What cannot be saved stays for the next try.
+    pub async fn save(&self) -> Result<()> {
+        let alone = self.saving.clone().lock_owned().await;
+        let (unsaved, writer, reporter) = (self.unsaved.clone(), self.writer.clone(), self.reporter.clone());
+        let (borrowed, cause) =
+            (self.borrowed.clone(), Cause::command(self.options.command.unwrap_or("download")));
+        let lock = self.writes_lock().then(|| self.options.lock.main.clone());
+        blocking(move || {
+            let _alone = alone;
+            let (artifacts, pins) = {
+                let mut unsaved = unsaved.get();
+                (std::mem::take(&mut unsaved.artifacts), unsaved.pins[unsaved.written..].to_vec())
+            };
+            let store = || match (writer, artifacts) {
+                (None, _) => Ok(()),
+                (Some(writer), none) if none.is_empty() => writer.flush(),
+                (Some(writer), artifacts) => match writer.add(&cause, &artifacts) {
+                    Ok(warnings) => {
+                        warnings.iter().for_each(|warning| reporter.warn(warning));
+                        Ok(())
+                    }
+                    Err(error) => {
+                        unsaved.get().artifacts.splice(..0, artifacts);
+                        Err(error)
+                    }
+                },
+            };
+            let repin = |lock: &mut Lock| {
+                pins.iter().for_each(|repin| repin(lock));
+                if !borrowed.is_empty() {
+                    lock.retain(|key| !borrowed.contains(key));
+                }
+            };
+            let Some(lock) = lock.filter(|_| !pins.is_empty()) else { return store() };
+            // The lock is worked out beside the index, and written only after it.
+            let (stored, edit) = sync::join(store, || Lock::draft(&lock, repin));
+            let changed = stored.and(edit)?.write()?;
+            let mut unsaved = unsaved.get();
+            unsaved.written += pins.len();
+            unsaved.lock_changed |= changed;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn finish(mut self, arches: &[Arch], mut errors: Vec<Error>) -> Result<Summary> {
+        if let Some(first) = self.first_lock.take() {
+            self.lock = first;
+        }
+        errors.extend(self.save().await.err());
+        let unsaved = std::mem::take(&mut *self.unsaved.get());
+        let mut lock_changed = unsaved.lock_changed;
+        let Options { lock: files, update, mode, .. } = &self.options;
+        let is_written = self.writes_lock() && files.is_single();
+        if !is_written && (!unsaved.pins.is_empty() || update.0.is_some()) {
+            let mut lock = self.lock.clone();
+            unsaved.pins.iter().for_each(|repin| repin(&mut lock));
+            if !self.writes_lock() {
+                lock_changed |= lock != self.lock && *mode == Mode::DryRun;
+                errors.extend(self.may_pin().err().filter(|_| lock != self.lock));
+            } else {
+                match files.follow(&self.lock, &lock, update) {
+                    Ok(changed) => lock_changed |= changed,
+                    Err(error) => errors.push(error),
+                }
+            }
+        }
+        let Results { mut outcomes, warnings, moved, mut manifest_requests } =
+            std::mem::take(&mut *self.results.get());
+        for (host, made) in self.client.manifest_requests() {
+            *manifest_requests.entry(canonical_registry(&host)).or_default() += made;
+        }
+        sync::drop_aside((std::mem::take(&mut self.view.artifacts), self.lock));
+        outcomes.sort_by(|a, b| (a.kind, &a.name, a.arch).cmp(&(b.kind, &b.name, b.arch)));
+        let bytes = moved.into_values().fold(0, u64::saturating_add);
+        Ok(Summary {
+            arches: arches.to_vec(),
+            outcomes,
+            bytes,
+            manifest_requests,
+            lock_changed,
+            errors,
+            warnings,
+        })
+    }
+}

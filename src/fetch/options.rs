@@ -1,0 +1,49 @@
+//! What a `download` or `lock` is asked to do.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::lock::files::LockFiles;
+use crate::lock::update::Update;
+use crate::plan::list::Lists;
+use crate::store::Store;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Fills the store and writes the lock.
+    #[default]
+    Fetch,
+    /// Writes only the lock, and fetches no layer or package.
+    Pin,
+    /// Writes nothing, and says what would be fetched.
+    DryRun,
+    /// Writes nothing, and asks the sources whether they still have everything.
+    Probe,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub mode: Mode,
+    /// For the store's history, if that is not `download`.
+    pub command: Option<&'static str>,
+    /// Clients wait for single blobs, so each is written at once and none waits in memory.
+    pub is_awaited: bool,
+    /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
+    pub store: Store,
+    pub lock: LockFiles,
+    /// Fail rather than change the lock.
+    pub locked: bool,
+    pub update: Update,
+    /// Every platform that an image has.
+    pub all_platforms: bool,
+    /// Look inside images and archives for code of another machine.
+    pub deep: bool,
+    /// `keep_digest` and `referrers` for every image.
+    pub keep_digests: bool,
+    pub referrers: bool,
+    /// Manifests whose images are needed too, and how to read these and the lists' own.
+    pub manifests: Vec<PathBuf>,
+    pub scan: crate::discover::scan::Options,
+    /// The lists, if the run covers them whole: other pins are dropped.
+    pub listed: Option<Arc<Lists>>,
+}

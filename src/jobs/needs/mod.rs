@@ -1,9 +1,0 @@
-//! What is needed of a store, whether lists say so or the bundles that were imported.
-//!
-//! Both become a [`demand::Demand`], and [`rule`] decides from those alone what may go.
-
-pub mod claim;
-pub mod demand;
-pub mod imported;
-pub mod listed;
-pub mod rule;

@@ -1,0 +1,92 @@
+//! What a bundle of `export --listed` says of itself, and which earlier need it takes the place of.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::discover::gitops::Home;
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::plan::want::Selection;
+use crate::store::{Artifact, Role};
+use crate::util::fs;
+use crate::util::wording::timestamp;
+
+/// The label of a bundle that was made without `--label`.
+pub const DEFAULT_LABEL: &str = "default";
+/// The end of the year 9999, in milliseconds.
+const LATEST: u64 = 253_402_300_799_999;
+
+/// Says that a bundle's artifacts are all that some lists need.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub label: String,
+    /// When it was exported, in milliseconds since 1970.
+    pub made: u64,
+    pub arches: Vec<Arch>,
+    /// See [`lists_fingerprint`]. A bundle of an earlier release has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lists: Option<Digest>,
+}
+
+impl Claim {
+    pub fn new(label: String, arches: Vec<Arch>, lists: Digest) -> Self {
+        let made = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        Self { label, made, arches, lists: Some(lists) }
+    }
+
+    pub fn time(&self) -> String {
+        timestamp(SystemTime::UNIX_EPOCH + Duration::from_millis(self.made.min(LATEST))).to_string()
+    }
+
+    pub fn has_lists_of(&self, other: &Self) -> bool {
+        self.lists.is_some() && self.lists == other.lists
+    }
+
+    pub fn has_arches_of(&self, other: &Self) -> bool {
+        other.arches.iter().all(|arch| self.arches.contains(arch))
+    }
+
+    /// Whether this need, with its `records`, is another edition of `old` and not somebody else's need.
+    /// A wrong yes lets `gc` drop what a site runs, and a wrong no only keeps too much.
+    pub fn is_edition_of(&self, records: &[Artifact], old: &Self, old_records: &[Artifact]) -> bool {
+        let is_chosen = self.label != DEFAULT_LABEL;
+        if self.label != old.label || !(is_chosen || self.has_arches_of(old)) {
+            return false;
+        }
+        let old_families = families(old_records);
+        let shared = families(records).intersection(&old_families).count();
+        let are_lists_unknown = self.lists.is_none() || old.lists.is_none();
+        match (is_chosen, self.has_lists_of(old)) {
+            (true, true) => true,
+            // The lists may have moved, but two teams may also have chosen one label.
+            (true, false) => 2 * shared > old_families.len(),
+            // Two teams may take turns in one folder, or have a branch each.
+            (false, true) => 2 * shared >= old_families.len(),
+            (false, false) => are_lists_unknown && shared == old_families.len(),
+        }
+    }
+}
+
+fn families(records: &[Artifact]) -> HashSet<impl Eq + std::hash::Hash + use<>> {
+    records.iter().filter(|record| record.kind.role() != Role::Referrer).map(Artifact::family).collect()
+}
+
+/// Tells one set of lists from another, and stays the same when they are edited. It is a hash of where they
+/// are kept and of the part that is chosen. That place is a Git remote and a path, or else a host and a path.
+pub fn lists_fingerprint(paths: &[PathBuf], builtin: bool, selection: &Selection) -> Digest {
+    let place = |path: &PathBuf| {
+        let path = fs::real(path);
+        let on_this_host = || format!("{:?} {}", rustix::system::uname().nodename(), path.display());
+        Home::around(&path).place_in_remote().unwrap_or_else(on_this_host)
+    };
+    let mut parts =
+        [paths.iter().map(place).collect(), selection.components.clone(), selection.distros.clone()];
+    for part in &mut parts {
+        part.sort();
+        part.dedup();
+    }
+    Digest::of(serde_json::json!([parts, builtin]).to_string().as_bytes())
+}

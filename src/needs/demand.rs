@@ -1,0 +1,112 @@
+//! What one set of lists, or one imported bundle, asks of a store.
+
+use std::collections::HashMap;
+
+use super::imported::Need;
+use crate::check::finding::{Problem, Subject};
+use crate::check::needs::Needs;
+use crate::check::report::Report;
+use crate::check::stored::{self, differs, not_stored};
+use crate::kinds;
+use crate::model::platform::Arch;
+use crate::needs::manifests;
+use crate::plan::Plan;
+use crate::store::{Artifact, Kind, Role, View};
+use crate::util::error::{Origin, Result};
+use crate::util::progress::Reporter;
+
+pub struct Demand {
+    /// The entries of lists with their pins. For a bundle: an entry for each of its images.
+    pub needs: Needs,
+    /// For a bundle: the records that made preflight pass where it was made. Each must still answer.
+    records: Vec<Artifact>,
+    origin: Origin,
+}
+
+impl Demand {
+    pub fn of_lists(needs: Needs) -> Self {
+        Self { needs, records: Vec::new(), origin: Origin::new("", 0) }
+    }
+
+    /// `records` and `arches` are the need's own, or a part of them.
+    pub fn of_bundle(label: &str, need: &Need, records: Vec<Artifact>, arches: Vec<Arch>) -> Result<Self> {
+        let origin = Origin::new(format!("<the need `{label}` of {}>", need.bundle), 0);
+        let mut plan = Plan { arches, ..Plan::default() };
+        for image in records.iter().filter(|record| record.kind.role() == Role::Platforms) {
+            kinds::want_image_of(image, &origin, &mut plan);
+        }
+        plan.merge_equal()?;
+        Ok(Self { needs: Needs::of(plan), records, origin })
+    }
+
+    /// What `preflight --store` finds: all that clients would miss, and the records that the rest relies on.
+    pub fn answer(&self, view: &View, report: &mut Report) {
+        self.answer_records(view, report);
+        for kind in kinds::ALL {
+            kind.answer(&self.needs, view, false, report);
+        }
+    }
+
+    /// The part of [`Demand::answer`] that the kinds do not give: a bundle's records but for its images.
+    pub fn answer_records(&self, view: &View, report: &mut Report) {
+        for record in &self.records {
+            let noun = kinds::of(record.kind).words().noun;
+            let role = record.kind.role();
+            let answer = (role != Role::Platforms).then(|| answering_record(view, record));
+            if let Some(Ok(held)) = answer {
+                report.uses(view, [held]);
+            }
+            for &arch in self.needs.plan.arches.iter().filter(|arch| record.suits(**arch)) {
+                if matches!(role, Role::Platforms | Role::Payload) {
+                    report.subjects.insert((noun, record.name.clone(), arch));
+                }
+                if let Some(Err(problem)) = &answer {
+                    report.fail(&Subject::new(noun, &record.name, arch, &self.origin), problem.clone());
+                }
+            }
+        }
+    }
+
+    /// The records that may be meant, whether or not an answer relies on them.
+    pub fn spares<'a>(&self, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
+        let mut spared = manifests::spares::spares(&self.needs, view);
+        for kind in kinds::ALL {
+            spared.extend(kind.spares(&self.needs, view, reporter));
+        }
+        if self.records.is_empty() {
+            return spared;
+        }
+        let mut by_name = HashMap::<(Kind, &str), Vec<&Artifact>>::new();
+        for record in &self.records {
+            by_name.entry((record.kind, &record.name)).or_default().push(record);
+        }
+        let is_meant = |held: &&Artifact| {
+            let mut namesakes = by_name.get(&(held.kind, held.name.as_str())).into_iter().flatten();
+            namesakes.any(|needed| {
+                let has_the_name = !held.superseded && !needed.superseded;
+                let shares_a_build = needed.slots.iter().any(|slot| held.slots.contains(slot));
+                has_the_name || needed.digest() == held.digest() || shares_a_build
+            })
+        };
+        spared.extend(view.artifacts.iter().filter(is_meant));
+        spared
+    }
+}
+
+/// The record that answers under a needed record's names with its content.
+fn answering_record<'a>(view: &'a View, needed: &Artifact) -> Result<&'a Artifact, Problem> {
+    let mut same = view.artifacts.iter().filter(|held| {
+        (held.kind, &held.name, held.digest()) == (needed.kind, &needed.name, needed.digest())
+    });
+    let held = if needed.superseded { same.next() } else { view.held(needed.kind, &needed.name) };
+    let held = held.ok_or_else(|| not_stored("not in the store"))?;
+    if held.digest() != needed.digest() {
+        return Err(differs(needed.digest(), held.digest()));
+    }
+    if let Some(alias) =
+        needed.other_names().difference(&held.other_names()).next().filter(|_| !needed.superseded)
+    {
+        return Err(not_stored(format!("it does not answer as {alias}")));
+    }
+    stored::whole(&view.store, &held.root).map(|()| held)
+}

@@ -1,0 +1,170 @@
+//! Follows a group to its end, with every source that it needs, and locks what that gives.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::group::Group;
+use super::locked::{Memory, OF_CHART};
+use super::sources::Entry;
+use super::supply;
+use crate::check::waive::Waivers;
+use crate::discover::gitops::{Cause, Followed, Follower, Reach, Renders, Root, Source, Step};
+use crate::fetch::job::Job;
+use crate::lock::pins::{NamedPin, PinKey};
+use crate::model::digest::Digest;
+use crate::plan::Plan;
+use crate::util::error::{Error, Result};
+use crate::util::fs::{blocking, parent, real};
+
+pub struct Deriver<'a> {
+    pub job: &'a mut Job,
+    pub plan: &'a Plan,
+    pub waivers: &'a Waivers,
+    /// The sources that this run has fetched, and whose pins it will not move again.
+    pub settled: BTreeSet<Source>,
+    /// Those that it could not fetch, which it has said.
+    pub failed: BTreeSet<Source>,
+}
+
+impl Deriver<'_> {
+    /// `everything`: also render the charts and Kustomizations that nothing deploys.
+    pub async fn follow(&mut self, group: &mut Group, everything: bool) -> Result<()> {
+        let is_final = |(_, followed): &(&String, &Followed)| {
+            followed.problems().all(|problem| problem.cause == Cause::Unknown)
+        };
+        let known = self.remember(group, |memory| {
+            memory.deployment().filter(is_final).map(|(key, followed)| (key.clone(), followed.clone()))
+        });
+        if let Some((key, followed)) = known {
+            keep(self.job, &key, &followed);
+            return group.take(followed, &self.job.lock.renders);
+        }
+        let roots = group.roots.clone();
+        let mut follower = blocking(move || Follower::new(roots, Reach::Sources, everything)).await?;
+        loop {
+            let (renders, wanted);
+            renders = self.remember(group, |memory| memory.renders());
+            (wanted, follower) = blocking(move || Ok((follower.advance(renders)?, follower))).await?;
+            if wanted.is_empty() {
+                break;
+            }
+            self.supply(group, &mut follower, wanted).await?;
+        }
+        let (followed, renders) = blocking(move || Ok(follower.finish())).await?;
+        group.take(followed, &renders)?;
+        self.lock(group, renders);
+        Ok(())
+    }
+
+    fn remember<T>(&self, group: &Group, ask: impl FnOnce(&Memory<'_>) -> T) -> T {
+        let moves = |source: &Source, entry: &Entry| {
+            entry.is_moved_by(&self.job.options.update) && !self.settled.contains(source)
+        };
+        ask(&Memory { lock: &self.job.lock, plan: self.plan, group, moves: &moves })
+    }
+
+    /// Whether a waiver spares the run a source that the lock does not have.
+    pub fn is_waived(&self, entry: &Entry) -> bool {
+        self.waivers.excuse(&entry.subject()).is_some() && entry.pin(&self.job.lock).is_none()
+    }
+
+    async fn supply(
+        &mut self,
+        group: &Group,
+        follower: &mut Follower,
+        wanted: BTreeMap<Source, Step>,
+    ) -> Result<()> {
+        let (mut lacking, mut entries) = (Vec::new(), Vec::new());
+        for (source, step) in wanted {
+            let origin = group.roots.origin(&step);
+            let each = group.arches.iter().map(|arch| group.entry(&source, self.plan, *arch, origin.clone()));
+            let each = match each.collect::<Result<Vec<_>>>() {
+                Ok(_) if self.failed.contains(&source) => Err(None),
+                Ok(each) if each.iter().all(|entry| self.is_waived(entry)) => {
+                    Err(Some(Error::failed("it is waived")))
+                }
+                each => each.map_err(Some),
+            };
+            let each = match each {
+                Ok(each) => each,
+                Err(why) => {
+                    follower.supply(source, Err(why));
+                    continue;
+                }
+            };
+            let moves = each[0].is_moved_by(&self.job.options.update) && !self.settled.contains(&source);
+            match if moves {
+                None
+            } else {
+                supply::unpack(&each[0], &self.job.view, &self.job.lock, follower.folder()?).await
+            } {
+                Some(content) => follower.supply(source, content.map_err(Some)),
+                None => {
+                    lacking.push(source);
+                    entries.extend(each);
+                }
+            }
+        }
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        let view = supply::fetch(self.job, entries, &follower.folder()?).await?;
+        for source in lacking {
+            let content = match group.any_entry(&source, self.plan) {
+                Some(entry) => supply::unpack(&entry, &view, &self.job.lock, follower.folder()?).await,
+                None => None,
+            };
+            if content.is_some() { &mut self.settled } else { &mut self.failed }.insert(source.clone());
+            follower.supply(source, content.map_or(Err(None), |content| content.map_err(Some)));
+        }
+        Ok(())
+    }
+
+    fn lock(&mut self, group: &Group, mut renders: Renders) {
+        let Some(followed) = &group.followed else { return };
+        let (job, followed) =
+            (&mut *self.job, Followed { scanned: group.origin.is_none(), ..followed.for_lock() });
+        let key = key(job, group, &followed);
+        keep(job, &key, &followed);
+        renders.retain(|key, rendered| job.lock.renders.get(key) != Some(rendered));
+        if !renders.is_empty() {
+            job.repin_now(move |lock| lock.renders.extend(renders.clone()));
+        }
+        // The files alone tell all of the others.
+        let has_sources =
+            followed.needs().any(|need| !need.own) || followed.steps.iter().any(|step| step.render.is_some());
+        let before = job.lock.deployments.get(&key);
+        let suffices = before
+            .is_some_and(|before| *before == followed || (job.options.locked && before.agrees(&followed)));
+        if !(followed.built || (has_sources && !group.is_chart())) {
+            job.expanded.remove(&PinKey::new("deployments", key, None));
+        } else if !suffices {
+            job.repin_now(move |lock| drop(lock.deployments.insert(key.clone(), followed.clone())));
+        }
+    }
+}
+
+/// Spares a deployment and its renders when the pins that nothing asks for are dropped.
+pub fn keep(job: &mut Job, key: &str, followed: &Followed) {
+    let renders = followed.steps.iter().filter_map(|step| step.render.as_ref());
+    job.expanded.extend(renders.map(|render| PinKey::new("renders", render, None)).chain([PinKey::new(
+        "deployments",
+        key,
+        None,
+    )]));
+}
+
+/// The key that a later run on the same manifests replaces: where they are, as seen from the lock.
+fn key(job: &Job, group: &Group, followed: &Followed) -> String {
+    let from = real(parent(&job.options.lock.main));
+    let names = group.roots.all.iter().map(|root| match root {
+        Root::Path(path) => crate::util::paths::relative(&from, &real(path)).display().to_string(),
+        Root::Text { name, .. } => name.clone(),
+        Root::Chart(release, _) => format!("{OF_CHART}{} {}", release.name, followed.inputs.short()),
+    });
+    let names = Vec::from_iter(names);
+    match &names[..] {
+        [only] if group.is_chart() => only.clone(),
+        [only] => format!("at {only}"),
+        all => format!("at {} and others {}", all[0], Digest::of(all.join("\n").as_bytes()).short()),
+    }
+}

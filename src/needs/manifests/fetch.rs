@@ -1,0 +1,244 @@
+//! Adds what manifests and rendered charts use to the plan, so that no one keeps a second list.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use super::derive::{self, Deriver};
+use super::group::{self, Group};
+use super::sources::{self, Entry};
+use crate::check::finding::Subject;
+use crate::check::waive::Waivers;
+use crate::discover::gitops::{self, Root, SourceType};
+use crate::discover::scan::{self, Scan};
+use crate::fetch::job::Job;
+use crate::kinds::image;
+use crate::model::digest::{Checksum, Digest, Mismatch};
+use crate::model::platform::Arch;
+use crate::model::reference::Reference;
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Failure, Fault, first_of};
+use crate::plan::Plan;
+use crate::plan::want::Location;
+use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
+
+/// Returns an error for each manifest that cannot be fetched, render that fails and image that stays unresolved.
+pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
+    let (mut groups, mut errors) = read(job, plan).await?;
+    group::unused_values(&job.options.scan, groups.iter())
+        .iter()
+        .for_each(|warning| job.reporter.warn(warning));
+    keep_scanned(job, plan);
+    if groups.is_empty() {
+        return Ok(errors);
+    }
+    let waivers = Waivers::new(&plan.waivers, &[])?;
+    let mut deriver =
+        Deriver { job, plan, waivers: &waivers, settled: BTreeSet::new(), failed: BTreeSet::new() };
+    let mut entries = Vec::new();
+    for group in groups.iter_mut().filter(|group| group.leads_on()) {
+        deriver.follow(group, false).await?;
+        errors.extend(report_problems(deriver.job, group, &waivers));
+        entries.extend(needed(&mut deriver, group)?);
+    }
+    // Their failures have been recorded.
+    for label in deriver
+        .failed
+        .iter()
+        .filter(|source| source.kind == SourceType::Listed)
+        .map(|source| source.url.clone())
+        .collect::<Vec<_>>()
+    {
+        plan.charts.retain(|want| want.label() != label);
+    }
+    entries.into_iter().for_each(|entry| entry.add_to(plan));
+    plan.merge_equal()?;
+    let ranges = image::fetch::tags::expand(job, plan).await?;
+    job.expanded.extend(ranges);
+
+    let mut by_components = BTreeMap::<_, Vec<(Scan, Vec<Arch>)>>::new();
+    for group in groups {
+        explain_images(job, &group);
+        by_components.entry(group.components).or_default().push((group.scan, group.arches));
+    }
+    // Those of `--manifests` come last, so that they may be names of what the lists have.
+    let of_flag = by_components.remove_entry(&BTreeSet::new());
+    for (components, mut scans) in by_components.into_iter().chain(of_flag) {
+        scans.iter_mut().for_each(|(scan, arches)| leave_out_waived(job, &waivers, scan, arches));
+        let scans = Vec::from_iter(scans.iter().map(|(scan, arches)| (scan, &arches[..])));
+        image::listed::add_all(plan, &scans, &components)?;
+        errors.extend(scans.into_iter().flat_map(|(scan, arches)| take_note(job, scan, arches)));
+    }
+    Ok(errors)
+}
+
+/// Scans the manifests, and gives an error for each that cannot be fetched.
+async fn read(job: &mut Job, plan: &mut Plan) -> Result<(Vec<Group>, Vec<Error>)> {
+    let (mut manifests, mut errors, options) =
+        (Vec::new(), Vec::new(), group::options_for(plan, &job.options.scan));
+    for wants in group::take_entries(plan) {
+        let root = match &wants[0].item {
+            Location::Path(path) => Root::Path(path.clone()),
+            Location::Url(url) => match fetch(job, url, &wants[0].components).await {
+                Ok((digest, bytes)) => {
+                    job.proven.insert((url.name(), digest));
+                    plan.files
+                        .extend(wants.iter().filter_map(|want| want.as_file(Some(Checksum::Sha256(digest)))));
+                    Root::Text { name: url.to_string(), bytes }
+                }
+                Err(failure) => {
+                    errors.push(Error::from(failure).context(url).at(wants[0].origin.clone()));
+                    continue;
+                }
+            },
+        };
+        let options = options.clone();
+        manifests.push(blocking(move || Group::listed(root, &Vec::from_iter(&wants), &options)).await?);
+    }
+    let mut groups = group::arrange(manifests, plan, &options)?;
+    if !job.options.manifests.is_empty() {
+        groups.push(Group::named(&job.options.manifests, &plan.arches, &options)?);
+    }
+    groups.iter().try_for_each(Group::expect_content)?;
+    Ok((groups, errors))
+}
+
+/// A run without `--manifests` cannot tell whether what only that flag led to is stale.
+fn keep_scanned(job: &mut Job, plan: &Plan) {
+    let scanned = job
+        .lock
+        .deployments
+        .iter()
+        .filter(|(_, followed)| followed.scanned && job.options.manifests.is_empty());
+    for (key, followed) in Vec::from_iter(scanned.map(|(key, followed)| (key.clone(), followed.clone()))) {
+        derive::keep(job, &key, &followed);
+        job.expanded.extend(crate::kinds::pin_keys(&sources::plan_of(&followed, &plan.arches)));
+    }
+}
+
+/// Warns of what cannot be followed. Returns the failures: a render's, and any of a chart that is listed to be rendered.
+fn report_problems(job: &Job, group: &Group, waivers: &Waivers) -> Vec<Error> {
+    let mut errors = Vec::new();
+    for (step, problem) in group.problems() {
+        let subject = group.subject_of(step, problem, None);
+        let error = problem.error().context(&subject.name).at(group.roots.origin(step));
+        match waivers.excuse(&subject) {
+            Some(why) => job.reporter.note(&format!("waived: {error}: {why}")),
+            None if problem.cause == gitops::Cause::Failed || subject.kind == "chart" => errors.push(error),
+            None => job.reporter.warn(&format!("{error}; {}", problem.error().hint.unwrap_or_default())),
+        }
+    }
+    errors
+}
+
+/// The entries of a group's sources that are still to be fetched. It also notes why each is needed.
+fn needed(deriver: &mut Deriver<'_>, group: &Group) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (step, need, entry) in group.entries(deriver.plan)? {
+        let reasons = deriver.job.reasons.entry(entry.label()).or_default();
+        reasons.chains.insert(step.chain.clone());
+        match need.declared.as_ref().and_then(|declared| sources::pointer(&need.source, declared)) {
+            Some(pointer) => reasons.pointers.insert(pointer),
+            None => {
+                reasons.fixed.insert(format!("{} in {}", need.source.url, group.subject(step, None).name))
+            }
+        };
+        if !need.own && !deriver.failed.contains(&need.source) && !deriver.is_waived(&entry) {
+            entries.push(entry);
+        }
+    }
+    Ok(entries)
+}
+
+fn explain_images(job: &mut Job, group: &Group) {
+    for step in group.steps().iter().filter(|step| !step.chain.is_empty()) {
+        let rendered = step
+            .render
+            .iter()
+            .filter_map(|key| job.lock.renders.get(key))
+            .flat_map(|rendered| &rendered.images);
+        for image in
+            step.images.iter().chain(rendered).filter_map(|found| found.text.parse::<Reference>().ok())
+        {
+            job.reasons.entry(image.name()).or_default().chains.insert(step.chain.clone());
+        }
+    }
+}
+
+/// A waiver spares the run an image, unless the lock shows that its repository has been wanted and had.
+fn leave_out_waived(job: &Job, waivers: &Waivers, scan: &mut Scan, arches: &[Arch]) {
+    let mut said = BTreeSet::new();
+    for used in scan.uses.iter_mut().filter(|used| !used.optional) {
+        let is_pinned = |arch: Arch| {
+            let repo = used.image.repo();
+            let alike = job.lock.images.range(repo.clone()..).take_while(|(name, _)| name.starts_with(&repo));
+            alike
+                .into_iter()
+                .any(|(name, pins)| name[repo.len()..].starts_with([':', '@']) && pins.covers(arch))
+        };
+        let excuse = |arch: Arch| {
+            waivers
+                .excuse(&Subject::new("image", &used.image, arch, &used.origin))
+                .filter(|_| !is_pinned(arch))
+        };
+        let waived = Vec::from_iter(
+            arches
+                .iter()
+                .filter(|arch| used.runs_on(**arch))
+                .filter_map(|arch| Some((*arch, excuse(*arch)?))),
+        );
+        if !waived.is_empty() {
+            let stays = |arch: &Arch| used.runs_on(*arch) && waived.iter().all(|(other, _)| other != arch);
+            used.arches = Some(Arch::ALL.into_iter().filter(stays).collect());
+            said.extend(
+                waived
+                    .into_iter()
+                    .map(|(arch, why)| format!("waived, and left out: {} for {arch}: {why}", used.image)),
+            );
+        }
+    }
+    said.iter().for_each(|line| job.reporter.warn(line));
+    scan.unresolved
+        .retain(|image| waivers.excuse(&Subject::new("image", &image.text, None, &image.origin)).is_none());
+}
+
+/// Passes on a scan's remarks and commands, and returns an error for each unresolved image.
+fn take_note(job: &mut Job, scan: &Scan, arches: &[Arch]) -> Vec<Error> {
+    scan.remarks().iter().for_each(|remark| job.reporter.warn(remark));
+    for used in &scan.uses {
+        for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
+            job.commands.entry((used.image.name(), arch)).or_default().extend(used.commands.iter().cloned());
+        }
+    }
+    scan.unresolved.iter().map(|image| image.error()).collect()
+}
+
+async fn fetch(job: &Job, url: &HttpUrl, components: &BTreeSet<String>) -> Result<(Digest, Bytes), Failure> {
+    let updating = job.options.update.covers("file", components, &[&url.to_string(), &url.basename()]);
+    let pin = job.lock.files.get(&url.name()).and_then(|pin| pin.digest.digest()).filter(|_| !updating);
+    match pin {
+        Some(pin) if let Ok(held) = job.read(move |store| store.read_blob(&pin, scan::MAX_SIZE)).await => {
+            return Ok((pin, held));
+        }
+        Some(_) => {}
+        None => job.may_pin()?,
+    }
+    let get = async |source: &HttpUrl| {
+        let bytes = job.client.get(source, scan::MAX_SIZE).await?;
+        match (pin, blocking(move || Ok((Digest::of(&bytes), bytes))).await.map_err(Fault::local)?) {
+            (Some(pin), (found, _)) if pin != found => Err(Fault::said(
+                Cause::WrongBytes(None),
+                format!("wrong bytes: {}", Mismatch::new(pin, found)),
+            )
+            .hint("if the new content is right, run with --update")),
+            (_, read) => Ok(read),
+        }
+    };
+    let (_, (digest, bytes)) = first_of(&job.mirrors.for_url(url), get).await?;
+    if let Some(writer) = job.writer.clone() {
+        let content = bytes.clone();
+        job.count(digest, blocking(move || writer.put(&content[..], None)).await?.1);
+    }
+    Ok((digest, bytes))
+}

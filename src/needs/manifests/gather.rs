@@ -1,0 +1,162 @@
+//! Works out what is needed, and checks the manifests against the lists on the way.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use super::group::{self, Group};
+use super::read::{self, Inputs};
+use super::unlisted;
+use crate::check::compare::Homes;
+use crate::check::finding::{Reason, Subject};
+use crate::check::needs::Needs;
+use crate::check::pulls::{Pulls, add_scans};
+use crate::check::report::Report;
+use crate::check::stored::accepted;
+use crate::discover::gitops::Cause;
+use crate::discover::scan;
+use crate::kinds;
+use crate::lock::document::Lock;
+use crate::model::platform::Arch;
+use crate::plan::list::{List, Lists};
+use crate::plan::mirrors::Mirrors;
+use crate::plan::want::Selection;
+use crate::store::View;
+use crate::util::error::Result;
+
+/// What lists need, as far as a store and a lock can tell. It asks no source, and checks no list.
+pub async fn gather_stored(
+    lists: &Lists,
+    selection: &Selection,
+    mirrors: &Mirrors,
+    view: &View,
+    lock: Lock,
+) -> Result<Needs> {
+    let inputs = Inputs {
+        lists: Some(lists),
+        selection,
+        mirrors,
+        manifests: &[],
+        scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
+        upstream: None,
+        view: Some(view),
+        registry: None,
+        needs_only: true,
+    };
+    gather(&inputs, lock, &mut Report::default()).await
+}
+
+/// Also compares the architectures' lists.
+pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Result<Needs> {
+    let (none, chosen) = (Lists::default(), inputs.selection);
+    let lists = inputs.lists.unwrap_or(&none);
+    let all: BTreeSet<Arch> =
+        lists.architectures()?.into_iter().chain(chosen.arches.iter().copied()).collect();
+    let mut plan = lists.plan(&Selection { arches: Vec::from_iter(all), ..chosen.clone() })?;
+    plan.mirrors.prepend(inputs.mirrors.clone());
+    let shown = Vec::from_iter(
+        plan.arches.iter().copied().filter(|arch| chosen.arches.is_empty() || chosen.arches.contains(arch)),
+    );
+
+    let deployed = plan.manifests.iter().flat_map(|want| want.components.clone()).collect();
+    let (mut groups, whole) = inputs.read_all(&mut plan, &lock, report).await?;
+    let is_known = |group: &Group| {
+        group.scan.unresolved.is_empty()
+            && group.problems().all(|(_, problem)| problem.cause == Cause::Unknown)
+    };
+    let deployed_known = whole && groups.iter().all(is_known);
+    let mut scans = Vec::from_iter(groups.iter().map(|group| (group.scan.clone(), group.arches.clone())));
+    let homes = inputs.lists.filter(|_| !inputs.needs_only).map(Homes::of);
+    if let Some(homes) = &homes {
+        report.checked.against.push("lists");
+        report.plain_lists =
+            lists.sources.iter().all(|s| s.file.ends_with(".txt") || s.file.ends_with(".list"));
+        // `tags:` are compared as they are written, whatever the lock chose.
+        let mut compared = Cow::Borrowed(&plan);
+        if !scans.is_empty() {
+            add_scans(compared.to_mut(), &scans)?;
+        }
+        kinds::ALL.iter().for_each(|kind| kind.compare(&compared, &shown, homes, report));
+    } else {
+        report.not_checked("the lists (-r)");
+    }
+    for (origin, message) in &lists.warnings {
+        report.warn(&Subject::new("list", &origin.file, None, origin), "not-carried-over", message);
+    }
+
+    let mut ranges = lock.expand_tags(&mut plan)?;
+    add_scans(&mut plan, &scans)?;
+    if !inputs.manifests.is_empty() {
+        let mut group =
+            Group::named(inputs.manifests, &plan.arches, &group::options_for(&plan, inputs.scan))?;
+        group.expect_content()?;
+        read::recall(&mut group, &plan, &lock)?;
+        scans.push((group.scan.clone(), group.arches.clone()));
+        groups.push(group);
+    } else if groups.iter().all(Group::is_chart) {
+        report.not_checked("the images that manifests use (--manifests)");
+    }
+    unlisted::check(&scans, &plan, &ranges, &lock, homes.as_ref(), report);
+    for group in &groups {
+        unlisted::own_refs(group, &plan, &lock, report)?;
+        for ((step, problem), arch) in
+            group.problems().flat_map(|one| group.arches.iter().map(move |arch| (one, *arch)))
+        {
+            report.fail(&group.subject_of(step, problem, Some(arch)), Reason::Unresolved.of(problem.error()));
+        }
+    }
+    if let Some(group) = groups.last().filter(|group| group.origin.is_none() && group.followed.is_some()) {
+        if homes.is_some() {
+            unlisted::sources(group, &plan, &lock, report)?;
+        }
+        read::add_sources(group, &mut plan)?;
+        plan.merge_equal()?;
+        ranges.extend(lock.expand_tags(&mut plan)?);
+    }
+    if let Some(warning) = group::unused_values(inputs.scan, groups.iter())
+        .filter(|_| plan.charts.iter().all(unlisted::is_rendered))
+    {
+        report.warn(
+            &Subject { kind: "manifest", name: "--values".into(), arch: None, found_in: Vec::new() },
+            "unused-values",
+            warning,
+        );
+    }
+
+    plan.narrow(&shown);
+
+    scans.iter_mut().for_each(|(_, arches)| arches.retain(|arch| shown.contains(arch)));
+    let pulls = Pulls::add(&mut plan, scans)?;
+    let ranges = ranges.into_iter().filter(|want| shown.contains(&want.arch)).collect();
+    let needs =
+        Needs { plan, has_lists: inputs.lists.is_some(), lock, pulls, ranges, deployed, deployed_known };
+
+    if !inputs.needs_only {
+        warn_of_acceptances(&needs, report);
+        unlisted::charts(&needs, inputs.view, inputs.scan, report);
+    }
+    if inputs.view.is_none()
+        && needs.plan.images.iter().any(|want| want.referrers || want.verify_key.is_some())
+    {
+        report.not_checked("that the images' signatures and other referrers are mirrored (--store)");
+    }
+    Ok(needs)
+}
+
+fn warn_of_acceptances(Needs { plan, lock, .. }: &Needs, report: &mut Report) {
+    for want in &plan.images {
+        for mismatch in lock.image_pin(want).iter().flat_map(|pin| &pin.accepted) {
+            accepted(
+                &Subject::new("image", want.reference.name(), want.arch, &want.origin),
+                mismatch,
+                report,
+            );
+        }
+    }
+    for want in &plan.files {
+        if let Some(mismatch) =
+            kinds::file::pin::standing(&lock.files, &lock.sources, want).and_then(|pin| pin.accepted)
+        {
+            accepted(&kinds::file::answer::subject(want), &mismatch, report);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Manifests that are read together, or one render of a listed chart, with what they are known to use.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use crate::check::finding::Subject;
+use crate::discover::gitops::{Cause, Followed, Follower, Problem, Reach, Renders, Root, Roots, Step};
+use crate::discover::scan::{Options, Scan};
+use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::plan::want::{Location, Want};
+use crate::util::error::{Origin, Result};
+
+#[derive(Clone)]
+pub struct Group {
+    pub roots: Roots,
+    pub scan: Scan,
+    /// Set once it has been followed.
+    pub followed: Option<Followed>,
+    pub arches: Vec<Arch>,
+    /// None for `--manifests`.
+    pub components: BTreeSet<String>,
+    /// The architectures that an `arch:` leaves.
+    pub only: Option<BTreeSet<Arch>>,
+    /// Where it is listed.
+    pub origin: Option<Origin>,
+}
+
+impl Group {
+    /// Those that a flag names.
+    pub fn named(paths: &[PathBuf], arches: &[Arch], options: &Options) -> Result<Self> {
+        let roots =
+            Roots::new(paths.iter().map(|path| Root::named(path)).collect::<Result<_>>()?, options.clone());
+        let (components, only, origin, followed) = Default::default();
+        Ok(Self { scan: roots.scan()?, roots, followed, arches: arches.to_vec(), components, only, origin })
+    }
+
+    /// `wants` are one entry's, one for each architecture.
+    pub fn listed<T>(root: Root, wants: &[&Want<T>], options: &Options) -> Result<Self> {
+        let (roots, origin) = (Roots::new(vec![root], options.clone()), wants[0].origin.clone());
+        Ok(Self {
+            scan: roots.scan().map_err(|error| error.at(origin.clone()))?,
+            roots,
+            followed: None,
+            arches: wants.iter().map(|want| want.arch).collect(),
+            components: wants[0].components.clone(),
+            only: wants.iter().try_fold(BTreeSet::new(), |all, want| Some(&all | want.only.as_ref()?)),
+            origin: Some(origin),
+        })
+    }
+
+    pub fn is_chart(&self) -> bool {
+        matches!(self.roots.all[..], [Root::Chart(..)])
+    }
+
+    /// Whether a scan does not tell all that it needs.
+    pub fn leads_on(&self) -> bool {
+        self.scan.deploys || self.is_chart()
+    }
+
+    /// Fails if it has neither an image nor anything that may lead to one.
+    pub fn expect_content(&self) -> Result<()> {
+        let checked = if self.leads_on() { Ok(()) } else { self.scan.expect_images() };
+        checked.map_err(|error| self.origin.iter().fold(error, |error, origin| error.at(origin.clone())))
+    }
+
+    /// Follows it as far as that goes without any source.
+    pub fn follow_here(&mut self, reach: Reach, renders: Renders) -> Result<()> {
+        let mut follower = Follower::new(self.roots.clone(), reach, false)?;
+        follower.advance(renders)?;
+        let (followed, renders) = follower.finish();
+        self.take(followed, &renders)
+    }
+
+    /// Puts what following found in the place of what the scan saw.
+    pub fn take(&mut self, mut followed: Followed, renders: &Renders) -> Result<()> {
+        followed.replaces = Vec::from_iter(self.roots.apply(&followed, renders, &mut self.scan)?);
+        self.followed = Some(followed);
+        Ok(())
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        self.followed.as_ref().map_or(&[], |followed| &followed.steps)
+    }
+
+    /// Each problem with its step.
+    pub fn problems(&self) -> impl Iterator<Item = (&Step, &Problem)> {
+        self.steps().iter().flat_map(|step| step.problems.iter().map(move |problem| (step, problem)))
+    }
+
+    /// What a problem is about. A render has a name of its own, so that a waiver of what a resource
+    /// hides does not also let it pass when its values have changed.
+    pub fn subject_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Subject {
+        let mut subject = self.subject(step, arch);
+        if problem.cause != Cause::Unknown && subject.kind != "chart" {
+            subject.name.insert_str(0, "render of ");
+        }
+        subject
+    }
+
+    pub fn subject(&self, step: &Step, arch: Option<Arch>) -> Subject {
+        let origin = self.roots.origin(step);
+        let name = if step.chain.is_empty() { &origin.file } else { step.name() };
+        Subject::new(
+            if self.is_chart() && step.chain.len() == 1 { "chart" } else { "manifest" },
+            name,
+            arch,
+            &origin,
+        )
+    }
+}
+
+/// `options`, with the lists' version of Kubernetes unless they have one.
+pub fn options_for(plan: &Plan, options: &Options) -> Options {
+    Options { kube_version: options.kube_version.clone().or(plan.kubernetes.clone()), ..options.clone() }
+}
+
+/// Takes the entries of `manifests:` out of a plan, each with its wants.
+pub fn take_entries(plan: &mut Plan) -> Vec<Vec<Want<Location>>> {
+    std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item).map(<[_]>::to_vec).collect()
+}
+
+/// Joins the manifests of each component that has anything to follow, and adds the charts to render.
+pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<Vec<Group>> {
+    let leading =
+        BTreeSet::from_iter(manifests.iter().filter(|one| one.leads_on()).map(|one| one.components.clone()));
+    let (joining, mut groups): (Vec<_>, Vec<_>) =
+        manifests.into_iter().partition(|one| leading.contains(&one.components));
+    // Each architecture is looked at by itself, so that a run for one finds what a run for all has locked.
+    let mut by_members = BTreeMap::<Vec<usize>, Vec<Arch>>::new();
+    for (components, arch) in
+        leading.iter().flat_map(|components| plan.arches.iter().map(move |arch| (components, *arch)))
+    {
+        let members = (0..joining.len())
+            .filter(|at| joining[*at].components == *components && joining[*at].arches.contains(&arch));
+        by_members.entry(members.collect()).or_default().push(arch);
+    }
+    for (members, arches) in by_members {
+        let mut members = members.into_iter().map(|at| joining[at].clone());
+        let Some(mut group) = members.next() else { continue };
+        for other in members {
+            group.roots = Roots::new([group.roots.all, other.roots.all].concat(), options.clone());
+            group.scan.absorb(other.scan);
+            group.only = group.only.zip(other.only).map(|(first, second)| &first | &second);
+        }
+        groups.push(Group { arches, ..group });
+    }
+    for wants in plan.charts.chunk_by(|a, b| a.label() == b.label()) {
+        let mut done = Vec::new();
+        for render in wants.iter().flat_map(|want| &want.renders) {
+            if !done.contains(&render) {
+                let root = Root::Chart(Box::new(render.of_label(wants[0].label())), render.origin.clone());
+                groups.push(Group::listed(
+                    root,
+                    &Vec::from_iter(wants.iter().filter(|want| want.renders.contains(render))),
+                    options,
+                )?);
+                done.push(render);
+            }
+        }
+    }
+    Ok(groups)
+}
+
+/// A warning, if `--values` was given and no scan has met a chart.
+pub fn unused_values<'a>(options: &Options, mut groups: impl Iterator<Item = &'a Group>) -> Option<String> {
+    (!options.values.is_empty() && groups.all(|group| group.scan.unrendered().is_none())).then(|| {
+        "--values meets no chart: it is only for charts among the manifests; a listed chart takes `values:`".to_owned()
+    })
+}

@@ -1,0 +1,78 @@
+//! Which of a lock's renders and deployments still hold.
+
+use super::group::Group;
+use super::sources::Entry;
+use crate::discover::gitops::{Followed, Need, Rendered, Renders, Source};
+use crate::lock::document::Lock;
+use crate::lock::pins::NamedPin;
+use crate::plan::Plan;
+
+/// What the key of a listed chart's deployment starts with.
+pub const OF_CHART: &str = "chart ";
+
+impl NamedPin for Rendered {
+    fn agrees(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+impl NamedPin for Followed {
+    /// They need the same, whatever files and lines say so.
+    fn agrees(&self, other: &Self) -> bool {
+        let gist = |followed: &Self| {
+            let steps = followed.steps.iter();
+            let images = steps.clone().flat_map(|step| &step.images).map(|found| found.text.clone());
+            let needs = followed.needs().map(|need| format!("{} {:?}", need.source, need.pin));
+            let problems = followed.problems().map(|problem| problem.message.clone());
+            std::collections::BTreeSet::from_iter(
+                images.chain(needs).chain(problems).chain(steps.filter_map(|step| step.render.clone())),
+            )
+        };
+        gist(self) == gist(other)
+    }
+}
+
+/// A lock, as one group sees it.
+pub struct Memory<'a> {
+    pub lock: &'a Lock,
+    pub plan: &'a Plan,
+    pub group: &'a Group,
+    /// Whether this run may yet move a source's pin.
+    pub moves: &'a dyn Fn(&Source, &Entry) -> bool,
+}
+
+impl<'a> Memory<'a> {
+    fn holds(&self, need: &Need) -> bool {
+        let stands = |entry: Entry| !(self.moves)(&need.source, &entry) && entry.pin(self.lock) == need.pin;
+        need.pin.is_none() || self.group.any_entry(&need.source, self.plan).is_some_and(stands)
+    }
+
+    pub fn renders(&self) -> Renders {
+        let standing = self
+            .lock
+            .renders
+            .iter()
+            .filter(|(_, rendered)| rendered.needs.iter().all(|need| self.holds(need)));
+        standing.map(|(key, rendered)| (key.clone(), rendered.clone())).collect()
+    }
+
+    /// What the group's files led to, with its key, if neither they nor their sources have changed since.
+    pub fn deployment(&self) -> Option<(&'a String, &'a Followed)> {
+        let mut alike = self
+            .lock
+            .deployments
+            .iter()
+            .filter(|(key, _)| key.starts_with(OF_CHART) == self.group.is_chart());
+        alike.find(|(_, followed)| {
+            let mut renders = followed.steps.iter().filter_map(|step| step.render.as_ref());
+            followed.needs().all(|need| self.holds(need))
+                && renders.all(|key| {
+                    self.lock
+                        .renders
+                        .get(key)
+                        .is_some_and(|rendered| rendered.needs.iter().all(|need| self.holds(need)))
+                })
+                && self.group.roots.gave(followed)
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads the manifests that components name, for a run that fetches nothing.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use super::group::{self, Group};
+use super::locked::Memory;
+use crate::check::finding::{Problem, Reason, Subject};
+use crate::check::remote::Registry;
+use crate::check::report::Report;
+use crate::discover::gitops::{Reach, Root};
+use crate::discover::scan::MAX_SIZE;
+use crate::lock::document::Lock;
+use crate::model::digest::{Digest, Mismatch};
+use crate::model::url::HttpUrl;
+use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::list::Lists;
+use crate::plan::mirrors::Mirrors;
+use crate::plan::want::{Location, Selection, Want};
+use crate::store::View;
+use crate::util::error::Result;
+
+/// What to work the needs out from.
+pub struct Inputs<'a> {
+    /// `None`: only the manifests' images are needed.
+    pub lists: Option<&'a Lists>,
+    pub selection: &'a Selection,
+    /// Those of the flags, to try before the lists' own.
+    pub mirrors: &'a Mirrors,
+    pub manifests: &'a [PathBuf],
+    pub scan: &'a crate::discover::scan::Options,
+    /// Where a manifest at a URL can be had. `download` stores it as a file, so it crosses the gap too.
+    pub upstream: Option<&'a Client>,
+    pub view: Option<&'a View>,
+    pub registry: Option<&'a Registry<'a>>,
+    /// Only work out what is needed: check no list, and take an unreadable manifest for unknown.
+    pub needs_only: bool,
+}
+
+impl Inputs<'_> {
+    /// Takes the manifests out of `plan`, and puts their sources in. Also says whether each could be read.
+    pub async fn read_all(
+        &self,
+        plan: &mut Plan,
+        lock: &Lock,
+        report: &mut Report,
+    ) -> Result<(Vec<Group>, bool)> {
+        let (mut manifests, entries, options) =
+            (Vec::new(), group::take_entries(plan), group::options_for(plan, self.scan));
+        for wants in &entries {
+            plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
+            if let Some(root) = self.root(&wants[0], &plan.mirrors, lock, report).await {
+                manifests.extend(self.unless_unreadable(Group::listed(
+                    root,
+                    &Vec::from_iter(wants),
+                    &options,
+                ))?);
+            }
+        }
+        let mut whole = manifests.len() == entries.len();
+        let mut groups = group::arrange(manifests, plan, &options)?;
+        for group in &mut groups {
+            whole &= self.unless_unreadable(group.expect_content())?.is_some();
+            recall(group, plan, lock)?;
+            // An `arch:` that leaves a manifest out leaves its images out.
+            for (used, meant) in group.scan.uses.iter_mut().zip(group.only.iter().cycle()) {
+                used.arches = Some(used.arches.as_ref().map_or_else(|| meant.clone(), |own| own & meant));
+            }
+            add_sources(group, plan)?;
+        }
+        plan.merge_equal()?;
+        Ok((groups, whole))
+    }
+
+    fn unless_unreadable<T>(&self, read: Result<T>) -> Result<Option<T>> {
+        if self.needs_only { Ok(read.ok()) } else { read.map(Some) }
+    }
+
+    /// `None`: it cannot be had, and the report says so.
+    async fn root(
+        &self,
+        want: &Want<Location>,
+        mirrors: &Mirrors,
+        lock: &Lock,
+        report: &mut Report,
+    ) -> Option<Root> {
+        let subject = Subject::new("manifest", &want.item, None, &want.origin);
+        let url = match &want.item {
+            Location::Path(path) => return Some(Root::Path(path.clone())),
+            Location::Url(url) => url,
+        };
+        match self.fetch(url, mirrors, lock).await {
+            Ok(Some(bytes)) => return Some(Root::Text { name: url.to_string(), bytes }),
+            Ok(None) => {
+                report.warn(&subject, "not-checked", format!("not checked: the images that {url} uses"));
+                report.not_checked(format!("the images that {url} uses"));
+            }
+            Err(problem) => report.fail(&subject, problem),
+        }
+        None
+    }
+
+    /// Asks only a place that the run checks anyway. The file's own check says if a mirror lacks it.
+    async fn fetch(&self, url: &HttpUrl, mirrors: &Mirrors, lock: &Lock) -> Result<Option<Bytes>, Problem> {
+        let name = url.name();
+        if let Some(client) = self.upstream {
+            let found = client.get_first(&mirrors.for_url(url), MAX_SIZE).await;
+            let bytes = found.map_err(|failure| Reason::NotUpstream.of(failure))?;
+            return match (lock.files.get(&name).and_then(|pin| pin.digest.digest()), Digest::of(&bytes)) {
+                (Some(pin), found) if pin != found => {
+                    let problem = Reason::DigestMismatch.because(Mismatch::new(pin, found).to_string());
+                    Err(problem.hint("if the new content is right, run `stowage lock --update`"))
+                }
+                _ => Ok(Some(bytes)),
+            };
+        }
+        let stored = self.view.and_then(|view| {
+            view.store.read_blob(&crate::kinds::file::answer::lookup(view, &name)?.digest(), MAX_SIZE).ok()
+        });
+        Ok(match (stored, self.registry) {
+            (None, Some(registry)) => crate::kinds::file::ask::read(registry, url, MAX_SIZE).await,
+            (stored, _) => stored,
+        })
+    }
+}
+
+/// Works out what a group leads to from the lock and its own files. It fetches nothing, and runs no Helm.
+pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
+    if !group.leads_on() {
+        return Ok(());
+    }
+    let memory = Memory { lock, plan, group, moves: &|_, _| false };
+    match memory.deployment() {
+        Some((_, followed)) => group.take(followed.clone(), &lock.renders),
+        None => group.follow_here(Reach::Kustomize, memory.renders()),
+    }
+}
+
+pub fn add_sources(group: &Group, plan: &mut Plan) -> Result<()> {
+    let entries = group.entries(plan)?.into_iter().filter(|(_, need, _)| !need.own);
+    entries.for_each(|(.., entry)| entry.add_to(plan));
+    Ok(())
+}

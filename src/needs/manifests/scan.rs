@@ -1,0 +1,82 @@
+//! What some manifests need, with no list and no lock.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::derive::Deriver;
+use super::group::{self, Group};
+use crate::check::waive::Waivers;
+use crate::discover::gitops::{Reach, Renders, Source, SourceType};
+use crate::discover::scan::{Options, Scan, Unresolved};
+use crate::fetch::job::Job;
+use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::util::error::{Origin, Result};
+
+pub struct Scanned {
+    pub scan: Scan,
+    pub sources: Sources,
+    /// What could not be followed.
+    pub unfollowed: Vec<Unresolved>,
+    pub warning: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Sources {
+    charts: Vec<Needed>,
+    artifacts: Vec<Needed>,
+    git: Vec<Needed>,
+    files: Vec<Needed>,
+}
+
+#[derive(Serialize)]
+struct Needed {
+    url: String,
+    version: Option<String>,
+    found_in: BTreeSet<Origin>,
+}
+
+/// With a `job` that fetches their sources, it also renders them.
+pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -> Result<Scanned> {
+    let mut group = Group::named(paths, &[Arch::Amd64], options)?;
+    let warning = group::unused_values(options, [&group].into_iter());
+    match job {
+        Some(job) => {
+            let (plan, waivers) = (Plan::default(), Waivers::new(&[], &[])?);
+            Deriver {
+                job,
+                plan: &plan,
+                waivers: &waivers,
+                settled: BTreeSet::new(),
+                failed: BTreeSet::new(),
+            }
+            .follow(&mut group, true)
+            .await?;
+        }
+        None if group.leads_on() => group.follow_here(Reach::Files, Renders::new())?,
+        None => {}
+    }
+    let unfollowed = Vec::from_iter(group.problems().map(|(step, problem)| {
+        let (name, error) = (group.subject(step, None).name, problem.error());
+        let (message, hint) = (format!("{name}: {}", error.message), error.hint.unwrap_or_default());
+        Unresolved { origin: group.roots.origin(step), text: name, message, hint }
+    }));
+    if unfollowed.is_empty() {
+        group.expect_content()?;
+    }
+    let needed = |source: &Source| {
+        let steps = group.steps().iter().filter(|step| step.needs.iter().any(|need| need.source == *source));
+        Needed {
+            url: source.url.clone(),
+            version: source.version.clone(),
+            found_in: steps.map(|step| group.roots.origin(step)).collect(),
+        }
+    };
+    let [charts, artifacts, git, files] =
+        [SourceType::Chart, SourceType::Artifact, SourceType::Git, SourceType::File].map(|kind| {
+            group.sources().into_iter().filter(|source| source.kind == kind).map(needed).collect()
+        });
+    Ok(Scanned { sources: Sources { charts, artifacts, git, files }, unfollowed, warning, scan: group.scan })
+}

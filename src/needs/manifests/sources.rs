@@ -1,0 +1,277 @@
+//! The entry that each source of a deployment stands for.
+
+use std::collections::BTreeSet;
+
+use super::group::Group;
+use crate::check::finding::Subject;
+use crate::discover::gitops::{Declared, Followed, Need, Source, SourceType, Step};
+use crate::kinds::chart::entry::Chart;
+use crate::kinds::file::entry::File;
+use crate::kinds::git::entry::GitRef;
+use crate::kinds::image::entry::Image;
+use crate::kinds::image::pin::tags_key;
+use crate::kinds::image::schema::Tags;
+use crate::kinds::{chart, file, git};
+use crate::lock::document::Lock;
+use crate::lock::update::Update;
+use crate::model::platform::Arch;
+use crate::model::reference::host_segment;
+use crate::plan::Plan;
+use crate::plan::reasons::Pointer;
+use crate::plan::want::Want;
+use crate::store::names::file_path;
+use crate::util::error::{Error, Origin, Result};
+
+pub enum Entry {
+    Chart(Want<Chart>),
+    Image(Want<Image>),
+    Git(Want<GitRef>),
+    File(Want<File>),
+}
+
+impl Entry {
+    /// What the lists say of the same thing counts, such as its checksum and alternates.
+    pub fn of(source: &Source, plan: &Plan, like: Want<()>) -> Result<Self> {
+        fn want<T: Clone>(
+            item: T,
+            listed: &[Want<T>],
+            name: impl Fn(&T) -> String,
+            like: Want<()>,
+        ) -> Want<T> {
+            let (own, Want { arch, components, origin, only, .. }) = (name(&item), like);
+            let item = listed
+                .iter()
+                .find(|want| want.arch == arch && name(want) == own)
+                .map_or(item, |want| want.item.clone());
+            Want { item, arch, components, origin, only }
+        }
+        let Source { kind, url, version, filter, signed } = source;
+        Ok(match kind {
+            SourceType::Listed => {
+                let listed = plan.charts.iter().find(|want| want.arch == like.arch && want.label() == *url);
+                Self::Chart(
+                    listed.cloned().ok_or_else(|| Error::failed(format!("the chart {url} is not listed")))?,
+                )
+            }
+            SourceType::Chart => {
+                let (repository, name) = source.split();
+                Self::Chart(want(
+                    Chart::in_repository(repository, name, version.clone())?,
+                    &plan.charts,
+                    Chart::label,
+                    like,
+                ))
+            }
+            SourceType::Artifact => {
+                let tags = version.clone().map(|range| Tags {
+                    semver: Some(range),
+                    regex: filter.clone(),
+                    latest: Some(1),
+                });
+                let mut image = Image { tags, ..Image::new(url.parse()?) };
+                image.typed = if version.is_some() { image.reference.repo() } else { image.typed };
+                let mut want = want(
+                    image,
+                    &plan.images,
+                    |image| tags_key(image).unwrap_or_else(|| image.reference.name()),
+                    like,
+                );
+                want.item.referrers |= signed;
+                want.item.keep_digest |= signed;
+                Self::Image(want)
+            }
+            SourceType::Git => Self::Git(want(
+                GitRef::new(url, version.as_deref().unwrap_or_default())?,
+                &plan.git,
+                GitRef::label,
+                like,
+            )),
+            SourceType::File => {
+                Self::File(want(File::new(url.parse()?), &plan.files, |file| file.url.name(), like))
+            }
+        })
+    }
+
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Chart(want) => chart::answer::subject(want),
+            Self::Image(want) => Subject::new("image", self.label(), want.arch, &want.origin),
+            Self::Git(want) => git::answer::subject(want),
+            Self::File(want) => file::answer::subject(want),
+        }
+    }
+
+    /// What [`crate::fetch::job::Job::explain`] knows it by.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Chart(want) => want.label(),
+            Self::Image(want) if want.tags.is_some() => want.reference.repo(),
+            Self::Image(want) => want.reference.name(),
+            Self::Git(want) => want.repo(),
+            Self::File(want) => want.url.name(),
+        }
+    }
+
+    /// The plan is to be merged after it.
+    pub fn add_to(self, plan: &mut Plan) {
+        match self {
+            Self::Chart(want) => plan.charts.push(want),
+            Self::Image(want) => plan.images.push(want),
+            Self::Git(want) => plan.git.push(want),
+            Self::File(want) => plan.files.push(want),
+        }
+    }
+
+    pub fn is_moved_by(&self, update: &Update) -> bool {
+        match self {
+            Self::Chart(want) => want.is_moved_by(update),
+            Self::Image(want) => want.is_moved_by(update),
+            Self::Git(want) => want.is_moved_by(update),
+            Self::File(want) => {
+                update.covers("file", &want.components, &[&want.url.to_string(), &want.url.basename()])
+            }
+        }
+    }
+
+    /// What the lock says that it is.
+    pub fn pin(&self, lock: &Lock) -> Option<String> {
+        Some(match self {
+            Self::Chart(want) => chart::pin::standing(&lock.charts, &lock.sources, want)?.digest.to_string(),
+            Self::Image(want) => lock.image_pin(&chosen(want, lock)?)?.digest.to_string(),
+            Self::Git(want) => git::answer::standing(lock, want).ok()??.commit.to_string(),
+            Self::File(want) => file::pin::standing(&lock.files, &lock.sources, want)?.digest.to_string(),
+        })
+    }
+
+    /// Whether the lists bring it, so that it is there without `--manifests`.
+    pub fn is_in(&self, plan: &Plan, lock: &Lock) -> bool {
+        let has_chart = |path: &str, asked: Option<&str>, arch: Arch| {
+            plan.charts.iter().filter(|listed| listed.arch == arch && listed.path() == path).any(|listed| {
+                let pinned =
+                    chart::pin::standing(&lock.charts, &lock.sources, listed).map(|pin| &pin.version);
+                let version = pinned.or(listed.version.as_ref());
+                listed.version.as_deref() == asked
+                    || version.is_some_and(|version| chart::helm::satisfies(version, asked.unwrap_or("*")))
+            })
+        };
+        let has_image = |repo: &str, asked: Option<&str>, arch: Arch| {
+            let fits = |listed: &Want<Image>| {
+                listed.reference.tag.as_ref().is_some_and(|tag| {
+                    asked == Some(tag)
+                        || crate::model::versions::Range::parse(asked.unwrap_or("*"))
+                            .is_ok_and(|range| range.matches(tag))
+                })
+            };
+            plan.images
+                .iter()
+                .any(|listed| listed.arch == arch && listed.reference.repo() == repo && fits(listed))
+        };
+        match self {
+            Self::Chart(want) => {
+                let (path, asked) = (want.path(), want.version.as_deref());
+                has_chart(&path, asked, want.arch)
+                    || path.strip_prefix("oci://").is_some_and(|repo| has_image(repo, asked, want.arch))
+            }
+            Self::Image(want) => {
+                let (repo, range) =
+                    (want.reference.repo(), want.tags.as_ref().and_then(|tags| tags.semver.as_deref()));
+                match range.or(want.reference.tag.as_deref()) {
+                    None => plan.images.iter().any(|listed| {
+                        listed.arch == want.arch
+                            && listed.reference.repo() == repo
+                            && listed.digest == want.digest
+                    }),
+                    asked => {
+                        has_image(&repo, asked, want.arch)
+                            || has_chart(&format!("oci://{repo}"), asked, want.arch)
+                    }
+                }
+            }
+            Self::Git(want) => {
+                plan.git.iter().any(|listed| listed.arch == want.arch && listed.label() == want.label())
+            }
+            Self::File(want) => plan
+                .files
+                .iter()
+                .any(|listed| listed.arch == want.arch && listed.url.name() == want.url.name()),
+        }
+    }
+}
+
+/// The image that an artifact is, once the lock has chosen its tag.
+pub fn chosen(want: &Want<Image>, lock: &Lock) -> Option<Want<Image>> {
+    let mut plan = Plan { images: vec![want.clone()], ..Plan::default() };
+    lock.expand_tags(&mut plan).ok()?;
+    plan.images.pop()
+}
+
+/// The sources of a deployment that no list speaks for.
+pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
+    let mut plan = Plan::default();
+    for (need, arch) in followed
+        .needs()
+        .filter(|need| !need.own)
+        .flat_map(|need| arches.iter().map(move |arch| (need, *arch)))
+    {
+        let like =
+            Want { item: (), arch, components: BTreeSet::new(), origin: Origin::new("", 0), only: None };
+        Entry::of(&need.source, &Plan::default(), like).into_iter().for_each(|entry| entry.add_to(&mut plan));
+    }
+    plan
+}
+
+/// Where a server has what a resource's URL stands for.
+pub fn pointer(source: &Source, declared: &Declared) -> Option<Pointer> {
+    let (path, in_registry) = match source.kind {
+        SourceType::Git => (format!("git/{}", git::record::path(&source.url)), false),
+        SourceType::Chart if !source.url.starts_with("oci://") => {
+            (format!("helm/{}", file_path(source.split().0)?.0.trim_end_matches('/')), false)
+        }
+        SourceType::Chart | SourceType::Artifact => {
+            let written = declared.url.trim_start_matches("oci://").trim_end_matches('/');
+            let (host, rest) = written.split_at(written.find('/').unwrap_or(written.len()));
+            (format!("{}{rest}", host_segment(&crate::model::reference::canonical_registry(host))), true)
+        }
+        SourceType::File | SourceType::Listed => return None,
+    };
+    Some(Pointer { declared: declared.clone(), path, in_registry })
+}
+
+impl Group {
+    pub fn entry(&self, source: &Source, plan: &Plan, arch: Arch, origin: Origin) -> Result<Entry> {
+        let like = Want {
+            item: (),
+            arch,
+            components: self.components.clone(),
+            origin: origin.clone(),
+            only: self.only.clone(),
+        };
+        Entry::of(source, plan, like).map_err(|error| error.at(origin))
+    }
+
+    /// [`Group::entry`] where only the thing matters, and not who wants it.
+    pub fn any_entry(&self, source: &Source, plan: &Plan) -> Option<Entry> {
+        self.entry(source, plan, *self.arches.first()?, Origin::new("", 0)).ok()
+    }
+
+    /// Each source that it has led to, on each architecture.
+    pub fn entries(&self, plan: &Plan) -> Result<Vec<(&Step, &Need, Entry)>> {
+        let needs = self.steps().iter().flat_map(|step| step.needs.iter().map(move |need| (step, need)));
+        let needs = needs.filter(|(_, need)| need.source.kind != SourceType::Listed);
+        let each = needs.flat_map(|(step, need)| self.arches.iter().map(move |arch| (step, need, *arch)));
+        each.map(|(step, need, arch)| {
+            Ok((step, need, self.entry(&need.source, plan, arch, self.roots.origin(step))?))
+        })
+        .collect()
+    }
+
+    /// The sources that it needs, but for the repository that it is in.
+    pub fn sources(&self) -> BTreeSet<&Source> {
+        self.steps()
+            .iter()
+            .flat_map(|step| &step.needs)
+            .filter(|need| !need.own)
+            .map(|need| &need.source)
+            .collect()
+    }
+}

@@ -1,0 +1,23 @@
+//! The sources that `gc --unlisted` keeps although no answer for the lists rests on them.
+
+use super::sources::plan_of;
+use crate::check::needs::Needs;
+use crate::kinds;
+use crate::plan::reasons::Reasons;
+use crate::store::{Artifact, View};
+use crate::util::progress::Silent;
+
+/// All that a deployment has led to, if it is not known what it needs now; and what `--manifests` has pinned.
+pub fn spares<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
+    let mut kept =
+        Vec::from_iter(view.current().filter(|held| !needs.deployed_known && Reasons::of(held).is_some()));
+    for followed in
+        needs.lock.deployments.values().filter(|followed| followed.scanned || !needs.deployed_known)
+    {
+        let (plan, lock) = (plan_of(followed, &needs.plan.arches), needs.lock.clone());
+        let (has_lists, pulls, ranges, deployed) = Default::default();
+        let own = Needs { plan, lock, has_lists, pulls, ranges, deployed, deployed_known: true };
+        kept.extend(kinds::ALL.into_iter().flat_map(|kind| kind.spares(&own, view, &Silent)));
+    }
+    kept
+}

@@ -1,0 +1,85 @@
+//! Fetches the sources whose content following needs, as any other entry is fetched, and unpacks them.
+
+use std::path::{Path, PathBuf};
+
+use futures_util::future::join_all;
+
+use super::sources::{Entry, chosen};
+use crate::discover::gitops::Supplied;
+use crate::fetch::job::Job;
+use crate::kinds::chart::helm::ARCHIVE_TYPE;
+use crate::kinds::{self, chart, file, git, image};
+use crate::lock::document::Lock;
+use crate::model::digest::Digest;
+use crate::plan::Plan;
+use crate::store::{Kind, Store, View};
+use crate::util::error::{IoContext, Result};
+use crate::util::fs::blocking;
+use crate::util::unpack;
+
+/// What a store has of a source.
+enum Content {
+    Chart(Digest),
+    Archive(Digest),
+    File(Digest),
+    Commit(Box<git::record::Held>),
+}
+
+/// Fetches entries ahead of the rest of the run. Returns the store that has them.
+pub async fn fetch(job: &mut Job, entries: Vec<Entry>, scratch: &Path) -> Result<View> {
+    let mut plan = Plan::default();
+    entries.into_iter().for_each(|entry| entry.add_to(&mut plan));
+    plan.merge_equal()?;
+    let side = job.beside(&plan, scratch)?;
+    image::fetch::tags::expand(&side, &mut plan).await?;
+    join_all(kinds::ALL.map(|kind| kind.fetch(&side, &plan))).await;
+    job.take_in(side).await
+}
+
+/// Writes what a store has for an entry's pin into `folder`. `None`: it does not have that.
+pub async fn unpack(entry: &Entry, view: &View, lock: &Lock, folder: PathBuf) -> Option<Result<Supplied>> {
+    let (pin, content, store) = (entry.pin(lock)?, content(entry, view, lock)?, view.store.clone());
+    Some(blocking(move || write(&content, &store, &folder)).await.map(|path| Supplied { path, pin }))
+}
+
+fn content(entry: &Entry, view: &View, lock: &Lock) -> Option<Content> {
+    match entry {
+        Entry::Chart(want) => {
+            let pin = chart::pin::standing(&lock.charts, &lock.sources, want)?;
+            Some(Content::Chart(chart::answer::pinned(view, want, pin)?.archive.digest))
+        }
+        Entry::Git(want) => {
+            let records = git::answer::records(view, want, git::answer::standing(lock, want).ok()??).ok()?;
+            git::record::Held::of(records.last()?).map(|held| Content::Commit(held.into()))
+        }
+        Entry::File(want) => {
+            let pin = file::pin::standing(&lock.files, &lock.sources, want)?;
+            let held = file::answer::lookup(view, &want.url.name())
+                .filter(|held| file::answer::meets(held, want, pin.digest))?;
+            held.payload.as_ref().filter(|blob| view.store.has(blob)).map(|blob| Content::File(blob.digest))
+        }
+        Entry::Image(want) => {
+            let want = chosen(want, lock)?;
+            let (held, pin) = (view.held(Kind::Image, &want.reference.name())?, lock.image_pin(&want)?);
+            let slot = held.slot_for(want.arch).filter(|slot| slot.origin == pin.digest)?;
+            let layers = view.store.manifest(&slot.manifest.digest).ok()?.layers.clone();
+            let chart = layers.iter().find(|layer| layer.media_type == ARCHIVE_TYPE);
+            let layer = chart.or(layers.first()).filter(|layer| view.store.has(layer))?;
+            Some(if chart.is_some() { Content::Chart(layer.digest) } else { Content::Archive(layer.digest) })
+        }
+    }
+}
+
+fn write(content: &Content, store: &Store, folder: &Path) -> Result<PathBuf> {
+    let path = folder.join("content");
+    match content {
+        Content::Chart(blob) => {
+            return unpack::tar(store.open_blob(blob)?, &path).and_then(|()| unpack::top(&path));
+        }
+        Content::Archive(blob) => unpack::tar(store.open_blob(blob)?, &path)?,
+        Content::File(blob) => std::fs::write(&path, store.read_blob(blob, crate::discover::scan::MAX_SIZE)?)
+            .doing("write", &path)?,
+        Content::Commit(held) => git::checkout::write(store, held, &path)?,
+    }
+    Ok(path)
+}

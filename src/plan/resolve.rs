@@ -1,0 +1,148 @@
+//! Resolves lists into a plan: which components, which architectures, each artifact once.
+
+use std::collections::BTreeSet;
+
+use super::components::Components;
+use super::kubernetes;
+use super::list::Lists;
+use super::scope::{Place, Scope, only};
+use super::vars::Vars;
+use super::want::{Selection, Waiver};
+use crate::model::platform::Arch;
+use crate::plan::Plan;
+use crate::util::error::{Error, Result};
+
+/// Each entry, and so each record, names every component that depends on its own. This many in all, for one architecture.
+const MAX_DEPENDENTS: usize = 500_000;
+
+impl Lists {
+    /// The lists' `architectures`, else amd64, arm64 and any other that has a folder.
+    pub fn architectures(&self) -> Result<Vec<Arch>> {
+        let mut arches = BTreeSet::new();
+        for source in &self.sources {
+            arches.extend(only(source, &source.list.architectures)?.unwrap_or_default());
+        }
+        if arches.is_empty() {
+            arches.extend(
+                Arch::DEFAULT.into_iter().chain(self.sources.iter().filter_map(|source| source.arch)),
+            );
+        }
+        Ok(arches.into_iter().collect())
+    }
+
+    pub fn plan(&self, selection: &Selection) -> Result<Plan> {
+        let mut plan = self.wants(selection)?;
+        plan.owners = plan.claim_names();
+        let arches =
+            BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
+        plan.kubernetes = kubernetes::version(&plan);
+        if (!plan.owners.is_empty() || !plan.charts.is_empty() || !plan.manifests.is_empty())
+            && (arches.len() > plan.arches.len() || !selection.components.is_empty())
+            && let Ok(whole) =
+                self.wants(&Selection { arches: Vec::from_iter(arches), ..Selection::default() })
+        {
+            (plan.owners, plan.kubernetes) = (whole.claim_names(), kubernetes::version(&whole));
+            crate::kinds::chart::entry::give_way(&mut plan.charts, &plan.owners)?;
+        }
+        Ok(plan)
+    }
+
+    fn wants(&self, selection: &Selection) -> Result<Plan> {
+        let listed = self.architectures()?;
+        let arches: BTreeSet<Arch> =
+            if selection.arches.is_empty() { &listed } else { &selection.arches }.iter().copied().collect();
+        let components = Components::new(&self.sources)?;
+        let chosen = components.closure(&selection.components)?;
+        let users = components.users();
+        let distros: BTreeSet<&str> =
+            self.sources.iter().flat_map(|s| s.list.distros.keys()).map(String::as_str).collect();
+        if let Some(unknown) = selection.distros.iter().find(|name| !distros.contains(name.as_str())) {
+            return Err(Error::unknown("distro", unknown, distros));
+        }
+        let mut plan = Plan { arches: arches.iter().copied().collect(), ..Plan::default() };
+        for &arch in &arches {
+            let built_in = Vars::built_in(arch);
+            let global = built_in.with(self.sources.iter().map(|source| (source, &source.list.vars)))?;
+            let dependents = std::cell::Cell::new(0);
+            for &name in &chosen {
+                let blocks = &components.blocks[name];
+                let vars = global.with(blocks.iter().map(|(source, block)| (*source, &block.vars)))?;
+                let mut limit: Option<BTreeSet<Arch>> = None;
+                for (source, block) in blocks {
+                    if let Some(stated) = only(source, &block.arch)? {
+                        limit.get_or_insert_default().extend(stated);
+                    }
+                }
+                if let Some(limit) = &mut limit {
+                    limit.extend(
+                        blocks
+                            .iter()
+                            .filter(|(_, block)| block.arch.is_empty())
+                            .filter_map(|(source, _)| source.arch),
+                    );
+                }
+                let users = std::cell::LazyCell::new(|| users(name));
+                let components = &|| {
+                    dependents.set(dependents.get() + users.len() - 1);
+                    if dependents.get() > MAX_DEPENDENTS {
+                        return Err(Error::invalid(format!(
+                            "`depends_on` is past the limit of {MAX_DEPENDENTS} pairs of an entry and a component that depends on it"
+                        )).hint("join components that are always chosen together"));
+                    }
+                    Ok(users.clone())
+                };
+                for (source, block) in
+                    blocks.iter().filter(|(source, _)| source.arch.is_none_or(|own| own == arch))
+                {
+                    let scope = Scope { source, vars: &vars };
+
+                    let place = Place { scope, selection, distros: &distros, limit: &limit, components };
+                    plan.add(block, &place)?;
+                    block
+                        .kubeadm
+                        .iter()
+                        .try_for_each(|version| kubernetes::add(version, &place, &mut plan))?;
+                }
+            }
+            let used: BTreeSet<&str> = plan
+                .packages
+                .iter()
+                .filter(|want| want.arch == arch)
+                .map(|want| want.distro.as_str())
+                .collect();
+            for name in used {
+                plan.distros.insert(
+                    (name.to_owned(), arch),
+                    crate::kinds::package::entry::distro(&self.sources, name, &global)?,
+                );
+            }
+        }
+        self.add_settings(&mut plan)?;
+        plan.merge_equal()?;
+        Ok(plan)
+    }
+
+    fn add_settings(&self, plan: &mut Plan) -> Result<()> {
+        for source in &self.sources {
+            for (prefix, targets) in &source.list.mirrors {
+                for target in targets {
+                    plan.mirrors.add(prefix, target).map_err(|error| error.at(source.at(target.line)))?;
+                }
+            }
+            for waiver in &source.list.waivers {
+                let origin = source.at(waiver.line);
+                if waiver.pattern.is_empty() || waiver.reason.is_empty() {
+                    return Err(origin.invalid("a waiver needs `match:` and `reason:`"));
+                }
+                let only = only(source, &waiver.arch)?.or(source.arch.map(|arch| [arch].into()));
+                plan.waivers.push(Waiver {
+                    pattern: waiver.pattern.clone(),
+                    reason: waiver.reason.clone(),
+                    only,
+                    origin,
+                });
+            }
+        }
+        Ok(())
+    }
+}

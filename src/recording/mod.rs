@@ -1,0 +1,184 @@
+//! What `record` hands to a kind, and what it asks of one.
+
+pub mod flights;
+pub mod guess;
+pub mod relay;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use http::StatusCode;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+use tokio_util::task::TaskTracker;
+
+use crate::check::needs::Needs;
+use crate::fetch::outcome::{Outcome, Status};
+use crate::model::platform::Arch;
+use crate::model::reference::{is_host, with_port};
+use crate::model::url::HttpUrl;
+use crate::net::failure::{Cause, Failure};
+use crate::net::http::Client;
+use crate::plan::Plan;
+use crate::plan::want::Want;
+use crate::recording::relay::{Recording, Relayed, Request};
+use crate::routes::Refusal;
+use crate::store::{View, Writer};
+use crate::util::error::{Error, Origin, Result};
+use crate::util::wording::excerpt;
+
+/// The component that entries are recorded in, and the stem of its file.
+pub const COMPONENT: &str = "recorded";
+
+/// Answers one kind's requests from upstream, and records what is pulled.
+pub trait Recorder {
+    /// The first segment of its paths.
+    fn root(&self) -> &'static str;
+
+    fn answer(self: Rc<Self>, request: Request) -> LocalBoxFuture<'static, Relayed>;
+
+    /// Adds its wants of `recorded` that neither the lock nor an earlier outcome settles.
+    fn add_doubtful(
+        &self,
+        known: &Known,
+        recorded: &Plan,
+        is_settled: &dyn Fn(String, Arch) -> bool,
+        into: &mut Plan,
+    );
+
+    /// Adds what was never pulled, and what was only probed.
+    fn remark(&self, known: &Known, recording: &mut Recording);
+}
+
+/// One run of `record`.
+pub trait Session {
+    fn writer(&self) -> &Writer;
+
+    fn lock(&self) -> &Path;
+
+    /// Work that the run finishes before it ends.
+    fn tasks(&self) -> &TaskTracker;
+
+    /// Read again whenever one of its files has changed.
+    fn known(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>>;
+
+    /// The client for a name at `host`. It is guarded, unless a person has listed that name.
+    fn client(&self, known: &Known, host: &str, by_hand: bool) -> Client;
+
+    /// What the lists would ask for with these entries.
+    fn draft(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<Plan>>;
+
+    /// Writes the entries that the file does not have yet, and syncs it.
+    fn add(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// Runs `download`.
+    fn download(&self, plan: Plan, client: Client) -> LocalBoxFuture<'_, Result<Vec<Outcome>>>;
+}
+
+/// The lists, the lock and the store, at one moment.
+pub struct Known {
+    pub needs: Needs,
+    pub view: View,
+}
+
+/// One line of the recorded list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewEntry {
+    /// The key of a component that it goes under.
+    pub section: &'static str,
+    /// Text, or keys.
+    pub value: Value,
+    pub comment: Option<String>,
+    /// It asks for all that an entry of only its first value does, and takes the place of one.
+    pub extends: bool,
+}
+
+impl NewEntry {
+    pub fn new(section: &'static str, value: impl Into<Value>) -> Self {
+        Self { section, value: value.into(), comment: None, extends: false }
+    }
+
+    /// Its values, by which entries are compared and sorted.
+    pub fn words(&self) -> Vec<String> {
+        fn of(value: &Value) -> Vec<String> {
+            match value {
+                Value::Object(keys) => keys.values().flat_map(of).collect(),
+                Value::Array(items) => items.iter().flat_map(of).collect(),
+                Value::String(text) => vec![text.clone()],
+                other => vec![other.to_string()],
+            }
+        }
+        of(&self.value)
+    }
+}
+
+/// The wants of something that no list has yet.
+pub fn wants<T: Clone>(item: &T, arches: impl IntoIterator<Item = Arch>) -> Vec<Want<T>> {
+    let (components, origin) = (BTreeSet::from([COMPONENT.to_owned()]), Origin::new(COMPONENT, 0));
+    let want = |arch| Want {
+        item: item.clone(),
+        arch,
+        components: components.clone(),
+        origin: origin.clone(),
+        only: None,
+    };
+    BTreeSet::from_iter(arches).into_iter().map(want).collect()
+}
+
+/// Whether a list that people keep asks for it.
+pub fn is_by_hand<T>(want: &Want<T>) -> bool {
+    !want.components.contains(COMPONENT)
+}
+
+/// Fails unless something was had.
+pub fn any_had(outcomes: &[Outcome]) -> Result<(), Failure> {
+    match outcomes.iter().all(|outcome| outcome.status == Status::Failed) {
+        true => Err(outcomes.iter().find_map(|outcome| outcome.failure.clone()).unwrap_or_default()),
+        false => Ok(()),
+    }
+}
+
+/// The URL behind `<host>/<path>?<query>`, as a client has encoded it. Its scheme is HTTPS, but
+/// where a mirror's prefix or `--plain-http` says otherwise, or a server on loopback has no TLS.
+pub async fn upstream_url(session: &dyn Session, known: &Known, target: &str) -> Result<HttpUrl, Refusal> {
+    let (host, rest) = target.split_once('/').unwrap_or((target, ""));
+    let host = with_port(&percent_decode_str(host).decode_utf8_lossy().to_ascii_lowercase());
+    let path = percent_decode_str(rest.split('?').next().unwrap_or_default()).decode_utf8_lossy();
+    // A list would take `${` for a variable, and a URL's dots would lead elsewhere.
+    if !is_host(&host)
+        || rest.contains("${")
+        || path.split(['/', '\\']).any(|step| matches!(step, "." | ".."))
+    {
+        return Err(Refusal::miss(format!(
+            "{} does not name a URL that can be recorded",
+            excerpt(target, 300)
+        )));
+    }
+    let with = |scheme: &str| format!("{scheme}://{host}/{rest}").parse::<HttpUrl>();
+    let (secure, plain, mirrors) = (with("https")?, with("http")?, &known.needs.plan.mirrors);
+    if mirrors.name_url(&secure) || mirrors.name_url(&plain) {
+        return Ok(if mirrors.name_url(&secure) { secure } else { plain });
+    }
+    let base = session.client(known, &host, false).registry_url(&host).await?;
+    Ok(with(base.expose().scheme())?)
+}
+
+/// What upstream lacks is a 404, as it would be behind the gap. Any other failure may pass.
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        let is = |wanted: fn(Cause) -> bool| failure.causes().any(wanted);
+        let lacks =
+            failure.attempts.iter().any(|attempt| attempt.fault.is_absent()) && failure.settled().is_ok();
+        let (status, code) = match () {
+            () if is(|cause| cause == Cause::Local) => (StatusCode::INTERNAL_SERVER_ERROR, "UNKNOWN"),
+            () if is(|cause| matches!(cause, Cause::WrongBytes(_))) => (StatusCode::BAD_GATEWAY, "UNKNOWN"),
+            () if lacks || failure.causes().next().is_none() => (StatusCode::NOT_FOUND, "MANIFEST_UNKNOWN"),
+            () if is(|cause| cause == Cause::Forbidden) => (StatusCode::FORBIDDEN, "DENIED"),
+            () => (StatusCode::BAD_GATEWAY, "UNKNOWN"),
+        };
+        let message = Self::from(Error::from(failure)).message.replace("\n  ", "; ");
+        Self::new(status, code, crate::util::harmless::redact(&message))
+    }
+}

@@ -1,0 +1,208 @@
+//! What a route answers with. The server turns it into HTTP, the same way for every route.
+
+pub mod description;
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::StatusCode;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, Manifest, OCTET_STREAM};
+use crate::store::{Arriving, View};
+use crate::util::error::{Code, Error};
+
+pub const TEXT: &str = "text/plain; charset=utf-8";
+pub const HTML: &str = "text/html; charset=utf-8";
+pub const JSON: &str = "application/json";
+pub const YAML: &str = "application/yaml";
+
+pub const MAX_QUERY_SIZE: usize = 16 << 20;
+
+pub type Answer = Result<Content, Refusal>;
+
+/// A body of known length. It is cheap to clone, so it can be cached.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub media_type: Cow<'static, str>,
+    /// The ETag: it differs whenever the bytes do.
+    pub tag: Digest,
+    pub parts: Vec<BodyPart>,
+}
+
+#[derive(Clone, Debug)]
+pub enum BodyPart {
+    Bytes(Bytes),
+    /// A whole blob of the store, read as it is sent.
+    Blob {
+        digest: Digest,
+        size: u64,
+    },
+    /// A blob that is still being fetched. Its last bytes wait until it has proved right.
+    Arriving(Arriving),
+    /// This many bytes that are not at hand, in an answer to `HEAD`.
+    Unsent(u64),
+}
+
+impl BodyPart {
+    pub fn blob(blob: &Descriptor) -> Self {
+        Self::Blob { digest: blob.digest, size: blob.size }
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Blob { size, .. } | Self::Unsent(size) => *size,
+            Self::Arriving(blob) => blob.size(),
+        }
+    }
+}
+
+impl Content {
+    pub fn bytes(media_type: &'static str, bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        Self { media_type: media_type.into(), tag: Digest::of(&bytes), parts: vec![BodyPart::Bytes(bytes)] }
+    }
+
+    /// A blob, typed so that no browser runs it.
+    pub fn blob(blob: &Descriptor) -> Self {
+        Self { media_type: OCTET_STREAM.into(), tag: blob.digest, parts: vec![BodyPart::blob(blob)] }
+    }
+
+    pub fn manifest(manifest: Manifest) -> Self {
+        let tag = manifest.digest();
+        Self {
+            media_type: manifest.descriptor.media_type.clone().into(),
+            tag,
+            parts: vec![BodyPart::Bytes(manifest.raw.clone())],
+        }
+    }
+
+    /// The parts, one after another.
+    pub fn parts(media_type: &'static str, parts: Vec<BodyPart>) -> Self {
+        let digests = parts.iter().map(|part| match part {
+            BodyPart::Bytes(bytes) => Digest::of(bytes).hex(),
+            BodyPart::Blob { digest, .. } => digest.hex(),
+            // Nothing is known of the bytes, so the tag matches no other.
+            BodyPart::Arriving(_) | BodyPart::Unsent(_) => fastrand::u128(..).to_string(),
+        });
+        let tag = Digest::of(digests.collect::<String>().as_bytes());
+        Self { media_type: media_type.into(), tag, parts }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.parts.iter().map(BodyPart::size).fold(0, u64::saturating_add)
+    }
+}
+
+/// Why a request gets no content. An [`Error`] converts into a 500, or a 503 if the store's bucket failed.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
+    /// The distribution spec's error code, which only `/v2/` shows.
+    pub code: &'static str,
+    pub message: String,
+    /// What to show among the recent misses.
+    pub wanted: Option<Box<Missed>>,
+}
+
+/// What a client asked for and did not get.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Missed {
+    /// As the client named it; `selector` is a tag or a digest.
+    Image { name: String, ns: Option<String>, selector: String },
+    /// A platform of an image that is held for others.
+    Platform { image: String, arch: crate::model::platform::Arch },
+    /// The decoded path below `/files/`.
+    File(String),
+    /// What no list can name: a request's path, or a package's `<distro>/<folder>/<file>`.
+    Path(String),
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), wanted: None }
+    }
+
+    /// A 404. The message says what is there instead.
+    pub fn miss(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NAME_UNKNOWN", message)
+    }
+
+    pub fn bad_request(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, code, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "UNSUPPORTED", message)
+    }
+
+    /// Shows it among the recent misses: not for what clients only probe for.
+    #[must_use]
+    pub fn wanting(self, wanted: Missed) -> Self {
+        Self { wanted: Some(Box::new(wanted)), ..self }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        let (status, code) = match error.code {
+            Some(Code::Unavailable) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "UNKNOWN"),
+        };
+        Self::new(status, code, format!("{error}{hint}"))
+    }
+}
+
+/// What is escaped in one segment of a path, so that it is safe in a shell too.
+pub const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+pub const PATH: &AsciiSet = &SEGMENT.remove(b'/');
+
+/// A request to read.
+pub struct Asked<'a> {
+    /// Whole, and decoded.
+    pub path: &'a str,
+    pub query: Option<&'a str>,
+    pub peer: std::net::IpAddr,
+    /// The `Accept` header, or nothing.
+    pub accept: &'a str,
+    /// See [`Routes::is_query`].
+    pub body: &'a [u8],
+}
+
+/// Some paths of a server. They have a store to answer from, and no way to reach any source.
+pub trait Routes: Send + Sync {
+    /// The first segments of the paths.
+    fn roots(&self) -> &'static [&'static str];
+
+    /// Whether a POST to this path only reads, with its question in a body of up to [`MAX_QUERY_SIZE`].
+    fn is_query(&self, _path: &str) -> bool {
+        false
+    }
+
+    /// It may block.
+    fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer;
+}
+
+/// When an index was made that lacks something damaged. That may be mended with no change of the store's index.
+#[derive(Clone, Copy, Default)]
+pub struct Gap(Option<std::time::Instant>);
+
+impl Gap {
+    pub fn new(lacks: bool) -> Self {
+        Self(lacks.then(std::time::Instant::now))
+    }
+
+    pub fn is_open(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Whether it is time to look again.
+    pub fn is_due(self) -> bool {
+        self.0.is_some_and(|made| made.elapsed().as_secs() >= 2)
+    }
+}
