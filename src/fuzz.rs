@@ -92,14 +92,16 @@ pub fn requests(bytes: &[u8]) {
         let released =
             flate2::read::GzDecoder::new(&include_bytes!("../tests/it/released/format-1.tar.gz")[..]);
         tar::Archive::new(released).unpack(folder.path()).expect("a store");
-        let (store, users) = (folder.path().join("store"), folder.path().join("users"));
+        let store = folder.path().join("store");
+        let users = folder.path().join("users");
         std::fs::write(&users, format!("a:{}", bcrypt::hash("b", 4).expect("a hash"))).expect("a file");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
         let open = |users| runtime.block_on(async { Server::open(&store, users) }).expect("a server");
         let servers = [open(None), open(Some(&users))];
         (folder, runtime, servers)
     });
-    let ((folder, runtime, servers), text) = (&*SITE, String::from_utf8_lossy(bytes));
+    let (folder, runtime, servers) = &*SITE;
+    let text = String::from_utf8_lossy(bytes);
     for server in servers {
         let status = runtime.block_on(server.ask(&text));
         assert_ne!(
@@ -174,7 +176,8 @@ pub fn packages(bytes: &[u8]) {
 /// Bundles, `docker save` archives, layers and charts.
 pub fn archives(bytes: &[u8]) {
     let Ok(folder) = tempfile::tempdir() else { return };
-    let (input, root) = (folder.path().join("input.tar"), folder.path().join("store"));
+    let input = folder.path().join("input.tar");
+    let root = folder.path().join("store");
     let (Ok(()), Ok(writer)) =
         (std::fs::write(&input, bytes), Writer::open(&crate::store::Store::at(&root), &Silent))
     else {

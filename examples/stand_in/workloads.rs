@@ -30,7 +30,8 @@ fn layer(seed: usize, bytes: usize) -> Vec<u8> {
 /// 30 MB bases, three 2 KB layers, and a layer of its own of 10 MB (one image: 200 MB).
 /// The second server is far: 50 ms for each request, and 20 MB/s for each connection.
 pub fn mirror() -> Vec<Upstream> {
-    let (near, far) = (Upstream::start(), Upstream::start());
+    let near = Upstream::start();
+    let far = Upstream::start();
     far.spoil("/", |_, reply| {
         std::thread::sleep(Duration::from_millis(50));
         reply.paced(Pace::Rate(20 * MB))

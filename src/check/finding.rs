@@ -97,7 +97,8 @@ impl Subject {
     /// A warning. The message stands by itself, so it names the subject.
     pub fn warning(&self, reason: &'static str, message: impl Into<String>) -> Finding {
         let Self { kind, name, arch, found_in } = self.clone();
-        let (name, message) = (redacted(name), redacted(message.into()));
+        let name = redacted(name);
+        let message = redacted(message.into());
         Finding {
             kind,
             name,

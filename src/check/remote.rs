@@ -127,8 +127,11 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
         arch: Arch,
         excused: impl Fn(&Digest, &Platform) -> Result<(), Problem>,
     ) -> Result<Vec<Arc<Manifest>>, Problem> {
-        let (mut open, mut seen) = (vec![(top.clone(), true, 0)], HashSet::new());
-        let (mut own, mut portable, mut others) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut open = vec![(top.clone(), true, 0)];
+        let mut seen = HashSet::new();
+        let mut own = Vec::new();
+        let mut portable = Vec::new();
+        let mut others = BTreeSet::new();
         while let Some((manifest, stated, depth)) = open.pop() {
             if depth > MAX_DEPTH {
                 return Err(Reason::NotServed.of(Manifest::too_deep()));

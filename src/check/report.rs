@@ -62,7 +62,9 @@ impl Report {
         self.warnings.extend(other.warnings);
         self.used.extend(other.used);
         self.taken.extend(other.taken);
-        other.not_checked.into_iter().for_each(|what| self.not_checked(what));
+        for what in other.not_checked {
+            self.not_checked(what);
+        }
     }
 
     /// `what` goes on from "not checked:".

@@ -25,7 +25,9 @@ pub fn each<T: Sync>(
         }
         own
     });
-    found.into_iter().for_each(|own| report.absorb(own));
+    for own in found {
+        report.absorb(own);
+    }
 }
 
 pub fn corrupt(error: Error) -> Problem {

@@ -86,7 +86,8 @@ impl Waivers {
             let in_view =
                 waiver.only.as_ref().is_none_or(|only| shown.iter().any(|arch| only.contains(arch)));
             if waiver.origin.is_none() || (whole && in_view) {
-                let (name, found_in) = (waiver.pattern.clone(), Vec::from_iter(waiver.origin.clone()));
+                let name = waiver.pattern.clone();
+                let found_in = Vec::from_iter(waiver.origin.clone());
                 let message = format!("the waiver `{name}` matches no finding");
                 report.warn(
                     &Subject { kind: "waiver", name, arch: None, found_in },

@@ -31,13 +31,12 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let client = args.network.impatient().client(console)?;
     let charts = super::block_on(async { Ok(edit::charts_among(&client, &args.items, console).await) })?;
     let mut result = edit::add(&args.requirements, args.component.as_deref(), &args.items, &charts)?;
-    result
-        .added
-        .iter_mut()
-        .chain(&mut result.already_listed)
-        .for_each(|item| *item = redacted(std::mem::take(item)));
+    for item in result.added.iter_mut().chain(&mut result.already_listed) {
+        *item = redacted(std::mem::take(item));
+    }
     console.result(true, &result, || {
-        let (component, file) = (&result.component, result.file.display());
+        let component = &result.component;
+        let file = result.file.display();
         let added = result.added.iter().map(|item| {
             format!(
                 "added {}{item} to {component} in {file}\n",

@@ -63,14 +63,17 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         Action::Renew(issue) => (authority.renew(&Wish::new(&issue.san, issue.days)?).map(|()| true)?, 0),
         Action::Show { min_days, .. } => (false, *min_days),
     };
-    let (certificate, ca) = (authority.pair()?.certificate, Certificate::read(&authority.ca_path())?);
+    let certificate = authority.pair()?.certificate;
+    let ca = Certificate::read(&authority.ca_path())?;
     let renew = |error: crate::util::error::Error| match error.hint {
         Some(_) => error,
         None => error.hint("run `stowage cert renew`; a running server takes it up by itself"),
     };
     let dates = certificate.check_dates("the certificate", min_days).map_err(renew);
     let error = dates.and_then(|()| ca.check_dates("the CA", min_days)).err();
-    error.iter().for_each(|error| console.error(error));
+    for error in error.iter() {
+        console.error(error);
+    }
 
     let document = json!({"changed": changed, "certificate": certificate, "ca": ca, "error": error});
     console.result(error.is_none(), &document, || {

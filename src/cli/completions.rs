@@ -65,7 +65,8 @@ fn commands(parent: &clap::Command, page: &mut Vec<u8>) -> std::io::Result<()> {
             let shared = arg.is_global_set() || arg.get_id() == "help";
             if shared { arg.hide(true) } else { arg }
         });
-        let (man, mut section) = (Man::new(own), Vec::new());
+        let man = Man::new(own);
+        let mut section = Vec::new();
         man.render_description_section(&mut section)?;
         man.render_synopsis_section(&mut section)?;
         man.render_options_section(&mut section)?;

@@ -174,7 +174,8 @@ impl Console {
 
 impl Reporter for Console {
     fn warn(&self, message: &str) {
-        let (mut warnings, message) = (self.0.warnings.get(), &*redact(message));
+        let mut warnings = self.0.warnings.get();
+        let message = &*redact(message);
         // Both architectures often meet the same thing, one right after the other.
         if !warnings.iter().rev().take(100).any(|said| said == message) {
             warnings.push(message.to_owned());

@@ -39,7 +39,8 @@ fn rows(diff: &Diff) -> String {
         [what.into(), entry.kind.to_string(), entry.name.clone(), arches, size, digest]
     };
     let changed = |change: &Change| {
-        let (from, to) = (cells(&change.from), cells(&change.to));
+        let from = cells(&change.from);
+        let to = cells(&change.to);
         let cell = |at: usize| {
             if from[at] == to[at] { to[at].clone() } else { format!("{} -> {}", from[at], to[at]) }
         };
@@ -52,7 +53,9 @@ fn rows(diff: &Diff) -> String {
 }
 
 fn total(diff: &Diff) -> String {
-    let (added, changed, removed) = (diff.added.len(), diff.changed.len(), diff.removed.len());
+    let added = diff.added.len();
+    let changed = diff.changed.len();
+    let removed = diff.removed.len();
     let new = diff.new_size.map(|bytes| format!("; {} of new blobs", size(bytes))).unwrap_or_default();
     format!("{added} added, {changed} changed, {removed} removed, {} the same{new}.", diff.unchanged)
 }

@@ -112,7 +112,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         );
     }
     let key = args.sign.as_deref().map(SigningKey::read).transpose()?;
-    let (selection, store) = (super::list::selection(&args.choice)?, args.store.store.existing()?);
+    let selection = super::list::selection(&args.choice)?;
+    let store = args.store.store.existing()?;
     let listed = args.listed.then(|| args.listed(&store, console)).transpose()?;
     let options = Options {
         output,

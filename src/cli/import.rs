@@ -44,7 +44,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let keys = args.verify_key.iter().map(|path| read_key(path)).collect::<Result<_>>()?;
     let report = import::import(&args.store.store, &args.files, &Options { keys, name: args.name }, console)?;
     console.result(true, &report, || {
-        let (blobs, bytes) = (count(report.settled.blobs, "new blob"), size(report.settled.size));
+        let blobs = count(report.settled.blobs, "new blob");
+        let bytes = size(report.settled.size);
         let resumed = match report.settled.resumed {
             0 => String::new(),
             resumed => format!(", of which an interrupted run had brought {}", size(resumed)),
@@ -64,7 +65,8 @@ fn read_key(path: &Path) -> Result<Key> {
 }
 
 fn text(changes: &Changes, verb: &str) -> String {
-    let (mut lines, mut totals) = (String::new(), Vec::new());
+    let mut lines = String::new();
+    let mut totals = Vec::new();
     for (what, artifacts) in changes.groups().into_iter().filter(|(_, artifacts)| !artifacts.is_empty()) {
         lines.extend(artifacts.iter().map(|artifact| format!("{what:8} {}\n", artifact.name)));
         totals.push(format!("{} {what}", artifacts.len()));

@@ -134,6 +134,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             })
         }
     };
-    setup.notes.iter().for_each(|note| console.note(&format!("note: {note}")));
+    for note in setup.notes.iter() {
+        console.note(&format!("note: {note}"));
+    }
     printed
 }

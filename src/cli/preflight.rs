@@ -152,13 +152,15 @@ impl Args {
     }
 
     fn check(&self, console: &Console) -> Result<Report> {
-        let (request, client) = (self.request(console)?, self.network.client(console)?);
+        let request = self.request(console)?;
+        let client = self.network.client(console)?;
         block_on(preflight::run(&request, Some(&client)))
     }
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let (outcome, strict) = (args.check(console), args.fail_on == Level::Warning);
+    let outcome = args.check(console);
+    let strict = args.fail_on == Level::Warning;
     // A failed run writes its files too, so that CI never shows those of an earlier one.
     if let Some(path) = &args.junit {
         write(path, &outcome.as_ref().map_or_else(junit::error, |report| junit::report(report, strict)))?;

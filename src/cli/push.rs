@@ -61,7 +61,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         selection: super::list::selection(&args.choice)?,
         dry_run: args.dry_run,
     };
-    let (store, client) = (args.store.store.existing()?, args.network.client(console)?);
+    let store = args.store.store.existing()?;
+    let client = args.network.client(console)?;
     let report = super::block_on(push::push(&store, &client, &options, console))?;
     for failed in &report.failures {
         console.error(&failed.error.clone().context(&failed.name));
@@ -80,7 +81,8 @@ fn text(report: &Report, time: Duration) -> String {
         true => String::new(),
         false => table(["NAME", "DIGEST", "STATE"], report.pushed.iter().map(row)),
     };
-    let (changed, blobs) = (report.pushed.iter().filter(|pushed| pushed.changed).count(), &report.blobs);
+    let changed = report.pushed.iter().filter(|pushed| pushed.changed).count();
+    let blobs = &report.blobs;
     let speed = if report.dry_run || blobs.uploaded == 0 {
         String::new()
     } else {

@@ -40,7 +40,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let (store, mut mirrors) = (args.store.store.for_server(), Mirrors::default());
+    let store = args.store.store.for_server();
+    let mut mirrors = Mirrors::default();
     args.mirrors.apply(&mut mirrors)?;
     let (server, log) = args.server.options(store.clone(), args.listen)?;
     let options =

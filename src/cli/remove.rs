@@ -40,7 +40,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let options = Options { patterns: args.patterns, superseded: args.superseded, dry_run: args.dry_run };
     let removed = Listing::of(&store, remove::remove(&store, &options, console)?).artifacts;
     console.result(true, &serde_json::json!({"removed": removed, "dry_run": args.dry_run}), || {
-        let (rows, total) = (super::list::entries(&removed), count(removed.len(), "artifact"));
+        let rows = super::list::entries(&removed);
+        let total = count(removed.len(), "artifact");
         match args.dry_run {
             _ if removed.is_empty() => "Nothing is superseded.".into(),
             true => format!("{rows}Would remove {total}."),

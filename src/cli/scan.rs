@@ -97,21 +97,32 @@ impl ScanFlags {
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     let options = args.scan.options();
     let (Scanned { mut scan, sources, mut unfollowed, warning }, failures) = if args.render {
-        let (mut mirrors, client) = (Default::default(), args.network.client(console)?);
+        let mut mirrors = Default::default();
+        let client = args.network.client(console)?;
         args.mirrors.apply(&mut mirrors)?;
         block_on(jobs::scan::render(&args.paths, &options, mirrors, client, console.reporter()))?
     } else {
         (block_on(manifests::scan::scan(&args.paths, &options, None))?, Vec::new())
     };
-    failures.iter().for_each(|error| console.error(error));
-    warning.iter().for_each(|warning| console.warn(warning));
+    for error in failures.iter() {
+        console.error(error);
+    }
+    for warning in warning.iter() {
+        console.warn(warning);
+    }
     // What only a render would tell is no failure of a run that was not to render.
     if args.render {
         scan.unresolved.append(&mut unfollowed);
     }
-    unfollowed.iter().for_each(|one| console.warn(&format!("{}; {}", one.error(), one.hint)));
-    scan.remarks().iter().for_each(|remark| console.warn(remark));
-    scan.unresolved.iter().for_each(|image| console.error(&image.error()));
+    for one in unfollowed.iter() {
+        console.warn(&format!("{}; {}", one.error(), one.hint));
+    }
+    for remark in scan.remarks().iter() {
+        console.warn(remark);
+    }
+    for image in scan.unresolved.iter() {
+        console.error(&image.error());
+    }
     let images = scan.images();
     let found =
         images.iter().filter(|_| console.json()).map(|(name, uses)| json!({"ref": name, "found_in": uses}));

@@ -19,7 +19,9 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
         let what = format!("{} for {}", alike[0].name, join(alike.iter().map(|outcome| outcome.arch)));
         console.error(&explain(alike[0]).context(what).at(alike[0].origin.clone()));
     }
-    report.errors.iter().for_each(|error| console.error(error));
+    for error in report.errors.iter() {
+        console.error(error);
+    }
 
     let failures = failed.iter().filter_map(|outcome| {
         let failure = outcome.failure.as_ref()?;
@@ -75,7 +77,9 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
         ["ARCH"].into_iter().chain(sections.iter().map(String::as_str)).chain(["SIZE", "FAILED"]),
         rows,
     );
-    let (bytes, store, lock) = (size(report.bytes), &options.store, options.lock.main.display());
+    let bytes = size(report.bytes);
+    let store = &options.store;
+    let lock = options.lock.main.display();
     let lock = format!("{lock} {}", if report.lock_changed { "was updated" } else { "is unchanged" });
     text += &match options.mode {
         Mode::Fetch if report.bytes == 0 && with(Status::Fetched).next().is_none() => {

@@ -36,7 +36,8 @@ fn text(report: &Report) -> String {
         lines.push(format!("{}: {}{aside}", problem.digest, problem.detail));
         lines.extend(problem.artifacts.iter().map(|name| format!("  needed by {name}")));
     }
-    let (blobs, artifacts) = (count(report.blobs, "blob"), count(report.artifacts, "artifact"));
+    let blobs = count(report.blobs, "blob");
+    let artifacts = count(report.artifacts, "artifact");
     let verdict = match report.problems.len() {
         0 if report.loss.is_some() => "those are whole".to_owned(),
         0 => "all is well".to_owned(),

@@ -71,8 +71,8 @@ fn manifest(staging: &Staging, image: &Saved, files: &Files) -> Result<Manifest>
     }
     let config: Config = serde_json::from_slice(&staging.read(&digest, MAX_CONFIG_SIZE)?)
         .map_err(|cause| fault(&image.config, &format!("is not an image's config: {cause}")))?;
-    let (names, diff_ids) =
-        (image.layers.as_deref().unwrap_or_default(), config.rootfs.diff_ids.unwrap_or_default());
+    let names = image.layers.as_deref().unwrap_or_default();
+    let diff_ids = config.rootfs.diff_ids.unwrap_or_default();
     if names.len() != diff_ids.len() {
         return Err(fault(&image.config, "lists other layers than the archive has"));
     }
@@ -90,7 +90,8 @@ fn manifest(staging: &Staging, image: &Saved, files: &Files) -> Result<Manifest>
 /// How a layer is compressed, if it unpacks to `diff_id`.
 fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Option<&'static str>> {
     let Some(place) = staging.place_of(digest) else { return Ok(None) };
-    let (mut file, mut magic) = (place.open_blob(digest)?, Vec::new());
+    let mut file = place.open_blob(digest)?;
+    let mut magic = Vec::new();
     (&mut file).take(2).read_to_end(&mut magic).map_err(|cause| place.unreadable(digest, cause))?;
     let suffix = match magic[..] {
         [0x1f, 0x8b] => "+gzip",

@@ -23,7 +23,8 @@ const KEYLESS: (&str, &str) = (
 );
 
 pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
-    let (metadata, spec) = (child(document, "metadata"), child(document, "spec"));
+    let metadata = child(document, "metadata");
+    let spec = child(document, "spec");
     let name = reader
         .text(metadata, "name")?
         .map_or_else(|| crate::compat::files::stem(reader.file), |name| name.value);
@@ -90,7 +91,8 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
         return Ok(None);
     }
     let setting = |key| -> Result<_> { Ok(reader.text(entry, key)?.or(reader.text(defaults, key)?)) };
-    let (key, platform) = (setting("key")?, setting("platform")?);
+    let key = setting("key")?;
+    let platform = setting("platform")?;
     let hosted = name.split_once('/').is_some_and(|(first, _)| is_registry(first));
     let mut image = Image {
         reference: match reader.text(defaults, "registry")?.filter(|_| !hosted) {

@@ -33,7 +33,8 @@ pub enum Format {
 
 impl Format {
     pub fn of(document: &Node) -> Self {
-        let (version, kind) = (document.text_at("apiVersion"), document.text_at("kind").map(str::trim));
+        let version = document.text_at("apiVersion");
+        let kind = document.text_at("kind").map(str::trim);
         match kind {
             Some(kind) if kind.to_ascii_lowercase().starts_with("zarf") => Self::Zarf,
             Some(_) if version.is_some_and(|version| version.contains(".hauler.cattle.io/")) => Self::Hauler,

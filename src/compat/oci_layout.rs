@@ -62,7 +62,8 @@ pub fn has_whole_name(entry: &Descriptor) -> bool {
 }
 
 pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result<Vec<Artifact>> {
-    let (mut artifacts, mut referrers) = (Vec::new(), Vec::new());
+    let mut artifacts = Vec::new();
+    let mut referrers = Vec::new();
     let images =
         entries.iter().filter(|entry| hauler_kind(entry).is_none_or(|kind| kind.starts_with("image")));
     let named: HashMap<&str, Digest> =

@@ -40,7 +40,8 @@ impl Program {
 
     /// What it prints. `work` is a folder of its own. An error has the program's own message.
     pub fn run(&self, arguments: &[OsString], work: &Path, timeout: Option<Duration>) -> Result<String> {
-        let (name, timeout) = (self.words.join(" "), timeout.unwrap_or(TIMEOUT));
+        let name = self.words.join(" ");
+        let timeout = timeout.unwrap_or(TIMEOUT);
         let [output, errors] = ["output", "errors"].map(|file| work.join(file));
         let mut command = Command::new(&self.path);
         command.arg(self.words[1]).args(arguments).stdin(Stdio::null());
@@ -49,8 +50,8 @@ impl Program {
             .stderr(File::create(&errors).doing("write", &errors)?);
         isolate(&mut command, work);
         let mut child = command.spawn().doing("run", &self.path)?;
-        let (started, too_much) =
-            (Instant::now(), |file: &&PathBuf| file.metadata().is_ok_and(|meta| meta.len() > MAX_SIZE));
+        let started = Instant::now();
+        let too_much = |file: &&PathBuf| file.metadata().is_ok_and(|meta| meta.len() > MAX_SIZE);
         let status = loop {
             let past = match child.try_wait().doing("wait for", &self.path)? {
                 Some(status) => break status,

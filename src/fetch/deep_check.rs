@@ -40,7 +40,9 @@ async fn check(
         let _core = job.cores.acquire().await;
         blocking(move || look(&writer)).await.map_err(Fault::unusable)?
     };
-    verdict.warnings.iter().for_each(|warning| job.warn(name, format!("{name} for {arch}: {warning}")));
+    for warning in verdict.warnings.iter() {
+        job.warn(name, format!("{name} for {arch}: {warning}"));
+    }
     if verdict.faults.is_empty() {
         return Ok(Some(verdict));
     }

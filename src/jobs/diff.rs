@@ -106,7 +106,8 @@ impl Side {
 }
 
 pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
-    let (a, b) = (Side::read(a)?, Side::read(b)?);
+    let a = Side::read(a)?;
+    let b = Side::read(b)?;
     // What a delta leaves out may be on the other side.
     let read = |blob: &Descriptor| b.manifest(blob).or_else(|_| a.manifest(blob));
     let state = |content: &Content| content.state(&read);

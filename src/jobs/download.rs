@@ -59,7 +59,8 @@ pub async fn run(
             pins.keys().into_iter().filter(|key| !options.update.covers_section(&key.section)),
         );
         if !keys.is_empty() {
-            let (path, names) = (path.display(), some_of(&keys, 10));
+            let path = path.display();
+            let names = some_of(&keys, 10);
             reporter.warn(&format!(
                 "{path} pins other content for {names}; a plain `--update` makes the locks agree"
             ));
@@ -81,7 +82,8 @@ async fn fetch(job: Job, plan: Plan) -> Result<(Job, Plan)> {
     let helpers = if job.view.artifacts.len() < HELP_FROM { 0 } else { job.view.store.readers() - 1 };
     let shared = Arc::new((job, plan));
     let help = |_| {
-        let (shared, runtime) = (shared.clone(), tokio::runtime::Handle::current());
+        let shared = shared.clone();
+        let runtime = tokio::runtime::Handle::current();
         tokio::task::spawn_blocking(move || runtime.block_on(kinds::help(&shared.0, &shared.1)))
     };
     let (job, plan) = &*shared;
@@ -135,7 +137,9 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
     let mut stale: HashSet<PinKey> =
         job.lock.keys().into_iter().filter(|key| !job.expanded.contains(key)).collect();
     let spare = |stale: &mut HashSet<PinKey>, plan: &Plan| {
-        kinds::pin_keys(plan).iter().for_each(|key| _ = stale.remove(key));
+        for key in kinds::pin_keys(plan).iter() {
+            stale.remove(key);
+        }
     };
     spare(&mut stale, plan);
     for arch in Arch::ALL.into_iter().filter(|arch| !plan.arches.contains(arch)) {

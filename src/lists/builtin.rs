@@ -31,7 +31,8 @@ pub struct Choice {
 
 /// Each file that has a chosen component, with the lines of all else taken out.
 fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
-    let (lists, mut named) = (load()?, choice.components.clone());
+    let lists = load()?;
+    let mut named = choice.components.clone();
     named.extend(choice.kubernetes.is_some().then(|| "kubernetes".into()));
     named.extend((!choice.distros.is_empty()).then(|| "node".into()));
     lists.plan(&Selection {
@@ -45,7 +46,9 @@ fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
         if !source.list.components.keys().any(|name| components.contains(name.as_str())) {
             continue;
         }
-        let (mut path, mut text, mut comments) = (Vec::new(), String::new(), String::new());
+        let mut path = Vec::new();
+        let mut text = String::new();
+        let mut comments = String::new();
         for line in file.contents_utf8().unwrap_or_default().split_inclusive('\n') {
             // A comment or a blank line goes with what follows it.
             if line.trim().is_empty() || line.trim_start().starts_with('#') {

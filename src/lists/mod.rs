@@ -32,7 +32,8 @@ impl Lists {
 
     /// Reads a folder below the top, if it is an architecture's.
     fn load_below(&mut self, folder: &Path) -> Result<()> {
-        let (name, file) = (folder.file_name().unwrap_or_default(), folder.display().to_string());
+        let name = folder.file_name().unwrap_or_default();
+        let file = folder.display().to_string();
         let lists = || children(folder).map(|paths| paths.into_iter().filter(|path| is_list(path)));
         if let Some(arch) = folder_arch(name) {
             let before = self.sources.len();

@@ -91,8 +91,12 @@ impl LockFiles {
         let others = self.others.iter().map(|path| Ok((path, Lock::load(path)?)));
         let all = [Ok((&self.main, main))].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
         let mut merged = Lock::default();
-        all.iter().rev().for_each(|(_, lock)| merged.overlay(lock.clone()));
-        all.iter().zip(&self.listed).rev().for_each(|((_, lock), listed)| merged.overlay(lock.only(listed)));
+        for (_, lock) in all.iter().rev() {
+            merged.overlay(lock.clone());
+        }
+        for ((_, lock), listed) in all.iter().zip(&self.listed).rev() {
+            merged.overlay(lock.only(listed));
+        }
         let (inherited, borrowed) =
             merged.keys().into_iter().filter(|key| !pinned.contains(key)).partition(|key| own.contains(key));
         let rival = |((path, lock), listed): (&(&PathBuf, Lock), &HashSet<PinKey>)| {

@@ -10,7 +10,8 @@ const ARCH_WORDS: [&str; 16] = [
 
 /// `new` gets each word in lower case, and as it is written.
 pub fn replace(text: &str, mut new: impl FnMut(&'static str, &str) -> String) -> String {
-    let (mut replaced, mut rest) = (String::with_capacity(text.len()), text);
+    let mut replaced = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(next) = rest.chars().next() {
         let starts_with = |word: &&str| {
             let Some((head, tail)) = rest.split_at_checked(word.len()) else { return false };

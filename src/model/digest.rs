@@ -151,7 +151,8 @@ impl Checksum {
     /// Hashes a stream with this checksum's algorithm.
     pub fn measure(&self, mut reader: impl io::Read) -> io::Result<Self> {
         use sha2::Digest as _;
-        let (mut sha256, mut sha512) = (Hasher::default(), sha2::Sha512::new());
+        let mut sha256 = Hasher::default();
+        let mut sha512 = sha2::Sha512::new();
         let mut buffer = vec![0; 256 << 10];
         loop {
             match (reader.read(&mut buffer)?, self) {

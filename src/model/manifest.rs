@@ -276,8 +276,8 @@ impl Manifest {
     /// best, such as a gzip and a zstd twin, or else those that do not say what they are for.
     pub fn children_for(&self, arch: Arch) -> Vec<&Descriptor> {
         let rank = |child: &Descriptor| Some((child.arch()?, child.platform.as_ref()?.rank()));
-        let (best, mixed) =
-            (self.child_for(arch).map(rank), self.manifests.iter().any(Descriptor::is_native));
+        let best = self.child_for(arch).map(rank);
+        let mixed = self.manifests.iter().any(Descriptor::is_native);
         let follows = |child: &&Descriptor| match best {
             Some(best) => rank(child) == best,
             None if mixed => child.platform.is_none(),

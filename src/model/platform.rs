@@ -197,7 +197,8 @@ impl Elf {
     /// `None` for a file that is not ELF, or that no CPU runs (an eBPF object).
     pub fn sniff(start: &[u8]) -> Option<Self> {
         let header = start.get(..Self::HEADER).filter(|h| h.starts_with(b"\x7fELF"))?;
-        let (wide, little) = (header[4] == 2, header[5] == 1);
+        let wide = header[4] == 2;
+        let little = header[5] == 1;
         let read = if little { u16::from_le_bytes } else { u16::from_be_bytes };
         Some(match (read([header[18], header[19]]), wide, little) {
             (0 | 247, ..) => return None,

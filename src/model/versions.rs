@@ -10,7 +10,9 @@ pub fn parse(text: &str) -> Option<Version> {
     let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
     let mut numbers = core.split('.').map(|number| number.parse::<u64>().ok());
     let mut next = || numbers.next().unwrap_or(Some(0));
-    let (major, minor, patch) = (next()?, next()?, next()?);
+    let major = next()?;
+    let minor = next()?;
+    let patch = next()?;
     numbers.next().is_none().then(|| Version::parse(&format!("{major}.{minor}.{patch}{rest}")).ok())?
 }
 
@@ -62,7 +64,8 @@ impl Range {
             let choice = choice
                 .split_once(" - ")
                 .map_or_else(|| choice.to_owned(), |(low, high)| format!(">={low} <={high}"));
-            let (mut terms, mut operator) = (Vec::new(), String::new());
+            let mut terms = Vec::new();
+            let mut operator = String::new();
             for word in choice.split([' ', ',']) {
                 let version = word.trim_start_matches(['<', '>', '=', '~', '^', '!']);
                 operator.push_str(&word[..word.len() - version.len()]);

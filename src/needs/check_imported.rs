@@ -89,7 +89,9 @@ fn warn_of_rivals(view: &View, label: &str, records: &[Artifact], report: &mut R
             && !needed.contains(&(held.kind, &held.name))
     });
     let mut by_noun = BTreeMap::<_, Vec<_>>::new();
-    others.for_each(|held| by_noun.entry(kinds::of(held.kind).words().noun).or_default().push(&held.name));
+    for held in others {
+        by_noun.entry(kinds::of(held.kind).words().noun).or_default().push(&held.name);
+    }
     for (kind, names) in by_noun {
         let message = format!(
             "clients may take what the need `{label}` does not name, and whether that works was not checked: {}; \

@@ -51,7 +51,9 @@ fn pick(
     if selection.arches.is_empty() && selection.components.is_empty() && selection.distros.is_empty() {
         return Ok(artifacts);
     }
-    let (mut chosen, mut referrers, mut metadata) = (Vec::new(), Vec::new(), Vec::new());
+    let mut chosen = Vec::new();
+    let mut referrers = Vec::new();
+    let mut metadata = Vec::new();
     for artifact in artifacts {
         let wanted = |names: &[String], has: &dyn Fn(&str) -> bool| {
             names.is_empty() || names.iter().any(|name| has(name))

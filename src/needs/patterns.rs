@@ -21,7 +21,8 @@ pub struct Patterns {
 impl Patterns {
     pub fn new(typed: &[String]) -> Result<Self> {
         let bad = |cause: globset::Error| Error::invalid(format!("not a pattern: {cause}"));
-        let (mut globs, mut owners) = (GlobSetBuilder::new(), Vec::new());
+        let mut globs = GlobSetBuilder::new();
+        let mut owners = Vec::new();
         for (owner, pattern) in typed.iter().enumerate() {
             let pattern = pattern.trim();
             let mut forms = vec![pattern.to_owned(), globset::escape(pattern)];
@@ -75,7 +76,8 @@ impl Patterns {
     /// Splits `artifacts` into those that match and the rest. A pattern that matches none is an error.
     pub fn split(&self, artifacts: Vec<Artifact>) -> Result<(Vec<Artifact>, Vec<Artifact>)> {
         let mut used = HashSet::new();
-        let (mut matched, mut rest) = (Vec::new(), Vec::new());
+        let mut matched = Vec::new();
+        let mut rest = Vec::new();
         for artifact in artifacts {
             let matching: Vec<&str> = self.matching(&artifact).collect();
             if matching.is_empty() { &mut rest } else { &mut matched }.push(artifact);

@@ -13,7 +13,8 @@ const MAX_PAGES: usize = 4;
 const VOTE: usize = 12;
 
 static GEAR: [u64; 256] = {
-    let (mut table, mut at) = ([0; 256], 0);
+    let mut table = [0; 256];
+    let mut at = 0;
     while at < 256 {
         let mixed = (at as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         table[at] = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -72,7 +73,8 @@ impl Anchors {
 
 /// Ranges of the bases' forms, each with its base's position, of at most `limit` bytes together.
 pub fn choose(bases: &[&Anchors], segment: &[u8], limit: u64) -> Vec<(usize, Range<u64>)> {
-    let (mut anchors, below) = (Vec::new(), bases.iter().map(|base| base.below).max().unwrap_or(0));
+    let mut anchors = Vec::new();
+    let below = bases.iter().map(|base| base.below).max().unwrap_or(0);
     each_anchor(segment, &mut 0, below, |_, anchor| anchors.push(anchor));
     anchors.sort_unstable();
     anchors.dedup();
@@ -83,7 +85,9 @@ pub fn choose(bases: &[&Anchors], segment: &[u8], limit: u64) -> Vec<(usize, Ran
         let pages = first
             .map(|(at, base)| Vec::from_iter(base.pages(anchor).take(MAX_PAGES + 1).map(|page| (at, page))));
         for pages in pages.iter().filter(|pages| pages.len() <= MAX_PAGES) {
-            pages.iter().for_each(|page| *votes.entry(*page).or_default() += VOTE / pages.len());
+            for page in pages.iter() {
+                *votes.entry(*page).or_default() += VOTE / pages.len();
+            }
         }
     }
     // One anchor in common is chance, and no reason to depend on a base.

@@ -43,7 +43,8 @@ impl<R: Read + Seek> Base<R> {
         mut take: impl FnMut(&[u8]),
     ) -> Result<(), Failure> {
         let mark = &self.marks[self.marks.partition_point(|mark| mark.offset <= range.start) - 1];
-        let (mut offset, mut out) = (mark.offset, mark.window.clone());
+        let mut offset = mark.offset;
+        let mut out = mark.window.clone();
         self.walk.place = mark.place;
         while offset < range.end && !self.walk.is_done() {
             let length = self.walk.step(&mut out, None)?.length;

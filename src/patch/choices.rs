@@ -59,7 +59,9 @@ impl<'a> Choices<'a> {
     pub fn new(coder: Coder<'a>, text: &'a [u8], search: Search) -> Self {
         let [is_literal, is_taken, ranks, distances, lengths] =
             [1 << 13, 1 << 10, NEAREST + 1, WINDOW, 256].map(|count| vec![Odds::EVEN; count]);
-        let (latest, earlier, is_longest) = (vec![0; 1 << 17], vec![0; WINDOW], [Odds::EVEN; 2]);
+        let latest = vec![0; 1 << 17];
+        let earlier = vec![0; WINDOW];
+        let is_longest = [Odds::EVEN; 2];
         Self {
             coder,
             text,
@@ -84,10 +86,14 @@ impl<'a> Choices<'a> {
         actual: &mut &[Match],
         mut take: impl FnMut(usize, Option<(usize, usize)>),
     ) -> Result<(), Malformed> {
-        let (mut at, mut found, mut next) = (block.start, Vec::new(), Vec::new());
+        let mut at = block.start;
+        let mut found = Vec::new();
+        let mut next = Vec::new();
         // The length of the match that the last token passed up, and whether `next` is of this place.
-        let (mut passed, mut is_known) = (0, false);
-        let (mut look_at, mut stride) = (at, 32);
+        let mut passed = 0;
+        let mut is_known = false;
+        let mut look_at = at;
+        let mut stride = 32;
         while at < block.end {
             if is_known {
                 std::mem::swap(&mut found, &mut next);
@@ -200,7 +206,8 @@ impl<'a> Choices<'a> {
 
     /// The length of the match at `at` with `from`.
     fn common(&self, from: usize, at: usize, end: usize) -> usize {
-        let (earlier, own) = (&self.text[from..], &self.text[at..end.min(at + MAX_MATCH)]);
+        let earlier = &self.text[from..];
+        let own = &self.text[at..end.min(at + MAX_MATCH)];
         let words =
             own.as_chunks::<8>().0.iter().zip(earlier.as_chunks::<8>().0).take_while(|(a, b)| a == b).count()
                 * 8;
@@ -237,7 +244,8 @@ impl<'a> Choices<'a> {
             self.earlier[place % WINDOW] = before;
         }
         self.hashed = self.hashed.max(at + 1);
-        let (mut best, most) = (bytes - 1, (end - at).min(MAX_MATCH));
+        let mut best = bytes - 1;
+        let most = (end - at).min(MAX_MATCH);
         for (step, from) in self.chain(at).take(depth).enumerate() {
             if best >= most {
                 break;

@@ -32,7 +32,9 @@ impl<'a> Coder<'a> {
 
     pub fn reading(bytes: &'a [u8]) -> Self {
         let mut coder = Self { input: Some((0, bytes)), ..Self::writing() };
-        (0..4).for_each(|_| coder.shift());
+        for _ in 0..4 {
+            coder.shift();
+        }
         coder
     }
 

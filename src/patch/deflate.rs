@@ -39,7 +39,8 @@ impl Header {
         let header = match bits.take(2) {
             0 => {
                 bits.at = bits.at.next_multiple_of(8);
-                let (length, check) = (bits.take(16), bits.take(16));
+                let length = bits.take(16);
+                let check = bits.take(16);
                 (length ^ check == 0xffff).then_some(Self::Stored(length)).ok_or(Malformed)?
             }
             1 => Self::Coded(Lengths {
@@ -55,10 +56,15 @@ impl Header {
 
 impl Lengths {
     fn read(bits: &mut BitReader<'_>) -> Result<Self, Malformed> {
-        let (literals, distances, inner) = (bits.take(5) + 257, bits.take(5) + 1, bits.take(4) + 4);
+        let literals = bits.take(5) + 257;
+        let distances = bits.take(5) + 1;
+        let inner = bits.take(4) + 4;
         let mut of_lengths = [0; 19];
-        LENGTH_ORDER[..inner].iter().for_each(|symbol| of_lengths[*symbol] = bits.take(3) as u8);
-        let (table, mut all) = (Table::new(&of_lengths)?, Vec::with_capacity(literals + distances));
+        for symbol in LENGTH_ORDER[..inner].iter() {
+            of_lengths[*symbol] = bits.take(3) as u8;
+        }
+        let table = Table::new(&of_lengths)?;
+        let mut all = Vec::with_capacity(literals + distances);
         while all.len() < literals + distances {
             let (symbol, used) = table.look_up(bits.peek())?;
             bits.at += used;
@@ -76,7 +82,8 @@ impl Lengths {
 
     /// Reads the tokens up to the block's end. It refuses those that [`Encoder`] would write otherwise.
     pub fn decode(&self, bits: &mut BitReader<'_>, sink: &mut impl Sink) -> Result<(), Malformed> {
-        let (literals, distances) = (Table::new(&self.literals)?, Table::new(&self.distances)?);
+        let literals = Table::new(&self.literals)?;
+        let distances = Table::new(&self.distances)?;
         while !bits.has_run_out() {
             let mut word = bits.peek();
             let mut used = 0;
@@ -138,8 +145,11 @@ fn symbol_of(value: usize, step: usize) -> (usize, u64, u32) {
 
 /// Gives each symbol's canonical code, in the order of the stream's bits. A set may be incomplete, as Go writes some.
 fn each_code(lengths: &[u8], mut take: impl FnMut(usize, u16, u8)) -> Result<(), Malformed> {
-    let (mut counts, mut next) = ([0u32; MAX_BITS + 1], [0u32; MAX_BITS + 1]);
-    lengths.iter().for_each(|length| counts[usize::from(*length)] += 1);
+    let mut counts = [0u32; MAX_BITS + 1];
+    let mut next = [0u32; MAX_BITS + 1];
+    for length in lengths.iter() {
+        counts[usize::from(*length)] += 1;
+    }
     for length in 2..=MAX_BITS {
         next[length] = (next[length - 1] + counts[length - 1]) << 1;
     }
@@ -212,7 +222,9 @@ impl Encoder {
 
     #[inline]
     pub fn literals(&mut self, out: &mut BitWriter, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.put(out, self.literals[usize::from(*byte)], 0, 0));
+        for byte in bytes.iter() {
+            self.put(out, self.literals[usize::from(*byte)], 0, 0);
+        }
     }
 
     /// The length and the distance are within deflate's limits.

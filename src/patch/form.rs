@@ -49,7 +49,8 @@ impl Sink for TokenSink<'_> {
 
     #[inline]
     fn repeat(&mut self, length: usize, distance: usize) -> Result<(), Malformed> {
-        let (length, [low, high]) = (length - MIN_MATCH, (distance as u16 - 1).to_le_bytes());
+        let length = length - MIN_MATCH;
+        let [low, high] = (distance as u16 - 1).to_le_bytes();
         self.close_run(length);
         if length >= 15 {
             self.out.push((length - 15) as u8);
@@ -64,7 +65,8 @@ impl Sink for TokenSink<'_> {
 pub fn encode_tokens(mut tokens: &[u8], encoder: &mut Encoder, out: &mut BitWriter) -> Result<(), Malformed> {
     loop {
         let first = usize::from(take(&mut tokens, 1)?[0]);
-        let (mut literals, mut length) = (first >> 4, MIN_MATCH + (first & 15));
+        let mut literals = first >> 4;
+        let mut length = MIN_MATCH + (first & 15);
         if literals == 15 {
             literals += take_number(&mut tokens, MAX_BLOCK as u64)? as usize;
         }

@@ -37,8 +37,8 @@ impl Effort {
             CParameter::LdmMinMatch(32),
         ];
         let failed = |code| io::Error::other(zstd::zstd_safe::get_error_name(code));
-        let (mut context, mut out) =
-            (CCtx::create(), Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len())));
+        let mut context = CCtx::create();
+        let mut out = Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len()));
         parameters
             .into_iter()
             .try_for_each(|parameter| context.set_parameter(parameter).map(drop))
@@ -56,7 +56,8 @@ pub struct Known<R> {
 
 impl<R: Read + Seek> Known<R> {
     pub fn read(blob: R, size: u64, form: Form) -> Result<Self, Failure> {
-        let (mut base, mut anchors) = (Base::new(blob, size, form), Anchors::for_size(size));
+        let mut base = Base::new(blob, size, form);
+        let mut anchors = Anchors::for_size(size);
         base.read(0..u64::MAX, &Budget::for_size(size), |bytes| anchors.add(bytes))?;
         Ok(Self { base: Shared::new(base), anchors: anchors.sorted() })
     }
@@ -82,10 +83,8 @@ impl Cut {
         window: &mut Vec<u8>,
         length: usize,
     ) -> io::Result<Self> {
-        let (start, mut cut) = (
-            walk.place.bit / 8,
-            Self { history: window.len(), text: std::mem::take(window), ..Self::default() },
-        );
+        let start = walk.place.bit / 8;
+        let mut cut = Self { history: window.len(), text: std::mem::take(window), ..Self::default() };
         put_step(&mut cut.steps, &walk.started_byte()?);
         while !walk.is_done()
             && (cut.text.len() - cut.history).max(cut.steps.len()).max(cut.size as usize) < length
@@ -106,8 +105,8 @@ impl Cut {
 
     /// The choices of the blocks that start before `end`.
     fn choices(&self, search: usize, end: usize) -> Result<Vec<u8>, Failure> {
-        let (mut choices, mut matches) =
-            (Choices::new(Coder::writing(), &self.text, SEARCHES[search]), &self.matches[..]);
+        let mut choices = Choices::new(Coder::writing(), &self.text, SEARCHES[search]);
+        let mut matches = &self.matches[..];
         let mut blocks = self.blocks.iter().take_while(|block| block.start < end);
         blocks.try_for_each(|block| choices.block(block.clone(), &mut matches, |_, _| {}))?;
         Ok(choices.coder.finish())
@@ -119,7 +118,8 @@ impl Cut {
             anchors::choose(&anchors, &self.text, PREFIX.min(4 * self.text.len() as u64 + (2 << 20)));
         let prefix =
             prefix(&Vec::from_iter(bases.iter().map(|known| &known.base)), &ranges, &Budget::unlimited())?;
-        let (steps, form) = (zstd::bulk::compress(&self.steps, 9)?, effort.pack(&self.text, &prefix)?);
+        let steps = zstd::bulk::compress(&self.steps, 9)?;
+        let form = effort.pack(&self.text, &prefix)?;
         let mut segment =
             Segment { size: self.size, ranges, history: self.history, steps, form, ..Segment::default() };
         if let Some(first) = self.blocks.first() {
@@ -155,7 +155,9 @@ pub(super) fn in_segments<R: Read + Seek + Send>(
 ) -> Result<Vec<usize>, Failure> {
     out.write_all(MAGIC)?;
     out.write_all(&[form as u8])?;
-    let (mut walk, mut window, mut used) = (Walk::new(blob, size, form), Vec::new(), Vec::new());
+    let mut walk = Walk::new(blob, size, form);
+    let mut window = Vec::new();
+    let mut used = Vec::new();
     let cuts =
         std::iter::from_fn(|| (!walk.is_done()).then(|| Cut::next(&mut walk, form, &mut window, length)));
     sync::in_order(

@@ -115,7 +115,8 @@ pub fn apply<R: Read + Seek + Send>(
     threads: usize,
     mut take: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<(), Failure> {
-    let (mut patch, mut start) = (io::BufReader::new(patch), [0; MAGIC.len() + 1]);
+    let mut patch = io::BufReader::new(patch);
+    let mut start = [0; MAGIC.len() + 1];
     let form = match patch.read_exact(&mut start).ok().and(start.strip_prefix(MAGIC)) {
         Some([0]) if bases.len() <= MAX_BASES => Form::Tokens,
         Some([1]) if bases.len() <= MAX_BASES => Form::Plain,
@@ -123,7 +124,9 @@ pub fn apply<R: Read + Seek + Send>(
     };
     let bases =
         Vec::from_iter(bases.into_iter().map(|(blob, size)| Shared::new(Base::new(blob, size, form))));
-    let (bases, budget, mut left) = (Vec::from_iter(&bases), Budget::for_size(size), size);
+    let bases = Vec::from_iter(&bases);
+    let budget = Budget::for_size(size);
+    let mut left = size;
     let segments = std::iter::from_fn(|| {
         let segment = (left > 0).then(|| Segment::read(&mut patch, bases.len(), left))?;
         left = segment.as_ref().map_or(0, |segment| left - segment.size);

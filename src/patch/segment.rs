@@ -43,8 +43,8 @@ pub fn put_step(out: &mut Vec<u8>, step: &Step) {
 
 fn unpack(frame: &[u8], prefix: &[u8]) -> Result<Vec<u8>, Malformed> {
     let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|size| *size <= MAX_SIZE);
-    let (mut out, mut context) =
-        (Vec::with_capacity(size.ok_or(Malformed)? as usize), DCtx::try_create().ok_or(Malformed)?);
+    let mut out = Vec::with_capacity(size.ok_or(Malformed)? as usize);
+    let mut context = DCtx::try_create().ok_or(Malformed)?;
     context.ref_prefix(prefix).and_then(|_| context.decompress(&mut out, frame)).map_err(|_| Malformed)?;
     Ok(out)
 }
@@ -55,7 +55,9 @@ impl Segment {
         let ranges =
             self.ranges.iter().flat_map(|(base, range)| [*base as u64, range.start, range.end - range.start]);
         let head = [self.size, self.history as u64, self.search as u64, self.ranges.len() as u64];
-        head.into_iter().chain(ranges).for_each(|number| put_number(&mut out, number));
+        for number in head.into_iter().chain(ranges) {
+            put_number(&mut out, number);
+        }
         for field in [&self.steps, &self.choices, &self.form] {
             put_number(&mut out, field.len() as u64);
             out.extend_from_slice(field);
@@ -66,16 +68,19 @@ impl Segment {
     /// `left` is what the blob still lacks.
     pub fn read(input: &mut impl Read, bases: usize, left: u64) -> Result<Self, Malformed> {
         let size = take_number(input, left.min(MAX_SIZE))?;
-        let (history, search) =
-            (take_number(input, WINDOW as u64)?, take_number(input, SEARCHES.len() as u64 - 1)?);
-        let (mut ranges, mut room) = (Vec::new(), MAX_PREFIX);
+        let history = take_number(input, WINDOW as u64)?;
+        let search = take_number(input, SEARCHES.len() as u64 - 1)?;
+        let mut ranges = Vec::new();
+        let mut room = MAX_PREFIX;
         for _ in 0..take_number(input, MAX_RANGES)? {
             let base = take_number(input, (bases as u64).checked_sub(1).ok_or(Malformed)?)?;
-            let (start, length) = (take_number(input, 1 << 60)?, take_number(input, room)?);
+            let start = take_number(input, 1 << 60)?;
+            let length = take_number(input, room)?;
             room -= length;
             ranges.push((base as usize, start..start + length));
         }
-        let (mut fields, mut room) = (<[Vec<u8>; 3]>::default(), 2 * MAX_SIZE);
+        let mut fields = <[Vec<u8>; 3]>::default();
+        let mut room = 2 * MAX_SIZE;
         for field in &mut fields {
             let length = take_number(input, room)?;
             room -= length;
@@ -91,15 +96,18 @@ impl Segment {
     }
 
     pub fn rebuild(&self, form: Form, prefix: &[u8], budget: &Budget) -> Result<Vec<u8>, Failure> {
-        let (steps, text) = (unpack(&self.steps, &[])?, unpack(&self.form, prefix)?);
+        let steps = unpack(&self.steps, &[])?;
+        let text = unpack(&self.form, prefix)?;
         budget.spend(text.len() + steps.len())?;
         let mut choices = (form == Form::Plain)
             .then(|| Choices::new(Coder::reading(&self.choices), &text, SEARCHES[self.search]));
-        let (mut steps, mut at, mut out) =
-            (&steps[..], self.history, BitWriter::with_capacity(self.size as usize + 8));
+        let mut steps = &steps[..];
+        let mut at = self.history;
+        let mut out = BitWriter::with_capacity(self.size as usize + 8);
         while !steps.is_empty() {
             let first = take_number(&mut steps, 8 * MAX_SIZE)? as usize;
-            let (count, is_coded) = (first >> 1, first & 1 == 1);
+            let count = first >> 1;
+            let is_coded = first & 1 == 1;
             let bits = take(&mut steps, count.div_ceil(8))?;
             let end = at + take_number(&mut steps, MAX_SIZE)? as usize;
             let own = text.get(at..end).ok_or(Malformed)?;

@@ -48,13 +48,17 @@ fn gzip(parts: &[&[u8]], level: u32) -> Vec<u8> {
     let builder = flate2::GzBuilder::new().filename("name").comment("comment").extra(*b"extra");
     let mut encoder = builder.write(Vec::new(), flate2::Compression::new(level));
     // A flush ends a block, and adds an empty stored one.
-    parts.iter().for_each(|part| encoder.write_all(part).and_then(|()| encoder.flush()).unwrap());
+    for part in parts.iter() {
+        encoder.write_all(part).and_then(|()| encoder.flush()).unwrap();
+    }
     encoder.finish().unwrap()
 }
 
 /// Writes a Huffman code, whose highest bit goes first.
 fn put_code(out: &mut BitWriter, code: usize, length: usize) {
-    (0..length).rev().for_each(|bit| out.put((code >> bit & 1) as u64, 1));
+    for bit in (0..length).rev() {
+        out.put((code >> bit & 1) as u64, 1);
+    }
 }
 
 /// Random lengths that leave room for `count` codes, often not all of it, and each one's canonical code.
@@ -73,7 +77,9 @@ fn wild_codes(random: &mut fastrand::Rng, count: usize) -> Vec<(usize, usize)> {
 
 /// A valid deflate stream that no compressor would write, in a gzip member: any codes, any matches, any padding.
 fn wild_member(seed: u64) -> Vec<u8> {
-    let (mut random, mut out, mut written) = (fastrand::Rng::with_seed(seed), BitWriter::default(), 0);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut out = BitWriter::default();
+    let mut written = 0;
     out.put_bytes(&[0x1f, 0x8b, 8, 2, 0, 0, 0, 0, 0, 3, 7, 7]).unwrap();
     let pad = |out: &mut BitWriter, random: &mut fastrand::Rng| {
         while !out.is_aligned() {
@@ -92,17 +98,23 @@ fn wild_member(seed: u64) -> Vec<u8> {
             continue;
         }
         let count = random.usize(1..=30);
-        let (literals, distances) = (wild_codes(&mut random, 286), wild_codes(&mut random, count));
-        [(2, 2), (29, 5), (count as u64 - 1, 5), (15, 4), (0, 9)]
-            .into_iter()
-            .for_each(|(bits, count)| out.put(bits, count));
-        (0..16).for_each(|_| out.put(4, 3));
-        literals.iter().chain(&distances).for_each(|(_, length)| put_code(&mut out, *length, 4));
+        let literals = wild_codes(&mut random, 286);
+        let distances = wild_codes(&mut random, count);
+        for (bits, count) in [(2, 2), (29, 5), (count as u64 - 1, 5), (15, 4), (0, 9)] {
+            out.put(bits, count);
+        }
+        for _ in 0..16 {
+            out.put(4, 3);
+        }
+        for (_, length) in literals.iter().chain(&distances) {
+            put_code(&mut out, *length, 4);
+        }
         for _ in 0..random.usize(..400) {
-            let (symbol, far) = (random.usize(257..=285), random.usize(..count));
+            let symbol = random.usize(257..=285);
+            let far = random.usize(..count);
             let extra = (far / 2).max(1) - 1;
-            let (rest, near) =
-                (random.usize(..1 << extra), if far < 4 { far } else { (2 + far % 2) << extra });
+            let rest = random.usize(..1 << extra);
+            let near = if far < 4 { far } else { (2 + far % 2) << extra };
             if random.bool() || near + rest >= written {
                 let (code, length) = literals[random.usize(..3) * 100];
                 put_code(&mut out, code, length);
@@ -141,14 +153,19 @@ proptest! {
 
     #[test]
     fn any_members_and_trailing_bytes_come_back_exactly(new in blob(), old in blob(), segment in 2000..20_000usize) {
-        FORMS.into_iter().for_each(|form| drop(patched(&new, &[&old, &new[..new.len() / 2]], form, segment)));
+        for form in FORMS {
+patched(&new, &[&old, &new[..new.len() / 2]], form, segment);
+}
     }
 
     #[test]
     fn so_does_a_stream_that_is_damaged_or_cut_short(mut new in member(), at: prop::sample::Index, bit in 0..9u8) {
-        let (old, at) = (new.clone(), at.index(new.len()));
+        let old = new.clone();
+let at = at.index(new.len());
         if bit == 8 { new.truncate(at) } else { new[at] ^= 1 << bit }
-        FORMS.into_iter().for_each(|form| drop(patched(&new, &[&old], form, 5000)));
+        for form in FORMS {
+patched(&new, &[&old], form, 5000);
+}
     }
 
     #[test]
@@ -166,7 +183,8 @@ proptest! {
 #[test]
 fn streams_with_incomplete_codes_are_understood_and_not_only_copied() {
     let is_understood = |seed: &u64| {
-        let (member, mut form) = (wild_member(*seed), Vec::new());
+        let member = wild_member(*seed);
+        let mut form = Vec::new();
         let mut walk = walk::Walk::new(Cursor::new(&member), member.len() as u64, Form::Plain);
         let steps = Vec::from_iter(std::iter::from_fn(|| {
             (!walk.is_done()).then(|| walk.step(&mut form, None).unwrap())
@@ -180,7 +198,8 @@ fn streams_with_incomplete_codes_are_understood_and_not_only_copied() {
 #[test]
 fn a_small_change_and_a_move_give_a_small_patch_against_the_right_base() {
     let parts = [1, 2, 3].map(|seed| text(seed, 300_000));
-    let (old, other) = (gzip(&[&parts.concat()], 6), gzip(&[&text(4, 100_000)], 6));
+    let old = gzip(&[&parts.concat()], 6);
+    let other = gzip(&[&text(4, 100_000)], 6);
     let new = gzip(&[&[&parts[2][..], b"new", &parts[0], &parts[1][1000..]].concat()], 6);
     for form in FORMS {
         let (patch, used) = patched(&new, &[&other, &old], form, 200_000);

@@ -79,7 +79,8 @@ impl<R: Read + Seek> Walk<R> {
 
     /// Buffers at least `wanted` bytes from the walk's place on, if the blob has them.
     fn fill(&mut self, wanted: usize) -> io::Result<()> {
-        let (start, end) = (self.place.bit / 8, self.buffered + self.buffer.len() as u64);
+        let start = self.place.bit / 8;
+        let end = self.buffered + self.buffer.len() as u64;
         if start < self.buffered || end < self.size.min(start + wanted as u64) || end < start {
             self.buffer.resize((self.size - start).min(wanted.max(CHUNK) as u64) as usize, 0);
             self.buffered = start;
@@ -91,7 +92,8 @@ impl<R: Read + Seek> Walk<R> {
 
     /// Adds the next bytes of the form to `out`, which for a plain form ends with the bytes before them.
     pub fn step(&mut self, out: &mut Vec<u8>, mut matches: Option<&mut Vec<Match>>) -> io::Result<Step> {
-        let (before, mut wanted) = ((out.len(), matches.as_ref().map_or(0, |all| all.len())), CHUNK / 8);
+        let before = (out.len(), matches.as_ref().map_or(0, |all| all.len()));
+        let mut wanted = CHUNK / 8;
         loop {
             self.fill(wanted)?;
             let stop = match self.try_step(out, matches.as_deref_mut()) {
@@ -99,7 +101,9 @@ impl<R: Read + Seek> Walk<R> {
                 Err(stop) => stop,
             };
             out.truncate(before.0);
-            matches.iter_mut().for_each(|all| all.truncate(before.1));
+            for all in matches.iter_mut() {
+                all.truncate(before.1);
+            }
             let had = self.buffer.len() - self.bit_in_buffer() / 8;
             match stop {
                 Stop::NeedsMore if had < MAX_BLOCK && self.place.bit / 8 + (had as u64) < self.size => {
@@ -111,7 +115,9 @@ impl<R: Read + Seek> Walk<R> {
     }
 
     fn try_step(&mut self, out: &mut Vec<u8>, matches: Option<&mut Vec<Match>>) -> Result<Step, Stop> {
-        let (bytes, start, before) = (&self.buffer[..], self.bit_in_buffer(), out.len());
+        let bytes = &self.buffer[..];
+        let start = self.bit_in_buffer();
+        let before = out.len();
         let mut bits = BitReader { bytes, at: start };
         // An error in the last few bytes may be only for want of the next.
         let stop = |bits: &BitReader<'_>| {

@@ -58,7 +58,9 @@ impl<'a> Components<'a> {
     pub fn users(&self) -> impl Fn(&'a str) -> BTreeSet<String> + use<'a> {
         let mut direct: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (user, needs) in &self.needs {
-            needs.iter().for_each(|(need, _)| direct.entry(need).or_default().push(user));
+            for (need, _) in needs.iter() {
+                direct.entry(need).or_default().push(user);
+            }
         }
         move |name| {
             let users = reach(vec![name], |name| direct.get(name).cloned().unwrap_or_default());

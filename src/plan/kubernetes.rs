@@ -14,13 +14,15 @@ use crate::util::yaml::At;
 pub fn add(written: &At<String>, place: &Place<'_>, plan: &mut Plan) -> Result<()> {
     let version = place.scope.text(written).and_then(|text| kubeadm::version(&text));
     let version = version.map_err(|error| error.at(place.scope.source.at(written.line)))?;
-    let (own, known) = (format!("v{version}"), kubeadm::known(&version));
+    let own = format!("v{version}");
+    let known = kubeadm::known(&version);
     let others = kubeadm::OTHERS.into_iter().enumerate().map(|(at, name)| (name, known.map(|tags| tags[at])));
     for (name, tag) in kubeadm::OWN.map(|name| (name, Some(&*own))).into_iter().chain(others) {
         let typed =
             format!("{}/{name}{}", kubeadm::REGISTRY, tag.map(|tag| format!(":{tag}")).unwrap_or_default());
         place.add(&mut plan.images, written.line, &[], || {
-            let (tags, kubeadm) = (tag.is_none().then(Tags::default), vec![version.clone()]);
+            let tags = tag.is_none().then(Tags::default);
+            let kubeadm = vec![version.clone()];
             Ok(Image { tags, kubeadm, typed: typed.clone(), ..Image::new(typed.parse()?) })
         })?;
     }

@@ -117,7 +117,8 @@ impl Component {
 
     /// The lines of the entries that architectures are compared by.
     pub fn lines(&self) -> impl Iterator<Item = u32> {
-        let (images, files) = (self.images.iter().map(Entry::line), self.files.iter().map(Entry::line));
+        let images = self.images.iter().map(Entry::line);
+        let files = self.files.iter().map(Entry::line);
         images
             .chain(files)
             .chain(self.charts.iter().map(|entry| entry.line))

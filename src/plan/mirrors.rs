@@ -16,7 +16,8 @@ pub struct Mirrors {
 impl Mirrors {
     /// Adds a mirror behind those that the prefix has. A target with a scheme is for URLs.
     pub fn add(&mut self, prefix: &str, target: &str) -> Result<()> {
-        let (prefix, target) = (prefix.trim().trim_end_matches('/'), target.trim().trim_end_matches('/'));
+        let prefix = prefix.trim().trim_end_matches('/');
+        let target = target.trim().trim_end_matches('/');
         if target.contains("://") {
             let prefix = match prefix {
                 "*" => String::new(),

@@ -80,7 +80,9 @@ macro_rules! plan {
 
             /// With its settings, and no wants.
             pub fn blank(&self) -> Self {
-                let (arches, mirrors, owners) = (self.arches.clone(), self.mirrors.clone(), self.owners.clone());
+                let arches = self.arches.clone();
+let mirrors = self.mirrors.clone();
+let owners = self.owners.clone();
                 Self { arches, mirrors, owners, ..Self::default() }
             }
 

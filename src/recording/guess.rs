@@ -37,7 +37,8 @@ impl Guess {
 
     /// With a variable if one gives the name that was pulled. Else that name has an entry of its own.
     pub fn entries(&self, section: &'static str, key: &str, arches: &[Arch]) -> Vec<NewEntry> {
-        let ((head, rest), arch) = (&self.parts, self.arch);
+        let (head, rest) = &self.parts;
+        let arch = self.arch;
         let variable =
             |word: &str| if matches!(word, "x86_64" | "aarch64") { "${machine}" } else { "${arch}" };
         let template = format!("{head}{}", replace(rest, |word, _| variable(word).into()));

@@ -116,7 +116,8 @@ impl NewEntry {
 
 /// The wants of something that no list has yet.
 pub fn wants<T: Clone>(item: &T, arches: impl IntoIterator<Item = Arch>) -> Vec<Want<T>> {
-    let (components, origin) = (BTreeSet::from([COMPONENT.to_owned()]), Origin::new(COMPONENT, 0));
+    let components = BTreeSet::from([COMPONENT.to_owned()]);
+    let origin = Origin::new(COMPONENT, 0);
     let want = |arch| Want {
         item: item.clone(),
         arch,
@@ -157,7 +158,9 @@ pub async fn upstream_url(session: &dyn Session, known: &Known, target: &str) ->
         )));
     }
     let with = |scheme: &str| format!("{scheme}://{host}/{rest}").parse::<HttpUrl>();
-    let (secure, plain, mirrors) = (with("https")?, with("http")?, &known.needs.plan.mirrors);
+    let secure = with("https")?;
+    let plain = with("http")?;
+    let mirrors = &known.needs.plan.mirrors;
     if mirrors.name_url(&secure) || mirrors.name_url(&plain) {
         return Ok(if mirrors.name_url(&secure) { secure } else { plain });
     }

@@ -117,7 +117,8 @@ impl BlobReader {
 
     /// The digest of the bytes from here to the end. `advance` hears of each step.
     pub fn hash(mut self, advance: impl Fn(u64)) -> io::Result<Digest> {
-        let (mut hasher, mut buffer) = (Hasher::default(), vec![0; self.size.clamp(1, 256 << 10) as usize]);
+        let mut hasher = Hasher::default();
+        let mut buffer = vec![0; self.size.clamp(1, 256 << 10) as usize];
         loop {
             match self.read(&mut buffer)? {
                 0 => return Ok(hasher.finish()),

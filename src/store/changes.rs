@@ -31,7 +31,9 @@ pub struct Named {
 
 impl From<&Artifact> for Named {
     fn from(artifact: &Artifact) -> Self {
-        let (name, digest, also) = (artifact.name.clone(), artifact.digest(), BTreeSet::new());
+        let name = artifact.name.clone();
+        let digest = artifact.digest();
+        let also = BTreeSet::new();
         Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None, also }
     }
 }
@@ -42,11 +44,13 @@ pub fn reverted<'a>(before: &'a Index, after: &Index) -> Vec<&'a str> {
         let bytes = artifact.payload.iter().map(|payload| payload.digest);
         artifact.slots.iter().map(|slot| slot.manifest.digest).chain(bytes).collect()
     };
-    let (old, new) = (before.by_name(), after.by_name());
+    let old = before.by_name();
+    let new = after.by_name();
     let back = before.artifacts.iter().filter(|earlier| earlier.superseded).filter(|earlier| {
         let key = (earlier.kind, earlier.name.as_str());
         let Some((old, new)) = old.get(&key).zip(new.get(&key)) else { return false };
-        let (old, new) = (builds(old), builds(new));
+        let old = builds(old);
+        let new = builds(new);
         builds(earlier).iter().any(|build| new.contains(build) && !old.contains(build))
     });
     Vec::from_iter(BTreeSet::from_iter(back.map(|earlier| earlier.name.as_str())))
@@ -58,7 +62,8 @@ impl Changes {
     }
 
     pub fn between(before: &Index, after: &Index) -> Self {
-        let (old, new) = (before.by_name(), after.by_name());
+        let old = before.by_name();
+        let new = after.by_name();
         let mut changes = Self::default();
         for artifact in after.current() {
             match old.get(&(artifact.kind, &artifact.name)) {
@@ -86,7 +91,8 @@ impl Changes {
                 superseded.into_iter().filter(|artifact| !others.contains(&key(artifact))).map(Named::from),
             )
         };
-        let (mut changes, old) = (Self::between(before, after), before.by_name());
+        let mut changes = Self::between(before, after);
+        let old = before.by_name();
         changes.added.extend(only_in(after, before));
         changes.removed.extend(only_in(before, after));
         let has_other_names = |new: &&Artifact| {

@@ -145,7 +145,8 @@ impl Store {
 
     /// Whether `held` is true of every manifest below an index.
     fn has_children(&self, index: &Descriptor, at_hand: &[Manifest], held: &dyn Fn(&Digest) -> bool) -> bool {
-        let (mut open, mut seen) = (vec![index.digest], HashSet::new());
+        let mut open = vec![index.digest];
+        let mut seen = HashSet::new();
         while let Some(digest) = open.pop() {
             let known = at_hand.iter().find(|index| index.digest() == digest).cloned();
             let Some(index) = known.or_else(|| self.manifest(&digest).ok()) else { return false };

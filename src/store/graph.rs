@@ -78,7 +78,9 @@ impl<R: FnMut(&Descriptor) -> Result<Manifest>> Walk<R> {
                         self.leaf(child);
                     }
                 }
-                manifest.blobs().for_each(|blob| self.leaf(blob));
+                for blob in manifest.blobs() {
+                    self.leaf(blob);
+                }
             }
             Err(error) => self.graph.unreadable.push((descriptor.digest, error)),
         }

@@ -196,7 +196,8 @@ impl Ingest {
             hasher.update(chunk);
             length += chunk.len() as u64;
         }
-        let (mut goal, mut buffer) = (end, Vec::new());
+        let mut goal = end;
+        let mut buffer = Vec::new();
         loop {
             while length < goal {
                 buffer.resize(CHUNK.min((goal - length) as usize), 0);
@@ -260,7 +261,8 @@ impl Ingest {
 
     /// Syncs the bytes and names them by their digest. Nothing may be written afterwards.
     pub fn commit(&self) -> Result<(Digest, u64)> {
-        let (digest, length) = (self.digest(), self.length());
+        let digest = self.digest();
+        let length = self.length();
         if self.mark.get().is_some() || !self.ahead.get().is_empty() {
             self.truncate(length)?;
         }

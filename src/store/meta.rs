@@ -50,7 +50,9 @@ impl Meta {
 
     /// Sets the fact, if there is one.
     pub fn set_some<T: Display>(&mut self, key: &Key<T>, value: Option<T>) {
-        value.into_iter().for_each(|value| self.set(key, value));
+        if let Some(value) = value {
+            self.set(key, value);
+        }
     }
 
     /// The items of a list, none of which has a space.

@@ -138,7 +138,8 @@ impl Store {
     }
 
     fn in_bucket(bucket: Bucket) -> Self {
-        let (folder, bucket) = (bucket.work.clone(), Arc::new(bucket));
+        let folder = bucket.work.clone();
+        let bucket = Arc::new(bucket);
         Self {
             backend: bucket.clone(),
             bucket: Some(bucket),

@@ -46,7 +46,8 @@ pub fn referrers_of<'a>(
     artifacts: impl IntoIterator<Item = &'a Artifact>,
     candidates: Vec<Artifact>,
 ) -> (Vec<Artifact>, Vec<Artifact>) {
-    let (mut about, mut rest) = (Vec::new(), Vec::new());
+    let mut about = Vec::new();
+    let mut rest = Vec::new();
     let mut waiting: BTreeMap<Digest, Vec<Artifact>> = BTreeMap::new();
     for candidate in candidates {
         match candidate.subject.filter(|_| candidate.kind.role() == Role::Referrer) {

@@ -35,7 +35,8 @@ impl Store {
 
     /// Runs `work`, and fails if any request failed meanwhile.
     pub fn surely<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        let (before, result) = (self.failed_requests(), work());
+        let before = self.failed_requests();
+        let result = work();
         match self.bucket.as_ref().map(|bucket| bucket.failures()) {
             Some((after, Some(error))) if after != before => Err(error.into()),
             _ => result,

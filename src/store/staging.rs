@@ -61,7 +61,8 @@ impl Staging {
         let waiting = Store::at(&writer.folder.import());
         writer.folder.create_dir(&waiting.folder.blobs())?;
         let (good, resumed, size, in_memory, settled) = Default::default();
-        let (has_leftovers, has_blobs) = (waiting.backend.has_blobs()?, writer.backend.has_blobs()?);
+        let has_leftovers = waiting.backend.has_blobs()?;
+        let has_blobs = writer.backend.has_blobs()?;
         Ok(Self {
             writer,
             waiting,
@@ -224,7 +225,8 @@ impl Staging {
         };
         let blobs: HashMap<Digest, u64> =
             sync::map(needed, self.writer.readers(), new).into_iter().flatten().collect();
-        let (mut tiny, mut files) = (Vec::new(), Vec::new());
+        let mut tiny = Vec::new();
+        let mut files = Vec::new();
         for digest in blobs.keys() {
             match self.waiting.staged.get().remove(digest) {
                 Some(bytes) => tiny.push((*digest, bytes)),

@@ -115,7 +115,9 @@ impl Writer {
             sound.get().extend(batch.iter().map(|(digest, bytes)| (*digest, bytes.len() as u64)));
         }
         let mut staged = self.staged.get();
-        batch.iter().for_each(|(digest, _)| drop(staged.remove(digest)));
+        for (digest, _) in batch.iter() {
+            staged.remove(digest);
+        }
         Ok(())
     }
 

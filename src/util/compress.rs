@@ -79,7 +79,8 @@ mod tests {
             let mut xz =
                 lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
             xz.write_all(b"text").unwrap();
-            let (mut packed, mut sum) = (xz.finish().unwrap(), flate2::Crc::new());
+            let mut packed = xz.finish().unwrap();
+            let mut sum = flate2::Crc::new();
             packed[16] = dictionary;
             sum.update(&packed[12..20]);
             packed[20..24].copy_from_slice(&sum.sum().to_le_bytes());

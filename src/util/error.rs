@@ -149,7 +149,8 @@ impl<T> IoContext<T> for io::Result<T> {
 impl Serialize for Error {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let origin = self.origin.as_ref();
-        let (file, line) = (origin.map(|at| &at.file), origin.map(|at| at.line).filter(|line| *line > 0));
+        let file = origin.map(|at| &at.file);
+        let line = origin.map(|at| at.line).filter(|line| *line > 0);
         serde_json::json!({"message": self.message, "hint": self.hint, "file": file, "line": line})
             .serialize(serializer)
     }

@@ -9,7 +9,8 @@ pub fn cycle<T: Copy + Ord>(
     nodes: impl IntoIterator<Item = T>,
     edges: impl Fn(T) -> Vec<T>,
 ) -> Option<Vec<T>> {
-    let (mut done, mut open) = (BTreeSet::new(), BTreeSet::new());
+    let mut done = BTreeSet::new();
+    let mut open = BTreeSet::new();
     for start in nodes {
         let mut path = vec![(start, edges(start).into_iter())];
         open.insert(start);

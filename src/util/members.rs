@@ -48,7 +48,8 @@ mod tests {
     use super::*;
 
     fn sizes(first: &mut tar::Header, content: &[u8], name: usize) -> io::Result<Vec<u64>> {
-        let (mut builder, mut second) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        let mut builder = tar::Builder::new(Vec::new());
+        let mut second = tar::Header::new_gnu();
         first.set_size(content.len() as u64);
         second.set_size(0);
         builder.append_data(first, "first", content)?;
@@ -58,7 +59,8 @@ mod tests {
 
     #[test]
     fn only_headers_count_and_the_holes_of_a_sparse_member_buy_none() {
-        let (mut plain, mut sparse) = (tar::Header::new_gnu(), tar::Header::new_gnu());
+        let mut plain = tar::Header::new_gnu();
+        let mut sparse = tar::Header::new_gnu();
         sparse.set_entry_type(tar::EntryType::GNUSparse);
         let gnu = sparse.as_gnu_mut().unwrap();
         gnu.set_real_size(1 << 30);

@@ -66,7 +66,8 @@ pub fn try_map<T: Sync, R: Send, E: Send>(
     threads: usize,
     map: impl Fn(&T) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let (next, results) = (AtomicUsize::new(0), Shared::new(Vec::with_capacity(items.len())));
+    let next = AtomicUsize::new(0);
+    let results = Shared::new(Vec::with_capacity(items.len()));
     let work = || {
         loop {
             let at = next.fetch_add(1, Ordering::Relaxed);
@@ -122,11 +123,13 @@ pub fn in_order<T: Send, R: Send, E: Send>(
     // Each item's place in the queue is a channel, which its result comes through.
     let (queue, places) = mpsc::sync_channel(threads - 1);
     let source = Shared::new(items.fuse());
-    let (source, map) = (&source, &map);
+    let source = &source;
+    let map = &map;
     std::thread::scope(move |scope| {
         for queue in vec![queue; threads] {
             let next = move || {
-                let (mut items, (done, place)) = (source.get(), mpsc::sync_channel(1));
+                let mut items = source.get();
+                let (done, place) = mpsc::sync_channel(1);
                 let item = items.next()?;
                 queue.send(place).ok().map(|()| (item, done))
             };

@@ -19,7 +19,8 @@ pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
 
 /// Text from outside as one printable line of at most `limit` characters, without secrets.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    let (mut line, text) = (String::new(), super::harmless::redact(text));
+    let mut line = String::new();
+    let text = super::harmless::redact(text);
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     for (count, c) in words.filter(|w| !w.is_empty()).flat_map(|w| w.chars().chain([' '])).enumerate() {
         if count > limit {
@@ -49,7 +50,8 @@ pub fn some_of(items: &[impl Display], most: usize) -> String {
 /// `2026-01-02T03:04:05Z`
 pub fn timestamp(time: std::time::SystemTime) -> impl Display {
     let time = time::OffsetDateTime::from(time);
-    let ((year, month, day), (hour, minute, second)) = (time.to_calendar_date(), time.to_hms());
+    let (year, month, day) = time.to_calendar_date();
+    let (hour, minute, second) = time.to_hms();
     std::fmt::from_fn(move |f| {
         write!(f, "{year}-{:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z", month as u8)
     })

@@ -160,7 +160,8 @@ fn few_files_name_a_kind() {
         r"Kind::(Image|File|Chart|Deb|Rpm|Metadata|Referrer|Git)\b|\benum Kind\b",
         r#"|\b(plan|lock|component|block|or_default\(\))\s*\.(images|files|charts|packages|git)\b|"images": .*"files": "#,
     ));
-    let (naming, path) = (naming.unwrap(), Regex::new(r"\bkinds::(\w+)::").unwrap());
+    let naming = naming.unwrap();
+    let path = Regex::new(r"\bkinds::(\w+)::").unwrap();
     // What `kinds` itself exports is for every job, and so is `kinds::common`.
     let is_a_kind = |name: &str| name != "common" && FILES.contains_key(&["kinds".into(), name.into()][..]);
     let names_one = |module: &&Module| {

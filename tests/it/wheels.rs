@@ -71,7 +71,8 @@ fn each_architectures_wheels_cross_the_gap_and_are_served_as_an_index() {
     }
     sandbox.run("preflight --arch arm64 --store far").ok();
     sandbox.run("preflight --store far").exits(1).says(AMD);
-    let (server, name) = (sandbox.serve("--store far"), format!("fast_lib-2.0-{ARM}.whl"));
+    let server = sandbox.serve("--store far");
+    let name = format!("fast_lib-2.0-{ARM}.whl");
     let ask = |path: &str, accept: &str| {
         server.request(reqwest::Method::GET, path).header("accept", accept).send().unwrap()
     };
@@ -180,7 +181,8 @@ fn with_metadata(site: &Site, name: &str, lines: &str) -> String {
     std::io::Write::write_all(&mut zip, format!("Name: {name}\n{lines}\n\nRequires-Dist: prose").as_bytes())
         .unwrap();
     let wheel = zip.finish().unwrap().into_inner();
-    let (sum, url) = (digest(&wheel), site.0.put(&format!("/p/{name}-1-{PURE}.whl"), wheel));
+    let sum = digest(&wheel);
+    let url = site.0.put(&format!("/p/{name}-1-{PURE}.whl"), wheel);
     format!(
         "[[packages]]\nname = '{name}'\nwheels = [{{url = '{url}', hashes = {{sha256 = '{}'}}}}]\n",
         &sum[7..]

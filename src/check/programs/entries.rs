@@ -51,7 +51,9 @@ fn text_size(path: &str, entry: &Entry) -> usize {
 
 /// Each `wanted` member in order, under its path without `./`, `..` or a leading or trailing `/`.
 pub fn read(tar: impl Read, wanted: impl Fn(&Entry) -> bool) -> io::Result<Vec<(String, Entry)>> {
-    let (mut entries, mut kept, mut start) = (Vec::new(), Kept::default(), Vec::new());
+    let mut entries = Vec::new();
+    let mut kept = Kept::default();
+    let mut start = Vec::new();
     for member in Tar::new(tar).members()? {
         let mut member = member?;
         let path = String::from_utf8_lossy(&member.path_bytes()).into_owned();

@@ -37,7 +37,8 @@ pub fn check(store: &Store, digest: &Digest, arch: Arch, commands: &[Vec<String>
     if !manifest.is_image() {
         return Ok(Verdict::default());
     }
-    let (settings, tree) = (settings(store, &manifest)?, unpack(store, &manifest)?);
+    let settings = settings(store, &manifest)?;
+    let tree = unpack(store, &manifest)?;
     let path = settings.env.iter().flatten().rev().find_map(|variable| variable.strip_prefix("PATH="));
     let mut run = Run {
         tree: &tree,

@@ -64,13 +64,16 @@ impl Tree {
 
     fn empty(&mut self, folder: &str) {
         let paths: Vec<String> = self.below(folder).map(|(path, _)| path.clone()).collect();
-        paths.iter().for_each(|path| self.remove(path));
+        for path in paths.iter() {
+            self.remove(path);
+        }
     }
 
     /// The path with every link in it followed; `None` for a loop.
     fn resolve(&self, path: &str) -> Option<String> {
         let mut rest: Vec<&str> = path.rsplit('/').collect();
-        let (mut real, mut links) = (String::new(), 0);
+        let mut real = String::new();
+        let mut links = 0;
         while let Some(step) = rest.pop() {
             match step {
                 "" | "." => {}

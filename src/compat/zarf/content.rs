@@ -60,9 +60,15 @@ impl Content {
     }
 
     pub fn move_to(&mut self, line: u32) {
-        self.images.iter_mut().for_each(|image| image.line = line);
-        self.files.iter_mut().for_each(|file| file.line = line);
-        self.charts.values_mut().for_each(|chart| chart.line = line);
+        for image in self.images.iter_mut() {
+            image.line = line;
+        }
+        for file in self.files.iter_mut() {
+            file.line = line;
+        }
+        for chart in self.charts.values_mut() {
+            chart.line = line;
+        }
     }
 
     /// Takes the URL and version that the importing component gives to a chart of the same name.
@@ -182,7 +188,8 @@ impl Read<'_, '_> {
         let sum = sum.and_then(|sum| self.fill(&sum));
         let member =
             self.reader.text(node, "extractPath")?.filter(|_| sum.is_some()).map(|member| self.fill(&member));
-        let (source, mut file) = (self.reader.required(node, "source")?, File::default());
+        let source = self.reader.required(node, "source")?;
+        let mut file = File::default();
         if let Some(sum) = sum.filter(|_| !matches!(member, Some(None))) {
             (file.sha256, file.checksum_of) =
                 (PerArch::All(sum), member.flatten().map(|member| member.value));
@@ -212,7 +219,8 @@ impl Read<'_, '_> {
                      skipSchemaValidation serverSideApply";
         self.reader.keys(node, known, &[])?;
         let name = self.reader.required(node, "name")?;
-        let (repo, oci) = (child(node, "helmRepository"), child(node, "oci"));
+        let repo = child(node, "helmRepository");
+        let oci = child(node, "oci");
         let places = [
             [(node, "url"), (repo, "url"), (oci, "url")].to_vec(),
             [(node, "repoName"), (repo, "name")].to_vec(),

@@ -25,7 +25,9 @@ pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     fn gather<'n>(node: &'n Node, texts: &mut HashSet<&'n str>) {
         texts.extend(node.text().map(|text| text.trim_start_matches("./")));
         let below = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
-        below.for_each(|node| gather(node, texts));
+        for node in below {
+            gather(node, texts);
+        }
     }
     let Some(document) = first_document(&folder.join(FILE)).ok().filter(|d| Format::of(d) == Format::Zarf)
     else {
@@ -63,7 +65,8 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
         let Some(arch) = reader.arch(&stated) else { return Ok(List::default()) };
         whole.arch = Some(arch);
     }
-    let (mut components, mut pins) = (BTreeMap::<String, Component>::new(), HashMap::new());
+    let mut components = BTreeMap::<String, Component>::new();
+    let mut pins = HashMap::new();
     let before = reader.warnings.len();
     for node in reader.items(document, "components")?.iter().chain(document.get("component")) {
         let name =
@@ -75,7 +78,8 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
         }
     }
     // What is imported twice is warned of once.
-    let (mut said, mut seen) = (reader.warnings.split_off(before), HashSet::new());
+    let mut said = reader.warnings.split_off(before);
+    let mut seen = HashSet::new();
     said.retain(|warning| seen.insert(warning.clone()));
     reader.warnings.append(&mut said);
     Ok(List { components, ..List::default() })
@@ -91,7 +95,8 @@ struct Target {
 impl Target {
     /// Narrowed by what a component says of itself. `None`: no build is left.
     fn within(&self, component: &Node, reader: &mut Reader<'_>) -> Result<Option<Self>> {
-        let (only, selector) = (child(component, "only"), child(component, "selector"));
+        let only = child(component, "only");
+        let selector = child(component, "selector");
         let flavor =
             reader.text(only, "flavor")?.or(reader.text(selector, "flavor")?).map(|flavor| flavor.value);
         let stated =
@@ -199,7 +204,9 @@ impl Package {
         }
         self.chain.pop();
         // The list is of the outermost file, so an imported entry stands on the line of its import.
-        parts.iter_mut().for_each(|(_, content)| content.move_to(path.line));
+        for (_, content) in parts.iter_mut() {
+            content.move_to(path.line);
+        }
         Ok(parts)
     }
 }

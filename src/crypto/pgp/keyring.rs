@@ -190,7 +190,8 @@ fn newest<'a>(signatures: impl Iterator<Item = &'a Signature>) -> Option<&'a Sig
 }
 
 fn primary_stands(key: &SignedPublicKey, signs: bool) -> Result<(), String> {
-    let (primary, details) = (&key.primary_key, &key.details);
+    let primary = &key.primary_key;
+    let details = &key.details;
     if details.revocation_signatures.iter().any(|revocation| revocation.verify_key(primary).is_ok()) {
         return Err("is revoked".into());
     }

@@ -109,7 +109,8 @@ impl Certificate {
 
     /// Fails unless it is valid now, and for `days` more.
     pub fn check_dates(&self, what: &str, days: u32) -> Result<()> {
-        let (first, last) = (self.not_before.date(), self.not_after.date());
+        let first = self.not_before.date();
+        let last = self.not_after.date();
         let why = match self.expiry() - now() {
             _ if self.not_before.unix_timestamp() > now() => {
                 let early = Error::failed(format!("{what} is not valid before {first}"));

@@ -33,7 +33,8 @@ impl Attempt<'_> {
     }
 
     fn argo_tree(&mut self, resource: &Resource, source: &Node, path: &str) -> Went<Tree> {
-        let (url, revision) = (source.word("repoURL").unwrap_or_default(), source.word("targetRevision"));
+        let url = source.word("repoURL").unwrap_or_default();
+        let revision = source.word("targetRevision");
         let remote = match source.word("chart") {
             Some(name) if !url.starts_with("oci://") || !url.ends_with(&format!("/{name}")) => {
                 Source::chart(url, name, revision)?
@@ -180,7 +181,8 @@ impl Attempt<'_> {
         };
         let [include, exclude] =
             ["include", "exclude"].map(|key| glob(key).map_err(|cause| Error::failed(cause.to_string())));
-        let (include, exclude) = (include?, exclude?);
+        let include = include?;
+        let exclude = exclude?;
         for (name, path) in self.files(folder, |_| settings.is_on("recurse"))? {
             let chosen = include.iter().all(|glob| glob.is_match(&name))
                 && !exclude.iter().any(|glob| glob.is_match(&name));
@@ -195,7 +197,8 @@ impl Attempt<'_> {
     }
 
     pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> Went {
-        let (file, text) = (self.name_of(path), self.read(path)?);
+        let file = self.name_of(path);
+        let text = self.read(path)?;
         self.apply(Document::all_in(&text, file.as_deref())?, Some(&text), Namespace::Default(namespace));
         self.output.replaces.extend(file);
         Ok(())

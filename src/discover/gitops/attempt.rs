@@ -99,10 +99,9 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn note(&mut self, mut problem: Problem) {
-        problem
-            .detail
-            .iter_mut()
-            .for_each(|detail| self.secrets.iter().for_each(|secret| hide(secret, detail)));
+        for detail in problem.detail.iter_mut() {
+            self.secrets.iter().for_each(|secret| hide(secret, detail));
+        }
         if !self.step.problems.contains(&problem) {
             self.step.problems.push(problem);
         }

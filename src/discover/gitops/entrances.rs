@@ -42,7 +42,8 @@ pub struct Entrance {
 impl Attempt<'_> {
     /// The entrances of all roots, and their resources as they stand.
     pub fn survey(&mut self) -> (Vec<Entrance>, Vec<Resource>) {
-        let (mut entrances, mut paths) = (Vec::new(), BTreeSet::new());
+        let mut entrances = Vec::new();
+        let mut paths = BTreeSet::new();
         let is_chart = |path: &Path| path.join("Chart.yaml").is_file();
         for root in &self.known.roots.all {
             match root {
@@ -97,7 +98,8 @@ impl Attempt<'_> {
     }
 
     fn entrance(&mut self, mut form: Form, path: PathBuf, name: String) -> (Entrance, Vec<Resource>) {
-        let (mut files, mut texts) = (BTreeSet::from([name.clone()]), Vec::new());
+        let mut files = BTreeSet::from([name.clone()]);
+        let mut texts = Vec::new();
         let mut matters = match &form {
             Form::Chart(_) => self.known.everything || name.is_empty(),
             Form::Foreign(_) => true,
@@ -195,7 +197,8 @@ pub fn next(left: &mut Vec<Entrance>, applied: impl Fn(&str) -> bool, but_charts
         None => (!but_charts || !matches!(one.form, Form::Chart(_))).then_some(2),
     };
     let ranks = Vec::from_iter(left.iter().map(rank));
-    let (first, mut ranks) = (ranks.iter().flatten().min(), ranks.iter());
+    let first = ranks.iter().flatten().min();
+    let mut ranks = ranks.iter();
     left.extract_if(.., |_| ranks.next().is_some_and(|rank| rank.is_some() && rank.as_ref() == first))
         .collect()
 }

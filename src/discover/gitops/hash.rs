@@ -20,7 +20,9 @@ impl Hash {
     pub fn of_options(options: &scan::Options) -> Self {
         let mut hash = Self::default();
         hash.text(options.kube_version.as_deref().unwrap_or_default());
-        options.rules.iter().for_each(|path| _ = hash.tree(path));
+        for path in options.rules.iter() {
+            hash.tree(path);
+        }
         hash
     }
 
@@ -31,17 +33,16 @@ impl Hash {
     /// Git may check a file out with either kind of line end.
     pub fn content(&mut self, bytes: &[u8]) {
         let mut own = Hasher::default();
-        bytes
-            .strip_prefix(b"\xef\xbb\xbf")
-            .unwrap_or(bytes)
-            .split(|byte| *byte == b'\r')
-            .for_each(|part| own.update(part));
+        for part in bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).split(|byte| *byte == b'\r') {
+            own.update(part);
+        }
         self.hasher.update(own.finish().hex().as_bytes());
     }
 
     /// Adds a file, or those below a folder that a deployment may read. `false`: it has them already.
     pub fn tree(&mut self, top: &Path) -> bool {
-        let (new, mut folders) = (!self.seen.contains(top), HashSet::new());
+        let new = !self.seen.contains(top);
+        let mut folders = HashSet::new();
         let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false)));
         while let Some((path, in_chart)) = open.pop() {
             if path.is_dir() {

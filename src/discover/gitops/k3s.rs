@@ -10,7 +10,8 @@ use crate::util::yaml::Node;
 impl Attempt<'_> {
     pub fn helm_chart(&mut self, resource: &Resource) -> Went {
         let spec = resource.node.at("spec");
-        let (name, version) = (spec.word("chart").unwrap_or_default(), spec.word("version"));
+        let name = spec.word("chart").unwrap_or_default();
+        let version = spec.word("version");
         let (above, last) = name.rsplit_once('/').unwrap_or(("", name));
         let chart = match (spec.word("chartContent"), spec.word("repo")) {
             (Some(content), _) => {

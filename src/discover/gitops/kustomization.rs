@@ -94,7 +94,9 @@ impl Attempt<'_> {
                 );
                 continue;
             }
-            documents.iter_mut().for_each(|document| rewrite(&mut document.node));
+            for document in documents.iter_mut() {
+                rewrite(&mut document.node);
+            }
             let first = self.output.made.len();
             self.apply(
                 documents,
@@ -102,10 +104,9 @@ impl Attempt<'_> {
                 forced.as_deref().map_or(Namespace::Default(namespace), |own| Namespace::Forced(Some(own))),
             );
             // Unbuilt, it still names sources. Its images may well be overridden.
-            self.output.made[first..]
-                .iter_mut()
-                .filter(|_| built.is_some())
-                .for_each(|(_, found)| found.clear());
+            for (_, found) in self.output.made[first..].iter_mut().filter(|_| built.is_some()) {
+                found.clear();
+            }
         }
         let names = Vec::from_iter(stage.files.iter().filter_map(|path| self.name_of(path)));
         let whole = !stage.partial && !matches!(built, Some(None));
@@ -133,7 +134,8 @@ impl Attempt<'_> {
 
     /// Lays a Kustomization that has no files over a render.
     pub fn post_render(&mut self, text: &str, overlay: &Node) -> Went<String> {
-        let (work, mut overlay) = (self.workspace()?, overlay.clone());
+        let work = self.workspace()?;
+        let mut overlay = overlay.clone();
         overlay.set("resources", Node::list([Node::string("render.yaml")]));
         tree::write(&work.path().join("top/render.yaml"), text)?;
         tree::write(&work.path().join("top").join(FILE), overlay.to_yaml())?;
@@ -142,7 +144,8 @@ impl Attempt<'_> {
 
     fn build(&mut self, folder: &Path, stage: &Stage) -> Went<String> {
         self.may(Reach::Kustomize, "its Kustomization is not built")?;
-        let (work, mut budget) = (self.workspace()?, Budget::default());
+        let work = self.workspace()?;
+        let mut budget = Budget::default();
         let staged = |path: &Path| work.path().join("copy").join(path.strip_prefix("/").unwrap_or(path));
         for path in
             stage.files.iter().filter(|path| inside(crate::util::fs::parent(path)).as_ref() != Some(path))
@@ -211,7 +214,9 @@ impl Attempt<'_> {
             let found = self.inflate(folder, &node, &chart, stage);
             node.append("resources", self.staged(found, folder, stage));
         }
-        ["helmCharts", "helmGlobals"].into_iter().for_each(|key| node.set(key, Node::NULL));
+        for key in ["helmCharts", "helmGlobals"] {
+            node.set(key, Node::NULL);
+        }
         for (key, fields) in PATHS {
             for item in node.get_mut(key).map_or(&mut [][..], Node::items_mut) {
                 self.rewrite_path(folder, item, false, stage)?;
@@ -317,7 +322,8 @@ impl Attempt<'_> {
         item: &Node,
         stage: &mut Stage,
     ) -> Went<PathBuf> {
-        let (here, name) = (Tree::Local(folder.to_owned()).at(""), item.word("name").unwrap_or_default());
+        let here = Tree::Local(folder.to_owned()).at("");
+        let name = item.word("name").unwrap_or_default();
         let chart = match item.word("repo") {
             Some(repository) => Tree::Remote(Source::chart(repository, name, item.word("version"))?).at(""),
             None => here.join(kustomization.word("helmGlobals.chartHome").unwrap_or("charts")).join(name),
@@ -370,7 +376,9 @@ fn edit(node: &mut Node, edits: &Node) {
         value.text().is_none() && value.items().is_empty() && value.entries().is_empty()
     };
     let unused = Vec::from_iter(node.entries().iter().filter(empty).map(|(key, _)| key.value.clone()));
-    unused.iter().for_each(|key| node.set(key, Node::NULL));
+    for key in unused.iter() {
+        node.set(key, Node::NULL);
+    }
 }
 
 fn handle(node: &Node) -> [String; 2] {

@@ -99,7 +99,8 @@ impl Follower {
     pub fn new(roots: Roots, reach: Reach, everything: bool) -> Result<Self> {
         let scratch =
             tempfile::Builder::new().prefix("stowage-").tempdir().doing("write in", &std::env::temp_dir())?;
-        let (home, real) = (home::Home::around(roots.base()), crate::util::fs::real(scratch.path()));
+        let home = home::Home::around(roots.base());
+        let real = crate::util::fs::real(scratch.path());
         let (resources, supplied, renders) = Default::default();
         let mut known = Known {
             roots,
@@ -115,7 +116,9 @@ impl Follower {
         let mut survey = known.attempt(&scanner, Patience::None, Lineage::default(), Step::default());
         let (entrances, spares) = survey.survey();
         let output = Output { reads: survey.output.reads, ..Output::default() };
-        spares.into_iter().for_each(|spare| _ = known.resources.add(spare));
+        for spare in spares {
+            known.resources.add(spare);
+        }
         let (tasks, seen, scanned) = Default::default();
         Ok(Self { known: Known { reach, ..known }, scratch, entrances, tasks, seen, scanned, output })
     }
@@ -173,7 +176,8 @@ impl Follower {
         let scanner = Scanner::new(&self.known.roots.options)?;
         let tried =
             sync::map(&tasks, sync::cores().min(8), |task| self.known.try_task(task, &scanner, patience));
-        let (mut wants, mut got_on) = (BTreeMap::new(), false);
+        let mut wants = BTreeMap::new();
+        let mut got_on = false;
         for (task, (output, done)) in tasks.into_iter().zip(tried) {
             got_on |= done;
             if done {
@@ -342,7 +346,9 @@ impl Known {
 
     /// A finding for each cycle in Flux's `dependsOn`, with which none of its members would ever be applied.
     fn cycles(&self) -> Vec<Step> {
-        let (all, mut steps, mut named) = (&self.resources.all, Vec::new(), HashSet::new());
+        let all = &self.resources.all;
+        let mut steps = Vec::new();
+        let mut named = HashSet::new();
         let members =
             Vec::from_iter((0..all.len()).filter(|at| !all[*at].spare && all[*at].deployer().is_some()));
         loop {

@@ -177,7 +177,9 @@ impl Followed {
         let mut kept = self.clone();
         for step in &mut kept.steps {
             step.images = step.images.iter().map(Found::for_lock).collect();
-            step.problems.iter_mut().for_each(|problem| problem.detail = None);
+            for problem in step.problems.iter_mut() {
+                problem.detail = None;
+            }
         }
         kept
     }

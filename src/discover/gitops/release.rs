@@ -129,8 +129,12 @@ impl Attempt<'_> {
     pub fn release(&mut self, release: &Release) -> Went {
         let (key, replaced) = self.key(release)?;
         if let Some(rendered) = self.known.renders.get(&key) {
-            rendered.needs.iter().for_each(|need| self.need(&need.source, None).pin.clone_from(&need.pin));
-            rendered.problems.iter().for_each(|problem| self.note(problem.clone()));
+            for need in rendered.needs.iter() {
+                self.need(&need.source, None).pin.clone_from(&need.pin);
+            }
+            for problem in rendered.problems.iter() {
+                self.note(problem.clone());
+            }
             self.output.renders.insert(key.clone(), rendered.clone());
         } else {
             let before = self.step.problems.len();
@@ -150,7 +154,8 @@ impl Attempt<'_> {
                 .iter()
                 .filter(|need| need.pin.is_some())
                 .map(|need| Need { declared: None, ..need.clone() });
-            let (needs, problems) = (needs.collect(), self.step.problems[before..].to_vec());
+            let needs = needs.collect();
+            let problems = self.step.problems[before..].to_vec();
             self.output
                 .renders
                 .insert(key.clone(), Rendered { needs, images: Vec::from_iter(images), problems });
@@ -173,14 +178,17 @@ impl Attempt<'_> {
         for document in documents.iter_mut().filter(|_| release.tested) {
             let annotations =
                 document.node.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
-            annotations.into_iter().for_each(|annotations| annotations.set("helm.sh/hook", Node::NULL));
+            if let Some(annotations) = annotations {
+                annotations.set("helm.sh/hook", Node::NULL);
+            }
         }
         Ok(documents)
     }
 
     /// Its key among the renders, and those of the user's files that it is made from.
     fn key(&mut self, release: &Release) -> Went<(String, Vec<String>)> {
-        let (mut hash, mut files) = (Hash::of_options(&self.known.roots.options), Vec::new());
+        let mut hash = Hash::of_options(&self.known.roots.options);
+        let mut files = Vec::new();
         hash.text(&release.describe(|_| String::new()));
         let values = release.defaults.iter().chain(&release.values).filter_map(|values| match values {
             Values::File { spot, .. } => Some(spot),

@@ -126,10 +126,9 @@ pub struct Resources {
 
 impl Resources {
     pub fn add(&mut self, resource: Resource) -> usize {
-        resource
-            .handles()
-            .into_iter()
-            .for_each(|handle| self.by_handle.entry(handle).or_default().push(self.all.len()));
+        for handle in resource.handles() {
+            self.by_handle.entry(handle).or_default().push(self.all.len());
+        }
         self.all.push(resource);
         self.all.len() - 1
     }

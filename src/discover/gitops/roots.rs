@@ -108,7 +108,8 @@ impl Roots {
     /// Puts what following found in the place of what [`Roots::scan`] saw in the same files.
     /// Returns those of [`Followed::replaces`] in which it saw anything.
     pub fn apply(&self, followed: &Followed, renders: &Renders, scan: &mut Scan) -> Result<BTreeSet<String>> {
-        let (replaces, mut met) = (HashSet::<&String>::from_iter(&followed.replaces), BTreeSet::new());
+        let replaces = HashSet::<&String>::from_iter(&followed.replaces);
+        let mut met = BTreeSet::new();
         scan.forget(|file| {
             let paths =
                 Path::new(file).ancestors().filter_map(|path| Some(self.name(&path.canonicalize().ok()?)));
@@ -120,7 +121,9 @@ impl Roots {
             let rendered =
                 step.render.iter().filter_map(|key| renders.get(key)).flat_map(|rendered| &rendered.images);
             let origin = self.origin(step);
-            step.images.iter().chain(rendered).for_each(|found| scanner.recall(found, &origin));
+            for found in step.images.iter().chain(rendered) {
+                scanner.recall(found, &origin);
+            }
         }
         scan.absorb(scanner.found());
         Ok(met)
@@ -144,7 +147,9 @@ impl Roots {
             }
         }
         let needed = Vec::from_iter(reads.iter().filter(|path| hash.tree(path)).map(|path| self.name(path)));
-        needed.iter().for_each(|name| hash.text(name));
+        for name in needed.iter() {
+            hash.text(name);
+        }
         (hash.finish(), needed)
     }
 }

@@ -59,7 +59,8 @@ impl Source {
 
     /// `selector` is a tag, a digest or a range.
     pub fn artifact(url: &str, selector: &str) -> Result<Self> {
-        let (url, is_tag) = (oci(url)?, crate::model::reference::is_tag(selector));
+        let url = oci(url)?;
+        let is_tag = crate::model::reference::is_tag(selector);
         match selector {
             _ if selector.starts_with("sha256:") => {
                 Self::new(SourceType::Artifact, format!("{url}@{selector}"), None)

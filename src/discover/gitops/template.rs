@@ -34,7 +34,8 @@ impl Attempt<'_> {
                 "install Helm",
             )
         };
-        let (helm, work) = (Program::helm().ok_or_else(lacking)?, self.workspace()?);
+        let helm = Program::helm().ok_or_else(lacking)?;
+        let work = self.workspace()?;
         let (chart, copy) = (self.open(&release.chart)?, work.path().join("chart"));
         self.assemble(&chart, &copy, 0, &mut Budget::default())?;
         self.look_out(&release.obstacles)?;
@@ -173,8 +174,8 @@ impl Attempt<'_> {
             }
             Ok(all)
         };
-        let (wanted, locked) =
-            (listed(["Chart.yaml", "requirements.yaml"])?, listed(["Chart.lock", "requirements.lock"])?);
+        let wanted = listed(["Chart.yaml", "requirements.yaml"])?;
+        let locked = listed(["Chart.lock", "requirements.lock"])?;
         let present = crate::util::fs::children(&chart.join("charts")).unwrap_or_default();
         let mut lacking = Vec::new();
         for dependency in &wanted {

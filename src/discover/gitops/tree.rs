@@ -87,8 +87,9 @@ impl Attempt<'_> {
 
     /// The files below a folder, each with its path from there. `enters` chooses the folders; the others are given too.
     pub fn files(&mut self, top: &Path, enters: impl Fn(&Path) -> bool) -> Went<Vec<(String, PathBuf)>> {
-        let (mut open, mut seen, mut files) =
-            (vec![(String::new(), top.to_owned())], HashSet::new(), Vec::new());
+        let mut open = vec![(String::new(), top.to_owned())];
+        let mut seen = HashSet::new();
+        let mut files = Vec::new();
         while let Some((prefix, folder)) = open.pop() {
             for child in entries(&folder)? {
                 let name = child.file_name().unwrap_or_default().to_string_lossy();

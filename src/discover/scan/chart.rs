@@ -23,9 +23,11 @@ struct Reading {
 
 impl Scanner<'_> {
     pub(super) fn chart(&mut self, chart: &ChartFiles) -> Result<()> {
-        let (mut reading, mut overrides) = (Reading::default(), Node::NULL);
+        let mut reading = Reading::default();
+        let mut overrides = Node::NULL;
         for path in &self.options.values {
-            let (file, text) = (path.display().to_string(), text::read(path, MAX_SIZE)?);
+            let file = path.display().to_string();
+            let text = text::read(path, MAX_SIZE)?;
             merge(&mut overrides, values(&file, &text, &mut reading.places)?);
         }
         let about = about(chart, "Chart.yaml")?;
@@ -48,7 +50,8 @@ impl Scanner<'_> {
             return Err(Origin::new(file, 0)
                 .invalid(format!("there are more subcharts than the limit of {MAX_CHARTS}")));
         }
-        let (metadata, legacy) = (about(chart, "Chart.yaml")?, about(chart, "requirements.yaml")?);
+        let metadata = about(chart, "Chart.yaml")?;
+        let legacy = about(chart, "requirements.yaml")?;
         let overridden = !overrides.entries().is_empty();
         let mut all = Node::NULL;
         if let Some((file, text)) = chart.file("values.yaml") {
@@ -92,15 +95,16 @@ impl Scanner<'_> {
                 self.warn("not-rendered", name, Origin::new(file.as_str(), dependency.line), message);
             }
             // The tags that its parent leaves out are in the subchart, so those images are not known.
-            let (own, before) =
-                (take(&mut all, dependency.text_at("alias").unwrap_or(name)), self.mentions.len());
+            let own = take(&mut all, dependency.text_at("alias").unwrap_or(name));
+            let before = self.mentions.len();
             Walk::new(self, &reading.places, Some(&Defaults::default())).document(&own, off);
             let found = self.mentions.split_off(before);
             self.mentions
                 .extend(found.into_iter().filter(|mention| words::split(&mention.text).0 != mention.text));
         }
 
-        let (own, app_version) = (self.mentions.len(), metadata.text_at("appVersion").unwrap_or_default());
+        let own = self.mentions.len();
+        let app_version = metadata.text_at("appVersion").unwrap_or_default();
         let defaults = Defaults::of_chart(&all, &default_tag(chart, app_version));
         Walk::new(self, &reading.places, Some(&defaults)).document(&all, optional);
         for mention in &mut self.mentions[own..] {
@@ -115,7 +119,9 @@ impl Scanner<'_> {
             self.image_lines(&file, text, true);
             // Only `helm test` starts these.
             let off = optional || file.contains("/templates/tests/");
-            self.mentions[before..].iter_mut().for_each(|mention| mention.optional = off);
+            for mention in self.mentions[before..].iter_mut() {
+                mention.optional = off;
+            }
         }
         self.annotations(&metadata, &file, first, overridden, optional);
         Ok(())

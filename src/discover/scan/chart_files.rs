@@ -101,7 +101,8 @@ impl ChartFiles {
                     crate::util::wording::size(MAX_SIZE)
                 ))
             })?;
-            let (mut owner, mut depth) = (&mut chart, depth);
+            let mut owner = &mut chart;
+            let mut depth = depth;
             while let Some((folder, rest)) =
                 path.strip_prefix("charts/").and_then(|rest| rest.split_once('/'))
             {

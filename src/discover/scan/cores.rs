@@ -33,7 +33,9 @@ impl<'a> Scanner<'a> {
     /// Reads a large text of many documents in pieces. `false`: it is to be read whole, which also
     /// gives an error its right line.
     pub(super) fn in_pieces(&mut self, file: &str, text: &str) -> bool {
-        let (mut pieces, mut start, mut lines) = (Vec::new(), 0, 0);
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        let mut lines = 0;
         // `---` at the start of a line ends a document, even inside a block of text.
         let ends = text.match_indices("\n---\n").map(|(at, _)| at + 1).chain([text.len()]);
         for end in ends {
@@ -45,8 +47,12 @@ impl<'a> Scanner<'a> {
         }
         let read = |scanner: &mut Scanner<'a>, (before, piece): &(u32, &str)| {
             scanner.documents(file, piece, false)?;
-            scanner.mentions.iter_mut().for_each(|mention| mention.origin.line += before);
-            scanner.warnings.iter_mut().for_each(|warning| warning.origin.line += before);
+            for mention in scanner.mentions.iter_mut() {
+                mention.origin.line += before;
+            }
+            for warning in scanner.warnings.iter_mut() {
+                warning.origin.line += before;
+            }
             Ok(())
         };
         // Several large documents at once would multiply the memory that one may take.

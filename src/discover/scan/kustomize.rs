@@ -61,7 +61,8 @@ impl Scanner<'_> {
 
     /// Its `images:` apply to the mentions from `first` on.
     fn kustomization(&mut self, path: &Path, first: usize, progress: &mut Progress) -> Result<()> {
-        let (file, document) = (path.display().to_string(), load(path)?);
+        let file = path.display().to_string();
+        let document = load(path)?;
         progress.visits += 1;
         if progress.open.contains(&real(path)) {
             return Err(Origin::new(file, 0).invalid("this Kustomization includes itself"));
@@ -74,7 +75,8 @@ impl Scanner<'_> {
         progress.open.push(real(path));
         progress.read.insert(real(path));
         for (key, node) in includes(&document).chain(patches(&document)) {
-            let (name, origin) = (node.text().unwrap_or_default(), Origin::new(file.as_str(), node.line));
+            let name = node.text().unwrap_or_default();
+            let origin = Origin::new(file.as_str(), node.line);
             let target = beside(path, name);
             if key == "patch" || name.contains('\n') {
                 self.inline(name, &origin)?;
@@ -120,11 +122,16 @@ impl Scanner<'_> {
 
     /// Reads a patch that is written out in the Kustomization, at `origin`.
     fn inline(&mut self, text: &str, origin: &Origin) -> Result<()> {
-        let (mentions, warnings) = (self.mentions.len(), self.warnings.len());
+        let mentions = self.mentions.len();
+        let warnings = self.warnings.len();
         self.manifests_in(&origin.file, text)
             .map_err(|error| Error { origin: Some(origin.clone()), ..error })?;
-        self.mentions[mentions..].iter_mut().for_each(|mention| mention.origin = origin.clone());
-        self.warnings[warnings..].iter_mut().for_each(|warning| warning.origin = origin.clone());
+        for mention in self.mentions[mentions..].iter_mut() {
+            mention.origin = origin.clone();
+        }
+        for warning in self.warnings[warnings..].iter_mut() {
+            warning.origin = origin.clone();
+        }
         Ok(())
     }
 
@@ -149,7 +156,9 @@ impl Scanner<'_> {
             };
             let Some(name) = field("name") else { continue };
             let (name, only_tag, _) = words::split(&name);
-            let (new_name, tag, digest) = (field("newName"), field("newTag"), field("digest"));
+            let new_name = field("newName");
+            let tag = field("newTag");
+            let digest = field("digest");
             let origin = Origin::new(file, entry.line);
             // A name with a tag meets only the images that have that tag.
             let meets =

@@ -76,8 +76,8 @@ impl Scanner<'_> {
     pub(super) fn list(&mut self, file: &str, text: &str) -> Result<()> {
         let file: Arc<str> = file.into();
         for (number, line) in text::lines(text).filter(|(_, line)| !is_url(line)) {
-            let (origin, image) =
-                (Origin::new(file.clone(), number), template::fill(line, &self.options.variables));
+            let origin = Origin::new(file.clone(), number);
+            let image = template::fill(line, &self.options.variables);
             if template::first_variable(&image).is_none() {
                 image.parse::<Reference>().map_err(|error| error.at(origin.clone()))?;
             }

@@ -133,7 +133,8 @@ impl Group<'_> {
         // The map is an image's own, as the one under `image:` is.
         let own = parent >= Hint::Named && !prefixed;
         let some = |text: &'_ String| Some(text.clone()).filter(|text| !text.is_empty());
-        let (image, repository) = (self.text(Part::Image), self.text(Part::Repository));
+        let image = self.text(Part::Image);
+        let repository = self.text(Part::Repository);
         let last = image.or(self.text(Part::Name).filter(|_| own));
         let mut name = match (repository, last) {
             (Some(path), Some(last)) if image.is_none() && path.ends_with(&format!("/{last}")) => {

@@ -115,7 +115,8 @@ impl Rules {
 
     /// What the operator that `used` runs has built in. The user's entry hides ours.
     pub fn started_by(&self, used: &Use) -> Vec<Started> {
-        let (repo, tag) = (used.image.repo(), used.image.tag.as_deref());
+        let repo = used.image.repo();
+        let tag = used.image.tag.as_deref();
         let release = tag.and_then(|tag| tag.trim_start_matches('v').parse::<semver::Version>().ok());
         let fits = |operator: &&At<Operator>| {
             let in_range =

@@ -37,7 +37,8 @@ impl Scanner<'_> {
     }
 
     fn expecting_manifests(&mut self, name: &str, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let (manifests, templates) = (self.manifests, self.templates.len());
+        let manifests = self.manifests;
+        let templates = self.templates.len();
         read(self)?;
         match self.templates.get(templates) {
             _ if self.manifests > manifests || self.deploys => Ok(()),
@@ -69,8 +70,10 @@ impl Scanner<'_> {
     }
 
     fn folder(&mut self, root: &Path) -> Result<()> {
-        let (mut folders, mut seen) = (vec![root.to_owned()], HashSet::new());
-        let (mut files, mut kustomizations) = (Vec::new(), Vec::new());
+        let mut folders = vec![root.to_owned()];
+        let mut seen = HashSet::new();
+        let mut files = Vec::new();
+        let mut kustomizations = Vec::new();
         while let Some(folder) = folders.pop() {
             // A link may lead back up, and a store holds no manifests of this kind.
             if !seen.insert(real(&folder)) || folder.join("oci-layout").exists() {
@@ -159,7 +162,8 @@ impl Scanner<'_> {
     /// Reads JSON objects that follow each other, as `jq` prints them and `kubectl` takes them.
     fn json_stream(&mut self, file: &str, text: &str) -> bool {
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-        let (mut separated, mut done) = (String::new(), 0);
+        let mut separated = String::new();
+        let mut done = 0;
         while let Some(value) = values.next() {
             let Some(value) = value.ok().and_then(|_| text.get(done..values.byte_offset())) else {
                 return false;

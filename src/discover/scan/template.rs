@@ -69,7 +69,8 @@ pub fn first_variable(text: &str) -> Option<&str> {
 }
 
 fn rewrite<'a, 'v>(text: &'a str, value: impl Fn(&Expression<'a>) -> Option<Cow<'v, str>>) -> Cow<'a, str> {
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for expression in expressions(text) {
         if let Some(value) = value(&expression) {
             result.push_str(&text[done..expression.span.start]);
@@ -126,7 +127,8 @@ pub fn is_template(text: &str) -> bool {
 
 /// A template as YAML with the same lines, and the first line that held a statement such as `if`.
 pub fn as_yaml(text: &str) -> (String, Option<u32>) {
-    let (mut yaml, mut first) = (String::with_capacity(text.len()), None);
+    let mut yaml = String::with_capacity(text.len());
+    let mut first = None;
     for (number, line) in (1..).zip(text.lines()) {
         let said = line.trim();
         let alone = expressions(said).next().is_some_and(|only| only.span == (0..said.len()));

@@ -117,8 +117,10 @@ impl Job {
         writer: Option<Writer>,
         store: Store,
     ) -> Result<Self> {
-        let (view, cores) = (View::read(store)?, tokio::sync::Semaphore::new(sync::cores()));
-        let (mirrors, owners) = (plan.mirrors.clone(), plan.owners.clone());
+        let view = View::read(store)?;
+        let cores = tokio::sync::Semaphore::new(sync::cores());
+        let mirrors = plan.mirrors.clone();
+        let owners = plan.owners.clone();
         let (commands, expanded, proven, contested, small_files, results, saving, unsaved) =
             Default::default();
         let (reasons, first_lock, fetched_early, is_side_job, images_taken) = Default::default();
@@ -162,7 +164,8 @@ impl Job {
         let writer =
             self.writer.clone().map_or_else(|| Writer::open(&Store::at(scratch), &*self.reporter), Ok)?;
         let options = Options { mode: Mode::Fetch, listed: None, ..self.options.clone() };
-        let (locks, store) = (Locks { merged: self.lock.clone(), ..Locks::default() }, Store::clone(&writer));
+        let locks = Locks { merged: self.lock.clone(), ..Locks::default() };
+        let store = Store::clone(&writer);
         let job = Self::over(
             options,
             locks,
@@ -179,7 +182,9 @@ impl Job {
     pub async fn take_in(&mut self, side: Self) -> Result<View> {
         let Unsaved { artifacts, pins, .. } = std::mem::take(&mut *side.unsaved.get());
         let Results { outcomes, moved, warnings, .. } = std::mem::take(&mut *side.results.get());
-        pins.into_iter().for_each(|pin| self.repin_now(move |lock| pin(lock)));
+        for pin in pins {
+            self.repin_now(move |lock| pin(lock));
+        }
         self.results.get().warnings.extend(warnings);
         for outcome in outcomes {
             match outcome.status {
@@ -204,7 +209,9 @@ impl Job {
     pub fn explain(&self, record: &mut Artifact, labels: impl IntoIterator<Item = impl AsRef<str>>) {
         let mut known = labels.into_iter().filter_map(|label| self.reasons.get(label.as_ref()).cloned());
         let Some(mut reasons) = known.next() else { return };
-        known.for_each(|more| reasons.extend(more));
+        for more in known {
+            reasons.extend(more);
+        }
         // A run on a part of the lists does not know the reasons of the rest.
         let held = self.view.held(record.kind, &record.name).filter(|_| self.options.listed.is_none());
         reasons.extend(held.and_then(Reasons::of).unwrap_or_default());

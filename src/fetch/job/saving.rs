@@ -19,9 +19,11 @@ impl Job {
     /// Brings the store's index and the lock up to date. What cannot be saved stays for the next try.
     pub async fn save(&self) -> Result<()> {
         let alone = self.saving.clone().lock_owned().await;
-        let (unsaved, writer, reporter) = (self.unsaved.clone(), self.writer.clone(), self.reporter.clone());
-        let (borrowed, cause) =
-            (self.borrowed.clone(), Cause::command(self.options.command.unwrap_or("download")));
+        let unsaved = self.unsaved.clone();
+        let writer = self.writer.clone();
+        let reporter = self.reporter.clone();
+        let borrowed = self.borrowed.clone();
+        let cause = Cause::command(self.options.command.unwrap_or("download"));
         let lock = self.writes_lock().then(|| self.options.lock.main.clone());
         blocking(move || {
             let _alone = alone;
@@ -34,7 +36,9 @@ impl Job {
                 (Some(writer), none) if none.is_empty() => writer.flush(),
                 (Some(writer), artifacts) => match writer.add(&cause, &artifacts) {
                     Ok(warnings) => {
-                        warnings.iter().for_each(|warning| reporter.warn(warning));
+                        for warning in warnings.iter() {
+                            reporter.warn(warning);
+                        }
                         Ok(())
                     }
                     Err(error) => {
@@ -44,7 +48,9 @@ impl Job {
                 },
             };
             let repin = |lock: &mut Lock| {
-                pins.iter().for_each(|repin| repin(lock));
+                for repin in pins.iter() {
+                    repin(lock);
+                }
                 if !borrowed.is_empty() {
                     lock.retain(|key| !borrowed.contains(key));
                 }
@@ -72,7 +78,9 @@ impl Job {
         let is_written = self.writes_lock() && files.is_single();
         if !is_written && (!unsaved.pins.is_empty() || update.0.is_some()) {
             let mut lock = self.lock.clone();
-            unsaved.pins.iter().for_each(|repin| repin(&mut lock));
+            for repin in unsaved.pins.iter() {
+                repin(&mut lock);
+            }
             if !self.writes_lock() {
                 lock_changed |= lock != self.lock && *mode == Mode::DryRun;
                 errors.extend(self.may_pin().err().filter(|_| lock != self.lock));

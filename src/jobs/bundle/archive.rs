@@ -129,7 +129,8 @@ impl Archive {
     /// The next header, or `None` at the end of the archive.
     fn header(&mut self) -> Result<Option<[u8; BLOCK as usize]>> {
         let mut block = [0; BLOCK as usize];
-        let (left, padding) = (std::mem::take(&mut self.left), std::mem::take(&mut self.padding));
+        let left = std::mem::take(&mut self.left);
+        let padding = std::mem::take(&mut self.padding);
         let passed =
             self.input.skip(left).and_then(|()| self.input.read_exact(&mut block[..padding as usize]));
         passed.map_err(|cause| self.unreadable(&cause))?;
@@ -157,7 +158,8 @@ impl Archive {
 
     /// Only zeros may follow, or a second archive would be dropped in silence.
     fn end(&mut self) -> Result<()> {
-        let (start, mut buffer) = (self.input.position, vec![0; 64 << 10]);
+        let start = self.input.position;
+        let mut buffer = vec![0; 64 << 10];
         while !self.input.endless {
             match self.input.read(&mut buffer).map_err(|cause| self.unreadable(&cause))? {
                 0 => break,
@@ -192,7 +194,8 @@ impl Archive {
     }
 
     fn damaged(&self, length: u64) -> Error {
-        let (whence, near) = (self.input.whence(length), self.input.position);
+        let whence = self.input.whence(length);
+        let near = self.input.position;
         Error::failed(format!(
             "it is corrupt{whence}: the tar is damaged near byte {near}, after {}",
             self.current

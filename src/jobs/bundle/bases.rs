@@ -42,10 +42,12 @@ pub fn choose(
     far: &HashSet<Digest>,
 ) -> Vec<Vec<Candidate>> {
     let mut families = BTreeMap::<_, (Vec<&Artifact>, Vec<&Artifact>)>::new();
-    new.iter().for_each(|artifact| families.entry(artifact.family()).or_default().0.push(artifact));
-    held.iter().for_each(|artifact| {
-        families.get_mut(&artifact.family()).into_iter().for_each(|(_, all)| all.push(artifact))
-    });
+    for artifact in new.iter() {
+        families.entry(artifact.family()).or_default().0.push(artifact);
+    }
+    for artifact in held.iter() {
+        families.get_mut(&artifact.family()).into_iter().for_each(|(_, all)| all.push(artifact));
+    }
     let mut seen = HashSet::new();
     let of_family = |(new, all): (Vec<&Artifact>, Vec<&Artifact>)| {
         let is_base =

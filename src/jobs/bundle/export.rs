@@ -61,7 +61,9 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     spare_the_store(store, &options.output)?;
     let index = chosen(store, options)?;
     let far = far_side(store, &options.since)?;
-    let (mut manifests, mut blobs, mut left_out) = (BTreeMap::new(), BTreeMap::new(), 0);
+    let mut manifests = BTreeMap::new();
+    let mut blobs = BTreeMap::new();
+    let mut left_out = 0;
     let graph = store.walk(index.roots());
     let mut faults: check::BadBlobs =
         graph.unreadable.into_iter().map(|(d, error)| (d, error.message)).collect();
@@ -87,11 +89,14 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     let index_bytes = news.to_bytes_with(
         claim.map(|claim| (header::CLAIM.into(), json!(claim).to_string())).into_iter().collect(),
     )?;
-    let (whole_size, mut patches, mut spooled) =
-        (blobs.values().sum::<u64>(), BTreeMap::new(), HashMap::new());
+    let whole_size = blobs.values().sum::<u64>();
+    let mut patches = BTreeMap::new();
+    let mut spooled = HashMap::new();
     if let Some(effort) = options.patch {
         let mut families = bases::choose(store, &news.artifacts, &store.index()?.artifacts, &far);
-        families.iter_mut().for_each(|family| family.retain(|one| blobs.contains_key(&one.blob.digest)));
+        for family in families.iter_mut() {
+            family.retain(|one| blobs.contains_key(&one.blob.digest));
+        }
         let Patches { file, made, places } =
             patcher::make(store, &families, effort, &scratch(options), reporter)?;
         let file = Rc::new(file);

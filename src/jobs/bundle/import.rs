@@ -120,7 +120,8 @@ impl Importer<'_> {
             )
             .hint("if it holds the parts of a bundle, name them, as in `stowage import FOLDER/*`"));
         }
-        let (options, reporter) = (self.options, self.reporter);
+        let options = self.options;
+        let reporter = self.reporter;
         let namer = Namer { given: options.name.as_deref(), source: source.path(), reporter };
         let staging = self.staging()?;
         staging.source = folder;

@@ -90,7 +90,9 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
     if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
         return Err(Error::invalid("`-` can be given only once"));
     }
-    let (mut sources, mut firsts, mut files) = (Vec::new(), Vec::<(usize, Piece, Table)>::new(), Vec::new());
+    let mut sources = Vec::new();
+    let mut firsts = Vec::<(usize, Piece, Table)>::new();
+    let mut files = Vec::new();
     let mut joined = false;
     for (place, path) in paths.iter().enumerate() {
         match Source::at(path)? {

@@ -111,7 +111,8 @@ impl<'a> Layout<'a> {
             }
             // The part of the buffer that `length` bytes at `start` cover, and where in them it begins.
             let overlap = |start: u64, length: u64| {
-                let (from, to) = (start.max(offset), (start + length).min(end));
+                let from = start.max(offset);
+                let to = (start + length).min(end);
                 (from < to).then(|| ((from - offset) as usize..(to - offset) as usize, from - start))
             };
             if let Some((range, skip)) = overlap(start, BLOCK) {
@@ -154,7 +155,8 @@ impl<'a> Layout<'a> {
             match entry {
                 Entry::File(_, bytes) => write(bytes)?,
                 Entry::Blob(digest, size) | Entry::Patch(digest, size, ..) => {
-                    let (mut read, mut done) = (self.open(entry)?, 0);
+                    let mut read = self.open(entry)?;
+                    let mut done = 0;
                     let found = hashing(*size, |buffer| {
                         read(done, buffer)?;
                         done += buffer.len() as u64;

@@ -73,7 +73,8 @@ pub fn add_table(layout: &mut Layout, part_size: u64) -> Result<()> {
         let blank = ["0".repeat(12), "0".repeat(12)];
         table.fingerprints = vec![blank; count.min(MAX_PARTS) as usize - 1];
         if layout.set_second(header::PARTS, bytes(&table)?) > part_size || count > MAX_PARTS {
-            let (part, whole) = (size(part_size), size(table.size));
+            let part = size(part_size);
+            let whole = size(table.size);
             return Err(Error::invalid(format!("parts of {part} are too small for a bundle of {whole}"))
                 .hint("give --split a larger size, such as 500MB"));
         }
@@ -118,7 +119,9 @@ impl Table {
             for (half, hash) in file.fingerprint.iter().enumerate() {
                 by_half.entry((half, hash)).or_default().push(at);
             }
-            number(&file.piece.path).into_iter().for_each(|n| by_number.entry(n).or_default().push(at));
+            if let Some(n) = number(&file.piece.path) {
+                by_number.entry(n).or_default().push(at);
+            }
         }
         let mut found: Vec<Option<usize>> = vec![None; self.fingerprints.len()];
         let mut used = vec![false; loose.len()];
@@ -138,14 +141,17 @@ impl Table {
                             >= halves
                 };
                 found[slot] = pools.into_iter().flatten().flatten().copied().find(fits);
-                found[slot].into_iter().for_each(|at| used[at] = true);
+                if let Some(at) = found[slot] {
+                    used[at] = true;
+                }
             }
         }
         let known: std::collections::HashSet<&Fingerprint> = self.fingerprints.iter().collect();
         for (at, file) in loose.iter().enumerate() {
             claimed[at] |= used[at] || known.contains(&file.fingerprint);
         }
-        let (mut pieces, mut problems) = (vec![first.clone()], Vec::new());
+        let mut pieces = vec![first.clone()];
+        let mut problems = Vec::new();
         if first.length != self.length_of(0) {
             problems.push(self.misfit(first, 0));
         }
@@ -171,7 +177,8 @@ impl Table {
         if problems.is_empty() {
             return Ok(pieces);
         }
-        let (name, count) = (first.path.display(), self.count());
+        let name = first.path.display();
+        let count = self.count();
         let error =
             Error::failed(format!("{name} starts a bundle of {count} parts, but {}", some_of(&problems, 10)));
         Err(match pieces.len() {
@@ -183,7 +190,9 @@ impl Table {
     }
 
     fn misfit(&self, piece: &Piece, number: u64) -> String {
-        let (name, has, wanted) = (piece.path.display(), piece.length, self.length_of(number));
+        let name = piece.path.display();
+        let has = piece.length;
+        let wanted = self.length_of(number);
         if has < wanted {
             format!("{name} is cut short ({has} of {wanted} bytes) or from another export")
         } else {

@@ -90,7 +90,8 @@ impl Maker<'_> {
             (true, Effort::Best) => &[(Form::Tokens, Effort::Quick), (Form::Plain, Effort::Best)],
         };
         // A tenth, and what its entries in the bundle take.
-        let (mut best, mut limit) = (None, (candidate.blob.size / 10 * 9).saturating_sub(1024));
+        let mut best = None;
+        let mut limit = (candidate.blob.size / 10 * 9).saturating_sub(1024);
         for way in ways {
             match self.attempt(candidate, *way, limit) {
                 Ok(Some(made)) => (limit, best) = (made.size, Some(made)),
@@ -137,7 +138,8 @@ impl Maker<'_> {
 
         let mut file = tempfile::tempfile_in(self.folder)?;
         let used = patch::make((open(&blob.digest)?, blob.size), &known, way, self.threads, &mut file)?;
-        let (size, bases) = (file.stream_position()?, Vec::from_iter(used.into_iter().map(|at| bases[at])));
+        let size = file.stream_position()?;
+        let bases = Vec::from_iter(used.into_iter().map(|at| bases[at]));
         if size >= limit {
             return Ok(None);
         }

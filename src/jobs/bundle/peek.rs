@@ -34,7 +34,8 @@ pub fn peek(path: &Path, with_manifests: bool) -> Result<Peek> {
 }
 
 fn read(source: &Source, with_manifests: bool) -> Result<Peek> {
-    let (mut archive, mut header_files) = (Archive::new(source.open()?), HeaderFiles::default());
+    let mut archive = Archive::new(source.open()?);
+    let mut header_files = HeaderFiles::default();
     let mut entry = archive.next()?;
     while let Some((name, size)) = entry.as_ref().and_then(|e| Some((HeaderFiles::name_of(&e.name)?, e.size)))
     {

@@ -81,8 +81,8 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
         &wanted,
         |(_, patched)| patched.size,
         |(digest, patched), threads| {
-            let (bytes, bases) =
-                (open(shared, &patched.patch)?, patched.bases.iter().take(patch::MAX_BASES + 1));
+            let bytes = open(shared, &patched.patch)?;
+            let bases = patched.bases.iter().take(patch::MAX_BASES + 1);
             let bases =
                 bases.map(|(base, size)| Ok((open(shared, base)?, *size))).collect::<Result<Vec<_>>>()?;
             let blob = shared.start(digest)?;
@@ -101,7 +101,8 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
             })
         },
     );
-    let (mut faults, mut failed) = (BadBlobs::new(), Ok(()));
+    let mut faults = BadBlobs::new();
+    let mut failed = Ok(());
     for ((digest, patched), result) in wanted.iter().zip(results) {
         match result {
             Ok(None) => staging.accept(**digest, patched.size),

@@ -128,7 +128,8 @@ impl Unpacking<'_, '_> {
                 && self.awaited.remove(digest)
         };
         let Some(digest) = blob_name(&entry.name).filter(listed) else {
-            let (name, header) = (excerpt(&entry.name, 200), header::HEADER);
+            let name = excerpt(&entry.name, 200);
+            let header = header::HEADER;
             let message = format!("it is corrupt: it has an entry `{name}` that {header} does not list");
             return Err(Error::failed(message).hint(COPY_AGAIN));
         };

@@ -35,7 +35,8 @@ pub fn rancher(site: &Site, name: &str, setup: &mut Setup) -> Result<()> {
 
 pub fn kubespray(site: &Site, setup: &mut Setup) {
     const CA: &str = "files/stowage-ca.crt";
-    let (host, url) = (&site.host, quoted(&site.url));
+    let host = &site.host;
+    let url = quoted(&site.url);
     let files = format!("{}/files", site.url_with_login());
     let mut text = format!("registry_host: {}\nfiles_repo: {}\n\n", quoted(host), quoted(&files));
     for (name, registry) in [

@@ -16,7 +16,8 @@ use crate::util::yaml::to_string;
 const SECRET: &str = "stowage-mirror";
 
 pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
-    let (mut patches, mut namespaces) = (Vec::new(), BTreeSet::new());
+    let mut patches = Vec::new();
+    let mut namespaces = BTreeSet::new();
     for (target, pointers) in targets(site, "source.toolkit.fluxcd.io/", "Flux", setup)? {
         let [pointer] = &pointers[..] else {
             let urls = join(pointers.iter().map(|pointer| &pointer.declared.url));
@@ -50,7 +51,9 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     component(setup, "flux", patches)?;
     let mut data = json!({});
-    site.ca.iter().for_each(|ca| data["ca.crt"] = ca.as_str().into());
+    for ca in site.ca.iter() {
+        data["ca.crt"] = ca.as_str().into();
+    }
     let mut secrets = Vec::new();
     if let Some((user, password)) = &site.options.login {
         (data["username"], data["password"]) = (user.as_str().into(), password.as_str().into());
@@ -71,13 +74,17 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
 }
 
 pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
-    let (mut patches, mut registries) = (Vec::new(), BTreeSet::new());
+    let mut patches = Vec::new();
+    let mut registries = BTreeSet::new();
     for (target, pointers) in targets(site, "argoproj.io/", "Argo CD", setup)? {
         let places = pointers
             .iter()
             .flat_map(|pointer| pointer.declared.paths.iter().map(move |path| (path, pointer)));
-        let (mut by_path, mut several) = (BTreeMap::new(), false);
-        places.for_each(|(path, pointer)| several |= by_path.insert(path, pointer).is_some());
+        let mut by_path = BTreeMap::new();
+        let mut several = false;
+        for (path, pointer) in places {
+            several |= by_path.insert(path, pointer).is_some();
+        }
         if several {
             setup.notes.push(format!(
                 "the {} {} has several URLs in one place, so it is not patched",
@@ -136,11 +143,9 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
 /// Each resource of an API group that names a held source, as a patch's target.
 fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Vec<(Value, Vec<Pointer>)>> {
     let mut all = Reasons::default();
-    site.artifacts
-        .iter()
-        .filter(|held| !held.superseded)
-        .filter_map(Reasons::of)
-        .for_each(|reasons| all.extend(reasons));
+    for reasons in site.artifacts.iter().filter(|held| !held.superseded).filter_map(Reasons::of) {
+        all.extend(reasons);
+    }
     let mut by_name = BTreeMap::<_, BTreeMap<_, Vec<Pointer>>>::new();
     for pointer in all.pointers.into_iter().filter(|pointer| pointer.declared.api.starts_with(group)) {
         let Declared { kind, name, namespace, .. } = pointer.declared.clone();
@@ -205,7 +210,8 @@ fn secret(name: &str, data: Value) -> Value {
 /// Secrets are no part of the component, since that is committed.
 fn apart(site: &Site, setup: &mut Setup, tool: &str, secrets: &[Value], place: &str) -> Result<()> {
     if !secrets.is_empty() {
-        let (path, documents) = (format!("stowage-{tool}-secrets.yaml"), secrets.iter().map(to_string));
+        let path = format!("stowage-{tool}-secrets.yaml");
+        let documents = secrets.iter().map(to_string);
         setup.config(
             &path,
             &documents.collect::<Result<Vec<_>>>()?.join("---\n"),

@@ -71,7 +71,8 @@ impl<'a> ControlPlane<'a> {
 
     /// What kubeadm will ask for, if the store has it.
     fn image(&self, repository: &str) -> Option<(Reference, &'a Artifact)> {
-        let (tag, was_derived) = (self.tag(repository), self.is_reason_for(self.server));
+        let tag = self.tag(repository);
+        let was_derived = self.is_reason_for(self.server);
         let alike = self.site.images().filter(|(name, held)| {
             !held.superseded && name.registry == self.registry && name.repository == repository
         });
@@ -136,10 +137,8 @@ impl<'a> ControlPlane<'a> {
 
     /// Of Kubernetes' own programs only this version's count, and of the others the newest.
     fn file(&self, pattern: &str, arch: Arch) -> Option<&'a Artifact> {
-        let (glob, own) = (
-            globset::Glob::new(&format!("*/{pattern}")).ok()?.compile_matcher(),
-            format!("/v{}/", self.version),
-        );
+        let glob = globset::Glob::new(&format!("*/{pattern}")).ok()?.compile_matcher();
+        let own = format!("/v{}/", self.version);
         let files = self.site.artifacts.iter().filter(|held| {
             let is_its = held.name.contains(&own) || !kubeadm::BINARIES.contains(&pattern);
             held.kind.namespace() == Namespace::Url
@@ -194,7 +193,8 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
             .hint("download it first, as with `stowage download --component kubernetes`")
     })?;
     plane.check()?;
-    let (repository, is_new) = (plane.on_server(), plane.version.minor >= 31);
+    let repository = plane.on_server();
+    let is_new = plane.version.minor >= 31;
     let api = if is_new { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
     let mut cluster = json!({
         "apiVersion": api,
@@ -204,7 +204,9 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
         "imageRepository": repository,
         "dns": {"imageRepository": format!("{repository}/coredns")},
     });
-    site.options.pod_subnet.iter().for_each(|subnet| cluster["networking"] = json!({"podSubnet": subnet}));
+    for subnet in site.options.pod_subnet.iter() {
+        cluster["networking"] = json!({"podSubnet": subnet});
+    }
     let mut text = to_string(&cluster)?;
     if let Some(address) = site.options.advertise_address {
         let arguments =

@@ -138,7 +138,9 @@ impl Setup {
             let joined = joined
                 .transpose()
                 .map_err(|error| error.hint("mend the file or move it aside; nothing was written"))?;
-            joined.into_iter().for_each(|content| file.content = content);
+            if let Some(content) = joined {
+                file.content = content;
+            }
             planned.push((path, old));
         }
         let mut written = Vec::new();

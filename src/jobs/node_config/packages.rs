@@ -48,7 +48,8 @@ fn our_key(site: &Site) -> Result<Option<String>> {
 pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
     const KEY: &str = "/etc/apt/keyrings/stowage.asc";
     const CA: &str = "/etc/apt/stowage-ca.crt";
-    let (distro, key) = (distro(site, Kind::Deb)?, our_key(site)?);
+    let distro = distro(site, Kind::Deb)?;
+    let key = our_key(site)?;
     let trust = if key.is_some() { format!("signed-by={KEY}") } else { "trusted=yes".into() };
     let source = format!("deb [{trust}] {}/deb/{distro} {distro} main\n", site.url);
     setup.config("/etc/apt/sources.list.d/stowage.list", &source, false);
@@ -86,7 +87,8 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     const OURS: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage";
     const UPSTREAM: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage-upstream";
     const CA: &str = "/etc/pki/tls/certs/stowage-ca.crt";
-    let (distro, ours) = (distro(site, Kind::Rpm)?, our_key(site)?);
+    let distro = distro(site, Kind::Rpm)?;
+    let ours = our_key(site)?;
     let upstream = held::texts(&site.store, held::metadata(&site.artifacts, &distro, held::KEY_FOLDER))?;
     let upstream = Some(upstream).filter(|keys| !keys.is_empty());
     if upstream.is_none() {
@@ -115,7 +117,9 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
         text += &format!("username={user}\npassword={password}\n");
     }
     setup.config("/etc/yum.repos.d/stowage.repo", &text, site.options.login.is_some());
-    keys.iter().for_each(|(path, key)| setup.trust(*path, key.as_ref()));
+    for (path, key) in keys.iter() {
+        setup.trust(*path, key.as_ref());
+    }
     setup.trust(CA, site.ca.as_ref());
     setup
         .notes

@@ -58,7 +58,8 @@ impl<'a> Site<'a> {
                 .hint("name the one that `serve` has, or make it with `stowage cert init`"));
         }
         let store = options.store.existing()?;
-        let (mut host, plain_http) = (link.authority(), link.expose().scheme() == "http");
+        let mut host = link.authority();
+        let plain_http = link.expose().scheme() == "http";
         // In an image's name, a bare `repo` would be a user of docker.io.
         if !is_registry(&host) {
             host += if plain_http { ":80" } else { ":443" };

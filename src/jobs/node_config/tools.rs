@@ -34,7 +34,8 @@ pub fn helm(site: &Site, setup: &mut Setup) {
 }
 
 pub fn pip(site: &Site, setup: &mut Setup) {
-    let (index, secret) = (format!("{}/pypi/simple/", site.url_with_login()), site.basic().is_some());
+    let index = format!("{}/pypi/simple/", site.url_with_login());
+    let secret = site.basic().is_some();
     let trust = match &site.ca {
         Some(_) => format!("cert = {CA}\n"),
         None if site.plain_http => format!("trusted-host = {}\n", site.host),

@@ -75,7 +75,8 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
         return of_imported(request, &inputs, view, &imported).await;
     }
     let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
-    let (rivals, mut report) = (locks.alternatives(), Report::default());
+    let rivals = locks.alternatives();
+    let mut report = Report::default();
     let needs = gather(&inputs, locks.merged, &mut report).await?;
     let waivers = Waivers::new(&needs.plan.waivers, &request.ignore)?;
     describe(&needs, &mut report);
@@ -94,7 +95,8 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     check(&inputs, &needs, request.deep, &mut report).await;
     for (path, lock) in rivals {
         // Standard input can be read only once, and no lock has a part in what it lists.
-        let (inputs, mut other) = (Inputs { manifests: &[], ..inputs }, Report::default());
+        let inputs = Inputs { manifests: &[], ..inputs };
+        let mut other = Report::default();
         let needs = gather(&inputs, lock, &mut Report::default()).await?;
         check(&inputs, &needs, false, &mut other).await;
         let known: HashSet<_> =
@@ -169,7 +171,9 @@ fn describe(needs: &Needs, report: &mut Report) {
 async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Report) {
     if let Some(view) = inputs.view {
         report.checked.against.push("store");
-        kinds::ALL.iter().for_each(|kind| kind.answer(needs, view, deep, report));
+        for kind in kinds::ALL.iter() {
+            kind.answer(needs, view, deep, report);
+        }
         report.not_checked("the bytes of each stored blob (`stowage verify`)");
     } else {
         report.not_checked("that a store holds it (--store)");

@@ -34,7 +34,8 @@ impl Pusher<'_> {
         let meter = self.reporter.transfer("pushing", Some(blobs.iter().map(|(blob, _)| blob.size).sum()));
         let sending = stream::iter(blobs).map(async |(blob, paths)| (blob, self.spread(blob, paths).await));
         let mut sending = sending.buffer_unordered(self.client.jobs());
-        let (mut counts, mut faults) = (Counts::default(), Faults::new());
+        let mut counts = Counts::default();
+        let mut faults = Faults::new();
         while let Some((blob, outcomes)) = sending.next().await {
             meter.advance(blob.size);
             for (path, outcome) in outcomes {
@@ -56,7 +57,9 @@ impl Pusher<'_> {
     async fn spread<'a>(&self, blob: &Descriptor, paths: &BTreeSet<&'a str>) -> Vec<Outcome<'a>> {
         let asking =
             stream::iter(paths).map(async |path| (*path, self.remote(path).has_blob(&blob.digest).await));
-        let (mut outcomes, mut lacking, mut home) = (Vec::new(), Vec::new(), None);
+        let mut outcomes = Vec::new();
+        let mut lacking = Vec::new();
+        let mut home = None;
         for (path, has) in asking.buffered(self.client.jobs()).collect::<Vec<_>>().await {
             match has {
                 Ok(false) => lacking.push(path),

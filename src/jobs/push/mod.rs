@@ -92,7 +92,8 @@ pub async fn push(
     if artifacts.is_empty() {
         return Err(Error::failed("there is no image or chart to push").hint("see `stowage list`"));
     }
-    let (host, registry) = (&options.target.host, options.target.url(client).await?);
+    let host = &options.target.host;
+    let registry = options.target.url(client).await?;
     client.send(&Request::get(registry.child("v2/"))).await.map_err(|fault| match fault.cause {
         Cause::Unreachable => {
             fault.hint("check the registry's name and port, and set HTTPS_PROXY if it needs one")
@@ -141,7 +142,8 @@ pub async fn push(
     };
     let mut sent = Vec::new();
     for (place, result) in places.iter().zip(results) {
-        let (kind, name) = (place.artifact.kind, place.artifact.name.clone());
+        let kind = place.artifact.kind;
+        let name = place.artifact.name.clone();
         match result {
             Err(error) => report.failures.push(Failed { name, error }),
             Ok(manifests::Placed { digest, trimmed_from, changed, older_platforms }) => {

@@ -155,7 +155,9 @@ impl Upload<'_> {
     }
 
     async fn in_chunks(&self, mut open: Option<Session>) -> Result<Sent, Fault> {
-        let (mut largest, mut setbacks, mut furthest) = (below(self.blob.size), 0, 0);
+        let mut largest = below(self.blob.size);
+        let mut setbacks = 0;
+        let mut furthest = 0;
         loop {
             let mut session = match open.take() {
                 Some(session) => session,
@@ -171,7 +173,8 @@ impl Upload<'_> {
                 .min(self.limit.get())
                 .max(session.smallest_chunk)
                 .min(self.blob.size - session.offset);
-            let (start, end) = (session.offset, session.offset + length);
+            let start = session.offset;
+            let end = session.offset + length;
             let patch = self.request(Method::PATCH, session.url.clone(), self.part(start..end)?);
             let fault = match self
                 .remote

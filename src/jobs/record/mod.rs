@@ -84,7 +84,8 @@ async fn answer(
     mut questions: mpsc::UnboundedReceiver<Question>,
 ) {
     while let Some(question) = questions.recv().await {
-        let (run, recorders) = (run.clone(), recorders.clone());
+        let run = run.clone();
+        let recorders = recorders.clone();
         // A client that has left takes no answer.
         spawn_local(async move {
             match question {

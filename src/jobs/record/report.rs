@@ -20,7 +20,9 @@ pub async fn check(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
     let plan = known.needs.plan.of_component(COMPONENT);
     let is_settled = |name, arch| run.outcomes.borrow().contains_key(&(name, arch));
     let mut doubtful = plan.blank();
-    recorders.iter().for_each(|recorder| recorder.add_doubtful(&known, &plan, &is_settled, &mut doubtful));
+    for recorder in recorders.iter() {
+        recorder.add_doubtful(&known, &plan, &is_settled, &mut doubtful);
+    }
     let client = run.client.guarded(run.allowed.opened().guard(&plan.mirrors, ""));
     run.run(doubtful, client, Mode::DryRun).await.map(drop)
 }
@@ -28,7 +30,8 @@ pub async fn check(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
 pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording> {
     let known = run.known().await?;
     let needs = Needs::of(known.needs.plan.of_component(COMPONENT));
-    let (mut rows, outcomes) = (BTreeMap::new(), run.outcomes.borrow());
+    let mut rows = BTreeMap::new();
+    let outcomes = run.outcomes.borrow();
     for (at, kind) in kinds::ALL.into_iter().enumerate() {
         for (name, arch) in kind.subjects(&needs) {
             let outcome = outcomes.get(&(name.clone(), arch));
@@ -46,10 +49,13 @@ pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording
             };
         }
     }
-    let (file, recorded, (never_pulled, only_probed)) =
-        (run.list.0.clone(), rows.into_values().collect(), Default::default());
+    let file = run.list.0.clone();
+    let recorded = rows.into_values().collect();
+    let (never_pulled, only_probed) = Default::default();
     let mut recording = Recording { file, recorded, never_pulled, only_probed };
-    recorders.iter().for_each(|recorder| recorder.remark(&known, &mut recording));
+    for recorder in recorders.iter() {
+        recorder.remark(&known, &mut recording);
+    }
     Ok(recording)
 }
 

@@ -69,10 +69,9 @@ impl Run {
         let lock =
             LockFiles::new(std::slice::from_ref(&folder), None, &Lists::default(), &Selection::default())?;
         let writer = Writer::open(&store, &*reporter)?;
-        let (options, (outcomes, added, tasks, loaded)) = (
-            Options { command: Some("record"), is_awaited: true, store, lock, ..Options::default() },
-            Default::default(),
-        );
+        let options =
+            Options { command: Some("record"), is_awaited: true, store, lock, ..Options::default() };
+        let (outcomes, added, tasks, loaded) = Default::default();
         let run = Self {
             list,
             client,
@@ -94,11 +93,9 @@ impl Run {
                     "turn the folder into stowage's own lists with `stowage convert`, or record into another",
                 ));
         }
-        loaded
-            .lists
-            .warnings
-            .iter()
-            .for_each(|(origin, warning)| run.reporter.warn(&format!("{origin}: {warning}")));
+        for (origin, warning) in loaded.lists.warnings.iter() {
+            run.reporter.warn(&format!("{origin}: {warning}"));
+        }
         *run.loaded.lock().await = Some(loaded);
         Ok(run)
     }
@@ -112,7 +109,8 @@ impl Run {
     }
 
     async fn load(&self) -> Result<Loaded> {
-        let (paths, list) = ([self.folder.clone()], self.list.clone());
+        let paths = [self.folder.clone()];
+        let list = self.list.clone();
         if !list.0.exists() {
             blocking(move || list.add(&[])).await?;
         }
@@ -122,7 +120,9 @@ impl Run {
         };
         // Which files there are is known only from reading them, and their stamps must be older than what is read.
         let stamps = self.stamps(&read().await?);
-        let (lists, lock, store) = (read().await?, self.options.lock.clone(), self.options.store.fresh());
+        let lists = read().await?;
+        let lock = self.options.lock.clone();
+        let store = self.options.store.fresh();
         let (lock, view) = blocking(move || Ok((lock.load()?.merged, View::read(store)?))).await?;
         let needs = gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
         Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })
@@ -169,7 +169,9 @@ impl Session for Run {
     }
 
     fn draft(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<Plan>> {
-        let (list, folder, mirrors) = (self.list.clone(), self.folder.clone(), self.mirrors.clone());
+        let list = self.list.clone();
+        let folder = self.folder.clone();
+        let mirrors = self.mirrors.clone();
         Box::pin(blocking(move || {
             let mut lists = Lists::load(&[folder])?;
             list.draft(&entries, &mut lists)?;

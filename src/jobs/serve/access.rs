@@ -78,11 +78,13 @@ impl Users {
 
     fn verify(&self, key: Digest, credentials: &[u8]) -> Option<Arc<str>> {
         let colon = credentials.iter().position(|byte| *byte == b':')?;
-        let (user, password) = (String::from_utf8_lossy(&credentials[..colon]), &credentials[colon + 1..]);
+        let user = String::from_utf8_lossy(&credentials[..colon]);
+        let password = &credentials[colon + 1..];
         // An unknown user costs as much time as a known one.
         let hash = self.hashes.get(&*user).or_else(|| self.hashes.values().next())?;
         let right = bcrypt::verify(password, hash).unwrap_or(false) && self.hashes.contains_key(&*user);
-        let (mut accepted, mut refused) = (self.accepted.get(), self.refused.get());
+        let mut accepted = self.accepted.get();
+        let mut refused = self.refused.get();
         if accepted.len() >= REMEMBERED + self.hashes.len() {
             accepted.clear();
         }
@@ -110,7 +112,8 @@ impl Access {
             let empty = Origin::new(path.display().to_string(), 0).invalid("the file has no users");
             return Err(empty.hint("add one with `htpasswd -B FILE USER`"));
         }
-        let (users, hashing) = (ArcSwap::from_pointee(users), Turns::default());
+        let users = ArcSwap::from_pointee(users);
+        let hashing = Turns::default();
         Ok(Self { path: path.into(), users, anonymous_read, tls, salt: rand::random(), hashing })
     }
 
@@ -192,7 +195,8 @@ impl Access {
         let mut key = Hasher::default();
         key.update(&self.salt);
         key.update(encoded.as_bytes());
-        let (key, users) = (key.finish(), self.users.load_full());
+        let key = key.finish();
+        let users = self.users.load_full();
         if let Some(known) = users.known(&key) {
             return known;
         }

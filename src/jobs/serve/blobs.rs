@@ -154,7 +154,8 @@ impl Blobs {
     }
 
     fn hash(&self, digest: Digest, blob: BlobReader) -> Verdict {
-        let (turns, store) = (self.0.hashing.clone(), self.0.store.clone());
+        let turns = self.0.hashing.clone();
+        let store = self.0.store.clone();
         let verdict = async move {
             let _turn = turns.acquire().await;
             blocking(move || Ok(blob.hash(drop).map_err(|cause| store.unreadable(&digest, cause))? == digest))
@@ -188,7 +189,8 @@ impl Sending {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
-                let (blobs, hash) = (self.blobs.clone(), self.check == Check::Digest);
+                let blobs = self.blobs.clone();
+                let hash = self.check == Check::Digest;
                 blocking(move || blobs.open(digest, size, hash)).await?
             }
         };

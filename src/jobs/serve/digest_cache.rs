@@ -91,8 +91,9 @@ impl DigestCache {
                     let found = match settled() {
                         Some(found) => found,
                         None => {
-                            let (digest_cache, snapshot, members) =
-                                (self.clone(), snapshot.clone(), repo.members.clone());
+                            let digest_cache = self.clone();
+                            let snapshot = snapshot.clone();
+                            let members = repo.members.clone();
                             blocking(move || Ok(Arc::new(digest_cache.gather(&snapshot, &members)))).await?
                         }
                     };

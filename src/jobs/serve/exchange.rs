@@ -111,8 +111,10 @@ impl Drop for Exchange {
             query.iter().try_for_each(|query| write!(f, "?{}", excerpt(query, 300)))
         });
         let Self { peer, method, sent, .. } = &*self;
-        let (code, micros) = (status.as_u16(), took.as_micros());
-        let (millis, tenths) = (micros / 1000, micros / 100 % 10);
+        let code = status.as_u16();
+        let micros = took.as_micros();
+        let millis = micros / 1000;
+        let tenths = micros / 100 % 10;
         let line = format_args!("{peer} {method} {target} {code} {sent} {millis}.{tenths}ms{rest}");
         match self.why {
             Some(_) if status != StatusCode::UNAUTHORIZED => self.app.log.always(line),

@@ -31,7 +31,8 @@ impl Server {
             timeout: Duration::from_secs(1),
             ..Options::default()
         };
-        let (address, log) = (SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), Log::new(std::io::sink(), false));
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let log = Log::new(std::io::sink(), false);
         let app = Arc::new(assemble(options, address, &log)?);
         Ok(Self(app.clone(), router::router(app)))
     }

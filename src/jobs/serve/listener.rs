@@ -120,7 +120,8 @@ impl Connections {
     }
 
     fn spawn(&self, stream: TcpStream, peer: SocketAddr) {
-        let (this, stop) = (self.clone(), self.stop.subscribe());
+        let this = self.clone();
+        let stop = self.stop.subscribe();
         let _ = stream.set_nodelay(true);
         tokio::spawn(async move {
             this.app.metrics.connections.inc();
@@ -201,7 +202,8 @@ impl Connections {
 /// Ends once the client has, for `patience`, neither finished a request's head nor taken a chunk.
 async fn stalled(activity: &Activity, patience: Duration) {
     const LOOKS: u32 = 4;
-    let (mut steps, mut still) = (0, 0);
+    let mut steps = 0;
+    let mut still = 0;
     while still < LOOKS {
         sleep(patience / LOOKS).await;
         let before = std::mem::replace(&mut steps, activity.steps.load(Relaxed));

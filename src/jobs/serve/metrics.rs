@@ -46,7 +46,8 @@ pub struct Metrics {
 /// The name that a path's requests are counted under, unless a kind has routes for it.
 pub fn route(path: &str) -> &'static str {
     let mut ends = path.rsplit('/');
-    let (last, before) = (ends.next(), ends.next());
+    let last = ends.next();
+    let before = ends.next();
     match (path.split('/').nth(1).unwrap_or_default(), before, last) {
         ("v2", Some("manifests"), _) => "manifests",
         ("v2", Some("uploads"), _) | ("v2", Some("blobs"), Some("uploads")) => "uploads",

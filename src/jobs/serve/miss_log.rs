@@ -71,7 +71,8 @@ impl Misses {
         if matches!(&wanted, Missed::File(path) | Missed::Path(path) if path.len() > LONGEST) {
             return;
         }
-        let (last, why) = (SystemTime::now(), excerpt(why, 400));
+        let last = SystemTime::now();
+        let why = excerpt(why, 400);
         let mut misses = self.all.get();
         let count = misses.get(&wanted).map_or(1, |miss| miss.count.saturating_add(1));
         if count == 1 && misses.len() >= KEPT {

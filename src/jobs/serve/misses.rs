@@ -29,7 +29,9 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
     // What someone pushed for another platform says nothing of the site's, and upstream may lack it.
     let mirrored = snapshot.current().filter(|held| !held.pushed);
     let mut arches: BTreeSet<Arch> = mirrored.flat_map(|held| &held.arches).copied().collect();
-    let (mut images, mut files, mut remarks) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    let mut images = BTreeMap::new();
+    let mut files = BTreeSet::new();
+    let mut remarks = BTreeSet::new();
     for (wanted, _) in open(app, snapshot) {
         let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
         match (&wanted, image(snapshot, &wanted), url(&wanted)) {
@@ -79,7 +81,8 @@ pub fn describe(wanted: &Missed) -> String {
 }
 
 fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
-    let (names, artifacts) = (snapshot.names(), &snapshot.artifacts);
+    let names = snapshot.names();
+    let artifacts = &snapshot.artifacts;
     let answers = |path: &str| {
         app.ask(snapshot, &Asked { path, query: None, accept: "", body: &[], peer: [0; 4].into() }).is_ok()
     };

@@ -104,7 +104,9 @@ pub async fn run(
     listening: impl FnOnce(&str) -> Result<()>,
 ) -> Result<()> {
     let Bound(listener, address) = bound;
-    let (patience, stop_delay, stop_timeout) = (options.timeout, options.stop_delay, options.stop_timeout);
+    let patience = options.timeout;
+    let stop_delay = options.stop_delay;
+    let stop_timeout = options.stop_timeout;
     let app = Arc::new(assemble(options, address, &log)?);
     reload::start(&app);
     let mut signals = Signals::new()?;
@@ -168,7 +170,9 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     }
     let with_pair = |source: tls::Source| {
         let (pair, trouble) = source.first()?;
-        trouble.iter().for_each(|trouble| log.warn(trouble, "the certificate is used as it is"));
+        for trouble in trouble.iter() {
+            log.warn(trouble, "the certificate is used as it is");
+        }
         Ok::<_, Error>((source, ArcSwap::from_pointee(pair)))
     };
     Ok(App {

@@ -85,7 +85,8 @@ pub async fn look_now(app: &Arc<App>) {
     let called = Instant::now();
     let mut looked = app.looked.lock().await;
     if *looked <= called && app.store.outage().is_none() {
-        let (begun, theirs) = (Instant::now(), app.clone());
+        let begun = Instant::now();
+        let theirs = app.clone();
         // The regular look reports a failure.
         if let Ok(Some(news)) = blocking(move || index(&theirs)).await {
             app.log.note(format_args!("{news}"));
@@ -111,7 +112,9 @@ fn certificate(app: &App) -> Result<Option<String>> {
 fn count_expiry(app: &App) {
     let Some(pair) = app.tls.as_ref().map(|(_, pair)| pair.load()) else { return };
     app.metrics.expires("server", pair.certificate.expiry());
-    pair.ca.iter().for_each(|ca| app.metrics.expires("ca", ca.expiry()));
+    for ca in pair.ca.iter() {
+        app.metrics.expires("ca", ca.expiry());
+    }
 }
 
 fn users(app: &App) -> Result<Option<String>> {

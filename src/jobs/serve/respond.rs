@@ -59,7 +59,8 @@ pub async fn content(
     content: Content,
     check: Check,
 ) -> Result<Response, Refusal> {
-    let (size, etag) = (content.size(), format!("\"{}\"", content.tag));
+    let size = content.size();
+    let etag = format!("\"{}\"", content.tag);
     let asked = |name| header(&request.headers, &name);
     let lists_ours = |tags: &str, weak: &str| {
         tags.split(',').map(str::trim).any(|tag| tag == "*" || tag.strip_prefix(weak).unwrap_or(tag) == etag)

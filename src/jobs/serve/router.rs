@@ -143,7 +143,8 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
         None => {}
     }
     let request = Arc::new(request);
-    let (blobs, asked) = (app.blobs.clone(), request.clone());
+    let blobs = app.blobs.clone();
+    let asked = request.clone();
     let content = match relayed {
         Some(content) => content,
         None => blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??,

@@ -90,7 +90,8 @@ impl Live {
 
     /// Takes up what `write` has added to the journal, and says whether it could write.
     pub fn amend(&self, write: impl FnOnce((&View, &Stamp)) -> Result<Option<Amendment>>) -> Result<bool> {
-        let (_alone, old) = (self.reading.get(), self.get());
+        let _alone = self.reading.get();
+        let old = self.get();
         let written = old.stamp.as_ref().map(|stamp| write((&old, stamp))).transpose()?;
         let Some(Amendment { records, stamp }) = written.flatten() else { return Ok(false) };
         drop(old);

@@ -38,7 +38,8 @@ mod tests {
 
     #[tokio::test]
     async fn another_address_does_not_wait_behind_a_crowd() {
-        let (turns, order) = (Turns::default(), std::cell::RefCell::new(Vec::new()));
+        let turns = Turns::default();
+        let order = std::cell::RefCell::new(Vec::new());
         let work = async |host: u8| {
             let _turn = turns.take([10, 0, 0, host].into()).await;
             tokio::task::yield_now().await;

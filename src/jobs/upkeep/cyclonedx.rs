@@ -53,10 +53,18 @@ fn properties(entry: &Entry) -> Vec<Value> {
     };
     add("kind", entry.kind.to_string());
     add("size", entry.size.to_string());
-    entry.arches.iter().for_each(|arch| add("arch", arch.to_string()));
-    entry.components.iter().for_each(|component| add("component", component.clone()));
-    entry.aliases.iter().for_each(|alias| add("alias", alias.clone()));
-    entry.subject.iter().for_each(|subject| add("subject", subject.to_string()));
+    for arch in entry.arches.iter() {
+        add("arch", arch.to_string());
+    }
+    for component in entry.components.iter() {
+        add("component", component.clone());
+    }
+    for alias in entry.aliases.iter() {
+        add("alias", alias.clone());
+    }
+    for subject in entry.subject.iter() {
+        add("subject", subject.to_string());
+    }
     for platform in &entry.platforms {
         let name = platform.platform.as_deref().unwrap_or("any");
         add(&format!("manifest:{name}"), platform.digest.to_string());
@@ -66,7 +74,9 @@ fn properties(entry: &Entry) -> Vec<Value> {
         add("imported:time", time.clone());
         add("imported:bundle", source.bundle.clone());
         add("imported:digest", source.digest.to_string());
-        source.signer.iter().for_each(|signer| add("imported:signer", signer.fingerprint.to_string()));
+        for signer in source.signer.iter() {
+            add("imported:signer", signer.fingerprint.to_string());
+        }
     }
     for mismatch in &entry.accepted {
         add("accepted-mismatch", format!("pinned {}, found {}", mismatch.pinned, mismatch.found));

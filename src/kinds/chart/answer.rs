@@ -30,7 +30,8 @@ pub struct Mirrored(pub HashMap<String, Offered>);
 impl Mirrored {
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
-            let (mut all, mut repositories) = (held(view), HashMap::<_, Offered>::new());
+            let mut all = held(view);
+            let mut repositories = HashMap::<_, Offered>::new();
             all.sort_by_key(|(_, held)| held.is_by_path());
             for (at, held) in all {
                 for (path, _) in provenance::sources(held.artifact).filter_map(file_path) {

@@ -130,18 +130,21 @@ impl Wanted for Chart {
         // One name and version is served once, so all architectures share their sources.
         for alike in wants.chunk_by_mut(|a, b| a.label() == b.label()) {
             let mut sources = Vec::new();
-            alike.iter().for_each(|want| extend_new(&mut sources, want.sources.clone()));
-            alike.iter_mut().for_each(|want| want.item.sources.clone_from(&sources));
+            for want in alike.iter() {
+                extend_new(&mut sources, want.sources.clone());
+            }
+            for want in alike.iter_mut() {
+                want.item.sources.clone_from(&sources);
+            }
         }
         Ok(())
     }
 
     /// One that has had to give its plain name up to another claims its path.
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
-        wants
-            .iter()
-            .filter(|want| want.by_path)
-            .for_each(|want| owners.claim(want.path_label(), String::new()));
+        for want in wants.iter().filter(|want| want.by_path) {
+            owners.claim(want.path_label(), String::new());
+        }
     }
 }
 
@@ -154,7 +157,8 @@ pub fn give_way(wants: &mut Vec<Want<Chart>>, owners: &Owners) -> Result<()> {
 }
 
 fn chart(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
-    let (name, mut version) = (scope.fill(&entry.name)?, scope.fill(&entry.version)?);
+    let name = scope.fill(&entry.name)?;
+    let mut version = scope.fill(&entry.version)?;
     let source = |text: &str| -> Result<ChartSource> {
         let text = scope.text(text)?;
         match (&entry.repo, &name) {

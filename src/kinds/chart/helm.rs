@@ -132,8 +132,8 @@ impl Metadata {
     }
 
     fn of_document(chart: &Node) -> Result<Self> {
-        let (name, version) =
-            (chart.text_at("name").unwrap_or_default(), chart.text_at("version").unwrap_or_default());
+        let name = chart.text_at("name").unwrap_or_default();
+        let version = chart.text_at("version").unwrap_or_default();
         if name.contains('/')
             || store_name(name, version).parse::<crate::model::reference::Reference>().is_err()
         {

@@ -126,10 +126,8 @@ impl ArtifactKind for Charts {
         let mut kept = Vec::new();
         for want in needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).map(|wants| &wants[0]) {
             let pin = pin::standing(&needs.lock.charts, &needs.lock.sources, want);
-            let (digest, version) = (
-                pin.map(|pin| pin.digest).or(want.sha256),
-                pin.map(|pin| &pin.version).or(want.version.as_ref()),
-            );
+            let digest = pin.map(|pin| pin.digest).or(want.sha256);
+            let version = pin.map(|pin| &pin.version).or(want.version.as_ref());
             let exact =
                 version.filter(|version| semver::Version::parse(version.trim_start_matches('v')).is_ok());
             if want.named && exact.is_none() && pin.is_none() {
@@ -162,8 +160,9 @@ impl ArtifactKind for Charts {
 
     fn describe(&self, held: &Artifact, server: &Address<'_>) -> Description {
         let commands = Held::of(held).into_iter().flat_map(|chart| {
-            let (name, version, plain) =
-                (word(chart.name), word(chart.version), server.if_plain(" --plain-http"));
+            let name = word(chart.name);
+            let version = word(chart.version);
+            let plain = server.if_plain(" --plain-http");
             let ca = if server.own_ca { format!(" --ca-file {HELM_CA}") } else { String::new() };
             let login = if server.signs_in {
                 r#" --username "$STOWAGE_USERNAME" --password "$STOWAGE_PASSWORD""#

@@ -48,7 +48,8 @@ struct Index {
 
 impl Index {
     fn new(upstream: &[u8]) -> Result<Self> {
-        let (mut entries, mut archives) = (helm::index_as_json(upstream)?, HashMap::new());
+        let mut entries = helm::index_as_json(upstream)?;
+        let mut archives = HashMap::new();
         for (name, releases) in &mut entries {
             for release in releases {
                 let version = release["version"].as_str().unwrap_or_default().to_owned();
@@ -116,8 +117,9 @@ impl ChartRecorder {
             None => None,
         };
         let Some((name, version)) = named else { return Ok(None) };
-        let (session, source, is_held) =
-            (self.session.clone(), ChartSource::Repo(repo.clone()), held.is_some());
+        let session = self.session.clone();
+        let source = ChartSource::Repo(repo.clone());
+        let is_held = held.is_some();
         let work = async move {
             // The list's own URL may have a password, which is not to be copied.
             let value = json!({"repo": source.name(), "name": name, "version": version});
@@ -135,7 +137,8 @@ impl ChartRecorder {
         if let Some(index) = self.indexes.borrow().get(repo) {
             return Ok(index.clone());
         }
-        let (client, sources) = (client.clone(), known.needs.plan.mirrors.for_url(repo));
+        let client = client.clone();
+        let sources = known.needs.plan.mirrors.for_url(repo);
         let read = async move {
             let read = async |repo: &HttpUrl| {
                 let bytes = client.get(&repo.child("index.yaml"), helm::MAX_INDEX_SIZE).await?;
@@ -184,7 +187,9 @@ async fn pull(session: &dyn Session, client: Client, chart: &Pulled) -> Result<(
         |want: &Want<Chart>| !is_listed && !is_by_hand(want) && want.name == chart.name && want.by_path;
     let wanted = whole.charts.iter().filter(|want| chart.is(&known, want) || is_rival(want));
     let mut plan = Plan { charts: wanted.cloned().collect(), ..whole.blank() };
-    plan.charts.iter_mut().for_each(|want| want.item.renders.clear());
+    for want in plan.charts.iter_mut() {
+        want.item.renders.clear();
+    }
     let labels =
         Vec::from_iter(plan.charts.iter().filter(|want| chart.is(&known, want)).map(|want| want.label()));
     let mut outcomes = session.download(plan, client).await?;
@@ -207,8 +212,9 @@ pub async fn pull_from_registry(
     chart: &helm::Metadata,
     is_held: bool,
 ) -> Result<(), Failure> {
-    let (source, name, version) =
-        (ChartSource::Registry(image.clone()), chart.name.clone(), chart.version.clone());
+    let source = ChartSource::Registry(image.clone());
+    let name = chart.name.clone();
+    let version = chart.version.clone();
     let mut value = json!({"ref": source.name(), "version": version});
     if image.repository.rsplit('/').next() != Some(&name) {
         value["name"] = name.clone().into();
@@ -218,7 +224,8 @@ pub async fn pull_from_registry(
 
 /// The entry that names a chart at this registry and tag, with its pin.
 pub fn listed_at<'a>(known: &'a Known, image: &Reference) -> Option<(&'a Want<Chart>, Option<&'a ChartPin>)> {
-    let (lock, name) = (&known.needs.lock, ChartSource::Registry(image.clone()).name());
+    let lock = &known.needs.lock;
+    let name = ChartSource::Registry(image.clone()).name();
     let there =
         known.needs.plan.charts.iter().filter(|want| want.sources.iter().any(|source| source.name() == name));
     there.map(|want| (want, pin::standing(&lock.charts, &lock.sources, want))).find(|(want, pin)| {

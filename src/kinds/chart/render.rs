@@ -57,7 +57,8 @@ fn read_values(scope: &Scope<'_>, schema::Values(node): &schema::Values) -> Resu
             }
         },
         Value::Map(_) => {
-            let (mut node, mut failed) = (node.clone(), None);
+            let mut node = node.clone();
+            let mut failed = None;
             node.each_text(&mut |text| match scope.vars.fill(text.text().unwrap_or_default()) {
                 Ok(filled) => text.value = Value::Text(filled),
                 Err(error) => failed = Some(error),

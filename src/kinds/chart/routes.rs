@@ -75,7 +75,8 @@ fn index(view: &View, offered: &Offered) -> Result<RepoIndex> {
     charts.sort_by_cached_key(|chart| {
         std::cmp::Reverse(semver::Version::parse(chart.version.trim_start_matches('v')).ok())
     });
-    let (mut entries, mut lacks) = (BTreeMap::<&str, Vec<_>>::new(), false);
+    let mut entries = BTreeMap::<&str, Vec<_>>::new();
+    let mut lacks = false;
     for chart in charts {
         let config = chart.config(&view.store).inspect_err(|_| lacks = true).unwrap_or_default();
         let mut entry: Map<String, Value> = serde_json::from_slice(&config).unwrap_or_default();

@@ -159,7 +159,8 @@ fn content(
     if meets(held, want, pin) {
         return Ok(());
     }
-    let (digest, store) = (held.digest(), &view.store);
+    let digest = held.digest();
+    let store = &view.store;
     let measure = |blob| match want.checksum_of.as_ref().filter(|_| want.checksum == Some(pin)) {
         Some(member) => inspect::member_checksum(blob, member, pin).or(Ok(Checksum::Sha256(digest))),
         None if pin.digest().is_some() => Ok(Checksum::Sha256(digest)),

@@ -51,8 +51,8 @@ async fn digest(registry: &Registry<'_>, url: &HttpUrl) -> Result<Option<Digest>
 }
 
 async fn file(needs: &Needs, registry: &Registry<'_>, want: &Want<File>) -> Reply {
-    let (pin, found) =
-        (answer::standing(&needs.lock, want)?, digest(registry, &want.url).await.map_err(problem)?);
+    let pin = answer::standing(&needs.lock, want)?;
+    let found = digest(registry, &want.url).await.map_err(problem)?;
     for url in want.aliases(&needs.plan.owners) {
         let other = digest(registry, url).await.map_err(|fault| {
             Reason::NotServed.of(Error::from(fault).context(format!("its alternate {url}")))

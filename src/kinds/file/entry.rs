@@ -73,7 +73,9 @@ impl Wanted for File {
                 .find(|want| want.checksum.is_some())
                 .or(alike.iter().find(|want| want.checksum_url.is_some()));
             let mut shared = stated.unwrap_or(&alike[0]).item.clone();
-            alike.iter().for_each(|want| extend_new(&mut shared.alternates, want.alternates.clone()));
+            for want in alike.iter() {
+                extend_new(&mut shared.alternates, want.alternates.clone());
+            }
             for want in alike {
                 want.item = Self { url: want.url.clone(), epirepo: want.epirepo.clone(), ..shared.clone() };
             }
@@ -90,7 +92,8 @@ impl Wanted for File {
         let others = wants.iter().flat_map(|want| want.alternates.iter().map(move |(url, _)| (url, want)));
         let mut paths = HashMap::new();
         for (url, want) in own.chain(others) {
-            let ((served, path), name) = (served_url(&url.name()), want.url.name());
+            let (served, path) = served_url(&url.name());
+            let name = want.url.name();
             owners.claim(served, name.clone());
             paths
                 .entry(path)
@@ -101,7 +104,9 @@ impl Wanted for File {
                 })
                 .or_insert(name);
         }
-        paths.into_iter().for_each(|(path, owner)| owners.claim(path, owner));
+        for (path, owner) in paths {
+            owners.claim(path, owner);
+        }
     }
 }
 

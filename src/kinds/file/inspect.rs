@@ -77,7 +77,8 @@ mod tests {
 
     #[test]
     fn every_form_of_checksum_file_reads() {
-        let (right, other) = (Digest::of(b"right"), Digest::of(b"other").hex());
+        let right = Digest::of(b"right");
+        let other = Digest::of(b"other").hex();
         let hex = right.hex();
         for text in [
             hex.clone(),

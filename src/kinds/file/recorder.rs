@@ -56,7 +56,8 @@ impl FileRecorder {
             }
             None => self.unlisted(&known, upstream_url(&*self.session, &known, target).await?),
         };
-        let (file, client) = (asked.wants[0].item.clone(), asked.client.clone());
+        let file = asked.wants[0].item.clone();
+        let client = asked.client.clone();
         let is_held = answer::lookup(&known.view, &file.url.name()).is_some();
         let urls = [&file.url].into_iter().chain(file.alternates.iter().map(|(url, _)| url));
         let urls = Vec::from_iter(urls.flat_map(|url| known.needs.plan.mirrors.for_url(url)));
@@ -113,8 +114,9 @@ impl FileRecorder {
 
     /// What the store has is served and recorded, also if no source gives it now.
     fn fetch(&self, known: &Known, asked: Asked, is_held: bool) -> Flight<()> {
-        let (session, name, is_new) =
-            (self.session.clone(), asked.wants[0].url.name(), !asked.entries.is_empty());
+        let session = self.session.clone();
+        let name = asked.wants[0].url.name();
+        let is_new = !asked.entries.is_empty();
         let plan = Plan { files: asked.wants, ..known.needs.plan.blank() };
         let work = async move {
             any_had(&session.download(plan, asked.client).await?)

@@ -17,12 +17,11 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
     if registry.lacks_routes("git", report) {
         return;
     }
-    let (remotes, probes) = (Memo::default(), Memo::default());
+    let remotes = Memo::default();
+    let probes = Memo::default();
     let ask = async |want: &Want<GitRef>| {
-        let (pin, url) = (
-            standing(&needs.lock, want)?,
-            registry.url.child(&format!("git/{}", record::path(&want.repo()))),
-        );
+        let pin = standing(&needs.lock, want)?;
+        let url = registry.url.child(&format!("git/{}", record::path(&want.repo())));
         let connect =
             async { Remote::connect(registry.client, &url, Some(String::new())).await.map(Arc::new) };
         let remote = remotes.once(want.repo(), connect).await.map_err(problem)?;

@@ -16,7 +16,8 @@ use crate::util::unpack::Budget;
 /// `folder` does not exist yet. Nothing is written over, so nothing is written through a link.
 pub fn write(store: &Store, held: &Held, folder: &Path) -> Result<()> {
     let objects = Objects::open(store, std::slice::from_ref(held))?;
-    let (mut reader, mut budget) = (objects.reader(), Budget::default());
+    let mut reader = objects.reader();
+    let mut budget = Budget::default();
     let mut trees = vec![(reader.commit(held.target.commit.0, 1)?.tree, folder.to_owned())];
     while let Some((tree, folder)) = trees.pop() {
         budget.spend(0)?;

@@ -111,7 +111,8 @@ impl ArtifactKind for Git {
     }
 
     fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
-        let (mut pinned, mut unpinned) = (HashSet::new(), HashSet::new());
+        let mut pinned = HashSet::new();
+        let mut unpinned = HashSet::new();
         for want in &needs.plan.git {
             match answer::standing(&needs.lock, want) {
                 Ok(Some(pin)) => pinned.extend(

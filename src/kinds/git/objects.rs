@@ -21,7 +21,8 @@ pub struct Objects(pub Vec<Arc<Pack>>);
 
 impl Objects {
     pub fn open(store: &Store, refs: &[Held]) -> Result<Self> {
-        let (mut objects, mut seen) = (Self::default(), HashSet::new());
+        let mut objects = Self::default();
+        let mut seen = HashSet::new();
         for held in refs {
             for layers in held.packs(store)?.into_iter().filter(|layers| seen.insert(layers[0].digest)) {
                 objects.has_room(layers[0].size)?;
@@ -97,7 +98,8 @@ impl Reader<'_> {
 
     /// The commits from `tips` on, nearest first. It does not go behind one that `is_last`.
     pub fn history(&mut self, tips: &[ObjectId], is_last: impl Fn(&Commit) -> bool) -> Result<Vec<Commit>> {
-        let (mut seen, mut commits) = (Ids::new(), Vec::new());
+        let mut seen = Ids::new();
+        let mut commits = Vec::new();
         let mut next = VecDeque::from_iter(tips.iter().map(|id| (*id, 1)));
         while let Some((id, depth)) = next.pop_front() {
             if seen.insert(id) {

@@ -129,7 +129,8 @@ impl Pack {
 
     /// Where each entry starts, which only inflating the one before can tell.
     fn entries(&self, decoder: &mut Decoder) -> Result<Vec<u64>> {
-        let (mut offsets, mut next) = (Vec::new(), HEADER_SIZE);
+        let mut offsets = Vec::new();
+        let mut next = HEADER_SIZE;
         for _ in 0..self.file.num_objects() {
             let entry = self.file.entry(next).map_err(damaged)?;
             if entry.decompressed_size > MAX_OBJECT as u64 {

@@ -90,7 +90,9 @@ impl GitRecorder {
     }
 
     async fn pull(&self, asked: Rc<Asked>, refs: &Rc<Refs>, ids: Vec<ObjectId>) -> Result<(), Failure> {
-        let (session, refs, key) = (self.session.clone(), refs.clone(), (asked.path.clone(), ids.clone()));
+        let session = self.session.clone();
+        let refs = refs.clone();
+        let key = (asked.path.clone(), ids.clone());
         let work =
             async move { if ids.is_empty() { Ok(()) } else { asked.pull(&*session, &refs, &ids).await } };
         self.pulls.join(self.session.tasks(), key, work).await
@@ -170,7 +172,8 @@ impl Asked {
             one.short().filter(is_clear).unwrap_or(name).to_owned()
         });
         let commits = ids.iter().filter(|id| !tips.contains(**id)).map(ToString::to_string);
-        let (mut plan, mut new) = (self.known.needs.plan.blank(), Vec::new());
+        let mut plan = self.known.needs.plan.blank();
+        let mut new = Vec::new();
         let listed = Vec::from_iter(self.listed.iter().filter_map(|want| {
             Some((want, self.pin(want).cloned().or_else(|| refs.resolve(&want.asked).ok())?))
         }));

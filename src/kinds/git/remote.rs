@@ -46,7 +46,9 @@ impl Remote {
         let mut out = lines::Writer::default();
         let offered = capabilities.iter().filter(|word| self.refs.offers(word));
         let mut first = Some(offered.map(|word| format!(" {word}")).collect::<String>());
-        wants.iter().for_each(|id| out.text(&format!("want {id}{}", first.take().unwrap_or_default())));
+        for id in wants.iter() {
+            out.text(&format!("want {id}{}", first.take().unwrap_or_default()));
+        }
         out
     }
 
@@ -75,7 +77,9 @@ impl Remote {
         let mut out =
             self.wanting(wants, &["multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress"]);
         out.flush();
-        haves.iter().for_each(|id| out.text(&format!("have {id}")));
+        for id in haves.iter() {
+            out.text(&format!("have {id}"));
+        }
         out.text("done");
         let answer = self.post(out, pack::MAX_SIZE).await?;
         blocking(move || unwrap(&answer)).await.map_err(Fault::unusable)

@@ -31,7 +31,8 @@ impl Routes for GitRoutes {
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
         let (named, rest) = split(asked.path);
         let listing = Some(rest).filter(|rest| *rest == LISTING);
-        let (path, all) = (requested_file_path(named, None).0, Repositories::of(view));
+        let path = requested_file_path(named, None).0;
+        let all = Repositories::of(view);
         let path = record::bare(&path);
         let Some(repository) = all.0.get(path) else {
             let mut held = Vec::from_iter(all.0.keys());

@@ -76,7 +76,8 @@ impl Request {
     }
 
     pub fn answer(&self, objects: &Objects, refs: &Refs) -> Result<Vec<u8>> {
-        let (mut out, mut reader) = (lines::Writer::default(), objects.reader());
+        let mut out = lines::Writer::default();
+        let mut reader = objects.reader();
         if let Some(id) = self.wants.iter().find(|id| objects.place(id).is_err()) {
             out.text(&format!("ERR upload-pack: not our ref {id}"));
             return Ok(out.0);
@@ -90,15 +91,19 @@ impl Request {
                 ids.copied().filter(|id| seen.insert(*id) && reader.expect(id, Kind::Commit).is_ok()),
             )
         };
-        let (common, shallow) = (held(&mut self.haves.iter()), held(&mut self.shallow.iter()));
-        let (is_shallow, mut depth, mut wanted) =
-            (|commit: &Commit| self.shallow.contains(&commit.id), self.depth, Vec::new());
+        let common = held(&mut self.haves.iter());
+        let shallow = held(&mut self.shallow.iter());
+        let is_shallow = |commit: &Commit| self.shallow.contains(&commit.id);
+        let mut depth = self.depth;
+        let mut wanted = Vec::new();
         if self.asks_for("deepen-relative") && depth.is_some() {
             // The depth counts from where the client's history ends.
             (tips, wanted) = reader.history(&tips, is_shallow).map(|mut above| {
                 (above.extract_if(.., |commit| is_shallow(commit)).map(|commit| commit.id).collect(), above)
             })?;
-            wanted.iter_mut().for_each(|commit| commit.depth = 0);
+            for commit in wanted.iter_mut() {
+                commit.depth = 0;
+            }
             depth = depth.map(|depth| depth.saturating_add(1));
         } else if depth >= Some(WHOLE) {
             tips.extend(&shallow);
@@ -139,7 +144,9 @@ impl Request {
     fn acknowledge(&self, common: &[ObjectId], out: &mut lines::Writer) {
         let detailed = self.asks_for("multi_ack_detailed");
         if detailed {
-            common.iter().for_each(|id| out.text(&format!("ACK {id} common")));
+            for id in common.iter() {
+                out.text(&format!("ACK {id} common"));
+            }
         }
         match if detailed { common.last().filter(|_| self.done) } else { common.first() } {
             Some(id) => out.text(&format!("ACK {id}")),
@@ -181,7 +188,8 @@ fn pack(reader: &mut Reader<'_>, ids: &Ids, by_offset: bool) -> Result<Vec<u8>> 
     let mut out = gix_pack::data::header::encode(gix_pack::data::Version::V2, places.len() as u32).to_vec();
     let mut written = HashMap::new();
     for ((pack, offset), id) in places {
-        let ((mut entry, data), here) = (objects.0[pack].stored(offset)?, out.len() as u64);
+        let (mut entry, data) = objects.0[pack].stored(offset)?;
+        let here = out.len() as u64;
         // go-git cannot find a base by its id if that is a delta too.
         if let Header::RefDelta { base_id } = entry.header
             && by_offset

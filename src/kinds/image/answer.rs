@@ -234,7 +234,8 @@ impl<'a> Check<'a> {
                     hex::encode(measured.map_err(|error| Reason::Corrupt.of(error))?)
                 }
             };
-            let (listed, found) = (format!("sha1:{listed}"), format!("sha1:{found}"));
+            let listed = format!("sha1:{listed}");
+            let found = format!("sha1:{found}");
             if listed != found {
                 accepted(
                     &pull.subject,

@@ -52,7 +52,8 @@ fn excused(
 }
 
 async fn image(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
-    let (want, name) = (answer::entry(needs, pull)?, spell(registry, &pull.image, pull.written.as_ref()));
+    let want = answer::entry(needs, pull)?;
+    let name = spell(registry, &pull.image, pull.written.as_ref());
     let top = registry.manifest(&name, &pull.image.selector()).await.map_err(problem)?;
     let overruled = OnceCell::new();
     let excused = |manifest: &Digest, config: &Platform| {

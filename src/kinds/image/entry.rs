@@ -98,9 +98,13 @@ impl Wanted for Image {
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
         if wants.iter().any(|want| !want.alternates.is_empty()) {
             let single = || wants.iter().filter(|want| want.tags.is_none());
-            single().for_each(|want| owners.claim(want.reference.name(), want.reference.name()));
             for want in single() {
-                want.alternates.iter().for_each(|other| owners.claim(other.name(), want.reference.name()));
+                owners.claim(want.reference.name(), want.reference.name());
+            }
+            for want in single() {
+                for other in want.alternates.iter() {
+                    owners.claim(other.name(), want.reference.name());
+                }
             }
         }
     }

@@ -27,9 +27,11 @@ impl<'a> Listed<'a> {
     /// `pins` gives the digests that a want is known by.
     pub fn new(wants: &'a [Want<Image>], arch: Arch, pins: impl Fn(&Want<Image>) -> Vec<Digest>) -> Self {
         let wants: Vec<_> = wants.iter().filter(|want| want.arch == arch && want.tags.is_none()).collect();
-        let (mut artifacts, mut by_digest) = (Vec::new(), HashMap::new());
+        let mut artifacts = Vec::new();
+        let mut by_digest = HashMap::new();
         for (at, want) in wants.iter().enumerate() {
-            let (name, pins) = (want.reference.name(), pins(want));
+            let name = want.reference.name();
+            let pins = pins(want);
             // Two images with no pin must count as different.
             let content = pins.first().copied().unwrap_or_else(|| Digest::of(name.as_bytes()));
             let mut artifact = Artifact::new(Kind::Image, name, Descriptor::new("", content, 0));

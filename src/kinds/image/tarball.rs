@@ -24,7 +24,9 @@ pub enum Segment {
 pub fn parts(manifest: &Manifest, typed: &str) -> Result<Vec<Segment>> {
     let config = manifest.config.as_ref().ok_or_else(|| Error::failed("an index has no tar"))?;
     let layers = manifest.layers.iter().map(|layer| (format!("{}.tar.gz", layer.digest.hex()), layer));
-    let (mut parts, mut seen, mut pending) = (Vec::new(), HashSet::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut seen = HashSet::new();
+    let mut pending = Vec::new();
     for (name, blob) in std::iter::once((config.digest.to_string(), config)).chain(layers.clone()) {
         if seen.insert(name.clone()) {
             parts.extend([
@@ -40,7 +42,8 @@ pub fn parts(manifest: &Manifest, typed: &str) -> Result<Vec<Segment>> {
         "Layers": layers.map(|(name, _)| name).collect::<Vec<_>>(),
     }]);
     let listing = listing.to_string().into_bytes();
-    let (size, end) = (listing.len() as u64, vec![0; 2 * BLOCK as usize]);
+    let size = listing.len() as u64;
+    let end = vec![0; 2 * BLOCK as usize];
     parts.push(Segment::Bytes(
         [pending, headers("manifest.json", size), listing, padding(size), end].concat(),
     ));

@@ -56,7 +56,8 @@ fn builds<'a>(
     needed: impl Iterator<Item = (Id, &'a Want<Package>)>,
     report: &mut Report,
 ) {
-    let (stand_ins, mut modules) = (repository::stand_ins(stock), HashSet::new());
+    let stand_ins = repository::stand_ins(stock);
+    let mut modules = HashSet::new();
     for (id, want) in needed {
         let package = stock.packages[id];
         let subject = subject(want, held::split(package).1);

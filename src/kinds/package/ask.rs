@@ -33,7 +33,9 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
             Ok(read) => read,
             Err(error) => {
                 let problem = Reason::NotServed.of(Error { origin: None, ..error.hint(DOWNLOAD) });
-                target.wants.iter().for_each(|want| report.fail(&subject(want, &want.spec), problem.clone()));
+                for want in target.wants.iter() {
+                    report.fail(&subject(want, &want.spec), problem.clone());
+                }
                 continue;
             }
         };
@@ -66,7 +68,8 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
         }
         let unchecked = needed.keys().filter(|id| by_name_alone.contains(id)).count();
         if unchecked > 0 {
-            let (packages, Target { name, arch, .. }) = (count(unchecked, "package"), &target);
+            let packages = count(unchecked, "package");
+            let Target { name, arch, .. } = &target;
             report.not_checked(format!(
                 "the served bytes of {packages} of {name} for {arch}, pinned by SHA-512 (--store)"
             ));
@@ -107,7 +110,9 @@ async fn read(
     let mut catalogue =
         upstream.catalogue(&Distro { repos: vec![repo], ..*target.distro }, target.arch, &[None]).await?;
     // All suites have become one, so `name/suite` can only be matched by its name.
-    catalogue.sections.iter_mut().for_each(|section| section.suites.clear());
+    for section in catalogue.sections.iter_mut() {
+        section.suites.clear();
+    }
     let asks = target.asks(&catalogue);
     let resolution = upstream.resolve(&mut catalogue, &asks, target.distro.recommends, &[]).await?;
     Ok((catalogue, resolution))

@@ -59,7 +59,8 @@ impl Target<'_> {
 
     /// What to resolve, for [`Target::cover`].
     pub fn asks(&self, catalogue: &Catalogue) -> Vec<Ask> {
-        let (mut by_checksum, mut by_place) = (HashMap::new(), HashMap::new());
+        let mut by_checksum = HashMap::new();
+        let mut by_place = HashMap::new();
         for (id, record) in catalogue.records.iter().enumerate().rev() {
             by_checksum.insert(record.checksum, id);
             by_place.extend([(record.path.clone(), id), (self.format.file_name(record), id)]);

@@ -184,7 +184,10 @@ fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
 
 /// One distro for one architecture, from every list that speaks of it.
 pub fn distro(sources: &[Source], name: &str, vars: &Vars<'_>) -> Result<Distro> {
-    let (mut kind, mut recommends, mut repos, mut place) = (None, false, Vec::new(), None);
+    let mut kind = None;
+    let mut recommends = false;
+    let mut repos = Vec::new();
+    let mut place = None;
     for (source, distro) in sources.iter().filter_map(|source| Some((source, source.list.distros.get(name)?)))
     {
         let origin = source.at(distro.line);
@@ -230,7 +233,8 @@ impl Repo {
 
     /// What the lock and the store call each component of one of its suites.
     pub fn sources(&self, suite: &str) -> Vec<String> {
-        let (url, main) = (&self.name, ["main".to_owned()]);
+        let url = &self.name;
+        let main = ["main".to_owned()];
         let components = if self.components.is_empty() { &main[..] } else { &self.components };
         let mut all = match suite {
             "./" => vec![url.to_owned()],

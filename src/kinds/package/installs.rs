@@ -61,7 +61,8 @@ pub fn clients_take<'a>(
     };
     let resolution = candidates.resolve(&Vec::from_iter(roots.iter().map(ask)), false, &[]);
 
-    let (mut taken, mut installable) = (Needed::new(), needed.clone());
+    let mut taken = Needed::new();
+    let mut installable = needed.clone();
     for ((want, _), outcome) in roots.iter().zip(&resolution.roots) {
         match outcome {
             Ok(roots) => taken.extend(resolution.builds(roots, false).map(|id| (seen[id], *want))),
@@ -96,7 +97,8 @@ fn warn_of_versions(
     needed: &Needed<'_>,
     report: &mut Report,
 ) {
-    let (format, newest) = (target.format, |name: &str| &records[newest[name]]);
+    let format = target.format;
+    let newest = |name: &str| &records[newest[name]];
     let mut older: HashMap<&str, Vec<&Record>> = HashMap::new();
     for record in
         needed.keys().map(|id| &records[*id]).filter(|record| newest(&record.name).version != record.version)
@@ -113,7 +115,8 @@ fn warn_of_versions(
                 continue;
             };
             if !fits(&newest(name)) {
-                let (user, newest) = (&records[*user], newest(name));
+                let user = &records[*user];
+                let newest = newest(name);
                 let message = format!(
                     "{user} needs {need}, and apt prefers the store's {newest}: nodes must ask for `{name}={}` too",
                     fitting.version
@@ -132,7 +135,8 @@ pub fn warn_of_signers(
     needed: &Needed<'_>,
     report: &mut Report,
 ) {
-    let (store, mut keys) = (&view.store, None::<Keyring>);
+    let store = &view.store;
+    let mut keys = None::<Keyring>;
     for key in held::metadata(&view.artifacts, target.name, KEY_FOLDER) {
         // A key that cannot be read is a finding of its own.
         let read = held::texts(store, [key].into_iter()).and_then(|text| Keyring::parse(text.as_bytes()));

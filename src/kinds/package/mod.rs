@@ -83,8 +83,8 @@ impl ArtifactKind for Packages {
         let mut all = BTreeMap::new();
         for (distro, arch, pinned) in lock.packages.all() {
             for (file, build) in &pinned.builds {
-                let (kind, name) =
-                    (if file.ends_with(".rpm") { Kind::Rpm } else { Kind::Deb }, format!("{distro}/{file}"));
+                let kind = if file.ends_with(".rpm") { Kind::Rpm } else { Kind::Deb };
+                let name = format!("{distro}/{file}");
                 all.entry(name.clone())
                     .or_insert_with(|| Pinned::new(kind, name, build.digest))
                     .arches

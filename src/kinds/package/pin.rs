@@ -132,7 +132,9 @@ impl Pinned {
         }
         let mut users: HashMap<&str, Vec<&str>> = HashMap::new();
         for (file, build) in &self.builds {
-            build.needs.iter().for_each(|need| users.entry(need).or_default().push(file));
+            for need in build.needs.iter() {
+                users.entry(need).or_default().push(file);
+            }
         }
         let above = reach(files.iter().copied(), |file| users.get(file).into_iter().flatten().copied());
         let brings = |entry: &Entry| {
@@ -221,7 +223,9 @@ impl Section for Pins {
     }
 
     fn overlay(&mut self, other: Self) {
-        other.all().for_each(|(distro, arch, theirs)| self.edit(distro, arch, |pins| pins.adopt(theirs)));
+        for (distro, arch, theirs) in other.all() {
+            self.edit(distro, arch, |pins| pins.adopt(theirs));
+        }
     }
 
     fn agrees(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool {

@@ -82,7 +82,8 @@ fn builds<'a>(stock: &'a Stock<'_>, tree: &mut Tree) -> Vec<(&'a Artifact, &'a T
 fn deb_index(tree: &mut Tree, stock: &Stock<'_>, folder: &str) -> Result<[(&'static str, Bytes); 2]> {
     let mut index = String::new();
     for (package, record) in builds(stock, tree) {
-        let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
+        let path = format!("{folder}{}", held::split(package).1);
+        let payload = held::payload(package)?;
         index.extend([&control::relocate(&record.get()?, &path, &payload.digest, payload.size), "\n"]);
         tree.files.insert(path, TreeFile::Blob(payload.clone()));
     }
@@ -97,7 +98,8 @@ pub fn release_path(distro: &str) -> String {
 
 /// For `deb URL <distro> main`, with every architecture.
 pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch]) -> Result<Tree> {
-    let (mut tree, mut indexes) = (Tree::default(), Vec::new());
+    let mut tree = Tree::default();
+    let mut indexes = Vec::new();
     for &arch in arches {
         let stock = Stock::read(store, artifacts, distro, Format::Deb, arch);
         let files = deb_index(&mut tree, &stock, "pool/")?;
@@ -119,7 +121,9 @@ pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch])
 
 /// For a dnf `baseurl`, with the packages in `folder`.
 pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, folder: &str) -> Result<Tree> {
-    let (mut tree, mut records, mut files) = (Tree::default(), Vec::new(), Vec::new());
+    let mut tree = Tree::default();
+    let mut records = Vec::new();
+    let mut files = Vec::new();
     let stock = Stock::read(store, artifacts, distro, Format::Rpm, arch);
     let builds = builds(&stock, &mut tree);
     let lists = crate::util::sync::map(&builds, store.readers(), |(package, _)| {
@@ -130,7 +134,8 @@ pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, fold
             tree.gap = Gap::new(true);
             continue;
         };
-        let (path, payload) = (format!("{folder}{}", held::split(package).1), held::payload(package)?);
+        let path = format!("{folder}{}", held::split(package).1);
+        let payload = held::payload(package)?;
         records.push(primary::relocate(&record.get()?, &path, &payload.digest)?);
         files.push(list);
         tree.files.insert(path, TreeFile::Blob(payload.clone()));

@@ -98,7 +98,8 @@ impl PackageRoutes {
         } else if path.strip_prefix(&top) == Some(if arch.is_some() { ".asc" } else { ".gpg" }) {
             // The store may have changed since this client read the file that it wants the signature of.
             let read = self.pairings.get().remove(&(peer, key)).filter(|(_, when)| when.elapsed() < PAIRING);
-            let (repo, signer) = (read.and_then(|(repo, _)| repo.upgrade()).unwrap_or(repo), self.signer()?);
+            let repo = read.and_then(|(repo, _)| repo.upgrade()).unwrap_or(repo);
+            let signer = self.signer()?;
             return signed(&repo.detached, || signer.detached(&repo.top));
         } else if arch.is_none() && path == format!("dists/{}/InRelease", held.name) {
             let signer = self.signer()?;
@@ -143,7 +144,9 @@ fn current(
     top: &str,
     generations: &Shared<VecDeque<Arc<Repo>>>,
 ) -> Result<Arc<Repo>> {
-    let (store, artifacts, distro) = (&view.store, &view.artifacts, &held.name);
+    let store = &view.store;
+    let artifacts = &view.artifacts;
+    let distro = &held.name;
     let parts = held::of(artifacts, distro, held.kind).chain(held::of(artifacts, distro, Kind::Metadata));
     let made_of = Digest::of(
         join(parts.map(|a| format!("{} {} {}", a.name, a.root.digest, join(&a.arches)))).as_bytes(),

@@ -39,7 +39,8 @@ pub fn find<'a>(view: &'a View, file: &File) -> Result<&'a Artifact, Problem> {
 }
 
 pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report) {
-    let (listed, projects) = (Listed::of(wants), Projects::of(view));
+    let listed = Listed::of(wants);
+    let projects = Projects::of(view);
     stored::each(wants, report, Want::subject, |want, report| {
         let Some(file) = want.file() else { return Ok(()) };
         let held = find(view, file)?;

@@ -26,8 +26,8 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
         report.not_checked("that each wheel's dependencies are in its lock (--store)");
     }
     let listed = Listed::of(wants);
-    let (pages, request) =
-        (Memo::default(), |url| Request { scope: Some(String::new()), ..Request::get(url) });
+    let pages = Memo::default();
+    let request = |url| Request { scope: Some(String::new()), ..Request::get(url) };
     let ask = async |want: &Want<Wheel>| {
         let Some(file) = want.file() else { return Ok(None) };
         let url = registry.url.child(&format!("pypi/simple/{}", file.project));

@@ -127,7 +127,8 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
         return Err(Error::invalid("`lock:` must be the path of a pylock.toml")
             .hint("keep that file beside the lists"));
     };
-    let (lock, origin) = (Pylock::read(&path)?, Origin::new(path.display().to_string(), 0));
+    let lock = Pylock::read(&path)?;
+    let origin = Origin::new(path.display().to_string(), 0);
     let pythons = scope.each(&entry.python, |text| scope.text(text).map(Some))?;
     let mut wheels = Vec::new();
     for python in if pythons.is_empty() { vec![None] } else { pythons } {
@@ -161,7 +162,8 @@ fn choose(package: &Package, target: &Target, wheels: &mut Vec<Wheel>) -> Result
     if !package.marker.as_ref().map_or(Ok(true), |marker| target.may_have(marker))? {
         return Ok(());
     }
-    let (project, version) = (pylock::normalize(&package.name), package.version.clone());
+    let project = pylock::normalize(&package.name);
+    let version = package.version.clone();
     let mut files = Vec::from_iter(package.wheels.iter().filter(|file| target.takes(&file.name())));
     if files.is_empty() {
         files.extend(&package.sdist);
@@ -170,8 +172,8 @@ fn choose(package: &Package, target: &Target, wheels: &mut Vec<Wheel>) -> Result
             Some(_) => format!("it has no wheel{on}, and its sdist must be built"),
             None => format!("it has no wheel{on}, and no sdist"),
         };
-        let (has_sdist, always) =
-            (package.sdist.is_some(), package.sdist.is_some() && package.wheels.is_empty());
+        let has_sdist = package.sdist.is_some();
+        let always = package.sdist.is_some() && package.wheels.is_empty();
         wheels.push(Wheel::Gap(Gap {
             package: format!("{project}=={version}").trim_end_matches('=').into(),
             why,

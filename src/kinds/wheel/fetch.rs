@@ -77,8 +77,8 @@ async fn take(job: &Job, file: &File) -> Result<(Status, Option<u64>, Option<Str
             (Status::Resolved, size.or(file.size), Some(at))
         }
         Mode::Fetch => {
-            let (checksum, like) =
-                (Some(Checksum::Sha256(file.sha256)), Fetch::of_urls(&file.name, urls.clone()));
+            let checksum = Some(Checksum::Sha256(file.sha256));
+            let like = Fetch::of_urls(&file.name, urls.clone());
             let fetched = job.fetch(&Fetch { checksum, size: file.size, prove: true, ..like }).await?;
             (Status::Fetched, Some(fetched.size), fetched.source)
         }

@@ -55,7 +55,8 @@ impl<'a> Listed<'a> {
         for ((key, value), target) in
             fields.flat_map(|field| file.targets.iter().map(move |target| (field, target)))
         {
-            let (value, on) = (value.trim(), target.on());
+            let value = value.trim();
+            let on = target.on();
             if key.eq_ignore_ascii_case("requires-python") && !target.meets(value) {
                 let why = format!("it needs Python {}, and is listed{on}", excerpt(value, 100));
                 report.fail(&want.subject(), Reason::NotListed.because(why).hint(RELOCK));
@@ -120,7 +121,8 @@ pub fn unknowns(wants: &[Want<Wheel>], report: &mut Report) {
             if target.python.is_none() {
                 report.not_checked("that the wheels suit the nodes' Python (`python:`)");
             }
-            let (key, needed) = ((&file.project, target.arch, &target.python), target::glibc(&file.name));
+            let key = (&file.project, target.arch, &target.python);
+            let needed = target::glibc(&file.name);
             let least = lowest.entry(key).or_insert_with(|| needed.clone());
             *least = needed.min(least.take());
         }

@@ -51,7 +51,8 @@ pub struct File {
 
 impl Pylock {
     pub fn read(path: &Path) -> Result<Self> {
-        let (text, file) = (crate::util::text::read(path, MAX_SIZE)?, path.display().to_string());
+        let text = crate::util::text::read(path, MAX_SIZE)?;
+        let file = path.display().to_string();
         let lock: Self = toml_edit::de::from_str(&text).map_err(|cause| {
             let line = cause.span().map_or(0, |span| crate::util::text::line_at(&text, span.start));
             Origin::new(&*file, line).invalid(cause.message()).hint(EXPORT)

@@ -20,7 +20,8 @@ impl Routes for WheelRoutes {
     }
 
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
-        let (projects, as_json) = (Projects::of(view), wants_json(asked.accept));
+        let projects = Projects::of(view);
+        let as_json = wants_json(asked.accept);
         // Links are relative, so that they hold behind a proxy.
         let up = if asked.path.ends_with('/') { "../" } else { "" };
         let miss = |what: &str, name: &str| {
@@ -41,8 +42,8 @@ impl Routes for WheelRoutes {
                 let url =
                     |file: &Artifact| format!("{up}../files/{}", utf8_percent_encode(&file.name, SEGMENT));
                 let link = |file: &Artifact| {
-                    let (hashes, python) =
-                        (json!({"sha256": file.digest().hex()}), file.meta.text(&REQUIRES_PYTHON));
+                    let hashes = json!({"sha256": file.digest().hex()});
+                    let python = file.meta.text(&REQUIRES_PYTHON);
                     json!({"filename": file.name, "url": url(file), "hashes": hashes, "requires-python": python})
                 };
                 Ok(match as_json {

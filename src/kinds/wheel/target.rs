@@ -123,7 +123,8 @@ impl Marker<'_> {
     }
 
     fn any(&mut self) -> Option<bool> {
-        let (mut any, mut all) = (false, self.term()?);
+        let mut any = false;
+        let mut all = self.term()?;
         loop {
             if self.takes("and") {
                 all &= self.term()?;
@@ -186,7 +187,8 @@ pub fn numbers(version: &str) -> Option<Vec<u32>> {
 
 /// `None`: the bound is no plain version, or the sign is not for versions.
 fn compare(version: &[u32], sign: &str, bound: &str) -> Option<bool> {
-    let (is_prefix, bound) = (bound.ends_with(".*"), numbers(bound.trim_end_matches(".*"))?);
+    let is_prefix = bound.ends_with(".*");
+    let bound = numbers(bound.trim_end_matches(".*"))?;
     let order = |length: usize| {
         let [own, other] =
             [version, &bound].map(|numbers| numbers.iter().chain(std::iter::repeat(&0)).take(length));

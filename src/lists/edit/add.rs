@@ -163,9 +163,11 @@ pub(super) fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
 }
 
 fn write(change: &Added, mut lists: Lists) -> Result<()> {
-    let (path, name) = (&change.file, &*change.file.display().to_string());
+    let path = &change.file;
+    let name = &*change.file.display().to_string();
     let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
-    let (before, mut saved) = (text::decode(&bytes, name)?, Saved::new(&bytes));
+    let before = text::decode(&bytes, name)?;
+    let mut saved = Saved::new(&bytes);
     // What is not ASCII would mix two encodings, or be taken for one of the bytes that did not decode.
     if let Some(item) = change
         .added
@@ -235,7 +237,8 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
         }
         // The document for all architectures that has the component, or else the first that says something.
         let rank = |at: &usize| {
-            let (source, blank) = (&expected[*at], nodes.get(*at).is_none_or(Node::is_null));
+            let source = &expected[*at];
+            let blank = nodes.get(*at).is_none_or(Node::is_null);
             (
                 source.arch.is_some(),
                 !source.list.components.contains_key(&change.component),

@@ -102,7 +102,8 @@ fn render<'a>(
 ) -> Result<String> {
     let mut groups: BTreeMap<Option<Arch>, Vec<List>> = BTreeMap::new();
     for source in sources {
-        let (group, list) = (groups.entry(source.arch).or_default(), moved(source, folder)?);
+        let group = groups.entry(source.arch).or_default();
+        let list = moved(source, folder)?;
         // A component's `arch:` means something else once it is joined with a block that has none.
         let limits = |list: &List| list.components.values().any(|component| !component.arch.is_empty());
         match group.last_mut() {

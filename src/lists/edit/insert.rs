@@ -71,7 +71,9 @@ pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: 
     let lines = saved.lines();
     let line = |number: u32| lines.get((number as usize).checked_sub(1)?).copied();
     // Where `node`'s text starts, and the line of its key.
-    let (mut at, mut key_line, mut rest) = (line(node.line)?.0, None, path);
+    let mut at = line(node.line)?.0;
+    let mut key_line = None;
+    let mut rest = path;
     let mut step = 2;
     while let Some((key, value)) = node.entries().iter().find(|(key, _)| Some(&key.trim()) == rest.first()) {
         at = after_key(&saved.text, at.max(line(key.line)?.0), key)?;
@@ -162,7 +164,8 @@ fn significant(text: &str, from: usize) -> impl Iterator<Item = (usize, char)> {
 
 /// The last character ahead of the bracket that closes the one at `open`, and the place behind it.
 fn last_inside(text: &str, open: usize) -> Option<(usize, char)> {
-    let (mut depth, mut last) = (0, None);
+    let mut depth = 0;
+    let mut last = None;
     for (at, c) in significant(text, open) {
         depth += i32::from(matches!(c, '[' | '{')) - i32::from(matches!(c, ']' | '}'));
         if depth == 0 {

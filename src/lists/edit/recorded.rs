@@ -48,7 +48,9 @@ impl RecordedList {
 
     /// Changes `lists` as if the entries had been added.
     pub fn draft(&self, entries: &[NewEntry], lists: &mut Lists) -> Result<()> {
-        let (mut saved, name, mut own) = (self.read()?, self.name(), Lists::default());
+        let mut saved = self.read()?;
+        let name = self.name();
+        let mut own = Lists::default();
         self.insert_all(&mut saved, entries)?;
         formats::read(&text::decode(&saved.bytes(), &name)?, &name, None, &mut own)?;
         let at = lists.sources.iter().take_while(|source| *source.file != *name).count();
@@ -68,12 +70,14 @@ impl RecordedList {
     }
 
     fn insert_all(&self, saved: &mut Saved, entries: &[NewEntry]) -> Result<Vec<NewEntry>> {
-        let (mut new, mut document) = (Vec::new(), self.parse(saved)?);
+        let mut new = Vec::new();
+        let mut document = self.parse(saved)?;
         for entry in entries {
             let path = ["components", COMPONENT, entry.section];
             let section =
                 |document: &Node| Vec::from_iter(document.at(&path.join(".")).items().iter().map(words));
-            let (mut expected, own) = (section(&document), entry.words());
+            let mut expected = section(&document);
+            let own = entry.words();
             if expected.contains(&own) {
                 continue;
             }

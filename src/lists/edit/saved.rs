@@ -52,7 +52,8 @@ impl Saved {
 
     /// Each line without its end, and the place where it starts.
     pub fn lines(&self) -> Vec<(usize, &str)> {
-        let (mut lines, mut start) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut start = 0;
         for (end, mark) in self.text.match_indices(['\r', '\n']) {
             if mark == "\r" || !self.text[..end].ends_with('\r') {
                 lines.push((start, &self.text[start..end]));

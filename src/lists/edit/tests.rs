@@ -52,7 +52,8 @@ fn a_converted_list_asks_for_what_the_original_does() {
 #[test]
 fn convert_writes_nothing_if_one_file_exists() {
     let folder = Folder::of(&[EPIPHANY, &[("out/dashboards.yml", "# mine")]].concat());
-    let (lists, out) = (folder.load("requirements").unwrap(), folder.path("out"));
+    let lists = folder.load("requirements").unwrap();
+    let out = folder.path("out");
     assert!(convert_into(&lists, &out, false).unwrap_err().hint.unwrap().contains("--force"));
     assert_eq!(std::fs::read_dir(&out).unwrap().count(), 1);
     assert!(convert_into(&lists, &out, true).unwrap().contains(&out.join("arm64/images.yml")));

@@ -73,7 +73,8 @@ impl Deriver<'_> {
         follower: &mut Follower,
         wanted: BTreeMap<Source, Step>,
     ) -> Result<()> {
-        let (mut lacking, mut entries) = (Vec::new(), Vec::new());
+        let mut lacking = Vec::new();
+        let mut entries = Vec::new();
         for (source, step) in wanted {
             let origin = group.roots.origin(&step);
             let each = group.arches.iter().map(|arch| group.entry(&source, self.plan, *arch, origin.clone()));
@@ -121,8 +122,8 @@ impl Deriver<'_> {
 
     fn lock(&mut self, group: &Group, mut renders: Renders) {
         let Some(followed) = &group.followed else { return };
-        let (job, followed) =
-            (&mut *self.job, Followed { scanned: group.origin.is_none(), ..followed.for_lock() });
+        let job = &mut *self.job;
+        let followed = Followed { scanned: group.origin.is_none(), ..followed.for_lock() };
         let key = key(job, group, &followed);
         keep(job, &key, &followed);
         renders.retain(|key, rendered| job.lock.renders.get(key) != Some(rendered));

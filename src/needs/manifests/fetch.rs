@@ -26,9 +26,9 @@ use crate::util::fs::blocking;
 /// Returns an error for each manifest that cannot be fetched, render that fails and image that stays unresolved.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     let (mut groups, mut errors) = read(job, plan).await?;
-    group::unused_values(&job.options.scan, groups.iter())
-        .iter()
-        .for_each(|warning| job.reporter.warn(warning));
+    for warning in group::unused_values(&job.options.scan, groups.iter()).iter() {
+        job.reporter.warn(warning);
+    }
     keep_scanned(job, plan);
     if groups.is_empty() {
         return Ok(errors);
@@ -52,7 +52,9 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     {
         plan.charts.retain(|want| want.label() != label);
     }
-    entries.into_iter().for_each(|entry| entry.add_to(plan));
+    for entry in entries {
+        entry.add_to(plan);
+    }
     plan.merge_equal()?;
     let ranges = image::fetch::tags::expand(job, plan).await?;
     job.expanded.extend(ranges);
@@ -65,7 +67,9 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     // Those of `--manifests` come last, so that they may be names of what the lists have.
     let of_flag = by_components.remove_entry(&BTreeSet::new());
     for (components, mut scans) in by_components.into_iter().chain(of_flag) {
-        scans.iter_mut().for_each(|(scan, arches)| leave_out_waived(job, &waivers, scan, arches));
+        for (scan, arches) in scans.iter_mut() {
+            leave_out_waived(job, &waivers, scan, arches);
+        }
         let scans = Vec::from_iter(scans.iter().map(|(scan, arches)| (scan, &arches[..])));
         image::listed::add_all(plan, &scans, &components)?;
         errors.extend(scans.into_iter().flat_map(|(scan, arches)| take_note(job, scan, arches)));
@@ -75,8 +79,9 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
 
 /// Scans the manifests, and gives an error for each that cannot be fetched.
 async fn read(job: &mut Job, plan: &mut Plan) -> Result<(Vec<Group>, Vec<Error>)> {
-    let (mut manifests, mut errors, options) =
-        (Vec::new(), Vec::new(), group::options_for(plan, &job.options.scan));
+    let mut manifests = Vec::new();
+    let mut errors = Vec::new();
+    let options = group::options_for(plan, &job.options.scan);
     for wants in group::take_entries(plan) {
         let root = match &wants[0].item {
             Location::Path(path) => Root::Path(path.clone()),
@@ -198,14 +203,18 @@ fn leave_out_waived(job: &Job, waivers: &Waivers, scan: &mut Scan, arches: &[Arc
             );
         }
     }
-    said.iter().for_each(|line| job.reporter.warn(line));
+    for line in said.iter() {
+        job.reporter.warn(line);
+    }
     scan.unresolved
         .retain(|image| waivers.excuse(&Subject::new("image", &image.text, None, &image.origin)).is_none());
 }
 
 /// Passes on a scan's remarks and commands, and returns an error for each unresolved image.
 fn take_note(job: &mut Job, scan: &Scan, arches: &[Arch]) -> Vec<Error> {
-    scan.remarks().iter().for_each(|remark| job.reporter.warn(remark));
+    for remark in scan.remarks().iter() {
+        job.reporter.warn(remark);
+    }
     for used in &scan.uses {
         for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
             job.commands.entry((used.image.name(), arch)).or_default().extend(used.commands.iter().cloned());

@@ -47,7 +47,8 @@ pub async fn gather_stored(
 
 /// Also compares the architectures' lists.
 pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Result<Needs> {
-    let (none, chosen) = (Lists::default(), inputs.selection);
+    let none = Lists::default();
+    let chosen = inputs.selection;
     let lists = inputs.lists.unwrap_or(&none);
     let all: BTreeSet<Arch> =
         lists.architectures()?.into_iter().chain(chosen.arches.iter().copied()).collect();
@@ -75,7 +76,9 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         if !scans.is_empty() {
             add_scans(compared.to_mut(), &scans)?;
         }
-        kinds::ALL.iter().for_each(|kind| kind.compare(&compared, &shown, homes, report));
+        for kind in kinds::ALL.iter() {
+            kind.compare(&compared, &shown, homes, report);
+        }
     } else {
         report.not_checked("the lists (-r)");
     }
@@ -124,7 +127,9 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
 
     plan.narrow(&shown);
 
-    scans.iter_mut().for_each(|(_, arches)| arches.retain(|arch| shown.contains(arch)));
+    for (_, arches) in scans.iter_mut() {
+        arches.retain(|arch| shown.contains(arch));
+    }
     let pulls = Pulls::add(&mut plan, scans)?;
     let ranges = ranges.into_iter().filter(|want| shown.contains(&want.arch)).collect();
     let needs =

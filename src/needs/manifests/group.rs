@@ -37,7 +37,8 @@ impl Group {
 
     /// `wants` are one entry's, one for each architecture.
     pub fn listed<T>(root: Root, wants: &[&Want<T>], options: &Options) -> Result<Self> {
-        let (roots, origin) = (Roots::new(vec![root], options.clone()), wants[0].origin.clone());
+        let roots = Roots::new(vec![root], options.clone());
+        let origin = wants[0].origin.clone();
         Ok(Self {
             scan: roots.scan().map_err(|error| error.at(origin.clone()))?,
             roots,

@@ -47,8 +47,9 @@ impl Inputs<'_> {
         lock: &Lock,
         report: &mut Report,
     ) -> Result<(Vec<Group>, bool)> {
-        let (mut manifests, entries, options) =
-            (Vec::new(), group::take_entries(plan), group::options_for(plan, self.scan));
+        let mut manifests = Vec::new();
+        let entries = group::take_entries(plan);
+        let options = group::options_for(plan, self.scan);
         for wants in &entries {
             plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
             if let Some(root) = self.root(&wants[0], &plan.mirrors, lock, report).await {
@@ -140,6 +141,8 @@ pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
 
 pub fn add_sources(group: &Group, plan: &mut Plan) -> Result<()> {
     let entries = group.entries(plan)?.into_iter().filter(|(_, need, _)| !need.own);
-    entries.for_each(|(.., entry)| entry.add_to(plan));
+    for (.., entry) in entries {
+        entry.add_to(plan);
+    }
     Ok(())
 }

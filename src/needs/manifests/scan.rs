@@ -44,7 +44,8 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
     let warning = group::unused_values(options, [&group].into_iter());
     match job {
         Some(job) => {
-            let (plan, waivers) = (Plan::default(), Waivers::new(&[], &[])?);
+            let plan = Plan::default();
+            let waivers = Waivers::new(&[], &[])?;
             Deriver {
                 job,
                 plan: &plan,
@@ -59,8 +60,10 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
         None => {}
     }
     let unfollowed = Vec::from_iter(group.problems().map(|(step, problem)| {
-        let (name, error) = (group.subject(step, None).name, problem.error());
-        let (message, hint) = (format!("{name}: {}", error.message), error.hint.unwrap_or_default());
+        let name = group.subject(step, None).name;
+        let error = problem.error();
+        let message = format!("{name}: {}", error.message);
+        let hint = error.hint.unwrap_or_default();
         Unresolved { origin: group.roots.origin(step), text: name, message, hint }
     }));
     if unfollowed.is_empty() {

@@ -38,7 +38,8 @@ impl Entry {
             name: impl Fn(&T) -> String,
             like: Want<()>,
         ) -> Want<T> {
-            let (own, Want { arch, components, origin, only, .. }) = (name(&item), like);
+            let own = name(&item);
+            let Want { arch, components, origin, only, .. } = like;
             let item = listed
                 .iter()
                 .find(|want| want.arch == arch && name(want) == own)
@@ -168,13 +169,14 @@ impl Entry {
         };
         match self {
             Self::Chart(want) => {
-                let (path, asked) = (want.path(), want.version.as_deref());
+                let path = want.path();
+                let asked = want.version.as_deref();
                 has_chart(&path, asked, want.arch)
                     || path.strip_prefix("oci://").is_some_and(|repo| has_image(repo, asked, want.arch))
             }
             Self::Image(want) => {
-                let (repo, range) =
-                    (want.reference.repo(), want.tags.as_ref().and_then(|tags| tags.semver.as_deref()));
+                let repo = want.reference.repo();
+                let range = want.tags.as_ref().and_then(|tags| tags.semver.as_deref());
                 match range.or(want.reference.tag.as_deref()) {
                     None => plan.images.iter().any(|listed| {
                         listed.arch == want.arch
@@ -215,7 +217,9 @@ pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
     {
         let like =
             Want { item: (), arch, components: BTreeSet::new(), origin: Origin::new("", 0), only: None };
-        Entry::of(&need.source, &Plan::default(), like).into_iter().for_each(|entry| entry.add_to(&mut plan));
+        if let Ok(entry) = Entry::of(&need.source, &Plan::default(), like) {
+            entry.add_to(&mut plan);
+        }
     }
     plan
 }

@@ -14,7 +14,8 @@ pub fn spares<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     for followed in
         needs.lock.deployments.values().filter(|followed| followed.scanned || !needs.deployed_known)
     {
-        let (plan, lock) = (plan_of(followed, &needs.plan.arches), needs.lock.clone());
+        let plan = plan_of(followed, &needs.plan.arches);
+        let lock = needs.lock.clone();
         let (has_lists, pulls, ranges, deployed) = Default::default();
         let own = Needs { plan, lock, has_lists, pulls, ranges, deployed, deployed_known: true };
         kept.extend(kinds::ALL.into_iter().flat_map(|kind| kind.spares(&own, view, &Silent)));

@@ -28,7 +28,9 @@ enum Content {
 /// Fetches entries ahead of the rest of the run. Returns the store that has them.
 pub async fn fetch(job: &mut Job, entries: Vec<Entry>, scratch: &Path) -> Result<View> {
     let mut plan = Plan::default();
-    entries.into_iter().for_each(|entry| entry.add_to(&mut plan));
+    for entry in entries {
+        entry.add_to(&mut plan);
+    }
     plan.merge_equal()?;
     let side = job.beside(&plan, scratch)?;
     image::fetch::tags::expand(&side, &mut plan).await?;
@@ -38,7 +40,9 @@ pub async fn fetch(job: &mut Job, entries: Vec<Entry>, scratch: &Path) -> Result
 
 /// Writes what a store has for an entry's pin into `folder`. `None`: it does not have that.
 pub async fn unpack(entry: &Entry, view: &View, lock: &Lock, folder: PathBuf) -> Option<Result<Supplied>> {
-    let (pin, content, store) = (entry.pin(lock)?, content(entry, view, lock)?, view.store.clone());
+    let pin = entry.pin(lock)?;
+    let content = content(entry, view, lock)?;
+    let store = view.store.clone();
     Some(blocking(move || write(&content, &store, &folder)).await.map(|path| Supplied { path, pin }))
 }
 
@@ -60,7 +64,8 @@ fn content(entry: &Entry, view: &View, lock: &Lock) -> Option<Content> {
         }
         Entry::Image(want) => {
             let want = chosen(want, lock)?;
-            let (held, pin) = (view.held(Kind::Image, &want.reference.name())?, lock.image_pin(&want)?);
+            let held = view.held(Kind::Image, &want.reference.name())?;
+            let pin = lock.image_pin(&want)?;
             let slot = held.slot_for(want.arch).filter(|slot| slot.origin == pin.digest)?;
             let layers = view.store.manifest(&slot.manifest.digest).ok()?.layers.clone();
             let chart = layers.iter().find(|layer| layer.media_type == ARCHIVE_TYPE);

@@ -64,7 +64,8 @@ pub fn check(
                         Some("run `stowage lock`, so that the lock says which tags `tags:` chose".into());
                 } else if finding.hint.is_none() {
                     let component = homes.component(by_repo.get(&used.image.repo()).map(|want| &want.origin));
-                    let (keys, restricted) = (vec![("ref", used.image.to_string())], used.arches.is_some());
+                    let keys = vec![("ref", used.image.to_string())];
+                    let restricted = used.arches.is_some();
                     finding.addition =
                         Some(Addition { component, noun: "image", keys, short: true, restricted });
                 }
@@ -82,7 +83,8 @@ pub fn check(
 
 /// A finding with a hint is one that no further line in the lists would mend.
 fn unlisted(used: &Use, arch: Arch, sides: &Sides<'_>) -> Option<Finding> {
-    let (image, written) = (&used.image, used.written.as_deref());
+    let image = &used.image;
+    let written = used.written.as_deref();
     let rivals = sides[&arch].find(image, written).err()?;
     let elsewhere: Vec<_> = sides.values().filter_map(|side| side.find(image, written).ok()).collect();
     let same_tag = image.tag.as_deref().and_then(|tag| sides[&arch].find(&image.with_tag(tag), written).ok());
@@ -143,7 +145,8 @@ fn remarks(scan: &Scan, arches: &[Arch], report: &mut Report) {
 
 fn operators(scan: &Scan, arch: Arch, listed: &Listed<'_>, report: &mut Report) {
     for started in &scan.started {
-        let (image, operator) = (&started.image, &started.operator);
+        let image = &started.image;
+        let operator = &started.operator;
         let known = if started.any_tag {
             !listed.tags(image, None).is_empty()
         } else {
@@ -214,7 +217,8 @@ pub fn charts(needs: &Needs, view: Option<&View>, options: &scan::Options, repor
     report.not_checked(
         "the templates of the listed charts: reading values is not a full render (`render: true`)",
     );
-    let (sides, Lock { charts: pins, sources, .. }) = (sides(&needs.plan, &needs.lock), &needs.lock);
+    let sides = sides(&needs.plan, &needs.lock);
+    let Lock { charts: pins, sources, .. } = &needs.lock;
     for wants in
         needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).filter(|wants| !is_rendered(&wants[0]))
     {

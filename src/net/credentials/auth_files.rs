@@ -84,9 +84,8 @@ impl AuthFile {
         let Config { auths, cred_helpers, creds_store } = &self.config;
         let helper =
             cred_helpers.iter().flatten().find(|(key, name)| canonical(key) == registry && !name.is_empty());
-        let (wanted, filled) = (format!("{registry}/{repository}/"), |value: &Value| {
-            value.as_str().is_some_and(|text| !text.is_empty())
-        });
+        let wanted = format!("{registry}/{repository}/");
+        let filled = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
         let entries = auths.iter().flatten().filter(|(key, entry)| {
             wanted.starts_with(&(canonical(key) + "/"))
                 && ["auth", "identitytoken", "password"]

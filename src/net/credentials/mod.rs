@@ -61,7 +61,8 @@ impl Credentials {
     /// registry. It blocks, since a credential helper is a program.
     pub fn for_host(&self, url: &HttpUrl, repository: Option<&str>) -> Vec<Login> {
         let files = self.auth_files.get_or_init(|| auth_files::read(&*self.reporter));
-        let (host, path) = (url.authority(), repository.unwrap_or_default());
+        let host = url.authority();
+        let path = repository.unwrap_or_default();
         // They were made for HTTPS, unless the user says that the registry has none.
         let is_safe = repository.is_some() || url.expose().scheme() == "https" || url.is_loopback();
         let registries =

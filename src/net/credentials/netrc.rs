@@ -44,7 +44,9 @@ impl Netrc {
 
 /// The parser takes a backslash for an escape everywhere. To curl it is one only between quotes, so `CORP\ann` stays.
 fn literal(text: &str) -> String {
-    let (mut out, mut quoted, mut last) = (String::new(), false, ' ');
+    let mut out = String::new();
+    let mut quoted = false;
+    let mut last = ' ';
     for c in text.replace("\r\n", "\n").chars() {
         match c {
             '"' if last != '\\' && (quoted || last.is_whitespace()) => quoted = !quoted,

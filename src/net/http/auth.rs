@@ -77,7 +77,8 @@ impl Auth {
         sent: Option<HeaderValue>,
         asked: &str,
     ) -> Result<Option<HeaderValue>, Fault> {
-        let (registry, scope) = (hop.url, hop.request.scope.as_deref().unwrap_or_default());
+        let registry = hop.url;
+        let scope = hop.request.scope.as_deref().unwrap_or_default();
         let credential = login.map(|login| &login.credential);
         let Some(Challenge::Bearer { realm, service, .. }) = self.challenge.get().clone() else {
             return Ok(credential.and_then(basic));

@@ -47,7 +47,8 @@ impl Client {
 
     /// Paces requests of this sort, and gives up on them when the host no longer takes any.
     fn limited(&self, host: &Host, request: &Request, sent: Instant, fault: Fault) -> Fault {
-        let (limit, options) = (host.limit(request), &self.0.options);
+        let limit = host.limit(request);
+        let options = &self.0.options;
         if !request.of_manifest {
             host.slow_down();
         }
@@ -143,7 +144,9 @@ impl Client {
 
     /// Makes the whole host wait as it asks.
     async fn busy(&self, response: Response, url: &HttpUrl) -> Fault {
-        let (host, wait, status) = (self.host(url), retry_after(&response), response.status());
+        let host = self.host(url);
+        let wait = retry_after(&response);
+        let status = response.status();
         let fault = Fault { retry_after: wait, ..response.into_fault().await.blame(url) };
         match wait {
             Some(wait) if wait <= MAX_WAIT => host.pause(wait),

@@ -92,7 +92,8 @@ impl Client {
                 return Ok(held);
             }
             let open = self.0.transfers.enter(fetch.size.unwrap_or(u64::MAX)).await;
-            let (writer, checksum) = (writer.clone(), fetch.checksum);
+            let writer = writer.clone();
+            let checksum = fetch.checksum;
             let start = move || {
                 checksum.map_or_else(|| writer.ingest().map(Some), |sum| writer.resume(IngestKey(sum)))
             };
@@ -127,7 +128,10 @@ impl Client {
     /// Hashes a body without storing it. Unless `whole`, it stops once it has `keep` bytes.
     pub async fn measure(&self, url: &HttpUrl, keep: usize, whole: bool) -> Result<Measured, Fault> {
         let mut response = self.send(&Request::get(url.clone())).await?.success().await?;
-        let (mut hasher, mut size, mut start, mut batch) = (Hasher::default(), 0, Vec::new(), Vec::new());
+        let mut hasher = Hasher::default();
+        let mut size = 0;
+        let mut start = Vec::new();
+        let mut batch = Vec::new();
         loop {
             let chunk = response.chunk().await?;
             let ended = chunk.is_none();
@@ -142,7 +146,9 @@ impl Client {
             if ended || batch.len() == 16 {
                 let chunks = std::mem::take(&mut batch);
                 let hash = move || {
-                    chunks.iter().for_each(|chunk| hasher.update(chunk));
+                    for chunk in chunks.iter() {
+                        hasher.update(chunk);
+                    }
                     Ok(hasher)
                 };
                 hasher = blocking(hash).await.map_err(Fault::local)?;
@@ -157,7 +163,9 @@ impl Client {
 fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
     let needed = fetch.size.unwrap_or(0).saturating_sub(ingest.length());
     let Some((root, free)) = writer.free_space().filter(|(_, free)| *free < needed) else { return Ok(()) };
-    let (root, needed, free) = (root.display(), size(needed), size(free));
+    let root = root.display();
+    let needed = size(needed);
+    let free = size(free);
     Err(Error::failed(format!("no space left in {root}: a blob needs {needed} more, and {free} is free"))
         .hint("free some space on that disk and run again; what has come so far is kept"))
 }
@@ -181,7 +189,9 @@ async fn take(pull: &Pull<'_>, fetch: &Fetch, ingest: &Arc<Ingest>) -> Result<(D
     loop {
         let inherited = fetch.checksum.is_some() && ingest.length() > 0;
         pull.run().await?;
-        let (ingest, checksum, inspect) = (ingest.clone(), fetch.checksum, fetch.inspect.clone());
+        let ingest = ingest.clone();
+        let checksum = fetch.checksum;
+        let inspect = fetch.inspect.clone();
         let finish = move || {
             let checked = check(&ingest, checksum)?.and_then(|()| match inspect {
                 Some(inspect) => inspect(ingest.reader().map_err(Fault::local)?),

@@ -34,7 +34,8 @@ pub enum Guard {
 impl Guard {
     /// Whether the addresses that the URL's host resolves to are still to be checked.
     pub fn check(&self, url: &HttpUrl) -> Result<bool, Fault> {
-        let (host, whole) = (url.authority(), url.expose());
+        let host = url.authority();
+        let whole = url.expose();
         let address = match self {
             Self::Closed(host) => return Err(refusal(host, "is not named by --allow or a mirror")),
             Self::Public(named) if named.has(&host) => return Ok(false),
@@ -121,8 +122,12 @@ mod tests {
             192.0.0.192 192.0.2.1 192.168.1.1 198.19.0.1 198.51.100.1 203.0.113.1 224.0.0.1 255.255.255.255 \
             :: ::1 ::10.0.0.1 ::ffff:127.0.0.1 64:ff9b::10.0.0.1 64:ff9b:1::1 2001::1 2001:db8::1 2002:a00:1::1 \
             3fff::1 fd00:ec2::254 fe80::1 fec0::1 ff02::1";
-        ordinary.split(' ').for_each(|text| assert!(public(text), "{text}"));
-        special.split(' ').for_each(|text| assert!(!public(text), "{text}"));
+        for text in ordinary.split(' ') {
+            assert!(public(text), "{text}");
+        }
+        for text in special.split(' ') {
+            assert!(!public(text), "{text}");
+        }
     }
 
     #[test]

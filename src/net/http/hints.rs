@@ -39,7 +39,8 @@ pub fn explain(cause: &reqwest::Error, host: &str, proxy: Option<&Proxy>) -> Fau
     if causes.any(|cause| cause.is::<NotPublic>()) {
         return not_public(host);
     }
-    let (said, way) = (innermost(cause), through(proxy));
+    let said = innermost(cause);
+    let way = through(proxy);
     let failed = |cause| Fault::said(cause, format!("cannot connect to {host}{way}: {said}"));
     match (tls_error(cause), proxy) {
         (Some(rustls::Error::InvalidCertificate(_)), _) => failed(Cause::Untrusted)

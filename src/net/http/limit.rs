@@ -87,7 +87,8 @@ impl Limit {
     /// Slows down, once for all requests that were open together. Gives how long, and how often,
     /// there has been nothing but refusals.
     pub fn refused(&self, sent: Instant) -> (Duration, u32) {
-        let (mut pace, now) = (self.pace.get(), Instant::now());
+        let mut pace = self.pace.get();
+        let now = Instant::now();
         let (since, mut count) = pace.refusals.unwrap_or((now, 0));
         if pace.last_refused.is_none_or(|last| sent >= last) {
             pace.interval = pace.interval.mul_f64(1.5).clamp(SHORTEST, LONGEST);

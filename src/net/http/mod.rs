@@ -270,7 +270,8 @@ impl Client {
         let mut retry = Retry::new(self);
         loop {
             let read = async {
-                let (mut response, mut body) = (self.attempt(request).await?.success().await?, sink());
+                let mut response = self.attempt(request).await?.success().await?;
+                let mut body = sink();
                 let write =
                     |chunk: &[u8]| body.write_all(chunk).map_err(|cause| Fault::local(unwritable(cause)));
                 response.each_chunk(limit, write).await.map(|()| body)
@@ -327,7 +328,8 @@ impl Client {
         match self.attempt(&Request::get(plain.child("v2/"))).await {
             // Go and nginx both answer 400, and name HTTPS.
             Ok(mut response) => {
-                let (status, body) = (response.status(), response.bytes(4096).await.unwrap_or_default());
+                let status = response.status();
+                let body = response.bytes(4096).await.unwrap_or_default();
                 status == http::StatusCode::BAD_REQUEST && String::from_utf8_lossy(&body).contains("HTTPS")
             }
             Err(fault) if fault.cause == Cause::Broken => {

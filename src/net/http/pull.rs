@@ -64,7 +64,8 @@ impl<'a> Pull<'a> {
 
     /// Brings the blob to its end. Whether the bytes are right is for the caller to check.
     pub async fn run(&self) -> Result<(), Fault> {
-        let (mut retry, mut furthest) = (Retry::new(self.client), self.ingest.length());
+        let mut retry = Retry::new(self.client);
+        let mut furthest = self.ingest.length();
         loop {
             let fault = match self.pass().await {
                 Ok(true) => return Ok(()),
@@ -198,7 +199,8 @@ impl<'a> Pull<'a> {
 
     /// Writes a body from `at` on, and moves `at` past all that came, also when it then fails.
     async fn stream(&self, mut response: Response, at: &mut u64, end: Option<u64>) -> Result<(), Fault> {
-        let (mut batch, mut gathered) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut gathered = 0;
         let ended = loop {
             // A pause is a good time to write: what is on disk survives a kill.
             let next = {
@@ -244,7 +246,9 @@ impl<'a> Pull<'a> {
     }
 
     async fn write(&self, batch: &mut Vec<Bytes>, at: &mut u64) -> Result<(), Fault> {
-        let (chunks, ingest, offset) = (std::mem::take(batch), self.ingest.clone(), *at);
+        let chunks = std::mem::take(batch);
+        let ingest = self.ingest.clone();
+        let offset = *at;
         let length: u64 = chunks.iter().map(|chunk| chunk.len() as u64).sum();
         if length > 0 {
             let write =

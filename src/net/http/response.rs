@@ -121,13 +121,15 @@ impl Response {
     pub(super) fn range(&self) -> Option<Range> {
         let (span, total) = self.header(CONTENT_RANGE)?.trim().strip_prefix("bytes ")?.split_once('/')?;
         let (start, last) = span.split_once('-')?;
-        let (start, end) = (start.parse().ok()?, last.parse::<u64>().ok()?.checked_add(1)?);
+        let start = start.parse().ok()?;
+        let end = last.parse::<u64>().ok()?.checked_add(1)?;
         (start < end).then(|| Range { start, end, total: total.parse().ok() })
     }
 
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        let (timeout, start) = (self.client.0.options.timeout, Instant::now());
+        let timeout = self.client.0.options.timeout;
+        let start = Instant::now();
         let fault =
             match tokio::time::timeout(timeout.saturating_sub(self.window.0), self.inner.chunk()).await {
                 Ok(Ok(Some(chunk))) => {
@@ -231,7 +233,8 @@ impl Response {
 
 /// A server may repeat the query that it was sent, or a value in it, with or without its escapes.
 fn without_query(body: &[u8], url: &HttpUrl) -> String {
-    let (url, mut text) = (url.expose(), String::from_utf8_lossy(body).into_owned());
+    let url = url.expose();
+    let mut text = String::from_utf8_lossy(body).into_owned();
     let written = url
         .query()
         .into_iter()

@@ -11,9 +11,11 @@ use crate::net::failure::{Cause, Fault};
 impl Client {
     /// Sends to one host, with each login in turn until one is taken. If none is, gives the first one's answer.
     pub(super) async fn signed_in(&self, hop: &Hop<'_>) -> Result<Response, Fault> {
-        let (host, of_registry) = (self.host(hop.url), hop.request.scope.is_some());
+        let host = self.host(hop.url);
+        let of_registry = hop.request.scope.is_some();
         let auth = host.auth(of_registry);
-        let (user, password) = (hop.url.expose().username(), hop.url.expose().password());
+        let user = hop.url.expose().username();
+        let password = hop.url.expose().password();
         // A user alone in the URL has the password that is kept for that user.
         let is_kept =
             |login: &Login| matches!(&login.credential, Credential::Password(own, _) if own == user);
@@ -22,7 +24,8 @@ impl Client {
         if in_url && !of_registry {
             return Ok(self.transmit(hop, None).await?.signed_in_with(Some("its URL")));
         }
-        let (mut logins, mut asked) = (Vec::new(), String::new());
+        let mut logins = Vec::new();
+        let mut asked = String::new();
         if auth.is_challenged() {
             logins = self.logins(hop).await;
         } else if !of_registry && hop.is_own() {
@@ -42,7 +45,8 @@ impl Client {
             (logins.is_empty() || matches!(hop.request.method, Method::GET | Method::HEAD)).then_some(None);
         let mut order = Vec::from_iter(logins.iter().map(Some).chain(anonymous));
         order.sort_by_key(|login| login.is_some_and(|login| auth.is_demoted(login)));
-        let (mut refusal, mut refused) = (None, Vec::new());
+        let mut refusal = None;
+        let mut refused = Vec::new();
         for login in order {
             let answer = self.with_login(hop, auth, login, &asked).await;
             let status = match &answer {
@@ -75,7 +79,8 @@ impl Client {
                 .unwrap_or_default()
                 .to_owned()
         });
-        let (client, url) = (self.clone(), hop.url.clone());
+        let client = self.clone();
+        let url = hop.url.clone();
         let find = move || client.0.credentials.for_host(&url, repository.as_deref());
         tokio::task::spawn_blocking(find).await.unwrap_or_default()
     }
@@ -96,7 +101,8 @@ impl Client {
                 _ => fault,
             })
         };
-        let (mut proof, mut renewals) = (prove(None, asked).await?, 0);
+        let mut proof = prove(None, asked).await?;
+        let mut renewals = 0;
         loop {
             let response = self.transmit(hop, proof.clone()).await?.signed_in_with(place);
             let Some(asked) = challenged(hop, auth, &response).filter(|_| renewals < 2) else {

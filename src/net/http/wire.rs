@@ -61,7 +61,8 @@ impl Client {
             tracing::debug!("using {} for TLS", file.display());
         }
         let roots = [self.0.extra_roots.clone(), trust::read(&files.roots)?].concat();
-        let (proxies, timeout) = (self.proxies().clone(), self.0.options.timeout);
+        let proxies = self.proxies().clone();
+        let timeout = self.0.options.timeout;
         let builder = reqwest::Client::builder()
             .use_preconfigured_tls(trust::config(roots, files.identity.as_ref())?)
             // HTTP/2 would put all ranges of a blob on one connection, which is what limits a far link.
@@ -83,7 +84,8 @@ impl Client {
         hop: &Hop<'_>,
         proof: Option<HeaderValue>,
     ) -> Result<Response, Fault> {
-        let (Hop { request, url, .. }, host) = (*hop, self.host(hop.url));
+        let Hop { request, url, .. } = *hop;
+        let host = self.host(hop.url);
         let public_only = self.check_guard(url).await?;
         host.ready().await?;
         let mut headers = request.headers.clone();
@@ -91,7 +93,8 @@ impl Client {
             headers.remove(AUTHORIZATION);
         }
         headers.extend(proof.map(|proof| (AUTHORIZATION, proof)));
-        let (timeout, start) = (self.0.options.timeout, Instant::now());
+        let timeout = self.0.options.timeout;
+        let start = Instant::now();
         let wait = if host.has_answered() { timeout * PATIENCE } else { timeout };
         let deadline = Arc::new(Shared::new(start + wait));
         let builder = self
@@ -138,9 +141,12 @@ impl Client {
         body: Body,
         deadline: Arc<Shared<Instant>>,
     ) -> impl Stream<Item = std::io::Result<Bytes>> + use<> {
-        let (client, start) = (self.clone(), Instant::now());
+        let client = self.clone();
+        let start = Instant::now();
         futures_util::stream::try_unfold(0, move |done: u64| {
-            let (client, body, deadline) = (client.clone(), body.clone(), deadline.clone());
+            let client = client.clone();
+            let body = body.clone();
+            let deadline = deadline.clone();
             async move {
                 let length = (done / 32).clamp(PIECE.0, PIECE.1).min(body.size() - done);
                 let piece = match body {

@@ -88,7 +88,8 @@ impl<'a> Finder<'a> {
     }
 
     async fn read(&self, source: &Reference, optional: bool) -> Result<Manifest, Fault> {
-        let (selector, held) = (source.selector(), |digest: Digest| self.store.manifest(&digest).ok());
+        let selector = source.selector();
+        let held = |digest: Digest| self.store.manifest(&digest).ok();
         let ask = async || {
             let repository = Repository::of(self.client, source).await?;
             if source.digest.is_none() && (optional || self.known || self.has_quota(source)) {
@@ -177,9 +178,12 @@ impl<'a> Finder<'a> {
 
     /// The manifests below `origin` that a client of `arch` may pull: all, if none is for one processor.
     pub async fn select(&self, source: &Reference, origin: Manifest, arch: Arch) -> Result<Selected, Fault> {
-        let (mut open, mut seen) = (vec![(origin, None::<Descriptor>, 0)], HashSet::<Digest>::new());
-        let (mut own, mut portable, mut others, mut indexes) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut open = vec![(origin, None::<Descriptor>, 0)];
+        let mut seen = HashSet::<Digest>::new();
+        let mut own = Vec::new();
+        let mut portable = Vec::new();
+        let mut others = Vec::new();
+        let mut indexes = Vec::new();
         while let Some((manifest, listed, depth)) = open.pop() {
             if !manifest.is_index() {
                 let part = self.part(source, manifest, listed.as_ref()).await?;

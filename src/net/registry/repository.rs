@@ -152,7 +152,8 @@ impl Repository {
 
     /// Follows `Link: <…>; rel="next"`.
     async fn pages(&self, mut request: Request) -> Result<Vec<Bytes>, Fault> {
-        let (mut pages, mut left) = (Vec::new(), MAX_PAGE_SIZE);
+        let mut pages = Vec::new();
+        let mut left = MAX_PAGE_SIZE;
         while pages.len() < MAX_PAGES {
             let (headers, body) = self.client.read(&request, left).await?;
             left -= body.len() as u64;

@@ -115,7 +115,9 @@ impl Folder {
     pub fn create_dir(&self, dir: &Path) -> Result<()> {
         let lacking = Vec::from_iter(dir.ancestors().take_while(|dir| *dir != self.root && !dir.is_dir()));
         std::fs::create_dir_all(dir).doing("create", dir)?;
-        lacking.into_iter().for_each(|made| self.share_dir(made));
+        for made in lacking {
+            self.share_dir(made);
+        }
         Ok(())
     }
 

@@ -127,7 +127,8 @@ impl Backend for Folder {
     }
 
     fn list_blobs(&self, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>> {
-        let (dir, mut digests) = (self.blobs(), Vec::new());
+        let dir = self.blobs();
+        let mut digests = Vec::new();
         for entry in if_there(std::fs::read_dir(&dir), "read", &dir)?.into_iter().flatten() {
             let name = entry.doing("read", &dir)?.file_name();
             digests.extend(name.to_str().and_then(blob_named).filter(|digest| !except.contains(digest)));

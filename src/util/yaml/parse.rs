@@ -58,7 +58,9 @@ pub fn pruned<'a>(
 pub fn each_document(text: &str, file: &str, mut take: impl FnMut(Node)) -> Result<()> {
     let mut builder = Builder { take: Some(&mut take), ..Builder::new(text, file, Duplicates::Keep) };
     while let Some(document) = builder.document()? {
-        builder.take.as_mut().into_iter().zip([document]).for_each(|(take, document)| take(document));
+        for (take, document) in builder.take.as_mut().into_iter().zip([document]) {
+            take(document);
+        }
     }
     Ok(())
 }
@@ -110,7 +112,8 @@ impl<'a> Builder<'a> {
             Some(Ok((event, span))) => Ok((event, span.start.line() as u32)),
             None => Err(self.invalid(0, "not valid YAML: it ends too early")),
             Some(Err(cause)) => {
-                let (line, cause) = (cause.marker().line(), cause.info().to_string());
+                let line = cause.marker().line();
+                let cause = cause.info().to_string();
                 if cause.contains("recursion limit") {
                     return Err(self.too_deep(line as u32));
                 }
@@ -166,7 +169,8 @@ impl<'a> Builder<'a> {
     }
 
     fn list(&mut self, depth: usize, may_split: bool) -> Result<Value> {
-        let (mut items, mut before) = (Vec::new(), self.held);
+        let mut items = Vec::new();
+        let mut before = self.held;
         while let Some(item) = self.child(depth)? {
             let is_resource = || item.get("apiVersion").is_some() && item.text_at("kind").is_some();
             match self.take.as_mut().filter(|_| may_split && self.held > SPLIT_FROM && is_resource()) {
@@ -225,7 +229,8 @@ impl<'a> Builder<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Value> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
         loop {
             let before = self.held;
             let Some(key) = self.child(depth)? else { break };
@@ -314,7 +319,8 @@ mod tests {
     #[test]
     fn a_large_list_is_given_a_resource_at_a_time_and_a_dense_document_is_refused() {
         let item = format!("- {{apiVersion: v1, kind: Pod, note: {}}}\n", "x".repeat(1 << 20));
-        let (text, mut counts) = (format!("items:\n{}- other\nkind: List", item.repeat(10)), Vec::new());
+        let text = format!("items:\n{}- other\nkind: List", item.repeat(10));
+        let mut counts = Vec::new();
         each_document(&text, "", |document| counts.push(document.at("items").items().len())).unwrap();
         assert_eq!(counts, [0, 0, 0, 8]);
 

@@ -31,7 +31,8 @@ pub fn layout(images: &[(&Image, Value)]) -> Files {
 
 #[test]
 fn a_layout_is_imported_from_a_folder_or_a_tar() {
-    let (sandbox, image) = (Sandbox::new(), Image::multi(&["amd64", "arm64"], "app"));
+    let sandbox = Sandbox::new();
+    let image = Image::multi(&["amd64", "arm64"], "app");
     let files = layout(&[(&image, json!({REF_NAME: "quay.io/team/app:v1"}))]);
     for (name, content) in &files {
         sandbox.write(&format!("layout/{name}"), content);
@@ -48,7 +49,9 @@ fn a_layout_is_imported_from_a_folder_or_a_tar() {
 
 #[test]
 fn an_image_without_a_whole_name_gets_one() {
-    let (sandbox, tagged, bare) = (Sandbox::new(), Image::single("arm64", "a"), Image::single("amd64", "b"));
+    let sandbox = Sandbox::new();
+    let tagged = Image::single("arm64", "a");
+    let bare = Image::single("amd64", "b");
     sandbox.write("tools.tar", pack(&layout(&[(&tagged, json!({REF_NAME: "v2"})), (&bare, json!({}))])));
     sandbox.run("import tools.tar").ok().says("so it is localhost/tools:v2; choose one with --name");
     sandbox.run("import tools.tar --name quay.io/x/y").ok().never_says("warning: tools.tar");
@@ -59,7 +62,8 @@ fn an_image_without_a_whole_name_gets_one() {
 
 #[test]
 fn a_saved_index_with_one_platform_gives_that_platform() {
-    let (sandbox, image) = (Sandbox::new(), Image::multi(&["amd64", "arm64"], "app"));
+    let sandbox = Sandbox::new();
+    let image = Image::multi(&["amd64", "arm64"], "app");
     let names = json!({"io.containerd.image.name": "docker.io/library/app:v1", REF_NAME: "v1"});
     let mut files = layout(&[(&image, names)]);
     files.retain(|file| !blobs(&image.children[0]).contains(file));
@@ -79,8 +83,9 @@ fn a_saved_index_with_one_platform_gives_that_platform() {
 
 #[test]
 fn a_signature_in_a_layout_becomes_a_referrer() {
-    let (sandbox, image, mut signature) =
-        (Sandbox::new(), Image::single("amd64", "a"), Image::single("unknown", "s"));
+    let sandbox = Sandbox::new();
+    let image = Image::single("amd64", "a");
+    let mut signature = Image::single("unknown", "s");
     signature.json["subject"] = image.descriptor();
     sandbox.write(
         "a.tar",
@@ -95,14 +100,16 @@ fn a_signature_in_a_layout_becomes_a_referrer() {
 
 /// The form before Docker 25: a plain layer, a link to it, and a compressed one as crane writes.
 fn docker_save(spoil: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
-    let (mut plain, packed) = (tar(&[("a", b"first")]), gzip(&tar(&[("b", b"second")])));
+    let mut plain = tar(&[("a", b"first")]);
+    let packed = gzip(&tar(&[("b", b"second")]));
     let image = Image::of_layers("arm64", vec![plain.clone(), plain.clone(), packed.clone()]);
     let config = format!("{}.json", &digest(&image.blobs[0])[7..]);
     let layers = ["one/layer.tar", "two/layer.tar", "three.tar.gz"];
     let listing =
         json!([{"Config": config, "RepoTags": ["app:v1", "quay.io/x/app:v2"], "Layers": layers}]).to_string();
     spoil(&mut plain);
-    let (mut builder, mut link) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut builder = tar::Builder::new(Vec::new());
+    let mut link = tar::Header::new_gnu();
     link.set_entry_type(tar::EntryType::Symlink);
     link.set_size(0);
     builder.append_link(&mut link, layers[1], "../one/layer.tar").unwrap();

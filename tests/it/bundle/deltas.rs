@@ -5,7 +5,8 @@ use crate::support::{Sandbox, Upstream};
 
 #[test]
 fn a_delta_has_little_but_the_new_blobs_of_the_one_image_that_changed() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let images = (0..20).map(|n| upstream.push(&format!("app{n}:v1"), &image(n, 20_000)));
     let files = (0..200).map(|n| upstream.put(&format!("/file{n}"), format!("file {n}")));
     sandbox

@@ -34,7 +34,8 @@ pub fn image(seed: u64, size: usize) -> Image {
 impl Site {
     /// `app` has an image, a file and a chart, and depends on `base`, which has the pinned image.
     pub fn new() -> Self {
-        let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+        let sandbox = Sandbox::new();
+        let upstream = Upstream::start();
         let site = Self { sandbox, upstream, app: image(1, 150_000), pinned: image(2, 2_000).docker() };
         let app = site.upstream.push("team/app:v1", &site.app);
         site.upstream.push_untagged("pinned", &site.pinned);
@@ -130,7 +131,8 @@ pub fn bytes(sandbox: &Sandbox, file: &str) -> Vec<u8> {
 pub fn snapshot(dir: &Path) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
-        let (path, name) = (entry.path(), entry.file_name().into_string().unwrap());
+        let path = entry.path();
+        let name = entry.file_name().into_string().unwrap();
         if path.is_dir() {
             files.extend(snapshot(&path).into_iter().map(|(below, sum)| (format!("{name}/{below}"), sum)));
         } else if !name.ends_with(".lock") {
@@ -158,7 +160,8 @@ pub fn listed(sandbox: &Sandbox, store: &str) -> BTreeMap<String, Value> {
 /// The files in a tar, in order.
 pub fn entries(tar: &[u8]) -> Vec<(String, Vec<u8>)> {
     let read = |entry: std::io::Result<tar::Entry<&[u8]>>| {
-        let (mut entry, mut content) = (entry.unwrap(), Vec::new());
+        let mut entry = entry.unwrap();
+        let mut content = Vec::new();
         entry.read_to_end(&mut content).unwrap();
         (entry.path().unwrap().display().to_string(), content)
     };

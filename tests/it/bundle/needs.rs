@@ -105,7 +105,8 @@ fn each_label_keeps_its_own_and_an_architecture_that_none_has_is_not_green() {
     // These layers are no archives.
     far(&site, "preflight --imported --deep").exits(1).says("cannot unpack");
     far(&site, "preflight --imported --arch amd64").exits(1).says("not for amd64");
-    let (server, empty) = (site.serve("--store far"), site.serve("--store none --wait-for-store"));
+    let server = site.serve("--store far");
+    let empty = site.serve("--store none --wait-for-store");
     far(&site, &format!("preflight --imported --registry {}", server.url)).ok();
     far(&site, &format!("preflight --imported --registry {}", empty.url)).exits(1).says("own:v1");
     far(&site, "preflight --imported -r ../other").exits(2);

@@ -49,9 +49,9 @@ fn header(site: &Site, bundle: &str) -> Value {
 }
 
 fn is_whole(site: &Site, store: &str) {
-    ["verify", "preflight"]
-        .iter()
-        .for_each(|command| drop(site.run(&format!("{command} --store {store}")).ok()));
+    for command in ["verify", "preflight"].iter() {
+        site.run(&format!("{command} --store {store}")).ok();
+    }
     assert_eq!(site.entries(store), site.entries("store"));
     // No patch is left. All that may go is the rollback note of an earlier import.
     let before = snapshot(&site.path(store));
@@ -132,7 +132,8 @@ fn a_base_that_is_corrupt_or_gone_on_this_side_is_not_used() {
 fn a_patch_that_gives_other_bytes_or_none_is_refused() {
     let Update { site, layers } = update();
     site.run("export -o p.tar --since first.tar --patch").ok();
-    let (all, header) = (entries(&bytes(&site, "p.tar")), header(&site, "p.tar"));
+    let all = entries(&bytes(&site, "p.tar"));
+    let header = header(&site, "p.tar");
     let patch = header["patches"][&layers[1]]["patch"].as_str().unwrap();
     let right = &all.iter().find(|(name, _)| name.ends_with(&patch[7..])).unwrap().1;
     for at in [0, 20, right.len() / 2, right.len() - 9] {
@@ -158,7 +159,8 @@ fn a_patch_that_gives_other_bytes_or_none_is_refused() {
 fn a_run_after_a_kill_takes_up_what_was_rebuilt_and_starts_the_rest_again() {
     let Update { site, layers } = update();
     site.run("export -o p.tar --since first.tar --patch").ok();
-    let (done, half) = (gzip(&content(1, 2)), gzip(&content(2, 2)));
+    let done = gzip(&content(1, 2));
+    let half = gzip(&content(2, 2));
     site.write(&format!("far/.stowage/import/blobs/sha256/{}", &layers[1][7..]), &done);
     site.write(&format!("far/.stowage/import/partial-{}", &digest(&half)[7..]), &half[..9000]);
     assert_eq!(site.run("import p.tar --store far --json").ok().json()["resumed"], done.len());

@@ -8,7 +8,8 @@ use crate::support::{DEAD_HOST, Image, Reply, Upstream};
 
 #[test]
 fn images_and_charts_arrive_with_their_digests_and_a_second_push_sends_nothing() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     registry.push(&site, "/mirror --dry-run").ok().says("Would push 3 names");
     assert!(registry.content.lock().unwrap().is_empty());
     registry.push(&site, "/mirror").ok().never_says("warning");
@@ -24,7 +25,8 @@ fn images_and_charts_arrive_with_their_digests_and_a_second_push_sends_nothing()
 
 #[test]
 fn a_shared_blob_is_sent_once_and_mounted_elsewhere() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     let large = image(7, 4_300_000);
     let names = ["a:v1", "b:v1", "c:v1"].map(|name| site.upstream.push(name, &large));
     site.list("images", &names.each_ref().map(String::as_str)).run("download --store shared").ok();
@@ -36,7 +38,8 @@ fn a_shared_blob_is_sent_once_and_mounted_elsewhere() {
 
 #[test]
 fn one_architecture_goes_as_a_trimmed_index_unless_the_digest_had_to_be_kept() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     let run = registry.push(&site, " --arch arm64 --name-style short").exits(1);
     let trimmed = registry.digest("team/app", "v1").unwrap();
     assert_ne!(trimmed, site.app.digest());
@@ -51,14 +54,16 @@ fn one_architecture_goes_as_a_trimmed_index_unless_the_digest_had_to_be_kept() {
 
 #[test]
 fn a_registry_that_takes_an_index_without_its_children_keeps_the_digest() {
-    let (site, registry) = (Site::new(), Registry::start(false));
+    let site = Site::new();
+    let registry = Registry::start(false);
     registry.push(&site, " --arch arm64 --name-style short --component base").ok();
     assert!(registry.manifest("pinned", &site.pinned.digest()).is_some());
 }
 
 #[test]
 fn referrers_are_listed_under_the_fallback_tag() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     let sbom = site.add_referrers();
     registry.push(&site, " --name-style short").ok();
     let tag = site.app.digest().replace(':', "-");
@@ -70,7 +75,9 @@ fn referrers_are_listed_under_the_fallback_tag() {
 
 #[test]
 fn two_images_never_take_one_short_name() {
-    let (site, registry, other) = (Site::new(), Registry::start(true), Upstream::start());
+    let site = Site::new();
+    let registry = Registry::start(true);
+    let other = Upstream::start();
     let rival = other.push("team/app:v1", &Image::multi(&["amd64", "arm64"], "rival"));
     site.list("images", &[&rival]).run("download").ok();
     registry.push(&site, " --name-style short").exits(1).says("would get the same name").says("2 failed");
@@ -80,7 +87,8 @@ fn two_images_never_take_one_short_name() {
 
 #[test]
 fn one_failure_does_not_stop_the_rest_and_a_lost_upload_starts_again() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     registry.server.spoil("/team/app/", |_, _| Reply::error(403, "DENIED", "quota exceeded"));
     registry
         .server
@@ -95,7 +103,8 @@ fn one_failure_does_not_stop_the_rest_and_a_lost_upload_starts_again() {
 
 #[test]
 fn two_alternates_never_take_one_short_name() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     let entries = [("one", 1), ("two", 2)].map(|(name, port)| {
         let name = site.upstream.push(&format!("{name}:v1"), &Image::multi(&["amd64", "arm64"], name));
         format!("{{ref: '{name}', alternates: ['127.0.0.1:{port}/old:v1']}}")
@@ -108,7 +117,8 @@ fn two_alternates_never_take_one_short_name() {
 
 #[test]
 fn a_token_is_asked_for_with_every_scope_that_a_write_or_a_mount_needs() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     site.list("images", &[&site.upstream.push("copy:v1", &site.app)]).run("download").ok();
     let challenge = format!(r#"Bearer realm="{}""#, registry.server.url("/token"));
     // The token is the scopes that were asked for, and only alice gets one.
@@ -141,7 +151,8 @@ fn a_token_is_asked_for_with_every_scope_that_a_write_or_a_mount_needs() {
 
 #[test]
 fn a_tag_keeps_the_platforms_of_its_build_and_a_warning_names_those_of_another() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     let publish = |build| site.upstream.push("wide:v1", &Image::multi(&["amd64", "arm64", "s390x"], build));
     site.list("images", &[&publish("first")]).run("download --store wide").ok();
     let push =

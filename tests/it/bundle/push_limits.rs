@@ -10,7 +10,8 @@ use crate::support::{Image, Pace, Reply, noise};
 
 /// A site whose store `big` has only `app:1`, with one layer of this size.
 fn with_layer(size: usize) -> (Site, Image) {
-    let (site, image) = (Site::new(), Image::of_layers("arm64", vec![noise(1, size)]));
+    let site = Site::new();
+    let image = Image::of_layers("arm64", vec![noise(1, size)]);
     site.list("images", &[&site.upstream.push("app:1", &image)])
         .run("download --arch arm64 --store big")
         .ok();
@@ -51,7 +52,8 @@ fn a_413_turns_to_chunks_that_fit_and_a_lost_answer_is_resumed() {
 
 #[test]
 fn an_upload_outlasts_the_timeout_while_the_registry_takes_it_in() {
-    let ((site, _), registry) = (with_layer(500_000), Registry::start(true));
+    let (site, _) = with_layer(500_000);
+    let registry = Registry::start(true);
     registry.server.spoil("/uploads/", |request, reply| {
         std::thread::sleep(std::time::Duration::from_micros(8 * request.body.len() as u64));
         reply
@@ -65,7 +67,8 @@ fn an_upload_outlasts_the_timeout_while_the_registry_takes_it_in() {
 
 #[test]
 fn flat_names_have_one_level_and_preflight_finds_them() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     registry.push(&site, "/site --name-style flat").ok();
     let host = site.upstream.host().replace(':', "_");
     assert_eq!(registry.digest(&format!("site/{host}-team-app"), "v1"), Some(site.app.digest()));
@@ -77,7 +80,8 @@ fn flat_names_have_one_level_and_preflight_finds_them() {
 
 #[test]
 fn an_image_without_a_tag_gets_one_that_is_not_its_referrers() {
-    let (site, registry) = (Site::new(), Registry::start(true));
+    let site = Site::new();
+    let registry = Registry::start(true);
     registry.push(&site, " --name-style short").ok().says(&format!("/pinned@{}", site.pinned.digest()));
     let hex = &site.pinned.digest()[7..];
     assert_eq!(registry.digest("pinned", &format!("digest-{hex}")), Some(site.pinned.digest()));
@@ -86,7 +90,8 @@ fn an_image_without_a_tag_gets_one_that_is_not_its_referrers() {
 
 #[test]
 fn a_trimmed_docker_list_has_no_annotations_and_a_405_is_a_refusal() {
-    let (site, image) = (Site::new(), Image::multi(&["amd64", "arm64"], "docker").docker());
+    let site = Site::new();
+    let image = Image::multi(&["amd64", "arm64"], "docker").docker();
     site.list("images", &[&site.upstream.push("app:1", &image)])
         .run("download --arch arm64 --store part")
         .ok();

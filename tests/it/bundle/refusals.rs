@@ -28,7 +28,8 @@ fn a_flipped_bit_is_found_with_the_artifacts_that_it_touches() {
 #[test]
 fn a_flipped_bit_is_refused_wherever_it_lands() {
     let site = exported("--component base --arch arm64");
-    let (bundle, mut random) = (bytes(&site, "b"), fastrand::Rng::with_seed(5));
+    let bundle = bytes(&site, "b");
+    let mut random = fastrand::Rng::with_seed(5);
     // One in every block: headers, the front files, blobs, padding and the end.
     for block in 0..bundle.len() / 512 {
         site.write("bad", &bundle);
@@ -40,7 +41,8 @@ fn a_flipped_bit_is_refused_wherever_it_lands() {
 #[test]
 fn a_cut_is_refused_in_a_file_and_in_a_pipe() {
     let site = exported("");
-    let (bundle, before) = (bytes(&site, "b"), snapshot(&site.path("far")));
+    let bundle = bytes(&site, "b");
+    let before = snapshot(&site.path("far"));
     for length in [700, 1024, bundle.len() / 2, bundle.len() - 1024, bundle.len() - 1] {
         site.write("cut", &bundle[..length]);
         site.refuses("cut", &["cut: it is cut short"]);
@@ -61,7 +63,8 @@ fn a_missing_short_or_foreign_part_is_named_before_a_store_is_made() {
     }
     site.refuses(&format!("{all} other.002"), &["other.002", "another export"]);
 
-    let (first, second) = (bytes(&site, "b.000"), bytes(&site, "b.002"));
+    let first = bytes(&site, "b.000");
+    let second = bytes(&site, "b.002");
     site.write("b.002", &second[..9000]).refuses(&all, &["b.002 is cut short (9000 of 40960 bytes)"]);
     site.write("b.002", bytes(&site, "other.002")).refuses(&all, &["b.002 is from another export"]);
     site.write("b.002", second).write("b.000", bytes(&site, "other.000"));
@@ -102,7 +105,8 @@ fn only_what_the_key_signed_is_taken() {
     let signed = entries(&bytes(&site, "ed.tar"));
     let index = signed.iter().position(|(name, _)| name == "index.json").unwrap();
     let renamed = String::from_utf8_lossy(&signed[index].1).replace("app:v1", "app:v2").into_bytes();
-    let (mut replaced, mut appended) = (signed.clone(), signed);
+    let mut replaced = signed.clone();
+    let mut appended = signed;
     replaced[index].1.clone_from(&renamed);
     appended.push(("index.json".into(), renamed));
     site.write("bad", pack(&replaced)).refuses("bad --verify-key ed.pub", &["index.json", "corrupt"]);
@@ -124,7 +128,8 @@ fn no_entry_decides_a_path() {
             site.write("bad", pack(&files)).refuses("bad", &[name, "outside the archive"]);
         }
     }
-    let (mut builder, mut link) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut builder = tar::Builder::new(Vec::new());
+    let mut link = tar::Header::new_gnu();
     link.set_entry_type(tar::EntryType::Symlink);
     link.set_size(0);
     builder.append_link(&mut link, "blobs", "../x").unwrap();

@@ -78,7 +78,8 @@ impl Registry {
 fn answer(content: &mut Content, request: &Request, strict: bool) -> Option<Reply> {
     let query: HashMap<&str, &str> =
         request.query.split('&').filter_map(|pair| pair.split_once('=')).collect();
-    let (path, body) = (&request.path, request.body.clone());
+    let path = &request.path;
+    let body = request.body.clone();
     // A session holds what has been sent in chunks.
     if path.contains("/uploads/") && matches!(request.method.as_str(), "GET" | "PATCH") {
         let held = content.entry(path.clone()).or_default();

@@ -188,7 +188,8 @@ fn a_second_run_after_a_kill_does_only_what_is_left() {
 fn a_running_server_goes_from_the_old_state_to_the_new_in_one_step() {
     let site = Site::new();
     site.seed_far().run("export -o b").ok();
-    let (server, before) = (site.serve("--store far"), site.read("far/index.json"));
+    let server = site.serve("--store far");
+    let before = site.read("far/index.json");
     let bundle = bytes(&site, "b");
     let mut import =
         site.command("import - --store far").stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();

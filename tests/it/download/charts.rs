@@ -17,7 +17,8 @@ fn index(upstream: &Upstream, releases: &[(&str, &str, &str)]) {
 
 #[test]
 fn charts_come_by_relative_absolute_and_oci_urls_and_are_served_both_ways() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     upstream.put("/repo/pool/near-v1.0.0.tgz", chart("near", "v1.0.0", &[]));
     let far = upstream.put("/elsewhere/far.tgz", chart("far", "1.0.0+build", &[]));
     let linked = format!("oci://{}", upstream.push("charts/linked:1.0.0", &oci_chart("linked", "1.0.0")));
@@ -58,7 +59,8 @@ fn charts_come_by_relative_absolute_and_oci_urls_and_are_served_both_ways() {
 
 #[test]
 fn a_range_is_pinned_and_a_changed_archive_is_refused() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let publish = |versions: &[&str]| {
         let urls: Vec<String> = versions
             .iter()
@@ -87,7 +89,8 @@ fn a_range_is_pinned_and_a_changed_archive_is_refused() {
 
 #[test]
 fn a_changed_url_or_digest_in_the_list_overtakes_the_pin() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     for version in ["1.0.0", "2.0.0"] {
         let url = upstream.put(&format!("/{version}/plain.tgz"), chart("plain", version, &[]));
         let pushed = oci_chart("pushed", version);
@@ -101,7 +104,8 @@ fn a_changed_url_or_digest_in_the_list_overtakes_the_pin() {
 
 #[test]
 fn an_index_with_an_unusable_url_does_not_keep_the_alternate_from_being_tried() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let good = upstream.put("/app-1.0.0.tgz", chart("app", "1.0.0", &[]));
     for bad in ["oci://no such host/App", "http://[nowhere"] {
         index(&upstream, &[("app", "1.0.0", bad)]);

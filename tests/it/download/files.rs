@@ -35,7 +35,8 @@ fn a_file_is_checked_by_sha256_sha512_or_a_checksum_url() {
 
 #[test]
 fn a_login_page_is_a_mismatch_with_a_pin_and_a_warning_without() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = upstream.put("/tool.tar.gz", LOGIN_PAGE);
     sandbox.list("files", &[&format!("{{url: '{url}', sha256: '{}'}}", digest("tool"))]);
     sandbox.run("download").exits(1).says("looks like HTML").says(&digest("tool")).says(&digest(LOGIN_PAGE));
@@ -47,8 +48,10 @@ fn a_login_page_is_a_mismatch_with_a_pin_and_a_warning_without() {
 
 #[test]
 fn alternates_come_before_an_allowed_mismatch_and_may_have_checksums_of_their_own() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
-    let (url, copy) = (upstream.put("/tool", "changed"), upstream.put("/copy", "repacked"));
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let url = upstream.put("/tool", "changed");
+    let copy = upstream.put("/copy", "repacked");
     let entry = |more: &str| {
         sandbox.list(
             "files",
@@ -76,7 +79,8 @@ fn alternates_come_before_an_allowed_mismatch_and_may_have_checksums_of_their_ow
 
 #[test]
 fn an_executable_must_be_for_the_architecture_that_lists_it() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = upstream.put("/tool", elf("amd64"));
     for entry in
         [url.clone(), format!("{{url: '{url}', sha256: '{}', allow_mismatch: true}}", digest(elf("amd64")))]
@@ -98,7 +102,8 @@ fn an_executable_must_be_for_the_architecture_that_lists_it() {
 #[test]
 fn a_file_with_no_pin_is_never_spliced_from_two_versions() {
     for (etag, next) in [("\"1\"", 1), ("\"2\"", 2), ("", 2)] {
-        let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+        let upstream = Upstream::start();
+        let sandbox = Sandbox::new();
         upstream.answer("/tool", Reply::new(200, noise(next, 100_000)).with("etag", etag));
         let first =
             Reply::new(200, noise(1, 100_000)).with("etag", if etag.is_empty() { "" } else { "\"1\"" });
@@ -111,7 +116,8 @@ fn a_file_with_no_pin_is_never_spliced_from_two_versions() {
 
 #[test]
 fn a_secret_in_a_url_is_used_and_written_nowhere() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     upstream.put("/tool", "tool");
     let url = |path: &str| format!("http://me:s3cret@{}/{path}?token=s3cret", upstream.host());
     sandbox.list("files", &[&url("tool"), &url("gone")]).run("download --json").exits(1).never_says("s3cret");
@@ -125,7 +131,8 @@ fn a_secret_in_a_url_is_used_and_written_nowhere() {
 
 #[test]
 fn a_checksum_may_be_of_a_member_of_the_archive() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = upstream.put("/tool.tgz", gzip(&tar(&[("README", b"words"), ("bin/tool", b"tool")])));
     let entry = |content: &str| {
         sandbox.list(
@@ -139,8 +146,10 @@ fn a_checksum_may_be_of_a_member_of_the_archive() {
 
 #[test]
 fn a_server_that_ignores_if_range_cannot_splice_a_file() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
-    let (old, new) = (bytes::Bytes::from(noise(1, 100_000)), bytes::Bytes::from(noise(2, 100_000)));
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let old = bytes::Bytes::from(noise(1, 100_000));
+    let new = bytes::Bytes::from(noise(2, 100_000));
     let url = upstream.put("/tool", new.clone());
     let rest = Reply::new(206, new.slice(50_000..))
         .with("content-range", "bytes 50000-99999/100000")
@@ -155,7 +164,8 @@ fn a_server_that_ignores_if_range_cannot_splice_a_file() {
 
 #[test]
 fn a_checksum_that_was_not_changed_with_the_url_is_a_mismatch() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     for (path, content) in
         [("/v1/amd64", "one"), ("/v1/arm64", "other"), ("/v2/amd64", "two"), ("/copy", "one")]
     {

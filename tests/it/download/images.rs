@@ -36,7 +36,9 @@ fn arm64_is_found_with_or_without_its_variant_and_is_not_arm() {
 fn children_that_are_not_needed_may_be_gone() {
     let image = Image::multi(&["windows:amd64", "unknown:unknown", "amd64"], "app");
     let (upstream, sandbox, name) = listing(&image);
-    image.children[..2].iter().for_each(|child| upstream.remove(&child.digest()));
+    for child in image.children[..2].iter() {
+        upstream.remove(&child.digest());
+    }
     sandbox.run("download --arch amd64").ok();
     assert_eq!(sandbox.serve("").pull(&name, "amd64"), image.children[2].digest());
     sandbox.run("download --arch amd64 --keep-digests").ok().says("cannot keep upstream's digest");
@@ -148,7 +150,8 @@ fn a_shared_layer_is_fetched_once_and_a_dry_run_counts_it_once() {
 
 #[test]
 fn tags_are_chosen_by_range_and_the_choice_is_pinned() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     for tag in ["v1.9.0", "v1.30.0", "v1.31.2", "v1.100.0", "v2.0.0-rc.1", "latest"] {
         upstream.push(&format!("app:{tag}"), &Image::single("arm64", tag));
     }
@@ -223,7 +226,8 @@ fn an_index_that_repeats_its_children_at_every_level_is_read_once() {
 #[test]
 fn an_alternate_is_asked_for_the_same_build_before_its_own() {
     let image = Image::multi(&BOTH, "app");
-    let ((upstream, sandbox, name), other) = (listing(&image), Upstream::start());
+    let (upstream, sandbox, name) = listing(&image);
+    let other = Upstream::start();
     other.push_untagged("app", &image);
     let alternate = other.push("app:1", &Image::multi(&BOTH, "rebuilt"));
     upstream.spoil(&image.children[1].digest(), |_, reply| reply.flipped());

@@ -4,8 +4,10 @@ use super::*;
 
 #[test]
 fn a_moved_tag_whose_pin_is_gone_fails_unless_a_mismatch_is_allowed() {
-    let (hub, sandbox) = (Upstream::start(), Sandbox::new());
-    let (old, new) = (Image::multi(&BOTH, "old"), Image::multi(&BOTH, "new"));
+    let hub = Upstream::start();
+    let sandbox = Sandbox::new();
+    let old = Image::multi(&BOTH, "old");
+    let new = Image::multi(&BOTH, "new");
     hub.push("library/registry:2.8.0", &new);
     let download = format!("download --mirrors-only --mirror docker.io={}", hub.host());
 
@@ -42,7 +44,9 @@ fn a_moved_tag_whose_pin_is_gone_fails_unless_a_mismatch_is_allowed() {
 
 #[test]
 fn a_deleted_project_comes_from_its_alternate_and_is_served_under_both_names() {
-    let (gcr, quay, sandbox) = (Upstream::start(), Upstream::start(), Sandbox::new());
+    let gcr = Upstream::start();
+    let quay = Upstream::start();
+    let sandbox = Sandbox::new();
     gcr.spoil("/k8scsi/", |_, _| Reply::error(403, "DENIED", "Project not found or deleted"));
     let image = Image::multi(&BOTH, "resizer");
     quay.push("k8scsi/csi-resizer:v1.0.0", &image);
@@ -66,7 +70,8 @@ fn a_deleted_project_comes_from_its_alternate_and_is_served_under_both_names() {
 
 #[test]
 fn an_image_that_is_amd64_whatever_is_asked_is_refused_for_arm64() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let name = upstream.push("addon-resizer:1.8.11", &Image::single("amd64", "resizer").docker());
     sandbox.list("images", &[&name, &upstream.push("pause:3", &Image::multi(&BOTH, "pause"))]);
     sandbox
@@ -88,7 +93,8 @@ fn an_image_that_is_amd64_whatever_is_asked_is_refused_for_arm64() {
 
 #[test]
 fn a_component_brings_what_it_depends_on_and_a_cycle_is_printed_whole() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let [calico, runtime, rook] = ["calico", "runtime", "rook"]
         .map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
     sandbox.write(

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn each_mistake_is_named_with_its_line_and_a_way_out() {
-    let (one, two) = (digest("one"), digest("two"));
+    let one = digest("one");
+    let two = digest("two");
     let app = |body: &str| format!("components:\n  app:\n{body}\n");
     let mistakes = [
         "componets: {}".to_owned(),
@@ -55,7 +56,8 @@ fn a_list_past_its_limit_is_refused() {
 
 #[test]
 fn folders_of_architectures_merge_with_the_top_and_text_is_a_list_too() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let [old, new, plain] =
         ["app:old", "app:new", "plain:1"].map(|name| upstream.push(name, &Image::multi(&BOTH, name)));
     upstream.put("/aarch64/tool", "tool");
@@ -136,9 +138,11 @@ fn a_web_of_dependencies_past_the_limit_is_refused() {
 
 #[test]
 fn a_tar_name_of_megabytes_is_refused_by_all_that_read_archives() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let archive = gzip(&tar(&[(&"a".repeat(5 << 20), b""), ("c/Chart.yaml", b"{name: c, version: 1.0.0}")]));
-    let (url, sum) = (upstream.put("/c.tgz", archive.clone()), digest("other"));
+    let url = upstream.put("/c.tgz", archive.clone());
+    let sum = digest("other");
     for (section, entry) in [
         ("charts", format!("url: '{url}'")),
         ("files", format!("url: '{url}', sha256: '{sum}', checksum_of: c/Chart.yaml")),

@@ -6,7 +6,8 @@ const LOCK: &str = "requirements/stowage.lock";
 
 #[test]
 fn the_lock_reads_well_and_a_run_that_changes_nothing_makes_no_request() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     upstream.push("zebra/app:3.20", &Image::multi(&["amd64", "arm64", "s390x"], "app"));
     upstream.push("library/old:1", &Image::single("amd64", "old"));
     upstream.put("/tool", "tool");
@@ -46,7 +47,8 @@ fn the_lock_reads_well_and_a_run_that_changes_nothing_makes_no_request() {
 
 #[test]
 fn an_architecture_added_later_is_of_the_same_build_until_an_update() {
-    let (old, new) = (Image::multi(&BOTH, "old"), Image::multi(&BOTH, "new"));
+    let old = Image::multi(&BOTH, "old");
+    let new = Image::multi(&BOTH, "new");
     let (upstream, sandbox, name) = listing(&old);
     sandbox.run("download --arch amd64").ok();
     upstream.push("app:1", &new);
@@ -64,7 +66,8 @@ fn an_architecture_added_later_is_of_the_same_build_until_an_update() {
 
 #[test]
 fn an_update_moves_only_what_it_names() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let publish = |build: &str| {
         upstream.put("/tool", format!("tool {build}"));
         ["a", "b"]
@@ -137,7 +140,8 @@ fn a_run_for_one_architecture_never_moves_another_to_an_alternate() {
 
 #[test]
 fn no_mismatch_is_accepted_while_a_source_is_only_having_a_bad_moment() {
-    let (old, mirror) = (Image::multi(&BOTH, "old"), Upstream::start());
+    let old = Image::multi(&BOTH, "old");
+    let mirror = Upstream::start();
     let (upstream, sandbox, name) = listing(&old);
     upstream.push("app:1", &Image::multi(&BOTH, "new"));
     upstream.spoil(&old.digest(), |_, _| Reply::new(503, ""));
@@ -164,7 +168,8 @@ fn through_another_stowage_the_pin_is_still_upstreams_index() {
     let image = Image::multi(&BOTH, "app");
     let (_upstream, mirror, name) = listing(&image);
     mirror.run("download --arch amd64").ok();
-    let (server, sandbox) = (mirror.serve(""), Sandbox::new());
+    let server = mirror.serve("");
+    let sandbox = Sandbox::new();
     let download = format!("download --mirror *={}", server.host());
     sandbox.list("images", &[&name]).run(&format!("{download} --arch amd64 --mirrors-only")).ok();
     assert_eq!(sandbox.names(), mirror.names());
@@ -184,7 +189,8 @@ fn an_architecture_that_an_update_cannot_bring_keeps_its_pin() {
 
 #[test]
 fn one_architecture_moves_to_another_build_while_the_other_stays() {
-    let (old, new) = (Image::multi(&BOTH, "old"), Image::multi(&BOTH, "new"));
+    let old = Image::multi(&BOTH, "old");
+    let new = Image::multi(&BOTH, "new");
     let (upstream, sandbox, name) = listing(&old);
     upstream.push_untagged("app", &new);
     for build in [&old, &new, &old] {

@@ -8,7 +8,8 @@ fn pod(image: &str) -> String {
 
 #[test]
 fn a_components_manifests_bring_their_images_and_a_url_is_pinned_and_served() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let [local, remote] =
         ["local", "remote"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
     let url = upstream.put("/install.yaml", pod(&remote));
@@ -32,7 +33,8 @@ fn a_components_manifests_bring_their_images_and_a_url_is_pinned_and_served() {
 
 #[test]
 fn manifests_alone_need_no_list_and_an_unresolved_image_fails_the_run() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let [known, other] =
         ["known", "other"].map(|name| upstream.push(&format!("{name}:1"), &Image::multi(&BOTH, name)));
     let manifests = format!("{}---\n{}", pod(&known), pod("${OTHER}"));

@@ -18,7 +18,8 @@ const BOTH: [&str; 2] = ["amd64", "arm64"];
 
 /// An upstream with `image` as `app:1`, a sandbox that lists it, and its full name.
 fn listing(image: &Image) -> (Upstream, Sandbox, String) {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let name = upstream.push("app:1", image);
     sandbox.list("images", &[&name]);
     (upstream, sandbox, name)

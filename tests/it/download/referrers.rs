@@ -53,7 +53,8 @@ fn referrers_come_by_the_api_its_fallback_tag_and_cosigns_tags() {
     let about = |subject: &Image, content| {
         artifact("application/spdx+json", content, |json| json["subject"] = subject.descriptor())
     };
-    let (of_index, of_child) = (about(&image, "index"), about(&image.children[1], "child"));
+    let of_index = about(&image, "index");
+    let of_child = about(&image.children[1], "child");
     upstream.answer(
         &format!("/v2/app/referrers/{}", image.digest()),
         upstream.push_untagged("app", &Image::index(vec![of_index.clone()])),
@@ -84,8 +85,10 @@ fn referrers_come_by_the_api_its_fallback_tag_and_cosigns_tags() {
 
 #[test]
 fn verify_takes_only_an_image_that_the_key_signed() {
-    let (key, stranger) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
-    let (image, other) = (Image::multi(&BOTH, "app"), Image::multi(&BOTH, "other"));
+    let key = KeyPair::generate().unwrap();
+    let stranger = KeyPair::generate().unwrap();
+    let image = Image::multi(&BOTH, "app");
+    let other = Image::multi(&BOTH, "other");
     let signs = "https://sigstore.dev/cosign/sign/v1";
     let in_index = |bundle| Some(("", Image::index(vec![bundle])));
     for (published, code) in [

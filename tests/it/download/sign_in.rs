@@ -129,7 +129,8 @@ fn no_credential_follows_a_redirect_and_an_expired_signed_url_is_asked_for_anew(
         "/object",
         |request, reply| if request.query == "signature=0" { Reply::new(403, "expired") } else { reply },
     );
-    let (hop, signed) = (storage.url("/hop"), AtomicUsize::new(0));
+    let hop = storage.url("/hop");
+    let signed = AtomicUsize::new(0);
     upstream.spoil(&image.layer(), move |_, _| {
         Reply::redirect(&format!("{hop}?signature={}", signed.fetch_add(1, SeqCst)))
     });

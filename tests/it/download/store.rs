@@ -90,7 +90,8 @@ fn an_index_that_is_damaged_or_newer_is_never_overwritten() {
 
 #[test]
 fn of_two_runs_that_see_different_builds_the_first_to_pin_wins() {
-    let (slow, quick) = (Image::multi(&BOTH, "slow"), Image::multi(&BOTH, "quick"));
+    let slow = Image::multi(&BOTH, "slow");
+    let quick = Image::multi(&BOTH, "quick");
     let (upstream, sandbox, name) = listing(&slow);
     let lock = sandbox.path("requirements/stowage.lock");
     upstream.spoil(&slow.children[1].layer(), move |_, reply| {
@@ -130,7 +131,9 @@ fn in_a_large_store_each_image_is_checked_and_reported_once() {
     list(&names).run("download --arch arm64").ok();
 
     let lost = Vec::from_iter(images.iter().step_by(31).map(Image::layer));
-    lost.iter().for_each(|layer| std::fs::remove_file(sandbox.blob(layer)).unwrap());
+    for layer in lost.iter() {
+        std::fs::remove_file(sandbox.blob(layer)).unwrap();
+    }
     names.push(upstream.push("one-more:1", &sized(20)));
     let report = list(&names).run("download --arch arm64 --json").ok().json();
     let mut reported = Vec::from_iter(
@@ -139,6 +142,8 @@ fn in_a_large_store_each_image_is_checked_and_reported_once() {
     reported.sort_unstable();
     names.sort_unstable();
     assert_eq!(reported, names);
-    lost.iter().for_each(|layer| assert_stored(&sandbox, layer));
+    for layer in lost.iter() {
+        assert_stored(&sandbox, layer);
+    }
     assert_eq!(sandbox.names().len(), 251);
 }

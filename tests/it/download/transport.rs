@@ -6,7 +6,8 @@ use super::*;
 
 /// A first source and its alternate, which both have `image`.
 fn two_sources(image: &Image) -> (Upstream, Upstream, Sandbox) {
-    let ((first, sandbox, name), second) = (listing(image), Upstream::start());
+    let (first, sandbox, name) = listing(image);
+    let second = Upstream::start();
     sandbox.list("images", &[&format!("{{ref: '{name}', alternates: ['{}']}}", second.push("app:1", image))]);
     (first, second, sandbox)
 }
@@ -112,7 +113,9 @@ fn a_large_blob_comes_in_parallel_ranges_unless_the_server_has_none() {
 
 #[test]
 fn a_silent_host_is_found_dead_once_and_not_once_an_item() {
-    let (silent, alive, sandbox) = (Upstream::start(), Upstream::start(), Sandbox::new());
+    let silent = Upstream::start();
+    let alive = Upstream::start();
+    let sandbox = Sandbox::new();
     silent.spoil("/", |_, reply| reply.paced(Pace::Silent));
     let entry = |n: usize| {
         format!(
@@ -189,7 +192,8 @@ fn each_limit_is_refused_by_name() {
 
 #[test]
 fn requests_go_through_the_proxy_that_the_environment_names() {
-    let (proxy, sandbox) = (Upstream::start(), Sandbox::new());
+    let proxy = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = format!("http://{DEAD_HOST}/tool");
     proxy.put(&url, "through the proxy");
     sandbox.list("files", &[&url]);

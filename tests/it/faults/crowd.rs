@@ -9,19 +9,25 @@ const NODES: usize = 200;
 
 #[test]
 fn two_hundred_nodes_pull_through_an_import_with_no_failed_request() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let build =
         |seed| Image::index(Vec::from(BOTH.map(|arch| Image::of_layers(arch, vec![noise(seed, 50_000)]))));
-    let (old, new) = (build(1), build(2));
+    let old = build(1);
+    let new = build(2);
     let name = upstream.push("app:1", &old);
     sandbox.list("images", &[&name]).run("download").ok();
     sandbox.write("bundle.tar", bundle_of(&[upstream.push("app:1", &new)]));
 
     let server = sandbox.serve("");
-    let (pulling, moved_on) = (Barrier::new(NODES + 1), AtomicUsize::new(0));
+    let pulling = Barrier::new(NODES + 1);
+    let moved_on = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         for node in 0..NODES {
-            let (server, name, pulling, moved_on) = (&server, &name, &pulling, &moved_on);
+            let server = &server;
+            let name = &name;
+            let pulling = &pulling;
+            let moved_on = &moved_on;
             let [old, new] = [&old, &new].map(|image| image.children[node % 2].digest());
             scope.spawn(move || {
                 pulling.wait();

@@ -14,7 +14,9 @@ fn no_wrong_byte_is_stored_or_served_nothing_is_lost_and_a_rerun_completes() {
 
 fn run(seed: u64) {
     let mut rng = Rng::with_seed(seed);
-    let (first, second, sandbox) = (Upstream::start(), Upstream::start(), Sandbox::new());
+    let first = Upstream::start();
+    let second = Upstream::start();
+    let sandbox = Sandbox::new();
     let base = noise(seed, rng.usize(1..150_000));
     let mut build = || {
         let platform =
@@ -24,7 +26,8 @@ fn run(seed: u64) {
     let [held, carried, steady, moving, moved] = [(); 5].map(|()| build());
     let tool = noise(!seed, 80_000);
 
-    let (held_name, carried_name) = (first.push("held:1", &held), first.push("carried:1", &carried));
+    let held_name = first.push("held:1", &held);
+    let carried_name = first.push("carried:1", &carried);
     sandbox.write("held.txt", &held_name).run("download -r held.txt").ok();
     sandbox.write("bundle.tar", bundle_of(std::slice::from_ref(&carried_name)));
     for upstream in [&first, &second] {
@@ -34,7 +37,8 @@ fn run(seed: u64) {
         let builds = [&moving, &moved].map(|image| upstream.push_untagged("moving", image));
         spoil(upstream, rng.fork(), "/v2/moving/manifests/1", builds);
     }
-    let (one, two) = (first.host(), second.host());
+    let one = first.host();
+    let two = second.host();
     let list = format!(
         "components:
   app:
@@ -57,7 +61,8 @@ fn run(seed: u64) {
             "gc",
         ];
         let running = commands.map(|arguments| {
-            let (sandbox, rng) = (&sandbox, rng.fork());
+            let sandbox = &sandbox;
+            let rng = rng.fork();
             scope.spawn(move || endure(sandbox, arguments, rng))
         });
         while running.iter().any(|command| !command.is_finished()) {
@@ -90,6 +95,8 @@ fn run(seed: u64) {
         let pulled = server.pull(&format!("{one}/moving:1"), arch);
         assert!([&moving, &moved].iter().any(|build| build.children[at].digest() == pulled));
     }
-    names.keys().for_each(|name| drop(BOTH.map(|arch| server.pull(name, arch))));
+    for name in names.keys() {
+        let _ = BOTH.map(|arch| server.pull(name, arch));
+    }
     assert_eq!(server.body(&format!("/files/{one}/tool")), tool);
 }

@@ -12,7 +12,8 @@ use super::*;
 pub fn spoil(upstream: &Upstream, mut rng: Rng, tag: &str, builds: [Reply; 2]) {
     let percent = rng.u32(5..40);
     let challenge = format!(r#"Bearer realm="{}""#, upstream.url("/token"));
-    let (state, tag) = (Mutex::new((rng, 0)), tag.to_owned());
+    let state = Mutex::new((rng, 0));
+    let tag = tag.to_owned();
     upstream.spoil("/", move |request, reply| {
         let (rng, token) = &mut *state.lock().unwrap();
         *token += u32::from(rng.u32(..25) == 0);

@@ -26,7 +26,8 @@ fn convert_prints_the_list_and_warns_of_what_is_lost() {
 
 #[test]
 fn what_add_adds_is_downloaded() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let image = upstream.push("org/app:1", &Image::multi(&["amd64", "arm64"], "app"));
     let url = upstream.put("/notes.txt", "notes");
     sandbox.run(&format!("add {image} --component web")).ok().says("requirements/web.yml");
@@ -39,7 +40,8 @@ fn what_add_adds_is_downloaded() {
 
 #[test]
 fn a_skopeo_list_with_no_tags_fetches_every_tag() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let push = |name: &str| upstream.push(name, &Image::single("amd64", name));
     let [one, two, _, new] = ["all:a", "all:b", "some:1.0.0", "some:2.1.0"].map(push);
     let list =
@@ -50,7 +52,8 @@ fn a_skopeo_list_with_no_tags_fetches_every_tag() {
 
 #[test]
 fn a_zarf_shasum_is_of_the_extracted_file() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let archive = crate::support::gzip(&crate::support::tar(&[("bin/tool", b"tool")]));
     let url = upstream.put("/tool.tar.gz", archive.clone());
     let package = |content: &[u8]| {

@@ -15,12 +15,13 @@ fn listed(server: &Server, folder: &str) -> Vec<String> {
 
 #[test]
 fn nodes_find_everything_where_epiphany_puts_it() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let image = Image::multi(&["amd64", "arm64"], "app");
     let name = upstream.push("org/app:1.0", &image);
     for folder in ["x86_64", "aarch64"] {
-        let (gone, url) =
-            (upstream.url("/gone/tool+1.tgz"), upstream.put(&format!("/{folder}/tool+1.tgz"), folder));
+        let gone = upstream.url("/gone/tool+1.tgz");
+        let url = upstream.put(&format!("/{folder}/tool+1.tgz"), folder);
         let gone = gone.replace("gone", &format!("gone-{folder}"));
         let options = format!(
             "[{{url: '{gone}', sha256: '{}'}}, {{url: '{url}', sha256: '{}'}}]",
@@ -78,7 +79,8 @@ fn a_sha1_pin_is_of_the_tar_that_nodes_get() {
         (sandbox.run("download"), sandbox)
     };
     let (_, sandbox) = download("");
-    let (right, wrong) = (sha1(&sandbox.serve("").body("/epirepo/images/app-1.tar")), sha1(b"other"));
+    let right = sha1(&sandbox.serve("").body("/epirepo/images/app-1.tar"));
+    let wrong = sha1(b"other");
     download(&format!("sha1: {right}")).0.ok().never_says("warning");
     download(&format!("sha1: {wrong}")).0.exits(1).says(&right).says(&wrong);
     download(&format!("sha1: {wrong}, allow_mismatch: true")).0.ok().says(&right).says(&wrong);
@@ -87,7 +89,8 @@ fn a_sha1_pin_is_of_the_tar_that_nodes_get() {
 
 #[test]
 fn a_path_that_two_files_would_have_answers_with_neither() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let [old, new] = ["1", "2"].map(|version| upstream.put(&format!("/{version}/kubeadm"), version));
     let marked = upstream.put("/%3Cb%3E%22.txt", "x");
     upstream.put("/<b>\".txt", "x");
@@ -102,7 +105,8 @@ fn a_path_that_two_files_would_have_answers_with_neither() {
 
 #[test]
 fn a_cluster_manifest_limits_the_download() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let [web, db] = ["web:1", "db:1"].map(|name| upstream.push(name, &Image::single("amd64", name)));
     sandbox.write(
         "requirements/x86_64/images.yml",

@@ -6,7 +6,8 @@ const LOCK: &str = "requirements/stowage.lock";
 
 /// A repository with two commits on `main`, which a sandbox lists with these refs.
 fn listing(refs: &str) -> (Upstream, Repository, Sandbox, [String; 2]) {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let repository = Repository::at(&upstream, "/team/addons");
     let commits = ["one", "two"]
         .map(|text| repository.commit("main", &[("a/file", text), ("big", &hex::encode(noise(1, 100_000)))]));

@@ -42,12 +42,15 @@ fn two_repositories_may_hold_one_name_and_version() {
 
 #[test]
 fn a_chart_of_a_registry_answers_under_its_path_and_digest_and_leaves_an_images_short_name_alone() {
-    let (site, other, chart) = (Site::new(), Upstream::start(), oci_chart("web", "1.0.0"));
-    let (name, image) = (other.push("team/web:1.0.0", &chart), Image::multi(&["amd64", "arm64"], "app"));
+    let site = Site::new();
+    let other = Upstream::start();
+    let chart = oci_chart("web", "1.0.0");
+    let name = other.push("team/web:1.0.0", &chart);
+    let image = Image::multi(&["amd64", "arm64"], "app");
     let list = json!({"components": {"a": {"charts": [{"ref": format!("oci://{name}")}], "images": [site.upstream.push("team/web:1.0.0", &image)]}}});
     site.write("requirements/app.yml", list.to_string()).run("download").ok();
-    let (server, path) =
-        (site.serve(""), format!("/v2/{}/team/web/manifests", other.host().replace(':', "_")));
+    let server = site.serve("");
+    let path = format!("/v2/{}/team/web/manifests", other.host().replace(':', "_"));
     for path in [
         format!("{path}/1.0.0"),
         format!("{path}/{}", chart.digest()),
@@ -101,7 +104,8 @@ fn the_components_patch_each_place_that_has_a_held_sources_url() {
     };
     let [git, helm] = ["git/HOST/team/values", "helm/HOST/stable"]
         .map(|path| format!("https://repo.example:5000/{}", path.replace("HOST", &host(&site))));
-    let ((name, flux), (_, argo)) = (patches("flux"), patches("argocd"));
+    let (name, flux) = patches("flux");
+    let (_, argo) = patches("argocd");
     assert_eq!(
         [&name, &flux["spec"]["url"], &flux["spec"]["secretRef"]["name"]],
         ["stable", &helm, "stowage-mirror"]

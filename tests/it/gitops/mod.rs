@@ -34,11 +34,9 @@ impl Site {
     /// The lists name the folder `fleet`.
     fn new() -> Self {
         let site = Self { upstream: Upstream::start(), sandbox: Sandbox::new() };
-        (1..=6).for_each(|tag| {
-            _ = site
-                .upstream
-                .push(&format!("web:{tag}"), &Image::multi(&["amd64", "arm64"], &tag.to_string()))
-        });
+        for tag in 1..=6 {
+            site.upstream.push(&format!("web:{tag}"), &Image::multi(&["amd64", "arm64"], &tag.to_string()));
+        }
         site.publish("/stable", &[("1.0.0", "1")]);
         site.program("helm", include_str!("helm.sh")).list("manifests", &["../fleet"]);
         site

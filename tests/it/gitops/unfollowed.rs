@@ -117,8 +117,8 @@ fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
 #[test]
 fn a_fetched_source_cannot_lead_to_a_file_outside_itself() {
     let site = Site::new();
-    let (repository, outside) =
-        (Repository::at(&site.upstream, "/a"), site.path("outside.yaml").display().to_string());
+    let repository = Repository::at(&site.upstream, "/a");
+    let outside = site.path("outside.yaml").display().to_string();
     site.write("outside.yaml", site.pod("2"));
     let all = flux("GitRepository", "a", "url: URL/a, ref: {branch: main}")
         + &flux("Kustomization", "a", "sourceRef: {kind: GitRepository, name: a}");

@@ -4,7 +4,8 @@ use super::*;
 
 /// Downloads 1.0.0 under its checksum, and then lists 2.0.0 under the same one.
 fn bumped(site: &Site, kind: Kind, remove: bool) -> Item {
-    let (old, new) = (kind.named("app"), kind.named("app").at("2.0.0"));
+    let old = kind.named("app");
+    let new = kind.named("app").at("2.0.0");
     let sum = site.publish(old, "old");
     site.publish(new, "new");
     let pin = if kind == Container { json!({"digest": sum}) } else { json!({"sha256": hex(&sum)}) };
@@ -85,7 +86,8 @@ fn assert_nothing_is_taken(site: &Site) {
 #[test]
 fn a_chart_or_package_that_is_not_the_one_asked_for_is_refused() {
     each(pairs(&[Chart, ChartInRegistry, Deb], &IMPOSTORS), |(kind, (name, version))| {
-        let (site, item) = (Site::new(), kind.named("app"));
+        let site = Site::new();
+        let item = kind.named("app");
         site.publish_as(item, kind.named(name).at(version), "inside");
         assert_nothing_is_taken(site.want(&[item]));
 
@@ -98,7 +100,9 @@ fn a_chart_or_package_that_is_not_the_one_asked_for_is_refused() {
 #[test]
 fn an_alternate_that_has_another_chart_is_refused() {
     each(pairs(&[Chart, ChartInRegistry], &IMPOSTORS), |(kind, (name, version))| {
-        let (site, item, copy) = (Site::new(), kind.named("app"), ChartByUrl.named("app").in_source("copy"));
+        let site = Site::new();
+        let item = kind.named("app");
+        let copy = ChartByUrl.named("app").in_source("copy");
         site.publish_as(copy, ChartByUrl.named(name).at(version), "inside");
         assert_nothing_is_taken(site.lists(&[site.entry(item, json!({"alternates": [site.address(copy)]}))]));
 

@@ -41,7 +41,8 @@ fn cases() -> Vec<(Kind, Harm)> {
 #[test]
 fn a_damaged_artifact_that_is_not_listed_takes_no_other_down() {
     each(cases(), |(kind, how)| {
-        let (kept, dropped) = (kind.named("kept"), kind.named("dropped"));
+        let kept = kind.named("kept");
+        let dropped = kind.named("dropped");
         let (site, [sum, damaged]) = Site::holding([kept, dropped]);
         site.want(&[kept]).run("download").ok();
         harm(&site, &damaged, how);

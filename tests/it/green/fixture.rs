@@ -61,7 +61,8 @@ impl Site {
 
     /// Writes `app.yml`: a component named like its folder, and a distro `os` with the packages' sources.
     pub fn lists_in(&self, folder: &str, entries: &[Entry]) -> &Self {
-        let (mut list, mut sources) = (json!({}), BTreeSet::new());
+        let mut list = json!({});
+        let mut sources = BTreeSet::new();
         for (item, entry) in entries {
             let mut place = &mut list["components"][folder][format!("{}s", item.kind.word())];
             if item.kind.word() == "package" {

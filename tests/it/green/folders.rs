@@ -4,7 +4,8 @@ use super::*;
 
 /// The folders `a` and `b`, each downloaded by itself, and the item that `b` lists.
 fn two_folders(kind: Kind) -> (Site, Item) {
-    let (site, items) = (Site::new(), [kind.named("left"), kind.named("right")]);
+    let site = Site::new();
+    let items = [kind.named("left"), kind.named("right")];
     for (folder, item) in ["a", "b"].into_iter().zip(items) {
         site.publish(item, "first");
         site.lists_in(folder, &[site.plain(item)]).run(&format!("download -r {folder}")).ok();
@@ -44,8 +45,11 @@ fn an_update_of_two_folders_moves_the_pins_of_both() {
 #[test]
 fn gc_keeps_what_the_second_folders_lock_chose() {
     each(KINDS, |kind| {
-        let (site, old, spare) = (Site::new(), kind.named("app"), kind.named("spare"));
-        let (new, sum) = (old.at("2.0.0"), site.publish(old, "old"));
+        let site = Site::new();
+        let old = kind.named("app");
+        let spare = kind.named("spare");
+        let new = old.at("2.0.0");
+        let sum = site.publish(old, "old");
         site.lists_in("b", &[site.newest(old)]).run("download -r b").ok();
         let newer = site.publish(new, "new");
         site.publish(spare, "spare");
@@ -66,7 +70,8 @@ fn gc_keeps_what_the_second_folders_lock_chose() {
 #[test]
 fn gc_keeps_what_the_manifests_of_a_renamed_component_use() {
     each([false, true], |by_url| {
-        let (site, item) = (Site::new(), Container.named("shop"));
+        let site = Site::new();
+        let item = Container.named("shop");
         let sum = site.publish(item, "shop");
         let pod = json!({"apiVersion": "v1", "kind": "Pod",
                          "spec": {"containers": [{"name": "shop", "image": site.address(item)}]}});
@@ -91,7 +96,8 @@ fn gc_keeps_what_the_manifests_of_a_renamed_component_use() {
 
 /// The folders `a` and `b` list one item, and their locks pin two builds of it. The store has `b`'s.
 fn at_odds(kind: Kind) -> (Site, Item) {
-    let (site, item) = (Site::new(), kind.named("app"));
+    let site = Site::new();
+    let item = kind.named("app");
     for folder in ["a", "b"] {
         site.publish(item, folder);
         site.lists_in(folder, &[site.plain(item)]).run(&format!("download -r {folder} --update")).ok();
@@ -112,7 +118,8 @@ fn locks_that_are_at_odds_fail_in_either_order_until_an_update() {
 #[test]
 fn an_update_of_one_name_leaves_another_folders_other_pins() {
     each(KINDS, |kind| {
-        let ((site, item), other) = (at_odds(kind), File.named("other"));
+        let (site, item) = at_odds(kind);
+        let other = File.named("other");
         site.publish(other, "other");
         site.lists_in("a", &[site.plain(item), site.plain(other)]).run("lock -r a").ok();
         let before = site.read("b/stowage.lock");

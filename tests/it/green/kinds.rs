@@ -94,8 +94,10 @@ impl Site {
 
     /// Publishes the bytes of `really` where `item` belongs, under checksums that fit them.
     pub fn publish_as(&self, item: Item, really: Item, content: &str) -> String {
-        let (bytes, path) = (really.bytes(content), item.path());
-        let (sum, file) = (digest(&bytes), path.rsplit('/').next().unwrap());
+        let bytes = really.bytes(content);
+        let path = item.path();
+        let sum = digest(&bytes);
+        let file = path.rsplit('/').next().unwrap();
         let Item { source, name, version, .. } = item;
         match item.kind {
             Container => {
@@ -122,7 +124,8 @@ impl Site {
                 self.upstream.put(&format!("/{source}/index.yaml"), index.to_string());
             }
             Deb | DebByUrl => {
-                let (fields, size) = (control(&item.spec(content)), bytes.len());
+                let fields = control(&item.spec(content));
+                let size = bytes.len();
                 let stanza = format!("{fields}Filename: {file}\nSize: {size}\nSHA256: {}\n\n", hex(&sum));
                 let index = self.enter(item, if item.kind == Deb { stanza } else { String::new() }).concat();
                 self.upstream

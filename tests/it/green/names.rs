@@ -46,7 +46,8 @@ fn a_path_follows_its_url_to_another_scheme() {
 
 #[test]
 fn a_path_without_its_token_answers_with_the_newest() {
-    let (site, item) = (Site::new(), File.named("agent"));
+    let site = Site::new();
+    let item = File.named("agent");
     for token in ["spring", "summer", "autumn"] {
         let sum = site.publish(item, token);
         site.list("files", &[&format!("'{}?token={token}'", site.address(item))]);
@@ -61,7 +62,8 @@ fn also_named(site: &Site, item: Item, other: Item) -> Entry {
 #[test]
 fn an_alternates_name_follows_the_version_up_and_down() {
     each([Container, File], |kind| {
-        let (site, stable) = (Site::new(), kind.named("app").in_source("copy").at("stable"));
+        let site = Site::new();
+        let stable = kind.named("app").in_source("copy").at("stable");
         for version in ["1.0.0", "2.0.0", "1.0.0"] {
             let item = kind.named("app").at(version);
             let sum = site.publish(item, "own");
@@ -74,8 +76,11 @@ fn an_alternates_name_follows_the_version_up_and_down() {
 #[test]
 fn an_old_name_that_is_now_only_an_alternate_answers_with_the_new_content() {
     each([Container, File], |kind| {
-        let (site, stable, item) = (Site::new(), kind.named("app").at("stable"), kind.named("app"));
-        let (old, new) = (site.publish(stable, "old"), site.publish(item, "new"));
+        let site = Site::new();
+        let stable = kind.named("app").at("stable");
+        let item = kind.named("app");
+        let old = site.publish(stable, "old");
+        let new = site.publish(item, "new");
         assert_means(site.want(&[stable]), "", &old, |server| site.get(server, stable));
         site.lists(&[also_named(&site, item, stable)]);
         assert_means(&site, "", &new, |server| site.get(server, stable));
@@ -86,8 +91,11 @@ fn an_old_name_that_is_now_only_an_alternate_answers_with_the_new_content() {
 fn an_entrys_own_name_beats_another_entrys_alternate() {
     // The other entry sorts before or after it, and comes with it or a download later.
     each(pairs(&pairs(&[Container, File], &["aaa", "zzz"]), &[false, true]), |((kind, name), later)| {
-        let (site, own, other) = (Site::new(), kind.named("own"), kind.named(name));
-        let (sum, others) = (site.publish(own, "own"), site.publish(other, "other"));
+        let site = Site::new();
+        let own = kind.named("own");
+        let other = kind.named(name);
+        let sum = site.publish(own, "own");
+        let others = site.publish(other, "other");
         if later {
             site.want(&[own]).run("download").ok();
         }
@@ -100,8 +108,11 @@ fn an_entrys_own_name_beats_another_entrys_alternate() {
 #[test]
 fn a_former_alternate_does_not_stand_for_an_entry_of_that_name() {
     each([Container, File], |kind| {
-        let (site, own, other) = (Site::new(), kind.named("own"), kind.named("other"));
-        let (sum, _) = (site.publish(own, "own"), site.publish(other, "other"));
+        let site = Site::new();
+        let own = kind.named("own");
+        let other = kind.named("other");
+        let sum = site.publish(own, "own");
+        let _ = site.publish(other, "other");
         site.lists(&[also_named(&site, other, own)]).run("download").ok();
         assert_all(&site.want(&[own]).red("--store store"), "/reason", "not-stored");
         assert_means(&site, "", &sum, |server| site.get(server, own));

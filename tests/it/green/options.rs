@@ -14,7 +14,8 @@ fn add(site: &Site, item: Item, keys: Value) {
 
 /// A downloaded image whose tag answers with a trimmed index, and upstream's digest.
 fn trimmed() -> (Site, Item, String) {
-    let (site, item) = (Site::new(), Container.named("app"));
+    let site = Site::new();
+    let item = Container.named("app");
     let image = Image::multi(&["amd64", "arm64", "s390x"], "app");
     site.upstream.push(&item.path(), &image);
     site.want(&[item]).run("download").ok();
@@ -25,7 +26,8 @@ fn trimmed() -> (Site, Item, String) {
 #[test]
 fn an_added_alternate_is_missing_until_a_download() {
     each([Container, File], |kind| {
-        let (item, copy) = (kind.named("app"), kind.named("twin").in_source("copy"));
+        let item = kind.named("app");
+        let copy = kind.named("twin").in_source("copy");
         let (site, [sum]) = Site::holding([item]);
         add(&site, item, json!({"alternates": [site.address(copy)]}));
         assert_eq!(site.served(copy), Some(sum));
@@ -35,7 +37,8 @@ fn an_added_alternate_is_missing_until_a_download() {
 #[test]
 fn a_server_must_answer_under_an_alternates_name() {
     each([Container, File], |kind| {
-        let (item, copy) = (kind.named("app"), kind.named("twin").in_source("copy"));
+        let item = kind.named("app");
+        let copy = kind.named("twin").in_source("copy");
         let (site, _) = Site::holding([item]);
         let server = site.lists(&[site.entry(item, json!({"alternates": [site.address(copy)]}))]).serve("");
         assert_all(&site.red(&format!("--registry {}", server.url)), "/kind", kind.word());
@@ -80,7 +83,9 @@ fn an_added_epirepo_path_is_missing_until_a_download() {
 
 #[test]
 fn a_package_that_loses_no_deps_lacks_its_needs_until_a_download() {
-    let (site, app, lib) = (Site::new(), Deb.named("app"), Deb.named("lib"));
+    let site = Site::new();
+    let app = Deb.named("app");
+    let lib = Deb.named("lib");
     site.publish(app, "Depends: lib");
     let sum = site.publish(lib, "lib");
     site.lists(&[site.entry(app, json!({"no_deps": true}))]).run("download").ok();
@@ -91,7 +96,8 @@ fn a_package_that_loses_no_deps_lacks_its_needs_until_a_download() {
 
 /// `agent` is pinned with `runtime` 1.0.0, and a later entry brings a 2.0.0 that has this field.
 fn with_newer_runtime(field: &str) -> Site {
-    let (site, [agent, runtime, shell]) = (Site::new(), ["agent", "runtime", "shell"].map(|n| Deb.named(n)));
+    let site = Site::new();
+    let [agent, runtime, shell] = ["agent", "runtime", "shell"].map(|n| Deb.named(n));
     site.publish(agent, "Depends: runtime");
     site.publish(runtime, "old");
     site.lists(&[site.newest(agent)]).run("download").ok();
@@ -119,7 +125,8 @@ fn a_harmless_newer_build_is_not_even_a_warning() {
 
 #[test]
 fn referrers_answer_under_an_alternate_that_is_added_later() {
-    let (item, copy) = (Container.named("app"), Container.named("twin").in_source("copy"));
+    let item = Container.named("app");
+    let copy = Container.named("twin").in_source("copy");
     let (site, [sum]) = Site::holding([item]);
     let (signature, tag) = signature(&sum);
     site.upstream.push(&format!("main/app:{tag}"), &signature);

@@ -19,7 +19,8 @@ fn assert_resolved_again(site: &Site, item: Item, sum: String) {
 
 /// An entry for `app` that only `source` can satisfy, and the digest that it leads to.
 fn sourced(site: &Site, kind: Kind, source: &'static str) -> (Entry, String) {
-    let (item, there) = (kind.named("app"), kind.named("app").in_source(source));
+    let item = kind.named("app");
+    let there = kind.named("app").in_source(source);
     match kind {
         Container => {
             (site.entry(item, json!({"alternates": [site.address(there)]})), site.publish(there, source))
@@ -57,7 +58,8 @@ fn a_checksum_url_that_is_added_is_read() {
 #[test]
 fn the_next_releases_repository_brings_its_version() {
     each([Chart, Deb], |kind| {
-        let (site, old) = (Site::new(), kind.named("app").in_source("v1"));
+        let site = Site::new();
+        let old = kind.named("app").in_source("v1");
         let new = old.in_source("v2").at("2.0.0");
         site.publish(old, "old");
         let sum = site.publish(new, "new");
@@ -68,7 +70,9 @@ fn the_next_releases_repository_brings_its_version() {
 
 #[test]
 fn a_further_package_repository_moves_no_pin() {
-    let (site, app, tool) = (Site::new(), Deb.named("app"), Deb.named("tool").in_source("extra"));
+    let site = Site::new();
+    let app = Deb.named("app");
+    let tool = Deb.named("tool").in_source("extra");
     let sum = site.publish(app, "old");
     site.lists(&[site.newest(app)]).run("download").ok();
     let newer = [app.at("2.0.0"), app.at("3.0.0").in_source("extra")];
@@ -96,7 +100,8 @@ fn a_lock_of_the_first_release_still_holds() {
 
 #[test]
 fn a_repository_that_is_pointed_back_fails_while_the_newer_build_is_served() {
-    let (site, old) = (Site::new(), Deb.named("app").in_source("v1"));
+    let site = Site::new();
+    let old = Deb.named("app").in_source("v1");
     let new = old.in_source("v2").at("2.0.0");
     let sum = site.publish(old, "old");
     site.publish(new, "new");
@@ -112,7 +117,8 @@ fn a_repository_that_is_pointed_back_fails_while_the_newer_build_is_served() {
 
 #[test]
 fn a_version_that_only_the_former_repository_had_is_missing() {
-    let (site, old) = (Site::new(), Deb.named("app").in_source("v1"));
+    let site = Site::new();
+    let old = Deb.named("app").in_source("v1");
     let new = old.in_source("v2").at("2.0.0");
     for item in [old, new] {
         site.publish(item, "build");

@@ -25,7 +25,8 @@ fn lose(site: &Site, how: Index) {
 
 /// A store of every kind, from two downloads so that its last index is not its first.
 fn stocked() -> (Site, [String; 4]) {
-    let (site, items) = (Site::new(), KINDS.map(|kind| kind.named("app")));
+    let site = Site::new();
+    let items = KINDS.map(|kind| kind.named("app"));
     let sums = items.map(|item| site.publish(item, "first"));
     site.want(&items[..2]).run("download").ok();
     site.want(&items).run("download").ok();
@@ -87,7 +88,8 @@ fn a_write_does_not_take_a_store_without_its_index_for_an_empty_one() {
 
 /// The modes of the index and of every blob, once a store made under one umask is written under another.
 fn modes(made: &str, written: &str, write: &str) -> Vec<(PathBuf, u32)> {
-    let (site, first) = (Site::new(), File.named("app"));
+    let site = Site::new();
+    let first = File.named("app");
     site.publish(first, "first");
     site.want(&[first]).run_after(&format!("umask {made}"), "download").ok();
     prepare_more(&site);

@@ -63,7 +63,8 @@ fn the_gzip_and_zstd_twins_of_a_platform_both_come_with_gzip_first() {
         twin.json["layers"][0]["mediaType"] = "application/vnd.oci.image.layer.v1.tar+zstd".into();
         twin
     };
-    let ([amd64, arm64], zstd) = (BOTH.map(|arch| Image::single(arch, "app")), BOTH.map(twin));
+    let [amd64, arm64] = BOTH.map(|arch| Image::single(arch, "app"));
+    let zstd = BOTH.map(twin);
     let wanted = [&amd64, &arm64, &zstd[0], &zstd[1]];
     // With a platform that is not wanted, the served index is a trimmed one.
     each([None, Some("s390x")], |unwanted| {
@@ -160,7 +161,8 @@ fn a_layout_keeps_an_image_and_its_signature_of_one_name_apart() {
     const NAME: &str = "registry.example/team/app";
     each(pairs(&["image", "imageIndex"], &[false, true]), |(kind, signature_first)| {
         let image = if kind == "image" { Image::single("arm64", "app") } else { Image::multi(&BOTH, "app") };
-        let (sandbox, (signature, tag)) = (Sandbox::new(), signature(&image.digest()));
+        let sandbox = Sandbox::new();
+        let (signature, tag) = signature(&image.digest());
         let named = |kind: &str| {
             json!({"kind": format!("dev.hauler/{kind}"), "io.containerd.image.name": format!("{NAME}:1"),
                    "org.opencontainers.image.ref.name": "team/app:1"})

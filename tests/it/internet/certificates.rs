@@ -13,7 +13,8 @@ fn holding(pki: &Pki) -> Sandbox {
 
 #[test]
 fn a_certificate_from_flags_or_certs_d_opens_every_kind() {
-    let (pki, upstream) = (Pki::new(), Upstream::start());
+    let pki = Pki::new();
+    let upstream = Upstream::start();
     let url = pki.guard(&upstream);
     for (section, entry) in one_of_each(&upstream, &url) {
         let sandbox = holding(&pki);
@@ -31,8 +32,10 @@ fn a_certificate_from_flags_or_certs_d_opens_every_kind() {
 
 #[test]
 fn helms_own_certificate_is_used_for_its_repository() {
-    let (pki, upstream) = (Pki::new(), Upstream::start());
-    let (url, sandbox) = (pki.guard(&upstream), holding(&pki));
+    let pki = Pki::new();
+    let upstream = Upstream::start();
+    let url = pki.guard(&upstream);
+    let sandbox = holding(&pki);
     let [.., (section, entry)] = one_of_each(&upstream, &url);
     sandbox.write(
         "helm.yaml",
@@ -43,7 +46,9 @@ fn helms_own_certificate_is_used_for_its_repository() {
 
 #[test]
 fn a_certificate_does_not_follow_a_redirect_to_another_origin() {
-    let (pki, first, second) = (Pki::new(), Upstream::start(), Upstream::start());
+    let pki = Pki::new();
+    let first = Upstream::start();
+    let second = Upstream::start();
     second.put("/tool", "tool");
     first.answer("/tool", Reply::redirect(&format!("{}/tool", pki.guard(&second))));
     let sandbox = holding(&pki);

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::*;
 
 fn many(count: usize) -> (Upstream, Sandbox) {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let push = |n| upstream.push(&format!("app{n}:1"), &Image::multi(&["amd64", "arm64"], &format!("{n}")));
     let names = Vec::from_iter((0..count).map(push));
     sandbox.list("images", &Vec::from_iter(names.iter().map(String::as_str)));
@@ -39,8 +40,10 @@ fn a_host_with_a_rate_limit_is_paced_for_as_long_as_it_delivers() {
 #[test]
 fn each_run_spends_a_quota_on_manifests_that_no_run_has_had() {
     let (upstream, sandbox) = many(10);
-    let (left, given) = (Arc::new(AtomicI32::new(0)), Arc::new(Mutex::new(Vec::new())));
-    let (quota, log) = (left.clone(), given.clone());
+    let left = Arc::new(AtomicI32::new(0));
+    let given = Arc::new(Mutex::new(Vec::new()));
+    let quota = left.clone();
+    let log = given.clone();
     upstream.spoil("/manifests/", move |request, reply| {
         if request.method == "GET" && quota.fetch_sub(1, SeqCst) <= 0 {
             return too_many().with("ratelimit-remaining", "0;w=21600");
@@ -73,7 +76,8 @@ fn a_host_that_only_refuses_is_given_up_and_nothing_is_accepted_in_its_place() {
         .says("run again in an hour");
     assert_eq!(run.stderr.matches("giving up on").count(), 1);
 
-    let (other, pinned) = (Upstream::start(), Image::single("arm64", "old").digest());
+    let other = Upstream::start();
+    let pinned = Image::single("arm64", "old").digest();
     let alternate = other.push("app:1", &Image::single("arm64", "new"));
     let entry = format!(
         "{{ref: '{}/app0:1', digest: '{pinned}', allow_mismatch: true, alternates: ['{alternate}']}}",
@@ -85,7 +89,8 @@ fn a_host_that_only_refuses_is_given_up_and_nothing_is_accepted_in_its_place() {
 
 #[test]
 fn signatures_and_updates_cost_no_get_for_what_is_not_there_or_not_new_and_a_dry_run_counts() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let image = Image::multi(&["amd64", "arm64", "s390x", "ppc64le"], "app");
     sandbox.list("images", &[&upstream.push("app:1", &image)]);
     let dry = sandbox.run("download --referrers --dry-run --json").ok().json();
@@ -105,7 +110,9 @@ fn signatures_and_updates_cost_no_get_for_what_is_not_there_or_not_new_and_a_dry
 
 #[test]
 fn a_host_that_has_answered_may_take_many_timeouts_for_a_first_byte() {
-    let (upstream, sandbox, image) = (Upstream::start(), Sandbox::new(), Image::single("arm64", "app"));
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let image = Image::single("arm64", "app");
     sandbox.list("images", &[&upstream.push("app:1", &image)]);
     upstream.spoil(&image.layer(), |_, reply| {
         std::thread::sleep(Duration::from_secs(4));

@@ -22,7 +22,8 @@ fn auths(entries: &[(&str, &str)]) -> String {
 #[test]
 fn each_tools_file_signs_every_kind_in() {
     let upstream = guarded();
-    let (url, login) = (upstream.url(""), auths(&[(&upstream.host(), "ann:sésame 1")]));
+    let url = upstream.url("");
+    let login = auths(&[(&upstream.host(), "ann:sésame 1")]);
     let files = [
         (
             ".netrc",
@@ -80,8 +81,10 @@ fn a_refusal_names_the_place_that_would_help() {
 
 #[test]
 fn the_longest_key_of_the_first_file_goes_first_and_a_stale_login_gives_way() {
-    let (upstream, sandbox) = (guarded(), Sandbox::new());
-    let (host, [(section, entry), ..]) = (upstream.host(), one_of_each(&upstream, &upstream.url("")));
+    let upstream = guarded();
+    let sandbox = Sandbox::new();
+    let host = upstream.host();
+    let [(section, entry), ..] = one_of_each(&upstream, &upstream.url(""));
     let keys =
         [(&*host, "host:1"), (&format!("{host}/team"), "team:1"), (&format!("{host}/team/ap"), "other:1")];
     sandbox.list(section, &[&entry]).write("named.json", auths(&keys));
@@ -102,7 +105,9 @@ fn the_longest_key_of_the_first_file_goes_first_and_a_stale_login_gives_way() {
 
 #[test]
 fn a_files_login_goes_unasked_but_not_to_another_origin_and_does_not_spoil_a_public_file() {
-    let (upstream, storage, sandbox) = (Upstream::start(), Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let storage = Upstream::start();
+    let sandbox = Sandbox::new();
     let target = storage.put("/object", "private");
     upstream.put("/public", "public");
     upstream.spoil("/", move |request, reply| {
@@ -119,7 +124,8 @@ fn a_files_login_goes_unasked_but_not_to_another_origin_and_does_not_spoil_a_pub
 
 #[test]
 fn a_stale_login_does_not_stand_in_the_way_of_what_is_public() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     upstream.spoil("/", |request, reply| match request.header("authorization").is_empty() {
         true => reply,
         false => Reply::new(401, "").with("www-authenticate", "Basic realm=x"),
@@ -132,7 +138,8 @@ fn a_stale_login_does_not_stand_in_the_way_of_what_is_public() {
 
 #[test]
 fn netrc_keeps_a_backslash_and_has_the_password_of_a_user_in_the_url() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = upstream.put("/tool", "tool");
     upstream.spoil("/", |request, reply| {
         let right = [r"CORP\ann:a\b", r#"ann:a"\"#].map(|login| format!("Basic {}", encoded(login)));

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn verbose_shows_each_request_and_no_secret() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = upstream.put("/tool", "12345");
     upstream.spoil_first(1, "/tool", |_, _| Reply::new(503, ""));
     sandbox.list("files", &[&format!("{}?token=SEKRET", url.replace("//", "//me:SEKRET@"))]);
@@ -18,7 +19,8 @@ fn verbose_shows_each_request_and_no_secret() {
 
 #[test]
 fn a_long_transfer_off_a_terminal_shows_signs_of_life() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     upstream.answer("/big", Reply::new(200, noise(1, 400_000)).paced(Pace::Rate(2000)));
     let mut command = sandbox.list("files", &[&upstream.url("/big")]).command(DOWNLOAD);
     let mut child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
@@ -34,7 +36,8 @@ fn a_long_transfer_off_a_terminal_shows_signs_of_life() {
 
 #[test]
 fn the_headline_says_what_happened() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let headline = |entry: &str| {
         fresh(sandbox.list("files", &[entry]), "--retries 0 --json", &[]).exits(1).json()["failures"][0]["error"]["message"].clone()
     };
@@ -55,7 +58,8 @@ fn the_headline_says_what_happened() {
 
 #[test]
 fn a_urls_secret_is_not_echoed_from_any_key_or_argument() {
-    let (sandbox, url) = (Sandbox::new(), format!("http://me:SEKRET@{DEAD_HOST}/f.tgz?token=SEKRET"));
+    let sandbox = Sandbox::new();
+    let url = format!("http://me:SEKRET@{DEAD_HOST}/f.tgz?token=SEKRET");
     let silent = |arguments: &str| {
         for flags in ["", " --json"] {
             sandbox.run(&format!("{arguments}{flags}")).never_says("SEKRET");
@@ -100,7 +104,8 @@ fn a_urls_secret_is_not_echoed_from_any_key_or_argument() {
 
 #[test]
 fn users_text_makes_no_escape_and_no_ci_command() {
-    let (sandbox, text) = (Sandbox::new(), "a\x1b[31m\r\n::error::x ##[group] \u{9b}");
+    let sandbox = Sandbox::new();
+    let text = "a\x1b[31m\r\n::error::x ##[group] \u{9b}";
     let list = json!({"components": {text: {"images": ["a:1", "b:1"]}}, "waivers": [{"match": "*/a:1", "reason": text}, {"match": text, "reason": text}]});
     sandbox
         .write("requirements/app.yml", list.to_string().replace('\u{9b}', "\\u009b"))
@@ -127,7 +132,8 @@ fn users_text_makes_no_escape_and_no_ci_command() {
 
 #[test]
 fn a_query_that_a_server_repeats_is_left_out() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     upstream.spoil("/tool", |request, _| Reply::new(404, format!("Cannot GET /tool?{}", request.query)));
     sandbox.list("files", &[&upstream.url("/tool?token=SEK%2BRET")]);
     fresh(&sandbox, "--json", &[]).exits(1).says("Cannot GET /tool").never_says("SEK");

@@ -18,7 +18,8 @@ fn a_failing_proxy_is_named_without_its_password() {
 
 #[test]
 fn a_407_says_where_the_password_goes() {
-    let (proxy, sandbox) = (Upstream::start(), Sandbox::new());
+    let proxy = Upstream::start();
+    let sandbox = Sandbox::new();
     let url = format!("http://{DEAD_HOST}/tool");
     proxy.put(&url, "tool");
     proxy.spoil("", |request, reply| {
@@ -42,7 +43,8 @@ fn a_407_says_where_the_password_goes() {
 
 #[test]
 fn a_socks_proxy_resolves_the_name_and_takes_a_password() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let (proxy, names) = socks(&upstream);
     upstream.put("/tool", "tool");
     sandbox.list("files", &["http://localhost:1/tool"]);
@@ -52,7 +54,8 @@ fn a_socks_proxy_resolves_the_name_and_takes_a_password() {
 
 #[test]
 fn no_proxy_takes_a_star_and_a_port() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     sandbox.list("files", &[&upstream.put("/tool", "tool")]);
     for (excluded, code) in [("*", 0), (&format!("a.example, {}", upstream.host()), 0), ("127.0.0.1:2", 1)] {
         fresh(&sandbox, "--retries 0", &[("http_proxy", DEAD_HOST), ("no_proxy", excluded)]).exits(code);

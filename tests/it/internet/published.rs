@@ -12,7 +12,8 @@ fn cross_built(code: &[u8]) -> Image {
 
 #[test]
 fn with_deep_the_code_overrules_a_config_and_every_later_step_knows() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     sandbox.list("images", &[&upstream.push("app:1", &cross_built(&elf("arm64")))]);
     sandbox.run(DOWNLOAD).exits(1).says("its config says amd64").says("download --deep");
     let warning = "its index and its code are for arm64";
@@ -39,7 +40,8 @@ fn deep_takes_no_mislabelled_image_whose_code_is_wrong_or_says_nothing() {
     for (code, words) in
         [(elf("amd64"), "is built for amd64"), (b"text".to_vec(), "no program that shows which is right")]
     {
-        let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+        let upstream = Upstream::start();
+        let sandbox = Sandbox::new();
         sandbox.list("images", &[&upstream.push("app:1", &cross_built(&code))]);
         sandbox.run("download --arch arm64 --deep").exits(1).says(words);
         assert!(sandbox.names().is_empty());
@@ -48,7 +50,9 @@ fn deep_takes_no_mislabelled_image_whose_code_is_wrong_or_says_nothing() {
 
 #[test]
 fn the_lists_checksum_wins_over_a_stale_index_but_not_over_the_bytes() {
-    let (upstream, sandbox, archive) = (Upstream::start(), Sandbox::new(), chart("demo", "1.0.0", &[]));
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let archive = chart("demo", "1.0.0", &[]);
     upstream.put("/demo.tgz", archive.clone());
     let release =
         json!({"version": "1.0.0", "urls": ["demo.tgz"], "digest": digest("an earlier build")[7..]});
@@ -72,8 +76,9 @@ fn the_lists_checksum_wins_over_a_stale_index_but_not_over_the_bytes() {
 
 #[test]
 fn a_prov_file_travels_with_its_chart_and_a_web_page_does_not() {
-    let (upstream, sandbox, signed) =
-        (Upstream::start(), Sandbox::new(), "-----BEGIN PGP SIGNED MESSAGE-----\nname: a");
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let signed = "-----BEGIN PGP SIGNED MESSAGE-----\nname: a";
     let urls = [("a", signed), ("b", "<html></html>")].map(|(name, beside)| {
         upstream.put(&format!("/{name}-1.0.0.tgz.prov"), beside);
         format!("{{url: '{}'}}", upstream.put(&format!("/{name}-1.0.0.tgz"), chart(name, "1.0.0", &[])))
@@ -100,7 +105,8 @@ fn a_prov_file_travels_with_its_chart_and_a_web_page_does_not() {
 
 #[test]
 fn add_files_an_oci_reference_by_what_it_is() {
-    let (upstream, sandbox) = (Upstream::start(), Sandbox::new());
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
     let chart = format!("oci://{}", upstream.push("charts/demo:1.0.0", &oci_chart("demo", "1.0.0")));
     let image = format!("oci://{}", upstream.push("app:1", &Image::single("arm64", "app")));
     sandbox.run(&format!("add {chart} {image}")).ok().says(&format!("added the chart {chart}"));

@@ -28,10 +28,16 @@ pub struct Client<'a> {
 impl Client<'_> {
     pub fn gets_all_that_is_listed(&self) {
         self.images();
-        self.entries(Kind::File).for_each(|entry| self.file(entry));
+        for entry in self.entries(Kind::File) {
+            self.file(entry);
+        }
         self.charts();
-        self.entries(Kind::Git).for_each(|entry| self.git(entry));
-        BOTH.into_iter().for_each(|arch| self.packages(arch));
+        for entry in self.entries(Kind::Git) {
+            self.git(entry);
+        }
+        for arch in BOTH {
+            self.packages(arch);
+        }
     }
 
     fn entries(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
@@ -54,7 +60,8 @@ impl Client<'_> {
 
     fn images(&self) {
         for entry in self.entries(Kind::Image) {
-            let (tagged, pulled) = (entry.tagged(), self.pull(&entry.tagged()));
+            let tagged = entry.tagged();
+            let pulled = self.pull(&entry.tagged());
             assert!(self.is_build_of(&tagged, &pulled), "image {tagged} is another name's build");
             assert!(entry.pin.iter().all(|pin| *pin == pulled), "image {tagged} is not the listed digest");
         }
@@ -73,7 +80,8 @@ impl Client<'_> {
     }
 
     fn assert_bytes(&self, entry: &Entry, body: Vec<u8>) {
-        let (path, sum) = (entry.path(), sha256(&body));
+        let path = entry.path();
+        let sum = sha256(&body);
         let stated = self.unvouched && entry.pin.is_some();
         assert!(
             stated || self.world.history(&path).contains(&body),
@@ -111,7 +119,8 @@ impl Client<'_> {
             };
             let index: Value =
                 serde_saphyr::from_slice(&self.server.body(&format!("{route}/index.yaml"))).unwrap();
-            let (name, version) = (entry.name, format!("{}.0.0", entry.version));
+            let name = entry.name;
+            let version = format!("{}.0.0", entry.version);
             let mut releases = index["entries"][name].as_array().into_iter().flatten();
             let release = releases.find(|release| release["version"] == version);
             let release = release.unwrap_or_else(|| panic!("chart {name} {version} is not in the index"));
@@ -123,7 +132,8 @@ impl Client<'_> {
     }
 
     fn git(&self, entry: &Entry) {
-        let (path, branch) = (entry.path(), format!("v{}", entry.version));
+        let path = entry.path();
+        let branch = format!("v{}", entry.version);
         let asked = entry.pin.clone().unwrap_or(format!("refs/heads/{branch}"));
         let checkout = self.server.git_clone(&self.world.upstream.url(&path), &asked, None);
         let checkout = checkout.unwrap_or_else(|| panic!("{asked} of {path} cannot be cloned"));

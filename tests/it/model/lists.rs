@@ -161,7 +161,9 @@ impl Folder {
 
     /// What someone does after a failed download.
     pub fn mend(&mut self, world: &World) {
-        self.entries.iter_mut().for_each(|entry| entry.refresh(world, self.deb_repo));
+        for entry in self.entries.iter_mut() {
+            entry.refresh(world, self.deb_repo);
+        }
     }
 
     /// The paths in the folder, and their text.
@@ -191,7 +193,9 @@ impl Folder {
 
     fn add(&mut self, kind: Kind, rng: &mut Rng, world: &World) -> Option<&'static str> {
         let name = self.unused_name(kind, rng)?;
-        let (version, repo, by_url) = (rng.u32(1..=2), rng.usize(..REPOS.len()), rng.u8(..4) == 0);
+        let version = rng.u32(1..=2);
+        let repo = rng.usize(..REPOS.len());
+        let by_url = rng.u8(..4) == 0;
         let token = (rng.u8(..3) == 0).then(|| rng.u8(..));
         let (pin, sums, alternate, copy) = Default::default();
         let mut entry = Entry { kind, name, version, pin, sums, alternate, copy, token, repo, by_url };

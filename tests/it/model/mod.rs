@@ -26,7 +26,8 @@ fn the_same_holds_for_stores_in_a_bucket() {
 }
 
 fn years(seeds: &str, place: &'static str) {
-    let (green, red) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let green = AtomicUsize::new(0);
+    let red = AtomicUsize::new(0);
     for_each_seed("STOWAGE_MODEL_SEEDS", seeds, 2, |seed| {
         let mut site = Site::new(seed, place);
         if catch_unwind(AssertUnwindSafe(|| site.year())).is_err() {
@@ -35,6 +36,7 @@ fn years(seeds: &str, place: &'static str) {
         green.fetch_add(site.green, Relaxed);
         red.fetch_add(site.red, Relaxed);
     });
-    let (green, red) = (green.into_inner(), red.into_inner());
+    let green = green.into_inner();
+    let red = red.into_inner();
     assert!(green > 0 && red > 0, "{green} verdicts were green and {red} red");
 }

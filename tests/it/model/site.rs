@@ -51,7 +51,9 @@ impl Site {
             self.run(scope, "download --store near").ok();
         }
         self.run(&[], "import near --store far").ok();
-        (0..self.rng.u8(4..=8)).for_each(|_| self.round());
+        for _ in 0..self.rng.u8(4..=8) {
+            self.round();
+        }
     }
 
     /// The steps so far, and the lists as they are now.

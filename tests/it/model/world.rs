@@ -108,7 +108,8 @@ impl World {
         let newest = self.newest.entry(name).or_default();
         *newest = version.max(*newest);
         if IMAGES.contains(&name) {
-            let (tagged, image) = (format!("{name}:{version}"), Image::multi(&BOTH, &content));
+            let tagged = format!("{name}:{version}");
+            let image = Image::multi(&BOTH, &content);
             self.upstream.push(&tagged, &image);
             self.builds.entry(tagged).or_default().push(image);
         } else if FILES.contains(&name) {
@@ -175,7 +176,8 @@ impl World {
         let new: Vec<String> = PACKAGES.into_iter().zip(fields).filter_map(spec).collect();
         self.debs[repo].extend(new.clone());
 
-        let (root, specs) = (deb_root(repo), Vec::from_iter(self.debs[repo].iter().map(String::as_str)));
+        let root = deb_root(repo);
+        let specs = Vec::from_iter(self.debs[repo].iter().map(String::as_str));
         let index = apt::pool(&self.upstream, &root, &specs);
         self.upstream.put(&format!("{root}/Release"), apt::release("", &[("Packages", &index)]));
         self.upstream.put(&format!("{root}/Packages"), index);

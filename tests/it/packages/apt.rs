@@ -19,8 +19,9 @@ pub fn control(spec: &str) -> String {
 }
 
 pub fn deb(spec: &str) -> Vec<u8> {
-    let (control, mut tar, mut header) =
-        (control(spec), tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let control = control(spec);
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_size(control.len() as u64);
     tar.append_data(&mut header, "./control", control.as_bytes()).unwrap();
     let mut deb = b"!<arch>\n".to_vec();
@@ -45,8 +46,8 @@ pub fn release(fields: &str, files: &[(&str, &[u8])]) -> String {
 /// Serves the packages of the repository at the path `root`, and gives their index.
 pub fn pool(upstream: &Upstream, root: &str, specs: &[&str]) -> Vec<u8> {
     let stanza = |spec: &&str| {
-        let (deb, path) =
-            (deb(spec), format!("pool/{}.deb", spec.split(';').next().unwrap().replace(' ', "_")));
+        let deb = deb(spec);
+        let path = format!("pool/{}.deb", spec.split(';').next().unwrap().replace(' ', "_"));
         upstream.put(&format!("{root}/{path}"), deb.clone());
         format!("{}Filename: {path}\nSize: {}\nSHA256: {}\n\n", control(spec), deb.len(), sha256(&deb))
     };
@@ -69,7 +70,8 @@ impl World {
     /// Publishes one package, of which the index states only the SHA-512.
     pub fn publish_by_sha512(&self, spec: &str) {
         use sha2::Digest as _;
-        let (index, deb) = (String::from_utf8(self.pool(&[spec])).unwrap(), deb(spec));
+        let index = String::from_utf8(self.pool(&[spec])).unwrap();
+        let deb = deb(spec);
         let sha512 = format!("SHA512: {}", hex::encode(sha2::Sha512::digest(&deb)));
         let index = index.replace(&format!("SHA256: {}", sha256(&deb)), &sha512);
         self.suite("stable", "", &[(INDEX, index.as_bytes())]);

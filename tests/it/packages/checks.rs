@@ -115,7 +115,8 @@ fn a_pin_by_sha512_is_held_against_a_store_and_named_as_unchecked_at_a_server() 
 
 #[test]
 fn a_pinned_build_fails_while_another_of_its_version_is_served_in_its_place() {
-    let (world, check) = (World::deb(&["data 1 all"]), "preflight --arch arm64 --store store");
+    let world = World::deb(&["data 1 all"]);
+    let check = "preflight --arch arm64 --store store";
     world.want("data").run("download").ok();
     let first = world.sandbox.read("requirements/stowage.lock");
     world.publish_debs(&["data 1 all; Rebuilt: yes"]);

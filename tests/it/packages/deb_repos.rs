@@ -38,7 +38,8 @@ fn an_archive_without_the_architecture_points_to_ports() {
 fn a_flat_repository_with_a_detached_signature_works_in_each_packing() {
     for ending in [".xz", ".gz", ".zst", ".bz2"] {
         let world = World::new();
-        let (plain, name) = (world.pool(&["app 1", "app 2 amd64"]), format!("Packages{ending}"));
+        let plain = world.pool(&["app 1", "app 2 amd64"]);
+        let name = format!("Packages{ending}");
         let index = pack(ending, &plain);
         let release = release("", &[("Packages", &plain), (&name, &index)]);
         world.upstream.put(&format!("/{name}"), index);
@@ -121,7 +122,8 @@ fn a_release_past_its_date_is_refused() {
 
 #[test]
 fn mirrors_and_alternates_stand_in_for_indexes_and_for_single_packages() {
-    let (world, mirror) = (World::deb(&["app 1; Depends: lib", "lib 1"]), Upstream::start());
+    let world = World::deb(&["app 1; Depends: lib", "lib 1"]);
+    let mirror = Upstream::start();
     mirror.put("/pool/lib_1.deb", deb("lib 1"));
     mirror.put("/pool/app_1.deb", "other bytes");
     world.upstream.remove("lib_1");

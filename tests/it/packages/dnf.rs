@@ -20,7 +20,8 @@ enum Value<'a> {
 }
 
 fn header(tags: Vec<(u32, Value<'_>)>) -> Vec<u8> {
-    let (mut index, mut data) = (Vec::new(), Vec::new());
+    let mut index = Vec::new();
+    let mut data = Vec::new();
     for (tag, value) in &tags {
         data.resize(data.len().next_multiple_of(4), 0);
         let (kind, count, bytes): (u32, usize, Vec<u8>) = match value {
@@ -68,8 +69,11 @@ impl<'a> Rpm<'a> {
     /// With the fact `style old`, the signature is of header and payload together. With `source none`,
     /// the header names no source package.
     pub fn bytes(&self, key: Option<&Key>) -> Vec<u8> {
-        let (payload, (epoch, version, release)) = (format!("{:?}", self.facts), split(self.version));
-        let (files, requires, payload_digest) = (self.all("file"), self.all("requires"), sha256(&payload));
+        let payload = format!("{:?}", self.facts);
+        let (epoch, version, release) = split(self.version);
+        let files = self.all("file");
+        let requires = self.all("requires");
+        let payload_digest = sha256(&payload);
         let (folders, names) = files.iter().map(|path| path.split_at(path.rfind('/').unwrap() + 1)).unzip();
         let mut tags = vec![
             (1000, Value::Text(self.name)),
@@ -152,7 +156,8 @@ impl World {
     }
 
     pub fn built_rpms(&self, all: Vec<(Vec<u8>, Rpm<'_>)>) -> Vec<(&'static str, String)> {
-        let (mut primary, mut files) = (String::new(), String::new());
+        let mut primary = String::new();
+        let mut files = String::new();
         for (bytes, rpm) in all {
             primary += &rpm.record(&bytes);
             files += &format!(r#"<package pkgid="{}">{}</package>"#, sha256(&bytes), rpm.files(|_| true));
@@ -167,8 +172,10 @@ impl World {
     /// Serves the metadata, packed, with a signed `repomd.xml`.
     pub fn repodata(&self, ending: &str, parts: &[(&str, String)]) {
         let data = parts.iter().map(|(kind, text)| {
-            let (bytes, path) = (pack(ending, text.as_bytes()), format!("repodata/{kind}{ending}"));
-            let (sum, size) = (sha256(&bytes), bytes.len());
+            let bytes = pack(ending, text.as_bytes());
+let path = format!("repodata/{kind}{ending}");
+            let sum = sha256(&bytes);
+let size = bytes.len();
             self.upstream.put(&format!("/{path}"), bytes);
             format!(r#"<data type="{kind}"><checksum type="sha256">{sum}</checksum><location href="{path}"/><size>{size}</size></data>"#)
         });

@@ -92,7 +92,9 @@ impl Key {
     }
 
     fn certificate(&self) -> SignedPublicKey {
-        let (key, public, none) = (&self.primary, self.primary.public_key(), &Password::empty());
+        let key = &self.primary;
+        let public = self.primary.public_key();
+        let none = &Password::empty();
         let user = UserId::from_str(Default::default(), "upstream").unwrap();
         let certification = config(key, SignatureType::CertPositive, terms(self.flaw));
         let certification = certification.sign_certification(key, public, none, Tag::UserId, &user).unwrap();

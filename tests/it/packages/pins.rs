@@ -134,7 +134,8 @@ fn a_bundle_of_one_component_carries_its_closure_and_upstreams_keys() {
 
 #[test]
 fn an_architecture_that_is_added_later_gets_the_pinned_versions_or_a_warning() {
-    let (old, new) = (["app 1 all; Depends: lib", "lib 1 all"], ["app 2 all; Depends: lib", "lib 2 all"]);
+    let old = ["app 1 all; Depends: lib", "lib 1 all"];
+    let new = ["app 2 all; Depends: lib", "lib 2 all"];
     for (offered, held) in [([old, new].concat(), "app=1 lib=1"), (new.into(), "app=1 app=2 lib=1 lib=2")] {
         let world = World::deb(&old);
         world.fresh("app").ok();

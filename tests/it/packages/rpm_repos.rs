@@ -21,7 +21,8 @@ pub fn served(server: &Server, kind: &str) -> String {
 
 #[test]
 fn metadata_in_any_packing_is_served_as_gzip_without_twins_or_foreign_bases() {
-    let (world, elsewhere) = (World::rpm(&[]), Upstream::start());
+    let world = World::rpm(&[]);
+    let elsewhere = Upstream::start();
     let app = format!("app 1-1; requires lib; file /usr/share/a; base {}", elsewhere.url("/base/"));
     let parts = world.rpms(&[&app, "lib 2-1 i686", "lib 3-1 src", "lib 1-1"]);
     let bytes = Rpm::new(&app).bytes(Some(&world.key));
@@ -62,7 +63,8 @@ fn changed_metadata_and_a_wrong_key_are_refused_by_name() {
 #[test]
 fn without_signed_metadata_each_package_must_be_signed() {
     let world = World::rpm(&[]);
-    let (ours, stranger) = (Some(&world.key), Key::new(2));
+    let ours = Some(&world.key);
+    let stranger = Key::new(2);
     let build = |spec, key| (Rpm::new(spec).bytes(key), Rpm::new(spec));
     let changed = |spec| {
         let (mut bytes, rpm) = build(spec, ours);
@@ -133,8 +135,8 @@ fn a_binary_package_need_not_name_its_source() {
 
 #[test]
 fn noarch_builds_of_one_name_stay_apart_for_each_architecture() {
-    let (arm, intel) =
-        (World::rpm(&["data 1-1 noarch; host arm"]), World::rpm(&["data 1-1 noarch; host intel"]));
+    let arm = World::rpm(&["data 1-1 noarch; host arm"]);
+    let intel = World::rpm(&["data 1-1 noarch; host intel"]);
     let repo = |world: &World, arch| {
         format!("{{url: '{}', arch: [{arch}], keys: [key.asc]}}", world.upstream.url(""))
     };
@@ -143,7 +145,8 @@ fn noarch_builds_of_one_name_stay_apart_for_each_architecture() {
     let index = arm.sandbox.read("store/index.json");
     arm.sandbox.run("download").ok();
     assert_eq!(arm.sandbox.read("store/index.json"), index);
-    let (server, ours) = (arm.sandbox.serve(""), Rpm::new("data 1-1 noarch; host arm").bytes(Some(&arm.key)));
+    let server = arm.sandbox.serve("");
+    let ours = Rpm::new("data 1-1 noarch; host arm").bytes(Some(&arm.key));
     let primary = served(&server, "primary");
     let path = primary.split_once("href=\"").unwrap().1.split('"').next().unwrap();
     assert_eq!((server.body(&format!("{BASE}/{path}")), arm.held().as_str()), (ours, "data=1-1 data=1-1"));

@@ -40,7 +40,8 @@ fn a_mirror_list_is_followed_with_dnfs_variables_and_its_query_names_the_reposit
 
 #[test]
 fn a_metalink_passes_over_a_mirror_that_is_behind() {
-    let (behind, world) = (World::rpm(&["app 1-1"]), World::rpm(&["app 2-1"]));
+    let behind = World::rpm(&["app 1-1"]);
+    let world = World::rpm(&["app 2-1"]);
     let publish = |current: &str| {
         let urls = [&behind, &world].map(|mirror| {
             format!("<url protocol=\"http\">{}</url>", mirror.upstream.url("/repodata/repomd.xml"))
@@ -64,7 +65,8 @@ fn a_metalink_passes_over_a_mirror_that_is_behind() {
 
 #[test]
 fn a_repository_takes_its_own_certificate_or_a_netrc_password() {
-    let (world, pki) = (World::rpm(&["app 1-1"]), Pki::new());
+    let world = World::rpm(&["app 1-1"]);
+    let pki = Pki::new();
     let repo = |more: &str| {
         format!("type: rpm, repos: [{{url: '{}', keys: [key.asc]{more}}}]", pki.guard(&world.upstream))
     };

@@ -32,7 +32,8 @@ fn replicas_make_one_key_and_sign_with_dates_that_no_clock_is_behind() {
         asking.map(|asking| asking.join().unwrap())
     });
     assert_eq!(signed[0], signed[1]);
-    let (server, key) = (&replicas[0], served_key(&replicas[1]));
+    let server = &replicas[0];
+    let key = served_key(&replicas[1]);
     let message = CleartextSignedMessage::from_string(&signed[0]).unwrap().0;
     let times = [
         message.verify(&key).unwrap().created(),
@@ -88,7 +89,8 @@ fn escaped_and_plain_names_are_one_file_and_dots_never_leave_the_route() {
         assert_eq!(server.body(&format!("/deb/os/pool/{name}")), apt::deb("a+b 1.0~rc1 all"));
     }
     for path in ["/deb/os/../../index.json", "/deb/os/pool/%2e%2e/%2e%2e/../index.json", "/keys/../healthz"] {
-        let (mut stream, mut answer) = (std::net::TcpStream::connect(server.host()).unwrap(), String::new());
+        let mut stream = std::net::TcpStream::connect(server.host()).unwrap();
+        let mut answer = String::new();
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         assert!(answer.split(' ').nth(1).is_some_and(|status| ["400", "404"].contains(&status)), "{answer}");
@@ -99,7 +101,8 @@ fn escaped_and_plain_names_are_one_file_and_dots_never_leave_the_route() {
 fn apt_can_finish_an_update_that_a_download_overtakes() {
     let world = World::deb(&["app 1", "tool 1"]);
     world.fresh("app").ok();
-    let (server, folder) = (world.sandbox.serve(""), format!("{DIST}/main/binary-arm64"));
+    let server = world.sandbox.serve("");
+    let folder = format!("{DIST}/main/binary-arm64");
     let old = server.body(&format!("{folder}/Packages.gz"));
     world.want("tool").run(DOWNLOAD).ok();
     wait_until(|| text(&server, &format!("{folder}/Packages")).matches("Package: ").count() == 2);

@@ -60,7 +60,8 @@ fn a_key_that_may_not_sign_today_is_refused() {
         (key.flaw, key.subkey_flaw) = (flaw, subkey_flaw);
         key
     };
-    let (plain, parent) = (Key::new(1), Key::new(1).with_subkey(2));
+    let plain = Key::new(1);
+    let parent = Key::new(1).with_subkey(2);
     let cases = [
         (flawed(plain.clone(), Flaw::Expired, Flaw::None), "expired on 2020-09-14"),
         (flawed(plain.clone(), Flaw::Revoked, Flaw::None), "is revoked"),

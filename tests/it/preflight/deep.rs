@@ -8,7 +8,8 @@ use crate::support::*;
 const CHECK: &str = "preflight --store store --arch arm64 --deep";
 
 fn link(kind: tar::EntryType, path: &str, target: &str) -> Vec<u8> {
-    let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut builder = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_entry_type(kind);
     header.set_size(0);
     builder.append_link(&mut header, path, target).unwrap();
@@ -25,7 +26,8 @@ fn program(path: &str, arch: &str) -> Vec<u8> {
 
 /// Downloads an image whose index and config say arm64. Gives its name too.
 fn stored(config: Value, layers: Vec<Vec<u8>>) -> (Sandbox, String) {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let name = upstream.push("app:1", &Image::index(vec![Image::configured("arm64", config, layers)]));
     sandbox.list("images", &[&name]).run("download --arch arm64").ok();
     (sandbox, name)
@@ -116,9 +118,11 @@ fn a_verdict_is_remembered_by_digest_where_the_store_lets_it() {
 
 #[test]
 fn an_archives_programs_must_run_but_its_spares_need_not() {
-    let (native, foreign) = (elf("arm64"), elf("amd64"));
+    let native = elf("arm64");
+    let foreign = elf("amd64");
     let run = |content: Vec<u8>| {
-        let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+        let sandbox = Sandbox::new();
+        let upstream = Upstream::start();
         sandbox.list("files", &[&upstream.put("/tool.gz", gzip(&content))]).run("download --arch arm64").ok();
         sandbox.run(CHECK)
     };

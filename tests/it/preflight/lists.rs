@@ -123,7 +123,8 @@ fn an_image_meant_for_one_architecture_needs_a_workload_that_is_too() {
 #[test]
 fn names_are_matched_as_the_mirror_would_answer_them() {
     let sandbox = Sandbox::new();
-    let (pin, other) = (digest("pin"), digest("other"));
+    let pin = digest("pin");
+    let other = digest("other");
     let pinned = format!("{{ref: a/pinned:1, digest: '{pin}'}}");
     let moved = "{ref: gcr.io/a/moved:1, alternates: [quay.io/a/moved:1]}";
     sandbox.list("images", &["quay.io/a/cni:1", "quay.io/a/twin:1", "ghcr.io/a/twin:1", moved, &pinned]);

@@ -44,7 +44,9 @@ impl Mirror {
     const IMAGE: &str = "quay.io/org/app:v1";
 
     fn downloaded(flags: &str) -> Self {
-        let (sandbox, upstream, image) = (Sandbox::new(), Upstream::start(), Image::multi(&BOTH, "app"));
+        let sandbox = Sandbox::new();
+        let upstream = Upstream::start();
+        let image = Image::multi(&BOTH, "app");
         upstream.push("org/app:v1", &image);
         let url = upstream.put("/tool.txt", "tool");
         let values = "image: {repository: quay.io/org/app, tag: v1}";

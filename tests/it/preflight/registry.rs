@@ -7,7 +7,8 @@ use crate::support::*;
 #[test]
 fn our_server_is_asked_for_each_kind_in_each_name_style() {
     let mirror = Mirror::downloaded("--arch arm64");
-    let (sandbox, server) = (&mirror.sandbox, mirror.sandbox.serve(""));
+    let sandbox = &mirror.sandbox;
+    let server = mirror.sandbox.serve("");
     for style in ["exact", "short", "mirror"] {
         let flags = format!("--registry {} --name-style {style}", server.host());
         assert_eq!(warnings(sandbox, &format!("{flags} --arch arm64")), [""; 0]);
@@ -25,7 +26,9 @@ fn our_server_is_asked_for_each_kind_in_each_name_style() {
 
 #[test]
 fn any_registry_is_asked_as_nodes_would_ask_and_no_layer_is_fetched() {
-    let (sandbox, registry, image) = (Sandbox::new(), Upstream::start(), Image::multi(&BOTH, "app"));
+    let sandbox = Sandbox::new();
+    let registry = Upstream::start();
+    let image = Image::multi(&BOTH, "app");
     registry.push("org/app:v1", &image);
     registry.push("project/quay.io/org/app:v1", &image);
     let check = |image: &str, flags: &str| {
@@ -48,7 +51,8 @@ fn any_registry_is_asked_as_nodes_would_ask_and_no_layer_is_fetched() {
 
 #[test]
 fn an_index_that_lies_is_the_wrong_architecture() {
-    let (sandbox, registry) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let registry = Upstream::start();
     registry.push("org/app:v1", &Image::index(vec![Image::single("amd64", "app").claiming("arm64")]));
     let flags = format!("--registry {} --name-style short --arch arm64", registry.host());
     assert_eq!(
@@ -59,7 +63,8 @@ fn an_index_that_lies_is_the_wrong_architecture() {
 
 #[test]
 fn files_that_another_registry_cannot_serve_are_said_to_be_unchecked() {
-    let (sandbox, registry) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let registry = Upstream::start();
     registry.push("quay.io/org/app:v1", &Image::multi(&BOTH, "app"));
     sandbox.write("requirements/all.txt", "quay.io/org/app:v1\nhttps://example.org/tool");
     sandbox
@@ -70,7 +75,8 @@ fn files_that_another_registry_cannot_serve_are_said_to_be_unchecked() {
 
 #[test]
 fn a_registry_that_does_not_answer_fails_once() {
-    let (sandbox, registry) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let registry = Upstream::start();
     registry.spoil("/", |_, _| Reply::new(503, "down"));
     let flags = format!("preflight --retries 0 --registry {}", registry.url(""));
     sandbox.list("images", &[Mirror::IMAGE]).run(&flags).exits(1).says("does not answer");
@@ -79,7 +85,8 @@ fn a_registry_that_does_not_answer_fails_once() {
 #[test]
 fn a_pushed_trimmed_index_is_known_by_the_upstream_index_that_it_names() {
     let mirror = Mirror::downloaded("--arch arm64");
-    let (sandbox, registry) = (&mirror.sandbox, Upstream::start());
+    let sandbox = &mirror.sandbox;
+    let registry = Upstream::start();
     // What `push` leaves: the tag's answer and its child, without upstream's index.
     let trimmed = sandbox.serve("").body("/v2/quay.io/org/app/manifests/v1");
     assert_ne!(digest(&trimmed), mirror.image.digest());

@@ -43,12 +43,14 @@ fn a_pin_that_the_store_does_not_meet_is_a_mismatch() {
 
 #[test]
 fn an_accepted_mismatch_is_a_warning_in_every_mode() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let name = upstream.push("registry:2.8.0", &Image::multi(&BOTH, "new"));
     let entry =
         |allow: bool| format!("{{ref: '{name}', digest: '{}', allow_mismatch: {allow}}}", digest("gone"));
     sandbox.list("images", &[&entry(true)]).run("download --arch arm64").ok();
-    let (server, expected) = (sandbox.serve(""), [format!("{name} arm64 accepted-mismatch")]);
+    let server = sandbox.serve("");
+    let expected = [format!("{name} arm64 accepted-mismatch")];
     let registry = format!("--registry {}", server.url);
     for mode in ["", "--store store", "--upstream", &registry] {
         assert_eq!(warnings(&sandbox, &format!("--arch arm64 {mode}")), expected, "{mode}");
@@ -81,7 +83,8 @@ fn without_lists_only_the_manifests_images_are_needed_as_they_are_written() {
 
 #[test]
 fn chosen_tags_come_from_the_lock() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let repo = upstream.push("app:1.0.0", &Image::multi(&BOTH, "one")).replace(":1.0.0", "");
     upstream.answer("/v2/app/tags/list", Reply::new(200, r#"{"tags":["1.0.0"]}"#));
     sandbox
@@ -109,7 +112,8 @@ fn a_listed_charts_values_and_a_components_manifests_are_read() {
 
 #[test]
 fn a_components_manifest_url_is_read_from_the_mirror_behind_the_gap() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let name = upstream.push("app:1", &Image::multi(&BOTH, "app"));
     let url = upstream.put("/app.yaml", deployment(&name));
     sandbox.list("manifests", &[&url]).run("download --arch amd64").ok();

@@ -34,7 +34,8 @@ fn a_moved_tag_warns_while_its_pin_answers_and_fails_after() {
 
 #[test]
 fn an_image_that_only_an_alternate_has_warns_and_one_for_another_machine_fails() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let copy = upstream.push("copy:1", &Image::multi(&BOTH, "app"));
     sandbox.list("images", &[&format!("{{ref: '{}/gone:1', alternates: ['{copy}']}}", upstream.host())]);
     sandbox.run("preflight --upstream").ok().says("only answers at an alternate");
@@ -45,7 +46,8 @@ fn an_image_that_only_an_alternate_has_warns_and_one_for_another_machine_fails()
 
 #[test]
 fn a_components_manifest_url_is_not_fetched_unless_upstream_is_asked() {
-    let (sandbox, upstream) = (Sandbox::new(), Upstream::start());
+    let sandbox = Sandbox::new();
+    let upstream = Upstream::start();
     let name = format!("{}/gone:1", upstream.host());
     let url = upstream.put("/app.yaml", deployment(&name));
     sandbox

@@ -15,9 +15,11 @@ fn beyond_loopback_it_needs_a_password_or_named_hosts() {
 
 #[test]
 fn a_client_cannot_name_a_host_that_is_not_allowed() {
-    let (it, private) = (Rehearsal::new(), Upstream::start());
+    let it = Rehearsal::new();
+    let private = Upstream::start();
     private.put("/secret", "secret");
-    let (host, port) = (private.host(), private.host().replace("127.0.0.1:", ""));
+    let host = private.host();
+    let port = private.host().replace("127.0.0.1:", "");
     // With `*`, the address refuses it; without, the list of hosts does.
     for more in ["", ",*"] {
         let server = it.site.record(&format!("--allow {}{more}", it.upstream.host()));
@@ -41,7 +43,8 @@ fn a_client_cannot_name_a_host_that_is_not_allowed() {
 
 #[test]
 fn neither_a_redirect_nor_a_token_realm_nor_an_index_leads_to_a_private_host() {
-    let (it, private) = (Rehearsal::new(), Upstream::start());
+    let it = Rehearsal::new();
+    let private = Upstream::start();
     let secret = private.put("/secret.tgz", "secret");
     it.upstream.answer("/moved", Reply::redirect(&secret));
     it.upstream.answer(
@@ -49,7 +52,8 @@ fn neither_a_redirect_nor_a_token_realm_nor_an_index_leads_to_a_private_host() {
         Reply::new(401, "").with("www-authenticate", &format!("Bearer realm=\"{secret}\"")),
     );
     it.upstream.put("/index.yaml", format!("entries: {{web: [{{version: 1.0.0, urls: ['{secret}']}}]}}"));
-    let (server, segment) = (it.record(), it.segment());
+    let server = it.record();
+    let segment = it.segment();
     for path in [
         format!("/files/{segment}/moved"),
         format!("/v2/{segment}/app/manifests/1"),

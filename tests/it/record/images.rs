@@ -48,7 +48,9 @@ fn an_image_without_a_build_is_named_on_the_page_at_exit_and_by_preflight() {
     let single = it.upstream.push("single:1", &Image::single("amd64", "a"));
     let indexed = it.upstream.push("indexed:1", &Image::multi(&["amd64"], "b"));
     let server = it.record();
-    [&single, &indexed].into_iter().for_each(|name| drop(server.pull(name, "amd64")));
+    for name in [&single, &indexed] {
+        server.pull(name, "amd64");
+    }
     crate::support::wait_until(|| server.get("/").text().unwrap().matches("no arm64 build").count() == 2);
     let summary = server.stop();
     let again = it.record().stop();
@@ -71,7 +73,8 @@ fn what_was_only_probed_or_is_not_there_is_no_entry() {
     let name = it.upstream.push("app:1", &pulled);
     it.upstream.push("app:2", &read);
     it.upstream.push("app:latest", &pulled);
-    let (server, repository) = (it.record(), format!("/v2/{}/app", it.segment()));
+    let server = it.record();
+    let repository = format!("/v2/{}/app", it.segment());
     server.body(&format!("{repository}/manifests/2"));
     for path in ["manifests/latest".into(), format!("blobs/{}", digest("2"))] {
         assert_eq!(
@@ -98,7 +101,8 @@ fn a_runtime_that_has_the_content_already_still_has_its_names_recorded() {
     let it = Rehearsal::new();
     let image = Image::multi(BOTH, "one");
     it.upstream.push("app:1", &image);
-    let (server, ns) = (it.record(), it.upstream.host());
+    let server = it.record();
+    let ns = it.upstream.host();
     for selector in ["1", &image.digest()] {
         let head = as_runtime(&server, Method::HEAD, &format!("/v2/app/manifests/{selector}?ns={ns}"));
         assert_eq!(head.headers()["docker-content-digest"], image.digest());
@@ -116,7 +120,8 @@ fn a_runtime_that_has_the_content_already_still_has_its_names_recorded() {
 #[test]
 fn listed_images_come_by_their_entries_and_those_never_pulled_are_named() {
     let it = Rehearsal::new();
-    let (host, image) = (it.upstream.host(), Image::multi(BOTH, "one"));
+    let host = it.upstream.host();
+    let image = Image::multi(BOTH, "one");
     it.upstream.push("copy:1", &image);
     let [own, idle, deployed] = ["own:1", "idle:1", "deployed:1"].map(|name| it.upstream.push(name, &image));
     it.site.write(
@@ -130,9 +135,9 @@ fn listed_images_come_by_their_entries_and_those_never_pulled_are_named() {
     );
     // A name that a person has listed needs no --allow.
     let server = it.site.record("--allow 127.0.0.1:1");
-    [format!("{host}/gone:1"), "own:1".into(), deployed]
-        .iter()
-        .for_each(|name| drop(server.pull(name, "arm64")));
+    for name in [format!("{host}/gone:1"), "own:1".into(), deployed].iter() {
+        server.pull(name, "arm64");
+    }
     assert!(server.stop().contains(&format!("Listed, and never pulled:\n  {idle}\n\n")));
     assert_eq!(it.entries(), [""; 0]);
 }
@@ -168,7 +173,9 @@ fn a_tag_that_names_an_architecture_is_a_guess_for_the_other() {
         .map(|name| it.upstream.push(&format!("{name}:1-amd64"), &Image::single("amd64", name)));
     let twin = it.upstream.push("both:1-arm64", &Image::single("arm64", "both"));
     let server = it.record();
-    [&both, &one].into_iter().for_each(|name| drop(server.pull(name, "amd64")));
+    for name in [&both, &one] {
+        server.pull(name, "amd64");
+    }
     let summary = server.stop();
     assert_eq!(
         it.entries(),
@@ -191,8 +198,8 @@ fn a_signature_that_was_pulled_travels_with_its_image() {
     let it = Rehearsal::new();
     let image = Image::multi(BOTH, "one");
     let signature = artifact(("application/vnd.oci.image.config.v1+json", "{}"), ("text/plain", b"signed"));
-    let (name, tag) =
-        (it.upstream.push("app:1", &image), format!("{}.sig", image.digest().replace(':', "-")));
+    let name = it.upstream.push("app:1", &image);
+    let tag = format!("{}.sig", image.digest().replace(':', "-"));
     it.upstream.push(&format!("app:{tag}"), &signature);
     let paths = [format!("manifests/{tag}"), format!("blobs/{}", signature.layer())]
         .map(|path| format!("/v2/{}/app/{path}", it.segment()));

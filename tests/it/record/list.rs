@@ -15,7 +15,9 @@ fn entries_go_to_their_places_and_every_edit_stays() {
         )
     };
     it.site.write(LIST, edited("", "", ""));
-    [&e, &d, &c, &b, &a].into_iter().for_each(|name| drop(server.pull(name, "amd64")));
+    for name in [&e, &d, &c, &b, &a] {
+        server.pull(name, "amd64");
+    }
     let [a, c, e] = [a, c, e].map(|name| format!("    - {name}\r\n"));
     assert_eq!(it.site.read(LIST), edited(&a, &c, &e));
 }
@@ -35,7 +37,8 @@ fn a_kill_loses_nothing_that_was_served() {
 fn nothing_is_served_while_it_could_not_be_recorded() {
     let it = Rehearsal::new();
     it.upstream.put("/tool", "tool");
-    let (server, path) = (it.record(), format!("/files/{}/tool", it.segment()));
+    let server = it.record();
+    let path = format!("/files/{}/tool", it.segment());
     it.site.write(LIST, "components:\n  recorded:\n    fils: []\n");
     let refused = server.get(&path);
     assert_eq!(refused.status(), 500);

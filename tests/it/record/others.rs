@@ -14,7 +14,8 @@ fn files_are_recorded_as_they_were_asked_for() {
         it.upstream.put(path, path);
     }
     it.upstream.put("/program", elf("amd64"));
-    let (server, root) = (it.record(), format!("/files/{}", it.segment()));
+    let server = it.record();
+    let root = format!("/files/{}", it.segment());
     let paths = ["x86_64/tool", "a%20b%2Bc.sh", "get?v=1", "program"].map(|path| format!("{root}/{path}"));
     let bodies = paths.clone().map(|path| server.body(&path));
     let probed = server.request(Method::HEAD, &format!("{root}/probed")).send().unwrap();
@@ -61,7 +62,8 @@ fn helm_sees_every_version_and_only_those_that_it_pulls_are_recorded() {
     helm_repository(&it, "stable", &["3.0.0", "2.0.0", "1.0.0"]);
     helm_repository(&it, "rival", &["1.0.0"]);
     it.upstream.remove("/releases/stable/3.0.0");
-    let (server, root) = (it.record(), format!("/helm/{}", it.segment()));
+    let server = it.record();
+    let root = format!("/helm/{}", it.segment());
     let index: Value = server.get(&format!("{root}/stable/index.yaml")).json().unwrap();
     let releases = index["entries"]["web"].as_array().unwrap();
     assert_eq!(
@@ -95,16 +97,17 @@ fn a_listed_chart_is_not_repeated_and_is_served_without_its_source() {
     it.site.run("download").ok();
     it.upstream.remove("/");
     let server = it.record();
-    ["index.yaml", "web-1.1.0.tgz"]
-        .iter()
-        .for_each(|file| drop(server.body(&format!("/helm/{}/stable/{file}", it.segment()))));
+    for file in ["index.yaml", "web-1.1.0.tgz"].iter() {
+        server.body(&format!("/helm/{}/stable/{file}", it.segment()));
+    }
     assert_eq!(it.entries(), [""; 0]);
 }
 
 #[test]
 fn the_refs_that_git_fetches_are_recorded_and_stay_at_their_pins() {
     let it = Rehearsal::new();
-    let (repository, url) = (Repository::at(&it.upstream, "/team/addons"), it.upstream.url("/team/addons"));
+    let repository = Repository::at(&it.upstream, "/team/addons");
+    let url = it.upstream.url("/team/addons");
     let [first, second, third] = ["1", "2", "3"].map(|text| repository.commit("main", &[("file", text)]));
     repository.tag("v1", &first);
     repository.commit("other", &[("file", "other")]);
@@ -132,7 +135,8 @@ fn the_refs_that_git_fetches_are_recorded_and_stay_at_their_pins() {
 #[test]
 fn a_ref_into_history_that_a_client_has_is_recorded_although_nothing_is_asked_for() {
     let it = Rehearsal::new();
-    let (repository, url) = (Repository::at(&it.upstream, "/addons"), it.upstream.url("/addons"));
+    let repository = Repository::at(&it.upstream, "/addons");
+    let url = it.upstream.url("/addons");
     let [first, second, _] = ["1", "2", "3"].map(|text| repository.commit("main", &[("file", text)]));
     repository.tag("v1", &first);
     repository.commit("other", &[("file", "other")]);
@@ -151,7 +155,9 @@ fn a_ref_into_history_that_a_client_has_is_recorded_although_nothing_is_asked_fo
 #[test]
 fn a_url_without_its_query_or_with_a_slash_is_a_file_of_its_own() {
     let it = Rehearsal::new();
-    ["/q", "/q/"].iter().for_each(|path| drop(it.upstream.put(path, "")));
+    for path in ["/q", "/q/"].iter() {
+        it.upstream.put(path, "");
+    }
     it.upstream.spoil("/q", |request, _| {
         crate::support::Reply::new(200, format!("{}?{}", request.path, request.query))
     });

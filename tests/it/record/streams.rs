@@ -32,7 +32,8 @@ fn the_first_bytes_are_sent_while_upstream_still_holds_back_the_rest() {
     let server = it.site.record(&format!("--allow {} --timeout 600", it.upstream.host()));
     resolve(&it, &server);
     for path in paths {
-        let (mut response, mut start) = (server.get(&path), vec![0; SIZE / 2]);
+        let mut response = server.get(&path);
+        let mut start = vec![0; SIZE / 2];
         assert_eq!(response.content_length(), Some(SIZE as u64));
         response.read_exact(&mut start).unwrap();
         assert!(start == bytes[..SIZE / 2]);
@@ -114,7 +115,8 @@ fn a_host_that_was_given_up_on_is_asked_again() {
     let it = Rehearsal::new();
     it.upstream.put("/tool", "tool");
     it.upstream.spoil("/tool", |_, _| crate::support::Reply::new(503, "").with("retry-after", "3600"));
-    let (server, path) = (it.record(), format!("/files/{}/tool", it.segment()));
+    let server = it.record();
+    let path = format!("/files/{}/tool", it.segment());
     assert_eq!(server.get(&path).status(), 502);
     it.upstream.mend();
     assert_eq!(server.body(&path), b"tool");

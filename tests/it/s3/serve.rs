@@ -6,7 +6,8 @@ fn a_replica_answers_503_in_an_outage_and_recovers() {
     let site = filled();
     let server = site.serve(STORE);
     let pulled = server.pull("team/app:v1", "arm64");
-    let (layer, file) = (site.app.children[1].layer(), format!("/files/{}", site.name("tool.bin")));
+    let layer = site.app.children[1].layer();
+    let file = format!("/files/{}", site.name("tool.bin"));
     let metrics = || String::from_utf8(server.body("/metrics")).unwrap();
 
     site.bucket().objects().failing = Some(String::new());
@@ -33,7 +34,8 @@ fn a_replica_answers_503_in_an_outage_and_recovers() {
 #[test]
 fn a_range_is_read_as_one_and_a_manifest_only_once() {
     let site = filled();
-    let (server, layer) = (site.serve(STORE), site.app.children[0].layer());
+    let server = site.serve(STORE);
+    let layer = site.app.children[0].layer();
     site.bucket().upstream.forget_requests();
     let request = server.request(reqwest::Method::GET, &format!("/v2/team/app/blobs/{layer}"));
     let part = request.header("range", "bytes=1000-1999").send().unwrap();
@@ -52,7 +54,8 @@ fn a_range_is_read_as_one_and_a_manifest_only_once() {
 
 #[test]
 fn only_large_blobs_are_redirected() {
-    let (site, large) = (filled(), crate::bundle::fixture::image(4, 1 << 20));
+    let site = filled();
+    let large = crate::bundle::fixture::image(4, 1 << 20);
     site.write("large.txt", site.upstream.push("large:1", &large));
     site.run(&format!("download -r large.txt {STORE}")).ok();
     let server = site.serve(&format!("{STORE} --redirect"));

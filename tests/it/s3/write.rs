@@ -66,7 +66,8 @@ fn a_service_that_ignores_conditions_is_only_read() {
 #[test]
 fn a_commit_that_conflicts_is_made_again() {
     let site = filled();
-    let (bucket, next) = (site.bucket(), site.update());
+    let bucket = site.bucket();
+    let next = site.update();
     let refused = std::sync::atomic::AtomicBool::new(false);
     bucket.before(move |request, objects| {
         let is_commit = request.method == "PUT" && request.path.ends_with("/index.json");
@@ -130,8 +131,10 @@ fn what_a_commit_sends_does_not_grow_with_the_history() {
 
 #[test]
 fn a_wrong_blob_never_gets_a_name_and_a_large_one_goes_in_parts() {
-    let (site, large) = (Site::new(), image(7, 9 << 20));
-    let (bucket, layer) = (site.bucket(), large.children[1].layer());
+    let site = Site::new();
+    let large = image(7, 9 << 20);
+    let bucket = site.bucket();
+    let layer = large.children[1].layer();
     site.write("large.txt", site.upstream.push("large:1", &large));
     site.upstream.spoil(&layer, |_, reply| reply.flipped());
     let download = format!("download -r large.txt --arch arm64 {STORE}");
@@ -174,7 +177,8 @@ fn gc_clears_its_own_abandoned_uploads_and_a_dead_writers_lock() {
 #[test]
 fn a_writer_that_lost_its_lock_commits_nothing() {
     let site = filled();
-    let (before, next) = (listed(&site, "s3://bucket/site"), site.update());
+    let before = listed(&site, "s3://bucket/site");
+    let next = site.update();
     let layer = next.children[0].layer();
     site.bucket().before(move |request, objects| {
         if request.method == "PUT" && request.path.ends_with(&layer[7..]) {

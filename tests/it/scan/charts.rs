@@ -39,7 +39,8 @@ fn files() -> Vec<(&'static str, Vec<u8>)> {
 }
 
 fn sandbox() -> Sandbox {
-    let (sandbox, files) = (Sandbox::new(), files());
+    let sandbox = Sandbox::new();
+    let files = files();
     for (path, content) in &files {
         sandbox.write(path, content);
     }

@@ -30,7 +30,8 @@ fn uses(manifest: &str, flags: &str) -> Vec<String> {
     for image in report["images"].as_array().unwrap() {
         for place in image["found_in"].as_array().unwrap() {
             assert_eq!(place["file"], "m.yaml");
-            let (name, rule) = (image["ref"].as_str().unwrap(), place["rule"].as_str().unwrap());
+            let name = image["ref"].as_str().unwrap();
+            let rule = place["rule"].as_str().unwrap();
             uses.push(format!("{name} {} {rule}", place["line"]));
         }
     }

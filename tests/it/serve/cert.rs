@@ -19,7 +19,9 @@ fn days(shown: &Value) -> f64 {
 #[track_caller]
 fn assert_names(shown: &Value, names: &[&str]) {
     let has = shown["certificate"]["names"].as_array().unwrap();
-    names.iter().for_each(|name| assert!(has.contains(&Value::from(*name)), "no {name} in {has:?}"));
+    for name in names.iter() {
+        assert!(has.contains(&Value::from(*name)), "no {name} in {has:?}");
+    }
 }
 
 #[test]

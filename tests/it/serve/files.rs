@@ -64,9 +64,11 @@ fn files_that_differ_only_in_their_query_stay_apart() {
 
 #[test]
 fn a_file_with_a_flipped_bit_never_arrives_whole() {
-    let (site, mut content) = (Site::new(), noise(2, 900_000));
+    let site = Site::new();
+    let mut content = noise(2, 900_000);
     site.add_file("dl.example/tool", &content);
-    let (server, blob) = (site.serve(""), site.blob(&digest(&content)));
+    let server = site.serve("");
+    let blob = site.blob(&digest(&content));
     assert!(server.body("/files/dl.example/tool") == content);
 
     content[5] ^= 1;

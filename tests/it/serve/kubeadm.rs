@@ -69,10 +69,8 @@ fn a_known_version_brings_its_images_and_its_checked_programs() {
 #[test]
 fn a_newer_versions_tags_come_from_its_source_and_are_locked() {
     let site = site("v1.99.0", ["4.1", "v9.0.1", "5.0.1-0"]);
-    let (path, host) = (
-        "/files/raw.githubusercontent.com/kubernetes/kubernetes/v1.99.0/cmd/kubeadm/app/constants/constants.go",
-        site.upstream.host(),
-    );
+    let path = "/files/raw.githubusercontent.com/kubernetes/kubernetes/v1.99.0/cmd/kubeadm/app/constants/constants.go";
+    let host = site.upstream.host();
     let source = "const (\n\t// PauseVersion = \"0\"\n\tPauseVersion = \"4.1\"\n\tCoreDNSVersion  = \"v9.0.1\"\n\tDefaultEtcdVersion = \"5.0.2-0\"\n)\n\
         var (\n\tSupportedEtcdVersion = map[uint8]string{\n\t\t98: \"5.0.0-0\",\n\t\t99: \"5.0.1-0\",\n\t}\n)\n";
     site.upstream.put(path, source.replace("99:", "current:"));
@@ -149,10 +147,8 @@ fn a_node_gets_the_newest_versions_programs_and_its_own_address() {
         ],
         ["v1.34.3", "repo:443/registry.k8s.io/coredns", "10.244.0.0/16", "10.0.0.7"]
     );
-    let (script, path) = (
-        site.read("node/etc/stowage/install.sh"),
-        "/files/dl.k8s.io/release/v1.34.3/bin/linux/arm64/kubelet",
-    );
+    let script = site.read("node/etc/stowage/install.sh");
+    let path = "/files/dl.k8s.io/release/v1.34.3/bin/linux/arm64/kubelet";
     let (_, for_arm) = script.split_once("aarch64)").unwrap();
     assert!(
         for_arm.contains(&format!("/usr/bin/kubelet https://repo:443{path} {}\n", &digest(path)[7..])),
@@ -182,7 +178,8 @@ fn containerds_own_configuration_gets_both_settings_where_its_version_has_them()
         ("root = '/a' # ours\n[plugins.cri]\n", "cri", "/sandbox_image"),
     ] {
         site.write(CONFIG, theirs).run(&format!("{NODE} containerd")).ok().says("restart containerd");
-        let (text, again) = (site.read(CONFIG), site.run(&format!("{NODE} containerd")));
+        let text = site.read(CONFIG);
+        let again = site.run(&format!("{NODE} containerd"));
         let settings = toml_edit::de::from_str::<Value>(&text).unwrap()["plugins"][plugin].take();
         assert_eq!(
             [&settings["registry"]["config_path"], settings.pointer(image).unwrap()],

@@ -27,7 +27,8 @@ fn a_changed_store_is_taken_up_and_a_damaged_index_is_not() {
 
 #[test]
 fn sigterm_fails_readiness_and_lets_a_transfer_finish() {
-    let (site, content) = (Site::new(), noise(3, 24 << 20));
+    let site = Site::new();
+    let content = noise(3, 24 << 20);
     site.add_file("dl.example/big", &content);
     let mut server = site.serve("--stop-delay 600");
     let _idle = TcpStream::connect(server.host()).unwrap();

@@ -41,7 +41,8 @@ impl Site {
 
     /// With `quay.io/org/app:1` for both architectures.
     fn with_app() -> (Self, Image) {
-        let (site, app) = (Self::new(), Image::multi(&["amd64", "arm64"], "app"));
+        let site = Self::new();
+        let app = Image::multi(&["amd64", "arm64"], "app");
         site.add_images(&[("quay.io/org/app:1", &app)], "");
         (site, app)
     }
@@ -53,7 +54,9 @@ impl Site {
     }
 
     fn add_images(&self, images: &[(&str, &Image)], flags: &str) {
-        images.iter().for_each(|(name, image)| drop(self.upstream.push(name, image)));
+        for (name, image) in images.iter() {
+            self.upstream.push(name, image);
+        }
         self.list("images", &Vec::from_iter(images.iter().map(|(name, _)| *name)));
         self.download(flags);
     }

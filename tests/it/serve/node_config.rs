@@ -164,11 +164,14 @@ fn moves_by(write_new: fn(&Site, &str) -> Run) {
     for url in ["http://old.example", "https://old.example:444"] {
         site.pipe(&format!("node-config --url {url} --state state --username a --password-stdin --all-registries --root node --for {programs}"), "b").ok();
     }
-    programs.split(',').for_each(|program| drop(write_new(&site, program).ok()));
+    for program in programs.split(',') {
+        write_new(&site, program).ok();
+    }
     assert!(!site.read("node/etc/rancher/rke2/registries.yaml").contains('*'));
     let mut open = vec![site.path("node")];
     while let Some(path) = open.pop() {
-        let (name, text) = (path.to_str().unwrap(), std::fs::read_to_string(&path).unwrap_or_default());
+        let name = path.to_str().unwrap();
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
         let is_record = name.ends_with("before-stowage") || name.ends_with("stowage/urls");
         assert!(is_record || !format!("{name}{text}").contains("old.example"), "{name}: {text}");
         open.extend(path.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()));

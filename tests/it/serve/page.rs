@@ -5,9 +5,9 @@ use crate::support::{Image, digest, wait_until};
 fn the_grid_shows_gaps_and_a_search_narrows_it() {
     let (site, app) = Site::with_app();
     site.add_images(&[("docker.io/rook/ceph:1", &Image::multi(&["amd64"], "ceph"))], "--arch amd64");
-    ["amd64", "arm64"]
-        .iter()
-        .for_each(|arch| drop(site.upstream.put(&format!("/files/dl.example/{arch}/tool"), *arch)));
+    for arch in ["amd64", "arm64"].iter() {
+        site.upstream.put(&format!("/files/dl.example/{arch}/tool"), *arch);
+    }
     site.list("files", &["{url: \"https://dl.example/${arch}/tool\"}"]);
     site.download("");
     let server = site.serve("");
@@ -45,7 +45,9 @@ fn misses_become_a_list_that_download_fetches_and_then_they_are_gone() {
         "/files/dl.example/v1/tool".to_owned(),
     ];
     let probe = format!("/v2/org/app/manifests/{}.sig", app.digest().replace(':', "-"));
-    wanted.iter().chain([&probe]).for_each(|path| assert_eq!(server.get(path).status(), 404));
+    for path in wanted.iter().chain([&probe]) {
+        assert_eq!(server.get(path).status(), 404);
+    }
     assert!(text(&server, "/").contains("ghcr.io/org/new:1"));
     wait_until(|| text(&server, "/metrics").contains("stowage_misses_total{route=\"manifests\"} 4"));
 
@@ -79,7 +81,9 @@ fn what_clients_send_stays_text_and_stays_bounded() {
     let url = "https://dl.example/%22%3E%3Cimg%20src%3Dx%3E%0A%20%20images%3A%20%5Bevil%5D%24%7Bx%7D";
     assert_eq!(list["components"]["misses"], serde_json::json!({"images": [], "files": [{"url": url}]}));
 
-    (0..1100).for_each(|n| drop(server.get(&format!("/v2/a/manifests/v{n}")).bytes()));
+    for n in 0..1100 {
+        let _ = server.get(&format!("/v2/a/manifests/v{n}")).bytes();
+    }
     let list = text(&server, "/misses.yml");
     assert!(list.contains("a:v1099\n") && !list.contains("a:v0\n"));
     let metrics = text(&server, "/metrics");
@@ -117,7 +121,9 @@ fn a_miss_that_no_list_can_name_is_gone_too_once_the_store_has_it() {
         "/v2/org/app/manifests/1",
     ];
     let open = || text(&server, "/misses.yml").matches("# to be added by hand").count();
-    wanted.iter().for_each(|path| assert_eq!(server.get(path).status(), 404, "{path}"));
+    for path in wanted.iter() {
+        assert_eq!(server.get(path).status(), 404, "{path}");
+    }
     assert_eq!(open(), 4);
 
     add_package("new");
@@ -150,9 +156,9 @@ fn a_search_takes_each_name_that_people_have_and_opens_what_it_found() {
     let (site, app) = Site::with_app();
     let ceph = site.upstream.push("rook/ceph:v1", &Image::multi(&["amd64"], "ceph"));
     site.list("images", &[&ceph]).run("download --arch amd64").ok();
-    ["amd64", "arm64"]
-        .iter()
-        .for_each(|arch| drop(site.upstream.put(&format!("/files/dl.example/{arch}/kubeadm"), *arch)));
+    for arch in ["amd64", "arm64"].iter() {
+        site.upstream.put(&format!("/files/dl.example/{arch}/kubeadm"), *arch);
+    }
     let [right, stale] = ["amd64", "an earlier build"].map(|content| digest(content)[7..].to_owned());
     site.list("files", &[&format!("{{url: 'https://dl.example/${{arch}}/kubeadm', allow_mismatch: true, sha256: {{amd64: {right}, arm64: {stale}}}}}")]);
     site.download("");
@@ -168,7 +174,8 @@ fn a_search_takes_each_name_that_people_have_and_opens_what_it_found() {
         )
         .join(" ")
     };
-    let (host, arm) = (server.host(), "https://dl.example/arm64/kubeadm");
+    let host = server.host();
+    let arm = "https://dl.example/arm64/kubeadm";
     for (query, found) in [
         ("mismatches=on".to_owned(), arm),
         ("q=arm64/kubeadm".into(), arm),

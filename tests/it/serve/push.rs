@@ -22,7 +22,8 @@ fn a_pushed_image_is_served_at_once_and_outlives_gc_and_a_restart() {
 
 #[test]
 fn chunks_must_come_in_order_and_hash_to_the_digest() {
-    let (site, blob) = (Site::new(), noise(5, 3000));
+    let site = Site::new();
+    let blob = noise(5, 3000);
     let server = site.serve("--allow-push --max-upload 3000");
     let begin = || header(&send(&server, Method::POST, "/v2/a/blobs/uploads/", b""), "location");
     let chunk = |at: &str, range: &str, bytes: &[u8]| {
@@ -59,7 +60,8 @@ fn chunks_must_come_in_order_and_hash_to_the_digest() {
 
 #[test]
 fn a_manifest_is_taken_only_whole() {
-    let (site, own) = (Site::new(), Image::single("amd64", "own"));
+    let site = Site::new();
+    let own = Image::single("amd64", "own");
     let server = site.serve("--allow-push");
     let put = |selector: &str, bytes: &[u8]| {
         send(&server, Method::PUT, &format!("/v2/own/manifests/{selector}"), bytes)
@@ -79,7 +81,8 @@ fn a_manifest_is_taken_only_whole() {
 fn nothing_mirrored_can_be_replaced_hidden_or_deleted() {
     let (site, app) = Site::with_app();
     site.add_images(&[("registry.k8s.io/coredns/coredns:1", &app)], "");
-    let (server, own) = (site.serve("--allow-push"), Image::single("amd64", "own"));
+    let server = site.serve("--allow-push");
+    let own = Image::single("amd64", "own");
     let before = site.read("store/index.json");
 
     for repo in ["org/app", "localhost/org/app", "coredns"] {
@@ -103,9 +106,12 @@ fn nothing_mirrored_can_be_replaced_hidden_or_deleted() {
 
 #[test]
 fn deleting_a_tag_leaves_its_manifest_and_deleting_that_takes_all_its_tags() {
-    let (site, own) = (Site::new(), Image::multi(&["amd64"], "own"));
+    let site = Site::new();
+    let own = Image::multi(&["amd64"], "own");
     let server = site.serve("--allow-push");
-    ["1", "2"].into_iter().for_each(|tag| assert_eq!(push(&server, "own", tag, &own).status(), 201));
+    for tag in ["1", "2"] {
+        assert_eq!(push(&server, "own", tag, &own).status(), 201);
+    }
     let path = |selector: &str| format!("/v2/own/manifests/{selector}");
     let delete = |selector: &str| send(&server, Method::DELETE, &path(selector), b"");
     let answers = || ["1", "2", &own.digest()].map(|selector| server.get(&path(selector)).status() == 200);
@@ -120,7 +126,8 @@ fn deleting_a_tag_leaves_its_manifest_and_deleting_that_takes_all_its_tags() {
 
 #[test]
 fn referrers_are_listed_and_filtered() {
-    let (site, own) = (Site::new(), Image::single("amd64", "own"));
+    let site = Site::new();
+    let own = Image::single("amd64", "own");
     let server = site.serve("--allow-push");
     push(&server, "own", "1", &own);
     upload(&server, "own", b"{}");
@@ -168,7 +175,8 @@ fn a_pushed_architecture_is_not_asked_of_what_clients_missed() {
 #[test]
 fn a_burst_of_pushes_into_a_large_store_outlives_a_kill() {
     let site = Site::new();
-    let (old, new) = (Image::single("amd64", "old"), Image::multi(&["amd64", "arm64"], "new"));
+    let old = Image::single("amd64", "old");
+    let new = Image::multi(&["amd64", "arm64"], "new");
     let server = site.serve("--allow-push");
     let journal = site.path("store/stowage-pushes.jsonl");
     assert_eq!(push(&server, "site/app", "0", &old).status(), 201);
@@ -198,7 +206,9 @@ fn a_burst_of_pushes_into_a_large_store_outlives_a_kill() {
     let files = snapshot(&site.path("store")).into_keys();
     let files =
         Vec::from_iter(files.map(|name| (std::fs::read(site.path("store").join(&name)).unwrap(), name)));
-    files.iter().for_each(|(bytes, name)| site.bucket().put(&format!("copy/{name}"), bytes.clone()));
+    for (bytes, name) in files.iter() {
+        site.bucket().put(&format!("copy/{name}"), bytes.clone());
+    }
     site.run("gc --store s3://bucket/copy").ok();
     site.run("verify --store s3://bucket/copy").ok();
     for (prefix, store) in [("", "bare"), ("store/", "named")] {

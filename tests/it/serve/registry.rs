@@ -30,7 +30,8 @@ fn two_registries_with_one_name_each_get_their_own() {
 
 #[test]
 fn head_gives_the_true_length_and_digest_whatever_encoding_is_accepted() {
-    let (site, app) = (Site::new(), Image::multi(&["amd64", "arm64"], "app").docker());
+    let site = Site::new();
+    let app = Image::multi(&["amd64", "arm64"], "app").docker();
     site.add_images(&[("docker.io/library/app:1", &app)], "");
     let server = site.serve("");
     let layer = app.children[0].blobs[1].to_vec();
@@ -51,7 +52,8 @@ fn head_gives_the_true_length_and_digest_whatever_encoding_is_accepted() {
 
 #[test]
 fn upstreams_index_resolves_by_digest_in_a_store_of_one_architecture() {
-    let (site, app) = (Site::new(), Image::multi(&["amd64", "arm64"], "app"));
+    let site = Site::new();
+    let app = Image::multi(&["amd64", "arm64"], "app");
     site.add_images(&[("quay.io/org/app:1", &app)], "--arch arm64");
     let server = site.serve("");
 
@@ -65,14 +67,17 @@ fn upstreams_index_resolves_by_digest_in_a_store_of_one_architecture() {
 
 #[test]
 fn ranges_and_validators_follow_the_http_standard() {
-    let (site, layer) = (Site::new(), noise(1, 700_000));
+    let site = Site::new();
+    let layer = noise(1, 700_000);
     site.add_images(
         &[("quay.io/org/big:1", &Image::of_layers("amd64", vec![layer.clone()]))],
         "--arch amd64",
     );
     let server = site.serve("");
-    let (path, etag) = (format!("/v2/org/big/blobs/{}", digest(&layer)), format!("\"{}\"", digest(&layer)));
-    let (weak, all) = (format!("W/{etag}"), 0..700_000);
+    let path = format!("/v2/org/big/blobs/{}", digest(&layer));
+    let etag = format!("\"{}\"", digest(&layer));
+    let weak = format!("W/{etag}");
+    let all = 0..700_000;
 
     for (headers, status, content_range, sent) in [
         (vec![("range", "bytes=100-")], 206, "bytes 100-699999/700000", 100..700_000),
@@ -102,12 +107,14 @@ fn ranges_and_validators_follow_the_http_standard() {
 
 #[test]
 fn tags_and_the_catalog_come_in_pages() {
-    let (site, app) = (Site::new(), Image::multi(&["amd64", "arm64"], "app"));
+    let site = Site::new();
+    let app = Image::multi(&["amd64", "arm64"], "app");
     let names = ["quay.io/a/tags:2", "quay.io/a/tags:1", "quay.io/a/tags:3", "ghcr.io/blobs/manifests:1"];
     site.add_images(&names.map(|name| (name, &app)), "");
     let server = site.serve("");
     let pages = |first: &str, key: &str| {
-        let (mut next, mut pages) = (first.to_owned(), Vec::new());
+        let mut next = first.to_owned();
+        let mut pages = Vec::new();
         while !next.is_empty() {
             let response = server.get(&next);
             next = header(&response, "link").split(['<', '>']).nth(1).unwrap_or_default().to_owned();
@@ -151,7 +158,8 @@ fn a_miss_says_what_is_there_and_is_logged() {
 #[test]
 fn damage_is_an_error_until_it_is_mended() {
     let (site, app) = Site::with_app();
-    let (amd64, arm64) = (&app.children[0], &app.children[1]);
+    let amd64 = &app.children[0];
+    let arm64 = &app.children[1];
     let mut flipped = amd64.raw();
     flipped[30] ^= 1;
     std::fs::write(site.blob(&amd64.digest()), flipped).unwrap();

@@ -135,7 +135,8 @@ impl Objects {
         if deadline(&query).is_some_and(|deadline| deadline < self.now()) && !self.ignores_deadlines {
             return refusal(403, "AccessDenied");
         }
-        let (key, prefix) = (key.trim_start_matches('/'), query.get("prefix").copied().unwrap_or_default());
+        let key = key.trim_start_matches('/');
+        let prefix = query.get("prefix").copied().unwrap_or_default();
         match (request.method.as_str(), query.get("uploadId"), query.contains_key("uploads")) {
             (_, Some(id), _) => self.go_on_uploading(id, request, &query),
             ("POST", _, true) => {
@@ -213,9 +214,11 @@ impl Objects {
 
     fn list(&self, prefix: &str, after: &str) -> Reply {
         let files = self.files.iter().filter(|(key, _)| key.starts_with(prefix) && key.as_str() > after);
-        let (page, mut content) = (Vec::from_iter(files.take(PAGE)), String::new());
+        let page = Vec::from_iter(files.take(PAGE));
+        let mut content = String::new();
         for (key, (bytes, time)) in &page {
-            let (size, time) = (bytes.len(), time::OffsetDateTime::from(*time).format(&Rfc3339).unwrap());
+            let size = bytes.len();
+            let time = time::OffsetDateTime::from(*time).format(&Rfc3339).unwrap();
             content += &format!(
                 "<Contents><Key>{key}</Key><Size>{size}</Size><LastModified>{time}</LastModified></Contents>"
             );

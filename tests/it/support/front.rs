@@ -65,9 +65,11 @@ impl Pki {
 
     /// The `https` URL of a server that lets only this client through to `upstream`.
     pub fn guard(&self, upstream: &super::Upstream) -> String {
-        let (acceptor, behind) = (tokio_rustls::TlsAcceptor::from(self.config.clone()), upstream.host());
+        let acceptor = tokio_rustls::TlsAcceptor::from(self.config.clone());
+        let behind = upstream.host();
         let address = listen(move |stream| {
-            let (accepting, behind) = (acceptor.accept(stream).into_fallible(), behind.clone());
+            let accepting = acceptor.accept(stream).into_fallible();
+            let behind = behind.clone();
             async move {
                 match accepting.await {
                     Ok(mut secure) => copy_bidirectional(&mut secure, &mut TcpStream::connect(behind).await?)
@@ -93,10 +95,12 @@ pub fn socks(upstream: &super::Upstream) -> (String, Arc<Mutex<Vec<String>>>) {
         let mut bytes = vec![0; stream.read_u8().await?.into()];
         stream.read_exact(&mut bytes).await.map(|_| bytes)
     }
-    let (behind, names) = (upstream.host(), Arc::new(Mutex::new(Vec::new())));
+    let behind = upstream.host();
+    let names = Arc::new(Mutex::new(Vec::new()));
     let asked = names.clone();
     let address = listen(move |mut stream| {
-        let (behind, asked) = (behind.clone(), asked.clone());
+        let behind = behind.clone();
+        let asked = asked.clone();
         async move {
             field(&mut stream, 1).await?;
             stream.write_all(&[5, 2]).await?;

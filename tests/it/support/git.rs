@@ -40,7 +40,8 @@ impl Repository {
     /// Its `HEAD` is on `main`.
     pub fn at(upstream: &Upstream, path: &str) -> Self {
         let state = Arc::<Mutex<State>>::default();
-        let (listed, packed) = (state.clone(), state.clone());
+        let listed = state.clone();
+        let packed = state.clone();
         upstream.spoil(&format!("{path}/info/refs"), move |_, _| {
             Reply::new(200, listed.lock().unwrap().listing())
         });
@@ -52,7 +53,8 @@ impl Repository {
 
     /// Adds a commit with just these files to a branch, and gives its id.
     pub fn commit(&self, branch: &str, files: &[(&str, impl AsRef<[u8]>)]) -> String {
-        let (mut state, name) = (self.state.lock().unwrap(), format!("refs/heads/{branch}"));
+        let mut state = self.state.lock().unwrap();
+        let name = format!("refs/heads/{branch}");
         let parent = state.refs.get(&name).cloned();
         let mut closure = parent.as_ref().map(|parent| state.closures[parent].clone()).unwrap_or_default();
         let tree = state.tree(
@@ -138,7 +140,8 @@ impl State {
         );
         let mut pack = [&b"PACK\0\0\0\x02"[..], &(send.len() as u32).to_be_bytes()].concat();
         for (kind, content) in send {
-            let (mut byte, mut rest) = ((kind << 4 | content.len() & 15) as u8, content.len() >> 4);
+            let mut byte = (kind << 4 | content.len() & 15) as u8;
+            let mut rest = content.len() >> 4;
             while rest > 0 {
                 pack.push(byte | 128);
                 (byte, rest) = ((rest & 127) as u8, rest >> 7);
@@ -180,12 +183,13 @@ impl Server {
         let first_id =
             |id: &str| String::from_utf8_lossy(&objects[id].1).split_whitespace().nth(1).unwrap().to_owned();
         let commit = if objects[tip].0 == 4 { first_id(tip) } else { tip.to_owned() };
-        let (mut files, mut trees) = (BTreeMap::new(), vec![(String::new(), first_id(&commit))]);
+        let mut files = BTreeMap::new();
+        let mut trees = vec![(String::new(), first_id(&commit))];
         while let Some((folder, tree)) = trees.pop() {
             let mut rest = &objects[&tree].1[..];
             while let Some(end) = rest.iter().position(|byte| *byte == 0) {
-                let (name, id) =
-                    (String::from_utf8_lossy(&rest[..end]), hex::encode(&rest[end + 1..end + 21]));
+                let name = String::from_utf8_lossy(&rest[..end]);
+                let id = hex::encode(&rest[end + 1..end + 21]);
                 match name.split_once(' ')? {
                     ("40000", name) => trees.push((format!("{folder}{name}/"), id)),
                     (_, name) => drop(files.insert(format!("{folder}{name}"), objects[&id].1.clone())),
@@ -200,9 +204,11 @@ impl Server {
 fn unpack(pack: &[u8]) -> Objects {
     let (body, sum) = pack.split_at(pack.len() - 20);
     assert_eq!(sha1(body), sum);
-    let (mut rest, mut objects) = (&body[12..], Objects::new());
+    let mut rest = &body[12..];
+    let mut objects = Objects::new();
     while let Some(first) = rest.first() {
-        let (kind, mut content) = (usize::from(first >> 4 & 7), Vec::new());
+        let kind = usize::from(first >> 4 & 7);
+        let mut content = Vec::new();
         rest = &rest[rest.iter().position(|byte| *byte < 128).unwrap() + 1..];
         flate2::bufread::ZlibDecoder::new(&mut rest).read_to_end(&mut content).unwrap();
         objects.insert(id(kind, &content), (kind, content));

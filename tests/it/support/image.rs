@@ -22,7 +22,9 @@ pub fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut block = vec![0; length.min(1_000_003)];
     fastrand::Rng::with_seed(seed).fill(&mut block);
     // Repeating an odd-sized block is quick without optimisation, and no two ranges look alike.
-    bytes.chunks_mut(block.len().max(1)).for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
+    for chunk in bytes.chunks_mut(block.len().max(1)) {
+        chunk.copy_from_slice(&block[..chunk.len()]);
+    }
     bytes
 }
 

@@ -8,7 +8,8 @@ pub fn for_each_seed(variable: &str, default: &str, threads: usize, run: impl Fn
     let (first, end) = seeds.split_once("..").unwrap_or_else(|| panic!("{variable} is FIRST..END"));
     let seeds = Mutex::new(first.parse().unwrap()..end.parse::<u64>().unwrap());
     let failed = Mutex::new(Vec::new());
-    let (next, run) = (|| seeds.lock().unwrap().next(), &run);
+    let next = || seeds.lock().unwrap().next();
+    let run = &run;
     std::thread::scope(|scope| {
         for _ in 0..threads {
             scope.spawn(|| {

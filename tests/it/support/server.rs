@@ -83,7 +83,8 @@ impl Server {
     #[track_caller]
     pub fn body(&self, path: &str) -> Vec<u8> {
         let response = self.get(path);
-        let (status, body) = (response.status(), response.bytes().unwrap().to_vec());
+        let status = response.status();
+        let body = response.bytes().unwrap().to_vec();
         assert_eq!(status, 200, "{path}: {}", String::from_utf8_lossy(&body));
         body
     }
@@ -108,7 +109,9 @@ impl Server {
             let Some(children) = manifest["manifests"].as_array() else {
                 let config: Value = serde_json::from_slice(&fetch("blobs", &manifest["config"])).unwrap();
                 assert_eq!(config["architecture"], arch);
-                manifest["layers"].as_array().unwrap().iter().for_each(|layer| drop(fetch("blobs", layer)));
+                for layer in manifest["layers"].as_array().unwrap().iter() {
+                    fetch("blobs", layer);
+                }
                 return digest(raw);
             };
             let child = children.iter().find(|child| child["platform"]["architecture"] == arch);

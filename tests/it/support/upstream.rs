@@ -91,8 +91,8 @@ impl Reply {
         let range = request.header("range").strip_prefix("bytes=").and_then(|range| range.split_once('-'));
         let Some((start, last)) = range.filter(|_| current && self.status == 200) else { return self };
         let total = self.body.len();
-        let (start, end) =
-            (start.parse().unwrap_or(0), last.parse().map_or(total, |last: usize| total.min(last + 1)));
+        let start = start.parse().unwrap_or(0);
+        let end = last.parse().map_or(total, |last: usize| total.min(last + 1));
         if start >= total {
             return Reply::new(416, "");
         }
@@ -103,7 +103,9 @@ impl Reply {
     /// The same, with one bit of the body changed.
     pub fn flipped(self) -> Self {
         let mut body = self.body.to_vec();
-        body.last_mut().into_iter().for_each(|byte| *byte ^= 1);
+        if let Some(byte) = body.last_mut() {
+            *byte ^= 1;
+        }
         Self { body: body.into(), ..self }
     }
 }
@@ -324,7 +326,8 @@ fn send(stream: &mut TcpStream, request: &Request, reply: Reply) -> Option<()> {
     stream.write_all(format!("HTTP/1.1 {} Reply\r\n{headers}\r\n", reply.status).as_bytes()).ok()?;
     let body = if request.method == "HEAD" { &[] } else { &reply.body[..] };
     let paced = |stream: &mut TcpStream, body: &[u8], rate: usize| {
-        let (start, step) = (Instant::now(), (rate / 100).max(1));
+        let start = Instant::now();
+        let step = (rate / 100).max(1);
         body.chunks(step).enumerate().try_for_each(|(n, chunk)| {
             std::thread::sleep(
                 Duration::from_secs_f64((n * step) as f64 / rate as f64).saturating_sub(start.elapsed()),

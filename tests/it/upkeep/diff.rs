@@ -12,7 +12,8 @@ fn stores_bundles_and_locks_tell_the_same_story() {
     site.run("import store --store old").ok();
     site.run("export -o old.tar --split 100K").ok();
     site.write("old.lock", site.read("requirements/stowage.lock"));
-    let (gone, added) = (site.upstream.url("/tool.bin"), site.upstream.put("/new.bin", "new"));
+    let gone = site.upstream.url("/tool.bin");
+    let added = site.upstream.put("/new.bin", "new");
     site.write("requirements/app.yml", site.read("requirements/app.yml").replace(&gone, &added));
     let next = site.update();
     site.run("gc --unlisted --yes").ok();

@@ -120,7 +120,8 @@ fn gc_deletes_nothing_while_a_manifest_is_unreadable() {
 
 #[test]
 fn gc_waits_for_a_download_whose_blobs_nothing_reaches_yet() {
-    let (site, late) = (Site::new(), image(8, 5000));
+    let site = Site::new();
+    let late = image(8, 5000);
     let (release, held) = mpsc::channel::<()>();
     let held = Mutex::new(held);
     site.upstream.spoil(&late.children[1].layer(), move |_, reply| {

@@ -22,7 +22,9 @@ fn kill_at_random(site: &Site, command: &str) {
     let lock = site.read("requirements/stowage.lock");
     let reset = || {
         let _ = std::fs::remove_dir_all(site.path("work"));
-        files.iter().for_each(|(bytes, file)| _ = site.write(&format!("work/{file}"), bytes));
+        for (bytes, file) in files.iter() {
+            site.write(&format!("work/{file}"), bytes);
+        }
         site.write("requirements/stowage.lock", &lock);
     };
     kill_in(site, command, "work", reset, || snapshot(&site.path("work/blobs")));
@@ -30,7 +32,9 @@ fn kill_at_random(site: &Site, command: &str) {
     let bucket = site.bucket();
     let reset = || {
         *bucket.objects() = Default::default();
-        files.iter().for_each(|(bytes, file)| bucket.put(&format!("work/{file}"), bytes.clone()));
+        for (bytes, file) in files.iter() {
+            bucket.put(&format!("work/{file}"), bytes.clone());
+        }
         site.write("requirements/stowage.lock", &lock);
     };
     kill_in(site, command, "s3://bucket/work", reset, || bucket.below("work/blobs/"));
@@ -48,18 +52,19 @@ fn kill_in<B: PartialEq + Debug>(
     let command = format!("{command} --store {store}");
     let state = || {
         let mut listed = listed(site, store);
-        listed
-            .values_mut()
-            .filter_map(|entry| entry.get_mut("imported"))
-            .for_each(|imported| imported["time"] = "".into());
+        for imported in listed.values_mut().filter_map(|entry| entry.get_mut("imported")) {
+            imported["time"] = "".into();
+        }
         (listed, blobs())
     };
     reset();
     let start = Instant::now();
     site.run(&command).ok();
-    let (mut span, expected) = (start.elapsed(), state());
+    let mut span = start.elapsed();
+    let expected = state();
 
-    let (mut random, mut killed) = (fastrand::Rng::with_seed(3), 0);
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut killed = 0;
     while killed < kills {
         reset();
         let mut child = site.command(&command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

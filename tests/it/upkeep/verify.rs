@@ -23,7 +23,8 @@ fn a_bad_blob_is_named_with_every_artifact_that_needs_it() {
 fn after_a_repair_a_download_or_an_import_restores_each_kind_of_blob() {
     let site = Site::new();
     site.run("export -o b").ok();
-    let (whole, child) = (snapshot(&site.path("store/blobs")), &site.app.children[1]);
+    let whole = snapshot(&site.path("store/blobs"));
+    let child = &site.app.children[1];
     for restore in ["download", "import b"] {
         for blob in [child.layer(), child.digest(), site.app.digest(), digest("{}")] {
             flip(&site.blob(&blob), 1);

@@ -11,7 +11,8 @@ use crate::util::yaml::{self, Duplicates, Node};
 
 /// The components of `lists` that the cluster needs. There is at least one.
 pub fn features(path: &Path, lists: &Lists) -> Result<Vec<String>> {
-    let (text, file) = (crate::util::text::read(path, MAX_SIZE)?, path.display().to_string());
+    let text = crate::util::text::read(path, MAX_SIZE)?;
+    let file = path.display().to_string();
     let documents: Vec<Node> = yaml::documents(&text, &file, Duplicates::Keep).collect::<Result<_>>()?;
     let find = |kind: &str| {
         documents.iter().rfind(|document| document.text_at("kind") == Some(kind)).ok_or_else(|| {

@@ -57,8 +57,8 @@ fn almalinux(release: &str) -> Vec<Repo> {
 
 /// EPEL and Docker's, which the tool adds to every rpm distro.
 fn added(release: &str) -> Vec<Repo> {
-    let (epel, docker) =
-        ("https://dl.fedoraproject.org/pub/epel", "https://download.docker.com/linux/centos");
+    let epel = "https://dl.fedoraproject.org/pub/epel";
+    let docker = "https://download.docker.com/linux/centos";
     vec![
         signed(
             format!("{epel}/{release}/Everything/${{machine}}"),

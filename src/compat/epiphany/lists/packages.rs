@@ -79,7 +79,8 @@ impl Target<'_> {
         }
         self.add(self.folder, self.with_repos(own.into_iter().map(|repo| At::new(0, repo)).collect()), into);
         // What a distro's own file says of a repository or a URL overrides its family's file.
-        let (mut repos, mut urls) = (HashSet::new(), HashSet::new());
+        let mut repos = HashSet::new();
+        let mut urls = HashSet::new();
         for folder in self.repository_folders() {
             for path in yaml_files(&folder)? {
                 let file = path.display().to_string();
@@ -92,7 +93,8 @@ impl Target<'_> {
             }
         }
         for path in [yaml_files(self.folder)?, yaml_files(&self.family.folder)?].concat() {
-            let (documents, file) = (documents(&path)?, path.display().to_string());
+            let documents = documents(&path)?;
+            let file = path.display().to_string();
             if documents
                 .iter()
                 .all(|document| document.get("packages").or(document.get("prereq-packages")).is_none())
@@ -100,7 +102,8 @@ impl Target<'_> {
                 into.load_file(&path, Some(self.arch))?;
                 continue;
             }
-            let (mut packages, reader) = (Vec::new(), &mut Reader::new(&file, &mut into.lists().warnings));
+            let mut packages = Vec::new();
+            let reader = &mut Reader::new(&file, &mut into.lists().warnings);
             for document in &documents {
                 packages.extend(self.packages(document, &mut urls, reader)?);
             }
@@ -131,7 +134,8 @@ impl Target<'_> {
     /// The distro's and the family's folder in `repositories`, where they exist.
     fn repository_folders(&self) -> Vec<PathBuf> {
         let mut lists = self.family.folder.components();
-        let (family, arch) = (lists.next_back(), lists.next_back());
+        let family = lists.next_back();
+        let arch = lists.next_back();
         let lists = lists.as_path();
         let beside = match lists.parent().filter(|_| lists.file_name().is_some() && !lists.is_symlink()) {
             Some(parent) => parent.to_owned(),
@@ -174,7 +178,8 @@ impl Target<'_> {
         for (url, entry) in reader.entries(child(section, "from_url"))? {
             reader.keys(entry, "sha256", &[("allow_mismatch", "a package must match its checksum")])?;
             if urls.insert(url.trim().into()) {
-                let (sha256, link) = (pin(entry, "sha256", reader)?, Some(url.trim().into()));
+                let sha256 = pin(entry, "sha256", reader)?;
+                let link = Some(url.trim().into());
                 packages.push(Entry::new(
                     url.line,
                     Package { url: link, sha256, no_deps: true, ..Package::default() },

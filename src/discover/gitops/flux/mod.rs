@@ -46,7 +46,8 @@ impl Attempt<'_> {
 
     /// Those of `postBuild`, and why some of them could not be read.
     fn variables(&mut self, resource: &Resource) -> Went<(Variables, Vec<Problem>)> {
-        let (settings, mut unread) = (resource.node.at("spec.postBuild"), Vec::new());
+        let settings = resource.node.at("spec.postBuild");
+        let mut unread = Vec::new();
         let mut values = self.known.roots.options.variables.clone();
         for from in settings.at("substituteFrom").items() {
             match self.data(handle(from, &resource.namespace), from.is_on("optional")) {
@@ -66,7 +67,8 @@ impl Attempt<'_> {
     }
 
     pub fn flux_release(&mut self, resource: &Resource) -> Went {
-        let (spec, namespace) = (resource.node.at("spec"), &*resource.namespace);
+        let spec = resource.node.at("spec");
+        let namespace = &*resource.namespace;
         let (chart, defaults) = match (spec.get("chartRef"), spec.at("chart").get("spec")) {
             (Some(reference), _) => self.flux_chart_ref(reference, namespace)?,
             (None, Some(template)) => self.flux_chart(template, namespace)?,
@@ -114,7 +116,8 @@ impl Attempt<'_> {
     }
 
     fn values_from(&mut self, from: &Node, namespace: &str, release: &mut Release) -> Went {
-        let (handle, optional) = (handle(from, namespace), from.is_on("optional"));
+        let handle = handle(from, namespace);
+        let optional = from.is_on("optional");
         let key = from.word("valuesKey").unwrap_or("values.yaml");
         let Some((_, value)) = self.data(handle, optional)?.into_iter().rfind(|(name, _)| name == key) else {
             return if optional {

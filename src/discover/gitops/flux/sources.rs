@@ -90,7 +90,8 @@ impl Attempt<'_> {
 
     fn oci_repository(&mut self, resource: &Resource, is_chart: bool) -> Went<Tree> {
         let spec = resource.node.at("spec");
-        let (url, signed) = (spec.word("url").unwrap_or_default(), spec.get("verify").is_some());
+        let url = spec.word("url").unwrap_or_default();
+        let signed = spec.get("verify").is_some();
         let [digest, range, filter, tag] =
             ["digest", "semver", "semverFilter", "tag"].map(|key| spec.at("ref").word(key));
         let version = range.or(tag.filter(|tag| semver::Version::parse(tag.trim_start_matches('v')).is_ok()));
@@ -131,10 +132,12 @@ impl Attempt<'_> {
 
     /// The same, for a `HelmChart`'s spec.
     pub(super) fn flux_chart(&mut self, spec: &Node, namespace: &str) -> Went<(Spot, Vec<Values>)> {
-        let (name, reference) = (spec.word("chart").unwrap_or_default(), spec.at("sourceRef"));
+        let name = spec.word("chart").unwrap_or_default();
+        let reference = spec.at("sourceRef");
         let chart = if reference.word("kind") == Some("HelmRepository") {
             let repository = self.require(handle(reference, namespace))?;
-            let (url, version) = (repository.node.word("spec.url").unwrap_or_default(), spec.word("version"));
+            let url = repository.node.word("spec.url").unwrap_or_default();
+            let version = spec.word("version");
             let mut source = Source::chart(url, name, version)?;
             if spec.get("verify").is_some() && url.starts_with("oci://") {
                 source = Source {
@@ -147,10 +150,8 @@ impl Attempt<'_> {
         } else {
             self.flux_tree(reference, namespace, name)?.at(name)
         };
-        let (files, optional) = (
-            spec.at("valuesFiles").items().iter().chain(spec.get("valuesFile")),
-            spec.is_on("ignoreMissingValuesFiles"),
-        );
+        let files = spec.at("valuesFiles").items().iter().chain(spec.get("valuesFile"));
+        let optional = spec.is_on("ignoreMissingValuesFiles");
         let defaults = files
             .filter_map(Node::text)
             .map(|path| Values::File { spot: chart.tree.at(path), optional })
@@ -160,7 +161,8 @@ impl Attempt<'_> {
 
     /// Puts an `ArtifactGenerator`'s artifact together.
     fn generate(&mut self, generator: &Resource, name: &str) -> Went<Tree> {
-        let (spec, mut budget) = (generator.node.at("spec"), Budget::default());
+        let spec = generator.node.at("spec");
+        let mut budget = Budget::default();
         let top = self.workspace()?.keep();
         let artifacts =
             spec.at("artifacts").items().iter().filter(|artifact| artifact.word("name") == Some(name));

@@ -57,7 +57,8 @@ impl<'a, 'o> Walk<'a, 'o> {
     }
 
     pub fn document(&mut self, document: &Node, optional: bool) {
-        let (hint, rule) = (Hint::None, Rule::Field);
+        let hint = Hint::None;
+        let rule = Rule::Field;
         self.node(
             document,
             Place { key: "", hint, rule, arches: None, container: None, optional, embedded: None },
@@ -106,7 +107,9 @@ impl<'a, 'o> Walk<'a, 'o> {
                 self.map(resource, place);
                 // Its chart has the tag.
                 let own = self.scanner.mentions[first..].iter_mut();
-                own.for_each(|mention| mention.optional |= split(&mention.text).0 == mention.text);
+                for mention in own {
+                    mention.optional |= split(&mention.text).0 == mention.text;
+                }
             }
             _ => self.map(resource, place),
         }
@@ -159,7 +162,9 @@ impl<'a, 'o> Walk<'a, 'o> {
                 key == "services" && place.key.is_empty() && self.chart.is_none() && !is_resource(map);
             if compose && child.items().is_empty() {
                 let services = child.entries().iter();
-                services.for_each(|(_, service)| self.node(service, Place { rule: Rule::Compose, ..below }));
+                for (_, service) in services {
+                    self.node(service, Place { rule: Rule::Compose, ..below });
+                }
             } else if rule == Rule::Argument && !child.items().is_empty() {
                 self.list(child.items(), pod::variables(map), below);
             } else {

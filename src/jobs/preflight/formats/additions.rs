@@ -21,7 +21,8 @@ pub fn lines(report: &Report) -> String {
             .map(|(_, name)| format!("{name}\n"))
             .collect();
     }
-    let (mut text, mut place) = (String::new(), None);
+    let mut text = String::new();
+    let mut place = None;
     for (Addition { component, noun, keys, short, restricted }, arches) in additions {
         if place.is_none() {
             text.push_str("components:\n");

@@ -29,7 +29,9 @@ pub fn report(report: &Report, strict: bool) -> String {
         case.waived = case.waived.or(finding.waived_by.as_deref());
         if fails { case.failures.push((finding, text)) } else { case.notes.push(text) }
     }
-    let (mut xml, mut tests, mut failed) = (String::new(), 0, 0);
+    let mut xml = String::new();
+    let mut tests = 0;
+    let mut failed = 0;
     for (arch, cases) in &suites {
         let name = arch.map_or("all", Arch::name);
         let failures = cases.values().filter(|case| !case.failures.is_empty()).count();

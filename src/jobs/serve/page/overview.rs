@@ -60,10 +60,8 @@ impl Filter {
 
 /// A name as the mirror has it is searched for without what the mirror puts in front.
 fn words(query: &str, address: &Address) -> Vec<String> {
-    let (query, own) = (
-        query.to_lowercase(),
-        [address.registry(), address.host.into()].map(|host| format!("{}/", host.to_lowercase())),
-    );
+    let query = query.to_lowercase();
+    let own = [address.registry(), address.host.into()].map(|host| format!("{}/", host.to_lowercase()));
     let plain = |word: &str| {
         let Some((_, path)) = own.iter().find_map(|host| word.split_once(host)) else {
             return word.to_owned();

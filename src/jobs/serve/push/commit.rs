@@ -55,7 +55,8 @@ impl Committer {
     }
 
     fn rewrite<T>(&mut self, live: &Live, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (start, result) = (Instant::now(), write()?);
+        let start = Instant::now();
+        let result = write()?;
         self.unfolded = None;
         live.refresh()?;
         self.next_rewrite = Some(Instant::now() + start.elapsed() * PAUSE);

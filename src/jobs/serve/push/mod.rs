@@ -96,7 +96,8 @@ impl Pushes {
         names: Option<Vec<String>>,
         change: impl Fn(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let (live, writer) = (live.clone(), self.writer().await?);
+        let live = live.clone();
+        let writer = self.writer().await?;
         let mut committer = self.editing.clone().lock_owned().await;
         let edit = move || {
             let mut refused = None;
@@ -115,7 +116,8 @@ impl Pushes {
     }
 
     pub async fn fold(&self, live: &Live, stopping: bool) -> Result<()> {
-        let (live, mut committer) = (live.clone(), self.editing.clone().lock_owned().await);
+        let live = live.clone();
+        let mut committer = self.editing.clone().lock_owned().await;
         blocking(move || committer.fold(&live, stopping)).await
     }
 
@@ -128,7 +130,8 @@ impl Pushes {
         let writer = self.writer().await?;
         let start =
             move || Ok(Upload { ingest: writer.ingest()?, touched: Instant::now(), closed: false, writer });
-        let (id, upload) = (format!("{:032x}", rand::random::<u128>()), blocking(start).await?);
+        let id = format!("{:032x}", rand::random::<u128>());
+        let upload = blocking(start).await?;
         self.uploads.get().insert((repo.into(), id.clone()), Arc::new(Mutex::new(upload)));
         Ok(id)
     }
@@ -216,7 +219,8 @@ mod tests {
         let pushes = Pushes::open(&Store::at(dir.path()), None, IDLE, &Silent).unwrap();
         let id = pushes.begin("app").await.unwrap();
         let writer = pushes.writer().await.unwrap();
-        let (ingest_dir, watched) = (dir.path().join(".stowage/ingest"), Arc::downgrade(&writer));
+        let ingest_dir = dir.path().join(".stowage/ingest");
+        let watched = Arc::downgrade(&writer);
         pushes.hold("app", Digest::of(b""), 0, writer);
 
         pushes.expire(Instant::now());

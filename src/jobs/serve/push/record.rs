@@ -104,7 +104,8 @@ pub fn add(
 
 /// Takes a tag away, and leaves its manifest until `gc`; or a manifest, with all its tags.
 pub fn delete(index: &mut Index, name: &Reference) -> Result<bool, Refusal> {
-    let (full, repo) = (name.name(), name.repo());
+    let full = name.name();
+    let repo = name.repo();
     let ours = |held: &Artifact| {
         held.pushed && held.name.strip_prefix(&repo).is_some_and(|rest| rest.starts_with([':', '@']))
     };

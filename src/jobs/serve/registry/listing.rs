@@ -49,7 +49,8 @@ impl Call<'_> {
         if repos.is_empty() {
             return Err(Refusal::miss(self.no_repository()));
         }
-        let (names, artifacts) = (self.snapshot.names(), &self.snapshot.artifacts);
+        let names = self.snapshot.names();
+        let artifacts = &self.snapshot.artifacts;
         let tags: BTreeSet<&str> =
             repos.iter().flat_map(|repo| repo.tags.keys()).map(String::as_str).collect();
         let answers = |tag: &&str| {

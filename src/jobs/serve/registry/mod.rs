@@ -105,7 +105,8 @@ impl Call<'_> {
     }
 
     async fn manifest(&self, selector: &str) -> Reply {
-        let (names, View { artifacts, store, .. }) = (self.snapshot.names(), &**self.snapshot);
+        let names = self.snapshot.names();
+        let View { artifacts, store, .. } = &**self.snapshot;
         let digest = if selector.contains(':') {
             let digest = parse_digest(selector)?;
             match self.app.digest_cache.find(&self.snapshot, &self.repos(), digest).await? {

@@ -46,7 +46,8 @@ impl Incoming {
     /// About a megabyte; nothing at the end.
     pub async fn batch(&mut self) -> Result<Bytes, Refusal> {
         let mut batch = Vec::new();
-        let (mut deadline, mut owed) = (Instant::now() + self.patience, PIECE);
+        let mut deadline = Instant::now() + self.patience;
+        let mut owed = PIECE;
         while batch.len() < BATCH {
             let frame = timeout_at(deadline, self.body.frame()).await.map_err(|_| {
                 let message = format!("less than {} came in {:?}", size(PIECE as u64), self.patience);

@@ -183,7 +183,8 @@ impl<'a> Write<'a> {
         let raw = Incoming::new(body, 0, manifest::MAX_SIZE, self.pushes.patience)?.whole().await?;
         let manifest =
             Manifest::parse(raw).map_err(|error| Refusal::bad_request("MANIFEST_INVALID", error.message))?;
-        let (digest, subject) = (manifest.digest(), manifest.subject.as_ref().map(|subject| subject.digest));
+        let digest = manifest.digest();
+        let subject = manifest.subject.as_ref().map(|subject| subject.digest);
         if name.digest.is_some_and(|named| named != digest) {
             return Err(Refusal::bad_request("DIGEST_INVALID", format!("the manifest hashes to {digest}")));
         }
@@ -203,7 +204,9 @@ impl<'a> Write<'a> {
         if self.pushes.edit(&self.app.live, Some(touched), add).await? {
             self.pushes.note_unread(digest);
         }
-        named.into_iter().for_each(|blob| self.pushes.release(self.repo, blob));
+        for blob in named {
+            self.pushes.release(self.repo, blob);
+        }
         let mut response = self.created("manifests", digest);
         if let Some(subject) = subject {
             respond::set(&mut response, HeaderName::from_static("oci-subject"), subject.to_string());

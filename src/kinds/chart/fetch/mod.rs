@@ -50,17 +50,17 @@ struct Taken {
 
 pub async fn run(job: &Job, wants: &[Want<Chart>]) {
     let mut by_path = HashMap::<_, Vec<&Chart>>::new();
-    wants
-        .iter()
-        .filter(|want| want.by_path)
-        .for_each(|want| by_path.entry(want.path()).or_default().push(want));
+    for want in wants.iter().filter(|want| want.by_path) {
+        by_path.entry(want.path()).or_default().push(want);
+    }
     let charts = &Charts { job, indexes: Memo::default(), by_path };
     each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants))).await;
 }
 
 impl Charts<'_> {
     async fn one(&self, wants: &[Want<Chart>]) {
-        let (job, label) = (self.job, wants[0].label());
+        let job = self.job;
+        let label = wants[0].label();
         let (mut taken, status, from) = match self.take(&wants[0]).await {
             Ok(taken) => taken,
             Err(failure) => {
@@ -70,7 +70,8 @@ impl Charts<'_> {
             }
         };
         for want in wants {
-            let (digest, source) = (Some(taken.pin.digest), Some(taken.pin.source.clone()));
+            let digest = Some(taken.pin.digest);
+            let source = Some(taken.pin.source.clone());
             job.record(Outcome {
                 digest,
                 size: taken.size,
@@ -82,7 +83,8 @@ impl Charts<'_> {
                 artifact.components.extend(want.components.iter().cloned());
             }
         }
-        let (chart, sources) = (&wants[0], &wants[0].sources);
+        let chart = &wants[0];
+        let sources = &wants[0].sources;
         let rests_on = BTreeSet::from_iter([0].into_iter().chain(from).map(|at| sources[at].name()));
         if let Some(artifact) = &mut taken.artifact {
             if chart.by_path {

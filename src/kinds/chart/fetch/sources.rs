@@ -64,7 +64,8 @@ impl Charts<'_> {
         wanted: Wanted<'_>,
     ) -> Result<Taken, Failure> {
         let unusable = |error| Failure::of(repo, Fault::unusable(error));
-        let (entry, pinned) = (wanted.entry, wanted.digest);
+        let entry = wanted.entry;
+        let pinned = wanted.digest;
         let taken = if url.starts_with("oci://") {
             self.registry(&url.parse().map_err(unusable)?, &wanted).await?
         } else {
@@ -111,7 +112,8 @@ impl Charts<'_> {
     }
 
     pub async fn archive(&self, urls: Vec<HttpUrl>, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
-        let (job, entry) = (self.job, wanted.entry.clone());
+        let job = self.job;
+        let entry = wanted.entry.clone();
         let pin = |version: String, digest: Digest, url: &HttpUrl| ChartPin {
             version,
             digest,
@@ -151,8 +153,9 @@ impl Charts<'_> {
             {
                 return Ok((pin(version, digest, url), job.client.probe(&Request::get(url.clone())).await?));
             }
-            let (bytes, read, pinned) =
-                (job.client.get(url, MAX_UNSTORED).await?, read.clone(), wanted.digest);
+            let bytes = job.client.get(url, MAX_UNSTORED).await?;
+            let read = read.clone();
+            let pinned = wanted.digest;
             let size = bytes.len() as u64;
             let (digest, chart) = blocking(move || Ok((Digest::of(&bytes), read(&mut &bytes[..]))))
                 .await
@@ -208,14 +211,16 @@ impl Charts<'_> {
             layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await?;
             if job.writer.is_some() {
                 // Helm installs what the archive says, whatever the config does.
-                let (entry, digest) = (wanted.entry.clone(), archive.digest);
+                let entry = wanted.entry.clone();
+                let digest = archive.digest;
                 let own = job.read(move |store| Ok(Metadata::of_archive(store.open_blob(&digest)?))).await?;
                 let checked = own.and_then(|own| entry.check_identity(&own.name, &own.version));
                 checked.map_err(|error| {
                     Failure::of(format!("oci://{}", source.repo()), Fault::unusable(error))
                 })?;
             }
-            let (version, manifest) = (chart.version.clone(), Some(part.manifest.digest()));
+            let version = chart.version.clone();
+            let manifest = Some(part.manifest.digest());
             let pin = ChartPin {
                 version,
                 digest: archive.digest,

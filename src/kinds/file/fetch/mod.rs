@@ -83,7 +83,9 @@ async fn one(job: &Job, wants: &[Want<File>]) {
         });
     }
     let pinned = taken.ok().filter(|taken| artifact.is_some() || taken.blob.is_none());
-    artifact.iter_mut().for_each(|artifact| job.explain(artifact, [&name]));
+    for artifact in artifact.iter_mut() {
+        job.explain(artifact, [&name]);
+    }
     job.keep(artifact);
     let Some(pin) = pinned.and_then(|taken| taken.pin) else { return };
     let moved = job.lock.files.get(&name) != Some(&pin);
@@ -152,7 +154,8 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
     if let Some((held, blob)) =
         held.and_then(|held| Some((held, held.payload.clone().filter(|blob| job.view.store.has(blob))?)))
     {
-        let (size, blob) = (Some(blob.size), job.writer.is_some().then_some(blob));
+        let size = Some(blob.size);
+        let blob = job.writer.is_some().then_some(blob);
         return Ok(Taken {
             pin: Some(pin),
             status: Status::Present,

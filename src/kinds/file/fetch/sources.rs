@@ -75,7 +75,8 @@ pub async fn unpinned(
             )
         }
     };
-    let (url, source) = (&file.url, urls[at].to_string());
+    let url = &file.url;
+    let source = urls[at].to_string();
     if stray_page(&start) {
         job.warn(
             &file.url.name(),
@@ -126,7 +127,8 @@ pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Fail
             }
         }
         let Fetched { digest, size, .. } = job.fetch(&fetch).await?;
-        let (blob, source) = (Some(Descriptor::new(OCTET_STREAM, digest, size)), Some(url.to_string()));
+        let blob = Some(Descriptor::new(OCTET_STREAM, digest, size));
+        let source = Some(url.to_string());
         Ok(Taken { pin: Some(pin.clone()), status: Status::Fetched, blob, size: Some(size), source })
     })
     .await

@@ -40,7 +40,8 @@ struct Chosen<'a> {
 
 impl<'a> Repository<'a> {
     async fn fetch(&self, wants: &'a [Want<GitRef>]) {
-        let (job, mut lacking) = (self.job, Vec::new());
+        let job = self.job;
+        let mut lacking = Vec::new();
         let mut records = BTreeMap::new();
         for chosen in self.choose(wants).await {
             match (answer::records(&job.view, &chosen.wants[0], &chosen.pin), job.options.mode) {
@@ -84,7 +85,8 @@ impl<'a> Repository<'a> {
 
     /// A ref has one value, so words that mean the same ref, as `HEAD` and `main` do, get one pin.
     async fn choose(&self, wants: &'a [Want<GitRef>]) -> Vec<Chosen<'a>> {
-        let (job, repo) = (self.job, wants[0].repo());
+        let job = self.job;
+        let repo = wants[0].repo();
         let updating = wants.iter().any(|want| want.is_moved_by(&job.options.update));
         let standing = |want: &GitRef| answer::standing(&job.lock, want).ok().flatten().filter(|_| !updating);
         let mut by_name = BTreeMap::new();
@@ -136,7 +138,8 @@ impl<'a> Repository<'a> {
 
     /// Whether a source still has what is pinned. `lock` asks only about a new pin.
     async fn probe(&self, chosen: &Chosen<'_>, mode: Mode) -> Result<(), Failure> {
-        let (want, pin) = (&chosen.wants[0], &chosen.pin);
+        let want = &chosen.wants[0];
+        let pin = &chosen.pin;
         if mode == Mode::Pin && self.job.lock.git.get(&want.label()) == Some(pin) {
             return Ok(());
         }
@@ -152,9 +155,9 @@ impl<'a> Repository<'a> {
     }
 
     fn fail(&self, wants: &[Want<GitRef>], failure: &Failure) {
-        wants.iter().for_each(|want| {
-            self.job.record(Outcome::failed(Kind::Git, &want.label(), want, failure.clone()))
-        });
+        for want in wants.iter() {
+            self.job.record(Outcome::failed(Kind::Git, &want.label(), want, failure.clone()));
+        }
     }
 
     fn done(
@@ -164,8 +167,10 @@ impl<'a> Repository<'a> {
         made: Vec<Artifact>,
         records: &mut BTreeMap<String, Artifact>,
     ) {
-        let (job, Chosen { wants, pin, from }) = (self.job, chosen);
-        let (label, digest) = (wants[0].label(), Some(Digest::of(record::payload(pin).as_bytes())));
+        let job = self.job;
+        let Chosen { wants, pin, from } = chosen;
+        let label = wants[0].label();
+        let digest = Some(Digest::of(record::payload(pin).as_bytes()));
         let size = made.last().map(|record| job.view.store.walk([&record.root]).size());
         let source = made.last().and_then(|record| record.source.clone());
         for want in *wants {
@@ -183,7 +188,9 @@ impl<'a> Repository<'a> {
             record.components.extend(wants.iter().flat_map(|want| want.components.clone()));
         }
         if answer::standing(&job.lock, &wants[0]).ok().flatten() != Some(pin) {
-            let (key, pin, from) = (pin::key(&wants[0]), pin.clone(), from.clone());
+            let key = pin::key(&wants[0]);
+            let pin = pin.clone();
+            let from = from.clone();
             job.repin(move |lock| {
                 lock.git.insert(label.clone(), pin.clone());
                 lock.sources.0.remove(&key);

@@ -28,8 +28,10 @@ struct Whole {
 impl Repository<'_> {
     /// Gives each ref's records.
     pub(super) async fn receive(&self, batch: &[Chosen<'_>]) -> Result<Vec<Vec<Artifact>>, Failure> {
-        let (job, want) = (self.job, &batch[0].wants[0]);
-        let (repo, all) = (want.repo(), Repositories::of(&job.view));
+        let job = self.job;
+        let want = &batch[0].wants[0];
+        let repo = want.repo();
+        let all = Repositories::of(&job.view);
         let held: Vec<Held> = all.0.get(&record::path(&repo)).map(|one| one.held.clone()).unwrap_or_default();
         let haves = Vec::from_iter(BTreeSet::from_iter(held.iter().map(|one| one.target.commit.0)));
         // Damaged packs are fetched again.
@@ -38,7 +40,8 @@ impl Repository<'_> {
         let pins = Vec::from_iter(batch.iter().map(|chosen| chosen.pin.clone()));
         let wants = Vec::from_iter(BTreeSet::from_iter(pins.iter().map(Ref::tip)));
 
-        let (own_objects, own_pins) = (objects.clone(), pins.clone());
+        let own_objects = objects.clone();
+        let own_pins = pins.clone();
         let (source, whole) = match blocking(move || check(&own_objects, &own_pins)).await {
             Ok(whole) => (None, whole),
             Err(_) => {
@@ -86,7 +89,9 @@ impl Repository<'_> {
 
 /// Walks from each ref to every object.
 fn check(objects: &Objects, refs: &[Ref]) -> Result<Whole> {
-    let (mut reader, mut found, mut elsewhere) = (objects.reader(), Ids::new(), BTreeSet::new());
+    let mut reader = objects.reader();
+    let mut found = Ids::new();
+    let mut elsewhere = BTreeSet::new();
     for one in refs {
         if reader.peel(one.tip(), &mut found)? != one.commit.0 {
             return Err(Error::failed(format!("{} does not lead to the commit {}", one.name, one.commit)));
@@ -102,7 +107,8 @@ fn check(objects: &Objects, refs: &[Ref]) -> Result<Whole> {
 }
 
 fn left_out(reader: &mut Reader<'_>, commit: ObjectId) -> Result<Vec<&'static str>> {
-    let (tree, mut found) = (reader.commit(commit, 1)?.tree, Vec::new());
+    let tree = reader.commit(commit, 1)?.tree;
+    let mut found = Vec::new();
     for (_, name, id) in reader.tree(&tree)? {
         match &name[..] {
             b".gitmodules" => found.push("submodules"),

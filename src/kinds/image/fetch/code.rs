@@ -23,8 +23,8 @@ pub async fn bring(
     let Some((arch, config)) = part.mislabelled().map_err(refuse)? else {
         return layers::bring(job, label, part, sources).await;
     };
-    let (digest, claim) =
-        (part.manifest.digest(), format!("its index claims {arch}, but its config says {config}"));
+    let digest = part.manifest.digest();
+    let claim = format!("its index claims {arch}, but its config says {config}");
     let known = mislabelled::is_locked(&job.lock, name, arch, &digest)
         || job.view.held(Kind::Image, name).is_some_and(|held| held.overrules_config(&part.descriptor));
     if !(known || job.options.deep) {

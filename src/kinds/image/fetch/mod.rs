@@ -36,7 +36,8 @@ type ImageWant = Want<Image>;
 
 /// Several threads may run this at once. Each image is taken by one of them.
 pub async fn run(job: &Job, wants: &[ImageWant]) {
-    let (mut images, mut passed) = (wants.chunk_by(|a, b| a.reference.same_name(&b.reference)), 0);
+    let mut images = wants.chunk_by(|a, b| a.reference.same_name(&b.reference));
+    let mut passed = 0;
     let next = || {
         let at = job.images_taken.fetch_add(1, Ordering::Relaxed);
         images.nth(at - std::mem::replace(&mut passed, at + 1))
@@ -147,7 +148,9 @@ async fn complete(
     lacked: &mut bool,
     overruled: &mut Vec<(Digest, Arch)>,
 ) -> Result<Vec<Artifact>, Failure> {
-    let (mut slots, mut kept, mut origins) = (Vec::new(), Vec::<Descriptor>::new(), HashSet::new());
+    let mut slots = Vec::new();
+    let mut kept = Vec::<Descriptor>::new();
+    let mut origins = HashSet::new();
     let wanted: HashSet<_> =
         taken.iter().flat_map(|(_, one)| one.selected.parts()).map(|part| part.manifest.digest()).collect();
     let keep_digest = taken.iter().any(|(want, _)| want.keep_digest);
@@ -186,7 +189,9 @@ async fn complete(
     }
     image.accepted.dedup();
     job.explain(&mut image, [name, &first.reference.repo()]);
-    overruled.iter().for_each(|(manifest, arch)| image.meta.set(&CODE_IS_FOR.about(manifest), *arch));
+    for (manifest, arch) in overruled.iter() {
+        image.meta.set(&CODE_IS_FOR.about(manifest), *arch);
+    }
     image.meta.set_some(&record::TYPED, (first.typed != name).then(|| first.typed.clone()));
     image.meta.set_some(&KEEPS_DIGEST, keep_digest.then_some(true));
     let mut image = job.view.store.compose_with(image, slots, kept, &one.selected.indexes)?;

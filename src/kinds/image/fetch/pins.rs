@@ -22,7 +22,8 @@ pub async fn warn_of_old_digest(job: &Job, finder: &Finder<'_>, name: &str, take
             && locked.is_none_or(|pin| pin.digest != one.pin.digest)
     };
     let Some((want, one)) = taken.iter().find(newly_listed) else { return };
-    let (digest, tags) = (one.pin.digest, format!("{}:", want.reference.repo()));
+    let digest = one.pin.digest;
+    let tags = format!("{}:", want.reference.repo());
     let pinned = job.lock.images.range(tags.clone()..).take_while(|(other, _)| other.starts_with(&tags));
     let pinned = pinned.filter(|(_, pins)| pins.get(want.arch).is_some_and(|pin| pin.digest == digest));
     let held = job

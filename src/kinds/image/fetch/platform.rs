@@ -179,10 +179,9 @@ impl<'a> ImageFetcher<'a> {
             self.sources[at].reference = source;
             let accepted = if same { pin.accepted.clone() } else { vec![mismatch] };
             let taken = self.try_source(at, None, &accepted).await?;
-            accepted
-                .iter()
-                .filter(|_| !same)
-                .for_each(|mismatch| warn_accepted(self.job, &self.name, mismatch));
+            for mismatch in accepted.iter().filter(|_| !same) {
+                warn_accepted(self.job, &self.name, mismatch);
+            }
             Ok(taken)
         });
         by_tag.await?.ok_or(failure)
@@ -200,7 +199,8 @@ impl<'a> ImageFetcher<'a> {
     }
 
     fn sha1_mismatch(&self, taken: &Taken) -> Option<Mismatch> {
-        let (listed, found) = (hex::encode(self.want.sha1?), taken.sha1.as_ref()?);
+        let listed = hex::encode(self.want.sha1?);
+        let found = taken.sha1.as_ref()?;
         (listed != *found).then(|| Mismatch::new(format!("sha1:{listed}"), format!("sha1:{found}")))
     }
 
@@ -271,7 +271,8 @@ impl<'a> ImageFetcher<'a> {
     }
 
     async fn sha1(&self, taken: &Taken) -> Result<Option<String>, Error> {
-        let (manifest, typed) = (taken.selected.part.manifest.clone(), self.want.typed.clone());
+        let manifest = taken.selected.part.manifest.clone();
+        let typed = self.want.typed.clone();
         let known = self
             .job
             .view

@@ -114,7 +114,8 @@ async fn of(
     subject: Digest,
     tags: bool,
 ) -> Result<Vec<Artifact>, Failure> {
-    let (mut failure, mut none) = (Failure::default(), false);
+    let mut failure = Failure::default();
+    let mut none = false;
     let found = failure.try_each(taken.sources.iter().enumerate(), async |(at, source)| {
         let listed = async {
             let found = list(job, finder, source, subject, tags).await?;
@@ -190,7 +191,8 @@ async fn list(
 
 /// Brings a manifest into the store with all that is below it.
 async fn whole(job: &Job, finder: &Finder<'_>, sources: &[Reference], root: Manifest) -> Result<(), Failure> {
-    let (mut open, mut seen) = (vec![(root, 0)], HashSet::new());
+    let mut open = vec![(root, 0)];
+    let mut seen = HashSet::new();
     while let Some((manifest, depth)) = open.pop() {
         if !manifest.is_index() {
             // A signature's config may call itself an image's, and have no platform.

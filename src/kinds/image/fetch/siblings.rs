@@ -41,7 +41,8 @@ pub async fn bring(
 ) -> Result<Siblings, Failure> {
     let name = image.reference.name();
     let mut siblings = Siblings::default();
-    let (mut level, mut seen) = (Vec::from_iter(taken.selected.indexes.first().cloned()), wanted.clone());
+    let mut level = Vec::from_iter(taken.selected.indexes.first().cloned());
+    let mut seen = wanted.clone();
     for depth in 0..=MAX_DEPTH {
         if depth == MAX_DEPTH && !level.is_empty() {
             return Err(Fault::unusable(Manifest::too_deep()).into());

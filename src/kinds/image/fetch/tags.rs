@@ -35,7 +35,8 @@ pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<PinKey>> {
             }
         });
     }
-    let (mut chosen, mut failures) = (Lock::default(), BTreeMap::new());
+    let mut chosen = Lock::default();
+    let mut failures = BTreeMap::new();
     for (key, result) in ranges.keys().zip(join_all(choosing).await) {
         match result {
             Ok(tags) => drop(chosen.tags.insert(key.clone(), tags)),

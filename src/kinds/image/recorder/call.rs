@@ -75,7 +75,8 @@ impl Call<'_> {
     }
 
     async fn manifest(&self, selector: &str) -> Relayed {
-        let (recorder, digest) = (self.recorder, selector.parse::<Digest>().ok());
+        let recorder = self.recorder;
+        let digest = selector.parse::<Digest>().ok();
         // containerd starts each pull with a HEAD, so that is one by digest.
         let goes_on = digest.filter(|_| !(self.is_runtime() && self.request.is_head));
         let parts = goes_on.map(|digest| self.trail().leading_to(self.asker(), digest)).unwrap_or_default();
@@ -94,7 +95,9 @@ impl Call<'_> {
             return Ok(None);
         };
         let target = recorder.resolve(image).await.map_err(|failure| {
-            let (name, ns, selector) = (self.name.to_owned(), self.request.ns.clone(), selector.to_owned());
+            let name = self.name.to_owned();
+            let ns = self.request.ns.clone();
+            let selector = selector.to_owned();
             match signed_digest(&selector) {
                 Some(_) => Refusal::from(failure),
                 None => Refusal::from(failure).wanting(Missed::Image { name, ns, selector }),
@@ -108,7 +111,8 @@ impl Call<'_> {
     }
 
     async fn read(&self, part: &Part) -> Result<PlatformManifest, Failure> {
-        let (session, Part { target, manifest }) = (self.recorder.session.clone(), part.clone());
+        let session = self.recorder.session.clone();
+        let Part { target, manifest } = part.clone();
         let read = async move { target.child(&*session, &manifest).await };
         let child =
             self.recorder.children.join(self.recorder.session.tasks(), part.manifest.digest, read).await?;
@@ -117,7 +121,8 @@ impl Call<'_> {
     }
 
     async fn blob(&self, digest: Digest) -> Relayed {
-        let (session, mut found) = (&self.recorder.session, self.trail().holding(self.asker(), digest));
+        let session = &self.recorder.session;
+        let mut found = self.trail().holding(self.asker(), digest);
         let known = session.known().await?;
         let is_likely = |arch| known.needs.plan.arches.contains(&arch) || Arch::DEFAULT.contains(&arch);
         let mut unread =
@@ -139,7 +144,8 @@ impl Call<'_> {
         if session.writer().has(&blob) {
             return with(BodyPart::blob(&blob));
         }
-        let (path, client) = (format!("/blobs/{digest}"), target.client.clone());
+        let path = format!("/blobs/{digest}");
+        let client = target.client.clone();
         let is_its = |request: &http::Request| {
             request.url.expose().path().ends_with(&path)
                 || blob.urls.contains(&request.url.expose().to_string())

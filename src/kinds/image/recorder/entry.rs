@@ -25,7 +25,8 @@ pub async fn write(
     signed: bool,
 ) -> Result<Vec<String>> {
     let known = session.known().await?;
-    let (image, Plan { arches, .. }) = (&target.image, &known.needs.plan);
+    let image = &target.image;
+    let Plan { arches, .. } = &known.needs.plan;
     let built = BTreeSet::from_iter(
         target.origin.manifests.iter().chain([&target.descriptor]).filter_map(Descriptor::arch),
     );
@@ -71,7 +72,8 @@ async fn pin(session: &dyn Session, known: &Known, target: &Target, built: BTree
         if built.is_empty() { BTreeSet::from_iter(known.needs.plan.arches.iter().copied()) } else { built };
     let index_of = target.origin.is_index().then(|| arches.clone());
     let found = |&arch| Found { arch, pin: pin.clone(), index_of: index_of.clone(), by_own_tag: true };
-    let (found, path) = (Vec::from_iter(arches.iter().map(found)), session.lock().to_owned());
+    let found = Vec::from_iter(arches.iter().map(found));
+    let path = session.lock().to_owned();
     let add = move |lock: &mut Lock| {
         if !lock.images.contains_key(&name) {
             lock.images.entry(name).or_default().record(&found, false);

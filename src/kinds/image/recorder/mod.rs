@@ -51,7 +51,8 @@ impl ImageRecorder {
     }
 
     async fn resolve(&self, image: Reference) -> Result<Rc<Target>, Failure> {
-        let (session, key) = (self.session.clone(), image.clone());
+        let session = self.session.clone();
+        let key = image.clone();
         let resolve = async move { Target::resolve(&*session, image).await.map(Rc::new) };
         self.targets.once(self.session.tasks(), key, resolve).await
     }
@@ -59,11 +60,14 @@ impl ImageRecorder {
     /// Returns once the name is written down. The rest of the platform that was pulled follows into the
     /// store. Without one, a referrer of the name was pulled.
     async fn record(self: &Rc<Self>, target: Rc<Target>, pulled: Option<&Descriptor>) -> Result<(), Failure> {
-        let (recorder, own, signed, tasks) =
-            (self.clone(), target.clone(), pulled.is_none(), self.session.tasks());
+        let recorder = self.clone();
+        let own = target.clone();
+        let signed = pulled.is_none();
+        let tasks = self.session.tasks();
         let arch = pulled.and_then(Descriptor::arch);
         let write = async move {
-            let (session, Target { image, client, chart, .. }) = (&*recorder.session, &*own);
+            let session = &*recorder.session;
+            let Target { image, client, chart, .. } = &*own;
             if let Some(chart) = chart {
                 let is_held = held(&session.known().await?.view, image).is_some();
                 return charts::pull_from_registry(session, client.clone(), image, chart, is_held).await;
@@ -99,7 +103,8 @@ async fn download(
     target: Rc<Target>,
     arches: BTreeSet<Arch>,
 ) -> Result<(), Failure> {
-    let (listed, mut plan) = (listed(&known, &target.image, None), known.needs.plan.blank());
+    let listed = listed(&known, &target.image, None);
+    let mut plan = known.needs.plan.blank();
     let item = listed.first().map_or_else(|| Image::new(target.image.clone()), |want| want.item.clone());
     let own_or_new =
         |new: Want<Image>| listed.iter().find(|want| want.arch == new.arch).cloned().unwrap_or(new);
@@ -133,8 +138,8 @@ impl Recorder for ImageRecorder {
 
     /// What is listed only for architectures that no client had is left out.
     fn remark(&self, known: &Known, recording: &mut Recording) {
-        let (used, seen) =
-            (self.used.borrow(), BTreeSet::from_iter(self.arches.borrow().values().flatten().copied()));
+        let used = self.used.borrow();
+        let seen = BTreeSet::from_iter(self.arches.borrow().values().flatten().copied());
         let Plan { arches, images, .. } = &known.needs.plan;
         let could_be = |arch| seen.contains(&arch) || arches.iter().all(|arch| !seen.contains(arch));
         let names = images
@@ -142,7 +147,8 @@ impl Recorder for ImageRecorder {
             .filter(|want| is_by_hand(want) && could_be(want.arch))
             .map(|want| want.reference.name());
         recording.never_pulled.extend(BTreeSet::from_iter(names.filter(|name| !used.contains(name))));
-        let (trails, pulled) = (self.trails.borrow(), self.arches.borrow());
+        let trails = self.trails.borrow();
+        let pulled = self.arches.borrow();
         let resolved = BTreeSet::from_iter(
             trails
                 .values()

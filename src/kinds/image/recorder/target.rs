@@ -56,8 +56,10 @@ pub fn held<'a>(view: &'a View, image: &Reference) -> Option<&'a Artifact> {
 impl Target {
     pub async fn resolve(session: &dyn Session, image: Reference) -> Result<Self, Failure> {
         let known = session.known().await?;
-        let (Plan { arches, mirrors, .. }, lock) = (&known.needs.plan, &known.needs.lock);
-        let (listed, chart) = (listed(&known, &image, None), charts::listed_at(&known, &image));
+        let Plan { arches, mirrors, .. } = &known.needs.plan;
+        let lock = &known.needs.lock;
+        let listed = listed(&known, &image, None);
+        let chart = charts::listed_at(&known, &image);
         let by_hand = listed.iter().any(is_by_hand) || chart.is_some_and(|(want, _)| is_by_hand(want));
         let mut client = session.client(&known, &image.registry, by_hand);
         let wants = if listed.is_empty() {
@@ -134,7 +136,8 @@ async fn read(
     digest: Option<Digest>,
     listed: Option<&Descriptor>,
 ) -> Result<(usize, PlatformManifest), Failure> {
-    let (writer, finder) = (session.writer().clone(), Finder::new(client, session.writer()));
+    let writer = session.writer().clone();
+    let finder = Finder::new(client, session.writer());
     let asked = sources
         .iter()
         .map(|source| digest.map_or_else(|| source.clone(), |digest| source.with_digest(digest)));

@@ -56,7 +56,8 @@ impl Trail {
 
     /// A name's own manifest, and all that the indexes below it list.
     fn below<'a>(&'a self, target: &'a Target) -> Vec<&'a Descriptor> {
-        let (mut all, mut next) = (vec![&target.descriptor], 0);
+        let mut all = vec![&target.descriptor];
+        let mut next = 0;
         while let Some(listed) = all.get(next) {
             for child in self.read.get(&listed.digest).into_iter().flat_map(|(_, index)| &index.manifests) {
                 if all.iter().all(|other| other.digest != child.digest) {

@@ -15,7 +15,8 @@ pub fn control(deb: impl Read) -> Result<String> {
 }
 
 fn find_control(mut deb: impl Read) -> io::Result<String> {
-    let (mut magic, mut header) = ([0; 8], [0; 60]);
+    let mut magic = [0; 8];
+    let mut header = [0; 60];
     deb.read_exact(&mut magic)?;
     if magic != *b"!<arch>\n" {
         return Err(io::Error::other("it does not start as an ar archive"));

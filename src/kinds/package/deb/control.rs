@@ -34,7 +34,10 @@ pub fn field(stanza: &BorrowedParagraph<'_>, name: &str) -> String {
 
 /// The packages of an index that a node of `arch` can install.
 pub fn records(mut index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
-    let (mut all, mut text, mut line, mut first) = (Collector::new(), Vec::new(), Vec::new(), 1);
+    let mut all = Collector::new();
+    let mut text = Vec::new();
+    let mut line = Vec::new();
+    let mut first = 1;
     for number in 1_u64.. {
         line.clear();
         let read = index.by_ref().take(MAX_RECORD + 1).read_until(b'\n', &mut line).map_err(unreadable)?;
@@ -142,7 +145,8 @@ pub fn relations(text: &str, arch: Arch) -> Relations {
 pub fn relocate(text: &str, path: &str, digest: &Digest, size: u64) -> String {
     // A phased update would be held back on a share of the nodes for ever.
     const DROPPED: [&str; 4] = ["Filename", "Size", "SHA256", "Phased-Update-Percentage"];
-    let (mut stanza, mut keep) = (String::new(), true);
+    let mut stanza = String::new();
+    let mut keep = true;
     let blank = |line: &&str| line.trim_ascii().is_empty();
     for line in text.lines().skip_while(blank).take_while(|line| !line.is_empty()).filter(|line| !blank(line))
     {

@@ -76,7 +76,9 @@ impl Sources {
                 pins.bringing(files)
             };
             for key in keys {
-                entries.get_mut(key).into_iter().for_each(|from| _ = from.insert(source.clone()));
+                if let Some(from) = entries.get_mut(key) {
+                    from.insert(source.clone());
+                }
             }
         }
         Self { entries, builds }
@@ -84,7 +86,8 @@ impl Sources {
 }
 
 pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
-    let (job, target) = (run.job, run.target);
+    let job = run.job;
+    let target = run.target;
     let locked = job.lock.packages.get(target.name, target.arch).cloned().unwrap_or_default();
     let (mut wants, mut open, mut favoured) = split(run, &locked);
     let mut pins = locked.clone();
@@ -106,12 +109,15 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
         .filter(|(_, build)| job.options.mode != Mode::Pin && !by_url(build) && held(build).is_none());
     let lacking: Vec<&str> = lacking.map(|(file, _)| file.as_str()).collect();
     let stands_alone = |want: &&Want<Package>| want.no_deps && matches!(want.spec, PackageSpec::Url(..));
-    let (mut catalogue, mut keys) = (Catalogue::new(target.format, target.arch), Keyring::default());
+    let mut catalogue = Catalogue::new(target.format, target.arch);
+    let mut keys = Keyring::default();
     if !open.iter().all(stands_alone) || !lacking.is_empty() {
         match read(run).await {
             Ok(read) => (catalogue, keys) = read,
             Err(error) => {
-                target.wants.first().into_iter().for_each(|want| run.fail_all(want, error.clone()));
+                if let Some(want) = target.wants.first() {
+                    run.fail_all(want, error.clone());
+                }
                 open.clear();
                 let incomplete = pins.bringing(lacking);
                 wants.retain(|want| !incomplete.contains(&*key(want)));
@@ -194,9 +200,11 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
 
 /// The entries whose pins stand, those to resolve, and the builds that are to stay where they can.
 fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
-    let (target, moves) = (run.target, Moves::of(run, locked));
+    let target = run.target;
+    let moves = Moves::of(run, locked);
     let touched = locked.bringing(moves.named.iter().copied());
-    let (mut standing, mut open) = (Vec::new(), Vec::new());
+    let mut standing = Vec::new();
+    let mut open = Vec::new();
     for want in &target.wants {
         let change = target.change(&run.job.lock, want);
         let pinned = locked.entry(want, target.distro.recommends).is_some() && change.is_none();
@@ -229,6 +237,8 @@ async fn read(run: &Run<'_>) -> Result<(Catalogue, Keyring)> {
     let keyrings = keyrings.into_iter().collect::<Result<Vec<_>>>()?;
     let catalogue = run.upstream.catalogue(run.target.distro, run.target.arch, &keyrings).await?;
     let mut all = Keyring::default();
-    keyrings.into_iter().flatten().for_each(|keys| all.extend(keys));
+    for keys in keyrings.into_iter().flatten() {
+        all.extend(keys);
+    }
     Ok((catalogue, all))
 }

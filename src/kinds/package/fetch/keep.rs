@@ -50,14 +50,16 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
                 && !job.lock.sources.0.contains_key(&pin_key(want))
                 && let Some(source) = unlisted_source(job, done, want)
             {
-                let (distro, entry) = (done.target.name, &want.spec);
+                let distro = done.target.name;
+                let entry = &want.spec;
                 job.warn(distro, format!("{distro}/{entry} was fetched from {source}, which is in no listed repository; if that was changed, run with `--update {distro}`"));
                 continue;
             }
             let from = fresh.cloned().unwrap_or_else(|| done.target.sources.iter().cloned().collect());
             job.pin_sources(pin_key(want), from, fresh.is_some());
         }
-        let (distro, arch) = (done.target.name.to_owned(), done.target.arch);
+        let distro = done.target.name.to_owned();
+        let arch = done.target.arch;
         if job.lock.packages.get(&distro, arch) != Some(&done.pins) {
             let pins = done.pins.clone();
             job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.replace(&pins)));
@@ -108,7 +110,8 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
     let mut packages: BTreeMap<Digest, Artifact> = BTreeMap::new();
     let mut modules: BTreeMap<String, Artifact> = BTreeMap::new();
     for done in all.iter().rev() {
-        let (target, ways) = (done.target, done.pins.closure(done.pins.listed.values()));
+        let target = done.target;
+        let ways = done.pins.closure(done.pins.listed.values());
         for (file, components) in components(done) {
             let Some((build, digest)) = done.builds.get(file).and_then(|build| Some((build, build.digest?)))
             else {
@@ -151,7 +154,8 @@ fn wrap(
     record: &Record,
     damaged: Option<&Artifact>,
 ) -> Result<Artifact> {
-    let (format, file) = (done.target.format, done.target.format.file_name(record));
+    let format = done.target.format;
+    let file = done.target.format.file_name(record);
     let [package_type, record_type] = format.media_types();
     let mut payload =
         Descriptor::new(package_type, build.digest.unwrap_or(Digest::ZERO), build.size.unwrap_or(0));
@@ -176,7 +180,8 @@ fn add_modules(
     package: &mut Artifact,
     modules: &mut BTreeMap<String, Artifact>,
 ) -> Result<()> {
-    let (distro, arch) = (done.target.name, done.target.arch);
+    let distro = done.target.name;
+    let arch = done.target.arch;
     let mut names: BTreeSet<String> = held::modules(package).map(Into::into).collect();
     for entry in build.record.iter().flat_map(|record| done.modules.needed_by(record)) {
         let name = format!("{distro}/{MODULE_FOLDER}{}/{}", arch.machine(), entry.file_name());

@@ -64,7 +64,9 @@ pub async fn artifacts(job: &Job, done: &[Done<'_>]) -> Result<Vec<Artifact>> {
             }
             for key in keys {
                 let key = all.entry(key.name.clone()).or_insert(key);
-                note.iter().for_each(|note| key.meta.mark(note));
+                for note in note.iter() {
+                    key.meta.mark(note);
+                }
                 key.components.extend(components.iter().cloned());
             }
         }

@@ -62,7 +62,8 @@ struct Done<'a> {
 }
 
 pub async fn run(job: &Job, plan: &Plan) {
-    let (targets, catalogues) = (targets(plan), Semaphore::new(CATALOGUES_AT_ONCE));
+    let targets = targets(plan);
+    let catalogues = Semaphore::new(CATALOGUES_AT_ONCE);
     let distros = targets.chunk_by(|a, b| a.name == b.name).map(async |targets| {
         let mut stored = HashMap::new();
         for package in held::of(&job.view.artifacts, targets[0].name, targets[0].format.kind()) {
@@ -88,13 +89,15 @@ impl<'a> Run<'a> {
             let _turn = catalogues.acquire().await;
             Box::pin(choose::choose(&self)).await
         };
-        let (mut pins, mut wants) = (choice.pins, choice.wants);
+        let mut pins = choice.pins;
+        let mut wants = choice.wants;
         let run = &self;
         let obtaining = stream::iter(choice.orders)
             .map(async |(file, order)| (obtain::obtain(run, &file, order).await, file));
         let results: Vec<_> = obtaining.buffer_unordered(self.job.client.jobs() * 8).collect().await;
 
-        let (mut builds, mut failures) = (BTreeMap::new(), HashMap::new());
+        let mut builds = BTreeMap::new();
+        let mut failures = HashMap::new();
         for (result, file) in results {
             match result {
                 Ok(obtained) => drop(builds.insert(file, obtained)),
@@ -145,7 +148,8 @@ impl<'a> Run<'a> {
 
     /// The record of a build that the store has whole, for any architecture.
     fn stored_record(&self, checksum: &Checksum) -> Option<(&'a Artifact, Record)> {
-        let (package, store) = (*self.stored.get(checksum)?, &self.job.view.store);
+        let package = *self.stored.get(checksum)?;
+        let store = &self.job.view.store;
         let record = held::record(store, self.target.format, package).ok()?;
         store.has(package.payload.as_ref()?).then_some((package, record))
     }

@@ -18,9 +18,11 @@ pub struct Moves<'a> {
 
 impl<'a> Moves<'a> {
     pub fn of(run: &Run<'_>, pins: &'a Pinned) -> Self {
-        let (update, target) = (&run.job.options.update, run.target);
+        let update = &run.job.options.update;
+        let target = run.target;
         let words: HashSet<&str> = update.0.iter().flatten().map(String::as_str).collect();
-        let (mut moves, mut whole) = (Self { everything: true, ..Self::default() }, Vec::new());
+        let mut moves = Self { everything: true, ..Self::default() };
+        let mut whole = Vec::new();
         let files = pins.builds.keys().map(String::as_str);
         moves.named.extend(files.filter(|file| words.contains(target.format.name_of(file))));
         for want in &target.wants {

@@ -52,7 +52,8 @@ pub struct Obtained {
 pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtained, Failure> {
     let remote = match order {
         Order::Held(package) => {
-            let (digest, size) = (Some(package.digest()), package.payload.as_ref().map(|blob| blob.size));
+            let digest = Some(package.digest());
+            let size = package.payload.as_ref().map(|blob| blob.size);
             return Ok(Obtained {
                 status: Status::Present,
                 digest,
@@ -72,8 +73,8 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtai
         }
         Order::Remote(remote) => remote,
     };
-    let (digest, size) =
-        (remote.checksum.and_then(|sum| sum.digest()), remote.record.as_ref().and_then(|record| record.size));
+    let digest = remote.checksum.and_then(|sum| sum.digest());
+    let size = remote.record.as_ref().and_then(|record| record.size);
     let resolved = Obtained { status: Status::Resolved, digest, size, source: None, record: None };
     let obtained = match run.job.options.mode {
         Mode::Fetch => fetch(run, file, &remote).await,
@@ -107,8 +108,10 @@ async fn probe(run: &Run<'_>, urls: &[HttpUrl]) -> Result<(String, Option<u64>),
 }
 
 pub async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtained, Failure> {
-    let (format, arch, keys, record) =
-        (run.target.format, run.target.arch, remote.keys.clone(), remote.record.clone());
+    let format = run.target.format;
+    let arch = run.target.arch;
+    let keys = remote.keys.clone();
+    let record = remote.record.clone();
     let inspect = move |package: BlobReader| {
         if let Some(keys) = keys.as_ref().filter(|_| format == Format::Rpm) {
             crate::kinds::package::rpm::signature::verify(&package, keys, record.as_ref())
@@ -213,6 +216,7 @@ async fn peek(run: &Run<'_>, url: &HttpUrl, stated: Option<Digest>) -> Result<Re
             format!("wrong bytes: expected {stated}, found {digest}"),
         ));
     }
-    let (format, arch) = (run.target.format, run.target.arch);
+    let format = run.target.format;
+    let arch = run.target.arch;
     blocking(move || Ok(read(format, arch, &start[..], digest, size))).await.map_err(Fault::local)?
 }

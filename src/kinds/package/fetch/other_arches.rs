@@ -29,7 +29,8 @@ fn stem(format: Format, file: &str) -> &str {
 impl<'a> OtherArches<'a> {
     /// What `--update` moves on does not count.
     pub fn of(run: &Run<'a>, own: &Pinned) -> Self {
-        let (job, format) = (run.job, run.target.format);
+        let job = run.job;
+        let format = run.target.format;
         let own: HashSet<&str> = own.builds.keys().map(|file| format.name_of(file)).collect();
         let others = job.lock.packages.all().filter(|(distro, ..)| *distro == run.target.name);
         let mut stems: HashMap<_, HashSet<_>> = HashMap::new();
@@ -53,7 +54,8 @@ impl<'a> OtherArches<'a> {
     pub fn warn_of_skew(&self, run: &Run<'_>, fresh: &Pinned) {
         let listed = fresh.listed.values().flat_map(|entry| &entry.builds);
         let differing = listed.filter_map(|file| {
-            let (own, others) = (stem(self.format, file), self.stems.get(self.format.name_of(file))?);
+            let own = stem(self.format, file);
+            let others = self.stems.get(self.format.name_of(file))?;
             (!others.contains(own)).then_some(own)
         });
         let differing = Vec::from_iter(BTreeSet::from_iter(differing));

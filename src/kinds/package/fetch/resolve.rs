@@ -56,7 +56,9 @@ pub async fn resolve<'a>(
     {
         Ok(resolution) => resolution,
         Err(error) => {
-            open.first().into_iter().for_each(|want| run.fail_all(want, error.clone()));
+            if let Some(want) = open.first() {
+                run.fail_all(want, error.clone());
+            }
             return Default::default();
         }
     };
@@ -76,7 +78,8 @@ pub async fn resolve<'a>(
             .filter(|(_, b)| favoured.contains(&b.digest))
             .map(|(file, b)| (file.clone(), b.digest)),
     );
-    let (mut resolved, mut fresh) = (Vec::new(), Pinned::default());
+    let mut resolved = Vec::new();
+    let mut fresh = Pinned::default();
     for (want, roots) in open.into_iter().zip(&resolution.roots) {
         match roots.clone().and_then(|roots| files.pin(&resolution, &roots, want.no_deps, &mut fresh)) {
             Ok(builds) => {
@@ -119,7 +122,9 @@ async fn add_listed_files(
             }
             Err(failure) => {
                 let at = open.iter().position(|other| other.spec == want.spec);
-                at.into_iter().for_each(|at| run.fail(&url.to_string(), open.remove(at), failure.clone()));
+                if let Some(at) = at {
+                    run.fail(&url.to_string(), open.remove(at), failure.clone());
+                }
             }
         }
     }

@@ -42,7 +42,8 @@ pub async fn measure(
         })
         .collect();
     let one = async |id: Id| {
-        let (record, section) = (&read.records[id], &read.sections[read.records[id].section]);
+        let record = &read.records[id];
+        let section = &read.sections[read.records[id].section];
         let keys = read.keys_for(record).ok_or_else(|| Fault::unusable(repomd::sha1_needs_keys()))?;
         let urls = run.upstream.sources(&section.urls, &record.path);
         if run.job.options.mode != Mode::Fetch {

@@ -57,7 +57,8 @@ impl Collector {
             }
         }
         if self.kept > MAX_KEPT {
-            let (count, limit) = (self.records.len(), size(MAX_KEPT as u64));
+            let count = self.records.len();
+            let limit = size(MAX_KEPT as u64);
             return Err(Error::failed(format!(
                 "its first {count} packages and what they provide take more than the limit of {limit}"
             ))
@@ -75,7 +76,8 @@ mod tests {
 
     #[test]
     fn texts_come_back_from_the_disk_and_equal_names_are_kept_once() {
-        let (mut all, text) = (Collector::new(), |number: usize| number.to_string().repeat(10 << 20));
+        let mut all = Collector::new();
+        let text = |number: usize| number.to_string().repeat(10 << 20);
         for number in 0..8 {
             let provides = vec![Relation::any("shared").into()];
             all.add(Record { provides, ..Record::default() }, &text(number)).unwrap();

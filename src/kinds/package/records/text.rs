@@ -55,7 +55,8 @@ impl Text {
         match self {
             Self::Own(text) => Ok(Cow::Borrowed(text)),
             Self::Spooled(Texts(file, start), length) => {
-                let (mut file, mut bytes) = (file.get(), vec![0; *length]);
+                let mut file = file.get();
+                let mut bytes = vec![0; *length];
                 let read =
                     file.seek(SeekFrom::Start(*start)).and_then(|_| file.get_mut().read_exact(&mut bytes));
                 read.map(|()| lossy(bytes).into()).map_err(spool_failed)

@@ -38,9 +38,12 @@ pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
     let [name, summary, description, url, license, source] =
         [NAME, SUMMARY, DESCRIPTION, URL, LICENSE, SOURCE_RPM].map(text);
     let arch = if main.is_source() { "src".into() } else { text(ARCH) };
-    let (version, checksum) = (attributes(&main.version()), digest.hex());
-    let (built, installed) = (number(BUILD_TIME), number(INSTALLED_SIZE));
-    let (start, end) = (headers.start, headers.start + main.raw.len() as u64);
+    let version = attributes(&main.version());
+    let checksum = digest.hex();
+    let built = number(BUILD_TIME);
+    let installed = number(INSTALLED_SIZE);
+    let start = headers.start;
+    let end = headers.start + main.raw.len() as u64;
     let relations: String = RELATIONS.iter().map(|(kind, tags)| relations(main, kind, *tags)).collect();
     // No repository's `filelists` has this package, so its record must list the paths that it needs of itself.
     let needs: Vec<Expr> = main.texts(REQUIRES).iter().map(|need| rich::parse(need)).collect();
@@ -70,9 +73,11 @@ pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
 
 /// The `<package>` for `filelists`.
 pub fn filelist(main: &Header, digest: &Digest) -> String {
-    let (name, arch, version) =
-        (escape(&main.text(NAME)), escape(&main.text(ARCH)), attributes(&main.version()));
-    let (id, files) = (digest.hex(), main.files().iter().map(file).collect::<String>());
+    let name = escape(&main.text(NAME));
+    let arch = escape(&main.text(ARCH));
+    let version = attributes(&main.version());
+    let id = digest.hex();
+    let files = main.files().iter().map(file).collect::<String>();
     format!(
         "<package pkgid=\"{id}\" name=\"{name}\" arch=\"{arch}\">\n    <version {version}/>\n{files}</package>"
     )

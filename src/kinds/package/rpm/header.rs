@@ -70,7 +70,8 @@ impl Header {
     fn read(rpm: &mut impl Read) -> io::Result<Self> {
         let mut raw = vec![0; 16];
         rpm.read_exact(&mut raw)?;
-        let (count, data) = (number(&raw[8..12]), number(&raw[12..]));
+        let count = number(&raw[8..12]);
+        let data = number(&raw[12..]);
         let size = count * 16 + data;
         let sane = raw.starts_with(&[0x8e, 0xad, 0xe8, 1]) && count <= MAX_ENTRIES && data <= MAX_DATA;
         if !sane || rpm.take(size).read_to_end(&mut raw)? as u64 != size {
@@ -135,8 +136,9 @@ impl Header {
     }
 
     pub fn files(&self) -> Vec<FileEntry> {
-        let (folders, modes, flags) =
-            (self.texts(DIR_NAMES), self.numbers(FILE_MODES), self.numbers(FILE_FLAGS));
+        let folders = self.texts(DIR_NAMES);
+        let modes = self.numbers(FILE_MODES);
+        let flags = self.numbers(FILE_FLAGS);
         let names = self.texts(BASE_NAMES).into_iter().zip(self.numbers(DIR_INDEXES)).enumerate();
         let files = names.filter_map(|(at, (name, folder))| {
             let kind = match (modes.get(at), flags.get(at)) {
@@ -157,7 +159,8 @@ mod tests {
 
     /// Reads a header of these tags, each with its type, count and data.
     fn read(tags: &[(u32, u32, usize, &[u8])]) -> io::Result<Header> {
-        let (mut index, mut data) = (Vec::new(), Vec::new());
+        let mut index = Vec::new();
+        let mut data = Vec::new();
         for (tag, kind, count, bytes) in tags {
             index.extend([*tag, *kind, data.len() as u32, *count as u32].map(u32::to_be_bytes).concat());
             data.extend_from_slice(bytes);

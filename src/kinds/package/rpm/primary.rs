@@ -105,7 +105,8 @@ pub fn owners(filelists: impl BufRead, wanted: &HashSet<String>) -> Result<HashM
 
 /// A `<package>` with the place and checksum of our copy.
 pub fn relocate(text: &str, path: &str, digest: &Digest) -> Result<String> {
-    let (mut moved, mut done) = (String::new(), 0);
+    let mut moved = String::new();
+    let mut done = 0;
     xml::walk(text, "package", |element| {
         let ours = match (element.parent(), element.name()) {
             ("package", "location") => format!("<location href=\"{}\"/>", escape(path)),

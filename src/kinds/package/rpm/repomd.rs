@@ -25,7 +25,8 @@ pub struct Data {
 
 /// The files, by their type: `primary`, `filelists`, `modules`.
 pub fn parse(text: &str) -> Result<BTreeMap<String, Data>> {
-    let (mut all, mut data) = (BTreeMap::new(), Data::default());
+    let mut all = BTreeMap::new();
+    let mut data = Data::default();
     xml::walk(text, "repomd", |element| match element.name() {
         "location" => data.path = location(element),
         "checksum" => (data.checksum, data.sha1) = (checksum(element), sha1(element)),
@@ -71,8 +72,11 @@ pub fn render(parts: &[(&str, &str, String)]) -> Result<Vec<(String, Bytes)>> {
     for (kind, name, open) in parts {
         let packed =
             crate::util::compress::gzip(open.as_bytes()).map_err(|cause| Error::failed(cause.to_string()))?;
-        let (sum, open_sum) = (Digest::of(&packed).hex(), Digest::of(open.as_bytes()).hex());
-        let (path, size, open_size) = (format!("repodata/{sum}-{name}.gz"), packed.len(), open.len());
+        let sum = Digest::of(&packed).hex();
+        let open_sum = Digest::of(open.as_bytes()).hex();
+        let path = format!("repodata/{sum}-{name}.gz");
+        let size = packed.len();
+        let open_size = open.len();
         text += &format!(
             r#"  <data type="{kind}">
     <checksum type="sha256">{sum}</checksum>

@@ -13,7 +13,8 @@ pub fn parse(text: &str) -> Expr {
 fn operand(rest: &mut &str, depth: usize) -> Option<Expr> {
     let Some(inner) = rest.trim_start().strip_prefix('(') else { return relation(rest).map(Expr::One) };
     *rest = inner;
-    let (mut parts, mut operator) = (Vec::new(), None);
+    let mut parts = Vec::new();
+    let mut operator = None;
     loop {
         parts.push((depth < MAX_DEPTH).then(|| operand(rest, depth + 1))??);
         if let Some(after) = rest.trim_start().strip_prefix(')') {
@@ -52,7 +53,8 @@ fn relation(rest: &mut &str) -> Option<Relation> {
 
 /// A name may hold brackets of its own, as `perl(Carp)` does.
 fn word<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    let (text, mut open) = (rest.trim_start(), 0);
+    let text = rest.trim_start();
+    let mut open = 0;
     let end = text.find(|c: char| {
         open += i32::from(c == '(') - i32::from(c == ')');
         open < 0 || c.is_whitespace()

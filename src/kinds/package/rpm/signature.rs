@@ -62,7 +62,9 @@ pub fn verify(rpm: &BlobReader, keys: &Keyring, record: Option<&Record>) -> Resu
     {
         return Err(Error::failed("bad signature: the payload is not what was signed"));
     }
-    let (name, version, arch) = (main.text(NAME), main.version(), main.text(ARCH));
+    let name = main.text(NAME);
+    let version = main.version();
+    let arch = main.text(ARCH);
     if record.is_some_and(|record| (&record.name, &record.version, &record.arch) != (&name, &version, &arch))
     {
         let found = excerpt(&format!("{name}-{version}.{arch}"), 200);

@@ -61,7 +61,8 @@ pub fn packages(
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let mut reader = quick_xml::Reader::from_reader(Tape { input, read: Vec::new(), limit, lines: 0 });
-    let (mut buffer, mut depth) = (Vec::new(), 0_usize);
+    let mut buffer = Vec::new();
+    let mut depth = 0_usize;
     loop {
         buffer.clear();
         let event = reader.read_event_into(&mut buffer);
@@ -101,7 +102,8 @@ mod tests {
     use super::*;
 
     fn cut(text: &str, chunk: usize) -> Result<Vec<String>> {
-        let (input, mut all) = (io::BufReader::with_capacity(chunk, text.as_bytes()), Vec::new());
+        let input = io::BufReader::with_capacity(chunk, text.as_bytes());
+        let mut all = Vec::new();
         packages(input, "m", 100, |text| Ok(text).map(|text| all.push(text.to_owned()))).map(|()| all)
     }
 
@@ -110,7 +112,9 @@ mod tests {
         let each =
             ["<package a='>'>é<![CDATA[</package>]]><b/></package>", "<package/>", "<package></package >"];
         let text = format!("<?xml version='1.0'?>\n<m>\n<x/>{}</m>", each.join(" <!-- <package> -->"));
-        (1..text.len()).for_each(|chunk| assert_eq!(cut(&text, chunk).unwrap(), each));
+        for chunk in 1..text.len() {
+            assert_eq!(cut(&text, chunk).unwrap(), each);
+        }
     }
 
     #[test]

@@ -26,7 +26,8 @@ pub fn compare(a: &str, b: &str) -> Ordering {
 
 /// Whether some version lies in both ranges. A side without a release stands for every release.
 pub fn overlap((a_sense, a): (Sense, &str), (b_sense, b): (Sense, &str)) -> bool {
-    let (mut a, mut b) = (split(a), split(b));
+    let mut a = split(a);
+    let mut b = split(b);
     let open = (a.2.is_empty() && !b.2.is_empty() && a_sense.equal)
         || (b.2.is_empty() && !a.2.is_empty() && b_sense.equal);
     if a.2.is_empty() || b.2.is_empty() {

@@ -270,7 +270,8 @@ impl Search {
     }
 
     fn select(&mut self, closure: &mut Closure<'_>, level: Level, chosen: Id) {
-        let (depth, facts) = (self.levels.len(), closure.facts(chosen));
+        let depth = self.levels.len();
+        let facts = closure.facts(chosen);
         self.levels.push(Level { chosen, ..level });
         self.selected.insert(chosen, depth);
         for &id in &facts.conflicts {

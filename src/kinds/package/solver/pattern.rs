@@ -40,7 +40,9 @@ impl<'a> Word<'a> {
 
 /// For each package that `pattern` stands for, the builds that match, best first.
 pub fn matching(pool: &Pool<'_>, pattern: &str) -> Result<Vec<Vec<Id>>> {
-    let (format, arch, pattern) = (pool.catalogue.format, pool.catalogue.arch, pattern.trim());
+    let format = pool.catalogue.format;
+    let arch = pool.catalogue.arch;
+    let pattern = pattern.trim();
     let (found, wanted) = match format {
         Format::Deb => apt(pool, pattern),
         Format::Rpm => dnf(pool, pattern),

@@ -162,7 +162,8 @@ impl<'a> Pool<'a> {
 
     /// A build's needs and conflicts, and the dependency that each need came from.
     pub fn facts(&self, id: Id) -> (Facts, Vec<Expr>) {
-        let (owner, modules) = (self.record(id), &self.catalogue.modules);
+        let owner = self.record(id);
+        let modules = &self.catalogue.modules;
         let all = self.catalogue.format.relations(owner, self.catalogue.arch);
         let hinted: HashSet<&str> = all
             .suggests
@@ -172,9 +173,12 @@ impl<'a> Pool<'a> {
             .map(|hint| &*hint.name)
             .collect();
         let weak = all.recommends.iter().filter(|_| self.recommends).map(|expr| (expr, true));
-        let (mut needs, mut sources) = (Vec::new(), Vec::new());
+        let mut needs = Vec::new();
+        let mut sources = Vec::new();
         for (expr, weak) in all.requires.iter().map(|expr| (expr, false)).chain(weak) {
-            expr.relations().iter().for_each(|want| self.note_if_unowned(&want.name));
+            for want in expr.relations().iter() {
+                self.note_if_unowned(&want.name);
+            }
             for Need { tiers, strength } in self.clauses(expr) {
                 let tiers = tiers.into_iter().flat_map(|tier| {
                     let (near, mut far): (Vec<Id>, _) = self

@@ -43,7 +43,9 @@ impl Catalogue {
         let choices = asks.iter().map(|ask| {
             let mut groups =
                 ask.build.map_or_else(|| pattern::matching(&pool, &ask.text), |id| Ok(vec![vec![id]]))?;
-            groups.iter_mut().for_each(|group| group.sort_by_key(|id| !is_pinned.contains(id)));
+            for group in groups.iter_mut() {
+                group.sort_by_key(|id| !is_pinned.contains(id));
+            }
             Ok(groups)
         });
         let choices: Vec<Result<Vec<Vec<Id>>>> = choices.collect();

@@ -84,7 +84,8 @@ fn index_names(
     let listed =
         |name: &String| PACKINGS.iter().any(|ending| release.files.contains_key(&format!("{name}{ending}")));
     let known = |words: &[String]| excerpt(&some_of(words, 12), 200);
-    let (main, mut names) = (["main".to_owned()], Vec::new());
+    let main = ["main".to_owned()];
+    let mut names = Vec::new();
     for component in if components.is_empty() { &main } else { components } {
         let [own, all] =
             [source.arch.deb_name(), "all"].map(|arch| format!("{component}/binary-{arch}/Packages"));
@@ -98,7 +99,8 @@ fn index_names(
                     format!("the Release of {suite} has no SHA-256 or SHA-512 checksums"),
                 )
             } else if release.files.keys().any(|path| path.starts_with(&prefix)) {
-                let (arch, others) = (source.arch, known(&release.architectures));
+                let arch = source.arch;
+                let others = known(&release.architectures);
                 other_arch(Fault::said(
                     Cause::WrongArch,
                     format!("{suite}/{component} has no {arch}, only {others}"),

@@ -47,7 +47,8 @@ pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
     let mut files = repomd::parse(&lossy(bytes.into())).map_err(refuse)?;
     let primary =
         files.get("primary").ok_or_else(|| refuse(Error::failed("it names no primary metadata")))?;
-    let (bases, arch) = (std::slice::from_ref(source.base), source.arch);
+    let bases = std::slice::from_ref(source.base);
+    let arch = source.arch;
     let records = data(upstream, bases, primary, move |text| Format::Rpm.records(text, arch)).await?;
     let modules = match files.get("modules") {
         Some(file) => {
@@ -114,8 +115,8 @@ pub async fn data<T: Send + 'static>(
 }
 
 fn sha1(mut bytes: impl Read) -> io::Result<String> {
-    let (mut hasher, mut buffer) =
-        (ring::digest::Context::new(&SHA1_FOR_LEGACY_USE_ONLY), vec![0; 256 << 10]);
+    let mut hasher = ring::digest::Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+    let mut buffer = vec![0; 256 << 10];
     loop {
         match bytes.read(&mut buffer)? {
             0 => return Ok(hex::encode(hasher.finish())),

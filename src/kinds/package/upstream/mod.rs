@@ -170,7 +170,8 @@ impl Upstream<'_> {
         pinned: &[Id],
     ) -> Result<Resolution> {
         let resolve = || {
-            let (asks, pinned) = (asks.to_vec(), pinned.to_vec());
+            let asks = asks.to_vec();
+            let pinned = pinned.to_vec();
             move |catalogue: &Catalogue| catalogue.resolve(&asks, recommends, &pinned)
         };
         let first = aside(catalogue, resolve()).await?;
@@ -247,7 +248,8 @@ async fn verified(
         .hint("the mirror is damaged or in mid-update, or someone changed the file; try again or try another")
     };
     let found = first_of(urls, async |url| {
-        let (request, limit) = (upstream.request(url), size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX));
+        let request = upstream.request(url);
+        let limit = size.unwrap_or(MAX_UNSIZED).min(MAX_INDEX);
         Err(match (upstream.client.read_into(&request, limit, spool, spool_failed).await, checksum) {
             (Ok(bytes), None) => return Ok(bytes),
             (Ok(bytes), Some(expected)) => {

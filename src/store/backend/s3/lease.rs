@@ -53,7 +53,8 @@ fn words(lock: Lock) -> (&'static str, &'static [&'static str]) {
 impl Lease {
     pub fn take(service: &Arc<Service>, work: &Folder, lock: Lock, waiting: &dyn Fn()) -> Result<Self> {
         wait(service.for_writing())?;
-        let (markers, mut pause) = (work.root.join(LOCKS), Duration::from_millis(20));
+        let markers = work.root.join(LOCKS);
+        let mut pause = Duration::from_millis(20);
         let made = [&markers, &work.ingest()].into_iter().try_for_each(|dir| work.create_dir(dir));
         made.map_err(|error| {
             error.hint("blobs wait there on their way to S3; XDG_CACHE_HOME names another place")
@@ -61,7 +62,8 @@ impl Lease {
         let mut waiting = Some(waiting);
         loop {
             let name = format!("{LOCKS}/{}-{:032x}", words(lock).0, rand::random::<u128>());
-            let (path, file) = (work.root.join(&name), work.create(&work.root.join(&name))?);
+            let path = work.root.join(&name);
+            let file = work.create(&work.root.join(&name))?;
             file.lock().doing("lock", &path)?;
             let mut lease =
                 Self { service: service.clone(), name, marker: (path, file), renewal: None, renewing: None };
@@ -89,7 +91,8 @@ impl Lease {
     /// Returns whether it has no living rival.
     async fn claim(&self, lock: Lock, markers: &std::path::Path) -> Result<bool> {
         self.service.put(&self.name, CONTENT).await?;
-        let (own, leases) = (self.service.path(&self.name)?, self.service.list(LOCKS, usize::MAX).await?);
+        let own = self.service.path(&self.name)?;
+        let leases = self.service.list(LOCKS, usize::MAX).await?;
         let Some(now) = leases.iter().find(|lease| lease.location == own).map(|own| own.last_modified) else {
             return Err(self.service.unfit("its listings lack what has just been written"));
         };
@@ -107,7 +110,9 @@ impl Lease {
         for lease in &dead {
             delete::delete(&self.service, &format!("{LOCKS}/{}", name(lease))).await?;
         }
-        killed.iter().for_each(|(path, _)| drop(std::fs::remove_file(path)));
+        for (path, _) in killed.iter() {
+            let _ = std::fs::remove_file(path);
+        }
         Ok(!living.iter().any(|lease| words(lock).1.iter().any(|rival| name(lease).starts_with(rival))))
     }
 

@@ -98,7 +98,8 @@ impl Bucket {
     }
 
     pub async fn signed_url(&self, digest: &Digest) -> Result<String> {
-        let (name, s3) = (blob_name(digest), &self.service.for_streaming()?.s3);
+        let name = blob_name(digest);
+        let s3 = &self.service.for_streaming()?.s3;
         let url = s3.signed_url(Method::GET, &self.service.path(&name)?, SIGNED_FOR).await;
         url.map(String::from).map_err(|cause| self.service.failed("sign a URL for", &name, &cause))
     }
@@ -110,7 +111,9 @@ impl Bucket {
     {
         let uploads = stream::iter(items).map(upload).buffer_unordered(self.readers());
         let added: Vec<_> = wait(uploads.try_collect())?;
-        self.sizes.get().all.iter_mut().for_each(|all| all.extend(added.iter().copied()));
+        for all in self.sizes.get().all.iter_mut() {
+            all.extend(added.iter().copied());
+        }
         Ok(())
     }
 
@@ -205,7 +208,8 @@ impl Backend for Bucket {
     }
 
     fn list_blobs(&self, except: &HashSet<Digest>) -> Result<BTreeMap<Digest, u64>> {
-        let (folder, objects) = (self.service.path(BLOBS)?, wait(self.service.list(BLOBS, usize::MAX))?);
+        let folder = self.service.path(BLOBS)?;
+        let objects = wait(self.service.list(BLOBS, usize::MAX))?;
         let blobs = objects.iter().filter_map(|object| {
             let name = object.location.as_ref().strip_prefix(folder.as_ref())?.strip_prefix('/')?;
             Some((blob_named(name).filter(|digest| !except.contains(digest))?, object.size))

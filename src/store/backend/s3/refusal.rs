@@ -12,7 +12,8 @@ use crate::util::wording::excerpt;
 
 /// The text of each element of this name in a reply.
 pub fn texts(xml: &str, name: &str) -> Vec<String> {
-    let (mut reader, mut texts) = (quick_xml::Reader::from_str(xml), Vec::new());
+    let mut reader = quick_xml::Reader::from_str(xml);
+    let mut texts = Vec::new();
     loop {
         match reader.read_event() {
             Ok(quick_xml::events::Event::Start(start)) if start.local_name().as_ref() == name => {
@@ -77,7 +78,8 @@ pub fn of_error(what: &str, error: &(dyn StdError + 'static)) -> Error {
 
 pub fn of_answer(what: &str, status: StatusCode, body: &str) -> Error {
     let first = |name| texts(body, name).into_iter().next().unwrap_or_default();
-    let (code, message) = (first("Code"), first("Message"));
+    let code = first("Code");
+    let message = first("Message");
     let region = first("Region");
     let set_region = format!("the bucket is in another region; set AWS_REGION={}", excerpt(&region, 60));
     let hint = match (code.as_str(), status.as_u16()) {

@@ -43,7 +43,8 @@ pub async fn upload(service: &Service, name: &str, path: &Path) -> Result<u64> {
         let (bytes, _room) = read(0).await?;
         return service.put(name, bytes).await.map(|()| size);
     }
-    let (s3, key) = (&service.for_writing().await?.s3, service.path(name)?);
+    let s3 = &service.for_writing().await?.s3;
+    let key = service.path(name)?;
     let failed = |cause: object_store::Error| service.failed("write", name, &cause);
     let id = s3.create_multipart(&key).await.map_err(failed)?;
     let send = async |number: u64| {
@@ -109,7 +110,8 @@ async fn pages(
     markers: &[(&str, &str)],
 ) -> Result<Result<Vec<String>>> {
     const ACTION: &str = "use a presigned URL to list the unfinished uploads of";
-    let (connection, mut pages) = (service.for_reading().await?, Vec::<String>::new());
+    let connection = service.for_reading().await?;
+    let mut pages = Vec::<String>::new();
     loop {
         let next =
             markers.iter().filter_map(|(name, element)| Some((*name, texts(pages.last()?, element).pop()?)));
