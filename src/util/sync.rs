@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::Hash;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
+
+use rayon::iter::{ParallelBridge, ParallelIterator};
 
 /// A mutex that one thread's panic does not spoil for the others.
 #[derive(Debug, Default)]
@@ -59,35 +61,55 @@ pub fn cores() -> usize {
     *CORES
 }
 
-/// Maps `items` on up to `threads` threads, which take them in order. After an error no more are
-/// begun, and the earliest item's is returned.
+/// Maps `items` on up to `threads` threads, which take the items in order. After an error no more
+/// items are begun, and the error of the earliest item is returned.
+///
+/// Each call has a pool of its own, because `map` may block on a disk or a bucket, and `threads` is
+/// often a limit on memory or on requests.
 pub fn try_map<T: Sync, R: Send, E: Send>(
     items: &[T],
     threads: usize,
     map: impl Fn(&T) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let next = AtomicUsize::new(0);
-    let results = Shared::new(Vec::with_capacity(items.len()));
-    let work = || {
-        loop {
-            let at = next.fetch_add(1, Ordering::Relaxed);
-            let Some(result) = items.get(at).map(&map) else { break };
-            if result.is_err() {
-                next.fetch_max(items.len(), Ordering::Relaxed);
-            }
-            results.get().push((at, result));
+    let threads = threads.min(items.len());
+    if threads < 2 {
+        return items.iter().map(map).collect();
+    }
+    let has_failed = AtomicBool::new(false);
+    let map_numbered = |(position, item)| {
+        let result = map(item);
+        if result.is_err() {
+            has_failed.store(true, Ordering::Relaxed);
         }
+        (position, result)
     };
-    std::thread::scope(|scope| {
-        for _ in 1..threads.min(items.len()) {
-            // If no thread can be had, this one does all the work. The stack is as large as its own.
-            let _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
-        }
-        work();
-    });
-    let mut results = std::mem::take(&mut *results.get());
-    results.sort_by_key(|(at, _)| *at);
+    let numbered = items.iter().enumerate().take_while(|_| !has_failed.load(Ordering::Relaxed));
+    let Ok(mut results) = in_pool(threads, || numbered.par_bridge().map(map_numbered).collect::<Vec<_>>())
+    else {
+        // The system would not start the threads, so this thread does all the work.
+        return items.iter().map(map).collect();
+    };
+    results.sort_by_key(|(position, _)| *position);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs `work` in a new rayon pool, whose threads log to wherever the calling thread does.
+fn in_pool<R: Send>(
+    threads: usize,
+    work: impl FnOnce() -> R + Send,
+) -> Result<R, rayon::ThreadPoolBuildError> {
+    /// As large as the main thread's stack, so that an item may recurse as deeply on any thread.
+    const STACK_SIZE: usize = 8 << 20;
+    let log = tracing::dispatcher::get_default(Clone::clone);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE).build_scoped(
+        |thread| tracing::dispatcher::with_default(&log, || thread.run()),
+        |pool| match rayon::current_thread_index() {
+            None => pool.install(work),
+            // A rayon thread that waits in `install` takes up other items of its own pool meanwhile, and
+            // deadlocks if one needs a lock that it holds. So a plain thread does the waiting.
+            Some(_) => join(|| (), || pool.install(work)).1,
+        },
+    )
 }
 
 /// [`try_map`], for what cannot fail.
@@ -165,5 +187,64 @@ impl<T> Lazy<T> {
             Some(value) => Ok(value.clone()),
             None => Ok(held.insert(Arc::new(make()?)).clone()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::time::{Duration, Instant};
+
+    use super::*;
+
+    #[test]
+    fn results_keep_their_order_and_the_earliest_error_wins() {
+        let numbers = Vec::from_iter(0..1000);
+        assert_eq!(map(&numbers, 4, |number| *number), numbers);
+        let fail_from_500 = |number: &i32| if *number < 500 { Ok(()) } else { Err(*number) };
+        assert_eq!(try_map(&numbers, 4, fail_from_500), Err(500));
+    }
+
+    #[test]
+    fn no_item_is_begun_after_an_error() {
+        let begun = AtomicUsize::new(0);
+        let fail = |_: &u8| Err::<(), _>(begun.fetch_add(1, Ordering::SeqCst));
+        assert!(try_map(&[0; 1000], 4, fail).is_err());
+        assert!(begun.into_inner() <= 4);
+    }
+
+    #[test]
+    fn items_that_block_get_all_the_threads_however_few_the_cores() {
+        const THREADS: usize = 24;
+        let begun = AtomicUsize::new(0);
+        let deadline = Instant::now() + Duration::from_secs(30);
+        let meets_the_others = |_: &u8| {
+            begun.fetch_add(1, Ordering::SeqCst);
+            while begun.load(Ordering::SeqCst) < THREADS && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            begun.load(Ordering::SeqCst) == THREADS
+        };
+        // Half of the threads belong to each of two nested calls.
+        let met = map(&[0; 2], 2, |_| map(&[0; THREADS / 2], THREADS / 2, meets_the_others));
+        assert_eq!(met.concat(), [true; THREADS]);
+    }
+
+    #[test]
+    fn an_item_may_hold_a_lock_while_it_maps() {
+        let lock = Shared::new(());
+        let sums = map(&[0; 64], 4, |_| {
+            let _held = lock.get();
+            map(&[1, 2, 3], 3, |number| *number).iter().sum::<i32>()
+        });
+        assert_eq!(sums, [6; 64]);
+    }
+
+    #[test]
+    fn the_threads_log_where_the_caller_does() {
+        use tracing_subscriber::fmt::Subscriber;
+        let has_log = |_: &u8| tracing::dispatcher::get_default(|log| log.is::<Subscriber>());
+        let found = tracing::subscriber::with_default(Subscriber::new(), || map(&[0; 8], 4, has_log));
+        assert_eq!(found, [true; 8]);
     }
 }
