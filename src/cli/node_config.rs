@@ -70,10 +70,7 @@ pub struct Args {
 
 /// A dual-stack cluster has two.
 fn subnets(text: &str) -> Result<String, &'static str> {
-    let is_subnet = |one: &str| {
-        one.split_once('/')
-            .is_some_and(|(address, bits)| address.parse::<IpAddr>().is_ok() && bits.parse::<u8>().is_ok())
-    };
+    let is_subnet = |one: &str| one.parse::<ipnet::IpNet>().is_ok();
     text.split(',').all(is_subnet).then(|| text.into()).ok_or("write it as 10.244.0.0/16")
 }
 

@@ -1,4 +1,7 @@
 //! Reads `WWW-Authenticate` (RFC 9110, section 11).
+//!
+//! The parser is lenient on purpose. A strict one, such as the `http-auth` crate, gives up at the first
+//! flaw, and loses the challenge that it was reading and all that follow.
 
 use std::collections::HashMap;
 
@@ -66,6 +69,22 @@ mod tests {
         assert_eq!(parse(header, false), Some(Challenge::Basic));
         assert_eq!(parse("Basic", true), Some(Challenge::Basic));
         assert_eq!(parse("Negotiate abc==", true), None);
+    }
+
+    #[test]
+    fn a_flaw_in_the_header_does_not_hide_a_challenge() {
+        for header in [
+            r#"Negotiate abc==, Bearer realm="https://a.io/t""#,
+            "Bearer realm=https://a.io/t",
+            r#"Bearer realm="https://a.io/t",scope=repository:x:pull"#,
+            r#"Bearer realm="https://a.io/t" service="a.io""#,
+        ] {
+            let read = parse(header, true);
+            assert!(
+                matches!(read, Some(Challenge::Bearer { realm, .. }) if realm == "https://a.io/t"),
+                "{header}"
+            );
+        }
     }
 
     proptest! {
