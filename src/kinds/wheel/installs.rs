@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use pep440_rs::Version;
+
 use super::entry::{File, RELOCK, Wheel};
 use super::pylock::normalize;
 use super::target::{self, Target};
@@ -82,10 +84,8 @@ impl<'a> Listed<'a> {
     ) -> Option<Finding> {
         let fits =
             |name: &str| !name.ends_with(".whl") || file.targets.iter().any(|target| target.takes(name));
-        let served =
-            served.filter(|name| fits(name)).filter_map(|name| Some((release(name, &file.project)?, name)));
-        let (version, name) = served.max()?;
-        let is_stray = version > release(&file.name, &file.project)? && !self.files.contains(name);
+        let name = newer_than(&file.name, &file.project, served.filter(|name| fits(name)))?;
+        let is_stray = !self.files.contains(name);
         let message = format!(
             "`pip install {}` takes {name}, which no lock has; install by version, or run `gc --unlisted`",
             file.project
@@ -97,10 +97,18 @@ impl<'a> Listed<'a> {
     }
 }
 
-/// The version in a file's name, unless it is a pre-release.
-fn release(file: &str, project: &str) -> Option<Vec<u32>> {
+/// The file that pip takes from among `served`, if its version is higher than that of the file `locked`.
+fn newer_than<'a>(locked: &str, project: &str, served: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let versions = served.filter_map(|name| Some((version_in(name, project)?, name)));
+    // pip takes a pre-release only if there is nothing else.
+    let (_, version, name) = versions.map(|(version, name)| (version.is_stable(), version, name)).max()?;
+    (version > version_in(locked, project)?).then_some(name)
+}
+
+/// The version in the name of a project's wheel or sdist.
+fn version_in(file: &str, project: &str) -> Option<Version> {
     let version = file.get(project.len() + 1..)?.split('-').next()?;
-    target::numbers(&version.trim_end_matches(".tar.gz").trim_end_matches(".zip").replace(".post", ".0.0."))
+    version.trim_end_matches(".tar.gz").trim_end_matches(".zip").parse().ok()
 }
 
 fn metadata(store: &Store, file: &File) -> Result<String> {
@@ -131,5 +139,30 @@ pub fn unknowns(wants: &[Want<Wheel>], report: &mut Report) {
         lowest.iter().map(|((project, ..), needed)| (needed.as_deref(), project)).max()
     {
         report.not_checked(format!("that the nodes have glibc {major}.{minor}, which {project} needs"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_ranked_as_pip_ranks_them() {
+        let wheel = |version: &str| format!("app-{version}-py3-none-any.whl");
+        for (locked, other, is_taken) in [
+            ("1.9", "1.10", true),
+            ("1.0", "1.0.0", false),
+            ("1.0", "2.0rc1", false),
+            ("1.0", "2.0.dev1", false),
+            ("1.0rc1", "1.0", true),
+            ("1.0rc1", "1.0rc2", true),
+            ("1.0", "1.0.post1", true),
+            ("1.0", "1.0+cpu", true),
+            ("1.0", "junk", false),
+        ] {
+            let served = [wheel(locked), wheel(other)];
+            let newer = newer_than(&served[0], "app", served.iter().map(String::as_str));
+            assert_eq!(newer, is_taken.then_some(&*served[1]), "{locked} and {other}");
+        }
     }
 }

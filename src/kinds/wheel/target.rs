@@ -1,9 +1,9 @@
 //! CPython on Linux with glibc: which markers hold there (PEP 508), and which wheels it takes (PEP 425).
 
-use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use pep440_rs::{Version, VersionSpecifier};
 use regex::Regex;
 
 use crate::model::platform::Arch;
@@ -55,13 +55,13 @@ impl Target {
         self.minors.clone().flat_map(|minor| self.patches.clone().map(move |patch| [3, minor, patch]))
     }
 
-    /// `specifiers` are those of a `requires-python`.
+    /// Whether some Python of this target meets a `requires-python`. A specifier that cannot be read is skipped.
     pub fn meets(&self, specifiers: &str) -> bool {
-        let holds = |version: &[u32], one: &str| {
-            let (sign, bound) = one.split_at(one.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-            compare(version, sign.trim(), bound.trim()).unwrap_or(true)
-        };
-        self.versions().any(|version| specifiers.split(',').all(|one| holds(&version, one)))
+        let specifiers = Vec::from_iter(specifiers.split(',').filter_map(specifier));
+        self.versions().any(|numbers| {
+            let version = Version::new(numbers.map(u64::from));
+            specifiers.iter().all(|specifier| specifier.contains(&version))
+        })
     }
 
     /// Whether a marker may hold. What only the install knows, such as its extras, counts as true.
@@ -142,7 +142,7 @@ impl Marker<'_> {
         }
         let &[left, sign, right] = self.words.split_off(..3)? else { return None };
         let (Some(left), Some(right)) = (self.value(left), self.value(right)) else { return Some(true) };
-        Some(match (sign, numbers(&left).and_then(|version| compare(&version, sign, &right))) {
+        Some(match (sign, compare_versions(&left, sign, &right)) {
             (_, Some(holds)) => holds,
             ("in", _) => right.contains(&left),
             _ if sign.starts_with("not") => !right.contains(&left),
@@ -181,34 +181,28 @@ pub fn glibc(file: &str) -> Option<Vec<u32>> {
     needed.min()?
 }
 
-pub fn numbers(version: &str) -> Option<Vec<u32>> {
+fn numbers(version: &str) -> Option<Vec<u32>> {
     version.trim().split('.').map(|number| number.parse().ok()).collect()
 }
 
-/// `None`: the bound is no plain version, or the sign is not for versions.
-fn compare(version: &[u32], sign: &str, bound: &str) -> Option<bool> {
-    let is_prefix = bound.ends_with(".*");
-    let bound = numbers(bound.trim_end_matches(".*"))?;
-    let order = |length: usize| {
-        let [own, other] =
-            [version, &bound].map(|numbers| numbers.iter().chain(std::iter::repeat(&0)).take(length));
-        own.cmp(other)
-    };
-    let whole = order(if is_prefix { bound.len() } else { version.len().max(bound.len()) });
-    Some(match sign {
-        "==" => whole.is_eq(),
-        "!=" => whole.is_ne(),
-        "<" => whole.is_lt(),
-        "<=" => whole.is_le(),
-        ">" => whole.is_gt(),
-        ">=" => whole.is_ge(),
-        "~=" => whole.is_ge() && order(bound.len() - 1) == Ordering::Equal,
-        _ => return None,
-    })
+/// Reads one version specifier (PEP 440), such as `>=3.9`.
+fn specifier(text: &str) -> Option<VersionSpecifier> {
+    let text = text.trim();
+    // Old packages write `>=3.6.*`, which the standard does not allow.
+    let text = if text.starts_with(">=") { text.trim_end_matches(".*") } else { text };
+    text.parse().ok()
+}
+
+/// Returns `None` if either side is not a version, or if the operator is not one for versions.
+fn compare_versions(left: &str, operator: &str, right: &str) -> Option<bool> {
+    let version: Version = left.parse().ok()?;
+    Some(specifier(&format!("{operator} {right}"))?.contains(&version))
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn target() -> Target {
@@ -237,6 +231,48 @@ mod tests {
                 .iter()
                 .all(|bad| target().may_have(bad).is_err())
         );
+    }
+
+    #[test]
+    fn a_bound_may_be_a_pre_release() {
+        for (bound, holds) in [
+            (">= '3.13.0rc1'", false),
+            (">= '3.11.0rc1'", true),
+            ("< '3.11.0a7'", false),
+            ("< '3.12.dev0'", true),
+            ("~= '3.12.0b1'", false),
+        ] {
+            assert_eq!(target().may_have(&format!("python_full_version {bound}")).unwrap(), holds, "{bound}");
+            assert_eq!(target().meets(&bound.replace('\'', "")), holds, "{bound}");
+        }
+    }
+
+    #[test]
+    fn a_sloppy_requires_python_is_read_as_far_as_it_can_be() {
+        for (specifiers, holds) in [
+            (">=3.6.*", true),
+            (">=3.12.*", false),
+            (">=3.12,", false),
+            ("three, <3.11", false),
+            ("", true),
+            ("~=3", true),
+        ] {
+            assert_eq!(target().meets(specifiers), holds, "{specifiers}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_marker_and_a_requires_python_agree_on_any_bound(
+            operator in "[<>=!~]=|<|>",
+            bound in "([0-9]{1,2}|[0-9]{19,21}|[.!+*é-]|\\.|rc|post|dev){0,6}",
+        ) {
+            let text = format!("{operator} {bound}");
+            let by_marker = target().may_have(&format!("python_full_version {operator} '{bound}'")).unwrap();
+            prop_assert_eq!(target().meets(&text), by_marker || specifier(&text).is_none());
+        }
     }
 
     #[test]
