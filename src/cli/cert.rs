@@ -6,7 +6,7 @@ use clap::value_parser;
 use serde_json::json;
 
 use super::console::Console;
-use crate::crypto::tls::{Authority, Certificate, MAX_DAYS, Wish};
+use crate::crypto::tls::{Authority, Certificate, CertificateOptions, MAX_DAYS};
 use crate::util::error::Result;
 use crate::util::wording::{count, join};
 
@@ -59,8 +59,10 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         &args.action;
     let authority = Authority::at(&state.state);
     let (changed, min_days) = match &args.action {
-        Action::Init(issue) => (authority.init(&Wish::new(&issue.san, issue.days)?)?, 0),
-        Action::Renew(issue) => (authority.renew(&Wish::new(&issue.san, issue.days)?).map(|()| true)?, 0),
+        Action::Init(issue) => (authority.init(&CertificateOptions::new(&issue.san, issue.days)?)?, 0),
+        Action::Renew(issue) => {
+            (authority.renew(&CertificateOptions::new(&issue.san, issue.days)?).map(|()| true)?, 0)
+        }
         Action::Show { min_days, .. } => (false, *min_days),
     };
     let certificate = authority.pair()?.certificate;

@@ -8,7 +8,7 @@ use clap::value_parser;
 
 use super::console::Console;
 use super::flags::StoreFlag;
-use crate::crypto::tls::{Authority, Source, Wish};
+use crate::crypto::tls::{Authority, CertificateOptions, PairSource};
 use crate::jobs::serve::{self, Log, Options};
 use crate::store::Store;
 use crate::util::error::Result;
@@ -100,8 +100,10 @@ impl ServerFlags {
     pub fn options(self, store: Store, listen: String) -> Result<(Options, Log)> {
         let seconds = |seconds: u32| Duration::from_secs(seconds.into());
         let tls = match (self.tls.and(self.state.as_deref()), self.tls_cert.zip(self.tls_key)) {
-            (Some(state), _) => Some(Source::Auto(Authority::at(state), Wish::new(&self.san, None)?)),
-            (None, files) => files.map(|(certificate, key)| Source::Files { certificate, key }),
+            (Some(state), _) => {
+                Some(PairSource::Auto(Authority::at(state), CertificateOptions::new(&self.san, None)?))
+            }
+            (None, files) => files.map(|(certificate, key)| PairSource::Files { certificate, key }),
         };
         let options = Options {
             tls,

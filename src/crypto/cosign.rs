@@ -17,6 +17,7 @@ pub const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
 /// What `cosign sign` states in a bundle. Any other predicate is an attestation, not a signature.
 const SIGNS: &str = "https://sigstore.dev/cosign/sign/v1";
 
+/// A public key that checks cosign signatures, as in `cosign.pub`.
 pub struct PublicKey {
     algorithms: &'static [&'static dyn VerificationAlgorithm],
     bytes: Vec<u8>,

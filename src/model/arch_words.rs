@@ -2,13 +2,14 @@
 
 use super::platform::Arch;
 
-/// Of two that start alike, the longer comes first.
+/// The first match wins, so a word comes before any word that is a prefix of it.
 const ARCH_WORDS: [&str; 16] = [
     "amd64", "x86_64", "x86-64", "x64", "arm64v8", "arm64", "aarch64", "armv7hl", "armv7l", "armv7", "armhf",
     "arm", "ppc64le", "ppc64el", "riscv64", "s390x",
 ];
 
-/// `new` gets each word in lower case, and as it is written.
+/// Replaces each architecture word in `text` with what `new` returns. `new` gets the word in lower case,
+/// and as it is written.
 pub fn replace(text: &str, mut new: impl FnMut(&'static str, &str) -> String) -> String {
     let mut replaced = String::with_capacity(text.len());
     let mut rest = text;
@@ -31,12 +32,12 @@ pub fn replace(text: &str, mut new: impl FnMut(&'static str, &str) -> String) ->
     replaced
 }
 
-/// A name with each word for an architecture made the same.
+/// Replaces each architecture word with `<arch>`, so that builds of one artifact get the same name.
 pub fn fold(text: &str) -> String {
     replace(text, |_, _| "<arch>".into())
 }
 
-/// The name that `arch`'s twin of an artifact most likely has.
+/// Guesses the name of the same artifact's build for `arch`.
 pub fn translate(text: &str, arch: Arch) -> String {
     replace(text, |word, _| {
         if matches!(word, "x86_64" | "aarch64") { arch.machine() } else { arch.go_name() }.into()

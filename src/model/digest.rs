@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
+/// A SHA-256 hash. It prints as `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
-    /// The digest of nothing that exists, for a field that is set later.
+    /// A placeholder, for a field that is set later.
     pub const ZERO: Self = Self([0; 32]);
 
     pub fn of(bytes: &[u8]) -> Self {
@@ -128,7 +129,7 @@ impl io::Write for Hasher {
     }
 }
 
-/// What a list or a repository says that a file's bytes are.
+/// The hash that a list or a repository states for a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Checksum {
     Sha256(Digest),
@@ -140,7 +141,7 @@ impl Checksum {
         parse_hex("sha512", text).map(Self::Sha512)
     }
 
-    /// The blob's name, where the checksum tells it.
+    /// The digest under which the blob is stored. Only a SHA-256 checksum gives it.
     pub fn digest(&self) -> Option<Digest> {
         match self {
             Self::Sha256(digest) => Some(*digest),
@@ -158,8 +159,8 @@ impl Checksum {
             match (reader.read(&mut buffer)?, self) {
                 (0, Self::Sha256(_)) => return Ok(Self::Sha256(sha256.finish())),
                 (0, Self::Sha512(_)) => return Ok(Self::Sha512(sha512.finalize().into())),
-                (n, Self::Sha256(_)) => sha256.update(&buffer[..n]),
-                (n, Self::Sha512(_)) => sha512.update(&buffer[..n]),
+                (count, Self::Sha256(_)) => sha256.update(&buffer[..count]),
+                (count, Self::Sha512(_)) => sha512.update(&buffer[..count]),
             }
         }
     }
@@ -200,7 +201,7 @@ impl<'de> Deserialize<'de> for Checksum {
     }
 }
 
-/// A pin that no source could meet, and what `allow_mismatch` took in its place.
+/// The pinned hash that no source matched, and the hash that `allow_mismatch` accepted in its place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mismatch {
     /// As `algorithm:hex`.

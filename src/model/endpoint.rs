@@ -1,6 +1,6 @@
 //! The paths of the OCI distribution API.
 
-/// What follows a repository's name in a path.
+/// The part of an API path that follows the repository's name.
 #[derive(Clone, Copy)]
 pub enum Endpoint<'a> {
     Manifest(&'a str),
@@ -11,7 +11,8 @@ pub enum Endpoint<'a> {
 }
 
 impl<'a> Endpoint<'a> {
-    /// Read from the right, since a repository may be called `blobs` or `manifests`.
+    /// Splits a path into the repository's name and the endpoint. It reads from the right, since a
+    /// repository may be called `blobs` or `manifests`.
     pub fn split(path: &'a str) -> Option<(&'a str, Self)> {
         let (rest, last) = path.rsplit_once('/')?;
         Some(match (rest.rsplit_once('/')?, last) {
@@ -26,7 +27,7 @@ impl<'a> Endpoint<'a> {
     }
 }
 
-/// Whether a whole, decoded path is an upload's, which only those who may push are to read.
+/// Whether a whole, decoded path belongs to an upload. Only users who may push may read such a path.
 pub fn is_upload(path: &str) -> bool {
     matches!(path.strip_prefix("/v2/").and_then(Endpoint::split), Some((_, Endpoint::Upload(_))))
 }

@@ -29,6 +29,7 @@ pub const MAX_CONFIG_SIZE: u64 = 32 << 20;
 /// How many indexes may lie above a manifest.
 pub const MAX_DEPTH: usize = 4;
 
+/// OCI's pointer to a blob or a manifest: its media type, digest and size.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Descriptor {
@@ -87,7 +88,8 @@ impl Descriptor {
         self.is_index() || matches!(self.media_type.as_str(), OCI_MANIFEST | DOCKER_MANIFEST)
     }
 
-    /// A layer that registries need not hold, since it says where to get it, such as a Windows base layer.
+    /// Whether this is a layer that clients fetch from its own URLs and not from the registry, such as a
+    /// Windows base layer.
     pub fn is_foreign(&self) -> bool {
         !self.urls.is_empty() && self.has_foreign_type()
     }
@@ -101,7 +103,7 @@ impl Descriptor {
         self.platform.as_ref().is_some_and(|platform| !platform.is_portable())
     }
 
-    /// Whether it is content in its own right that is bound to no processor.
+    /// Whether it suits every processor, and is not an attestation.
     pub fn is_portable(&self) -> bool {
         !self.is_native() && self.attests().is_none()
     }
@@ -128,6 +130,7 @@ impl std::ops::Deref for Manifest {
     }
 }
 
+/// A [`Manifest`]'s raw bytes and parsed fields.
 #[derive(Debug)]
 pub struct Content {
     pub raw: Bytes,
@@ -142,6 +145,7 @@ pub struct Content {
     pub annotations: BTreeMap<String, String>,
 }
 
+/// The JSON of a manifest or an index.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Document {
@@ -219,10 +223,11 @@ impl Manifest {
         Self::trimmed(children, None)
     }
 
-    /// [`Manifest::index`], saying which index the children are `from`.
+    /// Like [`Manifest::index`], with an annotation that names the index that the children were taken
+    /// `from`.
     pub fn trimmed(children: Vec<Descriptor>, from: Option<Digest>) -> Result<Self> {
         let annotations = from.map(|from| [(TRIMMED_FROM.into(), from.to_string())].into());
-        let docker = !children.is_empty() && children.iter().all(|c| c.media_type == DOCKER_MANIFEST);
+        let docker = !children.is_empty() && children.iter().all(|child| child.media_type == DOCKER_MANIFEST);
         let media_type = if docker { DOCKER_LIST } else { OCI_INDEX };
         Self::build(media_type, Document { manifests: Some(children), annotations, ..Document::default() })
     }
@@ -272,8 +277,10 @@ impl Manifest {
         self.layers.iter().filter(|layer| layer.is_foreign())
     }
 
-    /// The children of an index that a client of `arch` may follow: all of the platform that suits it
-    /// best, such as a gzip and a zstd twin, or else those that do not say what they are for.
+    /// The children of an index that a client of `arch` may pull.
+    ///
+    /// These are all children with the best platform for `arch`, such as a gzip and a zstd build. If no
+    /// child is for `arch`, they are the children that are bound to no processor.
     pub fn children_for(&self, arch: Arch) -> Vec<&Descriptor> {
         let rank = |child: &Descriptor| Some((child.arch()?, child.platform.as_ref()?.rank()));
         let best = self.child_for(arch).map(rank);
@@ -286,7 +293,8 @@ impl Manifest {
         self.manifests.iter().filter(follows).collect()
     }
 
-    /// Those of [`Manifest::children_for`] that a walk has not `seen`, in the order to put them on its stack.
+    /// The [`Manifest::children_for`] that are not yet in `seen`, which they are added to. They come in
+    /// reverse, so that a stack pops them in order.
     pub fn children_to_visit(&self, arch: Arch, seen: &mut HashSet<Digest>) -> Vec<&Descriptor> {
         self.children_for(arch).into_iter().rev().filter(|child| seen.insert(child.digest)).collect()
     }

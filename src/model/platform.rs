@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::error::{Error, Result};
 
+/// A processor architecture of Linux nodes that stowage can mirror for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Arch {
     Amd64,
@@ -160,7 +161,7 @@ impl Platform {
             || self.os.starts_with("wasi")
     }
 
-    /// Orders the platforms of one architecture: 0 is the one that its every node would choose.
+    /// Orders the variants of one architecture. Lower is better, and 0 is the plain variant.
     pub fn rank(&self) -> u8 {
         match (self.arch(), self.variant.as_deref()) {
             (Some(Arch::ArmV7), Some("v7")) | (Some(Arch::Arm64), Some("v8")) => 0,
@@ -177,7 +178,7 @@ impl fmt::Display for Platform {
         if let (Some(arch), 0) = (self.arch(), self.rank()) {
             return arch.fmt(f);
         }
-        let variant = self.variant.as_ref().map(|v| format!("/{v}")).unwrap_or_default();
+        let variant = self.variant.as_ref().map(|variant| format!("/{variant}")).unwrap_or_default();
         f.pad(&crate::util::wording::excerpt(&format!("{}/{}{variant}", self.os, self.architecture), 60))
     }
 }
@@ -196,11 +197,11 @@ impl Elf {
 
     /// `None` for a file that is not ELF, or that no CPU runs (an eBPF object).
     pub fn sniff(start: &[u8]) -> Option<Self> {
-        let header = start.get(..Self::HEADER).filter(|h| h.starts_with(b"\x7fELF"))?;
-        let wide = header[4] == 2;
-        let little = header[5] == 1;
-        let read = if little { u16::from_le_bytes } else { u16::from_be_bytes };
-        Some(match (read([header[18], header[19]]), wide, little) {
+        let header = start.get(..Self::HEADER).filter(|header| header.starts_with(b"\x7fELF"))?;
+        let is_64_bit = header[4] == 2;
+        let is_little_endian = header[5] == 1;
+        let read = if is_little_endian { u16::from_le_bytes } else { u16::from_be_bytes };
+        Some(match (read([header[18], header[19]]), is_64_bit, is_little_endian) {
             (0 | 247, ..) => return None,
             (62, ..) => Self::For(Arch::Amd64),
             (183, _, true) => Self::For(Arch::Arm64),

@@ -9,7 +9,7 @@ use crate::util::wording::excerpt;
 
 pub const DOCKER_HUB: &str = "docker.io";
 
-/// The registry in the names of what has no upstream registry: charts and pushed images.
+/// The registry name for artifacts that have no upstream registry: charts and pushed images.
 pub const LOCAL: &str = "localhost";
 
 /// `registry/repository[:tag][@digest]`, with a tag, a digest or both.
@@ -43,7 +43,7 @@ impl Reference {
 
     /// What to ask a registry for: the digest where there is one, else the tag.
     pub fn selector(&self) -> String {
-        self.digest.map_or_else(|| self.tag.clone().unwrap_or_default(), |d| d.to_string())
+        self.digest.map_or_else(|| self.tag.clone().unwrap_or_default(), |digest| digest.to_string())
     }
 
     /// The repository's exact path on a stowage server: `quay.io/calico/cni`, `host_5000/app`.
@@ -62,7 +62,8 @@ impl Reference {
     }
 }
 
-/// A registry's host as one path segment, where a colon may not stand.
+/// A registry's host as one path segment. A segment may not hold a colon, so `host:5000` becomes
+/// `host_5000`.
 pub fn host_segment(registry: &str) -> String {
     registry.replace(':', "_").replace(['[', ']'], "")
 }
@@ -75,7 +76,7 @@ pub fn with_port(segment: &str) -> String {
     }
 }
 
-/// A registry's host in its one spelling.
+/// A registry's host in lower case, with Docker Hub's aliases replaced by `docker.io`.
 pub fn canonical_registry(host: &str) -> String {
     let host = host.to_ascii_lowercase();
     match host.as_str() {
@@ -92,13 +93,14 @@ pub fn is_registry(segment: &str) -> bool {
 pub fn is_tag(tag: &str) -> bool {
     (1..=128).contains(&tag.len())
         && !tag.starts_with(['.', '-'])
-        && tag.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b))
+        && tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
 }
 
 /// Whether `path` fits the distribution spec's grammar for repositories.
 pub fn is_repository(path: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let separator = |s: &str| matches!(s, "." | "_" | "__") || s.bytes().all(|b| b == b'-');
+    let separator =
+        |between: &str| matches!(between, "." | "_" | "__") || between.bytes().all(|byte| byte == b'-');
     path.len() <= 255
         && path.split('/').all(|segment| {
             segment.starts_with(plain) && segment.ends_with(plain) && segment.split(plain).all(separator)
@@ -115,11 +117,14 @@ pub fn is_host(text: &str) -> bool {
         !label.is_empty()
             && !label.starts_with('-')
             && !label.ends_with('-')
-            && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     };
     let address = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     port.is_none_or(|port| !port.starts_with('+') && port.parse::<u16>().is_ok())
-        && address.map_or_else(|| host.split('.').all(label), |ip| ip.parse::<std::net::Ipv6Addr>().is_ok())
+        && address.map_or_else(
+            || host.split('.').all(label),
+            |address| address.parse::<std::net::Ipv6Addr>().is_ok(),
+        )
 }
 
 /// Takes what Docker takes, and a `docker://` or `oci://` prefix. No tag or digest means `latest`.
@@ -132,7 +137,8 @@ impl FromStr for Reference {
             Error::invalid(format!("`{}` is not an image reference: {why}", excerpt(typed, 200)))
                 .hint("write it as [registry/]repository[:tag][@sha256:digest]")
         };
-        let text = ["docker://", "oci://"].iter().find_map(|p| typed.strip_prefix(p)).unwrap_or(typed);
+        let text =
+            ["docker://", "oci://"].iter().find_map(|prefix| typed.strip_prefix(prefix)).unwrap_or(typed);
         if text.contains("://") {
             return Err(bad("it is a URL"));
         }

@@ -10,11 +10,13 @@ use super::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
+/// An `http` or `https` URL without a fragment. Printing it leaves out the user, the password and the
+/// query.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HttpUrl(Url);
 
 impl HttpUrl {
-    /// The whole URL, secrets too: only for making a request.
+    /// The whole URL, with its secrets. Never show or store it.
     pub fn expose(&self) -> &Url {
         &self.0
     }
@@ -39,7 +41,7 @@ impl HttpUrl {
         percent_decode_str(last).decode_utf8_lossy().into_owned()
     }
 
-    /// What lies at the plain (not yet encoded) `path` below this URL. The query stays.
+    /// Appends `path`, which is not yet percent-encoded, to this URL. The query stays.
     #[must_use]
     pub fn child(&self, path: &str) -> Self {
         let mut url = self.0.clone();
@@ -49,7 +51,7 @@ impl HttpUrl {
         Self(url)
     }
 
-    /// The URL of a file that lies beside this one, under a longer name. The query stays.
+    /// Appends a suffix such as `.asc` to the path. The query stays.
     #[must_use]
     pub fn with_suffix(&self, suffix: &str) -> Self {
         let mut url = self.0.clone();
@@ -87,7 +89,7 @@ impl HttpUrl {
     }
 }
 
-/// What stands for a query in a file's name.
+/// The hash that replaces a query in a stored file's name.
 pub fn query_hash(query: &str) -> String {
     format!("q={}", Digest::of(query.as_bytes()).short())
 }

@@ -19,13 +19,14 @@ pub fn parse(text: &str) -> Option<Version> {
 /// A range as Helm writes it: `>=1.30 <2`, `~1.2`, `1.x`, `1.2 - 1.4`, `^1 || ^2`, `!=1.2.3`.
 pub struct Range(Vec<Vec<Term>>);
 
+/// One comparison in a range, such as `>=1.30`.
 struct Term {
+    /// `None` stands for `*`.
     comparator: Option<Comparator>,
     negated: bool,
 }
 
 impl Term {
-    /// `None` as the comparator is `*`.
     fn parse(operator: &str, version: &str) -> Result<Self, semver::Error> {
         let sign = match operator {
             // Without an operator, Cargo's rules would take any later minor version.
@@ -42,7 +43,8 @@ impl Term {
     }
 
     fn matches(&self, version: &Version) -> bool {
-        // The crate lets a pre-release in only beside one of the same version, so this names it.
+        // `semver` matches a pre-release only if a comparator names a pre-release of the same version.
+        // A comparator for exactly this version switches that rule off; `Range::admits` has ours.
         let own = Comparator {
             op: Op::Exact,
             major: version.major,
@@ -81,12 +83,14 @@ impl Range {
         text.split("||").map(choice).collect::<Result<_>>().map(Self)
     }
 
-    /// By Helm's rule: a pre-release is let in where its part of the range names any.
+    /// Whether a chart's version is in the range. By Helm's rule, a pre-release matches only an alternative
+    /// (between `||`) that names some pre-release.
     pub fn matches(&self, version: &str) -> bool {
         self.admits(version, |_, _| true)
     }
 
-    /// A tag's suffix is as often a variant, such as `-alpine`, so the range must name one of the same version.
+    /// Whether an image's tag is in the range. A suffix is often a variant, such as `-alpine`, so a tag
+    /// with a suffix matches only if the range names a suffix on the same version.
     pub fn matches_tag(&self, tag: &str) -> bool {
         self.admits(tag, |named, own| {
             (named.major, named.minor, named.patch) == (own.major, Some(own.minor), Some(own.patch))
@@ -106,7 +110,7 @@ impl Range {
     }
 }
 
-/// Sorts the highest version first, and what is no version last.
+/// Sorts the highest version first. Texts that are not versions come last.
 pub fn sort(versions: &mut [String]) {
     versions.sort_by_cached_key(|text| std::cmp::Reverse((parse(text), text.clone())));
 }

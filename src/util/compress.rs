@@ -1,11 +1,11 @@
-//! Reads gzip, zstd, xz and bzip2 streams, telling them by their first bytes.
+//! Reads gzip, zstd, xz and bzip2 streams, and recognises each format by its first bytes.
 
 use std::io::{self, BufReader, Cursor, Read, Write};
 
-/// A stream states how large a dictionary it needs. zstd has a limit of its own, of 128 MiB.
+/// The most memory that an xz stream may ask for. zstd has a limit of its own, of 128 MiB.
 const MAX_XZ_KIB: u32 = 260 << 10;
 
-/// The unpacked stream; one that is not compressed passes through.
+/// Decompresses `input`. Input that is not compressed passes through unchanged.
 pub fn reader<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     input.by_ref().take(6).read_to_end(&mut magic)?;
@@ -29,6 +29,7 @@ pub fn limited_reader<'a>(input: impl Read + 'a, limit: u64) -> io::Result<impl 
     Ok(Limited { inner: reader(input)?, limit, seen: 0 })
 }
 
+/// A reader that fails once more than `limit` bytes have come through it.
 struct Limited<R> {
     inner: R,
     limit: u64,
@@ -37,13 +38,13 @@ struct Limited<R> {
 
 impl<R: Read> Read for Limited<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let n = self.inner.read(buffer)?;
-        self.seen += n as u64;
+        let count = self.inner.read(buffer)?;
+        self.seen += count as u64;
         if self.seen > self.limit {
             let limit = crate::util::wording::size(self.limit);
             return Err(io::Error::other(format!("it unpacks to more than the limit of {limit}")));
         }
-        Ok(n)
+        Ok(count)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The one error type: what went wrong, where, and the way out.
+//! The one error type: what went wrong, where, and what the user can do about it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ impl fmt::Display for Origin {
     }
 }
 
-/// Decides the exit status.
+/// The sort of an error, which decides the exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     /// Something is missing, failed or corrupt.
@@ -46,6 +46,7 @@ pub enum Class {
     Invalid,
 }
 
+/// An error as the user sees it: a message, the place in a file, and a hint on what to do.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}{message}", .origin.as_ref().map(|at| format!("{at}: ")).unwrap_or_default())]
 pub struct Error {
@@ -56,22 +57,24 @@ pub struct Error {
     pub code: Option<Code>,
 }
 
-/// What some caller has to tell apart from other errors.
+/// Marks the few errors that callers handle differently, so that none has to compare messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
-    /// The input is past a stated limit, so no other way of reading it is to be tried.
+    /// The input exceeds a limit. The caller must not try to read it as another format.
     PastLimit,
-    /// A newer stowage wrote it, so it is not to be repaired.
+    /// A newer stowage wrote the file. The caller must not treat it as damaged and repair it.
     NewerFormat,
-    /// The store's service did not answer, which says nothing of what the store holds.
+    /// The store's service did not answer. That does not mean that anything is missing from the store.
     Unavailable,
 }
 
 impl Error {
+    /// An error with exit status 1. Secrets in any URL in the message are removed.
     pub fn failed(message: impl Into<String>) -> Self {
         Self { class: Class::Failed, message: redacted(message.into()), origin: None, hint: None, code: None }
     }
 
+    /// An error with exit status 2: wrong usage or an invalid list.
     pub fn invalid(message: impl Into<String>) -> Self {
         Self { class: Class::Invalid, ..Self::failed(message) }
     }
@@ -122,7 +125,7 @@ impl Error {
         self
     }
 
-    /// An unknown name, with the nearest right spelling as the hint.
+    /// The error for an unknown name. Its hint is the nearest of the `known` names, or else a list of them.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
         let error = Self::invalid(format!("unknown {what} `{}`", crate::util::wording::excerpt(name, 80)));
@@ -145,7 +148,7 @@ impl<T> IoContext<T> for io::Result<T> {
     }
 }
 
-/// The form that `--json` gives every error.
+/// The form that every error has in `--json` output.
 impl Serialize for Error {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let origin = self.origin.as_ref();

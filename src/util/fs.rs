@@ -1,4 +1,4 @@
-//! Files that change in one step, and locks between processes.
+//! File operations: bounded reads, atomic replacement, free space and folder listings.
 
 use std::fs::{File, Permissions};
 use std::io::{Read, Write};
@@ -37,7 +37,7 @@ pub fn replace_secret(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_with(temporary(parent(path), 0o600)?, path, bytes)
 }
 
-/// Like [`replace`], by way of `file`, which is on the same disk.
+/// Like [`replace`], but writes through the temporary `file`, which must be on the same disk as `path`.
 pub fn replace_with(mut file: tempfile::NamedTempFile, path: &Path, bytes: &[u8]) -> Result<()> {
     file.as_file_mut().write_all(bytes).doing("write", path)?;
     file.as_file().sync_all().doing("write", path)?;
@@ -54,7 +54,7 @@ pub fn temporary(dir: &Path, mode: u32) -> Result<tempfile::NamedTempFile> {
         .doing("write in", dir)
 }
 
-/// Makes the names in a folder durable.
+/// Syncs a folder, so that files that were created or renamed in it survive a crash.
 pub fn sync_dir(dir: &Path) -> Result<()> {
     match File::open(dir).and_then(|dir| dir.sync_all()) {
         // SMB and some FUSE mounts cannot sync a folder.
@@ -96,7 +96,7 @@ pub fn need_space(dir: &Path, needed: u64) -> Result<()> {
     }
 }
 
-/// The one name of a file that has several.
+/// The canonical form of a path, or the path as it is if it cannot be resolved.
 pub fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
@@ -110,6 +110,7 @@ pub fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
+/// A folder's entries, sorted, with the hidden ones.
 pub fn all_children(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let entries = entries.doing("read", folder).map_err(|error| error.with_class(Class::Invalid))?;
@@ -118,7 +119,7 @@ pub fn all_children(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Differs whenever the file has been replaced or written to.
+/// A fingerprint of the metadata, which changes whenever the file is replaced or written to.
 pub fn stamp(file: &std::fs::Metadata) -> [i64; 4] {
     [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()]
 }

@@ -2,27 +2,27 @@
 
 use std::collections::BTreeSet;
 
-/// The nodes of one cycle, of which the last leads to the first.
+/// Returns the nodes of one cycle, if there is any. The last node has an edge to the first.
 ///
-/// The walk has a stack of its own, since a chain may be longer than the thread's stack is deep.
+/// The walk does not recurse, since a long chain would overflow the thread's stack.
 pub fn cycle<T: Copy + Ord>(
     nodes: impl IntoIterator<Item = T>,
     edges: impl Fn(T) -> Vec<T>,
 ) -> Option<Vec<T>> {
     let mut done = BTreeSet::new();
-    let mut open = BTreeSet::new();
+    let mut on_path = BTreeSet::new();
     for start in nodes {
         let mut path = vec![(start, edges(start).into_iter())];
-        open.insert(start);
+        on_path.insert(start);
         while let Some((node, rest)) = path.last_mut() {
             match rest.next() {
                 None => {
-                    open.remove(node);
+                    on_path.remove(node);
                     done.insert(*node);
                     path.pop();
                 }
                 Some(next) if done.contains(&next) => {}
-                Some(next) if open.insert(next) => path.push((next, edges(next).into_iter())),
+                Some(next) if on_path.insert(next) => path.push((next, edges(next).into_iter())),
                 Some(next) => {
                     return Some(
                         path.iter().map(|(node, _)| *node).skip_while(|node| *node != next).collect(),

@@ -10,7 +10,8 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).unwrap()
 }
 
-/// Leaves out the password and the query of all that looks like a URL, well-formed or not.
+/// Replaces the password and the query with `***` in everything that looks like a URL, even a malformed
+/// one.
 pub fn redact(text: &str) -> Cow<'_, str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[^ \t\n`]*[@?][^ \t\n`]*"));
     if !(text.contains('@') || (text.contains('?') && text.contains("://"))) {
@@ -39,21 +40,21 @@ fn redact_word(word: &str) -> String {
         Some(at) => format!("***{}", &rest[at..]),
         None => rest.to_owned(),
     };
-    // `q=` and twelve digits is what stands for a query in a file's name.
-    let is_ours = |query: &str| {
+    // In a stored file's name, `q=` and twelve hex digits replace the query. That hash is no secret.
+    let is_query_hash = |query: &str| {
         query
             .strip_prefix("q=")
             .is_some_and(|hash| hash.len() == 12 && hash.bytes().all(|digit| digit.is_ascii_hexdigit()))
     };
     match rest.split_once('?') {
-        Some((path, query)) if !scheme.is_empty() && !query.is_empty() && !is_ours(query) => {
+        Some((path, query)) if !scheme.is_empty() && !query.is_empty() && !is_query_hash(query) => {
             format!("{scheme}{path}?***")
         }
         _ => format!("{scheme}{rest}"),
     }
 }
 
-/// [`redact`], with no copy of what needs none.
+/// Like [`redact`], for an owned string, which is not copied if it has no secret.
 pub fn redacted(text: String) -> String {
     match redact(&text) {
         Cow::Owned(changed) => changed,
@@ -61,10 +62,10 @@ pub fn redacted(text: String) -> String {
     }
 }
 
-/// Whether a terminal would obey it, or turn the text around for it.
-fn is_command(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t'))
-        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// Whether a terminal would treat the character as a command, or as a change of text direction.
+fn is_command(character: char) -> bool {
+    (character.is_control() && !matches!(character, '\n' | '\t'))
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Spells out control characters, and breaks up what GitHub, Azure and TeamCity read as commands.
@@ -74,27 +75,29 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_command) && !text.contains("::") && !text.contains("##") {
         return text.into();
     }
-    let spelled = spell(text, |c| c.escape_default().to_string());
+    let spelled = spell(text, |character| character.escape_default().to_string());
     ANYWHERE.replace_all(&AT_START.replace_all(&spelled, "$1 $2"), "$1 $2").into_owned().into()
 }
 
-/// [`printable`] for JSON, whose meaning stays the same.
+/// Like [`printable`], but uses JSON escapes, so that the document parses to the same value.
 pub fn printable_json(json: &str) -> Cow<'_, str> {
     if !json.contains(is_command) && !json.contains("##") {
         return json.into();
     }
-    spell(json, |c| format!("\\u{:04x}", u32::from(c))).replace("##", "#\\u0023").into()
+    spell(json, |character| format!("\\u{:04x}", u32::from(character))).replace("##", "#\\u0023").into()
 }
 
+/// Replaces each character for which [`is_command`] holds with its `escape`.
 fn spell(text: &str, escape: impl Fn(char) -> String) -> String {
-    text.chars().fold(String::new(), |mut all, c| {
-        if is_command(c) {
-            all.push_str(&escape(c))
+    let mut spelled = String::new();
+    for character in text.chars() {
+        if is_command(character) {
+            spelled.push_str(&escape(character));
         } else {
-            all.push(c)
+            spelled.push(character);
         }
-        all
-    })
+    }
+    spelled
 }
 
 #[cfg(test)]

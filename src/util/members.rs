@@ -1,33 +1,40 @@
-//! Reads a tar archive from outside. The `tar` crate holds a member's headers in memory, however long they are.
+//! Reads an untrusted tar archive.
+//!
+//! The `tar` crate holds a member's headers in memory, however long they are, so this module limits them.
 
 use std::cell::Cell;
 use std::io::{self, Read};
 use std::rc::Rc;
 
-/// The headers of one member, with its long names and attributes.
+/// The limit on one member's headers, which include its long names and attributes.
 const MAX_HEADERS: u64 = 4 << 20;
 
+/// A tar archive that fails to read if one member's headers exceed 4 MiB.
 pub struct Tar<R: Read> {
     archive: tar::Archive<Allowance<R>>,
     allowed: Rc<Cell<u64>>,
 }
 
-/// Fails once more is read than is allowed.
-pub struct Allowance<R>(R, Rc<Cell<u64>>);
+/// A reader that fails once it has used up `allowed` bytes. [`Tar`] renews the allowance at each member.
+pub struct Allowance<R> {
+    inner: R,
+    allowed: Rc<Cell<u64>>,
+}
 
 impl<R: Read> Read for Allowance<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let n = self.0.read(buffer)?;
-        let left = self.1.get().checked_sub(n as u64);
-        self.1.set(left.ok_or_else(|| io::Error::other("a member's headers are past the limit of 4 MiB"))?);
-        Ok(n)
+        let count = self.inner.read(buffer)?;
+        let left = self.allowed.get().checked_sub(count as u64);
+        self.allowed
+            .set(left.ok_or_else(|| io::Error::other("a member's headers are past the limit of 4 MiB"))?);
+        Ok(count)
     }
 }
 
 impl<R: Read> Tar<R> {
     pub fn new(unpacked: R) -> Self {
         let allowed = Rc::new(Cell::new(MAX_HEADERS));
-        Self { archive: tar::Archive::new(Allowance(unpacked, allowed.clone())), allowed }
+        Self { archive: tar::Archive::new(Allowance { inner: unpacked, allowed: allowed.clone() }), allowed }
     }
 
     pub fn members(&mut self) -> io::Result<impl Iterator<Item = io::Result<tar::Entry<'_, Allowance<R>>>>> {

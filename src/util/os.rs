@@ -1,9 +1,10 @@
-//! The calls that only Linux has. Each only makes things quicker, and elsewhere does nothing.
+//! System calls that only Linux has. They are optimisations, and do nothing on other systems.
 
 use std::fs::File;
 use std::io;
 
-/// Starts writing a range, or all from `start` on. Its dirty pages stay cached, and the others go.
+/// Starts writing a range to disk, or everything from `start` on if there is no length. The kernel drops
+/// the pages of the range that are already written from its cache.
 pub fn write_behind(_file: &File, _start: u64, _length: Option<u64>) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fadvise(
@@ -14,7 +15,8 @@ pub fn write_behind(_file: &File, _start: u64, _length: Option<u64>) {
     );
 }
 
-/// Makes all that was written to a file's disk durable. `false`: each file needs a sync of its own.
+/// Syncs the whole file system that holds the file. Returns `false` where that is not possible, and the
+/// caller must then sync each file.
 pub fn sync_disk(_file: &File) -> io::Result<bool> {
     #[cfg(target_os = "linux")]
     rustix::fs::syncfs(_file)?;

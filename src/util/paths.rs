@@ -2,7 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// `path` as seen from `folder`, if it stays inside the archive.
+/// Joins `path` to `folder` inside an archive. Returns `None` if `path` is absolute or climbs out of the
+/// archive.
 pub fn resolve(folder: &str, path: &str) -> Option<String> {
     let mut segments = Vec::new();
     for segment in folder.split('/').chain(path.split('/')) {
@@ -15,15 +16,16 @@ pub fn resolve(folder: &str, path: &str) -> Option<String> {
     (!path.starts_with('/')).then(|| segments.join("/"))
 }
 
-/// The way from `folder` to `path`. Both are absolute, and have no `..`.
+/// The relative path from `folder` to `path`. Both must be absolute, and have no `..`.
 pub fn relative(folder: &Path, path: &Path) -> PathBuf {
-    let common = folder.components().zip(path.components()).take_while(|(a, b)| a == b).count();
+    let common = folder.components().zip(path.components()).take_while(|(left, right)| left == right).count();
     let up = folder.components().skip(common).map(|_| Component::ParentDir);
     let way: PathBuf = up.chain(path.components().skip(common)).collect();
     if way.as_os_str().is_empty() { ".".into() } else { way }
 }
 
-/// `way` from `folder`, without the `..` that a report's reader would trip over.
+/// Joins `way` to `folder`, and folds each `..` away where that cannot change the meaning, so that reports
+/// are easy to read.
 pub fn follow(folder: &Path, way: &str) -> PathBuf {
     let mut path = folder.to_owned();
     for step in Path::new(way).components() {

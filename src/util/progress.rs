@@ -1,6 +1,6 @@
 //! How jobs tell of their progress. Only the command line draws it.
 
-/// Every method has an empty default.
+/// Receives a job's warnings, notes and progress. By default each method does nothing.
 pub trait Reporter: Send + Sync {
     /// Something that the user should know, which does not fail the job.
     fn warn(&self, _message: &str) {}
@@ -21,10 +21,11 @@ pub trait Reporter: Send + Sync {
 pub trait Meter: Send + Sync {
     fn advance(&self, _bytes: u64) {}
 
-    /// The transfer resumed or started again: `done` bytes are there, of `size`.
+    /// The transfer resumed or started again, with `done` of its `size` bytes already present.
     fn reset(&self, _done: u64, _size: Option<u64>) {}
 }
 
+/// A reporter and a meter that show nothing.
 pub struct Silent;
 
 impl Reporter for Silent {}

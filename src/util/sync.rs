@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
 
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-/// A mutex that one thread's panic does not spoil for the others.
+/// A mutex that ignores poisoning, so one thread's panic does not make the others panic.
 #[derive(Debug, Default)]
 pub struct Shared<T>(Mutex<T>);
 
@@ -21,6 +21,7 @@ impl<T> Shared<T> {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Locks the mutex.
     pub fn get(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -40,13 +41,13 @@ impl<K: Eq + Hash, V> Keyed<K, V> {
         self.0.get().entry(key).or_insert_with(|| Arc::new(make())).clone()
     }
 
-    /// Returns whether any was dropped.
+    /// Drops the values that are not `wanted`. Returns whether any was dropped.
     pub fn retain(&self, wanted: impl Fn(&V) -> bool) -> bool {
         self.0.get().extract_if(|_, value| !wanted(value)).count() > 0
     }
 }
 
-/// Does a piece of async work once for each key, however many ask for it.
+/// Does a piece of async work once for each key, and gives its result to every caller.
 pub type Memo<K, V> = Keyed<K, tokio::sync::OnceCell<V>>;
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
@@ -55,6 +56,7 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     }
 }
 
+/// How many threads this process can run at once.
 pub fn cores() -> usize {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
@@ -112,7 +114,7 @@ fn in_pool<R: Send>(
     )
 }
 
-/// [`try_map`], for what cannot fail.
+/// Like [`try_map`], for a `map` that cannot fail.
 pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, map: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Ok(results) = try_map(items, threads, |item| Ok::<_, Infallible>(map(item)));
     results
@@ -123,7 +125,8 @@ pub fn drop_aside(value: impl Send + 'static) {
     let _ = std::thread::Builder::new().spawn(move || drop(value));
 }
 
-/// Runs two jobs side by side.
+/// Runs `first` on this thread and `second` on a new one. Unlike with `rayon::join`, `first` need not be
+/// `Send`.
 pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
     std::thread::scope(|scope| {
         let second = scope.spawn(second);
@@ -131,8 +134,10 @@ pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + 
     })
 }
 
-/// Maps a stream of items on `threads` threads, and gives the results to `take` in order, on this one.
-/// No more items are in hand than there are threads, and one.
+/// Maps a stream of items on `threads` threads, and passes the results to `take` in order, on this thread.
+///
+/// At most `threads + 1` items are in memory at once. rayon has no adapter that is both ordered and
+/// bounded.
 pub fn in_order<T: Send, R: Send, E: Send>(
     items: impl Iterator<Item = T> + Send,
     threads: usize,
@@ -142,7 +147,7 @@ pub fn in_order<T: Send, R: Send, E: Send>(
     if threads < 2 {
         return items.map(map).try_for_each(|result| take(result?));
     }
-    // Each item's place in the queue is a channel, which its result comes through.
+    // Each item gets a channel for its result. The receivers queue up in the order of the items.
     let (queue, places) = mpsc::sync_channel(threads - 1);
     let source = Shared::new(items.fuse());
     let source = &source;
@@ -155,9 +160,17 @@ pub fn in_order<T: Send, R: Send, E: Send>(
                 let item = items.next()?;
                 queue.send(place).ok().map(|()| (item, done))
             };
-            scope.spawn(move || std::iter::from_fn(next).for_each(|(item, done)| drop(done.send(map(item)))));
+            scope.spawn(move || {
+                while let Some((item, done)) = next() {
+                    // The receiver is gone if an earlier item has failed.
+                    let _ = done.send(map(item));
+                }
+            });
         }
-        places.into_iter().filter_map(|place| place.recv().ok()).try_for_each(|result| take(result?))
+        for result in places.into_iter().filter_map(|place| place.recv().ok()) {
+            take(result?)?;
+        }
+        Ok(())
     })
 }
 
@@ -171,7 +184,8 @@ impl<T> Default for Lazy<T> {
 }
 
 impl<T> Lazy<T> {
-    /// It blocks, so it is not for the async threads.
+    /// Returns the value, and makes it first if there is none. This blocks, so do not call it on an async
+    /// thread.
     pub fn get_or_try<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
         self.get_unless(|_| false, make)
     }

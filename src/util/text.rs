@@ -1,4 +1,4 @@
-//! Text as people save and type it.
+//! Reads text that people wrote: any common encoding and line end, comments, and sizes.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -51,7 +51,7 @@ pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
     borrow(bytes, name).map(Cow::into_owned)
 }
 
-/// [`decode`], with no copy of a text that is clean.
+/// Like [`decode`], but does not copy a text that needs no change.
 pub fn borrow<'a>(bytes: &'a [u8], name: &str) -> Result<Cow<'a, str>> {
     // Names and URLs are ASCII, so another code page can only show in a comment.
     let mut text = encoding_rs::UTF_8.decode(bytes).0;
@@ -74,7 +74,7 @@ pub fn borrow<'a>(bytes: &'a [u8], name: &str) -> Result<Cow<'a, str>> {
     Ok(text)
 }
 
-/// Reads a secret of at most `limit` bytes, as it is but for a BOM and the line end after it.
+/// Reads a secret of at most `limit` bytes. Only a BOM and trailing line ends are removed.
 pub fn read_secret(reader: impl Read, name: &str, limit: u64) -> Result<String> {
     let bytes = read_bytes(reader, name, limit)?;
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -105,6 +105,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
     }
 }
 
+/// Whether the first bytes of a body are those of a web page, such as a proxy's login page.
 pub fn looks_like_html(start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(&start[..start.len().min(512)]).to_ascii_lowercase();
     let start = start.trim_start_matches('\u{feff}').trim_start();
@@ -112,16 +113,18 @@ pub fn looks_like_html(start: &[u8]) -> bool {
         && ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.contains(tag))
 }
 
-/// Each line that says something, with its number and without its comment.
+/// Each line that is neither blank nor a comment, with its number, and without any trailing comment.
 pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
     let numbered = (1..).zip(text.lines()).map(|(number, line)| (number, line.trim()));
-    let said = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    said.map(|(number, line)| {
-        (
-            number,
-            [" #", "\t#"].iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)).trim_end(),
-        )
-    })
+    let meaningful = numbered.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    meaningful.map(|(number, line)| (number, without_comment(line)))
+}
+
+fn without_comment(mut line: &str) -> &str {
+    for mark in [" #", "\t#"] {
+        line = line.split(mark).next().unwrap_or(line);
+    }
+    line.trim_end()
 }
 
 /// The number of the line that a byte is on.

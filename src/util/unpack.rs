@@ -1,4 +1,4 @@
-//! Unpacks what came from outside into a folder, within limits.
+//! Unpacks an untrusted archive into a folder, within limits.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::wording::{excerpt, size};
 const MAX_SIZE: u64 = 2 << 30;
 const MAX_FILES: u64 = 500_000;
 
-/// What has been written so far.
+/// Counts the files and bytes that were unpacked so far, and fails past the limits.
 #[derive(Default)]
 pub struct Budget {
     files: u64,
@@ -20,7 +20,8 @@ pub struct Budget {
 impl Budget {
     /// Counts one file or folder.
     pub fn spend(&mut self, bytes: u64) -> Result<()> {
-        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(bytes);
         if self.files > MAX_FILES || self.bytes > MAX_SIZE {
             return Err(Error::failed(format!(
                 "it unpacks to more than the limit of {} or {MAX_FILES} files",
@@ -49,7 +50,7 @@ pub fn tar(archive: impl Read, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The one folder that holds all that was unpacked into `folder`, or else that itself.
+/// The single top-level folder in `folder`, if that is its only visible entry. Otherwise `folder` itself.
 pub fn top(folder: &Path) -> Result<PathBuf> {
     Ok(match &super::fs::children(folder)?[..] {
         [only] if only.is_dir() => only.clone(),

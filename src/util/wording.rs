@@ -21,14 +21,15 @@ pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
 pub fn excerpt(text: &str, limit: usize) -> String {
     let mut line = String::new();
     let text = super::harmless::redact(text);
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    for (count, c) in words.filter(|w| !w.is_empty()).flat_map(|w| w.chars().chain([' '])).enumerate() {
+    let words = text.split(|character: char| character.is_whitespace() || character.is_control());
+    let characters = words.filter(|word| !word.is_empty()).flat_map(|word| word.chars().chain([' ']));
+    for (count, character) in characters.enumerate() {
         if count > limit {
             line.pop();
             line.push('…');
             break;
         }
-        line.push(c);
+        line.push(character);
     }
     line.trim_end().to_owned()
 }
@@ -58,8 +59,8 @@ pub fn timestamp(time: std::time::SystemTime) -> impl Display {
 }
 
 /// `1 image`, `2 images`
-pub fn count(n: usize, noun: &str) -> String {
-    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// `0.4 s`, `20 s`, `360 minutes`

@@ -18,6 +18,7 @@ use crate::util::wording::{excerpt, some_of};
 const MAX_SIGNATURES: usize = 32;
 const NEW_KEY_HINT: &str = "get the repository's current key from its owner, and list it under `keys:`";
 
+/// The public keys that are trusted to sign a repository.
 #[derive(Clone, Debug, Default)]
 pub struct Keyring(Vec<SignedPublicKey>);
 
@@ -66,9 +67,9 @@ impl Keyring {
 
     /// Takes in other keys. Copies of one key merge, so that an old copy cannot hide a revocation.
     pub fn extend(&mut self, other: Self) {
-        let mut places: HashMap<String, usize> = self.0.iter().map(name).zip(0..).collect();
+        let mut places: HashMap<String, usize> = self.0.iter().map(fingerprint_of).zip(0..).collect();
         for new in other.0 {
-            let at = *places.entry(name(&new)).or_insert(self.0.len());
+            let at = *places.entry(fingerprint_of(&new)).or_insert(self.0.len());
             let Some(key) = self.0.get_mut(at) else {
                 self.0.push(new);
                 continue;
@@ -89,18 +90,24 @@ impl Keyring {
     pub fn armored(&self) -> Result<Vec<(String, String)>> {
         let armor = |key: &SignedPublicKey| {
             let text = key.to_armored_string(Default::default());
-            Ok((name(key), text.map_err(|cause| Error::failed(format!("cannot write a key: {cause}")))?))
+            Ok((
+                fingerprint_of(key),
+                text.map_err(|cause| Error::failed(format!("cannot write a key: {cause}")))?,
+            ))
         };
         self.0.iter().map(armor).collect()
     }
 
-    /// Succeeds if one signature over what `open` reads is good, and by a key that may sign today.
+    /// Succeeds if at least one signature is good, and was made by a key that may sign today. `open` opens
+    /// the signed data, once for each signature and key that are tried.
     pub fn verify<R: Read>(&self, signatures: &Signatures, open: impl Fn() -> io::Result<R>) -> Result<()> {
         let mut refusal = None;
         for signature in signatures.0.iter().take(MAX_SIGNATURES) {
             for key in &self.0 {
-                let subkeys = key.public_subkeys.iter().filter(|subkey| issued(signature, &subkey.key));
-                for subkey in issued(signature, key).then_some(None).into_iter().chain(subkeys.map(Some)) {
+                let subkeys = key.public_subkeys.iter().filter(|subkey| is_issued_by(signature, &subkey.key));
+                for subkey in
+                    is_issued_by(signature, key).then_some(None).into_iter().chain(subkeys.map(Some))
+                {
                     let data = open().map_err(|cause| Error::failed(cause.to_string()))?;
                     match check(signature, key, subkey, data) {
                         Ok(()) => return Ok(()),
@@ -111,7 +118,7 @@ impl Keyring {
         }
         Err(refusal.unwrap_or_else(|| {
             let signers: Vec<String> = signatures.0.iter().map(issuer).collect();
-            let listed: Vec<String> = self.0.iter().map(name).collect();
+            let listed: Vec<String> = self.0.iter().map(fingerprint_of).collect();
             Error::failed(format!(
                 "it is signed by {}, which is not a listed key (listed: {})",
                 some_of(&signers, 4),
@@ -122,7 +129,7 @@ impl Keyring {
     }
 }
 
-fn name(key: &impl KeyDetails) -> String {
+fn fingerprint_of(key: &impl KeyDetails) -> String {
     format!("{:X}", key.fingerprint())
 }
 
@@ -132,18 +139,19 @@ fn issuer(signature: &Signature) -> String {
     fingerprint.or_else(id).unwrap_or_else(|| "an unnamed key".into())
 }
 
-fn issued(signature: &Signature, key: &impl KeyDetails) -> bool {
+fn is_issued_by(signature: &Signature, key: &impl KeyDetails) -> bool {
     signature.issuer_fingerprint().contains(&&key.fingerprint())
         || signature.issuer_key_id().contains(&&key.legacy_key_id())
 }
 
+/// Checks one signature, its hash algorithm and its expiry, and then the key that made it.
 fn check(
     signature: &Signature,
     key: &SignedPublicKey,
     subkey: Option<&SignedPublicSubKey>,
     data: impl Read,
 ) -> Result<()> {
-    let signer = subkey.map_or_else(|| name(key), |subkey| name(&subkey.key));
+    let signer = subkey.map_or_else(|| fingerprint_of(key), |subkey| fingerprint_of(&subkey.key));
     let verified = match subkey {
         Some(subkey) => signature.verify(&subkey.key, data),
         None => signature.verify(&key.primary_key, data),
@@ -162,17 +170,17 @@ fn check(
         return Err(Error::failed(format!("the signature by key {signer} uses {weak}, which can be forged"))
             .hint("ask the repository's owner to sign with SHA-256, or set `trusted: true`"));
     }
-    if let Some(day) = ended(signature.created(), signature.signature_expiration_time()) {
+    if let Some(day) = expired_on(signature.created(), signature.signature_expiration_time()) {
         return Err(Error::failed(format!("the signature by key {signer} expired on {day}"))
             .hint("the mirror is stale, or this machine's clock is wrong"));
     }
     let refused = |key: String, why: String| Error::failed(format!("key {key} {why}")).hint(NEW_KEY_HINT);
-    primary_stands(key, subkey.is_none()).map_err(|why| refused(name(key), why))?;
-    subkey.map_or(Ok(()), |subkey| subkey_stands(key, subkey)).map_err(|why| refused(signer, why))
+    check_primary_key(key, subkey.is_none()).map_err(|why| refused(fingerprint_of(key), why))?;
+    subkey.map_or(Ok(()), |subkey| check_subkey(key, subkey)).map_err(|why| refused(signer, why))
 }
 
 /// The day on which a lifetime ended, if it has.
-fn ended(start: Option<Timestamp>, lifetime: Option<ExpirationDuration>) -> Option<time::Date> {
+fn expired_on(start: Option<Timestamp>, lifetime: Option<ExpirationDuration>) -> Option<time::Date> {
     let end = SystemTime::from(start?) + Duration::from_secs(lifetime?.as_secs()?.into());
     (end <= SystemTime::now()).then(|| time::OffsetDateTime::from(end).date())
 }
@@ -189,7 +197,9 @@ fn newest<'a>(signatures: impl Iterator<Item = &'a Signature>) -> Option<&'a Sig
     signatures.max_by_key(|signature| signature.created().map(Timestamp::as_secs))
 }
 
-fn primary_stands(key: &SignedPublicKey, signs: bool) -> Result<(), String> {
+/// Fails, with the reason, if the primary key is revoked, expired or not self-signed. `signs` says that it
+/// signed the data itself, so it must also be meant for signing.
+fn check_primary_key(key: &SignedPublicKey, signs: bool) -> Result<(), String> {
     let primary = &key.primary_key;
     let details = &key.details;
     if details.revocation_signatures.iter().any(|revocation| revocation.verify_key(primary).is_ok()) {
@@ -206,7 +216,7 @@ fn primary_stands(key: &SignedPublicKey, signs: bool) -> Result<(), String> {
     let latest = newest(bindings()).ok_or("has no valid self-signature")?;
     // A direct signature that only names a revoker says nothing of the lifetime.
     let lifetime = latest.key_expiration_time().or_else(|| certification?.key_expiration_time());
-    if let Some(day) = ended(Some(primary.created_at()), lifetime) {
+    if let Some(day) = expired_on(Some(primary.created_at()), lifetime) {
         return Err(format!("expired on {day}"));
     }
     if signs && bindings().find_map(may_sign) == Some(false) {
@@ -215,7 +225,9 @@ fn primary_stands(key: &SignedPublicKey, signs: bool) -> Result<(), String> {
     Ok(())
 }
 
-fn subkey_stands(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<(), String> {
+/// Fails, with the reason, if the subkey is revoked, expired, not meant for signing, or not bound to the
+/// primary key in both directions.
+fn check_subkey(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<(), String> {
     let valid = |kind| {
         subkey.signatures.iter().filter(move |signature| {
             signature.typ() == Some(kind)
@@ -225,14 +237,14 @@ fn subkey_stands(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<(
     if valid(SignatureType::SubkeyRevocation).next().is_some() {
         return Err("is revoked".into());
     }
-    let unbound = || format!("is not bound to key {}", name(key));
+    let unbound = || format!("is not bound to key {}", fingerprint_of(key));
     let binding = newest(valid(SignatureType::SubkeyBinding)).ok_or_else(unbound)?;
     if may_sign(binding) == Some(false) {
         return Err("is not meant for signing".into());
     }
-    let consent = binding.embedded_signature().ok_or_else(unbound)?;
-    consent.verify_primary_key_binding(&subkey.key, &key.primary_key).map_err(|_| unbound())?;
-    match ended(Some(subkey.key.created_at()), binding.key_expiration_time()) {
+    let back_signature = binding.embedded_signature().ok_or_else(unbound)?;
+    back_signature.verify_primary_key_binding(&subkey.key, &key.primary_key).map_err(|_| unbound())?;
+    match expired_on(Some(subkey.key.created_at()), binding.key_expiration_time()) {
         Some(day) => Err(format!("expired on {day}")),
         None => Ok(()),
     }

@@ -18,11 +18,13 @@ use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs;
 
 const FILE: &str = "signing-key.asc";
-/// 2000-01-01. A node whose clock is behind refuses a key or signature from its future.
+/// The date of the key and of every signature: 2000-01-01. A node whose clock is behind would refuse a key
+/// or signature from its future.
 const BIRTH: Timestamp = Timestamp::from_secs(946_684_800);
 /// The rpm of EL 8 reads no elliptic-curve key.
 const KEY_TYPE: KeyType = KeyType::Rsa(3072);
 
+/// The secret key with which the server signs the package metadata that it generates.
 pub struct Signer(SignedSecretKey);
 
 fn cannot_sign(cause: pgp::errors::Error) -> Error {
@@ -36,12 +38,13 @@ impl Signer {
         path.try_exists().doing("read", &path)?.then(|| Self::open(state)).transpose()
     }
 
-    /// Reads the key in `state`, or makes it. Of several that make one at once, all use the first's.
+    /// Reads the key in `state`, or makes it. If several processes make one at once, all use the key that
+    /// was saved first.
     pub fn open(state: &Path) -> Result<Self> {
         let path = state.join(FILE);
         if !path.try_exists().doing("read", &path)? {
             std::fs::create_dir_all(state).doing("create", state)?;
-            // Making a key takes seconds, which a folder that cannot be written must not cost at each request.
+            // Making a key takes seconds, so first check that the folder can be written.
             drop(fs::temporary(state, 0o600)?);
             let key =
                 generate().and_then(|key| key.to_armored_bytes(Default::default())).map_err(cannot_sign)?;
@@ -108,7 +111,7 @@ fn config(
     Ok(config)
 }
 
-/// The crate's key builder would date the self-signature today.
+/// Makes a key by hand, since the `pgp` crate's builder would date the self-signature today.
 fn generate() -> pgp::errors::Result<SignedSecretKey> {
     let (public, secret) = KEY_TYPE.generate(rand::thread_rng())?;
     let public =

@@ -30,20 +30,21 @@ const CA_DAYS: i64 = 30 * 365;
 const SECRET: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 
-/// What is asked of the server's certificate, beyond what it has.
+/// The extra names and the lifetime that the user asks the server's certificate to have.
 #[derive(Clone, Debug, Default)]
-pub struct Wish {
+pub struct CertificateOptions {
     names: BTreeSet<String>,
     days: Option<u32>,
 }
 
-impl Wish {
+impl CertificateOptions {
     pub fn new(names: &[String], days: Option<u32>) -> Result<Self> {
         let names = names.iter().filter(|name| !name.trim().is_empty()).map(|name| names::parse(name));
         Ok(Self { names: names.collect::<Result<_>>()?, days })
     }
 }
 
+/// stowage's own CA in a state folder, which issues and renews the server's certificate.
 pub struct Authority(PathBuf);
 
 impl Authority {
@@ -67,52 +68,55 @@ impl Authority {
         self.0.join("ca.key")
     }
 
-    /// The names once more, so that they outlive a damaged certificate.
+    /// A second copy of the certificate's names, so that a renewal keeps them even if the certificate is
+    /// damaged.
     fn names_path(&self) -> PathBuf {
         self.0.join("tls.names")
     }
 
-    /// Whether less than a third of its life is left.
+    /// Whether the certificate is due for renewal: less than a third of its lifetime is left.
     pub(super) fn is_due(certificate: &Certificate) -> bool {
         certificate.expiry() - now() < certificate.lifetime() / 3
     }
 
-    /// The pair in the folder, checked against its CA. Its dates are the caller's to judge.
+    /// The pair in the folder, checked against its CA. The caller must check its dates.
     pub fn pair(&self) -> Result<Pair> {
         self.require_ca()?;
         self.check((read_pem(&self.certificate_path())?, read_pem(&self.key_path())?))
     }
 
-    /// Makes what is lacking, and renews what does not meet `wish`. Says whether anything changed.
-    pub fn init(&self, wish: &Wish) -> Result<bool> {
-        let will_do = || {
+    /// Makes the CA and the certificate if they are missing, and renews a certificate that is due or does
+    /// not meet the request. Returns whether anything changed.
+    pub fn init(&self, options: &CertificateOptions) -> Result<bool> {
+        let is_good_enough = || {
             self.pair().is_ok_and(|Pair { certificate, .. }| {
-                let mut wanted = names::of_this_host().into_iter().chain(wish.names.iter().cloned());
+                let mut wanted = names::of_this_host().into_iter().chain(options.names.iter().cloned());
                 wanted.all(|name| certificate.names.contains(&name))
-                    && wish.days.is_none_or(|days| i64::from(days) * DAY == certificate.lifetime())
+                    && options.days.is_none_or(|days| i64::from(days) * DAY == certificate.lifetime())
                     && certificate.check_dates("", 0).is_ok()
                     && !Self::is_due(&certificate)
             })
         };
-        // Asked before the lock, for a folder that is read-only, and again for a replica that was first.
-        if will_do() {
+        // Check before taking the lock, since the folder may be read-only. Check again with the lock,
+        // since another replica may have done the work meanwhile.
+        if is_good_enough() {
             return Ok(false);
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).doing("create", &self.0)?;
-        let _alone = self.lock()?;
-        if will_do() {
+        let _lock = self.lock()?;
+        if is_good_enough() {
             return Ok(false);
         }
         if !self.ca_path().exists() && !self.certificate_path().exists() {
             self.make_ca()?;
         }
-        self.issue(wish).map(|()| true)
+        self.issue(options).map(|()| true)
     }
 
-    pub fn renew(&self, wish: &Wish) -> Result<()> {
+    pub fn renew(&self, options: &CertificateOptions) -> Result<()> {
         self.require_ca()?;
-        let _alone = self.lock()?;
-        self.issue(wish)
+        let _lock = self.lock()?;
+        self.issue(options)
     }
 
     fn require_ca(&self) -> Result<()> {
@@ -134,7 +138,8 @@ impl Authority {
         Ok(file)
     }
 
-    /// After `sudo stowage cert renew`, the service's user must still be able to read its files.
+    /// Gives a file to the folder's owner. After `sudo stowage cert renew`, the service's user must still
+    /// be able to read it.
     fn hand_over(&self, file: &File) {
         if let Ok(folder) = std::fs::metadata(&self.0) {
             let _ = fchown(file, Some(folder.uid()), Some(folder.gid()));
@@ -161,31 +166,36 @@ impl Authority {
 
     fn make_ca(&self) -> Result<()> {
         if !self.ca_key_path().exists() {
-            self.put(&self.ca_key_path(), &KeyPair::generate().map_err(unmade)?.serialize_pem(), SECRET)?;
+            self.put(
+                &self.ca_key_path(),
+                &KeyPair::generate().map_err(cannot_make)?.serialize_pem(),
+                SECRET,
+            )?;
         }
         // Nodes may trust several of our CAs, which OpenSSL tells apart by name.
         let name = format!("stowage CA {:08x}", rand::random::<u32>());
         let mut params = params(&name, [], now() - DAY, CA_DAYS * DAY)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        self.put(&self.ca_path(), &params.self_signed(&self.ca_key()?).map_err(unmade)?.pem(), PUBLIC)
+        self.put(&self.ca_path(), &params.self_signed(&self.ca_key()?).map_err(cannot_make)?.pem(), PUBLIC)
     }
 
-    fn issue(&self, wish: &Wish) -> Result<()> {
+    /// Signs a new certificate for the server, which keeps the old one's key and names.
+    fn issue(&self, options: &CertificateOptions) -> Result<()> {
         self.require_ca()?;
         let ca = Certificate::read(&self.ca_path())?;
-        let issuer = Issuer::from_ca_cert_der(&ca.der, self.ca_key()?).map_err(unmade)?;
+        let issuer = Issuer::from_ca_cert_der(&ca.der, self.ca_key()?).map_err(cannot_make)?;
         let old = Certificate::read(&self.certificate_path()).ok();
 
         let mut names = names::of_this_host();
-        names.extend(wish.names.iter().chain(old.iter().flat_map(|old| &old.names)).cloned());
+        names.extend(options.names.iter().chain(old.iter().flat_map(|old| &old.names)).cloned());
         let noted = read_pem(&self.names_path()).unwrap_or_default();
         names.extend(noted.lines().filter_map(|name| names::parse(name).ok()));
 
         let kept = old.as_ref().map(|old| (old.lifetime() / DAY).max(1));
-        let lifetime = wish.days.map(i64::from).or(kept).unwrap_or(DEFAULT_DAYS.into()) * DAY;
-        // Clocks behind an air gap drift, and no one is there to see an unattended renewal fail.
-        let unattended = old.is_some_and(|old| Self::is_due(&old)) && wish.days.is_none();
+        let lifetime = options.days.map(i64::from).or(kept).unwrap_or(DEFAULT_DAYS.into()) * DAY;
+        // Clocks behind an air gap drift, and nobody watches an automatic renewal, so it is backdated further.
+        let unattended = old.is_some_and(|old| Self::is_due(&old)) && options.days.is_none();
         let start = now() - if unattended { DAY.min(lifetime / 10) } else { 5 * 60 };
         if start + lifetime > ca.expiry() {
             let last = ca.not_after.date();
@@ -209,9 +219,9 @@ impl Authority {
                 return Err(Error::failed(format!("{} is not PKCS #8", self.key_path().display()))
                     .hint("convert it with `openssl pkey`, or move it aside to get a new key"));
             }
-            None => (KeyPair::generate().map_err(unmade)?, true),
+            None => (KeyPair::generate().map_err(cannot_make)?, true),
         };
-        let texts = (params.signed_by(&key, &issuer).map_err(unmade)?.pem(), key.serialize_pem());
+        let texts = (params.signed_by(&key, &issuer).map_err(cannot_make)?.pem(), key.serialize_pem());
         self.check(texts.clone()).map_err(|error| error.context("nothing was changed"))?;
 
         self.put(&self.names_path(), &names.into_iter().map(|name| name + "\n").collect::<String>(), PUBLIC)?;
@@ -259,16 +269,17 @@ fn params(
     start: i64,
     lifetime: i64,
 ) -> Result<CertificateParams> {
-    let moment = |seconds| OffsetDateTime::from_unix_timestamp(seconds).map_err(unmade);
-    let mut params = CertificateParams::new(Vec::from_iter(names)).map_err(unmade)?;
+    let moment = |seconds| OffsetDateTime::from_unix_timestamp(seconds).map_err(cannot_make);
+    let mut params = CertificateParams::new(Vec::from_iter(names)).map_err(cannot_make)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     // The default is derived from the key, which a renewal keeps.
     params.serial_number = Some(rand::random::<[u8; 16]>().to_vec().into());
-    (params.not_before, params.not_after) = (moment(start)?, moment(start + lifetime)?);
+    params.not_before = moment(start)?;
+    params.not_after = moment(start + lifetime)?;
     Ok(params)
 }
 
-fn unmade(cause: impl std::fmt::Display) -> Error {
+fn cannot_make(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot make a certificate: {cause}"))
 }

@@ -23,6 +23,7 @@ pub(super) fn read_pem(path: &Path) -> Result<String> {
         .map_err(|error| error.with_class(crate::util::error::Class::Failed))
 }
 
+/// The fields of an X.509 certificate that stowage checks and shows.
 #[derive(Clone, Debug, Serialize)]
 pub struct Certificate {
     pub subject: String,

@@ -13,9 +13,10 @@ use rustls::crypto::CryptoProvider;
 
 use crate::util::error::{Error, Result};
 
-pub use authority::{Authority, MAX_DAYS, Wish};
+pub use authority::{Authority, CertificateOptions, MAX_DAYS};
 pub use certificate::Certificate;
 pub use pair::Pair;
+pub use source::PairSource;
 pub use trust::Identity;
 
 /// The provider that the command line installed.
@@ -29,5 +30,3 @@ fn now() -> i64 {
 }
 
 const DAY: i64 = 24 * 60 * 60;
-
-pub use source::Source;

@@ -8,7 +8,8 @@ use rustls::pki_types::DnsName;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
-/// A host name, a wildcard or an address, in the spelling that a certificate gives back.
+/// Checks a host name, a wildcard or an address, and returns it as it is spelled when read from a
+/// certificate.
 pub fn parse(typed: &str) -> Result<String> {
     let name = typed.trim().trim_end_matches('.').to_ascii_lowercase();
     if let Ok(address) = name.trim_matches(['[', ']']).parse::<IpAddr>() {
@@ -22,7 +23,8 @@ pub fn parse(typed: &str) -> Result<String> {
         .hint("write it without a scheme or port, as repo.example.com, *.example.com or 10.0.0.5"))
 }
 
-/// What this machine is reached by. Loopback is there for a load balancer on the client's side.
+/// This machine's host names and addresses. Loopback is included for clients that connect through a load
+/// balancer on their own machine.
 pub fn of_this_host() -> BTreeSet<String> {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let short = host.split('.').next().unwrap_or_default().to_owned();

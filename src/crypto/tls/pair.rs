@@ -10,18 +10,18 @@ use rustls::pki_types::pem::PemObject;
 use super::Certificate;
 use crate::util::error::{Error, Result};
 
-/// A chain with the key that belongs to it.
+/// The server's certificate chain and its private key, ready for TLS.
 pub struct Pair {
     pub certificate: Certificate,
     /// The CA's certificate, if it is ours.
     pub ca: Option<Certificate>,
     pub config: Arc<ServerConfig>,
-    /// What it was read from, to tell when that changes.
+    /// The PEM texts of the certificate and the key, kept to detect when the files change.
     pub(super) texts: (String, String),
 }
 
 impl Pair {
-    /// The paths are for messages.
+    /// Parses the PEM texts of a certificate chain and its key. The paths are for messages.
     pub(super) fn parse(texts: (String, String), certificate: &Path, key: &Path) -> Result<Self> {
         let mut chain = Certificate::chain(&texts.0, certificate)?;
         let private = private_key(&texts.1, key)?;
@@ -42,7 +42,7 @@ impl Pair {
     }
 }
 
-/// `path` is for messages.
+/// Parses the first private key in `pem`. `path` is for messages.
 pub fn private_key(pem: &str, path: &Path) -> Result<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
         Error::failed(format!("{} has no private key", path.display()))

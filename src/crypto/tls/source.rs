@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 
 use super::certificate::read_pem;
-use super::{Authority, Pair, Wish};
+use super::{Authority, CertificateOptions, Pair};
 use crate::util::error::{Error, Result};
 
 /// Where the server's pair comes from.
-pub enum Source {
+pub enum PairSource {
     Files {
         certificate: PathBuf,
         key: PathBuf,
     },
     /// A state folder, which the server also renews.
-    Auto(Authority, Wish),
+    Auto(Authority, CertificateOptions),
 }
 
-impl Source {
+impl PairSource {
     fn paths(&self) -> (PathBuf, PathBuf) {
         match self {
             Self::Files { certificate, key } => (certificate.clone(), key.clone()),
@@ -36,10 +36,11 @@ impl Source {
         }
     }
 
-    /// The pair to start with, and why it could not be brought up to date, if it could not.
+    /// The pair to start with. The error beside it, if any, says why the pair could not be renewed or is
+    /// out of date.
     pub fn first(&self) -> Result<(Pair, Option<Error>)> {
         let trouble = match self {
-            Self::Auto(authority, wish) => authority.init(wish).err(),
+            Self::Auto(authority, options) => authority.init(options).err(),
             Self::Files { .. } => None,
         };
         match self.texts().and_then(|texts| self.parse(texts)) {
@@ -54,8 +55,8 @@ impl Source {
     /// A pair to use in place of `old`, if the files hold a new one or `old` is due for renewal.
     pub fn next(&self, old: &Pair) -> Result<Option<Pair>> {
         let renewal = match self {
-            Self::Auto(authority, wish) if Authority::is_due(&old.certificate) => {
-                authority.init(wish).map(drop)
+            Self::Auto(authority, options) if Authority::is_due(&old.certificate) => {
+                authority.init(options).map(drop)
             }
             _ => Ok(()),
         };

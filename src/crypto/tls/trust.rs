@@ -16,6 +16,7 @@ use crate::util::error::{Class, Error, Origin, Result};
 
 const MAX_SIZE: u64 = 16 << 20;
 
+/// CA certificates that a client trusts.
 pub type Roots = Vec<CertificateDer<'static>>;
 
 /// A client certificate and its key.
@@ -32,6 +33,7 @@ impl Identity {
     }
 }
 
+/// Reads every certificate in these PEM files. A file without any is an error.
 pub fn read(files: &[PathBuf]) -> Result<Roots> {
     let mut roots = Roots::new();
     for file in files {

@@ -57,7 +57,7 @@ pub struct Options {
     pub listen: String,
     pub state: Option<PathBuf>,
     pub epirepo: Option<String>,
-    pub tls: Option<tls::Source>,
+    pub tls: Option<tls::PairSource>,
     pub htpasswd: Option<PathBuf>,
     pub anonymous_read: bool,
     pub allow_push: bool,
@@ -168,7 +168,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     for kind in crate::kinds::ALL {
         routes.extend(kind.routes(&view, options.state.as_deref(), log)?);
     }
-    let with_pair = |source: tls::Source| {
+    let with_pair = |source: tls::PairSource| {
         let (pair, trouble) = source.first()?;
         for trouble in trouble.iter() {
             log.warn(trouble, "the certificate is used as it is");

@@ -17,7 +17,7 @@ use super::miss_log::Misses;
 use super::push::Pushes;
 use super::relay::Relay;
 use super::snapshot::Live;
-use crate::crypto::tls::{Pair, Source};
+use crate::crypto::tls::{Pair, PairSource};
 use crate::routes::{Answer, Asked, Refusal, Routes};
 use crate::store::{Store, View};
 
@@ -31,7 +31,7 @@ pub struct App {
     pub access: Option<Access>,
     pub pushes: Option<Pushes>,
     pub relay: Option<Relay>,
-    pub tls: Option<(Source, ArcSwap<Pair>)>,
+    pub tls: Option<(PairSource, ArcSwap<Pair>)>,
     pub misses: Misses,
     /// When the last look at the index that a miss has caused began.
     pub looked: tokio::sync::Mutex<std::time::Instant>,

@@ -13,14 +13,17 @@ use super::error::{Error, Result};
 pub use parse::{Duplicates, documents, each_document, pruned};
 pub use typed::{At, from_node};
 
+/// A YAML value, with the line on which it starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub line: u32,
     pub value: Value,
-    /// It is text to any reader, also where it looks like a number or a switch.
+    /// Set for a scalar in quotes, in a block or tagged `!!str`. It is a string even if it looks like a
+    /// number or a boolean.
     pub quoted: bool,
 }
 
+/// The content of a [`Node`]. Every scalar but a null is kept as text.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Null,
@@ -67,6 +70,7 @@ impl Node {
         }
     }
 
+    /// The value under `key` in a map. If the key appears twice, the last one counts.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().rev().find(|(name, _)| name.value == key).map(|(_, node)| node)
     }
@@ -76,17 +80,18 @@ impl Node {
         self.get(key)?.text()
     }
 
-    /// What stands at keys that are joined by `.`, or else a null.
+    /// The node at a dotted path, such as `spec.template`. Returns a null if there is none.
     pub fn at(&self, path: &str) -> &Self {
         static NULL: Node = Node::NULL;
         path.split('.').try_fold(self, |node, key| node.get(key)).unwrap_or(&NULL)
     }
 
-    /// The text at such keys, unless it is empty.
+    /// The trimmed text at a dotted path, unless it is empty.
     pub fn word(&self, path: &str) -> Option<&str> {
         self.at(path).text().map(str::trim).filter(|text| !text.is_empty())
     }
 
+    /// Whether the text at a dotted path is `true`, `yes` or `on`.
     pub fn is_on(&self, path: &str) -> bool {
         self.word(path)
             .is_some_and(|text| ["true", "yes", "on"].iter().any(|on| text.eq_ignore_ascii_case(on)))

@@ -15,12 +15,12 @@ const ALIAS_BYTES: usize = 32 << 20;
 
 /// The most memory for one document's tree.
 const MAX_TREE: usize = 208 << 20;
-/// What the allocator takes for a short text, or for a list or map beside its items.
-const BLOCK: usize = 24;
-/// From this size of a tree on, the resources of a list become documents of their own.
+/// An estimate of the allocator's overhead for one node.
+const NODE_OVERHEAD: usize = 24;
+/// Once a tree takes this much memory, [`each_document`] hands over the resources of a list one by one.
 const SPLIT_FROM: usize = 8 << 20;
 
-/// What a key that stands twice in a map means.
+/// What to do when a map has the same key twice.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Duplicates {
     Refuse,
@@ -37,7 +37,8 @@ pub fn documents<'a>(
     pruned(text, file, duplicates, |_, _| true)
 }
 
-/// [`documents`], with only the keys that are `wanted` at their map's depth. The outermost node has depth 0.
+/// Like [`documents`], but keeps only the keys for which `wanted(depth, key)` holds. The outermost node has
+/// depth 0.
 pub fn pruned<'a>(
     text: &'a str,
     file: &str,
@@ -54,17 +55,21 @@ pub fn pruned<'a>(
     })
 }
 
-/// Gives each document to `take`. In a large one, each Kubernetes resource of its `items` is taken out and given first.
+/// Passes each document to `take`.
+///
+/// To save memory in a large list, Kubernetes resources are taken out of its `items` and passed on their
+/// own, before the list.
 pub fn each_document(text: &str, file: &str, mut take: impl FnMut(Node)) -> Result<()> {
     let mut builder = Builder { take: Some(&mut take), ..Builder::new(text, file, Duplicates::Keep) };
     while let Some(document) = builder.document()? {
-        for (take, document) in builder.take.as_mut().into_iter().zip([document]) {
+        if let Some(take) = &mut builder.take {
             take(document);
         }
     }
     Ok(())
 }
 
+/// Builds one document's tree after another from the parser's events.
 struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     text: &'a str,
@@ -72,9 +77,11 @@ struct Builder<'a> {
     duplicates: Duplicates,
     wanted: fn(usize, &str) -> bool,
     anchors: HashMap<usize, Node>,
-    budget: usize,
+    /// How many more bytes anchors and aliases may copy.
+    alias_budget: usize,
     /// The memory of the document's tree so far.
     held: usize,
+    /// Receives the resources that are split off a large list.
     take: Option<&'a mut dyn FnMut(Node)>,
     /// The last key of the outermost map was `items`.
     in_items: bool,
@@ -91,7 +98,7 @@ impl<'a> Builder<'a> {
             duplicates,
             wanted: |_, _| true,
             anchors: HashMap::new(),
-            budget: ALIAS_BYTES + text.len(),
+            alias_budget: ALIAS_BYTES + text.len(),
             held: 0,
             take: None,
             in_items: false,
@@ -132,7 +139,8 @@ impl<'a> Builder<'a> {
 
     fn document(&mut self) -> Result<Option<Node>> {
         self.anchors.clear();
-        (self.held, self.in_items) = (0, false);
+        self.held = 0;
+        self.in_items = false;
         loop {
             match self.event()? {
                 (Event::StreamEnd { .. }, _) => return Ok(None),
@@ -160,7 +168,7 @@ impl<'a> Builder<'a> {
             _ => self.map(depth)?,
         };
         let node = Node { line, value, quoted };
-        self.hold(size_of::<Node>() + BLOCK + node.text().map_or(0, str::len), line)?;
+        self.hold(size_of::<Node>() + NODE_OVERHEAD + node.text().map_or(0, str::len), line)?;
         if let Some(anchor) = anchor {
             self.charge(weigh(&node).0, line)?;
             self.anchors.insert(anchor, node.clone());
@@ -186,6 +194,7 @@ impl<'a> Builder<'a> {
         Ok(Value::List(items))
     }
 
+    /// Counts memory against the limit for one document's tree.
     fn hold(&mut self, bytes: usize, line: u32) -> Result<()> {
         self.held += bytes;
         if self.held <= MAX_TREE {
@@ -219,8 +228,9 @@ impl<'a> Builder<'a> {
         Ok(self.anchors[&anchor].clone())
     }
 
+    /// Counts a copy for an anchor or an alias against both limits.
     fn charge(&mut self, bytes: usize, line: u32) -> Result<()> {
-        self.budget = self.budget.checked_sub(bytes).ok_or_else(|| {
+        self.alias_budget = self.alias_budget.checked_sub(bytes).ok_or_else(|| {
             let limit = crate::util::wording::size(ALIAS_BYTES as u64);
             self.invalid(line, format!("YAML aliases blow the file up by more than the limit of {limit}"))
                 .with_code(Code::PastLimit)

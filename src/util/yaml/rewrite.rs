@@ -32,7 +32,7 @@ impl Node {
         }
     }
 
-    /// Makes it a map that has `node` under `key`. A null takes the key out.
+    /// Sets `key` to `node`, or removes the key if `node` is null. A value that is not a map becomes one.
     pub fn set(&mut self, key: &str, node: Self) {
         let mut entries = match std::mem::replace(&mut self.value, Value::Null) {
             Value::Map(entries) => entries,
@@ -51,12 +51,16 @@ impl Node {
         }
     }
 
-    /// Lets `change` replace each text in it, keys too.
+    /// Calls `change` on every text in the tree, including the keys of maps.
     pub fn each_text(&mut self, change: &mut impl FnMut(&mut Self)) {
         match &mut self.value {
             Value::Null => {}
             Value::Text(_) => change(self),
-            Value::List(items) => items.iter_mut().for_each(|item| item.each_text(change)),
+            Value::List(items) => {
+                for item in items {
+                    item.each_text(change);
+                }
+            }
             Value::Map(entries) => {
                 for (key, child) in entries {
                     let mut name = Self::string(std::mem::take(&mut key.value));
@@ -68,14 +72,15 @@ impl Node {
         }
     }
 
-    /// As a document. A scalar that could be a number or a switch stays as it was typed.
+    /// Writes the node as a YAML document. A scalar that could be a number or a boolean keeps its quotes,
+    /// or its lack of them.
     pub fn to_yaml(&self) -> String {
         let mut out = String::new();
         if self.entries().is_empty() {
             self.flow(&mut out);
             out.push('\n');
         }
-        // What starts with `{` is taken for JSON by some readers.
+        // The outermost map is in block style, since some readers take a leading `{` for JSON.
         for (key, child) in self.entries() {
             out += &format!("{}: ", quote(key));
             child.flow(&mut out);
@@ -84,6 +89,7 @@ impl Node {
         out
     }
 
+    /// Appends the node in flow style, on one line.
     fn flow(&self, out: &mut String) {
         let simple = |text: &str| {
             text.contains(|c: char| c.is_ascii_alphanumeric())

@@ -9,11 +9,13 @@ use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, IntoDeseri
 use super::{Node, Value};
 use crate::util::error::{Error, Origin, Result};
 
-/// Text is trimmed, an empty value reads as an empty list or map, and one value as a list of one.
+/// Deserializes a node. `file` is for messages.
+///
+/// Text is trimmed. A null reads as an empty list or map, and a single value reads as a list of one.
 pub fn from_node<T: DeserializeOwned>(node: &Node, file: &str) -> Result<T> {
-    T::deserialize(Reader(node)).map_err(|fault| {
-        let fault = fault.on(node.line);
-        fault.error.at(Origin::new(file, fault.line))
+    T::deserialize(Reader(node)).map_err(|failure| {
+        let failure = failure.on(node.line);
+        failure.error.at(Origin::new(file, failure.line))
     })
 }
 
@@ -106,20 +108,22 @@ impl<'de> Deserialize<'de> for Node {
     }
 }
 
+/// An error with its line, which is 0 until a node is known.
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
-struct Fault {
+struct ReadError {
     error: Error,
     line: u32,
 }
 
-impl Fault {
+impl ReadError {
+    /// Sets the line, unless an inner node has set it already.
     fn on(self, line: u32) -> Self {
         Self { line: if self.line == 0 { line } else { self.line }, ..self }
     }
 }
 
-impl de::Error for Fault {
+impl de::Error for ReadError {
     fn custom<T: fmt::Display>(message: T) -> Self {
         Self { error: Error::invalid(message.to_string()), line: 0 }
     }
@@ -156,18 +160,19 @@ impl de::Error for Fault {
     }
 }
 
+/// serde's view of one node.
 #[derive(Clone, Copy)]
 struct Reader<'a>(&'a Node);
 
 impl Reader<'_> {
-    fn read<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Fault> {
-        seed.deserialize(self).map_err(|fault| fault.on(self.0.line))
+    fn read<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, ReadError> {
+        seed.deserialize(self).map_err(|failure| failure.on(self.0.line))
     }
 }
 
 macro_rules! whole_numbers {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
             match self.0.text().and_then(|text| text.trim().parse().ok()) {
                 Some(number) => visitor.visit_u64(number),
                 None => Err(de::Error::custom("expected a whole number")),
@@ -177,9 +182,9 @@ macro_rules! whole_numbers {
 }
 
 impl<'de> de::Deserializer<'de> for Reader<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match &self.0.value {
             Value::Null => visitor.visit_unit(),
             Value::Text(text) => visitor.visit_str(text.trim()),
@@ -188,7 +193,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.0.text().map(|text| text.trim().to_ascii_lowercase()).as_deref() {
             Some("true" | "yes" | "on") => visitor.visit_bool(true),
             Some("false" | "no" | "off") => visitor.visit_bool(false),
@@ -198,7 +203,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 
     whole_numbers!(deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
@@ -206,22 +211,22 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, ReadError> {
         match name {
-            WITH_LINE => visitor.visit_map(Lined(self.0)),
+            WITH_LINE => visitor.visit_map(LineAndNode(self.0)),
             WHOLE => visitor.visit_str(&self.0.to_yaml()),
             _ => visitor.visit_newtype_struct(self),
         }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match &self.0.value {
             Value::Null | Value::List(_) => visitor.visit_seq(Items(self.0.items().iter())),
             _ => visitor.visit_seq(Items(std::slice::from_ref(self.0).iter())),
         }
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match &self.0.value {
             Value::Null => visitor.visit_map(Entries { rest: [].iter(), value: self.0 }),
             Value::List(_) => Err(de::Error::invalid_type(de::Unexpected::Seq, &visitor)),
@@ -234,7 +239,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, ReadError> {
         self.deserialize_map(visitor)
     }
 
@@ -243,11 +248,11 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, ReadError> {
         visitor.visit_enum(self.0.text().unwrap_or("").trim().into_deserializer())
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         visitor.visit_unit()
     }
 
@@ -259,9 +264,9 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 struct Items<'a>(std::slice::Iter<'a, Node>);
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         self.0.next().map(|item| Reader(item).read(seed)).transpose()
     }
 }
@@ -272,30 +277,30 @@ struct Entries<'a> {
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         let Some((key, value)) = self.rest.next() else { return Ok(None) };
         self.value = value;
         Reader(&Node::new(key.line, Value::Text(key.value.clone()))).read(seed).map(Some)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {
         Reader(self.value).read(seed)
     }
 }
 
-/// One entry: a node's line, and the node.
-struct Lined<'a>(&'a Node);
+/// A map of one entry, from a node's line to the node. [`At`] is deserialized from it.
+struct LineAndNode<'a>(&'a Node);
 
-impl<'de> de::MapAccess<'de> for Lined<'_> {
-    type Error = Fault;
+impl<'de> de::MapAccess<'de> for LineAndNode<'_> {
+    type Error = ReadError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         seed.deserialize(self.0.line.into_deserializer()).map(Some)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {
         Reader(self.0).read(seed)
     }
 }

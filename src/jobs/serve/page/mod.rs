@@ -16,7 +16,7 @@ use super::access::Access;
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::urls;
-use crate::crypto::tls::Source;
+use crate::crypto::tls::PairSource;
 use crate::routes::description::Address;
 use crate::routes::{Answer, Content, HTML};
 use crate::store::Artifact;
@@ -44,7 +44,7 @@ pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
     let address = Address {
         scheme: urls::scheme(request, app.tls.is_some()),
         host: urls::host(request).unwrap_or("HOST"),
-        own_ca: matches!(app.tls, Some((Source::Auto(..), _))),
+        own_ca: matches!(app.tls, Some((PairSource::Auto(..), _))),
         signs_in: app.access.as_ref().is_some_and(Access::guards_reads),
     };
     let name = urls::field(request, "name");
