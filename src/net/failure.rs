@@ -8,39 +8,41 @@ use serde::Serialize;
 use crate::model::digest::Checksum;
 use crate::util::error::Error;
 
+/// Why a source did not deliver. Retries and failover are decided by this, and never by a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// No connection could be made.
     Unreachable,
-    /// It sent nothing, or next to nothing.
+    /// The source sent nothing, or almost nothing, for a whole timeout.
     Stalled,
     /// The connection broke, or a signed URL had expired.
     Broken,
     /// The proxy cannot be reached, or cannot reach the host.
     Proxy,
-    /// Its certificate was not accepted, or ours.
+    /// We refused the source's certificate, or it refused ours.
     Untrusted,
+    /// The source answered with this HTTP status.
     Status(u16),
-    /// It answered with something that cannot be used.
+    /// The answer cannot be used, such as a manifest that does not parse.
     Unusable,
-    /// Its answer is larger than the limit for such answers.
+    /// The answer is larger than the limit for such answers.
     TooLarge,
-    /// It sent other bytes than were asked for; with their checksum, if they were read to the end.
+    /// The bytes are not those that were asked for. Holds their checksum, if they were read to the end.
     WrongBytes(Option<Checksum>),
     /// A repository has to be created before anything is pushed to it.
     NoRepository,
-    /// It has nothing for the architecture.
+    /// The source has no build for the architecture.
     LacksArch,
-    /// What it gives for the architecture is built for another.
+    /// The source's build for the architecture is in fact for another.
     WrongArch,
-    /// It is a place that our own clients may not send us to.
+    /// A client of `record` named a host that the guard does not allow.
     Forbidden,
     /// The fault is on this machine, so no other source would do better.
     Local,
 }
 
 impl Cause {
-    /// What happened, in a few words. `None`: the source only lacks it.
+    /// What happened, in a few words. Returns `None` if the source simply does not have the artifact.
     fn headline(self) -> Option<&'static str> {
         Some(match self {
             Self::Status(400 | 404 | 410) | Self::LacksArch | Self::NoRepository => return None,
@@ -63,11 +65,12 @@ impl Cause {
     }
 }
 
+/// Why one source did not deliver. A [`Failure`] collects the faults of all sources.
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub cause: Cause,
     pub error: Box<Error>,
-    /// The URL whose host is to blame: after a redirect, not the one that was asked for.
+    /// The URL whose host failed. After a redirect, this is not the URL that was asked for.
     pub at: Option<Box<crate::model::url::HttpUrl>>,
     /// Asking again in this run would not help.
     pub lasting: bool,
@@ -79,6 +82,7 @@ impl Fault {
         Self { cause, error: Box::new(error), at: None, lasting: false, retry_after: None }
     }
 
+    /// A fault with this message.
     pub fn said(cause: Cause, message: impl Into<String>) -> Self {
         Self::new(cause, Error::failed(message))
     }
@@ -97,7 +101,8 @@ impl Fault {
         self
     }
 
-    /// The way out for what [is absent](Self::is_absent). After a 401 or 403, the way to sign in comes first.
+    /// Sets the hint if the artifact [is absent](Self::is_absent). After a 401 or 403, the hint on signing
+    /// in stays in front.
     #[must_use]
     pub fn hint_if_absent(self, hint: &str) -> Self {
         match (self.cause, self.error.hint.clone()) {
@@ -107,12 +112,13 @@ impl Fault {
         }
     }
 
+    /// Records the URL whose host failed.
     pub fn blame(self, url: &crate::model::url::HttpUrl) -> Self {
         Self { at: Some(Box::new(url.clone())), ..self }
     }
 
-    /// The server says that it does not have this, or not for us. Registries and object storage
-    /// say so with any of these.
+    /// Whether the server says that it does not have the artifact, or will not give it to us. Registries
+    /// and object storage use any of these statuses for something that is missing.
     pub fn is_absent(&self) -> bool {
         matches!(self.cause, Cause::Status(400 | 401 | 403 | 404 | 410))
     }
@@ -130,7 +136,7 @@ impl From<Fault> for Error {
     }
 }
 
-/// One source that was tried.
+/// One source that was tried, and why it did not deliver.
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub source: String,
@@ -143,10 +149,10 @@ impl Serialize for Attempt {
     }
 }
 
-/// Each source that was tried, in order.
+/// Why no source delivered: the fault of each source that was tried, in order.
 #[derive(Clone, Debug, Default)]
 pub struct Failure {
-    /// What sums it up, where there is more to say than that no source delivered.
+    /// A fault that explains the whole failure, such as a full disk. It replaces the usual headline.
     summary: Option<Box<Fault>>,
     pub attempts: Vec<Attempt>,
 }
@@ -156,8 +162,10 @@ impl Failure {
         Self { summary: None, attempts: vec![Attempt { source: source.to_string(), fault }] }
     }
 
-    /// The one failover loop. It asks each source in turn, and notes here why each did not deliver.
-    /// `None`: none did. A failure that [is final](Self::is_final) ends the loop and is returned.
+    /// The one failover loop. It asks each source in turn, and records in `self` why each did not deliver.
+    ///
+    /// Returns `None` if no source delivered. A failure that [is final](Self::is_final) ends the loop and
+    /// is returned.
     pub async fn try_each<S, T>(
         &mut self,
         sources: impl IntoIterator<Item = S>,
@@ -173,7 +181,7 @@ impl Failure {
         Ok(None)
     }
 
-    /// Whether it is summed up already, as a fault of this machine is: no other source would do better.
+    /// Whether the failure has a summary, as a fault of this machine has. No other source is tried then.
     pub fn is_final(&self) -> bool {
         self.summary.is_some()
     }
@@ -190,14 +198,14 @@ impl Failure {
             .chain(self.attempts.iter().map(|attempt| attempt.fault.cause))
     }
 
-    /// Fails if a source may have had only a bad moment, so that it is too early to say that
-    /// none has the bytes.
+    /// Fails if any source failed in a way that may be temporary. It is then too early to say that no
+    /// source has the pinned bytes.
     pub fn settled(&self) -> Result<(), Self> {
-        let passing = |cause| match cause {
+        let is_temporary = |cause| match cause {
             Cause::Status(status) => is_retryable(status),
             _ => matches!(cause, Cause::Broken | Cause::Stalled),
         };
-        if !self.causes().any(passing) {
+        if !self.causes().any(is_temporary) {
             return Ok(());
         }
         let summary = Fault::said(
@@ -230,7 +238,7 @@ impl Failure {
     }
 }
 
-/// What the first source that delivers gives; see [`Failure::try_each`].
+/// Returns the result of the first source that delivers; see [`Failure::try_each`].
 pub async fn first<S, T>(
     sources: impl IntoIterator<Item = S>,
     attempt: impl AsyncFnMut(S) -> Result<T, Failure>,
@@ -239,7 +247,8 @@ pub async fn first<S, T>(
     failure.try_each(sources, attempt).await?.ok_or(failure)
 }
 
-/// [`first`], for sources that print as their names.
+/// Like [`first`], for sources that print as their names. Also returns the position of the source that
+/// delivered.
 pub async fn first_of<S: fmt::Display, T>(
     sources: &[S],
     mut attempt: impl AsyncFnMut(&S) -> Result<T, Fault>,
@@ -274,7 +283,7 @@ impl From<Failure> for Error {
     }
 }
 
-/// The last in a chain of causes, which is the one that says what happened, and has no URL in it.
+/// The message of the last error in a chain of causes. It says what happened, and holds no URL.
 pub fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source())
         .last()

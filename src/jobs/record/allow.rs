@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crate::model::reference::{canonical_registry, is_host};
-use crate::net::http::{Guard, Named};
+use crate::net::http::{Guard, NamedHosts};
 use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
 #[derive(Clone, Debug)]
 pub struct Allowed {
-    named: Named,
+    named: NamedHosts,
     /// Any public host may be named too.
     pub is_open: bool,
 }
@@ -18,7 +18,7 @@ pub struct Allowed {
 impl Allowed {
     /// From the values of `--allow`. None of them is the same as `*`.
     pub fn parse(typed: &[String]) -> Result<Self> {
-        let mut allowed = Self { named: Named::default(), is_open: typed.is_empty() };
+        let mut allowed = Self { named: NamedHosts::default(), is_open: typed.is_empty() };
         for typed in typed {
             let host = canonical_registry(
                 typed.trim().rsplit("://").next().unwrap_or_default().trim_end_matches('/'),

@@ -16,7 +16,7 @@ pub const PROJECT: Key<String> = Key::new("name");
 pub const VERSION: Key<String> = Key::new("version");
 pub const REQUIRES_PYTHON: Key<String> = Key::new("python");
 
-/// The positions of each project's records.
+/// For each project's name, the positions of its records in the view.
 pub struct Projects(pub BTreeMap<String, Vec<usize>>);
 
 impl Projects {

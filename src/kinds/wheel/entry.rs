@@ -1,8 +1,8 @@
 //! What an entry under `wheels:` asks for: one want for each file, and for each package that has no wheel.
 
-use super::pylock::{self, Package, Pylock};
+use super::pylock::{self, LockedPackage, Pylock};
 use super::schema;
-use super::target::Target;
+use super::target::PythonTarget;
 use crate::check::finding::Subject;
 use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
@@ -16,16 +16,17 @@ use crate::util::wording::excerpt;
 pub const RELOCK: &str =
     "lock it with `uv pip compile --universal --python-version V`, where V is the oldest Python of the nodes";
 
+/// One thing that a Python lock leads to: a file to fetch, or a gap to report.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wheel {
     File(File),
     Gap(Gap),
 }
 
-/// A wheel or an sdist. Its hash is its pin, so our own lock has nothing of it.
+/// A wheel or an sdist to fetch. The Python lock pins its hash, so stowage's own lock does not list it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
-    /// An index has one file of each name.
+    /// The file's name, which is unique in an index.
     pub name: String,
     pub project: String,
     pub version: String,
@@ -34,22 +35,24 @@ pub struct File {
     pub sha256: Digest,
     pub size: Option<u64>,
     /// Where it will be installed.
-    pub targets: Vec<Target>,
+    pub targets: Vec<PythonTarget>,
 }
 
+/// A package that has no wheel for a target, or a whole lock that leaves the target out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
     /// `name==version`
     pub package: String,
     pub why: String,
     pub has_sdist: bool,
-    /// It has no wheel for any platform, so it is built wherever it is installed.
+    /// Set if the package has an sdist and no wheel for any platform, so that it is built wherever it is
+    /// installed.
     pub always: bool,
     pub hint: &'static str,
 }
 
 impl File {
-    /// Whether it is built for one machine.
+    /// Whether the file is a wheel for one platform, which may hold compiled code.
     pub fn has_code(&self) -> bool {
         self.name.ends_with(".whl") && !self.name.ends_with("-any.whl")
     }
@@ -132,7 +135,7 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
     let pythons = scope.each(&entry.python, |text| scope.text(text).map(Some))?;
     let mut wheels = Vec::new();
     for python in if pythons.is_empty() { vec![None] } else { pythons } {
-        let target = Target::new(scope.vars.arch, python.as_deref())?;
+        let target = PythonTarget::new(scope.vars.arch, python.as_deref())?;
         let fits = lock.environments.iter().map(|marker| target.may_have(marker)).collect::<Result<Vec<_>>>();
         let fits = fits.map_err(|error| error.at(origin.clone()))?;
         if !(lock.requires_python.iter().all(|needed| target.meets(needed))
@@ -158,7 +161,7 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
 }
 
 /// Adds the wheels of a package that a target takes, or else its sdist.
-fn choose(package: &Package, target: &Target, wheels: &mut Vec<Wheel>) -> Result<()> {
+fn choose(package: &LockedPackage, target: &PythonTarget, wheels: &mut Vec<Wheel>) -> Result<()> {
     if !package.marker.as_ref().map_or(Ok(true), |marker| target.may_have(marker))? {
         return Ok(());
     }

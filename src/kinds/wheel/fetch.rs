@@ -60,7 +60,8 @@ async fn one(job: &Job, wants: &[Want<Wheel>]) {
     }
 }
 
-/// Also gives its size and its source.
+/// Fetches or probes a file, as the job's mode says, unless the store has it. Returns its status, size and
+/// source.
 async fn take(job: &Job, file: &File) -> Result<(Status, Option<u64>, Option<String>), Failure> {
     if let Ok(held) = answer::find(&job.view, file)
         && let Some(blob) = held.payload.as_ref().filter(|blob| job.view.store.has(blob))

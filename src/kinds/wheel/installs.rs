@@ -6,7 +6,7 @@ use pep440_rs::Version;
 
 use super::entry::{File, RELOCK, Wheel};
 use super::pylock::normalize;
-use super::target::{self, Target};
+use super::target::{self, PythonTarget};
 use crate::check::finding::{Finding, Reason, Subject};
 use crate::check::report::Report;
 use crate::plan::want::Want;
@@ -17,8 +17,9 @@ use crate::util::wording::excerpt;
 
 const MAX_METADATA: u64 = 16 << 20;
 
+/// The projects and files that the Python locks name, to compare dependencies and served files with.
 pub struct Listed<'a> {
-    projects: HashSet<(&'a str, &'a Target)>,
+    projects: HashSet<(&'a str, &'a PythonTarget)>,
     files: HashSet<&'a str>,
     /// Projects that have a finding of their own.
     gaps: HashSet<&'a str>,
@@ -38,7 +39,11 @@ impl<'a> Listed<'a> {
         }
     }
 
-    /// A lock that was made for one machine lacks what the others need, and does not say so. The wheels do.
+    /// Reports the dependencies in a wheel's `METADATA` that no lock has, and a `Requires-Python` that a
+    /// target does not meet.
+    ///
+    /// A lock that was made on one machine may lack what other machines need, and only the wheels reveal
+    /// that.
     pub fn check_metadata(&self, want: &Want<Wheel>, file: &File, store: &Store, report: &mut Report) {
         if !file.name.ends_with(".whl") {
             return;
@@ -75,7 +80,8 @@ impl<'a> Listed<'a> {
         }
     }
 
-    /// A client that names no version takes the highest of the `served` files, whose dependencies nobody has checked.
+    /// Warns if a `served` file that no lock has is newer than `file`. A client that names no version would
+    /// take it, and nobody has checked its dependencies.
     pub fn newer<'b>(
         &self,
         want: &Want<Wheel>,
@@ -121,7 +127,7 @@ fn metadata(store: &Store, file: &File) -> Result<String> {
     text::read_from(member, "its METADATA", MAX_METADATA)
 }
 
-/// Says what the lists do not tell of the nodes.
+/// Reports what could not be checked because the lists do not say it: the nodes' Python and glibc.
 pub fn unknowns(wants: &[Want<Wheel>], report: &mut Report) {
     let mut lowest = BTreeMap::new();
     for file in wants.iter().filter_map(Want::file) {

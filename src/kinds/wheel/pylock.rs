@@ -13,34 +13,38 @@ use crate::util::error::{Error, Origin, Result};
 const MAX_SIZE: u64 = 16 << 20;
 const EXPORT: &str = "write it with `uv export -o pylock.toml` or `pip lock`";
 
+/// The parts of a `pylock.toml` that say which files to fetch.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Pylock {
     lock_version: String,
     pub requires_python: Option<String>,
-    /// Markers, of which one must hold wherever it is installed.
+    /// Markers for the platforms that the lock was made for. One of them must hold on the target.
     #[serde(default)]
     pub environments: Vec<String>,
-    pub packages: Vec<Package>,
+    pub packages: Vec<LockedPackage>,
 }
 
+/// One entry of `[[packages]]`.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Package {
+pub struct LockedPackage {
     pub name: String,
     #[serde(default)]
     pub version: String,
     pub marker: Option<String>,
     pub requires_python: Option<String>,
     #[serde(default)]
-    pub wheels: Vec<File>,
-    pub sdist: Option<File>,
-    /// It is the project's own source.
+    pub wheels: Vec<LockedFile>,
+    pub sdist: Option<LockedFile>,
+    /// Set if the package is a local folder, such as the project's own source. There is nothing to fetch
+    /// then.
     pub directory: Option<IgnoredAny>,
 }
 
+/// A wheel or an sdist, as the lock lists it.
 #[derive(Deserialize)]
-pub struct File {
+pub struct LockedFile {
     name: Option<String>,
     url: Option<String>,
     path: Option<String>,
@@ -66,7 +70,7 @@ impl Pylock {
     }
 }
 
-impl File {
+impl LockedFile {
     pub fn name(&self) -> String {
         let place = self
             .url

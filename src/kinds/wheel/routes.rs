@@ -12,6 +12,7 @@ use crate::util::wording::excerpt;
 
 pub const JSON: &str = "application/vnd.pypi.simple.v1+json";
 
+/// Serves the stored wheels as a package index below `/pypi/`.
 pub struct WheelRoutes;
 
 impl Routes for WheelRoutes {

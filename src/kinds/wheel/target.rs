@@ -10,19 +10,21 @@ use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
+/// The limit on a marker's length, which also bounds the parser's recursion.
 const MAX_WORDS: usize = 1000;
 
+/// A place where wheels will be installed: an architecture, and the versions of CPython that it may run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
+pub struct PythonTarget {
     pub arch: Arch,
-    /// As the list has it.
+    /// The version as the list writes it, if the list names one.
     pub python: Option<String>,
-    /// The versions of Python 3 that it may have.
+    /// The minor versions of Python 3 that the nodes may have.
     minors: RangeInclusive<u32>,
     patches: RangeInclusive<u32>,
 }
 
-impl Target {
+impl PythonTarget {
     /// `python` is `3.12` or `3.12.4`.
     pub fn new(arch: Arch, python: Option<&str>) -> Result<Self> {
         let (minors, patches) = match python.map(numbers).as_ref().map(Option::as_deref) {
@@ -40,12 +42,13 @@ impl Target {
         Ok(Self { arch, python: python.map(Into::into), minors, patches })
     }
 
-    /// For a message.
+    /// ` for Python 3.12`, or nothing if the list names no version. It is for messages.
     pub fn on(&self) -> String {
         self.python.as_ref().map(|python| format!(" for Python {python}")).unwrap_or_default()
     }
 
-    /// Whether a plain install needs a dependency with this marker. Where no Python is named, every one must.
+    /// Whether an install without extras needs a dependency with this marker. If the list names no version,
+    /// the marker must hold for every minor version.
     pub fn needs(&self, marker: &str) -> bool {
         let holds = |minor| Self { minors: minor..=minor, ..self.clone() }.may_have(marker).unwrap_or(false);
         !marker.contains("extra") && self.minors.clone().all(holds)
@@ -64,29 +67,30 @@ impl Target {
         })
     }
 
-    /// Whether a marker may hold. What only the install knows, such as its extras, counts as true.
+    /// Whether a marker may hold on this target. A comparison with something that is known only at install
+    /// time, such as the extras, counts as true.
     pub fn may_have(&self, marker: &str) -> Result<bool> {
         static WORD: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#"'[^']*'|"[^"]*"|not\s+in|[<>=!~]+|[\w.]+|\S"#).ok());
         let words =
             Vec::from_iter(WORD.iter().flat_map(|word| word.find_iter(marker)).map(|word| word.as_str()));
+        let malformed = || Error::invalid(format!("`{}` is not a marker", excerpt(marker, 200)));
+        if words.len() > MAX_WORDS {
+            return Err(malformed());
+        }
         for python in self.versions() {
-            let mut marker_at = Marker { words: &words, arch: self.arch, python };
-            match (words.len() <= MAX_WORDS)
-                .then(|| marker_at.any())
-                .flatten()
-                .filter(|_| marker_at.words.is_empty())
-            {
-                Some(true) => return Ok(true),
-                Some(false) if marker.contains("_version") => {}
-                Some(false) => break,
-                None => return Err(Error::invalid(format!("`{}` is not a marker", excerpt(marker, 200)))),
+            let mut parser = MarkerParser { words: &words, arch: self.arch, python };
+            let holds = parser.expression().filter(|_| parser.words.is_empty()).ok_or_else(malformed)?;
+            // A marker that names no version has the same value for every Python.
+            if holds || !marker.contains("_version") {
+                return Ok(holds);
             }
         }
         Ok(false)
     }
 
-    /// Every `manylinux` counts, since the nodes' glibc is not known.
+    /// Whether the tags in a wheel's file name suit this target. Every `manylinux` counts, since the nodes'
+    /// glibc is not known.
     pub fn takes(&self, file: &str) -> bool {
         let tags = Vec::from_iter(file.trim_end_matches(".whl").rsplitn(4, '-'));
         let [platforms, abis, pythons, _] = tags[..] else { return false };
@@ -110,48 +114,58 @@ impl Target {
     }
 }
 
-/// What is left of a marker. Each method gives `None` where it is not well formed.
-struct Marker<'a> {
+/// Evaluates a marker for one version of Python while it parses it. `words` are those that are not read
+/// yet. A method returns `None` if the marker is malformed.
+///
+/// `pep508_rs` is not used, since it refuses the variables `extras` and `dependency_groups` of
+/// `pylock.toml`.
+struct MarkerParser<'a> {
     words: &'a [&'a str],
     arch: Arch,
     python: [u32; 3],
 }
 
-impl Marker<'_> {
-    fn takes(&mut self, word: &str) -> bool {
+impl MarkerParser<'_> {
+    /// Consumes the next word if it is `word`, and returns whether it was.
+    fn skip(&mut self, word: &str) -> bool {
         self.words.first() == Some(&word) && self.words.split_off_first().is_some()
     }
 
-    fn any(&mut self) -> Option<bool> {
+    /// Terms joined by `and` and `or`, of which `and` binds more tightly.
+    fn expression(&mut self) -> Option<bool> {
         let mut any = false;
         let mut all = self.term()?;
         loop {
-            if self.takes("and") {
+            if self.skip("and") {
                 all &= self.term()?;
-            } else if self.takes("or") {
-                (any, all) = (any || all, self.term()?);
+            } else if self.skip("or") {
+                any |= all;
+                all = self.term()?;
             } else {
                 return Some(any || all);
             }
         }
     }
 
+    /// One comparison, or an expression in brackets.
     fn term(&mut self) -> Option<bool> {
-        if self.takes("(") {
-            return self.any().filter(|_| self.takes(")"));
+        if self.skip("(") {
+            return self.expression().filter(|_| self.skip(")"));
         }
-        let &[left, sign, right] = self.words.split_off(..3)? else { return None };
+        let &[left, operator, right] = self.words.split_off(..3)? else { return None };
         let (Some(left), Some(right)) = (self.value(left), self.value(right)) else { return Some(true) };
-        Some(match (sign, compare_versions(&left, sign, &right)) {
+        Some(match (operator, compare_versions(&left, operator, &right)) {
             (_, Some(holds)) => holds,
             ("in", _) => right.contains(&left),
-            _ if sign.starts_with("not") => !right.contains(&left),
+            _ if operator.starts_with("not") => !right.contains(&left),
             ("==" | "===", _) => left == right,
             ("!=", _) => left != right,
             _ => true,
         })
     }
 
+    /// The value of a variable or a quoted string. Returns `None` for a variable whose value is not known
+    /// here.
     fn value(&self, word: &str) -> Option<String> {
         let [major, minor, patch] = self.python;
         Some(match word {
@@ -168,7 +182,7 @@ impl Marker<'_> {
     }
 }
 
-/// The lowest glibc that a wheel takes, if it is a `manylinux` one.
+/// The oldest glibc that a `manylinux` wheel runs on. Returns `None` for any other file.
 pub fn glibc(file: &str) -> Option<Vec<u32>> {
     let platforms = file.trim_end_matches(".whl").rsplit('-').next()?.split('.');
     let needed = platforms.map(|platform| match Vec::from_iter(platform.split('_'))[..] {
@@ -205,8 +219,8 @@ mod tests {
 
     use super::*;
 
-    fn target() -> Target {
-        Target::new(Arch::Arm64, Some("3.11")).unwrap()
+    fn target() -> PythonTarget {
+        PythonTarget::new(Arch::Arm64, Some("3.11")).unwrap()
     }
 
     #[test]

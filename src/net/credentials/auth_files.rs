@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use docker_credential::{CredentialRetrievalError as Lack, DockerCredential};
+use docker_credential::{CredentialRetrievalError as RetrievalError, DockerCredential};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,22 +17,23 @@ use crate::util::sync::Keyed;
 /// The name under which Docker keeps its login for Docker Hub.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
 
+/// One file of registry logins, in the format of Docker's `config.json`.
 pub struct AuthFile {
     name: String,
-    config: Config,
-    /// By registry and key, so that a helper runs once.
+    config: DockerConfig,
+    /// Credentials that were looked up already, by registry and key, so that a helper program runs once.
     found: Keyed<(String, String), OnceLock<Option<Credential>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Config {
+struct DockerConfig {
     auths: Option<BTreeMap<String, BTreeMap<String, Value>>>,
     cred_helpers: Option<BTreeMap<String, String>>,
     creds_store: Option<String>,
 }
 
-/// In the order of containers-auth.json(5), and then Helm's.
+/// Reads the login files that exist, in the order of containers-auth.json(5), and then Helm's.
 pub fn read(reporter: &dyn Reporter) -> Vec<AuthFile> {
     let runtime = variable("XDG_RUNTIME_DIR").map_or_else(
         || PathBuf::from(format!("/run/containers/{}/auth.json", rustix::process::getuid().as_raw())),
@@ -51,9 +52,9 @@ pub fn read(reporter: &dyn Reporter) -> Vec<AuthFile> {
     let read = |path: PathBuf| {
         load(&path, reporter, |text, name| {
             let config = match text.trim() {
-                "" => Ok(Config::default()),
+                "" => Ok(DockerConfig::default()),
                 _ if path.ends_with(".dockercfg") => {
-                    serde_json::from_str(text).map(|auths| Config { auths, ..Config::default() })
+                    serde_json::from_str(text).map(|auths| DockerConfig { auths, ..DockerConfig::default() })
                 }
                 _ => serde_json::from_str(text),
             };
@@ -68,7 +69,8 @@ pub fn read(reporter: &dyn Reporter) -> Vec<AuthFile> {
     paths.into_iter().flatten().filter_map(read).collect()
 }
 
-/// A key as `registry[/namespace]`. One with a scheme is Docker's, whose path says nothing.
+/// Normalises a key to `registry[/namespace]`. A key with a scheme is in Docker's style, where the path has
+/// no meaning.
 fn canonical(key: &str) -> String {
     let (host, path) = match key.split_once("://") {
         Some((_, rest)) => (rest.split('/').next().unwrap_or_default(), ""),
@@ -78,10 +80,11 @@ fn canonical(key: &str) -> String {
 }
 
 impl AuthFile {
-    /// The registry's helper, else the longest key that the repository lies in, else the helper for all.
+    /// Finds the login for a repository. It takes the registry's own credential helper, else the longest
+    /// key that covers the repository, else the default helper.
     pub fn login(&self, host: &str, repository: &str, reporter: &dyn Reporter) -> Option<Login> {
         let registry = canonical_registry(host);
-        let Config { auths, cred_helpers, creds_store } = &self.config;
+        let DockerConfig { auths, cred_helpers, creds_store } = &self.config;
         let helper =
             cred_helpers.iter().flatten().find(|(key, name)| canonical(key) == registry && !name.is_empty());
         let wanted = format!("{registry}/{repository}/");
@@ -116,13 +119,15 @@ impl AuthFile {
                 return Some(Credential::Password(user, password));
             }
             Ok(DockerCredential::IdentityToken(token)) => return Some(Credential::Identity(token)),
-            Err(Lack::NoCredentialConfigured) => return None,
-            Err(Lack::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
+            Err(RetrievalError::NoCredentialConfigured) => return None,
+            Err(RetrievalError::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
                 return None;
             }
             // What a failed helper printed may be a secret.
-            Err(Lack::HelperFailure { helper, .. }) => format!("the credential helper {helper} failed"),
-            Err(lack) => lack.to_string(),
+            Err(RetrievalError::HelperFailure { helper, .. }) => {
+                format!("the credential helper {helper} failed")
+            }
+            Err(error) => error.to_string(),
         };
         reporter.warn(&format!("{}: cannot get the login for {key}: {why}", self.name));
         None

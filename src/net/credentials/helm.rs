@@ -9,7 +9,8 @@ use crate::util::error::Origin;
 use crate::util::progress::Reporter;
 use crate::util::yaml::{self, Duplicates, Node};
 
-pub struct Repository {
+/// One entry of Helm's `repositories.yaml`.
+pub struct HelmRepository {
     pub url: HttpUrl,
     pub login: Option<Login>,
     pub tls: TlsFiles,
@@ -20,7 +21,7 @@ pub fn config(file: &str) -> Option<PathBuf> {
     Some(variable("HELM_CONFIG_HOME").or_else(|| config_home("helm"))?.join(file))
 }
 
-pub fn repositories(reporter: &dyn Reporter) -> Vec<Repository> {
+pub fn repositories(reporter: &dyn Reporter) -> Vec<HelmRepository> {
     let path = variable("HELM_REPOSITORY_CONFIG").or_else(|| config("repositories.yaml"));
     let read = |text: &str, name: &str| {
         let document = yaml::documents(text, name, Duplicates::Keep).next().transpose().map_err(|error| {
@@ -36,7 +37,7 @@ pub fn repositories(reporter: &dyn Reporter) -> Vec<Repository> {
     path.and_then(|path| load(&path, reporter, read)).unwrap_or_default()
 }
 
-fn repository(entry: &Node, file: &str) -> Option<Repository> {
+fn repository(entry: &Node, file: &str) -> Option<HelmRepository> {
     let field = |key| entry.text_at(key).filter(|text| !text.is_empty());
     let login = field("username").zip(field("password")).map(|(user, password)| Login {
         credential: Credential::Password(user.into(), password.into()),
@@ -45,5 +46,5 @@ fn repository(entry: &Node, file: &str) -> Option<Repository> {
     let identity = field("certFile")
         .map(|certificate| Identity::new(certificate.into(), field("keyFile").map(Into::into)));
     let tls = TlsFiles { roots: field("caFile").map(PathBuf::from).into_iter().collect(), identity };
-    Some(Repository { url: field("url")?.parse().ok()?, login, tls })
+    Some(HelmRepository { url: field("url")?.parse().ok()?, login, tls })
 }

@@ -18,13 +18,16 @@ pub use certificates::TlsFiles;
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 
+/// A secret to sign in with. It has no `Debug`, so that it cannot be logged.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Credential {
+    /// A user name and a password.
     Password(String, String),
     /// An OAuth refresh token.
     Identity(String),
 }
 
+/// A credential, and where it was found.
 #[derive(Clone)]
 pub struct Login {
     pub credential: Credential,
@@ -32,38 +35,46 @@ pub struct Login {
     pub place: String,
 }
 
-/// Each file is read when it is first needed.
+/// Finds the logins and certificates for a URL. Each file is read when it is first needed.
 pub struct Credentials {
     reporter: Arc<dyn Reporter>,
-    /// For every host that has no certificate of its own.
+    /// The client certificate for every host that has none of its own.
     identity: Option<Identity>,
-    /// The certificates that lists name, each for what lies below a URL.
+    /// The client certificates that lists name, each with the base URL that it applies to.
     listed: Shared<Vec<(HttpUrl, Identity)>>,
     by_host: Keyed<String, TlsFiles>,
     auth_files: OnceLock<Vec<auth_files::AuthFile>>,
-    helm: OnceLock<Vec<helm::Repository>>,
+    helm: OnceLock<Vec<helm::HelmRepository>>,
     netrc: OnceLock<Option<netrc::Netrc>>,
 }
 
 impl Credentials {
     pub fn new(identity: Option<Identity>, reporter: Arc<dyn Reporter>) -> Self {
-        let (listed, by_host, auth_files, helm, netrc) = Default::default();
-        Self { reporter, identity, listed, by_host, auth_files, helm, netrc }
+        Self {
+            reporter,
+            identity,
+            listed: Shared::default(),
+            by_host: Keyed::default(),
+            auth_files: OnceLock::new(),
+            helm: OnceLock::new(),
+            netrc: OnceLock::new(),
+        }
     }
 
-    /// The logins that are meant for this very URL, and so are sent without being asked for.
+    /// The logins that are configured for this URL. They are sent without waiting for a challenge.
     pub fn for_url(&self, url: &HttpUrl) -> Vec<Login> {
         let helm = self.helm(url).into_iter().filter(|repo| url.is_below(&repo.url));
         helm.filter_map(|repo| repo.login.clone()).chain(self.netrc(url)).collect()
     }
 
-    /// All that may do for a host that asks for a login, best first. `repository` is given for a
-    /// registry. It blocks, since a credential helper is a program.
+    /// Every login to try when a host asks for one, best first. `repository` is given if the host is a
+    /// registry. This blocks, since it may run a credential helper.
     pub fn for_host(&self, url: &HttpUrl, repository: Option<&str>) -> Vec<Login> {
         let files = self.auth_files.get_or_init(|| auth_files::read(&*self.reporter));
         let host = url.authority();
         let path = repository.unwrap_or_default();
-        // They were made for HTTPS, unless the user says that the registry has none.
+        // Registry logins must not leak over plain HTTP. A registry itself is asked that way only on
+        // loopback or with `--plain-http`.
         let is_safe = repository.is_some() || url.expose().scheme() == "https" || url.is_loopback();
         let registries =
             files.iter().filter(|_| is_safe).filter_map(|file| file.login(&host, path, &*self.reporter));
@@ -77,13 +88,15 @@ impl Credentials {
         all
     }
 
-    /// Presents `identity` for all that lies below `base`.
+    /// Uses `identity` as the client certificate for every URL below `base`.
     pub fn present(&self, base: &HttpUrl, identity: &Identity) {
         self.listed.get().push((base.clone(), identity.clone()));
     }
 
-    /// The CAs to trust and the certificate to present. `asked` is the URL that led to `url`: its
-    /// CAs hold here too, and its certificate does only on its own origin.
+    /// The CAs to trust and the client certificate to present at `url`.
+    ///
+    /// `asked` is the URL that led to `url`, as by a redirect. The CAs for `asked` are trusted here too,
+    /// but its client certificate is presented only on its own origin.
     pub fn tls(&self, url: &HttpUrl, asked: &HttpUrl) -> TlsFiles {
         let mut files = self.own_tls(url);
         if url != asked {
@@ -114,7 +127,7 @@ impl Credentials {
     }
 
     /// Helm's repositories on this origin, the nearest first.
-    fn helm(&self, url: &HttpUrl) -> Vec<&helm::Repository> {
+    fn helm(&self, url: &HttpUrl) -> Vec<&helm::HelmRepository> {
         let all = self.helm.get_or_init(|| helm::repositories(&*self.reporter));
         let mut here = Vec::from_iter(all.iter().filter(|repo| repo.url.same_origin(url)));
         here.sort_by_key(|repo| std::cmp::Reverse((url.is_below(&repo.url), repo.url.expose().path().len())));
@@ -139,8 +152,8 @@ fn config_home(below: &str) -> Option<PathBuf> {
     Some(variable("XDG_CONFIG_HOME").or_else(|| home(".config"))?.join(below))
 }
 
-/// What `parse` makes of a file, if there is one. One that cannot be read is a warning, since the
-/// run may not need it. `parse` must not quote it.
+/// Reads and parses a file, if it exists. A file that cannot be read is only a warning, since the run may
+/// not need it. Errors from `parse` must not quote the file, which holds secrets.
 fn load<T>(path: &Path, reporter: &dyn Reporter, parse: impl FnOnce(&str, &str) -> Result<T>) -> Option<T> {
     let name = path.display().to_string();
     let text = match std::fs::File::open(path) {

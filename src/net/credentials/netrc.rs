@@ -5,6 +5,7 @@ use crate::model::url::HttpUrl;
 use crate::util::error::Origin;
 use crate::util::progress::Reporter;
 
+/// The logins in `$NETRC` or `~/.netrc`.
 pub struct Netrc {
     name: String,
     file: ::netrc::Netrc,
@@ -13,7 +14,7 @@ pub struct Netrc {
 impl Netrc {
     pub fn read(reporter: &dyn Reporter) -> Option<Self> {
         load(&variable("NETRC").or_else(|| home(".netrc"))?, reporter, |text, name| {
-            let file = literal(text).parse::<::netrc::Netrc>().map_err(|cause| {
+            let file = escape_backslashes(text).parse::<::netrc::Netrc>().map_err(|cause| {
                 // Its message may quote a password, and is the only place that has the line.
                 let line = cause
                     .to_string()
@@ -29,7 +30,8 @@ impl Netrc {
         })
     }
 
-    /// `default` is left out: it would give a password to every host that a list names.
+    /// The login for a URL's host. The `default` entry is ignored, since it would give a password to every
+    /// host that a list names.
     pub fn login(&self, url: &HttpUrl) -> Option<Login> {
         let find = |host: &str| {
             self.file.hosts.iter().find(|(name, _)| *name != "default" && name.eq_ignore_ascii_case(host))
@@ -42,20 +44,21 @@ impl Netrc {
     }
 }
 
-/// The parser takes a backslash for an escape everywhere. To curl it is one only between quotes, so `CORP\ann` stays.
-fn literal(text: &str) -> String {
+/// Doubles each backslash outside quotes, so that `CORP\ann` survives. The parser takes a backslash for an
+/// escape everywhere, but curl does so only between quotes.
+fn escape_backslashes(text: &str) -> String {
     let mut out = String::new();
     let mut quoted = false;
     let mut last = ' ';
-    for c in text.replace("\r\n", "\n").chars() {
-        match c {
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
             '"' if last != '\\' && (quoted || last.is_whitespace()) => quoted = !quoted,
             '\n' => quoted = false,
-            '\\' if !quoted => out.push(c),
+            '\\' if !quoted => out.push(character),
             _ => {}
         }
-        last = if last == '\\' && quoted { '.' } else { c };
-        out.push(c);
+        last = if last == '\\' && quoted { '.' } else { character };
+        out.push(character);
     }
     out
 }

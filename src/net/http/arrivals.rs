@@ -1,4 +1,4 @@
-//! The blobs that are being fetched now, for those who pass their bytes on as they come.
+//! The blobs that are being fetched now, so that a server can pass their bytes on as they arrive.
 
 use std::sync::Arc;
 
@@ -7,11 +7,13 @@ use tokio::sync::watch;
 use super::{Client, Request};
 use crate::store::{Arriving, Follower};
 
+/// One blob in transit: its sources, and a handle to read its bytes as they are written.
 struct Arrival {
     sources: Vec<Request>,
     follower: Follower,
 }
 
+/// The list of blobs in transit, which tasks can watch for changes.
 #[derive(Default)]
 pub struct Arrivals(watch::Sender<Vec<Arc<Arrival>>>);
 
@@ -33,7 +35,8 @@ impl Drop for Announced<'_> {
 }
 
 impl Client {
-    /// Waits for the first bytes of a fetch that has a source that is `wanted`. That may be never.
+    /// Waits until a fetch with a `wanted` source has its first bytes. It waits for ever if no such fetch
+    /// starts.
     pub async fn arriving(&self, wanted: impl Fn(&Request) -> bool) -> Arriving {
         let mut all = self.0.arrivals.0.subscribe();
         loop {

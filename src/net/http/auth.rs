@@ -16,12 +16,13 @@ use crate::net::credentials::{Credential, Login};
 use crate::net::failure::{Cause, Fault};
 use crate::util::sync::{Keyed, Shared};
 
+/// The state of signing in to one host: its last challenge, and the tokens that it gave.
 #[derive(Default)]
 pub struct Auth {
     challenge: Shared<Option<Challenge>>,
-    /// Those that it refused where it then took another.
+    /// Credentials that the host refused before it accepted another. They are tried last.
     demoted: Shared<HashSet<Credential>>,
-    /// Whoever holds a scope's lock fetches its token for all who wait.
+    /// Tokens by scope and credential. The task that holds the lock fetches the token for all that wait.
     tokens: Keyed<(String, Option<Credential>), Mutex<Option<Token>>>,
 }
 
@@ -31,7 +32,7 @@ struct Token {
 }
 
 #[derive(serde::Deserialize)]
-struct Reply {
+struct TokenReply {
     token: Option<String>,
     access_token: Option<String>,
     expires_in: Option<serde_json::Value>,
@@ -54,7 +55,8 @@ impl Auth {
         self.demoted.get().contains(&login.credential)
     }
 
-    /// Remembers how a 401 wants us to sign in, and gives the scopes that it names.
+    /// Remembers the challenge in a 401, and returns the scopes that it names. Returns `None` if there is
+    /// no usable challenge.
     pub fn challenged(&self, headers: &HeaderMap, of_registry: bool) -> Option<String> {
         let values: Vec<&str> =
             headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
@@ -67,15 +69,15 @@ impl Auth {
         })
     }
 
-    /// The `Authorization` for a request. After a 401, `sent` is what it refused, and `asked` the
-    /// scopes that it named.
+    /// The `Authorization` header for a request. After a 401, `refused_proof` is the header that the host
+    /// refused, and `challenged_scopes` are the scopes that it named.
     pub async fn proof(
         &self,
         client: &Client,
         hop: &Hop<'_>,
         login: Option<&Login>,
-        sent: Option<HeaderValue>,
-        asked: &str,
+        refused_proof: Option<HeaderValue>,
+        challenged_scopes: &str,
     ) -> Result<Option<HeaderValue>, Fault> {
         let registry = hop.url;
         let scope = hop.request.scope.as_deref().unwrap_or_default();
@@ -88,11 +90,12 @@ impl Auth {
         let mut slot = slot.lock().await;
         if let Some(token) = slot
             .as_ref()
-            .filter(|token| Some(&token.proof) != sent.as_ref() && Instant::now() < token.renew_at)
+            .filter(|token| Some(&token.proof) != refused_proof.as_ref() && Instant::now() < token.renew_at)
         {
             return Ok(Some(token.proof.clone()));
         }
-        let scopes: BTreeSet<&str> = scope.split_whitespace().chain(asked.split_whitespace()).collect();
+        let scopes: BTreeSet<&str> =
+            scope.split_whitespace().chain(challenged_scopes.split_whitespace()).collect();
         let realm = registry.join(&realm).map_err(Fault::unusable)?;
         if credential.is_some()
             && registry.expose().scheme() == "https"
@@ -157,12 +160,12 @@ fn token_request(
     Ok(request)
 }
 
-/// Takes no turn of its own: the request that needs the token holds one.
+/// Asks the realm for a token. This takes no permit, since the request that needs the token holds one.
 async fn fetch_token(client: &Client, request: &Request, registry: &HttpUrl) -> Result<Token, Fault> {
     let asked_at = Instant::now();
     let body = client.follow(request, Some(registry)).await?.success().await?.bytes(1 << 20).await?;
     let no_token = || Fault::said(Cause::Unusable, "the answer has no token");
-    let reply: Reply = serde_json::from_slice(&body).map_err(|_| no_token())?;
+    let reply: TokenReply = serde_json::from_slice(&body).map_err(|_| no_token())?;
     let token = [reply.token, reply.access_token].into_iter().flatten().find(|token| !token.is_empty());
     let proof = token.and_then(|token| secret(&format!("Bearer {token}"))).ok_or_else(no_token)?;
     // The token spec's default is a minute.

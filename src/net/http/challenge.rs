@@ -5,20 +5,22 @@
 
 use std::collections::HashMap;
 
+/// How a server asks to be signed in to: with a password, or with a token from its `realm`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Challenge {
     Basic,
     Bearer { realm: String, service: Option<String>, scope: Option<String> },
 }
 
-/// The best challenge in a header, which may hold several: Bearer, if `tokens` will do, before Basic.
+/// The best challenge in a header, which may hold several. Bearer comes before Basic, but counts only if
+/// `tokens` is set.
 pub fn parse(header: &str, tokens: bool) -> Option<Challenge> {
     let mut schemes: Vec<(String, HashMap<String, String>)> = Vec::new();
     let mut rest = header.chars().peekable();
     while rest.peek().is_some() {
-        while rest.next_if(|c| matches!(c, ' ' | '\t' | ',')).is_some() {}
+        while rest.next_if(|next| matches!(next, ' ' | '\t' | ',')).is_some() {}
         let word: String =
-            std::iter::from_fn(|| rest.next_if(|c| !matches!(c, ' ' | '\t' | ',' | '='))).collect();
+            std::iter::from_fn(|| rest.next_if(|next| !matches!(next, ' ' | '\t' | ',' | '='))).collect();
         while rest.next_if_eq(&' ').is_some() {}
         if rest.next_if_eq(&'=').is_none() {
             schemes.push((word.to_ascii_lowercase(), HashMap::new()));
@@ -33,7 +35,7 @@ pub fn parse(header: &str, tokens: bool) -> Option<Challenge> {
             })
             .collect()
         } else {
-            std::iter::from_fn(|| rest.next_if(|c| !matches!(c, ' ' | ','))).collect()
+            std::iter::from_fn(|| rest.next_if(|next| !matches!(next, ' ' | ','))).collect()
         };
         if let Some((_, parameters)) = schemes.last_mut() {
             parameters.insert(word.to_ascii_lowercase(), value);

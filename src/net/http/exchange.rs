@@ -1,4 +1,4 @@
-//! One try of a request: its turn, its redirects, and a host that is too busy.
+//! One try of a request: waiting for permits, following redirects, and backing off from a busy host.
 
 use std::time::{Duration, SystemTime};
 
@@ -17,7 +17,8 @@ const MAX_REDIRECTS: usize = 10;
 const MAX_WAIT: Duration = Duration::from_secs(300);
 
 impl Client {
-    /// Takes a turn with the host and one of the jobs, which the response keeps.
+    /// Sends a request once. It first takes a permit from the host and one of the `--jobs` permits, and the
+    /// response holds both until it is dropped.
     pub(super) async fn attempt(&self, request: &Request) -> Result<Response, Fault> {
         let host = self.host(&request.url);
         let limit = host.limit(request);
@@ -45,7 +46,8 @@ impl Client {
         }
     }
 
-    /// Paces requests of this sort, and gives up on them when the host no longer takes any.
+    /// Handles a 429. It slows down requests of this sort, and gives up on them if the host keeps refusing
+    /// them all.
     fn limited(&self, host: &Host, request: &Request, sent: Instant, fault: Fault) -> Fault {
         let limit = host.limit(request);
         let options = &self.0.options;
@@ -57,17 +59,13 @@ impl Client {
             Some(wait) => {
                 (format!("it asks us to wait {}", duration(wait)), format!("in {}", duration(wait)))
             }
-            None if lasted >= options.timeout * 4 / 3 && refusals > options.retries => (
-                format!("it has taken no request for {}", duration(lasted)),
-                format!(
-                    "in an hour{}",
-                    if host.name.ends_with("docker.io") {
-                        " (Docker Hub's quota takes up to six to come back whole)"
-                    } else {
-                        ""
-                    }
-                ),
-            ),
+            None if lasted >= options.timeout * 4 / 3 && refusals > options.retries => {
+                let quota = match host.name.ends_with("docker.io") {
+                    true => " (Docker Hub's quota takes up to six to come back whole)",
+                    false => "",
+                };
+                (format!("it has taken no request for {}", duration(lasted)), format!("in an hour{quota}"))
+            }
             None => {
                 let fault =
                     fault.hint("run again in a while, sign in for a higher rate limit, or add a mirror");
@@ -85,8 +83,10 @@ impl Client {
         fault
     }
 
-    /// Follows redirects. Each host gets its own credentials and no other's. With `token_for`,
-    /// the request is for a token for that URL, and has all the sign-in that it needs.
+    /// Sends a request and follows its redirects. Each host gets only its own credentials.
+    ///
+    /// `token_for` is set when the request fetches a token for that URL. Such a request carries its own
+    /// login.
     pub(super) async fn follow(
         &self,
         request: &Request,
@@ -142,7 +142,7 @@ impl Client {
         ))
     }
 
-    /// Makes the whole host wait as it asks.
+    /// Turns a retryable status into a fault, and pauses all requests to the host for its `Retry-After`.
     async fn busy(&self, response: Response, url: &HttpUrl) -> Fault {
         let host = self.host(url);
         let wait = retry_after(&response);
@@ -174,7 +174,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
         Some(wait) => return Some(wait),
         None => date(RETRY_AFTER),
     };
-    // Its own `Date` is the clock that it means, whatever ours says.
+    // Measure from the server's `Date`, since our clock may differ from its clock.
     let stated =
         until.and_then(|until| until.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok());
     stated.or_else(|| seconds(response.header("ratelimit-remaining")?.strip_prefix("0;w=")?))

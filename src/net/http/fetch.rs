@@ -24,27 +24,32 @@ const TINY: u64 = 4 << 10;
 /// Looks at a whole blob before it is accepted, and may refuse its source.
 pub type Inspect = Arc<dyn Fn(BlobReader) -> Result<(), Fault> + Send + Sync>;
 
+/// One blob to fetch: its sources, and what is known of its bytes.
 #[derive(Default)]
 pub struct Fetch {
     /// For the progress bar.
     pub label: String,
     /// In the order to try, each with its name for messages.
     pub sources: Vec<(String, Request)>,
-    /// With one, the transfer resumes across sources and runs. Without, the first whole answer counts.
+    /// With a checksum, the transfer resumes across sources and runs. Without one, the first complete
+    /// answer is accepted.
     pub checksum: Option<Checksum>,
-    /// With one, a longer body is refused, and a large blob comes in parallel ranges.
+    /// With a size, a longer body is refused, and a large blob comes in parallel ranges.
     pub size: Option<u64>,
     pub inspect: Option<Inspect>,
-    /// Ask the sources although the store has these bytes, since it has them under another name.
+    /// Fetch even if the store has these bytes under another name, to prove that a source really serves
+    /// them.
     pub prove: bool,
     /// A tiny blob may be staged in memory, and so be synced with many others at the writer's next flush.
     pub may_stage: bool,
 }
 
+/// What [`Client::measure`] learned of a body.
 pub struct Measured {
-    /// `None` if it was not read to its end.
+    /// `None` if the body was not read to its end.
     pub digest: Option<Digest>,
     pub size: u64,
+    /// The body's first bytes.
     pub start: Vec<u8>,
 }
 
@@ -56,20 +61,21 @@ impl Fetch {
     }
 }
 
+/// A blob that is now in the store.
 #[derive(Clone, Copy, Debug)]
 pub struct Fetched {
     pub digest: Digest,
     pub size: u64,
-    /// Which of the sources finished it; `None` if the store had it.
+    /// The position of the source that finished the blob, or `None` if the store had it already.
     pub source: Option<usize>,
 }
 
 impl Client {
-    /// On success the blob is in the store, verified and synced. However many ask for one
-    /// checksum at once, in this process or another, it is fetched once.
+    /// Fetches a blob into the store, verified and synced. If several tasks or processes ask for one
+    /// checksum at once, only one of them fetches it.
     pub async fn fetch(&self, writer: &Writer, fetch: &Fetch) -> Result<Fetched, Failure> {
-        let alone = fetch.checksum.map(|checksum| self.0.fetching.get_or(checksum, Default::default));
-        let _alone = match &alone {
+        let lock = fetch.checksum.map(|checksum| self.0.fetching.get_or(checksum, Default::default));
+        let _only_fetcher = match &lock {
             Some(lock) => Some(lock.lock().await),
             None => None,
         };
@@ -113,7 +119,7 @@ impl Client {
         let meter = self.0.reporter.transfer(&fetch.label, fetch.size);
         first(fetch.sources.iter().enumerate(), async |(at, (name, request))| {
             let pull = Pull::new(self, request, fetch.size, fetch.checksum.is_some(), &ingest, &*meter);
-            match take(&pull, fetch, &ingest).await {
+            match finish_from_source(&pull, fetch, &ingest).await {
                 Ok((digest, size)) => Ok(Fetched { digest, size, source: Some(at) }),
                 Err(fault) if fault.cause == Cause::Local => {
                     check_space(writer, fetch, &ingest)?;
@@ -170,6 +176,7 @@ fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
         .hint("free some space on that disk and run again; what has come so far is kept"))
 }
 
+/// Returns the blob if the store has it already, and it passes the inspection.
 async fn held(writer: &Writer, fetch: &Fetch) -> Result<Option<Fetched>, Failure> {
     let digest = fetch.checksum.and_then(|checksum| checksum.digest()).filter(|_| !fetch.prove);
     let found =
@@ -185,7 +192,11 @@ async fn held(writer: &Writer, fetch: &Fetch) -> Result<Option<Fetched>, Failure
 }
 
 /// Finishes the blob from one source, checks it and commits it.
-async fn take(pull: &Pull<'_>, fetch: &Fetch, ingest: &Arc<Ingest>) -> Result<(Digest, u64), Fault> {
+async fn finish_from_source(
+    pull: &Pull<'_>,
+    fetch: &Fetch,
+    ingest: &Arc<Ingest>,
+) -> Result<(Digest, u64), Fault> {
     loop {
         let inherited = fetch.checksum.is_some() && ingest.length() > 0;
         pull.run().await?;
@@ -210,6 +221,8 @@ async fn take(pull: &Pull<'_>, fetch: &Fetch, ingest: &Arc<Ingest>) -> Result<(D
     }
 }
 
+/// Compares a finished download with its checksum. The outer error is this machine's, and the inner one is
+/// the source's.
 fn check(ingest: &Ingest, expected: Option<Checksum>) -> Result<Result<(), Fault>> {
     let unreadable = |cause: std::io::Error| Error::failed(format!("cannot read a download back: {cause}"));
     let (expected, found) = match expected {

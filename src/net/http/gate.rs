@@ -15,11 +15,14 @@ pub struct Gate(Arc<Shared<Queue>>);
 
 struct Queue {
     capacity: usize,
+    /// How many permits are held.
     inside: usize,
+    /// Numbers the waiters, so that those of equal priority enter in order.
     arrivals: u64,
     waiting: BTreeMap<(Reverse<u64>, u64), oneshot::Sender<Permit>>,
 }
 
+/// A place inside a [`Gate`], which is given back on drop.
 pub struct Permit(Option<Gate>);
 
 impl Gate {
@@ -40,6 +43,7 @@ impl Gate {
         self.change(|queue| queue.capacity = capacity(queue.capacity).max(1));
     }
 
+    /// Changes the queue, and then lets in as many waiters as there is room for.
     fn change(&self, change: impl FnOnce(&mut Queue)) {
         let mut queue = self.0.get();
         change(&mut queue);
@@ -63,7 +67,7 @@ impl Drop for Permit {
     }
 }
 
-/// Spaces out bytes to a rate.
+/// Delays transfers so that together they keep to a rate, in bytes a second.
 pub struct Throttle {
     rate: u64,
     free_at: Shared<Instant>,

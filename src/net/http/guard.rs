@@ -1,4 +1,4 @@
-//! Where a request may go if a client of ours chose its name: to a public address, over HTTPS.
+//! Where a request may go when one of our clients chose the host: only to a public address, over HTTPS.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -8,16 +8,16 @@ use ipnet::{Ipv4Net, Ipv6Net};
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault};
 
-/// The hosts that the operator has named, and that may be reached in any way.
+/// The hosts that the operator has named. They may be private, and may use plain HTTP.
 #[derive(Clone, Debug, Default)]
-pub struct Named {
+pub struct NamedHosts {
     /// `host:port`, or `host` for the scheme's own port.
     pub exact: Vec<String>,
-    /// On any port.
+    /// Hosts that are allowed on any port.
     pub hosts: Vec<String>,
 }
 
-impl Named {
+impl NamedHosts {
     pub fn has(&self, authority: &str) -> bool {
         let host = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
         let host = host.map_or(authority, |(host, _)| host);
@@ -25,16 +25,18 @@ impl Named {
     }
 }
 
+/// Limits where requests may go, so that a client of `record` cannot reach the private network through it.
 #[derive(Clone, Debug)]
 pub enum Guard {
-    /// Named hosts, and public ones over HTTPS.
-    Public(Arc<Named>),
-    /// Nothing, since this host is not among those that clients may name.
+    /// Allows named hosts, and public hosts over HTTPS.
+    Public(Arc<NamedHosts>),
+    /// Allows nothing, since clients may not name this host.
     Closed(String),
 }
 
 impl Guard {
-    /// Whether the addresses that the URL's host resolves to are still to be checked.
+    /// Fails if the URL is forbidden. Returns `true` if its host is a name whose addresses must still be
+    /// checked.
     pub fn check(&self, url: &HttpUrl) -> Result<bool, Fault> {
         let host = url.authority();
         let whole = url.expose();
@@ -46,7 +48,7 @@ impl Guard {
             Self::Public(_) => match whole.host() {
                 Some(url::Host::Ipv4(address)) => IpAddr::from(address),
                 Some(url::Host::Ipv6(address)) => IpAddr::from(address),
-                // A name of one label is the local network's.
+                // A name without a dot belongs to the local network.
                 Some(url::Host::Domain(name)) if name.trim_end_matches('.').contains('.') => return Ok(true),
                 _ => return Err(not_public(&host)),
             },
@@ -108,6 +110,7 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// The error for a name that resolves only to addresses that are not public.
 #[derive(Debug, thiserror::Error)]
 #[error("it is not at a public address")]
 pub struct NotPublic;
@@ -119,7 +122,8 @@ pub async fn resolve(name: &str) -> Result<Vec<SocketAddr>, Box<dyn std::error::
     if public.is_empty() { Err(NotPublic.into()) } else { Ok(public) }
 }
 
-/// The connection is made to the very addresses that were checked, so a name cannot change in between.
+/// A resolver that returns only public addresses. The connection uses the addresses that were checked, so
+/// DNS cannot change its answer in between.
 pub struct PublicResolver;
 
 impl reqwest::dns::Resolve for PublicResolver {
@@ -153,8 +157,10 @@ mod tests {
 
     #[test]
     fn a_host_that_is_not_named_needs_https_and_a_public_address() {
-        let named =
-            Named { exact: vec!["mirror.corp".into(), "10.0.0.1:5000".into()], hosts: vec!["[::1]".into()] };
+        let named = NamedHosts {
+            exact: vec!["mirror.corp".into(), "10.0.0.1:5000".into()],
+            hosts: vec!["[::1]".into()],
+        };
         let guard = Guard::Public(Arc::new(named));
         for (url, expected) in [
             ("https://quay.io/v2/", Some(true)),

@@ -1,4 +1,4 @@
-//! Why a connection or a sign-in failed, and the way out.
+//! Explains why a connection or a sign-in failed, and what the user can do.
 
 use super::guard::{NotPublic, not_public};
 use super::proxy::{Proxy, through};
@@ -9,7 +9,7 @@ pub const TIMEOUT_HINT: &str = "if it is only slow, raise --timeout; else add a 
 pub const CERTIFICATE_HINT: &str = "give it a client certificate that it knows: --client-cert and --client-key, `client_cert:` on a repository, \
     or certs.d, which alone holds after a redirect; -vv shows which was sent";
 
-/// The way out of a 401 or 403. `login` is where the login that was sent came from.
+/// The hint for a 401 or 403. `login` names the place that the refused login came from.
 pub fn sign_in_hint(host: &str, login: Option<&str>, of_registry: bool) -> String {
     let host = canonical_registry(host);
     match login {
@@ -32,7 +32,7 @@ fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rus
     error.downcast_ref().or_else(|| tls_error(inner.map(|inner| inner as _).or_else(|| error.source())?))
 }
 
-/// Why a request got no answer.
+/// Turns the error of a request that got no answer into a fault with a hint.
 pub fn explain(cause: &reqwest::Error, host: &str, proxy: Option<&Proxy>) -> Fault {
     use rustls::AlertDescription as Alert;
     let mut causes = std::iter::successors(Some(cause as &dyn std::error::Error), |cause| cause.source());

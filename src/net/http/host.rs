@@ -7,19 +7,22 @@ use tokio::time::Instant;
 use super::Request;
 use super::auth::Auth;
 use super::gate::{Gate, Permit};
-use super::limit::Limit;
+use super::limit::RateLimit;
 use crate::net::failure::Fault;
 use crate::util::sync::Shared;
 
+/// One origin's sign-in, rate limits and health, shared by all requests to it.
 pub struct Host {
     pub name: String,
-    /// For files, and for a registry: one host may guard the two in different ways.
+    /// One for files and one for the registry API, since a host may protect the two differently.
     auth: [Auth; 2],
-    /// For a manifest's GET, for its HEAD, and for all else: registries limit them apart.
-    limits: [Limit; 3],
+    /// One for manifest GETs, one for manifest HEADs and one for the rest, since registries limit them
+    /// separately.
+    limits: [RateLimit; 3],
     /// One request at a time until the host has answered, so that a dead one is asked only once.
     gate: Gate,
-    most: usize,
+    /// The most requests that may be open to the host at once.
+    max_open: usize,
     health: Shared<Health>,
 }
 
@@ -30,17 +33,18 @@ struct Health {
     silences: u32,
     delivered_at: Option<Instant>,
     paused_until: Option<Instant>,
+    /// Why the host was given up on, if it was.
     dead: Option<Fault>,
 }
 
 impl Host {
-    pub fn new(name: String, most: usize) -> Self {
+    pub fn new(name: String, max_open: usize) -> Self {
         Self {
             name,
             auth: Default::default(),
             limits: Default::default(),
             gate: Gate::new(1),
-            most,
+            max_open,
             health: Shared::default(),
         }
     }
@@ -49,7 +53,7 @@ impl Host {
         &self.auth[usize::from(of_registry)]
     }
 
-    pub fn limit(&self, request: &Request) -> &Limit {
+    pub fn limit(&self, request: &Request) -> &RateLimit {
         let [get, head, other] = &self.limits;
         match (request.of_manifest, request.method == http::Method::GET) {
             (true, true) => get,
@@ -80,24 +84,25 @@ impl Host {
         }
     }
 
-    /// A status line came.
+    /// Records that a status line came. The first one opens the gate fully.
     pub fn answered(&self) {
         if !std::mem::replace(&mut self.health.get().answered, true) {
-            self.gate.resize(|_| self.most);
+            self.gate.resize(|_| self.max_open);
         }
     }
 
-    /// A whole answer came, be it only a 404.
+    /// Records that a complete answer came, even a 404, and widens the gate by one.
     pub fn delivered(&self) {
         self.health.get().delivered_at = Some(Instant::now());
-        self.gate.resize(|open| self.most.min(open + 1));
+        self.gate.resize(|open| self.max_open.min(open + 1));
     }
 
     pub fn delivered_since(&self, start: Instant) -> bool {
         self.health.get().delivered_at.is_some_and(|at| at > start)
     }
 
-    /// Counts a failure of a host that has never answered, and gives the count.
+    /// Counts a failure of a host that has never answered, and returns the total. Returns 0 for a host that
+    /// has answered.
     pub fn silence(&self, weight: u32) -> u32 {
         let mut health = self.health.get();
         if health.answered {
@@ -117,10 +122,10 @@ impl Host {
     }
 
     pub fn is_given_up(&self) -> bool {
-        self.health.get().dead.is_some() || self.limits.iter().any(Limit::is_used_up)
+        self.health.get().dead.is_some() || self.limits.iter().any(RateLimit::is_used_up)
     }
 
-    /// Gives up on the host for this run. `true` the first time.
+    /// Gives up on the host for this run. Returns `true` the first time.
     pub fn give_up(&self, why: &Fault) -> bool {
         let mut health = self.health.get();
         let first = health.dead.is_none();

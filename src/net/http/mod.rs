@@ -43,9 +43,10 @@ use retry::Retry;
 #[cfg(any(fuzzing, test))]
 pub use challenge::parse as parse_challenge;
 pub use fetch::{Fetch, Fetched};
-pub use guard::{Guard, Named};
+pub use guard::{Guard, NamedHosts};
 pub use response::Response;
 
+/// The network settings of a [`Client`], which come from the command line.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// How many requests may be open at once.
@@ -62,6 +63,7 @@ pub struct Options {
     pub plain_http: Vec<String>,
 }
 
+/// What a request sends. It can be sent again for a retry.
 #[derive(Clone, Default)]
 pub enum Body {
     #[default]
@@ -81,6 +83,7 @@ impl Body {
     }
 }
 
+/// An HTTP request that can be repeated, with what the client needs to sign in and to queue it.
 #[derive(Clone)]
 pub struct Request {
     pub method: Method,
@@ -89,13 +92,13 @@ pub struct Request {
     pub body: Body,
     /// For a registry: the scopes to sign in for, with spaces between them.
     pub scope: Option<String>,
-    /// The higher goes first. Small requests, which others wait for, have the highest.
+    /// Requests with a higher priority go first. Small requests, which others wait for, have the highest.
     pub priority: u64,
-    /// It reads a manifest, which registries count and limit apart from all else.
+    /// Set if the request reads a manifest. Registries count and limit those separately.
     pub of_manifest: bool,
 }
 
-/// A request at one of the URLs that it leads to.
+/// One step of a request: its first URL, or one that a redirect led to.
 #[derive(Clone, Copy)]
 struct Hop<'a> {
     request: &'a Request,
@@ -128,7 +131,7 @@ impl Request {
         Self::new(Method::GET, url)
     }
 
-    /// Text that cannot stand in a header is left out.
+    /// Adds a header. A value that is not valid in a header is left out.
     #[must_use]
     pub fn header(mut self, name: HeaderName, value: &str) -> Self {
         self.headers.extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
@@ -136,10 +139,11 @@ impl Request {
     }
 }
 
+/// The HTTP client for everything upstream. Its clones share connections, logins and limits.
 #[derive(Clone)]
-pub struct Client(Arc<State>, Option<Guard>);
+pub struct Client(Arc<ClientState>, Option<Guard>);
 
-struct State {
+struct ClientState {
     options: Options,
     reporter: Arc<dyn Reporter>,
     extra_roots: trust::Roots,
@@ -161,14 +165,14 @@ struct State {
 
 impl Client {
     pub fn new(mut options: Options, reporter: Arc<dyn Reporter>) -> Result<Self> {
-        // A job takes a socket, an idle one or two, and its share of the unfinished blobs.
+        // Each job needs descriptors for its socket, for an idle socket or two, and for unfinished blobs.
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
         let room = descriptors.map_or(usize::MAX, |limit| (limit as usize).saturating_sub(24) / 10);
         options.jobs = options.jobs.min(room).max(1);
         if let Some(identity) = &options.identity {
             trust::config(Vec::new(), Some(identity))?;
         }
-        let state = State {
+        let state = ClientState {
             extra_roots: trust::read(&options.ca_files)?,
             credentials: Credentials::new(options.identity.clone(), reporter.clone()),
             proxies: OnceLock::new(),
@@ -187,13 +191,14 @@ impl Client {
         Ok(Self(Arc::new(state), None))
     }
 
-    /// The same client, for names that someone else has chosen.
+    /// The same client, but with a guard on where it may connect. Use it for hosts that someone other than
+    /// the operator chose.
     #[must_use]
     pub fn guarded(&self, guard: Guard) -> Self {
         Self(self.0.clone(), Some(guard))
     }
 
-    /// Gives the hosts that were given up on a new chance, for a run that has no end.
+    /// Forgets which hosts were given up on, so that a long-running server tries them again.
     pub fn revive(&self) {
         if self.0.hosts.retain(|host| !host.is_given_up()) {
             // A server that was down has not shown whether it speaks TLS.
@@ -205,7 +210,7 @@ impl Client {
         self.0.options.jobs
     }
 
-    /// Presents `identity` for all that lies below `base`.
+    /// Uses `identity` as the client certificate for every URL below `base`.
     pub fn present(&self, base: &HttpUrl, identity: &Identity) {
         self.0.credentials.present(base, identity);
     }
@@ -300,7 +305,7 @@ impl Client {
             return Ok(head.length());
         }
         drop(head);
-        // A HEAD has no words to say why, and a URL signed for GET refuses it.
+        // Ask again with a GET: a HEAD has no body to explain the error, and a URL signed for GET refuses it.
         let start = self.send(&request.clone().header(http::header::RANGE, "bytes=0-0")).await?;
         if start.status() == http::StatusCode::RANGE_NOT_SATISFIABLE {
             return Ok(Some(0));
@@ -309,7 +314,8 @@ impl Client {
         Ok(start.range().map_or(start.length(), |range| range.total))
     }
 
-    /// Where a registry's API is: HTTPS, but for `--plain-http` and a loopback registry without TLS.
+    /// The base URL of a registry. It is HTTPS, unless `--plain-http` names the registry, or it is on
+    /// loopback and has no TLS.
     pub async fn registry_url(&self, registry: &str) -> Result<HttpUrl> {
         let host = if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry };
         let plain: HttpUrl = format!("http://{host}/").parse()?;
@@ -323,7 +329,8 @@ impl Client {
         if tls { format!("https://{host}/").parse() } else { Ok(plain) }
     }
 
-    /// Asks in plain text first, since a plain server may wait for ever on a TLS greeting.
+    /// Whether a loopback server uses TLS. It is asked in plain text first, since a plain server may never
+    /// answer a TLS greeting.
     async fn speaks_tls(&self, plain: &HttpUrl) -> bool {
         match self.attempt(&Request::get(plain.child("v2/"))).await {
             // Go and nginx both answer 400, and name HTTPS.

@@ -7,9 +7,11 @@ use url::Url;
 
 use crate::util::progress::Reporter;
 
+/// One proxy from the environment.
 pub struct Proxy {
-    /// With its password.
+    /// The proxy's URL, which may hold a password.
     pub url: Url,
+    /// The environment variable that named the proxy, for messages.
     pub variable: String,
 }
 
@@ -22,7 +24,7 @@ impl fmt::Display for Proxy {
 }
 
 impl Proxy {
-    /// The way out of a 407.
+    /// The hint for a 407.
     pub fn password_hint(&self) -> String {
         let variable = &self.variable;
         match self.url.username() {
@@ -36,6 +38,7 @@ impl Proxy {
     }
 }
 
+/// The proxies for HTTP and HTTPS, and the hosts that `NO_PROXY` exempts.
 pub struct Proxies {
     http: Option<Proxy>,
     https: Option<Proxy>,

@@ -17,7 +17,7 @@ use crate::util::fs::blocking;
 use crate::util::progress::Meter;
 use crate::util::sync::Shared;
 
-/// A blob of two such parts or more comes in parallel ranges.
+/// The least size of one parallel range. A blob of less than twice this size comes in one piece.
 const PART: u64 = 12 << 20;
 const MAX_PARTS: u64 = 64;
 /// How much is gathered for one write off the async threads.
@@ -25,6 +25,7 @@ const BATCH: usize = 512 << 10;
 /// A broken connection that got this much further has earned a new set of retries.
 const HEADWAY: u64 = 16 << 10;
 
+/// The transfer of one blob from one source into an [`Ingest`].
 pub struct Pull<'a> {
     client: &'a Client,
     request: Request,
@@ -32,11 +33,11 @@ pub struct Pull<'a> {
     meter: &'a dyn Meter,
     size: Option<u64>,
     pinned: bool,
-    /// What lets a blob with no checksum be resumed without splicing two versions.
+    /// The source's ETag. It lets a blob with no checksum resume without mixing two versions.
     etag: Shared<Option<String>>,
-    /// Until the source shows that it cannot be trusted with `Range`.
+    /// Whether to send `Range`. It is cleared once the source mishandles a range.
     ranges: AtomicBool,
-    /// A part has failed for good, so the others can stop.
+    /// Set when one part has failed for good, so that the other parts stop.
     stop: AtomicBool,
 }
 
@@ -73,7 +74,8 @@ impl<'a> Pull<'a> {
                 Err(fault) => fault,
             };
             if fault.cause == Cause::Broken && self.ingest.length() >= furthest + HEADWAY {
-                (retry, furthest) = (Retry::new(self.client), self.ingest.length());
+                retry = Retry::new(self.client);
+                furthest = self.ingest.length();
             } else if self.stop.load(Relaxed) {
                 return Err(fault);
             }
@@ -81,7 +83,7 @@ impl<'a> Pull<'a> {
         }
     }
 
-    /// One go at all that is left. `false`: it must go again, without ranges.
+    /// Tries once to fetch the rest of the blob. Returns `false` if it must be tried again without ranges.
     async fn pass(&self) -> Result<bool, Fault> {
         let etag = self.etag.get().clone().filter(|_| !self.pinned);
         let ranges = self.ranges.load(Relaxed) && (self.pinned || etag.is_some());
@@ -129,7 +131,7 @@ impl<'a> Pull<'a> {
         if parts == 1 {
             return self.stream(response, &mut start.clone(), self.size.or(range.total)).await.map(|()| true);
         }
-        // No part is dropped halfway: its write could land after the next pass has rewound.
+        // Wait for every part, even after an error. A cancelled part's write could land after the next rewind.
         let others = join_all((1..parts).map(|part| self.part(None, bound(part), bound(part + 1))));
         let (first, others) = join(self.part(Some(response), start, bound(1)), others).await;
         others.into_iter().chain([first]).collect::<Result<(), Fault>>()?;

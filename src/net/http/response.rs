@@ -21,13 +21,14 @@ use crate::util::wording::{excerpt, size};
 /// A body that comes slower than this many bytes a second, for a whole timeout, has stalled.
 const SLOWEST: f64 = 256.0;
 
+/// An HTTP response whose body is not read yet. It holds the request's permits, and logs the request when
+/// it is dropped.
 pub struct Response {
     inner: reqwest::Response,
     client: Client,
     url: HttpUrl,
     host: Arc<Host>,
-    /// The time spent waiting, and the bytes that came, since the body last proved to be moving.
-    window: (Duration, usize),
+    window: StallWindow,
     _permits: Option<[Permit; 2]>,
     of_registry: bool,
     /// Where the request's login came from.
@@ -36,6 +37,13 @@ pub struct Response {
     method: Method,
     start: Instant,
     bytes: u64,
+}
+
+/// The time spent waiting, and the bytes that came, since the body last proved to be moving.
+#[derive(Default)]
+struct StallWindow {
+    waited: Duration,
+    bytes: usize,
 }
 
 impl Drop for Response {
@@ -53,7 +61,7 @@ impl Drop for Response {
 
 /// A `Content-Range`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Range {
+pub struct ContentRange {
     pub start: u64,
     /// One past the last byte.
     pub end: u64,
@@ -118,52 +126,58 @@ impl Response {
         self.header(CONTENT_LENGTH)?.trim().parse().ok()
     }
 
-    pub(super) fn range(&self) -> Option<Range> {
+    pub(super) fn range(&self) -> Option<ContentRange> {
         let (span, total) = self.header(CONTENT_RANGE)?.trim().strip_prefix("bytes ")?.split_once('/')?;
         let (start, last) = span.split_once('-')?;
         let start = start.parse().ok()?;
         let end = last.parse::<u64>().ok()?.checked_add(1)?;
-        (start < end).then(|| Range { start, end, total: total.parse().ok() })
+        (start < end).then(|| ContentRange { start, end, total: total.parse().ok() })
     }
 
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let timeout = self.client.0.options.timeout;
         let start = Instant::now();
-        let fault =
-            match tokio::time::timeout(timeout.saturating_sub(self.window.0), self.inner.chunk()).await {
-                Ok(Ok(Some(chunk))) => {
-                    self.window = (self.window.0 + start.elapsed(), self.window.1 + chunk.len());
-                    if self.window.1 as f64 >= SLOWEST * timeout.as_secs_f64() {
-                        self.window = Default::default();
-                    }
-                    self.bytes += chunk.len() as u64;
-                    self.client.moved(chunk.len()).await;
-                    return Ok(Some(chunk));
+        let fault = match tokio::time::timeout(timeout.saturating_sub(self.window.waited), self.inner.chunk())
+            .await
+        {
+            Ok(Ok(Some(chunk))) => {
+                self.window.waited += start.elapsed();
+                self.window.bytes += chunk.len();
+                if self.window.bytes as f64 >= SLOWEST * timeout.as_secs_f64() {
+                    self.window = Default::default();
                 }
-                Ok(Ok(None)) => {
-                    if self.status() != StatusCode::TOO_MANY_REQUESTS {
-                        self.host.delivered();
-                    }
-                    return Ok(None);
+                self.bytes += chunk.len() as u64;
+                self.client.moved(chunk.len()).await;
+                return Ok(Some(chunk));
+            }
+            Ok(Ok(None)) => {
+                if self.status() != StatusCode::TOO_MANY_REQUESTS {
+                    self.host.delivered();
                 }
-                Ok(Err(cause)) => Fault::said(
-                    Cause::Broken,
-                    format!("the connection to {} broke: {}", self.host.name, innermost(&cause)),
-                ),
-                Err(_) => Fault::said(
-                    Cause::Stalled,
-                    format!("{} stalled: {} in {timeout:?}", self.host.name, size(self.window.1 as u64)),
-                )
-                .hint(TIMEOUT_HINT),
-            };
+                return Ok(None);
+            }
+            Ok(Err(cause)) => Fault::said(
+                Cause::Broken,
+                format!("the connection to {} broke: {}", self.host.name, innermost(&cause)),
+            ),
+            Err(_) => Fault::said(
+                Cause::Stalled,
+                format!("{} stalled: {} in {timeout:?}", self.host.name, size(self.window.bytes as u64)),
+            )
+            .hint(TIMEOUT_HINT),
+        };
         Err(fault.blame(&self.url))
     }
 
     /// The whole body. One of more than `limit` bytes is refused.
     pub async fn bytes(&mut self, limit: u64) -> Result<Bytes, Fault> {
         let mut body = Vec::new();
-        self.each_chunk(limit, |chunk| Ok(chunk).map(|chunk| body.extend_from_slice(chunk))).await?;
+        let append = |chunk: &[u8]| {
+            body.extend_from_slice(chunk);
+            Ok(())
+        };
+        self.each_chunk(limit, append).await?;
         Ok(body.into())
     }
 
@@ -194,24 +208,25 @@ impl Response {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.bytes(64 << 10)).await;
     }
 
-    /// Itself for a 2xx, else [`Response::into_fault`].
+    /// Returns the response if its status is 2xx, and otherwise [`Response::into_fault`].
     pub async fn success(self) -> Result<Self, Fault> {
         if self.status().is_success() { Ok(self) } else { Err(self.into_fault().await) }
     }
 
-    /// The status, with the server's own words.
+    /// Turns an error response into a fault, with the status, the server's explanation and a hint.
     pub async fn into_fault(mut self) -> Fault {
         let status = self.status();
         let body = self.bytes(64 << 10).await.unwrap_or_default();
-        let words = words(without_query(&body, &self.url).as_bytes());
-        let said = if words.is_empty() { status.to_string() } else { format!("{status}: {words}") };
+        let explanation = explanation(without_query(&body, &self.url).as_bytes());
+        let said =
+            if explanation.is_empty() { status.to_string() } else { format!("{status}: {explanation}") };
         let proxy = self.client.proxy(&self.url);
         // Over plain HTTP, the answer may be the proxy's own.
         let way = through(proxy.filter(|_| self.url.expose().scheme() == "http"));
         let fault =
             Fault::said(Cause::Status(status.as_u16()), said + if way.is_empty() { "" } else { "," } + &way);
         match (status.as_u16(), proxy) {
-            // tinyproxy answers a wrong password so.
+            // tinyproxy answers a wrong proxy password with 401, and not 407.
             (401, Some(proxy)) if !way.is_empty() && !proxy.url.username().is_empty() => fault.hint(format!(
                 "{}; or {}",
                 proxy.password_hint(),
@@ -222,8 +237,8 @@ impl Response {
             }
             (404 | 410, _) => fault.hint("check its spelling, or add a mirror or an alternate"),
             (407, Some(proxy)) => fault.hint(proxy.password_hint()),
-            // nginx's answer to a missing or wrong one.
-            (400 | 495 | 496, _) if words.contains("SSL certificate") => {
+            // nginx's answer to a missing or wrong client certificate.
+            (400 | 495 | 496, _) if explanation.contains("SSL certificate") => {
                 Fault { cause: Cause::Untrusted, ..fault.hint(CERTIFICATE_HINT) }
             }
             _ => fault,
@@ -231,7 +246,8 @@ impl Response {
     }
 }
 
-/// A server may repeat the query that it was sent, or a value in it, with or without its escapes.
+/// The body with the values of the URL's query replaced by `***`. A server may repeat them, escaped or not,
+/// and they may be secrets.
 fn without_query(body: &[u8], url: &HttpUrl) -> String {
     let url = url.expose();
     let mut text = String::from_utf8_lossy(body).into_owned();
@@ -251,19 +267,19 @@ fn without_query(body: &[u8], url: &HttpUrl) -> String {
 }
 
 /// What an error's body says: a registry's messages, a page's title, or its text.
-fn words(body: &[u8]) -> String {
+fn explanation(body: &[u8]) -> String {
     let text = String::from_utf8_lossy(body);
     let between = |open: &str, close: &str| Some(text.split_once(open)?.1.split_once(close)?.0);
     let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     let errors = json["errors"].as_array().into_iter().flatten();
     let messages: Vec<&str> =
         errors.filter_map(|error| error["message"].as_str().or(error["code"].as_str())).collect();
-    let words = match (looks_like_html(body), between("<Message>", "</Message>")) {
+    let explanation = match (looks_like_html(body), between("<Message>", "</Message>")) {
         _ if !messages.is_empty() => &messages.join("; "),
         (true, _) => between("<title>", "</title>").unwrap_or_default(),
         // Object storage repeats the signed URL in the rest of its XML.
         (false, Some(message)) => message,
         (false, None) => &text,
     };
-    excerpt(words, 300)
+    excerpt(explanation, 300)
 }

@@ -12,7 +12,7 @@ use crate::net::failure::{Cause, Fault, is_retryable};
 pub struct Retry<'a> {
     client: &'a Client,
     start: Instant,
-    /// In half tries.
+    /// The cost of the failures so far, in half tries; see [`cost`].
     spent: u32,
 }
 
@@ -42,8 +42,10 @@ impl<'a> Retry<'a> {
     }
 }
 
-/// What a failed try costs, in half tries; `None` if asking again would not help. A stall has
-/// taken long already, and after a 429 the host's limit says when to stop.
+/// What a failed try costs, in half tries. Returns `None` if asking again would not help.
+///
+/// A stall costs double, since it has taken long already. A 429 is free, since the host's rate limit
+/// decides when to stop.
 fn cost(cause: Cause) -> Option<u32> {
     match cause {
         Cause::Stalled => Some(4),
@@ -64,14 +66,15 @@ impl Client {
         self.0.options.retries * 2
     }
 
-    /// Lets all who wait for a host that has never answered share one set of retries.
+    /// Counts a failure to reach a host that has never answered. All requests that wait for such a host
+    /// share one set of retries.
     pub(super) fn count_silence(&self, host: &Host, fault: &Fault) {
         let (Cause::Unreachable | Cause::Proxy | Cause::Stalled, Some(cost)) =
             (fault.cause, cost(fault.cause))
         else {
             return;
         };
-        // One try more than a request has: the first may have been the question whether it speaks TLS.
+        // Allow one extra try, since the first may have been the probe for TLS.
         match host.silence(cost) {
             0 => {}
             spent if spent > self.half_tries() + 2 => self.give_up(host, fault),

@@ -9,14 +9,15 @@ use crate::net::credentials::{Credential, Login};
 use crate::net::failure::{Cause, Fault};
 
 impl Client {
-    /// Sends to one host, with each login in turn until one is taken. If none is, gives the first one's answer.
+    /// Sends a request to one host, with each login in turn until one is accepted. If none is, returns the
+    /// answer to the first login.
     pub(super) async fn signed_in(&self, hop: &Hop<'_>) -> Result<Response, Fault> {
         let host = self.host(hop.url);
         let of_registry = hop.request.scope.is_some();
         let auth = host.auth(of_registry);
         let user = hop.url.expose().username();
         let password = hop.url.expose().password();
-        // A user alone in the URL has the password that is kept for that user.
+        // If the URL has a user and no password, a stored login for that user supplies the password.
         let is_kept =
             |login: &Login| matches!(&login.credential, Credential::Password(own, _) if own == user);
         let in_url = password.is_some()
@@ -25,7 +26,7 @@ impl Client {
             return Ok(self.transmit(hop, None).await?.signed_in_with(Some("its URL")));
         }
         let mut logins = Vec::new();
-        let mut asked = String::new();
+        let mut challenged_scopes = String::new();
         if auth.is_challenged() {
             logins = self.logins(hop).await;
         } else if !of_registry && hop.is_own() {
@@ -34,7 +35,8 @@ impl Client {
         if logins.is_empty() && !auth.is_challenged() {
             let response = self.transmit(hop, None).await?;
             let Some(scopes) = challenged(hop, auth, &response) else { return Ok(response) };
-            (logins, asked) = (self.logins(hop).await, scopes);
+            logins = self.logins(hop).await;
+            challenged_scopes = scopes;
             if logins.is_empty() && !auth.gives_tokens() {
                 return Ok(response);
             }
@@ -48,13 +50,13 @@ impl Client {
         let mut refusal = None;
         let mut refused = Vec::new();
         for login in order {
-            let answer = self.with_login(hop, auth, login, &asked).await;
+            let answer = self.with_login(hop, auth, login, &challenged_scopes).await;
             let status = match &answer {
                 Ok(response) => response.status().as_u16(),
                 Err(Fault { cause: Cause::Status(status), .. }) => *status,
                 Err(_) => 0,
             };
-            // Some file servers hide what they will not give.
+            // Some file servers answer 404 in place of 401 or 403.
             if !(matches!(status, 401 | 403)
                 || (status == 404 && !of_registry && (login.is_some() || refusal.is_some())))
             {
@@ -85,35 +87,37 @@ impl Client {
         tokio::task::spawn_blocking(find).await.unwrap_or_default()
     }
 
-    /// Signs in again when a token has expired, or lacks a scope that the host names.
+    /// Sends a request with one login. It gets a new token if the old one has expired, or lacks a scope
+    /// that the host names.
     async fn with_login(
         &self,
         hop: &Hop<'_>,
         auth: &Auth,
         login: Option<&Login>,
-        asked: &str,
+        challenged_scopes: &str,
     ) -> Result<Response, Fault> {
         let place = login.map(|login| login.place.as_str());
         place.inspect(|place| tracing::debug!("{} gets the login from {place}", hop.url.authority()));
-        let prove = async |sent, asked: &str| {
-            auth.proof(self, hop, login, sent, asked).await.map_err(|fault| match fault.cause {
+        let prove = async |sent, challenged_scopes: &str| {
+            auth.proof(self, hop, login, sent, challenged_scopes).await.map_err(|fault| match fault.cause {
                 Cause::Status(401 | 403) => fault.hint(sign_in_hint(&hop.url.authority(), place, true)),
                 _ => fault,
             })
         };
-        let mut proof = prove(None, asked).await?;
+        let mut proof = prove(None, challenged_scopes).await?;
         let mut renewals = 0;
         loop {
             let response = self.transmit(hop, proof.clone()).await?.signed_in_with(place);
-            let Some(asked) = challenged(hop, auth, &response).filter(|_| renewals < 2) else {
+            let Some(challenged_scopes) = challenged(hop, auth, &response).filter(|_| renewals < 2) else {
                 return Ok(response);
             };
-            let fresh = prove(proof.clone(), &asked).await?;
+            let fresh = prove(proof.clone(), &challenged_scopes).await?;
             if fresh.is_none() || fresh == proof {
                 return Ok(response);
             }
             response.discard().await;
-            (proof, renewals) = (fresh, renewals + 1);
+            proof = fresh;
+            renewals += 1;
         }
     }
 }

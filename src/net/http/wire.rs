@@ -23,8 +23,9 @@ use crate::util::sync::Shared;
 /// How many timeouts a host that has answered before may take to start an answer. A caching proxy
 /// may fetch a whole blob first, and a registry checks an upload before it answers.
 const PATIENCE: u32 = 20;
-/// The least and the most of a body that is handed over at once.
-const PIECE: (u64, u64) = (4 << 10, 256 << 10);
+/// The smallest and the largest piece in which a request's body is sent.
+const MIN_PIECE: u64 = 4 << 10;
+const MAX_PIECE: u64 = 256 << 10;
 
 impl Client {
     fn proxies(&self) -> &Arc<Proxies> {
@@ -35,7 +36,7 @@ impl Client {
         self.proxies().of(url.expose())
     }
 
-    /// Refuses what the guard forbids. `true`: the connection itself has to keep to public addresses.
+    /// Fails if the guard forbids the URL. Returns `true` if the connection must use [`PublicResolver`].
     async fn check_guard(&self, url: &HttpUrl) -> Result<bool, Fault> {
         let unresolved = self.1.as_ref().map_or(Ok(false), |guard| guard.check(url))?;
         if !unresolved || self.proxy(url).is_none() {
@@ -79,6 +80,8 @@ impl Client {
         builder.build().map_err(|cause| Error::failed(format!("cannot set up HTTP: {}", innermost(&cause))))
     }
 
+    /// Sends one request to one URL, with `proof` as its `Authorization`, and waits for the headers of the
+    /// answer.
     pub(super) async fn transmit(
         &self,
         hop: &Hop<'_>,
@@ -104,7 +107,7 @@ impl Client {
         let builder = match &request.body {
             Body::None if matches!(request.method, Method::GET | Method::HEAD) => builder,
             Body::None => builder.header(CONTENT_LENGTH, 0),
-            Body::Bytes(bytes) if bytes.len() as u64 <= PIECE.0 => {
+            Body::Bytes(bytes) if bytes.len() as u64 <= MIN_PIECE => {
                 builder.header(CONTENT_LENGTH, bytes.len()).body(bytes.clone())
             }
             body => builder
@@ -121,7 +124,7 @@ impl Client {
                 Err(_) => {
                     let said =
                         format!("{}{} did not answer within {wait:?}", host.name, through(self.proxy(url)));
-                    // Minutes of silence are not waited out a second time.
+                    // After the long wait, a retry would cost minutes again, so there is none.
                     break Fault {
                         lasting: wait > timeout,
                         ..Fault::said(Cause::Stalled, said).hint(TIMEOUT_HINT)
@@ -134,8 +137,8 @@ impl Client {
         Err(fault.blame(url))
     }
 
-    /// A body, each piece of which moves the deadline. Pieces start small, so that what waits in
-    /// buffers never takes longer to leave than the transfer has taken so far.
+    /// Streams a request's body, and extends the deadline with each piece. Pieces start small, so that
+    /// buffered data never takes longer to send than the transfer has taken so far.
     fn pieces(
         &self,
         body: Body,
@@ -148,7 +151,7 @@ impl Client {
             let body = body.clone();
             let deadline = deadline.clone();
             async move {
-                let length = (done / 32).clamp(PIECE.0, PIECE.1).min(body.size() - done);
+                let length = (done / 32).clamp(MIN_PIECE, MAX_PIECE).min(body.size() - done);
                 let piece = match body {
                     Body::Bytes(bytes) if length > 0 => bytes.slice(done as usize..(done + length) as usize),
                     Body::Blob(blob, part) if length > 0 => {

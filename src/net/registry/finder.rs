@@ -16,7 +16,7 @@ use crate::util::sync::Memo;
 use crate::util::wording::join;
 
 const MAX_CHILDREN: usize = 1000;
-/// Where a store notes the registries that have ended a run with their quota.
+/// The name under which a store remembers the registries that have refused a manifest with a 429.
 const QUOTAS: &str = "quotas";
 
 /// Reads the manifests and configs of one image. What the store has is not asked for, and a tag
@@ -25,9 +25,10 @@ pub struct Finder<'a> {
     client: &'a Client,
     store: &'a Store,
     manifests: Memo<(String, String), Result<Manifest, Fault>>,
-    /// Each manifest goes into the store as it comes, so that no later run spends a request on it.
+    /// Whether to stage each manifest in the store as it comes, so that no later run spends a request on
+    /// it.
     keep: bool,
-    /// The store is likely to have what a tag stands for.
+    /// Whether the store probably has the tag's manifest already, so that a HEAD may be enough.
     known: bool,
 }
 
@@ -40,6 +41,7 @@ pub struct PlatformManifest {
     pub config: Bytes,
 }
 
+/// The manifests that were chosen for one architecture, and the indexes that led to them.
 pub struct Selected {
     pub part: PlatformManifest,
     /// The other manifests that a client of the same architecture may pull.
@@ -53,7 +55,7 @@ impl Selected {
         std::iter::once(&self.part).chain(&self.twins)
     }
 
-    /// What the tag or pin stood for.
+    /// The manifest or index that the tag or pin named.
     pub fn origin(&self) -> &Manifest {
         self.indexes.first().unwrap_or(&self.part.manifest)
     }
@@ -95,7 +97,7 @@ impl<'a> Finder<'a> {
             if source.digest.is_none() && (optional || self.known || self.has_quota(source)) {
                 match repository.head(&selector).await.map(|digest| digest.and_then(held)) {
                     Ok(Some(held)) => return Ok(held),
-                    // Only a GET has the registry's words on what it lacks.
+                    // If a required tag is absent, go on to the GET, whose body has the registry's explanation.
                     Err(fault) if optional || !fault.is_absent() => return Err(fault),
                     _ => {}
                 }
@@ -120,13 +122,13 @@ impl<'a> Finder<'a> {
         self.manifests.once((source.repo(), selector.clone()), read).await
     }
 
-    /// Whether a manifest's GET costs so much there that a HEAD is worth asking first.
+    /// Whether the registry has a quota on manifest GETs, which makes it worth asking with a HEAD first.
     fn has_quota(&self, source: &Reference) -> bool {
         source.registry == DOCKER_HUB || self.store.recall(QUOTAS, &host_segment(&source.registry)).is_some()
     }
 
-    /// Like [`Finder::manifest`], but where another stowage answers a tag with a trimmed index,
-    /// gives upstream's: that is the digest that every other source has.
+    /// Like [`Finder::manifest`], but if another stowage answers a tag with a trimmed index, returns the
+    /// upstream index. That has the digest that every other source has.
     pub async fn origin(&self, source: &Reference) -> Result<Manifest, Fault> {
         let answer = self.manifest(source).await?;
         let from = answer.annotations.get(manifest::TRIMMED_FROM).and_then(|digest| digest.parse().ok());
@@ -176,7 +178,8 @@ impl<'a> Finder<'a> {
         Ok(PlatformManifest { descriptor, manifest, config })
     }
 
-    /// The manifests below `origin` that a client of `arch` may pull: all, if none is for one processor.
+    /// Chooses the manifests below `origin` that a client of `arch` may pull. If no manifest is bound to a
+    /// processor, all are chosen.
     pub async fn select(&self, source: &Reference, origin: Manifest, arch: Arch) -> Result<Selected, Fault> {
         let mut open = vec![(origin, None::<Descriptor>, 0)];
         let mut seen = HashSet::<Digest>::new();

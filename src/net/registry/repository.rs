@@ -17,12 +17,14 @@ use crate::util::error::{Error, Result};
 const MAX_PAGES: usize = 10_000;
 const MAX_PAGE_SIZE: u64 = 32 << 20;
 
+/// A client for one repository of one registry.
 #[derive(Clone)]
 pub struct Repository {
     client: Client,
     /// `…/v2/<path>/`
     url: HttpUrl,
     path: String,
+    /// The upstream registry, which is sent as `?ns=` when this registry is a mirror.
     ns: Option<String>,
 }
 
@@ -49,7 +51,7 @@ impl Repository {
     /// Some registries answer in full only when all four types are listed.
     fn manifest_request(&self, method: Method, selector: &str) -> Request {
         let accept = [OCI_INDEX, DOCKER_LIST, OCI_MANIFEST, DOCKER_MANIFEST].join(", ");
-        // A digest belongs to an image that has been started, and those are finished first.
+        // A request by digest goes before one by tag, so that images that were started finish first.
         let priority = u64::MAX - u64::from(!selector.contains(':'));
         Request {
             of_manifest: true,
@@ -76,7 +78,8 @@ impl Repository {
         Ok(manifest)
     }
 
-    /// Asks by HEAD, which quotas spare. `None`: the registry does not tell that way.
+    /// Asks for a manifest's digest with a HEAD, which does not count against quotas. Returns `None` if the
+    /// answer does not give it.
     pub async fn head(&self, selector: &str) -> Result<Option<Digest>, Fault> {
         let head = self.client.send(&self.manifest_request(Method::HEAD, selector)).await?;
         if head.status() == StatusCode::NOT_FOUND {
@@ -139,12 +142,11 @@ impl Repository {
             Err(fault) => return Err(fault),
         }
         let tag = format!("sha256-{}", digest.hex());
-        match async {
+        let fallback = async {
             self.head(&tag).await?;
             self.manifest(&tag).await
-        }
-        .await
-        {
+        };
+        match fallback.await {
             Err(fault) if fault.is_absent() => Ok(Vec::new()),
             index => Ok(index?.manifests.clone()),
         }
