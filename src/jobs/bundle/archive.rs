@@ -1,5 +1,7 @@
-//! Reads an untrusted tar. The `tar` crate parses the headers; its own reader is not used because
-//! it takes long names of any size into memory and passes over damage between the entries.
+//! Reads the entries of an untrusted tar one by one, for `import` and `peek`.
+//!
+//! The `tar` crate parses the headers. Its own reader is not used, because it takes long names of any size
+//! into memory and skips damage between the entries.
 
 use std::io::{self, Read};
 
@@ -9,11 +11,13 @@ use crate::util::error::{Error, Result};
 use crate::util::paths::resolve;
 use crate::util::wording::excerpt;
 
+/// The size of a tar block. A header takes one block, and content is padded to whole blocks.
 pub const BLOCK: u64 = 512;
 const MAX_EXTENSION: u64 = 64 << 10;
 const MAX_NAME: usize = 1024;
 const MAX_ENTRIES: u64 = 2_000_000;
 
+/// The number of zero bytes that follow content of `size` bytes, to fill its last block.
 pub fn padding(size: u64) -> u64 {
     size.wrapping_neg() % BLOCK
 }
@@ -21,30 +25,36 @@ pub fn padding(size: u64) -> u64 {
 /// Whether a block has the checksum of a tar header.
 pub fn is_header(block: &[u8; BLOCK as usize]) -> bool {
     let field = 148..156;
-    let sum = block.iter().enumerate().map(|(at, b)| u32::from(if field.contains(&at) { b' ' } else { *b }));
+    let sum =
+        block.iter().enumerate().map(|(at, byte)| u32::from(if field.contains(&at) { b' ' } else { *byte }));
     tar::Header::from_byte_slice(block).cksum().is_ok_and(|stated| stated == sum.sum::<u32>())
 }
 
-pub struct Entry {
-    /// Relative, without `.` or `..`. It is only ever a key to look things up by.
+/// A file or a link in a tar. Its content is read through the [`Archive`].
+pub struct TarEntry {
+    /// The entry's path: relative, without `.` or `..`. It is a lookup key, and no file is written there.
     pub name: String,
     pub size: u64,
-    /// The entry that a link stands for.
+    /// For a link, the name of the entry that it points to.
     pub link: Option<String>,
 }
 
+/// A tar that is read once, from start to end.
 pub struct Archive {
     pub input: Input,
-    /// The entry being read, the bytes that are left of it, and the padding after them.
+    /// The name of the entry being read, for messages.
     current: String,
+    /// The unread bytes of that entry.
     left: u64,
+    /// The zero bytes that follow that entry.
     padding: u64,
+    /// How many headers have been read.
     headers: u64,
-    /// It ended with both of its empty blocks.
+    /// Whether the tar was read to its end, and ended with both of its empty blocks.
     pub complete: bool,
 }
 
-/// What extension headers say of the entry after them.
+/// The values by which GNU and PAX extension headers override the next entry's header.
 #[derive(Default)]
 struct Extended {
     name: Option<String>,
@@ -57,8 +67,8 @@ impl Archive {
         Self { input, current: String::new(), left: 0, padding: 0, headers: 0, complete: false }
     }
 
-    /// The next file or link. What is left of the one before is passed over.
-    pub fn next(&mut self) -> Result<Option<Entry>> {
+    /// Moves to the next file or link, skipping the unread rest of the current one.
+    pub fn next(&mut self) -> Result<Option<TarEntry>> {
         use tar::EntryType as Type;
         let mut extended = Extended::default();
         while let Some(block) = self.header()? {
@@ -94,18 +104,22 @@ impl Archive {
                 _ => return Err(refuse("which is neither a file nor a folder")),
             };
             let size = if link.is_some() { 0 } else { size.unwrap_or(stated) };
-            (self.current, self.left, self.padding) = (excerpt(&clean, 200), size, padding(size));
-            return Ok(Some(Entry { name: clean, size, link }));
+            self.current = excerpt(&clean, 200);
+            self.left = size;
+            self.padding = padding(size);
+            return Ok(Some(TarEntry { name: clean, size, link }));
         }
         Ok(None)
     }
 
+    /// Reads the content of an extension header into `extended`.
     fn extension(&mut self, kind: tar::EntryType, size: u64, extended: &mut Extended) -> Result<()> {
         if size > MAX_EXTENSION {
             let limit = crate::util::wording::size(MAX_EXTENSION);
             return Err(Error::failed(format!("it has a tar header larger than the limit of {limit}")));
         }
-        (self.left, self.padding) = (size, padding(size));
+        self.left = size;
+        self.padding = padding(size);
         let bytes = self.read_all()?;
         match kind {
             tar::EntryType::GNULongName => extended.name = Some(text(&bytes)),
@@ -156,16 +170,17 @@ impl Archive {
         }
     }
 
-    /// Only zeros may follow, or a second archive would be dropped in silence.
+    /// Checks that only zeros follow the tar's end. Otherwise a second, joined archive would be ignored
+    /// silently.
     fn end(&mut self) -> Result<()> {
         let start = self.input.position;
         let mut buffer = vec![0; 64 << 10];
         while !self.input.endless {
             match self.input.read(&mut buffer).map_err(|cause| self.unreadable(&cause))? {
                 0 => break,
-                n if buffer[..n].iter().all(|byte| *byte == 0) => {}
-                n => {
-                    let whence = self.input.whence(n as u64);
+                length if buffer[..length].iter().all(|byte| *byte == 0) => {}
+                length => {
+                    let whence = self.input.whence(length as u64);
                     return Err(Error::failed(format!("it is damaged{whence}: there is data after its end"))
                         .hint("if several archives were joined, give each as a file of its own"));
                 }
@@ -181,18 +196,20 @@ impl Archive {
         self.input.read_exact(buffer).map_err(|cause| self.unreadable(&cause))
     }
 
-    /// The rest of the current entry, whose size the caller has found acceptable.
+    /// Reads the rest of the current entry into memory. The caller must have checked its size.
     pub fn read_all(&mut self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.left as usize];
         self.read(&mut bytes).map(|()| bytes)
     }
 
+    /// The error for an archive that ends too early.
     pub fn cut(&self) -> Error {
         let length = self.input.size().unwrap_or(self.input.position);
         Error::failed(format!("it is cut short: it ends after {length} bytes, at {}", self.current))
             .hint(COPY_AGAIN)
     }
 
+    /// The error for damage in the last `length` bytes that were read.
     fn damaged(&self, length: u64) -> Error {
         let whence = self.input.whence(length);
         let near = self.input.position;

@@ -1,4 +1,7 @@
-//! Which blobs of the far side a new blob is likely to have much in common with.
+//! For `export --patch`: chooses the bases against which each new blob is patched.
+//!
+//! A base is a blob that the far side (the store that will import the bundle) has already. Bases are taken
+//! from other versions in the same family, such as other tags of one image.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -8,11 +11,11 @@ use crate::model::platform::Arch;
 use crate::patch::MAX_BASES;
 use crate::store::{Artifact, Store};
 
-/// A smaller blob saves less than its patch's entries cost.
+/// A patch for a smaller blob saves less than its entries in the bundle cost.
 const MIN_SIZE: u64 = 4 << 10;
 /// How many earlier versions are looked at.
 const VERSIONS: usize = 3;
-/// Of a larger family, only those that sort next to a name are compared with it.
+/// In a large family, a name is compared with only this many builds on each side of it in sort order.
 const NEIGHBOURS: usize = 50;
 
 /// A new blob, and its possible bases, the likeliest first.
@@ -21,7 +24,7 @@ pub struct Candidate {
     pub bases: Vec<Descriptor>,
 }
 
-/// The blobs of each of its builds.
+/// The leaf blobs (all but manifests) of an artifact, for each of its platforms.
 fn builds(store: &Store, artifact: &Artifact) -> Vec<(Option<Arch>, Vec<Descriptor>)> {
     let leaves = |root| {
         Vec::from_iter(
@@ -34,7 +37,9 @@ fn builds(store: &Store, artifact: &Artifact) -> Vec<(Option<Arch>, Vec<Descript
     }
 }
 
-/// The blobs of `new` that the far side lacks, family by family. `held` is all that this store has.
+/// Lists the blobs of `new` that the far side lacks, with their possible bases, grouped by family.
+///
+/// `held` is every artifact of this store, and `far` is every blob of the far side.
 pub fn choose(
     store: &Store,
     new: &[Artifact],
@@ -46,7 +51,9 @@ pub fn choose(
         families.entry(artifact.family()).or_default().0.push(artifact);
     }
     for artifact in held.iter() {
-        families.get_mut(&artifact.family()).into_iter().for_each(|(_, all)| all.push(artifact));
+        if let Some((_, all)) = families.get_mut(&artifact.family()) {
+            all.push(artifact);
+        }
     }
     let mut seen = HashSet::new();
     let of_family = |(new, all): (Vec<&Artifact>, Vec<&Artifact>)| {
@@ -56,7 +63,8 @@ pub fn choose(
         for artifact in all {
             for (arch, mut blobs) in builds(store, artifact) {
                 blobs.retain(is_base);
-                // A new build that shares a layer with the far side is no earlier version.
+                // A build that only shares a layer with the far side is a poorer guess at the earlier
+                // version.
                 let is_whole = artifact.roots().all(|root| far.contains(&root.digest));
                 earlier.extend((!blobs.is_empty()).then_some(Build { artifact, arch, blobs, is_whole }));
             }
@@ -85,16 +93,18 @@ struct Build<'a> {
     artifact: &'a Artifact,
     arch: Option<Arch>,
     blobs: Vec<Descriptor>,
+    /// Whether the far side has the artifact's root manifests, and so the artifact itself.
     is_whole: bool,
 }
 
-/// `earlier` is sorted by name.
+/// Picks the builds for `arch` whose names are most like `new`'s, best first. `earlier` must be sorted by
+/// name.
 fn nearest<'a>(earlier: &'a [Build<'a>], new: &Artifact, arch: Option<Arch>) -> Vec<&'a Build<'a>> {
     let at = earlier.partition_point(|build| build.artifact.name < new.name);
     let mut near =
         Vec::from_iter(&earlier[at.saturating_sub(NEIGHBOURS)..earlier.len().min(at + NEIGHBOURS)]);
     near.retain(|build| build.arch == arch);
-    // Of names that differ as little, the highest is most likely the latest.
+    // Among equally similar names, prefer the last in sort order, which is most likely the latest version.
     near.reverse();
     near.sort_by_cached_key(|build| {
         let is_foreign = build.artifact.arches.is_disjoint(&new.arches);
@@ -104,16 +114,20 @@ fn nearest<'a>(earlier: &'a [Build<'a>], new: &Artifact, arch: Option<Arch>) -> 
     near
 }
 
-/// Those that it most likely replaces, up to a few times its own size, since each has to be read through.
+/// Picks the blobs of `versions` that `blob` most likely replaces. `build` is all the blobs of its own build.
+///
+/// A blob that the new build no longer has ranks first, then one of a similar size. The bases add up to about
+/// three times the size of `blob` at most, since each has to be read in full.
 fn bases(blob: &Descriptor, build: &[Descriptor], versions: &[&Build<'_>]) -> Vec<Descriptor> {
     let mut ranks = HashMap::new();
     for (age, version) in versions.iter().enumerate() {
         for base in &version.blobs {
             let is_kept = build.iter().any(|own| own.digest == base.digest);
-            let times = base.size.max(blob.size) / base.size.min(blob.size);
-            ranks
-                .entry(base.digest)
-                .or_insert(((is_kept, times.ilog2(), age, base.size.abs_diff(blob.size), base.digest), base));
+            let size_ratio = base.size.max(blob.size) / base.size.min(blob.size);
+            ranks.entry(base.digest).or_insert((
+                (is_kept, size_ratio.ilog2(), age, base.size.abs_diff(blob.size), base.digest),
+                base,
+            ));
         }
     }
     let mut ranked = Vec::from_iter(ranks.into_values());

@@ -1,4 +1,7 @@
-//! An index from outside is only a claim: its blobs must be there, and its records must fit them.
+//! Validates the index of a source that is being imported.
+//!
+//! That index is untrusted: every blob that it reaches must be available, and each record (an artifact's
+//! entry in the index) must agree with its blobs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -15,13 +18,14 @@ use crate::util::error::{Error, Result};
 use crate::util::wording::{count, excerpt};
 
 const MOST_SHOWN: usize = 20;
+/// The hint for a delta that needs blobs which this store lacks.
 pub const GET_THE_BASE: &str =
     "import the earlier bundles first, or export again with --since and this store's `list --inventory`";
 
-/// What is wrong with each of some blobs.
+/// A message for each bad blob, by the blob's digest.
 pub type BadBlobs = BTreeMap<Digest, String>;
 
-/// An error that lists `faults`, and the artifacts that they touch.
+/// Builds an error headed `what` that lists `faults`, and the artifacts that use those blobs.
 pub fn touched(
     what: &str,
     faults: &BadBlobs,
@@ -46,7 +50,9 @@ pub fn touched(
     Error::failed(message)
 }
 
-/// The blobs below an index, if they are all to be had. With `early`, those still to come count too.
+/// Returns every blob that the index reaches, or fails if one is missing or has the wrong size.
+///
+/// With `early`, the archive is still being read, so a blob that its header promises counts as present.
 pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<Blob>> {
     let Contents { header, index, .. } = contents;
     let read = |blob: &Descriptor| staging.manifest(&blob.digest);
@@ -70,7 +76,7 @@ pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<
     })
 }
 
-/// Checks a record whose blobs are all there.
+/// Checks that an artifact's record is well formed and agrees with its blobs, which must all be present.
 pub fn record(staging: &Staging, artifact: &Artifact) -> Result<()> {
     names(artifact).and_then(|()| content(staging, artifact)).map_err(|error| {
         Error::failed(format!("the record of `{}` is false: {}", excerpt(&artifact.name, 200), error.message))
@@ -78,10 +84,12 @@ pub fn record(staging: &Staging, artifact: &Artifact) -> Result<()> {
     })
 }
 
-fn need(true_of_it: bool, otherwise: &str) -> Result<()> {
-    if true_of_it { Ok(()) } else { Err(Error::failed(otherwise)) }
+/// Fails with the message `otherwise` unless `condition` holds.
+fn need(condition: bool, otherwise: &str) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::failed(otherwise)) }
 }
 
+/// Checks that the record's name and aliases have the form that its kind requires.
 fn names(artifact: &Artifact) -> Result<()> {
     let names = || std::iter::once(&artifact.name).chain(&artifact.aliases);
     let mut texts = names().chain(&artifact.components).chain(&artifact.source);
@@ -97,9 +105,10 @@ fn names(artifact: &Artifact) -> Result<()> {
     need(names().all(fits), &format!("a name of it does not have the form of its kind, {}", artifact.kind))
 }
 
+/// Checks the record's payload, platforms, tag and subject against its manifests.
 fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     let read = |blob: &Descriptor| staging.manifest(&blob.digest);
-    let same = |a: &Descriptor, b: &Descriptor| (a.digest, a.size) == (b.digest, b.size);
+    let same = |left: &Descriptor, right: &Descriptor| (left.digest, left.size) == (right.digest, right.size);
     let root = read(&artifact.root)?;
     need(
         same(&root.descriptor, &artifact.root) && artifact.root.is_manifest(),
@@ -130,7 +139,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     for slot in &artifact.slots {
         let inside = manifests.get(&slot.manifest.digest).is_some_and(|found| same(found, &slot.manifest));
         need(inside && slot.manifest.is_manifest(), "one of its platforms is not in its index")?;
-        // Whoever pushes is taken at their word, here as in `serve`.
+        // The platforms that a client stated when it pushed are trusted, here as in `serve`.
         need(
             artifact.pushed || artifact.overrules_config(&slot.manifest) || runs_as_stated(staging, slot)?,
             "a platform's config is of another architecture",
@@ -154,6 +163,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     need(subject.is_none() || subject == artifact.subject, "its manifest is about another subject")
 }
 
+/// Whether an image's config names the architecture that its slot states. True if either names none.
 fn runs_as_stated(staging: &Staging, slot: &Slot) -> Result<bool> {
     let manifest = staging.manifest(&slot.manifest.digest)?;
     let (Some(stated), Some(config), true) = (slot.manifest.arch(), &manifest.config, manifest.is_image())

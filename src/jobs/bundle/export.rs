@@ -1,4 +1,7 @@
-//! Writes a store, or a part of it, as a bundle.
+//! The `export` job: writes a store, or a part of it, as a bundle.
+//!
+//! It chooses the artifacts, leaves out the blobs that the far side (the store that will import the bundle)
+//! has already, makes patches if asked to, and streams the tar to its output.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::header::{self, Header};
-use super::layout::{Entry, Layout, WriteError};
+use super::layout::{Layout, LayoutEntry, WriteError};
 use super::output::Output;
 use super::patcher::{self, Patches};
 use super::{SigningKey, bases, check, parts, peek};
@@ -23,25 +26,30 @@ use crate::store::{Artifact, Index, LAYOUT_FILE, Store};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 
+/// What to export, and how. Most fields are flags of `stowage export`.
 pub struct Options {
     pub output: PathBuf,
     pub patterns: Vec<String>,
     pub selection: Selection,
+    /// The size of each part, if the bundle is to be split.
     pub split: Option<u64>,
+    /// Earlier bundles, inventories or stores. Their blobs are left out, which makes the bundle a delta.
     pub since: Vec<PathBuf>,
     pub key: Option<SigningKey>,
     pub patch: Option<Effort>,
-    /// These in place of what the patterns and the selection choose, with what the bundle is to say of them.
+    /// Set by `--listed`: the artifacts to export in place of those that `patterns` and `selection` choose,
+    /// and the claim that they are all that the lists need.
     pub listed: Option<(Vec<Artifact>, Claim)>,
     pub dry_run: bool,
 }
 
+/// What an export wrote, or would write in a dry run.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    /// None for a stream or a dry run.
+    /// The files written. Empty for a stream or a dry run.
     pub files: Vec<PathBuf>,
     pub size: u64,
-    /// Those that bring at least one blob.
+    /// The number of artifacts that bring at least one blob.
     pub artifacts: usize,
     pub blobs: usize,
     /// The bytes that the far side has already.
@@ -49,16 +57,17 @@ pub struct Report {
     /// How many blobs go as patches, and the bytes that this saves.
     pub patched: usize,
     pub patch_saved_size: u64,
-    /// That of its header, by which the far side's history knows it.
+    /// The digest of the bundle's header, which identifies the bundle in the far side's history.
     pub digest: Option<Digest>,
     pub label: Option<String>,
     pub signed: bool,
     pub dry_run: bool,
 }
 
+/// Writes the bundle that `options` describes. Fails if a blob that it needs is missing or corrupt.
 pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
-    spare_the_base(options)?;
-    spare_the_store(store, &options.output)?;
+    refuse_to_overwrite_base(options)?;
+    refuse_to_overwrite_store(store, &options.output)?;
     let index = chosen(store, options)?;
     let far = far_side(store, &options.since)?;
     let mut manifests = BTreeMap::new();
@@ -66,7 +75,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     let mut left_out = 0;
     let graph = store.walk(index.roots());
     let mut faults: check::BadBlobs =
-        graph.unreadable.into_iter().map(|(d, error)| (d, error.message)).collect();
+        graph.unreadable.into_iter().map(|(digest, error)| (digest, error.message)).collect();
     for blob in &graph.blobs {
         let Descriptor { digest, size, .. } = blob.descriptor;
         if far.contains(&digest) {
@@ -84,18 +93,18 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     if !faults.is_empty() {
         return Err(damaged(faults));
     }
-    let (news, base) = split_off_base(store, index.clone(), &far);
+    let (new_index, base) = split_off_base(store, index.clone(), &far);
     let claim = options.listed.as_ref().map(|(_, claim)| claim);
-    let index_bytes = news.to_bytes_with(
+    let index_bytes = new_index.to_bytes_with(
         claim.map(|claim| (header::CLAIM.into(), json!(claim).to_string())).into_iter().collect(),
     )?;
     let whole_size = blobs.values().sum::<u64>();
     let mut patches = BTreeMap::new();
     let mut spooled = HashMap::new();
     if let Some(effort) = options.patch {
-        let mut families = bases::choose(store, &news.artifacts, &store.index()?.artifacts, &far);
+        let mut families = bases::choose(store, &new_index.artifacts, &store.index()?.artifacts, &far);
         for family in families.iter_mut() {
-            family.retain(|one| blobs.contains_key(&one.blob.digest));
+            family.retain(|candidate| blobs.contains_key(&candidate.blob.digest));
         }
         let Patches { file, made, places } =
             patcher::make(store, &families, effort, &scratch(options), reporter)?;
@@ -103,9 +112,9 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         blobs.retain(|digest, _| !made.contains_key(digest));
         blobs.extend(places.iter().map(|(digest, (_, size))| (*digest, *size)));
         spooled.extend(
-            places
-                .into_iter()
-                .map(|(digest, (start, size))| (digest, Entry::Patch(digest, size, file.clone(), start))),
+            places.into_iter().map(|(digest, (start, size))| {
+                (digest, LayoutEntry::Patch(digest, size, file.clone(), start))
+            }),
         );
         patches = made;
     }
@@ -130,9 +139,10 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         (header::INDEX, Some(index_bytes)),
         (header::BASE, base),
     ];
-    let files = files.into_iter().filter_map(|(name, bytes)| Some(Entry::File(name, bytes?)));
-    let carried =
-        header.carried().map(|(digest, size)| spooled.remove(digest).unwrap_or(Entry::Blob(*digest, *size)));
+    let files = files.into_iter().filter_map(|(name, bytes)| Some(LayoutEntry::File(name, bytes?)));
+    let carried = header
+        .carried()
+        .map(|(digest, size)| spooled.remove(digest).unwrap_or(LayoutEntry::Blob(*digest, *size)));
     let mut layout = Layout::new(store, files.chain(carried).collect());
     if let Some(part_size) = options.split {
         parts::add_table(&mut layout, part_size)?;
@@ -147,12 +157,13 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     Ok(Report {
         files,
         size: layout.size(),
-        artifacts: news.artifacts.len() + news.foreign.len(),
+        artifacts: new_index.artifacts.len() + new_index.foreign.len(),
         blobs: header.carried().count(),
         left_out_size: left_out,
         patched: header.patches.len(),
         patch_saved_size: whole_size.saturating_sub(header.blobs.values().sum()),
-        // A need has the time of its export.
+        // A claim holds the time of its export, so a dry run cannot predict the digest of a bundle that has
+        // one.
         digest: (!options.dry_run || options.listed.is_none()).then(|| Digest::of(&header_bytes)),
         label: claim.map(|claim| claim.label.clone()),
         signed: options.key.is_some(),
@@ -160,7 +171,8 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     })
 }
 
-/// Where patches wait: on the bundle's own disk, which has to have room for them anyway.
+/// The folder for temporary patches: beside the bundle if that is a file, since its disk needs room for them
+/// anyway.
 fn scratch(options: &Options) -> PathBuf {
     let is_stream =
         options.output == Path::new("-") || options.output.metadata().is_ok_and(|meta| !meta.is_file());
@@ -171,8 +183,8 @@ fn scratch(options: &Options) -> PathBuf {
     }
 }
 
-/// A delta is of no use without the bundle that it follows.
-fn spare_the_base(options: &Options) -> Result<()> {
+/// Fails if the output is one of the `--since` bundles. A delta is useless without its base.
+fn refuse_to_overwrite_base(options: &Options) -> Result<()> {
     let output = &options.output;
     let written = if options.split.is_some() { parts::part_path(output, 0) } else { output.clone() };
     let Some(written) = written.canonicalize().ok().filter(|_| !options.dry_run) else { return Ok(()) };
@@ -186,7 +198,7 @@ fn spare_the_base(options: &Options) -> Result<()> {
     }
 }
 
-fn spare_the_store(store: &Store, output: &Path) -> Result<()> {
+fn refuse_to_overwrite_store(store: &Store, output: &Path) -> Result<()> {
     if store.owns(output) {
         return Err(Error::invalid(format!("-o would overwrite {}, a file of the store", output.display()))
             .hint("give the bundle another name"));
@@ -194,6 +206,7 @@ fn spare_the_store(store: &Store, output: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The index of the artifacts to export. Entries that other tools wrote go only with a whole store.
 fn chosen(store: &Store, options: &Options) -> Result<Index> {
     if let Some((artifacts, _)) = &options.listed {
         return Ok(Index { artifacts: artifacts.clone(), foreign: Vec::new() });
@@ -210,7 +223,8 @@ fn chosen(store: &Store, options: &Options) -> Result<Index> {
     Ok(Index { artifacts, foreign })
 }
 
-/// The blobs that earlier bundles brought or needed, and those that inventories or stores have.
+/// The blobs that the far side is taken to have: those that the `since` bundles brought or needed, and those
+/// of the `since` inventories and stores.
 fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
     let mut far = HashSet::new();
     for path in since {
@@ -228,7 +242,7 @@ fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
     Ok(far)
 }
 
-/// Splits an index into what brings a blob, and what the far side has all the blobs of.
+/// Splits an index in two: the artifacts that bring a new blob, and those whose blobs the far side all has.
 fn split_off_base(store: &Store, index: Index, far: &HashSet<Digest>) -> (Index, Index) {
     let brings = |roots: Vec<&Descriptor>| {
         far.is_empty() || store.walk(roots).blobs.iter().any(|blob| !far.contains(&blob.descriptor.digest))
@@ -239,6 +253,7 @@ fn split_off_base(store: &Store, index: Index, far: &HashSet<Digest>) -> (Index,
     (Index { artifacts, foreign }, Index { artifacts: held, foreign: held_foreign })
 }
 
+/// Writes the bundle and returns its files. Warns of files that an earlier export left under the same name.
 fn write(layout: &Layout, options: &Options, reporter: &dyn Reporter) -> Result<Vec<PathBuf>, WriteError> {
     if options.dry_run {
         return Ok(Vec::new());

@@ -1,4 +1,7 @@
-//! The small files at the front of a bundle or layout, which say what the blobs are.
+//! The small files at the front of a bundle or OCI layout, which describe its blobs.
+//!
+//! `export` writes a [`Header`]. `import` collects the files in [`HeaderFiles`], and checks them against each
+//! other and the signature.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
@@ -25,10 +28,12 @@ pub const INDEX: &str = "index.json";
 pub const BASE: &str = "stowage-base.json.gz";
 const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
 
-/// The annotation of `index.json` that has a [`Claim`]. An older stowage passes over it.
+/// The annotation of `index.json` that holds a [`Claim`]. An older stowage ignores it.
 pub const CLAIM: &str = "io.stowage.need";
 
+/// The newest bundle format that this stowage reads.
 const FORMAT_VERSION: u32 = 3;
+/// The format of a bundle that holds patches.
 pub const WITH_PATCHES: u32 = 3;
 /// The most that these files may add up to.
 const MAX_SIZE: u64 = 256 << 20;
@@ -41,18 +46,21 @@ pub struct Header {
     pub index: Digest,
     /// Only a delta has one.
     pub base: Option<Digest>,
-    /// With their sizes. They come ahead of the other blobs.
+    /// The size of each manifest. In the tar, the manifests come before the other blobs.
     pub manifests: BTreeMap<Digest, u64>,
+    /// The size of every other blob in the tar, including the patches.
     pub blobs: BTreeMap<Digest, u64>,
-    /// The blobs that are not here as they are.
+    /// The blobs that travel as patches, by the digest of the rebuilt blob.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub patches: BTreeMap<Digest, Patched>,
 }
 
+/// How to rebuild one blob from a patch and its bases.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Patched {
+    /// The size of the rebuilt blob.
     pub size: u64,
-    /// One of the bundle's blobs.
+    /// The digest of the patch, which is one of the bundle's blobs.
     pub patch: Digest,
     /// Blobs of the far side, with their sizes, in the order in which the patch numbers them.
     pub bases: Vec<(Digest, u64)>,
@@ -75,21 +83,23 @@ impl Header {
                 format!("it has bundle format {bundle}, and this stowage reads up to {FORMAT_VERSION}");
             return Err(Error::failed(message).hint("use a newer stowage"));
         }
-        // Nothing else vouches for an unsigned header, so it has one spelling only.
+        // No digest protects an unsigned header, so accept only the exact bytes that `export` would write.
         let exact = |header: &Self| header.bundle > 0 && header.to_bytes().is_ok_and(|again| again == bytes);
         serde_json::from_slice(bytes).ok().filter(exact).ok_or_else(|| corrupt(HEADER))
     }
 
+    /// The digest and size of each blob in the tar, in the tar's order.
     pub fn carried(&self) -> impl Iterator<Item = (&Digest, &u64)> {
         self.manifests.iter().chain(&self.blobs)
     }
 
-    /// What an import has to find room for.
+    /// The blobs in the tar and those rebuilt from patches: all that an import needs room for.
     pub fn brought(&self) -> impl Iterator<Item = (Digest, u64)> {
         let rebuilt = self.patches.iter().map(|(digest, patched)| (*digest, patched.size));
         self.carried().map(|(digest, size)| (*digest, *size)).chain(rebuilt)
     }
 
+    /// Whether the bundle supplies this blob at this size, directly or as a patch.
     pub fn brings(&self, digest: &Digest, size: u64) -> bool {
         self.size_of(digest).or_else(|| Some(self.patches.get(digest)?.size)) == Some(size)
     }
@@ -99,13 +109,15 @@ impl Header {
     }
 }
 
-/// The lowest version that holds these records, since the far side is upgraded last. A reader of
-/// version 1 would take an image whose code overrules its config for damage.
+/// The lowest bundle format that can hold these artifacts, since the far side is upgraded last.
+///
+/// An image whose binaries are for another architecture than its config states needs format 2: a reader of
+/// format 1 would report it as damaged.
 pub fn version_for<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>) -> u32 {
     let overrules = |image: &Artifact| image.slots.iter().any(|slot| image.overrules_config(&slot.manifest));
     artifacts
         .into_iter()
-        .map(|one| one.kind.format().max(if overrules(one) { 2 } else { 1 }))
+        .map(|artifact| artifact.kind.format().max(if overrules(artifact) { 2 } else { 1 }))
         .max()
         .unwrap_or(1)
 }
@@ -114,18 +126,21 @@ pub fn corrupt(name: &str) -> Error {
     Error::failed(format!("{name} is corrupt")).hint(COPY_AGAIN)
 }
 
+/// The unchecked bytes of a source's header files, by file name.
 #[derive(Default)]
 pub struct HeaderFiles(HashMap<&'static str, Vec<u8>>);
 
 /// What a source says that it holds.
 pub struct Contents {
-    /// `None` for what `export` did not write.
+    /// `None` unless the source is a bundle that `export` wrote.
     pub header: Option<Header>,
     pub index: Index,
+    /// Set for a bundle of `export --listed`.
     pub claim: Option<Claim>,
 }
 
 impl HeaderFiles {
+    /// Reads the header files of a store or an unpacked layout.
     pub fn of_store(store: &Store) -> Result<Self> {
         let mut header_files = Self::default();
         for name in side_files().chain(NAMES) {
@@ -136,12 +151,13 @@ impl HeaderFiles {
         Ok(header_files)
     }
 
-    /// Which of these files an entry is. A tar of a folder has that folder's name ahead of it.
+    /// Which header file a tar entry is, if any. The entry may be one folder deep, as in a tar of a folder.
     pub fn name_of(entry: &str) -> Option<&'static str> {
         let name = entry.split_once('/').map_or(entry, |(_, below)| below);
         NAMES.into_iter().chain(side_files()).find(|known| [name, entry].contains(known))
     }
 
+    /// Adds a file by calling `read`, unless the file is a duplicate or would exceed the size limit.
     pub fn take(
         &mut self,
         name: &'static str,
@@ -166,7 +182,8 @@ impl HeaderFiles {
         self.0.contains_key(HEADER) && self.0.contains_key(INDEX)
     }
 
-    /// Checks the files against each other and, if there are `keys`, that one of them signed.
+    /// Parses the files and checks them against each other. If `keys` is not empty, one of them must have
+    /// signed the header.
     pub fn open(&self, keys: &[Key]) -> Result<Contents> {
         self.check_signature(keys)?;
         if let Some(layout) = self.get(LAYOUT) {
@@ -206,6 +223,7 @@ impl HeaderFiles {
         Ok(Contents { header: Some(header), index, claim: claim.transpose()? })
     }
 
+    /// The key among `keys` that signed the header, if any.
     pub fn signer<'k>(&self, keys: &'k [Key]) -> Option<&'k Key> {
         let (header, signature) = self.get(HEADER).zip(self.get(SIGNATURE))?;
         keys.iter().find(|key| key.public.verify(header, signature))

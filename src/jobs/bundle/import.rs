@@ -1,4 +1,7 @@
-//! Adds bundles, stores, OCI layouts and `docker save` archives to a store, all or nothing.
+//! The `import` job: adds bundles, stores, OCI layouts and `docker save` archives to a store, all or nothing.
+//!
+//! Each source is checked and its blobs are staged, which keeps them aside. Only when all sources have passed
+//! do the blobs enter the store, and one commit (see `settle`) then adds the artifacts.
 
 use std::collections::HashSet;
 use std::io::Read;
@@ -9,7 +12,7 @@ use serde::Serialize;
 use super::check::{self, BadBlobs};
 use super::header::{self, Contents, HeaderFiles};
 use super::importer::{Importer, Options};
-use super::input::{self, Source};
+use super::input::{self, ImportSource};
 use super::rebuild;
 use super::settle::{self, Batch, Outcome};
 use super::store_copy::StoreCopy;
@@ -25,6 +28,7 @@ use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
+/// What an import changed: the artifacts, the blobs that it added, and the needs that it recorded.
 #[derive(Debug, Serialize)]
 pub struct Report {
     #[serde(flatten)]
@@ -35,6 +39,7 @@ pub struct Report {
     pub needs: Vec<Taken>,
 }
 
+/// Imports the sources at `paths` into `store`, in one commit.
 pub fn import(
     store: &Store,
     paths: &[PathBuf],
@@ -52,12 +57,12 @@ pub fn import_store(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    import_sources(store, &[Source::Store(other.to_string().into(), other.clone())], options, reporter)
+    import_sources(store, &[ImportSource::Store(other.to_string().into(), other.clone())], options, reporter)
 }
 
 fn import_sources(
     store: &Store,
-    sources: &[Source],
+    sources: &[ImportSource],
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
@@ -68,7 +73,7 @@ fn import_sources(
     for source in sources {
         let mut load = || importer.load(source, sources.len() == 1);
         let loaded = match source {
-            Source::Store(_, other) => other.surely(load),
+            ImportSource::Store(_, other) => other.surely(load),
             _ => load(),
         };
         let loaded = loaded.map_err(|error| error.context(source.name()))?;
@@ -88,19 +93,22 @@ fn import_sources(
     Ok(Report { changes, settled, needs })
 }
 
-/// A source that has proved good.
+/// A source that has passed all checks, and whose blobs are staged.
 struct Loaded {
     batch: Batch,
-    /// All that it needs.
+    /// Every blob that the source's artifacts need.
     blobs: Vec<Digest>,
     source: history::Source,
 }
 
 impl Importer<'_> {
-    /// Checks a source and brings its blobs in. A store that is imported `alone` into a new one is restored.
-    fn load(&mut self, source: &Source, alone: bool) -> Result<Loaded> {
+    /// Checks a source and stages its blobs.
+    ///
+    /// `alone` says that it is the only source. A store imported alone into a blank store keeps its rollback
+    /// too.
+    fn load(&mut self, source: &ImportSource, alone: bool) -> Result<Loaded> {
         let (Unpacked { header_files, mut contents, files }, folder, marks) = match source {
-            Source::Store(_, store) => {
+            ImportSource::Store(_, store) => {
                 let marks = store.marks()?;
                 let header_files = HeaderFiles::of_store(store)?;
                 let contents = header_files.open(&self.options.keys)?;
@@ -127,7 +135,7 @@ impl Importer<'_> {
         staging.source = folder;
         let mut copy = None;
         if contents.header.is_some() {
-            // What clients have pushed elsewhere says nothing of this store's clients.
+            // The mark that a client also pushed an artifact applies only to the store that took the push.
             for artifact in &mut contents.index.artifacts {
                 artifact.meta.remove(&ALSO_PUSHED);
             }
@@ -138,7 +146,7 @@ impl Importer<'_> {
         }
         let foreign = std::mem::take(&mut contents.index.foreign);
         let adopted = match saved {
-            // Docker writes both forms, and only its own is sure to have the names.
+            // Docker writes both an OCI index and its own listing, and only the listing always has the names.
             Some(listing)
                 if contents.index.artifacts.is_empty() && !foreign.iter().any(oci_layout::has_whole_name) =>
             {
@@ -179,9 +187,9 @@ impl Importer<'_> {
     }
 }
 
-/// What the store's history says of a source.
+/// Builds the entry for a source in the store's history.
 fn describe(
-    source: &Source,
+    source: &ImportSource,
     files: &HeaderFiles,
     options: &Options,
     artifacts: &[Artifact],
@@ -204,6 +212,7 @@ fn describe(
     }
 }
 
+/// Stages those of `blobs` that are still lacking from the store `folder`, and checks each one's digest.
 fn copy_folder(
     staging: &mut Staging,
     folder: &Store,

@@ -1,4 +1,6 @@
-//! What `import` is given, sorted into folders and streams of bytes, with parts put in order.
+//! Turns the paths given to `import` into sources: stores, archives in one or more files, and streams.
+//!
+//! The parts of a split bundle may come in any order, and are put together here with the table in `parts`.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -12,16 +14,18 @@ use crate::store::Store;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::wording::some_of;
 
-pub enum Source {
+/// One thing to import from.
+pub enum ImportSource {
     /// A folder or a bucket.
     Store(PathBuf, Store),
+    /// An archive in regular files: one file, or the parts of a split bundle in order.
     Pieces(Vec<Piece>),
     /// A pipe or a device, or `-`.
     Stream(PathBuf),
 }
 
-impl Source {
-    /// A path that does not exist stands for its first part, if that does.
+impl ImportSource {
+    /// Classifies one path. If `FILE` does not exist and its first part `FILE.000` does, that part is meant.
     pub fn at(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
             return Ok(Self::Stream(path.into()));
@@ -45,7 +49,7 @@ impl Source {
         }
     }
 
-    /// For messages.
+    /// The source's name in messages.
     pub fn name(&self) -> String {
         match self {
             Self::Stream(path) if path == Path::new("-") => "standard input".into(),
@@ -56,7 +60,7 @@ impl Source {
         }
     }
 
-    /// Its bytes, unpacked if they are compressed.
+    /// Opens the source's bytes, decompressing them if needed.
     pub fn open(&self) -> Result<Input> {
         let path = self.path();
         let stream: Box<dyn Read> = match self {
@@ -80,29 +84,32 @@ fn starts_as_tar(path: &Path) -> Result<bool> {
 /// Whether a file can be an archive of its own: a tar, compressed or not.
 pub fn is_archive(path: &Path) -> bool {
     let mut block = [0; BLOCK as usize];
-    let read =
-        File::open(path).and_then(crate::util::compress::reader).and_then(|mut r| r.read_exact(&mut block));
+    let read = File::open(path)
+        .and_then(crate::util::compress::reader)
+        .and_then(|mut reader| reader.read_exact(&mut block));
     read.is_ok() && archive::is_header(&block)
 }
 
-/// The sources that `paths` make up, in their order. A fault in a set of parts is found here.
-pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
+/// Groups `paths` into sources, in the order given. Fails if a split bundle lacks a part, or a file belongs
+/// to no source.
+pub fn sources(paths: &[PathBuf]) -> Result<Vec<ImportSource>> {
     if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
         return Err(Error::invalid("`-` can be given only once"));
     }
+    // First set apart the first parts of split bundles, and the files that may be later parts.
     let mut sources = Vec::new();
     let mut firsts = Vec::<(usize, Piece, Table)>::new();
     let mut files = Vec::new();
     let mut joined = false;
     for (place, path) in paths.iter().enumerate() {
-        match Source::at(path)? {
-            Source::Pieces(mut pieces) => {
+        match ImportSource::at(path)? {
+            ImportSource::Pieces(mut pieces) => {
                 let piece = pieces.remove(0);
                 match Table::of(&piece)? {
                     // There is only one part, or the parts have been joined again.
                     Some(table) if piece.length >= table.size => {
                         joined = true;
-                        sources.push((place, Source::Pieces(vec![piece])))
+                        sources.push((place, ImportSource::Pieces(vec![piece])))
                     }
                     Some(_) if firsts.iter().any(|(_, first, _)| first.path == piece.path) => {}
                     Some(table) => firsts.push((place, piece, table)),
@@ -113,7 +120,10 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
         }
     }
     files.sort_by_cached_key(|(_, piece)| (parts::number(&piece.path), piece.path.clone()));
-    let whole = |piece: &Piece| parts::number(&piece.path).is_none_or(|n| n == 0) && is_archive(&piece.path);
+    let whole = |piece: &Piece| {
+        parts::number(&piece.path).is_none_or(|number| number == 0) && is_archive(&piece.path)
+    };
+    // If no later part was named, look for the later parts beside each first part.
     let discover = files.iter().all(|(_, piece)| whole(piece));
     let mut loose: Vec<Loose> = Vec::new();
     for (_, piece) in &files {
@@ -129,6 +139,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
             }
         }
     }
+    // Give each split bundle its parts. A file that none claims is an archive of its own, or a stray.
     let mut claimed = vec![false; loose.len()];
     let assembled: Vec<_> = firsts
         .iter()
@@ -136,12 +147,12 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
         .collect();
     let mut strays = Vec::new();
     for ((place, piece), _) in files.into_iter().zip(claimed).filter(|(_, claimed)| !claimed) {
-        // Whatever it is, the tar reader says best what is wrong with a file that came alone.
+        // An unrecognised file that came alone goes to the tar reader, which gives the most exact error.
         if whole(&piece)
             || starts_a_layout(&piece)
             || (paths.len() == 1 && parts::number(&piece.path).is_none())
         {
-            sources.push((place, Source::Pieces(vec![piece])));
+            sources.push((place, ImportSource::Pieces(vec![piece])));
         } else {
             strays.push(piece.path);
         }
@@ -154,7 +165,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
             }
             error
         })?;
-        sources.push((place, Source::Pieces(pieces)));
+        sources.push((place, ImportSource::Pieces(pieces)));
     }
     if !strays.is_empty() {
         return Err(stray(&strays, joined || !firsts.is_empty()));
@@ -168,6 +179,7 @@ fn starts_a_layout(piece: &Piece) -> bool {
     first.ok().flatten().is_some_and(|entry| entry.name == super::header::LAYOUT)
 }
 
+/// The error for files that are neither archives nor parts of a bundle that was given.
 fn stray(paths: &[PathBuf], beside_a_whole_bundle: bool) -> Error {
     let names: Vec<_> = paths.iter().map(|path| path.display()).collect();
     let names = some_of(&names, 10);

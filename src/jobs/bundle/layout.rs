@@ -1,4 +1,6 @@
-//! A bundle's bytes before they are written: every entry has its place, so any range can be read.
+//! The plan of the tar that `export` writes: its entries, and the offset of each.
+//!
+//! Any range of the bundle can be read before it is written, which `parts` needs for its fingerprints.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -16,14 +18,17 @@ const END: u64 = 2 * BLOCK;
 /// Fills a buffer with an entry's content from an offset on.
 type ReadAt<'a> = Box<dyn FnMut(u64, &mut [u8]) -> Result<()> + 'a>;
 
-pub enum Entry {
+/// One file in a bundle's tar, and where its content comes from.
+pub enum LayoutEntry {
+    /// A header file, with its name and content.
     File(&'static str, Vec<u8>),
+    /// A blob of the store, with its size.
     Blob(Digest, u64),
-    /// A blob that is not the store's, and lies in this file from this offset on.
+    /// A patch: its digest, its size, the temporary file that holds it, and its offset in that file.
     Patch(Digest, u64, Rc<File>, u64),
 }
 
-impl Entry {
+impl LayoutEntry {
     fn size(&self) -> u64 {
         match self {
             Self::File(_, bytes) => bytes.len() as u64,
@@ -31,12 +36,12 @@ impl Entry {
         }
     }
 
-    /// What it takes in the tar.
+    /// The bytes that the entry takes in the tar, with its header and padding.
     pub fn span(&self) -> u64 {
         BLOCK + self.size() + padding(self.size())
     }
 
-    /// It has no time and no owner, so that equal content gives equal bytes.
+    /// The entry's tar header. It has no time and no owner, so that equal content gives equal bundles.
     fn header(&self) -> Result<tar::Header> {
         let name = match self {
             Self::File(name, _) => (*name).to_owned(),
@@ -54,9 +59,10 @@ impl Entry {
     }
 }
 
+/// A bundle that is laid out but not yet written.
 pub struct Layout<'a> {
     store: &'a Store,
-    entries: Vec<Entry>,
+    entries: Vec<LayoutEntry>,
     /// Where each entry starts, and then where the last one ends.
     offsets: Vec<u64>,
 }
@@ -74,12 +80,13 @@ impl From<Error> for WriteError {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(store: &'a Store, entries: Vec<Entry>) -> Self {
+    pub fn new(store: &'a Store, entries: Vec<LayoutEntry>) -> Self {
         let mut layout = Self { store, entries, offsets: Vec::new() };
         layout.place();
         layout
     }
 
+    /// Recomputes `offsets` from the entries.
     fn place(&mut self) {
         let mut offset = 0;
         self.offsets = vec![0];
@@ -89,10 +96,10 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// Makes `file` the second entry, in place of an earlier one of its name. Returns where it ends.
+    /// Inserts a header file as the second entry, replacing any of that name. Returns the offset of its end.
     pub fn set_second(&mut self, name: &'static str, bytes: Vec<u8>) -> u64 {
-        self.entries.retain(|entry| !matches!(entry, Entry::File(other, _) if *other == name));
-        self.entries.insert(1, Entry::File(name, bytes));
+        self.entries.retain(|entry| !matches!(entry, LayoutEntry::File(other, _) if *other == name));
+        self.entries.insert(1, LayoutEntry::File(name, bytes));
         self.place();
         self.offsets[2]
     }
@@ -101,6 +108,7 @@ impl<'a> Layout<'a> {
         self.offsets[self.entries.len()] + END
     }
 
+    /// Fills `buffer` with the bytes that the bundle will have at `offset`.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         buffer.fill(0);
         let end = offset + buffer.len() as u64;
@@ -109,7 +117,8 @@ impl<'a> Layout<'a> {
             if start >= end {
                 break;
             }
-            // The part of the buffer that `length` bytes at `start` cover, and where in them it begins.
+            // For `length` bytes at `start`: the range of the buffer that they cover, and how many of them to
+            // skip.
             let overlap = |start: u64, length: u64| {
                 let from = start.max(offset);
                 let to = (start + length).min(end);
@@ -126,17 +135,17 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn open<'e>(&'e self, entry: &'e Entry) -> Result<ReadAt<'e>> {
+    fn open<'e>(&'e self, entry: &'e LayoutEntry) -> Result<ReadAt<'e>> {
         Ok(match entry {
-            Entry::File(_, bytes) => Box::new(|skip, buffer| {
+            LayoutEntry::File(_, bytes) => Box::new(|skip, buffer| {
                 buffer.copy_from_slice(&bytes[skip as usize..][..buffer.len()]);
                 Ok(())
             }),
-            Entry::Patch(digest, _, file, start) => Box::new(move |skip, buffer| {
+            LayoutEntry::Patch(digest, _, file, start) => Box::new(move |skip, buffer| {
                 file.read_exact_at(buffer, start + skip)
                     .map_err(|cause| Error::failed(format!("cannot read the patch {digest} back: {cause}")))
             }),
-            Entry::Blob(digest, _) => {
+            LayoutEntry::Blob(digest, _) => {
                 let mut blob = self.store.open_blob(digest)?;
                 Box::new(move |skip, buffer| {
                     let read =
@@ -153,8 +162,8 @@ impl<'a> Layout<'a> {
         for entry in &self.entries {
             write(entry.header()?.as_bytes())?;
             match entry {
-                Entry::File(_, bytes) => write(bytes)?,
-                Entry::Blob(digest, size) | Entry::Patch(digest, size, ..) => {
+                LayoutEntry::File(_, bytes) => write(bytes)?,
+                LayoutEntry::Blob(digest, size) | LayoutEntry::Patch(digest, size, ..) => {
                     let mut read = self.open(entry)?;
                     let mut done = 0;
                     let found = hashing(*size, |buffer| {

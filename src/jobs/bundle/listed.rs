@@ -1,4 +1,4 @@
-//! What `export --listed` takes: all that the lists need, and only if the store has all of it.
+//! Chooses the artifacts for `export --listed`: all that the lists need, and only if the store has all of it.
 
 use crate::discover::scan;
 use crate::jobs::preflight::{self, Request};
@@ -13,8 +13,10 @@ use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
 
-/// The far side trusts a need to be whole, so one that preflight fails is refused.
-/// The indexes of images that are cut down are staged in `store`.
+/// Returns the artifacts that the lists need, and the claim that the bundle makes about them.
+///
+/// The far side trusts that claim to be complete, so this fails unless preflight passes. Where only some of
+/// an image's platforms are needed, the reduced index is staged in `store`.
 pub async fn choose(
     store: &Store,
     (lists, selection, locks): (Lists, Selection, LockFiles),

@@ -1,4 +1,12 @@
-//! Bundles: a store, or a part of one, as a tar that is an OCI layout. `docs/transfer.md` has the format.
+//! Bundles carry a store, or a part of one, across the air gap. A bundle is a tar that is also an OCI layout;
+//! `docs/transfer.md` has the format.
+//!
+//! `export` writes one: `layout` plans the tar, `bases` and `patcher` make patches, and `output` writes the
+//! files. `import` reads one: `input` finds the sources, `unpack` stages the blobs, `rebuild` applies
+//! patches, `check` validates the index, and `settle` commits.
+//!
+//! The *far side* is the store that will import a bundle. A *delta* is a bundle without the blobs that the
+//! far side has already.
 
 mod archive;
 mod bases;

@@ -1,4 +1,6 @@
-//! Where a bundle goes: a stream, a file, or parts. Files get their names only when all is written.
+//! Writes an exported bundle's bytes to a stream, a file, or numbered parts.
+//!
+//! Files are written under temporary names, and renamed only when the whole bundle is written.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -11,20 +13,24 @@ use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs;
 use crate::util::wording::size;
 
+/// The destination of one export. Dropping it before [`Output::finish`] deletes its temporary files.
 pub struct Output {
     path: PathBuf,
     part_size: Option<u64>,
     total: u64,
+    /// Whether the destination is a pipe, a device or standard output.
     stream: bool,
+    /// The file or part that is being written.
     open: Option<Spool>,
     /// Each file's name while it is written, and its final one.
     files: Vec<(PathBuf, PathBuf)>,
-    /// Keeps the first part's lock until the end, and so any other export away from all parts.
-    turn: Option<File>,
+    /// A handle that holds the lock on the first file until the end, which keeps other exports away from all
+    /// parts.
+    lock: Option<File>,
 }
 
 impl Output {
-    /// `total` is the size of the bundle, and `-` is standard output.
+    /// Opens the destination `path`, where `-` is standard output. `total` is the size of the bundle.
     pub fn new(path: &Path, part_size: Option<u64>, total: u64) -> Result<Self> {
         let stream = match std::fs::metadata(path) {
             _ if path == Path::new("-") => Some(io::stdout().as_fd().try_clone_to_owned().map(File::from)),
@@ -46,7 +52,7 @@ impl Output {
             Some(_) => {}
             None => fs::need_space(fs::parent(path), total)?,
         }
-        // A link stays a link.
+        // Write to a symlink's target, so that the final rename does not replace the link.
         let linked = std::fs::canonicalize(path).ok().filter(|_| part_size.is_none() && path.is_symlink());
         let path = linked.unwrap_or_else(|| path.into());
         Ok(Self {
@@ -56,10 +62,11 @@ impl Output {
             stream: stream.is_some(),
             open: stream.map(Spool::new),
             files: Vec::new(),
-            turn: None,
+            lock: None,
         })
     }
 
+    /// Appends bytes, starting a new part whenever the current one is full.
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         let limit = self.part_size.unwrap_or(u64::MAX);
         while !bytes.is_empty() {
@@ -75,7 +82,7 @@ impl Output {
         Ok(())
     }
 
-    /// The working name is always the same, so that a run after a killed one takes its files over.
+    /// Opens the next file. Its temporary name is fixed, so that a new run reuses what a killed run left.
     fn start(&mut self) -> Result<Spool> {
         let number = self.files.len() as u64;
         let path = if self.part_size.is_some() { part_path(&self.path, number) } else { self.path.clone() };
@@ -87,8 +94,8 @@ impl Output {
             return Err(Error::failed(format!("another export is writing {}", path.display())));
         }
         file.set_len(0).doing("write", &path)?;
-        if self.turn.is_none() {
-            self.turn = Some(file.try_clone().doing("write", &path)?);
+        if self.lock.is_none() {
+            self.lock = Some(file.try_clone().doing("write", &path)?);
         }
         self.files.push((working, path));
         Ok(Spool::new(file))
@@ -115,7 +122,7 @@ impl Output {
         }
     }
 
-    /// Names the files, and returns them.
+    /// Gives the files their final names, and returns those.
     pub fn finish(mut self) -> Result<Vec<PathBuf>> {
         self.close()?;
         // The first part goes last, so that whoever watches for it finds the rest.

@@ -1,5 +1,7 @@
-//! A bundle cut into parts. The first part has a table by which the others are known, whatever
-//! their names: each has a fingerprint, made from samples so that a slow disk is not read twice.
+//! Split bundles (`export --split`): the table of parts, and how `import` finds the parts again.
+//!
+//! The first part holds a table with a fingerprint of each later part, so parts are recognised even if
+//! renamed. A fingerprint hashes only samples, so that a slow disk is not read twice.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -25,16 +27,17 @@ const SAMPLES_IN_A_HALF: u64 = 8;
 /// One hash for each half, so that a part with a flipped bit is still known by its other half.
 type Fingerprint = [String; 2];
 
+/// The content of `stowage-parts.json`: how a bundle was cut, and how to recognise each part.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Table {
-    /// Of all parts together.
+    /// The size of all parts together.
     pub size: u64,
     part_size: u64,
-    /// Of the parts after the first.
+    /// The fingerprints of the parts after the first, in order.
     fingerprints: Vec<Fingerprint>,
 }
 
-/// `FILE.007`
+/// The path of a numbered part, such as `FILE.007`.
 pub fn part_path(base: &Path, number: u64) -> PathBuf {
     let mut name = base.as_os_str().to_owned();
     name.push(format!(".{number:03}"));
@@ -46,6 +49,7 @@ pub fn number(path: &Path) -> Option<u64> {
     path.extension()?.to_str().filter(|digits| digits.len() >= 3)?.parse().ok()
 }
 
+/// Fingerprints a part of `length` bytes, by hashing evenly spaced samples of each half.
 fn fingerprint(length: u64, read_at: impl Fn(u64, &mut [u8]) -> Result<()>) -> Result<Fingerprint> {
     let half = |start: u64, span: u64| {
         let mut hasher = Hasher::default();
@@ -103,6 +107,7 @@ impl Table {
         table.map(Some).ok_or_else(|| named(header::corrupt(header::PARTS)))
     }
 
+    /// The number of parts, including the first.
     pub fn count(&self) -> u64 {
         self.fingerprints.len() as u64 + 1
     }
@@ -111,7 +116,10 @@ impl Table {
         self.part_size.min(self.size - number * self.part_size)
     }
 
-    /// Puts the parts in order. `claimed` gains each of `loose` that is one of them, or a copy.
+    /// Finds the later parts among `loose`, and returns all parts in order. Fails if one is missing or wrong.
+    ///
+    /// Sets `claimed[i]` if `loose[i]` is one of the parts, a copy of one, or a wrong file under a part's
+    /// name.
     pub fn assemble(&self, first: &Piece, loose: &[Loose], claimed: &mut [bool]) -> Result<Vec<Piece>> {
         let mut by_half: HashMap<(usize, &str), Vec<usize>> = HashMap::new();
         let mut by_number: HashMap<u64, Vec<usize>> = HashMap::new();
@@ -119,13 +127,14 @@ impl Table {
             for (half, hash) in file.fingerprint.iter().enumerate() {
                 by_half.entry((half, hash)).or_default().push(at);
             }
-            if let Some(n) = number(&file.piece.path) {
-                by_number.entry(n).or_default().push(at);
+            if let Some(part_number) = number(&file.piece.path) {
+                by_number.entry(part_number).or_default().push(at);
             }
         }
         let mut found: Vec<Option<usize>> = vec![None; self.fingerprints.len()];
         let mut used = vec![false; loose.len()];
-        // Parts can look alike, so a fitting name goes first; a part that only half fits goes last.
+        // Parts can look alike, so match in four rounds: by both halves of the fingerprint, then by one, each
+        // time trying the files with the right number first.
         for (named, halves) in [(true, 2), (false, 2), (true, 1), (false, 1)] {
             for (slot, wanted) in self.fingerprints.iter().enumerate().filter(|_| !loose.is_empty()) {
                 if found[slot].is_some() {
@@ -137,7 +146,11 @@ impl Table {
                 };
                 let fits = |at: &usize| {
                     !used[*at]
-                        && wanted.iter().zip(&loose[*at].fingerprint).filter(|(a, b)| a == b).count()
+                        && wanted
+                            .iter()
+                            .zip(&loose[*at].fingerprint)
+                            .filter(|(wanted, found)| wanted == found)
+                            .count()
                             >= halves
                 };
                 found[slot] = pools.into_iter().flatten().flatten().copied().find(fits);
@@ -189,6 +202,7 @@ impl Table {
         })
     }
 
+    /// Explains why `piece` cannot be the part with this number.
     fn misfit(&self, piece: &Piece, number: u64) -> String {
         let name = piece.path.display();
         let has = piece.length;

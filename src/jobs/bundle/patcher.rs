@@ -1,4 +1,5 @@
-//! Makes the patches of a bundle, and checks each by rebuilding its blob.
+//! For `export --patch`: makes a patch for each blob that `bases` chose, and checks it by rebuilding the
+//! blob.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -15,33 +16,34 @@ use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 use crate::util::sync::Shared;
 
-/// The patches, one after another in a file that has no name.
+/// All patches of a bundle, one after another in an unnamed temporary file.
 pub struct Patches {
     pub file: File,
-    /// By the digest of the blob that each gives.
+    /// How each patched blob is rebuilt, by that blob's digest.
     pub made: BTreeMap<Digest, Patched>,
-    /// By each one's own digest: where it starts, and its size.
+    /// The offset and size of each patch in `file`, by the patch's own digest.
     pub places: HashMap<Digest, (u64, u64)>,
 }
 
-/// A patch that gives its blob.
-struct Made {
+/// A patch that has been applied once, and rebuilt the right blob.
+struct VerifiedPatch {
     file: File,
     size: u64,
     bases: Vec<(Digest, u64)>,
 }
 
-/// One family's blobs, in turn.
-struct Maker<'a> {
+/// Makes the patches for one family of artifacts, whose blobs tend to share bases.
+struct PatchMaker<'a> {
     store: &'a Store,
     folder: &'a Path,
     threads: usize,
     reporter: &'a dyn Reporter,
-    /// `None`: it cannot be used.
+    /// The bases that have been read so far, in each form. `None` marks a base that cannot be used.
     known: HashMap<(Digest, Form), Option<Known<BlobReader>>>,
 }
 
-/// The patches wait in `folder`. A blob whose patch fails or saves little has none.
+/// Makes the patches, with temporary files in `folder`. A blob gets no patch if that fails its check or saves
+/// little.
 pub fn make(
     store: &Store,
     families: &[Vec<Candidate>],
@@ -51,10 +53,12 @@ pub fn make(
 ) -> Result<Patches> {
     let file = tempfile::tempfile_in(folder).doing("write in", folder)?;
     let patches = Shared::new(Patches { file, made: BTreeMap::new(), places: HashMap::new() });
-    let meter = reporter.transfer("patching", Some(families.iter().flatten().map(|one| one.blob.size).sum()));
-    let largest = |family: &Vec<Candidate>| family.iter().map(|one| one.blob.size).max().unwrap_or(0);
+    let meter = reporter
+        .transfer("patching", Some(families.iter().flatten().map(|candidate| candidate.blob.size).sum()));
+    let largest =
+        |family: &Vec<Candidate>| family.iter().map(|candidate| candidate.blob.size).max().unwrap_or(0);
     let results = patch::each(families, largest, |family, threads| {
-        let mut maker = Maker { store, folder, threads, reporter, known: HashMap::new() };
+        let mut maker = PatchMaker { store, folder, threads, reporter, known: HashMap::new() };
         for candidate in family {
             if let Some(made) = maker.smallest(candidate, effort)? {
                 patches.get().add(&candidate.blob, made, folder)?;
@@ -67,7 +71,12 @@ pub fn make(
 }
 
 impl Patches {
-    fn add(&mut self, blob: &Descriptor, Made { mut file, size, bases }: Made, folder: &Path) -> Result<()> {
+    fn add(
+        &mut self,
+        blob: &Descriptor,
+        VerifiedPatch { mut file, size, bases }: VerifiedPatch,
+        folder: &Path,
+    ) -> Result<()> {
         let start = file.rewind().and_then(|()| self.file.stream_position()).doing("write in", folder)?;
         let patch = hashing(size, |buffer| {
             file.read_exact(buffer).and_then(|()| self.file.write_all(buffer)).doing("write in", folder)
@@ -78,23 +87,28 @@ impl Patches {
     }
 }
 
-impl Maker<'_> {
-    fn smallest(&mut self, candidate: &Candidate, effort: Effort) -> Result<Option<Made>> {
+impl PatchMaker<'_> {
+    /// Tries each form of patch that `effort` allows, and returns the smallest that is worth sending.
+    fn smallest(&mut self, candidate: &Candidate, effort: Effort) -> Result<Option<VerifiedPatch>> {
         if self.known.len() > patch::MAX_BASES {
             self.known.retain(|(digest, _), _| candidate.bases.iter().any(|base| base.digest == *digest));
         }
         let ways: &[_] = match (patch::is_gzip(self.store.open_blob(&candidate.blob.digest)?), effort) {
             (false, _) => &[(Form::Plain, effort)],
             (true, Effort::Quick) => &[(Form::Tokens, Effort::Quick)],
-            // Tokens win where little has changed, since they need no word on the compressor's choices.
+            // Patching the deflate tokens wins where little has changed, since the patch need not record how
+            // to recompress.
             (true, Effort::Best) => &[(Form::Tokens, Effort::Quick), (Form::Plain, Effort::Best)],
         };
-        // A tenth, and what its entries in the bundle take.
         let mut best = None;
+        // A patch must save a tenth of the blob, plus what its own entries in the bundle take.
         let mut limit = (candidate.blob.size / 10 * 9).saturating_sub(1024);
         for way in ways {
             match self.attempt(candidate, *way, limit) {
-                Ok(Some(made)) => (limit, best) = (made.size, Some(made)),
+                Ok(Some(made)) => {
+                    limit = made.size;
+                    best = Some(made);
+                }
                 Err(patch::Failure::Io(cause)) => {
                     let digest = candidate.blob.digest;
                     return Err(Error::io(&format!("make the patch of {digest} in"), self.folder, &cause));
@@ -105,7 +119,8 @@ impl Maker<'_> {
         Ok(best)
     }
 
-    /// The far side has a base's right bytes, so a corrupt one here would give a patch that works only here.
+    /// Reads a base after checking its digest. A patch against a corrupt base would not apply on the far
+    /// side.
     fn read(&self, base: &Descriptor, form: Form) -> Option<Known<BlobReader>> {
         let blob = self.store.open_blob(&base.digest).ok()?;
         if blob.clone().hash(drop).ok() != Some(base.digest) {
@@ -118,12 +133,13 @@ impl Maker<'_> {
         Known::read(blob, base.size, form).ok()
     }
 
+    /// Makes one patch. Returns `None` if it has `limit` bytes or more, or does not rebuild the blob.
     fn attempt(
         &mut self,
         Candidate { blob, bases }: &Candidate,
         way: (Form, Effort),
         limit: u64,
-    ) -> Result<Option<Made>, patch::Failure> {
+    ) -> Result<Option<VerifiedPatch>, patch::Failure> {
         let unread =
             Vec::from_iter(bases.iter().filter(|base| !self.known.contains_key(&(base.digest, way.0))));
         let read = crate::util::sync::map(&unread, self.threads, |base| {
@@ -148,6 +164,6 @@ impl Maker<'_> {
             bases.iter().map(|(digest, size)| Ok((open(digest)?, *size))).collect::<io::Result<_>>()?;
         let mut hasher = Hasher::default();
         patch::apply(&file, opened, blob.size, self.threads, |bytes| hasher.write_all(bytes))?;
-        Ok((hasher.finish() == blob.digest).then_some(Made { file, size, bases }))
+        Ok((hasher.finish() == blob.digest).then_some(VerifiedPatch { file, size, bases }))
     }
 }

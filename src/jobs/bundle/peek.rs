@@ -1,11 +1,11 @@
-//! Reads what a bundle says that it holds, without going through its layers.
+//! Reads what a bundle says that it holds, without reading its layers. `export --since` and `diff` use this.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use super::archive::Archive;
 use super::header::{self, HeaderFiles};
-use super::input::{self, Source};
+use super::input::{self, ImportSource};
 use super::unpack::blob_name;
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
@@ -14,30 +14,35 @@ use crate::util::error::{Error, Result};
 
 /// Whether `path` is an archive, or the name that a bundle's parts share.
 pub fn is_bundle(path: &Path) -> bool {
-    matches!(Source::at(path), Ok(source @ Source::Pieces(_)) if input::is_archive(source.path()))
+    matches!(ImportSource::at(path), Ok(source @ ImportSource::Pieces(_)) if input::is_archive(source.path()))
 }
 
+/// What the front of a bundle says.
 pub struct Peek {
-    /// With what a delta takes for granted.
+    /// The bundle's artifacts. For a delta, this includes those that the far side has already.
     pub index: Index,
+    /// The blobs that the bundle supplies, directly or as patches.
     pub carried: Vec<Digest>,
+    /// The bundle's manifests, if they were asked for.
     pub manifests: HashMap<Digest, Manifest>,
 }
 
-/// Of a split bundle, only the parts that hold the front need be there.
+/// Reads the front of the bundle at `path`. For a split bundle, only the parts that hold the front are
+/// needed.
 pub fn peek(path: &Path, with_manifests: bool) -> Result<Peek> {
     let source = match input::sources(&[path.into()]).ok().and_then(|mut sources| sources.pop()) {
         Some(source) => source,
-        None => Source::at(path)?,
+        None => ImportSource::at(path)?,
     };
     read(&source, with_manifests).map_err(|error| error.context(source.name()))
 }
 
-fn read(source: &Source, with_manifests: bool) -> Result<Peek> {
+fn read(source: &ImportSource, with_manifests: bool) -> Result<Peek> {
     let mut archive = Archive::new(source.open()?);
     let mut header_files = HeaderFiles::default();
     let mut entry = archive.next()?;
-    while let Some((name, size)) = entry.as_ref().and_then(|e| Some((HeaderFiles::name_of(&e.name)?, e.size)))
+    while let Some((name, size)) =
+        entry.as_ref().and_then(|entry| Some((HeaderFiles::name_of(&entry.name)?, entry.size)))
     {
         header_files.take(name, size, || archive.read_all())?;
         entry = archive.next()?;

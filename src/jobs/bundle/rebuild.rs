@@ -1,4 +1,4 @@
-//! Makes the blobs that a bundle has as patches.
+//! The step of an import that rebuilds blobs from the bundle's patches and the bases in the store.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,6 +11,7 @@ use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::sync;
 
+/// The patched blobs that the import still lacks.
 fn wanted<'a>(staging: &Staging, contents: &'a Contents) -> Vec<(&'a Digest, &'a Patched)> {
     let patches = contents.header.iter().flat_map(|header| &header.patches);
     patches.filter(|(digest, patched)| staging.wants(digest, patched.size)).collect()
@@ -23,7 +24,8 @@ fn open(staging: &Staging, digest: &Digest) -> Result<BlobReader> {
         .open_blob(digest)
 }
 
-/// Names each base that is missing or cut short, and with `hash` each that is corrupt.
+/// Fails if a base of a wanted patch is missing or has the wrong size. With `hash`, also checks each base's
+/// digest.
 pub fn check_bases(staging: &Staging, contents: &Contents, hash: bool) -> Result<()> {
     let wanted = wanted(staging, contents);
     let bases = Vec::from_iter(BTreeMap::from_iter(
@@ -58,7 +60,7 @@ pub fn check_bases(staging: &Staging, contents: &Contents, hash: bool) -> Result
     })
 }
 
-/// Each then waits like any other blob, once it has proved to have its digest.
+/// Applies the patches that the index needs, and stages each rebuilt blob whose digest is right.
 pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Reporter) -> Result<()> {
     if wanted(staging, contents).is_empty() {
         return Ok(());
@@ -77,6 +79,7 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
         Some(wanted.iter().map(|(_, patched)| patched.size).fold(0, u64::saturating_add)),
     );
     let shared = &*staging;
+    // Each result is `None` for a good blob, or else says what is wrong with the patch.
     let results = patch::each(
         &wanted,
         |(_, patched)| patched.size,

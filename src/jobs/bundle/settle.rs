@@ -1,4 +1,6 @@
-//! The one commit of an import: its artifacts, its needs, and the way back.
+//! The last step of an import: one commit with its artifacts, its needs and the note for `import --rollback`.
+//!
+//! A *need* is the list of artifacts that an `export --listed` bundle says the site requires.
 
 use super::store_copy::StoreCopy;
 use crate::jobs::upkeep::rollback;
@@ -19,14 +21,16 @@ pub struct Batch {
     pub rollback: Option<Link>,
 }
 
-/// What an import has done.
+/// The changes that the commit makes, and the warnings to show once it has succeeded.
 pub struct Outcome {
     pub changes: Changes,
     pub needs: Vec<Taken>,
     pub warnings: Vec<String>,
 }
 
-/// Adds the batches to `next`, which is a copy of `was`. Each batch has a source in `cause`.
+/// Adds the batches to `next`, which starts as a copy of the current state `was`.
+///
+/// `cause` is the history's entry for this import, and has one source for each batch, in the same order.
 pub fn apply(
     batches: &[Batch],
     (was, next): (&Committed, &mut Committed),
@@ -37,9 +41,9 @@ pub fn apply(
     for batch in batches {
         warnings.extend(store.merge(&mut next.index, batch.artifacts.clone())?);
     }
-    let back = changes::reverted(&was.index, &next.index);
-    if !back.is_empty() {
-        let names = some_of(&back, 10);
+    let reverted = changes::reverted(&was.index, &next.index);
+    if !reverted.is_empty() {
+        let names = some_of(&reverted, 10);
         warnings.push(format!(
             "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
         ));
@@ -88,6 +92,7 @@ pub fn apply(
     Ok(Outcome { changes: Changes::between(&was.index, &next.index), needs: taken, warnings })
 }
 
+/// Adds a batch's needs to `needs`: the one of a listed bundle, or all those of a copied store.
 fn take_needs(batch: &Batch, needs: &mut Imported, warnings: &mut Vec<String>) -> Result<Vec<Taken>> {
     match (&batch.need, &batch.copy) {
         (Some(need), _) => Ok(Vec::from_iter(needs.take(need.clone(), warnings)?)),

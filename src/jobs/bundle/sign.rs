@@ -1,4 +1,4 @@
-//! The private key that signs a bundle's header.
+//! The private key with which `export --sign` signs a bundle's header.
 
 use std::path::Path;
 
@@ -11,6 +11,7 @@ use crate::util::error::{Error, Origin, Result};
 const SCHEMES: [SignatureScheme; 3] =
     [SignatureScheme::ED25519, SignatureScheme::ECDSA_NISTP256_SHA256, SignatureScheme::RSA_PKCS1_SHA256];
 
+/// A private key, with the signature scheme that suits its type.
 pub struct SigningKey(Box<dyn rustls::sign::Signer>);
 
 impl SigningKey {

@@ -1,4 +1,4 @@
-//! A file that is written once, from start to end.
+//! Sequential writing of a bundle's file, for `output`.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -21,7 +21,7 @@ impl Spool {
         let before = self.length / WRITE_BEHIND;
         self.length += bytes.len() as u64;
         if self.length / WRITE_BEHIND != before {
-            // This starts the newest step on its way, and frees the cache of those that have landed.
+            // Start writing the newest bytes to disk, and drop from the page cache those already written.
             crate::util::os::write_behind(&self.file, 0, None);
         }
         Ok(())

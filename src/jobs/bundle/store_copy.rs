@@ -1,4 +1,5 @@
-//! What a store brings beside its artifacts when it is imported: its needs, its history and its rollback.
+//! What an import takes from another store besides its artifacts: its needs, its history and its rollback
+//! note.
 
 use super::header::{self, HeaderFiles};
 use crate::jobs::upkeep::rollback;
@@ -12,13 +13,14 @@ const HINT: &str =
 
 /// The state of a store that is being imported, from a folder, a bucket or an archive.
 pub struct StoreCopy {
-    /// Without its artifacts.
+    /// The other store's committed state, with the index taken out.
     pub committed: Committed,
     pub needs: Imported,
 }
 
 impl StoreCopy {
-    /// Also gives the copy's artifacts, with the pushes of its journal. Its state's blobs are staged.
+    /// Reads the other store's state and stages the blobs that hold it. Also returns that store's index,
+    /// including the pushes in its journal.
     pub fn read(files: &HeaderFiles, marks: Marks, staging: &Staging) -> Result<(Self, Index)> {
         let read = |name: &str| Ok(files.get(name).map(<[u8]>::to_vec));
         let index = files.get(header::INDEX).unwrap_or_default();
@@ -32,7 +34,8 @@ impl StoreCopy {
         Ok((Self { committed, needs }, index))
     }
 
-    /// The copy's rollback note and the blobs that it would bring back, if the copy has all of those.
+    /// The other store's rollback note, and the blobs that a rollback would restore. `None` if there is no
+    /// note, or a blob is missing.
     pub fn rollback(&self, staging: &Staging) -> Option<(Link, Vec<Blob>)> {
         let point = rollback::point(&self.committed, staging).ok()??;
         let roots = point.restored().flat_map(Artifact::roots);

@@ -1,4 +1,5 @@
-//! The bytes of an archive, whether it is one file, several parts or a pipe.
+//! Presents an archive to the tar reader as one stream of bytes, whether it is a file, several parts or a
+//! pipe.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,14 +13,15 @@ use crate::util::wording::some_of;
 pub struct Piece {
     pub path: PathBuf,
     pub length: u64,
-    /// Only half of its fingerprint is right.
+    /// Only half of this part's fingerprint matched, so it is the likely place of any damage.
     pub doubted: bool,
 }
 
+/// A reader over an archive's bytes, which knows its position and which part each byte came from.
 pub struct Input {
     bytes: Bytes,
     pub position: u64,
-    /// A raw disk: what follows the archive means nothing.
+    /// Set for a block device, where the bytes after the archive's end are ignored.
     pub endless: bool,
 }
 
@@ -56,12 +58,15 @@ impl Input {
         Ok(())
     }
 
-    /// ` in FILE.003`: the parts that the last `length` bytes came from. Empty if there are no parts.
+    /// Names the parts that the last `length` bytes came from, as in ` in FILE.003`, for a message. Empty
+    /// unless the archive is split.
     pub fn whence(&self, length: u64) -> String {
         let Bytes::Pieces(pieces, ends, _) = &self.bytes else { return String::new() };
         let start = self.position.saturating_sub(length);
-        let touched =
-            pieces.iter().zip(ends).filter(|(p, end)| **end > start && **end - p.length < self.position);
+        let touched = pieces
+            .iter()
+            .zip(ends)
+            .filter(|(piece, end)| **end > start && **end - piece.length < self.position);
         let mut touched: Vec<&Piece> = touched.map(|(piece, _)| piece).collect();
         if touched.iter().any(|piece| piece.doubted) {
             touched.retain(|piece| piece.doubted);
@@ -77,7 +82,7 @@ impl Input {
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let n = match &mut self.bytes {
+        let length = match &mut self.bytes {
             Bytes::Stream(stream) => stream.read(buffer)?,
             Bytes::Pieces(pieces, ends, open) => {
                 let at = ends.partition_point(|end| *end <= self.position);
@@ -92,13 +97,13 @@ impl Read for Input {
                 file.read_at(&mut buffer[..most], piece.length - left).map_err(named)?
             }
         };
-        self.position += n as u64;
-        Ok(n)
+        self.position += length as u64;
+        Ok(length)
     }
 }
 
 enum Bytes {
-    /// With where each piece ends, and the one that is open.
+    /// The pieces, the offset at which each ends, and the open file with its piece's position.
     Pieces(Vec<Piece>, Vec<u64>, Option<(usize, File)>),
     Stream(Box<dyn Read>),
 }

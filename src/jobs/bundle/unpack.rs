@@ -1,12 +1,13 @@
-//! Goes through an archive once. Each blob is hashed as it passes, and waits under its digest.
+//! The step of an import that reads an archive, in a single pass. Each blob is hashed as it is read, and
+//! staged under its digest.
 
 use std::collections::HashSet;
 
-use super::archive::{Archive, Entry};
+use super::archive::{Archive, TarEntry};
 use super::check::{self, BadBlobs};
 use super::header::{self, Contents, HeaderFiles};
 use super::importer::Importer;
-use super::input::Source;
+use super::input::ImportSource;
 use super::rebuild;
 use crate::compat::docker_save::{DOCKER_SAVE_LISTING, Files};
 use crate::model::digest::Digest;
@@ -16,25 +17,28 @@ use crate::util::error::{Error, Result};
 use crate::util::progress::Meter;
 use crate::util::wording::excerpt;
 
-/// The digest in an entry's name, if that is a blob's.
+/// The digest in a tar entry's name, if the entry is in `blobs/sha256/`.
 pub fn blob_name(entry: &str) -> Option<Digest> {
     let (folder, hex) = entry.rsplit_once('/')?;
     let in_blobs = folder == "blobs/sha256" || folder.ends_with("/blobs/sha256");
     Digest::from_hex(hex).ok().filter(|_| in_blobs)
 }
 
+/// What an archive held, once its blobs are staged.
 pub struct Unpacked {
     pub header_files: HeaderFiles,
     pub contents: Contents,
+    /// The files and links of an archive that is not a bundle, by name.
     pub files: Files,
 }
 
+/// The state of one pass over an archive.
 struct Unpacking<'a, 'b> {
     importer: &'a mut Importer<'b>,
     archive: Archive,
     meter: Box<dyn Meter>,
     header_files: HeaderFiles,
-    /// Known ahead of the blobs for a bundle, and else only at the end.
+    /// The parsed header files. A bundle has them before its blobs; other archives are parsed at the end.
     contents: Option<Contents>,
     /// The blobs that a bundle's header lists and that have not come yet.
     awaited: HashSet<Digest>,
@@ -43,20 +47,20 @@ struct Unpacking<'a, 'b> {
     faults: BadBlobs,
 }
 
-pub fn unpack(importer: &mut Importer, source: &Source) -> Result<Unpacked> {
+/// Reads `source` to its end and stages its blobs. Fails if it is corrupt or cut short.
+pub fn unpack(importer: &mut Importer, source: &ImportSource) -> Result<Unpacked> {
     let archive = Archive::new(source.open()?);
     let meter = importer.reporter.transfer(&source.name(), archive.input.size());
-    let (header_files, awaited, files, faults) = Default::default();
     Unpacking {
         importer,
         archive,
         meter,
-        header_files,
+        header_files: HeaderFiles::default(),
         contents: None,
-        awaited,
+        awaited: HashSet::new(),
         awaited_manifests: 0,
-        files,
-        faults,
+        files: Files::default(),
+        faults: BadBlobs::new(),
     }
     .run()
 }
@@ -101,7 +105,7 @@ impl Unpacking<'_, '_> {
         Ok(Unpacked { header_files: self.header_files, contents, files: self.files })
     }
 
-    /// Refuses what can be refused before the first blob.
+    /// Checks the header files, the signature and the free space, before the first blob is read.
     fn open(&mut self) -> Result<()> {
         let contents = self.header_files.open(&self.importer.options.keys)?;
         if let Some(header) = &contents.header {
@@ -120,8 +124,9 @@ impl Unpacking<'_, '_> {
         Ok(())
     }
 
-    /// Returns whether to stop: a blob was bad, and the manifests that say whose it is are in.
-    fn bundle_entry(&mut self, entry: &Entry) -> Result<bool> {
+    /// Reads one blob of a bundle. Returns true to stop early: a blob was bad, and all the manifests are in,
+    /// so the error can name the artifacts that it affects.
+    fn bundle_entry(&mut self, entry: &TarEntry) -> Result<bool> {
         let header = self.contents.as_ref().and_then(|contents| contents.header.as_ref());
         let listed = |digest: &Digest| {
             header.and_then(|header| header.size_of(digest)) == Some(entry.size)
@@ -149,7 +154,8 @@ impl Unpacking<'_, '_> {
         Ok(self.awaited_manifests == 0 && !self.faults.is_empty())
     }
 
-    fn any_entry(&mut self, entry: Entry) -> Result<()> {
+    /// Reads one entry of an archive that is not a bundle, and so has no header to check it against.
+    fn any_entry(&mut self, entry: TarEntry) -> Result<()> {
         if let Some(target) = entry.link {
             self.files.links.insert(entry.name, target);
         } else if let Some(digest) = blob_name(&entry.name) {
@@ -165,7 +171,8 @@ impl Unpacking<'_, '_> {
         Ok(())
     }
 
-    /// A blob that the store has is hashed all the same, so that a bad copy is bad for every store.
+    /// Reads and stages one blob. A blob that the store has already is still hashed, so that a damaged
+    /// archive fails whichever store imports it.
     fn blob(&mut self, digest: Digest, size: u64) -> Result<()> {
         let staging = self.importer.staging()?;
         if staging.resume(&digest, size) {

@@ -1,14 +1,16 @@
-//! A listing as a CycloneDX 1.6 bill of materials. It has no time or serial number of its own, so that
-//! it changes only when the store does.
+//! Renders a store's listing as a CycloneDX 1.6 bill of materials.
+//!
+//! The document has no time or serial number of its own, so it changes only when the store does.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::listing::{Entry, Listing};
+use super::listing::{ListedArtifact, Listing};
 use crate::model::reference::Reference;
 use crate::store::history::Imported;
 
+/// The bill of materials, with one component for each distinct artifact.
 pub fn document(listing: &Listing) -> Value {
     let mut seen = HashSet::new();
     let distinct =
@@ -24,7 +26,7 @@ pub fn document(listing: &Listing) -> Value {
     })
 }
 
-fn component(entry: &Entry) -> Value {
+fn component(entry: &ListedArtifact) -> Value {
     let reference = entry.name.parse::<Reference>().ok().filter(|_| entry.kind.in_registry());
     let mut component = json!({
         "type": entry.class,
@@ -46,7 +48,8 @@ fn component(entry: &Entry) -> Value {
     component
 }
 
-fn properties(entry: &Entry) -> Vec<Value> {
+/// The facts that CycloneDX has no field for, as `stowage:` properties.
+fn properties(entry: &ListedArtifact) -> Vec<Value> {
     let mut properties = Vec::new();
     let mut add = |name: &str, value: String| {
         properties.push(json!({"name": format!("stowage:{name}"), "value": value}));

@@ -1,12 +1,13 @@
-//! Drops what is no longer needed, and frees the blobs that nothing reaches.
+//! The `gc` job: drops the records that are no longer needed, and deletes the blobs that nothing reaches.
 //!
-//! All of it is decided while `gc` has the store to itself, from one reading of what is committed.
+//! A record is an artifact's entry in the index, and `prune` says which may go. Everything is decided from
+//! one reading of the committed state, while `gc` has the store to itself.
 
 use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::listing::{Entry, Listing};
+use super::listing::{ListedArtifact, Listing};
 use super::prune::{Demands, Scope};
 use super::rollback;
 use crate::model::digest::Digest;
@@ -19,24 +20,28 @@ use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
 
+/// What one run of `gc` may drop.
 pub struct Options<'a> {
     pub scope: Scope<'a>,
     /// What the history calls this run.
     pub command: String,
-    /// If the user was asked: the [`Artifact::identity`] of each record that was shown. No other is dropped.
+    /// Set if the user confirmed a preview: the [`Artifact::identity`] of each record shown. No other is
+    /// dropped.
     pub agreed: Option<HashSet<Digest>>,
-    /// Globs of what may be missing.
+    /// Globs for needed artifacts that may be missing without stopping the run.
     pub ignore: &'a [String],
     pub drop_rollback: bool,
+    /// Go on even though the store may have lost track of some blobs.
     pub accept_loss: bool,
     pub dry_run: bool,
 }
 
+/// What `gc` dropped and freed, or would in a dry run.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    pub removed: Vec<Entry>,
+    pub removed: Vec<ListedArtifact>,
     pub blobs: usize,
-    /// The bytes that are freed: of those blobs, and of what unfinished runs and repairs left.
+    /// The bytes freed: those of the deleted blobs, and the leftovers of unfinished runs and repairs.
     pub size: u64,
     /// The bytes that stay only for a rollback.
     pub kept_for_rollback: u64,
@@ -51,20 +56,24 @@ pub struct Report {
 
 /// What one run is going to do.
 struct Decision {
+    /// The records to drop.
     going: Vec<Artifact>,
+    /// The blobs to delete, with their sizes.
     garbage: BTreeMap<Digest, u64>,
     leftover_size: u64,
     kept_for_rollback: u64,
 }
 
-/// Waits until no download, import or push is under way, since each has blobs that nothing reaches yet.
+/// Runs `gc`. It first waits until no download, import or push is under way, since those have blobs that the
+/// index does not reach yet.
 pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) -> Result<Report> {
     let writer = (!options.dry_run).then(|| Writer::exclusive(store, reporter)).transpose()?;
     let mut committed = match &writer {
         Some(writer) => writer.prepare_to_delete(&options.command)?,
         None => store.committed()?,
     };
-    // An old format's state is staged in the handle that has read it.
+    // Reading a store of an old format stages its state in the handle that read it, so keep using that
+    // handle.
     let state_store = writer.as_deref().unwrap_or(store);
     if let Some(loss) = committed.state.loss.as_ref().filter(|_| !options.accept_loss) {
         return Err(Error::failed(format!("nothing was dropped or deleted, because {store} may have lost track of some of its blobs: {loss}"))
@@ -90,7 +99,8 @@ pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) ->
         if !garbage.is_empty() {
             writer.check_can_delete()?;
         }
-        // Whatever names a blob goes before the blob does, so that a kill in between loses nothing.
+        // Commit the index before deleting blobs, so that a kill in between leaves no record without its
+        // blobs.
         if !report.identities.is_empty() || report.drops_rollback || committed.state.loss.is_some() {
             committed = commit(writer, &committed, &report, &options.command, &mut garbage)?;
         }
@@ -104,6 +114,8 @@ pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) ->
     Ok(report)
 }
 
+/// Works out which records and blobs go, without changing the store. Fails if something would go while a need
+/// is not met.
 fn decide(
     view: &View,
     (committed, state_store): (&Committed, &Store),
@@ -154,7 +166,8 @@ fn decide(
     Ok(Decision { going, garbage, leftover_size, kept_for_rollback })
 }
 
-/// Commits what `report` says, and brings `garbage` up to date with the state's blobs.
+/// Commits the removals in `report`. Adds the replaced state blobs to `garbage`, and takes the current ones
+/// out.
 fn commit(
     writer: &Writer,
     decided: &Committed,
@@ -183,14 +196,15 @@ fn commit(
         Ok(())
     })?;
     garbage.extend(decided.state.parts.values().map(|link| (link.digest, link.size)));
-    // The needs may be what they once were, and so in a blob that was garbage.
+    // The new needs may equal an earlier version, whose blob was counted as garbage.
     for digest in state_blobs(&committed, writer)? {
         garbage.remove(&digest);
     }
     Ok(committed)
 }
 
-/// Fails if a segment of the history is unreadable, since the earlier ones would look unused.
+/// The blobs that hold the store's own state and history. Fails if a segment of the history is unreadable,
+/// since the earlier segments would look unused.
 fn state_blobs(committed: &Committed, store: &Store) -> Result<Vec<Digest>> {
     let linked = committed.linked_blobs(store);
     match linked.unreadable.into_iter().next() {
@@ -199,7 +213,8 @@ fn state_blobs(committed: &Committed, store: &Store) -> Result<Vec<Digest>> {
     }
 }
 
-/// Fails if a manifest is unreadable, since what lies below it would look unused.
+/// The blobs that `records` and `foreign` reach. Fails if a manifest is unreadable, since its blobs would
+/// look unused.
 fn reached<'a, Records: Iterator<Item = &'a Artifact>>(
     store: &Store,
     records: impl Fn() -> Records,

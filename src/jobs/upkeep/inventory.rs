@@ -1,4 +1,5 @@
-//! The blobs that a store has, for the other side of the gap to leave out of a bundle.
+//! An inventory lists the blobs that a store has. `list --inventory` writes one behind the air gap, and
+//! `export --since` leaves those blobs out of the next bundle.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,6 +13,7 @@ use crate::util::error::{Origin, Result};
 const FORMAT_VERSION: u32 = 1;
 const MAX_SIZE: u64 = 256 << 20;
 
+/// The content of an inventory file.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Inventory {
     /// The format's version.
@@ -20,7 +22,8 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// Only what an artifact needs counts: `gc` may take the rest before the bundle arrives.
+    /// Lists the blobs that the store has and an artifact uses. `gc` may delete the others before the bundle
+    /// arrives.
     pub fn of(store: &Store) -> Result<Self> {
         let graph = store.walk(store.index()?.roots());
         let mut blobs: BTreeSet<Digest> = (graph.blobs.iter().map(|blob| &blob.descriptor))

@@ -1,4 +1,4 @@
-//! What a store holds, one entry for each artifact.
+//! Describes a store's artifacts for output, as `list` and `gc` show them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,18 +11,20 @@ use crate::store::history::Imported;
 use crate::store::{Artifact, Kind, Store};
 use crate::util::sync;
 
+/// Artifacts sorted by kind and name, with their total size.
 #[derive(Debug, Serialize)]
 pub struct Listing {
-    pub artifacts: Vec<Entry>,
+    pub artifacts: Vec<ListedArtifact>,
     /// Each blob counts once, however many artifacts share it.
     pub size: u64,
 }
 
+/// One artifact in a listing. The fields are its keys in `--json` output.
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct ListedArtifact {
     pub kind: Kind,
     pub name: String,
-    /// What a client gets under the name.
+    /// The digest that a client gets under this name.
     pub digest: Digest,
     pub arches: BTreeSet<Arch>,
     pub platforms: Vec<PlatformEntry>,
@@ -31,7 +33,9 @@ pub struct Entry {
     pub aliases: BTreeSet<String>,
     pub source: Option<String>,
     pub subject: Option<Digest>,
+    /// The differences from pinned digests that the user has accepted.
     pub accepted: Vec<Mismatch>,
+    /// Whether the name has since moved on to other content.
     pub superseded: bool,
     pub pushed: bool,
     /// The import that brought it, if one did.
@@ -39,30 +43,36 @@ pub struct Entry {
     pub imported: Option<Imported>,
     /// Every blob is there with the right size.
     pub whole: bool,
-    /// Its type and package URL in a bill of materials.
+    /// The artifact's component type in a bill of materials.
     #[serde(skip)]
     pub class: &'static str,
     #[serde(skip)]
     pub purl: Option<String>,
 }
 
+/// One platform of a listed image.
 #[derive(Debug, Serialize)]
 pub struct PlatformEntry {
     pub platform: Option<String>,
     pub digest: Digest,
-    /// The upstream index that it came from, or itself.
+    /// The digest of the upstream index that the manifest came from, or else of the manifest itself.
     pub upstream: Digest,
 }
 
 impl Listing {
+    /// Describes `artifacts`, and checks that the store has their blobs.
     pub fn of(store: &Store, mut artifacts: Vec<Artifact>) -> Self {
-        artifacts.sort_by(|a, b| (a.kind, &a.name, a.superseded).cmp(&(b.kind, &b.name, b.superseded)));
+        artifacts.sort_by(|left, right| {
+            (left.kind, &left.name, left.superseded).cmp(&(right.kind, &right.name, right.superseded))
+        });
         let mut sizes = HashMap::new();
         let imports = if artifacts.is_empty() { Default::default() } else { store.imports() };
         let looked_at = sync::map(&artifacts, sync::cores(), |artifact| {
             let graph = store.walk(artifact.roots());
-            let whole = graph.unreadable.is_empty() && graph.blobs.iter().all(|b| store.has(&b.descriptor));
-            let blobs = Vec::from_iter(graph.blobs.iter().map(|b| (b.descriptor.digest, b.descriptor.size)));
+            let whole =
+                graph.unreadable.is_empty() && graph.blobs.iter().all(|blob| store.has(&blob.descriptor));
+            let blobs =
+                Vec::from_iter(graph.blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size)));
             (blobs, graph.size(), whole)
         });
         let entry = |(artifact, (blobs, size, whole)): (Artifact, (Vec<_>, u64, bool))| {
@@ -74,7 +84,7 @@ impl Listing {
             });
             let Description { class, purl, .. } =
                 crate::kinds::of(artifact.kind).describe(&artifact, &Address::default());
-            Entry {
+            ListedArtifact {
                 class,
                 purl,
                 digest: artifact.digest(),

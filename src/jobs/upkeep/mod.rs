@@ -1,4 +1,5 @@
-//! Looking after a store: what it holds, whether it is whole, and what can go.
+//! The jobs that look after a store: list what it holds, verify it, and remove, collect or roll back its
+//! contents.
 
 pub mod cyclonedx;
 pub mod gc;

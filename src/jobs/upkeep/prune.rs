@@ -1,4 +1,7 @@
-//! Which artifacts `gc` may drop, and whether it may drop or delete anything at all.
+//! The policy of `gc`: which records it may drop, and whether it may drop or delete anything at all.
+//!
+//! A *demand* is what one list or one imported bundle needs of the store. `needs::rule` works out which
+//! records the demands rest on.
 
 use std::collections::HashSet;
 
@@ -15,26 +18,27 @@ use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::{count, some_of};
 
-/// What goes unless it is needed.
+/// The records that `gc` considers for dropping. Those that are needed stay in any case.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     /// Only the pushes that their clients have deleted. Those go in every scope.
     DeletedPushes,
-    /// All that was not pushed. The function reads the lists, once `gc` has the store to itself.
+    /// Everything that was not pushed. The function reads the lists, once `gc` has the store to itself.
     Unlisted(&'a dyn Fn(&View) -> Result<Listed>),
-    /// What an earlier need has named.
+    /// The artifacts that an imported need has named at some time.
     FormerlyNeeded,
-    /// All that was not pushed, where only the imported needs say what is needed.
+    /// Everything that was not pushed, judged by the imported needs alone.
     Unneeded,
 }
 
-/// All that is needed of one store: by its imported needs in any case, and by lists if there are any.
+/// Everything that is needed of one store: by its imported needs, and by the lists if the scope has any.
 pub struct Demands {
     imported: Vec<Demand>,
     listed: Option<Listed>,
 }
 
 impl Demands {
+    /// Collects the demands. Fails if `scope` relies on imported needs and the store has none.
     pub fn read(view: &View, imported: &Imported, scope: Scope<'_>) -> Result<Self> {
         let listed = match scope {
             Scope::Unlisted(read_lists) => Some(read_lists(view)?),
@@ -48,7 +52,7 @@ impl Demands {
         Ok(Self { imported: demands, listed })
     }
 
-    /// The imported demands come first.
+    /// The rule for these demands. The imported ones come first, which `require_met_by` relies on.
     pub fn rule<'a>(&'a self, view: &'a View) -> Rule<'a> {
         Rule::new(self.imported.iter().chain(self.listed.iter().flat_map(|listed| &listed.demands)), view)
     }
@@ -73,6 +77,7 @@ impl Demands {
             return Ok(stays);
         }
 
+        // Also keep the records that may be needed although no demand says so, and tell the user why.
         let (in_doubt, why) = match (&self.listed, scope) {
             (Some(listed), _) => {
                 (listed.pinned(view), "a lock pins and no list names; `stowage lock` drops such pins")
@@ -97,24 +102,26 @@ impl Demands {
         let names = Vec::from_iter(spared.map(|(held, _)| &held.name));
         if !names.is_empty() {
             reporter.note(&format!("keeping {}, which {why}", some_of(&names, 5)));
-            // Their referrers stay too, and with them there, clients must still get what is needed.
+            // Keep their referrers too, and whatever clients need now that these records stay.
             rule.keep_needed(&mut stays, &crate::util::progress::Silent)?;
         }
         Ok(stays)
     }
 
-    /// Fails while a need is not met: what is about to go may then be all that the site has of it.
+    /// Fails if a need is not met, since what is about to go may then be the site's only version of it.
     pub fn require_met(&self, rule: &Rule<'_>, view: &View, stays: &[bool], ignore: &[String]) -> Result<()> {
         let going = Vec::from_iter(rule::chosen(view, stays, false));
         let as_it_is = self.require_met_by(rule, &going, ignore);
         if as_it_is.is_ok() || going.is_empty() {
             return as_it_is;
         }
-        // What goes may be the very fault, such as a newer package that clients take in place of the listed one.
+        // A record that goes may itself be the fault, such as a newer package that clients take in place of
+        // the listed one. So check again without those records.
         let rest = View::new(view.store.clone(), rule::chosen(view, stays, true).cloned().collect());
         self.require_met_by(&self.rule(&rest), &going, ignore).or(as_it_is)
     }
 
+    /// Fails with the findings of `rule` that are neither waived nor ignored.
     fn require_met_by(&self, rule: &Rule<'_>, going: &[&Artifact], ignore: &[String]) -> Result<()> {
         let (of_imported, of_lists) = rule.answers().split_at(self.imported.len());
         let mut unmet = Vec::new();
@@ -139,7 +146,7 @@ impl Demands {
     }
 }
 
-/// What a demand misses, but for what its lists waive or the user ignores.
+/// What a demand lacks, except for what its lists waive or the user ignores.
 fn unwaived(demand: &Demand, answer: &Report, ignore: &[String]) -> Result<Vec<Finding>> {
     let mut report = Report { missing: answer.missing.clone(), ..Report::default() };
     let plan = &demand.needs.plan;

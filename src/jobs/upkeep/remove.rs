@@ -1,4 +1,4 @@
-//! Drops artifacts from the index. Their blobs stay until `gc`.
+//! The `remove` job: drops artifacts from the index by name. Their blobs stay until `gc`.
 
 use crate::needs::patterns::Patterns;
 use crate::store::reach;
@@ -6,14 +6,16 @@ use crate::store::{Artifact, Cause, Index, Store, Writer};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
+/// Which artifacts to remove. With no patterns, all match.
 pub struct Options {
     pub patterns: Vec<String>,
-    /// Only what a tag or URL has moved on from.
+    /// Remove only superseded records: those whose tag or URL now has other content.
     pub superseded: bool,
     pub dry_run: bool,
 }
 
-/// Returns what was dropped: the matches, and the referrers that were about nothing else.
+/// Drops and returns the matching artifacts, with their referrers (such as signatures) unless an artifact
+/// that stays shares them.
 pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Vec<Artifact>> {
     let patterns = Patterns::new(&options.patterns)?;
     let drop_from = |index: &mut Index| {

@@ -1,4 +1,6 @@
-//! Undoes the last import, and nothing that was added after it.
+//! `import --rollback`: undoes the last import, and keeps what was added after it.
+//!
+//! Each import that changes the store leaves a rollback note, which holds the index as it was before.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -19,7 +21,7 @@ const FORMAT_VERSION: u32 = 1;
 
 /// The rollback note, as the store keeps it.
 #[derive(Serialize, Deserialize)]
-struct Document {
+struct RollbackNote {
     /// The format's version.
     rollback: u32,
     /// The artifacts as they were, as an index.
@@ -31,26 +33,27 @@ struct Document {
     needs: Option<Imported>,
 }
 
-/// The way back from the last import.
-pub struct Point {
+/// A parsed rollback note. `RollbackNote` describes the fields.
+pub struct RollbackPoint {
     before: Index,
     after: BTreeSet<Digest>,
     needs: Option<Imported>,
 }
 
-impl Point {
-    /// Whether a record is a push that the import left alone. What becomes of that is up to its clients.
+impl RollbackPoint {
+    /// Whether a record was pushed by a client and was still there after the import. A rollback does not
+    /// restore such a record, since its client may have deleted it.
     fn is_untouched_push(&self, record: &Artifact) -> bool {
         record.pushed && self.after.contains(&record.identity())
     }
 
-    /// The records that a rollback would bring back, if they were gone.
+    /// The records that a rollback restores. `gc` keeps their blobs.
     pub fn restored(&self) -> impl Iterator<Item = &Artifact> {
         self.before.artifacts.iter().filter(|record| !self.is_untouched_push(record))
     }
 
-    /// Gives each name in `index` the records that it had. Returns the names that were changed after the import,
-    /// which stay as they are.
+    /// Gives each name in `index` the records that it had before the import. Returns the names that were
+    /// changed after the import, which are left as they are.
     fn apply(&self, index: &mut Index, store: &Store) -> Result<BTreeSet<(Kind, String)>> {
         let earlier = HashSet::<Digest>::from_iter(self.before.artifacts.iter().map(Artifact::identity));
         let held = HashSet::<Digest>::from_iter(index.artifacts.iter().map(Artifact::identity));
@@ -78,7 +81,8 @@ impl Point {
     }
 }
 
-/// Makes the way back to `before` a part of the next commit. `needs` are those before it, if it changes them.
+/// Adds a rollback note to the commit `next`. `before` is the index before the import, and `needs` are the
+/// needs before it, if the import changes them.
 pub fn set(
     before: &Index,
     needs: Option<Imported>,
@@ -87,27 +91,31 @@ pub fn set(
 ) -> Result<()> {
     let after = next.index.artifacts.iter().map(Artifact::identity).collect();
     let note = serde_json::from_slice(&before.to_bytes()?)
-        .and_then(|before| serde_json::to_vec(&Document { rollback: FORMAT_VERSION, before, after, needs }))
+        .and_then(|before| {
+            serde_json::to_vec(&RollbackNote { rollback: FORMAT_VERSION, before, after, needs })
+        })
         .map_err(|cause| Error::failed(cause.to_string()))?;
     next.state.set(Part::Rollback, note, blobs);
     Ok(())
 }
 
-pub fn point(committed: &Committed, blobs: &dyn StateBlobs) -> Result<Option<Point>> {
+/// Reads the store's rollback note, if it has one.
+pub fn point(committed: &Committed, blobs: &dyn StateBlobs) -> Result<Option<RollbackPoint>> {
     const HINT: &str = "`stowage gc --drop-rollback` gives the rollback up";
     let bytes = committed.state.read(Part::Rollback, blobs).map_err(|error| error.hint(HINT))?;
     let Some(bytes) = bytes else { return Ok(None) };
     let parse = || {
-        let note =
-            serde_json::from_slice::<Document>(&bytes).ok().filter(|note| note.rollback == FORMAT_VERSION)?;
+        let note = serde_json::from_slice::<RollbackNote>(&bytes)
+            .ok()
+            .filter(|note| note.rollback == FORMAT_VERSION)?;
         let before = Index::parse(note.before.get().as_bytes()).ok()?;
-        Some(Point { before, after: note.after, needs: note.needs })
+        Some(RollbackPoint { before, after: note.after, needs: note.needs })
     };
     let damaged = || Error::failed("the rollback note is damaged, or a newer stowage wrote it").hint(HINT);
     parse().map(Some).ok_or_else(damaged)
 }
 
-/// Gives each name the records that it had, unless a download or push has changed it since.
+/// Undoes the last import. A name that a download or push has changed since is left as it is, with a warning.
 pub fn roll_back(store: &Store, reporter: &dyn Reporter) -> Result<Changes> {
     let writer = Writer::exclusive(store, reporter)?;
     writer.release_room();

@@ -1,4 +1,5 @@
-//! Hashes every blob of a store, and sets the bad ones aside.
+//! The `verify` job: hashes every blob of a store, and checks that none is missing. `--repair` then sets the
+//! bad blobs aside.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +13,7 @@ use crate::util::error::Result;
 use crate::util::progress::{Meter, Reporter, Silent};
 use crate::util::sync;
 
+/// How much `verify` checked, and what it found wrong.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub artifacts: usize,
@@ -26,6 +28,7 @@ pub struct Report {
     damaged_state: Vec<Digest>,
 }
 
+/// One blob that is missing or bad.
 #[derive(Debug, Serialize)]
 pub struct Problem {
     pub digest: Digest,
@@ -36,14 +39,15 @@ pub struct Problem {
     pub set_aside: bool,
 }
 
+/// What is wrong with a blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     Missing,
-    /// Its bytes are not the ones that its name stands for.
+    /// Its bytes do not hash to its digest.
     Corrupt,
     Unreadable,
-    /// Its bytes are right, and not what a manifest says they are.
+    /// Its size or content is not what the manifest or state that names it expects.
     Invalid,
 }
 
@@ -56,7 +60,7 @@ impl Report {
     }
 }
 
-/// Also hashes the blobs that nothing reaches, since a later download would take them on trust.
+/// Checks the whole store. It hashes unused blobs too, since a later download would reuse them unchecked.
 pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     let mut blobs: Vec<(Digest, u64)> = store.list_blobs(&[].into())?.into_iter().collect();
     // The largest go first, so that no core is left with one at the end.
@@ -64,7 +68,8 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     let size = blobs.iter().map(|(_, size)| size).sum();
     let mut damage = hash_all(store, &blobs, &*reporter.transfer("verifying", Some(size)));
 
-    // What was removed and collected while we looked is not missing.
+    // A blob that a concurrent `gc` deleted is not missing, so look again if the store changed during the
+    // check.
     let (committed, linked, gaps) = loop {
         let stamp = store.stamp()?;
         let committed = store.committed()?;
@@ -78,7 +83,8 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
         damage.entry(digest).or_insert(gap);
     }
     let Committed { index, state, .. } = committed;
-    let mut users = reach::users(&index, &damage.keys().copied().collect(), |d| store.manifest(&d.digest));
+    let mut users =
+        reach::users(&index, &damage.keys().copied().collect(), |blob| store.manifest(&blob.digest));
     let mut damaged_state = Vec::new();
     for (link, what) in linked.iter().filter(|(link, _)| damage.contains_key(&link.digest)) {
         users.entry(link.digest).or_default().insert((*what).into());
@@ -98,7 +104,7 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
     })
 }
 
-/// What the index needs and the store does not have as stated.
+/// The blobs that the index or the state needs, and that are missing, of the wrong size or unparsable.
 fn gaps(store: &Store, committed: &Committed, linked: &[(Link, &str)]) -> Damage {
     let graph = store.walk(committed.index.roots());
     let of_artifacts = graph.blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
@@ -123,8 +129,8 @@ fn gaps(store: &Store, committed: &Committed, linked: &[(Link, &str)]) -> Damage
     damage
 }
 
-/// Moves the bad blobs out of the way, so that a download or import sees them as missing.
-/// The store goes on without what is lost of its own state.
+/// Moves the bad blobs out of the way, so that a download or import sees them as missing. Damaged parts of
+/// the store's own state are given up.
 pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Result<()> {
     let bad = |problem: &&mut Problem| matches!(problem.reason, Reason::Corrupt | Reason::Unreadable);
     let mut problems: Vec<&mut Problem> = report.problems.iter_mut().filter(bad).collect();
@@ -132,7 +138,7 @@ pub fn repair(store: &Store, report: &mut Report, reporter: &dyn Reporter) -> Re
         return Ok(());
     }
     let writer = Writer::exclusive(store, reporter)?;
-    // The writer that we waited for may have mended them.
+    // Another writer may have mended these blobs while we waited for the lock.
     store.surely(|| {
         problems.retain(|problem| examine(store, &problem.digest, &Silent).is_some());
         Result::<()>::Ok(())
@@ -159,7 +165,7 @@ fn hash_all(store: &Store, blobs: &[(Digest, u64)], meter: &dyn Meter) -> Damage
     damage.into_iter().flatten().collect()
 }
 
-/// What is wrong with a blob, if it is there.
+/// Hashes one blob and says what is wrong with it. `None` if it is good or absent.
 fn examine(store: &Store, digest: &Digest, meter: &dyn Meter) -> Option<(Reason, String)> {
     let hash = |blob: BlobReader| {
         blob.hash(|step| meter.advance(step)).map_err(|cause| store.unreadable(digest, cause))

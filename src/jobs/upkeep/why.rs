@@ -1,4 +1,5 @@
-//! Why something that is no package is in a store.
+//! Explains why an artifact is in a store: which resources led to it, and which components use it.
+//! Distribution packages are not covered here.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,12 +13,14 @@ use crate::store::{Artifact, Kind, Namespace, Role};
 use crate::util::error::Result;
 use crate::util::wording::join;
 
+/// One reason why an artifact is in the store.
 #[derive(Serialize)]
 pub struct Why {
     kind: Kind,
     name: String,
     arches: BTreeSet<Arch>,
-    /// From the outermost resource to this. It is only this, if a list or a manifest names it.
+    /// The resources that lead to the artifact, outermost first, ending with the artifact. It has only the
+    /// artifact if a list or a manifest names that directly.
     chain: Vec<String>,
     components: BTreeSet<String>,
 }
@@ -30,7 +33,7 @@ impl fmt::Display for Why {
     }
 }
 
-/// One for each way to each artifact that `name` stands for, or is the last part of.
+/// Every reason for each current artifact whose name is `name` or ends in `/name`.
 pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
     let patterns = Patterns::new(&[name.to_owned(), format!("*/{}", globset::escape(name))])?;
     let counts = |held: &&Artifact| {
