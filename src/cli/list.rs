@@ -6,7 +6,7 @@ use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
 use crate::jobs::upkeep::cyclonedx;
 use crate::jobs::upkeep::inventory::Inventory;
-use crate::jobs::upkeep::listing::{Entry, Listing};
+use crate::jobs::upkeep::listing::{ListedArtifact, Listing};
 use crate::jobs::upkeep::why;
 use crate::needs::part;
 use crate::needs::patterns::Patterns;
@@ -111,8 +111,8 @@ fn text(listing: &Listing) -> String {
 }
 
 /// A table of artifacts.
-pub fn entries(entries: &[Entry]) -> String {
-    let row = |entry: &Entry| {
+pub fn entries(entries: &[ListedArtifact]) -> String {
+    let row = |entry: &ListedArtifact| {
         let notes = [
             (!entry.whole, "incomplete"),
             (entry.superseded, "superseded"),

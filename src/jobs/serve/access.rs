@@ -1,4 +1,7 @@
-//! Who may read and who may write: Basic sign-in against an htpasswd file.
+//! Decides who may read from and write to the server, by HTTP Basic sign-in against an htpasswd file.
+//!
+//! The router calls [`Access::admit`] ahead of every route. bcrypt is slow on purpose, so its results are
+//! cached.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -22,22 +25,26 @@ use crate::util::fs::blocking;
 use crate::util::sync::Shared;
 
 const MAX_FILE: u64 = 16 << 20;
+/// How many checked credentials are cached before the cache is emptied.
 const REMEMBERED: usize = 4096;
 const CHALLENGE: &str = "Basic realm=\"stowage\"";
 const TOKEN_PATH: &str = "/v2/_token";
 const ANONYMOUS: &str = "anonymous";
 
+/// The access rules of a server that has `--htpasswd`.
 pub struct Access {
     path: PathBuf,
     users: ArcSwap<Users>,
     anonymous_read: bool,
     tls: bool,
+    /// Salts the cache's keys, so that the cache holds no plain hash of a password.
     salt: [u8; 32],
-    /// So that guessing takes one core at most, and a crowd with one password is hashed once.
+    /// Runs one bcrypt check at a time, so that guessing takes one core at most, and many clients with the
+    /// same password cause one check.
     hashing: Turns,
 }
 
-/// One version of the file, with what has been checked against it.
+/// One version of the htpasswd file, and the credentials that have been checked against it.
 struct Users {
     text: String,
     hashes: HashMap<String, String>,
@@ -71,11 +78,14 @@ impl Users {
         Ok(Self { text, hashes, accepted: Shared::default(), refused: Shared::default() })
     }
 
+    /// The cached result for `key`: the user's name, or `Some(None)` if refused. `None` if it is not cached.
     fn known(&self, key: &Digest) -> Option<Option<Arc<str>>> {
         let accepted = self.accepted.get().get(key).cloned();
         if accepted.is_some() { Some(accepted) } else { self.refused.get().contains(key).then_some(None) }
     }
 
+    /// Checks `user:password` with bcrypt, and caches the result. Returns the user's name if the password is
+    /// right.
     fn verify(&self, key: Digest, credentials: &[u8]) -> Option<Arc<str>> {
         let colon = credentials.iter().position(|byte| *byte == b':')?;
         let user = String::from_utf8_lossy(&credentials[..colon]);
@@ -99,9 +109,11 @@ impl Users {
     }
 }
 
+/// The outcome of checking a request's credentials.
 pub enum Verdict {
-    /// With the user's name, unless it needs none.
+    /// The request goes on to its route. Holds the user's name if the request was signed in.
     Admitted(Option<Arc<str>>),
+    /// Send this response instead: a challenge, or the answer to a client's sign-in request.
     Answered(Box<Response>),
 }
 
@@ -117,18 +129,20 @@ impl Access {
         Ok(Self { path: path.into(), users, anonymous_read, tls, salt: rand::random(), hashing })
     }
 
+    /// Whether reading needs a sign-in too.
     pub fn guards_reads(&self) -> bool {
         !self.anonymous_read
     }
 
-    /// Takes up a changed file, and returns how many users it has.
+    /// Reloads the file if it has changed, and then returns how many users it has.
     pub fn refresh(&self) -> Result<Option<usize>> {
         let read = || crate::util::text::read(&self.path, MAX_FILE);
         let text = read()?;
         if text == self.users.load().text {
             return Ok(None);
         }
-        // `htpasswd` empties the file and then writes it, and half of it would lock users out.
+        // `htpasswd` empties the file before writing it. Wait until it is stable, or users would be locked
+        // out.
         std::thread::sleep(std::time::Duration::from_millis(100));
         if read()? != text {
             return Ok(None);
@@ -137,6 +151,8 @@ impl Access {
         Ok(Some(self.users.load().hashes.len()))
     }
 
+    /// Checks one request. `only_reads` says that its method changes nothing. Health probes are always
+    /// admitted.
     pub async fn admit(&self, request: &Parts, only_reads: bool) -> Verdict {
         let path = request.uri.path();
         if matches!(path, "/healthz" | "/readyz") {
@@ -145,7 +161,8 @@ impl Access {
         let reads = only_reads && !is_upload(&urls::path(request));
         let open = reads && self.anonymous_read;
         let signs_in = matches!(path, "/v2" | "/v2/" | TOKEN_PATH);
-        // Docker sends a mirror its Docker Hub password, which must not spoil an open read.
+        // Docker sends its Docker Hub password to a mirror, so ignore credentials where reading is open to
+        // all.
         if open && !signs_in {
             return Verdict::Admitted(None);
         }
@@ -164,11 +181,13 @@ impl Access {
         Verdict::Answered(self.greet(request, credentials))
     }
 
-    /// Answers a client's first request where reading is open, so that it still signs in to push.
+    /// Answers `/v2/` and the token path when anyone may read, in a way that lets clients pull anonymously
+    /// and still sign in to push.
     fn greet(&self, request: &Parts, credentials: Option<&str>) -> Box<Response> {
         let asked = |name| respond::header(&request.headers, &name);
         if request.uri.path() == TOKEN_PATH {
-            // The token is the credentials themselves, so it holds on every replica until they change.
+            // The token is the credentials themselves, so it is valid on every replica until the password
+            // changes.
             let token = serde_json::json!({"token": credentials.unwrap_or(ANONYMOUS)});
             let mut response = respond::text(StatusCode::OK, JSON, token.to_string());
             respond::set(&mut response, header::CACHE_CONTROL, "no-store");
@@ -191,6 +210,7 @@ impl Access {
         Box::new(response)
     }
 
+    /// The user whom these Base64 credentials prove, if any.
     async fn user(&self, encoded: &str, peer: IpAddr) -> Option<Arc<str>> {
         let mut key = Hasher::default();
         key.update(&self.salt);
@@ -218,6 +238,7 @@ fn credentials(request: &Parts) -> Option<&str> {
     Some(value.trim()).filter(|value| ours && !matches!(*value, "Og==" | ANONYMOUS))
 }
 
+/// A 401 response with this `WWW-Authenticate` header.
 fn challenge(path: &str, why: &str, challenge: &str) -> Box<Response> {
     let mut response = respond::refusal(path, Refusal::new(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", why));
     respond::set(&mut response, header::WWW_AUTHENTICATE, challenge);

@@ -1,4 +1,7 @@
-//! Streams blobs out of the store, in memory that does not depend on their size.
+//! Turns blobs of the store into response bodies, using an amount of memory that does not depend on their
+//! size.
+//!
+//! A client that cannot verify a blob itself gets the last bytes only after the server has hashed the blob.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,57 +21,62 @@ use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::sync::Shared;
 
-/// Large reads are faster, but each waits in memory until its client takes it. So there are only
-/// so many large buffers, and a crowd gets small ones.
+/// Large reads are faster, but each stays in memory until its client takes it. So the large buffers are
+/// limited in number, and further clients get small ones.
 const LARGE: usize = 256 << 10;
 const LARGE_BUFFERS: usize = 96;
 const SMALL: usize = 32 << 10;
 const HASHED_AT_ONCE: usize = 8;
 /// For a smaller blob, the client's second request would cost more than it saves.
 const REDIRECTED_FROM: u64 = 1 << 20;
-/// A blob that takes longer to hash is sent from here meanwhile.
+/// If hashing a blob takes longer than this, the server sends the blob itself instead of redirecting.
 const VERDICT_TIME: Duration = Duration::from_secs(2);
 
-/// How a blob is held against its descriptor.
+/// How a blob is checked before a client gets all of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Check {
-    /// For clients that asked by digest, and so verify it themselves.
+    /// Only its size is checked. For clients that asked by digest, and so verify the blob themselves.
     Size,
-    /// Hashed once, while it is first sent. Its last bytes wait for the verdict.
+    /// It is hashed once, while it is first sent, and its last bytes wait for the result.
     Digest,
 }
 
-/// Whether the blob's bytes are right, or why they could not be read.
+/// A hashing task that requests share. It says whether the blob matches its digest, or why it could not be
+/// read.
 type Verdict = SharedFuture<BoxFuture<'static, Result<bool>>>;
 
+/// Sends blobs, and holds the buffers and hash results that all requests share.
 #[derive(Clone)]
-pub struct Blobs(Arc<State>);
+pub struct Blobs(Arc<BlobsState>);
 
-struct State {
+struct BlobsState {
     store: Store,
     redirect: bool,
     buffers: Arc<Shared<Vec<Vec<u8>>>>,
+    /// The hash result of each blob, valid for the version of its file or object that was hashed.
     verdicts: Shared<std::collections::HashMap<Digest, (Version, Verdict)>>,
     hashing: Arc<Semaphore>,
 }
 
-struct Open {
+/// A blob being sent, and the hash result that its last bytes must wait for.
+struct OpenBlob {
     blob: BlobReader,
     verdict: Option<Verdict>,
 }
 
+/// The progress of one response body.
 struct Sending {
     blobs: Blobs,
     check: Check,
-    /// What is left of each part.
+    /// The parts still to send, each with its unsent range.
     parts: VecDeque<(BodyPart, Range<u64>)>,
-    /// The first of them, if it is a blob.
-    open: Option<Open>,
+    /// The first of those parts, if it is a blob that is open already.
+    open: Option<OpenBlob>,
 }
 
 impl Blobs {
     pub fn new(store: Store, redirect: bool) -> Self {
-        Self(Arc::new(State {
+        Self(Arc::new(BlobsState {
             store,
             redirect,
             buffers: Arc::new(Shared::new(vec![Vec::new(); LARGE_BUFFERS])),
@@ -77,7 +85,8 @@ impl Blobs {
         }))
     }
 
-    /// Where the client is to get this content instead, once it has passed the same check as if it were sent.
+    /// With `--redirect`, a signed bucket URL for content that is one large blob. The blob must first pass
+    /// `check`. `None` means that the server sends the content itself.
     pub async fn redirect(&self, parts: &[BodyPart], check: Check) -> Result<Option<String>> {
         let (true, &[BodyPart::Blob { digest, size: size @ REDIRECTED_FROM.. }]) = (self.0.redirect, parts)
         else {
@@ -93,8 +102,8 @@ impl Blobs {
         self.0.store.signed_url(&digest).await.map(Some)
     }
 
-    /// The bytes of `parts` that lie in `range`. What can be known to be wrong fails here, while
-    /// the client can still be told.
+    /// A body with the bytes of `parts` that lie in `range`. Faults that are known up front fail here, while
+    /// the client can still get an error status.
     pub async fn body(&self, parts: Vec<BodyPart>, range: Range<u64>, check: Check) -> Result<Body> {
         let mut sending = Sending { blobs: self.clone(), check, parts: VecDeque::new(), open: None };
         let sending = blocking(move || {
@@ -129,7 +138,9 @@ impl Blobs {
         Ok(Body::from_stream(chunks))
     }
 
-    fn open(&self, digest: Digest, size: u64, hash: bool) -> Result<Open> {
+    /// Opens a blob, and fails if it has the wrong size or is known to be corrupt. With `hash`, also starts
+    /// hashing it unless that is done or under way.
+    fn open(&self, digest: Digest, size: u64, hash: bool) -> Result<OpenBlob> {
         let blob = self.0.store.open_blob(&digest)?;
         if blob.size() != size {
             let found = blob.size();
@@ -150,7 +161,7 @@ impl Blobs {
             }
             _ => None,
         };
-        Ok(Open { blob, verdict })
+        Ok(OpenBlob { blob, verdict })
     }
 
     fn hash(&self, digest: Digest, blob: BlobReader) -> Verdict {
@@ -166,6 +177,7 @@ impl Blobs {
         verdict
     }
 
+    /// A buffer for reading `range`: a large one from the pool if one is free, and otherwise a small one.
     fn buffer(&self, range: &Range<u64>) -> Buffer {
         let left = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
         let large = (left > SMALL).then(|| self.0.buffers.get().pop()).flatten();
@@ -178,6 +190,7 @@ impl Blobs {
 }
 
 impl Sending {
+    /// The next chunk of the body, or `None` at its end.
     async fn next(&mut self) -> Result<Option<Bytes>> {
         let Some((part, mut range)) = self.parts.pop_front() else { return Ok(None) };
         let (digest, size) = match part {
@@ -208,6 +221,8 @@ impl Sending {
         Ok(Some(chunk))
     }
 
+    /// The next chunk of a blob that `record` is still downloading. Its last byte waits until the blob is
+    /// verified.
     async fn next_arriving(&mut self, mut blob: Arriving, mut range: Range<u64>) -> Result<Bytes> {
         // Only the very last byte is held back, so that a waiting client holds no large buffer.
         let end = (range.end - 1).max(range.start + 1);
@@ -226,7 +241,7 @@ fn corrupt(digest: Digest) -> Error {
     Error::failed(format!("blob {digest} is corrupt")).hint(REPAIR_HINT)
 }
 
-/// Bytes, and the pool that they go back to once they are sent.
+/// A read buffer, and the pool that it returns to when dropped.
 struct Buffer(Vec<u8>, Option<Arc<Shared<Vec<Vec<u8>>>>>);
 
 impl AsRef<[u8]> for Buffer {

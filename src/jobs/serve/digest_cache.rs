@@ -1,4 +1,7 @@
-//! Which digests answer in a repository, and the manifests that are kept in memory.
+//! The caches behind registry requests by digest: which digests belong to each repository, and recently
+//! served manifests.
+//!
+//! A repository's digests are found by walking its artifacts, on the first request that needs them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, RwLock};
@@ -18,38 +21,42 @@ use crate::util::sync::{self, Keyed, Shared};
 const MANIFEST_MEMORY: usize = 16 << 20;
 const REMEMBERED_WALKS: usize = 100_000;
 
+/// What the registry needs to know about a blob to serve it.
 #[derive(Clone, Copy)]
-pub struct Held {
+pub struct BlobInfo {
     pub size: u64,
     pub is_manifest: bool,
 }
 
-/// One repository's digests, in one snapshot.
+/// One repository's digests in one snapshot, gathered by one request while the others wait.
 #[derive(Default)]
 pub struct RepoDigests {
-    found: ArcSwapOption<Found>,
+    found: ArcSwapOption<GatheredDigests>,
     walking: tokio::sync::Mutex<()>,
 }
 
+/// The digests that a repository's artifacts reach.
 #[derive(Default)]
-struct Found {
-    digests: HashMap<Digest, Held>,
-    /// Why some may be lacking. The next miss then looks again.
+struct GatheredDigests {
+    digests: HashMap<Digest, BlobInfo>,
+    /// Set if a manifest was unreadable, so that digests may be lacking. The next miss then gathers them
+    /// again.
     trouble: Option<Error>,
 }
 
-type Walk = Arc<[(Digest, Held)]>;
+/// All the blobs that one root manifest reaches.
+type Walk = Arc<[(Digest, BlobInfo)]>;
 
-/// What is known of content by its digest, and so holds in every snapshot.
+/// Facts that depend only on a digest, and so stay true from one snapshot to the next.
 #[derive(Default)]
 pub struct DigestCache {
-    /// With the bytes that they take.
+    /// The cached manifests, and the total bytes that they take.
     manifests: RwLock<(HashMap<Digest, Content>, usize)>,
     walks: Shared<HashMap<Digest, Walk>>,
 }
 
 impl DigestCache {
-    /// A manifest, verified when it was read.
+    /// A manifest from the cache, or else read from the store and verified.
     pub async fn manifest(&self, store: &Store, digest: Digest) -> Result<Content> {
         if let Some(content) = self.manifests.read().ok().and_then(|held| held.0.get(&digest).cloned()) {
             return Ok(content);
@@ -68,13 +75,14 @@ impl DigestCache {
         Ok(content)
     }
 
-    /// Looks for a digest in each repository that a client's name may stand for.
+    /// Looks for a digest in `repos`, the repositories that a client's name may stand for. Fails if the
+    /// digest is not found and one of them could not be read in full.
     pub async fn find(
         self: &Arc<Self>,
         snapshot: &Arc<Snapshot>,
         repos: &[&Repo],
         digest: Digest,
-    ) -> Result<Option<Held>> {
+    ) -> Result<Option<BlobInfo>> {
         let mut trouble = None;
         for repo in repos {
             let digests = snapshot
@@ -109,11 +117,12 @@ impl DigestCache {
         trouble.map_or(Ok(None), Err)
     }
 
-    fn gather(&self, snapshot: &Snapshot, members: &[usize]) -> Found {
-        let mut found = Found::default();
+    /// Walks the snapshot's artifacts at the positions `members`.
+    fn gather(&self, snapshot: &Snapshot, members: &[usize]) -> GatheredDigests {
+        let mut found = GatheredDigests::default();
         let roots =
             Vec::from_iter(members.iter().map(|at| &snapshot.artifacts[*at]).flat_map(Artifact::roots));
-        // From a disk they come too quickly for threads to pay.
+        // A local disk is too quick for threads to help.
         let threads = if snapshot.store.is_remote() { snapshot.store.readers() } else { 1 };
         for (walk, trouble) in sync::map(&roots, threads, |root| self.walk(&snapshot.store, root)) {
             found.trouble = found.trouble.or(trouble);
@@ -130,9 +139,10 @@ impl DigestCache {
         }
         let graph = store.walk([root]);
         let blobs = graph.blobs.iter().map(|blob| {
-            // A keeper's layers are not walked, and upstream's index is one of them.
+            // The walk does not enter a keeper's layers, but one of them is upstream's index, which is served
+            // as a manifest.
             let is_manifest = blob.walked || blob.descriptor.is_manifest();
-            (blob.descriptor.digest, Held { size: blob.descriptor.size, is_manifest })
+            (blob.descriptor.digest, BlobInfo { size: blob.descriptor.size, is_manifest })
         });
         let walk: Walk = blobs.collect();
         let trouble = graph.unreadable.into_iter().next().map(|(_, error)| error);

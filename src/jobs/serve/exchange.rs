@@ -1,4 +1,4 @@
-//! Follows one request to its last byte, and then logs and counts it.
+//! Follows one request until the last byte of its response, and then logs it and counts it in the metrics.
 
 use std::net::IpAddr;
 use std::pin::Pin;
@@ -19,15 +19,16 @@ use super::state::App;
 use crate::routes::Refusal;
 use crate::util::wording::excerpt;
 
-/// What a connection's watchdog sees of its requests.
+/// The progress of one connection's requests, by which `listener` tells whether the client has stalled.
 #[derive(Default)]
 pub struct Activity {
     /// Goes up with each request and each chunk that the client takes.
     pub steps: AtomicU64,
-    /// How many requests are waiting for us, and not for the client.
+    /// How many requests are waiting for the server rather than for the client.
     pub working: AtomicUsize,
 }
 
+/// One request and its response. Dropping it writes the log line and updates the metrics.
 pub struct Exchange {
     pub app: Arc<App>,
     activity: Arc<Activity>,
@@ -40,6 +41,7 @@ pub struct Exchange {
     /// `None` if the client left before there was an answer.
     status: Option<StatusCode>,
     sent: u64,
+    /// Why the request failed, for the log.
     why: Option<String>,
     pub user: Option<Arc<str>>,
 }
@@ -66,6 +68,7 @@ impl Exchange {
         exchange
     }
 
+    /// Records progress, and whether the request is now waiting for the server.
     fn step(&mut self, working: bool) {
         self.activity.steps.fetch_add(1, Relaxed);
         match (std::mem::replace(&mut self.working, working), working) {
@@ -75,7 +78,8 @@ impl Exchange {
         };
     }
 
-    pub fn answer(mut self, mut response: Response) -> Response<Followed> {
+    /// Notes the response's status and any miss, and wraps its body so that the bytes sent are counted.
+    pub fn answer(mut self, mut response: Response) -> Response<TrackedBody> {
         self.step(false);
         self.status = Some(response.status());
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
@@ -85,7 +89,7 @@ impl Exchange {
             }
             self.why = Some(refusal.message);
         }
-        response.map(|body| Followed { body, exchange: self })
+        response.map(|body| TrackedBody { body, exchange: self })
     }
 }
 
@@ -96,19 +100,19 @@ impl Drop for Exchange {
         let status = self.status.or(StatusCode::from_u16(499).ok()).unwrap_or_default();
         let took = self.started.elapsed();
         self.app.metrics.request(self.route, &self.method, status, self.sent, took);
-        let rest = std::fmt::from_fn(|f| {
-            self.user.iter().try_for_each(|user| write!(f, " user={user:?}"))?;
-            self.why.iter().try_for_each(|why| write!(f, " error={:?}", excerpt(why, 1000)))
+        let rest = std::fmt::from_fn(|formatter| {
+            self.user.iter().try_for_each(|user| write!(formatter, " user={user:?}"))?;
+            self.why.iter().try_for_each(|why| write!(formatter, " error={:?}", excerpt(why, 1000)))
         });
-        let target = std::fmt::from_fn(|f| {
+        let target = std::fmt::from_fn(|formatter| {
             let path = self.uri.path();
             match path.len() < 1000 && path.is_ascii() {
-                true => f.write_str(path)?,
-                false => f.write_str(&excerpt(path, 1000))?,
+                true => formatter.write_str(path)?,
+                false => formatter.write_str(&excerpt(path, 1000))?,
             }
-            // Elsewhere a query may be a file's token.
+            // Log the query only for the registry: on other routes it may hold a file's access token.
             let query = self.uri.query().filter(|_| path.starts_with("/v2/"));
-            query.iter().try_for_each(|query| write!(f, "?{}", excerpt(query, 300)))
+            query.iter().try_for_each(|query| write!(formatter, "?{}", excerpt(query, 300)))
         });
         let Self { peer, method, sent, .. } = &*self;
         let code = status.as_u16();
@@ -123,13 +127,13 @@ impl Drop for Exchange {
     }
 }
 
-/// A response's body, with the exchange that ends when it does.
-pub struct Followed {
+/// A response's body, which owns the [`Exchange`] so that both end together.
+pub struct TrackedBody {
     body: Body,
     exchange: Exchange,
 }
 
-impl http_body::Body for Followed {
+impl http_body::Body for TrackedBody {
     type Data = Bytes;
     type Error = axum::Error;
 

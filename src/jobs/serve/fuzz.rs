@@ -14,6 +14,7 @@ use super::state::App;
 use super::{Log, Options, assemble, router};
 use crate::util::error::Result;
 
+/// A server's shared state and its router, without a listener.
 pub struct Server(Arc<App>, Router);
 
 impl Server {
@@ -41,7 +42,8 @@ impl Server {
         super::Access::open(htpasswd, false, false).map(drop)
     }
 
-    /// `text` is a line `METHOD TARGET`, lines `NAME: VALUE`, an empty line and the body.
+    /// Sends one request and reads the whole response. `text` is a line `METHOD TARGET`, lines `NAME: VALUE`,
+    /// an empty line and the body.
     pub async fn ask(&self, text: &str) -> Option<http::StatusCode> {
         let (head, body) = text.split_once("\n\n").unwrap_or((text, ""));
         let mut lines = head.lines();

@@ -1,4 +1,5 @@
-//! Accepts connections, cuts off those that stall, and lets the rest finish when the server stops.
+//! The server's accept loop. It does the TLS handshake, cuts off connections that stall, and lets the rest
+//! finish when the server stops.
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
@@ -29,13 +30,15 @@ use crate::util::error::{Error, Result};
 
 /// The most that a request's line and headers may take.
 const HEAD_LIMIT: usize = 32 << 10;
+/// The most requests that one HTTP/2 connection may have open at once.
 const STREAMS: u32 = 128;
 /// How long a new connection may take to send its first request, once the server is stopping.
 const GRACE: Duration = Duration::from_secs(1);
 const HANDSHAKE: Duration = Duration::from_secs(30);
-/// In the words of Go's server, which clients look for.
+/// The answer to plain HTTP on a TLS port. Clients look for these exact words, which Go's server uses.
 const NOT_TLS: &[u8] = b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n";
 
+/// Opens the port that `--listen` names, and raises the limit on open files.
 pub async fn bind(listen: &str) -> Result<TcpListener> {
     let limit = getrlimit(Resource::Nofile);
     // Each transfer takes two descriptors, and the usual soft limit is 1024.
@@ -63,11 +66,13 @@ pub async fn bind(listen: &str) -> Result<TcpListener> {
     })
 }
 
+/// Serves all the connections of one server.
 #[derive(Clone)]
 pub struct Connections {
     app: Arc<App>,
     router: Router,
     http: Arc<Builder<TokioExecutor>>,
+    /// How long a client may make no progress before it is cut off.
     patience: Duration,
     /// Each connection holds a receiver, so the sender also tells when all have ended.
     stop: watch::Sender<bool>,
@@ -83,7 +88,7 @@ impl Connections {
         Self { app, router, http: Arc::new(http), patience, stop: watch::Sender::new(false) }
     }
 
-    /// Accepts until `until` ends, and then closes the port.
+    /// Accepts connections until the future `until` completes, and then closes the port.
     pub async fn accept(&self, listener: TcpListener, until: impl Future<Output = ()>) {
         let mut until = pin!(until);
         let mut warned: Option<Instant> = None;
@@ -104,7 +109,7 @@ impl Connections {
                 }
             }
         }
-        // Closing would reset the clients that the kernel has already let in.
+        // Serve the connections that the kernel has queued already, since closing would reset them.
         let Ok(listener) = listener.into_std() else { return };
         while let Ok((stream, peer)) = listener.accept() {
             if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
@@ -113,7 +118,7 @@ impl Connections {
         }
     }
 
-    /// Ends when every request under way has been answered in full.
+    /// Tells all connections to stop, and waits until the requests under way have been answered in full.
     pub async fn drain(&self) {
         self.stop.send_replace(true);
         self.stop.closed().await;
@@ -149,7 +154,8 @@ impl Connections {
     ) -> Option<TlsStream<TcpStream>> {
         let mut first = [0];
         tokio::select! {
-            // A load balancer's check connects and leaves, which is not worth a line.
+            // A load balancer's health check connects and leaves without sending anything. That is not
+            // logged.
             read = stream.peek(&mut first) => read.ok().filter(|read| *read > 0)?,
             () = stop.changed().then(|_| sleep(GRACE)) => return None,
         };
@@ -166,6 +172,8 @@ impl Connections {
             .ok()
     }
 
+    /// Speaks HTTP on one connection until it closes, stalls, or has finished after the server was told to
+    /// stop.
     async fn serve<S>(&self, stream: S, peer: IpAddr, mut stop: watch::Receiver<bool>)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -199,7 +207,8 @@ impl Connections {
     }
 }
 
-/// Ends once the client has, for `patience`, neither finished a request's head nor taken a chunk.
+/// Completes once the client has made no progress for `patience`, while no request was waiting for the
+/// server.
 async fn stalled(activity: &Activity, patience: Duration) {
     const LOOKS: u32 = 4;
     let mut steps = 0;

@@ -16,11 +16,12 @@ use crate::util::wording::timestamp;
 const BACKLOG: usize = 4 << 20;
 const BATCH: Duration = Duration::from_millis(10);
 
+/// A handle to the server's log. Clones write to the same log.
 #[derive(Clone)]
-pub struct Log(Arc<State>);
+pub struct Log(Arc<LogState>);
 
-struct State {
-    /// The text, and how many lines were dropped after it.
+struct LogState {
+    /// The text not yet written, and how many lines were dropped because it was too long.
     waiting: Shared<(String, u64)>,
     sink: Shared<Box<dyn Write + Send>>,
     writer: OnceLock<Thread>,
@@ -31,7 +32,8 @@ impl Log {
     /// With `quiet`, only warnings and failed requests are written.
     pub fn new(sink: impl Write + Send + 'static, quiet: bool) -> Self {
         let sink = Shared::new(Box::new(sink) as Box<dyn Write + Send>);
-        let log = Self(Arc::new(State { waiting: Shared::default(), sink, writer: OnceLock::new(), quiet }));
+        let log =
+            Self(Arc::new(LogState { waiting: Shared::default(), sink, writer: OnceLock::new(), quiet }));
         let state = Arc::downgrade(&log.0);
         let writer = std::thread::spawn(move || {
             while let Some(()) = state.upgrade().map(|state| Self(state).flush()) {
@@ -43,6 +45,7 @@ impl Log {
         log
     }
 
+    /// Logs a line, unless the log is quiet.
     pub fn note(&self, line: Arguments) {
         if !self.0.quiet {
             self.always(line);
@@ -55,6 +58,7 @@ impl Log {
         self.always(format_args!("warning: {error}; {outcome}{hint}"));
     }
 
+    /// Logs a line even if the log is quiet.
     pub fn always(&self, line: Arguments) {
         let mut text = String::with_capacity(256);
         let _ = writeln!(text, "{} {line}", timestamp(SystemTime::now()));
@@ -69,6 +73,7 @@ impl Log {
         waiting.0.push_str(&text);
     }
 
+    /// Writes out the waiting lines. It may block.
     pub fn flush(&self) {
         let mut sink = self.0.sink.get();
         let (mut text, dropped) = std::mem::take(&mut *self.0.waiting.get());

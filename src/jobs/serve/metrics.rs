@@ -1,4 +1,5 @@
-//! Prometheus metrics. Every label has a fixed set of values, whatever clients ask for.
+//! The Prometheus metrics at `/metrics`. Every label has a fixed set of values, so clients cannot create new
+//! series.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -20,15 +21,16 @@ const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0
 type Label = [(&'static str, &'static str); 1];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct Outcome {
+struct RequestLabels {
     route: &'static str,
     method: &'static str,
     code: u16,
 }
 
+/// The counters and gauges of one server.
 pub struct Metrics {
     registry: Registry,
-    requests: Family<Outcome, Counter>,
+    requests: Family<RequestLabels, Counter>,
     sent: Family<Label, Counter>,
     duration: Family<Label, Histogram, fn() -> Histogram>,
     misses: Family<Label, Counter>,
@@ -37,13 +39,14 @@ pub struct Metrics {
     store_up: Gauge,
     store_failures: Counter,
     pub connections: Gauge,
-    /// By what is reloaded: 1 while its newest version cannot be used.
+    /// For each thing that is reloaded: 1 while its newest version cannot be used.
     stale: Family<Label, Gauge>,
-    /// By certificate, so that a server without TLS has no such series to alert on.
+    /// The expiry time of each certificate. It has a label so that a server without TLS has no series to
+    /// alert on.
     expiry: Family<Label, Gauge>,
 }
 
-/// The name that a path's requests are counted under, unless a kind has routes for it.
+/// The `route` label for a path that none of the artifact kinds serves.
 pub fn route(path: &str) -> &'static str {
     let mut ends = path.rsplit('/');
     let last = ends.next();
@@ -91,6 +94,7 @@ impl Metrics {
         new
     }
 
+    /// Counts a finished request.
     pub fn request(
         &self,
         route: &'static str,
@@ -101,7 +105,7 @@ impl Metrics {
     ) {
         let known = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
         let method = known.into_iter().find(|known| *known == method.as_str()).unwrap_or("other");
-        self.requests.get_or_create(&Outcome { route, method, code: status.as_u16() }).inc();
+        self.requests.get_or_create(&RequestLabels { route, method, code: status.as_u16() }).inc();
         self.sent.get_or_create(&[("route", route)]).inc_by(sent);
         self.duration.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
     }
@@ -110,6 +114,7 @@ impl Metrics {
         self.misses.get_or_create(&[("route", route)]).inc();
     }
 
+    /// Records whether the last reload of `what` worked.
     pub fn reloaded(&self, what: &'static str, ok: bool) {
         self.stale.get_or_create(&[("what", what)]).set(i64::from(!ok));
     }
@@ -118,7 +123,7 @@ impl Metrics {
         self.expiry.get_or_create(&[("certificate", certificate)]).set(at);
     }
 
-    /// It may block, to measure the store.
+    /// Updates the store's gauges, and renders all metrics. It may block, to measure the store.
     pub fn render(&self, snapshot: &Snapshot) -> String {
         for kind in Kind::ALL.into_iter().filter(|kind| kind.role() != Role::Companion) {
             let count = snapshot.current().filter(|artifact| artifact.kind == kind).count();

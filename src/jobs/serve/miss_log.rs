@@ -1,4 +1,4 @@
-//! The latest requests that the store had no answer for.
+//! Remembers the latest misses: requests for something that the store does not have. `misses` presents them.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -15,20 +15,23 @@ use crate::util::fs;
 use crate::util::sync::Shared;
 use crate::util::wording::excerpt;
 
+/// The most misses that are kept. When there are more, the oldest tenth is forgotten.
 const KEPT: usize = 1000;
 
-/// A longer path is nothing that a list would name.
+/// A miss with a longer path is not kept, since no list would name it.
 const LONGEST: usize = 2000;
 
 const MAX_FILE: u64 = 16 << 20;
 
+/// The recent misses, by what was asked for.
 pub struct Misses {
     pub all: Shared<HashMap<Missed, Miss>>,
-    /// Where they outlast a restart, for as long as that can be written.
+    /// The file that keeps the misses over a restart. It becomes `None` once a write fails.
     file: Shared<Option<PathBuf>>,
     changed: AtomicBool,
 }
 
+/// How often one thing was missed, and the details of the last time.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Miss {
     pub count: u64,
@@ -38,6 +41,7 @@ pub struct Miss {
 }
 
 impl Misses {
+    /// Loads the misses that an earlier run saved in the `state` folder.
     pub fn open(state: Option<&Path>, log: &Log) -> Self {
         let file = state.map(|state| state.join("misses.json"));
         let read = |file: &PathBuf| {
@@ -52,6 +56,7 @@ impl Misses {
         misses
     }
 
+    /// Writes the misses to their file, if they have changed.
     pub fn save(&self, log: &Log) {
         let mut file = self.file.get();
         let Some(path) = file.as_ref().filter(|_| self.changed.swap(false, Ordering::Relaxed)) else {

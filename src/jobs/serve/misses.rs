@@ -1,4 +1,5 @@
-//! What nodes asked for and did not get, and the list that would fetch it.
+//! Presents the misses in `miss_log`: which of them the store still lacks, and `/misses.yml`, a list that
+//! would download them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +17,7 @@ use crate::routes::{Answer, Asked, Content, Missed, PATH, YAML};
 use crate::store::Artifact;
 use crate::store::names::Lookup;
 
-/// Those that the store still lacks, the latest first.
+/// The misses that the store still lacks, the latest first.
 pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Missed, Miss)> {
     let mut misses: Vec<_> = app.misses.all.get().clone().into_iter().collect();
     misses.retain(|(wanted, _)| !is_held(app, snapshot, wanted));
@@ -24,9 +25,10 @@ pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Missed, Miss)> {
     misses
 }
 
-/// `/misses.yml`
+/// Renders `/misses.yml`. A miss that cannot be written as an entry becomes a comment.
 pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
-    // What someone pushed for another platform says nothing of the site's, and upstream may lack it.
+    // Take the architectures from mirrored artifacts only. A push may be for one that the site does not use
+    // and upstream lacks.
     let mirrored = snapshot.current().filter(|held| !held.pushed);
     let mut arches: BTreeSet<Arch> = mirrored.flat_map(|held| &held.arches).copied().collect();
     let mut images = BTreeMap::new();
@@ -39,7 +41,8 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
                 arches.insert(*arch);
                 images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
             }
-            // The name is ours, and says nothing of the chart's repository.
+            // A name below `charts/` is this server's own, and does not tell which repository the chart comes
+            // from.
             (Missed::Image { name, ns: None, .. }, ..) if name.starts_with("charts/") => {
                 remarks.insert(remark("a chart, to be added by hand with its repository"));
             }
@@ -67,7 +70,7 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
     Ok(Content::bytes(YAML, format!("{head}{}{list}", String::from_iter(remarks))))
 }
 
-/// As the client asked for it.
+/// Writes a miss the way that the client asked for it.
 pub fn describe(wanted: &Missed) -> String {
     match wanted {
         Missed::Image { name, ns, selector } => {
@@ -80,6 +83,7 @@ pub fn describe(wanted: &Missed) -> String {
     }
 }
 
+/// Whether the store now has what was missed.
 fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
     let names = snapshot.names();
     let artifacts = &snapshot.artifacts;
@@ -121,6 +125,7 @@ fn image(snapshot: &Snapshot, wanted: &Missed) -> Option<(Reference, bool)> {
     snapshot.names().upstream(name, ns.as_deref(), selector)
 }
 
+/// The upstream URL of a missed file, assuming HTTPS.
 fn url(wanted: &Missed) -> Option<String> {
     let Missed::File(path) = wanted else { return None };
     let (host, path) = path.split_once('/')?;

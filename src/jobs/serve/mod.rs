@@ -1,4 +1,9 @@
-//! Serves a store: images, files, charts and packages, on one port. It calls out only to the store's own bucket.
+//! The `serve` job: serves every kind of artifact in a store on one port. It connects to nothing but the
+//! store's own bucket.
+//!
+//! A request goes from `listener` to `router`, which checks it with `access` and hands it to `registry`
+//! (`/v2/`), `page` (`/`) or the routes of an artifact kind. Routes read a `snapshot` of the index, which
+//! `reload` keeps current. This file starts and stops the server.
 
 mod access;
 mod blobs;
@@ -47,6 +52,7 @@ pub use log::Log;
 pub use push::record as push_record;
 pub use relay::Relay;
 
+/// The settings of one server. Most fields are flags of `stowage serve`.
 #[derive(Default)]
 pub struct Options {
     pub store: Store,
@@ -55,6 +61,7 @@ pub struct Options {
     /// Start without a store, and be ready once there is one.
     pub wait_for_store: bool,
     pub listen: String,
+    /// The folder for the server's own files, such as keys and misses.
     pub state: Option<PathBuf>,
     pub epirepo: Option<String>,
     pub tls: Option<tls::PairSource>,
@@ -62,7 +69,7 @@ pub struct Options {
     pub anonymous_read: bool,
     pub allow_push: bool,
     pub max_upload: Option<u64>,
-    /// Who gets each request first, if the server records.
+    /// Set by `record`, which then sees each request before the store answers it.
     pub relay: Option<Relay>,
     /// How long a client may stall.
     pub timeout: Duration,
@@ -72,7 +79,7 @@ pub struct Options {
     pub stop_timeout: Duration,
 }
 
-/// A port that is ours, and takes no requests yet.
+/// A port that is bound, and on which no request is answered yet.
 pub struct Bound(tokio::net::TcpListener, SocketAddr);
 
 impl Bound {
@@ -81,13 +88,14 @@ impl Bound {
     }
 }
 
+/// Binds the port ahead of [`run`], so that a caller can look at the address or fail early.
 pub async fn bind(listen: &str) -> Result<Bound> {
     let listener = listener::bind(listen).await?;
     let address = listener.local_addr().map_err(cannot_start)?;
     Ok(Bound(listener, address))
 }
 
-/// `None`: a signal came first, or it took too long.
+/// Waits for `work`. Returns `None` if SIGTERM or SIGINT comes first, or `patience` runs out.
 pub async fn unless_interrupted<T>(patience: Duration, work: impl Future<Output = T>) -> Result<Option<T>> {
     let mut signals = Signals::new()?;
     Ok(tokio::select! {
@@ -96,7 +104,7 @@ pub async fn unless_interrupted<T>(patience: Duration, work: impl Future<Output 
     })
 }
 
-/// Serves until SIGTERM or SIGINT. `listening` gets the URL once requests are taken.
+/// Serves until SIGTERM or SIGINT. `listening` is called with the server's URL once it is ready.
 pub async fn run(
     bound: Bound,
     options: Options,
@@ -134,6 +142,7 @@ pub async fn run(
     Ok(())
 }
 
+/// Checks the options against each other, and builds the state that all requests share.
 fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     let loopback = address.ip().to_canonical().is_loopback();
     if options.allow_push && options.htpasswd.is_none() && !loopback {
@@ -190,7 +199,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         misses: miss_log::Misses::open(options.state.as_deref(), log),
         store,
         state: options.state.as_deref().map(crate::util::fs::real),
-        looked: std::time::Instant::now().into(),
+        last_reload_for_miss: std::time::Instant::now().into(),
         stopping: false.into(),
     })
 }
@@ -212,7 +221,7 @@ fn cannot_start(cause: std::io::Error) -> Error {
 struct Signals {
     terminate: Signal,
     interrupt: Signal,
-    /// Caught and ignored: people send it to reload, which happens by itself.
+    /// SIGHUP is caught and ignored. People send it to ask for a reload, which happens by itself.
     _hangup: Signal,
 }
 

@@ -1,4 +1,5 @@
-//! Hands requests to `record`, which may answer them or fill the store first.
+//! The server's end of the channel to `record`, which sees each request first. `record` either answers it, or
+//! fetches what is needed into the store. The server itself never contacts upstream.
 
 use bytes::Bytes;
 use http::request::Parts;
@@ -12,10 +13,12 @@ use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::wording::excerpt;
 
+/// Sends questions to the `record` job.
 pub struct Relay(pub mpsc::UnboundedSender<Question>);
 
 impl Relay {
-    /// If the store is to answer, `live` then has all that was fetched for this.
+    /// Shows a request to `record`, and returns its answer. If it leaves the answer to the store, `live` is
+    /// refreshed first, to hold what was just fetched.
     pub async fn pass(&self, live: &Live, request: &Parts, ns: Option<&str>) -> Relayed {
         let agent = respond::header(&request.headers, &header::USER_AGENT).unwrap_or_default();
         let request = Request {
@@ -34,13 +37,15 @@ impl Relay {
         Ok(content)
     }
 
+    /// Asks what has been recorded so far, for the web page.
     pub async fn report(&self) -> Result<Recording> {
         self.ask(Question::Report).await?
     }
 
     async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Question) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        // A question that nobody takes is dropped, and so is its sender.
+        // If the recorder has stopped, the question is dropped with its reply sender, and the wait below
+        // fails.
         let _ = self.0.send(question(reply));
         answer.await.map_err(|_| Error::failed("the recording has stopped"))
     }

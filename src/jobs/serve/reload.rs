@@ -1,4 +1,5 @@
-//! Takes up what changes on disk while the server runs. What cannot be used leaves the old in place.
+//! The server's background tasks. They reload the index, the certificate and the htpasswd file when those
+//! change, and do periodic chores. If a new version cannot be used, the old one stays.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,9 +11,10 @@ use crate::util::wording::count;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 const BUCKET_INTERVAL: Duration = Duration::from_millis(500);
-/// After a failure: a damaged index may be large, and is read again each time.
+/// The interval after a failure. A damaged index may be large, and is read again each time.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Starts the reload tasks, and those that save the misses, fold the journal and expire idle uploads.
 pub fn start(app: &Arc<App>) {
     keep_fresh(app, "index", if app.store.is_remote() { BUCKET_INTERVAL } else { INTERVAL }, index);
     if app.tls.is_some() {
@@ -49,7 +51,8 @@ pub fn start(app: &Arc<App>) {
     });
 }
 
-/// Calls `refresh` for ever. It returns a line for the log if it took something up.
+/// Starts a task that calls `refresh` at each interval. `refresh` returns a line for the log if it loaded
+/// something new. A repeated error is logged once.
 fn keep_fresh(
     app: &Arc<App>,
     what: &'static str,
@@ -58,37 +61,38 @@ fn keep_fresh(
 ) {
     let app = app.clone();
     tokio::spawn(async move {
-        let mut said = None;
+        let mut last_error = None;
         loop {
-            app.metrics.reloaded(what, said.is_none());
-            tokio::time::sleep(if said.is_none() { interval } else { SLOW_INTERVAL }).await;
-            let theirs = app.clone();
-            match blocking(move || refresh(&theirs)).await {
+            app.metrics.reloaded(what, last_error.is_none());
+            tokio::time::sleep(if last_error.is_none() { interval } else { SLOW_INTERVAL }).await;
+            let shared = app.clone();
+            match blocking(move || refresh(&shared)).await {
                 Ok(news) => {
-                    said.take().inspect(|_| app.log.note(format_args!("the {what} can be read again")));
+                    last_error.take().inspect(|_| app.log.note(format_args!("the {what} can be read again")));
                     news.inspect(|news| app.log.note(format_args!("{news}")));
                 }
-                Err(error) if said.as_ref() == Some(&error.message) => {}
+                Err(error) if last_error.as_ref() == Some(&error.message) => {}
                 Err(error) => {
                     let is_waiting = what == "index" && app.live.get().stamp.is_none();
                     let kept = format!("the old {what} stays in use");
                     app.log.warn(&error, if is_waiting { "still waiting for the store" } else { &kept });
-                    said = Some(error.message);
+                    last_error = Some(error.message);
                 }
             }
         }
     });
 }
 
-/// Takes up all that was committed before this call. Calls that wait together share one look.
+/// Reloads the index now, so that it has all that was committed before this call. Calls that wait together
+/// share one reload.
 pub async fn look_now(app: &Arc<App>) {
     let called = Instant::now();
-    let mut looked = app.looked.lock().await;
+    let mut looked = app.last_reload_for_miss.lock().await;
     if *looked <= called && app.store.outage().is_none() {
         let begun = Instant::now();
-        let theirs = app.clone();
-        // The regular look reports a failure.
-        if let Ok(Some(news)) = blocking(move || index(&theirs)).await {
+        let shared = app.clone();
+        // A failure is ignored here, since the periodic reload reports it.
+        if let Ok(Some(news)) = blocking(move || index(&shared)).await {
             app.log.note(format_args!("{news}"));
         }
         *looked = begun;
@@ -109,6 +113,7 @@ fn certificate(app: &App) -> Result<Option<String>> {
     Ok(Some(news))
 }
 
+/// Puts the certificates' expiry times into the metrics.
 fn count_expiry(app: &App) {
     let Some(pair) = app.tls.as_ref().map(|(_, pair)| pair.load()) else { return };
     app.metrics.expires("server", pair.certificate.expiry());

@@ -1,4 +1,5 @@
-//! Content and refusals as HTTP: `HEAD`, validators and ranges, as RFC 9110 has them.
+//! Builds HTTP responses from a route's content or refusal. It handles `HEAD`, ETags and ranges as RFC 9110
+//! says.
 
 use std::ops::Range;
 
@@ -13,11 +14,12 @@ use crate::routes::{BodyPart, Content, JSON, Refusal, TEXT};
 
 pub const DIGEST_HEADER: HeaderName = HeaderName::from_static("docker-content-digest");
 
+/// A header's value, if it is present and is text.
 pub fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-/// Sets a header, unless `value` is not fit to be one.
+/// Sets a header. A value that is not valid in a header is skipped.
 pub fn set(response: &mut Response, name: HeaderName, value: impl TryInto<HeaderValue>) {
     if let Ok(value) = value.try_into() {
         response.headers_mut().insert(name, value);
@@ -37,7 +39,8 @@ pub fn text(status: StatusCode, media_type: &'static str, text: String) -> Respo
     response
 }
 
-/// The refusal stays with the response, for the log and the recent misses.
+/// An error response: JSON for the registry, and plain text elsewhere. The refusal is attached to the
+/// response, for the log and the list of misses.
 pub fn refusal(path: &str, refusal: Refusal) -> Response {
     let mut response = if path == "/v2" || path.starts_with("/v2/") {
         let errors = serde_json::json!({"errors": [{"code": refusal.code, "message": refusal.message}]});
@@ -53,6 +56,7 @@ pub fn refusal(path: &str, refusal: Refusal) -> Response {
     response
 }
 
+/// Answers with `content`, or with the range, redirect or status that the request's headers call for.
 pub async fn content(
     blobs: &Blobs,
     request: &Parts,
@@ -109,13 +113,15 @@ pub async fn content(
     Ok(response)
 }
 
-/// The one range asked for, which is empty if it cannot be met. `None`: send everything, as a
-/// server may for several ranges and must for a unit or a form that it does not know.
+/// Parses a `Range` header. The result is empty if the range cannot be met.
+///
+/// `None` means to send everything, which a server may do for several ranges, and must for a unit or form
+/// that it does not know.
 fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
     let (unit, range) = header.split_once('=')?;
     let (first, last) = range.trim().split_once('-').filter(|_| unit.eq_ignore_ascii_case("bytes"))?;
     let number = |digits: &str| {
-        let plain = !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit());
+        let plain = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         plain.then(|| digits.parse().unwrap_or(u64::MAX))
     };
     match (first, last) {

@@ -1,4 +1,4 @@
-//! Which route each request goes to.
+//! Sends each request to its route, after the access check. [`answer`] is the entry point.
 
 use bytes::Bytes;
 use std::sync::Arc;
@@ -15,18 +15,20 @@ use tower::ServiceExt;
 
 use super::access::Verdict;
 use super::blobs::Check;
-use super::exchange::{Exchange, Followed};
+use super::exchange::{Exchange, TrackedBody};
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::{metrics, misses, page, registry, reload, respond, urls};
 use crate::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
 
+/// How long a client may take to send the body of a POST that only reads, such as Git's.
 const QUERY_TIME: std::time::Duration = std::time::Duration::from_secs(60);
 
 /// A route that only reads. It gets the decoded path, and runs where it may block.
 type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
 
+/// Builds the table of routes: the fixed ones, the registry, and those of each artifact kind.
 pub fn router(app: Arc<App>) -> Router {
     let of_kinds = reading(|app, snapshot, request, path| {
         let body = request.extensions.get::<Bytes>().map_or(&[][..], |body| body);
@@ -56,7 +58,7 @@ pub fn router(app: Arc<App>) -> Router {
 }
 
 /// Answers one request. No route is reached except through here.
-pub async fn answer(router: Router, mut exchange: Exchange, request: Request) -> Response<Followed> {
+pub async fn answer(router: Router, mut exchange: Exchange, request: Request) -> Response<TrackedBody> {
     let (request, body) = request.into_parts();
     let is_registry = request.uri.path().starts_with("/v2");
     let is_head = request.method == Method::HEAD;
@@ -73,7 +75,8 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
             route(router, &exchange.app, request, body).await
         }
     };
-    // The index in memory may be out of date, so a miss proves nothing.
+    // While the bucket is unreachable the index in memory may be stale, so report the outage instead of a
+    // 404.
     if response.status() == StatusCode::NOT_FOUND
         && let Some(outage) = exchange.app.store.outage()
     {
@@ -86,7 +89,8 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
     exchange.answer(response)
 }
 
-/// Another replica may have just taken a push, so where there can be one, a miss is checked against the store.
+/// Runs the request's route. If another replica may have just taken a push, a 404 makes the server reload the
+/// index and try once more.
 async fn route(router: Router, app: &Arc<App>, request: Parts, body: Body) -> Response {
     let is_shared = app.store.is_remote() || app.pushes.is_some();
     let again = (is_shared && matches!(request.method, Method::GET | Method::HEAD))
@@ -118,6 +122,7 @@ async fn registry(State(app): State<Arc<App>>, request: Request) -> Response {
     reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal))
 }
 
+/// Wraps a [`Reader`] as an axum route.
 fn reading(reader: Reader) -> MethodRouter<Arc<App>> {
     any(async move |State(app): State<Arc<App>>, request: Request| {
         let (request, body) = request.into_parts();
@@ -126,6 +131,7 @@ fn reading(reader: Reader) -> MethodRouter<Arc<App>> {
     })
 }
 
+/// Runs a [`Reader`], unless `record` answers first, and turns its content into a response.
 async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> Result<Response, Refusal> {
     if !app.only_reads(&request) {
         return Err(Refusal::unsupported("this can only be read"));

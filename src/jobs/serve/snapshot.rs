@@ -1,4 +1,5 @@
-//! The store as it was at one moment, and the switch to the next such moment.
+//! The index as the server sees it. A request reads one [`Snapshot`], and [`Live`] swaps in a new one when
+//! the store changes.
 
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
@@ -6,11 +7,11 @@ use crate::store::{Amendment, Artifact, Stamp, Store, View};
 use crate::util::error::{Code, Error, Result};
 use crate::util::sync::Shared;
 
-/// What one `index.json` says.
+/// The store's artifacts at one moment.
 #[derive(Clone)]
 pub struct Snapshot {
     view: View,
-    /// `None` while there is no store yet.
+    /// Identifies the version of the store that was read. `None` while there is no store yet.
     pub stamp: Option<Stamp>,
     size: OnceLock<u64>,
 }
@@ -25,36 +26,38 @@ impl std::ops::Deref for Snapshot {
 
 impl Snapshot {
     fn read(store: &Store) -> Result<Self> {
-        // Taken first: if the index changes meanwhile, the next look finds this one stale.
+        // The stamp is taken first: if the index changes meanwhile, the next refresh sees that this snapshot
+        // is stale.
         let stamp = store.stamp()?;
-        // Blobs may be copied into place ahead of their index.
+        // A store that is being copied into place may have blobs and no index yet.
         let artifacts = if stamp.is_some() { store.index()?.artifacts } else { Vec::new() };
         Ok(Self::new(store, artifacts, stamp))
     }
 
     fn new(store: &Store, artifacts: Vec<Artifact>, stamp: Option<Stamp>) -> Self {
         let view = View::new(store.clone(), artifacts);
-        // Made now, since requests that need them run on the async threads.
+        // Build the name table now. Requests that use it run on the async threads, which must not block.
         view.names();
         Self { view, stamp, size: OnceLock::new() }
     }
 
-    /// The bytes of all blobs, if they can be listed. It may block.
+    /// The total size of all blobs, if they can be listed. It may block.
     pub fn size(&self) -> Option<u64> {
         let measure = || Some(self.store.list_blobs(&[].into()).ok()?.into_values().sum());
         self.size.get().copied().or_else(|| measure().inspect(|size| _ = self.size.set(*size)))
     }
 }
 
-/// The newest snapshot that could be read.
+/// A shared handle to the newest snapshot that could be read.
 #[derive(Clone)]
 pub struct Live {
     snapshot: Arc<RwLock<Arc<Snapshot>>>,
+    /// Held while the snapshot is being replaced or amended.
     reading: Arc<Shared<()>>,
 }
 
 impl Live {
-    /// With `wait`, a bucket that cannot be reached is as one with no store yet.
+    /// Reads the first snapshot. With `wait`, an unreachable bucket is treated as having no store yet.
     pub fn open(store: &Store, wait: bool) -> Result<Self> {
         let first = match Snapshot::read(store) {
             Err(error) if wait && error.code == Some(Code::Unavailable) => {
@@ -69,7 +72,8 @@ impl Live {
         self.snapshot.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Takes up a changed index, and says whether there was one. On failure the old one stays.
+    /// Reads the index again if it has changed, and returns whether it had. On failure the old snapshot
+    /// stays.
     pub fn refresh(&self) -> Result<bool> {
         let _alone = self.reading.get();
         let old = self.get();
@@ -88,7 +92,8 @@ impl Live {
         Ok(true)
     }
 
-    /// Takes up what `write` has added to the journal, and says whether it could write.
+    /// Lets `write` append to the store's journal, and applies the same records to the snapshot. Returns
+    /// false if nothing was written.
     pub fn amend(&self, write: impl FnOnce((&View, &Stamp)) -> Result<Option<Amendment>>) -> Result<bool> {
         let _alone = self.reading.get();
         let old = self.get();
@@ -96,10 +101,11 @@ impl Live {
         let Some(Amendment { records, stamp }) = written.flatten() else { return Ok(false) };
         drop(old);
         let mut held = self.snapshot.write().unwrap_or_else(PoisonError::into_inner);
-        // It is copied only if a request is using it just now.
+        // This copies the snapshot only if a request is using it right now.
         let snapshot = Arc::make_mut(&mut held);
         snapshot.view.amend(records);
-        (snapshot.stamp, snapshot.size) = (Some(stamp), OnceLock::new());
+        snapshot.stamp = Some(stamp);
+        snapshot.size = OnceLock::new();
         Ok(true)
     }
 }

@@ -1,4 +1,4 @@
-//! What all requests share.
+//! The state that all requests to one server share. `serve::assemble` builds it.
 
 use http::Method;
 use http::request::Parts;
@@ -21,28 +21,31 @@ use crate::crypto::tls::{Pair, PairSource};
 use crate::routes::{Answer, Asked, Refusal, Routes};
 use crate::store::{Store, View};
 
+/// Everything that a route or a background task can reach.
 pub struct App {
     pub live: Live,
     pub blobs: Blobs,
     pub digest_cache: Arc<DigestCache>,
     pub metrics: Metrics,
     pub log: Log,
+    /// The routes of the artifact kinds, and of `/epirepo`.
     pub routes: Vec<Box<dyn Routes>>,
     pub access: Option<Access>,
     pub pushes: Option<Pushes>,
     pub relay: Option<Relay>,
+    /// Where the certificate comes from, and the one in use.
     pub tls: Option<(PairSource, ArcSwap<Pair>)>,
     pub misses: Misses,
-    /// When the last look at the index that a miss has caused began.
-    pub looked: tokio::sync::Mutex<std::time::Instant>,
+    /// Start time of the last reload that a miss triggered.
+    pub last_reload_for_miss: tokio::sync::Mutex<std::time::Instant>,
     pub stopping: AtomicBool,
     pub store: Store,
-    /// As the page's commands name it.
+    /// The real path of the `--state` folder, for the commands that the web page shows.
     pub state: Option<PathBuf>,
 }
 
 impl App {
-    /// The routes that a path belongs to, and their name for it.
+    /// The routes that serve a path, and the path's first segment.
     pub fn routes_of(&self, path: &str) -> Option<(&dyn Routes, &'static str)> {
         let first = path.split('/').nth(1)?;
         self.routes
@@ -50,6 +53,7 @@ impl App {
             .find_map(|routes| Some((&**routes, *routes.roots().iter().find(|root| **root == first)?)))
     }
 
+    /// Whether a request changes nothing: a GET, a HEAD, or a POST that its route takes as a query.
     pub fn only_reads(&self, request: &Parts) -> bool {
         let path = request.uri.path();
         match request.method {
@@ -58,7 +62,7 @@ impl App {
         }
     }
 
-    /// It may block.
+    /// Asks the routes that serve the path. It may block.
     pub fn ask(&self, view: &View, asked: &Asked<'_>) -> Answer {
         self.routes_of(asked.path).ok_or_else(|| Refusal::miss("no such route"))?.0.answer(view, asked)
     }

@@ -1,4 +1,4 @@
-//! One piece of work at a time, with the clients' addresses taking turns.
+//! A fair lock for password checks: one runs at a time, and the clients' addresses take turns.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 /// A prime, so that the addresses of one network are spread evenly.
 const LANES: usize = 1021;
 
-/// Only the first in each lane waits for the work, so a crowd from one address delays another by one turn.
+/// A lock with a queue, or lane, for each group of addresses. Only the first in each lane competes for the
+/// lock, so many requests from one address delay another address by one turn at most.
 pub struct Turns {
     lanes: Vec<Arc<Mutex<()>>>,
     work: Arc<Mutex<()>>,
@@ -21,7 +22,7 @@ impl Default for Turns {
 }
 
 impl Turns {
-    /// The turn lasts until the result is dropped.
+    /// Waits for `peer`'s turn, which lasts until the result is dropped.
     pub async fn take(&self, peer: IpAddr) -> [OwnedMutexGuard<()>; 2] {
         let number = match peer {
             IpAddr::V4(address) => address.to_bits().into(),

@@ -1,4 +1,4 @@
-//! The parts of a request's URL, and the escapes of the URLs that we give out.
+//! Reads the parts of a request's URL, and the client's address, for the server's routes.
 
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr};
@@ -24,19 +24,20 @@ pub fn field(request: &Parts, name: &str) -> String {
     fields.find(|(key, _)| key == name).map(|(_, value)| value.into_owned()).unwrap_or_default()
 }
 
-/// What the client speaks: to a proxy in front of us, if one says so.
+/// The scheme that the client used, which may be HTTPS to a proxy in front of this server.
 pub fn scheme(request: &Parts, tls: bool) -> &'static str {
     let forwarded = request.headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
     if tls || forwarded { "https" } else { "http" }
 }
 
-/// The `host[:port]` that the client asked for, if it is one.
+/// The `host[:port]` that the client asked for, if it is well formed.
 pub fn host(request: &Parts) -> Option<&str> {
     let authority = request.uri.authority().map(http::uri::Authority::as_str);
     let host = authority.or_else(|| super::respond::header(&request.headers, &header::HOST));
     host.filter(|host| crate::model::reference::is_host(host))
 }
 
+/// The client's address, which `listener` attaches to each request.
 pub fn peer(request: &Parts) -> IpAddr {
     request.extensions.get().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
 }

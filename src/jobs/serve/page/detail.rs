@@ -1,4 +1,4 @@
-//! One artifact: its digests, size and source, and the commands that fetch it.
+//! The web page's view of one artifact: its digests, size and source, and the commands that fetch it.
 
 use maud::{Markup, html};
 
@@ -11,6 +11,7 @@ use crate::store::history::Imported;
 use crate::util::sync::Lazy;
 use crate::util::wording::{excerpt, join, size};
 
+/// Renders the current artifact of this kind and name, or refuses if the store has none.
 pub fn render(
     app: &App,
     snapshot: &Snapshot,

@@ -1,4 +1,5 @@
-//! The store as rows by architecture, where a gap shows.
+//! The data behind the front page's table: a row for each artifact and a column for each architecture, so
+//! that a missing build shows as a gap.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,29 +10,32 @@ use crate::model::reference::host_segment;
 use crate::routes::description::Address;
 use crate::store::{Artifact, Kind, Role};
 
-/// The records that lists ask for by name.
+/// The kinds that get rows: those that lists ask for by name.
 pub fn shown() -> impl Iterator<Item = Kind> {
     Kind::ALL.into_iter().filter(|kind| matches!(kind.role(), Role::Platforms | Role::Payload))
 }
 
+/// The table for one snapshot.
 pub struct Grid {
     pub arches: Vec<Arch>,
     pub rows: Vec<Row>,
 }
 
-/// One artifact, or those whose names differ only in the word for their architecture.
+/// One artifact, or several whose names differ only in the word for their architecture.
 pub struct Row {
     pub kind: Kind,
     pub label: String,
-    /// Each one's position in the snapshot's artifacts, and all that a search can find it by, in lower case.
+    /// For each artifact in the row: its position in the snapshot, and the lower-case text that a search
+    /// matches.
     members: Vec<(usize, String)>,
-    /// The first member that has an accepted mismatch.
+    /// The snapshot position of the first member that has an accepted digest mismatch.
     pub flagged: Option<usize>,
-    /// For each of the grid's architectures, the member that suits it.
+    /// For each of the grid's architectures, the snapshot position of the member that suits it.
     pub cells: Vec<Option<usize>>,
 }
 
 impl Grid {
+    /// The snapshot's grid, which is built on first use.
     pub fn of(snapshot: &Snapshot) -> Arc<Self> {
         snapshot.derived(|| Self::new(&snapshot.artifacts))
     }
@@ -68,9 +72,10 @@ impl Row {
         self.cells.contains(&None)
     }
 
-    /// The member that has all of these words, and a flagged one first. They are in lower case, and have been through [`fold`].
+    /// The position of a member that matches all of `words`, preferring the flagged one. The words must be in
+    /// lower case, and have been through [`fold`].
     pub fn found_by(&self, words: &[String]) -> Option<usize> {
-        // A few hex digits are in most digests, so they only match names.
+        // A short run of hex digits occurs in many digests, so a short word is not matched against digests.
         let has = |known: &str, word: &str| match word.len() {
             8.. => known.contains(word),
             _ => known.split(' ').any(|known| !known.starts_with("sha256:") && known.contains(word)),
@@ -80,6 +85,7 @@ impl Row {
     }
 }
 
+/// The text by which a search finds an artifact: its names, components, architectures and digests.
 fn words(held: &Artifact, label: &str) -> String {
     let origins = held.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
     let digests =
@@ -106,12 +112,12 @@ fn words(held: &Artifact, label: &str) -> String {
     fold(&Vec::from_iter(all).join(" ").to_lowercase())
 }
 
-/// `a-b==1` is in a file named `a_b-1`.
+/// Normalises text for searching, so that `a-b==1` finds a file named `a_b-1`.
 pub fn fold(text: &str) -> String {
     text.replace("==", "-").replace('_', "-")
 }
 
-/// Its name with `*` for each word for its architecture, if it has just one.
+/// An artifact's name with its architecture replaced by `*`, if it has exactly one architecture.
 fn without_arch(held: &Artifact) -> String {
     let Some(arch) = held.arches.first().filter(|_| held.arches.len() == 1) else { return held.name.clone() };
     let short = (*arch == Arch::Amd64).then_some("x64");

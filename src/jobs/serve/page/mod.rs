@@ -1,4 +1,5 @@
-//! The page at `/`. It is made on the server, a screenful at a time, and loads nothing else.
+//! The web page at `/`, which shows what the store holds. It is rendered on the server, and loads no other
+//! resource.
 
 mod detail;
 mod grid;
@@ -24,8 +25,8 @@ use crate::store::Artifact;
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
-/// Lets the browser run our one style and script, and nothing that a name could smuggle in.
-/// The listings of `/epirepo` need their `<base>`.
+/// The page's Content-Security-Policy. It allows only our own style and script, so that an artifact's name
+/// cannot inject any. `base-uri` is for the listings of `/epirepo`, which use `<base>`.
 pub fn policy() -> &'static str {
     static POLICY: LazyLock<String> = LazyLock::new(|| {
         let [style, script] = [STYLE, SCRIPT].map(|text| {
@@ -40,6 +41,7 @@ pub fn policy() -> &'static str {
     &POLICY
 }
 
+/// Renders the overview, or one artifact's details if the query has a `name`.
 pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
     let address = Address {
         scheme: urls::scheme(request, app.tls.is_some()),
@@ -72,7 +74,7 @@ pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
     Ok(Content::bytes(HTML, page.into_string()))
 }
 
-/// A link to this page with these fields, of which the empty ones are left out.
+/// A link to this page with these query fields. Empty fields are left out.
 fn link(fields: &[(&str, &str)]) -> String {
     let mut query = url::form_urlencoded::Serializer::new(String::new());
     format!("./?{}", query.extend_pairs(fields.iter().filter(|(_, value)| !value.is_empty())).finish())
@@ -82,6 +84,7 @@ fn link_to(artifact: &Artifact) -> String {
     link(&[("kind", artifact.kind.name()), ("name", &artifact.name)])
 }
 
+/// A shell command with a button that copies it.
 fn command(text: &str) -> Markup {
     html! { div.command { code { (text) } button type="button" hidden { "Copy" } } }
 }

@@ -1,4 +1,4 @@
-//! The front page: totals, how to set a node up, recent misses, and the grid with its search.
+//! The front page: totals, how to set up a node, recent misses, and the searchable table of artifacts.
 
 use std::collections::BTreeSet;
 
@@ -22,12 +22,12 @@ const WORDS: usize = 10;
 
 /// What the visitor asked to see, as the form sent it.
 struct Filter {
-    q: String,
+    query: String,
     kind: String,
     gaps: String,
     mismatches: String,
     words: Vec<String>,
-    /// Those of `words` that are no architecture.
+    /// Those of `words` that do not name an architecture.
     names: Vec<String>,
 }
 
@@ -42,14 +42,16 @@ impl Filter {
         grid.rows.iter().filter(fits).collect()
     }
 
-    /// A row that lacks the architecture asked for is found too, since it shows that gap.
+    /// The member of `row` that matches the search. A row that lacks the architecture asked for matches too,
+    /// since it shows that gap.
     fn member(&self, row: &Row) -> Option<usize> {
         row.found_by(&self.words).or_else(|| row.found_by(&self.names).filter(|_| !self.names.is_empty()))
     }
 
+    /// The link to another page of the same results.
     fn page(&self, page: usize) -> String {
         link(&[
-            ("q", &self.q),
+            ("q", &self.query),
             ("kind", &self.kind),
             ("gaps", &self.gaps),
             ("mismatches", &self.mismatches),
@@ -58,7 +60,8 @@ impl Filter {
     }
 }
 
-/// A name as the mirror has it is searched for without what the mirror puts in front.
+/// Splits a search into words. From a pasted URL or image name of this mirror, the mirror's own prefix is
+/// removed.
 fn words(query: &str, address: &Address) -> Vec<String> {
     let query = query.to_lowercase();
     let own = [address.registry(), address.host.into()].map(|host| format!("{}/", host.to_lowercase()));
@@ -75,14 +78,15 @@ fn words(query: &str, address: &Address) -> Vec<String> {
     query.split_whitespace().flat_map(|word| word.split('@')).take(WORDS).map(plain).collect()
 }
 
+/// Renders the front page, filtered by the request's query.
 pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address) -> Markup {
     let grid = &*Grid::of(snapshot);
-    let [q, kind, gaps, mismatches, page, all_misses, program] =
+    let [query, kind, gaps, mismatches, page, all_misses, program] =
         ["q", "kind", "gaps", "mismatches", "page", "misses", "for"].map(|name| urls::field(request, name));
-    let words = words(&q, address);
+    let words = words(&query, address);
     let names = words.iter().filter(|word| word.parse::<Arch>().is_err()).map(|word| fold(word)).collect();
     let words = words.iter().map(|word| fold(word)).collect();
-    let filter = Filter { words, names, q, kind, gaps, mismatches };
+    let filter = Filter { words, names, query, kind, gaps, mismatches };
     let program =
         Program::NAMES.into_iter().find(|(name, _)| *name == program).unwrap_or(Program::NAMES[0]).0;
     let installs = |held: &&Artifact| {
@@ -98,53 +102,54 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     let totals = shown().map(|kind| (kind, snapshot.current().filter(|held| held.kind == kind).count()));
     let totals = Vec::from_iter(totals.filter(|(_, total)| *total > 0));
     html! {
-        nav.totals {
-            @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }
-            @if let Some(bytes) = snapshot.size() { span { (size(bytes)) } }
-            @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
-            @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
-        }
-        @if let Some(recording) = request.extensions.get() { (recorded::render(recording)) }
-        section #setup {
-            h2 { "Set up a node" }
-            nav.programs {
-                @for (name, _) in Program::NAMES.into_iter().filter(|(_, program)| program.is_on_nodes()) {
-                    @if name == program { b { (name) } } @else { a href=(link(&[("for", name)])) { (name) } }
+            nav.totals {
+                @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }
+                @if let Some(bytes) = snapshot.size() { span { (size(bytes)) } }
+                @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
+                @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
+            }
+            @if let Some(recording) = request.extensions.get() { (recorded::render(recording)) }
+            section #setup {
+                h2 { "Set up a node" }
+                nav.programs {
+                    @for (name, _) in Program::NAMES.into_iter().filter(|(_, program)| program.is_on_nodes()) {
+                        @if name == program { b { (name) } } @else { a href=(link(&[("for", name)])) { (name) } }
+                    }
+                }
+                @for distro in distros { (setup::commands(app, address, program, distro)) }
+            }
+            (recent_misses(app, snapshot, if all_misses.is_empty() { MISSES } else { usize::MAX }))
+            section #held {
+                h2 { "Held" }
+                form action="./" role="search" {
+    input type="search" name="q" value=(filter.query) placeholder="Name, component or digest" aria-label="Search";
+                    select name="kind" aria-label="Kind" {
+                        option value="" { "All kinds" }
+                        @for (kind, _) in &totals { option selected[filter.kind == kind.name()] { (kind.name()) } }
+                    }
+                    label { input type="checkbox" name="gaps" checked[!filter.gaps.is_empty()]; " Gaps only" }
+                    label { input type="checkbox" name="mismatches" checked[!filter.mismatches.is_empty()]; " Mismatches only" }
+                    button { "Search" }
+                }
+                @if rows.is_empty() {
+                    p.dim { @if grid.rows.is_empty() { "The store is empty." } @else { "Nothing matches." } }
+                } @else {
+                    table {
+                        thead { tr { th.wide { "Kind" } th { "Name" } th.wide { "Components" } @for arch in &grid.arches { th.cell { (arch) } } } }
+                        tbody { @for row in rows.iter().skip((page - 1) * ROWS).take(ROWS) { (line(&snapshot.artifacts, row, &filter)) } }
+                    }
+                    nav.pages {
+                        span.dim { (count(rows.len(), "row")) @if pages > 1 { ", page " (page) " of " (pages) } }
+                        @if page > 1 { a href=(filter.page(page - 1)) rel="prev" { "Previous" } }
+                        @if page < pages { a href=(filter.page(page + 1)) rel="next" { "Next" } }
+                    }
                 }
             }
-            @for distro in distros { (setup::commands(app, address, program, distro)) }
-        }
-        (recent_misses(app, snapshot, if all_misses.is_empty() { MISSES } else { usize::MAX }))
-        section #held {
-            h2 { "Held" }
-            form action="./" role="search" {
-                input type="search" name="q" value=(filter.q) placeholder="Name, component or digest" aria-label="Search";
-                select name="kind" aria-label="Kind" {
-                    option value="" { "All kinds" }
-                    @for (kind, _) in &totals { option selected[filter.kind == kind.name()] { (kind.name()) } }
-                }
-                label { input type="checkbox" name="gaps" checked[!filter.gaps.is_empty()]; " Gaps only" }
-                label { input type="checkbox" name="mismatches" checked[!filter.mismatches.is_empty()]; " Mismatches only" }
-                button { "Search" }
-            }
-            @if rows.is_empty() {
-                p.dim { @if grid.rows.is_empty() { "The store is empty." } @else { "Nothing matches." } }
-            } @else {
-                table {
-                    thead { tr { th.wide { "Kind" } th { "Name" } th.wide { "Components" } @for arch in &grid.arches { th.cell { (arch) } } } }
-                    tbody { @for row in rows.iter().skip((page - 1) * ROWS).take(ROWS) { (line(&snapshot.artifacts, row, &filter)) } }
-                }
-                nav.pages {
-                    span.dim { (count(rows.len(), "row")) @if pages > 1 { ", page " (page) " of " (pages) } }
-                    @if page > 1 { a href=(filter.page(page - 1)) rel="prev" { "Previous" } }
-                    @if page < pages { a href=(filter.page(page + 1)) rel="next" { "Next" } }
-                }
-            }
-        }
 
-    }
+        }
 }
 
+/// One row of the table.
 fn line(artifacts: &[Artifact], row: &Row, filter: &Filter) -> Markup {
     let Some(first) = filter.member(row).map(|at| &artifacts[at]) else { return html! {} };
     html! {

@@ -1,4 +1,4 @@
-//! What `record` has written down.
+//! The section of the front page that `record` adds: the artifacts recorded so far.
 
 use maud::{Markup, html};
 
@@ -8,6 +8,7 @@ use crate::util::wording::{count, join};
 
 const ROWS: usize = 1000;
 
+/// Renders the recording, or the reason why there is none.
 pub fn render(recording: &Result<Recording>) -> Markup {
     html! {
         section #recorded {
@@ -22,6 +23,7 @@ pub fn render(recording: &Result<Recording>) -> Markup {
 
 fn entries(recording: &Recording) -> Markup {
     let mut rows: Vec<&Recorded> = recording.recorded.iter().collect();
+    // Rows with a problem come first.
     rows.sort_by_key(|row| (row.no_build.is_empty(), row.unchecked.is_empty()));
     html! {
         @if !rows.is_empty() {

@@ -1,4 +1,4 @@
-//! The commands that point a node at this server.
+//! The part of the web page that shows the commands which point a node at this server.
 
 use maud::{Markup, html};
 
@@ -7,7 +7,7 @@ use crate::jobs::serve::state::App;
 use crate::routes::description::{Address, word};
 use crate::util::fs::real;
 
-/// `distro` is for the package managers.
+/// The commands that configure `program` on a node. `distro` matters only to package managers.
 pub fn commands(app: &App, address: &Address, program: &str, distro: Option<&str>) -> Markup {
     let flags = [
         ("url", Some(address.url())),
@@ -35,6 +35,7 @@ pub fn commands(app: &App, address: &Address, program: &str, distro: Option<&str
     }
 }
 
+/// The command that asks for a user name and password, for the other commands to use.
 pub fn sign_in() -> Markup {
     command(
         "read -rp 'User: ' STOWAGE_USERNAME && read -rsp 'Password: ' STOWAGE_PASSWORD && export STOWAGE_USERNAME STOWAGE_PASSWORD",

@@ -1,7 +1,8 @@
-//! When a push goes into `index.json`, and when into the store's journal.
+//! Decides whether a push is committed by rewriting `index.json`, or by appending to the store's journal.
 //!
-//! Rewriting the index takes longer the more it holds. So a push that comes soon after the last rewrite is only
-//! appended to the journal, and the next rewrite is put off until it is a small share of the time.
+//! Rewriting the index takes longer the more it holds. So a push that comes soon after the last rewrite only
+//! goes into the journal. The journal is *folded* into the index after a pause, so that rewrites take a small
+//! share of the time.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,18 +14,22 @@ use crate::util::error::Result;
 
 /// The pause after a rewrite, in multiples of the time that it took.
 const PAUSE: u32 = 10;
-/// An index of fewer artifacts is rewritten about as quickly as a line is added.
+/// An index with fewer artifacts is rewritten about as quickly as the journal is appended to.
 const SMALL: usize = 100;
 
+/// Commits the pushes of one server, one at a time.
 #[derive(Default)]
 pub struct Committer {
     next_rewrite: Option<Instant>,
-    /// The writer of the journal, while that has pushes.
+    /// Set while the journal holds pushes that are not in the index yet.
     unfolded: Option<Arc<Writer>>,
 }
 
 impl Committer {
-    /// Makes a change durable, and lets `live` answer with it. With `names`, it touches only what bears on those.
+    /// Makes `change` durable, and visible in `live`.
+    ///
+    /// `names` are the only names whose records the change reads or writes. Without them the journal cannot
+    /// be used, and the index is rewritten.
     pub fn commit<T>(
         &mut self,
         (writer, live): (&Arc<Writer>, &Live),
@@ -48,12 +53,13 @@ impl Committer {
         self.next_rewrite.is_none_or(|next| next <= Instant::now())
     }
 
-    /// Brings the journal into the index, if it is time to or the server is `stopping`.
+    /// Folds the journal into the index, if the pause is over or the server is `stopping`.
     pub fn fold(&mut self, live: &Live, stopping: bool) -> Result<()> {
         let writer = self.unfolded.clone().filter(|_| stopping || self.is_due());
         writer.map_or(Ok(()), |writer| self.rewrite(live, || writer.fold()))
     }
 
+    /// Rewrites the index with `write`, and starts the next pause.
     fn rewrite<T>(&mut self, live: &Live, write: impl FnOnce() -> Result<T>) -> Result<T> {
         let start = Instant::now();
         let result = write()?;

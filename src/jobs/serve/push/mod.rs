@@ -1,6 +1,8 @@
-//! What `--allow-push` keeps between requests: uploads, and blobs that no manifest names yet.
+//! The state that `serve --allow-push` keeps between requests: unfinished uploads, and *loose* blobs, which
+//! are uploaded but not yet named by a manifest. The HTTP side is in `registry::write`.
 //!
-//! Each of them holds the store's [`Writer`], which keeps `gc` away. All expire, so `gc` gets its turn.
+//! Each of these holds the store's [`Writer`], which keeps `gc` from running. They expire when idle, so that
+//! `gc` gets its turn.
 
 mod commit;
 pub mod record;
@@ -29,6 +31,7 @@ const MAX_LOOSE: usize = 100_000;
 /// The repository, and the upload's id.
 type UploadKey = (String, String);
 
+/// All the pushes that are under way on one server.
 pub struct Pushes {
     store: Store,
     /// The largest blob that is taken.
@@ -36,33 +39,38 @@ pub struct Pushes {
     /// How long a client may take over each piece of a body.
     pub patience: Duration,
     writer: Mutex<Weak<Writer>>,
-    /// Edits wait here, and not on the index's lock, where each would hold a thread.
+    /// Edits queue here rather than on the index's lock, where each would block a thread.
     editing: Arc<Mutex<Committer>>,
     uploads: Shared<HashMap<UploadKey, Arc<Mutex<Upload>>>>,
-    loose: Shared<HashMap<(String, Digest), Loose>>,
-    /// When each manifest was pushed by digest, until a client asks for it. An index that names such a manifest
-    /// is the rest of the same push. Any other manifest is in use by itself, and outlives an index that names it.
+    loose: Shared<HashMap<(String, Digest), LooseBlob>>,
+    /// The manifests that were pushed by digest and that no client has pulled yet, with the time of the push.
+    ///
+    /// If an index then names one, it was pushed as a part of that index, and goes when the index does. Any
+    /// other manifest is in use by itself, and outlives an index that names it.
     unread: Shared<HashMap<Digest, Instant>>,
 }
 
+/// One blob that a client is uploading.
 pub struct Upload {
     pub ingest: Ingest,
     pub touched: Instant,
-    /// It was committed or given up while a request waited for it.
+    /// Set when the upload ends, for any request that was still waiting for its lock.
     closed: bool,
     writer: Arc<Writer>,
 }
 
-struct Loose {
+/// An uploaded or mounted blob that no manifest names yet.
+struct LooseBlob {
     size: u64,
     since: Instant,
     _writer: Arc<Writer>,
 }
 
-pub type Turn = OwnedMutexGuard<Upload>;
+/// An upload that one request has to itself.
+pub type LockedUpload = OwnedMutexGuard<Upload>;
 
 impl Pushes {
-    /// Makes the store if need be, and fails now if it cannot be written to.
+    /// Creates the store if needed, and fails at once if it cannot be written to.
     pub fn open(
         store: &Store,
         max_upload: Option<u64>,
@@ -72,12 +80,19 @@ impl Pushes {
         Writer::open(store, log)
             .and_then(|writer| writer.fold())
             .map_err(|error| error.context("--allow-push"))?;
-        let (writer, editing, uploads, loose, unread) = Default::default();
-        let max_upload = max_upload.unwrap_or(u64::MAX);
-        Ok(Self { store: store.clone(), max_upload, patience, writer, editing, uploads, loose, unread })
+        Ok(Self {
+            store: store.clone(),
+            max_upload: max_upload.unwrap_or(u64::MAX),
+            patience,
+            writer: Mutex::default(),
+            editing: Arc::default(),
+            uploads: Shared::default(),
+            loose: Shared::default(),
+            unread: Shared::default(),
+        })
     }
 
-    /// The one writer of all pushes under way. It waits while `gc` runs.
+    /// The writer that all pushes under way share. Opening it waits while `gc` runs.
     pub async fn writer(&self) -> Result<Arc<Writer>> {
         let mut shared = self.writer.lock().await;
         if let Some(writer) = shared.upgrade() {
@@ -89,7 +104,8 @@ impl Pushes {
         Ok(writer)
     }
 
-    /// Changes the index, which answers before the client is told. See [`Committer::commit`] for `names`.
+    /// Commits a change to the index. Once this returns, the server answers with the change. See
+    /// [`Committer::commit`] for `names`.
     pub async fn edit<T: Send + 'static>(
         &self,
         live: &Live,
@@ -115,6 +131,7 @@ impl Pushes {
         edited
     }
 
+    /// See [`Committer::fold`].
     pub async fn fold(&self, live: &Live, stopping: bool) -> Result<()> {
         let live = live.clone();
         let mut committer = self.editing.clone().lock_owned().await;
@@ -136,46 +153,50 @@ impl Pushes {
         Ok(id)
     }
 
-    /// An upload, once no other request is using it.
-    pub async fn upload(&self, repo: &str, id: &str) -> Result<Turn, Refusal> {
+    /// Locks an upload, waiting until no other request is using it.
+    pub async fn upload(&self, repo: &str, id: &str) -> Result<LockedUpload, Refusal> {
         let upload = self.uploads.get().get(&(repo.into(), id.into())).cloned();
         if let Some(upload) = upload {
-            let mut turn = upload.lock_owned().await;
-            turn.touched = Instant::now();
-            if !turn.closed {
-                return Ok(turn);
+            let mut locked = upload.lock_owned().await;
+            locked.touched = Instant::now();
+            if !locked.closed {
+                return Ok(locked);
             }
         }
         let message = "no such upload: it has ended or expired, or was begun on another replica";
         Err(Refusal::new(StatusCode::NOT_FOUND, "BLOB_UPLOAD_UNKNOWN", message))
     }
 
-    /// Ends an upload. Unless it is then committed, its bytes go when the turn does.
-    pub fn close(&self, repo: &str, id: &str, turn: Option<&mut Turn>) {
+    /// Ends an upload. Its bytes are discarded with the last handle to it, unless that is passed to
+    /// [`Self::commit`].
+    pub fn close(&self, repo: &str, id: &str, locked: Option<&mut LockedUpload>) {
         self.uploads.get().remove(&(repo.into(), id.into()));
-        if let Some(turn) = turn {
-            turn.closed = true;
+        if let Some(locked) = locked {
+            locked.closed = true;
         }
     }
 
-    pub async fn commit(&self, repo: &str, turn: Turn) -> Result<()> {
-        let writer = turn.writer.clone();
-        let (digest, size) = blocking(move || turn.ingest.commit()).await?;
+    /// Puts a finished upload into the store, as a loose blob of `repo`.
+    pub async fn commit(&self, repo: &str, locked: LockedUpload) -> Result<()> {
+        let writer = locked.writer.clone();
+        let (digest, size) = blocking(move || locked.ingest.commit()).await?;
         self.hold(repo, digest, size, writer);
         Ok(())
     }
 
-    /// Lets a blob answer in `repo` until a manifest names it.
+    /// Makes a blob loose in `repo`, so that it is served there before a manifest names it.
     pub fn hold(&self, repo: &str, digest: Digest, size: u64, writer: Arc<Writer>) {
         self.loose
             .get()
-            .insert((repo.into(), digest), Loose { size, since: Instant::now(), _writer: writer });
+            .insert((repo.into(), digest), LooseBlob { size, since: Instant::now(), _writer: writer });
     }
 
+    /// The size of a loose blob of `repo`, if there is one with this digest.
     pub fn held(&self, repo: &str, digest: Digest) -> Option<u64> {
         self.loose.get().get(&(repo.into(), digest)).map(|loose| loose.size)
     }
 
+    /// Forgets a loose blob, once a manifest names it or its client has deleted it.
     pub fn release(&self, repo: &str, digest: Digest) {
         self.loose.get().remove(&(repo.into(), digest));
     }
@@ -192,7 +213,8 @@ impl Pushes {
         self.unread.get().contains_key(manifest)
     }
 
-    /// Drops what has lain idle at `now`. A repository's blobs stay while it has an upload.
+    /// Drops what has been idle for too long at `now`. A repository's loose blobs stay while it has an
+    /// upload.
     pub fn expire(&self, now: Instant) {
         let fresh = |since: Instant| now.saturating_duration_since(since) < IDLE;
         let mut uploads = self.uploads.get();

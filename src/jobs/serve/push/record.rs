@@ -1,4 +1,5 @@
-//! How a pushed or deleted manifest changes the index. What is mirrored keeps its names and content.
+//! How a pushed or deleted manifest changes the index's records. A push can never replace or delete a
+//! mirrored artifact.
 
 use std::collections::HashSet;
 
@@ -15,7 +16,7 @@ fn denied(message: String) -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "DENIED", message)
 }
 
-/// The repository that a push to `name` goes to.
+/// The repository that a push to `name` goes to. Refuses a name that starts with a registry's host.
 pub fn repository(name: &str) -> Result<&str, Refusal> {
     let path = name.strip_prefix(LOCAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(name);
     match path.split_once('/') {
@@ -31,7 +32,7 @@ pub fn name(repository: &str, tag: Option<&str>, digest: Option<Digest>) -> Refe
     Reference { registry: LOCAL.into(), repository: repository.into(), tag: tag.map(str::to_owned), digest }
 }
 
-/// The mirrored artifact that a client gets under this tag, or that has its name in the store.
+/// The mirrored artifact that a push under `name` would collide with, by its tag or by its name in the store.
 fn mirrored<'a>(index: &'a Index, name: &Reference) -> Result<Option<&'a Artifact>, Refusal> {
     let full = name.name();
     let mut found: Vec<&Artifact> = index.current().filter(|held| held.name == full).collect();
@@ -57,8 +58,10 @@ fn children(name: &Reference, manifest: &Manifest) -> impl Iterator<Item = Strin
     manifest.manifests.iter().map(|child| name.with_digest(child.digest).name())
 }
 
-/// Adds a pushed manifest. `unread` are the manifests that were just pushed by digest, and that no client has
-/// asked for since. Returns whether this one is now such a manifest.
+/// Adds the record `new` for a pushed manifest.
+///
+/// `unread` are the manifests that were just pushed by digest, and that no client has pulled since. Returns
+/// whether this manifest now counts as one of those.
 pub fn add(
     store: &Store,
     index: &mut Index,
@@ -82,11 +85,12 @@ pub fn add(
         }
         None => {}
     }
-    // An import may have brought this very record, and its rollback must not take the push away.
+    // An import may have brought the same record. Mark it, so that rolling that import back keeps the push.
     if index.current().any(|held| held.name == new.name && held.root.digest == new.root.digest) {
         new.meta.mark(&ALSO_PUSHED);
     }
-    // Clients push an index's children by digest first. They still answer so, and are no longer listed.
+    // Clients push an index's children by digest first. Those are now superseded: still served by digest, but
+    // no longer listed.
     let children: HashSet<String> = children(name, manifest).collect();
     for held in index.artifacts.iter_mut().filter(|held| held.pushed) {
         let child = held.kind.role() == Role::Platforms && children.contains(&held.name);
@@ -102,7 +106,9 @@ pub fn add(
     Ok(name.digest.is_some() && !stood_alone)
 }
 
-/// Takes a tag away, and leaves its manifest until `gc`; or a manifest, with all its tags.
+/// Deletes a pushed tag or manifest, and returns whether there was one.
+///
+/// Deleting a tag leaves its manifest until `gc`. Deleting by digest removes the manifest with all its tags.
 pub fn delete(index: &mut Index, name: &Reference) -> Result<bool, Refusal> {
     let full = name.name();
     let repo = name.repo();

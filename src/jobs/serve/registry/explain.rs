@@ -1,8 +1,9 @@
-//! Misses that say what is there instead.
+//! The registry's 404 answers. Each says what the store has instead, and most are noted as misses for the web
+//! page.
 
 use http::StatusCode;
 
-use super::Call;
+use super::RepoRequest;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -12,14 +13,15 @@ use crate::util::fs::blocking;
 use crate::util::wording::{excerpt, join, some_of};
 
 const SHOWN: usize = 10;
-/// How many of a repository's images are read to tell which platform a digest is of.
+/// How many of a repository's images are searched to find the platform that a missing digest belongs to.
 const SEARCHED: usize = 50;
 
 fn miss(code: &'static str, message: String) -> Refusal {
     Refusal::new(StatusCode::NOT_FOUND, code, message)
 }
 
-impl Call<'_> {
+impl RepoRequest<'_> {
+    /// The repository as the client named it, with the upstream registry if it gave one.
     fn asked(&self) -> String {
         let registry = self.ns.as_ref().map(|ns| format!("{}/", excerpt(ns, 100))).unwrap_or_default();
         format!("{registry}{}", self.name)
@@ -30,6 +32,7 @@ impl Call<'_> {
         Missed::Image { name: self.name.into(), ns, selector: selector.into() }
     }
 
+    /// The message for an unknown repository. It suggests those whose names end the same way.
     pub(super) fn no_repository(&self) -> String {
         let ending = format!("/{}", self.name.rsplit('/').next().unwrap_or_default());
         let alike: Vec<_> =
@@ -39,7 +42,7 @@ impl Call<'_> {
         format!("the store has no repository {}{instead}", self.asked())
     }
 
-    /// The tags that the name has, each with its architectures.
+    /// Describes the tags that the repository does have, each with its architectures.
     fn instead(&self) -> String {
         let repos = self.repos();
         if repos.is_empty() {
@@ -59,7 +62,7 @@ impl Call<'_> {
 
     pub(super) fn no_tag(&self, tag: &str) -> Refusal {
         let refusal = miss("MANIFEST_UNKNOWN", format!("no {}:{tag}: {}", self.asked(), self.instead()));
-        // Clients probe for signatures under such tags with every pull.
+        // Clients probe for signatures under such tags with every pull, so those are not noted as misses.
         if tag.starts_with("sha256-") { refusal } else { refusal.wanting(self.wanted(tag)) }
     }
 
@@ -68,6 +71,8 @@ impl Call<'_> {
         miss("MANIFEST_UNKNOWN", message).wanting(Missed::Path(format!("/v2/{}/manifests/{tag}", self.name)))
     }
 
+    /// The refusal for an unknown digest. If the digest belongs to a platform that was not downloaded, it
+    /// says so.
     pub(super) async fn no_digest(&self, code: &'static str, digest: Digest) -> Refusal {
         let members = self.repos().into_iter().flat_map(|repo| repo.members.iter().rev().copied());
         let trimmed = members.filter(|at| self.snapshot.artifacts[*at].keeper.is_some());
@@ -83,16 +88,18 @@ impl Call<'_> {
             return miss(code, message).wanting(Missed::Platform { image: name.clone(), arch });
         }
         let refusal = miss(code, format!("no {}@{digest}: {}", self.asked(), self.instead()));
-        // containerd asks for a blob after a manifest that it did not find, and pushers ask before they send.
+        // A blob is not noted as a miss: containerd asks for one after a missing manifest, and pushers ask
+        // before they upload.
         if code == "BLOB_UNKNOWN" { refusal } else { refusal.wanting(self.wanted(&digest.to_string())) }
     }
 }
 
-/// The architecture that upstream's index has `digest` for, as a manifest or as a layer.
+/// The architecture whose manifest or layer has this digest, according to the image's upstream index.
 fn platform_of(store: &Store, image: &Artifact, digest: Digest) -> Option<Arch> {
     let indexes = store.kept(image).ok()?.into_iter().filter(Descriptor::is_index);
-    let mut children =
-        indexes.filter_map(|index| store.manifest(&index.digest).ok()).flat_map(|i| i.manifests.clone());
+    let mut children = indexes
+        .filter_map(|index| store.manifest(&index.digest).ok())
+        .flat_map(|index| index.manifests.clone());
     let has_layer = |child: &Descriptor| {
         store.manifest(&child.digest).is_ok_and(|child| child.blobs().any(|blob| blob.digest == digest))
     };

@@ -1,4 +1,5 @@
-//! Lists of repositories, tags and referrers.
+//! The registry's listing endpoints: the catalog of repositories, a repository's tags, and a manifest's
+//! referrers.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +8,7 @@ use http::{HeaderName, StatusCode, header};
 use percent_encoding::utf8_percent_encode;
 use serde_json::json;
 
-use super::{Call, Reply};
+use super::{Reply, RepoRequest};
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::{respond, urls};
 use crate::model::digest::Digest;
@@ -21,13 +22,14 @@ pub fn catalog(snapshot: &Snapshot, request: &Parts) -> Reply {
     page(request, names, |names| json!({"repositories": names}))
 }
 
-/// The sorted `items` after `last`, at most `n` of them, with a link to the rest.
+/// Answers with one page of the sorted `items`, as the query's `last` and `n` ask, and a link to the next
+/// page.
 fn page<'a>(
     request: &Parts,
     items: impl Iterator<Item = &'a str>,
     document: impl FnOnce(&[&str]) -> serde_json::Value,
 ) -> Reply {
-    let most = urls::param(request, "n").map_or(Ok(usize::MAX), |n| n.parse());
+    let most = urls::param(request, "n").map_or(Ok(usize::MAX), |count| count.parse());
     let most = most.map_err(|_| Refusal::bad_request("PAGINATION_NUMBER_INVALID", "`n` is not a count"))?;
     let last = urls::param(request, "last").unwrap_or_default();
     let mut items = items.skip_while(|item| *item <= &*last);
@@ -42,8 +44,8 @@ fn page<'a>(
     Ok(response)
 }
 
-impl Call<'_> {
-    /// The tags that answer under the name as it was asked.
+impl RepoRequest<'_> {
+    /// Lists the tags that can be pulled under the requested name. Ambiguous ones are left out.
     pub(super) fn tags(&self) -> Reply {
         let repos = self.repos();
         if repos.is_empty() {
@@ -60,7 +62,8 @@ impl Call<'_> {
         page(self.request, tags.into_iter().filter(answers), |tags| json!({"name": self.name, "tags": tags}))
     }
 
-    /// An empty list for what is unknown: a 404 would tell the client that we lack this API.
+    /// Lists the manifests that refer to `subject`. An unknown subject gets an empty list, since a 404 would
+    /// tell the client that we lack this API.
     pub(super) async fn referrers(&self, subject: Digest) -> Reply {
         let members = self.repos().into_iter().flat_map(|repo| &repo.members);
         let about =

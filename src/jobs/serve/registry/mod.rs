@@ -1,4 +1,5 @@
-//! `/v2/`: the OCI distribution API.
+//! The container registry at `/v2/`: the OCI distribution API. This file dispatches requests and serves
+//! manifests and blobs; `write` takes pushes.
 
 mod explain;
 mod listing;
@@ -35,21 +36,22 @@ const READ_ONLY: &str = "this registry is read-only; `serve --allow-push` lets i
 
 type Reply = Result<Response, Refusal>;
 
-/// One request about one repository.
-struct Call<'a> {
+/// One request to read from one repository.
+struct RepoRequest<'a> {
     app: &'a Arc<App>,
     request: &'a Parts,
     snapshot: Arc<Snapshot>,
     name: &'a str,
-    /// The registry that containerd is asking us in place of.
+    /// The upstream registry that containerd is using this server as a mirror of.
     ns: Option<Cow<'a, str>>,
 }
 
-/// Docker looks for this header, also on a refusal, to know that it speaks to a registry.
+/// Adds the API version header. Docker looks for it, even on a refusal, to know that this is a registry.
 pub fn sign(response: &mut Response) {
     response.headers_mut().insert(VERSION_HEADER, VERSION);
 }
 
+/// Answers any request below `/v2/`.
 pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     let path = urls::path(request);
     let path = path.strip_prefix("/v2/").unwrap_or_default();
@@ -75,11 +77,13 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
         None => None,
     };
     let is_read = reads && !matches!(endpoint, Endpoint::Upload(_));
-    // A push holds no snapshot, so that another can change that in place.
+    // A push must not hold a snapshot, or other pushes would have to copy it instead of changing it in place.
     if let Some(pushes) = app.pushes.as_ref().filter(|_| !is_read) {
-        return write::Write::new(app, request, (name, ns.as_deref()), pushes)?.handle(endpoint, body).await;
+        return write::WriteRequest::new(app, request, (name, ns.as_deref()), pushes)?
+            .handle(endpoint, body)
+            .await;
     }
-    let call = Call { app, request, snapshot: app.live.get(), name, ns };
+    let call = RepoRequest { app, request, snapshot: app.live.get(), name, ns };
     if let Some(content) = relayed {
         return call.send(content).await;
     }
@@ -99,11 +103,13 @@ fn parse_digest(text: &str) -> Result<Digest, Refusal> {
     })
 }
 
-impl Call<'_> {
+impl RepoRequest<'_> {
+    /// The store's repositories that the requested name may stand for.
     fn repos(&self) -> Vec<&Repo> {
         self.snapshot.names().candidates(self.name, self.ns.as_deref())
     }
 
+    /// Serves a manifest. `selector` is a tag or a digest.
     async fn manifest(&self, selector: &str) -> Reply {
         let names = self.snapshot.names();
         let View { artifacts, store, .. } = &**self.snapshot;

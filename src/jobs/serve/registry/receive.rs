@@ -1,4 +1,4 @@
-//! Request bodies, cut off when they are too slow or too large.
+//! Reads the bodies of pushes, and cuts off those that are too slow or too large.
 
 use std::time::Duration;
 
@@ -15,22 +15,25 @@ use crate::util::wording::size;
 const PIECE: usize = 16 << 10;
 const BATCH: usize = 1 << 20;
 
-pub struct Incoming {
+/// A request's body, read under a limit on its size and a minimum speed.
+pub struct LimitedBody {
     body: Body,
-    /// The bytes so far, with those of earlier requests for the same blob.
+    /// The bytes received so far, including those of earlier requests for the same blob.
     length: u64,
     limit: u64,
     patience: Duration,
 }
 
-impl Incoming {
+impl LimitedBody {
+    /// `length` is how much of the blob came in earlier requests. Refuses a body that announces more than
+    /// `limit` allows.
     pub fn new(body: Body, length: u64, limit: u64, patience: Duration) -> Result<Self, Refusal> {
         let incoming = Self { body, length, limit, patience };
         incoming.allow(incoming.announced().unwrap_or(0))?;
         Ok(incoming)
     }
 
-    /// What is left of its `Content-Length`.
+    /// The unread bytes of the body, if it has a `Content-Length`.
     pub fn announced(&self) -> Option<u64> {
         self.body.size_hint().exact()
     }
@@ -43,7 +46,7 @@ impl Incoming {
         Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "SIZE_INVALID", message))
     }
 
-    /// About a megabyte; nothing at the end.
+    /// Reads about a megabyte. The result is empty at the end of the body.
     pub async fn batch(&mut self) -> Result<Bytes, Refusal> {
         let mut batch = Vec::new();
         let mut deadline = Instant::now() + self.patience;
@@ -62,7 +65,8 @@ impl Incoming {
             batch.extend_from_slice(&data);
             owed = owed.saturating_sub(data.len());
             if owed == 0 {
-                (deadline, owed) = (Instant::now() + self.patience, PIECE);
+                deadline = Instant::now() + self.patience;
+                owed = PIECE;
             }
         }
         Ok(batch.into())

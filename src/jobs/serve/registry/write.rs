@@ -1,4 +1,5 @@
-//! The write side of the API: uploads, mounts, manifests and deletes.
+//! The write side of the registry API: blob uploads and mounts, manifest pushes, and deletes. What lasts
+//! between requests is in `serve::push`.
 
 use std::time::Instant;
 
@@ -7,9 +8,9 @@ use axum::response::Response;
 use http::request::Parts;
 use http::{HeaderName, Method, StatusCode, header};
 
-use super::receive::Incoming;
+use super::receive::LimitedBody;
 use super::{Reply, parse_digest};
-use crate::jobs::serve::push::{Pushes, Turn, record};
+use crate::jobs::serve::push::{LockedUpload, Pushes, record};
 use crate::jobs::serve::respond::{self, DIGEST_HEADER};
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::urls;
@@ -25,16 +26,19 @@ use crate::util::wording::{excerpt, size};
 
 const MIRRORED: &str = "only what was pushed can be deleted here; `stowage remove` takes the rest";
 
-pub struct Write<'a> {
+/// One request that writes to one repository.
+pub struct WriteRequest<'a> {
     app: &'a App,
     request: &'a Parts,
-    /// As the client wrote it.
+    /// The repository's name as the client wrote it.
     name: &'a str,
     pushes: &'a Pushes,
+    /// The repository's name in the store.
     repo: &'a str,
 }
 
-impl<'a> Write<'a> {
+impl<'a> WriteRequest<'a> {
+    /// Refuses a write that containerd sends to us as a mirror, and one to a name kept for mirrored images.
     pub fn new(
         app: &'a App,
         request: &'a Parts,
@@ -80,7 +84,8 @@ impl<'a> Write<'a> {
         response
     }
 
-    fn progress(&self, status: StatusCode, id: &str, upload: &Turn) -> Response {
+    /// The response that tells a client how much of its upload has arrived.
+    fn progress(&self, status: StatusCode, id: &str, upload: &LockedUpload) -> Response {
         let mut response = respond::empty(status);
         respond::set(&mut response, header::LOCATION, format!("/v2/{}/blobs/uploads/{id}", self.name));
         respond::set(&mut response, header::RANGE, format!("0-{}", upload.ingest.length().saturating_sub(1)));
@@ -88,6 +93,7 @@ impl<'a> Write<'a> {
         response
     }
 
+    /// Answers a POST, which mounts a blob, uploads one whole, or starts an upload.
     async fn begin(&self, body: Body) -> Reply {
         // All who may push may read everything, so a blob is mounted from wherever it is.
         if let Some(digest) = urls::param(self.request, "mount").and_then(|text| parse_digest(&text).ok()) {
@@ -108,7 +114,8 @@ impl<'a> Write<'a> {
         }
     }
 
-    async fn append(&self, id: &str, body: Body) -> Result<Turn, Refusal> {
+    /// Adds a body to an upload. The upload ends if that fails for good.
+    async fn append(&self, id: &str, body: Body) -> Result<LockedUpload, Refusal> {
         let appended = self.receive(self.pushes.upload(self.repo, id).await?, body).await;
         // After any other refusal, the client can ask how far it got and go on.
         appended.inspect_err(|refusal| {
@@ -118,9 +125,9 @@ impl<'a> Write<'a> {
         })
     }
 
-    async fn receive(&self, mut upload: Turn, body: Body) -> Result<Turn, Refusal> {
+    async fn receive(&self, mut upload: LockedUpload, body: Body) -> Result<LockedUpload, Refusal> {
         let start = upload.ingest.length();
-        let mut body = Incoming::new(body, start, self.pushes.max_upload, self.pushes.patience)?;
+        let mut body = LimitedBody::new(body, start, self.pushes.max_upload, self.pushes.patience)?;
         if let Some(range) = respond::header(&self.request.headers, &header::CONTENT_RANGE)
             && !continues(range, start, body.announced())
         {
@@ -146,6 +153,7 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// Adds the last body to an upload, checks its digest, and puts the blob into the store.
     async fn finish(&self, id: &str, digest: Digest, body: Body) -> Reply {
         let mut upload = self.append(id, body).await?;
         self.pushes.close(self.repo, id, Some(&mut upload));
@@ -171,7 +179,7 @@ impl<'a> Write<'a> {
         }
     }
 
-    /// Whether a digest answers in this repository.
+    /// Whether this repository serves a digest.
     async fn answers(&self, digest: Digest) -> Result<bool, Refusal> {
         let snapshot = self.app.live.get();
         let repos = snapshot.names().candidates(self.name, None);
@@ -180,7 +188,7 @@ impl<'a> Write<'a> {
 
     async fn put_manifest(&self, selector: &str, body: Body) -> Reply {
         let name = self.name(selector)?;
-        let raw = Incoming::new(body, 0, manifest::MAX_SIZE, self.pushes.patience)?.whole().await?;
+        let raw = LimitedBody::new(body, 0, manifest::MAX_SIZE, self.pushes.patience)?.whole().await?;
         let manifest =
             Manifest::parse(raw).map_err(|error| Refusal::bad_request("MANIFEST_INVALID", error.message))?;
         let digest = manifest.digest();
@@ -233,7 +241,7 @@ impl<'a> Write<'a> {
         })
     }
 
-    /// Only stops it from answering here. Its bytes stay until `gc`, since others may share them.
+    /// Only forgets a loose blob. Its bytes stay until `gc`, since other repositories may share them.
     async fn delete_blob(&self, digest: Digest) -> Reply {
         if self.answers(digest).await? {
             return Err(Refusal::unsupported(
