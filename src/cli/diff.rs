@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::console::{Console, table};
-use crate::jobs::diff::{self, Change, Diff, Entry, State};
+use crate::jobs::diff::{self, Change, ContentSummary, Diff, DiffEntry};
 use crate::util::error::Result;
 use crate::util::wording::{join, size};
 
@@ -28,13 +28,13 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     })
 }
 
-fn cells(state: &State) -> [String; 3] {
+fn cells(state: &ContentSummary) -> [String; 3] {
     let digest = state.digest.rsplit(':').next().unwrap_or_default().chars().take(12).collect();
     [join(&state.arches).replace(' ', ""), state.size.map_or("-".into(), size), digest]
 }
 
 fn rows(diff: &Diff) -> String {
-    let whole = |what: &str, entry: &Entry| {
+    let whole = |what: &str, entry: &DiffEntry| {
         let [arches, size, digest] = cells(&entry.state);
         [what.into(), entry.kind.to_string(), entry.name.clone(), arches, size, digest]
     };

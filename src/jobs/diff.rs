@@ -1,4 +1,5 @@
-//! Compares two stores, bundles or locks by what each name stands for.
+//! The `diff` job: compares two stores, bundles or locks, by the content that each name stands for. The two
+//! sides need not be of the same sort.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -15,50 +16,58 @@ use crate::routes::description::Pinned;
 use crate::store::{Artifact, Graph, Index, Kind, Role, Store};
 use crate::util::error::{Error, Result};
 
+/// What has changed from the first side to the second.
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
-    pub added: Vec<Entry>,
-    pub removed: Vec<Entry>,
+    pub added: Vec<DiffEntry>,
+    pub removed: Vec<DiffEntry>,
     pub changed: Vec<Change>,
     pub unchanged: usize,
-    /// The bytes that the second has and the first lacks. A lock has no sizes.
+    /// The bytes that the second side has and the first lacks. `None` if either is a lock, which has no
+    /// sizes.
     pub new_size: Option<u64>,
 }
 
+/// A name that only one side has.
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct DiffEntry {
     pub kind: Kind,
     pub name: String,
     #[serde(flatten)]
-    pub state: State,
+    pub state: ContentSummary,
 }
 
+/// A name that stands for different content on the two sides.
 #[derive(Debug, Serialize)]
 pub struct Change {
     pub kind: Kind,
     pub name: String,
-    pub from: State,
-    pub to: State,
+    pub from: ContentSummary,
+    pub to: ContentSummary,
 }
 
+/// What one side has under a name.
 #[derive(Debug, Serialize)]
-pub struct State {
+pub struct ContentSummary {
     pub digest: String,
     pub size: Option<u64>,
     pub arches: BTreeSet<Arch>,
 }
 
+/// What a name stands for: an artifact of a store or bundle, or a pin of a lock.
 enum Content {
     Held(Box<Artifact>),
     Pinned(Pinned),
 }
 
+/// One of the two things that are compared.
 #[derive(Default)]
 struct Side {
     names: BTreeMap<(Kind, String), Content>,
     store: Option<Store>,
+    /// The manifests that a bundle carries.
     manifests: HashMap<Digest, Manifest>,
-    /// `None` for a lock.
+    /// The root manifests of all artifacts, for working out sizes. `None` for a lock.
     roots: Option<Vec<Descriptor>>,
 }
 
@@ -105,28 +114,29 @@ impl Side {
     }
 }
 
-pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
-    let a = Side::read(a)?;
-    let b = Side::read(b)?;
-    // What a delta leaves out may be on the other side.
-    let read = |blob: &Descriptor| b.manifest(blob).or_else(|_| a.manifest(blob));
+/// Compares the store, bundle or lock at `before` with the one at `after`.
+pub fn diff(before: &Path, after: &Path) -> Result<Diff> {
+    let before = Side::read(before)?;
+    let after = Side::read(after)?;
+    // A manifest that a delta leaves out may be on the other side.
+    let read = |blob: &Descriptor| after.manifest(blob).or_else(|_| before.manifest(blob));
     let state = |content: &Content| content.state(&read);
-    let with_lock = a.roots.is_none() || b.roots.is_none();
+    let with_lock = before.roots.is_none() || after.roots.is_none();
     let mut diff = Diff::default();
-    for key in a.names.keys().chain(b.names.keys()).collect::<BTreeSet<_>>() {
+    for key in before.names.keys().chain(after.names.keys()).collect::<BTreeSet<_>>() {
         let (kind, name) = key.clone();
-        match (a.names.get(key), b.names.get(key)) {
-            // No lock pins these.
+        match (before.names.get(key), after.names.get(key)) {
+            // Locks do not pin referrers or companions, so those are left out of a comparison with one.
             _ if with_lock && matches!(kind.role(), Role::Referrer | Role::Companion) => {}
-            (Some(from), Some(to)) if from.is(to) => diff.unchanged += 1,
+            (Some(from), Some(to)) if from.is_same_as(to) => diff.unchanged += 1,
             (Some(from), Some(to)) => {
                 diff.changed.push(Change { kind, name, from: state(from), to: state(to) })
             }
-            (Some(from), None) => diff.removed.push(Entry { kind, name, state: state(from) }),
-            (None, to) => diff.added.extend(to.map(|to| Entry { kind, name, state: state(to) })),
+            (Some(from), None) => diff.removed.push(DiffEntry { kind, name, state: state(from) }),
+            (None, to) => diff.added.extend(to.map(|to| DiffEntry { kind, name, state: state(to) })),
         }
     }
-    if let (Some(old), Some(new)) = (&a.roots, &b.roots) {
+    if let (Some(old), Some(new)) = (&before.roots, &after.roots) {
         let shared: HashSet<Digest> = old.iter().map(|root| root.digest).collect();
         let mut new = Graph::walk(new.iter().filter(|root| !shared.contains(&root.digest)), read);
         if !new.blobs.is_empty() {
@@ -136,24 +146,26 @@ pub fn diff(a: &Path, b: &Path) -> Result<Diff> {
         }
         diff.new_size = Some(new.size());
     }
-    [&a, &b].into_iter().find_map(|side| side.store.as_ref()?.outage()).map_or(Ok(diff), Err)
+    // If a bucket was unreachable, what was read from it may be incomplete.
+    [&before, &after].into_iter().find_map(|side| side.store.as_ref()?.outage()).map_or(Ok(diff), Err)
 }
 
 impl Content {
-    fn is(&self, other: &Self) -> bool {
+    fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Held(a), Self::Held(b)) => {
-                a.digest() == b.digest() && (a.payload.is_some() || a.root == b.root)
+            (Self::Held(left), Self::Held(right)) => {
+                left.digest() == right.digest() && (left.payload.is_some() || left.root == right.root)
             }
-            (Self::Pinned(a), Self::Pinned(b)) => {
-                a.by_arch == b.by_arch && (a.checksum == b.checksum || !a.by_arch.is_empty())
+            (Self::Pinned(left), Self::Pinned(right)) => {
+                left.by_arch == right.by_arch && (left.checksum == right.checksum || !left.by_arch.is_empty())
             }
             (Self::Held(held), Self::Pinned(pin)) | (Self::Pinned(pin), Self::Held(held))
                 if held.payload.is_some() =>
             {
                 kinds::has_pinned_payload(held, pin)
             }
-            // A lock pins upstream's index, of which a store may hold any part.
+            // A lock pins upstream's index, and a store may hold only some of its platforms. Compare those
+            // that both have.
             (Self::Held(held), Self::Pinned(pin)) | (Self::Pinned(pin), Self::Held(held)) => {
                 let compared =
                     pin.by_arch.iter().filter_map(|(arch, digest)| Some((held.slot_for(*arch)?, digest)));
@@ -165,16 +177,16 @@ impl Content {
         }
     }
 
-    fn state(&self, read: &impl Fn(&Descriptor) -> Result<Manifest>) -> State {
+    fn state(&self, read: &impl Fn(&Descriptor) -> Result<Manifest>) -> ContentSummary {
         match self {
             Self::Held(held) => {
                 let whole =
                     || Some(Graph::walk(held.roots(), read)).filter(|graph| graph.unreadable.is_empty());
                 let size =
                     held.payload.as_ref().map(|payload| payload.size).or_else(|| Some(whole()?.size()));
-                State { digest: held.digest().to_string(), size, arches: held.arches.clone() }
+                ContentSummary { digest: held.digest().to_string(), size, arches: held.arches.clone() }
             }
-            Self::Pinned(pin) => State {
+            Self::Pinned(pin) => ContentSummary {
                 digest: pin.checksum.map(|checksum| checksum.to_string()).unwrap_or_default(),
                 size: None,
                 arches: pin.arches.clone(),

@@ -1,4 +1,7 @@
-//! Fetches what a plan asks for, all at once, and pins it.
+//! The download job: fetches everything in a plan concurrently, and pins it in the lock.
+//!
+//! Each artifact kind does its own fetching; this file sets the order and saves progress. `lock`, `download
+//! --dry-run` and `preflight --upstream` run the same job in another [`Mode`].
 
 use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
@@ -23,14 +26,14 @@ use crate::util::progress::Reporter;
 use crate::util::sync;
 use crate::util::wording::some_of;
 
-/// How often what is finished goes into the index and the lock, so that a kill loses little.
+/// How often finished work is saved to the index and the lock, so that a kill loses little.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 /// Small blobs are written sooner than that, once this many wait in memory.
 const FLUSH_FROM: usize = 2000;
-/// With a store of this many artifacts, reading what it has is worth more threads.
+/// From this many stored artifacts on, extra threads help to check what the store has already.
 const HELP_FROM: usize = 200;
 
-/// One failure does not stop the rest: each is an outcome in the summary.
+/// Runs the job. An entry that fails does not stop the rest: it becomes an outcome in the summary.
 pub async fn run(
     mut plan: Plan,
     options: Options,
@@ -78,6 +81,7 @@ pub async fn run(
     job.finish(&arches, errors).await
 }
 
+/// Lets every kind fetch its part of the plan, and hands the job and the plan back when all have finished.
 async fn fetch(job: Job, plan: Plan) -> Result<(Job, Plan)> {
     let helpers = if job.view.artifacts.len() < HELP_FROM { 0 } else { job.view.store.readers() - 1 };
     let shared = Arc::new((job, plan));
@@ -96,7 +100,8 @@ async fn fetch(job: Job, plan: Plan) -> Result<(Job, Plan)> {
     whole.ok_or_else(|| Error::failed("a background task stopped"))
 }
 
-/// A failure here comes again at the end, where it is reported.
+/// Saves progress until it is dropped. Failures are ignored here: the final save meets them again, and
+/// reports them.
 async fn keep_saving(job: &Job) -> Infallible {
     loop {
         let due = Instant::now() + SAVE_EVERY;
@@ -110,7 +115,7 @@ async fn keep_saving(job: &Job) -> Infallible {
     }
 }
 
-/// Refuses a word of `--update` that names nothing, since the run would seem to have updated it.
+/// Refuses a value of `--update` that names nothing, since the run would seem to have updated it.
 fn check_update(job: &Job, plan: &Plan) -> Result<()> {
     let words = job.options.update.words();
     if words.is_empty() {
@@ -136,18 +141,18 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
     let Some(lists) = &job.options.listed else { return };
     let mut stale: HashSet<PinKey> =
         job.lock.keys().into_iter().filter(|key| !job.expanded.contains(key)).collect();
-    let spare = |stale: &mut HashSet<PinKey>, plan: &Plan| {
+    let keep_pins_of = |stale: &mut HashSet<PinKey>, plan: &Plan| {
         for key in kinds::pin_keys(plan).iter() {
             stale.remove(key);
         }
     };
-    spare(&mut stale, plan);
+    keep_pins_of(&mut stale, plan);
     for arch in Arch::ALL.into_iter().filter(|arch| !plan.arches.contains(arch)) {
         if stale.is_empty() {
             return;
         }
         match lists.plan(&Selection { arches: vec![arch], ..Selection::default() }) {
-            Ok(other) => spare(&mut stale, &other),
+            Ok(other) => keep_pins_of(&mut stale, &other),
             Err(_) => stale.retain(|key| key.arch != Some(arch)),
         }
     }

@@ -1,4 +1,7 @@
-//! One module for each thing that a user asks for. They reach the kinds only through `kinds::ALL`.
+//! The jobs: one module for each thing that a user can ask for.
+//!
+//! `cli` turns flags into a job's options and prints its report. Jobs reach the artifact kinds through
+//! `kinds::ALL`.
 
 pub mod bundle;
 pub mod diff;

@@ -1,4 +1,5 @@
-//! Renders manifests, with sources that are fetched for the purpose and not kept.
+//! The job behind `scan` when it renders manifests. Charts and repositories are fetched for the render, and
+//! are not kept.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
-/// Also gives the failure of each source that could not be fetched.
+/// Renders and scans the manifests at `paths`. Also returns an error for each source that could not be
+/// fetched.
 pub async fn render(
     paths: &[PathBuf],
     options: &scan::Options,

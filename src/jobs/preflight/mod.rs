@@ -1,4 +1,8 @@
-//! Holds what is needed against the lists, the sources, a store and a running registry.
+//! The `preflight` job: checks that everything which is needed is listed, and is available from its sources,
+//! a store or a running registry.
+//!
+//! It first gathers the needs from lists and manifests, and then lets each artifact kind check its own. What
+//! is lacking becomes a finding in the [`Report`], and not an error.
 
 pub mod formats;
 mod upstream;
@@ -27,28 +31,31 @@ use crate::store::{Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 
+/// What to check, and what to check it against.
 #[derive(Default)]
 pub struct Request {
-    /// The store's imported needs stand in for lists and a lock.
+    /// Check the store against its imported needs, in place of lists and a lock.
     pub imported: bool,
-    /// `None`: only the manifests' images are needed.
+    /// `None` if only the images in `manifests` are needed.
     pub lists: Option<Lists>,
     pub selection: Selection,
-    /// Those of the flags, to try before the lists' own.
+    /// The mirrors from the flags, which are tried before those of the lists.
     pub mirrors: Mirrors,
     pub lock: Option<LockFiles>,
     pub manifests: Vec<PathBuf>,
     pub scan: scan::Options,
+    /// Ask the sources whether they still have each entry.
     pub upstream: bool,
     pub store: Option<Store>,
+    /// Also check the architecture of the programs inside stored images and archives.
     pub deep: bool,
-    /// A host or URL, and how nodes spell names there.
+    /// The registry to check: its host or URL, and the style in which nodes spell names there.
     pub registry: Option<(String, Style)>,
-    /// Globs of findings to let pass.
+    /// Globs for findings to ignore.
     pub ignore: Vec<String>,
 }
 
-/// Without a client, neither the sources nor a registry are asked.
+/// Runs the checks. Without a `client`, neither the sources nor a registry are asked.
 pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     let (view, imported) = match request.store.as_ref().map(Store::existing).transpose()? {
         Some(store) if request.imported => {
@@ -93,8 +100,9 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
         report.not_checked("that the sources still have it (--upstream)");
     }
     check(&inputs, &needs, request.deep, &mut report).await;
+    // Where the locks of several folders pin different content, check each lock's version too.
     for (path, lock) in rivals {
-        // Standard input can be read only once, and no lock has a part in what it lists.
+        // Leave the manifests out: standard input can be read only once, and no lock affects what they list.
         let inputs = Inputs { manifests: &[], ..inputs };
         let mut other = Report::default();
         let needs = gather(&inputs, lock, &mut Report::default()).await?;
@@ -119,6 +127,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     Ok(report)
 }
 
+/// Runs the checks for `--imported`, where the needs come from the bundles that the store has imported.
 async fn of_imported(
     request: &Request,
     inputs: &Inputs<'_>,
@@ -139,6 +148,7 @@ async fn of_imported(
         report.not_checked("that the registry serves anything but the images (-r)");
     }
     report.not_checked("what was waived or warned of where the bundle was made");
+    // Behind the air gap nothing can be downloaded, so point to a bundle instead.
     for finding in report.missing.iter_mut().filter(|finding| finding.hint.as_deref() == Some(DOWNLOAD)) {
         finding.hint =
             Some("import the need's bundle again, or a new one from `stowage export --listed`".into());
@@ -154,7 +164,7 @@ async fn of_imported(
     Ok(report)
 }
 
-/// Says in the report what there is to check.
+/// Notes in the report which artifacts and architectures are checked.
 fn describe(needs: &Needs, report: &mut Report) {
     for kind in kinds::ALL {
         let subjects = kind.subjects(needs);
@@ -167,7 +177,7 @@ fn describe(needs: &Needs, report: &mut Report) {
     report.checked.architectures.clone_from(&needs.plan.arches);
 }
 
-/// Against the store and the registry, where there are any.
+/// Checks the needs against the store and the registry. The report notes each of the two that was not given.
 async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Report) {
     if let Some(view) = inputs.view {
         report.checked.against.push("store");

@@ -1,4 +1,5 @@
-//! Holds what is needed against its sources, by a download that only asks.
+//! `preflight --upstream`: checks that the sources still have what is needed, by running the download job in
+//! a mode that only asks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use crate::net::http::Client;
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Silent;
 
+/// Adds a failure to `report` for each entry that its sources do not supply, and a warning for each that they
+/// have changed.
 pub async fn check(needs: &Needs, lock: LockFiles, client: &Client, report: &mut Report) -> Result<()> {
     let options = Options { mode: Mode::Probe, lock, ..Options::default() };
     let probed = download::run(needs.whole_plan()?, options, client.clone(), Arc::new(Silent)).await?;

@@ -1,4 +1,4 @@
-//! Which hosts clients may have us fetch from.
+//! `record --allow`: which hosts a client's request may make us fetch from.
 
 use std::sync::Arc;
 
@@ -8,15 +8,16 @@ use crate::plan::mirrors::Mirrors;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
+/// The allowed hosts.
 #[derive(Clone, Debug)]
 pub struct Allowed {
     named: NamedHosts,
-    /// Any public host may be named too.
+    /// Whether every public host is allowed too.
     pub is_open: bool,
 }
 
 impl Allowed {
-    /// From the values of `--allow`. None of them is the same as `*`.
+    /// Parses the values of `--allow`. Giving none is the same as giving `*`.
     pub fn parse(typed: &[String]) -> Result<Self> {
         let mut allowed = Self { named: NamedHosts::default(), is_open: typed.is_empty() };
         for typed in typed {
@@ -37,7 +38,8 @@ impl Allowed {
         Ok(allowed)
     }
 
-    /// The guard for a name at `host` that a client has sent.
+    /// The network guard for fetching a name at `host` that a client has asked for. The lists' mirrors are
+    /// always allowed.
     pub fn guard(&self, mirrors: &Mirrors, host: &str) -> Guard {
         let mut named = self.named.clone();
         named.exact.extend(mirrors.hosts());
@@ -47,7 +49,7 @@ impl Allowed {
         Guard::Public(Arc::new(named))
     }
 
-    /// For names that have passed already.
+    /// A copy that allows every public host, for entries that were checked when they were recorded.
     pub fn opened(&self) -> Self {
         Self { is_open: true, ..self.clone() }
     }

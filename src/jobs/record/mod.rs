@@ -1,6 +1,8 @@
-//! Serves a store on the connected side, fetches what it lacks, and writes down what clients pull.
+//! The `record` job: serves a store on the connected side, fetches whatever clients ask for, and writes it
+//! into a list.
 //!
-//! The server hands each request over a channel to the kinds' recorders, which all run on one thread.
+//! The server hands each request over a channel to a recorder, of which each artifact kind may have one. The
+//! recorders all run on one thread, and share a `RecordSession`.
 
 mod allow;
 mod report;
@@ -20,20 +22,22 @@ use crate::plan::mirrors::Mirrors;
 use crate::recording::relay::{Question, Recording};
 use crate::recording::{Recorder, Session};
 use crate::util::error::{Error, Result};
-use session::Run;
+use session::RecordSession;
 
 pub use allow::Allowed;
 
+/// What to record into, and where it may be fetched from.
 pub struct Options {
     /// The folder of lists.
     pub folder: PathBuf,
     pub store: crate::store::Store,
-    /// Those of the flags, to try before the lists' own.
+    /// The mirrors from the flags, which are tried before those of the lists.
     pub mirrors: Mirrors,
     pub allowed: Allowed,
 }
 
-/// Records until SIGTERM or SIGINT. `listening` gets the URL once requests are taken.
+/// Records until SIGTERM or SIGINT, and returns what was recorded. `listening` is called with the server's
+/// URL once it is ready.
 pub async fn run(
     options: Options,
     mut server: serve::Options,
@@ -53,7 +57,7 @@ pub async fn run(
     server.relay = Some(Relay(sender));
     let patience = server.stop_timeout;
     let work = async {
-        let run = Rc::new(Run::start(options, client, Arc::new(log.clone())).await?);
+        let run = Rc::new(RecordSession::start(options, client, Arc::new(log.clone())).await?);
         let recorders: Rc<[_]> =
             kinds::ALL.into_iter().filter_map(|kind| kind.recorder(run.clone())).collect();
         spawn_local(answer(run.clone(), recorders.clone(), questions));
@@ -78,22 +82,24 @@ pub async fn run(
     recording
 }
 
+/// Answers the server's questions, each in a task of its own.
 async fn answer(
-    run: Rc<Run>,
+    run: Rc<RecordSession>,
     recorders: Rc<[Rc<dyn Recorder>]>,
     mut questions: mpsc::UnboundedReceiver<Question>,
 ) {
     while let Some(question) = questions.recv().await {
         let run = run.clone();
         let recorders = recorders.clone();
-        // A client that has left takes no answer.
+        // Sending a reply fails if the client has left, which is ignored.
         spawn_local(async move {
             match question {
                 Question::Report(reply) => drop(reply.send(report::make(&run, &recorders).await)),
                 Question::Request(request, reply) => {
                     run.client.revive();
-                    let recorder =
-                        recorders.iter().find(|one| request.path.split('/').nth(1) == Some(one.root()));
+                    let recorder = recorders
+                        .iter()
+                        .find(|recorder| request.path.split('/').nth(1) == Some(recorder.root()));
                     let _ = reply.send(match recorder {
                         Some(recorder) => recorder.clone().answer(*request).await,
                         None => Ok(None),
@@ -104,7 +110,8 @@ async fn answer(
     }
 }
 
-async fn keep_checking(run: Rc<Run>, recorders: Rc<[Rc<dyn Recorder>]>) {
+/// Checks the recorded entries against their sources, at the start and after each new entry.
+async fn keep_checking(run: Rc<RecordSession>, recorders: Rc<[Rc<dyn Recorder>]>) {
     loop {
         if let Err(error) = report::check(&run, &recorders).await {
             run.reporter.warn(&format!("the recorded entries were not checked: {error}"));

@@ -1,9 +1,10 @@
-//! What has been recorded, and what of it an architecture would lack.
+//! Reports what `record` has written into its list, and which entries lack a build for one of the
+//! architectures.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::session::Run;
+use super::session::RecordSession;
 use crate::check::needs::Needs;
 use crate::fetch::options::Mode;
 use crate::fetch::outcome::Status;
@@ -14,8 +15,9 @@ use crate::recording::relay::{Recorded, Recording};
 use crate::recording::{COMPONENT, Recorder, Session};
 use crate::util::error::{Error, Result};
 
-/// Asks the sources for the recorded entries that nothing has shown to exist, such as guesses.
-pub async fn check(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
+/// Asks the sources about the recorded entries that are not yet known to exist, such as a URL guessed for
+/// another architecture. The session keeps the outcomes.
+pub async fn check(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
     let known = run.known().await?;
     let plan = known.needs.plan.of_component(COMPONENT);
     let is_settled = |name, arch| run.outcomes.borrow().contains_key(&(name, arch));
@@ -27,7 +29,8 @@ pub async fn check(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
     run.run(doubtful, client, Mode::DryRun).await.map(drop)
 }
 
-pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording> {
+/// Builds the report from the recorded list and the outcomes so far.
+pub async fn make(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result<Recording> {
     let known = run.known().await?;
     let needs = Needs::of(known.needs.plan.of_component(COMPONENT));
     let mut rows = BTreeMap::new();
@@ -35,9 +38,13 @@ pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording
     for (at, kind) in kinds::ALL.into_iter().enumerate() {
         for (name, arch) in kind.subjects(&needs) {
             let outcome = outcomes.get(&(name.clone(), arch));
-            let row = rows.entry((at, name.clone())).or_insert_with(|| {
-                let (arches, guess, no_build, unchecked) = Default::default();
-                Recorded { kind: kind.words().noun, name, arches, guess, no_build, unchecked }
+            let row = rows.entry((at, name.clone())).or_insert_with(|| Recorded {
+                kind: kind.words().noun,
+                name,
+                arches: Vec::new(),
+                guess: false,
+                no_build: BTreeMap::new(),
+                unchecked: BTreeMap::new(),
             });
             row.arches.push(arch);
             row.guess |= outcome.is_some_and(|outcome| outcome.status == Status::Resolved)
@@ -51,20 +58,20 @@ pub async fn make(run: &Run, recorders: &[Rc<dyn Recorder>]) -> Result<Recording
     }
     let file = run.list.0.clone();
     let recorded = rows.into_values().collect();
-    let (never_pulled, only_probed) = Default::default();
-    let mut recording = Recording { file, recorded, never_pulled, only_probed };
+    let mut recording = Recording { file, recorded, never_pulled: Vec::new(), only_probed: Vec::new() };
     for recorder in recorders.iter() {
         recorder.remark(&known, &mut recording);
     }
     Ok(recording)
 }
 
+/// Whether a failure shows that there is no such build, rather than that a source could not be asked.
 fn is_lacking(failure: &Failure) -> bool {
     let lacks = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch | Cause::Status(403 | 404 | 410));
     failure.causes().any(lacks) && failure.settled().is_ok()
 }
 
-/// What the sources said, each once.
+/// The sources' answers as one message, without repeats.
 fn why(failure: &Failure) -> String {
     let mut said = Vec::from_iter(failure.attempts.iter().map(|attempt| attempt.fault.to_string()));
     said.dedup();

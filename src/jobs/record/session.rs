@@ -1,4 +1,5 @@
-//! The lists, the lock and the store of one run, as the kinds' recorders use them.
+//! The state of one run of `record`: its lists, lock and store. The kinds' recorders use it through the
+//! [`Session`] trait.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -29,23 +30,25 @@ use crate::util::error::{Error, Result};
 use crate::util::fs::{self, blocking};
 use crate::util::progress::Reporter;
 
-/// Differs when a list, the lock or the store's index has changed.
+/// Stamps of the lists, the lock and the store's index. They differ once any of those has changed.
 #[derive(PartialEq)]
 struct Stamps(Vec<Option<[i64; 4]>>, Option<Stamp>);
 
+/// What was last read from disk, and the stamps that tell when to read it again.
 struct Loaded {
     stamps: Stamps,
     lists: Lists,
     known: Rc<Known>,
 }
 
-pub struct Run {
+/// What the recorders of one run share.
+pub struct RecordSession {
     pub list: RecordedList,
     pub client: Client,
     pub allowed: Allowed,
     /// The latest outcome for each name and architecture.
     pub outcomes: RefCell<HashMap<(String, Arch), Outcome>>,
-    /// Told of each new entry.
+    /// Notified when an entry is added to the list.
     pub added: Notify,
     pub reporter: Arc<dyn Reporter>,
     folder: PathBuf,
@@ -56,7 +59,9 @@ pub struct Run {
     loaded: Mutex<Option<Loaded>>,
 }
 
-impl Run {
+impl RecordSession {
+    /// Opens the store, and creates the recorded list if needed. Fails if that list would not be read with
+    /// the folder's others.
     pub async fn start(options: super::Options, client: Client, reporter: Arc<dyn Reporter>) -> Result<Self> {
         let super::Options { folder, store, mirrors, allowed } = options;
         if folder.exists() && !folder.is_dir() {
@@ -71,20 +76,19 @@ impl Run {
         let writer = Writer::open(&store, &*reporter)?;
         let options =
             Options { command: Some("record"), is_awaited: true, store, lock, ..Options::default() };
-        let (outcomes, added, tasks, loaded) = Default::default();
         let run = Self {
             list,
             client,
             allowed,
-            outcomes,
-            added,
+            outcomes: RefCell::default(),
+            added: Notify::new(),
             reporter,
             folder,
             options,
             mirrors,
             writer,
-            tasks,
-            loaded,
+            tasks: TaskTracker::new(),
+            loaded: Mutex::default(),
         };
         let loaded = run.load().await?;
         if loaded.lists.sources.iter().all(|source| Path::new(&*source.file) != run.list.0) {
@@ -100,7 +104,7 @@ impl Run {
         Ok(run)
     }
 
-    /// A file that comes or goes changes its folder.
+    /// Takes the stamps. Each list's folder is included, so that a list which is added or deleted shows too.
     fn stamps(&self, lists: &Lists) -> Stamps {
         let files = lists.sources.iter().map(|source| Path::new(&*source.file));
         let paths = files.flat_map(|file| [file, fs::parent(file)]).chain([self.lock()]);
@@ -118,7 +122,8 @@ impl Run {
             let paths = paths.clone();
             blocking(move || Lists::load(&paths))
         };
-        // Which files there are is known only from reading them, and their stamps must be older than what is read.
+        // Read twice: the first reading finds the files, whose stamps must be taken before the reading that
+        // is kept.
         let stamps = self.stamps(&read().await?);
         let lists = read().await?;
         let lock = self.options.lock.clone();
@@ -128,6 +133,7 @@ impl Run {
         Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })
     }
 
+    /// Runs the download job for `plan`, and remembers the outcomes.
     pub async fn run(&self, plan: Plan, client: Client, mode: Mode) -> Result<Vec<Outcome>> {
         let options = Options { mode, ..self.options.clone() };
         let mut summary = download::run(plan, options, client, self.reporter.clone()).await?;
@@ -138,7 +144,7 @@ impl Run {
     }
 }
 
-impl Session for Run {
+impl Session for RecordSession {
     fn writer(&self) -> &Writer {
         &self.writer
     }
@@ -186,7 +192,7 @@ impl Session for Run {
             if entries.is_empty() {
                 return Ok(());
             }
-            // An entry that the lists cannot take would stop all recording.
+            // Try the entries out first: one that makes the lists invalid would stop all recording.
             self.draft(entries.clone()).await?;
             let list = self.list.clone();
             for entry in blocking(move || list.add(&entries)).await? {

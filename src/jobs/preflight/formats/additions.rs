@@ -1,4 +1,4 @@
-//! The lines that would mend the lists.
+//! Renders what preflight found to be unlisted as list entries that the user can paste in.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use crate::check::finding::Addition;
 use crate::check::report::Report;
 use crate::util::wording::join;
 
-/// A list of its own that has what is not listed; empty if there is no such thing.
+/// A list with an entry for each unlisted artifact. Empty if there is none.
 pub fn lines(report: &Report) -> String {
     let mut additions: BTreeMap<&Addition, BTreeSet<_>> = BTreeMap::new();
     for finding in &report.missing {
@@ -44,9 +44,10 @@ pub fn lines(report: &Report) -> String {
     text
 }
 
+/// Writes `text` as a YAML scalar, in quotes unless it is plainly safe without them.
 fn scalar(text: &str) -> String {
     let plain = text.starts_with(char::is_alphanumeric)
         && !text.ends_with(':')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/:@._-+~%".contains(c));
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || "/:@._-+~%".contains(character));
     if plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }

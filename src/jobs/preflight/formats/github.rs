@@ -1,13 +1,14 @@
-//! GitHub Actions: workflow commands that annotate lines, and a step summary.
+//! A preflight report for GitHub Actions: workflow commands that annotate lines, and a step summary.
 
 use crate::check::report::Report;
 use crate::util::error::{Error, Origin};
 use crate::util::harmless::printable;
 use crate::util::wording::some_of;
 
-/// A step's summary may have 1 MiB.
+/// Keeps the table well within GitHub's limit of 1 MiB for a step's summary.
 const MAX_ROWS: usize = 500;
 
+/// One `::error` or `::warning` command for each finding.
 pub fn annotations(report: &Report) -> String {
     let failures = report.missing.iter().map(|finding| (finding, "error", super::failure(finding)));
     let warnings = report.warnings.iter().map(|finding| (finding, "warning", super::warning(finding)));
@@ -16,6 +17,7 @@ pub fn annotations(report: &Report) -> String {
         .collect()
 }
 
+/// The annotation for a run that could not check anything.
 pub fn error(error: &Error) -> String {
     command("error", error.origin.as_ref(), "preflight", &error.to_string())
 }
@@ -29,7 +31,7 @@ fn command(level: &str, origin: Option<&Origin>, title: &str, text: &str) -> Str
     format!("::{level} {}title=stowage {title}::{}\n", place.unwrap_or_default(), data(text))
 }
 
-/// Markdown.
+/// The step summary, in Markdown.
 pub fn summary(report: &Report, ok: bool) -> String {
     let mut text = format!("### stowage\n\n{}\n\n", cell(&super::headline(report, ok)));
     let groups = [("missing", &report.missing), ("warning", &report.warnings), ("waived", &report.waived)];
@@ -57,11 +59,11 @@ pub fn summary(report: &Report, ok: bool) -> String {
     text
 }
 
-/// One line of text that Markdown leaves alone.
+/// Shortens `text` to one line, and escapes what Markdown would interpret.
 fn cell(text: &str) -> String {
     let mut plain = String::new();
-    for c in crate::util::wording::excerpt(text, 300).chars() {
-        plain.extend("\\`*_[]<>|&~$".contains(c).then_some('\\').into_iter().chain([c]));
+    for character in crate::util::wording::excerpt(text, 300).chars() {
+        plain.extend("\\`*_[]<>|&~$".contains(character).then_some('\\').into_iter().chain([character]));
     }
     plain
 }

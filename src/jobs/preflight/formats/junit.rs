@@ -1,4 +1,4 @@
-//! JUnit XML: a suite for each architecture, and a case for each artifact.
+//! A preflight report as JUnit XML: a test suite for each architecture, and a test case for each artifact.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use crate::check::report::Report;
 use crate::model::platform::Arch;
 use crate::util::error::Error;
 
+/// The findings about one artifact on one architecture.
 #[derive(Default)]
 struct Case<'a> {
     failures: Vec<(&'a Finding, String)>,
@@ -14,7 +15,7 @@ struct Case<'a> {
     waived: Option<&'a str>,
 }
 
-/// With `strict`, a warning is a failure.
+/// Renders the report. With `strict`, a warning counts as a failure.
 pub fn report(report: &Report, strict: bool) -> String {
     let mut suites: BTreeMap<Option<Arch>, BTreeMap<(&str, &str), Case<'_>>> = BTreeMap::new();
     for (kind, name, arch) in &report.subjects {
@@ -44,12 +45,13 @@ pub fn report(report: &Report, strict: bool) -> String {
             cases.iter().map(|((kind, subject), case)| case.to_xml(&format!("{name}.{kind}"), subject)),
         );
         xml.push_str("  </testsuite>\n");
-        (tests, failed) = (tests + cases.len(), failed + failures);
+        tests += cases.len();
+        failed += failures;
     }
     document(&format!("tests=\"{tests}\" failures=\"{failed}\" errors=\"0\""), &xml)
 }
 
-/// For a run that could not check anything.
+/// The document for a run that could not check anything.
 pub fn error(error: &Error) -> String {
     let counts = "tests=\"1\" failures=\"0\" errors=\"1\"";
     let case = format!(
@@ -93,9 +95,14 @@ impl Case<'_> {
     }
 }
 
-/// XML cannot hold most control characters, even escaped.
+/// Escapes text for XML, with secrets redacted. Control characters become spaces, since XML cannot hold most
+/// of them.
 fn escape(text: &str) -> String {
-    let allowed = crate::util::harmless::redact(text)
-        .replace(|c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}'), " ");
+    let allowed = crate::util::harmless::redact(text).replace(
+        |character: char| {
+            (character.is_control() && character != '\n') || matches!(character, '\u{fffe}' | '\u{ffff}')
+        },
+        " ",
+    );
     quick_xml::escape::escape(allowed).into_owned()
 }

@@ -1,4 +1,5 @@
-//! A report in the forms that people and CI systems read.
+//! Renders a preflight report for people and for CI systems. This file has the wording that the formats
+//! share.
 
 pub mod additions;
 pub mod github;
@@ -13,7 +14,13 @@ use crate::util::wording::{count, join};
 pub fn headline(report: &Report, ok: bool) -> String {
     let checked = &report.checked;
 
-    let what = join(checked.counts.iter().filter(|(_, n)| *n > 0).map(|(words, n)| count(*n, words.thing)));
+    let what = join(
+        checked
+            .counts
+            .iter()
+            .filter(|(_, total)| *total > 0)
+            .map(|(words, total)| count(*total, words.thing)),
+    );
     let mut line =
         format!("preflight {}: {} missing", if ok { "passed" } else { "failed" }, report.missing.len());
     if !report.warnings.is_empty() {
@@ -40,7 +47,8 @@ pub fn warning(finding: &Finding) -> String {
     }
 }
 
-/// A place's file as a path from the current folder, which CI takes for the repository's root.
+/// A finding's file as a path from the current folder, which CI takes to be the repository's root. `None` if
+/// it is a URL or a placeholder such as `<flags>`.
 fn relative(file: &str) -> Option<String> {
     if file.starts_with('<') || file.contains("://") {
         return None;

@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, for code scanning.
+//! A preflight report as SARIF 2.1.0, which code scanning tools read.
 
 use std::collections::BTreeSet;
 
@@ -16,6 +16,7 @@ const PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-')
 /// GitHub shows no more places than this for one result.
 const MAX_PLACES: usize = 100;
 
+/// Renders the report, with a rule for each reason and a result for each finding.
 pub fn report(report: &Report) -> String {
     let failures = report.missing.iter().map(|finding| (finding, "error", super::failure(finding)));
     let warnings = report.warnings.iter().map(|finding| (finding, "warning", super::warning(finding)));
@@ -28,7 +29,7 @@ pub fn report(report: &Report) -> String {
     document(rules.collect(), results.collect(), &json!({"executionSuccessful": true}))
 }
 
-/// For a run that could not check anything.
+/// The document for a run that could not check anything.
 pub fn error(error: &Error) -> String {
     let notes = [json!({"level": "error", "message": message(&error.to_string())})];
     document(
@@ -64,7 +65,7 @@ fn result(finding: &Finding, level: &str, text: &str) -> Value {
     result
 }
 
-/// A single brace would start a placeholder.
+/// A SARIF message. Braces are doubled, since a single one would start a placeholder.
 fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
