@@ -135,8 +135,10 @@ pub fn upstream(bytes: &[u8]) {
     let (first, second) = text.split_once('\n').unwrap_or_default();
     let _ = versions::Range::parse(first).map(|range| range.matches(second));
     let _ = crate::plan::mirrors::Mirrors::default().add(first, second);
-    let _ =
-        (crate::needs::patterns::Patterns::new(&[first.into()]), first.parse::<crate::jobs::push::Target>());
+    let _ = (
+        crate::needs::patterns::Patterns::new(&[first.into()]),
+        first.parse::<crate::jobs::push::PushTarget>(),
+    );
     let _ = crate::crypto::cosign::PublicKey::from_pem(&text);
     static KEY: LazyLock<crate::crypto::cosign::PublicKey> = LazyLock::new(|| {
         let pem = rcgen::KeyPair::generate().expect("a key").public_key_pem();

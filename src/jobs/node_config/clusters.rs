@@ -1,11 +1,11 @@
-//! k3s, RKE2 and Kubespray.
+//! Plans the `node-config` files for cluster installers: k3s, RKE2 and Kubespray.
 
 use serde_json::{Map, json};
 
 use super::{Setup, Site, quoted};
 use crate::util::error::Result;
 
-/// `name` is `k3s` or `rke2`.
+/// Plans the registry settings of Rancher's distributions. `name` is `k3s` or `rke2`.
 pub fn rancher(site: &Site, name: &str, setup: &mut Setup) -> Result<()> {
     let ca = format!("/etc/rancher/{name}/stowage-ca.crt");
     let own = site.plain_http.then(|| site.host.clone());
@@ -24,7 +24,7 @@ pub fn rancher(site: &Site, name: &str, setup: &mut Setup) -> Result<()> {
     }
     setup.settings(&format!("/etc/rancher/{name}/registries.yaml"), settings, site.basic().is_some());
     setup.trust(ca, site.ca.as_ref());
-    // Else a miss goes on to the internet, and hangs.
+    // Without this, a miss falls back to the upstream registry, and hangs.
     let no_fallback = crate::util::yaml::to_string(&json!({"disable-default-registry-endpoint": true}))?;
     setup.config(format!("/etc/rancher/{name}/config.yaml.d/50-stowage.yaml"), &no_fallback, false);
     setup
@@ -33,6 +33,7 @@ pub fn rancher(site: &Site, name: &str, setup: &mut Setup) -> Result<()> {
     Ok(())
 }
 
+/// Plans a file of variables for a Kubespray inventory.
 pub fn kubespray(site: &Site, setup: &mut Setup) {
     const CA: &str = "files/stowage-ca.crt";
     let host = &site.host;

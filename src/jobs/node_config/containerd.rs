@@ -1,4 +1,5 @@
-//! containerd: each registry's `hosts.toml`, and the two settings that its `config.toml` needs.
+//! Plans the `node-config` files for containerd: a `hosts.toml` for each registry, and the two settings that
+//! `config.toml` needs.
 
 use std::path::Path;
 
@@ -10,22 +11,25 @@ use crate::util::error::{Origin, Result};
 
 const FOLDER: &str = "/etc/containerd/certs.d";
 pub const CONFIG: &str = "/etc/containerd/config.toml";
-/// A whole configuration, for a node that has none. Under its real name, a copy of the tree would replace a node's own.
+/// Where a whole configuration is written for a node that has none. It is not named `config.toml`, since
+/// copying the files to a node would then replace the node's own.
 pub const SPARE: &str = "/etc/containerd/stowage.toml";
 const CRI: &str = "io.containerd.grpc.v1.cri";
 const IMAGES: &str = "io.containerd.cri.v1.images";
-/// containerd 2 reads version 2 too. kubeadm's kubelet leaves cgroups to systemd, so runc must as well.
+/// The starting point of that configuration. containerd 2 reads version 2 too. kubeadm's kubelet leaves
+/// cgroups to systemd, so runc must as well.
 const NEW: &str = "version = 2\n\n[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n\n\
     [plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc.options]\nSystemdCgroup = true\n";
 
+/// Adds containerd's files to `setup`. `sandbox` is the pause image to use, if the store has one.
 pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
     setup.trust(format!("{FOLDER}/{CA}"), site.ca.as_ref());
     let url = quoted(&site.url);
     let hosts = |capabilities: &str| {
         let ca = if site.ca.is_some() { format!("ca = \"../{CA}\"\n") } else { String::new() };
         let header = site.basic().map(|basic| format!("\n[header]\nauthorization = \"Basic {basic}\"\n"));
-        // As the `server`, and not one more host, we are the last resort: a miss fails at once, and
-        // does not hang on the way to the internet. containerd 1.x insists on the empty table.
+        // Naming the mirror as `server`, and not as one more host, leaves no fallback: a miss fails at once
+        // instead of hanging on the way to the internet. containerd 1.x insists on the empty `[host]` table.
         format!(
             "server = {url}\ncapabilities = [{capabilities}]\n{ca}{}\n[host]\n",
             header.unwrap_or_default()
@@ -57,7 +61,7 @@ pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
     setup.notes.push(format!("give ctr --hosts-dir {FOLDER}"));
 }
 
-/// Each with its keys below `plugins`, in a file of this version.
+/// The settings for a `config.toml` of this version: each one's keys below `plugins`, and its value.
 fn settings(version: i64, sandbox: Option<&str>) -> impl Iterator<Item = (Vec<&'static str>, &str)> {
     let (plugin, image) = match version {
         ..=1 => ("cri", &["sandbox_image"][..]),
@@ -69,7 +73,8 @@ fn settings(version: i64, sandbox: Option<&str>) -> impl Iterator<Item = (Vec<&'
         .chain(sandbox.map(|name| ([&[plugin], image].concat(), name)))
 }
 
-/// Sets them in a `config.toml`, and keeps its comments. Also says what is left to do.
+/// Applies the settings to the text of a `config.toml`, keeping its comments. Returns the new text, and a
+/// note on what is left for the user to do.
 fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<(String, String)> {
     let refuse = |line, why: &str| Origin::new(path.display().to_string(), line).invalid(why);
     let mut config: DocumentMut = text.parse().map_err(|cause: toml_edit::TomlError| {
@@ -104,7 +109,8 @@ fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<(String, Strin
             new.set_implicit(true);
             item = table.entry(key).or_insert(new.into());
         }
-        // containerd 2 may have a list of folders there.
+        // Keep a value that is right already. In containerd 2, `config_path` may be a list that starts with
+        // our folder.
         if !item
             .as_str()
             .is_some_and(|old| old == value || (value == FOLDER && old.split(':').next() == Some(FOLDER)))
@@ -117,7 +123,7 @@ fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<(String, Strin
     Ok((text, note))
 }
 
-/// These are the node's own choices, and a change could stop the containers that it runs.
+/// Describes the changes that are left to the user, because making them could stop the node's containers.
 fn left_to_do(config: &DocumentMut, text: &str) -> String {
     let mut disabled = config.get("disabled_plugins").and_then(Item::as_array).into_iter().flatten();
     let is_off = disabled.any(|name| name.as_str().is_some_and(|name| ["cri", CRI].contains(&name)));

@@ -1,4 +1,5 @@
-//! Kustomize components that point Flux's and Argo CD's sources at the server.
+//! Plans the `node-config` files for Flux and Argo CD: a Kustomize component that patches each source's URL
+//! to point at the server, and the Secrets that go with it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,7 @@ use crate::util::yaml::to_string;
 /// The name of the Secret that has the CA and the password.
 const SECRET: &str = "stowage-mirror";
 
+/// Adds the component and the Secrets for Flux to `setup`.
 pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     let mut patches = Vec::new();
     let mut namespaces = BTreeSet::new();
@@ -27,10 +29,10 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
             ));
             continue;
         };
-        let (Declared { api, kind, name, namespace, .. }, named) =
-            (&pointer.declared, json!({"name": SECRET}));
+        let Declared { api, kind, name, namespace, .. } = &pointer.declared;
+        let named = json!({"name": SECRET});
         let is_git = kind == "GitRepository";
-        // A null takes out what was for upstream.
+        // A null in the patch removes a setting that was meant for upstream.
         let signs_in = site.options.login.is_some() || (is_git && site.ca.is_some());
         let secret =
             if pointer.in_registry { json!({"name": format!("{SECRET}-registry")}) } else { named.clone() };
@@ -56,7 +58,8 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     let mut secrets = Vec::new();
     if let Some((user, password)) = &site.options.login {
-        (data["username"], data["password"]) = (user.as_str().into(), password.as_str().into());
+        data["username"] = user.as_str().into();
+        data["password"] = password.as_str().into();
         let config =
             json!({"auths": {&site.host: {"username": user, "password": password, "auth": site.basic()}}});
         let mut for_registry =
@@ -68,11 +71,12 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
         secrets.push(secret(SECRET, data));
         let among =
             if namespaces.is_empty() { String::new() } else { format!(", such as {}", join(namespaces)) };
-        apart(site, setup, "flux", &secrets, &format!("each namespace that has a source{among}"))?;
+        write_secrets(site, setup, "flux", &secrets, &format!("each namespace that has a source{among}"))?;
     }
     Ok(())
 }
 
+/// Adds the component and the credential templates for Argo CD to `setup`.
 pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     let mut patches = Vec::new();
     let mut registries = BTreeSet::new();
@@ -92,7 +96,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
             ));
             continue;
         }
-        // A list may have been put in another order since, and then the build fails rather than patch the wrong item.
+        // Test each URL before replacing it. If a list was reordered since, the build then fails instead of
+        // patching the wrong item.
         let operations = by_path.into_iter().flat_map(|(path, pointer)| {
             [
                 json!({"op": "test", "path": path, "value": pointer.declared.url}),
@@ -121,7 +126,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     ];
     let secrets = templates.into_iter().filter(|(_, wanted, _)| *wanted).map(|(name, _, mut data)| {
         if let Some((user, password)) = &site.options.login {
-            (data["username"], data["password"]) = (user.as_str().into(), password.as_str().into());
+            data["username"] = user.as_str().into();
+            data["password"] = password.as_str().into();
         }
         if site.plain_http && ["charts", "oci"].contains(&name) {
             data["insecureOCIForceHttp"] = "true".into();
@@ -130,7 +136,7 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
         secret["metadata"]["labels"] = json!({"argocd.argoproj.io/secret-type": "repo-creds"});
         secret
     });
-    apart(site, setup, "argocd", &Vec::from_iter(secrets), "Argo CD's namespace")?;
+    write_secrets(site, setup, "argocd", &Vec::from_iter(secrets), "Argo CD's namespace")?;
     setup.trust("stowage-argocd/ca.crt", site.ca.as_ref());
     if site.ca.is_some() {
         let host = site.host.rsplit_once(':').map_or(&*site.host, |(host, _)| host);
@@ -140,7 +146,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     Ok(())
 }
 
-/// Each resource of an API group that names a held source, as a patch's target.
+/// Finds the resources of an API group that name a source in the store. Returns each as a Kustomize patch
+/// target, with the URLs in it that are to be replaced.
 fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Vec<(Value, Vec<Pointer>)>> {
     let mut all = Reasons::default();
     for reasons in site.artifacts.iter().filter(|held| !held.superseded).filter_map(Reasons::of) {
@@ -169,9 +176,12 @@ fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Ve
     }
     let mut targets = Vec::new();
     for ((kind, name), by_namespace) in by_name {
-        // A namespace may be set after the component has been applied, so it is named only where it has to be.
+        // Kustomize may set a namespace after the component is applied, so a target names one only where
+        // resources of the same name differ.
         let places = |pointers: &Vec<Pointer>| {
-            Vec::from_iter(pointers.iter().map(|one| (one.declared.url.clone(), one.declared.paths.clone())))
+            Vec::from_iter(
+                pointers.iter().map(|pointer| (pointer.declared.url.clone(), pointer.declared.paths.clone())),
+            )
         };
         let differ = BTreeSet::from_iter(by_namespace.values().map(places)).len() > 1;
         for (namespace, pointers) in by_namespace.into_iter().take(if differ { usize::MAX } else { 1 }) {
@@ -185,6 +195,7 @@ fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Ve
     Ok(targets)
 }
 
+/// The URL at which the server has the source that `pointer` names.
 fn url(site: &Site, pointer: &Pointer) -> String {
     let scheme = if pointer.declared.url.starts_with("oci://") { "oci://" } else { "" };
     match pointer.in_registry {
@@ -207,8 +218,9 @@ fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 
-/// Secrets are no part of the component, since that is committed.
-fn apart(site: &Site, setup: &mut Setup, tool: &str, secrets: &[Value], place: &str) -> Result<()> {
+/// Puts the Secrets in a file of their own, since the component is committed to Git. `place` says where to
+/// apply them.
+fn write_secrets(site: &Site, setup: &mut Setup, tool: &str, secrets: &[Value], place: &str) -> Result<()> {
     if !secrets.is_empty() {
         let path = format!("stowage-{tool}-secrets.yaml");
         let documents = secrets.iter().map(to_string);

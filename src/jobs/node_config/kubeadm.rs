@@ -1,4 +1,5 @@
-//! kubeadm: its configuration, and a script that installs a node's programs.
+//! Plans the `node-config` files for kubeadm: its configuration, and a script that installs a node's programs
+//! from the server.
 
 use semver::Version;
 use serde_json::json;
@@ -18,7 +19,8 @@ use crate::util::yaml::to_string;
 const CONFIG: &str = "/etc/kubernetes/stowage-kubeadm.yaml";
 const SCRIPT: &str = "/etc/stowage/install.sh";
 
-/// What the last segment of each file's URL matches, and what the script does with it.
+/// The files that the script installs: a glob for the last segment of each URL, and the script's command for
+/// it.
 const FILES: [(&str, &str); 10] = [
     ("containerd-[0-9]*-linux-*.tar.gz", "unpack /usr/local"),
     ("containerd.service", "put 644 /etc/systemd/system/containerd.service"),
@@ -32,11 +34,12 @@ const FILES: [(&str, &str); 10] = [
     ("10-kubeadm.conf", "put 644 /etc/systemd/system/kubelet.service.d/10-kubeadm.conf"),
 ];
 
-/// The Kubernetes that is asked for, or else the newest that a store has.
+/// The Kubernetes version to set up: the one that `--kubernetes` names, or else the newest in the store.
 struct ControlPlane<'a> {
     site: &'a Site<'a>,
     version: Version,
     registry: String,
+    /// The kube-apiserver image, whose architectures are taken as those of the cluster.
     server: &'a Artifact,
 }
 
@@ -53,15 +56,16 @@ impl<'a> ControlPlane<'a> {
             },
         );
         servers
-            .filter(|one| site.options.kubernetes.iter().all(|asked| *asked == one.version))
-            .max_by_key(|one| (one.version.clone(), one.registry.clone()))
+            .filter(|plane| site.options.kubernetes.iter().all(|asked| *asked == plane.version))
+            .max_by_key(|plane| (plane.version.clone(), plane.registry.clone()))
     }
 
+    /// Whether an artifact was downloaded because a list has `kubeadm:` with this version.
     fn is_reason_for(&self, held: &Artifact) -> bool {
         Reasons::of(held).is_some_and(|reasons| reasons.chains.contains(&kubeadm::reason(&self.version)))
     }
 
-    /// The tag of one of kubeadm's images, where the version alone tells.
+    /// The tag that kubeadm uses for one of its images, if that is known for this version.
     fn tag(&self, repository: &str) -> Option<String> {
         match kubeadm::OTHERS.iter().position(|other| *other == repository) {
             Some(at) => kubeadm::known(&self.version).map(|tags| tags[at].into()),
@@ -69,7 +73,8 @@ impl<'a> ControlPlane<'a> {
         }
     }
 
-    /// What kubeadm will ask for, if the store has it.
+    /// The image that kubeadm will pull from `repository`, if the store has it. If its tag is unknown, the
+    /// newest candidate.
     fn image(&self, repository: &str) -> Option<(Reference, &'a Artifact)> {
         let tag = self.tag(repository);
         let was_derived = self.is_reason_for(self.server);
@@ -81,10 +86,12 @@ impl<'a> ControlPlane<'a> {
         }))
     }
 
+    /// The prefix under which the server has kubeadm's images.
     fn on_server(&self) -> String {
         format!("{}/{}", self.site.host, host_segment(&self.registry))
     }
 
+    /// Fails if the store lacks one of kubeadm's images for an architecture of the cluster.
     fn check(&self) -> Result<()> {
         let mut lacking = Vec::new();
         for repository in kubeadm::OWN.into_iter().chain(kubeadm::OTHERS) {
@@ -114,6 +121,8 @@ impl<'a> ControlPlane<'a> {
         Ok(())
     }
 
+    /// Fills in `install.sh` with the files of each architecture. Adds a note for each file that the store
+    /// lacks.
     fn script(&self, notes: &mut Vec<String>) -> String {
         let mut cases = String::new();
         for arch in &self.server.arches {
@@ -135,7 +144,8 @@ impl<'a> ControlPlane<'a> {
         include_str!("install.sh").replace("# FILES", &format!("case $(uname -m) in\n{cases}{other}\nesac"))
     }
 
-    /// Of Kubernetes' own programs only this version's count, and of the others the newest.
+    /// The stored file to install for `pattern`. Kubernetes' own programs must be of this version; for the
+    /// others, the newest is taken.
     fn file(&self, pattern: &str, arch: Arch) -> Option<&'a Artifact> {
         let glob = globset::Glob::new(&format!("*/{pattern}")).ok()?.compile_matcher();
         let own = format!("/v{}/", self.version);
@@ -163,8 +173,8 @@ fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Artifact)>) -> Option
         .max_by_key(|(name, _)| name.tag.as_deref().and_then(versions::parse))
 }
 
-/// The image that a runtime is to start each pod with: that of the chosen Kubernetes, else the newest.
-/// `as_kubeadm`: under the name that kubeadm's configuration gives it.
+/// The pause image that a runtime starts each pod with: that of the chosen Kubernetes, or else the newest.
+/// With `as_kubeadm`, it has the name that kubeadm's configuration gives it.
 pub fn sandbox(site: &Site, as_kubeadm: bool) -> Option<String> {
     let plane = ControlPlane::of(site);
     match plane.as_ref().and_then(|plane| Some((plane, plane.image("pause")?.0))) {
@@ -187,6 +197,7 @@ pub fn check_choice(site: &Site) -> Result<()> {
     }
 }
 
+/// Adds kubeadm's configuration to `setup`, and the install script if the store has the programs.
 pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
     let plane = ControlPlane::of(site).ok_or_else(|| {
         Error::failed("the store has no kube-apiserver image, so kubeadm could not use it")

@@ -1,4 +1,5 @@
-//! Joins our settings with those in a node's own JSON or YAML file.
+//! Merges stowage's settings into a JSON or YAML file that a node has already, keeping the node's other
+//! settings.
 
 use std::path::Path;
 
@@ -7,7 +8,8 @@ use serde_json::Value;
 use crate::util::error::{Origin, Result};
 use crate::util::yaml::{self, Duplicates, Node};
 
-/// The file's new text. `former` are the URLs and hosts that the server had before.
+/// Merges `ours` into `text`, the file at `path`, and returns the new text. Settings that name one of the
+/// server's `former` URLs or hosts are removed.
 pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<String> {
     let theirs = parse(path, text)?;
     let mut kept = theirs.clone();
@@ -16,7 +18,8 @@ pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<St
     Ok(if joined == theirs { text.into() } else { render(&path.to_string_lossy(), &joined) })
 }
 
-/// Whether that left nothing of `settings`.
+/// Removes the keys and list items that are in `former`. Returns whether that emptied `settings`, so that its
+/// parent can drop it.
 fn forget(settings: &mut Value, former: &[&str]) -> bool {
     match settings {
         Value::Object(entries) if !entries.is_empty() => {
@@ -31,6 +34,7 @@ fn forget(settings: &mut Value, former: &[&str]) -> bool {
     }
 }
 
+/// Writes settings as YAML if `path` ends in `.yaml`, and otherwise as JSON.
 pub fn render(path: &str, settings: &Value) -> String {
     // JSON is YAML too, should the YAML writer refuse.
     let as_yaml = path.ends_with(".yaml").then(|| yaml::to_string(settings).ok()).flatten();
@@ -56,7 +60,7 @@ fn parse(path: &Path, text: &str) -> Result<Value> {
     }
 }
 
-/// Helm's and k3s's files hold only text, but for these switches.
+/// Converts YAML to JSON. Every scalar in Helm's and k3s's files is a string, except for three boolean keys.
 fn from_yaml(key: &str, node: &Node) -> Value {
     let switch = matches!(key, "insecure_skip_tls_verify" | "pass_credentials_all" | "insecure_skip_verify");
     match &node.value {
@@ -70,7 +74,8 @@ fn from_yaml(key: &str, node: &Node) -> Value {
     }
 }
 
-/// Ours wins, and comes first in a list; an item with the `name` of one of ours is replaced.
+/// Merges two values, and ours wins a conflict. In a list our items come first, and replace those with the
+/// same `name`.
 fn merge(theirs: Value, ours: Value) -> Value {
     match (theirs, ours) {
         (Value::Object(mut theirs), Value::Object(ours)) => {
@@ -81,8 +86,8 @@ fn merge(theirs: Value, ours: Value) -> Value {
             theirs.into()
         }
         (Value::Array(mut theirs), Value::Array(ours)) => {
-            let same = |a: &Value, b: &Value| {
-                a == b || a.get("name").is_some_and(|name| b.get("name") == Some(name))
+            let same = |left: &Value, right: &Value| {
+                left == right || left.get("name").is_some_and(|name| right.get("name") == Some(name))
             };
             theirs.retain(|item| !ours.iter().any(|our| same(our, item)));
             ours.into_iter().chain(theirs).collect()

@@ -1,4 +1,7 @@
-//! The files that point a node's programs at `serve`.
+//! The `node-config` job: makes the files that point a node's programs at `serve`.
+//!
+//! `site` gathers the facts about the server. [`plan`] calls a function for each program, which adds its
+//! files to a [`Setup`], and `output` writes them.
 
 mod clusters;
 mod containerd;
@@ -16,6 +19,7 @@ use crate::util::error::Result;
 pub use output::Setup;
 pub use site::{Options, Site};
 
+/// A program that `--for` can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
     Containerd,
@@ -37,6 +41,7 @@ pub enum Program {
 }
 
 impl Program {
+    /// Each program with its name on the command line.
     pub const NAMES: [(&str, Self); 16] = [
         ("containerd", Self::Containerd),
         ("crio", Self::Crio),
@@ -56,12 +61,14 @@ impl Program {
         ("argocd", Self::Argocd),
     ];
 
-    /// The files of the others go into an inventory or a repository.
+    /// Whether the program's files go on a node. Those of the others go into an inventory or a Git
+    /// repository.
     pub fn is_on_nodes(self) -> bool {
         !matches!(self, Self::Kubespray | Self::Flux | Self::Argocd)
     }
 }
 
+/// Works out the files and notes for `programs`. Nothing is written yet.
 pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
     kubeadm::check_choice(site)?;
     let mut setup = Setup::at(&site.url);

@@ -1,4 +1,5 @@
-//! Files for a node, and how they are written without losing what the node had.
+//! Collects the files that `node-config` makes, and writes them without losing what the node had: its files
+//! are merged, edited or backed up.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -11,24 +12,27 @@ use super::merge;
 use crate::util::error::{IoContext, Result};
 use crate::util::{fs, text};
 
+/// The first line of our files, by which a later run knows that it may replace them.
 const MARK: &str = "# Written by `stowage node-config`.\n";
 const BACKUP: &str = "before-stowage";
 const MAX_FILE: u64 = 16 << 20;
-/// Each URL that a tree has been written for, so that a new one can take the place of the others.
+/// The file that lists each server URL that a tree was written for, so that a run with a new URL can remove
+/// the old ones.
 const URLS: &str = "etc/stowage/urls";
-/// The files that have the server's host in their path, which stands for `*`.
+/// The files that have the server's host in their path, in place of the `*`.
 const BY_HOST: [&str; 2] = ["etc/containers/certs.d/*/stowage-ca.crt", "etc/docker/certs.d/*/stowage-ca.crt"];
-/// Its `hosts.toml` files each name their server.
+/// The folder of containerd's `hosts.toml` files, each of which names its server.
 const HOSTS: &str = "etc/containerd/certs.d";
 
-/// From a file's text and path to its new text, and a note.
+/// A function from a file's text and path to its new text, and a note for the user.
 type Edit = Box<dyn Fn(&str, &Path) -> Result<(String, String)>>;
 
+/// The files and notes that one run of `node-config` produces.
 #[derive(Serialize)]
 pub struct Setup {
     #[serde(skip)]
     url: String,
-    /// Files that get no login now, and may have one for a former URL.
+    /// Credential files to which this run adds nothing, but which may hold a login for a former URL.
     #[serde(skip)]
     pub(super) logins: Vec<&'static str>,
     pub files: Vec<File>,
@@ -36,23 +40,25 @@ pub struct Setup {
     pub notes: Vec<String>,
 }
 
+/// One file to write.
 #[derive(Serialize)]
 pub struct File {
-    /// On the node; without a leading `/`, in an inventory or a GitOps repository.
+    /// The path on the node. A relative path is in an inventory or a GitOps repository instead.
     pub path: String,
     pub content: String,
     /// It has a password, so only its owner may read it.
     pub secret: bool,
     #[serde(skip)]
-    way: Way,
+    mode: WriteMode,
 }
 
-/// What becomes of a file that the node has.
-enum Way {
+/// What to do if the node has the file already.
+enum WriteMode {
     Replace,
-    /// These settings join its own.
+    /// Merge these settings into the node's file.
     Join(Value),
-    /// Where the tree has `target`, that is edited, and neither this file nor `note` is needed.
+    /// If `target` exists, or the root is `/`, apply `edit` to it instead of writing this file, and drop
+    /// `note`.
     Edit {
         target: &'static str,
         note: String,
@@ -65,7 +71,7 @@ impl Setup {
         Self { url: url.into(), logins: Vec::new(), files: Vec::new(), notes: Vec::new() }
     }
 
-    /// See [`Way::Edit`].
+    /// Adds a file that stands in for an edit of `target`. See [`WriteMode::Edit`].
     pub(super) fn editing(
         &mut self,
         path: &str,
@@ -75,26 +81,36 @@ impl Setup {
         edit: impl Fn(&str, &Path) -> Result<(String, String)> + 'static,
     ) {
         self.notes.push(note.clone());
-        let way = Way::Edit { target, note, edit: Box::new(edit) };
-        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret: false, way });
+        let mode = WriteMode::Edit { target, note, edit: Box::new(edit) };
+        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret: false, mode });
     }
 
-    /// A file that is ours alone, in a format with `#` comments.
+    /// Adds a file that is ours alone, in a format with `#` comments.
     pub(super) fn config(&mut self, path: impl Into<String>, text: &str, secret: bool) {
-        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret, way: Way::Replace });
+        self.add(File {
+            path: path.into(),
+            content: format!("{MARK}{text}"),
+            secret,
+            mode: WriteMode::Replace,
+        });
     }
 
-    /// A certificate or a public key.
+    /// Adds a certificate or a public key, if there is one.
     pub(super) fn trust(&mut self, path: impl Into<String>, text: Option<&String>) {
         if let Some(text) = text {
-            self.add(File { path: path.into(), content: text.clone(), secret: false, way: Way::Replace });
+            self.add(File {
+                path: path.into(),
+                content: text.clone(),
+                secret: false,
+                mode: WriteMode::Replace,
+            });
         }
     }
 
-    /// JSON or YAML that the node's own settings share a file with.
+    /// Adds JSON or YAML settings, in a file that may hold the node's own settings too.
     pub(super) fn settings(&mut self, path: &str, settings: Value, secret: bool) {
         let content = merge::render(path, &settings);
-        self.add(File { path: path.into(), content, secret, way: Way::Join(settings) });
+        self.add(File { path: path.into(), content, secret, mode: WriteMode::Join(settings) });
     }
 
     fn add(&mut self, file: File) {
@@ -102,8 +118,8 @@ impl Setup {
         self.files.push(file);
     }
 
-    /// Writes the files below `root`, and returns each with whether it changed. A file that cannot
-    /// be merged with stops it before anything is written.
+    /// Writes the files below `root`, and returns each path with whether it changed. If an existing file
+    /// cannot be merged or edited, it fails before anything is written.
     pub fn write(&mut self, root: &Path) -> Result<Vec<(PathBuf, bool)>> {
         let below = |path: &str| root.join(path.trim_start_matches('/'));
         let urls = read(&below(URLS))?.unwrap_or_default();
@@ -117,7 +133,7 @@ impl Setup {
             self.settings(path, serde_json::json!({}), false);
         }
         for file in &mut self.files {
-            if let Way::Edit { target, note, .. } = &file.way
+            if let WriteMode::Edit { target, note, .. } = &file.mode
                 && (below(target).exists() || root == Path::new("/"))
             {
                 file.path = (*target).into();
@@ -125,9 +141,9 @@ impl Setup {
             }
             let path = below(&file.path);
             let old = read(&path)?;
-            let joined = match (&file.way, old.as_ref().filter(|old| !old.trim().is_empty())) {
-                (Way::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former)),
-                (Way::Edit { target, edit, .. }, old) if file.path == *target => {
+            let joined = match (&file.mode, old.as_ref().filter(|old| !old.trim().is_empty())) {
+                (WriteMode::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former)),
+                (WriteMode::Edit { target, edit, .. }, old) if file.path == *target => {
                     Some(edit(old.unwrap_or(&file.content), &path).map(|(text, note)| {
                         self.notes.push(note);
                         text
@@ -164,14 +180,15 @@ impl Setup {
                 put(
                     root,
                     &below(URLS),
-                    &File { path: URLS.into(), content, secret: false, way: Way::Replace },
+                    &File { path: URLS.into(), content, secret: false, mode: WriteMode::Replace },
                 )?;
             }
         }
         Ok(written)
     }
 
-    /// Removes our files for `former` URLs and hosts, where this run has set up the same program.
+    /// Removes our files for the server's `former` URLs and hosts, for the programs that this run has set up
+    /// again.
     fn clear_away(&self, root: &Path, former: &[&str]) -> Result<()> {
         let is_renewed = |pattern: &&str| {
             self.files
@@ -215,14 +232,17 @@ fn is_named_for_us(path: &Path) -> bool {
         || fs::parent(path).ends_with("etc/stowage")
 }
 
-/// Modes are set whatever the umask is, since apt and rootless Podman read as other users.
+/// Writes one file, and creates its folders. Modes are set regardless of the umask, since apt and rootless
+/// Podman read as other users.
 fn put(root: &Path, path: &Path, file: &File) -> Result<()> {
     let set_mode =
         |path: &Path, mode| std::fs::set_permissions(path, Permissions::from_mode(mode)).doing("write", path);
     let folder = fs::parent(path);
     let new = Vec::from_iter(folder.ancestors().take_while(|above| *above != root && !above.exists()));
     std::fs::create_dir_all(folder).doing("create", folder)?;
-    new.into_iter().try_for_each(|folder| set_mode(folder, 0o755))?;
+    for folder in new {
+        set_mode(folder, 0o755)?;
+    }
     let old = std::fs::metadata(path).map_or(0o644, |old| old.permissions().mode() & 0o777);
     let mode = if file.secret { 0o600 } else { old };
     fs::replace_with(fs::temporary(folder, mode)?, path, file.content.as_bytes())?;

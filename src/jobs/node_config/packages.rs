@@ -1,4 +1,4 @@
-//! apt and dnf.
+//! Plans the `node-config` files for the package managers apt and dnf.
 
 use super::{Setup, Site};
 use crate::crypto::pgp::Signer;
@@ -7,10 +7,13 @@ use crate::store::Kind;
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 
-/// The one distro of this kind that the node runs.
+/// The node's distro: the one that `--distro` names, or else the only one with packages of this kind.
 fn distro(site: &Site, kind: Kind) -> Result<String> {
-    let held: Vec<String> =
-        distros(&site.artifacts).into_iter().filter(|d| d.kind == kind).map(|d| d.name).collect();
+    let held: Vec<String> = distros(&site.artifacts)
+        .into_iter()
+        .filter(|distro| distro.kind == kind)
+        .map(|distro| distro.name)
+        .collect();
     let name = match (&site.options.distro, &held[..]) {
         (_, []) => {
             return Err(Error::failed(format!("the store has no {kind} packages"))
@@ -36,7 +39,7 @@ fn distro(site: &Site, kind: Kind) -> Result<String> {
     Ok(name.clone())
 }
 
-/// The key that the server signs its indexes with.
+/// The public key that the server signs its package indexes with. Without `--state` there is none.
 fn our_key(site: &Site) -> Result<Option<String>> {
     if site.options.state.is_none() {
         site.reporter
@@ -45,6 +48,7 @@ fn our_key(site: &Site) -> Result<Option<String>> {
     site.options.state.as_deref().map(|state| Signer::open(state)?.public_key()).transpose()
 }
 
+/// Adds apt's source list to `setup`, with the key, CA and login that it needs.
 pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
     const KEY: &str = "/etc/apt/keyrings/stowage.asc";
     const CA: &str = "/etc/apt/stowage-ca.crt";
@@ -83,6 +87,7 @@ pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
     Ok(())
 }
 
+/// Adds dnf's repository file to `setup`, with the keys, CA and login that it needs.
 pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     const OURS: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage";
     const UPSTREAM: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage-upstream";

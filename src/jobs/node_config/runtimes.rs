@@ -1,4 +1,4 @@
-//! CRI-O, Podman and Docker.
+//! Plans the `node-config` files for the container runtimes CRI-O, Podman and Docker.
 
 use serde_json::json;
 
@@ -7,13 +7,13 @@ use crate::model::reference::{DOCKER_HUB, host_segment};
 
 pub const CA: &str = "stowage-ca.crt";
 
-/// What Podman, CRI-O, Buildah and skopeo share.
+/// Adds the registry settings that Podman, CRI-O, Buildah and skopeo share.
 fn containers(site: &Site, setup: &mut Setup) {
     let insecure = if site.plain_http { "insecure = true\n" } else { "" };
     let entry = |prefix: &str, location: &str| {
         format!("\n[[registry]]\nprefix = {}\nlocation = {}\n{insecure}", quoted(prefix), quoted(location))
     };
-    // A location takes upstream's place, where a mirror would fall back to it.
+    // Use a `location`, which replaces upstream. A `mirror` would fall back to it.
     let upstreams = site.registries().into_iter();
     let upstreams =
         upstreams.map(|registry| entry(&registry, &format!("{}/{}", site.host, host_segment(&registry))));
@@ -22,7 +22,7 @@ fn containers(site: &Site, setup: &mut Setup) {
     setup.trust(format!("/etc/containers/certs.d/{}/{CA}", site.host), site.ca.as_ref());
 }
 
-/// The password, in the form of Docker's `config.json`.
+/// Adds the login to the file at `path`, in the format of Docker's `config.json`.
 pub fn sign_in(site: &Site, setup: &mut Setup, path: &'static str) {
     match site.basic() {
         Some(basic) => setup.settings(path, json!({"auths": {&site.host: {"auth": basic}}}), true),
@@ -38,6 +38,7 @@ pub fn podman(site: &Site, setup: &mut Setup) {
     }
 }
 
+/// Adds CRI-O's files to `setup`. `sandbox` is the pause image to use, if the store has one.
 pub fn crio(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
     const AUTH: &str = "/etc/crio/auth.json";
     containers(site, setup);
@@ -53,6 +54,7 @@ pub fn crio(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
     setup.notes.push("then run `systemctl restart crio`".into());
 }
 
+/// Adds Docker's files to `setup`, with a note on the registries that Docker cannot mirror.
 pub fn docker(site: &Site, setup: &mut Setup) {
     let mut daemon = json!({"registry-mirrors": [site.url]});
     if site.plain_http {
@@ -63,7 +65,7 @@ pub fn docker(site: &Site, setup: &mut Setup) {
     sign_in(site, setup, "/root/.docker/config.json");
 
     let mut others = site.registries();
-    // Docker sends a mirror no password of the mirror's own.
+    // Docker never signs in to a mirror with the mirror's own password.
     let why = if site.basic().is_some() {
         ", and not with a password; unless the server has --anonymous-read, that needs its name here too"
     } else {

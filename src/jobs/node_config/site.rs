@@ -1,4 +1,5 @@
-//! What a node must know: the server's address, CA and password, and what the store holds.
+//! The facts that `node-config` builds its files from: the server's address, CA and login, and what the store
+//! holds.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use crate::store::{Artifact, Role, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
+/// The flags of `stowage node-config` that describe the server and the cluster.
 pub struct Options {
     pub url: String,
     pub store: Store,
@@ -21,18 +23,21 @@ pub struct Options {
     /// A user's name and password.
     pub login: Option<(String, String)>,
     pub distro: Option<String>,
+    /// Redirect every registry to the server, and not only those of the stored images.
     pub all_registries: bool,
     pub advertise_address: Option<std::net::IpAddr>,
     pub pod_subnet: Option<String>,
     pub kubernetes: Option<semver::Version>,
 }
 
+/// The server as nodes will see it.
 pub struct Site<'a> {
     /// `scheme://host[:port]`
     pub(super) url: String,
     /// `host[:port]`
     pub(super) host: String,
     pub(super) plain_http: bool,
+    /// The certificates that nodes are to trust, in PEM form.
     pub(super) ca: Option<String>,
     pub(super) store: Store,
     pub(super) artifacts: Vec<Artifact>,
@@ -41,6 +46,7 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
+    /// Checks the options, and reads the store's index and the CA.
     pub fn read(options: Options, reporter: &'a dyn Reporter) -> Result<Self> {
         let link = server(&options.url)?;
         if let Some((user, password)) = &options.login
@@ -60,7 +66,8 @@ impl<'a> Site<'a> {
         let store = options.store.existing()?;
         let mut host = link.authority();
         let plain_http = link.expose().scheme() == "http";
-        // In an image's name, a bare `repo` would be a user of docker.io.
+        // Add the port to a bare host such as `repo`, which in an image's name would mean a user of
+        // docker.io.
         if !is_registry(&host) {
             host += if plain_http { ":80" } else { ":443" };
         }
@@ -69,7 +76,7 @@ impl<'a> Site<'a> {
         Ok(Self { url, host, plain_http, ca, artifacts: store.index()?.artifacts, store, options, reporter })
     }
 
-    /// Every name that a mirrored image answers under.
+    /// Each mirrored image, under its name and under each alias.
     pub(super) fn images(&self) -> impl Iterator<Item = (Reference, &Artifact)> {
         let images = self.artifacts.iter().filter(|held| held.kind.role() == Role::Platforms && !held.pushed);
         let names =
@@ -79,7 +86,7 @@ impl<'a> Site<'a> {
             .filter(|(name, _)| name.registry != LOCAL)
     }
 
-    /// The upstream registries, to which nodes must no longer turn.
+    /// The upstream registries of the stored images, which nodes must be redirected from.
     pub(super) fn registries(&self) -> BTreeSet<String> {
         let registries = self.held_registries();
         if registries.is_empty() {
@@ -88,7 +95,8 @@ impl<'a> Site<'a> {
         registries
     }
 
-    /// [`Site::registries`], for a program that has a name for all `others`.
+    /// Like [`Site::registries`], plus the program's wildcard `others` if all registries are to be
+    /// redirected.
     pub(super) fn registries_and(&self, others: &str) -> Vec<String> {
         match self.options.all_registries {
             true => self.held_registries().into_iter().chain([others.to_owned()]).collect(),
@@ -100,7 +108,7 @@ impl<'a> Site<'a> {
         self.images().map(|(name, _)| name.registry).filter(|host| *host != self.host).collect()
     }
 
-    /// For the programs that take a password in no other way.
+    /// The server's URL with the login in it, for programs that take a password in no other way.
     pub(super) fn url_with_login(&self) -> String {
         let Some((user, password)) = &self.options.login else { return self.url.clone() };
         let [user, password] = [user, password].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
@@ -114,6 +122,7 @@ impl<'a> Site<'a> {
     }
 }
 
+/// Parses `--url`, which must be just a scheme, a host that nodes can reach, and a port.
 fn server(url: &str) -> Result<HttpUrl> {
     let link: HttpUrl =
         url.parse().map_err(|error: Error| error.context("--url").hint("write it as https://host:5000"))?;
@@ -130,7 +139,8 @@ fn server(url: &str) -> Result<HttpUrl> {
     Err(Error::invalid(format!("--url {link} {why}")).hint(hint))
 }
 
-/// The certificates that nodes are to trust, and never a key that lay beside them.
+/// The certificates that nodes are to trust. They are encoded anew, so that a private key in the same file is
+/// never copied.
 fn ca(options: &Options, link: &HttpUrl, reporter: &dyn Reporter) -> Result<Option<String>> {
     let authority = options.state.as_deref().map(Authority::at).filter(|ours| ours.ca_path().exists());
     let path = match (&options.ca_file, authority) {

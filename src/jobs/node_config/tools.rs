@@ -1,4 +1,4 @@
-//! Helm, pip, curl and git.
+//! Plans the `node-config` files for the client tools Helm, pip, curl and git.
 
 use serde_json::json;
 
@@ -13,7 +13,8 @@ pub fn helm(site: &Site, setup: &mut Setup) {
         entry["caFile"] = HELM_CA.into();
     }
     if let Some((user, password)) = &site.options.login {
-        (entry["username"], entry["password"]) = (user.as_str().into(), password.as_str().into());
+        entry["username"] = user.as_str().into();
+        entry["password"] = password.as_str().into();
     }
     setup.settings(
         "/root/.config/helm/repositories.yaml",
@@ -33,6 +34,7 @@ pub fn helm(site: &Site, setup: &mut Setup) {
     ));
 }
 
+/// Adds the settings of both pip and uv to `setup`.
 pub fn pip(site: &Site, setup: &mut Setup) {
     let index = format!("{}/pypi/simple/", site.url_with_login());
     let secret = site.basic().is_some();

@@ -1,4 +1,5 @@
-//! Gets every blob into each repository that needs it, sending its bytes at most once.
+//! The first step of `push`: gets every blob into each repository that needs it. A blob is uploaded once, and
+//! mounted into the other repositories where the registry allows that.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -12,29 +13,32 @@ use crate::model::manifest::Descriptor;
 use crate::net::failure::Fault;
 
 /// Each blob, with the repositories that need it.
-pub type Needs<'a> = BTreeMap<Digest, (Descriptor, BTreeSet<&'a str>)>;
+pub type BlobDestinations<'a> = BTreeMap<Digest, (Descriptor, BTreeSet<&'a str>)>;
 
+/// Why a blob could not be put into a repository.
 pub type Faults<'a> = HashMap<(&'a str, Digest), Fault>;
 
-/// Counted once for each repository.
+/// What became of the blobs. A blob counts once for each repository that needs it.
 #[derive(Debug, Default, Serialize)]
-pub struct Counts {
+pub struct BlobCounts {
     pub uploaded: usize,
     pub uploaded_size: u64,
     pub mounted: usize,
     pub present: usize,
 }
 
+/// A repository, and how a blob got there. `Ok(None)` means that it was there already.
 type Outcome<'a> = (&'a str, Result<Option<Sent>, Fault>);
 
 impl Pusher<'_> {
-    pub async fn send_blobs<'a>(&self, needs: &Needs<'a>) -> (Counts, Faults<'a>) {
+    /// Sends all the blobs, the largest first.
+    pub async fn send_blobs<'a>(&self, needs: &BlobDestinations<'a>) -> (BlobCounts, Faults<'a>) {
         let mut blobs: Vec<_> = needs.values().collect();
         blobs.sort_by_key(|(blob, _)| std::cmp::Reverse(blob.size));
         let meter = self.reporter.transfer("pushing", Some(blobs.iter().map(|(blob, _)| blob.size).sum()));
         let sending = stream::iter(blobs).map(async |(blob, paths)| (blob, self.spread(blob, paths).await));
         let mut sending = sending.buffer_unordered(self.client.jobs());
-        let mut counts = Counts::default();
+        let mut counts = BlobCounts::default();
         let mut faults = Faults::new();
         while let Some((blob, outcomes)) = sending.next().await {
             meter.advance(blob.size);
@@ -53,7 +57,8 @@ impl Pusher<'_> {
         (counts, faults)
     }
 
-    /// All are asked first, since any repository that has the blob can lend it to the others.
+    /// Gets one blob into the repositories at `paths`. All are asked first, since it can be mounted from any
+    /// that has it.
     async fn spread<'a>(&self, blob: &Descriptor, paths: &BTreeSet<&'a str>) -> Vec<Outcome<'a>> {
         let asking =
             stream::iter(paths).map(async |path| (*path, self.remote(path).has_blob(&blob.digest).await));

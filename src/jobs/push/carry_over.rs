@@ -13,7 +13,7 @@ use crate::util::wording::join;
 /// The manifests of a tag that clients can pull today, and that the push does not replace.
 #[derive(Default)]
 pub struct CarryOver {
-    /// The manifests that upstream's index lists too, since an earlier push brought them of the same build.
+    /// The manifests that upstream's index lists too: an earlier push brought them from the same build.
     pub same_build: Vec<Descriptor>,
     /// The manifests of other builds, with their attestations.
     pub older: Vec<Descriptor>,

@@ -120,7 +120,7 @@ fn is_denial(cause: Cause) -> bool {
     matches!(cause, Cause::Status(401 | 403))
 }
 
-/// Turns the registry's word that something is not there into `None`.
+/// Turns a 404 or 410 into `None`.
 fn unless_gone<T>(answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
     match answer {
         Err(fault) if is_gone(fault.cause) => Ok(None),

@@ -1,4 +1,8 @@
-//! Sends the manifests of an artifact whose blobs are there, and chooses the index that its tag gets.
+//! The second step of `push`: sends an artifact's manifests once its blobs are there, and chooses the index
+//! that its tag gets.
+//!
+//! That is upstream's index where possible. Otherwise it is a *trimmed* index, with only the platforms at
+//! hand, or one that also keeps older platforms of the tag.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -15,10 +19,10 @@ use crate::store::{Artifact, Blob, Graph, Role, Slot};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 
-/// What a place in the registry now holds.
+/// What a name in the registry holds after the push.
 pub struct Placed {
     pub digest: Digest,
-    /// Upstream's index, where the registry got a trimmed one in its stead.
+    /// The digest of upstream's index, if the registry got a trimmed index instead.
     pub trimmed_from: Option<Digest>,
     pub changed: bool,
     /// The platforms for which the tag keeps the build that it had.
@@ -119,6 +123,7 @@ impl Pusher<'_> {
         self.store.compose(image.clone(), slots, vec![upstream.descriptor.clone()])
     }
 
+    /// Sends a stored manifest, under `tag` if there is one. Returns whether that changes the registry.
     async fn send(&self, remote: &Remote<'_>, digest: &Digest, tag: Option<&str>) -> Result<bool, Fault> {
         if self.dry_run {
             return Ok(remote.digest(tag.unwrap_or(&digest.to_string())).await? != Some(*digest));
@@ -126,15 +131,16 @@ impl Pusher<'_> {
         remote.send_manifest(&self.store.manifest(digest).map_err(Fault::local)?, tag).await
     }
 
-    /// The one index that all of a trimmed image's platforms came from.
+    /// The upstream index of a trimmed image, if all its platforms came from the same one.
     fn upstream_index(&self, image: &Artifact) -> Result<Option<Descriptor>> {
         let origin = |blob: &Descriptor| image.slots.iter().all(|slot| slot.origin == blob.digest);
         let kept = if image.keeper.is_some() { self.store.kept(image)? } else { Vec::new() };
         Ok(kept.into_iter().find(|blob| blob.is_index() && origin(blob)))
     }
 
-    /// Tags upstream's index if the registry has the other platforms, or if the digest must be kept.
-    /// `None` leaves the tag to the trimmed index.
+    /// Sends upstream's index if the registry has the other platforms, or if the digest must be kept.
+    ///
+    /// Returns whether that changed the registry, or `None` if the tag has to get the trimmed index instead.
     async fn send_upstream(
         &self,
         remote: &Remote<'_>,
@@ -179,7 +185,8 @@ impl Pusher<'_> {
         }
     }
 
-    /// Where a registry has no referrers API, clients look in an index under the tag `sha256-<subject>`.
+    /// Adds `referrers` to the index under the tag `sha256-<subject>`, unless the registry lists them
+    /// already. Clients look there if a registry has no referrers API.
     pub async fn list_referrers(&self, path: &str, subject: Digest, referrers: &[Manifest]) -> Result<()> {
         let remote = self.remote(path);
         let mut listed: BTreeMap<Digest, Descriptor> = remote

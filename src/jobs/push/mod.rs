@@ -1,4 +1,6 @@
-//! Copies a store's images, charts and referrers into another registry.
+//! The `push` job: copies a store's images, charts and referrers (such as signatures) into another registry.
+//!
+//! `target` gives each artifact its names there, `blobs` sends the blobs, and `manifests` then sets the tags.
 
 mod blobs;
 mod carry_over;
@@ -25,36 +27,40 @@ use crate::store::names::Style;
 use crate::store::{Blob, Kind, Role, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
-use blobs::{Counts, Needs};
+use blobs::{BlobCounts, BlobDestinations};
 use remote::Remote;
 use target::Place;
 use upload::{BodyLimit, Sent, Upload};
 
-pub use target::Target;
+pub use target::PushTarget;
 
+/// What to push, and where to.
 pub struct Options {
-    pub target: Target,
+    pub target: PushTarget,
+    /// How an upstream name is spelled in the other registry.
     pub style: Style,
     pub patterns: Vec<String>,
     pub selection: Selection,
     pub dry_run: bool,
 }
 
+/// What a push did, or would do in a dry run.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub pushed: Vec<Pushed>,
     pub failures: Vec<Failed>,
-    pub blobs: Counts,
-    /// Those that have to be created first.
+    pub blobs: BlobCounts,
+    /// The repositories that the user must create first, since the registry does not create them on a push.
     pub missing_repositories: BTreeSet<String>,
     pub dry_run: bool,
 }
 
+/// One name that the registry now has.
 #[derive(Debug, Serialize)]
 pub struct Pushed {
     pub kind: Kind,
     pub name: String,
-    /// What to pull.
+    /// The reference to pull it by.
     pub target: String,
     pub digest: Digest,
     /// Upstream's digest, where the registry got a trimmed index.
@@ -65,12 +71,14 @@ pub struct Pushed {
     pub older_platforms: BTreeSet<String>,
 }
 
+/// One name that could not be pushed.
 #[derive(Debug, Serialize)]
 pub struct Failed {
     pub name: String,
     pub error: Error,
 }
 
+/// One push in progress. `blobs` and `manifests` add its methods.
 struct Pusher<'a> {
     store: &'a Store,
     client: &'a Client,
@@ -80,7 +88,7 @@ struct Pusher<'a> {
     body_limit: BodyLimit,
 }
 
-/// One failure does not stop the rest.
+/// Pushes the chosen artifacts. One that fails goes into the report, and does not stop the rest.
 pub async fn push(
     store: &Store,
     client: &Client,
@@ -111,7 +119,7 @@ pub async fn push(
 
     let places = options.target.places(&artifacts, options.style);
     let graphs: Vec<Result<Vec<Blob>>> = places.iter().map(|place| blobs_of(store, place)).collect();
-    let mut needs = Needs::new();
+    let mut needs = BlobDestinations::new();
     for (place, blobs) in places.iter().zip(&graphs) {
         for Blob { descriptor, .. } in blobs.iter().flatten().filter(|blob| !blob.walked) {
             let (_, paths) =
@@ -180,6 +188,7 @@ pub async fn push(
     Ok(report)
 }
 
+/// The blobs and manifests to send for a place. Fails if another artifact has taken its name.
 fn blobs_of(store: &Store, place: &Place) -> Result<Vec<Blob>> {
     match place.taken_by {
         Some(other) => Err(Error::failed(format!("{other} has other content and would get the same name"))
@@ -207,7 +216,7 @@ impl Pusher<'_> {
         Box::pin(Upload { remote, store: self.store, limit: &self.body_limit, blob }.send(from)).await
     }
 
-    /// Makes sure that clients find the referrers among `sent` from their subjects.
+    /// Makes sure that the registry lists each referrer among `sent` under its subject.
     async fn announce(&self, sent: &[&Place<'_>]) -> Result<Vec<Failed>> {
         let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for place in sent.iter().filter(|place| place.artifact.kind.role() == Role::Referrer) {

@@ -1,4 +1,4 @@
-//! The write side of the OCI distribution API, for one repository.
+//! The requests that `push` makes to one repository of the other registry. Blob uploads are in `upload`.
 
 use bytes::Bytes;
 use http::Method;
@@ -13,13 +13,14 @@ use crate::net::registry::Repository;
 
 use crate::util::error::Error;
 
+/// One repository of the registry that is pushed to.
 pub struct Remote<'a> {
     pub client: &'a Client,
     pub path: &'a str,
     pub repository: Repository,
 }
 
-/// Whether a registry turned down the content, and not the sender.
+/// Whether the registry rejected the content itself, rather than the login or the connection.
 pub fn is_refusal(fault: &Fault) -> bool {
     matches!(fault.cause, Cause::Status(400 | 404 | 405 | 409 | 412 | 415 | 422))
 }
@@ -29,18 +30,20 @@ impl<'a> Remote<'a> {
         Self { client, path, repository: Repository::at(client, registry, path, None) }
     }
 
+    /// A request for `tail`, below the repository's URL, with a token scope that allows pushing.
     pub fn request(&self, method: Method, tail: &str) -> Request {
         let scope = Some(format!("repository:{}:pull,push", self.path));
         Request { scope, ..self.repository.request(method, tail) }
     }
 
-    /// A repository that does not exist yet may answer 401 or 403; if that is meant, the upload says so.
+    /// Whether the repository has a blob. A 401 or 403 counts as no, since a repository that does not exist
+    /// yet may answer so; a real denial shows in the upload.
     pub async fn has_blob(&self, digest: &Digest) -> Result<bool, Fault> {
         let response = self.client.send(&self.request(Method::HEAD, &format!("blobs/{digest}"))).await?;
         Ok(response.status().is_success())
     }
 
-    /// The digest that a tag or digest has there, if it is there.
+    /// The digest of the manifest under a tag or digest, or `None` if the repository has none.
     pub async fn digest(&self, selector: &str) -> Result<Option<Digest>, Fault> {
         match self.repository.digest(selector).await {
             Err(fault) if fault.is_absent() => Ok(None),
@@ -76,7 +79,7 @@ false => fault,
     }
 }
 
-/// `what` is the blob or manifest that was being sent.
+/// Adds context and a hint to a failed upload. `what` is the blob or manifest that was being sent.
 pub fn explain(fault: Fault, what: &str) -> Fault {
     let cause = fault.cause;
     let fault = Fault::new(cause, Error::from(fault).context(what));

@@ -1,4 +1,4 @@
-//! Where in the other registry each artifact goes.
+//! Works out the repository and tag that each artifact gets in the registry that `push` writes to.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -11,15 +11,15 @@ use crate::store::{Artifact, Role};
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
-/// `[scheme://]host[:port][/prefix]`
+/// The registry to push to, written as `[scheme://]host[:port][/prefix]`.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct PushTarget {
     scheme: Option<&'static str>,
     pub host: String,
     prefix: Option<String>,
 }
 
-impl FromStr for Target {
+impl FromStr for PushTarget {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self> {
@@ -48,13 +48,14 @@ pub struct Place<'a> {
     pub artifact: &'a Artifact,
     pub repository: String,
     pub tag: Option<String>,
-    /// For an image that has no tag: one that keeps a registry's clean-up from deleting it.
+    /// A made-up tag for an image that has none, so that the registry's clean-up does not delete it.
     pub anchor: Option<String>,
-    /// The name whose content has this place instead.
+    /// Set if another artifact with different content would get the same name. This place then fails.
     pub taken_by: Option<&'a str>,
 }
 
-impl Target {
+impl PushTarget {
+    /// The registry's base URL. If no scheme was given, the client chooses it.
     pub async fn url(&self, client: &Client) -> Result<HttpUrl> {
         match self.scheme {
             Some(scheme) => format!("{scheme}://{}/", self.host).parse(),
@@ -69,7 +70,11 @@ impl Target {
         self.prefix.as_ref().map_or_else(|| path.clone(), |prefix| format!("{prefix}/{path}"))
     }
 
-    /// A place for each name and alias. Where two meet, the name rule of `serve` decides.
+    /// A place for each name and alias of `artifacts`.
+    ///
+    /// If several get the same place, they rank as in `serve`: a Docker Hub name, then any other name, then
+    /// an alias. An alias that loses is dropped. A name that loses with different content fails, and in a tie
+    /// both do.
     pub fn places<'a>(&self, artifacts: &'a [Artifact], style: Style) -> Vec<Place<'a>> {
         let mut claims: BTreeMap<(String, String), Vec<(u8, Place)>> = BTreeMap::new();
         for artifact in artifacts {
@@ -79,7 +84,7 @@ impl Target {
                 let repository = self.repository(&name, style);
                 let key =
                     (repository.clone(), name.tag.clone().unwrap_or_else(|| artifact.digest().to_string()));
-                // `sha256-<hex>` would be taken for the list of its referrers.
+                // The tag is not `sha256-<hex>`, which clients would take for the image's list of referrers.
                 let anchor = name
                     .digest
                     .filter(|_| name.tag.is_none() && artifact.kind.role() == Role::Platforms)

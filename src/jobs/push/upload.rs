@@ -1,4 +1,5 @@
-//! Sends one blob: by a mount, whole, or in chunks that can be resumed.
+//! Sends one blob for `push`: by mounting it from another repository, in one request, or in chunks that can
+//! be resumed.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,16 +17,17 @@ use crate::store::Store;
 const SMALLEST_CHUNK: u64 = 64 << 10;
 /// Under Cloudflare's limit of 100 MB.
 const LARGEST_CHUNK: u64 = 64 << 20;
-/// How often a chunked upload is taken up again without getting any further.
+/// How often a chunked upload may be resumed without getting any further.
 const MAX_SETBACKS: u32 = 3;
 
+/// How a blob got into a repository.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sent {
     Uploaded,
     Mounted,
 }
 
-/// The largest body that the registry's proxy has not been seen to refuse.
+/// The largest request body to send. It starts unlimited, and drops when the registry's proxy refuses a size.
 pub struct BodyLimit(AtomicU64);
 
 impl Default for BodyLimit {
@@ -39,17 +41,19 @@ impl BodyLimit {
         self.0.load(Relaxed)
     }
 
-    /// Goes down to the next power of two. `false`: it cannot go lower.
+    /// Lowers the limit after a body of `size` was refused. Returns false if there is no smaller size to try.
     fn refused(&self, size: u64) -> bool {
         self.0.fetch_min(below(size), Relaxed);
         size > SMALLEST_CHUNK
     }
 }
 
+/// The chunk size to try below `size`: the next lower power of two, within the bounds.
 fn below(size: u64) -> u64 {
     (size.next_power_of_two() / 2).clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
 }
 
+/// One blob on its way to one repository.
 pub struct Upload<'a> {
     pub remote: &'a Remote<'a>,
     pub store: &'a Store,
@@ -57,15 +61,16 @@ pub struct Upload<'a> {
     pub blob: &'a Descriptor,
 }
 
-struct Session {
+/// An upload that the registry has opened.
+struct UploadSession {
     url: HttpUrl,
-    /// How much the registry has.
+    /// How many bytes the registry has received.
     offset: u64,
     smallest_chunk: u64,
 }
 
-impl Session {
-    /// Each answer names the place for the next request.
+impl UploadSession {
+    /// Takes the URL for the next request from a response's `Location`.
     fn follow(&mut self, headers: &HeaderMap) -> Result<(), Fault> {
         if let Some(next) = headers.get(LOCATION).and_then(|value| value.to_str().ok()) {
             self.url = self.url.join(next).map_err(Fault::unusable)?;
@@ -75,10 +80,11 @@ impl Session {
 }
 
 impl Upload<'_> {
-    /// Mounts the blob `from` another repository if the registry will, and else uploads it.
+    /// Mounts the blob from the repository `from` if the registry allows that, and otherwise uploads it.
     pub async fn send(&self, from: Option<&str>) -> Result<Sent, Fault> {
         let sent = match self.whole(from).await {
-            // A broken upload spoils its session, and some registries refuse a mount that they will not do.
+            // Start over once: a broken upload spoils its session, and some registries answer a mount that
+            // they will not do with an error.
             Err(fault) if fault.is_absent() || fault.cause == Cause::Status(416) => self.whole(None).await,
             sent => sent,
         };
@@ -86,7 +92,8 @@ impl Upload<'_> {
             Err(fault) if fault.cause == Cause::Status(413) && self.limit.refused(self.blob.size) => {
                 self.in_chunks(None).await
             }
-            // A proxy may hang up on a body that is too large, and a bad link loses less of a chunk.
+            // Fall back to chunks: a proxy may hang up on a large body, and a bad link loses only one chunk
+            // at a time.
             Err(fault)
                 if matches!(fault.cause, Cause::Broken | Cause::Status(416))
                     && self.blob.size > SMALLEST_CHUNK =>
@@ -114,8 +121,8 @@ impl Upload<'_> {
         Ok(Body::Blob(self.store.open_blob(&self.blob.digest).map_err(Fault::local)?, range))
     }
 
-    /// `None`: the blob was mounted.
-    async fn start(&self, from: Option<&str>) -> Result<Option<Session>, Fault> {
+    /// Opens an upload, or mounts the blob. `None` means that it was mounted.
+    async fn start(&self, from: Option<&str>) -> Result<Option<UploadSession>, Fault> {
         let mut start = self.remote.request(Method::POST, "blobs/uploads/");
         if let Some(from) = from {
             start.url = with_query(&start.url, &[("mount", &self.blob.digest.to_string()), ("from", from)])?;
@@ -141,7 +148,7 @@ impl Upload<'_> {
         let url = start.url.join(started.header(LOCATION).ok_or_else(nowhere)?).map_err(Fault::unusable)?;
         let smallest_chunk =
             started.header("oci-chunk-min-length").and_then(|size| size.parse().ok()).unwrap_or(0);
-        Ok(Some(Session { url, offset: 0, smallest_chunk }))
+        Ok(Some(UploadSession { url, offset: 0, smallest_chunk }))
     }
 
     fn request(&self, method: Method, url: HttpUrl, body: Body) -> Request {
@@ -149,12 +156,14 @@ impl Upload<'_> {
             .header(CONTENT_TYPE, OCTET_STREAM)
     }
 
-    async fn finish(&self, session: &Session, body: Body) -> Result<Sent, Fault> {
+    async fn finish(&self, session: &UploadSession, body: Body) -> Result<Sent, Fault> {
         let url = with_query(&session.url, &[("digest", &self.blob.digest.to_string())])?;
         self.remote.client.read(&self.request(Method::PUT, url, body), MAX_SIZE).await.map(|_| Sent::Uploaded)
     }
 
-    async fn in_chunks(&self, mut open: Option<Session>) -> Result<Sent, Fault> {
+    /// Uploads in chunks, continuing `open` if there is one. After a failure it resumes, with smaller chunks
+    /// if it made no progress.
+    async fn in_chunks(&self, mut open: Option<UploadSession>) -> Result<Sent, Fault> {
         let mut largest = below(self.blob.size);
         let mut setbacks = 0;
         let mut furthest = 0;
@@ -182,10 +191,10 @@ impl Upload<'_> {
                 .read(&patch.header(CONTENT_RANGE, &format!("{start}-{}", end - 1)), MAX_SIZE)
                 .await
             {
-                // ECR's `Range` in this answer cannot be relied on.
+                // Count the offset ourselves, since ECR's `Range` in this answer cannot be relied on.
                 Ok((headers, _)) => {
                     session.follow(&headers)?;
-                    open = Some(Session { offset: end, ..session });
+                    open = Some(UploadSession { offset: end, ..session });
                     continue;
                 }
                 Err(fault) => fault,
@@ -204,7 +213,12 @@ impl Upload<'_> {
                 _ => return Err(fault),
             };
             let reached = open.as_ref().map_or(0, |session| session.offset);
-            (setbacks, furthest) = if reached > furthest { (0, reached) } else { (setbacks + 1, furthest) };
+            if reached > furthest {
+                setbacks = 0;
+                furthest = reached;
+            } else {
+                setbacks += 1;
+            }
             if setbacks > MAX_SETBACKS {
                 return Err(fault);
             }
@@ -212,8 +226,8 @@ impl Upload<'_> {
         }
     }
 
-    /// Asks how far a session has got. `None`: it is lost.
-    async fn resume(&self, mut session: Session) -> Option<Session> {
+    /// Asks the registry how far a session has got. `None` means that the session is lost.
+    async fn resume(&self, mut session: UploadSession) -> Option<UploadSession> {
         let status = self.request(Method::GET, session.url.clone(), Body::None);
         let (headers, _) = self.remote.client.read(&status, MAX_SIZE).await.ok()?;
         session.follow(&headers).ok()?;
