@@ -1,4 +1,5 @@
-//! `stowage add`
+//! `stowage add`: adds images, files or charts to a list. It asks their registries which of the references
+//! are charts, and `lists::edit` changes the file.
 
 use std::path::PathBuf;
 

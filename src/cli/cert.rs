@@ -1,4 +1,5 @@
-//! `stowage cert`
+//! `stowage cert`: makes, renews or shows the server's TLS certificate and its CA, which `crypto::tls` keeps
+//! in the state folder.
 
 use std::path::PathBuf;
 
@@ -54,6 +55,8 @@ struct Issue {
     days: Option<u32>,
 }
 
+/// Carries out the action, and then shows the certificates. Returns false if either is outside its dates, or
+/// expires within `--min-days`.
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     let (Action::Init(Issue { state, .. }) | Action::Renew(Issue { state, .. }) | Action::Show { state, .. }) =
         &args.action;
@@ -79,9 +82,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 
     let document = json!({"changed": changed, "certificate": certificate, "ca": ca, "error": error});
     console.result(error.is_none(), &document, || {
-        let valid = |of: &Certificate| {
-            let left = count(usize::try_from(of.days_left).unwrap_or(0), "day");
-            format!("{} to {} ({left} left)", of.not_before.date(), of.not_after.date())
+        let valid = |certificate: &Certificate| {
+            let left = count(usize::try_from(certificate.days_left).unwrap_or(0), "day");
+            format!("{} to {} ({left} left)", certificate.not_before.date(), certificate.not_after.date())
         };
         let lines = [
             ("certificate", authority.certificate_path().display().to_string()),

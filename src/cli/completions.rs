@@ -1,4 +1,5 @@
-//! `stowage completions`
+//! `stowage completions`: prints shell completions or the man page, both generated from the definitions of
+//! the flags.
 
 use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
@@ -42,7 +43,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     console.result(true, &serde_json::json!({"text": text}), || text.to_string())
 }
 
-/// One page, with a section for each command.
+/// Writes the man page: a single page, with a section for each command.
 fn manual(page: &mut Vec<u8>) -> std::io::Result<()> {
     let mut stowage = Cli::command().disable_help_subcommand(true);
     stowage.build();
@@ -59,6 +60,7 @@ fn manual(page: &mut Vec<u8>) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Appends a section for each subcommand of `parent`, and for theirs. The global flags are not repeated.
 fn commands(parent: &clap::Command, page: &mut Vec<u8>) -> std::io::Result<()> {
     for command in parent.get_subcommands().filter(|command| command.get_name() != "help") {
         let own = command.clone().mut_args(|arg| {

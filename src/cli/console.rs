@@ -1,4 +1,7 @@
-//! The terminal: results on stdout, progress and warnings on stderr.
+//! All output of a command: its result on stdout, as text or JSON, and progress, warnings and errors on
+//! stderr.
+//!
+//! Jobs see the [`Console`] only as a [`Reporter`].
 
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
@@ -19,18 +22,21 @@ use crate::util::sync::Shared;
 /// Smaller transfers are over before they could be shown.
 const SHOWN_FROM: u64 = 256 << 10;
 
+/// A handle to the command's output. Clones share their state.
 #[derive(Clone)]
-pub struct Console(Arc<State>);
+pub struct Console(Arc<ConsoleState>);
 
-struct State {
+struct ConsoleState {
     json: bool,
     quiet: bool,
-    /// Only on a terminal.
+    /// The progress bars. Set only if stderr is a terminal, outside CI.
     bars: Option<MultiProgress>,
+    /// The warnings so far, for the JSON document.
     warnings: Shared<Vec<String>>,
+    /// Whether anything has been written to stdout.
     printed: AtomicBool,
     tally: Arc<Tally>,
-    /// The one that the command was given.
+    /// The store that the command was given, which is checked for an outage before a result is printed.
     store: Store,
 }
 
@@ -38,7 +44,7 @@ impl Console {
     pub fn new(json: bool, quiet: bool, store: Store) -> Self {
         let terminal = std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
         let bars = terminal.then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stderr()));
-        Self(Arc::new(State {
+        Self(Arc::new(ConsoleState {
             json,
             quiet,
             bars,
@@ -53,7 +59,7 @@ impl Console {
         self.0.json
     }
 
-    /// For a client, whose traffic the progress lines then tell of.
+    /// The reporter for an HTTP client. From now on, progress lines include the network traffic.
     pub fn network_reporter(&self) -> Arc<dyn Reporter> {
         self.0.tally.uses_network.store(true, Ordering::Relaxed);
         self.reporter()
@@ -68,7 +74,7 @@ impl Console {
         self.0.tally.start.elapsed()
     }
 
-    /// Runs `work`. Where there are no bars, a line now and then shows that it is alive.
+    /// Runs `work`. If there are no progress bars, prints a progress line at intervals meanwhile.
     pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
         if self.0.quiet || self.0.bars.is_some() {
             return work();
@@ -82,7 +88,7 @@ impl Console {
         };
         std::thread::scope(|scope| {
             let _running = running;
-            // Without a thread there are only no lines.
+            // If the thread cannot start, the work goes on without progress lines.
             let _ = std::thread::Builder::new().spawn_scoped(scope, watch);
             work()
         })
@@ -107,12 +113,12 @@ impl Console {
         Ok(printable_json(&serde_json::to_string_pretty(&object).map_err(unwritable)?).into())
     }
 
-    /// Once the store's service has failed, nothing that the command has worked out can be trusted.
+    /// Fails if the store's bucket has had an outage, since the command's result may then be wrong.
     pub fn unless_store_failed(&self) -> Result<()> {
         self.0.store.outage().map_or(Ok(()), Err)
     }
 
-    /// Writes to stdout as it is, ending in a newline. A reader that has gone is no failure.
+    /// Writes `text` to stdout unchanged, ending it with a newline. A closed pipe is not an error.
     pub fn print(&self, text: &str) -> Result<()> {
         self.unless_store_failed().and_then(|()| self.write(text))
     }
@@ -137,12 +143,13 @@ impl Console {
         }
     }
 
-    /// Ends a command that failed: with `--json`, stdout still gets its one document.
+    /// Reports the error that ended a command. With `--json`, stdout still gets its one document.
     pub fn fail(&self, error: &Error) {
         self.error(error);
         self.fail_in_json(error);
     }
 
+    /// With `--json`, prints the error as the command's document, unless one was printed already.
     pub fn fail_in_json(&self, error: &Error) {
         if self.0.json && !self.0.printed.load(Ordering::Relaxed) {
             let _ =
@@ -158,7 +165,7 @@ impl Console {
         }
     }
 
-    /// Writes to stderr what may have text from outside in it.
+    /// Writes a line to stderr, with secrets redacted and control characters made harmless.
     pub fn say(&self, message: &str) {
         self.line(&printable(&redact(message)));
     }
@@ -176,7 +183,7 @@ impl Reporter for Console {
     fn warn(&self, message: &str) {
         let mut warnings = self.0.warnings.get();
         let message = &*redact(message);
-        // Both architectures often meet the same thing, one right after the other.
+        // Skip a repeated warning: several architectures often meet the same problem in a row.
         if !warnings.iter().rev().take(100).any(|said| said == message) {
             warnings.push(message.to_owned());
             self.labelled("warning", 33, message);
@@ -202,7 +209,7 @@ impl Reporter for Console {
     }
 }
 
-/// Rows in aligned columns, under a header.
+/// Formats rows in aligned columns, under a header.
 pub fn table<'a>(
     header: impl IntoIterator<Item = &'a str>,
     rows: impl IntoIterator<Item = impl Into<Vec<String>>>,

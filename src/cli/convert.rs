@@ -1,4 +1,4 @@
-//! `stowage convert`
+//! `stowage convert`: reads another tool's lists, and prints or writes them in stowage's own format.
 
 use std::path::PathBuf;
 

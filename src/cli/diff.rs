@@ -1,4 +1,4 @@
-//! `stowage diff`
+//! `stowage diff`: prints what `jobs::diff` finds between two stores, bundles or locks.
 
 use std::path::PathBuf;
 
@@ -28,6 +28,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     })
 }
 
+/// The ARCH, SIZE and DIGEST cells of a row.
 fn cells(state: &ContentSummary) -> [String; 3] {
     let digest = state.digest.rsplit(':').next().unwrap_or_default().chars().take(12).collect();
     [join(&state.arches).replace(' ', ""), state.size.map_or("-".into(), size), digest]

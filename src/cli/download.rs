@@ -1,4 +1,5 @@
-//! `stowage download`, and what `stowage lock` shares with it.
+//! `stowage download`: turns the flags and lists into a plan, and runs `jobs::download` on it. `stowage lock`
+//! shares [`PinFlags`].
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     pin.execute(plan, Options { keep_digests, referrers, deep, ..options }, console)
 }
 
+// The flags that `download` and `lock` share. A doc comment here would become help text.
 #[derive(clap::Args)]
 pub struct PinFlags {
     #[command(flatten)]
@@ -85,8 +87,9 @@ pub struct PinFlags {
 }
 
 impl PinFlags {
+    /// Reads the lists, and builds the plan and the job's options.
     pub fn prepare(&self, mode: Mode, console: &Console) -> Result<(Plan, Options)> {
-        // As an environment variable, it is also a switch.
+        // `--update` also takes 0, 1, false and true, so that STOWAGE_UPDATE can be used as a switch.
         let update = match self.update.as_deref() {
             Some([word]) if matches!(word.as_str(), "0" | "false") => None,
             Some([word]) if matches!(word.as_str(), "1" | "true") => Some(Vec::new()),
@@ -114,9 +117,10 @@ impl PinFlags {
             ))
             .hint("check -r, --arch, --component and --distro"));
         }
-        // Other lists may share a lock that is not in a folder of these.
+        // Unlisted pins may be dropped only if this run sees everything that the lock is for: one whole
+        // folder with its own lock. A lock elsewhere may be shared with other lists.
         let paths = flags.paths();
-        let whole = self.lock.is_none()
+        let covers_the_lock = self.lock.is_none()
             && matches!(&paths[..], [folder] if folder.is_dir())
             && selection.components.is_empty()
             && selection.distros.is_empty()
@@ -130,12 +134,13 @@ impl PinFlags {
             all_platforms: self.choice.all_platforms(),
             manifests: self.manifests.clone(),
             scan: self.scan.options(),
-            listed: whole.then(|| Arc::new(lists)),
+            listed: covers_the_lock.then(|| Arc::new(lists)),
             ..Options::default()
         };
         Ok((plan, options))
     }
 
+    /// Runs the job, and prints its summary.
     pub fn execute(&self, plan: Plan, options: Options, console: &Console) -> Result<bool> {
         let client = self.network.client(console)?;
         let report = block_on_one_thread(download::run(plan, options.clone(), client, console.reporter()))?;

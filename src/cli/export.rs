@@ -1,4 +1,5 @@
-//! `stowage export`
+//! `stowage export`: the flags and output of `jobs::bundle::export`, which writes a bundle to carry across
+//! the air gap.
 
 use std::path::{Path, PathBuf};
 
@@ -74,6 +75,7 @@ enum Patch {
 }
 
 impl Args {
+    /// For `--listed`: the artifacts that the lists need, and the claim that the bundle makes about them.
     fn listed(&self, store: &Store, console: &Console) -> Result<(Vec<Artifact>, Claim)> {
         let label = self.label.as_deref().map_or(DEFAULT_LABEL, str::trim);
         if !is_tag(label) {
@@ -95,7 +97,8 @@ impl Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    // The variable may be set for other commands.
+    // Lists given without `--listed` are a mistake, unless they come from a variable, which may be set for
+    // other commands.
     if !args.listed
         && args.lists.given()
         && ["STOWAGE_REQUIREMENTS", "STOWAGE_BUILTIN"].iter().all(|name| std::env::var_os(name).is_none())
@@ -129,6 +132,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         dry_run: args.dry_run,
     };
     let report = export::export(&store, &options, console)?;
+    // The bundle has gone to stdout, so the summary goes to stderr.
     if piped || options.output == Path::new("/dev/stdout") {
         console.note(&text(&report));
         return Ok(true);

@@ -1,4 +1,6 @@
-//! The flags that several commands share.
+//! The flags that several commands share: which store, which lists, and which part of them.
+//!
+//! Doc comments on these structs and their fields are `--help` text.
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +26,7 @@ pub struct StoreFlag {
     pub store: Store,
 }
 
+/// The parser of `--store`. Its error includes the hint, since clap shows only one message.
 pub fn store() -> impl TypedValueParser<Value = Store> {
     PathBufValueParser::new().try_map(|place| {
         Store::named(&place)
@@ -57,6 +60,7 @@ impl ListFlags {
         self.given() || Path::new(DEFAULT_LISTS).exists()
     }
 
+    /// Fails if `--imported` is combined with a flag that names lists or a lock.
     pub fn refuse_beside_imported(&self, imported: bool, has_lock: bool) -> Result<()> {
         if imported && (self.given() || has_lock || self.epiphany_manifest.is_some()) {
             return Err(Error::invalid("--imported stands in for lists and a lock").hint(
@@ -76,11 +80,13 @@ impl ListFlags {
         LockFiles::new(&self.paths(), named, lists, selection)
     }
 
+    /// The files and folders of lists to read. Empty if only `--builtin` was given.
     pub fn paths(&self) -> Vec<PathBuf> {
         if self.given() { self.requirements.clone() } else { vec![DEFAULT_LISTS.into()] }
     }
 
-    /// Reads the lists, and shows what their readers could not carry over.
+    /// Reads the lists, and shows their warnings, such as settings of another tool that were not carried
+    /// over.
     pub fn load(&self, console: &Console) -> Result<Lists> {
         let mut lists = Lists::load(&self.paths())?;
         if self.builtin {
@@ -122,7 +128,7 @@ pub struct ChoiceFlags {
 }
 
 impl ChoiceFlags {
-    /// `--arch all`
+    /// Whether `--arch all` was given.
     pub fn all_platforms(&self) -> bool {
         self.arch.iter().any(|name| name.trim().eq_ignore_ascii_case("all"))
     }

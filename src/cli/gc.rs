@@ -1,4 +1,5 @@
-//! `stowage gc`
+//! `stowage gc`: the flags and output of `jobs::upkeep::gc`. With `--unlisted`, it shows what would go and
+//! asks before dropping it.
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -63,7 +64,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    // Taken only to say why they are refused.
+    // These hidden flags are accepted only so that `--unlisted` can explain why it refuses them.
     #[command(flatten)]
     choice: ChoiceFlags,
 }
@@ -102,15 +103,16 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         accept_loss: args.accept_loss,
         dry_run: true,
     };
-    // The store is not locked while the user thinks, so the real run decides again.
+    // Preview with a dry run, and ask. The store is not locked meanwhile, so the real run decides again, and
+    // drops only what was shown.
     let asks = args.unlisted && !args.yes && !args.dry_run;
     if asks {
-        let would = gc::collect(&store, &options, console)?;
-        if !would.removed.is_empty() || would.drops_rollback {
-            confirm(&(rows(&would) + &text(&would)))?;
+        let preview = gc::collect(&store, &options, console)?;
+        if !preview.removed.is_empty() || preview.drops_rollback {
+            confirm(&(rows(&preview) + &text(&preview)))?;
         }
-        options.drop_rollback = would.drops_rollback;
-        options.agreed = Some(would.identities);
+        options.drop_rollback = preview.drops_rollback;
+        options.agreed = Some(preview.identities);
     }
     options.dry_run = args.dry_run;
     let report = gc::collect(&store, &options, console)?;
@@ -121,6 +123,7 @@ fn rows(report: &Report) -> String {
     if report.removed.is_empty() { String::new() } else { super::list::entries(&report.removed) }
 }
 
+/// Shows `what` and asks whether to go on. Fails unless the answer is yes.
 fn confirm(what: &str) -> Result<()> {
     let _ = write!(std::io::stderr(), "{what}\nGo on? [y/N] ");
     let (sender, answer) = std::sync::mpsc::channel();

@@ -1,4 +1,4 @@
-//! `stowage history`
+//! `stowage history`: prints the log of changes that a store keeps, and checks it for gaps.
 
 use super::console::Console;
 use super::flags::StoreFlag;
@@ -45,6 +45,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     console.result(!args.check || history.gaps.is_empty(), &history, || text(&history))
 }
 
+/// The entries in order, with each gap shown where it falls, and a closing summary.
 fn text(History { entries, gaps, head }: &History) -> String {
     let gaps_at = |at| gaps.iter().filter(move |gap| gap.after_entry == at);
     let mut text = String::new();

@@ -1,4 +1,5 @@
-//! `stowage import`
+//! `stowage import`: the flags and output of `jobs::bundle::import`, and of `jobs::upkeep::rollback` for
+//! `--rollback`.
 
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         let changes = rollback::roll_back(&args.store.store.existing()?, console)?;
         return console.result(true, &changes, || text(&changes, "Rolled back") + ".");
     }
+    // Refuse a malformed `--name` before any source is read.
     args.name.as_deref().map(str::parse::<Reference>).transpose().map_err(|error| error.context("--name"))?;
     let keys = args.verify_key.iter().map(|path| read_key(path)).collect::<Result<_>>()?;
     let report = import::import(&args.store.store, &args.files, &Options { keys, name: args.name }, console)?;
@@ -64,6 +66,7 @@ fn read_key(path: &Path) -> Result<Key> {
     Ok(Key { name: path.file_name().unwrap_or_default().display().to_string(), public })
 }
 
+/// A line for each changed name, and then the totals after `verb`.
 fn text(changes: &Changes, verb: &str) -> String {
     let mut lines = String::new();
     let mut totals = Vec::new();

@@ -1,4 +1,5 @@
-//! `stowage init`
+//! `stowage init`: writes the catalogue of lists that is embedded in stowage to a folder, for the user to
+//! edit.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! `stowage list`
+//! `stowage list`: shows a store's artifacts as a table, names or a bill of materials. It also prints
+//! `--inventory` and `--why`.
 
 use serde_json::json;
 
@@ -53,6 +54,7 @@ enum Format {
     Cyclonedx,
 }
 
+/// Parses a value of `--kind`, in any case, singular or plural.
 fn parse_kind(name: &str) -> Result<Kind, serde_json::Error> {
     serde_json::from_value(name.trim().trim_end_matches('s').to_lowercase().into())
 }
@@ -80,9 +82,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             Err(_) if !others.is_empty() => Vec::new(),
             found => found?,
         };
-        let all = packages.iter().map(|one| (json!(one), one.to_string()));
+        let all = packages.iter().map(|reason| (json!(reason), reason.to_string()));
         let (documents, lines): (Vec<_>, Vec<_>) =
-            all.chain(others.iter().map(|one| (json!(one), one.to_string()))).unzip();
+            all.chain(others.iter().map(|reason| (json!(reason), reason.to_string()))).unzip();
         return console.result(true, &json!({"why": documents}), || lines.join("\n"));
     }
     let artifacts = Patterns::new(&args.patterns)?.select(&store, store.index()?.artifacts)?;
@@ -95,7 +97,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             let current = listing.artifacts.iter().filter(|entry| !entry.superseded);
             current.map(|entry| format!("{}\n", entry.name)).collect()
         }),
-        // The schema allows no field of ours, so `--json` adds none.
+        // CycloneDX's schema allows no extra fields, so `--json` does not add `ok` or `warnings`.
         Format::Cyclonedx => console.print(&pretty(&cyclonedx::document(&listing))?).map(|()| true),
     }
 }

@@ -1,4 +1,5 @@
-//! `stowage lock`
+//! `stowage lock`: runs the download job in the mode that resolves and pins entries, without fetching layers
+//! or packages.
 
 use super::console::Console;
 use super::download::PinFlags;

@@ -1,4 +1,8 @@
-//! Flags in, text or JSON out. Each command's `run` returns whether all is well.
+//! The command line: parses the flags, calls a job, and prints its result as text or JSON.
+//!
+//! Each command has a file with its `Args` and a `run`. `run` returns `Ok(true)` for exit status 0, and
+//! `Ok(false)` for a result that was printed but means status 1. An `Err` gives status 2 for wrong usage or
+//! an invalid list, and otherwise 1. Doc comments on clap's types are the `--help` text.
 
 mod add;
 mod cert;
@@ -147,7 +151,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(parsed) => parsed,
         Err(usage) => return explain(&usage, &args),
     };
-    // This fails only if the caller has installed a provider, which then serves as well.
+    // This fails only if the caller has installed a provider already, which works just as well.
     #[allow(deprecated, reason = "it lacks post-quantum key exchange; see docs/architecture.md")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let store = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<Store>("store").ok()?);
@@ -163,8 +167,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
 }
 
-/// CI systems set a variable that has no value to the empty text, which then counts as unset.
-/// A value is never shown in the help, since a mirror's may hold a password.
+/// Makes every flag ignore its environment variable if that is empty, as CI systems leave a variable with no
+/// value. Also hides the variables' values from the help, since a mirror's URL may hold a password.
 fn without_empty_variables(command: clap::Command) -> clap::Command {
     let empty =
         |arg: &clap::Arg| arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
@@ -184,7 +188,7 @@ fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
     let text = usage.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
     let console = Console::new(json, false, Store::empty());
-    // It quotes what was typed.
+    // clap's message quotes what was typed, so it goes through the console, which redacts secrets.
     console.say(text.trim_end());
     console.fail_in_json(&Error::invalid(crate::util::wording::excerpt(cause, 500)).hint("see --help"));
     ExitCode::from(2)
@@ -195,7 +199,8 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     run_on(tokio::runtime::Builder::new_multi_thread(), work)
 }
 
-/// [`block_on`], for a client of many small requests, each of which would else cross threads twice.
+/// Like [`block_on`], but on one thread. That suits many small requests, each of which would otherwise cross
+/// threads twice.
 fn block_on_one_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     run_on(tokio::runtime::Builder::new_current_thread(), work)
 }

@@ -1,4 +1,4 @@
-//! The flags of every command that makes requests.
+//! The flags of every command that makes requests, and the HTTP client and mirrors that are built from them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -49,6 +49,7 @@ pub struct NetworkFlags {
     plain_http: Vec<String>,
 }
 
+/// Parses a flag's duration in seconds, such as `15`, `0.5` or `30s`.
 pub fn seconds(text: &str) -> Result<Duration> {
     let seconds = text
         .trim()
@@ -62,15 +63,17 @@ pub fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl NetworkFlags {
-    /// For a command that can do without an answer.
+    /// Turns retries off, for a command that can do without an answer.
     pub fn impatient(self) -> Self {
         Self { retries: 0, ..self }
     }
 
+    /// An HTTP client that reports to the console.
     pub fn client(&self, console: &Console) -> Result<Client> {
         self.client_for(console.network_reporter())
     }
 
+    /// An HTTP client that reports to `reporter`, such as a server's log.
     pub fn client_for(&self, reporter: Arc<dyn Reporter>) -> Result<Client> {
         let host =
             |typed: &String| typed.trim().trim_start_matches("http://").trim_end_matches('/').to_owned();

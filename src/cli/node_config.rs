@@ -1,4 +1,5 @@
-//! `stowage node-config`
+//! `stowage node-config`: prints the files that `jobs::node_config` plans for a node, or writes them below
+//! `--root`.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -68,12 +69,13 @@ pub struct Args {
     kubernetes: Option<String>,
 }
 
-/// A dual-stack cluster has two.
+/// Parses `--pod-subnet`: subnets separated by commas, since a dual-stack cluster has two.
 fn subnets(text: &str) -> Result<String, &'static str> {
-    let is_subnet = |one: &str| one.parse::<ipnet::IpNet>().is_ok();
+    let is_subnet = |subnet: &str| subnet.parse::<ipnet::IpNet>().is_ok();
     text.split(',').all(is_subnet).then(|| text.into()).ok_or("write it as 10.244.0.0/16")
 }
 
+/// The parser of `--for`.
 fn programs() -> impl TypedValueParser<Value = Program> {
     PossibleValuesParser::new(Program::NAMES.map(|(name, _)| name)).try_map(|typed| {
         Program::NAMES

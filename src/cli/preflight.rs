@@ -1,4 +1,5 @@
-//! `stowage preflight`
+//! `stowage preflight`: runs `jobs::preflight`, and presents its report on the terminal, in JUnit and SARIF
+//! files, and to GitHub Actions.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Write;
@@ -108,6 +109,7 @@ enum Level {
 }
 
 impl Args {
+    /// Turns the flags into the job's request, reading the lists if the check uses any.
     fn request(&self, console: &Console) -> Result<Request> {
         let store = self.store.clone().or(self.imported.then(|| Store::at(DEFAULT_STORE.as_ref())));
         if self.deep && store.is_none() {
@@ -117,6 +119,8 @@ impl Args {
         self.lists.refuse_beside_imported(self.imported, self.lock.is_some())?;
         let beyond_lists = self.upstream || self.store.is_some() || self.registry.is_some();
         let chosen = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
+        // Manifests are checked on their own if there is something besides lists to check them against, and
+        // no flag asks for lists.
         let manifests_only = beyond_lists && !self.manifests.is_empty() && !self.lists.given() && !chosen;
         let lists = (!manifests_only && !self.imported).then(|| self.lists.load(console)).transpose()?;
         let mut mirrors = Mirrors::default();
@@ -131,13 +135,13 @@ impl Args {
         let read = lists.as_ref().unwrap_or(&none);
         let selection = self.lists.selection(&self.choice, read)?;
         let lock = self.lists.locks(self.lock.as_deref(), read, &selection)?;
-        // Without lists, a lock counts only if it is named, or knows what manifests lead to.
-        let counts = self.lock.is_some()
+        // Without lists, use a lock only if `--lock` names it, or it has pinned what some manifests deploy.
+        let uses_lock = self.lock.is_some()
             || lists.is_some()
             || lock.load().is_ok_and(|locks| !locks.merged.deployments.is_empty());
         Ok(Request {
             selection,
-            lock: counts.then_some(lock),
+            lock: uses_lock.then_some(lock),
             lists,
             mirrors,
             manifests: self.manifests.clone(),
@@ -191,10 +195,10 @@ fn write(path: &Path, content: &str) -> Result<()> {
         .doing("write", path)
 }
 
-/// Says each warning once, with the architectures that it holds for.
+/// Prints each warning once, with the architectures that it applies to.
 fn warn(report: &Report, console: &Console) {
     let mut warnings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    // The lists' readers have said theirs.
+    // Warnings about what was not carried over were printed when the lists were read.
     for finding in report.warnings.iter().filter(|finding| finding.reason != "not-carried-over") {
         let arch = finding.arch.filter(|_| !finding.names_arch);
         warnings.entry((finding.found_in.first(), &finding.message)).or_default().extend(arch);
@@ -206,7 +210,7 @@ fn warn(report: &Report, console: &Console) {
     }
 }
 
-/// A table of one kind's findings. What a message has after its first line stands below its row.
+/// A table of findings of one kind. The further lines of a long message go below its row.
 fn rows(findings: &[Finding]) -> String {
     let cells = findings.iter().map(|finding| {
         let detail = finding.message.lines().next().unwrap_or_default();
@@ -220,12 +224,13 @@ fn rows(findings: &[Finding]) -> String {
         .collect()
 }
 
+/// The report for the terminal: what is missing, the hints, the entries to add, the waivers and the verdict.
 fn text(report: &Report, ok: bool) -> String {
     let mut text = String::new();
-    for missing in report.missing.chunk_by(|a, b| a.arch == b.arch) {
+    for missing in report.missing.chunk_by(|left, right| left.arch == right.arch) {
         let arch = missing[0].arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
         text.push_str(&format!("Missing{arch}:\n"));
-        text.extend(missing.chunk_by(|a, b| a.kind == b.kind).map(rows));
+        text.extend(missing.chunk_by(|left, right| left.kind == right.kind).map(rows));
         text.push('\n');
     }
     let mut said = HashSet::new();

@@ -1,4 +1,4 @@
-//! Shows transfers: as bars on a terminal, and else as a line now and then.
+//! The console's progress display: bars on a terminal, and otherwise a line at intervals.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +12,10 @@ use crate::util::progress::Meter;
 use crate::util::sync::Shared;
 use crate::util::wording::{count, duration, size};
 
+/// How often a progress line is printed when there are no bars.
 pub const LINE_EVERY: Duration = Duration::from_secs(10);
 
+/// Adds a progress bar, which disappears when the meter is dropped.
 pub fn bar(bars: &MultiProgress, label: &str, size: Option<u64>) -> impl Meter + use<> {
     let style =
         ProgressStyle::with_template("{wide_msg} {bar:24} {bytes:>11}/{total_bytes:<11} {bytes_per_sec:>13}");
@@ -45,14 +47,15 @@ impl Drop for Bar {
     }
 }
 
-/// What a command has done so far.
+/// The counts behind the progress lines: the bytes moved, and the transfers under way.
 pub struct Tally {
     pub start: Instant,
     pub uses_network: AtomicBool,
-    /// Bytes over the network.
+    /// The bytes moved over the network.
     pub moved: AtomicU64,
+    /// How many transfers have started, which numbers the next one.
     opened: AtomicU64,
-    /// In the order of their start.
+    /// The transfers under way, in the order in which they started.
     open: Shared<BTreeMap<u64, Transfer>>,
 }
 
@@ -64,17 +67,24 @@ struct Transfer {
 
 impl Tally {
     pub fn new() -> Self {
-        let (uses_network, moved, opened, open) = Default::default();
-        Self { start: Instant::now(), uses_network, moved, opened, open }
+        Self {
+            start: Instant::now(),
+            uses_network: AtomicBool::new(false),
+            moved: AtomicU64::new(0),
+            opened: AtomicU64::new(0),
+            open: Shared::default(),
+        }
     }
 
+    /// Starts a transfer, which is counted until the meter is dropped.
     pub fn transfer(self: &Arc<Self>, label: &str, size: Option<u64>) -> impl Meter + use<> {
         let number = self.opened.fetch_add(1, Relaxed);
         self.open.get().insert(number, Transfer { label: label.into(), done: 0, size });
-        Counted(self.clone(), number)
+        TallyMeter(self.clone(), number)
     }
 
-    /// `moved_before` is as of the last line, and is brought up to date. `None`: there is nothing to tell.
+    /// The next progress line, or `None` if there is nothing to say. `moved_before` holds the bytes moved as
+    /// of the last line, and is updated.
     pub fn line(&self, moved_before: &mut u64) -> Option<String> {
         let moved = self.moved.load(Relaxed);
         let rate = (moved - std::mem::replace(moved_before, moved)) / LINE_EVERY.as_secs();
@@ -95,23 +105,23 @@ impl Tally {
     }
 }
 
-struct Counted(Arc<Tally>, u64);
+/// The meter of one transfer in a [`Tally`], with that transfer's number.
+struct TallyMeter(Arc<Tally>, u64);
 
-impl Meter for Counted {
+impl Meter for TallyMeter {
     fn advance(&self, bytes: u64) {
         self.0.open.get().entry(self.1).and_modify(|transfer| transfer.done += bytes);
     }
 
     fn reset(&self, done: u64, size: Option<u64>) {
-        self.0
-            .open
-            .get()
-            .entry(self.1)
-            .and_modify(|transfer| (transfer.done, transfer.size) = (done, size.or(transfer.size)));
+        if let Some(transfer) = self.0.open.get().get_mut(&self.1) {
+            transfer.done = done;
+            transfer.size = size.or(transfer.size);
+        }
     }
 }
 
-impl Drop for Counted {
+impl Drop for TallyMeter {
     fn drop(&mut self) {
         self.0.open.get().remove(&self.1);
     }

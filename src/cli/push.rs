@@ -1,4 +1,5 @@
-//! `stowage push`
+//! `stowage push`: the flags and output of `jobs::push`, which copies a store's images and charts into
+//! another registry.
 
 use std::time::Duration;
 

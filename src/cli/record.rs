@@ -1,4 +1,4 @@
-//! `stowage record`
+//! `stowage record`: runs `jobs::record` until it is stopped, and then prints what was recorded.
 
 use std::path::PathBuf;
 
@@ -47,7 +47,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let options =
         Options { folder: args.requirements, store, mirrors, allowed: Allowed::parse(&args.allow)? };
     let listening = |url: &str| match format!("listening on {url}") {
-        // The one document is the summary.
+        // With `--json`, stdout is kept for the summary, so this line goes to stderr.
         line if console.json() => {
             console.say(&line);
             Ok(())
@@ -60,21 +60,23 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 }
 
 fn text(Recording { file, recorded, never_pulled, only_probed }: &Recording) -> String {
-    let row = |one: &Recorded| {
-        let arches = format!("{}{}", join(&one.arches), if one.guess { " (guess)" } else { "" });
-        [one.kind.to_owned(), one.name.clone(), arches]
+    let row = |entry: &Recorded| {
+        let arches = format!("{}{}", join(&entry.arches), if entry.guess { " (guess)" } else { "" });
+        [entry.kind.to_owned(), entry.name.clone(), arches]
     };
     let mut text = String::new();
     if !recorded.is_empty() {
         text = table(["KIND", "RECORDED", "WANTED FOR"], recorded.iter().map(row)) + "\n";
     }
-    let lines = |of: fn(&Recorded) -> &std::collections::BTreeMap<_, String>| {
-        let each = |one| of(one).iter().map(move |(arch, why)| format!("{} for {arch}: {why}", one.name));
+    let lines = |reasons_of: fn(&Recorded) -> &std::collections::BTreeMap<_, String>| {
+        let each = |entry| {
+            reasons_of(entry).iter().map(move |(arch, why)| format!("{} for {arch}: {why}", entry.name))
+        };
         Vec::from_iter(recorded.iter().flat_map(each))
     };
     for (heading, lines) in [
-        ("No build", &lines(|one| &one.no_build)),
-        ("Could not be checked", &lines(|one| &one.unchecked)),
+        ("No build", &lines(|entry| &entry.no_build)),
+        ("Could not be checked", &lines(|entry| &entry.unchecked)),
         ("Listed, and never pulled", never_pulled),
         ("Asked about and not pulled, so not recorded; add what the site needs", only_probed),
     ] {

@@ -1,4 +1,5 @@
-//! `stowage remove`
+//! `stowage remove`: drops artifacts from a store with `jobs::upkeep::remove`, or forgets an imported need
+//! with `--label`.
 
 use super::console::Console;
 use super::flags::StoreFlag;

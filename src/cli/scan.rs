@@ -1,4 +1,5 @@
-//! `stowage scan`
+//! `stowage scan`: prints the images that manifests use. `download`, `lock` and `preflight` share its
+//! [`ScanFlags`].
 
 use std::path::PathBuf;
 
@@ -67,6 +68,7 @@ pub struct ScanFlags {
     pub render_timeout: Option<std::time::Duration>,
 }
 
+/// Parses a value of `--set`.
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("expected NAME=VALUE")?;
@@ -110,12 +112,12 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     for warning in warning.iter() {
         console.warn(warning);
     }
-    // What only a render would tell is no failure of a run that was not to render.
+    // Something that only a render could resolve is an error with `--render`, and otherwise only a warning.
     if args.render {
         scan.unresolved.append(&mut unfollowed);
     }
-    for one in unfollowed.iter() {
-        console.warn(&format!("{}; {}", one.error(), one.hint));
+    for unresolved in unfollowed.iter() {
+        console.warn(&format!("{}; {}", unresolved.error(), unresolved.hint));
     }
     for remark in scan.remarks().iter() {
         console.warn(remark);

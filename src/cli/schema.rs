@@ -1,4 +1,4 @@
-//! `stowage schema`
+//! `stowage schema`: prints the JSON Schema of stowage's lists, for editors.
 
 use super::console::Console;
 use crate::lists::formats::native;

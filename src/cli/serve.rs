@@ -1,4 +1,5 @@
-//! `stowage serve`
+//! `stowage serve`: turns the flags into the options of `jobs::serve`, and runs it. `record` shares
+//! [`ServerFlags`].
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -96,7 +97,7 @@ pub struct ServerFlags {
 }
 
 impl ServerFlags {
-    /// For a server that only reads.
+    /// The options of a read-only server, and its log. `serve` adds its own flags to them.
     pub fn options(self, store: Store, listen: String) -> Result<(Options, Log)> {
         let seconds = |seconds: u32| Duration::from_secs(seconds.into());
         let tls = match (self.tls.and(self.state.as_deref()), self.tls_cert.zip(self.tls_key)) {

@@ -1,4 +1,4 @@
-//! The end of a `download` or `lock`: each failure, and what each architecture got.
+//! Prints the summary at the end of `download` and `lock`: each failure, and what each architecture got.
 
 use std::time::Duration;
 
@@ -11,11 +11,15 @@ use crate::kinds::{self, ArtifactKind};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size, time_and_rate};
 
+/// Prints the failures and the summary. Returns whether the run succeeded.
 pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bool> {
     let (failed, artifacts): (Vec<&Outcome>, Vec<&Outcome>) =
         report.outcomes.iter().partition(|outcome| outcome.failure.is_some());
     let explain = |outcome: &Outcome| Error::from(outcome.failure.clone().unwrap_or_default());
-    for alike in failed.chunk_by(|a, b| a.name == b.name && explain(a).message == explain(b).message) {
+    // An entry that fails in the same way on several architectures gets one error.
+    for alike in failed
+        .chunk_by(|left, right| left.name == right.name && explain(left).message == explain(right).message)
+    {
         let what = format!("{} for {}", alike[0].name, join(alike.iter().map(|outcome| outcome.arch)));
         console.error(&explain(alike[0]).context(what).at(alike[0].origin.clone()));
     }
@@ -49,26 +53,32 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
     let with = |status: Status| report.outcomes.iter().filter(move |outcome| outcome.status == status);
     let mut text = String::new();
     if options.mode == Mode::DryRun && with(Status::Resolved).next().is_some() {
-        let rows = with(Status::Resolved).map(|one| {
-            [one.kind.to_string(), one.name.clone(), one.arch.to_string(), one.size.map_or("?".into(), size)]
+        let rows = with(Status::Resolved).map(|outcome| {
+            [
+                outcome.kind.to_string(),
+                outcome.name.clone(),
+                outcome.arch.to_string(),
+                outcome.size.map_or("?".into(), size),
+            ]
         });
         text = table(["KIND", "WOULD FETCH", "ARCH", "SIZE"], rows) + "\n";
     }
-    // The first four columns are always there, so that they stay in their places.
+    // The first four kinds always get a column, so that those keep their places. The others get one only if
+    // they occur.
     let is_shown = |(at, kind): &(usize, &dyn ArtifactKind)| {
-        *at < 4 || report.outcomes.iter().any(|one| kind.records().contains(&one.kind))
+        *at < 4 || report.outcomes.iter().any(|outcome| kind.records().contains(&outcome.kind))
     };
     let shown = Vec::from_iter(kinds::ALL.into_iter().enumerate().filter(is_shown).map(|(_, kind)| kind));
     let rows = report.arches.iter().map(|&arch| {
         let (failed, got): (Vec<&Outcome>, Vec<&Outcome>) = report
             .outcomes
             .iter()
-            .filter(|one| one.arch == arch)
-            .partition(|one| one.status == Status::Failed);
-        let counts = shown
-            .iter()
-            .map(|kind| got.iter().filter(|one| kind.records().contains(&one.kind)).count().to_string());
-        let bytes = got.iter().filter_map(|one| one.size).fold(0, u64::saturating_add);
+            .filter(|outcome| outcome.arch == arch)
+            .partition(|outcome| outcome.status == Status::Failed);
+        let counts = shown.iter().map(|kind| {
+            got.iter().filter(|outcome| kind.records().contains(&outcome.kind)).count().to_string()
+        });
+        let bytes = got.iter().filter_map(|outcome| outcome.size).fold(0, u64::saturating_add);
         let bytes = if options.mode == Mode::Pin { "-".into() } else { size(bytes) };
         [vec![arch.to_string()], counts.collect(), vec![bytes, failed.len().to_string()]].concat()
     });

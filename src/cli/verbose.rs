@@ -1,4 +1,4 @@
-//! `-v` and `-vv`: our own `tracing` events, on stderr.
+//! `-v` and `-vv`: prints stowage's own `tracing` events on stderr.
 
 use tracing::Dispatch;
 use tracing::level_filters::LevelFilter;
@@ -7,7 +7,7 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use super::console::Console;
 
-/// The libraries' events stay out, since nothing keeps secrets out of them.
+/// The subscriber for this many `-v`. Events of libraries are left out, since they may hold secrets.
 pub fn dispatch(console: &Console, level: u8) -> Dispatch {
     let level = match level {
         0 => return Dispatch::none(),
@@ -19,16 +19,16 @@ pub fn dispatch(console: &Console, level: u8) -> Dispatch {
         .with_max_level(level)
         .with_target(false)
         .with_timer(tracing_subscriber::fmt::time::uptime());
-    log.with_writer(move || Event(console.clone()))
+    log.with_writer(move || EventWriter(console.clone()))
         .finish()
         .with(Targets::new().with_target("stowage", level))
         .into()
 }
 
-/// Each event comes in one write.
-struct Event(Console);
+/// Passes events to the console. Each write is one whole event.
+struct EventWriter(Console);
 
-impl std::io::Write for Event {
+impl std::io::Write for EventWriter {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         self.0.say(String::from_utf8_lossy(bytes).trim());
         Ok(bytes.len())

@@ -1,4 +1,4 @@
-//! `stowage verify`
+//! `stowage verify`: the flags and output of `jobs::upkeep::verify`, which hashes every blob of a store.
 
 use super::console::Console;
 use super::flags::StoreFlag;
@@ -16,6 +16,8 @@ pub struct Args {
     repair: bool,
 }
 
+/// Verifies the store. With `--repair`, it first restores a lost index, and afterwards sets the bad blobs
+/// aside.
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.repair {
         args.store.store.repair_index(console)?;
