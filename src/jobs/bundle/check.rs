@@ -166,10 +166,8 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
 /// Whether an image's config names the architecture that its slot states. True if either names none.
 fn runs_as_stated(staging: &Staging, slot: &Slot) -> Result<bool> {
     let manifest = staging.manifest(&slot.manifest.digest)?;
-    let (Some(stated), Some(config), true) = (slot.manifest.arch(), &manifest.config, manifest.is_image())
-    else {
-        return Ok(true);
-    };
+    let Some(stated) = slot.manifest.arch() else { return Ok(true) };
+    let Some(config) = manifest.config.as_ref().filter(|_| manifest.is_image()) else { return Ok(true) };
     let platform = Platform::of_config(&staging.read(&config.digest, MAX_CONFIG_SIZE)?).ok();
     Ok(platform.and_then(|platform| platform.arch()).is_none_or(|found| found == stated))
 }

@@ -49,7 +49,7 @@ pub struct File {
     /// It has a password, so only its owner may read it.
     pub secret: bool,
     #[serde(skip)]
-    mode: WriteMode,
+    if_present: WriteMode,
 }
 
 /// What to do if the node has the file already.
@@ -81,8 +81,8 @@ impl Setup {
         edit: impl Fn(&str, &Path) -> Result<(String, String)> + 'static,
     ) {
         self.notes.push(note.clone());
-        let mode = WriteMode::Edit { target, note, edit: Box::new(edit) };
-        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret: false, mode });
+        let if_present = WriteMode::Edit { target, note, edit: Box::new(edit) };
+        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret: false, if_present });
     }
 
     /// Adds a file that is ours alone, in a format with `#` comments.
@@ -91,7 +91,7 @@ impl Setup {
             path: path.into(),
             content: format!("{MARK}{text}"),
             secret,
-            mode: WriteMode::Replace,
+            if_present: WriteMode::Replace,
         });
     }
 
@@ -102,7 +102,7 @@ impl Setup {
                 path: path.into(),
                 content: text.clone(),
                 secret: false,
-                mode: WriteMode::Replace,
+                if_present: WriteMode::Replace,
             });
         }
     }
@@ -110,7 +110,7 @@ impl Setup {
     /// Adds JSON or YAML settings, in a file that may hold the node's own settings too.
     pub(super) fn settings(&mut self, path: &str, settings: Value, secret: bool) {
         let content = merge::render(path, &settings);
-        self.add(File { path: path.into(), content, secret, mode: WriteMode::Join(settings) });
+        self.add(File { path: path.into(), content, secret, if_present: WriteMode::Join(settings) });
     }
 
     fn add(&mut self, file: File) {
@@ -133,7 +133,7 @@ impl Setup {
             self.settings(path, serde_json::json!({}), false);
         }
         for file in &mut self.files {
-            if let WriteMode::Edit { target, note, .. } = &file.mode
+            if let WriteMode::Edit { target, note, .. } = &file.if_present
                 && (below(target).exists() || root == Path::new("/"))
             {
                 file.path = (*target).into();
@@ -141,7 +141,7 @@ impl Setup {
             }
             let path = below(&file.path);
             let old = read(&path)?;
-            let joined = match (&file.mode, old.as_ref().filter(|old| !old.trim().is_empty())) {
+            let joined = match (&file.if_present, old.as_ref().filter(|old| !old.trim().is_empty())) {
                 (WriteMode::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former)),
                 (WriteMode::Edit { target, edit, .. }, old) if file.path == *target => {
                     Some(edit(old.unwrap_or(&file.content), &path).map(|(text, note)| {
@@ -180,7 +180,7 @@ impl Setup {
                 put(
                     root,
                     &below(URLS),
-                    &File { path: URLS.into(), content, secret: false, mode: WriteMode::Replace },
+                    &File { path: URLS.into(), content, secret: false, if_present: WriteMode::Replace },
                 )?;
             }
         }

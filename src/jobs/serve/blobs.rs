@@ -88,10 +88,10 @@ impl Blobs {
     /// With `--redirect`, a signed bucket URL for content that is one large blob. The blob must first pass
     /// `check`. `None` means that the server sends the content itself.
     pub async fn redirect(&self, parts: &[BodyPart], check: Check) -> Result<Option<String>> {
-        let (true, &[BodyPart::Blob { digest, size: size @ REDIRECTED_FROM.. }]) = (self.0.redirect, parts)
-        else {
+        if !self.0.redirect {
             return Ok(None);
-        };
+        }
+        let &[BodyPart::Blob { digest, size: size @ REDIRECTED_FROM.. }] = parts else { return Ok(None) };
         let blobs = self.clone();
         if let Some(verdict) =
             blocking(move || blobs.open(digest, size, check == Check::Digest)).await?.verdict

@@ -76,7 +76,8 @@ impl RepoRequest<'_> {
     pub(super) async fn no_digest(&self, code: &'static str, digest: Digest) -> Refusal {
         let members = self.repos().into_iter().flat_map(|repo| repo.members.iter().rev().copied());
         let trimmed = members.filter(|at| self.snapshot.artifacts[*at].keeper.is_some());
-        let (trimmed, snapshot): (Vec<usize>, _) = (trimmed.take(SEARCHED).collect(), self.snapshot.clone());
+        let trimmed: Vec<usize> = trimmed.take(SEARCHED).collect();
+        let snapshot = self.snapshot.clone();
         let search = move || {
             let of = |at: usize| Some((at, platform_of(&snapshot.store, &snapshot.artifacts[at], digest)?));
             Ok(trimmed.into_iter().find_map(of))
