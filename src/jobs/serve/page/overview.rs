@@ -102,51 +102,51 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     let totals = shown().map(|kind| (kind, snapshot.current().filter(|held| held.kind == kind).count()));
     let totals = Vec::from_iter(totals.filter(|(_, total)| *total > 0));
     html! {
-            nav.totals {
-                @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }
-                @if let Some(bytes) = snapshot.size() { span { (size(bytes)) } }
-                @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
-                @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
-            }
-            @if let Some(recording) = request.extensions.get() { (recorded::render(recording)) }
-            section #setup {
-                h2 { "Set up a node" }
-                nav.programs {
-                    @for (name, _) in Program::NAMES.into_iter().filter(|(_, program)| program.is_on_nodes()) {
-                        @if name == program { b { (name) } } @else { a href=(link(&[("for", name)])) { (name) } }
-                    }
-                }
-                @for distro in distros { (setup::commands(app, address, program, distro)) }
-            }
-            (recent_misses(app, snapshot, if all_misses.is_empty() { MISSES } else { usize::MAX }))
-            section #held {
-                h2 { "Held" }
-                form action="./" role="search" {
-    input type="search" name="q" value=(filter.query) placeholder="Name, component or digest" aria-label="Search";
-                    select name="kind" aria-label="Kind" {
-                        option value="" { "All kinds" }
-                        @for (kind, _) in &totals { option selected[filter.kind == kind.name()] { (kind.name()) } }
-                    }
-                    label { input type="checkbox" name="gaps" checked[!filter.gaps.is_empty()]; " Gaps only" }
-                    label { input type="checkbox" name="mismatches" checked[!filter.mismatches.is_empty()]; " Mismatches only" }
-                    button { "Search" }
-                }
-                @if rows.is_empty() {
-                    p.dim { @if grid.rows.is_empty() { "The store is empty." } @else { "Nothing matches." } }
-                } @else {
-                    table {
-                        thead { tr { th.wide { "Kind" } th { "Name" } th.wide { "Components" } @for arch in &grid.arches { th.cell { (arch) } } } }
-                        tbody { @for row in rows.iter().skip((page - 1) * ROWS).take(ROWS) { (line(&snapshot.artifacts, row, &filter)) } }
-                    }
-                    nav.pages {
-                        span.dim { (count(rows.len(), "row")) @if pages > 1 { ", page " (page) " of " (pages) } }
-                        @if page > 1 { a href=(filter.page(page - 1)) rel="prev" { "Previous" } }
-                        @if page < pages { a href=(filter.page(page + 1)) rel="next" { "Next" } }
-                    }
-                }
-            }
-
+        nav.totals {
+            @for (kind, total) in &totals { a href=(link(&[("kind", kind.name())])) { (count(*total, kind.name())) } }
+            @if let Some(bytes) = snapshot.size() { span { (size(bytes)) } }
+            @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
+            @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
         }
+        @if let Some(recording) = request.extensions.get() { (recorded::render(recording)) }
+        section #setup {
+            h2 { "Set up a node" }
+            nav.programs {
+                @for (name, _) in Program::NAMES.into_iter().filter(|(_, program)| program.is_on_nodes()) {
+                    @if name == program { b { (name) } } @else { a href=(link(&[("for", name)])) { (name) } }
+                }
+            }
+            @for distro in distros { (setup::commands(app, address, program, distro)) }
+        }
+        (recent_misses(app, snapshot, if all_misses.is_empty() { MISSES } else { usize::MAX }))
+        section #held {
+            h2 { "Held" }
+            form action="./" role="search" {
+                input type="search" name="q" value=(filter.query) placeholder="Name, component or digest" aria-label="Search";
+                select name="kind" aria-label="Kind" {
+                    option value="" { "All kinds" }
+                    @for (kind, _) in &totals { option selected[filter.kind == kind.name()] { (kind.name()) } }
+                }
+                label { input type="checkbox" name="gaps" checked[!filter.gaps.is_empty()]; " Gaps only" }
+                label { input type="checkbox" name="mismatches" checked[!filter.mismatches.is_empty()]; " Mismatches only" }
+                button { "Search" }
+            }
+            @if rows.is_empty() {
+                p.dim { @if grid.rows.is_empty() { "The store is empty." } @else { "Nothing matches." } }
+            } @else {
+                table {
+                    thead { tr { th.wide { "Kind" } th { "Name" } th.wide { "Components" } @for arch in &grid.arches { th.cell { (arch) } } } }
+                    tbody { @for row in rows.iter().skip((page - 1) * ROWS).take(ROWS) { (line(&snapshot.artifacts, row, &filter)) } }
+                }
+                nav.pages {
+                    span.dim { (count(rows.len(), "row")) @if pages > 1 { ", page " (page) " of " (pages) } }
+                    @if page > 1 { a href=(filter.page(page - 1)) rel="prev" { "Previous" } }
+                    @if page < pages { a href=(filter.page(page + 1)) rel="next" { "Next" } }
+                }
+            }
+        }
+
+    }
 }
 
 /// One row of the table.
