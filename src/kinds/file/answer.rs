@@ -1,4 +1,7 @@
 //! What a client that asks for a URL gets from a store, and whether that is what the entry asks for.
+//!
+//! The server, `download` and `preflight --store` all find a file through [`Paths`], so they agree on which
+//! record a URL means. [`check`] is the preflight's part.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
@@ -21,34 +24,40 @@ use crate::store::names::file_path;
 use crate::store::{ANSWERS_BARE, Artifact, Key, Kind, View};
 use crate::util::error::Error;
 
-/// The pin that a file was checked against, where that is not its digest, and the member that it is of, or nothing.
+/// The checksum that a file was verified against, where that is not the file's own SHA-256.
 pub const CHECKED: Key<Checksum> = Key::new("checked");
+/// The archive member that [`CHECKED`] is the checksum of. Empty if it is of the whole file.
 pub const CHECKED_MEMBER: Key<String> = Key::new("member");
 
-/// For each path, the hash of each query that it is held with, and that record's position.
+/// A store's files by their paths below `/files/`. URLs that differ only in their query share a path, so
+/// each path maps to a list of (hash of the query, position of the record in the view).
 pub struct Paths(BTreeMap<String, Vec<(Option<String>, usize)>>);
 
 impl Paths {
+    /// Builds the table once for each view of the store.
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
             let files = view.positions().filter(|(_, file)| file.kind == Kind::File);
             // Own names come first, so that no alias hides a file that is really there.
-            let own = files.clone().map(|(at, file)| (at, &file.name));
-            let aliases = files.flat_map(|(at, file)| file.aliases.iter().map(move |alias| (at, alias)));
+            let own = files.clone().map(|(position, file)| (position, &file.name));
+            let aliases =
+                files.flat_map(|(position, file)| file.aliases.iter().map(move |alias| (position, alias)));
             let mut paths: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            for (at, (path, query)) in
-                own.chain(aliases).filter_map(|(at, name)| Some((at, file_path(name)?)))
+            for (position, (path, query)) in
+                own.chain(aliases).filter_map(|(position, name)| Some((position, file_path(name)?)))
             {
-                paths.entry(path).or_default().push((query, at));
+                paths.entry(path).or_default().push((query, position));
             }
             Self(paths)
         })
     }
 
-    /// The file at `path`. `queries` is each hash that the client's query may stand for.
+    /// The file at `path`. `queries` has each hash that the client's query may stand for, and is empty if
+    /// the client sent none. A file with a matching query wins over one that is listed without a query.
     pub fn find<'a>(&self, view: &'a View, path: &str, queries: &[&str]) -> Option<&'a Artifact> {
-        let held = self.0.get(path)?.iter().map(|(hash, at)| (hash.as_deref(), &view.artifacts[*at]));
-        let with =
+        let held =
+            self.0.get(path)?.iter().map(|(hash, position)| (hash.as_deref(), &view.artifacts[*position]));
+        let with_query =
             |wanted: Option<&str>| held.clone().find(|(hash, _)| *hash == wanted).map(|(_, file)| file);
         // A query is often a token that nodes lack, so a path that names one content is enough.
         let bare = || {
@@ -59,16 +68,17 @@ impl Paths {
                 .filter(|first| files.clone().all(|file| file.digest() == first.digest()));
             files.clone().find(|file| file.meta.get(&ANSWERS_BARE) == Some(true)).or(only)
         };
-        queries.iter().find_map(|hash| with(Some(hash))).or_else(|| with(None)).or_else(bare)
+        queries.iter().find_map(|hash| with_query(Some(hash))).or_else(|| with_query(None)).or_else(bare)
     }
 
+    /// Whether any file is at `path`, with whatever query.
     pub fn has(&self, path: &str) -> bool {
         self.0.contains_key(path)
     }
 
-    /// The names beside `path` in its folder, or else whatever shares the most folders with it.
+    /// Paths to suggest after a miss: up to 100 from the deepest folder of `path` that has any files.
     pub fn near(&self, path: &str) -> Vec<&str> {
-        let mut folders = path.rmatch_indices('/').take(20).map(|(at, _)| &path[..=at]);
+        let mut folders = path.rmatch_indices('/').take(20).map(|(position, _)| &path[..=position]);
         let below = |folder: &str| {
             let from = self.0.range::<str, _>((Bound::Included(folder), Bound::Unbounded));
             let held = from.map(|(held, _)| held.as_str()).take_while(|held| held.starts_with(folder));
@@ -78,7 +88,8 @@ impl Paths {
     }
 }
 
-/// The record that answers for a URL's name. One without a query may answer for any, and is not meant.
+/// The record that has the URL `name` as its name or as an alias. The server also lets a file without a
+/// query answer for any query, but such a match does not count here.
 pub fn lookup<'a>(view: &'a View, name: &str) -> Option<&'a Artifact> {
     let (path, hash) = file_path(name)?;
     let is_named = |other: &String| {
@@ -91,6 +102,7 @@ pub fn lookup<'a>(view: &'a View, name: &str) -> Option<&'a Artifact> {
 /// Whether a stored file is what `pin` asks for, as far as its record tells.
 pub fn meets(held: &Artifact, file: &File, pin: Checksum) -> bool {
     let digest = Some(held.digest());
+    // The noted checksum counts only if it was taken of the same thing: the same member, or the whole file.
     let as_checked = match (&file.checksum_of, held.meta.text(&CHECKED_MEMBER)) {
         _ if file.checksum != Some(pin) => true,
         (Some(asked), noted) => noted.is_none_or(|noted| noted == asked),
@@ -101,11 +113,13 @@ pub fn meets(held: &Artifact, file: &File, pin: Checksum) -> bool {
         || (as_checked && held.meta.get(&CHECKED) == Some(pin))
 }
 
+/// How reports name this entry.
 pub fn subject(want: &Want<File>) -> Subject {
     Subject::new("file", want.url.name(), want.arch, &want.origin)
 }
 
-/// The pin that holds for an entry, unless the entry has changed since it was pinned.
+/// The pin that holds for an entry, or `None` if it has none. Fails if the lock has a pin that no longer
+/// fits the entry.
 pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
     match pin::standing(&lock.files, &lock.sources, file) {
         None if lock.files.contains_key(&file.url.name()) => {
@@ -117,13 +131,15 @@ pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
     }
 }
 
+/// Checks that the store has each listed file: complete, with the right content, under all its names, and
+/// for the right architecture. With `deep`, the programs inside archives are checked too.
 pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
     stored::each(&needs.plan.files, report, subject, |want, report| {
         let held = lookup(view, &want.url.name()).ok_or_else(|| not_stored("not in the store"))?;
         report.uses(view, [held]);
         stored::whole(&view.store, &held.root)?;
-        content(needs, view, want, held, report)?;
-        names(&needs.plan.owners, view, want, held, report)?;
+        check_content(needs, view, want, held, report)?;
+        check_names(&needs.plan.owners, view, want, held, report)?;
         let start = view.store.open_blob(&held.digest()).and_then(inspect::start).map_err(corrupt)?;
         inspect::check_machine(&start, want.arch).map_err(|error| Reason::WrongArch.of(error))?;
         if deep {
@@ -133,7 +149,9 @@ pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
     });
 }
 
-fn content(
+/// Checks the stored file against its pin. Without a pin, checks that it came from the entry's own URL and
+/// was verified against its `checksum_url`, if it has one.
+fn check_content(
     needs: &Needs,
     view: &View,
     want: &Want<File>,
@@ -168,7 +186,8 @@ fn content(
     };
     let found = store.open_blob(&digest).and_then(measure).map_err(corrupt)?;
     if found != pin {
-        let excuse = held.accepted.iter().find(|m| want.allow_mismatch && m.pinned == pin.to_string());
+        let excuse =
+            held.accepted.iter().find(|mismatch| want.allow_mismatch && mismatch.pinned == pin.to_string());
         accepted(&subject(want), excuse.ok_or_else(|| differs(pin, found))?, report);
     }
     Ok(())
@@ -177,8 +196,9 @@ fn content(
 /// The positions of the records that have each `epirepo:` path.
 struct LayoutPaths(HashMap<(Arch, String), Vec<usize>>);
 
-/// The other names that it is to answer under.
-fn names(
+/// Checks that the file also answers under its alternates' URLs and its `epirepo:` path. Warns if it
+/// answers only to clients that send its query.
+fn check_names(
     owners: &Owners,
     view: &View,
     want: &Want<File>,
@@ -198,19 +218,19 @@ fn names(
     if let Some(path) = &want.epirepo {
         let paths = view.derived(|| {
             let mut all = HashMap::<_, Vec<_>>::new();
-            for (at, file) in view.positions() {
+            for (position, file) in view.positions() {
                 for (arch, path) in
                     file.arches.iter().filter_map(|arch| Some((*arch, file.layout_path(*arch)?)))
                 {
-                    all.entry((arch, path.to_owned())).or_default().push(at);
+                    all.entry((arch, path.to_owned())).or_default().push(position);
                 }
             }
             LayoutPaths(all)
         });
-        let there = paths.0.get(&(want.arch, path.trim_matches('/').to_owned())).into_iter().flatten();
-        let there = Vec::from_iter(there.map(|at| &view.artifacts[*at]));
-        report.uses(view, there.iter().copied().filter(|file| file.digest() == held.digest()));
-        if there.is_empty() || there.iter().any(|file| file.digest() != held.digest()) {
+        let at_path = paths.0.get(&(want.arch, path.trim_matches('/').to_owned())).into_iter().flatten();
+        let at_path = Vec::from_iter(at_path.map(|position| &view.artifacts[*position]));
+        report.uses(view, at_path.iter().copied().filter(|file| file.digest() == held.digest()));
+        if at_path.is_empty() || at_path.iter().any(|file| file.digest() != held.digest()) {
             return Err(not_stored(format!("it is not what /epirepo/{path} answers with")));
         }
     }

@@ -1,4 +1,7 @@
 //! What a client that asks for a URL gets from a running server.
+//!
+//! This is the files' part of a preflight against a server. It sends `HEAD` requests, and compares each
+//! ETag with the pin.
 
 use bytes::Bytes;
 use http::Method;
@@ -17,10 +20,11 @@ use crate::plan::want::Want;
 use crate::store::names::file_path;
 use crate::util::error::Error;
 
+/// Checks that the server has each listed file.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     if !registry.lacks_routes("file", report) {
         registry
-            .each(&needs.plan.files, report, subject, async |want| file(needs, registry, want).await)
+            .each(&needs.plan.files, report, subject, async |want| check_file(needs, registry, want).await)
             .await;
         if needs.plan.files.iter().any(|want| want.epirepo.is_some()) {
             report.not_checked("the files' paths below /epirepo (--store)");
@@ -28,12 +32,14 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
     }
 }
 
-/// A file's content, if the registry is ours and serves it.
+/// Downloads up to `limit` bytes of a file from the server. `None` if the server is not a stowage, or the
+/// request fails.
 pub async fn read(registry: &Registry<'_>, file: &HttpUrl, limit: u64) -> Option<Bytes> {
     let request = registry.ours.then(|| request(Method::GET, registry, file))?;
     registry.client.read(&request, limit).await.ok().map(|(_, body)| body)
 }
 
+/// A request to the server for the file that is listed under the URL `file`.
 fn request(method: Method, registry: &Registry<'_>, file: &HttpUrl) -> Request {
     let (path, hash) = file_path(&file.name()).unwrap_or_default();
     let url = registry.url.child(&format!("files/{path}"));
@@ -50,7 +56,9 @@ async fn digest(registry: &Registry<'_>, url: &HttpUrl) -> Result<Option<Digest>
         .and_then(|tag| tag.trim_start_matches("W/").trim_matches('"').parse().ok()))
 }
 
-async fn file(needs: &Needs, registry: &Registry<'_>, want: &Want<File>) -> Reply {
+/// Checks that one file is served, that its alternates give the same content, and that this is the pinned
+/// content.
+async fn check_file(needs: &Needs, registry: &Registry<'_>, want: &Want<File>) -> Reply {
     let pin = answer::standing(&needs.lock, want)?;
     let found = digest(registry, &want.url).await.map_err(problem)?;
     for url in want.aliases(&needs.plan.owners) {
@@ -63,7 +71,8 @@ async fn file(needs: &Needs, registry: &Registry<'_>, want: &Want<File>) -> Repl
                 .hint(DOWNLOAD));
         }
     }
-    // Without a pin, only a store says that the answer is not another query's, or what vouched for it.
+    // Without a pin, a file with a query or a `checksum_url` gets the warning below: only the store knows
+    // which query it was fetched with, and what it was verified against.
     if pin.is_none() && want.checksum_url.is_none() && want.url.expose().query().is_none() {
         return Ok(None);
     }

@@ -1,4 +1,7 @@
 //! What an entry under `files:` asks for.
+//!
+//! `schema` has the entry as it is written. Here its variables are filled in for one architecture, and
+//! entries with the same URL are merged.
 
 use std::collections::HashMap;
 
@@ -11,24 +14,36 @@ use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::store::claims::served_url;
 use crate::util::error::{Error, Result};
 
+/// One listed file, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
     pub url: HttpUrl,
-    /// Each with its own checksum, where its bytes differ from the original's.
+    /// Other URLs to try in order, each with its own checksum if its bytes differ from the original's.
     pub alternates: Vec<(HttpUrl, Option<Digest>)>,
+    /// The `sha256:` or `sha512:` that the list states.
     pub checksum: Option<Checksum>,
+    /// A checksum file to take the pin from, if the list states no checksum.
     pub checksum_url: Option<HttpUrl>,
     /// The archive's member that the checksum is of.
     pub checksum_of: Option<String>,
+    /// If no source has the pinned bytes, take what the URL gives now, with a warning.
     pub allow_mismatch: bool,
+    /// Its path below `/epirepo/`, if the list gives one.
     pub epirepo: Option<String>,
 }
 
 impl File {
     /// A file with nothing said of it but its URL.
     pub fn new(url: HttpUrl) -> Self {
-        let (alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo) = Default::default();
-        Self { url, alternates, checksum, checksum_url, checksum_of, allow_mismatch, epirepo }
+        Self {
+            url,
+            alternates: Vec::new(),
+            checksum: None,
+            checksum_url: None,
+            checksum_of: None,
+            allow_mismatch: false,
+            epirepo: None,
+        }
     }
 }
 
@@ -36,9 +51,12 @@ impl Wanted for File {
     type Written = Vec<Entry<schema::File>>;
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
-        written.iter().try_for_each(|entry| {
-            place.add(wants, entry.line(), &entry.arch, || file(&place.scope, entry, place.is_for_one()))
-        })
+        for entry in written {
+            place.add(wants, entry.line(), &entry.arch, || {
+                read_entry(&place.scope, entry, place.is_for_one())
+            })?;
+        }
+        Ok(())
     }
 
     fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
@@ -47,7 +65,8 @@ impl Wanted for File {
             |file| file.url.name(),
             |kept, other| {
                 if kept.checksum.is_none() && kept.checksum_url.is_none() {
-                    (kept.checksum_url, kept.checksum_of) = (other.checksum_url, other.checksum_of);
+                    kept.checksum_url = other.checksum_url;
+                    kept.checksum_of = other.checksum_of;
                 }
                 kept.checksum = agree("checksum", kept.checksum, other.checksum)?;
                 kept.epirepo = agree("`epirepo:` path", kept.epirepo.take(), other.epirepo)?;
@@ -63,27 +82,28 @@ impl Wanted for File {
                 error.context(&pair[1].url).hint(hint).at(pair[1].origin.clone())
             })?;
         }
-        // So what is said of it for one architecture holds for all.
-        for alike in wants
-            .chunk_by_mut(|a, b| a.url.name() == b.url.name())
-            .filter(|alike| alike.iter().any(|want| want.item != alike[0].item))
+        // For the same reason, all architectures share the checksum and the alternates of a URL.
+        for same_url in wants
+            .chunk_by_mut(|left, right| left.url.name() == right.url.name())
+            .filter(|same_url| same_url.iter().any(|want| want.item != same_url[0].item))
         {
-            let stated = alike
+            let stated = same_url
                 .iter()
                 .find(|want| want.checksum.is_some())
-                .or(alike.iter().find(|want| want.checksum_url.is_some()));
-            let mut shared = stated.unwrap_or(&alike[0]).item.clone();
-            for want in alike.iter() {
+                .or(same_url.iter().find(|want| want.checksum_url.is_some()));
+            let mut shared = stated.unwrap_or(&same_url[0]).item.clone();
+            for want in same_url.iter() {
                 extend_new(&mut shared.alternates, want.alternates.clone());
             }
-            for want in alike {
+            for want in same_url {
                 want.item = Self { url: want.url.clone(), epirepo: want.epirepo.clone(), ..shared.clone() };
             }
         }
         Ok(())
     }
 
-    /// An entry's own URL comes before another's alternate. A path with several queries has no owner.
+    /// Decides which entry answers under each URL. An entry's own URL wins over another's alternate. A path
+    /// that several entries have, with different queries, belongs to none of them.
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
         if wants.iter().all(|want| want.alternates.is_empty() && want.url.expose().query().is_none()) {
             return;
@@ -110,8 +130,9 @@ impl Wanted for File {
     }
 }
 
-/// `for_one`: its folder or its component limits it to one architecture.
-fn file(scope: &Scope<'_>, entry: &schema::File, for_one: bool) -> Result<File> {
+/// Reads one entry and fills in its variables. `for_one_arch` says that the entry's folder or component
+/// limits it to one architecture.
+fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Result<File> {
     if entry.url.is_empty() {
         return Err(Error::invalid("this file has no `url:`"));
     }
@@ -121,7 +142,7 @@ fn file(scope: &Scope<'_>, entry: &schema::File, for_one: bool) -> Result<File> 
         return Err(Error::invalid("this file has both `sha256:` and `sha512:`").hint("keep one of them"));
     }
     let url = scope.parse(&entry.url)?;
-    if !for_one
+    if !for_one_arch
         && entry.arch.len() != 1
         && !scope.vars.may_vary(&entry.url)
         && entry.alternates.iter().any(|alternate| scope.vars.names_arch(&alternate.url))
@@ -145,13 +166,14 @@ fn file(scope: &Scope<'_>, entry: &schema::File, for_one: bool) -> Result<File> 
 }
 
 impl File {
-    /// The alternates whose URLs it is to answer under.
+    /// The alternates' URLs that the server is to answer with this file: those that no other entry owns.
     pub fn aliases<'a>(&'a self, owners: &'a Owners) -> impl Iterator<Item = &'a HttpUrl> {
         let urls = self.alternates.iter().map(|(url, _)| url);
         urls.filter(|url| owners.owns(&served_url(&url.name()).0, &self.url.name()))
     }
 
-    /// Whether it is to answer without its query too, if it has one.
+    /// Whether the server is to answer with this file when a client leaves the query out. `None` if its URL
+    /// has no query.
     pub fn answers_bare(&self, owners: &Owners) -> Option<bool> {
         let name = self.url.expose().query().map(|_| self.url.name())?;
         Some(owners.owns(&served_url(&name).1, &name))

@@ -28,7 +28,7 @@ pub fn listed_checksum(text: &str, name: &str) -> Result<Checksum> {
     }
 }
 
-/// A file's first bytes.
+/// A file's first 512 bytes, which are enough to recognize an executable or a web page.
 pub fn start(file: impl Read) -> Result<Vec<u8>> {
     let mut start = Vec::new();
     file.take(512)

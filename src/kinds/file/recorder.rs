@@ -1,4 +1,7 @@
 //! Records the files that clients fetch from `/files/`.
+//!
+//! Under `stowage record`, a request for a file comes here first. The file is downloaded, pinned and added
+//! to the recorded list, and the client gets its bytes while they arrive.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -22,17 +25,22 @@ use crate::recording::{Known, NewEntry, Recorder, Session, any_had, is_by_hand, 
 use crate::routes::{BodyPart, Content, Missed, Refusal};
 use crate::store::names::{file_path, requested_file_path};
 
+/// The files' part of one `stowage record` session.
 pub struct FileRecorder {
     session: Rc<dyn Session>,
-    /// By URL, and by whether it was listed then.
+    /// The downloads that are shared between requests: by URL, and by whether the file was already both
+    /// listed and stored.
     fetches: Flights<(String, bool), ()>,
+    /// The URLs that clients asked about with `HEAD`. Those that nobody then fetched are reported at the
+    /// end.
     probed: RefCell<BTreeSet<HttpUrl>>,
 }
 
-/// What a request comes to.
-struct Asked {
+/// The file that a request is for, and how to fetch it.
+struct RequestedFile {
+    /// The file, once for each architecture to fetch it for.
     wants: Vec<Want<File>>,
-    /// None if the lists have it.
+    /// The entries to add to the recorded list. Empty if the lists already have the file.
     entries: Vec<NewEntry>,
     client: Client,
 }
@@ -42,6 +50,7 @@ impl FileRecorder {
         Self { session, fetches: Flights::default(), probed: RefCell::default() }
     }
 
+    /// Handles one request. `Ok(None)` leaves it to the ordinary routes, which answer from the store.
     async fn get(&self, request: &Request) -> Relayed {
         let target = request.uri.path_and_query().and_then(|target| target.as_str().strip_prefix("/files/"));
         let Some(target) = target.filter(|target| target.contains('/')) else { return Ok(None) };
@@ -52,7 +61,7 @@ impl FileRecorder {
         let asked = match listed.first() {
             Some(want) => {
                 let client = self.session.client(&known, &want.url.authority(), is_by_hand(want));
-                Asked { wants: listed, entries: Vec::new(), client }
+                RequestedFile { wants: listed, entries: Vec::new(), client }
             }
             None => self.unlisted(&known, upstream_url(&*self.session, &known, target).await?),
         };
@@ -75,8 +84,10 @@ impl FileRecorder {
             }
         }
         let fetch = self.fetch(&known, asked, is_held);
-        let is_its = |request: &http::Request| !is_held && urls.contains(&request.url);
-        let arriving = client.arriving(is_its);
+        let is_this_file = |request: &http::Request| !is_held && urls.contains(&request.url);
+        let arriving = client.arriving(is_this_file);
+        // If bytes start to arrive before the job ends, stream them to the client. The stream completes
+        // only if the job then succeeds.
         match select(fetch, Box::pin(arriving)).await {
             Either::Left((fetched, _)) => fetched.map(|()| None).map_err(refuse),
             Either::Right((arriving, fetch)) => {
@@ -88,7 +99,9 @@ impl FileRecorder {
         }
     }
 
-    fn unlisted(&self, known: &Known, url: HttpUrl) -> Asked {
+    /// Makes the wants and the list entries for a URL that no list has. If the URL names an architecture,
+    /// the entries cover the lists' other architectures too.
+    fn unlisted(&self, known: &Known, url: HttpUrl) -> RequestedFile {
         let Plan { arches, files, .. } = &known.needs.plan;
         let text = url.expose().as_str();
         let guess = Guess::of(text, arches);
@@ -109,11 +122,12 @@ impl FileRecorder {
         // The client's own architecture is not known, and a program for it must not be refused.
         let arches = guess.map_or_else(|| [&arches[..], &Arch::DEFAULT].concat(), |guess| vec![guess.arch]);
         let client = self.session.client(known, &url.authority(), false);
-        Asked { wants: wants(&File::new(url), arches), entries, client }
+        RequestedFile { wants: wants(&File::new(url), arches), entries, client }
     }
 
-    /// What the store has is served and recorded, also if no source gives it now.
-    fn fetch(&self, known: &Known, asked: Asked, is_held: bool) -> Flight<()> {
+    /// Downloads the file and then adds its entries to the recorded list. If the store already has the
+    /// file, a failed download is ignored.
+    fn fetch(&self, known: &Known, asked: RequestedFile, is_held: bool) -> Flight<()> {
         let session = self.session.clone();
         let name = asked.wants[0].url.name();
         let is_new = !asked.entries.is_empty();
@@ -130,9 +144,14 @@ impl FileRecorder {
     }
 }
 
-/// The wants of the entry that a path is of. Another query is another file, but a client may leave out one that a person has listed, which is often a token.
+/// The wants of the listed entry that a request is for, or none.
+///
+/// Another query means another file. But a client may leave out the query of a hand-written entry, since
+/// that is often a token.
 fn listed(known: &Known, path: &str, hash: Option<&str>, query: Option<&str>) -> Vec<Want<File>> {
     let files = &known.needs.plan.files;
+    // The lowest rank wins. A match of the query comes before an omitted query, and then an entry's own URL
+    // before an alternate.
     let rank =
         |want: &Want<File>, url: &HttpUrl| match file_path(&url.name()).filter(|(own, _)| own == path)? {
             (_, own) if own.as_deref() == hash || own.as_deref() == query => Some(0),

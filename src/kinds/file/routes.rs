@@ -6,6 +6,7 @@ use crate::store::View;
 use crate::store::names::requested_file_path;
 use crate::util::wording::{excerpt, some_of};
 
+/// Serves the store's files. A miss names similar paths that the store has.
 pub struct FileRoutes;
 
 impl Routes for FileRoutes {

@@ -1,4 +1,7 @@
-//! One file, for the architectures that list its URL: which pin holds, and what the run keeps of it.
+//! The download job for files: decides which pin holds for each URL, gets the bytes, and hands the job the
+//! record, the pin and an outcome for each architecture.
+//!
+//! `sources` does the asking of servers.
 
 mod sources;
 
@@ -23,21 +26,25 @@ use crate::store::{ANSWERS_BARE, Artifact, Kind, LAYOUT_PATH};
 use crate::util::error::Result;
 use sources::{pinned, probe, unpinned};
 
+/// What the run found out about one file, or fetched of it.
 struct Taken {
-    /// `None` only where the run was not to find out.
+    /// `None` only if a dry run or a probe met a file that has no pin yet.
     pin: Option<FilePin>,
     status: Status,
-    /// In the store, if the run fetches.
+    /// The file's blob in the store. Set only in a run that fetches.
     blob: Option<Descriptor>,
     size: Option<u64>,
+    /// The URL that gave the file, or would give it.
     source: Option<String>,
 }
 
+/// Handles all listed files, several at a time.
 pub async fn run(job: &Job, wants: &[Want<File>]) {
-    each(wants, job.client.jobs() * 8, |file| file.url.name(), |wants| one(job, wants)).await;
+    each(wants, job.client.jobs() * 8, |file| file.url.name(), |wants| run_one(job, wants)).await;
 }
 
-async fn one(job: &Job, wants: &[Want<File>]) {
+/// Handles one URL. `wants` has it once for each architecture that lists it.
+async fn run_one(job: &Job, wants: &[Want<File>]) {
     let name = wants[0].url.name();
     let file = &wants[0];
     let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
@@ -53,7 +60,7 @@ async fn one(job: &Job, wants: &[Want<File>]) {
                 crate::fetch::deep_check::check_archive(job, &name, blob.digest, want.arch).await?;
                 let artifact = match &mut artifact {
                     Some(artifact) => artifact,
-                    none => none.insert(wrap(job, file, taken, blob)?),
+                    none => none.insert(new_record(job, file, taken, blob)?),
                 };
                 artifact.arches.insert(want.arch);
                 if let Some(path) = wants.iter().find_map(|want| want.epirepo.clone()) {
@@ -91,7 +98,7 @@ async fn one(job: &Job, wants: &[Want<File>]) {
     let moved = job.lock.files.get(&name) != Some(&pin);
     job.pin_sources(
         pin::key(file),
-        rests_on(job, file, &pin),
+        pin_origins(job, file, &pin),
         moved || pin::change(&job.lock.sources, file).is_some(),
     );
     if moved {
@@ -99,8 +106,9 @@ async fn one(job: &Job, wants: &[Want<File>]) {
     }
 }
 
-/// The `checksum_url` or the alternate that a pin was taken from, if it was.
-fn rests_on(job: &Job, file: &File, pin: &FilePin) -> BTreeSet<String> {
+/// The listed source that a pin was taken from: the `checksum_url`, or an alternate. Empty if the list
+/// states the checksum, or the file's own URL gave the pin.
+fn pin_origins(job: &Job, file: &File, pin: &FilePin) -> BTreeSet<String> {
     let gave_it = |url: &&HttpUrl| {
         job.mirrors.for_url(url).iter().chain([*url]).any(|url| Some(url.to_string()) == pin.source)
     };
@@ -110,15 +118,17 @@ fn rests_on(job: &Job, file: &File, pin: &FilePin) -> BTreeSet<String> {
     source.map(HttpUrl::name).into_iter().collect()
 }
 
-fn wrap(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) -> Result<Artifact> {
+/// Makes the store's record of a fetched file, with notes on how it was verified.
+fn new_record(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) -> Result<Artifact> {
     let mut layer = blob.clone();
     layer.annotations.insert("org.opencontainers.image.title".into(), file.url.basename());
     let mut artifact = job.view.store.wrap(Kind::File, &file.url.name(), layer, None)?;
     artifact.source.clone_from(&taken.source);
 
-    artifact
-        .meta
-        .set_some(&ANSWERS_BARE, file.answers_bare(&job.owners).map(|bare| bare && !is_anothers(job, file)));
+    artifact.meta.set_some(
+        &ANSWERS_BARE,
+        file.answers_bare(&job.owners).map(|bare| bare && !bare_url_is_taken(job, file)),
+    );
     provenance::note(&mut artifact, &job.view, file.checksum_url.iter().map(HttpUrl::name));
     if let Some(pin) = &taken.pin {
         artifact.accepted.extend(pin.accepted.clone());
@@ -130,12 +140,16 @@ fn wrap(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) -> Resul
     Ok(artifact)
 }
 
+/// Finds the file's pin, and then does what the run's mode asks: nothing if the store has the file, else a
+/// probe or a download.
+///
+/// If no source has the pinned bytes, the file fails, unless it has `allow_mismatch`.
 async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Failure> {
     let name = file.url.name();
     let updating =
         job.options.update.covers("file", &file.components, &[&file.url.to_string(), &file.url.basename()]);
-    let none = Lock::default();
-    let lock = if updating || is_unchecked(job, file) { &none } else { &job.lock };
+    let empty_lock = Lock::default();
+    let lock = if updating || is_unchecked(job, file) { &empty_lock } else { &job.lock };
     let mut pin = pin::standing(&lock.files, &lock.sources, file);
     let change = pin::change(&job.lock.sources, file);
     if pin.is_none() || pin.as_ref() != job.lock.files.get(&name) || change.is_some() {
@@ -205,7 +219,8 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
     Ok(taken)
 }
 
-/// Whether a lock that does not say what its pins were taken from has one that `checksum_url` never gave.
+/// Whether the file's pin must be taken again because it did not come from its `checksum_url`. This
+/// concerns only a lock that does not list the sources of that pin.
 fn is_unchecked(job: &Job, file: &File) -> bool {
     let Some(url) = file.checksum_url.as_ref().filter(|_| file.checksum.is_none() && !job.options.locked)
     else {
@@ -216,7 +231,8 @@ fn is_unchecked(job: &Job, file: &File) -> bool {
         && job.lock.files.get(&file.url.name()).is_some_and(from_elsewhere)
 }
 
-/// What else the lock or the store knows a checksum as.
+/// The name of another file that the lock or the store knows by this checksum, which suggests that the
+/// list's URL was changed and its checksum was not. `None` if this file is known by it too.
 fn other_owner(job: &Job, file: &File, checksum: Checksum) -> Option<String> {
     let pinned = job.lock.files.iter().filter(|(_, pin)| pin.digest == checksum).map(|(name, _)| name);
     let has_it = |held: &&Artifact| {
@@ -231,8 +247,9 @@ fn other_owner(job: &Job, file: &File, checksum: Checksum) -> Option<String> {
     }
 }
 
-/// Whether its URL without the query is a file that other lists asked for, and not an earlier form of this entry.
-fn is_anothers(job: &Job, file: &Want<File>) -> bool {
+/// Whether the store has this URL, without its query, as a file that other lists asked for. An earlier form
+/// of this same entry does not count.
+fn bare_url_is_taken(job: &Job, file: &Want<File>) -> bool {
     let bare = answer::lookup(&job.view, &file.url.to_string());
     bare.is_some_and(|held| {
         !job.lock.files.contains_key(&held.name) && held.components.is_disjoint(&file.components)

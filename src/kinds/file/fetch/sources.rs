@@ -1,4 +1,7 @@
 //! Asks a file's URL, its alternates and their mirrors in turn.
+//!
+//! There is one function for each case: [`pinned`] downloads known bytes, [`unpinned`] pins whatever is
+//! there, and [`probe`] only asks whether the file exists.
 
 use std::sync::Arc;
 
@@ -19,14 +22,17 @@ use crate::net::http::{Fetch, Fetched, Request};
 use crate::store::Artifact;
 use crate::util::text::looks_like_html;
 
-/// Each URL to try, and the checksum that it has of its own.
+/// Each URL to try, in order, with the checksum that the list gives for that alternate, if any.
 fn sources(job: &Job, file: &File) -> Vec<(HttpUrl, Option<Digest>)> {
     let listed =
         std::iter::once((&file.url, None)).chain(file.alternates.iter().map(|(url, own)| (url, *own)));
     listed.flat_map(|(url, own)| job.mirrors.for_url(url).into_iter().map(move |url| (url, own))).collect()
 }
 
-/// Takes what the URL gives now, and pins that. A web page is never taken `in_place_of_pin`.
+/// Takes what the first working source gives now, and pins that.
+///
+/// `in_place_of_pin` says that these bytes replace pinned ones, under `allow_mismatch`. An unexpected web
+/// page is then refused; otherwise it only draws a warning.
 pub async fn unpinned(
     job: &Job,
     file: &File,
@@ -49,15 +55,15 @@ pub async fn unpinned(
         let first = checks.next().unwrap_or(Ok(()));
         checks.fold(first, |any, next| any.or(next)).map_err(|error| Fault::new(Cause::WrongArch, error))
     };
-    let (at, digest, size, start) = match job.options.mode {
+    let (position, digest, size, start) = match job.options.mode {
         Mode::DryRun | Mode::Probe => return probe(job, file, None).await,
         Mode::Pin => {
             let measure = async |url: &HttpUrl| {
                 let measured = job.client.measure(url, 512, true).await?;
                 suits(&measured.start).map(|()| measured)
             };
-            let (at, Measured { digest, size, start }) = first_of(&urls, measure).await?;
-            (at, digest.ok_or_else(Failure::default)?, size, start)
+            let (position, Measured { digest, size, start }) = first_of(&urls, measure).await?;
+            (position, digest.ok_or_else(Failure::default)?, size, start)
         }
         Mode::Fetch => {
             let inspect = Arc::new(move |blob| suits(&inspect::start(blob).map_err(Fault::local)?));
@@ -76,14 +82,14 @@ pub async fn unpinned(
         }
     };
     let url = &file.url;
-    let source = urls[at].to_string();
+    let source = urls[position].to_string();
     if stray_page(&start) {
         job.warn(
             &file.url.name(),
             format!("{url} looks like HTML, such as a proxy's login page; give it a `sha256:` to be sure"),
         );
     }
-    warn_if_alternate(job, file, at, &source);
+    warn_if_alternate(job, file, position, &source);
     let fetching = job.options.mode == Mode::Fetch;
     Ok(Taken {
         pin: Some(FilePin { digest: Checksum::Sha256(digest), source: Some(source.clone()), accepted: None }),
@@ -94,19 +100,24 @@ pub async fn unpinned(
     })
 }
 
-fn warn_if_alternate(job: &Job, file: &File, at: usize, source: &str) {
-    if at >= job.mirrors.for_url(&file.url).len() {
+/// Warns if the source at `position` in [`sources`] is an alternate, and not the file's own URL or a mirror
+/// of it.
+fn warn_if_alternate(job: &Job, file: &File, position: usize, source: &str) {
+    if position >= job.mirrors.for_url(&file.url).len() {
         let verb = if job.options.mode == Mode::Probe { "only answers at" } else { "is taken from" };
         job.warn(&file.url.name(), format!("{} {verb} an alternate, {source}", file.url));
     }
 }
 
+/// Downloads the file from the first source that has the pinned bytes.
 pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Failure> {
     let name = file.url.name();
-    first(sources(job, file), async |(url, own)| {
-        let checksum = own.map_or(pin.digest, Checksum::Sha256);
+    first(sources(job, file), async |(url, own_checksum)| {
+        let checksum = own_checksum.map_or(pin.digest, Checksum::Sha256);
         let mut fetch = Fetch::of_urls(&file.url.basename(), [url.clone()]);
-        // The checksum may be one that was not changed with the version or the architecture.
+        // A blob with this checksum may be in the store only because the list's checksum was not changed
+        // with the version or the architecture. So the source must prove that it has these bytes, unless
+        // they are already known under this URL.
         let is_known = |held: &Artifact| held.name == name && checksum.digest() == Some(held.digest());
         let is_stored = checksum.digest().is_some_and(|digest| job.view.store.blob_size(&digest).is_some());
         let just_read = checksum.digest().is_some_and(|digest| job.proven.contains(&(name.clone(), digest)));
@@ -134,10 +145,12 @@ pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Fail
     .await
 }
 
+/// Finds the first source that has the file, and its size, without downloading it.
 pub async fn probe(job: &Job, file: &File, pin: Option<FilePin>) -> Result<Taken, Failure> {
     let urls = Vec::from_iter(sources(job, file).into_iter().map(|(url, _)| url));
-    let (at, size) = first_of(&urls, async |url| job.client.probe(&Request::get(url.clone())).await).await?;
+    let (position, size) =
+        first_of(&urls, async |url| job.client.probe(&Request::get(url.clone())).await).await?;
     job.count(file.url.name(), size.unwrap_or(0));
-    warn_if_alternate(job, file, at, &urls[at].to_string());
-    Ok(Taken { pin, status: Status::Resolved, blob: None, size, source: Some(urls[at].to_string()) })
+    warn_if_alternate(job, file, position, &urls[position].to_string());
+    Ok(Taken { pin, status: Status::Resolved, blob: None, size, source: Some(urls[position].to_string()) })
 }
