@@ -1,4 +1,6 @@
 //! Which commit a client gets for a ref, and whether that is the pinned one.
+//!
+//! [`check`] is Git's part of `preflight --store`. `ask` and `fetch` use the same lookups.
 
 use super::entry::GitRef;
 use super::pack;
@@ -13,11 +15,13 @@ use crate::plan::want::Want;
 use crate::store::{Artifact, View};
 use crate::util::error::Error;
 
+/// How reports name this entry.
 pub fn subject(want: &Want<GitRef>) -> Subject {
     Subject::new("git", want.label(), want.arch, &want.origin)
 }
 
-/// The pin that holds for an entry, unless the entry has changed since it was pinned.
+/// The pin that holds for an entry, or `None` if it has none. Fails if the entry has changed since it was
+/// pinned.
 pub fn standing<'a>(lock: &'a Lock, want: &GitRef) -> Result<Option<&'a Ref>, Problem> {
     match super::pin::change(&lock.sources, want) {
         Some(change) => Err(Reason::Unresolved.of(change)),
@@ -25,7 +29,8 @@ pub fn standing<'a>(lock: &'a Lock, want: &GitRef) -> Result<Option<&'a Ref>, Pr
     }
 }
 
-/// What a client that sees `refs` takes for an entry. `absent` is the reason if there is nothing.
+/// The ref that a client gets for an entry from a server that advertises `refs`. Fails if that is not the
+/// pinned one, or with the reason `absent` if there is no such ref.
 pub fn choose(refs: &Refs, want: &GitRef, pin: Option<&Ref>, absent: Reason) -> Result<Ref, Problem> {
     let found = refs.resolve(&want.asked).map_err(|error| absent.of(error).hint(DOWNLOAD))?;
     if refs.all.get(&found.name) != Some(&found) {
@@ -42,12 +47,17 @@ pub fn choose(refs: &Refs, want: &GitRef, pin: Option<&Ref>, absent: Reason) -> 
     Err(Reason::DigestMismatch.because(message).hint(hint))
 }
 
-/// The whole records of what a ref is served as.
+/// The records that serve `target`: the ref's own, and that of `HEAD` if the entry asks for `HEAD`. Fails
+/// unless each has all its blobs, and its packs have the object that the ref points at.
 pub fn records<'a>(view: &'a View, want: &GitRef, target: &Ref) -> Result<Vec<&'a Artifact>, Problem> {
-    let all = Repositories::of(view);
-    let one = |name: &str| {
-        let at = all.0.get(&record::path(&want.repo())).and_then(|repository| repository.records.get(name));
-        let record = &view.artifacts[*at.ok_or_else(|| not_stored(format!("{name} is not in the store")))?];
+    let repositories = Repositories::of(view);
+    let checked_record = |name: &str| {
+        let position = repositories
+            .0
+            .get(&record::path(&want.repo()))
+            .and_then(|repository| repository.records.get(name));
+        let record =
+            &view.artifacts[*position.ok_or_else(|| not_stored(format!("{name} is not in the store")))?];
         let is_target =
             |held: &Held| held.target.name == target.name && (name != target.name || held.target == *target);
         let held = Held::of(record)
@@ -62,9 +72,10 @@ pub fn records<'a>(view: &'a View, want: &GitRef, target: &Ref) -> Result<Vec<&'
         }
         Err(corrupt(Error::failed(format!("its packs lack {}", held.target.tip()))))
     };
-    record::served_as(&want.asked, target).map(one).collect()
+    record::served_as(&want.asked, target).map(checked_record).collect()
 }
 
+/// Checks that the store has each listed ref, at its pinned commit.
 pub fn check(needs: &Needs, view: &View, report: &mut Report) {
     let all = Repositories::of(view);
     stored::each(&needs.plan.git, report, subject, |want, report| {

@@ -1,4 +1,6 @@
 //! Which commit a client gets from a running server.
+//!
+//! This is Git's part of a preflight against a server.
 
 use std::sync::Arc;
 
@@ -13,6 +15,8 @@ use crate::check::report::Report;
 use crate::plan::want::Want;
 use crate::util::sync::Memo;
 
+/// Checks that the server advertises each listed ref at its pinned commit, and would send that commit. Each
+/// repository is asked for its refs only once.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     if registry.lacks_routes("git", report) {
         return;

@@ -1,4 +1,6 @@
 //! Writes the files of a stored commit into a folder.
+//!
+//! This is how the charts and manifests in a mirrored repository become readable as files.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -13,7 +15,10 @@ use crate::store::Store;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::unpack::Budget;
 
-/// `folder` does not exist yet. Nothing is written over, so nothing is written through a link.
+/// Writes the files of the commit that `held` points at into `folder`, which must not exist yet. Submodules
+/// are left out.
+///
+/// Every file and folder is created anew, so a symbolic link in the tree cannot redirect a later write.
 pub fn write(store: &Store, held: &Held, folder: &Path) -> Result<()> {
     let objects = Objects::open(store, std::slice::from_ref(held))?;
     let mut reader = objects.reader();

@@ -10,15 +10,18 @@ use crate::plan::want::{Owners, Want, extend_new, merge};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
 
+/// One listed ref of one repository, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GitRef {
     pub url: HttpUrl,
     /// A branch, a tag, a commit, a range or `HEAD`.
     pub asked: String,
+    /// Other URLs of the repository, to try in order.
     pub alternates: Vec<HttpUrl>,
 }
 
 impl GitRef {
+    /// Checks a URL and a ref as a list gives them.
     pub fn new(url: &str, asked: &str) -> Result<Self> {
         let url: HttpUrl = url.parse().map_err(|error: Error| {
             error.hint("give the repository's https:// URL; a password or token goes in ~/.netrc")
@@ -74,7 +77,7 @@ impl Wanted for GitRef {
         })
     }
 
-    /// Each has one name.
+    /// A repository is served only under its own URL, so no two entries compete for a name.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
 }
 

@@ -1,4 +1,4 @@
-//! Git's pkt-lines.
+//! Reads and writes pkt-lines, the framing of Git's protocol: four hex digits of length, and then the data.
 
 use std::borrow::Cow;
 
@@ -12,14 +12,17 @@ use crate::util::wording::excerpt;
 /// The most that fits in one line of a side band.
 const BAND_SIZE: usize = 65515;
 
+/// One pkt-line that was read.
 pub enum Line<'a> {
     Data(&'a [u8]),
+    /// `0000`, which ends a section. The other lines without data are read as this too.
     Flush,
     /// All that is left, which is a pack that came with no side band.
     Pack(&'a [u8]),
 }
 
 impl Line<'_> {
+    /// The data as text, without its final newline. Empty for the other variants.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Data(bytes) => String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)),
@@ -28,7 +31,8 @@ impl Line<'_> {
     }
 }
 
-/// A line in which the other side reports an error is an error. Nothing follows one.
+/// Splits a message into lines. A malformed line, or one in which the other side reports an error, becomes
+/// an `Err` and ends the iteration.
 pub fn read(mut rest: &[u8]) -> impl Iterator<Item = Result<Line<'_>>> {
     std::iter::from_fn(move || {
         let all = Some(std::mem::take(&mut rest)).filter(|all| !all.is_empty())?;
@@ -51,7 +55,10 @@ pub fn read(mut rest: &[u8]) -> impl Iterator<Item = Result<Line<'_>>> {
     })
 }
 
-/// Writing to memory fails only for a line of more than 64 KiB, which no ref that was read can make.
+/// Builds a message in memory.
+///
+/// Write errors are ignored: only a line of more than 64 KiB causes one, and no ref that was read from a
+/// pkt-line is that long.
 #[derive(Default)]
 pub struct Writer(pub Vec<u8>);
 
@@ -64,6 +71,7 @@ impl Writer {
         let _ = encode::flush_to_write(&mut self.0);
     }
 
+    /// Writes pack data on the side band's data channel, in as many lines as it takes.
     pub fn band(&mut self, bytes: &[u8]) {
         for chunk in bytes.chunks(BAND_SIZE) {
             let _ = encode::band_to_write(Channel::Data, chunk, &mut self.0);

@@ -1,4 +1,6 @@
 //! The objects in a repository's packs, and walks over its commits and trees.
+//!
+//! `fetch` walks them to check that a download is complete, and `upload` to choose what a client needs.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -13,13 +15,15 @@ use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::wording::size;
 
+/// A set of object ids.
 pub type Ids = HashSet<ObjectId>;
 
-/// An object that several packs have is read from the first.
+/// The packs of one repository, in memory. An object that several packs have is read from the first.
 #[derive(Clone, Default)]
 pub struct Objects(pub Vec<Arc<Pack>>);
 
 impl Objects {
+    /// Loads the packs of these refs from the store, each once.
     pub fn open(store: &Store, refs: &[Held]) -> Result<Self> {
         let mut objects = Self::default();
         let mut seen = HashSet::new();
@@ -32,6 +36,7 @@ impl Objects {
         Ok(objects)
     }
 
+    /// Fails if `more` bytes would take the packs over the size limit for a repository.
     pub fn has_room(&self, more: u64) -> Result<()> {
         if self.0.iter().map(|pack| pack.layers[0].size).fold(more, u64::saturating_add) <= pack::MAX_SIZE {
             return Ok(());
@@ -51,26 +56,30 @@ impl Objects {
     }
 }
 
+/// Reads objects, and keeps its buffers and its cache of delta bases from one read to the next.
 pub struct Reader<'a> {
     pub objects: &'a Objects,
     decoder: Decoder,
 }
 
+/// What a walk over the history needs to know of a commit.
 pub struct Commit {
     pub id: ObjectId,
     pub tree: ObjectId,
     pub parents: Vec<ObjectId>,
-    /// A tip's is 1.
+    /// The distance from the start of the walk, where the first commit has depth 1.
     pub depth: u32,
 }
 
 impl Reader<'_> {
+    /// An object's kind and content. The content is valid until the next read.
     pub fn read(&mut self, id: &oid) -> Result<(Kind, &[u8])> {
         let (pack, offset) = self.objects.place(id)?;
         let kind = self.objects.0[pack].decode(offset, &mut self.decoder)?;
         Ok((kind, &self.decoder.data))
     }
 
+    /// Like `read`, but fails if the object is of another kind.
     pub fn expect(&mut self, id: &oid, wanted: Kind) -> Result<&[u8]> {
         match self.read(id)? {
             (kind, data) if kind == wanted => Ok(data),
@@ -78,7 +87,8 @@ impl Reader<'_> {
         }
     }
 
-    /// Follows tags, which it adds to `tags`, to what they are about.
+    /// Follows annotated tags from `id` to the first object that is not a tag. The tag objects on the way
+    /// are added to `tags`.
     pub fn peel(&mut self, mut id: ObjectId, tags: &mut Ids) -> Result<ObjectId> {
         let mut chain = Ids::new();
         while let (Kind::Tag, data) = self.read(&id)?
@@ -90,13 +100,15 @@ impl Reader<'_> {
         Ok(id)
     }
 
+    /// Reads a commit, and notes `depth` in the result.
     pub fn commit(&mut self, id: ObjectId, depth: u32) -> Result<Commit> {
         let data = self.expect(&id, Kind::Commit)?;
         let tree = CommitRefIter::from_bytes(data, SHA1).tree_id().map_err(damaged)?;
         Ok(Commit { id, tree, parents: CommitRefIter::from_bytes(data, SHA1).parent_ids().collect(), depth })
     }
 
-    /// The commits from `tips` on, nearest first. It does not go behind one that `is_last`.
+    /// The commits in `tips` and their ancestors, nearest first. The walk does not go on to the parents of
+    /// a commit for which `is_last` is true.
     pub fn history(&mut self, tips: &[ObjectId], is_last: impl Fn(&Commit) -> bool) -> Result<Vec<Commit>> {
         let mut seen = Ids::new();
         let mut commits = Vec::new();
@@ -113,11 +125,12 @@ impl Reader<'_> {
         Ok(commits)
     }
 
+    /// The mode, name and id of each entry of a tree.
     pub fn tree(&mut self, id: &oid) -> Result<Vec<(EntryMode, Vec<u8>, ObjectId)>> {
         let entries = TreeRefIter::from_bytes(self.expect(id, Kind::Tree)?, SHA1);
         entries
             .map(|entry| {
-                entry.map(|one| (one.mode, one.filename.to_vec(), one.oid.to_owned())).map_err(damaged)
+                entry.map(|item| (item.mode, item.filename.to_vec(), item.oid.to_owned())).map_err(damaged)
             })
             .collect()
     }

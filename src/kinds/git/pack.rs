@@ -1,4 +1,7 @@
-//! One pack in memory, with the id and place of each of its objects.
+//! One Git pack in memory, with the id and offset of each of its objects.
+//!
+//! A pack is stored as the server sent it. Beside it is an index in our own format, which [`Pack::verify`]
+//! makes by hashing every object.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -19,36 +22,41 @@ use crate::util::wording::size;
 
 pub const SHA1: gix_hash::Kind = gix_hash::Kind::Sha1;
 pub const PACK_TYPE: &str = "application/x-git-packed-objects";
-/// For each object in the pack's order, 20 bytes of id and 8 of offset, high byte first.
+/// The media type of our index. For each object, in the pack's order, it has 20 bytes of id and 8 of
+/// offset, high byte first.
 pub const INDEX_TYPE: &str = "application/vnd.stowage.git.index.v1";
 /// The most that a repository's packs may add up to.
 pub const MAX_SIZE: u64 = 2 << 30;
 const MAX_OBJECT: usize = 512 << 20;
 /// Git's own limit on a chain of deltas.
 const MAX_CHAIN: usize = 4095;
-/// How often the objects whose base comes later are gone through.
+/// The most passes that `verify` makes over deltas whose base comes later in the pack.
 const MAX_PASSES: usize = 100;
 const HEADER_SIZE: u64 = 12;
+/// The size of one row of an index.
 const ROW: usize = 28;
 
+/// The error for a pack that cannot be read.
 pub fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("its pack is damaged: {cause}"))
 }
 
+/// A pack whose objects can be read by id.
 pub struct Pack {
     /// The pack and its index, as a record's layers.
     pub layers: [Descriptor; 2],
     pub bytes: Bytes,
     file: File<Bytes>,
-    /// Sorted by offset.
+    /// The id and offset of each object, sorted by offset.
     rows: Vec<(ObjectId, u64)>,
     offsets: HashMap<ObjectId, u64>,
 }
 
-/// What reading objects needs, and may use again.
+/// The buffers and the cache that are reused from one object to the next.
 pub struct Decoder {
     inflate: gix_zlib::Inflate,
     cache: MemoryCappedHashmap,
+    /// The content of the object that was decoded last.
     pub data: Vec<u8>,
 }
 
@@ -58,7 +66,7 @@ impl Default for Decoder {
     }
 }
 
-/// The ids in an index.
+/// The id and offset of each object in an index.
 pub fn rows(index: &[u8]) -> impl Iterator<Item = (ObjectId, u64)> {
     index.as_chunks::<ROW>().0.iter().filter_map(|row| {
         let (id, offset) = row.split_first_chunk::<20>()?;
@@ -78,13 +86,15 @@ impl Pack {
         Ok(Self { layers, bytes, file, offsets: rows.iter().copied().collect(), rows })
     }
 
+    /// Loads a stored pack and its index.
     pub fn open(store: &Store, layers: [Descriptor; 2]) -> Result<Self> {
         let bytes = store.read_blob(&layers[0].digest, MAX_SIZE)?;
         let index = store.read_blob(&layers[1].digest, MAX_SIZE)?;
         Self::new(layers, bytes, rows(&index).collect())
     }
 
-    /// Hashes every object of a pack that a server sent. Also gives its index.
+    /// Checks a pack that a server sent, and hashes every object in it. Returns the pack and the bytes of
+    /// its new index.
     pub fn verify(bytes: Bytes) -> Result<(Self, Vec<u8>)> {
         let layers = [Descriptor::of(PACK_TYPE, &bytes), Descriptor::new(INDEX_TYPE, Digest::ZERO, 0)];
         let mut pack = Self::new(layers, bytes, Vec::new())?;
@@ -93,10 +103,10 @@ impl Pack {
             return Err(damaged("its checksum is wrong"));
         }
         let mut decoder = Decoder::default();
-        let mut left = pack.entries(&mut decoder)?;
+        let mut undecoded = pack.entries(&mut decoder)?;
         for _ in 0..MAX_PASSES {
-            let before = left.len();
-            for offset in std::mem::take(&mut left) {
+            let before = undecoded.len();
+            for offset in std::mem::take(&mut undecoded) {
                 match pack.decode(offset, &mut decoder) {
                     Ok(kind) => {
                         let id = gix_object::compute_hash(SHA1, kind, &decoder.data).map_err(damaged)?;
@@ -104,14 +114,14 @@ impl Pack {
                         pack.rows.push((id, offset));
                     }
                     // Its base may come later.
-                    Err(_) => left.push(offset),
+                    Err(_) => undecoded.push(offset),
                 }
             }
-            if left.len() == before {
+            if undecoded.len() == before {
                 break;
             }
         }
-        if let Some(offset) = left.first() {
+        if let Some(offset) = undecoded.first() {
             return Err(pack
                 .decode(*offset, &mut decoder)
                 .err()
@@ -127,7 +137,8 @@ impl Pack {
         Ok((pack, index))
     }
 
-    /// Where each entry starts, which only inflating the one before can tell.
+    /// The offset of each entry. A pack does not state them, so each entry is inflated to find where the
+    /// next starts.
     fn entries(&self, decoder: &mut Decoder) -> Result<Vec<u64>> {
         let mut offsets = Vec::new();
         let mut next = HEADER_SIZE;
@@ -153,11 +164,12 @@ impl Pack {
         }
     }
 
+    /// The offset of an object, if this pack has it.
     pub fn find(&self, id: &oid) -> Option<u64> {
         self.offsets.get(id).copied()
     }
 
-    /// Puts an object into `decoder.data`.
+    /// Decodes the object at `offset` into `decoder.data`, with its deltas applied, and returns its kind.
     pub fn decode(&self, offset: u64, decoder: &mut Decoder) -> Result<Kind> {
         let steps = Cell::new(0);
         let base = |id: &oid, _: &mut Vec<u8>| {
@@ -169,7 +181,8 @@ impl Pack {
         Ok(self.file.decode_entry(entry, data, inflate, &base, cache).map_err(damaged)?.kind)
     }
 
-    /// An entry as it is stored: its header, in which a delta names its base by id, and its compressed data.
+    /// An entry's header and its data, still compressed, for copying into another pack. A delta's header is
+    /// changed to name its base by id, since offsets differ there.
     pub fn stored(&self, offset: u64) -> Result<(Entry, &[u8])> {
         let row = |offset: u64| self.rows.binary_search_by_key(&offset, |row| row.1).ok();
         let mut entry = self.file.entry(offset).map_err(damaged)?;
@@ -190,7 +203,7 @@ impl Pack {
     }
 }
 
-/// What a pack ends with.
+/// The SHA-1 that a pack with this body ends with.
 pub fn checksum(body: &[u8]) -> Result<ObjectId> {
     let mut hasher = gix_hash::hasher(SHA1);
     hasher.update(body);

@@ -1,7 +1,8 @@
-//! A ref's record, and the refs that a store's records add up to.
+//! How a Git ref is kept in the store, and which refs a server therefore has for each repository.
 //!
-//! Its layers are a line of text that says where it points, and then each pack that it needs with
-//! that pack's index. Refs and updates share packs, so a bundle carries each once.
+//! Each ref has one record. Its first layer is a line of text that says where the ref points. The other
+//! layers are the packs that it needs, each followed by its index. Refs and updates share packs, so a
+//! bundle carries each pack once.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,8 +17,9 @@ use crate::util::error::{Error, Result};
 
 const ARTIFACT_TYPE: &str = "application/vnd.stowage.git.v1";
 const REPO: Key<String> = Key::new("repo");
-/// The ref that it answers as, and the one that this stands for. They differ only for `HEAD`.
+/// The name that the record is served under. It differs from [`REF`] only in a record of `HEAD`.
 const NAME: Key<String> = Key::new("name");
+/// The full name of the ref that the record stands for.
 const REF: Key<String> = Key::new("ref");
 const COMMIT: Key<Id> = Key::new("commit");
 const TAG: Key<Id> = Key::new("tag");
@@ -33,44 +35,58 @@ pub fn path(repo: &str) -> String {
     bare(&file_path(repo).unwrap_or_default().0).to_owned()
 }
 
+/// The name of a ref's record: `<repository>@<ref>`.
 pub fn name(repo: &str, answers_as: &str) -> String {
     let suffix = format!("@{answers_as}");
     repo.parse::<HttpUrl>()
         .map_or_else(|_| format!("{repo}{suffix}"), |url| url.with_suffix(&suffix).to_string())
 }
 
-/// The refs that a pin is served as.
+/// The names that a pin is served under: the ref's own, and first `HEAD` if that is what was `asked` for.
 pub fn served_as<'a>(asked: &str, pin: &'a Ref) -> impl Iterator<Item = &'a str> + use<'a> {
     (asked == HEAD && pin.name != HEAD).then_some(HEAD).into_iter().chain([pin.name.as_str()])
 }
 
-pub fn payload(one: &Ref) -> String {
-    format!("{} {}\n", one.tip(), one.name)
+/// The text of a record's first layer.
+pub fn payload(target: &Ref) -> String {
+    format!("{} {}\n", target.tip(), target.name)
 }
 
-pub fn new(store: &Store, repo: &str, answers_as: &str, one: &Ref, packs: &[Descriptor]) -> Result<Artifact> {
-    let payload = store.stage("text/plain", payload(one));
+/// Makes the record that serves `target` under the name `answers_as`. `packs` has each pack followed by its
+/// index.
+pub fn new(
+    store: &Store,
+    repo: &str,
+    answers_as: &str,
+    target: &Ref,
+    packs: &[Descriptor],
+) -> Result<Artifact> {
+    let payload = store.stage("text/plain", payload(target));
     let layers = [&payload].into_iter().chain(packs).cloned().collect();
     let manifest = Manifest::artifact(Some(ARTIFACT_TYPE), store.stage(EMPTY_JSON, "{}"), layers)?;
     let mut record = Artifact::new(Kind::Git, name(repo, answers_as), store.stage_manifest(&manifest));
     record.payload = Some(payload);
-    for (key, text) in [(REPO, repo), (NAME, answers_as), (REF, &one.name)] {
+    for (key, text) in [(REPO, repo), (NAME, answers_as), (REF, &target.name)] {
         record.meta.set(&key, text.to_owned());
     }
-    record.meta.set(&COMMIT, one.commit);
-    record.meta.set_some(&TAG, one.tag);
+    record.meta.set(&COMMIT, target.commit);
+    record.meta.set_some(&TAG, target.tag);
     Ok(record)
 }
 
+/// What the store's record of a ref says.
 #[derive(Clone)]
 pub struct Held {
     pub repo: String,
+    /// The name that it is served under: that of `target`, or `HEAD`.
     pub answers_as: String,
     pub target: Ref,
+    /// The record's manifest.
     pub root: Descriptor,
 }
 
 impl Held {
+    /// `None` if the record is not a Git ref's.
     pub fn of(record: &Artifact) -> Option<Self> {
         let meta = Some(&record.meta).filter(|_| record.kind == Kind::Git)?;
         let target = Ref { name: meta.get(&REF)?, commit: meta.get(&COMMIT)?, tag: meta.get(&TAG) };
@@ -96,29 +112,33 @@ impl Held {
 #[derive(Default)]
 pub struct Repository {
     pub refs: Refs,
+    /// The refs' records, from which the packs are found.
     pub held: Vec<Held>,
     /// The position in the view of each ref's record.
     pub records: HashMap<String, usize>,
 }
 
-/// By [`path`].
+/// All repositories in a store, by their [`path`].
 pub struct Repositories(pub HashMap<String, Repository>);
 
 impl Repositories {
+    /// Builds the table once for each view of the store.
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
             let mut all = HashMap::<_, Repository>::new();
-            for (at, held) in view.positions().filter_map(|(at, record)| Some((at, Held::of(record)?))) {
+            for (position, held) in
+                view.positions().filter_map(|(position, record)| Some((position, Held::of(record)?)))
+            {
                 let repository = all.entry(path(&held.repo)).or_default();
                 repository.refs.all.insert(held.answers_as.clone(), held.target.clone());
-                repository.records.insert(held.answers_as.clone(), at);
+                repository.records.insert(held.answers_as.clone(), position);
                 repository.held.push(held);
             }
             for refs in all.values_mut().map(|repository| &mut repository.refs.all) {
                 // `HEAD` follows its branch. Where it was not listed, a clone still needs some branch.
                 let head = match refs.get(HEAD) {
                     Some(head) => refs.get(&head.name),
-                    None => refs.values().find(|one| one.is_branch()),
+                    None => refs.values().find(|target| target.is_branch()),
                 };
                 match head.cloned() {
                     Some(head) => refs.insert(HEAD.into(), head),

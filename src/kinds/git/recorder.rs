@@ -1,4 +1,8 @@
 //! Records the refs that clients fetch from `/git/`.
+//!
+//! Under `stowage record`, a client is shown all of upstream's branches and tags. When it asks for some,
+//! they are fetched, pinned and added to the recorded list, and then the ordinary routes answer from the
+//! store.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -28,45 +32,57 @@ use crate::routes::{Missed, Refusal};
 use crate::store::names::requested_file_path;
 use crate::util::fs::blocking;
 
+/// Git's part of one `stowage record` session.
 pub struct GitRecorder {
     session: Rc<dyn Session>,
-    /// What clients were last told of each repository.
+    /// The refs that clients were last shown, by repository.
     advertised: RefCell<HashMap<String, Rc<Refs>>>,
+    /// The requests to upstream for its refs that are under way, by repository.
     listings: Flights<String, Rc<Refs>>,
+    /// The fetches that are under way, by repository and wanted objects.
     pulls: Flights<(String, Vec<ObjectId>), ()>,
     /// The repositories whose whole history some client has fetched.
     cloned: RefCell<HashSet<String>>,
 }
 
 /// The repository that a request is about.
-struct Asked {
+struct RequestedRepository {
     known: Rc<Known>,
-    /// Below `/git/`.
+    /// Its path below `/git/`.
     path: String,
     url: HttpUrl,
+    /// The refs of it that the lists already have.
     listed: Vec<Want<GitRef>>,
     client: Client,
 }
 
 impl GitRecorder {
     pub fn new(session: Rc<dyn Session>) -> Self {
-        let (advertised, listings, pulls, cloned) = Default::default();
-        Self { session, advertised, listings, pulls, cloned }
+        Self {
+            session,
+            advertised: RefCell::default(),
+            listings: Flights::default(),
+            pulls: Flights::default(),
+            cloned: RefCell::default(),
+        }
     }
 
+    /// Handles one request. A listing of refs is answered here. For a pack, this fills the store and
+    /// returns `Ok(None)`, which leaves the answer to the ordinary routes.
     async fn get(&self, request: &Request) -> Relayed {
         let (_, rest) = routes::split(&request.path);
-        let lists = rest == routes::LISTING && request.uri.query() == Some(&format!("service={SERVICE}"));
-        if !lists && rest != SERVICE {
+        let is_listing =
+            rest == routes::LISTING && request.uri.query() == Some(&format!("service={SERVICE}"));
+        if !is_listing && rest != SERVICE {
             return Ok(None);
         }
-        let asked = Rc::new(Asked::new(&*self.session, request).await?);
+        let asked = Rc::new(RequestedRepository::new(&*self.session, request).await?);
         let path = asked.path.clone();
         let refuse =
             |failure| Refusal::from(failure).wanting(Missed::Path(format!("/git/{path}{}", routes::LISTING)));
 
-        let told = self.advertised.borrow().get(&path).cloned().filter(|_| !lists);
-        let refs = match told {
+        let advertised = self.advertised.borrow().get(&path).cloned().filter(|_| !is_listing);
+        let refs = match advertised {
             Some(refs) => refs,
             None => self
                 .listings
@@ -75,21 +91,28 @@ impl GitRecorder {
                 .map_err(refuse)?,
         };
         self.advertised.borrow_mut().insert(path.clone(), refs.clone());
-        if !lists {
+        if !is_listing {
             let wanted = routes::read_request(&request.body)?;
             self.pull(asked, &refs, wanted.wants).await.map_err(refuse)?;
             self.cloned.borrow_mut().extend(wanted.depth.is_none().then(|| path.clone()));
         }
-        // A client takes a ref into history that it has without asking, so any of those may be in use.
+        // A client with the whole history does not ask for a ref whose commit it already has. It may use
+        // any such ref unseen, so all of them are recorded.
         if self.cloned.borrow().contains(&path) {
-            let asked = Rc::new(Asked::new(&*self.session, request).await?);
+            let asked = Rc::new(RequestedRepository::new(&*self.session, request).await?);
             let within = asked.within_history(&refs).await?;
             self.pull(asked, &refs, within).await.map_err(refuse)?;
         }
-        Ok(lists.then(|| routes::advertise(refs.all.clone())))
+        Ok(is_listing.then(|| routes::advertise(refs.all.clone())))
     }
 
-    async fn pull(&self, asked: Rc<Asked>, refs: &Rc<Refs>, ids: Vec<ObjectId>) -> Result<(), Failure> {
+    /// Fetches and records the refs that point at `ids`. Equal requests at the same time share the work.
+    async fn pull(
+        &self,
+        asked: Rc<RequestedRepository>,
+        refs: &Rc<Refs>,
+        ids: Vec<ObjectId>,
+    ) -> Result<(), Failure> {
         let session = self.session.clone();
         let refs = refs.clone();
         let key = (asked.path.clone(), ids.clone());
@@ -99,7 +122,7 @@ impl GitRecorder {
     }
 }
 
-impl Asked {
+impl RequestedRepository {
     async fn new(session: &dyn Session, request: &Request) -> Result<Self, Refusal> {
         let path = record::bare(&requested_file_path(routes::split(&request.path).0, None).0).to_owned();
         let known = session.known().await?;
@@ -121,7 +144,8 @@ impl Asked {
     async fn within_history(&self, refs: &Refs) -> Result<Vec<ObjectId>, Refusal> {
         let pinned =
             HashSet::<&String>::from_iter(self.listed.iter().filter_map(|want| Some(&self.pin(want)?.name)));
-        let others = Vec::from_iter(refs.all.values().filter(|one| !pinned.contains(&one.name)).cloned());
+        let others =
+            Vec::from_iter(refs.all.values().filter(|target| !pinned.contains(&target.name)).cloned());
         let held = Repositories::of(&self.known.view)
             .0
             .get(&self.path)
@@ -130,7 +154,7 @@ impl Asked {
         let store = self.known.view.store.clone();
         let find = move || {
             let objects = Objects::open(&store, &held.unwrap_or_default())?;
-            Ok(others.iter().filter(|one| objects.place(&one.commit.0).is_ok()).map(Ref::tip).collect())
+            Ok(others.iter().filter(|target| objects.place(&target.commit.0).is_ok()).map(Ref::tip).collect())
         };
         Ok(blocking(find).await?)
     }
@@ -139,7 +163,8 @@ impl Asked {
         answer::standing(&self.known.needs.lock, want).ok().flatten()
     }
 
-    /// Upstream's branches and tags, or else the store's. A ref that is pinned stays at its pin.
+    /// The refs to show a client: upstream's branches and tags, or the store's if no source answers. A
+    /// pinned ref is shown at its pin.
     async fn refs(self: Rc<Self>) -> Result<Rc<Refs>, Failure> {
         let urls = [&self.url].into_iter().chain(self.listed.iter().flat_map(|want| &want.alternates));
         let urls = Vec::from_iter(urls.flat_map(|url| self.known.needs.plan.mirrors.for_url(url)));
@@ -148,7 +173,7 @@ impl Asked {
             Ok((_, remote)) => remote.refs,
             Err(failure) => Repositories::of(&self.known.view).0.get(&self.path).ok_or(failure)?.refs.clone(),
         };
-        refs.all.retain(|name, one| name == HEAD || one.short().is_some());
+        refs.all.retain(|name, target| name == HEAD || target.short().is_some());
         for (want, pin) in self.listed.iter().filter_map(|want| Some((want, self.pin(want)?))) {
             refs.all.extend(record::served_as(&want.asked, pin).map(|name| (name.to_owned(), pin.clone())));
         }
@@ -158,18 +183,20 @@ impl Asked {
         Ok(Rc::new(refs))
     }
 
-    /// Fetches and records each ref that points at one of `ids`, since a request does not say which is meant.
+    /// Fetches and records every ref that points at one of `ids`, since a request names objects and not
+    /// refs. An id that no ref points at is recorded as a commit.
     async fn pull(&self, session: &dyn Session, refs: &Refs, ids: &[ObjectId]) -> Result<(), Failure> {
         let ids = HashSet::<&ObjectId>::from_iter(ids);
         let tips = HashSet::<ObjectId>::from_iter(refs.all.values().map(Ref::tip));
-        let named = refs.all.iter().filter(|(name, one)| {
-            (ids.contains(&one.tip()) || ids.contains(&one.commit.0)) && !name.contains("${")
+        let named = refs.all.iter().filter(|(name, target)| {
+            (ids.contains(&target.tip()) || ids.contains(&target.commit.0)) && !name.contains("${")
         });
-        // A branch and a tag may have one short name.
-        let named = named.map(|(name, one)| {
+        // A ref is recorded by its short name, unless that means another ref, as when a branch and a tag
+        // share it.
+        let named = named.map(|(name, target)| {
             let is_clear =
-                |short: &&str| name != HEAD && refs.resolve(short).is_ok_and(|meant| meant == *one);
-            one.short().filter(is_clear).unwrap_or(name).to_owned()
+                |short: &&str| name != HEAD && refs.resolve(short).is_ok_and(|meant| meant == *target);
+            target.short().filter(is_clear).unwrap_or(name).to_owned()
         });
         let commits = ids.iter().filter(|id| !tips.contains(**id)).map(ToString::to_string);
         let mut plan = self.known.needs.plan.blank();
@@ -180,10 +207,10 @@ impl Asked {
         for word in BTreeSet::from_iter(named.chain(commits)) {
             let meant = refs.resolve(&word)?;
             let name = if word == HEAD { HEAD } else { &meant.name };
-            let has_it = listed
+            let serving = listed
                 .iter()
                 .filter(|(want, pin)| record::served_as(&want.asked, pin).any(|own| own == name));
-            let mut found = Vec::from_iter(has_it.map(|(want, _)| (*want).clone()));
+            let mut found = Vec::from_iter(serving.map(|(want, _)| (*want).clone()));
             if found.is_empty() {
                 let item = GitRef { url: self.url.clone(), asked: word, alternates: Vec::new() };
                 found = wants(&item, plan.arches.iter().copied());

@@ -1,4 +1,5 @@
-//! The refs that a server advertises, and which of them a client means by a word.
+//! The refs that a server advertises, and which of them a name such as `main` or a range such as `1.x`
+//! means.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,6 +14,7 @@ use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, some_of};
 
 pub const HEAD: &str = "HEAD";
+/// Git's name for the service that sends packs to clients.
 pub const SERVICE: &str = "git-upload-pack";
 const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
@@ -53,11 +55,11 @@ impl fmt::Display for Id {
     }
 }
 
-/// A ref, and where it points. It is also the pin.
+/// A ref, and where it points. The lock keeps this as the pin of an entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ref {
-    /// In full. It is `HEAD` only where that is on no branch.
+    /// The full name, such as `refs/heads/main`. It is `HEAD` only for a `HEAD` that is on no branch.
     #[serde(rename = "ref")]
     pub name: String,
     pub commit: Id,
@@ -67,7 +69,7 @@ pub struct Ref {
 }
 
 impl Ref {
-    /// The object that it names.
+    /// The object that the ref points at directly: an annotated tag's object, or else the commit.
     pub fn tip(&self) -> ObjectId {
         self.tag.unwrap_or(self.commit).0
     }
@@ -76,12 +78,13 @@ impl Ref {
         self.name.starts_with(BRANCHES)
     }
 
-    /// As `git clone --branch` takes it.
+    /// The name of a branch or tag as `git clone --branch` takes it. `None` for other refs.
     pub fn short(&self) -> Option<&str> {
         self.name.strip_prefix(BRANCHES).or(self.name.strip_prefix(TAGS))
     }
 }
 
+/// What a server advertises for one repository: its refs, and the protocol's features that it supports.
 #[derive(Clone, Default)]
 pub struct Refs {
     /// By full name. `HEAD` holds the ref that it stands for.
@@ -121,21 +124,29 @@ impl Refs {
         Ok(refs)
     }
 
+    /// Adds one advertised line. A name that ends in `^{}` gives the commit of the annotated tag before it.
+    /// Malformed names are ignored.
     fn add(&mut self, name: &str, id: Id) {
         match name.strip_suffix("^{}").map(|tag| self.all.get_mut(tag)) {
-            Some(Some(tag)) => (tag.tag, tag.commit) = (Some(tag.commit), id),
-            None if name == HEAD || (name.starts_with("refs/") && !name.contains(|c| c <= ' ')) => {
+            Some(Some(tag)) => {
+                tag.tag = Some(tag.commit);
+                tag.commit = id;
+            }
+            None if name == HEAD
+                || (name.starts_with("refs/") && !name.contains(|character| character <= ' ')) =>
+            {
                 self.all.insert(name.into(), Ref { name: name.into(), commit: id, tag: None });
             }
             _ => {}
         }
     }
 
+    /// Whether the server advertises this capability.
     pub fn offers(&self, capability: &str) -> bool {
         self.capabilities.iter().any(|word| word == capability)
     }
 
-    /// What [`Refs::parse`] reads. `HEAD` sorts first, as clients expect.
+    /// Writes the advertisement that [`Refs::parse`] reads. `HEAD` sorts first, as clients expect.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = lines::Writer::default();
         out.text(&format!("# service={SERVICE}"));
@@ -144,18 +155,21 @@ impl Refs {
         let symref = branch.map(|head| format!("symref=HEAD:{}", head.name));
         let mut first =
             Some(format!("\0{}", Vec::from_iter(self.capabilities.iter().cloned().chain(symref)).join(" ")));
-        for (name, one) in &self.all {
-            out.text(&format!("{} {name}{}", one.tip(), first.take().unwrap_or_default()));
-            if one.tag.is_some() {
-                out.text(&format!("{} {name}^{{}}", one.commit));
+        for (name, target) in &self.all {
+            out.text(&format!("{} {name}{}", target.tip(), first.take().unwrap_or_default()));
+            if target.tag.is_some() {
+                out.text(&format!("{} {name}^{{}}", target.commit));
             }
         }
         out.flush();
         out.0
     }
 
-    /// The ref that a word means: by Git's rules, or else the highest tag in it as a range.
-    /// A commit always has one, which these refs may lack.
+    /// The ref that `asked` means: a name by Git's rules, or else the highest tag in that range of
+    /// versions.
+    ///
+    /// A full commit id always resolves, to a branch below `refs/heads/stowage/`, whether or not the server
+    /// has that commit.
     pub fn resolve(&self, asked: &str) -> Result<Ref> {
         if let Ok(commit) = asked.parse::<Id>() {
             return Ok(Ref { name: format!("{COMMITS}{commit}"), commit, tag: None });
@@ -165,13 +179,13 @@ impl Refs {
         let abbreviated = asked.len() >= 7 && asked.bytes().all(|digit| digit.is_ascii_hexdigit());
         let highest = || {
             let range = Range::parse(asked).ok().filter(|_| !abbreviated)?;
-            let tags = self.all.iter().filter_map(|(name, one)| Some((name.strip_prefix(TAGS)?, one)));
+            let tags = self.all.iter().filter_map(|(name, target)| Some((name.strip_prefix(TAGS)?, target)));
             let fitting = tags.filter(|(tag, _)| range.matches(tag));
-            fitting.max_by_key(|(tag, _)| (versions::parse(tag), *tag)).map(|(_, one)| one)
+            fitting.max_by_key(|(tag, _)| (versions::parse(tag), *tag)).map(|(_, target)| target)
         };
         named.or_else(highest).cloned().ok_or_else(|| {
             let known = Vec::from_iter(
-                self.all.iter().filter(|(name, _)| *name != HEAD).filter_map(|(_, one)| one.short()),
+                self.all.iter().filter(|(name, _)| *name != HEAD).filter_map(|(_, target)| target.short()),
             );
             let has = if known.is_empty() { "none".to_owned() } else { some_of(&known, 5) };
             let error = Error::failed(format!("it has no ref `{}`; it has {has}", excerpt(asked, 100)));

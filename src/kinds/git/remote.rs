@@ -17,22 +17,25 @@ use crate::util::fs::blocking;
 const MAX_REFS_SIZE: u64 = 256 << 20;
 const AGENT: &str = concat!("stowage/", env!("CARGO_PKG_VERSION"));
 
+/// A repository on a server, whose refs have been read.
 pub struct Remote {
     client: Client,
-    /// Where the repository turned out to be, after any redirect.
+    /// The URL that requests for packs go to, after any redirect of the first request.
     service: HttpUrl,
+    /// Set if requests sign in as they do to a registry.
     scope: Option<String>,
     pub refs: Refs,
 }
 
-/// Some hosts speak Git only to what calls itself Git.
+/// A request with Git's `User-Agent`, since some hosts speak Git only to clients that call themselves Git.
 fn request(method: Method, url: HttpUrl, scope: &Option<String>) -> Request {
     Request { scope: scope.clone(), ..Request::new(method, url) }
         .header(USER_AGENT, &format!("git/2.0 ({AGENT})"))
 }
 
 impl Remote {
-    /// With a `scope`, it signs in as to a registry.
+    /// Reads the repository's refs. With a `scope`, it signs in as to a registry, which a stowage server
+    /// needs.
     pub async fn connect(client: &Client, url: &HttpUrl, scope: Option<String>) -> Result<Self, Fault> {
         let listing = url.child("info/refs").join(&format!("?service={SERVICE}")).map_err(Fault::unusable)?;
         let (found, bytes) =
@@ -42,6 +45,8 @@ impl Remote {
         Ok(Self { client: client.clone(), service, scope, refs })
     }
 
+    /// Starts a request with its `want` lines. The first line also names those of `capabilities` that the
+    /// server offers.
     fn wanting(&self, wants: &[ObjectId], capabilities: &[&str]) -> lines::Writer {
         let mut out = lines::Writer::default();
         let offered = capabilities.iter().filter(|word| self.refs.offers(word));
@@ -62,7 +67,8 @@ impl Remote {
         Ok(self.client.read(&post, limit).await?.1)
     }
 
-    /// Whether it would send an object. Asking for its history to be cut off costs no pack.
+    /// Checks that the server would send an object. The request only begins a shallow fetch, so no pack is
+    /// sent.
     pub async fn probe(&self, id: ObjectId) -> Result<(), Fault> {
         let mut out = self.wanting(&[id], &["multi_ack_detailed", "shallow"]);
         out.text("deepen 1");
@@ -72,7 +78,8 @@ impl Remote {
         first.unwrap_or_else(|| Err(pack::damaged("the answer is empty"))).map(drop).map_err(Fault::unusable)
     }
 
-    /// A pack of all that leads to `wants` and not to `haves`. No delta in it rests on another pack.
+    /// Fetches a pack of the objects that are reachable from `wants` and not from `haves`. The pack is not
+    /// thin: each delta's base is in it.
     pub async fn pack(&self, wants: &[ObjectId], haves: &[ObjectId]) -> Result<Bytes, Fault> {
         let mut out =
             self.wanting(wants, &["multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress"]);
@@ -82,11 +89,13 @@ impl Remote {
         }
         out.text("done");
         let answer = self.post(out, pack::MAX_SIZE).await?;
-        blocking(move || unwrap(&answer)).await.map_err(Fault::unusable)
+        blocking(move || extract_pack(&answer)).await.map_err(Fault::unusable)
     }
 }
 
-fn unwrap(answer: &[u8]) -> Result<Bytes> {
+/// Takes the pack out of a server's answer, where it is either on the side band's data channel or unframed
+/// at the end.
+fn extract_pack(answer: &[u8]) -> Result<Bytes> {
     let mut pack = Vec::with_capacity(answer.len());
     for line in lines::read(answer) {
         if let Line::Data([1, part @ ..]) | Line::Pack(part) = line? {

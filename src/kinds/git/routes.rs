@@ -1,4 +1,7 @@
 //! `/git/<host>/<path>`: each repository over smart HTTP, to read only.
+//!
+//! A client first gets the refs from `info/refs`, and then posts to `git-upload-pack` for a pack, which
+//! `upload` builds.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -17,6 +20,7 @@ use crate::util::error::Result;
 use crate::util::sync::{Keyed, Shared};
 use crate::util::wording::{excerpt, some_of};
 
+/// Serves the store's Git repositories.
 pub struct GitRoutes;
 
 impl Routes for GitRoutes {
@@ -65,19 +69,22 @@ impl Routes for GitRoutes {
     }
 }
 
+/// What a client appends to a repository's URL to get its refs.
 pub const LISTING: &str = "/info/refs";
 
-/// A request's repository as it is written, and what is asked of it.
+/// Splits a request's path into the repository and the rest, which is [`LISTING`], [`SERVICE`] or empty.
 pub fn split(path: &str) -> (&str, &str) {
     let whole = path.strip_prefix("/git/").unwrap_or_default();
     whole.split_at(whole.strip_suffix(LISTING).or(whole.strip_suffix(SERVICE)).unwrap_or(whole).len())
 }
 
+/// The answer to `info/refs` for these refs.
 pub fn advertise(all: BTreeMap<String, Ref>) -> Content {
     let refs = Refs { all, capabilities: CAPABILITIES.map(str::to_owned).into() };
     Content::bytes("application/x-git-upload-pack-advertisement", refs.to_bytes())
 }
 
+/// Reads the body of a request for a pack.
 pub fn read_request(body: &[u8]) -> Result<Request, Refusal> {
     let bad = |cause: &dyn std::fmt::Display| {
         Refusal::bad_request("UNSUPPORTED", format!("not a request for a pack: {cause}"))
@@ -90,6 +97,7 @@ pub fn read_request(body: &[u8]) -> Result<Request, Refusal> {
     Request::parse(&plain).map_err(|error| bad(&error))
 }
 
+/// Answers a request for a pack.
 fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answer {
     let request = read_request(body)?;
     Ok(Content::bytes(
@@ -98,7 +106,8 @@ fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answ
     ))
 }
 
-/// A repository's packs are in memory once, and only while some request needs them.
+/// Loads a repository's packs. Requests at the same time share one copy, which is freed when the last of
+/// them ends.
 fn objects(view: &View, path: &str, repository: &Repository) -> Result<Arc<Objects>> {
     let open = view
         .derived(Keyed::<String, Shared<Weak<Objects>>>::default)

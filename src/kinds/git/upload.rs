@@ -1,4 +1,7 @@
 //! Answers a client's request for a pack, in version 0 of the protocol, with no state between requests.
+//!
+//! This is the server's side of `git fetch`. The client says which objects it wants and which commits it
+//! has. It may take several requests to find common commits, and the one that says `done` gets the pack.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -16,6 +19,7 @@ use super::refs::{Id, Refs};
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
+/// The protocol's features that the server advertises.
 pub const CAPABILITIES: [&str; 9] = [
     "multi_ack_detailed",
     "side-band-64k",
@@ -31,15 +35,21 @@ pub const CAPABILITIES: [&str; 9] = [
 /// The depth that `--unshallow` asks for.
 const WHOLE: u32 = i32::MAX as u32;
 
+/// One request of a client to `git-upload-pack`.
 #[derive(Default)]
 pub struct Request {
+    /// The objects that the client asks for.
     pub wants: Vec<ObjectId>,
+    /// Commits that the client already has.
     haves: Vec<ObjectId>,
     /// The commits whose parents the client lacks.
     shallow: Ids,
+    /// How many commits of history a shallow fetch asks for.
     pub depth: Option<u32>,
     capabilities: Vec<String>,
+    /// How many flush lines the request had.
     flushes: usize,
+    /// The client has finished negotiating, and expects the pack.
     done: bool,
 }
 
@@ -75,6 +85,8 @@ impl Request {
         self.capabilities.iter().any(|word| word == capability)
     }
 
+    /// Writes the response: where a shallow history will end, which of the client's commits are known here,
+    /// and then the pack if the client is `done`.
     pub fn answer(&self, objects: &Objects, refs: &Refs) -> Result<Vec<u8>> {
         let mut out = lines::Writer::default();
         let mut reader = objects.reader();
@@ -85,22 +97,21 @@ impl Request {
         let mut send = Ids::new();
         let wants = Ids::from_iter(self.wants.iter().copied());
         let mut tips = wants.into_iter().map(|id| reader.peel(id, &mut send)).collect::<Result<Vec<_>>>()?;
-        let mut held = |ids: &mut dyn Iterator<Item = &ObjectId>| {
+        let mut known_commits = |ids: &mut dyn Iterator<Item = &ObjectId>| {
             let mut seen = Ids::new();
             Vec::from_iter(
                 ids.copied().filter(|id| seen.insert(*id) && reader.expect(id, Kind::Commit).is_ok()),
             )
         };
-        let common = held(&mut self.haves.iter());
-        let shallow = held(&mut self.shallow.iter());
+        let common = known_commits(&mut self.haves.iter());
+        let shallow = known_commits(&mut self.shallow.iter());
         let is_shallow = |commit: &Commit| self.shallow.contains(&commit.id);
         let mut depth = self.depth;
         let mut wanted = Vec::new();
         if self.asks_for("deepen-relative") && depth.is_some() {
             // The depth counts from where the client's history ends.
-            (tips, wanted) = reader.history(&tips, is_shallow).map(|mut above| {
-                (above.extract_if(.., |commit| is_shallow(commit)).map(|commit| commit.id).collect(), above)
-            })?;
+            wanted = reader.history(&tips, is_shallow)?;
+            tips = wanted.extract_if(.., |commit| is_shallow(commit)).map(|commit| commit.id).collect();
             for commit in wanted.iter_mut() {
                 commit.depth = 0;
             }
@@ -125,7 +136,8 @@ impl Request {
         self.acknowledge(&common, &mut out);
         if self.done {
             self.add_lacking(&mut reader, &wanted, &[common, shallow].concat(), &mut send)?;
-            for tag in refs.all.values().filter(|one| one.tag.is_some() && self.asks_for("include-tag")) {
+            for tag in refs.all.values().filter(|target| target.tag.is_some() && self.asks_for("include-tag"))
+            {
                 if send.contains(&tag.commit.0) {
                     reader.peel(tag.tip(), &mut send)?;
                 }
@@ -141,6 +153,7 @@ impl Request {
         Ok(out.0)
     }
 
+    /// Tells the client which of its commits the server has too (`ACK`), or that there are none (`NAK`).
     fn acknowledge(&self, common: &[ObjectId], out: &mut lines::Writer) {
         let detailed = self.asks_for("multi_ack_detailed");
         if detailed {
@@ -156,7 +169,10 @@ impl Request {
         }
     }
 
-    /// Adds the commits of `wanted` that the client lacks, and the files that their neighbours there lack.
+    /// Adds to `send` the commits of `wanted` that the client lacks, with their trees and files.
+    ///
+    /// Files that the client is known to have are left out. Only the commits in `common` and the parents of
+    /// the new commits are searched for those, so a few may be sent again.
     fn add_lacking(
         &self,
         reader: &mut Reader<'_>,
@@ -180,7 +196,8 @@ impl Request {
     }
 }
 
-/// Entries go out as they are stored, but for a delta whose base has not gone before it.
+/// Builds a pack of `ids`. Entries are copied as they are stored, except that a delta whose base is not
+/// earlier in this pack is sent as a whole object. With `by_offset`, deltas name their bases by offset.
 fn pack(reader: &mut Reader<'_>, ids: &Ids, by_offset: bool) -> Result<Vec<u8>> {
     let objects = reader.objects;
     let mut places = ids.iter().map(|id| Ok((objects.place(id)?, *id))).collect::<Result<Vec<_>>>()?;

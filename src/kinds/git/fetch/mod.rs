@@ -1,4 +1,8 @@
-//! One repository: the pin of each of its refs, and the records that the run keeps of them.
+//! The download job for Git: pins each listed ref, fetches the objects that the store lacks, and hands the
+//! job the records.
+//!
+//! The work is done one repository at a time, so that its refs can share one pack. `receive` fetches and
+//! verifies that pack.
 
 mod receive;
 
@@ -19,26 +23,31 @@ use crate::plan::want::Want;
 use crate::store::{Artifact, Kind};
 use crate::util::sync::Memo;
 
+/// Handles all listed refs.
 pub async fn run(job: &Job, wants: &[Want<GitRef>]) {
-    let one = async |wants| Repository { job, remotes: Memo::default() }.fetch(wants).await;
-    // Each has its packs in memory.
-    each(wants, job.client.jobs().min(4), GitRef::repo, |wants| Box::pin(one(wants))).await;
+    let fetch_repository = async |wants| RepositoryFetch { job, remotes: Memo::default() }.fetch(wants).await;
+    // At most four repositories at a time, since each has its packs in memory.
+    each(wants, job.client.jobs().min(4), GitRef::repo, |wants| Box::pin(fetch_repository(wants))).await;
 }
 
-struct Repository<'a> {
+/// The work on one repository.
+struct RepositoryFetch<'a> {
     job: &'a Job,
+    /// The connection to each source, made once.
     remotes: Memo<HttpUrl, Result<Arc<Remote>, Fault>>,
 }
 
-/// One ref, on every architecture that lists it.
-struct Chosen<'a> {
+/// One listed ref, and the pin that was chosen for it.
+struct PinnedRef<'a> {
+    /// The ref, once for each architecture that lists it.
     wants: &'a [Want<GitRef>],
     pin: Ref,
     /// The alternate that a new pin was taken from.
     from: Option<String>,
 }
 
-impl<'a> Repository<'a> {
+impl<'a> RepositoryFetch<'a> {
+    /// Pins the repository's refs, and fetches or probes those that the store lacks.
     async fn fetch(&self, wants: &'a [Want<GitRef>]) {
         let job = self.job;
         let mut lacking = Vec::new();
@@ -46,23 +55,25 @@ impl<'a> Repository<'a> {
         for chosen in self.choose(wants).await {
             match (answer::records(&job.view, &chosen.wants[0], &chosen.pin), job.options.mode) {
                 (Ok(held), _) => {
-                    self.done(&chosen, Status::Present, held.into_iter().cloned().collect(), &mut records)
+                    self.succeed(&chosen, Status::Present, held.into_iter().cloned().collect(), &mut records)
                 }
                 (_, Mode::Fetch) => lacking.push(chosen),
                 (_, mode) => match self.probe(&chosen, mode).await {
-                    Ok(()) => self.done(&chosen, Status::Resolved, Vec::new(), &mut records),
+                    Ok(()) => self.succeed(&chosen, Status::Resolved, Vec::new(), &mut records),
                     Err(failure) => self.fail(chosen.wants, &failure),
                 },
             }
         }
-        // One pack for all is the smallest. If that fails, one ref is not to take the others down.
+        // One pack for all refs is the smallest. If that fails, each ref is tried alone, so that one bad
+        // ref does not fail the others.
         let mut batches = Vec::from_iter((!lacking.is_empty()).then_some(&lacking[..]));
         while let Some(batch) = batches.pop() {
             match self.receive(batch).await {
-                Ok(made) => batch
-                    .iter()
-                    .zip(made)
-                    .for_each(|(chosen, made)| self.done(chosen, Status::Fetched, made, &mut records)),
+                Ok(made) => {
+                    for (chosen, made) in batch.iter().zip(made) {
+                        self.succeed(chosen, Status::Fetched, made, &mut records);
+                    }
+                }
                 Err(failure) if batch.len() == 1 => self.fail(batch[0].wants, &failure),
                 Err(_) => batches.extend(batch.chunks(1)),
             }
@@ -70,11 +81,13 @@ impl<'a> Repository<'a> {
         job.keep(records.into_values());
     }
 
+    /// Connects to a source and reads its refs, unless that was done before.
     async fn remote(&self, url: &HttpUrl) -> Result<Arc<Remote>, Fault> {
         let connect = async { Remote::connect(&self.job.client, url, None).await.map(Arc::new) };
         self.remotes.once(url.clone(), Box::pin(connect)).await
     }
 
+    /// The URLs to try in order: the listed one and its alternates, each by way of its mirrors.
     fn sources(&self, want: &GitRef) -> Vec<HttpUrl> {
         [&want.url]
             .into_iter()
@@ -83,8 +96,12 @@ impl<'a> Repository<'a> {
             .collect()
     }
 
-    /// A ref has one value, so words that mean the same ref, as `HEAD` and `main` do, get one pin.
-    async fn choose(&self, wants: &'a [Want<GitRef>]) -> Vec<Chosen<'a>> {
+    /// Chooses a pin for each listed ref: the lock's if that holds, else what a source says now. A ref that
+    /// cannot be resolved is reported and left out.
+    ///
+    /// The server has one value for each ref, so entries that mean the same ref, as `HEAD` and `main` may,
+    /// get the same pin.
+    async fn choose(&self, wants: &'a [Want<GitRef>]) -> Vec<PinnedRef<'a>> {
         let job = self.job;
         let repo = wants[0].repo();
         let updating = wants.iter().any(|want| want.is_moved_by(&job.options.update));
@@ -98,13 +115,13 @@ impl<'a> Repository<'a> {
             by_name.entry(pin.name.clone()).or_insert(pin.clone());
         }
         let mut chosen = Vec::new();
-        for wants in wants.chunk_by(|a, b| a.asked == b.asked) {
+        for wants in wants.chunk_by(|left, right| left.asked == right.asked) {
             let found = match standing(&wants[0]) {
                 Some(pin) => Ok((pin.clone(), None)),
                 None => self.resolve(&wants[0]).await,
             };
             match found {
-                Ok((pin, from)) => chosen.push(Chosen {
+                Ok((pin, from)) => chosen.push(PinnedRef {
                     wants,
                     pin: by_name.entry(pin.name.clone()).or_insert(pin).clone(),
                     from,
@@ -115,6 +132,8 @@ impl<'a> Repository<'a> {
         chosen
     }
 
+    /// Asks the sources where a ref points now. Also returns the alternate that answered, if the listed URL
+    /// did not.
     async fn resolve(&self, want: &GitRef) -> Result<(Ref, Option<String>), Failure> {
         self.job.may_pin()?;
         let ask = async |url: &HttpUrl| {
@@ -136,8 +155,8 @@ impl<'a> Repository<'a> {
         .await
     }
 
-    /// Whether a source still has what is pinned. `lock` asks only about a new pin.
-    async fn probe(&self, chosen: &Chosen<'_>, mode: Mode) -> Result<(), Failure> {
+    /// Checks that some source still has the pinned commit. `lock` checks only a new pin.
+    async fn probe(&self, chosen: &PinnedRef<'_>, mode: Mode) -> Result<(), Failure> {
         let want = &chosen.wants[0];
         let pin = &chosen.pin;
         if mode == Mode::Pin && self.job.lock.git.get(&want.label()) == Some(pin) {
@@ -148,27 +167,30 @@ impl<'a> Repository<'a> {
             if remote.refs.all.get(&pin.name) == Some(pin) {
                 Ok(())
             } else {
-                remote.probe(pin.tip()).await.map_err(gone)
+                remote.probe(pin.tip()).await.map_err(hint_at_rewrite)
             }
         };
         first_of(&self.sources(want), ask).await.map(drop)
     }
 
+    /// Reports a ref as failed on each of its architectures.
     fn fail(&self, wants: &[Want<GitRef>], failure: &Failure) {
         for want in wants.iter() {
             self.job.record(Outcome::failed(Kind::Git, &want.label(), want, failure.clone()));
         }
     }
 
-    fn done(
+    /// Reports a ref's success, adds the records in `made` to `records`, and updates the lock if the pin is
+    /// new.
+    fn succeed(
         &self,
-        chosen: &Chosen<'_>,
+        chosen: &PinnedRef<'_>,
         status: Status,
         made: Vec<Artifact>,
         records: &mut BTreeMap<String, Artifact>,
     ) {
         let job = self.job;
-        let Chosen { wants, pin, from } = chosen;
+        let PinnedRef { wants, pin, from } = chosen;
         let label = wants[0].label();
         let digest = Some(Digest::of(record::payload(pin).as_bytes()));
         let size = made.last().map(|record| job.view.store.walk([&record.root]).size());
@@ -200,8 +222,9 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// A server that refuses a pinned commit has most likely had its history rewritten.
-fn gone(fault: Fault) -> Fault {
+/// Adds a hint to a refusal: a server that will not send a pinned commit has most likely had its history
+/// rewritten.
+fn hint_at_rewrite(fault: Fault) -> Fault {
     match fault.cause {
         Cause::Unusable => fault.hint("if its history was rewritten, run with `--update git`"),
         _ => fault,

@@ -1,11 +1,12 @@
-//! Brings the objects that some refs need, and proves that none is missing.
+//! Fetches the objects that some refs need as one pack, and checks that none is missing before anything is
+//! stored.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gix_hash::ObjectId;
 
-use super::{Chosen, Repository, gone};
+use super::{PinnedRef, RepositoryFetch, hint_at_rewrite};
 use crate::kinds::git::objects::{Ids, Objects, Reader};
 use crate::kinds::git::pack::Pack;
 use crate::kinds::git::record::{self, Held, Repositories};
@@ -17,23 +18,25 @@ use crate::store::Artifact;
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 
-/// What some refs were found to consist of.
-struct Whole {
-    /// Each pack that they need, and its index.
+/// The result of walking from some refs to all their objects.
+struct VerifiedPacks {
+    /// The packs that the refs need, each followed by its index.
     layers: Vec<Descriptor>,
-    /// What their latest files leave to other servers.
+    /// What the refs' commits use that lives on other servers: submodules, or Git LFS.
     elsewhere: BTreeSet<&'static str>,
 }
 
-impl Repository<'_> {
-    /// Gives each ref's records.
-    pub(super) async fn receive(&self, batch: &[Chosen<'_>]) -> Result<Vec<Vec<Artifact>>, Failure> {
+impl RepositoryFetch<'_> {
+    /// Returns the records of each ref in `batch`. No source is asked if the stored packs already have
+    /// every object.
+    pub(super) async fn receive(&self, batch: &[PinnedRef<'_>]) -> Result<Vec<Vec<Artifact>>, Failure> {
         let job = self.job;
         let want = &batch[0].wants[0];
         let repo = want.repo();
         let all = Repositories::of(&job.view);
-        let held: Vec<Held> = all.0.get(&record::path(&repo)).map(|one| one.held.clone()).unwrap_or_default();
-        let haves = Vec::from_iter(BTreeSet::from_iter(held.iter().map(|one| one.target.commit.0)));
+        let held: Vec<Held> =
+            all.0.get(&record::path(&repo)).map(|held| held.held.clone()).unwrap_or_default();
+        let haves = Vec::from_iter(BTreeSet::from_iter(held.iter().map(|held| held.target.commit.0)));
         // Damaged packs are fetched again.
         let objects = job.read(move |store| Ok(Objects::open(store, &held).unwrap_or_default())).await?;
         let haves = Vec::from_iter(haves.into_iter().filter(|id| objects.place(id).is_ok()));
@@ -42,26 +45,30 @@ impl Repository<'_> {
 
         let own_objects = objects.clone();
         let own_pins = pins.clone();
-        let (source, whole) = match blocking(move || check(&own_objects, &own_pins)).await {
+        let (source, whole) = match blocking(move || verify_complete(&own_objects, &own_pins)).await {
             Ok(whole) => (None, whole),
             Err(_) => {
                 let sources = self.sources(want);
                 let take =
                     async |url: &HttpUrl| self.take(url, &wants, &haves, objects.clone(), pins.clone()).await;
-                first_of(&sources, take).await.map(|(at, whole)| (Some(sources[at].to_string()), whole))?
+                first_of(&sources, take)
+                    .await
+                    .map(|(position, whole)| (Some(sources[position].to_string()), whole))?
             }
         };
         for what in whole.elsewhere {
             job.warn(&want.label(), format!("{repo} uses {what}, which this entry does not bring"));
         }
-        let records = |chosen: &Chosen<'_>| {
-            let one = |name| record::new(&job.view.store, &repo, name, &chosen.pin, &whole.layers);
-            let made = record::served_as(&chosen.wants[0].asked, &chosen.pin).map(one);
+        let records = |chosen: &PinnedRef<'_>| {
+            let new_record = |name| record::new(&job.view.store, &repo, name, &chosen.pin, &whole.layers);
+            let made = record::served_as(&chosen.wants[0].asked, &chosen.pin).map(new_record);
             made.map(|record| Ok(Artifact { source: source.clone(), ..record? })).collect::<Result<Vec<_>>>()
         };
         Ok(batch.iter().map(records).collect::<Result<_>>()?)
     }
 
+    /// Gets a pack from one source. It is stored only if it and `objects` together have everything that
+    /// `pins` need.
     async fn take(
         &self,
         url: &HttpUrl,
@@ -69,13 +76,13 @@ impl Repository<'_> {
         haves: &[ObjectId],
         mut objects: Objects,
         pins: Vec<Ref>,
-    ) -> Result<Whole, Fault> {
-        let bytes = self.remote(url).await?.pack(wants, haves).await.map_err(gone)?;
+    ) -> Result<VerifiedPacks, Fault> {
+        let bytes = self.remote(url).await?.pack(wants, haves).await.map_err(hint_at_rewrite)?;
         let verify = move || {
             objects.has_room(bytes.len() as u64)?;
             let (pack, index) = Pack::verify(bytes.clone())?;
             objects.0.push(Arc::new(pack));
-            Ok((check(&objects, &pins)?, bytes, index))
+            Ok((verify_complete(&objects, &pins)?, bytes, index))
         };
         let (whole, bytes, index) = blocking(verify).await.map_err(Fault::unusable)?;
         let writer =
@@ -87,26 +94,33 @@ impl Repository<'_> {
     }
 }
 
-/// Walks from each ref to every object.
-fn check(objects: &Objects, refs: &[Ref]) -> Result<Whole> {
+/// Walks from each ref to every object in its history, and fails if one is missing.
+fn verify_complete(objects: &Objects, refs: &[Ref]) -> Result<VerifiedPacks> {
     let mut reader = objects.reader();
     let mut found = Ids::new();
     let mut elsewhere = BTreeSet::new();
-    for one in refs {
-        if reader.peel(one.tip(), &mut found)? != one.commit.0 {
-            return Err(Error::failed(format!("{} does not lead to the commit {}", one.name, one.commit)));
+    for target in refs {
+        if reader.peel(target.tip(), &mut found)? != target.commit.0 {
+            return Err(Error::failed(format!(
+                "{} does not lead to the commit {}",
+                target.name, target.commit
+            )));
         }
-        elsewhere.extend(left_out(&mut reader, one.commit.0)?);
+        elsewhere.extend(external_parts(&mut reader, target.commit.0)?);
     }
-    for commit in reader.history(&Vec::from_iter(refs.iter().map(|one| one.commit.0)), |_| false)? {
+    for commit in reader.history(&Vec::from_iter(refs.iter().map(|target| target.commit.0)), |_| false)? {
         found.insert(commit.id);
         reader.add_tree(commit.tree, &Ids::new(), &mut found)?;
     }
     let used = found.iter().map(|id| Ok(objects.place(id)?.0)).collect::<Result<BTreeSet<usize>>>()?;
-    Ok(Whole { layers: used.into_iter().flat_map(|at| objects.0[at].layers.clone()).collect(), elsewhere })
+    Ok(VerifiedPacks {
+        layers: used.into_iter().flat_map(|position| objects.0[position].layers.clone()).collect(),
+        elsewhere,
+    })
 }
 
-fn left_out(reader: &mut Reader<'_>, commit: ObjectId) -> Result<Vec<&'static str>> {
+/// Which of submodules and Git LFS a commit uses, judging by the files in its top folder.
+fn external_parts(reader: &mut Reader<'_>, commit: ObjectId) -> Result<Vec<&'static str>> {
     let tree = reader.commit(commit, 1)?.tree;
     let mut found = Vec::new();
     for (_, name, id) in reader.tree(&tree)? {
