@@ -1,4 +1,8 @@
 //! Which chart Helm gets from a store, and whether that is what the entry asks for.
+//!
+//! The server has each chart in two kinds of repository: `/charts/` has all of them ([`Offered::of`]), and
+//! `/helm/<host>/<path>/` those from one upstream ([`Mirrored`]). [`check`] is the charts' part of
+//! `preflight --store`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -20,7 +24,8 @@ use crate::store::View;
 use crate::store::names::file_path;
 use crate::util::wording::some_of;
 
-/// The charts that a server offers in one repository: their positions, by their archives' names.
+/// The charts that a server offers in one Helm repository: the position of each record in the view, by its
+/// archive's file name.
 #[derive(Default)]
 pub struct Offered(BTreeMap<String, usize>);
 
@@ -28,18 +33,20 @@ pub struct Offered(BTreeMap<String, usize>);
 pub struct Mirrored(pub HashMap<String, Offered>);
 
 impl Mirrored {
+    /// Builds the table once for each view of the store. A chart is in the repository of each source that
+    /// has given it.
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
             let mut all = held(view);
             let mut repositories = HashMap::<_, Offered>::new();
             all.sort_by_key(|(_, held)| held.is_by_path());
-            for (at, held) in all {
+            for (position, held) in all {
                 for (path, _) in provenance::sources(held.artifact).filter_map(file_path) {
                     repositories
                         .entry(path.trim_end_matches('/').to_owned())
                         .or_default()
                         .0
-                        .insert(held.file_name(), at);
+                        .insert(held.file_name(), position);
                 }
             }
             Self(repositories)
@@ -47,8 +54,9 @@ impl Mirrored {
     }
 }
 
+/// Each current chart in the store, with its position in the view.
 fn held(view: &View) -> Vec<(usize, Held<'_>)> {
-    view.positions().filter_map(|(at, artifact)| Some((at, Held::of(artifact)?))).collect()
+    view.positions().filter_map(|(position, artifact)| Some((position, Held::of(artifact)?))).collect()
 }
 
 impl Offered {
@@ -56,55 +64,59 @@ impl Offered {
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
             let mut all = held(view);
-            // The last counts: a listed chart wins over a pushed one, and that over the first of the others.
-            all.sort_by_key(|(at, held)| match held.is_by_path() {
-                true => (0, usize::MAX - at),
-                false => (1 + u8::from(!held.artifact.pushed), *at),
+            // Of charts with the same file name, the last in this order wins: a listed chart beats a pushed
+            // one, which beats those that are held by path. Among those, the first in the store wins.
+            all.sort_by_key(|(position, held)| match held.is_by_path() {
+                true => (0, usize::MAX - position),
+                false => (1 + u8::from(!held.artifact.pushed), *position),
             });
-            Self(all.into_iter().map(|(at, held)| (held.file_name(), at)).collect())
+            Self(all.into_iter().map(|(position, held)| (held.file_name(), position)).collect())
         })
     }
 
+    /// The chart whose archive has this file name.
     pub fn archive<'a>(&self, view: &'a View, file: &str) -> Option<Held<'a>> {
         Held::of(&view.artifacts[*self.0.get(file)?])
     }
 
     pub fn all<'a>(&self, view: &'a View) -> impl Iterator<Item = Held<'a>> {
-        self.0.values().filter_map(|at| Held::of(&view.artifacts[*at]))
+        self.0.values().filter_map(|position| Held::of(&view.artifacts[*position]))
     }
 }
 
-/// The positions of all charts by whatever an entry may know one by: its name in lower case, its
-/// digest, a source, or its file's name there.
-struct Clues(HashMap<String, Vec<usize>>);
+/// The positions of all charts, under each key that an entry may know a chart by: its name in lower case,
+/// its digest, each of its sources, and its file's name at the source.
+struct ChartsByKey(HashMap<String, Vec<usize>>);
 
-/// The charts that an entry with this digest may stand for, superseded ones too.
+/// The stored charts that an entry may mean, by its name, its URL or `digest`. Superseded ones are
+/// included.
 pub fn candidates<'a>(view: &'a View, chart: &Chart, digest: Option<Digest>) -> Vec<Held<'a>> {
     let file = |url: &str| url.rsplit('/').next().unwrap_or_default().to_owned();
-    let clues = view.derived(|| {
+    let by_key = view.derived(|| {
         let mut all = HashMap::<_, Vec<_>>::new();
-        for (at, held) in
-            view.artifacts.iter().enumerate().filter_map(|(at, held)| Some((at, Held::of(held)?)))
+        for (position, held) in
+            view.artifacts.iter().enumerate().filter_map(|(position, held)| Some((position, Held::of(held)?)))
         {
             let urls = provenance::sources(held.artifact)
                 .map(str::to_owned)
                 .chain(held.artifact.source.as_deref().map(file));
-            for clue in urls.chain([held.name.to_ascii_lowercase(), held.archive.digest.to_string()]) {
-                all.entry(clue).or_default().push(at);
+            for key in urls.chain([held.name.to_ascii_lowercase(), held.archive.digest.to_string()]) {
+                all.entry(key).or_default().push(position);
             }
         }
-        Clues(all)
+        ChartsByKey(all)
     });
     let known = match chart.sources.first() {
         Some(ChartSource::Archive(url)) if !chart.named => vec![url.name(), file(&url.to_string())],
         _ => vec![chart.name.to_ascii_lowercase()],
     };
     let known = known.into_iter().chain(digest.map(|digest| digest.to_string()));
-    let found: BTreeSet<&usize> = known.filter_map(|clue| clues.0.get(&clue)).flatten().collect();
-    found.into_iter().filter_map(|at| Held::of(&view.artifacts[*at])).collect()
+    let found: BTreeSet<&usize> = known.filter_map(|key| by_key.0.get(&key)).flatten().collect();
+    found.into_iter().filter_map(|position| Held::of(&view.artifacts[*position])).collect()
 }
 
-/// The chart that an entry stands for. `pin` is the lock's, if that holds.
+/// The stored chart that a client gets for an entry. Fails if there is none, or if it has the wrong digest
+/// or source. `pin` is the lock's pin, if that still holds.
 pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result<Held<'a>, Problem> {
     if chart.by_path {
         return by_path::find(view, chart, pin, candidates(view, chart, None));
@@ -125,7 +137,9 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
     };
     let offered = Offered::of(view);
     let is_offered = |held: &Held<'_>| {
-        offered.archive(view, &held.file_name()).is_some_and(|one| std::ptr::eq(one.artifact, held.artifact))
+        offered
+            .archive(view, &held.file_name())
+            .is_some_and(|offered| std::ptr::eq(offered.artifact, held.artifact))
     };
     let mut named =
         Vec::from_iter(candidates(view, chart, digest).into_iter().filter(may_be).filter(is_offered));
@@ -141,13 +155,15 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
             .iter()
             .position(|held| version.as_deref().map_or(!chart.named, |version| held.version == version))
     };
-    let at = named.iter().position(|held| Some(held.archive.digest) == digest).or_else(by_version);
-    let held = named
-        .swap_remove(at.ok_or_else(|| not_stored(format!("the store has only {}", some_of(&versions, 3))))?);
+    let position = named.iter().position(|held| Some(held.archive.digest) == digest).or_else(by_version);
+    let held = named.swap_remove(
+        position.ok_or_else(|| not_stored(format!("the store has only {}", some_of(&versions, 3))))?,
+    );
     let sources = Vec::from_iter(chart.sources.iter().map(ChartSource::name));
     match digest {
         Some(digest) if digest != held.archive.digest => Err(differs(digest, held.archive.digest)),
-        // A pin that the list states says nothing of what its repository has.
+        // A `sha256:` in the list does not show that the listed repository has these bytes, so the record's
+        // sources must.
         _ if (pin.is_none() || chart.sha256.is_some())
             && provenance::came_from(held.artifact, &sources) == Some(false) =>
         {
@@ -157,22 +173,26 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
     }
 }
 
-/// The whole record of a pin, whether or not a client would choose it.
+/// The record of a pin, if the store has all of it. A client need not choose it: it may prefer a newer
+/// version.
 pub fn pinned<'a>(view: &'a View, chart: &Chart, pin: &ChartPin) -> Option<Held<'a>> {
     let found = if chart.by_path { by_path::pinned(view, chart, pin) } else { find(view, chart, Some(pin)) };
     found.ok().filter(|held| whole(view, held).is_ok())
 }
 
+/// Checks that the store has all of a chart's blobs, and that its config can be read.
 pub fn whole(view: &View, held: &Held<'_>) -> Result<(), Problem> {
     stored::whole(&view.store, &held.artifact.root)?;
     held.config(&view.store).map(drop).map_err(corrupt)
 }
 
+/// How reports name this entry.
 pub fn subject(want: &Want<Chart>) -> Subject {
     Subject::new("chart", want.label(), want.arch, &want.origin)
 }
 
-/// The pin that holds for an entry, unless the entry has changed since it was pinned.
+/// The pin that holds for an entry, or `None` if it has none. Fails if the entry has changed since it was
+/// pinned.
 pub fn standing<'a>(lock: &'a Lock, chart: &Chart) -> Result<Option<&'a ChartPin>, Problem> {
     match pin::change(&lock.sources, chart) {
         Some(change) => Err(Reason::Unresolved.of(change)),
@@ -180,6 +200,7 @@ pub fn standing<'a>(lock: &'a Lock, chart: &Chart) -> Result<Option<&'a ChartPin
     }
 }
 
+/// Checks that the store has each listed chart, complete and as pinned.
 pub fn check(needs: &Needs, view: &View, report: &mut Report) {
     stored::each(&needs.plan.charts, report, subject, |want, report| {
         let held = find(view, want, standing(&needs.lock, want)?)?;

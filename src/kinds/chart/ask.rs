@@ -1,4 +1,7 @@
 //! Which chart Helm gets from a running registry.
+//!
+//! This is the charts' part of a preflight against a server. Each chart is checked as an OCI artifact, and
+//! on a stowage server also in its repository's `index.yaml`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,6 +28,7 @@ use crate::util::sync::Memo;
 /// Each name and version in a Helm repository, by its digest.
 type Releases = HashMap<Digest, (String, String)>;
 
+/// Checks that the server has each listed chart. Each `index.yaml` is read only once.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     let indexes = Memo::default();
     if needs.plan.charts.iter().any(|want| matches!(answer::standing(&needs.lock, want), Ok(None))) {
@@ -41,11 +45,12 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
             true => Some(indexes.once(path.clone(), Box::pin(index(registry, &path))).await?),
             false => None,
         };
-        chart(needs, registry, index.as_deref(), want).await
+        check_chart(needs, registry, index.as_deref(), want).await
     };
     registry.each(&needs.plan.charts, report, subject, ask).await;
 }
 
+/// Reads the `index.yaml` of the server's Helm repository at `path`.
 async fn index(registry: &Registry<'_>, path: &str) -> Result<Arc<Releases>, Problem> {
     let path = format!("{path}/index.yaml");
     let request = Request { scope: Some(String::new()), ..Request::get(registry.url.child(&path)) };
@@ -61,7 +66,8 @@ async fn index(registry: &Registry<'_>, path: &str) -> Result<Arc<Releases>, Pro
     ))
 }
 
-/// The name and version of a chart that is listed only by its URL.
+/// Finds the name and version of a chart that is listed only by its URL: from the server's index, else from
+/// the pin, else from the file's name.
 fn identify(
     lock: &Lock,
     index: Option<&Releases>,
@@ -74,7 +80,8 @@ fn identify(
     }
     let by_digest = index.zip(digest).and_then(|(index, digest)| index.get(&digest));
     let by_digest = by_digest.map(|(name, version)| (name.as_str(), version.as_str()));
-    let mut splits = chart.name.match_indices('-').map(|(at, _)| (&chart.name[..at], &chart.name[at + 1..]));
+    let mut splits =
+        chart.name.match_indices('-').map(|(dash, _)| (&chart.name[..dash], &chart.name[dash + 1..]));
     let by_file =
         || splits.find(|(_, version)| semver::Version::parse(version.trim_start_matches('v')).is_ok());
     let by_pin = pin.map(|pin| (helm::name_in(&chart.name, &pin.version), pin.version.as_str()));
@@ -87,7 +94,9 @@ fn identify(
     Ok((name.to_owned(), version.to_owned()))
 }
 
-async fn chart(
+/// Checks that the server has one chart, in the version that a client would choose and with the pinned
+/// digest. `index` is `None` if the server has no Helm repository for it.
+async fn check_chart(
     needs: &Needs,
     registry: &Registry<'_>,
     index: Option<&Releases>,
@@ -100,11 +109,11 @@ async fn chart(
         true => (want.name.clone(), pin.map(|pin| pin.version.clone())),
         false => identify(&needs.lock, index, want, pin).map(|(name, version)| (name, Some(version)))?,
     };
-    let own: Option<Reference> =
+    let by_path_name: Option<Reference> =
         want.by_path.then(|| by_path::record_name(&want.path(), None, "0").parse().ok()).flatten();
-    let path = match own {
-        Some(own) if own.registry != LOCAL => own.exact_path(),
-        Some(own) => own.repository,
+    let path = match by_path_name {
+        Some(by_path_name) if by_path_name.registry != LOCAL => by_path_name.exact_path(),
+        Some(by_path_name) => by_path_name.repository,
         None => format!("charts/{}", chart.to_ascii_lowercase()),
     };
     let name: Name = (registry.prefix.clone() + &registry.style.path(path), None);

@@ -1,4 +1,7 @@
-//! Charts that are asked for under upstream's own path.
+//! Charts that are held "by path": under their repository's URL as well as their name.
+//!
+//! Most charts are served as `charts/<name>`. A chart is held by path if a cluster asks for it under
+//! upstream's own URL, or if a chart from another repository already has its name and version.
 
 use super::entry::Chart;
 use super::helm;
@@ -13,7 +16,8 @@ use crate::store::names::file_path;
 use crate::store::{Kind, View};
 use crate::util::wording::some_of;
 
-/// The name of the record of `version`, for a chart at [`Chart::path`] that is `asked` for so.
+/// The name of the record for one `version` of a chart. `path` is its [`Chart::path`], and `asked` is the
+/// version or range in its entry.
 pub fn record_name(path: &str, asked: Option<&str>, version: &str) -> String {
     if let Some(repo) = path.strip_prefix("oci://") {
         // A registry is asked for an exact version as a tag, which may have a `v` that the chart's own lacks.
@@ -40,23 +44,25 @@ pub fn pinned<'a>(view: &'a View, chart: &Chart, pin: &ChartPin) -> Result<Held<
     }
 }
 
-/// What a client that asks the chart's own repository gets, if that is the pinned one. `there` are the charts of its name.
+/// The chart that a client gets from the mirror of the entry's own repository. Fails if that is not the
+/// pinned one, as when the store has a newer version in the range. `candidates` are the stored charts of
+/// this name.
 pub fn find<'a>(
     view: &'a View,
     chart: &Chart,
     pin: Option<&ChartPin>,
-    mut there: Vec<Held<'a>>,
+    mut candidates: Vec<Held<'a>>,
 ) -> Result<Held<'a>, Problem> {
     let pinned = pin.map(|pin| pinned(view, chart, pin)).transpose()?;
     let source = [chart.sources[0].name()];
 
-    there.retain(|held| {
+    candidates.retain(|held| {
         !held.artifact.superseded && provenance::came_from(held.artifact, &source) == Some(true)
     });
-    there.sort_by_key(|held| !held.is_by_path());
-    let versions = Vec::from_iter(there.iter().map(|held| held.version.to_owned()));
+    candidates.sort_by_key(|held| !held.is_by_path());
+    let versions = Vec::from_iter(candidates.iter().map(|held| held.version.to_owned()));
     let chosen = helm::choose(versions.clone(), chart.version.as_deref()).ok();
-    match (pinned, there.into_iter().find(|held| Some(held.version) == chosen.as_deref())) {
+    match (pinned, candidates.into_iter().find(|held| Some(held.version) == chosen.as_deref())) {
         (Some(pinned), Some(taken)) if taken.archive.digest != pinned.archive.digest => {
             let message =
                 format!("pinned at {}, and a client takes the store's {}", pinned.version, taken.version);

@@ -1,4 +1,7 @@
 //! What an entry under `charts:` asks for.
+//!
+//! `schema` has the entry as it is written. Here its variables are filled in, its sources are parsed, and
+//! entries for the same chart are merged.
 
 use super::render::Render;
 use super::{helm, schema};
@@ -12,23 +15,27 @@ use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
 use std::collections::HashMap;
 
+/// One listed chart, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chart {
-    /// Its archive's file name, unless it is `named`.
+    /// The chart's name if `named`, or else its archive's file name without `.tgz`.
     pub name: String,
+    /// False if the entry gives only a `url:`, so that the chart's real name is not known yet.
     pub named: bool,
     /// A version or a range; `None` is the highest release.
     pub version: Option<String>,
     /// The listed source, then its alternates.
     pub sources: Vec<ChartSource>,
     pub sha256: Option<Digest>,
-    /// It is known by its repository too, since a client asks for it under that path, or another has its name.
+    /// The chart is held under its repository's path, because a client asks for it there or another chart
+    /// has its name. See the module `by_path`.
     pub by_path: bool,
+    /// The ways in which it is to be rendered, to find its images.
     pub renders: Vec<Render>,
 }
 
 impl Chart {
-    /// One that a cluster asks its repository for.
+    /// A chart that a cluster asks for by its repository's URL and its name. It is held by path.
     pub fn in_repository(repository: &str, name: &str, version: Option<String>) -> Result<Self> {
         let source = match repository.starts_with("oci://") {
             true => ChartSource::Registry(format!("{repository}/{name}").parse()?),
@@ -45,7 +52,8 @@ impl Chart {
         })
     }
 
-    /// Its repository's URL, and then its name.
+    /// Where the chart is listed to come from, as one string: `<repository>/<name>`, its `oci://` name, or
+    /// its archive's URL.
     pub fn path(&self) -> String {
         match &self.sources[0] {
             repo @ ChartSource::Repo(_) => format!("{}/{}", repo.name(), self.name),
@@ -53,11 +61,12 @@ impl Chart {
         }
     }
 
+    /// Its path, followed by a space and its version if it has one.
     fn path_label(&self) -> String {
         self.version.iter().fold(self.path(), |path, version| format!("{path} {version}"))
     }
 
-    /// The name of its URL, if it is listed by one.
+    /// The URL of its archive, as the lock names it, if the entry is listed by `url:`.
     pub fn archive(&self) -> Option<String> {
         match self.sources.first()? {
             ChartSource::Archive(url) => Some(url.name()),
@@ -65,7 +74,7 @@ impl Chart {
         }
     }
 
-    /// Fails unless a chart that calls itself so is what this asks for.
+    /// Fails unless a chart whose `Chart.yaml` has this name and version is what the entry asks for.
     pub fn check_identity(&self, name: &str, version: &str) -> Result<()> {
         let number = |text: &str| {
             let parsed = semver::Version::parse(text.trim_start_matches('v')).ok()?;
@@ -94,11 +103,14 @@ impl Chart {
     }
 }
 
+/// One place to get a chart from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ChartSource {
+    /// A Helm repository, which has an `index.yaml`.
     Repo(HttpUrl),
-    /// Its tag means nothing.
+    /// A repository in an OCI registry. The reference's tag is ignored, since the entry has the version.
     Registry(Reference),
+    /// The URL of the chart's `.tgz`.
     Archive(HttpUrl),
 }
 
@@ -106,12 +118,15 @@ impl Wanted for Chart {
     type Written = Vec<At<schema::Chart>>;
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
-        written
-            .iter()
-            .try_for_each(|entry| place.add(wants, entry.line, &entry.arch, || chart(&place.scope, entry)))
+        for entry in written {
+            place.add(wants, entry.line, &entry.arch, || read_entry(&place.scope, entry))?;
+        }
+        Ok(())
     }
 
     fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        // Of the charts with one name and version, the first keeps the short name. Those from other
+        // repositories are held by path.
         let mut first = HashMap::new();
         for want in wants.iter_mut().filter(|want| want.archive().is_none()) {
             want.item.by_path |=
@@ -128,19 +143,19 @@ impl Wanted for Chart {
             Ok(())
         })?;
         // One name and version is served once, so all architectures share their sources.
-        for alike in wants.chunk_by_mut(|a, b| a.label() == b.label()) {
+        for same_chart in wants.chunk_by_mut(|left, right| left.label() == right.label()) {
             let mut sources = Vec::new();
-            for want in alike.iter() {
+            for want in same_chart.iter() {
                 extend_new(&mut sources, want.sources.clone());
             }
-            for want in alike.iter_mut() {
+            for want in same_chart.iter_mut() {
                 want.item.sources.clone_from(&sources);
             }
         }
         Ok(())
     }
 
-    /// One that has had to give its plain name up to another claims its path.
+    /// Notes which charts are held by path, for [`give_way`].
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
         for want in wants.iter().filter(|want| want.by_path) {
             owners.claim(want.path_label(), String::new());
@@ -148,7 +163,8 @@ impl Wanted for Chart {
     }
 }
 
-/// Keeps the charts of a part of the lists from the names that others have in the whole.
+/// Marks the charts in `wants` that are held by path in the complete lists, which `owners` describes. A run
+/// on only a part of the lists then gives them the same names.
 pub fn give_way(wants: &mut Vec<Want<Chart>>, owners: &Owners) -> Result<()> {
     for want in wants.iter_mut() {
         want.item.by_path |= !owners.owns(&want.path_label(), &want.name);
@@ -156,7 +172,8 @@ pub fn give_way(wants: &mut Vec<Want<Chart>>, owners: &Owners) -> Result<()> {
     Chart::merge(wants)
 }
 
-fn chart(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
+/// Reads one entry and fills in its variables.
+fn read_entry(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
     let name = scope.fill(&entry.name)?;
     let mut version = scope.fill(&entry.version)?;
     let source = |text: &str| -> Result<ChartSource> {

@@ -1,4 +1,5 @@
-//! Helm charts: a repository's index, a chart's archive, and a chart's name in the store.
+//! Helm's own formats and rules: a repository's `index.yaml`, a chart's `Chart.yaml`, how a version is
+//! chosen, and how a chart is named.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
@@ -18,15 +19,17 @@ pub const PROVENANCE_TYPE: &str = "application/vnd.cncf.helm.chart.provenance.v1
 pub const MAX_INDEX_SIZE: u64 = 256 << 20;
 const MAX_UNPACKED: u64 = 1 << 30;
 
-/// A tag cannot hold `+`, so Helm writes `_`.
+/// The OCI tag of a version. A tag cannot hold `+`, so Helm writes `_`.
 pub fn tag(version: &str) -> String {
     version.replace('+', "_")
 }
 
+/// The name that Helm gives a chart's archive.
 pub fn file_name(name: &str, version: &str) -> String {
     format!("{name}-{version}.tgz")
 }
 
+/// The name of a chart's record, unless it is held by path.
 pub fn store_name(name: &str, version: &str) -> String {
     format!("{LOCAL}/charts/{}:{}", name.to_ascii_lowercase(), tag(version))
 }
@@ -48,6 +51,7 @@ pub fn choose(mut versions: Vec<String>, asked: Option<&str>) -> Result<String> 
     })
 }
 
+/// One version of a chart, as a repository's index lists it.
 pub struct Release {
     pub version: String,
     /// Relative to the repository, absolute, or `oci://`.
@@ -57,7 +61,8 @@ pub struct Release {
 
 /// Each chart's releases in an `index.yaml`.
 pub fn read_index(bytes: &[u8]) -> Result<HashMap<String, Vec<Release>>> {
-    // The releases are at this depth, and most of an index is what they say besides.
+    // The keys of a release are at depth 3. Only three of them are kept, since the others make up most of
+    // an index.
     let charts =
         index_entries(bytes, |depth, key| depth != 3 || matches!(key, "version" | "urls" | "digest"))?;
     let release = |entry: &Node| {
@@ -83,6 +88,8 @@ pub fn index_as_json(bytes: &[u8]) -> Result<BTreeMap<String, Vec<Json>>> {
     Ok(charts.entries().iter().map(|(name, all)| (name.value.clone(), releases(all))).collect())
 }
 
+/// The `entries:` of an `index.yaml`. `wanted` is given the depth and name of each key, and says whether to
+/// keep it.
 fn index_entries(bytes: &[u8], wanted: fn(usize, &str) -> bool) -> Result<Node> {
     if crate::util::text::looks_like_html(bytes) {
         return Err(Error::failed("index.yaml looks like HTML")
@@ -93,6 +100,7 @@ fn index_entries(bytes: &[u8], wanted: fn(usize, &str) -> bool) -> Result<Node> 
     entries.map(|(_, charts)| charts).ok_or_else(|| Error::failed("index.yaml has no `entries:`"))
 }
 
+/// Parses the first YAML document of `file`, with only the keys that `wanted` keeps.
 fn document(bytes: &[u8], file: &str, wanted: fn(usize, &str) -> bool) -> Result<Node> {
     let read = crate::util::text::borrow(bytes, file)
         .and_then(|text| yaml::pruned(&text, file, Duplicates::Keep, wanted).next().transpose());
@@ -109,6 +117,7 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// Reads the `Chart.yaml` in the top folder of a chart's archive.
     pub fn of_archive(archive: impl Read) -> Result<Self> {
         let not_a_chart =
             |cause: std::io::Error| Error::failed(format!("it is not a chart's archive: {cause}"));
@@ -144,7 +153,8 @@ impl Metadata {
     }
 }
 
-/// In Helm's `Chart.yaml` all is text, but for its switches.
+/// Converts the value of `key` in a `Chart.yaml` or an index to JSON. Every scalar becomes a string, except
+/// for Helm's three boolean keys, where they are not annotations.
 fn to_json(key: &str, node: &Node) -> Json {
     match &node.value {
         Value::Null => Json::Null,
@@ -168,7 +178,7 @@ pub fn satisfies(version: &str, asked: &str) -> bool {
     tag(version) == tag(asked) || Range::parse(asked).ok().is_none_or(|range| range.matches(version))
 }
 
-/// A chart's name, from that or from its archive's usual name, which is `<name>-<version>`.
+/// The chart's name in `text`, which is either that name or `<name>-<version>`.
 pub fn name_in<'a>(text: &'a str, version: &str) -> &'a str {
     text.strip_suffix(version).and_then(|rest| rest.strip_suffix('-')).unwrap_or(text)
 }

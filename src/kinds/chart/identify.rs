@@ -6,7 +6,8 @@ use crate::net::http::Client;
 use crate::net::registry::Repository;
 use crate::util::progress::Reporter;
 
-/// Those of `items` that are charts. `oci://` is Helm's spelling, so only its registry can say otherwise.
+/// Those of `items` that are charts. `oci://` is Helm's spelling, so such an item counts as a chart unless
+/// its registry shows that it is something else.
 pub async fn charts_among(client: &Client, items: &[String], reporter: &dyn Reporter) -> Vec<String> {
     let mut charts = Vec::new();
     for item in items.iter().filter(|item| item.trim().starts_with("oci://")) {

@@ -1,4 +1,5 @@
-//! What a chart's record says: the name and version in its `Chart.yaml`.
+//! How a chart is kept in the store: as an OCI artifact, whose record notes the name and version in its
+//! `Chart.yaml`.
 
 use bytes::Bytes;
 
@@ -11,14 +12,17 @@ use crate::util::error::{Error, Result};
 const NAME: Key<String> = Key::new("name");
 const VERSION: Key<String> = Key::new("version");
 
+/// What the store's record of a chart says.
 pub struct Held<'a> {
     pub name: &'a str,
     pub version: &'a str,
     pub artifact: &'a Artifact,
+    /// The layer that is the chart's `.tgz`.
     pub archive: &'a Descriptor,
 }
 
 impl<'a> Held<'a> {
+    /// `None` if the record is not a chart's.
     pub fn of(artifact: &'a Artifact) -> Option<Self> {
         let archive = artifact.payload.as_ref().filter(|_| artifact.kind == Kind::Chart)?;
         Some(Self {
@@ -29,7 +33,8 @@ impl<'a> Held<'a> {
         })
     }
 
-    /// Whether it is held under its repository's path, and has its plain name only if no other wants that.
+    /// Whether it is held under its repository's path. Such a chart is offered in `/charts/` only if no
+    /// other chart has its name and version.
     pub fn is_by_path(&self) -> bool {
         self.artifact.is_chart_by_path()
     }
@@ -58,7 +63,8 @@ impl<'a> Held<'a> {
     }
 }
 
-/// A chart is named by what its own `Chart.yaml` says, as Helm names it.
+/// Makes the record of a chart whose manifest is `root`. As in Helm, the chart's own `Chart.yaml` gives its
+/// name.
 pub fn new(root: Descriptor, archive: &Descriptor, chart: &Metadata) -> Artifact {
     let mut artifact = Artifact::new(Kind::Chart, helm::store_name(&chart.name, &chart.version), root);
     artifact.payload = Some(archive.bare());

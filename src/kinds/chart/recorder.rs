@@ -1,4 +1,8 @@
 //! Records the charts that clients pull from `/helm/`, or from a registry.
+//!
+//! Under `stowage record`, a client is shown upstream's whole index. When it asks for an archive, the chart
+//! is fetched, pinned and added to the recorded list, and then the ordinary routes answer from the store.
+//! The images' recorder calls [`pull_from_registry`] when a manifest turns out to be a chart's.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -31,22 +35,27 @@ use crate::util::fs::blocking;
 /// How long a repository's index is given out before it is read again.
 const FRESH: Duration = Duration::from_secs(60);
 
+/// The charts' part of one `stowage record` session.
 pub struct ChartRecorder {
     session: Rc<dyn Session>,
-    indexes: RefCell<HashMap<HttpUrl, Rc<Index>>>,
-    reads: Flights<HttpUrl, Rc<Index>>,
+    /// The indexes that were read lately, by repository.
+    indexes: RefCell<HashMap<HttpUrl, Rc<RelayedIndex>>>,
+    /// The reads of an index that are under way.
+    reads: Flights<HttpUrl, Rc<RelayedIndex>>,
+    /// The fetches that are under way, by repository and archive.
     pulls: Flights<(HttpUrl, String), ()>,
 }
 
 /// Upstream's index, with every archive at the path that `serve` will have it under.
-struct Index {
+struct RelayedIndex {
     content: Content,
-    /// The name and version of each archive.
+    /// The chart's name and version for each archive's file name.
     archives: HashMap<String, (String, String)>,
+    /// When it was read from upstream.
     read: Instant,
 }
 
-impl Index {
+impl RelayedIndex {
     fn new(upstream: &[u8]) -> Result<Self> {
         let mut entries = helm::index_as_json(upstream)?;
         let mut archives = HashMap::new();
@@ -69,10 +78,10 @@ impl Index {
 
 impl ChartRecorder {
     pub fn new(session: Rc<dyn Session>) -> Self {
-        let (indexes, reads, pulls) = Default::default();
-        Self { session, indexes, reads, pulls }
+        Self { session, indexes: RefCell::default(), reads: Flights::default(), pulls: Flights::default() }
     }
 
+    /// Handles one request. `Ok(None)` leaves it to the ordinary routes, which answer from the store.
     async fn get(&self, request: &Request) -> Relayed {
         let split = |path| str::strip_prefix(path, "/helm/").and_then(|path| path.rsplit_once('/'));
         let (Some((path, file)), Some((encoded, _))) = (split(&request.path), split(request.uri.path()))
@@ -123,7 +132,7 @@ impl ChartRecorder {
         let work = async move {
             // The list's own URL may have a password, which is not to be copied.
             let value = json!({"repo": source.name(), "name": name, "version": version});
-            pull(&*session, client, &Pulled { source, name, version, value, is_held }).await
+            pull(&*session, client, &PulledChart { source, name, version, value, is_held }).await
         };
         self.pulls
             .join(self.session.tasks(), (repo, archive.into()), work)
@@ -132,7 +141,13 @@ impl ChartRecorder {
             .map_err(refuse)
     }
 
-    async fn index(&self, known: &Known, repo: &HttpUrl, client: &Client) -> Result<Rc<Index>, Failure> {
+    /// A repository's index, which is read from upstream again once it is older than [`FRESH`].
+    async fn index(
+        &self,
+        known: &Known,
+        repo: &HttpUrl,
+        client: &Client,
+    ) -> Result<Rc<RelayedIndex>, Failure> {
         self.indexes.borrow_mut().retain(|_, index| index.read.elapsed() < FRESH);
         if let Some(index) = self.indexes.borrow().get(repo) {
             return Ok(index.clone());
@@ -142,7 +157,7 @@ impl ChartRecorder {
         let read = async move {
             let read = async |repo: &HttpUrl| {
                 let bytes = client.get(&repo.child("index.yaml"), helm::MAX_INDEX_SIZE).await?;
-                blocking(move || Index::new(&bytes)).await.map_err(Fault::unusable)
+                blocking(move || RelayedIndex::new(&bytes)).await.map_err(Fault::unusable)
             };
             Ok(Rc::new(first_of(&sources, read).await?.1))
         };
@@ -152,19 +167,21 @@ impl ChartRecorder {
     }
 }
 
-struct Pulled {
+/// A chart that a client has asked for.
+struct PulledChart {
     source: ChartSource,
     name: String,
     version: String,
-    /// Its entry.
+    /// The entry to add to the recorded list.
     value: Value,
-    /// The store has it, so it is served and recorded also if no source gives it now.
+    /// The store already has it, so it is served and recorded even if no source gives it now.
     is_held: bool,
 }
 
-impl Pulled {
-    /// Whether a want stands for it, with the want's pin if it has one.
-    fn is(&self, known: &Known, want: &Want<Chart>) -> bool {
+impl PulledChart {
+    /// Whether a listed entry means this chart: it has the same name and source, and its pin or its
+    /// `version:` is this version.
+    fn is_meant_by(&self, known: &Known, want: &Want<Chart>) -> bool {
         let lock = &known.needs.lock;
         let pinned = pin::standing(&lock.charts, &lock.sources, want).map(|pin| &pin.version);
         let is_same = |version: &String| helm::tag(version) == helm::tag(&self.version);
@@ -175,9 +192,9 @@ impl Pulled {
 }
 
 /// Fetches and pins a chart, and then records it unless the lists have it.
-async fn pull(session: &dyn Session, client: Client, chart: &Pulled) -> Result<(), Failure> {
+async fn pull(session: &dyn Session, client: Client, chart: &PulledChart) -> Result<(), Failure> {
     let known = session.known().await?;
-    let is_listed = known.needs.plan.charts.iter().any(|want| chart.is(&known, want));
+    let is_listed = known.needs.plan.charts.iter().any(|want| chart.is_meant_by(&known, want));
     let entry = NewEntry::new("charts", chart.value.clone());
     let entries = Vec::from_iter((!is_listed).then_some(entry));
     let draft = if is_listed { None } else { Some(session.draft(entries.clone()).await?) };
@@ -185,13 +202,14 @@ async fn pull(session: &dyn Session, client: Client, chart: &Pulled) -> Result<(
     // A new entry may take the plain name from a recorded one, which then needs a new pin.
     let is_rival =
         |want: &Want<Chart>| !is_listed && !is_by_hand(want) && want.name == chart.name && want.by_path;
-    let wanted = whole.charts.iter().filter(|want| chart.is(&known, want) || is_rival(want));
+    let wanted = whole.charts.iter().filter(|want| chart.is_meant_by(&known, want) || is_rival(want));
     let mut plan = Plan { charts: wanted.cloned().collect(), ..whole.blank() };
     for want in plan.charts.iter_mut() {
         want.item.renders.clear();
     }
-    let labels =
-        Vec::from_iter(plan.charts.iter().filter(|want| chart.is(&known, want)).map(|want| want.label()));
+    let labels = Vec::from_iter(
+        plan.charts.iter().filter(|want| chart.is_meant_by(&known, want)).map(|want| want.label()),
+    );
     let mut outcomes = session.download(plan, client).await?;
     outcomes.retain(|outcome| labels.contains(&outcome.name));
     any_had(&outcomes).or_else(|failure| chart.is_held.then_some(()).ok_or(failure))?;
@@ -204,7 +222,7 @@ pub fn in_registry(image: &Reference, config: &[u8]) -> Option<helm::Metadata> {
     (image.tag == Some(helm::tag(&chart.version))).then_some(chart)
 }
 
-/// [`pull`], for a chart that is [`in_registry`].
+/// Fetches, pins and records a chart that [`in_registry`] has recognized.
 pub async fn pull_from_registry(
     session: &dyn Session,
     client: Client,
@@ -219,7 +237,7 @@ pub async fn pull_from_registry(
     if image.repository.rsplit('/').next() != Some(&name) {
         value["name"] = name.clone().into();
     }
-    pull(session, client, &Pulled { source, name, version, value, is_held }).await
+    pull(session, client, &PulledChart { source, name, version, value, is_held }).await
 }
 
 /// The entry that names a chart at this registry and tag, with its pin.

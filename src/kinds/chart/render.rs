@@ -1,4 +1,6 @@
-//! How a listed chart is to be rendered.
+//! How a listed chart is to be rendered, so that the images in its templates can be found.
+//!
+//! This only reads the entry's `values:`, `release:` and similar keys. `discover` runs Helm.
 
 use super::schema;
 use crate::discover::gitops::{Release, Source, Tree, Values};
@@ -7,15 +9,18 @@ use crate::plan::want::Location;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::{At, Value};
 
+/// The settings for one `helm template` run of a listed chart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Render {
     /// Its chart is filled in by [`Render::of_label`], since a label may still change.
     release: Release,
+    /// Where the entry is in its list.
     pub origin: Origin,
 }
 
 impl Render {
-    /// `name` is the chart's, if that is known.
+    /// Reads the settings from an entry. `None` if it is not to be rendered. `name` is the chart's name, if
+    /// known, which is the default for the release's.
     pub fn read(scope: &Scope<'_>, entry: &At<schema::Chart>, name: Option<&str>) -> Result<Option<Self>> {
         let schema::Chart { render, values, release, namespace, kube_version, api_versions, .. } =
             &entry.value;
@@ -33,21 +38,23 @@ impl Render {
             &name,
             scope.fill(namespace)?.as_deref(),
         );
-        for one in values {
+        for item in values {
             release
                 .values
-                .push(read_values(scope, &one.value).map_err(|error| error.at(scope.source.at(one.line)))?);
+                .push(read_values(scope, &item.value).map_err(|error| error.at(scope.source.at(item.line)))?);
         }
         release.kube_version = scope.fill(kube_version)?;
         release.api_versions = scope.each(api_versions, |text| scope.text(text))?;
         Ok(Some(Self { release, origin: scope.source.at(entry.line) }))
     }
 
+    /// The release to render, for the listed chart that has this label.
     pub fn of_label(&self, label: String) -> Release {
         Release { chart: Tree::Remote(Source::listed(label)).at(""), ..self.release.clone() }
     }
 }
 
+/// Reads one item of `values:`, which is a path, a URL or an inline map, and fills in its variables.
 fn read_values(scope: &Scope<'_>, schema::Values(node): &schema::Values) -> Result<Values> {
     match &node.value {
         Value::Text(text) => match scope.location(text.trim())? {

@@ -14,6 +14,7 @@ use crate::util::error::Result;
 use crate::util::sync::{Keyed, Lazy};
 use crate::util::wording::{excerpt, some_of};
 
+/// Serves the store's charts as Helm repositories.
 pub struct ChartRoutes;
 
 impl Routes for ChartRoutes {
@@ -39,19 +40,26 @@ impl Routes for ChartRoutes {
     }
 }
 
-struct RepoIndex(Content, Gap);
+/// A repository's `index.yaml`, which is built on the first request and then kept.
+struct RepoIndex {
+    content: Content,
+    /// Says when to build it again, if some chart's config could not be read.
+    gap: Gap,
+}
 
-/// `path` is decoded, and lacks `/charts/`.
+/// Answers a request to the repository of all charts. `path` is decoded, and is what follows `/charts/`.
 pub fn answer(view: &View, path: &str) -> Answer {
     in_repository(view, &Offered::of(view), "/charts", path)
 }
 
+/// Answers with a repository's index, an archive or a `.prov` file. `root` is the repository's own path on
+/// the server.
 fn in_repository(view: &View, offered: &Offered, root: &str, path: &str) -> Answer {
     if path == "index.yaml" {
         let cell = view.derived(Keyed::<String, Lazy<RepoIndex>>::default).get_or(root.into(), Lazy::default);
         return Ok(cell
-            .get_unless(|index| index.1.is_due(), || view.store.surely(|| index(view, offered)))?
-            .0
+            .get_unless(|index| index.gap.is_due(), || view.store.surely(|| index(view, offered)))?
+            .content
             .clone());
     }
     if let Some(held) = path.strip_suffix(".prov").and_then(|archive| offered.archive(view, archive)) {
@@ -69,7 +77,8 @@ fn in_repository(view: &View, offered: &Offered, root: &str, path: &str) -> Answ
     })
 }
 
-/// A chart whose `Chart.yaml` is damaged is listed with what its record says.
+/// Builds a repository's `index.yaml`, with the newest versions first. A chart whose config cannot be read
+/// is listed with only what its record says.
 fn index(view: &View, offered: &Offered) -> Result<RepoIndex> {
     let mut charts: Vec<Held<'_>> = offered.all(view).collect();
     charts.sort_by_cached_key(|chart| {
@@ -88,5 +97,5 @@ fn index(view: &View, offered: &Offered) -> Result<RepoIndex> {
         entries.entry(chart.name).or_default().push(entry);
     }
     let text = crate::util::yaml::to_string(&json!({"apiVersion": "v1", "entries": entries}))?;
-    Ok(RepoIndex(Content::bytes(YAML, text), Gap::new(lacks)))
+    Ok(RepoIndex { content: Content::bytes(YAML, text), gap: Gap::new(lacks) })
 }

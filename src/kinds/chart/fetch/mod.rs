@@ -1,4 +1,7 @@
-//! One chart: which pin holds for it, and what the run keeps of it.
+//! The download job for charts: decides which pin holds for each chart, gets the chart, and hands the job
+//! the record, the pin and an outcome for each architecture.
+//!
+//! `sources` does the asking of repositories and registries.
 
 mod sources;
 
@@ -22,51 +25,62 @@ use crate::plan::want::Want;
 use crate::store::{Artifact, Kind};
 use crate::util::sync::Memo;
 
-type Index = Arc<HashMap<String, Vec<Release>>>;
+/// The releases in a Helm repository's `index.yaml`, by the chart's name.
+type RepoIndex = Arc<HashMap<String, Vec<Release>>>;
 
-struct Charts<'a> {
+/// What all charts of one run share.
+struct ChartFetch<'a> {
     job: &'a Job,
-    indexes: Memo<HttpUrl, Result<Index, Fault>>,
+    /// Each repository's index, read once.
+    indexes: Memo<HttpUrl, Result<RepoIndex, Fault>>,
+    /// The entries that are held by path, by that path.
     by_path: HashMap<String, Vec<&'a Chart>>,
 }
 
-/// What the chart must be, as far as that is known.
+/// What a fetched chart must be, as far as the entry, the lock and the repository's index say.
 #[derive(Clone)]
-struct Wanted<'a> {
+struct Expected<'a> {
     entry: &'a Chart,
     version: Option<String>,
+    /// The digest of its archive.
     digest: Option<Digest>,
+    /// The digest of its manifest, if it was pinned from a registry.
     manifest: Option<Digest>,
-    /// Its index states another digest, so only the bytes themselves can show that it is there.
+    /// The repository's index states another digest than the pin, so a probe is not enough: the archive
+    /// must be read.
     disputed: bool,
 }
 
+/// What the run found out about one chart, or fetched of it.
 struct Taken {
     pin: ChartPin,
     size: Option<u64>,
-    /// If the run fetches.
+    /// Its record for the store. `None` if the run only resolved it.
     artifact: Option<Artifact>,
 }
 
+/// Handles all listed charts, several at a time.
 pub async fn run(job: &Job, wants: &[Want<Chart>]) {
     let mut by_path = HashMap::<_, Vec<&Chart>>::new();
     for want in wants.iter().filter(|want| want.by_path) {
         by_path.entry(want.path()).or_default().push(want);
     }
-    let charts = &Charts { job, indexes: Memo::default(), by_path };
-    each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.one(wants))).await;
+    let charts = &ChartFetch { job, indexes: Memo::default(), by_path };
+    each(wants, job.client.jobs(), Chart::label, |wants| Box::pin(charts.run_one(wants))).await;
 }
 
-impl Charts<'_> {
-    async fn one(&self, wants: &[Want<Chart>]) {
+impl ChartFetch<'_> {
+    /// Handles one chart. `wants` has it once for each architecture that lists it.
+    async fn run_one(&self, wants: &[Want<Chart>]) {
         let job = self.job;
         let label = wants[0].label();
         let (mut taken, status, from) = match self.take(&wants[0]).await {
             Ok(taken) => taken,
             Err(failure) => {
-                return wants.iter().for_each(|want| {
-                    job.record(Outcome::failed(Kind::Chart, &label, want, failure.clone()))
-                });
+                for want in wants {
+                    job.record(Outcome::failed(Kind::Chart, &label, want, failure.clone()));
+                }
+                return;
             }
         };
         for want in wants {
@@ -85,18 +99,19 @@ impl Charts<'_> {
         }
         let chart = &wants[0];
         let sources = &wants[0].sources;
-        let rests_on = BTreeSet::from_iter([0].into_iter().chain(from).map(|at| sources[at].name()));
+        let origins =
+            BTreeSet::from_iter([0].into_iter().chain(from).map(|position| sources[position].name()));
         if let Some(artifact) = &mut taken.artifact {
             if chart.by_path {
                 artifact.name =
                     by_path::record_name(&chart.path(), chart.version.as_deref(), &taken.pin.version);
             }
-            provenance::note(artifact, &job.view, rests_on.clone());
+            provenance::note(artifact, &job.view, origins.clone());
             // Several ranges may come to one version.
-            let alike = self.by_path.get(&chart.path()).into_iter().flatten().filter(|_| chart.by_path);
+            let same_path = self.by_path.get(&chart.path()).into_iter().flatten().filter(|_| chart.by_path);
             job.explain(
                 artifact,
-                alike
+                same_path
                     .filter(|other| other.check_identity(&other.name, &taken.pin.version).is_ok())
                     .map(|other| other.label()),
             );
@@ -105,18 +120,22 @@ impl Charts<'_> {
         taken.pin.url = chart.archive();
         let moved = pin::standing(&job.lock.charts, &job.lock.sources, chart)
             .is_none_or(|old| old.digest != taken.pin.digest);
-        job.pin_sources(pin::key(chart), rests_on, moved);
+        job.pin_sources(pin::key(chart), origins, moved);
         if moved {
             job.repin(move |lock| drop(lock.charts.insert(label.clone(), taken.pin.clone())));
         }
     }
 
-    /// Also gives the position of the source that a new pin was taken from.
+    /// Takes the chart from the store if the pinned one is there, and else from the first source that has
+    /// it.
+    ///
+    /// Also returns the position of that source in `chart.sources`, unless no source was asked or the list
+    /// states the digest.
     async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status, Option<usize>), Failure> {
         let job = self.job;
         let updating = chart.is_moved_by(&job.options.update);
         let pin = pin::standing(&job.lock.charts, &job.lock.sources, chart).filter(|_| !updating);
-        let wanted = match pin {
+        let expected = match pin {
             Some(pin) => {
                 let held = answer::pinned(&job.view, chart, pin);
                 if held.is_some() || job.options.mode == Mode::Pin {
@@ -125,7 +144,7 @@ impl Charts<'_> {
                         held.map(|held| (held.archive.size, held.artifact.clone())).unzip();
                     return Ok((Taken { pin: pin.clone(), size, artifact }, status, None));
                 }
-                Wanted {
+                Expected {
                     entry: chart,
                     version: Some(pin.version.clone()),
                     digest: Some(pin.digest),
@@ -136,7 +155,7 @@ impl Charts<'_> {
             None => {
                 let change = pin::change(&job.lock.sources, chart);
                 job.may_pin().map_err(|error| change.iter().fold(error, |error, why| error.context(why)))?;
-                Wanted {
+                Expected {
                     entry: chart,
                     version: chart.version.clone(),
                     digest: chart.sha256,
@@ -145,24 +164,24 @@ impl Charts<'_> {
                 }
             }
         };
-        let found = first(chart.sources.iter().enumerate(), async |(at, source)| {
+        let found = first(chart.sources.iter().enumerate(), async |(position, source)| {
             let taken = match source {
-                ChartSource::Repo(url) => self.repository(url, &wanted).await,
-                ChartSource::Registry(reference) => self.registry(reference, &wanted).await,
-                ChartSource::Archive(url) => self.archive(job.mirrors.for_url(url), &wanted).await,
+                ChartSource::Repo(url) => self.repository(url, &expected).await,
+                ChartSource::Registry(reference) => self.registry(reference, &expected).await,
+                ChartSource::Archive(url) => self.archive(job.mirrors.for_url(url), &expected).await,
             };
-            Ok((at, taken?))
+            Ok((position, taken?))
         });
-        let (at, taken) = found
+        let (position, taken) = found
             .await
             .map_err(|failure| mismatch::of_listed(chart.sha256.map(Checksum::Sha256), failure))?;
-        if at > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
+        if position > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
             job.warn(
                 &chart.label(),
                 format!("the chart {} is taken from an alternate, {}", chart.label(), taken.pin.source),
             );
         }
         let status = if job.writer.is_some() { Status::Fetched } else { Status::Resolved };
-        Ok((taken, status, chart.sha256.is_none().then_some(at)))
+        Ok((taken, status, chart.sha256.is_none().then_some(position)))
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use super::{Charts, Index, Taken, Wanted};
+use super::{ChartFetch, Expected, RepoIndex, Taken};
 use crate::fetch::layers;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::chart::helm::{self, Metadata};
@@ -26,9 +26,11 @@ const MAX_PROVENANCE: u64 = 1 << 20;
 
 const MOVE_ON: &str = "if the new content is right, change its `sha256:` or run with `--update charts`";
 
-impl Charts<'_> {
-    pub async fn repository(&self, listed: &HttpUrl, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
-        let name = &wanted.entry.name;
+impl ChartFetch<'_> {
+    /// Gets a chart from a Helm repository or its mirrors: chooses the version from the index, and tries
+    /// each URL that the index gives for it.
+    pub async fn repository(&self, listed: &HttpUrl, expected: &Expected<'_>) -> Result<Taken, Failure> {
+        let name = &expected.entry.name;
         first(self.job.mirrors.for_url(listed), async |repo| {
             let found = async {
                 let index = self.index(&repo).await?;
@@ -40,40 +42,44 @@ impl Charts<'_> {
                 };
                 let releases = index.get(name).ok_or_else(unknown)?;
                 let versions = releases.iter().map(|release| release.version.clone()).collect();
-                let version = helm::choose(versions, wanted.version.as_deref())
+                let version = helm::choose(versions, expected.version.as_deref())
                     .map_err(|error| Fault::new(Cause::Status(404), error))?;
                 let release =
                     releases.iter().find(|release| release.version == version).ok_or_else(unknown)?;
                 Ok::<_, Fault>((version, release.urls.clone(), release.digest))
             };
             let (version, urls, stated) = found.await.map_err(|fault| Failure::of(&repo, fault))?;
-            let entry = &Chart { version: Some(version.clone()), ..wanted.entry.clone() };
-            let wanted = Wanted { entry, version: Some(version), ..*wanted };
-            first(&urls, async |url| self.release(listed, &repo, url, stated, wanted.clone()).await).await
+            let entry = &Chart { version: Some(version.clone()), ..expected.entry.clone() };
+            let expected = Expected { entry, version: Some(version), ..*expected };
+            first(&urls, async |url| self.release(listed, &repo, url, stated, expected.clone()).await).await
         })
         .await
     }
 
-    /// One URL of a release in the index of `repo`, which is `listed` or a mirror of it.
+    /// Gets a release from one `url` in the index of `repo`, which is the `listed` repository or a mirror
+    /// of it. `stated` is the digest in that index.
+    ///
+    /// A pin overrules the index, with a warning. Without a pin, the chart must have the stated digest.
     async fn release(
         &self,
         listed: &HttpUrl,
         repo: &HttpUrl,
         url: &str,
         stated: Option<Digest>,
-        wanted: Wanted<'_>,
+        expected: Expected<'_>,
     ) -> Result<Taken, Failure> {
         let unusable = |error| Failure::of(repo, Fault::unusable(error));
-        let entry = wanted.entry;
-        let pinned = wanted.digest;
+        let entry = expected.entry;
+        let pinned = expected.digest;
         let taken = if url.starts_with("oci://") {
-            self.registry(&url.parse().map_err(unusable)?, &wanted).await?
+            self.registry(&url.parse().map_err(unusable)?, &expected).await?
         } else {
             let url = repo.child("").join(url).map_err(unusable)?;
             let at_mirror = url.same_origin(repo) && repo != listed;
             let urls = if at_mirror { vec![url] } else { self.job.mirrors.for_url(&url) };
             let disputed = pinned.zip(stated).is_some_and(|(pinned, stated)| pinned != stated);
-            let taken = self.archive(urls, &Wanted { digest: pinned.or(stated), disputed, ..wanted }).await;
+            let taken =
+                self.archive(urls, &Expected { digest: pinned.or(stated), disputed, ..expected }).await;
             taken.map_err(|mut failure| {
                 for Attempt { fault, .. } in &mut failure.attempts {
                     match (fault.cause, pinned, stated) {
@@ -103,7 +109,8 @@ impl Charts<'_> {
         Ok(taken)
     }
 
-    async fn index(&self, repo: &HttpUrl) -> Result<Index, Fault> {
+    /// Reads a repository's `index.yaml`, unless that was done before.
+    async fn index(&self, repo: &HttpUrl) -> Result<RepoIndex, Fault> {
         let read = async {
             let bytes = self.job.client.get(&repo.child("index.yaml"), helm::MAX_INDEX_SIZE).await?;
             blocking(move || helm::read_index(&bytes)).await.map(Arc::new).map_err(Fault::unusable)
@@ -111,9 +118,13 @@ impl Charts<'_> {
         self.indexes.once(repo.clone(), read).await
     }
 
-    pub async fn archive(&self, urls: Vec<HttpUrl>, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
+    /// Gets a chart's archive from the first of `urls` that has the expected one.
+    ///
+    /// A run that fetches stores it under a new OCI manifest. Other runs only probe for it if its version
+    /// and digest are known, and else read it into memory to pin it.
+    pub async fn archive(&self, urls: Vec<HttpUrl>, expected: &Expected<'_>) -> Result<Taken, Failure> {
         let job = self.job;
-        let entry = wanted.entry.clone();
+        let entry = expected.entry.clone();
         let pin = |version: String, digest: Digest, url: &HttpUrl| ChartPin {
             version,
             digest,
@@ -128,7 +139,7 @@ impl Charts<'_> {
         if job.writer.is_some() {
             let check = read.clone();
             let fetch = Fetch {
-                checksum: wanted.digest.map(Checksum::Sha256),
+                checksum: expected.digest.map(Checksum::Sha256),
                 inspect: Some(Arc::new(move |mut archive| {
                     check(&mut archive).map(drop).map_err(Fault::unusable)
                 })),
@@ -149,13 +160,13 @@ impl Charts<'_> {
         }
         let resolve = async |url: &HttpUrl| {
             if let (Some(version), Some(digest)) =
-                (wanted.version.clone(), wanted.digest.filter(|_| !wanted.disputed))
+                (expected.version.clone(), expected.digest.filter(|_| !expected.disputed))
             {
                 return Ok((pin(version, digest, url), job.client.probe(&Request::get(url.clone())).await?));
             }
             let bytes = job.client.get(url, MAX_UNSTORED).await?;
             let read = read.clone();
-            let pinned = wanted.digest;
+            let pinned = expected.digest;
             let size = bytes.len() as u64;
             let (digest, chart) = blocking(move || Ok((Digest::of(&bytes), read(&mut &bytes[..]))))
                 .await
@@ -170,7 +181,8 @@ impl Charts<'_> {
         Ok(Taken { pin, size, artifact: None })
     }
 
-    /// The signed file beside an archive, which `helm pull --verify` checks.
+    /// Fetches the `.prov` file beside an archive, which `helm pull --verify` checks. `None` if there is
+    /// none.
     async fn provenance(&self, archive: &HttpUrl) -> Result<Option<Descriptor>, Failure> {
         let url = archive.with_suffix(".prov");
         match self.job.client.get(&url, MAX_PROVENANCE).await {
@@ -185,25 +197,26 @@ impl Charts<'_> {
         }
     }
 
-    /// Upstream's manifest is kept byte for byte, with any provenance layer.
-    pub async fn registry(&self, listed: &Reference, wanted: &Wanted<'_>) -> Result<Taken, Failure> {
+    /// Gets a chart from an OCI registry or its mirrors. Upstream's manifest is kept byte for byte, with
+    /// any provenance layer.
+    pub async fn registry(&self, listed: &Reference, expected: &Expected<'_>) -> Result<Taken, Failure> {
         let job = self.job;
         let finder = job.finder(false);
         first(job.mirrors.for_image(listed), async |source| {
             let found = async {
-                let manifest = self.manifest(&finder, &source, wanted).await?;
+                let manifest = self.manifest(&finder, &source, expected).await?;
                 let archive = manifest.layers.iter().find(|layer| {
                     [helm::ARCHIVE_TYPE, "application/tar+gzip"].contains(&layer.media_type.as_str())
                 });
                 let archive =
                     archive.ok_or_else(|| Fault::said(Cause::Unusable, "it is not a Helm chart"))?.clone();
-                wanted
+                expected
                     .digest
                     .filter(|pinned| *pinned != archive.digest)
                     .map_or(Ok(()), |pinned| Err(differs(pinned, archive.digest)))?;
                 let part = finder.part(&source, manifest, None).await?;
                 let chart = Metadata::of_config(&part.config).map_err(Fault::unusable)?;
-                wanted.entry.check_identity(&chart.name, &chart.version).map_err(Fault::unusable)?;
+                expected.entry.check_identity(&chart.name, &chart.version).map_err(Fault::unusable)?;
                 Ok::<_, Fault>((part, archive, chart))
             };
             let (part, archive, chart) =
@@ -211,7 +224,7 @@ impl Charts<'_> {
             layers::bring(job, &chart.name, &part, std::slice::from_ref(&source)).await?;
             if job.writer.is_some() {
                 // Helm installs what the archive says, whatever the config does.
-                let entry = wanted.entry.clone();
+                let entry = expected.entry.clone();
                 let digest = archive.digest;
                 let own = job.read(move |store| Ok(Metadata::of_archive(store.open_blob(&digest)?))).await?;
                 let checked = own.and_then(|own| entry.check_identity(&own.name, &own.version));
@@ -237,13 +250,15 @@ impl Charts<'_> {
         .await
     }
 
+    /// Finds the chart's manifest in one registry: by digest, else by the version as a tag, else by the
+    /// best of all its tags.
     async fn manifest(
         &self,
         finder: &Finder<'_>,
         source: &Reference,
-        wanted: &Wanted<'_>,
+        expected: &Expected<'_>,
     ) -> Result<Manifest, Fault> {
-        if let Some(digest) = source.digest.or(wanted.manifest) {
+        if let Some(digest) = source.digest.or(expected.manifest) {
             match finder.manifest(&source.with_digest(digest)).await {
                 // Another registry may hold the same archive under another manifest.
                 Err(fault) if fault.is_absent() && source.digest.is_none() => {}
@@ -251,7 +266,7 @@ impl Charts<'_> {
             }
         }
         if let Some(tag) =
-            wanted.version.as_deref().map(helm::tag).filter(|tag| crate::model::reference::is_tag(tag))
+            expected.version.as_deref().map(helm::tag).filter(|tag| crate::model::reference::is_tag(tag))
         {
             match finder.manifest(&source.with_tag(&tag)).await {
                 Err(fault) if fault.cause == Cause::Status(404) => {}
@@ -259,12 +274,13 @@ impl Charts<'_> {
             }
         }
         let tags = Repository::of(&self.job.client, source).await?.tags().await?;
-        let tag = helm::choose(tags, wanted.version.as_deref())
+        let tag = helm::choose(tags, expected.version.as_deref())
             .map_err(|error| Fault::new(Cause::Status(404), error))?;
         finder.manifest(&source.with_tag(&tag)).await
     }
 }
 
+/// The fault for an archive that does not have the pinned digest.
 fn differs(pinned: Digest, found: Digest) -> Fault {
     Fault::said(
         Cause::WrongBytes(Some(Checksum::Sha256(found))),
@@ -273,6 +289,7 @@ fn differs(pinned: Digest, found: Digest) -> Fault {
     .hint(MOVE_ON)
 }
 
+/// The fault for an archive that does not have the digest in its repository's index.
 fn stale(stated: Digest, found: Checksum) -> Fault {
     Fault::said(
         Cause::WrongBytes(Some(found)),
