@@ -1,4 +1,7 @@
 //! What apt or dnf gets from a store, and whether each entry installs with that.
+//!
+//! [`check`] is the packages' part of `preflight --store`. `cover` finds the builds that each entry needs,
+//! and `installs` looks for reasons why a node would still refuse them.
 
 use std::collections::HashSet;
 
@@ -15,6 +18,8 @@ use crate::plan::want::Want;
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::Error;
 
+/// Checks, for each distro and architecture, that the store has every build that the entries need, that a
+/// node would install them, and that the keys for dnf are there.
 pub fn check(needs: &Needs, view: &View, report: &mut Report) {
     for target in targets(&needs.plan) {
         let (stock, covers) = target.cover_from(view, &needs.lock);
@@ -22,11 +27,11 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         report.uses(view, needed.keys().map(|id| stock.packages[*id]));
         let taken = installs::clients_take(&target, &stock.catalogue, &covers, &needed, report);
         report.taken.extend(taken.keys().filter_map(|id| view.artifacts.element_offset(stock.packages[*id])));
-        installs::fail_strangers(&target, &stock, &covers, &needed, report);
+        installs::fail_unlisted_builds(&target, &stock, &covers, &needed, report);
         installs::warn_of_signers(view, &target, &stock, &needed, report);
-        builds(view, &stock, needed.into_iter().chain(taken), report);
+        check_builds(view, &stock, needed.into_iter().chain(taken), report);
 
-        // What is damaged is left out of the repository, which is why an entry may have failed.
+        // A damaged package is left out of the repository, which may be why an entry has failed.
         let Some(first) = target.wants.first() else { continue };
         for (artifact, error) in &stock.damaged {
             let subject = subject(first, held::split(artifact).1);
@@ -42,15 +47,16 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         let keys = Vec::from_iter(held::metadata(&view.artifacts, target.name, KEY_FOLDER));
         report.uses(view, keys.iter().copied());
         if let Some(want) = needs_keys(&target) {
-            let held = keys.iter().map(|key| readable(view, key)).reduce(Result::and);
+            let held = keys.iter().map(|key| check_readable(view, key)).reduce(Result::and);
             let held = held.unwrap_or_else(|| Err(not_stored("upstream's keys are not in the store")));
             held.unwrap_or_else(|problem| report.fail(&subject(want, "keys"), problem));
         }
     }
 }
 
-/// Checks that each build is served as it is held.
-fn builds<'a>(
+/// Checks that each needed build is complete, has its module entries, and is the one that the repository
+/// offers for its name and version.
+fn check_builds<'a>(
     view: &View,
     stock: &Stock<'_>,
     needed: impl Iterator<Item = (Id, &'a Want<Package>)>,
@@ -61,7 +67,7 @@ fn builds<'a>(
     for (id, want) in needed {
         let package = stock.packages[id];
         let subject = subject(want, held::split(package).1);
-        let served = whole(view, package).and_then(|()| match stock.catalogue.format {
+        let served = check_payload(view, package).and_then(|()| match stock.catalogue.format {
             Format::Deb => Ok(()),
             Format::Rpm => held::header(&view.store, package).map(drop).map_err(corrupt),
         });
@@ -78,25 +84,27 @@ fn builds<'a>(
             let entry =
                 entry.ok_or_else(|| not_stored(format!("its module entry {name} is not in the store")));
             entry
-                .and_then(|entry| readable(view, entry))
+                .and_then(|entry| check_readable(view, entry))
                 .unwrap_or_else(|problem| report.fail(&subject, problem));
         }
     }
 }
 
-fn whole(view: &View, artifact: &Artifact) -> Result<(), Problem> {
+/// Checks that a package's blob is in the store, at its full size.
+fn check_payload(view: &View, artifact: &Artifact) -> Result<(), Problem> {
     match held::payload(artifact) {
         Ok(blob) if view.store.has(blob) => Ok(()),
         _ => Err(corrupt(Error::failed(format!("blob {} is lost or cut short", artifact.digest())))),
     }
 }
 
-fn readable(view: &View, metadata: &Artifact) -> Result<(), Problem> {
+/// Checks that a key or a module entry can be read.
+fn check_readable(view: &View, metadata: &Artifact) -> Result<(), Problem> {
     held::texts(&view.store, [metadata].into_iter()).map(drop).map_err(corrupt)
 }
 
-/// The builds that the entries need. Where the store cannot meet a distro's entries, there is no
-/// telling, so all that it has of that distro counts.
+/// The builds that `gc` must keep for the entries. If the store cannot meet all entries of a distro and
+/// architecture, the needed builds are not known, so everything that it has for them is kept.
 pub fn spares<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     let mut kept = Vec::new();
     for target in targets(&needs.plan) {

@@ -1,4 +1,4 @@
-//! Compares the architectures' packages.
+//! Warns of packages that are listed for one architecture and not for another.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,8 @@ use crate::plan::want::Want;
 use crate::util::error::Origin;
 use crate::util::wording::{count, join, some_of};
 
-/// Distros name and build their packages differently on each architecture, so this only warns.
+/// Gives one warning for each distro whose entries differ between the `shown` architectures. It is not a
+/// failure, since distros name and build their packages differently on each.
 pub fn compare(plan: &Plan, shown: &[Arch], report: &mut Report) {
     let key = |want: &Want<Package>| (want.distro.clone(), fold(&want.spec.to_string()));
     let listed: BTreeSet<_> = plan.packages.iter().map(|want| (key(want), want.arch)).collect();

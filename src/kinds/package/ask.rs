@@ -1,4 +1,7 @@
 //! What apt or dnf gets from a running server.
+//!
+//! This is the packages' part of a preflight against a server. It reads the served repository with the same
+//! code that reads upstream's, resolves the entries in it, and probes each needed file.
 
 use std::collections::HashSet;
 
@@ -18,6 +21,8 @@ use crate::store::REPAIR_HINT;
 use crate::util::error::{Error, Result};
 use crate::util::wording::count;
 
+/// Checks that the server has every build that the entries need. What only a store can show is reported as
+/// not checked.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     if registry.lacks_routes("package", report) {
         return;
@@ -118,6 +123,7 @@ async fn read(
     Ok((catalogue, resolution))
 }
 
+/// Checks that a file is served, and has the expected size if both sides state one.
 async fn probe(upstream: Upstream<'_>, url: &HttpUrl, size: Option<u64>) -> Result<(), Problem> {
     match (upstream.client.probe(&upstream.request(url)).await.map_err(crate::check::remote::problem)?, size)
     {

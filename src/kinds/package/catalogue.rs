@@ -1,4 +1,7 @@
 //! The builds that one distro has for one architecture: upstream's, a store's or a server's.
+//!
+//! A build is one version of one package for one architecture, and a [`Record`] describes it. The solver
+//! works on a [`Catalogue`], and knows each build by its position there.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,7 +10,7 @@ use super::Format;
 use super::records::{Expr, Record};
 use super::rpm::modules::Modules;
 use super::rpm::primary;
-use super::rpm::repomd::Data;
+use super::rpm::repomd::MetadataFile;
 use crate::crypto::pgp::Keyring;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
@@ -17,28 +20,33 @@ use crate::model::url::HttpUrl;
 pub struct Section {
     /// The repository's URL, then its alternates.
     pub urls: Vec<HttpUrl>,
-    /// What the lists call it; see [`super::entry::Repo::sources`].
+    /// What the lock and the store call it; see [`super::entry::Repo::sources`].
     pub listed: Vec<String>,
     /// What `name/suite` may call it.
     pub suites: Vec<String>,
     /// Its builds are taken only when no other will do.
     pub reluctant: bool,
+    /// Its packages are not hidden by modules that have packages of the same name.
     pub module_hotfixes: bool,
     /// Its metadata is not signed, so one of these keys must have signed each package.
     pub package_keys: Option<Arc<Keyring>>,
     /// Some of its records state only SHA-1, so those packages have to be read before they can be pinned.
     pub has_sha1: bool,
-    /// One of these must have signed each of those.
+    /// One of these keys must have signed each package whose record states only SHA-1.
     pub sha1_keys: Option<Arc<Keyring>>,
-    pub filelists: Option<Data>,
+    /// rpm: the metadata that lists every package's files, which is read only if a needed path is in no
+    /// record.
+    pub filelists: Option<MetadataFile>,
 }
 
+/// All builds that can be chosen from, with the sections that they came from.
 pub struct Catalogue {
     pub format: Format,
     pub arch: Arch,
     pub records: Vec<Record>,
-    /// The first is for builds that come from no repository.
+    /// The first section is a placeholder, for builds that come from no repository.
     pub sections: Vec<Section>,
+    /// rpm: the module streams, which hide some builds.
     pub modules: Modules,
 }
 
@@ -53,10 +61,11 @@ impl Catalogue {
         }
     }
 
+    /// Adds a section and its builds.
     pub fn add(&mut self, section: Section, records: Vec<Record>) {
-        let at = self.sections.len();
+        let position = self.sections.len();
         self.sections.push(section);
-        self.records.extend(records.into_iter().map(|record| Record { section: at, ..record }));
+        self.records.extend(records.into_iter().map(|record| Record { section: position, ..record }));
     }
 
     /// The keys of which one must have signed a package, where nothing else vouches for it.

@@ -1,4 +1,7 @@
-//! Holds a plan's packages against the builds that a store or a server has.
+//! Works out whether the builds in a store or on a server cover a plan's entries.
+//!
+//! An entry is covered if every build that it needs is there: the pinned builds, or without a pin those
+//! that the solver chooses. `answer` and `ask` both start here.
 
 use std::collections::HashMap;
 
@@ -27,7 +30,7 @@ pub struct Target<'a> {
     pub sources: Vec<String>,
 }
 
-/// Sorted by distro and architecture.
+/// Groups a plan's packages by distro and architecture, in that order.
 pub fn targets(plan: &Plan) -> Vec<Target<'_>> {
     let all = plan.distros.iter().map(|((name, arch), distro)| {
         let wants = plan.packages.iter().filter(|want| (&want.distro, want.arch) == (name, *arch)).collect();
@@ -39,6 +42,7 @@ pub fn targets(plan: &Plan) -> Vec<Target<'_>> {
 /// Why an entry cannot be installed from some builds.
 #[derive(Clone, Debug)]
 pub enum Lack {
+    /// A build that it needs is not there.
     Missing(Error),
     /// A pinned build is there with other bytes.
     OtherBytes(Error),
@@ -52,12 +56,14 @@ impl Target<'_> {
         self.change_of(lock, &key(want))
     }
 
-    /// [`Target::change`], by what the lock calls the entry, which may no longer be listed.
+    /// Like [`Target::change`], but takes the entry's key in the lock, so the entry need no longer be
+    /// listed.
     pub fn change_of(&self, lock: &Lock, key: &str) -> Option<Error> {
         lock.sources.change(&key_in(self.name, self.arch, key), &self.sources, None)
     }
 
-    /// What to resolve, for [`Target::cover`].
+    /// Turns each entry into a question for the solver. An entry that is listed by URL is matched to its
+    /// build here: by its checksum if it has one, else by its URL or file name.
     pub fn asks(&self, catalogue: &Catalogue) -> Vec<Ask> {
         let mut by_checksum = HashMap::new();
         let mut by_place = HashMap::new();
@@ -78,8 +84,11 @@ impl Target<'_> {
         self.wants.iter().map(ask).collect()
     }
 
-    /// For each want, the builds that it takes: the pinned ones, else those that it resolved to.
-    /// Records state only SHA-256, so `has_sha512` says whether a build meets a pin of the other kind.
+    /// For each entry, the builds that it needs, or why it is not covered. These are the pinned builds, or
+    /// without a pin those in `resolution`.
+    ///
+    /// Served and stored records state only SHA-256, so `has_sha512` says whether a build meets a SHA-512
+    /// pin.
     pub fn cover(
         &self,
         catalogue: &Catalogue,
@@ -92,7 +101,7 @@ impl Target<'_> {
             by_file.entry(self.format.file_name(record)).or_default().push(id);
         }
         let pins = lock.packages.get(self.name, self.arch);
-        // For each pin whose file name is there, the build that has its bytes.
+        // For each pinned file name that the catalogue has: the build with the pinned bytes, or `None`.
         let mut found: HashMap<&str, Option<Id>> = HashMap::new();
         for (file, pin) in pins.iter().flat_map(|pins| &pins.builds) {
             let Some(named) = by_file.get(file.rsplit('/').next().unwrap_or(file)) else { continue };
@@ -115,7 +124,9 @@ impl Target<'_> {
                     None => Err(Lack::Missing(error("is missing"))),
                 }
             };
-            entry.builds.iter().try_for_each(|root| find(&root.as_str()).map(drop))?;
+            for root in &entry.builds {
+                find(&root.as_str())?;
+            }
             closure.keys().map(find).collect()
         };
         let covers = self.wants.iter().zip(&resolution.roots).map(|(want, roots)| {
@@ -132,7 +143,8 @@ impl Target<'_> {
         covers.collect()
     }
 
-    /// What a store has for this target, and its [`Target::cover`].
+    /// Reads the store's builds for this target, and returns them with their [`Target::cover`]. An entry
+    /// without a pin is covered only by a build that came from a listed source.
     pub fn cover_from<'s>(&self, view: &'s View, lock: &Lock) -> (Stock<'s>, Vec<Result<Vec<Id>, Lack>>) {
         let store = &view.store;
         let mut stock = Stock::read(store, &view.artifacts, self.name, self.format, self.arch);
@@ -163,7 +175,7 @@ impl Target<'_> {
         (stock, covers)
     }
 
-    /// Without a pin, only a build's record says whether a listed source has given it.
+    /// False if the store's record of a build shows that it came from none of the entry's listed sources.
     fn is_from_listed(&self, want: &Want<Package>, build: &Artifact) -> bool {
         let listed = match &want.spec {
             PackageSpec::Url(url, _) => vec![url.name()],
@@ -176,6 +188,8 @@ impl Target<'_> {
     }
 }
 
+/// Whether the entry's `sha256:` is that of a package that the lock has from another URL. Most likely the
+/// URL was changed and the checksum was not.
 fn is_pinned_for_another_url(pins: &Pinned, want: &Package) -> bool {
     let PackageSpec::Url(url, Some(digest)) = &want.spec else { return false };
     let other = |build: &Build| {

@@ -1,4 +1,7 @@
 //! What an entry under `packages:` asks for, and the repositories that it may come from.
+//!
+//! `schema` has the entries and the `distros:` as they are written. Here their variables are filled in for
+//! one architecture, and the lists' parts of each distro are merged.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +18,21 @@ use crate::plan::want::{Location, Owners, Want, agree, merge};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::At;
 
+/// One listed package, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Package {
     pub distro: String,
     pub spec: PackageSpec,
+    /// Leave out what it depends on.
     pub no_deps: bool,
 }
 
+/// How an entry names its package.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PackageSpec {
     /// A name and version pattern as typed: `containerd.io=1.7.*`, `containerd.io-1.7.*`.
     Named(String),
+    /// The URL of one package file, and its `sha256:` if the list gives one.
     Url(HttpUrl, Option<Digest>),
 }
 
@@ -38,13 +45,16 @@ impl std::fmt::Display for PackageSpec {
     }
 }
 
+/// One distro for one architecture: its format, and the repositories that its packages come from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Distro {
     pub kind: DistroType,
+    /// Also fetch recommended packages and weak dependencies.
     pub recommends: bool,
     pub repos: Vec<Repo>,
 }
 
+/// One upstream repository of a distro, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repo {
     /// The listed URL, then its alternates.
@@ -53,12 +63,17 @@ pub struct Repo {
     pub mirrorlist: Option<HttpUrl>,
     /// What the lock and the store call it.
     pub name: String,
+    /// The client certificate to show to it.
     pub identity: Option<Identity>,
     pub suites: Vec<String>,
     pub components: Vec<String>,
+    /// Where to read the OpenPGP keys that sign it.
     pub keys: Vec<Location>,
+    /// Use it without checking a signature.
     pub trusted: bool,
+    /// rpm: its packages are not hidden by modules.
     pub module_hotfixes: bool,
+    /// Where it is in its list.
     pub origin: Origin,
 }
 
@@ -67,7 +82,7 @@ impl Wanted for Package {
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         for (distro, entry) in
-            written.iter().flat_map(|(distro, all)| all.iter().map(move |one| (distro, one)))
+            written.iter().flat_map(|(distro, entries)| entries.iter().map(move |entry| (distro, entry)))
         {
             if !place.distros.contains(distro.as_str()) {
                 return Err(Error::unknown("distro", distro, place.distros.iter().copied())
@@ -99,10 +114,11 @@ impl Wanted for Package {
         )
     }
 
-    /// Each has one name.
+    /// No two entries compete for a name on the server.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
 }
 
+/// Reads one entry and fills in its variables.
 fn package(scope: &Scope<'_>, distro: &str, entry: &schema::Package) -> Result<Package> {
     let sha256 = scope.pin(&entry.sha256, Digest::from_hex)?;
     let spec = match (scope.fill(&entry.name)?, scope.fill(&entry.url)?) {
@@ -122,8 +138,11 @@ fn with_dnf_variables(scope: &Scope<'_>, text: &str) -> Result<String> {
     let mut pieces = text.split('$');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let (name, rest) = piece
-            .split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
+        let (name, rest) = piece.split_at(
+            piece
+                .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+                .unwrap_or(piece.len()),
+        );
         filled += &match variable(name) {
             _ if name == "basearch" => basearch.clone() + rest,
             Ok(value) => value + rest,
@@ -137,6 +156,7 @@ fn with_dnf_variables(scope: &Scope<'_>, text: &str) -> Result<String> {
     scope.text(&filled)
 }
 
+/// Reads one item of a distro's `repos:` and fills in its variables.
 fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
     let url = |text: &str| with_dnf_variables(scope, text)?.parse::<HttpUrl>();
     let own = (!entry.url.is_empty()).then(|| url(&entry.url)).transpose()?;
@@ -147,7 +167,8 @@ fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
         }
         (list, metalink) => list.as_deref().or(metalink.as_deref()).map(url).transpose()?,
     };
-    // A mirror list's query is what says which repository it is.
+    // Without a `url:`, the mirror list's URL is the name. It keeps its query, which says which repository
+    // it is.
     let name = own
         .as_ref()
         .map(|url| url.to_string().trim_end_matches('/').to_owned())
@@ -182,7 +203,7 @@ fn repo(scope: &Scope<'_>, entry: &At<schema::Repo>) -> Result<Repo> {
     })
 }
 
-/// One distro for one architecture, from every list that speaks of it.
+/// Merges what all lists say of the distro `name`, for the architecture of `vars`.
 pub fn distro(sources: &[Source], name: &str, vars: &Vars<'_>) -> Result<Distro> {
     let mut kind = None;
     let mut recommends = false;
@@ -199,7 +220,8 @@ pub fn distro(sources: &[Source], name: &str, vars: &Vars<'_>) -> Result<Distro>
                 .invalid(format!("`{name}` cannot be a distro's name"))
                 .hint("use letters, digits, `.`, `_` and `-`"));
         }
-        (kind, place) = (kind.or(distro.kind), Some(origin));
+        kind = kind.or(distro.kind);
+        place = Some(origin);
         if source.arch.is_none_or(|arch| arch == vars.arch) {
             recommends |= distro.recommends;
             for repo in &distro.repos {
@@ -231,7 +253,7 @@ impl Repo {
         named.iter().map(String::as_str).chain(named.is_empty().then_some("./"))
     }
 
-    /// What the lock and the store call each component of one of its suites.
+    /// What the lock and the store call each component of one of its suites, such as `<url>#bookworm/main`.
     pub fn sources(&self, suite: &str) -> Vec<String> {
         let url = &self.name;
         let main = ["main".to_owned()];
@@ -241,7 +263,8 @@ impl Repo {
             flat if flat.ends_with('/') => vec![format!("{url}#{flat}")],
             suite => components.iter().map(|component| format!("{url}#{suite}/{component}")).collect(),
         };
-        // What was taken on trust is checked again once it must be signed.
+        // With this extra name, removing `trusted:` changes the pins' sources, so that they are checked
+        // again.
         all.extend(self.trusted.then(|| format!("{url}#trusted")));
         all
     }

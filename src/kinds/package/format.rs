@@ -1,4 +1,5 @@
-//! The one place that chooses between deb and rpm.
+//! [`Format`] stands for deb or rpm, and passes each operation on to the module `deb` or `rpm`, so that
+//! most other code need not tell them apart.
 
 use std::cmp::Ordering;
 use std::io::{BufRead, BufReader, Read};
@@ -11,6 +12,7 @@ use crate::model::platform::Arch;
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
 
+/// A package format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Deb,
@@ -27,6 +29,7 @@ impl From<DistroType> for Format {
 }
 
 impl Format {
+    /// `None` if records of this kind are not packages.
     pub fn of(kind: Kind) -> Option<Self> {
         [Self::Deb, Self::Rpm].into_iter().find(|format| format.kind() == kind)
     }
@@ -46,7 +49,8 @@ impl Format {
         }
     }
 
-    /// The usual name of a build's file. Upstream's own is never used.
+    /// The usual name of a build's file, such as `curl_8.5.0-2_arm64.deb`. It has no epoch. Upstream's own
+    /// file name is never used.
     pub fn file_name(self, Record { name, version, arch, .. }: &Record) -> String {
         let version = version.split_once(':').map_or(version.as_str(), |(_, rest)| rest);
         let file = match self {
@@ -66,15 +70,16 @@ impl Format {
         .unwrap_or(file)
     }
 
-    /// `a -> b -> c`, of the packages in these files.
+    /// Shows a chain of dependencies as `a -> b -> c`, given the builds' file names.
     pub fn chain(self, files: &[&str]) -> String {
         files.iter().map(|file| self.name_of(file)).collect::<Vec<_>>().join(" -> ")
     }
 
-    pub fn compare(self, a: &str, b: &str) -> Ordering {
+    /// Compares two versions by this format's rules.
+    pub fn compare(self, left: &str, right: &str) -> Ordering {
         match self {
-            Self::Deb => deb::version::compare(a, b),
-            Self::Rpm => rpm::version::compare(a, b),
+            Self::Deb => deb::version::compare(left, right),
+            Self::Rpm => rpm::version::compare(left, right),
         }
     }
 
@@ -88,17 +93,20 @@ impl Format {
         }
     }
 
+    /// Parses what a build needs and conflicts with, from its record's text.
     pub fn relations(self, record: &Record, arch: Arch) -> Relations {
         match (self, record.text.get()) {
             (Self::Deb, Ok(text)) => deb::control::relations(&text, arch),
             (Self::Rpm, Ok(text)) => rpm::primary::relations(&text),
-            // A need that nothing meets, so that the package is not taken to have none.
+            // If the text cannot be read, give it a need that nothing meets, so that it does not seem to
+            // need nothing.
             (_, Err(error)) => {
                 Relations { requires: vec![Expr::One(Relation::any(error.message))], ..Relations::default() }
             }
         }
     }
 
+    /// Whether a node of `arch` can install this build.
     pub fn suits(self, record: &Record, arch: Arch) -> bool {
         match self {
             Self::Deb => deb::control::suits(record, arch),
@@ -106,6 +114,7 @@ impl Format {
         }
     }
 
+    /// Reads the builds in an unpacked index that a node of `arch` can install.
     pub fn records(self, index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
         match self {
             Self::Deb => deb::control::records(index, arch),
@@ -113,7 +122,7 @@ impl Format {
         }
     }
 
-    /// Reads the record of a package whose bytes are known.
+    /// Makes a record from a build's index entry and the known digest and size of its package.
     pub fn record(self, text: String, digest: Digest, size: u64) -> Result<Record> {
         let record = match self {
             Self::Deb => deb::control::record(&text)?,
@@ -130,7 +139,7 @@ impl Format {
         })
     }
 
-    /// Makes a record of the package itself.
+    /// Makes a record from the package file itself, for a build that no index describes.
     pub fn describe(self, package: impl Read, digest: Digest, size: u64) -> Result<Record> {
         let package = BufReader::new(package);
         let text = match self {

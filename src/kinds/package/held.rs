@@ -1,4 +1,8 @@
-//! The packages that a store holds.
+//! How packages are kept in a store, and how they are read back.
+//!
+//! Each build is one artifact named `<distro>/<file name>`. Its payload is the package, and its config is
+//! its entry in upstream's index. A distro's keys and module entries are `Metadata` artifacts below the
+//! same distro.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufReader;
@@ -14,16 +18,16 @@ use crate::store::{Artifact, Key, Kind, Store};
 use crate::util::error::{Error, Result};
 use crate::util::sync;
 
-/// Keys of a package's `meta`.
+/// The package's own name. This and the following are keys of an artifact's `meta`.
 pub const NAME: Key<String> = Key::new("name");
 pub const VERSION: Key<String> = Key::new("version");
-/// The names that lead to it from a listed package, with ` -> ` between them.
+/// The chain of dependencies from a listed package to this one, with ` -> ` between the names.
 pub const WHY: Key<String> = Key::new("why");
 /// The checksum that upstream states, where that is not the payload's digest.
 pub const CHECKSUM: Key<Checksum> = Key::new("checksum");
 /// The names of the module entries that it needs.
 pub const MODULES: Key<Vec<String>> = Key::new("modules");
-/// About a URL that a key came from.
+/// Marks a key with each URL that it came from.
 pub const KEY_URL: Key<()> = Key::new("from");
 
 /// The folders, below a distro's name, of its two kinds of metadata.
@@ -38,6 +42,7 @@ pub struct Held {
     pub arches: BTreeSet<Arch>,
 }
 
+/// The distros that have current packages among these artifacts.
 pub fn distros(artifacts: &[Artifact]) -> Vec<Held> {
     let mut all: BTreeMap<(&str, Kind), BTreeSet<Arch>> = BTreeMap::new();
     for package in
@@ -48,14 +53,15 @@ pub fn distros(artifacts: &[Artifact]) -> Vec<Held> {
     all.into_iter().map(|((name, kind), arches)| Held { name: name.into(), kind, arches }).collect()
 }
 
-/// The distro, and the rest of the name.
+/// Splits an artifact's name into its distro and the rest.
 pub fn split(artifact: &Artifact) -> (&str, &str) {
     artifact.name.split_once('/').unwrap_or(("", &artifact.name))
 }
 
-/// The name for a build whose file name another build has.
+/// The name for a build whose file name another build has: `<12 digits of its checksum>/<file>`.
 pub fn set_apart(file: &str, checksum: &Checksum) -> String {
-    let digits: String = checksum.to_string().chars().skip_while(|c| *c != ':').skip(1).take(12).collect();
+    let digits: String =
+        checksum.to_string().chars().skip_while(|character| *character != ':').skip(1).take(12).collect();
     format!("{digits}/{file}")
 }
 
@@ -66,7 +72,7 @@ pub fn of<'a>(artifacts: &'a [Artifact], distro: &str, kind: Kind) -> impl Itera
         .filter(move |artifact| artifact.kind == kind && !artifact.superseded && split(artifact).0 == distro)
 }
 
-/// A distro's keys or module entries.
+/// A distro's keys or module entries. `folder` is [`KEY_FOLDER`] or [`MODULE_FOLDER`].
 pub fn metadata<'a>(
     artifacts: &'a [Artifact],
     distro: &str,
@@ -80,15 +86,17 @@ pub fn modules(package: &Artifact) -> impl Iterator<Item = &str> {
     package.meta.items(&MODULES)
 }
 
-/// The texts of some metadata, one after another.
+/// The texts of some keys or module entries, joined into one.
 pub fn texts<'a>(store: &Store, metadata: impl Iterator<Item = &'a Artifact>) -> Result<String> {
     metadata.map(|artifact| Ok(lossy(store.read_blob(&artifact.digest(), MAX_RECORD)?.into()))).collect()
 }
 
+/// The blob of a package, a key or a module entry.
 pub fn payload(artifact: &Artifact) -> Result<&Descriptor> {
     artifact.payload.as_ref().ok_or_else(|| Error::failed(format!("{} has no content", artifact.name)))
 }
 
+/// Reads a stored package's index entry from its config.
 pub fn record(store: &Store, format: Format, package: &Artifact) -> Result<Record> {
     let read = || {
         let config = store
@@ -106,6 +114,7 @@ pub fn record(store: &Store, format: Format, package: &Artifact) -> Result<Recor
     read().map_err(|error| error.context(&package.name))
 }
 
+/// Reads the main header of a stored rpm.
 pub fn header(store: &Store, package: &Artifact) -> Result<Header> {
     let headers = store.open_blob(&package.digest()).and_then(|file| Headers::read(BufReader::new(file)));
     Ok(headers.map_err(|error| error.context(&package.name))?.main)
@@ -115,13 +124,14 @@ pub fn header(store: &Store, package: &Artifact) -> Result<Header> {
 pub struct Stock<'a> {
     store: &'a Store,
     pub catalogue: Catalogue,
-    /// The artifact of each record.
+    /// The artifact of each of the catalogue's records, in the same order.
     pub packages: Vec<&'a Artifact>,
-    /// Those whose record cannot be read.
+    /// The packages and module entries that cannot be read. They are not in the catalogue.
     pub damaged: Vec<(&'a Artifact, Error)>,
 }
 
 impl<'a> Stock<'a> {
+    /// Reads the index entry of each of the distro's packages that suits `arch`, and its module entries.
     pub fn read(
         store: &'a Store,
         artifacts: &'a [Artifact],
@@ -161,7 +171,8 @@ impl<'a> Stock<'a> {
         stock
     }
 
-    /// Resolves with nothing but what is held. Paths are looked up in the packages themselves.
+    /// Resolves entries among the stored builds alone. If a needed path is in no record, the packages'
+    /// headers are searched for it.
     pub fn resolve(&mut self, asks: &[Ask], recommends: bool) -> Resolution {
         let first = self.catalogue.resolve(asks, recommends, &[]);
         if first.unowned.is_empty() {

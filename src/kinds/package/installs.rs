@@ -1,4 +1,7 @@
-//! Packages that are all there, and that apt or dnf would still refuse on a node.
+//! Finds entries whose builds are all there, but that apt or dnf would still not install as pinned.
+//!
+//! A node does not read the lock. It takes the newest builds that the repository offers, and these may be
+//! left over from other lists or earlier downloads.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -18,11 +21,14 @@ use crate::plan::want::Want;
 use crate::store::View;
 use crate::util::sync;
 
-/// The builds that the entries need, each with its first user.
+/// The builds that the entries need, each with an entry that needs it.
 type Needed<'a> = BTreeMap<Id, &'a Want<Package>>;
 
-/// apt takes the newest build of each name that it is not given a version for, and gives up if they do
-/// not go together; dnf insists on that only for the entry itself. Fails such entries, and gives the builds that it takes beside the `needed` ones.
+/// Fails each entry that a node cannot install because it takes newer builds than the `needed` ones.
+/// Returns the builds that nodes take beyond those.
+///
+/// apt takes the newest build of each package that it is not given a version for, and gives up if those do
+/// not go together. dnf insists on the newest only for the entry itself.
 pub fn clients_take<'a>(
     target: &Target<'a>,
     catalogue: &Catalogue,
@@ -89,7 +95,8 @@ or drop the newer one with `stowage gc --unlisted`";
     taken
 }
 
-/// Warns where a node must name the version of a dependency.
+/// Warns where a build needs an older version of a dependency than apt would take, so that a node must ask
+/// for that version by name.
 fn warn_of_versions(
     target: &Target<'_>,
     records: &[Record],
@@ -127,7 +134,8 @@ fn warn_of_versions(
     }
 }
 
-/// Where the store has keys, `node-config` has dnf check every package against them.
+/// Warns of each needed rpm that none of the stored keys has signed. If the store has keys for a distro,
+/// `node-config` has dnf check every package against them.
 pub fn warn_of_signers(
     view: &View,
     target: &Target<'_>,
@@ -151,7 +159,7 @@ pub fn warn_of_signers(
         rpm::signature::verify_signer(&file, &keys).err()
     });
     for ((package, want), error) in
-        packages.into_iter().zip(refusals).filter_map(|(one, error)| Some((one, error?)))
+        packages.into_iter().zip(refusals).filter_map(|(package, error)| Some((package, error?)))
     {
         let message = format!(
             "dnf will refuse {} unless the node has its signer's key or `gpgcheck=0`: {}; add that key to a repository's `keys:`, and download again",
@@ -181,23 +189,23 @@ fn roots_taken<'a>(
     entries.flat_map(|((want, ask), _)| roots(ask).into_iter().map(|id| (*want, id))).collect()
 }
 
-/// Fails each entry for which a node gets a newer build that no listed repository has given, as it
-/// does after a step back to the repository of an earlier Kubernetes.
-pub fn fail_strangers(
+/// Fails each entry for which a node gets a build that it does not need and that no listed repository has
+/// given. This happens after the lists go back to the repository of an earlier Kubernetes.
+pub fn fail_unlisted_builds(
     target: &Target<'_>,
     stock: &Stock<'_>,
     covers: &[Result<Vec<Id>, Lack>],
     needed: &Needed<'_>,
     report: &mut Report,
 ) {
-    let is_stranger = |id: &Id| {
+    let is_unlisted = |id: &Id| {
         !needed.contains_key(id) && provenance::came_from(stock.packages[*id], &target.sources) == Some(false)
     };
-    if !(0..stock.packages.len()).any(|id| is_stranger(&id)) {
+    if !(0..stock.packages.len()).any(|id| is_unlisted(&id)) {
         return;
     }
     for (want, id) in
-        roots_taken(target, &stock.catalogue, covers).into_iter().filter(|(_, id)| is_stranger(id))
+        roots_taken(target, &stock.catalogue, covers).into_iter().filter(|(_, id)| is_unlisted(id))
     {
         let message = format!(
             "nodes get {}, which is from a repository that is not listed",

@@ -1,4 +1,7 @@
-//! Lays a store's packages out as repositories, with metadata made of upstream's own records.
+//! Lays a store's packages out as apt and dnf repositories.
+//!
+//! The indexes are made of upstream's own entries, with each package's path and checksum changed to those
+//! of the stored copy. The result is a [`Tree`], which `routes` serves.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,9 +23,12 @@ use crate::routes::Gap;
 use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
 
+/// One file of a repository.
 #[derive(Clone, Debug)]
 pub enum TreeFile {
+    /// Metadata that was generated.
     Made(Bytes),
+    /// A package in the store.
     Blob(Descriptor),
 }
 
@@ -30,12 +36,14 @@ pub enum TreeFile {
 #[derive(Default)]
 pub struct Tree {
     pub files: BTreeMap<String, TreeFile>,
-    /// A package that is damaged is left out, so that the others still install.
+    /// Open if a damaged package was left out, so that the others still install.
     pub gap: Gap,
 }
 
-/// An index can offer only one build of a name, version and architecture: the one that is least by
-/// this. A build that found its file name taken came later, and got a longer one.
+/// Decides between builds of one name, version and architecture, of which an index can offer only one.
+///
+/// The lowest rank wins, which is the longest name in the store. A build gets a longer name when it finds
+/// its file name taken, so that is the later build.
 fn rank(package: &Artifact) -> Reverse<(usize, &str)> {
     Reverse((package.name.len(), &package.name))
 }
@@ -56,13 +64,15 @@ fn identity(record: &Record) -> [&str; 3] {
     [&record.name, &record.version, &record.arch]
 }
 
-/// For each build, the one that a node gets when it asks for it.
+/// For each build, the one that a node gets when it asks for that name, version and architecture. Usually
+/// that is the build itself.
 pub fn stand_ins(stock: &Stock<'_>) -> Vec<Id> {
     let offered = offered(stock);
     stock.catalogue.records.iter().map(|record| offered[&identity(record)]).collect()
 }
 
-/// Orders a stock so that a free choice between two builds of one version falls on the one offered.
+/// Sorts the builds so that the solver, given two builds of one version, chooses the one that the index
+/// offers.
 pub fn put_offered_first(stock: &mut Stock<'_>) {
     let mut all: Vec<_> =
         take(&mut stock.packages).into_iter().zip(take(&mut stock.catalogue.records)).collect();
@@ -70,7 +80,8 @@ pub fn put_offered_first(stock: &mut Stock<'_>) {
     (stock.packages, stock.catalogue.records) = all.into_iter().unzip();
 }
 
-/// The artifact and record of each build that is offered.
+/// The artifact and index entry of each build that is offered. Also notes in `tree` if any package is
+/// damaged.
 fn builds<'a>(stock: &'a Stock<'_>, tree: &mut Tree) -> Vec<(&'a Artifact, &'a Text)> {
     if !stock.damaged.is_empty() {
         tree.gap = Gap::new(true);
@@ -92,11 +103,12 @@ fn deb_index(tree: &mut Tree, stock: &Stock<'_>, folder: &str) -> Result<[(&'sta
     Ok([("Packages", index.into()), ("Packages.gz", packed.into())])
 }
 
+/// The path of a distro's `Release` in its apt repository.
 pub fn release_path(distro: &str) -> String {
     format!("dists/{distro}/Release")
 }
 
-/// For `deb URL <distro> main`, with every architecture.
+/// The repository for the source line `deb URL <distro> main`, with all of `arches`.
 pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch]) -> Result<Tree> {
     let mut tree = Tree::default();
     let mut indexes = Vec::new();
@@ -119,7 +131,7 @@ pub fn apt(store: &Store, artifacts: &[Artifact], distro: &str, arches: &[Arch])
     Ok(tree)
 }
 
-/// For a dnf `baseurl`, with the packages in `folder`.
+/// The repository for a dnf `baseurl`, with the packages in `folder`.
 pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, folder: &str) -> Result<Tree> {
     let mut tree = Tree::default();
     let mut records = Vec::new();
@@ -155,7 +167,8 @@ pub fn dnf(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch, fold
     Ok(tree)
 }
 
-/// One architecture in one folder: for `deb URL ./`, or a yum `baseurl`.
+/// A repository of one architecture with its packages in the top folder: for `deb URL ./`, or a yum
+/// `baseurl`.
 pub fn flat(store: &Store, artifacts: &[Artifact], distro: &str, arch: Arch) -> Result<Tree> {
     if distros(artifacts).iter().any(|held| held.name == distro && held.kind == Kind::Rpm) {
         return dnf(store, artifacts, distro, arch, "");

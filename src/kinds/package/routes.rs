@@ -1,4 +1,8 @@
 //! `/deb/`, `/rpm/` and `/keys/`: the store's packages as repositories.
+//!
+//! A repository's metadata is generated on the first request, and again when its packages change. A client
+//! reads several files that must fit together, so a few earlier generations are kept for clients that are
+//! midway.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::IpAddr;
@@ -20,45 +24,51 @@ use crate::util::progress::Reporter;
 use crate::util::sync::{Keyed, Lazy, Shared};
 use crate::util::wording::{excerpt, join};
 
-/// How many states of a repository still answer for the indexes that they named.
+/// How many generations of a repository still answer for their indexes.
 const GENERATIONS: usize = 8;
 /// How long a client may take between a file and its detached signature.
 const PAIRING: Duration = Duration::from_secs(30);
-/// The most clients for which that is tracked at once.
+/// The most clients whose last read is remembered at once.
 const MAX_PAIRINGS: usize = 4096;
 
 /// A distro, and for rpm one architecture.
-type Key = (String, Option<Arch>);
+type RepoKey = (String, Option<Arch>);
 
-/// The state whose top file a client read last, and when. It does not keep an old state in memory.
-type Reading = (Weak<Repo>, Instant);
+/// The generation whose `Release` or `repomd.xml` a client read last, and when. It does not keep an old
+/// generation in memory.
+type LastRead = (Weak<Generation>, Instant);
 
-/// What is derived from one view.
+/// The distros and repositories of one view of the store.
 #[derive(Default)]
 struct Cache {
     distros: OnceLock<Vec<Held>>,
-    repos: Keyed<Key, Lazy<Arc<Repo>>>,
+    repos: Keyed<RepoKey, Lazy<Arc<Generation>>>,
 }
 
-/// One state of a repository.
-struct Repo {
-    /// Stands for the artifacts that it was made of.
+/// One repository as it was generated from one state of its packages.
+struct Generation {
+    /// A hash of the artifacts that it was made of.
     made_of: Digest,
+    /// Open if something damaged was left out, so that it is generated again later.
     gap: Gap,
     files: HashMap<String, Content>,
-    /// `Release` or `repomd.xml`.
+    /// The top file, which vouches for the others: `Release` or `repomd.xml`.
     top: bytes::Bytes,
+    /// The top file's signature, made on the first request.
     detached: Lazy<Content>,
+    /// deb: `InRelease`, made on the first request.
     clear_signed: Lazy<Content>,
 }
 
-/// What outlives snapshots.
+/// Serves the store's packages. It holds what must outlive a change of the store.
 pub struct PackageRoutes {
+    /// The folder with the signing key. Without one, nothing is signed.
     state: Option<PathBuf>,
     signer: Lazy<Signer>,
-    /// Newest first.
-    generations: Keyed<Key, Shared<VecDeque<Arc<Repo>>>>,
-    pairings: Shared<HashMap<(IpAddr, Key), Reading>>,
+    /// The recent generations of each repository, newest first.
+    generations: Keyed<RepoKey, Shared<VecDeque<Arc<Generation>>>>,
+    /// What each client read last of each repository, so that it gets the matching signature.
+    pairings: Shared<HashMap<(IpAddr, RepoKey), LastRead>>,
 }
 
 impl PackageRoutes {
@@ -69,10 +79,15 @@ impl PackageRoutes {
             None if distros(&view.artifacts).is_empty() => {}
             None => log.note("package metadata is not signed: that needs --state DIR"),
         }
-        let (signer, generations, pairings) = Default::default();
-        Ok(Self { state: state.map(Path::to_owned), signer, generations, pairings })
+        Ok(Self {
+            state: state.map(Path::to_owned),
+            signer: Lazy::default(),
+            generations: Keyed::default(),
+            pairings: Shared::default(),
+        })
     }
 
+    /// The signing key, which is opened on first use.
     fn signer(&self) -> Result<Arc<Signer>, Refusal> {
         let state = self
             .state
@@ -81,6 +96,8 @@ impl PackageRoutes {
         Ok(self.signer.get_or_try(|| Signer::open(state))?)
     }
 
+    /// Answers a request for `path` in one repository. `arch` is set for rpm, which has a repository for
+    /// each architecture.
     fn file(&self, view: &View, peer: IpAddr, held: &Held, arch: Option<Arch>, path: &str) -> Answer {
         let key = (held.name.clone(), arch);
         let top = arch.map_or_else(|| repository::release_path(&held.name), |_| repomd::PATH.into());
@@ -119,10 +136,12 @@ impl PackageRoutes {
     }
 }
 
+/// Answers with the signature in `cell`, and calls `sign` to make it the first time.
 fn signed(cell: &Lazy<Content>, sign: impl FnOnce() -> Result<String>) -> Answer {
     Ok(Content::clone(&*cell.get_or_try(|| sign().map(|text| Content::bytes(TEXT, text)))?))
 }
 
+/// Finds a distro in the store. A miss names the distros that there are.
 fn find(view: &View, kind: Kind, distro: &str) -> Result<Held, Refusal> {
     let cache = view.derived(Cache::default);
     let all = cache.distros.get_or_init(|| distros(&view.artifacts));
@@ -136,20 +155,24 @@ fn find(view: &View, kind: Kind, distro: &str) -> Result<Held, Refusal> {
     })
 }
 
-/// The repository as the snapshot has it: the newest generation, if nothing of it has changed.
+/// The repository for this view of the store. The newest generation is reused if its packages are unchanged
+/// and it left nothing out. Otherwise a new one is generated and added to `generations`.
 fn current(
     view: &View,
     held: &Held,
     arch: Option<Arch>,
     top: &str,
-    generations: &Shared<VecDeque<Arc<Repo>>>,
-) -> Result<Arc<Repo>> {
+    generations: &Shared<VecDeque<Arc<Generation>>>,
+) -> Result<Arc<Generation>> {
     let store = &view.store;
     let artifacts = &view.artifacts;
     let distro = &held.name;
     let parts = held::of(artifacts, distro, held.kind).chain(held::of(artifacts, distro, Kind::Metadata));
     let made_of = Digest::of(
-        join(parts.map(|a| format!("{} {} {}", a.name, a.root.digest, join(&a.arches)))).as_bytes(),
+        join(parts.map(|artifact| {
+            format!("{} {} {}", artifact.name, artifact.root.digest, join(&artifact.arches))
+        }))
+        .as_bytes(),
     );
     if let Some(same) =
         generations.get().front().filter(|newest| newest.made_of == made_of && !newest.gap.is_open())
@@ -169,7 +192,7 @@ fn current(
         TreeFile::Made(bytes) => (path, Content::bytes(OCTET_STREAM, bytes)),
         TreeFile::Blob(blob) => (path, Content::blob(&blob)),
     });
-    let repo = Arc::new(Repo {
+    let repo = Arc::new(Generation {
         made_of,
         gap: tree.gap,
         files: files.collect(),
@@ -208,7 +231,7 @@ impl Routes for PackageRoutes {
                     machine.parse().ok().filter(|arch| held.arches.contains(arch)).ok_or_else(|| {
                         Refusal::miss(format!(
                             "{distro} is here for {}",
-                            join(held.arches.iter().map(|a| a.machine()))
+                            join(held.arches.iter().map(|arch| arch.machine()))
                         ))
                     })?;
                 self.file(view, peer, &held, Some(arch), &rest.join("/"))

@@ -9,12 +9,13 @@ use crate::check::finding::{DOWNLOAD, Reason, Subject};
 use crate::check::report::Report;
 use crate::plan::want::Want;
 
-/// `<distro>/<name>`, at the place of `want`.
+/// How reports name a package or another thing of `want`'s distro: `<distro>/<name>`, at the entry's line.
 pub fn subject(want: &Want<Package>, name: impl std::fmt::Display) -> Subject {
     Subject::new("package", format!("{}/{name}", want.distro), want.arch, &want.origin)
 }
 
-/// Fails each entry that is not covered. Gives the builds of the others, each with its first user.
+/// Fails each entry that is not covered, with the reason `absent` if a build is missing. Returns the builds
+/// that the other entries need, each with the first entry that needs it.
 pub fn judge<'a>(
     target: &Target<'a>,
     covers: &[Result<Vec<Id>, Lack>],
@@ -37,7 +38,7 @@ pub fn judge<'a>(
     builds
 }
 
-/// The entry to report a lack of keys at, if dnf on the nodes needs any.
+/// If dnf on the nodes needs upstream's keys: the entry at which to report that they are missing.
 pub fn needs_keys<'a>(target: &Target<'a>) -> Option<&'a Want<Package>> {
     let listed = target.format == Format::Rpm && target.distro.repos.iter().any(|repo| !repo.keys.is_empty());
     target.wants.first().copied().filter(|_| listed)

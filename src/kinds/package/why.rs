@@ -1,4 +1,5 @@
-//! Why a package is in the store.
+//! Explains why a package is in the store, from the chain of dependencies that `download` noted in its
+//! record.
 
 use std::collections::BTreeSet;
 use std::fmt;

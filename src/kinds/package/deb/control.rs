@@ -1,4 +1,6 @@
 //! Reads and writes the stanzas of a `Packages` index.
+//!
+//! A stanza is a block of `Field: value` lines that describes one build. Blank lines separate the stanzas.
 
 use std::io::{BufRead, Read};
 
@@ -68,11 +70,12 @@ pub fn records(mut index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
     Ok(all.records)
 }
 
+/// Whether a node of `arch` can install this build.
 pub fn suits(record: &Record, arch: Arch) -> bool {
     record.arch == "all" || record.arch == arch.deb_name()
 }
 
-/// All of a record but its text.
+/// Reads a stanza into a record. The record's `text` is left for the caller to fill in.
 pub fn record(text: &str) -> Result<Record> {
     let stanza = stanza(text)?;
     let get = |name| field(&stanza, name);
@@ -96,6 +99,7 @@ pub fn record(text: &str) -> Result<Record> {
     })
 }
 
+/// The items of a comma-separated field.
 fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
@@ -122,6 +126,7 @@ pub fn relation(text: &str, native: &str) -> Relation {
     }
 }
 
+/// Reads what a stanza depends on, recommends and conflicts with.
 pub fn relations(text: &str, arch: Arch) -> Relations {
     let Ok(stanza) = stanza(text) else { return Relations::default() };
     let one = |text: &str| Expr::One(relation(text, arch.deb_name()));
@@ -141,7 +146,7 @@ pub fn relations(text: &str, arch: Arch) -> Relations {
     }
 }
 
-/// A stanza with the place, size and checksum of our copy.
+/// Rewrites a stanza for our repository, with the path, size and checksum of the stored copy.
 pub fn relocate(text: &str, path: &str, digest: &Digest, size: u64) -> String {
     // A phased update would be held back on a share of the nodes for ever.
     const DROPPED: [&str; 4] = ["Filename", "Size", "SHA256", "Phased-Update-Percentage"];

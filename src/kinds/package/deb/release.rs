@@ -9,19 +9,22 @@ use super::control::{field, stanza};
 use crate::model::digest::{Checksum, Digest};
 use crate::util::error::{Error, Result};
 
-/// apt ignores an index whose date went back, and refuses one from its own future.
+/// The fixed date of every `Release` that we write. apt ignores an index whose date went back, and refuses
+/// one from its own future.
 const DATE: &str = "Sat, 01 Jan 2000 00:00:00 UTC";
 
+/// What an upstream `Release` or `InRelease` file says of its suite.
 #[derive(Debug, Default)]
 pub struct Release {
     /// Its `Suite` and `Codename`.
     pub names: Vec<String>,
     pub architectures: Vec<String>,
     pub components: Vec<String>,
+    /// Each index can also be fetched by its checksum; see [`by_hash`].
     pub by_hash: bool,
     /// Its packages are taken only when nothing else will do, as with backports.
     pub not_automatic: bool,
-    /// Packages for all architectures are only in `binary-all`.
+    /// Packages of `Architecture: all` are in an index of their own, `binary-all`.
     pub separate_all: bool,
     /// Empty if it never expires.
     valid_until: String,
@@ -80,15 +83,16 @@ impl Release {
     }
 }
 
-/// Where an index also lies under its checksum.
+/// The path at which the index at `path` can be fetched by its checksum.
 pub fn by_hash(path: &str, checksum: &Checksum) -> String {
-    let folder = path.trim_end_matches(|c| c != '/');
+    let folder = path.trim_end_matches(|character| character != '/');
     let checksum = checksum.to_string();
     let (algorithm, digits) = checksum.split_once(':').unwrap_or_default();
     format!("{folder}by-hash/{}/{digits}", algorithm.to_uppercase())
 }
 
-/// A `Release` that never expires. `fields` are whole lines.
+/// Writes a `Release` that never expires, for `files`, which are each index's path and bytes. `fields` are
+/// further lines, each with its newline.
 pub fn render<'a>(fields: &str, files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> String {
     let mut text = format!("Origin: stowage\nLabel: stowage\nDate: {DATE}\n{fields}SHA256:\n");
     for (path, bytes) in files {

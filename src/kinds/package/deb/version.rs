@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
-pub fn compare(a: &str, b: &str) -> Ordering {
-    let parts = split(a).into_iter().zip(split(b));
+/// Compares two whole versions, such as `1:2.0~rc1-3`.
+pub fn compare(left: &str, right: &str) -> Ordering {
+    let parts = split(left).into_iter().zip(split(right));
     parts
-        .map(|(a, b)| compare_part(a.as_bytes(), b.as_bytes()))
-        .find(|o| o.is_ne())
+        .map(|(left, right)| compare_part(left.as_bytes(), right.as_bytes()))
+        .find(|order| order.is_ne())
         .unwrap_or(Ordering::Equal)
 }
 
@@ -18,21 +19,27 @@ fn split(version: &str) -> [&str; 3] {
 }
 
 /// Compares runs of other characters and runs of digits in turn.
-fn compare_part<'a>(mut a: &'a [u8], mut b: &'a [u8]) -> Ordering {
-    while !a.is_empty() || !b.is_empty() {
-        let [x, y] = [&mut a, &mut b].map(|text| take(text, |byte| !byte.is_ascii_digit()));
-        let weights = (0..x.len().max(y.len())).map(|at| weight(x.get(at)).cmp(&weight(y.get(at))));
-        let [m, n] = [&mut a, &mut b].map(|text| {
+fn compare_part<'a>(mut left: &'a [u8], mut right: &'a [u8]) -> Ordering {
+    while !left.is_empty() || !right.is_empty() {
+        let [left_text, right_text] =
+            [&mut left, &mut right].map(|text| take(text, |byte| !byte.is_ascii_digit()));
+        let weights = (0..left_text.len().max(right_text.len()))
+            .map(|position| weight(left_text.get(position)).cmp(&weight(right_text.get(position))));
+        let [left_number, right_number] = [&mut left, &mut right].map(|text| {
             take(text, |byte| byte == b'0');
             take(text, |byte| byte.is_ascii_digit())
         });
-        if let Some(order) = weights.chain([m.len().cmp(&n.len()), m.cmp(n)]).find(|order| order.is_ne()) {
+        if let Some(order) = weights
+            .chain([left_number.len().cmp(&right_number.len()), left_number.cmp(right_number)])
+            .find(|order| order.is_ne())
+        {
             return order;
         }
     }
     Ordering::Equal
 }
 
+/// Removes the leading bytes that are `wanted` from `text`, and returns them.
 fn take<'a>(text: &mut &'a [u8], wanted: impl Fn(u8) -> bool) -> &'a [u8] {
     let (run, rest) = text.split_at(text.iter().take_while(|byte| wanted(**byte)).count());
     *text = rest;

@@ -1,14 +1,18 @@
-//! Decides which builds a distro's entries stand for, and where each is to be had.
+//! The first step of the packages' download: decides which builds a distro's entries stand for, and where
+//! each build is to come from.
+//!
+//! Pins that still hold are kept, and the other entries go to `resolve`. Upstream's indexes are read only
+//! if something must be resolved or the store lacks a pinned build.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::moves::Moves;
-use super::obtain::{Order, Remote};
+use super::moves::MovedPins;
+use super::obtain::{BuildSource, RemoteBuild};
 use super::resolve::resolve;
-use super::{Run, Wants, keys, sha1};
+use super::{TargetRun, Wants, keys, sha1};
 use crate::check::provenance;
 use crate::crypto::pgp::Keyring;
 use crate::fetch::options::Mode;
@@ -23,25 +27,37 @@ use crate::plan::want::Want;
 use crate::store::Artifact;
 use crate::util::error::Result;
 
+/// What [`choose`] decided for one distro and architecture.
 pub struct Choice<'a> {
-    /// The entries that `pins` has.
+    /// The entries that have pins in `pins`. The others have been reported as failed.
     pub wants: Wants<'a>,
     pub pins: Pinned,
-    pub orders: Vec<(String, Order<'a>)>,
+    /// Each needed build's file name, and where it is to come from.
+    pub orders: Vec<(String, BuildSource<'a>)>,
+    /// rpm: upstream's module streams, if its indexes were read.
     pub modules: Modules,
-    pub sources: Sources,
+    pub sources: FoundIn,
 }
 
-/// The listed repositories that things were found in, as far as this run has read them.
-pub struct Sources {
-    /// For the entries that were resolved, by their keys.
+/// The listed repositories that entries and builds were found in, as far as this run has read them.
+pub struct FoundIn {
+    /// For each entry that this run resolved, by its key: the repositories that have a build that it needs.
     pub entries: HashMap<String, BTreeSet<String>>,
+    /// For each pinned build that was found: the repositories that have it, or the URL that it is listed
+    /// by.
     pub builds: HashMap<Checksum, Vec<Arc<str>>>,
 }
 
-impl Sources {
-    /// The first `upstream` records of the catalogue are those that the repositories have.
-    fn of(run: &Run<'_>, pins: &Pinned, fresh: Vec<String>, catalogue: &Catalogue, upstream: usize) -> Self {
+impl FoundIn {
+    /// `fresh` has the keys of the entries that this run resolved. The first `upstream` records of the
+    /// catalogue are from the repositories; the rest were added from the store or from listed URLs.
+    fn of(
+        run: &TargetRun<'_>,
+        pins: &Pinned,
+        fresh: Vec<String>,
+        catalogue: &Catalogue,
+        upstream: usize,
+    ) -> Self {
         let sections = catalogue
             .sections
             .iter()
@@ -85,11 +101,12 @@ impl Sources {
     }
 }
 
-pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
+/// Chooses the builds for one distro and architecture. Entries that cannot be resolved are reported here.
+pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
     let job = run.job;
     let target = run.target;
     let locked = job.lock.packages.get(target.name, target.arch).cloned().unwrap_or_default();
-    let (mut wants, mut open, mut favoured) = split(run, &locked);
+    let (mut wants, mut to_resolve, mut favoured) = split_entries(run, &locked);
     let mut pins = locked.clone();
     let standing: HashSet<String> = wants.iter().map(|want| key(want)).collect();
     pins.listed.retain(|key, _| standing.contains(key));
@@ -111,14 +128,17 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     let stands_alone = |want: &&Want<Package>| want.no_deps && matches!(want.spec, PackageSpec::Url(..));
     let mut catalogue = Catalogue::new(target.format, target.arch);
     let mut keys = Keyring::default();
-    if !open.iter().all(stands_alone) || !lacking.is_empty() {
+    if !to_resolve.iter().all(stands_alone) || !lacking.is_empty() {
         match read(run).await {
-            Ok(read) => (catalogue, keys) = read,
+            Ok((upstream_catalogue, upstream_keys)) => {
+                catalogue = upstream_catalogue;
+                keys = upstream_keys;
+            }
             Err(error) => {
                 if let Some(want) = target.wants.first() {
                     run.fail_all(want, error.clone());
                 }
-                open.clear();
+                to_resolve.clear();
                 let incomplete = pins.bringing(lacking);
                 wants.retain(|want| !incomplete.contains(&*key(want)));
             }
@@ -130,7 +150,7 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     );
     let upstream_records = catalogue.records.len();
     let mut fresh_keys = Vec::new();
-    if !open.is_empty() {
+    if !to_resolve.is_empty() {
         // What came from a repository that is no longer listed stays only if a listed one has it too.
         let changed = locked.listed.iter().filter(|(key, _)| target.change_of(&job.lock, key).is_some());
         let offered: HashSet<Checksum> =
@@ -144,24 +164,24 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
                 favoured.remove(&build.digest);
             }
         }
-        let (resolved, fresh) = resolve(run, &mut catalogue, open, &locked, &favoured).await;
+        let (resolved, fresh) = resolve(run, &mut catalogue, to_resolve, &locked, &favoured).await;
         fresh_keys.extend(fresh.listed.keys().cloned());
         pins.adopt(&fresh);
         wants.extend(resolved);
     }
 
-    let sources = Sources::of(run, &pins, fresh_keys, &catalogue, upstream_records);
+    let sources = FoundIn::of(run, &pins, fresh_keys, &catalogue, upstream_records);
     let known = catalogue.records[..upstream_records].iter().rev();
     let known: HashMap<Checksum, &Record> =
         known.filter_map(|record| Some((record.checksum?, record))).collect();
     let keys = Arc::new(keys);
     let mut order = |build: &Build| {
         if let Some(package) = held(build) {
-            return Order::Held(package);
+            return BuildSource::Held(package);
         }
         let record = known.get(&build.digest).copied();
         if job.options.mode == Mode::Pin {
-            return Order::Pinned(build.digest, record.and_then(|record| record.size));
+            return BuildSource::Pinned(build.digest, record.and_then(|record| record.size));
         }
         let section = record.map(|record| &catalogue.sections[record.section]);
         let urls = match (listed_url(run, build), record.zip(section)) {
@@ -179,7 +199,7 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
             }
         };
         let own_keys = record.and_then(|record| catalogue.keys_for(record)).cloned();
-        Order::Remote(Box::new(Remote {
+        BuildSource::Remote(Box::new(RemoteBuild {
             checksum: Some(build.digest),
             urls,
             dropped: record.is_none() && !by_url(build),
@@ -198,13 +218,14 @@ pub async fn choose<'a>(run: &Run<'a>) -> Choice<'a> {
     Choice { wants, orders, pins, modules: catalogue.modules, sources }
 }
 
-/// The entries whose pins stand, those to resolve, and the builds that are to stay where they can.
-fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
+/// Returns the entries whose pins hold, the entries to resolve, and the pinned builds that the solver is to
+/// prefer. An entry that needs a new pin in a run that may not pin is reported as failed.
+fn split_entries<'a>(run: &TargetRun<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
     let target = run.target;
-    let moves = Moves::of(run, locked);
+    let moves = MovedPins::of(run, locked);
     let touched = locked.bringing(moves.named.iter().copied());
     let mut standing = Vec::new();
-    let mut open = Vec::new();
+    let mut to_resolve = Vec::new();
     for want in &target.wants {
         let change = target.change(&run.job.lock, want);
         let pinned = locked.entry(want, target.distro.recommends).is_some() && change.is_none();
@@ -217,22 +238,22 @@ fn split<'a>(run: &Run<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<C
                 want,
                 change.iter().fold(error, |error, why| error.context(why)),
             ),
-            _ => open.push(*want),
+            _ => to_resolve.push(*want),
         }
     }
-    let stays = locked.builds.iter().filter(|(file, _)| moves.spares(file)).map(|(_, build)| build.digest);
-    (standing, open, stays.collect())
+    let stays = locked.builds.iter().filter(|(file, _)| moves.stays(file)).map(|(_, build)| build.digest);
+    (standing, to_resolve, stays.collect())
 }
 
-/// The URL under which the lists name a build, secrets and all.
-fn listed_url<'a>(run: &Run<'a>, build: &Build) -> Option<&'a HttpUrl> {
+/// The URL of a build that is listed by URL. Unlike the lock's copy, it has any password and query.
+fn listed_url<'a>(run: &TargetRun<'a>, build: &Build) -> Option<&'a HttpUrl> {
     let urls = build.path.contains("://").then_some(&run.target.wants)?.iter();
     urls.filter_map(|want| if let PackageSpec::Url(url, _) = &want.spec { Some(url) } else { None })
         .find(|url| url.name() == build.path)
 }
 
-/// Upstream's builds, and all the keys of its repositories.
-async fn read(run: &Run<'_>) -> Result<(Catalogue, Keyring)> {
+/// Reads upstream's indexes. Returns their builds, and the keys of all the distro's repositories.
+async fn read(run: &TargetRun<'_>) -> Result<(Catalogue, Keyring)> {
     let keyrings = join_all(run.target.distro.repos.iter().map(|repo| keys::of_repo(run.job, repo))).await;
     let keyrings = keyrings.into_iter().collect::<Result<Vec<_>>>()?;
     let catalogue = run.upstream.catalogue(run.target.distro, run.target.arch, &keyrings).await?;

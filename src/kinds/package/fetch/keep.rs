@@ -1,9 +1,12 @@
-//! Hands a distro's finished entries to the store and the lock, all architectures in one step.
+//! The last step of the packages' download: hands a distro's finished entries to the store and the lock.
+//!
+//! All architectures are kept in one step, since they may share builds, such as `all` and `noarch`
+//! packages.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::obtain::Obtained;
-use super::{Done, keys};
+use super::{FinishedTarget, keys};
 use crate::check::provenance;
 use crate::fetch::job::Job;
 use crate::fetch::outcome::{Outcome, Status};
@@ -19,9 +22,12 @@ use crate::store::{Artifact, Kind};
 use crate::util::error::Result;
 use crate::util::wording::count;
 
+/// A distro's packages in the store, by each of their checksums.
 type Stored<'a> = HashMap<Checksum, &'a Artifact>;
 
-pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
+/// Makes the store's records for one distro, reports each build, and updates the lock. `all` has one item
+/// for each architecture.
+pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) {
     let Some((first, want)) = all.first().and_then(|done| Some((done.target, done.wants.first()?))) else {
         return;
     };
@@ -68,7 +74,7 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) {
 }
 
 /// The components whose entries bring each build.
-fn components<'a>(done: &'a Done<'_>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+fn components<'a>(done: &'a FinishedTarget<'_>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
     let mut alike: BTreeMap<&BTreeSet<String>, Vec<&Package>> = BTreeMap::new();
     for want in &done.wants {
         alike.entry(&want.components).or_default().push(want);
@@ -82,7 +88,8 @@ fn components<'a>(done: &'a Done<'_>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
     all
 }
 
-fn report(job: &Job, done: &Done<'_>, names: &HashMap<Digest, String>) {
+/// Gives the job an outcome for each build. `names` has the builds' names in the store.
+fn report(job: &Job, done: &FinishedTarget<'_>, names: &HashMap<Digest, String>) {
     let (target, Some(want)) = (done.target, done.wants.first()) else { return };
     for (file, build) in &done.builds {
         let name = build.digest.and_then(|digest| names.get(&digest).cloned());
@@ -106,12 +113,14 @@ fn report(job: &Job, done: &Done<'_>, names: &HashMap<Digest, String>) {
     }
 }
 
-fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Artifact>> {
+/// The store's records for all builds of a distro, and for the module entries that they need. A build that
+/// several architectures need gets one record.
+fn artifacts(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) -> Result<Vec<Artifact>> {
     let mut packages: BTreeMap<Digest, Artifact> = BTreeMap::new();
     let mut modules: BTreeMap<String, Artifact> = BTreeMap::new();
     for done in all.iter().rev() {
         let target = done.target;
-        let ways = done.pins.closure(done.pins.listed.values());
+        let parents = done.pins.closure(done.pins.listed.values());
         for (file, components) in components(done) {
             let Some((build, digest)) = done.builds.get(file).and_then(|build| Some((build, build.digest?)))
             else {
@@ -126,14 +135,16 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
                     {
                         (*held).clone()
                     }
-                    (None, damaged, Some(record)) => wrap(job, done, build, record, damaged.copied())?,
+                    (None, damaged, Some(record)) => {
+                        new_artifact(job, done, build, record, damaged.copied())?
+                    }
                     (None, _, None) => continue,
                 };
             let package = packages.entry(digest).or_insert(package);
 
             package.arches.insert(target.arch);
             package.components.extend(components.into_iter().map(Into::into));
-            package.meta.set(&WHY, target.format.chain(&chain(&ways, file)));
+            package.meta.set(&WHY, target.format.chain(&chain(&parents, file)));
             let stated = done.pins.builds.get(file).map(|pin| pin.digest);
             package.meta.set_some(&CHECKSUM, stated.filter(|stated| stated.digest().is_none()));
             if let Some(sources) = stated.and_then(|stated| done.sources.builds.get(&stated)) {
@@ -147,9 +158,11 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[Done<'_>]) -> Result<Vec<Art
     Ok(packages.into_iter().chain(modules.into_values()).collect())
 }
 
-fn wrap(
+/// Makes the store's record of a fetched build: an OCI artifact whose config is the build's entry in
+/// upstream's index. If it repairs a `damaged` record, only that one's manifest is replaced.
+fn new_artifact(
     job: &Job,
-    done: &Done<'_>,
+    done: &FinishedTarget<'_>,
     build: &Obtained,
     record: &Record,
     damaged: Option<&Artifact>,
@@ -175,7 +188,7 @@ fn wrap(
 /// Brings the module entries that a build needs, and notes their names in it.
 fn add_modules(
     job: &Job,
-    done: &Done<'_>,
+    done: &FinishedTarget<'_>,
     build: &Obtained,
     package: &mut Artifact,
     modules: &mut BTreeMap<String, Artifact>,
@@ -210,8 +223,10 @@ fn add_modules(
     Ok(())
 }
 
-/// Two builds may have one file name: `noarch` is often built once for each architecture. The
-/// later is then set apart, unless it is a rebuild that replaces the earlier everywhere.
+/// Gives each build a name of its own in the store.
+///
+/// Two builds may have one file name, since `noarch` is often built once for each architecture. The later
+/// one then gets a prefix, unless it is a rebuild that replaces the earlier on all its architectures.
 fn settle_names(job: &Job, packages: &mut [Artifact]) {
     let is_held = |package: &Artifact| {
         job.view.held(package.kind, &package.name).is_some_and(|held| held.digest() == package.digest())
@@ -232,7 +247,7 @@ fn settle_names(job: &Job, packages: &mut [Artifact]) {
 
 /// Where an entry's build was fetched from, if none of today's repositories or their mirrors has that URL.
 /// A lock that does not say what its pins were taken from may be older than a change of repository.
-fn unlisted_source<'a>(job: &Job, done: &'a Done<'_>, want: &Package) -> Option<&'a String> {
+fn unlisted_source<'a>(job: &Job, done: &'a FinishedTarget<'_>, want: &Package) -> Option<&'a String> {
     let file = done.pins.listed.get(&key(want))?.builds.first()?;
     let source = done
         .builds

@@ -1,10 +1,11 @@
-//! The keys that the lists name: to check signatures with, and for dnf on the nodes.
+//! The OpenPGP keys that the lists name for a repository. The download checks signatures with them, and
+//! those of rpm distros are also stored, for dnf on the nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 
-use super::Done;
+use super::FinishedTarget;
 use crate::crypto::pgp::Keyring;
 use crate::fetch::job::Job;
 use crate::kinds::package::entry::Repo;
@@ -34,12 +35,13 @@ pub async fn of_repo(job: &Job, repo: &Repo) -> Result<Option<Keyring>> {
     Ok(Some(all))
 }
 
-/// A distro's keys as artifacts. Each notes the URLs that it came from, which are not asked again.
-pub async fn artifacts(job: &Job, done: &[Done<'_>]) -> Result<Vec<Artifact>> {
+/// The store's records for a distro's keys. Each notes the URLs that it came from, so that these need not
+/// be asked again in a run that fetches no new build.
+pub async fn artifacts(job: &Job, done: &[FinishedTarget<'_>]) -> Result<Vec<Artifact>> {
     let components: BTreeSet<String> =
         done.iter().flat_map(|done| &done.wants).flat_map(|want| want.components.clone()).collect();
     let mut all: BTreeMap<String, Artifact> = BTreeMap::new();
-    for Done { target, builds, .. } in done {
+    for FinishedTarget { target, builds, .. } in done {
         // The index was read for a new build, and with it the keys as they are today.
         let fresh = builds.values().any(|build| build.record.is_some());
         for location in target.distro.repos.iter().flat_map(|repo| &repo.keys) {

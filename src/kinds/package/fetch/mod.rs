@@ -1,4 +1,8 @@
-//! deb and rpm packages. An entry reaches the store and the lock with all that it needs, or not at all.
+//! The download job for deb and rpm packages.
+//!
+//! Each distro and architecture goes through three steps: `choose` decides on the builds, `obtain` gets
+//! each of them, and `keep` hands them to the store and the lock. An entry is kept with all the builds that
+//! it needs, or not at all.
 
 mod choose;
 mod keep;
@@ -37,10 +41,11 @@ use obtain::Obtained;
 /// How many architectures' indexes are in memory at once.
 const CATALOGUES_AT_ONCE: usize = 2;
 
+/// Some of a target's entries.
 type Wants<'a> = Vec<&'a Want<Package>>;
 
 /// The work on one distro for one architecture.
-struct Run<'a> {
+struct TargetRun<'a> {
     job: &'a Job,
     upstream: Upstream<'a>,
     target: &'a Target<'a>,
@@ -50,21 +55,22 @@ struct Run<'a> {
     proven: Shared<HashSet<String>>,
 }
 
-/// The entries of a run that succeeded.
-struct Done<'a> {
+/// The entries of one distro and architecture that succeeded, with their pins and builds.
+struct FinishedTarget<'a> {
     target: &'a Target<'a>,
     wants: Wants<'a>,
     pins: Pinned,
     /// By file name.
     builds: BTreeMap<String, Obtained>,
     modules: Modules,
-    sources: choose::Sources,
+    sources: choose::FoundIn,
 }
 
+/// Handles all distros and architectures, side by side.
 pub async fn run(job: &Job, plan: &Plan) {
     let targets = targets(plan);
     let catalogues = Semaphore::new(CATALOGUES_AT_ONCE);
-    let distros = targets.chunk_by(|a, b| a.name == b.name).map(async |targets| {
+    let distros = targets.chunk_by(|left, right| left.name == right.name).map(async |targets| {
         let mut stored = HashMap::new();
         for package in held::of(&job.view.artifacts, targets[0].name, targets[0].format.kind()) {
             let stated = package.meta.get(&CHECKSUM);
@@ -74,17 +80,20 @@ pub async fn run(job: &Job, plan: &Plan) {
         }
         let upstream = Upstream { client: &job.client, mirrors: &job.mirrors, sign_in: false };
         let runs = targets.iter().map(|target| {
-            Run { job, upstream, target, stored: &stored, proven: Shared::default() }.finish(&catalogues)
+            TargetRun { job, upstream, target, stored: &stored, proven: Shared::default() }
+                .finish(&catalogues)
         });
-        let done: Vec<Done<'_>> =
+        let done: Vec<FinishedTarget<'_>> =
             join_all(runs).await.into_iter().filter(|done| !done.wants.is_empty()).collect();
         keep::distro(job, &stored, &done).await;
     });
     join_all(distros).await;
 }
 
-impl<'a> Run<'a> {
-    async fn finish(self, catalogues: &Semaphore) -> Done<'a> {
+impl<'a> TargetRun<'a> {
+    /// Chooses and obtains the builds. An entry that needs a build that failed is dropped, with its pins.
+    /// `catalogues` limits how many targets choose at once.
+    async fn finish(self, catalogues: &Semaphore) -> FinishedTarget<'a> {
         let choice = {
             let _turn = catalogues.acquire().await;
             Box::pin(choose::choose(&self)).await
@@ -113,10 +122,18 @@ impl<'a> Run<'a> {
         pins.listed.retain(|key, _| keys.contains(key));
         pins.prune();
         builds.retain(|file, _| pins.builds.contains_key(file));
-        Done { target: self.target, wants, pins, builds, modules: choice.modules, sources: choice.sources }
+        FinishedTarget {
+            target: self.target,
+            wants,
+            pins,
+            builds,
+            modules: choice.modules,
+            sources: choice.sources,
+        }
     }
 
-    /// Records those of `failures` that an entry brings, each with the way from that entry to it.
+    /// Reports the failed builds that an entry needs, each with its chain of dependencies from that entry.
+    /// They are removed from `failures`, so each is reported once.
     fn blame(&self, want: &Want<Package>, pins: &Pinned, failures: &mut HashMap<String, Failure>) {
         if failures.is_empty() {
             return;
@@ -146,7 +163,8 @@ impl<'a> Run<'a> {
         });
     }
 
-    /// The record of a build that the store has whole, for any architecture.
+    /// The store's record of a build and its index entry, if both the entry and the package are intact. It
+    /// may be held for any architecture.
     fn stored_record(&self, checksum: &Checksum) -> Option<(&'a Artifact, Record)> {
         let package = *self.stored.get(checksum)?;
         let store = &self.job.view.store;

@@ -2,27 +2,29 @@
 
 use std::collections::HashSet;
 
-use super::Run;
+use super::TargetRun;
 use crate::kinds::package::pin::{Pinned, key};
 
+/// The pins that `--update` releases. The solver is free to choose other builds for them.
 #[derive(Default)]
-pub struct Moves<'a> {
-    /// The keys of the entries that it covers or spells out.
+pub struct MovedPins<'a> {
+    /// The keys of the entries that `--update` covers, or names as they are listed.
     pub entries: HashSet<String>,
-    /// The builds that it names, whether they are listed or only needed.
+    /// The file names of the builds whose package `--update` names, whether it is listed or only needed.
     pub named: HashSet<&'a str>,
     /// The other builds that move with those entries.
     brought: HashSet<&'a str>,
+    /// `--update` covers every entry.
     everything: bool,
 }
 
-impl<'a> Moves<'a> {
-    pub fn of(run: &Run<'_>, pins: &'a Pinned) -> Self {
+impl<'a> MovedPins<'a> {
+    pub fn of(run: &TargetRun<'_>, pins: &'a Pinned) -> Self {
         let update = &run.job.options.update;
         let target = run.target;
         let words: HashSet<&str> = update.0.iter().flatten().map(String::as_str).collect();
         let mut moves = Self { everything: true, ..Self::default() };
-        let mut whole = Vec::new();
+        let mut covered_entries = Vec::new();
         let files = pins.builds.keys().map(String::as_str);
         moves.named.extend(files.filter(|file| words.contains(target.format.name_of(file))));
         for want in &target.wants {
@@ -32,15 +34,15 @@ impl<'a> Moves<'a> {
                 moves.entries.insert(key(want));
                 moves.brought.extend(entry.iter().flat_map(|entry| &entry.builds).map(String::as_str));
             }
-            whole.extend(entry.filter(|_| covered));
+            covered_entries.extend(entry.filter(|_| covered));
             moves.everything &= covered;
         }
-        moves.brought.extend(pins.closure(whole).into_keys());
+        moves.brought.extend(pins.closure(covered_entries).into_keys());
         moves
     }
 
-    /// Whether this build is to stay where it can.
-    pub fn spares(&self, file: &str) -> bool {
+    /// Whether `--update` leaves this build alone, so that the solver is to prefer it.
+    pub fn stays(&self, file: &str) -> bool {
         !(self.everything || self.named.contains(file) || self.brought.contains(file))
     }
 }

@@ -1,8 +1,9 @@
-//! Gets one build: into the store, or only far enough to know that it can be had.
+//! The second step of the packages' download: gets one build into the store, or in other modes only checks
+//! that it could be fetched.
 
 use std::sync::Arc;
 
-use super::Run;
+use super::TargetRun;
 use crate::check::provenance;
 use crate::crypto::pgp::Keyring;
 use crate::fetch::mismatch;
@@ -19,20 +20,24 @@ use crate::net::http::{Fetch, Fetched, Request};
 use crate::store::{Artifact, BlobReader};
 use crate::util::fs::blocking;
 
-pub enum Order<'a> {
+/// Where one build is to come from.
+pub enum BuildSource<'a> {
+    /// The store already has it.
     Held(&'a Artifact),
-    /// Only the lock is to have it. Its size is upstream's word.
+    /// The run only writes the lock, so nothing is asked. The size is what upstream's index states.
     Pinned(Checksum, Option<u64>),
-    Remote(Box<Remote>),
+    /// It must be fetched or probed.
+    Remote(Box<RemoteBuild>),
 }
 
+/// A build to download, and what to check it against.
 #[derive(Default)]
-pub struct Remote {
+pub struct RemoteBuild {
     pub checksum: Option<Checksum>,
     pub urls: Vec<HttpUrl>,
-    /// Upstream's record. Without one, it is made of the package itself.
+    /// Its record in upstream's index. Without one, the record is made from the package itself.
     pub record: Option<Record>,
-    /// One of these must have signed the package.
+    /// One of these keys must have signed the package.
     pub keys: Option<Arc<Keyring>>,
     /// It is pinned, and no index lists it any more.
     pub dropped: bool,
@@ -40,18 +45,21 @@ pub struct Remote {
     pub prove: bool,
 }
 
+/// What the run found out about one build, or fetched of it.
 pub struct Obtained {
     pub status: Status,
     pub digest: Option<Digest>,
     pub size: Option<u64>,
+    /// The URL that gave it, or would give it.
     pub source: Option<String>,
-    /// For what this run put into the store.
+    /// Its index entry. Set only if this run fetched it.
     pub record: Option<Record>,
 }
 
-pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtained, Failure> {
+/// Gets the build named `file`, as far as the run's mode asks.
+pub async fn obtain(run: &TargetRun<'_>, file: &str, order: BuildSource<'_>) -> Result<Obtained, Failure> {
     let remote = match order {
-        Order::Held(package) => {
+        BuildSource::Held(package) => {
             let digest = Some(package.digest());
             let size = package.payload.as_ref().map(|blob| blob.size);
             return Ok(Obtained {
@@ -62,7 +70,7 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtai
                 record: None,
             });
         }
-        Order::Pinned(checksum, size) => {
+        BuildSource::Pinned(checksum, size) => {
             return Ok(Obtained {
                 status: Status::Resolved,
                 digest: checksum.digest(),
@@ -71,7 +79,7 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtai
                 record: None,
             });
         }
-        Order::Remote(remote) => remote,
+        BuildSource::Remote(remote) => remote,
     };
     let digest = remote.checksum.and_then(|sum| sum.digest());
     let size = remote.record.as_ref().and_then(|record| record.size);
@@ -101,13 +109,16 @@ pub async fn obtain(run: &Run<'_>, file: &str, order: Order<'_>) -> Result<Obtai
     })
 }
 
-async fn probe(run: &Run<'_>, urls: &[HttpUrl]) -> Result<(String, Option<u64>), Failure> {
-    let (at, size) =
+/// The first of `urls` that has the file, and the size that it states.
+async fn probe(run: &TargetRun<'_>, urls: &[HttpUrl]) -> Result<(String, Option<u64>), Failure> {
+    let (position, size) =
         first_of(urls, async |url| run.job.client.probe(&Request::get(url.clone())).await).await?;
-    Ok((urls[at].to_string(), size))
+    Ok((urls[position].to_string(), size))
 }
 
-pub async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtained, Failure> {
+/// Downloads a build into the store. Besides the checksum, it checks the signature if keys are given, and
+/// that the package itself has the expected name, version and architecture.
+pub async fn fetch(run: &TargetRun<'_>, file: &str, remote: &RemoteBuild) -> Result<Obtained, Failure> {
     let format = run.target.format;
     let arch = run.target.arch;
     let keys = remote.keys.clone();
@@ -118,7 +129,8 @@ pub async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtaine
                 .map_err(Fault::unusable)?;
         }
         let own = match read(format, arch, package, Digest::ZERO, 0) {
-            // dpkg reads more forms than we do. `serve` reads every rpm's header, so one that has none must not get in.
+            // dpkg reads more forms of a deb than we do, so there the index's record is enough. An rpm must
+            // be readable, since `serve` reads every header.
             Err(fault) if fault.cause == Cause::Unusable && format == Format::Deb && record.is_some() => {
                 return Ok(());
             }
@@ -163,6 +175,7 @@ pub async fn fetch(run: &Run<'_>, file: &str, remote: &Remote) -> Result<Obtaine
     })
 }
 
+/// Makes a record from the package itself, and fails if that is built for another architecture.
 fn read(
     format: Format,
     arch: Arch,
@@ -179,7 +192,11 @@ fn read(
 }
 
 /// The record of a package that is listed by URL, which only the package itself can give.
-pub async fn describe(run: &Run<'_>, url: &HttpUrl, checksum: Option<Checksum>) -> Result<Record, Failure> {
+pub async fn describe(
+    run: &TargetRun<'_>,
+    url: &HttpUrl,
+    checksum: Option<Checksum>,
+) -> Result<Record, Failure> {
     let held = checksum.and_then(|checksum| run.stored_record(&checksum));
     let is_known = |(package, record): &(&Artifact, Record)| {
         run.target.format.suits(record, run.target.arch) && provenance::came_from_url(package, url)
@@ -190,7 +207,7 @@ pub async fn describe(run: &Run<'_>, url: &HttpUrl, checksum: Option<Checksum>) 
     let urls = run.job.mirrors.for_url(url);
     let record = match run.job.options.mode {
         Mode::Fetch => {
-            let remote = Remote { checksum, urls, prove: true, ..Remote::default() };
+            let remote = RemoteBuild { checksum, urls, prove: true, ..RemoteBuild::default() };
             fetch(run, &url.basename(), &remote).await.map(|obtained| obtained.record.unwrap_or_default())
         }
         _ => {
@@ -205,7 +222,7 @@ pub async fn describe(run: &Run<'_>, url: &HttpUrl, checksum: Option<Checksum>) 
 }
 
 /// Reads a package's start, and the rest only if its digest is not known. Nothing is kept.
-async fn peek(run: &Run<'_>, url: &HttpUrl, stated: Option<Digest>) -> Result<Record, Fault> {
+async fn peek(run: &TargetRun<'_>, url: &HttpUrl, stated: Option<Digest>) -> Result<Record, Fault> {
     let Measured { digest, size, start } =
         run.job.client.measure(url, MAX_RECORD as usize, stated.is_none()).await?;
     let digest = digest.or(stated).unwrap_or(Digest::ZERO);

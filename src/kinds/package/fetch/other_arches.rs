@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Run;
-use super::moves::Moves;
+use super::TargetRun;
+use super::moves::MovedPins;
 use crate::kinds::package::Format;
 use crate::kinds::package::pin::Pinned;
 use crate::kinds::package::records::Record;
@@ -12,11 +12,11 @@ use crate::util::wording::some_of;
 /// What the lock pins for a distro's other architectures, of the packages that this one has no pin of.
 pub struct OtherArches<'a> {
     format: Format,
-    /// Each name's [`stem`]s.
+    /// The pinned [`stem`]s, by the package's name.
     stems: HashMap<&'a str, HashSet<&'a str>>,
 }
 
-/// The name and version in a build's file name.
+/// A build's file name without its architecture and ending, which leaves the name and version.
 fn stem(format: Format, file: &str) -> &str {
     let file = file.rsplit('/').next().unwrap_or(file);
     let cut = match format {
@@ -27,17 +27,17 @@ fn stem(format: Format, file: &str) -> &str {
 }
 
 impl<'a> OtherArches<'a> {
-    /// What `--update` moves on does not count.
-    pub fn of(run: &Run<'a>, own: &Pinned) -> Self {
+    /// `own` has this architecture's pins. Pins that `--update` releases are left out.
+    pub fn of(run: &TargetRun<'a>, own: &Pinned) -> Self {
         let job = run.job;
         let format = run.target.format;
         let own: HashSet<&str> = own.builds.keys().map(|file| format.name_of(file)).collect();
         let others = job.lock.packages.all().filter(|(distro, ..)| *distro == run.target.name);
         let mut stems: HashMap<_, HashSet<_>> = HashMap::new();
         for (.., pins) in others {
-            let moves = Moves::of(run, pins);
+            let moves = MovedPins::of(run, pins);
             for file in
-                pins.builds.keys().filter(|file| moves.spares(file) && !own.contains(format.name_of(file)))
+                pins.builds.keys().filter(|file| moves.stays(file) && !own.contains(format.name_of(file)))
             {
                 stems.entry(format.name_of(file)).or_default().insert(stem(format, file));
             }
@@ -45,13 +45,14 @@ impl<'a> OtherArches<'a> {
         Self { format, stems }
     }
 
+    /// Whether another architecture is pinned to this name and version.
     pub fn has(&self, record: &Record) -> bool {
         let pinned = self.stems.get(&*record.name);
         pinned.is_some_and(|stems| stems.contains(stem(self.format, &self.format.file_name(record))))
     }
 
     /// Warns of the listed packages among `fresh` that could not get the others' version.
-    pub fn warn_of_skew(&self, run: &Run<'_>, fresh: &Pinned) {
+    pub fn warn_of_skew(&self, run: &TargetRun<'_>, fresh: &Pinned) {
         let listed = fresh.listed.values().flat_map(|entry| &entry.builds);
         let differing = listed.filter_map(|file| {
             let own = stem(self.format, file);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use futures_util::future::join_all;
 
 use super::other_arches::OtherArches;
-use super::{Run, Wants, obtain, sha1};
+use super::{TargetRun, Wants, obtain, sha1};
 use crate::kinds::package::entry::{Package, PackageSpec};
 use crate::kinds::package::pin::{Build, Entry, Pinned, key};
 use crate::kinds::package::records::Record;
@@ -16,9 +16,10 @@ use crate::net::failure::{Failure, Fault};
 use crate::plan::want::Want;
 use crate::util::error::{Error, Result};
 
-/// Gives the entries that could be resolved, and their pins. `favoured` builds stay where they can.
+/// Resolves the `open` entries, and returns those that succeeded with their new pins. The others are
+/// reported as failed. Where the solver has a choice, it prefers the `favoured` builds.
 pub async fn resolve<'a>(
-    run: &Run<'a>,
+    run: &TargetRun<'a>,
     catalogue: &mut Catalogue,
     mut open: Wants<'a>,
     locked: &Pinned,
@@ -70,13 +71,13 @@ pub async fn resolve<'a>(
     let unread =
         sha1::measure(run, catalogue, roots.flat_map(|(want, roots)| resolution.builds(roots, want.no_deps)))
             .await;
-    let mut files = Files { catalogue, unread, names: HashMap::new(), taken: HashMap::new() };
+    let mut files = BuildNamer { catalogue, unread, names: HashMap::new(), taken: HashMap::new() };
     files.taken.extend(
         locked
             .builds
             .iter()
-            .filter(|(_, b)| favoured.contains(&b.digest))
-            .map(|(file, b)| (file.clone(), b.digest)),
+            .filter(|(_, build)| favoured.contains(&build.digest))
+            .map(|(file, build)| (file.clone(), build.digest)),
     );
     let mut resolved = Vec::new();
     let mut fresh = Pinned::default();
@@ -97,9 +98,11 @@ pub async fn resolve<'a>(
     (resolved, fresh)
 }
 
-/// Adds the packages that are listed by URL, which other entries may need too. Gives each one's id.
+/// Adds the packages that are listed by URL to the catalogue, since other entries may need them too.
+/// Returns each one's id by its entry's key. An entry whose package cannot be read is reported, and removed
+/// from `open`.
 async fn add_listed_files(
-    run: &Run<'_>,
+    run: &TargetRun<'_>,
     catalogue: &mut Catalogue,
     open: &mut Wants<'_>,
     locked: &Pinned,
@@ -121,9 +124,9 @@ async fn add_listed_files(
                 catalogue.records.push(Record { path: url.name(), ..record });
             }
             Err(failure) => {
-                let at = open.iter().position(|other| other.spec == want.spec);
-                if let Some(at) = at {
-                    run.fail(&url.to_string(), open.remove(at), failure.clone());
+                let position = open.iter().position(|other| other.spec == want.spec);
+                if let Some(position) = position {
+                    run.fail(&url.to_string(), open.remove(position), failure.clone());
                 }
             }
         }
@@ -131,16 +134,19 @@ async fn add_listed_files(
     ids
 }
 
-/// Names builds in the lock.
-struct Files<'a> {
+/// Gives each chosen build its name in the lock.
+struct BuildNamer<'a> {
     catalogue: &'a Catalogue,
-    /// See [`sha1::measure`].
+    /// The builds that [`sha1::measure`] could not read.
     unread: HashMap<Id, Failure>,
+    /// The names that were given so far.
     names: HashMap<Id, String>,
+    /// The checksum of the build that has each plain file name.
     taken: HashMap<String, Checksum>,
 }
 
-impl Files<'_> {
+impl BuildNamer<'_> {
+    /// A build's name and checksum. The name is its file name, with a prefix if another build has that.
     fn name(&mut self, id: Id) -> Result<(String, Checksum)> {
         let record = &self.catalogue.records[id];
         if let Some(failure) = self.unread.get(&id) {
@@ -158,7 +164,7 @@ impl Files<'_> {
         Ok((name.clone(), checksum))
     }
 
-    /// Puts the builds that `roots` bring into `pins`, and names the roots.
+    /// Adds `roots` and the builds that they need to `pins`, and returns the roots' names.
     fn pin(
         &mut self,
         resolution: &Resolution,

@@ -1,12 +1,13 @@
-//! Repositories that state only SHA-1. A build is pinned by the SHA-256 of its bytes, and is
-//! vouched for by its own signature.
+//! Handles rpm repositories whose index states only SHA-1, which is too weak to rely on.
+//!
+//! Such a build is read in order to pin it by its SHA-256, and its own signature vouches for it.
 
 use std::collections::{BTreeSet, HashMap};
 
 use futures_util::{StreamExt, stream};
 
-use super::Run;
-use super::obtain::{self, Remote};
+use super::TargetRun;
+use super::obtain::{self, RemoteBuild};
 use crate::fetch::options::Mode;
 use crate::kinds::package::Catalogue;
 use crate::kinds::package::pin::Build;
@@ -15,7 +16,8 @@ use crate::kinds::package::solver::closure::Id;
 use crate::model::digest::Checksum;
 use crate::net::failure::{Failure, Fault, first_of};
 
-/// Gives records the checksums that the lock has for their paths.
+/// Fills in the checksums that the lock already has for these records' paths, so that the builds need not
+/// be read again.
 pub fn recall<'a>(catalogue: &mut Catalogue, pinned: impl Iterator<Item = &'a Build>) {
     if !catalogue.sections.iter().any(|section| section.has_sha1) {
         return;
@@ -26,9 +28,10 @@ pub fn recall<'a>(catalogue: &mut Catalogue, pinned: impl Iterator<Item = &'a Bu
     }
 }
 
-/// Reads those of `builds` that have no checksum yet, and gives the failures.
+/// Reads those of `builds` that have no checksum yet, and puts their SHA-256 into the catalogue. Returns
+/// the builds that could not be read.
 pub async fn measure(
-    run: &Run<'_>,
+    run: &TargetRun<'_>,
     catalogue: &mut Catalogue,
     builds: impl Iterator<Item = Id>,
 ) -> HashMap<Id, Failure> {
@@ -41,7 +44,7 @@ pub async fn measure(
             read.records[*id].checksum.is_none() && read.sections[read.records[*id].section].has_sha1
         })
         .collect();
-    let one = async |id: Id| {
+    let measure_one = async |id: Id| {
         let record = &read.records[id];
         let section = &read.sections[read.records[id].section];
         let keys = read.keys_for(record).ok_or_else(|| Fault::unusable(repomd::sha1_needs_keys()))?;
@@ -52,11 +55,15 @@ pub async fn measure(
                 .1
                 .digest);
         }
-        let remote =
-            Remote { urls, record: Some(record.clone()), keys: Some(keys.clone()), ..Remote::default() };
+        let remote = RemoteBuild {
+            urls,
+            record: Some(record.clone()),
+            keys: Some(keys.clone()),
+            ..RemoteBuild::default()
+        };
         Ok(obtain::fetch(run, &read.format.file_name(record), &remote).await?.digest)
     };
-    let results = stream::iter(unknown).map(async |id| (id, Box::pin(one(id)).await));
+    let results = stream::iter(unknown).map(async |id| (id, Box::pin(measure_one(id)).await));
     let mut failures = HashMap::new();
     for (id, result) in results.buffer_unordered(run.job.client.jobs()).collect::<Vec<_>>().await {
         match result {

@@ -1,4 +1,5 @@
-//! Streams a package index, and keeps of each record only what it is looked up by.
+//! What the deb and rpm index readers share: unpacking an index as a stream, and collecting its records
+//! within a limit on memory.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
@@ -14,12 +15,14 @@ use crate::util::wording::size;
 pub const MAX_INDEX: u64 = 2 << 30;
 /// The most memory for the records of one index, and for the resolver's tables of them.
 const MAX_KEPT: usize = 352 << 20;
-/// What these take beside their text: a record, a name that is provided, and each package that provides it.
+/// The estimated memory for one record, apart from its strings.
 const RECORD_COST: usize = 600;
+/// The same for each distinct name and version that is provided.
 const NAME_COST: usize = 220;
+/// The same for each package that provides such a name.
 const PROVIDER_COST: usize = 20;
 
-/// An index as text, with whatever is not UTF-8 replaced.
+/// Decompresses an index as it is read, and replaces whatever is not UTF-8.
 pub fn unpack<'a>(packed: impl Read + 'a) -> Result<impl BufRead + 'a> {
     let bytes = compress::limited_reader(packed, MAX_INDEX).map_err(unreadable)?;
     let text =
@@ -31,11 +34,15 @@ pub fn unreadable(cause: impl Into<io::Error>) -> Error {
     Error::failed(format!("cannot unpack it: {}", cause.into()))
 }
 
+/// Collects the records of one index. Their full texts go to a spool file, and what is looked up stays in
+/// memory.
 pub struct Collector {
     pub records: Vec<Record>,
     texts: Texts,
-    /// Each build of a kernel provides the same tens of thousands of symbols.
+    /// One shared copy of each provided name: every build of a kernel provides the same tens of thousands
+    /// of symbols.
     provided: HashSet<Arc<Relation>>,
+    /// The estimated memory in use, which [`MAX_KEPT`] limits.
     kept: usize,
 }
 
@@ -44,6 +51,7 @@ impl Collector {
         Self { records: Vec::new(), texts: Texts::new(), provided: HashSet::new(), kept: 0 }
     }
 
+    /// Adds a record with its full `text`. Fails once the index takes too much memory.
     pub fn add(&mut self, mut record: Record, text: &str) -> Result<()> {
         self.kept += RECORD_COST + record.name.len() + record.version.len() + record.path.len();
         for provided in &mut record.provides {

@@ -16,26 +16,27 @@ pub use text::{Text, lossy, spool, spool_failed};
 /// The largest record of one package.
 pub const MAX_RECORD: u64 = 32 << 20;
 
-/// One build of a package.
+/// One build of a package, as an index describes it. Its dependencies are parsed from `text` only when they
+/// are needed.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub name: String,
-    /// Whole, with epoch and revision or release.
+    /// The whole version, with its epoch and its revision or release.
     pub version: String,
     /// As its format spells it: `arm64`, `all`, `noarch`.
     pub arch: String,
     /// `None` if upstream states none that can be relied on.
     pub checksum: Option<Checksum>,
     pub size: Option<u64>,
-    /// Below its repository, or a whole URL.
+    /// The package's path below its repository, or a whole URL.
     pub path: String,
     /// Its other names, and for rpm the files that the index lists.
     pub provides: Vec<Arc<Relation>>,
     /// Orders the providers of one name; lower is better.
     pub priority: u8,
-    /// Its place among its catalogue's sections.
+    /// The position of its section in the catalogue.
     pub section: usize,
-    /// Upstream's own words.
+    /// Its full entry in the index: a deb stanza, or an rpm `<package>` element.
     pub text: Text,
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-/// Which versions, beside a given one, a relation takes in.
+/// A comparison such as `>=`, as the set of outcomes that it accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sense {
     pub less: bool,
@@ -17,10 +17,11 @@ impl Sense {
     /// Reads `<`, `<<`, `<=`, `=`, `>=` and so on.
     pub fn parse(text: &str) -> Option<Self> {
         let sense = Self { less: text.contains('<'), equal: text.contains('='), greater: text.contains('>') };
-        let plain = (1..=2).contains(&text.len()) && text.chars().all(|c| "<=>".contains(c));
+        let plain = (1..=2).contains(&text.len()) && text.chars().all(|character| "<=>".contains(character));
         (plain && !(sense.less && sense.greater)).then_some(sense)
     }
 
+    /// Whether a version that compares so with the relation's own is in the range.
     pub fn accepts(self, order: Ordering) -> bool {
         match order {
             Ordering::Less => self.less,
@@ -37,7 +38,7 @@ impl fmt::Display for Sense {
     }
 }
 
-/// A name, in any version or in some.
+/// A package's name or a provided name, with an optional range of versions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Relation {
     pub name: String,
@@ -45,6 +46,7 @@ pub struct Relation {
 }
 
 impl Relation {
+    /// A relation to `name` in any version.
     pub fn any(name: impl Into<String>) -> Self {
         Self { name: name.into(), range: None }
     }
@@ -69,12 +71,14 @@ pub enum Expr {
     With(Vec<Expr>),
     /// One package that is the first and none of the rest.
     Without(Vec<Expr>),
-    /// What is needed, the condition, and perhaps what is needed otherwise.
+    /// rpm's `(A if B else C)`, in that order. `C` may be left out.
     If(Vec<Expr>),
+    /// rpm's `(A unless B else C)`, likewise.
     Unless(Vec<Expr>),
 }
 
 impl Expr {
+    /// Every relation in the expression, conditions included.
     pub fn relations(&self) -> Vec<&Relation> {
         match self {
             Self::One(relation) => vec![relation],
@@ -99,8 +103,8 @@ impl fmt::Display for Expr {
             Self::If(parts) => (parts, "if", "else"),
             Self::Unless(parts) => (parts, "unless", "else"),
         };
-        for (at, part) in parts.iter().enumerate() {
-            match at {
+        for (position, part) in parts.iter().enumerate() {
+            match position {
                 0 => write!(f, "({part}")?,
                 1 => write!(f, " {first} {part}")?,
                 _ => write!(f, " {later} {part}")?,
@@ -110,13 +114,15 @@ impl fmt::Display for Expr {
     }
 }
 
+/// What one build says about other packages.
 #[derive(Debug, Default)]
 pub struct Relations {
     pub requires: Vec<Expr>,
+    /// Fetched only if the distro has `recommends: true`.
     pub recommends: Vec<Expr>,
-    /// Never fetched, but they choose among providers.
+    /// Never fetched, but a provider that is named here is preferred.
     pub suggests: Vec<Expr>,
     pub conflicts: Vec<Expr>,
-    /// Conflicts with packages' own names only.
+    /// Like conflicts, but they match only packages' own names, and not what they provide.
     pub obsoletes: Vec<Expr>,
 }

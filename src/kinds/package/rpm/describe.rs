@@ -1,4 +1,7 @@
 //! Makes repository metadata from a package's own header.
+//!
+//! This gives the `primary` entry of an rpm that no index describes, such as one listed by URL, and the
+//! `filelists` entry of every rpm that is served.
 
 use std::collections::HashSet;
 
@@ -27,10 +30,11 @@ const BUILD_TIME: u32 = 1006;
 const INSTALLED_SIZE: u32 = 1009;
 const LICENSE: u32 = 1014;
 const URL: u32 = 1020;
-/// The flags of a need that a script has before or while the package is installed.
+/// The flags that mark a dependency of an install script. The index shows them as `pre="1"`.
 const NEEDED_EARLY: u64 = 0x40 | 0x80 | 0x200 | 0x400;
 
-/// The `<package>` for `primary`.
+/// The package's `<package>` element for `primary`. Its location is left empty, and is filled in when it is
+/// served.
 pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
     let main = &headers.main;
     let text = |tag| escape(&main.text(tag));
@@ -71,7 +75,7 @@ pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
     )
 }
 
-/// The `<package>` for `filelists`.
+/// The package's `<package>` element for `filelists`.
 pub fn filelist(main: &Header, digest: &Digest) -> String {
     let name = escape(&main.text(NAME));
     let arch = escape(&main.text(ARCH));
@@ -88,12 +92,14 @@ fn file(file: &FileEntry) -> String {
     format!("    <file{kind}>{}</file>\n", escape(&file.path))
 }
 
+/// Writes `[epoch:]version[-release]` as the attributes `epoch`, `ver` and `rel`.
 fn attributes(evr: &str) -> String {
     let (epoch, version, release) = version::split(evr);
     let release = if release.is_empty() { String::new() } else { format!(" rel=\"{}\"", escape(release)) };
     format!("epoch=\"{}\" ver=\"{}\"{release}", if epoch.is_empty() { "0" } else { epoch }, escape(version))
 }
 
+/// The element for one kind of relation, such as `<rpm:requires>`. Empty if the header has none.
 fn relations(main: &Header, kind: &str, [names, flags, versions]: [u32; 3]) -> String {
     let all = main.texts(names).into_iter().zip(main.numbers(flags)).zip(main.texts(versions));
     let mut entries = String::new();

@@ -1,4 +1,7 @@
 //! Reads the two headers at the start of an `.rpm`.
+//!
+//! An rpm is a lead of 96 bytes, a signature header, the main header, and the payload. A header is a table
+//! of numbered tags, each of which points at a list of values in the data after the table.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -26,12 +29,15 @@ const DIR_INDEXES: u32 = 1116;
 const BASE_NAMES: u32 = 1117;
 const DIR_NAMES: u32 = 1118;
 
+/// One header, whose values are read by their tags.
 pub struct Header {
+    /// The header as it is in the file, which is what a signature covers.
     pub raw: Vec<u8>,
     /// Each tag's type, place in `raw` and count.
     entries: HashMap<u32, (u32, usize, usize)>,
 }
 
+/// Both headers of a package.
 pub struct Headers {
     pub signature: Header,
     pub main: Header,
@@ -39,6 +45,7 @@ pub struct Headers {
     pub start: u64,
 }
 
+/// One file that a package installs.
 pub struct FileEntry {
     pub path: String,
     /// `dir` or `ghost`, for what is not a plain file.
@@ -46,6 +53,7 @@ pub struct FileEntry {
 }
 
 impl Headers {
+    /// Reads the lead and both headers, and stops before the payload.
     pub fn read(mut rpm: impl Read) -> Result<Self> {
         let mut read = || {
             let mut lead = [0; LEAD];
@@ -62,6 +70,7 @@ impl Headers {
     }
 }
 
+/// Reads a big-endian number.
 fn number(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
@@ -79,7 +88,8 @@ impl Header {
         }
         let base = 16 + count as usize * 16;
         let entries = raw[16..base].as_chunks::<16>().0.iter().map(|entry| {
-            let [tag, kind, offset, count] = [0, 4, 8, 12].map(|at| number(&entry[at..at + 4]));
+            let [tag, kind, offset, count] =
+                [0, 4, 8, 12].map(|position| number(&entry[position..position + 4]));
             (tag as u32, (kind as u32, base.saturating_add(offset as usize), count as usize))
         });
         let header = Self { entries: entries.collect(), raw };
@@ -90,7 +100,8 @@ impl Header {
         }
         // A folder's name is stored once and stands in each of its paths, so a small header can spell out a huge list.
         let folders = header.texts(DIR_NAMES);
-        let used = header.numbers(DIR_INDEXES).into_iter().filter_map(|at| folders.get(at as usize));
+        let used =
+            header.numbers(DIR_INDEXES).into_iter().filter_map(|position| folders.get(position as usize));
         if used.map(|folder| folder.len() as u64).sum::<u64>() > MAX_DATA {
             let limit = crate::util::wording::size(MAX_DATA);
             return Err(io::Error::other(format!("its list of files is larger than the limit of {limit}")));
@@ -104,10 +115,13 @@ impl Header {
         Some((kind, self.raw.get(start..)?, count))
     }
 
+    /// A binary tag's bytes.
     pub fn bytes(&self, tag: u32) -> Option<&[u8]> {
         self.entry(tag).and_then(|(_, data, count)| data.get(..count))
     }
 
+    /// A tag's strings. Empty unless its type is a string (6), a list of strings (8) or a translated string
+    /// (9).
     pub fn texts(&self, tag: u32) -> Vec<String> {
         let Some((6 | 8 | 9, data, count)) = self.entry(tag) else { return Vec::new() };
         data.split(|byte| *byte == 0).take(count).map(|text| String::from_utf8_lossy(text).into()).collect()
@@ -118,6 +132,7 @@ impl Header {
         self.texts(tag).into_iter().next().unwrap_or_default()
     }
 
+    /// A tag's numbers. Empty unless its type is an integer of 1, 2, 4 or 8 bytes (2 to 5).
     pub fn numbers(&self, tag: u32) -> Vec<u64> {
         let Some((kind @ 2..=5, data, count)) = self.entry(tag) else { return Vec::new() };
         data.chunks_exact(1 << (kind - 2)).take(count).map(number).collect()
@@ -129,19 +144,21 @@ impl Header {
         super::version::join(&epoch, &self.text(VERSION), &self.text(RELEASE))
     }
 
-    /// As rpm tells it. Some packaging tools leave `SOURCERPM` out of binary packages too.
+    /// Whether it is a source package, by rpm's own rule. A missing `SOURCERPM` is not enough, since some
+    /// tools leave that out of binary packages too.
     pub fn is_source(&self) -> bool {
         let has = |tag| self.entries.contains_key(&tag);
         !has(SOURCE_RPM) && (has(SOURCE_PACKAGE) || self.texts(DIR_NAMES) == [""])
     }
 
+    /// The files that the package installs.
     pub fn files(&self) -> Vec<FileEntry> {
         let folders = self.texts(DIR_NAMES);
         let modes = self.numbers(FILE_MODES);
         let flags = self.numbers(FILE_FLAGS);
         let names = self.texts(BASE_NAMES).into_iter().zip(self.numbers(DIR_INDEXES)).enumerate();
-        let files = names.filter_map(|(at, (name, folder))| {
-            let kind = match (modes.get(at), flags.get(at)) {
+        let files = names.filter_map(|(position, (name, folder))| {
+            let kind = match (modes.get(position), flags.get(position)) {
                 (Some(mode), _) if mode & 0o170_000 == 0o040_000 => Some("dir"),
                 (_, Some(flags)) if flags & 0x40 != 0 => Some("ghost"),
                 _ => None,

@@ -6,17 +6,19 @@ use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Result};
 use crate::util::text::{lines, looks_like_html};
 
-/// Lists have hundreds, the best first. A file that these lack is not to be had.
+/// How many mirrors are tried. A list may have hundreds, the best first.
 const MAX_MIRRORS: usize = 12;
 
+/// What a mirror list or a metalink says.
 #[derive(Default)]
 pub struct Mirrorlist {
     pub urls: Vec<HttpUrl>,
-    /// Those that `repomd.xml` may have. None: any will do.
+    /// The checksums that a current `repomd.xml` may have. If this is empty, any will do.
     pub checksums: Vec<Checksum>,
 }
 
-/// Tells the two by their content, since either key is used for both.
+/// Reads either format. They are told apart by their content, since `mirrorlist:` and `metalink:` are each
+/// used for both.
 pub fn parse(text: &str, basearch: &str) -> Result<Mirrorlist> {
     let mut list = Mirrorlist::default();
     if looks_like_html(text.as_bytes()) {

@@ -1,4 +1,7 @@
 //! Module streams (EL 8): which builds they hide, and which `modules.yaml` entries a build needs.
+//!
+//! A module has several streams, such as `nodejs:18` and `nodejs:20`, and each stream lists its builds.
+//! Unless a node chooses otherwise, dnf sees only the builds of the default stream.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -9,33 +12,37 @@ use crate::util::yaml::{self, Duplicates, Node};
 
 /// One document of `modules.yaml`: a build of a stream, or a module's defaults.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct ModuleEntry {
     module: String,
     /// For defaults, the default stream or nothing.
     stream: String,
     /// `None` for defaults.
     version: Option<u64>,
     context: String,
-    /// The modules that it needs, each with the streams that will do; none stands for any.
+    /// The modules that it needs, each with the streams that will do. An empty list allows any stream.
     requires: Vec<(String, Vec<String>)>,
     /// Its builds, as `name-epoch:version-release.arch`.
     artifacts: Vec<String>,
+    /// The document itself, to be served as it is.
     pub text: String,
 }
 
-impl Entry {
-    /// The same for a later edition of this entry, and for no other entry of its architecture.
+impl ModuleEntry {
+    /// Its file name in the store. A later edition of this entry gets the same name, and no other entry of
+    /// its architecture does.
     pub fn file_name(&self) -> String {
         let Self { module, stream, context, .. } = self;
         let name = match self.version {
             Some(version) => format!("{module}-{stream}-{version}-{context}.yaml"),
             None => format!("{module}-defaults.yaml"),
         };
-        name.replace(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c), "_")
+        name.replace(|character: char| !character.is_ascii_alphanumeric() && !"+-.".contains(character), "_")
     }
 }
 
-pub fn parse(text: &str) -> Result<Vec<Entry>> {
+/// Reads a `modules.yaml`. It is split into documents by its lines first, so that each entry keeps its own
+/// text.
+pub fn parse(text: &str) -> Result<Vec<ModuleEntry>> {
     let mut documents = vec![String::new()];
     for line in text.lines().filter(|line| line.trim_end() != "...") {
         match documents.last_mut() {
@@ -52,7 +59,8 @@ pub fn parse(text: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn entry(node: &Node, text: &str) -> Option<Entry> {
+/// Reads one document. `None` if it is malformed or of another type.
+fn entry(node: &Node, text: &str) -> Option<ModuleEntry> {
     let data = node.get("data")?;
     let (module, version) = match node.text_at("document")? {
         "modulemd" => (data.text_at("name")?, Some(data.text_at("version")?.parse().ok()?)),
@@ -62,7 +70,7 @@ fn entry(node: &Node, text: &str) -> Option<Entry> {
     let texts = |list: &Node| list.items().iter().filter_map(Node::text).map(str::to_owned).collect();
     let dependencies = data.get("dependencies").map(Node::items).unwrap_or_default();
     let requires = dependencies.iter().filter_map(|set| set.get("requires")).flat_map(Node::entries);
-    Some(Entry {
+    Some(ModuleEntry {
         module: module.into(),
         stream: data.text_at("stream").unwrap_or_default().into(),
         version,
@@ -73,35 +81,41 @@ fn entry(node: &Node, text: &str) -> Option<Entry> {
     })
 }
 
+/// The module entries of a catalogue, with tables to look them up.
 #[derive(Debug, Default)]
 pub struct Modules {
-    entries: Vec<Entry>,
+    entries: Vec<ModuleEntry>,
+    /// Positions in `entries`, by the module's name.
     by_module: HashMap<String, Vec<usize>>,
+    /// Positions in `entries`, by each build that they list.
     by_build: HashMap<String, Vec<usize>>,
     /// The entries of the streams that are on unless a node says otherwise.
     active: HashSet<usize>,
-    /// The package names that those streams take over.
+    /// The names of the packages in those streams. A build of such a name that is in no module is hidden.
     taken: HashSet<String>,
 }
 
 impl Modules {
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: Vec<ModuleEntry>) -> Self {
         let mut all = Self::default();
-        for (at, entry) in entries.iter().enumerate() {
-            all.by_module.entry(entry.module.clone()).or_default().push(at);
+        for (position, entry) in entries.iter().enumerate() {
+            all.by_module.entry(entry.module.clone()).or_default().push(position);
             for build in &entry.artifacts {
-                all.by_build.entry(build.clone()).or_default().push(at);
+                all.by_build.entry(build.clone()).or_default().push(position);
             }
         }
-        let defaults: HashMap<&String, &String> =
-            entries.iter().filter(|entry| entry.version.is_none()).map(|e| (&e.module, &e.stream)).collect();
-        for (at, entry) in entries.iter().enumerate() {
+        let defaults: HashMap<&String, &String> = entries
+            .iter()
+            .filter(|entry| entry.version.is_none())
+            .map(|other| (&other.module, &other.stream))
+            .collect();
+        for (position, entry) in entries.iter().enumerate() {
             // A stream is built once for each stream of what it needs.
             let fits = |(module, streams): &(String, Vec<String>)| {
                 defaults.get(module).is_none_or(|default| default.is_empty() || allows(streams, default))
             };
             if defaults.get(&entry.module) == Some(&&entry.stream) && entry.requires.iter().all(fits) {
-                all.active.insert(at);
+                all.active.insert(position);
                 let binaries = entry.artifacts.iter().filter(|build| !build.ends_with(".src"));
                 all.taken
                     .extend(binaries.filter_map(|build| build.rsplitn(3, '-').nth(2)).map(str::to_owned));
@@ -110,6 +124,7 @@ impl Modules {
         Self { entries, ..all }
     }
 
+    /// The positions of the entries that list this build.
     fn of(&self, record: &Record) -> &[usize] {
         if self.by_build.is_empty() {
             return &[];
@@ -123,14 +138,14 @@ impl Modules {
     pub fn hides(&self, record: &Record) -> bool {
         match self.of(record) {
             [] => self.taken.contains(&record.name),
-            entries => !entries.iter().any(|at| self.active.contains(at)),
+            entries => !entries.iter().any(|position| self.active.contains(position)),
         }
     }
 
     /// Whether `other` is in the stream of `owner`, or in one that this stream names.
     pub fn goes_with(&self, owner: &Record, other: &Record) -> bool {
-        self.of(owner).iter().map(|at| &self.entries[*at]).any(|ours| {
-            self.of(other).iter().map(|at| &self.entries[*at]).any(|theirs| {
+        self.of(owner).iter().map(|position| &self.entries[*position]).any(|ours| {
+            self.of(other).iter().map(|position| &self.entries[*position]).any(|theirs| {
                 let named = |(module, streams): &(String, Vec<String>)| {
                     *module == theirs.module && streams.contains(&theirs.stream)
                 };
@@ -141,31 +156,42 @@ impl Modules {
     }
 
     /// The entries without which dnf cannot use a build: its own, what they need, and their defaults.
-    pub fn needed_by(&self, record: &Record) -> Vec<&Entry> {
+    pub fn needed_by(&self, record: &Record) -> Vec<&ModuleEntry> {
         let named = |module: &str| {
-            self.by_module.get(module).into_iter().flatten().map(|at| (*at, &self.entries[*at]))
+            self.by_module
+                .get(module)
+                .into_iter()
+                .flatten()
+                .map(|position| (*position, &self.entries[*position]))
         };
-        let next = |at: usize| {
-            let entry = &self.entries[at];
-            let mut next: BTreeSet<usize> =
-                named(&entry.module).filter(|(_, e)| e.version.is_none()).map(|(at, _)| at).collect();
+        let next = |position: usize| {
+            let entry = &self.entries[position];
+            let mut next: BTreeSet<usize> = named(&entry.module)
+                .filter(|(_, other)| other.version.is_none())
+                .map(|(position, _)| position)
+                .collect();
             for (module, streams) in &entry.requires {
                 let mut newest: HashMap<&str, Option<u64>> = HashMap::new();
                 for (_, other) in named(module) {
                     let version = newest.entry(&other.stream).or_default();
                     *version = other.version.max(*version);
                 }
-                let fitting = named(module)
-                    .filter(|(_, e)| allows(streams, &e.stream) && e.version == newest[&*e.stream]);
-                next.extend(fitting.map(|(at, _)| at));
+                let fitting = named(module).filter(|(_, other)| {
+                    allows(streams, &other.stream) && other.version == newest[&*other.stream]
+                });
+                next.extend(fitting.map(|(position, _)| position));
             }
             next
         };
-        reach(self.of(record).iter().copied(), next).into_keys().map(|at| &self.entries[at]).collect()
+        reach(self.of(record).iter().copied(), next)
+            .into_keys()
+            .map(|position| &self.entries[position])
+            .collect()
     }
 }
 
-/// A list names the streams that will do, or with `-` those that will not.
+/// Whether a list of streams allows `stream`. The list names those that will do, or with `-` those that
+/// will not.
 fn allows(streams: &[String], stream: &str) -> bool {
     streams.iter().any(|named| named == stream)
         || streams.iter().all(|named| named.strip_prefix('-').is_some_and(|barred| barred != stream))

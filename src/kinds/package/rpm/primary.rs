@@ -1,4 +1,7 @@
 //! Reads and writes the `primary` and `filelists` metadata of a repository.
+//!
+//! `primary` has one `<package>` element for each build, with its dependencies and a few of its files.
+//! `filelists` has all the files, and is much larger.
 
 use std::collections::{HashMap, HashSet};
 use std::io::BufRead;
@@ -10,6 +13,7 @@ use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::util::error::Result;
 
+/// The names that the metadata has for comparisons, and their signs.
 pub const FLAGS: [(&str, &str); 5] = [("LT", "<"), ("LE", "<="), ("EQ", "="), ("GE", ">="), ("GT", ">")];
 
 /// The packages of an index that a node of `arch` installs: no sources, and no 32-bit twins.
@@ -22,11 +26,12 @@ pub fn records(index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
     Ok(all.records)
 }
 
+/// Whether a node of `arch` installs this build.
 pub fn suits(record: &Record, arch: Arch) -> bool {
     record.arch == "noarch" || record.arch == arch.machine()
 }
 
-/// All of a `<package>` but its text.
+/// Reads a `<package>` into a record. The record's `text` is left for the caller to fill in.
 pub fn record(text: &str) -> Result<Record> {
     let mut record = Record::default();
     xml::walk(text, "package", |element| match (element.parent(), element.name()) {
@@ -43,6 +48,7 @@ pub fn record(text: &str) -> Result<Record> {
     Ok(record)
 }
 
+/// Joins an element's `epoch`, `ver` and `rel` attributes into one version.
 fn evr(element: &Element<'_, '_>) -> String {
     version::join(&element.get("epoch"), &element.get("ver"), &element.get("rel"))
 }
@@ -53,6 +59,7 @@ fn relation(entry: &Element<'_, '_>) -> Relation {
     Relation { name: entry.get("name"), range: sense.map(|sense| (sense, evr(entry))) }
 }
 
+/// Reads what a `<package>` needs, recommends, suggests, conflicts with and obsoletes.
 pub fn relations(text: &str) -> Relations {
     let mut all = Relations::default();
     // The text was walked without fault when the record was made of it.
@@ -87,7 +94,8 @@ pub fn sha1(record: &Record) -> Option<String> {
     found
 }
 
-/// Those of the `wanted` paths that each package has, by the digits of its checksum, from `filelists`.
+/// Searches `filelists` for the `wanted` paths. Returns those that each package has, by the hex digits of
+/// its checksum.
 pub fn owners(filelists: impl BufRead, wanted: &HashSet<String>) -> Result<HashMap<String, Vec<String>>> {
     let mut owners = HashMap::new();
     stream::packages(filelists, "filelists", 4 * MAX_RECORD, |text| {
@@ -103,7 +111,8 @@ pub fn owners(filelists: impl BufRead, wanted: &HashSet<String>) -> Result<HashM
     Ok(owners)
 }
 
-/// A `<package>` with the place and checksum of our copy.
+/// Rewrites a `<package>` for our repository, with the path and checksum of the stored copy. The rest is
+/// copied as it is.
 pub fn relocate(text: &str, path: &str, digest: &Digest) -> Result<String> {
     let mut moved = String::new();
     let mut done = 0;
@@ -122,6 +131,7 @@ pub fn relocate(text: &str, path: &str, digest: &Digest) -> Result<String> {
     Ok(moved)
 }
 
+/// Writes `primary.xml` from its `<package>` elements.
 pub fn render(packages: &[String]) -> String {
     let names =
         r#"xmlns="http://linux.duke.edu/metadata/common" xmlns:rpm="http://linux.duke.edu/metadata/rpm""#;
@@ -132,6 +142,7 @@ pub fn render(packages: &[String]) -> String {
     )
 }
 
+/// Writes `filelists.xml` from its `<package>` elements.
 pub fn render_filelists(packages: &[String]) -> String {
     let names = r#"xmlns="http://linux.duke.edu/metadata/filelists""#;
     format!(

@@ -11,25 +11,30 @@ use crate::util::error::{Error, Result};
 
 pub const PATH: &str = "repodata/repomd.xml";
 pub const SIGNATURE_PATH: &str = "repodata/repomd.xml.asc";
-/// yum ignores metadata whose time went back.
+/// The fixed time of all metadata that we write, since yum ignores metadata whose time went back.
 const TIMESTAMP: u32 = 946_684_800;
 
+/// One metadata file that `repomd.xml` names.
 #[derive(Clone, Debug, Default)]
-pub struct Data {
+pub struct MetadataFile {
     pub path: String,
     pub checksum: Option<Checksum>,
-    /// What an old repository states instead. It shows damage, and vouches for nothing.
+    /// What an old repository states instead of `checksum`. It can reveal damage, but is too weak to vouch
+    /// for the file.
     pub sha1: Option<String>,
     pub size: Option<u64>,
 }
 
-/// The files, by their type: `primary`, `filelists`, `modules`.
-pub fn parse(text: &str) -> Result<BTreeMap<String, Data>> {
+/// Reads `repomd.xml`. Returns its files by their type, such as `primary`, `filelists` and `modules`.
+pub fn parse(text: &str) -> Result<BTreeMap<String, MetadataFile>> {
     let mut all = BTreeMap::new();
-    let mut data = Data::default();
+    let mut data = MetadataFile::default();
     xml::walk(text, "repomd", |element| match element.name() {
         "location" => data.path = location(element),
-        "checksum" => (data.checksum, data.sha1) = (checksum(element), sha1(element)),
+        "checksum" => {
+            data.checksum = checksum(element);
+            data.sha1 = sha1(element);
+        }
         "size" => data.size = element.text().parse().ok(),
         "data" => drop(all.insert(element.get("type"), take(&mut data))),
         _ => {}
@@ -37,6 +42,7 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, Data>> {
     Ok(all)
 }
 
+/// The checksum in an element, if its `type` is SHA-256 or SHA-512.
 pub fn checksum(element: &Element<'_, '_>) -> Option<Checksum> {
     match element.get("type").as_str() {
         "sha256" => Digest::from_hex(&element.text()).map(Checksum::Sha256).ok(),
@@ -45,10 +51,12 @@ pub fn checksum(element: &Element<'_, '_>) -> Option<Checksum> {
     }
 }
 
+/// The hex digits in an element, if its `type` is SHA-1.
 pub fn sha1(element: &Element<'_, '_>) -> Option<String> {
     matches!(element.get("type").as_str(), "sha" | "sha1").then(|| element.text().to_ascii_lowercase())
 }
 
+/// The error for a repository that has only SHA-1 checksums, and no keys to check its packages with.
 pub fn sha1_needs_keys() -> Error {
     Error::failed("its checksums are SHA-1, which counts only beside each package's own signature")
         .hint("list the `keys:` that sign its packages, and take out `trusted:`")
@@ -64,7 +72,8 @@ pub fn location(element: &Element<'_, '_>) -> String {
     }
 }
 
-/// `repomd.xml` and the gzipped files that it names, by path, from each one's type, file name and text.
+/// Writes a repository's metadata. `parts` has each file's type, name and text. Returns the path and bytes
+/// of each file, gzipped, and of `repomd.xml`.
 pub fn render(parts: &[(&str, &str, String)]) -> Result<Vec<(String, Bytes)>> {
     let mut files = Vec::new();
     let mut text = format!("{PROLOG}<repomd xmlns=\"http://linux.duke.edu/metadata/repo\">\n");

@@ -10,6 +10,8 @@ pub fn parse(text: &str) -> Expr {
     operand(&mut rest, 0).filter(|_| rest.trim().is_empty()).unwrap_or_else(|| Expr::One(Relation::any(text)))
 }
 
+/// Takes one relation, or one expression in brackets, from the start of `rest`. `None` if it is malformed
+/// or nested too deep.
 fn operand(rest: &mut &str, depth: usize) -> Option<Expr> {
     let Some(inner) = rest.trim_start().strip_prefix('(') else { return relation(rest).map(Expr::One) };
     *rest = inner;
@@ -22,7 +24,7 @@ fn operand(rest: &mut &str, depth: usize) -> Option<Expr> {
             break;
         }
         let next = rest.trim_start();
-        *rest = next.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        *rest = next.trim_start_matches(|character: char| character.is_ascii_alphabetic());
         match (operator, next.strip_suffix(*rest)?) {
             (None, first) => operator = Some(first),
             (Some("if" | "unless"), "else") if parts.len() == 2 => {}
@@ -42,6 +44,7 @@ fn operand(rest: &mut &str, depth: usize) -> Option<Expr> {
     }
 }
 
+/// Takes a name, with a comparison and a version if they follow, from the start of `rest`.
 fn relation(rest: &mut &str) -> Option<Relation> {
     let name = word(rest)?.to_owned();
     let next = rest.trim_start();
@@ -51,13 +54,14 @@ fn relation(rest: &mut &str) -> Option<Relation> {
     Some(Relation { name, range: Some((sense, word(rest)?.into())) })
 }
 
-/// A name may hold brackets of its own, as `perl(Carp)` does.
+/// Takes a name or a version from the start of `rest`. A name may hold brackets of its own, as `perl(Carp)`
+/// does.
 fn word<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let text = rest.trim_start();
     let mut open = 0;
-    let end = text.find(|c: char| {
-        open += i32::from(c == '(') - i32::from(c == ')');
-        open < 0 || c.is_whitespace()
+    let end = text.find(|character: char| {
+        open += i32::from(character == '(') - i32::from(character == ')');
+        open < 0 || character.is_whitespace()
     });
     let (word, after) = text.split_at(end.unwrap_or(text.len()));
     *rest = after;

@@ -1,4 +1,7 @@
 //! Verifies the signature inside an `.rpm`.
+//!
+//! There are two forms. One signs the main header, which has the payload's checksum. The other signs the
+//! header and the payload together.
 
 use std::io::{self, BufReader, Seek, SeekFrom};
 
@@ -10,16 +13,17 @@ use crate::store::BlobReader;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
-/// RSA and other signatures of the main header alone.
+/// The tags of the RSA and the other signature of the main header alone.
 const OF_HEADER: [u32; 2] = [268, 267];
-/// RSA and other signatures of the main header and the payload.
+/// The tags of the RSA and the other signature of the main header and the payload.
 const OF_ALL: [u32; 2] = [1002, 1005];
 const PAYLOAD_DIGEST: u32 = 5092;
 
 /// Where a payload starts, and its checksum.
 type Payload = (u64, Checksum);
 
-fn from(rpm: &BlobReader, offset: u64) -> io::Result<BufReader<BlobReader>> {
+/// A reader of the package from `offset` on.
+fn reader_at(rpm: &BlobReader, offset: u64) -> io::Result<BufReader<BlobReader>> {
     let mut rpm = rpm.clone();
     rpm.seek(SeekFrom::Start(offset)).map(|_| BufReader::with_capacity(128 << 10, rpm))
 }
@@ -28,10 +32,11 @@ fn unreadable(cause: io::Error) -> Error {
     Error::failed(format!("cannot read it: {cause}"))
 }
 
-/// Checks the signature. Gives the header, and the payload if only the header vouches for that.
-/// `None`: it has no signature.
-fn signed(rpm: &BlobReader, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
-    let Headers { signature, main, start } = Headers::read(from(rpm, 0).map_err(unreadable)?)?;
+/// Checks the package's signature, and returns its main header, or `None` if it is not signed.
+///
+/// If only the header is signed, it also returns where the payload is and which checksum that must have.
+fn check_signature(rpm: &BlobReader, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
+    let Headers { signature, main, start } = Headers::read(reader_at(rpm, 0).map_err(unreadable)?)?;
     let find = |tags: [u32; 2]| tags.into_iter().find_map(|tag| signature.bytes(tag));
     let payload = match (find(OF_HEADER), main.text(PAYLOAD_DIGEST).parse::<Checksum>(), find(OF_ALL)) {
         (Some(signature), Ok(payload), _) => {
@@ -39,26 +44,26 @@ fn signed(rpm: &BlobReader, keys: &Keyring) -> Result<Option<(Header, Option<Pay
             Some((start + main.raw.len() as u64, payload))
         }
         (_, _, Some(signature)) => {
-            keys.verify(&Signatures::detached(signature)?, || from(rpm, start)).map(|()| None)?
+            keys.verify(&Signatures::detached(signature)?, || reader_at(rpm, start)).map(|()| None)?
         }
         _ => return Ok(None),
     };
     Ok(Some((main, payload)))
 }
 
-/// Succeeds if a listed key signed the package. The payload is read only where that takes it.
+/// Succeeds if one of `keys` signed the package. If only the header is signed, the payload is not checked.
 pub fn verify_signer(rpm: &BlobReader, keys: &Keyring) -> Result<()> {
-    signed(rpm, keys)?.map(drop).ok_or_else(|| Error::failed("it is not signed"))
+    check_signature(rpm, keys)?.map(drop).ok_or_else(|| Error::failed("it is not signed"))
 }
 
 /// Succeeds if a listed key signed all of the package, and it is the one that `record` describes.
 pub fn verify(rpm: &BlobReader, keys: &Keyring, record: Option<&Record>) -> Result<()> {
-    let (main, payload) = signed(rpm, keys)?.ok_or_else(|| {
+    let (main, payload) = check_signature(rpm, keys)?.ok_or_else(|| {
         Error::failed("neither the package nor its repository's metadata is signed")
             .hint("if you trust the way to this repository, give it `trusted: true`")
     })?;
     if let Some((offset, payload)) = payload
-        && from(rpm, offset).and_then(|rest| payload.measure(rest)).map_err(unreadable)? != payload
+        && reader_at(rpm, offset).and_then(|rest| payload.measure(rest)).map_err(unreadable)? != payload
     {
         return Err(Error::failed("bad signature: the payload is not what was signed"));
     }

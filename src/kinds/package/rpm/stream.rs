@@ -8,33 +8,38 @@ use crate::kinds::package::records::unreadable;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, size};
 
-/// Keeps what is read through it, up to a limit.
-struct Tape<R> {
+/// A reader that keeps a copy of what is read through it, so that an element's text can be recovered after
+/// the XML parser has passed it.
+struct CopyingReader<R> {
     input: R,
+    /// What was read since the last `forget`.
     read: Vec<u8>,
+    /// The most bytes that `read` may hold.
     limit: u64,
-    /// The lines before `read`.
+    /// How many lines were forgotten, for messages.
     lines: usize,
 }
 
-impl<R> Tape<R> {
-    fn line_at(&self, at: usize) -> usize {
-        self.lines + 1 + self.read[..at].iter().filter(|byte| **byte == b'\n').count()
+impl<R> CopyingReader<R> {
+    /// The line in the document of an offset in `read`.
+    fn line_at(&self, offset: usize) -> usize {
+        self.lines + 1 + self.read[..offset].iter().filter(|byte| **byte == b'\n').count()
     }
 
+    /// Drops the first `length` bytes of the copy.
     fn forget(&mut self, length: usize) {
         self.lines = self.line_at(length) - 1;
         self.read.drain(..length);
     }
 }
 
-impl<R: BufRead> Read for Tape<R> {
+impl<R: BufRead> Read for CopyingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.fill_buf()?.read(buffer).inspect(|read| self.consume(*read))
     }
 }
 
-impl<R: BufRead> BufRead for Tape<R> {
+impl<R: BufRead> BufRead for CopyingReader<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.read.len() as u64 > self.limit {
             return Err(io::Error::other(format!(
@@ -53,22 +58,24 @@ impl<R: BufRead> BufRead for Tape<R> {
     }
 }
 
-/// Calls `visit` with the text of each `<package>` in `root`, which may be `limit` bytes long.
+/// Calls `visit` with the text of each `<package>` directly inside the element `root`. A package may be up
+/// to `limit` bytes long.
 pub fn packages(
     input: impl BufRead,
     root: &str,
     limit: u64,
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
-    let mut reader = quick_xml::Reader::from_reader(Tape { input, read: Vec::new(), limit, lines: 0 });
+    let mut reader =
+        quick_xml::Reader::from_reader(CopyingReader { input, read: Vec::new(), limit, lines: 0 });
     let mut buffer = Vec::new();
     let mut depth = 0_usize;
     loop {
         buffer.clear();
         let event = reader.read_event_into(&mut buffer);
-        let tape = reader.get_mut();
+        let copy = reader.get_mut();
         let broken = |cause: &str| {
-            Error::failed(format!("line {}: {}", tape.line_at(tape.read.len()), excerpt(cause, 120)))
+            Error::failed(format!("line {}: {}", copy.line_at(copy.read.len()), excerpt(cause, 120)))
         };
         let (name, opens, closes) = match &event {
             Ok(Event::Start(tag)) => (tag.local_name().into_inner(), true, false),
@@ -84,15 +91,15 @@ pub fn packages(
         }
         depth += usize::from(opens);
         if opens && depth == 2 {
-            tape.forget(tape.read.iter().rposition(|byte| *byte == b'<').unwrap_or(0));
+            copy.forget(copy.read.iter().rposition(|byte| *byte == b'<').unwrap_or(0));
         }
         depth = depth.saturating_sub(usize::from(closes));
         if depth == 0 {
             return Ok(());
         }
         if closes && depth == 1 && name == "package" {
-            let visited = visit(&String::from_utf8_lossy(&tape.read));
-            visited.map_err(|error| error.context(format!("the package at line {}", tape.lines + 1)))?;
+            let visited = visit(&String::from_utf8_lossy(&copy.read));
+            visited.map_err(|error| error.context(format!("the package at line {}", copy.lines + 1)))?;
         }
     }
 }

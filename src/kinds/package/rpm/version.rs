@@ -20,26 +20,31 @@ pub fn join(epoch: &str, version: &str, release: &str) -> String {
     format!("{epoch}{version}{}{release}", if release.is_empty() { "" } else { "-" })
 }
 
-pub fn compare(a: &str, b: &str) -> Ordering {
-    Evr::from(split(a)).cmp(&Evr::from(split(b)))
+/// Compares two whole versions, such as `1:2.0-3.el9`.
+pub fn compare(left: &str, right: &str) -> Ordering {
+    Evr::from(split(left)).cmp(&Evr::from(split(right)))
 }
 
 /// Whether some version lies in both ranges. A side without a release stands for every release.
-pub fn overlap((a_sense, a): (Sense, &str), (b_sense, b): (Sense, &str)) -> bool {
-    let mut a = split(a);
-    let mut b = split(b);
-    let open = (a.2.is_empty() && !b.2.is_empty() && a_sense.equal)
-        || (b.2.is_empty() && !a.2.is_empty() && b_sense.equal);
-    if a.2.is_empty() || b.2.is_empty() {
-        (a.2, b.2) = ("", "");
+pub fn overlap((left_sense, left): (Sense, &str), (right_sense, right): (Sense, &str)) -> bool {
+    let (left_epoch, left_version, mut left_release) = split(left);
+    let (right_epoch, right_version, mut right_release) = split(right);
+    let takes_any_release = (left_release.is_empty() && !right_release.is_empty() && left_sense.equal)
+        || (right_release.is_empty() && !left_release.is_empty() && right_sense.equal);
+    if left_release.is_empty() || right_release.is_empty() {
+        left_release = "";
+        right_release = "";
     }
-    match Evr::from(a).cmp(&Evr::from(b)) {
-        Ordering::Less => a_sense.greater || b_sense.less,
-        Ordering::Greater => a_sense.less || b_sense.greater,
+    let left = Evr::from((left_epoch, left_version, left_release));
+    let right = Evr::from((right_epoch, right_version, right_release));
+    match left.cmp(&right) {
+        Ordering::Less => left_sense.greater || right_sense.less,
+        Ordering::Greater => left_sense.less || right_sense.greater,
         Ordering::Equal => {
-            open || (a_sense.equal && b_sense.equal)
-                || (a_sense.less && b_sense.less)
-                || (a_sense.greater && b_sense.greater)
+            takes_any_release
+                || (left_sense.equal && right_sense.equal)
+                || (left_sense.less && right_sense.less)
+                || (left_sense.greater && right_sense.greater)
         }
     }
 }

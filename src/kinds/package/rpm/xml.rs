@@ -1,4 +1,5 @@
-//! Walks the elements of repository metadata.
+//! A small way to read the XML of rpm repositories: [`walk`] shows each element to a closure, and builds no
+//! tree.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,7 +12,7 @@ use crate::util::wording::excerpt;
 pub const PROLOG: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 const MAX_DEPTH: usize = 32;
 
-/// An element that has just ended.
+/// An element that [`walk`] has just read to its end.
 pub struct Element<'a, 'b> {
     tag: &'b BytesStart<'a>,
     /// The elements around it, outermost first, each with where it and its content start.
@@ -22,14 +23,17 @@ pub struct Element<'a, 'b> {
 }
 
 impl<'a> Element<'a, '_> {
+    /// Its name without a namespace: `entry` for `<rpm:entry>`.
     pub fn name(&self) -> &str {
         self.tag.local_name().into_inner()
     }
 
+    /// The name of the element around it. Empty for the root.
     pub fn parent(&self) -> &str {
         self.around.last().map_or("", |(tag, ..)| tag.local_name().into_inner())
     }
 
+    /// What is between its tags, trimmed and unescaped.
     pub fn text(&self) -> Cow<'a, str> {
         unescape(self.content.trim())
     }
@@ -47,7 +51,8 @@ fn unescape(text: &str) -> Cow<'_, str> {
 
 /// Text for an element or an attribute, without the control characters that XML forbids.
 pub fn escape(text: &str) -> String {
-    quick_xml::escape::escape(text).replace(|c: char| c < ' ' && !"\t\n\r".contains(c), "")
+    quick_xml::escape::escape(text)
+        .replace(|character: char| character < ' ' && !"\t\n\r".contains(character), "")
 }
 
 /// Calls `visit` for each element, children before their parent. The outermost must be `root`.

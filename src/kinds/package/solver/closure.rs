@@ -1,32 +1,39 @@
-//! Finds what packages need: for each one a set that installs together, and the union of those.
+//! The solver's search, which knows packages only as numbers with needs and conflicts.
+//!
+//! For each package that is asked for, it finds one set of packages that install together. The result is
+//! the union of those sets, so two listed packages may conflict with each other.
 //!
 //! The search backtracks, and jumps straight back to the latest choice that caused a dead end.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
 
-/// A package's position in its universe.
+/// A package's position among its catalogue's records.
 pub type Id = usize;
 
 /// How many candidates one search may try before it gives up.
 const MAX_STEPS: usize = 1_000_000;
 
+/// How badly a need must be met.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Strength {
+    /// The package cannot be installed without it.
     Hard,
     /// Brought along if it can be had.
     Weak,
-    /// Like `Weak`, but an error if it cannot be had while one of these is needed too.
+    /// Like `Weak`, but an error if it cannot be met while one of these packages is needed too.
     If(Vec<Id>),
 }
 
+/// One dependency of a package, as the packages that can meet it.
 #[derive(Clone, Debug)]
 pub struct Need {
-    /// What meets it, best first. Within a tier, a package that is already favoured moves ahead.
+    /// The candidates in groups, the best group first. Within a group, a favoured package moves ahead.
     pub tiers: Vec<Vec<Id>>,
     pub strength: Strength,
 }
 
+/// All that the search needs to know of one package.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub needs: Vec<Need>,
@@ -39,40 +46,54 @@ pub struct Facts {
 pub struct Failure {
     /// From the package that was asked for to the one that has the need.
     pub chain: Vec<Id>,
-    /// The position among that package's needs.
+    /// The need's position among those of the last package in `chain`.
     pub need: usize,
     pub cause: Cause,
 }
 
+/// Why a need cannot be met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
+    /// No package meets it.
     Missing,
+    /// A package that meets it conflicts with one that is already chosen.
     Conflict { candidate: Id, with: Id },
+    /// The search gave up after [`MAX_STEPS`].
     TooHard,
 }
 
 /// The chosen packages, each with those that meet its needs.
 pub type Edges = BTreeMap<Id, BTreeSet<Id>>;
 
+/// The packages chosen so far, for all roots that were added.
 pub struct Closure<'a> {
+    /// Gives a package's facts. It is called only for packages that the search reaches.
     describe: &'a dyn Fn(Id) -> Facts,
+    /// What `describe` has returned so far.
     facts: HashMap<Id, Rc<Facts>>,
-    /// Lower is better; what has no entry comes last.
+    /// The rank of each favoured package. Lower is better, and a package with no rank comes last.
     favour: HashMap<Id, u8>,
-    /// The outcome of each need that is not hard, once it has been tried.
-    softs: HashMap<(Id, usize), Option<Failure>>,
+    /// The needs that are not hard and were tried, by package and position, each with its failure if any.
+    optional_needs: HashMap<(Id, usize), Option<Failure>>,
     pub edges: Edges,
 }
 
 impl<'a> Closure<'a> {
     pub fn new(describe: &'a dyn Fn(Id) -> Facts) -> Self {
-        let (facts, favour, softs, edges) = Default::default();
-        Self { describe, facts, favour, softs, edges }
+        Self {
+            describe,
+            facts: HashMap::new(),
+            favour: HashMap::new(),
+            optional_needs: HashMap::new(),
+            edges: Edges::new(),
+        }
     }
 
     /// Forgets every choice, and from now on favours these groups of packages, the first most.
     pub fn restart(&mut self, groups: &[&[Id]]) {
-        (self.favour, self.softs, self.edges) = Default::default();
+        self.favour = HashMap::new();
+        self.optional_needs = HashMap::new();
+        self.edges = Edges::new();
         for (rank, group) in (0..).zip(groups) {
             for &id in *group {
                 self.favour.entry(id).or_insert(rank);
@@ -80,24 +101,27 @@ impl<'a> Closure<'a> {
         }
     }
 
-    /// Adds a package, with all that it needs on a system that has nothing.
+    /// Adds a package, with all that it needs on a system that has nothing. The hard needs are solved
+    /// first, and then each of the others is tried by itself.
     pub fn add(&mut self, root: Id) -> Result<(), Failure> {
         let solution = Search::run(self, root, None)?;
         let mut queue: VecDeque<Id> = solution.keys().copied().collect();
         self.keep(&solution);
         while let Some(id) = queue.pop_front() {
             let facts = self.facts(id);
-            for (at, need) in facts.needs.iter().enumerate().filter(|(_, n)| n.strength != Strength::Hard) {
-                if !self.softs.contains_key(&(id, at)) {
-                    let found = self.soft(id, at, need);
+            for (position, need) in
+                facts.needs.iter().enumerate().filter(|(_, need)| need.strength != Strength::Hard)
+            {
+                if !self.optional_needs.contains_key(&(id, position)) {
+                    let found = self.meet_optional(id, position, need);
                     if let Ok(found) = &found {
                         queue.extend(found.keys().filter(|id| !self.edges.contains_key(id)));
                         self.keep(found);
                     }
-                    self.softs.insert((id, at), found.err());
+                    self.optional_needs.insert((id, position), found.err());
                 }
                 if let (Strength::If(condition), Some(Some(failure))) =
-                    (&need.strength, self.softs.get(&(id, at)))
+                    (&need.strength, self.optional_needs.get(&(id, position)))
                     && solution.contains_key(&id)
                     && condition.iter().any(|id| solution.contains_key(id))
                 {
@@ -110,9 +134,12 @@ impl<'a> Closure<'a> {
         Ok(())
     }
 
-    /// Meets a need beside its owner. A conditional one is for other nodes too, so it may stand apart.
-    fn soft(&mut self, owner: Id, at: usize, need: &Need) -> Result<Edges, Failure> {
-        Search::run(self, owner, Some(at)).or_else(|failure| {
+    /// Meets a need that is not hard, with a set that installs together with its owner.
+    ///
+    /// A conditional need may apply only on other nodes, so failing that, it is met by a set without the
+    /// owner.
+    fn meet_optional(&mut self, owner: Id, position: usize, need: &Need) -> Result<Edges, Failure> {
+        Search::run(self, owner, Some(position)).or_else(|failure| {
             let apart = if need.strength == Strength::Weak { Vec::new() } else { self.candidates(need) };
             let found = apart.into_iter().find_map(|id| Some((id, Search::run(self, id, None).ok()?)));
             let (id, mut edges) = found.ok_or(failure)?;
@@ -121,6 +148,8 @@ impl<'a> Closure<'a> {
         })
     }
 
+    /// Adds a solution to the result. Its packages are favoured from now on, so that later roots share
+    /// them.
     fn keep(&mut self, solution: &Edges) {
         for (&id, needs) in solution {
             self.edges.entry(id).or_default().extend(needs);
@@ -132,6 +161,7 @@ impl<'a> Closure<'a> {
         self.facts.entry(id).or_insert_with(|| Rc::new((self.describe)(id))).clone()
     }
 
+    /// The packages that can meet a need, in the order to try them.
     fn candidates(&self, need: &Need) -> Vec<Id> {
         let mut all = Vec::new();
         for tier in &need.tiers {
@@ -149,7 +179,8 @@ fn path(edges: &Edges, from: Id, to: Id) -> Vec<Id> {
     chain(&parents, to)
 }
 
-/// Everything that `roots` lead to, each with the one before it on a shortest way there.
+/// A breadth-first search from `roots`. Returns everything that is reached, each with its predecessor on a
+/// shortest path.
 pub fn reach<T: Copy + Ord, I: IntoIterator<Item = T>>(
     roots: impl IntoIterator<Item = T>,
     next: impl Fn(T) -> I,
@@ -169,46 +200,55 @@ pub fn reach<T: Copy + Ord, I: IntoIterator<Item = T>>(
 
 /// The way from a root to `to`, given what [`reach`] found.
 pub fn chain<T: Copy + Ord>(parents: &BTreeMap<T, Option<T>>, to: T) -> Vec<T> {
-    let mut chain: Vec<T> = std::iter::successors(Some(to), |at| *parents.get(at)?).collect();
+    let mut chain: Vec<T> = std::iter::successors(Some(to), |position| *parents.get(position)?).collect();
     chain.reverse();
     chain
 }
 
-/// A level of the search, and a position among the needs of the package that it chose.
+/// A need to be met: the level that chose its package, and its position among that package's needs.
 type Task = (usize, usize);
 
 /// One level of the search: a need, and the package that meets it for now.
 struct Level {
+    /// The need. `None` at level 0, which holds the root.
     task: Option<Task>,
     chosen: Id,
+    /// The candidates that are left to try.
     untried: std::vec::IntoIter<Id>,
     /// The levels whose choices ruled out the candidates that were tried.
     blame: BTreeSet<usize>,
+    /// The first reason why a candidate failed, to report if none works.
     failure: Option<Failure>,
-    /// The agenda's lengths and cursors before this level chose.
+    /// The length and cursor of each of the agenda's queues before this level chose, to restore on
+    /// backtracking.
     marks: [(usize, usize); 2],
 }
 
+/// One backtracking search, for a set that installs together with one root.
 #[derive(Default)]
 struct Search {
+    /// The choices so far, the root first.
     levels: Vec<Level>,
+    /// The level that chose each package.
     selected: HashMap<Id, usize>,
-    /// The levels whose packages conflict with a package, lowest first.
+    /// For each package that is ruled out: the levels whose packages conflict with it, lowest first.
     banned: HashMap<Id, Vec<usize>>,
-    /// Needs with one candidate, which go first, and those with a choice; each with a cursor.
+    /// Two queues of needs, each with a cursor at its next one. The first has the needs that leave no
+    /// choice, and is worked off before the second.
     agenda: [(Vec<Task>, usize); 2],
 }
 
 impl Search {
-    /// A set with `root` that installs together. The root's need at `extra` counts as hard.
+    /// Finds a set that has `root` and installs together. The root's need at position `extra` counts as
+    /// hard.
     fn run(closure: &mut Closure<'_>, root: Id, extra: Option<usize>) -> Result<Edges, Failure> {
         let mut search = Self::default();
         search.select(closure, search.level(None, Vec::new()), root);
-        search.agenda[1].0.extend(extra.map(|at| (0, at)));
+        search.agenda[1].0.extend(extra.map(|position| (0, position)));
         let mut steps = 0;
         while let Some(task) = search.next_task() {
             let facts = closure.facts(search.levels[task.0].chosen);
-            if search.meeting(&facts.needs[task.1]).is_some() {
+            if search.met_by(&facts.needs[task.1]).is_some() {
                 continue;
             }
             let mut level = search.level(Some(task), closure.candidates(&facts.needs[task.1]));
@@ -232,14 +272,15 @@ impl Search {
             }
         }
         let mut edges: Edges = search.selected.keys().map(|id| (*id, BTreeSet::new())).collect();
-        for &(level, at) in search.agenda.iter().flat_map(|(tasks, _)| tasks) {
+        for &(level, position) in search.agenda.iter().flat_map(|(tasks, _)| tasks) {
             let owner = search.levels[level].chosen;
-            let met = search.meeting(&closure.facts(owner).needs[at]).filter(|id| *id != owner);
+            let met = search.met_by(&closure.facts(owner).needs[position]).filter(|id| *id != owner);
             edges.entry(owner).or_default().extend(met);
         }
         Ok(edges)
     }
 
+    /// A new level for `task`, which has not chosen yet.
     fn level(&self, task: Option<Task>, candidates: Vec<Id>) -> Level {
         let marks = self.agenda.each_ref().map(|(tasks, cursor)| (tasks.len(), *cursor));
         Level {
@@ -258,7 +299,8 @@ impl Search {
         Some(tasks[*cursor - 1])
     }
 
-    fn meeting(&self, need: &Need) -> Option<Id> {
+    /// A package that is already chosen and meets this need.
+    fn met_by(&self, need: &Need) -> Option<Id> {
         need.tiers.iter().flatten().copied().find(|id| self.selected.contains_key(id))
     }
 
@@ -269,6 +311,7 @@ impl Search {
         ours.chain(self.banned.get(&candidate).and_then(|levels| levels.first())).min().copied()
     }
 
+    /// Makes `chosen` the choice of `level`: bans what it conflicts with, and queues its hard needs.
     fn select(&mut self, closure: &mut Closure<'_>, level: Level, chosen: Id) {
         let depth = self.levels.len();
         let facts = closure.facts(chosen);
@@ -277,13 +320,17 @@ impl Search {
         for &id in &facts.conflicts {
             self.banned.entry(id).or_default().push(depth);
         }
-        for (at, need) in facts.needs.iter().enumerate().filter(|(_, n)| n.strength == Strength::Hard) {
+        for (position, need) in
+            facts.needs.iter().enumerate().filter(|(_, need)| need.strength == Strength::Hard)
+        {
             let choice = need.tiers.iter().flatten().nth(1).is_some();
-            self.agenda[usize::from(choice)].0.push((depth, at));
+            self.agenda[usize::from(choice)].0.push((depth, position));
         }
     }
 
-    /// Undoes every choice back to the latest that is to blame for `dead`, and returns its level.
+    /// Backtracks from a level that has no candidate left. Undoes every choice back to the latest one that
+    /// is to blame, and returns that level so that it can try its next candidate. Fails if only the root is
+    /// to blame.
     fn jump_back(
         &mut self,
         closure: &mut Closure<'_>,
@@ -301,9 +348,9 @@ impl Search {
                 self.banned.get_mut(id).and_then(Vec::pop);
             }
             if self.levels.len() == target {
-                for ((tasks, cursor), (length, at)) in self.agenda.iter_mut().zip(level.marks) {
+                for ((tasks, cursor), (length, position)) in self.agenda.iter_mut().zip(level.marks) {
                     tasks.truncate(length);
-                    *cursor = at;
+                    *cursor = position;
                 }
                 level.blame.append(&mut dead.blame);
                 level.failure.get_or_insert(failure);
@@ -313,9 +360,10 @@ impl Search {
         Err(failure)
     }
 
+    /// The failure of a task, with the chain of packages from the root to its owner.
     fn failure(&self, (level, need): Task, cause: Cause) -> Failure {
-        let levels = std::iter::successors(Some(level), |at| Some(self.levels[*at].task?.0));
-        let mut chain: Vec<Id> = levels.map(|at| self.levels[at].chosen).collect();
+        let levels = std::iter::successors(Some(level), |position| Some(self.levels[*position].task?.0));
+        let mut chain: Vec<Id> = levels.map(|position| self.levels[position].chosen).collect();
         chain.reverse();
         Failure { chain, need, cause }
     }

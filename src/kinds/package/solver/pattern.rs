@@ -11,34 +11,39 @@ use crate::kinds::package::{Format, deb, rpm};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, nearest, some_of};
 
-/// A word, or a glob if it has a wildcard.
-struct Word<'a>(&'a str, Option<GlobMatcher>);
+/// A name or a version in an entry, which is matched as a glob if it has a wildcard.
+struct Word<'a> {
+    text: &'a str,
+    glob: Option<GlobMatcher>,
+}
 
 impl<'a> Word<'a> {
     fn new(text: &'a str) -> Self {
         let glob =
             (text.contains(['*', '?', '[']) && text.len() <= 200).then(|| Glob::new(text).ok()).flatten();
-        Self(text, glob.map(|glob| glob.compile_matcher()))
+        Self { text, glob: glob.map(|glob| glob.compile_matcher()) }
     }
 
     fn matches(&self, text: &str) -> bool {
-        self.1.as_ref().map_or(self.0 == text, |glob| glob.is_match(text))
+        self.glob.as_ref().map_or(self.text == text, |glob| glob.is_match(text))
     }
 
+    /// The builds of all packages whose names match.
     fn builds(&self, pool: &Pool<'_>) -> Vec<Id> {
-        match self.1 {
+        match self.glob {
             Some(_) => pool
                 .names()
                 .filter(|name| self.matches(name))
                 .flat_map(|name| pool.named(name))
                 .copied()
                 .collect(),
-            None => pool.named(self.0).to_vec(),
+            None => pool.named(self.text).to_vec(),
         }
     }
 }
 
-/// For each package that `pattern` stands for, the builds that match, best first.
+/// For each package that `pattern` stands for, the builds that match, best first. If no package has that
+/// name, the builds that provide it count as one package.
 pub fn matching(pool: &Pool<'_>, pattern: &str) -> Result<Vec<Vec<Id>>> {
     let format = pool.catalogue.format;
     let arch = pool.catalogue.arch;
@@ -70,12 +75,14 @@ pub fn matching(pool: &Pool<'_>, pattern: &str) -> Result<Vec<Vec<Id>>> {
     Ok(vec![pool.sorted(providers)])
 }
 
+/// The error for a pattern that matches nothing. It shows the versions that there are, or a similar name.
 fn absent(pool: &Pool<'_>, pattern: &str, arch: crate::model::platform::Arch) -> Error {
     let format = pool.catalogue.format;
     let ends = pattern.match_indices(['=', '/', ':', ' ', '(', '<', '>', '-']).rev().take(16);
-    let mut splits = ends.map(|(at, _)| pattern.split_at(at));
+    let mut splits = ends.map(|(position, _)| pattern.split_at(position));
     let versioned = splits.find(|(name, rest)| {
-        let dashed = rest.strip_prefix('-').map(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        let dashed =
+            rest.strip_prefix('-').map(|rest| rest.starts_with(|character: char| character.is_ascii_digit()));
         !pool.named(name).is_empty() && dashed.is_none_or(|digit| digit && format == Format::Rpm)
     });
     if let Some((name, _)) = versioned {
@@ -93,11 +100,13 @@ fn absent(pool: &Pool<'_>, pattern: &str, arch: crate::model::platform::Arch) ->
     }
 }
 
+/// Those of `ids` whose records are `wanted`.
 fn keep(pool: &Pool<'_>, mut ids: Vec<Id>, wanted: impl Fn(&Record) -> bool) -> Vec<Id> {
     ids.retain(|id| wanted(pool.record(*id)));
     ids
 }
 
+/// The builds whose own name and version meet `want`, and `want` itself.
 fn in_range(pool: &Pool<'_>, want: Relation) -> (Vec<Id>, Relation) {
     let range = want.range.as_ref().map(|(sense, version)| (*sense, version.as_str()));
     let found = keep(pool, Word::new(&want.name).builds(pool), |record| {
@@ -108,13 +117,14 @@ fn in_range(pool: &Pool<'_>, want: Relation) -> (Vec<Id>, Relation) {
     (found, want)
 }
 
-/// `name`, `name=version`, `name/suite` or `name (>= version)`; and the name to look for providers of.
+/// Matches `name`, `name=version`, `name/suite` or `name (>= version)`. Also returns the relation to look
+/// for providers of, in case no build matches.
 fn apt(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
     let relation = |text| deb::control::relation(text, pool.catalogue.arch.deb_name());
-    let Some(at) = pattern.find(['=', '/']).filter(|_| !pattern.contains('(')) else {
+    let Some(position) = pattern.find(['=', '/']).filter(|_| !pattern.contains('(')) else {
         return in_range(pool, relation(pattern));
     };
-    let (name, rest) = pattern.split_at(at);
+    let (name, rest) = pattern.split_at(position);
     let word = Word::new(rest[1..].trim());
     let found = keep(pool, Word::new(&relation(name).name).builds(pool), |record| {
         if rest.starts_with('=') {
@@ -128,7 +138,8 @@ fn apt(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
     (found, Relation::any(pattern))
 }
 
-/// `name[-[epoch:]version[-release]][.arch]` or `name >= version`; and the name to look for providers of.
+/// Matches `name[-[epoch:]version[-release]][.arch]` or `name >= version`. Also returns the relation to
+/// look for providers of, in case no build matches.
 fn dnf(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
     if let Expr::One(want @ Relation { range: Some(_), .. }) = rpm::rich::parse(pattern) {
         return in_range(pool, want);
@@ -137,12 +148,12 @@ fn dnf(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
     let bare =
         pattern.rsplit_once('.').filter(|(_, arch)| arches.contains(arch)).map_or(pattern, |(bare, _)| bare);
     let mut found = Word::new(bare).builds(pool);
-    for (at, _) in bare.rmatch_indices('-').take(2) {
+    for (position, _) in bare.rmatch_indices('-').take(2) {
         if found.is_empty() {
-            let word = Word::new(&bare[at + 1..]);
-            found = keep(pool, Word::new(&bare[..at]).builds(pool), |record| {
+            let word = Word::new(&bare[position + 1..]);
+            found = keep(pool, Word::new(&bare[..position]).builds(pool), |record| {
                 let (epoch, version, release) = rpm::version::split(&record.version);
-                let epoch = if word.0.contains(':') { format!("{epoch:0>1}:") } else { String::new() };
+                let epoch = if word.text.contains(':') { format!("{epoch:0>1}:") } else { String::new() };
                 word.matches(&format!("{epoch}{version}"))
                     || word.matches(&format!("{epoch}{version}-{release}"))
             });

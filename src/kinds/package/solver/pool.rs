@@ -10,11 +10,14 @@ use crate::kinds::package::{Catalogue, Format};
 /// The most needs that one `or` of several `and`s is multiplied out to.
 const MAX_CLAUSES: usize = 256;
 
+/// A catalogue with tables to find builds by their names and by what they provide.
 pub struct Pool<'a> {
     pub catalogue: &'a Catalogue,
+    /// Whether recommended packages count as weak needs.
     recommends: bool,
     by_name: HashMap<&'a str, Vec<Id>>,
-    /// The places of a record and of its relation, in few bytes since there can be millions.
+    /// For each provided name: the record's id, and the position in its `provides`. They are `u32`s, since
+    /// there can be millions.
     providers: HashMap<&'a str, Vec<[u32; 2]>>,
     /// Paths that were looked for, and that no record lists.
     pub unowned: RefCell<HashSet<String>>,
@@ -30,8 +33,8 @@ impl<'a> Pool<'a> {
         let mut providers: HashMap<&str, Vec<_>> = HashMap::new();
         for (id, record) in catalogue.records.iter().enumerate() {
             by_name.entry(&record.name).or_default().push(id);
-            for (provided, at) in record.provides.iter().zip(0..) {
-                providers.entry(&provided.name).or_default().push([id as u32, at]);
+            for (provided, position) in record.provides.iter().zip(0..) {
+                providers.entry(&provided.name).or_default().push([id as u32, position]);
             }
         }
         Self { catalogue, recommends, by_name, providers, unowned: RefCell::default() }
@@ -45,18 +48,20 @@ impl<'a> Pool<'a> {
         self.by_name.keys().copied()
     }
 
+    /// The builds of the package with this name.
     pub fn named(&self, name: &str) -> &[Id] {
         self.by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Best first: visible before hidden, then by name, and the newest of each name first.
+    /// Sorts builds, best first: visible before hidden, then by priority and name, and the newest of each
+    /// name first.
     pub fn sorted(&self, mut ids: Vec<Id>) -> Vec<Id> {
         let format = self.catalogue.format;
         // dnf's users expect `libcurl`, and not `libcurl-minimal`.
         let length = |record: &Record| if format == Format::Rpm { record.name.len() } else { 0 };
         ids.sort_unstable();
         ids.dedup();
-        ids.sort_by(|a, b| format.compare(&self.record(*b).version, &self.record(*a).version));
+        ids.sort_by(|left, right| format.compare(&self.record(*right).version, &self.record(*left).version));
         ids.sort_by_cached_key(|id| {
             let record = self.record(*id);
             let priority = self.named(&record.name).iter().map(|id| self.record(*id).priority).min();
@@ -65,7 +70,8 @@ impl<'a> Pool<'a> {
         ids
     }
 
-    fn real(&self, want: &Relation) -> Vec<Id> {
+    /// The builds whose own name and version meet `want`.
+    fn by_own_name(&self, want: &Relation) -> Vec<Id> {
         let own = |id: &Id| Some((Sense::EQUAL, self.record(*id).version.as_str()));
         self.named(&want.name)
             .iter()
@@ -76,10 +82,10 @@ impl<'a> Pool<'a> {
 
     fn providers(&self, name: &str) -> impl Iterator<Item = (Id, &'a Relation)> {
         let places = self.providers.get(name).into_iter().flatten();
-        places.map(|&[id, at]| (id as Id, &*self.record(id as Id).provides[at as usize]))
+        places.map(|&[id, position]| (id as Id, &*self.record(id as Id).provides[position as usize]))
     }
 
-    /// What provides a name that is not its own.
+    /// The builds that meet `want` through something that they provide.
     pub fn providing(&self, want: &Relation) -> Vec<Id> {
         self.providers(&want.name)
             .filter(|(_, have)| self.catalogue.format.meets(range(have), range(want)))
@@ -89,18 +95,20 @@ impl<'a> Pool<'a> {
 
     /// Each version in which a name is there, for a message.
     pub fn offers(&self, name: &str) -> Vec<String> {
-        let real =
+        let by_own_name =
             self.sorted(self.named(name).to_vec()).into_iter().map(|id| self.record(id).version.clone());
         let others = self.providers(name).filter(|(id, _)| self.record(*id).name != name);
         let provided = others.map(|(id, have)| {
             let version = range(have).map_or("no version", |(_, version)| version);
             format!("{version} (from {})", self.record(id).name)
         });
-        let mut offers: Vec<String> = real.chain(provided).collect();
+        let mut offers: Vec<String> = by_own_name.chain(provided).collect();
         offers.dedup();
         offers
     }
 
+    /// Notes a needed path that no rpm record lists, so that the caller can read the file lists and resolve
+    /// again.
     pub fn note_if_unowned(&self, name: &str) {
         if name.starts_with('/') && self.catalogue.format == Format::Rpm && !self.providers.contains_key(name)
         {
@@ -108,11 +116,11 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// The builds of which any one meets a dependency or has a part in it, in tiers.
+    /// The builds that meet a dependency or some part of it, in groups, the best group first.
     fn any(&self, expr: &Expr) -> Vec<Vec<Id>> {
         let set = |expr: &Expr| -> HashSet<Id> { self.any(expr).into_iter().flatten().collect() };
         match expr {
-            Expr::One(want) => vec![self.real(want), self.providing(want)],
+            Expr::One(want) => vec![self.by_own_name(want), self.providing(want)],
             Expr::Or(parts) | Expr::And(parts) => parts.iter().flat_map(|part| self.any(part)).collect(),
             Expr::If(parts) | Expr::Unless(parts) => {
                 parts.iter().step_by(2).flat_map(|part| self.any(part)).collect()
@@ -129,17 +137,21 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// A dependency as needs that must all be met.
+    /// Turns a dependency into needs that must all be met. An `or` of `and`s is multiplied out.
     fn clauses(&self, expr: &Expr) -> Vec<Need> {
         let hard = |tiers| Need { tiers, strength: Strength::Hard };
         match expr {
             Expr::And(parts) => parts.iter().flat_map(|part| self.clauses(part)).collect(),
             Expr::Or(parts) => parts.iter().fold(vec![hard(Vec::new())], |so_far, part| {
                 let next = self.clauses(part);
-                let pairs = so_far.iter().flat_map(|a| next.iter().map(move |b| (a, b))).take(MAX_CLAUSES);
-                let joined = pairs.map(|(a, b)| Need {
-                    tiers: [&a.tiers[..], &b.tiers[..]].concat(),
-                    strength: if a.strength == Strength::Hard { &b.strength } else { &a.strength }.clone(),
+                let pairs = so_far
+                    .iter()
+                    .flat_map(|left| next.iter().map(move |right| (left, right)))
+                    .take(MAX_CLAUSES);
+                let joined = pairs.map(|(left, right)| Need {
+                    tiers: [&left.tiers[..], &right.tiers[..]].concat(),
+                    strength: if left.strength == Strength::Hard { &right.strength } else { &left.strength }
+                        .clone(),
                 });
                 joined.collect()
             }),
@@ -195,10 +207,11 @@ impl<'a> Pool<'a> {
                 sources.push(expr.clone());
             }
         }
-        // A conflict that holds only in company cannot be told of one package.
+        // A conflict that depends on what else is installed cannot be stated between two packages, and is
+        // left out.
         let plain =
             all.conflicts.iter().filter(|expr| !matches!(expr, Expr::And(_) | Expr::If(_) | Expr::Unless(_)));
-        let obsolete = all.obsoletes.iter().flat_map(Expr::relations).flat_map(|name| self.real(name));
+        let obsolete = all.obsoletes.iter().flat_map(Expr::relations).flat_map(|name| self.by_own_name(name));
         let others = plain.flat_map(|expr| self.any(expr).concat()).chain(obsolete);
         let conflicts =
             others.chain(self.named(&owner.name).iter().copied()).filter(|other| *other != id).collect();

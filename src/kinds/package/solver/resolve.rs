@@ -1,4 +1,6 @@
 //! Resolves a list's entries in a catalogue.
+//!
+//! This is the way into the solver: see [`Catalogue::resolve`].
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -9,17 +11,21 @@ use crate::kinds::package::Catalogue;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, some_of};
 
+/// One entry, as a question to the solver.
 #[derive(Clone, Debug)]
 pub struct Ask {
-    /// A pattern, or with `build` only a name for messages.
+    /// The pattern to match. If `build` is set, it is only a name for messages.
     pub text: String,
+    /// The one build that the entry stands for, if that is already known.
     pub build: Option<Id>,
     pub no_deps: bool,
 }
 
+/// The solver's answer for some entries.
 #[derive(Debug, Default)]
 pub struct Resolution {
-    /// For each entry, the builds that it stands for.
+    /// For each entry, in the order of the asks: the builds that it stands for, or why it cannot be
+    /// resolved.
     pub roots: Vec<Result<Vec<Id>>>,
     pub edges: Edges,
     pub warnings: Vec<String>,
@@ -28,7 +34,7 @@ pub struct Resolution {
 }
 
 impl Resolution {
-    /// The builds that an entry brings.
+    /// `roots` and, unless `no_deps`, all the builds that they need.
     pub fn builds(&self, roots: &[Id], no_deps: bool) -> impl Iterator<Item = Id> + use<> {
         let needs = |id| self.edges.get(&id).filter(|_| !no_deps).into_iter().flatten().copied();
         reach(roots.iter().copied(), needs).into_keys()
@@ -36,7 +42,8 @@ impl Resolution {
 }
 
 impl Catalogue {
-    /// Where there is a choice, it falls on the `pinned` builds.
+    /// Chooses builds for each entry, with all that they need. Where there is a choice, the `pinned` builds
+    /// are preferred. An entry that fails does not affect the others.
     pub fn resolve(&self, asks: &[Ask], recommends: bool, pinned: &[Id]) -> Resolution {
         let pool = Pool::new(self, recommends);
         let is_pinned: HashSet<&Id> = pinned.iter().collect();
@@ -69,7 +76,8 @@ impl Catalogue {
             Resolution { edges: std::mem::take(&mut closure.edges), ..resolution }
         };
         let mut resolution = pass(&[&listed, pinned]);
-        // apt takes the newest build that it sees, so one that only some can use must not come needlessly.
+        // If some entry forces an older build of a package, solve again with that build favoured. Otherwise
+        // the newer one might come along needlessly, and apt would prefer it.
         let forced = outdated(&pool, &resolution.edges);
         if !forced.is_empty() {
             resolution = pass(&[&listed, pinned, &forced]);
@@ -78,7 +86,8 @@ impl Catalogue {
     }
 }
 
-/// The first of an entry's builds that can be completed.
+/// Adds the first of `builds` whose needs can be met to the closure, and returns it. Warns if a better one
+/// was passed over.
 fn choose(
     pool: &Pool<'_>,
     closure: &mut Closure<'_>,
@@ -113,7 +122,7 @@ fn outdated(pool: &Pool<'_>, edges: &Edges) -> Vec<Id> {
     by_name.into_values().flat_map(|builds| pool.sorted(builds).into_iter().skip(1)).collect()
 }
 
-/// `kubelet -> conntrack -> libfoo (>= 2): only 1.9 for arm64`
+/// Words a failure, as in `kubelet -> conntrack -> libfoo (>= 2): only 1.9 for arm64`.
 fn explain(pool: &Pool<'_>, failure: &Failure) -> Error {
     let arch = pool.catalogue.arch;
     let needs = failure.chain.last().map(|owner| pool.facts(*owner).1).unwrap_or_default();

@@ -1,8 +1,11 @@
 //! Reads one suite of a deb repository.
+//!
+//! As in apt, the listed keys vouch for `Release`, which vouches for each `Packages` index, which has each
+//! package's checksum.
 
 use futures_util::future::try_join_all;
 
-use super::{Contents, Source, about, parse, verified};
+use super::{RepoSource, SectionContents, about, parse, verified};
 use crate::crypto::pgp::{Signatures, clear_text};
 use crate::kinds::package::deb::release::{self, Release};
 use crate::kinds::package::records::{Record, lossy};
@@ -11,10 +14,16 @@ use crate::net::failure::{Cause, Fault};
 use crate::util::error::Error;
 use crate::util::wording::{excerpt, some_of};
 
+/// The endings that an index may have, in the order to try them.
 const PACKINGS: [&str; 5] = [".zst", ".xz", ".gz", ".bz2", ""];
 
-/// A suite that ends in `/` is the folder of a flat repository.
-pub async fn read(source: Source<'_>, suite: &str, components: &[String]) -> Result<Contents, Fault> {
+/// Reads and verifies the indexes of a suite's components. A suite that ends in `/` is the folder of a flat
+/// repository.
+pub async fn read(
+    source: RepoSource<'_>,
+    suite: &str,
+    components: &[String],
+) -> Result<SectionContents, Fault> {
     let flat = suite.ends_with('/');
     let folder = if flat {
         suite.trim_start_matches("./").trim_start_matches('/').into()
@@ -35,11 +44,12 @@ pub async fn read(source: Source<'_>, suite: &str, components: &[String]) -> Res
     let release = release.unwrap_or_default();
     let suites = [vec![suite.to_owned()], release.names].concat();
     let section = Section { suites, reluctant: release.not_automatic, ..Section::default() };
-    Ok(Contents { section, records: indexes.into_iter().flatten().collect(), modules: Vec::new() })
+    Ok(SectionContents { section, records: indexes.into_iter().flatten().collect(), modules: Vec::new() })
 }
 
-/// `None` for a trusted flat repository that has only an index.
-async fn release(source: Source<'_>, folder: &str, flat: bool) -> Result<Option<Release>, Fault> {
+/// Reads `InRelease`, or else `Release` and `Release.gpg`, and checks the signature unless the repository
+/// is trusted. `None` for a trusted flat repository that has only an index.
+async fn release(source: RepoSource<'_>, folder: &str, flat: bool) -> Result<Option<Release>, Fault> {
     let [inline, plain, detached] =
         ["InRelease", "Release", "Release.gpg"].map(|name| format!("{folder}{name}"));
     let refuse = |path: &str, error| about(path, Fault::unusable(error));
@@ -76,7 +86,7 @@ async fn release(source: Source<'_>, folder: &str, flat: bool) -> Result<Option<
 
 /// The indexes to read, without their endings.
 fn index_names(
-    source: Source<'_>,
+    source: RepoSource<'_>,
     release: &Release,
     suite: &str,
     components: &[String],
@@ -115,7 +125,8 @@ fn index_names(
     Ok(names)
 }
 
-/// Ubuntu's `Release` lists every architecture, also on the hosts that carry only some.
+/// Adds a hint to the fault for a missing architecture. Ubuntu's `Release` lists every architecture, even
+/// on hosts that carry only some.
 fn other_arch(fault: Fault) -> Fault {
     fault.hint(
         "limit this repository with `arch:`, and add one for the other architecture; \
@@ -123,8 +134,10 @@ fn other_arch(fault: Fault) -> Fault {
     )
 }
 
+/// Fetches, verifies and reads one index, in the first compression that the server has. Forms that
+/// `Release` does not list are skipped, unless a trusted repository lists none at all.
 async fn index(
-    source: Source<'_>,
+    source: RepoSource<'_>,
     release: Option<&Release>,
     folder: &str,
     name: &str,

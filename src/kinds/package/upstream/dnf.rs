@@ -1,15 +1,19 @@
 //! Reads one rpm repository.
+//!
+//! `repomd.xml` vouches for the other metadata, which has each package's checksum. If it is not signed, or
+//! states only SHA-1, each package's own signature must be checked instead, and the [`Section`] notes the
+//! keys for that.
 
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use ring::digest::SHA1_FOR_LEGACY_USE_ONLY;
 
-use super::{Contents, Source, Upstream, about, measure, parse, verified};
+use super::{RepoSource, SectionContents, Upstream, about, measure, parse, verified};
 use crate::crypto::pgp::Signatures;
 use crate::kinds::package::records::lossy;
 use crate::kinds::package::rpm::modules;
-use crate::kinds::package::rpm::repomd::{self, Data, PATH, SIGNATURE_PATH};
+use crate::kinds::package::rpm::repomd::{self, MetadataFile, PATH, SIGNATURE_PATH};
 use crate::kinds::package::{Format, Section};
 use crate::model::digest::Checksum;
 use crate::model::url::HttpUrl;
@@ -19,7 +23,8 @@ use crate::util::text;
 
 const MAX_MODULES: u64 = 128 << 20;
 
-pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
+/// Reads and verifies a repository's `repomd.xml`, its `primary` metadata, and its modules if it has any.
+pub async fn read(source: RepoSource<'_>) -> Result<SectionContents, Fault> {
     let upstream = &source.upstream;
     let bytes = source.required(PATH).await.map_err(|fault| {
         fault.hint_if_absent(
@@ -76,14 +81,14 @@ pub async fn read(source: Source<'_>) -> Result<Contents, Fault> {
         filelists: files.remove("filelists"),
         ..Section::default()
     };
-    Ok(Contents { section, records, modules })
+    Ok(SectionContents { section, records, modules })
 }
 
 /// Fetches, verifies and reads a file that `repomd.xml` names.
 pub async fn data<T: Send + 'static>(
     upstream: &Upstream<'_>,
     bases: &[HttpUrl],
-    file: &Data,
+    file: &MetadataFile,
     read: impl FnOnce(&mut dyn BufRead) -> Result<T> + Send + 'static,
 ) -> Result<T, Fault> {
     let fetch = async {

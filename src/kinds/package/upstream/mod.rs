@@ -1,4 +1,7 @@
 //! Reads upstream's repositories, and verifies the chain from a signature to each package's checksum.
+//!
+//! This file tries each repository's mirrors and builds the [`Catalogue`]. `apt` and `dnf` read the two
+//! formats.
 
 mod apt;
 mod dnf;
@@ -32,24 +35,25 @@ const MAX_SMALL: u64 = 16 << 20;
 /// The largest index whose size nothing states.
 const MAX_UNSIZED: u64 = 256 << 20;
 
+/// A client for package repositories.
 #[derive(Clone, Copy)]
 pub struct Upstream<'a> {
     pub client: &'a Client,
     pub mirrors: &'a Mirrors,
-    /// It is a `stowage serve`, which takes the credentials of a registry.
+    /// Set if the repository is a `stowage serve`, which takes the credentials of a registry.
     pub sign_in: bool,
 }
 
 /// What one section of a repository holds.
-struct Contents {
+struct SectionContents {
     section: Section,
     records: Vec<Record>,
-    modules: Vec<modules::Entry>,
+    modules: Vec<modules::ModuleEntry>,
 }
 
-/// One source of one repository.
+/// One URL of one repository, and what its metadata is checked against.
 #[derive(Clone, Copy)]
-struct Source<'a> {
+struct RepoSource<'a> {
     upstream: Upstream<'a>,
     base: &'a HttpUrl,
     arch: Arch,
@@ -68,10 +72,14 @@ impl Upstream<'_> {
         Ok(self.client.read(&self.request(url), limit).await?.1)
     }
 
-    /// Where a repository may be had, in the order to try.
+    /// The URLs of a repository in the order to try: those in its mirror list, and then its own. Its client
+    /// certificate is registered for each.
     async fn bases(&self, repo: &Repo, arch: Arch) -> Result<Mirrorlist> {
-        let present =
-            |url: &HttpUrl| repo.identity.iter().for_each(|identity| self.client.present(url, identity));
+        let present = |url: &HttpUrl| {
+            if let Some(identity) = &repo.identity {
+                self.client.present(url, identity);
+            }
+        };
         let mut list = Mirrorlist::default();
         if let Some(url) = &repo.mirrorlist {
             present(url);
@@ -90,7 +98,8 @@ impl Upstream<'_> {
         Ok(Mirrorlist { urls: all.flat_map(|url| self.mirrors.for_url(url)).collect(), ..list })
     }
 
-    /// Where to get what metadata names by `path`.
+    /// The URLs to try for a file that metadata names by `path`, which is below `bases` or a whole URL. A
+    /// whole URL on the repository's own server gets that one's login.
     pub fn sources(&self, bases: &[HttpUrl], path: &str) -> Vec<HttpUrl> {
         match path.parse::<HttpUrl>() {
             Ok(whole) => {
@@ -102,7 +111,8 @@ impl Upstream<'_> {
         }
     }
 
-    /// `keyrings` has, for each repository, the keys of which one must have signed it; `None` if it is trusted.
+    /// Reads all of a distro's repositories into one catalogue. `keyrings` has, for each repository, the
+    /// keys of which one must have signed it, or `None` if it is trusted.
     pub async fn catalogue(
         &self,
         distro: &Distro,
@@ -125,6 +135,7 @@ impl Upstream<'_> {
         Ok(Catalogue { modules: Modules::new(entries), ..catalogue })
     }
 
+    /// Reads one suite of a repository from the first of its URLs that works.
     async fn section(
         &self,
         format: Format,
@@ -132,10 +143,10 @@ impl Upstream<'_> {
         keys: Option<&Keyring>,
         suite: &str,
         arch: Arch,
-    ) -> Result<Contents> {
+    ) -> Result<SectionContents> {
         let Mirrorlist { mut urls, checksums } = self.bases(repo, arch).await?;
-        let (at, read) = first_of(&urls, async |base| {
-            let source = Source { upstream: *self, base, arch, keys, current: &checksums };
+        let (position, read) = first_of(&urls, async |base| {
+            let source = RepoSource { upstream: *self, base, arch, keys, current: &checksums };
             let read = async || match format {
                 Format::Deb => apt::read(source, suite, &repo.components).await,
                 Format::Rpm => dnf::read(source).await,
@@ -153,12 +164,13 @@ impl Upstream<'_> {
             _ => failure.into(),
         })?;
         if repo.mirrorlist.is_some() {
-            // Those before it are down or behind.
-            urls.rotate_left(at);
+            // The mirrors before this one are down or out of date, so packages are fetched from this one
+            // first.
+            urls.rotate_left(position);
         }
         let listed = repo.sources(suite);
         let section = Section { urls, listed, module_hotfixes: repo.module_hotfixes, ..read.section };
-        Ok(Contents { section, ..read })
+        Ok(SectionContents { section, ..read })
     }
 
     /// [`Catalogue::resolve`], reading the file lists if a needed path is in no record.
@@ -174,17 +186,18 @@ impl Upstream<'_> {
             let pinned = pinned.to_vec();
             move |catalogue: &Catalogue| catalogue.resolve(&asks, recommends, &pinned)
         };
-        let first = aside(catalogue, resolve()).await?;
+        let first = off_thread(catalogue, resolve()).await?;
         if first.unowned.is_empty() {
             return Ok(first);
         }
         self.add_files(catalogue, first.unowned).await?;
-        aside(catalogue, resolve()).await
+        off_thread(catalogue, resolve()).await
     }
 
-    /// Makes each record provide those of its paths that anything needs.
+    /// Reads the file lists, and adds each path that some package needs to the `provides` of the records
+    /// that have it.
     async fn add_files(&self, catalogue: &mut Catalogue, unowned: HashSet<String>) -> Result<()> {
-        let mut wanted = aside(catalogue, Catalogue::needed_paths).await?;
+        let mut wanted = off_thread(catalogue, Catalogue::needed_paths).await?;
         wanted.extend(unowned);
         for section in &catalogue.sections {
             let Some(data) = &section.filelists else { continue };
@@ -203,7 +216,7 @@ impl Upstream<'_> {
 }
 
 /// Works on a catalogue off the async threads.
-async fn aside<T: Send + 'static>(
+async fn off_thread<T: Send + 'static>(
     catalogue: &mut Catalogue,
     work: impl FnOnce(&Catalogue) -> T + Send + 'static,
 ) -> Result<T> {
@@ -213,7 +226,7 @@ async fn aside<T: Send + 'static>(
     Ok(result)
 }
 
-impl Source<'_> {
+impl RepoSource<'_> {
     /// A small file; `None` if the server says that it has none.
     async fn optional(&self, path: &str) -> Result<Option<Bytes>, Fault> {
         match self.upstream.get(&self.base.child(path), MAX_SMALL).await {
@@ -222,11 +235,13 @@ impl Source<'_> {
         }
     }
 
+    /// A small file that must be there.
     async fn required(&self, path: &str) -> Result<Bytes, Fault> {
         self.upstream.get(&self.base.child(path), MAX_SMALL).await.map_err(|fault| about(path, fault))
     }
 }
 
+/// Puts the path of the file that a fault is about into its message.
 fn about(path: &str, mut fault: Fault) -> Fault {
     *fault.error = fault.error.context(crate::util::wording::excerpt(path, 200));
     fault
@@ -266,7 +281,7 @@ async fn verified(
             (Err(fault), _) => fault,
         })
     });
-    // A source that has other bytes says more than one that has none.
+    // Report a source that had other bytes in preference to one that had no such file.
     found.await.map(|(_, bytes)| bytes).map_err(|failure| {
         let faults = || failure.attempts.iter().map(|attempt| &attempt.fault);
         let worst = faults().find(|fault| !fault.is_absent()).or(faults().next_back());
@@ -274,7 +289,8 @@ async fn verified(
     })
 }
 
-/// Reads a packed index from its start, off the async threads, and gives it back.
+/// Runs `read` over a downloaded index from its start, off the async threads. Returns its result, and the
+/// index for further use.
 async fn measure<T: Send + 'static>(
     mut packed: SpooledTempFile,
     read: impl FnOnce(&mut SpooledTempFile) -> io::Result<T> + Send + 'static,
