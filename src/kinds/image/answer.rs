@@ -1,4 +1,8 @@
 //! What a node's pull gets from a store, and whether that is what the entry asks for.
+//!
+//! [`check`] is the images' part of `preflight --store`. It follows each pull as the server would answer
+//! it: from a tag or digest to an index, and on to one architecture's manifest and blobs. An image's
+//! "origin" is the index or manifest that its tag stood for upstream.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -20,21 +24,24 @@ use crate::store::names::Lookup;
 use crate::store::{Artifact, Store, View};
 use crate::util::wording::{join, some_of};
 
-struct Check<'a> {
+/// What the checks of all pulls share.
+struct StoreCheck<'a> {
     needs: &'a Needs,
     view: &'a View,
     store: &'a Store,
-    /// The images that answer for a digest in a repository.
+    /// The images that answer for each repository and digest. It is built on the first pull by digest.
     holders: std::sync::OnceLock<HashMap<(String, Digest), Vec<&'a Artifact>>>,
     /// The names that entries give as alternates.
     alternates: HashSet<String>,
+    /// Also check that the programs in the layers are for the right architecture.
     deep: bool,
 }
 
+/// Checks that the store answers each needed pull, completely and as pinned.
 pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
     let alternates =
         needs.plan.images.iter().flat_map(|want| &want.alternates).map(Reference::name).collect();
-    let check = Check { needs, view, store: &view.store, holders: Default::default(), alternates, deep };
+    let check = StoreCheck { needs, view, store: &view.store, holders: Default::default(), alternates, deep };
     stored::each(
         needs.pulls(),
         report,
@@ -57,14 +64,16 @@ pub fn fail_ranges(needs: &Needs, reason: Reason, report: &mut Report) {
     }
 }
 
-/// The entry that a pull is of, unless that has changed since it was pinned.
+/// The listed entry that a pull comes from, if any. Fails if that entry has changed since it was pinned.
 pub fn entry<'a>(needs: &'a Needs, pull: &Pull) -> Result<Option<&'a Want<Image>>, Problem> {
-    let want = pull.want.map(|at| &needs.plan.images[at]);
+    let want = pull.want.map(|position| &needs.plan.images[position]);
     want.and_then(|want| needs.lock.image_change(want))
         .map_or(Ok(want), |change| Err(Reason::Unresolved.of(change)))
 }
 
-impl<'a> Check<'a> {
+impl<'a> StoreCheck<'a> {
+    /// Checks one pull: finds its manifest, and then checks the blobs, the entry's options and, if asked,
+    /// the programs.
     fn image(&self, pull: &Pull, report: &mut Report) -> Result<(), Problem> {
         let want = entry(self.needs, pull)?;
         let (image, origin, manifest) = match pull.image.digest {
@@ -74,9 +83,9 @@ impl<'a> Check<'a> {
         for root in image.roots().chain(&image.answer).filter(|root| root.digest != manifest.digest) {
             self.store.manifest(&root.digest).map_err(corrupt)?;
         }
-        self.whole(image, &manifest, pull, report)?;
+        self.check_blobs(image, &manifest, pull, report)?;
         if origin != manifest.digest && !image.pushed {
-            self.twins(image, &origin, &manifest, pull, report)?;
+            self.check_other_manifests(image, &origin, &manifest, pull, report)?;
         }
         if let Some(want) = want {
             options::check(
@@ -99,7 +108,9 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn whole(
+    /// Checks that the store has every blob of the manifest `listed`, and that its config is for the pull's
+    /// architecture. See `mislabelled` for when another one is excused.
+    fn check_blobs(
         &self,
         image: &Artifact,
         listed: &Descriptor,
@@ -110,7 +121,9 @@ impl<'a> Check<'a> {
         if manifest.is_index() {
             return stored::whole(self.store, listed);
         }
-        manifest.blobs().try_for_each(|blob| stored::has(self.store, blob))?;
+        for blob in manifest.blobs() {
+            stored::has(self.store, blob)?;
+        }
         for layer in manifest.foreign_layers().filter(|_| !image.pushed) {
             if self.store.kept(image).map_err(corrupt)?.iter().all(|kept| kept.digest != layer.digest) {
                 return Err(not_stored(format!("the store lacks its foreign layer {}", layer.digest)));
@@ -136,8 +149,9 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    /// The other manifests below upstream's index that the node may pull.
-    fn twins(
+    /// Checks the manifests besides `first` that upstream's index has for this architecture, since a node
+    /// may choose any of them.
+    fn check_other_manifests(
         &self,
         image: &Artifact,
         origin: &Digest,
@@ -146,7 +160,7 @@ impl<'a> Check<'a> {
         report: &mut Report,
     ) -> Result<(), Problem> {
         let index = self.store.manifest(origin).map_err(corrupt)?;
-        // What states no platform in an image of several is for one that it states elsewhere.
+        // In an image that has platforms, a child that states none is not counted.
         let counts =
             |child: &&Descriptor| !child.is_index() && (child.is_native() || image.arches.is_empty());
         for child in index
@@ -161,12 +175,13 @@ impl<'a> Check<'a> {
                     child.digest
                 )));
             }
-            self.whole(image, child, pull, report)?;
+            self.check_blobs(image, child, pull, report)?;
         }
         Ok(())
     }
 
-    /// The image, what its tag stood for upstream, and the manifest.
+    /// Follows a pull by tag, and checks it against its pin and any `sha1:`. Returns the image, its origin,
+    /// and the manifest for the pull's architecture.
     fn by_tag(
         &self,
         pull: &Pull,
@@ -180,7 +195,7 @@ impl<'a> Check<'a> {
             ns,
             pull.image.tag.as_deref().unwrap_or_default(),
         ) {
-            Lookup::Found(at) => &self.view.artifacts[at],
+            Lookup::Found(position) => &self.view.artifacts[position],
             Lookup::Ambiguous(names) => {
                 return Err(not_stored(format!(
                     "its short name could be {}, so it does not answer",
@@ -247,6 +262,8 @@ impl<'a> Check<'a> {
         Ok((image, origin, manifest))
     }
 
+    /// Follows a pull by digest. Returns the image that holds it, that digest, and the manifest for the
+    /// pull's architecture.
     fn by_digest(
         &self,
         pull: &Pull,
@@ -266,11 +283,11 @@ impl<'a> Check<'a> {
             let tagged =
                 pull.image.tag.as_ref().map(|tag| self.view.names().tag(&self.view.artifacts, path, ns, tag));
             return Err(match tagged {
-                Some(Lookup::Found(at)) => differs(
+                Some(Lookup::Found(position)) => differs(
                     digest,
-                    self.view.artifacts[at]
+                    self.view.artifacts[position]
                         .slot_for(pull.arch)
-                        .map_or(self.view.artifacts[at].digest(), |s| s.origin),
+                        .map_or(self.view.artifacts[position].digest(), |slot| slot.origin),
                 ),
                 _ => not_stored("not in the store"),
             });
@@ -301,10 +318,12 @@ impl<'a> Check<'a> {
     }
 }
 
+/// Builds [`StoreCheck::holders`]. An image answers for its root, and for the origin and the manifest of
+/// each of its platforms.
 fn holders(view: &View) -> HashMap<(String, Digest), Vec<&Artifact>> {
     let mut holders = HashMap::<_, Vec<_>>::new();
     for repo in view.names().repos().values() {
-        for image in repo.members.iter().map(|at| &view.artifacts[*at]) {
+        for image in repo.members.iter().map(|position| &view.artifacts[*position]) {
             let slots = image.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
             for digest in BTreeSet::from_iter(slots.chain([image.root.digest])) {
                 holders.entry((repo.name.repo(), digest)).or_default().push(image);

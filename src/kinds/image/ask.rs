@@ -1,4 +1,6 @@
 //! What a node's pull gets from a running registry.
+//!
+//! This is the images' part of a preflight against a server, which may be a stowage or any other registry.
 
 use std::cell::OnceCell;
 
@@ -17,13 +19,14 @@ use crate::plan::want::Want;
 use crate::store::names::Style;
 use crate::util::wording::excerpt;
 
+/// Checks that the registry answers each needed pull as pinned.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     registry
         .each(
             needs.pulls(),
             report,
             |pull| pull.subject.clone(),
-            async |pull| image(needs, registry, pull).await,
+            async |pull| check_pull(needs, registry, pull).await,
         )
         .await;
     answer::fail_ranges(needs, Reason::NotServed, report);
@@ -34,12 +37,15 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
     }
 }
 
+/// The repository and `ns` parameter to ask this registry for. `written` is the repository as a workload
+/// spells it, if that is not the image's own.
 fn spell(registry: &Registry<'_>, image: &Reference, written: Option<&String>) -> Name {
     let (path, ns) = written.map_or_else(|| registry.style.spell(image), |written| (written.clone(), None));
     (format!("{}{path}", registry.prefix), ns.map(str::to_owned))
 }
 
-/// A registry's layers are not read, so only the lock can say that the code overrules a config.
+/// Decides whether a manifest whose config states another architecture is acceptable. A registry's layers
+/// are not read here, so only the lock can say that its code was checked.
 fn excused(
     needs: &Needs,
     image: &Reference,
@@ -51,7 +57,8 @@ fn excused(
     }
 }
 
-async fn image(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
+/// Checks one pull: its manifests and blobs, its pin, and its entry's options.
+async fn check_pull(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
     let want = answer::entry(needs, pull)?;
     let name = spell(registry, &pull.image, pull.written.as_ref());
     let top = registry.manifest(&name, &pull.image.selector()).await.map_err(problem)?;
@@ -61,10 +68,10 @@ async fn image(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
             .inspect(|()| _ = overruled.set(mislabelled::warning(&pull.subject, pull.arch, config)))
     };
     let manifest = registry.pull(&name, &top, pull.arch, excused).await?[0].digest();
-    let warning = pinned(needs, registry, pull, &name, &top, manifest).await?.or(overruled.into_inner());
+    let warning = check_pin(needs, registry, pull, &name, &top, manifest).await?.or(overruled.into_inner());
     let Some(want) = want.filter(|_| pull.image.digest.is_none()) else { return Ok(warning) };
-    match options(needs, registry, want, &top, manifest).await {
-        // Another registry was filled by other rules.
+    match check_options(needs, registry, want, &top, manifest).await {
+        // Another registry is not filled by our rules, so this is only a warning there.
         Err(problem) if !registry.ours => Ok(warning.or(Some(
             pull.subject.warning(problem.reason.name(), format!("{}: {}", pull.image, problem.error.message)),
         ))),
@@ -72,7 +79,10 @@ async fn image(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
     }
 }
 
-async fn pinned(
+/// Checks a pull against its pin. `top` is what the name answered with, and `manifest` what this
+/// architecture gets from that. It passes if the pin is one of them, or an index that leads to the same
+/// manifest.
+async fn check_pin(
     needs: &Needs,
     registry: &Registry<'_>,
     pull: &Pull,
@@ -105,20 +115,22 @@ async fn pinned(
         }
         _ => {}
     }
-    let want = pull.want.map(|at| &needs.plan.images[at]);
+    let want = pull.want.map(|position| &needs.plan.images[position]);
     let excusable = want
         .is_some_and(|want| want.allow_mismatch && !needs.lock.images.contains_key(&want.reference.name()));
     differs(&pull.subject, pin, top.digest(), excusable)
 }
 
-async fn options(
+/// Checks that the image also answers under its alternates' names, and that with `keep_digest` its tag does
+/// not give a trimmed index.
+async fn check_options(
     needs: &Needs,
     registry: &Registry<'_>,
     want: &Want<Image>,
     top: &Manifest,
     manifest: Digest,
 ) -> Result<(), Problem> {
-    // A short name does not say whose it is.
+    // A registry that has only short names cannot tell an image from its alternates.
     for other in
         want.aliases(&needs.plan.owners).filter(|other| other.tag.is_some() && registry.style != Style::Short)
     {

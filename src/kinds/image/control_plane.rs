@@ -1,4 +1,5 @@
-//! Whether a control plane that is listed by hand has the other images of its version.
+//! Warns if a Kubernetes control plane is listed image by image, and lacks some other image that kubeadm
+//! needs for that version.
 
 use std::collections::HashSet;
 
@@ -8,24 +9,27 @@ use crate::check::report::Report;
 use crate::discover::kubeadm;
 use crate::plan::want::Want;
 
-/// Only a warning, since other installers choose their own. A copy in any registry counts.
+/// Gives one warning for each image that is lacking. It is not a failure, since other installers choose
+/// other versions. A copy in any registry counts.
 pub fn check(wants: &[Want<Image>], report: &mut Report) {
-    fn last(repository: &str) -> &str {
+    fn short_name(repository: &str) -> &str {
         repository.rsplit('/').next().unwrap_or_default()
     }
     let listed = std::cell::LazyCell::new(|| {
         let names = wants
             .iter()
             .flat_map(|want| want.alternates.iter().chain([&want.reference]).map(|name| (name, want.arch)));
-        HashSet::<_>::from_iter(names.map(|(name, arch)| (last(&name.repository), name.tag.as_deref(), arch)))
+        HashSet::<_>::from_iter(
+            names.map(|(name, arch)| (short_name(&name.repository), name.tag.as_deref(), arch)),
+        )
     });
-    for want in wants.iter().filter(|want| last(&want.reference.repository) == kubeadm::OWN[0]) {
+    for want in wants.iter().filter(|want| short_name(&want.reference.repository) == kubeadm::OWN[0]) {
         let Some(version) = want.reference.tag.as_ref().and_then(|tag| kubeadm::version(tag).ok()) else {
             continue;
         };
         let Some(tags) = kubeadm::known(&version) else { continue };
         for (name, tag) in kubeadm::OTHERS.into_iter().zip(tags) {
-            if !listed.contains(&(last(name), Some(tag), want.arch)) {
+            if !listed.contains(&(short_name(name), Some(tag), want.arch)) {
                 let image = format!("{}/{name}:{tag}", kubeadm::REGISTRY);
                 let message = format!(
                     "kubeadm v{version} needs {image}, which is not listed; `kubeadm: v{version}` brings all that it needs"

@@ -1,4 +1,7 @@
 //! What an entry under `images:` asks for.
+//!
+//! `schema` has the entry as it is written. Here its variables are filled in for one architecture, and
+//! entries with the same name are merged.
 
 use std::collections::HashMap;
 
@@ -11,24 +14,35 @@ use crate::plan::scope::{Place, Scope, Wanted};
 use crate::plan::want::{Location, Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
 
+/// One listed image, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Image {
-    /// A digest in it is in `digest` too. With `tags`, its own tag means nothing.
+    /// Its name. If that has a digest, `digest` has it too. If `tags` is set, only the repository counts.
     pub reference: Reference,
     /// The reference as the list spells it, which crane puts in its tar.
     pub typed: String,
+    /// Chooses several of the repository's tags. Such an entry is later replaced by one for each tag.
     pub tags: Option<Tags>,
+    /// Other names to try in order. The image is also served under them.
     pub alternates: Vec<Reference>,
     /// Each architecture has an alternate or a pin of its own.
     pub per_arch: bool,
+    /// The pin that the list states: the digest of the index or of a manifest.
     pub digest: Option<Digest>,
+    /// The SHA-1 of crane's tar; see `tarball`.
     pub sha1: Option<[u8; 20]>,
+    /// The SHA-1 of crane's legacy tar, which cannot be checked.
     pub legacy_sha1: Option<[u8; 20]>,
+    /// If no source has the pinned bytes, take what the tag gives now, with a warning.
     pub allow_mismatch: bool,
+    /// Also keep the other platforms' manifests, so that the tag keeps upstream's digest.
     pub keep_digest: bool,
+    /// Also fetch signatures, attestations and SBOMs.
     pub referrers: bool,
+    /// The public key that must have signed it with cosign.
     pub verify_key: Option<Location>,
-    /// The versions under `kubeadm:` that need it. With `tags`, the one whose source names its tag.
+    /// The Kubernetes versions under `kubeadm:` that need it. If `tags` is set, its tag is to be read from
+    /// the source of that version of kubeadm.
     pub kubeadm: Vec<semver::Version>,
 }
 
@@ -57,9 +71,10 @@ impl Wanted for Image {
     type Written = Vec<Entry<schema::Image>>;
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
-        written
-            .iter()
-            .try_for_each(|entry| place.add(wants, entry.line(), &entry.arch, || image(&place.scope, entry)))
+        for entry in written {
+            place.add(wants, entry.line(), &entry.arch, || read_entry(&place.scope, entry))?;
+        }
+        Ok(())
     }
 
     fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
@@ -80,7 +95,8 @@ impl Wanted for Image {
             if kept.typed == other.typed {
                 kept.sha1 = sha1(kept.sha1, other.sha1)?;
             } else if kept.sha1.is_none() && other.sha1.is_some() {
-                (kept.sha1, kept.typed) = (other.sha1, other.typed);
+                kept.sha1 = other.sha1;
+                kept.typed = other.typed;
             }
             kept.legacy_sha1 = kept.legacy_sha1.or(other.legacy_sha1);
             kept.verify_key = agree("key", kept.verify_key.take(), other.verify_key)?;
@@ -94,7 +110,7 @@ impl Wanted for Image {
         })
     }
 
-    /// An entry's own name comes before another's alternate.
+    /// Decides which entry answers under each name. An entry's own name wins over another's alternate.
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
         if wants.iter().any(|want| !want.alternates.is_empty()) {
             let single = || wants.iter().filter(|want| want.tags.is_none());
@@ -110,7 +126,8 @@ impl Wanted for Image {
     }
 }
 
-fn image(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
+/// Reads one entry and fills in its variables.
+fn read_entry(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
     if entry.reference.is_empty() {
         return Err(Error::invalid("this image has no `ref:`"));
     }
@@ -157,14 +174,14 @@ fn image(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
 }
 
 impl Image {
-    /// The alternates whose names it is to answer under.
+    /// The alternates whose names the server is to answer with this image: those that no other entry owns.
     pub fn aliases<'a>(&'a self, owners: &'a Owners) -> impl Iterator<Item = &'a Reference> {
         self.alternates.iter().filter(|other| owners.owns(&other.name(), &self.reference.name()))
     }
 }
 
-/// A node pulls `name:tag@digest` by its digest, so one tag may be listed with several. The tag goes to
-/// the first; the others are wanted by digest alone.
+/// Handles a tag that is listed with several digests, which is valid, since a node pulls `name:tag@digest`
+/// by the digest. The first entry keeps the tag, and the others are wanted by digest alone.
 fn set_builds_apart(wants: &mut [Want<Image>]) {
     let mut tagged = HashMap::new();
     for want in wants {
@@ -184,7 +201,7 @@ impl Want<Image> {
     }
 }
 
-/// A word with no tag names every tag of its repository.
+/// Whether a word after `--update` names this image. A word with no tag names every tag of its repository.
 pub fn names_image(word: &str, image: &Reference) -> bool {
     word.parse::<Reference>().is_ok_and(|named| {
         let tagged = word.rsplit('/').next().is_some_and(|last| last.contains(':'));

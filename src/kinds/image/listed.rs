@@ -1,4 +1,7 @@
-//! Holds what a scan found against what the lists ask for.
+//! Matches the images that a scan found in manifests with the entries of the lists.
+//!
+//! It uses the server's own name rules, so an image counts as listed if a mirror that was filled from the
+//! lists would answer its pull.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -20,6 +23,7 @@ pub struct Listed<'a> {
     /// One for each want, as the store would record it.
     artifacts: Vec<Artifact>,
     names: Names,
+    /// The position in `wants` for each repository and pinned digest.
     by_digest: HashMap<(String, Digest), usize>,
 }
 
@@ -29,7 +33,7 @@ impl<'a> Listed<'a> {
         let wants: Vec<_> = wants.iter().filter(|want| want.arch == arch && want.tags.is_none()).collect();
         let mut artifacts = Vec::new();
         let mut by_digest = HashMap::new();
-        for (at, want) in wants.iter().enumerate() {
+        for (position, want) in wants.iter().enumerate() {
             let name = want.reference.name();
             let pins = pins(want);
             // Two images with no pin must count as different.
@@ -38,33 +42,35 @@ impl<'a> Listed<'a> {
             artifact.aliases = want.alternates.iter().map(Reference::name).collect();
             artifacts.push(artifact);
             for name in want.alternates.iter().chain([&want.reference]) {
-                by_digest.extend(pins.iter().map(|pin| ((name.repo(), *pin), at)));
+                by_digest.extend(pins.iter().map(|pin| ((name.repo(), *pin), position)));
             }
         }
         Self { names: Names::new(&artifacts), wants, artifacts, by_digest }
     }
 
-    /// The want that a node's pull would be answered by, or else the names that it is torn between.
+    /// The entry that would answer a node's pull of `image`. The error has the names that an ambiguous
+    /// short name could mean, and is empty if nothing matches.
+    ///
     /// `written` is the repository as a node asks the mirror for it, if that is not `image`'s own.
     pub fn find(&self, image: &Reference, written: Option<&str>) -> Result<&'a Want<Image>, Vec<String>> {
         let (path, ns) = Self::asked(image, written);
-        let at = match (image.digest, &image.tag) {
+        let position = match (image.digest, &image.tag) {
             (Some(digest), _) => {
                 let repos = self.names.candidates(path, ns);
                 repos.iter().find_map(|repo| self.by_digest.get(&(repo.name.repo(), digest)).copied())
             }
             (None, tag) => {
                 match self.names.tag(&self.artifacts, path, ns, tag.as_deref().unwrap_or_default()) {
-                    Lookup::Found(at) => Some(at),
+                    Lookup::Found(position) => Some(position),
                     Lookup::Ambiguous(names) => return Err(names),
                     Lookup::Missing => None,
                 }
             }
         };
-        at.map(|at| self.wants[at]).ok_or_else(Vec::new)
+        position.map(|position| self.wants[position]).ok_or_else(Vec::new)
     }
 
-    /// The first tags that are listed in an image's repository.
+    /// Up to 100 tags that are listed in an image's repository, to suggest in a message.
     pub fn tags(&self, image: &Reference, written: Option<&str>) -> Vec<&str> {
         let (path, ns) = Self::asked(image, written);
         self.names
@@ -82,8 +88,11 @@ impl<'a> Listed<'a> {
     }
 }
 
-/// Wants each image for those of its scan's architectures that its workload runs on, unless the plan has
-/// it under that name already. Optional images are left out. A call takes time for the whole plan.
+/// Adds the images that some scans found to the plan, each for those of its scan's architectures that its
+/// workload runs on.
+///
+/// An image that the plan already has is merged with that entry, and optional images are left out. Each
+/// call goes over the whole plan, so pass all scans at once.
 pub fn add_all(plan: &mut Plan, scans: &[(&Scan, &[Arch])], components: &BTreeSet<String>) -> Result<()> {
     // A rewritten name comes last, since it may stand for an image that another use names in full.
     for rewritten in [false, true] {
@@ -105,6 +114,7 @@ pub fn add_all(plan: &mut Plan, scans: &[(&Scan, &[Arch])], components: &BTreeSe
     Ok(())
 }
 
+/// A want for each use on one architecture: a copy of the `known` entry that answers it, or else a new one.
 fn wants(
     known: &[Want<Image>],
     arch: Arch,

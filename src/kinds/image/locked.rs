@@ -1,4 +1,4 @@
-//! Which pin holds for an image.
+//! How the lock applies to images: which pin holds for an entry, and which tags a `tags:` stands for.
 
 use super::entry::Image;
 use super::pin::{Pin, sources_key, tags_key};
@@ -40,13 +40,13 @@ impl Lock {
                 continue;
             };
             plan.images.extend(tags.iter().map(|tag| {
-                let mut one = want.clone();
-                one.item.tags = None;
-                one.item.typed = format!("{}:{tag}", want.typed);
-                one.item.reference = want.reference.with_tag(tag);
-                one.item.alternates =
+                let mut tagged = want.clone();
+                tagged.item.tags = None;
+                tagged.item.typed = format!("{}:{tag}", want.typed);
+                tagged.item.reference = want.reference.with_tag(tag);
+                tagged.item.alternates =
                     want.alternates.iter().map(|alternate| alternate.with_tag(tag)).collect();
-                one
+                tagged
             }));
         }
         plan.merge_equal()?;

@@ -1,7 +1,8 @@
-//! Cross-built images, whose config says another architecture than their index and their code.
+//! Cross-built images, whose config states another architecture than their index and their code.
 //!
-//! Runtimes go by the index, so such an image runs. But a wrong image looks just the same until
-//! its code has been read. That it has been is noted in the lock and in the record.
+//! Runtimes go by the index, so such an image runs. But an image that really is for the wrong architecture
+//! looks the same, until `--deep` reads its programs. The result is noted in the lock and in the record, so
+//! that this is needed only once.
 
 use crate::check::finding::{Finding, Problem, Reason, Subject};
 use crate::lock::document::Lock;
@@ -11,11 +12,12 @@ use crate::model::platform::{Arch, Platform};
 
 pub const HINT: &str = "if it is cross-built, `stowage download --deep` lets its code decide; else leave that architecture out with `arch:`, or add an alternate that is really built for it";
 
-/// Under which the lock has the manifests of an image whose code was found to be for `arch`.
+/// The lock's key for those manifests of an image whose code was found to be for `arch`.
 pub fn key(name: &str, arch: Arch) -> PinKey {
     PinKey::new("images/code", name, Some(arch))
 }
 
+/// Whether the lock says that this manifest's code is for `arch`.
 pub fn is_locked(lock: &Lock, name: &str, arch: Arch, manifest: &Digest) -> bool {
     lock.sources.0.get(&key(name, arch)).is_some_and(|checked| checked.contains(&manifest.to_string()))
 }
@@ -24,6 +26,7 @@ pub fn message(name: &str, arch: Arch, config: &Platform) -> String {
     format!("{name}: its config says {config}, but its index and its code are for {arch}")
 }
 
+/// The warning for an image that is accepted in spite of its config.
 pub fn warning(subject: &Subject, arch: Arch, config: &Platform) -> Finding {
     Finding {
         names_arch: true,
@@ -31,6 +34,8 @@ pub fn warning(subject: &Subject, arch: Arch, config: &Platform) -> Finding {
     }
 }
 
+/// The failure for an image whose config states another architecture, and whose code is not known to be
+/// right.
 pub fn refusal(config: &Platform) -> Problem {
     Reason::WrongArch.because(format!("its config says {config}")).hint(HINT)
 }

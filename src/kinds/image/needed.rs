@@ -1,4 +1,4 @@
-//! The wants that images' records stand for, where there are no lists.
+//! Turns an image's record back into wants, for when a store's needs must be worked out without lists.
 
 use super::entry::Image;
 use crate::plan::Plan;
@@ -13,7 +13,8 @@ pub fn add(record: &Artifact, origin: &Origin, plan: &mut Plan) {
         let digest = record.slot_for(arch).map_or(record.root.digest, |slot| slot.origin);
         let mut item = Image::new(if record.superseded { name.with_digest(digest) } else { name.clone() });
         if item.digest.is_none() {
-            (item.digest, item.keep_digest) = (Some(digest), record.meta.has(&KEEPS_DIGEST));
+            item.digest = Some(digest);
+            item.keep_digest = record.meta.has(&KEEPS_DIGEST);
             item.alternates = record.aliases.iter().filter_map(|alias| alias.parse().ok()).collect();
         }
         plan.images.push(Want {

@@ -11,7 +11,8 @@ use crate::plan::want::{Location, Owners, Want};
 use crate::store::names::Lookup;
 use crate::store::{Artifact, KEEPS_DIGEST, View};
 
-/// `origin` is what the tag stood for upstream, and `manifest` what a node of the want's architecture gets.
+/// Checks one architecture of a stored image against its entry's options. `origin` is what the tag stood
+/// for upstream, and `manifest` what a node of that architecture gets.
 pub fn check(
     view: &View,
     owners: &Owners,
@@ -23,7 +24,7 @@ pub fn check(
     for other in want.aliases(owners) {
         let Some(tag) = &other.tag else { continue };
         let found = match view.names().tag(&view.artifacts, &other.repository, Some(&other.registry), tag) {
-            Lookup::Found(at) => &view.artifacts[at],
+            Lookup::Found(position) => &view.artifacts[position],
             _ => return Err(not_stored(format!("it does not answer under its alternate {}", other.name()))),
         };
         report.uses(view, [found]);
@@ -41,7 +42,7 @@ pub fn check(
         if !mixed && !image.meta.has(&KEEPS_DIGEST) {
             return Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD));
         }
-        // No download can mend these.
+        // No download can mend these two causes, so they are only warnings.
         let why = if mixed {
             "its architectures are of several builds"
         } else {
@@ -72,7 +73,8 @@ pub fn check(
     Ok(())
 }
 
-/// By the signatures themselves where the key is at hand, and else by what the download noted.
+/// Whether `key` has signed the image. If the key is a file that can be read, the signatures are verified
+/// again. Otherwise this relies on what the download noted.
 fn is_signed(
     view: &View,
     image: &Artifact,

@@ -7,7 +7,8 @@ use crate::model::reference::Reference;
 use crate::routes::Refusal;
 use crate::store::{Artifact, Graph, Kind, Slot, Store};
 
-/// The artifact for a pushed manifest, if the store has all that it names.
+/// Makes the artifact for a pushed manifest, which may be an image, a referrer or a chart. Refuses it
+/// unless the store has every blob that it names.
 pub fn describe(store: &Store, name: &Reference, manifest: &Manifest) -> Result<Artifact, Refusal> {
     let lacking = |why: String| Refusal::bad_request("MANIFEST_BLOB_UNKNOWN", why);
     let read = |wanted: &Descriptor| {

@@ -1,4 +1,4 @@
-//! What an image's record says beyond its manifests.
+//! The keys of what an image's record notes beyond its manifests. Most are about one platform's manifest.
 
 use std::fmt;
 
@@ -8,12 +8,13 @@ use crate::store::Key;
 /// The reference as the list spells it, where that is not its name.
 pub const TYPED: Key<String> = Key::new("typed");
 
-/// The SHA-1 of one manifest's tar under one spelling.
+/// The SHA-1 of one manifest's tar. The tar contains the reference as it was `typed`, so each spelling has
+/// its own.
 pub fn sha1(manifest: &Digest, typed: &str) -> Key<String> {
     Key::new("sha1").about(typed).about(manifest.short())
 }
 
-/// That one manifest's referrers were asked for, and how they were checked.
+/// Set once a manifest's referrers have been asked for. It says how they were checked.
 pub fn referrer_check(manifest: &Digest) -> Key<ReferrerCheck> {
     Key::new("referrers").about(manifest.short())
 }
@@ -23,15 +24,17 @@ pub fn referrers_found(manifest: &Digest) -> Key<Vec<String>> {
     Key::new("found").about(manifest.short())
 }
 
-/// Where the key was listed that signed one of them.
+/// The path or URL of the key that a manifest's signature was checked against.
 pub fn signer(manifest: &Digest) -> Key<String> {
     Key::new("signer").about(manifest.short())
 }
 
+/// How far `download` checked a manifest's referrers.
 #[derive(Clone, PartialEq)]
 pub enum ReferrerCheck {
+    /// They were fetched, and no signature was checked.
     Listed,
-    /// With the start of the digest of the key's file.
+    /// A signature was verified. The text is the start of the digest of the key's file.
     SignedBy(String),
 }
 

@@ -15,8 +15,8 @@ pub fn subjects(origin: Digest, manifest: Digest) -> BTreeSet<Digest> {
     [origin, manifest].into()
 }
 
-/// The referrers of `subjects`, if they were asked for and the store still has all that were found,
-/// also in the repositories of `aliases`.
+/// The stored referrers of `subjects`. `None` unless they were asked for, the store still has all that were
+/// found, and the repositories of `aliases` have them too.
 pub fn held<'a>(
     view: &'a View,
     image: &Artifact,
@@ -28,7 +28,7 @@ pub fn held<'a>(
     let is_held = |digest: &str| held.iter().any(|referrer| referrer.root.digest.to_string() == digest);
     let about = |name: &Reference| -> HashSet<Digest> {
         let members = view.names().repos().get(&name.exact_path()).into_iter().flat_map(|repo| &repo.members);
-        let referrers = members.map(|at| &view.artifacts[*at]).filter(|held| {
+        let referrers = members.map(|position| &view.artifacts[*position]).filter(|held| {
             !held.superseded && held.subject.is_some_and(|subject| subjects.contains(&subject))
         });
         referrers.map(|held| held.root.digest).collect()
@@ -40,6 +40,7 @@ pub fn held<'a>(
     whole.then_some(held)
 }
 
+/// Whether a referrer has a valid cosign signature of its subject by `key`.
 pub fn signed(store: &Store, key: &PublicKey, referrer: &Artifact) -> Result<bool> {
     let Some(subject) = referrer.subject else { return Ok(false) };
     for layer in store.manifest(&referrer.root.digest)?.layers.clone() {

@@ -1,4 +1,4 @@
-//! The images that `gc --unlisted` keeps whether or not an answer rests on them.
+//! The images that `gc --unlisted` keeps as a precaution, beyond those that a checked pull uses.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,8 @@ use crate::store::{Artifact, Kind, View};
 use crate::util::progress::Reporter;
 use crate::util::wording::join;
 
+/// Each listed or scanned image, with the build that its pin names. Where it is not known what the lists
+/// need, every image that they might need is kept, with a warning.
 pub fn of<'a>(needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
     let keeping = |what: String, why: &str| reporter.warn(&format!("keeping {what}, since {why}"));
     let images = || view.current().filter(|held| held.kind == Kind::Image);
@@ -16,7 +18,7 @@ pub fn of<'a>(needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a
         let repo = view.names().repos().get(&name.exact_path());
         repo.into_iter()
             .flat_map(|repo| &repo.members)
-            .map(|at| &view.artifacts[*at])
+            .map(|position| &view.artifacts[*position])
             .filter(|held| held.kind == Kind::Image)
     };
     let mut kept = Vec::new();
@@ -26,7 +28,7 @@ pub fn of<'a>(needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a
         keeping(format!("every tag of {}", repo.repo()), "the lock does not say which `tags:` chose");
         kept.extend(members(repo).filter(|held| !held.superseded));
     }
-    // With other flags, manifests may use other images; a download has pinned those.
+    // `manifests:` may use other images under other flags. The lock has those, if it has any images.
     if !needs.deployed_known {
         keeping("every image".into(), "not all that `manifests:` uses can be told");
         kept.extend(images());
@@ -43,7 +45,8 @@ pub fn of<'a>(needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a
     for (name, arch, pin) in listed.chain(scanned) {
         let own = view.held(Kind::Image, &name.name());
         kept.extend(own);
-        // A tag may have moved on from its pin. Of the states that the build has been through, the fullest stays.
+        // The tag may have moved on from its pin. Of the records that have the pinned build, keep the one
+        // with the most platforms.
         let meets = |held: &&Artifact| {
             let builds = held.slot_for(arch).map(|slot| [slot.origin, slot.manifest.digest, held.digest()]);
             builds.zip(pin.as_ref()).is_some_and(|(builds, pin)| builds.contains(&pin.digest))

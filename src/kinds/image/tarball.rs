@@ -14,9 +14,11 @@ const BLOCK: u64 = 512;
 /// The largest size that a header's 11 octal digits can state.
 const MAX_PLAIN_SIZE: u64 = (1 << 33) - 1;
 
-/// A stretch of a tar.
+/// One piece of a tar, so that it can be streamed without being built.
 pub enum Segment {
+    /// Headers, padding, or the listing at the end.
     Bytes(Vec<u8>),
+    /// A config or a layer in the store.
     Blob(Descriptor),
 }
 
@@ -87,11 +89,13 @@ fn repo_tag(typed: &str) -> Result<String> {
     Ok(if tagged { typed.to_owned() } else { format!("{typed}:latest") })
 }
 
+/// The zeros that fill up the last block of a file of this size.
 fn padding(size: u64) -> Vec<u8> {
     vec![0; (size.wrapping_neg() % BLOCK) as usize]
 }
 
-/// What Go's `archive/tar` writes ahead of a file. The `tar` crate spells the checksum otherwise.
+/// What Go's `archive/tar` writes ahead of a file: one header, with a PAX header before it if the size
+/// needs one. The `tar` crate writes the checksum in another form, so it cannot be used.
 fn headers(name: &str, size: u64) -> Vec<u8> {
     if size <= MAX_PLAIN_SIZE {
         return header(name, size, b'0');
@@ -104,11 +108,13 @@ fn headers(name: &str, size: u64) -> Vec<u8> {
         .concat()
 }
 
+/// One ustar header. `kind` is its type flag: `0` for a file, or `x` for a PAX header.
 fn header(name: &str, size: u64, kind: u8) -> Vec<u8> {
     let (mode, device) = if kind == b'x' { (0, "") } else { (0o644, "0000000\x000000000") };
     let mut block = vec![0; BLOCK as usize];
-    let put =
-        |block: &mut [u8], at: usize, text: &str| block[at..at + text.len()].copy_from_slice(text.as_bytes());
+    let put = |block: &mut [u8], offset: usize, text: &str| {
+        block[offset..offset + text.len()].copy_from_slice(text.as_bytes())
+    };
     put(&mut block, 0, name);
     put(&mut block, 100, &format!("{mode:07o}\0{0:07o}\0{0:07o}\0{size:011o}\0{0:011o}\0{1:8}", 0, ""));
     block[156] = kind;

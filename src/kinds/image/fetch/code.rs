@@ -1,4 +1,7 @@
-//! Brings one platform's manifest with its layers, if it is really built for that platform.
+//! Fetches one platform's manifest with its layers, if it is really built for that platform.
+//!
+//! Where the index and the config disagree about the architecture, the programs in the layers decide. See
+//! `mislabelled`.
 
 use crate::fetch::job::Job;
 use crate::fetch::{deep_check, layers};
@@ -10,8 +13,10 @@ use crate::net::failure::{Cause, Failure, Fault};
 use crate::net::registry::PlatformManifest;
 use crate::store::Kind;
 
-/// [`layers::bring`] for the image `name`. A config that contradicts the index is refused, unless
-/// the code bears the index out.
+/// Does [`layers::bring`] for the image `name`, and returns whether the store had it all before.
+///
+/// A config that contradicts the index is refused, unless `--deep`, now or in an earlier run, has found
+/// that the programs agree with the index.
 pub async fn bring(
     job: &Job,
     name: &str,
@@ -51,12 +56,13 @@ pub async fn bring(
     Ok(held)
 }
 
-/// The manifests among `parts` that [`bring`] took on their code's word.
+/// Those of `parts` whose config contradicts the index, each with the index's architecture. Once [`bring`]
+/// has accepted them, these are the manifests whose code overruled their config.
 pub fn overruled<'a>(parts: impl IntoIterator<Item = &'a PlatformManifest>) -> Vec<(Digest, Arch)> {
     parts.into_iter().filter_map(|part| Some((part.manifest.digest(), part.mislabelled().ok()??.0))).collect()
 }
 
-/// Notes them in the lock, after the image's pin.
+/// Notes the [`overruled`] manifests in the lock, so that later runs need no `--deep`.
 pub fn pin(job: &Job, name: &str, overruled: &[(Digest, Arch)]) {
     for &(digest, arch) in overruled {
         if !job.options.locked && !mislabelled::is_locked(&job.lock, name, arch, &digest) {

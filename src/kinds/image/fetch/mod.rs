@@ -1,4 +1,8 @@
-//! One image: its architectures side by side, joined into one artifact and one entry of the lock.
+//! The download job for images.
+//!
+//! An image's architectures are fetched side by side (`platform`). Then the rest of its index (`siblings`)
+//! and its signatures (`referrers`) are added where they are asked for, and all is joined into one artifact
+//! and one entry of the lock (`pins`).
 
 mod code;
 mod pins;
@@ -30,25 +34,26 @@ use crate::net::registry::Finder;
 use crate::plan::want::Want;
 use crate::store::{Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, Slot};
 use pins::{note_alternate, pin, warn_of_old_digest};
-use platform::{ImageFetcher, Taken};
+use platform::{FetchedPlatform, ImageFetcher};
 
 type ImageWant = Want<Image>;
 
-/// Several threads may run this at once. Each image is taken by one of them.
+/// Handles all listed images. Several threads may run this at once: a shared counter gives each image to
+/// one of them.
 pub async fn run(job: &Job, wants: &[ImageWant]) {
-    let mut images = wants.chunk_by(|a, b| a.reference.same_name(&b.reference));
+    let mut images = wants.chunk_by(|left, right| left.reference.same_name(&right.reference));
     let mut passed = 0;
     let next = || {
-        let at = job.images_taken.fetch_add(1, Ordering::Relaxed);
-        images.nth(at - std::mem::replace(&mut passed, at + 1))
+        let position = job.images_taken.fetch_add(1, Ordering::Relaxed);
+        images.nth(position - std::mem::replace(&mut passed, position + 1))
     };
     stream::iter(std::iter::from_fn(next))
-        .for_each_concurrent(job.client.jobs() * 8, |wants| one(job, wants))
+        .for_each_concurrent(job.client.jobs() * 8, |wants| run_one(job, wants))
         .await;
 }
 
-/// `wants` are one image's, one for each architecture.
-async fn one(job: &Job, wants: &[ImageWant]) {
+/// Handles one image. `wants` has it once for each architecture that lists it.
+async fn run_one(job: &Job, wants: &[ImageWant]) {
     let name = wants[0].reference.name();
     let finder = job.finder(job.view.held(Kind::Image, &name).is_some());
     if wants.iter().any(|want| want.legacy_sha1.is_some()) {
@@ -62,7 +67,7 @@ async fn one(job: &Job, wants: &[ImageWant]) {
     let mut taken = Vec::new();
     for (want, result) in wants.iter().zip(results) {
         match result {
-            Ok(Some(one)) => taken.push((want, one)),
+            Ok(Some(platform)) => taken.push((want, platform)),
             Ok(None) => {}
             Err(failure)
                 if any
@@ -75,31 +80,33 @@ async fn one(job: &Job, wants: &[ImageWant]) {
         return;
     }
     let mut lacked = false;
-    let mut overruled = code::overruled(taken.iter().flat_map(|(_, one)| one.selected.parts()));
+    let mut overruled = code::overruled(taken.iter().flat_map(|(_, platform)| platform.selected.parts()));
     match Box::pin(complete(job, &finder, &name, &taken, &mut lacked, &mut overruled)).await {
         Ok(artifacts) => job.keep(artifacts),
         Err(failure) => {
-            return taken.iter().for_each(|(want, _)| {
-                job.record(Outcome::failed(Kind::Image, &name, want, failure.clone()))
-            });
+            for (want, _) in &taken {
+                job.record(Outcome::failed(Kind::Image, &name, want, failure.clone()));
+            }
+            return;
         }
     }
-    for (want, one) in &taken {
-        let status = match (one.held && !lacked, job.options.mode) {
+    for (want, platform) in &taken {
+        let status = match (platform.held && !lacked, job.options.mode) {
             (true, _) => Status::Present,
             (false, Mode::Fetch) => Status::Fetched,
             (false, _) => Status::Resolved,
         };
         job.record(Outcome {
-            digest: Some(one.pin.digest),
+            digest: Some(platform.pin.digest),
             size: Some(
-                one.selected
+                platform
+                    .selected
                     .parts()
                     .flat_map(|part| part.manifest.blobs().chain(part.manifest.foreign_layers()))
                     .fold(0, |sum, blob| blob.size.saturating_add(sum)),
             ),
-            source: one.pin.source.clone(),
-            accepted: one.pin.accepted.clone(),
+            source: platform.pin.source.clone(),
+            accepted: platform.pin.accepted.clone(),
             ..Outcome::new(Kind::Image, &name, want, status)
         });
     }
@@ -108,8 +115,9 @@ async fn one(job: &Job, wants: &[ImageWant]) {
     code::pin(job, &name, &overruled);
 }
 
-/// `None`: there was nothing to do but to record the outcome.
-async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option<Taken>, Failure> {
+/// Gets one architecture of an image under the pin that holds. `None` if there is nothing to fetch: the run
+/// only writes the lock, which has the pin already, or the pinned image has no such platform.
+async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option<FetchedPlatform>, Failure> {
     let name = want.reference.name();
     let updating = want.is_moved_by(&job.options.update);
     let pin = if updating { Lock::default().image_pin(want) } else { job.lock.image_pin(want) };
@@ -138,35 +146,41 @@ async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option
     ImageFetcher::new(job, finder, want).take(pin).await.map(Some)
 }
 
-/// Fetches what the image needs beyond its architectures, and makes its artifacts.
-/// Sets `lacked` if the store did not have all of that, and adds to [`code::overruled`].
+/// Fetches what the image needs beyond its architectures, and returns the artifacts of the image and its
+/// referrers.
+///
+/// Sets `lacked` if the store did not have all of that before, and adds any further manifests whose code
+/// overruled their config to `overruled`.
 async fn complete(
     job: &Job,
     finder: &Finder<'_>,
     name: &str,
-    taken: &[(&ImageWant, Taken)],
+    taken: &[(&ImageWant, FetchedPlatform)],
     lacked: &mut bool,
     overruled: &mut Vec<(Digest, Arch)>,
 ) -> Result<Vec<Artifact>, Failure> {
     let mut slots = Vec::new();
     let mut kept = Vec::<Descriptor>::new();
     let mut origins = HashSet::new();
-    let wanted: HashSet<_> =
-        taken.iter().flat_map(|(_, one)| one.selected.parts()).map(|part| part.manifest.digest()).collect();
+    let wanted: HashSet<_> = taken
+        .iter()
+        .flat_map(|(_, platform)| platform.selected.parts())
+        .map(|part| part.manifest.digest())
+        .collect();
     let keep_digest = taken.iter().any(|(want, _)| want.keep_digest);
-    for (want, one) in taken {
-        let origin = one.pin.digest;
-        let per_arch = want.per_arch && !keep_digest && one.selected.indexes.is_empty();
-        for part in one.selected.parts() {
+    for (want, platform) in taken {
+        let origin = platform.pin.digest;
+        let per_arch = want.per_arch && !keep_digest && platform.selected.indexes.is_empty();
+        for part in platform.selected.parts() {
             slots.push(Slot { manifest: part.descriptor.clone(), origin, per_arch });
             kept.extend(part.manifest.foreign_layers().cloned());
         }
         if job.writer.is_some() {
-            kept.extend(one.selected.indexes.iter().map(|index| job.view.store.stage_manifest(index)));
+            kept.extend(platform.selected.indexes.iter().map(|index| job.view.store.stage_manifest(index)));
         }
         let everything = job.options.all_platforms && want.only.is_none();
         if (everything || keep_digest) && job.options.mode != Mode::Pin && origins.insert(origin) {
-            let more = Box::pin(siblings::bring(job, finder, want, one, &wanted, everything)).await?;
+            let more = Box::pin(siblings::bring(job, finder, want, platform, &wanted, everything)).await?;
             slots.extend(more.whole.into_iter().map(|manifest| Slot { manifest, origin, per_arch: false }));
             kept.extend(more.kept);
             *lacked |= more.lacked;
@@ -176,16 +190,17 @@ async fn complete(
     if job.writer.is_none() {
         return Ok(Vec::new());
     }
-    let (first, one) = &taken[0];
-    let mut image = Artifact::new(Kind::Image, name, one.selected.origin().descriptor.clone());
-    image.source.clone_from(&one.pin.source);
-    for (want, one) in taken {
+    let (first, platform) = &taken[0];
+    let mut image = Artifact::new(Kind::Image, name, platform.selected.origin().descriptor.clone());
+    image.source.clone_from(&platform.pin.source);
+    for (want, platform) in taken {
         image.components.extend(want.components.iter().cloned());
         image.aliases.extend(want.aliases(&job.owners).map(Reference::name));
-        image.accepted.extend(one.pin.accepted.iter().cloned());
-        image
-            .meta
-            .set_some(&record::sha1(&one.selected.part.manifest.digest(), &want.typed), one.sha1.clone());
+        image.accepted.extend(platform.pin.accepted.iter().cloned());
+        image.meta.set_some(
+            &record::sha1(&platform.selected.part.manifest.digest(), &want.typed),
+            platform.sha1.clone(),
+        );
     }
     image.accepted.dedup();
     job.explain(&mut image, [name, &first.reference.repo()]);
@@ -194,7 +209,7 @@ async fn complete(
     }
     image.meta.set_some(&record::TYPED, (first.typed != name).then(|| first.typed.clone()));
     image.meta.set_some(&KEEPS_DIGEST, keep_digest.then_some(true));
-    let mut image = job.view.store.compose_with(image, slots, kept, &one.selected.indexes)?;
+    let mut image = job.view.store.compose_with(image, slots, kept, &platform.selected.indexes)?;
     let mut artifacts = Vec::new();
     if taken.iter().any(|(want, _)| want.referrers || want.verify_key.is_some()) {
         artifacts = Box::pin(referrers::bring(job, finder, &mut image, taken)).await?;

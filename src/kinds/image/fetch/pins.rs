@@ -1,8 +1,8 @@
-//! What a run notes of an image in the lock.
+//! Writes an image's pins into the lock, with the alternates that they were taken from.
 
 use std::collections::BTreeSet;
 
-use super::platform::Taken;
+use super::platform::FetchedPlatform;
 use crate::fetch::job::Job;
 use crate::kinds::image::entry::Image;
 use crate::kinds::image::pin::{Found, ImagePin, sources_key};
@@ -13,16 +13,22 @@ use crate::plan::want::Want;
 
 type ImageWant = Want<Image>;
 
-/// A `digest:` that another tag has had is most likely left over from it, unless upstream says otherwise.
-pub async fn warn_of_old_digest(job: &Job, finder: &Finder<'_>, name: &str, taken: &[(&ImageWant, Taken)]) {
-    let newly_listed = |(want, one): &&(&ImageWant, Taken)| {
+/// Warns if a newly listed `digest:` is one that another tag of the repository has, and upstream's tag does
+/// not give it. Most likely the tag was raised and the digest was forgotten.
+pub async fn warn_of_old_digest(
+    job: &Job,
+    finder: &Finder<'_>,
+    name: &str,
+    taken: &[(&ImageWant, FetchedPlatform)],
+) {
+    let newly_listed = |(want, platform): &&(&ImageWant, FetchedPlatform)| {
         let locked = job.lock.images.get(name).and_then(|pins| pins.get(want.arch));
-        want.digest == Some(one.pin.digest)
+        want.digest == Some(platform.pin.digest)
             && want.reference.tag.is_some()
-            && locked.is_none_or(|pin| pin.digest != one.pin.digest)
+            && locked.is_none_or(|pin| pin.digest != platform.pin.digest)
     };
-    let Some((want, one)) = taken.iter().find(newly_listed) else { return };
-    let digest = one.pin.digest;
+    let Some((want, platform)) = taken.iter().find(newly_listed) else { return };
+    let digest = platform.pin.digest;
     let tags = format!("{}:", want.reference.repo());
     let pinned = job.lock.images.range(tags.clone()..).take_while(|(other, _)| other.starts_with(&tags));
     let pinned = pinned.filter(|(_, pins)| pins.get(want.arch).is_some_and(|pin| pin.digest == digest));
@@ -34,11 +40,11 @@ pub async fn warn_of_old_digest(job: &Job, finder: &Finder<'_>, name: &str, take
         .into_iter()
         .flat_map(|repo| repo.tags.values());
     let held = held
-        .map(|at| &job.view.artifacts[*at])
+        .map(|position| &job.view.artifacts[*position])
         .filter(|held| held.slots.iter().any(|slot| slot.origin == digest));
     let mut others = pinned.map(|(other, _)| other).chain(held.map(|held| &held.name));
     let Some(other) = others.find(|other| *other != name) else { return };
-    let now = finder.origin(&Reference { digest: None, ..one.sources[0].clone() }).await;
+    let now = finder.origin(&Reference { digest: None, ..platform.sources[0].clone() }).await;
     if !now
         .is_ok_and(|now| now.digest() == digest || now.manifests.iter().any(|child| child.digest == digest))
     {
@@ -46,7 +52,8 @@ pub async fn warn_of_old_digest(job: &Job, finder: &Finder<'_>, name: &str, take
     }
 }
 
-/// Notes in the lock which alternate a pin was taken from, so that a change of that alternate shows.
+/// Notes in the lock which alternate a pin was taken from, so that the pin no longer holds if that
+/// alternate is changed. `fresh` says that this run took the pin.
 pub fn note_alternate(job: &Job, want: &ImageWant, source: Option<&String>, fresh: bool) {
     let gave_it = |other: &&Reference| {
         job.mirrors.for_image(other).iter().chain([*other]).any(|name| Some(&name.name()) == source)
@@ -67,20 +74,23 @@ pub fn note_alternate(job: &Job, want: &ImageWant, source: Option<&String>, fres
     }
 }
 
-pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)], whole: bool) {
-    for (want, one) in taken {
+/// Puts the pins of an image's fetched architectures into the lock. `whole` says that the run covers all
+/// lists, and that every architecture of this image succeeded.
+pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, FetchedPlatform)], whole: bool) {
+    for (want, platform) in taken {
         let fresh = want.is_moved_by(&job.options.update)
-            || job.lock.image_pin(want).is_none_or(|pin| pin.digest != one.pin.digest);
-        note_alternate(job, want, one.pin.source.as_ref(), fresh);
+            || job.lock.image_pin(want).is_none_or(|pin| pin.digest != platform.pin.digest);
+        note_alternate(job, want, platform.pin.source.as_ref(), fresh);
     }
-    let found = taken.iter().map(|(want, one)| {
-        let children = one.selected.indexes.iter().take(1).flat_map(|index| &index.manifests);
+    let found = taken.iter().map(|(want, platform)| {
+        let children = platform.selected.indexes.iter().take(1).flat_map(|index| &index.manifests);
         let arches: std::collections::BTreeSet<_> =
             children.filter_map(Descriptor::arch).chain([want.arch]).collect();
-        let shared =
-            !one.selected.indexes.is_empty() && !one.beside_index && (!want.per_arch || arches.len() > 1);
-        let by_own_tag = want.digest.is_none() && !one.from_alternate;
-        Found { arch: want.arch, pin: one.pin.clone(), index_of: shared.then_some(arches), by_own_tag }
+        let shared = !platform.selected.indexes.is_empty()
+            && !platform.beside_index
+            && (!want.per_arch || arches.len() > 1);
+        let by_own_tag = want.digest.is_none() && !platform.from_alternate;
+        Found { arch: want.arch, pin: platform.pin.clone(), index_of: shared.then_some(arches), by_own_tag }
     });
     let found: Vec<Found> = found.collect();
     let scanned = taken.iter().all(|(want, _)| want.components.is_empty());
@@ -92,7 +102,7 @@ pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, Taken)], whole: bool) 
     let record = move |pins: &mut ImagePin| {
         pins.scanned = scanned && (may_mark || pins.scanned || *pins == ImagePin::default());
         // Another run may have pinned it meanwhile, and the first pin stands.
-        let new = found.iter().filter(|one| !(first_to_pin && pins.covers(one.arch)));
+        let new = found.iter().filter(|platform| !(first_to_pin && pins.covers(platform.arch)));
         pins.record(&Vec::from_iter(new.cloned()), whole && !first_to_pin);
     };
     let mut after = before.cloned().unwrap_or_default();

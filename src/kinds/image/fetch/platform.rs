@@ -1,11 +1,14 @@
-//! One architecture of one image: which source gives it, and under which pin.
+//! Fetches one architecture of one image: decides which source gives it, and under which pin.
+//!
+//! With a pin, every source is asked for that digest, and the tag is consulted only if none has it. Without
+//! one, the first source whose tag works gives the pin. [`ImageFetcher::take`] is the way in.
 
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
 
 use super::code;
-use super::sources::{Source, sources};
+use super::sources::{ImageSource, sources};
 use crate::fetch::deep_check;
 use crate::fetch::job::Job;
 use crate::fetch::mismatch::{refused, warn_accepted};
@@ -22,7 +25,9 @@ use crate::store::Kind;
 use crate::util::error::Error;
 use crate::util::fs::blocking;
 
-pub struct Taken {
+/// One architecture of an image, as a source gave it.
+pub struct FetchedPlatform {
+    /// The manifests for this architecture, and the indexes that lead to them.
     pub selected: Selected,
     pub pin: Pin,
     /// The source that gave the manifest, and then the others.
@@ -31,52 +36,55 @@ pub struct Taken {
     pub held: bool,
     /// The pinned index lacks this architecture, so it has a pin of its own.
     pub beside_index: bool,
+    /// The source is an alternate or a mirror of one.
     pub from_alternate: bool,
-    /// Of crane's tar, if the list asked for it.
+    /// The SHA-1 of crane's tar, if the list states one to compare it with or the store has it on record.
     pub sha1: Option<String>,
 }
 
+/// The search through the sources for one architecture of one image.
 pub struct ImageFetcher<'a> {
     job: &'a Job,
     finder: &'a Finder<'a>,
     want: &'a Want<Image>,
     name: String,
-    sources: Vec<Source>,
-    /// Manifests whose blobs no source could give, or whose content was refused.
-    spoiled: HashSet<Digest>,
-    /// A source had the pinned manifest, and what is below it was wrong: no other build may stand in.
+    sources: Vec<ImageSource>,
+    /// The manifests that were tried already. One that failed is not tried again at the next source.
+    tried: HashSet<Digest>,
+    /// A source had the manifest, but what is below it was wrong. No other build may then stand in for the
+    /// pin.
     bad_content: bool,
-    /// The first that was right but for the list's SHA-1.
-    other_sha1: Option<Taken>,
+    /// The first candidate that failed only the SHA-1 check.
+    other_sha1: Option<FetchedPlatform>,
 }
 
 impl<'a> ImageFetcher<'a> {
     pub fn new(job: &'a Job, finder: &'a Finder<'a>, want: &'a Want<Image>) -> Self {
-        let (spoiled, other_sha1) = Default::default();
         Self {
             job,
             finder,
             want,
             name: want.reference.name(),
             sources: sources(&job.mirrors, want),
-            spoiled,
+            tried: HashSet::new(),
             bad_content: false,
-            other_sha1,
+            other_sha1: None,
         }
     }
 
-    pub async fn take(mut self, pin: Option<Pin>) -> Result<Taken, Failure> {
+    /// Gets the image by `pin`, or by its tag if there is none.
+    pub async fn take(mut self, pin: Option<Pin>) -> Result<FetchedPlatform, Failure> {
         let mut failure = Failure::default();
         let Some(pin) = pin else {
             self.job.may_pin()?;
             return Box::pin(self.by_name(failure, |_| true)).await;
         };
-        let by_pin = failure.try_each(0..self.sources.len(), async |at| {
-            Ok((at, self.try_source(at, Some(pin.digest), &pin.accepted).await?))
+        let by_pin = failure.try_each(0..self.sources.len(), async |position| {
+            Ok((position, self.try_source(position, Some(pin.digest), &pin.accepted).await?))
         });
-        if let Some((at, mut taken)) = by_pin.await? {
+        if let Some((position, mut taken)) = by_pin.await? {
             taken.pin.source = pin.source.clone().or(taken.pin.source);
-            self.watch_tag(&taken, at).await;
+            self.warn_if_tag_moved(&taken, position).await;
             return Ok(taken);
         }
         let from_lock = self.want.digest.is_none();
@@ -84,37 +92,50 @@ impl<'a> ImageFetcher<'a> {
             // The list's SHA-1 may have changed since the lock was written.
             return Box::pin(self.by_name(failure, |_| true)).await;
         }
+        // The lock's pin has nothing for this architecture, which an alternate may still have.
         if from_lock && failure.causes().any(|cause| matches!(cause, Cause::LacksArch | Cause::WrongArch)) {
-            failure.attempts.dedup_by(|a, b| {
-                a.fault.cause == b.fault.cause && matches!(a.fault.cause, Cause::LacksArch | Cause::WrongArch)
+            failure.attempts.dedup_by(|left, right| {
+                left.fault.cause == right.fault.cause
+                    && matches!(left.fault.cause, Cause::LacksArch | Cause::WrongArch)
             });
             if self.sources.iter().any(|source| source.alternate) {
                 self.job.may_pin()?;
             }
-            return Ok(Taken {
+            return Ok(FetchedPlatform {
                 beside_index: true,
                 ..Box::pin(self.by_name(failure, |source| source.alternate)).await?
             });
         }
         match self.other_sha1.take() {
             Some(taken) => self.accept_sha1(failure, taken),
-            None => Box::pin(self.instead_of(failure, &pin)).await,
+            None => Box::pin(self.without_pinned_bytes(failure, &pin)).await,
         }
     }
 
-    /// Takes what the tag gives now, at the first source where that is usable.
-    async fn by_name(mut self, mut failure: Failure, usable: fn(&Source) -> bool) -> Result<Taken, Failure> {
-        let usable = Vec::from_iter((0..self.sources.len()).filter(|at| usable(&self.sources[*at])));
-        let found = failure.try_each(usable, async |at| Ok((at, self.try_build_of(at).await?))).await?;
+    /// Takes what the tag gives now, from the first `usable` source that works. `failure` has the attempts
+    /// so far.
+    async fn by_name(
+        mut self,
+        mut failure: Failure,
+        usable: fn(&ImageSource) -> bool,
+    ) -> Result<FetchedPlatform, Failure> {
+        let usable =
+            Vec::from_iter((0..self.sources.len()).filter(|position| usable(&self.sources[*position])));
+        let found = failure
+            .try_each(usable, async |position| Ok((position, self.try_build_of(position).await?)))
+            .await?;
         match (found, self.other_sha1.take()) {
-            (Some((at, taken)), _) => {
-                if self.sources[at].alternate {
+            (Some((position, taken)), _) => {
+                if self.sources[position].alternate {
                     let verb = if self.job.options.mode == Mode::Probe {
                         "only answers at"
                     } else {
                         "is taken from"
                     };
-                    self.warn(format!("{} {verb} an alternate, {}", self.name, self.sources[at].reference));
+                    self.warn(format!(
+                        "{} {verb} an alternate, {}",
+                        self.name, self.sources[position].reference
+                    ));
                 }
                 Ok(taken)
             }
@@ -127,26 +148,35 @@ impl<'a> ImageFetcher<'a> {
         self.job.warn(&self.name, message);
     }
 
-    /// Takes the build that one source's tag gives. If that source then fails, the later ones are
-    /// asked for the same build before any is asked for its own, so that architectures stay together.
-    async fn try_build_of(&mut self, at: usize) -> Result<Taken, Failure> {
+    /// Takes the build that one source's tag gives.
+    ///
+    /// If that source fails midway, the later sources are asked for the same digest before any is asked for
+    /// its own tag. That keeps all architectures on one build.
+    async fn try_build_of(&mut self, position: usize) -> Result<FetchedPlatform, Failure> {
         let of_content = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch);
-        let mut failure = match self.try_source(at, None, &[]).await {
+        let mut failure = match self.try_source(position, None, &[]).await {
             Err(failure) if !failure.is_final() && !failure.causes().last().is_some_and(of_content) => {
                 failure
             }
             settled => return settled,
         };
-        let Ok(origin) = self.finder.origin(&self.sources[at].reference).await else { return Err(failure) };
-        let later = at + 1..self.sources.len();
+        let Ok(origin) = self.finder.origin(&self.sources[position].reference).await else {
+            return Err(failure);
+        };
+        let later = position + 1..self.sources.len();
         failure
             .try_each(later, async |later| self.try_source(later, Some(origin.digest()), &[]).await)
             .await?
             .ok_or(failure)
     }
 
-    /// No source has the pinned bytes: says what the tag gives now, and takes that if allowed.
-    async fn instead_of(mut self, mut failure: Failure, pin: &Pin) -> Result<Taken, Failure> {
+    /// Handles a pin that no source has, by asking what the tag gives now. If that is another build, it is
+    /// taken under `allow_mismatch`, and else named in the error.
+    async fn without_pinned_bytes(
+        mut self,
+        mut failure: Failure,
+        pin: &Pin,
+    ) -> Result<FetchedPlatform, Failure> {
         // Only a source that says it lacks the pin can show that the tag has moved on from it.
         let gone = failure
             .attempts
@@ -156,8 +186,8 @@ impl<'a> ImageFetcher<'a> {
             return Err(failure);
         }
         let by_pin = failure.clone();
-        let by_tag = failure.try_each(0..self.sources.len(), async |at| {
-            let source = Reference { digest: None, ..self.sources[at].reference.clone() };
+        let by_tag = failure.try_each(0..self.sources.len(), async |position| {
+            let source = Reference { digest: None, ..self.sources[position].reference.clone() };
             let now = if source.tag.is_some() { self.finder.origin(&source).await.ok() } else { None };
             let found = now.ok_or_else(Failure::default)?.digest();
             let mismatch = Mismatch::new(self.want.digest.unwrap_or(pin.digest), found);
@@ -176,9 +206,9 @@ impl<'a> ImageFetcher<'a> {
                 self.job.may_pin().map_err(|error| error.context(&mismatch))?;
             }
             // Some registries answer for a tag but not for its digest.
-            self.sources[at].reference = source;
+            self.sources[position].reference = source;
             let accepted = if same { pin.accepted.clone() } else { vec![mismatch] };
-            let taken = self.try_source(at, None, &accepted).await?;
+            let taken = self.try_source(position, None, &accepted).await?;
             for mismatch in accepted.iter().filter(|_| !same) {
                 warn_accepted(self.job, &self.name, mismatch);
             }
@@ -187,7 +217,8 @@ impl<'a> ImageFetcher<'a> {
         by_tag.await?.ok_or(failure)
     }
 
-    fn accept_sha1(&self, failure: Failure, mut taken: Taken) -> Result<Taken, Failure> {
+    /// Takes an image whose tar has another SHA-1 than the list states, if the entry has `allow_mismatch`.
+    fn accept_sha1(&self, failure: Failure, mut taken: FetchedPlatform) -> Result<FetchedPlatform, Failure> {
         let mismatch = self.sha1_mismatch(&taken).unwrap_or_else(|| Mismatch::new("", ""));
         if !self.want.allow_mismatch {
             return Err(failure.summed_up(refused(None, mismatch, "change its `sha1:`")));
@@ -198,24 +229,27 @@ impl<'a> ImageFetcher<'a> {
         Ok(taken)
     }
 
-    fn sha1_mismatch(&self, taken: &Taken) -> Option<Mismatch> {
+    /// The listed and the found SHA-1, if both are known and they differ.
+    fn sha1_mismatch(&self, taken: &FetchedPlatform) -> Option<Mismatch> {
         let listed = hex::encode(self.want.sha1?);
         let found = taken.sha1.as_ref()?;
         (listed != *found).then(|| Mismatch::new(format!("sha1:{listed}"), format!("sha1:{found}")))
     }
 
+    /// Gets the image from the source at `position`, by the digest `pin` or else by its name. The layers
+    /// may come from any source. `accepted` are the mismatches to note in the resulting pin.
     async fn try_source(
         &mut self,
-        at: usize,
+        position: usize,
         pin: Option<Digest>,
         accepted: &[Mismatch],
-    ) -> Result<Taken, Failure> {
-        let named = self.sources[at].reference.clone();
+    ) -> Result<FetchedPlatform, Failure> {
+        let named = self.sources[position].reference.clone();
         let asked = pin.map_or_else(|| named.clone(), |digest| named.with_digest(digest));
         let select =
             async { self.finder.select(&asked, self.finder.origin(&asked).await?, self.want.arch).await };
         let selected = match select.await {
-            Ok(selected) if self.spoiled.insert(selected.part.manifest.digest()) => selected,
+            Ok(selected) if self.tried.insert(selected.part.manifest.digest()) => selected,
             Ok(_) => return Err(Failure::default()),
             Err(fault) => {
                 let wrong_child =
@@ -226,7 +260,7 @@ impl<'a> ImageFetcher<'a> {
         };
         let mut sources: Vec<Reference> =
             self.sources.iter().map(|source| source.reference.clone()).collect();
-        sources[..=at].rotate_right(1);
+        sources[..=position].rotate_right(1);
         let mut seen = HashSet::new();
         sources.retain(|source| seen.insert(source.repo()));
         let label = format!("{} {}", self.name, self.want.arch);
@@ -243,9 +277,9 @@ impl<'a> ImageFetcher<'a> {
             source: Some(named.name()),
             accepted: accepted.to_vec(),
         };
-        let from_alternate = self.sources[at].alternate;
+        let from_alternate = self.sources[position].alternate;
         let mut taken =
-            Taken { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
+            FetchedPlatform { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
         if let Err(fault) =
             deep_check::check_image(self.job, &self.name, &taken.selected.part, self.want.arch).await
         {
@@ -263,14 +297,16 @@ impl<'a> ImageFetcher<'a> {
             }
             Some(_) => Ok(taken),
             None => {
-                // The list has caught up with what was once accepted.
+                // If the list's SHA-1 is right again, forget the mismatch that was once accepted.
                 taken.pin.accepted.retain(|old| taken.sha1.is_none() || !old.pinned.starts_with("sha1:"));
                 Ok(taken)
             }
         }
     }
 
-    async fn sha1(&self, taken: &Taken) -> Result<Option<String>, Error> {
+    /// The SHA-1 of the image's tar: from the store's record, or else computed if the list states one and
+    /// the run fetches.
+    async fn sha1(&self, taken: &FetchedPlatform) -> Result<Option<String>, Error> {
         let manifest = taken.selected.part.manifest.clone();
         let typed = self.want.typed.clone();
         let known = self
@@ -289,9 +325,9 @@ impl<'a> ImageFetcher<'a> {
         .await
     }
 
-    /// When probing, warns of what still works only thanks to the pin or an alternate.
-    async fn watch_tag(&self, taken: &Taken, at: usize) {
-        let Source { reference, alternate } = &self.sources[at];
+    /// In a probe of upstream, warns if the image can be had only by its pin or from an alternate.
+    async fn warn_if_tag_moved(&self, taken: &FetchedPlatform, position: usize) {
+        let ImageSource { reference, alternate } = &self.sources[position];
         let Some(tag) = reference.tag.as_ref().filter(|_| self.job.options.mode == Mode::Probe) else {
             return;
         };

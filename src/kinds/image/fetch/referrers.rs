@@ -1,10 +1,14 @@
-//! An image's signatures, attestations and SBOMs, and the check of its signature.
+//! Fetches an image's referrers, which are its signatures, attestations and SBOMs, and checks its
+//! signature.
+//!
+//! They are found through the registry's referrers API, and through cosign's tags such as
+//! `sha256-<digest>.sig`.
 
 use std::collections::{BTreeSet, HashSet};
 
 use futures_util::future::try_join_all;
 
-use super::platform::Taken;
+use super::platform::FetchedPlatform;
 use crate::crypto::cosign::PublicKey;
 use crate::fetch::job::Job;
 use crate::fetch::layers;
@@ -20,24 +24,26 @@ use crate::plan::want::Want;
 use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
 
+/// The endings of cosign's tags.
 const COSIGN_TAGS: [&str; 3] = ["sig", "att", "sbom"];
 const MAX_REFERRERS: usize = 10_000;
 
-/// The referrers of `image`, in the store. It fails if the list names a key that did not sign.
+/// Brings the referrers of `image` into the store, and returns their artifacts. Fails if the list names a
+/// key that has not signed the image.
 ///
-/// The image's `meta` records whose referrers were asked for, so they are asked for once, and
-/// again at each `--update`.
+/// The image's `meta` notes whose referrers were asked for, so they are asked for only once, and again at
+/// each `--update`.
 pub async fn bring(
     job: &Job,
     finder: &Finder<'_>,
     image: &mut Artifact,
-    taken: &[(&Want<Image>, Taken)],
+    taken: &[(&Want<Image>, FetchedPlatform)],
 ) -> Result<Vec<Artifact>, Failure> {
     let mut referrers = Vec::new();
     let mut asked = HashSet::new();
-    for (want, one) in taken.iter().filter(|(want, _)| want.referrers || want.verify_key.is_some()) {
-        let manifest = one.selected.part.manifest.digest();
-        let subjects = signatures::subjects(one.pin.digest, manifest);
+    for (want, platform) in taken.iter().filter(|(want, _)| want.referrers || want.verify_key.is_some()) {
+        let manifest = platform.selected.part.manifest.digest();
+        let subjects = signatures::subjects(platform.pin.digest, manifest);
         let mut check = ReferrerCheck::Listed;
         let key = match &want.verify_key {
             Some(location) => {
@@ -65,7 +71,8 @@ pub async fn bring(
             if !asked.insert(subject) {
                 continue;
             }
-            let found = of(job, finder, image, &want.reference, one, subject, depth == 0).await?;
+            let found =
+                referrers_of(job, finder, image, &want.reference, platform, subject, depth == 0).await?;
             // An SBOM may be signed in turn.
             open.extend(
                 found.iter().filter(|_| depth < MAX_DEPTH).map(|referrer| (referrer.root.digest, depth + 1)),
@@ -79,7 +86,9 @@ pub async fn bring(
             }
         }
         let about = Vec::from_iter(
-            referrers.iter().filter(|referrer| referrer.subject.is_some_and(|s| subjects.contains(&s))),
+            referrers
+                .iter()
+                .filter(|referrer| referrer.subject.is_some_and(|subject| subjects.contains(&subject))),
         );
         image.meta.set_items(
             &record::referrers_found(&manifest),
@@ -103,20 +112,22 @@ pub async fn bring(
     Ok(referrers)
 }
 
-/// What refers to one manifest, from the first source that has any. That there is none is believed
-/// only of a source that has the manifest.
-async fn of(
+/// Fetches the referrers of the manifest `subject` from the first source that has any. With `tags`,
+/// cosign's tags are tried too.
+///
+/// Among several sources, an empty answer is believed only from one that has the manifest itself.
+async fn referrers_of(
     job: &Job,
     finder: &Finder<'_>,
     image: &Artifact,
     name: &Reference,
-    taken: &Taken,
+    taken: &FetchedPlatform,
     subject: Digest,
     tags: bool,
 ) -> Result<Vec<Artifact>, Failure> {
     let mut failure = Failure::default();
     let mut none = false;
-    let found = failure.try_each(taken.sources.iter().enumerate(), async |(at, source)| {
+    let found = failure.try_each(taken.sources.iter().enumerate(), async |(position, source)| {
         let listed = async {
             let found = list(job, finder, source, subject, tags).await?;
             if found.is_empty() && !none && taken.sources.len() > 1 {
@@ -134,8 +145,9 @@ async fn of(
                 return Err(Failure::of(format!("the referrers of {}@{subject}", source.repo()), fault));
             }
         };
-        let sources = &taken.sources[at..];
-        try_join_all(found.iter().map(|(_, manifest)| whole(job, finder, sources, manifest.clone()))).await?;
+        let sources = &taken.sources[position..];
+        try_join_all(found.iter().map(|(_, manifest)| bring_whole(job, finder, sources, manifest.clone())))
+            .await?;
         let artifact = |(tag, manifest): (Option<String>, Manifest)| {
             let within = |repo: &Reference| {
                 tag.as_ref()
@@ -161,7 +173,8 @@ async fn of(
     found.await?.or(none.then(Vec::new)).ok_or(failure)
 }
 
-/// Each referrer's manifest, with its tag if it is one of cosign's.
+/// Asks one source for the referrers of `subject`. Returns each one's manifest, with its tag if it is one
+/// of cosign's.
 async fn list(
     job: &Job,
     finder: &Finder<'_>,
@@ -190,7 +203,12 @@ async fn list(
 }
 
 /// Brings a manifest into the store with all that is below it.
-async fn whole(job: &Job, finder: &Finder<'_>, sources: &[Reference], root: Manifest) -> Result<(), Failure> {
+async fn bring_whole(
+    job: &Job,
+    finder: &Finder<'_>,
+    sources: &[Reference],
+    root: Manifest,
+) -> Result<(), Failure> {
     let mut open = vec![(root, 0)];
     let mut seen = HashSet::new();
     while let Some((manifest, depth)) = open.pop() {

@@ -1,11 +1,14 @@
-//! The children of an index that no architecture of the run asked for.
+//! Fetches the children of an index that no architecture of the run asked for.
+//!
+//! `--arch all` wants them whole. `keep_digest` needs only their manifests and configs, so that
+//! upstream's index can be served unchanged.
 
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
 
 use super::code;
-use super::platform::Taken;
+use super::platform::FetchedPlatform;
 use crate::fetch::job::Job;
 use crate::fetch::layers;
 use crate::fetch::options::Mode;
@@ -17,25 +20,27 @@ use crate::model::reference::Reference;
 use crate::net::failure::{Failure, Fault, first_of};
 use crate::net::registry::{Finder, PlatformManifest};
 
+/// What [`bring`] adds to an image.
 #[derive(Default)]
 pub struct Siblings {
-    /// Held with their layers.
+    /// The manifests that were fetched with their layers.
     pub whole: Vec<Descriptor>,
     /// Indexes, and manifests and configs that are held without layers.
     pub kept: Vec<Descriptor>,
-    /// The store lacked one of the whole ones.
+    /// The store did not have all of `whole` before.
     pub lacked: bool,
     /// See [`code::overruled`].
     pub overruled: Vec<(Digest, Arch)>,
 }
 
-/// With `everything`, fetches each of them whole. Otherwise fetches their manifests and configs,
-/// so that the tag keeps upstream's digest.
+/// Fetches the children of the image's index, except those in `wanted`. With `everything`, each is fetched
+/// whole. Otherwise only manifests and configs are, and the attestations of wanted platforms if the entry
+/// has `referrers`.
 pub async fn bring(
     job: &Job,
     finder: &Finder<'_>,
     image: &Image,
-    taken: &Taken,
+    taken: &FetchedPlatform,
     wanted: &HashSet<Digest>,
     everything: bool,
 ) -> Result<Siblings, Failure> {
@@ -108,6 +113,7 @@ pub async fn bring(
     Ok(siblings)
 }
 
+/// Reads one child's manifest and config from the first source that has them.
 async fn read(
     finder: &Finder<'_>,
     sources: &[Reference],
@@ -120,16 +126,20 @@ async fn read(
     Ok(read.await?.1)
 }
 
+/// What became of one child of an index.
 enum Child {
+    /// It is an index itself, whose children are next.
     Index(Manifest),
-    /// With whether the store had it before.
+    /// It was fetched with its layers. The flag says whether the store had it before.
     Whole(PlatformManifest, bool),
+    /// Only its manifest and config were fetched.
     Loose(Manifest),
     /// A dry run spends no request on what has no layers to count.
     Unread,
 }
 
-/// A source says that it lacks it, and none may only have had a bad moment.
+/// Whether a manifest is really gone: some source says that it lacks it, and none failed in a way that may
+/// pass.
 fn is_absent(failure: &Failure) -> bool {
     !failure.is_final()
         && failure.settled().is_ok()

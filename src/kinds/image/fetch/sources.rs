@@ -6,18 +6,20 @@ use crate::kinds::image::entry::Image;
 use crate::model::reference::Reference;
 use crate::plan::mirrors::Mirrors;
 
-pub struct Source {
+/// One name under which to ask for an image.
+pub struct ImageSource {
     pub reference: Reference,
+    /// It is one of the entry's alternates, or a mirror of one.
     pub alternate: bool,
 }
 
 /// The mirrors of the image, the image itself, then each alternate likewise.
-pub fn sources(mirrors: &Mirrors, image: &Image) -> Vec<Source> {
+pub fn sources(mirrors: &Mirrors, image: &Image) -> Vec<ImageSource> {
     let names =
         std::iter::once((&image.reference, false)).chain(image.alternates.iter().map(|name| (name, true)));
     let mut seen = HashSet::new();
     let all = names.flat_map(|(name, alternate)| {
-        mirrors.for_image(name).into_iter().map(move |reference| Source { reference, alternate })
+        mirrors.for_image(name).into_iter().map(move |reference| ImageSource { reference, alternate })
     });
     all.filter(|source| seen.insert(source.reference.clone())).collect()
 }

@@ -20,13 +20,14 @@ use crate::plan::want::{Location, Want};
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
 
-/// Returns the lock's keys for the choices that the plan has.
+/// Replaces each entry that has `tags:` with one for each chosen tag. A choice in the lock holds unless
+/// `--update` moves it. Returns the lock's keys of all the plan's choices.
 pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<PinKey>> {
     let ranges: BTreeMap<String, &Want<Image>> =
         plan.images.iter().filter_map(|want| Some((tags_key(want)?, want))).collect();
     let mut choosing = Vec::new();
     for (key, want) in &ranges {
-        let filter = Filter::new(&want.tags.clone().unwrap_or_default())
+        let filter = TagFilter::new(&want.tags.clone().unwrap_or_default())
             .map_err(|error| error.at(want.origin.clone()))?;
         choosing.push(async move {
             match job.lock.tags.get(key).filter(|_| !want.is_moved_by(&job.options.update)) {
@@ -54,7 +55,9 @@ pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<PinKey>> {
     Ok(keys)
 }
 
-async fn choose(job: &Job, want: &Want<Image>, filter: &Filter) -> Result<Vec<String>, Failure> {
+/// Chooses an entry's tags anew: from kubeadm's source code if `kubeadm:` asked for it, and else from the
+/// tags of the first source that has a match.
+async fn choose(job: &Job, want: &Want<Image>, filter: &TagFilter) -> Result<Vec<String>, Failure> {
     job.may_pin()?;
     if let Some(version) = want.kubeadm.first() {
         let url = kubeadm::constants_url(version);
@@ -75,13 +78,14 @@ async fn choose(job: &Job, want: &Want<Image>, filter: &Filter) -> Result<Vec<St
     .await
 }
 
-struct Filter {
+/// An entry's `tags:`, parsed.
+struct TagFilter {
     range: Option<Range>,
     pattern: Option<regex::Regex>,
     latest: Option<u32>,
 }
 
-impl Filter {
+impl TagFilter {
     fn new(tags: &Tags) -> Result<Self> {
         let pattern = tags.regex.as_deref().map(regex::Regex::new).transpose();
         if tags.latest == Some(0) {
@@ -96,6 +100,7 @@ impl Filter {
         })
     }
 
+    /// The matching tags, the highest version first. Fails if there is none.
     fn apply(&self, mut tags: Vec<String>) -> Result<Vec<String>, Fault> {
         // cosign's tags are no images; `referrers: true` brings them along.
         tags.retain(|tag| !tag.starts_with("sha256-"));

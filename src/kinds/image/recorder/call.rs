@@ -1,7 +1,9 @@
-//! One request about one repository.
+//! Handles one request to `/v2/` under `stowage record`: answers it from upstream, and decides whether it
+//! shows that an image was pulled.
 //!
-//! A name is pulled once a client asks for one of its blobs. A runtime asks for nothing that it has
-//! from before, and resolves a name only to run it, so for a runtime that is enough.
+//! Most clients count as pulling a name once they ask for one of its blobs. A container runtime does not
+//! ask for blobs that it has from before, and resolves a name only to run it, so for a runtime the request
+//! for the manifest counts.
 
 use std::cell::RefMut;
 use std::rc::Rc;
@@ -10,8 +12,8 @@ use futures_util::future::{Either, select};
 use serde_json::json;
 
 use super::ImageRecorder;
-use super::target::{Target, listed, signed_digest};
-use super::trail::{Part, Trail};
+use super::target::{ResolvedName, listed, signed_digest};
+use super::trail::{NamedPlatform, Trail};
 use crate::fetch::layers;
 use crate::model::digest::Digest;
 use crate::model::endpoint::Endpoint;
@@ -25,14 +27,16 @@ use crate::recording::relay::{Asker, Relayed, Request};
 use crate::recording::{Known, Session, is_by_hand};
 use crate::routes::{BodyPart, Content, JSON, Missed, Refusal};
 
-/// How their `User-Agent` starts.
+/// How the `User-Agent` of each container runtime starts.
 const RUNTIMES: [&str; 3] = ["containerd/", "docker/", "cri-o/"];
 
+/// Answers a request for a manifest, a blob, tags or referrers. `Ok(None)` leaves it to the ordinary
+/// routes.
 pub async fn answer(recorder: &Rc<ImageRecorder>, request: &Request) -> Relayed {
     let Some((name, endpoint)) = request.path.strip_prefix("/v2/").and_then(Endpoint::split) else {
         return Ok(None);
     };
-    let call = Call { recorder, request, name };
+    let call = RegistryCall { recorder, request, name };
     match endpoint {
         Endpoint::Manifest(selector) => call.manifest(selector).await,
         Endpoint::Blob(digest) if let Ok(digest) = digest.parse() => call.blob(digest).await,
@@ -42,13 +46,16 @@ pub async fn answer(recorder: &Rc<ImageRecorder>, request: &Request) -> Relayed 
     }
 }
 
-struct Call<'a> {
+/// One request, with the recorder that it came to.
+struct RegistryCall<'a> {
     recorder: &'a Rc<ImageRecorder>,
     request: &'a Request,
+    /// The repository in the request's path.
     name: &'a str,
 }
 
-impl Call<'_> {
+impl RegistryCall<'_> {
+    /// What clients have asked of this repository so far.
     fn trail(&self) -> RefMut<'_, Trail> {
         let key = (self.name.to_owned(), self.request.ns.clone());
         RefMut::map(self.recorder.trails.borrow_mut(), |trails| trails.entry(key).or_default())
@@ -62,7 +69,8 @@ impl Call<'_> {
         RUNTIMES.iter().any(|runtime| self.asker().agent.starts_with(runtime))
     }
 
-    /// `None`: it names nothing that has an upstream.
+    /// The upstream image that this repository and a tag or digest stand for. A name without a registry
+    /// means the listed image that would answer it, if there is one. `None` if it has no upstream.
     fn upstream(&self, known: &Known, selector: &str) -> Option<Reference> {
         let (image, guessed) =
             known.view.names().upstream(self.name, self.request.ns.as_deref(), selector)?;
@@ -74,17 +82,21 @@ impl Call<'_> {
         }))
     }
 
+    /// Answers a request for a manifest. A digest below a name that this client has resolved continues that
+    /// pull. Anything else starts a new one.
     async fn manifest(&self, selector: &str) -> Relayed {
         let recorder = self.recorder;
         let digest = selector.parse::<Digest>().ok();
-        // containerd starts each pull with a HEAD, so that is one by digest.
-        let goes_on = digest.filter(|_| !(self.is_runtime() && self.request.is_head));
-        let parts = goes_on.map(|digest| self.trail().leading_to(self.asker(), digest)).unwrap_or_default();
+        // containerd starts each pull with a HEAD, so a runtime's HEAD for a digest is a new pull by
+        // digest.
+        let continued = digest.filter(|_| !(self.is_runtime() && self.request.is_head));
+        let parts = continued.map(|digest| self.trail().leading_to(self.asker(), digest)).unwrap_or_default();
         if let Some(part) = parts.first() {
             let child = self.read(part).await?;
             if self.is_runtime() && !child.manifest.is_index() {
-                let parts =
-                    parts.iter().map(|part| Part { manifest: child.descriptor.clone(), ..part.clone() });
+                let parts = parts
+                    .iter()
+                    .map(|part| NamedPlatform { manifest: child.descriptor.clone(), ..part.clone() });
                 self.pulled(parts.collect()).await?;
             }
             return Ok(Some(Content::manifest(child.manifest)));
@@ -105,14 +117,16 @@ impl Call<'_> {
         })?;
         self.trail().visit(&target, self.asker(), !self.request.is_head);
         if self.is_runtime() {
-            self.pulled(vec![Part { target: target.clone(), manifest: target.descriptor.clone() }]).await?;
+            self.pulled(vec![NamedPlatform { target: target.clone(), manifest: target.descriptor.clone() }])
+                .await?;
         }
         Ok(Some(Content::manifest(target.origin.clone())))
     }
 
-    async fn read(&self, part: &Part) -> Result<PlatformManifest, Failure> {
+    /// Reads a manifest below a name's index, and adds it to the trail.
+    async fn read(&self, part: &NamedPlatform) -> Result<PlatformManifest, Failure> {
         let session = self.recorder.session.clone();
-        let Part { target, manifest } = part.clone();
+        let NamedPlatform { target, manifest } = part.clone();
         let read = async move { target.child(&*session, &manifest).await };
         let child =
             self.recorder.children.join(self.recorder.session.tasks(), part.manifest.digest, read).await?;
@@ -120,10 +134,14 @@ impl Call<'_> {
         Ok(child)
     }
 
+    /// Answers a request for a blob, and records the name that it belongs to. A blob that the store lacks
+    /// is streamed to the client while it is fetched.
     async fn blob(&self, digest: Digest) -> Relayed {
         let session = &self.recorder.session;
         let mut found = self.trail().holding(self.asker(), digest);
         let known = session.known().await?;
+        // The client may have had the manifest from before. If no known one has the blob, read the other
+        // likely platforms of its names until one does.
         let is_likely = |arch| known.needs.plan.arches.contains(&arch) || Arch::DEFAULT.contains(&arch);
         let mut unread =
             if found.is_none() { self.trail().unread(self.asker()) } else { Vec::new() }.into_iter();
@@ -146,7 +164,7 @@ impl Call<'_> {
         }
         let path = format!("/blobs/{digest}");
         let client = target.client.clone();
-        let is_its = |request: &http::Request| {
+        let is_this_blob = |request: &http::Request| {
             request.url.expose().path().ends_with(&path)
                 || blob.urls.contains(&request.url.expose().to_string())
         };
@@ -155,7 +173,7 @@ impl Call<'_> {
             digest,
             fetch(session.clone(), known.clone(), target, blob.clone()),
         );
-        match select(fetch, Box::pin(client.arriving(is_its))).await {
+        match select(fetch, Box::pin(client.arriving(is_this_blob))).await {
             Either::Left((Err(failure), _)) => Err(match Refusal::from(failure) {
                 absent if absent.code == "MANIFEST_UNKNOWN" => Refusal { code: "BLOB_UNKNOWN", ..absent },
                 refusal => refusal,
@@ -166,8 +184,8 @@ impl Call<'_> {
     }
 
     /// Records each part's name, or for a signature the names that it is about.
-    async fn pulled(&self, parts: Vec<Part>) -> Result<(), Failure> {
-        for Part { target, manifest } in parts {
+    async fn pulled(&self, parts: Vec<NamedPlatform>) -> Result<(), Failure> {
+        for NamedPlatform { target, manifest } in parts {
             let Some(subject) = target.subject() else {
                 self.recorder.record(target, Some(&manifest)).await?;
                 continue;
@@ -178,7 +196,7 @@ impl Call<'_> {
             if signed.is_empty() {
                 signed.push(self.recorder.resolve(target.image.with_digest(subject)).await?);
             }
-            // What is about a referrer comes along with that one.
+            // Nested referrers are recorded with their parent.
             for target in signed.into_iter().filter(|target| target.subject().is_none()) {
                 self.recorder.record(target, None).await?;
             }
@@ -186,7 +204,8 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// Upstream's tags or referrers. If it does not tell, the store's will do.
+    /// Answers with upstream's referrers of `subject`, or without one with its tags. If upstream does not
+    /// answer, the ordinary routes do.
     async fn listing(&self, subject: Option<Digest>) -> Relayed {
         let session = &self.recorder.session;
         let known = session.known().await?;
@@ -215,13 +234,14 @@ impl Call<'_> {
     }
 }
 
+/// Fetches one blob into the store, from the first of the name's sources that has it.
 async fn fetch(
     session: Rc<dyn Session>,
     known: Rc<Known>,
-    target: Rc<Target>,
+    target: Rc<ResolvedName>,
     blob: Descriptor,
 ) -> Result<(), Failure> {
-    let Target { client, image, sources, .. } = &*target;
+    let ResolvedName { client, image, sources, .. } = &*target;
     let take = async |fetch: http::Fetch| client.fetch(session.writer(), &fetch).await.map(drop);
     layers::from_each(client, &known.needs.plan.mirrors, &image.name(), &blob, sources, take).await
 }

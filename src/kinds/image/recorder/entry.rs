@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::target::{Target, listed};
+use super::target::{ResolvedName, listed};
 use crate::kinds::image::pin::{Found, Pin};
 use crate::lock::document::Lock;
 use crate::model::manifest::Descriptor;
@@ -16,11 +16,14 @@ use crate::recording::{Known, NewEntry, Session};
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 
-/// Gives the names that the lists have it under. `arch` is that of the platform that was pulled,
-/// if that is known. `signed`: a client has also pulled a referrer of it.
+/// Pins a pulled image, and adds it to the recorded list unless the lists have it. Returns the names of the
+/// entries that already had it.
+///
+/// `arch` is that of the platform that was pulled, if known. `signed` says that a client has also pulled
+/// one of its referrers, so that the entry needs `referrers: true`.
 pub async fn write(
     session: &dyn Session,
-    target: &Target,
+    target: &ResolvedName,
     arch: Option<Arch>,
     signed: bool,
 ) -> Result<Vec<String>> {
@@ -45,7 +48,8 @@ pub async fn write(
         let mut entries = guess.map_or_else(|| vec![plain], |guess| guess.entries("images", "ref", arches));
         for entry in entries.iter_mut().filter(|_| signed) {
             if entry.value.is_string() {
-                (entry.value, entry.extends) = (json!({"ref": entry.value}), true);
+                entry.value = json!({"ref": entry.value});
+                entry.extends = true;
             }
             entry.value["referrers"] = true.into();
         }
@@ -60,14 +64,20 @@ pub async fn write(
     Ok(wants.iter().map(|want| want.reference.name()).collect())
 }
 
-/// Pins what the client was given, at once: `download` would do so only when all layers have come.
-async fn pin(session: &dyn Session, known: &Known, target: &Target, built: BTreeSet<Arch>) -> Result<()> {
+/// Pins what the client was given, at once: `download` would do so only when all layers have come. `built`
+/// has the architectures that the image is built for.
+async fn pin(
+    session: &dyn Session,
+    known: &Known,
+    target: &ResolvedName,
+    built: BTreeSet<Arch>,
+) -> Result<()> {
     let name = target.image.name();
     if target.pin_from.is_none() || known.needs.lock.images.contains_key(&name) {
         return Ok(());
     }
     let pin = Pin { digest: target.origin.digest(), source: target.pin_from.clone(), accepted: Vec::new() };
-    // What is built for no processor suits all.
+    // An image that states no architecture suits all of them.
     let arches =
         if built.is_empty() { BTreeSet::from_iter(known.needs.plan.arches.iter().copied()) } else { built };
     let index_of = target.origin.is_index().then(|| arches.clone());

@@ -1,4 +1,7 @@
 //! Answers `/v2/` from upstream, and records the images and OCI artifacts that clients pull.
+//!
+//! `call` handles each request. `target` finds what a name stands for, `trail` ties later requests for
+//! digests to that name, and `entry` writes it into the list and the lock.
 
 mod call;
 mod entry;
@@ -24,19 +27,24 @@ use crate::plan::want::Want;
 use crate::recording::flights::Flights;
 use crate::recording::relay::{Recording, Relayed, Request};
 use crate::recording::{Known, Recorder, Session, any_had, is_by_hand, wants};
-use target::{Target, held, listed};
+use target::{ResolvedName, held, listed};
 use trail::Trail;
 
+/// The images' part of one `stowage record` session.
 pub struct ImageRecorder {
     session: Rc<dyn Session>,
-    /// A name keeps its meaning for the whole run.
-    targets: Flights<Reference, Rc<Target>>,
+    /// What each name stands for. It is resolved once, and keeps that meaning for the whole session.
+    targets: Flights<Reference, Rc<ResolvedName>>,
+    /// The reads of an index's children that are under way.
     children: Flights<Digest, PlatformManifest>,
+    /// The fetches of blobs that are under way.
     blobs: Flights<Digest, ()>,
-    /// By name, architecture, and whether it is for a referrer.
+    /// The writes to the list that are under way: by name, architecture, and whether a referrer was pulled.
     writes: Flights<(Reference, Option<Arch>, bool), ()>,
+    /// The downloads that complete a pulled image in the store: by name, architectures, and whether a
+    /// referrer was pulled.
     downloads: Flights<(Reference, Vec<Arch>, bool), ()>,
-    /// By the repository and the registry as clients spell them.
+    /// What clients have asked of each repository, by its name and registry as they spell them.
     trails: RefCell<HashMap<(String, Option<String>), Trail>>,
     /// The architectures that each name was pulled for.
     arches: RefCell<HashMap<Reference, BTreeSet<Arch>>>,
@@ -46,20 +54,35 @@ pub struct ImageRecorder {
 
 impl ImageRecorder {
     pub fn new(session: Rc<dyn Session>) -> Self {
-        let (targets, children, blobs, writes, downloads, trails, arches, used) = Default::default();
-        Self { session, targets, children, blobs, writes, downloads, trails, arches, used }
+        Self {
+            session,
+            targets: Flights::default(),
+            children: Flights::default(),
+            blobs: Flights::default(),
+            writes: Flights::default(),
+            downloads: Flights::default(),
+            trails: RefCell::default(),
+            arches: RefCell::default(),
+            used: RefCell::default(),
+        }
     }
 
-    async fn resolve(&self, image: Reference) -> Result<Rc<Target>, Failure> {
+    async fn resolve(&self, image: Reference) -> Result<Rc<ResolvedName>, Failure> {
         let session = self.session.clone();
         let key = image.clone();
-        let resolve = async move { Target::resolve(&*session, image).await.map(Rc::new) };
+        let resolve = async move { ResolvedName::resolve(&*session, image).await.map(Rc::new) };
         self.targets.once(self.session.tasks(), key, resolve).await
     }
 
-    /// Returns once the name is written down. The rest of the platform that was pulled follows into the
-    /// store. Without one, a referrer of the name was pulled.
-    async fn record(self: &Rc<Self>, target: Rc<Target>, pulled: Option<&Descriptor>) -> Result<(), Failure> {
+    /// Records that a client has pulled the manifest `pulled` of a name, or with `None` one of its
+    /// referrers.
+    ///
+    /// Returns once the name is in the list. The rest of that platform is downloaded in the background.
+    async fn record(
+        self: &Rc<Self>,
+        target: Rc<ResolvedName>,
+        pulled: Option<&Descriptor>,
+    ) -> Result<(), Failure> {
         let recorder = self.clone();
         let own = target.clone();
         let signed = pulled.is_none();
@@ -67,7 +90,7 @@ impl ImageRecorder {
         let arch = pulled.and_then(Descriptor::arch);
         let write = async move {
             let session = &*recorder.session;
-            let Target { image, client, chart, .. } = &*own;
+            let ResolvedName { image, client, chart, .. } = &*own;
             if let Some(chart) = chart {
                 let is_held = held(&session.known().await?.view, image).is_some();
                 return charts::pull_from_registry(session, client.clone(), image, chart, is_held).await;
@@ -97,10 +120,11 @@ impl ImageRecorder {
     }
 }
 
+/// Downloads a pulled image for `arches`, with its listed entry's options if it has one.
 async fn download(
     session: Rc<dyn Session>,
     known: Rc<Known>,
-    target: Rc<Target>,
+    target: Rc<ResolvedName>,
     arches: BTreeSet<Arch>,
 ) -> Result<(), Failure> {
     let listed = listed(&known, &target.image, None);
@@ -136,7 +160,9 @@ impl Recorder for ImageRecorder {
         into.images.extend(recorded.images.iter().filter(is_doubtful).cloned());
     }
 
-    /// What is listed only for architectures that no client had is left out.
+    /// Reports the hand-written entries that no client pulled, and the unlisted names that clients only
+    /// resolved. Entries for an architecture that no client had are left out, unless no client had any of
+    /// the lists' architectures.
     fn remark(&self, known: &Known, recording: &mut Recording) {
         let used = self.used.borrow();
         let seen = BTreeSet::from_iter(self.arches.borrow().values().flatten().copied());

@@ -1,4 +1,5 @@
-//! What a name that a client asks for stands for: by the lists and the lock, else the store, else upstream.
+//! Finds what a name that a client asks for stands for. A pin in the lists or the lock decides, or else
+//! what the store has, or else upstream.
 
 use std::collections::BTreeSet;
 
@@ -20,17 +21,22 @@ use crate::store::names::Lookup;
 use crate::store::{Artifact, View};
 use crate::util::fs::blocking;
 
-pub struct Target {
-    /// By a tag or by a digest, never both.
+/// An image name that a client asked for, with the manifest that it stands for and where to get the rest.
+pub struct ResolvedName {
+    /// The name, which has a tag or a digest but never both.
     pub image: Reference,
-    /// Upstream's index whole, so that a node of any architecture finds its own.
+    /// What the name stands for. An index is kept whole, so that a node of any architecture finds its own
+    /// manifest.
     pub origin: Manifest,
-    /// That of `origin`, with the platform that its config states.
+    /// The descriptor of `origin`, with the platform that its config states.
     pub descriptor: Descriptor,
+    /// The source that gave `origin`, and then the others.
     pub sources: Vec<Reference>,
     pub client: Client,
-    /// The source to note in a new pin. `None`: it is an alternate, whose pin `download` takes.
+    /// The source to note in a new pin. `None` if an alternate answered, in which case pinning is left to
+    /// `download`.
     pub pin_from: Option<String>,
+    /// Set if the manifest is a Helm chart's.
     pub chart: Option<Metadata>,
 }
 
@@ -46,14 +52,16 @@ pub fn listed(known: &Known, image: &Reference, written: Option<&str>) -> Vec<Wa
     }
 }
 
+/// The store's record that answers for this name and tag.
 pub fn held<'a>(view: &'a View, image: &Reference) -> Option<&'a Artifact> {
     match view.names().tag(&view.artifacts, &image.exact_path(), None, image.tag.as_deref()?) {
-        Lookup::Found(at) => Some(&view.artifacts[at]),
+        Lookup::Found(position) => Some(&view.artifacts[position]),
         _ => None,
     }
 }
 
-impl Target {
+impl ResolvedName {
+    /// Finds out which manifest a name stands for, and reads it.
     pub async fn resolve(session: &dyn Session, image: Reference) -> Result<Self, Failure> {
         let known = session.known().await?;
         let Plan { arches, mirrors, .. } = &known.needs.plan;
@@ -71,7 +79,8 @@ impl Target {
         let pins = wants.iter().filter_map(|want| Some(lock.image_pin(want)?.digest));
         let pins = BTreeSet::from_iter(pins.chain(chart.and_then(|(_, pin)| pin?.manifest)));
         let stored = held(&known.view, &image);
-        // These can be told, or checked, only once all of the image is there.
+        // With these options, the right manifest is known only once the whole image is downloaded and
+        // checked.
         let is_checked =
             |want: &Want<Image>| want.verify_key.is_some() || want.sha1.is_some() || want.allow_mismatch;
         let mut digest = None;
@@ -84,21 +93,22 @@ impl Target {
         let mut sources = Vec::from_iter(all.iter().map(|source| source.reference.clone()));
         if sources.is_empty() {
             // With --mirrors-only it may have no source, and the store may still have it.
-            (client, sources) = (client.guarded(Guard::Closed(image.registry.clone())), vec![image.clone()]);
+            client = client.guarded(Guard::Closed(image.registry.clone()));
+            sources = vec![image.clone()];
         }
-        let (at, part) = read(session, &client, &sources, digest, None).await?;
+        let (position, part) = read(session, &client, &sources, digest, None).await?;
         let PlatformManifest { descriptor, manifest: origin, config } = part;
-        let pin_from = match (stored.and_then(|held| held.source.clone()), all.get(at)) {
+        let pin_from = match (stored.and_then(|held| held.source.clone()), all.get(position)) {
             (_, Some(source)) if source.alternate => None,
             (held, source) => held.or(source.map(|source| source.reference.name())),
         };
-        sources[..=at].rotate_right(1);
+        sources[..=position].rotate_right(1);
         let is_chart = origin.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE);
         let chart = is_chart.then(|| charts::in_registry(&image, &config)).flatten();
         Ok(Self { image, origin, descriptor, sources, client, pin_from, chart })
     }
 
-    /// A manifest below its index.
+    /// Reads the manifest `listed`, which is below this name's index.
     pub async fn child(
         &self,
         session: &dyn Session,
@@ -121,7 +131,8 @@ pub fn signed_digest(tag: &str) -> Option<Digest> {
     Digest::from_hex(tag.strip_prefix("sha256-")?.split('.').next()?).ok()
 }
 
-/// Upstream's index, if all of a record's platforms are from one.
+/// The digest of upstream's index if all of a record's platforms came from one, and else the digest that
+/// its tag answers with.
 fn origin_of(held: &Artifact) -> Digest {
     let origins = BTreeSet::from_iter(held.slots.iter().map(|slot| slot.origin));
     origins.first().filter(|_| origins.len() == 1).copied().unwrap_or(held.tagged().digest)
@@ -141,7 +152,7 @@ async fn read(
     let asked = sources
         .iter()
         .map(|source| digest.map_or_else(|| source.clone(), |digest| source.with_digest(digest)));
-    let (at, part) = first_of(&Vec::from_iter(asked), async |source| {
+    let (position, part) = first_of(&Vec::from_iter(asked), async |source| {
         let manifest = match listed {
             Some(child) => finder.child(source, child).await?,
             None => finder.origin(source).await?,
@@ -154,5 +165,5 @@ async fn read(
         writer.stage(OCTET_STREAM, part.config.clone());
     }
     blocking(move || writer.flush()).await?;
-    Ok((at, part))
+    Ok((position, part))
 }

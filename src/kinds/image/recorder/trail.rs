@@ -1,41 +1,48 @@
-//! Which name a request for a digest belongs to. A registry is told only digests after the first request.
+//! Works out which name a request for a digest belongs to.
+//!
+//! A client names a tag only in its first request, and then asks for manifests and blobs by digest. So the
+//! names that each client has resolved are remembered, with the manifests below them.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::target::Target;
+use super::target::ResolvedName;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
 use crate::model::reference::Reference;
 use crate::recording::relay::Asker;
 
-/// What clients have resolved in one repository, the latest last.
+/// What clients have resolved in one repository.
 #[derive(Default)]
 pub struct Trail {
+    /// The names that clients may still be pulling, the latest last.
     visits: Vec<Visit>,
     /// All that were ever resolved.
-    targets: HashMap<Reference, Rc<Target>>,
+    targets: HashMap<Reference, Rc<ResolvedName>>,
     /// The manifests that were read, each as its index lists it.
     read: HashMap<Digest, (Descriptor, Manifest)>,
 }
 
+/// One client's request for one name.
 struct Visit {
-    target: Rc<Target>,
+    target: Rc<ResolvedName>,
     asker: Asker,
-    /// It asked for the name's manifest itself, and not only for its digest.
+    /// The client fetched the manifest with `GET`, and did not only ask for its digest with `HEAD`.
     by_get: bool,
 }
 
 /// One platform of one name.
 #[derive(Clone)]
-pub struct Part {
-    pub target: Rc<Target>,
+pub struct NamedPlatform {
+    pub target: Rc<ResolvedName>,
     pub manifest: Descriptor,
 }
 
 impl Trail {
-    pub fn visit(&mut self, target: &Rc<Target>, asker: &Asker, by_get: bool) {
-        // Of a client's names for one digest that it only asked about, the latest is the one that it goes on with.
+    /// Notes that a client has resolved a name.
+    pub fn visit(&mut self, target: &Rc<ResolvedName>, asker: &Asker, by_get: bool) {
+        // If a client only asked about several names with one digest, it goes on with the latest, so the
+        // others are dropped.
         let is_replaced = |visit: &Visit| {
             visit.target.image == target.image
                 || (!visit.by_get && visit.target.origin.digest() == target.origin.digest())
@@ -46,16 +53,17 @@ impl Trail {
         self.add(target.descriptor.clone(), target.origin.clone());
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = &Rc<Target>> {
+    pub fn targets(&self) -> impl Iterator<Item = &Rc<ResolvedName>> {
         self.targets.values()
     }
 
+    /// Notes a manifest that was read, with its descriptor in its index.
     pub fn add(&mut self, listed: Descriptor, manifest: Manifest) {
         self.read.insert(listed.digest, (listed, manifest));
     }
 
     /// A name's own manifest, and all that the indexes below it list.
-    fn below<'a>(&'a self, target: &'a Target) -> Vec<&'a Descriptor> {
+    fn below<'a>(&'a self, target: &'a ResolvedName) -> Vec<&'a Descriptor> {
         let mut all = vec![&target.descriptor];
         let mut next = 0;
         while let Some(listed) = all.get(next) {
@@ -69,7 +77,8 @@ impl Trail {
         all
     }
 
-    /// The client's own visits, the latest first. Behind a balancer it may have none, and then all count.
+    /// The client's own visits, the latest first. Behind a load balancer its address may change, so if it
+    /// has none, those of all clients with the same `User-Agent` count.
     fn of<'a>(&'a self, asker: &'a Asker) -> impl Iterator<Item = &'a Visit> {
         let has_any = self.visits.iter().any(|visit| visit.asker == *asker);
         let counts = move |visit: &&Visit| {
@@ -79,30 +88,34 @@ impl Trail {
     }
 
     /// The client's names that lead to a manifest, the latest first.
-    pub fn leading_to(&self, asker: &Asker, digest: Digest) -> Vec<Part> {
+    pub fn leading_to(&self, asker: &Asker, digest: Digest) -> Vec<NamedPlatform> {
         let part = |visit: &Visit| {
             let listed = self.below(&visit.target).into_iter().find(|listed| listed.digest == digest)?;
-            Some(Part { target: visit.target.clone(), manifest: listed.clone() })
+            Some(NamedPlatform { target: visit.target.clone(), manifest: listed.clone() })
         };
         self.of(asker).filter_map(part).collect()
     }
 
-    /// The platforms of the client's names that it has not asked for here, and so may have from before.
-    pub fn unread(&self, asker: &Asker) -> Vec<Part> {
+    /// The manifests below the client's names that have not been read here. The client may have them from
+    /// before.
+    pub fn unread(&self, asker: &Asker) -> Vec<NamedPlatform> {
         let parts = self.of(asker).flat_map(|visit| {
             let unread = self
                 .below(&visit.target)
                 .into_iter()
                 .filter(|listed| !self.read.contains_key(&listed.digest));
-            unread.map(|listed| Part { target: visit.target.clone(), manifest: listed.clone() })
+            unread.map(|listed| NamedPlatform { target: visit.target.clone(), manifest: listed.clone() })
         });
         parts.collect()
     }
 
-    /// A blob, and what the client pulls by asking for it. A config is one image's. A layer may be
-    /// that of many, and counts for the latest.
-    pub fn holding(&self, asker: &Asker, digest: Digest) -> Option<(Descriptor, Vec<Part>)> {
-        let mut found: Option<(Descriptor, Vec<Part>)> = None;
+    /// Finds a blob in the manifests below the client's names. Returns it, with the names that count as
+    /// pulled by asking for it.
+    ///
+    /// A config identifies one image, so every name with that config counts. A layer may be in many images,
+    /// so only the latest name does.
+    pub fn holding(&self, asker: &Asker, digest: Digest) -> Option<(Descriptor, Vec<NamedPlatform>)> {
+        let mut found: Option<(Descriptor, Vec<NamedPlatform>)> = None;
         for visit in self.of(asker) {
             for (listed, manifest) in
                 self.below(&visit.target).iter().filter_map(|listed| self.read.get(&listed.digest))
@@ -112,7 +125,7 @@ impl Trail {
                 else {
                     continue;
                 };
-                let part = Part { target: visit.target.clone(), manifest: listed.clone() };
+                let part = NamedPlatform { target: visit.target.clone(), manifest: listed.clone() };
                 match &mut found {
                     None => found = Some((blob.clone(), vec![part])),
                     Some((_, parts))
