@@ -1,4 +1,4 @@
-# docker buildx build --platform linux/amd64,linux/arm64 -t localhost/stowage:0.1.0 .
+# docker buildx build --platform linux/amd64,linux/arm64 -t localhost/stowage:0.3.0 .
 # The other architecture is cross-compiled, so nothing is emulated.
 FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95-bookworm AS build
 ARG BUILDARCH

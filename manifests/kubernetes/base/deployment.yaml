@@ -24,7 +24,7 @@ spec:
       containers:
         - name: stowage
           # Loaded onto the nodes by hand, since there is no registry to pull it from yet.
-          image: localhost/stowage:0.1.0
+          image: localhost/stowage:0.3.0
           imagePullPolicy: IfNotPresent
           args:
             - serve
