@@ -39,7 +39,7 @@ pub fn lists(bytes: &[u8]) {
 /// Kubernetes manifests, templates, Compose files and charts.
 pub fn manifests(bytes: &[u8]) {
     let options = scan::Options { comments: true, ..scan::Options::default() };
-    let Ok(mut scanner) = scan::Scanner::new(&options) else { return };
+    let Ok(mut scanner) = crate::discover::gitops::scanner(&options) else { return };
     let _ = scanner.stream("input.yaml", bytes);
     scanner.found().remarks();
     follow(Root::Text { name: "input.yaml".into(), bytes: bytes.to_vec().into() }, options);

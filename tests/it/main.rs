@@ -11,6 +11,7 @@ mod gitops;
 mod green;
 mod internet;
 mod layout;
+mod layout_deployers;
 mod model;
 mod packages;
 mod preflight;

@@ -28,7 +28,7 @@ impl From<Problem> for Stop {
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Problem::unknown(super::outcome::UNREADABLE).because(&error).into()
+        Problem::unreadable(&error).into()
     }
 }
 
@@ -206,6 +206,14 @@ impl<'a> Attempt<'a> {
     pub fn name_of(&self, path: &Path) -> Option<String> {
         let path = self.originals.get(path).map_or(path, PathBuf::as_path);
         (!path.starts_with(&self.known.scratch)).then(|| self.known.roots.name(path))
+    }
+
+    pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> Went {
+        let file = self.name_of(path);
+        let text = self.read(path)?;
+        self.apply(Document::all_in(&text, file.as_deref())?, Some(&text), Namespace::Default(namespace));
+        self.output.replaces.extend(file);
+        Ok(())
     }
 
     /// Applies documents. `text` is that of their file, if their lines count.

@@ -11,7 +11,7 @@ use super::release::{Release, Values};
 use super::resources::Resource;
 use super::roots::Root;
 use super::tree::Tree;
-use crate::discover::scan::Deployer;
+use super::{Role, foreign, names_a_deployer};
 use crate::discover::scan::kustomize::{inside, is_kustomization};
 use crate::util::fs::{parent, real};
 use crate::util::yaml::Node;
@@ -75,8 +75,8 @@ impl Attempt<'_> {
         }
         for path in paths {
             let name = self.known.roots.name(&path);
-            let form = match Deployer::of_file(&path) {
-                Some(Deployer::Foreign(tool)) => Form::Foreign(foreign(tool)),
+            let form = match foreign::tool_of_file(&path) {
+                Some(tool) => Form::Foreign(foreign::not_followed(tool)),
                 _ if path.is_dir() || path.extension().is_some_and(|end| end == "tgz") => {
                     let values =
                         self.known.roots.options.values.iter().map(|path| Values::local(path)).collect();
@@ -129,7 +129,7 @@ impl Attempt<'_> {
         for (file, text, namespace) in texts {
             match Document::all_in(&text, Some(&file)) {
                 Ok(documents) => self.apply(documents, None, Namespace::Forced(namespace.as_deref())),
-                Err(_) if Deployer::is_named_in(&text) => {
+                Err(_) if names_a_deployer(&text) => {
                     form = Form::Foreign(format!("{file} is a template, and not yet YAML"))
                 }
                 Err(_) => {}
@@ -141,14 +141,13 @@ impl Attempt<'_> {
         let spares = Vec::from_iter(made.filter(|resource| !resource.node.is_null()));
         let is_file = matches!(form, Form::File | Form::Text(_));
         matters |= matches!(form, Form::Foreign(_))
-            || spares.iter().any(|resource| is_file || resource.deployer().is_some());
+            || spares.iter().any(|resource| is_file || resource.role().is_some());
         let is_component = |text: String| {
             crate::util::yaml::first(&text, "").is_ok_and(|node| node.word("kind") == Some("Component"))
         };
         matters &= !(matches!(form, Form::Kustomization) && self.read(&path).is_ok_and(is_component));
-        let appliers = Vec::from_iter(
-            spares.iter().filter(|resource| resource.deployer().is_some_and(Deployer::applies_files)),
-        );
+        let appliers =
+            Vec::from_iter(spares.iter().filter(|resource| resource.role() == Some(Role::AppliesFiles)));
         let targets = appliers.iter().flat_map(|resource| {
             let spec = resource.node.at("spec");
             let sources = [spec, spec.at("source")].into_iter().chain(spec.at("sources").items());
@@ -177,10 +176,6 @@ impl Attempt<'_> {
             Form::Foreign(why) => unknown(why),
         }
     }
-}
-
-pub fn foreign(tool: &str) -> String {
-    format!("what {tool} makes of it is not followed")
 }
 
 /// Takes those to follow next out of `left`: the outermost that apply files, or else all.

@@ -1,11 +1,14 @@
-//! Follows Flux, Argo CD and k3s resources until nothing new appears, and renders what they deploy.
+//! Follows the resources that deploy others until nothing new appears, and renders what they deploy.
 //!
 //! It fetches nothing itself: [`Follower::advance`] says which sources it needs in order to go on.
+//! Each tool whose resources are followed is a [`Deployer`] in a folder of its own.
 
 mod argo;
 mod attempt;
 mod entrances;
 mod flux;
+mod follower;
+mod foreign;
 mod hash;
 mod home;
 mod k3s;
@@ -18,17 +21,16 @@ mod source;
 mod template;
 mod tree;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::scan::{Deployer, Found, Scanner};
-use crate::model::digest::Digest;
-use crate::util::error::{Error, IoContext, Result};
-use crate::util::{graph, sync};
-use attempt::{Attempt, Output, Patience, Went, unknown};
-use entrances::Entrance;
-use resources::{Id, Lineage, Resource, Resources};
+use super::scan::{self, DeploymentSigns, Scanner};
+use crate::util::error::{Error, Result};
+use crate::util::yaml::Node;
+use attempt::{Attempt, Went};
+use resources::{Resource, Resources};
 
+pub use follower::Follower;
 pub use home::Home;
 pub use outcome::{Cause, Declared, Followed, Need, Problem, Rendered, Renders, Step};
 pub use release::{Release, Values};
@@ -36,8 +38,73 @@ pub use roots::{Root, Roots};
 pub use source::{Source, SourceType};
 pub use tree::Tree;
 
-const MAX_DEPTH: usize = 32;
-const MAX_TASKS: usize = 20_000;
+/// Every deployer. No other code outside a deployer's folder names it.
+const DEPLOYERS: [&dyn Deployer; 3] = [&flux::Flux, &argo::ArgoCd, &k3s::K3s];
+
+/// A tool that runs in a cluster and deploys what its resources describe.
+///
+/// No method has a default, so the compiler asks a new deployer every question.
+trait Deployer {
+    /// What a resource of this API group and kind does. `None` if it is not one of this deployer's.
+    fn role(&self, group: &str, kind: &str) -> Option<Role>;
+
+    /// Whether a template that cannot be read as YAML seems to hold one of this deployer's resources.
+    fn is_named_in(&self, text: &str) -> bool;
+
+    /// The kind and name of each resource that this deployer creates from `resource`, and that others
+    /// may refer to. It is asked about every resource, and answers `None` for one that it creates nothing from.
+    fn generated_by(&self, resource: &Resource) -> Option<Vec<(String, String)>>;
+
+    /// Records in `attempt` what a resource fetches and deploys. It is called only for a resource that
+    /// [`Deployer::role`] has given a role other than [`Role::NotFollowed`].
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went;
+}
+
+/// The part that a resource plays in a deployment. It decides when the resource is followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    /// It applies manifests, which may be among the files that are scanned.
+    AppliesFiles,
+    InstallsChart,
+    /// It is there for other resources to refer to, and is followed by itself only if none does.
+    Supports,
+    /// It deploys something through the named tool, in a way that is reported and not followed.
+    NotFollowed(&'static str),
+}
+
+/// The deployer that a document belongs to, and the role that it gives the document.
+fn deployer_of(document: &Node) -> Option<(&'static dyn Deployer, Role)> {
+    let (group, kind) = group_and_kind(document)?;
+    DEPLOYERS.into_iter().find_map(|deployer| Some((deployer, deployer.role(group, kind)?)))
+}
+
+/// `None` for an ordinary resource, which deploys nothing else.
+fn role_of(document: &Node) -> Option<Role> {
+    match deployer_of(document) {
+        Some((_, role)) => Some(role),
+        None => foreign::tool_of(document).map(Role::NotFollowed),
+    }
+}
+
+fn group_and_kind(document: &Node) -> Option<(&str, &str)> {
+    let (group, _version) = document.text_at("apiVersion")?.split_once('/')?;
+    Some((group, document.text_at("kind")?))
+}
+
+/// Whether a template that cannot be read as YAML seems to hold a resource of any deployer.
+fn names_a_deployer(text: &str) -> bool {
+    DEPLOYERS.iter().any(|deployer| deployer.is_named_in(text))
+}
+
+/// A scanner that notices the resources of every deployer, and of the tools that are not followed.
+pub fn scanner(options: &scan::Options) -> Result<Scanner<'_>> {
+    let signs = DeploymentSigns {
+        in_resource: |resource| role_of(resource).is_some(),
+        in_path: |path| foreign::tool_of_file(path).is_some(),
+        in_template: names_a_deployer,
+    };
+    Scanner::new(options, signs)
+}
 
 /// How far a run goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,346 +134,4 @@ struct Known {
     /// A failure has no error if it is reported elsewhere.
     supplied: HashMap<Source, Result<Supplied, Option<Error>>>,
     renders: Renders,
-}
-
-enum Task {
-    Enter(Box<Entrance>),
-    Follow(usize),
-}
-
-/// Within a phase the order does not matter. An earlier one may give what a later one refers to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Apply,
-    Release,
-    /// The sources that nothing has referred to.
-    Rest,
-}
-
-pub struct Follower {
-    known: Known,
-    scratch: tempfile::TempDir,
-    entrances: Vec<Entrance>,
-    tasks: Vec<(Phase, Task)>,
-    /// What has been applied from each entrance, and by which chain. To meet it again below that is a cycle.
-    seen: HashSet<(PathBuf, Digest, Vec<String>)>,
-    /// What a scan sees in each resource.
-    scanned: Vec<(Id, Step)>,
-    output: Output,
-}
-
-impl Follower {
-    pub fn new(roots: Roots, reach: Reach, everything: bool) -> Result<Self> {
-        let scratch =
-            tempfile::Builder::new().prefix("stowage-").tempdir().doing("write in", &std::env::temp_dir())?;
-        let home = home::Home::around(roots.base());
-        let real = crate::util::fs::real(scratch.path());
-        let (resources, supplied, renders) = Default::default();
-        let mut known = Known {
-            roots,
-            reach: Reach::Files,
-            everything,
-            home,
-            scratch: real,
-            resources,
-            supplied,
-            renders,
-        };
-        let scanner = Scanner::new(&known.roots.options)?;
-        let mut survey = known.attempt(&scanner, Patience::None, Lineage::default(), Step::default());
-        let (entrances, spares) = survey.survey();
-        let output = Output { reads: survey.output.reads, ..Output::default() };
-        for spare in spares {
-            known.resources.add(spare);
-        }
-        let (tasks, seen, scanned) = Default::default();
-        Ok(Self { known: Known { reach, ..known }, scratch, entrances, tasks, seen, scanned, output })
-    }
-
-    /// A new folder, which lasts as long as the follower.
-    pub fn folder(&self) -> Result<PathBuf> {
-        Ok(tempfile::tempdir_in(&self.known.scratch).doing("write in", self.scratch.path())?.keep())
-    }
-
-    pub fn supply(&mut self, source: Source, content: Result<Supplied, Option<Error>>) {
-        self.known.supplied.insert(source, content);
-    }
-
-    /// Goes as far as it can, and returns the sources that it waits for, each with a step that does: none once it is done.
-    /// `renders` are earlier ones whose pins still hold.
-    pub fn advance(&mut self, renders: Renders) -> Result<BTreeMap<Source, Step>> {
-        self.known.renders = renders;
-        'anew: loop {
-            for phase in [Phase::Apply, Phase::Release, Phase::Rest] {
-                for patience in [Patience::Full, Patience::Short, Patience::None] {
-                    match self.round(phase, patience)? {
-                        None => continue 'anew,
-                        Some(wants) if !wants.is_empty() => return Ok(wants),
-                        Some(_) => {}
-                    }
-                }
-                let Output { replaces, leaves, .. } = &self.output;
-                let entered = entrances::next(
-                    &mut self.entrances,
-                    |file| replaces.contains(file) || leaves.contains(file),
-                    phase == Phase::Apply,
-                );
-                if !entered.is_empty() {
-                    self.tasks.extend(
-                        entered.into_iter().map(|entrance| (Phase::Apply, Task::Enter(Box::new(entrance)))),
-                    );
-                    continue 'anew;
-                }
-            }
-            return Ok(BTreeMap::new());
-        }
-    }
-
-    /// Tries each task of a phase. Returns the sources that they wait for, unless one has got on.
-    fn round(&mut self, phase: Phase, patience: Patience) -> Result<Option<BTreeMap<Source, Step>>> {
-        let mut tasks =
-            Vec::from_iter(self.tasks.extract_if(.., |(own, _)| *own == phase).map(|(_, task)| task));
-        if phase == Phase::Rest {
-            let used = HashSet::<&Id>::from_iter(&self.output.used);
-            tasks.retain(|task| !matches!(task, Task::Follow(at) if used.contains(&self.known.resources.all[*at].id())));
-        }
-        if tasks.is_empty() {
-            return Ok(Some(BTreeMap::new()));
-        }
-        let scanner = Scanner::new(&self.known.roots.options)?;
-        let tried =
-            sync::map(&tasks, sync::cores().min(8), |task| self.known.try_task(task, &scanner, patience));
-        let mut wants = BTreeMap::new();
-        let mut got_on = false;
-        for (task, (output, done)) in tasks.into_iter().zip(tried) {
-            got_on |= done;
-            if done {
-                self.take(output)?;
-            } else {
-                wants.extend(output.wants);
-                self.tasks.push((phase, task));
-            }
-        }
-        Ok((!got_on).then_some(wants))
-    }
-
-    fn take(&mut self, output: Output) -> Result<()> {
-        let Output { wants: _, steps, renders, made, used, reads, replaces, leaves, built } = output;
-        self.output.steps.extend(steps);
-        self.output.renders.extend(renders);
-        self.output.used.extend(used);
-        self.output.reads.extend(reads);
-        self.output.replaces.extend(replaces);
-        self.output.leaves.extend(leaves);
-        self.output.built |= built;
-        for (resource, images) in made {
-            if resource.deployer().is_some() && !self.is_new(&resource) {
-                continue;
-            }
-            if self.seen.len() > MAX_TASKS {
-                return Err(Error::invalid(format!(
-                    "the manifests lead to more resources that deploy others than the limit of {MAX_TASKS}"
-                )));
-            }
-            if !images.is_empty() {
-                let Resource { file, line, lineage, .. } = &resource;
-                self.scanned.push((
-                    resource.id(),
-                    Step {
-                        chain: lineage.chain.clone(),
-                        file: file.clone(),
-                        line: *line,
-                        images,
-                        ..Step::default()
-                    },
-                ));
-            }
-            let phase = resource.deployer().map(|deployer| match deployer {
-                Deployer::FluxSource | Deployer::HelmChartConfig => Phase::Rest,
-                _ if deployer.applies_files() => Phase::Apply,
-                _ => Phase::Release,
-            });
-            if !resource.node.is_null() {
-                let at = self.known.resources.add(resource);
-                self.tasks.extend(phase.map(|phase| (phase, Task::Follow(at))));
-            }
-        }
-        Ok(())
-    }
-
-    fn is_new(&mut self, Resource { node, namespace, lineage, .. }: &Resource) -> bool {
-        let content = Digest::of(format!("{namespace} {}", node.to_yaml()).as_bytes());
-        let key = |steps: usize| (lineage.start.clone(), content, lineage.chain[..steps].to_vec());
-        !(0..lineage.chain.len()).any(|steps| self.seen.contains(&key(steps)))
-            && self.seen.insert(key(lineage.chain.len()))
-    }
-
-    /// What it found, and the renders that its steps name.
-    pub fn finish(self) -> (Followed, Renders) {
-        let Output { mut steps, renders, used, reads, replaces, mut leaves, built, .. } = self.output;
-        steps.extend(self.known.cycles());
-        let used = HashSet::<Id>::from_iter(used);
-        let mut by_place = BTreeMap::<_, BTreeSet<Found>>::new();
-        for (_, Step { chain, file, line, images, .. }) in
-            self.scanned.into_iter().filter(|(id, _)| !used.contains(id))
-        {
-            let line = if images.iter().all(|found| found.line.is_some()) { 0 } else { line };
-            by_place.entry((chain, file, line)).or_default().extend(images);
-        }
-        let scanned = by_place.into_iter().map(|((chain, file, line), images)| Step {
-            chain,
-            file,
-            line,
-            images: Vec::from_iter(images),
-            ..Step::default()
-        });
-        steps.extend(scanned);
-        steps.retain(|step| !step.is_empty());
-        steps.sort_by(|a, b| (&a.chain, &a.file, a.line).cmp(&(&b.chain, &b.file, b.line)));
-        steps.dedup();
-        // An overlay that was left to the scan may share its base with one that was built.
-        leaves.extend(
-            self.entrances
-                .into_iter()
-                .filter(|entrance| !replaces.contains(&entrance.name))
-                .flat_map(|entrance| entrance.files),
-        );
-        let (inputs, reads) = self.known.roots.hash(&reads);
-        (
-            Followed {
-                inputs,
-                reads,
-                replaces: Vec::from_iter(&replaces - &leaves),
-                steps,
-                built,
-                scanned: false,
-            },
-            renders,
-        )
-    }
-}
-
-impl Known {
-    fn attempt<'a>(
-        &'a self,
-        scanner: &'a Scanner<'a>,
-        patience: Patience,
-        lineage: Lineage,
-        step: Step,
-    ) -> Attempt<'a> {
-        Attempt {
-            known: self,
-            scanner,
-            patience,
-            lineage,
-            step,
-            output: Output::default(),
-            originals: HashMap::new(),
-            secrets: Vec::new(),
-        }
-    }
-
-    /// Also says whether it is done with.
-    fn try_task(&self, task: &Task, scanner: &Scanner<'_>, patience: Patience) -> (Output, bool) {
-        let (lineage, step) = match task {
-            Task::Enter(entrance) => {
-                let listed = self.roots.all.iter().filter_map(Root::title);
-                let lineage =
-                    Lineage { start: entrance.path.clone(), chain: listed.collect(), ..Lineage::default() };
-                (
-                    lineage.clone(),
-                    Step { chain: lineage.chain, file: entrance.name.clone(), ..Step::default() },
-                )
-            }
-            Task::Follow(at) => {
-                let step = step_of(&self.resources.all[*at]);
-                (
-                    Lineage {
-                        start: self.resources.all[*at].lineage.start.clone(),
-                        chain: step.chain.clone(),
-                        ..Lineage::default()
-                    },
-                    step,
-                )
-            }
-        };
-        let mut attempt = self.attempt(scanner, patience, lineage, step);
-        let went = attempt.apart(|attempt| match task {
-            Task::Enter(entrance) => attempt.enter(entrance),
-            Task::Follow(at) => attempt.follow(&self.resources.all[*at]),
-        });
-        let mut output = attempt.output;
-        if let Task::Follow(at) = task
-            && output.steps.iter().any(|step| step.render.is_some()) | !output.made.is_empty()
-        {
-            output.used.push(self.resources.all[*at].id());
-        }
-        (output, went.is_ok())
-    }
-
-    /// A finding for each cycle in Flux's `dependsOn`, with which none of its members would ever be applied.
-    fn cycles(&self) -> Vec<Step> {
-        let all = &self.resources.all;
-        let mut steps = Vec::new();
-        let mut named = HashSet::new();
-        let members =
-            Vec::from_iter((0..all.len()).filter(|at| !all[*at].spare && all[*at].deployer().is_some()));
-        loop {
-            let needs = |at: usize| {
-                let Resource { node, namespace, lineage, .. } = &all[at];
-                let needed =
-                    node.at("spec.dependsOn").items().iter().filter(|_| !named.contains(&at)).filter_map(
-                        |reference| {
-                            let [_, namespace, name] = flux::handle(reference, namespace);
-                            self.resources
-                                .find(lineage, [all[at].kind(), namespace, name], false)
-                                .first()
-                                .copied()
-                        },
-                    );
-                needed.collect()
-            };
-            let Some(cycle) = graph::cycle(members.iter().copied(), needs) else { return steps };
-            let titles = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|at| all[*at].title()));
-            let problem = Problem::new(
-                Cause::Unknown,
-                format!("`dependsOn` has a cycle: {}", titles.join(" -> ")),
-                "remove one of these dependencies",
-            );
-            steps.push(Step { problems: vec![problem], ..step_of(&all[cycle[0]]) });
-            named.extend(cycle);
-        }
-    }
-}
-
-fn step_of(resource: &Resource) -> Step {
-    let chain = resource.lineage.chain.iter().cloned().chain([resource.title()]).collect();
-    Step { chain, file: resource.file.clone(), line: resource.line, ..Step::default() }
-}
-
-impl Attempt<'_> {
-    fn follow(&mut self, resource: &Resource) -> Went {
-        if self.step.chain.len() > MAX_DEPTH {
-            return unknown(format!("it is deeper than the limit of {MAX_DEPTH} resources"));
-        }
-        let deployer = resource.deployer();
-        if !matches!(deployer, Some(Deployer::Foreign(_)))
-            && resource.node.at("spec").to_yaml().contains("ENC[AES256_GCM,")
-        {
-            self.note(Problem::unknown("some of its values are encrypted"));
-        }
-        match deployer {
-            Some(Deployer::FluxKustomization) => self.flux_kustomization(resource),
-            Some(Deployer::FluxRelease) => self.flux_release(resource),
-            Some(Deployer::FluxSource) => self.flux_source(resource),
-            Some(Deployer::Application) => self.application(resource),
-            Some(Deployer::ApplicationSet) => self.application_set(resource),
-            Some(Deployer::HelmChart) => self.helm_chart(resource),
-            Some(Deployer::HelmChartConfig) => {
-                unknown("it changes a chart that comes with the cluster, and that is not rendered")
-            }
-            Some(Deployer::Foreign(tool)) => unknown(entrances::foreign(tool)),
-            None => Ok(()),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! What following found. A lock keeps it as it is, so it has no secret and no path of one machine.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -107,14 +108,45 @@ pub struct Rendered {
     pub problems: Vec<Problem>,
 }
 
-pub const UNREADABLE: &str = "it cannot be followed";
+/// What a [`Problem`] says. A lock stores it as its text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum Message {
+    /// Reading or parsing something failed, and only the problem's `detail` says what.
+    Unreadable,
+    /// A sentence that explains the problem by itself.
+    Explained(String),
+}
+
+const UNREADABLE: &str = "it cannot be followed";
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        if text == UNREADABLE { Self::Unreadable } else { Self::Explained(text) }
+    }
+}
+
+impl From<Message> for String {
+    fn from(message: Message) -> Self {
+        message.to_string()
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Unreadable => UNREADABLE,
+            Self::Explained(text) => text,
+        })
+    }
+}
 
 /// Why not all that a step needs is known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Problem {
     pub cause: Cause,
-    pub message: String,
+    pub message: Message,
     pub hint: String,
     /// A program's or a parser's words, which may quote a secret.
     #[serde(skip)]
@@ -136,7 +168,7 @@ impl Problem {
     pub fn new(cause: Cause, message: impl Into<String>, hint: &str) -> Self {
         Self {
             cause,
-            message: crate::util::harmless::redacted(message.into()),
+            message: Message::Explained(crate::util::harmless::redacted(message.into())),
             hint: hint.into(),
             detail: None,
         }
@@ -144,6 +176,11 @@ impl Problem {
 
     pub fn unknown(message: impl Into<String>) -> Self {
         Self::new(Cause::Unknown, message, "list what it needs by hand, and waive it by name")
+    }
+
+    /// The problem for a file or a value that could not be read.
+    pub fn unreadable(error: &Error) -> Self {
+        Self { message: Message::Unreadable, ..Self::unknown("") }.because(error)
     }
 
     #[must_use]
@@ -154,12 +191,15 @@ impl Problem {
     /// It goes on from its step's name.
     pub fn error(&self) -> Error {
         let detail = self.detail.iter().map(|detail| format!(": {detail}"));
-        let more = if self.detail.is_none() && (self.cause == Cause::Failed || self.message == UNREADABLE) {
+        let more = if self.detail.is_none()
+            && (self.cause == Cause::Failed || self.message == Message::Unreadable)
+        {
             "; `stowage scan --render` shows the whole message"
         } else {
             ""
         };
-        Error::failed(self.message.clone() + &String::from_iter(detail)).hint(format!("{}{more}", self.hint))
+        Error::failed(self.message.to_string() + &String::from_iter(detail))
+            .hint(format!("{}{more}", self.hint))
     }
 }
 
@@ -182,5 +222,19 @@ impl Followed {
             }
         }
         kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unreadable_problem_from_a_lock_still_says_where_its_detail_is() {
+        let stored = serde_json::to_value(Problem::unreadable(&Error::failed("a secret"))).unwrap();
+        assert_eq!(stored["message"], "it cannot be followed");
+        let read: Problem = serde_json::from_value(stored).unwrap();
+        assert!(read.error().hint.unwrap().ends_with("shows the whole message"));
+        assert!(!Problem::unknown("it names no chart").error().hint.unwrap().contains("whole message"));
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::attempt::{Attempt, Document, Namespace, Went};
 use super::hash::Hash;
 use super::tree::{Spot, Tree};
-use super::{Cause, Need, Problem, Rendered};
-use crate::discover::scan::{Deployer, Found};
+use super::{Cause, Need, Problem, Rendered, role_of};
+use crate::discover::scan::Found;
 use crate::util::yaml::Node;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,7 +139,7 @@ impl Attempt<'_> {
         } else {
             let before = self.step.problems.len();
             let documents = self.documents(release)?;
-            if documents.iter().any(|document| Deployer::of(&document.node).is_some()) {
+            if documents.iter().any(|document| role_of(&document.node).is_some()) {
                 let outer = std::mem::replace(&mut self.lineage.rendered, true);
                 self.apply(documents, None, Namespace::Default(Some(&release.namespace)));
                 (self.lineage.rendered, self.output.built) = (outer, true);

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Declared;
-use crate::discover::scan::Deployer;
+use super::{DEPLOYERS, Declared, Role, role_of};
 use crate::util::yaml::Node;
 
 /// How resources came to be applied.
@@ -45,8 +44,8 @@ impl Resource {
         self.node.word("metadata.name").unwrap_or_default()
     }
 
-    pub fn deployer(&self) -> Option<Deployer> {
-        Deployer::of(&self.node)
+    pub(super) fn role(&self) -> Option<Role> {
+        role_of(&self.node)
     }
 
     pub fn id(&self) -> Id {
@@ -64,15 +63,18 @@ impl Resource {
 
     /// The kinds and names that others may refer to it by.
     pub fn handles(&self) -> Vec<(String, String)> {
+        if let Some(generated) = DEPLOYERS.iter().find_map(|deployer| deployer.generated_by(self)) {
+            return generated;
+        }
         let own = |kind: &str, name: Option<&str>| (kind.to_owned(), name.unwrap_or(self.name()).to_owned());
-        let named =
-            |kind, list| self.node.at(list).items().iter().map(|one| own(kind, one.word("name"))).collect();
         match self.kind() {
-            "ArtifactGenerator" => named("ExternalArtifact", "spec.artifacts"),
-            "SopsSecret" => named("Secret", "spec.secretTemplates"),
+            "SopsSecret" => {
+                let templates = self.node.at("spec.secretTemplates").items();
+                templates.iter().map(|template| own("Secret", template.word("name"))).collect()
+            }
             "SealedSecret" => vec![own("Secret", None)],
             "ExternalSecret" => vec![own("Secret", self.node.word("spec.target.name"))],
-            kind if ["ConfigMap", "Secret"].contains(&kind) || self.deployer().is_some() => {
+            kind if ["ConfigMap", "Secret"].contains(&kind) || self.role().is_some() => {
                 vec![own(kind, None)]
             }
             _ => Vec::new(),
@@ -98,6 +100,15 @@ impl Resource {
             paths,
         })
     }
+}
+
+/// The kind, namespace and name in a reference from a resource in `namespace`.
+pub fn handle<'a>(reference: &'a Node, namespace: &'a str) -> [&'a str; 3] {
+    [
+        reference.word("kind").unwrap_or_default(),
+        reference.word("namespace").unwrap_or(namespace),
+        reference.word("name").unwrap_or_default(),
+    ]
 }
 
 pub fn title(kind: &str, namespace: &str, name: &str) -> String {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::hash::Hash;
-use super::{Followed, Release, Renders, Step};
-use crate::discover::scan::{self, MAX_SIZE, STDIN, Scan, Scanner};
+use super::{Followed, Release, Renders, Step, scanner};
+use crate::discover::scan::{self, MAX_SIZE, STDIN, Scan};
 use crate::model::digest::Digest;
 use crate::util::error::{IoContext, Origin, Result};
 use crate::util::fs::{parent, real};
@@ -73,7 +73,7 @@ impl Roots {
 
     /// Reads them, and follows nothing.
     pub fn scan(&self) -> Result<Scan> {
-        let mut scanner = Scanner::new(&self.options)?;
+        let mut scanner = scanner(&self.options)?;
         for root in &self.all {
             match root {
                 Root::Path(path) => scanner.path(path)?,
@@ -116,7 +116,7 @@ impl Roots {
             let mut names = self.is_text(file).then(|| file.to_owned()).into_iter().chain(paths);
             names.find(|name| replaces.contains(name)).map(|name| met.insert(name)).is_some()
         });
-        let mut scanner = Scanner::new(&self.options)?;
+        let mut scanner = scanner(&self.options)?;
         for step in &followed.steps {
             let rendered =
                 step.render.iter().filter_map(|key| renders.get(key)).flat_map(|rendered| &rendered.images);

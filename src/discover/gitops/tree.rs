@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Source;
 use super::attempt::{Attempt, Went, unknown};
 use super::hash::entries;
+use super::resources::Resource;
 use crate::discover::scan::MAX_SIZE;
 use crate::util::error::IoContext;
 use crate::util::fs::parent;
@@ -39,6 +40,22 @@ impl Spot {
 }
 
 impl Attempt<'_> {
+    /// `own`: the repository that is scanned stands for it.
+    pub fn git_tree(
+        &mut self,
+        resource: &Resource,
+        url: &str,
+        revision: &str,
+        own: bool,
+        path: &str,
+    ) -> Went<Tree> {
+        let source = Source::git(url, revision);
+        if let Ok(source) = &source {
+            self.need(source, resource.declares(url)).own = own;
+        }
+        Ok(if own { Tree::Local(self.known.home.top_for(path).to_owned()) } else { Tree::Remote(source?) })
+    }
+
     pub fn locate(&mut self, spot: &Spot) -> Went<Option<PathBuf>> {
         let top = match &spot.tree {
             Tree::Local(top) => crate::util::fs::real(top),

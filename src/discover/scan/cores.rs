@@ -16,7 +16,7 @@ impl<'a> Scanner<'a> {
         read: impl Fn(&mut Scanner<'a>, &T) -> Result<()> + Sync,
     ) -> Result<()> {
         let read = |item: &T| {
-            let mut own = Self::with_rules(self.options, self.rules.clone());
+            let mut own = self.fresh();
             read(&mut own, item).map(|()| own)
         };
         for other in sync::try_map(items, sync::cores().min(MAX_THREADS), read)? {

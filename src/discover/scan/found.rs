@@ -41,7 +41,7 @@ impl Scanner<'_> {
     /// The images in a document. `text` is what it was read from, if its lines count.
     pub fn found_in(&self, document: &Node, text: Option<&str>) -> Vec<Found> {
         let places = Places::of("", text.unwrap_or_default());
-        let mut own = Self::with_rules(self.options, self.rules.clone());
+        let mut own = self.fresh();
         Walk::new(&mut own, &places, None).document(document, is_test(document));
         let unsure = own.warnings.into_iter().map(|warning| Mention {
             optional: true,

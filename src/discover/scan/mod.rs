@@ -5,7 +5,6 @@
 mod chart;
 mod chart_files;
 mod cores;
-mod deployers;
 mod found;
 pub mod kustomize;
 mod lines;
@@ -19,15 +18,15 @@ mod walk;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::platform::Arch;
 use crate::util::error::{Origin, Result};
+use crate::util::yaml::Node;
 
-pub use deployers::Deployer;
 pub use found::Found;
 pub use outcome::{Scan, Started, Unresolved, Use, Warning};
 pub use sources::STDIN;
@@ -53,7 +52,18 @@ pub struct Options {
     /// How long Helm or Kustomize may take, if not the default.
     pub render_timeout: Option<std::time::Duration>,
     /// Tells a requirements list that lies among the manifests. It says what is mirrored, not what is used.
-    pub is_list: Option<fn(&crate::util::yaml::Node) -> bool>,
+    pub is_list: Option<fn(&Node) -> bool>,
+}
+
+/// How a scanner notices that manifests deploy other things. A scan knows no deployer: `gitops` gives it these.
+#[derive(Clone, Copy)]
+pub struct DeploymentSigns {
+    /// Whether a resource deploys others.
+    pub in_resource: fn(&Node) -> bool,
+    /// Whether a file's name shows that it is a deployment tool's.
+    pub in_path: fn(&Path) -> bool,
+    /// Whether a template that is not valid YAML seems to hold a resource that deploys others.
+    pub in_template: fn(&str) -> bool,
 }
 
 /// How an image was found.
@@ -102,11 +112,12 @@ impl Mention {
 pub struct Scanner<'a> {
     options: &'a Options,
     rules: Arc<rules::Rules>,
+    signs: DeploymentSigns,
     mentions: Vec<Mention>,
     warnings: Vec<Warning>,
     /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
     charts: Vec<(String, Origin)>,
-    /// Whether any resource is a [`Deployer`].
+    /// Whether any of `signs` has been seen.
     deploys: bool,
     /// How many manifests were read, not counting raw templates.
     manifests: usize,
@@ -115,13 +126,27 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(options: &'a Options) -> Result<Self> {
-        Ok(Self::with_rules(options, Arc::new(rules::Rules::load(&options.rules)?)))
+    pub(super) fn new(options: &'a Options, signs: DeploymentSigns) -> Result<Self> {
+        Ok(Self::with_rules(options, Arc::new(rules::Rules::load(&options.rules)?), signs))
     }
 
-    fn with_rules(options: &'a Options, rules: Arc<rules::Rules>) -> Self {
-        let (mentions, warnings, charts, deploys, manifests, templates) = Default::default();
-        Self { options, rules, mentions, warnings, charts, deploys, manifests, templates }
+    /// A scanner with the same settings that has read nothing yet.
+    fn fresh(&self) -> Self {
+        Self::with_rules(self.options, self.rules.clone(), self.signs)
+    }
+
+    fn with_rules(options: &'a Options, rules: Arc<rules::Rules>, signs: DeploymentSigns) -> Self {
+        Self {
+            options,
+            rules,
+            signs,
+            mentions: Vec::new(),
+            warnings: Vec::new(),
+            charts: Vec::new(),
+            deploys: false,
+            manifests: 0,
+            templates: Vec::new(),
+        }
     }
 
     /// What was found, which may be nothing.

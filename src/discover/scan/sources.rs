@@ -7,7 +7,7 @@ use std::path::Path;
 use super::chart_files::ChartFiles;
 use super::lines::{self, Places};
 use super::walk::Walk;
-use super::{Deployer, MAX_SIZE, Scanner, kustomize, template, words};
+use super::{MAX_SIZE, Scanner, kustomize, template, words};
 use crate::util::error::{Class, Code, Error, IoContext, Origin, Result};
 use crate::util::fs::{children, real};
 use crate::util::text;
@@ -107,7 +107,7 @@ impl Scanner<'_> {
 
     /// Reads YAML or JSON, which may be a template.
     pub(super) fn manifests_in(&mut self, file: &str, text: &str) -> Result<()> {
-        self.deploys |= Deployer::of_file(Path::new(file)).is_some();
+        self.deploys |= (self.signs.in_path)(Path::new(file));
         let before = (self.mentions.len(), self.warnings.len(), self.manifests);
         let forget = |scanner: &mut Self| {
             scanner.mentions.truncate(before.0);
@@ -129,7 +129,7 @@ impl Scanner<'_> {
             if !template::is_template(text) || invalid.code == Some(Code::PastLimit) {
                 return Err(invalid);
             }
-            self.deploys |= Deployer::is_named_in(text);
+            self.deploys |= (self.signs.in_template)(text);
             let (masked, statement) = template::as_yaml(text);
             if let Err(invalid) = self.documents(file, &masked, true) {
                 forget(self);
@@ -178,7 +178,7 @@ impl Scanner<'_> {
         let before = self.mentions.len();
         let kind = document.text_at("kind");
         let listed = document.items().iter().chain(document.at("items").items());
-        self.deploys |= listed.chain([document]).any(|resource| Deployer::of(resource).is_some());
+        self.deploys |= listed.chain([document]).any(self.signs.in_resource);
         if kustomize::is_kind(kind) {
             // As a resource in a cluster, it has its `images:` under `spec`.
             self.override_images(document.get("spec").unwrap_or(document), &places.origin(1).file, before);

@@ -23,7 +23,7 @@ impl NamedPin for Followed {
             let steps = followed.steps.iter();
             let images = steps.clone().flat_map(|step| &step.images).map(|found| found.text.clone());
             let needs = followed.needs().map(|need| format!("{} {:?}", need.source, need.pin));
-            let problems = followed.problems().map(|problem| problem.message.clone());
+            let problems = followed.problems().map(|problem| problem.message.to_string());
             std::collections::BTreeSet::from_iter(
                 images.chain(needs).chain(problems).chain(steps.filter_map(|step| step.render.clone())),
             )

@@ -9,7 +9,7 @@ use crate::check::compare::Homes;
 use crate::check::finding::{Addition, Finding, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
-use crate::discover::scan::{self, Scan, Scanner, Use};
+use crate::discover::scan::{self, Scan, Use};
 use crate::kinds::chart;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::image::entry::Image;
@@ -227,7 +227,7 @@ pub fn charts(needs: &Needs, view: Option<&View>, options: &scan::Options, repor
         let Some(archive) = chart.and_then(|held| view.store.open_blob(&held.archive.digest).ok()) else {
             continue;
         };
-        let read = Scanner::new(options)
+        let read = crate::discover::gitops::scanner(options)
             .and_then(|mut scanner| scanner.stream(&label, archive).map(|()| scanner.found()));
         for want in wants {
             let scan = match &read {

@@ -1,9 +1,8 @@
 //! What Flux's sources stand for.
 
-use super::handle;
 use crate::discover::gitops::attempt::{Attempt, Went, unknown};
 use crate::discover::gitops::release::Values;
-use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::resources::{Resource, handle};
 use crate::discover::gitops::tree::{self, Spot, Tree};
 use crate::discover::gitops::{Problem, Source};
 use crate::util::error::Error;
@@ -15,7 +14,7 @@ const BOOTSTRAP: &str = "flux-system";
 
 impl Attempt<'_> {
     /// A source that nothing refers to is fetched all the same.
-    pub fn flux_source(&mut self, resource: &Resource) -> Went {
+    pub(super) fn flux_source(&mut self, resource: &Resource) -> Went {
         match resource.kind() {
             "GitRepository" => self.git_repository(resource, "").map(drop),
             "OCIRepository" => self.oci_repository(resource, false).map(drop),
@@ -70,22 +69,6 @@ impl Attempt<'_> {
             self.need(&Source::git(url, stated("branch").unwrap_or("HEAD"))?, resource.declares(url));
         }
         self.git_tree(resource, url, revision, own, path)
-    }
-
-    /// `own`: the repository that is scanned stands for it.
-    pub fn git_tree(
-        &mut self,
-        resource: &Resource,
-        url: &str,
-        revision: &str,
-        own: bool,
-        path: &str,
-    ) -> Went<Tree> {
-        let source = Source::git(url, revision);
-        if let Ok(source) = &source {
-            self.need(source, resource.declares(url)).own = own;
-        }
-        Ok(if own { Tree::Local(self.known.home.top_for(path).to_owned()) } else { Tree::Remote(source?) })
     }
 
     fn oci_repository(&mut self, resource: &Resource, is_chart: bool) -> Went<Tree> {

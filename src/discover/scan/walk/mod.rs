@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::lines::Places;
 use super::parts::{Defaults, Field};
 use super::words::Hint;
-use super::{Deployer, Rule, Scanner, pod, split};
+use super::{Rule, Scanner, pod, split};
 use crate::model::platform::Arch;
 use crate::util::yaml::{Node, Value};
 
@@ -102,7 +102,7 @@ impl<'a, 'o> Walk<'a, 'o> {
                     self.map(data, Place { key: "data", hint, rule: Rule::ConfigMap, ..place });
                 }
             }
-            _ if Deployer::of(resource).is_some() => {
+            _ if (self.scanner.signs.in_resource)(resource) => {
                 let first = self.scanner.mentions.len();
                 self.map(resource, place);
                 // Its chart has the tag.

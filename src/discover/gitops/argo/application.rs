@@ -1,22 +1,21 @@
-//! Argo CD's `Application` and `ApplicationSet`.
+//! Argo CD's `Application`, which deploys a chart, a Kustomization or a folder from each of its sources.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
-use super::release::{Release, Values};
-use super::resources::Resource;
-use super::tree::{Spot, Tree};
-use super::{Cause, Problem, Source, source};
+use crate::discover::gitops::attempt::{Attempt, Stop, Went, unknown};
+use crate::discover::gitops::release::{Release, Values};
+use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::tree::{Spot, Tree};
+use crate::discover::gitops::{Cause, Problem, Source, source};
 use crate::discover::scan::kustomize::inside;
 use crate::util::error::Error;
-use crate::util::wording::join;
 use crate::util::yaml::Node;
 
 impl Attempt<'_> {
-    pub fn application(&mut self, resource: &Resource) -> Went {
+    pub(super) fn application(&mut self, resource: &Resource) -> Went {
         let spec = resource.node.at("spec");
         let sources = match spec.at("sources").items() {
             [] => spec.get("source").map_or(&[][..], std::slice::from_ref),
@@ -195,53 +194,6 @@ impl Attempt<'_> {
         }
         Ok(())
     }
-
-    pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> Went {
-        let file = self.name_of(path);
-        let text = self.read(path)?;
-        self.apply(Document::all_in(&text, file.as_deref())?, Some(&text), Namespace::Default(namespace));
-        self.output.replaces.extend(file);
-        Ok(())
-    }
-
-    pub fn application_set(&mut self, resource: &Resource) -> Went {
-        let spec = resource.node.at("spec");
-        if spec.word("templatePatch").is_some() {
-            self.note(Problem::unknown("its `templatePatch` is not followed"));
-        }
-        self.lineage.template = Some(resource.node.clone());
-        for generator in spec.at("generators").items() {
-            let keys =
-                generator.entries().iter().chain(generator.at("list").entries()).map(|(key, _)| key.as_str());
-            let others = Vec::from_iter(keys.filter(|key| !["list", "elements", "selector"].contains(key)));
-            if !others.is_empty() {
-                self.note(Problem::unknown(format!(
-                    "its generator has `{}`, and only a plain `list` is followed",
-                    join(others)
-                )));
-            }
-            for element in generator.at("list.elements").items() {
-                let mut node = spec.at("template").clone();
-                node.each_text(&mut |text| fill(text, element));
-                if spec.is_on("goTemplate")
-                    && ["spec.source", "spec.sources"]
-                        .iter()
-                        .any(|path| node.at(path).to_yaml().contains("{{"))
-                {
-                    self.note(Problem::unknown("its template does more than name an element's values"));
-                    continue;
-                }
-                node.set("apiVersion", resource.node.at("apiVersion").clone());
-                node.set("kind", Node::string("Application"));
-                self.apply(
-                    vec![Document { node, place: None, written: None }],
-                    None,
-                    Namespace::Default(Some(&resource.namespace)),
-                );
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The files that Argo CD would heed for a folder, and stowage does not.
@@ -251,18 +203,6 @@ fn obstacles(resource: &Resource, folder: &Spot) -> Vec<(Spot, String)> {
         names.map(|name| (folder.join(&name), format!("what its {name} overrides is not followed")));
     let submodules = (folder.join("/.gitmodules"), "its repository's submodules are not followed".to_owned());
     overrides.into_iter().chain([submodules]).collect()
-}
-
-/// Replaces `{{key}}` and `{{.key}}` with what an element of a list generator has.
-fn fill(text: &mut Node, element: &Node) {
-    static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{\{\s*\.?([\w.-]+)\s*\}\}").ok());
-    let (Some(name), Some(written)) = (&*NAME, text.text().filter(|text| text.contains("{{"))) else {
-        return;
-    };
-    let value = |found: &Captures<'_>| {
-        element.text_at(&found[1]).or(element.at(&found[1]).text()).unwrap_or(&found[0]).to_owned()
-    };
-    *text = Node::string(name.replace_all(written, value));
 }
 
 /// An item of a Kustomization's `images`, from `name=new:tag` or `name:tag`.

@@ -1,14 +1,43 @@
-//! The `HelmChart` of k3s and RKE2.
+//! k3s and RKE2: their `HelmChart`, and the `HelmChartConfig` that adds values to one.
 
-use super::Source;
 use super::attempt::{Attempt, Went, decode, unknown};
 use super::release::{Release, Values};
 use super::resources::Resource;
 use super::tree::{self, Tree};
+use super::{Deployer, Role, Source};
 use crate::util::yaml::Node;
 
+/// The deployer for the Helm controller that comes with k3s and RKE2.
+pub struct K3s;
+
+impl Deployer for K3s {
+    fn role(&self, group: &str, kind: &str) -> Option<Role> {
+        match (group, kind) {
+            ("helm.cattle.io", "HelmChart") => Some(Role::InstallsChart),
+            ("helm.cattle.io", "HelmChartConfig") => Some(Role::Supports),
+            _ => None,
+        }
+    }
+
+    fn is_named_in(&self, text: &str) -> bool {
+        text.contains("helm.cattle.io/v")
+    }
+
+    fn generated_by(&self, _resource: &Resource) -> Option<Vec<(String, String)>> {
+        None
+    }
+
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went {
+        match resource.kind() {
+            "HelmChart" => attempt.helm_chart(resource),
+            // No HelmChart in the files has used this HelmChartConfig.
+            _ => unknown("it changes a chart that comes with the cluster, and that is not rendered"),
+        }
+    }
+}
+
 impl Attempt<'_> {
-    pub fn helm_chart(&mut self, resource: &Resource) -> Went {
+    fn helm_chart(&mut self, resource: &Resource) -> Went {
         let spec = resource.node.at("spec");
         let name = spec.word("chart").unwrap_or_default();
         let version = spec.word("version");

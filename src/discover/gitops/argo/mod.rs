@@ -1,0 +1,36 @@
+//! Argo CD: its `Application` and `ApplicationSet`.
+
+mod application;
+mod application_set;
+
+use super::attempt::{Attempt, Went};
+use super::resources::Resource;
+use super::{Deployer, Role};
+
+/// The deployer for Argo CD.
+pub struct ArgoCd;
+
+impl Deployer for ArgoCd {
+    fn role(&self, group: &str, kind: &str) -> Option<Role> {
+        match (group, kind) {
+            ("argoproj.io", "Application" | "ApplicationSet") => Some(Role::AppliesFiles),
+            _ => None,
+        }
+    }
+
+    fn is_named_in(&self, text: &str) -> bool {
+        text.contains("kind: Application")
+    }
+
+    /// The Applications of an ApplicationSet become known when it is followed.
+    fn generated_by(&self, _resource: &Resource) -> Option<Vec<(String, String)>> {
+        None
+    }
+
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went {
+        match resource.kind() {
+            "ApplicationSet" => attempt.application_set(resource),
+            _ => attempt.application(resource),
+        }
+    }
+}

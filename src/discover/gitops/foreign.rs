@@ -1,0 +1,50 @@
+//! The tools that deploy things and have no [`Deployer`](super::Deployer). What they deploy is reported as unknown.
+
+use std::path::Path;
+
+use super::group_and_kind;
+use crate::util::yaml::Node;
+
+/// Each row has a tool's name, an API group, and the kinds in that group that deploy something.
+const FOREIGN: [(&str, &str, &[&str]); 11] = [
+    ("Fleet", "fleet.cattle.io", &["GitRepo", "HelmOp", "Bundle"]),
+    ("oc-mirror", "mirror.openshift.io", &["ImageSetConfiguration"]),
+    ("the Flux Operator", "fluxcd.controlplane.io", &["FluxInstance", "ResourceSet"]),
+    ("Flux 1", "helm.fluxcd.io", &["HelmRelease"]),
+    ("kapp-controller", "kappctrl.k14s.io", &["App"]),
+    ("kapp-controller", "packaging.carvel.dev", &["PackageInstall", "PackageRepository"]),
+    ("Crossplane", "helm.crossplane.io", &["Release"]),
+    ("Config Sync", "configsync.gke.io", &["RootSync", "RepoSync"]),
+    ("Cluster API", "addons.cluster.x-k8s.io", &["HelmChartProxy"]),
+    ("k0s", "helm.k0sproject.io", &["Chart"]),
+    ("the Operator Lifecycle Manager", "operators.coreos.com", &["Subscription"]),
+];
+
+/// The name of the tool that a document is meant for, if it is one of these.
+pub fn tool_of(document: &Node) -> Option<&'static str> {
+    let Some(kind) = document.text_at("kind") else {
+        let has_charts = document.at("releases").items().iter().any(|release| release.get("chart").is_some());
+        return has_charts.then_some("helmfile");
+    };
+    if kind.starts_with("ENC[") && document.get("spec").is_some() {
+        return Some("SOPS");
+    }
+    let (group, kind) = group_and_kind(document)?;
+    let row = FOREIGN.iter().find(|(_, own_group, kinds)| *own_group == group && kinds.contains(&kind));
+    row.map(|(tool, ..)| *tool)
+}
+
+/// Tells a tool by a file's name, since some tools' files have no `kind` or are not YAML until they are filled in.
+pub fn tool_of_file(path: &Path) -> Option<&'static str> {
+    let in_folder = path.parent().is_some_and(|folder| folder.ends_with("helmfile.d"));
+    match path.file_name()?.to_str()?.trim_end_matches(".gotmpl") {
+        "fleet.yaml" | "fleet.yml" => Some("Fleet"),
+        name if in_folder || matches!(name, "helmfile.yaml" | "helmfile.yml") => Some("helmfile"),
+        _ => None,
+    }
+}
+
+/// The message for a resource or file of `tool`.
+pub fn not_followed(tool: &str) -> String {
+    format!("what {tool} makes of it is not followed")
+}
