@@ -9,12 +9,12 @@ use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
 pub const REGISTRY: &str = "registry.k8s.io";
-/// The images whose tag is the version.
+/// The images whose tag is the version of Kubernetes.
 pub const OWN: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
-/// Those whose tag is in kubeadm's source.
+/// The images whose tag is set in kubeadm's source code.
 pub const OTHERS: [&str; 3] = ["pause", "coredns/coredns", "etcd"];
 pub const BINARIES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
-/// The ones that Kubernetes' own manual installs, whatever the version.
+/// The systemd files that Kubernetes' manual installs, whatever the version.
 pub const UNITS: [&str; 2] = [
     "https://raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest/kubelet/kubelet.service",
     "https://raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest/kubeadm/10-kubeadm.conf",
@@ -22,7 +22,8 @@ pub const UNITS: [&str; 2] = [
 
 const TAG: &str = r#""(\w[\w.-]*)""#;
 
-/// A minor version, its first and last patch, and the tags of [`OTHERS`]. They change between patches, so a later one is not guessed.
+/// Each row has a minor version, a first and a last patch, and the tags of [`OTHERS`]. The tags change
+/// between patches, so nothing is guessed for a patch that is in no row.
 const KNOWN: [(u64, u64, u64, [&str; 3]); 11] = [
     (31, 0, 0, ["3.10", "v1.11.1", "3.5.15-0"]),
     (31, 1, 13, ["3.10", "v1.11.3", "3.5.15-0"]),
@@ -37,7 +38,8 @@ const KNOWN: [(u64, u64, u64, [&str; 3]); 11] = [
     (36, 0, 4, ["3.10.2", "v1.14.2", "3.6.8-0"]),
 ];
 
-/// With or without its `v`. Before 1.21, CoreDNS had another name.
+/// Parses a version of Kubernetes, with or without its `v`. Versions before 1.21 are refused, since CoreDNS
+/// had another name in them.
 pub fn version(text: &str) -> Result<Version> {
     let version = Version::parse(text.trim().trim_start_matches(['v', 'V'])).ok();
     version
@@ -48,7 +50,7 @@ pub fn version(text: &str) -> Result<Version> {
         })
 }
 
-/// The tags of [`OTHERS`].
+/// The tags of [`OTHERS`], if this version is in the built-in table.
 pub fn known(version: &Version) -> Option<[&'static str; 3]> {
     let row = KNOWN
         .iter()
@@ -56,7 +58,7 @@ pub fn known(version: &Version) -> Option<[&'static str; 3]> {
     row.filter(|_| version.pre.is_empty()).map(|row| row.3)
 }
 
-/// Why a store has an image of that version.
+/// The reason that a store records for holding an image of this version.
 pub fn reason(version: &Version) -> Vec<String> {
     vec![format!("kubeadm v{version}")]
 }
@@ -67,7 +69,7 @@ pub fn constants_url(version: &Version) -> String {
     )
 }
 
-/// The tag of one of [`OTHERS`] in `constants.go`.
+/// Reads the tag of one of [`OTHERS`] from the text of kubeadm's `constants.go`.
 pub fn tag_in(constants: &str, repository: &str, version: &Version) -> Result<String> {
     let (name, form) = match repository {
         "pause" => ("PauseVersion", TAG),
@@ -83,8 +85,9 @@ pub fn tag_in(constants: &str, repository: &str, version: &Version) -> Result<St
     })
 }
 
-/// kubeadm takes etcd's tag from this table, and not from `DefaultEtcdVersion`. Beyond the table's ends it takes the nearest row,
-/// so each row must be understood.
+/// Looks a minor version up in `SupportedEtcdVersion`, which kubeadm uses in preference to
+/// `DefaultEtcdVersion`. For a version outside the table kubeadm takes the nearest row, so this gives up if
+/// any row cannot be parsed.
 fn etcd(table: &str, minor: u64) -> Option<&str> {
     let row = Regex::new(&format!(
         r"^(?:(\d+)|uint8\(getSkewedKubernetesVersion\((-?\d+)\)\.Minor\(\)\))\s*:\s*{TAG},"

@@ -13,9 +13,10 @@ use crate::util::wording::{duration, excerpt, size};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
+/// Helm or Kustomize, as found on `PATH`.
 pub struct Program {
     path: PathBuf,
-    /// What a command starts with.
+    /// The program's name and its subcommand.
     words: [&'static str; 2],
 }
 
@@ -38,7 +39,8 @@ impl Program {
         Some(Self { path: std::path::absolute(found).ok()?, words })
     }
 
-    /// What it prints. `work` is a folder of its own. An error has the program's own message.
+    /// Runs the program and returns its standard output. `work` is a folder for this run's temporary files.
+    /// If the program fails, the error quotes its message.
     pub fn run(&self, arguments: &[OsString], work: &Path, timeout: Option<Duration>) -> Result<String> {
         let name = self.words.join(" ");
         let timeout = timeout.unwrap_or(TIMEOUT);
@@ -84,7 +86,8 @@ impl Program {
     }
 }
 
-/// The rest of the environment stays, since a version manager's stand-in for the program needs it.
+/// Cuts a command off from the user's cluster, plugins and network. The rest of the environment stays, since
+/// a version manager's shim needs it.
 fn isolate(command: &mut Command, work: &Path) {
     for (name, _) in std::env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();

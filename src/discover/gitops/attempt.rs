@@ -1,4 +1,5 @@
-//! One try at following one resource. It changes nothing, so it can be dropped and made again.
+//! One try at following one resource. An attempt changes no shared state, so it can be dropped and made
+//! again.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -12,12 +13,15 @@ use crate::discover::scan::{Found, Scanner};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::yaml::Node;
 
+/// Why an attempt, or a part of one, ended early.
 pub enum Stop {
-    /// For a source or a resource that may still come.
+    /// It needs a source or a resource that may still come, so it will be made again later.
     Waits,
+    /// It cannot go on, and the problem is reported.
     Problem(Problem),
 }
 
+/// The result of any work inside an attempt.
 pub type Went<T = ()> = Result<T, Stop>;
 
 impl From<Problem> for Stop {
@@ -32,52 +36,64 @@ impl From<Error> for Stop {
     }
 }
 
+/// Stops with a problem that the files do not say what is deployed.
 pub fn unknown<T>(message: impl Into<String>) -> Went<T> {
     Err(Problem::unknown(message).into())
 }
 
-/// How long a reference that is not met is waited for.
+/// What an attempt does when a resource that it refers to has not been applied. Each level is tried only when
+/// no task can finish at the level before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Patience {
-    /// Something else may still apply it.
+    /// It waits, since another task may still apply the resource.
     Full,
-    /// Files that nothing applies count too, and what is optional is done without.
+    /// It also looks in files that nothing applies, and goes on without an optional resource.
     Short,
+    /// It reports a required resource as missing.
     None,
 }
 
+/// What an attempt found. If the attempt has to wait, only `wants` is kept.
 #[derive(Default)]
 pub struct Output {
+    /// The sources that it waits for, each with the step that needs it.
     pub wants: Vec<(Source, Step)>,
     pub steps: Vec<Step>,
     pub renders: Renders,
-    /// What it applies, each with the images that a scan sees in it.
+    /// The resources that it applied, each with the images that a scan sees in it.
     pub made: Vec<(Resource, Vec<Found>)>,
-    /// The resources that it took in, so that what a scan sees in them does not count.
+    /// The resources that it followed or referred to. The images that a scan sees in them are dropped.
     pub used: Vec<Id>,
+    /// The user's files and folders that it looked at.
     pub reads: BTreeSet<PathBuf>,
+    /// The files whose images it has worked out, so that a scan's images from them are dropped.
     pub replaces: BTreeSet<String>,
-    /// Files that it could only read in part.
+    /// The files that it could follow only in part, so that a scan's images from them are kept.
     pub leaves: BTreeSet<String>,
+    /// See [`Followed::built`](super::Followed::built).
     pub built: bool,
 }
 
+/// One try at one task. Deployers use its methods to look resources up, read sources and record what they
+/// find.
 pub struct Attempt<'a> {
     pub known: &'a Known,
     pub scanner: &'a Scanner<'a>,
     pub patience: Patience,
-    /// That of what it applies.
+    /// The lineage that it gives to the resources that it applies.
     pub lineage: Lineage,
+    /// The step that needs and problems are being added to.
     pub step: Step,
     pub output: Output,
-    /// For each file of a generated artifact, the one that it is a copy of.
+    /// Maps each file of a generated artifact to the file that it was copied from.
     pub originals: HashMap<PathBuf, PathBuf>,
-    /// What it has read from Secrets.
+    /// The values that it has read from Secrets, which are hidden in programs' messages.
     pub secrets: Vec<String>,
 }
 
 impl<'a> Attempt<'a> {
-    /// Does one part of the work as a step of its own. A problem ends only that part.
+    /// Does one part of the work as a step of its own, so that a problem ends only that part. Returns whether
+    /// the part ran to its end.
     pub fn apart(&mut self, work: impl FnOnce(&mut Self) -> Went) -> Went<bool> {
         let Step { chain, file, line, .. } = self.step.clone();
         let outer = std::mem::replace(&mut self.step, Step { chain, file, line, ..Step::default() });
@@ -87,7 +103,7 @@ impl<'a> Attempt<'a> {
         Ok(done?.is_some())
     }
 
-    /// Notes a problem, so that the work can go on without what it was to give.
+    /// Records a problem and turns it into `None`, so that the caller can go on. A wait is passed on.
     pub fn noting<T>(&mut self, went: Went<T>) -> Went<Option<T>> {
         match went {
             Err(Stop::Problem(problem)) => {
@@ -98,6 +114,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// Adds a problem to the current step, with the values of Secrets hidden in its detail.
     pub fn note(&mut self, mut problem: Problem) {
         for detail in problem.detail.iter_mut() {
             self.secrets.iter().for_each(|secret| hide(secret, detail));
@@ -107,7 +124,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// The resource of a kind, namespace and name.
+    /// Looks a resource up by kind, namespace and name. If there is none, [`Patience`] decides whether to
+    /// wait.
     pub fn find(&mut self, handle: [&str; 3], optional: bool) -> Went<Option<&'a Resource>> {
         let found = self.known.resources.find(&self.lineage, handle, self.patience >= Patience::Short);
         let Some(resource) = found.first().map(|at| &self.known.resources.all[*at]) else {
@@ -126,13 +144,14 @@ impl<'a> Attempt<'a> {
         Ok(Some(resource))
     }
 
+    /// Like [`Attempt::find`], but a missing resource is a problem.
     pub fn require(&mut self, handle: [&str; 3]) -> Went<&'a Resource> {
         let hint = "name the folder that has it under the same `manifests:`, or list what it stands for by hand and waive this";
         let message = format!("{} is in none of the files", title(handle[0], handle[1], handle[2]));
         Ok(self.find(handle, false)?.ok_or_else(|| Problem::new(Cause::Unknown, message, hint))?)
     }
 
-    /// What a ConfigMap or a Secret holds. It is empty if it is `optional` and not there.
+    /// The keys and values of a ConfigMap or a Secret. They are empty if it is `optional` and missing.
     pub fn data(&mut self, handle: [&str; 3], optional: bool) -> Went<Vec<(String, String)>> {
         let found = if optional { self.find(handle, true)? } else { Some(self.require(handle)?) };
         let Some(resource) = found else { return Ok(Vec::new()) };
@@ -159,6 +178,7 @@ impl<'a> Attempt<'a> {
         Ok(data)
     }
 
+    /// Records that the current step needs a source, unless that is recorded already.
     pub fn need(&mut self, source: &Source, declared: Option<Declared>) -> &mut Need {
         let needs = &mut self.step.needs;
         let at = needs.iter().position(|need| need.source == *source).unwrap_or_else(|| {
@@ -168,7 +188,7 @@ impl<'a> Attempt<'a> {
         &mut needs[at]
     }
 
-    /// Where a source's content is.
+    /// Returns the path of a source's content. If it has not been supplied yet, asks for it and waits.
     pub fn fetch(&mut self, source: &Source) -> Went<PathBuf> {
         self.need(source, None);
         self.may(Reach::Sources, &format!("{source} is not read"))?;
@@ -184,7 +204,7 @@ impl<'a> Attempt<'a> {
         Ok(supplied.path.clone())
     }
 
-    /// Fails with `what` unless the run goes this far.
+    /// Stops with a problem that starts with `what`, unless the run's [`Reach`] is at least `needed`.
     pub fn may(&self, needed: Reach, what: &str) -> Went {
         let (why, hint) = match self.known.reach {
             reach if reach >= needed => return Ok(()),
@@ -197,17 +217,18 @@ impl<'a> Attempt<'a> {
         Err(Problem::new(Cause::Unavailable, format!("{what}{why}"), hint).into())
     }
 
-    /// An empty folder, which goes with the value.
+    /// Creates an empty folder, which is deleted when the returned value is dropped.
     pub fn workspace(&self) -> Result<tempfile::TempDir> {
         tempfile::tempdir_in(&self.known.scratch).doing("write in", &self.known.scratch)
     }
 
-    /// What a [`Step`] calls a file, if it is one of the user's.
+    /// The name of one of the user's files in a [`Step`]. `None` for a file that was fetched or generated.
     pub fn name_of(&self, path: &Path) -> Option<String> {
         let path = self.originals.get(path).map_or(path, PathBuf::as_path);
         (!path.starts_with(&self.known.scratch)).then(|| self.known.roots.name(path))
     }
 
+    /// Applies the resources in a file. `namespace` is for those that name none.
     pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> Went {
         let file = self.name_of(path);
         let text = self.read(path)?;
@@ -216,7 +237,8 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    /// Applies documents. `text` is that of their file, if their lines count.
+    /// Records documents as resources in the cluster. `text` is the content of their file, and is given only
+    /// if their line numbers refer to it.
     pub fn apply(&mut self, documents: Vec<Document>, text: Option<&str>, namespace: Namespace<'_>) {
         let lineage = Arc::new(self.lineage.clone());
         for Document { node, place, written } in documents {
@@ -239,7 +261,8 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Takes a Secret's values out of a program's message. A short one would match other words too.
+/// Replaces a Secret's values in a program's message. Short values stay, since they would match ordinary
+/// words too.
 fn hide(secret: &str, message: &mut String) {
     let mut values = crate::util::yaml::first(secret, "").unwrap_or_else(|_| Node::string(secret));
     values.each_text(&mut |value| {
@@ -249,16 +272,17 @@ fn hide(secret: &str, message: &mut String) {
     });
 }
 
+/// One YAML document that is about to be applied, and where it came from.
 pub struct Document {
     pub node: Node,
-    /// Its file and line, if it is in one of the user's.
+    /// Its file and line, if it comes from one of the user's files.
     pub place: Option<(String, u32)>,
     /// Its name in that file, if Kustomize has changed it.
     pub written: Option<String>,
 }
 
 impl Document {
-    /// The resources in a text, with any list of them taken apart.
+    /// Parses the resources in a text. A list of resources gives one document for each item.
     pub fn all_in(text: &str, file: Option<&str>) -> Result<Vec<Self>> {
         use crate::util::yaml::{Duplicates, documents};
         let mut all = Vec::new();
@@ -278,13 +302,16 @@ impl Document {
     }
 }
 
+/// The namespace that applied resources are put in.
 #[derive(Clone, Copy)]
 pub enum Namespace<'a> {
-    /// It wins over a resource's own.
+    /// It overrides the namespace that a resource names.
     Forced(Option<&'a str>),
+    /// It is used only for a resource that names none.
     Default(Option<&'a str>),
 }
 
+/// Decodes Base64, ignoring white space.
 pub fn decode(base64: &str) -> Result<Vec<u8>> {
     let digits = String::from_iter(base64.split_whitespace());
     base64::engine::general_purpose::STANDARD

@@ -16,31 +16,34 @@ use crate::discover::scan::kustomize::{inside, is_kustomization};
 use crate::util::fs::{parent, real};
 use crate::util::yaml::Node;
 
+/// What an entrance is, which decides how it is applied.
 #[derive(Clone)]
 pub enum Form {
     File,
     Kustomization,
+    /// Manifests from standard input or a URL.
     Text(String),
     Chart(Box<Release>),
-    /// Why it cannot be followed.
+    /// Something that cannot be followed, with the message that says why.
     Foreign(String),
 }
 
+/// A file, Kustomization or chart at which following may begin.
 #[derive(Clone)]
 pub struct Entrance {
     pub form: Form,
     pub path: PathBuf,
     pub name: String,
-    /// All that it reads.
+    /// The names of all the files that it reads, its own included.
     pub files: BTreeSet<String>,
-    /// Whether following it tells more than a scan does.
+    /// Whether following it can find more than a scan does. If not, it is left to the scan.
     pub matters: bool,
-    /// The folders here that its resources may apply.
+    /// The local folders that its resources may apply. `None` if none of its resources applies files.
     pub targets: Option<Vec<PathBuf>>,
 }
 
 impl Attempt<'_> {
-    /// The entrances of all roots, and their resources as they stand.
+    /// Finds the entrances of all roots. Also returns their resources, as written and not yet applied.
     pub fn survey(&mut self) -> (Vec<Entrance>, Vec<Resource>) {
         let mut entrances = Vec::new();
         let mut paths = BTreeSet::new();
@@ -97,6 +100,7 @@ impl Attempt<'_> {
         (entrances, spares.concat())
     }
 
+    /// Reads one entrance without building it, and returns it with its resources.
     fn entrance(&mut self, mut form: Form, path: PathBuf, name: String) -> (Entrance, Vec<Resource>) {
         let mut files = BTreeSet::from([name.clone()]);
         let mut texts = Vec::new();
@@ -159,6 +163,7 @@ impl Attempt<'_> {
         (Entrance { form, path, name, files, matters, targets }, spares)
     }
 
+    /// Applies what an entrance holds.
     pub fn enter(&mut self, entrance: &Entrance) -> Went {
         match &entrance.form {
             Form::File => self.apply_file(&entrance.path, None),
@@ -178,8 +183,10 @@ impl Attempt<'_> {
     }
 }
 
-/// Takes those to follow next out of `left`: the outermost that apply files, or else all.
-/// `applied` says whether something has applied a file. Charts come last, since a release may yet be of one.
+/// Removes the entrances to follow next from `left`, and returns them. First come those that apply files and
+/// that no other may apply, then the rest that apply files, then all others. `applied` says whether a file
+/// has been applied already. `but_charts` holds charts back, since a release may still turn out to install
+/// one.
 pub fn next(left: &mut Vec<Entrance>, applied: impl Fn(&str) -> bool, but_charts: bool) -> Vec<Entrance> {
     left.retain(|entrance| !applied(&entrance.name));
     let is_inner = |one: &Entrance| {

@@ -18,33 +18,40 @@ use crate::util::{graph, sync};
 const MAX_DEPTH: usize = 32;
 const MAX_TASKS: usize = 20_000;
 
+/// A piece of work that is attempted again and again until it no longer waits.
 enum Task {
     Enter(Box<Entrance>),
+    /// Follows the resource at this position in `Resources::all`.
     Follow(usize),
 }
 
-/// Within a phase the order does not matter. An earlier one may give what a later one refers to.
+/// When a task runs. An earlier phase may create resources that a later one refers to. Within a phase, the
+/// order does not matter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Apply,
     Release,
-    /// The sources that nothing has referred to.
+    /// Follows the supporting resources, such as sources, that nothing has referred to.
     Rest,
 }
 
+/// Follows one set of roots. Call [`Follower::advance`], supply the sources that it returns, and repeat until
+/// it returns none. Then call [`Follower::finish`].
 pub struct Follower {
     known: Known,
     scratch: tempfile::TempDir,
     entrances: Vec<Entrance>,
     tasks: Vec<(Phase, Task)>,
-    /// What has been applied from each entrance, and by which chain. To meet it again below that is a cycle.
+    /// Each deploying resource that has been applied: its entrance, the digest of its content, and the chain
+    /// that led to it. The same resource further down the same chain is a cycle.
     seen: HashSet<(PathBuf, Digest, Vec<String>)>,
-    /// What a scan sees in each resource.
+    /// The images that a scan sees in each applied resource.
     scanned: Vec<(Id, Step)>,
     output: Output,
 }
 
 impl Follower {
+    /// With `everything`, the charts and Kustomizations that no resource deploys are rendered too.
     pub fn new(roots: Roots, reach: Reach, everything: bool) -> Result<Self> {
         let scratch =
             tempfile::Builder::new().prefix("stowage-").tempdir().doing("write in", &std::env::temp_dir())?;
@@ -72,17 +79,18 @@ impl Follower {
         Ok(Self { known: Known { reach, ..known }, scratch, entrances, tasks, seen, scanned, output })
     }
 
-    /// A new folder, which lasts as long as the follower.
+    /// Creates a folder for a source's content. It is deleted when the follower is dropped.
     pub fn folder(&self) -> Result<PathBuf> {
         Ok(tempfile::tempdir_in(&self.known.scratch).doing("write in", self.scratch.path())?.keep())
     }
 
+    /// Takes the result of fetching a source that [`Follower::advance`] asked for.
     pub fn supply(&mut self, source: Source, content: Result<Supplied, Option<Error>>) {
         self.known.supplied.insert(source, content);
     }
 
-    /// Goes as far as it can, and returns the sources that it waits for, each with a step that does: none once it is done.
-    /// `renders` are earlier ones whose pins still hold.
+    /// Follows as far as it can. Returns the sources that it waits for, each with one step that needs it, or
+    /// an empty map when it is done. `renders` are earlier renders whose pins are still valid.
     pub fn advance(&mut self, renders: Renders) -> Result<BTreeMap<Source, Step>> {
         self.known.renders = renders;
         'anew: loop {
@@ -111,7 +119,8 @@ impl Follower {
         }
     }
 
-    /// Tries each task of a phase. Returns the sources that they wait for, unless one has got on.
+    /// Attempts each task of a phase once. Returns `None` if any task finished, since that may unblock the
+    /// others. Otherwise returns the sources that the tasks wait for.
     fn round(&mut self, phase: Phase, patience: Patience) -> Result<Option<BTreeMap<Source, Step>>> {
         let mut tasks =
             Vec::from_iter(self.tasks.extract_if(.., |(own, _)| *own == phase).map(|(_, task)| task));
@@ -139,6 +148,7 @@ impl Follower {
         Ok((!got_on).then_some(wants))
     }
 
+    /// Keeps the output of a finished attempt, and adds a task for each deploying resource that it applied.
     fn take(&mut self, output: Output) -> Result<()> {
         let Output { wants: _, steps, renders, made, used, reads, replaces, leaves, built } = output;
         self.output.steps.extend(steps);
@@ -183,6 +193,8 @@ impl Follower {
         Ok(())
     }
 
+    /// Records a deploying resource. Returns `false` if this chain, or a start of it, has applied the same
+    /// resource.
     fn is_new(&mut self, Resource { node, namespace, lineage, .. }: &Resource) -> bool {
         let content = Digest::of(format!("{namespace} {}", node.to_yaml()).as_bytes());
         let key = |steps: usize| (lineage.start.clone(), content, lineage.chain[..steps].to_vec());
@@ -190,7 +202,7 @@ impl Follower {
             && self.seen.insert(key(lineage.chain.len()))
     }
 
-    /// What it found, and the renders that its steps name.
+    /// Returns what was found, and the renders that its steps refer to.
     pub fn finish(self) -> (Followed, Renders) {
         let Output { mut steps, renders, used, reads, replaces, mut leaves, built, .. } = self.output;
         steps.extend(self.known.cycles());
@@ -213,7 +225,8 @@ impl Follower {
         steps.retain(|step| !step.is_empty());
         steps.sort_by(|a, b| (&a.chain, &a.file, a.line).cmp(&(&b.chain, &b.file, b.line)));
         steps.dedup();
-        // An overlay that was left to the scan may share its base with one that was built.
+        // An overlay that was never entered may share its base with one that was built. The scan's images
+        // from that base must then be kept.
         leaves.extend(
             self.entrances
                 .into_iter()
@@ -255,7 +268,7 @@ impl Known {
         }
     }
 
-    /// Also says whether it is done with.
+    /// Attempts a task. Returns its output, and whether it is finished and need not be attempted again.
     fn try_task(&self, task: &Task, scanner: &Scanner<'_>, patience: Patience) -> (Output, bool) {
         let (lineage, step) = match task {
             Task::Enter(entrance) => {
@@ -293,7 +306,8 @@ impl Known {
         (output, went.is_ok())
     }
 
-    /// A finding for each cycle in `dependsOn`, with which none of its members would ever be applied.
+    /// Returns a step with a problem for each cycle in `dependsOn`. A cluster would never apply the members
+    /// of one.
     fn cycles(&self) -> Vec<Step> {
         let all = &self.resources.all;
         let mut steps = Vec::new();
@@ -328,12 +342,14 @@ impl Known {
     }
 }
 
+/// An empty step for following a resource.
 fn step_of(resource: &Resource) -> Step {
     let chain = resource.lineage.chain.iter().cloned().chain([resource.title()]).collect();
     Step { chain, file: resource.file.clone(), line: resource.line, ..Step::default() }
 }
 
 impl Attempt<'_> {
+    /// Hands a resource to its deployer.
     fn follow(&mut self, resource: &Resource) -> Went {
         if self.step.chain.len() > MAX_DEPTH {
             return unknown(format!("it is deeper than the limit of {MAX_DEPTH} resources"));

@@ -9,6 +9,7 @@ use crate::util::error::Result;
 use crate::util::fs::{all_children, is_hidden, real};
 use crate::util::paths;
 
+/// Hashes the texts and files that a result was worked out from, to tell later whether it is stale.
 #[derive(Default)]
 pub struct Hash {
     hasher: Hasher,
@@ -16,7 +17,7 @@ pub struct Hash {
 }
 
 impl Hash {
-    /// It starts with the options that change what a render gives.
+    /// Starts a hash with the options that change what a render gives.
     pub fn of_options(options: &scan::Options) -> Self {
         let mut hash = Self::default();
         hash.text(options.kube_version.as_deref().unwrap_or_default());
@@ -30,7 +31,7 @@ impl Hash {
         self.content(text.as_bytes());
     }
 
-    /// Git may check a file out with either kind of line end.
+    /// Adds bytes. Carriage returns and a byte order mark are ignored, since checkouts differ in them.
     pub fn content(&mut self, bytes: &[u8]) {
         let mut own = Hasher::default();
         for part in bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).split(|byte| *byte == b'\r') {
@@ -39,7 +40,8 @@ impl Hash {
         self.hasher.update(own.finish().hex().as_bytes());
     }
 
-    /// Adds a file, or those below a folder that a deployment may read. `false`: it has them already.
+    /// Adds a file, or the files below a folder that a deployment may read. Returns `false` if `top` was
+    /// added before.
     pub fn tree(&mut self, top: &Path) -> bool {
         let new = !self.seen.contains(top);
         let mut folders = HashSet::new();
@@ -77,7 +79,7 @@ pub fn is_manifest(path: &Path) -> bool {
         .is_some_and(|end| ["yaml", "yml", "json", "jsonnet", "gotmpl"].iter().any(|known| end == *known))
 }
 
-/// What is in a folder. A hidden file counts only if it has a resource, since most are other tools' settings.
+/// Lists a folder. A hidden file is listed only if it holds a resource, since most are other tools' settings.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let has_resource = |path: &Path| {
         let text = crate::util::text::read(path, MAX_SIZE).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The repository that is being scanned, which stands for its own Git URL.
+//! The Git checkout that is being scanned.
 
 use std::path::{Path, PathBuf};
 
@@ -7,15 +7,19 @@ use crate::util::text;
 
 const MAX_CONFIG: u64 = 1 << 20;
 
+/// The Git checkout that the manifests are in. A resource that names one of its remotes is followed in the
+/// checkout, with nothing fetched.
 pub struct Home {
     /// The folder of the first manifest.
     start: PathBuf,
-    /// The top of its work tree, if it is in one.
+    /// The top folder of the work tree, if the manifests are in one.
     top: Option<PathBuf>,
+    /// The [`identity`] of each remote's URL.
     remotes: Vec<String>,
 }
 
 impl Home {
+    /// Looks for the checkout that contains `start`.
     pub fn around(start: &Path) -> Self {
         let top = start.ancestors().find(|folder| folder.join(".git").exists());
         let config = top.and_then(config).unwrap_or_default();
@@ -29,17 +33,20 @@ impl Home {
         Self { remotes: remotes.collect(), start: start.to_owned(), top: top.map(Into::into) }
     }
 
+    /// Whether `url` is one of the checkout's remotes.
     pub fn is_at(&self, url: &str) -> bool {
         self.remotes.contains(&identity(url))
     }
 
-    /// Where the start is, in a form that is the same in every checkout: the first remote, and the path.
+    /// Names the first manifest's folder in a way that is the same in every checkout: by the first remote and
+    /// the path in it.
     pub fn place_in_remote(&self) -> Option<String> {
         let path = self.start.strip_prefix(self.top.as_ref()?).ok()?;
         Some(format!("{} {}", self.remotes.first()?, path.display()))
     }
 
-    /// The folder that `path` starts from: the work tree's top, or else the nearest that has that path.
+    /// The folder that a path in the repository is relative to. That is the work tree's top if the path
+    /// exists there, and otherwise the nearest folder at or above the first manifest in which it exists.
     pub fn top_for(&self, path: &str) -> &Path {
         let has = |folder: &&Path| folder.join(path.trim_start_matches('/')).exists();
         let below_top = self
@@ -56,7 +63,8 @@ impl Home {
     }
 }
 
-/// In a linked work tree or a submodule, `.git` is a file that says where the rest is.
+/// Reads a checkout's Git configuration. In a linked work tree or a submodule, `.git` is a file that points
+/// to the real folder.
 fn config(top: &Path) -> Option<String> {
     let read = |path: PathBuf| text::read(&path, MAX_CONFIG).ok();
     let link = read(top.join(".git"));
@@ -65,7 +73,7 @@ fn config(top: &Path) -> Option<String> {
     read(folder.join(read(folder.join("commondir")).unwrap_or_default().trim()).join("config"))
 }
 
-/// What the spellings of one repository's URL have in common.
+/// Reduces a URL to its host and path, so that different spellings of one repository compare equal.
 fn identity(url: &str) -> String {
     let Ok(url) = url::Url::parse(&as_https(url.trim().trim_matches('"'))) else { return url.to_owned() };
     let path = url.path().trim_end_matches('/').trim_end_matches(".git");

@@ -18,7 +18,8 @@ use crate::util::yaml::{self, Node};
 const MAX_DEPTH: usize = 64;
 const MAX_VISITS: usize = 10_000;
 const FILE: &str = "kustomization.yaml";
-/// The keys that change nothing that stowage looks at, but for the namespace.
+/// The keys of a Kustomization that need no build. Apart from the namespace, they change nothing that stowage
+/// looks at.
 const PLAIN: [&str; 9] = [
     "apiVersion",
     "kind",
@@ -30,7 +31,8 @@ const PLAIN: [&str; 9] = [
     "commonLabels",
     "commonAnnotations",
 ];
-/// Each list that has paths, with the keys of an item that do. An item that is text may be one itself.
+/// The lists in a Kustomization that hold paths, each with the keys of an item that hold one. An item that is
+/// plain text may itself be a path.
 const PATHS: [(&str, &[&str]); 11] = [
     ("crds", &[]),
     ("configurations", &[]),
@@ -45,21 +47,23 @@ const PATHS: [(&str, &[&str]); 11] = [
     ("secretGenerator", &["files", "envs", "env"]),
 ];
 
-/// All that one build reads.
+/// The Kustomizations and files that one build reads, gathered before it runs.
 #[derive(Default)]
 pub struct Stage {
-    /// By folder, with their paths rewritten.
+    /// Each folder's Kustomization, with its paths rewritten to point to local files.
     kustomizations: BTreeMap<PathBuf, Node>,
-    /// The Kustomizations' own files too.
+    /// Every file that is read, the Kustomizations' own included.
     pub files: BTreeSet<PathBuf>,
     /// The files of resources, each with the namespace that it is put in.
     pub manifests: Vec<(PathBuf, Option<String>)>,
+    /// Whether a Kustomization has a key outside [`PLAIN`], so that Kustomize must run.
     transforms: bool,
-    /// The folders that are being read.
+    /// The folders that are being read, outermost first.
     open: Vec<PathBuf>,
     visits: usize,
+    /// Whether an entry waits for a source.
     waits: bool,
-    /// Something is left out, and noted.
+    /// Whether an entry was left out.
     partial: bool,
 }
 
@@ -67,8 +71,8 @@ pub struct Stage {
 pub type Rewrite<'r> = &'r mut dyn FnMut(&mut Node);
 
 impl Attempt<'_> {
-    /// Applies what a folder builds. `edits` are keys that Flux or Argo CD add to its Kustomization;
-    /// if it has none, they must have its `resources`.
+    /// Applies the resources that a folder builds. `edits` are keys that a deployer adds to the folder's
+    /// Kustomization. If the folder has no Kustomization, `edits` must have `resources`.
     pub fn kustomize(
         &mut self,
         folder: &Path,
@@ -103,7 +107,8 @@ impl Attempt<'_> {
                 Some(&text),
                 forced.as_deref().map_or(Namespace::Default(namespace), |own| Namespace::Forced(Some(own))),
             );
-            // Unbuilt, it still names sources. Its images may well be overridden.
+            // The build failed. These resources still name sources, but the build might have changed their
+            // images.
             for (_, found) in self.output.made[first..].iter_mut().filter(|_| built.is_some()) {
                 found.clear();
             }
@@ -132,7 +137,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// Lays a Kustomization that has no files over a render.
+    /// Runs Kustomize on a chart's render. `overlay` is a Kustomization that refers to no files.
     pub fn post_render(&mut self, text: &str, overlay: &Node) -> Went<String> {
         let work = self.workspace()?;
         let mut overlay = overlay.clone();
@@ -142,6 +147,7 @@ impl Attempt<'_> {
         self.run_kustomize(&work.path().join("top"), work.path())
     }
 
+    /// Copies the staged files into a workspace, and runs Kustomize there.
     fn build(&mut self, folder: &Path, stage: &Stage) -> Went<String> {
         self.may(Reach::Kustomize, "its Kustomization is not built")?;
         let work = self.workspace()?;
@@ -176,7 +182,7 @@ impl Attempt<'_> {
         })?)
     }
 
-    /// Adds a folder's Kustomization, and all that it leads to.
+    /// Adds a folder's Kustomization to `stage`, with all the files and Kustomizations that it refers to.
     pub fn stage(&mut self, folder: &Path, edits: &Node, namespace: Option<&str>, stage: &mut Stage) -> Went {
         stage.visits += 1;
         if stage.open.iter().any(|open| open == folder) {
@@ -241,7 +247,8 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// An entry that cannot be had is left out, so that the rest is still followed.
+    /// The entry to write into the staged Kustomization. One that failed or waits is left out, so that the
+    /// rest are still followed.
     fn staged(&mut self, found: Went<PathBuf>, folder: &Path, stage: &mut Stage) -> Option<Node> {
         let found = self.noting(found).unwrap_or_else(|_| {
             stage.waits = true;
@@ -251,6 +258,7 @@ impl Attempt<'_> {
         found.map(|path| Node::string(relative(folder, &path).display().to_string()))
     }
 
+    /// Stages one entry of `resources`, `bases` or `components`, and returns its local path.
     fn resource(
         &mut self,
         folder: &Path,
@@ -284,7 +292,8 @@ impl Attempt<'_> {
         Ok(path)
     }
 
-    /// `keyed`: it may be `key=path`, and its key is otherwise its file's name.
+    /// Stages the file that `node` names, and points `node` to it. With `keyed`, the text may be `key=path`,
+    /// and the key defaults to the file's name.
     fn rewrite_path(&mut self, folder: &Path, node: &mut Node, keyed: bool, stage: &mut Stage) -> Went {
         let Some(text) = node.text().filter(|text| !text.contains('\n') && !text.starts_with(['{', '[']))
         else {
@@ -297,7 +306,7 @@ impl Attempt<'_> {
         } else {
             self.reach(folder, way)?
         };
-        // Kustomize says what is wrong with any other.
+        // A path that does not exist is left for Kustomize to report.
         let Some(path) = path else { return Ok(()) };
         if path.is_dir() {
             let manifests = stage.manifests.len();
@@ -359,7 +368,8 @@ impl Attempt<'_> {
     }
 }
 
-/// An image takes the place of one of its name, other lists grow, and the rest is set.
+/// Merges a deployer's `edits` into a Kustomization. An image replaces the one of the same name, other lists
+/// are appended to, and text is overwritten. Keys that end up empty are removed.
 fn edit(node: &mut Node, edits: &Node) {
     for (key, value) in edits.entries().iter().filter(|(_, value)| !value.is_null()) {
         if key.value == "images" {
@@ -381,6 +391,7 @@ fn edit(node: &mut Node, edits: &Node) {
     }
 }
 
+/// A resource's kind and name.
 fn handle(node: &Node) -> [String; 2] {
     ["kind", "metadata.name"].map(|path| node.word(path).unwrap_or_default().to_owned())
 }

@@ -106,32 +106,37 @@ pub fn scanner(options: &scan::Options) -> Result<Scanner<'_>> {
     Scanner::new(options, signs)
 }
 
-/// How far a run goes.
+/// How much work a run may do. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
+    /// It only reads the user's files, and runs no program.
     Files,
-    /// It also builds Kustomizations that are all here.
+    /// It also builds the Kustomizations that need nothing fetched.
     Kustomize,
-    /// It also reads sources and renders charts.
+    /// It also reads fetched sources and renders charts.
     Sources,
 }
 
-/// A source's content, in a file or folder that [`Follower::folder`] gave.
+/// The fetched content of a source, which the caller gives to [`Follower::supply`].
 pub struct Supplied {
+    /// A file or folder inside one that [`Follower::folder`] returned.
     pub path: PathBuf,
+    /// Identifies the content that was fetched, so that a later run can tell whether it has changed.
     pub pin: String,
 }
 
-/// What every attempt may read.
+/// The state that all attempts share. An attempt only reads it.
 struct Known {
     roots: Roots,
     reach: Reach,
     /// Also render the charts and Kustomizations that no resource deploys.
     everything: bool,
     home: home::Home,
+    /// The temporary folder that holds all that is fetched or generated.
     scratch: PathBuf,
     resources: Resources,
-    /// A failure has no error if it is reported elsewhere.
+    /// The result of fetching each source. A failure has no error if the caller reports it elsewhere.
     supplied: HashMap<Source, Result<Supplied, Option<Error>>>,
+    /// Renders from an earlier run, which are used in place of running Helm.
     renders: Renders,
 }

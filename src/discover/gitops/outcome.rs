@@ -1,4 +1,5 @@
-//! What following found. A lock keeps it as it is, so it has no secret and no path of one machine.
+//! The results of following. A lock stores them, so they hold no secret and no path that is specific to one
+//! machine.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,12 +11,14 @@ use crate::discover::scan::Found;
 use crate::model::digest::Digest;
 use crate::util::error::Error;
 
+/// The result of following one set of roots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Followed {
-    /// The hash of all that it was worked out from, but for its sources.
+    /// The hash of the files and options that it was worked out from. Fetched sources are not in it.
     pub inputs: Digest,
-    /// The files and folders in that hash. Like all paths here, they start from the first manifest's folder.
+    /// The files and folders in that hash. Like all paths here, they are relative to the first manifest's
+    /// folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reads: Vec<String>,
     /// The files and charts whose images are those of `steps`, and not those that a scan sees in them.
@@ -23,10 +26,10 @@ pub struct Followed {
     pub replaces: Vec<String>,
     #[serde(default)]
     pub steps: Vec<Step>,
-    /// It took Kustomize or Helm for more than the renders that `steps` name.
+    /// Whether Kustomize or Helm was needed for anything other than the renders that `steps` refer to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub built: bool,
-    /// Only `--manifests` asked for it, so a run without that flag cannot tell that it is stale.
+    /// Whether only `--manifests` asked for it. A run without that flag cannot tell whether it is stale.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scanned: bool,
 }
@@ -44,7 +47,7 @@ pub struct Step {
     pub line: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
-    /// Its key among the [`Renders`].
+    /// The key in [`Renders`] of the chart that it installs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub render: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -54,7 +57,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// What findings call it.
+    /// The name that findings give this step.
     pub fn name(&self) -> &str {
         self.chain.last().unwrap_or(&self.file)
     }
@@ -64,22 +67,23 @@ impl Step {
     }
 }
 
+/// A source that a step fetches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Need {
     pub source: Source,
-    /// What the source was, if its content was read.
+    /// The pin that the source had, if its content was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<String>,
-    /// It is the repository that is scanned, so it is not fetched.
+    /// Whether the source is the repository that is scanned, which is not fetched.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub own: bool,
-    /// `None`: no patch can reach the place that names it.
+    /// Where the source's URL is written. `None` if no patch can change that place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Declared>,
 }
 
-/// The resource that has a source's URL.
+/// The resource in which a source's URL is written, so that a patch can point it to the mirror.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Declared {
@@ -88,19 +92,20 @@ pub struct Declared {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
-    /// As it is written there, but for a password.
+    /// The URL as it is written, with any password redacted.
     pub url: String,
-    /// The JSON pointers of its places.
+    /// The JSON pointer of each field that holds the URL.
     pub paths: Vec<String>,
 }
 
-/// By the chart's name and a hash of all that Helm was given.
+/// Renders by their key: the name of the chart or release, and a hash of all that Helm was given.
 pub type Renders = BTreeMap<String, Rendered>;
 
+/// What one render of a chart found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rendered {
-    /// It holds for as long as each has its pin.
+    /// The sources that the render read. It stays valid for as long as each keeps its pin.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
     pub images: Vec<Found>,
@@ -141,22 +146,23 @@ impl fmt::Display for Message {
     }
 }
 
-/// Why not all that a step needs is known.
+/// A reason why what a step deploys is not fully known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Problem {
     pub cause: Cause,
     pub message: Message,
     pub hint: String,
-    /// A program's or a parser's words, which may quote a secret.
+    /// The message of a program or a parser. It may quote a secret, so a lock does not keep it.
     #[serde(skip)]
     pub detail: Option<String>,
 }
 
+/// The class of a [`Problem`], which tells whether another run could do better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
-    /// The files do not say.
+    /// The files do not say what is deployed, or say it in a way that is not followed.
     Unknown,
     /// This run lacks a program or a source that another may have.
     Unavailable,
@@ -174,6 +180,7 @@ impl Problem {
         }
     }
 
+    /// A problem of [`Cause::Unknown`], with the usual hint.
     pub fn unknown(message: impl Into<String>) -> Self {
         Self::new(Cause::Unknown, message, "list what it needs by hand, and waive it by name")
     }
@@ -183,12 +190,13 @@ impl Problem {
         Self { message: Message::Unreadable, ..Self::unknown("") }.because(error)
     }
 
+    /// Adds `error` as the detail, and takes its hint if it has one.
     #[must_use]
     pub fn because(self, error: &Error) -> Self {
         Self { detail: Some(error.to_string()), hint: error.hint.clone().unwrap_or(self.hint), ..self }
     }
 
-    /// It goes on from its step's name.
+    /// The problem as an error. Its message is worded to follow the name of its step.
     pub fn error(&self) -> Error {
         let detail = self.detail.iter().map(|detail| format!(": {detail}"));
         let more = if self.detail.is_none()
@@ -212,7 +220,7 @@ impl Followed {
         self.steps.iter().flat_map(|step| &step.problems)
     }
 
-    /// As it is when it has been read from a lock.
+    /// A copy without the parts that a lock does not keep, so that it compares equal to one read from a lock.
     pub fn for_lock(&self) -> Self {
         let mut kept = self.clone();
         for step in &mut kept.steps {

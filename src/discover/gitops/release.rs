@@ -1,4 +1,5 @@
-//! What a chart deploys with its values: from the lock if that has the same inputs, and else from Helm.
+//! Works out what a chart deploys with its values: from the lock if the inputs are unchanged, and otherwise
+//! from Helm.
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use super::{Cause, Need, Problem, Rendered, role_of};
 use crate::discover::scan::Found;
 use crate::util::yaml::Node;
 
+/// A chart and all the settings that it is rendered with.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Release {
     pub chart: Spot,
@@ -17,20 +19,23 @@ pub struct Release {
     /// Files that take the place of the chart's `values.yaml`.
     pub defaults: Vec<Values>,
     pub values: Vec<Values>,
-    /// Each `--set` and `--set-string`, with its `=name=value`.
+    /// Whole arguments for Helm: `--set=name=value` or `--set-string=name=value`.
     pub settings: Vec<String>,
     pub kube_version: Option<String>,
     pub api_versions: Vec<String>,
-    /// Kustomizations that are laid over the render, one after another.
+    /// Kustomizations that are applied to the render, one after another.
     pub post: Vec<Node>,
-    /// A resource deploys it, and so cannot say which APIs its cluster has.
+    /// Whether a resource deploys it. A resource cannot say which APIs its cluster has, so a chart that asks
+    /// is rendered a second time.
     pub deployed: bool,
-    /// Its tests are run too.
+    /// Whether the chart's tests are run in the cluster, so that their images are required.
     pub tested: bool,
-    /// Files that would change it in a way that is not followed, each with what to say then.
+    /// Files that would change the render in a way that is not followed, each with the message to report if
+    /// it exists.
     pub obstacles: Vec<(Spot, String)>,
 }
 
+/// One layer of a chart's values.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
     Text(String),
@@ -38,11 +43,12 @@ pub enum Values {
 }
 
 impl Values {
+    /// The values in one of the user's files.
     pub fn local(path: &Path) -> Self {
         Self::File { spot: Tree::Local(path.to_owned()).at(""), optional: false }
     }
 
-    /// What a resource has under a key: a map, or YAML as text.
+    /// The values in a resource's field, which is a map or a string of YAML. `None` if the field is null.
     pub(super) fn of(node: &Node) -> Option<Self> {
         (!node.is_null()).then(|| Self::Text(node.text().map_or_else(|| node.to_yaml(), str::to_owned)))
     }
@@ -72,14 +78,15 @@ impl Release {
         Self { deployed: true, ..Self::new(chart, name, namespace) }
     }
 
-    /// `text` says whether the value is to stay text. A comma would start another setting.
+    /// Adds a `--set`, or a `--set-string` if `text` is true. Commas are escaped, since Helm would start
+    /// another setting at one.
     pub(super) fn set(&mut self, name: &str, value: &str, text: bool) {
         let is_list = value.starts_with('{') && value.ends_with('}');
         let value = if is_list { value.to_owned() } else { value.replace("\\,", ",").replace(',', "\\,") };
         self.settings.push(format!("--set{}={name}={value}", if text { "-string" } else { "" }));
     }
 
-    /// All that it says, with `local` in the place of each of the user's files.
+    /// The whole release as text, for hashing. `local` gives the name for each of the user's files.
     pub(super) fn describe(&self, local: impl Fn(&Path) -> String) -> String {
         let spot = |Spot { tree, path }: &Spot| match tree {
             Tree::Local(top) => local(&top.join(path).components().collect::<PathBuf>()),
@@ -125,7 +132,8 @@ impl Release {
 }
 
 impl Attempt<'_> {
-    /// Finds what a release deploys.
+    /// Records what a release deploys, from an earlier render if there is one. A render that holds deploying
+    /// resources is not kept: its resources are applied and followed.
     pub fn release(&mut self, release: &Release) -> Went {
         let (key, replaced) = self.key(release)?;
         if let Some(rendered) = self.known.renders.get(&key) {
@@ -165,6 +173,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
+    /// Renders a release and runs its post-renderers.
     fn documents(&mut self, release: &Release) -> Went<Vec<Document>> {
         let failed =
             |error| Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error);
@@ -185,7 +194,8 @@ impl Attempt<'_> {
         Ok(documents)
     }
 
-    /// Its key among the renders, and those of the user's files that it is made from.
+    /// Returns the release's key in [`Renders`](super::Renders), and the names of the user's files that it is
+    /// made from.
     fn key(&mut self, release: &Release) -> Went<(String, Vec<String>)> {
         let mut hash = Hash::of_options(&self.known.roots.options);
         let mut files = Vec::new();

@@ -7,23 +7,26 @@ use std::sync::Arc;
 use super::{DEPLOYERS, Declared, Role, role_of};
 use crate::util::yaml::Node;
 
-/// How resources came to be applied.
+/// How a resource came to be applied.
 #[derive(Clone, Default)]
 pub struct Lineage {
-    /// The file that it all began with.
+    /// The path of the entrance at which following began.
     pub start: PathBuf,
+    /// The titles of the resources that led to it, outermost first.
     pub chain: Vec<String>,
-    /// Helm made them, so no patch of the files reaches them.
+    /// Whether it comes from a chart's render, which no patch of the user's files can change.
     pub rendered: bool,
-    /// The ApplicationSet that made them.
+    /// The resource whose template it was generated from, such as an ApplicationSet.
     pub template: Option<Node>,
 }
 
-/// Tells a resource from the others, and is the same wherever it is applied.
+/// A resource's file, its line, and its kind and name. They are the same however often it is applied.
 pub type Id = (String, u32, String);
 
+/// A Kubernetes resource, and where it came from.
 #[derive(Clone)]
 pub struct Resource {
+    /// Its content. Null if it is of a kind that deploys nothing and that nothing can refer to.
     pub node: Node,
     pub namespace: String,
     pub file: String,
@@ -31,7 +34,7 @@ pub struct Resource {
     /// Its name before a Kustomization gave it a prefix or suffix. A patch finds it by this.
     pub written: Option<String>,
     pub lineage: Arc<Lineage>,
-    /// It is in a file that nothing has applied so far.
+    /// Whether it was only seen in a file before following began, and not applied.
     pub spare: bool,
 }
 
@@ -52,7 +55,7 @@ impl Resource {
         (self.file.clone(), self.line, format!("{} {}", self.kind(), self.name()))
     }
 
-    /// `HelmRelease apps/web`
+    /// Its name in findings, such as `HelmRelease apps/web`.
     pub fn title(&self) -> String {
         match (self.kind(), self.name()) {
             ("", _) => self.file.clone(),
@@ -81,7 +84,7 @@ impl Resource {
         }
     }
 
-    /// Where it has this URL, if a patch can change that.
+    /// Finds the fields in which it has `url`. `None` if there are none that a patch can change.
     pub fn declares(&self, url: &str) -> Option<Declared> {
         let node = self.lineage.template.as_ref().unwrap_or(&self.node);
         let mut paths = Vec::new();
@@ -116,6 +119,7 @@ pub fn title(kind: &str, namespace: &str, name: &str) -> String {
     crate::util::wording::excerpt(format!("{kind} {namespace}{slash}{name}").trim(), 300)
 }
 
+/// Adds to `found` the JSON pointer of each value below `node` that equals `text`.
 fn pointers(node: &Node, path: &str, text: &str, found: &mut Vec<String>) {
     if node.text().is_some_and(|own| own.trim() == text) {
         found.push(path.to_owned());
@@ -123,12 +127,13 @@ fn pointers(node: &Node, path: &str, text: &str, found: &mut Vec<String>) {
     for (at, item) in node.items().iter().enumerate() {
         pointers(item, &format!("{path}/{at}"), text, found);
     }
-    // A chart's values may well have the same URL for a purpose of their own.
+    // The `helm` key is skipped, since a chart's values may hold the same URL for another purpose.
     for (key, child) in node.entries().iter().filter(|(key, _)| key.value != "helm") {
         pointers(child, &format!("{path}/{}", key.replace('~', "~0").replace('/', "~1")), text, found);
     }
 }
 
+/// All the resources met so far, indexed by the kinds and names that refer to them.
 #[derive(Default)]
 pub struct Resources {
     pub all: Vec<Resource>,
@@ -136,6 +141,7 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// Returns the resource's position in `all`.
     pub fn add(&mut self, resource: Resource) -> usize {
         for handle in resource.handles() {
             self.by_handle.entry(handle).or_default().push(self.all.len());
@@ -144,8 +150,9 @@ impl Resources {
         self.all.len() - 1
     }
 
-    /// The positions of what `from` may mean. A repository may serve several clusters, so the nearest
-    /// count. There are several only if they differ.
+    /// Returns the positions of the resources that a reference may mean. A repository may serve several
+    /// clusters, so only the resources whose lineage is nearest to `from` count. Copies with the same content
+    /// count as one. With `spares`, resources that nothing has applied are considered too.
     pub fn find(&self, from: &Lineage, [kind, namespace, name]: [&str; 3], spares: bool) -> Vec<usize> {
         let rank = |at: &usize| {
             let Resource { lineage, spare, namespace: own, .. } = &self.all[*at];

@@ -14,20 +14,22 @@ use crate::util::error::{IoContext, Origin, Result};
 use crate::util::fs::{parent, real};
 use crate::util::paths;
 
+/// One input that the user named for scanning and following.
 #[derive(Clone)]
 pub enum Root {
+    /// A file, a folder or a chart.
     Path(PathBuf),
     /// From standard input or a URL.
     Text {
         name: String,
         bytes: Bytes,
     },
-    /// A chart that is listed at this place.
+    /// A chart that a list asks to have rendered, and its place in that list.
     Chart(Box<Release>, Origin),
 }
 
 impl Root {
-    /// A path as it is typed, where `-` is standard input.
+    /// The root for a path on the command line, where `-` is standard input.
     pub fn named(path: &Path) -> Result<Self> {
         if path != Path::new("-") {
             return Ok(Self::Path(path.to_owned()));
@@ -37,7 +39,7 @@ impl Root {
         Ok(Self::Text { name: STDIN.into(), bytes: bytes.into() })
     }
 
-    /// What findings call it, if it is a chart of the lists.
+    /// The name that findings give it, if it is a chart from a list.
     pub(super) fn title(&self) -> Option<String> {
         let Self::Chart(release, _) = self else { return None };
         let super::Tree::Remote(source) = &release.chart.tree else { return None };
@@ -50,8 +52,9 @@ impl Root {
 pub struct Roots {
     pub all: Vec<Root>,
     pub options: scan::Options,
-    /// Where the paths in a [`Followed`] start from: as it was typed, and as it really is.
+    /// The folder that the paths in a [`Followed`] are relative to, as the user typed it.
     typed: PathBuf,
+    /// The same folder, with links resolved.
     base: PathBuf,
 }
 
@@ -71,7 +74,7 @@ impl Roots {
         &self.base
     }
 
-    /// Reads them, and follows nothing.
+    /// Scans the roots for images, without following any resource.
     pub fn scan(&self) -> Result<Scan> {
         let mut scanner = scanner(&self.options)?;
         for root in &self.all {
@@ -84,7 +87,7 @@ impl Roots {
         Ok(scanner.found())
     }
 
-    /// What a [`Followed`] calls a file.
+    /// The name of a file in a [`Followed`].
     pub(super) fn name(&self, path: &Path) -> String {
         paths::relative(&self.base, path).display().to_string()
     }
@@ -93,7 +96,7 @@ impl Roots {
         self.all.iter().any(|root| matches!(root, Root::Text { name, .. } if name == file))
     }
 
-    /// Where a step is, as the user would type it.
+    /// A step's file and line, with the path as the user would type it.
     pub fn origin(&self, step: &Step) -> Origin {
         match self.all.first() {
             Some(Root::Chart(_, origin)) => origin.clone(),
@@ -105,8 +108,8 @@ impl Roots {
         }
     }
 
-    /// Puts what following found in the place of what [`Roots::scan`] saw in the same files.
-    /// Returns those of [`Followed::replaces`] in which it saw anything.
+    /// Updates `scan`: for the files that were followed, the images that following found replace those that
+    /// [`Roots::scan`] saw. Returns the names in [`Followed::replaces`] for which the scan had anything.
     pub fn apply(&self, followed: &Followed, renders: &Renders, scan: &mut Scan) -> Result<BTreeSet<String>> {
         let replaces = HashSet::<&String>::from_iter(&followed.replaces);
         let mut met = BTreeSet::new();
@@ -135,7 +138,8 @@ impl Roots {
         self.hash(&paths.collect()).0 == followed.inputs
     }
 
-    /// [`Followed::inputs`], and as few [`Followed::reads`] as give it.
+    /// Returns [`Followed::inputs`] and [`Followed::reads`]. A path that an earlier one covers is left out of
+    /// the reads.
     pub(super) fn hash(&self, reads: &BTreeSet<PathBuf>) -> (Digest, Vec<String>) {
         let mut hash = Hash::of_options(&self.options);
         hash.text(&format!("{:?}", self.options.variables));

@@ -9,32 +9,33 @@ use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
+/// What kind of thing a [`Source`] is, which decides how its URL is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SourceType {
-    /// Its URL is its repository's, and then its name.
+    /// The URL is the repository's URL, a slash and the chart's name.
     Chart,
-    /// Its URL has its tag or digest, unless it has a range as its version.
+    /// An OCI artifact. The URL ends in a tag or digest, unless the source's version is a range.
     Artifact,
     Git,
     File,
-    /// A chart of the lists, which has its label in place of a URL.
+    /// A chart from a list. It has its label in place of a URL.
     Listed,
 }
 
-/// It has no secret.
+/// Something that a deployment fetches. It holds no secret, so a lock can keep it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
     pub kind: SourceType,
     pub url: String,
-    /// A version, a range, or what a Git ref is asked for as.
+    /// A version, a range of versions, or a Git revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// A regular expression that the tags in a range must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
-    /// The cluster checks its signature.
+    /// Whether the cluster checks its signature.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub signed: bool,
 }
@@ -77,7 +78,7 @@ impl Source {
         Self::new(SourceType::Artifact, oci(url)?, Some(range))
     }
 
-    /// What is written for SSH is fetched over HTTPS.
+    /// An SSH URL is turned into an HTTPS one.
     pub fn git(url: &str, revision: &str) -> Result<Self> {
         Self::new(SourceType::Git, http(&as_https(url))?, Some(revision))
     }
@@ -99,6 +100,7 @@ impl fmt::Display for Source {
     }
 }
 
+/// Fails if `text` still has a variable in it.
 fn filled(text: &str) -> Result<&str> {
     if ["${", "{{", "%{"].iter().any(|mark| text.contains(mark)) {
         return Err(Error::failed(format!("`{}` has a variable in it", excerpt(text, 200))));
@@ -118,7 +120,7 @@ fn oci(text: &str) -> Result<String> {
     Ok(format!("oci://{}", filled(text)?.trim_end_matches('/').parse::<Reference>()?.repo()))
 }
 
-/// `ssh://git@host:22/path`, `git@host:path` and `host/path`, as `https://host/path`.
+/// Turns `ssh://git@host:22/path`, `git@host:path` and `host/path` into `https://host/path`.
 pub fn as_https(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     if !matches!(scheme, "" | "ssh" | "git") {
@@ -130,13 +132,13 @@ pub fn as_https(url: &str) -> String {
     format!("https://{}/{}", host.split(':').next().unwrap_or(host), path.trim_start_matches('/'))
 }
 
-/// Whether a revision stays where it is, as a commit and a version do, or is a range of such.
+/// Whether a revision looks like a commit, a tag, a version or a range of versions, and not like a branch.
 pub fn is_fixed(revision: &str) -> bool {
     let commit = revision.len() >= 7 && revision.bytes().all(|digit| digit.is_ascii_hexdigit());
     commit || revision.starts_with("refs/tags/") || crate::model::versions::Range::parse(revision).is_ok()
 }
 
-/// A remote resource of a Kustomization, with the path in it.
+/// Parses a Kustomization's remote resource into its source and the path inside that source.
 pub fn of_resource(text: &str) -> Result<(Source, String)> {
     let text = text.strip_prefix("git::").unwrap_or(text);
     let (url, query) = text.split_once('?').unwrap_or((text, ""));

@@ -19,12 +19,14 @@ use crate::util::yaml::{self, Node};
 
 const MAX_DEPTH: usize = 16;
 const UPGRADE: &str = "--is-upgrade";
-/// A chart may refuse values that ask for these unless the cluster has them. Then the cluster must have them.
+/// APIs that are offered on a second try when a render fails. A chart may refuse values that use one of them
+/// unless the cluster has it, so a cluster that runs those values must have it.
 const COMMON_APIS: &str = "monitoring.coreos.com/v1,monitoring.coreos.com/v1/ServiceMonitor,monitoring.coreos.com/v1/PodMonitor,\
 monitoring.coreos.com/v1/PrometheusRule,gateway.networking.k8s.io/v1,gateway.networking.k8s.io/v1/HTTPRoute";
 
 impl Attempt<'_> {
-    /// Helm's output. A chart that asks about its cluster gives a second one, for an upgrade with all that it asks for.
+    /// Returns Helm's output. If a resource deploys the chart and the chart asks about its cluster, there is
+    /// a second output: that of an upgrade in a cluster with every API that the chart asks for.
     pub fn template(&mut self, release: &Release) -> Went<Vec<String>> {
         self.may(Reach::Sources, "its chart is not rendered")?;
         let lacking = || {
@@ -91,7 +93,8 @@ impl Attempt<'_> {
         } else {
             Vec::new()
         };
-        // Many a chart refuses an upgrade that cannot read its Secrets.
+        // Many charts refuse to render an upgrade when they cannot read their Secrets, so fall back to an
+        // install.
         let installs = || Vec::from_iter(asked.iter().filter(|flag| *flag != UPGRADE).cloned());
         if !asked.is_empty() {
             texts.extend(run(&asked).or_else(|_| run(&installs())).ok());
@@ -99,7 +102,8 @@ impl Attempt<'_> {
         Ok(texts)
     }
 
-    /// The flags that say yes to what a chart asks its cluster. OpenShift's APIs would bring images that only it can pull.
+    /// Returns Helm flags that answer yes to what a chart's templates ask about the cluster. OpenShift's APIs
+    /// are left out, since they would add images that only OpenShift can pull.
     fn questions(&mut self, chart: &Path, about_apis: bool) -> Went<Vec<String>> {
         static ASKS: LazyLock<Option<Regex>> = LazyLock::new(|| {
             Regex::new(r#"Release\.IsUpgrade|(?i:APIVersions\.Has)[^\n}]*?"([\w.]+/v\d\w*(?:/\w+)?)""#).ok()
@@ -119,7 +123,7 @@ impl Attempt<'_> {
         Ok(Vec::from_iter(flags))
     }
 
-    /// Copies a chart, with the dependencies that it lacks.
+    /// Copies or unpacks a chart into `to`, and adds the dependencies that its `charts/` lacks.
     fn assemble(&mut self, chart: &Path, to: &Path, depth: usize, budget: &mut Budget) -> Went {
         static REMOTE_SCHEMA: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#""\$ref"\s*:\s*"https?:"#).ok());
@@ -137,12 +141,12 @@ impl Attempt<'_> {
             let is_remote_schema = name.ends_with("values.schema.json")
                 && crate::util::fs::read(&path, MAX_SIZE)
                     .is_ok_and(|text| REMOTE_SCHEMA.iter().any(|remote| remote.is_match(&text)));
-            // Helm would ask the network for the rest of such a schema.
+            // A schema that refers to a URL is left out, since Helm would try to fetch that URL.
             if !is_remote_schema {
                 tree::copy(&path, &to.join(name), budget)?;
             }
         }
-        // In an archive, it has done its work.
+        // A fetched or unpacked chart needs no `.helmignore`: packaging has applied it already.
         if let Some(ignore) =
             self.reach(chart, ".helmignore")?.filter(|_| !chart.starts_with(&self.known.scratch))
         {

@@ -1,4 +1,4 @@
-//! Finds and reads files. What was fetched cannot lead out of itself.
+//! Finds and reads files, and keeps the paths and links in a fetched source from leading out of it.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -13,13 +13,14 @@ use crate::util::fs::parent;
 use crate::util::unpack::Budget;
 use crate::util::wording::excerpt;
 
+/// A file or a folder of files, which is on this machine or is the content of a source.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Tree {
     Local(PathBuf),
     Remote(Source),
 }
 
-/// A file or folder in a tree.
+/// The location of a file or folder inside a [`Tree`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spot {
     pub tree: Tree,
@@ -27,20 +28,22 @@ pub struct Spot {
 }
 
 impl Tree {
+    /// The location of `path` in this tree. An empty path is the tree's top.
     pub fn at(&self, path: &str) -> Spot {
         Spot { tree: self.clone(), path: path.trim_start_matches('/').to_owned() }
     }
 }
 
 impl Spot {
-    /// `path` from here, or from the tree's top if it starts with `/`.
+    /// Resolves `path` against this location, or against the tree's top if it starts with `/`.
     pub fn join(&self, path: &str) -> Self {
         self.tree.at(&if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.path) })
     }
 }
 
 impl Attempt<'_> {
-    /// `own`: the repository that is scanned stands for it.
+    /// Records that `resource` needs a Git revision, and returns its tree. `own` says that it is the
+    /// repository that is scanned, so the checkout is used. `path` is the path that will be read in it.
     pub fn git_tree(
         &mut self,
         resource: &Resource,
@@ -56,6 +59,7 @@ impl Attempt<'_> {
         Ok(if own { Tree::Local(self.known.home.top_for(path).to_owned()) } else { Tree::Remote(source?) })
     }
 
+    /// Returns the local path of a location, fetching its tree if necessary. `None` if nothing is there.
     pub fn locate(&mut self, spot: &Spot) -> Went<Option<PathBuf>> {
         let top = match &spot.tree {
             Tree::Local(top) => crate::util::fs::real(top),
@@ -64,7 +68,7 @@ impl Attempt<'_> {
         self.reach(&top, &spot.path)
     }
 
-    /// [`Attempt::locate`], for what must be there.
+    /// Like [`Attempt::locate`], but a missing file is a problem.
     pub fn open(&mut self, spot: &Spot) -> Went<PathBuf> {
         let shown = match &spot.tree {
             Tree::Local(top) if spot.path.is_empty() => {
@@ -76,7 +80,7 @@ impl Attempt<'_> {
         self.locate(spot)?.map_or_else(|| unknown(format!("there is no {}", excerpt(&shown, 300))), Ok)
     }
 
-    /// Notes the message of each of these files that exists.
+    /// Records a problem with the given message for each of these files that exists.
     pub fn look_out(&mut self, obstacles: &[(Spot, String)]) -> Went {
         for (spot, message) in obstacles {
             if self.locate(spot)?.is_some() {
@@ -86,7 +90,8 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// What `way` leads to from a folder, if that exists.
+    /// Resolves the relative path `way` from `folder`. Returns `None` if nothing is there, and a problem if
+    /// the path leaves a fetched source. A path among the user's files is recorded as read.
     pub fn reach(&mut self, folder: &Path, way: &str) -> Went<Option<PathBuf>> {
         let path = crate::util::paths::follow(folder, way);
         let found = path.canonicalize().ok();
@@ -102,7 +107,8 @@ impl Attempt<'_> {
         Ok(found)
     }
 
-    /// The files below a folder, each with its path from there. `enters` chooses the folders; the others are given too.
+    /// Lists the files below `top`, each with its relative and its real path. A folder that `enters` refuses
+    /// is listed itself, in place of its files.
     pub fn files(&mut self, top: &Path, enters: impl Fn(&Path) -> bool) -> Went<Vec<(String, PathBuf)>> {
         let mut open = vec![(String::new(), top.to_owned())];
         let mut seen = HashSet::new();
@@ -112,7 +118,7 @@ impl Attempt<'_> {
                 let name = child.file_name().unwrap_or_default().to_string_lossy();
                 let reads = std::mem::take(&mut self.output.reads);
                 let found = self.reach(&folder, &name);
-                // Its folder stands for it, until it is read.
+                // Listing a file does not count as reading it, so forget what `reach` recorded.
                 self.output.reads = reads;
                 match found? {
                     Some(path)
@@ -134,12 +140,14 @@ impl Attempt<'_> {
     }
 }
 
+/// Writes a file, and creates the folders above it.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Went {
     Ok(std::fs::create_dir_all(parent(path))
         .and_then(|()| std::fs::write(path, content))
         .doing("write", path)?)
 }
 
+/// Copies a file, and charges its size to `budget`.
 pub fn copy(from: &Path, to: &Path, budget: &mut Budget) -> Went {
     let content = crate::util::fs::read(from, MAX_SIZE)?;
     budget.spend(content.len() as u64)?;

@@ -14,7 +14,7 @@ use crate::util::yaml::{self, At, Duplicates, Node, Value};
 /// Aliases can have one subchart read many times over.
 const MAX_CHARTS: usize = 2000;
 
-/// What the readings of one chart and its subcharts share.
+/// The state that is shared while one chart and all its subcharts are read.
 #[derive(Default)]
 struct Reading {
     places: Places<'static>,
@@ -37,6 +37,8 @@ impl Scanner<'_> {
         self.one_chart(chart, overrides, false, &mut reading)
     }
 
+    /// Reads a chart and its subcharts. `overrides` are the values from its parent or the user, and
+    /// `optional` says that the chart is switched off.
     fn one_chart(
         &mut self,
         chart: &ChartFiles,
@@ -94,7 +96,8 @@ impl Scanner<'_> {
                 let message = format!("the subchart `{name}` is not in charts/; run `helm dependency build`");
                 self.warn("not-rendered", name, Origin::new(file.as_str(), dependency.line), message);
             }
-            // The tags that its parent leaves out are in the subchart, so those images are not known.
+            // The missing subchart has the default tags, so only the images that the parent gives a tag or
+            // digest are known.
             let own = take(&mut all, dependency.text_at("alias").unwrap_or(name));
             let before = self.mentions.len();
             Walk::new(self, &reading.places, Some(&Defaults::default())).document(&own, off);
@@ -127,7 +130,8 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    /// Annotations list the defaults, so they give way to the values that were read from `first` on.
+    /// Adds the images in the annotations of `Chart.yaml`. These are the chart's defaults. So if values were
+    /// `overridden`, an image is skipped when a mention from position `first` on has the same last name.
     fn annotations(&mut self, metadata: &Node, file: &str, first: usize, overridden: bool, optional: bool) {
         let last_part = |text: &str| words::split(text).0.rsplit('/').next().unwrap_or_default().to_owned();
         let mut from_values: HashMap<String, bool> = HashMap::new();
@@ -151,7 +155,8 @@ impl Scanner<'_> {
     }
 }
 
-/// What the templates make of `appVersion` where it stands for a tag, if they agree.
+/// The tag that the templates derive from `appVersion`, by adding or removing a `v`. If they disagree, it is
+/// `appVersion` itself.
 fn default_tag(chart: &ChartFiles, app_version: &str) -> String {
     let lines = chart.templates().flat_map(|(_, text)| text.lines()).filter(|line| {
         line.contains(".Chart.AppVersion")
@@ -176,11 +181,12 @@ fn default_tag(chart: &ChartFiles, app_version: &str) -> String {
         .to_owned()
 }
 
+/// Parses one of a chart's metadata files. A missing file gives null.
 fn about(chart: &ChartFiles, path: &str) -> Result<Node> {
     chart.file(path).map_or(Ok(Node::NULL), |(file, text)| yaml::first(text, &file))
 }
 
-/// A file of values, with its lines numbered on from those of the files before it.
+/// Parses a file of values, and numbers its lines on from those of the files before it.
 fn values(file: &str, text: &str, places: &mut Places<'_>) -> Result<Node> {
     fn shift(node: &mut Node, by: u32) {
         node.line = node.line.saturating_add(by);
@@ -224,7 +230,7 @@ fn take(values: &mut Node, key: &str) -> Node {
     entry.map_or(Node::NULL, |(_, node)| std::mem::replace(node, Node::NULL))
 }
 
-/// The first path of a dependency's `condition` that has a value decides.
+/// Whether a dependency's `condition` is false. The first of its paths that has a value decides.
 fn is_switched_off(dependency: &Node, values: &Node) -> bool {
     let mut paths = dependency.text_at("condition").unwrap_or_default().split(',');
     paths.find_map(|path| lookup(values, path)?.text()) == Some("false")

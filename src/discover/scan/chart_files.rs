@@ -13,11 +13,12 @@ use crate::util::{compress, text};
 /// How deep subcharts, and folders of templates, may lie.
 const MAX_DEPTH: usize = 16;
 
+/// The text of a chart's metadata, values and templates, with those of its subcharts.
 #[derive(Default)]
 pub struct ChartFiles {
-    /// What stands before a file's path in messages.
+    /// The chart's folder or archive, which messages put before a file's path.
     root: String,
-    /// By path within the chart.
+    /// Each file's text, by its path within the chart.
     texts: BTreeMap<String, String>,
     pub subcharts: Vec<ChartFiles>,
 }
@@ -124,6 +125,7 @@ impl ChartFiles {
         Ok(chart.texts.contains_key("Chart.yaml").then_some(chart))
     }
 
+    /// The subchart in `charts/{folder}`, which is added if it is new.
     fn subchart(&mut self, folder: &str) -> &mut Self {
         let root = format!("{}/charts/{folder}", self.root);
         let at = self.subcharts.iter().rposition(|chart| chart.root == root).unwrap_or_else(|| {

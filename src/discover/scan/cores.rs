@@ -9,7 +9,8 @@ const MAX_THREADS: usize = 8;
 const PIECE: usize = 2 << 20;
 
 impl<'a> Scanner<'a> {
-    /// Reads each item with a scanner of its own, and takes in their results in the items' order.
+    /// Reads the items in parallel, each with a scanner of its own, and merges the results in the items'
+    /// order.
     pub(super) fn side_by_side<T: Sync>(
         &mut self,
         items: &[T],
@@ -30,8 +31,8 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Reads a large text of many documents in pieces. `false`: it is to be read whole, which also
-    /// gives an error its right line.
+    /// Reads a large text of many documents in parallel pieces. Returns `false` if the text is unsuitable or
+    /// a piece fails. The caller then reads it whole, which gives an error its right line.
     pub(super) fn in_pieces(&mut self, file: &str, text: &str) -> bool {
         let mut pieces = Vec::new();
         let mut start = 0;

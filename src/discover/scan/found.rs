@@ -11,10 +11,11 @@ use crate::model::platform::Arch;
 use crate::util::error::Origin;
 use crate::util::yaml::Node;
 
+/// An image in an applied or rendered resource, in the form that a lock keeps.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Found {
-    /// As it is written, so it may be no reference.
+    /// The image as it is written, which may not be a valid reference.
     #[serde(rename = "ref")]
     pub text: String,
     pub rule: Rule,
@@ -22,23 +23,24 @@ pub struct Found {
     arches: Option<BTreeSet<Arch>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     optional: bool,
-    /// Where its file is known to the line.
+    /// Its line, if it was read straight from one of the user's files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
-    /// They may hold a secret, so a lock does not keep them.
+    /// The commands that its container runs. They may hold a secret, so a lock does not keep them.
     #[serde(skip)]
     commands: Vec<Vec<String>>,
 }
 
 impl Found {
-    /// As it is when it has been read from a lock.
+    /// A copy without the parts that a lock does not keep, so that it compares equal to one read from a lock.
     pub fn for_lock(&self) -> Self {
         Self { commands: Vec::new(), ..self.clone() }
     }
 }
 
 impl Scanner<'_> {
-    /// The images in a document. `text` is what it was read from, if its lines count.
+    /// Returns the images in one document. `text` is the content of its file, and is given only if its line
+    /// numbers refer to it.
     pub fn found_in(&self, document: &Node, text: Option<&str>) -> Vec<Found> {
         let places = Places::of("", text.unwrap_or_default());
         let mut own = self.fresh();
@@ -58,7 +60,8 @@ impl Scanner<'_> {
         found.collect()
     }
 
-    /// Takes in an image that was found earlier, at or because of `origin`.
+    /// Adds an image that was found earlier. It is reported in the file of `origin`, at its own line if it
+    /// has one.
     pub fn recall(&mut self, found: &Found, origin: &Origin) {
         let Found { text, rule, arches, optional, line, commands } = found.clone();
         let origin = Origin::new(origin.file.clone(), line.unwrap_or(origin.line));
@@ -66,7 +69,7 @@ impl Scanner<'_> {
     }
 }
 
-/// Whether only `helm test` starts it.
+/// Whether a resource is a hook that only `helm test` starts.
 fn is_test(document: &Node) -> bool {
     let hooks = document.at("metadata.annotations").text_at("helm.sh/hook");
     hooks.is_some_and(|hooks| hooks.split(',').all(|hook| hook.trim().starts_with("test")))

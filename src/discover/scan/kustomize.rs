@@ -18,10 +18,12 @@ pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| NAMES.iter().any(|known| name == *known))
 }
 
+/// Whether a document's `kind` is one that a Kustomization file has.
 pub fn is_kind(kind: Option<&str>) -> bool {
     matches!(kind, Some("Kustomization" | "Component"))
 }
 
+/// The state that is shared while a set of Kustomizations is read.
 #[derive(Default)]
 struct Progress {
     /// Every file that has been read.
@@ -32,7 +34,8 @@ struct Progress {
 }
 
 impl Scanner<'_> {
-    /// Reads each of `files` that no other includes. Gives every file that they led to.
+    /// Reads each Kustomization in `files` that no other includes. Returns every file that was read on the
+    /// way.
     pub(super) fn kustomizations(&mut self, files: &[PathBuf]) -> Result<HashSet<PathBuf>> {
         let mut included = HashSet::new();
         for file in files {
@@ -41,7 +44,8 @@ impl Scanner<'_> {
             included.extend(paths.filter_map(|path| inside(&beside(file, path))).map(|path| real(&path)));
         }
         let mut progress = Progress::default();
-        // What is left after the outermost ones is a cycle, which reading it reports.
+        // A file that is still unread after the outermost ones is part of a cycle. Reading it reports the
+        // cycle.
         let (inner, outer): (Vec<_>, Vec<_>) = files.iter().partition(|file| included.contains(&real(file)));
         for file in outer.into_iter().chain(inner) {
             if !progress.read.contains(&real(file)) {
@@ -59,7 +63,8 @@ impl Scanner<'_> {
         Ok(progress.read)
     }
 
-    /// Its `images:` apply to the mentions from `first` on.
+    /// Reads one Kustomization and all that it includes. Its `images:` apply to the mentions from position
+    /// `first` on.
     fn kustomization(&mut self, path: &Path, first: usize, progress: &mut Progress) -> Result<()> {
         let file = path.display().to_string();
         let document = load(path)?;
@@ -142,7 +147,8 @@ impl Scanner<'_> {
         self.warn("not-rendered", name, origin, message);
     }
 
-    /// Applies `images:` to the containers from `first` on. An override that meets none counts by itself.
+    /// Applies a Kustomization's `images:` to the mentions from position `first` on. An override that has a
+    /// tag or digest and matches no mention becomes a mention itself.
     pub(super) fn override_images(&mut self, document: &Node, file: &str, first: usize) {
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
         for (at, mention) in self.mentions.iter().enumerate().skip(first) {
@@ -201,7 +207,7 @@ fn includes(document: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
     listed(document, ["bases", "resources", "components"]).filter(|(_, item)| item.text().is_some())
 }
 
-/// Each patch's path or text. Text under `patch:` comes with that key.
+/// Each patch's path or text, with the key of its list. Text under `patch:` comes with the key `patch`.
 fn patches(document: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
     listed(document, ["patches", "patchesStrategicMerge", "patchesJson6902"]).filter_map(|(key, item)| {
         let inline = item.get("patch").map(|text| ("patch", text));
@@ -210,7 +216,7 @@ fn patches(document: &Node) -> impl Iterator<Item = (&'static str, &Node)> {
     })
 }
 
-/// The Kustomization in a folder.
+/// The path of the Kustomization file in a folder, if it has one.
 pub fn inside(folder: &Path) -> Option<PathBuf> {
     NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }

@@ -10,8 +10,8 @@ use crate::model::url::is_url;
 use crate::util::error::{Origin, Result};
 use crate::util::text;
 
-/// Turns a node's line into a place. A chart's values come from several files, whose lines are
-/// numbered on from each other.
+/// Turns a node's line number into a file and a line. A chart's values are merged from several files, so each
+/// file's lines are numbered on from those of the file before.
 #[derive(Default)]
 pub struct Places<'a> {
     /// Each file, with the number of lines before it.
@@ -73,6 +73,7 @@ fn setting(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Scanner<'_> {
+    /// Reads a text with one image a line, and skips its URLs.
     pub(super) fn list(&mut self, file: &str, text: &str) -> Result<()> {
         let file: Arc<str> = file.into();
         for (number, line) in text::lines(text).filter(|(_, line)| !is_url(line)) {
@@ -87,7 +88,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    /// Commented-out settings whose value is an image with a tag. Prose never has that form.
+    /// Reads commented-out settings whose value is an image with a tag. Prose does not have that form.
     pub(super) fn comments(&mut self, file: &str, text: &str) {
         let file: Arc<str> = file.into();
         let mut variable = "";
@@ -105,7 +106,8 @@ impl Scanner<'_> {
         }
     }
 
-    /// The `image:` lines of a template. With `literal`, only those that hold no expression.
+    /// Reads the lines of a template that set an image. With `literal`, only values that are valid references
+    /// count.
     pub(super) fn image_lines(&mut self, file: &str, text: &str, literal: bool) {
         let file: Arc<str> = file.into();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| words::speaks_of_images(line)) {

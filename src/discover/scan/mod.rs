@@ -35,6 +35,7 @@ pub use words::split;
 /// The largest manifest file that is read, and the most that a chart may unpack to.
 pub const MAX_SIZE: u64 = 256 << 20;
 
+/// The settings of a scan, which following and rendering use too.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Also read commented-out settings.
@@ -51,7 +52,8 @@ pub struct Options {
     pub kube_version: Option<String>,
     /// How long Helm or Kustomize may take, if not the default.
     pub render_timeout: Option<std::time::Duration>,
-    /// Tells a requirements list that lies among the manifests. It says what is mirrored, not what is used.
+    /// Recognises a requirements list among the manifests. A list is skipped, since it says what is mirrored
+    /// and not what is used.
     pub is_list: Option<fn(&Node) -> bool>,
 }
 
@@ -97,7 +99,7 @@ struct Mention {
     arches: Option<BTreeSet<Arch>>,
     commands: Vec<Vec<String>>,
     optional: bool,
-    /// It stands where a Kustomization's `images:` reaches.
+    /// Whether it is in a field that a Kustomization's `images:` changes.
     replaceable: bool,
 }
 
@@ -108,7 +110,8 @@ impl Mention {
     }
 }
 
-/// Reads any number of inputs, then gives what they use. All of it blocks.
+/// Reads any number of inputs, then returns the images that they use. Its methods block on file I/O.
+/// [`gitops::scanner`](super::gitops::scanner) makes one.
 pub struct Scanner<'a> {
     options: &'a Options,
     rules: Arc<rules::Rules>,
@@ -149,7 +152,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// What was found, which may be nothing.
+    /// Ends the scan and returns its result, which may be empty.
     pub fn found(self) -> Scan {
         Scan::of(self)
     }

@@ -10,6 +10,7 @@ use crate::model::reference::Reference;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::{excerpt, some_of};
 
+/// The result of a scan: the images that manifests use, and what could not be worked out.
 #[derive(Clone, Debug, Default)]
 pub struct Scan {
     /// Sorted by image, then by place.
@@ -41,7 +42,8 @@ pub struct Use {
     /// What its container's `command`, probes and hooks run, each with its arguments.
     #[serde(skip)]
     pub commands: Vec<Vec<String>>,
-    /// Its part of a chart or resource is switched off, or Compose builds it.
+    /// Whether the image may never be pulled, as when its part of a chart is switched off or Compose builds
+    /// it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }
@@ -52,7 +54,7 @@ impl Use {
     }
 }
 
-/// Text that stands where an image belongs, and is no reference.
+/// Text that stands where an image belongs and is not a valid reference, often because it has a variable.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Unresolved {
     #[serde(flatten)]
@@ -83,8 +85,10 @@ impl Unresolved {
     }
 }
 
+/// Something that the user should know about a scan, and that does not make it fail.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Warning {
+    /// A short code for the kind of warning, such as `latest-tag`.
     pub reason: &'static str,
     /// The image or file that it is about.
     pub name: String,
@@ -98,14 +102,14 @@ impl std::fmt::Display for Warning {
     }
 }
 
-/// An image that an operator has built in.
+/// An image that an operator starts by itself, although no manifest names it.
 #[derive(Clone, Debug)]
 pub struct Started {
     pub operator: Use,
     pub image: Reference,
-    /// This version of the operator is not known, so only the repository counts.
+    /// Whether the tag is unknown for this version of the operator, so that only the repository counts.
     pub any_tag: bool,
-    /// Any tag that a manifest names takes its place.
+    /// Whether the image is only a default, which any tag of its repository in a manifest replaces.
     pub is_default: bool,
 }
 
@@ -161,7 +165,7 @@ impl Scan {
         }
     }
 
-    /// Fails if it has no image at all.
+    /// Fails if the scan found no image at all.
     pub fn expect_images(&self) -> Result<()> {
         if !self.uses.is_empty() {
             return Ok(());
@@ -177,7 +181,8 @@ impl Scan {
         })
     }
 
-    /// Forgets what it has from the files that a render has `replaced`, but for their comments.
+    /// Drops what was found in the files for which `replaced` is true. Images in comments stay, since a
+    /// render has none.
     pub fn forget(&mut self, mut replaced: impl FnMut(&str) -> bool) {
         self.uses.retain(|used| used.rule == Rule::Comment || !replaced(&used.origin.file));
         self.unresolved.retain(|image| !replaced(&image.origin.file));
@@ -186,7 +191,7 @@ impl Scan {
         self.charts.retain(|(_, origin)| !replaced(&origin.file));
     }
 
-    /// Takes in what another has found.
+    /// Merges another scan's results into this one.
     pub fn absorb(&mut self, other: Self) {
         self.uses.extend(other.uses);
         self.unresolved.extend(other.unresolved);
@@ -197,6 +202,7 @@ impl Scan {
         self.settle();
     }
 
+    /// Sorts the results, and drops duplicates and the started images that a manifest names.
     fn settle(&mut self) {
         sort(&mut self.uses);
         sort(&mut self.unresolved);
@@ -208,7 +214,7 @@ impl Scan {
         });
     }
 
-    /// The charts whose values were read in place of a render, in words.
+    /// Names the charts whose values were read in place of a render, for a message. `None` if there are none.
     pub fn unrendered(&self) -> Option<String> {
         let names = Vec::from_iter(self.charts.iter().map(|(name, _)| name));
         (!names.is_empty()).then(|| some_of(&names, 5))
@@ -220,7 +226,8 @@ impl Scan {
         groups.map(|uses| (uses[0].image.to_string(), uses)).collect()
     }
 
-    /// What the user should know, as lines: the warnings, and what operators start unseen.
+    /// Lines for the user: the warnings, the images that operators start, and the charts that were not
+    /// rendered.
     pub fn remarks(&self) -> Vec<String> {
         let mut lines: Vec<String> = self.warnings.iter().map(Warning::to_string).collect();
 

@@ -13,19 +13,19 @@ pub struct Field<'a> {
     pub line: u32,
 }
 
-/// What a chart gives the images that do not say it themselves.
+/// The parts that a chart's global values supply to an image that lacks them.
 #[derive(Default)]
 pub struct Defaults {
     /// Wins over an image's own `registry`.
     forced_registry: String,
     registry: String,
     repository: String,
-    /// What stands before a bare `name`.
+    /// The path that is put before a bare `name`.
     namespace: String,
     tag: String,
 }
 
-/// What a chart's values have at a path such as `global.image.tag`.
+/// The node at a path such as `global.image.tag` in a chart's values.
 pub fn lookup<'a>(values: &'a Node, path: &str) -> Option<&'a Node> {
     path.trim().split('.').try_fold(values, |node, key| node.get(key))
 }
@@ -54,6 +54,7 @@ impl Defaults {
     }
 }
 
+/// The part of an image reference that a key names.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Part {
     Registry,
@@ -80,12 +81,14 @@ const ENDINGS: [(&str, Part); 12] = [
     ("sha", Part::Digest),
 ];
 
+/// An image reference that was put together from several fields.
 pub struct Joined {
     pub text: String,
     pub line: u32,
     /// The positions of the fields that it was made from.
     pub fields: Vec<usize>,
-    /// Its keys name some other part than their map's own, as `agentImage` does.
+    /// Whether its keys have a prefix, as `agentImage` has. It is then not the image of the map that holds
+    /// it.
     pub prefixed: bool,
 }
 
@@ -93,11 +96,12 @@ pub struct Joined {
 #[derive(Default)]
 struct Group<'a> {
     parts: BTreeMap<Part, (usize, Field<'a>)>,
-    /// A key has `image` in it.
+    /// Whether any of the keys has `image` in it.
     named: bool,
 }
 
-/// The images that two or more of `fields` make up. `parent` is what their map's own key says.
+/// Returns the images that are put together from `fields` and `defaults`. `parent` is the hint from the key
+/// of the map that holds the fields.
 pub fn join(fields: &[Field<'_>], parent: Hint, defaults: &Defaults) -> Vec<Joined> {
     let telling = |field: &Field<'_>| {
         words::speaks_of_images(field.key)
@@ -130,7 +134,7 @@ impl Group<'_> {
     }
 
     fn join(&self, prefixed: bool, parent: Hint, defaults: &Defaults) -> Option<Joined> {
-        // The map is an image's own, as the one under `image:` is.
+        // Whether the whole map describes one image, as the map under `image:` does.
         let own = parent >= Hint::Named && !prefixed;
         let some = |text: &'_ String| Some(text.clone()).filter(|text| !text.is_empty());
         let image = self.text(Part::Image);

@@ -10,7 +10,7 @@ use crate::util::yaml::Node;
 const REQUIRED: [&str; 4] =
     ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"];
 
-/// The architectures of the Linux nodes that `spec` may be scheduled on; `None` is all.
+/// The architectures of the Linux nodes that `spec` may be scheduled on. `None` means all of them.
 pub fn arches(spec: &Node) -> Option<BTreeSet<Arch>> {
     let selector = spec.get("nodeSelector").map_or(&[][..], Node::entries);
     let terms = REQUIRED.iter().try_fold(spec, |node, key| node.get(key)).map_or(&[][..], Node::items);
@@ -36,7 +36,8 @@ fn term_allows(term: &Node, arch: Arch) -> bool {
     })
 }
 
-/// Whether a node's `label` has one of `values`. `None`: it depends on more than the architecture.
+/// Whether `label` has one of `values` on a Linux node of this architecture. `None` if the architecture does
+/// not decide that.
 fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
     let own = match label.strip_prefix("beta.").unwrap_or(label) {
         "kubernetes.io/arch" => arch.go_name(),
@@ -68,6 +69,7 @@ pub fn commands(container: &Node) -> Vec<Vec<String>> {
     commands.collect()
 }
 
+/// A container's environment variables, by name.
 pub type Variables<'a> = HashMap<&'a str, Cow<'a, str>>;
 
 /// The values in a container's `env`.

@@ -15,6 +15,7 @@ const MAX_RULES_SIZE: u64 = 16 << 20;
 
 const BUILT_IN: &str = include_str!("operators.yml");
 
+/// The rules and operators from the user's `--rules` files, followed by the built-in ones.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
@@ -22,26 +23,28 @@ pub struct Rules {
     operators: Vec<At<Operator>>,
 }
 
+/// Says that a field of one kind of resource holds an image, or holds none.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PathRule {
     kind: String,
     /// Keys joined by `.`; `*` is any key, and a list stands for each of its items.
     path: String,
-    /// The reference, with `${value}` for what stands at the path.
+    /// The reference, in which `${value}` stands for the field's value.
     #[serde(default)]
     image: Option<String>,
-    /// What stands at the path is no image.
+    /// Whether the field is not an image, whatever it looks like.
     #[serde(default)]
     ignore: bool,
 }
 
+/// An operator, and the images that it starts by itself.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Operator {
-    /// Its repository.
+    /// The repository of the operator's own image.
     image: String,
-    /// Only for its tags in this range of versions.
+    /// Limits this entry to the operator's tags in a range of versions.
     #[serde(default)]
     semver: Option<String>,
     #[serde(skip)]
@@ -49,7 +52,7 @@ struct Operator {
     /// References, in which `${tag}` is the operator's tag and `${version}` comes from `versions`.
     #[serde(default)]
     starts: Vec<String>,
-    /// The same, for those that it starts unless a manifest names another tag.
+    /// Like `starts`, for the images that it starts unless a manifest names another tag.
     #[serde(default)]
     defaults: Vec<String>,
     #[serde(default)]
@@ -94,7 +97,8 @@ impl Rules {
         Ok(())
     }
 
-    /// The values in `resource` that a rule speaks of, each with its image unless it is to be ignored.
+    /// Returns the values in `resource` that a rule matches, each with its image, or with `None` if the rule
+    /// ignores it.
     pub fn apply<'n>(&self, kind: &str, resource: &'n Node) -> Vec<(&'n Node, Option<String>)> {
         let mut found = Vec::new();
         for rule in self.rules.iter().filter(|rule| rule.kind == "*" || rule.kind.eq_ignore_ascii_case(kind))
@@ -113,7 +117,8 @@ impl Rules {
         found
     }
 
-    /// What the operator that `used` runs has built in. The user's entry hides ours.
+    /// Returns the images that `used` starts, if it is a known operator. A user's entry overrides a built-in
+    /// one.
     pub fn started_by(&self, used: &Use) -> Vec<Started> {
         let repo = used.image.repo();
         let tag = used.image.tag.as_deref();
@@ -137,12 +142,13 @@ impl Rules {
     }
 }
 
-/// Also takes JSONPath's spelling: `$.spec.nodes[*].image`.
+/// Splits a rule's path into keys. JSONPath's spelling is accepted too: `$.spec.nodes[*].image`.
 fn steps(path: &str) -> Vec<&str> {
     let keys = path.split('.').map(|key| key.trim_end_matches("[*]").trim_end_matches("[]"));
     keys.filter(|key| !matches!(*key, "" | "$")).collect()
 }
 
+/// Calls `found` with each node that the keys in `steps` lead to.
 fn visit<'n>(node: &'n Node, steps: &[&str], found: &mut impl FnMut(&'n Node)) {
     match (&node.value, steps) {
         (Value::List(items), _) => items.iter().for_each(|item| visit(item, steps, found)),

@@ -13,6 +13,7 @@ use crate::util::fs::{children, real};
 use crate::util::text;
 use crate::util::yaml::{self, Node};
 
+/// The file name that messages give standard input.
 pub const STDIN: &str = "<stdin>";
 
 impl Scanner<'_> {
@@ -36,6 +37,7 @@ impl Scanner<'_> {
         self.expecting_manifests(name, |scanner| scanner.read(name, content))
     }
 
+    /// Runs `read`, and fails if it found no manifest in the input `name`.
     fn expecting_manifests(&mut self, name: &str, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let manifests = self.manifests;
         let templates = self.templates.len();
@@ -149,6 +151,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Reads each YAML document in `text`. `masked` says that the text comes from [`template::as_yaml`].
     pub(super) fn documents(&mut self, file: &str, text: &str, masked: bool) -> Result<()> {
         let places = Places::of(file, text);
         yaml::each_document(text, file, |mut document| {
@@ -193,14 +196,15 @@ impl Scanner<'_> {
     }
 }
 
-/// Editors' and compilers' settings are JSON with comments. One that speaks of no image can hide none.
+/// Whether a file that fails to parse can be skipped: it is JSON, and mentions neither an image nor a `kind`.
+/// Editors' and compilers' settings are often JSON with comments.
 fn is_bystander(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "json")
         && text::read(path, MAX_SIZE)
             .is_ok_and(|text| !words::speaks_of_images(&text) && !text.contains("\"kind\""))
 }
 
-/// `app.yaml`, `app.json`, and a template of one such as `app.yml.j2`.
+/// Whether a file is named like `app.yaml`, `app.json`, or a template of one such as `app.yml.j2`.
 fn has_yaml_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let templates = [".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template", ".gotmpl", ".in"];

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use crate::util::yaml::{Node, Value};
 
-/// An expression's punctuation hides in Unicode's private area, this far from its own place.
+/// Masking adds this to each punctuation character of an expression, which moves it into Unicode's private
+/// use area.
 const MASK: u32 = 0xe000;
 /// An opening bracket whose partner is further away is just text.
 const MAX_EXPRESSION: usize = 500;
@@ -64,10 +65,12 @@ fn expression_at(text: &str, start: usize) -> Option<Expression<'_>> {
     (!name.is_empty()).then_some(Expression { span: start..start + 1 + name.len(), name, default: None })
 }
 
+/// The name of the first variable in `text`, if it has any.
 pub fn first_variable(text: &str) -> Option<&str> {
     expressions(text).next().map(|expression| expression.name)
 }
 
+/// Replaces each expression for which `value` returns a text.
 fn rewrite<'a, 'v>(text: &'a str, value: impl Fn(&Expression<'a>) -> Option<Cow<'v, str>>) -> Cow<'a, str> {
     let mut result = String::new();
     let mut done = 0;
@@ -125,7 +128,8 @@ pub fn is_template(text: &str) -> bool {
     ["{{", "{%", "${"].iter().any(|open| text.contains(open))
 }
 
-/// A template as YAML with the same lines, and the first line that held a statement such as `if`.
+/// Turns a template into YAML with the same line numbers, by masking expressions and blanking statements such
+/// as `if`. Also returns the line of the first statement.
 pub fn as_yaml(text: &str) -> (String, Option<u32>) {
     let mut yaml = String::with_capacity(text.len());
     let mut first = None;

@@ -1,15 +1,16 @@
-//! Tells an image reference from other text. The less its place says, the more the text must show.
+//! Tells an image reference from other text. The weaker the hint from its keys, the more the text itself must
+//! look like an image.
 
 use super::template;
 use crate::model::reference::{Reference, is_registry};
 
-/// What a value's place says of it.
+/// How strongly the keys around a value suggest that it is an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hint {
     None,
-    /// Images are spoken of nearby: `IMAGE_FOR_BACKUPS`, or a key below `images:`.
+    /// A key nearby mentions images: `IMAGE_FOR_BACKUPS`, or a key below `images:`.
     Near,
-    /// Its own name says so: `sidecarImage`, `--agent-image`.
+    /// Its own key names an image: `sidecarImage`, `--agent-image`.
     Named,
     /// Nothing else can stand there: a container's `image`.
     Certain,
@@ -53,7 +54,7 @@ pub fn host(name: &str) -> Option<&str> {
     name.split_once('/').map(|(first, _)| first).filter(|first| is_registry(first))
 }
 
-/// What stands before an `@` in a URL is a password.
+/// Removes the `user:password@` from a URL or a reference. A digest's `@` stays.
 pub fn without_password(text: &str) -> &str {
     text.rsplit_once('@').map(|(_, rest)| rest).filter(|rest| rest.contains('/')).unwrap_or(text)
 }
@@ -72,6 +73,7 @@ pub fn is_image(text: &str, hint: Hint) -> bool {
     hint == Hint::Certain || fits(text, hint)
 }
 
+/// Whether a text with no variables looks enough like an image, given its hint.
 fn fits(text: &str, hint: Hint) -> bool {
     if let Some(artifact) = text.strip_prefix("oci://") {
         // With no tag it is most likely a repository of charts.

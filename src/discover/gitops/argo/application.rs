@@ -15,6 +15,7 @@ use crate::util::error::Error;
 use crate::util::yaml::Node;
 
 impl Attempt<'_> {
+    /// Follows each source of an Application as a step of its own.
     pub(super) fn application(&mut self, resource: &Resource) -> Went {
         let spec = resource.node.at("spec");
         let sources = match spec.at("sources").items() {
@@ -24,13 +25,14 @@ impl Attempt<'_> {
         if sources.is_empty() {
             return unknown("it has no `source` or `sources`");
         }
-        // Every source is asked for at once.
+        // Try every source before waiting, so that all are fetched in one round.
         let went = Vec::from_iter(
             sources.iter().map(|one| self.apart(|attempt| attempt.argo_source(resource, one, sources))),
         );
         if went.iter().any(Result::is_err) { Err(Stop::Waits) } else { Ok(()) }
     }
 
+    /// The tree that one of an Application's sources names. `path` is the path that will be read in it.
     fn argo_tree(&mut self, resource: &Resource, source: &Node, path: &str) -> Went<Tree> {
         let url = source.word("repoURL").unwrap_or_default();
         let revision = source.word("targetRevision");
@@ -54,6 +56,8 @@ impl Attempt<'_> {
         Ok(Tree::Remote(remote))
     }
 
+    /// Follows one source, as a Kustomization, a folder of manifests or a chart. `all` are the Application's
+    /// sources.
     fn argo_source(&mut self, resource: &Resource, source: &Node, all: &[Node]) -> Went {
         let is_chart = source.word("chart").is_some();
         let path = source.word("path").filter(|_| !is_chart);
@@ -100,7 +104,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// A source with Argo CD's build environment filled in, where Argo CD does that.
+    /// Copies a source, and fills in Argo CD's build environment in the fields where Argo CD does so.
     fn with_variables(&mut self, resource: &Resource, source: &Node) -> Node {
         static NAME: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r"\$\$|\$\{((?:ARGOCD|KUBE)_\w+)\}|\$((?:ARGOCD|KUBE)_\w+)").ok());
@@ -137,6 +141,7 @@ impl Attempt<'_> {
         filled
     }
 
+    /// The release that a source's `helm` settings describe.
     fn argo_release(&mut self, resource: &Resource, helm: &Node, chart: Spot, all: &[Node]) -> Went<Release> {
         let namespace = helm.word("namespace").or(resource.node.word("spec.destination.namespace"));
         let mut release =
@@ -150,7 +155,7 @@ impl Attempt<'_> {
                 None if path.contains("://") => Tree::Remote(Source::file(path)?).at(""),
                 None => release.chart.join(path),
             };
-            // A pattern is not followed, and so must not pass for a file that is not there.
+            // A pattern is not expanded, so it must be reported and not skipped as a missing optional file.
             release.values.push(Values::File {
                 spot,
                 optional: helm.is_on("ignoreMissingValueFiles") && !path.contains('*'),
@@ -171,6 +176,7 @@ impl Attempt<'_> {
         Ok(release)
     }
 
+    /// Applies a folder of plain manifests, as a source's `directory` settings select them.
     fn directory(&mut self, folder: &Path, settings: &Node, namespace: Option<&str>) -> Went {
         let glob = |key| {
             settings
@@ -196,7 +202,8 @@ impl Attempt<'_> {
     }
 }
 
-/// The files that Argo CD would heed for a folder, and stowage does not.
+/// The files that change what Argo CD makes of a folder and that stowage does not read, each with its
+/// message.
 fn obstacles(resource: &Resource, folder: &Spot) -> Vec<(Spot, String)> {
     let names = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", resource.name())];
     let overrides =
@@ -205,7 +212,7 @@ fn obstacles(resource: &Resource, folder: &Spot) -> Vec<(Spot, String)> {
     overrides.into_iter().chain([submodules]).collect()
 }
 
-/// An item of a Kustomization's `images`, from `name=new:tag` or `name:tag`.
+/// Turns `name=new:tag` or `name:tag` into an item of a Kustomization's `images`.
 fn image(text: &str) -> Node {
     let (old, new) = text.split_once('=').map_or((None, text), |(old, new)| (Some(old), new));
     let (name, tag, digest) = crate::discover::scan::split(new);

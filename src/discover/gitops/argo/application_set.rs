@@ -51,7 +51,7 @@ impl Attempt<'_> {
     }
 }
 
-/// Replaces `{{key}}` and `{{.key}}` with what an element of a list generator has.
+/// Replaces `{{key}}` and `{{.key}}` with the values in one element of a list generator.
 fn fill(text: &mut Node, element: &Node) {
     static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{\{\s*\.?([\w.-]+)\s*\}\}").ok());
     let (Some(name), Some(written)) = (&*NAME, text.text().filter(|text| text.contains("{{"))) else {

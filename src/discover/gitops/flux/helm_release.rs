@@ -56,6 +56,7 @@ impl Attempt<'_> {
         self.release(&release)
     }
 
+    /// Adds the values that one item of `valuesFrom` refers to.
     fn values_from(&mut self, from: &Node, namespace: &str, release: &mut Release) -> Went {
         let handle = handle(from, namespace);
         let optional = from.is_on("optional");
@@ -77,7 +78,8 @@ impl Attempt<'_> {
             release.set(path, unquoted.unwrap_or(&value), unquoted.is_some());
             return Ok(());
         }
-        // As `--set` reads it, but in its place among the files.
+        // Give the value the type that `--set` would, but add it as a file, so that it keeps its order among
+        // the files.
         let typed = ["true", "false", "null"].contains(&&*value)
             || value.parse::<i64>().is_ok_and(|number| number.to_string() == value);
         let leaf = Node { quoted: !typed, ..Node::string(unquoted.unwrap_or(&value)) };

@@ -41,7 +41,8 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// Those of `postBuild`, and why some of them could not be read.
+    /// Returns the variables of `postBuild`, and a problem for each ConfigMap or Secret that could not be
+    /// read.
     fn variables(&mut self, resource: &Resource) -> Went<(Variables, Vec<Problem>)> {
         let settings = resource.node.at("spec.postBuild");
         let mut unread = Vec::new();

@@ -48,7 +48,7 @@ impl Deployer for Flux {
     }
 }
 
-/// What the older APIs have under `patchesStrategicMerge`, as items of `patches`.
+/// Turns the `patchesStrategicMerge` of Flux's older APIs into items of `patches`.
 fn strategic(spec: &Node) -> impl Iterator<Item = Node> {
     spec.at("patchesStrategicMerge")
         .items()

@@ -1,4 +1,4 @@
-//! What Flux's sources stand for.
+//! Flux's sources: the repositories, artifacts and charts that its other resources refer to.
 
 use crate::discover::gitops::attempt::{Attempt, Went, unknown};
 use crate::discover::gitops::release::Values;
@@ -13,7 +13,7 @@ use crate::util::yaml::Node;
 const BOOTSTRAP: &str = "flux-system";
 
 impl Attempt<'_> {
-    /// A source that nothing refers to is fetched all the same.
+    /// Follows a source that nothing refers to, since Flux fetches it all the same.
     pub(super) fn flux_source(&mut self, resource: &Resource) -> Went {
         match resource.kind() {
             "GitRepository" => self.git_repository(resource, "").map(drop),
@@ -23,11 +23,13 @@ impl Attempt<'_> {
         }
     }
 
-    /// The files that a `sourceRef` stands for. `path` is what is wanted of them.
+    /// The tree that a `sourceRef` refers to. `path` is the path that will be read in it.
     pub(super) fn flux_tree(&mut self, reference: &Node, namespace: &str, path: &str) -> Went<Tree> {
         self.tree_of(handle(reference, namespace), path, false)
     }
 
+    /// `generating` is set for the inputs of an `ArtifactGenerator`, where another generated artifact is not
+    /// followed.
     fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> Went<Tree> {
         match handle[0] {
             "GitRepository" => {
@@ -93,7 +95,7 @@ impl Attempt<'_> {
         Ok(Tree::Remote(source))
     }
 
-    /// The chart of a `chartRef`, and what takes the place of its values.
+    /// Returns the chart that a `chartRef` refers to, and the files that replace its `values.yaml`.
     pub(super) fn flux_chart_ref(&mut self, reference: &Node, namespace: &str) -> Went<(Spot, Vec<Values>)> {
         let handle = handle(reference, namespace);
         let tree = match handle[0] {
@@ -113,7 +115,7 @@ impl Attempt<'_> {
         Ok((tree.at(""), Vec::new()))
     }
 
-    /// The same, for a `HelmChart`'s spec.
+    /// Like [`Attempt::flux_chart_ref`], for the spec of a `HelmChart`.
     pub(super) fn flux_chart(&mut self, spec: &Node, namespace: &str) -> Went<(Spot, Vec<Values>)> {
         let name = spec.word("chart").unwrap_or_default();
         let reference = spec.at("sourceRef");
@@ -142,7 +144,7 @@ impl Attempt<'_> {
         Ok((chart, defaults))
     }
 
-    /// Puts an `ArtifactGenerator`'s artifact together.
+    /// Builds the artifact `name` of an `ArtifactGenerator`, by copying files into a new folder.
     fn generate(&mut self, generator: &Resource, name: &str) -> Went<Tree> {
         let spec = generator.node.at("spec");
         let mut budget = Budget::default();

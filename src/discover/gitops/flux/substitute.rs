@@ -7,16 +7,21 @@ use crate::util::yaml::{self, Node};
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 const MAX_DEPTH: usize = 8;
 
+/// The variables of one Kustomization's `postBuild`.
 pub struct Variables {
     pub values: BTreeMap<String, String>,
+    /// Whether Flux substitutes anything for this Kustomization.
     pub applies: bool,
-    /// A name that `values` lacks has no value in the cluster either.
+    /// Whether every ConfigMap and Secret was read, so that a name missing from `values` is unset in the
+    /// cluster too.
     pub complete: bool,
-    /// The names that were used, and whose values are not known. They stay as they are written.
+    /// The names that were used and whose values are not known. Those with no default stay as they are
+    /// written.
     pub lacking: BTreeSet<String>,
 }
 
 impl Variables {
+    /// Substitutes in each text of a resource, unless the resource opts out.
     pub fn fill(&mut self, resource: &mut Node) {
         let opts_out = |place| resource.at(place).text_at(OPT_OUT) == Some("disabled");
         if !self.applies || opts_out("metadata.labels") || opts_out("metadata.annotations") {
@@ -56,7 +61,7 @@ impl Variables {
         out + rest
     }
 
-    /// `None`: it stays as it is written.
+    /// Evaluates what stands between `${` and `}`. `None` means that the expression stays as it is written.
     fn value(&mut self, expression: &str, depth: usize) -> Option<String> {
         let length =
             expression.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(expression.len());

@@ -12,9 +12,11 @@ use super::{Rule, Scanner, pod, split};
 use crate::model::platform::Arch;
 use crate::util::yaml::{Node, Value};
 
-/// Keys whose text is prose. A map under one is a part of that name.
+/// Keys whose text is prose, and is skipped. A map under one is still read, since it may be a component of
+/// that name.
 const PROSE: [&str; 3] = ["description", "message", "summary"];
-/// Keys under which nothing is ever pulled: schemas, selectors, bans and what the cluster wrote.
+/// Keys under which nothing is ever pulled: schemas, selectors, lists of banned images and fields that the
+/// cluster writes.
 const SILENT: [&str; 10] = [
     "blockedImages",
     "openAPIV3Schema",
@@ -28,26 +30,28 @@ const SILENT: [&str; 10] = [
     "pullSecrets",
 ];
 
-/// What the nodes above say of a node.
+/// What a walk knows about a node from the nodes above it.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     key: &'a str,
     hint: Hint,
     rule: Rule,
     arches: Option<&'a BTreeSet<Arch>>,
-    /// The container, or Compose service, whose own field it is.
+    /// The container or Compose service that the node is a direct field of.
     container: Option<&'a Node>,
     optional: bool,
-    /// Inside a file that is itself a value: the line before its first, and whether its lines count.
+    /// Set inside a file that is embedded in a value. It holds the number of the line before the value, and
+    /// whether the embedded file's lines match the outer file's one for one.
     embedded: Option<(u32, bool)>,
 }
 
+/// A walk through one document, which adds the images that it finds to a scanner.
 pub struct Walk<'a, 'o> {
     scanner: &'a mut Scanner<'o>,
     places: &'a Places<'a>,
     /// Set for a chart's values.
     chart: Option<&'a Defaults>,
-    /// The values that a user's rule has dealt with.
+    /// The addresses of the nodes that a user's rule has matched, which the walk skips.
     claimed: HashSet<*const Node>,
 }
 
@@ -105,7 +109,7 @@ impl<'a, 'o> Walk<'a, 'o> {
             _ if (self.scanner.signs.in_resource)(resource) => {
                 let first = self.scanner.mentions.len();
                 self.map(resource, place);
-                // Its chart has the tag.
+                // An image with no tag is optional here, since the chart that is deployed supplies the tag.
                 let own = self.scanner.mentions[first..].iter_mut();
                 for mention in own {
                     mention.optional |= split(&mention.text).0 == mention.text;
@@ -148,7 +152,7 @@ impl<'a, 'o> Walk<'a, 'o> {
                 _ if service => Rule::Field,
                 _ => place.rule,
             };
-            // A selector binds its own pod, and not the pods that an operator in it starts.
+            // A node selector limits its own pod, and not the pods that an operator in that pod starts.
             let same_pod = is_container_key(key) || matches!(key, "image" | "volumes");
             let inherited = if place.hint >= Hint::Named && place.key.ends_with(['s', 'S']) {
                 Hint::Named
@@ -174,7 +178,8 @@ impl<'a, 'o> Walk<'a, 'o> {
         self.fields(&fields, here);
     }
 
-    /// Kubernetes replaces `$(NAME)` by one of the container's `variables`, or by one that stands earlier.
+    /// Walks a list, reading flags and `name`/`value` items as named values. As in Kubernetes, `$(NAME)` is
+    /// replaced by one of the container's `variables` or by an earlier item.
     fn list<'n>(&mut self, items: &'n [Node], mut variables: pod::Variables<'n>, place: Place<'_>) {
         let mut named: Vec<(&str, Cow<'_, str>, u32)> = Vec::new();
         let mut flag = "";

@@ -9,7 +9,7 @@ use crate::discover::scan::{Mention, Rule, pod, template};
 use crate::util::yaml::{self, Duplicates};
 
 impl Walk<'_, '_> {
-    /// The plain values of one map, or the named values of one list.
+    /// Finds the images among the plain values of one map, or the named values of one list.
     pub(super) fn fields(&mut self, fields: &[Field<'_>], place: Place<'_>) {
         let none = Defaults::default();
         let literal_container = place.container.is_some() && self.chart.is_none();
@@ -18,7 +18,7 @@ impl Walk<'_, '_> {
         let taken: HashSet<usize> = joined.iter().flat_map(|image| image.fields.iter().copied()).collect();
         for image in joined {
             let arches = place.arches.filter(|_| !image.prefixed);
-            // Whatever reads a lone `repository` has a tag of its own for it.
+            // In an embedded file, the program that reads an image with no tag supplies the tag itself.
             let optional = place.optional
                 || (self.chart.is_none()
                     && place.embedded.is_some()
@@ -44,7 +44,8 @@ impl Walk<'_, '_> {
                 }
                 // Istio's injector puts the image in its place.
                 ("image", _) if field.text == "auto" && place.container.is_some() => continue,
-                // These are values, in which a registry and a tag stand apart.
+                // These are embedded chart values, where the name is only one part beside a registry or a
+                // tag.
                 ("image", _)
                     if place.embedded.is_some()
                         && is_bare_name(field.text)
@@ -71,7 +72,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// `image: nginx` is a container's image, or a disk's, or a picture's.
+    /// Handles `image: nginx` outside a container, where it may also name a disk or a picture.
     fn bare_name(&mut self, field: Field<'_>, place: Place<'_>) {
         if self.chart.is_some() || place.key == "spec" {
             self.add(field.text, field.line, place);
@@ -81,6 +82,7 @@ impl Walk<'_, '_> {
         }
     }
 
+    /// Finds the images in one value, which may be a single word, an embedded file or a script.
     pub(super) fn field(&mut self, Field { key, text, line }: Field<'_>, place: Place<'_>) {
         let hint = place.hint;
         if hint < Hint::Named && (place.rule == Rule::Annotation || !text.contains(':')) {
@@ -111,7 +113,8 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Walks a value that is a YAML or JSON file itself, such as a pod template in a ConfigMap.
+    /// Walks a value that is itself a YAML or JSON file, such as a pod template in a ConfigMap. Returns
+    /// whether it was one.
     fn embedded(&mut self, text: &str, line: u32, place: Place<'_>) -> bool {
         let file = text.trim_end().contains('\n') || text.starts_with(['{', '[']);
         if place.embedded.is_some() || !file || !words::speaks_of_images(text) {
@@ -124,7 +127,8 @@ impl Walk<'_, '_> {
             return false;
         }
         let embedded = Some((line.saturating_sub(1), self.is_literal(text, line, place)));
-        // Claims go by address, so those in this file must not outlive it.
+        // `claimed` holds addresses, so the entries for the embedded file must be dropped along with its
+        // nodes.
         let outer = std::mem::take(&mut self.claimed);
         for document in &documents {
             self.node(document, Place { key: "", hint: place.hint.min(Hint::Near), embedded, ..place });
@@ -137,6 +141,7 @@ impl Walk<'_, '_> {
         place.embedded.is_none() && self.places.has_block(line, text)
     }
 
+    /// Records a mention of an image.
     pub(super) fn add(&mut self, text: &str, line: u32, place: Place<'_>) {
         let text = text.trim();
         let text =
@@ -147,7 +152,7 @@ impl Walk<'_, '_> {
             Some((before, false)) => before + 1,
             None => line,
         };
-        // Whoever reads an embedded template fills it in, later.
+        // A variable in an embedded file is filled in later, by the program that reads the file.
         let optional =
             place.optional || (place.embedded.is_some() && template::first_variable(&text).is_some());
         let rule = if self.chart.is_some() { Rule::ChartValues } else { place.rule };
