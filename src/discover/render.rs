@@ -1,4 +1,5 @@
-//! Runs Helm and Kustomize on files that are here already: with no cluster, network or plugin, and for a limited time.
+//! Runs Helm and Kustomize on files that are here already: with no cluster, network or plugin, and for a
+//! limited time.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -14,13 +15,13 @@ use crate::util::wording::{duration, excerpt, size};
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Helm or Kustomize, as found on `PATH`.
-pub struct Program {
+pub struct Renderer {
     path: PathBuf,
     /// The program's name and its subcommand.
     words: [&'static str; 2],
 }
 
-impl Program {
+impl Renderer {
     pub fn helm() -> Option<Self> {
         Self::find(["helm", "template"])
     }
@@ -55,7 +56,7 @@ impl Program {
         let started = Instant::now();
         let too_much = |file: &&PathBuf| file.metadata().is_ok_and(|meta| meta.len() > MAX_SIZE);
         let status = loop {
-            let past = match child.try_wait().doing("wait for", &self.path)? {
+            let past_limit = match child.try_wait().doing("wait for", &self.path)? {
                 Some(status) => break status,
                 None if started.elapsed() > timeout => {
                     Error::failed(format!("`{name}` took longer than the limit of {}", duration(timeout)))
@@ -72,17 +73,18 @@ impl Program {
                 }
             };
             let _ = child.kill().and_then(|()| child.wait());
-            return Err(past);
+            return Err(past_limit);
         };
         tracing::info!("{name}: {status}, {}", duration(started.elapsed()));
         if status.success() {
             return crate::util::text::read(&output, MAX_SIZE);
         }
-        let said = crate::util::text::read(&errors, MAX_SIZE)?.replace(&format!("{}/", work.display()), "");
-        let said = Vec::from_iter(
-            said.lines().filter(|line| !line.starts_with("Use --debug")).flat_map(str::split_whitespace),
+        let message =
+            crate::util::text::read(&errors, MAX_SIZE)?.replace(&format!("{}/", work.display()), "");
+        let message = Vec::from_iter(
+            message.lines().filter(|line| !line.starts_with("Use --debug")).flat_map(str::split_whitespace),
         );
-        Err(Error::failed(format!("`{name}` says: {}", excerpt(&said.join(" "), 2000))))
+        Err(Error::failed(format!("`{name}` says: {}", excerpt(&message.join(" "), 2000))))
     }
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use base64::Engine;
 
-use super::resources::{Id, Lineage, Resource, title};
-use super::{Cause, Declared, Known, Need, Problem, Reach, Renders, Source, Step};
+use super::resources::{Lineage, Resource, ResourceId, title};
+use super::{Cause, Declared, Need, Problem, Reach, Renders, SharedState, Source, Step};
 use crate::discover::scan::{Found, Scanner};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::yaml::Node;
 
 /// Why an attempt, or a part of one, ended early.
-pub enum Stop {
+pub enum Interruption {
     /// It needs a source or a resource that may still come, so it will be made again later.
     Waits,
     /// It cannot go on, and the problem is reported.
@@ -22,22 +22,22 @@ pub enum Stop {
 }
 
 /// The result of any work inside an attempt.
-pub type Went<T = ()> = Result<T, Stop>;
+pub type AttemptResult<T = ()> = Result<T, Interruption>;
 
-impl From<Problem> for Stop {
+impl From<Problem> for Interruption {
     fn from(problem: Problem) -> Self {
         Self::Problem(problem)
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for Interruption {
     fn from(error: Error) -> Self {
         Problem::unreadable(&error).into()
     }
 }
 
 /// Stops with a problem that the files do not say what is deployed.
-pub fn unknown<T>(message: impl Into<String>) -> Went<T> {
+pub fn unknown<T>(message: impl Into<String>) -> AttemptResult<T> {
     Err(Problem::unknown(message).into())
 }
 
@@ -55,15 +55,15 @@ pub enum Patience {
 
 /// What an attempt found. If the attempt has to wait, only `wants` is kept.
 #[derive(Default)]
-pub struct Output {
+pub struct AttemptOutput {
     /// The sources that it waits for, each with the step that needs it.
     pub wants: Vec<(Source, Step)>,
     pub steps: Vec<Step>,
     pub renders: Renders,
     /// The resources that it applied, each with the images that a scan sees in it.
-    pub made: Vec<(Resource, Vec<Found>)>,
+    pub applied_resources: Vec<(Resource, Vec<Found>)>,
     /// The resources that it followed or referred to. The images that a scan sees in them are dropped.
-    pub used: Vec<Id>,
+    pub used: Vec<ResourceId>,
     /// The user's files and folders that it looked at.
     pub reads: BTreeSet<PathBuf>,
     /// The files whose images it has worked out, so that a scan's images from them are dropped.
@@ -77,14 +77,14 @@ pub struct Output {
 /// One try at one task. Deployers use its methods to look resources up, read sources and record what they
 /// find.
 pub struct Attempt<'a> {
-    pub known: &'a Known,
+    pub shared: &'a SharedState,
     pub scanner: &'a Scanner<'a>,
     pub patience: Patience,
     /// The lineage that it gives to the resources that it applies.
     pub lineage: Lineage,
     /// The step that needs and problems are being added to.
     pub step: Step,
-    pub output: Output,
+    pub output: AttemptOutput,
     /// Maps each file of a generated artifact to the file that it was copied from.
     pub originals: HashMap<PathBuf, PathBuf>,
     /// The values that it has read from Secrets, which are hidden in programs' messages.
@@ -94,19 +94,19 @@ pub struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// Does one part of the work as a step of its own, so that a problem ends only that part. Returns whether
     /// the part ran to its end.
-    pub fn apart(&mut self, work: impl FnOnce(&mut Self) -> Went) -> Went<bool> {
+    pub fn as_own_step(&mut self, work: impl FnOnce(&mut Self) -> AttemptResult) -> AttemptResult<bool> {
         let Step { chain, file, line, .. } = self.step.clone();
         let outer = std::mem::replace(&mut self.step, Step { chain, file, line, ..Step::default() });
-        let went = work(self);
-        let done = self.noting(went);
+        let result = work(self);
+        let done = self.note_failure(result);
         self.output.steps.push(std::mem::replace(&mut self.step, outer));
         Ok(done?.is_some())
     }
 
     /// Records a problem and turns it into `None`, so that the caller can go on. A wait is passed on.
-    pub fn noting<T>(&mut self, went: Went<T>) -> Went<Option<T>> {
-        match went {
-            Err(Stop::Problem(problem)) => {
+    pub fn note_failure<T>(&mut self, result: AttemptResult<T>) -> AttemptResult<Option<T>> {
+        match result {
+            Err(Interruption::Problem(problem)) => {
                 self.note(problem);
                 Ok(None)
             }
@@ -116,8 +116,10 @@ impl<'a> Attempt<'a> {
 
     /// Adds a problem to the current step, with the values of Secrets hidden in its detail.
     pub fn note(&mut self, mut problem: Problem) {
-        for detail in problem.detail.iter_mut() {
-            self.secrets.iter().for_each(|secret| hide(secret, detail));
+        if let Some(detail) = &mut problem.detail {
+            for secret in &self.secrets {
+                hide(secret, detail);
+            }
         }
         if !self.step.problems.contains(&problem) {
             self.step.problems.push(problem);
@@ -126,11 +128,11 @@ impl<'a> Attempt<'a> {
 
     /// Looks a resource up by kind, namespace and name. If there is none, [`Patience`] decides whether to
     /// wait.
-    pub fn find(&mut self, handle: [&str; 3], optional: bool) -> Went<Option<&'a Resource>> {
-        let found = self.known.resources.find(&self.lineage, handle, self.patience >= Patience::Short);
-        let Some(resource) = found.first().map(|at| &self.known.resources.all[*at]) else {
+    pub fn find(&mut self, handle: [&str; 3], optional: bool) -> AttemptResult<Option<&'a Resource>> {
+        let found = self.shared.resources.find(&self.lineage, handle, self.patience >= Patience::Short);
+        let Some(resource) = found.first().map(|index| &self.shared.resources.all[*index]) else {
             let gives_up = self.patience >= if optional { Patience::Short } else { Patience::None };
-            return if gives_up { Ok(None) } else { Err(Stop::Waits) };
+            return if gives_up { Ok(None) } else { Err(Interruption::Waits) };
         };
         if found.len() > 1 {
             let message = format!("{} is defined more than once, in different ways", resource.title());
@@ -145,14 +147,14 @@ impl<'a> Attempt<'a> {
     }
 
     /// Like [`Attempt::find`], but a missing resource is a problem.
-    pub fn require(&mut self, handle: [&str; 3]) -> Went<&'a Resource> {
+    pub fn require(&mut self, handle: [&str; 3]) -> AttemptResult<&'a Resource> {
         let hint = "name the folder that has it under the same `manifests:`, or list what it stands for by hand and waive this";
         let message = format!("{} is in none of the files", title(handle[0], handle[1], handle[2]));
         Ok(self.find(handle, false)?.ok_or_else(|| Problem::new(Cause::Unknown, message, hint))?)
     }
 
     /// The keys and values of a ConfigMap or a Secret. They are empty if it is `optional` and missing.
-    pub fn data(&mut self, handle: [&str; 3], optional: bool) -> Went<Vec<(String, String)>> {
+    pub fn data(&mut self, handle: [&str; 3], optional: bool) -> AttemptResult<Vec<(String, String)>> {
         let found = if optional { self.find(handle, true)? } else { Some(self.require(handle)?) };
         let Some(resource) = found else { return Ok(Vec::new()) };
         if resource.kind() != handle[0] {
@@ -181,20 +183,20 @@ impl<'a> Attempt<'a> {
     /// Records that the current step needs a source, unless that is recorded already.
     pub fn need(&mut self, source: &Source, declared: Option<Declared>) -> &mut Need {
         let needs = &mut self.step.needs;
-        let at = needs.iter().position(|need| need.source == *source).unwrap_or_else(|| {
+        let index = needs.iter().position(|need| need.source == *source).unwrap_or_else(|| {
             needs.push(Need { source: source.clone(), pin: None, own: false, declared });
             needs.len() - 1
         });
-        &mut needs[at]
+        &mut needs[index]
     }
 
     /// Returns the path of a source's content. If it has not been supplied yet, asks for it and waits.
-    pub fn fetch(&mut self, source: &Source) -> Went<PathBuf> {
+    pub fn fetch(&mut self, source: &Source) -> AttemptResult<PathBuf> {
         self.need(source, None);
-        self.may(Reach::Sources, &format!("{source} is not read"))?;
-        let Some(supplied) = self.known.supplied.get(source) else {
+        self.require_reach(Reach::Sources, &format!("{source} is not read"))?;
+        let Some(supplied) = self.shared.supplied.get(source) else {
             self.output.wants.push((source.clone(), self.step.clone()));
-            return Err(Stop::Waits);
+            return Err(Interruption::Waits);
         };
         let hint =
             "mend that failure; if this is the repository that is scanned, give its checkout that remote";
@@ -205,8 +207,8 @@ impl<'a> Attempt<'a> {
     }
 
     /// Stops with a problem that starts with `what`, unless the run's [`Reach`] is at least `needed`.
-    pub fn may(&self, needed: Reach, what: &str) -> Went {
-        let (why, hint) = match self.known.reach {
+    pub fn require_reach(&self, needed: Reach, what: &str) -> AttemptResult {
+        let (why, hint) = match self.shared.reach {
             reach if reach >= needed => return Ok(()),
             Reach::Files => ("", "use `scan --render`"),
             _ => (
@@ -219,17 +221,17 @@ impl<'a> Attempt<'a> {
 
     /// Creates an empty folder, which is deleted when the returned value is dropped.
     pub fn workspace(&self) -> Result<tempfile::TempDir> {
-        tempfile::tempdir_in(&self.known.scratch).doing("write in", &self.known.scratch)
+        tempfile::tempdir_in(&self.shared.scratch).doing("write in", &self.shared.scratch)
     }
 
     /// The name of one of the user's files in a [`Step`]. `None` for a file that was fetched or generated.
     pub fn name_of(&self, path: &Path) -> Option<String> {
         let path = self.originals.get(path).map_or(path, PathBuf::as_path);
-        (!path.starts_with(&self.known.scratch)).then(|| self.known.roots.name(path))
+        (!path.starts_with(&self.shared.scratch)).then(|| self.shared.roots.name(path))
     }
 
     /// Applies the resources in a file. `namespace` is for those that name none.
-    pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> Went {
+    pub fn apply_file(&mut self, path: &Path, namespace: Option<&str>) -> AttemptResult {
         let file = self.name_of(path);
         let text = self.read(path)?;
         self.apply(Document::all_in(&text, file.as_deref())?, Some(&text), Namespace::Default(namespace));
@@ -252,11 +254,11 @@ impl<'a> Attempt<'a> {
             let namespace = namespace.unwrap_or_default().to_owned();
             let (file, line) = place.unwrap_or_else(|| (self.step.file.clone(), self.step.line));
             let mut resource =
-                Resource { node, namespace, file, line, written, lineage: lineage.clone(), spare: false };
+                Resource { node, namespace, file, line, written, lineage: lineage.clone(), unapplied: false };
             if resource.handles().is_empty() {
                 resource.node = Node::NULL;
             }
-            self.output.made.push((resource, found));
+            self.output.applied_resources.push((resource, found));
         }
     }
 }

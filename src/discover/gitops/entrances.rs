@@ -4,9 +4,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::attempt::{Attempt, Document, Namespace, Went, unknown};
+use super::attempt::{Attempt, AttemptResult, Document, Namespace, unknown};
 use super::hash::is_manifest;
-use super::kustomization::Stage;
+use super::kustomization::StagedBuild;
 use super::release::{Release, Values};
 use super::resources::Resource;
 use super::roots::Root;
@@ -18,7 +18,7 @@ use crate::util::yaml::Node;
 
 /// What an entrance is, which decides how it is applied.
 #[derive(Clone)]
-pub enum Form {
+pub enum EntranceKind {
     File,
     Kustomization,
     /// Manifests from standard input or a URL.
@@ -31,7 +31,7 @@ pub enum Form {
 /// A file, Kustomization or chart at which following may begin.
 #[derive(Clone)]
 pub struct Entrance {
-    pub form: Form,
+    pub kind: EntranceKind,
     pub path: PathBuf,
     pub name: String,
     /// The names of all the files that it reads, its own included.
@@ -48,14 +48,16 @@ impl Attempt<'_> {
         let mut entrances = Vec::new();
         let mut paths = BTreeSet::new();
         let is_chart = |path: &Path| path.join("Chart.yaml").is_file();
-        for root in &self.known.roots.all {
+        for root in &self.shared.roots.all {
             match root {
-                Root::Chart(release, _) => {
-                    entrances.push(self.entrance(Form::Chart(release.clone()), PathBuf::new(), String::new()))
-                }
+                Root::Chart(release, _) => entrances.push(self.entrance(
+                    EntranceKind::Chart(release.clone()),
+                    PathBuf::new(),
+                    String::new(),
+                )),
                 Root::Text { name, bytes } if !bytes.starts_with(&[0x1f, 0x8b]) => {
                     let text = crate::util::text::decode(bytes, name).unwrap_or_default();
-                    entrances.push(self.entrance(Form::Text(text), name.into(), name.clone()));
+                    entrances.push(self.entrance(EntranceKind::Text(text), name.into(), name.clone()));
                 }
                 Root::Text { .. } => {}
                 Root::Path(path) => {
@@ -77,46 +79,46 @@ impl Attempt<'_> {
             }
         }
         for path in paths {
-            let name = self.known.roots.name(&path);
-            let form = match foreign::tool_of_file(&path) {
-                Some(tool) => Form::Foreign(foreign::not_followed(tool)),
+            let name = self.shared.roots.name(&path);
+            let kind = match foreign::tool_of_file(&path) {
+                Some(tool) => EntranceKind::Foreign(foreign::not_followed(tool)),
                 _ if path.is_dir() || path.extension().is_some_and(|end| end == "tgz") => {
                     let values =
-                        self.known.roots.options.values.iter().map(|path| Values::local(path)).collect();
-                    Form::Chart(Box::new(Release {
+                        self.shared.roots.options.values.iter().map(|path| Values::local(path)).collect();
+                    EntranceKind::Chart(Box::new(Release {
                         values,
                         ..Release::new(Tree::Local(path.clone()).at(""), "release-name", None)
                     }))
                 }
-                _ if inside(parent(&path)).as_ref() == Some(&path) => Form::Kustomization,
-                _ => Form::File,
+                _ if inside(parent(&path)).as_ref() == Some(&path) => EntranceKind::Kustomization,
+                _ => EntranceKind::File,
             };
-            entrances.push(self.entrance(form, path, name));
+            entrances.push(self.entrance(kind, path, name));
         }
         let inner = entrances.iter().flat_map(|(one, _)| one.files.iter().filter(|file| **file != one.name));
         let inner: HashSet<String> = inner.cloned().collect();
-        let (entrances, spares): (_, Vec<Vec<_>>) =
+        let (entrances, unapplied_resources): (_, Vec<Vec<_>>) =
             entrances.into_iter().filter(|(one, _)| !inner.contains(&one.name)).unzip();
-        (entrances, spares.concat())
+        (entrances, unapplied_resources.concat())
     }
 
     /// Reads one entrance without building it, and returns it with its resources.
-    fn entrance(&mut self, mut form: Form, path: PathBuf, name: String) -> (Entrance, Vec<Resource>) {
+    fn entrance(&mut self, mut kind: EntranceKind, path: PathBuf, name: String) -> (Entrance, Vec<Resource>) {
         let mut files = BTreeSet::from([name.clone()]);
         let mut texts = Vec::new();
-        let mut matters = match &form {
-            Form::Chart(_) => self.known.everything || name.is_empty(),
-            Form::Foreign(_) => true,
-            Form::Text(text) => {
+        let mut matters = match &kind {
+            EntranceKind::Chart(_) => self.shared.everything || name.is_empty(),
+            EntranceKind::Foreign(_) => true,
+            EntranceKind::Text(text) => {
                 texts.push((name.clone(), text.clone(), None));
                 false
             }
-            Form::File => {
+            EntranceKind::File => {
                 texts.extend(self.read(&path).ok().map(|text| (name.clone(), text, None)));
                 false
             }
-            Form::Kustomization => {
-                let mut stage = Stage::default();
+            EntranceKind::Kustomization => {
+                let mut stage = StagedBuild::default();
                 let _ = self.stage(parent(&path), &Node::NULL, None, &mut stage);
                 files.extend(stage.files.iter().filter_map(|path| self.name_of(path)));
                 for (path, namespace) in stage.manifests {
@@ -126,7 +128,7 @@ impl Attempt<'_> {
                             .map(|(name, text)| (name, text, namespace)),
                     );
                 }
-                self.known.everything
+                self.shared.everything
             }
         };
         self.lineage.start.clone_from(&path);
@@ -134,41 +136,45 @@ impl Attempt<'_> {
             match Document::all_in(&text, Some(&file)) {
                 Ok(documents) => self.apply(documents, None, Namespace::Forced(namespace.as_deref())),
                 Err(_) if names_a_deployer(&text) => {
-                    form = Form::Foreign(format!("{file} is a template, and not yet YAML"))
+                    kind = EntranceKind::Foreign(format!("{file} is a template, and not yet YAML"))
                 }
                 Err(_) => {}
             }
         }
-        let made = std::mem::take(&mut self.output.made)
+        let applied_resources = std::mem::take(&mut self.output.applied_resources)
             .into_iter()
-            .map(|(resource, _)| Resource { spare: true, ..resource });
-        let spares = Vec::from_iter(made.filter(|resource| !resource.node.is_null()));
-        let is_file = matches!(form, Form::File | Form::Text(_));
-        matters |= matches!(form, Form::Foreign(_))
-            || spares.iter().any(|resource| is_file || resource.role().is_some());
+            .map(|(resource, _)| Resource { unapplied: true, ..resource });
+        let unapplied_resources =
+            Vec::from_iter(applied_resources.filter(|resource| !resource.node.is_null()));
+        let is_file = matches!(kind, EntranceKind::File | EntranceKind::Text(_));
+        matters |= matches!(kind, EntranceKind::Foreign(_))
+            || unapplied_resources.iter().any(|resource| is_file || resource.role().is_some());
         let is_component = |text: String| {
             crate::util::yaml::first(&text, "").is_ok_and(|node| node.word("kind") == Some("Component"))
         };
-        matters &= !(matches!(form, Form::Kustomization) && self.read(&path).is_ok_and(is_component));
-        let appliers =
-            Vec::from_iter(spares.iter().filter(|resource| resource.role() == Some(Role::AppliesFiles)));
+        matters &= !(matches!(kind, EntranceKind::Kustomization) && self.read(&path).is_ok_and(is_component));
+        let appliers = Vec::from_iter(
+            unapplied_resources.iter().filter(|resource| resource.role() == Some(Role::AppliesFiles)),
+        );
         let targets = appliers.iter().flat_map(|resource| {
             let spec = resource.node.at("spec");
             let sources = [spec, spec.at("source")].into_iter().chain(spec.at("sources").items());
             sources
                 .filter_map(|source| source.word("path"))
-                .map(|path| real(&self.known.home.top_for(path).join(path.trim_start_matches('/'))))
+                .map(|path| real(&self.shared.home.top_for(path).join(path.trim_start_matches('/'))))
         });
         let targets = (!appliers.is_empty()).then(|| targets.collect());
-        (Entrance { form, path, name, files, matters, targets }, spares)
+        (Entrance { kind, path, name, files, matters, targets }, unapplied_resources)
     }
 
     /// Applies what an entrance holds.
-    pub fn enter(&mut self, entrance: &Entrance) -> Went {
-        match &entrance.form {
-            Form::File => self.apply_file(&entrance.path, None),
-            Form::Kustomization => self.kustomize(parent(&entrance.path), &Node::NULL, None, &mut |_| {}),
-            Form::Text(text) => {
+    pub fn enter(&mut self, entrance: &Entrance) -> AttemptResult {
+        match &entrance.kind {
+            EntranceKind::File => self.apply_file(&entrance.path, None),
+            EntranceKind::Kustomization => {
+                self.kustomize(parent(&entrance.path), &Node::NULL, None, &mut |_| {})
+            }
+            EntranceKind::Text(text) => {
                 self.apply(
                     Document::all_in(text, Some(&entrance.name))?,
                     Some(text),
@@ -177,17 +183,17 @@ impl Attempt<'_> {
                 self.output.replaces.insert(entrance.name.clone());
                 Ok(())
             }
-            Form::Chart(release) => self.release(release),
-            Form::Foreign(why) => unknown(why),
+            EntranceKind::Chart(release) => self.release(release),
+            EntranceKind::Foreign(why) => unknown(why),
         }
     }
 }
 
 /// Removes the entrances to follow next from `left`, and returns them. First come those that apply files and
 /// that no other may apply, then the rest that apply files, then all others. `applied` says whether a file
-/// has been applied already. `but_charts` holds charts back, since a release may still turn out to install
+/// has been applied already. `hold_charts` holds charts back, since a release may still turn out to install
 /// one.
-pub fn next(left: &mut Vec<Entrance>, applied: impl Fn(&str) -> bool, but_charts: bool) -> Vec<Entrance> {
+pub fn next(left: &mut Vec<Entrance>, applied: impl Fn(&str) -> bool, hold_charts: bool) -> Vec<Entrance> {
     left.retain(|entrance| !applied(&entrance.name));
     let is_inner = |one: &Entrance| {
         let others = left.iter().filter(|other| other.path != one.path);
@@ -196,7 +202,7 @@ pub fn next(left: &mut Vec<Entrance>, applied: impl Fn(&str) -> bool, but_charts
     let rank = |one: &Entrance| match &one.targets {
         _ if !one.matters => None,
         Some(_) => Some(u8::from(is_inner(one))),
-        None => (!but_charts || !matches!(one.form, Form::Chart(_))).then_some(2),
+        None => (!hold_charts || !matches!(one.kind, EntranceKind::Chart(_))).then_some(2),
     };
     let ranks = Vec::from_iter(left.iter().map(rank));
     let first = ranks.iter().flatten().min();

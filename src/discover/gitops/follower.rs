@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::attempt::{Attempt, Output, Patience, Went, unknown};
+use super::attempt::{Attempt, AttemptOutput, AttemptResult, Patience, unknown};
 use super::entrances::{self, Entrance};
-use super::resources::{Id, Lineage, Resource, handle};
+use super::resources::{Lineage, Resource, ResourceId, Resources, handle};
 use super::{
-    Cause, Followed, Home, Known, Problem, Reach, Renders, Role, Root, Roots, Source, Step, Supplied,
+    Cause, Followed, Home, Problem, Reach, Renders, Role, Root, Roots, SharedState, Source, Step, Supplied,
     deployer_of, foreign, scanner,
 };
 use crate::discover::scan::{Found, Scanner};
@@ -38,7 +38,7 @@ enum Phase {
 /// Follows one set of roots. Call [`Follower::advance`], supply the sources that it returns, and repeat until
 /// it returns none. Then call [`Follower::finish`].
 pub struct Follower {
-    known: Known,
+    shared: SharedState,
     scratch: tempfile::TempDir,
     entrances: Vec<Entrance>,
     tasks: Vec<(Phase, Task)>,
@@ -46,8 +46,8 @@ pub struct Follower {
     /// that led to it. The same resource further down the same chain is a cycle.
     seen: HashSet<(PathBuf, Digest, Vec<String>)>,
     /// The images that a scan sees in each applied resource.
-    scanned: Vec<(Id, Step)>,
-    output: Output,
+    scanned: Vec<(ResourceId, Step)>,
+    output: AttemptOutput,
 }
 
 impl Follower {
@@ -57,42 +57,48 @@ impl Follower {
             tempfile::Builder::new().prefix("stowage-").tempdir().doing("write in", &std::env::temp_dir())?;
         let home = Home::around(roots.base());
         let real = crate::util::fs::real(scratch.path());
-        let (resources, supplied, renders) = Default::default();
-        let mut known = Known {
+        let mut shared = SharedState {
             roots,
             reach: Reach::Files,
             everything,
             home,
             scratch: real,
-            resources,
-            supplied,
-            renders,
+            resources: Resources::default(),
+            supplied: HashMap::new(),
+            renders: Renders::new(),
         };
-        let scanner = scanner(&known.roots.options)?;
-        let mut survey = known.attempt(&scanner, Patience::None, Lineage::default(), Step::default());
-        let (entrances, spares) = survey.survey();
-        let output = Output { reads: survey.output.reads, ..Output::default() };
-        for spare in spares {
-            known.resources.add(spare);
+        let scanner = scanner(&shared.roots.options)?;
+        let mut survey = shared.attempt(&scanner, Patience::None, Lineage::default(), Step::default());
+        let (entrances, unapplied_resources) = survey.survey();
+        let output = AttemptOutput { reads: survey.output.reads, ..AttemptOutput::default() };
+        for unapplied in unapplied_resources {
+            shared.resources.add(unapplied);
         }
-        let (tasks, seen, scanned) = Default::default();
-        Ok(Self { known: Known { reach, ..known }, scratch, entrances, tasks, seen, scanned, output })
+        Ok(Self {
+            shared: SharedState { reach, ..shared },
+            scratch,
+            entrances,
+            tasks: Vec::new(),
+            seen: HashSet::new(),
+            scanned: Vec::new(),
+            output,
+        })
     }
 
     /// Creates a folder for a source's content. It is deleted when the follower is dropped.
     pub fn folder(&self) -> Result<PathBuf> {
-        Ok(tempfile::tempdir_in(&self.known.scratch).doing("write in", self.scratch.path())?.keep())
+        Ok(tempfile::tempdir_in(&self.shared.scratch).doing("write in", self.scratch.path())?.keep())
     }
 
     /// Takes the result of fetching a source that [`Follower::advance`] asked for.
     pub fn supply(&mut self, source: Source, content: Result<Supplied, Option<Error>>) {
-        self.known.supplied.insert(source, content);
+        self.shared.supplied.insert(source, content);
     }
 
     /// Follows as far as it can. Returns the sources that it waits for, each with one step that needs it, or
     /// an empty map when it is done. `renders` are earlier renders whose pins are still valid.
     pub fn advance(&mut self, renders: Renders) -> Result<BTreeMap<Source, Step>> {
-        self.known.renders = renders;
+        self.shared.renders = renders;
         'anew: loop {
             for phase in [Phase::Apply, Phase::Release, Phase::Rest] {
                 for patience in [Patience::Full, Patience::Short, Patience::None] {
@@ -102,7 +108,7 @@ impl Follower {
                         Some(_) => {}
                     }
                 }
-                let Output { replaces, leaves, .. } = &self.output;
+                let AttemptOutput { replaces, leaves, .. } = &self.output;
                 let entered = entrances::next(
                     &mut self.entrances,
                     |file| replaces.contains(file) || leaves.contains(file),
@@ -125,19 +131,22 @@ impl Follower {
         let mut tasks =
             Vec::from_iter(self.tasks.extract_if(.., |(own, _)| *own == phase).map(|(_, task)| task));
         if phase == Phase::Rest {
-            let used = HashSet::<&Id>::from_iter(&self.output.used);
-            tasks.retain(|task| !matches!(task, Task::Follow(at) if used.contains(&self.known.resources.all[*at].id())));
+            let used = HashSet::<&ResourceId>::from_iter(&self.output.used);
+            tasks.retain(|task| match task {
+                Task::Follow(index) => !used.contains(&self.shared.resources.all[*index].id()),
+                Task::Enter(_) => true,
+            });
         }
         if tasks.is_empty() {
             return Ok(Some(BTreeMap::new()));
         }
-        let scanner = scanner(&self.known.roots.options)?;
+        let scanner = scanner(&self.shared.roots.options)?;
         let tried =
-            sync::map(&tasks, sync::cores().min(8), |task| self.known.try_task(task, &scanner, patience));
+            sync::map(&tasks, sync::cores().min(8), |task| self.shared.try_task(task, &scanner, patience));
         let mut wants = BTreeMap::new();
-        let mut got_on = false;
+        let mut any_finished = false;
         for (task, (output, done)) in tasks.into_iter().zip(tried) {
-            got_on |= done;
+            any_finished |= done;
             if done {
                 self.take(output)?;
             } else {
@@ -145,12 +154,22 @@ impl Follower {
                 self.tasks.push((phase, task));
             }
         }
-        Ok((!got_on).then_some(wants))
+        Ok((!any_finished).then_some(wants))
     }
 
     /// Keeps the output of a finished attempt, and adds a task for each deploying resource that it applied.
-    fn take(&mut self, output: Output) -> Result<()> {
-        let Output { wants: _, steps, renders, made, used, reads, replaces, leaves, built } = output;
+    fn take(&mut self, output: AttemptOutput) -> Result<()> {
+        let AttemptOutput {
+            wants: _,
+            steps,
+            renders,
+            applied_resources,
+            used,
+            reads,
+            replaces,
+            leaves,
+            built,
+        } = output;
         self.output.steps.extend(steps);
         self.output.renders.extend(renders);
         self.output.used.extend(used);
@@ -158,7 +177,7 @@ impl Follower {
         self.output.replaces.extend(replaces);
         self.output.leaves.extend(leaves);
         self.output.built |= built;
-        for (resource, images) in made {
+        for (resource, images) in applied_resources {
             if resource.role().is_some() && !self.is_new(&resource) {
                 continue;
             }
@@ -186,8 +205,8 @@ impl Follower {
                 Role::Supports => Phase::Rest,
             });
             if !resource.node.is_null() {
-                let at = self.known.resources.add(resource);
-                self.tasks.extend(phase.map(|phase| (phase, Task::Follow(at))));
+                let index = self.shared.resources.add(resource);
+                self.tasks.extend(phase.map(|phase| (phase, Task::Follow(index))));
             }
         }
         Ok(())
@@ -204,9 +223,9 @@ impl Follower {
 
     /// Returns what was found, and the renders that its steps refer to.
     pub fn finish(self) -> (Followed, Renders) {
-        let Output { mut steps, renders, used, reads, replaces, mut leaves, built, .. } = self.output;
-        steps.extend(self.known.cycles());
-        let used = HashSet::<Id>::from_iter(used);
+        let AttemptOutput { mut steps, renders, used, reads, replaces, mut leaves, built, .. } = self.output;
+        steps.extend(self.shared.cycles());
+        let used = HashSet::<ResourceId>::from_iter(used);
         let mut by_place = BTreeMap::<_, BTreeSet<Found>>::new();
         for (_, Step { chain, file, line, images, .. }) in
             self.scanned.into_iter().filter(|(id, _)| !used.contains(id))
@@ -223,7 +242,9 @@ impl Follower {
         });
         steps.extend(scanned);
         steps.retain(|step| !step.is_empty());
-        steps.sort_by(|a, b| (&a.chain, &a.file, a.line).cmp(&(&b.chain, &b.file, b.line)));
+        steps.sort_by(|left, right| {
+            (&left.chain, &left.file, left.line).cmp(&(&right.chain, &right.file, right.line))
+        });
         steps.dedup();
         // An overlay that was never entered may share its base with one that was built. The scan's images
         // from that base must then be kept.
@@ -233,7 +254,7 @@ impl Follower {
                 .filter(|entrance| !replaces.contains(&entrance.name))
                 .flat_map(|entrance| entrance.files),
         );
-        let (inputs, reads) = self.known.roots.hash(&reads);
+        let (inputs, reads) = self.shared.roots.hash(&reads);
         (
             Followed {
                 inputs,
@@ -248,7 +269,7 @@ impl Follower {
     }
 }
 
-impl Known {
+impl SharedState {
     fn attempt<'a>(
         &'a self,
         scanner: &'a Scanner<'a>,
@@ -257,19 +278,19 @@ impl Known {
         step: Step,
     ) -> Attempt<'a> {
         Attempt {
-            known: self,
+            shared: self,
             scanner,
             patience,
             lineage,
             step,
-            output: Output::default(),
+            output: AttemptOutput::default(),
             originals: HashMap::new(),
             secrets: Vec::new(),
         }
     }
 
     /// Attempts a task. Returns its output, and whether it is finished and need not be attempted again.
-    fn try_task(&self, task: &Task, scanner: &Scanner<'_>, patience: Patience) -> (Output, bool) {
+    fn try_task(&self, task: &Task, scanner: &Scanner<'_>, patience: Patience) -> (AttemptOutput, bool) {
         let (lineage, step) = match task {
             Task::Enter(entrance) => {
                 let listed = self.roots.all.iter().filter_map(Root::title);
@@ -280,11 +301,11 @@ impl Known {
                     Step { chain: lineage.chain, file: entrance.name.clone(), ..Step::default() },
                 )
             }
-            Task::Follow(at) => {
-                let step = step_of(&self.resources.all[*at]);
+            Task::Follow(index) => {
+                let step = step_of(&self.resources.all[*index]);
                 (
                     Lineage {
-                        start: self.resources.all[*at].lineage.start.clone(),
+                        start: self.resources.all[*index].lineage.start.clone(),
                         chain: step.chain.clone(),
                         ..Lineage::default()
                     },
@@ -293,17 +314,28 @@ impl Known {
             }
         };
         let mut attempt = self.attempt(scanner, patience, lineage, step);
-        let went = attempt.apart(|attempt| match task {
+        let result = attempt.as_own_step(|attempt| match task {
             Task::Enter(entrance) => attempt.enter(entrance),
-            Task::Follow(at) => attempt.follow(&self.resources.all[*at]),
+            Task::Follow(index) => attempt.follow(&self.resources.all[*index]),
         });
         let mut output = attempt.output;
-        if let Task::Follow(at) = task
-            && output.steps.iter().any(|step| step.render.is_some()) | !output.made.is_empty()
+        if let Task::Follow(index) = task
+            && output.steps.iter().any(|step| step.render.is_some()) | !output.applied_resources.is_empty()
         {
-            output.used.push(self.resources.all[*at].id());
+            output.used.push(self.resources.all[*index].id());
         }
-        (output, went.is_ok())
+        (output, result.is_ok())
+    }
+
+    /// The positions of the applied resources that a resource's `dependsOn` refers to.
+    fn dependencies_of(&self, resource: &Resource) -> Vec<usize> {
+        let mut positions = Vec::new();
+        for reference in resource.node.at("spec.dependsOn").items() {
+            let [_, namespace, name] = handle(reference, &resource.namespace);
+            let found = self.resources.find(&resource.lineage, [resource.kind(), namespace, name], false);
+            positions.extend(found.first());
+        }
+        positions
     }
 
     /// Returns a step with a problem for each cycle in `dependsOn`. A cluster would never apply the members
@@ -311,33 +343,25 @@ impl Known {
     fn cycles(&self) -> Vec<Step> {
         let all = &self.resources.all;
         let mut steps = Vec::new();
-        let mut named = HashSet::new();
-        let members =
-            Vec::from_iter((0..all.len()).filter(|at| !all[*at].spare && all[*at].role().is_some()));
+        let mut reported = HashSet::new();
+        let members = Vec::from_iter(
+            (0..all.len()).filter(|index| !all[*index].unapplied && all[*index].role().is_some()),
+        );
         loop {
-            let needs = |at: usize| {
-                let Resource { node, namespace, lineage, .. } = &all[at];
-                let needed =
-                    node.at("spec.dependsOn").items().iter().filter(|_| !named.contains(&at)).filter_map(
-                        |reference| {
-                            let [_, namespace, name] = handle(reference, namespace);
-                            self.resources
-                                .find(lineage, [all[at].kind(), namespace, name], false)
-                                .first()
-                                .copied()
-                        },
-                    );
-                needed.collect()
+            // The members of a reported cycle are given no dependencies, so that the next search finds
+            // another.
+            let needs = |index: usize| {
+                if reported.contains(&index) { Vec::new() } else { self.dependencies_of(&all[index]) }
             };
             let Some(cycle) = graph::cycle(members.iter().copied(), needs) else { return steps };
-            let titles = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|at| all[*at].title()));
+            let titles = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|index| all[*index].title()));
             let problem = Problem::new(
                 Cause::Unknown,
                 format!("`dependsOn` has a cycle: {}", titles.join(" -> ")),
                 "remove one of these dependencies",
             );
             steps.push(Step { problems: vec![problem], ..step_of(&all[cycle[0]]) });
-            named.extend(cycle);
+            reported.extend(cycle);
         }
     }
 }
@@ -350,7 +374,7 @@ fn step_of(resource: &Resource) -> Step {
 
 impl Attempt<'_> {
     /// Hands a resource to its deployer.
-    fn follow(&mut self, resource: &Resource) -> Went {
+    fn follow(&mut self, resource: &Resource) -> AttemptResult {
         if self.step.chain.len() > MAX_DEPTH {
             return unknown(format!("it is deeper than the limit of {MAX_DEPTH} resources"));
         }

@@ -1,4 +1,5 @@
-//! The tools that deploy things and have no [`Deployer`](super::Deployer). What they deploy is reported as unknown.
+//! The tools that deploy things and have no [`Deployer`](super::Deployer). What they deploy is reported as
+//! unknown.
 
 use std::path::Path;
 
@@ -34,7 +35,8 @@ pub fn tool_of(document: &Node) -> Option<&'static str> {
     row.map(|(tool, ..)| *tool)
 }
 
-/// Tells a tool by a file's name, since some tools' files have no `kind` or are not YAML until they are filled in.
+/// Tells a tool by a file's name, since some tools' files have no `kind` or are not YAML until they are
+/// filled in.
 pub fn tool_of_file(path: &Path) -> Option<&'static str> {
     let in_folder = path.parent().is_some_and(|folder| folder.ends_with("helmfile.d"));
     match path.file_name()?.to_str()?.trim_end_matches(".gotmpl") {

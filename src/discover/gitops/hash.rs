@@ -11,12 +11,12 @@ use crate::util::paths;
 
 /// Hashes the texts and files that a result was worked out from, to tell later whether it is stale.
 #[derive(Default)]
-pub struct Hash {
+pub struct InputHash {
     hasher: Hasher,
     seen: HashSet<PathBuf>,
 }
 
-impl Hash {
+impl InputHash {
     /// Starts a hash with the options that change what a render gives.
     pub fn of_options(options: &scan::Options) -> Self {
         let mut hash = Self::default();

@@ -24,13 +24,19 @@ impl Home {
         let top = start.ancestors().find(|folder| folder.join(".git").exists());
         let config = top.and_then(config).unwrap_or_default();
         let mut in_remote = false;
-        let remotes = text::lines(&config).filter_map(|(_, line)| {
-            in_remote = if line.starts_with('[') { line.starts_with("[remote") } else { in_remote };
-            line.split_once('=')
-                .filter(|(key, _)| in_remote && key.trim() == "url")
-                .map(|(_, url)| identity(url))
-        });
-        Self { remotes: remotes.collect(), start: start.to_owned(), top: top.map(Into::into) }
+        let mut remotes = Vec::new();
+        for (_, line) in text::lines(&config) {
+            if line.starts_with('[') {
+                in_remote = line.starts_with("[remote");
+            }
+            if let Some((key, url)) = line.split_once('=')
+                && in_remote
+                && key.trim() == "url"
+            {
+                remotes.push(identity(url));
+            }
+        }
+        Self { remotes, start: start.to_owned(), top: top.map(Into::into) }
     }
 
     /// Whether `url` is one of the checkout's remotes.

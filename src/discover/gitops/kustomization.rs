@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::attempt::{Attempt, Document, Namespace, Stop, Went, unknown};
+use super::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, unknown};
 use super::release::{Release, Values};
 use super::tree::{self, Tree};
 use super::{Cause, Problem, Reach, Source, source};
-use crate::discover::render::Program;
+use crate::discover::render::Renderer;
 use crate::discover::scan::kustomize::inside;
 use crate::util::paths::relative;
 use crate::util::unpack::Budget;
@@ -49,7 +49,7 @@ const PATHS: [(&str, &[&str]); 11] = [
 
 /// The Kustomizations and files that one build reads, gathered before it runs.
 #[derive(Default)]
-pub struct Stage {
+pub struct StagedBuild {
     /// Each folder's Kustomization, with its paths rewritten to point to local files.
     kustomizations: BTreeMap<PathBuf, Node>,
     /// Every file that is read, the Kustomizations' own included.
@@ -79,19 +79,20 @@ impl Attempt<'_> {
         edits: &Node,
         namespace: Option<&str>,
         rewrite: Rewrite<'_>,
-    ) -> Went {
-        let mut stage = Stage::default();
+    ) -> AttemptResult {
+        let mut stage = StagedBuild::default();
         self.stage(folder, edits, None, &mut stage)?;
         if stage.waits {
-            return Err(Stop::Waits);
+            return Err(Interruption::Waits);
         }
+        // `None`: no build is needed. `Some(None)`: the build failed, and the problem is recorded.
         let built = if stage.transforms { Some(self.build(folder, &stage)) } else { None };
-        let built = built.map(|built| self.noting(built)).transpose()?;
+        let built = built.map(|built| self.note_failure(built)).transpose()?;
         let mut places = HashMap::new();
         for (path, forced) in &stage.manifests {
             let file = self.name_of(path);
             let read = self.read(path).and_then(|text| Ok((Document::all_in(&text, file.as_deref())?, text)));
-            let Some((mut documents, text)) = self.noting(read)? else { continue };
+            let Some((mut documents, text)) = self.note_failure(read)? else { continue };
             if let Some(Some(_)) = built {
                 places.extend(
                     documents.into_iter().rev().map(|document| (handle(&document.node), document.place)),
@@ -101,7 +102,7 @@ impl Attempt<'_> {
             for document in documents.iter_mut() {
                 rewrite(&mut document.node);
             }
-            let first = self.output.made.len();
+            let first = self.output.applied_resources.len();
             self.apply(
                 documents,
                 Some(&text),
@@ -109,13 +110,17 @@ impl Attempt<'_> {
             );
             // The build failed. These resources still name sources, but the build might have changed their
             // images.
-            for (_, found) in self.output.made[first..].iter_mut().filter(|_| built.is_some()) {
+            for (_, found) in self.output.applied_resources[first..].iter_mut().filter(|_| built.is_some()) {
                 found.clear();
             }
         }
         let names = Vec::from_iter(stage.files.iter().filter_map(|path| self.name_of(path)));
         let whole = !stage.partial && !matches!(built, Some(None));
-        if whole { &mut self.output.replaces } else { &mut self.output.leaves }.extend(names);
+        if whole {
+            self.output.replaces.extend(names);
+        } else {
+            self.output.leaves.extend(names);
+        }
         if let Some(Some(text)) = built {
             let own = inside(folder).and_then(|file| self.name_of(&file)).map(|file| (file, 0));
             let mut documents = Document::all_in(&text, None)?;
@@ -138,7 +143,7 @@ impl Attempt<'_> {
     }
 
     /// Runs Kustomize on a chart's render. `overlay` is a Kustomization that refers to no files.
-    pub fn post_render(&mut self, text: &str, overlay: &Node) -> Went<String> {
+    pub fn post_render(&mut self, text: &str, overlay: &Node) -> AttemptResult<String> {
         let work = self.workspace()?;
         let mut overlay = overlay.clone();
         overlay.set("resources", Node::list([Node::string("render.yaml")]));
@@ -148,8 +153,8 @@ impl Attempt<'_> {
     }
 
     /// Copies the staged files into a workspace, and runs Kustomize there.
-    fn build(&mut self, folder: &Path, stage: &Stage) -> Went<String> {
-        self.may(Reach::Kustomize, "its Kustomization is not built")?;
+    fn build(&mut self, folder: &Path, stage: &StagedBuild) -> AttemptResult<String> {
+        self.require_reach(Reach::Kustomize, "its Kustomization is not built")?;
         let work = self.workspace()?;
         let mut budget = Budget::default();
         let staged = |path: &Path| work.path().join("copy").join(path.strip_prefix("/").unwrap_or(path));
@@ -165,15 +170,15 @@ impl Attempt<'_> {
         self.run_kustomize(&staged(folder), work.path())
     }
 
-    fn run_kustomize(&mut self, folder: &Path, work: &Path) -> Went<String> {
+    fn run_kustomize(&mut self, folder: &Path, work: &Path) -> AttemptResult<String> {
         let message = "its Kustomization is not built, since neither `kustomize` nor `kubectl` is on PATH";
         let hint =
             "install Kustomize; where that cannot be, run `stowage lock` elsewhere and commit the lock";
-        let program = Program::kustomize().ok_or_else(|| Problem::new(Cause::Unavailable, message, hint))?;
+        let program = Renderer::kustomize().ok_or_else(|| Problem::new(Cause::Unavailable, message, hint))?;
         let built = program.run(
             &["--load-restrictor=LoadRestrictionsNone".into(), folder.into()],
             work,
-            self.known.roots.options.render_timeout,
+            self.shared.roots.options.render_timeout,
         );
 
         Ok(built.map_err(|mut error| {
@@ -183,7 +188,13 @@ impl Attempt<'_> {
     }
 
     /// Adds a folder's Kustomization to `stage`, with all the files and Kustomizations that it refers to.
-    pub fn stage(&mut self, folder: &Path, edits: &Node, namespace: Option<&str>, stage: &mut Stage) -> Went {
+    pub fn stage(
+        &mut self,
+        folder: &Path,
+        edits: &Node,
+        namespace: Option<&str>,
+        stage: &mut StagedBuild,
+    ) -> AttemptResult {
         stage.visits += 1;
         if stage.open.iter().any(|open| open == folder) {
             return unknown("one of its Kustomizations includes itself");
@@ -211,8 +222,8 @@ impl Attempt<'_> {
         for key in ["resources", "bases", "components"] {
             let written = node.at(key).items().to_vec();
             node.set(key, Node::NULL);
-            for way in written.iter().filter_map(Node::text) {
-                let found = self.resource(folder, way.trim(), namespace.as_deref(), stage);
+            for written_path in written.iter().filter_map(Node::text) {
+                let found = self.resource(folder, written_path.trim(), namespace.as_deref(), stage);
                 node.append(key, self.staged(found, folder, stage));
             }
         }
@@ -229,10 +240,9 @@ impl Attempt<'_> {
                 for field in fields {
                     let Some(value) = item.get_mut(field) else { continue };
                     self.rewrite_path(folder, value, false, stage)?;
-                    value
-                        .items_mut()
-                        .iter_mut()
-                        .try_for_each(|value| self.rewrite_path(folder, value, *field == "files", stage))?;
+                    for listed in value.items_mut() {
+                        self.rewrite_path(folder, listed, *field == "files", stage)?;
+                    }
                 }
             }
         }
@@ -249,8 +259,13 @@ impl Attempt<'_> {
 
     /// The entry to write into the staged Kustomization. One that failed or waits is left out, so that the
     /// rest are still followed.
-    fn staged(&mut self, found: Went<PathBuf>, folder: &Path, stage: &mut Stage) -> Option<Node> {
-        let found = self.noting(found).unwrap_or_else(|_| {
+    fn staged(
+        &mut self,
+        found: AttemptResult<PathBuf>,
+        folder: &Path,
+        stage: &mut StagedBuild,
+    ) -> Option<Node> {
+        let found = self.note_failure(found).unwrap_or_else(|_| {
             stage.waits = true;
             None
         });
@@ -262,23 +277,25 @@ impl Attempt<'_> {
     fn resource(
         &mut self,
         folder: &Path,
-        way: &str,
+        written_path: &str,
         namespace: Option<&str>,
-        stage: &mut Stage,
-    ) -> Went<PathBuf> {
-        let is_remote = way.contains([':', '?'])
-            || way.split_once('/').is_some_and(|(host, _)| host.contains('.') && !host.starts_with('.'));
-        let found = if way.contains("://") { None } else { self.reach(folder, way)? };
+        stage: &mut StagedBuild,
+    ) -> AttemptResult<PathBuf> {
+        let is_remote = written_path.contains([':', '?'])
+            || written_path
+                .split_once('/')
+                .is_some_and(|(host, _)| host.contains('.') && !host.starts_with('.'));
+        let found = if written_path.contains("://") { None } else { self.reach(folder, written_path)? };
         let path = match found {
             Some(path) => path,
             None if is_remote => {
-                let (source, path) = source::of_resource(way)?;
+                let (source, path) = source::of_resource(written_path)?;
                 self.open(&Tree::Remote(source).at(&path))?
             }
             None => {
                 return unknown(format!(
                     "a Kustomization names `{}`, which does not exist",
-                    excerpt(way, 200)
+                    excerpt(written_path, 200)
                 ));
             }
         };
@@ -294,17 +311,23 @@ impl Attempt<'_> {
 
     /// Stages the file that `node` names, and points `node` to it. With `keyed`, the text may be `key=path`,
     /// and the key defaults to the file's name.
-    fn rewrite_path(&mut self, folder: &Path, node: &mut Node, keyed: bool, stage: &mut Stage) -> Went {
+    fn rewrite_path(
+        &mut self,
+        folder: &Path,
+        node: &mut Node,
+        keyed: bool,
+        stage: &mut StagedBuild,
+    ) -> AttemptResult {
         let Some(text) = node.text().filter(|text| !text.contains('\n') && !text.starts_with(['{', '[']))
         else {
             return Ok(());
         };
-        let (key, way) =
+        let (key, written_path) =
             text.split_once('=').filter(|_| keyed).unwrap_or((text.rsplit('/').next().unwrap_or(text), text));
-        let path = if way.contains("://") {
-            Some(self.fetch(&Source::file(way)?)?)
+        let path = if written_path.contains("://") {
+            Some(self.fetch(&Source::file(written_path)?)?)
         } else {
-            self.reach(folder, way)?
+            self.reach(folder, written_path)?
         };
         // A path that does not exist is left for Kustomize to report.
         let Some(path) = path else { return Ok(()) };
@@ -329,8 +352,8 @@ impl Attempt<'_> {
         folder: &Path,
         kustomization: &Node,
         item: &Node,
-        stage: &mut Stage,
-    ) -> Went<PathBuf> {
+        stage: &mut StagedBuild,
+    ) -> AttemptResult<PathBuf> {
         let here = Tree::Local(folder.to_owned()).at("");
         let name = item.word("name").unwrap_or_default();
         let chart = match item.word("repo") {
@@ -344,7 +367,7 @@ impl Attempt<'_> {
         }
         let namespace = item.word("namespace").or(kustomization.word("namespace"));
         let mut release = Release::new(chart, item.word("releaseName").unwrap_or("release-name"), namespace);
-        let file = |way: &str| Values::File { spot: here.join(way), optional: false };
+        let file = |written_path: &str| Values::File { location: here.join(written_path), optional: false };
         release.values.extend(item.word("valuesFile").map(file));
         let inline = Values::of(item.at("valuesInline"));
         match item.word("valuesMerge") {

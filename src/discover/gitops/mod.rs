@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use super::scan::{self, DeploymentSigns, Scanner};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::Node;
-use attempt::{Attempt, Went};
+use attempt::{Attempt, AttemptResult};
 use resources::{Resource, Resources};
 
 pub use follower::Follower;
@@ -52,12 +52,13 @@ trait Deployer {
     fn is_named_in(&self, text: &str) -> bool;
 
     /// The kind and name of each resource that this deployer creates from `resource`, and that others
-    /// may refer to. It is asked about every resource, and answers `None` for one that it creates nothing from.
+    /// may refer to. It is asked about every resource, and answers `None` for one that it creates nothing
+    /// from.
     fn generated_by(&self, resource: &Resource) -> Option<Vec<(String, String)>>;
 
     /// Records in `attempt` what a resource fetches and deploys. It is called only for a resource that
     /// [`Deployer::role`] has given a role other than [`Role::NotFollowed`].
-    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went;
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult;
 }
 
 /// The part that a resource plays in a deployment. It decides when the resource is followed.
@@ -126,7 +127,7 @@ pub struct Supplied {
 }
 
 /// The state that all attempts share. An attempt only reads it.
-struct Known {
+struct SharedState {
     roots: Roots,
     reach: Reach,
     /// Also render the charts and Kustomizations that no resource deploys.

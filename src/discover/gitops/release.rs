@@ -3,9 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::attempt::{Attempt, Document, Namespace, Went};
-use super::hash::Hash;
-use super::tree::{Spot, Tree};
+use super::attempt::{Attempt, AttemptResult, Document, Namespace};
+use super::hash::InputHash;
+use super::tree::{Tree, TreePath};
 use super::{Cause, Need, Problem, Rendered, role_of};
 use crate::discover::scan::Found;
 use crate::util::yaml::Node;
@@ -13,7 +13,7 @@ use crate::util::yaml::Node;
 /// A chart and all the settings that it is rendered with.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Release {
-    pub chart: Spot,
+    pub chart: TreePath,
     pub name: String,
     pub namespace: String,
     /// Files that take the place of the chart's `values.yaml`.
@@ -32,20 +32,20 @@ pub struct Release {
     pub tested: bool,
     /// Files that would change the render in a way that is not followed, each with the message to report if
     /// it exists.
-    pub obstacles: Vec<(Spot, String)>,
+    pub obstacles: Vec<(TreePath, String)>,
 }
 
 /// One layer of a chart's values.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
     Text(String),
-    File { spot: Spot, optional: bool },
+    File { location: TreePath, optional: bool },
 }
 
 impl Values {
     /// The values in one of the user's files.
     pub fn local(path: &Path) -> Self {
-        Self::File { spot: Tree::Local(path.to_owned()).at(""), optional: false }
+        Self::File { location: Tree::Local(path.to_owned()).at(""), optional: false }
     }
 
     /// The values in a resource's field, which is a map or a string of YAML. `None` if the field is null.
@@ -55,26 +55,25 @@ impl Values {
 }
 
 impl Release {
-    pub fn new(chart: Spot, name: &str, namespace: Option<&str>) -> Self {
-        let (defaults, values, settings, kube_version, api_versions, post) = Default::default();
+    pub fn new(chart: TreePath, name: &str, namespace: Option<&str>) -> Self {
         let namespace = namespace.filter(|namespace| !namespace.is_empty()).unwrap_or("default").into();
         Self {
             chart,
             name: name.into(),
             namespace,
-            defaults,
-            values,
-            settings,
-            kube_version,
-            api_versions,
-            post,
+            defaults: Vec::new(),
+            values: Vec::new(),
+            settings: Vec::new(),
+            kube_version: None,
+            api_versions: Vec::new(),
+            post: Vec::new(),
             deployed: false,
             tested: false,
             obstacles: Vec::new(),
         }
     }
 
-    pub(super) fn deployed(chart: Spot, name: &str, namespace: Option<&str>) -> Self {
+    pub(super) fn deployed(chart: TreePath, name: &str, namespace: Option<&str>) -> Self {
         Self { deployed: true, ..Self::new(chart, name, namespace) }
     }
 
@@ -88,14 +87,14 @@ impl Release {
 
     /// The whole release as text, for hashing. `local` gives the name for each of the user's files.
     pub(super) fn describe(&self, local: impl Fn(&Path) -> String) -> String {
-        let spot = |Spot { tree, path }: &Spot| match tree {
+        let location = |TreePath { tree, path }: &TreePath| match tree {
             Tree::Local(top) => local(&top.join(path).components().collect::<PathBuf>()),
             Tree::Remote(source) => format!("{source} {path}"),
         };
         let all = |list: &[Values]| {
             Vec::from_iter(list.iter().map(|values| match values {
                 Values::Text(text) => text.clone(),
-                Values::File { spot: file, .. } => spot(file),
+                Values::File { location: file, .. } => location(file),
             }))
         };
         let Self {
@@ -112,10 +111,10 @@ impl Release {
             tested,
             obstacles,
         } = self;
-        let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| spot(file)));
+        let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| location(file)));
         let post = Vec::from_iter(post.iter().map(Node::to_yaml));
         serde_json::json!([
-            spot(chart),
+            location(chart),
             name,
             namespace,
             all(defaults),
@@ -134,9 +133,9 @@ impl Release {
 impl Attempt<'_> {
     /// Records what a release deploys, from an earlier render if there is one. A render that holds deploying
     /// resources is not kept: its resources are applied and followed.
-    pub fn release(&mut self, release: &Release) -> Went {
+    pub fn release(&mut self, release: &Release) -> AttemptResult {
         let (key, replaced) = self.key(release)?;
-        if let Some(rendered) = self.known.renders.get(&key) {
+        if let Some(rendered) = self.shared.renders.get(&key) {
             for need in rendered.needs.iter() {
                 self.need(&need.source, None).pin.clone_from(&need.pin);
             }
@@ -150,7 +149,8 @@ impl Attempt<'_> {
             if documents.iter().any(|document| role_of(&document.node).is_some()) {
                 let outer = std::mem::replace(&mut self.lineage.rendered, true);
                 self.apply(documents, None, Namespace::Default(Some(&release.namespace)));
-                (self.lineage.rendered, self.output.built) = (outer, true);
+                self.lineage.rendered = outer;
+                self.output.built = true;
                 self.output.replaces.extend(replaced);
                 return Ok(());
             }
@@ -174,7 +174,7 @@ impl Attempt<'_> {
     }
 
     /// Renders a release and runs its post-renderers.
-    fn documents(&mut self, release: &Release) -> Went<Vec<Document>> {
+    fn documents(&mut self, release: &Release) -> AttemptResult<Vec<Document>> {
         let failed =
             |error| Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error);
         let mut documents = Vec::new();
@@ -196,27 +196,29 @@ impl Attempt<'_> {
 
     /// Returns the release's key in [`Renders`](super::Renders), and the names of the user's files that it is
     /// made from.
-    fn key(&mut self, release: &Release) -> Went<(String, Vec<String>)> {
-        let mut hash = Hash::of_options(&self.known.roots.options);
+    fn key(&mut self, release: &Release) -> AttemptResult<(String, Vec<String>)> {
+        let mut hash = InputHash::of_options(&self.shared.roots.options);
         let mut files = Vec::new();
         hash.text(&release.describe(|_| String::new()));
         let values = release.defaults.iter().chain(&release.values).filter_map(|values| match values {
-            Values::File { spot, .. } => Some(spot),
+            Values::File { location, .. } => Some(location),
             Values::Text(_) => None,
         });
         let mut paths = Vec::new();
-        for spot in
-            [&release.chart].into_iter().chain(values).chain(release.obstacles.iter().map(|(spot, _)| spot))
+        for location in [&release.chart]
+            .into_iter()
+            .chain(values)
+            .chain(release.obstacles.iter().map(|(location, _)| location))
         {
-            match &spot.tree {
-                Tree::Local(_) => paths.push(self.locate(spot)?),
+            match &location.tree {
+                Tree::Local(_) => paths.push(self.locate(location)?),
                 Tree::Remote(source) => drop(self.need(source, None)),
             }
         }
         let mut next = 0;
         while let Some(path) = paths.get(next).cloned() {
             next += 1;
-            let mut own = Hash::default();
+            let mut own = InputHash::default();
             if let Some(path) = path {
                 own.tree(&path);
                 files.extend(self.name_of(&path));

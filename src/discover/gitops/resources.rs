@@ -21,7 +21,7 @@ pub struct Lineage {
 }
 
 /// A resource's file, its line, and its kind and name. They are the same however often it is applied.
-pub type Id = (String, u32, String);
+pub type ResourceId = (String, u32, String);
 
 /// A Kubernetes resource, and where it came from.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub struct Resource {
     pub written: Option<String>,
     pub lineage: Arc<Lineage>,
     /// Whether it was only seen in a file before following began, and not applied.
-    pub spare: bool,
+    pub unapplied: bool,
 }
 
 impl Resource {
@@ -51,7 +51,7 @@ impl Resource {
         role_of(&self.node)
     }
 
-    pub fn id(&self) -> Id {
+    pub fn id(&self) -> ResourceId {
         (self.file.clone(), self.line, format!("{} {}", self.kind(), self.name()))
     }
 
@@ -124,8 +124,8 @@ fn pointers(node: &Node, path: &str, text: &str, found: &mut Vec<String>) {
     if node.text().is_some_and(|own| own.trim() == text) {
         found.push(path.to_owned());
     }
-    for (at, item) in node.items().iter().enumerate() {
-        pointers(item, &format!("{path}/{at}"), text, found);
+    for (index, item) in node.items().iter().enumerate() {
+        pointers(item, &format!("{path}/{index}"), text, found);
     }
     // The `helm` key is skipped, since a chart's values may hold the same URL for another purpose.
     for (key, child) in node.entries().iter().filter(|(key, _)| key.value != "helm") {
@@ -152,25 +152,36 @@ impl Resources {
 
     /// Returns the positions of the resources that a reference may mean. A repository may serve several
     /// clusters, so only the resources whose lineage is nearest to `from` count. Copies with the same content
-    /// count as one. With `spares`, resources that nothing has applied are considered too.
-    pub fn find(&self, from: &Lineage, [kind, namespace, name]: [&str; 3], spares: bool) -> Vec<usize> {
-        let rank = |at: &usize| {
-            let Resource { lineage, spare, namespace: own, .. } = &self.all[*at];
-            let folders =
-                from.start.components().zip(lineage.start.components()).take_while(|(a, b)| a == b).count();
-            let steps = from.chain.iter().zip(&lineage.chain).take_while(|(a, b)| a == b).count();
-            (!spare, folders, own == namespace, steps)
+    /// count as one. With `with_unapplied`, resources that nothing has applied are considered too.
+    pub fn find(
+        &self,
+        from: &Lineage,
+        [kind, namespace, name]: [&str; 3],
+        with_unapplied: bool,
+    ) -> Vec<usize> {
+        let rank = |index: &usize| {
+            let Resource { lineage, unapplied, namespace: own, .. } = &self.all[*index];
+            let folders = from
+                .start
+                .components()
+                .zip(lineage.start.components())
+                .take_while(|(ours, theirs)| ours == theirs)
+                .count();
+            let steps =
+                from.chain.iter().zip(&lineage.chain).take_while(|(ours, theirs)| ours == theirs).count();
+            (!unapplied, folders, own == namespace, steps)
         };
-        let fits = |at: &usize| {
-            let other = &self.all[*at];
-            (spares || !other.spare) && (namespace.is_empty() || [namespace, ""].contains(&&*other.namespace))
+        let fits = |index: &usize| {
+            let other = &self.all[*index];
+            (with_unapplied || !other.unapplied)
+                && (namespace.is_empty() || [namespace, ""].contains(&&*other.namespace))
         };
         let named = self.by_handle.get(&(kind.into(), name.into())).into_iter().flatten().copied();
         let mut found = Vec::from_iter(named.filter(fits));
         let best = found.iter().map(rank).max();
-        found.retain(|at| Some(rank(at)) == best);
-        found.dedup_by_key(|at| {
-            ["spec", "data", "stringData"].map(|key| self.all[*at].node.at(key).to_yaml())
+        found.retain(|index| Some(rank(index)) == best);
+        found.dedup_by_key(|index| {
+            ["spec", "data", "stringData"].map(|key| self.all[*index].node.at(key).to_yaml())
         });
         found
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::hash::Hash;
+use super::hash::InputHash;
 use super::{Followed, Release, Renders, Step, scanner};
 use crate::discover::scan::{self, MAX_SIZE, STDIN, Scan};
 use crate::model::digest::Digest;
@@ -20,10 +20,7 @@ pub enum Root {
     /// A file, a folder or a chart.
     Path(PathBuf),
     /// From standard input or a URL.
-    Text {
-        name: String,
-        bytes: Bytes,
-    },
+    Text { name: String, bytes: Bytes },
     /// A chart that a list asks to have rendered, and its place in that list.
     Chart(Box<Release>, Origin),
 }
@@ -141,7 +138,7 @@ impl Roots {
     /// Returns [`Followed::inputs`] and [`Followed::reads`]. A path that an earlier one covers is left out of
     /// the reads.
     pub(super) fn hash(&self, reads: &BTreeSet<PathBuf>) -> (Digest, Vec<String>) {
-        let mut hash = Hash::of_options(&self.options);
+        let mut hash = InputHash::of_options(&self.options);
         hash.text(&format!("{:?}", self.options.variables));
         for root in &self.all {
             match root {

@@ -94,9 +94,12 @@ impl Source {
 }
 
 impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url)?;
-        self.version.iter().try_for_each(|version| write!(f, " {version}"))
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.url)?;
+        if let Some(version) = &self.version {
+            write!(formatter, " {version}")?;
+        }
+        Ok(())
     }
 }
 
@@ -154,9 +157,11 @@ pub fn of_resource(text: &str) -> Result<(Source, String)> {
         return Ok((Source::file(text)?, String::new()));
     }
     // With no mark, the repository is the host's first two segments, or what Azure puts after `_git`.
-    let segments = rest.split('/').position(|segment| segment == "_git").map_or(3, |at| at + 2);
+    let segments = rest.split('/').position(|segment| segment == "_git").map_or(3, |index| index + 2);
     let by_count = || {
-        rest.match_indices('/').nth(segments - 1).map_or((rest, ""), |(at, _)| (&rest[..at], &rest[at + 1..]))
+        rest.match_indices('/')
+            .nth(segments - 1)
+            .map_or((rest, ""), |(index, _)| (&rest[..index], &rest[index + 1..]))
     };
     let (repository, path) = marked.unwrap_or_else(by_count);
     let revision = revision.as_ref().map_or("HEAD", |(_, revision)| revision);

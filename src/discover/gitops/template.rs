@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::attempt::{Attempt, Stop, Went, unknown};
+use super::attempt::{Attempt, AttemptResult, Interruption, unknown};
 use super::release::{Release, Values};
 use super::tree::{self, Tree};
 use super::{Cause, Problem, Reach, Source};
-use crate::discover::render::Program;
+use crate::discover::render::Renderer;
 use crate::discover::scan::MAX_SIZE;
 use crate::util::error::IoContext;
 use crate::util::unpack::{self, Budget};
@@ -27,8 +27,8 @@ monitoring.coreos.com/v1/PrometheusRule,gateway.networking.k8s.io/v1,gateway.net
 impl Attempt<'_> {
     /// Returns Helm's output. If a resource deploys the chart and the chart asks about its cluster, there is
     /// a second output: that of an upgrade in a cluster with every API that the chart asks for.
-    pub fn template(&mut self, release: &Release) -> Went<Vec<String>> {
-        self.may(Reach::Sources, "its chart is not rendered")?;
+    pub fn template(&mut self, release: &Release) -> AttemptResult<Vec<String>> {
+        self.require_reach(Reach::Sources, "its chart is not rendered")?;
         let lacking = || {
             Problem::new(
                 Cause::Unavailable,
@@ -36,29 +36,30 @@ impl Attempt<'_> {
                 "install Helm",
             )
         };
-        let helm = Program::helm().ok_or_else(lacking)?;
+        let helm = Renderer::helm().ok_or_else(lacking)?;
         let work = self.workspace()?;
-        let (chart, copy) = (self.open(&release.chart)?, work.path().join("chart"));
+        let chart = self.open(&release.chart)?;
+        let copy = work.path().join("chart");
         self.assemble(&chart, &copy, 0, &mut Budget::default())?;
-        self.look_out(&release.obstacles)?;
+        self.report_obstacles(&release.obstacles)?;
         if !release.defaults.is_empty() {
             tree::write(&copy.join("values.yaml"), "")?;
         }
         let mut flags = vec![format!("--namespace={}", release.namespace), "--include-crds".into()];
-        for (at, values) in release.defaults.iter().chain(&release.values).enumerate() {
+        for (index, values) in release.defaults.iter().chain(&release.values).enumerate() {
             let text = match values {
                 Values::Text(text) => text.clone(),
-                Values::File { spot, optional: true } if self.locate(spot)?.is_none() => continue,
-                Values::File { spot, .. } => self.open(spot).and_then(|path| self.read(&path))?,
+                Values::File { location, optional: true } if self.locate(location)?.is_none() => continue,
+                Values::File { location, .. } => self.open(location).and_then(|path| self.read(&path))?,
             };
             if text.contains("ENC[AES256_GCM,") {
                 self.note(Problem::unknown("some of its values are encrypted"));
             }
-            let file = work.path().join(format!("values-{}.yaml", at + 1));
+            let file = work.path().join(format!("values-{}.yaml", index + 1));
             tree::write(&file, text)?;
             flags.push(format!("--values={}", file.display()));
         }
-        let options = &self.known.roots.options;
+        let options = &self.shared.roots.options;
         flags.extend(
             release
                 .kube_version
@@ -104,7 +105,7 @@ impl Attempt<'_> {
 
     /// Returns Helm flags that answer yes to what a chart's templates ask about the cluster. OpenShift's APIs
     /// are left out, since they would add images that only OpenShift can pull.
-    fn questions(&mut self, chart: &Path, about_apis: bool) -> Went<Vec<String>> {
+    fn questions(&mut self, chart: &Path, about_apis: bool) -> AttemptResult<Vec<String>> {
         static ASKS: LazyLock<Option<Regex>> = LazyLock::new(|| {
             Regex::new(r#"Release\.IsUpgrade|(?i:APIVersions\.Has)[^\n}]*?"([\w.]+/v\d\w*(?:/\w+)?)""#).ok()
         });
@@ -124,7 +125,7 @@ impl Attempt<'_> {
     }
 
     /// Copies or unpacks a chart into `to`, and adds the dependencies that its `charts/` lacks.
-    fn assemble(&mut self, chart: &Path, to: &Path, depth: usize, budget: &mut Budget) -> Went {
+    fn assemble(&mut self, chart: &Path, to: &Path, depth: usize, budget: &mut Budget) -> AttemptResult {
         static REMOTE_SCHEMA: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#""\$ref"\s*:\s*"https?:"#).ok());
         if depth > MAX_DEPTH {
@@ -148,7 +149,7 @@ impl Attempt<'_> {
         }
         // A fetched or unpacked chart needs no `.helmignore`: packaging has applied it already.
         if let Some(ignore) =
-            self.reach(chart, ".helmignore")?.filter(|_| !chart.starts_with(&self.known.scratch))
+            self.reach(chart, ".helmignore")?.filter(|_| !chart.starts_with(&self.shared.scratch))
         {
             let rules = self.read(&ignore)?;
             let rules = Vec::from_iter(
@@ -157,20 +158,20 @@ impl Attempt<'_> {
             tree::write(&to.join(".helmignore"), rules.join("\n"))?;
         }
         let mut waits = false;
-        for (at, dependency) in self.dependencies(chart)?.iter().enumerate() {
+        for (index, dependency) in self.dependencies(chart)?.iter().enumerate() {
             match self.open(&dependency.at("")) {
-                Err(Stop::Waits) => waits = true,
+                Err(Interruption::Waits) => waits = true,
                 found => {
-                    self.assemble(&found?, &to.join(format!("charts/dependency-{at}")), depth + 1, budget)?
+                    self.assemble(&found?, &to.join(format!("charts/dependency-{index}")), depth + 1, budget)?
                 }
             }
         }
-        if waits { Err(Stop::Waits) } else { Ok(()) }
+        if waits { Err(Interruption::Waits) } else { Ok(()) }
     }
 
     /// What `helm dependency build` would put into a chart's `charts/`.
-    pub fn dependencies(&mut self, chart: &Path) -> Went<Vec<Tree>> {
-        let mut listed = |names: [&str; 2]| -> Went<Vec<Node>> {
+    pub fn dependencies(&mut self, chart: &Path) -> AttemptResult<Vec<Tree>> {
+        let mut listed = |names: [&str; 2]| -> AttemptResult<Vec<Node>> {
             let mut all = Vec::new();
             for name in names.into_iter().filter(|name| chart.join(name).exists()) {
                 let Some(path) = self.reach(chart, name)? else { continue };
@@ -187,21 +188,12 @@ impl Attempt<'_> {
             else {
                 continue;
             };
-            let is_it = |path: &PathBuf| {
-                let rest = path.file_name().and_then(|file| file.to_str()?.strip_prefix(name));
-                rest.is_some_and(|rest| {
-                    rest.is_empty()
-                        || rest
-                            .strip_prefix('-')
-                            .is_some_and(|rest| rest.trim_start_matches('v').starts_with(char::is_numeric))
-                })
-            };
             let is_pin =
                 |pin: &&Node| pin.word("name") == Some(name) && pin.word("repository") == Some(repository);
             let version = locked.iter().find(is_pin).unwrap_or(dependency).word("version");
             let tree = match repository.strip_prefix("file://") {
-                _ if present.iter().any(is_it) => continue,
-                Some(way) => self.reach(chart, way)?.map(Tree::Local),
+                _ if present.iter().any(|path| is_copy_of(path, name)) => continue,
+                Some(written_path) => self.reach(chart, written_path)?.map(Tree::Local),
                 None if repository.contains("://") => {
                     Some(Tree::Remote(Source::chart(repository, name, version)?))
                 }
@@ -218,4 +210,13 @@ impl Attempt<'_> {
         }
         Ok(lacking)
     }
+}
+
+/// Whether a file or folder in `charts/` is the chart `name`, with or without a version after the name.
+fn is_copy_of(path: &Path, name: &str) -> bool {
+    let Some(rest) = path.file_name().and_then(|file| file.to_str()?.strip_prefix(name)) else {
+        return false;
+    };
+    let is_version = |text: &str| text.trim_start_matches('v').starts_with(char::is_numeric);
+    rest.is_empty() || rest.strip_prefix('-').is_some_and(is_version)
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Source;
-use super::attempt::{Attempt, Went, unknown};
+use super::attempt::{Attempt, AttemptResult, unknown};
 use super::hash::entries;
 use super::resources::Resource;
 use crate::discover::scan::MAX_SIZE;
@@ -22,19 +22,19 @@ pub enum Tree {
 
 /// The location of a file or folder inside a [`Tree`].
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spot {
+pub struct TreePath {
     pub tree: Tree,
     pub path: String,
 }
 
 impl Tree {
     /// The location of `path` in this tree. An empty path is the tree's top.
-    pub fn at(&self, path: &str) -> Spot {
-        Spot { tree: self.clone(), path: path.trim_start_matches('/').to_owned() }
+    pub fn at(&self, path: &str) -> TreePath {
+        TreePath { tree: self.clone(), path: path.trim_start_matches('/').to_owned() }
     }
 }
 
-impl Spot {
+impl TreePath {
     /// Resolves `path` against this location, or against the tree's top if it starts with `/`.
     pub fn join(&self, path: &str) -> Self {
         self.tree.at(&if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.path) })
@@ -51,55 +51,58 @@ impl Attempt<'_> {
         revision: &str,
         own: bool,
         path: &str,
-    ) -> Went<Tree> {
+    ) -> AttemptResult<Tree> {
         let source = Source::git(url, revision);
         if let Ok(source) = &source {
             self.need(source, resource.declares(url)).own = own;
         }
-        Ok(if own { Tree::Local(self.known.home.top_for(path).to_owned()) } else { Tree::Remote(source?) })
+        Ok(if own { Tree::Local(self.shared.home.top_for(path).to_owned()) } else { Tree::Remote(source?) })
     }
 
     /// Returns the local path of a location, fetching its tree if necessary. `None` if nothing is there.
-    pub fn locate(&mut self, spot: &Spot) -> Went<Option<PathBuf>> {
-        let top = match &spot.tree {
+    pub fn locate(&mut self, location: &TreePath) -> AttemptResult<Option<PathBuf>> {
+        let top = match &location.tree {
             Tree::Local(top) => crate::util::fs::real(top),
             Tree::Remote(source) => self.fetch(source)?,
         };
-        self.reach(&top, &spot.path)
+        self.reach(&top, &location.path)
     }
 
     /// Like [`Attempt::locate`], but a missing file is a problem.
-    pub fn open(&mut self, spot: &Spot) -> Went<PathBuf> {
-        let shown = match &spot.tree {
-            Tree::Local(top) if spot.path.is_empty() => {
+    pub fn open(&mut self, location: &TreePath) -> AttemptResult<PathBuf> {
+        let shown = match &location.tree {
+            Tree::Local(top) if location.path.is_empty() => {
                 top.file_name().unwrap_or_default().display().to_string()
             }
-            Tree::Local(_) => spot.path.clone(),
-            Tree::Remote(source) => format!("{} in {source}", spot.path),
+            Tree::Local(_) => location.path.clone(),
+            Tree::Remote(source) => format!("{} in {source}", location.path),
         };
-        self.locate(spot)?.map_or_else(|| unknown(format!("there is no {}", excerpt(&shown, 300))), Ok)
+        self.locate(location)?.map_or_else(|| unknown(format!("there is no {}", excerpt(&shown, 300))), Ok)
     }
 
     /// Records a problem with the given message for each of these files that exists.
-    pub fn look_out(&mut self, obstacles: &[(Spot, String)]) -> Went {
-        for (spot, message) in obstacles {
-            if self.locate(spot)?.is_some() {
+    pub fn report_obstacles(&mut self, obstacles: &[(TreePath, String)]) -> AttemptResult {
+        for (location, message) in obstacles {
+            if self.locate(location)?.is_some() {
                 self.note(super::Problem::unknown(message));
             }
         }
         Ok(())
     }
 
-    /// Resolves the relative path `way` from `folder`. Returns `None` if nothing is there, and a problem if
-    /// the path leaves a fetched source. A path among the user's files is recorded as read.
-    pub fn reach(&mut self, folder: &Path, way: &str) -> Went<Option<PathBuf>> {
-        let path = crate::util::paths::follow(folder, way);
+    /// Resolves the relative path `written_path` from `folder`. Returns `None` if nothing is there, and a
+    /// problem if the path leaves a fetched source. A path among the user's files is recorded as read.
+    pub fn reach(&mut self, folder: &Path, written_path: &str) -> AttemptResult<Option<PathBuf>> {
+        let path = crate::util::paths::follow(folder, written_path);
         let found = path.canonicalize().ok();
         let fetched =
-            folder.strip_prefix(&self.known.scratch).ok().and_then(|inside| inside.components().next());
-        match fetched.map(|name| self.known.scratch.join(name)) {
+            folder.strip_prefix(&self.shared.scratch).ok().and_then(|inside| inside.components().next());
+        match fetched.map(|name| self.shared.scratch.join(name)) {
             Some(top) if found.as_ref().is_some_and(|found| !found.starts_with(&top)) => {
-                return unknown(format!("`{}` leads out of the source that names it", excerpt(way, 200)));
+                return unknown(format!(
+                    "`{}` leads out of the source that names it",
+                    excerpt(written_path, 200)
+                ));
             }
             Some(_) => {}
             None => drop(self.output.reads.insert(path)),
@@ -109,7 +112,11 @@ impl Attempt<'_> {
 
     /// Lists the files below `top`, each with its relative and its real path. A folder that `enters` refuses
     /// is listed itself, in place of its files.
-    pub fn files(&mut self, top: &Path, enters: impl Fn(&Path) -> bool) -> Went<Vec<(String, PathBuf)>> {
+    pub fn files(
+        &mut self,
+        top: &Path,
+        enters: impl Fn(&Path) -> bool,
+    ) -> AttemptResult<Vec<(String, PathBuf)>> {
         let mut open = vec![(String::new(), top.to_owned())];
         let mut seen = HashSet::new();
         let mut files = Vec::new();
@@ -135,20 +142,20 @@ impl Attempt<'_> {
         Ok(files)
     }
 
-    pub fn read(&mut self, path: &Path) -> Went<String> {
+    pub fn read(&mut self, path: &Path) -> AttemptResult<String> {
         Ok(crate::util::text::read(path, MAX_SIZE)?)
     }
 }
 
 /// Writes a file, and creates the folders above it.
-pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Went {
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> AttemptResult {
     Ok(std::fs::create_dir_all(parent(path))
         .and_then(|()| std::fs::write(path, content))
         .doing("write", path)?)
 }
 
 /// Copies a file, and charges its size to `budget`.
-pub fn copy(from: &Path, to: &Path, budget: &mut Budget) -> Went {
+pub fn copy(from: &Path, to: &Path, budget: &mut Budget) -> AttemptResult {
     let content = crate::util::fs::read(from, MAX_SIZE)?;
     budget.spend(content.len() as u64)?;
     write(to, content)

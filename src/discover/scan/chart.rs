@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::chart_files::ChartFiles;
-use super::lines::Places;
-use super::parts::{Defaults, lookup};
+use super::lines::LineOrigins;
+use super::parts::{ChartDefaults, lookup};
 use super::walk::Walk;
 use super::{MAX_SIZE, Mention, Rule, Scanner, template, words};
 use crate::util::error::{Origin, Result};
@@ -16,22 +16,22 @@ const MAX_CHARTS: usize = 2000;
 
 /// The state that is shared while one chart and all its subcharts are read.
 #[derive(Default)]
-struct Reading {
-    places: Places<'static>,
+struct ChartState {
+    places: LineOrigins<'static>,
     charts: usize,
 }
 
 impl Scanner<'_> {
     pub(super) fn chart(&mut self, chart: &ChartFiles) -> Result<()> {
-        let mut reading = Reading::default();
+        let mut reading = ChartState::default();
         let mut overrides = Node::NULL;
         for path in &self.options.values {
             let file = path.display().to_string();
             let text = text::read(path, MAX_SIZE)?;
             merge(&mut overrides, values(&file, &text, &mut reading.places)?);
         }
-        let about = about(chart, "Chart.yaml")?;
-        let name = crate::util::wording::excerpt(about.text_at("name").unwrap_or("a chart"), 80);
+        let metadata_file = metadata_file(chart, "Chart.yaml")?;
+        let name = crate::util::wording::excerpt(metadata_file.text_at("name").unwrap_or("a chart"), 80);
         self.charts.push((name, Origin::new(chart.file("Chart.yaml").unwrap_or_default().0, 0)));
         self.manifests += 1;
         self.one_chart(chart, overrides, false, &mut reading)
@@ -44,7 +44,7 @@ impl Scanner<'_> {
         chart: &ChartFiles,
         overrides: Node,
         optional: bool,
-        reading: &mut Reading,
+        reading: &mut ChartState,
     ) -> Result<()> {
         let Some((file, _)) = chart.file("Chart.yaml") else { return Ok(()) };
         reading.charts += 1;
@@ -52,8 +52,8 @@ impl Scanner<'_> {
             return Err(Origin::new(file, 0)
                 .invalid(format!("there are more subcharts than the limit of {MAX_CHARTS}")));
         }
-        let metadata = about(chart, "Chart.yaml")?;
-        let legacy = about(chart, "requirements.yaml")?;
+        let metadata = metadata_file(chart, "Chart.yaml")?;
+        let legacy = metadata_file(chart, "requirements.yaml")?;
         let overridden = !overrides.entries().is_empty();
         let mut all = Node::NULL;
         if let Some((file, text)) = chart.file("values.yaml") {
@@ -69,9 +69,9 @@ impl Scanner<'_> {
             metadata.get("dependencies").or(legacy.get("dependencies")).map_or(&[][..], Node::items);
         let mut present = HashSet::new();
         for subchart in &chart.subcharts {
-            let name = about(subchart, "Chart.yaml")?.text_at("name").unwrap_or_default().to_owned();
+            let name = metadata_file(subchart, "Chart.yaml")?.text_at("name").unwrap_or_default().to_owned();
             let mut uses: Vec<&Node> =
-                dependencies.iter().filter(|d| d.text_at("name") == Some(&name)).collect();
+                dependencies.iter().filter(|dependency| dependency.text_at("name") == Some(&name)).collect();
             let undeclared = Node::NULL;
             if uses.is_empty() {
                 uses.push(&undeclared);
@@ -100,7 +100,7 @@ impl Scanner<'_> {
             // digest are known.
             let own = take(&mut all, dependency.text_at("alias").unwrap_or(name));
             let before = self.mentions.len();
-            Walk::new(self, &reading.places, Some(&Defaults::default())).document(&own, off);
+            Walk::new(self, &reading.places, Some(&ChartDefaults::default())).document(&own, off);
             let found = self.mentions.split_off(before);
             self.mentions
                 .extend(found.into_iter().filter(|mention| words::split(&mention.text).0 != mention.text));
@@ -108,7 +108,7 @@ impl Scanner<'_> {
 
         let own = self.mentions.len();
         let app_version = metadata.text_at("appVersion").unwrap_or_default();
-        let defaults = Defaults::of_chart(&all, &default_tag(chart, app_version));
+        let defaults = ChartDefaults::of_chart(&all, &default_tag(chart, app_version));
         Walk::new(self, &reading.places, Some(&defaults)).document(&all, optional);
         for mention in &mut self.mentions[own..] {
             let known = |name: &str| match name.trim_start_matches('$') {
@@ -182,17 +182,25 @@ fn default_tag(chart: &ChartFiles, app_version: &str) -> String {
 }
 
 /// Parses one of a chart's metadata files. A missing file gives null.
-fn about(chart: &ChartFiles, path: &str) -> Result<Node> {
+fn metadata_file(chart: &ChartFiles, path: &str) -> Result<Node> {
     chart.file(path).map_or(Ok(Node::NULL), |(file, text)| yaml::first(text, &file))
 }
 
 /// Parses a file of values, and numbers its lines on from those of the files before it.
-fn values(file: &str, text: &str, places: &mut Places<'_>) -> Result<Node> {
-    fn shift(node: &mut Node, by: u32) {
-        node.line = node.line.saturating_add(by);
+fn values(file: &str, text: &str, places: &mut LineOrigins<'_>) -> Result<Node> {
+    fn shift(node: &mut Node, offset: u32) {
+        node.line = node.line.saturating_add(offset);
         match &mut node.value {
-            Value::List(items) => items.iter_mut().for_each(|item| shift(item, by)),
-            Value::Map(entries) => entries.iter_mut().for_each(|(_, child)| shift(child, by)),
+            Value::List(items) => {
+                for item in items {
+                    shift(item, offset);
+                }
+            }
+            Value::Map(entries) => {
+                for (_, child) in entries {
+                    shift(child, offset);
+                }
+            }
             _ => {}
         }
     }
@@ -210,11 +218,11 @@ fn merge(base: &mut Node, over: Node) {
         (_, Value::Null) => {}
         (Value::Map(entries), Value::Map(more)) => {
             let known: HashMap<String, usize> =
-                entries.iter().enumerate().map(|(at, (key, _))| (key.value.clone(), at)).collect();
+                entries.iter().enumerate().map(|(index, (key, _))| (key.value.clone(), index)).collect();
             for (key, child) in more {
                 match known.get(&key.value) {
-                    Some(&at) if child.is_null() => entries[at].1 = child,
-                    Some(&at) => merge(&mut entries[at].1, child),
+                    Some(&index) if child.is_null() => entries[index].1 = child,
+                    Some(&index) => merge(&mut entries[index].1, child),
                     None => entries.push((key, child)),
                 }
             }

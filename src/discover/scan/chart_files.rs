@@ -107,7 +107,9 @@ impl ChartFiles {
             while let Some((folder, rest)) =
                 path.strip_prefix("charts/").and_then(|rest| rest.split_once('/'))
             {
-                (owner, path, depth) = (owner.subchart(folder), rest, depth + 1);
+                owner = owner.subchart(folder);
+                path = rest;
+                depth += 1;
                 if depth > MAX_DEPTH {
                     return Err(too_deep(name));
                 }
@@ -128,10 +130,10 @@ impl ChartFiles {
     /// The subchart in `charts/{folder}`, which is added if it is new.
     fn subchart(&mut self, folder: &str) -> &mut Self {
         let root = format!("{}/charts/{folder}", self.root);
-        let at = self.subcharts.iter().rposition(|chart| chart.root == root).unwrap_or_else(|| {
+        let index = self.subcharts.iter().rposition(|chart| chart.root == root).unwrap_or_else(|| {
             self.subcharts.push(Self { root, ..Self::default() });
             self.subcharts.len() - 1
         });
-        &mut self.subcharts[at]
+        &mut self.subcharts[index]
     }
 }

@@ -11,7 +11,7 @@ const PIECE: usize = 2 << 20;
 impl<'a> Scanner<'a> {
     /// Reads the items in parallel, each with a scanner of its own, and merges the results in the items'
     /// order.
-    pub(super) fn side_by_side<T: Sync>(
+    pub(super) fn in_parallel<T: Sync>(
         &mut self,
         items: &[T],
         read: impl Fn(&mut Scanner<'a>, &T) -> Result<()> + Sync,
@@ -38,7 +38,7 @@ impl<'a> Scanner<'a> {
         let mut start = 0;
         let mut lines = 0;
         // `---` at the start of a line ends a document, even inside a block of text.
-        let ends = text.match_indices("\n---\n").map(|(at, _)| at + 1).chain([text.len()]);
+        let ends = text.match_indices("\n---\n").map(|(index, _)| index + 1).chain([text.len()]);
         for end in ends {
             if end - start >= PIECE || end == text.len() {
                 pieces.push((lines, &text[start..end]));
@@ -58,6 +58,6 @@ impl<'a> Scanner<'a> {
         };
         // Several large documents at once would multiply the memory that one may take.
         let are_small = pieces.iter().all(|(_, piece)| piece.len() < 2 * PIECE);
-        pieces.len() > 1 && are_small && self.side_by_side(&pieces, read).is_ok()
+        pieces.len() > 1 && are_small && self.in_parallel(&pieces, read).is_ok()
     }
 }

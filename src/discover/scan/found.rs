@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::lines::Places;
+use super::lines::LineOrigins;
 use super::walk::Walk;
 use super::{Mention, Rule, Scanner, words};
 use crate::model::platform::Arch;
@@ -42,7 +42,7 @@ impl Scanner<'_> {
     /// Returns the images in one document. `text` is the content of its file, and is given only if its line
     /// numbers refer to it.
     pub fn found_in(&self, document: &Node, text: Option<&str>) -> Vec<Found> {
-        let places = Places::of("", text.unwrap_or_default());
+        let places = LineOrigins::of("", text.unwrap_or_default());
         let mut own = self.fresh();
         Walk::new(&mut own, &places, None).document(document, is_test(document));
         let unsure = own.warnings.into_iter().map(|warning| Mention {

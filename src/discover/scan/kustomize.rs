@@ -25,7 +25,7 @@ pub fn is_kind(kind: Option<&str>) -> bool {
 
 /// The state that is shared while a set of Kustomizations is read.
 #[derive(Default)]
-struct Progress {
+struct KustomizeState {
     /// Every file that has been read.
     read: HashSet<PathBuf>,
     /// The Kustomizations that are being read.
@@ -43,7 +43,7 @@ impl Scanner<'_> {
             let paths = includes(&document).filter_map(|(_, node)| node.text());
             included.extend(paths.filter_map(|path| inside(&beside(file, path))).map(|path| real(&path)));
         }
-        let mut progress = Progress::default();
+        let mut progress = KustomizeState::default();
         // A file that is still unread after the outermost ones is part of a cycle. Reading it reports the
         // cycle.
         let (inner, outer): (Vec<_>, Vec<_>) = files.iter().partition(|file| included.contains(&real(file)));
@@ -65,7 +65,7 @@ impl Scanner<'_> {
 
     /// Reads one Kustomization and all that it includes. Its `images:` apply to the mentions from position
     /// `first` on.
-    fn kustomization(&mut self, path: &Path, first: usize, progress: &mut Progress) -> Result<()> {
+    fn kustomization(&mut self, path: &Path, first: usize, progress: &mut KustomizeState) -> Result<()> {
         let file = path.display().to_string();
         let document = load(path)?;
         progress.visits += 1;
@@ -110,7 +110,7 @@ impl Scanner<'_> {
         for generator in document.get("configMapGenerator").map_or(&[][..], Node::items) {
             for literal in generator.get("literals").map_or(&[][..], Node::items) {
                 let text = template::fill(literal.text().unwrap_or_default(), &self.options.variables);
-                words::in_line(&text, words::Hint::None, |image| {
+                words::in_line(&text, words::ImageHint::None, |image| {
                     self.mentions.push(Mention::new(
                         image,
                         Origin::new(file.as_str(), literal.line),
@@ -151,14 +151,15 @@ impl Scanner<'_> {
     /// tag or digest and matches no mention becomes a mention itself.
     pub(super) fn override_images(&mut self, document: &Node, file: &str, first: usize) {
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
-        for (at, mention) in self.mentions.iter().enumerate().skip(first) {
+        for (index, mention) in self.mentions.iter().enumerate().skip(first) {
             if mention.replaceable || mention.rule == Rule::Kustomization {
-                by_name.entry(words::split(&mention.text).0.to_owned()).or_default().push(at);
+                by_name.entry(words::split(&mention.text).0.to_owned()).or_default().push(index);
             }
         }
         for entry in document.get("images").map_or(&[][..], Node::items) {
             let field = |key| {
-                Some(template::fill(entry.text_at(key)?, &self.options.variables)).filter(|t| !t.is_empty())
+                Some(template::fill(entry.text_at(key)?, &self.options.variables))
+                    .filter(|text| !text.is_empty())
             };
             let Some(name) = field("name") else { continue };
             let (name, only_tag, _) = words::split(&name);
@@ -168,15 +169,15 @@ impl Scanner<'_> {
             let origin = Origin::new(file, entry.line);
             // A name with a tag meets only the images that have that tag.
             let meets =
-                |at: &usize| only_tag.is_none() || words::split(&self.mentions[*at].text).1 == only_tag;
+                |index: &usize| only_tag.is_none() || words::split(&self.mentions[*index].text).1 == only_tag;
             let (mut met, others): (Vec<_>, _) = by_name.remove(name).into_iter().flatten().partition(meets);
             by_name.insert(name.to_owned(), others);
             if met.is_empty() && (tag.is_some() || digest.is_some()) {
                 met.push(self.mentions.len());
                 self.mentions.push(Mention::new(name, origin.clone(), Rule::Kustomization));
             }
-            for &at in &met {
-                let mention = &mut self.mentions[at];
+            for &index in &met {
+                let mention = &mut self.mentions[index];
                 let (old_name, old_tag, old_digest) = words::split(&mention.text);
                 let (tag, digest) = match (tag.as_deref(), digest.as_deref()) {
                     (None, None) => (old_tag, old_digest),
@@ -187,7 +188,9 @@ impl Scanner<'_> {
                     tag.map(|tag| format!(":{tag}{}", entry.text_at("tagSuffix").unwrap_or_default())),
                 );
                 text.extend(digest.map(|digest| format!("@{digest}")));
-                (mention.text, mention.origin, mention.rule) = (text, origin.clone(), Rule::Kustomization);
+                mention.text = text;
+                mention.origin = origin.clone();
+                mention.rule = Rule::Kustomization;
             }
             by_name.entry(new_name.as_deref().unwrap_or(name).to_owned()).or_default().extend(met);
         }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::words::{self, Hint};
+use super::words::{self, ImageHint};
 use super::{Mention, Rule, Scanner, template};
 use crate::model::reference::Reference;
 use crate::model::url::is_url;
@@ -13,7 +13,7 @@ use crate::util::text;
 /// Turns a node's line number into a file and a line. A chart's values are merged from several files, so each
 /// file's lines are numbered on from those of the file before.
 #[derive(Default)]
-pub struct Places<'a> {
+pub struct LineOrigins<'a> {
     /// Each file, with the number of lines before it.
     files: Vec<(u32, Arc<str>)>,
     total: u32,
@@ -22,7 +22,7 @@ pub struct Places<'a> {
     starts: OnceCell<Vec<usize>>,
 }
 
-impl<'a> Places<'a> {
+impl<'a> LineOrigins<'a> {
     pub fn of(file: &str, text: &'a str) -> Self {
         Self { files: vec![(0, file.into())], text, ..Self::default() }
     }
@@ -44,7 +44,7 @@ impl<'a> Places<'a> {
 
     /// Whether the value at `line` is written out line for line, as a `|` block is.
     pub fn has_block(&self, line: u32, value: &str) -> bool {
-        let after_breaks = || self.text.match_indices('\n').map(|(at, _)| at + 1);
+        let after_breaks = || self.text.match_indices('\n').map(|(index, _)| index + 1);
         let starts = self.starts.get_or_init(|| [0].into_iter().chain(after_breaks()).collect());
         let first = value.lines().next().unwrap_or_default().trim();
         let start = starts.get((line as usize).saturating_sub(1));
@@ -95,7 +95,7 @@ impl Scanner<'_> {
         for (number, line) in (1..).zip(text.lines()) {
             let Some(comment) = line.trim_start().strip_prefix('#') else { continue };
             let Some((key, value)) = setting(comment.trim_start_matches(['#', ' '])) else { continue };
-            let hint = Hint::of_key(if key == "value" { variable } else { key });
+            let hint = ImageHint::of_key(if key == "value" { variable } else { key });
             variable = if key == "name" { value } else { "" };
             let value = template::fill(value, &self.options.variables);
             let prose = ["example", "eg", "see", "ref", "note", "todo"].contains(&words::fold(key).as_str());
@@ -113,7 +113,7 @@ impl Scanner<'_> {
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| words::speaks_of_images(line)) {
             let Some((key, value)) = setting(line) else { continue };
             let value = template::fill(value, &self.options.variables);
-            let hint = if key == "image" { Hint::Certain } else { Hint::of_key(key) };
+            let hint = if key == "image" { ImageHint::Certain } else { ImageHint::of_key(key) };
             if words::is_image(&value, hint) && !(literal && value.parse::<Reference>().is_err()) {
                 self.mentions.push(Mention::new(value, Origin::new(file.clone(), number), Rule::Template));
             }

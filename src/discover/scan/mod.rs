@@ -57,7 +57,8 @@ pub struct Options {
     pub is_list: Option<fn(&Node) -> bool>,
 }
 
-/// How a scanner notices that manifests deploy other things. A scan knows no deployer: `gitops` gives it these.
+/// How a scanner notices that manifests deploy other things. A scan knows no deployer: `gitops` gives it
+/// these.
 #[derive(Clone, Copy)]
 pub struct DeploymentSigns {
     /// Whether a resource deploys others.
@@ -105,8 +106,15 @@ struct Mention {
 
 impl Mention {
     fn new(text: impl Into<String>, origin: Origin, rule: Rule) -> Self {
-        let (arches, commands, optional, replaceable) = Default::default();
-        Self { text: text.into(), origin, rule, arches, commands, optional, replaceable }
+        Self {
+            text: text.into(),
+            origin,
+            rule,
+            arches: None,
+            commands: Vec::new(),
+            optional: false,
+            replaceable: false,
+        }
     }
 }
 

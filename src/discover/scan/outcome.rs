@@ -97,8 +97,8 @@ pub struct Warning {
 }
 
 impl std::fmt::Display for Warning {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.origin, self.message)
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}: {}", self.origin, self.message)
     }
 }
 
@@ -128,7 +128,7 @@ impl Scan {
         }
         sort(&mut scan.uses);
 
-        for uses in scan.uses.chunk_by(|a, b| a.image == b.image) {
+        for uses in scan.uses.chunk_by(|left, right| left.image == right.image) {
             let Some(first) = uses.iter().find(|used| !used.optional) else { continue };
             scan.started.extend(rules.started_by(first));
             if first.image.digest.is_none() && first.image.tag.as_deref() == Some("latest") {
@@ -222,7 +222,7 @@ impl Scan {
 
     /// Each image by its fully qualified name, with its uses.
     pub fn images(&self) -> BTreeMap<String, &[Use]> {
-        let groups = self.uses.chunk_by(|a, b| a.image == b.image);
+        let groups = self.uses.chunk_by(|left, right| left.image == right.image);
         groups.map(|uses| (uses[0].image.to_string(), uses)).collect()
     }
 
@@ -231,14 +231,16 @@ impl Scan {
     pub fn remarks(&self) -> Vec<String> {
         let mut lines: Vec<String> = self.warnings.iter().map(Warning::to_string).collect();
 
-        for started in self.started.chunk_by(|a, b| a.operator == b.operator) {
+        for started in self.started.chunk_by(|left, right| left.operator == right.operator) {
             let Use { image, origin, .. } = &started[0].operator;
             let unseen = crate::util::wording::join(started.iter().map(Started::name));
             lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
         }
-        lines.extend(self.unrendered().map(|charts| {
- format!("only the values and annotations of {charts} were read, which is not a full render; for that, use `scan --render`")
- }));
+        if let Some(charts) = self.unrendered() {
+            lines.push(format!(
+                "only the values and annotations of {charts} were read, which is not a full render; for that, use `scan --render`"
+            ));
+        }
         lines
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::words::{self, Hint, fold};
+use super::words::{self, ImageHint, fold};
 use crate::util::yaml::Node;
 
 /// A named value: a map's entry, an environment variable or a flag.
@@ -15,7 +15,7 @@ pub struct Field<'a> {
 
 /// The parts that a chart's global values supply to an image that lacks them.
 #[derive(Default)]
-pub struct Defaults {
+pub struct ChartDefaults {
     /// Wins over an image's own `registry`.
     forced_registry: String,
     registry: String,
@@ -30,11 +30,11 @@ pub fn lookup<'a>(values: &'a Node, path: &str) -> Option<&'a Node> {
     path.trim().split('.').try_fold(values, |node, key| node.get(key))
 }
 
-impl Defaults {
+impl ChartDefaults {
     pub fn of_chart(values: &Node, app_version: &str) -> Self {
         let first = |paths: &[&str]| {
-            let at = |path: &&str| lookup(values, path)?.text();
-            paths.iter().filter_map(at).find(|text| !text.is_empty()).unwrap_or_default().to_owned()
+            let index = |path: &&str| lookup(values, path)?.text();
+            paths.iter().filter_map(index).find(|text| !text.is_empty()).unwrap_or_default().to_owned()
         };
         let tag = first(&["global.image.tag", "global.imageTag", "global.tag", "defaultImageTag"]);
         Self {
@@ -56,7 +56,7 @@ impl Defaults {
 
 /// The part of an image reference that a key names.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
+enum ImagePart {
     Registry,
     Repository,
     Image,
@@ -66,23 +66,23 @@ enum Part {
     Digest,
 }
 
-const ENDINGS: [(&str, Part); 12] = [
-    ("registry", Part::Registry),
-    ("hub", Part::Registry),
-    ("repository", Part::Repository),
-    ("repo", Part::Repository),
-    ("imagename", Part::Image),
-    ("image", Part::Image),
-    ("name", Part::Name),
-    ("tag", Part::Tag),
-    ("version", Part::Version),
-    ("digest", Part::Digest),
-    ("sha256", Part::Digest),
-    ("sha", Part::Digest),
+const ENDINGS: [(&str, ImagePart); 12] = [
+    ("registry", ImagePart::Registry),
+    ("hub", ImagePart::Registry),
+    ("repository", ImagePart::Repository),
+    ("repo", ImagePart::Repository),
+    ("imagename", ImagePart::Image),
+    ("image", ImagePart::Image),
+    ("name", ImagePart::Name),
+    ("tag", ImagePart::Tag),
+    ("version", ImagePart::Version),
+    ("digest", ImagePart::Digest),
+    ("sha256", ImagePart::Digest),
+    ("sha", ImagePart::Digest),
 ];
 
 /// An image reference that was put together from several fields.
-pub struct Joined {
+pub struct JoinedImage {
     pub text: String,
     pub line: u32,
     /// The positions of the fields that it was made from.
@@ -94,24 +94,24 @@ pub struct Joined {
 
 /// The fields whose keys differ only in the part that they name: `agentImage` and `agentImageTag`.
 #[derive(Default)]
-struct Group<'a> {
-    parts: BTreeMap<Part, (usize, Field<'a>)>,
+struct FieldGroup<'a> {
+    parts: BTreeMap<ImagePart, (usize, Field<'a>)>,
     /// Whether any of the keys has `image` in it.
     named: bool,
 }
 
 /// Returns the images that are put together from `fields` and `defaults`. `parent` is the hint from the key
 /// of the map that holds the fields.
-pub fn join(fields: &[Field<'_>], parent: Hint, defaults: &Defaults) -> Vec<Joined> {
+pub fn join(fields: &[Field<'_>], parent: ImageHint, defaults: &ChartDefaults) -> Vec<JoinedImage> {
     let telling = |field: &Field<'_>| {
         words::speaks_of_images(field.key)
             || field.key.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"repo"))
     };
-    if parent < Hint::Named && !fields.iter().any(telling) {
+    if parent < ImageHint::Named && !fields.iter().any(telling) {
         return Vec::new();
     }
-    let mut groups: BTreeMap<String, Group<'_>> = BTreeMap::new();
-    for (at, field) in fields.iter().enumerate() {
+    let mut groups: BTreeMap<String, FieldGroup<'_>> = BTreeMap::new();
+    for (index, field) in fields.iter().enumerate() {
         let key = fold(field.key);
         let Some((stem, part)) = ENDINGS.iter().find_map(|(end, part)| Some((key.strip_suffix(end)?, *part)))
         else {
@@ -121,25 +121,25 @@ pub fn join(fields: &[Field<'_>], parent: Hint, defaults: &Defaults) -> Vec<Join
         let group = groups.entry(if stem == "default" { "" } else { stem }.to_owned()).or_default();
         group.named |= key.contains("image");
         if !field.text.is_empty() || !group.parts.contains_key(&part) {
-            group.parts.insert(part, (at, *field));
+            group.parts.insert(part, (index, *field));
         }
     }
     let groups = groups.iter();
     groups.filter_map(|(stem, group)| group.join(!stem.is_empty(), parent, defaults)).collect()
 }
 
-impl Group<'_> {
-    fn text(&self, part: Part) -> Option<&str> {
+impl FieldGroup<'_> {
+    fn text(&self, part: ImagePart) -> Option<&str> {
         self.parts.get(&part).map(|(_, field)| field.text.trim()).filter(|text| !text.is_empty())
     }
 
-    fn join(&self, prefixed: bool, parent: Hint, defaults: &Defaults) -> Option<Joined> {
+    fn join(&self, prefixed: bool, parent: ImageHint, defaults: &ChartDefaults) -> Option<JoinedImage> {
         // Whether the whole map describes one image, as the map under `image:` does.
-        let own = parent >= Hint::Named && !prefixed;
+        let own = parent >= ImageHint::Named && !prefixed;
         let some = |text: &'_ String| Some(text.clone()).filter(|text| !text.is_empty());
-        let image = self.text(Part::Image);
-        let repository = self.text(Part::Repository);
-        let last = image.or(self.text(Part::Name).filter(|_| own));
+        let image = self.text(ImagePart::Image);
+        let repository = self.text(ImagePart::Repository);
+        let last = image.or(self.text(ImagePart::Name).filter(|_| own));
         let mut name = match (repository, last) {
             (Some(path), Some(last)) if image.is_none() && path.ends_with(&format!("/{last}")) => {
                 path.to_owned()
@@ -155,21 +155,22 @@ impl Group<'_> {
             (None, Some(name)) | (Some(_), Some(name)) => name.to_owned(),
             (Some(name), None) if name == defaults.namespace => return None,
             (Some(name), None) => name.to_owned(),
-            (None, None) if own && self.text(Part::Tag).is_some() => some(&defaults.repository)?,
+            (None, None) if own && self.text(ImagePart::Tag).is_some() => some(&defaults.repository)?,
             (None, None) => return None,
         };
         let registry = some(&defaults.forced_registry)
-            .or(self.text(Part::Registry).map(str::to_owned))
+            .or(self.text(ImagePart::Registry).map(str::to_owned))
             .or(some(&defaults.registry));
         if let Some(registry) = registry.filter(|_| words::host(&name).is_none() && !name.contains("://")) {
             name = format!("{}/{name}", registry.trim_end_matches('/'));
         }
         let hosted = words::host(&name).is_some_and(words::hosts_images);
-        let version = self.text(Part::Version).filter(|_| own || self.named || hosted);
-        let stated = self.text(Part::Tag).or(version).map(str::to_owned);
-        let digest = self.text(Part::Digest).or(stated.as_deref().filter(|tag| tag.starts_with("sha256:")));
+        let version = self.text(ImagePart::Version).filter(|_| own || self.named || hosted);
+        let stated = self.text(ImagePart::Tag).or(version).map(str::to_owned);
+        let digest =
+            self.text(ImagePart::Digest).or(stated.as_deref().filter(|tag| tag.starts_with("sha256:")));
         let expects_tag =
-            own || self.parts.contains_key(&Part::Tag) || (image.is_some() && repository.is_some());
+            own || self.parts.contains_key(&ImagePart::Tag) || (image.is_some() && repository.is_some());
         let tag = stated.clone().or(some(&defaults.tag).filter(|_| expects_tag && digest.is_none()));
         let plausible = match image {
             Some(_) => true,
@@ -184,16 +185,19 @@ impl Group<'_> {
         name.extend(tag.map(|tag| format!(":{tag}")));
         name.extend(digest.map(|digest| format!("@sha256:{}", digest.trim_start_matches("sha256:"))));
         let whole = Some(name.as_str()) == last;
-        let hint =
-            if own && repository.is_some() && !name.contains("://") { Hint::Certain } else { Hint::Named };
-        let naming = [Part::Image, Part::Repository, Part::Name, Part::Tag];
+        let hint = if own && repository.is_some() && !name.contains("://") {
+            ImageHint::Certain
+        } else {
+            ImageHint::Named
+        };
+        let naming = [ImagePart::Image, ImagePart::Repository, ImagePart::Name, ImagePart::Tag];
         let line =
             naming.iter().find(|part| self.text(**part).is_some()).map(|part| self.parts[part].1.line)?;
-        (plausible && !whole && words::is_image(&name, hint)).then(|| Joined {
+        (plausible && !whole && words::is_image(&name, hint)).then(|| JoinedImage {
             text: name,
             line,
             prefixed,
-            fields: self.parts.values().map(|(at, _)| *at).collect(),
+            fields: self.parts.values().map(|(index, _)| *index).collect(),
         })
     }
 }

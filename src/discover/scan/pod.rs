@@ -47,12 +47,13 @@ fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
     let values: Vec<&str> = values.iter().map(|value| value.text().map(str::trim)).collect::<Option<_>>()?;
     // A variable, a placeholder such as `__ARCH__` or a value that was left empty could stand for any.
     let literal = |value: &&str| {
-        value.starts_with(char::is_lowercase) && value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        value.starts_with(char::is_lowercase)
+            && value.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
     };
     values.iter().all(literal).then(|| {
-        values
-            .iter()
-            .any(|value| *value == own || (own != "linux" && value.parse::<Arch>().is_ok_and(|a| a == arch)))
+        values.iter().any(|value| {
+            *value == own || (own != "linux" && value.parse::<Arch>().is_ok_and(|named| named == arch))
+        })
     })
 }
 

@@ -151,7 +151,11 @@ fn steps(path: &str) -> Vec<&str> {
 /// Calls `found` with each node that the keys in `steps` lead to.
 fn visit<'n>(node: &'n Node, steps: &[&str], found: &mut impl FnMut(&'n Node)) {
     match (&node.value, steps) {
-        (Value::List(items), _) => items.iter().for_each(|item| visit(item, steps, found)),
+        (Value::List(items), _) => {
+            for item in items {
+                visit(item, steps, found);
+            }
+        }
         (_, []) => found(node),
         // A key may have dots of its own, as an annotation's has.
         (_, [first, rest @ ..]) => {

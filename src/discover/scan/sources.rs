@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::chart_files::ChartFiles;
-use super::lines::{self, Places};
+use super::lines::{self, LineOrigins};
 use super::walk::Walk;
 use super::{MAX_SIZE, Scanner, kustomize, template, words};
 use crate::util::error::{Class, Code, Error, IoContext, Origin, Result};
@@ -99,7 +99,7 @@ impl Scanner<'_> {
         let mut read = self.kustomizations(&kustomizations)?;
         files.sort();
         files.retain(|path| read.insert(real(path)));
-        self.side_by_side(&files, |scanner, path| {
+        self.in_parallel(&files, |scanner, path| {
             match scanner.read(&path.display().to_string(), open(path)?) {
                 Err(_) if is_bystander(path) => Ok(()),
                 other => other,
@@ -110,11 +110,13 @@ impl Scanner<'_> {
     /// Reads YAML or JSON, which may be a template.
     pub(super) fn manifests_in(&mut self, file: &str, text: &str) -> Result<()> {
         self.deploys |= (self.signs.in_path)(Path::new(file));
-        let before = (self.mentions.len(), self.warnings.len(), self.manifests);
+        let mentions_before = self.mentions.len();
+        let warnings_before = self.warnings.len();
+        let manifests_before = self.manifests;
         let forget = |scanner: &mut Self| {
-            scanner.mentions.truncate(before.0);
-            scanner.warnings.truncate(before.1);
-            scanner.manifests = before.2;
+            scanner.mentions.truncate(mentions_before);
+            scanner.warnings.truncate(warnings_before);
+            scanner.manifests = manifests_before;
         };
         let whole = |scanner: &mut Self| {
             forget(scanner);
@@ -142,7 +144,7 @@ impl Scanner<'_> {
                 let message = "this template was not rendered, so an image in it may be missed".to_owned();
                 self.warn("not-rendered", file, Origin::new(file, line), message);
                 self.templates.push(Origin::new(file, line));
-                self.manifests = before.2;
+                self.manifests = manifests_before;
             }
         }
         if self.options.comments {
@@ -153,7 +155,7 @@ impl Scanner<'_> {
 
     /// Reads each YAML document in `text`. `masked` says that the text comes from [`template::as_yaml`].
     pub(super) fn documents(&mut self, file: &str, text: &str, masked: bool) -> Result<()> {
-        let places = Places::of(file, text);
+        let places = LineOrigins::of(file, text);
         yaml::each_document(text, file, |mut document| {
             if masked {
                 template::unmask_tree(&mut document);
@@ -177,7 +179,7 @@ impl Scanner<'_> {
         done > 0 && self.documents(file, &(separated + "]"), false).is_ok()
     }
 
-    fn document(&mut self, document: &Node, places: &Places<'_>) {
+    fn document(&mut self, document: &Node, places: &LineOrigins<'_>) {
         let before = self.mentions.len();
         let kind = document.text_at("kind");
         let listed = document.items().iter().chain(document.at("items").items());

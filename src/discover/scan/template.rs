@@ -61,7 +61,10 @@ fn expression_at(text: &str, start: usize) -> Option<Expression<'_>> {
     if let Some((name, span)) = between("$(", ")") {
         return Some(Expression { span, name, default: None });
     }
-    let name = rest.strip_prefix('$')?.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
+    let name = rest
+        .strip_prefix('$')?
+        .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+        .next()?;
     (!name.is_empty()).then_some(Expression { span: start..start + 1 + name.len(), name, default: None })
 }
 
@@ -100,17 +103,17 @@ pub fn fill<'a>(text: &'a str, variables: &BTreeMap<String, String>) -> Cow<'a, 
 
 /// Makes each expression one plain word, which [`unmask`] restores.
 pub fn mask_expressions(text: &str) -> Cow<'_, str> {
-    let hide = |c: char| match c.is_ascii() && !c.is_ascii_alphanumeric() {
-        true => char::from_u32(MASK + u32::from(c)).unwrap_or(c),
-        false => c,
+    let hide = |character: char| match character.is_ascii() && !character.is_ascii_alphanumeric() {
+        true => char::from_u32(MASK + u32::from(character)).unwrap_or(character),
+        false => character,
     };
     rewrite(text, |expression| Some(Cow::Owned(text[expression.span.clone()].chars().map(hide).collect())))
 }
 
 pub fn unmask(text: &str) -> Cow<'_, str> {
-    let show = |c: char| match u32::from(c).checked_sub(MASK) {
+    let show = |character: char| match u32::from(character).checked_sub(MASK) {
         Some(ascii @ 0..128) => char::from(ascii as u8),
-        _ => c,
+        _ => character,
     };
     if text.is_ascii() { Cow::Borrowed(text) } else { Cow::Owned(text.chars().map(show).collect()) }
 }
@@ -119,8 +122,16 @@ pub fn unmask_tree(node: &mut Node) {
     match &mut node.value {
         Value::Null => {}
         Value::Text(text) => *text = unmask(text).into_owned(),
-        Value::List(items) => items.iter_mut().for_each(unmask_tree),
-        Value::Map(entries) => entries.iter_mut().for_each(|(_, child)| unmask_tree(child)),
+        Value::List(items) => {
+            for item in items {
+                unmask_tree(item);
+            }
+        }
+        Value::Map(entries) => {
+            for (_, child) in entries {
+                unmask_tree(child);
+            }
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::model::reference::{Reference, is_registry};
 
 /// How strongly the keys around a value suggest that it is an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hint {
+pub enum ImageHint {
     None,
     /// A key nearby mentions images: `IMAGE_FOR_BACKUPS`, or a key below `images:`.
     Near,
@@ -18,14 +18,14 @@ pub enum Hint {
 
 /// A key in lower case without its separators, so that `CSI_IMAGE` and `csiImage` are alike.
 pub fn fold(key: &str) -> String {
-    key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    key.chars().filter(char::is_ascii_alphanumeric).map(|character| character.to_ascii_lowercase()).collect()
 }
 
 pub fn speaks_of_images(text: &str) -> bool {
     text.as_bytes().windows(5).any(|word| word.eq_ignore_ascii_case(b"image"))
 }
 
-impl Hint {
+impl ImageHint {
     pub fn of_key(key: &str) -> Self {
         if !speaks_of_images(key) {
             return Self::None;
@@ -60,21 +60,21 @@ pub fn without_password(text: &str) -> &str {
 }
 
 /// Whether `text` is an image, or would be one with its variables filled in.
-pub fn is_image(text: &str, hint: Hint) -> bool {
+pub fn is_image(text: &str, hint: ImageHint) -> bool {
     // An admission policy has patterns where a pod has images.
     if text.is_empty() || (text.contains(['*', '?', '!']) && !text.contains(['{', '('])) {
         return false;
     }
     if template::first_variable(text).is_some() {
         let stand_in = template::replace(text, |_| Some("0"));
-        return hint >= Hint::Named
-            || (host(&stand_in).is_some_and(hosts_images) && fits(&stand_in, Hint::None));
+        return hint >= ImageHint::Named
+            || (host(&stand_in).is_some_and(hosts_images) && fits(&stand_in, ImageHint::None));
     }
-    hint == Hint::Certain || fits(text, hint)
+    hint == ImageHint::Certain || fits(text, hint)
 }
 
 /// Whether a text with no variables looks enough like an image, given its hint.
-fn fits(text: &str, hint: Hint) -> bool {
+fn fits(text: &str, hint: ImageHint) -> bool {
     if let Some(artifact) = text.strip_prefix("oci://") {
         // With no tag it is most likely a repository of charts.
         let (name, tag, digest) = split(artifact);
@@ -84,7 +84,7 @@ fn fits(text: &str, hint: Hint) -> bool {
     }
     let text = text.strip_prefix("docker://").unwrap_or(text);
     let (name, tag, digest) = split(text);
-    if (hint < Hint::Named && tag.is_none() && digest.is_none())
+    if (hint < ImageHint::Named && tag.is_none() && digest.is_none())
         || text.contains("://")
         || text.parse::<Reference>().is_err()
     {
@@ -98,18 +98,20 @@ fn fits(text: &str, hint: Hint) -> bool {
         return false;
     }
     let port = tag.parse::<u16>().is_ok_and(|port| port >= 80 || port == 53);
-    let release = tag.contains(|c: char| c.is_ascii_digit()) || is_channel(tag);
+    let release = tag.contains(|character: char| character.is_ascii_digit()) || is_channel(tag);
     match (hint, host) {
         // An address, or a ratio such as `16:9`.
         _ if !name.contains('/') && ((port && is_registry(name)) || !name.contains(char::is_alphabetic)) => {
             false
         }
-        (Hint::Named | Hint::Certain, _) => true,
+        (ImageHint::Named | ImageHint::Certain, _) => true,
         (_, Some(host)) if hosts_images(host) => true,
         // `example.com/gpu:1` is a resource, and `example.com/pool:NoSchedule` a taint.
-        (Hint::None, Some(_)) => release && !tag.bytes().all(|b| b.is_ascii_digit()),
-        (Hint::None, None) => name.contains('/') && !is_file(name) && (is_version(tag) || tag == "latest"),
-        (Hint::Near, _) => release && !is_file(name) && (!port || host.is_some()),
+        (ImageHint::None, Some(_)) => release && !tag.bytes().all(|byte| byte.is_ascii_digit()),
+        (ImageHint::None, None) => {
+            name.contains('/') && !is_file(name) && (is_version(tag) || tag == "latest")
+        }
+        (ImageHint::Near, _) => release && !is_file(name) && (!port || host.is_some()),
     }
 }
 
@@ -137,7 +139,8 @@ fn is_channel(tag: &str) -> bool {
 /// `1.2`, `v1` or `v1.2.3-rc1`, but no port.
 fn is_version(tag: &str) -> bool {
     let number = tag.strip_prefix('v').unwrap_or(tag);
-    number.starts_with(|c: char| c.is_ascii_digit()) && (number.len() < tag.len() || number.contains('.'))
+    number.starts_with(|character: char| character.is_ascii_digit())
+        && (number.len() < tag.len() || number.contains('.'))
 }
 
 pub fn is_file(name: &str) -> bool {
@@ -149,11 +152,15 @@ pub fn is_file(name: &str) -> bool {
 }
 
 /// Calls `found` with each image in a line of a script, a configuration file or a list of pairs.
-pub fn in_line(line: &str, hint: Hint, mut found: impl FnMut(String)) {
+pub fn in_line(line: &str, hint: ImageHint, mut found: impl FnMut(String)) {
     let line = template::mask_expressions(line);
     let mut named = false;
-    for piece in line.split_inclusive(|c: char| c.is_whitespace() || "\"'`,;=()[]{}<>|\\".contains(c)) {
-        let word = piece.trim_end_matches(|c: char| c.is_ascii() && !c.is_alphanumeric() && c != '/');
+    for piece in line.split_inclusive(|character: char| {
+        character.is_whitespace() || "\"'`,;=()[]{}<>|\\".contains(character)
+    }) {
+        let word = piece.trim_end_matches(|character: char| {
+            character.is_ascii() && !character.is_alphanumeric() && character != '/'
+        });
         if word.starts_with('#') || piece.starts_with('#') {
             return;
         }
@@ -163,9 +170,9 @@ pub fn in_line(line: &str, hint: Hint, mut found: impl FnMut(String)) {
         let text = template::unmask(word);
         // A script's own `$IMAGE` is not a manifest's variable.
         let literal = template::first_variable(&text).is_none();
-        let own = if named && literal { Hint::Named } else { hint.min(Hint::Near) };
+        let own = if named && literal { ImageHint::Named } else { hint.min(ImageHint::Near) };
         let assigns = word.starts_with('-') || piece.trim_end().ends_with([':', '=', '"']);
-        named = assigns && Hint::of_key(word) == Hint::Named;
+        named = assigns && ImageHint::of_key(word) == ImageHint::Named;
         if is_image(&text, own) {
             found(text.into_owned());
         }
@@ -193,34 +200,34 @@ mod tests {
             "*:latest",
             "${HOST}:${PORT}",
         ] {
-            assert!(!is_image(text, Hint::None) && !is_image(text, Hint::Near), "{text}");
+            assert!(!is_image(text, ImageHint::None) && !is_image(text, ImageHint::Near), "{text}");
         }
-        assert!(!is_image("example.com/gpu:1", Hint::None));
-        assert!(!is_image("static/logo.png", Hint::Named));
+        assert!(!is_image("example.com/gpu:1", ImageHint::None));
+        assert!(!is_image("static/logo.png", ImageHint::Named));
     }
 
     #[test]
     fn a_name_needs_less_proof_the_more_its_place_says() {
         let least = |text| {
-            [Hint::None, Hint::Near, Hint::Named, Hint::Certain]
+            [ImageHint::None, ImageHint::Near, ImageHint::Named, ImageHint::Certain]
                 .into_iter()
                 .find(|hint| is_image(text, *hint))
         };
-        assert_eq!(least("quay.io/org/app:tip"), Some(Hint::None));
-        assert_eq!(least("images.example.org:5000/app:v1"), Some(Hint::None));
-        assert_eq!(least("org/app:1.2"), Some(Hint::None));
-        assert_eq!(least("quay.io/org/app:${TAG}"), Some(Hint::None));
-        assert_eq!(least("postgres:16"), Some(Hint::Near));
-        assert_eq!(least("amazonlinux:2023"), Some(Hint::Named));
-        assert_eq!(least("org/app"), Some(Hint::Named));
-        assert_eq!(least("busybox"), Some(Hint::Certain));
+        assert_eq!(least("quay.io/org/app:tip"), Some(ImageHint::None));
+        assert_eq!(least("images.example.org:5000/app:v1"), Some(ImageHint::None));
+        assert_eq!(least("org/app:1.2"), Some(ImageHint::None));
+        assert_eq!(least("quay.io/org/app:${TAG}"), Some(ImageHint::None));
+        assert_eq!(least("postgres:16"), Some(ImageHint::Near));
+        assert_eq!(least("amazonlinux:2023"), Some(ImageHint::Named));
+        assert_eq!(least("org/app"), Some(ImageHint::Named));
+        assert_eq!(least("busybox"), Some(ImageHint::Certain));
     }
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn any_line_yields_only_pieces_of_itself(line in "([a-c1/:@.$(){}%\"é =]|image|quay.io/){0,30}") {
-            in_line(&line, Hint::Named, |image| assert!(line.contains(&image), "{image}"));
+            in_line(&line, ImageHint::Named, |image| assert!(line.contains(&image), "{image}"));
         }
     }
 }

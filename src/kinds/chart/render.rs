@@ -59,9 +59,10 @@ fn read_values(scope: &Scope<'_>, schema::Values(node): &schema::Values) -> Resu
     match &node.value {
         Value::Text(text) => match scope.location(text.trim())? {
             Location::Path(path) => Ok(Values::local(&path)),
-            Location::Url(url) => {
-                Ok(Values::File { spot: Tree::Remote(Source::file(&url.name())?).at(""), optional: false })
-            }
+            Location::Url(url) => Ok(Values::File {
+                location: Tree::Remote(Source::file(&url.name())?).at(""),
+                optional: false,
+            }),
         },
         Value::Map(_) => {
             let mut node = node.clone();

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::discover::gitops::attempt::{Attempt, Stop, Went, unknown};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, unknown};
 use crate::discover::gitops::release::{Release, Values};
 use crate::discover::gitops::resources::Resource;
-use crate::discover::gitops::tree::{Spot, Tree};
+use crate::discover::gitops::tree::{Tree, TreePath};
 use crate::discover::gitops::{Cause, Problem, Source, source};
 use crate::discover::scan::kustomize::inside;
 use crate::util::error::Error;
@@ -16,7 +16,7 @@ use crate::util::yaml::Node;
 
 impl Attempt<'_> {
     /// Follows each source of an Application as a step of its own.
-    pub(super) fn application(&mut self, resource: &Resource) -> Went {
+    pub(super) fn application(&mut self, resource: &Resource) -> AttemptResult {
         let spec = resource.node.at("spec");
         let sources = match spec.at("sources").items() {
             [] => spec.get("source").map_or(&[][..], std::slice::from_ref),
@@ -26,14 +26,14 @@ impl Attempt<'_> {
             return unknown("it has no `source` or `sources`");
         }
         // Try every source before waiting, so that all are fetched in one round.
-        let went = Vec::from_iter(
-            sources.iter().map(|one| self.apart(|attempt| attempt.argo_source(resource, one, sources))),
+        let result = Vec::from_iter(
+            sources.iter().map(|one| self.as_own_step(|attempt| attempt.argo_source(resource, one, sources))),
         );
-        if went.iter().any(Result::is_err) { Err(Stop::Waits) } else { Ok(()) }
+        if result.iter().any(Result::is_err) { Err(Interruption::Waits) } else { Ok(()) }
     }
 
     /// The tree that one of an Application's sources names. `path` is the path that will be read in it.
-    fn argo_tree(&mut self, resource: &Resource, source: &Node, path: &str) -> Went<Tree> {
+    fn argo_tree(&mut self, resource: &Resource, source: &Node, path: &str) -> AttemptResult<Tree> {
         let url = source.word("repoURL").unwrap_or_default();
         let revision = source.word("targetRevision");
         let remote = match source.word("chart") {
@@ -47,7 +47,7 @@ impl Attempt<'_> {
                     resource,
                     url,
                     revision,
-                    self.known.home.is_at(url) && !source::is_fixed(revision),
+                    self.shared.home.is_at(url) && !source::is_fixed(revision),
                     path,
                 );
             }
@@ -58,10 +58,11 @@ impl Attempt<'_> {
 
     /// Follows one source, as a Kustomization, a folder of manifests or a chart. `all` are the Application's
     /// sources.
-    fn argo_source(&mut self, resource: &Resource, source: &Node, all: &[Node]) -> Went {
+    fn argo_source(&mut self, resource: &Resource, source: &Node, all: &[Node]) -> AttemptResult {
         let is_chart = source.word("chart").is_some();
         let path = source.word("path").filter(|_| !is_chart);
-        let spot = self.argo_tree(resource, source, path.unwrap_or_default())?.at(path.unwrap_or_default());
+        let location =
+            self.argo_tree(resource, source, path.unwrap_or_default())?.at(path.unwrap_or_default());
         if source.get("plugin").is_some() {
             return unknown("a plugin renders it");
         }
@@ -69,13 +70,13 @@ impl Attempt<'_> {
             return Ok(());
         }
         let stated = ["helm", "kustomize", "directory"].into_iter().find(|key| !source.at(key).is_null());
-        let folder = if is_chart || (stated == Some("helm") && matches!(spot.tree, Tree::Remote(_))) {
+        let folder = if is_chart || (stated == Some("helm") && matches!(location.tree, Tree::Remote(_))) {
             None
         } else {
-            Some(self.open(&spot)?)
+            Some(self.open(&location)?)
         };
         if folder.is_some() {
-            self.look_out(&obstacles(resource, &spot))?;
+            self.report_obstacles(&obstacles(resource, &location))?;
         }
         let source = &self.with_variables(resource, source);
         let namespace = resource.node.word("spec.destination.namespace");
@@ -95,7 +96,7 @@ impl Attempt<'_> {
                 self.directory(&folder, source.at("directory"), namespace)
             }
             (folder, _) => {
-                let mut release = self.argo_release(resource, source.at("helm"), spot, all)?;
+                let mut release = self.argo_release(resource, source.at("helm"), location, all)?;
                 if folder.is_none() && !is_chart {
                     release.obstacles = obstacles(resource, &release.chart);
                 }
@@ -119,7 +120,7 @@ impl Attempt<'_> {
                 "ARGOCD_APP_SOURCE_PATH" => source.word("path"),
                 "ARGOCD_APP_SOURCE_REPO_URL" => source.word("repoURL"),
                 "ARGOCD_APP_SOURCE_TARGET_REVISION" => source.word("targetRevision"),
-                _ => self.known.roots.options.variables.get(name).map(String::as_str),
+                _ => self.shared.roots.options.variables.get(name).map(String::as_str),
             };
             known.map(str::to_owned).unwrap_or_else(|| {
                 let hint = "give it with --set; if no image depends on it, waive this by name";
@@ -142,12 +143,18 @@ impl Attempt<'_> {
     }
 
     /// The release that a source's `helm` settings describe.
-    fn argo_release(&mut self, resource: &Resource, helm: &Node, chart: Spot, all: &[Node]) -> Went<Release> {
+    fn argo_release(
+        &mut self,
+        resource: &Resource,
+        helm: &Node,
+        chart: TreePath,
+        all: &[Node],
+    ) -> AttemptResult<Release> {
         let namespace = helm.word("namespace").or(resource.node.word("spec.destination.namespace"));
         let mut release =
             Release::deployed(chart, helm.word("releaseName").unwrap_or(resource.name()), namespace);
         for path in helm.at("valueFiles").items().iter().filter_map(Node::text) {
-            let spot = match path.strip_prefix('$').and_then(|path| path.split_once('/')) {
+            let location = match path.strip_prefix('$').and_then(|path| path.split_once('/')) {
                 Some((name, path)) => match all.iter().find(|source| source.word("ref") == Some(name)) {
                     Some(source) => self.argo_tree(resource, source, path)?.at(path),
                     None => return unknown(format!("none of its sources has `ref: {name}`")),
@@ -157,7 +164,7 @@ impl Attempt<'_> {
             };
             // A pattern is not expanded, so it must be reported and not skipped as a missing optional file.
             release.values.push(Values::File {
-                spot,
+                location,
                 optional: helm.is_on("ignoreMissingValueFiles") && !path.contains('*'),
             });
         }
@@ -177,7 +184,7 @@ impl Attempt<'_> {
     }
 
     /// Applies a folder of plain manifests, as a source's `directory` settings select them.
-    fn directory(&mut self, folder: &Path, settings: &Node, namespace: Option<&str>) -> Went {
+    fn directory(&mut self, folder: &Path, settings: &Node, namespace: Option<&str>) -> AttemptResult {
         let glob = |key| {
             settings
                 .word(key)
@@ -191,12 +198,12 @@ impl Attempt<'_> {
         for (name, path) in self.files(folder, |_| settings.is_on("recurse"))? {
             let chosen = include.iter().all(|glob| glob.is_match(&name))
                 && !exclude.iter().any(|glob| glob.is_match(&name));
-            let went = match name.rsplit('.').next().filter(|_| chosen && path.is_file()) {
+            let result = match name.rsplit('.').next().filter(|_| chosen && path.is_file()) {
                 Some("jsonnet") => unknown(format!("{name} is Jsonnet, which is not followed")),
                 Some("yaml" | "yml" | "json") => self.apply_file(&path, namespace),
                 _ => Ok(()),
             };
-            self.noting(went)?;
+            self.note_failure(result)?;
         }
         Ok(())
     }
@@ -204,7 +211,7 @@ impl Attempt<'_> {
 
 /// The files that change what Argo CD makes of a folder and that stowage does not read, each with its
 /// message.
-fn obstacles(resource: &Resource, folder: &Spot) -> Vec<(Spot, String)> {
+fn obstacles(resource: &Resource, folder: &TreePath) -> Vec<(TreePath, String)> {
     let names = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", resource.name())];
     let overrides =
         names.map(|name| (folder.join(&name), format!("what its {name} overrides is not followed")));

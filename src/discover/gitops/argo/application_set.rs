@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::discover::gitops::Problem;
-use crate::discover::gitops::attempt::{Attempt, Document, Namespace, Went};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, Namespace};
 use crate::discover::gitops::resources::Resource;
 use crate::util::wording::join;
 use crate::util::yaml::Node;
 
 impl Attempt<'_> {
-    pub(super) fn application_set(&mut self, resource: &Resource) -> Went {
+    pub(super) fn application_set(&mut self, resource: &Resource) -> AttemptResult {
         let spec = resource.node.at("spec");
         if spec.word("templatePatch").is_some() {
             self.note(Problem::unknown("its `templatePatch` is not followed"));

@@ -3,7 +3,7 @@
 mod application;
 mod application_set;
 
-use super::attempt::{Attempt, Went};
+use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;
 use super::{Deployer, Role};
 
@@ -27,7 +27,7 @@ impl Deployer for ArgoCd {
         None
     }
 
-    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went {
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {
         match resource.kind() {
             "ApplicationSet" => attempt.application_set(resource),
             _ => attempt.application(resource),

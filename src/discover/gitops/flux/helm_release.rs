@@ -1,13 +1,13 @@
 //! Flux's `HelmRelease`: its chart, its values and its post-renderers.
 
 use super::strategic;
-use crate::discover::gitops::attempt::{Attempt, Went, unknown};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, unknown};
 use crate::discover::gitops::release::{Release, Values};
 use crate::discover::gitops::resources::{Resource, handle};
 use crate::util::yaml::Node;
 
 impl Attempt<'_> {
-    pub(super) fn flux_release(&mut self, resource: &Resource) -> Went {
+    pub(super) fn flux_release(&mut self, resource: &Resource) -> AttemptResult {
         let spec = resource.node.at("spec");
         let namespace = &*resource.namespace;
         let (chart, defaults) = match (spec.get("chartRef"), spec.at("chart").get("spec")) {
@@ -29,7 +29,7 @@ impl Attempt<'_> {
         };
         for from in spec.at("valuesFrom").items() {
             let added = self.values_from(from, namespace, &mut release);
-            self.noting(added)?;
+            self.note_failure(added)?;
         }
         release.values.extend(Values::of(spec.at("values")));
         for renderer in
@@ -37,17 +37,7 @@ impl Attempt<'_> {
         {
             let mut overlay = Node::NULL;
             for key in ["patches", "patchesJson6902"] {
-                overlay.append(
-                    "patches",
-                    renderer.at(key).items().iter().cloned().map(|mut item| {
-                        let patch = item.at("patch");
-                        item.set(
-                            "patch",
-                            patch.text().map_or_else(|| Node::string(patch.to_yaml()), Node::string),
-                        );
-                        item
-                    }),
-                );
+                overlay.append("patches", renderer.at(key).items().iter().map(with_patch_as_text));
             }
             overlay.append("patches", strategic(renderer));
             overlay.append("images", renderer.at("images").items().to_vec());
@@ -57,7 +47,7 @@ impl Attempt<'_> {
     }
 
     /// Adds the values that one item of `valuesFrom` refers to.
-    fn values_from(&mut self, from: &Node, namespace: &str, release: &mut Release) -> Went {
+    fn values_from(&mut self, from: &Node, namespace: &str, release: &mut Release) -> AttemptResult {
         let handle = handle(from, namespace);
         let optional = from.is_on("optional");
         let key = from.word("valuesKey").unwrap_or("values.yaml");
@@ -91,4 +81,13 @@ impl Attempt<'_> {
         release.values.push(Values::Text(nested.to_yaml()));
         Ok(())
     }
+}
+
+/// Copies an item of a post-renderer's patches with its `patch` as a string, the only form that Kustomize
+/// takes.
+fn with_patch_as_text(item: &Node) -> Node {
+    let patch = item.at("patch");
+    let mut copy = item.clone();
+    copy.set("patch", patch.text().map_or_else(|| Node::string(patch.to_yaml()), Node::string));
+    copy
 }

@@ -2,7 +2,7 @@
 
 use super::strategic;
 use super::substitute::Variables;
-use crate::discover::gitops::attempt::{Attempt, Stop, Went};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption};
 use crate::discover::gitops::resources::{Resource, handle};
 use crate::discover::gitops::{Cause, Problem};
 use crate::discover::scan::kustomize::inside;
@@ -10,7 +10,7 @@ use crate::util::wording::some_of;
 use crate::util::yaml::Node;
 
 impl Attempt<'_> {
-    pub(super) fn flux_kustomization(&mut self, resource: &Resource) -> Went {
+    pub(super) fn flux_kustomization(&mut self, resource: &Resource) -> AttemptResult {
         let spec = resource.node.at("spec");
         let (mut variables, unread) = self.variables(resource)?;
         let path = spec.word("path").unwrap_or_default();
@@ -43,13 +43,13 @@ impl Attempt<'_> {
 
     /// Returns the variables of `postBuild`, and a problem for each ConfigMap or Secret that could not be
     /// read.
-    fn variables(&mut self, resource: &Resource) -> Went<(Variables, Vec<Problem>)> {
+    fn variables(&mut self, resource: &Resource) -> AttemptResult<(Variables, Vec<Problem>)> {
         let settings = resource.node.at("spec.postBuild");
         let mut unread = Vec::new();
-        let mut values = self.known.roots.options.variables.clone();
+        let mut values = self.shared.roots.options.variables.clone();
         for from in settings.at("substituteFrom").items() {
             match self.data(handle(from, &resource.namespace), from.is_on("optional")) {
-                Err(Stop::Problem(problem)) => unread.push(problem),
+                Err(Interruption::Problem(problem)) => unread.push(problem),
                 data => values.extend(data?.into_iter().map(|(name, value)| (name, value.replace('\n', "")))),
             }
         }

@@ -5,7 +5,7 @@ mod kustomization;
 mod sources;
 mod substitute;
 
-use super::attempt::{Attempt, Went};
+use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;
 use super::{Deployer, Role};
 use crate::util::yaml::Node;
@@ -39,7 +39,7 @@ impl Deployer for Flux {
         Some(names.map(|name| ("ExternalArtifact".to_owned(), name.to_owned())).collect())
     }
 
-    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went {
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {
         match resource.kind() {
             "Kustomization" => attempt.flux_kustomization(resource),
             "HelmRelease" => attempt.flux_release(resource),

@@ -1,9 +1,9 @@
 //! Flux's sources: the repositories, artifacts and charts that its other resources refer to.
 
-use crate::discover::gitops::attempt::{Attempt, Went, unknown};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, unknown};
 use crate::discover::gitops::release::Values;
 use crate::discover::gitops::resources::{Resource, handle};
-use crate::discover::gitops::tree::{self, Spot, Tree};
+use crate::discover::gitops::tree::{self, Tree, TreePath};
 use crate::discover::gitops::{Problem, Source};
 use crate::util::error::Error;
 use crate::util::unpack::Budget;
@@ -14,7 +14,7 @@ const BOOTSTRAP: &str = "flux-system";
 
 impl Attempt<'_> {
     /// Follows a source that nothing refers to, since Flux fetches it all the same.
-    pub(super) fn flux_source(&mut self, resource: &Resource) -> Went {
+    pub(super) fn flux_source(&mut self, resource: &Resource) -> AttemptResult {
         match resource.kind() {
             "GitRepository" => self.git_repository(resource, "").map(drop),
             "OCIRepository" => self.oci_repository(resource, false).map(drop),
@@ -24,17 +24,17 @@ impl Attempt<'_> {
     }
 
     /// The tree that a `sourceRef` refers to. `path` is the path that will be read in it.
-    pub(super) fn flux_tree(&mut self, reference: &Node, namespace: &str, path: &str) -> Went<Tree> {
+    pub(super) fn flux_tree(&mut self, reference: &Node, namespace: &str, path: &str) -> AttemptResult<Tree> {
         self.tree_of(handle(reference, namespace), path, false)
     }
 
     /// `generating` is set for the inputs of an `ArtifactGenerator`, where another generated artifact is not
     /// followed.
-    fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> Went<Tree> {
+    fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> AttemptResult<Tree> {
         match handle[0] {
             "GitRepository" => {
                 if handle[2] == BOOTSTRAP && self.find(handle, true)?.is_none() {
-                    return Ok(Tree::Local(self.known.home.top_for(path).to_owned()));
+                    return Ok(Tree::Local(self.shared.home.top_for(path).to_owned()));
                 }
                 self.require(handle).and_then(|resource| self.git_repository(resource, path))
             }
@@ -47,7 +47,7 @@ impl Attempt<'_> {
         }
     }
 
-    fn git_repository(&mut self, resource: &Resource, path: &str) -> Went<Tree> {
+    fn git_repository(&mut self, resource: &Resource, path: &str) -> AttemptResult<Tree> {
         let spec = resource.node.at("spec");
         let url = spec.word("url").unwrap_or_default();
         let stated = |key: &str| spec.at("ref").word(key);
@@ -65,7 +65,7 @@ impl Attempt<'_> {
         if spec.is_on("recurseSubmodules") {
             self.note(Problem::unknown(format!("the submodules of {} are not followed", resource.title())));
         }
-        let own = on_branch && (resource.name() == BOOTSTRAP || self.known.home.is_at(url));
+        let own = on_branch && (resource.name() == BOOTSTRAP || self.shared.home.is_at(url));
         if !own && (stated("commit").or(stated("semver")).is_some()) {
             // Flux clones a branch first, and looks for its revision there.
             self.need(&Source::git(url, stated("branch").unwrap_or("HEAD"))?, resource.declares(url));
@@ -73,7 +73,7 @@ impl Attempt<'_> {
         self.git_tree(resource, url, revision, own, path)
     }
 
-    fn oci_repository(&mut self, resource: &Resource, is_chart: bool) -> Went<Tree> {
+    fn oci_repository(&mut self, resource: &Resource, is_chart: bool) -> AttemptResult<Tree> {
         let spec = resource.node.at("spec");
         let url = spec.word("url").unwrap_or_default();
         let signed = spec.get("verify").is_some();
@@ -96,7 +96,11 @@ impl Attempt<'_> {
     }
 
     /// Returns the chart that a `chartRef` refers to, and the files that replace its `values.yaml`.
-    pub(super) fn flux_chart_ref(&mut self, reference: &Node, namespace: &str) -> Went<(Spot, Vec<Values>)> {
+    pub(super) fn flux_chart_ref(
+        &mut self,
+        reference: &Node,
+        namespace: &str,
+    ) -> AttemptResult<(TreePath, Vec<Values>)> {
         let handle = handle(reference, namespace);
         let tree = match handle[0] {
             "HelmChart" => {
@@ -116,7 +120,11 @@ impl Attempt<'_> {
     }
 
     /// Like [`Attempt::flux_chart_ref`], for the spec of a `HelmChart`.
-    pub(super) fn flux_chart(&mut self, spec: &Node, namespace: &str) -> Went<(Spot, Vec<Values>)> {
+    pub(super) fn flux_chart(
+        &mut self,
+        spec: &Node,
+        namespace: &str,
+    ) -> AttemptResult<(TreePath, Vec<Values>)> {
         let name = spec.word("chart").unwrap_or_default();
         let reference = spec.at("sourceRef");
         let chart = if reference.word("kind") == Some("HelmRepository") {
@@ -139,13 +147,13 @@ impl Attempt<'_> {
         let optional = spec.is_on("ignoreMissingValuesFiles");
         let defaults = files
             .filter_map(Node::text)
-            .map(|path| Values::File { spot: chart.tree.at(path), optional })
+            .map(|path| Values::File { location: chart.tree.at(path), optional })
             .collect();
         Ok((chart, defaults))
     }
 
     /// Builds the artifact `name` of an `ArtifactGenerator`, by copying files into a new folder.
-    fn generate(&mut self, generator: &Resource, name: &str) -> Went<Tree> {
+    fn generate(&mut self, generator: &Resource, name: &str) -> AttemptResult<Tree> {
         let spec = generator.node.at("spec");
         let mut budget = Budget::default();
         let top = self.workspace()?.keep();
@@ -162,8 +170,9 @@ impl Attempt<'_> {
                 return unknown(format!("{} has a `copy` that is not followed", generator.title()));
             };
             let wildcard = pattern.find(['*', '?', '[', '{']);
-            let fixed = wildcard
-                .map_or(pattern, |at| &pattern[..pattern[..at].rfind('/').map_or(0, |slash| slash + 1)]);
+            let fixed = wildcard.map_or(pattern, |index| {
+                &pattern[..pattern[..index].rfind('/').map_or(0, |slash| slash + 1)]
+            });
             let from = self
                 .tree_of(handle(source, &generator.namespace), fixed, true)
                 .and_then(|tree| self.open(&tree.at(fixed)))?;
@@ -174,7 +183,7 @@ impl Attempt<'_> {
                 .iter()
                 .filter_map(Node::text)
                 .map(glob)
-                .collect::<Went<Vec<_>>>()?;
+                .collect::<AttemptResult<Vec<_>>>()?;
             let matcher = wildcard.map(|_| glob(pattern)).transpose()?;
             let files = if from.is_dir() {
                 self.files(&from, |_| true)?
@@ -211,7 +220,7 @@ impl Attempt<'_> {
     }
 }
 
-fn glob(pattern: &str) -> Went<globset::GlobMatcher> {
+fn glob(pattern: &str) -> AttemptResult<globset::GlobMatcher> {
     let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
     Ok(glob.map_err(|cause| Error::failed(cause.to_string()))?.compile_matcher())
 }

@@ -33,7 +33,7 @@ impl Variables {
             let was_plain = !text.contains(['\n', '\t'])
                 && !text.contains(": ")
                 && !text.contains(" #")
-                && text.starts_with(|c: char| c == '$' || c.is_alphanumeric());
+                && text.starts_with(|character: char| character == '$' || character.is_alphanumeric());
             let text = self.text(text, 0);
             let read = was_plain.then(|| yaml::first(&text, "").ok()).flatten();
             *node = Node { line: node.line, ..read.unwrap_or_else(|| Node::string(text)) };
@@ -42,17 +42,17 @@ impl Variables {
 
     fn text(&mut self, mut rest: &str, depth: usize) -> String {
         let mut out = String::new();
-        while let Some(at) = rest.find("${") {
-            let (before, from) = rest.split_at(at);
+        while let Some(index) = rest.find("${") {
+            let (before, from) = rest.split_at(index);
             if let Some(before) = before.strip_suffix('$') {
                 out.extend([before, "${"]);
                 rest = &from[2..];
                 continue;
             }
             let mut open = 0;
-            let closes = |c: char| {
-                open += i32::from(c == '{') - i32::from(c == '}');
-                c == '}' && open == 0
+            let closes = |character: char| {
+                open += i32::from(character == '{') - i32::from(character == '}');
+                character == '}' && open == 0
             };
             let Some(end) = from.find(closes) else { break };
             out.extend([before, self.value(&from[2..end], depth).as_deref().unwrap_or(&from[..=end])]);
@@ -63,8 +63,9 @@ impl Variables {
 
     /// Evaluates what stands between `${` and `}`. `None` means that the expression stays as it is written.
     fn value(&mut self, expression: &str, depth: usize) -> Option<String> {
-        let length =
-            expression.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(expression.len());
+        let length = expression
+            .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+            .unwrap_or(expression.len());
         let (name, operation) = expression.split_at(length);
         let value = self.values.get(name).cloned();
         if name.is_empty() || depth > MAX_DEPTH {
@@ -81,7 +82,9 @@ impl Variables {
         }
         let value = value.or(self.complete.then(String::new))?;
         let pair = |text: &'_ str, sign| {
-            text.split_once(sign).map_or((text.to_owned(), None), |(a, b)| (a.to_owned(), Some(b.to_owned())))
+            text.split_once(sign).map_or((text.to_owned(), None), |(before, after)| {
+                (before.to_owned(), Some(after.to_owned()))
+            })
         };
         Some(match operation.split_at_checked(1) {
             None => value,

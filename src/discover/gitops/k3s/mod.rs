@@ -1,6 +1,6 @@
 //! k3s and RKE2: their `HelmChart`, and the `HelmChartConfig` that adds values to one.
 
-use super::attempt::{Attempt, Went, decode, unknown};
+use super::attempt::{Attempt, AttemptResult, decode, unknown};
 use super::release::{Release, Values};
 use super::resources::Resource;
 use super::tree::{self, Tree};
@@ -27,7 +27,7 @@ impl Deployer for K3s {
         None
     }
 
-    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> Went {
+    fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {
         match resource.kind() {
             "HelmChart" => attempt.helm_chart(resource),
             // No HelmChart in the files has used this HelmChartConfig.
@@ -37,7 +37,7 @@ impl Deployer for K3s {
 }
 
 impl Attempt<'_> {
-    fn helm_chart(&mut self, resource: &Resource) -> Went {
+    fn helm_chart(&mut self, resource: &Resource) -> AttemptResult {
         let spec = resource.node.at("spec");
         let name = spec.word("chart").unwrap_or_default();
         let version = spec.word("version");
@@ -66,7 +66,7 @@ impl Attempt<'_> {
             for secret in spec.at("valuesSecrets").items() {
                 let data = self
                     .data(["Secret", &resource.namespace, secret.word("name").unwrap_or_default()], false);
-                let data = self.noting(data)?.unwrap_or_default();
+                let data = self.note_failure(data)?.unwrap_or_default();
                 let keys = secret.at("keys").items().iter().filter_map(Node::text);
                 release.values.extend(
                     keys.filter_map(|key| data.iter().rfind(|(name, _)| name == key))

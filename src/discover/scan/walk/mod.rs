@@ -5,9 +5,9 @@ mod values;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::lines::Places;
-use super::parts::{Defaults, Field};
-use super::words::Hint;
+use super::lines::LineOrigins;
+use super::parts::{ChartDefaults, Field};
+use super::words::ImageHint;
 use super::{Rule, Scanner, pod, split};
 use crate::model::platform::Arch;
 use crate::util::yaml::{Node, Value};
@@ -32,9 +32,9 @@ const SILENT: [&str; 10] = [
 
 /// What a walk knows about a node from the nodes above it.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Surroundings<'a> {
     key: &'a str,
-    hint: Hint,
+    hint: ImageHint,
     rule: Rule,
     arches: Option<&'a BTreeSet<Arch>>,
     /// The container or Compose service that the node is a direct field of.
@@ -48,24 +48,28 @@ struct Place<'a> {
 /// A walk through one document, which adds the images that it finds to a scanner.
 pub struct Walk<'a, 'o> {
     scanner: &'a mut Scanner<'o>,
-    places: &'a Places<'a>,
+    places: &'a LineOrigins<'a>,
     /// Set for a chart's values.
-    chart: Option<&'a Defaults>,
+    chart: Option<&'a ChartDefaults>,
     /// The addresses of the nodes that a user's rule has matched, which the walk skips.
     claimed: HashSet<*const Node>,
 }
 
 impl<'a, 'o> Walk<'a, 'o> {
-    pub fn new(scanner: &'a mut Scanner<'o>, places: &'a Places<'a>, chart: Option<&'a Defaults>) -> Self {
+    pub fn new(
+        scanner: &'a mut Scanner<'o>,
+        places: &'a LineOrigins<'a>,
+        chart: Option<&'a ChartDefaults>,
+    ) -> Self {
         Self { scanner, places, chart, claimed: HashSet::new() }
     }
 
     pub fn document(&mut self, document: &Node, optional: bool) {
-        let hint = Hint::None;
+        let hint = ImageHint::None;
         let rule = Rule::Field;
         self.node(
             document,
-            Place { key: "", hint, rule, arches: None, container: None, optional, embedded: None },
+            Surroundings { key: "", hint, rule, arches: None, container: None, optional, embedded: None },
         );
     }
 
@@ -73,7 +77,7 @@ impl<'a, 'o> Walk<'a, 'o> {
         self.claimed.contains(&std::ptr::from_ref(node))
     }
 
-    fn node(&mut self, node: &Node, place: Place<'_>) {
+    fn node(&mut self, node: &Node, place: Surroundings<'_>) {
         if self.is_claimed(node) {
             return;
         }
@@ -89,21 +93,22 @@ impl<'a, 'o> Walk<'a, 'o> {
         }
     }
 
-    fn resource(&mut self, resource: &Node, kind: &str, place: Place<'_>) {
+    fn resource(&mut self, resource: &Node, kind: &str, place: Surroundings<'_>) {
         for (node, image) in self.scanner.rules.apply(kind, resource) {
             self.claimed.insert(node);
             if let Some(image) = image {
-                self.add(&image, node.line, Place { rule: Rule::Custom, ..place });
+                self.add(&image, node.line, Surroundings { rule: Rule::Custom, ..place });
             }
         }
         let name = resource.get("metadata").and_then(|metadata| metadata.text_at("name")).unwrap_or_default();
-        let place = Place { key: "", hint: Hint::None, rule: Rule::Field, container: None, ..place };
+        let place =
+            Surroundings { key: "", hint: ImageHint::None, rule: Rule::Field, container: None, ..place };
         match kind {
             "CustomResourceDefinition" | "Secret" | "Role" | "ClusterRole" | "Event" => {}
             "ConfigMap" => {
-                let hint = Hint::of_key(name).min(Hint::Near);
+                let hint = ImageHint::of_key(name).min(ImageHint::Near);
                 if let Some(data) = resource.get("data").filter(|data| !self.is_claimed(data)) {
-                    self.map(data, Place { key: "data", hint, rule: Rule::ConfigMap, ..place });
+                    self.map(data, Surroundings { key: "data", hint, rule: Rule::ConfigMap, ..place });
                 }
             }
             _ if (self.scanner.signs.in_resource)(resource) => {
@@ -119,12 +124,12 @@ impl<'a, 'o> Walk<'a, 'o> {
         }
     }
 
-    fn map(&mut self, map: &Node, place: Place<'_>) {
+    fn map(&mut self, map: &Node, place: Surroundings<'_>) {
         let service = place.rule == Rule::Compose;
         let own_arches = if service { platform(map) } else { pod::arches(map) };
         let switched_off =
             place.rule == Rule::Field && !place.key.is_empty() && map.text_at("enabled") == Some("false");
-        let here = Place {
+        let here = Surroundings {
             arches: own_arches.as_ref().or(place.arches),
             container: (service || is_container(place.key, map)).then_some(map),
             optional: place.optional || switched_off || (service && map.get("build").is_some()),
@@ -154,20 +159,26 @@ impl<'a, 'o> Walk<'a, 'o> {
             };
             // A node selector limits its own pod, and not the pods that an operator in that pod starts.
             let same_pod = is_container_key(key) || matches!(key, "image" | "volumes");
-            let inherited = if place.hint >= Hint::Named && place.key.ends_with(['s', 'S']) {
-                Hint::Named
+            let inherited = if place.hint >= ImageHint::Named && place.key.ends_with(['s', 'S']) {
+                ImageHint::Named
             } else {
-                Hint::None
+                ImageHint::None
             };
-            let hint = Hint::of_key(key).max(inherited);
-            let below =
-                Place { key, hint, rule, arches: here.arches.filter(|_| same_pod), container: None, ..here };
+            let hint = ImageHint::of_key(key).max(inherited);
+            let below = Surroundings {
+                key,
+                hint,
+                rule,
+                arches: here.arches.filter(|_| same_pod),
+                container: None,
+                ..here
+            };
             let compose =
                 key == "services" && place.key.is_empty() && self.chart.is_none() && !is_resource(map);
             if compose && child.items().is_empty() {
                 let services = child.entries().iter();
                 for (_, service) in services {
-                    self.node(service, Place { rule: Rule::Compose, ..below });
+                    self.node(service, Surroundings { rule: Rule::Compose, ..below });
                 }
             } else if rule == Rule::Argument && !child.items().is_empty() {
                 self.list(child.items(), pod::variables(map), below);
@@ -180,7 +191,7 @@ impl<'a, 'o> Walk<'a, 'o> {
 
     /// Walks a list, reading flags and `name`/`value` items as named values. As in Kubernetes, `$(NAME)` is
     /// replaced by one of the container's `variables` or by an earlier item.
-    fn list<'n>(&mut self, items: &'n [Node], mut variables: pod::Variables<'n>, place: Place<'_>) {
+    fn list<'n>(&mut self, items: &'n [Node], mut variables: pod::Variables<'n>, place: Surroundings<'_>) {
         let mut named: Vec<(&str, Cow<'_, str>, u32)> = Vec::new();
         let mut flag = "";
         for item in items {
@@ -216,7 +227,7 @@ impl<'a, 'o> Walk<'a, 'o> {
         }
         let fields: Vec<Field<'_>> =
             named.iter().map(|(key, text, line)| Field { key, text, line: *line }).collect();
-        self.fields(&fields, Place { hint: place.hint.min(Hint::Near), ..place });
+        self.fields(&fields, Surroundings { hint: place.hint.min(ImageHint::Near), ..place });
     }
 }
 

@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::{Place, Walk};
-use crate::discover::scan::parts::{self, Defaults, Field};
-use crate::discover::scan::words::{self, Hint};
+use super::{Surroundings, Walk};
+use crate::discover::scan::parts::{self, ChartDefaults, Field};
+use crate::discover::scan::words::{self, ImageHint};
 use crate::discover::scan::{Mention, Rule, pod, template};
 use crate::util::yaml::{self, Duplicates};
 
 impl Walk<'_, '_> {
     /// Finds the images among the plain values of one map, or the named values of one list.
-    pub(super) fn fields(&mut self, fields: &[Field<'_>], place: Place<'_>) {
-        let none = Defaults::default();
+    pub(super) fn fields(&mut self, fields: &[Field<'_>], place: Surroundings<'_>) {
+        let none = ChartDefaults::default();
         let literal_container = place.container.is_some() && self.chart.is_none();
         let joined =
             parts::join(fields, place.hint, self.chart.filter(|_| !literal_container).unwrap_or(&none));
@@ -23,15 +23,15 @@ impl Walk<'_, '_> {
                 || (self.chart.is_none()
                     && place.embedded.is_some()
                     && words::split(&image.text).0 == image.text);
-            self.add(&image.text, image.line, Place { rule: Rule::Parts, arches, optional, ..place });
+            self.add(&image.text, image.line, Surroundings { rule: Rule::Parts, arches, optional, ..place });
         }
         let patches_image = fields.iter().any(|field| field.key == "op")
             && fields.iter().any(|field| field.key == "path" && field.text.ends_with("/image"));
-        for (_, field) in fields.iter().enumerate().filter(|(at, _)| !taken.contains(at)) {
+        for (_, field) in fields.iter().enumerate().filter(|(index, _)| !taken.contains(index)) {
             let own = match (field.key, place.rule) {
-                ("value", _) if patches_image => Place { hint: Hint::Certain, ..place },
+                ("value", _) if patches_image => Surroundings { hint: ImageHint::Certain, ..place },
                 ("image", Rule::Compose) | ("reference", Rule::ImageVolume) => {
-                    Place { hint: Hint::Certain, ..place }
+                    Surroundings { hint: ImageHint::Certain, ..place }
                 }
                 ("image", _)
                     if field.text.is_empty()
@@ -39,7 +39,7 @@ impl Walk<'_, '_> {
                         && place.key.ends_with("ontainers")
                         && place.embedded.is_none() =>
                 {
-                    self.add("", field.line, Place { rule: Rule::Container, ..place });
+                    self.add("", field.line, Surroundings { rule: Rule::Container, ..place });
                     continue;
                 }
                 // Istio's injector puts the image in its place.
@@ -54,14 +54,14 @@ impl Walk<'_, '_> {
                     continue;
                 }
                 ("image", _) if place.container.is_some() => {
-                    Place { hint: Hint::Certain, rule: Rule::Container, ..place }
+                    Surroundings { hint: ImageHint::Certain, rule: Rule::Container, ..place }
                 }
                 ("image", Rule::Field) if is_bare_name(field.text) => {
                     self.bare_name(*field, place);
                     continue;
                 }
-                (key, rule) => Place {
-                    hint: Hint::of_key(key).max(place.hint.min(Hint::Near)),
+                (key, rule) => Surroundings {
+                    hint: ImageHint::of_key(key).max(place.hint.min(ImageHint::Near)),
                     rule: if rule == Rule::Compose { Rule::Field } else { rule },
                     arches: place.arches.filter(|_| key == "image"),
                     container: None,
@@ -73,7 +73,7 @@ impl Walk<'_, '_> {
     }
 
     /// Handles `image: nginx` outside a container, where it may also name a disk or a picture.
-    fn bare_name(&mut self, field: Field<'_>, place: Place<'_>) {
+    fn bare_name(&mut self, field: Field<'_>, place: Surroundings<'_>) {
         if self.chart.is_some() || place.key == "spec" {
             self.add(field.text, field.line, place);
         } else if place.embedded.is_none() {
@@ -83,15 +83,15 @@ impl Walk<'_, '_> {
     }
 
     /// Finds the images in one value, which may be a single word, an embedded file or a script.
-    pub(super) fn field(&mut self, Field { key, text, line }: Field<'_>, place: Place<'_>) {
+    pub(super) fn field(&mut self, Field { key, text, line }: Field<'_>, place: Surroundings<'_>) {
         let hint = place.hint;
-        if hint < Hint::Named && (place.rule == Rule::Annotation || !text.contains(':')) {
+        if hint < ImageHint::Named && (place.rule == Rule::Annotation || !text.contains(':')) {
             return;
         }
         let one_word = text.len() < 1000
             && !template::mask_expressions(text.trim())
-                .contains(|c: char| c.is_whitespace() || ",=\"".contains(c));
-        if one_word || hint == Hint::Certain {
+                .contains(|character: char| character.is_whitespace() || ",=\"".contains(character));
+        if one_word || hint == ImageHint::Certain {
             let text = template::fill(text.trim(), &self.scanner.options.variables);
             if words::is_image(&text, hint) {
                 self.add(&text, line, place);
@@ -99,7 +99,9 @@ impl Walk<'_, '_> {
             return;
         }
         let script = matches!(key, "script" | "source" | "run" | "command" | "args");
-        if self.embedded(text, line, place) || (place.rule == Rule::Field && hint == Hint::None && !script) {
+        if self.embedded(text, line, place)
+            || (place.rule == Rule::Field && hint == ImageHint::None && !script)
+        {
             return;
         }
         let mut literal = None;
@@ -108,14 +110,18 @@ impl Walk<'_, '_> {
             words::in_line(&row, hint, |image| {
                 let literal = *literal.get_or_insert_with(|| self.is_literal(text, line, place));
                 let optional = place.optional || template::first_variable(&image).is_some();
-                self.add(&image, if literal { line + offset } else { line }, Place { optional, ..place });
+                self.add(
+                    &image,
+                    if literal { line + offset } else { line },
+                    Surroundings { optional, ..place },
+                );
             });
         }
     }
 
     /// Walks a value that is itself a YAML or JSON file, such as a pod template in a ConfigMap. Returns
     /// whether it was one.
-    fn embedded(&mut self, text: &str, line: u32, place: Place<'_>) -> bool {
+    fn embedded(&mut self, text: &str, line: u32, place: Surroundings<'_>) -> bool {
         let file = text.trim_end().contains('\n') || text.starts_with(['{', '[']);
         if place.embedded.is_some() || !file || !words::speaks_of_images(text) {
             return false;
@@ -131,18 +137,21 @@ impl Walk<'_, '_> {
         // nodes.
         let outer = std::mem::take(&mut self.claimed);
         for document in &documents {
-            self.node(document, Place { key: "", hint: place.hint.min(Hint::Near), embedded, ..place });
+            self.node(
+                document,
+                Surroundings { key: "", hint: place.hint.min(ImageHint::Near), embedded, ..place },
+            );
         }
         self.claimed = outer;
         true
     }
 
-    fn is_literal(&self, text: &str, line: u32, place: Place<'_>) -> bool {
+    fn is_literal(&self, text: &str, line: u32, place: Surroundings<'_>) -> bool {
         place.embedded.is_none() && self.places.has_block(line, text)
     }
 
     /// Records a mention of an image.
-    pub(super) fn add(&mut self, text: &str, line: u32, place: Place<'_>) {
+    pub(super) fn add(&mut self, text: &str, line: u32, place: Surroundings<'_>) {
         let text = text.trim();
         let text =
             template::fill(text.strip_prefix("oci://").unwrap_or(text), &self.scanner.options.variables)
@@ -169,7 +178,7 @@ impl Walk<'_, '_> {
 }
 
 fn is_bare_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_lowercase())
+    text.starts_with(|character: char| character.is_ascii_lowercase())
         && !text.contains('/')
         && crate::model::reference::is_repository(text)
         && !words::is_file(text)
