@@ -128,7 +128,7 @@ impl PinFlags {
         let options = Options {
             mode,
             store: self.store.store.clone(),
-            lock: LockFiles::new(&paths, self.lock.as_deref(), &lists, &selection)?,
+            lock: LockFiles::new(&paths, self.lock.as_deref(), &lists, &selection, crate::kinds::pin_keys)?,
             locked: self.locked,
             update: Update(update),
             all_platforms: self.choice.all_platforms(),

@@ -77,7 +77,7 @@ impl ListFlags {
                 Error::invalid(format!("there is no lock at {}", path.display())).hint("check --lock")
             );
         }
-        LockFiles::new(&self.paths(), named, lists, selection)
+        LockFiles::new(&self.paths(), named, lists, selection, crate::kinds::pin_keys)
     }
 
     /// The files and folders of lists to read. Empty if only `--builtin` was given.

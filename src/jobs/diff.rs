@@ -84,7 +84,7 @@ impl Side {
         if !path.exists() {
             return Err(Error::invalid(format!("there is no store, bundle or lock at {}", path.display())));
         }
-        Lock::load(path)
+        Lock::load_to_show(path)
             .map(Self::of_lock)
             .map_err(|error| error.hint("`diff` takes stores, bundles and locks"))
     }

@@ -5,17 +5,23 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::pins::{PinKey, Section, Sources};
+use super::migration;
+use super::pins::{PinKey, Section};
+use super::sources::Sources;
 use crate::discover::gitops::{Followed, Rendered};
 use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::file::pin::FilePin;
 use crate::kinds::git::refs::Ref;
 use crate::kinds::image::pin::ImagePin;
 use crate::kinds::package::pin::Pins;
+use crate::plan::Plan;
 use crate::util::error::{Error, IoContext, Origin, Result};
 use crate::util::yaml::{self, Duplicates};
 
-const FORMAT_VERSION: u32 = 2;
+/// The version that is written. Every earlier one is read.
+const FORMAT_VERSION: u32 = 3;
+/// The last version that has its sources in comments.
+const LAST_WITH_COMMENTS: u32 = 2;
 const HEADER: &str = "# Written by stowage. Commit it; `stowage lock --update` moves its pins on.\n";
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -24,20 +30,22 @@ macro_rules! lock {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct Lock {
-            /// It is 1 until the lock is written.
+            /// Always [`FORMAT_VERSION`], whichever version was read.
             version: u32,
             $($(#[$about])* #[serde(skip_serializing_if = "Section::is_blank")] pub $section: $pins,)*
-            #[serde(skip)]
+            #[serde(skip_serializing_if = "Sources::is_empty")]
             pub sources: Sources,
         }
 
         impl Default for Lock {
             fn default() -> Self {
-                Self { version: 1, $($section: Default::default(),)* sources: Sources::default() }
+                Self { version: FORMAT_VERSION, $($section: Default::default(),)* sources: Sources::default() }
             }
         }
 
         impl Lock {
+            const SECTIONS: &[&str] = &[$(stringify!($section)),*];
+
             pub fn keys(&self) -> Vec<PinKey> {
                 let mut keys = Vec::new();
                 $(for (name, arch) in self.$section.names() {
@@ -91,6 +99,34 @@ lock! {
     deployments: BTreeMap<String, Followed>,
 }
 
+/// The sections of a plan that have no section of the same name in the lock.
+const PINNED_ELSEWHERE: &[&str] = &[
+    // The Python lock that a list names has their digests.
+    "wheels",
+    // What they lead to is pinned in `renders`, in `deployments` and in the kinds' sections.
+    "manifests",
+];
+
+// A new kind does not compile until it is decided where its pins are kept.
+const _: () = {
+    let mut unchecked = Plan::SECTIONS;
+    while let [section, rest @ ..] = unchecked {
+        assert!(
+            has_name(Lock::SECTIONS, section) || has_name(PINNED_ELSEWHERE, section),
+            "a section of the plan is neither in `lock!` nor in `PINNED_ELSEWHERE`"
+        );
+        unchecked = rest;
+    }
+};
+
+/// Stands in for `contains`, which a constant cannot call.
+const fn has_name(names: &[&str], name: &str) -> bool {
+    match names {
+        [] => false,
+        [first, rest @ ..] => first.eq_ignore_ascii_case(name) || has_name(rest, name),
+    }
+}
+
 /// A pin of all architectures may have sources for each, and further notes under `<section>/<topic>`.
 fn is_among(pins: &HashSet<PinKey>, key: &PinKey) -> bool {
     let section = || key.section.split('/').next().unwrap_or_default().to_owned().into();
@@ -110,29 +146,52 @@ impl Lock {
         part
     }
 
-    /// A file that does not exist is an empty lock.
+    /// Reads a lock whose pins are to be relied on. A file that does not exist is an empty lock.
     pub fn load(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self::default());
         }
-        Self::parse(&crate::util::text::read(path, MAX_SIZE)?, &path.display().to_string())
+        let file = path.display().to_string();
+        let text = crate::util::text::read(path, MAX_SIZE)?;
+        let (lock, version) = Self::parse(&text, &file)?;
+        // Without its sources, a pin would pass for an entry that has been edited since.
+        if version <= LAST_WITH_COMMENTS && migration::has_lost_comments(&text) && !lock.keys().is_empty() {
+            return Err(Origin::new(file.as_str(), 0)
+                .invalid(format!(
+                    "the lock has lost its comments, in which version {version} says what each pin was taken from"
+                ))
+                .hint(format!(
+                    "restore it from version control; or, if no entry's repository, alternate or `checksum_url` \
+                     has changed since it was written, set `version: {FORMAT_VERSION}` in it and run `stowage lock`"
+                )));
+        }
+        Ok(lock)
     }
 
-    pub fn parse(text: &str, file: &str) -> Result<Self> {
+    /// Reads a lock whose pins are only shown. Unlike [`Lock::load`], it takes one that has lost its sources.
+    pub fn load_to_show(path: &Path) -> Result<Self> {
+        let text = crate::util::text::read(path, MAX_SIZE)?;
+        Self::parse(&text, &path.display().to_string()).map(|(lock, _)| lock)
+    }
+
+    /// Returns the lock, and the version that `text` has.
+    pub fn parse(text: &str, file: &str) -> Result<(Self, u32)> {
         if let Some(before) = text.find("\n<<<<<<< ").map(|at| &text[..=at]) {
             return Err(Origin::new(file, before.lines().count() as u32 + 1)
                 .invalid("the lock has a merge conflict")
                 .hint("keep either side, then run `stowage lock`"));
         }
         let Some(document) = yaml::documents(text, file, Duplicates::Refuse).next().transpose()? else {
-            return Ok(Self::default());
+            return Ok((Self::default(), FORMAT_VERSION));
         };
         match document.text_at("version").map(|version| version.trim().parse::<u32>()) {
-            Some(Ok(1..=FORMAT_VERSION)) => {
-                let mut lock = Self { version: 1, ..yaml::from_node(&document, file)? };
+            Some(Ok(version @ 1..=FORMAT_VERSION)) => {
+                let mut lock = Self { version: FORMAT_VERSION, ..yaml::from_node(&document, file)? };
                 lock.packages.mark_incomplete();
-                lock.sources = Sources::parse(text, file)?;
-                Ok(lock)
+                if version <= LAST_WITH_COMMENTS {
+                    lock.sources.0.extend(migration::sources_in_comments(text, file)?.0);
+                }
+                Ok((lock, version))
             }
             Some(Ok(version)) if version > FORMAT_VERSION => Err(Origin::new(file, 0)
                 .invalid(format!(
@@ -140,7 +199,7 @@ impl Lock {
                 ))
                 .hint("use a newer stowage")),
             _ => Err(Origin::new(file, 0)
-                .invalid("this is not a lock: it has no `version: 1`")
+                .invalid("this is not a lock: it has no `version`")
                 .hint("check --lock")),
         }
     }
@@ -165,10 +224,7 @@ impl Lock {
         if lock == before && path.exists() {
             return Ok(Draft { path, text: None, _alone: alone });
         }
-        // The lowest that holds it, so that an older stowage reads it if it can.
-        lock.version =
-            if lock.git.is_empty() && lock.renders.is_empty() && lock.deployments.is_empty() { 1 } else { 2 };
-        let text = format!("{HEADER}{}{}", yaml::to_string(&lock)?, lock.sources.render());
+        let text = format!("{HEADER}{}", yaml::to_string(&lock)?);
         Ok(Draft { path, text: Some(text), _alone: alone })
     }
 }

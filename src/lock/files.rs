@@ -7,6 +7,7 @@ use super::document::Lock;
 use super::pins::PinKey;
 use crate::lock::update::Update;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
 use crate::plan::list::Lists;
 use crate::plan::want::Selection;
 use crate::util::error::Result;
@@ -49,11 +50,13 @@ impl Locks {
 
 impl LockFiles {
     /// `named` alone, if there is one. Else the main one is in the first of `paths` that is a folder, or in `.`.
+    /// `pin_keys` gives the keys of the pins that a plan asks for.
     pub fn new(
         paths: &[PathBuf],
         named: Option<&Path>,
         lists: &Lists,
         selection: &Selection,
+        pin_keys: fn(&Plan) -> Vec<PinKey>,
     ) -> Result<Self> {
         if let Some(named) = named {
             return Ok(Self { main: named.into(), ..Self::default() });
@@ -71,7 +74,7 @@ impl LockFiles {
             beside.filter(|lock| lock.canonicalize().is_ok_and(|real| seen.insert(real))).collect();
         let listed = [&main].into_iter().chain(&others).filter(|_| !others.is_empty()).map(|lock| {
             let own = lists.within(lock.parent().unwrap_or(lock)).plan(selection)?;
-            Ok(HashSet::from_iter(crate::kinds::pin_keys(&own)))
+            Ok(HashSet::from_iter(pin_keys(&own)))
         });
         Ok(Self { listed: listed.collect::<Result<_>>()?, main, others })
     }

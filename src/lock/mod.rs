@@ -2,5 +2,7 @@
 
 pub mod document;
 pub mod files;
+mod migration;
 pub mod pins;
+pub mod sources;
 pub mod update;

@@ -1,21 +1,16 @@
-//! What the lock's sections have in common: pins by name, and the sources that each was taken from.
+//! What the lock's sections have in common: each has pins by name.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::platform::Arch;
-use crate::util::error::{Error, Origin, Result};
 
 /// Names one pin.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PinKey {
-    #[serde(rename = "in")]
     pub section: Cow<'static, str>,
     pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arch: Option<Arch>,
 }
 
@@ -80,56 +75,5 @@ impl<T: NamedPin> Section for BTreeMap<String, T> {
 
     fn equals(&self, other: &Self, name: &str, _: Option<Arch>) -> bool {
         self.get(name) == other.get(name)
-    }
-}
-
-/// They stand in comments, so that the lock keeps format 1, whose readers refuse any other key.
-const MARK: &str = "#: ";
-const HEADING: &str = "\n# What each pin was taken from. Keep these lines: stowage reads them.\n";
-
-#[derive(Serialize, Deserialize)]
-struct Line {
-    #[serde(flatten)]
-    key: PinKey,
-    from: BTreeSet<String>,
-}
-
-/// The listed sources that each pin rests on. A pin that is not here is taken as it is.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sources(pub BTreeMap<PinKey, BTreeSet<String>>);
-
-impl Sources {
-    pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let lines =
-            text.lines().zip(1..).filter_map(|(line, at)| Some((line.trim_start().strip_prefix(MARK)?, at)));
-        let read = |(line, at): (&str, u32)| match serde_json::from_str(line) {
-            Ok(Line { key, from }) => Ok((key, from)),
-            Err(cause) => Err(Origin::new(file, at)
-                .invalid(format!("this line is damaged: {cause}"))
-                .hint("restore it, or delete it and run `stowage lock`")),
-        };
-        lines.map(read).collect::<Result<_>>().map(Self)
-    }
-
-    pub fn render(&self) -> String {
-        let lines = self
-            .0
-            .clone()
-            .into_iter()
-            .filter_map(|(key, from)| serde_json::to_string(&Line { key, from }).ok());
-        let lines: String = lines.map(|line| format!("{MARK}{line}\n")).collect();
-        if lines.is_empty() { lines } else { format!("{HEADING}{lines}") }
-    }
-
-    /// Why a pin no longer answers its entry, which now lists the sources `listed`, and wants the
-    /// pin to come from `required`.
-    pub fn change(&self, key: &PinKey, listed: &[String], required: Option<&String>) -> Option<Error> {
-        let from = self.0.get(key)?;
-        let message = match (from.iter().find(|source| !listed.contains(source)), required) {
-            (Some(gone), _) => format!("its pin was taken from {gone}, which it no longer lists"),
-            (None, Some(new)) if !from.contains(new) => format!("its pin was not taken from {new}"),
-            _ => return None,
-        };
-        Some(Error::failed(message).hint("run `stowage download`, and commit the lock"))
     }
 }

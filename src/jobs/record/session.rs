@@ -71,8 +71,13 @@ impl RecordSession {
         let list = RecordedList::in_folder(&folder);
         // The folder has to be there for the lock to go into it.
         list.add(&[])?;
-        let lock =
-            LockFiles::new(std::slice::from_ref(&folder), None, &Lists::default(), &Selection::default())?;
+        let lock = LockFiles::new(
+            std::slice::from_ref(&folder),
+            None,
+            &Lists::default(),
+            &Selection::default(),
+            crate::kinds::pin_keys,
+        )?;
         let writer = Writer::open(&store, &*reporter)?;
         let options =
             Options { command: Some("record"), is_awaited: true, store, lock, ..Options::default() };

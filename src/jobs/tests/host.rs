@@ -215,7 +215,7 @@ fn download_file(store: &Store, (url, digest): &Record, folder: &Path) -> Result
     let paths = [folder.to_owned()];
     let lists = Lists::load(&paths)?;
     let selection = Selection { arches: vec![Arch::Arm64], ..Selection::default() };
-    let lock = LockFiles::new(&paths, None, &lists, &selection)?;
+    let lock = LockFiles::new(&paths, None, &lists, &selection, crate::kinds::pin_keys)?;
     let options = DownloadOptions { store: store.clone(), lock, ..DownloadOptions::default() };
     let network = http::Options {
         jobs: 1,

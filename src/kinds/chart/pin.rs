@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Chart, ChartSource};
 use super::helm;
-use crate::lock::pins::{NamedPin, PinKey, Sources};
+use crate::lock::pins::{NamedPin, PinKey};
+use crate::lock::sources::Sources;
 use crate::model::digest::Digest;
 use crate::util::error::Error;
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::entry::File;
-use crate::lock::pins::{NamedPin, PinKey, Sources};
+use crate::lock::pins::{NamedPin, PinKey};
+use crate::lock::sources::Sources;
 use crate::model::digest::{Checksum, Mismatch};
 use crate::model::url::HttpUrl;
 use crate::util::error::Error;

@@ -2,7 +2,8 @@
 
 use super::entry::GitRef;
 use super::refs::Ref;
-use crate::lock::pins::{NamedPin, PinKey, Sources};
+use crate::lock::pins::{NamedPin, PinKey};
+use crate::lock::sources::Sources;
 use crate::util::error::Error;
 
 impl NamedPin for Ref {

@@ -24,7 +24,7 @@ fn branches_tags_ranges_and_commits_are_served_whole_and_shallow() {
     let loose = repository.commit("other", &[("file", "three")]);
     sandbox.list("git", &[&format!("{{url: '{}', refs: [HEAD, v1.0.0, '<2', {loose}]}}", repository.url)]);
     sandbox.run("download").ok();
-    assert!(sandbox.read(LOCK).contains("version: 2"));
+    assert!(sandbox.read(LOCK).contains("version: 3"));
     let server = sandbox.serve("");
     for (asked, commit) in [
         ("HEAD", &second),

@@ -84,17 +84,75 @@ fn a_further_package_repository_moves_no_pin() {
     site.both_green("");
 }
 
+/// What a tool may do to a YAML file without changing its data.
+#[derive(Clone, Copy, Debug)]
+enum Rewrite {
+    StripComments,
+    IndentTwiceWithCrlf,
+    FlowStyle,
+    ReverseKeys,
+}
+
+impl Rewrite {
+    const ALL: [Self; 4] =
+        [Self::StripComments, Self::IndentTwiceWithCrlf, Self::FlowStyle, Self::ReverseKeys];
+
+    fn apply(self, lock: &str) -> String {
+        let data: Value = serde_saphyr::from_str(lock).unwrap();
+        let lines = lock.lines().filter(|line| !line.starts_with('#'));
+        let indent = |line: &str| " ".repeat(line.len() - line.trim_start().len());
+        let rewritten = match self {
+            Self::StripComments => lines.map(|line| format!("{line}\n")).collect(),
+            Self::IndentTwiceWithCrlf => {
+                format!(
+                    "---\r\n{}",
+                    String::from_iter(lines.map(|line| format!("{}{line}\r\n", indent(line))))
+                )
+            }
+            Self::FlowStyle => data.to_string(),
+            Self::ReverseKeys => with_keys_reversed(&data, 0),
+        };
+        assert_ne!(rewritten, lock);
+        assert_eq!(serde_saphyr::from_str::<Value>(&rewritten).unwrap(), data);
+        rewritten
+    }
+}
+
+fn with_keys_reversed(data: &Value, depth: usize) -> String {
+    let Some(map) = data.as_object().filter(|map| !map.is_empty()) else { return format!(" {data}") };
+    let indent = "  ".repeat(depth);
+    let entry = |(key, value)| format!("\n{indent}'{key}':{}", with_keys_reversed(value, depth + 1));
+    map.iter().rev().map(entry).collect()
+}
+
 #[test]
-fn a_lock_of_the_first_release_still_holds() {
+fn a_lock_that_a_formatter_has_rewritten_still_notices_an_edited_source() {
+    each(pairs(&KINDS, &Rewrite::ALL), |(kind, rewrite)| {
+        let site = Site::new();
+        site.lists(&[sourced(&site, kind, "east").0]).run("download").ok();
+        site.write(LOCK, rewrite.apply(&site.read(LOCK)));
+        site.assert_settled("--locked");
+        site.assert_settled("");
+        site.both_green("");
+
+        let (after, new) = sourced(&site, kind, "west");
+        assert_resolved_again(site.lists(&[after]), kind.named("app"), new);
+    });
+}
+
+#[test]
+fn a_lock_of_the_first_release_still_holds_and_gains_its_sources() {
     each(KINDS, |kind| {
         let site = Site::new();
         site.lists(&[sourced(&site, kind, "east").0]).run("download").ok();
         let lock = site.read(LOCK);
-        let bare: String =
-            lock.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect();
-        site.write(LOCK, bare);
+        let (pins, _) = lock.split_once("\nsources:").unwrap();
+        site.write(LOCK, pins.replace("\nversion: 3\n", "\nversion: 1\n"));
         site.assert_settled("--locked");
         site.both_green("");
+
+        site.run("download").ok();
+        assert_eq!(site.read(LOCK), lock);
     });
 }
 

@@ -14,6 +14,9 @@
 //!
 //! `store-3.tar.gz` has the visible files of such a store in format 3, with a sealed segment of its history.
 //!
+//! `lock-3.tar.gz` has lists, their store, and a lock of version 3 with every section. Its sources are a
+//! `checksum_url`, an image's alternate, a chart repository and a package repository.
+//!
 //! Never write any of them again: a new format gets a new file beside them.
 
 use serde_json::Value;
@@ -21,19 +24,41 @@ use serde_json::Value;
 use crate::bundle::fixture::{bytes, listed, snapshot};
 use crate::support::*;
 
+const LOCK: &str = "requirements/stowage.lock";
+
 fn thawed(archive: &[u8]) -> Sandbox {
     let sandbox = Sandbox::new();
     tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(sandbox.path("")).unwrap();
     sandbox
 }
 
+/// Runs `download` with no source to ask.
+fn download_offline(sandbox: &Sandbox, flags: &str) -> Run {
+    sandbox.run(&format!("download {flags} --mirrors-only --mirror *={DEAD_HOST} --retries 0"))
+}
+
+/// `--locked` and preflight pass, and leave the lock as it is.
+#[track_caller]
+fn assert_lock_holds(sandbox: &Sandbox) {
+    let lock = sandbox.read(LOCK);
+    download_offline(sandbox, "--locked").ok().says("Nothing new");
+    sandbox.run("preflight --store store").ok();
+    assert_eq!(sandbox.read(LOCK), lock);
+}
+
+/// While `list` has `edited` in place of `source`, preflight fails for a pin that was taken from that source.
+#[track_caller]
+fn assert_edit_is_noticed(sandbox: &Sandbox, list: &str, source: &str, edited: &str) {
+    let original = sandbox.read(list);
+    sandbox.write(list, original.replace(source, edited));
+    sandbox.run("preflight --store store").exits(1).says("which it no longer lists");
+    sandbox.write(list, original);
+}
+
 /// Checks the lock, the store and what the bundle gives, and serves those two.
 fn whole(sandbox: &Sandbox) -> [Server; 2] {
     sandbox.run("import bundle.tar --store imported").ok();
-    sandbox
-        .run(&format!("download --locked --mirrors-only --mirror *={DEAD_HOST} --retries 0"))
-        .ok()
-        .says("Nothing new");
+    assert_lock_holds(sandbox);
     ["store", "imported"].map(|store| {
         for command in ["gc", "verify", "preflight"] {
             sandbox.run(&format!("{command} --store {store}")).ok();
@@ -83,6 +108,76 @@ fn a_store_a_lock_and_a_bundle_of_format_2_still_work() {
         assert_eq!(server.body("/pypi/files/tool-1.0-py3-none-any.whl"), b"wheel");
         let clone = server.git_clone("http://127.0.0.1:36437/org/app", "refs/heads/main", None).unwrap();
         assert_eq!(clone.files["file"], b"second");
+    }
+}
+
+#[test]
+fn a_lock_of_version_3_still_works() {
+    let sandbox = thawed(include_bytes!("lock-3.tar.gz"));
+    assert_lock_holds(&sandbox);
+    assert_edit_is_noticed(&sandbox, "requirements/app.yml", "/stable", "/other");
+    for source in ["sums.example", "alternate.example", "debs.example"] {
+        assert_edit_is_noticed(&sandbox, "requirements/more.yml", source, "other.example");
+    }
+}
+
+#[test]
+fn an_old_lock_becomes_version_3_when_it_is_first_written_and_keeps_its_pins() {
+    let data = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
+    for archive in [&include_bytes!("format-1.tar.gz")[..], include_bytes!("format-2.tar.gz")] {
+        let sandbox = thawed(archive);
+        let old = sandbox.read(LOCK);
+        // A pin that no list asks for gives the run something to change.
+        let stale = format!("\nimages:\n  stale.example/app:1: {{digest: '{}'}}\n", digest("stale"));
+        sandbox.write(LOCK, old.replacen("\nimages:\n", &stale, 1));
+        download_offline(&sandbox, "").ok();
+
+        let new = sandbox.read(LOCK);
+        assert!(!new.contains("#:"), "{new}");
+        let mut expected = data(&old);
+        expected["version"] = 3.into();
+        expected["sources"] = data(&new)["sources"].take();
+        assert_eq!(data(&new), expected);
+        for comment in old.lines().filter_map(|line| line.strip_prefix("#: ")) {
+            let noted = data(comment);
+            let of_name =
+                &expected["sources"][noted["in"].as_str().unwrap()][noted["name"].as_str().unwrap()];
+            let from = noted["arch"].as_str().map_or(&of_name["from"], |arch| &of_name["arch"][arch]);
+            assert_eq!(*from, noted["from"]);
+        }
+        assert_lock_holds(&sandbox);
+    }
+}
+
+#[test]
+fn the_comments_of_a_lock_of_version_2_are_read() {
+    let sandbox = thawed(include_bytes!("format-2.tar.gz"));
+    assert_edit_is_noticed(&sandbox, "requirements/app.yml", "/stable", "/other");
+}
+
+#[test]
+fn an_old_lock_that_has_lost_its_comments_is_refused_until_the_user_vouches_for_it() {
+    let first = &include_bytes!("format-1.tar.gz")[..];
+    let second = &include_bytes!("format-2.tar.gz")[..];
+    for (archive, version, dropped) in [(first, 1, "#"), (second, 2, "#"), (second, 2, "#:")] {
+        let sandbox = thawed(archive);
+        let whole = sandbox.read(LOCK);
+        let stripped: String =
+            whole.split_inclusive('\n').filter(|line| !line.starts_with(dropped)).collect();
+        sandbox.write("whole.lock", &whole).write(LOCK, &stripped);
+        for command in ["preflight --store store", "gc --unlisted --yes"] {
+            sandbox.run(command).exits(2).says("has lost its comments");
+        }
+        for flags in ["--locked", ""] {
+            download_offline(&sandbox, flags).exits(2).says("set `version: 3`");
+        }
+        assert_eq!(sandbox.read(LOCK), stripped);
+        sandbox.run(&format!("diff whole.lock {LOCK} --exit-code")).ok();
+
+        sandbox.write(LOCK, stripped.replacen(&format!("version: {version}\n"), "version: 3\n", 1));
+        download_offline(&sandbox, "").ok();
+        assert!(sandbox.read(LOCK).contains("\nsources:\n"));
+        assert_lock_holds(&sandbox);
     }
 }
 
