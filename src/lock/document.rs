@@ -1,4 +1,4 @@
-//! The lock: what each name was first found to be. It is sorted, so that it reads well in a review.
+//! One lock file: its sections, and how it is read and written. It is sorted, so that it reads well in a review.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::migration;
-use super::pins::{PinKey, Section};
-use super::sources::Sources;
+use super::pins::{LockSection, PinKey};
+use super::sources::PinSources;
 use crate::discover::gitops::{Followed, Rendered};
 use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::file::pin::FilePin;
@@ -25,27 +25,31 @@ const LAST_WITH_COMMENTS: u32 = 2;
 const HEADER: &str = "# Written by stowage. Commit it; `stowage lock --update` moves its pins on.\n";
 const MAX_SIZE: u64 = 256 << 20;
 
+/// Defines [`Lock`] with one field for each section, and the methods that visit every section.
 macro_rules! lock {
     ($($(#[$about:meta])* $section:ident: $pins:ty,)*) => {
+        /// The content of a `stowage.lock`, or of several that were merged.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct Lock {
             /// Always [`FORMAT_VERSION`], whichever version was read.
             version: u32,
-            $($(#[$about])* #[serde(skip_serializing_if = "Section::is_blank")] pub $section: $pins,)*
-            #[serde(skip_serializing_if = "Sources::is_empty")]
-            pub sources: Sources,
+            $($(#[$about])* #[serde(skip_serializing_if = "LockSection::is_blank")] pub $section: $pins,)*
+            /// The listed sources that each pin was taken from.
+            #[serde(skip_serializing_if = "PinSources::is_empty")]
+            pub sources: PinSources,
         }
 
         impl Default for Lock {
             fn default() -> Self {
-                Self { version: FORMAT_VERSION, $($section: Default::default(),)* sources: Sources::default() }
+                Self { version: FORMAT_VERSION, $($section: Default::default(),)* sources: PinSources::default() }
             }
         }
 
         impl Lock {
             const SECTIONS: &[&str] = &[$(stringify!($section)),*];
 
+            /// The key of every pin.
             pub fn keys(&self) -> Vec<PinKey> {
                 let mut keys = Vec::new();
                 $(for (name, arch) in self.$section.names() {
@@ -54,26 +58,27 @@ macro_rules! lock {
                 keys
             }
 
-            /// Whether both locks pin this to the same content.
+            /// Whether both locks pin `key` to the same content.
             pub fn agrees(&self, other: &Self, key: &PinKey) -> bool {
                 $((key.section == stringify!($section) && self.$section.agrees(&other.$section, &key.name, key.arch)))||*
             }
 
-            /// Whether both locks say the very same of this.
+            /// Whether both locks have the same pin for `key` in every detail, with the same sources.
             pub fn equals(&self, other: &Self, key: &PinKey) -> bool {
-                let pin = $((key.section == stringify!($section) && self.$section.equals(&other.$section, &key.name, key.arch)))||*;
-                pin && self.sources.0.get(key) == other.sources.0.get(key)
+                let is_same_pin = $((key.section == stringify!($section) && self.$section.equals(&other.$section, &key.name, key.arch)))||*;
+                is_same_pin && self.sources.0.get(key) == other.sources.0.get(key)
             }
 
+            /// Drops each pin that is not `wanted`, with its sources.
             pub fn retain(&mut self, wanted: impl Fn(&PinKey) -> bool) {
                 $(self.$section.keep(|name, arch| wanted(&PinKey::new(stringify!($section), name, arch)));)*
-                self.drop_idle_sources();
+                self.drop_sources_without_pin();
             }
 
-            /// Takes `other`'s pins, in place of those of the same names.
+            /// Adds `other`'s pins and their sources. They replace those of the same names.
             pub fn overlay(&mut self, other: Self) {
                 let replaced = HashSet::from_iter(other.keys());
-                self.sources.0.retain(|key, _| !is_among(&replaced, key));
+                self.sources.0.retain(|key, _| !belongs_to(&replaced, key));
                 self.sources.0.extend(other.sources.0);
                 $(self.$section.overlay(other.$section);)*
             }
@@ -82,20 +87,21 @@ macro_rules! lock {
 }
 
 lock! {
-    /// The tags that each `tags:` chose.
+    /// The tags that each image entry with `tags:` chose.
     tags: BTreeMap<String, Vec<String>>,
-    /// By fully qualified name.
+    /// By the image's fully qualified name.
     images: BTreeMap<String, ImagePin>,
-    /// By URL.
+    /// By the file's URL.
     files: BTreeMap<String, FilePin>,
-    /// By name and version as listed.
+    /// By the chart's name and version, as listed.
     charts: BTreeMap<String, ChartPin>,
+    /// By distro, architecture and entry.
     packages: Pins,
-    /// By URL and ref as listed.
+    /// By the repository's URL and the ref, as listed.
     git: BTreeMap<String, Ref>,
-    /// What Helm made of each chart and its values.
+    /// The images and sources that each rendered chart needs.
     renders: BTreeMap<String, Rendered>,
-    /// What each group of manifests led to.
+    /// What was found by following each group of manifests.
     deployments: BTreeMap<String, Followed>,
 }
 
@@ -127,19 +133,25 @@ const fn has_name(names: &[&str], name: &str) -> bool {
     }
 }
 
-/// A pin of all architectures may have sources for each, and further notes under `<section>/<topic>`.
-fn is_among(pins: &HashSet<PinKey>, key: &PinKey) -> bool {
-    let section = || key.section.split('/').next().unwrap_or_default().to_owned().into();
-    pins.contains(key) || pins.contains(&PinKey { section: section(), name: key.name.clone(), arch: None })
+/// Whether a key of the lock's `sources` is about one of `pins`.
+///
+/// The two keys may differ. A pin for all architectures may have sources for each, and further notes
+/// under the section `<section>/<topic>`.
+fn belongs_to(pins: &HashSet<PinKey>, key: &PinKey) -> bool {
+    if pins.contains(key) {
+        return true;
+    }
+    let section = key.section.split('/').next().unwrap_or_default();
+    pins.contains(&PinKey { section: section.to_owned().into(), name: key.name.clone(), arch: None })
 }
 
 impl Lock {
-    fn drop_idle_sources(&mut self) {
+    fn drop_sources_without_pin(&mut self) {
         let pins = HashSet::from_iter(self.keys());
-        self.sources.0.retain(|key, _| is_among(&pins, key));
+        self.sources.0.retain(|key, _| belongs_to(&pins, key));
     }
 
-    /// Only the pins with these keys.
+    /// A copy that has only the pins with these keys.
     pub fn only(&self, keys: &HashSet<PinKey>) -> Self {
         let mut part = self.clone();
         part.retain(|key| keys.contains(key));
@@ -176,8 +188,9 @@ impl Lock {
 
     /// Returns the lock, and the version that `text` has.
     pub fn parse(text: &str, file: &str) -> Result<(Self, u32)> {
-        if let Some(before) = text.find("\n<<<<<<< ").map(|at| &text[..=at]) {
-            return Err(Origin::new(file, before.lines().count() as u32 + 1)
+        if let Some(newline) = text.find("\n<<<<<<< ") {
+            let line = text[..=newline].lines().count() as u32 + 1;
+            return Err(Origin::new(file, line)
                 .invalid("the lock has a merge conflict")
                 .hint("keep either side, then run `stowage lock`"));
         }
@@ -210,33 +223,37 @@ impl Lock {
         Self::draft(path, change)?.write()
     }
 
-    /// The first half of [`Lock::edit`].
-    pub fn draft(path: &Path, change: impl FnOnce(&mut Self)) -> Result<Draft<'_>> {
+    /// Like [`Lock::edit`], but leaves the writing to the caller. A lock of an earlier version is
+    /// rewritten in the current one only if `change` changes it.
+    pub fn draft(path: &Path, change: impl FnOnce(&mut Self)) -> Result<LockDraft<'_>> {
         let folder = crate::util::fs::parent(path);
         std::fs::create_dir_all(folder).doing("create", folder)?;
-        let alone = std::fs::File::open(folder).doing("read", folder)?;
+        let locked_folder = std::fs::File::open(folder).doing("read", folder)?;
         // NFS cannot lock a folder; there, two runs at once may cost one of them its new pins.
-        let _ = alone.lock();
+        let _ = locked_folder.lock();
         let before = Self::load(path)?;
         let mut lock = before.clone();
         change(&mut lock);
-        lock.drop_idle_sources();
+        lock.drop_sources_without_pin();
         if lock == before && path.exists() {
-            return Ok(Draft { path, text: None, _alone: alone });
+            return Ok(LockDraft { path, text: None, _locked_folder: locked_folder });
         }
         let text = format!("{HEADER}{}", yaml::to_string(&lock)?);
-        Ok(Draft { path, text: Some(text), _alone: alone })
+        Ok(LockDraft { path, text: Some(text), _locked_folder: locked_folder })
     }
 }
 
-/// A lock's next text, if it is to change. Other runs wait until it is written or dropped.
-pub struct Draft<'a> {
+/// A change to a lock file that is not written yet. Other runs wait until it is written or dropped.
+pub struct LockDraft<'a> {
     path: &'a Path,
+    /// `None` if the file stays as it is.
     text: Option<String>,
-    _alone: std::fs::File,
+    /// Holds the file lock that keeps other runs waiting.
+    _locked_folder: std::fs::File,
 }
 
-impl Draft<'_> {
+impl LockDraft<'_> {
+    /// Returns whether the file changed.
     pub fn write(self) -> Result<bool> {
         let Some(text) = &self.text else { return Ok(false) };
         crate::util::fs::replace(self.path, text.as_bytes())

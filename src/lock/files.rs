@@ -1,11 +1,11 @@
-//! Which locks count for some lists. Each list folder's own does.
+//! Finds the lock of each list folder that a run reads, and merges them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::document::Lock;
 use super::pins::PinKey;
-use crate::lock::update::Update;
+use super::update::Update;
 use crate::model::platform::Arch;
 use crate::plan::Plan;
 use crate::plan::list::Lists;
@@ -14,42 +14,54 @@ use crate::util::error::Result;
 
 const FILE_NAME: &str = "stowage.lock";
 
+/// Where the locks of a run are.
 #[derive(Clone, Debug, Default)]
 pub struct LockFiles {
-    /// It gets the new pins.
+    /// The lock that gets the new pins.
     pub main: PathBuf,
-    /// Those that lie with the other lists. They only follow the pins that they have.
+    /// The locks of the other list folders. They gain no pins, but those that they have are kept up to date.
     others: Vec<PathBuf>,
-    /// The pins that the folder of each lock asks for, the main one first. Empty without `others`.
+    /// For each lock, the main one first, the pins that its folder's lists ask for. Empty without `others`.
     listed: Vec<HashSet<PinKey>>,
 }
 
+/// What the locks of a run say, taken together.
 #[derive(Default)]
 pub struct Locks {
     /// An entry has the pin of the first folder that lists it, or else of the first lock that has one.
     pub merged: Lock,
-    /// The pins that a folder's lock has otherwise.
+    /// Each lock that disagrees with `merged`, with only the pins on which it does.
     pub rivals: Vec<(PathBuf, Lock)>,
-    /// The pins that only other locks have. The main one is to get those that its own folder lists.
+    /// The pins that the main lock lacks although its folder lists them. They are copied into it.
     pub inherited: HashSet<PinKey>,
-    /// The rest of them, which it is to stay without.
+    /// The other pins that the main lock lacks. The run uses them, but keeps them out of that lock.
     pub borrowed: HashSet<PinKey>,
 }
 
 impl Locks {
-    /// The merged lock as each rival would have it. What is needed must be there under each.
+    /// For each rival, the merged lock with that rival's pins. A store must satisfy each of them too.
     pub fn alternatives(&self) -> Vec<(PathBuf, Lock)> {
-        let with = |(path, rival): &(PathBuf, Lock)| {
+        let merged_with = |(path, rival): &(PathBuf, Lock)| {
             let mut lock = self.merged.clone();
             lock.overlay(rival.clone());
             (path.clone(), lock)
         };
-        self.rivals.iter().map(with).collect()
+        self.rivals.iter().map(merged_with).collect()
     }
 }
 
+/// The lock that exists in the folder of a list. For a folder such as `arm64`, that of its parent counts too.
+fn lock_beside(list: &Path) -> Option<PathBuf> {
+    let folder = if list.is_dir() { list } else { crate::util::fs::parent(list) };
+    let arch = folder.file_name().and_then(|name| name.to_str()?.parse::<Arch>().ok());
+    let parent = arch.map(|_| crate::util::fs::parent(folder));
+    [folder].into_iter().chain(parent).map(|folder| folder.join(FILE_NAME)).find(|lock| lock.is_file())
+}
+
 impl LockFiles {
-    /// `named` alone, if there is one. Else the main one is in the first of `paths` that is a folder, or in `.`.
+    /// Finds the locks for the lists at `paths`. The main one is in the first path that is a folder, or in `.`.
+    /// If `--lock` has `named` one, no other counts.
+    ///
     /// `pin_keys` gives the keys of the pins that a plan asks for.
     pub fn new(
         paths: &[PathBuf],
@@ -61,80 +73,101 @@ impl LockFiles {
         if let Some(named) = named {
             return Ok(Self { main: named.into(), ..Self::default() });
         }
-        let first = paths.iter().find(|path| path.is_dir());
-        let main = first.map_or_else(|| FILE_NAME.into(), |folder| folder.join(FILE_NAME));
+        let first_folder = paths.iter().find(|path| path.is_dir());
+        let main = first_folder.map_or_else(|| FILE_NAME.into(), |folder| folder.join(FILE_NAME));
         let mut seen = HashSet::<PathBuf>::from_iter(main.canonicalize());
-        let beside = paths.iter().filter_map(|path| {
-            let folder = if path.is_dir() { path } else { crate::util::fs::parent(path) };
-            let of_arch = folder.file_name().and_then(|name| name.to_str()?.parse::<Arch>().ok());
-            let folders = [folder].into_iter().chain(of_arch.map(|_| crate::util::fs::parent(folder)));
-            folders.map(|folder| folder.join(FILE_NAME)).find(|lock| lock.is_file())
-        });
-        let others: Vec<PathBuf> =
-            beside.filter(|lock| lock.canonicalize().is_ok_and(|real| seen.insert(real))).collect();
-        let listed = [&main].into_iter().chain(&others).filter(|_| !others.is_empty()).map(|lock| {
-            let own = lists.within(lock.parent().unwrap_or(lock)).plan(selection)?;
-            Ok(HashSet::from_iter(pin_keys(&own)))
-        });
-        Ok(Self { listed: listed.collect::<Result<_>>()?, main, others })
+        let others: Vec<PathBuf> = paths
+            .iter()
+            .filter_map(|path| lock_beside(path))
+            .filter(|lock| lock.canonicalize().is_ok_and(|real| seen.insert(real)))
+            .collect();
+        let mut listed = Vec::new();
+        if !others.is_empty() {
+            for lock in [&main].into_iter().chain(&others) {
+                let plan = lists.within(lock.parent().unwrap_or(lock)).plan(selection)?;
+                listed.push(HashSet::from_iter(pin_keys(&plan)));
+            }
+        }
+        Ok(Self { main, others, listed })
     }
 
+    /// Whether the main lock is the only one.
     pub fn is_single(&self) -> bool {
         self.others.is_empty()
     }
 
+    /// Whether there is any lock on disk.
     pub fn exists(&self) -> bool {
         self.main.exists() || !self.others.is_empty()
     }
 
     pub fn load(&self) -> Result<Locks> {
         let main = Lock::load(&self.main)?;
-        let Some(own) = self.listed.first() else { return Ok(Locks { merged: main, ..Locks::default() }) };
-        let pinned = HashSet::<PinKey>::from_iter(main.keys());
-        let others = self.others.iter().map(|path| Ok((path, Lock::load(path)?)));
-        let all = [Ok((&self.main, main))].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
+        let Some(listed_by_main) = self.listed.first() else {
+            return Ok(Locks { merged: main, ..Locks::default() });
+        };
+        let pinned_by_main = HashSet::<PinKey>::from_iter(main.keys());
+        let mut locks = vec![(&self.main, main)];
+        for path in &self.others {
+            locks.push((path, Lock::load(path)?));
+        }
+
+        // The last overlay wins, so the first lock comes last, and a folder that lists an entry after one that does not.
         let mut merged = Lock::default();
-        for (_, lock) in all.iter().rev() {
+        for (_, lock) in locks.iter().rev() {
             merged.overlay(lock.clone());
         }
-        for ((_, lock), listed) in all.iter().zip(&self.listed).rev() {
+        for ((_, lock), listed) in locks.iter().zip(&self.listed).rev() {
             merged.overlay(lock.only(listed));
         }
-        let (inherited, borrowed) =
-            merged.keys().into_iter().filter(|key| !pinned.contains(key)).partition(|key| own.contains(key));
-        let rival = |((path, lock), listed): (&(&PathBuf, Lock), &HashSet<PinKey>)| {
-            // What no folder lists by name comes from `tags:` or manifests.
-            let counts =
-                |key: &PinKey| listed.contains(key) || self.listed.iter().all(|other| !other.contains(key));
-            let keys = HashSet::from_iter(
-                lock.keys().into_iter().filter(|key| counts(key) && !merged.agrees(lock, key)),
-            );
-            (!keys.is_empty()).then(|| ((*path).clone(), lock.only(&keys)))
-        };
-        Ok(Locks {
-            rivals: all.iter().zip(&self.listed).filter_map(rival).collect(),
-            merged,
-            inherited,
-            borrowed,
-        })
+
+        let (inherited, borrowed) = merged
+            .keys()
+            .into_iter()
+            .filter(|key| !pinned_by_main.contains(key))
+            .partition(|key| listed_by_main.contains(key));
+
+        // A pin that no folder lists by name comes from `tags:` or manifests, and counts in every lock.
+        let is_derived = |key: &PinKey| self.listed.iter().all(|listed| !listed.contains(key));
+        let mut rivals = Vec::new();
+        for ((path, lock), listed) in locks.iter().zip(&self.listed) {
+            let disputed: HashSet<PinKey> = lock
+                .keys()
+                .into_iter()
+                .filter(|key| (listed.contains(key) || is_derived(key)) && !merged.agrees(lock, key))
+                .collect();
+            if !disputed.is_empty() {
+                rivals.push((path.to_path_buf(), lock.only(&disputed)));
+            }
+        }
+        Ok(Locks { merged, rivals, inherited, borrowed })
     }
 
-    /// Moves the other locks' pins where a run has moved them from `before` to `after`, and those that
-    /// were at odds if `update` covers their whole section. Returns whether one changed.
+    /// Updates the other locks after a run that changed the merged lock from `before` to `after`.
+    /// Returns whether any of them changed.
+    ///
+    /// A pin that agreed with `before` moves with the run. One that disagreed moves only if `update`
+    /// covers its whole section.
     pub fn follow(&self, before: &Lock, after: &Lock, update: &Update) -> Result<bool> {
-        let pinned: HashSet<PinKey> =
-            if self.others.is_empty() { [].into() } else { after.keys().into_iter().collect() };
-        let follow = |lock: &mut Lock| {
-            let follows = |key: &PinKey| {
+        if self.others.is_empty() {
+            return Ok(false);
+        }
+        let still_pinned = HashSet::<PinKey>::from_iter(after.keys());
+        let move_pins = |lock: &mut Lock| {
+            let moves = |key: &PinKey| {
                 if lock.agrees(before, key) {
                     !after.equals(before, key)
                 } else {
                     update.covers_section(&key.section)
                 }
             };
-            let keys = lock.keys().into_iter().filter(|key| pinned.contains(key) && follows(key));
+            let keys = lock.keys().into_iter().filter(|key| still_pinned.contains(key) && moves(key));
             lock.overlay(after.only(&keys.collect()));
         };
-        self.others.iter().try_fold(false, |changed, path| Ok(Lock::edit(path, follow)? || changed))
+        let mut changed = false;
+        for path in &self.others {
+            changed |= Lock::edit(path, move_pins)?;
+        }
+        Ok(changed)
     }
 }

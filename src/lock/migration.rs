@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::pins::PinKey;
-use super::sources::Sources;
+use super::sources::PinSources;
 use crate::model::platform::Arch;
 use crate::util::error::{Origin, Result};
 
@@ -25,8 +25,8 @@ struct SourceLine {
     from: BTreeSet<String>,
 }
 
-pub fn sources_in_comments(text: &str, file: &str) -> Result<Sources> {
-    let mut sources = Sources::default();
+pub fn sources_in_comments(text: &str, file: &str) -> Result<PinSources> {
+    let mut sources = PinSources::default();
     for (line, number) in text.lines().zip(1..) {
         let Some(json) = line.trim_start().strip_prefix(MARK) else { continue };
         let SourceLine { section, name, arch, from } = serde_json::from_str(json).map_err(|cause| {

@@ -1,4 +1,7 @@
-//! The lock, and the locks of several list folders.
+//! The lock, which pins each listed name to the content that was first found for it.
+//!
+//! `document` is one lock file, and `files` combines those of several list folders. Each kind defines
+//! its own pin, in its `pin.rs`.
 
 pub mod document;
 pub mod files;

@@ -6,11 +6,13 @@ use std::fmt;
 
 use crate::model::platform::Arch;
 
-/// Names one pin.
+/// Names one pin of a lock.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PinKey {
+    /// The key of the lock under which the pin stands, such as `images`.
     pub section: Cow<'static, str>,
     pub name: String,
+    /// `None` if the pin is for all architectures.
     pub arch: Option<Arch>,
 }
 
@@ -21,38 +23,40 @@ impl PinKey {
 }
 
 impl fmt::Display for PinKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)?;
-        self.arch.map_or(Ok(()), |arch| write!(f, " for {arch}"))
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.name)?;
+        self.arch.map_or(Ok(()), |arch| write!(formatter, " for {arch}"))
     }
 }
 
-/// One kind's pins.
-pub trait Section {
+/// One section of a lock, such as `images`. A map of [`NamedPin`]s is one already.
+pub trait LockSection {
+    /// Whether it has no pins, and so is left out of the file.
     fn is_blank(&self) -> bool;
 
-    /// Each pin's name, and its architecture if it is of one.
+    /// Each pin's name, and its architecture if the pin is for only one.
     fn names(&self) -> Vec<(String, Option<Arch>)>;
 
+    /// Drops each pin whose name and architecture are not `wanted`.
     fn keep(&mut self, wanted: impl Fn(&str, Option<Arch>) -> bool);
 
-    /// Takes `other`'s pins, in place of those of the same names.
+    /// Adds `other`'s pins. They replace those of the same names.
     fn overlay(&mut self, other: Self);
 
-    /// Whether both pin this name to the same content.
+    /// Whether both sections pin this name to the same content.
     fn agrees(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool;
 
-    /// Whether both say the very same of it.
+    /// Whether both sections have the same pin for this name in every detail.
     fn equals(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool;
 }
 
-/// A pin that has one name.
+/// A pin that its section finds by name alone, without an architecture.
 pub trait NamedPin: PartialEq {
-    /// Whether both stand for the same content, wherever each found it.
+    /// Whether both pins stand for the same content, even if they were taken from different sources.
     fn agrees(&self, other: &Self) -> bool;
 }
 
-impl<T: NamedPin> Section for BTreeMap<String, T> {
+impl<T: NamedPin> LockSection for BTreeMap<String, T> {
     fn is_blank(&self) -> bool {
         self.is_empty()
     }

@@ -14,9 +14,9 @@ use crate::util::error::Error;
 /// pin here too, under the section `<the pin's section>/<topic>`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "BySectionAndName", into = "BySectionAndName")]
-pub struct Sources(pub BTreeMap<PinKey, BTreeSet<String>>);
+pub struct PinSources(pub BTreeMap<PinKey, BTreeSet<String>>);
 
-impl Sources {
+impl PinSources {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -36,7 +36,7 @@ impl Sources {
     }
 }
 
-/// [`Sources`] as the file has them.
+/// [`PinSources`] as the file has them.
 type BySectionAndName = BTreeMap<String, BTreeMap<String, SourcesOfName>>;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -49,8 +49,8 @@ struct SourcesOfName {
     arch: BTreeMap<Arch, BTreeSet<String>>,
 }
 
-impl From<Sources> for BySectionAndName {
-    fn from(sources: Sources) -> Self {
+impl From<PinSources> for BySectionAndName {
+    fn from(sources: PinSources) -> Self {
         let mut sections = Self::new();
         for (key, taken_from) in sources.0 {
             let of_name = sections.entry(key.section.into_owned()).or_default().entry(key.name).or_default();
@@ -64,7 +64,7 @@ impl From<Sources> for BySectionAndName {
     }
 }
 
-impl From<BySectionAndName> for Sources {
+impl From<BySectionAndName> for PinSources {
     fn from(sections: BySectionAndName) -> Self {
         let mut sources = BTreeMap::new();
         for (section, names) in sections {

@@ -1,13 +1,13 @@
-//! Which pins a run moves on.
+//! Which pins `--update` resolves again.
 
 use std::collections::BTreeSet;
 
-/// `--update`: nothing, all, or what these words name.
+/// The value of `--update`. `None` moves no pin, an empty list moves all, and words move the pins that they name.
 #[derive(Clone, Debug, Default)]
 pub struct Update(pub Option<Vec<String>>);
 
 impl Update {
-    /// The words that were typed.
+    /// The words that follow `--update`.
     pub fn words(&self) -> &[String] {
         self.0.as_deref().unwrap_or_default()
     }
@@ -17,7 +17,8 @@ impl Update {
         self.covers(section.trim_end_matches('s'), &BTreeSet::new(), &[])
     }
 
-    /// Whether the pin of this artifact is to move. `names` are all that it may be called.
+    /// Whether an artifact's pin is to move. A word may name its kind (`noun`, or the plural), one of
+    /// its `components`, or one of its `names`.
     pub fn covers(&self, noun: &str, components: &BTreeSet<String>, names: &[&str]) -> bool {
         let Some(words) = &self.0 else { return false };
 

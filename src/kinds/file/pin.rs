@@ -1,4 +1,4 @@
-//! A file's pin.
+//! A file's pin in the lock, and when it no longer holds.
 
 use std::collections::BTreeMap;
 
@@ -6,18 +6,20 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::File;
 use crate::lock::pins::{NamedPin, PinKey};
-use crate::lock::sources::Sources;
+use crate::lock::sources::PinSources;
 use crate::model::digest::{Checksum, Mismatch};
 use crate::model::url::HttpUrl;
 use crate::util::error::Error;
 
+/// The checksum that a file's bytes must have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FilePin {
     pub digest: Checksum,
-    /// Where the pin was taken from, if not from the list.
+    /// The URL that gave the checksum. `None` if the list states it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// Set if `allow_mismatch` took these bytes in place of the expected ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Mismatch>,
 }
@@ -33,17 +35,20 @@ pub fn key(file: &File) -> PinKey {
 }
 
 /// Why the lock's pin no longer holds: `checksum_url`, or the alternate that it came from, has been changed.
-pub fn change(sources: &Sources, file: &File) -> Option<Error> {
-    let stated = file.checksum_url.as_ref().map(HttpUrl::name);
-    let listed = Vec::from_iter(file.alternates.iter().map(|(url, _)| url.name()).chain(stated.clone()));
-    sources.change(&key(file), &listed, stated.as_ref().filter(|_| file.checksum.is_none()))
+pub fn change(sources: &PinSources, file: &File) -> Option<Error> {
+    let checksum_url = file.checksum_url.as_ref().map(HttpUrl::name);
+    let listed =
+        Vec::from_iter(file.alternates.iter().map(|(url, _)| url.name()).chain(checksum_url.clone()));
+    // A checksum in the list comes before `checksum_url`.
+    let required = checksum_url.as_ref().filter(|_| file.checksum.is_none());
+    sources.change(&key(file), &listed, required)
 }
 
 /// The pin that holds: what `allow_mismatch` accepted, else the list's, else the lock's.
-pub fn standing(pins: &BTreeMap<String, FilePin>, sources: &Sources, file: &File) -> Option<FilePin> {
+pub fn standing(pins: &BTreeMap<String, FilePin>, sources: &PinSources, file: &File) -> Option<FilePin> {
     let locked = pins.get(&file.url.name());
     let Some(listed) = file.checksum else {
-        // What `checksum_url` did not state holds only as long as that is allowed.
+        // A pin that contradicts `checksum_url` holds only while the entry has `allow_mismatch`.
         let allowed =
             |pin: &&FilePin| pin.accepted.is_none() || file.allow_mismatch || file.checksum_url.is_none();
         return locked.filter(allowed).filter(|_| change(sources, file).is_none()).cloned();

@@ -1,9 +1,9 @@
-//! A ref's pin.
+//! A Git ref's pin in the lock, and when it no longer holds. The pin itself is a [`Ref`].
 
 use super::entry::GitRef;
 use super::refs::Ref;
 use crate::lock::pins::{NamedPin, PinKey};
-use crate::lock::sources::Sources;
+use crate::lock::sources::PinSources;
 use crate::util::error::Error;
 
 impl NamedPin for Ref {
@@ -17,6 +17,7 @@ pub fn key(want: &GitRef) -> PinKey {
 }
 
 /// Why the lock's pin no longer holds: it came from an alternate that has been changed.
-pub fn change(sources: &Sources, want: &GitRef) -> Option<Error> {
-    sources.change(&key(want), &Vec::from_iter(want.alternates.iter().map(ToString::to_string)), None)
+pub fn change(sources: &PinSources, want: &GitRef) -> Option<Error> {
+    let alternates = Vec::from_iter(want.alternates.iter().map(ToString::to_string));
+    sources.change(&key(want), &alternates, None)
 }

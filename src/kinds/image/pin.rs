@@ -10,20 +10,24 @@ use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::plan::want::Want;
 
+/// The digest from which one architecture of an image is fetched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
     pub digest: Digest,
+    /// Where the digest was found, which may be a mirror or an alternate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The mismatches that `allow_mismatch` let pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accepted: Vec<Mismatch>,
 }
 
+/// All that the lock has for one image name. Every field but `arch` and `scanned` describes its index.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ImagePin {
-    /// Of the index.
+    /// The index's digest. `None` if each architecture has a pin of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,6 +37,7 @@ pub struct ImagePin {
     platforms: BTreeSet<Arch>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     accepted: Vec<Mismatch>,
+    /// The architectures that have a pin of their own, which comes before the index's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub arch: BTreeMap<Arch, Pin>,
     /// Only `--manifests` asked for it, so a run without that flag cannot tell that it is stale.
@@ -40,19 +45,19 @@ pub struct ImagePin {
     pub scanned: bool,
 }
 
-/// What one architecture of an image was found to be.
+/// What a run resolved one architecture of an image to, for [`ImagePin::record`].
 #[derive(Clone, Debug)]
 pub struct Found {
     pub arch: Arch,
     pub pin: Pin,
     /// The architectures of its index, if that index may stand for all of them.
     pub index_of: Option<BTreeSet<Arch>>,
-    /// It is what the image's own tag gives, and not a list's pin or an alternate.
+    /// Whether the image's own tag gave it, and not a digest in the list or an alternate.
     pub by_own_tag: bool,
 }
 
 impl ImagePin {
-    /// The pin for `arch`: its own, else the index's, also if that lacks it.
+    /// The pin for `arch`: its own, or else the index's, even if the index has no such architecture.
     pub fn get(&self, arch: Arch) -> Option<Pin> {
         let index = || {
             Some(Pin { digest: self.digest?, source: self.source.clone(), accepted: self.accepted.clone() })
@@ -65,32 +70,31 @@ impl ImagePin {
         self.arch.contains_key(&arch) || self.platforms.contains(&arch)
     }
 
-    /// Takes in a run's findings. A pin that stays the same keeps its place and its first source.
+    /// Takes in a run's findings. A pin whose digest is unchanged keeps its place and its first source.
     ///
-    /// Unless `found` is `whole`, the index's pin stands for other architectures too, and so moves
-    /// only to a newer build of the same image.
-    pub fn record(&mut self, found: &[Found], whole: bool) {
-        let mut index_in_use = found.iter().any(|one| Some(one.pin.digest) == self.digest);
-        for Found { arch, pin, index_of, by_own_tag } in found {
+    /// `all_arches` says that the run covered every architecture. If it did not, others still rely on the
+    /// index's pin, which then moves only to what the image's own tag gives.
+    pub fn record(&mut self, findings: &[Found], all_arches: bool) {
+        let mut index_in_use = findings.iter().any(|found| Some(found.pin.digest) == self.digest);
+        for Found { arch, pin, index_of, by_own_tag } in findings {
             if let Some(own) = self.arch.get_mut(arch).filter(|own| own.digest == pin.digest) {
                 own.accepted.clone_from(&pin.accepted);
                 continue;
             }
-            match index_of {
-                Some(platforms) if !index_in_use && (whole || *by_own_tag || self.digest.is_none()) => {
-                    let left_behind = (&self.platforms - platforms).into_iter().filter(|_| !whole);
-                    let left_behind =
-                        Vec::from_iter(left_behind.filter_map(|arch| Some((arch, self.get(arch)?))));
-                    self.arch.extend(left_behind);
-                    (self.digest, self.source) = (Some(pin.digest), pin.source.clone());
-                    (self.platforms, self.accepted) = (platforms.clone(), Vec::new());
-                    index_in_use = true;
+            let may_move_index = !index_in_use && (all_arches || *by_own_tag || self.digest.is_none());
+            if let Some(platforms) = index_of.as_ref().filter(|_| may_move_index) {
+                if !all_arches {
+                    self.keep_pins_of_arches_outside(platforms);
                 }
-                _ => {}
+                self.digest = Some(pin.digest);
+                self.source = pin.source.clone();
+                self.platforms = platforms.clone();
+                self.accepted = Vec::new();
+                index_in_use = true;
             }
-            // A SHA-1 is of one architecture, so what was accepted for it is that one's alone.
-            let of_index = pin.accepted.iter().all(|accepted| accepted.found == pin.digest.to_string());
-            if self.digest == Some(pin.digest) && of_index {
+            // A SHA-1 is of one architecture, so a mismatch of one belongs in that architecture's own pin.
+            let fits_index = pin.accepted.iter().all(|accepted| accepted.found == pin.digest.to_string());
+            if self.digest == Some(pin.digest) && fits_index {
                 self.accepted.clone_from(&pin.accepted);
                 self.platforms.insert(*arch);
                 self.arch.remove(arch);
@@ -99,15 +103,24 @@ impl ImagePin {
             }
         }
     }
+
+    /// Before the index moves, gives each architecture that the new one lacks its present pin as its own.
+    fn keep_pins_of_arches_outside(&mut self, new_platforms: &BTreeSet<Arch>) {
+        for arch in &self.platforms - new_platforms {
+            if let Some(pin) = self.get(arch) {
+                self.arch.insert(arch, pin);
+            }
+        }
+    }
 }
 
-/// The key of an image's `tags:` in the lock, if it has one.
+/// The name of an entry in the lock's `tags` section. `None` if the entry has no `tags:`.
 pub fn tags_key(image: &Image) -> Option<String> {
     let tags = image.tags.as_ref()?;
     let terms = [
         ("semver", tags.semver.clone()),
         ("regex", tags.regex.clone()),
-        ("latest", tags.latest.map(|n| n.to_string())),
+        ("latest", tags.latest.map(|count| count.to_string())),
         ("kubeadm", image.kubeadm.first().map(|version| format!("v{version}"))),
     ];
     let terms: String =
@@ -130,7 +143,7 @@ impl NamedPin for Vec<String> {
     }
 }
 
-/// The key of the alternate that an architecture's pin was taken from.
+/// The key under which the lock's `sources` have the alternate that an architecture's pin was taken from.
 pub fn sources_key(want: &Want<Image>) -> PinKey {
     PinKey::new("images", want.reference.name(), Some(want.arch))
 }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Package, PackageSpec};
 use super::solver::closure::reach;
-use crate::lock::pins::{PinKey, Section};
+use crate::lock::pins::{LockSection, PinKey};
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
 use crate::plan::want::Want;
 
+/// The lock's `packages` section, by distro and architecture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Pins(BTreeMap<String, BTreeMap<Arch, Pinned>>);
@@ -19,34 +20,38 @@ pub struct Pins(BTreeMap<String, BTreeMap<Arch, Pinned>>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pinned {
-    /// By [`key`].
+    /// The lists' entries, by [`key`].
     pub listed: BTreeMap<String, Entry>,
-    /// By file name.
+    /// The builds of those entries and of all that they need, by file name.
     pub builds: BTreeMap<String, Build>,
 }
 
+/// The builds that one entry of a list resolved to, and the options that it had then.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Entry {
+    /// Their file names, without the builds that they need.
     pub builds: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_deps: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recommends: bool,
-    /// The lock lacks a build that it brings, as after a merge by hand.
+    /// Set on reading if the lock lacks a build that the entry brings, as after a merge by hand.
     #[serde(skip)]
     pub incomplete: bool,
 }
 
+/// The pin of one deb or rpm file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Build {
     pub digest: Checksum,
-    /// Below its repository, or a whole URL.
+    /// Its path below its repository, or a whole URL.
     pub path: String,
     /// No signature vouches for the digest, so the package's own must be checked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub check_signature: bool,
+    /// The file names of the builds that it needs directly.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub needs: BTreeSet<String>,
 }
@@ -65,11 +70,12 @@ impl Pins {
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&str, Arch, &Pinned)> {
-        self.0
-            .iter()
-            .flat_map(|(distro, all)| all.iter().map(move |(arch, pinned)| (&**distro, *arch, pinned)))
+        self.0.iter().flat_map(|(distro, by_arch)| {
+            by_arch.iter().map(move |(arch, pinned)| (&**distro, *arch, pinned))
+        })
     }
 
+    /// Sets [`Entry::incomplete`] on each entry that names no build, or brings one that the lock lacks.
     pub fn mark_incomplete(&mut self) {
         for pinned in self.0.values_mut().flat_map(BTreeMap::values_mut) {
             let roots = pinned.listed.values().flat_map(|entry| &entry.builds);
@@ -87,9 +93,9 @@ impl Pins {
         let pinned = self.0.entry(distro.into()).or_default().entry(arch).or_default();
         change(pinned);
         pinned.prune();
-        self.0.retain(|_, all| {
-            all.retain(|_, pinned| !pinned.listed.is_empty());
-            !all.is_empty()
+        self.0.retain(|_, by_arch| {
+            by_arch.retain(|_, pinned| !pinned.listed.is_empty());
+            !by_arch.is_empty()
         });
     }
 }
@@ -101,27 +107,29 @@ impl Pinned {
         let stated =
             if let PackageSpec::Url(_, digest) = package.spec { digest.map(Checksum::Sha256) } else { None };
         let digest = |file| self.builds.get(file).map(|build: &Build| build.digest);
-        let stands = (entry.no_deps, entry.recommends) == (package.no_deps, recommends && !package.no_deps)
-            && !entry.incomplete
-            && stated.is_none_or(|stated| entry.builds.iter().all(|file| digest(file) == Some(stated)));
-        stands.then_some(entry)
+        let has_same_options =
+            entry.no_deps == package.no_deps && entry.recommends == (recommends && !package.no_deps);
+        let has_stated_digest = |stated| entry.builds.iter().all(|file| digest(file) == Some(stated));
+        (has_same_options && !entry.incomplete && stated.is_none_or(has_stated_digest)).then_some(entry)
     }
 
-    /// The builds that these entries bring, each with the one that brings it by the shortest way.
+    /// The file names of all builds that these entries bring. Each maps to the build that needs it on the
+    /// shortest way from an entry, or to `None` if no other build led to it.
     pub fn closure<'a>(
         &'a self,
         entries: impl IntoIterator<Item = &'a Entry>,
     ) -> BTreeMap<&'a str, Option<&'a str>> {
-        let (bare, whole): (Vec<&Entry>, _) = entries.into_iter().partition(|entry| entry.no_deps);
+        let (without_deps, with_deps): (Vec<&Entry>, _) =
+            entries.into_iter().partition(|entry| entry.no_deps);
         let roots =
             |entries: Vec<&'a Entry>| entries.into_iter().flat_map(|entry| &entry.builds).map(String::as_str);
         let needs =
             |file: &str| self.builds.get(file).into_iter().flat_map(|build| &build.needs).map(String::as_str);
-        let mut all = reach(roots(whole), needs);
-        for file in roots(bare) {
-            all.entry(file).or_default();
+        let mut brought = reach(roots(with_deps), needs);
+        for file in roots(without_deps) {
+            brought.entry(file).or_default();
         }
-        all
+        brought
     }
 
     /// The keys of the entries that bring any of `files`, found in one walk upward from them.
@@ -130,13 +138,13 @@ impl Pinned {
         if files.is_empty() {
             return files;
         }
-        let mut users: HashMap<&str, Vec<&str>> = HashMap::new();
+        let mut needed_by: HashMap<&str, Vec<&str>> = HashMap::new();
         for (file, build) in &self.builds {
-            for need in build.needs.iter() {
-                users.entry(need).or_default().push(file);
+            for need in &build.needs {
+                needed_by.entry(need).or_default().push(file);
             }
         }
-        let above = reach(files.iter().copied(), |file| users.get(file).into_iter().flatten().copied());
+        let above = reach(files.iter().copied(), |file| needed_by.get(file).into_iter().flatten().copied());
         let brings = |entry: &Entry| {
             let mut roots = entry.builds.iter().map(String::as_str);
             roots.any(|root| if entry.no_deps { files.contains(root) } else { above.contains_key(root) })
@@ -152,7 +160,8 @@ impl Pinned {
         self.closure(packages.into_iter().filter_map(|package| self.listed.get(&key(package))))
     }
 
-    /// Takes `other`'s entries in place of those of the same names.
+    /// Adds `other`'s entries and builds. Its entries replace those of the same names. A build that both
+    /// have with the same digest needs what either says.
     pub fn adopt(&mut self, other: &Self) {
         self.listed.retain(|key, _| !other.listed.contains_key(key));
         self.prune();
@@ -160,58 +169,62 @@ impl Pinned {
         for (file, build) in &other.builds {
             match self.builds.get_mut(file).filter(|ours| ours.digest == build.digest) {
                 Some(ours) => ours.needs.extend(build.needs.iter().cloned()),
-                None => drop(self.builds.insert(file.clone(), build.clone())),
+                None => {
+                    self.builds.insert(file.clone(), build.clone());
+                }
             }
         }
     }
 
-    /// Like [`Pinned::adopt`], but a build then needs only what `other` found it to need. What other
-    /// entries once added to that has not been fetched with these.
+    /// Like [`Pinned::adopt`], but where `other` says what a build needs, that replaces what it needed
+    /// before. The former needs may name builds that this run has not fetched.
     pub fn replace(&mut self, other: &Self) {
         for (file, build) in &mut self.builds {
-            if other
-                .builds
-                .get(file)
-                .is_some_and(|theirs| theirs.digest == build.digest && !theirs.needs.is_empty())
-            {
+            let theirs = other.builds.get(file);
+            if theirs.is_some_and(|theirs| theirs.digest == build.digest && !theirs.needs.is_empty()) {
                 build.needs.clear();
             }
         }
         self.adopt(other);
     }
 
+    /// Drops the builds that no entry brings, and the needs of those that only `no_deps` entries bring.
     pub fn prune(&mut self) {
-        let followed = self.closure(self.listed.values().filter(|entry| !entry.no_deps));
-        let bare = self.closure(self.listed.values().filter(|entry| entry.no_deps));
-        let fate = |file: &String| (followed.contains_key(&**file), bare.contains_key(&**file));
-        let mut fates = Vec::from_iter(self.builds.keys().map(fate)).into_iter();
+        let with_deps = self.closure(self.listed.values().filter(|entry| !entry.no_deps));
+        let without_deps = self.closure(self.listed.values().filter(|entry| entry.no_deps));
+        // Both closures borrow the builds, so each build is looked up first, in the order that `retain` has.
+        let look_up = |file: &String| (with_deps.contains_key(&**file), without_deps.contains_key(&**file));
+        let mut answers = Vec::from_iter(self.builds.keys().map(look_up)).into_iter();
         self.builds.retain(|_, build| {
-            let (followed, bare) = fates.next().unwrap_or_default();
-            build.needs.retain(|_| followed);
-            followed || bare
+            let (is_brought_with_deps, is_brought_alone) = answers.next().unwrap_or_default();
+            if !is_brought_with_deps {
+                build.needs.clear();
+            }
+            is_brought_with_deps || is_brought_alone
         });
     }
 }
 
-/// What the entry's pin is called among those of all distros.
+/// The key of an entry's pin among all pins of a lock.
 pub fn pin_key(want: &Want<Package>) -> PinKey {
     key_in(&want.distro, want.arch, &key(want))
 }
 
+/// Like [`pin_key`], for an entry that is known only by its [`key`].
 pub fn key_in(distro: &str, arch: Arch, key: &str) -> PinKey {
     PinKey::new("packages", format!("{distro}/{key}"), Some(arch))
 }
 
-impl Section for Pins {
+impl LockSection for Pins {
     fn is_blank(&self) -> bool {
         self.0.is_empty()
     }
 
     fn names(&self) -> Vec<(String, Option<Arch>)> {
-        let of = |(distro, arch, pinned): (&str, Arch, &Pinned)| {
+        let names_in = |(distro, arch, pinned): (&str, Arch, &Pinned)| {
             Vec::from_iter(pinned.listed.keys().map(|key| (format!("{distro}/{key}"), Some(arch))))
         };
-        self.all().flat_map(of).collect()
+        self.all().flat_map(names_in).collect()
     }
 
     fn keep(&mut self, wanted: impl Fn(&str, Option<Arch>) -> bool) {
@@ -229,19 +242,20 @@ impl Section for Pins {
     }
 
     fn agrees(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool {
-        let builds = |all: &Self| {
+        let digests_in = |section: &Self| {
             let (distro, key) = name.split_once('/')?;
-            let pins = all.get(distro, arch?)?;
+            let pins = section.get(distro, arch?)?;
             let files = pins.closure([pins.listed.get(key)?]).into_keys();
             Some(Vec::from_iter(files.map(|file| pins.builds.get(file).map(|build| build.digest))))
         };
-        builds(self).is_some_and(|ours| Some(ours) == builds(other))
+        digests_in(self).is_some_and(|ours| Some(ours) == digests_in(other))
     }
 
     fn equals(&self, other: &Self, name: &str, arch: Option<Arch>) -> bool {
-        let entry = |all: &Self| {
-            name.split_once('/').and_then(|(distro, key)| all.get(distro, arch?)?.listed.get(key).cloned())
+        let entry_in = |section: &Self| {
+            let (distro, key) = name.split_once('/')?;
+            section.get(distro, arch?)?.listed.get(key).cloned()
         };
-        self.agrees(other, name, arch) && entry(self) == entry(other)
+        self.agrees(other, name, arch) && entry_in(self) == entry_in(other)
     }
 }
