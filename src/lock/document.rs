@@ -13,7 +13,7 @@ use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::file::pin::FilePin;
 use crate::kinds::git::refs::Ref;
 use crate::kinds::image::pin::ImagePin;
-use crate::kinds::package::pin::Pins;
+use crate::kinds::package::pin::PackagePins;
 use crate::plan::Plan;
 use crate::util::error::{Error, IoContext, Origin, Result};
 use crate::util::yaml::{self, Duplicates};
@@ -96,7 +96,7 @@ lock! {
     /// By the chart's name and version, as listed.
     charts: BTreeMap<String, ChartPin>,
     /// By distro, architecture and entry.
-    packages: Pins,
+    packages: PackagePins,
     /// By the repository's URL and the ref, as listed.
     git: BTreeMap<String, Ref>,
     /// The images and sources that each rendered chart needs.

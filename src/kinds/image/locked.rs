@@ -1,7 +1,7 @@
 //! How the lock applies to images: which pin holds for an entry, and which tags a `tags:` stands for.
 
 use super::entry::Image;
-use super::pin::{Pin, sources_key, tags_key};
+use super::pin::{ArchPin, sources_key, tags_key};
 use crate::lock::document::Lock;
 use crate::plan::Plan;
 use crate::plan::want::Want;
@@ -16,14 +16,14 @@ impl Lock {
     }
 
     /// The pin that holds for an image: what `allow_mismatch` accepted, else the list's, else the lock's.
-    pub fn image_pin(&self, want: &Want<Image>) -> Option<Pin> {
+    pub fn image_pin(&self, want: &Want<Image>) -> Option<ArchPin> {
         let locked = self.images.get(&want.reference.name()).and_then(|pins| pins.get(want.arch));
         let Some(listed) = want.digest else { return locked.filter(|_| self.image_change(want).is_none()) };
-        let excused = |pin: &Pin| {
+        let excused = |pin: &ArchPin| {
             want.allow_mismatch && pin.accepted.iter().any(|accepted| accepted.pinned == listed.to_string())
         };
         let standing = locked.filter(|pin| pin.digest == listed || excused(pin));
-        Some(standing.unwrap_or(Pin { digest: listed, source: None, accepted: Vec::new() }))
+        Some(standing.unwrap_or(ArchPin { digest: listed, source: None, accepted: Vec::new() }))
     }
 
     /// Replaces each image that has `tags:` with one for each tag that the lock chose for it.

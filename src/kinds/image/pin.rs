@@ -13,7 +13,7 @@ use crate::plan::want::Want;
 /// The digest from which one architecture of an image is fetched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Pin {
+pub struct ArchPin {
     pub digest: Digest,
     /// Where the digest was found, which may be a mirror or an alternate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,7 +39,7 @@ pub struct ImagePin {
     accepted: Vec<Mismatch>,
     /// The architectures that have a pin of their own, which comes before the index's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub arch: BTreeMap<Arch, Pin>,
+    pub arch: BTreeMap<Arch, ArchPin>,
     /// Only `--manifests` asked for it, so a run without that flag cannot tell that it is stale.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub scanned: bool,
@@ -47,9 +47,9 @@ pub struct ImagePin {
 
 /// What a run resolved one architecture of an image to, for [`ImagePin::record`].
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct ResolvedArch {
     pub arch: Arch,
-    pub pin: Pin,
+    pub pin: ArchPin,
     /// The architectures of its index, if that index may stand for all of them.
     pub index_of: Option<BTreeSet<Arch>>,
     /// Whether the image's own tag gave it, and not a digest in the list or an alternate.
@@ -58,9 +58,13 @@ pub struct Found {
 
 impl ImagePin {
     /// The pin for `arch`: its own, or else the index's, even if the index has no such architecture.
-    pub fn get(&self, arch: Arch) -> Option<Pin> {
+    pub fn get(&self, arch: Arch) -> Option<ArchPin> {
         let index = || {
-            Some(Pin { digest: self.digest?, source: self.source.clone(), accepted: self.accepted.clone() })
+            Some(ArchPin {
+                digest: self.digest?,
+                source: self.source.clone(),
+                accepted: self.accepted.clone(),
+            })
         };
         self.arch.get(&arch).cloned().or_else(index)
     }
@@ -72,11 +76,11 @@ impl ImagePin {
 
     /// Takes in a run's findings. A pin whose digest is unchanged keeps its place and its first source.
     ///
-    /// `all_arches` says that the run covered every architecture. If it did not, others still rely on the
+    /// `all_arches` says that the run covered every listed architecture. If it did not, others still rely on the
     /// index's pin, which then moves only to what the image's own tag gives.
-    pub fn record(&mut self, findings: &[Found], all_arches: bool) {
+    pub fn record(&mut self, findings: &[ResolvedArch], all_arches: bool) {
         let mut index_in_use = findings.iter().any(|found| Some(found.pin.digest) == self.digest);
-        for Found { arch, pin, index_of, by_own_tag } in findings {
+        for ResolvedArch { arch, pin, index_of, by_own_tag } in findings {
             if let Some(own) = self.arch.get_mut(arch).filter(|own| own.digest == pin.digest) {
                 own.accepted.clone_from(&pin.accepted);
                 continue;

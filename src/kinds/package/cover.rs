@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::entry::{Distro, Package, PackageSpec};
 use super::held::{CHECKSUM, Stock};
-use super::pin::{Build, Entry, Pinned, key, key_in};
+use super::pin::{Build, DistroPins, EntryPin, key, key_in};
 use super::solver::closure::{Id, chain};
 use super::{Ask, Catalogue, Format, Resolution, repository};
 use crate::check::provenance;
@@ -111,7 +111,7 @@ impl Target<'_> {
             });
             found.insert(file, same);
         }
-        let pinned = |pins: &Pinned, entry: &Entry| {
+        let pinned = |pins: &DistroPins, entry: &EntryPin| {
             let closure = pins.closure([entry]);
             let find = |file: &&str| {
                 let error = |what| {
@@ -190,7 +190,7 @@ impl Target<'_> {
 
 /// Whether the entry's `sha256:` is that of a package that the lock has from another URL. Most likely the
 /// URL was changed and the checksum was not.
-fn is_pinned_for_another_url(pins: &Pinned, want: &Package) -> bool {
+fn is_pinned_for_another_url(pins: &DistroPins, want: &Package) -> bool {
     let PackageSpec::Url(url, Some(digest)) = &want.spec else { return false };
     let other = |build: &Build| {
         build.digest.digest() == Some(*digest) && build.path.contains("://") && build.path != url.name()

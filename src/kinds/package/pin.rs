@@ -14,14 +14,14 @@ use crate::plan::want::Want;
 /// The lock's `packages` section, by distro and architecture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Pins(BTreeMap<String, BTreeMap<Arch, Pinned>>);
+pub struct PackagePins(BTreeMap<String, BTreeMap<Arch, DistroPins>>);
 
 /// The pins of one distro for one architecture.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Pinned {
+pub struct DistroPins {
     /// The lists' entries, by [`key`].
-    pub listed: BTreeMap<String, Entry>,
+    pub listed: BTreeMap<String, EntryPin>,
     /// The builds of those entries and of all that they need, by file name.
     pub builds: BTreeMap<String, Build>,
 }
@@ -29,7 +29,7 @@ pub struct Pinned {
 /// The builds that one entry of a list resolved to, and the options that it had then.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Entry {
+pub struct EntryPin {
     /// Their file names, without the builds that they need.
     pub builds: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -64,18 +64,18 @@ pub fn key(package: &Package) -> String {
     }
 }
 
-impl Pins {
-    pub fn get(&self, distro: &str, arch: Arch) -> Option<&Pinned> {
+impl PackagePins {
+    pub fn get(&self, distro: &str, arch: Arch) -> Option<&DistroPins> {
         self.0.get(distro)?.get(&arch)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&str, Arch, &Pinned)> {
+    pub fn all(&self) -> impl Iterator<Item = (&str, Arch, &DistroPins)> {
         self.0.iter().flat_map(|(distro, by_arch)| {
             by_arch.iter().map(move |(arch, pinned)| (&**distro, *arch, pinned))
         })
     }
 
-    /// Sets [`Entry::incomplete`] on each entry that names no build, or brings one that the lock lacks.
+    /// Sets [`EntryPin::incomplete`] on each entry that names no build, or brings one that the lock lacks.
     pub fn mark_incomplete(&mut self) {
         for pinned in self.0.values_mut().flat_map(BTreeMap::values_mut) {
             let roots = pinned.listed.values().flat_map(|entry| &entry.builds);
@@ -89,7 +89,7 @@ impl Pins {
     }
 
     /// Changes one distro's pins for one architecture, and drops the builds that nothing needs then.
-    pub fn edit(&mut self, distro: &str, arch: Arch, change: impl FnOnce(&mut Pinned)) {
+    pub fn edit(&mut self, distro: &str, arch: Arch, change: impl FnOnce(&mut DistroPins)) {
         let pinned = self.0.entry(distro.into()).or_default().entry(arch).or_default();
         change(pinned);
         pinned.prune();
@@ -100,9 +100,9 @@ impl Pins {
     }
 }
 
-impl Pinned {
+impl DistroPins {
     /// An entry's pin, unless the list now asks for something else or the lock lacks a part of it.
-    pub fn entry(&self, package: &Package, recommends: bool) -> Option<&Entry> {
+    pub fn entry(&self, package: &Package, recommends: bool) -> Option<&EntryPin> {
         let entry = self.listed.get(&key(package))?;
         let stated =
             if let PackageSpec::Url(_, digest) = package.spec { digest.map(Checksum::Sha256) } else { None };
@@ -117,12 +117,13 @@ impl Pinned {
     /// shortest way from an entry, or to `None` if no other build led to it.
     pub fn closure<'a>(
         &'a self,
-        entries: impl IntoIterator<Item = &'a Entry>,
+        entries: impl IntoIterator<Item = &'a EntryPin>,
     ) -> BTreeMap<&'a str, Option<&'a str>> {
-        let (without_deps, with_deps): (Vec<&Entry>, _) =
+        let (without_deps, with_deps): (Vec<&EntryPin>, _) =
             entries.into_iter().partition(|entry| entry.no_deps);
-        let roots =
-            |entries: Vec<&'a Entry>| entries.into_iter().flat_map(|entry| &entry.builds).map(String::as_str);
+        let roots = |entries: Vec<&'a EntryPin>| {
+            entries.into_iter().flat_map(|entry| &entry.builds).map(String::as_str)
+        };
         let needs =
             |file: &str| self.builds.get(file).into_iter().flat_map(|build| &build.needs).map(String::as_str);
         let mut brought = reach(roots(with_deps), needs);
@@ -145,14 +146,14 @@ impl Pinned {
             }
         }
         let above = reach(files.iter().copied(), |file| needed_by.get(file).into_iter().flatten().copied());
-        let brings = |entry: &Entry| {
+        let brings = |entry: &EntryPin| {
             let mut roots = entry.builds.iter().map(String::as_str);
             roots.any(|root| if entry.no_deps { files.contains(root) } else { above.contains_key(root) })
         };
         self.listed.iter().filter(|(_, entry)| brings(entry)).map(|(key, _)| key.as_str()).collect()
     }
 
-    /// [`Pinned::closure`] of the entries that the lists call `packages`.
+    /// [`DistroPins::closure`] of the entries that the lists call `packages`.
     pub fn closure_of<'a, 'p>(
         &'a self,
         packages: impl IntoIterator<Item = &'p Package>,
@@ -176,7 +177,7 @@ impl Pinned {
         }
     }
 
-    /// Like [`Pinned::adopt`], but where `other` says what a build needs, that replaces what it needed
+    /// Like [`DistroPins::adopt`], but where `other` says what a build needs, that replaces what it needed
     /// before. The former needs may name builds that this run has not fetched.
     pub fn replace(&mut self, other: &Self) {
         for (file, build) in &mut self.builds {
@@ -215,13 +216,13 @@ pub fn key_in(distro: &str, arch: Arch, key: &str) -> PinKey {
     PinKey::new("packages", format!("{distro}/{key}"), Some(arch))
 }
 
-impl LockSection for Pins {
+impl LockSection for PackagePins {
     fn is_blank(&self) -> bool {
         self.0.is_empty()
     }
 
     fn names(&self) -> Vec<(String, Option<Arch>)> {
-        let names_in = |(distro, arch, pinned): (&str, Arch, &Pinned)| {
+        let names_in = |(distro, arch, pinned): (&str, Arch, &DistroPins)| {
             Vec::from_iter(pinned.listed.keys().map(|key| (format!("{distro}/{key}"), Some(arch))))
         };
         self.all().flat_map(names_in).collect()

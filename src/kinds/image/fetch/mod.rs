@@ -19,7 +19,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::entry::Image;
-use super::pin::Pin;
+use super::pin::ArchPin;
 use super::record;
 use crate::fetch::job::Job;
 use crate::fetch::options::Mode;
@@ -123,7 +123,7 @@ async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option
     let pin = if updating { Lock::default().image_pin(want) } else { job.lock.image_pin(want) };
     let locked = job.lock.images.get(&name).filter(|pins| !updating && pins.get(want.arch) == pin);
     match (locked, &pin) {
-        (Some(pins), Some(Pin { digest, source, accepted }))
+        (Some(pins), Some(ArchPin { digest, source, accepted }))
             if job.options.mode == Mode::Pin && pins.covers(want.arch) =>
         {
             note_alternate(job, want, source.as_ref(), false);

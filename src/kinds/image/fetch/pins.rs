@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::platform::FetchedPlatform;
 use crate::fetch::job::Job;
 use crate::kinds::image::entry::Image;
-use crate::kinds::image::pin::{Found, ImagePin, sources_key};
+use crate::kinds::image::pin::{ImagePin, ResolvedArch, sources_key};
 use crate::model::manifest::Descriptor;
 use crate::model::reference::Reference;
 use crate::net::registry::Finder;
@@ -90,9 +90,14 @@ pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, FetchedPlatform)], who
             && !platform.beside_index
             && (!want.per_arch || arches.len() > 1);
         let by_own_tag = want.digest.is_none() && !platform.from_alternate;
-        Found { arch: want.arch, pin: platform.pin.clone(), index_of: shared.then_some(arches), by_own_tag }
+        ResolvedArch {
+            arch: want.arch,
+            pin: platform.pin.clone(),
+            index_of: shared.then_some(arches),
+            by_own_tag,
+        }
     });
-    let found: Vec<Found> = found.collect();
+    let found: Vec<ResolvedArch> = found.collect();
     let scanned = taken.iter().all(|(want, _)| want.components.is_empty());
     let before = job.lock.images.get(&name);
     let first_to_pin = before.is_none()

@@ -14,7 +14,7 @@ use crate::fetch::job::Job;
 use crate::fetch::mismatch::{refused, warn_accepted};
 use crate::fetch::options::Mode;
 use crate::kinds::image::entry::Image;
-use crate::kinds::image::pin::Pin;
+use crate::kinds::image::pin::ArchPin;
 use crate::kinds::image::record;
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::reference::Reference;
@@ -29,7 +29,7 @@ use crate::util::fs::blocking;
 pub struct FetchedPlatform {
     /// The manifests for this architecture, and the indexes that lead to them.
     pub selected: Selected,
-    pub pin: Pin,
+    pub pin: ArchPin,
     /// The source that gave the manifest, and then the others.
     pub sources: Vec<Reference>,
     /// The store had all of it before.
@@ -73,7 +73,7 @@ impl<'a> ImageFetcher<'a> {
     }
 
     /// Gets the image by `pin`, or by its tag if there is none.
-    pub async fn take(mut self, pin: Option<Pin>) -> Result<FetchedPlatform, Failure> {
+    pub async fn take(mut self, pin: Option<ArchPin>) -> Result<FetchedPlatform, Failure> {
         let mut failure = Failure::default();
         let Some(pin) = pin else {
             self.job.may_pin()?;
@@ -175,7 +175,7 @@ impl<'a> ImageFetcher<'a> {
     async fn without_pinned_bytes(
         mut self,
         mut failure: Failure,
-        pin: &Pin,
+        pin: &ArchPin,
     ) -> Result<FetchedPlatform, Failure> {
         // Only a source that says it lacks the pin can show that the tag has moved on from it.
         let gone = failure
@@ -272,7 +272,7 @@ impl<'a> ImageFetcher<'a> {
                 failure.causes().any(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::WrongArch));
         })?;
         let held = !brought.contains(&false);
-        let pin = Pin {
+        let pin = ArchPin {
             digest: selected.origin().digest(),
             source: Some(named.name()),
             accepted: accepted.to_vec(),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::target::{ResolvedName, listed};
-use crate::kinds::image::pin::{Found, Pin};
+use crate::kinds::image::pin::{ArchPin, ResolvedArch};
 use crate::lock::document::Lock;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -76,12 +76,13 @@ async fn pin(
     if target.pin_from.is_none() || known.needs.lock.images.contains_key(&name) {
         return Ok(());
     }
-    let pin = Pin { digest: target.origin.digest(), source: target.pin_from.clone(), accepted: Vec::new() };
+    let pin =
+        ArchPin { digest: target.origin.digest(), source: target.pin_from.clone(), accepted: Vec::new() };
     // An image that states no architecture suits all of them.
     let arches =
         if built.is_empty() { BTreeSet::from_iter(known.needs.plan.arches.iter().copied()) } else { built };
     let index_of = target.origin.is_index().then(|| arches.clone());
-    let found = |&arch| Found { arch, pin: pin.clone(), index_of: index_of.clone(), by_own_tag: true };
+    let found = |&arch| ResolvedArch { arch, pin: pin.clone(), index_of: index_of.clone(), by_own_tag: true };
     let found = Vec::from_iter(arches.iter().map(found));
     let path = session.lock().to_owned();
     let add = move |lock: &mut Lock| {

@@ -18,7 +18,7 @@ use crate::crypto::pgp::Keyring;
 use crate::fetch::options::Mode;
 use crate::kinds::package::Catalogue;
 use crate::kinds::package::entry::{Package, PackageSpec};
-use crate::kinds::package::pin::{Build, Pinned, key};
+use crate::kinds::package::pin::{Build, DistroPins, key};
 use crate::kinds::package::records::Record;
 use crate::kinds::package::rpm::modules::Modules;
 use crate::model::digest::Checksum;
@@ -31,7 +31,7 @@ use crate::util::error::Result;
 pub struct Choice<'a> {
     /// The entries that have pins in `pins`. The others have been reported as failed.
     pub wants: Wants<'a>,
-    pub pins: Pinned,
+    pub pins: DistroPins,
     /// Each needed build's file name, and where it is to come from.
     pub orders: Vec<(String, BuildSource<'a>)>,
     /// rpm: upstream's module streams, if its indexes were read.
@@ -53,7 +53,7 @@ impl FoundIn {
     /// catalogue are from the repositories; the rest were added from the store or from listed URLs.
     fn of(
         run: &TargetRun<'_>,
-        pins: &Pinned,
+        pins: &DistroPins,
         fresh: Vec<String>,
         catalogue: &Catalogue,
         upstream: usize,
@@ -220,7 +220,7 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
 
 /// Returns the entries whose pins hold, the entries to resolve, and the pinned builds that the solver is to
 /// prefer. An entry that needs a new pin in a run that may not pin is reported as failed.
-fn split_entries<'a>(run: &TargetRun<'a>, locked: &Pinned) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
+fn split_entries<'a>(run: &TargetRun<'a>, locked: &DistroPins) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
     let target = run.target;
     let moves = MovedPins::of(run, locked);
     let touched = locked.bringing(moves.named.iter().copied());

@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 
 use super::entry::Package;
 use super::held::{self, CHECKSUM};
-use super::pin::{Pinned, key};
+use super::pin::{DistroPins, key};
 use super::records::Record;
 use super::rpm::modules::Modules;
 use super::solver::closure::chain;
@@ -59,7 +59,7 @@ struct TargetRun<'a> {
 struct FinishedTarget<'a> {
     target: &'a Target<'a>,
     wants: Wants<'a>,
-    pins: Pinned,
+    pins: DistroPins,
     /// By file name.
     builds: BTreeMap<String, Obtained>,
     modules: Modules,
@@ -134,7 +134,7 @@ impl<'a> TargetRun<'a> {
 
     /// Reports the failed builds that an entry needs, each with its chain of dependencies from that entry.
     /// They are removed from `failures`, so each is reported once.
-    fn blame(&self, want: &Want<Package>, pins: &Pinned, failures: &mut HashMap<String, Failure>) {
+    fn blame(&self, want: &Want<Package>, pins: &DistroPins, failures: &mut HashMap<String, Failure>) {
         if failures.is_empty() {
             return;
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::TargetRun;
-use crate::kinds::package::pin::{Pinned, key};
+use crate::kinds::package::pin::{DistroPins, key};
 
 /// The pins that `--update` releases. The solver is free to choose other builds for them.
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct MovedPins<'a> {
 }
 
 impl<'a> MovedPins<'a> {
-    pub fn of(run: &TargetRun<'_>, pins: &'a Pinned) -> Self {
+    pub fn of(run: &TargetRun<'_>, pins: &'a DistroPins) -> Self {
         let update = &run.job.options.update;
         let target = run.target;
         let words: HashSet<&str> = update.0.iter().flatten().map(String::as_str).collect();

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::TargetRun;
 use super::moves::MovedPins;
 use crate::kinds::package::Format;
-use crate::kinds::package::pin::Pinned;
+use crate::kinds::package::pin::DistroPins;
 use crate::kinds::package::records::Record;
 use crate::util::wording::some_of;
 
@@ -28,7 +28,7 @@ fn stem(format: Format, file: &str) -> &str {
 
 impl<'a> OtherArches<'a> {
     /// `own` has this architecture's pins. Pins that `--update` releases are left out.
-    pub fn of(run: &TargetRun<'a>, own: &Pinned) -> Self {
+    pub fn of(run: &TargetRun<'a>, own: &DistroPins) -> Self {
         let job = run.job;
         let format = run.target.format;
         let own: HashSet<&str> = own.builds.keys().map(|file| format.name_of(file)).collect();
@@ -52,7 +52,7 @@ impl<'a> OtherArches<'a> {
     }
 
     /// Warns of the listed packages among `fresh` that could not get the others' version.
-    pub fn warn_of_skew(&self, run: &TargetRun<'_>, fresh: &Pinned) {
+    pub fn warn_of_skew(&self, run: &TargetRun<'_>, fresh: &DistroPins) {
         let listed = fresh.listed.values().flat_map(|entry| &entry.builds);
         let differing = listed.filter_map(|file| {
             let own = stem(self.format, file);

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::other_arches::OtherArches;
 use super::{TargetRun, Wants, obtain, sha1};
 use crate::kinds::package::entry::{Package, PackageSpec};
-use crate::kinds::package::pin::{Build, Entry, Pinned, key};
+use crate::kinds::package::pin::{Build, DistroPins, EntryPin, key};
 use crate::kinds::package::records::Record;
 use crate::kinds::package::solver::closure::Id;
 use crate::kinds::package::{Ask, Catalogue, Resolution};
@@ -22,9 +22,9 @@ pub async fn resolve<'a>(
     run: &TargetRun<'a>,
     catalogue: &mut Catalogue,
     mut open: Wants<'a>,
-    locked: &Pinned,
+    locked: &DistroPins,
     favoured: &HashSet<Checksum>,
-) -> (Wants<'a>, Pinned) {
+) -> (Wants<'a>, DistroPins) {
     let by_url = add_listed_files(run, catalogue, &mut open, locked, favoured).await;
     // A pinned build that upstream has dropped still serves, as long as the store has it.
     let offered: HashSet<Checksum> = catalogue.records.iter().filter_map(|record| record.checksum).collect();
@@ -80,14 +80,14 @@ pub async fn resolve<'a>(
             .map(|(file, build)| (file.clone(), build.digest)),
     );
     let mut resolved = Vec::new();
-    let mut fresh = Pinned::default();
+    let mut fresh = DistroPins::default();
     for (want, roots) in open.into_iter().zip(&resolution.roots) {
         match roots.clone().and_then(|roots| files.pin(&resolution, &roots, want.no_deps, &mut fresh)) {
             Ok(builds) => {
                 let recommends = run.target.distro.recommends && !want.no_deps;
                 fresh.listed.insert(
                     key(want),
-                    Entry { builds, no_deps: want.no_deps, recommends, incomplete: false },
+                    EntryPin { builds, no_deps: want.no_deps, recommends, incomplete: false },
                 );
                 resolved.push(want);
             }
@@ -105,7 +105,7 @@ async fn add_listed_files(
     run: &TargetRun<'_>,
     catalogue: &mut Catalogue,
     open: &mut Wants<'_>,
-    locked: &Pinned,
+    locked: &DistroPins,
     favoured: &HashSet<Checksum>,
 ) -> BTreeMap<String, Id> {
     let reads = run.target.wants.iter().filter_map(|want| {
@@ -170,7 +170,7 @@ impl BuildNamer<'_> {
         resolution: &Resolution,
         roots: &[Id],
         no_deps: bool,
-        pins: &mut Pinned,
+        pins: &mut DistroPins,
     ) -> Result<Vec<String>> {
         for id in resolution.builds(roots, no_deps) {
             let (file, digest) = self.name(id)?;
