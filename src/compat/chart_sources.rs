@@ -1,4 +1,5 @@
-//! Other tools keep a chart for each place that lists it. We serve one for each name and version.
+//! Gives each chart name and version one source. Other tools keep a copy for each place that lists a chart,
+//! but stowage serves only one.
 
 use std::collections::HashMap;
 
@@ -12,7 +13,7 @@ use crate::util::yaml::At;
 pub struct ChartSources(HashMap<(String, Option<String>), At<Chart>>);
 
 impl ChartSources {
-    /// Makes each chart come from where the first of its name and version does.
+    /// Points each chart at the source of the first chart with the same name and version.
     pub fn unify(&mut self, list: &mut List, reader: &mut Reader<'_>) {
         let mut charts: Vec<_> =
             list.components.values_mut().flat_map(|component| &mut component.charts).collect();

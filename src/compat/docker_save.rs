@@ -17,14 +17,16 @@ use crate::util::wording::excerpt;
 
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
 
+/// One image in Docker's `manifest.json`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Saved {
+struct SavedImage {
     config: String,
     repo_tags: Option<Vec<String>>,
     layers: Option<Vec<String>>,
 }
 
+/// The part of an image's configuration that names its layers.
 #[derive(Deserialize)]
 struct Config {
     rootfs: RootFs,
@@ -36,7 +38,7 @@ struct RootFs {
 }
 
 pub fn adopt(staging: &Staging, listing: &[u8], files: &Files, namer: &Namer) -> Result<Vec<Artifact>> {
-    let saved: Vec<Saved> = serde_json::from_slice(listing).map_err(|cause| {
+    let saved: Vec<SavedImage> = serde_json::from_slice(listing).map_err(|cause| {
         Error::failed(format!("{DOCKER_SAVE_LISTING} is not what `docker save` writes: {cause}"))
     })?;
     let mut artifacts = Vec::new();
@@ -60,7 +62,7 @@ fn parse(tag: &str) -> Result<crate::model::reference::Reference> {
     tag.parse().map_err(|error: Error| Error::failed(error.message))
 }
 
-fn manifest(staging: &Staging, image: &Saved, files: &Files) -> Result<Manifest> {
+fn manifest(staging: &Staging, image: &SavedImage, files: &Files) -> Result<Manifest> {
     let fault =
         |name: &str, what: &str| Error::failed(format!("`{}` {what}", excerpt(name, 200))).hint(COPY_AGAIN);
     let file = |name: &str| files.get(name).ok_or_else(|| fault(name, "is not in the archive"));

@@ -71,7 +71,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     Ok(List { components: [(name, component)].into(), ..List::default() })
 }
 
-/// Hauler's own annotations without their prefix, which leaves the keys that they are defaults for.
+/// Hauler's annotations with their prefix removed. Each is then named like the key that it is a default for.
 fn annotations(metadata: &Node) -> Node {
     let own = child(metadata, "annotations").entries().iter().filter_map(|(key, value)| {
         Some((At::new(key.line, key.strip_prefix("hauler.dev/")?.to_owned()), value.clone()))

@@ -17,7 +17,7 @@ use crate::plan::list::Lists;
 use crate::util::error::Result;
 use crate::util::yaml::{Node, Value};
 
-/// What a YAML document is.
+/// The format of one YAML document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Native,
@@ -50,12 +50,12 @@ impl Format {
     }
 }
 
-/// Reads a folder that has another tool's layout. `false`: it has none.
+/// Reads a folder that has another tool's layout. Returns `false` if the folder has no such layout.
 pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     Ok(epiphany::lists::read_folder(folder, into)? || zarf::read_folder(folder, into)?)
 }
 
-/// What a reader of another tool's folder has done for it, since the files in it may have any format.
+/// Loads ordinary lists for a reader of another tool's folder, since the files in it may have any format.
 pub trait Loader {
     fn lists(&mut self) -> &mut Lists;
 

@@ -16,7 +16,7 @@ use crate::util::wording::{excerpt, some_of};
 /// Where containerd, Docker and BuildKit put the whole name; they have only the tag in `REF_NAME`.
 const IMAGE_NAME: &str = "io.containerd.image.name";
 
-/// Gives names to what an archive has no whole name for.
+/// Names the images for which an archive states no full name.
 pub struct Namer<'a> {
     /// `--name`, as typed.
     pub given: Option<&'a str>,
@@ -107,7 +107,7 @@ pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result
         let stated = stated.as_deref();
         let name = match (homes.get(&subject), stated) {
             (Some(home), None) => home.with_digest(root.digest),
-            // It must not take the name of what it is about.
+            // A referrer must not take the name of its subject.
             (Some(home), Some(name)) if named.get(name).is_some_and(|other| *other != root.digest) => {
                 home.with_digest(root.digest)
             }
@@ -120,7 +120,8 @@ pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result
     Ok(artifacts)
 }
 
-/// What a manifest is about: by its own word, or by a tag such as cosign's `sha256-….sig`.
+/// The subject of a referrer: from the manifest's `subject` field, or from a tag such as cosign's
+/// `sha256-….sig`.
 fn subject(manifest: &Manifest, name: Option<&str>) -> Option<Digest> {
     let by_tag = || {
         let tag = name?.rsplit(':').next()?.strip_prefix("sha256-")?;
@@ -129,7 +130,8 @@ fn subject(manifest: &Manifest, name: Option<&str>) -> Option<Digest> {
     manifest.subject.as_ref().map(|subject| subject.digest).or_else(by_tag)
 }
 
-/// An image of the platforms that the layout has whole: tools save an index with only some children.
+/// Builds an image from the platforms whose blobs the layout has. Tools often save an index with only some of
+/// its children.
 pub fn image(
     staging: &Staging,
     name: &Reference,
@@ -151,6 +153,7 @@ pub fn image(
     staging.writer.compose(image, found.slots, found.kept)
 }
 
+/// What a walk through one image's indexes has found so far.
 struct Platforms<'a> {
     staging: &'a Staging,
     origin: Digest,
@@ -163,8 +166,15 @@ struct Platforms<'a> {
 
 impl<'a> Platforms<'a> {
     fn new(staging: &'a Staging, origin: Digest) -> Self {
-        let (slots, kept, absent, lacking, indexes) = Default::default();
-        Self { staging, origin, slots, kept, absent, lacking, indexes }
+        Self {
+            staging,
+            origin,
+            slots: Default::default(),
+            kept: Default::default(),
+            absent: Default::default(),
+            lacking: Default::default(),
+            indexes: Default::default(),
+        }
     }
 
     fn gather(&mut self, manifest: &Manifest, mut entry: Descriptor, depth: usize) -> Result<()> {
@@ -223,7 +233,7 @@ fn hauler_kind(entry: &Descriptor) -> Option<&str> {
     kind.strip_prefix("dev.hauler/").or_else(|| kind.strip_prefix("dev.cosignproject.cosign/"))
 }
 
-/// How the tag ends that cosign looks for such an entry under.
+/// The ending of the tag under which cosign looks for such an entry, such as `sig`.
 fn cosign_suffix(entry: &Descriptor) -> Option<&'static str> {
     let kind = hauler_kind(entry)?;
     [("sigs", "sig"), ("atts", "att"), ("sboms", "sbom")]

@@ -7,6 +7,7 @@ use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::{excerpt, nearest};
 use crate::util::yaml::{self, At, Node, Value};
 
+/// Reads values from one file of another tool, and collects the warnings about it.
 pub struct Reader<'a> {
     pub file: &'a str,
     pub warnings: &'a mut Vec<(Origin, String)>,
@@ -25,7 +26,7 @@ impl<'a> Reader<'a> {
         self.warnings.push((self.at(line), message.into()));
     }
 
-    /// Names something that is not carried over.
+    /// Warns that something in the file has no counterpart in a stowage list.
     pub fn leave_out(&mut self, line: u32, what: &str, why: &str) {
         self.warn(line, format!("{what} is left out: {why}"));
     }
@@ -105,7 +106,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The architecture that an entry is limited to. `None`: it is none of ours, and was warned of.
+    /// The architecture that an entry is limited to. For a platform that stowage does not support, it warns
+    /// and returns `None`.
     pub fn arch(&mut self, platform: &At<String>) -> Option<At<String>> {
         let what = format!("what is for `{}`", excerpt(platform, 60));
         match platform.parse::<Arch>() {
@@ -146,5 +148,5 @@ pub fn shown(text: &str) -> String {
 /// Why a file on the same disk is left out.
 pub const LOCAL: &str = "it is local, and stowage fetches only from servers";
 
-/// A key that starts so is not read: by custom it only holds anchors.
+/// Keys with this prefix are skipped, since by custom they only hold YAML anchors.
 pub const ANCHORS: &str = "x-";

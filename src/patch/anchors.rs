@@ -7,9 +7,9 @@ use std::ops::Range;
 
 /// Bases are taken in pieces of this size.
 const PAGE: u64 = 256 << 10;
-/// An anchor in more pages than this says little.
+/// An anchor that occurs in more pages than this is too common to count.
 const MAX_PAGES: usize = 4;
-/// What an anchor shares out among its pages.
+/// The votes that one anchor divides among the pages that have it.
 const VOTE: usize = 12;
 
 static GEAR: [u64; 256] = {
@@ -23,7 +23,8 @@ static GEAR: [u64; 256] = {
     table
 };
 
-/// Carries the hash from one piece of a form to the next.
+/// Calls `found` for each anchor in `bytes`. `hash` carries the rolling hash from one piece of a form to the
+/// next.
 fn each_anchor(bytes: &[u8], hash: &mut u64, below: u64, mut found: impl FnMut(usize, u32)) {
     for (at, byte) in bytes.iter().enumerate() {
         let before = std::mem::replace(hash, (*hash << 2).wrapping_add(GEAR[usize::from(*byte)]));
@@ -35,7 +36,7 @@ fn each_anchor(bytes: &[u8], hash: &mut u64, below: u64, mut found: impl FnMut(u
 
 /// One base's anchors.
 pub struct Anchors {
-    /// Each with its page.
+    /// Each anchor with the number of its page.
     all: Vec<(u32, u32)>,
     below: u64,
     hash: u64,
@@ -71,7 +72,8 @@ impl Anchors {
     }
 }
 
-/// Ranges of the bases' forms, each with its base's position, of at most `limit` bytes together.
+/// Chooses the ranges of the bases' forms that `segment` has most in common with, up to `limit` bytes in all.
+/// Each range comes with its base's position.
 pub fn choose(bases: &[&Anchors], segment: &[u8], limit: u64) -> Vec<(usize, Range<u64>)> {
     let mut anchors = Vec::new();
     let below = bases.iter().map(|base| base.below).max().unwrap_or(0);
@@ -80,7 +82,7 @@ pub fn choose(bases: &[&Anchors], segment: &[u8], limit: u64) -> Vec<(usize, Ran
     anchors.dedup();
     let mut votes = BTreeMap::<(usize, u32), usize>::new();
     for anchor in anchors {
-        // An earlier base is the better one, and a later one counts only for what that lacks.
+        // The bases are in order of preference, so an anchor votes only in the first base that has it.
         let first = bases.iter().enumerate().find(|(_, base)| base.pages(anchor).next().is_some());
         let pages = first
             .map(|(at, base)| Vec::from_iter(base.pages(anchor).take(MAX_PAGES + 1).map(|page| (at, page))));
@@ -95,7 +97,7 @@ pub fn choose(bases: &[&Anchors], segment: &[u8], limit: u64) -> Vec<(usize, Ran
         |base: usize| votes.range((base, 0)..(base + 1, 0)).map(|(_, count)| count).sum::<usize>() > VOTE;
     let related = Vec::from_iter((0..bases.len()).map(is_related));
     votes.retain(|(base, _), _| related[*base]);
-    // What lies between two pages that fit is likely to be the same file, changed more.
+    // A page between two matching pages is probably more of the same file, so it gets votes too.
     for ((base, page), count) in votes.clone() {
         for near in [page.saturating_sub(1), page + 1]
             .into_iter()

@@ -8,9 +8,9 @@ use super::form::Form;
 use super::walk::{Place, Walk};
 use super::{Budget, Failure};
 
-/// The least of a form that lies between two marks.
+/// The smallest distance between two marks, in bytes of the form.
 const SPACING: u64 = 256 << 10;
-/// Above this, every other mark is dropped.
+/// When the marks take more memory than this, every other mark is dropped.
 const MARKS_MEMORY: usize = 16 << 20;
 
 /// A place that a walk can start from.
@@ -21,6 +21,7 @@ struct Mark {
     window: Vec<u8>,
 }
 
+/// An older blob that a patch refers to, with marks from which its form can be read again.
 pub struct Base<R> {
     walk: Walk<R>,
     /// How much of the form before a place its blocks may refer to.
@@ -35,7 +36,7 @@ impl<R: Read + Seek> Base<R> {
         Self { walk: Walk::new(blob, size, form), window, marks: vec![Mark::default()], spacing: SPACING }
     }
 
-    /// Hands over the bytes of `range`, piece by piece, as far as the form goes.
+    /// Passes the bytes of `range` to the callback, piece by piece. It stops early at the end of the form.
     pub fn read(
         &mut self,
         range: Range<u64>,

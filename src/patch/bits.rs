@@ -1,17 +1,19 @@
-//! Bits in deflate's order, the lowest first, and numbers of varying length.
+//! Reads and writes bits in deflate's order, which is the lowest bit first, and numbers of varying length.
 
-/// The bytes are not what the format says. There is no more to tell, since a digest has vouched for them or will not.
+/// The bytes do not follow the format. The error has no details, since digests decide whether a blob is
+/// right.
 #[derive(Debug, PartialEq)]
 pub struct Malformed;
 
+/// Reads a slice bit by bit.
 pub struct BitReader<'a> {
     pub bytes: &'a [u8],
-    /// In bits. Past the end there are zeros.
+    /// The position, in bits. Reading past the end gives zeros.
     pub at: usize,
 }
 
 impl BitReader<'_> {
-    /// At least 56 bits.
+    /// The next 56 bits or more, without moving on.
     #[inline]
     pub fn peek(&self) -> u64 {
         let rest = self.bytes.get(self.at / 8..).unwrap_or_default();
@@ -42,6 +44,7 @@ impl BitReader<'_> {
     }
 }
 
+/// Collects bits into bytes.
 #[derive(Default)]
 pub struct BitWriter {
     bytes: Vec<u8>,
@@ -54,7 +57,7 @@ impl BitWriter {
         Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
     }
 
-    /// At most 32 bits.
+    /// Appends the lowest `count` bits of `bits`. `count` is at most 32.
     #[inline]
     pub fn put(&mut self, bits: u64, count: u32) {
         self.pending |= bits << self.count;
@@ -84,12 +87,12 @@ impl BitWriter {
         (self.pending, self.count) = (self.pending >> (8 * whole), self.count % 8);
     }
 
-    /// The bytes that are complete, to within four.
+    /// About how many bytes have been written. Up to four pending bytes are not counted.
     pub fn length(&self) -> usize {
         self.bytes.len()
     }
 
-    /// The last byte is filled up with zeros.
+    /// Returns the bytes, the last one padded with zeros.
     pub fn finish(mut self) -> Vec<u8> {
         self.count = self.count.next_multiple_of(8);
         self.flush();
@@ -97,7 +100,7 @@ impl BitWriter {
     }
 }
 
-/// LEB128.
+/// Appends a number in LEB128.
 pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -106,7 +109,7 @@ pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-/// Fails above `limit`.
+/// Reads a number in LEB128, and fails if it is above `limit`.
 pub fn take_number(input: &mut impl std::io::Read, limit: u64) -> Result<u64, Malformed> {
     let mut number = 0;
     for shift in (0..63).step_by(7) {

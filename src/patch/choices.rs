@@ -1,4 +1,4 @@
-//! Which matches a compressor chose in bytes that are known, told in few bits.
+//! Records in few bits which matches a compressor chose, given the unpacked bytes.
 //!
 //! Each token is coded as a choice among the matches that a search like the compressor's finds. A poor
 //! guess at that search costs bits, and never exactness. All of this is part of the format.
@@ -6,19 +6,20 @@
 use std::ops::Range;
 
 use super::bits::Malformed;
-use super::coder::{Coder, Odds};
+use super::coder::{Coder, Probability};
 use super::deflate::{MAX_MATCH, MIN_MATCH, WINDOW};
 use super::form::Match;
 
+/// A model of how the original compressor looked for matches.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Search {
-    /// Through the earlier places with the same hash of so many bytes, and so many of them.
+    /// Tries up to `depth` earlier places whose first `bytes` bytes have the same hash.
     Chain { bytes: usize, depth: usize },
-    /// One look into a table of only the places that were looked from, as at Go's level 1.
+    /// Tries one place, from a table of only those places where a search began. Go's level 1 works like this.
     Table,
 }
 
-/// A patch names one by its position.
+/// The searches that a patch may use. It names one by its position here.
 pub const SEARCHES: [Search; 5] = [
     Search::Table,
     Search::Chain { bytes: 4, depth: 128 },
@@ -27,41 +28,43 @@ pub const SEARCHES: [Search; 5] = [
     Search::Chain { bytes: 3, depth: 1024 },
 ];
 
-/// How many earlier places an unforeseen match is looked for among.
+/// A match that the search did not predict is looked for among this many earlier places.
 const NEAREST: usize = 255;
 
+/// A match that the search predicts.
 #[derive(Clone, Copy)]
-struct Found {
+struct Prediction {
     length: usize,
     distance: usize,
     /// How far into the search it was found, from 0 to 3.
     depth: usize,
 }
 
+/// Writes or reads the matches of one segment.
 pub struct Choices<'a> {
     pub coder: Coder<'a>,
     text: &'a [u8],
     search: Search,
-    /// By hash: the latest place, plus one.
+    /// For each hash, the latest place that has it, plus one. Zero means none.
     latest: Vec<u32>,
-    /// By place within the window: the one before it with the same hash, plus one.
+    /// For each place in the window, the previous place with the same hash, plus one.
     earlier: Vec<u32>,
     hashed: usize,
-    is_literal: Vec<Odds>,
-    is_taken: Vec<Odds>,
-    ranks: Vec<Odds>,
-    distances: Vec<Odds>,
-    is_longest: [Odds; 2],
-    lengths: Vec<Odds>,
+    is_literal: Vec<Probability>,
+    is_taken: Vec<Probability>,
+    ranks: Vec<Probability>,
+    distances: Vec<Probability>,
+    is_longest: [Probability; 2],
+    lengths: Vec<Probability>,
 }
 
 impl<'a> Choices<'a> {
     pub fn new(coder: Coder<'a>, text: &'a [u8], search: Search) -> Self {
         let [is_literal, is_taken, ranks, distances, lengths] =
-            [1 << 13, 1 << 10, NEAREST + 1, WINDOW, 256].map(|count| vec![Odds::EVEN; count]);
+            [1 << 13, 1 << 10, NEAREST + 1, WINDOW, 256].map(|count| vec![Probability::EVEN; count]);
         let latest = vec![0; 1 << 17];
         let earlier = vec![0; WINDOW];
-        let is_longest = [Odds::EVEN; 2];
+        let is_longest = [Probability::EVEN; 2];
         Self {
             coder,
             text,
@@ -132,8 +135,8 @@ impl<'a> Choices<'a> {
     fn token(
         &mut self,
         rest: Range<usize>,
-        found: &[Found],
-        next: &[Found],
+        found: &[Prediction],
+        next: &[Prediction],
         passed: usize,
         own: Option<(usize, usize)>,
     ) -> Result<Option<(usize, usize)>, Malformed> {
@@ -169,7 +172,8 @@ impl<'a> Choices<'a> {
         self.unforeseen(rest, own.unwrap_or((MIN_MATCH, 1))).map(Some)
     }
 
-    /// By its rank among the nearest places that start alike, or else by its distance.
+    /// Codes a match that the search did not predict: by its rank among the nearest places that start alike,
+    /// or else by its distance.
     fn unforeseen(
         &mut self,
         rest: Range<usize>,
@@ -204,7 +208,7 @@ impl<'a> Choices<'a> {
         if (MIN_MATCH..=longest).contains(&length) { Ok((length, distance)) } else { Err(Malformed) }
     }
 
-    /// The length of the match at `at` with `from`.
+    /// How many bytes are equal at `from` and at `at`, without passing `end`.
     fn common(&self, from: usize, at: usize, end: usize) -> usize {
         let earlier = &self.text[from..];
         let own = &self.text[at..end.min(at + MAX_MATCH)];
@@ -214,7 +218,7 @@ impl<'a> Choices<'a> {
         words + own[words..].iter().zip(&earlier[words..]).take_while(|(a, b)| a == b).count()
     }
 
-    /// zlib's for three bytes, and Go's for four.
+    /// The hash of the bytes at `at`: zlib's hash for three bytes, and Go's for four.
     fn hash(&self, at: usize) -> Option<usize> {
         let bytes = *self.text.get(at..)?.first_chunk::<4>()?;
         Some(match self.search {
@@ -234,7 +238,7 @@ impl<'a> Choices<'a> {
         std::iter::successors(before(&at), before).take_while(move |from| at - from <= WINDOW)
     }
 
-    fn walk_chain(&mut self, at: usize, end: usize, found: &mut Vec<Found>) {
+    fn walk_chain(&mut self, at: usize, end: usize, found: &mut Vec<Prediction>) {
         found.clear();
         let Search::Chain { bytes, depth } = self.search else { return };
         for place in self.hashed..=at {
@@ -255,16 +259,16 @@ impl<'a> Choices<'a> {
                 && length > best
             {
                 let depth = [1, 32, 128].iter().filter(|from| step >= **from).count();
-                found.push(Found { length, distance: at - from, depth });
+                found.push(Prediction { length, distance: at - from, depth });
                 best = length;
             }
         }
     }
 
-    fn swap_in_table(&mut self, at: usize, end: usize) -> Option<Found> {
+    fn swap_in_table(&mut self, at: usize, end: usize) -> Option<Prediction> {
         let hash = self.hash(at)?;
         let from = (std::mem::replace(&mut self.latest[hash], at as u32 + 1) as usize).checked_sub(1)?;
-        let found = Found { length: self.common(from, at, end), distance: at - from, depth: 0 };
+        let found = Prediction { length: self.common(from, at, end), distance: at - from, depth: 0 };
         (found.length >= 4 && found.distance <= WINDOW).then_some(found)
     }
 }

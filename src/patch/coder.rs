@@ -1,10 +1,11 @@
-//! A binary arithmetic coder whose probabilities adapt. One description of the bits serves for writing and for reading.
+//! A binary arithmetic coder whose probabilities adapt. The same calls both write and read, so the two
+//! directions cannot disagree.
 
 /// How likely a bit is to be set, in 65,536ths.
 #[derive(Clone, Copy)]
-pub struct Odds(u16);
+pub struct Probability(u16);
 
-impl Odds {
+impl Probability {
     pub const EVEN: Self = Self(1 << 15);
 
     /// The end of the part of `low..=high` that stands for a set bit.
@@ -17,6 +18,7 @@ impl Odds {
     }
 }
 
+/// The state of the coder, for either direction.
 pub struct Coder<'a> {
     low: u32,
     high: u32,
@@ -46,24 +48,25 @@ impl<'a> Coder<'a> {
         (self.low, self.high) = (self.low << 8, self.high << 8 | 0xff);
     }
 
-    /// Writes `bit` and returns it, or else ignores it and returns the one that is read.
-    pub fn bit(&mut self, odds: &mut Odds, bit: bool) -> bool {
-        let middle = odds.split(self.low, self.high);
+    /// When writing, writes `bit` and returns it. When reading, ignores `bit` and returns the next bit of the
+    /// input.
+    pub fn bit(&mut self, probability: &mut Probability, bit: bool) -> bool {
+        let middle = probability.split(self.low, self.high);
         let bit = self.input.map_or(bit, |(value, _)| value <= middle);
         if bit {
             self.high = middle;
         } else {
             self.low = middle + 1;
         }
-        odds.learn(bit);
+        probability.learn(bit);
         while (self.low ^ self.high) >> 24 == 0 {
             self.shift();
         }
         bit
     }
 
-    /// A number below the length of `tree`, which is a power of two, with its highest bit first.
-    pub fn number(&mut self, tree: &mut [Odds], number: usize) -> usize {
+    /// Codes a number below the length of `tree`, highest bit first. That length is a power of two.
+    pub fn number(&mut self, tree: &mut [Probability], number: usize) -> usize {
         let mut node = 1;
         for place in (0..tree.len().ilog2()).rev() {
             node = node * 2 + usize::from(self.bit(&mut tree[node], number >> place & 1 == 1));

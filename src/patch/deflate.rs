@@ -1,4 +1,4 @@
-//! The Huffman coding of one deflate block (RFC 1951), undone and done again with the same codes.
+//! Decodes the Huffman coding of one deflate block (RFC 1951), and encodes it again with the same codes.
 
 use super::bits::{BitReader, BitWriter, Malformed};
 
@@ -12,16 +12,17 @@ const MAX_BITS: usize = 15;
 const TABLE_BITS: usize = 11;
 const LENGTH_ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 
-/// Gets a block's tokens.
+/// Receives the tokens of a block: literal bytes, and matches that repeat earlier bytes.
 pub trait Sink {
     fn literal(&mut self, byte: u8);
 
-    /// It may refuse, to end the block.
+    /// Receives a match. An error ends the decoding of the block.
     fn repeat(&mut self, length: usize, distance: usize) -> Result<(), Malformed>;
 }
 
+/// The header of a deflate block.
 pub enum Header {
-    /// So many bytes follow as they are.
+    /// This many bytes follow uncompressed.
     Stored(usize),
     Coded(Lengths),
 }
@@ -33,7 +34,7 @@ pub struct Lengths {
 }
 
 impl Header {
-    /// Also says whether it is the stream's last block.
+    /// Reads a header. The flag is set for the last block of the stream.
     pub fn read(bits: &mut BitReader<'_>) -> Result<(Self, bool), Malformed> {
         let is_last = bits.take(1) == 1;
         let header = match bits.take(2) {
@@ -80,7 +81,8 @@ impl Lengths {
         if rest.len() == distances { Ok(Self { literals: all, distances: rest }) } else { Err(Malformed) }
     }
 
-    /// Reads the tokens up to the block's end. It refuses those that [`Encoder`] would write otherwise.
+    /// Reads the tokens up to the block's end. It fails on a token that [`Encoder`] would write with other
+    /// bits, since the block could then not be rebuilt exactly.
     pub fn decode(&self, bits: &mut BitReader<'_>, sink: &mut impl Sink) -> Result<(), Malformed> {
         let literals = Table::new(&self.literals)?;
         let distances = Table::new(&self.distances)?;
@@ -164,10 +166,12 @@ fn each_code(lengths: &[u8], mut take: impl FnMut(usize, u16, u8)) -> Result<(),
     Ok(())
 }
 
+/// Finds the symbol that a Huffman code stands for.
 struct Table {
-    /// A symbol times 16, plus its length; or 0.
+    /// Indexed by the next bits. An entry is a symbol times 16 plus its code's length, or 0 if no short code
+    /// matches.
     short: [u16; 1 << TABLE_BITS],
-    /// Each with its code, by length.
+    /// The codes that are too long for `short`, each with its entry, shortest first.
     long: Vec<(u16, u16)>,
 }
 
@@ -177,10 +181,11 @@ impl Table {
         each_code(lengths, |symbol, code, length| {
             let entry = (symbol as u16) << 4 | u16::from(length);
             match usize::from(length) {
-                ..=TABLE_BITS => table.short[usize::from(code)..]
-                    .iter_mut()
-                    .step_by(1 << length)
-                    .for_each(|slot| *slot = entry),
+                ..=TABLE_BITS => {
+                    for slot in table.short[usize::from(code)..].iter_mut().step_by(1 << length) {
+                        *slot = entry;
+                    }
+                }
                 _ => table.long.push((code, entry)),
             }
         })?;
@@ -205,11 +210,11 @@ impl Table {
     }
 }
 
-/// Each symbol's code and its length.
+/// Writes tokens with the Huffman codes of one block.
 pub struct Encoder {
     literals: [(u16, u8); 288],
     distances: [(u16, u8); 32],
-    /// It was given a symbol that has no code.
+    /// Set once a symbol without a code was to be written.
     lacks: bool,
 }
 
@@ -227,7 +232,7 @@ impl Encoder {
         }
     }
 
-    /// The length and the distance are within deflate's limits.
+    /// Writes a match. The length and the distance must be within deflate's limits.
     #[inline]
     pub fn repeat(&mut self, out: &mut BitWriter, length: usize, distance: usize) {
         let (symbol, extra, count) =

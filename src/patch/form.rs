@@ -1,11 +1,13 @@
-//! What stands for a deflate block's bits while it is patched: its tokens, or the bytes that it unpacks to.
+//! The *form* of a deflate block, which is patched in place of its bits: its tokens, or the bytes that it
+//! unpacks to.
 
 use super::bits::{BitWriter, Malformed, put_number, take, take_number};
 use super::deflate::{Encoder, MAX_MATCH, MIN_MATCH, Sink, WINDOW};
 
-/// The most that one block may come to.
+/// The size limit for the form of one block.
 pub const MAX_BLOCK: usize = 16 << 20;
 
+/// Which of the two forms a patch works on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     Tokens,
@@ -15,7 +17,7 @@ pub enum Form {
 /// Writes runs of literals, each with the match that ends it.
 pub struct TokenSink<'a> {
     out: &'a mut Vec<u8>,
-    /// Where the open run's first byte is to go.
+    /// The position in the output that is reserved for the first byte of the current run.
     run: usize,
 }
 
@@ -95,6 +97,7 @@ pub struct Match {
     pub distance: u16,
 }
 
+/// Unpacks a block's tokens into plain bytes, and notes the matches if asked to.
 pub struct PlainSink<'a> {
     pub out: &'a mut Vec<u8>,
     pub matches: Option<&'a mut Vec<Match>>,
@@ -115,7 +118,7 @@ impl Sink for PlainSink<'_> {
         if let Some(matches) = &mut self.matches {
             matches.push(Match { at: at as u32, length: length as u16, distance: distance as u16 });
         }
-        // A match may run on into its own bytes.
+        // A match may overlap the bytes that it produces.
         while self.out.len() < at + length {
             self.out.extend_from_within(from..self.out.len().min(from + at + length - self.out.len()));
         }

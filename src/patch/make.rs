@@ -22,6 +22,7 @@ const PREFIX: u64 = 32 << 20;
 /// How much of a segment each search is tried on.
 const SAMPLE: usize = 512 << 10;
 
+/// How much processor time is spent on making a patch small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
     Quick,
@@ -48,7 +49,7 @@ impl Effort {
     }
 }
 
-/// A base that has been read through once. It may serve for many patches.
+/// A base that has been read once and indexed. It may serve for many patches.
 pub struct Known<R> {
     base: Shared<Base<R>>,
     anchors: Anchors,
@@ -70,7 +71,7 @@ struct Cut {
     history: usize,
     text: Vec<u8>,
     steps: Vec<u8>,
-    /// For a plain form.
+    /// Where each deflate block lies in the form. Only a plain form has these.
     blocks: Vec<Range<usize>>,
     matches: Vec<Match>,
 }
@@ -133,8 +134,8 @@ impl Cut {
     }
 }
 
-/// The `bases` were read in the same `form`. Returns the positions of those that the patch rests on, in
-/// the order in which it numbers them.
+/// Writes the patch. The `bases` must have been read in the same `form`. Returns the positions of the bases
+/// that the patch uses, in the order in which it numbers them.
 pub fn make<R: Read + Seek + Send>(
     blob: (R, u64),
     bases: &[&Known<R>],

@@ -1,8 +1,10 @@
-//! A blob as a patch against others, from which it comes back byte for byte. `docs/patch-format.md` has the format.
+//! Writes a blob as a patch against other blobs, its *bases*, and rebuilds it byte for byte.
+//! `docs/patch-format.md` has the format. This module knows nothing of bundles or stores.
 //!
-//! A gzip stream is not patched as it is, since one changed byte changes all bits after it. Its *form* is: the
-//! tokens of its blocks, or the bytes that they unpack to. The form is cut into segments, and each is a zstd
-//! frame that refers to ranges of the bases' forms, so that memory does not grow with a blob.
+//! A gzip stream is not patched as it is, since one changed byte changes all bits after it. Its *form* is
+//! patched instead: either the tokens of its blocks, or the bytes that they unpack to. The form is cut into
+//! segments, so that memory does not grow with a blob. Each segment is a zstd frame that refers to ranges of
+//! the bases' forms.
 
 mod anchors;
 mod base;
@@ -32,9 +34,10 @@ pub use walk::is_gzip;
 
 const MAGIC: &[u8] = b"stowage-patch-1\n";
 pub const MAX_BASES: usize = 8;
-/// Each takes memory for a segment.
+/// The most threads that work on patches. Each holds one segment in memory.
 const MAX_THREADS: usize = 4;
 
+/// Why a patch could not be made or applied.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("it is malformed")]
@@ -55,7 +58,7 @@ impl From<Malformed> for Failure {
 pub struct Budget(AtomicU64);
 
 impl Budget {
-    /// What a step costs beside its bytes, for its codes.
+    /// The fixed cost of a step, which stands for setting up its Huffman codes.
     const STEP: usize = 1024;
 
     fn for_size(size: u64) -> Self {
@@ -107,7 +110,8 @@ fn prefix<R: Read + Seek>(
     if prefix.len() == length { Ok(prefix) } else { Err(Failure::Malformed) }
 }
 
-/// Hands over the `size` bytes that a patch gives, in order. Whether they are right is for the caller to check.
+/// Rebuilds a blob of `size` bytes from a patch, and passes them on in order. The caller must check their
+/// digest.
 pub fn apply<R: Read + Seek + Send>(
     patch: impl Read + Send,
     bases: Vec<(R, u64)>,
@@ -134,7 +138,7 @@ pub fn apply<R: Read + Seek + Send>(
     });
     let rebuild = |segment: Result<Segment, Malformed>| {
         let segment = segment?;
-        // Each has tables of about this size to set up.
+        // Each segment has tables of about this size to set up.
         budget.spend(1 << 20)?;
         segment.rebuild(form, &prefix(&bases, &segment.ranges, &budget)?, &budget)
     };

@@ -1,4 +1,5 @@
-//! One segment of a patch: how it is written down, and how it becomes bytes of the blob again.
+//! One segment of a patch: how it is written down, and how it becomes bytes of the blob again. A segment is
+//! rebuilt on its own, so it bounds the memory in use.
 
 use std::io::Read;
 use std::ops::Range;
@@ -13,19 +14,22 @@ use super::form::{Form, encode_tokens};
 use super::walk::Step;
 use super::{Budget, Failure};
 
-/// The most that a segment's part of the blob, its form, its steps or any of its fields may take.
+/// The size limit for a segment's part of the blob, for its form, for its steps and for each of its fields.
 pub const MAX_SIZE: u64 = 40 << 20;
-/// The most of the bases that it may rest on.
+/// How many bytes of the bases' forms one segment may refer to.
 pub const MAX_PREFIX: u64 = 64 << 20;
 const MAX_RANGES: u64 = 4096;
 
+/// One segment, as a patch file holds it.
 #[derive(Default)]
 pub struct Segment {
     /// How many bytes of the blob it gives.
     pub size: u64,
-    /// Of the bases' forms, each with its base's position. Together they are the frame's prefix.
+    /// The ranges of the bases' forms that the segment refers to, each with its base's position. Joined, they
+    /// are the prefix of the zstd frame.
     pub ranges: Vec<(usize, Range<u64>)>,
-    /// How much of the form is there only for matches to refer to.
+    /// How many bytes at the start of the form belong to the previous segment. They are there only for
+    /// matches to refer to.
     pub history: usize,
     /// A position in [`SEARCHES`].
     pub search: usize,
@@ -65,7 +69,7 @@ impl Segment {
         out
     }
 
-    /// `left` is what the blob still lacks.
+    /// Reads one segment. `left` is how many bytes the blob still lacks.
     pub fn read(input: &mut impl Read, bases: usize, left: u64) -> Result<Self, Malformed> {
         let size = take_number(input, left.min(MAX_SIZE))?;
         let history = take_number(input, WINDOW as u64)?;
@@ -134,7 +138,7 @@ impl Segment {
             }
             at = end;
         }
-        // A byte that is only begun is the next segment's.
+        // A partly written last byte belongs to the next segment.
         let mut bytes = out.finish();
         bytes.truncate(self.size as usize);
         if bytes.len() as u64 == self.size { Ok(bytes) } else { Err(Failure::Malformed) }

@@ -1,4 +1,5 @@
-//! Turns a blob into its form, one step at a time. What is not gzip, from wherever that begins, stays as it is.
+//! Turns a blob into its form, one step at a time. From the first byte that is not valid gzip, the rest of
+//! the blob is its own form.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -8,15 +9,17 @@ use super::form::{Form, MAX_BLOCK, Match, PlainSink, TokenSink};
 
 const CHUNK: usize = 1 << 20;
 
-/// Where a walk stands. With the last 32 KiB of a plain form, that is all that it needs to go on.
+/// The position of a walk. A walk can resume from this and, for a plain form, the previous 32 KiB of the
+/// form.
 #[derive(Clone, Copy, Default)]
 pub struct Place {
     pub bit: u64,
-    next: Next,
+    next: NextPart,
 }
 
+/// The part of a gzip stream that comes next.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Next {
+enum NextPart {
     #[default]
     Member,
     Block,
@@ -24,11 +27,13 @@ enum Next {
     Rest,
 }
 
-/// Bits of the blob that are in no form, and then some bytes of the form.
+/// One step of a walk: some bits of the blob that the form leaves out, such as a header, followed by some
+/// bytes of the form.
 pub struct Step {
     pub bits: Vec<u8>,
     pub bit_count: usize,
-    /// The bits are a block's header, with the codes for these bytes. Else the bytes are the blob's own.
+    /// Set if the bits are a block's header, with the codes for the step's bytes. Otherwise the bytes are
+    /// copied from the blob.
     pub is_coded: bool,
     pub length: usize,
 }
@@ -41,6 +46,7 @@ impl Step {
     }
 }
 
+/// Reads a blob from start to end and yields its form.
 pub struct Walk<R> {
     blob: R,
     size: u64,
@@ -51,7 +57,7 @@ pub struct Walk<R> {
     buffered: u64,
 }
 
-/// Why no step was made.
+/// Why the buffered bytes did not give a step.
 enum Stop {
     NeedsMore,
     NotGzip,
@@ -90,7 +96,8 @@ impl<R: Read + Seek> Walk<R> {
         Ok(())
     }
 
-    /// Adds the next bytes of the form to `out`, which for a plain form ends with the bytes before them.
+    /// Appends the next bytes of the form to `out`. For a plain form, `out` must end with the preceding
+    /// bytes, since matches refer to them.
     pub fn step(&mut self, out: &mut Vec<u8>, mut matches: Option<&mut Vec<Match>>) -> io::Result<Step> {
         let before = (out.len(), matches.as_ref().map_or(0, |all| all.len()));
         let mut wanted = CHUNK / 8;
@@ -109,7 +116,7 @@ impl<R: Read + Seek> Walk<R> {
                 Stop::NeedsMore if had < MAX_BLOCK && self.place.bit / 8 + (had as u64) < self.size => {
                     wanted = (had * 2).min(MAX_BLOCK)
                 }
-                _ => self.place.next = Next::Rest,
+                _ => self.place.next = NextPart::Rest,
             }
         }
     }
@@ -119,17 +126,17 @@ impl<R: Read + Seek> Walk<R> {
         let start = self.bit_in_buffer();
         let before = out.len();
         let mut bits = BitReader { bytes, at: start };
-        // An error in the last few bytes may be only for want of the next.
+        // An error in the last few bytes may only mean that more must be buffered.
         let stop = |bits: &BitReader<'_>| {
             if bits.at + 64 > bytes.len() * 8 { Stop::NeedsMore } else { Stop::NotGzip }
         };
         let (own, next) = match self.place.next {
-            Next::Member => (gzip_header(&bytes[start / 8..])?, Next::Block),
-            Next::Trailer => (8, Next::Member),
-            Next::Rest => (bytes.len() - start.div_ceil(8), Next::Rest),
-            Next::Block => {
+            NextPart::Member => (gzip_header(&bytes[start / 8..])?, NextPart::Block),
+            NextPart::Trailer => (8, NextPart::Member),
+            NextPart::Rest => (bytes.len() - start.div_ceil(8), NextPart::Rest),
+            NextPart::Block => {
                 let (header, is_last) = Header::read(&mut bits).map_err(|Malformed| stop(&bits))?;
-                let next = if is_last { Next::Trailer } else { Next::Block };
+                let next = if is_last { NextPart::Trailer } else { NextPart::Block };
                 match header {
                     Header::Stored(length) => (length, next),
                     Header::Coded(lengths) => {
@@ -154,7 +161,7 @@ impl<R: Read + Seek> Walk<R> {
             }
         };
         let from = bits.at.div_ceil(8);
-        let own = if next == Next::Rest { own.min(CHUNK) } else { own };
+        let own = if next == NextPart::Rest { own.min(CHUNK) } else { own };
         out.extend_from_slice(bytes.get(from..from + own).ok_or(Stop::NeedsMore)?);
         self.place = Place { bit: (self.buffered + (from + own) as u64) * 8, next };
         Ok(Step::new(bytes, start..from * 8, false, own))

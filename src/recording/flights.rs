@@ -1,4 +1,5 @@
-//! Work that is done once for all who ask for it at the same time, and goes on if they leave.
+//! Shares one download among all clients that ask for it at the same time. The download goes on if they
+//! leave.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,8 +12,10 @@ use tokio_util::task::TaskTracker;
 
 use crate::net::failure::Failure;
 
+/// A piece of work whose result several callers may await.
 pub type Flight<T> = Shared<LocalBoxFuture<'static, Result<T, Failure>>>;
 
+/// The shared pieces of work, by key.
 pub struct Flights<K, T>(Rc<RefCell<HashMap<K, Flight<T>>>>);
 
 impl<K, T> Default for Flights<K, T> {
@@ -22,7 +25,7 @@ impl<K, T> Default for Flights<K, T> {
 }
 
 impl<K: Clone + Eq + Hash + 'static, T: Clone + 'static> Flights<K, T> {
-    /// Starts `work`, unless that of `key` is under way.
+    /// Starts `work`, or returns the work that is already running under `key`.
     pub fn join(
         &self,
         tasks: &TaskTracker,

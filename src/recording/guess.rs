@@ -1,4 +1,5 @@
-//! A tag or URL that names one architecture, and what the others' are likely to be.
+//! Guesses the names for other architectures from a tag or URL that names one: `…/amd64/kubeadm` suggests
+//! `…/arm64/kubeadm`.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +9,7 @@ use super::NewEntry;
 use crate::model::arch_words::{replace, translate};
 use crate::model::platform::Arch;
 
+/// A name that has an architecture in it.
 pub struct Guess {
     /// The architecture that was pulled.
     pub arch: Arch,
@@ -16,7 +18,7 @@ pub struct Guess {
 }
 
 impl Guess {
-    /// `None`: it names none of `arches` or the usual two, or it names several.
+    /// Returns `None` if `name` has several architectures in it, or none of `arches`, amd64 and arm64.
     pub fn of(name: &str, arches: &[Arch]) -> Option<Self> {
         let host = name.find("://").map_or(0, |at| at + 3);
         let (head, rest) = name.split_at(host + name[host..].find('/')?);
@@ -35,7 +37,8 @@ impl Guess {
         format!("{head}{}", if arch == self.arch { rest.clone() } else { translate(rest, arch) })
     }
 
-    /// With a variable if one gives the name that was pulled. Else that name has an entry of its own.
+    /// The list entries for the name. They use an architecture variable if one yields the name that was
+    /// pulled. Otherwise the pulled name gets an entry of its own.
     pub fn entries(&self, section: &'static str, key: &str, arches: &[Arch]) -> Vec<NewEntry> {
         let (head, rest) = &self.parts;
         let arch = self.arch;

@@ -1,4 +1,5 @@
-//! What `record` hands to a kind, and what it asks of one.
+//! The interface between `stowage record` and the kinds. The job implements [`Session`], and each kind that
+//! can be recorded implements [`Recorder`].
 
 pub mod flights;
 pub mod guess;
@@ -39,7 +40,8 @@ pub trait Recorder {
 
     fn answer(self: Rc<Self>, request: Request) -> LocalBoxFuture<'static, Relayed>;
 
-    /// Adds its wants of `recorded` that neither the lock nor an earlier outcome settles.
+    /// Copies into `into` the wants of this kind in `recorded` that still have to be checked at their source,
+    /// because neither the lock nor an earlier outcome says whether they exist.
     fn add_doubtful(
         &self,
         known: &Known,
@@ -48,7 +50,7 @@ pub trait Recorder {
         into: &mut Plan,
     );
 
-    /// Adds what was never pulled, and what was only probed.
+    /// Adds to the report the listed names that no client pulled, and the names that clients only probed for.
     fn remark(&self, known: &Known, recording: &mut Recording);
 }
 
@@ -56,18 +58,20 @@ pub trait Recorder {
 pub trait Session {
     fn writer(&self) -> &Writer;
 
+    /// The path of the lock file.
     fn lock(&self) -> &Path;
 
     /// Work that the run finishes before it ends.
     fn tasks(&self) -> &TaskTracker;
 
-    /// Read again whenever one of its files has changed.
+    /// The lists, the lock and the store. They are read again whenever one of their files has changed.
     fn known(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>>;
 
-    /// The client for a name at `host`. It is guarded, unless a person has listed that name.
+    /// The HTTP client for a name at `host`. The guard limits which addresses it may reach, unless a person
+    /// has listed the name (`by_hand`).
     fn client(&self, known: &Known, host: &str, by_hand: bool) -> Client;
 
-    /// What the lists would ask for with these entries.
+    /// The plan that the lists would give if they had these entries. Nothing is written.
     fn draft(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<Plan>>;
 
     /// Writes the entries that the file does not have yet, and syncs it.
@@ -88,10 +92,11 @@ pub struct Known {
 pub struct NewEntry {
     /// The key of a component that it goes under.
     pub section: &'static str,
-    /// Text, or keys.
+    /// The entry as it is written: a string, or a mapping.
     pub value: Value,
     pub comment: Option<String>,
-    /// It asks for all that an entry of only its first value does, and takes the place of one.
+    /// Set if this entry replaces a short entry that consists of its first value alone. It asks for all that
+    /// the short entry does, and more.
     pub extends: bool,
 }
 
@@ -114,7 +119,7 @@ impl NewEntry {
     }
 }
 
-/// The wants of something that no list has yet.
+/// One want of `item` for each architecture, for an item that no list has yet.
 pub fn wants<T: Clone>(item: &T, arches: impl IntoIterator<Item = Arch>) -> Vec<Want<T>> {
     let components = BTreeSet::from([COMPONENT.to_owned()]);
     let origin = Origin::new(COMPONENT, 0);
@@ -128,12 +133,12 @@ pub fn wants<T: Clone>(item: &T, arches: impl IntoIterator<Item = Arch>) -> Vec<
     BTreeSet::from_iter(arches).into_iter().map(want).collect()
 }
 
-/// Whether a list that people keep asks for it.
+/// Whether the want comes only from lists that people write, and not from the recorded list.
 pub fn is_by_hand<T>(want: &Want<T>) -> bool {
     !want.components.contains(COMPONENT)
 }
 
-/// Fails unless something was had.
+/// Fails if every outcome is a failure.
 pub fn any_had(outcomes: &[Outcome]) -> Result<(), Failure> {
     match outcomes.iter().all(|outcome| outcome.status == Status::Failed) {
         true => Err(outcomes.iter().find_map(|outcome| outcome.failure.clone()).unwrap_or_default()),
@@ -141,8 +146,8 @@ pub fn any_had(outcomes: &[Outcome]) -> Result<(), Failure> {
     }
 }
 
-/// The URL behind `<host>/<path>?<query>`, as a client has encoded it. Its scheme is HTTPS, but
-/// where a mirror's prefix or `--plain-http` says otherwise, or a server on loopback has no TLS.
+/// The upstream URL that a client means by `<host>/<path>?<query>`. Its scheme is HTTPS, unless a mirror's
+/// prefix or `--plain-http` says otherwise, or the server is on loopback and has no TLS.
 pub async fn upstream_url(session: &dyn Session, known: &Known, target: &str) -> Result<HttpUrl, Refusal> {
     let (host, rest) = target.split_once('/').unwrap_or((target, ""));
     let host = with_port(&percent_decode_str(host).decode_utf8_lossy().to_ascii_lowercase());
@@ -168,7 +173,8 @@ pub async fn upstream_url(session: &dyn Session, known: &Known, target: &str) ->
     Ok(with(base.expose().scheme())?)
 }
 
-/// What upstream lacks is a 404, as it would be behind the gap. Any other failure may pass.
+/// What upstream lacks is a 404, as it would be behind the air gap. Other failures get other statuses, since
+/// a later try may succeed.
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let is = |wanted: fn(Cause) -> bool| failure.causes().any(wanted);

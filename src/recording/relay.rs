@@ -1,4 +1,5 @@
-//! What a server that records passes on, and what it gets back. The server holds only a channel, and no client.
+//! The messages between the server and the recorders during `stowage record`. The server holds only a channel
+//! and no HTTP client, so it cannot reach a source by itself.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -12,18 +13,19 @@ use crate::model::platform::Arch;
 use crate::routes::{Content, Refusal};
 use crate::util::error::Result;
 
+/// What the server asks of the recorders, with the channel for the reply.
 pub enum Question {
     Request(Box<Request>, oneshot::Sender<Relayed>),
     Report(oneshot::Sender<Result<Recording>>),
 }
 
-/// A request that reads.
+/// A client's reading request, as the server passes it on.
 pub struct Request {
-    /// Whole, and decoded.
+    /// The whole path, with its percent escapes decoded.
     pub path: String,
     /// As it was sent.
     pub uri: http::Uri,
-    /// The registry that containerd is asking us in place of.
+    /// The `ns` parameter: the registry that containerd would have asked without a mirror.
     pub ns: Option<String>,
     pub is_head: bool,
     pub asker: Asker,
@@ -38,9 +40,10 @@ pub struct Asker {
     pub agent: String,
 }
 
-/// `None`: the store answers.
+/// A recorder's reply. `Ok(None)` tells the server to answer from the store.
 pub type Relayed = Result<Option<Content>, Refusal>;
 
+/// The report of a run of `record`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Recording {
     pub file: PathBuf,
@@ -52,6 +55,7 @@ pub struct Recording {
     pub only_probed: Vec<String>,
 }
 
+/// One name in the recorded list, with what is known of its architectures.
 #[derive(Clone, Debug, Serialize)]
 pub struct Recorded {
     pub kind: &'static str,
@@ -60,8 +64,8 @@ pub struct Recorded {
     pub arches: Vec<Arch>,
     /// A source answers for it, but nothing has been fetched or pinned.
     pub guess: bool,
-    /// Why, for each architecture that it has no build for.
+    /// The architectures that upstream has no build for, each with the reason.
     pub no_build: BTreeMap<Arch, String>,
-    /// Why, for each architecture of which that could not be told.
+    /// The architectures that could not be checked, each with the reason.
     pub unchecked: BTreeMap<Arch, String>,
 }

@@ -9,7 +9,7 @@ use crate::model::platform::Arch;
 use crate::model::reference::is_registry;
 use crate::store::Kind;
 
-/// What a kind is called.
+/// The names of a kind of artifact, for messages, JSON and lists.
 #[derive(Clone, Copy, Debug)]
 pub struct Words {
     /// In findings and JSON.
@@ -20,6 +20,7 @@ pub struct Words {
     pub thing: &'static str,
 }
 
+/// What the page and a bill of materials show of one record.
 pub struct Description {
     /// Its type in CycloneDX.
     pub class: &'static str,
@@ -35,6 +36,7 @@ pub const CURL_CONFIG: &str = "/etc/stowage/curlrc";
 pub const GIT_CONFIG: &str = "/etc/stowage/gitconfig";
 pub const HELM_CA: &str = "/etc/helm/stowage-ca.crt";
 
+/// A shell command that the page offers for fetching an artifact.
 pub struct Command {
     pub text: String,
     /// The program that `node-config --for` must have set up first, if any.
@@ -47,12 +49,12 @@ impl Command {
     }
 }
 
-/// What a lock says of one name.
+/// One pin of a lock, in a form that is the same for every kind.
 pub struct Pinned {
     pub kind: Kind,
     pub name: String,
     pub checksum: Option<Checksum>,
-    /// Where architectures may differ.
+    /// The digest for each architecture, where architectures may have different content.
     pub by_arch: BTreeMap<Arch, Digest>,
     pub arches: BTreeSet<Arch>,
 }
@@ -79,18 +81,19 @@ impl Address<'_> {
         format!("{}://{}", self.scheme, self.host)
     }
 
-    /// As it stands in an image's name, where a bare `repo` would be a user of docker.io.
+    /// The host as it must be written in an image's name. A host such as `repo` gets its port, since clients
+    /// would take `repo/app` for an image on docker.io.
     pub fn registry(&self) -> String {
         let port = if self.scheme == "https" { 443 } else { 80 };
         if is_registry(self.host) { self.host.into() } else { format!("{}:{port}", self.host) }
     }
 
-    /// `program`, if it must be told of the server's CA or password.
+    /// Returns `program` if clients must be set up with the server's CA or a password first.
     pub fn if_guarded(&self, program: &'static str) -> Option<&'static str> {
         (self.scheme == "https" || self.signs_in).then_some(program)
     }
 
-    /// `flag`, if the server speaks plain HTTP.
+    /// Returns `flag` if the server speaks plain HTTP, and else nothing.
     pub fn if_plain(&self, flag: &'static str) -> &'static str {
         if self.scheme == "http" { flag } else { "" }
     }
@@ -103,14 +106,14 @@ pub fn file_url(server: &str, name: &str) -> Option<String> {
     Some(format!("{server}/files/{}{query}", utf8_percent_encode(&path, crate::routes::PATH)))
 }
 
-/// `text` as a part of a package URL.
+/// Escapes `text` for use in a package URL.
 pub fn purl_part(text: &str) -> String {
     const ESCAPED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-/// `text` as one word of a shell command.
+/// Quotes `text` so that a shell reads it as one word.
 pub fn word(text: &str) -> String {
     let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"%+-./:=@_".contains(&byte));
     if plain && !text.is_empty() { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }

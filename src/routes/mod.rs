@@ -1,4 +1,5 @@
-//! What a route answers with. The server turns it into HTTP, the same way for every route.
+//! The interface between the server and a kind's paths. A kind implements [`Routes`] and returns an
+//! [`Answer`]. The server turns that into HTTP, in the same way for every route.
 
 pub mod description;
 
@@ -18,8 +19,10 @@ pub const HTML: &str = "text/html; charset=utf-8";
 pub const JSON: &str = "application/json";
 pub const YAML: &str = "application/yaml";
 
+/// The largest body of a POST that only reads, such as Git's list of wanted commits.
 pub const MAX_QUERY_SIZE: usize = 16 << 20;
 
+/// What a route returns for one request.
 pub type Answer = Result<Content, Refusal>;
 
 /// A body of known length. It is cheap to clone, so it can be cached.
@@ -31,6 +34,7 @@ pub struct Content {
     pub parts: Vec<BodyPart>,
 }
 
+/// One piece of a response body.
 #[derive(Clone, Debug)]
 pub enum BodyPart {
     Bytes(Bytes),
@@ -41,7 +45,7 @@ pub enum BodyPart {
     },
     /// A blob that is still being fetched. Its last bytes wait until it has proved right.
     Arriving(Arriving),
-    /// This many bytes that are not at hand, in an answer to `HEAD`.
+    /// Stands for this many bytes in an answer to `HEAD`, where only the length is sent.
     Unsent(u64),
 }
 
@@ -65,7 +69,7 @@ impl Content {
         Self { media_type: media_type.into(), tag: Digest::of(&bytes), parts: vec![BodyPart::Bytes(bytes)] }
     }
 
-    /// A blob, typed so that no browser runs it.
+    /// A blob as `application/octet-stream`, so that no browser runs it.
     pub fn blob(blob: &Descriptor) -> Self {
         Self { media_type: OCTET_STREAM.into(), tag: blob.digest, parts: vec![BodyPart::blob(blob)] }
     }
@@ -79,7 +83,7 @@ impl Content {
         }
     }
 
-    /// The parts, one after another.
+    /// A body that consists of `parts`, one after another.
     pub fn parts(media_type: &'static str, parts: Vec<BodyPart>) -> Self {
         let digests = parts.iter().map(|part| match part {
             BodyPart::Bytes(bytes) => Digest::of(bytes).hex(),
@@ -126,7 +130,7 @@ impl Refusal {
         Self { status, code, message: message.into(), wanted: None }
     }
 
-    /// A 404. The message says what is there instead.
+    /// A 404. The message should say what the store has instead.
     pub fn miss(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, "NAME_UNKNOWN", message)
     }
@@ -139,7 +143,8 @@ impl Refusal {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "UNSUPPORTED", message)
     }
 
-    /// Shows it among the recent misses: not for what clients only probe for.
+    /// Lists the request among the server's recent misses. Do not use it for paths that clients only probe
+    /// for.
     #[must_use]
     pub fn wanting(self, wanted: Missed) -> Self {
         Self { wanted: Some(Box::new(wanted)), ..self }
@@ -157,26 +162,27 @@ impl From<Error> for Refusal {
     }
 }
 
-/// What is escaped in one segment of a path, so that it is safe in a shell too.
+/// The characters that are escaped in one segment of a path. The result is safe in a shell too.
 pub const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+/// The characters that are escaped in a whole path.
 pub const PATH: &AsciiSet = &SEGMENT.remove(b'/');
 
-/// A request to read.
+/// The parts of a reading request that a route may use.
 pub struct Asked<'a> {
-    /// Whole, and decoded.
+    /// The whole path, with its percent escapes decoded.
     pub path: &'a str,
     pub query: Option<&'a str>,
     pub peer: std::net::IpAddr,
     /// The `Accept` header, or nothing.
     pub accept: &'a str,
-    /// See [`Routes::is_query`].
+    /// The body of a POST that only reads; see [`Routes::is_query`].
     pub body: &'a [u8],
 }
 
-/// Some paths of a server. They have a store to answer from, and no way to reach any source.
+/// The paths that one kind serves. They answer from a store, and have no way to reach any source.
 pub trait Routes: Send + Sync {
-    /// The first segments of the paths.
+    /// The first segment of each path that these routes answer, such as `files`.
     fn roots(&self) -> &'static [&'static str];
 
     /// Whether a POST to this path only reads, with its question in a body of up to [`MAX_QUERY_SIZE`].
@@ -184,11 +190,13 @@ pub trait Routes: Send + Sync {
         false
     }
 
-    /// It may block.
+    /// Answers one request. It may block.
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer;
 }
 
-/// When an index was made that lacks something damaged. That may be mended with no change of the store's index.
+/// Notes that a cached package or chart index leaves out a damaged artifact, and since when. A repair may
+/// mend the artifact without changing `index.json`, so the server builds such an index again from time to
+/// time.
 #[derive(Clone, Copy, Default)]
 pub struct Gap(Option<std::time::Instant>);
 
@@ -201,7 +209,7 @@ impl Gap {
         self.0.is_some()
     }
 
-    /// Whether it is time to look again.
+    /// Whether the cached index should be built again now.
     pub fn is_due(self) -> bool {
         self.0.is_some_and(|made| made.elapsed().as_secs() >= 2)
     }

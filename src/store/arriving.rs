@@ -9,13 +9,14 @@ use tokio::sync::watch;
 use super::BlobReader;
 use crate::util::error::{Error, Result};
 
+/// How far the writer of a blob has come.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Progress {
-    /// The bytes from the start that are there.
+    /// How many bytes from the start of the blob have been written.
     pub length: u64,
-    /// How many there will be, if the source says.
+    /// The blob's full size, if the source states it.
     pub size: Option<u64>,
-    /// How often what was there has been thrown away.
+    /// How often the writer has thrown its bytes away and begun again.
     pub restarts: u32,
     pub committed: bool,
 }
@@ -32,17 +33,19 @@ impl Follower {
     pub async fn begun(mut self) -> Option<Arriving> {
         let now = *self.progress.wait_for(|now| now.length > 0 && now.size.is_some()).await.ok()?;
         let blob = BlobReader::open(&self.path).ok()?.growing_to(now.size?);
-        // Once the writer has gone, the path may be another's.
+        // Once the writer has gone, the path may belong to another writer's file.
         self.progress.has_changed().ok()?;
         Some(Arriving { blob, restarts: now.restarts, progress: self.progress, approval: None })
     }
 }
 
+/// A reader of a blob that is still being written.
 #[derive(Clone)]
 pub struct Arriving {
     blob: BlobReader,
     progress: watch::Receiver<Progress>,
-    /// As they were when reading began.
+    /// The writer's count of restarts when reading began. After another restart, the bytes that were read are
+    /// void.
     restarts: u32,
     approval: Option<watch::Receiver<bool>>,
 }
@@ -58,7 +61,7 @@ impl Arriving {
         Self { approval: Some(approval), ..self }
     }
 
-    /// The start of `range`, once some of it is there.
+    /// Waits until the first bytes of `range` are written, and returns those that are there.
     pub async fn read<B>(&mut self, range: Range<u64>, buffer: B) -> Result<Bytes>
     where
         B: AsMut<[u8]> + AsRef<[u8]> + Send + 'static,

@@ -13,14 +13,14 @@ use futures_util::future::BoxFuture;
 use crate::model::digest::{Digest, Hasher};
 use crate::util::error::Result;
 
-/// Differs whenever a file has been replaced or written to.
+/// Identifies one state of a file. It changes whenever the file is replaced or written to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Version {
     File([i64; 4]),
     ETag(Arc<str>),
 }
 
-/// Each clone has a position of its own. The bytes are not checked again.
+/// An open blob. Each clone has a position of its own. Reading does not check the digest again.
 #[derive(Clone)]
 pub struct BlobReader {
     content: Content,
@@ -29,6 +29,7 @@ pub struct BlobReader {
     position: u64,
 }
 
+/// Where an open blob's bytes come from.
 #[derive(Clone)]
 enum Content {
     File(Arc<File>),
@@ -41,7 +42,7 @@ pub(super) trait Remote: Send + Sync {
     /// The same file, over a request of its own.
     fn another(&self) -> Box<dyn Remote>;
 
-    /// It blocks.
+    /// Reads some bytes from `start` on. It blocks.
     fn read_from(&self, start: u64) -> Result<Bytes>;
 
     fn read_range(&self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes>>;
@@ -75,7 +76,7 @@ impl BlobReader {
         Self { content: Content::Remote(file), size, version, position: 0 }
     }
 
-    /// For a file that is still being written.
+    /// Sets the size that a file will have, while it is still being written.
     pub(super) fn growing_to(self, size: u64) -> Self {
         Self { size, ..self }
     }
@@ -88,7 +89,8 @@ impl BlobReader {
         &self.version
     }
 
-    /// The start of `range`. A file is read into `buffer`, and what is cached of it needs no other thread.
+    /// Reads the first bytes of `range`. A file is read into `buffer`, on this thread if the page cache has
+    /// the bytes.
     pub async fn read_range<B>(&self, range: Range<u64>, buffer: impl FnOnce() -> B) -> io::Result<Bytes>
     where
         B: AsMut<[u8]> + AsRef<[u8]> + Send + 'static,
@@ -115,7 +117,7 @@ impl BlobReader {
         crate::util::os::read_cached(file, buffer, at)
     }
 
-    /// The digest of the bytes from here to the end. `advance` hears of each step.
+    /// The digest of the bytes from here to the end. `advance` is called with the size of each piece.
     pub fn hash(mut self, advance: impl Fn(u64)) -> io::Result<Digest> {
         let mut hasher = Hasher::default();
         let mut buffer = vec![0; self.size.clamp(1, 256 << 10) as usize];

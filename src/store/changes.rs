@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Artifact, Index, Kind};
 use crate::model::digest::Digest;
 
+/// The names that one change added, moved to other content, and removed.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
     pub added: Vec<Named>,
@@ -14,6 +15,7 @@ pub struct Changes {
     pub removed: Vec<Named>,
 }
 
+/// One name, with the content that it stands for.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Named {
     pub kind: Kind,
@@ -78,7 +80,8 @@ impl Changes {
         changes
     }
 
-    /// With the rest of what clients can notice: other names, and content that answers only by its digest.
+    /// Lists all changes that a client can notice, including aliases and content that answers only by its
+    /// digest.
     pub fn in_full(before: &Index, after: &Index) -> Self {
         fn key(artifact: &Artifact) -> (Kind, &str, Digest) {
             (artifact.kind, &artifact.name, artifact.root.digest)

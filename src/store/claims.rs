@@ -16,7 +16,8 @@ enum Claim {
     Layout(Arch),
 }
 
-/// A URL as clients of the mirror ask for it, which is without its scheme; and that without its query.
+/// The two forms in which clients of the mirror ask for a URL: without its scheme, and also without its
+/// query.
 pub fn served_url(name: &str) -> (String, String) {
     let (path, query) = file_path(name).unwrap_or_default();
     (query.map_or_else(|| path.clone(), |query| format!("{path}?{query}")), path)
@@ -46,7 +47,7 @@ fn claims(artifact: &Artifact) -> Vec<((Kind, String), Claim)> {
     all.into_iter().map(|(name, claim)| ((artifact.kind, name), claim)).collect()
 }
 
-/// The own names of the records that claim each name.
+/// For each claimed name, the records that claim it, by their own names.
 pub struct Claims(HashMap<(Kind, String), Vec<String>>);
 
 impl Claims {
@@ -65,7 +66,7 @@ impl Claims {
         self.0.into_values().filter(|names| names.iter().any(|name| *name != names[0])).flatten().collect()
     }
 
-    /// Takes these names from every other record, and returns a warning for each that loses its own.
+    /// Takes these names from every other record. Returns a warning for each record that loses its own name.
     pub(super) fn enforce(&self, artifacts: &mut [Artifact]) -> Vec<String> {
         let mut lost = Vec::new();
         for (at, artifact) in artifacts.iter().enumerate() {

@@ -18,6 +18,7 @@ const SWEEP: &str = "io.stowage.sweep";
 /// What the entries that keep the state's blobs are said to keep. No artifact has this name.
 const KEEPS_STATE: &str = "(state)";
 
+/// All that one `index.json` says: the artifacts, the state and the history.
 #[derive(Clone, Debug)]
 pub struct Committed {
     pub index: Index,

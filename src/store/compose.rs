@@ -26,9 +26,10 @@ impl Store {
     }
 
     fn stage_as(&self, blob: Descriptor, bytes: &Bytes) -> Descriptor {
-        // Reading the copy on disk, and not only its size, lets a download mend a damaged one.
+        // The copy on disk is hashed, and not only measured, so that a download mends a damaged one.
         if !self.is_sound(&blob.digest, blob.size) {
-            // A copy, since what came from a socket keeps that one's whole buffer alive.
+            // The bytes are copied, since a slice that came from a socket keeps the socket's whole buffer
+            // alive.
             self.staged.get().insert(blob.digest, Bytes::copy_from_slice(bytes));
         }
         blob
@@ -72,7 +73,8 @@ impl Store {
     ) -> Result<Artifact> {
         slots.sort_by_cached_key(|slot| {
             let platform = slot.manifest.platform.as_ref();
-            // Twins stay in upstream's order, since a client that knows no better takes the first.
+            // Builds for one platform stay in upstream's order, since a client that cannot tell them apart
+            // takes the first.
             let apart = (slot.manifest.arch().is_none() && !slot.manifest.is_portable())
                 .then_some(slot.manifest.digest);
             (platform.map(|p| (p.os.clone(), p.architecture.clone(), p.rank())), apart)

@@ -7,17 +7,19 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_DEPTH, Manifest};
 use crate::util::error::{Error, Result};
 
+/// One blob that a walk has reached.
 #[derive(Clone, Debug)]
 pub struct Blob {
     pub descriptor: Descriptor,
-    /// The walk read it as a manifest and went below it. A keeper's layers are leaves, although
-    /// some have a manifest's type.
+    /// Set if the walk read the blob as a manifest and went below it. A keeper's layers are leaves, although
+    /// some have a manifest's media type.
     pub walked: bool,
 }
 
+/// All that a walk from some manifests has reached.
 #[derive(Debug, Default)]
 pub struct Graph {
-    /// Each blob once, with what a manifest refers to ahead of that manifest.
+    /// Each blob once. A manifest comes after the blobs that it refers to.
     pub blobs: Vec<Blob>,
     /// Manifests that are missing, corrupt or invalid, so that what is below them is unknown.
     pub unreadable: Vec<(Digest, Error)>,
@@ -51,6 +53,7 @@ impl Graph {
     }
 }
 
+/// The state of one walk.
 struct Walk<R> {
     read: R,
     graph: Graph,

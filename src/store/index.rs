@@ -20,6 +20,7 @@ const RECORD: &str = "io.stowage.artifact";
 /// Marks the entry that makes an artifact's keeper, or a blob of the store's state, reachable for other tools.
 pub(super) const KEEPS: &str = "io.stowage.keeps";
 
+/// The artifacts that an `index.json` lists.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Index {
     pub artifacts: Vec<Artifact>,
@@ -27,6 +28,7 @@ pub struct Index {
     pub foreign: Vec<Descriptor>,
 }
 
+/// `index.json` as it is written.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Document {
@@ -80,14 +82,16 @@ impl Index {
         Ok((index, annotations))
     }
 
-    /// The same bytes for the same content, in whatever order it was added.
+    /// Writes the index. The same content gives the same bytes, in whatever order it was added.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.to_bytes_with(BTreeMap::new())
     }
 
-    /// With annotations of its own, which [`Index::annotations`] reads and [`Index::parse`] passes over.
+    /// Like [`Index::to_bytes`], with annotations on the index itself. [`Index::annotations`] reads those,
+    /// and [`Index::parse`] skips them.
     pub fn to_bytes_with(&self, mut annotations: Annotations) -> Result<Vec<u8>> {
-        // The lowest that holds it, since the far side is upgraded last.
+        // A bundle's index has the lowest format that can hold it, since the air-gapped side is upgraded
+        // last.
         let format = self.artifacts.iter().map(|artifact| artifact.kind.format()).max().unwrap_or(1);
         annotations.insert(FORMAT.into(), format.to_string());
         let document = Document {
@@ -129,12 +133,12 @@ impl Index {
         serde_json::from_slice::<Top>(bytes).map(|top| top.annotations).unwrap_or_default()
     }
 
-    /// What each name stands for now.
+    /// The artifacts that are not superseded.
     pub fn current(&self) -> impl Iterator<Item = &Artifact> {
         self.artifacts.iter().filter(|artifact| !artifact.superseded)
     }
 
-    /// [`Index::current`], for looking up.
+    /// [`Index::current`], by kind and name.
     pub fn by_name(&self) -> std::collections::HashMap<(Kind, &str), &Artifact> {
         self.current().map(|artifact| ((artifact.kind, artifact.name.as_str()), artifact)).collect()
     }

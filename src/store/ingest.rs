@@ -23,6 +23,7 @@ const WRITE_BEHIND: u64 = 4 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IngestKey(pub Checksum);
 
+/// The file of a blob that is being written, with the hash of its bytes so far.
 pub struct Ingest {
     writer: Writer,
     file: File,
@@ -30,12 +31,13 @@ pub struct Ingest {
     resumable: bool,
     /// Ranges written beyond what is hashed: start to end.
     ahead: Shared<BTreeMap<u64, u64>>,
-    /// The length up to which there is no hole, once parts have landed out of order.
+    /// Once parts have landed out of order, a file that notes up to which length the blob has no hole.
     mark: Shared<Option<File>>,
     hashed: Shared<Hashed>,
     progress: watch::Sender<Progress>,
 }
 
+/// The running hash of the blob's first `length` bytes.
 #[derive(Default)]
 struct Hashed {
     hasher: Hasher,
@@ -103,8 +105,16 @@ impl Writer {
 
 impl Ingest {
     pub(super) fn new(writer: &Writer, file: File, path: PathBuf, resumable: bool) -> Self {
-        let (ahead, mark, hashed, progress) = Default::default();
-        Self { writer: writer.clone(), file, path, resumable, ahead, mark, hashed, progress }
+        Self {
+            writer: writer.clone(),
+            file,
+            path,
+            resumable,
+            ahead: Default::default(),
+            mark: Default::default(),
+            hashed: Default::default(),
+            progress: Default::default(),
+        }
     }
 
     fn mark_path(&self) -> PathBuf {
@@ -116,7 +126,7 @@ impl Ingest {
         self.hashed.get().length
     }
 
-    /// The digest of those bytes.
+    /// The digest of the first [`Ingest::length`] bytes.
     pub fn digest(&self) -> Digest {
         self.hashed.get().hasher.clone().finish()
     }
@@ -181,7 +191,7 @@ impl Ingest {
         crate::util::os::write_behind(&self.file, start, Some(length));
     }
 
-    /// Hashes on from where the hash stands: from `chunks` if they are next, then from the file.
+    /// Extends the hash after a write: from `chunks` if they come next, and then from the file.
     fn landed(&self, start: u64, end: u64, chunks: &[&[u8]]) -> Result<()> {
         let (mut hasher, mut length) = {
             let mut hashed = self.hashed.get();

@@ -20,6 +20,7 @@ use crate::util::error::Result;
 
 const FORMAT_VERSION: u32 = 2;
 
+/// One line of the journal.
 #[derive(Serialize, Deserialize)]
 struct Line {
     /// The digest of `push`, as it is written.
@@ -27,6 +28,7 @@ struct Line {
     push: Box<RawValue>,
 }
 
+/// What a line says of one push.
 #[derive(Serialize, Deserialize)]
 struct Push {
     /// The format's version.

@@ -56,7 +56,7 @@ impl Store {
     fn join(&self, old: &Artifact, mut new: Artifact, warnings: &mut Vec<String>) -> Result<Artifact> {
         new.components.extend(old.components.iter().cloned());
         new.aliases.extend(old.aliases.iter().cloned());
-        // One URL or chart version has one content, which every architecture that listed it is served.
+        // A URL or a chart version has one content, which is served to every architecture that lists it.
         if new.kind.role() == Role::Payload && new.kind.namespace() != Namespace::Distro {
             new.arches.extend(&old.arches);
         }

@@ -22,7 +22,7 @@ impl<T> Key<T> {
     }
 }
 
-/// It keeps the facts of a newer stowage as they are.
+/// The facts of one record. Facts that a newer stowage wrote are kept as they are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Meta(BTreeMap<String, String>);
@@ -65,7 +65,7 @@ impl Meta {
         self.0.insert(key.0.to_string(), items.join(" "));
     }
 
-    /// Notes that something is so.
+    /// Sets a fact that has no value.
     pub fn mark(&mut self, key: &Key<()>) {
         self.0.insert(key.0.to_string(), String::new());
     }

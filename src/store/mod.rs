@@ -72,12 +72,13 @@ pub use writer::Writer;
 
 pub const REPAIR_HINT: &str = "run `stowage verify --repair`, then download or import again";
 
+/// A handle for reading a store, in a folder or a bucket. It is cheap to clone.
 #[derive(Clone)]
 pub struct Store {
     backend: Arc<dyn Backend>,
     /// Set when the backend is S3.
     bucket: Option<Arc<Bucket>>,
-    /// Where unfinished blobs and caches are: the backend, if it is a folder.
+    /// The local folder for unfinished blobs and caches. For a store in a folder, it is the backend itself.
     folder: Arc<Folder>,
     /// Small blobs that a writer has accepted and not yet flushed.
     staged: Arc<Shared<HashMap<Digest, Bytes>>>,
@@ -87,7 +88,7 @@ pub struct Store {
     ahead: Arc<Shared<Option<(Stamp, Index)>>>,
 }
 
-/// Differs whenever the index has changed.
+/// Identifies one state of the store. It changes with the index and with the journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stamp {
     index: Version,
@@ -110,7 +111,7 @@ impl Store {
         split_url(place).is_some() || place.is_dir()
     }
 
-    /// [`Store::named`], for one that must exist.
+    /// Like [`Store::named`], but fails if the store does not exist.
     pub fn open(place: &Path) -> Result<Self> {
         Self::named(place)?.existing()
     }

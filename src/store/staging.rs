@@ -22,14 +22,15 @@ const UPLOAD_FROM: u64 = 256 << 20;
 const TINY: u64 = 4 << 10;
 const MAX_IN_MEMORY: u64 = 64 << 20;
 
+/// The waiting blobs of one import.
 pub struct Staging {
     pub writer: Writer,
     waiting: Store,
     /// The waiting blobs that this run has hashed, with their sizes.
     good: HashMap<Digest, u64>,
-    /// Those of them that an earlier run left.
+    /// The blobs in `good` that an earlier run left.
     resumed: HashSet<Digest>,
-    /// The bytes of `good`.
+    /// The total size of the blobs in `good`.
     size: u64,
     in_memory: u64,
     /// Whether an earlier run has left blobs.
@@ -42,9 +43,10 @@ pub struct Staging {
     _turn: Box<dyn Turn>,
 }
 
+/// What an import has moved into the store.
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Settled {
-    /// New to the store.
+    /// How many blobs were new to the store.
     pub blobs: usize,
     pub size: u64,
     /// The part of `size` that an interrupted run had brought already.
@@ -52,7 +54,7 @@ pub struct Settled {
 }
 
 impl Staging {
-    /// Waits for any other import to end.
+    /// Opens the store for an import, after waiting for any other import to end.
     pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
         let writer = Writer::open(store, reporter)?;
         let turn = writer
@@ -60,19 +62,18 @@ impl Staging {
             .lock(Lock::Import, &|| reporter.note(&format!("waiting for another import into {store}")))?;
         let waiting = Store::at(&writer.folder.import());
         writer.folder.create_dir(&waiting.folder.blobs())?;
-        let (good, resumed, size, in_memory, settled) = Default::default();
         let has_leftovers = waiting.backend.has_blobs()?;
         let has_blobs = writer.backend.has_blobs()?;
         Ok(Self {
             writer,
             waiting,
-            good,
-            resumed,
-            size,
-            in_memory,
+            good: Default::default(),
+            resumed: Default::default(),
+            size: Default::default(),
+            in_memory: Default::default(),
             has_leftovers,
             has_blobs,
-            settled,
+            settled: Default::default(),
             source: None,
             _turn: turn,
         })
@@ -108,7 +109,7 @@ impl Staging {
         self.source.as_ref().filter(|folder| folder.blob_size(digest).is_some())
     }
 
-    /// The best of the places that have a blob.
+    /// The place to read a blob from, if any has it.
     pub fn place_of(&self, digest: &Digest) -> Option<&Store> {
         let waiting = self.good.contains_key(digest).then_some(&self.waiting);
         waiting
@@ -201,7 +202,8 @@ impl Staging {
         ingest.rewind(true).map(|()| ingest)
     }
 
-    /// Lets it wait, if it has the digest. It counts only after [`Staging::accept`].
+    /// Puts a written blob among the waiting ones, if it has this digest. It counts only after
+    /// [`Staging::accept`].
     pub fn park(&self, blob: Ingest, digest: &Digest) -> Result<bool> {
         if blob.digest() == *digest { blob.park(&self.waiting.folder).map(|()| true) } else { Ok(false) }
     }
@@ -246,7 +248,8 @@ impl Staging {
         Ok(())
     }
 
-    /// What another interrupted import left stays, for its own second run or for `gc`.
+    /// Deletes this run's waiting blobs. Those of another interrupted import stay, for its second run or for
+    /// `gc`.
     fn discard(&mut self) {
         let tiny = std::mem::take(&mut *self.waiting.staged.get());
         for (digest, _) in self.good.drain() {

@@ -52,6 +52,7 @@ impl Part {
     }
 }
 
+/// What a store knows besides its artifacts and its history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct State {

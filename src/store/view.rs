@@ -10,6 +10,7 @@ use crate::model::digest::Digest;
 use crate::util::error::Result;
 use crate::util::sync::Keyed;
 
+/// A store with the artifacts of one commit.
 pub struct View {
     pub store: Store,
     pub artifacts: Vec<Artifact>,
@@ -21,8 +22,14 @@ pub struct View {
 
 impl View {
     pub fn new(store: Store, artifacts: Vec<Artifact>) -> Self {
-        let (derived, names, by_name, by_subject) = Default::default();
-        Self { store, artifacts, derived, names, by_name, by_subject }
+        Self {
+            store,
+            artifacts,
+            derived: Default::default(),
+            names: Default::default(),
+            by_name: Default::default(),
+            by_subject: Default::default(),
+        }
     }
 
     pub fn read(store: Store) -> Result<Self> {
@@ -43,7 +50,7 @@ impl View {
         }
     }
 
-    /// What each name stands for now.
+    /// The artifacts that are not superseded.
     pub fn current(&self) -> impl Iterator<Item = &Artifact> + Clone {
         self.artifacts.iter().filter(|artifact| !artifact.superseded)
     }
@@ -75,7 +82,7 @@ impl View {
         by_subject.get(subject).into_iter().flatten().map(|at| &self.artifacts[*at])
     }
 
-    /// The one value of its type that is kept with this view.
+    /// A value that is computed from this view once and then cached. There is one for each type.
     pub fn derived<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let cell = self.derived.get_or(TypeId::of::<T>(), OnceLock::new);
         let value = cell.get_or_init(|| Arc::new(make())).clone();
@@ -83,7 +90,7 @@ impl View {
     }
 }
 
-/// Without what is derived, but for the names.
+/// A clone keeps the table of names, and computes the other caches anew.
 impl Clone for View {
     fn clone(&self) -> Self {
         Self { names: self.names.clone(), ..Self::new(self.store.clone(), self.artifacts.clone()) }

@@ -12,6 +12,7 @@ use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use crate::util::sync::Shared;
 
+/// A store together with the lock that allows changing it.
 #[derive(Clone)]
 pub struct Writer {
     store: Store,
@@ -79,7 +80,8 @@ impl Writer {
         }
     }
 
-    /// Starts a new store's index. Blobs that have lost theirs get the last good one, or no writer.
+    /// Gives a new store an empty index. If there are blobs but no index, it restores the last good index, or
+    /// fails.
     fn ensure_index(&self, reporter: &dyn Reporter) -> Result<()> {
         let exists = |name| self.backend.version(name).map(|version| version.is_some());
         if exists(INDEX)? && exists(LAYOUT)? {
@@ -93,7 +95,7 @@ impl Writer {
             return Ok(());
         }
         if !has_blobs {
-            // If another writer comes first, its index does as well.
+            // If another writer commits first, its index serves as well.
             return self.backend.commit(&Index::default().to_bytes()?, None).map(drop);
         }
         if self.good_copy_of_index()?.is_none() {

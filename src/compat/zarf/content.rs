@@ -17,14 +17,16 @@ use crate::util::yaml::{At, Node};
 
 const GIT: &str = "stowage does not mirror Git";
 
+/// The entries of one Zarf component, without those that it imports.
 #[derive(Default)]
 pub struct Content {
     images: Vec<At<String>>,
     files: Vec<At<File>>,
-    /// By Zarf's name for each, which an importing component overrides it by.
+    /// The charts by their Zarf names. An importing component overrides a chart by that name.
     charts: BTreeMap<String, At<ZarfChart>>,
 }
 
+/// A chart as Zarf lists it. An importing component may still fill in the missing parts.
 #[derive(Default)]
 struct ZarfChart {
     url: Option<String>,
@@ -51,7 +53,7 @@ impl Content {
             "onDeploy onRemove",
             &[("onCreate", "stowage runs no commands")],
         )?;
-        let mut read = Read { content: Self::default(), component: name, templates, reader };
+        let mut read = ContentReader { content: Self::default(), component: name, templates, reader };
         read.reader.items(node, "images")?.iter().try_for_each(|image| read.image(image))?;
         read.reader.items(node, "files")?.iter().try_for_each(|file| read.file(file))?;
         read.reader.items(node, "charts")?.iter().try_for_each(|chart| read.chart(chart))?;
@@ -88,7 +90,8 @@ impl Content {
         self
     }
 
-    /// `members` holds, for each URL with a checksum so far, the archive's member that it is of.
+    /// Adds the entries to a stowage component. `members` notes, for each URL with a checksum so far, which
+    /// member of the archive the checksum is of.
     pub fn add_to(
         self,
         component: &mut Component,
@@ -150,14 +153,15 @@ fn is_cosign_tag(image: &str) -> bool {
     image.contains(":sha256-") && [".sig", ".att", ".sbom"].iter().any(|end| image.ends_with(end))
 }
 
-struct Read<'a, 'r> {
+/// Reads one component's entries into a [`Content`].
+struct ContentReader<'a, 'r> {
     content: Content,
     component: &'a str,
     templates: &'a Templates,
     reader: &'a mut Reader<'r>,
 }
 
-impl Read<'_, '_> {
+impl ContentReader<'_, '_> {
     /// The text with its templates filled in. `None`: one has no value, which was warned of.
     fn fill(&mut self, text: &At<String>) -> Option<At<String>> {
         let filled = self.templates.fill(text, self.component).map_err(|name| {

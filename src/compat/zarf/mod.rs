@@ -60,7 +60,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     };
     let metadata = child(document, "metadata");
     let stated = reader.text(metadata, "architecture")?;
-    let mut whole = Target::default();
+    let mut whole = Builds::default();
     if let Some(stated) = stated.filter(|arch| !["multi", "skeleton"].contains(&arch.as_str())) {
         let Some(arch) = reader.arch(&stated) else { return Ok(List::default()) };
         whole.arch = Some(arch);
@@ -77,7 +77,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
             content.add_to(components.entry(name).or_default(), target.arch.as_slice(), &mut pins, reader);
         }
     }
-    // What is imported twice is warned of once.
+    // A component that is imported twice gets each warning once.
     let mut said = reader.warnings.split_off(before);
     let mut seen = HashSet::new();
     said.retain(|warning| seen.insert(warning.clone()));
@@ -87,13 +87,13 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
 
 /// The builds of a package that a component is part of.
 #[derive(Clone, Default)]
-struct Target {
+struct Builds {
     arch: Option<At<String>>,
     flavor: Option<String>,
 }
 
-impl Target {
-    /// Narrowed by what a component says of itself. `None`: no build is left.
+impl Builds {
+    /// Narrows the builds by the component's own limits. Returns `None` if no build is left.
     fn within(&self, component: &Node, reader: &mut Reader<'_>) -> Result<Option<Self>> {
         let only = child(component, "only");
         let selector = child(component, "selector");
@@ -112,6 +112,7 @@ impl Target {
     }
 }
 
+/// One Zarf package while its components and their imports are read.
 struct Package {
     templates: Templates,
     /// The imported files, by their real paths.
@@ -127,9 +128,9 @@ impl Package {
         &mut self,
         node: &Node,
         name: &str,
-        outer: &Target,
+        outer: &Builds,
         reader: &mut Reader<'_>,
-    ) -> Result<Vec<(Target, Content)>> {
+    ) -> Result<Vec<(Builds, Content)>> {
         let Some(target) = outer.within(node, reader)? else { return Ok(Vec::new()) };
         let own = Content::read(node, name, &self.templates, reader)?;
         let import = child(node, "import");
@@ -156,9 +157,9 @@ impl Package {
         &mut self,
         path: &At<String>,
         name: &str,
-        target: &Target,
+        target: &Builds,
         reader: &mut Reader<'_>,
-    ) -> Result<Vec<(Target, Content)>> {
+    ) -> Result<Vec<(Builds, Content)>> {
         let origin = reader.at(path.line);
         let mut file = Path::new(reader.file).parent().unwrap_or(Path::new("")).join(path.as_str());
         if file.is_dir() {

@@ -12,7 +12,7 @@ use crate::util::wording::excerpt;
 /// A filled-in name or URL is never near this long.
 const MAX_LENGTH: usize = 16 << 10;
 
-/// By upper-case name.
+/// The values of the templates, by their names in upper case.
 pub struct Templates(HashMap<String, String>);
 
 impl Templates {
@@ -36,7 +36,7 @@ impl Templates {
         Ok(Self(values))
     }
 
-    /// Fails with the name of a template that has no value.
+    /// Fills in the templates in `text`. The error is the name of a template that has no value.
     pub fn fill(&self, mut text: &str, component: &str) -> Result<String, String> {
         let mut filled = String::new();
         while let Some((before, rest)) = text.split_once("###ZARF_") {

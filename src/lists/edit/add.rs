@@ -28,6 +28,7 @@ pub use crate::kinds::chart::identify::charts_among;
 /// The component when none is named and the list has not exactly one.
 const DEFAULT_COMPONENT: &str = "extra";
 
+/// What `stowage add` has done, for its report.
 #[derive(Debug, Serialize)]
 pub struct Added {
     pub file: PathBuf,
@@ -77,7 +78,7 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String], charts: &[St
     Ok(result)
 }
 
-/// What two spellings of one image or URL have in common.
+/// A normal form of an image or URL, by which two spellings of it are found equal.
 fn identity(item: &str) -> Result<String> {
     if item.contains(char::is_whitespace) || item.contains(char::is_control) {
         Err(Error::invalid(format!("`{}` has a space in it", crate::util::wording::excerpt(item, 200)))
@@ -168,7 +169,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
     let before = text::decode(&bytes, name)?;
     let mut saved = Saved::new(&bytes);
-    // What is not ASCII would mix two encodings, or be taken for one of the bytes that did not decode.
+    // Text that is not ASCII would mix two encodings in the file, or be taken for bytes that did not decode.
     if let Some(item) = change
         .added
         .iter()

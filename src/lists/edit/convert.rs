@@ -1,4 +1,4 @@
-//! Writes any lists as our own.
+//! Writes lists of any format as stowage's own YAML.
 
 use std::collections::BTreeMap;
 use std::path::{Component as Step, Path, PathBuf};
@@ -61,8 +61,8 @@ pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<Pat
         .collect()
 }
 
-/// A source in parts, each with the name of its file. A folder is read in the order of its names, so
-/// mirrors and repositories, whose order counts, each go into one file.
+/// Splits a list into the files that it is written to, each with its name. A folder is read in the order of
+/// its file names, so mirrors and repositories, whose order matters, each go into one file.
 fn split(source: &Source) -> Vec<(String, Source)> {
     let mut rest = source.list.clone();
     let mirrors = List { mirrors: std::mem::take(&mut rest.mirrors), ..List::default() };
@@ -86,6 +86,7 @@ fn list_name(source: &Source) -> String {
     if name.is_empty() || name.starts_with('.') { format!("list-{name}") } else { name }
 }
 
+/// One YAML document of the output.
 #[derive(Serialize)]
 struct Document {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -167,7 +168,7 @@ fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
     Ok(list)
 }
 
-/// The way from one real path to another.
+/// The relative path that leads from one canonical path to another.
 fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(left, right)| left == right).count();
     from.components().skip(shared).map(|_| Step::ParentDir).chain(to.components().skip(shared)).collect()

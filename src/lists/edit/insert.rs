@@ -7,22 +7,23 @@ use super::saved::Saved;
 use crate::util::wording::join;
 use crate::util::yaml::{Node, Value};
 
+/// One entry to insert into a list.
 pub struct Item {
-    /// Text, or keys.
+    /// The entry: a string, or a mapping.
     pub value: Json,
-    /// It stands behind the item, where that has a line of its own.
+    /// A comment for the end of the item's line. It is left out if the item has no line of its own.
     pub comment: Option<String>,
 }
 
 impl Item {
-    /// As a line of a block list, without its indent.
+    /// The item as a line of a block list, without the indent.
     pub fn line(&self) -> String {
         let written = self.value.as_str().map_or_else(|| inline(&self.value), scalar);
         self.comment.iter().fold(format!("- {written}"), |line, comment| format!("{line}  # {comment}"))
     }
 }
 
-/// Inside brackets, where more characters have a meaning.
+/// A value as it is written inside brackets, where more characters must be quoted.
 fn inline(value: &Json) -> String {
     match value {
         Json::Object(keys) => {

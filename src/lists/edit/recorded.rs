@@ -15,6 +15,7 @@ use crate::util::{fs, text};
 const START: &str = "# What clients pulled through `stowage record`. Review and commit it; your edits stay.\n\
                      components:\n  recorded:\n";
 
+/// The path of the recorded list.
 #[derive(Clone)]
 pub struct RecordedList(pub PathBuf);
 
@@ -32,11 +33,12 @@ impl RecordedList {
         text::decode(&bytes, &self.name()).map(|_| Saved::new(&bytes))
     }
 
-    /// Gives the entries that were new. It makes the file and its folder if need be.
+    /// Adds the entries that the file lacks, and returns those. It makes the file and its folder if need be.
     pub fn add(&self, entries: &[NewEntry]) -> Result<Vec<NewEntry>> {
         let folder = fs::parent(&self.0);
         std::fs::create_dir_all(folder).doing("create", folder)?;
-        // As `add` and the lock's writers do. Some mounts cannot lock a folder.
+        // The folder's lock keeps out `add` and the writers of the lock file. Some mounts cannot lock a
+        // folder.
         let _held = std::fs::File::open(folder).inspect(|folder| drop(folder.lock()));
         let mut saved = self.read()?;
         let new = self.insert_all(&mut saved, entries)?;

@@ -7,8 +7,9 @@ use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use crate::util::error::{IoContext, Result};
 use crate::util::fs;
 
+/// The text of a file, with all that is needed to write the same bytes back.
 pub struct Saved {
-    /// With its BOM and its own line ends.
+    /// The text, with its BOM and its original line ends.
     pub text: String,
     encoding: &'static Encoding,
     /// The bytes behind each U+FFFD in `text`, in order, such as those of a Latin-1 comment.
@@ -16,7 +17,7 @@ pub struct Saved {
 }
 
 impl Saved {
-    /// `bytes` are such as [`crate::util::text::decode`] accepts.
+    /// Decodes `bytes`, which [`crate::util::text::decode`] must accept.
     pub fn new(bytes: &[u8]) -> Self {
         let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);
         let replaced = bytes.utf8_chunks().flat_map(|chunk| {
@@ -40,7 +41,7 @@ impl Saved {
         pieces.zip(between).flat_map(|(text, bytes)| [text.as_bytes(), bytes].concat()).collect()
     }
 
-    /// A link stays a link, and the file keeps its mode.
+    /// Writes the file. A symbolic link stays a link, and the file keeps its mode.
     pub fn save(&self, path: &Path) -> Result<()> {
         let real = fs::real(path);
         let Ok(permissions) = real.metadata().map(|metadata| metadata.permissions()) else {

@@ -7,7 +7,7 @@ use crate::plan::list::{List, Source};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::{self, Node, Value};
 
-/// The key by which a document stands as if it were in an architecture's folder.
+/// The key that limits a document to one architecture, as if it were in that architecture's folder.
 const APPLIES_TO: &str = "applies_to";
 
 pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source> {
@@ -52,11 +52,16 @@ pub fn schema() -> serde_json::Value {
     schema
 }
 
-/// Admits what the reader does and the types do not show: a number as text, and a key with no value.
+/// Widens the schema to what the reader accepts beyond the Rust types: a number in place of text, and a key
+/// with no value.
 fn loosen(schema: &mut serde_json::Value) {
     use serde_json::Value::{Array, Object};
     match schema {
-        Array(items) => items.iter_mut().for_each(loosen),
+        Array(items) => {
+            for item in items {
+                loosen(item);
+            }
+        }
         Object(keys) => {
             let wider: &[&str] = match keys.get("type").map(ToString::to_string).as_deref() {
                 _ if keys.contains_key("enum") => &[],
@@ -70,7 +75,9 @@ fn loosen(schema: &mut serde_json::Value) {
             if !wider.is_empty() {
                 keys.insert("type".into(), wider.into());
             }
-            keys.values_mut().for_each(loosen);
+            for value in keys.values_mut() {
+                loosen(value);
+            }
         }
         _ => {}
     }

@@ -18,6 +18,7 @@ const SPARE: u64 = 128 << 10;
 /// needs, a segment of the history, and a folder to write those two in.
 const RESERVE: [&str; 4] = ["reserve", "reserve.1", "reserve.2", "reserve.3"];
 
+/// A store's local folder.
 pub struct Folder {
     pub root: PathBuf,
     /// `None` in a new store, where the umask decides.
@@ -28,7 +29,7 @@ pub struct Folder {
 #[derive(Clone, Copy)]
 struct Access {
     mode: u32,
-    /// Unless they are this process's own.
+    /// The user and group, unless they are this process's own.
     owner: Option<(u32, u32)>,
 }
 

@@ -45,6 +45,7 @@ pub fn lost_lock(store: &str) -> Error {
         .with_code(Code::Unavailable)
 }
 
+/// The locks that a store has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
     /// Any number may add blobs at once.
@@ -55,7 +56,7 @@ pub enum Lock {
     Import,
 }
 
-/// A lock, until this is dropped.
+/// A lock that is held until this value is dropped.
 pub trait Turn: Send + Sync {
     /// Fails if the lock has been taken away, since its holder seemed to be dead.
     fn confirm(&self) -> Result<()>;

@@ -22,6 +22,7 @@ pub struct Gap {
     pub message: String,
 }
 
+/// A store's whole history, as read for an audit.
 #[derive(Debug, Default, Serialize)]
 pub struct History {
     /// The oldest first.

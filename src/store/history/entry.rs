@@ -108,6 +108,7 @@ pub struct Remarks {
     pub lost: Option<String>,
 }
 
+/// One line of the history: one commit, its cause, and what it changed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// The format's version.

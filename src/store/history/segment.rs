@@ -34,6 +34,7 @@ struct Header {
     keepers: BTreeSet<Link>,
 }
 
+/// A run of consecutive lines of the history, with a link to the run before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Segment {
     header: Header,

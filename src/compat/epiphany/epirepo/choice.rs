@@ -7,6 +7,7 @@ use crate::store::Artifact;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, some_of};
 
+/// One distro on one architecture.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Choice {
     /// `None` in a store that has no packages.
@@ -44,7 +45,8 @@ impl Choice {
     }
 }
 
-/// Each distro on each of its architectures; without packages, the architectures of the rest.
+/// The choices that a store allows: each distro on each of its architectures. A store without packages offers
+/// the architectures of its other artifacts.
 fn held(artifacts: &[Artifact]) -> BTreeSet<Choice> {
     let distros = crate::kinds::package::distros(artifacts);
     let on = |distro: Option<String>| move |arch: &Arch| Choice { distro: distro.clone(), arch: *arch };

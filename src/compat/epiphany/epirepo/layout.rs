@@ -8,9 +8,10 @@ use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
 use crate::store::{Artifact, Kind};
 
-/// By the path below `/epirepo/`.
+/// What is served at each path below `/epirepo/`.
 pub type Layout = BTreeMap<String, Item>;
 
+/// What one path of the layout stands for.
 pub enum Item {
     File(Descriptor),
     /// The artifact's position, and its manifest for the architecture.
@@ -31,7 +32,8 @@ pub fn of(artifacts: &[Artifact], arch: Arch) -> Layout {
             _ => None,
         };
         let Some(content) = content else { continue };
-        // A path that the list gave comes before one made from a name, and that before an alternate's.
+        // When paths clash, one that the list states wins over one made from a name, and that wins over one
+        // made from an alternate source.
         let paths: Vec<(u8, String)> = match artifact.layout_path(arch) {
             Some(path) => vec![(0, path.to_owned())],
             None => {

@@ -24,7 +24,7 @@ const PACKAGES: &str = "packages/";
 /// Nodes compare a link's text with a file's name, so only what must be escaped is.
 const LINK: &AsciiSet = &SEGMENT.remove(b'+').remove(b'~').remove(b'/');
 
-/// With the value of `--epirepo`.
+/// The routes of `/epirepo`. It holds the value of `--epirepo`, if one was given.
 pub struct Epirepo(Option<String>);
 
 impl Epirepo {
@@ -47,14 +47,14 @@ impl Routes for Epirepo {
     }
 }
 
-/// What is derived from one view.
+/// The layout that was built for one state of the store.
 #[derive(Default)]
 struct Cache {
     layout: Lazy<(Choice, Layout)>,
     packages: Lazy<Tree>,
 }
 
-/// `path` is decoded, and lacks `/epirepo`. It may block.
+/// Answers for `path`, which is decoded and has no `/epirepo` in front. It may block.
 fn answer(view: &View, choice: Option<&str>, path: &str) -> Answer {
     let cache = view.derived(Cache::default);
     let made = cache.layout.get_or_try(|| {

@@ -14,7 +14,7 @@ pub fn is_from_script(package: &str) -> bool {
     package.strip_prefix("repmgr").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-/// The public repositories of a distro, and whether its own are among them.
+/// The public repositories of a distro. The flag says whether they include the distro's base repositories.
 pub fn repositories(distro: &str, kind: DistroType, arch: Arch) -> (Vec<Repo>, bool) {
     let release = release(distro);
     match (kind, distro.split('-').next(), release) {

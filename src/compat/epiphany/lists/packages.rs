@@ -15,6 +15,7 @@ use crate::util::error::{Origin, Result};
 use crate::util::fs::children;
 use crate::util::yaml::{At, Node};
 
+/// The folder of one family of distros, such as `debian` or `redhat`.
 pub struct Family {
     folder: PathBuf,
     kind: DistroType,
@@ -34,7 +35,7 @@ fn has_packages(family: &Path) -> bool {
 }
 
 pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
-    // A distro that one of the user's own lists gives repositories to needs no advice.
+    // If the user's own lists give a distro its repositories, no warning about them is needed.
     let own = into.lists().sources.iter().flat_map(|source| &source.list.distros);
     let advised: HashSet<String> =
         own.filter(|(_, distro)| !distro.repos.is_empty()).map(|(name, _)| name.clone()).collect();
@@ -48,7 +49,7 @@ pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
         }
         for folder in &folders {
             let name = &*folder.file_name().unwrap_or_default().to_string_lossy();
-            Target { arch: *arch, family, folder, name, advised: advised.contains(name) }.read(into)?;
+            DistroOnArch { arch: *arch, family, folder, name, advised: advised.contains(name) }.read(into)?;
         }
     }
     // A family's files are read once for each of its distros.
@@ -58,7 +59,7 @@ pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
 }
 
 /// One distro on one architecture.
-struct Target<'a> {
+struct DistroOnArch<'a> {
     arch: Arch,
     family: &'a Family,
     folder: &'a Path,
@@ -66,7 +67,7 @@ struct Target<'a> {
     advised: bool,
 }
 
-impl Target<'_> {
+impl DistroOnArch<'_> {
     fn read(&self, into: &mut impl Loader) -> Result<()> {
         let (own, complete) = distros::repositories(self.name, self.family.kind, self.arch);
         if !complete && !self.advised {

@@ -14,6 +14,7 @@ use crate::model::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::text::variable;
 
+/// Where a store lies in S3: `s3://bucket/prefix`.
 #[derive(Clone)]
 pub struct Address {
     pub bucket: String,
@@ -62,6 +63,7 @@ impl HttpConnector for Connector {
     }
 }
 
+/// Work that is repeated in the background, such as renewing a lease.
 pub type Chore = dyn Fn() -> BoxFuture<'static, ()> + Send + Sync;
 
 /// The network, the disk and the clock that a bucket is used with. A simulation has its own.

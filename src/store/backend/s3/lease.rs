@@ -30,6 +30,8 @@ const EXPIRY: i64 = 30;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const CONTENT: &str = "A running stowage holds this lock.\n";
 
+/// A lock on a store in a bucket. It is an object that its holder renews, and it lapses when the renewals
+/// stop.
 pub struct Lease {
     service: Arc<Service>,
     name: String,

@@ -38,6 +38,7 @@ use upload::Unfinished;
 const ASK_EACH_UP_TO: usize = 200;
 const SIGNED_FOR: Duration = Duration::from_secs(20 * 60);
 
+/// The backend for a store in S3.
 pub struct Bucket {
     service: Arc<Service>,
     pub work: Arc<Folder>,

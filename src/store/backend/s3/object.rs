@@ -21,6 +21,7 @@ const FIRST_RANGE: u64 = 256 << 10;
 /// Reading past this much is cheaper than a new request.
 const SKIP: u64 = 512 << 10;
 
+/// One object of the bucket, open for reading.
 pub struct Object {
     service: Arc<Service>,
     name: Arc<str>,
@@ -28,6 +29,7 @@ pub struct Object {
     cursor: Mutex<Cursor>,
 }
 
+/// The response that is being read, and the position in it.
 #[derive(Default)]
 struct Cursor {
     /// The last bytes that came, and where they end.

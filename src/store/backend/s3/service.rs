@@ -28,6 +28,7 @@ pub fn wait<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     futures_executor::block_on(tokio::task::unconstrained(work))
 }
 
+/// The recent failures of the service.
 #[derive(Default)]
 struct Health {
     failures: u64,
@@ -36,6 +37,7 @@ struct Health {
     down: Option<Error>,
 }
 
+/// The connections to one S3 service, and what has been learned about its behaviour.
 pub struct Service {
     pub address: Address,
     pub machine: Arc<dyn Machine>,
