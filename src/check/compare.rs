@@ -18,7 +18,7 @@ impl<'a> Homes<'a> {
         let mut homes = HashMap::new();
         for source in &lists.sources {
             for (name, component) in &source.list.components {
-                homes.extend(component.lines().map(|line| (source.at(line), name.as_str())));
+                homes.extend(component.lines().into_iter().map(|line| (source.at(line), name.as_str())));
             }
         }
         Self(homes)

@@ -148,13 +148,6 @@ pub struct Addition {
     pub restricted: bool,
 }
 
-impl Finding {
-    /// Whether its name is a reference, which has several spellings.
-    pub fn is_of_reference(&self) -> bool {
-        self.kind == "image"
-    }
-}
-
 /// `docker.io/library/app:1 for arm64`
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,50 +1,48 @@
 //! What is needed: the lists, plus every image that the manifests use, each with its pin.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use super::finding::Subject;
-use super::pulls::{Pull, Pulls};
-use crate::kinds::image::entry::Image;
+use super::pulls::Pulls;
 use crate::lock::document::Lock;
-use crate::model::platform::Arch;
 use crate::plan::Plan;
-use crate::plan::want::Want;
 use crate::util::error::Result;
 
+/// All that a store or a running server must have, as a check hands it to each kind.
 pub struct Needs {
-    /// For the architectures that are checked. It has the manifests' images too.
+    /// The entries for the architectures that are checked, with those that the manifests lead to.
     pub plan: Plan,
+    /// False when only `--manifests` says what is needed.
     pub has_lists: bool,
     pub lock: Lock,
     pub pulls: Pulls,
-    /// The images with `tags:` whose choice the lock does not have.
-    pub ranges: Vec<Want<Image>>,
-    /// The components that have `manifests:`, and whether all that those use could be told.
+    /// The entries that stand for several others, where the lock does not say for which: an image
+    /// with `tags:` that was never locked, for example. They are not in `plan`.
+    pub unexpanded: Plan,
+    /// The components that have `manifests:`.
     pub deployed: BTreeSet<String>,
+    /// Whether everything that those manifests use could be worked out.
     pub deployed_known: bool,
 }
 
 impl Needs {
     /// What a plan asks for by itself, with no pins.
     pub fn of(plan: Plan) -> Self {
-        let (lock, pulls, ranges, deployed) = Default::default();
-        Self { plan, has_lists: true, lock, pulls, ranges, deployed, deployed_known: true }
+        Self {
+            plan,
+            has_lists: true,
+            lock: Lock::default(),
+            pulls: Pulls::default(),
+            unexpanded: Plan::default(),
+            deployed: BTreeSet::new(),
+            deployed_known: true,
+        }
     }
 
-    /// What nodes will pull.
-    pub fn pulls(&self) -> &[Pull] {
-        self.pulls.get(&self.plan, &self.lock)
-    }
-
-    /// The plan with its `tags:` that have no choice yet, for asking the sources.
+    /// The plan together with the unexpanded entries, for a run that asks the sources.
     pub fn whole_plan(&self) -> Result<Plan> {
         let mut plan = self.plan.clone();
-        plan.images.extend(self.ranges.iter().cloned());
-        plan.merge_equal().map(|()| plan)
-    }
-
-    /// Every place that needs each name, where that may be more than its entry.
-    pub fn places(&self) -> HashMap<(String, Arch), &Subject> {
-        self.pulls().iter().map(|pull| ((pull.image.name(), pull.arch), &pull.subject)).collect()
+        plan.extend(&self.unexpanded);
+        plan.merge_equal()?;
+        Ok(plan)
     }
 }

@@ -7,7 +7,6 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use super::finding::{Finding, Subject};
 use super::report::Report;
 use crate::model::platform::Arch;
-use crate::model::reference::Reference;
 use crate::plan::want;
 use crate::util::error::{Error, Origin, Result};
 
@@ -18,13 +17,18 @@ struct Waiver {
     origin: Option<Origin>,
 }
 
+/// Gives every name by which a waiver may match a finding.
+type Spellings = fn(&Finding) -> Vec<String>;
+
+/// All the waivers of a run, ready to be matched against findings.
 pub struct Waivers {
     all: Vec<Waiver>,
     globs: GlobSet,
+    spellings: Spellings,
 }
 
 impl Waivers {
-    pub fn new(listed: &[want::Waiver], ignored: &[String]) -> Result<Self> {
+    pub fn new(listed: &[want::Waiver], ignored: &[String], spellings: Spellings) -> Result<Self> {
         let listed = listed.iter().cloned().map(|want::Waiver { pattern, reason, only, origin }| Waiver {
             why: format!("{reason} ({origin})"),
             pattern,
@@ -48,12 +52,13 @@ impl Waivers {
                 }
             })?);
         }
-        Ok(Self { all, globs: globs.build().map_err(|cause| Error::invalid(cause.to_string()))? })
+        let globs = globs.build().map_err(|cause| Error::invalid(cause.to_string()))?;
+        Ok(Self { all, globs, spellings })
     }
 
     /// The positions of the waivers that a finding would meet.
     fn matching(&self, finding: &Finding) -> Vec<usize> {
-        let named = spellings(finding).into_iter().flat_map(|name| self.globs.matches(name));
+        let named = (self.spellings)(finding).into_iter().flat_map(|name| self.globs.matches(name));
         named
             .filter(|at| {
                 self.all[*at].only.as_ref().zip(finding.arch).is_none_or(|(only, arch)| only.contains(&arch))
@@ -97,18 +102,4 @@ impl Waivers {
             }
         }
     }
-}
-
-/// An image also goes by its repository alone, and by the short names that Docker takes.
-fn spellings(finding: &Finding) -> Vec<String> {
-    let mut names = vec![finding.name.clone()];
-    if let Some(image) = finding.name.parse::<Reference>().ok().filter(|_| finding.is_of_reference()) {
-        names.extend([image.name(), image.repo()]);
-        for prefix in ["docker.io/", "docker.io/library/"] {
-            let short: Vec<String> =
-                names.iter().filter_map(|name| Some(name.strip_prefix(prefix)?.into())).collect();
-            names.extend(short);
-        }
-    }
-    names
 }

@@ -77,14 +77,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     if let Some(name) = &args.why {
         let artifacts = part::filter(&store, store.index()?.artifacts, &selection(&args.choice)?)?;
-        let others = why::why(&artifacts, name).unwrap_or_default();
-        let packages = match crate::kinds::package::why::why(&artifacts, name) {
-            Err(_) if !others.is_empty() => Vec::new(),
-            found => found?,
-        };
-        let all = packages.iter().map(|reason| (json!(reason), reason.to_string()));
+        let explanations = why::why(&artifacts, name)?;
         let (documents, lines): (Vec<_>, Vec<_>) =
-            all.chain(others.iter().map(|reason| (json!(reason), reason.to_string()))).unzip();
+            explanations.into_iter().map(|one| (one.json, one.line)).unzip();
         return console.result(true, &json!({"why": documents}), || lines.join("\n"));
     }
     let artifacts = Patterns::new(&args.patterns)?.select(&store, store.index()?.artifacts)?;

@@ -1,5 +1,7 @@
 //! `--deep`: refuses what holds code for another machine.
 
+use std::collections::BTreeMap;
+
 use super::job::Job;
 use crate::check::programs::{self, Verdict};
 use crate::model::digest::Digest;
@@ -10,17 +12,19 @@ use crate::store::Store;
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 
-/// `None`: this run does not look.
+/// Looks at an image's programs, and at the `commands` that manifests run in it.
+/// Returns `None` if this run does not look, or if `part` is no image.
 pub async fn check_image(
     job: &Job,
     name: &str,
     part: &PlatformManifest,
     arch: Arch,
+    commands: &BTreeMap<Arch, Vec<Vec<String>>>,
 ) -> Result<Option<Verdict>, Fault> {
     if !part.manifest.is_image() {
         return Ok(None);
     }
-    let commands = job.commands.get(&(name.to_owned(), arch)).cloned().unwrap_or_default();
+    let commands = commands.get(&arch).cloned().unwrap_or_default();
     let digest = part.manifest.digest();
     check(job, name, arch, move |store| programs::image(store, &digest, arch, &commands)).await
 }

@@ -13,7 +13,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::platform::Arch;
 use crate::routes::description::Pinned;
-use crate::store::{Artifact, Graph, Index, Kind, Role, Store};
+use crate::store::{Artifact, Graph, Index, Kind, Store};
 use crate::util::error::{Error, Result};
 
 /// What has changed from the first side to the second.
@@ -127,7 +127,7 @@ pub fn diff(before: &Path, after: &Path) -> Result<Diff> {
         let (kind, name) = key.clone();
         match (before.names.get(key), after.names.get(key)) {
             // Locks do not pin referrers or companions, so those are left out of a comparison with one.
-            _ if with_lock && matches!(kind.role(), Role::Referrer | Role::Companion) => {}
+            _ if with_lock && !kinds::rules(kind).is_listed => {}
             (Some(from), Some(to)) if from.is_same_as(to) => diff.unchanged += 1,
             (Some(from), Some(to)) => {
                 diff.changed.push(Change { kind, name, from: state(from), to: state(to) })

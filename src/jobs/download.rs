@@ -88,7 +88,10 @@ async fn fetch(job: Job, plan: Plan) -> Result<(Job, Plan)> {
     let help = |_| {
         let shared = shared.clone();
         let runtime = tokio::runtime::Handle::current();
-        tokio::task::spawn_blocking(move || runtime.block_on(kinds::help(&shared.0, &shared.1)))
+        tokio::task::spawn_blocking(move || {
+            let (job, plan) = &*shared;
+            runtime.block_on(join_all(kinds::ALL.map(|kind| kind.help_fetch(job, plan))));
+        })
     };
     let (job, plan) = &*shared;
     let work = join(join_all((0..helpers).map(help)), join_all(kinds::ALL.map(|kind| kind.fetch(job, plan))));

@@ -7,12 +7,14 @@ pub mod image;
 pub mod package;
 pub mod wheel;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
 use crate::check::compare::Homes;
+use crate::check::finding::{Finding, Subject};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -26,43 +28,94 @@ use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
 use crate::routes::description::{Address, Description, Pinned, Words};
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
-pub use image::needed::add as want_image_of;
-pub use image::pushed::describe as describe_pushed;
-
-/// Also the order of columns and findings.
+/// Every kind, in the order of columns and findings.
 pub const ALL: [&dyn ArtifactKind; 6] =
     [&image::Images, &file::Files, &chart::Charts, &package::Packages, &git::Git, &wheel::Wheels];
 
+/// How jobs treat one type of record. It has no `Default`, so a kind states every field.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordRules {
+    /// Lists ask for such a record by name, locks pin it and the server's page shows it. False for
+    /// a record that only comes along with others, such as a signature or a repository's key.
+    pub is_listed: bool,
+    /// The server's metrics count such records.
+    pub has_metric: bool,
+    /// `push` makes up a tag for such a record if its name has only a digest, since a registry may
+    /// delete a manifest that has no tag.
+    pub needs_anchor_tag: bool,
+    /// The package manager that installs such a record from its distro, as `node-config --for` names it.
+    pub package_manager: Option<&'static str>,
+}
+
+/// One answer of `list --why`.
+pub struct Explanation {
+    pub json: serde_json::Value,
+    pub line: String,
+}
+
+/// Says why those of some records that have a name are in the store. Fails if none has the name.
+pub type Explainer = fn(&[Artifact], &str) -> Result<Vec<Explanation>>;
+
+/// All that jobs need to know of one kind of artifact.
+///
 /// No method has a default, so the compiler names whatever a new kind has not decided.
 pub trait ArtifactKind: Sync {
+    /// What the kind is called in lists, findings and sentences.
     fn words(&self) -> Words;
 
-    /// The records that it keeps in a store.
+    /// The types of record that the kind keeps in a store.
     fn records(&self) -> &'static [Kind];
 
-    /// The pin that each of its entries has or would have.
+    /// How jobs treat one of [`ArtifactKind::records`].
+    fn rules(&self, record: Kind) -> RecordRules;
+
+    /// Whether a record of this kind may have this name. `import` refuses a bundle with any other.
+    fn is_valid_name(&self, name: &str) -> bool;
+
+    /// The lock's key for each of the plan's entries, whether or not the lock has a pin there yet.
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey>;
 
-    /// What `--update` may name of it. `typed` is for names that have many spellings.
+    /// The words that `--update` accepts for this kind's entries. `typed` has the words that the user
+    /// gave, for a kind whose names have too many spellings to return them all.
     fn update_words(&self, plan: &Plan, lock: &Lock, typed: &[String]) -> Vec<String>;
 
-    /// What a lock pins of it, under the names that a store would give.
+    /// The lock's pins of this kind, under the names that their records would have in a store.
     fn pinned(&self, lock: &Lock) -> Vec<Pinned>;
 
-    /// Pins its entries and, if the job fetches, brings them into the store.
+    /// Replaces each entry that stands for several, such as a range of tags, with the single ones.
+    /// Returns the lock's keys for the entries that it replaced, so that their pins are kept.
+    fn expand<'a>(&self, job: &'a Job, plan: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>>;
+
+    /// Applies the run's flags to the plan's entries, once the plan is complete.
+    fn apply_options(&self, job: &mut Job, plan: &mut Plan);
+
+    /// Pins the plan's entries and, if the job fetches, brings them into the store.
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()>;
+
+    /// Does a share of [`ArtifactKind::fetch`] on another thread, while that runs. A kind that
+    /// shares its work divides it with [`Job::take_turn`], and any other does nothing.
+    fn help_fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()>;
 
     /// What there is to check: each name with its architecture.
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)>;
 
+    /// Every place that needs each name, for the names that more than their own entry may need.
+    fn places<'a>(&self, needs: &'a Needs) -> Vec<((String, Arch), &'a Subject)>;
+
+    /// The other ways to write a finding's name, by which a waiver may match it too.
+    fn other_spellings(&self, name: &str) -> Vec<String>;
+
     /// Reports what is listed for one architecture and not for another.
     fn compare(&self, plan: &Plan, shown: &[Arch], homes: &Homes<'_>, report: &mut Report);
 
-    /// The one answer: what a client that asks for each entry gets from a store. It reports each
-    /// entry that the client would not get as listed, and each record that an answer rests on.
+    /// Warns of each entry whose pin has other content than was listed, which `allow_mismatch` accepted.
+    fn warn_of_mismatches(&self, needs: &Needs, report: &mut Report);
+
+    /// Works out what a client that asks for each entry gets from a store. It reports each entry
+    /// that the client would not get as listed, and each record that an answer relies on.
     fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report);
 
     /// Asks a running registry what a client would ask it.
@@ -73,11 +126,27 @@ pub trait ArtifactKind: Sync {
         report: &'a mut Report,
     ) -> LocalBoxFuture<'a, ()>;
 
-    /// The records that `gc --unlisted` keeps whether or not an answer rests on them: those that a lock
-    /// pins, and all that may be meant where only a source could tell.
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact>;
+    /// The records that `gc --unlisted` keeps even if no answer relies on them: those that a lock
+    /// pins, and all that an entry may mean where only its source could tell.
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact>;
 
-    /// Its own paths on a server. Whatever is named by a reference is under `/v2/` without any.
+    /// A bundle's need has records in place of lists. This may add the entries that one such record
+    /// stands for, and return true: [`ArtifactKind::answer`] then checks those entries. After false,
+    /// the store must hold that very record.
+    fn add_entries_for(&self, record: &Artifact, origin: &Origin, plan: &mut Plan) -> bool;
+
+    /// Names the set of records among which a client chooses by version, such as one chart's versions.
+    /// `None` if a client asks for exactly this record, so that no other can take its place.
+    fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str>;
+
+    /// The kind's own answer to `list --why`. With `None`, its records' `Reasons` are shown.
+    fn explainer(&self) -> Option<Explainer>;
+
+    /// What the server puts before a record's name in a URL, such as `files/`. The page's search
+    /// strips it from a URL that is pasted in.
+    fn url_prefix(&self) -> Option<&'static str>;
+
+    /// The kind's own paths on a server. A record that is named by a reference is under `/v2/` anyway.
     fn routes(
         &self,
         view: &View,
@@ -85,7 +154,7 @@ pub trait ArtifactKind: Sync {
         log: &dyn Reporter,
     ) -> Result<Option<Box<dyn Routes>>>;
 
-    /// What fetches and records what clients ask for. Without one, what the store lacks is a miss.
+    /// What `stowage record` fetches with. With `None`, a request for what the store lacks is a miss.
     fn recorder(&self, session: Rc<dyn Session>) -> Option<Rc<dyn Recorder>>;
 
     /// What listings and pages show of one of its records.
@@ -94,8 +163,28 @@ pub trait ArtifactKind: Sync {
 
 /// The kind that keeps such records.
 pub fn of(record: Kind) -> &'static dyn ArtifactKind {
-    let found = ALL.into_iter().find(|kind| kind.records().contains(&record));
-    found.unwrap_or_else(|| unreachable!("every record has a kind"))
+    match record {
+        Kind::Image | Kind::Referrer => &image::Images,
+        Kind::File => &file::Files,
+        Kind::Chart => &chart::Charts,
+        Kind::Deb | Kind::Rpm | Kind::Metadata => &package::Packages,
+        Kind::Git => &git::Git,
+        Kind::Wheel => &wheel::Wheels,
+    }
+}
+
+/// How jobs treat such records.
+pub fn rules(record: Kind) -> RecordRules {
+    of(record).rules(record)
+}
+
+/// Every name by which a waiver may match a finding.
+pub fn spellings(finding: &Finding) -> Vec<String> {
+    let mut names = vec![finding.name.clone()];
+    if let Some(kind) = ALL.into_iter().find(|kind| kind.words().noun == finding.kind) {
+        names.extend(kind.other_spellings(&finding.name));
+    }
+    names
 }
 
 /// Whether a record is one blob, and that is the one which `pin` names.
@@ -112,7 +201,20 @@ pub fn pin_keys(plan: &Plan) -> Vec<PinKey> {
     ALL.into_iter().flat_map(|kind| kind.pin_keys(plan)).chain(manifests).collect()
 }
 
-/// Does a share of what [`ArtifactKind::fetch`] does on another thread.
-pub async fn help(job: &Job, plan: &Plan) {
-    image::fetch::run(job, &plan.images).await;
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The compiler cannot tell that a kind is missing from `ALL`.
+    #[test]
+    fn all_has_the_kind_of_every_record_and_section() {
+        for record in Kind::ALL {
+            let keepers = ALL.into_iter().filter(|kind| kind.records().contains(&record));
+            let nouns = Vec::from_iter(keepers.map(|kind| kind.words().noun));
+            assert_eq!(nouns, [of(record).words().noun], "{record}");
+        }
+        let mut sections = Vec::from(ALL.map(|kind| kind.words().section));
+        sections.push("manifests");
+        assert_eq!(sections, Plan::SECTIONS);
+    }
 }

@@ -13,7 +13,7 @@ use crate::needs::demand::Demand;
 use crate::needs::imported::Imported;
 use crate::needs::part;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Kind, Namespace, Role, Store, View};
+use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{join, some_of};
 
@@ -68,16 +68,10 @@ pub fn check(
     Ok(all)
 }
 
-/// What a client chooses among by version: a distro's packages, all wheels, or one chart's versions.
+/// The set of records among which a client would choose this one by its version.
 fn choice(record: &Artifact) -> Option<(Kind, &str)> {
-    let among = match record.kind.namespace() {
-        _ if record.superseded || record.kind.role() != Role::Payload => return None,
-        Namespace::Distro => record.distro()?,
-        Namespace::Flat => "",
-        Namespace::Registry => record.name.rsplit_once(':')?.0,
-        Namespace::Url => return None,
-    };
-    Some((record.kind, among))
+    let group = kinds::of(record.kind).version_group(record).filter(|_| !record.superseded)?;
+    Some((record.kind, group))
 }
 
 /// Only lists say whether a client that takes another version gets what it needs.

@@ -10,7 +10,7 @@ use crate::discover::gitops::Home;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Role};
+use crate::store::Artifact;
 use crate::util::fs;
 use crate::util::wording::timestamp;
 
@@ -71,7 +71,7 @@ impl Claim {
 }
 
 fn families(records: &[Artifact]) -> HashSet<impl Eq + std::hash::Hash + use<>> {
-    records.iter().filter(|record| record.kind.role() != Role::Referrer).map(Artifact::family).collect()
+    records.iter().filter(|record| !record.kind.follows_subject()).map(Artifact::family).collect()
 }
 
 /// Tells one set of lists from another, and stays the same when they are edited. It is a hash of where they

@@ -11,7 +11,7 @@ use crate::kinds;
 use crate::model::platform::Arch;
 use crate::needs::manifests;
 use crate::plan::Plan;
-use crate::store::{Artifact, Kind, Role, View};
+use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
@@ -20,23 +20,26 @@ pub struct Demand {
     pub needs: Needs,
     /// For a bundle: the records that made preflight pass where it was made. Each must still answer.
     records: Vec<Artifact>,
+    /// For each of `records`: whether entries in `needs` stand for it, so that its kind checks it.
+    has_entries: Vec<bool>,
     origin: Origin,
 }
 
 impl Demand {
     pub fn of_lists(needs: Needs) -> Self {
-        Self { needs, records: Vec::new(), origin: Origin::new("", 0) }
+        Self { needs, records: Vec::new(), has_entries: Vec::new(), origin: Origin::new("", 0) }
     }
 
     /// `records` and `arches` are the need's own, or a part of them.
     pub fn of_bundle(label: &str, need: &Need, records: Vec<Artifact>, arches: Vec<Arch>) -> Result<Self> {
         let origin = Origin::new(format!("<the need `{label}` of {}>", need.bundle), 0);
         let mut plan = Plan { arches, ..Plan::default() };
-        for image in records.iter().filter(|record| record.kind.role() == Role::Platforms) {
-            kinds::want_image_of(image, &origin, &mut plan);
+        let mut has_entries = Vec::new();
+        for record in &records {
+            has_entries.push(kinds::of(record.kind).add_entries_for(record, &origin, &mut plan));
         }
         plan.merge_equal()?;
-        Ok(Self { needs: Needs::of(plan), records, origin })
+        Ok(Self { needs: Needs::of(plan), records, has_entries, origin })
     }
 
     /// What `preflight --store` finds: all that clients would miss, and the records that the rest relies on.
@@ -47,17 +50,16 @@ impl Demand {
         }
     }
 
-    /// The part of [`Demand::answer`] that the kinds do not give: a bundle's records but for its images.
+    /// The part of [`Demand::answer`] that the kinds do not give: it checks the records that have no entries.
     pub fn answer_records(&self, view: &View, report: &mut Report) {
-        for record in &self.records {
+        for (record, has_entries) in self.records.iter().zip(&self.has_entries) {
             let noun = kinds::of(record.kind).words().noun;
-            let role = record.kind.role();
-            let answer = (role != Role::Platforms).then(|| answering_record(view, record));
+            let answer = (!has_entries).then(|| answering_record(view, record));
             if let Some(Ok(held)) = answer {
                 report.uses(view, [held]);
             }
             for &arch in self.needs.plan.arches.iter().filter(|arch| record.suits(**arch)) {
-                if matches!(role, Role::Platforms | Role::Payload) {
+                if kinds::rules(record.kind).is_listed {
                     report.subjects.insert((noun, record.name.clone(), arch));
                 }
                 if let Some(Err(problem)) = &answer {
@@ -68,13 +70,13 @@ impl Demand {
     }
 
     /// The records that may be meant, whether or not an answer relies on them.
-    pub fn spares<'a>(&self, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
-        let mut spared = manifests::spares::spares(&self.needs, view);
+    pub fn always_kept<'a>(&self, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
+        let mut kept = manifests::always_kept::of(&self.needs, view);
         for kind in kinds::ALL {
-            spared.extend(kind.spares(&self.needs, view, reporter));
+            kept.extend(kind.always_kept(&self.needs, view, reporter));
         }
         if self.records.is_empty() {
-            return spared;
+            return kept;
         }
         let mut by_name = HashMap::<(Kind, &str), Vec<&Artifact>>::new();
         for record in &self.records {
@@ -88,8 +90,8 @@ impl Demand {
                 has_the_name || needed.digest() == held.digest() || shares_a_build
             })
         };
-        spared.extend(view.artifacts.iter().filter(is_meant));
-        spared
+        kept.extend(view.artifacts.iter().filter(is_meant));
+        kept
     }
 }
 

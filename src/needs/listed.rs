@@ -45,7 +45,7 @@ impl Listed {
             if named_and_held.is_empty() { arches.iter().copied().collect() } else { named_and_held };
         let selection = Selection { arches, ..Selection::default() };
         let demands = gather(lists, &selection, &locks(&selection)?, view).await?;
-        if demands.iter().all(|demand| demand.needs.plan.is_empty() && demand.needs.ranges.is_empty()) {
+        if demands.iter().all(|demand| demand.needs.plan.is_empty() && demand.needs.unexpanded.is_empty()) {
             return Err(Error::invalid("the lists ask for nothing, so everything would go")
                 .hint("check -r; to empty a store, use `stowage remove '*'`"));
         }
@@ -64,7 +64,7 @@ impl Listed {
         let is_other_version = |held: &&Artifact| {
             held.arches.contains(&arch)
                 && kinds::of(held.kind).words().noun == finding.kind
-                && (held.kind.namespace().family(&finding.name) == held.family().1 || held.distro().is_some())
+                && (held.kind.family(&finding.name) == held.family().1 || held.distro().is_some())
         };
         going.iter().any(is_other_version)
     }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::patterns::Patterns;
+use crate::kinds;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::plan::want::Selection;
 use crate::store::reach;
-use crate::store::{Artifact, KEEPS_DIGEST, Role, Slot, Store};
+use crate::store::{Artifact, KEEPS_DIGEST, Slot, Store};
 use crate::util::error::{Error, Result};
 
 /// Whether users rely on an image's tag having upstream's digest.
@@ -63,11 +64,16 @@ fn pick(
         }
         let listed = wanted(&selection.components, &|name| artifact.components.contains(name));
         let suits = selection.arches.is_empty() || selection.arches.iter().any(|arch| artifact.suits(*arch));
-        match artifact.kind.role() {
-            Role::Referrer if listed || artifact.components.is_empty() => referrers.push(artifact),
-            Role::Companion if suits => metadata.push(shape(artifact)?),
-            _ if listed && suits => chosen.push(shape(artifact)?),
-            _ => {}
+        if artifact.kind.follows_subject() {
+            if listed || artifact.components.is_empty() {
+                referrers.push(artifact);
+            }
+        } else if !kinds::rules(artifact.kind).is_listed {
+            if suits {
+                metadata.push(shape(artifact)?);
+            }
+        } else if listed && suits {
+            chosen.push(shape(artifact)?);
         }
     }
     let distros: HashSet<&str> = chosen.iter().filter_map(Artifact::distro).collect();

@@ -8,7 +8,7 @@ use crate::check::finding::Finding;
 use crate::check::report::Report;
 use crate::model::digest::Digest;
 use crate::store::reach;
-use crate::store::{Artifact, Role, View};
+use crate::store::{Artifact, View};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -40,7 +40,7 @@ impl<'a> Rule<'a> {
     /// Adds all that is needed to `stays`, which has a flag for each of the view's records.
     pub fn keep_needed(&self, stays: &mut [bool], reporter: &dyn Reporter) -> Result<()> {
         for demand in &self.demands {
-            for held in demand.spares(self.view, reporter) {
+            for held in demand.always_kept(self.view, reporter) {
                 keep(self.view, held, stays);
             }
         }
@@ -76,7 +76,7 @@ impl<'a> Rule<'a> {
 
     /// A signature tag that has moved on is like any other old content, and is not kept for its subject's sake.
     fn keep_referrers(&self, stays: &mut [bool]) {
-        let is_candidate = |held: &&Artifact| !held.superseded && held.kind.role() == Role::Referrer;
+        let is_candidate = |held: &&Artifact| !held.superseded && held.kind.follows_subject();
         let candidates = chosen(self.view, stays, false).filter(is_candidate).cloned().collect();
         let (referrers, _) =
             reach::referrers_of(&self.view.store, chosen(self.view, stays, true), candidates);

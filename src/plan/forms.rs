@@ -11,12 +11,22 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Serialize};
 
 use crate::model::platform::Arch;
+use crate::util::error::Result;
 use crate::util::yaml::At;
 
 /// Something that can be written as its one main value.
 pub trait Short: PartialEq + Sized {
     fn from_short(text: &str) -> Self;
     fn short(&self) -> &str;
+}
+
+/// Rewrites a path in place. It is also given the line on which the path is written.
+pub type PathChange<'a> = &'a dyn Fn(&mut String, u32) -> Result<()>;
+
+/// An entry as a list writes it, which may have paths that start from the list's folder.
+pub trait HasPaths {
+    /// Calls `change` on each value that may be such a path. `line` is that of the entry.
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()>;
 }
 
 /// A list's item, written as text or as keys.
@@ -30,6 +40,13 @@ impl<T> Entry<T> {
 
     pub fn line(&self) -> u32 {
         self.0.line
+    }
+}
+
+impl<T: HasPaths> Entry<T> {
+    /// See [`HasPaths::each_path`].
+    pub fn each_path(&mut self, change: PathChange<'_>) -> Result<()> {
+        self.0.value.each_path(self.0.line, change)
     }
 }
 

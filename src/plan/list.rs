@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::forms::{Entry, keys};
+use super::forms::{Entry, HasPaths, PathChange, keys};
 use crate::kinds::chart::schema::Chart;
 use crate::kinds::file::schema::File;
 use crate::kinds::git::schema::Git;
@@ -95,6 +95,7 @@ pub struct Lists {
     pub warnings: Vec<(Origin, String)>,
 }
 
+/// Each of these methods takes the component apart with no `..`, so the compiler asks it about a new section.
 impl Component {
     /// Adds all that another block of the same name has.
     pub fn absorb(&mut self, other: Self) {
@@ -116,15 +117,68 @@ impl Component {
     }
 
     /// The lines of the entries that architectures are compared by.
-    pub fn lines(&self) -> impl Iterator<Item = u32> {
-        let images = self.images.iter().map(Entry::line);
-        let files = self.files.iter().map(Entry::line);
-        images
-            .chain(files)
-            .chain(self.charts.iter().map(|entry| entry.line))
-            .chain(self.git.iter().map(Entry::line))
-            .chain(self.wheels.iter().map(Entry::line))
-            .chain(self.kubeadm.iter().map(|entry| entry.line))
+    pub fn lines(&self) -> Vec<u32> {
+        // Packages are compared by distro, and manifests by the images that they use.
+        let Self {
+            depends_on: _,
+            arch: _,
+            vars: _,
+            kubeadm,
+            images,
+            files,
+            charts,
+            git,
+            wheels,
+            packages: _,
+            manifests: _,
+        } = self;
+        let mut lines = Vec::new();
+        lines.extend(images.iter().map(Entry::line));
+        lines.extend(files.iter().map(Entry::line));
+        lines.extend(charts.iter().map(|entry| entry.line));
+        lines.extend(git.iter().map(Entry::line));
+        lines.extend(wheels.iter().map(Entry::line));
+        lines.extend(kubeadm.iter().map(|entry| entry.line));
+        lines
+    }
+
+    /// See [`List::each_path`].
+    fn each_path(&mut self, change: PathChange<'_>) -> Result<()> {
+        let Self {
+            depends_on: _,
+            arch: _,
+            vars: _,
+            kubeadm: _,
+            images,
+            files,
+            charts,
+            git,
+            wheels,
+            packages,
+            manifests,
+        } = self;
+        for path in manifests {
+            change(&mut path.value, path.line)?;
+        }
+        for entry in charts {
+            entry.value.each_path(entry.line, change)?;
+        }
+        for entry in wheels {
+            entry.each_path(change)?;
+        }
+        for entry in images {
+            entry.each_path(change)?;
+        }
+        for entry in files {
+            entry.each_path(change)?;
+        }
+        for entry in git {
+            entry.each_path(change)?;
+        }
+        for entry in packages.values_mut().flatten() {
+            entry.each_path(change)?;
+        }
+        Ok(())
     }
 }
 
@@ -137,30 +191,10 @@ impl List {
     /// Lets `change` rewrite each value that may be a path from the list's folder. It also gets the line.
     pub fn each_path(&mut self, change: impl Fn(&mut String, u32) -> Result<()>) -> Result<()> {
         for component in self.components.values_mut() {
-            component.manifests.iter_mut().try_for_each(|path| change(&mut path.value, path.line))?;
-            for values in component.charts.iter_mut().flat_map(|chart| &mut chart.value.values) {
-                if let crate::util::yaml::Value::Text(path) = &mut values.value.0.value {
-                    change(path, values.line)?;
-                }
-            }
-            for entry in &mut component.wheels {
-                let mut wheels = Wheels::clone(entry);
-                change(&mut wheels.lock, entry.line())?;
-                *entry = Entry::new(entry.line(), wheels);
-            }
-            for entry in component.images.iter_mut().filter(|entry| entry.verify.is_some()) {
-                let mut image = Image::clone(entry);
-                image.verify.iter_mut().try_for_each(|verify| change(&mut verify.key, entry.line()))?;
-                *entry = Entry::new(entry.line(), image);
-            }
+            component.each_path(&change)?;
         }
-        for repo in self.distros.values_mut().flat_map(|distro| &mut distro.value.repos) {
-            repo.value.keys.iter_mut().try_for_each(|key| change(&mut key.value, key.line))?;
-            repo.value
-                .client_cert
-                .iter_mut()
-                .chain(&mut repo.value.client_key)
-                .try_for_each(|path| change(path, repo.line))?;
+        for distro in self.distros.values_mut() {
+            distro.value.each_path(distro.line, &change)?;
         }
         Ok(())
     }

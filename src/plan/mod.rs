@@ -3,7 +3,6 @@
 
 pub mod components;
 pub mod forms;
-mod kubernetes;
 pub mod list;
 pub mod mirrors;
 pub mod reasons;
@@ -12,23 +11,31 @@ pub mod scope;
 pub mod vars;
 pub mod want;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::discover::kubeadm;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::file::entry::File;
 use crate::kinds::git::entry::GitRef;
 use crate::kinds::image::entry::Image;
 use crate::kinds::package::entry::{Distro, Package};
 use crate::kinds::wheel::entry::Wheel;
+use crate::kinds::{file, image, package};
 use crate::model::platform::Arch;
+use crate::model::versions;
 use crate::util::error::Result;
-use list::Component;
+use crate::util::yaml::At;
+use list::{Component, Source};
 use mirrors::Mirrors;
 use scope::{Place, Wanted};
+use vars::Vars;
 use want::{Location, Owners, Waiver, Want};
 
+/// Declares [`Plan`] with one field for each section of a component, and the methods that visit them all.
 macro_rules! plan {
     ($($section:ident: $wanted:ty,)*) => {
+        /// All that some lists ask for: one want for each artifact and architecture.
+        ///
         /// Each section is sorted by name and architecture, with equal wants merged.
         #[derive(Clone, Debug, Default)]
         pub struct Plan {
@@ -38,9 +45,9 @@ macro_rules! plan {
             pub distros: BTreeMap<(String, Arch), Distro>,
             pub mirrors: Mirrors,
             pub waivers: Vec<Waiver>,
-            /// Of all that the lists have, whatever part of them this is.
+            /// Worked out from the whole lists, even if this plan is for a part of them.
             pub owners: Owners,
-            /// The version that they install, if they say.
+            /// The version of Kubernetes that the lists install, if their entries show one.
             pub kubernetes: Option<String>,
         }
 
@@ -52,8 +59,30 @@ macro_rules! plan {
                 $(self.$section.is_empty())&&*
             }
 
+            /// Adds what one block of a component asks for on one architecture.
             pub fn add(&mut self, block: &Component, place: &Place<'_>) -> Result<()> {
-                $(<$wanted>::add(&block.$section, place, &mut self.$section)?;)*
+                // With no `..`, a section of `Component` that `plan!` lacks does not compile.
+                let Component { depends_on: _, arch: _, vars: _, kubeadm, $($section,)* } = block;
+                $(<$wanted>::add($section, place, &mut self.$section)?;)*
+                for version in kubeadm {
+                    self.add_kubeadm(version, place)?;
+                }
+                Ok(())
+            }
+
+            /// Adds the wants of another plan. [`Plan::merge_equal`] must follow.
+            pub fn extend(&mut self, other: &Self) {
+                $(self.$section.extend(other.$section.iter().cloned());)*
+            }
+
+            /// Whether a plan for a part of the lists depends on what the rest of them has.
+            fn depends_on_whole_lists(&self) -> bool {
+                !self.owners.is_empty() $(|| (<$wanted>::DEPENDS_ON_WHOLE_LISTS && !self.$section.is_empty()))*
+            }
+
+            /// See [`Wanted::give_way`].
+            fn give_way(&mut self) -> Result<()> {
+                $(<$wanted>::give_way(&mut self.$section, &self.owners)?;)*
                 Ok(())
             }
 
@@ -78,11 +107,11 @@ macro_rules! plan {
                 }
             }
 
-            /// With its settings, and no wants.
+            /// A plan with the same architectures, mirrors and owners, and no wants.
             pub fn blank(&self) -> Self {
                 let arches = self.arches.clone();
-let mirrors = self.mirrors.clone();
-let owners = self.owners.clone();
+                let mirrors = self.mirrors.clone();
+                let owners = self.owners.clone();
                 Self { arches, mirrors, owners, ..Self::default() }
             }
 
@@ -104,4 +133,33 @@ plan! {
     git: GitRef,
     wheels: Wheel,
     manifests: Location,
+}
+
+/// The keys of a list that are no section: `kubeadm:` and `distros:`.
+impl Plan {
+    /// Adds the images and files that one version under `kubeadm:` stands for.
+    fn add_kubeadm(&mut self, written: &At<String>, place: &Place<'_>) -> Result<()> {
+        let version = place.scope.text(written).and_then(|text| kubeadm::version(&text));
+        let version = version.map_err(|error| error.at(place.scope.source.at(written.line)))?;
+        image::kubernetes::add(&version, written.line, place, &mut self.images)?;
+        file::kubernetes::add(&version, written.line, place, &mut self.files)
+    }
+
+    /// The highest version that an image or a program of the control plane has, such as `v1.34.3`.
+    fn kubernetes_version(&self) -> Option<String> {
+        let of_images = self.images.iter().filter_map(image::kubernetes::version);
+        let of_files = self.files.iter().filter_map(file::kubernetes::version);
+        let without_suffix = |text: String| versions::parse(text.split(['-', '+', '%']).next()?);
+        let highest = of_images.chain(of_files).filter_map(without_suffix).max()?;
+        Some(format!("v{highest}"))
+    }
+
+    /// Resolves each distro that has a package for the architecture of `vars`.
+    fn add_distros(&mut self, sources: &[Source], vars: &Vars<'_>) -> Result<()> {
+        let packages = self.packages.iter().filter(|want| want.arch == vars.arch);
+        for name in BTreeSet::from_iter(packages.map(|want| &want.distro)) {
+            self.distros.insert((name.clone(), vars.arch), package::entry::distro(sources, name, vars)?);
+        }
+        Ok(())
+    }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::components::Components;
-use super::kubernetes;
 use super::list::Lists;
 use super::scope::{Place, Scope, only};
 use super::vars::Vars;
@@ -35,14 +34,15 @@ impl Lists {
         plan.owners = plan.claim_names();
         let arches =
             BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
-        plan.kubernetes = kubernetes::version(&plan);
-        if (!plan.owners.is_empty() || !plan.charts.is_empty() || !plan.manifests.is_empty())
+        plan.kubernetes = plan.kubernetes_version();
+        if plan.depends_on_whole_lists()
             && (arches.len() > plan.arches.len() || !selection.components.is_empty())
             && let Ok(whole) =
                 self.wants(&Selection { arches: Vec::from_iter(arches), ..Selection::default() })
         {
-            (plan.owners, plan.kubernetes) = (whole.claim_names(), kubernetes::version(&whole));
-            crate::kinds::chart::entry::give_way(&mut plan.charts, &plan.owners)?;
+            plan.owners = whole.claim_names();
+            plan.kubernetes = whole.kubernetes_version();
+            plan.give_way()?;
         }
         Ok(plan)
     }
@@ -98,24 +98,9 @@ impl Lists {
 
                     let place = Place { scope, selection, distros: &distros, limit: &limit, components };
                     plan.add(block, &place)?;
-                    block
-                        .kubeadm
-                        .iter()
-                        .try_for_each(|version| kubernetes::add(version, &place, &mut plan))?;
                 }
             }
-            let used: BTreeSet<&str> = plan
-                .packages
-                .iter()
-                .filter(|want| want.arch == arch)
-                .map(|want| want.distro.as_str())
-                .collect();
-            for name in used {
-                plan.distros.insert(
-                    (name.to_owned(), arch),
-                    crate::kinds::package::entry::distro(&self.sources, name, &global)?,
-                );
-            }
+            plan.add_distros(&self.sources, &global)?;
         }
         self.add_settings(&mut plan)?;
         plan.merge_equal()?;

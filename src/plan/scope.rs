@@ -71,6 +71,10 @@ pub trait Wanted: Sized {
     /// Its section of a component.
     type Written;
 
+    /// Whether such a want depends on entries that a run for a part of the lists leaves out. A chart
+    /// does: another chart may have its name, and it is rendered for the lists' version of Kubernetes.
+    const DEPENDS_ON_WHOLE_LISTS: bool;
+
     /// Adds what a section asks for on one architecture.
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()>;
 
@@ -79,6 +83,9 @@ pub trait Wanted: Sized {
 
     /// Says which want is to have each name that several may answer under.
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners);
+
+    /// In a plan for a part of the lists, renames the wants whose names belong to entries outside that part.
+    fn give_way(wants: &mut Vec<Want<Self>>, owners: &Owners) -> Result<()>;
 }
 
 /// One block of a component, being resolved for one architecture.

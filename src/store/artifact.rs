@@ -13,6 +13,10 @@ use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 
+/// The type of a record. One kind of artifact may keep several: an image has its referrers.
+///
+/// The store lies below the kinds, so what it must know of a record is a method of this type. Each
+/// rests on a `match` with no wildcard, so the compiler asks about a new variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -38,7 +42,7 @@ pub enum Kind {
 
 /// The form of a record's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Namespace {
+pub(super) enum Namespace {
     /// A fully qualified reference.
     Registry,
     Url,
@@ -48,20 +52,9 @@ pub enum Namespace {
     Flat,
 }
 
-impl Namespace {
-    /// What the names of all versions of one thing have in common: a repository, or a name without its numbers.
-    pub fn family(self, name: &str) -> String {
-        #[allow(clippy::unwrap_used, reason = "the pattern is constant, and tested")]
-        static VERSION: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\d[[:alnum:]]*([.+~:%-][[:alnum:]]+|_\d+)*").unwrap());
-        let reference = (self == Self::Registry).then(|| name.parse::<Reference>().ok()).flatten();
-        reference.map_or_else(|| VERSION.replace_all(name, "").into(), |reference| reference.repo())
-    }
-}
-
 /// What a record consists of, and why it is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(super) enum Role {
     /// One manifest for each platform, of which any may be held.
     Platforms,
     /// One blob.
@@ -121,7 +114,7 @@ impl Kind {
         }
     }
 
-    pub fn namespace(self) -> Namespace {
+    pub(super) fn namespace(self) -> Namespace {
         match self {
             Self::Image | Self::Chart | Self::Referrer => Namespace::Registry,
             Self::File | Self::Git => Namespace::Url,
@@ -130,13 +123,38 @@ impl Kind {
         }
     }
 
-    pub fn role(self) -> Role {
+    pub(super) fn role(self) -> Role {
         match self {
             Self::Image => Role::Platforms,
             Self::File | Self::Chart | Self::Deb | Self::Rpm | Self::Git | Self::Wheel => Role::Payload,
             Self::Metadata => Role::Companion,
             Self::Referrer => Role::Referrer,
         }
+    }
+
+    /// Whether such a record is one blob, its payload, wrapped in a manifest.
+    pub fn has_payload(self) -> bool {
+        match self.role() {
+            Role::Payload | Role::Companion => true,
+            Role::Platforms | Role::Referrer => false,
+        }
+    }
+
+    /// Whether such a record is about another manifest, and is kept and copied together with that one.
+    pub fn follows_subject(self) -> bool {
+        match self.role() {
+            Role::Referrer => true,
+            Role::Platforms | Role::Payload | Role::Companion => false,
+        }
+    }
+
+    /// What the names of all versions of one thing have in common: a repository, or a name without its numbers.
+    pub fn family(self, name: &str) -> String {
+        #[allow(clippy::unwrap_used, reason = "the pattern is constant, and tested")]
+        static VERSION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\d[[:alnum:]]*([.+~:%-][[:alnum:]]+|_\d+)*").unwrap());
+        let reference = self.in_registry().then(|| name.parse::<Reference>().ok()).flatten();
+        reference.map_or_else(|| VERSION.replace_all(name, "").into(), |reference| reference.repo())
     }
 
     /// The first version of the store's format that has it.
@@ -264,7 +282,7 @@ impl Artifact {
 
     /// Equal for all versions of one thing.
     pub fn family(&self) -> (Kind, String) {
-        (self.kind, self.kind.namespace().family(&self.name))
+        (self.kind, self.kind.family(&self.name))
     }
 
     /// Its name, parsed, for the kinds that are served under `/v2/`.

@@ -53,9 +53,10 @@ use backend::{Backend, INDEX, JOURNAL, blob_name};
 pub use amendment::Amendment;
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
-    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, Namespace,
-    PART_OF_INDEX, Role, SOURCES, Slot, TAG_DELETED,
+    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, PART_OF_INDEX,
+    SOURCES, Slot, TAG_DELETED,
 };
+use artifact::{Namespace, Role};
 pub use blob::{BlobReader, Version};
 pub use committed::Committed;
 pub use graph::{Blob, Graph};

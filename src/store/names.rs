@@ -300,7 +300,17 @@ pub(super) fn related(artifacts: &[Artifact], names: &[String]) -> Vec<usize> {
     (0..artifacts.len()).filter(|at| is_related(&artifacts[*at])).collect()
 }
 
-/// Whether it is fit for [`super::Namespace::Flat`].
+/// Whether `name` is a reference in its one full spelling, as a record under `/v2/` has it.
+pub fn is_full_reference(name: &str) -> bool {
+    name.parse::<Reference>().is_ok_and(|reference| reference.to_string() == name)
+}
+
+/// Whether `name` is an HTTP URL in its normal spelling.
+pub fn is_normal_url(name: &str) -> bool {
+    name.parse::<HttpUrl>().is_ok_and(|url| url.expose().as_str() == name)
+}
+
+/// Whether `name` is a file's name with no folder, in characters that are safe in a path and a URL.
 pub fn is_file_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-+!".contains(c);
     name.len() <= 255 && name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain)

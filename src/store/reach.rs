@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
-use crate::store::{Artifact, Graph, Index, REF_NAME, Role, Store};
+use crate::store::{Artifact, Graph, Index, REF_NAME, Store};
 use crate::util::error::Result;
 
 /// An artifact's name for people. One that has been superseded also shows its digest.
@@ -50,7 +50,7 @@ pub fn referrers_of<'a>(
     let mut rest = Vec::new();
     let mut waiting: BTreeMap<Digest, Vec<Artifact>> = BTreeMap::new();
     for candidate in candidates {
-        match candidate.subject.filter(|_| candidate.kind.role() == Role::Referrer) {
+        match candidate.subject.filter(|_| candidate.kind.follows_subject()) {
             Some(subject) => waiting.entry(subject).or_default().push(candidate),
             None => rest.push(candidate),
         }

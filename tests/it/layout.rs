@@ -153,28 +153,72 @@ fn no_files_import_each_other_in_a_circle() {
     assert_eq!(shown(left.into_keys()), [""; 0]);
 }
 
-/// By its record, by an item of its folder, or by its section of a list, plan or lock.
+/// The folders of `src/kinds`.
+const KINDS: [&str; 6] = ["chart", "file", "git", "image", "package", "wheel"];
+
 #[test]
-fn few_files_name_a_kind() {
-    let naming = Regex::new(concat!(
-        r"Kind::(Image|File|Chart|Deb|Rpm|Metadata|Referrer|Git)\b|\benum Kind\b",
-        r#"|\b(plan|lock|component|block|or_default\(\))\s*\.(images|files|charts|packages|git)\b|"images": .*"files": "#,
-    ));
-    let naming = naming.unwrap();
-    let path = Regex::new(r"\bkinds::(\w+)::").unwrap();
-    // What `kinds` itself exports is for every job, and so is `kinds::common`.
-    let is_a_kind = |name: &str| name != "common" && FILES.contains_key(&["kinds".into(), name.into()][..]);
-    let names_one = |module: &&Module| {
-        let File { code, uses } = &FILES[*module];
-        naming.is_match(code)
-            || path.captures_iter(code).any(|found| is_a_kind(&found[1]))
-            || uses
-                .values()
-                .any(|(path, _)| path[0] == "kinds" && path.get(1).is_some_and(|name| is_a_kind(name)))
-    };
-    let outside = FILES.keys().filter(|module| !["kinds", "compat"].contains(&module[0].as_str()));
-    let named = shown(outside.filter(names_one));
-    assert!(named.contains(&"store/artifact".into()) && named.len() <= 6, "{named:?}");
+fn the_folder_of_kinds_holds_only_kinds() {
+    let inside = FILES.keys().filter(|module| module.len() == 2 && module[0] == "kinds");
+    assert_eq!(Vec::from_iter(inside.map(|module| &module[1])), KINDS);
+    for kind in KINDS {
+        let code = &FILES[&["kinds".into(), kind.into()][..]].code;
+        assert!(code.contains("impl ArtifactKind for "), "kinds/{kind} is no kind");
+    }
+    // A re-export would let another file use one kind's item without naming the kind.
+    let exports = FILES[&["kinds".into()][..]].uses.iter().filter(|(_, (_, exported))| *exported);
+    assert_eq!(Vec::from_iter(exports.map(|(name, _)| name)), [""; 0]);
+}
+
+/// The only files outside `kinds` that name a kind, each with its reason. A name that ends in `/` is a folder.
+const MAY_NAME_A_KIND: &[(&str, &str)] = &[
+    ("store/artifact", "defines the types of record, and what the store must know of each"),
+    ("plan", "a plan has a section for each kind"),
+    ("plan/list", "a list has a section for each kind"),
+    ("lock/document", "a lock has a section for each kind"),
+    ("compat/", "each other tool's format has its own fixed set of kinds"),
+];
+
+/// The first place where a file names one kind.
+fn naming_of_a_kind(module: &Module) -> Option<String> {
+    static NAMING: LazyLock<Regex> = LazyLock::new(|| {
+        let nouns = "(image|file|chart|package|git|wheel|deb|rpm|metadata|referrer)";
+        let sections = "(images|files|charts|packages|distros|git|wheels)";
+        let patterns = [
+            // A type of record.
+            r"\bKind::[A-Z][a-z]\w*|\benum Kind\b".to_owned(),
+            // A section of a list, a plan or a lock.
+            format!(r"\b(plan|unexpanded|lock|list|component|block|or_default\(\))\s*\.{sections}\b"),
+            r#""images": .*"files": "#.to_owned(),
+            // A kind's noun, in a comparison, a pattern or a finding.
+            format!(r#"(kind|noun|kind\.name\(\))( [!=]=|:) "{nouns}"|Subject::new\(\s*"{nouns}""#),
+            r"(match |matches!\().*\b(kind\.name\(\)|\.noun\b)".to_owned(),
+        ];
+        Regex::new(&patterns.join("|")).unwrap()
+    });
+    // The store's own classes of record, most of which stand for one kind.
+    static CLASS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(Role|Namespace)::[A-Z]\w*|\bkind\.(role|namespace)\(\)").unwrap());
+    let File { code, uses } = &FILES[module];
+    let is_of_one_kind = |path: &Module| path[0] == "kinds" && path.len() > 1 && KINDS.contains(&&*path[1]);
+    let mut paths = imports(module).into_iter().chain(uses.values().map(|(path, _)| path.clone()));
+    let class = CLASS.find(code).filter(|_| module[0] != "store");
+    let written = NAMING.find(code).or(class).map(|found| found.as_str().to_owned());
+    written.or_else(|| paths.find(is_of_one_kind).map(|path| path.join("::")))
+}
+
+#[test]
+fn only_the_listed_files_name_a_kind() {
+    let covers = |place: &str, file: &str| place == file || (place.ends_with('/') && file.starts_with(place));
+    let mut namings = BTreeMap::new();
+    for module in FILES.keys().filter(|module| module[0] != "kinds") {
+        namings.extend(naming_of_a_kind(module).map(|naming| (module.join("/"), naming)));
+    }
+    for (place, reason) in MAY_NAME_A_KIND {
+        let is_needed = namings.keys().any(|file| covers(place, file));
+        assert!(is_needed, "{place} names no kind any more, so take it off the list (its reason: {reason})");
+    }
+    namings.retain(|file, _| !MAY_NAME_A_KIND.iter().any(|(place, _)| covers(place, file)));
+    assert!(namings.is_empty(), "move these decisions into `ArtifactKind`: {namings:#?}");
 }
 
 #[test]

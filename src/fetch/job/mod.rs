@@ -13,8 +13,6 @@ use super::outcome::{Outcome, Status};
 use crate::lock::document::Lock;
 use crate::lock::files::Locks;
 use crate::lock::pins::PinKey;
-use crate::model::digest::Digest;
-use crate::model::platform::Arch;
 use crate::net::failure::Failure;
 use crate::net::http::{Client, Fetch, Fetched};
 use crate::net::registry::Finder;
@@ -23,7 +21,7 @@ use crate::plan::mirrors::Mirrors;
 use crate::plan::reasons::Reasons;
 use crate::plan::want::{Location, Owners, Want};
 use crate::store::claims::Claims;
-use crate::store::{Artifact, Kind, Namespace, Store, View, Writer};
+use crate::store::{Artifact, Kind, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
@@ -45,18 +43,14 @@ pub struct Job {
     /// Only in [`Mode::Fetch`].
     pub writer: Option<Writer>,
 
-    /// What manifests run in each image, for `--deep`.
-    pub commands: HashMap<(String, Arch), Vec<Vec<String>>>,
     /// Pins that the lists ask for, although no want of the plan stands for them any more.
     pub expanded: HashSet<PinKey>,
-    /// The URLs that this run has read already, with what each gave.
-    pub proven: HashSet<(String, Digest)>,
     /// For what manifests lead to, by its label.
     pub reasons: HashMap<String, Reasons>,
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
-    /// How many of the plan's images some thread has begun.
-    pub images_taken: std::sync::atomic::AtomicUsize,
+    /// See [`Job::take_turn`].
+    turns: Shared<HashMap<Kind, usize>>,
     /// The lock as it was at the start, once `lock` has moved on.
     first_lock: Option<Lock>,
     /// What a job [`Job::beside`] this one has fetched, and so is present by now.
@@ -118,38 +112,29 @@ impl Job {
         store: Store,
     ) -> Result<Self> {
         let view = View::read(store)?;
-        let cores = tokio::sync::Semaphore::new(sync::cores());
-        let mirrors = plan.mirrors.clone();
-        let owners = plan.owners.clone();
-        let (commands, expanded, proven, contested, small_files, results, saving, unsaved) =
-            Default::default();
-        let (reasons, first_lock, fetched_early, is_side_job, images_taken) = Default::default();
         let Locks { merged: lock, borrowed, inherited, .. } = locks;
-        let borrowed = Arc::new(borrowed);
         let job = Self {
             options,
             client,
             reporter,
-            mirrors,
+            mirrors: plan.mirrors.clone(),
             view,
             lock,
-            borrowed,
-            owners,
+            owners: plan.owners.clone(),
             writer,
-            commands,
-            expanded,
-            proven,
-            reasons,
-            first_lock,
-            fetched_early,
-            is_side_job,
-            cores,
-            images_taken,
-            contested,
-            small_files,
-            results,
-            saving,
-            unsaved,
+            expanded: HashSet::new(),
+            reasons: HashMap::new(),
+            cores: tokio::sync::Semaphore::new(sync::cores()),
+            turns: Shared::default(),
+            first_lock: None,
+            fetched_early: HashSet::new(),
+            is_side_job: false,
+            borrowed: Arc::new(borrowed),
+            contested: std::sync::OnceLock::new(),
+            small_files: Memo::default(),
+            results: Shared::default(),
+            saving: Arc::default(),
+            unsaved: Arc::default(),
         };
         if !inherited.is_empty() {
             let pins = job.lock.only(&inherited);
@@ -294,25 +279,40 @@ impl Job {
         self.small_files.once(key, Box::pin(read)).await
     }
 
+    /// Divides one kind's entries among threads: returns 0 to the first caller, 1 to the next, and so on.
+    pub fn take_turn(&self, kind: Kind) -> usize {
+        let mut turns = self.turns.get();
+        let taken = turns.entry(kind).or_default();
+        *taken += 1;
+        *taken - 1
+    }
+
+    /// Adds an outcome to the summary, and tells the user at once if it was fetched or has failed.
     pub fn record(&self, mut outcome: Outcome) {
+        self.credit_side_job(&mut outcome);
+        match outcome.status {
+            _ if self.is_side_job => {}
+            Status::Present | Status::Resolved => {}
+            Status::Fetched => self.reporter.note(&format!("fetched {} for {}", outcome.name, outcome.arch)),
+            Status::Failed if self.options.mode == Mode::Probe => {}
+            Status::Failed => self.reporter.note(&format!("failed {} for {}", outcome.name, outcome.arch)),
+        }
+        self.results.get().outcomes.push(outcome);
+    }
+
+    /// Like [`Job::record`], but prints nothing: for a kind that has too many artifacts to name each.
+    pub fn record_quietly(&self, mut outcome: Outcome) {
+        self.credit_side_job(&mut outcome);
+        self.results.get().outcomes.push(outcome);
+    }
+
+    /// An artifact that is present because a side job has just fetched it counts as fetched.
+    fn credit_side_job(&self, outcome: &mut Outcome) {
         if outcome.status == Status::Present
             && self.fetched_early.contains(&(outcome.kind, outcome.name.clone()))
         {
             outcome.status = Status::Fetched;
         }
-        match (outcome.status, outcome.kind.namespace()) {
-            _ if self.is_side_job => {}
-            // A distro or a Python lock has too many to name each.
-            (_, Namespace::Distro | Namespace::Flat) | (Status::Present | Status::Resolved, _) => {}
-            (Status::Fetched, _) => {
-                self.reporter.note(&format!("fetched {} for {}", outcome.name, outcome.arch))
-            }
-            (Status::Failed, _) if self.options.mode == Mode::Probe => {}
-            (Status::Failed, _) => {
-                self.reporter.note(&format!("failed {} for {}", outcome.name, outcome.arch))
-            }
-        }
-        self.results.get().outcomes.push(outcome);
     }
 
     pub fn failed(&self) -> bool {

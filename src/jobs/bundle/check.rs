@@ -6,14 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::header::Contents;
+use crate::kinds;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
 use crate::model::platform::Platform;
-use crate::model::reference::Reference;
-use crate::model::url::HttpUrl;
 use crate::store::reach;
 use crate::store::staging::{COPY_AGAIN, Staging};
-use crate::store::{Artifact, Blob, Graph, Index, Namespace, Role, Slot};
+use crate::store::{Artifact, Blob, Graph, Index, Slot};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, excerpt};
 
@@ -94,14 +93,7 @@ fn names(artifact: &Artifact) -> Result<()> {
     let names = || std::iter::once(&artifact.name).chain(&artifact.aliases);
     let mut texts = names().chain(&artifact.components).chain(&artifact.source);
     need(!texts.any(|text| text.contains(char::is_control)), "it has control characters")?;
-    let fits = |name: &String| match artifact.kind.namespace() {
-        Namespace::Registry => name.parse::<Reference>().is_ok_and(|r| r.to_string() == *name),
-        Namespace::Url => name.parse::<HttpUrl>().is_ok_and(|link| link.expose().as_str() == name),
-        Namespace::Flat => crate::store::names::is_file_name(name),
-        Namespace::Distro => {
-            name.contains('/') && name.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
-        }
-    };
+    let fits = |name: &String| kinds::of(artifact.kind).is_valid_name(name);
     need(names().all(fits), &format!("a name of it does not have the form of its kind, {}", artifact.kind))
 }
 
@@ -134,7 +126,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
         Some(payload) => {
             need(root.blobs().any(|blob| same(blob, payload)), "its payload is not in its manifest")?
         }
-        None => need(matches!(artifact.kind.role(), Role::Platforms | Role::Referrer), "it has no payload")?,
+        None => need(!artifact.kind.has_payload(), "it has no payload")?,
     }
     for slot in &artifact.slots {
         let inside = manifests.get(&slot.manifest.digest).is_some_and(|found| same(found, &slot.manifest));
@@ -159,7 +151,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());
     need(pinned.is_none_or(|digest| held(&digest)), "its name has the digest of something else")?;
     let subject =
-        root.subject.clone().map(|subject| subject.digest).filter(|_| artifact.kind.role() == Role::Referrer);
+        root.subject.clone().map(|subject| subject.digest).filter(|_| artifact.kind.follows_subject());
     need(subject.is_none() || subject == artifact.subject, "its manifest is about another subject")
 }
 

@@ -11,7 +11,7 @@ use crate::model::reference::{Reference, host_segment};
 use crate::model::versions;
 use crate::plan::reasons::Reasons;
 use crate::routes::description::{file_url, word};
-use crate::store::{Artifact, Namespace};
+use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 use crate::util::yaml::to_string;
@@ -151,7 +151,7 @@ impl<'a> ControlPlane<'a> {
         let own = format!("/v{}/", self.version);
         let files = self.site.artifacts.iter().filter(|held| {
             let is_its = held.name.contains(&own) || !kubeadm::BINARIES.contains(&pattern);
-            held.kind.namespace() == Namespace::Url
+            held.kind == Kind::File
                 && !held.superseded
                 && held.suits(arch)
                 && is_its

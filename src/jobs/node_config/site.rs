@@ -10,7 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::crypto::tls::{Authority, Certificate};
 use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::model::url::HttpUrl;
-use crate::store::{Artifact, Role, Store};
+use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -78,7 +78,7 @@ impl<'a> Site<'a> {
 
     /// Each mirrored image, under its name and under each alias.
     pub(super) fn images(&self) -> impl Iterator<Item = (Reference, &Artifact)> {
-        let images = self.artifacts.iter().filter(|held| held.kind.role() == Role::Platforms && !held.pushed);
+        let images = self.artifacts.iter().filter(|held| held.kind == Kind::Image && !held.pushed);
         let names =
             images.flat_map(|image| image.aliases.iter().chain([&image.name]).map(move |name| (name, image)));
         names

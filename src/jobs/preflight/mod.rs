@@ -85,7 +85,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     let rivals = locks.alternatives();
     let mut report = Report::default();
     let needs = gather(&inputs, locks.merged, &mut report).await?;
-    let waivers = Waivers::new(&needs.plan.waivers, &request.ignore)?;
+    let waivers = Waivers::new(&needs.plan.waivers, &request.ignore, kinds::spellings)?;
     describe(&needs, &mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
     if report.subjects.is_empty() && !report.missing.iter().any(shown) {
@@ -160,7 +160,7 @@ async fn of_imported(
     });
     report.settle();
     let arches = report.checked.architectures.clone();
-    Waivers::new(&[], &request.ignore)?.apply(&mut report, &arches, false);
+    Waivers::new(&[], &request.ignore, kinds::spellings)?.apply(&mut report, &arches, false);
     Ok(report)
 }
 

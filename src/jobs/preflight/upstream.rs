@@ -9,6 +9,7 @@ use crate::check::needs::Needs;
 use crate::check::report::Report;
 use crate::fetch::options::{Mode, Options};
 use crate::jobs::download;
+use crate::kinds;
 use crate::lock::files::LockFiles;
 use crate::net::failure::{Cause, Failure};
 use crate::net::http::Client;
@@ -20,10 +21,10 @@ use crate::util::progress::Silent;
 pub async fn check(needs: &Needs, lock: LockFiles, client: &Client, report: &mut Report) -> Result<()> {
     let options = Options { mode: Mode::Probe, lock, ..Options::default() };
     let probed = download::run(needs.whole_plan()?, options, client.clone(), Arc::new(Silent)).await?;
-    let used = needs.places();
+    let used = HashMap::<_, _>::from_iter(kinds::ALL.into_iter().flat_map(|kind| kind.places(needs)));
     let mut named: HashMap<&str, (&'static str, &Origin)> = HashMap::new();
     for outcome in &probed.outcomes {
-        let kind = crate::kinds::of(outcome.kind).words().noun;
+        let kind = kinds::of(outcome.kind).words().noun;
         named.insert(&outcome.name, (kind, &outcome.origin));
         if let Some(failure) = &outcome.failure {
             let own = Subject::new(kind, &outcome.name, outcome.arch, &outcome.origin);

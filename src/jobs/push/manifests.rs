@@ -15,7 +15,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{DOCKER_LIST, Descriptor, Manifest};
 use crate::needs::part::keeps_digest;
 use crate::net::failure::Fault;
-use crate::store::{Artifact, Blob, Graph, Role, Slot};
+use crate::store::{Artifact, Blob, Graph, Slot};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 
@@ -43,7 +43,7 @@ impl Pusher<'_> {
             upstream.as_ref().map(|index| platforms::listed_by(self.store, index)).unwrap_or_default();
         let build = NewBuild { root: self.root(artifact)?, brought: &brought, upstream: &listed };
 
-        let carry_over = match tag.filter(|_| artifact.kind.role() != Role::Referrer) {
+        let carry_over = match tag.filter(|_| !artifact.kind.follows_subject()) {
             Some(tag) => self.carry_over(&remote, tag, &build, blobs).await?,
             None => CarryOver::default(),
         };

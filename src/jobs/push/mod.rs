@@ -24,7 +24,7 @@ use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Client, Request};
 use crate::plan::want::Selection;
 use crate::store::names::Style;
-use crate::store::{Blob, Kind, Role, Store};
+use crate::store::{Blob, Kind, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use blobs::{BlobCounts, BlobDestinations};
@@ -219,7 +219,7 @@ impl Pusher<'_> {
     /// Makes sure that the registry lists each referrer among `sent` under its subject.
     async fn announce(&self, sent: &[&Place<'_>]) -> Result<Vec<Failed>> {
         let mut subjects: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for place in sent.iter().filter(|place| place.artifact.kind.role() == Role::Referrer) {
+        for place in sent.iter().filter(|place| place.artifact.kind.follows_subject()) {
             let manifest = self.store.manifest(&place.artifact.root.digest)?;
             if let Some(subject) = manifest.subject.as_ref().map(|subject| subject.digest) {
                 subjects.entry((place.repository.as_str(), subject)).or_default().push(manifest);

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use crate::kinds;
 use crate::model::reference::{DOCKER_HUB, LOCAL, Reference, canonical_registry, is_host, is_repository};
 use crate::model::url::HttpUrl;
 use crate::net::http::Client;
+use crate::store::Artifact;
 use crate::store::names::Style;
-use crate::store::{Artifact, Role};
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
@@ -87,7 +88,7 @@ impl PushTarget {
                 // The tag is not `sha256-<hex>`, which clients would take for the image's list of referrers.
                 let anchor = name
                     .digest
-                    .filter(|_| name.tag.is_none() && artifact.kind.role() == Role::Platforms)
+                    .filter(|_| name.tag.is_none() && kinds::rules(artifact.kind).needs_anchor_tag)
                     .map(|digest| format!("digest-{}", digest.hex()));
                 claims
                     .entry(key)

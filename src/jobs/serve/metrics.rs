@@ -13,7 +13,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::snapshot::Snapshot;
-use crate::store::{Kind, Role};
+use crate::kinds;
+use crate::store::Kind;
 
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
@@ -125,7 +126,7 @@ impl Metrics {
 
     /// Updates the store's gauges, and renders all metrics. It may block, to measure the store.
     pub fn render(&self, snapshot: &Snapshot) -> String {
-        for kind in Kind::ALL.into_iter().filter(|kind| kind.role() != Role::Companion) {
+        for kind in Kind::ALL.into_iter().filter(|kind| kinds::rules(*kind).has_metric) {
             let count = snapshot.current().filter(|artifact| artifact.kind == kind).count();
             self.artifacts.get_or_create(&[("kind", kind.name())]).set(count as i64);
         }

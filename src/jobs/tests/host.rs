@@ -139,7 +139,7 @@ impl<'a> Host<'a> {
         let manifest = Manifest::parse(content::manifest(number))?;
         let name = push_record::name("site/app", name.rsplit(':').next(), None);
         let add = |index: &mut Index| {
-            let record = crate::kinds::describe_pushed(&writer, &name, &manifest);
+            let record = crate::kinds::image::pushed::describe(&writer, &name, &manifest);
             let added =
                 record.and_then(|record| push_record::add(&writer, index, &name, record, (&manifest, &[])));
             added.map(drop).map_err(|refusal| Error::failed(refusal.message))

@@ -150,7 +150,7 @@ impl Demands {
 fn unwaived(demand: &Demand, answer: &Report, ignore: &[String]) -> Result<Vec<Finding>> {
     let mut report = Report { missing: answer.missing.clone(), ..Report::default() };
     let plan = &demand.needs.plan;
-    Waivers::new(&plan.waivers, ignore)?.apply(&mut report, &plan.arches, false);
+    Waivers::new(&plan.waivers, ignore, crate::kinds::spellings)?.apply(&mut report, &plan.arches, false);
     Ok(report.missing)
 }
 

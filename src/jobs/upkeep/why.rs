@@ -1,21 +1,22 @@
-//! Explains why an artifact is in a store: which resources led to it, and which components use it.
-//! Distribution packages are not covered here.
+//! Explains why an artifact is in a store: what led to it, and which components use it.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
+use serde_json::json;
 
+use crate::kinds::{self, Explanation};
 use crate::model::platform::Arch;
 use crate::needs::patterns::Patterns;
 use crate::plan::reasons::Reasons;
-use crate::store::{Artifact, Kind, Namespace, Role};
+use crate::store::{Artifact, Kind};
 use crate::util::error::Result;
 use crate::util::wording::join;
 
 /// One reason why an artifact is in the store.
 #[derive(Serialize)]
-pub struct Why {
+struct Why {
     kind: Kind,
     name: String,
     arches: BTreeSet<Arch>,
@@ -33,11 +34,29 @@ impl fmt::Display for Why {
     }
 }
 
+/// Explains each artifact that `name` stands for, by its kind's own explainer or else by its reasons.
+pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Explanation>> {
+    let by_reasons = by_reasons(artifacts, name).unwrap_or_default();
+    let mut explanations = Vec::new();
+    let mut first_error = None;
+    for explain in kinds::ALL.into_iter().filter_map(|kind| kind.explainer()) {
+        match explain(artifacts, name) {
+            Ok(found) => explanations.extend(found),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    explanations.extend(by_reasons.iter().map(|why| Explanation { json: json!(why), line: why.to_string() }));
+    match first_error {
+        Some(error) if explanations.is_empty() => Err(error),
+        _ => Ok(explanations),
+    }
+}
+
 /// Every reason for each current artifact whose name is `name` or ends in `/name`.
-pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
+fn by_reasons(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
     let patterns = Patterns::new(&[name.to_owned(), format!("*/{}", globset::escape(name))])?;
     let counts = |held: &&Artifact| {
-        !held.superseded && held.kind.namespace() != Namespace::Distro && held.kind.role() != Role::Referrer
+        !held.superseded && kinds::rules(held.kind).is_listed && kinds::of(held.kind).explainer().is_none()
     };
     let named = artifacts.iter().filter(counts).filter(|held| patterns.matching(held).next().is_some());
     let all = named.flat_map(|held| {

@@ -117,6 +117,8 @@ pub enum ChartSource {
 impl Wanted for Chart {
     type Written = Vec<At<schema::Chart>>;
 
+    const DEPENDS_ON_WHOLE_LISTS: bool = true;
+
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         for entry in written {
             place.add(wants, entry.line, &entry.arch, || read_entry(&place.scope, entry))?;
@@ -161,15 +163,14 @@ impl Wanted for Chart {
             owners.claim(want.path_label(), String::new());
         }
     }
-}
 
-/// Marks the charts in `wants` that are held by path in the complete lists, which `owners` describes. A run
-/// on only a part of the lists then gives them the same names.
-pub fn give_way(wants: &mut Vec<Want<Chart>>, owners: &Owners) -> Result<()> {
-    for want in wants.iter_mut() {
-        want.item.by_path |= !owners.owns(&want.path_label(), &want.name);
+    /// Marks the charts that are held by path in the complete lists, so that a part gives them the same names.
+    fn give_way(wants: &mut Vec<Want<Self>>, owners: &Owners) -> Result<()> {
+        for want in wants.iter_mut() {
+            want.item.by_path |= !owners.owns(&want.path_label(), &want.name);
+        }
+        Self::merge(wants)
     }
-    Chart::merge(wants)
 }
 
 /// Reads one entry and fills in its variables.

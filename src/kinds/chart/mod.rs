@@ -14,13 +14,15 @@ pub mod render;
 pub mod routes;
 pub mod schema;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::ArtifactKind;
+use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
+use crate::check::finding::Subject;
 use crate::check::needs::Needs;
 use crate::check::provenance;
 use crate::check::remote::Registry;
@@ -36,9 +38,9 @@ use crate::plan::Plan;
 use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
 use crate::routes::description::{Address, Command, Description, HELM_CA, Pinned, Words, word};
-use crate::store::names::file_path;
+use crate::store::names::{self, file_path};
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 use entry::ChartSource;
 use record::Held;
@@ -52,6 +54,14 @@ impl ArtifactKind for Charts {
 
     fn records(&self) -> &'static [Kind] {
         &[Kind::Chart]
+    }
+
+    fn rules(&self, _: Kind) -> RecordRules {
+        RecordRules { is_listed: true, has_metric: true, needs_anchor_tag: false, package_manager: None }
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        names::is_full_reference(name)
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
@@ -80,12 +90,30 @@ impl ArtifactKind for Charts {
         pinned.collect()
     }
 
+    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(async { Ok(HashSet::new()) })
+    }
+
+    fn apply_options(&self, _: &mut Job, _: &mut Plan) {}
+
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, &plan.charts))
     }
 
+    fn help_fetch<'a>(&self, _: &'a Job, _: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
         needs.plan.charts.iter().map(|want| (want.label(), want.arch)).collect()
+    }
+
+    fn places<'a>(&self, _: &'a Needs) -> Vec<((String, Arch), &'a Subject)> {
+        Vec::new()
+    }
+
+    fn other_spellings(&self, _: &str) -> Vec<String> {
+        Vec::new()
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
@@ -109,6 +137,8 @@ impl ArtifactKind for Charts {
         );
     }
 
+    fn warn_of_mismatches(&self, _: &Needs, _: &mut Report) {}
+
     fn answer(&self, needs: &Needs, view: &View, _: bool, report: &mut Report) {
         answer::check(needs, view, report);
     }
@@ -122,7 +152,7 @@ impl ArtifactKind for Charts {
         Box::pin(ask::check(needs, registry, report))
     }
 
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut kept = Vec::new();
         for want in needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).map(|wants| &wants[0]) {
             let pin = pin::standing(&needs.lock.charts, &needs.lock.sources, want);
@@ -148,6 +178,22 @@ impl ArtifactKind for Charts {
             );
         }
         kept
+    }
+
+    fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
+        false
+    }
+
+    fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str> {
+        record.name.rsplit_once(':').map(|(repository, _version)| repository)
+    }
+
+    fn explainer(&self) -> Option<Explainer> {
+        None
+    }
+
+    fn url_prefix(&self) -> Option<&'static str> {
+        None
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

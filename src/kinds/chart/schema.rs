@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::plan::forms::keys;
-use crate::util::yaml::{At, Node};
+use crate::plan::forms::{HasPaths, PathChange, keys};
+use crate::util::error::Result;
+use crate::util::yaml::{At, Node, Value};
 
 keys! {
     /// A Helm chart: `repo` and `name`, `ref`, or `url`.
@@ -60,5 +61,16 @@ impl JsonSchema for Values {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": ["string", "object"]})
+    }
+}
+
+impl HasPaths for Chart {
+    fn each_path(&mut self, _: u32, change: PathChange<'_>) -> Result<()> {
+        for values in &mut self.values {
+            if let Value::Text(path) = &mut values.value.0.value {
+                change(path, values.line)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -30,6 +30,8 @@ pub struct File {
     pub allow_mismatch: bool,
     /// Its path below `/epirepo/`, if the list gives one.
     pub epirepo: Option<String>,
+    /// What its URL gave when this run read it as a manifest, so that it need not be asked again.
+    pub just_read: Option<Digest>,
 }
 
 impl File {
@@ -43,12 +45,15 @@ impl File {
             checksum_of: None,
             allow_mismatch: false,
             epirepo: None,
+            just_read: None,
         }
     }
 }
 
 impl Wanted for File {
     type Written = Vec<Entry<schema::File>>;
+
+    const DEPENDS_ON_WHOLE_LISTS: bool = false;
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         for entry in written {
@@ -128,6 +133,10 @@ impl Wanted for File {
             owners.claim(path, owner);
         }
     }
+
+    fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Reads one entry and fills in its variables. `for_one_arch` says that the entry's folder or component
@@ -162,6 +171,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Re
         checksum_of: scope.fill(&entry.checksum_of)?,
         allow_mismatch: entry.allow_mismatch,
         epirepo: scope.fill(&entry.epirepo)?,
+        just_read: None,
     })
 }
 

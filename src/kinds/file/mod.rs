@@ -5,6 +5,7 @@ pub mod ask;
 pub mod entry;
 mod fetch;
 pub mod inspect;
+pub mod kubernetes;
 pub mod pin;
 mod recorder;
 mod routes;
@@ -16,11 +17,13 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::ArtifactKind;
+use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
+use crate::check::finding::Subject;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::check::stored;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -34,8 +37,8 @@ use crate::routes::Routes;
 use crate::routes::description::{
     Address, CURL_CONFIG, Command, Description, Pinned, Words, file_url, purl_part, word,
 };
-use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::store::{Artifact, Kind, View, names};
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
 pub struct Files;
@@ -47,6 +50,14 @@ impl ArtifactKind for Files {
 
     fn records(&self) -> &'static [Kind] {
         &[Kind::File]
+    }
+
+    fn rules(&self, _: Kind) -> RecordRules {
+        RecordRules { is_listed: true, has_metric: true, needs_anchor_tag: false, package_manager: None }
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        names::is_normal_url(name)
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
@@ -66,12 +77,30 @@ impl ArtifactKind for Files {
         lock.files.iter().map(|(url, pin)| Pinned::new(Kind::File, url.clone(), pin.digest)).collect()
     }
 
+    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(async { Ok(HashSet::new()) })
+    }
+
+    fn apply_options(&self, _: &mut Job, _: &mut Plan) {}
+
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, &plan.files))
     }
 
+    fn help_fetch<'a>(&self, _: &'a Job, _: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
         needs.plan.files.iter().map(|want| (want.url.name(), want.arch)).collect()
+    }
+
+    fn places<'a>(&self, _: &'a Needs) -> Vec<((String, Arch), &'a Subject)> {
+        Vec::new()
+    }
+
+    fn other_spellings(&self, _: &str) -> Vec<String> {
+        Vec::new()
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
@@ -87,6 +116,15 @@ impl ArtifactKind for Files {
         compare(&Vec::from_iter(entries), &Form { short: true, by_query: true }, &plan.arches, homes, report);
     }
 
+    fn warn_of_mismatches(&self, needs: &Needs, report: &mut Report) {
+        for want in &needs.plan.files {
+            let pin = pin::standing(&needs.lock.files, &needs.lock.sources, want);
+            if let Some(mismatch) = pin.and_then(|pin| pin.accepted) {
+                stored::accepted(&answer::subject(want), &mismatch, report);
+            }
+        }
+    }
+
     fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
         answer::check(needs, view, deep, report);
     }
@@ -100,7 +138,7 @@ impl ArtifactKind for Files {
         Box::pin(ask::check(needs, registry, report))
     }
 
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
         let pins = needs.plan.files.iter().filter_map(|want| {
             Some((
                 want.url.name(),
@@ -115,6 +153,22 @@ impl ArtifactKind for Files {
         pinned
             .chain(needs.plan.files.iter().filter_map(|want| view.held(Kind::File, &want.url.name())))
             .collect()
+    }
+
+    fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
+        false
+    }
+
+    fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {
+        None
+    }
+
+    fn explainer(&self) -> Option<Explainer> {
+        None
+    }
+
+    fn url_prefix(&self) -> Option<&'static str> {
+        Some("files/")
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

@@ -1,6 +1,7 @@
 //! A file as a list writes it.
 
-use crate::plan::forms::{Entry, PerArch, Short, keys};
+use crate::plan::forms::{Entry, HasPaths, PathChange, PerArch, Short, keys};
+use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
@@ -50,5 +51,11 @@ impl Short for Alternate {
 
     fn short(&self) -> &str {
         &self.url
+    }
+}
+
+impl HasPaths for File {
+    fn each_path(&mut self, _: u32, _: PathChange<'_>) -> Result<()> {
+        Ok(())
     }
 }

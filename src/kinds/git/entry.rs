@@ -54,6 +54,8 @@ impl GitRef {
 impl Wanted for GitRef {
     type Written = Vec<Entry<schema::Git>>;
 
+    const DEPENDS_ON_WHOLE_LISTS: bool = false;
+
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         let scope = &place.scope;
         for entry in written {
@@ -79,6 +81,10 @@ impl Wanted for GitRef {
 
     /// A repository is served only under its own URL, so no two entries compete for a name.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+
+    fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Want<GitRef> {

@@ -24,8 +24,9 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::utf8_percent_encode;
 
-use super::ArtifactKind;
+use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
+use crate::check::finding::Subject;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -39,8 +40,8 @@ use crate::plan::Plan;
 use crate::recording::{Recorder, Session};
 use crate::routes::description::{Address, Command, Description, GIT_CONFIG, Pinned, Words, purl_part, word};
 use crate::routes::{PATH, Routes};
-use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::store::{Artifact, Kind, View, names};
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 use record::Held;
 
@@ -53,6 +54,14 @@ impl ArtifactKind for Git {
 
     fn records(&self) -> &'static [Kind] {
         &[Kind::Git]
+    }
+
+    fn rules(&self, _: Kind) -> RecordRules {
+        RecordRules { is_listed: true, has_metric: true, needs_anchor_tag: false, package_manager: None }
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        names::is_normal_url(name)
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
@@ -73,12 +82,30 @@ impl ArtifactKind for Git {
         pinned.collect()
     }
 
+    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(async { Ok(HashSet::new()) })
+    }
+
+    fn apply_options(&self, _: &mut Job, _: &mut Plan) {}
+
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, &plan.git))
     }
 
+    fn help_fetch<'a>(&self, _: &'a Job, _: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
         needs.plan.git.iter().map(|want| (want.label(), want.arch)).collect()
+    }
+
+    fn places<'a>(&self, _: &'a Needs) -> Vec<((String, Arch), &'a Subject)> {
+        Vec::new()
+    }
+
+    fn other_spellings(&self, _: &str) -> Vec<String> {
+        Vec::new()
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
@@ -97,6 +124,8 @@ impl ArtifactKind for Git {
         );
     }
 
+    fn warn_of_mismatches(&self, _: &Needs, _: &mut Report) {}
+
     fn answer(&self, needs: &Needs, view: &View, _: bool, report: &mut Report) {
         answer::check(needs, view, report);
     }
@@ -110,7 +139,7 @@ impl ArtifactKind for Git {
         Box::pin(ask::check(needs, registry, report))
     }
 
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut pinned = HashSet::new();
         let mut unpinned = HashSet::new();
         for want in &needs.plan.git {
@@ -130,6 +159,22 @@ impl ArtifactKind for Git {
             })
         };
         view.artifacts.iter().filter(stays).collect()
+    }
+
+    fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
+        false
+    }
+
+    fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {
+        None
+    }
+
+    fn explainer(&self) -> Option<Explainer> {
+        None
+    }
+
+    fn url_prefix(&self) -> Option<&'static str> {
+        Some("git/")
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

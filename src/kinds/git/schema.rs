@@ -1,6 +1,7 @@
 //! A Git repository as a list writes it.
 
-use crate::plan::forms::{Short, keys};
+use crate::plan::forms::{HasPaths, PathChange, Short, keys};
+use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
@@ -24,5 +25,11 @@ impl Short for Git {
 
     fn short(&self) -> &str {
         &self.url
+    }
+}
+
+impl HasPaths for Git {
+    fn each_path(&mut self, _: u32, _: PathChange<'_>) -> Result<()> {
+        Ok(())
     }
 }

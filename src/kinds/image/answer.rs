@@ -43,7 +43,7 @@ pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
         needs.plan.images.iter().flat_map(|want| &want.alternates).map(Reference::name).collect();
     let check = StoreCheck { needs, view, store: &view.store, holders: Default::default(), alternates, deep };
     stored::each(
-        needs.pulls(),
+        super::pulls::of(needs),
         report,
         |pull| pull.subject.clone(),
         |pull, report| check.image(pull, report),
@@ -53,7 +53,7 @@ pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
 
 /// Fails each `tags:` that has no choice in the lock, since what it needs is not known.
 pub fn fail_ranges(needs: &Needs, reason: Reason, report: &mut Report) {
-    for want in &needs.ranges {
+    for want in &needs.unexpanded.images {
         let problem = match want.kubeadm.first() {
             Some(version) => Reason::Unresolved
                 .because(format!("the lock does not say which tag kubeadm v{version} needs")),

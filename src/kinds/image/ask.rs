@@ -23,14 +23,14 @@ use crate::util::wording::excerpt;
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     registry
         .each(
-            needs.pulls(),
+            super::pulls::of(needs),
             report,
             |pull| pull.subject.clone(),
             async |pull| check_pull(needs, registry, pull).await,
         )
         .await;
     answer::fail_ranges(needs, Reason::NotServed, report);
-    if needs.has_lists && needs.pulls().iter().any(|pull| pull.pin.is_none()) {
+    if needs.has_lists && super::pulls::of(needs).iter().any(|pull| pull.pin.is_none()) {
         report.not_checked(
             "that the images that no lock pins are their own builds, and no alternates (--store)",
         );

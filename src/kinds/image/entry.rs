@@ -3,11 +3,12 @@
 //! `schema` has the entry as it is written. Here its variables are filled in for one architecture, and
 //! entries with the same name are merged.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::schema::{self, Tags};
 use crate::lock::update::Update;
 use crate::model::digest::{Digest, parse_hex};
+use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::plan::forms::{Entry, PerArch};
 use crate::plan::scope::{Place, Scope, Wanted};
@@ -44,7 +45,12 @@ pub struct Image {
     /// The Kubernetes versions under `kubeadm:` that need it. If `tags` is set, its tag is to be read from
     /// the source of that version of kubeadm.
     pub kubeadm: Vec<semver::Version>,
+    /// For `--deep`. A download sets it last, when no more wants will be merged.
+    pub commands: Commands,
 }
+
+/// The commands that manifests run in one image, on each architecture.
+pub type Commands = BTreeMap<Arch, Vec<Vec<String>>>;
 
 impl Image {
     /// An image with nothing said of it but its reference.
@@ -62,6 +68,7 @@ impl Image {
             referrers: false,
             verify_key: None,
             kubeadm: Vec::new(),
+            commands: Commands::new(),
             reference,
         }
     }
@@ -69,6 +76,8 @@ impl Image {
 
 impl Wanted for Image {
     type Written = Vec<Entry<schema::Image>>;
+
+    const DEPENDS_ON_WHOLE_LISTS: bool = false;
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         for entry in written {
@@ -124,6 +133,10 @@ impl Wanted for Image {
             }
         }
     }
+
+    fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Reads one entry and fills in its variables.
@@ -153,6 +166,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
         key => scope.location(key),
     });
     Ok(Image {
+        commands: Commands::new(),
         kubeadm: Vec::new(),
         typed: typed.trim_start_matches("docker://").to_owned(),
         tags: tags.transpose()?,

@@ -1,47 +1,52 @@
 //! Container images, and the signatures and attestations about them. Their routes are the store's own `/v2/`.
 
+mod always_kept;
 mod answer;
 mod ask;
 mod control_plane;
 pub mod entry;
 pub mod fetch;
+pub mod kubernetes;
 pub mod listed;
 mod locked;
 pub mod mislabelled;
-pub mod needed;
+mod needed;
 mod options;
 pub mod pin;
+pub mod pulls;
 pub mod pushed;
 pub mod record;
 mod recorder;
 pub mod schema;
 mod signatures;
-mod spares;
 pub mod tarball;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::ArtifactKind;
+use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::Subject;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::check::stored;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::arch_words::fold;
 use crate::model::digest::Checksum;
 use crate::model::platform::Arch;
+use crate::model::reference::Reference;
 use crate::plan::Plan;
 use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
 use crate::routes::description::{Address, Command, Description, Pinned, Words, purl_part};
-use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::store::{Artifact, Kind, View, names};
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 use entry::Image;
 use pin::tags_key;
@@ -55,6 +60,20 @@ impl ArtifactKind for Images {
 
     fn records(&self) -> &'static [Kind] {
         &[Kind::Image, Kind::Referrer]
+    }
+
+    fn rules(&self, record: Kind) -> RecordRules {
+        let is_image = record == Kind::Image;
+        RecordRules {
+            is_listed: is_image,
+            has_metric: true,
+            needs_anchor_tag: is_image,
+            package_manager: None,
+        }
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        names::is_full_reference(name)
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
@@ -90,13 +109,51 @@ impl ArtifactKind for Images {
         pinned.collect()
     }
 
+    fn expand<'a>(&self, job: &'a Job, plan: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(fetch::tags::expand(job, plan))
+    }
+
+    fn apply_options(&self, job: &mut Job, plan: &mut Plan) {
+        for want in &mut plan.images {
+            want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
+            want.item.referrers |= job.options.referrers;
+            for version in &want.kubeadm {
+                let reasons = job.reasons.entry(want.reference.name()).or_default();
+                reasons.chains.insert(crate::discover::kubeadm::reason(version));
+            }
+        }
+        // A run without `--manifests` cannot tell whether the pins that only that flag led to are stale.
+        let scanned =
+            job.lock.images.iter().filter(|(_, pins)| pins.scanned && job.options.manifests.is_empty());
+        job.expanded.extend(scanned.map(|(name, _)| PinKey::new("images", name, None)));
+    }
+
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, &plan.images))
     }
 
+    fn help_fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        self.fetch(job, plan)
+    }
+
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
-        let ranges = needs.ranges.iter().map(|want| (want.reference.repo(), want.arch));
-        needs.pulls().iter().map(|pull| (pull.subject.name.clone(), pull.arch)).chain(ranges).collect()
+        let ranges = needs.unexpanded.images.iter().map(|want| (want.reference.repo(), want.arch));
+        pulls::of(needs).iter().map(|pull| (pull.subject.name.clone(), pull.arch)).chain(ranges).collect()
+    }
+
+    fn places<'a>(&self, needs: &'a Needs) -> Vec<((String, Arch), &'a Subject)> {
+        pulls::of(needs).iter().map(|pull| ((pull.image.name(), pull.arch), &pull.subject)).collect()
+    }
+
+    /// An image also goes by its repository alone, and by the short names that Docker takes.
+    fn other_spellings(&self, name: &str) -> Vec<String> {
+        let Ok(image) = name.parse::<Reference>() else { return Vec::new() };
+        let full = [name.to_owned(), image.name(), image.repo()];
+        let mut spellings = vec![image.name(), image.repo()];
+        for prefix in ["docker.io/", "docker.io/library/"] {
+            spellings.extend(full.iter().filter_map(|name| name.strip_prefix(prefix)).map(str::to_owned));
+        }
+        spellings
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
@@ -128,6 +185,15 @@ impl ArtifactKind for Images {
         );
     }
 
+    fn warn_of_mismatches(&self, needs: &Needs, report: &mut Report) {
+        for want in &needs.plan.images {
+            for mismatch in needs.lock.image_pin(want).iter().flat_map(|pin| &pin.accepted) {
+                let subject = Subject::new("image", want.reference.name(), want.arch, &want.origin);
+                stored::accepted(&subject, mismatch, report);
+            }
+        }
+    }
+
     fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
         answer::check(needs, view, deep, report);
     }
@@ -141,8 +207,29 @@ impl ArtifactKind for Images {
         Box::pin(ask::check(needs, registry, report))
     }
 
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
-        spares::of(needs, view, reporter)
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
+        always_kept::of(needs, view, reporter)
+    }
+
+    /// A store may hold an image with more platforms than the bundle had, so each build is checked by itself.
+    fn add_entries_for(&self, record: &Artifact, origin: &Origin, plan: &mut Plan) -> bool {
+        let is_image = record.kind == Kind::Image;
+        if is_image {
+            needed::add(record, origin, plan);
+        }
+        is_image
+    }
+
+    fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {
+        None
+    }
+
+    fn explainer(&self) -> Option<Explainer> {
+        None
+    }
+
+    fn url_prefix(&self) -> Option<&'static str> {
+        None
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
@@ -184,22 +271,4 @@ impl ArtifactKind for Images {
         ];
         Description { class, purl, commands, checked: None }
     }
-}
-
-/// Applies the flags that stand for an option of every image.
-pub fn apply_options(job: &mut Job, plan: &mut Plan) {
-    for want in &mut plan.images {
-        want.item.keep_digest |= job.options.keep_digests || job.options.referrers;
-        want.item.referrers |= job.options.referrers;
-        for version in &want.kubeadm {
-            job.reasons
-                .entry(want.reference.name())
-                .or_default()
-                .chains
-                .insert(crate::discover::kubeadm::reason(version));
-        }
-    }
-    // A run without `--manifests` cannot tell whether what only that flag asked for is stale.
-    let scanned = job.lock.images.iter().filter(|(_, pins)| pins.scanned && job.options.manifests.is_empty());
-    job.expanded.extend(scanned.map(|(name, _)| PinKey::new("images", name, None)));
 }

@@ -1,6 +1,7 @@
 //! An image as a list writes it.
 
-use crate::plan::forms::{PerArch, Short, keys};
+use crate::plan::forms::{HasPaths, PathChange, PerArch, Short, keys};
+use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
@@ -58,5 +59,14 @@ impl Short for Image {
 
     fn short(&self) -> &str {
         &self.reference
+    }
+}
+
+impl HasPaths for Image {
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
+        match &mut self.verify {
+            Some(verify) => change(&mut verify.key, line),
+            None => Ok(()),
+        }
     }
 }

@@ -105,7 +105,7 @@ fn check_readable(view: &View, metadata: &Artifact) -> Result<(), Problem> {
 
 /// The builds that `gc` must keep for the entries. If the store cannot meet all entries of a distro and
 /// architecture, the needed builds are not known, so everything that it has for them is kept.
-pub fn spares<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
+pub fn always_kept<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     let mut kept = Vec::new();
     for target in targets(&needs.plan) {
         let (stock, covers) = target.cover_from(view, &needs.lock);

@@ -80,6 +80,8 @@ pub struct Repo {
 impl Wanted for Package {
     type Written = BTreeMap<String, Vec<Entry<schema::Package>>>;
 
+    const DEPENDS_ON_WHOLE_LISTS: bool = false;
+
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         for (distro, entry) in
             written.iter().flat_map(|(distro, entries)| entries.iter().map(move |entry| (distro, entry)))
@@ -116,6 +118,10 @@ impl Wanted for Package {
 
     /// No two entries compete for a name on the server.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+
+    fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Reads one entry and fills in its variables.

@@ -20,16 +20,17 @@ pub mod schema;
 mod solver;
 mod upstream;
 mod verdict;
-pub mod why;
+mod why;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::ArtifactKind;
+use super::{ArtifactKind, Explainer, Explanation, RecordRules};
 use crate::check::compare::Homes;
+use crate::check::finding::Subject;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -42,7 +43,7 @@ use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
 use crate::routes::description::{Address, Command, Description, Pinned, Words, word};
 use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
 pub use catalogue::{Catalogue, Section};
@@ -61,6 +62,25 @@ impl ArtifactKind for Packages {
 
     fn records(&self) -> &'static [Kind] {
         &[Kind::Deb, Kind::Rpm, Kind::Metadata]
+    }
+
+    fn rules(&self, record: Kind) -> RecordRules {
+        let package_manager = Format::of(record).map(|format| match format {
+            Format::Deb => "apt",
+            Format::Rpm => "dnf",
+        });
+        let is_package = package_manager.is_some();
+        RecordRules {
+            is_listed: is_package,
+            has_metric: is_package,
+            needs_anchor_tag: false,
+            package_manager,
+        }
+    }
+
+    /// `<distro>/<path>`, with no segment that leads out of the distro.
+    fn is_valid_name(&self, name: &str) -> bool {
+        name.contains('/') && name.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
@@ -94,17 +114,37 @@ impl ArtifactKind for Packages {
         all.into_values().collect()
     }
 
+    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(async { Ok(HashSet::new()) })
+    }
+
+    fn apply_options(&self, _: &mut Job, _: &mut Plan) {}
+
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, plan))
+    }
+
+    fn help_fetch<'a>(&self, _: &'a Job, _: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
     }
 
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
         needs.plan.packages.iter().map(|want| (format!("{}/{}", want.distro, want.spec), want.arch)).collect()
     }
 
+    fn places<'a>(&self, _: &'a Needs) -> Vec<((String, Arch), &'a Subject)> {
+        Vec::new()
+    }
+
+    fn other_spellings(&self, _: &str) -> Vec<String> {
+        Vec::new()
+    }
+
     fn compare(&self, plan: &Plan, shown: &[Arch], _: &Homes<'_>, report: &mut Report) {
         arches::compare(plan, shown, report);
     }
+
+    fn warn_of_mismatches(&self, _: &Needs, _: &mut Report) {}
 
     fn answer(&self, needs: &Needs, view: &View, _: bool, report: &mut Report) {
         answer::check(needs, view, report);
@@ -119,8 +159,30 @@ impl ArtifactKind for Packages {
         Box::pin(ask::check(needs, registry, report))
     }
 
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
-        answer::spares(needs, view)
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+        answer::always_kept(needs, view)
+    }
+
+    fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
+        false
+    }
+
+    /// A package manager chooses among all the packages of a distro.
+    fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str> {
+        Format::of(record.kind).and(record.distro())
+    }
+
+    fn explainer(&self) -> Option<Explainer> {
+        Some(|records, name| {
+            let builds = why::why(records, name)?;
+            let explain =
+                |build: &why::Why| Explanation { json: serde_json::json!(build), line: build.to_string() };
+            Ok(builds.iter().map(explain).collect())
+        })
+    }
+
+    fn url_prefix(&self) -> Option<&'static str> {
+        None
     }
 
     fn routes(

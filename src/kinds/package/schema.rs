@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::forms::{PerArch, Short, keys};
+use crate::plan::forms::{HasPaths, PathChange, PerArch, Short, keys};
+use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
@@ -74,5 +75,25 @@ impl Short for Package {
 
     fn short(&self) -> &str {
         self.name.as_deref().unwrap_or("")
+    }
+}
+
+impl HasPaths for Package {
+    fn each_path(&mut self, _: u32, _: PathChange<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl HasPaths for Distro {
+    fn each_path(&mut self, _: u32, change: PathChange<'_>) -> Result<()> {
+        for repo in &mut self.repos {
+            for key in &mut repo.value.keys {
+                change(&mut key.value, key.line)?;
+            }
+            for path in repo.value.client_cert.iter_mut().chain(&mut repo.value.client_key) {
+                change(path, repo.line)?;
+            }
+        }
+        Ok(())
     }
 }

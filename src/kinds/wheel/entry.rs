@@ -80,6 +80,8 @@ impl Want<Wheel> {
 impl Wanted for Wheel {
     type Written = Vec<Entry<schema::Wheels>>;
 
+    const DEPENDS_ON_WHOLE_LISTS: bool = false;
+
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         let mut entries = Vec::new();
         for entry in written {
@@ -123,6 +125,10 @@ impl Wanted for Wheel {
 
     /// Each has one name.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+
+    fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
+        Ok(())
+    }
 }
 
 fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {

@@ -21,14 +21,14 @@ pub async fn run(job: &Job, plan: &Plan) {
         // `--locked` wants a lock, although this kind has no pins in it.
         job.repin(|_| {});
     }
-    let waivers = Waivers::new(&plan.waivers, &[]).ok();
+    let waivers = Waivers::new(&plan.waivers, &[], crate::kinds::spellings).ok();
     for want in plan.wheels.iter().filter(|_| job.options.mode != Mode::Probe) {
         let Wheel::Gap(Gap { package, why, has_sdist, hint, .. }) = &want.item else { continue };
         if *has_sdist || waivers.iter().any(|waivers| waivers.excuse(&want.subject()).is_some()) {
             job.warn(package, format!("{package} for {}: {why}", want.arch));
         } else {
             let error = Error::failed(why).hint(*hint);
-            job.record(Outcome::failed(Kind::Wheel, package, want, error));
+            job.record_quietly(Outcome::failed(Kind::Wheel, package, want, error));
         }
     }
     each(&plan.wheels, job.client.jobs() * 8, |wheel| wheel.name().to_owned(), |wants| one(job, wants)).await;
@@ -48,7 +48,7 @@ async fn one(job: &Job, wants: &[Want<Wheel>]) {
     };
     let kept = kept.await;
     for want in wants {
-        job.record(match kept.clone() {
+        job.record_quietly(match kept.clone() {
             Ok((status, size, source)) => Outcome {
                 digest: Some(file.sha256),
                 size,

@@ -10,13 +10,13 @@ mod routes;
 pub mod schema;
 mod target;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::ArtifactKind;
+use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::Subject;
 use crate::check::needs::Needs;
@@ -30,8 +30,8 @@ use crate::plan::Plan;
 use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
 use crate::routes::description::{Address, Command, Description, Pinned, Words, purl_part, word};
-use crate::store::{Artifact, Kind, View};
-use crate::util::error::Result;
+use crate::store::{Artifact, Kind, View, names};
+use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
 pub struct Wheels;
@@ -43,6 +43,14 @@ impl ArtifactKind for Wheels {
 
     fn records(&self) -> &'static [Kind] {
         &[Kind::Wheel]
+    }
+
+    fn rules(&self, _: Kind) -> RecordRules {
+        RecordRules { is_listed: true, has_metric: true, needs_anchor_tag: false, package_manager: None }
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        names::is_file_name(name)
     }
 
     fn pin_keys(&self, _: &Plan) -> Vec<PinKey> {
@@ -57,12 +65,30 @@ impl ArtifactKind for Wheels {
         Vec::new()
     }
 
+    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(async { Ok(HashSet::new()) })
+    }
+
+    fn apply_options(&self, _: &mut Job, _: &mut Plan) {}
+
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, plan))
     }
 
+    fn help_fetch<'a>(&self, _: &'a Job, _: &'a Plan) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
     fn subjects(&self, needs: &Needs) -> Vec<(String, Arch)> {
         needs.plan.wheels.iter().map(|want| (want.name().to_owned(), want.arch)).collect()
+    }
+
+    fn places<'a>(&self, _: &'a Needs) -> Vec<((String, Arch), &'a Subject)> {
+        Vec::new()
+    }
+
+    fn other_spellings(&self, _: &str) -> Vec<String> {
+        Vec::new()
     }
 
     /// A lock's markers say where each package belongs, so only whole entries are compared.
@@ -84,6 +110,8 @@ impl ArtifactKind for Wheels {
         );
     }
 
+    fn warn_of_mismatches(&self, _: &Needs, _: &mut Report) {}
+
     fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
         answer::check(&needs.plan.wheels, view, deep, report);
     }
@@ -97,8 +125,25 @@ impl ArtifactKind for Wheels {
         Box::pin(ask::check(&needs.plan.wheels, registry, report))
     }
 
-    fn spares<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
         needs.plan.wheels.iter().filter_map(|want| view.held(Kind::Wheel, want.name())).collect()
+    }
+
+    fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
+        false
+    }
+
+    /// pip chooses among all the wheels of the one index.
+    fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {
+        Some("")
+    }
+
+    fn explainer(&self) -> Option<Explainer> {
+        None
+    }
+
+    fn url_prefix(&self) -> Option<&'static str> {
+        Some("pypi/files/")
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

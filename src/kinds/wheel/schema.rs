@@ -1,6 +1,7 @@
 //! Python packages as a list writes them.
 
-use crate::plan::forms::{Short, keys};
+use crate::plan::forms::{HasPaths, PathChange, Short, keys};
+use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
@@ -22,5 +23,11 @@ impl Short for Wheels {
 
     fn short(&self) -> &str {
         &self.lock
+    }
+}
+
+impl HasPaths for Wheels {
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
+        change(&mut self.lock, line)
     }
 }

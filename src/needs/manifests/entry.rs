@@ -10,6 +10,8 @@ use crate::util::yaml::At;
 impl Wanted for Location {
     type Written = Vec<At<String>>;
 
+    const DEPENDS_ON_WHOLE_LISTS: bool = true;
+
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         written.iter().try_for_each(|entry| place.add(wants, entry.line, &[], || place.scope.location(entry)))
     }
@@ -20,6 +22,10 @@ impl Wanted for Location {
 
     /// Each has one name.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
+
+    fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Want<Location> {

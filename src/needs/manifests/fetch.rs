@@ -1,6 +1,6 @@
 //! Adds what manifests and rendered charts use to the plan, so that no one keeps a second list.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::Bytes;
 
@@ -12,7 +12,8 @@ use crate::check::waive::Waivers;
 use crate::discover::gitops::{self, Root, SourceType};
 use crate::discover::scan::{self, Scan};
 use crate::fetch::job::Job;
-use crate::kinds::image;
+use crate::kinds::image::entry::Commands;
+use crate::kinds::{self, image};
 use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -23,9 +24,33 @@ use crate::plan::want::Location;
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 
+/// What reading the manifests has shown of images and files, which fetching those makes use of.
+#[derive(Default)]
+struct Learned {
+    /// By the image's name.
+    commands: HashMap<String, Commands>,
+    /// What each manifest's URL gave.
+    digests: HashMap<String, Digest>,
+}
+
 /// Returns an error for each manifest that cannot be fetched, render that fails and image that stays unresolved.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
-    let (mut groups, mut errors) = read(job, plan).await?;
+    let mut learned = Learned::default();
+    let errors = add_wants(job, plan, &mut learned).await?;
+    // This comes last, since merging two wants keeps only one's fields.
+    if !learned.commands.is_empty() {
+        for want in &mut plan.images {
+            want.item.commands = learned.commands.get(&want.reference.name()).cloned().unwrap_or_default();
+        }
+    }
+    for want in &mut plan.files {
+        want.item.just_read = learned.digests.get(&want.url.name()).copied();
+    }
+    Ok(errors)
+}
+
+async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Result<Vec<Error>> {
+    let (mut groups, mut errors) = read(job, plan, learned).await?;
     for warning in group::unused_values(&job.options.scan, groups.iter()).iter() {
         job.reporter.warn(warning);
     }
@@ -33,7 +58,7 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     if groups.is_empty() {
         return Ok(errors);
     }
-    let waivers = Waivers::new(&plan.waivers, &[])?;
+    let waivers = Waivers::new(&plan.waivers, &[], kinds::spellings)?;
     let mut deriver =
         Deriver { job, plan, waivers: &waivers, settled: BTreeSet::new(), failed: BTreeSet::new() };
     let mut entries = Vec::new();
@@ -56,8 +81,10 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
         entry.add_to(plan);
     }
     plan.merge_equal()?;
-    let ranges = image::fetch::tags::expand(job, plan).await?;
-    job.expanded.extend(ranges);
+    for kind in kinds::ALL {
+        let replaced = kind.expand(job, plan).await?;
+        job.expanded.extend(replaced);
+    }
 
     let mut by_components = BTreeMap::<_, Vec<(Scan, Vec<Arch>)>>::new();
     for group in groups {
@@ -72,13 +99,15 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
         }
         let scans = Vec::from_iter(scans.iter().map(|(scan, arches)| (scan, &arches[..])));
         image::listed::add_all(plan, &scans, &components)?;
-        errors.extend(scans.into_iter().flat_map(|(scan, arches)| take_note(job, scan, arches)));
+        for (scan, arches) in scans {
+            errors.extend(take_note(job, scan, arches, learned));
+        }
     }
     Ok(errors)
 }
 
 /// Scans the manifests, and gives an error for each that cannot be fetched.
-async fn read(job: &mut Job, plan: &mut Plan) -> Result<(Vec<Group>, Vec<Error>)> {
+async fn read(job: &Job, plan: &mut Plan, learned: &mut Learned) -> Result<(Vec<Group>, Vec<Error>)> {
     let mut manifests = Vec::new();
     let mut errors = Vec::new();
     let options = group::options_for(plan, &job.options.scan);
@@ -87,7 +116,7 @@ async fn read(job: &mut Job, plan: &mut Plan) -> Result<(Vec<Group>, Vec<Error>)
             Location::Path(path) => Root::Path(path.clone()),
             Location::Url(url) => match fetch(job, url, &wants[0].components).await {
                 Ok((digest, bytes)) => {
-                    job.proven.insert((url.name(), digest));
+                    learned.digests.insert(url.name(), digest);
                     plan.files
                         .extend(wants.iter().filter_map(|want| want.as_file(Some(Checksum::Sha256(digest)))));
                     Root::Text { name: url.to_string(), bytes }
@@ -118,7 +147,7 @@ fn keep_scanned(job: &mut Job, plan: &Plan) {
         .filter(|(_, followed)| followed.scanned && job.options.manifests.is_empty());
     for (key, followed) in Vec::from_iter(scanned.map(|(key, followed)| (key.clone(), followed.clone()))) {
         derive::keep(job, &key, &followed);
-        job.expanded.extend(crate::kinds::pin_keys(&sources::plan_of(&followed, &plan.arches)));
+        job.expanded.extend(kinds::pin_keys(&sources::plan_of(&followed, &plan.arches)));
     }
 }
 
@@ -130,7 +159,9 @@ fn report_problems(job: &Job, group: &Group, waivers: &Waivers) -> Vec<Error> {
         let error = problem.error().context(&subject.name).at(group.roots.origin(step));
         match waivers.excuse(&subject) {
             Some(why) => job.reporter.note(&format!("waived: {error}: {why}")),
-            None if problem.cause == gitops::Cause::Failed || subject.kind == "chart" => errors.push(error),
+            None if problem.cause == gitops::Cause::Failed || group.is_listed_chart(step) => {
+                errors.push(error)
+            }
             None => job.reporter.warn(&format!("{error}; {}", problem.error().hint.unwrap_or_default())),
         }
     }
@@ -211,13 +242,14 @@ fn leave_out_waived(job: &Job, waivers: &Waivers, scan: &mut Scan, arches: &[Arc
 }
 
 /// Passes on a scan's remarks and commands, and returns an error for each unresolved image.
-fn take_note(job: &mut Job, scan: &Scan, arches: &[Arch]) -> Vec<Error> {
+fn take_note(job: &Job, scan: &Scan, arches: &[Arch], learned: &mut Learned) -> Vec<Error> {
     for remark in scan.remarks().iter() {
         job.reporter.warn(remark);
     }
     for used in &scan.uses {
         for &arch in arches.iter().filter(|arch| used.runs_on(**arch)) {
-            job.commands.entry((used.image.name(), arch)).or_default().extend(used.commands.iter().cloned());
+            let commands = learned.commands.entry(used.image.name()).or_default();
+            commands.entry(arch).or_default().extend(used.commands.iter().cloned());
         }
     }
     scan.unresolved.iter().map(|image| image.error()).collect()

@@ -9,14 +9,14 @@ use super::unlisted;
 use crate::check::compare::Homes;
 use crate::check::finding::{Reason, Subject};
 use crate::check::needs::Needs;
-use crate::check::pulls::{Pulls, add_scans};
 use crate::check::report::Report;
-use crate::check::stored::accepted;
 use crate::discover::gitops::Cause;
 use crate::discover::scan;
 use crate::kinds;
+use crate::kinds::image::pulls::{self, add_scans};
 use crate::lock::document::Lock;
 use crate::model::platform::Arch;
+use crate::plan::Plan;
 use crate::plan::list::{List, Lists};
 use crate::plan::mirrors::Mirrors;
 use crate::plan::want::Selection;
@@ -130,13 +130,16 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     for (_, arches) in scans.iter_mut() {
         arches.retain(|arch| shown.contains(arch));
     }
-    let pulls = Pulls::add(&mut plan, scans)?;
-    let ranges = ranges.into_iter().filter(|want| shown.contains(&want.arch)).collect();
+    let pulls = pulls::from_scans(&mut plan, scans)?;
+    let mut unexpanded = Plan { images: ranges, ..Plan::default() };
+    unexpanded.narrow(&shown);
     let needs =
-        Needs { plan, has_lists: inputs.lists.is_some(), lock, pulls, ranges, deployed, deployed_known };
+        Needs { plan, has_lists: inputs.lists.is_some(), lock, pulls, unexpanded, deployed, deployed_known };
 
     if !inputs.needs_only {
-        warn_of_acceptances(&needs, report);
+        for kind in kinds::ALL {
+            kind.warn_of_mismatches(&needs, report);
+        }
         unlisted::charts(&needs, inputs.view, inputs.scan, report);
     }
     if inputs.view.is_none()
@@ -145,23 +148,4 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         report.not_checked("that the images' signatures and other referrers are mirrored (--store)");
     }
     Ok(needs)
-}
-
-fn warn_of_acceptances(Needs { plan, lock, .. }: &Needs, report: &mut Report) {
-    for want in &plan.images {
-        for mismatch in lock.image_pin(want).iter().flat_map(|pin| &pin.accepted) {
-            accepted(
-                &Subject::new("image", want.reference.name(), want.arch, &want.origin),
-                mismatch,
-                report,
-            );
-        }
-    }
-    for want in &plan.files {
-        if let Some(mismatch) =
-            kinds::file::pin::standing(&lock.files, &lock.sources, want).and_then(|pin| pin.accepted)
-        {
-            accepted(&kinds::file::answer::subject(want), &mismatch, report);
-        }
-    }
 }

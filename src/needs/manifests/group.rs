@@ -54,6 +54,11 @@ impl Group {
         matches!(self.roots.all[..], [Root::Chart(..)])
     }
 
+    /// Whether a step renders the listed chart itself, and not something that the chart deploys.
+    pub fn is_listed_chart(&self, step: &Step) -> bool {
+        self.is_chart() && step.chain.len() == 1
+    }
+
     /// Whether a scan does not tell all that it needs.
     pub fn leads_on(&self) -> bool {
         self.scan.deploys || self.is_chart()
@@ -93,7 +98,7 @@ impl Group {
     /// hides does not also let it pass when its values have changed.
     pub fn subject_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Subject {
         let mut subject = self.subject(step, arch);
-        if problem.cause != Cause::Unknown && subject.kind != "chart" {
+        if problem.cause != Cause::Unknown && !self.is_listed_chart(step) {
             subject.name.insert_str(0, "render of ");
         }
         subject
@@ -102,12 +107,7 @@ impl Group {
     pub fn subject(&self, step: &Step, arch: Option<Arch>) -> Subject {
         let origin = self.roots.origin(step);
         let name = if step.chain.is_empty() { &origin.file } else { step.name() };
-        Subject::new(
-            if self.is_chart() && step.chain.len() == 1 { "chart" } else { "manifest" },
-            name,
-            arch,
-            &origin,
-        )
+        Subject::new(if self.is_listed_chart(step) { "chart" } else { "manifest" }, name, arch, &origin)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What stands for other entries: manifests, and charts that are rendered.
 
+pub mod always_kept;
 mod derive;
 mod entry;
 pub mod fetch;
@@ -9,6 +10,5 @@ mod locked;
 pub mod read;
 pub mod scan;
 mod sources;
-pub mod spares;
 mod supply;
 mod unlisted;

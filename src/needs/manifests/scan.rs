@@ -45,7 +45,7 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
     match job {
         Some(job) => {
             let plan = Plan::default();
-            let waivers = Waivers::new(&[], &[])?;
+            let waivers = Waivers::new(&[], &[], crate::kinds::spellings)?;
             Deriver {
                 job,
                 plan: &plan,

@@ -8,7 +8,7 @@ use super::sources::{Entry, chosen};
 use crate::discover::gitops::Supplied;
 use crate::fetch::job::Job;
 use crate::kinds::chart::helm::ARCHIVE_TYPE;
-use crate::kinds::{self, chart, file, git, image};
+use crate::kinds::{self, chart, file, git};
 use crate::lock::document::Lock;
 use crate::model::digest::Digest;
 use crate::plan::Plan;
@@ -33,7 +33,9 @@ pub async fn fetch(job: &mut Job, entries: Vec<Entry>, scratch: &Path) -> Result
     }
     plan.merge_equal()?;
     let side = job.beside(&plan, scratch)?;
-    image::fetch::tags::expand(&side, &mut plan).await?;
+    for kind in kinds::ALL {
+        kind.expand(&side, &mut plan).await?;
+    }
     join_all(kinds::ALL.map(|kind| kind.fetch(&side, &plan))).await;
     job.take_in(side).await
 }

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::jobs::serve::snapshot::Snapshot;
+use crate::kinds;
 use crate::model::platform::Arch;
 use crate::model::reference::host_segment;
 use crate::routes::description::Address;
-use crate::store::{Artifact, Kind, Role};
+use crate::store::{Artifact, Kind};
 
 /// The kinds that get rows: those that lists ask for by name.
 pub fn shown() -> impl Iterator<Item = Kind> {
-    Kind::ALL.into_iter().filter(|kind| matches!(kind.role(), Role::Platforms | Role::Payload))
+    Kind::ALL.into_iter().filter(|kind| kinds::rules(*kind).is_listed)
 }
 
 /// The table for one snapshot.

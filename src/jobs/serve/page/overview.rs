@@ -11,6 +11,7 @@ use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::{misses, urls};
+use crate::kinds;
 use crate::model::platform::Arch;
 use crate::routes::description::Address;
 use crate::store::Artifact;
@@ -69,11 +70,8 @@ fn words(query: &str, address: &Address) -> Vec<String> {
         let Some((_, path)) = own.iter().find_map(|host| word.split_once(host)) else {
             return word.to_owned();
         };
-        ["files/", "git/", "pypi/files/"]
-            .iter()
-            .find_map(|route| path.strip_prefix(route))
-            .unwrap_or(path)
-            .to_owned()
+        let mut prefixes = kinds::ALL.into_iter().filter_map(|kind| kind.url_prefix());
+        prefixes.find_map(|prefix| path.strip_prefix(prefix)).unwrap_or(path).to_owned()
     };
     query.split_whitespace().flat_map(|word| word.split('@')).take(WORDS).map(plain).collect()
 }
@@ -89,9 +87,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     let filter = Filter { words, names, query, kind, gaps, mismatches };
     let program =
         Program::NAMES.into_iter().find(|(name, _)| *name == program).unwrap_or(Program::NAMES[0]).0;
-    let installs = |held: &&Artifact| {
-        held.distro().is_some() && matches!((program, held.kind.name()), ("apt", "deb") | ("dnf", "rpm"))
-    };
+    let installs = |held: &&Artifact| kinds::rules(held.kind).package_manager == Some(program);
     let mut distros = BTreeSet::from_iter(snapshot.current().filter(installs).map(Artifact::distro));
     distros.extend(distros.is_empty().then_some(None));
     let mismatches = grid.rows.iter().filter(|row| row.flagged.is_some()).count();

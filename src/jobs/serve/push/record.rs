@@ -10,7 +10,7 @@ use crate::model::manifest::Manifest;
 use crate::model::reference::{LOCAL, Reference};
 use crate::routes::Refusal;
 use crate::store::names::{Lookup, Names};
-use crate::store::{ALSO_PUSHED, Artifact, Index, PART_OF_INDEX, Role, Store, TAG_DELETED};
+use crate::store::{ALSO_PUSHED, Artifact, Index, Kind, PART_OF_INDEX, Store, TAG_DELETED};
 
 fn denied(message: String) -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "DENIED", message)
@@ -93,7 +93,7 @@ pub fn add(
     // no longer listed.
     let children: HashSet<String> = children(name, manifest).collect();
     for held in index.artifacts.iter_mut().filter(|held| held.pushed) {
-        let child = held.kind.role() == Role::Platforms && children.contains(&held.name);
+        let child = held.kind == Kind::Image && children.contains(&held.name);
         if child && !held.superseded && unread.contains(&held.root.digest) {
             held.meta.mark(&PART_OF_INDEX);
         }

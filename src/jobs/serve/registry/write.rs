@@ -205,7 +205,7 @@ impl<'a> WriteRequest<'a> {
                 store,
                 index,
                 &name,
-                crate::kinds::describe_pushed(store, &name, &manifest)?,
+                crate::kinds::image::pushed::describe(store, &name, &manifest)?,
                 (&manifest, &unread),
             )
         };

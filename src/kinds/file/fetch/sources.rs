@@ -120,7 +120,7 @@ pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Fail
         // they are already known under this URL.
         let is_known = |held: &Artifact| held.name == name && checksum.digest() == Some(held.digest());
         let is_stored = checksum.digest().is_some_and(|digest| job.view.store.blob_size(&digest).is_some());
-        let just_read = checksum.digest().is_some_and(|digest| job.proven.contains(&(name.clone(), digest)));
+        let just_read = checksum.digest().is_some_and(|digest| file.just_read == Some(digest));
         fetch.prove = !(is_stored && (just_read || job.view.artifacts.iter().any(is_known)));
         match file.checksum_of.clone().filter(|_| file.checksum == Some(checksum)) {
             None => fetch.checksum = Some(checksum),

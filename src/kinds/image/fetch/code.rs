@@ -5,6 +5,7 @@
 
 use crate::fetch::job::Job;
 use crate::fetch::{deep_check, layers};
+use crate::kinds::image::entry::Commands;
 use crate::kinds::image::mislabelled;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
@@ -23,6 +24,7 @@ pub async fn bring(
     label: &str,
     part: &PlatformManifest,
     sources: &[Reference],
+    commands: &Commands,
 ) -> Result<bool, Failure> {
     let refuse = |fault| Failure::of(&sources[0], fault);
     let Some((arch, config)) = part.mislabelled().map_err(refuse)? else {
@@ -37,7 +39,7 @@ pub async fn bring(
     }
     let held = layers::bring(job, label, part, sources).await?;
     if !known {
-        match deep_check::check_image(job, name, part, arch).await.map_err(refuse)? {
+        match deep_check::check_image(job, name, part, arch, commands).await.map_err(refuse)? {
             Some(verdict) if verdict.native => {}
             Some(_) => {
                 let fault = Fault::said(

@@ -13,7 +13,6 @@ pub mod sources;
 pub mod tags;
 
 use std::collections::HashSet;
-use std::sync::atomic::Ordering;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
@@ -44,7 +43,7 @@ pub async fn run(job: &Job, wants: &[ImageWant]) {
     let mut images = wants.chunk_by(|left, right| left.reference.same_name(&right.reference));
     let mut passed = 0;
     let next = || {
-        let position = job.images_taken.fetch_add(1, Ordering::Relaxed);
+        let position = job.take_turn(Kind::Image);
         images.nth(position - std::mem::replace(&mut passed, position + 1))
     };
     stream::iter(std::iter::from_fn(next))

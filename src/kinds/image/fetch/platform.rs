@@ -264,9 +264,12 @@ impl<'a> ImageFetcher<'a> {
         let mut seen = HashSet::new();
         sources.retain(|source| seen.insert(source.repo()));
         let label = format!("{} {}", self.name, self.want.arch);
-        let brought =
-            join_all(selected.parts().map(|part| code::bring(self.job, &self.name, &label, part, &sources)))
-                .await;
+        let brought = join_all(
+            selected
+                .parts()
+                .map(|part| code::bring(self.job, &self.name, &label, part, &sources, &self.want.commands)),
+        )
+        .await;
         let brought = brought.into_iter().collect::<Result<Vec<bool>, Failure>>().inspect_err(|failure| {
             self.bad_content |=
                 failure.causes().any(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::WrongArch));
@@ -280,8 +283,14 @@ impl<'a> ImageFetcher<'a> {
         let from_alternate = self.sources[position].alternate;
         let mut taken =
             FetchedPlatform { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
-        if let Err(fault) =
-            deep_check::check_image(self.job, &self.name, &taken.selected.part, self.want.arch).await
+        if let Err(fault) = deep_check::check_image(
+            self.job,
+            &self.name,
+            &taken.selected.part,
+            self.want.arch,
+            &self.want.commands,
+        )
+        .await
         {
             self.bad_content |= fault.cause == Cause::WrongArch;
             return Err(Failure::of(&named, fault));

@@ -45,7 +45,9 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) 
                 names.extend(artifacts.iter().map(|artifact| (artifact.digest(), artifact.name.clone())));
                 job.keep(artifacts);
             }
-            Err(error) => return job.record(Outcome::failed(first.format.kind(), first.name, want, error)),
+            Err(error) => {
+                return job.record_quietly(Outcome::failed(first.format.kind(), first.name, want, error));
+            }
         }
     }
     for done in all {
@@ -95,7 +97,7 @@ fn report(job: &Job, done: &FinishedTarget<'_>, names: &HashMap<Digest, String>)
         let name = build.digest.and_then(|digest| names.get(&digest).cloned());
         let name = name.unwrap_or_else(|| format!("{}/{file}", target.name));
         let outcome = Outcome::new(target.format.kind(), &name, want, build.status);
-        job.record(Outcome {
+        job.record_quietly(Outcome {
             digest: build.digest,
             size: build.size,
             source: build.source.clone(),

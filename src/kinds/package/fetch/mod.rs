@@ -150,14 +150,14 @@ impl<'a> TargetRun<'a> {
     /// Records the failure of `<distro>/<name>`.
     fn fail(&self, name: &str, want: &Want<Package>, failure: impl Into<Failure>) {
         let name = format!("{}/{name}", self.target.name);
-        self.job.record(Outcome::failed(self.target.format.kind(), &name, want, failure));
+        self.job.record_quietly(Outcome::failed(self.target.format.kind(), &name, want, failure));
     }
 
     /// Records a failure of the distro's repositories once, and not for each entry.
     fn fail_all(&self, want: &Want<Package>, error: Error) {
         let origin = error.origin.clone().unwrap_or_else(|| want.origin.clone());
         let failure = Fault::unusable(Error { origin: None, ..error });
-        self.job.record(Outcome {
+        self.job.record_quietly(Outcome {
             origin,
             ..Outcome::failed(self.target.format.kind(), self.target.name, want, failure)
         });

@@ -22,8 +22,10 @@ pub fn of<'a>(needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a
             .filter(|held| held.kind == Kind::Image)
     };
     let mut kept = Vec::new();
-    for repo in BTreeMap::from_iter(needs.ranges.iter().map(|want| (want.reference.repo(), &want.reference)))
-        .into_values()
+    for repo in BTreeMap::from_iter(
+        needs.unexpanded.images.iter().map(|want| (want.reference.repo(), &want.reference)),
+    )
+    .into_values()
     {
         keeping(format!("every tag of {}", repo.repo()), "the lock does not say which `tags:` chose");
         kept.extend(members(repo).filter(|held| !held.superseded));

@@ -8,7 +8,7 @@ use crate::store::{Artifact, View};
 use crate::util::progress::Silent;
 
 /// All that a deployment has led to, if it is not known what it needs now; and what `--manifests` has pinned.
-pub fn spares<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
+pub fn of<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     let mut kept =
         Vec::from_iter(view.current().filter(|held| !needs.deployed_known && Reasons::of(held).is_some()));
     for followed in
@@ -16,9 +16,8 @@ pub fn spares<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     {
         let plan = plan_of(followed, &needs.plan.arches);
         let lock = needs.lock.clone();
-        let (has_lists, pulls, ranges, deployed) = Default::default();
-        let own = Needs { plan, lock, has_lists, pulls, ranges, deployed, deployed_known: true };
-        kept.extend(kinds::ALL.into_iter().flat_map(|kind| kind.spares(&own, view, &Silent)));
+        let own = Needs { lock, has_lists: false, ..Needs::of(plan) };
+        kept.extend(kinds::ALL.into_iter().flat_map(|kind| kind.always_kept(&own, view, &Silent)));
     }
     kept
 }
