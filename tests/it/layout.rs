@@ -176,13 +176,30 @@ const MAY_NAME_A_KIND: &[(&str, &str)] = &[
     ("plan/list", "a list has a section for each kind"),
     ("lock/document", "a lock has a section for each kind"),
     ("compat/", "each other tool's format has its own fixed set of kinds"),
+    ("lists/formats/plain", "a line of a text list is an image or a file"),
+    ("lists/edit/add", "`stowage add` takes images, files and charts"),
+    ("cli/add", "it asks which of the references that `stowage add` was given are charts"),
+    ("needs/manifests/entry", "a manifest at a URL is wanted as a file too"),
+    ("needs/manifests/read", "a manifest at a URL is read from the store as a file"),
+    ("needs/manifests/group", "a listed chart is rendered, and then read like manifests"),
+    ("needs/manifests/sources", "a deployer's source is a chart, a file, a Git ref or an image"),
+    ("needs/manifests/supply", "it unpacks each of those four sorts of source"),
+    ("needs/manifests/fetch", "it adds the images and sources of manifests to a download"),
+    ("needs/manifests/gather", "it adds the images and sources of manifests to a check"),
+    ("needs/manifests/unlisted", "it reports the images and sources of manifests that no list has"),
+    ("jobs/node_config/kubeadm", "kubeadm's programs are files"),
+    ("jobs/node_config/packages", "it configures apt and dnf"),
+    ("jobs/node_config/site", "a container runtime needs a mirror for each image's registry"),
+    ("jobs/serve/misses", "a miss tells enough to write an entry only for an image or a file"),
+    ("jobs/serve/registry/write", "what a client pushes is described by the image kind"),
+    ("jobs/serve/push/record", "a pushed index takes the place of its children, which are images"),
 ];
 
 /// The first place where a file names one kind.
 fn naming_of_a_kind(module: &Module) -> Option<String> {
     static NAMING: LazyLock<Regex> = LazyLock::new(|| {
         let nouns = "(image|file|chart|package|git|wheel|deb|rpm|metadata|referrer)";
-        let sections = "(images|files|charts|packages|distros|git|wheels)";
+        let sections = "(images|files|charts|packages|git|wheels)";
         let patterns = [
             // A type of record.
             r"\bKind::[A-Z][a-z]\w*|\benum Kind\b".to_owned(),
@@ -196,8 +213,10 @@ fn naming_of_a_kind(module: &Module) -> Option<String> {
         Regex::new(&patterns.join("|")).unwrap()
     });
     // The store's own classes of record, most of which stand for one kind.
-    static CLASS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\b(Role|Namespace)::[A-Z]\w*|\bkind\.(role|namespace)\(\)").unwrap());
+    static CLASS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\bRole::\w+|\bNamespace::(Registry|Url|Distro|Flat)|\.(role|namespace)\(\) [!=]=")
+            .unwrap()
+    });
     let File { code, uses } = &FILES[module];
     let is_of_one_kind = |path: &Module| path[0] == "kinds" && path.len() > 1 && KINDS.contains(&&*path[1]);
     let mut paths = imports(module).into_iter().chain(uses.values().map(|(path, _)| path.clone()));
