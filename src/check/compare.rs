@@ -1,4 +1,4 @@
-//! What one architecture's lists have, the others' must have.
+//! Reports each entry that is listed for one architecture and not for another.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -24,18 +24,19 @@ impl<'a> Homes<'a> {
         Self(homes)
     }
 
+    /// The component that has the entry at `origin`, or `manifests` if no list has an entry there.
     pub fn component(&self, origin: Option<&Origin>) -> String {
         origin.and_then(|origin| self.0.get(origin)).copied().unwrap_or("manifests").to_owned()
     }
 }
 
-/// A want, as far as comparing goes.
+/// The facts about one want that are needed to compare it with those of other architectures.
 pub struct Compared<'a> {
     pub subject: Subject,
     pub only: &'a Option<BTreeSet<Arch>>,
     /// Each [folded](crate::model::arch_words::fold) name and version that it answers under, its own first.
     pub names: Vec<(String, String)>,
-    /// How a list would write it.
+    /// The keys and values of its entry, from which an entry for another architecture is suggested.
     pub keys: Vec<(&'static str, String)>,
 }
 
@@ -47,6 +48,8 @@ pub struct Form {
     pub by_query: bool,
 }
 
+/// Fails each entry that another of `arches` lacks. If that architecture shares another version of the
+/// same name with the entry's own, this is only a warning.
 pub fn compare(
     entries: &[Compared<'_>],
     form: &Form,
@@ -54,10 +57,10 @@ pub fn compare(
     homes: &Homes<'_>,
     report: &mut Report,
 ) {
-    let mut sides: HashMap<(&str, Option<Arch>), BTreeSet<&str>> = HashMap::new();
+    let mut versions: HashMap<(&str, Option<Arch>), BTreeSet<&str>> = HashMap::new();
     for entry in entries {
         for (repo, tag) in &entry.names {
-            sides.entry((repo, entry.subject.arch)).or_default().insert(tag);
+            versions.entry((repo, entry.subject.arch)).or_default().insert(tag);
         }
     }
     let mut overlaps: HashMap<(&str, Arch, Arch), bool> = HashMap::new();
@@ -65,7 +68,7 @@ pub fn compare(
         let (Some(own), Some((repo, _))) = (entry.subject.arch, entry.names.first()) else { continue };
         for &other in arches.iter().filter(|arch| entry.only.as_ref().is_none_or(|only| only.contains(arch)))
         {
-            let theirs = |repo| sides.get(&(repo, Some(other)));
+            let theirs = |repo| versions.get(&(repo, Some(other)));
             if entry
                 .names
                 .iter()
@@ -77,7 +80,7 @@ pub fn compare(
             let message = match theirs(repo.as_str()) {
                 None => format!("listed for {own} only"),
                 Some(tags) => {
-                    let overlap = || !tags.is_disjoint(&sides[&(repo.as_str(), Some(own))]);
+                    let overlap = || !tags.is_disjoint(&versions[&(repo.as_str(), Some(own))]);
                     if *overlaps.entry((repo, own, other)).or_insert_with(overlap) {
                         let message = format!("{} is listed for {own}, and not for {other}", subject.name);
                         report
@@ -105,9 +108,10 @@ pub fn compare(
             };
             let hint = format!("list it for {other} too, or say `arch: [{own}]` if that is meant");
             let finding = subject.fails(Reason::OtherArchOnly.because(message).hint(&hint));
-            report
-                .missing
-                .push(Finding { addition: Some(addition).filter(|a| !a.keys.is_empty()), ..finding });
+            report.missing.push(Finding {
+                addition: Some(addition).filter(|addition| !addition.keys.is_empty()),
+                ..finding
+            });
         }
     }
 }

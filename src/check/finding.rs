@@ -8,7 +8,7 @@ use crate::model::platform::Arch;
 use crate::util::error::{Error, Origin};
 use crate::util::harmless::redacted;
 
-/// The way out for whatever a store or registry lacks.
+/// The hint for anything that a store or registry lacks.
 pub const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
 
 /// Why a check fails.
@@ -53,7 +53,7 @@ impl Reason {
     }
 }
 
-/// What a check says of one artifact on one architecture.
+/// Why one artifact fails a check on one architecture. With its [`Subject`], it makes a [`Finding`].
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub reason: Reason,
@@ -71,7 +71,7 @@ impl Problem {
 /// What a finding is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {
-    /// `image`, `file`, `chart`, `package`, `manifest`, or for a warning also `list` or `waiver`.
+    /// A kind's noun or `manifest`, or for a warning also `list` or `waiver`.
     pub kind: &'static str,
     pub name: String,
     pub arch: Option<Arch>,
@@ -88,13 +88,13 @@ impl Subject {
         Self { kind, name: name.to_string(), arch: arch.into(), found_in: vec![origin.clone()] }
     }
 
-    /// A failure. The message goes on from the subject's name.
+    /// Makes a failure. Its message is shown after the name of the subject, so it does not repeat that.
     pub fn fails(&self, problem: Problem) -> Finding {
         let Error { message, hint, .. } = *problem.error;
         Finding { hint, ..self.warning(problem.reason.name(), message) }
     }
 
-    /// A warning. The message stands by itself, so it names the subject.
+    /// Makes a warning. Its message is shown alone, so it must name the subject.
     pub fn warning(&self, reason: &'static str, message: impl Into<String>) -> Finding {
         let Self { kind, name, arch, found_in } = self.clone();
         let name = redacted(name);
@@ -114,6 +114,7 @@ impl Subject {
     }
 }
 
+/// One failure or warning in a report, as the JSON output has it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
@@ -129,7 +130,7 @@ pub struct Finding {
     pub waived_by: Option<String>,
     #[serde(skip)]
     pub addition: Option<Addition>,
-    /// Its message names its architecture.
+    /// Whether the message names the architecture already.
     #[serde(skip)]
     pub names_arch: bool,
 }
@@ -142,9 +143,9 @@ pub struct Addition {
     pub noun: &'static str,
     /// The entry's keys and values.
     pub keys: Vec<(&'static str, String)>,
-    /// Its one value may stand without its key.
+    /// Whether a list may write the entry as its one value, with no key.
     pub short: bool,
-    /// It suits only the finding's architecture.
+    /// Whether the entry suits only the finding's architecture.
     pub restricted: bool,
 }
 

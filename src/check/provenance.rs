@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::model::url::HttpUrl;
 use crate::store::{Artifact, SOURCES, View};
 
-/// Notes `sources` in a record, beside those that the store had for the same bytes.
+/// Adds `sources` to a record, together with those that the store has noted for the same bytes.
 pub fn note(artifact: &mut Artifact, view: &View, sources: impl IntoIterator<Item = String>) {
     let held = view.held(artifact.kind, &artifact.name).filter(|held| held.digest() == artifact.digest());
     let known = held.into_iter().chain([&*artifact]).flat_map(|record| record.meta.items(&SOURCES));
@@ -19,7 +19,8 @@ pub fn came_from(artifact: &Artifact, sources: &[String]) -> Option<bool> {
     artifact.meta.has(&SOURCES).then(|| noted.any(|source| sources.iter().any(|listed| listed == source)))
 }
 
-/// Whether `url` has given these bytes. Where the record does not say, it may have come by a mirror.
+/// Whether `url` has given these bytes. For a record with no list of sources, it is enough that the
+/// bytes came from the same path, since a mirror has another host.
 pub fn came_from_url(artifact: &Artifact, url: &HttpUrl) -> bool {
     let by_source = || artifact.source.as_ref().is_some_and(|source| source.ends_with(url.expose().path()));
     came_from(artifact, &[url.name()]).unwrap_or_else(by_source)

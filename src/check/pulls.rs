@@ -18,8 +18,9 @@ pub struct Pull {
     /// The repository as a rewritten manifest has it.
     pub written: Option<String>,
     pub pin: Option<Digest>,
-    /// The want of this name, as a position in the plan.
+    /// The position in the plan's images of the want that has this name.
     pub want: Option<usize>,
+    /// The commands that manifests run in the image.
     pub commands: BTreeSet<Vec<String>>,
 }
 

@@ -26,18 +26,20 @@ pub type Name = (String, Option<String>);
 /// A problem, or a pass that may come with a warning.
 pub type Reply = Result<Option<Finding>, Problem>;
 
+/// A running registry that is being checked, with a cache of its answers.
 pub struct Registry<'a> {
     pub client: &'a Client,
     pub url: HttpUrl,
     /// What stands before each repository, such as a Harbor project and a `/`.
     pub prefix: String,
     pub style: Style,
-    /// It is `stowage serve`, which has more than `/v2/`.
+    /// Whether it is `stowage serve`, which has more routes than `/v2/`.
     pub ours: bool,
     manifests: Memo<(Name, String), Result<Arc<Manifest>, Fault>>,
     blobs: Memo<(Name, Digest), Result<(), Fault>>,
 }
 
+/// The finding for a request that failed.
 pub fn problem(fault: Fault) -> Problem {
     if matches!(fault.cause, Cause::WrongBytes(_)) { Reason::Corrupt } else { Reason::NotServed }.of(fault)
 }
@@ -63,17 +65,18 @@ impl<'a> Registry<'a> {
     /// `address` is a host or URL; `style` is how nodes spell names there.
     pub async fn connect(client: &'a Client, address: &str, style: Style) -> Result<Self> {
         let (url, prefix) = locate(address, client).await?;
-        let hello =
-            client.send(&Request { scope: Some(String::new()), ..Request::get(url.child("v2/")) }).await;
-        drop(hello.map_err(|fault| {
-let error = Error::from(fault).context(format!("the registry at {url} does not answer"));
-error.hint("check the address, and that a proxy is not in the way; for TLS see --ca-file and --plain-http")
-})?);
+        let hello = Request { scope: Some(String::new()), ..Request::get(url.child("v2/")) };
+        if let Err(fault) = client.send(&hello).await {
+            let hint = "check the address, and that a proxy is not in the way; for TLS see --ca-file and --plain-http";
+            return Err(Error::from(fault)
+                .context(format!("the registry at {url} does not answer"))
+                .hint(hint));
+        }
         let ours = client.get(&url.child("healthz"), 16).await.is_ok_and(|body| body == "ok\n");
         Ok(Self { client, url, prefix, style, ours, manifests: Memo::default(), blobs: Memo::default() })
     }
 
-    /// Says that a kind is not checked, if this registry has no routes for it.
+    /// Whether this registry serves only `/v2/`. If so, reports that the kind `noun` was not checked.
     pub fn lacks_routes(&self, noun: &'static str, report: &mut Report) -> bool {
         let counted = report.checked.counts.iter().find(|(words, number)| words.noun == noun && *number > 0);
         if let Some(&(words, number)) = counted.filter(|_| !self.ours) {
@@ -118,7 +121,8 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
         self.manifests.once((name.clone(), selector.to_owned()), Box::pin(fetch)).await
     }
 
-    /// The manifests that a client of `arch` may end at, each with all its blobs there. There is at least one.
+    /// Pulls as a client of `arch` would. Returns the one or more manifests that it may end at, after
+    /// checking that the registry has all their blobs.
     /// `excused` says whether a manifest may have a config for another platform than its index claims.
     pub async fn pull(
         &self,
@@ -187,7 +191,8 @@ error.hint("check the address, and that a proxy is not in the way; for TLS see -
     }
 }
 
-/// With `allow_mismatch` and no record of what it accepted, other bytes may be just those.
+/// The reply for other content than was pinned. `excusable`: the entry has `allow_mismatch` and no lock
+/// says what that accepted, so this is only a warning.
 pub fn differs(subject: &Subject, pinned: impl ToString, found: Digest, excusable: bool) -> Reply {
     let mismatch = Mismatch { pinned: pinned.to_string(), found: found.to_string() };
     if !excusable {

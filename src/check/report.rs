@@ -9,6 +9,7 @@ use crate::model::platform::Arch;
 use crate::routes::description::Words;
 use crate::store::{Artifact, View};
 
+/// The findings of one check. Each kind adds its own.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub missing: Vec<Finding>,
@@ -19,17 +20,19 @@ pub struct Report {
     /// Each artifact that is needed, by kind, name and architecture.
     #[serde(skip)]
     pub subjects: BTreeSet<(&'static str, String, Arch)>,
-    /// The lists are plain text, so what to add to them is too.
+    /// Whether the lists are plain text, so that suggested additions should be plain text too.
     #[serde(skip)]
     pub plain_lists: bool,
-    /// The records of a store that answers rest on, by their positions in its view.
+    /// The records that answers rely on, as positions in the view of the store.
     #[serde(skip)]
     pub used: Vec<usize>,
-    /// Unlisted records that a client would take, and without which it might fare worse.
+    /// Positions of records that no list names but that a client would choose. `gc` keeps them if the
+    /// needs are not met without them.
     #[serde(skip)]
     pub taken: Vec<usize>,
 }
 
+/// What a check looked at.
 #[derive(Debug, Default, Serialize)]
 pub struct Checked {
     pub against: Vec<&'static str>,
@@ -52,6 +55,7 @@ impl Report {
         self.warnings.push(subject.warning(reason, message));
     }
 
+    /// Notes that an answer relies on these records.
     pub fn uses<'a>(&mut self, view: &View, records: impl IntoIterator<Item = &'a Artifact>) {
         self.used.extend(records.into_iter().filter_map(|record| view.artifacts.element_offset(record)));
     }
@@ -67,7 +71,7 @@ impl Report {
         }
     }
 
-    /// `what` goes on from "not checked:".
+    /// Notes something that this run did not look at. `what` is shown after "not checked:".
     pub fn not_checked(&mut self, what: impl Into<String>) {
         let what = what.into();
         if !self.not_checked.contains(&what) {
@@ -75,10 +79,11 @@ impl Report {
         }
     }
 
-    /// Sorts the findings, and makes one of those that say the same.
+    /// Sorts the findings, and merges those that differ only in where they were found.
     pub fn settle(&mut self) {
         let unlisted = self.missing.iter().filter(|finding| finding.reason == Reason::NotListed.name());
-        let unlisted: HashSet<(String, Option<Arch>)> = unlisted.map(|f| (f.name.clone(), f.arch)).collect();
+        let unlisted: HashSet<(String, Option<Arch>)> =
+            unlisted.map(|finding| (finding.name.clone(), finding.arch)).collect();
         self.missing.retain(|finding| {
             finding.reason != Reason::OtherArchOnly.name()
                 || !unlisted.contains(&(finding.name.clone(), finding.arch))
@@ -87,7 +92,15 @@ impl Report {
         let order =
             |kind| (kinds.iter().position(|(words, _)| words.noun == kind).unwrap_or(usize::MAX), kind);
         for findings in [&mut self.missing, &mut self.warnings] {
-            let key = |f: &Finding| (f.arch, order(f.kind), f.name.clone(), f.reason, f.message.clone());
+            let key = |finding: &Finding| {
+                (
+                    finding.arch,
+                    order(finding.kind),
+                    finding.name.clone(),
+                    finding.reason,
+                    finding.message.clone(),
+                )
+            };
             findings.sort_by_cached_key(key);
             findings.dedup_by(|later, kept| {
                 let same = key(later) == key(kept);

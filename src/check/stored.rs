@@ -1,4 +1,4 @@
-//! What the answers of all kinds say of a store.
+//! The checks of a store, and the words for their failures, that all kinds' answers share.
 
 use super::finding::{DOWNLOAD, Problem, Reason, Subject};
 use super::report::Report;
@@ -34,7 +34,7 @@ pub fn corrupt(error: Error) -> Problem {
     Reason::Corrupt.of(error).hint(REPAIR_HINT)
 }
 
-/// Whether the blob is there, with the right size.
+/// Fails unless the store has the blob, with the right size.
 pub fn has(store: &Store, Descriptor { digest, size, .. }: &Descriptor) -> Result<(), Problem> {
     let message = match store.blob_size(digest) {
         Some(found) if found == *size => return Ok(()),
@@ -44,7 +44,7 @@ pub fn has(store: &Store, Descriptor { digest, size, .. }: &Descriptor) -> Resul
     Err(corrupt(Error::failed(message)))
 }
 
-/// [`has`], for all that is below a manifest.
+/// Like [`has`], for every blob below a manifest.
 pub fn whole(store: &Store, root: &Descriptor) -> Result<(), Problem> {
     let blobs = store.walk([root]).whole().map_err(corrupt)?;
     blobs.iter().filter(|blob| !blob.walked).try_for_each(|blob| has(store, &blob.descriptor))
@@ -59,6 +59,7 @@ pub fn differs(pinned: impl ToString, found: impl ToString) -> Problem {
     Reason::DigestMismatch.because(format!("{mismatch} in the store")).hint(DOWNLOAD)
 }
 
+/// Reports the warnings of a `--deep` verdict, and fails if it has faults.
 pub fn judge(verdict: Result<Verdict>, subject: &Subject, report: &mut Report) -> Result<(), Problem> {
     let verdict = verdict.map_err(|error| Reason::Corrupt.of(error))?;
     for warning in verdict.warnings {
@@ -67,19 +68,20 @@ pub fn judge(verdict: Result<Verdict>, subject: &Subject, report: &mut Report) -
     if verdict.faults.is_empty() { Ok(()) } else { Err(Reason::WrongArch.because(verdict.faults.join("; "))) }
 }
 
+/// Warns that `allow_mismatch` has accepted other content than was pinned.
 pub fn accepted(subject: &Subject, mismatch: &Mismatch, report: &mut Report) {
     let message = format!("{}: {mismatch}; accepted because of allow_mismatch", subject.name);
     report.warn(subject, "accepted-mismatch", message);
 }
 
-/// What an image's config says, and whether a node of `arch` can take that at its word.
+/// The platform that an image's config states, and whether that suits a node of `arch`.
 pub fn read_config(config: &[u8], arch: Arch) -> Result<(Platform, bool), Problem> {
     let platform = Platform::of_config(config).map_err(|error| Reason::Corrupt.of(error))?;
     let suits = platform.is_portable() || platform.arch() == Some(arch);
     Ok((platform, suits))
 }
 
-/// With no pin to compare, another entry's content under this name proves nothing.
+/// The store has the name only as another entry's alternate. With no pin, the content may be anything.
 pub fn former_alternate(held: &Artifact) -> Problem {
     not_stored(format!("the store has this name only as an alternate of {}", held.name))
 }

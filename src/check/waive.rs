@@ -10,6 +10,7 @@ use crate::model::platform::Arch;
 use crate::plan::want;
 use crate::util::error::{Error, Origin, Result};
 
+/// One waiver, from a list or from `--ignore`. Only a list's has an origin.
 struct Waiver {
     pattern: String,
     why: String,

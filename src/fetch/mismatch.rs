@@ -1,4 +1,4 @@
-//! What is said of an image or file whose pinned bytes no source has.
+//! The errors and warnings for an artifact whose pinned bytes no source has.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use super::job::Job;
 use crate::model::digest::{Checksum, Mismatch};
 use crate::net::failure::{Cause, Failure, Fault};
 
-/// `way_out` is how to move this pin on.
+/// No source has the pinned bytes. `way_out` tells the user how to pin the new ones.
 pub fn refused(found: Option<Checksum>, mismatch: impl Display, way_out: &str) -> Fault {
     Fault::said(Cause::WrongBytes(found), format!("no source has the pinned bytes: {mismatch}")).hint(format!(
         "if the new content is right, {way_out} or add `allow_mismatch: true`; else add a mirror that has the old"
@@ -17,7 +17,7 @@ pub fn warn_accepted(job: &Job, name: &str, mismatch: &Mismatch) {
     job.warn(name, format!("{name}: {mismatch}; accepted because of allow_mismatch"));
 }
 
-/// The checksum is that of something else, as it is when only the version was raised.
+/// The listed checksum belongs to `other`, as happens when only the version in a list was raised.
 pub fn left_behind(found: Checksum, other: &str, mismatch: impl Display, way_out: &str) -> Fault {
     let said = format!("its checksum is that of {other}: {mismatch}");
     Fault::said(Cause::WrongBytes(Some(found)), said).hint(way_out)

@@ -8,6 +8,7 @@ use crate::lock::update::Update;
 use crate::plan::list::Lists;
 use crate::store::Store;
 
+/// How much a download does. All modes choose sources and honour pins alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// Fills the store and writes the lock.
@@ -21,14 +22,15 @@ pub enum Mode {
     Probe,
 }
 
+/// The settings of one download.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mode: Mode,
-    /// For the store's history, if that is not `download`.
+    /// The command that the store's history names. `None` is `download`.
     pub command: Option<&'static str>,
     /// Clients wait for single blobs, so each is written at once and none waits in memory.
     pub is_awaited: bool,
-    /// What it holds is not asked for again. [`Mode::Probe`] does not look at it.
+    /// What this store holds is not fetched again. [`Mode::Probe`] does not look at it.
     pub store: Store,
     pub lock: LockFiles,
     /// Fail rather than change the lock.
@@ -44,6 +46,6 @@ pub struct Options {
     /// Manifests whose images are needed too, and how to read these and the lists' own.
     pub manifests: Vec<PathBuf>,
     pub scan: crate::discover::scan::Options,
-    /// The lists, if the run covers them whole: other pins are dropped.
+    /// Set if the run covers the whole lists. It then drops the pins that they no longer ask for.
     pub listed: Option<Arc<Lists>>,
 }

@@ -12,6 +12,7 @@ use crate::store::Kind;
 use crate::util::error::Origin;
 use crate::util::harmless::redact;
 
+/// How fetching one artifact ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -23,6 +24,7 @@ pub enum Status {
     Failed,
 }
 
+/// What became of one artifact on one architecture.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
     pub kind: Kind,
@@ -45,18 +47,17 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new<T>(kind: Kind, name: &str, want: &Want<T>, status: Status) -> Self {
-        let (digest, size, source, accepted, failure) = Default::default();
         Self {
             kind,
             name: redact(name).into(),
             arch: want.arch,
             status,
-            digest,
-            size,
-            source,
-            accepted,
+            digest: None,
+            size: None,
+            source: None,
+            accepted: Vec::new(),
             origin: want.origin.clone(),
-            failure,
+            failure: None,
         }
     }
 
@@ -65,6 +66,7 @@ impl Outcome {
     }
 }
 
+/// The result of a whole download.
 #[derive(Debug)]
 pub struct Summary {
     pub arches: Vec<Arch>,
@@ -77,7 +79,7 @@ pub struct Summary {
     pub lock_changed: bool,
     /// Failures that are not of one artifact: a manifest's, the store's or the lock's.
     pub errors: Vec<crate::util::error::Error>,
-    /// Each with the name of the outcome that it is about.
+    /// Each warning, after the name of the artifact that it is about.
     pub warnings: Vec<(String, String)>,
 }
 

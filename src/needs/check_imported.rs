@@ -1,4 +1,4 @@
-//! Holds a store against the needs that were imported into it, in the place of lists and a lock.
+//! Checks a store against the needs that were imported into it, where there are no lists and no lock.
 //!
 //! A need is the records that made preflight pass where the bundle was made. So each must still answer under its names.
 
@@ -29,7 +29,7 @@ pub fn read(store: &Store) -> Result<(View, Imported)> {
     Ok((View::new(store.clone(), committed.index.artifacts), imported))
 }
 
-/// Checks all but the images, and returns those of each label, for the kinds' own checks.
+/// Checks the records that have no entries. Returns each label's entries, for the kinds' own checks.
 pub fn check(
     view: &View,
     imported: &Imported,
@@ -74,7 +74,8 @@ fn choice(record: &Artifact) -> Option<(Kind, &str)> {
     Some((record.kind, group))
 }
 
-/// Only lists say whether a client that takes another version gets what it needs.
+/// Warns of other versions that a client might take in place of the needed ones. Without lists, there
+/// is no telling whether those would work.
 fn warn_of_rivals(view: &View, label: &str, records: &[Artifact], report: &mut Report) {
     let choices = HashSet::<_>::from_iter(records.iter().filter_map(choice));
     let needed = HashSet::<_>::from_iter(records.iter().map(|record| (record.kind, &record.name)));

@@ -1,4 +1,4 @@
-//! What one set of lists, or one imported bundle, asks of a store.
+//! Puts lists and imported bundles into one form, so that one rule decides what is needed.
 
 use std::collections::HashMap;
 
@@ -15,6 +15,7 @@ use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
+/// What one set of lists, or one imported bundle, asks of a store.
 pub struct Demand {
     /// The entries of lists with their pins. For a bundle: an entry for each of its images.
     pub needs: Needs,
@@ -69,7 +70,7 @@ impl Demand {
         }
     }
 
-    /// The records that may be meant, whether or not an answer relies on them.
+    /// The records that `gc` keeps even if no answer relies on them, since the demand may mean them.
     pub fn always_kept<'a>(&self, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut kept = manifests::always_kept::of(&self.needs, view);
         for kind in kinds::ALL {

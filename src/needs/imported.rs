@@ -76,6 +76,7 @@ impl NamedContent {
     }
 }
 
+/// All the needs that bundles have brought into one store.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Imported {
     /// The format's version.
@@ -162,7 +163,7 @@ impl Imported {
         }
         let mut taken = Vec::new();
         for (label, need) in &other.labels {
-            // That store has kept its needs apart, so none of them replaces another here.
+            // The other store has kept its needs apart, so one of them must not replace another here.
             let replaceable = |own: &Need| other.labels.values().all(|theirs| theirs.claim != own.claim);
             taken.extend(self.take_under(label, need.clone(), &replaceable, warnings)?);
         }

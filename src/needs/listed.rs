@@ -1,4 +1,5 @@
-//! What lists and their locks need of a store. It asks no source, so where only a source could tell, it keeps.
+//! What lists and their locks need of a store. No source is asked, so where only a source could tell
+//! whether a record is needed, it counts as needed.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,13 +17,13 @@ use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
-/// Whole lists, for every architecture that they name or that a store holds.
+/// The demands of whole lists, for every architecture that they name or that a store holds.
 pub struct Listed {
     /// One for each of the locks that disagree.
     pub demands: Vec<Demand>,
     /// The architectures that the store is meant to have everything for.
     complete_for: BTreeSet<Arch>,
-    /// Those that the store holds, and that the lists cannot be read for.
+    /// The architectures that the store holds, and for which the lists do not resolve.
     unknown: BTreeSet<Arch>,
 }
 

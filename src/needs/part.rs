@@ -41,13 +41,18 @@ pub fn choose(
     pick(store, artifacts, selection, |artifact| narrow(store, artifact, &selection.arches, &signed))
 }
 
+/// The artifacts that `selection` chooses, each passed through `shape`, with the records that go with them.
 fn pick(
     store: &Store,
     artifacts: Vec<Artifact>,
     selection: &Selection,
     shape: impl Fn(Artifact) -> Result<Artifact>,
 ) -> Result<Vec<Artifact>> {
-    known("component", &selection.components, artifacts.iter().flat_map(|a| &a.components).map(|c| &**c))?;
+    known(
+        "component",
+        &selection.components,
+        artifacts.iter().flat_map(|artifact| &artifact.components).map(String::as_str),
+    )?;
     known("distro", &selection.distros, artifacts.iter().filter_map(Artifact::distro))?;
     if selection.arches.is_empty() && selection.components.is_empty() && selection.distros.is_empty() {
         return Ok(artifacts);
@@ -83,6 +88,7 @@ fn pick(
     Ok(chosen)
 }
 
+/// Fails if a name in `asked` is not among `held`.
 fn known<'a>(what: &str, asked: &[String], held: impl Iterator<Item = &'a str>) -> Result<()> {
     let held: BTreeSet<&str> = held.collect();
     match asked.iter().find(|name| !held.contains(name.as_str())) {

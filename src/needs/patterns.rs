@@ -51,7 +51,9 @@ impl Patterns {
         names.extend(repository.into_iter().flat_map(|url| [url.to_owned(), format!("{url}.git")]));
         let mut by_digest: Vec<String> = digests
             .iter()
-            .flat_map(|d| [d.to_string(), d.hex(), d.short(), format!("sha256:{}", d.short())])
+            .flat_map(|digest| {
+                [digest.to_string(), digest.hex(), digest.short(), format!("sha256:{}", digest.short())]
+            })
             .collect();
         if let Some(reference) = artifact.reference() {
             names.push(reference.repo());

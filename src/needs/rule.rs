@@ -12,7 +12,7 @@ use crate::store::{Artifact, View};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
-/// Some demands, held against one store.
+/// Decides which records of one store some demands need.
 pub struct Rule<'a> {
     demands: Vec<&'a Demand>,
     view: &'a View,

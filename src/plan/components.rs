@@ -6,8 +6,9 @@ use super::list::{Component, Source};
 use crate::util::error::{Error, Origin, Result};
 use crate::util::graph;
 
+/// The components of all lists, with what each depends on.
 pub struct Components<'a> {
-    /// Every place where each is written.
+    /// By a component's name: each block in which it is written, with that block's file.
     pub blocks: BTreeMap<&'a str, Vec<(&'a Source, &'a Component)>>,
     needs: BTreeMap<&'a str, Vec<(&'a str, Origin)>>,
 }
@@ -54,7 +55,7 @@ impl<'a> Components<'a> {
         Ok(reach(start, |name| self.needs[name].iter().map(|(need, _)| *need).collect()))
     }
 
-    /// For each component that lists something: itself, and all that depend on it.
+    /// Returns a function that gives a component together with all those that depend on it.
     pub fn users(&self) -> impl Fn(&'a str) -> BTreeSet<String> + use<'a> {
         let mut direct: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (user, needs) in &self.needs {
@@ -69,6 +70,7 @@ impl<'a> Components<'a> {
     }
 }
 
+/// The names in `next`, and all that their edges lead to.
 fn reach<'a>(mut next: Vec<&'a str>, edges: impl Fn(&'a str) -> Vec<&'a str>) -> BTreeSet<&'a str> {
     let mut reached = BTreeSet::new();
     while let Some(name) = next.pop() {

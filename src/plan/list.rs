@@ -88,6 +88,7 @@ impl Source {
     }
 }
 
+/// All the lists that one command was given.
 #[derive(Clone, Debug, Default)]
 pub struct Lists {
     pub sources: Vec<Source>,
@@ -201,7 +202,8 @@ impl List {
 }
 
 impl Lists {
-    /// With only the entries that are written below `folder`. All else stays, since they may rest on it.
+    /// A copy with only the entries that are written below `folder`. Variables, dependencies and settings
+    /// stay wherever they are written, since those entries may rely on them.
     pub fn within(&self, folder: &Path) -> Self {
         let mut part = self.clone();
         let others = part.sources.iter_mut().filter(|source| !Path::new(&*source.file).starts_with(folder));

@@ -4,6 +4,7 @@ use crate::model::reference::{self, Reference};
 use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Result};
 
+/// The mirrors that lists and flags name, each with the prefix of the images or URLs that it is for.
 #[derive(Clone, Debug, Default)]
 pub struct Mirrors {
     /// Longest prefix first; `*` is the empty prefix.
@@ -61,6 +62,7 @@ impl Mirrors {
         self.urls.iter().any(|(prefix, _)| !prefix.is_empty() && below(&url.to_string(), prefix).is_some())
     }
 
+    /// The places to try for an image, in order.
     pub fn for_image(&self, image: &Reference) -> Vec<Reference> {
         let repo = image.repo();
         let mirrored = self.images.iter().filter_map(|(prefix, target)| {
@@ -75,6 +77,7 @@ impl Mirrors {
         mirrored.chain((!self.only).then(|| image.clone())).collect()
     }
 
+    /// The places to try for a URL, in order.
     pub fn for_url(&self, url: &HttpUrl) -> Vec<HttpUrl> {
         let plain = url.to_string();
         let mirrored = self.urls.iter().filter_map(|(prefix, target)| {

@@ -1,4 +1,4 @@
-//! Why a record that no list names is in a store, and where a cluster's resources have its URL.
+//! Why a record that no list names is in a store, and which of a cluster's resources have its URL.
 
 use std::collections::BTreeSet;
 
@@ -9,19 +9,20 @@ use crate::store::{Artifact, Key};
 
 const REASONS: Key<String> = Key::new("reasons");
 
+/// What led to an artifact. It is kept in the record, for `list --why` and `node-config`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reasons {
-    /// Each way that leads to it, from the outermost resource.
+    /// Each chain of resources that leads to the artifact, the outermost first.
     pub chains: BTreeSet<Vec<String>>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub pointers: BTreeSet<Pointer>,
-    /// What names it in a place that no patch reaches.
+    /// The places that name the artifact and that no patch can point at the server.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub fixed: BTreeSet<String>,
 }
 
-/// A URL in a resource, and where a server has the same.
+/// A URL in a resource, with the path at which a server has the same content.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pointer {
     pub declared: Declared,

@@ -11,7 +11,8 @@ use crate::model::platform::Arch;
 use crate::plan::Plan;
 use crate::util::error::{Error, Result};
 
-/// Each entry, and so each record, names every component that depends on its own. This many in all, for one architecture.
+/// Each want, and so each record, names every component that depends on its own. This limits how many
+/// such names there are in all, for one architecture.
 const MAX_DEPENDENTS: usize = 500_000;
 
 impl Lists {
@@ -29,12 +30,14 @@ impl Lists {
         Ok(arches.into_iter().collect())
     }
 
+    /// Resolves the selected part of the lists.
     pub fn plan(&self, selection: &Selection) -> Result<Plan> {
         let mut plan = self.wants(selection)?;
         plan.owners = plan.claim_names();
         let arches =
             BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
         plan.kubernetes = plan.kubernetes_version();
+        // A part must get the same names and version of Kubernetes as it would in a plan for the whole.
         if plan.depends_on_whole_lists()
             && (arches.len() > plan.arches.len() || !selection.components.is_empty())
             && let Ok(whole) =
@@ -55,7 +58,7 @@ impl Lists {
         let chosen = components.closure(&selection.components)?;
         let users = components.users();
         let distros: BTreeSet<&str> =
-            self.sources.iter().flat_map(|s| s.list.distros.keys()).map(String::as_str).collect();
+            self.sources.iter().flat_map(|source| source.list.distros.keys()).map(String::as_str).collect();
         if let Some(unknown) = selection.distros.iter().find(|name| !distros.contains(name.as_str())) {
             return Err(Error::unknown("distro", unknown, distros));
         }

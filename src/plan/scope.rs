@@ -23,13 +23,14 @@ pub fn only(source: &Source, names: &[At<String>]) -> Result<Option<BTreeSet<Arc
     Ok((!arches.is_empty()).then_some(arches))
 }
 
+/// The file that an entry is written in, and the variables that hold there.
 pub struct Scope<'a> {
     pub source: &'a Source,
     pub vars: &'a Vars<'a>,
 }
 
 impl Scope<'_> {
-    /// With its variables filled in.
+    /// Fills in the variables of a value.
     pub fn text(&self, text: &str) -> Result<String> {
         let text = self.vars.fill(text)?;
         // YAML joins a line that lacks its dash to the one above, and a URL would swallow it.
@@ -44,6 +45,7 @@ impl Scope<'_> {
         self.text(text)?.parse()
     }
 
+    /// Reads each value, and gives an error the line of its value.
     pub fn each<T>(&self, values: &[At<String>], read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
         values.iter().map(|value| read(value).map_err(|error| error.at(self.source.at(value.line)))).collect()
     }
@@ -52,11 +54,13 @@ impl Scope<'_> {
         text.as_deref().map(|text| self.text(text)).transpose()
     }
 
+    /// Reads the checksum for this architecture, if the entry has one.
     pub fn pin<T>(&self, pins: &PerArch, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         let pin = pins.get(self.vars.arch).map(std::slice::from_ref).unwrap_or_default();
         Ok(self.each(pin, |text| read(&self.text(text)?))?.pop())
     }
 
+    /// Reads a URL, or a path that starts from the list's folder.
     pub fn location(&self, text: &str) -> Result<Location> {
         let text = self.text(text)?;
         if text.contains("://") {
@@ -66,9 +70,9 @@ impl Scope<'_> {
     }
 }
 
-/// What each kind's entries are resolved to.
+/// What one kind's entries are resolved to. No item has a default, so a new kind must decide each.
 pub trait Wanted: Sized {
-    /// Its section of a component.
+    /// The kind's section of a component, as a list writes it.
     type Written;
 
     /// Whether such a want depends on entries that a run for a part of the lists leaves out. A chart
@@ -96,6 +100,7 @@ pub struct Place<'a> {
     pub distros: &'a BTreeSet<&'a str>,
     /// The architectures that its component is limited to.
     pub limit: &'a Option<BTreeSet<Arch>>,
+    /// Gives the names of this component and of all that depend on it.
     pub components: &'a dyn Fn() -> Result<BTreeSet<String>>,
 }
 
@@ -105,6 +110,7 @@ impl Place<'_> {
         self.scope.source.arch.is_some() || self.limit.as_ref().is_some_and(|limit| limit.len() == 1)
     }
 
+    /// Adds the want that `read` gives, unless the entry's `arch:` or its component's leaves this architecture out.
     pub fn add<T>(
         &self,
         wants: &mut Vec<Want<T>>,

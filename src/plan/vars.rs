@@ -36,7 +36,7 @@ impl<'a> Vars<'a> {
         Self { arch, values, by_folder: BTreeSet::new(), outer: None }
     }
 
-    /// `blocks` over these. An architecture's folder overrides the top folder;
+    /// A new level of variables inside this one. An architecture's folder overrides the top folder;
     /// two files on one level must agree.
     pub fn with(
         &'a self,
@@ -75,7 +75,7 @@ impl<'a> Vars<'a> {
         Ok(Self { arch: self.arch, values, by_folder, outer: Some(self) })
     }
 
-    /// These, then each level around them.
+    /// This level, and then each level around it.
     fn levels(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |level| level.outer)
     }

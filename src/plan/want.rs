@@ -15,6 +15,7 @@ pub struct Selection {
     pub distros: Vec<String>,
 }
 
+/// One artifact that the lists ask for on one architecture. `T` has what is particular to its kind.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Want<T> {
     pub item: T,
@@ -23,7 +24,7 @@ pub struct Want<T> {
     pub components: BTreeSet<String>,
     /// Where it is first listed.
     pub origin: Origin,
-    /// The architectures that its `arch:` and its component's leave, if either has one.
+    /// The architectures that its own `arch:` and its component's allow. `None` if neither has one.
     pub only: Option<BTreeSet<Arch>>,
 }
 
@@ -35,6 +36,7 @@ impl<T> std::ops::Deref for Want<T> {
     }
 }
 
+/// A waiver from a list: findings whose names match `pattern` are shown, and do not fail a check.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Waiver {
     pub pattern: String,
@@ -60,7 +62,7 @@ impl std::fmt::Display for Location {
 }
 
 impl Location {
-    /// What tells it from any other, without a secret.
+    /// A name that no other location has, and that holds no secret.
     pub fn name(&self) -> String {
         match self {
             Self::Url(url) => url.name(),
@@ -69,7 +71,8 @@ impl Location {
     }
 }
 
-/// For each name that several entries might answer under, the own name of the entry that is to have it.
+/// Settles the names that several entries could be served under. It maps each such name to the entry
+/// that gets it.
 #[derive(Clone, Debug, Default)]
 pub struct Owners(BTreeMap<String, String>);
 
@@ -79,6 +82,7 @@ impl Owners {
         self.0.entry(served).or_insert(owner);
     }
 
+    /// Whether the entry `name` may be served as `served`: it has claimed that, or nothing has.
     pub fn owns(&self, served: &str, name: &str) -> bool {
         self.0.get(served).is_none_or(|owner| owner == name)
     }
@@ -88,6 +92,7 @@ impl Owners {
     }
 }
 
+/// Sorts wants by key and architecture, and makes one of those that have the same, with `join`.
 pub fn merge<T>(
     wants: &mut Vec<Want<T>>,
     key: impl Fn(&T) -> String,
@@ -110,6 +115,7 @@ pub fn merge<T>(
     Ok(())
 }
 
+/// Appends the items that `kept` does not have yet.
 pub fn extend_new<T: PartialEq>(kept: &mut Vec<T>, more: Vec<T>) {
     for item in more {
         if !kept.contains(&item) {
@@ -118,7 +124,7 @@ pub fn extend_new<T: PartialEq>(kept: &mut Vec<T>, more: Vec<T>) {
     }
 }
 
-/// The one value that two places state, if either does.
+/// The value that either of two places states. Fails if they state different ones.
 pub fn agree<T: PartialEq + std::fmt::Display>(
     what: &str,
     first: Option<T>,

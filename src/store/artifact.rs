@@ -65,11 +65,11 @@ pub(super) enum Role {
     Referrer,
 }
 
-/// Users rely on the tag having upstream's digest.
+/// Marks an image whose tag must answer with upstream's digest.
 pub const KEEPS_DIGEST: Key<bool> = Key::new("keep_digest");
-/// About a manifest whose config says otherwise: the architecture that its code was found to be for.
+/// For a manifest whose config names the wrong architecture: the one that its programs are built for.
 pub const CODE_IS_FOR: Key<Arch> = Key::new("code");
-/// Its URL has a query and no other is listed for that path, so it also answers without one.
+/// Marks a file whose URL has a query, and which also answers without it, since no other file has its path.
 pub const ANSWERS_BARE: Key<bool> = Key::new("bare");
 
 /// A client has pushed this very content while the store held it already, as mirrored or imported.
@@ -83,8 +83,8 @@ pub const TAG_DELETED: Key<()> = Key::new("tag_deleted");
 /// The listed sources that have given its bytes. A record of the first release has none.
 pub const SOURCES: Key<Vec<String>> = Key::new("sources");
 
-/// A path that it answers under besides its name, in a layout that has no hosts. One that is about an
-/// architecture comes first, and is empty where it has none.
+/// A record's path under `/epirepo`, whose layout has no hosts. A value for one architecture overrides
+/// the general one, and is empty if the record has no path on that architecture.
 pub const LAYOUT_PATH: Key<String> = Key::new("epirepo");
 
 impl Kind {
@@ -195,6 +195,7 @@ pub struct Slot {
     pub per_arch: bool,
 }
 
+/// One record of a store's index: a name, the manifest that it stands for, and why it is held.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Artifact {
     pub kind: Kind,
@@ -290,11 +291,13 @@ impl Artifact {
         self.kind.in_registry().then(|| self.name.parse().ok()).flatten()
     }
 
-    /// A chart often has the path and tag of its image in another registry, whose short name must stay clear.
+    /// Whether the record answers under its path with no registry. A chart does not: it often has the
+    /// path and tag of its image in another registry, whose short name would then be ambiguous.
     pub(super) fn has_short_name(&self) -> bool {
         self.kind != Kind::Chart
     }
 
+    /// Whether this is a mirrored chart that is named by its repository's path, and not `localhost/charts/<name>`.
     pub fn is_chart_by_path(&self) -> bool {
         self.kind == Kind::Chart && !self.pushed && !self.name.starts_with("localhost/charts/")
     }
@@ -386,7 +389,7 @@ impl Artifact {
 }
 
 impl Artifact {
-    /// Whether this platform was taken on its code's word, against its config's.
+    /// Whether this platform was accepted because of its programs, although its config names another architecture.
     pub fn overrules_config(&self, manifest: &Descriptor) -> bool {
         manifest.arch().is_some_and(|arch| self.meta.get(&CODE_IS_FOR.about(manifest.digest)) == Some(arch))
     }

@@ -62,6 +62,7 @@ pub struct Repo {
     pub members: Vec<usize>,
 }
 
+/// What a client's name and tag stand for. `Found` has the record's position.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Lookup {
     Found(usize),
@@ -70,6 +71,7 @@ pub enum Lookup {
     Missing,
 }
 
+/// An index of the repositories and tags that some records answer under.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     /// By exact path.
@@ -218,7 +220,7 @@ fn is_host_segment(segment: &str) -> bool {
     port || segment.contains('.') || segment == "localhost"
 }
 
-/// What the short names that some additions could touch stand for, before they are made.
+/// What short names stand for before records are added, so that a change of meaning can be reported.
 pub(super) struct Meanings {
     /// The last segment and tag of each addition: only names that end so can change.
     endings: HashSet<String>,
@@ -229,7 +231,7 @@ impl Meanings {
     pub(super) fn of(held: &[Artifact], additions: &[Artifact]) -> Self {
         let added = additions.iter().filter(|artifact| artifact.kind.role() == Role::Platforms);
         let endings: HashSet<String> = added
-            .flat_map(|a| a.aliases.iter().chain([&a.name]))
+            .flat_map(|artifact| artifact.aliases.iter().chain([&artifact.name]))
             .map(|name| ending(name).to_owned())
             .collect();
         let names = Names::of_some(held, |name| endings.contains(ending(name)));

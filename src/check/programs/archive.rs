@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::entries::{self, Entry, is_library, split};
+use super::entries::{self, FileType, is_library, split};
 use super::{Verdict, runs_on};
 use crate::model::digest::Digest;
 use crate::model::platform::{Arch, Elf};
@@ -25,16 +25,20 @@ pub fn check(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
     if start.get(257..262) != Some(b"ustar") {
         return Ok(verdict);
     }
-    let members = entries::read(start.as_slice().chain(content), |entry| matches!(entry, Entry::Program(..)))
-        .map_err(unreadable)?;
+    let members =
+        entries::read(start.as_slice().chain(content), |entry| matches!(entry, FileType::Program(..)))
+            .map_err(unreadable)?;
     let programs = members.iter().filter_map(|(path, entry)| match entry {
-        Entry::Program(machine, executable) if (*executable || is_prominent(path)) && !is_library(path) => {
+        FileType::Program(machine, executable)
+            if (*executable || is_prominent(path)) && !is_library(path) =>
+        {
             Some((path, *machine))
         }
         _ => None,
     });
     let (native, foreign): (Vec<_>, Vec<_>) = programs.partition(|(_, machine)| runs_on(*machine, arch));
-    // Beside programs that do run, one that is tucked away or named for its machine is a spare.
+    // If some programs do run, one for another machine is harmless when it lies deep in the archive
+    // or has that machine in its name.
     let needed = foreign
         .iter()
         .filter(|(path, _)| native.is_empty() || (is_prominent(path) && !names_other(path, arch)));
@@ -46,14 +50,15 @@ pub fn check(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
     Ok(verdict)
 }
 
-/// At the top of the archive or of its one folder, or in a `bin`.
+/// Whether a file is at the top of the archive, in a top folder, or in a `bin` or `sbin`.
 fn is_prominent(path: &str) -> bool {
     let (folder, _) = split(path);
     !folder.contains('/') || matches!(split(folder).1, "bin" | "sbin")
 }
 
+/// Whether a path names an architecture other than `arch`.
 fn names_other(path: &str, arch: Arch) -> bool {
     let path = path.replace("x86_64", "amd64");
-    path.split(|c: char| !c.is_ascii_alphanumeric())
+    path.split(|letter: char| !letter.is_ascii_alphanumeric())
         .any(|word| word.parse::<Arch>().is_ok_and(|named| named != arch))
 }

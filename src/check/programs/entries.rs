@@ -1,58 +1,63 @@
-//! Streams a tar archive, keeping of each member only what it is.
+//! Streams a tar archive, and keeps only the path and the type of each member.
 
 use std::io::{self, Read};
 
 use crate::model::platform::Elf;
 use crate::util::members::Tar;
 
-/// The most members that may be kept of an archive, or of all of an image's layers, and the bytes of their paths.
+/// Limits on what is held of one archive, or of all of an image's layers: members, and bytes of paths.
 const MAX_ENTRIES: usize = 2_000_000;
 const MAX_TEXT: usize = 192 << 20;
 /// Linux reads this much of a script's first line.
 const START: u64 = 256;
 const MAX_PATH: usize = 4096;
 
+/// What a member of an archive is, as far as finding programs needs to know.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum FileType {
     Folder,
     Symlink(String),
     Hardlink(String),
     /// An ELF file, and whether it may be executed.
     Program(Elf, bool),
-    /// What follows its `#!`.
+    /// A script, with the rest of its `#!` line.
     Script(String),
     Other,
 }
 
-/// How much is being kept.
+/// Counts the members that are held in memory, so that a huge archive cannot exhaust it.
 #[derive(Default)]
-pub struct Kept {
+pub struct MemoryBudget {
     entries: usize,
     text: usize,
 }
 
-impl Kept {
-    pub fn add(&mut self, path: &str, entry: &Entry) -> io::Result<()> {
-        (self.entries, self.text) = (self.entries + 1, self.text + text_size(path, entry));
+impl MemoryBudget {
+    pub fn add(&mut self, path: &str, entry: &FileType) -> io::Result<()> {
+        self.entries += 1;
+        self.text += text_size(path, entry);
         if self.entries > MAX_ENTRIES || self.text > MAX_TEXT { Err(too_many()) } else { Ok(()) }
     }
 
-    pub fn remove(&mut self, path: &str, entry: &Entry) {
-        (self.entries, self.text) = (self.entries - 1, self.text - text_size(path, entry));
+    pub fn remove(&mut self, path: &str, entry: &FileType) {
+        self.entries -= 1;
+        self.text -= text_size(path, entry);
     }
 }
 
-fn text_size(path: &str, entry: &Entry) -> usize {
+fn text_size(path: &str, entry: &FileType) -> usize {
     match entry {
-        Entry::Symlink(text) | Entry::Hardlink(text) | Entry::Script(text) => path.len() + text.len(),
-        Entry::Folder | Entry::Program(..) | Entry::Other => path.len(),
+        FileType::Symlink(text) | FileType::Hardlink(text) | FileType::Script(text) => {
+            path.len() + text.len()
+        }
+        FileType::Folder | FileType::Program(..) | FileType::Other => path.len(),
     }
 }
 
 /// Each `wanted` member in order, under its path without `./`, `..` or a leading or trailing `/`.
-pub fn read(tar: impl Read, wanted: impl Fn(&Entry) -> bool) -> io::Result<Vec<(String, Entry)>> {
+pub fn read(tar: impl Read, wanted: impl Fn(&FileType) -> bool) -> io::Result<Vec<(String, FileType)>> {
     let mut entries = Vec::new();
-    let mut kept = Kept::default();
+    let mut budget = MemoryBudget::default();
     let mut start = Vec::new();
     for member in Tar::new(tar).members()? {
         let mut member = member?;
@@ -63,25 +68,25 @@ pub fn read(tar: impl Read, wanted: impl Fn(&Entry) -> bool) -> io::Result<Vec<(
         }
         let kind = member.header().entry_type();
         let entry = if kind.is_dir() || path.ends_with('/') {
-            Entry::Folder
+            FileType::Folder
         } else if kind.is_symlink() {
-            Entry::Symlink(target)
+            FileType::Symlink(target)
         } else if kind.is_hard_link() {
-            Entry::Hardlink(clean(&target))
+            FileType::Hardlink(clean(&target))
         } else {
             let executable = member.header().mode().is_ok_and(|mode| mode & 0o111 != 0);
             start.clear();
             member.by_ref().take(START).read_to_end(&mut start)?;
             match (Elf::sniff(&start), start.strip_prefix(b"#!")) {
-                (Some(machine), _) => Entry::Program(machine, executable),
+                (Some(machine), _) => FileType::Program(machine, executable),
                 (_, Some(line)) => {
-                    Entry::Script(String::from_utf8_lossy(line).lines().next().unwrap_or("").into())
+                    FileType::Script(String::from_utf8_lossy(line).lines().next().unwrap_or("").into())
                 }
-                _ => Entry::Other,
+                _ => FileType::Other,
             }
         };
         if wanted(&entry) {
-            kept.add(&path, &entry)?;
+            budget.add(&path, &entry)?;
             entries.push((clean(&path), entry));
         }
     }

@@ -17,12 +17,14 @@ use crate::util::error::Result;
 /// Changes whenever the same bytes could get another verdict.
 const RULES_VERSION: u32 = 2;
 
+/// What `--deep` found in one image or archive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     /// Each program that must run, and is built for another machine.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
-    /// What it starts is seen to be built for the machine, or, if it starts nothing, all on its PATH.
+    /// There is evidence that an image suits the machine: a program that it starts is built for it, or
+    /// its PATH has such programs and none for another machine.
     pub native: bool,
 }
 
@@ -39,6 +41,7 @@ pub fn archive(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
     remembered(store, payload, &format!("{arch} archive"), || archive::check(store, payload, arch))
 }
 
+/// Calls `ask`, unless the store has cached the verdict on this blob and question.
 fn remembered(
     store: &Store,
     digest: &Digest,

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::entries::{Entry, Kept, split};
+use super::entries::{FileType, MemoryBudget, split};
 
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..wh..opq";
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-/// By path from the root. A folder need not have an entry of its own.
+/// An image's files, by their paths from the root. A folder need not have an entry of its own.
 #[derive(Default)]
 pub struct Tree {
-    entries: BTreeMap<String, Entry>,
-    kept: Kept,
+    entries: BTreeMap<String, FileType>,
+    budget: MemoryBudget,
 }
 
 fn join(folder: &str, name: &str) -> String {
@@ -21,8 +21,9 @@ fn join(folder: &str, name: &str) -> String {
 }
 
 impl Tree {
-    pub fn apply(&mut self, layer: Vec<(String, Entry)>) -> std::io::Result<()> {
-        // A whiteout hides only what lower layers have, wherever it stands in its own.
+    /// Puts one layer on top of those that were applied before.
+    pub fn apply(&mut self, layer: Vec<(String, FileType)>) -> std::io::Result<()> {
+        // A whiteout hides only the files of lower layers, so all whiteouts are applied first.
         let (whiteouts, additions): (Vec<_>, Vec<_>) =
             layer.into_iter().partition(|(path, _)| split(path).1.starts_with(WHITEOUT));
         for (path, _) in &whiteouts {
@@ -39,25 +40,29 @@ impl Tree {
             let (folder, name) = split(&path);
             let Some(path) = self.resolve(folder).map(|folder| join(&folder, name)) else { continue };
             let entry = match entry {
-                Entry::Hardlink(target) => self.get(&target).map_or(Entry::Other, |(_, entry)| entry.clone()),
+                FileType::Hardlink(target) => {
+                    self.get(&target).map_or(FileType::Other, |(_, entry)| entry.clone())
+                }
                 entry => entry,
             };
-            if entry != Entry::Folder {
+            if entry != FileType::Folder {
                 self.empty(&path);
             }
             self.remove(&path);
             // Links can make a path or a target far longer than the layer has it.
-            self.kept.add(&path, &entry)?;
+            self.budget.add(&path, &entry)?;
             self.entries.insert(path, entry);
         }
         Ok(())
     }
 
     fn remove(&mut self, path: &str) {
-        self.entries.remove(path).inspect(|entry| self.kept.remove(path, entry));
+        if let Some(entry) = self.entries.remove(path) {
+            self.budget.remove(path, &entry);
+        }
     }
 
-    fn below(&self, folder: &str) -> impl Iterator<Item = (&String, &Entry)> {
+    fn below(&self, folder: &str) -> impl Iterator<Item = (&String, &FileType)> {
         let prefix = join(folder, "");
         self.entries.range(prefix.clone()..).take_while(move |(path, _)| path.starts_with(&prefix))
     }
@@ -81,8 +86,8 @@ impl Tree {
                 step => {
                     let next = join(&real, step);
                     match self.entries.get(&next) {
-                        Some(Entry::Symlink(_)) if links == MAX_LINKS => return None,
-                        Some(Entry::Symlink(target)) => {
+                        Some(FileType::Symlink(_)) if links == MAX_LINKS => return None,
+                        Some(FileType::Symlink(target)) => {
                             links += 1;
                             rest.extend(target.rsplit('/'));
                             if target.starts_with('/') {
@@ -98,12 +103,12 @@ impl Tree {
     }
 
     /// What opening `path` gives, with its real path.
-    pub fn get(&self, path: &str) -> Option<(&str, &Entry)> {
+    pub fn get(&self, path: &str) -> Option<(&str, &FileType)> {
         self.entries.get_key_value(&self.resolve(path)?).map(|(path, entry)| (path.as_str(), entry))
     }
 
     /// What lies directly in a folder, with links followed.
-    pub fn children(&self, folder: &str) -> Vec<(&str, &Entry)> {
+    pub fn children(&self, folder: &str) -> Vec<(&str, &FileType)> {
         let Some(folder) = self.resolve(folder) else { return Vec::new() };
         let direct = self.below(&folder).filter(|(path, _)| split(path).0 == folder);
         direct.filter_map(|(path, _)| self.get(path)).collect()
@@ -117,8 +122,8 @@ mod tests {
     #[test]
     fn the_limit_counts_paths_as_links_make_them_and_not_what_a_layer_has_replaced() {
         let layer = |names: std::ops::Range<u32>| {
-            let link = ("a".into(), Entry::Symlink("b".repeat(1 << 20)));
-            Vec::from_iter([link].into_iter().chain(names.map(|name| (format!("a/{name}"), Entry::Other))))
+            let link = ("a".into(), FileType::Symlink("b".repeat(1 << 20)));
+            Vec::from_iter([link].into_iter().chain(names.map(|name| (format!("a/{name}"), FileType::Other))))
         };
         let mut tree = Tree::default();
         tree.apply(layer(0..100)).and_then(|()| tree.apply(layer(0..100))).unwrap();

@@ -1,4 +1,4 @@
-//! What the tasks of one run share.
+//! The state that all tasks of one download share, and the services that a kind fetches with.
 
 mod saving;
 
@@ -29,8 +29,11 @@ use crate::util::sync::{self, Memo, Shared};
 
 const MAX_KEY_SIZE: u64 = 16 << 20;
 
+/// A change to the lock. It is kept as a function, so that it can be applied to the file as it is when saved.
 type Repin = Arc<dyn Fn(&mut Lock) + Send + Sync>;
 
+/// One run of `download`, in any [`Mode`]. Kinds read the store and the lock through it, and hand it
+/// their records, pins and outcomes, which it saves.
 pub struct Job {
     pub options: Options,
     pub client: Client,
@@ -43,22 +46,23 @@ pub struct Job {
     /// Only in [`Mode::Fetch`].
     pub writer: Option<Writer>,
 
-    /// Pins that the lists ask for, although no want of the plan stands for them any more.
+    /// The keys of pins that must be kept although the plan has no want for them, such as the key of a
+    /// `tags:` that has been replaced by its tags.
     pub expanded: HashSet<PinKey>,
-    /// For what manifests lead to, by its label.
+    /// Why each artifact that manifests or `kubeadm:` lead to is needed, by its label. See [`Job::explain`].
     pub reasons: HashMap<String, Reasons>,
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
     /// See [`Job::take_turn`].
     turns: Shared<HashMap<Kind, usize>>,
-    /// The lock as it was at the start, once `lock` has moved on.
+    /// The lock as it was at the start. Set when [`Job::repin_now`] first changes `lock`.
     first_lock: Option<Lock>,
-    /// What a job [`Job::beside`] this one has fetched, and so is present by now.
+    /// The artifacts that a side job has fetched into the store. See [`Job::beside`].
     fetched_early: HashSet<(Kind, String)>,
     is_side_job: bool,
     /// See [`Locks::borrowed`].
     borrowed: Arc<HashSet<PinKey>>,
-    /// The records that share a name with another.
+    /// The names that more than one record in the store claims.
     contested: std::sync::OnceLock<HashSet<String>>,
     small_files: Memo<String, Result<bytes::Bytes>>,
     results: Shared<Results>,
@@ -67,19 +71,22 @@ pub struct Job {
     unsaved: Arc<Shared<Unsaved>>,
 }
 
+/// What the summary is made from.
 #[derive(Default)]
 struct Results {
     outcomes: Vec<Outcome>,
     warnings: Vec<(String, String)>,
+    /// The size of each blob that was fetched, or would be.
     moved: HashMap<String, u64>,
     manifest_requests: BTreeMap<String, usize>,
 }
 
+/// The records and pins that wait for the next save.
 #[derive(Default)]
 struct Unsaved {
     artifacts: Vec<Artifact>,
     pins: Vec<Repin>,
-    /// How many of `pins` the lock has.
+    /// How many of `pins` have been written to the lock.
     written: usize,
     lock_changed: bool,
 }
@@ -143,8 +150,8 @@ impl Job {
         Ok(job)
     }
 
-    /// A job that fetches what this one must read in order to go on. If this one fills no store, that
-    /// fills one in `scratch`.
+    /// Starts a side job, which fetches what this job must read before it can go on, such as a chart to
+    /// render. The side job fills this job's store, or one in `scratch` if this job fills none.
     pub fn beside(&self, plan: &Plan, scratch: &Path) -> Result<Self> {
         let writer =
             self.writer.clone().map_or_else(|| Writer::open(&Store::at(scratch), &*self.reporter), Ok)?;
@@ -163,7 +170,7 @@ impl Job {
         Ok(Self { is_side_job: true, mirrors: self.mirrors.clone(), owners: self.owners.clone(), ..job })
     }
 
-    /// Takes over the pins and failures of a job [`Job::beside`] it. Returns that one's store.
+    /// Takes over the pins, warnings and failures of a side job. Returns the store that the side job filled.
     pub async fn take_in(&mut self, side: Self) -> Result<View> {
         let Unsaved { artifacts, pins, .. } = std::mem::take(&mut *side.unsaved.get());
         let Results { outcomes, moved, warnings, .. } = std::mem::take(&mut *side.results.get());
@@ -203,13 +210,13 @@ impl Job {
         reasons.note(record);
     }
 
-    /// `name` is that of the outcome that it is about.
+    /// Prints a warning, and keeps it for the summary under the name of the artifact that it is about.
     pub fn warn(&self, name: &str, message: String) {
         self.reporter.warn(&message);
         self.results.get().warnings.push((name.to_owned(), message));
     }
 
-    /// `known`: the store is likely to have what a tag stands for.
+    /// Looks manifests up in registries. `known` says that the store probably has what a tag stands for.
     pub fn finder(&self, known: bool) -> Finder<'_> {
         Finder::new(&self.client, &self.view.store).keeping(self.writer.is_some()).known(known)
     }
@@ -228,7 +235,8 @@ impl Job {
         blocking(move || read(&store)).await
     }
 
-    /// Notes the listed sources that a pin rests on: for one that is `fresh`, or that has none yet.
+    /// Writes into the lock the listed sources that a pin was taken from. It does so for a `fresh` pin, and
+    /// for an older pin that has no sources yet, unless the run is a dry one or `--locked`.
     pub fn pin_sources(&self, key: PinKey, sources: BTreeSet<String>, fresh: bool) {
         let noted = self.lock.sources.0.get(&key);
         let may_gain = !self.options.locked && self.options.mode != Mode::DryRun;
@@ -237,7 +245,7 @@ impl Job {
         }
     }
 
-    /// The error for anything that would need a new pin under `--locked`.
+    /// Fails under `--locked`. Call it before making a new pin.
     pub fn may_pin(&self) -> Result<()> {
         if !self.options.locked {
             return Ok(());
@@ -319,7 +327,7 @@ impl Job {
         self.results.get().outcomes.iter().any(|outcome| outcome.status == Status::Failed)
     }
 
-    /// Hands over artifacts whose blobs are all in the store or staged. They land in one step.
+    /// Queues records for the next save, which commits them together. All their blobs must be stored or staged.
     pub fn keep(&self, artifacts: impl IntoIterator<Item = Artifact>) {
         if self.writer.is_some() {
             let contested = self.contested.get_or_init(|| Claims::of(&self.view.artifacts).contested());
@@ -331,7 +339,7 @@ impl Job {
         }
     }
 
-    /// Hands over a change to the lock. It is applied to the file as that is then.
+    /// Queues a change to the lock. The next save applies it to the file as it is then.
     pub fn repin(&self, change: impl Fn(&mut Lock) + Send + Sync + 'static) {
         self.unsaved.get().pins.push(Arc::new(change));
     }
@@ -351,6 +359,6 @@ pub async fn each<'a, T, F: Future<Output = ()>>(
     name: impl Fn(&T) -> String,
     work: impl Fn(&'a [Want<T>]) -> F,
 ) {
-    let groups = wants.chunk_by(|a, b| name(a) == name(b));
+    let groups = wants.chunk_by(|left, right| name(left) == name(right));
     stream::iter(groups).for_each_concurrent(at_once, work).await;
 }

@@ -56,7 +56,7 @@ impl Job {
                 }
             };
             let Some(lock) = lock.filter(|_| !pins.is_empty()) else { return store() };
-            // The lock is worked out beside the index, and written only after it.
+            // The new lock is drafted while the index is saved, but written only once that has succeeded.
             let (stored, edit) = sync::join(store, || Lock::draft(&lock, repin));
             let changed = stored.and(edit)?.write()?;
             let mut unsaved = unsaved.get();
@@ -67,6 +67,7 @@ impl Job {
         .await
     }
 
+    /// Saves for the last time, updates the locks of other list folders, and sums up the run.
     pub async fn finish(mut self, arches: &[Arch], mut errors: Vec<Error>) -> Result<Summary> {
         if let Some(first) = self.first_lock.take() {
             self.lock = first;
@@ -97,7 +98,9 @@ impl Job {
             *manifest_requests.entry(canonical_registry(&host)).or_default() += made;
         }
         sync::drop_aside((std::mem::take(&mut self.view.artifacts), self.lock));
-        outcomes.sort_by(|a, b| (a.kind, &a.name, a.arch).cmp(&(b.kind, &b.name, b.arch)));
+        outcomes.sort_by(|left, right| {
+            (left.kind, &left.name, left.arch).cmp(&(right.kind, &right.name, right.arch))
+        });
         let bytes = moved.into_values().fold(0, u64::saturating_add);
         Ok(Summary {
             arches: arches.to_vec(),

@@ -45,6 +45,7 @@ use crate::util::progress::Reporter;
 use entry::ChartSource;
 use record::Held;
 
+/// The [`ArtifactKind`] of Helm charts.
 pub struct Charts;
 
 impl ArtifactKind for Charts {
@@ -154,7 +155,9 @@ impl ArtifactKind for Charts {
 
     fn always_kept<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut kept = Vec::new();
-        for want in needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).map(|wants| &wants[0]) {
+        for want in
+            needs.plan.charts.chunk_by(|left, right| left.label() == right.label()).map(|wants| &wants[0])
+        {
             let pin = pin::standing(&needs.lock.charts, &needs.lock.sources, want);
             let digest = pin.map(|pin| pin.digest).or(want.sha256);
             let version = pin.map(|pin| &pin.version).or(want.version.as_ref());

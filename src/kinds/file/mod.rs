@@ -41,6 +41,7 @@ use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
+/// The [`ArtifactKind`] of plain files.
 pub struct Files;
 
 impl ArtifactKind for Files {

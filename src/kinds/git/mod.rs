@@ -45,6 +45,7 @@ use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 use record::Held;
 
+/// The [`ArtifactKind`] of Git refs.
 pub struct Git;
 
 impl ArtifactKind for Git {

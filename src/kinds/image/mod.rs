@@ -51,6 +51,7 @@ use crate::util::progress::Reporter;
 use entry::Image;
 use pin::tags_key;
 
+/// The [`ArtifactKind`] of container images.
 pub struct Images;
 
 impl ArtifactKind for Images {

@@ -53,6 +53,7 @@ pub use held::{Held, distros};
 pub use repository::{Tree, TreeFile, flat};
 pub use solver::resolve::{Ask, Resolution};
 
+/// The [`ArtifactKind`] of deb and rpm packages.
 pub struct Packages;
 
 impl ArtifactKind for Packages {

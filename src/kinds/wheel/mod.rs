@@ -34,6 +34,7 @@ use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
+/// The [`ArtifactKind`] of Python packages.
 pub struct Wheels;
 
 impl ArtifactKind for Wheels {

@@ -1,4 +1,4 @@
-//! The sources that `gc --unlisted` keeps although no answer for the lists rests on them.
+//! The sources of deployments that `gc --unlisted` keeps although no answer for the lists relies on them.
 
 use super::sources::plan_of;
 use crate::check::needs::Needs;
@@ -7,7 +7,8 @@ use crate::plan::reasons::Reasons;
 use crate::store::{Artifact, View};
 use crate::util::progress::Silent;
 
-/// All that a deployment has led to, if it is not known what it needs now; and what `--manifests` has pinned.
+/// Returns the sources that a run with `--manifests` has pinned. If it is not known what the manifests
+/// need now, returns also everything that they have ever led to.
 pub fn of<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     let mut kept =
         Vec::from_iter(view.current().filter(|held| !needs.deployed_known && Reasons::of(held).is_some()));

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::Group;
-use super::locked::{Memory, OF_CHART};
-use super::sources::Entry;
+use super::locked::{LockedWork, OF_CHART};
+use super::sources::SourceWant;
 use super::supply;
 use crate::check::waive::Waivers;
 use crate::discover::gitops::{Cause, Followed, Follower, Reach, Renders, Root, Source, Step};
@@ -15,18 +15,20 @@ use crate::plan::Plan;
 use crate::util::error::{Error, Result};
 use crate::util::fs::{blocking, parent, real};
 
+/// Follows groups during a download: it fetches the sources that they wait for, and locks the results.
 pub struct Deriver<'a> {
     pub job: &'a mut Job,
     pub plan: &'a Plan,
     pub waivers: &'a Waivers,
     /// The sources that this run has fetched, and whose pins it will not move again.
     pub settled: BTreeSet<Source>,
-    /// Those that it could not fetch, which it has said.
+    /// The sources that could not be fetched. Their failures have been reported.
     pub failed: BTreeSet<Source>,
 }
 
 impl Deriver<'_> {
-    /// `everything`: also render the charts and Kustomizations that nothing deploys.
+    /// Finds all that a group needs, from the lock if that still holds. With `everything`, it also renders
+    /// the charts and Kustomizations that nothing deploys.
     pub async fn follow(&mut self, group: &mut Group, everything: bool) -> Result<()> {
         let is_final = |(_, followed): &(&String, &Followed)| {
             followed.problems().all(|problem| problem.cause == Cause::Unknown)
@@ -41,8 +43,8 @@ impl Deriver<'_> {
         let roots = group.roots.clone();
         let mut follower = blocking(move || Follower::new(roots, Reach::Sources, everything)).await?;
         loop {
-            let (renders, wanted);
-            renders = self.remember(group, |memory| memory.renders());
+            let wanted;
+            let renders = self.remember(group, |memory| memory.renders());
             (wanted, follower) = blocking(move || Ok((follower.advance(renders)?, follower))).await?;
             if wanted.is_empty() {
                 break;
@@ -55,18 +57,19 @@ impl Deriver<'_> {
         Ok(())
     }
 
-    fn remember<T>(&self, group: &Group, ask: impl FnOnce(&Memory<'_>) -> T) -> T {
-        let moves = |source: &Source, entry: &Entry| {
+    fn remember<T>(&self, group: &Group, ask: impl FnOnce(&LockedWork<'_>) -> T) -> T {
+        let moves = |source: &Source, entry: &SourceWant| {
             entry.is_moved_by(&self.job.options.update) && !self.settled.contains(source)
         };
-        ask(&Memory { lock: &self.job.lock, plan: self.plan, group, moves: &moves })
+        ask(&LockedWork { lock: &self.job.lock, plan: self.plan, group, moves: &moves })
     }
 
-    /// Whether a waiver spares the run a source that the lock does not have.
-    pub fn is_waived(&self, entry: &Entry) -> bool {
+    /// Whether a source is left out: a waiver matches it, and the lock has no pin for it.
+    pub fn is_waived(&self, entry: &SourceWant) -> bool {
         self.waivers.excuse(&entry.subject()).is_some() && entry.pin(&self.job.lock).is_none()
     }
 
+    /// Gives the follower the content of each source that it waits for, from the store or else by fetching it.
     async fn supply(
         &mut self,
         group: &Group,
@@ -93,11 +96,12 @@ impl Deriver<'_> {
                 }
             };
             let moves = each[0].is_moved_by(&self.job.options.update) && !self.settled.contains(&source);
-            match if moves {
+            let stored = if moves {
                 None
             } else {
                 supply::unpack(&each[0], &self.job.view, &self.job.lock, follower.folder()?).await
-            } {
+            };
+            match stored {
                 Some(content) => follower.supply(source, content.map_err(Some)),
                 None => {
                     lacking.push(source);
@@ -120,6 +124,7 @@ impl Deriver<'_> {
         Ok(())
     }
 
+    /// Writes the renders and the deployment of a followed group into the lock.
     fn lock(&mut self, group: &Group, mut renders: Renders) {
         let Some(followed) = &group.followed else { return };
         let job = &mut *self.job;
@@ -130,7 +135,7 @@ impl Deriver<'_> {
         if !renders.is_empty() {
             job.repin_now(move |lock| lock.renders.extend(renders.clone()));
         }
-        // The files alone tell all of the others.
+        // A deployment that needed no build and no source can be worked out from its files, and is not locked.
         let has_sources =
             followed.needs().any(|need| !need.own) || followed.steps.iter().any(|step| step.render.is_some());
         let before = job.lock.deployments.get(&key);
@@ -144,14 +149,11 @@ impl Deriver<'_> {
     }
 }
 
-/// Spares a deployment and its renders when the pins that nothing asks for are dropped.
+/// Keeps the pins of a deployment and its renders when those that nothing asks for are dropped.
 pub fn keep(job: &mut Job, key: &str, followed: &Followed) {
     let renders = followed.steps.iter().filter_map(|step| step.render.as_ref());
-    job.expanded.extend(renders.map(|render| PinKey::new("renders", render, None)).chain([PinKey::new(
-        "deployments",
-        key,
-        None,
-    )]));
+    job.expanded.extend(renders.map(|render| PinKey::new("renders", render, None)));
+    job.expanded.insert(PinKey::new("deployments", key, None));
 }
 
 /// The key that a later run on the same manifests replaces: where they are, as seen from the lock.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::derive::{self, Deriver};
 use super::group::{self, Group};
-use super::sources::{self, Entry};
+use super::sources::{self, SourceWant};
 use crate::check::finding::Subject;
 use crate::check::waive::Waivers;
 use crate::discover::gitops::{self, Root, SourceType};
@@ -33,7 +33,8 @@ struct Learned {
     digests: HashMap<String, Digest>,
 }
 
-/// Returns an error for each manifest that cannot be fetched, render that fails and image that stays unresolved.
+/// Adds the images and sources of manifests and rendered charts to the plan. Returns one error for each
+/// manifest that cannot be fetched, each render that fails and each image that stays unresolved.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     let mut learned = Learned::default();
     let errors = add_wants(job, plan, &mut learned).await?;
@@ -67,7 +68,7 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
         errors.extend(report_problems(deriver.job, group, &waivers));
         entries.extend(needed(&mut deriver, group)?);
     }
-    // Their failures have been recorded.
+    // A listed chart that could not be fetched has been reported, and is not tried again.
     for label in deriver
         .failed
         .iter()
@@ -138,7 +139,7 @@ async fn read(job: &Job, plan: &mut Plan, learned: &mut Learned) -> Result<(Vec<
     Ok((groups, errors))
 }
 
-/// A run without `--manifests` cannot tell whether what only that flag led to is stale.
+/// Keeps the pins that `--manifests` led to. A run without that flag cannot tell whether they are stale.
 fn keep_scanned(job: &mut Job, plan: &Plan) {
     let scanned = job
         .lock
@@ -169,7 +170,7 @@ fn report_problems(job: &Job, group: &Group, waivers: &Waivers) -> Vec<Error> {
 }
 
 /// The entries of a group's sources that are still to be fetched. It also notes why each is needed.
-fn needed(deriver: &mut Deriver<'_>, group: &Group) -> Result<Vec<Entry>> {
+fn needed(deriver: &mut Deriver<'_>, group: &Group) -> Result<Vec<SourceWant>> {
     let mut entries = Vec::new();
     for (step, need, entry) in group.entries(deriver.plan)? {
         let reasons = deriver.job.reasons.entry(entry.label()).or_default();
@@ -202,7 +203,7 @@ fn explain_images(job: &mut Job, group: &Group) {
     }
 }
 
-/// A waiver spares the run an image, unless the lock shows that its repository has been wanted and had.
+/// Takes waived images out of a scan, unless the lock has a pin in the same repository for that architecture.
 fn leave_out_waived(job: &Job, waivers: &Waivers, scan: &mut Scan, arches: &[Arch]) {
     let mut said = BTreeSet::new();
     for used in scan.uses.iter_mut().filter(|used| !used.optional) {

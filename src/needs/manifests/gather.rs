@@ -45,7 +45,8 @@ pub async fn gather_stored(
     gather(&inputs, lock, &mut Report::default()).await
 }
 
-/// Also compares the architectures' lists.
+/// Works out what is needed. Unless `inputs.needs_only`, it also compares the architectures' lists, and
+/// reports what manifests use and no list has.
 pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Result<Needs> {
     let none = Lists::default();
     let chosen = inputs.selection;
@@ -69,8 +70,10 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     let homes = inputs.lists.filter(|_| !inputs.needs_only).map(Homes::of);
     if let Some(homes) = &homes {
         report.checked.against.push("lists");
-        report.plain_lists =
-            lists.sources.iter().all(|s| s.file.ends_with(".txt") || s.file.ends_with(".list"));
+        report.plain_lists = lists
+            .sources
+            .iter()
+            .all(|source| source.file.ends_with(".txt") || source.file.ends_with(".list"));
         // `tags:` are compared as they are written, whatever the lock chose.
         let mut compared = Cow::Borrowed(&plan);
         if !scans.is_empty() {

@@ -11,6 +11,7 @@ use crate::plan::Plan;
 use crate::plan::want::{Location, Want};
 use crate::util::error::{Origin, Result};
 
+/// Manifests that are followed together, or one render of a listed chart.
 #[derive(Clone)]
 pub struct Group {
     pub roots: Roots,
@@ -18,7 +19,7 @@ pub struct Group {
     /// Set once it has been followed.
     pub followed: Option<Followed>,
     pub arches: Vec<Arch>,
-    /// None for `--manifests`.
+    /// Empty for `--manifests`.
     pub components: BTreeSet<String>,
     /// The architectures that an `arch:` leaves.
     pub only: Option<BTreeSet<Arch>>,
@@ -27,15 +28,22 @@ pub struct Group {
 }
 
 impl Group {
-    /// Those that a flag names.
+    /// The group of the manifests that a flag names.
     pub fn named(paths: &[PathBuf], arches: &[Arch], options: &Options) -> Result<Self> {
         let roots =
             Roots::new(paths.iter().map(|path| Root::named(path)).collect::<Result<_>>()?, options.clone());
-        let (components, only, origin, followed) = Default::default();
-        Ok(Self { scan: roots.scan()?, roots, followed, arches: arches.to_vec(), components, only, origin })
+        Ok(Self {
+            scan: roots.scan()?,
+            roots,
+            followed: None,
+            arches: arches.to_vec(),
+            components: BTreeSet::new(),
+            only: None,
+            origin: None,
+        })
     }
 
-    /// `wants` are one entry's, one for each architecture.
+    /// The group of one entry of a list. `wants` has that entry's want for each architecture.
     pub fn listed<T>(root: Root, wants: &[&Want<T>], options: &Options) -> Result<Self> {
         let roots = Roots::new(vec![root], options.clone());
         let origin = wants[0].origin.clone();
@@ -59,7 +67,7 @@ impl Group {
         self.is_chart() && step.chain.len() == 1
     }
 
-    /// Whether a scan does not tell all that it needs.
+    /// Whether the group deploys or renders something, so that a scan alone does not find all that it needs.
     pub fn leads_on(&self) -> bool {
         self.scan.deploys || self.is_chart()
     }
@@ -78,7 +86,7 @@ impl Group {
         self.take(followed, &renders)
     }
 
-    /// Puts what following found in the place of what the scan saw.
+    /// Replaces what the scan saw with what following found.
     pub fn take(&mut self, mut followed: Followed, renders: &Renders) -> Result<()> {
         followed.replaces = Vec::from_iter(self.roots.apply(&followed, renders, &mut self.scan)?);
         self.followed = Some(followed);
@@ -118,7 +126,10 @@ pub fn options_for(plan: &Plan, options: &Options) -> Options {
 
 /// Takes the entries of `manifests:` out of a plan, each with its wants.
 pub fn take_entries(plan: &mut Plan) -> Vec<Vec<Want<Location>>> {
-    std::mem::take(&mut plan.manifests).chunk_by(|a, b| a.item == b.item).map(<[_]>::to_vec).collect()
+    std::mem::take(&mut plan.manifests)
+        .chunk_by(|left, right| left.item == right.item)
+        .map(<[_]>::to_vec)
+        .collect()
 }
 
 /// Joins the manifests of each component that has anything to follow, and adds the charts to render.
@@ -146,7 +157,7 @@ pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<
         }
         groups.push(Group { arches, ..group });
     }
-    for wants in plan.charts.chunk_by(|a, b| a.label() == b.label()) {
+    for wants in plan.charts.chunk_by(|left, right| left.label() == right.label()) {
         let mut done = Vec::new();
         for render in wants.iter().flat_map(|want| &want.renders) {
             if !done.contains(&render) {

@@ -1,7 +1,7 @@
 //! Which of a lock's renders and deployments still hold.
 
 use super::group::Group;
-use super::sources::Entry;
+use super::sources::SourceWant;
 use crate::discover::gitops::{Followed, Need, Rendered, Renders, Source};
 use crate::lock::document::Lock;
 use crate::lock::pins::NamedPin;
@@ -32,21 +32,24 @@ impl NamedPin for Followed {
     }
 }
 
-/// A lock, as one group sees it.
-pub struct Memory<'a> {
+/// The renders and deployments in a lock, from which one group takes those that still hold.
+pub struct LockedWork<'a> {
     pub lock: &'a Lock,
     pub plan: &'a Plan,
     pub group: &'a Group,
     /// Whether this run may yet move a source's pin.
-    pub moves: &'a dyn Fn(&Source, &Entry) -> bool,
+    pub moves: &'a dyn Fn(&Source, &SourceWant) -> bool,
 }
 
-impl<'a> Memory<'a> {
+impl<'a> LockedWork<'a> {
+    /// Whether a source still has the pin that it had when it was followed.
     fn holds(&self, need: &Need) -> bool {
-        let stands = |entry: Entry| !(self.moves)(&need.source, &entry) && entry.pin(self.lock) == need.pin;
+        let stands =
+            |entry: SourceWant| !(self.moves)(&need.source, &entry) && entry.pin(self.lock) == need.pin;
         need.pin.is_none() || self.group.any_entry(&need.source, self.plan).is_some_and(stands)
     }
 
+    /// The locked renders whose sources have not changed.
     pub fn renders(&self) -> Renders {
         let standing = self
             .lock

@@ -1,4 +1,4 @@
-//! What stands for other entries: manifests, and charts that are rendered.
+//! Works out the images and sources that manifests and rendered charts need.
 
 pub mod always_kept;
 mod derive;

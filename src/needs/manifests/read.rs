@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 
 use super::group::{self, Group};
-use super::locked::Memory;
+use super::locked::LockedWork;
 use crate::check::finding::{Problem, Reason, Subject};
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -27,7 +27,7 @@ pub struct Inputs<'a> {
     /// `None`: only the manifests' images are needed.
     pub lists: Option<&'a Lists>,
     pub selection: &'a Selection,
-    /// Those of the flags, to try before the lists' own.
+    /// The mirrors that flags name, to try before those of the lists.
     pub mirrors: &'a Mirrors,
     pub manifests: &'a [PathBuf],
     pub scan: &'a crate::discover::scan::Options,
@@ -79,7 +79,7 @@ impl Inputs<'_> {
         if self.needs_only { Ok(read.ok()) } else { read.map(Some) }
     }
 
-    /// `None`: it cannot be had, and the report says so.
+    /// Finds the content of one manifest. `None`: it cannot be had, and the report says so.
     async fn root(
         &self,
         want: &Want<Location>,
@@ -132,13 +132,14 @@ pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
     if !group.leads_on() {
         return Ok(());
     }
-    let memory = Memory { lock, plan, group, moves: &|_, _| false };
+    let memory = LockedWork { lock, plan, group, moves: &|_, _| false };
     match memory.deployment() {
         Some((_, followed)) => group.take(followed.clone(), &lock.renders),
         None => group.follow_here(Reach::Kustomize, memory.renders()),
     }
 }
 
+/// Adds a group's sources to the plan, except for the repository that the group itself is in.
 pub fn add_sources(group: &Group, plan: &mut Plan) -> Result<()> {
     let entries = group.entries(plan)?.into_iter().filter(|(_, need, _)| !need.own);
     for (.., entry) in entries {

@@ -15,6 +15,7 @@ use crate::model::platform::Arch;
 use crate::plan::Plan;
 use crate::util::error::{Origin, Result};
 
+/// The result of `stowage scan`.
 pub struct Scanned {
     pub scan: Scan,
     pub sources: Sources,
@@ -23,22 +24,23 @@ pub struct Scanned {
     pub warning: Option<String>,
 }
 
+/// The sources that the manifests deploy from, by type.
 #[derive(Serialize)]
 pub struct Sources {
-    charts: Vec<Needed>,
-    artifacts: Vec<Needed>,
-    git: Vec<Needed>,
-    files: Vec<Needed>,
+    charts: Vec<NeededSource>,
+    artifacts: Vec<NeededSource>,
+    git: Vec<NeededSource>,
+    files: Vec<NeededSource>,
 }
 
 #[derive(Serialize)]
-struct Needed {
+struct NeededSource {
     url: String,
     version: Option<String>,
     found_in: BTreeSet<Origin>,
 }
 
-/// With a `job` that fetches their sources, it also renders them.
+/// Scans manifests. Given a `job` to fetch their sources with, it also renders what they deploy.
 pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -> Result<Scanned> {
     let mut group = Group::named(paths, &[Arch::Amd64], options)?;
     let warning = group::unused_values(options, [&group].into_iter());
@@ -71,7 +73,7 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
     }
     let needed = |source: &Source| {
         let steps = group.steps().iter().filter(|step| step.needs.iter().any(|need| need.source == *source));
-        Needed {
+        NeededSource {
             url: source.url.clone(),
             version: source.version.clone(),
             found_in: steps.map(|step| group.roots.origin(step)).collect(),

@@ -22,15 +22,17 @@ use crate::plan::want::Want;
 use crate::store::names::file_path;
 use crate::util::error::{Error, Origin, Result};
 
-pub enum Entry {
+/// A source of a deployment, as the want that a list would have for it.
+pub enum SourceWant {
     Chart(Want<Chart>),
     Image(Want<Image>),
     Git(Want<GitRef>),
     File(Want<File>),
 }
 
-impl Entry {
-    /// What the lists say of the same thing counts, such as its checksum and alternates.
+impl SourceWant {
+    /// The want for a source, with the architecture, components and origin of `like`. If the lists have
+    /// the same thing, their checksum and alternates are used.
     pub fn of(source: &Source, plan: &Plan, like: Want<()>) -> Result<Self> {
         fn want<T: Clone>(
             item: T,
@@ -113,7 +115,7 @@ impl Entry {
         }
     }
 
-    /// The plan is to be merged after it.
+    /// Adds the want to a plan. [`Plan::merge_equal`] must follow.
     pub fn add_to(self, plan: &mut Plan) {
         match self {
             Self::Chart(want) => plan.charts.push(want),
@@ -134,7 +136,7 @@ impl Entry {
         }
     }
 
-    /// What the lock says that it is.
+    /// The digest or commit that the lock pins for this source.
     pub fn pin(&self, lock: &Lock) -> Option<String> {
         Some(match self {
             Self::Chart(want) => chart::pin::standing(&lock.charts, &lock.sources, want)?.digest.to_string(),
@@ -200,7 +202,7 @@ impl Entry {
     }
 }
 
-/// The image that an artifact is, once the lock has chosen its tag.
+/// The want with its `tags:` replaced by the tag that the lock chose. `None` if the lock has no choice.
 pub fn chosen(want: &Want<Image>, lock: &Lock) -> Option<Want<Image>> {
     let mut plan = Plan { images: vec![want.clone()], ..Plan::default() };
     lock.expand_tags(&mut plan).ok()?;
@@ -217,7 +219,7 @@ pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
     {
         let like =
             Want { item: (), arch, components: BTreeSet::new(), origin: Origin::new("", 0), only: None };
-        if let Ok(entry) = Entry::of(&need.source, &Plan::default(), like) {
+        if let Ok(entry) = SourceWant::of(&need.source, &Plan::default(), like) {
             entry.add_to(&mut plan);
         }
     }
@@ -242,7 +244,7 @@ pub fn pointer(source: &Source, declared: &Declared) -> Option<Pointer> {
 }
 
 impl Group {
-    pub fn entry(&self, source: &Source, plan: &Plan, arch: Arch, origin: Origin) -> Result<Entry> {
+    pub fn entry(&self, source: &Source, plan: &Plan, arch: Arch, origin: Origin) -> Result<SourceWant> {
         let like = Want {
             item: (),
             arch,
@@ -250,16 +252,16 @@ impl Group {
             origin: origin.clone(),
             only: self.only.clone(),
         };
-        Entry::of(source, plan, like).map_err(|error| error.at(origin))
+        SourceWant::of(source, plan, like).map_err(|error| error.at(origin))
     }
 
-    /// [`Group::entry`] where only the thing matters, and not who wants it.
-    pub fn any_entry(&self, source: &Source, plan: &Plan) -> Option<Entry> {
+    /// Like [`Group::entry`], for a caller to whom the architecture and origin do not matter.
+    pub fn any_entry(&self, source: &Source, plan: &Plan) -> Option<SourceWant> {
         self.entry(source, plan, *self.arches.first()?, Origin::new("", 0)).ok()
     }
 
     /// Each source that it has led to, on each architecture.
-    pub fn entries(&self, plan: &Plan) -> Result<Vec<(&Step, &Need, Entry)>> {
+    pub fn entries(&self, plan: &Plan) -> Result<Vec<(&Step, &Need, SourceWant)>> {
         let needs = self.steps().iter().flat_map(|step| step.needs.iter().map(move |need| (step, need)));
         let needs = needs.filter(|(_, need)| need.source.kind != SourceType::Listed);
         let each = needs.flat_map(|(step, need)| self.arches.iter().map(move |arch| (step, need, *arch)));

@@ -1,10 +1,10 @@
-//! Fetches the sources whose content following needs, as any other entry is fetched, and unpacks them.
+//! Fetches and unpacks the sources that must be read in order to follow a deployment.
 
 use std::path::{Path, PathBuf};
 
 use futures_util::future::join_all;
 
-use super::sources::{Entry, chosen};
+use super::sources::{SourceWant, chosen};
 use crate::discover::gitops::Supplied;
 use crate::fetch::job::Job;
 use crate::kinds::chart::helm::ARCHIVE_TYPE;
@@ -18,7 +18,7 @@ use crate::util::fs::blocking;
 use crate::util::unpack;
 
 /// What a store has of a source.
-enum Content {
+enum StoredSource {
     Chart(Digest),
     Archive(Digest),
     File(Digest),
@@ -26,7 +26,7 @@ enum Content {
 }
 
 /// Fetches entries ahead of the rest of the run. Returns the store that has them.
-pub async fn fetch(job: &mut Job, entries: Vec<Entry>, scratch: &Path) -> Result<View> {
+pub async fn fetch(job: &mut Job, entries: Vec<SourceWant>, scratch: &Path) -> Result<View> {
     let mut plan = Plan::default();
     for entry in entries {
         entry.add_to(&mut plan);
@@ -41,30 +41,38 @@ pub async fn fetch(job: &mut Job, entries: Vec<Entry>, scratch: &Path) -> Result
 }
 
 /// Writes what a store has for an entry's pin into `folder`. `None`: it does not have that.
-pub async fn unpack(entry: &Entry, view: &View, lock: &Lock, folder: PathBuf) -> Option<Result<Supplied>> {
+pub async fn unpack(
+    entry: &SourceWant,
+    view: &View,
+    lock: &Lock,
+    folder: PathBuf,
+) -> Option<Result<Supplied>> {
     let pin = entry.pin(lock)?;
     let content = content(entry, view, lock)?;
     let store = view.store.clone();
     Some(blocking(move || write(&content, &store, &folder)).await.map(|path| Supplied { path, pin }))
 }
 
-fn content(entry: &Entry, view: &View, lock: &Lock) -> Option<Content> {
+fn content(entry: &SourceWant, view: &View, lock: &Lock) -> Option<StoredSource> {
     match entry {
-        Entry::Chart(want) => {
+        SourceWant::Chart(want) => {
             let pin = chart::pin::standing(&lock.charts, &lock.sources, want)?;
-            Some(Content::Chart(chart::answer::pinned(view, want, pin)?.archive.digest))
+            Some(StoredSource::Chart(chart::answer::pinned(view, want, pin)?.archive.digest))
         }
-        Entry::Git(want) => {
+        SourceWant::Git(want) => {
             let records = git::answer::records(view, want, git::answer::standing(lock, want).ok()??).ok()?;
-            git::record::Held::of(records.last()?).map(|held| Content::Commit(held.into()))
+            git::record::Held::of(records.last()?).map(|held| StoredSource::Commit(held.into()))
         }
-        Entry::File(want) => {
+        SourceWant::File(want) => {
             let pin = file::pin::standing(&lock.files, &lock.sources, want)?;
             let held = file::answer::lookup(view, &want.url.name())
                 .filter(|held| file::answer::meets(held, want, pin.digest))?;
-            held.payload.as_ref().filter(|blob| view.store.has(blob)).map(|blob| Content::File(blob.digest))
+            held.payload
+                .as_ref()
+                .filter(|blob| view.store.has(blob))
+                .map(|blob| StoredSource::File(blob.digest))
         }
-        Entry::Image(want) => {
+        SourceWant::Image(want) => {
             let want = chosen(want, lock)?;
             let held = view.held(Kind::Image, &want.reference.name())?;
             let pin = lock.image_pin(&want)?;
@@ -72,21 +80,27 @@ fn content(entry: &Entry, view: &View, lock: &Lock) -> Option<Content> {
             let layers = view.store.manifest(&slot.manifest.digest).ok()?.layers.clone();
             let chart = layers.iter().find(|layer| layer.media_type == ARCHIVE_TYPE);
             let layer = chart.or(layers.first()).filter(|layer| view.store.has(layer))?;
-            Some(if chart.is_some() { Content::Chart(layer.digest) } else { Content::Archive(layer.digest) })
+            Some(if chart.is_some() {
+                StoredSource::Chart(layer.digest)
+            } else {
+                StoredSource::Archive(layer.digest)
+            })
         }
     }
 }
 
-fn write(content: &Content, store: &Store, folder: &Path) -> Result<PathBuf> {
+fn write(content: &StoredSource, store: &Store, folder: &Path) -> Result<PathBuf> {
     let path = folder.join("content");
     match content {
-        Content::Chart(blob) => {
+        StoredSource::Chart(blob) => {
             return unpack::tar(store.open_blob(blob)?, &path).and_then(|()| unpack::top(&path));
         }
-        Content::Archive(blob) => unpack::tar(store.open_blob(blob)?, &path)?,
-        Content::File(blob) => std::fs::write(&path, store.read_blob(blob, crate::discover::scan::MAX_SIZE)?)
-            .doing("write", &path)?,
-        Content::Commit(held) => git::checkout::write(store, held, &path)?,
+        StoredSource::Archive(blob) => unpack::tar(store.open_blob(blob)?, &path)?,
+        StoredSource::File(blob) => {
+            std::fs::write(&path, store.read_blob(blob, crate::discover::scan::MAX_SIZE)?)
+                .doing("write", &path)?
+        }
+        StoredSource::Commit(held) => git::checkout::write(store, held, &path)?,
     }
     Ok(path)
 }

@@ -1,7 +1,7 @@
-//! Holds the images that manifests, operators and charts use against the lists.
+//! Reports the images and sources that manifests, operators and charts use and that no list has.
 
 use super::group::Group;
-use super::sources::Entry;
+use super::sources::SourceWant;
 use crate::kinds::git::entry::GitRef;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -22,9 +22,9 @@ use crate::store::View;
 use crate::util::error::Result;
 use crate::util::wording::{join, some_of};
 
-type Sides<'a> = BTreeMap<Arch, Listed<'a>>;
+type ListedByArch<'a> = BTreeMap<Arch, Listed<'a>>;
 
-fn sides<'a>(plan: &'a Plan, lock: &Lock) -> Sides<'a> {
+fn listed_by_arch<'a>(plan: &'a Plan, lock: &Lock) -> ListedByArch<'a> {
     let pins = |want: &Want<Image>| lock.image_pin(want).map(|pin| pin.digest).into_iter().collect();
     plan.arches.iter().map(|arch| (*arch, Listed::new(&plan.images, *arch, pins))).collect()
 }
@@ -41,7 +41,7 @@ pub fn check(
     if scans.is_empty() {
         return;
     }
-    let sides = sides(plan, lock);
+    let listed_by_arch = listed_by_arch(plan, lock);
     let by_repo: HashMap<String, &Want<Image>> =
         plan.images.iter().map(|want| (want.reference.repo(), want)).collect();
     let ranged: HashSet<(String, Arch)> =
@@ -55,10 +55,10 @@ pub fn check(
             report.not_checked(format!("what is switched off or built locally: {}", some_of(&optional, 5)));
         }
         for &arch in arches {
-            operators(scan, arch, &sides[&arch], report);
+            operators(scan, arch, &listed_by_arch[&arch], report);
             let Some(homes) = homes else { continue };
             for used in scan.uses.iter().filter(|used| used.runs_on(arch)) {
-                let Some(mut finding) = unlisted(used, arch, &sides) else { continue };
+                let Some(mut finding) = unlisted(used, arch, &listed_by_arch) else { continue };
                 if ranged.contains(&(used.image.repo(), arch)) {
                     finding.hint =
                         Some("run `stowage lock`, so that the lock says which tags `tags:` chose".into());
@@ -81,14 +81,17 @@ pub fn check(
     }
 }
 
-/// A finding with a hint is one that no further line in the lists would mend.
-fn unlisted(used: &Use, arch: Arch, sides: &Sides<'_>) -> Option<Finding> {
+/// The finding for an image that the lists lack on `arch`. It has a hint only if one more entry in the
+/// lists would not mend it.
+fn unlisted(used: &Use, arch: Arch, listed_by_arch: &ListedByArch<'_>) -> Option<Finding> {
     let image = &used.image;
     let written = used.written.as_deref();
-    let rivals = sides[&arch].find(image, written).err()?;
-    let elsewhere: Vec<_> = sides.values().filter_map(|side| side.find(image, written).ok()).collect();
-    let same_tag = image.tag.as_deref().and_then(|tag| sides[&arch].find(&image.with_tag(tag), written).ok());
-    let tags = sides[&arch].tags(image, written);
+    let rivals = listed_by_arch[&arch].find(image, written).err()?;
+    let elsewhere: Vec<_> =
+        listed_by_arch.values().filter_map(|listed| listed.find(image, written).ok()).collect();
+    let same_tag =
+        image.tag.as_deref().and_then(|tag| listed_by_arch[&arch].find(&image.with_tag(tag), written).ok());
+    let tags = listed_by_arch[&arch].tags(image, written);
     let mut reason = Reason::NotListed;
     let (message, hint) = match (elsewhere.first(), same_tag) {
         _ if !rivals.is_empty() => (
@@ -143,6 +146,7 @@ fn remarks(scan: &Scan, arches: &[Arch], report: &mut Report) {
     }
 }
 
+/// Warns of each image that an operator is known to start, and that is not listed.
 fn operators(scan: &Scan, arch: Arch, listed: &Listed<'_>, report: &mut Report) {
     for started in &scan.started {
         let image = &started.image;
@@ -182,7 +186,7 @@ pub fn sources(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> 
 /// Where the repository that is scanned crosses the gap too, its branches that resources follow must be listed.
 pub fn own_refs(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> Result<()> {
     for (step, _, entry) in group.entries(plan)?.into_iter().filter(|(_, need, _)| need.own) {
-        let Entry::Git(want) = &entry else { continue };
+        let SourceWant::Git(want) = &entry else { continue };
         let listed = Vec::from_iter(plan.git.iter().filter(|other| other.repo() == want.repo()));
         let branch = format!("refs/heads/{}", want.asked.trim_start_matches("refs/heads/"));
         let is_it = |other: &&Want<GitRef>| {
@@ -217,10 +221,13 @@ pub fn charts(needs: &Needs, view: Option<&View>, options: &scan::Options, repor
     report.not_checked(
         "the templates of the listed charts: reading values is not a full render (`render: true`)",
     );
-    let sides = sides(&needs.plan, &needs.lock);
+    let listed_by_arch = listed_by_arch(&needs.plan, &needs.lock);
     let Lock { charts: pins, sources, .. } = &needs.lock;
-    for wants in
-        needs.plan.charts.chunk_by(|a, b| a.label() == b.label()).filter(|wants| !is_rendered(&wants[0]))
+    for wants in needs
+        .plan
+        .charts
+        .chunk_by(|left, right| left.label() == right.label())
+        .filter(|wants| !is_rendered(&wants[0]))
     {
         let label = wants[0].label();
         let chart = chart::answer::find(view, &wants[0], chart::pin::standing(pins, sources, &wants[0])).ok();
@@ -242,10 +249,10 @@ pub fn charts(needs: &Needs, view: Option<&View>, options: &scan::Options, repor
                 }
             };
             let needed = scan.uses.iter().filter(|used| !used.optional && used.runs_on(want.arch));
-            let unlisted = needed.filter(|used| sides[&want.arch].find(&used.image, None).is_err());
+            let unlisted = needed.filter(|used| listed_by_arch[&want.arch].find(&used.image, None).is_err());
             let names = unlisted
                 .map(|used| used.image.to_string())
-                .chain(scan.unresolved.iter().map(|u| u.text.clone()));
+                .chain(scan.unresolved.iter().map(|image| image.text.clone()));
             for name in names {
                 let message = format!("the values of the chart {label} name {name}, which is not listed");
                 report.warn(&Subject::new("image", name, want.arch, &want.origin), "chart-image", message);
