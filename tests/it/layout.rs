@@ -214,8 +214,8 @@ fn naming_of_a_kind(module: &Module) -> Option<String> {
     });
     // The store's own classes of record, most of which stand for one kind.
     static CLASS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\bRole::\w+|\bNamespace::(Registry|Url|Distro|Flat)|\.(role|namespace)\(\) [!=]=")
-            .unwrap()
+        let variants = "Role::(Platforms|Payload|Companion|Referrer)|Namespace::(Registry|Url|Distro|Flat)";
+        Regex::new(&format!(r"\b({variants})\b|\bkind\.(role|namespace)\(\)")).unwrap()
     });
     let File { code, uses } = &FILES[module];
     let is_of_one_kind = |path: &Module| path[0] == "kinds" && path.len() > 1 && KINDS.contains(&&*path[1]);
