@@ -5,24 +5,85 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::BOTH;
-use super::apt::Index;
+use super::install::{Build, Index, between};
 use super::lists::{Entry, Folder, Kind};
-use super::world::World;
+use super::needs::Need;
+use super::verdict::Verdict;
+use super::world::{Format, REPOS, World, chart_path, machine, wheel_file};
 use crate::packages::sha256;
 use crate::support::*;
 
+/// What a green verdict said that it cannot tell. Each doubt lifts one assertion, for the artifacts that it names.
+/// `preflight --store` is allowed none.
+#[derive(Default)]
+pub struct Doubts {
+    /// Each `repository:tag` that no lock pins, and that may thus be another image's former alternate.
+    unpinned_images: Vec<String>,
+    /// The URLs of the files that could not be held against their `checksum_url`.
+    unchecked_files: Vec<String>,
+    /// A chart may be from the other repository.
+    chart_sources: bool,
+    /// The formats whose entries may have no build from the listed repository.
+    package_sources: Vec<Format>,
+    /// The formats whose newest builds may be from the other repository.
+    newest_package_sources: Vec<Format>,
+    /// Set if the store has packages beside a need's own: the digests of the builds that clients are to choose among.
+    needed_builds: Option<Vec<String>>,
+}
+
+impl Doubts {
+    /// A server does not say where its content came from, so `--registry` can tell that only by a pin.
+    pub fn of_registry(verdict: &Verdict, world: &World, locked_images: &[String]) -> Self {
+        let mut doubts = Self::default();
+        let images = "that the images that no lock pins are their own builds, and no alternates (--store)";
+        if verdict.did_not_check(images) {
+            let is_locked =
+                |tagged: &String| locked_images.contains(&format!("{}/{tagged}", world.upstream.host()));
+            doubts.unpinned_images =
+                world.builds.keys().filter(|tagged| !is_locked(tagged)).cloned().collect();
+        }
+        for warning in verdict.warnings("not-checked", "file") {
+            doubts.unchecked_files.push(warning["ref"].as_str().unwrap().into());
+        }
+        doubts.chart_sources = verdict
+            .did_not_check("that the charts that no lock pins are from their listed sources (--store)");
+        for format in Format::ALL {
+            let distro = format.distro();
+            let unpinned = format!(
+                "that the packages of {distro} that no lock pins are from their listed sources (--store)"
+            );
+            let newest = format!("that the newest builds of {distro} are from listed repositories (--store)");
+            if verdict.did_not_check(&unpinned) {
+                doubts.package_sources.push(format);
+            }
+            if verdict.did_not_check(&newest) {
+                doubts.newest_package_sources.push(format);
+            }
+        }
+        doubts
+    }
+
+    /// `--imported` has no lists, so it only warns of the packages that lie beside a need's own.
+    pub fn of_need(verdict: &Verdict, need: &Need) -> Self {
+        let label = format!("`{}`", need.folder.name);
+        let mut warnings = verdict.warnings("not-needed", "package");
+        let has_rivals = warnings.any(|warning| warning["message"].as_str().unwrap().contains(&label));
+        let digests = need.artifacts.iter().map(|held| held.digest.clone());
+        Self { needed_builds: has_rivals.then(|| digests.collect()), ..Self::default() }
+    }
+}
+
+/// The plain clients of one server, and the lists that they install from.
 pub struct Client<'a> {
     pub server: &'a Server,
     pub world: &'a World,
-    pub all: &'a [Folder],
+    /// Every folder that the store is filled from.
+    pub all: Vec<&'a Folder>,
     /// The folders that were found green.
     pub folders: Vec<&'a Folder>,
     /// Every `digest:` that a list has given a `repository:tag`. A lock may keep one that is dropped.
     pub vouched: &'a BTreeMap<String, BTreeSet<String>>,
-    /// Only the server was found green, and preflight said that it cannot tell where unpinned content is from.
-    pub unvouched: bool,
-    /// It said so of the packages.
-    pub unvouched_packages: bool,
+    pub doubts: Doubts,
 }
 
 impl Client<'_> {
@@ -36,7 +97,12 @@ impl Client<'_> {
             self.git(entry);
         }
         for arch in BOTH {
-            self.packages(arch);
+            for format in Format::ALL {
+                self.packages(format, arch);
+            }
+            for entry in self.entries(Kind::Wheel) {
+                self.wheel(entry, arch);
+            }
         }
     }
 
@@ -71,7 +137,7 @@ impl Client<'_> {
             let mut owners =
                 self.entries(Kind::Image).filter(|entry| entry.alternate.as_ref() == Some(other));
             assert!(
-                self.unvouched
+                self.doubts.unpinned_images.contains(other)
                     || self.is_build_of(other, &pulled)
                     || owners.any(|entry| self.pull(&entry.tagged()) == pulled),
                 "image {other} is neither its own build nor that of an entry with this alternate"
@@ -82,16 +148,20 @@ impl Client<'_> {
     fn assert_bytes(&self, entry: &Entry, body: Vec<u8>) {
         let path = entry.path();
         let sum = sha256(&body);
-        let stated = self.unvouched && entry.pin.is_some();
+        let mut sources = vec![path.clone()];
+        if entry.kind == Kind::Chart && self.doubts.chart_sources {
+            sources.extend(REPOS.map(|repo| chart_path(repo, entry.name, entry.version)));
+        }
         assert!(
-            stated || self.world.history(&path).contains(&body),
+            sources.iter().any(|source| self.world.history(source).contains(&body)),
             "{path} never had the bytes that are served"
         );
         assert!(entry.pin.iter().all(|pin| *pin == sum), "{path} does not have the listed sha256");
         // Entries of one URL are one, and its `sha256` wins over its `checksum_url`.
         let overruled =
             self.entries(entry.kind).any(|other| other.path() == path && other.pin.as_ref() == Some(&sum));
-        if let Some(sums) = entry.sums.as_ref().filter(|_| !overruled) {
+        let is_unchecked = self.doubts.unchecked_files.iter().any(|url| url.contains(&path));
+        if let Some(sums) = entry.sums.as_ref().filter(|_| !overruled && !is_unchecked) {
             assert!(self.world.history(sums).contains(&sum.into()), "{sums} never stated what is served");
         }
     }
@@ -145,36 +215,91 @@ impl Client<'_> {
         );
     }
 
-    fn packages(&self, arch: &str) {
-        let text = self.server.body(&format!("/deb/os/dists/os/main/binary-{arch}/Packages"));
-        let text = String::from_utf8(text).unwrap();
-        let index = Index::parse(&text);
-        for entry in self.entries(Kind::Package) {
-            let name = entry.name;
-            // Folders that are read together share their distro's repositories.
-            let listed =
-                self.folders.iter().flat_map(|folder| self.world.deb_versions(folder.deb_repo, name));
-            let mut listed = listed.filter(|version| entry.pin.iter().all(|pin| pin == version));
-            assert!(
-                self.unvouched_packages || listed.any(|version| index.find(name, Some(version)).is_some()),
-                "package {name} has no build from the listed repository in:\n{text}"
-            );
-            // A node asks for the entry alone, or also for versions that other entries name.
-            let told = Vec::from_iter(
-                self.entries(Kind::Package).filter_map(|other| Some((other.name, other.pin.as_deref()?))),
-            );
-            let install = |chosen: u32| {
-                let also =
-                    told.iter().enumerate().filter(|(at, _)| chosen >> at & 1 == 1).map(|(_, one)| *one);
-                index.install(name, entry.pin.as_deref(), &Vec::from_iter(also))
-            };
-            let builds =
-                (1..1 << told.len()).fold(install(0), |builds, chosen| builds.or_else(|_| install(chosen)));
-            for build in builds.unwrap_or_else(|why| panic!("apt cannot install {name}: {why}, in:\n{text}"))
-            {
-                let deb = self.server.body(&format!("/deb/os/{}", build["Filename"]));
-                assert_eq!(sha256(deb), build["SHA256"], "package {} is not as indexed", build["Package"]);
+    /// Installs a project by its version and hash, as pip does from a lock.
+    fn wheel(&self, entry: &Entry, arch: &str) {
+        let file = wheel_file(entry.name, entry.version, arch);
+        let request = self.server.request(reqwest::Method::GET, &format!("/pypi/simple/{}/", entry.name));
+        let page = request.header("accept", "application/vnd.pypi.simple.v1+json").send().unwrap();
+        let page: Value = page.error_for_status().unwrap().json().unwrap();
+        let link = page["files"].as_array().unwrap().iter().find(|link| link["filename"] == file);
+        let link = link.unwrap_or_else(|| panic!("wheel {file} is not in the index"));
+        let wheel =
+            self.server.body(&format!("/pypi/simple/{}/{}", entry.name, link["url"].as_str().unwrap()));
+        assert_eq!(link["hashes"]["sha256"], sha256(&wheel), "wheel {file} is not as indexed");
+        assert_eq!(entry.wheel_hash(arch), sha256(&wheel), "wheel {file} does not have the hash in its lock");
+        assert!(self.world.history(&format!("/pypi/{file}")).contains(&wheel), "{file} is another wheel");
+    }
+
+    /// The route of the served repository, and what it offers.
+    fn package_index(&self, format: Format, arch: &str) -> (String, Index) {
+        let distro = format.distro();
+        let text = |route: &str| String::from_utf8(self.server.body(route)).unwrap();
+        match format {
+            Format::Deb => {
+                let root = format!("/deb/{distro}");
+                let index =
+                    Index::of_debs(&text(&format!("{root}/dists/{distro}/main/binary-{arch}/Packages")));
+                (root, index)
+            }
+            Format::Rpm => {
+                let root = format!("/rpm/{distro}/{}", machine(arch));
+                let repomd = text(&format!("{root}/repodata/repomd.xml"));
+                let about_primary = between(&repomd, "type=\"primary\"", "</data>").unwrap();
+                let path = between(about_primary, "href=\"", "\"").unwrap();
+                let packed = self.server.body(&format!("{root}/{path}"));
+                let primary = std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap();
+                (root, Index::of_rpms(&primary))
             }
         }
+    }
+
+    fn packages(&self, format: Format, arch: &str) {
+        let (root, mut index) = self.package_index(format, arch);
+        if let Some(needed) = &self.doubts.needed_builds {
+            index.0.retain(|build| needed.contains(&format!("sha256:{}", build.sha256)));
+        }
+        let offered = Vec::from_iter(index.0.iter().map(|build| format!("{} {}", build.name, build.version)));
+        for entry in self.entries(Kind::Package(format)) {
+            let name = entry.name;
+            let asked = index.find(name, entry.pin.as_deref());
+            let asked = asked.unwrap_or_else(|| panic!("package {name} is not among {offered:?}"));
+            self.assert_source(format, entry, &index, asked);
+            let builds = match format {
+                Format::Deb => self.apt_install(&index, asked),
+                Format::Rpm => index.dnf(vec![asked]).ok_or("no set of builds goes together".into()),
+            };
+            for build in
+                builds.unwrap_or_else(|why| panic!("{name} does not install from {offered:?}: {why}"))
+            {
+                let bytes = self.server.body(&format!("{root}/{}", build.path));
+                assert_eq!(sha256(bytes), build.sha256, "package {} is not as indexed", build.name);
+            }
+        }
+    }
+
+    /// The build that a node gets for an entry must be from a listed repository.
+    fn assert_source(&self, format: Format, entry: &Entry, index: &Index, asked: &Build) {
+        let name = entry.name;
+        // Folders that are read together share their distro's repositories.
+        let repos = self.folders.iter().map(|folder| folder.package_repo);
+        let listed = Vec::from_iter(repos.flat_map(|repo| self.world.package_versions(repo, name)));
+        if self.doubts.package_sources.contains(&format) {
+            return;
+        }
+        if entry.pin.is_none() && self.doubts.newest_package_sources.contains(&format) {
+            let has_listed_build = listed.iter().any(|version| index.find(name, Some(version)).is_some());
+            return assert!(has_listed_build, "package {name} has no build from a listed repository");
+        }
+        assert!(listed.contains(&&*asked.version), "{name} {} is from no listed repository", asked.version);
+    }
+
+    /// A node asks for the entry alone, or else for it and for all the versions that the lists name. Where two
+    /// folders name different versions of a package, the node goes by one of the folders.
+    fn apt_install<'i>(&self, index: &'i Index, asked: &'i Build) -> Result<Vec<&'i Build>, String> {
+        let entries = self.entries(Kind::Package(Format::Deb));
+        let versions = Vec::from_iter(entries.filter_map(|entry| Some((entry.name, entry.pin.as_deref()?))));
+        let last_folder_first = Vec::from_iter(versions.iter().rev().copied());
+        let alone = index.apt(asked, &[]);
+        alone.or_else(|_| index.apt(asked, &versions)).or_else(|_| index.apt(asked, &last_folder_first))
     }
 }

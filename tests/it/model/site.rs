@@ -4,31 +4,36 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-use super::client::Client;
+use super::Event;
+use super::client::{Client, Doubts};
 use super::lists::{Folder, Kind};
+use super::needs::{Held, Needs};
+use super::verdict::Verdict;
 use super::world::World;
 use crate::support::*;
 
 /// The folders that a command reads.
-type Scope = &'static [usize];
+pub type Scope = &'static [usize];
 
-const ALONE: [Scope; 2] = [&[0], &[1]];
-const TOGETHER: Scope = &[0, 1];
+pub const ALONE: [Scope; 2] = [&[0], &[1]];
+pub const TOGETHER: Scope = &[0, 1];
 
+/// One upstream, two list folders and two stores, with what the model knows of them.
 pub struct Site {
-    rng: Rng,
-    world: World,
-    sandbox: Sandbox,
+    pub rng: Rng,
+    pub world: World,
+    pub sandbox: Sandbox,
     /// What stands before the name of each store.
-    place: &'static str,
-    folders: [Folder; 2],
+    pub place: &'static str,
+    pub folders: [Folder; 2],
     /// See [`Client::vouched`].
     vouched: BTreeMap<String, BTreeSet<String>>,
-    steps: Vec<String>,
-    /// What the latest preflight said that it left out.
-    not_checked: String,
-    pub green: usize,
-    pub red: usize,
+    pub needs: Needs,
+    /// The needs that a rollback brings back.
+    pub needs_before_import: Needs,
+    /// What has happened so far, for the message of a failure.
+    pub steps: Vec<String>,
+    pub events: Vec<Event>,
 }
 
 impl Site {
@@ -36,12 +41,22 @@ impl Site {
         let mut rng = Rng::with_seed(seed);
         let world = World::new(&mut rng);
         let folders = ["a", "b"].map(|name| Folder::new(name, &mut rng, &world));
-        let (vouched, steps, not_checked, green, red) = Default::default();
         let sandbox = Sandbox::new();
         if !place.is_empty() {
             sandbox.bucket();
         }
-        Self { rng, world, sandbox, place, folders, vouched, steps, not_checked, green, red }
+        Self {
+            rng,
+            world,
+            sandbox,
+            place,
+            folders,
+            vouched: BTreeMap::new(),
+            needs: Needs::default(),
+            needs_before_import: Needs::default(),
+            steps: Vec::new(),
+            events: Vec::new(),
+        }
     }
 
     pub fn year(&mut self) {
@@ -51,9 +66,10 @@ impl Site {
             self.run(scope, "download --store near").ok();
         }
         self.run(&[], "import near --store far").ok();
-        for _ in 0..self.rng.u8(4..=8) {
+        for _ in 0..self.rng.u8(4..=7) {
             self.round();
         }
+        self.lose_something_needed();
     }
 
     /// The steps so far, and the lists as they are now.
@@ -62,10 +78,12 @@ impl Site {
     }
 
     fn list(&self, at: usize) -> String {
-        format!("{}, pod {:?}", self.folders[at].files(&self.world)[0].1, self.folders[at].pod)
+        let folder = &self.folders[at];
+        let [(_, list), _, (_, pylock)] = folder.files(&self.world);
+        format!("{list}, pod {:?}, pylock {pylock:?}", folder.pod)
     }
 
-    /// Upstream moves on, one folder is edited and fetched, and then a store is looked after.
+    /// Upstream moves on, one folder is edited and fetched, and then the stores are looked after.
     fn round(&mut self) {
         for _ in 0..self.rng.u8(..4) {
             let change = self.world.change(&mut self.rng);
@@ -92,20 +110,28 @@ impl Site {
             _ => self.download(scope, update),
         }
 
+        if self.rng.bool() {
+            self.carry(scope);
+        }
+        self.look_after(at, scope);
+    }
+
+    /// Does one job of upkeep, after the folder `at` was edited.
+    fn look_after(&mut self, at: usize, scope: Scope) {
         let store = if self.rng.u8(..3) == 0 { "far" } else { "near" };
-        match self.rng.u8(..10) {
-            0 | 1 => self.carry(scope),
-            2 => {
-                self.run(&[], "import --rollback --store far");
-                self.check(scope, "far");
-            }
-            3 => {
+        match self.rng.u8(..11) {
+            0 => self.roll_back(scope),
+            1 => {
                 let kind = self.rng.choice(Kind::ALL).unwrap();
                 let name = self.rng.choice(kind.names()).unwrap();
                 self.run(&[], &format!("remove *{name}* --store {store}"));
                 self.check(scope, store);
+                if store == "far" {
+                    self.note_what_left_far();
+                    self.check_imported();
+                }
             }
-            4 | 5 => {
+            2..=4 => {
                 // The store still has the old name.
                 if self.rng.bool() {
                     let edit = self.folders[at].rename();
@@ -114,9 +140,9 @@ impl Site {
                 }
                 self.gc(scope, store);
             }
-            6 => drop(self.check(ALONE[1 - at], store)),
-            7 => self.gc(TOGETHER, store),
-            _ => {}
+            5 => drop(self.check(ALONE[1 - at], store)),
+            6 => self.gc(TOGETHER, store),
+            _ => self.gc_imported(),
         }
     }
 
@@ -131,7 +157,8 @@ impl Site {
     }
 
     /// Runs a command, which may fail but not crash. Only two folders can make an invalid list.
-    fn run(&mut self, scope: Scope, command: &str) -> Run {
+    /// The words `near` and `far` stand for the two stores.
+    pub fn run(&mut self, scope: Scope, command: &str) -> Run {
         let lists: String = scope.iter().map(|at| format!(" -r {}", self.folders[*at].name)).collect();
         let placed =
             |word: &str| format!("{}{word} ", if matches!(word, "near" | "far") { self.place } else { "" });
@@ -147,10 +174,11 @@ impl Site {
 
     fn download(&mut self, scope: Scope, flags: &str) {
         let code = self.run(scope, &format!("download --store near {flags}")).code;
-        let reasons = self.check(scope, "near");
+        let verdict = self.check(scope, "near");
         if code == Some(0) && scope != TOGETHER {
-            let excused = reasons.iter().all(|reason| reason == "newer-in-store");
-            assert!(excused, "preflight is red after a download that succeeded: {reasons:?}");
+            // A download only adds, so it cannot take away a newer package that gets in the way.
+            let other = verdict.missing().iter().find(|finding| finding["reason"] != "newer-in-store");
+            assert_eq!(other, None, "preflight is red after a download that succeeded");
         }
         // Most people mend their lists, or the year would stay red.
         if code == Some(1) && self.rng.u8(..4) > 0 {
@@ -163,76 +191,99 @@ impl Site {
         }
     }
 
-    /// Takes the near store across the gap.
-    fn carry(&mut self, scope: Scope) {
-        let delta = self.rng.u8(..4) > 0;
-        if delta {
-            let inventory = self.run(&[], "list --inventory --store far").ok().stdout;
-            self.sandbox.write("far.json", inventory);
-        }
-        let since = if delta { "--since far.json" } else { "" };
-        if self.run(&[], &format!("export --store near -o bundle.tar {since}")).code != Some(0) {
-            let held = self.run(&[], "list --format names --store near").stdout;
-            return assert!(held.is_empty(), "export failed, and the store is not empty");
-        }
-        self.run(&[], "import bundle.tar --store far").ok();
-        self.check(scope, "far");
+    pub fn held(&mut self, store: &str) -> Vec<Held> {
+        let mut listing = self.run(&[], &format!("list --json --store {store}")).ok().json();
+        serde_json::from_value(listing["artifacts"].take()).unwrap()
     }
 
-    fn gc(&mut self, scope: Scope, store: &str) {
-        let mut scopes = if scope == TOGETHER { vec![ALONE[0], ALONE[1], scope] } else { vec![scope] };
-        scopes.retain(|scope| self.preflight(scope, &format!("--store {store}")).is_empty());
-        self.run(scope, &format!("gc --unlisted --yes --store {store}"));
-        for scope in scopes {
-            let reasons = self.check(scope, store);
-            assert!(reasons.is_empty(), "gc turned preflight red: {reasons:?}");
-        }
+    /// Deletes the store `scratch`, in which the oracles try things out.
+    pub fn clear_scratch(&self) {
+        let _ = std::fs::remove_dir_all(self.sandbox.path("scratch"));
     }
 
-    /// The reasons why it is red. There are none if it is green.
-    fn preflight(&mut self, scope: Scope, against: &str) -> Vec<String> {
-        let run = self.run(scope, &format!("preflight --json {against}"));
-        if run.code == Some(2) {
-            return vec!["invalid lists".into()];
-        }
-        let report = run.json();
-        self.not_checked = report["not_checked"].to_string();
-        let missing = report["missing"].as_array().unwrap();
-        assert_eq!(run.code == Some(0), missing.is_empty(), "{report}");
-        *if missing.is_empty() { &mut self.green } else { &mut self.red } += 1;
-        for finding in missing.iter().filter(|finding| finding["arch"] != "amd64") {
+    pub fn lock_text(&self, folder: &Folder) -> String {
+        self.sandbox.read(&format!("{}/stowage.lock", folder.name))
+    }
+
+    /// The names of the images that a folder's lock pins.
+    pub fn locked_images(&self, folder: &Folder) -> Vec<String> {
+        let lock: serde_json::Value = serde_saphyr::from_str(&self.lock_text(folder)).unwrap();
+        lock["images"].as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn preflight(&mut self, scope: Scope, against: &str) -> Verdict {
+        let verdict = Verdict::of(&self.run(scope, &format!("preflight --json {against}")));
+        for finding in verdict.missing().iter().filter(|finding| finding["arch"] != "amd64") {
             self.steps.push(format!("    {} {} {}", finding["ref"], finding["reason"], finding["message"]));
         }
-        // What it says that it could not check is not vouched for.
-        let unchecked =
-            report["warnings"].as_array().unwrap().iter().filter(|one| one["reason"] == "not-checked");
-        missing.iter().chain(unchecked).map(|finding| finding["reason"].as_str().unwrap().into()).collect()
+        verdict
     }
 
-    /// Holds a green verdict against the clients, and gives the reasons of `preflight --store`.
-    fn check(&mut self, scope: Scope, store: &str) -> Vec<String> {
-        let reasons = self.preflight(scope, &format!("--store {store}"));
-        let ask_registry = self.rng.u8(..6) == 0;
-        if !reasons.is_empty() && !ask_registry {
-            return reasons;
+    pub fn preflight_imported(&mut self) -> Verdict {
+        self.preflight(&[], "--imported --store far")
+    }
+
+    /// A new server has the store as it is now, where a running one would lag.
+    fn serve(&self, store: &str) -> Server {
+        self.sandbox.serve(&format!("--store {}{store} --quiet", self.place))
+    }
+
+    /// Runs `preflight --store`, and now and then `--registry`. Holds each green verdict against the clients.
+    pub fn check(&mut self, scope: Scope, store: &str) -> Verdict {
+        let stored = self.preflight(scope, &format!("--store {store}"));
+        self.events.push(if stored.is_green { Event::StoreGreen } else { Event::StoreRed });
+        // A false green of the registry is likeliest where the store is red.
+        let asks_registry = self.rng.u8(..if stored.is_green { 8 } else { 3 }) == 0;
+        if !stored.is_green && !asks_registry {
+            return stored;
         }
-        // A new server has the store as it is now, where a running one would lag.
-        let server = self.sandbox.serve(&format!("--store {}{store} --quiet", self.place));
-        let served = ask_registry && self.preflight(scope, &format!("--registry {}", server.url)).is_empty();
-        if reasons.is_empty() || served {
-            let folders = scope.iter().map(|at| &self.folders[*at]).collect();
-            Client {
+        let server = self.serve(store);
+        let mut doubts = stored.is_green.then(Doubts::default);
+        if asks_registry {
+            let served = self.preflight(scope, &format!("--registry {}", server.url));
+            self.events.push(if served.is_green { Event::RegistryGreen } else { Event::RegistryRed });
+            if served.is_green && !stored.is_green {
+                let locked = scope.iter().flat_map(|at| self.locked_images(&self.folders[*at]));
+                doubts = Some(Doubts::of_registry(&served, &self.world, &Vec::from_iter(locked)));
+            }
+        }
+        if let Some(doubts) = doubts {
+            let client = Client {
                 server: &server,
                 world: &self.world,
-                all: &self.folders,
-                folders,
+                all: self.folders.iter().collect(),
+                folders: scope.iter().map(|at| &self.folders[*at]).collect(),
                 vouched: &self.vouched,
-                unvouched: !reasons.is_empty() && self.not_checked.contains("no lock pins"),
-                unvouched_packages: !reasons.is_empty()
-                    && self.not_checked.contains("packages of os that no lock pins"),
-            }
-            .gets_all_that_is_listed();
+                doubts,
+            };
+            client.gets_all_that_is_listed();
         }
-        reasons
+        stored
+    }
+
+    /// Runs `preflight --imported`, and tells whether it is green. If it is, clients must get all that each folder
+    /// listed when its need was exported.
+    pub fn check_imported(&mut self) -> bool {
+        if self.needs.latest.is_empty() {
+            self.sandbox.run(&format!("preflight --imported --store {}far", self.place)).exits(2);
+            return false;
+        }
+        let verdict = self.preflight_imported();
+        self.events.push(if verdict.is_green { Event::ImportedGreen } else { Event::ImportedRed });
+        if verdict.is_green {
+            let server = self.serve("far");
+            for need in self.needs.latest.values() {
+                let client = Client {
+                    server: &server,
+                    world: &self.world,
+                    all: self.needs.latest.values().map(|need| &need.folder).collect(),
+                    folders: vec![&need.folder],
+                    vouched: &self.vouched,
+                    doubts: Doubts::of_need(&verdict, need),
+                };
+                client.gets_all_that_is_listed();
+            }
+        }
+        verdict.is_green
     }
 }

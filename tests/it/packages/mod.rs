@@ -4,7 +4,7 @@ pub mod apt;
 mod checks;
 mod deb_closure;
 mod deb_repos;
-mod dnf;
+pub mod dnf;
 mod keys;
 mod pins;
 mod rpm_closure;
