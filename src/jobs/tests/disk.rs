@@ -67,7 +67,14 @@ impl Backend for Disk {
     }
 
     fn blob_size(&self, digest: &Digest) -> Result<Option<u64>> {
-        self.call(Call::Reads, |folder| folder.blob_size(digest))
+        self.call(Call::Reads, |folder| {
+            // A download asks for a blob again and again while a paused host is writing it, with real sleeps in
+            // between. So each question takes long enough for that pause to end soon.
+            if folder.ingest().join(format!("sha256-{}", digest.hex())).exists() {
+                self.process.wait(5_000);
+            }
+            folder.blob_size(digest)
+        })
     }
 
     fn open(&self, name: &str) -> Result<Option<BlobReader>> {

@@ -87,7 +87,7 @@ impl<'a> Host<'a> {
                 import::import(store, &[path], &content::no_keys(), &Silent).map(drop)
             }
             Command::Download(file) => {
-                download_file(store, file, &self.world.folder.join(format!("run-{run}")))
+                download_file(process, store, file, &self.world.folder.join(format!("run-{run}")))
             }
             Command::Push(image) => self.push(process, store, image),
             Command::Delete(digest) => {
@@ -208,7 +208,7 @@ fn collect(store: &Store, command: &Command, scope: Scope<'_>, drop_rollback: bo
     gc::collect(store, &options, &Silent).map(drop)
 }
 
-fn download_file(store: &Store, (url, digest): &Record, folder: &Path) -> Result<()> {
+fn download_file(process: &Process, store: &Store, (url, digest): &Record, folder: &Path) -> Result<()> {
     std::fs::create_dir(folder).unwrap();
     let list = format!("components: {{app: {{files: [{{url: '{url}', sha256: '{}'}}]}}}}", &digest[7..]);
     std::fs::write(folder.join("app.yml"), list).unwrap();
@@ -228,8 +228,22 @@ fn download_file(store: &Store, (url, digest): &Record, folder: &Path) -> Result
     };
     let client = Client::new(network, Arc::new(Silent))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let summary =
-        runtime.block_on(download::run(lists.plan(&selection)?, options, client, Arc::new(Silent)))?;
+    let download = download::run(lists.plan(&selection)?, options, client, Arc::new(Silent));
+    // A killed process lets no other host run, so it must not go on waiting for a blob that another is writing.
+    let until_killed = async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if process.is_killed.load(Relaxed) {
+                return Err(Error::failed("killed"));
+            }
+        }
+    };
+    let summary = runtime.block_on(async {
+        tokio::select! {
+            summary = download => summary,
+            killed = until_killed => killed,
+        }
+    })?;
     let failures = summary.outcomes.into_iter().filter_map(|outcome| outcome.failure).map(Error::from);
     summary.errors.into_iter().chain(failures).next().map_or(Ok(()), Err)
 }
