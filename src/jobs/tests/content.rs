@@ -57,6 +57,7 @@ pub fn file(number: usize) -> Record {
     (format!("{}/{number}", *SERVER), sha256(&layer(number)))
 }
 
+/// The bundles that the simulated hosts import, made once for all seeds.
 pub struct Content {
     pub folder: PathBuf,
     pub bundles: Vec<Bundle>,

@@ -13,6 +13,7 @@ use crate::store::tests::{Backend, Deadline, Deleted, Folder, Lock, Turn};
 use crate::store::{BlobReader, Version};
 use crate::util::error::{Code, Error, Result};
 
+/// One process's access to a store in a folder. Any call may pause, fail or kill the process.
 pub struct Disk {
     pub process: Arc<Process>,
     pub folder: Arc<Folder>,

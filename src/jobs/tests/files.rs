@@ -10,6 +10,7 @@ pub const INDEX: &str = "index.json";
 pub const JOURNAL: &str = "stowage-pushes.jsonl";
 pub const BLOBS: &str = "blobs/sha256";
 
+/// A store's files as the oracle reads them, with no fault and without the store's own code.
 pub trait Files {
     fn read(&self, name: &str) -> Option<Vec<u8>>;
 
@@ -17,6 +18,7 @@ pub trait Files {
     fn names(&self, folder: &str) -> BTreeSet<String>;
 }
 
+/// The files below a folder.
 pub struct OnDisk(pub PathBuf);
 
 impl Files for OnDisk {

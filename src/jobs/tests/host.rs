@@ -30,6 +30,7 @@ use crate::store::{Cause, Index, Store, View, Writer};
 use crate::util::error::{Code, Error, Result};
 use crate::util::progress::Silent;
 
+/// One simulated machine, which runs one command after another.
 pub struct Host<'a> {
     world: &'a Arc<World>,
     content: &'a Content,

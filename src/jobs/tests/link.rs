@@ -17,6 +17,7 @@ use super::world::{Fate, Process, World};
 use crate::store::tests::{Address, Chore, Connection, Machine, Patience};
 use crate::util::error::Result;
 
+/// One process's network link to the simulated bucket.
 #[derive(Clone)]
 pub struct Link {
     process: Arc<Process>,

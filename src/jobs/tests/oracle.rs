@@ -15,6 +15,7 @@ pub struct Bundle {
     pub has_need: bool,
 }
 
+/// What a host is told to do.
 #[derive(Clone, Debug)]
 pub enum Command {
     Import(Bundle),
@@ -62,6 +63,7 @@ struct Run {
     is_over: bool,
 }
 
+/// Judges each change of the store's files against the command that made it.
 #[derive(Default)]
 pub struct Oracle {
     pub now: Snapshot,

@@ -28,6 +28,7 @@ impl Agenda {
     }
 }
 
+/// The simulated clock, and whose turn it is.
 #[derive(Default)]
 pub struct Scheduler {
     agenda: Mutex<Agenda>,

@@ -19,6 +19,7 @@ struct Object {
     written: OffsetDateTime,
 }
 
+/// The objects of the simulated bucket, by their keys.
 #[derive(Default)]
 pub struct Service(BTreeMap<String, Object>);
 

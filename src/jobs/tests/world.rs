@@ -34,6 +34,7 @@ pub struct Weather {
     pub delicate_call: u32,
 }
 
+/// All that the hosts of one seed share.
 pub struct World {
     pub scheduler: Scheduler,
     pub folder: PathBuf,

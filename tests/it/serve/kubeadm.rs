@@ -135,6 +135,7 @@ fn a_node_gets_the_newest_versions_programs_and_its_own_address() {
     assert!(site.read("node/etc/stowage/install.sh").contains("v1.33.2/bin"));
     site.run(&format!("{NODE} crio --kubernetes 1.33.3")).exits(1).says("no kube-apiserver:v1.33.3");
     site.run(&format!("{NODE} kubeadm --pod-subnet 10.244.0.0")).exits(2).says("10.244.0.0/16");
+    site.run(&format!("{NODE} kubeadm --pod-subnet 10.244.0.0/99")).exits(2).says("10.244.0.0/16");
     site.run("node-config --url https://repo --for kubeadm --advertise-address 10.0.0.7 --pod-subnet 10.244.0.0/16 --root node").ok();
     let config: Vec<Value> =
         serde_saphyr::from_multiple(&site.read("node/etc/kubernetes/stowage-kubeadm.yaml")).unwrap();
