@@ -124,6 +124,12 @@ impl Writer {
     pub fn clear_leftovers(&self) -> Result<()> {
         let lists = self.backend.list(CONDEMNED)?;
         if !lists.is_empty() && self.unfinished_sweep()?.is_none() {
+            if self.is_remote() {
+                // A paused `gc` may have written one of these lists and not announced it yet. A new id stops
+                // it, since nobody could finish its sweep without the list.
+                let finished = Sweep { id: rand::random(), list: 0, until: None };
+                self.announce(&self.prepare_to_delete("gc")?, finished)?;
+            }
             for name in lists {
                 self.backend.discard(&format!("{CONDEMNED}/{name}"));
             }
