@@ -43,13 +43,13 @@ impl Link {
             let until = being_read.entry(path.into()).or_default();
             *until = (*until).max(now + world.some_time(300_000));
         }
-        let Some(until) = being_read.get(path).copied().filter(|until| *until > now) else { return false };
+        if being_read.get(path).is_none_or(|until| *until <= now) {
+            return false;
+        }
         drop(being_read);
         world.count("deletes that were held up");
         let run = self.process.run.load(Relaxed);
-        let request = request.clone();
-        let delay = until - now + world.some_time(3_000);
-        self.process.world.scheduler.later(delay, move || drop(deliver_as_of(&world, run, &request, now)));
+        deliver_after_readers(world, run, request.clone(), now);
         self.process.wait(20_000);
         true
     }
@@ -77,7 +77,10 @@ impl Link {
             }
             Fate::Late(delay) => {
                 let world = process.world.clone();
-                process.world.scheduler.later(delay, move || drop(deliver(&world, run, &request)));
+                process.world.scheduler.later(delay, move || {
+                    let now = world.scheduler.now();
+                    deliver_after_readers(world, run, request, now);
+                });
             }
         }
         None
@@ -92,9 +95,29 @@ fn deliver(world: &World, run: usize, request: &Request<Vec<u8>>) -> Response<Ve
     deliver_as_of(world, run, request, world.scheduler.now())
 }
 
+/// Carries out a request that arrived at `time`, and whose answer nobody reads. A delete waits until the blob
+/// has no reader, including readers that come while it waits.
+fn deliver_after_readers(world: Arc<World>, run: usize, request: Request<Vec<u8>>, time: Time) {
+    let now = world.scheduler.now();
+    let read_until = world.being_read.lock().unwrap().get(request.uri().path()).copied();
+    match read_until.filter(|until| deletes_blob(&request) && *until > now) {
+        Some(until) => {
+            let delay = until - now + world.some_time(3_000);
+            world.clone().scheduler.later(delay, move || deliver_after_readers(world, run, request, time));
+        }
+        None => drop(deliver_as_of(&world, run, &request, time)),
+    }
+}
+
 /// Carries out a request that arrived at `time`.
 fn deliver_as_of(world: &World, run: usize, request: &Request<Vec<u8>>, time: Time) -> Response<Vec<u8>> {
     let answer = world.bucket.as_ref().unwrap().lock().unwrap().answer(request, time);
+    if deletes_blob(request) {
+        let path = request.uri().path();
+        let now = world.scheduler.now();
+        let status = answer.status();
+        world.oracle().log.push(format!("run {run} deletes {path}: taken at {time}, {status} at {now}"));
+    }
     if deletes_blob(request) && answer.status() == 403 {
         world.count("deletes that came too late");
     }
