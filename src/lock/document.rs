@@ -151,6 +151,22 @@ impl Lock {
         self.sources.0.retain(|key, _| belongs_to(&pins, key));
     }
 
+    /// Fails for a misspelt section under `sources`, since its pins would pass whatever their entries list.
+    fn check_source_sections(&self, file: &str) -> Result<()> {
+        for key in self.sources.0.keys() {
+            let section = key.section.split('/').next().unwrap_or_default();
+            if !Self::SECTIONS.contains(&section) {
+                return Err(Origin::new(file, 0)
+                    .invalid(format!("`sources` has `{section}`, which is not a section of a lock"))
+                    .hint(format!(
+                        "restore the lock from version control, or write one of {}",
+                        Self::SECTIONS.join(", ")
+                    )));
+            }
+        }
+        Ok(())
+    }
+
     /// A copy that has only the pins with these keys.
     pub fn only(&self, keys: &HashSet<PinKey>) -> Self {
         let mut part = self.clone();
@@ -201,9 +217,11 @@ impl Lock {
             Some(Ok(version @ 1..=FORMAT_VERSION)) => {
                 let mut lock = Self { version: FORMAT_VERSION, ..yaml::from_node(&document, file)? };
                 lock.packages.mark_incomplete();
-                if version <= LAST_WITH_COMMENTS {
-                    lock.sources.0.extend(migration::sources_in_comments(text, file)?.0);
+                // A merge with a lock of an earlier version can bring such comments into any lock.
+                for (key, taken_from) in migration::sources_in_comments(text, file)?.0 {
+                    lock.sources.0.entry(key).or_insert(taken_from);
                 }
+                lock.check_source_sections(file)?;
                 Ok((lock, version))
             }
             Some(Ok(version)) if version > FORMAT_VERSION => Err(Origin::new(file, 0)

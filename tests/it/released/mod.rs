@@ -156,6 +156,20 @@ fn the_comments_of_a_lock_of_version_2_are_read() {
 }
 
 #[test]
+fn such_comments_count_too_when_a_merge_has_left_them_in_a_lock_of_version_3() {
+    let sandbox = thawed(include_bytes!("format-2.tar.gz"));
+    sandbox.write(LOCK, sandbox.read(LOCK).replacen("version: 2\n", "version: 3\n", 1));
+    assert_edit_is_noticed(&sandbox, "requirements/app.yml", "/stable", "/other");
+}
+
+#[test]
+fn a_misspelt_section_of_the_sources_is_refused() {
+    let sandbox = thawed(include_bytes!("lock-3.tar.gz"));
+    sandbox.write(LOCK, sandbox.read(LOCK).replacen("\n  files:\n", "\n  file:\n", 1));
+    sandbox.run("preflight --store store").exits(2).says("`sources` has `file`");
+}
+
+#[test]
 fn an_old_lock_that_has_lost_its_comments_is_refused_until_the_user_vouches_for_it() {
     let first = &include_bytes!("format-1.tar.gz")[..];
     let second = &include_bytes!("format-2.tar.gz")[..];
