@@ -63,7 +63,7 @@ impl PythonTarget {
         let specifiers = Vec::from_iter(specifiers.split(',').filter_map(specifier));
         self.versions().any(|numbers| {
             let version = Version::new(numbers.map(u64::from));
-            specifiers.iter().all(|specifier| specifier.contains(&version))
+            specifiers.iter().all(|specifier| admits(specifier, &version))
         })
     }
 
@@ -169,12 +169,14 @@ impl MarkerParser<'_> {
     fn value(&self, word: &str) -> Option<String> {
         let [major, minor, patch] = self.python;
         Some(match word {
-            "os_name" => "posix".into(),
-            "sys_platform" => "linux".into(),
+            "os_name" | "os.name" => "posix".into(),
+            "sys_platform" | "sys.platform" => "linux".into(),
             "platform_system" => "Linux".into(),
-            "platform_machine" => self.arch.uname().into(),
+            "platform_machine" | "platform.machine" => self.arch.uname().into(),
             "implementation_name" => "cpython".into(),
-            "platform_python_implementation" => "CPython".into(),
+            "platform_python_implementation" | "platform.python_implementation" | "python_implementation" => {
+                "CPython".into()
+            }
             "python_version" => format!("{major}.{minor}"),
             "python_full_version" | "implementation_version" => format!("{major}.{minor}.{patch}"),
             _ => word.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?.into(),
@@ -202,15 +204,28 @@ fn numbers(version: &str) -> Option<Vec<u32>> {
 /// Reads one version specifier (PEP 440), such as `>=3.9`.
 fn specifier(text: &str) -> Option<VersionSpecifier> {
     let text = text.trim();
-    // Old packages write `>=3.6.*`, which the standard does not allow.
-    let text = if text.starts_with(">=") { text.trim_end_matches(".*") } else { text };
-    text.parse().ok()
+    // Old packages write bounds such as `>=3.6.*`, which the standard does not allow. Where their meaning is
+    // in doubt, the wider reading keeps a wheel in.
+    match text.strip_suffix(".*") {
+        Some(bound) if bound.starts_with('>') => {
+            format!(">={}", bound.trim_start_matches(['>', '='])).parse().ok()
+        }
+        Some(bound) if bound.starts_with('<') && !bound.starts_with("<=") => bound.parse().ok(),
+        _ => text.parse().ok(),
+    }
+}
+
+/// PEP 440 pads a version with zeros to the length of a prefix such as `3.11.4.*`, and `pep440_rs` does not.
+fn admits(specifier: &VersionSpecifier, version: &Version) -> bool {
+    let mut release = version.release().to_vec();
+    release.resize(release.len().max(specifier.version().release().len()), 0);
+    specifier.contains(&version.clone().with_release(release))
 }
 
 /// Returns `None` if either side is not a version, or if the operator is not one for versions.
 fn compare_versions(left: &str, operator: &str, right: &str) -> Option<bool> {
     let version: Version = left.parse().ok()?;
-    Some(specifier(&format!("{operator} {right}"))?.contains(&version))
+    Some(admits(&specifier(&format!("{operator} {right}"))?, &version))
 }
 
 #[cfg(test)]
@@ -234,6 +249,11 @@ mod tests {
             ("python_full_version == '3.11.*'", true),
             ("python_full_version < '3.11.3'", true),
             ("python_version ~= '3.12'", false),
+            ("python_version != '3.11.4.*'", true),
+            ("python_version == '3.11.4.*'", false),
+            ("python_version < '3.8.*'", false),
+            ("python_version > '3.12.*'", false),
+            ("sys.platform == 'win32' or python_implementation == 'PyPy'", false),
             ("os_name == 'posix' or os_name == 'nt' and os_name == 'java'", true),
             ("(os_name == 'posix' or os_name == 'nt') and os_name == 'java'", false),
             ("'dev' not in dependency_groups", true),
