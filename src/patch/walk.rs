@@ -108,7 +108,7 @@ impl<R: Read + Seek> Walk<R> {
                 Err(stop) => stop,
             };
             out.truncate(before.0);
-            for all in matches.iter_mut() {
+            if let Some(all) = &mut matches {
                 all.truncate(before.1);
             }
             let had = self.buffer.len() - self.bit_in_buffer() / 8;

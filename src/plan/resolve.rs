@@ -11,8 +11,9 @@ use crate::model::platform::Arch;
 use crate::plan::Plan;
 use crate::util::error::{Error, Result};
 
-/// Each want, and so each record, names every component that depends on its own. This limits how many
-/// such names there are in all, for one architecture.
+/// An entry of component A is also needed by every component that has A in its `depends_on`, so each want and
+/// each record lists those components too. This limits how many such pairs of an entry and a component there
+/// are, for one architecture.
 const MAX_DEPENDENTS: usize = 500_000;
 
 impl Lists {
@@ -37,7 +38,10 @@ impl Lists {
         let arches =
             BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
         plan.kubernetes = plan.kubernetes_version();
-        // A part must get the same names and version of Kubernetes as it would in a plan for the whole.
+        // `--arch` or `--component` may have selected only a part of the lists. Two entries can compete for
+        // one name, such as two charts called `redis`, and the winner must not depend on the selection. Nor
+        // must the version of Kubernetes. So both are taken from a plan for the whole lists, and `give_way`
+        // renames the selected entries that have lost a name.
         if plan.depends_on_whole_lists()
             && (arches.len() > plan.arches.len() || !selection.components.is_empty())
             && let Ok(whole) =
@@ -50,13 +54,14 @@ impl Lists {
         Ok(plan)
     }
 
+    /// One want for each selected entry and architecture, with variables filled in.
     fn wants(&self, selection: &Selection) -> Result<Plan> {
         let listed = self.architectures()?;
         let arches: BTreeSet<Arch> =
             if selection.arches.is_empty() { &listed } else { &selection.arches }.iter().copied().collect();
         let components = Components::new(&self.sources)?;
         let chosen = components.closure(&selection.components)?;
-        let users = components.users();
+        let users_of = components.users();
         let distros: BTreeSet<&str> =
             self.sources.iter().flat_map(|source| source.list.distros.keys()).map(String::as_str).collect();
         if let Some(unknown) = selection.distros.iter().find(|name| !distros.contains(name.as_str())) {
@@ -70,6 +75,7 @@ impl Lists {
             for &name in &chosen {
                 let blocks = &components.blocks[name];
                 let vars = global.with(blocks.iter().map(|(source, block)| (*source, &block.vars)))?;
+                // The architectures that the component's `arch:` limits it to, if any of its blocks has one.
                 let mut limit: Option<BTreeSet<Arch>> = None;
                 for (source, block) in blocks {
                     if let Some(stated) = only(source, &block.arch)? {
@@ -84,8 +90,9 @@ impl Lists {
                             .filter_map(|(source, _)| source.arch),
                     );
                 }
-                let users = std::cell::LazyCell::new(|| users(name));
-                let components = &|| {
+                let users = std::cell::LazyCell::new(|| users_of(name));
+                // Each entry calls this to get the components that need it, and is counted against the limit.
+                let needed_by = &|| {
                     dependents.set(dependents.get() + users.len() - 1);
                     if dependents.get() > MAX_DEPENDENTS {
                         return Err(Error::invalid(format!(
@@ -99,7 +106,8 @@ impl Lists {
                 {
                     let scope = Scope { source, vars: &vars };
 
-                    let place = Place { scope, selection, distros: &distros, limit: &limit, components };
+                    let place =
+                        Place { scope, selection, distros: &distros, limit: &limit, components: needed_by };
                     plan.add(block, &place)?;
                 }
             }
@@ -110,6 +118,7 @@ impl Lists {
         Ok(plan)
     }
 
+    /// Copies the lists' mirrors and waivers into the plan.
     fn add_settings(&self, plan: &mut Plan) -> Result<()> {
         for source in &self.sources {
             for (prefix, targets) in &source.list.mirrors {

@@ -53,7 +53,7 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     component(setup, "flux", patches)?;
     let mut data = json!({});
-    for ca in site.ca.iter() {
+    if let Some(ca) = &site.ca {
         data["ca.crt"] = ca.as_str().into();
     }
     let mut secrets = Vec::new();

@@ -117,7 +117,7 @@ fn certificate(app: &App) -> Result<Option<String>> {
 fn count_expiry(app: &App) {
     let Some(pair) = app.tls.as_ref().map(|(_, pair)| pair.load()) else { return };
     app.metrics.expires("server", pair.certificate.expiry());
-    for ca in pair.ca.iter() {
+    if let Some(ca) = &pair.ca {
         app.metrics.expires("ca", ca.expiry());
     }
 }

@@ -65,7 +65,7 @@ fn properties(entry: &ListedArtifact) -> Vec<Value> {
     for alias in entry.aliases.iter() {
         add("alias", alias.clone());
     }
-    for subject in entry.subject.iter() {
+    if let Some(subject) = &entry.subject {
         add("subject", subject.to_string());
     }
     for platform in &entry.platforms {
@@ -77,7 +77,7 @@ fn properties(entry: &ListedArtifact) -> Vec<Value> {
         add("imported:time", time.clone());
         add("imported:bundle", source.bundle.clone());
         add("imported:digest", source.digest.to_string());
-        for signer in source.signer.iter() {
+        if let Some(signer) = &source.signer {
             add("imported:signer", signer.fingerprint.to_string());
         }
     }

@@ -17,7 +17,7 @@ use crate::recording::relay::Asker;
 pub struct Trail {
     /// The names that clients may still be pulling, the latest last.
     visits: Vec<Visit>,
-    /// All that were ever resolved.
+    /// Every image name that this run has resolved upstream.
     targets: HashMap<Reference, Rc<ResolvedName>>,
     /// The manifests that were read, each as its index lists it.
     read: HashMap<Digest, (Descriptor, Manifest)>,

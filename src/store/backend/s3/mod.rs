@@ -112,7 +112,7 @@ impl Bucket {
     {
         let uploads = stream::iter(items).map(upload).buffer_unordered(self.readers());
         let added: Vec<_> = wait(uploads.try_collect())?;
-        for all in self.sizes.get().all.iter_mut() {
+        if let Some(all) = &mut self.sizes.get().all {
             all.extend(added.iter().copied());
         }
         Ok(())
