@@ -42,7 +42,7 @@ impl Reading {
         if committed.is_old_format {
             migration::take_old_state(&mut committed, read, blobs)?;
         }
-        committed.abandoned.extend(marks.unaccounted(&committed.history, blobs));
+        committed.abandoned.extend(marks.unaccounted(&committed.history, blobs)?);
         if !committed.abandoned.is_empty() {
             committed.state.loss.get_or_insert_with(|| marks::PUT_BACK.into());
         }

@@ -11,7 +11,7 @@ use super::backend::{Lock, Turn};
 use super::{Ingest, Link, StateBlobs, Store, Writer};
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
-use crate::util::error::{Error, Result};
+use crate::util::error::{Code, Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::sync;
 
@@ -264,9 +264,13 @@ impl Staging {
 impl StateBlobs for Staging {
     /// Tries each place, since the store's own copy may be damaged.
     fn read_linked(&self, link: &Link) -> Result<Bytes> {
-        let mut places = [&self.waiting].into_iter().chain(&self.source);
-        let found = places.find_map(|place| place.read_linked(link).ok());
-        found.map_or_else(|| self.writer.read_linked(link), Ok)
+        for place in [&self.waiting].into_iter().chain(&self.source) {
+            match place.read_linked(link) {
+                Err(error) if error.code != Some(Code::Unavailable) => {}
+                found_or_unavailable => return found_or_unavailable,
+            }
+        }
+        self.writer.read_linked(link)
     }
 
     fn stage_linked(&self, bytes: Vec<u8>) -> Link {

@@ -25,7 +25,12 @@ impl StoreCopy {
         let read = |name: &str| Ok(files.get(name).map(<[u8]>::to_vec));
         let index = files.get(header::INDEX).unwrap_or_default();
         let mut committed = Committed::of_copy(index, marks, &read, staging)?;
-        for (link, what) in committed.linked_blobs(staging).all {
+        let linked = committed.linked_blobs(staging);
+        // Reading such a segment again would not do, since the segments before it have not been found.
+        if let Some((_, error)) = linked.unreadable.into_iter().next() {
+            return Err(error.context("the history").hint(HINT));
+        }
+        for (link, what) in linked.all {
             let bytes = staging.read_linked(&link).map_err(|error| error.context(what).hint(HINT))?;
             staging.stage_linked(bytes.into());
         }

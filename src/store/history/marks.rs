@@ -12,6 +12,7 @@ use super::entry::{FoldedJournal, Remarks};
 use super::segment::Segment;
 use crate::model::digest::Digest;
 use crate::store::state::StateBlobs;
+use crate::util::error::{Code, Result};
 
 pub const PUT_BACK: &str = "an older index.json has taken the place of a newer one";
 
@@ -51,20 +52,28 @@ impl Marks {
     }
 
     /// The marked lines that `history` neither has nor has noted as abandoned.
-    pub(in crate::store) fn unaccounted(&self, history: &Segment, blobs: &dyn StateBlobs) -> Vec<Digest> {
+    pub(in crate::store) fn unaccounted(
+        &self,
+        history: &Segment,
+        blobs: &dyn StateBlobs,
+    ) -> Result<Vec<Digest>> {
         let mut unknown = BTreeSet::from_iter(self.names().filter_map(|name| Digest::from_hex(name).ok()));
         unknown.retain(|mark| Some(*mark) != history.head());
         if unknown.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
-        // Where the history cannot be read, the marks stay unknown.
-        let _ = history.search(blobs, |line| {
+        let searched = history.search(blobs, |line| {
             unknown.remove(&Digest::of(line));
             for mark in Remarks::of_line(line).abandoned {
                 unknown.remove(&mark);
             }
             if unknown.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        Vec::from_iter(unknown)
+        match searched {
+            // An outage is no evidence that an index was put back.
+            Err(error) if error.code == Some(Code::Unavailable) => Err(error),
+            // Where the history is missing or damaged, the marks stay unknown.
+            _ => Ok(Vec::from_iter(unknown)),
+        }
     }
 }
