@@ -11,6 +11,9 @@ use crate::util::harmless::redacted;
 /// The hint for anything that a store or registry lacks.
 pub const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
 
+/// The reason of a warning about a part of another tool's list that was left out.
+pub const NOT_CARRIED_OVER: &str = "not-carried-over";
+
 /// Why a check fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {

@@ -13,6 +13,7 @@ use super::flags::{ChoiceFlags, DEFAULT_STORE, ListFlags};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use crate::check::finding::Finding;
+use crate::check::finding::NOT_CARRIED_OVER;
 use crate::check::report::Report;
 use crate::jobs::preflight::formats::{self, additions, github, junit, sarif};
 use crate::jobs::preflight::{self, Request};
@@ -199,7 +200,7 @@ fn write(path: &Path, content: &str) -> Result<()> {
 fn warn(report: &Report, console: &Console) {
     let mut warnings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     // Warnings about what was not carried over were printed when the lists were read.
-    for finding in report.warnings.iter().filter(|finding| finding.reason != "not-carried-over") {
+    for finding in report.warnings.iter().filter(|finding| finding.reason != NOT_CARRIED_OVER) {
         let arch = finding.arch.filter(|_| !finding.names_arch);
         warnings.entry((finding.found_in.first(), &finding.message)).or_default().extend(arch);
     }

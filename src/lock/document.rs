@@ -141,7 +141,7 @@ fn belongs_to(pins: &HashSet<PinKey>, key: &PinKey) -> bool {
     if pins.contains(key) {
         return true;
     }
-    let section = key.section.split('/').next().unwrap_or_default();
+    let section = key.section_without_topic();
     pins.contains(&PinKey { section: section.to_owned().into(), name: key.name.clone(), arch: None })
 }
 
@@ -154,7 +154,7 @@ impl Lock {
     /// Fails for a misspelt section under `sources`, since its pins would pass whatever their entries list.
     fn check_source_sections(&self, file: &str) -> Result<()> {
         for key in self.sources.0.keys() {
-            let section = key.section.split('/').next().unwrap_or_default();
+            let section = key.section_without_topic();
             if !Self::SECTIONS.contains(&section) {
                 return Err(Origin::new(file, 0)
                     .invalid(format!("`sources` has `{section}`, which is not a section of a lock"))

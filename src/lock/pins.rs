@@ -20,6 +20,11 @@ impl PinKey {
     pub fn new(section: &'static str, name: impl Into<String>, arch: Option<Arch>) -> Self {
         Self { section: section.into(), name: name.into(), arch }
     }
+
+    /// The lock's section that the key is about. A note under `sources` may add `/<topic>` to that name.
+    pub fn section_without_topic(&self) -> &str {
+        self.section.split('/').next().unwrap_or_default()
+    }
 }
 
 impl fmt::Display for PinKey {

@@ -1,7 +1,7 @@
 //! Reads what a tag in the registry offers to clients before the push moves it.
 //!
-//! Only a 404 or 410 says that something is not there. `Fault::is_absent` also takes 400, 401 and 403
-//! for that, and a tag that is only hidden from us must not pass for one that can be replaced.
+//! Only a 404 or 410 says that something is not there. `Fault::is_absent` is not used here, since it also
+//! accepts 400, 401 and 403, and a tag that is only hidden from us must not pass for one that can be replaced.
 
 use std::collections::HashSet;
 
@@ -44,7 +44,8 @@ impl LiveReader<'_> {
         if is_gone(fault.cause) {
             return Ok(true);
         }
-        // By now a real push has made the repository with its blobs. A dry run has not, so it is denied those too.
+        // A real push has uploaded blobs by now, so the repository exists and the denial is meant. A dry run has
+        // uploaded nothing. If the registry denies a read of a blob too, the whole repository is taken for new.
         if !self.dry_run {
             return Ok(false);
         }

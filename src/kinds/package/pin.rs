@@ -161,8 +161,8 @@ impl DistroPins {
         self.closure(packages.into_iter().filter_map(|package| self.listed.get(&key(package))))
     }
 
-    /// Adds `other`'s entries and builds. Its entries replace those of the same names. A build that both
-    /// have with the same digest needs what either says.
+    /// Adds `other`'s entries and builds. Its entries replace those of the same names. Where both have a
+    /// build with the same digest, it gets the dependencies of both.
     pub fn adopt(&mut self, other: &Self) {
         self.listed.retain(|key, _| !other.listed.contains_key(key));
         self.prune();
@@ -177,8 +177,8 @@ impl DistroPins {
         }
     }
 
-    /// Like [`DistroPins::adopt`], but where `other` says what a build needs, that replaces what it needed
-    /// before. The former needs may name builds that this run has not fetched.
+    /// Like [`DistroPins::adopt`], but where `other` gives a build's dependencies, they replace the old
+    /// ones. Those may name builds that the `download` which made `other` has not fetched.
     pub fn replace(&mut self, other: &Self) {
         for (file, build) in &mut self.builds {
             let theirs = other.builds.get(file);

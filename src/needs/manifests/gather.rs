@@ -7,7 +7,7 @@ use super::group::{self, Group};
 use super::read::{self, Inputs};
 use super::unlisted;
 use crate::check::compare::Homes;
-use crate::check::finding::{Reason, Subject};
+use crate::check::finding::{NOT_CARRIED_OVER, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
 use crate::discover::gitops::Cause;
@@ -86,7 +86,7 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         report.not_checked("the lists (-r)");
     }
     for (origin, message) in &lists.warnings {
-        report.warn(&Subject::new("list", &origin.file, None, origin), "not-carried-over", message);
+        report.warn(&Subject::new("list", &origin.file, None, origin), NOT_CARRIED_OVER, message);
     }
 
     let mut ranges = lock.expand_tags(&mut plan)?;
