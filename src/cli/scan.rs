@@ -84,6 +84,7 @@ fn kube_version(text: &str) -> Result<String, &'static str> {
 impl ScanFlags {
     pub fn options(&self) -> scan::Options {
         scan::Options {
+            argocd: Default::default(),
             comments: self.comments,
             variables: self.set.iter().cloned().collect(),
             strip_prefixes: self.strip_prefix.clone(),

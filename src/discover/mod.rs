@@ -1,5 +1,6 @@
 //! Works out what a deployment uses.
 
+pub mod argo_settings;
 pub mod gitops;
 pub mod kubeadm;
 mod render;

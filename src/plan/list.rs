@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::forms::{Entry, HasPaths, PathChange, keys};
+use crate::discover::argo_settings::ArgoSettings;
 use crate::kinds::chart::schema::Chart;
 use crate::kinds::file::schema::File;
 use crate::kinds::git::schema::Git;
@@ -53,6 +54,8 @@ keys! {
         packages: BTreeMap<String, Vec<Entry<Package>>>,
         /// Paths or URLs of manifests whose images and sources are needed too.
         manifests: Vec<At<String>>,
+        /// What Argo CD knows and the manifests do not say.
+        argocd: ArgoSettings,
     }
 }
 
@@ -100,8 +103,20 @@ pub struct Lists {
 impl Component {
     /// Adds all that another block of the same name has.
     pub fn absorb(&mut self, other: Self) {
-        let Self { depends_on, arch, vars, kubeadm, images, files, charts, git, wheels, packages, manifests } =
-            other;
+        let Self {
+            depends_on,
+            arch,
+            vars,
+            kubeadm,
+            images,
+            files,
+            charts,
+            git,
+            wheels,
+            packages,
+            manifests,
+            argocd,
+        } = other;
         self.depends_on.extend(depends_on);
         self.arch.extend(arch);
         self.vars.extend(vars);
@@ -112,6 +127,7 @@ impl Component {
         self.wheels.extend(wheels);
         self.kubeadm.extend(kubeadm);
         self.manifests.extend(manifests);
+        self.argocd.absorb(argocd);
         for (distro, more) in packages {
             self.packages.entry(distro).or_default().extend(more);
         }
@@ -132,6 +148,7 @@ impl Component {
             wheels,
             packages: _,
             manifests: _,
+            argocd: _,
         } = self;
         let mut lines = Vec::new();
         lines.extend(images.iter().map(Entry::line));
@@ -157,6 +174,7 @@ impl Component {
             wheels,
             packages,
             manifests,
+            argocd: _,
         } = self;
         for path in manifests {
             change(&mut path.value, path.line)?;
@@ -208,8 +226,8 @@ impl Lists {
         let mut part = self.clone();
         let others = part.sources.iter_mut().filter(|source| !Path::new(&*source.file).starts_with(folder));
         for block in others.flat_map(|source| source.list.components.values_mut()) {
-            let Component { depends_on, arch, vars, .. } = std::mem::take(block);
-            *block = Component { depends_on, arch, vars, ..Component::default() };
+            let Component { depends_on, arch, vars, argocd, .. } = std::mem::take(block);
+            *block = Component { depends_on, arch, vars, argocd, ..Component::default() };
         }
         part
     }

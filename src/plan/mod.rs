@@ -13,6 +13,7 @@ pub mod want;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::kubeadm;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::file::entry::File;
@@ -45,6 +46,8 @@ macro_rules! plan {
             pub distros: BTreeMap<(String, Arch), Distro>,
             pub mirrors: Mirrors,
             pub waivers: Vec<Waiver>,
+            /// The `argocd:` of each component that has one, selected or not.
+            pub argocd: BTreeMap<String, ArgoSettings>,
             /// Worked out from the whole lists, even if this plan is for a part of them.
             pub owners: Owners,
             /// The version of Kubernetes that the lists install, if their entries show one.
@@ -62,7 +65,7 @@ macro_rules! plan {
             /// Adds what one block of a component asks for on one architecture.
             pub fn add(&mut self, block: &Component, place: &Place<'_>) -> Result<()> {
                 // With no `..`, a section of `Component` that `plan!` lacks does not compile.
-                let Component { depends_on: _, arch: _, vars: _, kubeadm, $($section,)* } = block;
+                let Component { depends_on: _, arch: _, vars: _, argocd: _, kubeadm, $($section,)* } = block;
                 $(<$wanted>::add($section, place, &mut self.$section)?;)*
                 for version in kubeadm {
                     self.add_kubeadm(version, place)?;

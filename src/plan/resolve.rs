@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::components::Components;
+use super::forms::is_default;
 use super::list::Lists;
 use super::scope::{Place, Scope, only};
 use super::vars::Vars;
@@ -118,13 +119,17 @@ impl Lists {
         Ok(plan)
     }
 
-    /// Copies the lists' mirrors and waivers into the plan.
+    /// Copies the lists' mirrors, waivers and `argocd:` keys into the plan.
     fn add_settings(&self, plan: &mut Plan) -> Result<()> {
         for source in &self.sources {
             for (prefix, targets) in &source.list.mirrors {
                 for target in targets {
                     plan.mirrors.add(prefix, target).map_err(|error| error.at(source.at(target.line)))?;
                 }
+            }
+            for (name, block) in source.list.components.iter().filter(|(_, block)| !is_default(&block.argocd))
+            {
+                plan.argocd.entry(name.clone()).or_default().absorb(block.argocd.clone());
             }
             for waiver in &source.list.waivers {
                 let origin = source.at(waiver.line);

@@ -9,7 +9,7 @@ use base64::Engine;
 
 use super::resources::{Lineage, Resource, ResourceId, title};
 use super::{Cause, Declared, Need, Problem, Reach, Renders, SharedState, Source, Step};
-use crate::discover::scan::{Found, Scanner};
+use crate::discover::scan::{Scanner, Sighting};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::yaml::Node;
 
@@ -41,6 +41,11 @@ pub fn unknown<T>(message: impl Into<String>) -> AttemptResult<T> {
     Err(Problem::unknown(message).into())
 }
 
+/// Stops with a problem that the files are wrong, so that a cluster could not deploy them either.
+pub fn broken<T>(message: impl Into<String>) -> AttemptResult<T> {
+    Err(Problem::broken(message).into())
+}
+
 /// What an attempt does when a resource that it refers to has not been applied. Each level is tried only when
 /// no task can finish at the level before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +65,8 @@ pub struct AttemptOutput {
     pub wants: Vec<(Source, Step)>,
     pub steps: Vec<Step>,
     pub renders: Renders,
-    /// The resources that it applied, each with the images that a scan sees in it.
-    pub applied_resources: Vec<(Resource, Vec<Found>)>,
+    /// The resources that it applied, each with what a scan sees in it.
+    pub applied_resources: Vec<(Resource, Sighting)>,
     /// The resources that it followed or referred to. The images that a scan sees in them are dropped.
     pub used: Vec<ResourceId>,
     /// The user's files and folders that it looked at.
@@ -149,8 +154,9 @@ impl<'a> Attempt<'a> {
     /// Like [`Attempt::find`], but a missing resource is a problem.
     pub fn require(&mut self, handle: [&str; 3]) -> AttemptResult<&'a Resource> {
         let hint = "name the folder that has it under the same `manifests:`, or list what it stands for by hand and waive this";
-        let message = format!("{} is in none of the files", title(handle[0], handle[1], handle[2]));
-        Ok(self.find(handle, false)?.ok_or_else(|| Problem::new(Cause::Unknown, message, hint))?)
+        let input = title(handle[0], handle[1], handle[2]);
+        let missing = Problem::new(Cause::Unknown, format!("{input} is in none of the files"), hint);
+        Ok(self.find(handle, false)?.ok_or_else(|| missing.for_lack_of(input))?)
     }
 
     /// The keys and values of a ConfigMap or a Secret. They are empty if it is `optional` and missing.
@@ -245,13 +251,13 @@ impl<'a> Attempt<'a> {
         let lineage = Arc::new(self.lineage.clone());
         for Document { node, place, written } in documents {
             let text = text.filter(|_| place.is_some());
-            let found = self.scanner.found_in(&node, text);
             let own = node.word("metadata.namespace");
             let namespace = match namespace {
                 Namespace::Forced(forced) => forced.or(own),
                 Namespace::Default(default) => own.or(default),
             };
             let namespace = namespace.unwrap_or_default().to_owned();
+            let found = self.scanner.found_in(&node, text).in_namespace(&namespace);
             let (file, line) = place.unwrap_or_else(|| (self.step.file.clone(), self.step.line));
             let mut resource =
                 Resource { node, namespace, file, line, written, lineage: lineage.clone(), unapplied: false };

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::attempt::{Attempt, AttemptOutput, AttemptResult, Patience, unknown};
+use super::attempt::{Attempt, AttemptOutput, AttemptResult, Patience, broken, unknown};
 use super::entrances::{self, Entrance};
 use super::resources::{Lineage, Resource, ResourceId, Resources, handle};
 use super::{
     Cause, Followed, Home, Problem, Reach, Renders, Role, Root, Roots, SharedState, Source, Step, Supplied,
     deployer_of, foreign, scanner,
 };
-use crate::discover::scan::{Found, Scanner};
+use crate::discover::scan::{Fact, Found, Scanner, Sighting};
 use crate::model::digest::Digest;
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::{graph, sync};
@@ -177,7 +177,7 @@ impl Follower {
         self.output.replaces.extend(replaces);
         self.output.leaves.extend(leaves);
         self.output.built |= built;
-        for (resource, images) in applied_resources {
+        for (resource, Sighting { images, facts }) in applied_resources {
             if resource.role().is_some() && !self.is_new(&resource) {
                 continue;
             }
@@ -186,7 +186,7 @@ impl Follower {
                     "the manifests lead to more resources that deploy others than the limit of {MAX_TASKS}"
                 )));
             }
-            if !images.is_empty() {
+            if !images.is_empty() || !facts.is_empty() {
                 let Resource { file, line, lineage, .. } = &resource;
                 self.scanned.push((
                     resource.id(),
@@ -195,6 +195,7 @@ impl Follower {
                         file: file.clone(),
                         line: *line,
                         images,
+                        facts,
                         ..Step::default()
                     },
                 ));
@@ -226,18 +227,21 @@ impl Follower {
         let AttemptOutput { mut steps, renders, used, reads, replaces, mut leaves, built, .. } = self.output;
         steps.extend(self.shared.cycles());
         let used = HashSet::<ResourceId>::from_iter(used);
-        let mut by_place = BTreeMap::<_, BTreeSet<Found>>::new();
-        for (_, Step { chain, file, line, images, .. }) in
+        let mut by_place = BTreeMap::<_, (BTreeSet<Found>, BTreeSet<Fact>)>::new();
+        for (_, Step { chain, file, line, images, facts, .. }) in
             self.scanned.into_iter().filter(|(id, _)| !used.contains(id))
         {
             let line = if images.iter().all(|found| found.line.is_some()) { 0 } else { line };
-            by_place.entry((chain, file, line)).or_default().extend(images);
+            let (all_images, all_facts) = by_place.entry((chain, file, line)).or_default();
+            all_images.extend(images);
+            all_facts.extend(facts);
         }
-        let scanned = by_place.into_iter().map(|((chain, file, line), images)| Step {
+        let scanned = by_place.into_iter().map(|((chain, file, line), (images, facts))| Step {
             chain,
             file,
             line,
             images: Vec::from_iter(images),
+            facts: Vec::from_iter(facts),
             ..Step::default()
         });
         steps.extend(scanned);
@@ -356,7 +360,7 @@ impl SharedState {
             let Some(cycle) = graph::cycle(members.iter().copied(), needs) else { return steps };
             let titles = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|index| all[*index].title()));
             let problem = Problem::new(
-                Cause::Unknown,
+                Cause::Broken,
                 format!("`dependsOn` has a cycle: {}", titles.join(" -> ")),
                 "remove one of these dependencies",
             );
@@ -376,7 +380,7 @@ impl Attempt<'_> {
     /// Hands a resource to its deployer.
     fn follow(&mut self, resource: &Resource) -> AttemptResult {
         if self.step.chain.len() > MAX_DEPTH {
-            return unknown(format!("it is deeper than the limit of {MAX_DEPTH} resources"));
+            return broken(format!("it is deeper than the limit of {MAX_DEPTH} resources"));
         }
         if let Some(Role::NotFollowed(tool)) = resource.role() {
             return unknown(foreign::not_followed(tool));

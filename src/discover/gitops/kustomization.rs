@@ -111,7 +111,7 @@ impl Attempt<'_> {
             // The build failed. These resources still name sources, but the build might have changed their
             // images.
             for (_, found) in self.output.applied_resources[first..].iter_mut().filter(|_| built.is_some()) {
-                found.clear();
+                found.images.clear();
             }
         }
         let names = Vec::from_iter(stage.files.iter().filter_map(|path| self.name_of(path)));

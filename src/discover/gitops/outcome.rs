@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
-use crate::discover::scan::Found;
+use crate::discover::scan::{Fact, Found};
 use crate::model::digest::Digest;
 use crate::util::error::Error;
 
@@ -52,6 +52,9 @@ pub struct Step {
     pub render: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Found>,
+    /// What its resources say about operators.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
 }
@@ -63,7 +66,11 @@ impl Step {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.needs.is_empty() && self.render.is_none() && self.images.is_empty() && self.problems.is_empty()
+        self.needs.is_empty()
+            && self.render.is_none()
+            && self.images.is_empty()
+            && self.facts.is_empty()
+            && self.problems.is_empty()
     }
 }
 
@@ -109,6 +116,9 @@ pub struct Rendered {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
     pub images: Vec<Found>,
+    /// What its resources say about operators.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
 }
@@ -153,6 +163,10 @@ pub struct Problem {
     pub cause: Cause,
     pub message: Message,
     pub hint: String,
+    /// The one input whose lack causes it, such as `Secret apps/site`. All the problems that have the same
+    /// input make one finding.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
     /// The message of a program or a parser. It may quote a secret, so a lock does not keep it.
     #[serde(skip)]
     pub detail: Option<String>,
@@ -164,6 +178,8 @@ pub struct Problem {
 pub enum Cause {
     /// The files do not say what is deployed, or say it in a way that is not followed.
     Unknown,
+    /// The files are wrong, as when they name a folder that is not there.
+    Broken,
     /// This run lacks a program or a source that another may have.
     Unavailable,
     /// A render failed.
@@ -176,6 +192,7 @@ impl Problem {
             cause,
             message: Message::Explained(crate::util::harmless::redacted(message.into())),
             hint: hint.into(),
+            input: None,
             detail: None,
         }
     }
@@ -185,9 +202,20 @@ impl Problem {
         Self::new(Cause::Unknown, message, "list what it needs by hand, and waive it by name")
     }
 
+    /// A problem of [`Cause::Broken`], with the usual hint.
+    pub fn broken(message: impl Into<String>) -> Self {
+        Self::new(Cause::Broken, message, "mend the files")
+    }
+
+    /// Names the [`input`](Self::input) whose lack causes it.
+    #[must_use]
+    pub fn for_lack_of(self, input: impl Into<String>) -> Self {
+        Self { input: Some(input.into()), ..self }
+    }
+
     /// The problem for a file or a value that could not be read.
     pub fn unreadable(error: &Error) -> Self {
-        Self { message: Message::Unreadable, ..Self::unknown("") }.because(error)
+        Self { message: Message::Unreadable, ..Self::broken("") }.because(error)
     }
 
     /// Adds `error` as the detail, and takes its hint if it has one.

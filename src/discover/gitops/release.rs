@@ -1,6 +1,7 @@
 //! Works out what a chart deploys with its values: from the lock if the inputs are unchanged, and otherwise
 //! from Helm.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::attempt::{Attempt, AttemptResult, Document, Namespace};
@@ -154,8 +155,14 @@ impl Attempt<'_> {
                 self.output.replaces.extend(replaced);
                 return Ok(());
             }
-            let found = documents.iter().flat_map(|document| self.scanner.found_in(&document.node, None));
-            let images = std::collections::BTreeSet::from_iter(found.map(|found| Found::for_lock(&found)));
+            let mut images = BTreeSet::new();
+            let mut facts = BTreeSet::new();
+            for Document { node, .. } in &documents {
+                let namespace = node.word("metadata.namespace").unwrap_or(&release.namespace);
+                let sighting = self.scanner.found_in(node, None).in_namespace(namespace);
+                images.extend(sighting.images.iter().map(Found::for_lock));
+                facts.extend(sighting.facts);
+            }
             let needs = self
                 .step
                 .needs
@@ -164,9 +171,9 @@ impl Attempt<'_> {
                 .map(|need| Need { declared: None, ..need.clone() });
             let needs = needs.collect();
             let problems = self.step.problems[before..].to_vec();
-            self.output
-                .renders
-                .insert(key.clone(), Rendered { needs, images: Vec::from_iter(images), problems });
+            let images = Vec::from_iter(images);
+            let facts = Vec::from_iter(facts);
+            self.output.renders.insert(key.clone(), Rendered { needs, images, facts, problems });
         }
         self.step.render = Some(key);
         self.output.replaces.extend(replaced);

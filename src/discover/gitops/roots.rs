@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::hash::InputHash;
 use super::{Followed, Release, Renders, Step, scanner};
+use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::scan::{self, MAX_SIZE, STDIN, Scan};
 use crate::model::digest::Digest;
 use crate::util::error::{IoContext, Origin, Result};
@@ -118,11 +119,13 @@ impl Roots {
         });
         let mut scanner = scanner(&self.options)?;
         for step in &followed.steps {
-            let rendered =
-                step.render.iter().filter_map(|key| renders.get(key)).flat_map(|rendered| &rendered.images);
+            let rendered = step.render.as_ref().and_then(|key| renders.get(key));
             let origin = self.origin(step);
-            for found in step.images.iter().chain(rendered) {
+            for found in step.images.iter().chain(rendered.iter().flat_map(|rendered| &rendered.images)) {
                 scanner.recall(found, &origin);
+            }
+            for fact in step.facts.iter().chain(rendered.iter().flat_map(|rendered| &rendered.facts)) {
+                scanner.recall_fact(fact, &origin);
             }
         }
         scan.absorb(scanner.found());
@@ -140,6 +143,9 @@ impl Roots {
     pub(super) fn hash(&self, reads: &BTreeSet<PathBuf>) -> (Digest, Vec<String>) {
         let mut hash = InputHash::of_options(&self.options);
         hash.text(&format!("{:?}", self.options.variables));
+        if self.options.argocd != ArgoSettings::default() {
+            hash.text(&serde_json::json!(self.options.argocd).to_string());
+        }
         for root in &self.all {
             match root {
                 Root::Path(path) => hash.text(&self.name(&real(path))),

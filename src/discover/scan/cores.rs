@@ -23,6 +23,7 @@ impl<'a> Scanner<'a> {
         for other in sync::try_map(items, sync::cores().min(MAX_THREADS), read)? {
             self.mentions.extend(other.mentions);
             self.warnings.extend(other.warnings);
+            self.facts.extend(other.facts);
             self.charts.extend(other.charts);
             self.templates.extend(other.templates);
             self.manifests += other.manifests;
@@ -53,6 +54,9 @@ impl<'a> Scanner<'a> {
             }
             for warning in scanner.warnings.iter_mut() {
                 warning.origin.line += before;
+            }
+            for (_, origin) in scanner.facts.iter_mut() {
+                origin.line += before;
             }
             Ok(())
         };

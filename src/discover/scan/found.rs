@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::LineOrigins;
 use super::walk::Walk;
-use super::{Mention, Rule, Scanner, words};
+use super::{Fact, Mention, Rule, Scanner, words};
 use crate::model::platform::Arch;
 use crate::util::error::Origin;
 use crate::util::yaml::Node;
@@ -38,10 +38,28 @@ impl Found {
     }
 }
 
+/// What a scan sees in one document.
+#[derive(Clone, Debug, Default)]
+pub struct Sighting {
+    pub images: Vec<Found>,
+    pub facts: Vec<Fact>,
+}
+
+impl Sighting {
+    /// Puts the document's facts into the namespace that it is applied in.
+    #[must_use]
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        for fact in &mut self.facts {
+            fact.move_to(namespace);
+        }
+        self
+    }
+}
+
 impl Scanner<'_> {
-    /// Returns the images in one document. `text` is the content of its file, and is given only if its line
+    /// Scans one document. `text` is the content of its file, and is given only if its line
     /// numbers refer to it.
-    pub fn found_in(&self, document: &Node, text: Option<&str>) -> Vec<Found> {
+    pub fn found_in(&self, document: &Node, text: Option<&str>) -> Sighting {
         let places = LineOrigins::of("", text.unwrap_or_default());
         let mut own = self.fresh();
         Walk::new(&mut own, &places, None).document(document, is_test(document));
@@ -57,7 +75,12 @@ impl Scanner<'_> {
             line: text.map(|_| mention.origin.line),
             commands: mention.commands,
         });
-        found.collect()
+        Sighting { images: found.collect(), facts: own.facts.into_iter().map(|(fact, _)| fact).collect() }
+    }
+
+    /// Adds a fact that was found earlier.
+    pub fn recall_fact(&mut self, fact: &Fact, origin: &Origin) {
+        self.facts.push((fact.clone(), origin.clone()));
     }
 
     /// Adds an image that was found earlier. It is reported in the file of `origin`, at its own line if it

@@ -8,6 +8,7 @@ mod cores;
 mod found;
 pub mod kustomize;
 mod lines;
+mod operators;
 mod outcome;
 mod parts;
 mod pod;
@@ -23,11 +24,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::argo_settings::ArgoSettings;
 use crate::model::platform::Arch;
 use crate::util::error::{Origin, Result};
 use crate::util::yaml::Node;
 
-pub use found::Found;
+pub use found::{Found, Sighting};
+pub use operators::Fact;
 pub use outcome::{Scan, Started, Unresolved, Use, Warning};
 pub use sources::STDIN;
 pub use words::split;
@@ -50,6 +53,8 @@ pub struct Options {
     pub rules: Vec<PathBuf>,
     /// The version of Kubernetes that charts are rendered for.
     pub kube_version: Option<String>,
+    /// What the lists say about the Argo CD that applies the manifests.
+    pub argocd: ArgoSettings,
     /// How long Helm or Kustomize may take, if not the default.
     pub render_timeout: Option<std::time::Duration>,
     /// Recognises a requirements list among the manifests. A list is skipped, since it says what is mirrored
@@ -126,6 +131,7 @@ pub struct Scanner<'a> {
     signs: DeploymentSigns,
     mentions: Vec<Mention>,
     warnings: Vec<Warning>,
+    facts: Vec<(Fact, Origin)>,
     /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
     charts: Vec<(String, Origin)>,
     /// Whether any of `signs` has been seen.
@@ -153,6 +159,7 @@ impl<'a> Scanner<'a> {
             signs,
             mentions: Vec::new(),
             warnings: Vec::new(),
+            facts: Vec::new(),
             charts: Vec::new(),
             deploys: false,
             manifests: 0,

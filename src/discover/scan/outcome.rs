@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Mention, Rule, Scanner, template, words};
+use super::{Fact, Mention, Rule, Scanner, template, words};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::util::error::{Error, Origin, Result};
@@ -17,6 +17,8 @@ pub struct Scan {
     pub uses: Vec<Use>,
     pub unresolved: Vec<Unresolved>,
     pub warnings: Vec<Warning>,
+    /// What the resources say about operators, each with its place.
+    pub facts: Vec<(Fact, Origin)>,
     /// What the operators among `uses` start by themselves, and no manifest names.
     pub started: Vec<Started>,
     /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
@@ -121,8 +123,8 @@ impl Started {
 
 impl Scan {
     pub(super) fn of(scanner: Scanner<'_>) -> Self {
-        let Scanner { options, rules, mentions, warnings, charts, deploys, .. } = scanner;
-        let mut scan = Self { warnings, charts, deploys, ..Self::default() };
+        let Scanner { options, rules, mentions, warnings, facts, charts, deploys, .. } = scanner;
+        let mut scan = Self { warnings, facts, charts, deploys, ..Self::default() };
         for mention in mentions {
             scan.add(mention, &options.strip_prefixes);
         }
@@ -187,6 +189,7 @@ impl Scan {
         self.uses.retain(|used| used.rule == Rule::Comment || !replaced(&used.origin.file));
         self.unresolved.retain(|image| !replaced(&image.origin.file));
         self.warnings.retain(|warning| !replaced(&warning.origin.file));
+        self.facts.retain(|(_, origin)| !replaced(&origin.file));
         self.started.retain(|started| !replaced(&started.operator.origin.file));
         self.charts.retain(|(_, origin)| !replaced(&origin.file));
     }
@@ -196,6 +199,7 @@ impl Scan {
         self.uses.extend(other.uses);
         self.unresolved.extend(other.unresolved);
         self.warnings.extend(other.warnings);
+        self.facts.extend(other.facts);
         self.started.extend(other.started);
         self.charts.extend(other.charts);
         self.deploys |= other.deploys;

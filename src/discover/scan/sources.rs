@@ -111,10 +111,12 @@ impl Scanner<'_> {
     pub(super) fn manifests_in(&mut self, file: &str, text: &str) -> Result<()> {
         self.deploys |= (self.signs.in_path)(Path::new(file));
         let mentions_before = self.mentions.len();
+        let facts_before = self.facts.len();
         let warnings_before = self.warnings.len();
         let manifests_before = self.manifests;
         let forget = |scanner: &mut Self| {
             scanner.mentions.truncate(mentions_before);
+            scanner.facts.truncate(facts_before);
             scanner.warnings.truncate(warnings_before);
             scanner.manifests = manifests_before;
         };

@@ -155,6 +155,9 @@ pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<
             group.scan.absorb(other.scan);
             group.only = group.only.zip(other.only).map(|(first, second)| &first | &second);
         }
+        for settings in group.components.iter().filter_map(|name| plan.argocd.get(name)) {
+            group.roots.options.argocd.absorb(settings.clone());
+        }
         groups.push(Group { arches, ..group });
     }
     for wants in plan.charts.chunk_by(|left, right| left.label() == right.label()) {

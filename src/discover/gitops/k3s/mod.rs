@@ -80,9 +80,8 @@ impl Attempt<'_> {
                 || (!value.quoted && text.parse::<i64>().is_ok());
             release.set(name, text, !typed);
         }
-        self.step
-            .images
-            .extend(self.scanner.found_in(&Node::map([("jobImage", spec.at("jobImage").clone())]), None));
+        let job = Node::map([("jobImage", spec.at("jobImage").clone())]);
+        self.step.images.extend(self.scanner.found_in(&job, None).images);
         self.release(&release)
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::lines::LineOrigins;
 use super::parts::{ChartDefaults, Field};
 use super::words::ImageHint;
-use super::{Rule, Scanner, pod, split};
+use super::{Fact, Rule, Scanner, pod, split, template, words};
 use crate::model::platform::Arch;
 use crate::util::yaml::{Node, Value};
 
@@ -100,6 +100,7 @@ impl<'a, 'o> Walk<'a, 'o> {
                 self.add(&image, node.line, Surroundings { rule: Rule::Custom, ..place });
             }
         }
+        self.note_fact(resource, place);
         let name = resource.get("metadata").and_then(|metadata| metadata.text_at("name")).unwrap_or_default();
         let place =
             Surroundings { key: "", hint: ImageHint::None, rule: Rule::Field, container: None, ..place };
@@ -121,6 +122,19 @@ impl<'a, 'o> Walk<'a, 'o> {
                 }
             }
             _ => self.map(resource, place),
+        }
+    }
+
+    /// Notes what a resource says about operators, unless the resource may never be applied.
+    fn note_fact(&mut self, resource: &Node, place: Surroundings<'_>) {
+        let is_applied = !place.optional && place.embedded.is_none() && self.chart.is_none();
+        if !is_applied || (self.scanner.signs.in_resource)(resource) {
+            return;
+        }
+        let variables = &self.scanner.options.variables;
+        let fill = |text: &str| words::without_password(&template::fill(text, variables)).to_owned();
+        if let Some(fact) = Fact::of(resource, fill) {
+            self.scanner.facts.push((fact, self.places.origin(resource.line)));
         }
     }
 
