@@ -198,7 +198,7 @@ fn kustomize_is_given_fluxs_edits_and_is_not_needed_once_they_are_locked() {
     let given: Value = serde_saphyr::from_str(&site.read("given")).unwrap();
     assert_eq!(
         given,
-        json!({"resources": ["../pod.yaml"], "images": [{"name": "b"}, {"name": "a", "newTag": "4"}], "namespace": "shop"})
+        json!({"resources": ["../pod.yaml"], "images": [{"name": "a", "newTag": "4"}, {"name": "b"}], "namespace": "shop"})
     );
     assert_eq!(Vec::from_iter(site.names().into_keys()), [format!("{}/web:4", site.upstream.host())]);
     site.run("preflight --store store").ok();

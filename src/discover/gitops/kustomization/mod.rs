@@ -1,6 +1,8 @@
 //! Builds a Kustomization. One that only gathers files is read as it is; any other is copied, with what
 //! it fetches put beside it, and given to Kustomize.
 
+mod edits;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -72,7 +74,8 @@ pub type Rewrite<'r> = &'r mut dyn FnMut(&mut Node);
 
 impl Attempt<'_> {
     /// Applies the resources that a folder builds. `edits` are keys that a deployer adds to the folder's
-    /// Kustomization. If the folder has no Kustomization, `edits` must have `resources`.
+    /// Kustomization. If the folder has no Kustomization, `edits` must have `resources`. [`edits::apply`] says
+    /// how they are merged.
     pub fn kustomize(
         &mut self,
         folder: &Path,
@@ -215,7 +218,7 @@ impl Attempt<'_> {
                 self.name_of(folder).unwrap_or("a folder that it fetches".into())
             ));
         }
-        edit(&mut node, edits);
+        edits::apply(&mut node, edits)?;
         stage.transforms |= node.entries().iter().any(|(key, _)| !PLAIN.contains(&key.as_str()));
         let namespace = namespace.or(node.word("namespace")).map(str::to_owned);
         stage.open.push(folder.to_owned());
@@ -388,29 +391,6 @@ impl Attempt<'_> {
         stage.files.insert(path.clone());
         stage.manifests.push((path.clone(), None));
         Ok(path)
-    }
-}
-
-/// Merges a deployer's `edits` into a Kustomization. An image replaces the one of the same name, other lists
-/// are appended to, and text is overwritten. Keys that end up empty are removed.
-fn edit(node: &mut Node, edits: &Node) {
-    for (key, value) in edits.entries().iter().filter(|(_, value)| !value.is_null()) {
-        if key.value == "images" {
-            let stays = |old: &&Node| value.items().iter().all(|new| new.word("name") != old.word("name"));
-            node.set(key, Node::list(node.at(key).items().iter().filter(stays).cloned()));
-        }
-        if value.text().is_some() {
-            node.set(key, value.clone())
-        } else {
-            node.append(key, value.items().to_vec())
-        }
-    }
-    let empty = |(_, value): &&(_, Node)| {
-        value.text().is_none() && value.items().is_empty() && value.entries().is_empty()
-    };
-    let unused = Vec::from_iter(node.entries().iter().filter(empty).map(|(key, _)| key.value.clone()));
-    for key in unused.iter() {
-        node.set(key, Node::NULL);
     }
 }
 
