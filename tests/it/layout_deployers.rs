@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each deployer's folder, and the API group that only the files in that folder may name.
-const DEPLOYERS: [(&str, &str); 3] =
-    [("argo", "argoproj.io"), ("flux", "toolkit.fluxcd.io"), ("k3s", "helm.cattle.io")];
+const DEPLOYERS: [(&str, &str); 4] = [
+    ("argo", "argoproj.io"),
+    ("flux", "toolkit.fluxcd.io"),
+    ("flux_operator", "fluxcd.controlplane.io"),
+    ("k3s", "helm.cattle.io"),
+];
 
 fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));

@@ -383,7 +383,7 @@ impl Attempt<'_> {
             return broken(format!("it is deeper than the limit of {MAX_DEPTH} resources"));
         }
         if let Some(Role::NotFollowed(tool)) = resource.role() {
-            return unknown(foreign::not_followed(tool));
+            return unknown(foreign::resource_not_followed(tool, &resource.node));
         }
         if resource.node.at("spec").to_yaml().contains("ENC[AES256_GCM,") {
             self.note(Problem::unknown("some of its values are encrypted"));

@@ -3,14 +3,15 @@
 
 use std::path::Path;
 
-use super::group_and_kind;
+use super::{DEPLOYERS, group_and_kind, signs};
+use crate::util::wording::join;
 use crate::util::yaml::Node;
 
-/// Each row has a tool's name, an API group, and the kinds in that group that deploy something.
-const FOREIGN: [(&str, &str, &[&str]); 11] = [
+/// Each row has a tool's name, an API group, and the kinds in that group that deploy something. Such a
+/// resource may name no chart, and so show none of the [`signs`] by which all others are found.
+const FOREIGN: [(&str, &str, &[&str]); 10] = [
     ("Fleet", "fleet.cattle.io", &["GitRepo", "HelmOp", "Bundle"]),
     ("oc-mirror", "mirror.openshift.io", &["ImageSetConfiguration"]),
-    ("the Flux Operator", "fluxcd.controlplane.io", &["FluxInstance", "ResourceSet"]),
     ("Flux 1", "helm.fluxcd.io", &["HelmRelease"]),
     ("kapp-controller", "kappctrl.k14s.io", &["App"]),
     ("kapp-controller", "packaging.carvel.dev", &["PackageInstall", "PackageRepository"]),
@@ -21,7 +22,7 @@ const FOREIGN: [(&str, &str, &[&str]); 11] = [
     ("the Operator Lifecycle Manager", "operators.coreos.com", &["Subscription"]),
 ];
 
-/// The name of the tool that a document is meant for, if it is one of these.
+/// The name of the tool that a document is meant for, if it deploys something.
 pub fn tool_of(document: &Node) -> Option<&'static str> {
     let Some(kind) = document.text_at("kind") else {
         let has_charts = document.at("releases").items().iter().any(|release| release.get("chart").is_some());
@@ -31,8 +32,18 @@ pub fn tool_of(document: &Node) -> Option<&'static str> {
         return Some("SOPS");
     }
     let (group, kind) = group_and_kind(document)?;
+    let shows_signs = || !signs::deployed_by(document, deploys).is_empty();
+    listed_tool(group, kind).or_else(|| shows_signs().then_some("its controller"))
+}
+
+fn listed_tool(group: &str, kind: &str) -> Option<&'static str> {
     let row = FOREIGN.iter().find(|(_, own_group, kinds)| *own_group == group && kinds.contains(&kind));
     row.map(|(tool, ..)| *tool)
+}
+
+fn deploys(group: &str, kind: &str) -> bool {
+    DEPLOYERS.iter().any(|deployer| deployer.role(group, kind).is_some())
+        || listed_tool(group, kind).is_some()
 }
 
 /// Tells a tool by a file's name, since some tools' files have no `kind` or are not YAML until they are
@@ -46,7 +57,17 @@ pub fn tool_of_file(path: &Path) -> Option<&'static str> {
     }
 }
 
-/// The message for a resource or file of `tool`.
+/// The message for a file of `tool`.
 pub fn not_followed(tool: &str) -> String {
     format!("what {tool} makes of it is not followed")
+}
+
+/// The message for a resource of `tool`. It names each chart with its version, so that a waiver lapses when
+/// one changes.
+pub fn resource_not_followed(tool: &str, resource: &Node) -> String {
+    let deployed = signs::deployed_by(resource, deploys);
+    if deployed.is_empty() {
+        return not_followed(tool);
+    }
+    format!("it names {}, and {}", join(deployed), not_followed(tool))
 }

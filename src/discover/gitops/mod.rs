@@ -7,6 +7,7 @@ mod argo;
 mod attempt;
 mod entrances;
 mod flux;
+mod flux_operator;
 mod follower;
 mod foreign;
 mod hash;
@@ -17,6 +18,8 @@ mod outcome;
 mod release;
 mod resources;
 mod roots;
+mod selector;
+mod signs;
 mod source;
 mod template;
 mod tree;
@@ -24,6 +27,7 @@ mod tree;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use super::go_template;
 use super::scan::{self, DeploymentSigns, Scanner};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::Node;
@@ -39,7 +43,7 @@ pub use source::{Source, SourceType};
 pub use tree::Tree;
 
 /// Every deployer. No other code outside a deployer's folder names it.
-const DEPLOYERS: [&dyn Deployer; 3] = [&flux::Flux, &argo::ArgoCd, &k3s::K3s];
+const DEPLOYERS: [&dyn Deployer; 4] = [&flux::Flux, &flux_operator::FluxOperator, &argo::ArgoCd, &k3s::K3s];
 
 /// A tool that runs in a cluster and deploys what its resources describe.
 ///
