@@ -199,6 +199,10 @@ pub fn archives(bytes: &[u8]) {
         crate::model::manifest::Descriptor::new("application/vnd.oci.image.layer.v1.tar", digest, size);
     if let Ok(image) = crate::model::manifest::Manifest::artifact(None, config, vec![layer]) {
         let _ = programs::image(&writer, &writer.stage_manifest(&image).digest, Arch::Arm64, &[]);
+        let config = br#"{"config": {"Entrypoint": ["/app"]}}"#;
+        if let Some(search) = programs::entrypoint::Search::new(&image, config, Arch::Arm64, []) {
+            let _ = search.verdict(&writer, &Default::default());
+        }
     }
     let _ = programs::archive(&writer, &digest, Arch::Arm64);
 }

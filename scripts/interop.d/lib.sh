@@ -155,14 +155,17 @@ commit() {
 }
 
 # make_image REFERENCE docker|oci: pushes an image for amd64 and arm64. Each has this machine's
-# busybox, and a file /id that says "REFERENCE's last part, a space, its architecture".
+# busybox with that architecture in its ELF header, and a file /id that says "REFERENCE's last part,
+# a space, its architecture".
 make_image() {
   local reference=$1 format=$2 arch root children=() oci=() docker=()
+  local -A elf_machine=([amd64]='\x3e' [arm64]='\xb7')
   if [[ $format == oci ]]; then oci=(--oci-empty-base); else docker=(--docker-empty-base); fi
   for arch in amd64 arm64; do
     root=$(mktemp -d -p "$WORK")
     mkdir "$root/bin"
     cp /bin/busybox "$root/bin/"
+    printf %b "${elf_machine[$arch]}" | dd of="$root/bin/busybox" bs=1 seek=18 conv=notrunc status=none
     echo "${reference##*/} $arch" >"$root/id"
     tar -C "$root" -cf "$root.tar" bin id
     quietly crane append "${oci[@]}" -f "$root.tar" -t "$reference-$arch"

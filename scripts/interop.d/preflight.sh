@@ -30,11 +30,16 @@ start_serve serve
 quietly stowage preflight --registry "$SERVE_URL" --name-style mirror --fail-on warning
 pass "preflight passes against docker-registry, the store and serve"
 
-# Both images hold this machine's busybox, so exactly one of them lies.
+# This machine's busybox, in an image whose config says the other architecture.
 if [[ $(uname -m) == x86_64 ]]; then native=amd64 foreign=arm64; else native=arm64 foreign=amd64; fi
-quietly stowage preflight --store store --deep --arch "$native"
-refused "is built for $native" stowage preflight --store store --deep --arch "$foreign"
-pass "--deep finds a real program of the wrong machine"
+quietly stowage preflight --store store --deep
+quietly crane mutate "$REGISTRY/org/app:v1-$native" --set-platform "linux/$foreign" -t "$REGISTRY/org/liar:v1"
+echo "$REGISTRY/org/liar:v1" >liar.txt
+liar=(-r liar.txt --lock liar.lock --store liar --arch "$foreign")
+refused "is built for $native" stowage download "${liar[@]}"
+quietly stowage download --no-deep "${liar[@]}"
+refused "is built for $native" stowage preflight "${liar[@]}"
+pass "download and preflight find a real entrypoint of the wrong machine"
 
 quietly crane delete "$REGISTRY/org/app@$(crane digest "$REGISTRY/org/app:v1")"
 refused not-upstream stowage preflight --upstream

@@ -59,7 +59,7 @@ pub fn differs(pinned: impl ToString, found: impl ToString) -> Problem {
     Reason::DigestMismatch.because(format!("{mismatch} in the store")).hint(DOWNLOAD)
 }
 
-/// Reports the warnings of a `--deep` verdict, and fails if it has faults.
+/// Reports the warnings of a verdict on programs, and fails if it has faults.
 pub fn judge(verdict: Result<Verdict>, subject: &Subject, report: &mut Report) -> Result<(), Problem> {
     let verdict = verdict.map_err(|error| Reason::Corrupt.of(error))?;
     for warning in verdict.warnings {

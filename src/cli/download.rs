@@ -11,7 +11,7 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use super::{block_on_one_thread, summary};
-use crate::fetch::options::{Mode, Options};
+use crate::fetch::options::{CodeCheck, Mode, Options};
 use crate::jobs::download;
 use crate::lock::files::LockFiles;
 use crate::lock::update::Update;
@@ -34,18 +34,31 @@ pub struct Args {
     #[arg(long, env = "STOWAGE_REFERRERS", value_parser = BoolishValueParser::new())]
     referrers: bool,
 
-    /// Look inside images and archives, and refuse code for another machine
+    /// Look for another machine's code in archives and all through images, not only at their entrypoints
     #[arg(long, env = "STOWAGE_DEEP", value_parser = BoolishValueParser::new())]
     deep: bool,
+
+    /// Do not check that each image's entrypoint is built for its architecture
+    #[arg(long, env = "STOWAGE_NO_DEEP", value_parser = BoolishValueParser::new())]
+    no_deep: bool,
 
     #[command(flatten)]
     pin: PinFlags,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let Args { dry_run, keep_digests, referrers, deep, pin } = args;
+    let Args { dry_run, keep_digests, referrers, deep, no_deep, pin } = args;
+    let code_check = match (deep, no_deep) {
+        (true, true) => {
+            return Err(Error::invalid("--deep and --no-deep contradict each other")
+                .hint("pass one of them, and see whether STOWAGE_DEEP or STOWAGE_NO_DEEP is set"));
+        }
+        (true, false) => CodeCheck::Everything,
+        (false, true) => CodeCheck::Nothing,
+        (false, false) => CodeCheck::Entrypoints,
+    };
     let (plan, options) = pin.prepare(if dry_run { Mode::DryRun } else { Mode::Fetch }, console)?;
-    pin.execute(plan, Options { keep_digests, referrers, deep, ..options }, console)
+    pin.execute(plan, Options { keep_digests, referrers, code_check, ..options }, console)
 }
 
 // The flags that `download` and `lock` share. A doc comment here would become help text.

@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "STORE", env = "STOWAGE_STORE", value_parser = super::flags::store())]
     store: Option<Store>,
 
-    /// Also look inside the store's images and archives for code of another machine
+    /// Look for another machine's code in archives and all through images, not only at their entrypoints
     #[arg(long, env = "STOWAGE_DEEP", value_parser = BoolishValueParser::new())]
     deep: bool,
 

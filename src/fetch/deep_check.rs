@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::job::Job;
+use super::options::CodeCheck;
 use crate::check::programs::{self, Verdict};
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
@@ -39,7 +40,9 @@ async fn check(
     arch: Arch,
     look: impl FnOnce(&Store) -> Result<Verdict> + Send + 'static,
 ) -> Result<Option<Verdict>, Fault> {
-    let Some(writer) = job.writer.clone().filter(|_| job.options.deep) else { return Ok(None) };
+    let Some(writer) = job.writer.clone().filter(|_| job.options.code_check == CodeCheck::Everything) else {
+        return Ok(None);
+    };
     let verdict = {
         let _core = job.cores.acquire().await;
         blocking(move || look(&writer)).await.map_err(Fault::unusable)?

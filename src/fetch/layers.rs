@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::job::Job;
 use super::options::Mode;
-use crate::model::digest::Checksum;
+use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::{Descriptor, OCTET_STREAM};
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
@@ -21,15 +21,30 @@ pub async fn bring(
     part: &PlatformManifest,
     sources: &[Reference],
 ) -> Result<bool, Failure> {
-    let lacking: Vec<&Descriptor> = part
-        .manifest
-        .blobs()
-        .chain(part.manifest.foreign_layers())
-        .filter(|blob| !job.view.store.has(blob))
-        .collect();
+    bring_and_tell(job, label, part, sources, &|_| ()).await
+}
+
+/// Like [`bring`], and calls `arrived` for each blob that the store has, or as soon as it has been brought.
+pub async fn bring_and_tell(
+    job: &Job,
+    label: &str,
+    part: &PlatformManifest,
+    sources: &[Reference],
+    arrived: &dyn Fn(Digest),
+) -> Result<bool, Failure> {
+    let mut lacking: Vec<&Descriptor> = Vec::new();
+    for blob in part.manifest.blobs().chain(part.manifest.foreign_layers()) {
+        if job.view.store.has(blob) {
+            arrived(blob.digest);
+        } else {
+            lacking.push(blob);
+        }
+    }
     let held = lacking.is_empty() && job.view.store.has(&part.manifest.descriptor);
     let layers = lacking.iter().filter(|blob| Some(**blob) != part.manifest.config.as_ref());
-    let results = join_all(layers.map(|layer| Box::pin(blob(job, label, layer, sources)))).await;
+    let bring_layer =
+        async |layer: &Descriptor| blob(job, label, layer, sources).await.inspect(|()| arrived(layer.digest));
+    let results = join_all(layers.map(|layer| Box::pin(bring_layer(layer)))).await;
     results.into_iter().collect::<Result<(), Failure>>()?;
     stage(job, part);
     Ok(held)

@@ -22,6 +22,18 @@ pub enum Mode {
     Probe,
 }
 
+/// How far a download looks for code that is built for another machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CodeCheck {
+    /// `--no-deep`: it opens no layer.
+    Nothing,
+    /// Each image's entrypoint, and the commands that manifests run in it.
+    #[default]
+    Entrypoints,
+    /// `--deep`: also the other programs of images, and archives.
+    Everything,
+}
+
 /// The settings of one download.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -38,8 +50,7 @@ pub struct Options {
     pub update: Update,
     /// Every platform that an image has.
     pub all_platforms: bool,
-    /// Look inside images and archives for code of another machine.
-    pub deep: bool,
+    pub code_check: CodeCheck,
     /// `keep_digest` and `referrers` for every image.
     pub keep_digests: bool,
     pub referrers: bool,

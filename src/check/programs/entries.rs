@@ -1,6 +1,7 @@
 //! Streams a tar archive, and keeps only the path and the type of each member.
 
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 
 use crate::model::platform::Elf;
 use crate::util::members::Tar;
@@ -24,6 +25,15 @@ pub enum FileType {
     Script(String),
     Other,
 }
+
+impl FileType {
+    pub fn is_executable(&self) -> bool {
+        matches!(self, Self::Program(_, true) | Self::Script(_))
+    }
+}
+
+/// A member of an archive, under its path without `./`, `..` or a leading or trailing `/`.
+pub type Member = (String, FileType);
 
 /// Counts the members that are held in memory, so that a huge archive cannot exhaust it.
 #[derive(Default)]
@@ -54,10 +64,25 @@ fn text_size(path: &str, entry: &FileType) -> usize {
     }
 }
 
-/// Each `wanted` member in order, under its path without `./`, `..` or a leading or trailing `/`.
-pub fn read(tar: impl Read, wanted: impl Fn(&FileType) -> bool) -> io::Result<Vec<(String, FileType)>> {
+/// Each `wanted` member in order.
+pub fn read(tar: impl Read, wanted: impl Fn(&FileType) -> bool) -> io::Result<Vec<Member>> {
     let mut entries = Vec::new();
     let mut budget = MemoryBudget::default();
+    let keep = |(path, entry): Member| {
+        if wanted(&entry) {
+            budget.add(&path, &entry)?;
+            entries.push((path, entry));
+        }
+        Ok(ControlFlow::Continue(()))
+    };
+    visit(tar, keep).map(|_| entries)
+}
+
+/// Hands each member to `take` as soon as its first bytes are read, until `take` says to stop.
+pub fn visit(
+    tar: impl Read,
+    mut take: impl FnMut(Member) -> io::Result<ControlFlow<()>>,
+) -> io::Result<ControlFlow<()>> {
     let mut start = Vec::new();
     for member in Tar::new(tar).members()? {
         let mut member = member?;
@@ -85,19 +110,19 @@ pub fn read(tar: impl Read, wanted: impl Fn(&FileType) -> bool) -> io::Result<Ve
                 _ => FileType::Other,
             }
         };
-        if wanted(&entry) {
-            budget.add(&path, &entry)?;
-            entries.push((clean(&path), entry));
+        if take((clean(&path), entry))?.is_break() {
+            return Ok(ControlFlow::Break(()));
         }
     }
-    Ok(entries)
+    Ok(ControlFlow::Continue(()))
 }
 
 fn too_many() -> io::Error {
     let all = crate::util::wording::size(MAX_TEXT as u64);
-    io::Error::other(format!(
+    let message = format!(
         "it is past the limit of {MAX_ENTRIES} files, {MAX_PATH} bytes in a path, or {all} in all paths"
-    ))
+    );
+    io::Error::new(io::ErrorKind::OutOfMemory, message)
 }
 
 fn clean(path: &str) -> String {

@@ -4,7 +4,10 @@
 
 pub mod archive;
 mod entries;
+pub mod entrypoint;
 pub mod image;
+pub mod listing;
+mod tracer;
 mod tree;
 
 use serde::{Deserialize, Serialize};
@@ -15,9 +18,9 @@ use crate::store::Store;
 use crate::util::error::Result;
 
 /// Changes whenever the same bytes could get another verdict.
-const RULES_VERSION: u32 = 2;
+pub const RULES_VERSION: u32 = 2;
 
-/// What `--deep` found in one image or archive.
+/// What a check has found in one image or archive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     /// Each program that must run, and is built for another machine.
@@ -48,14 +51,26 @@ fn remembered(
     question: &str,
     ask: impl FnOnce() -> Result<Verdict>,
 ) -> Result<Verdict> {
-    let question = Digest::of(format!("{RULES_VERSION} {question}").as_bytes());
-    let key = format!("{}-{}", digest.hex(), question.short());
-    if let Some(verdict) = store.recall("deep", &key).and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+    let key = cache_key(digest, question);
+    if let Some(verdict) = recall(store, &key) {
         return Ok(verdict);
     }
     let verdict = ask()?;
-    store.remember("deep", &key, &serde_json::to_vec(&verdict).unwrap_or_default());
+    remember(store, &key, &verdict);
     Ok(verdict)
+}
+
+fn cache_key(digest: &Digest, question: &str) -> String {
+    let question = Digest::of(format!("{RULES_VERSION} {question}").as_bytes());
+    format!("{}-{}", digest.hex(), question.short())
+}
+
+fn recall(store: &Store, key: &str) -> Option<Verdict> {
+    serde_json::from_slice(&store.recall("deep", key)?).ok()
+}
+
+fn remember(store: &Store, key: &str, verdict: &Verdict) {
+    store.remember("deep", key, &serde_json::to_vec(verdict).unwrap_or_default());
 }
 
 /// Every amd64 machine runs 386 programs, but not every arm64 one runs 32-bit ARM.

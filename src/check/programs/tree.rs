@@ -75,7 +75,7 @@ impl Tree {
     }
 
     /// The path with every link in it followed; `None` for a loop.
-    fn resolve(&self, path: &str) -> Option<String> {
+    pub fn resolve(&self, path: &str) -> Option<String> {
         let mut rest: Vec<&str> = path.rsplit('/').collect();
         let mut real = String::new();
         let mut links = 0;

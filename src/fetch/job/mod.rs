@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 
 use super::options::{Mode, Options};
 use super::outcome::{Outcome, Status};
+use crate::check::programs::listing::Listings;
 use crate::lock::document::Lock;
 use crate::lock::files::Locks;
 use crate::lock::pins::PinKey;
@@ -53,6 +54,8 @@ pub struct Job {
     pub reasons: HashMap<String, Reasons>,
     /// Bounds the layers that are being unpacked at once.
     pub cores: tokio::sync::Semaphore,
+    /// The files of the layers that were searched for an entrypoint.
+    pub listings: Arc<Listings>,
     /// See [`Job::take_turn`].
     turns: Shared<HashMap<Kind, usize>>,
     /// The lock as it was at the start. Set when [`Job::repin_now`] first changes `lock`.
@@ -132,6 +135,7 @@ impl Job {
             expanded: HashSet::new(),
             reasons: HashMap::new(),
             cores: tokio::sync::Semaphore::new(sync::cores()),
+            listings: Arc::default(),
             turns: Shared::default(),
             first_lock: None,
             fetched_early: HashSet::new(),

@@ -11,7 +11,9 @@ use super::listed::Listed;
 use super::{mislabelled, options, record};
 use crate::check::finding::{Problem, Reason, Subject};
 use crate::check::needs::Needs;
-use crate::check::programs;
+use crate::check::programs::entrypoint::Search;
+use crate::check::programs::listing::Listings;
+use crate::check::programs::{self, RULES_VERSION};
 use crate::check::pulls::Pull;
 use crate::check::report::Report;
 use crate::check::stored::{self, accepted, corrupt, differs, judge, not_stored};
@@ -33,15 +35,24 @@ struct StoreCheck<'a> {
     holders: std::sync::OnceLock<HashMap<(String, Digest), Vec<&'a Artifact>>>,
     /// The names that entries give as alternates.
     alternates: HashSet<String>,
-    /// Also check that the programs in the layers are for the right architecture.
+    /// Check the programs on an image's PATH too, and not only those that it starts.
     deep: bool,
+    listings: Listings,
 }
 
 /// Checks that the store answers each needed pull, completely and as pinned.
 pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
     let alternates =
         needs.plan.images.iter().flat_map(|want| &want.alternates).map(Reference::name).collect();
-    let check = StoreCheck { needs, view, store: &view.store, holders: Default::default(), alternates, deep };
+    let check = StoreCheck {
+        needs,
+        view,
+        store: &view.store,
+        holders: Default::default(),
+        alternates,
+        deep,
+        listings: Listings::default(),
+    };
     stored::each(
         super::pulls::of(needs),
         report,
@@ -72,8 +83,8 @@ pub fn entry<'a>(needs: &'a Needs, pull: &Pull) -> Result<Option<&'a Want<Image>
 }
 
 impl<'a> StoreCheck<'a> {
-    /// Checks one pull: finds its manifest, and then checks the blobs, the entry's options and, if asked,
-    /// the programs.
+    /// Checks one pull: finds its manifest, and then checks the blobs, the entry's options and the
+    /// programs.
     fn image(&self, pull: &Pull, report: &mut Report) -> Result<(), Problem> {
         let want = entry(self.needs, pull)?;
         let (image, origin, manifest) = match pull.image.digest {
@@ -83,9 +94,9 @@ impl<'a> StoreCheck<'a> {
         for root in image.roots().chain(&image.answer).filter(|root| root.digest != manifest.digest) {
             self.store.manifest(&root.digest).map_err(corrupt)?;
         }
-        self.check_blobs(image, &manifest, pull, report)?;
+        let mut searches = Vec::from_iter(self.check_blobs(image, &manifest, pull, report)?);
         if origin != manifest.digest && !image.pushed {
-            self.check_other_manifests(image, &origin, &manifest, pull, report)?;
+            searches.extend(self.check_other_manifests(image, &origin, &manifest, pull, report)?);
         }
         if let Some(want) = want {
             options::check(
@@ -96,6 +107,13 @@ impl<'a> StoreCheck<'a> {
                 (origin, manifest.digest),
                 report,
             )?;
+        }
+        for search in searches {
+            let verdict = match search.recall(self.store) {
+                Some(verdict) => Ok(verdict),
+                None => search.verdict(self.store, &self.listings),
+            };
+            judge(verdict, &pull.subject, report)?;
         }
         if self.deep {
             let commands = Vec::from_iter(pull.commands.iter().cloned());
@@ -110,16 +128,18 @@ impl<'a> StoreCheck<'a> {
 
     /// Checks that the store has every blob of the manifest `listed`, and that its config is for the pull's
     /// architecture. See `mislabelled` for when another one is excused.
+    ///
+    /// Returns the search for what the image starts, unless its record says that this has passed.
     fn check_blobs(
         &self,
         image: &Artifact,
         listed: &Descriptor,
         pull: &Pull,
         report: &mut Report,
-    ) -> Result<(), Problem> {
+    ) -> Result<Option<Search>, Problem> {
         let manifest = self.store.manifest(&listed.digest).map_err(corrupt)?;
         if manifest.is_index() {
-            return stored::whole(self.store, listed);
+            return stored::whole(self.store, listed).map(|()| None);
         }
         for blob in manifest.blobs() {
             stored::has(self.store, blob)?;
@@ -145,12 +165,16 @@ impl<'a> StoreCheck<'a> {
                 }
                 report.warnings.push(mislabelled::warning(&pull.subject, pull.arch, &platform));
             }
+            let passed = image.meta.get(&record::entrypoint_passed(&listed.digest, pull.arch));
+            if passed != Some(RULES_VERSION) || !pull.commands.is_empty() {
+                return Ok(Search::new(&manifest, &config, pull.arch, &pull.commands));
+            }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Checks the manifests besides `first` that upstream's index has for this architecture, since a node
-    /// may choose any of them.
+    /// may choose any of them. Returns their searches, as [`StoreCheck::check_blobs`] does.
     fn check_other_manifests(
         &self,
         image: &Artifact,
@@ -158,7 +182,8 @@ impl<'a> StoreCheck<'a> {
         first: &Descriptor,
         pull: &Pull,
         report: &mut Report,
-    ) -> Result<(), Problem> {
+    ) -> Result<Vec<Search>, Problem> {
+        let mut searches = Vec::new();
         let index = self.store.manifest(origin).map_err(corrupt)?;
         // In an image that has platforms, a child that states none is not counted.
         let counts =
@@ -175,9 +200,9 @@ impl<'a> StoreCheck<'a> {
                     child.digest
                 )));
             }
-            self.check_blobs(image, child, pull, report)?;
+            searches.extend(self.check_blobs(image, child, pull, report)?);
         }
-        Ok(())
+        Ok(searches)
     }
 
     /// Follows a pull by tag, and checks it against its pin and any `sha1:`. Returns the image, its origin,

@@ -45,7 +45,7 @@ pub struct Image {
     /// The Kubernetes versions under `kubeadm:` that need it. If `tags` is set, its tag is to be read from
     /// the source of that version of kubeadm.
     pub kubeadm: Vec<semver::Version>,
-    /// For `--deep`. A download sets it last, when no more wants will be merged.
+    /// For the check of its programs. A download sets it last, when no more wants will be merged.
     pub commands: Commands,
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::model::digest::Digest;
+use crate::model::platform::Arch;
 use crate::store::Key;
 
 /// The reference as the list spells it, where that is not its name.
@@ -12,6 +13,12 @@ pub const TYPED: Key<String> = Key::new("typed");
 /// its own.
 pub fn sha1(manifest: &Digest, typed: &str) -> Key<String> {
     Key::new("sha1").about(typed).about(manifest.short())
+}
+
+/// Set once `download` has found that a manifest's entrypoint is no program for another machine than
+/// `arch`. It holds the version of the rules that were applied, and travels in bundles with the record.
+pub fn entrypoint_passed(manifest: &Digest, arch: Arch) -> Key<u32> {
+    Key::new("starts").about(arch).about(manifest.hex())
 }
 
 /// Set once a manifest's referrers have been asked for. It says how they were checked.

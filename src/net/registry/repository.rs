@@ -114,12 +114,17 @@ impl Repository {
     }
 
     pub async fn tags(&self) -> Result<Vec<String>, Fault> {
+        self.tags_within(MAX_PAGES).await
+    }
+
+    /// Like [`Repository::tags`], but fails if the list has more than `max_pages`.
+    pub async fn tags_within(&self, max_pages: usize) -> Result<Vec<String>, Fault> {
         #[derive(serde::Deserialize)]
         struct Page {
             tags: Option<Vec<String>>,
         }
         let mut tags = Vec::new();
-        for page in self.pages(self.request(Method::GET, "tags/list")).await? {
+        for page in self.pages(self.request(Method::GET, "tags/list"), max_pages).await? {
             let page: Page = serde_json::from_slice(&page)
                 .map_err(|cause| Fault::unusable(Error::failed(format!("not a list of tags: {cause}"))))?;
             tags.extend(page.tags.into_iter().flatten().filter(|tag| crate::model::reference::is_tag(tag)));
@@ -130,7 +135,7 @@ impl Repository {
     /// The manifests whose subject is `digest`: by the referrers API, else by its fallback tag.
     pub async fn referrers(&self, digest: &Digest) -> Result<Vec<Descriptor>, Fault> {
         let request = self.request(Method::GET, &format!("referrers/{digest}")).header(ACCEPT, OCI_INDEX);
-        match self.pages(request).await {
+        match self.pages(request, MAX_PAGES).await {
             Ok(pages) => {
                 let indexes = pages.into_iter().map(|page| Manifest::parse(page).ok());
                 // A registry without the API may answer any path with a page of its own.
@@ -153,10 +158,10 @@ impl Repository {
     }
 
     /// Follows `Link: <…>; rel="next"`.
-    async fn pages(&self, mut request: Request) -> Result<Vec<Bytes>, Fault> {
+    async fn pages(&self, mut request: Request, max_pages: usize) -> Result<Vec<Bytes>, Fault> {
         let mut pages = Vec::new();
         let mut left = MAX_PAGE_SIZE;
-        while pages.len() < MAX_PAGES {
+        while pages.len() < max_pages {
             let (headers, body) = self.client.read(&request, left).await?;
             left -= body.len() as u64;
             pages.push(body);
@@ -172,7 +177,7 @@ impl Repository {
                 _ => return Ok(pages),
             }
         }
-        Err(Fault::said(Cause::Unusable, format!("the list has more than the limit of {MAX_PAGES} pages")))
+        Err(Fault::said(Cause::Unusable, format!("the list has more than the limit of {max_pages} pages")))
     }
 }
 

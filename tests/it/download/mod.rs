@@ -1,6 +1,7 @@
 //! `stowage download` and `stowage lock`
 
 mod charts;
+mod entrypoints;
 mod files;
 mod images;
 mod incidents;

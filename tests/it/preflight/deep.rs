@@ -29,12 +29,18 @@ fn stored(config: Value, layers: Vec<Vec<u8>>) -> (Sandbox, String) {
     let sandbox = Sandbox::new();
     let upstream = Upstream::start();
     let name = upstream.push("app:1", &Image::index(vec![Image::configured("arm64", config, layers)]));
-    sandbox.list("images", &[&name]).run("download --arch arm64").ok();
+    sandbox.list("images", &[&name]).run("download --arch arm64 --no-deep").ok();
     (sandbox, name)
 }
 
+/// Runs [`CHECK`], and fails unless a preflight without `--deep` agrees on `wrong-arch`.
 fn check(config: Value, layers: Vec<Vec<u8>>) -> Run {
-    stored(config, layers).0.run(CHECK)
+    let (sandbox, _) = stored(config, layers);
+    let plain = sandbox.run("preflight --store store --arch arm64");
+    let deep = sandbox.run(CHECK);
+    let is_wrong = |run: &Run| run.stdout.contains("wrong-arch") || run.stderr.contains("wrong-arch");
+    assert_eq!(is_wrong(&plain), is_wrong(&deep));
+    deep
 }
 
 #[test]
@@ -45,8 +51,13 @@ fn an_entrypoint_that_links_to_amd64_code_in_a_later_layer_fails() {
         zstd::encode_all(&program("./opt/app", "amd64")[..], 1).unwrap(),
     ];
     let (sandbox, _) = stored(json!({"Entrypoint": ["app"]}), layers);
-    sandbox.run("preflight --store store --arch arm64").ok();
-    sandbox.run(CHECK).exits(1).says("wrong-arch").says("its entrypoint app (/opt/app) is built for amd64");
+    for check in ["preflight --store store --arch arm64", CHECK] {
+        sandbox
+            .run(check)
+            .exits(1)
+            .says("wrong-arch")
+            .says("its entrypoint app (/opt/app) is built for amd64");
+    }
 }
 
 #[test]

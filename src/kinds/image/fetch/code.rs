@@ -4,6 +4,7 @@
 //! `mislabelled`.
 
 use crate::fetch::job::Job;
+use crate::fetch::options::CodeCheck;
 use crate::fetch::{deep_check, layers};
 use crate::kinds::image::entry::Commands;
 use crate::kinds::image::mislabelled;
@@ -14,7 +15,7 @@ use crate::net::failure::{Cause, Failure, Fault};
 use crate::net::registry::PlatformManifest;
 use crate::store::Kind;
 
-/// Does [`layers::bring`] for the image `name`, and returns whether the store had it all before.
+/// Does [`layers::bring_and_tell`] for the image `name`, and returns whether the store had it all before.
 ///
 /// A config that contradicts the index is refused, unless `--deep`, now or in an earlier run, has found
 /// that the programs agree with the index.
@@ -25,19 +26,20 @@ pub async fn bring(
     part: &PlatformManifest,
     sources: &[Reference],
     commands: &Commands,
+    arrived: &dyn Fn(Digest),
 ) -> Result<bool, Failure> {
     let refuse = |fault| Failure::of(&sources[0], fault);
     let Some((arch, config)) = part.mislabelled().map_err(refuse)? else {
-        return layers::bring(job, label, part, sources).await;
+        return layers::bring_and_tell(job, label, part, sources, arrived).await;
     };
     let digest = part.manifest.digest();
     let claim = format!("its index claims {arch}, but its config says {config}");
     let known = mislabelled::is_locked(&job.lock, name, arch, &digest)
         || job.view.held(Kind::Image, name).is_some_and(|held| held.overrules_config(&part.descriptor));
-    if !(known || job.options.deep) {
+    if !(known || job.options.code_check == CodeCheck::Everything) {
         return Err(refuse(Fault::said(Cause::WrongArch, claim).hint(mislabelled::HINT)));
     }
-    let held = layers::bring(job, label, part, sources).await?;
+    let held = layers::bring_and_tell(job, label, part, sources, arrived).await?;
     if !known {
         match deep_check::check_image(job, name, part, arch, commands).await.map_err(refuse)? {
             Some(verdict) if verdict.native => {}

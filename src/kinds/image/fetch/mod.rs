@@ -5,6 +5,7 @@
 //! and one entry of the lock (`pins`).
 
 mod code;
+mod entrypoint;
 mod pins;
 mod platform;
 mod referrers;
@@ -20,6 +21,7 @@ use futures_util::{StreamExt, stream};
 use super::entry::Image;
 use super::pin::ArchPin;
 use super::record;
+use crate::check::programs::RULES_VERSION;
 use crate::fetch::job::Job;
 use crate::fetch::options::Mode;
 use crate::fetch::outcome::{Outcome, Status};
@@ -196,6 +198,9 @@ async fn complete(
         image.components.extend(want.components.iter().cloned());
         image.aliases.extend(want.aliases(&job.owners).map(Reference::name));
         image.accepted.extend(platform.pin.accepted.iter().cloned());
+        for manifest in &platform.passed {
+            image.meta.set(&record::entrypoint_passed(manifest, want.arch), RULES_VERSION);
+        }
         image.meta.set_some(
             &record::sha1(&platform.selected.part.manifest.digest(), &want.typed),
             platform.sha1.clone(),

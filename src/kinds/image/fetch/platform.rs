@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
+use tokio::sync::watch;
 
-use super::code;
 use super::sources::{ImageSource, sources};
+use super::{code, entrypoint};
 use crate::fetch::deep_check;
 use crate::fetch::job::Job;
 use crate::fetch::mismatch::{refused, warn_accepted};
@@ -19,7 +20,7 @@ use crate::kinds::image::record;
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::reference::Reference;
 use crate::net::failure::{Cause, Failure, Fault};
-use crate::net::registry::{Finder, Repository, Selected};
+use crate::net::registry::{Finder, PlatformManifest, Repository, Selected};
 use crate::plan::want::Want;
 use crate::store::Kind;
 use crate::util::error::Error;
@@ -34,12 +35,22 @@ pub struct FetchedPlatform {
     pub sources: Vec<Reference>,
     /// The store had all of it before.
     pub held: bool,
+    /// The manifests whose entrypoint has passed its check.
+    pub passed: Vec<Digest>,
     /// The pinned index lacks this architecture, so it has a pin of its own.
     pub beside_index: bool,
     /// The source is an alternate or a mirror of one.
     pub from_alternate: bool,
     /// The SHA-1 of crane's tar, if the list states one to compare it with or the store has it on record.
     pub sha1: Option<String>,
+}
+
+/// What bringing one manifest has shown.
+struct Brought {
+    /// The store had all of it before.
+    held: bool,
+    /// Its digest, if its entrypoint has passed the check.
+    passed: Option<Digest>,
 }
 
 /// The search through the sources for one architecture of one image.
@@ -263,26 +274,30 @@ impl<'a> ImageFetcher<'a> {
         sources[..=position].rotate_right(1);
         let mut seen = HashSet::new();
         sources.retain(|source| seen.insert(source.repo()));
-        let label = format!("{} {}", self.name, self.want.arch);
-        let brought = join_all(
-            selected
-                .parts()
-                .map(|part| code::bring(self.job, &self.name, &label, part, &sources, &self.want.commands)),
-        )
-        .await;
-        let brought = brought.into_iter().collect::<Result<Vec<bool>, Failure>>().inspect_err(|failure| {
-            self.bad_content |=
-                failure.causes().any(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::WrongArch));
-        })?;
-        let held = !brought.contains(&false);
+        let brought = join_all(selected.parts().map(|part| self.bring(part, &named, &sources))).await;
+        let brought =
+            brought.into_iter().collect::<Result<Vec<Brought>, Failure>>().inspect_err(|failure| {
+                self.bad_content |=
+                    failure.causes().any(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::WrongArch));
+            })?;
+        let held = brought.iter().all(|part| part.held);
+        let passed = brought.iter().filter_map(|part| part.passed).collect();
         let pin = ArchPin {
             digest: selected.origin().digest(),
             source: Some(named.name()),
             accepted: accepted.to_vec(),
         };
         let from_alternate = self.sources[position].alternate;
-        let mut taken =
-            FetchedPlatform { selected, pin, sources, held, from_alternate, beside_index: false, sha1: None };
+        let mut taken = FetchedPlatform {
+            selected,
+            pin,
+            sources,
+            held,
+            passed,
+            from_alternate,
+            beside_index: false,
+            sha1: None,
+        };
         if let Err(fault) = deep_check::check_image(
             self.job,
             &self.name,
@@ -311,6 +326,26 @@ impl<'a> ImageFetcher<'a> {
                 Ok(taken)
             }
         }
+    }
+
+    /// Brings the layers of one manifest that `named` gave, and meanwhile checks its entrypoint.
+    async fn bring(
+        &self,
+        part: &PlatformManifest,
+        named: &Reference,
+        sources: &[Reference],
+    ) -> Result<Brought, Failure> {
+        let Self { job, want, name, .. } = self;
+        let (arrivals, arrived) = watch::channel(HashSet::new());
+        let transfer = async move {
+            let label = format!("{name} {}", want.arch);
+            let tell = |layer| arrivals.send_modify(|layers| _ = layers.insert(layer));
+            code::bring(job, name, &label, part, sources, &want.commands, &tell).await
+        };
+        let (held, has_passed) = join(transfer, entrypoint::check(job, name, want, part, arrived)).await;
+        let held = held?;
+        let has_passed = has_passed.map_err(|fault| Failure::of(named, fault))?;
+        Ok(Brought { held, passed: has_passed.then(|| part.manifest.digest()) })
     }
 
     /// The SHA-1 of the image's tar: from the store's record, or else computed if the list states one and

@@ -71,7 +71,8 @@ pub async fn bring(
                 return Ok(Child::Index(part.manifest));
             }
             if whole {
-                let held = code::bring(job, name, name, &part, &taken.sources, &image.commands).await?;
+                let held =
+                    code::bring(job, name, name, &part, &taken.sources, &image.commands, &|_| ()).await?;
                 return Ok(Child::Whole(part, held));
             }
             layers::stage(job, &part);
