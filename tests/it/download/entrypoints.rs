@@ -45,7 +45,7 @@ fn what_no_download_has_checked_is_checked_by_preflight_on_both_sides_of_the_gap
     sandbox.run(UNCHECKED).ok();
     sandbox.run(CHECK).exits(1).says("wrong-arch").says("/app is built for amd64");
     sandbox.run(DOWNLOAD).exits(1).says("/app is built for amd64");
-    sandbox.run("export --listed --arch arm64 -o listed.tar").exits(1).says("wrong-arch");
+    sandbox.run("export --listed --arch arm64 -o listed.tar").exits(1).says("app:1 for arm64");
     sandbox.run("export -o all.tar").ok();
     sandbox.run("import all.tar --store far").ok();
     sandbox.run("preflight --arch arm64 --store far").exits(1).says("wrong-arch");
