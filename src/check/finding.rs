@@ -111,6 +111,9 @@ impl Subject {
             message,
             hint: None,
             waived_by: None,
+            lines: None,
+            cause: None,
+            input: None,
             addition: None,
             names_arch: false,
         }
@@ -131,6 +134,15 @@ pub struct Finding {
     pub hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waived_by: Option<String>,
+    /// An entry for the lists' `operators:` that would settle it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<String>,
+    /// Set if one resource may have findings for several causes. A waiver covers only those that it first met.
+    #[serde(skip)]
+    pub cause: Option<String>,
+    /// The missing input that it comes from, such as `Secret apps/site`. A waiver may name that too.
+    #[serde(skip)]
+    pub input: Option<String>,
     #[serde(skip)]
     pub addition: Option<Addition>,
     /// Whether the message names the architecture already.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::pulls::Pulls;
 use crate::lock::document::Lock;
+use crate::model::reference::Reference;
 use crate::plan::Plan;
 use crate::util::error::Result;
 
@@ -22,6 +23,8 @@ pub struct Needs {
     pub deployed: BTreeSet<String>,
     /// Whether everything that those manifests use could be worked out.
     pub deployed_known: bool,
+    /// The images of the operators for which nothing says what they start.
+    pub unsettled_operators: Vec<Reference>,
 }
 
 impl Needs {
@@ -35,6 +38,7 @@ impl Needs {
             unexpanded: Plan::default(),
             deployed: BTreeSet::new(),
             deployed_known: true,
+            unsettled_operators: Vec::new(),
         }
     }
 

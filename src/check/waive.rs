@@ -1,11 +1,16 @@
 //! Lets findings pass, visibly: by the lists' `waivers:` and by `--ignore`.
+//!
+//! A waiver names a resource, and is written for one trouble with it. So the lock notes the causes that a
+//! waiver first met, and the waiver covers no other cause until its reason is rewritten.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use super::finding::{Finding, Subject};
 use super::report::Report;
+use crate::lock::document::Lock;
+use crate::lock::waived::WaivedCauses;
 use crate::model::platform::Arch;
 use crate::plan::want;
 use crate::util::error::{Error, Origin, Result};
@@ -16,6 +21,18 @@ struct Waiver {
     why: String,
     only: Option<BTreeSet<Arch>>,
     origin: Option<Origin>,
+    /// Its key in the lock, if it is from a list.
+    key: Option<String>,
+    /// The causes that the lock has for it.
+    written_for: WaivedCauses,
+}
+
+impl Waiver {
+    /// Whether the lock says that it was written for other causes than this finding's.
+    fn has_lapsed_for(&self, finding: &Finding) -> bool {
+        let causes = self.written_for.0.get(&finding.name);
+        causes.zip(finding.cause.as_ref()).is_some_and(|(causes, cause)| !causes.contains(cause))
+    }
 }
 
 /// Gives every name by which a waiver may match a finding.
@@ -32,6 +49,8 @@ impl Waivers {
     pub fn new(listed: &[want::Waiver], ignored: &[String], spellings: Spellings) -> Result<Self> {
         let listed = listed.iter().cloned().map(|want::Waiver { pattern, reason, only, origin }| Waiver {
             why: format!("{reason} ({origin})"),
+            key: Some(format!("{pattern}: {reason}")),
+            written_for: WaivedCauses::default(),
             pattern,
             only,
             origin: Some(origin),
@@ -41,6 +60,8 @@ impl Waivers {
             why: format!("--ignore {pattern}"),
             only: None,
             origin: None,
+            key: None,
+            written_for: WaivedCauses::default(),
         });
         let all: Vec<Waiver> = listed.chain(ignored).collect();
         let mut globs = GlobSetBuilder::new();
@@ -57,19 +78,52 @@ impl Waivers {
         Ok(Self { all, globs, spellings })
     }
 
-    /// The positions of the waivers that a finding would meet.
-    fn matching(&self, finding: &Finding) -> Vec<usize> {
-        let named = (self.spellings)(finding).into_iter().flat_map(|name| self.globs.matches(name));
-        named
-            .filter(|at| {
-                self.all[*at].only.as_ref().zip(finding.arch).is_none_or(|(only, arch)| only.contains(&arch))
-            })
-            .collect()
+    /// Ties each waiver to the causes that `lock` has for it.
+    #[must_use]
+    pub fn tied_by(mut self, lock: &Lock) -> Self {
+        for waiver in &mut self.all {
+            let noted = waiver.key.as_ref().and_then(|key| lock.waivers.get(key));
+            waiver.written_for = noted.cloned().unwrap_or_default();
+        }
+        self
+    }
+
+    /// The positions of the waivers that name a finding or its missing input, whatever its cause.
+    fn naming(&self, finding: &Finding) -> Vec<usize> {
+        let names = (self.spellings)(finding).into_iter().chain(finding.input.clone());
+        let is_for_arch = |position: &usize| {
+            let only = self.all[*position].only.as_ref();
+            only.zip(finding.arch).is_none_or(|(only, arch)| only.contains(&arch))
+        };
+        names.flat_map(|name| self.globs.matches(name)).filter(is_for_arch).collect()
+    }
+
+    /// The reason of the waiver that covers a finding.
+    pub fn excuse_of(&self, finding: &Finding) -> Option<&str> {
+        let mut named = self.naming(finding).into_iter().map(|position| &self.all[position]);
+        named.find(|waiver| !waiver.has_lapsed_for(finding)).map(|waiver| waiver.why.as_str())
     }
 
     /// The reason of the waiver that any finding about `subject` would meet.
     pub fn excuse(&self, subject: &Subject) -> Option<&str> {
-        self.matching(&subject.warning("", "")).first().map(|at| self.all[*at].why.as_str())
+        self.excuse_of(&subject.warning("", ""))
+    }
+
+    /// The lock's `waivers` after a run that has met `findings`. A waiver keeps the causes that it has for a
+    /// resource, and takes those of a resource that it meets for the first time. A finding with no cause stands
+    /// for a resource that has no trouble now.
+    pub fn causes_after(&self, findings: &[Finding]) -> BTreeMap<String, WaivedCauses> {
+        let mut all_causes = Vec::from_iter(self.all.iter().map(|waiver| waiver.written_for.clone()));
+        for finding in findings {
+            for position in self.naming(finding) {
+                if !self.all[position].written_for.0.contains_key(&finding.name) {
+                    let causes = all_causes[position].0.entry(finding.name.clone()).or_default();
+                    causes.extend(finding.cause.clone());
+                }
+            }
+        }
+        let keyed = self.all.iter().zip(all_causes).filter(|(_, causes)| !causes.0.is_empty());
+        keyed.filter_map(|(waiver, causes)| Some((waiver.key.clone()?, causes))).collect()
     }
 
     /// Moves what is waived aside, and drops the findings of other architectures than `shown`.
@@ -78,9 +132,15 @@ impl Waivers {
         let mut used = vec![false; self.all.len()];
         for findings in [&mut report.missing, &mut report.warnings] {
             for mut finding in std::mem::take(findings) {
-                for at in self.matching(&finding) {
-                    used[at] = true;
-                    finding.waived_by.get_or_insert_with(|| self.all[at].why.clone());
+                finding.waived_by = self.excuse_of(&finding).map(str::to_owned);
+                for position in self.naming(&finding) {
+                    used[position] = true;
+                    if let (None, Some(origin)) = (&finding.waived_by, &self.all[position].origin) {
+                        finding.hint = Some(format!(
+                            "the waiver at {origin} was written for another cause; if this one is harmless too, \
+                             say so in its `reason:`"
+                        ));
+                    }
                 }
                 if finding.arch.is_none_or(|arch| shown.contains(&arch)) {
                     if finding.waived_by.is_some() { &mut report.waived } else { &mut *findings }
@@ -88,6 +148,8 @@ impl Waivers {
                 }
             }
         }
+        merge_by_input(&mut report.missing);
+        merge_by_input(&mut report.waived);
         for (waiver, _) in self.all.iter().zip(used).filter(|(_, used)| !used) {
             let in_view =
                 waiver.only.as_ref().is_none_or(|only| shown.iter().any(|arch| only.contains(arch)));
@@ -103,4 +165,26 @@ impl Waivers {
             }
         }
     }
+}
+
+/// Makes one finding of all those that come from the same missing input, and names it after that input.
+pub fn merge_by_input(findings: &mut Vec<Finding>) {
+    let mut first_positions = HashMap::new();
+    let mut merged: Vec<Finding> = Vec::new();
+    for finding in std::mem::take(findings) {
+        let Some(input) = finding.input.clone() else {
+            merged.push(finding);
+            continue;
+        };
+        let position = *first_positions.entry((input.clone(), finding.arch)).or_insert(merged.len());
+        let Some(first) = merged.get_mut(position) else {
+            merged.push(finding);
+            continue;
+        };
+        if first.name != finding.name {
+            first.name = input;
+        }
+        crate::plan::want::extend_new(&mut first.found_in, finding.found_in);
+    }
+    *findings = merged;
 }

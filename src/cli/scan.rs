@@ -11,8 +11,8 @@ use super::console::Console;
 use super::network::{MirrorFlags, NetworkFlags};
 use crate::discover::scan;
 use crate::jobs;
-use crate::needs::manifests;
 use crate::needs::manifests::scan::Scanned;
+use crate::needs::{manifests, operators};
 use crate::plan::list::List;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
@@ -84,7 +84,6 @@ fn kube_version(text: &str) -> Result<String, &'static str> {
 impl ScanFlags {
     pub fn options(&self) -> scan::Options {
         scan::Options {
-            argocd: Default::default(),
             comments: self.comments,
             variables: self.set.iter().cloned().collect(),
             strip_prefixes: self.strip_prefix.clone(),
@@ -93,6 +92,7 @@ impl ScanFlags {
             kube_version: self.kube_version.clone(),
             render_timeout: self.render_timeout,
             is_list: Some(List::fits),
+            ..scan::Options::default()
         }
     }
 }
@@ -120,7 +120,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     for unresolved in unfollowed.iter() {
         console.warn(&format!("{}; {}", unresolved.error(), unresolved.hint));
     }
-    for remark in scan.remarks().iter() {
+    for remark in scan.remarks().iter().chain(&operators::remarks(&scan, &options)?) {
         console.warn(remark);
     }
     for image in scan.unresolved.iter() {

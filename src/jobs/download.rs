@@ -17,6 +17,8 @@ use crate::kinds;
 use crate::lock::pins::PinKey;
 use crate::model::platform::Arch;
 use crate::needs::expand::expand;
+use crate::needs::manifests::fetch::LeftOpen;
+use crate::needs::operators::offers;
 use crate::net::http::Client;
 use crate::plan::Plan;
 use crate::plan::want::Selection;
@@ -70,9 +72,10 @@ pub async fn run(
         }
     }
     let mut job = Job::start(options, locks, &plan, client, reporter)?;
-    let errors = expand(&mut job, &mut plan).await?;
+    let LeftOpen { errors, operators } = expand(&mut job, &mut plan).await?;
     check_update(&job, &plan)?;
     let (job, mut plan) = fetch(job, plan).await?;
+    offers::look(&job, &plan, &operators).await;
     if errors.is_empty() && !job.failed() {
         drop_unlisted(&job, &plan);
     }

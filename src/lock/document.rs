@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::migration;
 use super::pins::{LockSection, PinKey};
 use super::sources::PinSources;
+use super::waived::WaivedCauses;
 use crate::discover::gitops::{Followed, Rendered};
 use crate::kinds::chart::pin::ChartPin;
 use crate::kinds::file::pin::FilePin;
@@ -103,6 +104,8 @@ lock! {
     renders: BTreeMap<String, Rendered>,
     /// What was found by following each group of manifests.
     deployments: BTreeMap<String, Followed>,
+    /// The causes that each waiver was written for, by its pattern and its reason.
+    waivers: BTreeMap<String, WaivedCauses>,
 }
 
 /// The sections of a plan that have no section of the same name in the lock.

@@ -9,3 +9,4 @@ mod migration;
 pub mod pins;
 pub mod sources;
 pub mod update;
+pub mod waived;

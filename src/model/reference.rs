@@ -35,6 +35,15 @@ impl Reference {
         }
     }
 
+    /// Whether a pull of this may be a pull of `other`: by its digest if both have one, and otherwise by its tag.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let is_same_version = match self.digest.zip(other.digest) {
+            Some((own, others)) => own == others,
+            None => self.tag == other.tag,
+        };
+        is_same_version && self.repository == other.repository && self.registry == other.registry
+    }
+
     /// Whether their [`Reference::name`]s are equal.
     pub fn same_name(&self, other: &Self) -> bool {
         (&self.repository, &self.tag, &self.registry) == (&other.repository, &other.tag, &other.registry)

@@ -1,26 +1,25 @@
 //! Completes a plan with the entries that other entries stand for.
 
-use super::manifests;
+use super::manifests::{self, fetch::LeftOpen};
 use crate::fetch::job::Job;
 use crate::fetch::options::Mode;
 use crate::kinds;
 use crate::plan::Plan;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 /// Adds what `tags:`, `manifests:` and rendered charts stand for.
-/// Returns one error for each entry that cannot be expanded.
-pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
+pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<LeftOpen> {
     for kind in kinds::ALL {
         let replaced = kind.expand(job, plan).await?;
         job.expanded.extend(replaced);
     }
-    let errors = if job.options.mode == Mode::Probe {
-        Vec::new()
+    let left_open = if job.options.mode == Mode::Probe {
+        LeftOpen::default()
     } else {
         manifests::fetch::expand(job, plan).await?
     };
     for kind in kinds::ALL {
         kind.apply_options(job, plan);
     }
-    Ok(errors)
+    Ok(left_open)
 }

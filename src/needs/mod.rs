@@ -9,6 +9,7 @@ pub mod expand;
 pub mod imported;
 pub mod listed;
 pub mod manifests;
+pub mod operators;
 pub mod part;
 pub mod patterns;
 pub mod rule;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use super::forms::{Entry, HasPaths, PathChange, keys};
 use crate::discover::argo_settings::ArgoSettings;
+use crate::discover::scan::PathRule;
+use crate::discover::scan::operators::Operator;
 use crate::kinds::chart::schema::Chart;
 use crate::kinds::file::schema::File;
 use crate::kinds::git::schema::Git;
@@ -29,6 +31,10 @@ keys! {
         components: BTreeMap<String, Component>,
         /// The repositories that packages come from.
         distros: BTreeMap<String, At<Distro>>,
+        /// What operators start, although no manifest names it.
+        operators: Vec<At<Operator>>,
+        /// Which fields of custom resources hold an image, and which do not.
+        rules: Vec<At<PathRule>>,
         /// Findings that preflight shows but does not fail on.
         waivers: Vec<At<Waiver>>,
     }
@@ -204,7 +210,9 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        document.get("components").is_some() && crate::util::yaml::from_node::<Self>(document, "").is_ok()
+        let has_own_key =
+            ["components", "operators", "waivers"].iter().any(|key| document.get(key).is_some());
+        has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()
     }
 
     /// Lets `change` rewrite each value that may be a path from the list's folder. It also gets the line.

@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::kubeadm;
+use crate::discover::scan::Rules;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::file::entry::File;
 use crate::kinds::git::entry::GitRef;
@@ -46,6 +47,8 @@ macro_rules! plan {
             pub distros: BTreeMap<(String, Arch), Distro>,
             pub mirrors: Mirrors,
             pub waivers: Vec<Waiver>,
+            /// The lists' `rules:` and `operators:`.
+            pub rules: Rules,
             /// The `argocd:` of each component that has one, selected or not.
             pub argocd: BTreeMap<String, ArgoSettings>,
             /// Worked out from the whole lists, even if this plan is for a part of them.

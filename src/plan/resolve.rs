@@ -119,7 +119,7 @@ impl Lists {
         Ok(plan)
     }
 
-    /// Copies the lists' mirrors, waivers and `argocd:` keys into the plan.
+    /// Copies the lists' mirrors, rules, operators, waivers and `argocd:` keys into the plan.
     fn add_settings(&self, plan: &mut Plan) -> Result<()> {
         for source in &self.sources {
             for (prefix, targets) in &source.list.mirrors {
@@ -131,6 +131,7 @@ impl Lists {
             {
                 plan.argocd.entry(name.clone()).or_default().absorb(block.argocd.clone());
             }
+            plan.rules.add(&source.file, &source.list.rules, &source.list.operators)?;
             for waiver in &source.list.waivers {
                 let origin = source.at(waiver.line);
                 if waiver.pattern.is_empty() || waiver.reason.is_empty() {

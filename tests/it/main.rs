@@ -13,6 +13,7 @@ mod internet;
 mod layout;
 mod layout_deployers;
 mod model;
+mod operators;
 mod packages;
 mod preflight;
 mod record;

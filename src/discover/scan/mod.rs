@@ -8,7 +8,7 @@ mod cores;
 mod found;
 pub mod kustomize;
 mod lines;
-mod operators;
+pub mod operators;
 mod outcome;
 mod parts;
 mod pod;
@@ -31,7 +31,8 @@ use crate::util::yaml::Node;
 
 pub use found::{Found, Sighting};
 pub use operators::Fact;
-pub use outcome::{Scan, Started, Unresolved, Use, Warning};
+pub use outcome::{Scan, Unresolved, Use, Warning};
+pub use rules::{PathRule, Rules};
 pub use sources::STDIN;
 pub use words::split;
 
@@ -51,6 +52,8 @@ pub struct Options {
     pub values: Vec<PathBuf>,
     /// Files of the user's own rules and operators.
     pub rules: Vec<PathBuf>,
+    /// The rules and operators of the lists, which count after those.
+    pub listed_rules: Rules,
     /// The version of Kubernetes that charts are rendered for.
     pub kube_version: Option<String>,
     /// What the lists say about the Argo CD that applies the manifests.
@@ -60,6 +63,16 @@ pub struct Options {
     /// Recognises a requirements list among the manifests. A list is skipped, since it says what is mirrored
     /// and not what is used.
     pub is_list: Option<fn(&Node) -> bool>,
+}
+
+impl Options {
+    /// The user's rules and operators: those of `--rules`, then those of the lists.
+    fn all_rules(&self) -> Result<Rules> {
+        let mut rules = Rules::load(&self.rules)?;
+        rules.paths.extend(self.listed_rules.paths.iter().cloned());
+        rules.operators.extend(self.listed_rules.operators.iter().cloned());
+        Ok(rules)
+    }
 }
 
 /// How a scanner notices that manifests deploy other things. A scan knows no deployer: `gitops` gives it
@@ -94,6 +107,8 @@ pub enum Rule {
     ChartAnnotation,
     Template,
     List,
+    /// An operator starts it by itself.
+    Operator,
 }
 
 /// Text that stands for an image, with its variables filled in as far as they are known.
@@ -127,7 +142,7 @@ impl Mention {
 /// [`gitops::scanner`](super::gitops::scanner) makes one.
 pub struct Scanner<'a> {
     options: &'a Options,
-    rules: Arc<rules::Rules>,
+    rules: Arc<Rules>,
     signs: DeploymentSigns,
     mentions: Vec<Mention>,
     warnings: Vec<Warning>,
@@ -144,7 +159,7 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub(super) fn new(options: &'a Options, signs: DeploymentSigns) -> Result<Self> {
-        Ok(Self::with_rules(options, Arc::new(rules::Rules::load(&options.rules)?), signs))
+        Ok(Self::with_rules(options, Arc::new(options.all_rules()?), signs))
     }
 
     /// A scanner with the same settings that has read nothing yet.
@@ -152,7 +167,7 @@ impl<'a> Scanner<'a> {
         Self::with_rules(self.options, self.rules.clone(), self.signs)
     }
 
-    fn with_rules(options: &'a Options, rules: Arc<rules::Rules>, signs: DeploymentSigns) -> Self {
+    fn with_rules(options: &'a Options, rules: Arc<Rules>, signs: DeploymentSigns) -> Self {
         Self {
             options,
             rules,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Fact, Mention, Rule, Scanner, template, words};
+use super::{Fact, Mention, Options, Rule, Scanner, template, words};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::util::error::{Error, Origin, Result};
@@ -19,8 +19,6 @@ pub struct Scan {
     pub warnings: Vec<Warning>,
     /// What the resources say about operators, each with its place.
     pub facts: Vec<(Fact, Origin)>,
-    /// What the operators among `uses` start by themselves, and no manifest names.
-    pub started: Vec<Started>,
     /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
     charts: Vec<(String, Origin)>,
     /// Whether any resource deploys others.
@@ -104,35 +102,27 @@ impl std::fmt::Display for Warning {
     }
 }
 
-/// An image that an operator starts by itself, although no manifest names it.
-#[derive(Clone, Debug)]
-pub struct Started {
-    pub operator: Use,
-    pub image: Reference,
-    /// Whether the tag is unknown for this version of the operator, so that only the repository counts.
-    pub any_tag: bool,
-    /// Whether the image is only a default, which any tag of its repository in a manifest replaces.
-    pub is_default: bool,
-}
-
-impl Started {
-    pub fn name(&self) -> String {
-        if self.any_tag { self.image.repo() } else { self.image.to_string() }
+impl Options {
+    /// The image that a manifest's text stands for, and [`Use::written`].
+    pub(super) fn image_of(&self, text: &str) -> Result<(Reference, Option<String>)> {
+        let stripped = self.strip_prefixes.iter().filter_map(|prefix| below(text, prefix));
+        let stripped = stripped.min_by_key(|rest| rest.len());
+        let image = stripped.map_or_else(|| text.to_owned(), upstream_name).parse()?;
+        Ok((image, stripped.map(|rest| words::split(rest).0.to_owned())))
     }
 }
 
 impl Scan {
     pub(super) fn of(scanner: Scanner<'_>) -> Self {
-        let Scanner { options, rules, mentions, warnings, facts, charts, deploys, .. } = scanner;
+        let Scanner { options, mentions, warnings, facts, charts, deploys, .. } = scanner;
         let mut scan = Self { warnings, facts, charts, deploys, ..Self::default() };
         for mention in mentions {
-            scan.add(mention, &options.strip_prefixes);
+            scan.add(mention, options);
         }
         sort(&mut scan.uses);
 
         for uses in scan.uses.chunk_by(|left, right| left.image == right.image) {
             let Some(first) = uses.iter().find(|used| !used.optional) else { continue };
-            scan.started.extend(rules.started_by(first));
             if first.image.digest.is_none() && first.image.tag.as_deref() == Some("latest") {
                 scan.warnings.push(Warning {
                     reason: "latest-tag",
@@ -146,13 +136,10 @@ impl Scan {
         scan
     }
 
-    fn add(&mut self, mention: Mention, prefixes: &[String]) {
+    fn add(&mut self, mention: Mention, options: &Options) {
         let Mention { text, origin, rule, arches, commands, optional, .. } = mention;
-        let stripped =
-            prefixes.iter().filter_map(|prefix| below(&text, prefix)).min_by_key(|rest| rest.len());
-        match stripped.map_or_else(|| text.clone(), upstream_name).parse() {
-            Ok(image) => {
-                let written = stripped.map(|rest| words::split(rest).0.to_owned());
+        match options.image_of(&text) {
+            Ok((image, written)) => {
                 self.uses.push(Use { image, origin, rule, written, arches, commands, optional });
             }
             Err(cause) => {
@@ -190,7 +177,6 @@ impl Scan {
         self.unresolved.retain(|image| !replaced(&image.origin.file));
         self.warnings.retain(|warning| !replaced(&warning.origin.file));
         self.facts.retain(|(_, origin)| !replaced(&origin.file));
-        self.started.retain(|started| !replaced(&started.operator.origin.file));
         self.charts.retain(|(_, origin)| !replaced(&origin.file));
     }
 
@@ -200,22 +186,37 @@ impl Scan {
         self.unresolved.extend(other.unresolved);
         self.warnings.extend(other.warnings);
         self.facts.extend(other.facts);
-        self.started.extend(other.started);
         self.charts.extend(other.charts);
         self.deploys |= other.deploys;
         self.settle();
     }
 
-    /// Sorts the results, and drops duplicates and the started images that a manifest names.
+    /// Adds the images that operators start, each with the place of its operator. They are needed on each
+    /// architecture that `only` leaves, wherever the operator itself runs.
+    pub fn add_started<'a>(
+        &mut self,
+        started: impl IntoIterator<Item = (&'a Reference, &'a Origin)>,
+        only: Option<&BTreeSet<Arch>>,
+    ) {
+        for (image, origin) in started {
+            self.uses.push(Use {
+                image: image.clone(),
+                origin: origin.clone(),
+                rule: Rule::Operator,
+                written: None,
+                arches: only.cloned(),
+                commands: Vec::new(),
+                optional: false,
+            });
+        }
+        sort(&mut self.uses);
+    }
+
+    /// Sorts the results, and drops duplicates.
     fn settle(&mut self) {
         sort(&mut self.uses);
         sort(&mut self.unresolved);
         sort(&mut self.warnings);
-        let named: BTreeSet<String> =
-            self.uses.iter().flat_map(|used| [used.image.name(), used.image.repo()]).collect();
-        self.started.retain(|started| {
-            !named.contains(&if started.is_default { started.image.repo() } else { started.name() })
-        });
     }
 
     /// Names the charts whose values were read in place of a render, for a message. `None` if there are none.
@@ -230,16 +231,9 @@ impl Scan {
         groups.map(|uses| (uses[0].image.to_string(), uses)).collect()
     }
 
-    /// Lines for the user: the warnings, the images that operators start, and the charts that were not
-    /// rendered.
+    /// Lines for the user: the warnings, and the charts that were not rendered.
     pub fn remarks(&self) -> Vec<String> {
         let mut lines: Vec<String> = self.warnings.iter().map(Warning::to_string).collect();
-
-        for started in self.started.chunk_by(|left, right| left.operator == right.operator) {
-            let Use { image, origin, .. } = &started[0].operator;
-            let unseen = crate::util::wording::join(started.iter().map(Started::name));
-            lines.push(format!("{origin}: {image} starts images that no manifest names: {unseen}"));
-        }
         if let Some(charts) = self.unrendered() {
             lines.push(format!(
                 "only the values and annotations of {charts} were read, which is not a full render; for that, use `scan --render`"

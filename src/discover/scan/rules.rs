@@ -1,98 +1,90 @@
 //! What no general rule can know: where a custom resource keeps an image, and what an operator starts.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{Started, Use};
-use crate::model::reference::Reference;
+use super::operators::{BUILT_IN, Operator};
 use crate::util::error::{Origin, Result};
 use crate::util::text;
 use crate::util::yaml::{self, At, Duplicates, Node, Value};
 
 const MAX_RULES_SIZE: u64 = 16 << 20;
 
-const BUILT_IN: &str = include_str!("operators.yml");
+/// Rules and operators that have been checked, in the order in which they count.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub paths: Vec<PathRule>,
+    pub operators: Vec<Operator>,
+}
 
-/// The rules and operators from the user's `--rules` files, followed by the built-in ones.
+/// One document of a `--rules` file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Rules {
+struct RulesFile {
     rules: Vec<At<PathRule>>,
     operators: Vec<At<Operator>>,
 }
 
 /// Says that a field of one kind of resource holds an image, or holds none.
-#[derive(Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct PathRule {
+pub struct PathRule {
+    /// The resource's kind, or `*`.
     kind: String,
     /// Keys joined by `.`; `*` is any key, and a list stands for each of its items.
     path: String,
     /// The reference, in which `${value}` stands for the field's value.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     image: Option<String>,
     /// Whether the field is not an image, whatever it looks like.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     ignore: bool,
 }
 
-/// An operator, and the images that it starts by itself.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Operator {
-    /// The repository of the operator's own image.
-    image: String,
-    /// Limits this entry to the operator's tags in a range of versions.
-    #[serde(default)]
-    semver: Option<String>,
-    #[serde(skip)]
-    range: Option<semver::VersionReq>,
-    /// References, in which `${tag}` is the operator's tag and `${version}` comes from `versions`.
-    #[serde(default)]
-    starts: Vec<String>,
-    /// Like `starts`, for the images that it starts unless a manifest names another tag.
-    #[serde(default)]
-    defaults: Vec<String>,
-    #[serde(default)]
-    versions: BTreeMap<String, String>,
-}
-
 impl Rules {
+    /// Reads `--rules` files.
     pub fn load(paths: &[PathBuf]) -> Result<Self> {
         let mut rules = Self::default();
         for path in paths {
             rules.read(&text::read(path, MAX_RULES_SIZE)?, &path.display().to_string())?;
         }
-        rules.read(BUILT_IN, "operators.yml")?;
         Ok(rules)
+    }
+
+    /// The table of known operators.
+    pub fn built_in() -> Result<&'static Self> {
+        static TABLE: LazyLock<Result<Rules>> = LazyLock::new(|| {
+            let mut rules = Rules::default();
+            for (file, text) in BUILT_IN {
+                rules.read(text, file)?;
+            }
+            Ok(rules)
+        });
+        TABLE.as_ref().map_err(Clone::clone)
     }
 
     fn read(&mut self, text: &str, file: &str) -> Result<()> {
         for document in yaml::documents(text, file, Duplicates::Refuse) {
-            let mut more: Self = yaml::from_node(&document?, file)?;
-            if let Some(rule) =
-                more.rules.iter().find(|rule| rule.kind.is_empty() || steps(&rule.path).is_empty())
-            {
+            let RulesFile { rules, operators } = yaml::from_node(&document?, file)?;
+            self.add(file, &rules, &operators)?;
+        }
+        Ok(())
+    }
+
+    /// Checks the `rules:` and `operators:` of a file, and adds them.
+    pub fn add(&mut self, file: &str, rules: &[At<PathRule>], operators: &[At<Operator>]) -> Result<()> {
+        for rule in rules {
+            if rule.kind.is_empty() || steps(&rule.path).is_empty() {
                 return Err(Origin::new(file, rule.line).invalid("a rule needs `kind:` and `path:`"));
             }
-            for At { line, value: operator } in &mut more.operators {
-                let parse = |text: &str| {
-                    text.parse::<Reference>().map_err(|error| error.at(Origin::new(file, *line)))
-                };
-                operator.image = parse(&operator.image)?.repo();
-                let range = operator.semver.as_deref().map(str::parse).transpose();
-                operator.range = range.map_err(|cause| {
-                    Origin::new(file, *line)
-                        .invalid(format!("`semver:` is not a range, such as `<1.4`: {cause}"))
-                })?;
-                for started in operator.starts.iter().chain(&operator.defaults) {
-                    parse(&started.replace("${tag}", "0").replace("${version}", "0"))?;
-                }
-            }
-            self.rules.append(&mut more.rules);
-            self.operators.append(&mut more.operators);
+            self.paths.push(rule.value.clone());
+        }
+        for operator in operators {
+            operator.check().map_err(|error| error.at(Origin::new(file, operator.line)))?;
+            self.operators.push(operator.value.clone());
         }
         Ok(())
     }
@@ -101,7 +93,7 @@ impl Rules {
     /// ignores it.
     pub fn apply<'n>(&self, kind: &str, resource: &'n Node) -> Vec<(&'n Node, Option<String>)> {
         let mut found = Vec::new();
-        for rule in self.rules.iter().filter(|rule| rule.kind == "*" || rule.kind.eq_ignore_ascii_case(kind))
+        for rule in self.paths.iter().filter(|rule| rule.kind == "*" || rule.kind.eq_ignore_ascii_case(kind))
         {
             visit(resource, &steps(&rule.path), &mut |node| match node.text().map(str::trim) {
                 _ if rule.ignore => found.push((node, None)),
@@ -115,30 +107,6 @@ impl Rules {
             });
         }
         found
-    }
-
-    /// Returns the images that `used` starts, if it is a known operator. A user's entry overrides a built-in
-    /// one.
-    pub fn started_by(&self, used: &Use) -> Vec<Started> {
-        let repo = used.image.repo();
-        let tag = used.image.tag.as_deref();
-        let release = tag.and_then(|tag| tag.trim_start_matches('v').parse::<semver::Version>().ok());
-        let fits = |operator: &&At<Operator>| {
-            let in_range =
-                |range: &semver::VersionReq| release.as_ref().is_some_and(|release| range.matches(release));
-            operator.image == repo && operator.range.as_ref().is_none_or(in_range)
-        };
-        let Some(operator) = self.operators.iter().find(fits) else { return Vec::new() };
-        let version = tag.and_then(|tag| operator.versions.get(tag)).map(String::as_str);
-        let started = operator.starts.iter().chain(&operator.defaults).filter_map(|text| {
-            let is_default = operator.defaults.contains(text);
-            let any_tag = (text.contains("${tag}") && tag.is_none())
-                || (text.contains("${version}") && version.is_none());
-            let text =
-                text.replace("${tag}", tag.unwrap_or("0")).replace("${version}", version.unwrap_or("0"));
-            Some(Started { operator: used.clone(), image: text.parse().ok()?, any_tag, is_default })
-        });
-        started.collect()
     }
 }
 

@@ -85,7 +85,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     let rivals = locks.alternatives();
     let mut report = Report::default();
     let needs = gather(&inputs, locks.merged, &mut report).await?;
-    let waivers = Waivers::new(&needs.plan.waivers, &request.ignore, kinds::spellings)?;
+    let waivers = Waivers::new(&needs.plan.waivers, &request.ignore, kinds::spellings)?.tied_by(&needs.lock);
     describe(&needs, &mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
     if report.subjects.is_empty() && !report.missing.iter().any(shown) {
@@ -119,7 +119,9 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
         }
     }
     if !request.deep {
-        report.not_checked("the code inside images and archives (--store with --deep)");
+        report.not_checked(
+            "the code inside archives, and in images beyond what they start (--store with --deep)",
+        );
     }
     report.settle();
     let whole = request.selection.components.is_empty() && request.selection.distros.is_empty();
@@ -156,7 +158,7 @@ async fn of_imported(
     report.not_checked(if request.deep {
         "the code inside archives (-r)"
     } else {
-        "the code inside images (--deep)"
+        "the code in images beyond their entrypoints (--deep)"
     });
     report.settle();
     let arches = report.checked.architectures.clone();

@@ -122,9 +122,11 @@ fn render<'a>(
 }
 
 fn join(list: &mut List, more: List) {
-    let List { architectures, mirrors, vars, components, distros, waivers } = more;
+    let List { architectures, mirrors, vars, components, distros, operators, rules, waivers } = more;
     list.architectures.extend(architectures);
     list.vars.extend(vars);
+    list.operators.extend(operators);
+    list.rules.extend(rules);
     list.waivers.extend(waivers);
     for (prefix, targets) in mirrors {
         list.mirrors.entry(prefix).or_default().extend(targets);

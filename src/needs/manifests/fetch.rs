@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use bytes::Bytes;
 
 use super::derive::{self, Deriver};
+use super::doubts;
 use super::group::{self, Group};
 use super::sources::{self, SourceWant};
 use crate::check::finding::Subject;
 use crate::check::waive::Waivers;
-use crate::discover::gitops::{self, Root, SourceType};
+use crate::discover::gitops::{Root, SourceType};
 use crate::discover::scan::{self, Scan};
 use crate::fetch::job::Job;
 use crate::kinds::image::entry::Commands;
@@ -18,6 +19,7 @@ use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
+use crate::needs::operators;
 use crate::net::failure::{Cause, Failure, Fault, first_of};
 use crate::plan::Plan;
 use crate::plan::want::Location;
@@ -31,11 +33,20 @@ struct Learned {
     commands: HashMap<String, Commands>,
     /// What each manifest's URL gave.
     digests: HashMap<String, Digest>,
+    unsettled_operators: Vec<Reference>,
 }
 
-/// Adds the images and sources of manifests and rendered charts to the plan. Returns one error for each
-/// manifest that cannot be fetched, each render that fails and each image that stays unresolved.
-pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
+/// What is left open after the manifests have been followed.
+#[derive(Default)]
+pub struct LeftOpen {
+    /// One for each manifest that cannot be fetched, each render that fails and each image that stays unresolved.
+    pub errors: Vec<Error>,
+    /// The images of the operators for which nothing says what they start.
+    pub operators: Vec<Reference>,
+}
+
+/// Adds the images and sources of manifests and rendered charts to the plan.
+pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<LeftOpen> {
     let mut learned = Learned::default();
     let errors = add_wants(job, plan, &mut learned).await?;
     // This comes last, since merging two wants keeps only one's fields.
@@ -47,7 +58,7 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<Vec<Error>> {
     for want in &mut plan.files {
         want.item.just_read = learned.digests.get(&want.url.name()).copied();
     }
-    Ok(errors)
+    Ok(LeftOpen { errors, operators: learned.unsettled_operators })
 }
 
 async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Result<Vec<Error>> {
@@ -59,13 +70,12 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
     if groups.is_empty() {
         return Ok(errors);
     }
-    let waivers = Waivers::new(&plan.waivers, &[], kinds::spellings)?;
+    let waivers = Waivers::new(&plan.waivers, &[], kinds::spellings)?.tied_by(&job.lock);
     let mut deriver =
         Deriver { job, plan, waivers: &waivers, settled: BTreeSet::new(), failed: BTreeSet::new() };
     let mut entries = Vec::new();
     for group in groups.iter_mut().filter(|group| group.leads_on()) {
         deriver.follow(group, false).await?;
-        errors.extend(report_problems(deriver.job, group, &waivers));
         entries.extend(needed(&mut deriver, group)?);
     }
     // A listed chart that could not be fetched has been reported, and is not tried again.
@@ -86,6 +96,11 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
         let replaced = kind.expand(job, plan).await?;
         job.expanded.extend(replaced);
     }
+
+    let unsettled = operators::settle(&mut groups, plan, &group::options_for(plan, &job.options.scan))?;
+    errors.extend(doubts::report(job, &groups, &unsettled, &waivers));
+    doubts::tie_waivers(job, &groups, &unsettled, &waivers);
+    learned.unsettled_operators = unsettled.iter().map(|operator| operator.image().clone()).collect();
 
     let mut by_components = BTreeMap::<_, Vec<(Scan, Vec<Arch>)>>::new();
     for group in groups {
@@ -150,23 +165,6 @@ fn keep_scanned(job: &mut Job, plan: &Plan) {
         derive::keep(job, &key, &followed);
         job.expanded.extend(kinds::pin_keys(&sources::plan_of(&followed, &plan.arches)));
     }
-}
-
-/// Warns of what cannot be followed. Returns the failures: a render's, and any of a chart that is listed to be rendered.
-fn report_problems(job: &Job, group: &Group, waivers: &Waivers) -> Vec<Error> {
-    let mut errors = Vec::new();
-    for (step, problem) in group.problems() {
-        let subject = group.subject_of(step, problem, None);
-        let error = problem.error().context(&subject.name).at(group.roots.origin(step));
-        match waivers.excuse(&subject) {
-            Some(why) => job.reporter.note(&format!("waived: {error}: {why}")),
-            None if problem.cause == gitops::Cause::Failed || group.is_listed_chart(step) => {
-                errors.push(error)
-            }
-            None => job.reporter.warn(&format!("{error}; {}", problem.error().hint.unwrap_or_default())),
-        }
-    }
-    errors
 }
 
 /// The entries of a group's sources that are still to be fetched. It also notes why each is needed.

@@ -7,15 +7,17 @@ use super::group::{self, Group};
 use super::read::{self, Inputs};
 use super::unlisted;
 use crate::check::compare::Homes;
-use crate::check::finding::{NOT_CARRIED_OVER, Reason, Subject};
+use crate::check::finding::{NOT_CARRIED_OVER, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
+use crate::check::waive::Waivers;
 use crate::discover::gitops::Cause;
 use crate::discover::scan;
 use crate::kinds;
 use crate::kinds::image::pulls::{self, add_scans};
 use crate::lock::document::Lock;
 use crate::model::platform::Arch;
+use crate::needs::operators;
 use crate::plan::Plan;
 use crate::plan::list::{List, Lists};
 use crate::plan::mirrors::Mirrors;
@@ -61,12 +63,30 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
 
     let deployed = plan.manifests.iter().flat_map(|want| want.components.clone()).collect();
     let (mut groups, whole) = inputs.read_all(&mut plan, &lock, report).await?;
-    let is_known = |group: &Group| {
+    // The group of `--manifests` is read now, since its roles and resources count for the lists' operators too.
+    let options = group::options_for(&plan, inputs.scan);
+    let listed_groups = groups.len();
+    if !inputs.manifests.is_empty() {
+        let mut group = Group::named(inputs.manifests, &plan.arches, &options)?;
+        group.expect_content()?;
+        read::recall(&mut group, &plan, &lock)?;
+        groups.push(group);
+    } else if groups.iter().all(Group::is_chart) {
+        report.not_checked("the images that manifests use (--manifests)");
+    }
+    let operators = operators::settle(&mut groups, &plan, &options)?;
+    let mut doubts = Vec::from_iter(operators.iter().flat_map(|operator| operator.findings(&lock)));
+    doubts.extend(groups.iter().flat_map(Group::findings));
+    let waivers = Waivers::new(&plan.waivers, &[], kinds::spellings)?.tied_by(&lock);
+    let is_whole = |group: &Group| {
         group.scan.unresolved.is_empty()
             && group.problems().all(|(_, problem)| problem.cause == Cause::Unknown)
     };
-    let deployed_known = whole && groups.iter().all(is_known);
-    let mut scans = Vec::from_iter(groups.iter().map(|group| (group.scan.clone(), group.arches.clone())));
+    let deployed_known =
+        whole && groups.iter().all(is_whole) && doubts.iter().all(|doubt| waivers.excuse_of(doubt).is_some());
+    report.missing.extend(doubts);
+    let with_arches = |group: &Group| (group.scan.clone(), group.arches.clone());
+    let mut scans = Vec::from_iter(groups[..listed_groups].iter().map(with_arches));
     let homes = inputs.lists.filter(|_| !inputs.needs_only).map(Homes::of);
     if let Some(homes) = &homes {
         report.checked.against.push("lists");
@@ -91,24 +111,10 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
 
     let mut ranges = lock.expand_tags(&mut plan)?;
     add_scans(&mut plan, &scans)?;
-    if !inputs.manifests.is_empty() {
-        let mut group =
-            Group::named(inputs.manifests, &plan.arches, &group::options_for(&plan, inputs.scan))?;
-        group.expect_content()?;
-        read::recall(&mut group, &plan, &lock)?;
-        scans.push((group.scan.clone(), group.arches.clone()));
-        groups.push(group);
-    } else if groups.iter().all(Group::is_chart) {
-        report.not_checked("the images that manifests use (--manifests)");
-    }
+    scans.extend(groups[listed_groups..].iter().map(with_arches));
     unlisted::check(&scans, &plan, &ranges, &lock, homes.as_ref(), report);
     for group in &groups {
         unlisted::own_refs(group, &plan, &lock, report)?;
-        for ((step, problem), arch) in
-            group.problems().flat_map(|one| group.arches.iter().map(move |arch| (one, *arch)))
-        {
-            report.fail(&group.subject_of(step, problem, Some(arch)), Reason::Unresolved.of(problem.error()));
-        }
     }
     if let Some(group) = groups.last().filter(|group| group.origin.is_none() && group.followed.is_some()) {
         if homes.is_some() {
@@ -136,8 +142,17 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     let pulls = pulls::from_scans(&mut plan, scans)?;
     let mut unexpanded = Plan { images: ranges, ..Plan::default() };
     unexpanded.narrow(&shown);
-    let needs =
-        Needs { plan, has_lists: inputs.lists.is_some(), lock, pulls, unexpanded, deployed, deployed_known };
+    let unsettled_operators = Vec::from_iter(operators.iter().map(|operator| operator.image().clone()));
+    let needs = Needs {
+        plan,
+        has_lists: inputs.lists.is_some(),
+        lock,
+        pulls,
+        unexpanded,
+        deployed,
+        deployed_known,
+        unsettled_operators,
+    };
 
     if !inputs.needs_only {
         for kind in kinds::ALL {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use crate::check::finding::Subject;
+use crate::check::finding::{Finding, Reason, Subject};
 use crate::discover::gitops::{Cause, Followed, Follower, Problem, Reach, Renders, Root, Roots, Step};
 use crate::discover::scan::{Options, Scan};
 use crate::model::platform::Arch;
@@ -104,12 +104,32 @@ impl Group {
 
     /// What a problem is about. A render has a name of its own, so that a waiver of what a resource
     /// hides does not also let it pass when its values have changed.
-    pub fn subject_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Subject {
+    fn subject_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Subject {
         let mut subject = self.subject(step, arch);
         if problem.cause != Cause::Unknown && !self.is_listed_chart(step) {
             subject.name.insert_str(0, "render of ");
         }
         subject
+    }
+
+    /// A finding for each problem and architecture.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (step, problem) in self.problems() {
+            findings.extend(self.arches.iter().map(|arch| self.finding_of(step, problem, Some(*arch))));
+        }
+        findings
+    }
+
+    /// The finding for a problem, with what a waiver is tied to.
+    pub fn finding_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Finding {
+        let cause = match problem.cause {
+            Cause::Unknown | Cause::Broken => problem.message.to_string(),
+            // A render that fails in `download` is out of reach for `preflight`, which runs no Helm.
+            Cause::Unavailable | Cause::Failed => "it is not rendered".to_owned(),
+        };
+        let finding = self.subject_of(step, problem, arch).fails(Reason::Unresolved.of(problem.error()));
+        Finding { cause: Some(cause), input: problem.input.clone(), ..finding }
     }
 
     pub fn subject(&self, step: &Step, arch: Option<Arch>) -> Subject {
@@ -119,9 +139,10 @@ impl Group {
     }
 }
 
-/// `options`, with the lists' version of Kubernetes unless they have one.
+/// `options` with the lists' rules, and with the lists' version of Kubernetes unless they have one.
 pub fn options_for(plan: &Plan, options: &Options) -> Options {
-    Options { kube_version: options.kube_version.clone().or(plan.kubernetes.clone()), ..options.clone() }
+    let kube_version = options.kube_version.clone().or(plan.kubernetes.clone());
+    Options { kube_version, listed_rules: plan.rules.clone(), ..options.clone() }
 }
 
 /// Takes the entries of `manifests:` out of a plan, each with its wants.

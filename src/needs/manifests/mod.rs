@@ -2,10 +2,11 @@
 
 pub mod always_kept;
 mod derive;
+mod doubts;
 mod entry;
 pub mod fetch;
 pub mod gather;
-mod group;
+pub mod group;
 mod locked;
 pub mod read;
 pub mod scan;

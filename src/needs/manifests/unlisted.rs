@@ -55,7 +55,6 @@ pub fn check(
             report.not_checked(format!("what is switched off or built locally: {}", some_of(&optional, 5)));
         }
         for &arch in arches {
-            operators(scan, arch, &listed_by_arch[&arch], report);
             let Some(homes) = homes else { continue };
             for used in scan.uses.iter().filter(|used| used.runs_on(arch)) {
                 let Some(mut finding) = unlisted(used, arch, &listed_by_arch) else { continue };
@@ -117,6 +116,9 @@ fn unlisted(used: &Use, arch: Arch, listed_by_arch: &ListedByArch<'_>) -> Option
         }
         (_, Some(_)) => ("its tag is listed, but not with this digest".to_owned(), None),
         _ if !tags.is_empty() => (format!("the lists have only {}", some_of(&tags, 3)), None),
+        _ if used.rule == scan::Rule::Operator => {
+            ("an operator starts it, and it is in no list".to_owned(), None)
+        }
         _ => ("in no list".to_owned(), None),
     };
     Some(Finding { hint, ..Subject::new("image", image, arch, &used.origin).fails(reason.because(message)) })
@@ -143,27 +145,6 @@ fn remarks(scan: &Scan, arches: &[Arch], report: &mut Report) {
         report.not_checked(format!(
             "the templates of {charts}: reading values is not a full render (`helm template`)"
         ));
-    }
-}
-
-/// Warns of each image that an operator is known to start, and that is not listed.
-fn operators(scan: &Scan, arch: Arch, listed: &Listed<'_>, report: &mut Report) {
-    for started in &scan.started {
-        let image = &started.image;
-        let operator = &started.operator;
-        let known = if started.any_tag {
-            !listed.tags(image, None).is_empty()
-        } else {
-            listed.find(image, None).is_ok()
-        };
-        if !known {
-            let message = format!("{} starts {}, which is not listed", operator.image, started.name());
-            report.warn(
-                &Subject::new("image", started.name(), arch, &operator.origin),
-                "operator-image",
-                message,
-            );
-        }
     }
 }
 

@@ -100,14 +100,14 @@ fn packages_on_one_side_are_one_warning_for_each_distro() {
 fn a_used_image_must_be_listed_for_the_clusters_architecture_whatever_the_hosts() {
     for (listed, lacking) in [("amd64", "arm64"), ("arm64", "amd64")] {
         let sandbox = Sandbox::new();
-        sandbox.write(&format!("requirements/{listed}/images.txt"), "rook/ceph:v1.8.8");
-        sandbox.write("operator.yaml", deployment("rook/ceph:v1.8.8"));
+        sandbox.write(&format!("requirements/{listed}/images.txt"), "team/store:v1.8.8");
+        sandbox.write("operator.yaml", deployment("team/store:v1.8.8"));
         let report = sandbox.run("preflight --manifests operator.yaml --json").exits(1).json();
-        let expected = json!([{"kind": "image", "ref": "docker.io/rook/ceph:v1.8.8", "arch": lacking,
+        let expected = json!([{"kind": "image", "ref": "docker.io/team/store:v1.8.8", "arch": lacking,
             "reason": "not-listed", "found_in": [{"file": "operator.yaml", "line": 8}],
             "message": format!("listed for {listed} only")}]);
         assert_eq!((&report["ok"], &report["missing"]), (&json!(false), &expected));
-        assert!(report["warnings"].as_array().unwrap().iter().all(|one| one["reason"] == "operator-image"));
+        assert_eq!(report["warnings"], json!([]));
     }
 }
 
@@ -142,12 +142,12 @@ fn names_are_matched_as_the_mirror_would_answer_them() {
 }
 
 #[test]
-fn an_unresolved_image_fails_and_an_operators_own_image_warns() {
+fn an_unresolved_image_fails_and_so_does_one_that_an_operator_starts() {
     let sandbox = Sandbox::new();
     sandbox.list("images", &["a/operator:1"]).write("m/operator.yaml", deployment("a/operator:1"));
     sandbox.write("rules.yml", "operators: [{image: a/operator, starts: ['a/agent:${tag}']}]");
     let flags = "--manifests m --rules rules.yml --arch arm64";
-    assert_eq!(warnings(&sandbox, flags), ["docker.io/a/agent:1 arm64 operator-image"]);
+    assert_eq!(missing(&sandbox, flags), ["docker.io/a/agent:1 arm64 not-listed"]);
     sandbox
         .write("m/agent.yaml", deployment("a/agent:${TAG}"))
         .list("images", &["a/operator:1", "a/agent:1"]);

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::pod_makers::{is_built_in, makes_pods};
 use crate::util::yaml::{Node, Value};
 
 /// How deep below `spec` a custom resource and its schema are read.
@@ -51,6 +52,9 @@ pub struct Role {
     /// What it may create, each as `group/resource`. Either part may be `*`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub creates: BTreeSet<String>,
+    /// The API groups of the custom resources that it may watch. `*` stands for all.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub watches: BTreeSet<String>,
     /// The labels by which another `ClusterRole` may take in its rights.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
@@ -92,9 +96,23 @@ pub struct CustomResource {
     pub kind: String,
     pub name: String,
     /// Its fields that may choose an image, by their paths: names, versions and switches. A list stands for
-    /// its items, so a path may have several values. Any other key directly under `spec` has no value.
+    /// its items, so a path may have several values. Any other key directly under `spec`, or a map directly
+    /// under that, has no value.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl CustomResource {
+    pub fn values(&self, path: &str) -> impl Iterator<Item = &String> + use<'_> {
+        self.fields.get(path).into_iter().flatten()
+    }
+
+    /// Whether the field at `path`, or one below it, is among [`CustomResource::fields`].
+    pub fn has(&self, path: &str) -> bool {
+        let below = format!("{path}.");
+        let next = self.fields.range(below.clone()..).next();
+        self.fields.contains_key(path) || next.is_some_and(|(other, _)| other.starts_with(&below))
+    }
 }
 
 impl Fact {
@@ -126,12 +144,6 @@ impl Fact {
             Self::Definition(_) | Self::Resource(_) => {}
         }
     }
-}
-
-/// Whether an API group is one of Kubernetes' own. The groups of its subprojects, such as the Gateway API,
-/// count too, unless they end in `x-k8s.io`.
-fn is_built_in(group: &str) -> bool {
-    !group.contains('.') || group.ends_with(".k8s.io")
 }
 
 fn text(node: &Node, path: &str) -> String {
@@ -185,14 +197,19 @@ fn workload(resource: &Node, fill: &impl Fn(&str) -> String) -> Option<Workload>
 
 fn role(resource: &Node) -> Role {
     let mut creates = BTreeSet::new();
+    let mut watches = BTreeSet::new();
     for rule in resource.at("rules").items() {
+        if words(rule, "verbs").any(|verb| verb == "watch" || verb == "*") {
+            let groups = words(rule, "apiGroups").filter(|group| *group == "*" || !is_built_in(group));
+            watches.extend(groups.map(str::to_owned));
+        }
         if !words(rule, "verbs").any(|verb| verb == "create" || verb == "*") {
             continue;
         }
         for group in words(rule, "apiGroups") {
             // A subresource, such as `pods/exec`, starts no pod.
             for name in words(rule, "resources").filter(|name| !name.contains('/')) {
-                if !is_built_in(group) || super::rights::makes_pods(group, name) {
+                if !is_built_in(group) || makes_pods(group, name) {
                     creates.insert(format!("{group}/{name}"));
                 }
             }
@@ -210,6 +227,7 @@ fn role(resource: &Node) -> Role {
         name: text(resource, "metadata.name"),
         labels: if has_rights_to_give { labels(resource.at("metadata.labels")) } else { BTreeMap::new() },
         creates,
+        watches,
         aggregates,
     }
 }
@@ -311,6 +329,9 @@ fn find_fields(
             }
         }
         Value::Map(entries) => {
+            if depth == 2 {
+                fields.entry(path.to_owned()).or_default();
+            }
             for (key, child) in entries {
                 find_fields(child, &format!("{path}.{}", key.value), depth + 1, fill, fields);
             }
@@ -320,7 +341,7 @@ fn find_fields(
 
 /// Whether a field's path suggests a part of an image's name, or a choice between images.
 fn may_choose_an_image(path: &str) -> bool {
-    const ENDINGS: [&str; 11] = [
+    const ENDINGS: [&str; 15] = [
         "image",
         "imagename",
         "imagepath",
@@ -332,6 +353,10 @@ fn may_choose_an_image(path: &str) -> bool {
         "digest",
         "mode",
         "variant",
+        "sha",
+        "featuregates",
+        "package",
+        "dataplane",
     ];
     let path = path.to_ascii_lowercase();
     let is_part_of_image = path.ends_with("image.name") || path.ends_with("imagecatalogref.name");

@@ -1,6 +1,224 @@
 //! Finds the operators among the workloads, and the images that they start although no manifest names them.
+//!
+//! A workload whose service account may create pods is an operator. It is in doubt until an entry under
+//! `operators:`, or in the built-in table, says what that version of it starts.
 
+mod entry;
 mod facts;
+mod placeholders;
+mod pod_makers;
 mod rights;
+mod table;
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{Options, Rule, Scan, Use};
+use crate::model::reference::Reference;
+use crate::util::error::Result;
+use crate::util::wording::join;
+use facts::{CustomResource, Definition, Workload};
+use rights::Rights;
+use table::{Answer, Surroundings, Table};
+
+pub use entry::Operator;
 pub use facts::Fact;
+pub use table::BUILT_IN;
+
+/// What is known about the operators in one scan.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub started: Vec<Started>,
+    pub doubts: Vec<Doubt>,
+}
+
+/// An image that an operator starts by itself.
+#[derive(Clone, Debug)]
+pub struct Started {
+    /// Where a manifest names the operator's own image.
+    pub operator: Use,
+    pub image: Reference,
+}
+
+/// An operator for which it is not known what it starts.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    /// Where a manifest names the operator's own image.
+    pub operator: Use,
+    /// Why it may start images that no manifest names.
+    pub reason: String,
+    /// The images that the table suggests for it. A part that cannot be told is written `<name>`.
+    pub suggested: BTreeSet<String>,
+    /// A sentence for each custom resource of the operator's that leaves an image to it.
+    pub open_resources: BTreeSet<String>,
+    /// Whether a custom resource shows that it starts more than is suggested.
+    pub lacks_images: bool,
+}
+
+/// Judges the operators of each scan. The scans go to one cluster, so a role or a custom resource in one of
+/// them counts for all.
+pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
+    if scans.iter().all(|scan| scan.uses.is_empty()) {
+        return Ok(vec![Verdict::default(); scans.len()]);
+    }
+    let own_rules = options.all_rules()?;
+    let built_in = super::Rules::built_in()?;
+    let facts = BTreeSet::from_iter(scans.iter().flat_map(|scan| &scan.facts).map(|(fact, _)| fact));
+    let mut resources = HashMap::<_, Vec<_>>::new();
+    let mut definitions = Vec::new();
+    for fact in facts.iter().copied() {
+        match fact {
+            Fact::Resource(resource) => resources.entry(resource.kind.as_str()).or_default().push(resource),
+            Fact::Definition(definition) => definitions.push(definition),
+            Fact::Workload(_) | Fact::Role(_) | Fact::Binding(_) => {}
+        }
+    }
+    let required = scans.iter().flat_map(|scan| &scan.uses).filter(|used| is_run(used));
+    let cluster = Cluster {
+        table: Table::new(own_rules.operators.iter().chain(&built_in.operators)),
+        rights: Rights::new(facts.iter().copied()),
+        surroundings: Surroundings { resources, named: required.map(|used| used.image.repo()).collect() },
+        definitions,
+    };
+    Ok(scans.iter().map(|scan| cluster.judge(scan, options)).collect())
+}
+
+/// Whether some node will run the image.
+fn is_run(used: &Use) -> bool {
+    !used.optional
+        && used.rule != Rule::Comment
+        && used.arches.as_ref().is_none_or(|arches| !arches.is_empty())
+}
+
+/// All that the manifests of a run put into their cluster, and the entries to judge it by.
+struct Cluster<'a> {
+    table: Table<'a>,
+    rights: Rights<'a>,
+    surroundings: Surroundings<'a>,
+    definitions: Vec<&'a Definition>,
+}
+
+/// Why an image's workloads are operators.
+#[derive(Default)]
+struct Suspicion<'a> {
+    reason: String,
+    /// The API groups of the custom resources that they watch.
+    watches: BTreeSet<&'a str>,
+}
+
+impl<'a> Cluster<'a> {
+    fn judge(&self, scan: &Scan, options: &Options) -> Verdict {
+        let suspicions = self.suspicions(scan, options);
+        let mut verdict = Verdict::default();
+        for uses in scan.uses.chunk_by(|left, right| left.image == right.image) {
+            let suspicion = suspicions.get(&uses[0].image);
+            if suspicion.is_none() && !self.table.has(&uses[0].image) {
+                continue;
+            }
+            let run = uses.iter().filter(|used| is_run(used));
+            let Some(operator) = run.min_by_key(|used| used.rule != Rule::Container) else { continue };
+            self.judge_image(operator, suspicion, &mut verdict);
+        }
+        verdict
+    }
+
+    fn judge_image(&self, operator: &Use, suspicion: Option<&Suspicion<'_>>, verdict: &mut Verdict) {
+        let Answer { is_known, starts, mut doubts } = self.table.answer(&operator.image, &self.surroundings);
+        let has_doubtful_resource = is_known && !doubts.is_empty();
+        if is_known {
+            let mut untold = Vec::new();
+            for text in &starts {
+                match text.parse() {
+                    Ok(image) => verdict.started.push(Started { operator: operator.clone(), image }),
+                    Err(_) => untold.push(text),
+                }
+            }
+            if !untold.is_empty() {
+                doubts.insert(format!("it starts {}, and the rest of that is not known", join(untold)));
+            }
+        } else if let Some(suspicion) = suspicion.filter(|_| doubts.is_empty()) {
+            doubts.insert(suspicion.reason.clone());
+        }
+        if !doubts.is_empty() {
+            let watches = suspicion.filter(|_| !is_known).map(|suspicion| &suspicion.watches);
+            let open_resources = watches.map(|groups| self.open_resources(groups)).unwrap_or_default();
+            verdict.doubts.push(Doubt {
+                operator: operator.clone(),
+                reason: Vec::from_iter(doubts).join("; "),
+                lacks_images: has_doubtful_resource || (starts.is_empty() && !open_resources.is_empty()),
+                suggested: starts,
+                open_resources,
+            });
+        }
+    }
+
+    /// The images of the workloads that may create pods.
+    fn suspicions(&self, scan: &Scan, options: &Options) -> BTreeMap<Reference, Suspicion<'a>> {
+        let workloads = scan.facts.iter().filter_map(|(fact, _)| match fact {
+            Fact::Workload(workload) => Some(workload),
+            _ => None,
+        });
+        let mut suspicions = BTreeMap::<_, Suspicion<'_>>::new();
+        for workload in BTreeSet::from_iter(workloads) {
+            let powers = self.rights.of(workload);
+            let Some(starts_pods) = powers.starts_pods else { continue };
+            let images = workload.images.iter().filter_map(|text| options.image_of(text).ok());
+            for (image, _) in images {
+                let suspicion = suspicions.entry(image).or_default();
+                suspicion.watches.extend(&powers.watches);
+                if suspicion.reason.is_empty() {
+                    suspicion.reason = format!(
+                        "{} {starts_pods}, so it may start images that no manifest names",
+                        title(workload)
+                    );
+                }
+            }
+        }
+        suspicions
+    }
+
+    /// Describes each custom resource in `groups` whose schema has an image field that it leaves empty or partial.
+    fn open_resources(&self, groups: &BTreeSet<&str>) -> BTreeSet<String> {
+        let mut sentences = BTreeSet::new();
+        let is_watched = |group: &str| groups.is_empty() || groups.contains("*") || groups.contains(group);
+        for definition in self.definitions.iter().filter(|definition| is_watched(&definition.group)) {
+            let resources = self.surroundings.resources.get(definition.kind.as_str()).into_iter().flatten();
+            for resource in resources.filter(|resource| resource.group == definition.group) {
+                sentences.extend(what_is_open(resource, definition));
+            }
+        }
+        sentences
+    }
+}
+
+fn title(Workload { kind, namespace, name, .. }: &Workload) -> String {
+    if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
+}
+
+/// Says which image fields a resource leaves to its operator, and what it does say about images.
+fn what_is_open(resource: &CustomResource, definition: &Definition) -> Option<String> {
+    let is_open = |path: &&String| {
+        let section = path.match_indices('.').nth(1).map(|(end, _)| &path[..end]);
+        let is_in_use = section.is_none_or(|section| resource.has(section));
+        is_in_use && !has_whole_image(resource, path)
+    };
+    let open = Vec::from_iter(definition.image_fields.iter().filter(is_open));
+    if open.is_empty() {
+        return None;
+    }
+    let mut sentence = format!("{} {} has no whole image in {}", resource.kind, resource.name, join(open));
+    let is_part = |path: &str| {
+        ["version", "tag", "image", "repository"].iter().any(|end| path.to_lowercase().ends_with(end))
+    };
+    for (path, values) in resource.fields.iter().filter(|(path, values)| is_part(path) && !values.is_empty())
+    {
+        sentence.push_str(&format!("; {path} is {}", join(values)));
+    }
+    Some(sentence)
+}
+
+/// Whether the field at `path` gives both a repository and a version, as text or in parts.
+fn has_whole_image(resource: &CustomResource, path: &str) -> bool {
+    let has_part = |keys: [&str; 2]| keys.iter().any(|key| resource.has(&format!("{path}.{key}")));
+    let is_whole_text = resource.values(path).any(|text| super::split(text).0 != text);
+    is_whole_text || (has_part(["repository", "name"]) && has_part(["tag", "digest"]))
+}

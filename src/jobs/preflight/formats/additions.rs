@@ -6,8 +6,21 @@ use crate::check::finding::Addition;
 use crate::check::report::Report;
 use crate::util::wording::join;
 
-/// A list with an entry for each unlisted artifact. Empty if there is none.
+/// A list with an entry for each unlisted artifact and each unsettled operator. Empty if there is none.
 pub fn lines(report: &Report) -> String {
+    let mut text = artifacts(report);
+    let operators = BTreeSet::from_iter(report.missing.iter().filter_map(|finding| finding.lines.as_deref()));
+    if !operators.is_empty() {
+        if report.plain_lists {
+            text.push_str("# The rest goes into a .yml file beside the lists.\n");
+        }
+        text.push_str("operators:\n");
+        text.extend(operators);
+    }
+    text
+}
+
+fn artifacts(report: &Report) -> String {
     let mut additions: BTreeMap<&Addition, BTreeSet<_>> = BTreeMap::new();
     for finding in &report.missing {
         if let Some(addition) = &finding.addition {

@@ -55,6 +55,16 @@ pub async fn write(
         }
         session.add(entries).await?;
     }
+    // An entry in the recorded list is what says that an operator has run in a rehearsal.
+    if !wants.is_empty() && known.needs.unsettled_operators.iter().any(|operator| image.may_be(operator)) {
+        let wanted_for = BTreeSet::from_iter(wants.iter().map(|want| want.arch));
+        let value = match wanted_for.len() < arches.len() {
+            true => json!({"ref": image.to_string(), "arch": wanted_for}),
+            false => json!(image.to_string()),
+        };
+        let comment = Some("an operator: this says that all that it starts is recorded".into());
+        session.add(vec![NewEntry { comment, ..NewEntry::new("images", value) }]).await?;
+    }
     let is_left_out = |arch: &Arch| arches.contains(arch) && wants.iter().all(|want| want.arch != *arch);
     if let Some(arch) = arch.filter(|arch| !wants.is_empty() && is_left_out(arch)) {
         let comment = Some("the lists have it only for other architectures".into());

@@ -1,0 +1,144 @@
+//! The known operators, and what each starts for the custom resources in the manifests.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::entry::{Operator, ResourceRule};
+use super::facts::CustomResource;
+use super::placeholders;
+use crate::model::reference::Reference;
+
+/// The built-in entries, by subject. They have the form of a `--rules` file.
+pub const BUILT_IN: [(&str, &str); 7] = [
+    ("databases.yml", include_str!("known/databases.yml")),
+    ("gitops.yml", include_str!("known/gitops.yml")),
+    ("ml.yml", include_str!("known/ml.yml")),
+    ("network.yml", include_str!("known/network.yml")),
+    ("observability.yml", include_str!("known/observability.yml")),
+    ("platform.yml", include_str!("known/platform.yml")),
+    ("storage.yml", include_str!("known/storage.yml")),
+];
+
+/// The entries for each operator's repository, in the order in which they count.
+pub struct Table<'a>(HashMap<String, Vec<&'a Operator>>);
+
+/// What the table says about one image.
+#[derive(Default)]
+pub struct Answer {
+    /// Whether an entry is for this very version.
+    pub is_known: bool,
+    /// The images that it starts. A part that cannot be told is written `<name>`.
+    pub starts: BTreeSet<String>,
+    /// Why more may be started than that.
+    pub doubts: BTreeSet<String>,
+}
+
+/// What the manifests have, on which an entry's images depend.
+pub struct Surroundings<'a> {
+    /// By kind.
+    pub resources: HashMap<&'a str, Vec<&'a CustomResource>>,
+    /// The repositories of the images that manifests name.
+    pub named: BTreeSet<String>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(entries: impl IntoIterator<Item = &'a Operator>) -> Self {
+        let mut by_repository = HashMap::<_, Vec<_>>::new();
+        for entry in entries {
+            for repository in entry.repositories() {
+                by_repository.entry(repository).or_default().push(entry);
+            }
+        }
+        Self(by_repository)
+    }
+
+    pub fn has(&self, image: &Reference) -> bool {
+        self.0.contains_key(&image.repo())
+    }
+
+    pub fn answer(&self, image: &Reference, surroundings: &Surroundings<'_>) -> Answer {
+        let entries = self.0.get(&image.repo()).map_or(&[][..], Vec::as_slice);
+        if let Some(entry) = entries.iter().find(|entry| entry.fits(image)) {
+            return Answer { is_known: true, ..started_by(entry, image, surroundings) };
+        }
+        // Another version starts images, so this one probably does too. That entry suggests which.
+        let Some(other) = entries.iter().find(|entry| entry.starts_anything()) else {
+            return Answer::default();
+        };
+        let mut answer = started_by(other, image, surroundings);
+        if !answer.starts.is_empty() {
+            answer
+                .doubts
+                .insert("other versions of it start images, and this version is not known".to_owned());
+        }
+        answer
+    }
+}
+
+fn started_by(entry: &Operator, image: &Reference, surroundings: &Surroundings<'_>) -> Answer {
+    let value_of = |name: &str| {
+        let tag = image.tag.as_deref();
+        let value = match name {
+            "tag" => tag,
+            "tag_without_v" => tag.map(|tag| tag.strip_prefix('v').unwrap_or(tag)),
+            _ => entry.version(name, image),
+        };
+        Vec::from_iter(value.map(str::to_owned))
+    };
+    let mut answer = Answer::default();
+    for pattern in &entry.starts {
+        answer.starts.extend(placeholders::fill(pattern, value_of));
+    }
+    let is_replaced = |default: &String| {
+        let repository = crate::discover::scan::split(default).0.parse::<Reference>();
+        repository.is_ok_and(|repository| surroundings.named.contains(&repository.repo()))
+    };
+    for pattern in &entry.defaults {
+        let defaults = placeholders::fill(pattern, value_of);
+        answer.starts.extend(defaults.into_iter().filter(|default| !is_replaced(default)));
+    }
+    for rule in &entry.resources {
+        for resource in resources_of(rule, surroundings) {
+            let field_or_value_of = |name: &str| match name {
+                "name" => vec![resource.name.clone()],
+                _ if name.starts_with("spec.") => resource.values(name).cloned().collect(),
+                _ => value_of(name),
+            };
+            for pattern in &rule.starts {
+                answer.starts.extend(placeholders::fill(pattern, field_or_value_of));
+            }
+            if let Some(doubt) = &rule.doubt {
+                answer.doubts.insert(format!("for {} {}, {doubt}", resource.kind, resource.name));
+            }
+        }
+    }
+    answer
+}
+
+/// The custom resources that a rule is for.
+fn resources_of<'a>(rule: &ResourceRule, surroundings: &Surroundings<'a>) -> Vec<&'a CustomResource> {
+    let mut chosen = Vec::new();
+    for written in &rule.kind {
+        let (kind, group) =
+            written.split_once('.').map_or((&**written, None), |(kind, group)| (kind, Some(group)));
+        for resource in surroundings.resources.get(kind).into_iter().flatten() {
+            let is_chosen = group.is_none_or(|group| group == resource.group)
+                && rule.name.as_ref().is_none_or(|name| *name == resource.name)
+                && rule.when.iter().all(|condition| holds(condition, resource))
+                && !rule.unless.iter().any(|condition| holds(condition, resource));
+            chosen.extend(is_chosen.then_some(*resource));
+        }
+    }
+    chosen
+}
+
+/// Whether `path=value` is so, or the field at `path` is set and not switched off.
+fn holds(condition: &str, resource: &CustomResource) -> bool {
+    if let Some((path, wanted)) = condition.split_once('=') {
+        return resource.values(path.trim()).any(|value| value == wanted.trim());
+    }
+    let mut values = resource.values(condition).peekable();
+    if values.peek().is_some() {
+        return values.any(|value| value != "false" && value != "Disabled");
+    }
+    resource.has(condition)
+}

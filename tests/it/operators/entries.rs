@@ -1,0 +1,115 @@
+//! What settles an operator: an entry under `operators:`, or a rehearsal.
+
+use super::*;
+
+const ENTRIES: &str = "requirements/operators.yml";
+
+fn lines_to_paste(site: &Site) -> String {
+    format!("operators:\n{}", site.missing()[0]["lines"].as_str().unwrap())
+}
+
+#[test]
+fn the_printed_lines_settle_that_version_and_no_other() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1"));
+    site.run("download").ok().says("Deployment ops/store may create statefulsets");
+    site.run("preflight --store store").exits(1).says("operators:\n  - image:");
+    site.put(ENTRIES, &lines_to_paste(&site));
+    site.run("preflight --store store --fail-on warning").ok();
+    site.put("fleet/all.yaml", &operator("v2"));
+    assert_eq!(site.red(), ["operator HOST/operator:v2".to_owned()].into());
+}
+
+#[test]
+fn lines_with_a_known_gap_are_refused_until_it_is_filled_in() {
+    let site = Site::new();
+    let stores = store("orders", "version: '9'") + &store("whole", "image: 'HOST/db:v1'");
+    site.put("fleet/all.yaml", &(operator("v1") + DEFINITION + &stores));
+    let lines = lines_to_paste(&site);
+    assert!(lines.contains("Store orders has no whole image in spec.image; spec.version is 9"), "{lines}");
+    assert!(!lines.contains("Store whole"), "{lines}");
+    site.put(ENTRIES, &lines).run("preflight").exits(2).says("operators.yml:2").says("replace each");
+    site.put(ENTRIES, &lines.replace("<image>", "HOST/db:9"));
+    assert_eq!(site.downloaded(), ["db:9", "db:v1", "operator:v1"]);
+    site.run("preflight --store store").ok();
+}
+
+#[test]
+fn what_an_entry_starts_is_fetched_checked_and_kept_like_any_image() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1")).run("download").ok();
+    site.put(ENTRIES, "operators: [{image: HOST/operator, semver: '^1', starts: ['HOST/agent:${tag}']}]");
+    site.run("preflight --store store").exits(1).says("agent:v1").says("not-stored");
+    assert_eq!(site.downloaded(), ["agent:v1", "operator:v1"]);
+    site.run("gc --unlisted --yes").ok();
+    site.run("export --listed -o site.tar").ok();
+    site.run("import site.tar --store far").ok();
+    site.run("preflight --store far").ok().says("2 images");
+}
+
+#[test]
+fn an_entry_may_depend_on_the_custom_resources() {
+    let entry = "operators:
+  - image: HOST/operator
+    versions: {v1: {database: '9'}}
+    resources:
+      - {kind: Store.db.example, unless: [spec.image], starts: ['HOST/db:${spec.version|database}']}
+      - {kind: Store, when: [spec.backup.enabled], starts: ['HOST/agent:${tag}']}
+      - {kind: Store, when: [spec.mode=plugin], doubt: it downloads a plugin}
+      - {kind: Store.other.example, starts: ['HOST/agent:9']}
+";
+    for (tag, spec, images, doubt) in [
+        ("v1", "size: 1", "db:9", None),
+        ("v1", "version: v2, backup: {enabled: false}", "db:v2", None),
+        ("v1", "image: 'HOST/db:v1', backup: {enabled: true}", "agent:v1 db:v1", None),
+        ("v1", "mode: plugin", "db:9", Some("for Store a, it downloads a plugin")),
+        ("v2", "backup: {enabled: true}", "agent:v2", Some("db:<database>")),
+    ] {
+        let site = Site::new();
+        site.put(ENTRIES, entry).put("fleet/all.yaml", &(operator(tag) + &store("a", spec)));
+        assert_eq!(site.downloaded().join(" "), format!("{images} operator:{tag}"), "{spec}");
+        let missing = site.missing();
+        assert_eq!(missing.len(), usize::from(doubt.is_some()), "{missing:?}");
+        assert!(
+            doubt.is_none_or(|words| missing[0]["message"].as_str().unwrap().contains(words)),
+            "{missing:?}"
+        );
+    }
+}
+
+#[test]
+fn a_rehearsal_settles_an_operator_that_a_node_has_pulled() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1"));
+    let host = site.upstream.host();
+    let server = site.record(&format!("--allow {host} --retries 0"));
+    server.pull(&format!("{host}/db:9"), "amd64");
+    assert_eq!(site.red().len(), 1);
+    server.pull(&format!("{host}/operator:v1"), "amd64");
+    server.stop();
+    assert_eq!(site.downloaded(), ["db:9", "operator:v1"]);
+    site.run("preflight --store store").ok();
+    site.put("fleet/all.yaml", &operator("v2"));
+    assert_eq!(site.red(), ["operator HOST/operator:v2".to_owned()].into());
+}
+
+#[test]
+fn gc_keeps_every_image_while_an_operator_is_in_doubt() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1"))
+        .put("requirements/more.yml", "components: {more: {images: ['HOST/agent:v1']}}");
+    site.downloaded();
+    site.write("requirements/more.yml", "components: {}").run("download").ok();
+    site.run("gc --unlisted --yes").ok().says("keeping every image");
+    assert_eq!(site.downloaded(), ["agent:v1", "operator:v1"]);
+    site.put(ENTRIES, "operators: [{image: HOST/operator, starts: []}]").run("gc --unlisted --yes").ok();
+    assert_eq!(site.downloaded(), ["operator:v1"]);
+}
+
+#[test]
+fn the_lists_may_have_rules() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &(workload("v1") + &store("a", "version: '9'")))
+        .put(ENTRIES, "rules: [{kind: Store, path: spec.version, image: 'HOST/db:${value}'}]");
+    assert_eq!(site.downloaded(), ["db:9", "operator:v1"]);
+}
