@@ -17,7 +17,7 @@ const MAX_VALUE_LENGTH: usize = 300;
 
 /// One resource, reduced to what matters for finding operators and their images.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(tag = "is", rename_all = "kebab-case")]
 pub enum Fact {
     Workload(Workload),
     Role(Role),
