@@ -52,6 +52,11 @@ pub fn report(job: &Job, groups: &[Group], operators: &[Unsettled], waivers: &Wa
 
 /// Notes in the lock which causes each waiver meets, unless the lock says so already.
 pub fn tie_waivers(job: &mut Job, groups: &[Group], operators: &[Unsettled], waivers: &Waivers) {
+    if job.options.locked {
+        // The lock is not to change, so even the causes of a waiver that is gone stay in it.
+        job.expanded.extend(job.lock.waivers.keys().map(|key| PinKey::new("waivers", key, None)));
+        return;
+    }
     let mut findings = Vec::from_iter(operators.iter().map(|operator| operator.finding(None)));
     for group in groups {
         findings.extend(group.findings());
@@ -61,7 +66,7 @@ pub fn tie_waivers(job: &mut Job, groups: &[Group], operators: &[Unsettled], wai
     }
     for (key, causes) in waivers.causes_after(&findings) {
         job.expanded.insert(PinKey::new("waivers", &key, None));
-        if !job.options.locked && job.lock.waivers.get(&key) != Some(&causes) {
+        if job.lock.waivers.get(&key) != Some(&causes) {
             job.repin(move |lock| drop(lock.waivers.insert(key.clone(), causes.clone())));
         }
     }

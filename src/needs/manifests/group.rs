@@ -7,8 +7,10 @@ use crate::check::finding::{Finding, Reason, Subject};
 use crate::discover::gitops::{Cause, Followed, Follower, Problem, Reach, Renders, Root, Roots, Step};
 use crate::discover::scan::{Options, Scan};
 use crate::model::platform::Arch;
+use crate::model::reference::Reference;
 use crate::plan::Plan;
 use crate::plan::want::{Location, Want};
+use crate::recording;
 use crate::util::error::{Origin, Result};
 
 /// Manifests that are followed together, or one render of a listed chart.
@@ -143,6 +145,13 @@ impl Group {
 pub fn options_for(plan: &Plan, options: &Options) -> Options {
     let kube_version = options.kube_version.clone().or(plan.kubernetes.clone());
     Options { kube_version, listed_rules: plan.rules.clone(), ..options.clone() }
+}
+
+/// The images that rehearsals have pulled. `record` writes an operator's image there when a node pulls it, and
+/// then all that the operator starts.
+pub fn recorded_images(plan: &Plan) -> BTreeSet<&Reference> {
+    let recorded = plan.images.iter().filter(|want| want.components.contains(recording::COMPONENT));
+    recorded.map(|want| &want.reference).collect()
 }
 
 /// Takes the entries of `manifests:` out of a plan, each with its wants.

@@ -4,7 +4,7 @@ pub mod offers;
 
 use std::collections::BTreeSet;
 
-use super::manifests::group::Group;
+use super::manifests::group::{self, Group};
 use crate::check::finding::{Finding, Reason, Subject};
 use crate::discover::scan::operators::{self, Doubt};
 use crate::discover::scan::{Options, Scan};
@@ -12,7 +12,6 @@ use crate::lock::document::Lock;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::plan::Plan;
-use crate::recording;
 use crate::util::error::Result;
 use crate::util::wording::join;
 
@@ -32,9 +31,7 @@ pub struct Unsettled {
 /// Adds the images that known operators start to each group's scan, and returns the other operators.
 pub fn settle(groups: &mut [Group], plan: &Plan, options: &Options) -> Result<Vec<Unsettled>> {
     let verdicts = operators::judge(&Vec::from_iter(groups.iter().map(|group| &group.scan)), options)?;
-    // `record` writes an operator's image into its component when a node pulls it, and then all that it starts.
-    let recorded = plan.images.iter().filter(|want| want.components.contains(recording::COMPONENT));
-    let recorded = BTreeSet::from_iter(recorded.map(|want| &want.reference));
+    let recorded = group::recorded_images(plan);
     let was_rehearsed = |doubt: &Doubt| recorded.iter().any(|image| image.may_be(&doubt.operator.image));
     let mut unsettled = Vec::new();
     for (group, verdict) in groups.iter_mut().zip(verdicts) {

@@ -195,11 +195,11 @@ fn nothing_to_check_is_an_error_and_a_pass_says_what_it_left_out() {
 fn the_images_of_a_components_manifests_are_compared_too() {
     let check = |amd64: &str, arm64: &str| {
         let sandbox = sides(&format!("rook: {{manifests: [../../m.yaml], {amd64}}}"), arm64);
-        sandbox.write("m.yaml", deployment("rook/ceph:v1")).run("preflight --json")
+        sandbox.write("m.yaml", deployment("team/store:v1")).run("preflight --json")
     };
     let lacking = findings(&check("", "rook: {}").exits(1), "missing");
-    assert_eq!(lacking, ["docker.io/rook/ceph:v1 arm64 other-arch-only"]);
+    assert_eq!(lacking, ["docker.io/team/store:v1 arm64 other-arch-only"]);
     check("arch: [amd64]", "other: {}").ok();
-    check("images: [{ref: 'rook/ceph:v1', arch: [amd64]}]", "rook: {}").ok();
-    check("", "rook: {images: [rook/ceph:v1]}").ok();
+    check("images: [{ref: 'team/store:v1', arch: [amd64]}]", "rook: {}").ok();
+    check("", "rook: {images: [team/store:v1]}").ok();
 }
