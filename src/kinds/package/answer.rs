@@ -25,6 +25,8 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         let (stock, covers) = target.cover_from(view, &needs.lock);
         let needed = judge(&target, &covers, Reason::NotStored, report);
         report.uses(view, needed.keys().map(|id| stock.packages[*id]));
+        // A node takes the newest builds that are offered, which may be others than the `needed` ones. Those
+        // builds must be intact too.
         let taken = installs::clients_take(&target, &stock.catalogue, &covers, &needed, report);
         report.taken.extend(taken.keys().filter_map(|id| view.artifacts.element_offset(stock.packages[*id])));
         installs::fail_unlisted_builds(&target, &stock, &covers, &needed, report);
@@ -47,6 +49,7 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         let keys = Vec::from_iter(held::metadata(&view.artifacts, target.name, KEY_FOLDER));
         report.uses(view, keys.iter().copied());
         if let Some(want) = needs_keys(&target) {
+            // dnf needs the keys to check packages. There must be at least one, and each must be readable.
             let held = keys.iter().map(|key| check_readable(view, key)).reduce(Result::and);
             let held = held.unwrap_or_else(|| Err(not_stored("upstream's keys are not in the store")));
             held.unwrap_or_else(|problem| report.fail(&subject(want, "keys"), problem));
@@ -63,6 +66,7 @@ fn check_builds<'a>(
     report: &mut Report,
 ) {
     let stand_ins = repository::stand_ins(stock);
+    // Many builds share one module entry, which is checked only for the first of them.
     let mut modules = HashSet::new();
     for (id, want) in needed {
         let package = stock.packages[id];

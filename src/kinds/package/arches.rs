@@ -15,10 +15,14 @@ use crate::util::wording::{count, join, some_of};
 /// Gives one warning for each distro whose entries differ between the `shown` architectures. It is not a
 /// failure, since distros name and build their packages differently on each.
 pub fn compare(plan: &Plan, shown: &[Arch], report: &mut Report) {
+    // `fold` hides the spellings of architectures, so that two URLs that differ only in those count as one
+    // entry.
     let key = |want: &Want<Package>| (want.distro.clone(), fold(&want.spec.to_string()));
     let listed: BTreeSet<_> = plan.packages.iter().map(|want| (key(want), want.arch)).collect();
+    // For each distro: the place in the lists to warn at, and the entries that each architecture lacks.
     let mut lacking: BTreeMap<&str, (&Origin, BTreeMap<Arch, BTreeSet<String>>)> = BTreeMap::new();
     for want in &plan.packages {
+        // An entry with `arch:` says where it is meant, so it is expected only on those architectures.
         for &other in shown.iter().filter(|arch| want.only.as_ref().is_none_or(|only| only.contains(arch))) {
             if !listed.contains(&(key(want), other)) {
                 let (_, by_arch) = lacking.entry(&want.distro).or_insert((&want.origin, BTreeMap::new()));

@@ -52,6 +52,8 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
         });
         let mut needed = judge(&target, &covers, Reason::NotServed, report);
         needed.extend(installs::clients_take(&target, &catalogue, &covers, &needed, report));
+        // Some package is served in several builds, and a node takes the newest. Only the store's records say
+        // which repository that build came from.
         if catalogue.records.len()
             > HashSet::<&str>::from_iter(catalogue.records.iter().map(|record| &*record.name)).len()
         {
@@ -60,6 +62,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
                 target.name
             ));
         }
+        // Without a pin, any served build that matches the entry has passed, wherever it came from.
         let pins = needs.lock.packages.get(target.name, target.arch);
         if target
             .wants
@@ -79,6 +82,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
                 "the served bytes of {packages} of {name} for {arch}, pinned by SHA-512 (--store)"
             ));
         }
+        // The index lists these packages. Now ask for each file, and for the keys, to see that it is served.
         let files = needed.into_iter().map(|(id, want)| {
             let record = &catalogue.records[id];
             (subject(want, target.format.file_name(record)), base.child(&record.path), record.size)
@@ -100,6 +104,7 @@ async fn read(
     target: &Target<'_>,
     base: &HttpUrl,
 ) -> Result<(Catalogue, Resolution)> {
+    // The server names its one suite after the distro. Its signature, if any, is not checked here.
     let repo = Repo {
         urls: vec![base.clone()],
         mirrorlist: None,

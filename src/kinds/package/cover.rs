@@ -65,6 +65,7 @@ impl Target<'_> {
     /// Turns each entry into a question for the solver. An entry that is listed by URL is matched to its
     /// build here: by its checksum if it has one, else by its URL or file name.
     pub fn asks(&self, catalogue: &Catalogue) -> Vec<Ask> {
+        // The records are added last to first, so that the first record with a checksum or a name wins.
         let mut by_checksum = HashMap::new();
         let mut by_place = HashMap::new();
         for (id, record) in catalogue.records.iter().enumerate().rev() {
@@ -104,6 +105,7 @@ impl Target<'_> {
         // For each pinned file name that the catalogue has: the build with the pinned bytes, or `None`.
         let mut found: HashMap<&str, Option<Id>> = HashMap::new();
         for (file, pin) in pins.iter().flat_map(|pins| &pins.builds) {
+            // In the lock, a build whose file name another build has is called `<prefix>/<file name>`.
             let Some(named) = by_file.get(file.rsplit('/').next().unwrap_or(file)) else { continue };
             let same = named.iter().copied().find(|id| match pin.digest {
                 Checksum::Sha256(_) => catalogue.records[*id].checksum == Some(pin.digest),
@@ -111,6 +113,7 @@ impl Target<'_> {
             });
             found.insert(file, same);
         }
+        // Finds every build that an entry's pin brings, or reports the first that is missing or different.
         let pinned = |pins: &DistroPins, entry: &EntryPin| {
             let closure = pins.closure([entry]);
             let find = |file: &&str| {
@@ -124,11 +127,15 @@ impl Target<'_> {
                     None => Err(Lack::Missing(error("is missing"))),
                 }
             };
+            // Look for the entry's own builds first, so that an error names a dependency only if those are
+            // there.
             for root in &entry.builds {
                 find(&root.as_str())?;
             }
             closure.keys().map(find).collect()
         };
+        // A pinned entry needs exactly its pinned builds, unless its repositories have changed since it was
+        // pinned. An entry without a pin needs the builds that the solver chose.
         let covers = self.wants.iter().zip(&resolution.roots).map(|(want, roots)| {
             match pins.and_then(|pins| Some((pins, pins.entry(want, self.distro.recommends)?))) {
                 Some((pins, entry)) => self
@@ -180,6 +187,7 @@ impl Target<'_> {
         let listed = match &want.spec {
             PackageSpec::Url(url, _) => vec![url.name()],
             PackageSpec::Named(_) => {
+                // A name may also be met by a package that another entry lists by its URL.
                 let by_url = self.wants.iter().filter(|want| matches!(want.spec, PackageSpec::Url(..)));
                 self.sources.iter().cloned().chain(by_url.map(|want| key(want))).collect()
             }

@@ -110,6 +110,7 @@ impl Wanted for Package {
                 {
                     *kept = agree("sha256", *kept, other)?;
                 }
+                // The dependencies are fetched if either of the two entries wants them.
                 kept.no_deps &= other.no_deps;
                 Ok(())
             },
@@ -141,6 +142,8 @@ fn with_dnf_variables(scope: &Scope<'_>, text: &str) -> Result<String> {
     let variable = |name: &str| scope.vars.fill(&format!("${{{name}}}"));
     let basearch = variable("basearch").unwrap_or_else(|_| scope.vars.arch.basearch().into());
     let text = text.replace("${basearch}", "$basearch");
+    // Each piece after the first starts with a variable's name. What is not filled in here, such as
+    // `${name}`, is put back as it was, for `scope.text` at the end.
     let mut pieces = text.split('$');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -152,6 +155,7 @@ fn with_dnf_variables(scope: &Scope<'_>, text: &str) -> Result<String> {
         filled += &match variable(name) {
             _ if name == "basearch" => basearch.clone() + rest,
             Ok(value) => value + rest,
+            // dnf takes the release from the machine that it runs on, and stowage has no such machine.
             Err(_) if name.starts_with("releasever") => {
                 return Err(Error::invalid(format!("`${name}` has no value here"))
                     .hint(format!("write the release in its place, or set `{name}` under `vars:`")));
@@ -228,6 +232,7 @@ pub fn distro(sources: &[Source], name: &str, vars: &Vars<'_>) -> Result<Distro>
         }
         kind = kind.or(distro.kind);
         place = Some(origin);
+        // A list that is for another architecture gives the distro its type, but no repositories.
         if source.arch.is_none_or(|arch| arch == vars.arch) {
             recommends |= distro.recommends;
             for repo in &distro.repos {

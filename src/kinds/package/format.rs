@@ -85,6 +85,8 @@ impl Format {
 
     /// Whether a name that is provided in the versions `have` meets a need for the versions `want`.
     pub fn meets(self, have: Option<(Sense, &str)>, want: Option<(Sense, &str)>) -> bool {
+        // A name that is provided without a version meets every need in rpm. In deb it meets only a need that
+        // has no version either.
         match (self, have, want) {
             (_, _, None) | (Self::Rpm, None, _) => true,
             (Self::Deb, None, _) => false,

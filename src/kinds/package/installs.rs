@@ -44,20 +44,25 @@ pub fn clients_take<'a>(
             *best = id;
         }
     }
+    // Each package has only one build, so a node has nothing else to take.
     if newest.len() == records.len() {
         return Needed::new();
     }
 
     let mut roots = roots_taken(target, catalogue, covers);
     roots.retain(|(want, _)| !want.no_deps);
+    // If dnf takes an entry's `needed` build, it can also find the dependencies that go with that build.
     roots.retain(|(_, id)| target.format == Format::Deb || !needed.contains_key(id));
-    // A node that asks for a version of one entry is taken to ask for the listed versions of the others.
+    // The builds that the package manager considers, in the order of their ids. For dnf that is all builds.
+    // For apt it is the newest of each package and the entries' own builds: a node that asks for a version of
+    // one entry is assumed to ask for the listed versions of the others.
     let seen = match target.format {
         Format::Deb => Vec::from_iter(BTreeSet::from_iter(
             newest.values().copied().chain(roots.iter().map(|(_, id)| *id)),
         )),
         Format::Rpm => Vec::from_iter(0..records.len()),
     };
+    // Resolve again among those builds alone. A build's id in `candidates` is its position in `seen`.
     let mut candidates = Catalogue::new(target.format, target.arch);
     candidates.records = seen.iter().map(|id| Record { section: 0, ..records[*id].clone() }).collect();
     let ask = |(want, id): &(&Want<Package>, Id)| Ask {
@@ -72,6 +77,7 @@ pub fn clients_take<'a>(
     for ((want, _), outcome) in roots.iter().zip(&resolution.roots) {
         match outcome {
             Ok(roots) => taken.extend(resolution.builds(roots, false).map(|id| (seen[id], *want))),
+            // The file lists were not read for this catalogue, and they might have met the need.
             Err(_) if !resolution.unowned.is_empty() => {
                 report.not_checked(format!(
                     "that the newest build of {}/{} installs: it needs files by their paths",
@@ -106,12 +112,14 @@ fn warn_of_versions(
 ) {
     let format = target.format;
     let newest = |name: &str| &records[newest[name]];
+    // The needed builds of which the catalogue also has a newer version, by the package's name.
     let mut older: HashMap<&str, Vec<&Record>> = HashMap::new();
     for record in
         needed.keys().map(|id| &records[*id]).filter(|record| newest(&record.name).version != record.version)
     {
         older.entry(&record.name).or_default().push(record);
     }
+    // Look for a dependency whose range of versions takes such an older build, and not the newest one.
     for (user, want) in needed.iter().filter(|(_, want)| !older.is_empty() && !want.no_deps) {
         for need in format.relations(&records[*user], target.arch).requires {
             let Expr::One(Relation { name, range: Some((sense, version)) }) = &need else { continue };
@@ -153,6 +161,7 @@ pub fn warn_of_signers(
     }
     let Some(keys) = keys.filter(|_| target.format == Format::Rpm) else { return };
     let packages = Vec::from_iter(needed.iter().map(|(id, want)| (stock.packages[*id], *want)));
+    // A package that cannot be read gets no warning here, since `answer` reports it as corrupt.
     let refusals = sync::map(&packages, sync::cores(), |(package, _)| {
         let file =
             store.open_blob(&package.digest()).ok().filter(|_| held::header(store, package).is_ok())?;
@@ -169,7 +178,8 @@ pub fn warn_of_signers(
     }
 }
 
-/// The build that a node gets for each entry that is covered: the best match, whatever is pinned.
+/// The builds that a node gets when it asks for each entry as listed: the best matches, whatever is pinned.
+/// An entry that has already failed in `covers` is left out.
 fn roots_taken<'a>(
     target: &Target<'a>,
     catalogue: &Catalogue,

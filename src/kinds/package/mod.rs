@@ -1,4 +1,9 @@
 //! deb and rpm packages: resolving them, holding them, and serving them as repositories.
+//!
+//! A distro is a named set of repositories in the lists, such as `ubuntu-24.04`. A build is one version of
+//! one package for one architecture. This file connects the modules below to [`ArtifactKind`], whose
+//! documentation says what each method is for. A method that does nothing is for a feature that packages
+//! lack: for example, `stowage record` does not fetch packages.
 
 mod answer;
 mod arches;
@@ -65,6 +70,7 @@ impl ArtifactKind for Packages {
         &[Kind::Deb, Kind::Rpm, Kind::Metadata]
     }
 
+    /// A `Metadata` record is a repository's key or a module entry. It only comes along with packages.
     fn rules(&self, record: Kind) -> RecordRules {
         let package_manager = Format::of(record).map(|format| match format {
             Format::Deb => "apt",
@@ -100,6 +106,7 @@ impl ArtifactKind for Packages {
         listed.chain(needed).collect()
     }
 
+    /// A build that is pinned for several architectures, such as a `noarch` rpm, gives one item.
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
         let mut all = BTreeMap::new();
         for (distro, arch, pinned) in lock.packages.all() {
@@ -202,6 +209,7 @@ impl ArtifactKind for Packages {
     fn describe(&self, held: &Artifact, _: &Address<'_>) -> Description {
         let [name, version] = [held::NAME, held::VERSION].map(|key| held.meta.text(&key).unwrap_or_default());
         let package = |sign: char| word(&format!("{name}{sign}{version}"));
+        // `class` is the component's type in an SBOM.
         let (class, command) = match Format::of(held.kind) {
             Some(Format::Deb) => (
                 "library",

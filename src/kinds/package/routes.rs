@@ -75,6 +75,7 @@ impl PackageRoutes {
     /// Runs before the server listens; `state` is `--state`.
     pub fn start(view: &View, state: Option<&Path>, log: &dyn Reporter) -> Result<Self> {
         match state {
+            // Read the key now, so that a damaged one stops the server before it listens.
             Some(state) => drop(Signer::existing(state)?),
             None if distros(&view.artifacts).is_empty() => {}
             None => log.note("package metadata is not signed: that needs --state DIR"),
@@ -102,10 +103,13 @@ impl PackageRoutes {
         let key = (held.name.clone(), arch);
         let top = arch.map_or_else(|| repository::release_path(&held.name), |_| repomd::PATH.into());
         let generations = self.generations.get_or(key.clone(), Default::default);
+        // The repository is generated once for each view of the store, and again after a while if it left out
+        // something damaged.
         let cell = view.derived(Cache::default).repos.get_or(key.clone(), Default::default);
         let repo = Arc::clone(
             &*cell.get_unless(|repo| repo.gap.is_due(), || current(view, held, arch, &top, &generations))?,
         );
+        // Remember which generation this client has read, for the signature that it asks for next.
         if path == top {
             let mut pairings = self.pairings.get();
             if pairings.len() >= MAX_PAIRINGS {
@@ -122,6 +126,7 @@ impl PackageRoutes {
             let signer = self.signer()?;
             return signed(&repo.clear_signed, || signer.clear_signed(&String::from_utf8_lossy(&repo.top)));
         }
+        // An index whose path has its checksum may be one that an earlier `Release` or `repomd.xml` named.
         let is_index = path.contains("/by-hash/") || path.starts_with("repodata/");
         let earlier =
             || generations.get().iter().filter(|_| is_index).find_map(|old| old.files.get(path).cloned());
@@ -201,6 +206,7 @@ fn current(
         clear_signed: Lazy::default(),
     });
     let mut generations = generations.get();
+    // An old generation with the same top file has the same indexes, and would only take up a place.
     generations.retain(|old| old.top != repo.top);
     generations.push_front(repo.clone());
     generations.truncate(GENERATIONS);

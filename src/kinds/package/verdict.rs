@@ -23,6 +23,7 @@ pub fn judge<'a>(
     report: &mut Report,
 ) -> BTreeMap<Id, &'a Want<Package>> {
     let mut builds = BTreeMap::new();
+    // Last to first, so that the first entry that needs a build is the one that stays in `builds`.
     for (want, cover) in target.wants.iter().zip(covers).rev() {
         let (reason, error) = match cover.clone() {
             Ok(ids) => {

@@ -37,6 +37,7 @@ pub fn field(stanza: &BorrowedParagraph<'_>, name: &str) -> String {
 /// The packages of an index that a node of `arch` can install.
 pub fn records(mut index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
     let mut all = Collector::new();
+    // `text` gathers the lines of one stanza, and `first` is the number of its first line.
     let mut text = Vec::new();
     let mut line = Vec::new();
     let mut first = 1;
@@ -50,6 +51,7 @@ pub fn records(mut index: impl BufRead, arch: Arch) -> Result<Vec<Record>> {
         let is_gap = matches!(&line[..], b"\n" | b"") || (text.is_empty() && line.trim_ascii().is_empty());
         if !is_gap {
             text.extend_from_slice(&line);
+            // A stanza that has outgrown the limit goes on to `record` at once, which refuses it.
             if text.len() as u64 <= MAX_RECORD {
                 continue;
             }
@@ -94,6 +96,7 @@ pub fn record(text: &str) -> Result<Record> {
         size: get("Size").parse().ok(),
         path: get("Filename"),
         provides: items(&get("Provides")).map(|item| relation(item, "").into()).collect(),
+        // The position in `ranks`, or 3 for any other priority. apt prefers the lower.
         priority: ranks.iter().take_while(|rank| **rank != priority).count() as u8,
         ..Record::default()
     })
@@ -105,6 +108,9 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Reads `name:any (>= 1.0)`. What cannot be read becomes a name that nothing provides.
+///
+/// `native` is the node's own architecture. A qualifier that allows it is dropped, and any other, as in
+/// `libc6:i386`, stays part of the name.
 pub fn relation(text: &str, native: &str) -> Relation {
     let (name, range) = text.split_once('(').map_or((text, None), |(name, range)| (name, Some(range)));
     let name = match name.trim().split_once(':') {
@@ -155,6 +161,7 @@ pub fn relocate(text: &str, path: &str, digest: &Digest, size: u64) -> String {
     let blank = |line: &&str| line.trim_ascii().is_empty();
     for line in text.lines().skip_while(blank).take_while(|line| !line.is_empty()).filter(|line| !blank(line))
     {
+        // An indented line continues the field above it, and is kept or dropped with that field.
         if !line.starts_with([' ', '\t']) {
             let name = line.split(':').next().unwrap_or_default().trim_end();
             keep = !DROPPED.iter().any(|dropped| dropped.eq_ignore_ascii_case(name));

@@ -39,6 +39,7 @@ impl Release {
         let get = |name| field(&stanza, name);
         let words = |name| get(name).split_whitespace().map(str::to_owned).collect::<Vec<_>>();
         let mut files = BTreeMap::new();
+        // SHA-256 is read last, so that it wins where an index has both checksums.
         for line in ["SHA512", "SHA256"].iter().flat_map(|name| stanza.get(name).unwrap_or_default()) {
             if let [checksum, size, path] = line.split_whitespace().collect::<Vec<_>>()[..]
                 && let (Ok(checksum), Ok(size)) = (checksum.parse(), size.parse())

@@ -25,6 +25,8 @@ fn compare_part<'a>(mut left: &'a [u8], mut right: &'a [u8]) -> Ordering {
             [&mut left, &mut right].map(|text| take(text, |byte| !byte.is_ascii_digit()));
         let weights = (0..left_text.len().max(right_text.len()))
             .map(|position| weight(left_text.get(position)).cmp(&weight(right_text.get(position))));
+        // With the leading zeros gone, the longer number is the greater one. Comparing lengths and then
+        // digits works for numbers of any size.
         let [left_number, right_number] = [&mut left, &mut right].map(|text| {
             take(text, |byte| byte == b'0');
             take(text, |byte| byte.is_ascii_digit())

@@ -58,11 +58,13 @@ impl FoundIn {
         catalogue: &Catalogue,
         upstream: usize,
     ) -> Self {
+        // The listed names of each section's repository, as `Arc`s because thousands of builds share them.
         let sections = catalogue
             .sections
             .iter()
             .map(|section| Vec::from_iter(section.listed.iter().map(|name| Arc::<str>::from(&**name))));
         let sections = Vec::from_iter(sections);
+        // First, find the repositories that have each pinned build.
         let mut builds =
             HashMap::<_, Vec<_>>::from_iter(pins.builds.values().map(|build| (build.digest, Vec::new())));
         for record in &catalogue.records[..upstream] {
@@ -76,16 +78,19 @@ impl FoundIn {
         }
         builds.retain(|_, found| !found.is_empty());
 
-        // A build that upstream has dropped may have come from any of them.
+        // Whether the repository `source` may have given the build `file`. A build that upstream has dropped
+        // may have come from any repository.
         let gave = |source: &str, file: &str| {
             let found = pins.builds.get(file).and_then(|build| builds.get(&build.digest));
             found.is_none_or(|found| found.iter().any(|name| **name == *source))
         };
+        // Then note, for each entry that was resolved, the repositories that gave a build that it needs.
         let mut entries = HashMap::<_, _>::from_iter(fresh.into_iter().map(|key| (key, BTreeSet::new())));
         let asked = if entries.is_empty() { &[][..] } else { &run.target.sources };
         for source in asked {
             let files =
                 Vec::from_iter(pins.builds.keys().map(String::as_str).filter(|file| gave(source, file)));
+            // If this repository gave every build, it counts for every entry, and no search is needed.
             let keys = if files.len() == pins.builds.len() {
                 pins.listed.keys().map(String::as_str).collect()
             } else {
@@ -107,12 +112,15 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
     let target = run.target;
     let locked = job.lock.packages.get(target.name, target.arch).cloned().unwrap_or_default();
     let (mut wants, mut to_resolve, mut favoured) = split_entries(run, &locked);
+    // Start from the pins that still hold. The entries that are resolved below add theirs.
     let mut pins = locked.clone();
     let standing: HashSet<String> = wants.iter().map(|want| key(want)).collect();
     pins.listed.retain(|key, _| standing.contains(key));
     pins.prune();
 
     let by_url = |build: &Build| listed_url(run, build).is_some();
+    // `held` finds a pinned build in the store, and remembers the lookup. A build that is listed by URL
+    // counts only if the store got it from that URL.
     let mut held: HashMap<Checksum, Option<&Artifact>> = HashMap::new();
     let mut held = |build: &Build| {
         let package = *held.entry(build.digest).or_insert_with(|| run.held(&build.digest));
@@ -120,11 +128,13 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
             listed_url(run, build).is_none_or(|url| provenance::came_from_url(package, url))
         })
     };
+    // The pinned builds that must be looked up in upstream's indexes, in order to be fetched or probed.
     let lacking = pins
         .builds
         .iter()
         .filter(|(_, build)| job.options.mode != Mode::Pin && !by_url(build) && held(build).is_none());
     let lacking: Vec<&str> = lacking.map(|(file, _)| file.as_str()).collect();
+    // An entry with a URL and `no_deps` can be resolved without any index.
     let stands_alone = |want: &&Want<Package>| want.no_deps && matches!(want.spec, PackageSpec::Url(..));
     let mut catalogue = Catalogue::new(target.format, target.arch);
     let mut keys = Keyring::default();
@@ -138,6 +148,7 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
                 if let Some(want) = target.wants.first() {
                     run.fail_all(want, error.clone());
                 }
+                // Without the indexes, only the pinned entries that lack no build can go on.
                 to_resolve.clear();
                 let incomplete = pins.bringing(lacking);
                 wants.retain(|want| !incomplete.contains(&*key(want)));
@@ -151,7 +162,8 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
     let upstream_records = catalogue.records.len();
     let mut fresh_keys = Vec::new();
     if !to_resolve.is_empty() {
-        // What came from a repository that is no longer listed stays only if a listed one has it too.
+        // If an entry's repositories have changed, the solver prefers its old builds only where a repository
+        // that is listed now has them too.
         let changed = locked.listed.iter().filter(|(key, _)| target.change_of(&job.lock, key).is_some());
         let offered: HashSet<Checksum> =
             catalogue.records.iter().filter_map(|record| record.checksum).collect();
@@ -171,10 +183,12 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
     }
 
     let sources = FoundIn::of(run, &pins, fresh_keys, &catalogue, upstream_records);
+    // Upstream's record for each checksum. They are added last to first, so the first repository wins.
     let known = catalogue.records[..upstream_records].iter().rev();
     let known: HashMap<Checksum, &Record> =
         known.filter_map(|record| Some((record.checksum?, record))).collect();
     let keys = Arc::new(keys);
+    // Decides where one pinned build is to come from.
     let mut order = |build: &Build| {
         if let Some(package) = held(build) {
             return BuildSource::Held(package);
@@ -187,6 +201,8 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
         let urls = match (listed_url(run, build), record.zip(section)) {
             (Some(url), _) => job.mirrors.for_url(url),
             (None, Some((record, section))) => run.upstream.sources(&section.urls, &record.path),
+            // No index lists this build any more, but its file may still be there. Try its pinned path in
+            // every repository.
             (None, None) => {
                 let mut seen = HashSet::new();
                 let bases: Vec<HttpUrl> = catalogue
@@ -204,6 +220,9 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
             urls,
             dropped: record.is_none() && !by_url(build),
             prove: by_url(build) && !run.proven.get().contains(&build.path),
+            // With no index to say so, the pin says whether the package's own signature must be checked. Any
+            // of the distro's keys will then do. A package that is listed by URL belongs to no repository, so
+            // no keys apply to it.
             keys: own_keys
                 .or_else(|| (record.is_none() && build.check_signature).then(|| keys.clone()))
                 .filter(|_| !by_url(build)),
@@ -223,6 +242,7 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
 fn split_entries<'a>(run: &TargetRun<'a>, locked: &DistroPins) -> (Wants<'a>, Wants<'a>, HashSet<Checksum>) {
     let target = run.target;
     let moves = MovedPins::of(run, locked);
+    // `--update` may name a package that is only a dependency. Each entry that needs it is resolved again.
     let touched = locked.bringing(moves.named.iter().copied());
     let mut standing = Vec::new();
     let mut to_resolve = Vec::new();

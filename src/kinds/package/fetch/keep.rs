@@ -32,6 +32,7 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) 
         return;
     };
     let mut names = HashMap::new();
+    // A run that only pins or probes has no writer, and makes no records.
     if job.writer.is_some() {
         let made = async {
             let mut artifacts = artifacts(job, stored, all)?;
@@ -53,6 +54,9 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) 
     for done in all {
         report(job, done, &names);
         for want in &done.wants {
+            // The lock notes the repositories of each pin. For an entry that this run resolved, `fresh` has
+            // them. An older pin without that note is taken to be from the repositories that are listed now,
+            // unless the store's record shows that it is not.
             let fresh = done.sources.entries.get(&key(want));
             if fresh.is_none()
                 && !job.lock.sources.0.contains_key(&pin_key(want))
@@ -75,8 +79,9 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) 
     }
 }
 
-/// The components whose entries bring each build.
+/// For each build's file name, the components of the lists whose entries need that build.
 fn components<'a>(done: &'a FinishedTarget<'_>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+    // Entries that have the same components share one walk through the dependencies.
     let mut alike: BTreeMap<&BTreeSet<String>, Vec<&Package>> = BTreeMap::new();
     for want in &done.wants {
         alike.entry(&want.components).or_default().push(want);
@@ -128,6 +133,8 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) -> Resu
             else {
                 continue;
             };
+            // Use the record that was already made for another architecture. Failing that, use the store's
+            // record if it can be read, or else make one from the index entry that this run fetched.
             let package =
                 match (packages.remove(&digest), stored.get(&Checksum::Sha256(digest)), &build.record) {
                     (Some(package), ..) => package,
@@ -148,6 +155,7 @@ fn artifacts(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) -> Resu
             package.components.extend(components.into_iter().map(Into::into));
             package.meta.set(&WHY, target.format.chain(&chain(&parents, file)));
             let stated = done.pins.builds.get(file).map(|pin| pin.digest);
+            // Note a pin by SHA-512. A pin by SHA-256 needs no note, since it is the blob's digest.
             package.meta.set_some(&CHECKSUM, stated.filter(|stated| stated.digest().is_none()));
             if let Some(sources) = stated.and_then(|stated| done.sources.builds.get(&stated)) {
                 provenance::note(package, &job.view, sources.iter().map(ToString::to_string));
@@ -187,7 +195,8 @@ fn new_artifact(
     })
 }
 
-/// Brings the module entries that a build needs, and notes their names in it.
+/// Adds to `modules` the records of the rpm module entries that a build needs, and notes their names in the
+/// build's own record, `package`.
 fn add_modules(
     job: &Job,
     done: &FinishedTarget<'_>,
@@ -211,6 +220,8 @@ fn add_modules(
         }
         names.insert(name);
     }
+    // A module entry that an earlier run stored is recorded again, so that it too gains the package's
+    // components.
     for name in &names {
         if let (false, Some(held)) = (modules.contains_key(name), job.view.held(Kind::Metadata, name)) {
             modules.insert(name.clone(), held.clone());
@@ -233,6 +244,7 @@ fn settle_names(job: &Job, packages: &mut [Artifact]) {
     let is_held = |package: &Artifact| {
         job.view.held(package.kind, &package.name).is_some_and(|held| held.digest() == package.digest())
     };
+    // The builds that the store already has come first, so that they keep their names.
     packages.sort_by_cached_key(|package| (!is_held(package), package.arches.clone()));
     let mut taken = BTreeSet::new();
     for package in packages {
@@ -247,8 +259,8 @@ fn settle_names(job: &Job, packages: &mut [Artifact]) {
     }
 }
 
-/// Where an entry's build was fetched from, if none of today's repositories or their mirrors has that URL.
-/// A lock that does not say what its pins were taken from may be older than a change of repository.
+/// The URL that an entry's build was fetched from, if it is below none of the listed repositories or their
+/// mirrors. `None` for a build that the entry itself names by URL.
 fn unlisted_source<'a>(job: &Job, done: &'a FinishedTarget<'_>, want: &Package) -> Option<&'a String> {
     let file = done.pins.listed.get(&key(want))?.builds.first()?;
     let source = done

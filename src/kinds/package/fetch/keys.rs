@@ -42,9 +42,11 @@ pub async fn artifacts(job: &Job, done: &[FinishedTarget<'_>]) -> Result<Vec<Art
         done.iter().flat_map(|done| &done.wants).flat_map(|want| want.components.clone()).collect();
     let mut all: BTreeMap<String, Artifact> = BTreeMap::new();
     for FinishedTarget { target, builds, .. } in done {
-        // The index was read for a new build, and with it the keys as they are today.
+        // If this run fetched a build, upstream may have signed it with a new key, so the keys are read
+        // again.
         let fresh = builds.values().any(|build| build.record.is_some());
         for location in target.distro.repos.iter().flat_map(|repo| &repo.keys) {
+            // Only keys from a URL are looked up in the store. Keys in a local file are read on every run.
             let note =
                 if let Location::Url(url) = location { Some(held::KEY_URL.about(url.name())) } else { None };
             let held = held::metadata(&job.view.artifacts, target.name, KEY_FOLDER).filter(|key| {

@@ -12,7 +12,8 @@ pub struct MovedPins<'a> {
     pub entries: HashSet<String>,
     /// The file names of the builds whose package `--update` names, whether it is listed or only needed.
     pub named: HashSet<&'a str>,
-    /// The other builds that move with those entries.
+    /// The builds of `entries`. Where `--update` covers an entry, such as by its distro or its component,
+    /// this also has the entry's dependencies. Where it only names the entry, the dependencies stay pinned.
     brought: HashSet<&'a str>,
     /// `--update` covers every entry.
     everything: bool,

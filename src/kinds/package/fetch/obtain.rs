@@ -96,6 +96,7 @@ pub async fn obtain(run: &TargetRun<'_>, file: &str, order: BuildSource<'_>) -> 
         }),
     };
     obtained.map_err(|failure| {
+        // Give the failure a summary that says what to do, where the likely cause is known.
         let wrong = failure.causes().find(|cause| matches!(cause, Cause::WrongBytes(_) | Cause::TooLarge));
         let summary = match wrong {
             _ if failure.is_final() => return failure,
@@ -123,6 +124,8 @@ pub async fn fetch(run: &TargetRun<'_>, file: &str, remote: &RemoteBuild) -> Res
     let arch = run.target.arch;
     let keys = remote.keys.clone();
     let record = remote.record.clone();
+    // This runs on the downloaded bytes before the store takes them. `own` is what the package says of
+    // itself, and `record` is what upstream's index says of it.
     let inspect = move |package: BlobReader| {
         if let Some(keys) = keys.as_ref().filter(|_| format == Format::Rpm) {
             crate::kinds::package::rpm::signature::verify(&package, keys, record.as_ref())
@@ -197,6 +200,8 @@ pub async fn describe(
     url: &HttpUrl,
     checksum: Option<Checksum>,
 ) -> Result<Record, Failure> {
+    // The store's copy will do only if it came from this very URL. Otherwise a wrong URL would go unnoticed
+    // for as long as the store has the bytes.
     let held = checksum.and_then(|checksum| run.stored_record(&checksum));
     let is_known = |(package, record): &(&Artifact, Record)| {
         run.target.format.suits(record, run.target.arch) && provenance::came_from_url(package, url)

@@ -26,7 +26,7 @@ pub async fn resolve<'a>(
     favoured: &HashSet<Checksum>,
 ) -> (Wants<'a>, DistroPins) {
     let by_url = add_listed_files(run, catalogue, &mut open, locked, favoured).await;
-    // A pinned build that upstream has dropped still serves, as long as the store has it.
+    // A pinned build that upstream has dropped can still be chosen, as long as the store has it.
     let offered: HashSet<Checksum> = catalogue.records.iter().filter_map(|record| record.checksum).collect();
     for build in locked
         .builds
@@ -40,6 +40,8 @@ pub async fn resolve<'a>(
             ..record
         }));
     }
+    // The solver is to prefer the packages that are listed by URL, the builds that stay pinned, and the
+    // versions that the distro's other architectures are pinned to.
     let elsewhere = OtherArches::of(run, locked);
     let is_favoured = |id: &Id| {
         let record = &catalogue.records[*id];
@@ -72,6 +74,7 @@ pub async fn resolve<'a>(
         sha1::measure(run, catalogue, roots.flat_map(|(want, roots)| resolution.builds(roots, want.no_deps)))
             .await;
     let mut files = BuildNamer { catalogue, unread, names: HashMap::new(), taken: HashMap::new() };
+    // The builds that stay pinned keep their names in the lock.
     files.taken.extend(
         locked
             .builds
@@ -110,6 +113,7 @@ async fn add_listed_files(
 ) -> BTreeMap<String, Id> {
     let reads = run.target.wants.iter().filter_map(|want| {
         let PackageSpec::Url(url, stated) = &want.spec else { return None };
+        // The package must have the entry's `sha256:`, or else its pin if that is to stay.
         let pin = locked.listed.get(&key(want)).and_then(|entry| locked.builds.get(entry.builds.first()?));
         let checksum = stated
             .map(Checksum::Sha256)
@@ -124,6 +128,7 @@ async fn add_listed_files(
                 catalogue.records.push(Record { path: url.name(), ..record });
             }
             Err(failure) => {
+                // An entry that is not in `open` keeps its pin. It was read only for the sake of the others.
                 let position = open.iter().position(|other| other.spec == want.spec);
                 if let Some(position) = position {
                     run.fail(&url.to_string(), open.remove(position), failure.clone());
@@ -174,6 +179,8 @@ impl BuildNamer<'_> {
     ) -> Result<Vec<String>> {
         for id in resolution.builds(roots, no_deps) {
             let (file, digest) = self.name(id)?;
+            // An earlier entry has already pinned this build with its dependencies. A pin with none is
+            // written again, since it may be from an entry with `no_deps`.
             if pins.builds.get(&file).is_some_and(|build| !build.needs.is_empty()) {
                 continue;
             }

@@ -49,6 +49,7 @@ pub async fn measure(
         let section = &read.sections[read.records[id].section];
         let keys = read.keys_for(record).ok_or_else(|| Fault::unusable(repomd::sha1_needs_keys()))?;
         let urls = run.upstream.sources(&section.urls, &record.path);
+        // A run that stores nothing only hashes the package as it streams by.
         if run.job.options.mode != Mode::Fetch {
             return Ok(first_of(&urls, async |url| run.job.client.measure(url, 0, true).await)
                 .await?

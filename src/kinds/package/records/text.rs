@@ -21,7 +21,6 @@ pub fn spool_failed(cause: io::Error) -> Error {
         .hint("set TMPDIR to a folder with room for the unpacked index")
 }
 
-/// The texts of one index, end to end.
 /// The texts of one index, end to end in one temporary file.
 #[derive(Clone, Debug)]
 pub struct Texts {

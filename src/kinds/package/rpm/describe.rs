@@ -103,6 +103,7 @@ fn attributes(evr: &str) -> String {
 fn relations(main: &Header, kind: &str, [names, flags, versions]: [u32; 3]) -> String {
     let all = main.texts(names).into_iter().zip(main.numbers(flags)).zip(main.texts(versions));
     let mut entries = String::new();
+    // A need such as `rpmlib(PayloadIsZstd)` is for a feature of rpm itself, and indexes leave it out.
     for ((name, flags), version) in all.filter(|((name, _), _)| !name.starts_with("rpmlib(")) {
         let sense = Sense { less: flags & 2 != 0, greater: flags & 4 != 0, equal: flags & 8 != 0 };
         let range = FLAGS.iter().find(|(_, signs)| Sense::parse(signs) == Some(sense));

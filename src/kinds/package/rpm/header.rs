@@ -62,6 +62,7 @@ impl Headers {
                 return Err(io::Error::other("it does not start as one"));
             }
             let signature = Header::read(&mut rpm)?;
+            // The signature header is padded to a multiple of 8 bytes.
             let padded = signature.raw.len().next_multiple_of(8);
             rpm.read_exact(&mut lead[..padded - signature.raw.len()])?;
             Ok(Self { signature, main: Header::read(&mut rpm)?, start: (LEAD + padded) as u64 })
@@ -77,6 +78,8 @@ fn number(bytes: &[u8]) -> u64 {
 
 impl Header {
     fn read(rpm: &mut impl Read) -> io::Result<Self> {
+        // A header starts with 8 bytes of magic, the number of its entries and the length of its data. Each
+        // entry then takes 16 bytes: a tag, a type, an offset into the data and a count.
         let mut raw = vec![0; 16];
         rpm.read_exact(&mut raw)?;
         let count = number(&raw[8..12]);
@@ -158,6 +161,8 @@ impl Header {
         let flags = self.numbers(FILE_FLAGS);
         let names = self.texts(BASE_NAMES).into_iter().zip(self.numbers(DIR_INDEXES)).enumerate();
         let files = names.filter_map(|(position, (name, folder))| {
+            // The mode's type bits mark a folder. The flag 0x40 marks a ghost: a file that the package owns
+            // but does not contain, such as a log.
             let kind = match (modes.get(position), flags.get(position)) {
                 (Some(mode), _) if mode & 0o170_000 == 0o040_000 => Some("dir"),
                 (_, Some(flags)) if flags & 0x40 != 0 => Some("ghost"),

@@ -104,18 +104,22 @@ impl Modules {
                 all.by_build.entry(build.clone()).or_default().push(position);
             }
         }
+        // The default stream of each module.
         let defaults: HashMap<&String, &String> = entries
             .iter()
             .filter(|entry| entry.version.is_none())
             .map(|other| (&other.module, &other.stream))
             .collect();
         for (position, entry) in entries.iter().enumerate() {
-            // A stream is built once for each stream of what it needs.
+            // A stream has one entry for each stream of the modules that it needs. The active entry is the
+            // one that goes with the default streams of those modules.
             let fits = |(module, streams): &(String, Vec<String>)| {
                 defaults.get(module).is_none_or(|default| default.is_empty() || allows(streams, default))
             };
             if defaults.get(&entry.module) == Some(&&entry.stream) && entry.requires.iter().all(fits) {
                 all.active.insert(position);
+                // A build is written `name-epoch:version-release.arch`, so its name ends at the last `-` but
+                // one.
                 let binaries = entry.artifacts.iter().filter(|build| !build.ends_with(".src"));
                 all.taken
                     .extend(binaries.filter_map(|build| build.rsplitn(3, '-').nth(2)).map(str::to_owned));
@@ -164,6 +168,8 @@ impl Modules {
                 .flatten()
                 .map(|position| (*position, &self.entries[*position]))
         };
+        // An entry leads to its own module's defaults, and to the newest entries of each stream that it
+        // allows of the modules that it needs.
         let next = |position: usize| {
             let entry = &self.entries[position];
             let mut next: BTreeSet<usize> = named(&entry.module)

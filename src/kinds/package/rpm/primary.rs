@@ -115,6 +115,7 @@ pub fn owners(filelists: impl BufRead, wanted: &HashSet<String>) -> Result<HashM
 /// copied as it is.
 pub fn relocate(text: &str, path: &str, digest: &Digest) -> Result<String> {
     let mut moved = String::new();
+    // `text` has been copied or replaced up to this offset.
     let mut done = 0;
     xml::walk(text, "package", |element| {
         let ours = match (element.parent(), element.name()) {
@@ -122,6 +123,7 @@ pub fn relocate(text: &str, path: &str, digest: &Digest) -> Result<String> {
             ("package", "checksum") => {
                 format!("<checksum type=\"sha256\" pkgid=\"YES\">{}</checksum>", digest.hex())
             }
+            // The `<package>` element itself is visited last. Copy the rest of it.
             ("", _) => text.get(done..element.range.end).unwrap_or_default().to_owned(),
             _ => return,
         };

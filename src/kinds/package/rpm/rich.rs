@@ -25,6 +25,8 @@ fn operand(rest: &mut &str, depth: usize) -> Option<Expr> {
         }
         let next = rest.trim_start();
         *rest = next.trim_start_matches(|character: char| character.is_ascii_alphabetic());
+        // One pair of brackets has one operator. Only `and`, `or` and `with` may repeat, and `else` may come
+        // once after `if` or `unless`.
         match (operator, next.strip_suffix(*rest)?) {
             (None, first) => operator = Some(first),
             (Some("if" | "unless"), "else") if parts.len() == 2 => {}

@@ -38,6 +38,7 @@ fn unreadable(cause: io::Error) -> Error {
 fn check_signature(rpm: &BlobReader, keys: &Keyring) -> Result<Option<(Header, Option<Payload>)>> {
     let Headers { signature, main, start } = Headers::read(reader_at(rpm, 0).map_err(unreadable)?)?;
     let find = |tags: [u32; 2]| tags.into_iter().find_map(|tag| signature.bytes(tag));
+    // A signature of the header alone is enough only if that header has the payload's checksum.
     let payload = match (find(OF_HEADER), main.text(PAYLOAD_DIGEST).parse::<Checksum>(), find(OF_ALL)) {
         (Some(signature), Ok(payload), _) => {
             keys.verify(&Signatures::detached(signature)?, || Ok(&main.raw[..]))?;

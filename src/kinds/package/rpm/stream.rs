@@ -90,6 +90,7 @@ pub fn packages(
             return Err(broken(&format!("it holds `<{name}>`, and not `<{root}>`")));
         }
         depth += usize::from(opens);
+        // A child of the root has begun. Keep the copy only from the `<` of its start tag on.
         if opens && depth == 2 {
             copy.forget(copy.read.iter().rposition(|byte| *byte == b'<').unwrap_or(0));
         }

@@ -29,6 +29,7 @@ pub fn compare(left: &str, right: &str) -> Ordering {
 pub fn overlap((left_sense, left): (Sense, &str), (right_sense, right): (Sense, &str)) -> bool {
     let (left_epoch, left_version, mut left_release) = split(left);
     let (right_epoch, right_version, mut right_release) = split(right);
+    // `= 1.0` includes every release of 1.0, so it overlaps even `> 1.0-3`.
     let takes_any_release = (left_release.is_empty() && !right_release.is_empty() && left_sense.equal)
         || (right_release.is_empty() && !left_release.is_empty() && right_sense.equal);
     if left_release.is_empty() || right_release.is_empty() {
@@ -37,6 +38,8 @@ pub fn overlap((left_sense, left): (Sense, &str), (right_sense, right): (Sense, 
     }
     let left = Evr::from((left_epoch, left_version, left_release));
     let right = Evr::from((right_epoch, right_version, right_release));
+    // Where the two versions differ, the ranges overlap if either reaches towards the other's version. Where
+    // they are equal, both ranges must include that version, or go on in the same direction.
     match left.cmp(&right) {
         Ordering::Less => left_sense.greater || right_sense.less,
         Ordering::Greater => left_sense.less || right_sense.greater,

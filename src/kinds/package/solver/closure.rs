@@ -120,6 +120,8 @@ impl<'a> Closure<'a> {
                     }
                     self.optional_needs.insert((id, position), found.err());
                 }
+                // A conditional need that cannot be met is an error only if the root's hard needs bring both
+                // its owner and a package that meets its condition.
                 if let (Strength::If(condition), Some(Some(failure))) =
                     (&need.strength, self.optional_needs.get(&(id, position)))
                     && solution.contains_key(&id)

@@ -65,6 +65,7 @@ pub fn matching(pool: &Pool<'_>, pattern: &str) -> Result<Vec<Vec<Id>>> {
     pool.note_if_unowned(&wanted.name);
     let providers = pool.providing(&wanted);
     let names: Vec<&str> = by_name(providers.clone()).into_keys().collect();
+    // apt refuses to choose among several providers, whereas dnf takes the best.
     if names.len() > 1 && format == Format::Deb {
         return Err(Error::failed(format!("it is a virtual name, provided by {}", some_of(&names, 8)))
             .hint("list the one that you want"));
@@ -78,6 +79,8 @@ pub fn matching(pool: &Pool<'_>, pattern: &str) -> Result<Vec<Vec<Id>>> {
 /// The error for a pattern that matches nothing. It shows the versions that there are, or a similar name.
 fn absent(pool: &Pool<'_>, pattern: &str, arch: crate::model::platform::Arch) -> Error {
     let format = pool.catalogue.format;
+    // Find the longest start of the pattern that is a package's name. If there is one, the name is right and
+    // the version is wrong. A `-` starts a version only for rpm, and only before a digit.
     let ends = pattern.match_indices(['=', '/', ':', ' ', '(', '<', '>', '-']).rev().take(16);
     let mut splits = ends.map(|(position, _)| pattern.split_at(position));
     let versioned = splits.find(|(name, rest)| {
@@ -127,6 +130,7 @@ fn apt(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
     let (name, rest) = pattern.split_at(position);
     let word = Word::new(rest[1..].trim());
     let found = keep(pool, Word::new(&relation(name).name).builds(pool), |record| {
+        // The version may be written with or without its epoch.
         if rest.starts_with('=') {
             return word.matches(&record.version)
                 || record.version.split_once(':').is_some_and(|(_, bare)| word.matches(bare));
@@ -147,12 +151,16 @@ fn dnf(pool: &Pool<'_>, pattern: &str) -> (Vec<Id>, Relation) {
     let arches = [pool.catalogue.arch.machine(), "noarch"];
     let bare =
         pattern.rsplit_once('.').filter(|(_, arch)| arches.contains(arch)).map_or(pattern, |(bare, _)| bare);
+    // A name may itself contain `-`. So try the whole as a name, then as `name-version`, and then as
+    // `name-version-release`.
     let mut found = Word::new(bare).builds(pool);
     for (position, _) in bare.rmatch_indices('-').take(2) {
         if found.is_empty() {
             let word = Word::new(&bare[position + 1..]);
             found = keep(pool, Word::new(&bare[..position]).builds(pool), |record| {
                 let (epoch, version, release) = rpm::version::split(&record.version);
+                // The epoch is compared only if the pattern has one. A build without an epoch has the epoch
+                // 0.
                 let epoch = if word.text.contains(':') { format!("{epoch:0>1}:") } else { String::new() };
                 word.matches(&format!("{epoch}{version}"))
                     || word.matches(&format!("{epoch}{version}-{release}"))

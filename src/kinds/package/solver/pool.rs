@@ -123,9 +123,12 @@ impl<'a> Pool<'a> {
             Expr::One(want) => vec![self.by_own_name(want), self.providing(want)],
             Expr::Or(parts) | Expr::And(parts) => parts.iter().flat_map(|part| self.any(part)).collect(),
             Expr::If(parts) | Expr::Unless(parts) => {
+                // The parts are `[A, condition, C]`, and only A and C can meet the dependency.
                 parts.iter().step_by(2).flat_map(|part| self.any(part)).collect()
             }
             Expr::With(parts) | Expr::Without(parts) => {
+                // Of the builds that meet the first part, `with` keeps those that meet the other parts too,
+                // and `without` keeps those that do not.
                 let mut tiers = parts.first().map(|first| self.any(first)).unwrap_or_default();
                 for other in parts.iter().skip(1).map(set) {
                     for tier in &mut tiers {
@@ -142,6 +145,8 @@ impl<'a> Pool<'a> {
         let hard = |tiers| Need { tiers, strength: Strength::Hard };
         match expr {
             Expr::And(parts) => parts.iter().flat_map(|part| self.clauses(part)).collect(),
+            // `(a and b) or c` becomes the two needs `a or c` and `b or c`. A joined need is hard only if
+            // both of its sides are.
             Expr::Or(parts) => parts.iter().fold(vec![hard(Vec::new())], |so_far, part| {
                 let next = self.clauses(part);
                 let pairs = so_far
@@ -155,7 +160,9 @@ impl<'a> Pool<'a> {
                 });
                 joined.collect()
             }),
-            // Nothing is known of the node, so both branches come along.
+            // `(A if B else C)`. What a node has installed is not known, so both A and C are fetched if they
+            // can be. A is required only when a build that meets B is chosen too. With an `else`, a last,
+            // hard need asks for at least one of A and C.
             Expr::If(parts) | Expr::Unless(parts) => {
                 let condition = match (expr, parts.get(1)) {
                     (Expr::If(_), Some(simple @ (Expr::One(_) | Expr::Or(_)))) => self.any(simple).concat(),
@@ -177,6 +184,7 @@ impl<'a> Pool<'a> {
         let owner = self.record(id);
         let modules = &self.catalogue.modules;
         let all = self.catalogue.format.relations(owner, self.catalogue.arch);
+        // The names that this build suggests or recommends. They are preferred among a need's providers.
         let hinted: HashSet<&str> = all
             .suggests
             .iter()
@@ -192,6 +200,8 @@ impl<'a> Pool<'a> {
                 self.note_if_unowned(&want.name);
             }
             for Need { tiers, strength } in self.clauses(expr) {
+                // Split each group in two: `near` has the builds whose module stream goes with the owner's,
+                // and comes before `far`, which has the rest.
                 let tiers = tiers.into_iter().flat_map(|tier| {
                     let (near, mut far): (Vec<Id>, _) = self
                         .sorted(tier)
@@ -200,6 +210,7 @@ impl<'a> Pool<'a> {
                     far.sort_by_key(|id| !hinted.contains(&*self.record(*id).name));
                     [near, far]
                 });
+                // A build that is in several groups stays only in the best one.
                 let mut seen = HashSet::new();
                 let tiers =
                     tiers.map(|tier| tier.into_iter().filter(|id| seen.insert(*id)).collect()).collect();
@@ -213,6 +224,7 @@ impl<'a> Pool<'a> {
             all.conflicts.iter().filter(|expr| !matches!(expr, Expr::And(_) | Expr::If(_) | Expr::Unless(_)));
         let obsolete = all.obsoletes.iter().flat_map(Expr::relations).flat_map(|name| self.by_own_name(name));
         let others = plain.flat_map(|expr| self.any(expr).concat()).chain(obsolete);
+        // A build also conflicts with every other build of its own package.
         let conflicts =
             others.chain(self.named(&owner.name).iter().copied()).filter(|other| *other != id).collect();
         (Facts { needs, conflicts }, sources)

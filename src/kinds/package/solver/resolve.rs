@@ -47,6 +47,7 @@ impl Catalogue {
     pub fn resolve(&self, asks: &[Ask], recommends: bool, pinned: &[Id]) -> Resolution {
         let pool = Pool::new(self, recommends);
         let is_pinned: HashSet<&Id> = pinned.iter().collect();
+        // For each entry: a group of builds for each package that it matches, with the pinned builds first.
         let choices = asks.iter().map(|ask| {
             let mut groups =
                 ask.build.map_or_else(|| pattern::matching(&pool, &ask.text), |id| Ok(vec![vec![id]]))?;
@@ -56,6 +57,7 @@ impl Catalogue {
             Ok(groups)
         });
         let choices: Vec<Result<Vec<Vec<Id>>>> = choices.collect();
+        // The best build of each listed package. A dependency on that package is to take the same build.
         let listed: Vec<Id> =
             choices.iter().flatten().flatten().filter_map(|group| group.first().copied()).collect();
 

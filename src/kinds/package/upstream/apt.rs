@@ -31,6 +31,7 @@ pub async fn read(
         format!("dists/{suite}/")
     };
     let release = release(source, &folder, flat).await?;
+    // A trusted repository has no keys, and may be past its date, as an archived suite is.
     if let (Some(release), Some(_)) = (&release, source.keys) {
         release.check_date().map_err(|error| about(&format!("{folder}Release"), Fault::unusable(error)))?;
     }
@@ -102,6 +103,7 @@ fn index_names(
         let found: Vec<String> =
             [Some(own), release.separate_all.then_some(all)].into_iter().flatten().filter(listed).collect();
         if found.is_empty() {
+            // `Release` lists no index for this component and architecture. Say which of the two is missing.
             let prefix = format!("{component}/");
             return Err(if release.files.is_empty() {
                 Fault::said(
@@ -151,6 +153,8 @@ async fn index(
             continue;
         }
         let path = format!("{folder}{name}{ending}");
+        // Ask by checksum first where the repository allows it, since the file at the plain path changes
+        // whenever upstream publishes.
         let hashed = stated
             .filter(|_| release.is_some_and(|release| release.by_hash))
             .map(|(sum, _)| release::by_hash(&path, sum));

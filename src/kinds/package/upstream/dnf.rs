@@ -31,6 +31,7 @@ pub async fn read(source: RepoSource<'_>) -> Result<SectionContents, Fault> {
             "`url:` is the folder that holds `repodata/`; if it lacks this architecture, give it an `arch:`",
         )
     })?;
+    // A metalink lists the checksums of the recent `repomd.xml` files, which shows up a stale mirror.
     let current = |listed: &Checksum| listed.measure(&bytes[..]).is_ok_and(|found| found == *listed);
     if !source.current.is_empty() && !source.current.iter().any(current) {
         return Err(about(
@@ -39,6 +40,7 @@ pub async fn read(source: RepoSource<'_>) -> Result<SectionContents, Fault> {
                 .hint("the mirrors are behind; try again later"),
         ));
     }
+    // A signature of `repomd.xml` covers every package. Without one, each package must itself be signed.
     let mut package_keys = None;
     if let Some(keys) = source.keys {
         match source.optional(SIGNATURE_PATH).await? {
@@ -71,6 +73,8 @@ pub async fn read(source: RepoSource<'_>) -> Result<SectionContents, Fault> {
     });
     let sha1_keys =
         source.keys.filter(|_| has_sha1 || primary.sha1.is_some()).map(|keys| Arc::new(keys.clone()));
+    // Only SHA-1 ties `primary` to `repomd.xml`, so no checksum in it can be relied on, however strong. Every
+    // package must then be signed, which cannot be checked without keys.
     if primary.sha1.is_some() {
         package_keys = Some(sha1_keys.clone().ok_or_else(|| refuse(repomd::sha1_needs_keys()))?);
     }
@@ -100,7 +104,8 @@ pub async fn data<T: Send + 'static>(
         }
         let urls = upstream.sources(bases, &file.path);
         let packed = verified(upstream, &urls, file.checksum, file.size).await;
-        // A file that is named by its checksum is deleted when upstream publishes anew.
+        // Upstream deletes the old metadata when it publishes anew. A missing file counts as wrong bytes,
+        // because that makes the caller read `repomd.xml` once more.
         let mut packed = packed.map_err(|fault| {
             if fault.is_absent() { Fault::new(Cause::WrongBytes(None), fault.into()) } else { fault }
         })?;

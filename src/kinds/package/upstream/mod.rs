@@ -91,6 +91,7 @@ impl Upstream<'_> {
             match read {
                 Ok((_, read)) => list = read,
                 Err(failure) if repo.urls.is_empty() => return Err(failure.into()),
+                // The mirror list cannot be read, but the repository's own URLs may still work.
                 Err(_) => {}
             }
         }
@@ -160,6 +161,7 @@ impl Upstream<'_> {
         })
         .await
         .map_err(|mut failure| match failure.attempts.len() {
+            // Only the repository's own URL was tried, and the caller already puts that into the message.
             1 if urls.first() == repo.urls.first() => Error::from(failure.attempts.remove(0).fault),
             _ => failure.into(),
         })?;
@@ -205,6 +207,8 @@ impl Upstream<'_> {
             let owners =
                 dnf::data(self, &section.urls, data, move |text| primary::owners(text, &wanted)).await?;
             for record in &mut catalogue.records {
+                // The file lists know a package by the hex digits of the checksum that its index entry
+                // states.
                 let sha1 = section.has_sha1.then(|| primary::sha1(record)).flatten();
                 let id = sha1.or_else(|| Some(record.checksum?.to_string().split_once(':')?.1.to_owned()));
                 let paths = id.and_then(|id| owners.get(&id));
@@ -273,6 +277,7 @@ async fn verified(
                     (found, _) => wrong(&found),
                 }
             }
+            // A file that is longer than its stated size cannot have the stated checksum.
             (Err(fault), Some(_))
                 if fault.cause == Cause::TooLarge && size.is_some_and(|size| size <= MAX_INDEX) =>
             {
