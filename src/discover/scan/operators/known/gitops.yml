@@ -51,15 +51,10 @@ operators:
     starts: []
 
   # Crossplane: internal/controller/pkg. A manifest names a package, but not the packages that it depends on.
+  # Its chart can install packages without any resource, so the list is always left for the user to complete.
   - image: [xpkg.crossplane.io/crossplane/crossplane, xpkg.upbound.io/crossplane/crossplane]
     semver: ">=1.15, <3"
+    starts: ["${package}:${version}"]
     resources:
       - kind: [Provider.pkg.crossplane.io, Configuration.pkg.crossplane.io, Function.pkg.crossplane.io]
         doubt: it installs the packages that this one depends on, and what they compose may start more
-
-  # Metacontroller creates whatever a hook answers.
-  - image: ghcr.io/metacontroller/metacontroller
-    semver: "^4"
-    resources:
-      - kind: [CompositeController, DecoratorController]
-        doubt: the code of its hook decides which images are started

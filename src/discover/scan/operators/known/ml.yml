@@ -1,24 +1,27 @@
 # GPUs, Kubeflow and model serving. The first entry that fits an operator's image and tag counts.
 operators:
   # NVIDIA's GPU operator: controllers/object_controls.go. A ClusterPolicy names each image in parts, but the
-  # operator adds the node's operating system to the tag of each that has a kernel module.
+  # operator adds the node's operating system to the tag of each that has a kernel module. No manifest tells
+  # ${os}, so such an image is left for the user to complete.
   - image: nvcr.io/nvidia/gpu-operator
     semver: ">=23.9, <26.8"
     resources:
       - kind: ClusterPolicy.nvidia.com
         unless: ["spec.driver.enabled=false"]
-        doubt: it adds the node's operating system to the driver's tag, as in -ubuntu22.04
+        starts: ["${spec.driver.repository}/${spec.driver.image}:${spec.driver.version}-${os}"]
+        doubt: it ends the driver's tag with the node's operating system, such as ubuntu22.04
       - kind: NVIDIADriver.nvidia.com
-        doubt: it adds the node's operating system to the driver's tag, as in -ubuntu22.04
+        starts: ["${spec.repository}/${spec.image}:${spec.version}-${os}"]
+        doubt: it ends the driver's tag with the node's operating system, such as ubuntu22.04
       - kind: ClusterPolicy.nvidia.com
         when: [spec.gds.enabled]
-        doubt: it adds the node's operating system to the tag in spec.gds
+        starts: ["${spec.gds.repository}/${spec.gds.image}:${spec.gds.version}-${os}"]
       - kind: ClusterPolicy.nvidia.com
         when: [spec.gdrcopy.enabled]
-        doubt: it adds the node's operating system to the tag in spec.gdrcopy
+        starts: ["${spec.gdrcopy.repository}/${spec.gdrcopy.image}:${spec.gdrcopy.version}-${os}"]
       - kind: ClusterPolicy.nvidia.com
         when: [spec.vgpuManager.enabled]
-        doubt: it adds the node's operating system to the tag in spec.vgpuManager
+        starts: ["${spec.vgpuManager.repository}/${spec.vgpuManager.image}:${spec.vgpuManager.version}-${os}"]
 
   # Knative Serving: pkg/reconciler/revision/resources. Its ConfigMap names the one sidecar. Its releases name
   # their images by digest alone, and its programs share one role.
@@ -102,3 +105,16 @@ operators:
   - image: registry.k8s.io/jobset/jobset
     semver: ">=0.8, <0.13"
     starts: []
+
+# Without the operating system, these parts name no image. The GPU operator's entry above stands for them.
+rules:
+  - {kind: ClusterPolicy, path: spec.driver.repository, ignore: true}
+  - {kind: ClusterPolicy, path: spec.driver.image, ignore: true}
+  - {kind: ClusterPolicy, path: spec.gds.repository, ignore: true}
+  - {kind: ClusterPolicy, path: spec.gds.image, ignore: true}
+  - {kind: ClusterPolicy, path: spec.gdrcopy.repository, ignore: true}
+  - {kind: ClusterPolicy, path: spec.gdrcopy.image, ignore: true}
+  - {kind: ClusterPolicy, path: spec.vgpuManager.repository, ignore: true}
+  - {kind: ClusterPolicy, path: spec.vgpuManager.image, ignore: true}
+  - {kind: NVIDIADriver, path: spec.repository, ignore: true}
+  - {kind: NVIDIADriver, path: spec.image, ignore: true}

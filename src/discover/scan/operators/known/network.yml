@@ -41,8 +41,6 @@ operators:
           - quay.io/calico/istio-proxyv2:${version}
       - {kind: Installation.operator.tigera.io, when: ["spec.variant=TigeraSecureEnterprise"],
         doubt: it starts Calico Enterprise}
-      - {kind: Installation.operator.tigera.io, when: ["spec.variant=CalicoEnterprise"],
-        doubt: it starts Calico Enterprise}
       - {kind: Installation.operator.tigera.io, when: [spec.fipsMode], doubt: it starts the FIPS builds}
       - {kind: Installation.operator.tigera.io, when: [spec.imagePath], doubt: it renames its images}
       - {kind: Installation.operator.tigera.io, when: [spec.imagePrefix], doubt: it renames its images}

@@ -151,6 +151,11 @@ operators:
       v0.35.0: 0.35.0
       v0.36.0: 0.36.0
 
+  # Headlamp starts a node's shell and a debug container on request: frontend/src/helpers/clusterSettings.ts.
+  - image: ghcr.io/headlamp-k8s/headlamp
+    semver: ">=0.40.1, <0.46"
+    starts: ["docker.io/library/busybox:latest"]
+
   # A proxy that guards an operator's metrics. It runs beside the operator and shares its rights.
   - image: [quay.io/brancz/kube-rbac-proxy, gcr.io/kubebuilder/kube-rbac-proxy, registry.k8s.io/kubebuilder/kube-rbac-proxy]
     starts: []
