@@ -1,5 +1,6 @@
-//! Makes images of an archive that has only Docker's `manifest.json`, as `docker save` before
-//! version 25, `podman save` and `crane pull` write. It has no manifests, so they are made here.
+//! Imports the images of an archive that has only Docker's `manifest.json`, as `docker save` before version
+//! 25, `podman save` and `crane pull` write. That file names each image's config and layers. The archive has
+//! no OCI manifests, so they are made here.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -34,9 +35,12 @@ struct Config {
 
 #[derive(Deserialize)]
 struct RootFs {
+    /// The digest of each layer when it is not compressed.
     diff_ids: Option<Vec<Digest>>,
 }
 
+/// The records of the archive's images: one for each tag, or one that `namer` names if an image has no tag.
+/// `listing` is the content of `manifest.json`. The archive's `files` are already in `staging`.
 pub fn adopt(staging: &Staging, listing: &[u8], files: &Files, namer: &Namer) -> Result<Vec<Artifact>> {
     let saved: Vec<SavedImage> = serde_json::from_slice(listing).map_err(|cause| {
         Error::failed(format!("{DOCKER_SAVE_LISTING} is not what `docker save` writes: {cause}"))
@@ -58,15 +62,18 @@ pub fn adopt(staging: &Staging, listing: &[u8], files: &Files, namer: &Namer) ->
     Ok(artifacts)
 }
 
+/// Parses a tag from the archive. A bad one is the archive's fault, and so not an error of usage.
 fn parse(tag: &str) -> Result<crate::model::reference::Reference> {
     tag.parse().map_err(|error: Error| Error::failed(error.message))
 }
 
+/// Makes an image's OCI manifest, and checks that its layers are those that its config lists.
 fn manifest(staging: &Staging, image: &SavedImage, files: &Files) -> Result<Manifest> {
     let fault =
         |name: &str, what: &str| Error::failed(format!("`{}` {what}", excerpt(name, 200))).hint(COPY_AGAIN);
     let file = |name: &str| files.get(name).ok_or_else(|| fault(name, "is not in the archive"));
     let (digest, size) = file(&image.config)?;
+    // Where the config's file is named by its digest, the name serves as a checksum.
     let stem = image.config.rsplit('/').next().unwrap_or_default().trim_end_matches(".json");
     if Digest::from_hex(stem).is_ok_and(|named| named != digest) {
         return Err(fault(&image.config, "is corrupt"));
@@ -81,6 +88,7 @@ fn manifest(staging: &Staging, image: &SavedImage, files: &Files) -> Result<Mani
     let mut layers = Vec::new();
     for (name, diff_id) in names.iter().zip(diff_ids) {
         let (digest, size) = file(name)?;
+        // A layer whose digest is its diff ID is not compressed, so its media type has no suffix.
         let suffix = if digest == diff_id { Some("") } else { packing(staging, &digest, &diff_id)? };
         let suffix =
             suffix.ok_or_else(|| fault(name, "is corrupt: it is not the layer that the config lists"))?;
@@ -89,7 +97,8 @@ fn manifest(staging: &Staging, image: &SavedImage, files: &Files) -> Result<Mani
     Manifest::artifact(None, Descriptor::new(OCI_CONFIG, digest, size), layers)
 }
 
-/// How a layer is compressed, if it unpacks to `diff_id`.
+/// The suffix of a compressed layer's media type. `None` unless the layer is gzip or zstd, and unpacks to
+/// `diff_id`.
 fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Option<&'static str>> {
     let Some(place) = staging.place_of(digest) else { return Ok(None) };
     let mut file = place.open_blob(digest)?;
@@ -106,16 +115,19 @@ fn packing(staging: &Staging, digest: &Digest, diff_id: &Digest) -> Result<Optio
     Ok((unpacked.is_ok() && hasher.finish() == *diff_id).then_some(suffix))
 }
 
-/// The files of an archive that is no bundle, by their names.
+/// The files of an archive that another tool wrote, by their paths in it.
 #[derive(Default)]
 pub struct Files {
+    /// The digest and size of each regular file.
     pub blobs: HashMap<String, (Digest, u64)>,
+    /// The path that each link points to.
     pub links: HashMap<String, String>,
 }
 
 const MAX_LINKS: usize = 8;
 
 impl Files {
+    /// The digest and size of the file at `name`, following links.
     pub fn get(&self, name: &str) -> Option<(Digest, u64)> {
         let name = resolve("", name)?;
         let mut names = std::iter::successors(Some(&name), |name| self.links.get(*name)).take(MAX_LINKS);

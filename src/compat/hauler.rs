@@ -1,4 +1,5 @@
-//! Hauler's `Images`, `Files` and `Charts` manifests. Each is a component, named by its `metadata.name`.
+//! Reads the `Images`, `Files` and `Charts` manifests of Hauler, another air-gap tool. Each becomes a
+//! component, named by its `metadata.name`. What stowage has no counterpart for is left out with a warning.
 
 use super::reader::{LOCAL, Reader, child, shown};
 use crate::kinds::chart::schema::Chart;
@@ -11,6 +12,8 @@ use crate::plan::list::{Component, List};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::{At, Node, Value};
 
+// Hauler's keys that stowage leaves out, in the form that `Reader::keys` takes: the keys joined by spaces,
+// and the reason that the warning gives.
 const TLS: (&str, &str) = (
     "ca-file caFile certFile keyFile insecure-skip-tls-verify insecureSkipTLSVerify plainHTTP",
     "use --plain-http, or trust the server's certificate with SSL_CERT_FILE",
@@ -49,6 +52,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
             }
         }
         "Charts" | "ThickCharts" => {
+            // A thick chart is one that Hauler stores together with the images that it uses.
             if kind.as_str() == "ThickCharts" {
                 reader.leave_out(kind.line, "each image of these charts", CHART_IMAGES);
             }
@@ -79,6 +83,8 @@ fn annotations(metadata: &Node) -> Node {
     Node::new(metadata.line, Value::Map(own.collect()))
 }
 
+/// Reads one image. `defaults` holds the document's [`annotations`]. `None` means that the image is left out,
+/// with a warning.
 fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<Image>>> {
     reader.keys(entry, "name key platform exclude-extras local", &[KEYLESS, TLS, REWRITE])?;
     let name = reader.required(entry, "name")?;
@@ -93,6 +99,7 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
     let setting = |key| -> Result<_> { Ok(reader.text(entry, key)?.or(reader.text(defaults, key)?)) };
     let key = setting("key")?;
     let platform = setting("platform")?;
+    // The `registry` annotation applies only to a name that has no registry of its own.
     let hosted = name.split_once('/').is_some_and(|(first, _)| is_registry(first));
     let mut image = Image {
         reference: match reader.text(defaults, "registry")?.filter(|_| !hosted) {
@@ -112,6 +119,7 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
     Ok(Some(Entry::new(name.line, image)))
 }
 
+/// Reads one file. A local file is left out, with a warning.
 fn file(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<File>>> {
     reader.keys(entry, "path name", &[TLS])?;
     let path = reader.required(entry, "path")?;
@@ -119,6 +127,7 @@ fn file(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<File>>> {
         reader.leave_out(path.line, &shown(&path), LOCAL);
         return Ok(None);
     }
+    // `name:` renames the file. That is worth a warning only if the URL ends in another name.
     if let Some(name) = reader.text(entry, "name")?.filter(|name| path.rsplit('/').next() != Some(name)) {
         reader.leave_out(name.line, &format!("the name {}", shown(&name)), "a file is served under its URL");
     }
@@ -127,6 +136,7 @@ fn file(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<File>>> {
 
 const CHART_IMAGES: &str = "list them with `helm template … | stowage scan -`";
 
+/// Reads one chart. A local chart is left out, with a warning.
 fn chart(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<At<Chart>>> {
     let lost = [
         ("add-images extraImages", CHART_IMAGES),
@@ -136,12 +146,14 @@ fn chart(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<At<Chart>>> {
         TLS,
         REWRITE,
     ];
-    // The last three only say how to fetch the images of `add-images`.
+    // `valuesFiles`, `platform` and `exclude-extras` only say how to fetch the images of `add-images`, which
+    // has its own warning.
     reader.keys(entry, "name repoURL version valuesFiles platform exclude-extras", &lost)?;
     let name = reader.required(entry, "name")?;
     let mut chart =
         Chart { version: reader.text(entry, "version")?.map(|version| version.value), ..Chart::default() };
     match reader.text(entry, "repoURL")? {
+        // `name:` may itself be an OCI reference or the URL of an archive, and then `repoURL:` is not used.
         _ if name.starts_with("oci://") => chart.reference = Some(name.value),
         _ if is_url(&name) => chart.url = Some(name.value),
         Some(repo) if is_url(&repo) || repo.starts_with("oci://") => {

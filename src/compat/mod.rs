@@ -32,6 +32,8 @@ pub enum Format {
 }
 
 impl Format {
+    /// Tells the format by the document's keys. Zarf and Hauler come first, since their documents have a
+    /// `kind:` as Kubernetes manifests do. What fits no other format is read as stowage's own.
     pub fn of(document: &Node) -> Self {
         let version = document.text_at("apiVersion");
         let kind = document.text_at("kind").map(str::trim);

@@ -1,4 +1,5 @@
-//! Makes artifacts of the entries of an OCI layout that another tool wrote.
+//! Imports an OCI layout that another tool wrote. Each entry of its `index.json` becomes the record of an
+//! image, a chart or a referrer (a signature, attestation or SBOM that is about an image, its *subject*).
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -25,7 +26,9 @@ pub struct Namer<'a> {
 }
 
 impl Namer<'_> {
-    /// `stated` is a reference, a tag alone, or nothing.
+    /// The name to store an image under. `stated` is what the archive calls it: a reference, a tag alone, or
+    /// nothing. A whole reference is used as it is. Otherwise the repository comes from `--name` or from the
+    /// archive's file name, and a tag in `--name` wins over the archive's.
     pub fn name(&self, stated: Option<&str>, digest: Digest) -> Result<Reference> {
         if let Some(whole) = stated.filter(|name| !is_tag(name)) {
             return whole.parse().map_err(|error: Error| Error::failed(error.message));
@@ -46,6 +49,7 @@ impl Namer<'_> {
         Ok(name)
     }
 
+    /// A repository that is named after the archive's file.
     fn fallback(&self) -> String {
         let file = self.source.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let stem = file.split('.').next().filter(|stem| is_repository(stem));
@@ -61,9 +65,11 @@ pub fn has_whole_name(entry: &Descriptor) -> bool {
     stated_name(entry).is_some_and(|name| !is_tag(name))
 }
 
+/// The records for the `entries` of a layout's `index.json`, whose blobs are in `staging`.
 pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result<Vec<Artifact>> {
     let mut artifacts = Vec::new();
     let mut referrers = Vec::new();
+    // `named` maps each stated name to its image, leaving out the signatures that share the image's name.
     let images =
         entries.iter().filter(|entry| hauler_kind(entry).is_none_or(|kind| kind.starts_with("image")));
     let named: HashMap<&str, Digest> =
@@ -74,11 +80,13 @@ pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result
             error.context(stated.map_or_else(|| entry.digest.to_string(), |s| excerpt(s, 200)))
         };
         let manifest = staging.manifest(&entry.digest).map_err(label)?;
+        // Such a signature gets the tag under which cosign looks for it, such as `sha256-<image>.sig`.
         let tag = cosign_suffix(entry).zip(stated.and_then(|name| named.get(name)));
         let tag = tag.map(|(suffix, image)| format!("sha256-{}.{suffix}", image.hex()));
         let stated = tag.or(stated.map(str::to_owned));
         let stated = stated.as_deref();
         match subject(&manifest, stated) {
+            // Referrers are named below, once the names of all images are known.
             Some(subject) => {
                 referrers.push((manifest.descriptor.clone(), subject, stated.map(str::to_owned)))
             }
@@ -95,7 +103,8 @@ pub fn adopt(staging: &Staging, entries: &[Descriptor], namer: &Namer) -> Result
             },
         }
     }
-    // A referrer without a whole name belongs in the repository of its subject.
+    // A referrer without a whole name belongs in the repository of its subject. `homes` maps each digest that
+    // a subject may be given by, of an index or of one platform, to the image's name.
     let mut homes = std::collections::HashMap::new();
     for image in &artifacts {
         let digests = image.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
@@ -156,11 +165,18 @@ pub fn image(
 /// What a walk through one image's indexes has found so far.
 struct Platforms<'a> {
     staging: &'a Staging,
+    /// The digest of the image's top manifest or index.
     origin: Digest,
+    /// One slot for each platform whose blobs are all there.
     slots: Vec<Slot>,
+    /// What is stored beside the slots: indexes, foreign layers, and manifests and configs without their
+    /// layers.
     kept: Vec<Descriptor>,
+    /// The platforms that are left out, for the warning.
     absent: Vec<String>,
+    /// The blobs that are missing, for the error if no platform is whole.
     lacking: Vec<String>,
+    /// The indexes that were visited.
     indexes: HashSet<Digest>,
 }
 
@@ -177,6 +193,7 @@ impl<'a> Platforms<'a> {
         }
     }
 
+    /// Visits `manifest`, which its parent describes as `entry`.
     fn gather(&mut self, manifest: &Manifest, mut entry: Descriptor, depth: usize) -> Result<()> {
         if manifest.is_index() {
             return self.gather_children(manifest, depth);
@@ -184,18 +201,21 @@ impl<'a> Platforms<'a> {
         entry.media_type.clone_from(&manifest.descriptor.media_type);
         let there = |blob: &Descriptor| self.staging.can_get(&blob.digest, blob.size);
         if let Some(blob) = manifest.blobs().find(|blob| !there(blob)) {
+            // A layer is missing, so the platform cannot be pulled. Its manifest and config are still kept.
             if let Some(config) = manifest.config.as_ref().filter(|config| there(config)) {
                 self.kept.extend([entry.bare(), config.bare()]);
             }
             self.leave_out(&entry, blob.digest);
             return Ok(());
         }
+        // No index has stated this image's platform, so read it from the config.
         if let Some(config) =
             manifest.config.as_ref().filter(|_| entry.platform.is_none() && manifest.is_image())
         {
             let platform = Platform::of_config(&self.staging.read(&config.digest, MAX_CONFIG_SIZE)?).ok();
             entry.platform = platform.filter(|platform| !platform.architecture.is_empty()).map(Box::new);
         }
+        // A foreign layer is one that clients fetch from a URL of its own. A layout need not have it.
         self.kept.extend(manifest.foreign_layers().filter(|layer| there(layer)).cloned());
         self.slots.push(Slot { manifest: entry, origin: self.origin, per_arch: false });
         Ok(())
@@ -208,7 +228,7 @@ impl<'a> Platforms<'a> {
         if !self.indexes.insert(index.digest()) {
             return Ok(());
         }
-        // Composing reads indexes through the store, where this one has not arrived yet.
+        // `compose` reads indexes through the store, which does not have this one yet, so stage it there.
         self.kept.push(self.staging.writer.stage_manifest(index));
         for child in &index.manifests {
             if self.staging.place_of(&child.digest).is_some() {
@@ -222,12 +242,14 @@ impl<'a> Platforms<'a> {
 
     fn leave_out(&mut self, entry: &Descriptor, lacking: Digest) {
         self.lacking.push(format!("blob {lacking}"));
+        // BuildKit's attestations have the platform `unknown/unknown`, and are not worth a warning.
         let platform = entry.platform.as_ref().filter(|platform| platform.os != "unknown");
         self.absent.extend(platform.map(ToString::to_string));
     }
 }
 
-/// Hauler, like `cosign save`, gives an image and its signatures one name, and tells them apart by this.
+/// Hauler, like `cosign save`, gives an image and its signatures one name, and tells them apart by the
+/// annotation `kind`. This is its value without the prefix, such as `image` or `sigs`.
 fn hauler_kind(entry: &Descriptor) -> Option<&str> {
     let kind = entry.annotations.get("kind")?;
     kind.strip_prefix("dev.hauler/").or_else(|| kind.strip_prefix("dev.cosignproject.cosign/"))

@@ -60,6 +60,7 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// The list under `key`, which is empty if the key is missing.
     pub fn items<'n>(&self, node: &'n Node, key: &str) -> Result<&'n [Node]> {
         match node.get(key) {
             Some(value) if !matches!(value.value, Value::List(_) | Value::Null) => {
@@ -69,6 +70,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The keys and values of a mapping. Null and `[]` count as an empty mapping.
     pub fn entries<'n>(&self, node: &'n Node) -> Result<&'n [(At<String>, Node)]> {
         match &node.value {
             Value::Text(_) => Err(self.misshapen(node, "`key: value` lines")),
@@ -83,8 +85,11 @@ impl<'a> Reader<'a> {
             .hint("check the indentation and the dashes")
     }
 
-    /// Warns of each key that is neither `known` nor `lost`, and of each `lost` one that is set,
-    /// with its reason. Keys are joined by spaces.
+    /// Warns of the keys of `node` that stowage does not use.
+    ///
+    /// `known` has the keys that need no warning, joined by spaces. `lost` has those that the other tool
+    /// knows and stowage has no counterpart for, each group with the reason to give; they get a warning only
+    /// if they are set. Any other key is reported as unknown.
     pub fn keys(&mut self, node: &Node, known: &str, lost: &[(&str, &str)]) -> Result<()> {
         for (key, value) in self.entries(node)? {
             let has = |names: &str| names.split(' ').any(|name| name == key.as_str());
@@ -131,6 +136,7 @@ pub fn child<'n>(node: &'n Node, key: &str) -> &'n Node {
     node.get(key).unwrap_or(&NULL)
 }
 
+/// Whether a value asks for anything: it is not null, empty or `false`.
 fn is_set(node: &Node) -> bool {
     match &node.value {
         Value::Null => false,

@@ -10,6 +10,7 @@ use crate::util::yaml::{self, At, Node, Value};
 
 const SELECTIONS: &str = "images images-by-tag-regex images-by-semver";
 
+/// Whether a document is skopeo's: a key at its top is a registry, and has one of the [`SELECTIONS`].
 pub fn fits(document: &Node) -> bool {
     document.entries().iter().any(|(name, registry)| {
         is_registry(name.split('/').next().unwrap_or_default())
@@ -38,12 +39,14 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
             Entry::new(repository.line, image)
         };
         for (repository, listed) in reader.entries(child(registry, "images"))? {
+            // To skopeo, a repository with no tags listed means all of its tags.
             if matches!(&listed.value, Value::Null)
                 || matches!(&listed.value, Value::List(tags) if tags.is_empty())
             {
                 images.push(selection(repository, Tags::default()));
             }
             for tag in yaml::from_node::<Vec<At<String>>>(listed, reader.file)? {
+                // An item with a colon is a digest.
                 let mark = if tag.contains(':') { '@' } else { ':' };
                 images.push(Entry::new(
                     tag.line,

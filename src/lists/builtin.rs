@@ -1,4 +1,5 @@
-//! The catalogue that is embedded in the binary.
+//! The catalogue: the ready-made lists of `requirements/`, which are embedded in the binary. `stowage init`
+//! writes them out, whole or in part.
 
 use std::path::{Path, PathBuf};
 
@@ -29,12 +30,16 @@ pub struct Choice {
     pub distros: Vec<String>,
 }
 
-/// Each file that has a chosen component, with the lines of all else taken out.
+/// The name and text of each file that has a chosen component, or a component that a chosen one depends on.
+///
+/// Other components and distros are cut out line by line, so that the comments of the rest stay.
 fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
     let lists = load()?;
     let mut named = choice.components.clone();
+    // A Kubernetes version chooses the component `kubernetes`, and a distro chooses the component `node`.
     named.extend(choice.kubernetes.is_some().then(|| "kubernetes".into()));
     named.extend((!choice.distros.is_empty()).then(|| "node".into()));
+    // The plan is made only to refuse an unknown component or distro.
     lists.plan(&Selection {
         components: named.clone(),
         distros: choice.distros.clone(),
@@ -55,6 +60,7 @@ fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
                 comments += line;
                 continue;
             }
+            // `path` holds the keys that lead to this line. The catalogue indents each level by two spaces.
             path.truncate((line.len() - line.trim_start().len()) / 2);
             path.push(line.trim_start().split(':').next().unwrap_or_default());
             let line = match (&path[..], &choice.kubernetes) {
@@ -65,18 +71,22 @@ fn texts(choice: &Choice) -> Result<Vec<(&'static Path, String)>> {
                     None
                 }
                 ([_, _, "kubeadm"], Some(version)) => Some(format!("    kubeadm: v{version}\n")),
+                // These images are listed for the catalogue's own Kubernetes version, which is being
+                // replaced.
                 ([_, "kubernetes", "images", ..], Some(_)) => None,
                 _ => Some(line.to_owned()),
             };
             let above = std::mem::take(&mut comments);
             text.extend(line.map(|line| above + &line));
         }
+        // If a key's first child was cut out, the blank line above the next child now follows the key.
         texts.push((file.path(), text.replace(":\n\n", ":\n")));
     }
     Ok(texts)
 }
 
-/// Writes the catalogue into `folder`. Without `force`, a file with other content stops it first.
+/// Writes the catalogue into `folder`, and returns the paths. Without `force`, it writes nothing if one of
+/// the files exists with other content.
 pub fn write(folder: &Path, choice: &Choice, force: bool) -> Result<Vec<PathBuf>> {
     let files =
         Vec::from_iter(texts(choice)?.into_iter().map(|(name, text)| (folder.join(name), text.into_bytes())));

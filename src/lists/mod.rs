@@ -30,7 +30,8 @@ impl Lists {
         Ok(lists)
     }
 
-    /// Reads a folder below the top, if it is an architecture's.
+    /// Reads the lists in a subfolder that is named for an architecture. Any other subfolder is skipped, with
+    /// a warning if it has lists and its name looks like a misspelt architecture.
     fn load_below(&mut self, folder: &Path) -> Result<()> {
         let name = folder.file_name().unwrap_or_default();
         let file = folder.display().to_string();
@@ -56,7 +57,7 @@ impl Lists {
     }
 }
 
-/// Whether a folder's reader takes this for a list.
+/// Whether a file that is found in a folder of lists is read as a list, judged by its name.
 fn is_list(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     [".yml", ".yaml", ".txt", ".list"].iter().any(|end| name.ends_with(end))

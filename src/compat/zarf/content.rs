@@ -36,6 +36,7 @@ struct ZarfChart {
 }
 
 impl Content {
+    /// Reads the Zarf component `node`, which is called `name`.
     pub fn read(node: &Node, name: &str, templates: &Templates, reader: &mut Reader<'_>) -> Result<Self> {
         let known = "name description default required optional only selector target group import images files \
                      charts manifests actions healthChecks stateAccess service";
@@ -61,6 +62,7 @@ impl Content {
         Ok(read.content)
     }
 
+    /// Makes `line` the line that messages give for every entry.
     pub fn move_to(&mut self, line: u32) {
         for image in self.images.iter_mut() {
             image.line = line;
@@ -83,6 +85,8 @@ impl Content {
         }
     }
 
+    /// Drops the charts that an imported component has too. Such an entry only overrides the imported chart,
+    /// and is no second chart.
     pub fn without_overrides<'a>(mut self, imported: impl Iterator<Item = &'a Self>) -> Self {
         for name in imported.flat_map(|content| content.charts.keys()) {
             self.charts.remove(name);
@@ -99,7 +103,9 @@ impl Content {
         members: &mut HashMap<String, Option<String>>,
         reader: &mut Reader<'_>,
     ) {
-        // Zarf lists a cosign signature as an image of its own.
+        // Zarf lists a cosign signature as an image of its own. Where an image of the same repository is
+        // listed, that image gets `referrers: true` in its place. A signature that is listed alone stays an
+        // entry.
         let repo = |image: &str| {
             image.replace("${arch}", "arch").parse::<Reference>().ok().map(|reference| reference.repo())
         };
@@ -116,6 +122,7 @@ impl Content {
             component.images.push(Entry::new(line, image));
         }
         for At { line, value: mut file } in self.files {
+            // A URL can have only one pin, so a checksum of a second member of the same archive is dropped.
             let pinned = file.sha256 != PerArch::None;
             if pinned
                 && *members.entry(file.url.clone()).or_insert(file.checksum_of.clone()) != file.checksum_of
@@ -133,6 +140,7 @@ impl Content {
             let mut chart = Chart { version: stated.version, arch: arch.into(), ..Chart::default() };
             match stated.url {
                 Some(url) if url.starts_with("oci://") => chart.reference = Some(url),
+                // Any other URL is a Helm repository, unless it or the chart's other keys point to Git.
                 Some(url)
                     if is_url(&url) && !url.ends_with(".git") && !url.contains(".git@") && !stated.in_git =>
                 {
@@ -162,7 +170,7 @@ struct ContentReader<'a, 'r> {
 }
 
 impl ContentReader<'_, '_> {
-    /// The text with its templates filled in. `None`: one has no value, which was warned of.
+    /// The text with its templates filled in. If a template has no value, it warns and returns `None`.
     fn fill(&mut self, text: &At<String>) -> Option<At<String>> {
         let filled = self.templates.fill(text, self.component).map_err(|name| {
             let why = format!("`{name}` has no value under `package.create.set` in a zarf-config file");
@@ -190,6 +198,8 @@ impl ContentReader<'_, '_> {
         self.reader.keys(node, known, &[])?;
         let sum = self.reader.text(node, "shasum")?.or(self.reader.text(node, "checksum")?);
         let sum = sum.and_then(|sum| self.fill(&sum));
+        // With `extractPath:`, the checksum is of that member of the archive. `member` is `Some(None)` if the
+        // path has a template with no value, and then the checksum cannot be used.
         let member =
             self.reader.text(node, "extractPath")?.filter(|_| sum.is_some()).map(|member| self.fill(&member));
         let source = self.reader.required(node, "source")?;
@@ -225,6 +235,8 @@ impl ContentReader<'_, '_> {
         let name = self.reader.required(node, "name")?;
         let repo = child(node, "helmRepository");
         let oci = child(node, "oci");
+        // Zarf's two schema versions keep a chart's settings in different places. These are the places of the
+        // URL, the name in the repository, the version and the digest. The last place that has a value wins.
         let places = [
             [(node, "url"), (repo, "url"), (oci, "url")].to_vec(),
             [(node, "repoName"), (repo, "name")].to_vec(),
@@ -250,6 +262,7 @@ impl ContentReader<'_, '_> {
                 .invalid(format!("a second chart is named {}", shown(&name)))
                 .hint("give it another `name:`, and its name in the repository as `repoName:`"));
         }
+        // A values file that is given by URL has to be downloaded too.
         for values in self
             .reader
             .items(node, "valuesFiles")?
@@ -264,6 +277,7 @@ impl ContentReader<'_, '_> {
         Ok(())
     }
 
+    /// Adds the Kubernetes manifests that are given by URL, as files.
     fn manifest(&mut self, node: &Node) -> Result<()> {
         let known = "name namespace files kustomizeAllowAnyDirectory enableKustomizePlugins noWait skipWait \
                      serverSideApply template enableTemplating";

@@ -1,4 +1,5 @@
-//! A `zarf.yaml`, in `v1alpha1` or `v1beta1`, with the components that it imports from other folders.
+//! Reads a package of Zarf, another air-gap tool, as a list: a `zarf.yaml` in `v1alpha1` or `v1beta1`, with
+//! the components that it imports from other folders.
 
 mod content;
 mod templates;
@@ -20,8 +21,10 @@ const FILE: &str = "zarf.yaml";
 const MAX_IMPORT_DEPTH: usize = 32;
 const MAX_IMPORTS: usize = 10_000;
 
-/// Reads a package's folder, without the values and manifests that lie beside its `zarf.yaml`.
+/// Reads a package's folder, without the values and manifests that lie beside its `zarf.yaml`. Returns
+/// `false` if the folder has no package.
 pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
+    /// Collects every scalar below `node`, since any of them may name a file of the package.
     fn gather<'n>(node: &'n Node, texts: &mut HashSet<&'n str>) {
         texts.extend(node.text().map(|text| text.trim_start_matches("./")));
         let below = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
@@ -35,6 +38,7 @@ pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     };
     let mut named = HashSet::new();
     gather(&document, &mut named);
+    // A file that belongs to the package is not a list, and is skipped.
     let belongs = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let manifest = || first_document(path).is_ok_and(|first| Format::of(&first) == Format::Kubernetes);
@@ -45,6 +49,7 @@ pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     into.load_children(folder, belongs).map(|()| true)
 }
 
+/// Reads a package with `components:`, or a file with a single `component:`, which its metadata names.
 pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     let known =
         "apiVersion kind metadata build component components constants variables values documentation";
@@ -61,6 +66,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     let metadata = child(document, "metadata");
     let stated = reader.text(metadata, "architecture")?;
     let mut whole = Builds::default();
+    // `multi` and `skeleton` do not limit the package to one architecture.
     if let Some(stated) = stated.filter(|arch| !["multi", "skeleton"].contains(&arch.as_str())) {
         let Some(arch) = reader.arch(&stated) else { return Ok(List::default()) };
         whole.arch = Some(arch);
@@ -72,6 +78,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
         let name =
             reader.required(if document.get("component").is_some() { metadata } else { node }, "name")?;
         for (target, content) in package.component(node, &name, &whole, reader)? {
+            // Each flavor becomes a component of its own, so that the user can choose one.
             let name =
                 target.flavor.map_or_else(|| name.value.clone(), |flavor| format!("{}-{flavor}", *name));
             content.add_to(components.entry(name).or_default(), target.arch.as_slice(), &mut pins, reader);
@@ -85,7 +92,8 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     Ok(List { components, ..List::default() })
 }
 
-/// The builds of a package that a component is part of.
+/// The builds of a package that a component is part of. Zarf builds a package for one architecture and one
+/// *flavor*, a named variant. A field that is `None` sets no limit.
 #[derive(Clone, Default)]
 struct Builds {
     arch: Option<At<String>>,
@@ -102,6 +110,7 @@ impl Builds {
         let stated =
             reader.text(child(only, "cluster"), "architecture")?.or(reader.text(selector, "architecture")?);
         let arch = match stated.map(|stated| reader.arch(&stated)) {
+            // The component is only for a platform that stowage does not support.
             Some(None) => return Ok(None),
             arch => arch.flatten(),
         };
@@ -119,6 +128,7 @@ struct Package {
     documents: HashMap<PathBuf, Rc<Node>>,
     /// The files and components that are being imported, outermost first.
     chain: Vec<(PathBuf, String)>,
+    /// How many imports have been followed so far.
     imports: usize,
 }
 
@@ -153,6 +163,8 @@ impl Package {
         Ok(parts)
     }
 
+    /// What the component `name` of the package at `path` asks for, within the builds `target`. That package
+    /// may have several components of the name, for different builds.
     fn import(
         &mut self,
         path: &At<String>,

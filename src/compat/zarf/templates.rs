@@ -1,4 +1,4 @@
-//! `###ZARF_PKG_TMPL_NAME###`, and the values that a `zarf-config` file gives it.
+//! Fills in Zarf's templates, such as `###ZARF_PKG_TMPL_NAME###`, with the values from a `zarf-config` file.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -43,6 +43,7 @@ impl Templates {
             let (name, after) = rest.split_once("###").unwrap_or((rest, ""));
             let short = name.strip_prefix("PKG_TMPL_").or(name.strip_prefix("PKG_VAR_")).unwrap_or(name);
             let value = match name {
+                // This becomes stowage's own variable, which is filled in for each architecture later.
                 "PKG_ARCH" => Some("${arch}"),
                 "COMPONENT_NAME" => Some(component),
                 _ => self.0.get(short).map(String::as_str),
@@ -64,6 +65,7 @@ fn toml_values(text: &str) -> impl Iterator<Item = (String, String)> {
         let (name, value) = line.split_once('=')?;
         let value = value.trim();
         let value = match value.chars().next()? {
+            // Multi-line strings and escapes are not read.
             _ if value.starts_with("'''") || value.starts_with("\"\"\"") || value.contains('\\') => {
                 return None;
             }

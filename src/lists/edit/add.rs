@@ -1,4 +1,5 @@
-//! Adds images, files and charts to one of our lists, and leaves every other byte of it as it is.
+//! `stowage add`: adds images, files and charts to a text list or a list in stowage's own YAML, and leaves
+//! every other byte of the list as it is.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ use crate::util::yaml::{self, At, Duplicates, Node};
 
 pub use crate::kinds::chart::identify::charts_among;
 
-/// The component when none is named and the list has not exactly one.
+/// The component that gets the items if the user names none and [`default_component`] finds no better one.
 const DEFAULT_COMPONENT: &str = "extra";
 
 /// What `stowage add` has done, for its report.
@@ -55,6 +56,8 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String], charts: &[St
         component.map_or_else(|| default_component(place, is_folder, &lists), |name| name.trim().to_owned());
     let file = if is_folder { file_for(place, &component, &lists)? } else { place.to_owned() };
 
+    // Find what the component already asks for. Only a list that applies wherever the new entry would counts:
+    // one for all architectures, or one for the architecture that `folder` is named for.
     let own = folder.file_name().and_then(folder_arch);
     // In a text list a URL's own path gives it its architecture, so adding it again would add nothing.
     let is_text = text::read(&file, MAX_SIZE).is_ok_and(|text| is_plain(&text));
@@ -84,6 +87,7 @@ fn identity(item: &str) -> Result<String> {
         Err(Error::invalid(format!("`{}` has a space in it", crate::util::wording::excerpt(item, 200)))
             .hint("give each image or URL on its own"))
     } else if item.contains("${") {
+        // An item with a variable cannot be parsed until the variable is filled in.
         Ok(item.to_owned())
     } else if is_url(item) {
         Ok(item.parse::<HttpUrl>()?.name())
@@ -92,7 +96,8 @@ fn identity(item: &str) -> Result<String> {
     }
 }
 
-/// The entries that ask for as much as a bare reference or URL would.
+/// The entries that ask for as much as a bare reference or URL would. An entry that is narrowed by `arch:`,
+/// `tags:` or `version:` does not make a new item redundant.
 fn listed_in(component: &Component) -> impl Iterator<Item = &str> {
     let images = component.images.iter().filter(|image| image.tags.is_none() && image.arch.is_empty());
     let files = component.files.iter().filter(|file| file.arch.is_empty());
@@ -103,19 +108,24 @@ fn listed_in(component: &Component) -> impl Iterator<Item = &str> {
         .chain(charts.filter_map(|chart| chart.reference.as_deref()))
 }
 
+/// Whether the folder holds a list, or a folder that is named for an architecture.
 fn has_lists(folder: &Path) -> Result<bool> {
     let counts =
         |path: &PathBuf| is_list(path) || (path.is_dir() && path.file_name().and_then(folder_arch).is_some());
     Ok(children(folder)?.iter().any(counts))
 }
 
+/// The component to add to when the user names none.
 fn default_component(place: &Path, is_folder: bool, lists: &Lists) -> String {
     let names: HashSet<&String> =
         lists.sources.iter().flat_map(|source| source.list.components.keys()).collect();
     match names.iter().next() {
+        // The user named one file, and that file has one component. A blank YAML file is the exception: it is
+        // read as a text list, so its component is only the file's name.
         Some(name) if !is_folder && names.len() == 1 && !(is_yaml(place) && is_blank(place)) => {
             (*name).clone()
         }
+        // A new text list is one component, which is named after the file.
         None if !is_folder && !is_yaml(place) => stem(&place.display().to_string()),
         _ => DEFAULT_COMPONENT.into(),
     }
@@ -133,7 +143,8 @@ fn says_nothing(text: &str) -> bool {
     text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
 }
 
-/// The first of our own lists at the top of the folder that has the component, or one named for it.
+/// The file to add to: the first list directly in `folder` that has the component and is not in another
+/// tool's format, or else `COMPONENT.yml`.
 fn file_for(folder: &Path, component: &str, lists: &Lists) -> Result<PathBuf> {
     let having = lists.sources.iter().filter(|source| source.list.components.contains_key(component));
     let mut paths =
@@ -143,6 +154,7 @@ fn file_for(folder: &Path, component: &str, lists: &Lists) -> Result<PathBuf> {
     };
     match paths.find(ours) {
         Some(path) => Ok(path),
+        // The characters of an image tag are also safe in a file's name.
         None if is_tag(component) => Ok(folder.join(format!("{component}.yml"))),
         None => Err(Error::invalid(format!(
             "`{}` cannot be a new list's name",
@@ -163,13 +175,15 @@ pub(super) fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
     Ok(documents)
 }
 
+/// Puts the added items into the file, and saves it only if the result can be read.
 fn write(change: &Added, mut lists: Lists) -> Result<()> {
     let path = &change.file;
     let name = &*change.file.display().to_string();
     let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
     let before = text::decode(&bytes, name)?;
     let mut saved = Saved::new(&bytes);
-    // Text that is not ASCII would mix two encodings in the file, or be taken for bytes that did not decode.
+    // U+FFFD in the decoded text means that the file has bytes that are not UTF-8, such as Latin-1. Adding
+    // text that is not ASCII would then mix two encodings, or be taken for bytes that did not decode.
     if let Some(item) = change
         .added
         .iter()
@@ -184,6 +198,7 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
             ))
             .hint("save the list as UTF-8"));
     }
+    // A blank file looks like a text list, but one that is named `.yml` gets YAML.
     if is_plain(&before) && !(is_yaml(path) && says_nothing(&before)) {
         if change.component != stem(name) {
             return Err(Origin::new(name, 0)
@@ -212,6 +227,8 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
     saved.save(path)
 }
 
+/// Inserts the items into the YAML text, one section at a time. The same change is made to the parsed lists
+/// in `expected`, and the new text must parse to exactly those. That catches a misplaced insertion.
 fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
     let parse = |saved: &Saved| -> Result<(Vec<Node>, Vec<Source>)> {
         let nodes = documents(&text::decode(&saved.bytes(), name)?, name)?;
@@ -229,6 +246,7 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
         .filter(|(_, items)| !items.is_empty())
     {
         let (mut nodes, mut expected) = parse(saved)?;
+        // Each document is limited by `applies_to:`, so start one that is for all architectures.
         if !expected.is_empty() && expected.iter().all(|source| source.arch.is_some()) {
             saved.append_lines(&["---".into()]);
             (nodes, expected) = parse(saved)?;
@@ -236,7 +254,9 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
         if expected.is_empty() {
             expected.push(Source { file: name.into(), arch: None, list: Default::default() });
         }
-        // The document for all architectures that has the component, or else the first that says something.
+        // Choose the document with the lowest rank. Prefer one for all architectures, then one that has the
+        // component, then one that is not blank. Among blank ones take the last, since text for a blank
+        // document is appended to the end of the file.
         let rank = |at: &usize| {
             let source = &expected[*at];
             let blank = nodes.get(*at).is_none_or(Node::is_null);

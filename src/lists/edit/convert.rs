@@ -14,16 +14,19 @@ use crate::util::error::{Class, Error, IoContext, Result};
 /// The lists as one text, with a document for each architecture that has lists of its own. Its
 /// paths are absolute, since it may be saved anywhere.
 pub fn convert(lists: &Lists) -> Result<String> {
+    // Planning refuses lists that have an error.
     lists.plan(&Selection::default())?;
     render(lists.sources.iter(), None, None)
 }
 
-/// Writes the lists into a `.yml` file, or else a folder with one below it for each architecture
-/// that has lists of its own. Without `force`, a file that exists stops it before anything is written.
+/// Writes the lists to `output`, and returns the paths. `output` is one `.yml` file, or else a folder, which
+/// gets a subfolder for each architecture that has lists of its own. Without `force`, nothing is written if
+/// one of the files exists.
 pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<PathBuf>> {
     lists.plan(&Selection::default())?;
     let one_file = !output.is_dir() && output.extension().is_some_and(|end| end == "yml" || end == "yaml");
     let folder = if one_file { crate::util::fs::parent(output) } else { output };
+    // Every list in a folder such as `arm64/` is read as a list for that architecture.
     let own = folder.file_name().and_then(folder_arch);
     if let Some(own) =
         own.filter(|own| lists.sources.iter().any(|source| source.arch.is_some_and(|arch| arch != *own)))
@@ -34,6 +37,7 @@ pub fn convert_into(lists: &Lists, output: &Path, force: bool) -> Result<Vec<Pat
         ))
         .hint("write into the folder above it"));
     }
+    // For each file to write: the architecture that its folder stands for, and the lists that go into it.
     let mut files: BTreeMap<PathBuf, (Option<Arch>, Vec<Source>)> = BTreeMap::new();
     for (name, source) in lists.sources.iter().flat_map(split) {
         let name = format!("{name}.yml");
@@ -70,6 +74,7 @@ fn split(source: &Source) -> Vec<(String, Source)> {
     let mut parts = vec![("mirrors".into(), mirrors), ("distros".into(), distros), (list_name(source), rest)];
     // Even an empty list says that its folder's architecture is wanted.
     if source.list == List::default() {
+        // Keep only the last part, which bears the list's own name.
         parts.drain(..2);
     } else {
         parts.retain(|(_, list)| *list != List::default());
@@ -95,7 +100,10 @@ struct Document {
     list: List,
 }
 
-/// One file's text. It lies in `folder`, which is that of the architecture `implied`.
+/// The text of one file, in which the lists of each architecture are joined where that keeps their meaning.
+///
+/// `implied` is the architecture that the file's folder stands for, whose lists need no `applies_to:`. Paths
+/// are made relative to `folder`, or absolute if there is none.
 fn render<'a>(
     sources: impl Iterator<Item = &'a Source>,
     implied: Option<Arch>,
@@ -105,7 +113,8 @@ fn render<'a>(
     for source in sources {
         let group = groups.entry(source.arch).or_default();
         let list = moved(source, folder)?;
-        // A component's `arch:` means something else once it is joined with a block that has none.
+        // In a list for one architecture, a block with no `arch:` adds that architecture to those that its
+        // component is limited to. Joined with a block that has `arch:`, it would no longer do so.
         let limits = |list: &List| list.components.values().any(|component| !component.arch.is_empty());
         match group.last_mut() {
             Some(last) if source.arch.is_none() || !(limits(&list) || limits(last)) => join(last, list),
@@ -121,6 +130,7 @@ fn render<'a>(
         .join("---\n"))
 }
 
+/// Adds all that `more` has to `list`.
 fn join(list: &mut List, more: List) {
     let List { architectures, mirrors, vars, components, distros, operators, rules, waivers } = more;
     list.architectures.extend(architectures);
@@ -142,7 +152,8 @@ fn join(list: &mut List, more: List) {
     }
 }
 
-/// The source's list, with its relative paths as they read from the folder `to`.
+/// The source's list, with its relative paths rewritten to start from the folder `to`. With no `to`, they
+/// become absolute.
 fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
     let from = crate::util::fs::parent(Path::new(&*source.file));
     let rebase = |path: &mut String, line: u32| -> Result<()> {
@@ -151,6 +162,8 @@ fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
         }
         let from =
             from.canonicalize().doing("read", from).map_err(|error| error.with_class(Class::Invalid))?;
+        // `${arch}` and `${machine}` are single words, so a path that starts with one is relative. Any other
+        // variable may hold a URL or an absolute path, which a folder in front would break.
         if path.starts_with("${")
             && !path.starts_with("${arch}")
             && !path.starts_with("${machine}")

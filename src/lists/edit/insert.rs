@@ -1,5 +1,7 @@
-//! Appends items to a list in YAML text, in the style around it. It only ever inserts, and its
-//! caller reads the result back, which catches the layouts that it misjudges.
+//! Adds items to a list in YAML text, in the style of the text around it.
+//!
+//! It edits the text and not a parsed tree, so that comments and layout stay. It can misjudge an unusual
+//! layout, so its callers parse the result and compare it with what they expect.
 
 use serde_json::Value as Json;
 
@@ -34,6 +36,7 @@ fn inline(value: &Json) -> String {
     }
 }
 
+/// Text as a YAML scalar outside brackets, in quotes unless it is surely safe without them.
 fn scalar(text: &str) -> String {
     let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && !text.ends_with(':')
@@ -54,7 +57,8 @@ pub fn before(saved: &mut Saved, next: &Node, item: &Item) -> Option<()> {
     Some(())
 }
 
-/// Writes an item in the place of `old`, and keeps the rest of the line. `None`: `old` is not plain text on a line of its own.
+/// Writes an item in the place of `old`, and keeps the rest of the line. Returns `None` unless `old` is
+/// unquoted text after a `- `.
 pub fn replace(saved: &mut Saved, old: &Node, item: &Item) -> Option<()> {
     let (start, line) = *saved.lines().get((old.line as usize).checked_sub(1)?)?;
     let at = start + line.find(&format!("- {}", old.text()?))? + 2;
@@ -71,7 +75,9 @@ pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: 
     };
     let lines = saved.lines();
     let line = |number: u32| lines.get((number as usize).checked_sub(1)?).copied();
-    // Where `node`'s text starts, and the line of its key.
+    // Follow `path` as far as the document has its keys. Afterwards `node` is the deepest value found, `at`
+    // is where its text starts, `key_line` is the line of its key, `rest` holds the keys that are missing,
+    // and `step` is the number of spaces by which this file indents a level.
     let mut at = line(node.line)?.0;
     let mut key_line = None;
     let mut rest = path;
@@ -83,9 +89,11 @@ pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: 
         }
         (node, key_line, rest) = (value, Some(key.line), rest.get(1..)?);
     }
+    // The first character of `node`, past any `---`, tells whether it is written in brackets.
     let (start, first) = significant(&saved.text, at)
         .find(|(at, c)| *c != '-' || !is_marker(&saved.text, *at))
         .unwrap_or((at, ' '));
+    // In brackets, the items go behind the last thing inside.
     if matches!(first, '[' | '{') && !node.is_null() {
         let (end, last) = last_inside(&saved.text, start)?;
         let comma = match last {
@@ -96,6 +104,8 @@ pub fn append(saved: &mut Saved, document: Option<&Node>, path: &[&str], items: 
         saved.text.insert_str(end, &format!("{comma}{}", flow(rest, items)));
         return Some(());
     }
+    // Otherwise the items go below the last line of `node`. Its lines are those that are indented more than
+    // its key, up to the end of the document. A list's dashes may also stand level with the key.
     let outer = key_line.and_then(line).map(|(_, text)| indent(text));
     let from = key_line.map_or(node.line as usize - 1, |number| number as usize);
     let in_list = matches!(node.value, Value::List(_));
@@ -122,7 +132,7 @@ fn indent(line: &str) -> usize {
     line.trim_start_matches('\u{feff}').chars().take_while(|c| c.is_whitespace()).count()
 }
 
-/// Whether `at` is within the `---` or `...` at the start of a line.
+/// Whether `at` lies on a line that starts with `---` or `...`, which part YAML documents.
 fn is_marker(text: &str, at: usize) -> bool {
     let start = text[..at].rfind(['\r', '\n']).map_or(0, |end| end + 1);
     let line = text[start..].trim_start_matches('\u{feff}');
@@ -144,6 +154,8 @@ fn significant(text: &str, from: usize) -> impl Iterator<Item = (usize, char)> {
     std::iter::from_fn(move || {
         loop {
             let (at, c) = chars.next()?;
+            // A quote opens a string only at the start of a word. A `'` counts as such a start so that `''`,
+            // the escape within single quotes, reads as one string that ends and another that begins.
             let starts_word = before.is_whitespace() || "[{,:'".contains(before);
             let after_space = std::mem::replace(&mut before, c).is_whitespace();
             match c {
@@ -181,6 +193,7 @@ fn quoted(text: &str) -> String {
     Json::from(text).to_string()
 }
 
+/// The items below the keys of `path`, in YAML's bracket style: `"a": {"b": [items]}`.
 fn flow(path: &[&str], items: &[Item]) -> String {
     match path {
         [] => join(items.iter().map(|item| inline(&item.value))),
@@ -189,6 +202,8 @@ fn flow(path: &[&str], items: &[Item]) -> String {
     }
 }
 
+/// The lines of the items below the keys of `path`. The first line is indented by `depth` spaces, and each
+/// level by `step` more.
 fn block(path: &[&str], items: &[Item], depth: usize, step: usize) -> Vec<String> {
     let pad = |level: usize| " ".repeat(depth + level * step);
     let keys = path.iter().enumerate().map(|(level, key)| format!("{}{}:", pad(level), scalar(key)));

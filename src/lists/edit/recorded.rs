@@ -1,4 +1,5 @@
-//! The list that `record` writes. Each entry goes to its place in the order, and every other byte stays.
+//! The list that `stowage record` writes. A new entry is inserted in sorted order, and every other byte of
+//! the file stays, so the user may edit it too.
 
 use std::path::{Path, PathBuf};
 
@@ -48,19 +49,21 @@ impl RecordedList {
         Ok(new)
     }
 
-    /// Changes `lists` as if the entries had been added.
+    /// Changes `lists` as if the entries had been added, and writes nothing.
     pub fn draft(&self, entries: &[NewEntry], lists: &mut Lists) -> Result<()> {
         let mut saved = self.read()?;
         let name = self.name();
         let mut own = Lists::default();
         self.insert_all(&mut saved, entries)?;
         formats::read(&text::decode(&saved.bytes(), &name)?, &name, None, &mut own)?;
+        // The new version takes the old one's place in the order of the lists, or else goes last.
         let at = lists.sources.iter().take_while(|source| *source.file != *name).count();
         lists.sources.retain(|source| *source.file != *name);
         lists.sources.splice(at..at, own.sources);
         Ok(())
     }
 
+    /// The file's one YAML document, which is null if the file is blank.
     fn parse(&self, saved: &Saved) -> Result<Node> {
         let mut all = documents(&text::decode(&saved.bytes(), &self.name())?, &self.name())?;
         match (all.pop(), all.is_empty()) {
@@ -71,6 +74,8 @@ impl RecordedList {
         }
     }
 
+    /// Inserts the entries that the text lacks, and returns those. After each, the text is parsed again, and
+    /// the entry's section must hold exactly what is expected.
     fn insert_all(&self, saved: &mut Saved, entries: &[NewEntry]) -> Result<Vec<NewEntry>> {
         let mut new = Vec::new();
         let mut document = self.parse(saved)?;
@@ -85,10 +90,14 @@ impl RecordedList {
             }
             let items = document.at(&path.join(".")).items();
             let item = Item { value: entry.value.clone(), comment: entry.comment.clone() };
+            // An entry that `extends` a short one, which has only its first value, takes the short one's
+            // place.
             let plain = expected.iter().position(|other| entry.extends && *other == own[..1]);
             if let Some(at) = plain.filter(|at| insert::replace(saved, &items[*at], &item).is_some()) {
                 expected[at] = own;
             } else {
+                // Insert ahead of the first entry that sorts later. If there is none, or it has no line of
+                // its own, append to the section.
                 let next = expected.iter().position(|other| *other > own);
                 let at = next.filter(|at| insert::before(saved, &items[*at], &item).is_some());
                 if at.is_none() {
@@ -112,7 +121,7 @@ impl RecordedList {
     }
 }
 
-/// See [`NewEntry::words`].
+/// The values of an entry in the file, in the form of [`NewEntry::words`], so that the two can be compared.
 fn words(node: &Node) -> Vec<String> {
     match &node.value {
         Value::Map(keys) => keys.iter().flat_map(|(_, value)| words(value)).collect(),

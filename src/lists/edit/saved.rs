@@ -20,6 +20,8 @@ impl Saved {
     /// Decodes `bytes`, which [`crate::util::text::decode`] must accept.
     pub fn new(bytes: &[u8]) -> Self {
         let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);
+        // The decoded text has a U+FFFD for each run of invalid bytes, and for each U+FFFD that the file
+        // really holds. Note the bytes of both, so that `bytes` can restore them by their order.
         let replaced = bytes.utf8_chunks().flat_map(|chunk| {
             let written = chunk.valid().matches(char::REPLACEMENT_CHARACTER).map(str::as_bytes);
             written.chain([chunk.invalid()]).filter(|bytes| !bytes.is_empty()).map(Vec::from)
@@ -31,6 +33,7 @@ impl Saved {
         }
     }
 
+    /// The text in the file's own encoding, with the bytes that did not decode put back.
     pub fn bytes(&self) -> Vec<u8> {
         if self.encoding != UTF_8 {
             let unit = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
@@ -47,6 +50,7 @@ impl Saved {
         let Ok(permissions) = real.metadata().map(|metadata| metadata.permissions()) else {
             return fs::replace(&real, &self.bytes());
         };
+        // The new file is private until it gets the old file's mode, which may be private too.
         fs::replace_secret(&real, &self.bytes())?;
         std::fs::set_permissions(&real, permissions).doing("set the mode of", &real)
     }
@@ -56,11 +60,13 @@ impl Saved {
         let mut lines = Vec::new();
         let mut start = 0;
         for (end, mark) in self.text.match_indices(['\r', '\n']) {
+            // The `\n` of a `\r\n` ends no second line.
             if mark == "\r" || !self.text[..end].ends_with('\r') {
                 lines.push((start, &self.text[start..end]));
             }
             start = end + 1;
         }
+        // Some DOS tools end a file with Ctrl-Z.
         lines.push((start, self.text[start..].trim_end_matches('\x1a')));
         lines
     }
@@ -75,6 +81,8 @@ impl Saved {
         self.text.insert_str(at, &format!("{end}{}", lines.join(end)));
     }
 
+    /// Adds lines at the end of the file, ahead of any Ctrl-Z. A last line that has no line end gets one
+    /// first.
     pub fn append_lines(&mut self, lines: &[String]) {
         let end = self.line_end();
         let body = self.text.trim_end_matches('\x1a');

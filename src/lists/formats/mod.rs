@@ -54,6 +54,8 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
                 ));
             }
         };
+        // Only the lists of Epiphany, Hauler, Zarf and skopeo get here. They may give one chart two sources,
+        // and stowage serves only one.
         charts.unify(&mut list, reader);
         into.sources.push(Source { file: file.into(), arch, list });
     }

@@ -10,6 +10,7 @@ use crate::util::yaml::{self, Node, Value};
 /// The key that limits a document to one architecture, as if it were in that architecture's folder.
 const APPLIES_TO: &str = "applies_to";
 
+/// Reads one document. `folder` is the architecture that the file's folder is named for, if any.
 pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source> {
     let misplaced = document.entries().iter().find(|(key, _)| Plan::SECTIONS.contains(&key.as_str()));
     if let Some((key, _)) = misplaced {
@@ -17,6 +18,8 @@ pub fn read(document: &Node, file: &str, folder: Option<Arch>) -> Result<Source>
             .invalid(format!("unknown key `{}` at the top of a list", key.value))
             .hint(format!("put it in a component: `components: {{NAME: {{{}: […]}}}}`", key.value)));
     }
+    // `List` has no field for `applies_to:`, or for the `x-` keys that hold YAML anchors, so those are taken
+    // out before the rest is read.
     let ours = |key: &str| key == APPLIES_TO || key.starts_with(ANCHORS);
     let list = if document.entries().iter().any(|(key, _)| ours(key)) {
         let rest = document.entries().iter().filter(|(key, _)| !ours(key)).cloned().collect();

@@ -11,6 +11,8 @@ use crate::plan::list::{Component, List, Lists, Source};
 use crate::util::error::{Origin, Result};
 use crate::util::text::lines;
 
+/// Whether `text` is a text list and not YAML, judged by its first line that is not blank or a comment. A
+/// template's `{{` counts as a text list, so that [`read`] can say what is wrong with it.
 pub fn fits(text: &str) -> bool {
     lines(text).next().is_none_or(|(_, line)| {
         let yaml = line.starts_with(['{', '[', '-', '%']) || line.ends_with(':');
@@ -18,6 +20,8 @@ pub fn fits(text: &str) -> bool {
     })
 }
 
+/// Reads numbered lines. `folder` is the architecture that the file's folder is named for, if any. Outside
+/// such a folder, a URL that names an architecture goes into a separate [`Source`] for that architecture.
 pub fn read<'a>(
     lines: impl Iterator<Item = (u32, &'a str)>,
     file: &str,
@@ -54,10 +58,12 @@ pub fn read<'a>(
 /// The one architecture that a URL's path names. A text list has no other way to say that
 /// `…/amd64/kubeadm` is not for arm64.
 fn named_arch(url: &str) -> Option<Arch> {
+    // The path follows the third slash. `x86_64` is replaced since its `_` would split it into two words.
     let path = url.split('?').next()?.splitn(4, '/').nth(3)?.to_ascii_lowercase().replace("x86_64", "amd64");
     let words = path.split(|c: char| !c.is_ascii_alphanumeric());
     // A bare `arm` is as often a vendor or a product.
     let mut named: BTreeSet<Arch> =
         words.filter(|word| *word != "arm").filter_map(|word| word.parse().ok()).collect();
+    // A URL that names two architectures, or has a variable, is not limited to one.
     named.pop_first().filter(|_| named.is_empty() && !url.contains("${"))
 }

@@ -1,4 +1,5 @@
-//! Which of a store's distros and architectures the layout shows.
+//! Chooses the one distro and architecture that `/epirepo` shows. Its paths name neither, while a store may
+//! hold several of each.
 
 use std::collections::BTreeSet;
 
@@ -16,8 +17,10 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// `flag` is `DISTRO/ARCH`. Either half, or all of it, may be left out where the store has only one.
+    /// `flag` is the value of `--epirepo`: `DISTRO/ARCH`. Either half, or all of it, may be left out where
+    /// the store has only one.
     pub fn new(artifacts: &[Artifact], flag: Option<&str>) -> Result<Self> {
+        // Try the whole flag as an architecture first, since `arm/v7` has a slash of its own.
         let (distro, arch) = match flag.map(|flag| (flag.parse::<Arch>(), flag.split_once('/'))) {
             None => (None, None),
             Some((Ok(arch), _)) => (None, Some(arch)),
@@ -28,6 +31,7 @@ impl Choice {
         };
         let held = held(artifacts);
         let fitting = held.iter().filter(|choice| {
+            // The distro rules a choice out only if the flag names one and the store has packages.
             let named = distro.zip(choice.distro.as_deref()).is_none_or(|(wanted, own)| wanted == own);
             named && arch.is_none_or(|arch| arch == choice.arch)
         });

@@ -1,4 +1,4 @@
-//! The paths that Epiphany's nodes know files and images by.
+//! Gives the store's files and images the paths below `/epirepo/` at which Epiphany's nodes ask for them.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub type Layout = BTreeMap<String, Item>;
 /// What one path of the layout stands for.
 pub enum Item {
     File(Descriptor),
-    /// The artifact's position, and its manifest for the architecture.
+    /// An image's position among the store's artifacts, and its manifest for the architecture.
     Image {
         at: usize,
         manifest: Descriptor,
@@ -23,7 +23,9 @@ pub enum Item {
     Ambiguous(Vec<String>),
 }
 
+/// The paths of the current files and images for `arch`.
 pub fn of(artifacts: &[Artifact], arch: Arch) -> Layout {
+    // For each path, the artifacts that claim it: the claim's rank, the artifact's position and its content.
     let mut claims: BTreeMap<String, Vec<(u8, usize, &Descriptor)>> = BTreeMap::new();
     for (at, artifact) in artifacts.iter().enumerate().filter(|(_, a)| !a.superseded && a.suits(arch)) {
         let content = match artifact.kind {
@@ -46,6 +48,7 @@ pub fn of(artifacts: &[Artifact], arch: Arch) -> Layout {
             claims.entry(path).or_default().push((rank, at, content));
         }
     }
+    // The claims of the lowest rank get the path. Several of them are fine if they have the same content.
     let settle = |(path, mut claims): (String, Vec<(u8, usize, &Descriptor)>)| {
         let (best, at, content) = claims.iter().copied().min_by_key(|(rank, ..)| *rank)?;
         claims.retain(|(rank, ..)| *rank == best);
@@ -61,6 +64,8 @@ pub fn of(artifacts: &[Artifact], arch: Arch) -> Layout {
     claims.into_iter().filter_map(settle).collect()
 }
 
+/// The path that Epiphany makes from a name: `files/BASENAME` or `images/NAME-TAG.tar`. An image with no tag
+/// has none.
 fn path_of(kind: Kind, name: &str) -> Option<String> {
     if kind == Kind::File {
         let name = name.parse::<HttpUrl>().ok()?.basename();

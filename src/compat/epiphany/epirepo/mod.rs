@@ -1,4 +1,5 @@
-//! `/epirepo`: Epiphany's layout, for one distro and architecture.
+//! Serves `/epirepo`: the store's files, images, charts and packages, at the paths that nodes of the Epiphany
+//! Kubernetes platform expect of their repository machine. It shows one distro and architecture.
 
 mod choice;
 mod layout;
@@ -28,7 +29,8 @@ const LINK: &AsciiSet = &SEGMENT.remove(b'+').remove(b'~').remove(b'/');
 pub struct Epirepo(Option<String>);
 
 impl Epirepo {
-    /// `view` is the store at the start, if there is one yet.
+    /// Fails if `choice`, the value of `--epirepo`, does not fit the store. `view` is the store as the server
+    /// starts, if there is one yet.
     pub fn start(view: Option<&View>, choice: Option<String>) -> Result<Self> {
         view.zip(choice.as_deref())
             .map(|(view, choice)| Choice::new(&view.artifacts, Some(choice)))
@@ -71,6 +73,8 @@ fn answer(view: &View, choice: Option<&str>, path: &str) -> Answer {
 
     if let Some(inner) = folder.strip_prefix(PACKAGES) {
         let distro = choice.distro.as_ref().ok_or_else(|| Refusal::miss("the store has no packages"))?;
+        // All packages of the distro form one flat repository, which is cached. If it had to leave out a
+        // damaged package, it is built again from time to time, in case of a repair.
         let flat = || view.store.surely(|| package::flat(&view.store, &view.artifacts, distro, choice.arch));
         return package(&*cache.packages.get_unless(|tree| tree.gap.is_due(), flat)?, &path, inner);
     }
@@ -84,6 +88,8 @@ fn answer(view: &View, choice: Option<&str>, path: &str) -> Answer {
         ))),
         (None, Some(name)) => crate::kinds::chart::routes::answer(view, name),
         (None, None) => {
+            // No file has this path, so it may be a folder. The `fixed` paths are listed even in an empty
+            // store.
             let fixed = ["files/", "images/", "grafana_dashboards/", PACKAGES, "charts/system/index.yaml"];
             let charts =
                 view.current().filter_map(crate::kinds::chart::record::Held::of).filter(|_| folder == CHARTS);
@@ -103,7 +109,9 @@ fn answer(view: &View, choice: Option<&str>, path: &str) -> Answer {
     }
 }
 
+/// An image as a tar file, which is put together from its blobs while it is sent.
 fn tar(view: &View, image: &Artifact, manifest: &Descriptor) -> Answer {
+    // The tar holds the image's name, spelt as in the list.
     let typed = image.meta.text(&crate::kinds::image::record::TYPED).unwrap_or(&image.name);
     let parts =
         tarball::parts(&view.store.manifest(&manifest.digest)?, typed)?.into_iter().map(|part| match part {
@@ -113,7 +121,8 @@ fn tar(view: &View, image: &Artifact, manifest: &Descriptor) -> Answer {
     Ok(Content::parts("application/x-tar", parts.collect()))
 }
 
-/// `folder` is `path` as a folder in `tree`.
+/// Answers below `packages/` with a file of `tree` or a listing. `path` is the whole path below `/epirepo/`,
+/// and `folder` is its part below `packages/`, with a slash at the end unless it is empty.
 fn package(tree: &Tree, path: &str, folder: &str) -> Answer {
     match tree.files.get(folder.trim_end_matches('/')) {
         Some(package::TreeFile::Made(bytes)) => {
@@ -129,7 +138,8 @@ fn package(tree: &Tree, path: &str, folder: &str) -> Answer {
     }
 }
 
-/// A folder as Apache lists it for `?F=0`, with one link a line. `None`: no path is in it.
+/// A folder as Apache lists it for `?F=0`, with one link a line. `folder` and `paths` are relative to
+/// `/epirepo/{base}`. Returns `None` if none of the paths lies in the folder.
 fn listing<'a>(base: &str, folder: &str, paths: impl Iterator<Item = &'a str>) -> Option<Content> {
     let inside = paths.filter_map(|path| path.strip_prefix(folder));
     let names: BTreeSet<&str> =

@@ -1,4 +1,5 @@
-//! The features that a cluster's manifest turns on.
+//! `--epiphany-manifest`: chooses components by the features that an Epiphany cluster's `manifest.yml` turns
+//! on. Each of Epiphany's features is read as a component of the same name.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -24,7 +25,7 @@ pub fn features(path: &Path, lists: &Lists) -> Result<Vec<String>> {
     let cluster = find("epiphany-cluster")?;
     let listed: BTreeSet<&String> =
         lists.sources.iter().flat_map(|source| source.list.components.keys()).collect();
-    // Older manifests have no mappings, and Epiphany's tool fetches everything for them.
+    // A manifest older than 2.0.1 has no feature mappings, and Epiphany's tool fetches everything for it.
     let version = cluster.text_at("version").and_then(|text| {
         let numbers =
             text.trim().split('.').map(|part| part.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
@@ -38,6 +39,8 @@ pub fn features(path: &Path, lists: &Lists) -> Result<Vec<String>> {
         let reader = Reader::new(&file, &mut unused);
         let mappings = child(child(find("configuration/feature-mappings")?, "specification"), "mappings");
         let specification = child(cluster, "specification");
+        // In this file a "component" is a kind of machine. The mappings give each kind its features, which
+        // are needed if the cluster has at least one such machine.
         for (name, machines) in reader.entries(child(specification, "components"))? {
             if reader.get::<u32>(machines, "count")? > 0 {
                 wanted.extend(reader.get::<Vec<String>>(mappings, name)?);
@@ -47,6 +50,7 @@ pub fn features(path: &Path, lists: &Lists) -> Result<Vec<String>> {
             wanted.insert("k8s-as-cloud-service".into());
         }
     }
+    // A feature with nothing to download has no component in the lists.
     wanted.retain(|feature| listed.contains(feature));
     if wanted.is_empty() {
         return Err(Origin::new(&*file, cluster.line)

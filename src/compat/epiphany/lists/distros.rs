@@ -1,4 +1,5 @@
-//! The repositories that Epiphany's tool finds on the machine that it runs on, or adds in its code.
+//! The package repositories that Epiphany's lists do not name. Its tool finds them on the machine that it
+//! runs on, or adds them in its code, so stowage has to know them.
 
 use crate::kinds::package::schema::{DistroType, Repo};
 use crate::model::platform::Arch;
@@ -9,12 +10,14 @@ pub fn release(distro: &str) -> &str {
     distro.rsplit('-').next().unwrap_or_default()
 }
 
-/// Whether an rpm is one of those from 2ndQuadrant, whose URL only its setup script knows.
+/// Whether an rpm, such as `repmgr13`, comes from 2ndQuadrant's repository. Epiphany sets that repository up
+/// by running a script, so no list has its URL.
 pub fn is_from_script(package: &str) -> bool {
     package.strip_prefix("repmgr").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-/// The public repositories of a distro. The flag says whether they include the distro's base repositories.
+/// The public repositories of a distro, and whether they include its base repositories. RHEL's base
+/// repositories need a subscription.
 pub fn repositories(distro: &str, kind: DistroType, arch: Arch) -> (Vec<Repo>, bool) {
     let release = release(distro);
     match (kind, distro.split('-').next(), release) {
@@ -55,7 +58,7 @@ fn almalinux(release: &str) -> Vec<Repo> {
     ["BaseOS", "AppStream", "extras"].map(repo).into()
 }
 
-/// EPEL and Docker's, which the tool adds to every rpm distro.
+/// The repositories of EPEL and Docker, which Epiphany's tool adds to every rpm distro.
 fn added(release: &str) -> Vec<Repo> {
     let epel = "https://dl.fedoraproject.org/pub/epel";
     let docker = "https://download.docker.com/linux/centos";

@@ -1,4 +1,5 @@
-//! The lists of Epiphany's `download-requirements` tool. A feature is a component.
+//! Reads the lists of `download-requirements`, the download tool of the Epiphany Kubernetes platform.
+//! Epiphany groups entries into *features*, and each feature becomes a component.
 
 mod cluster;
 mod distros;
@@ -22,7 +23,8 @@ use crate::util::yaml::{At, Node, Value};
 
 pub use cluster::features;
 
-/// The components of what belongs to no feature, and which every cluster needs.
+/// Every cluster needs these two components: one has the images and files of no feature, and the other has
+/// all packages.
 const DEFAULT: &str = "default";
 const PACKAGES: &str = "packages";
 
@@ -31,6 +33,8 @@ const DISTRO_SECTIONS: [&str; 3] = ["packages", "prereq-packages", "repositories
 
 type Components = BTreeMap<String, Component>;
 
+/// Whether a document is one of Epiphany's lists. Their `images:` and `files:` are mappings, and they have no
+/// `components:`, as stowage's own have.
 pub fn fits(document: &Node) -> bool {
     let section = |(key, value): &(At<String>, Node)| {
         let keyed = matches!(value.value, Value::Map(_) | Value::Null);
@@ -40,16 +44,18 @@ pub fn fits(document: &Node) -> bool {
     document.get("components").is_none() && document.entries().iter().any(section)
 }
 
-/// Reads the tool's folder, its `requirements` folder, or one architecture's folder in that, if it
-/// has packages. Without them it is an ordinary folder of lists.
+/// Reads the tool's own folder, its `requirements` folder, or one architecture's folder in that. The last two
+/// need this reader only if they have packages. Returns `false`, having read nothing, for any other folder.
 pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     let inner = folder.join("requirements");
     let is_list =
         |path: &Path| first_document(path).is_ok_and(|first| Format::of(&first) == Format::Epiphany);
+    // This is the tool's own folder: read any lists at its top, and then `requirements`.
     if ["x86_64", "aarch64"].iter().any(|arch| is_list(&inner.join(arch).join("images.yml"))) {
         into.load_children(folder, |_| false)?;
         return into.load_folder(&inner).map(|()| true);
     }
+    // Look for packages in this folder if it is an architecture's, and otherwise in its subfolders.
     let own = folder.file_name().and_then(folder_arch).map(|_| vec![folder.to_owned()]);
     let mut families = Vec::new();
     for path in own.map_or_else(|| children(folder), Ok)? {
@@ -64,6 +70,8 @@ pub fn read_folder(folder: &Path, into: &mut impl Loader) -> Result<bool> {
     packages::read(&families, into).map(|()| true)
 }
 
+/// Reads a document of images and files. Packages and repositories are refused here, since only their folder
+/// tells their distro; [`read_folder`] reads those.
 pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     if let Some((key, _)) = document.entries().iter().find(|(key, _)| DISTRO_SECTIONS.contains(&key.as_str()))
     {
@@ -75,7 +83,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     reader.keys(document, SECTIONS, &[])?;
     let mut components = Components::new();
     for (name, entry) in reader.entries(child(document, "images"))? {
-        // In the older form an image stands where a feature does now, and its pin is of the legacy tar.
+        // The newer form is `FEATURE: {IMAGE: {sha1: …}}`, and the older is `IMAGE: {sha1: …}`.
         if name.contains([':', '/']) || entry.get("sha1").is_some() {
             components.entry(DEFAULT.into()).or_default().images.push(image(name, entry, true, reader)?);
         } else {
@@ -87,11 +95,13 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     }
     for (name, entry) in reader.entries(child(document, "files"))? {
         let file = file(name, entry, reader)?;
+        // A file's `deps:` names the features that need it.
         let features: Vec<String> = reader.get(entry, "deps")?;
         for feature in if features.is_empty() { vec![DEFAULT.into()] } else { features } {
             components.entry(feature).or_default().files.push(Entry::new(file.line, file.value.clone()));
         }
     }
+    // These are downloads of the program `crane`. Like dashboards, they get their own folder in `/epirepo`.
     for (name, entry) in reader.entries(child(document, "cranes"))? {
         let At { line, value: file } = file(name, entry, reader)?;
         let epirepo = Some(format!(
@@ -121,6 +131,8 @@ fn pin(entry: &Node, key: &str, reader: &mut Reader<'_>) -> Result<PerArch> {
     Ok(pin.map_or(PerArch::None, PerArch::All))
 }
 
+/// `sha1:` is the checksum of the tar that `crane` writes of the image, in its current or its legacy format.
+/// `flat` says that the list has the older form, in which the legacy format is the default.
 fn image(name: &At<String>, entry: &Node, flat: bool, reader: &mut Reader<'_>) -> Result<Entry<Image>> {
     reader.keys(entry, "sha1 allow_mismatch use_legacy_format", &[])?;
     let allow_mismatch = reader.get(entry, "allow_mismatch")?;
@@ -133,7 +145,8 @@ fn image(name: &At<String>, entry: &Node, flat: bool, reader: &mut Reader<'_>) -
     Ok(Entry::new(name.line, image))
 }
 
-/// A name with `options`, a name with `url`, or in the older form a URL.
+/// Reads a file in any of three forms: `NAME: {options: [{url: …}]}`, `NAME: {url: …}`, or the older `URL:
+/// {…}`. The first URL is the file's own, and the others become its alternates.
 fn file(name: &At<String>, entry: &Node, reader: &mut Reader<'_>) -> Result<At<File>> {
     reader.keys(entry, "options url sha256 deps allow_mismatch", &[])?;
     let mut file = File { allow_mismatch: reader.get(entry, "allow_mismatch")?, ..File::default() };
@@ -157,6 +170,7 @@ fn file(name: &At<String>, entry: &Node, reader: &mut Reader<'_>) -> Result<At<F
             .hint("give it `options:` with a `url:`"));
     };
     for (url, own) in options {
+        // An alternate states a checksum only if it differs from the file's.
         let sha256 = if own == sha256 { PerArch::None } else { own };
         file.alternates.push(Entry::new(url.line, Alternate { url: url.value, sha256 }));
     }

@@ -1,4 +1,5 @@
-//! `requirements/<arch>/<family>/[<distro>/]packages.yml`, with the repositories beside `requirements`.
+//! Reads Epiphany's package lists, `requirements/<arch>/<family>/[<distro>/]packages.yml`, and the
+//! `repositories` folder that lies beside `requirements`. A family's files apply to each of its distros.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ fn has_packages(family: &Path) -> bool {
     distros.iter().map(PathBuf::as_path).chain([family]).any(|folder| folder.join("packages.yml").is_file())
 }
 
+/// Reads the packages and repositories of each distro that has a folder in one of `families`.
 pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
     // If the user's own lists give a distro its repositories, no warning about them is needed.
     let own = into.lists().sources.iter().flat_map(|source| &source.list.distros);
@@ -52,7 +54,7 @@ pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
             DistroOnArch { arch: *arch, family, folder, name, advised: advised.contains(name) }.read(into)?;
         }
     }
-    // A family's files are read once for each of its distros.
+    // A family's files are read once for each of its distros, so drop the repeated warnings.
     let once: BTreeSet<_> = into.lists().warnings.drain(before..).collect();
     into.lists().warnings.extend(once);
     Ok(())
@@ -64,6 +66,7 @@ struct DistroOnArch<'a> {
     family: &'a Family,
     folder: &'a Path,
     name: &'a str,
+    /// Set if the user's own lists give this distro repositories, so that no warning about those is needed.
     advised: bool,
 }
 
@@ -96,6 +99,7 @@ impl DistroOnArch<'_> {
         for path in [yaml_files(self.folder)?, yaml_files(&self.family.folder)?].concat() {
             let documents = documents(&path)?;
             let file = path.display().to_string();
+            // A file with no packages is an ordinary list for this architecture.
             if documents
                 .iter()
                 .all(|document| document.get("packages").or(document.get("prereq-packages")).is_none())
@@ -138,6 +142,8 @@ impl DistroOnArch<'_> {
         let family = lists.next_back();
         let arch = lists.next_back();
         let lists = lists.as_path();
+        // `lists` is the `requirements` folder. If its path ends in `.`, `..` or a symbolic link, cutting off
+        // the last step would not give the folder that holds it.
         let beside = match lists.parent().filter(|_| lists.file_name().is_some() && !lists.is_symlink()) {
             Some(parent) => parent.to_owned(),
             None => lists.join(".."),
@@ -147,6 +153,7 @@ impl DistroOnArch<'_> {
         [folder.join(self.name), folder].into_iter().filter(|folder| folder.is_dir()).collect()
     }
 
+    /// The packages of one document. `urls` holds the package URLs that were read before, which are skipped.
     fn packages(
         &self,
         document: &Node,
@@ -161,6 +168,8 @@ impl DistroOnArch<'_> {
             [(document, "prereq-packages"), (section, "from_repo"), (section, "multiple_versioned")]
         {
             for name in reader.get::<Vec<At<String>>>(node, key)? {
+                // Under `multiple_versioned:` Epiphany fetches every version that matches, and stowage
+                // fetches one. Nothing is lost if the name states its version, as `kubelet=1.22.4` does.
                 let versioned =
                     name.split(['-', '=']).skip(1).any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
                 if key == "multiple_versioned" && (!versioned || name.contains('*')) {

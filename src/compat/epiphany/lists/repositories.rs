@@ -1,4 +1,5 @@
-//! `repositories/<arch>/<family>/*.yml`: lines of apt's `sources.list`, and sections of dnf's `.repo` files.
+//! Reads Epiphany's `repositories/<arch>/<family>/*.yml`. An entry holds lines of apt's `sources.list` under
+//! `content:`, or a section of a dnf `.repo` file under `data:`.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,8 @@ use crate::model::platform::Arch;
 use crate::util::error::Result;
 use crate::util::yaml::{At, Node};
 
-/// The repositories of one file, but for those whose names are `taken`.
+/// The repositories of one document. `taken` holds the names that were read before, which are skipped: a
+/// distro's own file is read first, and so overrides its family's.
 pub fn read(
     document: &Node,
     distro: &str,
@@ -34,7 +36,7 @@ pub fn read(
     Ok(repos)
 }
 
-/// Lines of `deb [option=value …] URL suite component…`.
+/// Reads lines of `deb [option=value …] URL suite component…`. `base` has the entry's signing keys.
 fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec<Repo>> {
     let mut repos = Vec::new();
     for line in content.lines().map(|line| line.split('#').next().unwrap_or_default().trim()) {
@@ -59,6 +61,7 @@ fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec
         for option in options.split_whitespace() {
             match option.split_once('=') {
                 Some(("trusted", value)) => repo.trusted = value == "yes",
+                // This names a key file on the node. The entry's own `key:` takes its place.
                 Some(("signed-by", _)) if !repo.keys.is_empty() => {}
                 Some(("arch", names)) if names.split(',').any(|name| name.parse::<Arch>().is_ok()) => {
                     let known = names.split(',').filter(|name| name.parse::<Arch>().is_ok());
@@ -76,7 +79,8 @@ fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec
     Ok(repos)
 }
 
-/// The `key=value` lines of one section.
+/// Fills in `repo` from the `key=value` lines of one section. Returns `None`, with a warning, if the
+/// repository is disabled or has no URL.
 fn dnf(
     name: &At<String>,
     data: &At<String>,
@@ -84,6 +88,7 @@ fn dnf(
     mut repo: Repo,
     reader: &mut Reader<'_>,
 ) -> Option<Repo> {
+    // Replaces dnf's variables. `${machine}` is stowage's own variable for names such as `x86_64`.
     let fill = |url: &str| {
         let variables =
             [("releasever", distros::release(distro)), ("basearch", "${machine}"), ("arch", "${machine}")];
@@ -99,6 +104,7 @@ fn dnf(
     for line in
         data.replace('\t', " ").replace("\n ", " ").lines().filter(|line| !line.starts_with(['#', ';']))
     {
+        // A header after a `baseurl` starts a second repository.
         if line.starts_with('[') && !repo.alternates.is_empty() {
             let rest = format!("all from {} on in {what}", shown(line));
             reader.leave_out(name.line, &rest, "give each repository an entry of its own");
@@ -109,6 +115,7 @@ fn dnf(
         };
         let on = ["1", "true", "yes", "on"].iter().any(|word| value.eq_ignore_ascii_case(word));
         match key {
+            // All URLs wait in `alternates`, until the first becomes the repository's `url` below.
             "baseurl" => repo.alternates = urls(value),
             "gpgkey" => repo.keys.extend(urls(value)),
             "gpgcheck" => repo.trusted = !on,
@@ -117,6 +124,7 @@ fn dnf(
                 reader.leave_out(name.line, &what, "it is not enabled");
                 return None;
             }
+            // These change nothing of what stowage fetches, so they are dropped with no warning.
             "name" | "enabled" | "type" | "autorefresh" | "repo_gpgcheck" | "metadata_expire" => {}
             "sslverify" if on => {}
             // The system's own roots, which stowage uses too.
