@@ -39,6 +39,8 @@ impl Mirrored {
         view.derived(|| {
             let mut all = held(view);
             let mut repositories = HashMap::<_, Offered>::new();
+            // A later insert replaces an earlier one, so the copy that is held under the repository's own
+            // path wins over one that is held under its plain name.
             all.sort_by_key(|(_, held)| held.is_by_path());
             for (position, held) in all {
                 for (path, _) in provenance::sources(held.artifact).filter_map(file_path) {
@@ -106,6 +108,8 @@ pub fn candidates<'a>(view: &'a View, chart: &Chart, digest: Option<Digest>) -> 
         }
         ChartsByKey(all)
     });
+    // An entry with only a `url:` does not know its chart's name, so it is looked up by that URL and by the
+    // URL's file name.
     let known = match chart.sources.first() {
         Some(ChartSource::Archive(url)) if !chart.named => vec![url.name(), file(&url.to_string())],
         _ => vec![chart.name.to_ascii_lowercase()],
@@ -122,11 +126,13 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
         return by_path::find(view, chart, pin, candidates(view, chart, None));
     }
     let digest = pin.map(|pin| pin.digest).or(chart.sha256);
+    // Whether a stored chart can be the one that the entry means, whatever its version.
     let may_be = |held: &Held<'_>| match chart.sources.first() {
         _ if held.is_by_path() => false,
         _ if chart.named && !held.name.eq_ignore_ascii_case(&chart.name) => false,
         Some(ChartSource::Archive(_)) if chart.named && chart.version.is_some() => true,
-        // Only the URL says which chart this is, so it must have given these bytes.
+        // Only the URL says which chart this is, so the URL must have given these bytes. For a record that
+        // has no list of sources, the pinned digest is enough.
         Some(ChartSource::Archive(url)) => {
             provenance::came_from_url(held.artifact, url)
                 || (pin.is_some()
@@ -135,6 +141,7 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
         }
         _ => true,
     };
+    // A client gets only the charts that `/charts/` offers, which is one for each name and version.
     let offered = Offered::of(view);
     let is_offered = |held: &Held<'_>| {
         offered
@@ -149,6 +156,8 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
     }
     named.retain(|held| chart.check_identity(held.name, held.version).is_ok());
     let asked = pin.map(|pin| pin.version.as_str()).or(chart.version.as_deref());
+    // The chart with the expected digest is taken if there is one, and else the version that Helm would
+    // choose. An entry with only a `url:` takes the first chart if Helm would choose none.
     let by_version = || {
         let version = helm::choose(named.iter().map(|held| held.version.to_owned()).collect(), asked).ok();
         named

@@ -35,12 +35,15 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
         report.not_checked("that the charts that no lock pins are from their listed sources (--store)");
     }
     let ask = async |want: &Want<Chart>| {
+        // A chart that is held under its repository's path is in the server's mirror of that repository.
         let path = match &want.sources[0] {
             ChartSource::Repo(url) if want.by_path => {
                 format!("helm/{}", file_path(&url.to_string()).unwrap_or_default().0.trim_end_matches('/'))
             }
             _ => "charts".into(),
         };
+        // Only `stowage serve` has Helm repositories. A chart that is held under the path of an OCI registry
+        // is not asked for through any of them.
         let index = match registry.ours && !(want.by_path && path == "charts") {
             true => Some(indexes.once(path.clone(), Box::pin(index(registry, &path))).await?),
             false => None,
@@ -75,11 +78,14 @@ fn identify(
     pin: Option<&ChartPin>,
 ) -> Result<(String, String), Problem> {
     let digest = pin.map(|pin| pin.digest).or(chart.sha256);
+    // Most likely the entry's URL was changed and its checksum was not, so the digest would find the old
+    // chart.
     if pin.is_none() && lock.charts.values().any(|other| Some(other.digest) == digest) {
         return Err(Reason::Unresolved.because("its `sha256:` is pinned for another URL").hint(DOWNLOAD));
     }
     let by_digest = index.zip(digest).and_then(|(index, digest)| index.get(&digest));
     let by_digest = by_digest.map(|(name, version)| (name.as_str(), version.as_str()));
+    // Both a name and a version may contain `-`, so split at the first `-` that a whole version follows.
     let mut splits =
         chart.name.match_indices('-').map(|(dash, _)| (&chart.name[..dash], &chart.name[dash + 1..]));
     let by_file =
@@ -109,6 +115,8 @@ async fn check_chart(
         true => (want.name.clone(), pin.map(|pin| pin.version.clone())),
         false => identify(&needs.lock, index, want, pin).map(|(name, version)| (name, Some(version)))?,
     };
+    // Find the chart's OCI repository on the server. Only the repository of this name is used, so any version
+    // will do. `LOCAL` marks a name that is not from an upstream registry.
     let by_path_name: Option<Reference> =
         want.by_path.then(|| by_path::record_name(&want.path(), None, "0").parse().ok()).flatten();
     let path = match by_path_name {
@@ -131,6 +139,7 @@ async fn check_chart(
             helm::choose(tags, want.version.as_deref()).map_err(|error| Reason::NotServed.of(error))?
         }
     };
+    // For a chart that is held by path, the version that the client chose must be the pinned archive.
     let indexed =
         index.into_iter().flatten().find(|(_, found)| want.by_path && found.0 == chart && found.1 == version);
     if let Some((pin, (found, _))) = pin.zip(indexed).filter(|(pin, (found, _))| pin.digest != **found) {
@@ -140,6 +149,8 @@ async fn check_chart(
     registry
         .pull(&name, &manifest, want.arch, |_, _| Err(Reason::NotServed.because("it is an image")))
         .await?;
+    // The archive is one of the manifest's layers. The index must list it, and it must have the pinned
+    // digest.
     let has = |digest: Digest| manifest.layers.iter().any(|layer| layer.digest == digest);
     if index.is_some_and(|index| manifest.layers.iter().all(|layer| !index.contains_key(&layer.digest))) {
         return Err(Reason::NotServed.because("it is not in its repository's index.yaml"));

@@ -26,6 +26,7 @@ pub fn record_name(path: &str, asked: Option<&str>, version: &str) -> String {
     }
     let (served, _) = file_path(path).unwrap_or_default();
     let name = served.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    // A URL may have characters that an OCI repository's name cannot. A hash then stands for the path.
     let hashed = || format!("{}/{name}", Digest::of(served.as_bytes()).short());
     format!(
         "{LOCAL}/helm/{}:{}",
@@ -59,6 +60,7 @@ pub fn find<'a>(
     candidates.retain(|held| {
         !held.artifact.superseded && provenance::came_from(held.artifact, &source) == Some(true)
     });
+    // Of two copies of one version, the mirror serves the one that is held by path.
     candidates.sort_by_key(|held| !held.is_by_path());
     let versions = Vec::from_iter(candidates.iter().map(|held| held.version.to_owned()));
     let chosen = helm::choose(versions.clone(), chart.version.as_deref()).ok();

@@ -157,14 +157,16 @@ impl Wanted for Chart {
         Ok(())
     }
 
-    /// Notes which charts are held by path, for [`give_way`].
+    /// Notes which charts are held by path, for [`give_way`]. Each is claimed for the empty name, which no
+    /// chart has, so that `Owners::owns` is false for exactly these charts.
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
         for want in wants.iter().filter(|want| want.by_path) {
             owners.claim(want.path_label(), String::new());
         }
     }
 
-    /// Marks the charts that are held by path in the complete lists, so that a part gives them the same names.
+    /// Marks the charts that are held by path in the complete lists, so that a run on only some components
+    /// gives them the same names.
     fn give_way(wants: &mut Vec<Want<Self>>, owners: &Owners) -> Result<()> {
         for want in wants.iter_mut() {
             want.item.by_path |= !owners.owns(&want.path_label(), &want.name);
@@ -177,6 +179,8 @@ impl Wanted for Chart {
 fn read_entry(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
     let name = scope.fill(&entry.name)?;
     let mut version = scope.fill(&entry.version)?;
+    // Reads the listed source or an alternate. Its own form says what it is, and failing that the key that
+    // the entry uses: `repo:`, `ref:` or `url:`.
     let source = |text: &str| -> Result<ChartSource> {
         let text = scope.text(text)?;
         match (&entry.repo, &name) {
@@ -200,8 +204,12 @@ fn read_entry(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
     let named = name.is_some() || !matches!(sources[0], ChartSource::Archive(_));
     let name = match (&sources[0], name.clone()) {
         (ChartSource::Registry(reference), name) => {
+            // A tag in the reference is the chart's version, with `_` for `+`. `latest` is only what a
+            // reference gets when it has no tag.
             let tag = reference.tag.as_ref().filter(|tag| *tag != "latest").map(|tag| tag.replace('_', "+"));
             version = agree("version", version, tag)?;
+            // With `repo:`, the name is already the reference's last segment. With `ref:`, a `name:`
+            // overrides that segment.
             name.filter(|_| entry.repo.is_none())
                 .unwrap_or_else(|| reference.repository.rsplit('/').next().unwrap_or_default().to_owned())
         }

@@ -1,4 +1,10 @@
 //! Helm charts, served as a Helm repository and as OCI artifacts.
+//!
+//! This file connects the modules below to [`ArtifactKind`], whose documentation says what each method is
+//! for. A method that does nothing is for a feature that charts lack.
+//!
+//! Most charts are stored and served under their name. A chart that is held "by path" is stored under its
+//! repository's URL too; the module `by_path` says when.
 
 pub mod answer;
 mod ask;
@@ -77,6 +83,8 @@ impl ArtifactKind for Charts {
     }
 
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
+        // A label is `<URL>[ <version>]` for a chart that is held by path. Any other is `<name>[:<version>]`,
+        // where the name may be an archive's `<name>-<version>`.
         let pinned = lock.charts.iter().map(|(label, pin)| {
             let name =
                 match label.split_once(' ').map_or((&**label, None), |(path, asked)| (path, Some(asked))) {
@@ -119,6 +127,8 @@ impl ArtifactKind for Charts {
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
         let entries = plan.charts.iter().map(|want| {
+            // `keys` is the entry as a list writes it, from which an entry for another architecture is
+            // suggested.
             let mut keys = match want.sources.first() {
                 Some(ChartSource::Repo(url)) => vec![("repo", url.to_string()), ("name", want.name.clone())],
                 Some(source @ ChartSource::Registry(_)) => vec![("ref", source.name())],
@@ -126,6 +136,7 @@ impl ArtifactKind for Charts {
                 None => Vec::new(),
             };
             keys.extend(want.version.clone().map(|version| ("version", version)));
+            // `fold` hides the spellings of architectures, so that the entries for each can be matched.
             let names = vec![(fold(&want.name), fold(want.version.as_deref().unwrap_or_default()))];
             Compared { subject: answer::subject(want), only: &want.only, names, keys }
         });
@@ -153,8 +164,11 @@ impl ArtifactKind for Charts {
         Box::pin(ask::check(needs, registry, report))
     }
 
+    /// Keeps each chart that has an entry's pinned digest, and each current chart with the entry's name and
+    /// version. If neither the entry nor a pin gives an exact version, every version is kept.
     fn always_kept<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut kept = Vec::new();
+        // A chart is in the plan once for each architecture, and the first stands for all.
         for want in
             needs.plan.charts.chunk_by(|left, right| left.label() == right.label()).map(|wants| &wants[0])
         {
@@ -218,6 +232,7 @@ impl ArtifactKind for Charts {
             } else {
                 ""
             };
+            // If the server needs a login or its own CA, Helm must first be set up for it.
             let setup = server.if_guarded("helm");
             let pull = |first: &str, what: String| {
                 Command::after(setup, format!("{first}helm pull{ca}{what} --version {version}"))
@@ -228,6 +243,8 @@ impl ArtifactKind for Charts {
                 pull(update, format!("{login} --repo {} {name}", word(&format!("{}/{path}", server.url()))))
             };
             let from_registry = |path: &str| pull("", format!("{plain} oci://{}/{path}", server.registry()));
+            // A chart under its own name can be pulled in both ways. One that is held by path is served in
+            // the way that upstream serves it: from a registry, or from a Helm repository.
             match (held.reference(), provenance::sources(held).find_map(file_path)) {
                 _ if !chart.is_by_path() => {
                     vec![from_repository("charts"), from_registry(&format!("charts/{name}"))]

@@ -90,6 +90,9 @@ impl ChartRecorder {
         };
         let known = self.session.known().await?;
         let path = requested_file_path(path, None).0.trim_end_matches('/').to_owned();
+        // Find upstream's repository: a listed one that has this path, or else the URL that the path spells.
+        // `max` prefers an entry that a person wrote (`by_hand`) to a recorded one, since only such an entry
+        // frees the client from the limits on which addresses it may reach.
         let listed = known
             .needs
             .plan
@@ -110,12 +113,15 @@ impl ChartRecorder {
         let mirrored = Mirrored::of(&known.view);
         let offered = mirrored.0.get(&path);
         let refuse = |failure| Refusal::from(failure).wanting(Missed::Path(request.path.clone()));
+        // If upstream's index cannot be read, the store's own index of that repository will do, if it has
+        // one.
         if file == "index.yaml" {
             let index = self.index(&known, &repo, &client).await;
             return index
                 .map(|index| Some(index.content.clone()))
                 .or_else(|failure| offered.map(|_| None).ok_or_else(|| refuse(failure)));
         }
+        // A `.prov` file is fetched together with its archive.
         let archive = file.strip_suffix(".prov").unwrap_or(file);
         let held = offered.and_then(|offered| offered.archive(&known.view, archive));
         let named = match &held {
@@ -199,11 +205,13 @@ async fn pull(session: &dyn Session, client: Client, chart: &PulledChart) -> Res
     let entries = Vec::from_iter((!is_listed).then_some(entry));
     let draft = if is_listed { None } else { Some(session.draft(entries.clone()).await?) };
     let whole = draft.as_ref().unwrap_or(&known.needs.plan);
-    // A new entry may take the plain name from a recorded one, which then needs a new pin.
+    // The new entry may take the short name, `charts/<name>`, from a chart that was recorded earlier. That
+    // chart is then held by path, and needs a new pin.
     let is_rival =
         |want: &Want<Chart>| !is_listed && !is_by_hand(want) && want.name == chart.name && want.by_path;
     let wanted = whole.charts.iter().filter(|want| chart.is_meant_by(&known, want) || is_rival(want));
     let mut plan = Plan { charts: wanted.cloned().collect(), ..whole.blank() };
+    // Fetch only the charts, without rendering them to find their images.
     for want in plan.charts.iter_mut() {
         want.item.renders.clear();
     }
@@ -211,6 +219,7 @@ async fn pull(session: &dyn Session, client: Client, chart: &PulledChart) -> Res
         plan.charts.iter().filter(|want| chart.is_meant_by(&known, want)).map(|want| want.label()),
     );
     let mut outcomes = session.download(plan, client).await?;
+    // Only the chart that the client asked for decides whether its request succeeds.
     outcomes.retain(|outcome| labels.contains(&outcome.name));
     any_had(&outcomes).or_else(|failure| chart.is_held.then_some(()).ok_or(failure))?;
     Ok(session.add(entries).await?)
@@ -262,7 +271,7 @@ impl Recorder for ChartRecorder {
         Box::pin(async move { self.get(&request).await })
     }
 
-    /// One archive serves every architecture.
+    /// No chart is in doubt, since one archive serves every architecture.
     fn add_doubtful(&self, _: &Known, _: &Plan, _: &dyn Fn(String, Arch) -> bool, _: &mut Plan) {}
 
     fn remark(&self, _: &Known, _: &mut Recording) {}

@@ -24,6 +24,7 @@ impl Render {
     pub fn read(scope: &Scope<'_>, entry: &At<schema::Chart>, name: Option<&str>) -> Result<Option<Self>> {
         let schema::Chart { render, values, release, namespace, kube_version, api_versions, .. } =
             &entry.value;
+        // Any setting for a render implies `render: true`, unless the entry says otherwise.
         let implied = !values.is_empty()
             || !api_versions.is_empty()
             || [release, namespace, kube_version].iter().any(|key| key.is_some());

@@ -59,7 +59,8 @@ impl Paths {
             self.0.get(path)?.iter().map(|(hash, position)| (hash.as_deref(), &view.artifacts[*position]));
         let with_query =
             |wanted: Option<&str>| held.clone().find(|(hash, _)| *hash == wanted).map(|(_, file)| file);
-        // A query is often a token that nodes lack, so a path that names one content is enough.
+        // A query is often a token that nodes lack. A client that sends none gets the file that is marked to
+        // answer then, or else any file at the path if all of them have the same bytes.
         let bare = || {
             let files = held.clone().map(|(_, file)| file).filter(|_| queries.is_empty());
             let only = files
@@ -108,6 +109,8 @@ pub fn meets(held: &Artifact, file: &File, pin: Checksum) -> bool {
         (Some(asked), noted) => noted.is_none_or(|noted| noted == asked),
         (None, noted) => noted.is_none_or(str::is_empty) && pin.digest().is_none(),
     };
+    // The file has the pinned SHA-256, or the one that the list gives for an alternate. Or the download
+    // verified it against this pin, which is then a SHA-512 or the checksum of a member.
     pin.digest() == digest
         || file.alternates.iter().any(|(_, own)| *own == digest)
         || (as_checked && held.meta.get(&CHECKED) == Some(pin))
@@ -123,6 +126,8 @@ pub fn subject(want: &Want<File>) -> Subject {
 pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
     match pin::standing(&lock.files, &lock.sources, file) {
         None if lock.files.contains_key(&file.url.name()) => {
+            // `pin::standing` refuses a locked pin for two reasons: its source has changed, or it needed the
+            // `allow_mismatch` that the entry has since lost.
             let unexcused =
                 || Error::failed("its pin is a mismatch that is no longer allowed").hint(DOWNLOAD);
             Err(Reason::Unresolved.of(pin::change(&lock.sources, file).unwrap_or_else(unexcused)))
@@ -177,6 +182,8 @@ fn check_content(
     if meets(held, want, pin) {
         return Ok(());
     }
+    // The record does not show that the file meets its pin, so work out the file's checksum of the same sort.
+    // If the member cannot be read, the whole file's digest is reported as what was found.
     let digest = held.digest();
     let store = &view.store;
     let measure = |blob| match want.checksum_of.as_ref().filter(|_| want.checksum == Some(pin)) {
@@ -186,6 +193,8 @@ fn check_content(
     };
     let found = store.open_blob(&digest).and_then(measure).map_err(corrupt)?;
     if found != pin {
+        // Other bytes pass, with a warning, only if the download accepted them in place of this very pin and
+        // the entry still has `allow_mismatch`.
         let excuse =
             held.accepted.iter().find(|mismatch| want.allow_mismatch && mismatch.pinned == pin.to_string());
         accepted(&subject(want), excuse.ok_or_else(|| differs(pin, found))?, report);
@@ -193,7 +202,8 @@ fn check_content(
     Ok(())
 }
 
-/// The positions of the records that have each `epirepo:` path.
+/// The positions of the records that have each `epirepo:` path. That key gives a file a second path on the
+/// server, below `/epirepo/`, where Epiphany's installer looks for it.
 struct LayoutPaths(HashMap<(Arch, String), Vec<usize>>);
 
 /// Checks that the file also answers under its alternates' URLs and its `epirepo:` path. Warns if it

@@ -88,6 +88,8 @@ async fn check_file(needs: &Needs, registry: &Registry<'_>, want: &Want<File>) -
                 &subject(want),
                 pinned,
                 found,
+                // Other bytes are only a warning if they may be what `allow_mismatch` accepted. With a pin in
+                // the lock, the accepted bytes are known, and these are not they.
                 want.allow_mismatch && !needs.lock.files.contains_key(&want.url.name()),
             )
         }

@@ -110,6 +110,7 @@ impl Wanted for File {
     /// Decides which entry answers under each URL. An entry's own URL wins over another's alternate. A path
     /// that several entries have, with different queries, belongs to none of them.
     fn claim_names(wants: &[Want<Self>], owners: &mut Owners) {
+        // Without alternates or queries, no two entries compete for a path.
         if wants.iter().all(|want| want.alternates.is_empty() && want.url.expose().query().is_none()) {
             return;
         }
@@ -151,6 +152,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Re
         return Err(Error::invalid("this file has both `sha256:` and `sha512:`").hint("keep one of them"));
     }
     let url = scope.parse(&entry.url)?;
+    // The entry is for several architectures, which would each store other bytes under the same URL.
     if !for_one_arch
         && entry.arch.len() != 1
         && !scope.vars.may_vary(&entry.url)

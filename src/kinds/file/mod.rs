@@ -1,4 +1,7 @@
 //! Plain files, served under their URLs.
+//!
+//! This file connects the modules below to [`ArtifactKind`], whose documentation says what each method is
+//! for. A method that does nothing is for a feature that files lack.
 
 pub mod answer;
 pub mod ask;
@@ -106,6 +109,8 @@ impl ArtifactKind for Files {
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
         let entries = plan.files.iter().map(|want| {
+            // A file is matched across architectures by any of its URLs, with the query in the place of a
+            // version. `fold` hides the spellings of architectures.
             let urls = [&want.url].into_iter().chain(want.alternates.iter().map(|(url, _)| url));
             let query = |url: &HttpUrl| url.expose().query().map(fold).unwrap_or_default();
             let names = urls.map(|url| (fold(&url.to_string()), query(url))).collect();
@@ -139,6 +144,8 @@ impl ArtifactKind for Files {
         Box::pin(ask::check(needs, registry, report))
     }
 
+    /// Keeps the record that each listed URL stands for now, and any superseded record of that URL that has
+    /// the pinned bytes.
     fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
         let pins = needs.plan.files.iter().filter_map(|want| {
             Some((
@@ -185,6 +192,7 @@ impl ArtifactKind for Files {
         let purl = (!name.is_empty()).then(|| {
             format!("pkg:generic/{name}?checksum={}&download_url={}", held.digest(), purl_part(&held.name))
         });
+        // If the server needs a login or its own CA, curl must first be set up, and reads those from a file.
         let after = server.if_guarded("curl");
         let config = after.map(|_| format!(" -K {CURL_CONFIG}")).unwrap_or_default();
         let command = file_url(&server.url(), &held.name)

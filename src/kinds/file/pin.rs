@@ -53,6 +53,7 @@ pub fn standing(pins: &BTreeMap<String, FilePin>, sources: &PinSources, file: &F
             |pin: &&FilePin| pin.accepted.is_none() || file.allow_mismatch || file.checksum_url.is_none();
         return locked.filter(allowed).filter(|_| change(sources, file).is_none()).cloned();
     };
+    // The list states a checksum. The lock's pin holds if it is that checksum, or was accepted in its place.
     let stands = |pin: &&FilePin| match &pin.accepted {
         Some(accepted) => file.allow_mismatch && accepted.pinned == listed.to_string(),
         None => pin.digest == listed,

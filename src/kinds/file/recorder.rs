@@ -71,6 +71,8 @@ impl FileRecorder {
         let urls = [&file.url].into_iter().chain(file.alternates.iter().map(|(url, _)| url));
         let urls = Vec::from_iter(urls.flat_map(|url| known.needs.plan.mirrors.for_url(url)));
         let refuse = |failure| Refusal::from(failure).wanting(Missed::File(path.clone()));
+        // A `HEAD` request neither fetches nor records the file, as long as its size can be found out
+        // otherwise.
         if request.is_head && is_held {
             self.probed.borrow_mut().insert(file.url);
             return Ok(None);
@@ -137,6 +139,8 @@ impl FileRecorder {
                 .or_else(|failure| is_held.then_some(()).ok_or(failure))?;
             Ok(session.add(asked.entries).await?)
         };
+        // A file that is both listed and stored is checked only once in a session. For any other, a request
+        // shares the download that is running, or starts one.
         match is_held && !is_new {
             true => self.fetches.once(self.session.tasks(), (name, true), work),
             false => self.fetches.join(self.session.tasks(), (name, false), work),

@@ -1,4 +1,5 @@
-//! Which file a client gets from a store's index, and whether that has the hash in its lock.
+//! The wheels' part of `preflight --store`: which file pip gets from a store, and whether that file has the
+//! hash that the Python lock (`pylock.toml`) states.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use crate::check::stored::{self, differs, judge, not_stored};
 use crate::plan::want::Want;
 use crate::store::{Artifact, Key, Kind, View};
 
+/// The normalized name of a file's project. This and the following are keys of a record's `meta`.
 pub const PROJECT: Key<String> = Key::new("name");
 pub const VERSION: Key<String> = Key::new("version");
 pub const REQUIRES_PYTHON: Key<String> = Key::new("python");
@@ -31,6 +33,8 @@ impl Projects {
     }
 }
 
+/// The store's record of a file. Fails if its bytes differ from the Python lock's, or if the index would list
+/// it under another project.
 pub fn find<'a>(view: &'a View, file: &File) -> Result<&'a Artifact, Problem> {
     let held =
         view.held(Kind::Wheel, &file.name).filter(|held| held.meta.text(&PROJECT) == Some(&file.project));
@@ -38,6 +42,8 @@ pub fn find<'a>(view: &'a View, file: &File) -> Result<&'a Artifact, Problem> {
     if held.digest() == file.sha256 { Ok(held) } else { Err(differs(file.sha256, held.digest())) }
 }
 
+/// Checks that the store has all of each file, and that the Python locks have what it depends on. With
+/// `deep`, compiled code in a wheel must also be for the right architecture.
 pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report) {
     let listed = Listed::of(wants);
     let projects = Projects::of(view);
@@ -56,7 +62,8 @@ pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report
     });
 }
 
-/// Reports the packages that have no wheel.
+/// Reports the packages that have no wheel for a target. A package that has only source code (an sdist) on
+/// every platform is meant to be built, and gets a warning. Any other fails.
 pub fn gaps(wants: &[Want<Wheel>], report: &mut Report) {
     for want in wants {
         let Wheel::Gap(gap) = &want.item else { continue };

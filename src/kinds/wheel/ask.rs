@@ -1,4 +1,4 @@
-//! Which file a client gets from a running server's index.
+//! The wheels' part of a preflight against a server: which file pip gets from the server's package index.
 
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ use crate::util::sync::Memo;
 
 const MAX_PAGE: u64 = 16 << 20;
 
+/// Checks that each file is on its project's page with the hash that the Python lock states, and that the
+/// link there works. Warns if the page has a newer file that no lock names.
 pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut Report) {
     if registry.lacks_routes("wheel", report) {
         return;
@@ -26,9 +28,12 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
         report.not_checked("that each wheel's dependencies are in its lock (--store)");
     }
     let listed = Listed::of(wants);
+    // Each project's page is read once, as JSON (PEP 691). A page that is not JSON counts as empty.
     let pages = Memo::default();
+    // The empty `scope` makes the client sign in to the server as it would to a registry.
     let request = |url| Request { scope: Some(String::new()), ..Request::get(url) };
     let ask = async |want: &Want<Wheel>| {
+        // A want without a file is a package that has no wheel, which `answer::gaps` reports.
         let Some(file) = want.file() else { return Ok(None) };
         let url = registry.url.child(&format!("pypi/simple/{}", file.project));
         let read = async {

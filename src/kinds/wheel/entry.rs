@@ -1,4 +1,7 @@
 //! What an entry under `wheels:` asks for: one want for each file, and for each package that has no wheel.
+//!
+//! An entry names a Python lock (`pylock.toml`). A wheel is a package that is ready to install, and an sdist
+//! is its source code, which a node must build. A target is an architecture with a version of Python.
 
 use super::pylock::{self, LockedPackage, Pylock};
 use super::schema;
@@ -118,12 +121,14 @@ impl Wanted for Wheel {
             }
             Ok(())
         })?;
+        // `merge` joins the wants of one architecture. The index has one file of each name, so the
+        // architectures must agree on its hash too.
         wants.windows(2).filter(|pair| pair[0].name() == pair[1].name()).try_for_each(|pair| {
             same(&pair[0], &pair[1]).map_err(|error| error.context(pair[1].name()).at(pair[1].origin.clone()))
         })
     }
 
-    /// Each has one name.
+    /// A file is served only under its own name, so no two entries compete for a name.
     fn claim_names(_: &[Want<Self>], _: &mut Owners) {}
 
     fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
@@ -131,6 +136,7 @@ impl Wanted for Wheel {
     }
 }
 
+/// Reads an entry's Python lock, and returns what it needs on this architecture for each listed Python.
 fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
     let (Location::Path(path), false) = (scope.location(&entry.lock)?, entry.lock.is_empty()) else {
         return Err(Error::invalid("`lock:` must be the path of a pylock.toml")
@@ -142,6 +148,8 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
     let mut wheels = Vec::new();
     for python in if pythons.is_empty() { vec![None] } else { pythons } {
         let target = PythonTarget::new(scope.vars.arch, python.as_deref())?;
+        // The lock applies to a target that meets its `requires-python` and, if it has `environments`, one of
+        // those. For any other target, the whole lock is a gap.
         let fits = lock.environments.iter().map(|marker| target.may_have(marker)).collect::<Result<Vec<_>>>();
         let fits = fits.map_err(|error| error.at(origin.clone()))?;
         if !(lock.requires_python.iter().all(|needed| target.meets(needed))

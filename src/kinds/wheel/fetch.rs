@@ -1,4 +1,4 @@
-//! Brings each file into the store, by the hash in its lock.
+//! The download job for wheels: brings each file into the store, checked against the hash in its Python lock.
 
 use super::answer::{self, PROJECT, REQUIRES_PYTHON, VERSION};
 use super::entry::{File, Gap, Wheel};
@@ -16,11 +16,15 @@ use crate::plan::want::Want;
 use crate::store::Kind;
 use crate::util::error::Error;
 
+/// Reports the packages that have no wheel, and then handles all files, several at a time.
 pub async fn run(job: &Job, plan: &Plan) {
     if !plan.wheels.is_empty() && !job.options.lock.exists() {
-        // `--locked` wants a lock, although this kind has no pins in it.
+        // Wheels have no pins in `stowage.lock`, but a later `--locked` needs that file to exist. This empty
+        // change has it written.
         job.repin(|_| {});
     }
+    // A package with no wheel is only a warning if a node can build its source (sdist), or a waiver excuses
+    // it. A probe is part of preflight, which reports these packages itself.
     let waivers = Waivers::new(&plan.waivers, &[], crate::kinds::spellings).ok();
     for want in plan.wheels.iter().filter(|_| job.options.mode != Mode::Probe) {
         let Wheel::Gap(Gap { package, why, has_sdist, hint, .. }) = &want.item else { continue };
@@ -34,6 +38,7 @@ pub async fn run(job: &Job, plan: &Plan) {
     each(&plan.wheels, job.client.jobs() * 8, |wheel| wheel.name().to_owned(), |wants| one(job, wants)).await;
 }
 
+/// Handles one file. `wants` has it once for each architecture that needs it.
 async fn one(job: &Job, wants: &[Want<Wheel>]) {
     let Some(file) = wants[0].file() else { return };
     let kept = async {
@@ -87,6 +92,7 @@ async fn take(job: &Job, file: &File) -> Result<(Status, Option<u64>, Option<Str
     Ok((status, size, at.map(|at| urls[at].to_string())))
 }
 
+/// Makes the store's record of a fetched file, with the notes that the server's package index is built from.
 fn keep(
     job: &Job,
     wants: &[Want<Wheel>],

@@ -1,4 +1,4 @@
-//! What can stop an install although every file of a lock is there.
+//! What can stop `pip install` although every file of a Python lock is there.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -58,6 +58,7 @@ impl<'a> Listed<'a> {
                 );
             }
         };
+        // The fields end at the first empty line, which the package's description follows.
         let fields = text.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
         for ((key, value), target) in
             fields.flat_map(|field| file.targets.iter().map(move |target| (field, target)))
@@ -68,6 +69,8 @@ impl<'a> Listed<'a> {
                 let why = format!("it needs Python {}, and is listed{on}", excerpt(value, 100));
                 report.fail(&want.subject(), Reason::NotListed.because(why).hint(RELOCK));
             } else if key.eq_ignore_ascii_case("requires-dist") {
+                // A dependency is written `name[extras] >=1.0; marker`, where the marker says when it
+                // applies.
                 let name = value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next();
                 let project = normalize(name.unwrap_or_default());
                 let is_listed = self.projects.contains(&(&project, target)) || self.gaps.contains(&*project);
@@ -117,6 +120,7 @@ fn version_in(file: &str, project: &str) -> Option<Version> {
     version.trim_end_matches(".tar.gz").trim_end_matches(".zip").parse().ok()
 }
 
+/// Reads a stored wheel's own `METADATA`, which is in the `.dist-info` folder at the top of its zip.
 fn metadata(store: &Store, file: &File) -> Result<String> {
     let unreadable = |cause: zip::result::ZipError| Error::failed(cause.to_string());
     let mut zip = zip::ZipArchive::new(store.open_blob(&file.sha256)?).map_err(unreadable)?;
@@ -129,6 +133,8 @@ fn metadata(store: &Store, file: &File) -> Result<String> {
 
 /// Reports what could not be checked because the lists do not say it: the nodes' Python and glibc.
 pub fn unknowns(wants: &[Want<Wheel>], report: &mut Report) {
+    // For each project and target, the oldest glibc that one of its files runs on. `None`, for a file that
+    // states no glibc, is less than any version. The nodes need the highest of these.
     let mut lowest = BTreeMap::new();
     for file in wants.iter().filter_map(Want::file) {
         for target in &file.targets {

@@ -1,4 +1,8 @@
 //! Python packages: the wheels that a `pylock.toml` pins, served as a package index.
+//!
+//! This file connects the modules below to [`ArtifactKind`], whose documentation says what each method is
+//! for. A method that does nothing is for a feature that wheels lack. In particular, they have no pins in
+//! stowage's own lock, since the Python lock has each file's hash.
 
 mod answer;
 mod ask;
@@ -92,10 +96,13 @@ impl ArtifactKind for Wheels {
         Vec::new()
     }
 
-    /// A lock's markers say where each package belongs, so only whole entries are compared.
+    /// Reports what the Python locks alone reveal, and each entry that one architecture has and another
+    /// lacks. Single packages are not compared, since a lock's markers say on which architectures each
+    /// belongs.
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
         answer::gaps(&plan.wheels, report);
         installs::unknowns(&plan.wheels, report);
+        // An entry gives many wants, which all have its line as their origin. Take one for each architecture.
         let mut seen = BTreeSet::new();
         let entries = plan.wheels.iter().filter(|want| seen.insert((&want.origin, want.arch))).map(|want| {
             let name = format!("the wheels of {}", crate::util::wording::join(&want.components));

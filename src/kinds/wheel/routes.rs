@@ -72,6 +72,7 @@ fn wants_json(accept: &str) -> bool {
         choice.split_once("q=").map_or(1.0, |(_, weight)| weight.trim().parse().unwrap_or(0.0))
     };
     let is_json = |choice: &&str| choice.contains("vnd.pypi.simple") && choice.contains("+json");
+    // The start value is above zero, since a weight of 0 means that the client refuses that type.
     let best = accept.split(',').map(weight).fold(f32::MIN_POSITIVE, f32::max);
     accept.split(',').filter(is_json).any(|choice| weight(choice) >= best)
 }

@@ -27,6 +27,7 @@ pub struct PythonTarget {
 impl PythonTarget {
     /// `python` is `3.12` or `3.12.4`.
     pub fn new(arch: Arch, python: Option<&str>) -> Result<Self> {
+        // Where the list leaves a number out, a generous range stands for every value that it may have.
         let (minors, patches) = match python.map(numbers).as_ref().map(Option::as_deref) {
             None => (6..=20, 0..=25),
             Some(Some(&[3, minor])) => (minor..=minor, 0..=25),
@@ -92,6 +93,7 @@ impl PythonTarget {
     /// Whether the tags in a wheel's file name suit this target. Every `manylinux` counts, since the nodes'
     /// glibc is not known.
     pub fn takes(&self, file: &str) -> bool {
+        // The name ends in `-<pythons>-<abis>-<platforms>.whl`, and each of the three is a list with dots.
         let tags = Vec::from_iter(file.trim_end_matches(".whl").rsplitn(4, '-'));
         let [platforms, abis, pythons, _] = tags[..] else { return false };
         let on_platform = |platform: &str| {
@@ -100,6 +102,8 @@ impl PythonTarget {
         };
         let runs = |python: &str, abi: &str| {
             let minor = |prefix: &str| python.strip_prefix(prefix)?.parse::<u32>().ok();
+            // `py38` is pure Python for 3.8 or later, and `cp38` with the stable ABI `abi3` also runs on
+            // later versions. Any other `cp38` runs only on 3.8. Up to 3.7, the usual ABI tag ended in `m`.
             match (minor("py3"), minor("cp3")) {
                 (Some(since), _) => since <= *self.minors.end(),
                 (_, Some(since)) if abi == "abi3" => since <= *self.minors.end(),

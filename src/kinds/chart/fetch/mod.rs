@@ -99,6 +99,8 @@ impl ChartFetch<'_> {
         }
         let chart = &wants[0];
         let sources = &wants[0].sources;
+        // The listed sources that count as having given the chart: always the entry's own, and also the
+        // alternate if one was used.
         let origins =
             BTreeSet::from_iter([0].into_iter().chain(from).map(|position| sources[position].name()));
         if let Some(artifact) = &mut taken.artifact {
@@ -107,7 +109,8 @@ impl ChartFetch<'_> {
                     by_path::record_name(&chart.path(), chart.version.as_deref(), &taken.pin.version);
             }
             provenance::note(artifact, &job.view, origins.clone());
-            // Several ranges may come to one version.
+            // Note why the chart is needed. Several entries with different ranges may come to this one
+            // version, and the record gets the reasons of them all.
             let same_path = self.by_path.get(&chart.path()).into_iter().flatten().filter(|_| chart.by_path);
             job.explain(
                 artifact,
@@ -175,6 +178,7 @@ impl ChartFetch<'_> {
         let (position, taken) = found
             .await
             .map_err(|failure| mismatch::of_listed(chart.sha256.map(Checksum::Sha256), failure))?;
+        // An alternate that gives pinned bytes needs no warning, unless the run is there to check upstream.
         if position > 0 && (pin.is_none() || job.options.mode == Mode::Probe) {
             job.warn(
                 &chart.label(),

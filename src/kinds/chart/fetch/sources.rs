@@ -75,11 +75,13 @@ impl ChartFetch<'_> {
             self.registry(&url.parse().map_err(unusable)?, &expected).await?
         } else {
             let url = repo.child("").join(url).map_err(unusable)?;
+            // A URL that is already on the mirror is used as it is. Any other may have mirrors of its own.
             let at_mirror = url.same_origin(repo) && repo != listed;
             let urls = if at_mirror { vec![url] } else { self.job.mirrors.for_url(&url) };
             let disputed = pinned.zip(stated).is_some_and(|(pinned, stated)| pinned != stated);
             let taken =
                 self.archive(urls, &Expected { digest: pinned.or(stated), disputed, ..expected }).await;
+            // Reword a wrong checksum so that it says what the archive disagrees with: the pin or the index.
             taken.map_err(|mut failure| {
                 for Attempt { fault, .. } in &mut failure.attempts {
                     match (fault.cause, pinned, stated) {
@@ -192,6 +194,8 @@ impl ChartFetch<'_> {
                 .then(|| self.job.view.store.stage(helm::PROVENANCE_TYPE, text))),
             Err(fault) => {
                 let failure = Failure::of(url, fault);
+                // A definite refusal, such as 404, means that the chart is not signed. After a failure that
+                // may be temporary that is not known, and the chart must not be stored without its signature.
                 if failure.settled().is_ok() { Ok(None) } else { Err(failure) }
             }
         }

@@ -49,6 +49,7 @@ async fn run_one(job: &Job, wants: &[Want<File>]) {
     let file = &wants[0];
     let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
     let taken = Box::pin(take(job, file, &arches)).await;
+    // The file is fetched once, and then checked for each architecture. All that pass share one record.
     let mut artifact = None;
     for want in wants {
         let kept = async {
@@ -63,6 +64,8 @@ async fn run_one(job: &Job, wants: &[Want<File>]) {
                     none => none.insert(new_record(job, file, taken, blob)?),
                 };
                 artifact.arches.insert(want.arch);
+                // The file's path below `/epirepo/` may differ by architecture. An empty one means that it
+                // has none there.
                 if let Some(path) = wants.iter().find_map(|want| want.epirepo.clone()) {
                     artifact.meta.set(&LAYOUT_PATH, path);
                     artifact
@@ -89,6 +92,7 @@ async fn run_one(job: &Job, wants: &[Want<File>]) {
             },
         });
     }
+    // A file that was fetched and then failed on every architecture gets no pin.
     let pinned = taken.ok().filter(|taken| artifact.is_some() || taken.blob.is_none());
     for artifact in artifact.iter_mut() {
         job.explain(artifact, [&name]);
@@ -149,9 +153,11 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
     let updating =
         job.options.update.covers("file", &file.components, &[&file.url.to_string(), &file.url.basename()]);
     let empty_lock = Lock::default();
+    // With an empty lock, only a checksum in the list itself is left as a pin.
     let lock = if updating || is_unchecked(job, file) { &empty_lock } else { &job.lock };
     let mut pin = pin::standing(&lock.files, &lock.sources, file);
     let change = pin::change(&job.lock.sources, file);
+    // The lock is about to change, which `--locked` forbids.
     if pin.is_none() || pin.as_ref() != job.lock.files.get(&name) || change.is_some() {
         job.may_pin().map_err(|error| change.iter().fold(error, |error, why| error.context(why)))?;
     }
@@ -194,6 +200,7 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
             Err(failure) => failure,
         },
     };
+    // The download has failed. The rest is for the case that a source had other bytes than the pinned ones.
     let Some(found) = mismatch::found(&failure) else { return Err(failure) };
     let listed = file.checksum.unwrap_or(pin.digest);
     if !file.allow_mismatch {
@@ -210,6 +217,8 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
         };
         return Err(failure.summed_up(summary));
     }
+    // `allow_mismatch` accepts other bytes, but not while a source that may have the right ones is merely
+    // down.
     failure.settled()?;
     job.may_pin().map_err(|error| error.context(Mismatch::new(listed, found)))?;
     let mut taken = unpinned(job, file, arches, true).await?;

@@ -43,7 +43,8 @@ pub async fn unpinned(
     let arches = arches.to_vec();
     let is_page = file.url.basename().to_ascii_lowercase().contains(".htm");
     let stray_page = move |start: &[u8]| !is_page && looks_like_html(start);
-    // An executable that suits one of the architectures is kept for that one.
+    // Checks a download's first bytes. An executable passes if it suits any of the architectures, and the
+    // caller then fails it for the others.
     let suits = move |start: &[u8]| {
         if in_place_of_pin && stray_page(start) {
             return Err(Fault::said(
@@ -122,6 +123,8 @@ pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Fail
         let is_stored = checksum.digest().is_some_and(|digest| job.view.store.blob_size(&digest).is_some());
         let just_read = checksum.digest().is_some_and(|digest| file.just_read == Some(digest));
         fetch.prove = !(is_stored && (just_read || job.view.artifacts.iter().any(is_known)));
+        // With `checksum_of:`, the list's checksum is of one member of the archive, and not of the whole
+        // file.
         match file.checksum_of.clone().filter(|_| file.checksum == Some(checksum)) {
             None => fetch.checksum = Some(checksum),
             Some(member) => {
