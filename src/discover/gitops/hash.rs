@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::listing::Listing;
 use crate::discover::scan::{self, MAX_SIZE};
 use crate::model::digest::{Digest, Hasher};
 use crate::util::error::Result;
@@ -41,8 +42,12 @@ impl InputHash {
     }
 
     /// Adds a file, or the files below a folder that a deployment may read. Returns `false` if `top` was
-    /// added before.
+    /// added before. For a [`Listing`], it adds the names that match.
     pub fn tree(&mut self, top: &Path) -> bool {
+        if let Some(listing) = Listing::from_path(top) {
+            self.text(&format!("{:?}", listing.names().ok()));
+            return true;
+        }
         let new = !self.seen.contains(top);
         let mut folders = HashSet::new();
         let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false)));

@@ -14,6 +14,7 @@ mod hash;
 mod home;
 mod k3s;
 mod kustomization;
+mod listing;
 mod outcome;
 mod release;
 mod resources;

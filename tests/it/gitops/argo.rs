@@ -87,3 +87,122 @@ fn argo_cds_own_variables_are_filled_in() {
     let spec = format!("sources: [{{{CHART}, helm: {{{helm}}}}}, {{{OURS}, ref: ours}}]");
     assert_eq!(site().put("fleet/web.yaml", &application("web", &spec)).tags(), "2");
 }
+
+#[test]
+fn a_pattern_of_values_files_is_expanded_in_argo_cds_order() {
+    for (files, tag) in [
+        ("'$ours/env/?.yaml'", "4"),
+        // A folder's own files come before those in its folders, hidden or not.
+        ("'$ours/env/**/*.yaml'", "5"),
+        // A file that is named by itself counts only there.
+        ("$ours/env/z.yaml, '$ours/env/*.yaml'", "3"),
+        ("$ours/env/a.yaml, $ours/env/z.yaml, $ours/./env/a.yaml", "4"),
+        ("'s[a-z]x.yaml'", "6"),
+    ] {
+        let site = site();
+        site.write("env/a.yaml", "tag: 3").write("env/z.yaml", "tag: 4").write("env/.more/b.yaml", "tag: 5");
+        let spec = format!("sources: [{{{CHART}, helm: {{valueFiles: [{files}]}}}}, {{{OURS}, ref: ours}}]");
+        assert_eq!(site.put("fleet/web.yaml", &application("web", &spec)).tags(), tag, "{files}");
+    }
+}
+
+#[test]
+fn a_new_file_that_a_pattern_matches_makes_the_lock_stale() {
+    let site = site();
+    let helm = "valueFiles: ['$ours/values/*.conf'], ignoreMissingValueFiles: true";
+    let spec = format!("sources: [{{{CHART}, helm: {{{helm}}}}}, {{{OURS}, ref: ours}}]");
+    site.put("fleet/web.yaml", &application("web", &spec)).with_tools("download").ok();
+    site.run("preflight --store store").ok();
+    site.write("values/.new.conf", "tag: 3");
+    site.red_with("--store store", "Application apps/web: unresolved");
+    site.put("fleet/web.yaml", &application("web", &spec.replace("true", "false").replace("conf", "gone")));
+    site.red_with("--store store", "no values file matches `values/*.gone`");
+}
+
+#[test]
+fn a_folder_gives_the_files_that_argo_cd_reads() {
+    for (settings, tags) in [
+        ("", "1"),
+        ("recurse: true", "1 2 3"),
+        ("recurse: true, include: '{top.yaml,in/*}'", "1 2"),
+        // Two stars mean no more than one, so the slash must be there.
+        ("recurse: true, exclude: '**/*.yaml'", "1"),
+        ("disableExtensionFilter: true", "1 4"),
+    ] {
+        let site = site();
+        for (file, tag) in [("top.yaml", "1"), ("in/deep/a.yaml", "2"), (".made/a.yaml", "3"), ("a.txt", "4")]
+        {
+            site.write(&format!("app/{file}"), site.pod(tag));
+        }
+        site.write("app/skipped.yaml", site.pod("5") + "# +argocd:skip-file-rendering");
+        site.write("app/.ci.yml", format!("image: {}/web:6", site.upstream.host()))
+            .write("app/notes.yaml", "a: [");
+        let spec = format!("source: {{{OURS}, path: app, directory: {{{settings}}}}}");
+        assert_eq!(site.put("fleet/web.yaml", &application("web", &spec)).tags(), tags, "{settings}");
+    }
+}
+
+#[test]
+fn files_in_the_folder_override_a_source() {
+    let common = ("web/.argocd-source.yaml", "{path: other, helm: {parameters: [{name: tag, value: '3'}]}}");
+    let own = ("web/.argocd-source-web.yaml", "helm: {parameters: null}");
+    let foreign = ("web/.argocd-source-shop.yaml", "helm: {parameters: null}");
+    for (overrides, tag) in [(&[common, foreign][..], "3"), (&[common, own], "2")] {
+        let site = site();
+        let mut files = vec![
+            ("web/Chart.yaml", "name: web".to_owned()),
+            ("web/values.yaml", "tag: 1".into()),
+            ("web/templates/pod.yaml", site.pod("@TAG@")),
+        ];
+        files.extend(overrides.iter().map(|(name, text)| (*name, (*text).to_owned())));
+        Repository::at(&site.upstream, "/far").commit("main", &files);
+        for (name, text) in &files {
+            site.write(name, text);
+        }
+        for repository in [OURS, "repoURL: URL/far"] {
+            let spec = format!("source: {{{repository}, path: web, helm: {{values: 'tag: 2'}}}}");
+            assert_eq!(site.put("fleet/web.yaml", &application("web", &spec)).tags(), tag, "{repository}");
+        }
+    }
+}
+
+#[test]
+fn settings_that_say_nothing_do_not_choose_the_tool() {
+    let site = site();
+    site.write("app/kustomization.yaml", "resources: [a.yaml]");
+    site.write("app/a.yaml", site.pod("1")).write("app/b.yaml", site.pod("2"));
+    for (settings, tags) in
+        [("helm: {}, directory: {recurse: false}", "1"), ("directory: {include: b.yaml}", "2")]
+    {
+        let spec = format!("source: {{{OURS}, path: app, {settings}}}");
+        assert_eq!(site.put("fleet/web.yaml", &application("web", &spec)).tags(), tags, "{settings}");
+    }
+}
+
+#[test]
+fn a_parameter_takes_a_file_or_variables() {
+    for (helm, tag) in [
+        ("fileParameters: [{name: tag, path: $ours/tag}], parameters: [{name: tag, value: '2'}]", "3"),
+        ("parameters: [{name: tag, value: '${NOT_SET}4$NOR_THIS'}]", "4"),
+    ] {
+        let site = site();
+        let spec = format!("sources: [{{{CHART}, helm: {{{helm}}}}}, {{{OURS}, ref: ours}}]");
+        site.write("tag", "3");
+        assert_eq!(site.put("fleet/web.yaml", &application("web", &spec)).tags(), tag, "{helm}");
+    }
+}
+
+#[test]
+fn an_unknown_commit_is_a_finding_only_where_it_gets_into_an_image() {
+    let site = site();
+    let put = |name: &str| {
+        let helm = format!("parameters: [{{name: {name}, value: $ARGOCD_APP_REVISION_SHORT}}]");
+        site.put("fleet/web.yaml", &application("web", &format!("source: {{{CHART}, helm: {{{helm}}}}}")))
+    };
+    put("note").with_tools("download").ok();
+    site.run("preflight --store store").ok();
+    put("tag").with_tools("download");
+    site.red_with("--store store", "ARGOCD_APP_REVISION_SHORT");
+    site.with_tools("download --set ARGOCD_APP_REVISION=2").ok();
+    site.run("preflight --store store --set ARGOCD_APP_REVISION=2").ok();
+}

@@ -1,6 +1,7 @@
 //! Rendered charts, and Flux, Argo CD and k3s resources. A script stands in for Helm, so these tests
 //! are of what Helm is given and what is done with its output; `scripts/interop` has the real one.
 
+mod application_sets;
 mod argo;
 mod charts;
 mod flux;

@@ -6,7 +6,7 @@ use super::*;
 fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
     let encrypted =
         resource("v1", "Secret", "s", "stringData: {values.yaml: 'ENC[AES256_GCM,data:x]'}, sops: {}");
-    let set = "spec: {generators: [{git: {repoURL: URL/a}}], template: {}}";
+    let set = "spec: {generators: [{scmProvider: {}}], template: {}}";
     let cycle = applying("a", "./none", "dependsOn: [{name: b}]")
         + &applying("b", "./none", "dependsOn: [{name: c}]")
         + &applying("c", "./none", "dependsOn: [{name: a}]");
@@ -60,7 +60,7 @@ fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
             "a.yaml",
             application(
                 "a",
-                "source: {repoURL: URL/stable, chart: web, helm: {parameters: [{name: x, value: $ARGOCD_APP_REVISION}]}}",
+                "source: {repoURL: URL/stable, chart: web, helm: {valueFiles: [$ARGOCD_APP_REVISION.yaml]}}",
             ),
             "Application apps/a",
             "the value of $ARGOCD_APP_REVISION is not known",
@@ -77,7 +77,7 @@ fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
             "a.yaml",
             resource("argoproj.io/v1alpha1", "ApplicationSet", "all", set),
             "ApplicationSet apps/all",
-            "its generator has `git`",
+            "its `scmProvider` generator is not followed",
         ),
         (
             "a.yaml",
@@ -177,11 +177,9 @@ fn a_waiver_of_what_a_release_hides_does_not_cover_changed_values() {
 
 #[test]
 fn what_a_render_met_is_still_a_finding_when_it_comes_from_the_lock() {
-    for (file, text, words) in [
-        ("web/.argocd-source.yaml", "helm: {}", "what its .argocd-source.yaml overrides"),
-        (".gitmodules", "", "submodules"),
-        ("web/more.yaml", "key: ENC[AES256_GCM,data:x]", "encrypted"),
-    ] {
+    for (file, text, words) in
+        [(".gitmodules", "", "submodules"), ("web/more.yaml", "key: ENC[AES256_GCM,data:x]", "encrypted")]
+    {
         let site = Site::new();
         let files = [
             ("web/Chart.yaml", "name: web".into()),

@@ -1,64 +1,208 @@
-//! Argo CD's `ApplicationSet`, which makes an `Application` of each element of a list generator.
+//! Argo CD's `ApplicationSet`, which makes an `Application` of each set of parameters that its generators give.
 
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, BTreeSet};
 
-use regex::{Captures, Regex};
-
-use crate::discover::gitops::Problem;
-use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, Namespace};
+use super::application::sources_in;
+use super::cluster_hint::cluster_generators;
+use super::clusters::{self, Cluster};
+use super::generation::{Generation, not_filled, within_limit};
+use super::generators::kinds_in;
+use super::merge;
+use super::parameters::{ANY_CLUSTER, Applies, Language, Parameters};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, broken};
 use crate::discover::gitops::resources::Resource;
-use crate::util::wording::join;
-use crate::util::yaml::Node;
+use crate::discover::gitops::{Cause, Problem};
+use crate::util::yaml::{self, Node};
+
+/// The fields of an Application that say what it deploys.
+const SOURCE_FIELDS: [&str; 3] = ["spec.source", "spec.sources", "spec.sourceHydrator"];
+/// The other fields that following reads, each with the variable by which a source may use it.
+const NAME_FIELDS: [(&str, &str); 3] = [
+    ("metadata.name", "ARGOCD_APP_NAME"),
+    ("spec.destination.namespace", "ARGOCD_APP_NAMESPACE"),
+    ("spec.project", "ARGOCD_APP_PROJECT_NAME"),
+];
+
+/// Generated Applications, grouped by those of their URLs that no patch of the ApplicationSet can change.
+type Applications = BTreeMap<BTreeSet<String>, Vec<Node>>;
 
 impl Attempt<'_> {
-    pub(super) fn application_set(&mut self, resource: &Resource) -> AttemptResult {
-        let spec = resource.node.at("spec");
-        if spec.word("templatePatch").is_some() {
-            self.note(Problem::unknown("its `templatePatch` is not followed"));
+    /// Applies the Applications of an ApplicationSet. A generator that fails does not stop the others.
+    pub(super) fn application_set(&mut self, set: &Resource) -> AttemptResult {
+        let spec = set.node.at("spec");
+        let language = Language::of(spec)?;
+        let mut generation = Generation { attempt: self, set, language, lacks_cluster: false };
+        let mut applications = Applications::new();
+        let mut waits = false;
+        for item in spec.at("generators").items() {
+            let result = generation.add_applications(item, &mut applications);
+            waits |= generation.attempt.note_failure(result).is_err();
         }
-        self.lineage.template = Some(resource.node.clone());
-        for generator in spec.at("generators").items() {
-            let keys =
-                generator.entries().iter().chain(generator.at("list").entries()).map(|(key, _)| key.as_str());
-            let others = Vec::from_iter(keys.filter(|key| !["list", "elements", "selector"].contains(key)));
-            if !others.is_empty() {
-                self.note(Problem::unknown(format!(
-                    "its generator has `{}`, and only a plain `list` is followed",
-                    join(others)
-                )));
-            }
-            for element in generator.at("list.elements").items() {
-                let mut node = spec.at("template").clone();
-                node.each_text(&mut |text| fill(text, element));
-                if spec.is_on("goTemplate")
-                    && ["spec.source", "spec.sources"]
-                        .iter()
-                        .any(|path| node.at(path).to_yaml().contains("{{"))
-                {
-                    self.note(Problem::unknown("its template does more than name an element's values"));
-                    continue;
-                }
-                node.set("apiVersion", resource.node.at("apiVersion").clone());
-                node.set("kind", Node::string("Application"));
-                self.apply(
-                    vec![Document { node, place: None, written: None }],
-                    None,
-                    Namespace::Default(Some(&resource.namespace)),
-                );
-            }
+        if waits {
+            return Err(Interruption::Waits);
+        }
+        if generation.lacks_cluster {
+            self.note(clusters::not_known(self.shared));
+        }
+        // What a scan takes for images in the templates is replaced by the Applications, even if there are none.
+        self.output.used.push(set.id());
+        self.lineage.rendered = set.lineage.rendered;
+        for (fixed_urls, nodes) in applications {
+            self.lineage.template = Some(patch_target(set, &fixed_urls));
+            let documents = nodes.into_iter().map(|node| Document { node, place: None, written: None });
+            self.apply(documents.collect(), None, Namespace::Default(Some(&set.namespace)));
         }
         Ok(())
     }
+
+    /// Reports each cluster that this attempt has registered too late for a `clusters` generator to see it.
+    pub(super) fn report_late_clusters(&mut self) {
+        let applied = self.output.applied_resources.iter().map(|(resource, _)| resource);
+        let is_new = |secret: &&Resource| {
+            Cluster::registered_by(secret).is_some_and(|cluster| !clusters::is_known(self.shared, &cluster))
+        };
+        let titles = Vec::from_iter(applied.filter(is_new).map(Resource::title));
+        let mut sets =
+            self.shared.resources.all.iter().filter_map(|resource| resource.lineage.template.as_ref());
+        if titles.is_empty() || !sets.any(|set| !cluster_generators(set.at("spec")).is_empty()) {
+            return;
+        }
+        for title in titles {
+            let message =
+                format!("its {title} registers a cluster that earlier ApplicationSets have not seen");
+            let hint = "name that Secret's file under `manifests:` too, or add the cluster to `argocd: {clusters: [...]}`";
+            self.note(Problem::new(Cause::Unknown, message, hint));
+        }
+    }
 }
 
-/// Replaces `{{key}}` and `{{.key}}` with the values in one element of a list generator.
-fn fill(text: &mut Node, element: &Node) {
-    static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{\{\s*\.?([\w.-]+)\s*\}\}").ok());
-    let (Some(name), Some(written)) = (&*NAME, text.text().filter(|text| text.contains("{{"))) else {
-        return;
-    };
-    let value = |found: &Captures<'_>| {
-        element.text_at(&found[1]).or(element.at(&found[1]).text()).unwrap_or(&found[0]).to_owned()
-    };
-    *text = Node::string(name.replace_all(written, value));
+impl Generation<'_, '_> {
+    /// Adds the Applications of one item of the set's `generators`.
+    fn add_applications(&mut self, item: &Node, applications: &mut Applications) -> AttemptResult {
+        if kinds_in(item).next().is_none() {
+            return broken("an item of its `generators` has no generator");
+        }
+        for (kind, settings) in kinds_in(item) {
+            let mut template = settings.at("template").clone();
+            merge::fill_in(&mut template, self.set.node.at("spec.template"));
+            let mut movable_urls = BTreeSet::new();
+            texts_given_by(item, &mut movable_urls);
+            for generated in self.generate(kind, settings, item.at("selector"), 0)? {
+                self.lacks_cluster |= generated.applies == Applies::Perhaps;
+                let application = self.application(&template, &generated.parameters);
+                let Some(Some(application)) = self.attempt.note_failure(application)? else { continue };
+                let written_sources = sources_in(template.at("spec"));
+                let mut fixed_urls = BTreeSet::new();
+                for (index, source) in sources_in(application.at("spec")).iter().enumerate() {
+                    let url = source.word("repoURL").unwrap_or_default();
+                    let written = written_sources.get(index).and_then(|source| source.word("repoURL"));
+                    if written != Some(url) && !movable_urls.contains(url) {
+                        fixed_urls.insert(url.to_owned());
+                    }
+                }
+                applications.entry(fixed_urls).or_default().push(application);
+            }
+            within_limit(applications.values().map(Vec::len).sum())?;
+        }
+        Ok(())
+    }
+
+    /// Makes one Application, with only the fields that following reads. `None` if its sources depend on what is
+    /// not known about a cluster.
+    fn application(&mut self, template: &Node, parameters: &Parameters) -> AttemptResult<Option<Node>> {
+        let mut application = Node::map([
+            ("apiVersion", self.set.node.at("apiVersion").clone()),
+            ("kind", Node::string("Application")),
+        ]);
+        for field in NAME_FIELDS.map(|(field, _)| field).into_iter().chain(SOURCE_FIELDS) {
+            let filled = self.language.fill_tree(template.at(field), parameters);
+            put(&mut application, field, filled.map_err(|error| not_filled(field, &error))?);
+        }
+        let patch =
+            self.language.fill(self.set.node.word("spec.templatePatch").unwrap_or_default(), parameters);
+        let patch = patch.map_err(|error| not_filled("templatePatch", &error))?;
+        if !patch.contains(ANY_CLUSTER) {
+            apply_patch(&mut application, &patch)?;
+        }
+        if patch.contains(ANY_CLUSTER) || self.depends_on_unknown(&application) {
+            self.lacks_cluster = true;
+            return Ok(None);
+        }
+        Ok(Some(application))
+    }
+
+    /// Whether an Application's sources use something of a cluster that is not known.
+    fn depends_on_unknown(&self, application: &Node) -> bool {
+        let sources = SOURCE_FIELDS.map(|field| application.at(field).to_yaml()).concat();
+        let uses_unknown_name = |(field, variable): &(&str, &str)| {
+            let is_used = sources.replace(&format!("{variable}SPACE"), "").contains(variable);
+            is_used && application.word(field).is_some_and(|name| name.contains(ANY_CLUSTER))
+        };
+        // The lists may say less about a cluster than its Secret does, so what they lack is not taken as absent.
+        let has_gap = match self.language {
+            Language::Plain => sources.replace(' ', "").contains("{{metadata."),
+            Language::Go(_) => {
+                sources.contains("<no value>") && !cluster_generators(self.set.node.at("spec")).is_empty()
+            }
+        };
+        let has_listed_clusters = !self.attempt.shared.roots.options.argocd.clusters.is_empty();
+        sources.contains(ANY_CLUSTER)
+            || NAME_FIELDS.iter().any(uses_unknown_name)
+            || (has_gap && has_listed_clusters)
+    }
+}
+
+/// Applies a `templatePatch` that has been filled in. It cannot change the project or the namespace.
+fn apply_patch(application: &mut Node, text: &str) -> AttemptResult {
+    let patch = yaml::first(text, "its `templatePatch`")?;
+    if patch.text().is_some() || !patch.items().is_empty() {
+        return broken("its `templatePatch` is not a map");
+    }
+    let project = application.at("spec.project").clone();
+    if let Some(spec) = patch.get("spec") {
+        merge::patch(application, &Node::map([("spec", spec.clone())]));
+    }
+    if let Some(name) = patch.word("metadata.name") {
+        put(application, "metadata.name", Node::string(name));
+    }
+    put(application, "spec.project", project);
+    Ok(())
+}
+
+/// Sets the value at a dotted path.
+fn put(node: &mut Node, path: &str, value: Node) {
+    let Some((key, rest)) = path.split_once('.') else { return node.set(path, value) };
+    let mut child = node.at(key).clone();
+    put(&mut child, rest, value);
+    node.set(key, child);
+}
+
+/// Collects the texts that a generator hands to the template as they are written: its elements and `values`.
+fn texts_given_by(item: &Node, texts: &mut BTreeSet<String>) {
+    for (_, settings) in kinds_in(item) {
+        for key in ["elements", "values"] {
+            settings
+                .at(key)
+                .clone()
+                .each_text(&mut |node| texts.extend(node.text().map(|text| text.trim().to_owned())));
+        }
+        for inner in settings.at("generators").items() {
+            texts_given_by(inner, texts);
+        }
+    }
+}
+
+/// The ApplicationSet as a patch finds it. `fixed_urls` come from elsewhere, so they are blanked out of it:
+/// changing them in the set would not change them in the Application.
+fn patch_target(set: &Resource, fixed_urls: &BTreeSet<String>) -> Node {
+    let mut target = set.node.clone();
+    if let Some(name) = &set.written {
+        put(&mut target, "metadata.name", Node::string(name));
+    }
+    target.each_text(&mut |node| {
+        if node.text().is_some_and(|text| fixed_urls.contains(text.trim())) {
+            *node = Node::NULL;
+        }
+    });
+    target
 }

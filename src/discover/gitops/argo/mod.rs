@@ -2,6 +2,19 @@
 
 mod application;
 mod application_set;
+mod cluster_hint;
+mod clusters;
+mod directory;
+mod environment;
+mod functions;
+mod generation;
+mod generators;
+mod git_generator;
+mod helm;
+mod merge;
+mod parameters;
+mod patterns;
+mod source;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;
@@ -30,7 +43,11 @@ impl Deployer for ArgoCd {
     fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {
         match resource.kind() {
             "ApplicationSet" => attempt.application_set(resource),
-            _ => attempt.application(resource),
+            _ => {
+                attempt.application(resource)?;
+                attempt.report_late_clusters();
+                Ok(())
+            }
         }
     }
 }

@@ -1,0 +1,74 @@
+//! The lines that describe a cluster in the lists, with every label and annotation that the ApplicationSets read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::json;
+
+use crate::discover::gitops::SharedState;
+use crate::discover::gitops::selector::{self, Operator};
+use crate::util::wording::join;
+use crate::util::yaml::Node;
+
+/// The values that selectors ask a label to have, by its key.
+type Labels = BTreeMap<String, BTreeSet<String>>;
+
+/// The hint for all the ApplicationSets met so far.
+pub fn of(shared: &SharedState) -> String {
+    // `{{metadata.labels.a/b}}`, `.metadata.labels.a` or `index .metadata.labels "a/b"`, as `to_yaml` writes them.
+    static READ: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"metadata\.(labels|annotations)(?:\.|\s+\\")([\w./-]*\w)"#).ok());
+    let mut labels = Labels::new();
+    let mut annotations = BTreeSet::new();
+    for set in shared.resources.all.iter().filter(|resource| resource.kind() == "ApplicationSet") {
+        let spec = set.node.at("spec");
+        for generator in cluster_generators(spec) {
+            for requirement in selector::requirements(generator.at("selector")).unwrap_or_default() {
+                if matches!(requirement.operator, Operator::In | Operator::Exists) {
+                    let values = labels.entry(requirement.key.to_owned()).or_default();
+                    values.extend(requirement.values.into_iter().map(str::to_owned));
+                }
+            }
+        }
+        let text = spec.to_yaml();
+        for found in READ.iter().flat_map(|read| read.captures_iter(&text)) {
+            if &found[1] == "labels" {
+                labels.entry(found[2].to_owned()).or_default();
+            } else {
+                annotations.insert(found[2].to_owned());
+            }
+        }
+    }
+    labels.retain(|key, _| !key.starts_with("argocd.argoproj.io/secret-type") && !key.contains("{{"));
+    let mut fields = vec!["name: NAME".to_owned(), "server: URL".to_owned()];
+    if !labels.is_empty() {
+        let entries = labels.iter().map(|(key, values)| match values.first().filter(|_| values.len() == 1) {
+            Some(only) => format!("{key}: {}", json!(only)),
+            None => format!("{key}: VALUE"),
+        });
+        fields.push(format!("labels: {{{}}}", join(entries)));
+    }
+    if !annotations.is_empty() {
+        fields.push(format!(
+            "annotations: {{{}}}",
+            join(annotations.iter().map(|key| format!("{key}: VALUE")))
+        ));
+    }
+    format!(
+        "name the cluster Secrets under `manifests:`, or describe each cluster in the component with those of \
+         these labels that it has: `argocd: {{clusters: [{{{}}}]}}`",
+        join(fields)
+    )
+}
+
+/// The `clusters` generators among the `generators` of `parent`, however deep.
+pub fn cluster_generators(parent: &Node) -> Vec<&Node> {
+    let mut found = Vec::new();
+    for generator in parent.at("generators").items() {
+        found.extend(generator.get("clusters"));
+        found.extend(cluster_generators(generator.at("matrix")));
+        found.extend(cluster_generators(generator.at("merge")));
+    }
+    found
+}
