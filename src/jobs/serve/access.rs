@@ -159,6 +159,8 @@ impl Access {
             return Verdict::Admitted(None);
         }
         let reads = only_reads && !is_upload(&urls::path(request));
+        // `open`: this request needs no password. `signs_in`: it is for one of the paths at which registry
+        // clients find out how to sign in, or get their token.
         let open = reads && self.anonymous_read;
         let signs_in = matches!(path, "/v2" | "/v2/" | TOKEN_PATH);
         // Docker sends its Docker Hub password to a mirror, so ignore credentials where reading is open to
@@ -171,6 +173,7 @@ impl Access {
             Some(encoded) => self.user(encoded, urls::peer(request)).await,
             None => None,
         };
+        // Wrong credentials are refused even where none are needed, so that `docker login` fails with them.
         if user.is_none() && (credentials.is_some() || !open) {
             let why = if credentials.is_some() { "wrong user name or password" } else { "sign in first" };
             return Verdict::Answered(challenge(path, why, CHALLENGE));
@@ -234,7 +237,8 @@ impl Access {
 fn credentials(request: &Parts) -> Option<&str> {
     let (scheme, value) = respond::header(&request.headers, &header::AUTHORIZATION)?.split_once(' ')?;
     let ours = scheme.eq_ignore_ascii_case("basic") || scheme.eq_ignore_ascii_case("bearer");
-    // Podman answers a challenge with a bare `:` when it has no password.
+    // Podman answers a challenge with a bare `:`, which is `Og==` in Base64, when it has no password.
+    // `ANONYMOUS` is the token that `greet` gives to a client that has none.
     Some(value.trim()).filter(|value| ours && !matches!(*value, "Og==" | ANONYMOUS))
 }
 

@@ -110,7 +110,10 @@ impl Blobs {
             let mut start = 0;
             for part in parts {
                 let end = start + part.size();
+                // The bytes of this part that lie in `range`, counted from the part's own start.
                 let wanted = range.start.clamp(start, end) - start..range.end.clamp(start, end) - start;
+                // Every blob is opened now, to find a missing or damaged one. Only the first to send stays
+                // open.
                 if let BodyPart::Blob { digest, size } = part {
                     let hash_now = check == Check::Digest && !wanted.is_empty();
                     let open = sending.blobs.open(digest, size, hash_now)?;
@@ -126,6 +129,7 @@ impl Blobs {
             Ok(sending)
         });
         let mut sending = sending.await?;
+        // The first chunk is read ahead of the response's head, so that a failure still gets a status.
         let Some(first) = sending.next().await? else { return Ok(Body::empty()) };
         if sending.parts.is_empty() {
             return Ok(first.into());
@@ -153,12 +157,15 @@ impl Blobs {
         let known = verdicts.get(&digest).filter(|(of, _)| *of == version).map(|(_, verdict)| verdict);
         let verdict = match known.map(|verdict| (verdict, verdict.peek())) {
             Some((_, Some(Ok(false)))) => return Err(corrupt(digest)),
+            // The hashing is under way.
             Some((verdict, None)) if hash => Some(verdict.clone()),
+            // The blob was never hashed, or could not be read the last time.
             None | Some((_, Some(Err(_)))) if hash => {
                 let verdict = self.hash(digest, blob.clone());
                 verdicts.insert(digest, (version, verdict.clone()));
                 Some(verdict)
             }
+            // The blob is known to be good, or no hash was asked for.
             _ => None,
         };
         Ok(OpenBlob { blob, verdict })
@@ -182,6 +189,7 @@ impl Blobs {
         let left = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
         let large = (left > SMALL).then(|| self.0.buffers.get().pop()).flatten();
         match large {
+            // The pool starts with empty vectors, which get their memory on first use.
             Some(bytes) if bytes.is_empty() => Buffer(vec![0; LARGE], Some(self.0.buffers.clone())),
             Some(bytes) => Buffer(bytes, Some(self.0.buffers.clone())),
             None => Buffer(vec![0; left.min(SMALL)], None),

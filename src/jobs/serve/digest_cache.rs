@@ -88,6 +88,8 @@ impl DigestCache {
             let digests = snapshot
                 .derived(Keyed::<String, RepoDigests>::default)
                 .get_or(repo.name.exact_path(), RepoDigests::default);
+            // The digests gathered before, if they answer the question: they are complete, or have this
+            // digest.
             let settled = || {
                 let found = digests.found.load_full();
                 found.filter(|found| found.trouble.is_none() || found.digests.contains_key(&digest))
@@ -96,6 +98,7 @@ impl DigestCache {
                 Some(found) => found,
                 None => {
                     let _alone = digests.walking.lock().await;
+                    // Another request may have gathered them while this one waited for the lock.
                     let found = match settled() {
                         Some(found) => found,
                         None => {
@@ -133,6 +136,7 @@ impl DigestCache {
         found
     }
 
+    /// The blobs below `root`, and the first error in reading them. Only a walk with no error is cached.
     fn walk(&self, store: &Store, root: &Descriptor) -> (Walk, Option<Error>) {
         if let Some(walk) = self.walks.get().get(&root.digest) {
             return (walk.clone(), None);

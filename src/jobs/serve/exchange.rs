@@ -120,6 +120,8 @@ impl Drop for Exchange {
         let millis = micros / 1000;
         let tenths = micros / 100 % 10;
         let line = format_args!("{peer} {method} {target} {code} {sent} {millis}.{tenths}ms{rest}");
+        // A failed request is logged even with `--quiet`. A 401 is not, since it is a normal step of signing
+        // in.
         match self.why {
             Some(_) if status != StatusCode::UNAUTHORIZED => self.app.log.always(line),
             _ => self.app.log.note(line),

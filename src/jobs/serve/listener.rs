@@ -159,6 +159,7 @@ impl Connections {
             read = stream.peek(&mut first) => read.ok().filter(|read| *read > 0)?,
             () = stop.changed().then(|_| sleep(GRACE)) => return None,
         };
+        // An HTTP request starts with its method, such as `GET`, and a TLS handshake with the byte 0x16.
         if first[0].is_ascii_uppercase() {
             self.app.log.note(format_args!("{peer} sent plain HTTP to this HTTPS port"));
             let _request = stream.read(&mut vec![0; HEAD_LIMIT]).await;
@@ -196,6 +197,7 @@ impl Connections {
             }
             _ = stop.changed() => {}
         }
+        // The server is stopping. A connection that has sent no request yet gets a moment to send one.
         if activity.steps.load(Relaxed) == 0 && timeout(GRACE, &mut connection).await.is_ok() {
             return;
         }

@@ -36,6 +36,8 @@ impl Log {
             Self(Arc::new(LogState { waiting: Shared::default(), sink, writer: OnceLock::new(), quiet }));
         let state = Arc::downgrade(&log.0);
         let writer = std::thread::spawn(move || {
+            // The thread sleeps until `always` wakes it, and then waits a moment for more lines. It holds the
+            // log only weakly, so that it does not keep the log alive.
             while let Some(()) = state.upgrade().map(|state| Self(state).flush()) {
                 std::thread::park();
                 std::thread::sleep(BATCH);

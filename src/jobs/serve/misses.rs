@@ -1,5 +1,5 @@
-//! Presents the misses in `miss_log`: which of them the store still lacks, and `/misses.yml`, a list that
-//! would download them.
+//! Presents the *misses*, the requests for something that the store lacked, which `miss_log` keeps. It works
+//! out which of them the store still lacks, and renders `/misses.yml`, a list that would download them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +31,7 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
     // and upstream lacks.
     let mirrored = snapshot.current().filter(|held| !held.pushed);
     let mut arches: BTreeSet<Arch> = mirrored.flat_map(|held| &held.arches).copied().collect();
+    // Each image has the architectures that it was missed for. An empty set means all of the list's.
     let mut images = BTreeMap::new();
     let mut files = BTreeSet::new();
     let mut remarks = BTreeSet::new();
@@ -105,6 +106,8 @@ fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
             any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
         }),
         Missed::File(path) => answers(&format!("/files/{path}")),
+        // An ambiguous image tag has its path below `/v2/`. Any other path that starts with a slash is asked
+        // of its route again. A package has `<distro>/<folder>/<file>`, and is stored as `<distro>/<file>`.
         Missed::Path(path) => match path.splitn(3, '/').collect::<Vec<_>>()[..] {
             ["", "v2", rest] => rest
                 .rsplit_once("/manifests/")

@@ -125,6 +125,7 @@ pub async fn run(
         signals.next().await;
         app.stopping.store(true, Ordering::Relaxed);
         log.note(format_args!("stopping, once the transfers under way have finished"));
+        // Connections are still accepted during `--stop-delay`. A second signal cuts that short.
         let _ = timeout(stop_delay, signals.next()).await;
     };
     connections.accept(listener, told_to_stop).await;
@@ -133,6 +134,7 @@ pub async fn run(
         log.always(format_args!("warning: stopped with {open} still open"));
     }
     if let Some(pushes) = &app.pushes {
+        // Recent pushes may be only in the store's journal, so write them into `index.json`.
         let folded = pushes.fold(&app.live, true).await;
         folded.unwrap_or_else(|error| log.warn(&error, "the last pushes stay in the store's journal"));
         pushes.abandon();
@@ -173,6 +175,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     let live = snapshot::Live::open(&store, options.wait_for_store)?;
     let view = live.get();
     let mut routes: Vec<Box<dyn Routes>> =
+        // A snapshot has no stamp while there is no store yet.
         vec![Box::new(Epirepo::start(view.stamp.as_ref().map(|_| &**view), options.epirepo)?)];
     for kind in crate::kinds::ALL {
         routes.extend(kind.routes(&view, options.state.as_deref(), log)?);

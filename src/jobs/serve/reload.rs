@@ -14,7 +14,8 @@ const BUCKET_INTERVAL: Duration = Duration::from_millis(500);
 /// The interval after a failure. A damaged index may be large, and is read again each time.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Starts the reload tasks, and those that save the misses, fold the journal and expire idle uploads.
+/// Starts the reload tasks, and those that save the misses, write the journal of recent pushes into the
+/// index, and expire idle uploads.
 pub fn start(app: &Arc<App>) {
     keep_fresh(app, "index", if app.store.is_remote() { BUCKET_INTERVAL } else { INTERVAL }, index);
     if app.tls.is_some() {
@@ -88,6 +89,7 @@ fn keep_fresh(
 pub async fn look_now(app: &Arc<App>) {
     let called = Instant::now();
     let mut looked = app.last_reload_for_miss.lock().await;
+    // A reload that began after this call has seen all that the call must see.
     if *looked <= called && app.store.outage().is_none() {
         let begun = Instant::now();
         let shared = app.clone();

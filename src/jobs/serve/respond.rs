@@ -66,9 +66,12 @@ pub async fn content(
     let size = content.size();
     let etag = format!("\"{}\"", content.tag);
     let asked = |name| header(&request.headers, &name);
+    // Whether a header's list of ETags has ours. `If-None-Match` also takes a weak one, which starts with
+    // `W/`.
     let lists_ours = |tags: &str, weak: &str| {
         tags.split(',').map(str::trim).any(|tag| tag == "*" || tag.strip_prefix(weak).unwrap_or(tag) == etag)
     };
+    // With `If-Range`, the range counts only if the content is still what the client has a part of.
     let range = asked(header::RANGE)
         .filter(|_| request.method == Method::GET && asked(header::IF_RANGE).is_none_or(|tag| tag == etag))
         .and_then(|range| byte_range(range, size));
@@ -92,6 +95,7 @@ pub async fn content(
         let sent = range.clone().unwrap_or(0..size);
         response = Response::new(match &content.parts[..] {
             [BodyPart::Bytes(bytes)] => bytes.slice(sent.start as usize..sent.end as usize).into(),
+            // An empty range sends nothing, but still fails if a blob is missing or known to be corrupt.
             _ if request.method == Method::HEAD => blobs.body(content.parts, 0..0, check).await?,
             _ => blobs.body(content.parts, sent.clone(), check).await?,
         });
@@ -125,6 +129,7 @@ fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
         plain.then(|| digits.parse().unwrap_or(u64::MAX))
     };
     match (first, last) {
+        // `-N` asks for the last N bytes, and `N-` for all from N on.
         ("", _) if size == 0 => None,
         ("", length) => Some(size.saturating_sub(number(length)?)..size),
         (first, "") => Some(number(first)?..size),

@@ -92,6 +92,8 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
 /// Runs the request's route. If another replica may have just taken a push, a 404 makes the server reload the
 /// index and try once more.
 async fn route(router: Router, app: &Arc<App>, request: Parts, body: Body) -> Response {
+    // Other servers may be writing to a bucket, or to a store that takes pushes. `stamp` tells afterwards
+    // whether the reload found a newer index.
     let is_shared = app.store.is_remote() || app.pushes.is_some();
     let again = (is_shared && matches!(request.method, Method::GET | Method::HEAD))
         .then(|| (router.clone(), request.clone(), app.live.get().stamp.clone()));
@@ -140,9 +142,12 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
         let read = tokio::time::timeout(QUERY_TIME, axum::body::to_bytes(body, MAX_QUERY_SIZE)).await;
         let unread =
             || Refusal::bad_request("SIZE_INVALID", "the request is too large, too slow or cut short");
+        // The route finds the body among the request's extensions.
         request.extensions.insert(read.ok().and_then(Result::ok).ok_or_else(unread)?);
     }
     let mut relayed = None;
+    // Under `stowage record`, the front page also shows what was recorded, and any other request goes to the
+    // recorder first.
     match &app.relay {
         Some(relay) if request.uri.path() == "/" => drop(request.extensions.insert(relay.report().await)),
         Some(relay) => relayed = relay.pass(&app.live, &request, None).await?,

@@ -77,6 +77,7 @@ impl Live {
     pub fn refresh(&self) -> Result<bool> {
         let _alone = self.reading.get();
         let old = self.get();
+        // An outage of the bucket ends only when a check finds it reachable again.
         if old.store.outage().is_some() {
             old.store.check_service()?;
         }
@@ -84,6 +85,7 @@ impl Live {
             return Ok(false);
         }
         let new = Snapshot::read(&old.store)?;
+        // An index that has vanished must not make the server answer as if the store were empty.
         if new.stamp.is_none() || old.store.stamp()?.is_none() {
             old.store.check_service()?;
             return Err(Error::failed(format!("the index.json of {} is gone", old.store)));

@@ -24,11 +24,15 @@ pub fn render(
     let held =
         held.ok_or_else(|| Refusal::miss(format!("the store does not hold {}", excerpt(name, 300))))?;
     let store = &snapshot.store;
+    // A file, chart or package has one blob, its payload, whose size is shown. An image counts all its blobs.
     let bytes = held.payload.as_ref().map_or_else(|| store.walk(held.roots()).size(), |payload| payload.size);
+    // The digests of the upstream indexes that the platforms came from, unless the tag answers with that
+    // index itself. A platform that came from no index is its own origin.
     let upstream =
         held.slots.iter().filter(|slot| slot.origin != slot.manifest.digest).map(|slot| slot.origin);
     let upstream = std::collections::BTreeSet::from_iter(upstream.filter(|origin| *origin != held.digest()));
     let earlier = Vec::from_iter(named().filter(|old| old.superseded));
+    // Which import brought each artifact. That is read from the history once for each snapshot.
     let imports =
         snapshot.derived(Lazy::default).get_or_try(|| store.surely(|| Ok::<_, Refusal>(store.imports())))?;
     Ok(html! {
@@ -73,6 +77,7 @@ pub fn render(
                         (setup::commands(app, address, program, held.distro()))
                     }
                 }
+                // The command needs `$STOWAGE_USERNAME` and `$STOWAGE_PASSWORD`, so show how to set them.
                 @if text.contains("$STOWAGE_") { (setup::sign_in()) }
                 (command(&text))
             }

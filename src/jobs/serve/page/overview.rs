@@ -1,4 +1,8 @@
 //! The front page: totals, how to set up a node, recent misses, and the searchable table of artifacts.
+//!
+//! The table is a [`Grid`]. Each row has one or more artifacts, its *members*, and has a *gap* if none of
+//! them suits one of the store's architectures. A row is *flagged* if a member was accepted although it did
+//! not match its pin.
 
 use std::collections::BTreeSet;
 
@@ -17,16 +21,21 @@ use crate::routes::description::Address;
 use crate::store::Artifact;
 use crate::util::wording::{count, excerpt, size, some_of, timestamp};
 
+/// The rows on one page of the table.
 const ROWS: usize = 200;
+/// The misses that are shown until the visitor asks for all.
 const MISSES: usize = 5;
+/// The most words of a search that count.
 const WORDS: usize = 10;
 
 /// What the visitor asked to see, as the form sent it.
 struct Filter {
     query: String,
     kind: String,
+    /// The two checkboxes. Each is empty unless it is ticked.
     gaps: String,
     mismatches: String,
+    /// The words of `query`, in the form that the grid searches for.
     words: Vec<String>,
     /// Those of `words` that do not name an architecture.
     names: Vec<String>,
@@ -87,6 +96,8 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
     let filter = Filter { words, names, query, kind, gaps, mismatches };
     let program =
         Program::NAMES.into_iter().find(|(name, _)| *name == program).unwrap_or(Program::NAMES[0]).0;
+    // A package manager gets setup commands for each distro that the store has its packages for. Any other
+    // program, or one with no packages, gets them once, with no distro.
     let installs = |held: &&Artifact| kinds::rules(held.kind).package_manager == Some(program);
     let mut distros = BTreeSet::from_iter(snapshot.current().filter(installs).map(Artifact::distro));
     distros.extend(distros.is_empty().then_some(None));

@@ -116,6 +116,8 @@ impl Pushes {
         let writer = self.writer().await?;
         let mut committer = self.editing.clone().lock_owned().await;
         let edit = move || {
+            // `commit` takes only an `Error`, so a refusal from `change` is kept aside and returned in the
+            // error's place. An error with a code, such as an outage of the bucket, is returned as it is.
             let mut refused = None;
             let edited = committer.commit((&writer, &live), names.as_deref(), |index| {
                 change(&writer, index).map_err(|refusal| Error::failed(&refused.insert(refusal).message))
@@ -218,6 +220,7 @@ impl Pushes {
     pub fn expire(&self, now: Instant) {
         let fresh = |since: Instant| now.saturating_duration_since(since) < IDLE;
         let mut uploads = self.uploads.get();
+        // An upload that is locked is in use by a request.
         uploads.retain(|_, upload| upload.try_lock().map_or(true, |upload| fresh(upload.touched)));
         let busy: std::collections::HashSet<&String> = uploads.keys().map(|(repo, _)| repo).collect();
         self.loose.get().retain(|(repo, _), loose| fresh(loose.since) || busy.contains(repo));

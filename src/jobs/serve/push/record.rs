@@ -70,6 +70,7 @@ pub fn add(
     (manifest, unread): (&Manifest, &[Digest]),
 ) -> Result<bool, Refusal> {
     match mirrored(index, name)? {
+        // The client pushed exactly what is mirrored under that name. Accept that, and only mark the record.
         Some(held) if held.tagged().digest == new.root.digest => {
             let position = index.artifacts.element_offset(held);
             if let Some(held) = position.and_then(|at| index.artifacts.get_mut(at)) {
@@ -90,7 +91,8 @@ pub fn add(
         new.meta.mark(&ALSO_PUSHED);
     }
     // Clients push an index's children by digest first. Those are now superseded: still served by digest, but
-    // no longer listed.
+    // no longer listed. A child that nobody has pulled was pushed only for this index, and is marked to go
+    // when the index does. A pushed record of the same name and another kind is superseded too.
     let children: HashSet<String> = children(name, manifest).collect();
     for held in index.artifacts.iter_mut().filter(|held| held.pushed) {
         let child = held.kind == Kind::Image && children.contains(&held.name);
@@ -99,6 +101,7 @@ pub fn add(
         }
         held.superseded |= child || (held.name == new.name && held.kind != new.kind);
     }
+    // A manifest that the store had in its own right before this push is not taken for a part of an index.
     let stood_alone =
         index.artifacts.iter().any(|held| held.name == new.name && !held.meta.has(&PART_OF_INDEX));
     store.stage_manifest(manifest);
@@ -112,6 +115,7 @@ pub fn add(
 pub fn delete(index: &mut Index, name: &Reference) -> Result<bool, Refusal> {
     let full = name.name();
     let repo = name.repo();
+    // Whether a record was pushed to this repository.
     let ours = |held: &Artifact| {
         held.pushed && held.name.strip_prefix(&repo).is_some_and(|rest| rest.starts_with([':', '@']))
     };

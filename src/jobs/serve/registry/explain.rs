@@ -75,6 +75,8 @@ impl RepoRequest<'_> {
     /// says so.
     pub(super) async fn no_digest(&self, code: &'static str, digest: Digest) -> Refusal {
         let members = self.repos().into_iter().flat_map(|repo| repo.members.iter().rev().copied());
+        // Only an image with a keeper has upstream's whole index, which names the platforms that were left
+        // out.
         let trimmed = members.filter(|at| self.snapshot.artifacts[*at].keeper.is_some());
         let trimmed: Vec<usize> = trimmed.take(SEARCHED).collect();
         let snapshot = self.snapshot.clone();

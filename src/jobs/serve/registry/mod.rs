@@ -69,13 +69,16 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
         let message = format!("`{}` is not a repository name; write a port as host_5000", excerpt(name, 200));
         return Err(Refusal::bad_request("NAME_INVALID", message));
     }
-    // containerd names us as `ns` when hosts.toml sends our own name to another address.
+    // containerd puts the registry that it wanted into the parameter `ns`. That is this server's own name
+    // when `hosts.toml` sends that name to another address, and then it stands for no upstream.
     let ours = |ns: &str| urls::host(request).is_some_and(|host| host.eq_ignore_ascii_case(ns));
     let ns = urls::param(request, "ns").filter(|ns| !ns.is_empty() && !ours(ns));
+    // Under `stowage record`, the recorder sees each read first, and may answer it from upstream.
     let relayed = match app.relay.as_ref().filter(|_| reads) {
         Some(relay) => relay.pass(&app.live, request, ns.as_deref()).await?,
         None => None,
     };
+    // Asking for an upload's progress is a GET, but belongs to a push.
     let is_read = reads && !matches!(endpoint, Endpoint::Upload(_));
     // A push must not hold a snapshot, or other pushes would have to copy it instead of changing it in place.
     if let Some(pushes) = app.pushes.as_ref().filter(|_| !is_read) {
@@ -96,6 +99,7 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     }
 }
 
+/// Parses a digest strictly, as the registry API spells it: `sha256:` and 64 digits make 71 characters.
 fn parse_digest(text: &str) -> Result<Digest, Refusal> {
     text.parse().ok().filter(|_| text.len() == 71 && !text.contains(char::is_uppercase)).ok_or_else(|| {
         let message = format!("`{}` is not `sha256:` and 64 lower-case hex digits", excerpt(text, 150));
@@ -137,6 +141,8 @@ impl RepoRequest<'_> {
     }
 
     async fn blob(&self, digest: Digest) -> Reply {
+        // A blob that was just uploaded is served before any manifest names it. A request with `ns` is for a
+        // mirrored image, and cannot mean such a blob.
         let pushed = || self.app.pushes.as_ref()?.held(record::repository(self.name).ok()?, digest);
         let size = match pushed().filter(|_| self.ns.is_none()) {
             Some(size) => Some(size),

@@ -50,6 +50,7 @@ impl LimitedBody {
     pub async fn batch(&mut self) -> Result<Bytes, Refusal> {
         let mut batch = Vec::new();
         let mut deadline = Instant::now() + self.patience;
+        // The bytes that must still come before the deadline moves on.
         let mut owed = PIECE;
         while batch.len() < BATCH {
             let frame = timeout_at(deadline, self.body.frame()).await.map_err(|_| {

@@ -125,6 +125,7 @@ impl<'a> WriteRequest<'a> {
         })
     }
 
+    /// Writes a body to the end of an upload, unless its range does not fit or the disk lacks the room.
     async fn receive(&self, mut upload: LockedUpload, body: Body) -> Result<LockedUpload, Refusal> {
         let start = upload.ingest.length();
         let mut body = LimitedBody::new(body, start, self.pushes.max_upload, self.pushes.patience)?;
@@ -168,6 +169,7 @@ impl<'a> WriteRequest<'a> {
         Ok(self.created("blobs", digest))
     }
 
+    /// The store's name for the manifest that `selector`, a tag or a digest, names in this repository.
     fn name(&self, selector: &str) -> Result<Reference, Refusal> {
         match selector {
             tag if is_tag(tag) => Ok(record::name(self.repo, Some(tag), None)),
@@ -199,6 +201,7 @@ impl<'a> WriteRequest<'a> {
         let named: Vec<Digest> =
             manifest.blobs().chain(&manifest.manifests).map(|blob| blob.digest).collect();
         let touched = record::touched(&name, &manifest);
+        // The children that were pushed by digest and never pulled. They count as parts of this index.
         let unread = Vec::from_iter(named.iter().copied().filter(|child| self.pushes.is_unread(child)));
         let add = move |store: &Store, index: &mut Index| {
             record::add(
@@ -212,6 +215,7 @@ impl<'a> WriteRequest<'a> {
         if self.pushes.edit(&self.app.live, Some(touched), add).await? {
             self.pushes.note_unread(digest);
         }
+        // The index now reaches these blobs, so the server need no longer hold them for this push.
         for blob in named {
             self.pushes.release(self.repo, blob);
         }
@@ -228,6 +232,7 @@ impl<'a> WriteRequest<'a> {
         if self.pushes.edit(&self.app.live, None, move |_, index| record::delete(index, &name)).await? {
             return Ok(respond::empty(StatusCode::ACCEPTED));
         }
+        // Nothing that was pushed has this name. Tell a mirrored manifest from one that does not exist.
         let answers = match digest {
             Some(digest) => self.answers(digest).await?,
             None => {
@@ -241,7 +246,8 @@ impl<'a> WriteRequest<'a> {
         })
     }
 
-    /// Only forgets a loose blob. Its bytes stay until `gc`, since other repositories may share them.
+    /// Only forgets a blob that was uploaded and that no manifest names. Its bytes stay until `gc`, since
+    /// other repositories may share them.
     async fn delete_blob(&self, digest: Digest) -> Reply {
         if self.answers(digest).await? {
             return Err(Refusal::unsupported(
