@@ -126,7 +126,8 @@ pub fn diff(before: &Path, after: &Path) -> Result<Diff> {
     for key in before.names.keys().chain(after.names.keys()).collect::<BTreeSet<_>>() {
         let (kind, name) = key.clone();
         match (before.names.get(key), after.names.get(key)) {
-            // Locks do not pin referrers or companions, so those are left out of a comparison with one.
+            // A lock pins only the kinds that lists name, and not others such as referrers. Those are left
+            // out of a comparison with a lock.
             _ if with_lock && !kinds::rules(kind).is_listed => {}
             (Some(from), Some(to)) if from.is_same_as(to) => diff.unchanged += 1,
             (Some(from), Some(to)) => {
@@ -137,6 +138,7 @@ pub fn diff(before: &Path, after: &Path) -> Result<Diff> {
         }
     }
     if let (Some(old), Some(new)) = (&before.roots, &after.roots) {
+        // Walk only the roots that are new, and then take out the blobs that the first side has too.
         let shared: HashSet<Digest> = old.iter().map(|root| root.digest).collect();
         let mut new = Graph::walk(new.iter().filter(|root| !shared.contains(&root.digest)), read);
         if !new.blobs.is_empty() {
@@ -153,9 +155,12 @@ pub fn diff(before: &Path, after: &Path) -> Result<Diff> {
 impl Content {
     fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
+            // Two images may answer with the same upstream index and hold different platforms of it, which
+            // shows in their roots.
             (Self::Held(left), Self::Held(right)) => {
                 left.digest() == right.digest() && (left.payload.is_some() || left.root == right.root)
             }
+            // Pins with a digest for each architecture are compared by those alone.
             (Self::Pinned(left), Self::Pinned(right)) => {
                 left.by_arch == right.by_arch && (left.checksum == right.checksum || !left.by_arch.is_empty())
             }

@@ -24,6 +24,7 @@ pub fn padding(size: u64) -> u64 {
 
 /// Whether a block has the checksum of a tar header.
 pub fn is_header(block: &[u8; BLOCK as usize]) -> bool {
+    // The checksum is the sum of the block's bytes, with the checksum's own field counted as spaces.
     let field = 148..156;
     let sum =
         block.iter().enumerate().map(|(at, byte)| u32::from(if field.contains(&at) { b' ' } else { *byte }));
@@ -97,6 +98,7 @@ impl Archive {
             let link = match kind {
                 Type::Directory => continue,
                 Type::Regular | Type::Continuous => None,
+                // A symbolic link's target is relative to its folder, and a hard link's to the archive's top.
                 Type::Symlink | Type::Link => Some(
                     resolve(if kind == Type::Symlink { folder } else { "" }, &link)
                         .ok_or_else(|| refuse("which links outside the archive"))?,
@@ -148,6 +150,7 @@ impl Archive {
         let passed =
             self.input.skip(left).and_then(|()| self.input.read_exact(&mut block[..padding as usize]));
         passed.map_err(|cause| self.unreadable(&cause))?;
+        // The padding of the last entry was read into `block`, and must be zeros.
         if block != [0; BLOCK as usize] {
             return Err(self.damaged(padding));
         }
@@ -163,6 +166,7 @@ impl Archive {
             0 if self.headers == 1 => Err(Error::failed("it is empty").hint(COPY_AGAIN)),
             _ if self.headers == 1 => Err(Error::failed("it is not a tar archive, or its start is damaged")
                 .hint("give a bundle with all its parts, a store, an OCI layout or a `docker save` archive")),
+            // The tar stops between two entries, without its end blocks, so `complete` stays false.
             0 => Ok(None),
             BLOCK if block == [0; BLOCK as usize] => self.end().map(|()| None),
             BLOCK => Err(self.damaged(BLOCK)),
@@ -186,6 +190,8 @@ impl Archive {
                 }
             }
         }
+        // The caller has read the first of the two empty blocks. The rest of a block device is not read at
+        // all.
         self.complete = self.input.endless || self.input.position - start >= BLOCK;
         Ok(())
     }

@@ -46,6 +46,7 @@ pub fn choose(
     held: &[Artifact],
     far: &HashSet<Digest>,
 ) -> Vec<Vec<Candidate>> {
+    // For each family: its new artifacts, and all of its artifacts in this store.
     let mut families = BTreeMap::<_, (Vec<&Artifact>, Vec<&Artifact>)>::new();
     for artifact in new.iter() {
         families.entry(artifact.family()).or_default().0.push(artifact);

@@ -112,6 +112,8 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
         .filter(|blob| blob.walked)
         .map(|blob| (blob.descriptor.digest, &blob.descriptor))
         .collect();
+    // The record's keeper is a manifest whose layers are the blobs kept beside the image, such as upstream's
+    // whole index.
     let kept = artifact
         .keeper
         .as_ref()
@@ -131,12 +133,15 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
     for slot in &artifact.slots {
         let inside = manifests.get(&slot.manifest.digest).is_some_and(|found| same(found, &slot.manifest));
         need(inside && slot.manifest.is_manifest(), "one of its platforms is not in its index")?;
-        // The platforms that a client stated when it pushed are trusted, here as in `serve`.
+        // The platform that a client stated when it pushed is trusted, here as in `serve`. So is one that
+        // `download` accepted because of the image's programs, although its config names another.
         need(
             artifact.pushed || artifact.overrules_config(&slot.manifest) || runs_as_stated(staging, slot)?,
             "a platform's config is of another architecture",
         )?;
     }
+    // `answer` is upstream's index, with which the tag answers although the root has fewer platforms. The
+    // keeper must hold it and every manifest below it, unless the root does, and it must list each platform.
     if let Some(answer) = &artifact.answer {
         let above = Graph::walk([answer], read);
         let children: BTreeSet<Digest> =
@@ -148,8 +153,11 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
             && artifact.slots.iter().all(|slot| children.contains(&slot.manifest.digest));
         need(sound, "its tag would answer with something that is not its index")?;
     }
+    // A name such as `app@sha256:…` must be that of a manifest of the record, unless `allow_mismatch`
+    // accepted other content.
     let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());
     need(pinned.is_none_or(|digest| held(&digest)), "its name has the digest of something else")?;
+    // A referrer's record must name the subject that its manifest names.
     let subject =
         root.subject.clone().map(|subject| subject.digest).filter(|_| artifact.kind.follows_subject());
     need(subject.is_none() || subject == artifact.subject, "its manifest is about another subject")

@@ -70,6 +70,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     refuse_to_overwrite_store(store, &options.output)?;
     let index = chosen(store, options)?;
     let far = far_side(store, &options.since)?;
+    // Sort the blobs that the far side lacks into manifests and other blobs. The tar has the manifests first.
     let mut manifests = BTreeMap::new();
     let mut blobs = BTreeMap::new();
     let mut left_out = 0;
@@ -93,6 +94,8 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     if !faults.is_empty() {
         return Err(damaged(faults));
     }
+    // `index.json` lists the artifacts that bring a blob. A delta lists the others in a second file, the
+    // base.
     let (new_index, base) = split_off_base(store, index.clone(), &far);
     let claim = options.listed.as_ref().map(|(_, claim)| claim);
     let index_bytes = new_index.to_bytes_with(
@@ -109,6 +112,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         let Patches { file, made, places } =
             patcher::make(store, &families, effort, &scratch(options), reporter)?;
         let file = Rc::new(file);
+        // Each patch takes the place of the blob that it rebuilds.
         blobs.retain(|digest, _| !made.contains_key(digest));
         blobs.extend(places.iter().map(|(digest, (_, size))| (*digest, *size)));
         spooled.extend(
@@ -265,6 +269,7 @@ fn write(layout: &Layout, options: &Options, reporter: &dyn Reporter) -> Result<
         output.write(bytes)
     })?;
     let files = output.finish()?;
+    // The first part number that this export did not write.
     let next =
         parts::part_path(&options.output, if options.split.is_some() { files.len() as u64 } else { 0 });
     if options.split.is_some() && options.output.is_file() {

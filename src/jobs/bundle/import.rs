@@ -73,6 +73,8 @@ fn import_sources(
     for source in sources {
         let mut load = || importer.load(source, sources.len() == 1);
         let loaded = match source {
+            // `surely` fails if a request to the other store's bucket failed, so that an outage is not taken
+            // for a missing blob.
             ImportSource::Store(_, other) => other.surely(load),
             _ => load(),
         };
@@ -84,6 +86,7 @@ fn import_sources(
     let staging = importer.staging()?;
     let settled = staging.settle(&needed)?;
     let writer = &staging.writer;
+    // An import that only restores blobs leaves the index as it is, and still gets a line in the history.
     cause.always = settled.blobs > 0;
     let (Outcome { changes, needs, warnings }, _) = writer
         .edit_all(&mut cause, |was, next, cause| settle::apply(&batches, (was, next), cause, writer))?;
@@ -107,6 +110,8 @@ impl Importer<'_> {
     /// `alone` says that it is the only source. A store imported alone into a blank store keeps its rollback
     /// too.
     fn load(&mut self, source: &ImportSource, alone: bool) -> Result<Loaded> {
+        // `folder` is set for a source that is read in place, as a store is. `marks` are the empty files that
+        // a store leaves after each commit, which show whether an older `index.json` was put back.
         let (Unpacked { header_files, mut contents, files }, folder, marks) = match source {
             ImportSource::Store(_, store) => {
                 let marks = store.marks()?;
@@ -120,6 +125,7 @@ impl Importer<'_> {
                 (unpacked, None, marks)
             }
         };
+        // Docker's own listing counts only in an archive that is not one of stowage's bundles.
         let saved =
             header_files.get(DOCKER_SAVE_LISTING).filter(|_| folder.is_none() && contents.header.is_none());
         if header_files.get(header::INDEX).is_none() && saved.is_none() {
@@ -140,10 +146,13 @@ impl Importer<'_> {
                 artifact.meta.remove(&ALSO_PUSHED);
             }
         } else if header_files.get(header::INDEX).is_some() {
+            // With an index and no bundle header, the source is a copy of a store, or another tool's OCI
+            // layout.
             let (state, index) = StoreCopy::read(&header_files, marks, staging)?;
             copy = Some(state);
             contents.index = index;
         }
+        // The entries of the index that other tools wrote have no records yet, so make those.
         let foreign = std::mem::take(&mut contents.index.foreign);
         let adopted = match saved {
             // Docker writes both an OCI index and its own listing, and only the listing always has the names.
@@ -160,6 +169,8 @@ impl Importer<'_> {
         }
         rebuild::rebuild(staging, &contents, reporter)?;
         let mut blobs = check::whole(staging, &contents, false)?;
+        // A store that is restored from a copy keeps the copy's rollback, and so needs the blobs for that
+        // too.
         let mut rollback = None;
         if let Some((note, its_blobs)) =
             copy.as_ref().filter(|_| alone).and_then(|copy| copy.rollback(staging))
@@ -212,7 +223,8 @@ fn describe(
     }
 }
 
-/// Stages those of `blobs` that are still lacking from the store `folder`, and checks each one's digest.
+/// Copies from the store `folder` into staging those of `blobs` that are still lacking, and checks each one's
+/// digest.
 fn copy_folder(
     staging: &mut Staging,
     folder: &Store,
@@ -227,6 +239,7 @@ fn copy_folder(
     let meter = reporter.transfer(&folder.to_string(), Some(total));
     let mut faults = BadBlobs::new();
     for (digest, size) in lacking {
+        // An interrupted import has staged this blob already.
         if staging.resume(&digest, size) {
             meter.advance(size);
             continue;

@@ -64,6 +64,8 @@ impl ImportSource {
     pub fn open(&self) -> Result<Input> {
         let path = self.path();
         let stream: Box<dyn Read> = match self {
+            // A plain tar is read in place, which allows skipping. A compressed one can only be read as a
+            // stream.
             Self::Pieces(pieces) if starts_as_tar(path)? => return Ok(Input::of_pieces(pieces.clone())),
             _ if path != Path::new("-") => Box::new(File::open(path).doing("read", path)?),
             _ if io::stdin().is_terminal() => {
@@ -71,6 +73,7 @@ impl ImportSource {
             }
             _ => Box::new(io::stdin()),
         };
+        // A block device goes on past the end of the archive that was written to it.
         let endless = std::fs::metadata(path).is_ok_and(|meta| meta.file_type().is_block_device());
         Ok(Input::of_stream(crate::util::compress::reader(stream).doing("read", path)?, endless))
     }
@@ -96,7 +99,8 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<ImportSource>> {
     if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
         return Err(Error::invalid("`-` can be given only once"));
     }
-    // First set apart the first parts of split bundles, and the files that may be later parts.
+    // First set apart the first parts of split bundles, and the files that may be later parts. `place` is a
+    // path's position among the arguments, by which the sources are sorted at the end.
     let mut sources = Vec::new();
     let mut firsts = Vec::<(usize, Piece, Table)>::new();
     let mut files = Vec::new();
@@ -111,6 +115,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<ImportSource>> {
                         joined = true;
                         sources.push((place, ImportSource::Pieces(vec![piece])))
                     }
+                    // The same first part was named twice.
                     Some(_) if firsts.iter().any(|(_, first, _)| first.path == piece.path) => {}
                     Some(table) => firsts.push((place, piece, table)),
                     None => files.push((place, piece)),
@@ -120,6 +125,8 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<ImportSource>> {
         }
     }
     files.sort_by_cached_key(|(_, piece)| (parts::number(&piece.path), piece.path.clone()));
+    // Whether a file is an archive of its own. One with a later part's number is not, even if it happens to
+    // start at a tar header.
     let whole = |piece: &Piece| {
         parts::number(&piece.path).is_none_or(|number| number == 0) && is_archive(&piece.path)
     };
@@ -174,6 +181,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<ImportSource>> {
     Ok(sources.into_iter().map(|(_, source)| source).collect())
 }
 
+/// Whether the file's first tar entry is `oci-layout`, as in every bundle.
 fn starts_a_layout(piece: &Piece) -> bool {
     let first = archive::Archive::new(Input::of_pieces(vec![piece.clone()])).next();
     first.ok().flatten().is_some_and(|entry| entry.name == super::header::LAYOUT)

@@ -131,6 +131,7 @@ impl Table {
                 by_number.entry(part_number).or_default().push(at);
             }
         }
+        // `found[i]` is the position in `loose` of part `i + 1`.
         let mut found: Vec<Option<usize>> = vec![None; self.fingerprints.len()];
         let mut used = vec![false; loose.len()];
         // Parts can look alike, so match in four rounds: by both halves of the fingerprint, then by one, each
@@ -169,6 +170,8 @@ impl Table {
             problems.push(self.misfit(first, 0));
         }
         for ((number, at), wanted) in (1..).zip(found).zip(&self.fingerprints) {
+            // A file that has this part's number and fits no part explains better than "missing" what is
+            // wrong.
             let namesake = by_number.get(&number).into_iter().flatten().find(|at| !claimed[**at]).copied();
             match (at, namesake) {
                 (Some(at), _) => {

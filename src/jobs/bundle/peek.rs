@@ -30,6 +30,7 @@ pub struct Peek {
 /// Reads the front of the bundle at `path`. For a split bundle, only the parts that hold the front are
 /// needed.
 pub fn peek(path: &Path, with_manifests: bool) -> Result<Peek> {
+    // Use all the parts if they are there, and otherwise just the named file.
     let source = match input::sources(&[path.into()]).ok().and_then(|mut sources| sources.pop()) {
         Some(source) => source,
         None => ImportSource::at(path)?,
@@ -53,6 +54,7 @@ fn read(source: &ImportSource, with_manifests: bool) -> Result<Peek> {
             .hint("import it, and name that store")
     })?;
     let mut manifests = HashMap::new();
+    // The manifests come right after the header files, so the first other entry ends them.
     while let Some(blob) = entry.as_ref().filter(|_| with_manifests) {
         let listed = |digest: &Digest| header.manifests.contains_key(digest) && blob.size <= MAX_SIZE;
         let Some(digest) = blob_name(&blob.name).filter(listed) else { break };

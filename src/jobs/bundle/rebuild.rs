@@ -1,4 +1,7 @@
-//! The step of an import that rebuilds blobs from the bundle's patches and the bases in the store.
+//! The step of an import that rebuilds blobs from the bundle's patches.
+//!
+//! A patch is a blob's difference from older blobs, its *bases*, which this store must have already. Rebuilt
+//! blobs go into staging, where an import keeps its blobs aside until all have proved good.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -69,6 +72,7 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
     let needed: HashMap<Digest, u64> =
         needed.map(|blob| (blob.descriptor.digest, blob.descriptor.size)).collect();
     let mut wanted = wanted(staging, contents);
+    // Skip a patch that no artifact needs at that size, and one whose blob an interrupted import has rebuilt.
     wanted.retain(|(digest, patched)| {
         needed.get(digest) == Some(&patched.size) && !staging.resume(digest, patched.size)
     });
@@ -85,6 +89,7 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
         |(_, patched)| patched.size,
         |(digest, patched), threads| {
             let bytes = open(shared, &patched.patch)?;
+            // One base past the limit is enough for `patch::apply` to refuse the patch.
             let bases = patched.bases.iter().take(patch::MAX_BASES + 1);
             let bases =
                 bases.map(|(base, size)| Ok((open(shared, base)?, *size))).collect::<Result<Vec<_>>>()?;
@@ -94,18 +99,22 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
                 blob.write_at(blob.length(), &[bytes]).map_err(std::io::Error::other)
             };
             Ok(match patch::apply(bytes, bases, patched.size, threads, write) {
+                // A failure to read or write is not the patch's fault, and stops the import. An error from
+                // `write` above comes back out of the `io::Error` that wraps it.
                 Err(patch::Failure::Io(cause)) => {
                     return Err(cause.downcast().unwrap_or_else(|cause| {
                         Error::failed(format!("cannot read a base of {digest}: {cause}"))
                     }));
                 }
                 Err(failure) => Some(failure.to_string()),
+                // `park` keeps the blob only if it has the right digest.
                 Ok(()) => (!shared.park(blob, digest)?).then(|| "it gives other bytes".to_owned()),
             })
         },
     );
     let mut faults = BadBlobs::new();
     let mut failed = Ok(());
+    // Accept the good blobs even if another failed.
     for ((digest, patched), result) in wanted.iter().zip(results) {
         match result {
             Ok(None) => staging.accept(**digest, patched.size),

@@ -64,6 +64,7 @@ pub fn apply(
             source.label = (!labels.is_empty()).then(|| labels.join(","));
             taken.extend(set);
         }
+        // Keep the needs as they were, for the rollback note.
         if !taken.is_empty() || was.is_blank() {
             needs.write(next, store)?;
             earlier_needs = Some(before);
@@ -72,11 +73,14 @@ pub fn apply(
 
     let has_changed = was.index != next.index || was.state != next.state;
     if has_changed {
+        // A blank store that is restored from a copy takes over the copy's rollback note. Any other import
+        // leaves a note by which it can be undone.
         match batches.first().and_then(|batch| batch.rollback).filter(|_| was.is_blank()) {
             Some(note) => drop(next.state.parts.insert(Part::Rollback, note)),
             None => rollback::set(&was.index, earlier_needs, next, store)?,
         }
     }
+    // The commit gets a line in the history, so keep the history of each copied store too.
     if has_changed || cause.always {
         for (position, copy) in
             batches.iter().enumerate().filter_map(|(at, batch)| Some((at, batch.copy.as_ref()?)))

@@ -26,7 +26,8 @@ impl StoreCopy {
         let index = files.get(header::INDEX).unwrap_or_default();
         let mut committed = Committed::of_copy(index, marks, &read, staging)?;
         let linked = committed.linked_blobs(staging);
-        // Reading such a segment again would not do, since the segments before it have not been found.
+        // The history is a chain of blobs, its segments, each of which names the one before. If one is
+        // unreadable, the earlier ones are missing from `linked.all`, so the import must stop here.
         if let Some((_, error)) = linked.unreadable.into_iter().next() {
             return Err(error.context("the history").hint(HINT));
         }

@@ -72,6 +72,8 @@ impl Unpacking<'_, '_> {
                 self.header_files.take(name, entry.size, || self.archive.read_all())?;
                 continue;
             }
+            // This is the first entry past the header files. A bundle's header is checked now. So is any
+            // archive under `--verify-key`, so that an unsigned one is refused before its blobs are staged.
             if self.contents.is_none()
                 && (self.header_files.is_bundle() || !self.importer.options.keys.is_empty())
             {
@@ -92,6 +94,8 @@ impl Unpacking<'_, '_> {
             let read = |blob: &crate::model::manifest::Descriptor| staging.manifest(&blob.digest);
             return Err(check::touched("it is corrupt", &self.faults, &contents.index, read).hint(COPY_AGAIN));
         }
+        // A bundle must have the tar's end blocks. Another tool's archive may lack them, as long as its index
+        // or listing came; without that, it was most likely cut short.
         let described =
             self.header_files.get(header::INDEX).or(self.header_files.get(DOCKER_SAVE_LISTING)).is_some();
         if (contents.header.is_some() || !described) && !self.archive.complete {
@@ -161,6 +165,8 @@ impl Unpacking<'_, '_> {
         } else if let Some(digest) = blob_name(&entry.name) {
             self.blob(digest, entry.size)?;
             self.files.blobs.insert(entry.name, (digest, entry.size));
+        // Any other file may be a config or a layer of `docker save`, and is staged under the digest that it
+        // turns out to have. A store's working folder `.stowage` holds neither.
         } else if !entry.name.split('/').any(|segment| segment == ".stowage") {
             let digest = self.importer.staging()?.receive(None, entry.size, |buffer| {
                 self.meter.advance(buffer.len() as u64);
@@ -175,6 +181,7 @@ impl Unpacking<'_, '_> {
     /// archive fails whichever store imports it.
     fn blob(&mut self, digest: Digest, size: u64) -> Result<()> {
         let staging = self.importer.staging()?;
+        // An interrupted import has staged this blob already, so the archive's copy is skipped.
         if staging.resume(&digest, size) {
             self.meter.advance(size);
             return Ok(());
