@@ -8,6 +8,7 @@ use crate::util::error::Result;
 /// Plans the registry settings of Rancher's distributions. `name` is `k3s` or `rke2`.
 pub fn rancher(site: &Site, name: &str, setup: &mut Setup) -> Result<()> {
     let ca = format!("/etc/rancher/{name}/stowage-ca.crt");
+    // The server needs an entry for its own name only to say that it speaks plain HTTP.
     let own = site.plain_http.then(|| site.host.clone());
     let names = site.registries_and("*").into_iter().chain(own);
     let mirrors: Map<_, _> = names.map(|registry| (registry, json!({"endpoint": [site.url]}))).collect();

@@ -80,7 +80,8 @@ fn edit(text: &str, path: &Path, sandbox: Option<&str>) -> Result<(String, Strin
     let mut config: DocumentMut = text.parse().map_err(|cause: toml_edit::TomlError| {
         refuse(cause.span().map_or(0, |span| crate::util::text::line_at(text, span.start)), cause.message())
     })?;
-    // Docker's package has a file with no version, in which CRI is off.
+    // containerd reads a file with no `version` as version 1. It is safe to make that 2 only if the file
+    // names no plugin, since the names differ. Docker's package has such a file with `disabled_plugins`.
     if config.get("version").is_none()
         && config.get("plugins").is_none()
         && config.get("disabled_plugins").is_none()

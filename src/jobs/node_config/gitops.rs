@@ -32,7 +32,8 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
         let Declared { api, kind, name, namespace, .. } = &pointer.declared;
         let named = json!({"name": SECRET});
         let is_git = kind == "GitRepository";
-        // A null in the patch removes a setting that was meant for upstream.
+        // A null in the patch removes a setting that was meant for upstream. A GitRepository has no
+        // `certSecretRef`, and takes its CA from the Secret in `secretRef`.
         let signs_in = site.options.login.is_some() || (is_git && site.ca.is_some());
         let secret =
             if pointer.in_registry { json!({"name": format!("{SECRET}-registry")}) } else { named.clone() };
@@ -79,6 +80,8 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
 /// Adds the component and the credential templates for Argo CD to `setup`.
 pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     let mut patches = Vec::new();
+    // The ways in which sources in the registry are written: `true` with `oci://`, and `false` as a Helm
+    // repository with no scheme. Each needs its own kind of credential template.
     let mut registries = BTreeSet::new();
     for (target, pointers) in targets(site, "argoproj.io/", "Argo CD", setup)? {
         let places = pointers
@@ -114,6 +117,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     component(setup, "argocd", patches)?;
     let signs_in = site.options.login.is_some();
+    // Argo CD applies a credential template to each repository whose URL starts with the template's. Each has
+    // a name, whether it is needed, and its settings.
     let templates = [
         ("git", signs_in, json!({"type": "git", "url": format!("{}/git/", site.url)})),
         ("helm", signs_in, json!({"type": "helm", "url": format!("{}/helm/", site.url)})),
@@ -149,6 +154,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
 /// Finds the resources of an API group that name a source in the store. Returns each as a Kustomize patch
 /// target, with the URLs in it that are to be replaced.
 fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Vec<(Value, Vec<Pointer>)>> {
+    // `download` has noted in each artifact's record which resources name it: `pointers` are the URLs that a
+    // patch can replace, and `fixed` are the places that no patch reaches.
     let mut all = Reasons::default();
     for reasons in site.artifacts.iter().filter(|held| !held.superseded).filter_map(Reasons::of) {
         all.extend(reasons);
@@ -185,6 +192,7 @@ fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Ve
         };
         let differ = BTreeSet::from_iter(by_namespace.values().map(places)).len() > 1;
         for (namespace, pointers) in by_namespace.into_iter().take(if differ { usize::MAX } else { 1 }) {
+            // Kustomize reads a target's name as a regular expression.
             let mut target = json!({"group": group.trim_end_matches('/'), "kind": kind, "name": regex::escape(&name).replace("\\-", "-")});
             if differ {
                 target["namespace"] = if namespace.is_empty() { "default".into() } else { namespace.into() };

@@ -44,6 +44,7 @@ struct ControlPlane<'a> {
 }
 
 impl<'a> ControlPlane<'a> {
+    /// Finds the version by the store's kube-apiserver images. `None` if there is no such image.
     fn of(site: &'a Site) -> Option<Self> {
         let servers = site.images().filter(|(name, _)| name.repository == kubeadm::OWN[0]).filter_map(
             |(name, server)| {
@@ -73,8 +74,10 @@ impl<'a> ControlPlane<'a> {
         }
     }
 
-    /// The image that kubeadm will pull from `repository`, if the store has it. If its tag is unknown, the
-    /// newest candidate.
+    /// The image that kubeadm will pull from `repository`, if the store has it.
+    ///
+    /// If stowage does not know its tag for this version, the newest is taken. Where `kubeadm:` in a list
+    /// brought the API server, only the images that the same entry brought are candidates.
     fn image(&self, repository: &str) -> Option<(Reference, &'a Artifact)> {
         let tag = self.tag(repository);
         let was_derived = self.is_reason_for(self.server);
@@ -157,6 +160,7 @@ impl<'a> ControlPlane<'a> {
                 && is_its
                 && glob.is_match(&held.name)
         });
+        // The version is in a step of the URL, as in `…/download/v1.2.3/…`.
         files.max_by_key(|held| {
             held.name.split('/').filter(|step| step.starts_with('v')).find_map(versions::parse)
         })
@@ -205,6 +209,7 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
     })?;
     plane.check()?;
     let repository = plane.on_server();
+    // v1beta4 came with Kubernetes 1.31, and writes extra arguments as a list in place of a map.
     let is_new = plane.version.minor >= 31;
     let api = if is_new { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
     let mut cluster = json!({

@@ -15,6 +15,7 @@ pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<St
     let mut kept = theirs.clone();
     forget(&mut kept, former);
     let joined = merge(kept, ours.clone());
+    // If no setting changes, the file keeps its text, with its comments and layout.
     Ok(if joined == theirs { text.into() } else { render(&path.to_string_lossy(), &joined) })
 }
 

@@ -123,15 +123,19 @@ impl Setup {
     pub fn write(&mut self, root: &Path) -> Result<Vec<(PathBuf, bool)>> {
         let below = |path: &str| root.join(path.trim_start_matches('/'));
         let urls = read(&below(URLS))?.unwrap_or_default();
+        // The URLs that earlier runs wrote into this tree, each also as a bare host. Settings that name one
+        // of them are removed.
         let former = text::lines(&urls).map(|(_, url)| url).filter(|url| *url != self.url);
         let former = Vec::from_iter(former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]));
         let mut planned = Vec::new();
+        // Merging no settings into a credential file only removes the logins for former hosts.
         for path in std::mem::take(&mut self.logins)
             .into_iter()
             .filter(|path| !former.is_empty() && below(path).exists())
         {
             self.settings(path, serde_json::json!({}), false);
         }
+        // First work out the content of every file, so that a failure leaves the node as it was.
         for file in &mut self.files {
             if let WriteMode::Edit { target, note, .. } = &file.if_present
                 && (below(target).exists() || root == Path::new("/"))
@@ -163,6 +167,7 @@ impl Setup {
         for (file, (path, old)) in self.files.iter().zip(planned) {
             let changed = old.as_ref() != Some(&file.content);
             let backup = path.with_added_extension(BACKUP);
+            // Back up a file that stowage did not write. An earlier backup stays, since it has the original.
             let theirs = old.is_some_and(|old| !old.starts_with(MARK)) && !is_named_for_us(&path);
             if changed && theirs && !backup.exists() {
                 std::fs::copy(&path, &backup).doing("write", &backup)?;
@@ -173,6 +178,7 @@ impl Setup {
             }
             written.push((path, changed));
         }
+        // Only a node's tree notes its URLs. An inventory or a Git repository has relative paths.
         if self.files.iter().any(|file| file.path.starts_with('/')) {
             self.clear_away(root, &former)?;
             if !text::lines(&urls).any(|(_, url)| url == self.url) {
@@ -190,11 +196,13 @@ impl Setup {
     /// Removes our files for the server's `former` URLs and hosts, for the programs that this run has set up
     /// again.
     fn clear_away(&self, root: &Path, former: &[&str]) -> Result<()> {
+        // Whether this run writes below the folder that `pattern` starts with, such as `etc/docker/`.
         let is_renewed = |pattern: &&str| {
             self.files
                 .iter()
                 .any(|file| file.path.contains(pattern.split("certs.d").next().unwrap_or_default()))
         };
+        // A former URL may differ only in its scheme, and then its host is still in use.
         let hosts = former.iter().filter(|name| {
             crate::model::reference::is_host(name) && !self.url.ends_with(&format!("/{name}"))
         });

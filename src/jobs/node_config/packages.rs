@@ -60,6 +60,7 @@ pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
     setup.trust(KEY, key.as_ref());
     setup.trust(CA, site.ca.as_ref());
     if site.ca.is_some() {
+        // The host without its port. The last colon of a bare `[::1]` is part of the address.
         let name = site
             .host
             .rsplit_once(':')
@@ -94,6 +95,8 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     const CA: &str = "/etc/pki/tls/certs/stowage-ca.crt";
     let distro = distro(site, Kind::Rpm)?;
     let ours = our_key(site)?;
+    // The packages keep their distro's signatures, which `gpgcheck` checks with upstream's keys. The index is
+    // made by the server, and `repo_gpgcheck` checks it with the server's key.
     let upstream = held::texts(&site.store, held::metadata(&site.artifacts, &distro, held::KEY_FOLDER))?;
     let upstream = Some(upstream).filter(|keys| !keys.is_empty());
     if upstream.is_none() {

@@ -22,7 +22,8 @@ fn containers(site: &Site, setup: &mut Setup) {
     setup.trust(format!("/etc/containers/certs.d/{}/{CA}", site.host), site.ca.as_ref());
 }
 
-/// Adds the login to the file at `path`, in the format of Docker's `config.json`.
+/// Adds the login to the file at `path`, in the format of Docker's `config.json`. With no login, it only
+/// notes the file, so that a login for a former URL of the server is removed from it.
 pub fn sign_in(site: &Site, setup: &mut Setup, path: &'static str) {
     match site.basic() {
         Some(basic) => setup.settings(path, json!({"auths": {&site.host: {"auth": basic}}}), true),
@@ -64,6 +65,7 @@ pub fn docker(site: &Site, setup: &mut Setup) {
     setup.trust(format!("/etc/docker/certs.d/{}/{CA}", site.host), site.ca.as_ref());
     sign_in(site, setup, "/root/.docker/config.json");
 
+    // The registries whose images must be pulled by the server's name, since Docker will not mirror them.
     let mut others = site.registries();
     // Docker never signs in to a mirror with the mirror's own password.
     let why = if site.basic().is_some() {

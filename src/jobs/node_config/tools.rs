@@ -1,4 +1,7 @@
 //! Plans the `node-config` files for the client tools Helm, pip, curl and git.
+//!
+//! Each function adds to `setup` the files that give its tool the server's address, and the CA and the login
+//! if there are any. A file that holds the password is marked as secret, so that only its owner may read it.
 
 use serde_json::json;
 
@@ -7,6 +10,7 @@ use crate::routes::description::{CURL_CONFIG, GIT_CONFIG, HELM_CA};
 
 const CA: &str = "/etc/stowage/ca.crt";
 
+/// Adds the server to root's Helm repositories. Helm keeps the login for `oci://` charts in a second file.
 pub fn helm(site: &Site, setup: &mut Setup) {
     let mut entry = json!({"name": "stowage", "url": format!("{}/charts", site.url)});
     if site.ca.is_some() {
@@ -38,6 +42,7 @@ pub fn helm(site: &Site, setup: &mut Setup) {
 pub fn pip(site: &Site, setup: &mut Setup) {
     let index = format!("{}/pypi/simple/", site.url_with_login());
     let secret = site.basic().is_some();
+    // pip ignores an index on plain HTTP unless its host is trusted.
     let trust = match &site.ca {
         Some(_) => format!("cert = {CA}\n"),
         None if site.plain_http => format!("trusted-host = {}\n", site.host),
@@ -57,6 +62,7 @@ pub fn pip(site: &Site, setup: &mut Setup) {
     setup.notes.extend(site.ca.is_some().then(|| format!("give uv SSL_CERT_FILE={CA}")));
 }
 
+/// Adds a file for `curl --config`. It is not curl's default file, so the login goes only where it is named.
 pub fn curl(site: &Site, setup: &mut Setup) {
     let ca = site.ca.iter().map(|_| format!("cacert = {CA}\n"));
     let login = site.basic().map(|basic| format!("header = \"Authorization: Basic {basic}\"\n"));
@@ -64,6 +70,7 @@ pub fn curl(site: &Site, setup: &mut Setup) {
     setup.trust(CA, site.ca.as_ref());
 }
 
+/// Adds a file for Git's configuration to include. Its settings apply only to the server's URLs.
 pub fn git(site: &Site, setup: &mut Setup) {
     let ca = site.ca.iter().map(|_| format!("sslCAInfo = {CA}\n"));
     let login = site.basic().map(|basic| format!("extraHeader = \"Authorization: Basic {basic}\"\n"));

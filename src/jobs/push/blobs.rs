@@ -64,6 +64,7 @@ impl Pusher<'_> {
             stream::iter(paths).map(async |path| (*path, self.remote(path).has_blob(&blob.digest).await));
         let mut outcomes = Vec::new();
         let mut lacking = Vec::new();
+        // A repository that has the blob, from which the others can mount it.
         let mut home = None;
         for (path, has) in asking.buffered(self.client.jobs()).collect::<Vec<_>>().await {
             match has {
@@ -80,6 +81,7 @@ impl Pusher<'_> {
             Some(_) => (path, Ok(Some(Sent::Mounted))),
             None => (path, Ok(Some(Sent::Uploaded))),
         };
+        // If none has the blob, upload it to one repository after another until that succeeds.
         while home.is_none()
             && let Some(path) = lacking.pop()
         {

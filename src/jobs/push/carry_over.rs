@@ -86,6 +86,8 @@ async fn staying(
             attestations.push(manifest);
             continue;
         }
+        // A manifest stays if the push brings nothing for its platform, or if it is of the very build that is
+        // being pushed.
         let is_other_platform = platform.is_some_and(|platform| !brought_platforms.contains(&platform));
         if (is_other_platform || lists(build.upstream, &manifest)) && reader.can_pull(&manifest).await? {
             staying.push(manifest);
@@ -94,6 +96,8 @@ async fn staying(
     let carried: HashSet<Digest> = staying.iter().map(|manifest| manifest.digest).collect();
     let brought: HashSet<Digest> = build.brought.iter().map(|manifest| manifest.digest).collect();
     for attestation in attestations {
+        // An attestation stays with the manifest that it is about: one that is carried over, or one that the
+        // push brings, if upstream's index lists the attestation too.
         let stays = attestation.attests().is_some_and(|subject| {
             carried.contains(&subject) || (brought.contains(&subject) && lists(build.upstream, &attestation))
         });

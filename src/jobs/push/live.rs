@@ -65,6 +65,7 @@ impl LiveReader<'_> {
             if is_blob || !seen.insert((entry.digest, platforms::name(&entry))) {
                 continue;
             }
+            // The index has said all that is needed of this manifest, so it is not fetched.
             if entry.is_manifest() && !entry.is_index() && entry.platform.is_some() {
                 found.push(entry);
                 continue;

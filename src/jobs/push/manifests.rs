@@ -43,6 +43,7 @@ impl Pusher<'_> {
             upstream.as_ref().map(|index| platforms::listed_by(self.store, index)).unwrap_or_default();
         let build = NewBuild { root: self.root(artifact)?, brought: &brought, upstream: &listed };
 
+        // The tag of a referrer, such as a signature, has no platforms to keep.
         let carry_over = match tag.filter(|_| !artifact.kind.follows_subject()) {
             Some(tag) => self.carry_over(&remote, tag, &build, blobs).await?,
             None => CarryOver::default(),
@@ -51,11 +52,13 @@ impl Pusher<'_> {
             refuse_unless_it_can_share(artifact, upstream_digest, &build, &carry_over)?;
         }
 
+        // A registry wants the manifests below an index before the index, so send those first, by digest.
         let below = blobs.iter().filter(|blob| blob.walked && blob.descriptor.digest != artifact.root.digest);
         let mut changed = false;
         for blob in below {
             changed |= self.send(&remote, &blob.descriptor.digest, None).await?;
         }
+        // The first choice is upstream's own index, unless that would take a platform away from the tag.
         if let Some(index) = &upstream
             && carry_over.at_risk.is_empty()
             && let Some(sent) = self.send_upstream(&remote, artifact, &index.descriptor, tag).await?
@@ -65,6 +68,8 @@ impl Pusher<'_> {
             return Ok(Placed { digest: index.digest(), trimmed_from: None, changed, older_platforms });
         }
 
+        // Otherwise the tag gets an index that stowage makes. It mixes builds if older platforms have to
+        // stay.
         let older_platforms = platforms::names(&carry_over.older);
         let mut trimmed_from = upstream_digest;
         let digest = if carry_over.older.is_empty() {
@@ -76,6 +81,7 @@ impl Pusher<'_> {
             }
             let manifests = [brought, carry_over.same_build, carry_over.older].concat();
             let held: HashSet<Digest> = manifests.iter().map(|manifest| manifest.digest).collect();
+            // An index that has every manifest of upstream's is not reported as trimmed.
             if listed.iter().all(|manifest| held.contains(&manifest.digest)) {
                 trimmed_from = None;
             }
@@ -99,7 +105,8 @@ impl Pusher<'_> {
         found.map_err(|fault| carry_over::unreadable(tag, fault))
     }
 
-    /// The digest of the root to send. A Docker list that we made goes without annotations.
+    /// The digest of the root manifest to send. That is the stored one, except for a Docker manifest list
+    /// that the store made: it is made again without annotations, which some registries refuse.
     fn root(&self, image: &Artifact) -> Result<Digest> {
         if image.root.media_type != DOCKER_LIST || has_upstreams_root(image) || image.slots.is_empty() {
             return Ok(image.root.digest);
@@ -154,6 +161,8 @@ impl Pusher<'_> {
         for child in graph.blobs.iter().filter(|blob| blob.walked).map(|blob| &blob.descriptor) {
             let other = child.digest != index.digest && !whole.contains(&child.digest);
             if other && remote.digest(&child.digest.to_string()).await?.is_none() {
+                // The registry lacks a platform that the push does not bring. Upstream's index would then
+                // name a manifest that cannot be pulled, which is worth it only to keep the digest.
                 if !keeps_digest(image) && !child.is_index() {
                     return Ok(None);
                 }
@@ -161,6 +170,7 @@ impl Pusher<'_> {
             }
         }
         let attempt = async {
+            // Send what the store has of the lacking platforms, which is their manifests and configs.
             for child in lacking.iter().filter(|_| !self.dry_run) {
                 if let Some(config) = child.config.as_ref().filter(|config| self.store.has(config)) {
                     self.send_blob(remote, config, None).await?;

@@ -102,6 +102,7 @@ pub async fn push(
     }
     let host = &options.target.host;
     let registry = options.target.url(client).await?;
+    // Fail once, and early, if the registry cannot be reached.
     client.send(&Request::get(registry.child("v2/"))).await.map_err(|fault| match fault.cause {
         Cause::Unreachable => {
             fault.hint("check the registry's name and port, and set HTTPS_PROXY if it needs one")
@@ -194,6 +195,8 @@ fn blobs_of(store: &Store, place: &Place) -> Result<Vec<Blob>> {
         Some(other) => Err(Error::failed(format!("{other} has other content and would get the same name"))
             .hint("push with --name-style exact, which keeps the upstream host in the name")),
         None => {
+            // Foreign layers, such as Windows base layers, are not reached from the root. The store keeps
+            // those that it has beside the image, and they are sent too.
             let kept = place.artifact.keeper.as_ref().and_then(|_| store.kept(place.artifact).ok());
             let foreign = kept.into_iter().flatten().filter(Descriptor::has_foreign_type);
             let foreign = foreign.map(|descriptor| Blob { descriptor, walked: false });

@@ -101,6 +101,8 @@ impl PushTarget {
             rivals.sort_by_key(|(rank, _)| *rank);
             let mut rivals = rivals.into_iter();
             let Some((best, mut first)) = rivals.next() else { continue };
+            // Rank 2 is an alias, which counts only if the first is an alias too. A rival with the same
+            // content needs no place of its own.
             for (rank, rival) in rivals.filter(|(rank, _)| *rank < 2 || *rank == best) {
                 if rival.artifact.digest() != first.artifact.digest() {
                     first.taken_by = first.taken_by.or((rank == best).then_some(&rival.artifact.name));

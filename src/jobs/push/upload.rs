@@ -105,6 +105,7 @@ impl Upload<'_> {
         sent.map_err(|fault| explain(fault, &format!("blob {}", self.blob.digest.short())))
     }
 
+    /// Mounts the blob or uploads it in one request. A blob above the known limit goes in chunks.
     async fn whole(&self, from: Option<&str>) -> Result<Sent, Fault> {
         let Some(session) = self.start(from).await? else { return Ok(Sent::Mounted) };
         let body = match self.blob.size {
@@ -199,6 +200,7 @@ impl Upload<'_> {
                 }
                 Err(fault) => fault,
             };
+            // The chunk was too large for a proxy. Try a smaller one, if the registry allows that.
             if fault.cause == Cause::Status(413)
                 && length > session.smallest_chunk
                 && self.limit.refused(length)

@@ -30,8 +30,10 @@ impl Allowed {
                     return Err(Error::invalid(format!("--allow: `{}` is not a host", excerpt(typed, 200)))
                         .hint("write it as host or host:port, or `*` for every public host"));
                 }
+                // A name leaves out its scheme's own port, so allow the host without it too.
                 Some((bare, "443" | "80")) => allowed.named.exact.extend([bare.to_owned(), host.clone()]),
                 Some(_) => allowed.named.exact.push(host),
+                // With no port, every port of the host is allowed.
                 None => allowed.named.hosts.push(host),
             }
         }

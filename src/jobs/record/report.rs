@@ -20,6 +20,7 @@ use crate::util::error::{Error, Result};
 pub async fn check(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
     let known = run.known().await?;
     let plan = known.needs.plan.of_component(COMPONENT);
+    // A name that this run has already fetched or asked about for an architecture is not asked about again.
     let is_settled = |name, arch| run.outcomes.borrow().contains_key(&(name, arch));
     let mut doubtful = plan.blank();
     for recorder in recorders.iter() {
@@ -47,6 +48,8 @@ pub async fn make(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result
                 unchecked: BTreeMap::new(),
             });
             row.arches.push(arch);
+            // A guess is a name that was made by swapping the architecture in one that a client pulled. Its
+            // outcome is `Resolved`, since `check` found it and nothing fetched it.
             row.guess |= outcome.is_some_and(|outcome| outcome.status == Status::Resolved)
                 && Guess::of(&row.name, &needs.plan.arches).is_some();
             match outcome.and_then(|outcome| outcome.failure.as_ref()) {
@@ -65,7 +68,8 @@ pub async fn make(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result
     Ok(recording)
 }
 
-/// Whether a failure shows that there is no such build, rather than that a source could not be asked.
+/// Whether a failure shows that there is no such build, rather than that a source could not be asked. One
+/// source must have said so, and none may have failed in a way that could be temporary.
 fn is_lacking(failure: &Failure) -> bool {
     let lacks = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch | Cause::Status(403 | 404 | 410));
     failure.causes().any(lacks) && failure.settled().is_ok()

@@ -72,8 +72,8 @@ pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) ->
         Some(writer) => writer.prepare_to_delete(&options.command)?,
         None => store.committed()?,
     };
-    // Reading a store of an old format stages its state in the handle that read it, so keep using that
-    // handle.
+    // A store of an old format has its state in plain files. Reading it turns them into blobs that only the
+    // reading handle has, so keep using that handle.
     let state_store = writer.as_deref().unwrap_or(store);
     if let Some(loss) = committed.state.loss.as_ref().filter(|_| !options.accept_loss) {
         return Err(Error::failed(format!("nothing was dropped or deleted, because {store} may have lost track of some of its blobs: {loss}"))
@@ -123,7 +123,8 @@ fn decide(
     reporter: &dyn Reporter,
 ) -> Result<Decision> {
     let store = &view.store;
-    // Worked out ahead of the demands, so that both do not take their memory at once.
+    // The blobs that stay if no record goes. They are worked out ahead of the demands (what the lists and the
+    // imported bundles need), so that both do not take their memory at once.
     let reached_by_all = reached(store, || view.artifacts.iter(), &committed.index.foreign);
     let imported = Imported::read(committed, state_store)?;
     let demands = Demands::read(view, &imported, options.scope)?;
@@ -146,6 +147,7 @@ fn decide(
     })?;
     needed.extend(state_blobs(committed, state_store)?);
     let rollback_note = committed.state.parts.get(&Part::Rollback);
+    // Blobs that only a rollback would restore stay too, but are counted apart.
     let mut for_rollback = HashSet::new();
     if let Some(note) = rollback_note.filter(|_| options.drop_rollback) {
         needed.remove(&note.digest);
@@ -154,6 +156,7 @@ fn decide(
             error.context("before the last import").hint("`stowage gc --drop-rollback` gives the rollback up")
         })?;
     }
+    // Every blob of the store that is not in `needed`.
     let mut garbage = store.list_blobs(&needed)?;
     let kept = garbage.extract_if(.., |digest, _| for_rollback.contains(digest));
     let kept_for_rollback = kept.map(|(_, size)| size).sum();
@@ -191,6 +194,7 @@ fn commit(
         }
         if !report.identities.is_empty() {
             next.index.artifacts.retain(|held| !report.identities.contains(&held.identity()));
+            // The imported needs are written again for the new index.
             Imported::read(was, &**writer)?.write(next, &**writer)?;
         }
         Ok(())

@@ -23,9 +23,11 @@ use crate::util::wording::{count, some_of};
 pub enum Scope<'a> {
     /// Only the pushes that their clients have deleted. Those go in every scope.
     DeletedPushes,
-    /// Everything that was not pushed. The function reads the lists, once `gc` has the store to itself.
+    /// Everything that was not pushed (`--unlisted`). The function reads the lists, once `gc` has the store
+    /// to itself.
     Unlisted(&'a dyn Fn(&View) -> Result<Listed>),
-    /// The artifacts that an imported need has named at some time.
+    /// The artifacts that an imported need has named at some time (`--unlisted --imported`). A need is a
+    /// bundle's statement of all that some lists require.
     FormerlyNeeded,
     /// Everything that was not pushed, judged by the imported needs alone.
     Unneeded,
@@ -66,6 +68,8 @@ impl Demands {
         reporter: &dyn Reporter,
     ) -> Result<Vec<bool>> {
         let is_deleted = deleted_pushes(view);
+        // What stays whether or not it is needed: pushes, and records that are only for architectures that
+        // the lists know nothing of.
         let is_kept = |held: &Artifact| match scope {
             Scope::DeletedPushes => true,
             _ => held.was_pushed() || self.listed.as_ref().is_some_and(|listed| listed.is_beyond(held)),
@@ -129,6 +133,7 @@ impl Demands {
             unmet.extend(unwaived(demand, report, ignore)?);
         }
         let mut hint = "import its bundle again, or forget it with `stowage remove --label`";
+        // The lists' findings are looked at only if the imported needs are met, since the hint differs.
         if let Some(listed) = self.listed.as_ref().filter(|_| unmet.is_empty()) {
             hint = "run `stowage download`, or import a bundle that has it";
             for (demand, report) in listed.demands.iter().zip(of_lists) {
@@ -156,6 +161,8 @@ fn unwaived(demand: &Demand, answer: &Report, ignore: &[String]) -> Result<Vec<F
 
 /// For each record, whether it is a push whose tag was deleted, or a platform of a pushed index that is gone.
 fn deleted_pushes(view: &View) -> Vec<bool> {
+    // `is_child` is a manifest that was pushed only as a part of an index. It is in use as long as a pushed
+    // index that was not deleted reaches it.
     let is_untagged = |held: &Artifact| held.pushed && held.superseded && held.meta.has(&TAG_DELETED);
     let is_child = |held: &Artifact| held.pushed && held.superseded && held.meta.has(&PART_OF_INDEX);
     let mut in_use = HashSet::<Digest>::new();

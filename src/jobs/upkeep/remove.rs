@@ -25,6 +25,7 @@ pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         let (mut going, current): (Vec<_>, Vec<_>) =
             matched.into_iter().partition(|artifact| artifact.superseded || !options.superseded);
         staying.extend(current);
+        // Take out the referrers of what goes, and put back those that are also about something that stays.
         let (referrers, mut staying) = reach::referrers_of(store, &going, staying);
         let (shared, orphans) = reach::referrers_of(store, &staying, referrers);
         staying.extend(shared);
@@ -36,6 +37,7 @@ pub fn remove(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         drop_from(&mut store.index()?)
     } else {
         let writer = Writer::open(store, reporter)?;
+        // The disk may be full, so let the commit use the room that the store has set aside.
         writer.release_room();
         writer.edit(&Cause::command("remove"), drop_from)
     }

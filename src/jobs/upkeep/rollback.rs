@@ -58,11 +58,14 @@ impl RollbackPoint {
         let earlier = HashSet::<Digest>::from_iter(self.before.artifacts.iter().map(Artifact::identity));
         let held = HashSet::<Digest>::from_iter(index.artifacts.iter().map(Artifact::identity));
         let key = |record: &Artifact| (record.kind, record.name.clone());
+        // A record that was there neither before the import nor right after it came later.
         let is_new = |record: &&Artifact| {
             let identity = record.identity();
             !self.after.contains(&identity) && !earlier.contains(&identity)
         };
         let later = BTreeSet::from_iter(index.artifacts.iter().filter(is_new).map(key));
+        // Keep the names that changed later, and the pushes that the import left alone. Everything else is
+        // replaced by the records from before the import.
         index.artifacts.retain(|record| {
             later.contains(&key(record))
                 || (self.is_untouched_push(record) && earlier.contains(&record.identity()))

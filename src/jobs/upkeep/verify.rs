@@ -54,7 +54,7 @@ pub enum Reason {
 type Damage = BTreeMap<Digest, (Reason, String)>;
 
 impl Report {
-    /// Whether nothing is left to mend.
+    /// Whether nothing is left to mend: each bad blob has been set aside, and nothing needs it.
     pub fn ok(&self) -> bool {
         self.problems.iter().all(|problem| problem.set_aside && problem.artifacts.is_empty())
     }

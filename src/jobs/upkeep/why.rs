@@ -1,4 +1,4 @@
-//! Explains why an artifact is in a store: what led to it, and which components use it.
+//! `list --why`: explains why an artifact is in a store: what led to it, and which components use it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -29,12 +29,16 @@ struct Why {
 impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let reason = if self.chain.len() > 1 { self.chain.join(" -> ") } else { "listed".into() };
+        // An artifact of no component was found in the files that `--manifests` named.
         let users = if self.components.is_empty() { "--manifests".into() } else { join(&self.components) };
         write!(f, "{} {} ({}): {reason}, for {users}", self.kind, self.name, join(&self.arches))
     }
 }
 
-/// Explains each artifact that `name` stands for, by its kind's own explainer or else by its reasons.
+/// Explains each artifact that `name` stands for. A kind may have its own explainer, as packages have for
+/// their dependencies. For the other kinds, `download` has noted the [`Reasons`] in the artifact's record.
+///
+/// An explainer's error is returned only if nothing else explains the name.
 pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Explanation>> {
     let by_reasons = by_reasons(artifacts, name).unwrap_or_default();
     let mut explanations = Vec::new();
@@ -60,6 +64,7 @@ fn by_reasons(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
     };
     let named = artifacts.iter().filter(counts).filter(|held| patterns.matching(held).next().is_some());
     let all = named.flat_map(|held| {
+        // A record with no reasons was named directly, which is one empty chain.
         let chains = Reasons::of(held).map_or_else(|| [Vec::new()].into(), |reasons| reasons.chains);
         chains.into_iter().map(|chain| Why {
             kind: held.kind,
