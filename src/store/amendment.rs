@@ -1,4 +1,7 @@
 //! Writes a push to the journal, in a time that does not depend on the store's size.
+//!
+//! A push is an image or a chart that a client uploads to `serve`. The journal is a file beside `index.json`
+//! with one line for each push, which the next commit moves into the index; see `journal`.
 
 use super::backend::{INDEX, JOURNAL};
 use super::committed::Committed;
@@ -51,11 +54,13 @@ impl Writer {
 
     /// The journal's length and the place of the next line, if this writer may add one.
     fn next_place(&self, stamp: &Stamp) -> Result<Option<(u64, Place)>> {
+        // A journal exists. This writer may extend it only if it wrote the last line itself.
         if stamp.journal.is_some() {
             let own_end = self.journal_end.get().clone().filter(|end| end.stamp == *stamp);
             return Ok(own_end.map(|end| (end.length, end.next)));
         }
-        // The mark of an earlier journal is for a commit to look into.
+        // There is no journal, but a marker file says that there was one. Only a full commit checks whether
+        // its pushes were lost.
         if self.marks()?.journals().next().is_some() {
             return Ok(None);
         }
@@ -73,6 +78,8 @@ fn changed_records(
     names: &[String],
     change: impl FnOnce(&mut Index) -> Result<()>,
 ) -> Result<Option<Vec<(Option<usize>, Artifact)>>> {
+    // Run `change` on a copy of the few records that it can affect. Each record that comes out is then
+    // matched with the one that went in, and `unmatched` is left with those that `change` removed.
     let mut unmatched = names::related(&view.artifacts, names);
     let artifacts = unmatched.iter().map(|at| view.artifacts[*at].clone()).collect();
     let mut part = Index { artifacts, foreign: Vec::new() };
@@ -88,6 +95,7 @@ fn changed_records(
             records.push((position, new));
         }
     }
+    // A line of the journal can add or replace pushed records, and cannot remove any.
     let fits = unmatched.is_empty() && records.iter().all(|(_, record)| journal::can_hold(record));
     Ok(fits.then_some(records))
 }

@@ -366,6 +366,8 @@ impl Artifact {
 
     /// The manifests that a client of `arch` may pull: its own platform's, or all if none is native.
     pub fn slots_for(&self, arch: Arch) -> impl Iterator<Item = &Slot> {
+        // If any manifest is for a real architecture, a client needs the one for its own. Otherwise it takes
+        // those that suit every architecture.
         let native = self.slots.iter().any(|slot| slot.manifest.is_native());
         let fits =
             move |child: &Descriptor| if native { child.arch() == Some(arch) } else { child.is_portable() };

@@ -33,6 +33,7 @@ pub struct BlobReader {
 #[derive(Clone)]
 enum Content {
     File(Arc<File>),
+    /// A small blob that is still in memory, and has not been written yet.
     Staged(Bytes),
     Remote(Box<dyn Remote>),
 }
@@ -112,6 +113,7 @@ impl BlobReader {
         tokio::task::spawn_blocking(read).await?
     }
 
+    /// Reads what the page cache has, without waiting for the disk. `None` if that gives nothing.
     fn read_cached(&self, buffer: &mut [u8], at: u64) -> Option<usize> {
         let Content::File(file) = &self.content else { return None };
         crate::util::os::read_cached(file, buffer, at)

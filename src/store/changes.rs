@@ -48,6 +48,7 @@ pub fn reverted<'a>(before: &'a Index, after: &Index) -> Vec<&'a str> {
     };
     let old = before.by_name();
     let new = after.by_name();
+    // A name has gone back if it gains a build that one of its superseded records has.
     let back = before.artifacts.iter().filter(|earlier| earlier.superseded).filter(|earlier| {
         let key = (earlier.kind, earlier.name.as_str());
         let Some((old, new)) = old.get(&key).zip(new.get(&key)) else { return false };
@@ -63,6 +64,7 @@ impl Changes {
         [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]
     }
 
+    /// Compares the current records of two indexes by name. Superseded records are left out.
     pub fn between(before: &Index, after: &Index) -> Self {
         let old = before.by_name();
         let new = after.by_name();
@@ -86,6 +88,7 @@ impl Changes {
         fn key(artifact: &Artifact) -> (Kind, &str, Digest) {
             (artifact.kind, &artifact.name, artifact.root.digest)
         }
+        // The superseded records of `index` that `other` does not have at all, superseded or not.
         let only_in = |index: &Index, other: &Index| {
             let superseded = Vec::from_iter(index.artifacts.iter().filter(|artifact| artifact.superseded));
             let others =
@@ -98,6 +101,7 @@ impl Changes {
         let old = before.by_name();
         changes.added.extend(only_in(after, before));
         changes.removed.extend(only_in(before, after));
+        // The content is the same, and only the further names that it answers under have changed.
         let has_other_names = |new: &&Artifact| {
             let old = old.get(&(new.kind, new.name.as_str()));
             old.is_some_and(|old| {

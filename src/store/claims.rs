@@ -25,6 +25,8 @@ pub fn served_url(name: &str) -> (String, String) {
 
 /// The names of a record that another could have too.
 fn claims(artifact: &Artifact) -> Vec<((Kind, String), Claim)> {
+    // Only a current, mirrored record takes part, and only with a tag or a URL. A name with a digest can
+    // stand for only one content.
     let served = |name: &String| match artifact.kind.namespace() {
         _ if artifact.pushed || artifact.superseded || artifact.kind.role() == Role::Referrer => None,
         Namespace::Registry if !name.contains('@') => Some(name.clone()),
@@ -68,6 +70,7 @@ impl Claims {
 
     /// Takes these names from every other record. Returns a warning for each record that loses its own name.
     pub(super) fn enforce(&self, artifacts: &mut [Artifact]) -> Vec<String> {
+        // Each claim that loses: the record's position, how it claimed the name, and the new owner.
         let mut lost = Vec::new();
         for (at, artifact) in artifacts.iter().enumerate() {
             for (name, claim) in claims(artifact) {
@@ -85,6 +88,8 @@ impl Claims {
                 Claim::Alias(alias) => drop(loser.aliases.remove(&alias)),
                 Claim::Bare => loser.meta.set(&ANSWERS_BARE, false),
                 Claim::Layout(arch) => loser.meta.set(&LAYOUT_PATH.about(arch), String::new()),
+                // The new owner has the same bytes, so clients notice nothing, and the record can stay
+                // current.
                 Claim::Own if contents.get(&(loser.kind, owner.clone())) == Some(&loser.digest()) => {}
                 Claim::Own => {
                     loser.superseded = true;

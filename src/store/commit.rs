@@ -64,6 +64,7 @@ impl Writer {
         Ok(())
     }
 
+    /// The body of [`Writer::edit_all`]. `alone` is the index's lock, which the caller holds.
     fn edit_alone<T>(
         &self,
         alone: &dyn Turn,
@@ -73,6 +74,7 @@ impl Writer {
         for _ in 0..MAX_ATTEMPTS {
             let (base, version) = self.read_all()?;
             self.check_no_sweep_since_opening(&base.committed)?;
+            // Pushes that wait in the journal get a commit of their own first. Then the store is read again.
             if base.journal.is_some() {
                 self.fold_journal(alone, &base, version.as_ref())?;
                 continue;
@@ -110,6 +112,7 @@ impl Writer {
         if !cause.always && next.index == was.index && next.state == was.state {
             return self.leave_unchanged(next).map(Some);
         }
+        // Values that compare unequal may still be written alike, as when only the order of records differs.
         let mut bytes = next.write_content()?;
         let after = next.digest_with(&bytes)?;
         if !cause.always && after == was.digest {
@@ -122,18 +125,23 @@ impl Writer {
         let line = serde_json::to_vec(&entry).map_err(index::unwritable)?;
         drop(entry);
         next.history.push(&line, &**self);
-        // A sweep means nothing in a folder, to which a copy may have brought it.
+        // The note of a deletion in progress (see `sweep`) matters only in a bucket. A folder has one only if
+        // it was copied from a bucket.
         next.sweep = next.sweep.filter(|_| self.is_remote());
         next.content_length = Some(bytes.len());
         next.append_end(&mut bytes)?;
         next.digest = after;
         next.is_old_format = false;
 
+        // Every blob must be durable, and both locks still held, before the index that names the blobs is
+        // written.
         self.flush()?;
         self.backend.sync_blobs()?;
         self.confirm()?;
         alone.confirm()?;
         let head = Digest::of(&line);
+        // A refusal may only mean that the answer to our own commit was lost. The history tells: if it has
+        // our line, the commit stands, although others may have followed it.
         let is_latest = self.backend.commit(&bytes, version)? || {
             let now = Committed::parse_without_artifacts(&self.index_bytes()?)?;
             if !self.has_line(&now, head, was.head())? {
@@ -141,12 +149,16 @@ impl Writer {
             }
             now.head() == Some(head)
         };
+        // The commit is done. Leave the marker files by which a later reader can tell that an older
+        // `index.json` was put back.
         for folder in marks::FOLDERS {
             self.backend.move_mark(&format!("{folder}/{}", head.hex()), &base.marks.in_folder(folder));
         }
         if is_latest {
             self.backend.back_up(&bytes);
         }
+        // An old format kept the history and the state in files of their own, which the index has now taken
+        // over.
         let had_old_files = was.is_old_format && (was.head().is_some() || !was.state.parts.is_empty());
         if had_old_files {
             for name in OLD_FILES {
@@ -156,7 +168,8 @@ impl Writer {
         Ok(Some(next))
     }
 
-    /// Staged blobs are written all the same, since they may mend damaged ones.
+    /// Ends an edit that changed nothing. Staged blobs are written all the same, since they may mend damaged
+    /// ones, and the copy of the index is made if it is missing.
     fn leave_unchanged(&self, unchanged: Committed) -> Result<Committed> {
         self.flush()?;
         self.confirm()?;

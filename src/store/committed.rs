@@ -80,6 +80,8 @@ impl Committed {
         };
         // In a bucket, the writers of the older formats may have added newlines.
         let bytes = bytes.trim_ascii_end();
+        // Find where the content ends, by writing the rest anew and cutting that off. If the file does not
+        // end so, another tool has rewritten it.
         let mut content = None;
         if !committed.is_old_format {
             committed.take_annotations(annotations)?;
@@ -106,6 +108,7 @@ impl Committed {
     pub(super) fn write_content(&self) -> Result<Vec<u8>> {
         let mut bytes = format!(r#"{{"schemaVersion":2,"mediaType":"{OCI_INDEX}","manifests":"#).into_bytes();
         serde_json::to_writer(&mut bytes, &self.index.entries()?).map_err(index::unwritable)?;
+        // Drop the closing `]`, since `append_end` adds more entries.
         bytes.pop();
         Ok(bytes)
     }
@@ -145,6 +148,7 @@ impl Committed {
             annotations.insert(SWEEP.into(), serde_json::to_string(sweep).map_err(index::unwritable)?);
         }
         let annotations = serde_json::to_string(&annotations).map_err(index::unwritable)?;
+        // `entries` goes without its opening `[`, since it continues the list that the content began.
         Ok(format!(r#"{},"annotations":{annotations}}}"#, &entries[1..]).into())
     }
 

@@ -1,7 +1,11 @@
 //! Builds artifacts: an image from the platforms that are held, and the wrapper of any other blob.
 //!
-//! The manifests made here are staged. They can be read at once, and reach the disk only when
-//! a writer flushes, so a reader can compose too.
+//! An image's record has a *slot* for each platform that the store holds whole. Its *root* is the manifest or
+//! index that reaches those platforms. Its *keeper* is a manifest of ours that lists further blobs, such as
+//! upstream's full index, so that they count as in use.
+//!
+//! The manifests made here are staged. They can be read at once, and reach the disk only when a writer
+//! flushes, so a reader can compose too.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -91,6 +95,8 @@ impl Store {
             .map(|blob| (blob.digest, blob.bare()))
             .collect();
 
+        // A foreign layer is one that upstream hosts outside its registry. Keep only those that a held
+        // platform still uses.
         if kept.values().any(Descriptor::has_foreign_type)
             && let Ok(manifests) =
                 whole.iter().map(|digest| self.manifest(digest)).collect::<Result<Vec<_>>>()
@@ -102,6 +108,9 @@ impl Store {
         let one_origin = slots.iter().all(|slot| slot.origin == first.origin);
         let upstream = kept.get(&first.origin).filter(|_| one_origin).cloned();
         let mut answer = None;
+        // The root is upstream's own manifest if the image had no index, and upstream's index if all its
+        // platforms are held. Otherwise it is a trimmed index of ours. The tag then still answers with
+        // upstream's index if the store has all the manifests in that, even without their layers.
         let root = match upstream {
             _ if one_origin && first.origin == first.manifest.digest && !first.per_arch => {
                 first.manifest.bare()
@@ -138,6 +147,8 @@ impl Store {
     pub fn kept(&self, image: &Artifact) -> Result<Vec<Descriptor>> {
         let keeper = image.keeper.as_ref().map(|keeper| self.manifest(&keeper.digest)).transpose()?;
         let mut kept = keeper.map(|keeper| keeper.layers.clone()).unwrap_or_default();
+        // A root that is upstream's own index is not in the keeper. It must move there if the image is
+        // trimmed.
         if image.root.is_index() && image.slots.iter().any(|slot| slot.origin == image.root.digest) {
             let blobs = self.walk([&image.root]).whole()?.into_iter();
             kept.extend(blobs.map(|blob| blob.descriptor).filter(Descriptor::is_index));

@@ -36,6 +36,7 @@ impl Graph {
             walk.manifest(root, 0);
         }
         let Walk { mut graph, seen, .. } = walk;
+        // A blob that was met both as a leaf and as a manifest stays only as the manifest.
         graph.blobs.retain(|blob| blob.walked || !seen.contains(&(blob.descriptor.digest, true)));
         graph
     }
@@ -57,6 +58,7 @@ impl Graph {
 struct Walk<R> {
     read: R,
     graph: Graph,
+    /// Each digest that was met, and whether it was met as a manifest.
     seen: HashSet<(Digest, bool)>,
 }
 

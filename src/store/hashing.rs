@@ -13,7 +13,9 @@ pub fn hashing(length: u64, step: impl FnMut(&mut [u8]) -> Result<()>) -> Result
     feed(length, step).map(Hasher::finish)
 }
 
+/// Like [`hashing`], but returns the hasher unfinished, so that more bytes can follow.
 pub(super) fn feed(length: u64, mut step: impl FnMut(&mut [u8]) -> Result<()>) -> Result<Hasher> {
+    // One chunk is not worth a thread.
     if length <= CHUNK as u64 {
         let mut buffer = vec![0; length as usize];
         step(&mut buffer)?;
@@ -33,6 +35,8 @@ pub(super) fn feed(length: u64, mut step: impl FnMut(&mut [u8]) -> Result<()>) -
             }
             hasher
         });
+        // Make a few buffers, and then reuse those that come back hashed. That bounds the memory, and makes
+        // this thread wait if hashing is the slower side.
         let mut buffers = std::iter::repeat_with(Vec::new).take(CHUNKS_IN_FLIGHT).chain(&to_fill);
         let mut left = length;
         while left > 0 {

@@ -73,11 +73,14 @@ impl Writer {
         }
         let ingest = Ingest::new(self, file, path, true);
         let mut length = opened.len();
+        // The earlier run wrote parts out of order, so the file may have holes. Keep only the start that its
+        // mark vouches for.
         if let Ok(mark) = std::fs::read(ingest.mark_path()) {
             length = mark.try_into().map_or(0, u64::from_le_bytes).min(length);
             ingest.truncate(length)?;
             let _ = std::fs::remove_file(ingest.mark_path());
         }
+        // Hash what is already there.
         ingest.landed(0, length, &[])?;
         Ok(Some(ingest))
     }
@@ -147,6 +150,7 @@ impl Ingest {
 
     /// Writes the chunks one after another from `offset`. Calls may overlap in time, not in place.
     pub fn write_at(&self, offset: u64, chunks: &[&[u8]]) -> Result<()> {
+        // This write leaves a hole. The mark must exist first, or a later run would take the hole for data.
         if self.resumable && offset > self.length() {
             self.set_mark(true)?;
         }
@@ -195,6 +199,7 @@ impl Ingest {
     fn landed(&self, start: u64, end: u64, chunks: &[&[u8]]) -> Result<()> {
         let (mut hasher, mut length) = {
             let mut hashed = self.hashed.get();
+            // These bytes cannot be hashed yet. The thread whose hashing reaches them reads them back.
             if hashed.busy || hashed.length != start {
                 self.ahead.get().insert(start, end);
                 return Ok(());
@@ -230,6 +235,8 @@ impl Ingest {
         self.set_mark(false)
     }
 
+    /// Writes the hashed length into the mark's file. With `create`, it does so only if there is no mark yet,
+    /// and without, only if there is one.
     fn set_mark(&self, create: bool) -> Result<()> {
         let mut mark = self.mark.get();
         match (&*mark, create) {

@@ -102,6 +102,7 @@ impl Journal {
                 continue;
             };
             let first = first.get_or_insert_with(|| place.clone());
+            // Every line must belong to the same journal, and have the next number.
             if place != (Place { number, ..first.clone() }) {
                 journal.note_damage(number);
             }
@@ -109,6 +110,8 @@ impl Journal {
         }
         let Some(Place { id, extends, .. }) = first else { return Ok(journal) };
         let folded_as = FoldedJournal { id, pushes: lines.len() };
+        // The index is not the one that the journal was written beside. Either a commit has taken its pushes
+        // and the file is a leftover, or the two do not belong together.
         if Some(extends) != history.head() {
             if was_folded(&folded_as, history, blobs)? {
                 return Ok(Self::default());

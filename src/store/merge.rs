@@ -15,6 +15,8 @@ impl Store {
     /// An image keeps each architecture that its new build does not bring.
     pub fn merge(&self, index: &mut Index, artifacts: Vec<Artifact>) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
+        // Note what the short names, such as `nginx:1.27` with no registry, stand for now, in order to warn
+        // if that changes.
         let meanings = names::Meanings::of(&index.artifacts, &artifacts);
         let claims = Claims::of(&artifacts);
         let mut current = HashMap::new();
@@ -40,6 +42,8 @@ impl Store {
         let mut current = Vec::from_iter(current.into_values());
         warnings.extend(claims.enforce(&mut current));
         superseded.extend(current.extract_if(.., |artifact| artifact.superseded));
+        // Every replaced record was put into `superseded`. Drop those that only repeat another record's name
+        // and content.
         let content = |a: &Artifact| {
             (a.kind, a.name.clone(), a.root.digest, a.tagged().digest, a.slots.first().map(|s| s.origin))
         };
@@ -53,6 +57,8 @@ impl Store {
         Ok(warnings)
     }
 
+    /// Makes the record that results when `new` takes the name of `old`. For an image, that has the platforms
+    /// of `new`, and those of `old` that `new` does not replace.
     fn join(&self, old: &Artifact, mut new: Artifact, warnings: &mut Vec<String>) -> Result<Artifact> {
         new.components.extend(old.components.iter().cloned());
         new.aliases.extend(old.aliases.iter().cloned());
@@ -66,9 +72,12 @@ impl Store {
                 old.name, old.root.digest
             ));
         }
+        // The mirrored record replaces an identical pushed one. The mark makes `gc` still keep it as a push.
         if old.pushed && !new.pushed && old.root == new.root {
             new.meta.mark(&ALSO_PUSHED);
         }
+        // A slot is one platform of an image, and its origin is the upstream index that it came from, which
+        // identifies the build. An old slot is replaced if `new` has its platform from another build.
         let origins: HashSet<_> = new.slots.iter().map(|slot| slot.origin).collect();
         let platform = |slot: &Slot| slot.manifest.platform.as_deref().map(ToString::to_string);
         let brought: HashSet<_> = new.slots.iter().map(|slot| (platform(slot), slot.origin)).collect();
@@ -80,12 +89,14 @@ impl Store {
             // An attestation goes with its build.
             _ => !origins.contains(&slot.origin),
         };
+        // The old slots that stay. A push replaces the whole image, as it does in any registry.
         let carried: Vec<Slot> = if new.kind.role() == Role::Platforms && !new.pushed && !new.slots.is_empty()
         {
             old.slots.iter().filter(|slot| !replaced(slot)).cloned().collect()
         } else {
             Vec::new()
         };
+        // Some of the old content stays, so what was noted about it stays too.
         if old.root == new.root || !carried.is_empty() {
             let same_build = old.root == new.root || old.slots.iter().all(|slot| !replaced(slot));
             new.source = if same_build { old.source.clone().or(new.source) } else { new.source };
@@ -98,6 +109,8 @@ impl Store {
         if carried.is_empty() || (old.slots == new.slots && old.keeper == new.keeper) {
             return Ok(new);
         }
+        // The platforms that stay on an older build while others move on. Images that never shared an index
+        // are not expected to move together.
         let behind: BTreeSet<String> = carried
             .iter()
             .filter(|slot| {

@@ -34,6 +34,7 @@ pub fn take_old_state(committed: &mut Committed, read: ReadFile<'_>, blobs: &dyn
     if let Some(needs) = read(NEEDS)? {
         committed.state.set(Part::Needs, needs, blobs);
     }
+    // A pending rollback note counts unless it was waiting for another index than this one.
     let this_index = format!("\"{}\"", committed.digest).into_bytes();
     let pending = match read(PENDING_INDEX)? {
         Some(awaited) if awaited != this_index => None,

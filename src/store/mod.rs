@@ -86,6 +86,7 @@ pub struct Store {
     /// The sizes of the blobs that were read and found sound. Only a writer notes them, since only
     /// its lock keeps them from being deleted.
     sound: Option<Arc<Shared<HashMap<Digest, u64>>>>,
+    /// The index that [`Store::read_ahead`] has read, with the state of the store that it belongs to.
     ahead: Arc<Shared<Option<(Stamp, Index)>>>,
 }
 

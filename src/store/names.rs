@@ -153,6 +153,9 @@ impl Names {
     /// `selector` is a tag or a digest.
     pub fn upstream(&self, name: &str, ns: Option<&str>, selector: &str) -> Option<(Reference, bool)> {
         let named = name.split_once('/').map(|(host, path)| (with_port(host), path));
+        // `ns` is the parameter by which containerd tells a mirror the upstream registry, and it settles the
+        // matter. Without it, take the stored repository that the name would find, else a registry in the
+        // name's first segment, else guess Docker Hub.
         let (repo, guessed) = match (ns, self.candidates(name, None).first(), named) {
             (Some(ns), ..) if is_host(ns) && is_registry(ns) => (format!("{ns}/{name}"), false),
             (Some(_), ..) => return None,
@@ -167,6 +170,7 @@ impl Names {
 
     /// Candidates in groups, of which the first that has a tag decides.
     fn tiers(&self, name: &str, ns: Option<&str>) -> Vec<Vec<&Repo>> {
+        // `exact` finds a path in one registry, and `short` finds it in every registry but Docker Hub.
         let exact = |host: &str, path: &str| {
             let host = host_segment(&canonical_registry(host));
             let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
@@ -182,6 +186,8 @@ impl Names {
                 .collect()
         };
         let named = name.split_once('/').filter(|(host, _)| is_host_segment(host));
+        // A name that says its registry, by `ns` or by its first segment, means only that one. For any other,
+        // Docker Hub comes before the rest.
         match (ns, named) {
             (Some(host), _) => vec![exact(host, name)],
             (None, Some((host, path))) if host.contains('.') || !exact(host, path).is_empty() => {
@@ -276,6 +282,7 @@ impl Names {
         let mut names = BTreeSet::new();
         for repo in self.repos.values() {
             let path = repo.name.repository.as_str();
+            // `library/nginx` also answers as `nginx`, and `coredns/coredns` as `coredns`.
             let last = path.split_once('/').filter(|(first, last)| first == last || *first == "library");
             for path in last.map(|(_, last)| last).into_iter().chain([path]) {
                 names.extend(repo.tags.keys().map(|tag| (path.to_owned(), tag.clone())));

@@ -41,6 +41,8 @@ pub fn users(
 
 /// Splits `candidates` into the referrers that are about something in `artifacts`, or about
 /// another such referrer, and the rest.
+///
+/// A referrer is a signature, an attestation or an SBOM, and its subject is the manifest that it is about.
 pub fn referrers_of<'a>(
     store: &Store,
     artifacts: impl IntoIterator<Item = &'a Artifact>,

@@ -1,4 +1,8 @@
 //! Puts together what a store holds: from `index.json`, the journal, the marks and an old format's files.
+//!
+//! The journal has the pushes that are not in the index yet; see `journal`. The marks are empty files that
+//! each commit and each push leaves behind, by which a reader can tell that one was lost; see
+//! `history::marks`.
 
 use bytes::Bytes;
 
@@ -42,11 +46,15 @@ impl Reading {
         if committed.is_old_format {
             migration::take_old_state(&mut committed, read, blobs)?;
         }
+        // The mark of a commit that the history lacks shows that an older index was put back. Noting that as
+        // a loss stops `gc` from deleting the blobs that only the newer index named.
         committed.abandoned.extend(marks.unaccounted(&committed.history, blobs)?);
         if !committed.abandoned.is_empty() {
             committed.state.loss.get_or_insert_with(|| marks::PUT_BACK.into());
         }
         let mut journal = read_journal(&committed, journal, read, blobs)?;
+        // Each marked push must be in the journal, or have been committed since. Otherwise the journal counts
+        // as damaged.
         for marked in marks.journals() {
             let has_them = journal.as_ref().is_some_and(|(_, journal)| journal.has(&marked));
             if !has_them && !was_folded(&marked, &committed.history, blobs)? {

@@ -24,6 +24,8 @@ impl Store {
         if writer.needs_repair()? { writer.repair_state_alone(&*alone, reporter) } else { Ok(()) }
     }
 
+    /// Whether the index is lost or unreadable, or the journal of pushes is damaged. A store with neither an
+    /// index nor blobs is merely new.
     fn needs_repair(&self) -> Result<bool> {
         if self.backend.version(INDEX)?.is_none() {
             return self.backend.has_blobs();
@@ -77,6 +79,7 @@ impl Writer {
         }
         let has_copy = best.is_some();
         let base = self.read_with(|| best.map_or_else(|| Index::default().to_bytes(), Ok))?;
+        // `abandoned` has the commits that left a marker file and are not in this index's history.
         if is_index_lost && has_copy && !base.committed.abandoned.is_empty() {
             losses.push("index.json was lost or damaged, and its copy lacks the last changes".to_owned());
         }
@@ -84,6 +87,8 @@ impl Writer {
         losses.extend(self.salvage_journal(&base, &mut next.index)?);
 
         let lost = (!losses.is_empty()).then(|| losses.join("; "));
+        // While a loss is noted, `gc` deletes nothing, since blobs that look unused may belong to what was
+        // lost.
         next.state.loss = lost.clone().or(next.state.loss);
         let journal = base.journal.as_ref().and_then(|(_, journal)| journal.folded_as.clone());
         let cause = Cause { always: true, lost, ..Cause::command(COMMAND) };
@@ -111,6 +116,8 @@ impl Writer {
         };
         self.keep_for_inspection(name)?;
         self.surely(|| {
+            // The journal may be from another index, so keep only the records whose blobs are all there, and
+            // merge them as new ones.
             for records in &journal.pushes {
                 let whole = records.iter().filter(|record| self.holds(record.roots()));
                 self.merge(index, whole.cloned().collect())?;
@@ -133,6 +140,8 @@ impl Writer {
         self.edit_all(&mut Cause::command(COMMAND), |was, next, cause| {
             let linked = was.linked_blobs(&**self).all;
             for (link, what) in linked.into_iter().filter(|(link, _)| lost.contains(&link.digest)) {
+                // The blob is either a part of the state, which is dropped, or a segment of the history,
+                // which is noted so that nobody looks for it again.
                 let parts_before = next.state.parts.len();
                 next.state.parts.retain(|_, part| *part != link);
                 if next.state.parts.len() == parts_before {

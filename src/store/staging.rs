@@ -25,6 +25,7 @@ const MAX_IN_MEMORY: u64 = 64 << 20;
 /// The waiting blobs of one import.
 pub struct Staging {
     pub writer: Writer,
+    /// The folder of the waiting blobs, read as a store of its own.
     waiting: Store,
     /// The waiting blobs that this run has hashed, with their sizes.
     good: HashMap<Digest, u64>,
@@ -135,10 +136,12 @@ impl Staging {
         let needed = lacking.map(|(digest, size)| size.saturating_sub(self.leftover(&digest).unwrap_or(0)));
         let (all, largest) =
             needed.fold((0u64, 0), |(all, largest), size| (all.saturating_add(size), size.max(largest)));
+        // For a bucket, the local disk holds only one batch and the blob that is being written.
         let most = if self.writer.is_remote() { largest.saturating_add(UPLOAD_FROM) } else { all };
         crate::util::fs::need_space(&self.writer.folder.root, all.min(most))
     }
 
+    /// The size of a blob that an interrupted import left waiting, if there is one.
     fn leftover(&self, digest: &Digest) -> Option<u64> {
         self.has_leftovers.then(|| self.waiting.blob_size(digest))?
     }
@@ -220,6 +223,7 @@ impl Staging {
         Ok(std::mem::take(&mut self.settled))
     }
 
+    /// Moves those of `needed` that are waiting into the store, unless the store has a good copy.
     fn admit(&mut self, needed: &[Digest]) -> Result<()> {
         let new = |digest: &Digest| {
             let size = *self.good.get(digest)?;

@@ -137,7 +137,8 @@ impl Writer {
         self.backend.clear_leftovers(&*self.turn)
     }
 
-    /// `sweep` is a new one, or one that was stopped and whose time has passed.
+    /// Deletes `blobs` in rounds, each with its own deadline. `sweep` is a new one, or one that was stopped
+    /// and whose time has passed.
     fn run_rounds(
         &self,
         bucket: &Bucket,
@@ -159,10 +160,14 @@ impl Writer {
             in_doubt |= deleted.in_doubt;
             blobs = &blobs[deleted.count..];
             let Some(refusal) = deleted.refusal else { continue };
+            // A refusal after the deadline only means that the round is over, and the next goes on. A round
+            // that deleted nothing may have been too short for the link. A refusal in time is a real failure.
             round = if deleted.count == 0 { round * 2 } else { round };
             let has_run_out = self.turn.store_time()? >= deadline.until;
             failure = (!has_run_out || round > LONGEST_ROUND).then_some(refusal);
         }
+        // End the sweep only if no delete can still take effect. Otherwise `until` stays in the index, and
+        // the next writer finishes the sweep.
         let may_be_held_up = was_stopped && failure.is_some();
         if !in_doubt && !may_be_held_up {
             if was_stopped {

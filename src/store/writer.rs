@@ -75,6 +75,8 @@ impl Writer {
             if writer.unfinished_sweep()?.is_none() {
                 return Ok(writer);
             }
+            // A `gc` in this bucket was stopped, and its deletes may still arrive. Finishing it takes the
+            // exclusive lock, so give up this one first.
             drop(writer);
             Self::take_turn(store, Lock::Deleting, reporter)?.finish_sweep(reporter)?;
         }

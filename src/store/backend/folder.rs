@@ -12,7 +12,8 @@ use crate::model::digest::Digest;
 use crate::util::error::{IoContext, Result};
 use crate::util::fs;
 
-/// For a line of the history, and for the blocks that files are rounded up to.
+/// What a commit needs beyond the size of the index: room for a line of the history, and for the blocks that
+/// files are rounded up to.
 const SPARE: u64 = 128 << 10;
 /// The reserve is several files, since a disk may also run out of inodes. A commit makes the index, the
 /// needs, a segment of the history, and a folder to write those two in.
@@ -84,6 +85,7 @@ impl Folder {
         }
     }
 
+    /// Deletes the files that [`Folder::reserve_room`] made, so that the next commit can use their space.
     pub fn release_room(&self) {
         for name in RESERVE {
             let _ = std::fs::remove_file(self.work().join(name));

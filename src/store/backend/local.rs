@@ -19,9 +19,11 @@ use crate::util::{fs, sync};
 const SYNC_EACH_FILE_UP_TO: usize = 200;
 /// The same for blobs from memory, which are all small.
 const SYNC_EACH_SMALL_UP_TO: usize = 8;
+/// Blobs from memory are written in batches of this many, by this many threads.
 const BATCH: usize = 4000;
 const WRITERS: usize = 3;
 
+/// A file's lock is never taken away from a running process, so there is nothing to confirm.
 impl Turn for File {
     fn confirm(&self) -> Result<()> {
         Ok(())
@@ -32,6 +34,7 @@ impl Turn for File {
     }
 }
 
+/// Turns "no such file" into `None`. Any other error gets `action` and `path` in its message.
 fn if_there<T>(result: io::Result<T>, action: &str, path: &Path) -> Result<Option<T>> {
     match result {
         Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -68,6 +71,9 @@ impl Folder {
         })
     }
 
+    /// Makes the files durable, and only then renames each to its blob's name, so that a crash cannot leave a
+    /// blob with partial content. Many files get one sync of the whole file system, where the system has
+    /// that.
     fn sync_and_name(&self, files: &[(Digest, PathBuf)], sync_each_up_to: usize) -> Result<()> {
         let sync_all = || File::open(&self.root).and_then(|root| crate::util::os::sync_disk(&root));
         if files.len() <= sync_each_up_to || !sync_all().doing("write to", &self.root)? {
@@ -181,6 +187,7 @@ impl Backend for Folder {
     }
 
     fn commit(&self, index: &[u8], version: Option<&Version>) -> Result<bool> {
+        // The caller holds the index's lock, so no other stowage can come between this check and the rename.
         if self.version(INDEX)?.as_ref() != version {
             return Ok(false);
         }
@@ -211,6 +218,7 @@ impl Backend for Folder {
             .and_then(|()| file.write_all_at(bytes, length))
             .and_then(|()| file.sync_data())
             .doing("write", &path)?;
+        // A new file's name is durable only once its folder is synced.
         if length == 0 { fs::sync_dir(fs::parent(&path)) } else { Ok(()) }
     }
 

@@ -76,6 +76,8 @@ impl History {
         Ok(history)
     }
 
+    /// Adds one line, and notes a gap wherever it does not follow from the line before. `empty` is the digest
+    /// of an index with nothing in it.
     fn take_line(&mut self, line: &[u8], number: usize, empty: Digest) {
         let previous = self.head.replace(Digest::of(line));
         let entry = serde_json::from_slice::<Entry>(line).ok();
@@ -98,10 +100,11 @@ impl History {
         self.gaps.push(Gap { after_entry: self.entries.len(), message: message.into() });
     }
 
-    /// Goes on to a moment at which the index had the digest `now`.
+    /// Notes a gap unless the entries so far explain that the index has the digest `now`.
     fn reach(&mut self, now: Digest, empty: Digest) {
         match self.entries.last_mut() {
             Some(last) if last.after == now => {}
+            // Version 1 wrote a line before its change, so this change was stopped and never happened.
             Some(last) if last.is_of_version_1() && last.before == now => last.undone = true,
             Some(_) => {
                 self.note_gap("the index was changed with no record, such as by another tool or by hand")
@@ -111,12 +114,15 @@ impl History {
         }
     }
 
+    /// Replays the history to find the import that brought each artifact. A rollback is skipped, so what it
+    /// puts back keeps its earlier import.
     pub fn imports(&self) -> Imports {
         let mut imports = Imports::default();
         for entry in self.entries.iter().filter(|entry| !entry.undone && entry.cause.command != ROLLBACK) {
             let Entry { time, cause, changes, .. } = entry;
             for Named { kind, name, digest, source, .. } in changes.added.iter().chain(&changes.changed) {
                 let key = (*kind, name.clone(), *digest);
+                // Something other than an import, such as a download, brought the artifact this time.
                 let Some(source) = source.and_then(|at| cause.sources.get(at)) else {
                     imports.0.remove(&key);
                     continue;

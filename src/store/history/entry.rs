@@ -11,7 +11,7 @@ use crate::util::wording::timestamp;
 
 pub(super) const FORMAT_VERSION: u32 = 2;
 
-/// Why an index is changed.
+/// Why an index is changed: the command, and for an import what it read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cause {
     pub command: String,
@@ -51,7 +51,8 @@ impl Cause {
 pub struct Source {
     /// Its file's name.
     pub bundle: String,
-    /// That of a bundle's header, which is what its signature covers. Else that of an archive's index.
+    /// For a bundle, the digest of its header, which is what its signature covers. For another archive, the
+    /// digest of its index.
     pub digest: Digest,
     /// It has a signature, whether or not that was checked.
     pub signed: bool,

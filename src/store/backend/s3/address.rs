@@ -144,6 +144,7 @@ impl Address {
         format!("s3://{}/{}{name}", self.bucket, self.prefix).trim_end_matches('/').into()
     }
 
+    /// A folder in the user's cache. A hash in its name keeps apart stores in buckets of the same name.
     fn work_folder(&self) -> PathBuf {
         let cache = variable("XDG_CACHE_HOME").map(PathBuf::from);
         let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
@@ -171,6 +172,7 @@ impl Address {
         Connection::new(settings, HttpClient::new(http), patience.retry).map_err(|cause| unusable(&cause))
     }
 
+    /// The client's settings from the `AWS_*` variables. Fails if they name no way to get a key.
     fn settings(&self) -> Result<AmazonS3Builder> {
         let mut builder = AmazonS3Builder::new();
         for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {

@@ -62,7 +62,9 @@ pub async fn delete_blobs(service: &Service, blobs: &[Digest], deadline: Deadlin
     let delete_blob = async |digest| {
         let name = blob_name(digest);
         let mut outcome = delete_before(service, &name, deadline).await?;
-        // `gc` has refused such a service. A repair goes on, since a late delete only brings back what it reports.
+        // The service takes no DELETE, so the blob is deleted without a deadline. `gc` has already refused
+        // such a service, so this is a repair. At worst, a late delete removes a blob that was mended, and
+        // the store lacks it again.
         if lacks_method(outcome.status) {
             outcome.failure = delete(service, &name).await.err();
         }
@@ -75,6 +77,7 @@ pub async fn delete_blobs(service: &Service, blobs: &[Digest], deadline: Deadlin
             let outcome = outcome?;
             deleted.in_doubt |= outcome.in_doubt;
             deleted.refusal = deleted.refusal.or(outcome.failure);
+            // Only the blobs before the first refusal count, since the caller goes on from that position.
             deleted.count += usize::from(deleted.refusal.is_none());
         }
         if deleted.refusal.is_some() {
@@ -115,6 +118,7 @@ struct Outcome {
     in_doubt: bool,
 }
 
+/// Deletes an object with a signed URL that the service accepts only within `deadline`.
 async fn delete_before(service: &Service, name: &str, deadline: Deadline) -> Result<Outcome> {
     let connection = service.for_writing().await?;
     let failed =

@@ -53,6 +53,7 @@ fn words(lock: Lock) -> (&'static str, &'static [&'static str]) {
 }
 
 impl Lease {
+    /// Waits until the lock is free, and takes it. `waiting` is called once if it was not free at first.
     pub fn take(service: &Arc<Service>, work: &Folder, lock: Lock, waiting: &dyn Fn()) -> Result<Self> {
         wait(service.for_writing())?;
         let markers = work.root.join(LOCKS);
@@ -73,6 +74,8 @@ impl Lease {
                 lease.keep_renewing()?;
                 return Ok(lease);
             }
+            // A rival holds the lock or wants it too. Step back for a random time, so that two rivals do not
+            // keep meeting.
             drop(lease);
             waiting.take().inspect(|waiting| waiting());
             service.sleep(pause.mul_f64(0.5 + fastrand::f64()))?;
@@ -90,7 +93,7 @@ impl Lease {
         Ok(())
     }
 
-    /// Returns whether it has no living rival.
+    /// Writes this lease's object, deletes the leases of dead holders, and returns whether no rival is left.
     async fn claim(&self, lock: Lock, markers: &std::path::Path) -> Result<bool> {
         self.service.put(&self.name, CONTENT).await?;
         let own = self.service.path(&self.name)?;
@@ -98,6 +101,7 @@ impl Lease {
         let Some(now) = leases.iter().find(|lease| lease.location == own).map(|own| own.last_modified) else {
             return Err(self.service.unfit("its listings lack what has just been written"));
         };
+        // A local marker file that can be locked belongs to a process on this machine that has ended.
         let abandoned = |path: PathBuf| {
             let file = File::options().write(true).open(&path).ok().filter(|file| file.try_lock().is_ok())?;
             Some((path, file))
@@ -121,12 +125,14 @@ impl Lease {
     /// Tries on this lease's own object whether the service obeys the conditions of a PUT.
     pub async fn check_conditions(&self) -> Result<()> {
         let put_if = async |etag| self.service.put_if(&self.name, CONTENT, etag).await;
+        // Both must be refused: the object exists, and does not have this ETag.
         if put_if(None).await? || put_if(Some("\"00000000000000000000000000000000\"")).await? {
             return Err(self
                 .service
                 .unfit("it ignores the conditions of a PUT, so two writers could undo each other's work"));
         }
         let etag = self.object().await?.e_tag.unwrap_or_default();
+        // The true ETag must be accepted. If it is not, try it without quotes, as some versions of Ceph want.
         if !put_if(Some(&etag)).await? {
             self.service.bare_etags.store(true, Relaxed);
             if !put_if(Some(&etag)).await? {

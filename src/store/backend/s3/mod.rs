@@ -36,21 +36,27 @@ use upload::Unfinished;
 
 /// After asking for the size of this many blobs, a command lists them all.
 const ASK_EACH_UP_TO: usize = 200;
+/// How long a URL from [`Bucket::signed_url`] works.
 const SIGNED_FOR: Duration = Duration::from_secs(20 * 60);
 
 /// The backend for a store in S3.
 pub struct Bucket {
     service: Arc<Service>,
+    /// The local folder where blobs wait until they are verified.
     pub work: Arc<Folder>,
+    /// Set once the service has been seen to honour conditional PUTs, on which commits depend.
     obeys_conditions: AtomicBool,
     sizes: Shared<Sizes>,
 }
 
-/// What a command knows of the blobs, for as long as the index stays the same.
+/// A cache of the blobs' sizes, which saves one request for each blob. It is dropped when the index changes.
 #[derive(Default)]
 struct Sizes {
+    /// The ETag of the `index.json` that the cache belongs to.
     index: Option<String>,
+    /// How many sizes have been asked for; see [`ASK_EACH_UP_TO`].
     asked: usize,
+    /// Every blob's size, once the bucket has been listed.
     all: Option<BTreeMap<Digest, u64>>,
 }
 
@@ -69,6 +75,7 @@ impl Bucket {
         }
     }
 
+    /// The same bucket for `serve`, whose requests give up quickly and are tried again after an outage.
     pub fn for_server(&self) -> Self {
         Self::new(self.service.address.clone(), self.service.machine.clone(), true)
     }
@@ -118,7 +125,8 @@ impl Bucket {
         Ok(())
     }
 
-    /// Returns whether it could. A failure is not counted.
+    /// Writes a file that the store can do without, and returns whether that worked. A refused PUT is not
+    /// counted among the service's failures, which would fail the whole command.
     fn try_to_put(&self, name: &str, bytes: &[u8]) -> bool {
         let put = wait(async {
             let s3 = &self.service.for_writing().await?.s3;
@@ -127,7 +135,7 @@ impl Bucket {
         matches!(put, Ok(Ok(_)))
     }
 
-    /// `None`: it is not a blob, or there is no listing.
+    /// Whether the cached listing has this file. `None` if the file is not a blob, or there is no listing.
     fn is_listed(&self, name: &str) -> Option<bool> {
         let digest = blob_named(name.strip_prefix(BLOBS)?.strip_prefix('/')?)?;
         Some(self.sizes.get().all.as_ref()?.contains_key(&digest))
@@ -137,6 +145,8 @@ impl Bucket {
         *self.sizes.get() = Sizes::default();
     }
 
+    /// Drops the cached sizes if `name` is the index and its ETag has changed, since another writer may then
+    /// have added or deleted blobs.
     fn note_index(&self, name: &str, etag: Option<&String>) {
         let mut sizes = self.sizes.get();
         if name == INDEX && sizes.index.as_ref() != etag {
@@ -158,6 +168,7 @@ impl Backend for Bucket {
     }
 
     fn blob_size(&self, digest: &Digest) -> Result<Option<u64>> {
+        // A server runs for too long to trust a listing, and so asks for each blob.
         if !self.service.is_for_server {
             let mut sizes = self.sizes.get();
             sizes.asked += 1;
@@ -173,6 +184,7 @@ impl Backend for Bucket {
 
     fn open(&self, name: &str) -> Result<Option<BlobReader>> {
         let found = wait(self.service.head(name))?;
+        // A blob that was listed is gone, so the listing is out of date.
         if found.is_none() && self.is_listed(name) == Some(true) {
             self.forget_sizes();
         }
@@ -255,6 +267,7 @@ impl Backend for Bucket {
         })
     }
 
+    /// An object is durable as soon as its upload has succeeded.
     fn sync_blobs(&self) -> Result<()> {
         Ok(())
     }

@@ -49,12 +49,15 @@ impl Object {
     async fn next(&self, connection: &Connection, start: u64, end: Option<u64>) -> Result<Bytes> {
         let cursor = &mut *self.cursor.lock().await;
         loop {
+            // The bytes may still be in the last chunk that arrived.
             let back = cursor.position.saturating_sub(start) as usize;
             if (1..=cursor.chunk.len()).contains(&back) {
                 return Ok(cursor.chunk.slice(cursor.chunk.len() - back..));
             }
+            // Keep reading the open response if it will reach `start` soon. Otherwise send a new request.
             let is_near = (cursor.position..cursor.asked.end.min(cursor.position + SKIP)).contains(&start);
             let Some(body) = cursor.body.as_mut().filter(|_| is_near) else {
+                // A reader that goes on where the last range ended gets a range eight times as long.
                 let before = if start == cursor.position { cursor.asked.end - cursor.asked.start } else { 0 };
                 let asked = start..end.unwrap_or(start + FIRST_RANGE.max(before * 8)).min(self.size);
                 let options = GetOptions { range: Some(asked.clone().into()), ..GetOptions::default() };
@@ -68,7 +71,8 @@ impl Object {
                 Some(Ok(chunk)) => {
                     (cursor.position, cursor.chunk) = (cursor.position + chunk.len() as u64, chunk)
                 }
-                // A service hangs up on a slow reader, long after the library has stopped trying again.
+                // A service hangs up on a slow reader, long after the library has stopped trying again. As
+                // long as the response gave some bytes, ask for the rest with a new request.
                 _ if cursor.position > cursor.asked.start => cursor.body = None,
                 Some(Err(cause)) => return Err(self.service.failed("read", &self.name, &cause)),
                 None => {

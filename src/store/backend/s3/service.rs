@@ -22,6 +22,7 @@ fn runtime() -> Result<&'static Runtime> {
     RUNTIME.as_ref().map_err(|cause| Error::failed(format!("cannot start: {cause}")))
 }
 
+/// Blocks the calling thread until `work` is done. The store's interface is blocking, and S3's client is not.
 pub fn wait<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let _entered = runtime()?.enter();
     // The caller may be a task, whose budget would run out with nobody to renew it.
@@ -43,7 +44,8 @@ pub struct Service {
     pub machine: Arc<dyn Machine>,
     /// A command waits for the service, and then gives up for good. A server answers at once, and recovers.
     pub is_for_server: bool,
-    /// By patience, and then one whose connections the caller's own runtime drives.
+    /// Three clients, each made on first use: for [`Service::direct`], [`Service::for_writing`] and
+    /// [`Service::for_streaming`].
     connections: [OnceLock<Result<Connection>>; 3],
     /// Whether the bucket was found. Until then, a failure is most likely a wrong setting.
     found: AtomicBool,
@@ -116,6 +118,8 @@ impl Service {
         self.connection(0, Patience::SHORT)
     }
 
+    /// The client that retries for a long time. The first use checks briefly that the bucket is there, so
+    /// that a wrong setting is reported at once.
     pub async fn for_writing(&self) -> Result<&Connection> {
         self.unless_down()?;
         if !self.found.load(Relaxed) {
@@ -124,6 +128,7 @@ impl Service {
         self.connection(1, Patience::LONG)
     }
 
+    /// Like [`Service::for_writing`], except that a server's reads give up soon, since a client is waiting.
     pub async fn for_reading(&self) -> Result<&Connection> {
         let patient = self.for_writing().await?;
         if self.is_for_server { self.direct() } else { Ok(patient) }
@@ -164,6 +169,7 @@ impl Service {
         self.health.get().down = Some(error.clone());
     }
 
+    /// Notes a failed request, and returns its error. In a command, all later requests then fail at once.
     pub fn count(&self, error: Error) -> Error {
         let mut health = self.health.get();
         (health.failures, health.last) = (health.failures + 1, Some(error.clone()));
@@ -177,6 +183,8 @@ impl Service {
         self.count(refusal::of_error(&format!("{action} {}", self.address.url(name)), cause))
     }
 
+    /// Turns "no such object" into `None`. Any other failure is counted, and gets `action` and `name` in its
+    /// message.
     pub fn optional<T>(
         &self,
         action: &str,
@@ -270,6 +278,7 @@ impl Service {
         }
     }
 
+    /// The error for a service that lacks a guarantee on which safe writing depends.
     pub fn unfit(&self, why: &str) -> Error {
         Error::failed(format!("the service of {} is not fit for writing: {why}", self.address.url(""))).hint(
             "upgrade it; or keep the store in a folder, copy that to the bucket, and only read from there",

@@ -26,9 +26,10 @@ const PARTS_AT_ONCE: usize = 4;
 /// What all uploads together hold in memory, in MiB.
 const MEMORY: u64 = 64;
 
+/// One permit for each MiB of [`MEMORY`]. A part holds its permits until it has been sent.
 static ROOM: Semaphore = Semaphore::const_new(MEMORY as usize);
 
-/// Returns its size.
+/// Uploads the file at `path` as the object `name`, and returns its size.
 pub async fn upload(service: &Service, name: &str, path: &Path) -> Result<u64> {
     let file = File::open(path).doing("read", path)?;
     let size = file.metadata().doing("read", path)?.len();
@@ -58,7 +59,7 @@ pub async fn upload(service: &Service, name: &str, path: &Path) -> Result<u64> {
     };
     let whole = whole.await;
     if whole.is_err() {
-        // Else `gc` does it.
+        // Free the parts that were sent. If this fails too, `gc` clears them later.
         let _ = service.direct()?.s3.abort_multipart(&key, &id).await;
     }
     whole.map(|_| size)
@@ -68,6 +69,7 @@ pub async fn upload(service: &Service, name: &str, path: &Path) -> Result<u64> {
 pub struct Unfinished(Key, String);
 
 impl Unfinished {
+    /// The unfinished uploads of this store's blobs.
     pub async fn all(service: &Service) -> Result<Vec<Self>> {
         let prefix = format!("{}{BLOBS}/", service.address.prefix);
         let markers = [("key-marker", "NextKeyMarker"), ("upload-id-marker", "NextUploadIdMarker")];
@@ -83,7 +85,8 @@ impl Unfinished {
         if !found.is_empty() {
             return Ok(found);
         }
-        // MinIO takes a prefix for one whole key. Elsewhere, a key may have no right to the whole bucket.
+        // MinIO takes a prefix for one whole object name and so finds nothing. Ask again without the prefix.
+        // A refusal is ignored, since a login may have no right to list the whole bucket.
         Ok(ours(pages(service, &bucket, &[("uploads", "")], &markers).await?.unwrap_or_default()))
     }
 
@@ -123,6 +126,7 @@ async fn pages(
         let answer = signed::send(service, connection, &request).await.answer;
         let (head, page) = answer.map_err(|cause| service.failed(ACTION, "", &cause))?.into_parts();
         match head.status.as_u16() {
+            // More pages follow. A service that repeats a page ignores the markers, and would never end.
             200 if texts(&page, "IsTruncated") == ["true"] && pages.last() != Some(&page) => pages.push(page),
             200 => return Ok(Ok([pages, vec![page]].concat())),
             // It has ended meanwhile.
