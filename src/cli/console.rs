@@ -79,6 +79,7 @@ impl Console {
         if self.0.quiet || self.0.bars.is_some() {
             return work();
         }
+        // Nothing is ever sent. Dropping `running` when the work ends wakes the thread and stops it.
         let (running, ended) = mpsc::channel::<()>();
         let watch = move || {
             let mut moved = 0;

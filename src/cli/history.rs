@@ -47,6 +47,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
 
 /// The entries in order, with each gap shown where it falls, and a closing summary.
 fn text(History { entries, gaps, head }: &History) -> String {
+    // A gap is something that the history does not account for. `after_entry` counts the entries before it.
     let gaps_at = |at| gaps.iter().filter(move |gap| gap.after_entry == at);
     let mut text = String::new();
     for at in 0..=entries.len() {

@@ -44,6 +44,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         let rows = super::list::entries(&removed);
         let total = count(removed.len(), "artifact");
         match args.dry_run {
+            // A pattern that matches nothing is an error, so only `--superseded` can end with nothing.
             _ if removed.is_empty() => "Nothing is superseded.".into(),
             true => format!("{rows}Would remove {total}."),
             false => format!("{rows}Removed {total}. `stowage gc` frees the space."),

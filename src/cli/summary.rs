@@ -1,4 +1,7 @@
 //! Prints the summary at the end of `download` and `lock`: each failure, and what each architecture got.
+//!
+//! An [`Outcome`] is the result for one entry on one architecture. The run's [`Mode`] is `Fetch` for
+//! `download`, `DryRun` for `download --dry-run`, and `Pin` for `lock`.
 
 use std::time::Duration;
 
@@ -32,6 +35,7 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
         let error = failure.headline().at(outcome.origin.clone());
         Some(json!({"kind": outcome.kind, "ref": outcome.name, "arch": outcome.arch, "error": error, "sources": failure.attempts}))
     });
+    // The document is large, so it is built only if it will be printed.
     let document = if console.json() {
         json!({
             "artifacts": artifacts,
@@ -49,9 +53,11 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
     console.result(report.ok(), &document, || text(report, options, console.elapsed()))
 }
 
+/// The summary for people: a table with a row for each architecture, and a line on the store and the lock.
 fn text(report: &Summary, options: &Options, time: Duration) -> String {
     let with = |status: Status| report.outcomes.iter().filter(move |outcome| outcome.status == status);
     let mut text = String::new();
+    // In a dry run, `Resolved` is an entry that was found and would be fetched.
     if options.mode == Mode::DryRun && with(Status::Resolved).next().is_some() {
         let rows = with(Status::Resolved).map(|outcome| {
             [
@@ -79,6 +85,7 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
             got.iter().filter(|outcome| kind.records().contains(&outcome.kind)).count().to_string()
         });
         let bytes = got.iter().filter_map(|outcome| outcome.size).fold(0, u64::saturating_add);
+        // `lock` fetches no layers or packages, so it shows no size.
         let bytes = if options.mode == Mode::Pin { "-".into() } else { size(bytes) };
         [vec![arch.to_string()], counts.collect(), vec![bytes, failed.len().to_string()]].concat()
     });

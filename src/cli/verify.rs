@@ -27,6 +27,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.repair {
         verify::repair(&store, &mut report, console)?;
     }
+    // A repair that could not bring everything back exits with 1, even if all the blobs that remain are good.
     let has_lost = args.repair && report.loss.is_some();
     console.result(report.ok() && !has_lost, &report, || text(&report))
 }

@@ -46,6 +46,7 @@ impl PublicKey {
             .parameters()
             .and_then(|curve| curve.as_oid().ok())
             .map(|curve| curve.to_id_string());
+        // The object identifiers of the key's algorithm and, for ECDSA, of its curve.
         let algorithms: &[_] = match (key.algorithm.algorithm.to_id_string().as_str(), curve.as_deref()) {
             ("1.2.840.10045.2.1", Some("1.2.840.10045.3.1.7")) => &P256,
             ("1.2.840.10045.2.1", Some("1.3.132.0.34")) => &P384,
@@ -79,6 +80,7 @@ impl PublicKey {
             return false;
         };
         let statement: Value = serde_json::from_slice(&payload).unwrap_or_default();
+        // DSSE signs this encoding of the payload's type and the payload, and not the payload alone.
         let message =
             [format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).as_bytes(), &payload].concat();
         let each = |list: &Value| list.as_array().cloned().unwrap_or_default().into_iter();

@@ -1,4 +1,7 @@
 //! Finds the lock of each list folder that a run reads, and merges them.
+//!
+//! With `-r team-a -r team-b`, each folder may have its own `stowage.lock`. The first folder's is the *main*
+//! lock. Where two locks pin one entry differently, one wins, and the other is a *rival*.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -112,7 +115,8 @@ impl LockFiles {
             locks.push((path, Lock::load(path)?));
         }
 
-        // The last overlay wins, so the first lock comes last, and a folder that lists an entry after one that does not.
+        // The last overlay wins, so the locks are laid on in reverse order. The second loop then puts each
+        // pin whose own folder lists the entry above those that other locks merely have.
         let mut merged = Lock::default();
         for (_, lock) in locks.iter().rev() {
             merged.overlay(lock.clone());
@@ -127,7 +131,8 @@ impl LockFiles {
             .filter(|key| !pinned_by_main.contains(key))
             .partition(|key| listed_by_main.contains(key));
 
-        // A pin that no folder lists by name comes from `tags:` or manifests, and counts in every lock.
+        // A lock is a rival only for an entry that its own folder lists. The exception is a pin that no
+        // folder lists by name: it comes from `tags:` or manifests, and counts in every lock.
         let is_derived = |key: &PinKey| self.listed.iter().all(|listed| !listed.contains(key));
         let mut rivals = Vec::new();
         for ((path, lock), listed) in locks.iter().zip(&self.listed) {

@@ -21,6 +21,7 @@ pub fn replace(text: &str, mut new: impl FnMut(&'static str, &str) -> String) ->
                 || !replaced.ends_with(char::is_alphanumeric) && !tail.starts_with(char::is_alphanumeric);
             head.eq_ignore_ascii_case(word) && (word.len() > 3 || alone())
         };
+        // Only these letters start one of the words, which spares the search at most characters.
         let word = if "axprsAXPRS".contains(next) { ARCH_WORDS.into_iter().find(starts_with) } else { None };
         let (taken, after) = rest.split_at(word.map_or(next.len_utf8(), str::len));
         match word {
@@ -37,7 +38,8 @@ pub fn fold(text: &str) -> String {
     replace(text, |_, _| "<arch>".into())
 }
 
-/// Guesses the name of the same artifact's build for `arch`.
+/// Guesses the name of the same artifact's build for `arch`. A word in rpm's spelling is replaced by rpm's
+/// name for `arch`, and any other by Go's.
 pub fn translate(text: &str, arch: Arch) -> String {
     replace(text, |word, _| {
         if matches!(word, "x86_64" | "aarch64") { arch.machine() } else { arch.go_name() }.into()

@@ -287,6 +287,8 @@ impl Manifest {
         let mixed = self.manifests.iter().any(Descriptor::is_native);
         let follows = |child: &&Descriptor| match best {
             Some(best) => rank(child) == best,
+            // The index has builds for other processors only. A child that states a platform such as
+            // `unknown/unknown` is then an attestation or the like, and no build for `arch`.
             None if mixed => child.platform.is_none(),
             None => child.is_portable(),
         };

@@ -152,6 +152,7 @@ impl Platform {
             return None;
         }
         let arch = self.architecture.parse().ok()?;
+        // `arm` with the variant `v8` is 32-bit code that needs a newer processor than `arm/v7`.
         (arch != Arch::ArmV7 || self.variant.as_deref() != Some("v8")).then_some(arch)
     }
 
@@ -201,6 +202,8 @@ impl Elf {
         let is_64_bit = header[4] == 2;
         let is_little_endian = header[5] == 1;
         let read = if is_little_endian { u16::from_le_bytes } else { u16::from_be_bytes };
+        // Bytes 18 and 19 are `e_machine`, where 0 is no machine and 247 is eBPF. Some numbers also stand for
+        // a big-endian or 32-bit relative, which is none of our architectures.
         Some(match (read([header[18], header[19]]), is_64_bit, is_little_endian) {
             (0 | 247, ..) => return None,
             (62, ..) => Self::For(Arch::Amd64),

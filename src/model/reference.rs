@@ -99,6 +99,7 @@ pub fn is_registry(segment: &str) -> bool {
     segment.contains(['.', ':']) || segment == "localhost"
 }
 
+/// Whether `tag` fits the distribution spec's grammar for tags.
 pub fn is_tag(tag: &str) -> bool {
     (1..=128).contains(&tag.len())
         && !tag.starts_with(['.', '-'])
@@ -108,6 +109,7 @@ pub fn is_tag(tag: &str) -> bool {
 /// Whether `path` fits the distribution spec's grammar for repositories.
 pub fn is_repository(path: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    // Between letters and digits may stand one `.`, one or two `_`, or any number of `-`.
     let separator =
         |between: &str| matches!(between, "." | "_" | "__") || between.bytes().all(|byte| byte == b'-');
     path.len() <= 255
@@ -118,6 +120,7 @@ pub fn is_repository(path: &str) -> bool {
 
 /// Whether `text` is `host[:port]`.
 pub fn is_host(text: &str) -> bool {
+    // The last colon of a bare `[::1]` is part of the address.
     let (host, port) = match text.rsplit_once(':') {
         Some((host, port)) if !port.ends_with(']') => (host, Some(port)),
         _ => (text, None),
@@ -161,6 +164,7 @@ impl FromStr for Reference {
             }
             None => (text, None),
         };
+        // A colon with a slash after it is that of the registry's port.
         let (name, tag) = match text.rsplit_once(':') {
             Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
             _ => (text, digest.is_none().then_some("latest")),
@@ -178,6 +182,7 @@ impl FromStr for Reference {
         if !is_repository(path) {
             return Err(bad("a repository is lower-case letters and digits, joined by `/`, `.`, `_` or `-`"));
         }
+        // Docker Hub keeps its official images, such as `nginx`, below `library/`.
         let official = registry == DOCKER_HUB && !path.contains('/');
         let repository = if official { format!("library/{path}") } else { path.to_owned() };
         Ok(Self { registry, repository, tag: tag.map(str::to_owned), digest })

@@ -95,6 +95,7 @@ pub fn query_hash(query: &str) -> String {
 }
 
 fn bad_url(text: &str, cause: impl fmt::Display) -> Error {
+    // The text did not parse, so cut off all that may be a password or a query.
     let shown = text.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
     Error::invalid(format!("`{}` is not a URL: {cause}", excerpt(shown, 200))).hint(
         if text.contains('@') && text.contains("://") {

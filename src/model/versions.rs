@@ -17,6 +17,8 @@ pub fn parse(text: &str) -> Option<Version> {
 }
 
 /// A range as Helm writes it: `>=1.30 <2`, `~1.2`, `1.x`, `1.2 - 1.4`, `^1 || ^2`, `!=1.2.3`.
+///
+/// It holds the alternatives between `||`. A version must meet every term of one of them.
 pub struct Range(Vec<Vec<Term>>);
 
 /// One comparison in a range, such as `>=1.30`.
@@ -67,6 +69,8 @@ impl Range {
                 .split_once(" - ")
                 .map_or_else(|| choice.to_owned(), |(low, high)| format!(">={low} <={high}"));
             let mut terms = Vec::new();
+            // An operator may stand apart from its version, as in `>= 1.2`, so it waits here for the next
+            // word.
             let mut operator = String::new();
             for word in choice.split([' ', ',']) {
                 let version = word.trim_start_matches(['<', '>', '=', '~', '^', '!']);
@@ -97,6 +101,8 @@ impl Range {
         })
     }
 
+    /// Whether `version` meets all terms of one alternative. A pre-release also needs a term that names a
+    /// pre-release, and for which `lets_in` holds.
     fn admits(&self, version: &str, lets_in: fn(&Comparator, &Version) -> bool) -> bool {
         let Some(version) = parse(version) else { return false };
         self.0.iter().any(|terms| {

@@ -21,8 +21,10 @@ pub fn cycle<T: Copy + Ord>(
                     done.insert(*node);
                     path.pop();
                 }
+                // Nothing that is reached from a finished node leads back to the path.
                 Some(next) if done.contains(&next) => {}
                 Some(next) if on_path.insert(next) => path.push((next, edges(next).into_iter())),
+                // `next` is on the path already, so the path from there on is a cycle.
                 Some(next) => {
                     return Some(
                         path.iter().map(|(node, _)| *node).skip_while(|node| *node != next).collect(),

@@ -18,11 +18,13 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     WORD.replace_all(text, |word: &Captures<'_>| {
+        // Punctuation at the end belongs to the sentence, and not to the URL.
         let address = word[0].trim_end_matches([':', ',', ';', '.', ')', ']', '"', '\'']);
         redact_word(address) + &word[0][address.len()..]
     })
 }
 
+/// Redacts one word that has an `@` or a `?` in it.
 fn redact_word(word: &str) -> String {
     let (scheme, rest) = word.split_at(word.find("://").map_or(0, |at| at + 3));
     let first = rest.split(['/', '?']).next().unwrap_or_default();
@@ -30,12 +32,15 @@ fn redact_word(word: &str) -> String {
     let has_password = first
         .split_once(':')
         .is_some_and(|(user, after)| !user.starts_with('[') && after.parse::<u16>().is_err());
+    // The position of the `@` that ends the user and password. A word with no scheme must look like
+    // `user:password@host.name`, so that an e-mail address stays.
     let userinfo = match (first.rfind('@'), has_password) {
         (None, true) if !scheme.is_empty() => rest.find('@'),
         (at, _) => at.filter(|at| {
             !scheme.is_empty() || (rest[..*at].contains(':') && rest[*at..].contains(['.', '/']))
         }),
     };
+    // In `app:1.0@sha256:…`, the `@` starts an image's digest.
     let rest = match userinfo.filter(|at| !rest[*at..].starts_with("@sha256:")) {
         Some(at) => format!("***{}", &rest[at..]),
         None => rest.to_owned(),
@@ -70,6 +75,8 @@ fn is_command(character: char) -> bool {
 
 /// Spells out control characters, and breaks up what GitHub, Azure and TeamCity read as commands.
 pub fn printable(text: &str) -> Cow<'_, str> {
+    // GitHub's commands are lines such as `::error::`, and the others' are `##vso[` and `##teamcity[`. A
+    // space after the first character makes each plain text.
     static AT_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^(\s*:)(:[a-zA-Z].*::)"));
     static ANYWHERE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(#)(#[a-zA-Z]*\[)"));
     if !text.contains(is_command) && !text.contains("::") && !text.contains("##") {

@@ -44,6 +44,7 @@ impl<R: Read> Tar<R> {
             // A sparse member's size counts its holes, which the archive does not hold.
             let is_sparse = member.header().entry_type().is_gnu_sparse();
             let stored = if is_sparse { member.header().entry_size()? } else { member.size() };
+            // Up to the next member, the reader passes this member's content and the next one's headers.
             allowed.set(stored.saturating_add(MAX_HEADERS));
             Ok(member)
         }))

@@ -31,6 +31,7 @@ pub fn follow(folder: &Path, way: &str) -> PathBuf {
     for step in Path::new(way).components() {
         match step {
             Component::CurDir => {}
+            // After a symbolic link, `..` leads to the parent of the link's target.
             Component::ParentDir if path.file_name().is_some() && !path.is_symlink() => drop(path.pop()),
             step => path.push(step),
         }

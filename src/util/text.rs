@@ -22,6 +22,7 @@ pub fn read(path: &Path, limit: u64) -> Result<String> {
 pub fn read_from(reader: impl Read, name: &str, limit: u64) -> Result<String> {
     let bytes = read_bytes(reader, name, limit)?;
     match borrow(&bytes, name)? {
+        // Decoding changed nothing, so the bytes become the string without a copy.
         Cow::Borrowed(text) if text.len() == bytes.len() => Ok(String::from_utf8(bytes).unwrap_or_default()),
         text => Ok(text.into_owned()),
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-/// The known word that `word` is most likely a misspelling of.
+/// The known word that `word` is most likely a misspelling of. About a third of the letters may differ.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     if word.len() > 100 {
         return None;

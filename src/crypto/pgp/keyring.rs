@@ -44,6 +44,7 @@ pub fn clear_text(bytes: &[u8]) -> Result<(String, Signatures)> {
 /// Reads binary packets, or any number of armored blocks with any text between them.
 fn parse<T: Deserializable>(bytes: &[u8], what: &str) -> Result<Vec<T>> {
     let mut found = Vec::new();
+    // A binary packet starts with a byte whose top bit is set. So does text with a BOM.
     if bytes.first().is_some_and(|first| first & 0x80 != 0) && !bytes.starts_with("\u{feff}".as_bytes()) {
         found.extend(T::from_bytes_many(bytes).into_iter().flatten().take(10_000).flatten());
     }
@@ -105,6 +106,7 @@ impl Keyring {
         for signature in signatures.0.iter().take(MAX_SIGNATURES) {
             for key in &self.0 {
                 let subkeys = key.public_subkeys.iter().filter(|subkey| is_issued_by(signature, &subkey.key));
+                // Try each key that the signature names as its issuer. `None` stands for the primary key.
                 for subkey in
                     is_issued_by(signature, key).then_some(None).into_iter().chain(subkeys.map(Some))
                 {
@@ -205,6 +207,8 @@ fn check_primary_key(key: &SignedPublicKey, signs: bool) -> Result<(), String> {
     if details.revocation_signatures.iter().any(|revocation| revocation.verify_key(primary).is_ok()) {
         return Err("is revoked".into());
     }
+    // A key states its lifetime and uses in signatures that it makes on itself: on a user ID (a
+    // certification), or directly on the key. The newest valid one counts.
     let certification = newest(details.users.iter().flat_map(|user| {
         user.signatures.iter().filter(|signature| {
             signature.typ() != Some(SignatureType::CertRevocation)
@@ -242,6 +246,7 @@ fn check_subkey(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<()
     if may_sign(binding) == Some(false) {
         return Err("is not meant for signing".into());
     }
+    // The subkey must sign the primary key in return, or anyone could claim another's subkey as their own.
     let back_signature = binding.embedded_signature().ok_or_else(unbound)?;
     back_signature.verify_primary_key_binding(&subkey.key, &key.primary_key).map_err(|_| unbound())?;
     match expired_on(Some(subkey.key.created_at()), binding.key_expiration_time()) {

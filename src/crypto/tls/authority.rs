@@ -1,4 +1,4 @@
-//! A CA and a server pair in a state folder.
+//! stowage's own CA, and the server's *pair* (its certificate and key), in the `--state` folder.
 //!
 //! A renewal keeps the server's key. So it replaces one file, in one step, and no reader or crash
 //! ever meets a certificate beside the wrong key.
@@ -107,6 +107,8 @@ impl Authority {
         if is_good_enough() {
             return Ok(false);
         }
+        // A certificate with no CA beside it means that the CA was lost. A new one would not be the one that
+        // nodes trust, so `issue` fails instead.
         if !self.ca_path().exists() && !self.certificate_path().exists() {
             self.make_ca()?;
         }
@@ -215,6 +217,7 @@ impl Authority {
         let held = held.and_then(|pem| KeyPair::from_pem(&String::from_utf8_lossy(&pem)).ok());
         let (key, is_new) = match held {
             Some(key) => (key, false),
+            // The key works for TLS, but is in a form that cannot be used to issue a certificate.
             None if self.pair().is_ok() => {
                 return Err(Error::failed(format!("{} is not PKCS #8", self.key_path().display()))
                     .hint("convert it with `openssl pkey`, or move it aside to get a new key"));
@@ -247,6 +250,8 @@ impl Authority {
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), super::provider()?)
             .build()
             .map_err(|cause| refused(&cause))?;
+        // Verify as of the certificate's last moment, so that one that has expired passes. Callers check the
+        // dates themselves.
         let when = UnixTime::since_unix_epoch(std::time::Duration::from_secs(
             pair.certificate.expiry().unsigned_abs(),
         ));
@@ -254,6 +259,7 @@ impl Authority {
             return Err(refused(&"it has no names"));
         }
         for name in &pair.certificate.names {
+            // A wildcard is tried with a name that it covers.
             let name = ServerName::try_from(name.replace('*', "any")).map_err(|cause| refused(&cause))?;
             verifier
                 .verify_server_cert(&pair.certificate.der, &[], &name, &[], when)

@@ -1,4 +1,4 @@
-//! What a certificate says.
+//! Reads X.509 certificates from PEM files, and checks their names and dates.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

@@ -15,6 +15,7 @@ pub fn parse(typed: &str) -> Result<String> {
     if let Ok(address) = name.trim_matches(['[', ']']).parse::<IpAddr>() {
         return Ok(address.to_string());
     }
+    // A wildcard needs at least two labels after it, so `*.com` is refused.
     let plain = name.strip_prefix("*.").filter(|parent| parent.contains('.')).unwrap_or(&name);
     if DnsName::try_from(plain).is_ok() {
         return Ok(name);

@@ -61,6 +61,7 @@ impl PairSource {
             _ => Ok(()),
         };
         let texts = self.texts()?;
+        // A failed renewal is reported only if the files are unchanged. Someone else may have renewed them.
         if texts == old.texts {
             return renewal.map(|()| None);
         }

@@ -1,4 +1,5 @@
-//! Builds trees from the parser's events, within limits.
+//! Builds [`Node`] trees from the YAML parser's events. The input may be hostile, so there are limits on
+//! depth, on memory, and on how much aliases may copy.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -163,6 +164,8 @@ impl<'a> Builder<'a> {
             }
             _ if depth >= MAX_DEPTH => return Err(self.too_deep(line)),
             Event::SequenceStart { .. } => {
+                // Resources may be split off a list that is the whole document, or its `items`. A list with
+                // an anchor must stay whole for its aliases.
                 self.list(depth, anchor.is_none() && (depth == 0 || (depth == 1 && self.in_items)))?
             }
             _ => self.map(depth)?,
@@ -176,6 +179,8 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
+    /// Reads a list's items. With `may_split`, once the tree is large, each Kubernetes resource goes to
+    /// `take` in place of the list, and its memory no longer counts.
     fn list(&mut self, depth: usize, may_split: bool) -> Result<Value> {
         let mut items = Vec::new();
         let mut before = self.held;
@@ -258,6 +263,8 @@ impl<'a> Builder<'a> {
                 }
             };
             match (name.as_str(), node.value) {
+                // `<<` is YAML's merge key: the map inherits the entries of the map, or list of maps, under
+                // it.
                 ("<<", Value::Map(inherited)) => merged.extend(inherited),
                 // A list of anything else cannot be merged. It stays a key, which a list's reader refuses.
                 ("<<", Value::List(maps))
@@ -265,6 +272,7 @@ impl<'a> Builder<'a> {
                 {
                     merged.extend(maps.iter().flat_map(Node::entries).cloned());
                 }
+                // The value is dropped, so its memory no longer counts.
                 (name, _) if !(self.wanted)(depth, name) => self.held = before,
                 (_, value) => entries.push((At::new(key.line, name), Node { value, ..node })),
             }
@@ -280,6 +288,7 @@ impl<'a> Builder<'a> {
             }
         }
         if !merged.is_empty() {
+            // The map's own keys win over inherited ones, and an earlier inherited key over a later one.
             let mut taken: HashSet<String> = entries.iter().map(|(key, _)| key.value.clone()).collect();
             entries.extend(merged.into_iter().filter(|(key, _)| taken.insert(key.value.clone())));
         }

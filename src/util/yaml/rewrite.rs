@@ -1,10 +1,14 @@
-//! Changes a tree, and writes it for a program to which `1.10` and `"1.10"` are not the same.
+//! Builds and changes [`Node`] trees, and writes them as YAML or through serde.
+//!
+//! A node keeps every scalar as text, but the program that reads the output, such as Helm, tells the number
+//! `1.10` from the string `"1.10"`. So each scalar is written with quotes or without, as it was read.
 
 use serde::{Serialize, Serializer};
 
 use super::{At, Node, Value};
 
 impl Node {
+    /// A scalar that stays a string, even if it looks like a number or a boolean.
     pub fn string(text: impl Into<String>) -> Self {
         Self { line: 0, value: Value::Text(text.into()), quoted: true }
     }
@@ -76,6 +80,7 @@ impl Node {
     /// or its lack of them.
     pub fn to_yaml(&self) -> String {
         let mut out = String::new();
+        // A scalar, a list or an empty map is written on one line.
         if self.entries().is_empty() {
             self.flow(&mut out);
             out.push('\n');
@@ -91,6 +96,7 @@ impl Node {
 
     /// Appends the node in flow style, on one line.
     fn flow(&self, out: &mut String) {
+        // Only such text is safe without quotes inside brackets. It covers numbers and booleans.
         let simple = |text: &str| {
             text.contains(|c: char| c.is_ascii_alphanumeric())
                 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.+-".contains(&byte))
@@ -120,6 +126,7 @@ impl Node {
     }
 }
 
+/// Text in double quotes. YAML reads a JSON string as the same text.
 fn quote(text: &str) -> String {
     crate::util::harmless::printable_json(&serde_json::Value::from(text).to_string()).into_owned()
 }
@@ -128,6 +135,7 @@ impl Serialize for Node {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.value {
             Value::Null => serializer.serialize_unit(),
+            // Text that had no quotes, and that JSON reads as a number or a boolean, becomes one.
             Value::Text(text) => match serde_json::from_str::<serde_json::Value>(text) {
                 Ok(typed) if !self.quoted && (typed.is_number() || typed.is_boolean()) => {
                     typed.serialize(serializer)

@@ -66,7 +66,8 @@ impl<T: schemars::JsonSchema> schemars::JsonSchema for At<T> {
     }
 }
 
-/// The name under which [`At`] asks [`Reader`] for a line and a value.
+/// serde has no way to ask for a line. So [`At`] asks for a newtype of this name, and [`Reader`] answers with
+/// a map of one entry, from the line to the value.
 const WITH_LINE: &str = "$with_line";
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
@@ -87,7 +88,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
     }
 }
 
-/// The name under which a [`Node`] asks [`Reader`] for itself, as YAML.
+/// A [`Node`] inside a typed value asks for a newtype of this name. [`Reader`] answers with the subtree as
+/// YAML text, which is parsed again.
 const WHOLE: &str = "$whole";
 
 impl<'de> Deserialize<'de> for Node {
@@ -273,6 +275,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 
 struct Entries<'a> {
     rest: std::slice::Iter<'a, (At<String>, Node)>,
+    /// The value of the key that was read last.
     value: &'a Node,
 }
 

@@ -110,6 +110,7 @@ impl RegistryCall<'_> {
             let name = self.name.to_owned();
             let ns = self.request.ns.clone();
             let selector = selector.to_owned();
+            // Clients probe for signature tags with every pull, so one that is absent is not noted as a miss.
             match signed_digest(&selector) {
                 Some(_) => Refusal::from(failure),
                 None => Refusal::from(failure).wanting(Missed::Image { name, ns, selector }),
@@ -164,6 +165,7 @@ impl RegistryCall<'_> {
         }
         let path = format!("/blobs/{digest}");
         let client = target.client.clone();
+        // Answer as soon as the fetch ends, or its first request for this blob has bytes to stream.
         let is_this_blob = |request: &http::Request| {
             request.url.expose().path().ends_with(&path)
                 || blob.urls.contains(&request.url.expose().to_string())

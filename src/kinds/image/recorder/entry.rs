@@ -1,4 +1,6 @@
-//! Writes an image that was pulled into the list and the lock.
+//! Writes an image that a client pulled under `stowage record` into the recorded list and the lock.
+//!
+//! A *want* is what a list asks for on one architecture.
 
 use std::collections::BTreeSet;
 
@@ -33,16 +35,21 @@ pub async fn write(
     let built = BTreeSet::from_iter(
         target.origin.manifests.iter().chain([&target.descriptor]).filter_map(Descriptor::arch),
     );
+    // An image with at most one architecture, and an architecture in its name, such as `app:1.0-amd64`,
+    // probably has twins for the other architectures. `guess` makes their names.
     let guess = Guess::of(&image.to_string(), arches).filter(|_| image.tag.is_some() && built.len() < 2);
     let mut wants = listed(&known, image, None);
+    // An image that a list has under another name gets no pin under this one.
     if wants.iter().all(|want| want.reference.name() == image.name()) {
         pin(session, &known, target, built).await?;
     }
-    // The lists need not be for the architecture of the rehearsal.
+    // The test cluster may have an architecture that the lists are not for. If they have the image's twin,
+    // the image counts as listed.
     if let Some(guess) = guess.as_ref().filter(|guess| wants.is_empty() && !arches.contains(&guess.arch)) {
         let twins = arches.iter().filter_map(|arch| guess.name_for(*arch).parse::<Reference>().ok());
         wants = twins.flat_map(|twin| listed(&known, &twin, None)).collect();
     }
+    // Add an entry if the image is not listed, or is listed without the referrers that a client has pulled.
     if wants.is_empty() || (signed && wants.iter().any(|want| !want.referrers && want.verify_key.is_none())) {
         let plain = NewEntry::new("images", image.to_string());
         let mut entries = guess.map_or_else(|| vec![plain], |guess| guess.entries("images", "ref", arches));
@@ -55,7 +62,8 @@ pub async fn write(
         }
         session.add(entries).await?;
     }
-    // An entry in the recorded list is what says that an operator has run in a rehearsal.
+    // An operator starts images that no manifest names. Its own entry in the recorded list says that it has
+    // run in the test cluster, so it is added although another list has it.
     if !wants.is_empty() && known.needs.unsettled_operators.iter().any(|operator| image.may_be(operator)) {
         let wanted_for = BTreeSet::from_iter(wants.iter().map(|want| want.arch));
         let value = match wanted_for.len() < arches.len() {
@@ -65,6 +73,7 @@ pub async fn write(
         let comment = Some("an operator: this says that all that it starts is recorded".into());
         session.add(vec![NewEntry { comment, ..NewEntry::new("images", value) }]).await?;
     }
+    // The lists are for the architecture that was pulled, but limit this image to others.
     let is_left_out = |arch: &Arch| arches.contains(arch) && wants.iter().all(|want| want.arch != *arch);
     if let Some(arch) = arch.filter(|arch| !wants.is_empty() && is_left_out(arch)) {
         let comment = Some("the lists have it only for other architectures".into());

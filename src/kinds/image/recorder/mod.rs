@@ -104,12 +104,15 @@ impl ImageRecorder {
         let known = self.session.known().await?;
         let mut all = self.arches.borrow_mut();
         let arches = all.entry(target.image.clone()).or_default();
+        // A manifest that suits every processor counts for all of the lists' architectures. An index or a
+        // referrer adds none.
         match pulled.filter(|pulled| !pulled.is_index()) {
             Some(pulled) if pulled.is_portable() => arches.extend(&known.needs.plan.arches),
             pulled => arches.extend(pulled.and_then(Descriptor::arch)),
         }
         if target.chart.is_none() && !arches.is_empty() {
             let key = (target.image.clone(), Vec::from_iter(arches.iter().copied()), signed);
+            // The download runs as a task, so dropping the handle does not stop it.
             drop(self.downloads.once(
                 tasks,
                 key,

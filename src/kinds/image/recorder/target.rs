@@ -40,7 +40,8 @@ pub struct ResolvedName {
     pub chart: Option<Metadata>,
 }
 
-/// The wants of the entry that answers for a name. `written` is a repository that was asked for without a registry.
+/// What the lists ask for, on each architecture, in the entry that answers a pull of `image`. Empty if no
+/// entry does. `written` is the repository as the client wrote it, if it gave no registry.
 pub fn listed(known: &Known, image: &Reference, written: Option<&str>) -> Vec<Want<Image>> {
     let Plan { arches, images, .. } = &known.needs.plan;
     let own =
@@ -80,7 +81,8 @@ impl ResolvedName {
         let pins = BTreeSet::from_iter(pins.chain(chart.and_then(|(_, pin)| pin?.manifest)));
         let stored = held(&known.view, &image);
         // With these options, the right manifest is known only once the whole image is downloaded and
-        // checked.
+        // checked. The same holds where the architectures have different pins or images, since the store then
+        // makes the index.
         let is_checked =
             |want: &Want<Image>| want.verify_key.is_some() || want.sha1.is_some() || want.allow_mismatch;
         let mut digest = None;
@@ -98,10 +100,12 @@ impl ResolvedName {
         }
         let (position, part) = read(session, &client, &sources, digest, None).await?;
         let PlatformManifest { descriptor, manifest: origin, config } = part;
+        // A new pin names the source that the store got the image from, or else the one that just answered.
         let pin_from = match (stored.and_then(|held| held.source.clone()), all.get(position)) {
             (_, Some(source)) if source.alternate => None,
             (held, source) => held.or(source.map(|source| source.reference.name())),
         };
+        // Move the source that answered to the front.
         sources[..=position].rotate_right(1);
         let is_chart = origin.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE);
         let chart = is_chart.then(|| charts::in_registry(&image, &config)).flatten();
