@@ -229,6 +229,8 @@ impl Failure {
                 Error::failed(if what.is_empty() { "no source has it".into() } else { what.join("; ") })
             }
         };
+        // The best hint is one about architectures, then one about a real error, and last one from a source
+        // that merely lacks the artifact.
         let mut faults: Vec<&Fault> = self.attempts.iter().map(|attempt| &attempt.fault).collect();
         faults.sort_by_key(|fault| {
             (!matches!(fault.cause, Cause::LacksArch | Cause::WrongArch), fault.cause.headline().is_none())

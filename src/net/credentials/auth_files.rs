@@ -89,6 +89,7 @@ impl AuthFile {
             cred_helpers.iter().flatten().find(|(key, name)| canonical(key) == registry && !name.is_empty());
         let wanted = format!("{registry}/{repository}/");
         let filled = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
+        // Skip entries with no secret: Docker leaves an empty one for each login that a helper holds.
         let entries = auths.iter().flatten().filter(|(key, entry)| {
             wanted.starts_with(&(canonical(key) + "/"))
                 && ["auth", "identitytoken", "password"]
@@ -97,6 +98,8 @@ impl AuthFile {
                     .any(filled)
         });
         let entry = entries.max_by_key(|(key, _)| (canonical(key).len(), !key.contains("://")));
+        // The `docker_credential` crate would choose by its own rules, so it is given a configuration that
+        // has only the chosen helper or entry.
         let (key, config) = match (helper, entry) {
             (Some((key, helper)), _) => (key.as_str(), json!({"credsStore": helper})),
             (None, Some((key, entry))) => {
@@ -113,6 +116,8 @@ impl AuthFile {
         Some(Login { credential, place: self.name.clone() })
     }
 
+    /// Decodes the entry in `config`, or runs its helper program. Having no login is normal, and any other
+    /// failure is a warning.
     fn retrieve(&self, config: &Value, key: &str, reporter: &dyn Reporter) -> Option<Credential> {
         let why = match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), key) {
             Ok(DockerCredential::UsernamePassword(user, password)) => {

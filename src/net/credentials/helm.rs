@@ -1,4 +1,5 @@
-//! What `helm repo add` writes.
+//! Reads the logins and certificates that `helm repo add` has saved, so that private chart repositories work
+//! here as they do in Helm.
 
 use std::path::PathBuf;
 
@@ -21,10 +22,12 @@ pub fn config(file: &str) -> Option<PathBuf> {
     Some(variable("HELM_CONFIG_HOME").or_else(|| config_home("helm"))?.join(file))
 }
 
+/// The entries of Helm's `repositories.yaml`. There are none if the file is missing or cannot be read.
 pub fn repositories(reporter: &dyn Reporter) -> Vec<HelmRepository> {
     let path = variable("HELM_REPOSITORY_CONFIG").or_else(|| config("repositories.yaml"));
     let read = |text: &str, name: &str| {
         let document = yaml::documents(text, name, Duplicates::Keep).next().transpose().map_err(|error| {
+            // Keep only the place of the parser's error, since its message may quote a password.
             let place = error.origin.unwrap_or_else(|| Origin::new(name, 0));
             place
                 .invalid("this is not valid YAML")

@@ -108,6 +108,8 @@ impl Credentials {
         files
     }
 
+    /// The files that are configured for this URL itself. A client certificate from the lists comes before
+    /// Helm's, and that before the one in `certs.d`.
     fn own_tls(&self, url: &HttpUrl) -> TlsFiles {
         let host = url.authority();
         let of_host = self.by_host.get_or(host.clone(), || certificates::of_host(&host, &*self.reporter));

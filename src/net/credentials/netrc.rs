@@ -57,6 +57,8 @@ fn escape_backslashes(text: &str) -> String {
             '\\' if !quoted => out.push(character),
             _ => {}
         }
+        // Between quotes, a character after a backslash is escaped, and cannot itself escape the next. The
+        // `.` stands for any ordinary character.
         last = if last == '\\' && quoted { '.' } else { character };
         out.push(character);
     }

@@ -1,4 +1,8 @@
 //! Turns a login into what a host asks for: Basic, or a bearer token for each scope.
+//!
+//! A host says how to sign in with a *challenge*, the `WWW-Authenticate` header of a 401. A registry's
+//! challenge usually names a *realm*, which is the URL that gives out tokens. A token is good for a *scope*,
+//! such as `repository:library/nginx:pull`. Here, a *proof* is the value of an `Authorization` header.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
@@ -88,6 +92,8 @@ impl Auth {
 
         let slot = self.tokens.get_or((scope.to_owned(), credential.cloned()), Default::default);
         let mut slot = slot.lock().await;
+        // Reuse the token unless it is due for renewal, or is the one that was just refused. Of many requests
+        // that were refused together, only the first thus fetches a new one.
         if let Some(token) = slot
             .as_ref()
             .filter(|token| Some(&token.proof) != refused_proof.as_ref() && Instant::now() < token.renew_at)
@@ -130,6 +136,8 @@ fn basic(credential: &Credential) -> Option<HeaderValue> {
     ))
 }
 
+/// The request that asks a realm for a token: an OAuth POST for a refresh token, and else a GET, with the
+/// password if there is one.
 fn token_request(
     realm: &HttpUrl,
     service: Option<&str>,
@@ -174,5 +182,6 @@ async fn fetch_token(client: &Client, request: &Request, registry: &HttpUrl) -> 
         .and_then(|seconds| seconds.as_f64())
         .filter(|seconds| *seconds > 0.0)
         .unwrap_or(60.0);
+    // Renew well before the token expires, so that it does not run out on its way to the host.
     Ok(Token { proof, renew_at: asked_at + Duration::from_secs_f64(seconds.min(86_400.0) * 0.8) })
 }

@@ -22,6 +22,7 @@ pub fn parse(header: &str, tokens: bool) -> Option<Challenge> {
         let word: String =
             std::iter::from_fn(|| rest.next_if(|next| !matches!(next, ' ' | '\t' | ',' | '='))).collect();
         while rest.next_if_eq(&' ').is_some() {}
+        // A word with no `=` after it starts a new challenge. Any other is a parameter of the last challenge.
         if rest.next_if_eq(&'=').is_none() {
             schemes.push((word.to_ascii_lowercase(), HashMap::new()));
             continue;

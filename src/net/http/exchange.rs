@@ -27,6 +27,8 @@ impl Client {
             let turn = host.enter(request.priority).await;
             host.ready().await?;
             let job = self.0.jobs.enter(request.priority).await;
+            // A 429 may have started the pacing while this request waited for its permits. It then gives them
+            // back, and queues for a paced turn.
             if paced.is_some() || !limit.is_paced() {
                 break (limit.send(paced), [turn, job]);
             }
@@ -51,10 +53,14 @@ impl Client {
     fn limited(&self, host: &Host, request: &Request, sent: Instant, fault: Fault) -> Fault {
         let limit = host.limit(request);
         let options = &self.0.options;
+        // A limit on manifests says nothing of how many blobs the host will send at once.
         if !request.of_manifest {
             host.slow_down();
         }
         let (lasted, refusals) = limit.refused(sent);
+        // Give up if the host asks for too long a wait, or has refused everything for longer than the timeout
+        // and more often than `--retries`. Otherwise the request is tried again, unless only its URL is
+        // refused.
         let (why, when) = match fault.retry_after.filter(|wait| *wait > MAX_WAIT) {
             Some(wait) => {
                 (format!("it asks us to wait {}", duration(wait)), format!("in {}", duration(wait)))
@@ -122,7 +128,8 @@ impl Client {
                 }
                 _ if is_retryable(status) => return Err(self.busy(response, &url).await),
                 _ if status == 407 => return Err(response.into_fault().await),
-                // The signed URL has expired: the next try asks for a new one.
+                // A redirect led to a signed URL on another host, which has most likely expired. `Broken`
+                // makes the caller try again, and so get a new one.
                 _ if !hop.is_own()
                     && url.expose().query().is_some()
                     && matches!(status, 400 | 401 | 403 | 410) =>
@@ -150,6 +157,8 @@ impl Client {
         let fault = Fault { retry_after: wait, ..response.into_fault().await.blame(url) };
         match wait {
             Some(wait) if wait <= MAX_WAIT => host.pause(wait),
+            // The wait is too long, so give up on the whole host. For a 429, `limited` gives up only on the
+            // sort of request that was refused.
             Some(wait) if status != StatusCode::TOO_MANY_REQUESTS => {
                 let fault =
                     Fault::said(fault.cause, format!("{fault}, and it asks us to wait {}", duration(wait)));

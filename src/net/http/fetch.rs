@@ -79,6 +79,7 @@ impl Client {
             Some(lock) => Some(lock.lock().await),
             None => None,
         };
+        // A tiny blob is read into memory and staged, with no file of its own.
         if let (true, Some(Checksum::Sha256(digest)), Some(size @ ..=TINY)) =
             (fetch.may_stage, fetch.checksum, fetch.size)
         {
@@ -93,6 +94,8 @@ impl Client {
             writer.stage(OCTET_STREAM, bytes);
             return Ok(Fetched { digest, size, source });
         }
+        // Open the blob's unfinished file. While another process has that, wait for it to finish the blob or
+        // let go.
         let (ingest, _open) = loop {
             if let Some(held) = held(writer, fetch).await? {
                 return Ok(held);
@@ -121,6 +124,7 @@ impl Client {
             let pull = Pull::new(self, request, fetch.size, fetch.checksum.is_some(), &ingest, &*meter);
             match finish_from_source(&pull, fetch, &ingest).await {
                 Ok((digest, size)) => Ok(Fetched { digest, size, source: Some(at) }),
+                // No other source would do better. If the disk has filled up, report that as the cause.
                 Err(fault) if fault.cause == Cause::Local => {
                     check_space(writer, fetch, &ingest)?;
                     Err(fault.into())
@@ -166,6 +170,7 @@ impl Client {
     }
 }
 
+/// Fails if the disk has no room for the rest of the blob, as far as its size is known.
 fn check_space(writer: &Writer, fetch: &Fetch, ingest: &Ingest) -> Result<()> {
     let needed = fetch.size.unwrap_or(0).saturating_sub(ingest.length());
     let Some((root, free)) = writer.free_space().filter(|(_, free)| *free < needed) else { return Ok(()) };

@@ -26,6 +26,7 @@ pub fn sign_in_hint(host: &str, login: Option<&str>, of_registry: bool) -> Strin
     }
 }
 
+/// Finds a TLS error anywhere in a chain of causes.
 fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
     // An I/O error's `source` skips the error that it wraps.
     let inner = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
@@ -68,6 +69,8 @@ pub fn explain(cause: &reqwest::Error, host: &str, proxy: Option<&Proxy>) -> Fau
         (None, Some(proxy)) if said.ends_with("proxy authorization required") => {
             failed(Cause::Status(407)).hint(proxy.password_hint())
         }
+        // With a proxy, the only connection that we make is to the proxy, so the failure is there or beyond
+        // it.
         (None, Some(proxy)) => failed(Cause::Proxy).hint(format!(
             "check the address and any password in {}, and that the proxy lets {host} through; NO_PROXY names the hosts to reach directly",
             proxy.variable

@@ -102,7 +102,7 @@ impl Host {
     }
 
     /// Counts a failure of a host that has never answered, and returns the total. Returns 0 for a host that
-    /// has answered.
+    /// has answered. `weight` is the failure's cost in half tries; see `retry`.
     pub fn silence(&self, weight: u32) -> u32 {
         let mut health = self.health.get();
         if health.answered {

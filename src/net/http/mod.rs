@@ -158,7 +158,9 @@ struct ClientState {
     transfers: Gate,
     throttle: Option<Throttle>,
     hosts: Keyed<url::Origin, Host>,
+    /// For each registry on loopback, whether it speaks TLS.
     loopback_tls: Memo<String, bool>,
+    /// A lock for each blob that has been asked for, so that only one task fetches it.
     fetching: Keyed<Checksum, tokio::sync::Mutex<()>>,
     arrivals: arrivals::Arrivals,
 }
@@ -322,6 +324,8 @@ impl Client {
         let named = |name: &String| {
             canonical_registry(name) == registry || Some(name.as_str()) == plain.expose().host_str()
         };
+        // A loopback registry is asked whether it speaks TLS, unless the guard (`self.1`) forbids that
+        // request. It then gets HTTPS, and the guard refuses the real request.
         let tls = !self.0.options.plain_http.iter().any(named)
             && (!plain.is_loopback()
                 || self.1.as_ref().is_some_and(|guard| guard.check(&plain).is_err())
@@ -339,6 +343,7 @@ impl Client {
                 let body = response.bytes(4096).await.unwrap_or_default();
                 status == http::StatusCode::BAD_REQUEST && String::from_utf8_lossy(&body).contains("HTTPS")
             }
+            // Other TLS servers hang up on plain text. So ask again with TLS.
             Err(fault) if fault.cause == Cause::Broken => {
                 let Ok(secure) = format!("https://{}/v2/", plain.authority()).parse() else { return false };
                 let answer = self.attempt(&Request::get(secure)).await;
@@ -347,6 +352,7 @@ impl Client {
                     |cause| matches!(cause, Cause::Untrusted | Cause::Broken | Cause::Status(_));
                 answer.map_or_else(|fault| after_greeting(fault.cause), |_| true)
             }
+            // The name has no port and nothing listens on 80, so the server may be on 443.
             Err(fault) => fault.cause == Cause::Unreachable && plain.expose().port().is_none(),
         }
     }

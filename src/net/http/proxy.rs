@@ -63,6 +63,8 @@ impl Proxies {
             let known = |url: &Url| {
                 ["http", "https", "socks4", "socks4a", "socks5", "socks5h"].contains(&url.scheme())
             };
+            // An `@` after the host shows a password with an unescaped `/` or `#`. The parsed host is then
+            // wrong.
             let url = url.filter(|url| {
                 known(url) && url.has_host() && !url[url::Position::BeforePath..].contains('@')
             });

@@ -32,6 +32,7 @@ pub struct Pull<'a> {
     ingest: &'a Arc<Ingest>,
     meter: &'a dyn Meter,
     size: Option<u64>,
+    /// The blob's checksum is known, so bytes from different requests can safely be put together.
     pinned: bool,
     /// The source's ETag. It lets a blob with no checksum resume without mixing two versions.
     etag: Shared<Option<String>>,
@@ -52,6 +53,7 @@ impl<'a> Pull<'a> {
     ) -> Self {
         Self {
             client,
+            // Larger blobs go first, so that the longest transfer does not start last.
             request: Request { priority: size.unwrap_or(u64::MAX - 1), ..request.clone() },
             ingest,
             meter,
@@ -73,6 +75,8 @@ impl<'a> Pull<'a> {
                 Ok(false) => continue,
                 Err(fault) => fault,
             };
+            // A transfer that keeps getting further may break any number of times. Otherwise, `stop` means
+            // that one of the parallel parts has already given up.
             if fault.cause == Cause::Broken && self.ingest.length() >= furthest + HEADWAY {
                 retry = Retry::new(self.client);
                 furthest = self.ingest.length();
@@ -85,6 +89,8 @@ impl<'a> Pull<'a> {
 
     /// Tries once to fetch the rest of the blob. Returns `false` if it must be tried again without ranges.
     async fn pass(&self) -> Result<bool, Fault> {
+        // Resuming is safe only if a checksum or an ETag would show that the blob has changed meanwhile.
+        // Otherwise, or if more bytes are here than the blob has, start again from nothing.
         let etag = self.etag.get().clone().filter(|_| !self.pinned);
         let ranges = self.ranges.load(Relaxed) && (self.pinned || etag.is_some());
         self.stop.store(false, Relaxed);
@@ -99,6 +105,7 @@ impl<'a> Pull<'a> {
         } else {
             1
         };
+        // The offset at which a part starts. The last part takes the remainder.
         let bound = |part: u64| if part == parts { start + left } else { start + left / parts * part };
         let mut request = match (parts, start) {
             (1, 0) => self.request.clone(),
@@ -114,6 +121,8 @@ impl<'a> Pull<'a> {
             return Ok(self.distrust_ranges());
         }
         let response = response.success().await?;
+        // The source sends the whole blob, whatever was asked for. Keep its ETag for a later resume, unless
+        // that is a weak one (`W/"…"`), which does not promise the same bytes.
         if response.status() != StatusCode::PARTIAL_CONTENT {
             self.rewind(true)?;
             *self.etag.get() = response.header(ETAG).filter(|etag| etag.starts_with('"')).map(str::to_owned);
@@ -142,23 +151,28 @@ impl<'a> Pull<'a> {
         self.request.clone().header(RANGE, &format!("bytes={start}-{}", end - 1))
     }
 
+    /// Stops the running parts, and makes the next pass fetch the blob in one piece. Always returns `false`,
+    /// which is how [`Pull::pass`] asks for that next pass.
     fn distrust_ranges(&self) -> bool {
         self.ranges.store(false, Relaxed);
         self.stop.store(true, Relaxed);
         false
     }
 
+    /// Drops the bytes beyond the first hole, or with `restart` all bytes.
     fn rewind(&self, restart: bool) -> Result<(), Fault> {
         self.ingest.rewind(restart).map_err(Fault::local)?;
         self.start_at(self.ingest.length(), self.size);
         Ok(())
     }
 
+    /// Tells the progress bar, and those who read the blob while it arrives, where the transfer stands.
     fn start_at(&self, done: u64, size: Option<u64>) {
         self.meter.reset(done, size);
         self.ingest.expect(size);
     }
 
+    /// Fails if the size that the server has `stated` is not the expected one.
     fn check_size(&self, response: &Response, stated: Option<u64>) -> Result<(), Fault> {
         let Some((size, stated)) = self.size.zip(stated).filter(|(size, stated)| size != stated) else {
             return Ok(());
@@ -174,7 +188,8 @@ impl<'a> Pull<'a> {
         ))
     }
 
-    /// Fetches one range, with retries of its own.
+    /// Fetches one range, with retries of its own. `answered` is the response for the first range, which
+    /// [`Pull::pass`] already has.
     async fn part(&self, mut answered: Option<Response>, mut at: u64, end: u64) -> Result<(), Fault> {
         let mut retry = Retry::new(self.client);
         while at < end && !self.stop.load(Relaxed) {
@@ -239,6 +254,7 @@ impl<'a> Pull<'a> {
         };
         drop(response);
         self.write(&mut batch, at).await?;
+        // A body that ends cleanly but too early counts as a broken connection, so that it is resumed.
         match end.filter(|end| *at < *end) {
             Some(end) => {
                 ended.and(Err(Fault::said(Cause::Broken, format!("the body ended at byte {at} of {end}"))))

@@ -1,4 +1,4 @@
-//! An answer, whose body is read under the stall rule and the rate limit.
+//! An HTTP response. Reading its body keeps to `--limit-rate`, and fails if the body almost stops coming.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -77,6 +77,7 @@ impl Response {
         start: Instant,
     ) -> Self {
         host.answered();
+        // An empty body is complete already, and nobody may read it to its end.
         if inner.content_length() == Some(0) && inner.status() != StatusCode::TOO_MANY_REQUESTS {
             host.delivered();
         }
@@ -138,6 +139,8 @@ impl Response {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let timeout = self.client.0.options.timeout;
         let start = Instant::now();
+        // The timeout runs on across chunks until enough bytes have come, so that a trickle counts as a
+        // stall. Only the time spent waiting for the source counts.
         let fault = match tokio::time::timeout(timeout.saturating_sub(self.window.waited), self.inner.chunk())
             .await
         {
@@ -251,6 +254,8 @@ impl Response {
 fn without_query(body: &[u8], url: &HttpUrl) -> String {
     let url = url.expose();
     let mut text = String::from_utf8_lossy(body).into_owned();
+    // Each value both as it is written and decoded. A very short one is no secret, and would match other
+    // text.
     let written = url
         .query()
         .into_iter()

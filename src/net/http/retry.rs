@@ -26,6 +26,8 @@ impl<'a> Retry<'a> {
         let Some(cost) = cost(fault.cause) else { return Err(fault) };
         self.spent += cost;
         if fault.lasting || self.spent > self.client.half_tries() || self.client.half_tries() == 0 {
+            // This request is over. If it could not get through, and the host has completed no other answer
+            // since it began, spare the other requests the same wait.
             let of_host = matches!(fault.cause, Cause::Unreachable | Cause::Proxy | Cause::Stalled);
             let host = fault.at.as_ref().filter(|_| of_host).map(|url| self.client.host(url));
             if let Some(host) = host.filter(|host| !host.delivered_since(self.start)) {

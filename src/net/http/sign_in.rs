@@ -22,9 +22,12 @@ impl Client {
             |login: &Login| matches!(&login.credential, Credential::Password(own, _) if own == user);
         let in_url = password.is_some()
             || !(user.is_empty() || self.0.credentials.for_url(hop.url).iter().any(is_kept));
+        // The HTTP library sends a URL's own login by itself.
         if in_url && !of_registry {
             return Ok(self.transmit(hop, None).await?.signed_in_with(Some("its URL")));
         }
+        // A challenge is a 401 that says how to sign in. Before a host has sent one, it gets only the logins
+        // that are configured for this very URL, and a registry gets none.
         let mut logins = Vec::new();
         let mut challenged_scopes = String::new();
         if auth.is_challenged() {
@@ -37,6 +40,7 @@ impl Client {
             let Some(scopes) = challenged(hop, auth, &response) else { return Ok(response) };
             logins = self.logins(hop).await;
             challenged_scopes = scopes;
+            // With no login, there is nothing more to try, except that a registry gives out anonymous tokens.
             if logins.is_empty() && !auth.gives_tokens() {
                 return Ok(response);
             }
@@ -56,13 +60,17 @@ impl Client {
                 Err(Fault { cause: Cause::Status(status), .. }) => *status,
                 Err(_) => 0,
             };
-            // Some file servers answer 404 in place of 401 or 403.
+            // Any answer but a refusal is final, and the logins that got a 401 before it are tried last from
+            // now on. Some file servers answer 404 in place of 401 or 403, so that too counts as a refusal
+            // once a login is in play.
             if !(matches!(status, 401 | 403)
                 || (status == 404 && !of_registry && (login.is_some() || refusal.is_some())))
             {
                 return answer.inspect(|_| auth.demote(refused));
             }
             refused.extend(login.filter(|_| status == 401));
+            // Keep the refusal of the first real login, whose hint can name the file that the login came
+            // from.
             if refusal.as_ref().is_none_or(|(_, signed_in)| !signed_in) {
                 refusal = Some((answer, login.is_some()));
             }
@@ -73,6 +81,8 @@ impl Client {
         )
     }
 
+    /// Every stored login for this host, best first. For a registry, the request's scope names the
+    /// repository.
     async fn logins(&self, hop: &Hop<'_>) -> Vec<Login> {
         let repository = hop.request.scope.as_deref().map(|scope| {
             scope

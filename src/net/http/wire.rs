@@ -49,6 +49,8 @@ impl Client {
         }
     }
 
+    /// The HTTP client with the right certificates for this URL. Each is built once, and keeps its
+    /// connections.
     fn connector(&self, hop: &Hop<'_>, public_only: bool) -> Result<reqwest::Client, Fault> {
         let secure = hop.url.expose().scheme() == "https";
         let files = if secure { self.0.credentials.tls(hop.url, hop.asked) } else { TlsFiles::default() };
@@ -92,6 +94,7 @@ impl Client {
         let public_only = self.check_guard(url).await?;
         host.ready().await?;
         let mut headers = request.headers.clone();
+        // A redirect must not carry the caller's credentials to another host.
         if !hop.is_own() {
             headers.remove(AUTHORIZATION);
         }
@@ -120,6 +123,7 @@ impl Client {
             match tokio::time::timeout_at(until, &mut sending).await {
                 Ok(Ok(response)) => return Ok(Response::new(response, self.clone(), hop, host, start)),
                 Ok(Err(cause)) => break explain(&cause, &host.name, self.proxy(url)),
+                // The request's body is still being sent, which has moved the deadline on.
                 Err(_) if *deadline.get() > Instant::now() => {}
                 Err(_) => {
                     let said =
@@ -159,6 +163,8 @@ impl Client {
                     }
                     _ => return Ok(None),
                 };
+                // Extend both before and after the wait for `--limit-rate`, since that wait is not the host's
+                // fault.
                 let extend = || {
                     *deadline.get() = Instant::now() + client.0.options.timeout * PATIENCE + start.elapsed()
                 };

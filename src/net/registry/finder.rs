@@ -94,6 +94,8 @@ impl<'a> Finder<'a> {
         let held = |digest: Digest| self.store.manifest(&digest).ok();
         let ask = async || {
             let repository = Repository::of(self.client, source).await?;
+            // A HEAD gives a tag's digest without using up the registry's quota. That saves the GET if the
+            // tag is absent, or the store has its manifest.
             if source.digest.is_none() && (optional || self.known || self.has_quota(source)) {
                 match repository.head(&selector).await.map(|digest| digest.and_then(held)) {
                     Ok(Some(held)) => return Ok(held),
@@ -183,6 +185,8 @@ impl<'a> Finder<'a> {
     pub async fn select(&self, source: &Reference, origin: Manifest, arch: Arch) -> Result<Selected, Fault> {
         let mut open = vec![(origin, None::<Descriptor>, 0)];
         let mut seen = HashSet::<Digest>::new();
+        // `own` gets the manifests for `arch`, `portable` those that suit any processor, and `others` the
+        // names of the image's platforms, for the error.
         let mut own = Vec::new();
         let mut portable = Vec::new();
         let mut others = Vec::new();

@@ -74,6 +74,7 @@ impl Repository {
             ));
         }
         let manifest = Manifest::parse(body).map_err(Fault::unusable)?;
+        // A manifest that was asked for by its digest must have that digest.
         selector.parse().map_or(Ok(()), |asked| expect(asked, manifest.digest()))?;
         Ok(manifest)
     }
@@ -146,6 +147,7 @@ impl Repository {
             Err(fault) if fault.is_absent() || matches!(fault.cause, Cause::Status(405 | 406 | 501)) => {}
             Err(fault) => return Err(fault),
         }
+        // The tag is usually absent, and a HEAD finds that out without using up the registry's quota.
         let tag = format!("sha256-{}", digest.hex());
         let fallback = async {
             self.head(&tag).await?;
