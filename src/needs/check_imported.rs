@@ -29,7 +29,8 @@ pub fn read(store: &Store) -> Result<(View, Imported)> {
     Ok((View::new(store.clone(), committed.index.artifacts), imported))
 }
 
-/// Checks the records that have no entries. Returns each label's entries, for the kinds' own checks.
+/// Checks the needs' records that must be in the store exactly as they are. Other records, such as images,
+/// are turned into list entries, and those are returned for each label, for the kinds' own checks.
 pub fn check(
     view: &View,
     imported: &Imported,

@@ -52,10 +52,14 @@ impl Claim {
     /// Whether this need, with its `records`, is another edition of `old` and not somebody else's need.
     /// A wrong yes lets `gc` drop what a site runs, and a wrong no only keeps too much.
     pub fn is_edition_of(&self, records: &[Artifact], old: &Self, old_records: &[Artifact]) -> bool {
+        // A label that someone chose with `--label` is good evidence, and the default label is none. So under
+        // the default label, a need for fewer architectures never replaces the old one.
         let is_chosen = self.label != DEFAULT_LABEL;
         if self.label != old.label || !(is_chosen || self.has_arches_of(old)) {
             return false;
         }
+        // A family is one thing in any of its versions, such as an image's repository. A new edition mostly
+        // has the same families as the old.
         let old_families = families(old_records);
         let shared = families(records).intersection(&old_families).count();
         let are_lists_unknown = self.lists.is_none() || old.lists.is_none();
@@ -65,6 +69,8 @@ impl Claim {
             (true, false) => 2 * shared > old_families.len(),
             // Two teams may take turns in one folder, or have a branch each.
             (false, true) => 2 * shared >= old_families.len(),
+            // Only a bundle that cannot say which lists it is from gets the benefit of the doubt, and only if
+            // it has every family of the old need.
             (false, false) => are_lists_unknown && shared == old_families.len(),
         }
     }

@@ -83,6 +83,8 @@ impl Demand {
         for record in &self.records {
             by_name.entry((record.kind, &record.name)).or_default().push(record);
         }
+        // A bundle's record may mean each stored record of its name that is current, has the same content, or
+        // shares one platform's build with it.
         let is_meant = |held: &&Artifact| {
             let mut namesakes = by_name.get(&(held.kind, held.name.as_str())).into_iter().flatten();
             namesakes.any(|needed| {
@@ -101,6 +103,7 @@ fn answering_record<'a>(view: &'a View, needed: &Artifact) -> Result<&'a Artifac
     let mut same = view.artifacts.iter().filter(|held| {
         (held.kind, &held.name, held.digest()) == (needed.kind, &needed.name, needed.digest())
     });
+    // A superseded record is needed only by its digest, so any record with that name and content will do.
     let held = if needed.superseded { same.next() } else { view.held(needed.kind, &needed.name) };
     let held = held.ok_or_else(|| not_stored("not in the store"))?;
     if held.digest() != needed.digest() {

@@ -7,12 +7,14 @@ use crate::kinds;
 use crate::plan::Plan;
 use crate::util::error::Result;
 
-/// Adds what `tags:`, `manifests:` and rendered charts stand for.
+/// Adds what `tags:`, `manifests:` and rendered charts stand for, and applies the run's flags to the whole
+/// plan. Returns what could not be worked out from the manifests.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<LeftOpen> {
     for kind in kinds::ALL {
         let replaced = kind.expand(job, plan).await?;
         job.expanded.extend(replaced);
     }
+    // A probe is `preflight --upstream`, whose plan already has what the manifests lead to.
     let left_open = if job.options.mode == Mode::Probe {
         LeftOpen::default()
     } else {

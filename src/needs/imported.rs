@@ -1,4 +1,9 @@
 //! The needs that bundles have brought, as the store keeps them: the latest under each label.
+//!
+//! A need is a bundle's statement that its artifacts are all that some lists require, and its label is the
+//! name that `export --label` gave it. A later bundle from the same lists is a new *edition*, and replaces
+//! the need. What a replaced need named is remembered, so that `gc` can tell it from what no need has ever
+//! named.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -20,6 +25,7 @@ pub struct Need {
     pub claim: Claim,
     /// The name of the bundle that said so.
     pub bundle: String,
+    /// The records as an OCI index, which is parsed only when they are asked for.
     index: Box<RawValue>,
 }
 
@@ -175,6 +181,9 @@ impl Imported {
         self.take_under(&new.claim.label.clone(), new, &|_| true, warnings)
     }
 
+    /// Takes `new` in the place of its earlier editions, or else under a free label. Returns `None` if the
+    /// store has this need already, or a later edition. Only the needs that `replaceable` accepts may be
+    /// replaced.
     fn take_under(
         &mut self,
         wanted_label: &str,
@@ -297,7 +306,8 @@ fn replacement_warning(label: &str, old: &Need, new: &Need) -> Option<String> {
             join(&new.claim.arches)
         ));
     }
-    // One who has chosen a label has said which need is meant, for bundles that cannot say.
+    // Warn where the replacement was a guess. Older bundles do not say which lists they are from, and for
+    // those a label that someone chose is trusted without a warning.
     let are_lists_unknown = old.claim.lists.is_none() || new.claim.lists.is_none();
     let why = match are_lists_unknown {
         true if new.claim.label == DEFAULT_LABEL => "which seems to be from the same lists",

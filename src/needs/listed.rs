@@ -42,6 +42,8 @@ impl Listed {
         let (others, unknown): (BTreeSet<Arch>, _) =
             held.into_iter().filter(|arch| !arches.contains(arch)).partition(resolves);
         arches.extend(others);
+        // An architecture that the lists name may never have been downloaded, and one that `--arch` brought
+        // may have been fetched only in part. If the store has none that the lists name, all count.
         let complete_for =
             if named_and_held.is_empty() { arches.iter().copied().collect() } else { named_and_held };
         let selection = Selection { arches, ..Selection::default() };
@@ -58,8 +60,9 @@ impl Listed {
         !held.arches.is_empty() && held.arches.is_subset(&self.unknown)
     }
 
-    /// Whether a finding is a reason to keep `going`. A store need not have everything for each architecture that
-    /// it has something for, so there it counts only if another version of the missing thing is about to go.
+    /// Whether something that preflight finds missing is a reason to keep `going`, the records that `gc`
+    /// would drop. It always is on an architecture that the store is meant to be complete for. On any other,
+    /// it counts only if another version of the missing thing, or any package, is about to go.
     pub fn counts(&self, finding: &Finding, going: &[&Artifact]) -> bool {
         let Some(arch) = finding.arch.filter(|arch| !self.complete_for.contains(arch)) else { return true };
         let is_other_version = |held: &&Artifact| {
@@ -86,7 +89,8 @@ impl Listed {
                         let slot = held.slot_for(*arch).map(|slot| [slot.origin, slot.manifest.digest]);
                         held.digest() == *digest || slot.is_some_and(|digests| digests.contains(digest))
                     };
-                    // Of the states that the build has been through, the current or else the fullest stays.
+                    // Several records may have this build, as when a platform was added later. One is enough:
+                    // the current one, or else the one with the most platforms.
                     let states = namesakes.clone().filter(has_build);
                     pinned.extend(states.max_by_key(|held| (!held.superseded, held.slots.len())));
                 }
@@ -116,6 +120,8 @@ pub async fn needed_part(
     arches.retain(|arch| needed.iter().any(|held| held.arches.contains(arch)));
     let part = part::choose(store, needed, &[], &Selection { arches, ..selection.clone() })?;
     let part = View::new(store.clone(), part);
+    // The part was cut by the components that the records name, which may be out of date. So check that it
+    // still has all that the lists need.
     match rule.lost_in(&part) {
         Some(finding) => {
             Err(Error::failed(format!("the store does not know that {finding} belongs to what was chosen"))

@@ -1,4 +1,6 @@
-//! A part of a store, chosen by architecture, component and distro.
+//! Chooses a part of a store by architecture, component and distro, as `export --arch` does.
+//!
+//! Signatures follow the images that they sign, and a repository's keys follow the distro's packages.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -64,11 +66,14 @@ fn pick(
         let wanted = |names: &[String], has: &dyn Fn(&str) -> bool| {
             names.is_empty() || names.iter().any(|name| has(name))
         };
+        // Choosing distros leaves out only other distros' records. What belongs to no distro stays.
         if !wanted(&selection.distros, &|name| artifact.distro().is_none_or(|own| own == name)) {
             continue;
         }
         let listed = wanted(&selection.components, &|name| artifact.components.contains(name));
         let suits = selection.arches.is_empty() || selection.arches.iter().any(|arch| artifact.suits(*arch));
+        // A referrer, such as a signature, and a record that no list names, such as a repository's key, are
+        // only set aside here. Below, they are kept if what they belong to was chosen.
         if artifact.kind.follows_subject() {
             if listed || artifact.components.is_empty() {
                 referrers.push(artifact);
@@ -97,7 +102,8 @@ fn known<'a>(what: &str, asked: &[String], held: impl Iterator<Item = &'a str>) 
     }
 }
 
-/// The artifact as a download for only `arches` would have made it.
+/// The artifact as a download for only `arches` would have made it. `signed` has the digests that some
+/// signature or other referrer is about.
 fn narrow(
     store: &Store,
     mut artifact: Artifact,
@@ -112,6 +118,7 @@ fn narrow(
     };
     let running: HashSet<Digest> =
         artifact.slots.iter().filter(|slot| runs(slot)).map(|slot| slot.manifest.digest).collect();
+    // A slot is one manifest of the image. Those that run on `arches` stay, with their attestations.
     let (slots, dropped): (Vec<Slot>, Vec<Slot>) = artifact.slots.iter().cloned().partition(|slot| {
         runs(slot) || slot.manifest.attests().is_some_and(|about| running.contains(&about))
     });
@@ -120,6 +127,8 @@ fn narrow(
         return Ok(artifact);
     }
     let mut kept = store.kept(&artifact)?;
+    // The tag must go on answering with upstream's whole index, since its digest is relied on. That takes the
+    // other platforms' manifests and configs, but not their layers.
     if keeps_digest(&artifact) || signed.contains(&artifact.tagged().digest) {
         for slot in dropped {
             kept.extend(store.manifest(&slot.manifest.digest)?.config.clone());

@@ -25,6 +25,8 @@ impl Patterns {
         let mut owners = Vec::new();
         for (owner, pattern) in typed.iter().enumerate() {
             let pattern = pattern.trim();
+            // What is typed may be a glob, or a literal name that has characters such as `?`. It may also be
+            // a URL or a reference that the store spells more fully.
             let mut forms = vec![pattern.to_owned(), globset::escape(pattern)];
             forms.extend(pattern.parse::<HttpUrl>().ok().map(|url| globset::escape(&url.name())));
             // Without a tag or digest, it is a whole repository and not only `latest`.
@@ -62,6 +64,8 @@ impl Patterns {
                 by_digest.push(Reference { digest: Some(digest), ..reference.clone() }.to_string());
             }
         }
+        // The patterns that match any of `names`. A name on Docker Hub also matches without its `docker.io/`
+        // and its `library/`.
         let owners_of = |names: &[String]| -> Vec<usize> {
             let on_hub = names.iter().filter_map(|name| name.strip_prefix(DOCKER_HUB)?.strip_prefix('/'));
             let short = on_hub.flat_map(|name| [name, name.strip_prefix("library/").unwrap_or(name)]);

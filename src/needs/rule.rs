@@ -1,4 +1,8 @@
-//! The one rule for what is needed: all that an answer relies on or that may be meant, with its referrers.
+//! The one rule for which records of a store are needed, and so which `gc` may drop.
+//!
+//! A demand is what some lists, or one imported bundle, ask of the store. Its answer is the report of
+//! `preflight --store` for it. A record is needed if an answer relies on it, or if the demand is too vague to
+//! rule it out. The signatures and other referrers of a needed record are needed too.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -53,7 +57,8 @@ impl<'a> Rule<'a> {
         if self.suffices(stays) {
             return Ok(());
         }
-        // A client may choose otherwise among fewer records. Then those that it chose before stay too.
+        // Without the other records, something would be missing. `taken` has the records that no list names
+        // but that a client would choose, such as a newer package. Keep those too, and check again.
         for position in self.answers().iter().flat_map(|report| &report.taken) {
             stays[*position] = true;
         }
@@ -74,7 +79,8 @@ impl<'a> Rule<'a> {
         self.lost_in(&View::new(self.view.store.clone(), staying)).is_none()
     }
 
-    /// A signature tag that has moved on is like any other old content, and is not kept for its subject's sake.
+    /// Adds the signatures and other referrers of the records that stay. A superseded referrer is like any
+    /// other old content, and is not kept for its subject's sake.
     fn keep_referrers(&self, stays: &mut [bool]) {
         let is_candidate = |held: &&Artifact| !held.superseded && held.kind.follows_subject();
         let candidates = chosen(self.view, stays, false).filter(is_candidate).cloned().collect();

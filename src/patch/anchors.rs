@@ -12,6 +12,7 @@ const MAX_PAGES: usize = 4;
 /// The votes that one anchor divides among the pages that have it.
 const VOTE: usize = 12;
 
+/// A fixed, random-looking number for each byte, which the rolling hash adds up.
 static GEAR: [u64; 256] = {
     let mut table = [0; 256];
     let mut at = 0;
@@ -27,6 +28,8 @@ static GEAR: [u64; 256] = {
 /// next.
 fn each_anchor(bytes: &[u8], hash: &mut u64, below: u64, mut found: impl FnMut(usize, u32)) {
     for (at, byte) in bytes.iter().enumerate() {
+        // The shift by 2 pushes a byte out of the 64 bits after 32 steps. In a run of one byte the hash stops
+        // changing, and must not make every place an anchor.
         let before = std::mem::replace(hash, (*hash << 2).wrapping_add(GEAR[usize::from(*byte)]));
         if *hash < below && *hash != before {
             found(at, (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32);
@@ -38,6 +41,7 @@ fn each_anchor(bytes: &[u8], hash: &mut u64, below: u64, mut found: impl FnMut(u
 pub struct Anchors {
     /// Each anchor with the number of its page.
     all: Vec<(u32, u32)>,
+    /// A place is an anchor if its hash is less than this.
     below: u64,
     hash: u64,
     length: u64,
@@ -110,6 +114,7 @@ pub fn choose(bases: &[&Anchors], segment: &[u8], limit: u64) -> Vec<(usize, Ran
     best.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     best.truncate((limit / PAGE) as usize);
     best.sort_unstable();
+    // Join neighbouring pages of one base into one range.
     let runs = best.chunk_by(|((a, first), _), ((b, second), _)| a == b && first + 1 == *second);
     let range = |run: &[((usize, u32), usize)]| {
         let ((base, first), _) = run[0];

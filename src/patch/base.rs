@@ -1,4 +1,8 @@
 //! Reads any range of a base's form, without ever holding all of it.
+//!
+//! A base is an older blob that a patch refers to, and its form is the blob with its gzip coding undone; see
+//! `form`. That can be done only from the start onwards, so a read leaves marks from which later reads
+//! resume.
 
 use std::io::{Read, Seek};
 use std::ops::Range;
@@ -50,6 +54,7 @@ impl<R: Read + Seek> Base<R> {
         while offset < range.end && !self.walk.is_done() {
             let length = self.walk.step(&mut out, None)?.length;
             budget.spend_step(length)?;
+            // Maps an offset in the form to a position in `out`, limited to the bytes of this step.
             let within =
                 |at: u64| out.len() - length + (at.clamp(offset, offset + length as u64) - offset) as usize;
             take(&out[within(range.start)..within(range.end)]);

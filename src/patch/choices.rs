@@ -1,7 +1,11 @@
 //! Records in few bits which matches a compressor chose, given the unpacked bytes.
 //!
-//! Each token is coded as a choice among the matches that a search like the compressor's finds. A poor
-//! guess at that search costs bits, and never exactness. All of this is part of the format.
+//! A deflate stream is a series of tokens. A token is a literal byte, or a match, which repeats `length`
+//! bytes from `distance` bytes back. The same bytes can be written with many different tokens, and the blob
+//! gets its digest back only with the original ones.
+//!
+//! Each token is coded as a choice among the matches that a search like the compressor's finds. A poor guess
+//! at that search costs bits, and never exactness. All of this is part of the format.
 
 use std::ops::Range;
 
@@ -49,7 +53,9 @@ pub struct Choices<'a> {
     latest: Vec<u32>,
     /// For each place in the window, the previous place with the same hash, plus one.
     earlier: Vec<u32>,
+    /// The places before this one have been entered into `latest` and `earlier`.
     hashed: usize,
+    /// This and the following are what the coder has learned, one table for each question that it codes.
     is_literal: Vec<Probability>,
     is_taken: Vec<Probability>,
     ranks: Vec<Probability>,
@@ -95,6 +101,9 @@ impl<'a> Choices<'a> {
         // The length of the match that the last token passed up, and whether `next` is of this place.
         let mut passed = 0;
         let mut is_known = false;
+        // For `Search::Table`: the next place to search, and 32 times the step to the place after it. Go's
+        // level 1 takes ever longer steps while it finds no match, and does not search in a block's last 15
+        // bytes.
         let mut look_at = at;
         let mut stride = 32;
         while at < block.end {
@@ -108,6 +117,8 @@ impl<'a> Choices<'a> {
             } else {
                 found.clear();
             }
+            // A compressor may pass a match up for a longer one that starts a byte later, so search there
+            // too.
             is_known = self.search != Search::Table && !found.is_empty();
             match is_known {
                 true => self.walk_chain(at + 1, block.end, &mut next),
@@ -140,6 +151,10 @@ impl<'a> Choices<'a> {
         passed: usize,
         own: Option<(usize, usize)>,
     ) -> Result<Option<(usize, usize)>, Malformed> {
+        // Whether a token is a literal is coded with a probability that is learned separately for each
+        // context. A context packs into one number what sways a compressor: how long, how far and how deep in
+        // the search the best match is, how much better the next byte's is, and how long a match was just
+        // passed up.
         let class = |length: usize| [1, 4, 5, 6, 8, 16, 32].iter().filter(|from| length >= **from).count();
         let lazy = usize::from(passed > 0) + usize::from(passed >= 8) + usize::from(passed >= 16);
         let context = found.last().map_or(lazy, |best| {
@@ -161,6 +176,7 @@ impl<'a> Choices<'a> {
         if self.coder.bit(&mut self.is_literal[context], own.is_none()) {
             return Ok(None);
         }
+        // The token is a match. Ask of each predicted one, the longest first, whether it is that one.
         for (rank, one) in found.iter().enumerate().rev() {
             let shorter = rank.checked_sub(1).map_or(0, |rank| 1 + usize::from(found[rank].length >= 128));
             let context = (((class(one.length) * 4 + one.depth) * 4 + lazy) * 3 + shorter) * 2
@@ -197,6 +213,7 @@ impl<'a> Choices<'a> {
             Some(distance) => *distance,
             None => 1 + self.coder.number(&mut self.distances, distance - 1),
         };
+        // A compressor nearly always takes as many bytes as match, so that case costs one bit at most.
         let longest = self.common(at.checked_sub(distance).ok_or(Malformed)?, at, rest.end);
         let length = match self
             .coder
@@ -238,6 +255,7 @@ impl<'a> Choices<'a> {
         std::iter::successors(before(&at), before).take_while(move |from| at - from <= WINDOW)
     }
 
+    /// Searches as zlib does, and fills `found` with the matches at `at`, each longer than the one before.
     fn walk_chain(&mut self, at: usize, end: usize, found: &mut Vec<Prediction>) {
         found.clear();
         let Search::Chain { bytes, depth } = self.search else { return };
@@ -254,6 +272,8 @@ impl<'a> Choices<'a> {
             if best >= most {
                 break;
             }
+            // Only a place that also matches at byte `best` can give a longer match, and that is quick to
+            // test.
             if self.text[from + best] == self.text[at + best]
                 && let length = self.common(from, at, end)
                 && length > best
@@ -265,6 +285,7 @@ impl<'a> Choices<'a> {
         }
     }
 
+    /// Enters `at` into the table, and returns the match with the place that it replaces, if there is one.
     fn swap_in_table(&mut self, at: usize, end: usize) -> Option<Prediction> {
         let hash = self.hash(at)?;
         let from = (std::mem::replace(&mut self.latest[hash], at as u32 + 1) as usize).checked_sub(1)?;

@@ -13,6 +13,7 @@ impl Probability {
         low + ((u64::from(high - low) * u64::from(self.0)) >> 16) as u32
     }
 
+    /// Moves a 64th of the way towards the bit that was seen.
     fn learn(&mut self, bit: bool) {
         self.0 = if bit { self.0 + ((u16::MAX - self.0) >> 6) } else { self.0 - (self.0 >> 6) };
     }
@@ -20,6 +21,7 @@ impl Probability {
 
 /// The state of the coder, for either direction.
 pub struct Coder<'a> {
+    /// The range of values that stand for the bits so far. Each bit narrows it to that bit's share.
     low: u32,
     high: u32,
     /// When reading: the next four bytes, and the rest.
@@ -59,6 +61,7 @@ impl<'a> Coder<'a> {
             self.low = middle + 1;
         }
         probability.learn(bit);
+        // Once both ends have the same top byte, that byte is settled, and is shifted out.
         while (self.low ^ self.high) >> 24 == 0 {
             self.shift();
         }

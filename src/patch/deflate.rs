@@ -6,10 +6,12 @@ pub const WINDOW: usize = 32 << 10;
 pub const MIN_MATCH: usize = 3;
 pub const MAX_MATCH: usize = 258;
 
+/// The symbol that ends a block. Those below it are literal bytes, and those above it start a match.
 const END: usize = 256;
 const MAX_BITS: usize = 15;
 /// Codes up to this long are read with one lookup.
 const TABLE_BITS: usize = 11;
+/// The order in which a header gives the lengths of the code that its other lengths are written in.
 const LENGTH_ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 
 /// Receives the tokens of a block: literal bytes, and matches that repeat earlier bytes.
@@ -37,6 +39,7 @@ impl Header {
     /// Reads a header. The flag is set for the last block of the stream.
     pub fn read(bits: &mut BitReader<'_>) -> Result<(Self, bool), Malformed> {
         let is_last = bits.take(1) == 1;
+        // The block's type: 0 is stored, 1 uses the RFC's fixed codes, and 2 brings codes of its own.
         let header = match bits.take(2) {
             0 => {
                 bits.at = bits.at.next_multiple_of(8);
@@ -69,6 +72,7 @@ impl Lengths {
         while all.len() < literals + distances {
             let (symbol, used) = table.look_up(bits.peek())?;
             bits.at += used;
+            // 16 repeats the last length, and 17 and 18 are runs of zeros.
             let (length, times) = match symbol {
                 16 => (*all.last().ok_or(Malformed)?, 3 + bits.take(2)),
                 17 => (0, 3 + bits.take(3)),
@@ -89,6 +93,8 @@ impl Lengths {
         while !bits.has_run_out() {
             let mut word = bits.peek();
             let mut used = 0;
+            // Read several literals from one `peek`, for as long as its 56 bits surely hold another code and
+            // a length's 5 extra bits.
             let symbol = loop {
                 let (symbol, length) = literals.look_up(word)?;
                 (word, used) = (word >> length, used + length);
@@ -112,6 +118,7 @@ impl Lengths {
             bits.at += extra;
             let word = bits.peek();
             let (code, used) = distances.look_up(word)?;
+            // Distance codes end at 29. The length 258 has two spellings, and `Encoder` writes only 285.
             if code >= 30 || (symbol == 284 && length == MAX_MATCH) {
                 return Err(Malformed);
             }
@@ -155,6 +162,7 @@ fn each_code(lengths: &[u8], mut take: impl FnMut(usize, u16, u8)) -> Result<(),
     for length in 2..=MAX_BITS {
         next[length] = (next[length - 1] + counts[length - 1]) << 1;
     }
+    // There are more codes than these lengths have room for.
     if next[MAX_BITS] + counts[MAX_BITS] > 1 << MAX_BITS {
         return Err(Malformed);
     }

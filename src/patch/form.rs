@@ -15,6 +15,10 @@ pub enum Form {
 }
 
 /// Writes runs of literals, each with the match that ends it.
+///
+/// A run's first byte has the number of its literals in the high four bits, and its match's length less 3 in
+/// the low four. The value 15 says that the rest of that number follows. `docs/patch-format.md` has the
+/// details.
 pub struct TokenSink<'a> {
     out: &'a mut Vec<u8>,
     /// The position in the output that is reserved for the first byte of the current run.
@@ -57,6 +61,7 @@ impl Sink for TokenSink<'_> {
         if length >= 15 {
             self.out.push((length - 15) as u8);
         }
+        // The 0 holds the place of the next run's first byte.
         self.out.extend_from_slice(&[low, high, 0]);
         self.run = self.out.len() - 1;
         Ok(())

@@ -1,4 +1,8 @@
-//! Writes a blob as a patch.
+//! Writes a blob as a patch against older blobs, its bases.
+//!
+//! The blob is turned into its form, which is the blob with its gzip coding undone (see `form`), and that is
+//! cut into segments. Each segment is compressed with the most similar parts of the bases as zstd's prefix,
+//! so what the bases already have costs almost nothing.
 
 use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
@@ -30,6 +34,7 @@ pub enum Effort {
 }
 
 impl Effort {
+    /// Compresses `bytes` so that they may refer to anything in `prefix`, which a reader must have too.
     fn pack(self, bytes: &[u8], prefix: &[u8]) -> io::Result<Vec<u8>> {
         let parameters = [
             CParameter::CompressionLevel(if self == Self::Best { 19 } else { 9 }),
@@ -67,9 +72,12 @@ impl<R: Read + Seek> Known<R> {
 /// A part of the blob, in its form.
 #[derive(Default)]
 struct Cut {
+    /// How many bytes of the blob it stands for.
     size: u64,
+    /// How many bytes at the start of `text` are from the previous cut, for matches to refer to.
     history: usize,
     text: Vec<u8>,
+    /// The blob's bits that the form leaves out, such as block headers, and where they belong.
     steps: Vec<u8>,
     /// Where each deflate block lies in the form. Only a plain form has these.
     blocks: Vec<Range<usize>>,
@@ -86,6 +94,8 @@ impl Cut {
     ) -> io::Result<Self> {
         let start = walk.place.bit / 8;
         let mut cut = Self { history: window.len(), text: std::mem::take(window), ..Self::default() };
+        // A deflate block may end within a byte. That byte belongs to this cut, which so starts with its
+        // first bits.
         put_step(&mut cut.steps, &walk.started_byte()?);
         while !walk.is_done()
             && (cut.text.len() - cut.history).max(cut.steps.len()).max(cut.size as usize) < length
@@ -104,7 +114,8 @@ impl Cut {
         Ok(cut)
     }
 
-    /// The choices of the blocks that start before `end`.
+    /// Codes which matches the compressor chose in the blocks that start before `end`, as predicted by the
+    /// search at position `search` in [`SEARCHES`].
     fn choices(&self, search: usize, end: usize) -> Result<Vec<u8>, Failure> {
         let mut choices = Choices::new(Coder::writing(), &self.text, SEARCHES[search]);
         let mut matches = &self.matches[..];
@@ -123,6 +134,7 @@ impl Cut {
         let form = effort.pack(&self.text, &prefix)?;
         let mut segment =
             Segment { size: self.size, ranges, history: self.history, steps, form, ..Segment::default() };
+        // Which compressor made the blob is not known. Try each search on a sample, and use the cheapest.
         if let Some(first) = self.blocks.first() {
             let cost = |search: &usize| {
                 self.choices(*search, first.start + SAMPLE).map_or(usize::MAX, |bytes| bytes.len())
@@ -146,6 +158,7 @@ pub fn make<R: Read + Seek + Send>(
     in_segments(SEGMENT, blob, bases, way, threads, out)
 }
 
+/// [`make`], with segments of about `length` bytes.
 pub(super) fn in_segments<R: Read + Seek + Send>(
     length: usize,
     (blob, size): (R, u64),
@@ -166,6 +179,7 @@ pub(super) fn in_segments<R: Read + Seek + Send>(
         threads,
         |cut| cut?.segment(bases, effort),
         |mut segment: Segment| {
+            // The patch names only the bases that it uses, numbered in the order of their first use.
             for (base, _) in &mut segment.ranges {
                 used.extend((!used.contains(base)).then_some(*base));
                 *base = used.iter().take_while(|other| *other != base).count();

@@ -97,6 +97,7 @@ pub fn each<T: Sync, R: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// Joins the given ranges of the bases' forms into the prefix of one segment's zstd frame.
 fn prefix<R: Read + Seek>(
     bases: &[&Shared<Base<R>>],
     ranges: &[(usize, Range<u64>)],

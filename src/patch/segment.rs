@@ -39,12 +39,15 @@ pub struct Segment {
     pub form: Vec<u8>,
 }
 
+/// Appends a step: its count of bits with `is_coded` in the lowest place, those bits, and its length in the
+/// form.
 pub fn put_step(out: &mut Vec<u8>, step: &Step) {
     put_number(out, (step.bit_count as u64) << 1 | u64::from(step.is_coded));
     out.extend_from_slice(&step.bits);
     put_number(out, step.length as u64);
 }
 
+/// Decompresses a zstd frame, which must state a size of at most [`MAX_SIZE`].
 fn unpack(frame: &[u8], prefix: &[u8]) -> Result<Vec<u8>, Malformed> {
     let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|size| *size <= MAX_SIZE);
     let mut out = Vec::with_capacity(size.ok_or(Malformed)? as usize);
@@ -99,6 +102,7 @@ impl Segment {
         Ok(Self { size, ranges, history: history as usize, search: search as usize, steps, choices, form })
     }
 
+    /// Returns this segment's bytes of the blob. `prefix` is its `ranges` of the bases, joined.
     pub fn rebuild(&self, form: Form, prefix: &[u8], budget: &Budget) -> Result<Vec<u8>, Failure> {
         let steps = unpack(&self.steps, &[])?;
         let text = unpack(&self.form, prefix)?;
@@ -117,6 +121,9 @@ impl Segment {
             let own = text.get(at..end).ok_or(Malformed)?;
             BitReader { bytes: bits, at: 0 }.pass(count, &mut out);
             budget.spend_step(0)?;
+            // The step's bits were a deflate block's header, whose Huffman codes now write the block. A token
+            // form has the tokens itself. A plain form has only the bytes, and `choices` says which tokens
+            // they were.
             if is_coded {
                 let (Header::Coded(lengths), _) = Header::read(&mut BitReader { bytes: bits, at: 0 })? else {
                     return Err(Failure::Malformed);

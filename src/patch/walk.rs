@@ -1,5 +1,5 @@
-//! Turns a blob into its form, one step at a time. From the first byte that is not valid gzip, the rest of
-//! the blob is its own form.
+//! Turns a blob into its form, one step at a time. The form is the blob with its gzip coding undone; see
+//! `form`. From the first byte that is not valid gzip, the rest of the blob is its own form.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -107,6 +107,8 @@ impl<R: Read + Seek> Walk<R> {
                 Ok(step) => return Ok(step),
                 Err(stop) => stop,
             };
+            // Undo the attempt. Then try again with more bytes buffered, or else copy the rest of the blob as
+            // it is.
             out.truncate(before.0);
             if let Some(all) = &mut matches {
                 all.truncate(before.1);
@@ -130,6 +132,8 @@ impl<R: Read + Seek> Walk<R> {
         let stop = |bits: &BitReader<'_>| {
             if bits.at + 64 > bytes.len() * 8 { Stop::NeedsMore } else { Stop::NotGzip }
         };
+        // `own` is how many bytes go into the form unchanged. A compressed block is decoded instead, and
+        // returns early.
         let (own, next) = match self.place.next {
             NextPart::Member => (gzip_header(&bytes[start / 8..])?, NextPart::Block),
             NextPart::Trailer => (8, NextPart::Member),
@@ -172,6 +176,8 @@ impl<R: Read + Seek> Walk<R> {
 fn gzip_header(bytes: &[u8]) -> Result<usize, Stop> {
     let [0x1f, 0x8b, 8, flags @ ..0x20, ..] = *bytes else { return Err(Stop::NotGzip) };
     let mut rest = bytes;
+    // After 10 fixed bytes come optional fields, each with a flag: extra data (4), a name (8) and a comment
+    // (16) that end in a zero byte, and a checksum (2), which is two bytes long.
     let mut skip = || {
         take(&mut rest, 10)?;
         if flags & 4 != 0 {

@@ -45,6 +45,8 @@ impl<K: Clone + Eq + Hash + 'static, T: Clone + 'static> Flights<K, T> {
         self.start(tasks, key, true, work)
     }
 
+    /// With `keep`, a successful result stays under its key for later callers. A failure never does, so the
+    /// next caller tries again.
     fn start(
         &self,
         tasks: &TaskTracker,
@@ -61,6 +63,7 @@ impl<K: Clone + Eq + Hash + 'static, T: Clone + 'static> Flights<K, T> {
                 }
             });
             let flight = flight.boxed_local().shared();
+            // The task's own copy drives the work to its end, even if every caller stops waiting.
             tasks.spawn_local(flight.clone());
             flight
         };

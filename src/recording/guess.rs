@@ -22,6 +22,7 @@ impl Guess {
     pub fn of(name: &str, arches: &[Arch]) -> Option<Self> {
         let host = name.find("://").map_or(0, |at| at + 3);
         let (head, rest) = name.split_at(host + name[host..].find('/')?);
+        // `replace` is used here only to visit each word that names an architecture.
         let mut named = BTreeSet::new();
         replace(rest, |word, _| {
             named.extend(word.parse::<Arch>());
@@ -46,6 +47,8 @@ impl Guess {
             |word: &str| if matches!(word, "x86_64" | "aarch64") { "${machine}" } else { "${arch}" };
         let template = format!("{head}{}", replace(rest, |word, _| variable(word).into()));
         let comment = Some(format!("guess: only {arch} was pulled"));
+        // The variables give the usual spellings. A name that spells its architecture in another way must be
+        // listed as it was pulled, and the template then serves only the other architectures.
         if translate(rest, arch) == *rest {
             return vec![NewEntry { comment, ..NewEntry::new(section, template) }];
         }

@@ -178,6 +178,7 @@ pub async fn upstream_url(session: &dyn Session, known: &Known, target: &str) ->
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let is = |wanted: fn(Cause) -> bool| failure.causes().any(wanted);
+        // Upstream lacks it only if some source said so, and no other failed in a way that may pass.
         let lacks =
             failure.attempts.iter().any(|attempt| attempt.fault.is_absent()) && failure.settled().is_ok();
         let (status, code) = match () {
