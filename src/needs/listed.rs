@@ -62,7 +62,8 @@ impl Listed {
 
     /// Whether something that preflight finds missing is a reason to keep `going`, the records that `gc`
     /// would drop. It always is on an architecture that the store is meant to be complete for. On any other,
-    /// it counts only if another version of the missing thing, or any package, is about to go.
+    /// it counts only if another version of the missing thing is about to go. For a missing package, any
+    /// package counts.
     pub fn counts(&self, finding: &Finding, going: &[&Artifact]) -> bool {
         let Some(arch) = finding.arch.filter(|arch| !self.complete_for.contains(arch)) else { return true };
         let is_other_version = |held: &&Artifact| {

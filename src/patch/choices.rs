@@ -213,7 +213,8 @@ impl<'a> Choices<'a> {
             Some(distance) => *distance,
             None => 1 + self.coder.number(&mut self.distances, distance - 1),
         };
-        // A compressor nearly always takes as many bytes as match, so that case costs one bit at most.
+        // A compressor nearly always takes as many bytes as match, so one yes or no usually settles the
+        // length.
         let longest = self.common(at.checked_sub(distance).ok_or(Malformed)?, at, rest.end);
         let length = match self
             .coder
