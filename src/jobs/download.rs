@@ -17,8 +17,7 @@ use crate::kinds;
 use crate::lock::pins::PinKey;
 use crate::model::platform::Arch;
 use crate::needs::expand::expand;
-use crate::needs::manifests::fetch::LeftOpen;
-use crate::needs::operators::offers;
+use crate::needs::manifests::fetch::{LeftOpen, note_offers};
 use crate::net::http::Client;
 use crate::plan::Plan;
 use crate::plan::want::Selection;
@@ -75,7 +74,7 @@ pub async fn run(
     let LeftOpen { errors, operators } = expand(&mut job, &mut plan).await?;
     check_update(&job, &plan)?;
     let (job, mut plan) = fetch(job, plan).await?;
-    offers::look(&job, &plan, &operators).await;
+    note_offers(&job, &plan, &operators).await;
     if errors.is_empty() && !job.failed() {
         drop_unlisted(&job, &plan);
     }

@@ -6,6 +6,7 @@
 pub mod document;
 pub mod files;
 mod migration;
+pub mod offers;
 pub mod pins;
 pub mod sources;
 pub mod update;

@@ -11,6 +11,7 @@ pub mod listed;
 mod locked;
 pub mod mislabelled;
 mod needed;
+pub mod offers;
 mod options;
 pub mod pin;
 pub mod pulls;

@@ -61,6 +61,11 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<LeftOpen> {
     Ok(LeftOpen { errors, operators: learned.unsettled_operators })
 }
 
+/// Notes in the lock the images that the programs of [`LeftOpen::operators`] name. Call it after the fetch.
+pub async fn note_offers(job: &Job, plan: &Plan, operators: &[Reference]) {
+    image::offers::look(job, plan, operators).await;
+}
+
 async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Result<Vec<Error>> {
     let (mut groups, mut errors) = read(job, plan, learned).await?;
     for warning in group::unused_values(&job.options.scan, groups.iter()).iter() {

@@ -14,6 +14,7 @@ use crate::check::waive::Waivers;
 use crate::discover::gitops::Cause;
 use crate::discover::scan;
 use crate::kinds;
+use crate::kinds::image::offers;
 use crate::kinds::image::pulls::{self, add_scans};
 use crate::lock::document::Lock;
 use crate::model::platform::Arch;
@@ -75,7 +76,10 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         report.not_checked("the images that manifests use (--manifests)");
     }
     let operators = operators::settle(&mut groups, &plan, &options)?;
-    let mut doubts = Vec::from_iter(operators.iter().flat_map(|operator| operator.findings(&lock)));
+    let mut doubts = Vec::new();
+    for operator in &operators {
+        doubts.extend(operator.findings(offers::noted(&lock, operator.image())));
+    }
     doubts.extend(groups.iter().flat_map(Group::findings));
     let waivers = Waivers::new(&plan.waivers, &[], kinds::spellings)?.tied_by(&lock);
     let is_whole = |group: &Group| {

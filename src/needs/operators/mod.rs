@@ -1,14 +1,10 @@
 //! Adds the images that operators start to what is needed, and reports the operators that nothing settles.
 
-pub mod offers;
-
-use std::collections::BTreeSet;
-
 use super::manifests::group::{self, Group};
 use crate::check::finding::{Finding, Reason, Subject};
 use crate::discover::scan::operators::{self, Doubt};
 use crate::discover::scan::{Options, Scan};
-use crate::lock::document::Lock;
+use crate::lock::offers::Offers;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::plan::Plan;
@@ -81,18 +77,19 @@ impl Unsettled {
         Finding { cause: Some(reason.clone()), ..finding }
     }
 
-    /// A finding for each architecture, with the lines to paste.
-    pub fn findings(&self, lock: &Lock) -> Vec<Finding> {
-        let lines = self.lines(&offers::offered(lock, self.image()));
+    /// A finding for each architecture, with the lines to paste. `offers` is what the operator's own program
+    /// names, if a download has read it.
+    pub fn findings(&self, offers: Option<Offers>) -> Vec<Finding> {
+        let lines = self.lines(offers);
         let with_lines = |arch: &Arch| Finding { lines: Some(lines.clone()), ..self.finding(Some(*arch)) };
         self.arches.iter().map(with_lines).collect()
     }
 
-    /// An entry for `operators:`. `offered` has the images that the operator's own program names.
+    /// An entry for `operators:`.
     ///
     /// Where something is known to be missing from it, it has a `<placeholder>`, which a list refuses. So pasting
     /// it unread cannot turn a known gap green.
-    fn lines(&self, offered: &BTreeSet<String>) -> String {
+    fn lines(&self, offers: Option<Offers>) -> String {
         let Doubt { operator, reason, suggested, open_resources, lacks_images } = &self.doubt;
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let comment = |text: &str| format!("    # {}\n", text.replace(char::is_control, " "));
@@ -101,9 +98,20 @@ impl Unsettled {
         for sentence in open_resources.iter().take(MAX_RESOURCES_SHOWN) {
             lines.push_str(&comment(sentence));
         }
-        let mut starts = Vec::from_iter(suggested.difference(offered).map(|image| quoted(image)));
+        if offers.as_ref().is_none_or(|offers| offers.is_unfinished) {
+            lines.push_str(&comment(
+                "its program may name more: `stowage download` reads it, and asks the registries",
+            ));
+        }
+        let Offers { images: offered, mut repositories, .. } = offers.unwrap_or_default();
+        repositories
+            .retain(|repository| !suggested.iter().any(|image| image.starts_with(&format!("{repository}:"))));
+        let mut starts = Vec::from_iter(suggested.difference(&offered).map(|image| quoted(image)));
         starts.extend(offered.iter().map(|image| format!("{}  # named in its program", quoted(image))));
-        if offered.is_empty() && *lacks_images {
+        for repository in &repositories {
+            starts.push(format!("{}  # named in its program", quoted(&format!("{repository}:<tag>"))));
+        }
+        if offered.is_empty() && repositories.is_empty() && *lacks_images {
             starts.push(quoted("<image>"));
         }
         if starts.is_empty() {

@@ -1,6 +1,7 @@
 //! Operators, which start images that no manifest names, and the waivers that settle a doubt.
 
 mod entries;
+mod offers;
 mod rights;
 mod waivers;
 
