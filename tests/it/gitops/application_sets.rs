@@ -212,6 +212,18 @@ fn all_that_unknown_clusters_can_change_is_one_finding_which_the_lists_settle() 
 }
 
 #[test]
+fn a_listed_cluster_has_no_labels_only_if_the_lists_say_so() {
+    let site = site();
+    site.write("fleet/pod.yaml", site.pod("1"));
+    site.put("fleet/set.yaml", &set("all", "{clusters: {selector: {matchLabels: {a: b}}}}", "apps/2", ""));
+    declare(&site, "{clusters: [{name: north, labels: {}}]}");
+    assert_eq!(downloaded(&site), "1");
+    declare(&site, "{clusters: [{name: north}]}");
+    site.with_tools("download");
+    site.red_with("--store store", "more of Argo CD's clusters");
+}
+
+#[test]
 fn clusters_come_from_secrets_and_argo_cds_own_needs_none() {
     let site = site();
     site.put(

@@ -140,15 +140,17 @@ impl Generation<'_, '_> {
         };
         // The lists may say less about a cluster than its Secret does, so what they lack is not taken as absent.
         let has_gap = match self.language {
-            Language::Plain => sources.replace(' ', "").contains("{{metadata."),
-            Language::Go(_) => {
-                sources.contains("<no value>") && !cluster_generators(self.set.node.at("spec")).is_empty()
+            Language::Plain => {
+                let unspaced = sources.replace(' ', "");
+                unspaced.contains("{{metadata.") || unspaced.contains("{{values.")
             }
+            Language::Go(_) => sources.contains("<no value>"),
         };
-        let has_listed_clusters = !self.attempt.shared.roots.options.argocd.clusters.is_empty();
+        let sees_listed_clusters = !self.attempt.shared.roots.options.argocd.clusters.is_empty()
+            && !cluster_generators(self.set.node.at("spec")).is_empty();
         sources.contains(ANY_CLUSTER)
             || NAME_FIELDS.iter().any(uses_unknown_name)
-            || (has_gap && has_listed_clusters)
+            || (has_gap && sees_listed_clusters)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::json;
 
+use crate::discover::argo_settings::ArgoCluster;
 use crate::discover::gitops::SharedState;
 use crate::discover::gitops::selector::{self, Operator};
 use crate::util::wording::join;
@@ -14,7 +15,7 @@ use crate::util::yaml::Node;
 /// The values that selectors ask a label to have, by its key.
 type Labels = BTreeMap<String, BTreeSet<String>>;
 
-/// The hint for all the ApplicationSets met so far.
+/// The hint for all the ApplicationSets met so far. It leaves out what every listed cluster has already.
 pub fn of(shared: &SharedState) -> String {
     // `{{metadata.labels.a/b}}`, `.metadata.labels.a` or `index .metadata.labels "a/b"`, as `to_yaml` writes them.
     static READ: LazyLock<Option<Regex>> =
@@ -41,6 +42,14 @@ pub fn of(shared: &SharedState) -> String {
         }
     }
     labels.retain(|key, _| !key.starts_with("argocd.argoproj.io/secret-type") && !key.contains("{{"));
+    let listed = &shared.roots.options.argocd.clusters;
+    let all_have = |key: &str, map_of: fn(&ArgoCluster) -> &Option<BTreeMap<String, String>>| {
+        !listed.is_empty()
+            && listed.iter().all(|cluster| map_of(cluster).iter().any(|map| map.contains_key(key)))
+    };
+    labels.retain(|key, _| !all_have(key, |cluster| &cluster.labels));
+    annotations.retain(|key| !all_have(key, |cluster| &cluster.annotations));
+
     let mut fields = vec!["name: NAME".to_owned(), "server: URL".to_owned()];
     if !labels.is_empty() {
         let entries = labels.iter().map(|(key, values)| match values.first().filter(|_| values.len() == 1) {
@@ -55,11 +64,12 @@ pub fn of(shared: &SharedState) -> String {
             join(annotations.iter().map(|key| format!("{key}: VALUE")))
         ));
     }
-    format!(
-        "name the cluster Secrets under `manifests:`, or describe each cluster in the component with those of \
-         these labels that it has: `argocd: {{clusters: [{{{}}}]}}`",
-        join(fields)
-    )
+    let advice = if listed.is_empty() {
+        "name the cluster Secrets under `manifests:`, or add each cluster to the component, with all its Secret's labels"
+    } else {
+        "give each cluster in the component what it has of these, and `labels: {}` or `annotations: {}` if it has none"
+    };
+    format!("{advice}: `argocd: {{clusters: [{{{}}}]}}`", join(fields))
 }
 
 /// The `clusters` generators among the `generators` of `parent`, however deep.

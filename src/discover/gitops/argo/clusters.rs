@@ -25,8 +25,9 @@ pub struct Cluster {
     pub name: String,
     pub server: String,
     project: String,
-    labels: BTreeMap<String, String>,
-    annotations: BTreeMap<String, String>,
+    /// `None` if they are not known, here and for the annotations.
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
 }
 
 impl Cluster {
@@ -38,7 +39,13 @@ impl Cluster {
 
     /// The cluster that Argo CD runs in, as it is when it has no Secret.
     pub fn local() -> Self {
-        Self { name: LOCAL_NAME.into(), server: LOCAL_SERVER.into(), ..Self::default() }
+        Self {
+            name: LOCAL_NAME.into(),
+            server: LOCAL_SERVER.into(),
+            project: String::new(),
+            labels: Some(BTreeMap::new()),
+            annotations: Some(BTreeMap::new()),
+        }
     }
 
     fn listed(listed: &ArgoCluster) -> Self {
@@ -48,7 +55,9 @@ impl Cluster {
             None => format!("{ANY_CLUSTER}-{}", normalized(&listed.name)),
         };
         let mut labels = listed.labels.clone();
-        labels.insert(SECRET_TYPE.0.into(), SECRET_TYPE.1.into());
+        if let Some(labels) = &mut labels {
+            labels.insert(SECRET_TYPE.0.into(), SECRET_TYPE.1.into());
+        }
         let annotations = listed.annotations.clone();
         Self { name: listed.name.clone(), server, project: String::new(), labels, annotations }
     }
@@ -92,8 +101,8 @@ impl Cluster {
             name: field("name"),
             server: field("server"),
             project: field("project"),
-            labels: texts(metadata.at("labels")),
-            annotations: texts(metadata.at("annotations")),
+            labels: Some(texts(metadata.at("labels"))),
+            annotations: Some(texts(metadata.at("annotations"))),
         })
     }
 
@@ -103,21 +112,16 @@ impl Cluster {
         if !other.name.contains(ANY_CLUSTER) {
             return self.name == other.name;
         }
-        other
-            .labels
-            .iter()
-            .all(|(key, value)| value.contains(ANY_CLUSTER) || self.labels.get(key) == Some(value))
-    }
-
-    fn is_any(&self) -> bool {
-        self.name == ANY_CLUSTER
+        let has =
+            |(key, value): (&String, &String)| value.contains(ANY_CLUSTER) || self.label(key) == Some(value);
+        other.labels.iter().flatten().all(has)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        match key {
-            _ if !self.is_any() => self.labels.get(key).map(String::as_str),
-            _ if key == SECRET_TYPE.0 => Some(SECRET_TYPE.1),
-            _ => Some(ANY_CLUSTER),
+        match &self.labels {
+            Some(labels) => labels.get(key).map(String::as_str),
+            None if key == SECRET_TYPE.0 => Some(SECRET_TYPE.1),
+            None => Some(ANY_CLUSTER),
         }
     }
 
@@ -128,15 +132,15 @@ impl Cluster {
         parameters.insert("nameNormalized".into(), json!(normalized(&self.name)));
         parameters.insert("server".into(), json!(self.server));
         parameters.insert("project".into(), json!(self.project));
-        let maps = [("labels", &self.labels), ("annotations", &self.annotations)];
-        let metadata = Parameters::from_iter(
-            maps.into_iter()
-                .filter(|(_, map)| !map.is_empty())
-                .map(|(key, map)| (key.to_owned(), json!(map))),
-        );
-        if self.is_any() {
-            parameters.insert("metadata".into(), ANY_CLUSTER.into());
-        } else if !metadata.is_empty() {
+        let mut metadata = Parameters::new();
+        for (key, map) in [("labels", &self.labels), ("annotations", &self.annotations)] {
+            match map {
+                Some(map) if map.is_empty() => {}
+                Some(map) => drop(metadata.insert(key.into(), json!(map))),
+                None => drop(metadata.insert(key.into(), ANY_CLUSTER.into())),
+            }
+        }
+        if *self != Self::local() {
             parameters.insert("metadata".into(), metadata.into());
         }
         parameters

@@ -100,11 +100,14 @@ fn fill_plain(text: &str, parameters: &Parameters) -> String {
     TAG.as_ref().map_or_else(|| text.to_owned(), |tag| tag.replace_all(text, value_of).into_owned())
 }
 
-/// A value among flat parameters. Where a cluster's `metadata` is not known, neither is anything in it.
+/// A value among flat parameters. Where a cluster's labels or annotations are not known, neither is any one of them.
 pub fn look_up<'a>(flat: &'a Parameters, name: &str) -> Option<&'a str> {
-    let unknown_metadata =
-        || flat.get("metadata").filter(|value| name.starts_with("metadata.") && is_unknown(value));
-    flat.get(name).or_else(unknown_metadata)?.as_str()
+    let in_unknown_map = || {
+        let map =
+            ["metadata.labels", "metadata.annotations"].into_iter().find(|map| name.starts_with(map))?;
+        flat.get(map).filter(|value| is_unknown(value))
+    };
+    flat.get(name).or_else(in_unknown_map)?.as_str()
 }
 
 /// Whether a Go template names a parameter that is not wholly known.
