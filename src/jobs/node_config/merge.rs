@@ -9,11 +9,11 @@ use crate::util::error::{Origin, Result};
 use crate::util::yaml::{self, Duplicates, Node};
 
 /// Merges `ours` into `text`, the file at `path`, and returns the new text. Settings that name one of the
-/// server's `former` URLs or hosts are removed.
-pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<String> {
+/// server's `former` URLs or hosts are removed. `host` is its host now.
+pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str], host: &str) -> Result<String> {
     let theirs = parse(path, text)?;
     let mut kept = theirs.clone();
-    forget(&mut kept, former);
+    forget(&mut kept, former, host);
     let joined = merge(kept, ours.clone());
     // If no setting changes, the file keeps its text, with its comments and layout.
     Ok(if joined == theirs { text.into() } else { render(&path.to_string_lossy(), &joined) })
@@ -21,10 +21,15 @@ pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str]) -> Result<St
 
 /// Removes the keys and list items that are in `former`. Returns whether that emptied `settings`, so that its
 /// parent can drop it.
-fn forget(settings: &mut Value, former: &[&str]) -> bool {
+///
+/// `host` is in `former` if only the scheme has changed. What stands under it as a key, such as a login, is still
+/// in use. In a list, such as that of insecure registries, it was there for the former scheme.
+fn forget(settings: &mut Value, former: &[&str], host: &str) -> bool {
     match settings {
         Value::Object(entries) if !entries.is_empty() => {
-            entries.retain(|key, value| !former.contains(&&**key) && !forget(value, former));
+            entries.retain(|key, value| {
+                key == host || (!former.contains(&&**key) && !forget(value, former, host))
+            });
             entries.is_empty()
         }
         Value::Array(items) if !items.is_empty() => {

@@ -127,6 +127,7 @@ impl Setup {
         // of them are removed.
         let former = text::lines(&urls).map(|(_, url)| url).filter(|url| *url != self.url);
         let former = Vec::from_iter(former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]));
+        let host = self.url.rsplit('/').next().unwrap_or_default().to_owned();
         let mut planned = Vec::new();
         // Merging no settings into a credential file only removes the logins for former hosts.
         for path in std::mem::take(&mut self.logins)
@@ -146,7 +147,7 @@ impl Setup {
             let path = below(&file.path);
             let old = read(&path)?;
             let joined = match (&file.if_present, old.as_ref().filter(|old| !old.trim().is_empty())) {
-                (WriteMode::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former)),
+                (WriteMode::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former, &host)),
                 (WriteMode::Edit { target, edit, .. }, old) if file.path == *target => {
                     Some(edit(old.unwrap_or(&file.content), &path).map(|(text, note)| {
                         self.notes.push(note);

@@ -157,6 +157,21 @@ fn a_new_url_with_no_password_or_ca_leaves_none_of_the_old_ones() {
     });
 }
 
+#[test]
+fn a_login_stays_when_only_the_scheme_changes() {
+    let site = site();
+    let login = r#"{"auths": {"repo.example:5000": {"auth": "dXNlcjpvd24="}}}"#;
+    site.write("node/root/.docker/config.json", login);
+    for scheme in ["http", "https"] {
+        site.run(&format!(
+            "node-config --url {scheme}://repo.example:5000 --state state --root node --for docker"
+        ))
+        .ok();
+    }
+    assert_eq!(site.read("node/root/.docker/config.json"), login);
+    assert!(!site.read("node/etc/docker/daemon.json").contains("insecure-registries"));
+}
+
 fn moves_by(write_new: fn(&Site, &str) -> Run) {
     let site = site();
     let programs = "containerd,crio,podman,docker,k3s,rke2,helm,pip,curl,git";
