@@ -66,11 +66,12 @@ pub struct Options {
 }
 
 impl Options {
-    /// The user's rules and operators: those of `--rules`, then those of the lists.
+    /// The user's rules and operators: those of `--rules`, then those of the lists, then the built-in rules.
     fn all_rules(&self) -> Result<Rules> {
         let mut rules = Rules::load(&self.rules)?;
         rules.paths.extend(self.listed_rules.paths.iter().cloned());
         rules.operators.extend(self.listed_rules.operators.iter().cloned());
+        rules.paths.extend(Rules::built_in()?.paths.iter().cloned());
         Ok(rules)
     }
 }

@@ -99,10 +99,11 @@ impl Rules {
                 _ if rule.ignore => found.push((node, None)),
                 None | Some("") => {}
                 Some(value) => {
-                    found.push((
-                        node,
-                        Some(rule.image.as_deref().unwrap_or("${value}").replace("${value}", value)),
-                    ));
+                    // A rule that adds a tag leaves alone a value that has one.
+                    let has_tag = super::split(value).0 != value;
+                    let pattern =
+                        rule.image.as_deref().filter(|image| !(has_tag && image.starts_with("${value}:")));
+                    found.push((node, Some(pattern.unwrap_or("${value}").replace("${value}", value))));
                 }
             });
         }

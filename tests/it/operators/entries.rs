@@ -113,3 +113,20 @@ fn the_lists_may_have_rules() {
         .put(ENTRIES, "rules: [{kind: Store, path: spec.version, image: 'HOST/db:${value}'}]");
     assert_eq!(site.downloaded(), ["db:9", "operator:v1"]);
 }
+
+#[test]
+fn a_setting_that_changes_the_images_leaves_the_operator_in_doubt() {
+    let site = Site::new();
+    site.put(
+        ENTRIES,
+        "operators: [{image: HOST/operator, starts: [], doubt_if_set: [DB_VERSION, --registry]}]",
+    );
+    for (settings, is_red) in [
+        ("env: [{name: DB_VERSION, value: '9'}]", true),
+        ("args: [--registry=other.example]", true),
+        ("env: [{name: DB_VERSION, value: ''}, {name: OWN_VERSION, value: '1'}]", false),
+    ] {
+        site.put("fleet/all.yaml", &operator("v1").replace("[{image:", &format!("[{{{settings}, image:")));
+        assert_eq!(!site.red().is_empty(), is_red, "{settings}");
+    }
+}

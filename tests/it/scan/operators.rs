@@ -229,19 +229,18 @@ fn an_oci_reference_in_a_setting_is_seen_if_it_has_a_tag() {
 }
 
 #[test]
-fn an_operators_default_gives_way_to_any_tag_that_a_manifest_names() {
+fn an_operators_default_gives_way_only_to_a_setting_in_its_own_file() {
     let sandbox = Sandbox::new();
+    let operator = super::deployment("rook/ceph:v1.19.10");
+    let setting = "---\n{kind: ConfigMap, data: {CSI_IMAGE: 'quay.io/cephcsi/cephcsi:v3.15.0'}}";
     sandbox
-        .write("m/a.yaml", super::deployment("rook/ceph:v1.20.6"))
-        .write("m/b.yaml", super::deployment("quay.io/kubevirt/virt-operator:v1.6.0"));
+        .write("m/a.yaml", &operator)
+        .write("m/b.yaml", super::deployment("quay.io/kubevirt/virt-operator:v1.6.0"))
+        .write("m/c.yaml", super::deployment("quay.io/cephcsi/cephcsi:v3.15.0") + setting);
     sandbox
         .run("scan m")
         .ok()
-        .says("quay.io/cephcsi/cephcsi:v3.17.0")
+        .says("quay.io/cephcsi/cephcsi:v3.16.2")
         .says("quay.io/kubevirt/virt-launcher:v1.6.0");
-    sandbox
-        .write("m/c.yaml", super::deployment("quay.io/cephcsi/cephcsi:v3.16.0"))
-        .run("scan m")
-        .ok()
-        .never_says("cephcsi:v3.17.0");
+    sandbox.write("m/a.yaml", operator + setting).run("scan m").ok().never_says("cephcsi:v3.16.2");
 }

@@ -22,7 +22,7 @@ pub struct Operator {
     /// The images that it starts. `${tag}` is its own tag. `[]` says that it starts only what manifests name.
     #[serde(default)]
     pub starts: Vec<String>,
-    /// Like `starts`, for images that it starts unless a manifest names another tag.
+    /// Like `starts`, for images that it starts unless a setting in the operator's own file names another tag.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub defaults: Vec<String>,
     /// The value of `${version}`, or of several names, for each tag of the operator or range of tags.
@@ -31,6 +31,10 @@ pub struct Operator {
     /// The images that it starts for each custom resource of some kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceRule>,
+    /// Variables and flags of the operator that change what it starts. One that is set leaves it unresolved.
+    /// A name may have one `*`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubt_if_set: Vec<String>,
 }
 
 /// The versions of the images that one release of an operator starts.

@@ -39,6 +39,9 @@ pub struct Workload {
     pub account: String,
     /// The images of its containers as they are written, without those of init containers.
     pub images: Vec<String>,
+    /// The names of its variables and flags that may change the name of an image, such as `AGENT_VERSION`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub settings: BTreeSet<String>,
 }
 
 /// A `Role` or a `ClusterRole`.
@@ -192,7 +195,28 @@ fn workload(resource: &Node, fill: &impl Fn(&str) -> String) -> Option<Workload>
         name: name.unwrap_or_default().to_owned(),
         account: account.to_owned(),
         images,
+        settings: containers.iter().flat_map(settings).collect(),
     })
+}
+
+/// See [`Workload::settings`].
+fn settings(container: &Node) -> Vec<String> {
+    let mut named = Vec::new();
+    for variable in container.at("env").items() {
+        let value = variable.word("value").or(variable.get("valueFrom").map(|_| ""));
+        named.extend(variable.word("name").zip(value));
+    }
+    for flag in
+        words(container, "command").chain(words(container, "args")).filter(|word| word.starts_with('-'))
+    {
+        named.push(flag.split_once('=').unwrap_or((flag, "")));
+    }
+    // A scan finds a whole image by itself.
+    let is_whole_image = |value: &str| value.contains('/') && crate::discover::scan::split(value).0 != value;
+    named.retain(|(name, value)| {
+        !name.contains(char::is_whitespace) && may_choose_an_image(name) && !is_whole_image(value)
+    });
+    named.into_iter().map(|(name, _)| name.to_owned()).collect()
 }
 
 fn role(resource: &Node) -> Role {
@@ -359,7 +383,8 @@ fn may_choose_an_image(path: &str) -> bool {
         "dataplane",
     ];
     let path = path.to_ascii_lowercase();
-    let is_part_of_image = path.ends_with("image.name") || path.ends_with("imagecatalogref.name");
+    let is_chosen =
+        path.ends_with("image.name") || path.ends_with("imagecatalogref.name") || path == "spec.type";
     let is_ordinary = path.ends_with("apiversion") || path.ends_with("defaultmode");
-    is_part_of_image || (!is_ordinary && ENDINGS.iter().any(|ending| path.ends_with(ending)))
+    is_chosen || (!is_ordinary && ENDINGS.iter().any(|ending| path.ends_with(ending)))
 }

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{Options, Rule, Scan, Use};
 use crate::model::reference::Reference;
 use crate::util::error::Result;
-use crate::util::wording::join;
+use crate::util::wording::{join, some_of};
 use facts::{CustomResource, Definition, Workload};
 use rights::Rights;
 use table::{Answer, Surroundings, Table};
@@ -72,11 +72,10 @@ pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
             Fact::Workload(_) | Fact::Role(_) | Fact::Binding(_) => {}
         }
     }
-    let required = scans.iter().flat_map(|scan| &scan.uses).filter(|used| is_run(used));
     let cluster = Cluster {
         table: Table::new(own_rules.operators.iter().chain(&built_in.operators)),
         rights: Rights::new(facts.iter().copied()),
-        surroundings: Surroundings { resources, named: required.map(|used| used.image.repo()).collect() },
+        resources,
         definitions,
     };
     Ok(scans.iter().map(|scan| cluster.judge(scan, options)).collect())
@@ -93,7 +92,8 @@ fn is_run(used: &Use) -> bool {
 struct Cluster<'a> {
     table: Table<'a>,
     rights: Rights<'a>,
-    surroundings: Surroundings<'a>,
+    /// By kind.
+    resources: HashMap<&'a str, Vec<&'a CustomResource>>,
     definitions: Vec<&'a Definition>,
 }
 
@@ -116,13 +116,39 @@ impl<'a> Cluster<'a> {
             }
             let run = uses.iter().filter(|used| is_run(used));
             let Some(operator) = run.min_by_key(|used| used.rule != Rule::Container) else { continue };
-            self.judge_image(operator, suspicion, &mut verdict);
+            let answer = match self.table.has(&operator.image) {
+                true => self.table.answer(&operator.image, &self.surroundings(operator, scan, options)),
+                false => Answer::default(),
+            };
+            self.judge_image(operator, answer, suspicion, &mut verdict);
         }
         verdict
     }
 
-    fn judge_image(&self, operator: &Use, suspicion: Option<&Suspicion<'_>>, verdict: &mut Verdict) {
-        let Answer { is_known, starts, mut doubts } = self.table.answer(&operator.image, &self.surroundings);
+    fn surroundings<'s>(&'s self, operator: &Use, scan: &'s Scan, options: &Options) -> Surroundings<'s> {
+        // Another workload that runs the same repository, or another operator's setting, replaces no default.
+        let is_own_setting = |used: &&Use| {
+            is_run(used) && used.rule != Rule::Container && used.origin.file == operator.origin.file
+        };
+        let is_operator =
+            |text: &String| options.image_of(text).is_ok_and(|(image, _)| image == operator.image);
+        let with_settings = workloads(scan).filter(|workload| !workload.settings.is_empty());
+        let own_workloads = with_settings.filter(|workload| workload.images.iter().any(is_operator));
+        Surroundings {
+            resources: &self.resources,
+            named: scan.uses.iter().filter(is_own_setting).map(|used| used.image.repo()).collect(),
+            settings: own_workloads.flat_map(|workload| &workload.settings).map(String::as_str).collect(),
+        }
+    }
+
+    fn judge_image(
+        &self,
+        operator: &Use,
+        answer: Answer,
+        suspicion: Option<&Suspicion<'_>>,
+        verdict: &mut Verdict,
+    ) {
+        let Answer { is_known, starts, mut doubts } = answer;
         let has_doubtful_resource = is_known && !doubts.is_empty();
         if is_known {
             let mut untold = Vec::new();
@@ -153,12 +179,8 @@ impl<'a> Cluster<'a> {
 
     /// The images of the workloads that may create pods.
     fn suspicions(&self, scan: &Scan, options: &Options) -> BTreeMap<Reference, Suspicion<'a>> {
-        let workloads = scan.facts.iter().filter_map(|(fact, _)| match fact {
-            Fact::Workload(workload) => Some(workload),
-            _ => None,
-        });
         let mut suspicions = BTreeMap::<_, Suspicion<'_>>::new();
-        for workload in BTreeSet::from_iter(workloads) {
+        for workload in BTreeSet::from_iter(workloads(scan)) {
             let powers = self.rights.of(workload);
             let Some(starts_pods) = powers.starts_pods else { continue };
             let images = workload.images.iter().filter_map(|text| options.image_of(text).ok());
@@ -181,7 +203,7 @@ impl<'a> Cluster<'a> {
         let mut sentences = BTreeSet::new();
         let is_watched = |group: &str| groups.is_empty() || groups.contains("*") || groups.contains(group);
         for definition in self.definitions.iter().filter(|definition| is_watched(&definition.group)) {
-            let resources = self.surroundings.resources.get(definition.kind.as_str()).into_iter().flatten();
+            let resources = self.resources.get(definition.kind.as_str()).into_iter().flatten();
             for resource in resources.filter(|resource| resource.group == definition.group) {
                 sentences.extend(what_is_open(resource, definition));
             }
@@ -190,22 +212,32 @@ impl<'a> Cluster<'a> {
     }
 }
 
+fn workloads(scan: &Scan) -> impl Iterator<Item = &Workload> {
+    scan.facts.iter().filter_map(|(fact, _)| match fact {
+        Fact::Workload(workload) => Some(workload),
+        _ => None,
+    })
+}
+
 fn title(Workload { kind, namespace, name, .. }: &Workload) -> String {
     if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
 }
 
 /// Says which image fields a resource leaves to its operator, and what it does say about images.
 fn what_is_open(resource: &CustomResource, definition: &Definition) -> Option<String> {
+    // A section that the resource lacks is usually a feature that is off. But with no image at all, any may count.
+    let has_no_image = !definition.image_fields.iter().any(|path| has_whole_image(resource, path));
     let is_open = |path: &&String| {
         let section = path.match_indices('.').nth(1).map(|(end, _)| &path[..end]);
-        let is_in_use = section.is_none_or(|section| resource.has(section));
+        let is_in_use = has_no_image || section.is_none_or(|section| resource.has(section));
         is_in_use && !has_whole_image(resource, path)
     };
     let open = Vec::from_iter(definition.image_fields.iter().filter(is_open));
     if open.is_empty() {
         return None;
     }
-    let mut sentence = format!("{} {} has no whole image in {}", resource.kind, resource.name, join(open));
+    let mut sentence =
+        format!("{} {} has no whole image in {}", resource.kind, resource.name, some_of(&open, 4));
     let is_part = |path: &str| {
         ["version", "tag", "image", "repository"].iter().any(|end| path.to_lowercase().ends_with(end))
     };

@@ -24,10 +24,31 @@ const CUSTOM: [&str; 12] = [
     "workflows",
 ];
 
-/// Whether an API group is one of Kubernetes' own. The groups of its subprojects, such as the Gateway API,
-/// count too, unless they end in `x-k8s.io`.
+/// Kubernetes' own API groups that end in `.k8s.io`, and that of the Gateway API. Other projects use that
+/// ending too.
+const BUILT_IN_GROUPS: [&str; 17] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "gateway.networking",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
+/// Whether an API group is one of Kubernetes' own.
 pub fn is_built_in(group: &str) -> bool {
-    !group.contains('.') || group.ends_with(".k8s.io")
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
 }
 
 /// Whether a rule for this group and resource, either of which may be `*`, covers something that makes pods.

@@ -32,12 +32,14 @@ pub struct Answer {
     pub doubts: BTreeSet<String>,
 }
 
-/// What the manifests have, on which an entry's images depend.
+/// What the manifests have around one operator, on which its images depend.
 pub struct Surroundings<'a> {
     /// By kind.
-    pub resources: HashMap<&'a str, Vec<&'a CustomResource>>,
-    /// The repositories of the images that manifests name.
+    pub resources: &'a HashMap<&'a str, Vec<&'a CustomResource>>,
+    /// The repositories of the images that settings in the operator's file name.
     pub named: BTreeSet<String>,
+    /// The names of the operator's variables and flags that may change an image.
+    pub settings: BTreeSet<&'a str>,
 }
 
 impl<'a> Table<'a> {
@@ -95,6 +97,15 @@ fn started_by(entry: &Operator, image: &Reference, surroundings: &Surroundings<'
     for pattern in &entry.defaults {
         let defaults = placeholders::fill(pattern, value_of);
         answer.starts.extend(defaults.into_iter().filter(|default| !is_replaced(default)));
+    }
+    let is_doubtful = |setting: &&&str| {
+        entry.doubt_if_set.iter().any(|pattern| match pattern.split_once('*') {
+            Some((start, end)) => setting.starts_with(start) && setting.ends_with(end),
+            None => pattern == **setting,
+        })
+    };
+    for setting in surroundings.settings.iter().filter(is_doubtful) {
+        answer.doubts.insert(format!("{setting} changes which images it starts"));
     }
     for rule in &entry.resources {
         for resource in resources_of(rule, surroundings) {

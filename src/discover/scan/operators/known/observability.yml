@@ -5,7 +5,7 @@ operators:
     semver: ">=0.70, <0.94"
     defaults:
       - quay.io/prometheus-operator/prometheus-config-reloader:${tag}
-      - quay.io/prometheus/prometheus:${prometheus}
+    doubt_if_set: [--prometheus-default-base-image, --alertmanager-default-base-image, --thanos-default-base-image]
     resources:
       - kind: [Prometheus.monitoring.coreos.com, PrometheusAgent.monitoring.coreos.com]
         unless: [spec.image]
@@ -57,6 +57,7 @@ operators:
   # VictoriaMetrics: internal/config/config.go and internal/controller/operator/factory/build/defaults.go.
   - image: [docker.io/victoriametrics/operator, quay.io/victoriametrics/operator]
     semver: ">=0.64, <0.75"
+    doubt_if_set: ["VM_*VERSION", "VM_*IMAGE", VM_CONTAINERREGISTRY]
     resources:
       - kind: VMAgent
         starts:
@@ -296,3 +297,8 @@ operators:
     defaults:
       - mirror.gcr.io/aquasec/trivy-checks:1
       - ghcr.io/aquasecurity/node-collector:0.3.1
+
+# Where Trivy's operator is told to get its databases from another repository.
+rules:
+  - {kind: ConfigMap, path: data.trivy.dbRepository, image: "${value}:2"}
+  - {kind: ConfigMap, path: data.trivy.javaDbRepository, image: "${value}:1"}

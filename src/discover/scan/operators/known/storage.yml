@@ -179,6 +179,7 @@ operators:
       - kind: OperatorConfig.csi.ceph.io
         when: [spec.driverSpecDefaults.deployCsiAddons]
         starts: ["quay.io/csiaddons/k8s-sidecar:${addons}"]
+      - {kind: SnapshotMetadataService.cbt.storage.k8s.io, doubt: it adds a sidecar for snapshot metadata}
     versions:
       v1.0.0: {plugin: v3.16.2, provisioner: v6.2.0, attacher: v4.11.0, resizer: v2.1.0, snapshotter: v8.5.0,
         registrar: v2.16.0, addons: v0.14.0}
@@ -197,6 +198,7 @@ operators:
           - registry.k8s.io/sig-storage/csi-resizer:${resizer}
           - registry.k8s.io/sig-storage/csi-snapshotter:${snapshotter}
           - registry.k8s.io/sig-storage/csi-node-driver-registrar:${registrar}
+      - {kind: SnapshotMetadataService.cbt.storage.k8s.io, doubt: it adds a sidecar for snapshot metadata}
     versions:
       v0.3.0: {plugin: v3.14.0, provisioner: v5.3.0, attacher: v4.9.0, resizer: v1.14.0, snapshotter: v8.2.0,
         registrar: v2.14.1, addons: v0.12.0}
