@@ -7,6 +7,7 @@ use gotmpl::{TemplateError, Value};
 use super::arguments::Count::{AtLeast, Exactly};
 use super::arguments::{Arguments, Entries, Row, list, map, string};
 use super::budget::allow;
+use super::printing::shown;
 use crate::util::error::{Error, Result};
 
 pub const FUNCTIONS: &[Row] = &[
@@ -55,7 +56,7 @@ pub const FUNCTIONS: &[Row] = &[
         Ok(if items.is_empty() { Value::Nil } else { list(part.to_vec()) })
     }),
     ("dict", AtLeast(0), |given| {
-        let entry = |pair: &[Value]| (pair[0].to_string().into(), pair.get(1).cloned().unwrap_or(string("")));
+        let entry = |pair: &[Value]| (shown(&pair[0]).into(), pair.get(1).cloned().unwrap_or(string("")));
         Ok(map(given.all.chunks(2).map(entry)))
     }),
     ("get", Exactly(2), |given| Ok(given.map(0)?.get(given.text(1)?).cloned().unwrap_or(string("")))),

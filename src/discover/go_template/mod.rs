@@ -8,6 +8,7 @@ mod budget;
 mod collections;
 mod convert;
 mod numbers;
+mod printing;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ mod yaml;
 
 use std::sync::Arc;
 
-use gotmpl::parse::{Node, TextNode};
+use gotmpl::parse::{CommandNode, Expr, ListNode, Node, TextNode};
 use gotmpl::{Template, TemplateError, Value};
 use serde_json::Value as Json;
 
@@ -27,6 +28,10 @@ pub use convert::adler32;
 pub use yaml::{data_of, to_yaml};
 
 const MAX_TEMPLATE: usize = 1 << 20;
+/// The engine's parser recurses for each, with no limit of its own.
+const MAX_ELSE_IFS: usize = 200;
+/// The name of the text itself, among the templates that it defines.
+const MAIN: &str = "template";
 
 /// A function that a caller adds. It replaces any other function of the same name.
 pub type Function = fn(&[Json]) -> Result<Json>;
@@ -86,6 +91,12 @@ pub fn render(text: &str, data: &Json, settings: &Settings<'_>) -> Result<String
     if text.len() > MAX_TEMPLATE {
         return Err(Error::failed("the template is larger than the limit of 1 MiB"));
     }
+    let chained = |rest: &&str| ["if", "with"].iter().any(|word| rest.trim_start().starts_with(word));
+    if text.split("else").filter(chained).count() > MAX_ELSE_IFS {
+        return Err(Error::failed(format!(
+            "the template has more `else if` than the limit of {MAX_ELSE_IFS}"
+        )));
+    }
     let data = convert::from_json(data, settings.numbers);
     let budget = Arc::new(Budget::default());
     let missing_key = match settings.missing_key {
@@ -93,13 +104,19 @@ pub fn render(text: &str, data: &Json, settings: &Settings<'_>) -> Result<String
         MissingKey::Zero => gotmpl::MissingKey::ZeroValue,
         MissingKey::Error => gotmpl::MissingKey::Error,
     };
-    let template = Template::new("template")
+    let template = Template::new(MAIN)
         .delims(left, right)
         .missing_key(missing_key)
         .max_range_iters(budget::rounds_for(text));
     let template = with_functions(template, &data, settings, &budget).parse(text).map_err(explain)?;
     let mut output = Output::new(&budget, text);
-    match with_counted_calls(template).execute_fmt(&mut output, &data) {
+    let template = with_hooks(template);
+    // A text that has only white space and definitions gets no name.
+    let result = match template.lookup(MAIN) {
+        Some(_) => template.execute_template_fmt(&mut output, MAIN, &data),
+        None => template.execute_fmt(&mut output, &data),
+    };
+    match result {
         Ok(()) => Ok(output.text),
         Err(TemplateError::Write) => Err(budget::exceeded()),
         Err(cause) => Err(explain(cause)),
@@ -117,16 +134,36 @@ fn explain(cause: TemplateError) -> Error {
 }
 
 /// Starts each named template with an empty text, by which [`Output`] counts its calls. Templates that call
-/// each other and write nothing could otherwise run for ever.
-fn with_counted_calls(mut template: Template) -> Template {
+/// each other and write nothing could otherwise run for ever. Also has [`printing`] print each value.
+fn with_hooks(mut template: Template) -> Template {
     let names = Vec::from_iter(template.templates().into_iter().map(str::to_owned));
     for name in names {
         if let Some(mut body) = template.lookup(&name).cloned() {
+            pipe_to_printing(&mut body);
             body.nodes.insert(0, Node::Text(TextNode { pos: body.pos, text: "".into() }));
             template = template.add_parse_tree(&name, body);
         }
     }
     template
+}
+
+fn pipe_to_printing(body: &mut ListNode) {
+    for node in &mut body.nodes {
+        match node {
+            Node::Action(action) if action.pipe.decl.is_empty() => {
+                let function = Expr::Identifier(action.pos, printing::FOR_OUTPUT.into());
+                action.pipe.commands.push(CommandNode { pos: action.pos, args: vec![function] });
+            }
+            Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
+                pipe_to_printing(&mut branch.body);
+                if let Some(otherwise) = &mut branch.else_body {
+                    pipe_to_printing(otherwise);
+                }
+            }
+            Node::List(list) => pipe_to_printing(list),
+            _ => {}
+        }
+    }
 }
 
 fn with_functions(
@@ -135,7 +172,13 @@ fn with_functions(
     settings: &Settings<'_>,
     budget: &Arc<Budget>,
 ) -> Template {
-    let tables = [strings::FUNCTIONS, numbers::FUNCTIONS, collections::FUNCTIONS, convert::FUNCTIONS];
+    let tables = [
+        printing::FUNCTIONS,
+        strings::FUNCTIONS,
+        numbers::FUNCTIONS,
+        collections::FUNCTIONS,
+        convert::FUNCTIONS,
+    ];
     for &(name, count, function) in tables.into_iter().flatten() {
         let checked = move |values: &[Value]| function(Arguments::new(values, count)?);
         // Sprig's `mustFirst` differs from `first` only in how it fails.

@@ -36,6 +36,7 @@ pub const FUNCTIONS: &[Row] = &[
 fn integer(value: &Value) -> Result<i64> {
     match value {
         Value::Int(number) => Ok(*number),
+        Value::Uint(number) => Ok(number.cast_signed()),
         Value::Float(number) => Ok(*number as i64),
         Value::Bool(truth) => Ok(i64::from(*truth)),
         Value::String(text) => {

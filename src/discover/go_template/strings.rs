@@ -1,20 +1,15 @@
-//! Sprig's functions of strings, paths and regular expressions, and Go's own that make strings.
+//! Sprig's functions of strings, paths and regular expressions.
 
 use gotmpl::Value;
 use regex::{Regex, RegexBuilder};
 
 use super::arguments::Count::{AtLeast, Exactly};
 use super::arguments::{Arguments, Row, list, map, string};
-use super::budget::{VALUE_SIZE, allow, size_of};
+use super::budget::{VALUE_SIZE, allow};
+use super::printing::{formatted, shown};
 use crate::util::error::{Error, Result};
 
 pub const FUNCTIONS: &[Row] = &[
-    ("print", AtLeast(0), |given| built_in("print", given.all)),
-    ("println", AtLeast(0), |given| built_in("println", given.all)),
-    ("printf", AtLeast(1), printf),
-    ("html", AtLeast(0), |given| built_in("html", given.all)),
-    ("js", AtLeast(0), |given| built_in("js", given.all)),
-    ("urlquery", AtLeast(0), |given| built_in("urlquery", given.all)),
     ("upper", Exactly(1), |given| Ok(string(given.text(0)?.to_uppercase()))),
     ("lower", Exactly(1), |given| Ok(string(given.text(0)?.to_lowercase()))),
     ("title", Exactly(1), |given| Ok(string(title(given.text(0)?)))),
@@ -48,7 +43,7 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("trunc", Exactly(2), truncate),
     ("quote", AtLeast(0), |given| {
-        let quoted = present(given.all).map(|text| built_in("printf", &[string("%q"), string(text)]));
+        let quoted = present(given.all).map(|text| formatted("%q", vec![string(text)]).map(string));
         join(" ", &quoted.collect::<Result<Vec<_>>>()?)
     }),
     ("squote", AtLeast(0), |given| {
@@ -57,7 +52,7 @@ pub const FUNCTIONS: &[Row] = &[
     ("cat", AtLeast(0), |given| join(" ", given.all)),
     ("indent", Exactly(2), |given| indent(given).map(string)),
     ("nindent", Exactly(2), |given| Ok(string(format!("\n{}", indent(given)?)))),
-    ("toString", Exactly(1), |given| Ok(string(given.value(0).to_string()))),
+    ("toString", Exactly(1), |given| Ok(string(shown(given.value(0))))),
     ("toStrings", Exactly(1), |given| Ok(list(present(as_list(given.value(0))).map(string)))),
     ("join", Exactly(2), |given| join(given.text(0)?, as_list(given.value(1)))),
     ("sortAlpha", Exactly(1), |given| {
@@ -101,32 +96,9 @@ pub const FUNCTIONS: &[Row] = &[
     }),
 ];
 
-/// Calls one of the engine's own functions. They are wrapped like this so that the budget counts them too.
-fn built_in(name: &str, values: &[Value]) -> Result<Value> {
-    let fields = String::from_iter((0..values.len()).map(|index| format!(" ._{index}")));
-    let text = gotmpl::execute(&format!("{{{{{name}{fields}}}}}"), &numbered(values.to_vec()));
-    text.map(string).map_err(|cause| Error::failed(cause.to_string()))
-}
-
-fn printf(given: Arguments<'_>) -> Result<Value> {
-    let format = given.text(0)?;
-    let mut verbs = 0;
-    for verb in format.split('%').skip(1) {
-        let flags = verb.split(char::is_alphabetic).next().unwrap_or_default();
-        let mut numbers = flags.split(|character: char| !character.is_ascii_digit());
-        if flags.contains('*') || numbers.any(|digits| digits.len() > 3) {
-            return Err(Error::failed("a width that is `*` or above 999 is not followed"));
-        }
-        verbs += 1;
-    }
-    // Each verb may print any argument, with its padding.
-    allow(verbs, size_of(&given.all[1..])? + 1000)?;
-    built_in("printf", given.all)
-}
-
 /// The values as Go prints them, without those that are nil.
 fn present(values: &[Value]) -> impl Iterator<Item = String> {
-    values.iter().filter(|value| !matches!(value, Value::Nil)).map(Value::to_string)
+    values.iter().filter(|value| !matches!(value, Value::Nil)).map(shown)
 }
 
 /// A list's items. Any other value is the only item.
