@@ -5,8 +5,10 @@ mod application_sets;
 mod argo;
 mod charts;
 mod flux;
+mod flux_operator;
 mod mirror;
 mod unfollowed;
+mod unknown_deployers;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;

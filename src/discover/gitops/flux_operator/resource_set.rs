@@ -29,6 +29,19 @@ const SETTINGS: Settings<'static> = Settings {
 
 impl Attempt<'_> {
     pub(super) fn resource_set(&mut self, set: &Resource) -> AttemptResult {
+        let applied = self.apply_templates(set);
+        self.note_failure(applied)?;
+        self.output.used.push(set.id());
+        if !self.step.problems.is_empty() {
+            // Some inputs are missing, but an image that depends on none is needed whatever they are.
+            let mut images = self.scanner.found_in(&set.node, None).images;
+            images.retain(|found| !found.text.contains(SETTINGS.delimiters.0));
+            self.step.images.extend(images);
+        }
+        Ok(())
+    }
+
+    fn apply_templates(&mut self, set: &Resource) -> AttemptResult {
         let spec = set.node.at("spec");
         let mut inputs = self.inputs_of(set)?;
         if inputs.is_empty() && spec.at("inputsFrom").items().is_empty() {
@@ -67,9 +80,6 @@ impl Attempt<'_> {
             self.note(Problem::unknown(
                 "it uses a static provider's `id`, which only the cluster knows, in more than names",
             ));
-        }
-        if self.step.problems.is_empty() {
-            self.output.used.push(set.id());
         }
         self.apply(documents, None, Namespace::Default(None));
         Ok(())
