@@ -4,6 +4,9 @@ use semver::{Comparator, Op, Version, VersionReq};
 
 use crate::util::error::{Error, Result};
 
+/// Stands before a range where a name could stand too, as in `semver:1.x` for Git's tags. No ref has a colon.
+pub const RANGE_MARK: &str = "semver:";
+
 /// Reads `1.2.3`, `v1.2`, `3-alpine` and `1.2.3_build`, which is how a tag spells `+`.
 pub fn parse(text: &str) -> Option<Version> {
     let text = text.strip_prefix(['v', 'V']).unwrap_or(text).replace('_', "+");

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use base64::Engine;
 
-use super::resources::{Lineage, Resource, ResourceId, title};
+use super::ignore::SourceFilter;
+use super::resources::{Handle, Lineage, Resource, ResourceId, title};
 use super::{Cause, Declared, Need, Problem, Reach, Renders, SharedState, Source, Step};
 use crate::discover::scan::{Scanner, Sighting};
 use crate::util::error::{Error, IoContext, Result};
-use crate::util::yaml::Node;
+use crate::util::yaml::{Node, Value};
 
 /// Why an attempt, or a part of one, ended early.
 pub enum Interruption {
@@ -46,15 +47,13 @@ pub fn broken<T>(message: impl Into<String>) -> AttemptResult<T> {
     Err(Problem::broken(message).into())
 }
 
-/// What an attempt does when a resource that it refers to has not been applied. Each level is tried only when
-/// no task can finish at the level before.
+/// What an attempt does when a resource that it refers to has not been applied.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Patience {
     /// It waits, since another task may still apply the resource.
     Full,
-    /// It also looks in files that nothing applies, and goes on without an optional resource.
-    Short,
-    /// It reports a required resource as missing.
+    /// It looks in the files that nothing applies, and then takes the resource for missing. This is tried
+    /// only when every task waits.
     None,
 }
 
@@ -69,6 +68,8 @@ pub struct AttemptOutput {
     pub applied_resources: Vec<(Resource, Sighting)>,
     /// The resources that it followed or referred to. The images that a scan sees in them are dropped.
     pub used: Vec<ResourceId>,
+    /// The resources that it gave up waiting for.
+    pub missed: BTreeSet<Handle>,
     /// The user's files and folders that it looked at.
     pub reads: BTreeSet<PathBuf>,
     /// The files whose images it has worked out, so that a scan's images from them are dropped.
@@ -94,9 +95,25 @@ pub struct Attempt<'a> {
     pub originals: HashMap<PathBuf, PathBuf>,
     /// The values that it has read from Secrets, which are hidden in programs' messages.
     pub secrets: Vec<String>,
+    /// What hides files in each source that it reads.
+    pub filters: Vec<SourceFilter>,
 }
 
 impl<'a> Attempt<'a> {
+    /// A second attempt at the same step, for work whose findings are only looked at and then dropped.
+    pub fn fork(&self) -> Self {
+        let Step { chain, file, line, .. } = self.step.clone();
+        Self {
+            lineage: self.lineage.clone(),
+            step: Step { chain, file, line, ..Step::default() },
+            output: AttemptOutput::default(),
+            originals: self.originals.clone(),
+            secrets: self.secrets.clone(),
+            filters: self.filters.clone(),
+            ..*self
+        }
+    }
+
     /// Does one part of the work as a step of its own, so that a problem ends only that part. Returns whether
     /// the part ran to its end.
     pub fn as_own_step(&mut self, work: impl FnOnce(&mut Self) -> AttemptResult) -> AttemptResult<bool> {
@@ -119,8 +136,14 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Adds a problem to the current step, with the values of Secrets hidden in its detail.
+    /// Adds a problem to the current step, with the values of Secrets hidden in its detail. A problem that
+    /// quotes an unknown value, such as a path that is not there, is put down to that value.
     pub fn note(&mut self, mut problem: Problem) {
+        let mut text = problem.message.to_string();
+        text.extend(problem.detail.clone());
+        if let Some(value) = self.shared.unknowns.in_text(&text).values().next() {
+            problem = value.problem();
+        }
         if let Some(detail) = &mut problem.detail {
             for secret in &self.secrets {
                 hide(secret, detail);
@@ -133,10 +156,21 @@ impl<'a> Attempt<'a> {
 
     /// Looks a resource up by kind, namespace and name. If there is none, [`Patience`] decides whether to
     /// wait.
-    pub fn find(&mut self, handle: [&str; 3], optional: bool) -> AttemptResult<Option<&'a Resource>> {
-        let found = self.shared.resources.find(&self.lineage, handle, self.patience >= Patience::Short);
-        let Some(resource) = found.first().map(|index| &self.shared.resources.all[*index]) else {
-            let gives_up = self.patience >= if optional { Patience::Short } else { Patience::None };
+    pub fn find(&mut self, handle: [&str; 3], _optional: bool) -> AttemptResult<Option<&'a Resource>> {
+        let [kind, namespace, name] = handle.map(|text| self.shared.unknowns.guessed(text));
+        if name != handle[2] {
+            // The guess chooses the resource, and the cluster may choose another.
+            for value in self.shared.unknowns.in_text(handle[2]).values() {
+                self.note(value.problem());
+            }
+        }
+        let gives_up = self.patience == Patience::None;
+        let found = self.shared.resources.find(&self.lineage, [&kind, &namespace, &name], gives_up);
+        let resource = found.first().map(|index| &self.shared.resources.all[*index]);
+        if resource.is_none_or(|resource| resource.unapplied) {
+            self.output.missed.insert((kind.clone(), name.clone()));
+        }
+        let Some(resource) = resource else {
             return if gives_up { Ok(None) } else { Err(Interruption::Waits) };
         };
         if found.len() > 1 {
@@ -159,33 +193,6 @@ impl<'a> Attempt<'a> {
         Ok(self.find(handle, false)?.ok_or_else(|| missing.for_lack_of(input))?)
     }
 
-    /// The keys and values of a ConfigMap or a Secret. They are empty if it is `optional` and missing.
-    pub fn data(&mut self, handle: [&str; 3], optional: bool) -> AttemptResult<Vec<(String, String)>> {
-        let found = if optional { self.find(handle, true)? } else { Some(self.require(handle)?) };
-        let Some(resource) = found else { return Ok(Vec::new()) };
-        if resource.kind() != handle[0] {
-            return unknown(format!("only the cluster can read what {} holds", resource.title()));
-        }
-        let mut data = Vec::new();
-        for section in ["data", "stringData"] {
-            for (key, value) in resource.node.at(section).entries() {
-                let text = value.text().unwrap_or_default();
-                if text.starts_with("ENC[") {
-                    return unknown(format!("{} is encrypted", resource.title()));
-                }
-                let encoded = section == "data" && resource.kind() == "Secret";
-                data.push((
-                    key.value.clone(),
-                    if encoded { crate::util::text::decode(&decode(text)?, key)? } else { text.into() },
-                ));
-            }
-        }
-        if handle[0] == "Secret" {
-            self.secrets.extend(data.iter().map(|(_, text)| text.clone()));
-        }
-        Ok(data)
-    }
-
     /// Records that the current step needs a source, unless that is recorded already.
     pub fn need(&mut self, source: &Source, declared: Option<Declared>) -> &mut Need {
         let needs = &mut self.step.needs;
@@ -198,6 +205,9 @@ impl<'a> Attempt<'a> {
 
     /// Returns the path of a source's content. If it has not been supplied yet, asks for it and waits.
     pub fn fetch(&mut self, source: &Source) -> AttemptResult<PathBuf> {
+        if let Some(value) = self.shared.unknowns.in_text(&source.to_string()).values().next() {
+            return Err(value.problem().into());
+        }
         self.need(source, None);
         self.require_reach(Reach::Sources, &format!("{source} is not read"))?;
         let Some(supplied) = self.shared.supplied.get(source) else {
@@ -206,7 +216,10 @@ impl<'a> Attempt<'a> {
         };
         let hint =
             "mend that failure; if this is the repository that is scanned, give its checkout that remote";
-        let failed = || Problem::new(Cause::Unavailable, format!("{source} was not fetched"), hint);
+        let failed = || {
+            Problem::new(Cause::Unavailable, format!("{source} was not fetched"), hint)
+                .for_lack_of(source.to_string())
+        };
         let supplied = supplied.as_ref().map_err(|error| error.iter().fold(failed(), Problem::because))?;
         self.need(source, None).pin = Some(supplied.pin.clone());
         Ok(supplied.path.clone())
@@ -249,15 +262,21 @@ impl<'a> Attempt<'a> {
     /// if their line numbers refer to it.
     pub fn apply(&mut self, documents: Vec<Document>, text: Option<&str>, namespace: Namespace<'_>) {
         let lineage = Arc::new(self.lineage.clone());
-        for Document { node, place, written } in documents {
+        for Document { mut node, place, written } in documents {
             let text = text.filter(|_| place.is_some());
             let own = node.word("metadata.namespace");
             let namespace = match namespace {
                 Namespace::Forced(forced) => forced.or(own),
                 Namespace::Default(default) => own.or(default),
             };
-            let namespace = namespace.unwrap_or_default().to_owned();
-            let found = self.scanner.found_in(&node, text).in_namespace(&namespace);
+            let namespace = self.shared.unknowns.guessed(namespace.unwrap_or_default());
+            let found = self.sighting(&node, text).in_namespace(&namespace);
+            // References are looked up by their guesses, so a name must be its guess too.
+            if let Some(name) = node.get_mut("metadata").and_then(|metadata| metadata.get_mut("name"))
+                && let Value::Text(name) = &mut name.value
+            {
+                *name = self.shared.unknowns.guessed(name);
+            }
             let (file, line) = place.unwrap_or_else(|| (self.step.file.clone(), self.step.line));
             let mut resource =
                 Resource { node, namespace, file, line, written, lineage: lineage.clone(), unapplied: false };

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use super::attempt::{Attempt, AttemptOutput, AttemptResult, Patience, broken, unknown};
 use super::entrances::{self, Entrance};
+use super::give_up::{self, Tentative};
 use super::resources::{Lineage, Resource, ResourceId, Resources, handle};
+use super::unknowns::Unknowns;
 use super::{
     Cause, Followed, Home, Problem, Reach, Renders, Role, Root, Roots, SharedState, Source, Step, Supplied,
     deployer_of, foreign, scanner,
@@ -13,6 +15,7 @@ use super::{
 use crate::discover::scan::{Fact, Found, Scanner, Sighting};
 use crate::model::digest::Digest;
 use crate::util::error::{Error, IoContext, Result};
+use crate::util::yaml::Node;
 use crate::util::{graph, sync};
 
 const MAX_DEPTH: usize = 32;
@@ -23,6 +26,14 @@ enum Task {
     Enter(Box<Entrance>),
     /// Follows the resource at this position in `Resources::all`.
     Follow(usize),
+}
+
+/// A task that is not done yet.
+struct Pending {
+    phase: Phase,
+    task: Task,
+    /// What it would find if it gave up waiting, if that has been tried.
+    tentative: Option<Tentative>,
 }
 
 /// When a task runs. An earlier phase may create resources that a later one refers to. Within a phase, the
@@ -41,7 +52,7 @@ pub struct Follower {
     shared: SharedState,
     scratch: tempfile::TempDir,
     entrances: Vec<Entrance>,
-    tasks: Vec<(Phase, Task)>,
+    tasks: Vec<Pending>,
     /// Each deploying resource that has been applied: its entrance, the digest of its content, and the chain
     /// that led to it. The same resource further down the same chain is a cycle.
     seen: HashSet<(PathBuf, Digest, Vec<String>)>,
@@ -64,6 +75,7 @@ impl Follower {
             home,
             scratch: real,
             resources: Resources::default(),
+            unknowns: Unknowns::default(),
             supplied: HashMap::new(),
             renders: Renders::new(),
         };
@@ -101,7 +113,7 @@ impl Follower {
         self.shared.renders = renders;
         'anew: loop {
             for phase in [Phase::Apply, Phase::Release, Phase::Rest] {
-                for patience in [Patience::Full, Patience::Short, Patience::None] {
+                for patience in [Patience::Full, Patience::None] {
                     match self.round(phase, patience)? {
                         None => continue 'anew,
                         Some(wants) if !wants.is_empty() => return Ok(wants),
@@ -115,9 +127,10 @@ impl Follower {
                     phase == Phase::Apply,
                 );
                 if !entered.is_empty() {
-                    self.tasks.extend(
-                        entered.into_iter().map(|entrance| (Phase::Apply, Task::Enter(Box::new(entrance)))),
-                    );
+                    for entrance in entered {
+                        let task = Task::Enter(Box::new(entrance));
+                        self.tasks.push(Pending { phase: Phase::Apply, task, tentative: None });
+                    }
                     continue 'anew;
                 }
             }
@@ -125,42 +138,68 @@ impl Follower {
         }
     }
 
-    /// Attempts each task of a phase once. Returns `None` if any task finished, since that may unblock the
+    /// Attempts the tasks of a phase once. Returns `None` if any task finished, since that may unblock the
     /// others. Otherwise returns the sources that the tasks wait for.
     fn round(&mut self, phase: Phase, patience: Patience) -> Result<Option<BTreeMap<Source, Step>>> {
-        let mut tasks =
-            Vec::from_iter(self.tasks.extract_if(.., |(own, _)| *own == phase).map(|(_, task)| task));
+        let mut tasks = Vec::from_iter(self.tasks.extract_if(.., |pending| pending.phase == phase));
         if phase == Phase::Rest {
             let used = HashSet::<&ResourceId>::from_iter(&self.output.used);
-            tasks.retain(|task| match task {
-                Task::Follow(index) => !used.contains(&self.shared.resources.all[*index].id()),
+            tasks.retain(|pending| match pending.task {
+                Task::Follow(index) => !used.contains(&self.shared.resources.all[index].id()),
                 Task::Enter(_) => true,
             });
         }
-        if tasks.is_empty() {
-            return Ok(Some(BTreeMap::new()));
-        }
-        let scanner = scanner(&self.shared.roots.options)?;
-        let tried =
-            sync::map(&tasks, sync::cores().min(8), |task| self.shared.try_task(task, &scanner, patience));
-        let mut wants = BTreeMap::new();
-        let mut any_finished = false;
-        for (task, (output, done)) in tasks.into_iter().zip(tried) {
-            any_finished |= done;
-            if done {
-                self.take(output)?;
-            } else {
-                wants.extend(output.wants);
-                self.tasks.push((phase, task));
+        self.try_all(&mut tasks, patience)?;
+        let tried = Vec::from_iter(tasks.iter().filter_map(|pending| pending.tentative.as_ref()));
+        let chosen = match patience {
+            Patience::Full => {
+                let is_done =
+                    |position: &usize| tried[*position].is_finished && !tried[*position].has_given_up;
+                Vec::from_iter((0..tried.len()).filter(is_done))
             }
+            Patience::None => give_up::choose(&tried),
+        };
+        let mut wants = BTreeMap::new();
+        let mut outputs = Vec::new();
+        for (position, mut pending) in tasks.into_iter().enumerate() {
+            let Some(tentative) = pending.tentative.take() else { continue };
+            if chosen.binary_search(&position).is_ok() {
+                outputs.push(tentative.output);
+                continue;
+            }
+            wants.extend(tentative.output.wants.iter().cloned());
+            pending.tentative = Some(tentative).filter(Tentative::is_worth_keeping);
+            self.tasks.push(pending);
         }
-        Ok((!any_finished).then_some(wants))
+        for output in outputs {
+            self.take(output)?;
+        }
+        Ok(chosen.is_empty().then_some(wants))
+    }
+
+    /// Attempts each task whose result is not known yet, in parallel.
+    fn try_all(&self, tasks: &mut [Pending], patience: Patience) -> Result<()> {
+        let untried = Vec::from_iter(tasks.iter_mut().filter(|pending| pending.tentative.is_none()));
+        if untried.is_empty() {
+            return Ok(());
+        }
+        let shared = &self.shared;
+        let scanner = scanner(&shared.roots.options)?;
+        let tried = sync::map(&untried, sync::cores().min(8), |pending| {
+            let (output, is_finished) = shared.try_task(&pending.task, &scanner, patience);
+            Tentative::new(output, is_finished, patience, &shared.unknowns)
+        });
+        for (pending, tentative) in untried.into_iter().zip(tried) {
+            pending.tentative = Some(tentative);
+        }
+        Ok(())
     }
 
     /// Keeps the output of a finished attempt, and adds a task for each deploying resource that it applied.
     fn take(&mut self, output: AttemptOutput) -> Result<()> {
         let AttemptOutput {
             wants: _,
+            missed: _,
             steps,
             renders,
             applied_resources,
@@ -177,6 +216,7 @@ impl Follower {
         self.output.replaces.extend(replaces);
         self.output.leaves.extend(leaves);
         self.output.built |= built;
+        let mut added = BTreeSet::new();
         for (resource, Sighting { images, facts }) in applied_resources {
             if resource.role().is_some() && !self.is_new(&resource) {
                 continue;
@@ -206,9 +246,17 @@ impl Follower {
                 Role::Supports => Phase::Rest,
             });
             if !resource.node.is_null() {
+                added.extend(resource.handles());
                 let index = self.shared.resources.add(resource);
-                self.tasks.extend(phase.map(|phase| (phase, Task::Follow(index))));
+                self.tasks.extend(phase.map(|phase| Pending {
+                    phase,
+                    task: Task::Follow(index),
+                    tentative: None,
+                }));
             }
+        }
+        for pending in &mut self.tasks {
+            pending.tentative.take_if(|tentative| !tentative.output.missed.is_disjoint(&added));
         }
         Ok(())
     }
@@ -245,6 +293,9 @@ impl Follower {
             ..Step::default()
         });
         steps.extend(scanned);
+        for step in &mut steps {
+            self.shared.unknowns.report_in(step);
+        }
         steps.retain(|step| !step.is_empty());
         steps.sort_by(|left, right| {
             (&left.chain, &left.file, left.line).cmp(&(&right.chain, &right.file, right.line))
@@ -290,6 +341,7 @@ impl SharedState {
             output: AttemptOutput::default(),
             originals: HashMap::new(),
             secrets: Vec::new(),
+            filters: Vec::new(),
         }
     }
 
@@ -385,7 +437,12 @@ impl Attempt<'_> {
         if let Some(Role::NotFollowed(tool)) = resource.role() {
             return unknown(foreign::resource_not_followed(tool, &resource.node));
         }
-        if resource.node.at("spec").to_yaml().contains("ENC[AES256_GCM,") {
+        let mut spec = resource.node.at("spec").clone();
+        // Its deployer finds out whether the encrypted ones among these matter.
+        if resource.kind() == "HelmRelease" {
+            spec.set("values", Node::NULL);
+        }
+        if spec.to_yaml().contains("ENC[AES256_GCM,") {
             self.note(Problem::unknown("some of its values are encrypted"));
         }
         match deployer_of(&resource.node) {

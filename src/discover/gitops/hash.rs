@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::ignore::RULES_FILE;
 use super::listing::Listing;
+use crate::discover::scan::kustomize::is_kustomization;
 use crate::discover::scan::{self, MAX_SIZE};
 use crate::model::digest::{Digest, Hasher};
 use crate::util::error::Result;
@@ -50,21 +52,22 @@ impl InputHash {
         }
         let new = !self.seen.contains(top);
         let mut folders = HashSet::new();
-        let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false)));
-        while let Some((path, in_chart)) = open.pop() {
+        let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false, false)));
+        while let Some((path, in_chart, in_hidden)) = open.pop() {
+            let in_hidden = in_hidden || (path != top && is_hidden(&path));
+            let counts = || match in_hidden {
+                true => is_deployable(&path) || path.ends_with(RULES_FILE),
+                false => in_chart || path == top || is_manifest(&path) || is_kustomization(&path),
+            };
             if path.is_dir() {
                 if folders.insert(real(&path)) && !path.join("oci-layout").exists() {
                     let in_chart = in_chart || path.join("Chart.yaml").is_file();
-                    open.extend(
-                        entries(&path).unwrap_or_default().into_iter().map(|child| (child, in_chart)),
-                    );
-                    self.seen.insert(path);
+                    let children = entries_with_hidden(&path).unwrap_or_default();
+                    open.extend(children.into_iter().map(|child| (child, in_chart, in_hidden)));
+                    // Only some files of a hidden folder are added, so it may be added again by itself.
+                    self.seen.extend((!in_hidden).then_some(path));
                 }
-            } else if in_chart
-                || path == top
-                || is_manifest(&path)
-                || scan::kustomize::is_kustomization(&path)
-            {
+            } else if counts() {
                 let content = crate::util::fs::read(&path, MAX_SIZE);
                 self.text(&format!("{} {}", paths::relative(top, &path).display(), content.is_ok()));
                 self.content(&content.unwrap_or_default());
@@ -84,13 +87,25 @@ pub fn is_manifest(path: &Path) -> bool {
         .is_some_and(|end| ["yaml", "yml", "json", "jsonnet", "gotmpl"].iter().any(|known| end == *known))
 }
 
-/// Lists a folder. A hidden file is listed only if it holds a resource, since most are other tools' settings.
-pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let has_resource = |path: &Path| {
+/// Whether a file holds a resource or a Kustomization. Most hidden files do not: they are other tools' settings.
+pub fn is_deployable(path: &Path) -> bool {
+    let has_resource = || {
         let text = crate::util::text::read(path, MAX_SIZE).unwrap_or_default();
         ["apiVersion", "kind", "metadata"].iter().all(|key| text.contains(key))
     };
+    is_kustomization(path) || (is_manifest(path) && has_resource())
+}
+
+/// Lists a folder. A hidden entry is listed only if it is a file that holds a resource.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = all_children(folder)?;
-    paths.retain(|path| !is_hidden(path) || (is_manifest(path) && has_resource(path)));
+    paths.retain(|path| !is_hidden(path) || is_deployable(path));
+    Ok(paths)
+}
+
+/// Lists all of a folder but Git's own data.
+pub fn entries_with_hidden(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = all_children(folder)?;
+    paths.retain(|path| !path.ends_with(".git"));
     Ok(paths)
 }

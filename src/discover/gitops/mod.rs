@@ -5,17 +5,21 @@
 
 mod argo;
 mod attempt;
+mod data;
 mod entrances;
 mod flux;
 mod flux_operator;
 mod follower;
 mod foreign;
+mod give_up;
 mod hash;
 mod home;
+mod ignore;
 mod k3s;
 mod kustomization;
 mod listing;
 mod outcome;
+mod probe;
 mod release;
 mod resources;
 mod roots;
@@ -24,6 +28,7 @@ mod signs;
 mod source;
 mod template;
 mod tree;
+mod unknowns;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -141,6 +146,7 @@ struct SharedState {
     /// The temporary folder that holds all that is fetched or generated.
     scratch: PathBuf,
     resources: Resources,
+    unknowns: unknowns::Unknowns,
     /// The result of fetching each source. A failure has no error if the caller reports it elsewhere.
     supplied: HashMap<Source, Result<Supplied, Option<Error>>>,
     /// Renders from an earlier run, which are used in place of running Helm.

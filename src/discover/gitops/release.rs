@@ -134,7 +134,7 @@ impl Release {
 impl Attempt<'_> {
     /// Records what a release deploys, from an earlier render if there is one. A render that holds deploying
     /// resources is not kept: its resources are applied and followed.
-    pub fn release(&mut self, release: &Release) -> AttemptResult {
+    pub(super) fn release_as_given(&mut self, release: &Release) -> AttemptResult {
         let (key, replaced) = self.key(release)?;
         if let Some(rendered) = self.shared.renders.get(&key) {
             for need in rendered.needs.iter() {

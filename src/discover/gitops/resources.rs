@@ -23,6 +23,9 @@ pub struct Lineage {
 /// A resource's file, its line, and its kind and name. They are the same however often it is applied.
 pub type ResourceId = (String, u32, String);
 
+/// The kind and name by which one resource refers to another.
+pub type Handle = (String, String);
+
 /// A Kubernetes resource, and where it came from.
 #[derive(Clone)]
 pub struct Resource {
@@ -65,7 +68,7 @@ impl Resource {
     }
 
     /// The kinds and names that others may refer to it by.
-    pub fn handles(&self) -> Vec<(String, String)> {
+    pub fn handles(&self) -> Vec<Handle> {
         if let Some(generated) = DEPLOYERS.iter().find_map(|deployer| deployer.generated_by(self)) {
             return generated;
         }
@@ -137,7 +140,7 @@ fn pointers(node: &Node, path: &str, text: &str, found: &mut Vec<String>) {
 #[derive(Default)]
 pub struct Resources {
     pub all: Vec<Resource>,
-    by_handle: HashMap<(String, String), Vec<usize>>,
+    by_handle: HashMap<Handle, Vec<usize>>,
 }
 
 impl Resources {

@@ -38,17 +38,21 @@ pub struct Source {
     /// Whether the cluster checks its signature.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub signed: bool,
+    /// The media type of the layer that is read, if that is not an artifact's chart or first layer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
 }
 
 impl Source {
     fn new(kind: SourceType, url: String, version: Option<&str>) -> Result<Self> {
-        let source = Self { kind, url, version: version.map(str::to_owned), filter: None, signed: false };
+        let source =
+            Self { kind, url, version: version.map(str::to_owned), filter: None, signed: false, layer: None };
         filled(&source.to_string())?;
         Ok(source)
     }
 
     pub fn listed(label: String) -> Self {
-        Self { kind: SourceType::Listed, url: label, version: None, filter: None, signed: false }
+        Self { kind: SourceType::Listed, url: label, version: None, filter: None, signed: false, layer: None }
     }
 
     /// A repository with no scheme is a registry, as Argo CD reads it.
@@ -60,17 +64,18 @@ impl Source {
 
     /// `selector` is a tag, a digest or a range.
     pub fn artifact(url: &str, selector: &str) -> Result<Self> {
-        let url = oci(url)?;
-        let is_tag = crate::model::reference::is_tag(selector);
-        match selector {
-            _ if selector.starts_with("sha256:") => {
-                Self::new(SourceType::Artifact, format!("{url}@{selector}"), None)
-            }
-            _ if is_tag && !selector.ends_with(".x") => {
-                Self::new(SourceType::Artifact, format!("{url}:{selector}"), None)
-            }
-            _ => Self::range(&url, selector),
+        let is_tag = crate::model::reference::is_tag(selector) && !selector.ends_with(".x");
+        if is_tag || selector.starts_with("sha256:") {
+            Self::exact_artifact(url, selector)
+        } else {
+            Self::range(url, selector)
         }
+    }
+
+    /// `selector` is a tag or a digest, and never a range.
+    pub fn exact_artifact(url: &str, selector: &str) -> Result<Self> {
+        let separator = if selector.contains(':') { '@' } else { ':' };
+        Self::new(SourceType::Artifact, format!("{}{separator}{selector}", oci(url)?), None)
     }
 
     pub fn range(url: &str, range: &str) -> Result<Self> {
@@ -132,7 +137,18 @@ pub fn as_https(url: &str) -> String {
     let rest = rest.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(rest, |(_, rest)| rest);
     let (host, path) =
         rest.split_once(if scheme.is_empty() { &[':', '/'][..] } else { &['/'] }).unwrap_or((rest, ""));
-    format!("https://{}/{}", host.split(':').next().unwrap_or(host), path.trim_start_matches('/'))
+    let host = host.split(':').next().unwrap_or(host);
+    let path = path.trim_start_matches('/');
+    // Some services have another host for SSH, and Azure DevOps has another path too.
+    match (host, &Vec::from_iter(path.splitn(4, '/'))[..]) {
+        ("ssh.dev.azure.com" | "vs-ssh.visualstudio.com", ["v3", organization, project, rest]) => {
+            format!("https://dev.azure.com/{organization}/{project}/_git/{rest}")
+        }
+        ("ssh.github.com" | "altssh.gitlab.com" | "altssh.bitbucket.org", _) => {
+            format!("https://{}/{path}", host.split_once('.').map_or(host, |(_, domain)| domain))
+        }
+        _ => format!("https://{host}/{path}"),
+    }
 }
 
 /// Whether a revision looks like a commit, a tag, a version or a range of versions, and not like a branch.
@@ -180,6 +196,8 @@ mod tests {
             ("git@git.example:a/b.git/c", "https://git.example/a/b HEAD", "c"),
             ("git::ssh://git@git.example:22/a/b/c//d", "https://git.example/a/b/c HEAD", "d"),
             ("https://git.example/org/team/_git/b/c", "https://git.example/org/team/_git/b HEAD", "c"),
+            ("git@ssh.dev.azure.com:v3/org/team/b//c", "https://dev.azure.com/org/team/_git/b HEAD", "c"),
+            ("ssh://git@ssh.github.com:443/a/b/c", "https://github.com/a/b HEAD", "c"),
             ("https://me:secret@files.example/a/b/all.yaml", "https://files.example/a/b/all.yaml", ""),
         ] {
             let (found, inside) = of_resource(written).unwrap();

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Source;
-use super::attempt::{Attempt, AttemptResult, unknown};
-use super::hash::entries;
+use super::attempt::{Attempt, AttemptResult, broken};
+use super::hash::{entries, entries_with_hidden};
 use super::resources::Resource;
 use crate::discover::scan::MAX_SIZE;
-use crate::util::error::IoContext;
+use crate::util::error::{IoContext, Result};
 use crate::util::fs::parent;
 use crate::util::unpack::Budget;
 use crate::util::wording::excerpt;
@@ -43,7 +43,8 @@ impl TreePath {
 
 impl Attempt<'_> {
     /// Records that `resource` needs a Git revision, and returns its tree. `own` says that it is the
-    /// repository that is scanned, so the checkout is used. `path` is the path that will be read in it.
+    /// repository that is scanned, so the checkout is used if it stands for that branch.
+    /// `path` is the path that will be read in it.
     pub fn git_tree(
         &mut self,
         resource: &Resource,
@@ -52,6 +53,7 @@ impl Attempt<'_> {
         own: bool,
         path: &str,
     ) -> AttemptResult<Tree> {
+        let own = own && self.shared.home.stands_for(revision);
         let source = Source::git(url, revision);
         if let Ok(source) = &source {
             self.need(source, resource.declares(url)).own = own;
@@ -77,7 +79,7 @@ impl Attempt<'_> {
             Tree::Local(_) => location.path.clone(),
             Tree::Remote(source) => format!("{} in {source}", location.path),
         };
-        self.locate(location)?.map_or_else(|| unknown(format!("there is no {}", excerpt(&shown, 300))), Ok)
+        self.locate(location)?.map_or_else(|| broken(format!("there is no {}", excerpt(&shown, 300))), Ok)
     }
 
     /// Records a problem with the given message for each of these files that exists.
@@ -99,7 +101,7 @@ impl Attempt<'_> {
             folder.strip_prefix(&self.shared.scratch).ok().and_then(|inside| inside.components().next());
         match fetched.map(|name| self.shared.scratch.join(name)) {
             Some(top) if found.as_ref().is_some_and(|found| !found.starts_with(&top)) => {
-                return unknown(format!(
+                return broken(format!(
                     "`{}` leads out of the source that names it",
                     excerpt(written_path, 200)
                 ));
@@ -107,21 +109,40 @@ impl Attempt<'_> {
             Some(_) => {}
             None => drop(self.output.reads.insert(path)),
         }
-        Ok(found)
+        Ok(found.filter(|found| !self.is_filtered_out(found)))
     }
 
     /// Lists the files below `top`, each with its relative and its real path. A folder that `enters` refuses
-    /// is listed itself, in place of its files.
+    /// is listed itself, in place of its files. Hidden folders are left out, and so are hidden files that
+    /// hold no resource.
     pub fn files(
         &mut self,
         top: &Path,
+        enters: impl Fn(&Path) -> bool,
+    ) -> AttemptResult<Vec<(String, PathBuf)>> {
+        self.walk(top, entries, enters)
+    }
+
+    /// Like [`Attempt::files`], with all hidden files and folders but `.git`.
+    pub fn all_files(
+        &mut self,
+        top: &Path,
+        enters: impl Fn(&Path) -> bool,
+    ) -> AttemptResult<Vec<(String, PathBuf)>> {
+        self.walk(top, entries_with_hidden, enters)
+    }
+
+    fn walk(
+        &mut self,
+        top: &Path,
+        list: fn(&Path) -> Result<Vec<PathBuf>>,
         enters: impl Fn(&Path) -> bool,
     ) -> AttemptResult<Vec<(String, PathBuf)>> {
         let mut open = vec![(String::new(), top.to_owned())];
         let mut seen = HashSet::new();
         let mut files = Vec::new();
         while let Some((prefix, folder)) = open.pop() {
-            for child in entries(&folder)? {
+            for child in list(&folder)? {
                 let name = child.file_name().unwrap_or_default().to_string_lossy();
                 let reads = std::mem::take(&mut self.output.reads);
                 let found = self.reach(&folder, &name);

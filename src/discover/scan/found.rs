@@ -32,6 +32,11 @@ pub struct Found {
 }
 
 impl Found {
+    /// Whether the resource may never pull it.
+    pub fn is_optional(&self) -> bool {
+        self.optional
+    }
+
     /// A copy without the parts that a lock does not keep, so that it compares equal to one read from a lock.
     pub fn for_lock(&self) -> Self {
         Self { commands: Vec::new(), ..self.clone() }

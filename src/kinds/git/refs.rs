@@ -9,7 +9,7 @@ use gix_hash::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Line};
-use crate::model::versions::{self, Range};
+use crate::model::versions::{self, RANGE_MARK, Range};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, some_of};
 
@@ -69,6 +69,11 @@ pub struct Ref {
 }
 
 impl Ref {
+    /// The branch that serves a commit that is listed by itself.
+    fn of_commit(commit: Id) -> Self {
+        Self { name: format!("{COMMITS}{commit}"), commit, tag: None }
+    }
+
     /// The object that the ref points at directly: an annotated tag's object, or else the commit.
     pub fn tip(&self) -> ObjectId {
         self.tag.unwrap_or(self.commit).0
@@ -166,19 +171,21 @@ impl Refs {
     }
 
     /// The ref that `asked` means: a name by Git's rules, or else the highest tag in that range of
-    /// versions.
+    /// versions. After [`RANGE_MARK`], it is only ever a range.
     ///
     /// A full commit id always resolves, to a branch below `refs/heads/stowage/`, whether or not the server
-    /// has that commit.
+    /// has that commit. A short one resolves if a ref points at that commit.
     pub fn resolve(&self, asked: &str) -> Result<Ref> {
         if let Ok(commit) = asked.parse::<Id>() {
-            return Ok(Ref { name: format!("{COMMITS}{commit}"), commit, tag: None });
+            return Ok(Ref::of_commit(commit));
         }
         let named =
             ["", "refs/", TAGS, BRANCHES].iter().find_map(|prefix| self.all.get(&format!("{prefix}{asked}")));
-        let abbreviated = asked.len() >= 7 && asked.bytes().all(|digit| digit.is_ascii_hexdigit());
+        if named.is_none() && is_short_commit(asked) {
+            return commit_starting_with(asked, self.all.values().map(|target| target.commit));
+        }
         let highest = || {
-            let range = Range::parse(asked).ok().filter(|_| !abbreviated)?;
+            let range = Range::parse(asked.strip_prefix(RANGE_MARK).unwrap_or(asked)).ok()?;
             let tags = self.all.iter().filter_map(|(name, target)| Some((name.strip_prefix(TAGS)?, target)));
             let fitting = tags.filter(|(tag, _)| range.matches(tag));
             fitting.max_by_key(|(tag, _)| (versions::parse(tag), *tag)).map(|(_, target)| target)
@@ -188,8 +195,25 @@ impl Refs {
                 self.all.iter().filter(|(name, _)| *name != HEAD).filter_map(|(_, target)| target.short()),
             );
             let has = if known.is_empty() { "none".to_owned() } else { some_of(&known, 5) };
-            let error = Error::failed(format!("it has no ref `{}`; it has {has}", excerpt(asked, 100)));
-            if abbreviated { error.hint("give all 40 digits of a commit") } else { error }
+            Error::failed(format!("it has no ref `{}`; it has {has}", excerpt(asked, 100)))
         })
     }
+}
+
+/// Whether a text may be the first digits of a commit's id.
+pub fn is_short_commit(text: &str) -> bool {
+    (7..40).contains(&text.len()) && text.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// The ref for the one commit among `commits` whose id starts with `digits`.
+pub fn commit_starting_with(digits: &str, commits: impl Iterator<Item = Id>) -> Result<Ref> {
+    let digits = digits.to_ascii_lowercase();
+    let mut fitting = commits.filter(|commit| commit.to_string().starts_with(&digits));
+    let hint = "give all 40 digits of a commit";
+    let none = || Error::failed(format!("it has no ref or commit `{digits}`")).hint(hint);
+    let first = fitting.next().ok_or_else(none)?;
+    if fitting.any(|other| other != first) {
+        return Err(Error::failed(format!("it has several commits that start with `{digits}`")).hint(hint));
+    }
+    Ok(Ref::of_commit(first))
 }

@@ -1,15 +1,19 @@
 //! The client's side of smart HTTP, in version 0 of the protocol, which every server speaks.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use gix_hash::ObjectId;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 
 use super::lines::{self, Line};
-use super::pack;
-use super::refs::{Refs, SERVICE};
+use super::objects::Objects;
+use super::pack::{self, Pack};
+use super::refs::{Id, Ref, Refs, SERVICE, commit_starting_with, is_short_commit};
 use crate::model::url::HttpUrl;
-use crate::net::failure::Fault;
+use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Body, Client, Request};
 use crate::util::error::Result;
 use crate::util::fs::blocking;
@@ -76,6 +80,25 @@ impl Remote {
         let answer = self.post(out, MAX_REFS_SIZE).await?;
         let first = lines::read(&answer).next();
         first.unwrap_or_else(|| Err(pack::damaged("the answer is empty"))).map(drop).map_err(Fault::unusable)
+    }
+
+    /// The ref that `asked` means. A short commit id that no ref points at is looked for in the history of all
+    /// branches and tags, which is fetched for that and not kept.
+    pub async fn resolve(&self, asked: &str) -> Result<Ref, Fault> {
+        let absent = |error| Fault::new(Cause::Status(404), error);
+        let tips = self.refs.all.values().filter(|target| target.short().is_some());
+        let tips = Vec::from_iter(BTreeSet::from_iter(tips.map(|target| target.commit.0)));
+        match self.refs.resolve(asked) {
+            Err(_) if is_short_commit(asked) && !tips.is_empty() => {}
+            resolved => return resolved.map_err(absent),
+        }
+        let bytes = self.pack(&tips, &[]).await?;
+        let history = move || {
+            let objects = Objects(vec![Arc::new(Pack::verify(bytes)?.0)]);
+            objects.reader().history(&tips, |_| false)
+        };
+        let commits = blocking(history).await.map_err(Fault::unusable)?;
+        commit_starting_with(asked, commits.iter().map(|commit| Id(commit.id))).map_err(absent)
     }
 
     /// Fetches a pack of the objects that are reachable from `wants` and not from `haves`. The pack is not

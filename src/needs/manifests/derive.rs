@@ -99,7 +99,7 @@ impl Deriver<'_> {
             let stored = if moves {
                 None
             } else {
-                supply::unpack(&each[0], &self.job.view, &self.job.lock, follower.folder()?).await
+                supply::unpack(&source, &each[0], &self.job.view, &self.job.lock, follower.folder()?).await
             };
             match stored {
                 Some(content) => follower.supply(source, content.map_err(Some)),
@@ -115,7 +115,9 @@ impl Deriver<'_> {
         let view = supply::fetch(self.job, entries, &follower.folder()?).await?;
         for source in lacking {
             let content = match group.any_entry(&source, self.plan) {
-                Some(entry) => supply::unpack(&entry, &view, &self.job.lock, follower.folder()?).await,
+                Some(entry) => {
+                    supply::unpack(&source, &entry, &view, &self.job.lock, follower.folder()?).await
+                }
                 None => None,
             };
             if content.is_some() { &mut self.settled } else { &mut self.failed }.insert(source.clone());

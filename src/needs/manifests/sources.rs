@@ -16,6 +16,7 @@ use crate::lock::document::Lock;
 use crate::lock::update::Update;
 use crate::model::platform::Arch;
 use crate::model::reference::host_segment;
+use crate::model::versions::RANGE_MARK;
 use crate::plan::Plan;
 use crate::plan::reasons::Pointer;
 use crate::plan::want::Want;
@@ -48,7 +49,7 @@ impl SourceWant {
                 .map_or(item, |want| want.item.clone());
             Want { item, arch, components, origin, only }
         }
-        let Source { kind, url, version, filter, signed } = source;
+        let Source { kind, url, version, filter, signed, layer: _ } = source;
         Ok(match kind {
             SourceType::Listed => {
                 let listed = plan.charts.iter().find(|want| want.arch == like.arch && want.label() == *url);
@@ -83,12 +84,13 @@ impl SourceWant {
                 want.item.keep_digest |= signed;
                 Self::Image(want)
             }
-            SourceType::Git => Self::Git(want(
-                GitRef::new(url, version.as_deref().unwrap_or_default())?,
-                &plan.git,
-                GitRef::label,
-                like,
-            )),
+            SourceType::Git => {
+                // The alternates are the repository's, whichever of its refs the lists name.
+                let asked = version.clone().unwrap_or_default();
+                let mut want = want(GitRef::new(url, &asked)?, &plan.git, GitRef::repo, like);
+                want.item.asked = asked;
+                Self::Git(want)
+            }
             SourceType::File => {
                 Self::File(want(File::new(url.parse()?), &plan.files, |file| file.url.name(), like))
             }
@@ -192,7 +194,16 @@ impl SourceWant {
                 }
             }
             Self::Git(want) => {
-                plan.git.iter().any(|listed| listed.arch == want.arch && listed.label() == want.label())
+                let is_it = |listed: &Want<GitRef>| match lock.git.get(&listed.label()) {
+                    _ if listed.asked == want.asked.trim_start_matches(RANGE_MARK) => true,
+                    Some(pin) => pin.name == want.asked,
+                    None => ["refs/heads/", "refs/tags/"]
+                        .iter()
+                        .any(|start| want.asked.strip_prefix(start) == Some(&listed.asked)),
+                };
+                plan.git
+                    .iter()
+                    .any(|listed| listed.arch == want.arch && listed.repo() == want.repo() && is_it(listed))
             }
             Self::File(want) => plan
                 .files

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use futures_util::future::join_all;
 
 use super::sources::{SourceWant, chosen};
-use crate::discover::gitops::Supplied;
+use crate::discover::gitops::{Source, Supplied};
 use crate::fetch::job::Job;
 use crate::kinds::chart::helm::ARCHIVE_TYPE;
 use crate::kinds::{self, chart, file, git};
@@ -13,7 +13,7 @@ use crate::lock::document::Lock;
 use crate::model::digest::Digest;
 use crate::plan::Plan;
 use crate::store::{Kind, Store, View};
-use crate::util::error::{IoContext, Result};
+use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs::blocking;
 use crate::util::unpack;
 
@@ -23,6 +23,8 @@ enum StoredSource {
     Archive(Digest),
     File(Digest),
     Commit(Box<git::record::Held>),
+    /// An artifact that has no layer of this media type.
+    LacksLayer(String),
 }
 
 /// Fetches entries ahead of the rest of the run. Returns the store that has them.
@@ -42,18 +44,20 @@ pub async fn fetch(job: &mut Job, entries: Vec<SourceWant>, scratch: &Path) -> R
 
 /// Writes what a store has for an entry's pin into `folder`. `None`: it does not have that.
 pub async fn unpack(
+    source: &Source,
     entry: &SourceWant,
     view: &View,
     lock: &Lock,
     folder: PathBuf,
 ) -> Option<Result<Supplied>> {
     let pin = entry.pin(lock)?;
-    let content = content(entry, view, lock)?;
+    let content = content(entry, source.layer.as_deref(), view, lock)?;
     let store = view.store.clone();
     Some(blocking(move || write(&content, &store, &folder)).await.map(|path| Supplied { path, pin }))
 }
 
-fn content(entry: &SourceWant, view: &View, lock: &Lock) -> Option<StoredSource> {
+/// `layer_type` is the media type of the layer to take from an artifact, if the source names one.
+fn content(entry: &SourceWant, layer_type: Option<&str>, view: &View, lock: &Lock) -> Option<StoredSource> {
     match entry {
         SourceWant::Chart(want) => {
             let pin = chart::pin::standing(&lock.charts, &lock.sources, want)?;
@@ -78,6 +82,12 @@ fn content(entry: &SourceWant, view: &View, lock: &Lock) -> Option<StoredSource>
             let pin = lock.image_pin(&want)?;
             let slot = held.slot_for(want.arch).filter(|slot| slot.origin == pin.digest)?;
             let layers = view.store.manifest(&slot.manifest.digest).ok()?.layers.clone();
+            if let Some(wanted) = layer_type {
+                let Some(layer) = layers.iter().find(|layer| layer.media_type == wanted) else {
+                    return Some(StoredSource::LacksLayer(wanted.to_owned()));
+                };
+                return view.store.has(layer).then_some(StoredSource::Archive(layer.digest));
+            }
             let chart = layers.iter().find(|layer| layer.media_type == ARCHIVE_TYPE);
             let layer = chart.or(layers.first()).filter(|layer| view.store.has(layer))?;
             Some(if chart.is_some() {
@@ -101,6 +111,9 @@ fn write(content: &StoredSource, store: &Store, folder: &Path) -> Result<PathBuf
                 .doing("write", &path)?
         }
         StoredSource::Commit(held) => git::checkout::write(store, held, &path)?,
+        StoredSource::LacksLayer(media_type) => {
+            return Err(Error::failed(format!("it has no layer of the type {media_type}")));
+        }
     }
     Ok(path)
 }

@@ -1,10 +1,17 @@
 //! Flux's `HelmRelease`: its chart, its values and its post-renderers.
 
 use super::strategic;
-use crate::discover::gitops::attempt::{Attempt, AttemptResult, unknown};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, broken};
 use crate::discover::gitops::release::{Release, Values};
-use crate::discover::gitops::resources::{Resource, handle};
+use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::unknowns::HiddenInput;
+use crate::discover::gitops::{Cause, Problem};
+use crate::model::digest::Digest;
 use crate::util::yaml::Node;
+
+/// The longest name that Helm allows a release.
+const MAX_NAME: usize = 53;
+const HASH_DIGITS: usize = 12;
 
 impl Attempt<'_> {
     pub(super) fn flux_release(&mut self, resource: &Resource) -> AttemptResult {
@@ -13,28 +20,24 @@ impl Attempt<'_> {
         let (chart, defaults) = match (spec.get("chartRef"), spec.at("chart").get("spec")) {
             (Some(reference), _) => self.flux_chart_ref(reference, namespace)?,
             (None, Some(template)) => self.flux_chart(template, namespace)?,
-            (None, None) => return unknown("it names no chart"),
+            (None, None) => return broken("it names no chart"),
         };
         let target = spec.word("targetNamespace");
         let name = target
             .map_or_else(|| resource.name().to_owned(), |target| format!("{target}-{}", resource.name()));
-        // Flux shortens a longer name, and puts a hash at its end.
-        let name = spec
-            .word("releaseName")
-            .unwrap_or(name[..name.floor_char_boundary(53)].trim_end_matches(['-', '.']));
+        let name = spec.word("releaseName").map_or_else(|| shortened(name), str::to_owned);
         let mut release = Release {
             defaults,
             tested: spec.is_on("test.enable"),
-            ..Release::deployed(chart, name, target.or(Some(namespace)))
+            ..Release::deployed(chart, &name, target.or(Some(namespace)))
         };
-        for from in spec.at("valuesFrom").items() {
-            let added = self.values_from(from, namespace, &mut release);
-            self.note_failure(added)?;
-        }
-        release.values.extend(Values::of(spec.at("values")));
+        // Ignore rules may take templates out of the chart, so they belong in the key of its render.
+        let rules = self.filter_digest(&release.chart.tree);
+        release.values.extend(rules.map(|digest| Values::Text(format!("# {digest}\n"))));
         for renderer in
             spec.at("postRenderers").items().iter().filter_map(|renderer| renderer.get("kustomize"))
         {
+            self.doubt_selectors(renderer);
             let mut overlay = Node::NULL;
             for key in ["patches", "patchesJson6902"] {
                 overlay.append("patches", renderer.at(key).items().iter().map(with_patch_as_text));
@@ -43,44 +46,36 @@ impl Attempt<'_> {
             overlay.append("images", renderer.at("images").items().to_vec());
             release.post.extend((!overlay.is_null()).then_some(overlay));
         }
-        self.release(&release)
-    }
-
-    /// Adds the values that one item of `valuesFrom` refers to.
-    fn values_from(&mut self, from: &Node, namespace: &str, release: &mut Release) -> AttemptResult {
-        let handle = handle(from, namespace);
-        let optional = from.is_on("optional");
-        let key = from.word("valuesKey").unwrap_or("values.yaml");
-        let Some((_, value)) = self.data(handle, optional)?.into_iter().rfind(|(name, _)| name == key) else {
-            return if optional {
-                Ok(())
-            } else {
-                unknown(format!("the {} {} has no key `{key}`", handle[0], handle[2]))
-            };
-        };
-        let Some(path) = from.word("targetPath") else {
-            release.values.push(Values::Text(value));
-            return Ok(());
-        };
-        let unquoted =
-            ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-        if path.contains('[') || value.starts_with('{') {
-            release.set(path, unquoted.unwrap_or(&value), unquoted.is_some());
-            return Ok(());
+        let layers = self.flux_values(resource)?;
+        let (documented, other) = layers.releases(&release);
+        self.release_without(&documented, layers.hidden.first())?;
+        if let Some(other) = other {
+            self.as_own_step(|attempt| attempt.release_without(&other, layers.hidden.first()))?;
         }
-        // Give the value the type that `--set` would, but add it as a file, so that it keeps its order among
-        // the files.
-        let typed = ["true", "false", "null"].contains(&&*value)
-            || value.parse::<i64>().is_ok_and(|number| number.to_string() == value);
-        let leaf = Node { quoted: !typed, ..Node::string(unquoted.unwrap_or(&value)) };
-        let path = path.replace("\\.", "\0");
-        if path.split('.').count() > 100 {
-            return unknown("its `targetPath` has more than 100 keys");
-        }
-        let nested = path.rsplit('.').fold(leaf, |inner, key| Node::map([(&*key.replace('\0', "."), inner)]));
-        release.values.push(Values::Text(nested.to_yaml()));
         Ok(())
     }
+
+    /// Records what a release deploys. If it fails to render while the values of `hidden` are missing, that
+    /// is put down to them.
+    fn release_without(&mut self, release: &Release, hidden: Option<&HiddenInput>) -> AttemptResult {
+        match (self.release(release), hidden) {
+            (Err(Interruption::Problem(failure)), Some(input)) if failure.cause == Cause::Failed => {
+                let reason = format!("{}, and the chart does not render without it", input.reason);
+                let problem = HiddenInput { reason, ..input.clone() }.problem();
+                Err(Problem { detail: failure.detail, ..problem }.into())
+            }
+            (result, _) => result,
+        }
+    }
+}
+
+/// Flux cuts a release's name that is too long, and ends it with a hash of the whole.
+fn shortened(name: String) -> String {
+    if name.len() <= MAX_NAME {
+        return name;
+    }
+    let start = &name[..name.floor_char_boundary(MAX_NAME - HASH_DIGITS - 1)];
+    format!("{start}-{}", &Digest::of(name.as_bytes()).hex()[..HASH_DIGITS])
 }
 
 /// Copies an item of a post-renderer's patches with its `patch` as a string, the only form that Kustomize

@@ -1,9 +1,12 @@
 //! Flux: its `Kustomization`, its `HelmRelease` and the sources that they refer to.
 
+mod expand;
+mod generator;
 mod helm_release;
 mod kustomization;
 mod sources;
 mod substitute;
+mod values;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;

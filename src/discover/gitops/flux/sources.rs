@@ -1,12 +1,12 @@
 //! Flux's sources: the repositories, artifacts and charts that its other resources refer to.
 
-use crate::discover::gitops::attempt::{Attempt, AttemptResult, unknown};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken, unknown};
+use crate::discover::gitops::ignore::SourceFilter;
 use crate::discover::gitops::release::Values;
 use crate::discover::gitops::resources::{Resource, handle};
-use crate::discover::gitops::tree::{self, Tree, TreePath};
+use crate::discover::gitops::tree::{Tree, TreePath};
 use crate::discover::gitops::{Problem, Source};
-use crate::util::error::Error;
-use crate::util::unpack::Budget;
+use crate::model::versions::RANGE_MARK;
 use crate::util::yaml::Node;
 
 /// What `flux bootstrap` calls the repository that it was run on.
@@ -30,11 +30,12 @@ impl Attempt<'_> {
 
     /// `generating` is set for the inputs of an `ArtifactGenerator`, where another generated artifact is not
     /// followed.
-    fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> AttemptResult<Tree> {
+    pub(super) fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> AttemptResult<Tree> {
         match handle[0] {
             "GitRepository" => {
                 if handle[2] == BOOTSTRAP && self.find(handle, true)?.is_none() {
-                    return Ok(Tree::Local(self.shared.home.top_for(path).to_owned()));
+                    let tree = Tree::Local(self.shared.home.top_for(path).to_owned());
+                    return self.filtered(tree, &Node::NULL, path);
                 }
                 self.require(handle).and_then(|resource| self.git_repository(resource, path))
             }
@@ -42,39 +43,43 @@ impl Attempt<'_> {
             "ExternalArtifact" if !generating => {
                 self.require(handle).and_then(|generator| self.generate(generator, handle[2]))
             }
-            "" => unknown("it names no source"),
+            "" => broken("it names no source"),
             kind => unknown(format!("its source is the {kind} {}, which is not followed", handle[2])),
         }
     }
 
+    /// Hides the files of a tree that the source with this spec leaves out.
+    fn filtered(&mut self, tree: Tree, spec: &Node, path: &str) -> AttemptResult<Tree> {
+        let sparse = spec.at("sparseCheckout").items().iter().filter_map(Node::text);
+        let sparse = sparse.map(|folder| folder.trim().trim_start_matches("./").to_owned()).collect();
+        let rules = spec.text_at("ignore").unwrap_or_default();
+        self.filter_source(SourceFilter::new(tree.clone(), rules, sparse), path)?;
+        Ok(tree)
+    }
+
     fn git_repository(&mut self, resource: &Resource, path: &str) -> AttemptResult<Tree> {
-        let spec = resource.node.at("spec");
+        let spec =
+            &self.with_settled(resource.node.at("spec"), &["url", "ref", "ignore", "sparseCheckout"])?;
         let url = spec.word("url").unwrap_or_default();
-        let stated = |key: &str| spec.at("ref").word(key);
-        let revision = stated("commit")
-            .or(stated("name"))
-            .or(stated("semver"))
-            .or(stated("tag"))
-            .or(stated("branch"))
-            .unwrap_or("master");
-        let on_branch = ["commit", "semver", "tag"].into_iter().all(|key| stated(key).is_none())
-            && !revision.starts_with("refs/tags/");
+        let (revision, cloned_first) = revision_of(spec.at("ref"));
         if !spec.at("include").items().is_empty() {
             self.note(Problem::unknown(format!("the `include` of {} is not followed", resource.title())));
         }
         if spec.is_on("recurseSubmodules") {
             self.note(Problem::unknown(format!("the submodules of {} are not followed", resource.title())));
         }
-        let own = on_branch && (resource.name() == BOOTSTRAP || self.shared.home.is_at(url));
-        if !own && (stated("commit").or(stated("semver")).is_some()) {
-            // Flux clones a branch first, and looks for its revision there.
-            self.need(&Source::git(url, stated("branch").unwrap_or("HEAD"))?, resource.declares(url));
+        if let Some(first) = cloned_first {
+            self.need(&Source::git(url, &first)?, resource.declares(url));
         }
-        self.git_tree(resource, url, revision, own, path)
+        let own = resource.name() == BOOTSTRAP || self.shared.home.is_at(url);
+        let tree =
+            self.git_tree(resource, url, &revision, own && revision.starts_with("refs/heads/"), path)?;
+        self.filtered(tree, spec, path)
     }
 
     fn oci_repository(&mut self, resource: &Resource, is_chart: bool) -> AttemptResult<Tree> {
-        let spec = resource.node.at("spec");
+        let spec =
+            &self.with_settled(resource.node.at("spec"), &["url", "ref", "ignore", "layerSelector"])?;
         let url = spec.word("url").unwrap_or_default();
         let signed = spec.get("verify").is_some();
         let [digest, range, filter, tag] =
@@ -89,10 +94,16 @@ impl Attempt<'_> {
             (None, Some(range), _) => {
                 Source { filter: filter.map(str::to_owned), signed, ..Source::range(url, range)? }
             }
-            _ => Source { signed, ..Source::artifact(url, digest.or(tag).unwrap_or("latest"))? },
+            _ => Source { signed, ..Source::exact_artifact(url, digest.or(tag).unwrap_or("latest"))? },
         };
+        // A chart's layer is found without being named.
+        let layer = spec.word("layerSelector.mediaType").filter(|name| !name.contains(".helm.chart."));
+        let source = Source { layer: layer.map(str::to_owned), ..source };
         self.need(&source, resource.declares(url));
-        Ok(Tree::Remote(source))
+        if is_chart || spec.word("layerSelector.operation") == Some("copy") {
+            return Ok(Tree::Remote(source));
+        }
+        self.filtered(Tree::Remote(source), spec, "")
     }
 
     /// Returns the chart that a `chartRef` refers to, and the files that replace its `values.yaml`.
@@ -125,11 +136,13 @@ impl Attempt<'_> {
         spec: &Node,
         namespace: &str,
     ) -> AttemptResult<(TreePath, Vec<Values>)> {
+        let spec = &self.with_settled(spec, &["chart", "version", "valuesFiles", "valuesFile"])?;
         let name = spec.word("chart").unwrap_or_default();
         let reference = spec.at("sourceRef");
         let chart = if reference.word("kind") == Some("HelmRepository") {
             let repository = self.require(handle(reference, namespace))?;
-            let url = repository.node.word("spec.url").unwrap_or_default();
+            let url = self.settled(repository.node.at("spec.url"))?;
+            let url = url.text().unwrap_or_default().trim();
             let version = spec.word("version");
             let mut source = Source::chart(url, name, version)?;
             if spec.get("verify").is_some() && url.starts_with("oci://") {
@@ -151,76 +164,21 @@ impl Attempt<'_> {
             .collect();
         Ok((chart, defaults))
     }
-
-    /// Builds the artifact `name` of an `ArtifactGenerator`, by copying files into a new folder.
-    fn generate(&mut self, generator: &Resource, name: &str) -> AttemptResult<Tree> {
-        let spec = generator.node.at("spec");
-        let mut budget = Budget::default();
-        let top = self.workspace()?.keep();
-        let artifacts =
-            spec.at("artifacts").items().iter().filter(|artifact| artifact.word("name") == Some(name));
-        for copy in artifacts.flat_map(|artifact| artifact.at("copy").items()) {
-            let split = |key| copy.word(key).and_then(|text| text.strip_prefix('@')?.split_once('/'));
-            let source = split("from").and_then(|(alias, _)| {
-                spec.at("sources").items().iter().find(|one| one.word("alias") == Some(alias))
-            });
-            let (Some(source), Some((_, pattern)), Some((_, to)), None | Some("Overwrite")) =
-                (source, split("from"), split("to"), copy.word("strategy"))
-            else {
-                return unknown(format!("{} has a `copy` that is not followed", generator.title()));
-            };
-            let wildcard = pattern.find(['*', '?', '[', '{']);
-            let fixed = wildcard.map_or(pattern, |index| {
-                &pattern[..pattern[..index].rfind('/').map_or(0, |slash| slash + 1)]
-            });
-            let from = self
-                .tree_of(handle(source, &generator.namespace), fixed, true)
-                .and_then(|tree| self.open(&tree.at(fixed)))?;
-            let last = fixed.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-            let excluded = copy
-                .at("exclude")
-                .items()
-                .iter()
-                .filter_map(Node::text)
-                .map(glob)
-                .collect::<AttemptResult<Vec<_>>>()?;
-            let matcher = wildcard.map(|_| glob(pattern)).transpose()?;
-            let files = if from.is_dir() {
-                self.files(&from, |_| true)?
-            } else {
-                vec![(String::new(), from.clone())]
-            };
-            for (below, path) in files {
-                let whole = format!("{}/{below}", fixed.trim_end_matches('/')).trim_matches('/').to_owned();
-                let target = match &matcher {
-                    _ if excluded.iter().any(|glob| {
-                        glob.is_match(&whole) || glob.is_match(whole.rsplit('/').next().unwrap_or_default())
-                    }) =>
-                    {
-                        continue;
-                    }
-                    Some(glob) if !glob.is_match(&whole) => continue,
-                    Some(_) => format!("{to}/{}", if pattern.ends_with("**") { &below } else { &whole }),
-                    None if from.is_dir() || to.is_empty() || to.ends_with('/') => {
-                        format!("{to}/{last}/{below}")
-                    }
-                    None => to.to_owned(),
-                };
-                let Some(target) = crate::util::paths::resolve("", target.trim_start_matches('/'))
-                    .map(|target| top.join(target))
-                else {
-                    return unknown(format!("{} copies a file out of its artifact", generator.title()));
-                };
-                tree::copy(&path, &target, &mut budget)?;
-                self.output.reads.extend(self.name_of(&path).map(|_| path.clone()));
-                self.originals.insert(target, path);
-            }
-        }
-        Ok(Tree::Local(top))
-    }
 }
 
-fn glob(pattern: &str) -> AttemptResult<globset::GlobMatcher> {
-    let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
-    Ok(glob.map_err(|cause| Error::failed(cause.to_string()))?.compile_matcher())
+/// The revision that a `GitRepository`'s `ref` names. For some, Flux first clones another ref and looks for the
+/// revision there, so that ref is returned too.
+fn revision_of(reference: &Node) -> (String, Option<String>) {
+    let branch = reference.word("branch").map(|name| format!("refs/heads/{name}"));
+    let branch_or_head = || branch.clone().or_else(|| Some("HEAD".to_owned()));
+    match ["commit", "name", "tag", "semver"].map(|key| reference.word(key)) {
+        [Some(commit), ..] => (commit.to_owned(), branch_or_head()),
+        [_, Some(name), ..] if name.starts_with("refs/heads/") || name.starts_with("refs/tags/") => {
+            (name.trim_end_matches("^{}").to_owned(), None)
+        }
+        [_, Some(name), ..] => (name.to_owned(), branch_or_head()),
+        [_, _, Some(tag), _] => (format!("refs/tags/{tag}"), None),
+        [.., Some(range)] => (format!("{RANGE_MARK}{range}"), Some("HEAD".to_owned())),
+        _ => (branch.unwrap_or_else(|| "refs/heads/master".to_owned()), None),
+    }
 }

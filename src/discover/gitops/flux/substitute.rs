@@ -1,28 +1,71 @@
 //! Fills in `${name}` as Flux's `postBuild` does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::expand;
+use crate::discover::gitops::data::{Contents, ENCRYPTED};
+use crate::discover::gitops::unknowns::{Guess, HiddenInput, Holder, UnknownValue, Unknowns};
 use crate::util::yaml::{self, Node};
 
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 const MAX_DEPTH: usize = 8;
 
-/// The variables of one Kustomization's `postBuild`.
-pub struct Variables {
-    pub values: BTreeMap<String, String>,
+/// The variables of one Kustomization's `postBuild`. One that a hidden input may set has a word for its value.
+pub struct Variables<'a> {
+    unknowns: &'a Unknowns,
+    /// What `--set` gives. It takes the place of a hidden input, and loses to a readable one.
+    given: &'a BTreeMap<String, String>,
+    values: BTreeMap<String, String>,
+    /// The last input whose keys are hidden, which may set any other name, and the guess for such a name.
+    open_input: Option<(HiddenInput, Guess)>,
     /// Whether Flux substitutes anything for this Kustomization.
     pub applies: bool,
-    /// Whether every ConfigMap and Secret was read, so that a name missing from `values` is unset in the
-    /// cluster too.
-    pub complete: bool,
-    /// The names that were used and whose values are not known. Those with no default stay as they are
-    /// written.
-    pub lacking: BTreeSet<String>,
 }
 
-impl Variables {
+impl<'a> Variables<'a> {
+    pub fn new(unknowns: &'a Unknowns, given: &'a BTreeMap<String, String>) -> Self {
+        Self { unknowns, given, values: given.clone(), open_input: None, applies: true }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.open_input.is_none()
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.values.insert(name.to_owned(), value.replace('\n', ""));
+    }
+
+    /// Adds a ConfigMap or a Secret, which overrides those before it.
+    pub fn add(&mut self, Contents { entries, has_other_keys, input }: Contents, optional: bool) {
+        if has_other_keys {
+            for (name, value) in std::mem::take(&mut self.values) {
+                self.set(&name, &self.hidden(&name, &input, self.unknowns.guess_for(&value)));
+            }
+            // If every such input is optional, it is a fair guess that a name is not set at all.
+            let is_required = !optional || matches!(self.open_input, Some((_, Guess::None)));
+            let guess = if is_required { Guess::None } else { Guess::Text(String::new()) };
+            self.open_input = Some((input.clone(), guess));
+        }
+        for (name, value) in entries {
+            let value = value.filter(|value| !value.contains(ENCRYPTED));
+            self.set(&name, &value.unwrap_or_else(|| self.hidden(&name, &input, Guess::None)));
+        }
+    }
+
+    /// The value of a variable that `input` sets or may set: what `--set` gives, or else a word.
+    fn hidden(&self, name: &str, input: &HiddenInput, guess: Guess) -> String {
+        let unknown = UnknownValue { holder: Holder::Variable(name.to_owned()), input: input.clone(), guess };
+        self.given.get(name).cloned().unwrap_or_else(|| self.unknowns.word_for(unknown))
+    }
+
+    fn value_of(&self, name: &str) -> String {
+        let hidden =
+            || self.open_input.as_ref().map(|(input, guess)| self.hidden(name, input, guess.clone()));
+        self.values.get(name).cloned().or_else(hidden).unwrap_or_default()
+    }
+
     /// Substitutes in each text of a resource, unless the resource opts out.
-    pub fn fill(&mut self, resource: &mut Node) {
+    pub fn fill(&self, resource: &mut Node) {
         let opts_out = |place| resource.at(place).text_at(OPT_OUT) == Some("disabled");
         if !self.applies || opts_out("metadata.labels") || opts_out("metadata.annotations") {
             return;
@@ -40,13 +83,14 @@ impl Variables {
         });
     }
 
-    fn text(&mut self, mut rest: &str, depth: usize) -> String {
+    fn text(&self, mut rest: &str, depth: usize) -> String {
         let mut out = String::new();
-        while let Some(index) = rest.find("${") {
+        while let Some(index) = rest.find('$') {
             let (before, from) = rest.split_at(index);
-            if let Some(before) = before.strip_suffix('$') {
-                out.extend([before, "${"]);
-                rest = &from[2..];
+            out += before;
+            if !from.starts_with("${") {
+                out.push('$');
+                rest = from.strip_prefix("$$").unwrap_or(&from[1..]);
                 continue;
             }
             let mut open = 0;
@@ -54,66 +98,43 @@ impl Variables {
                 open += i32::from(character == '{') - i32::from(character == '}');
                 character == '}' && open == 0
             };
-            let Some(end) = from.find(closes) else { break };
-            out.extend([before, self.value(&from[2..end], depth).as_deref().unwrap_or(&from[..=end])]);
+            let Some(end) = from.find(closes) else { return out + from };
+            out += self.evaluate(&from[2..end], depth).as_deref().unwrap_or(&from[..=end]);
             rest = &from[end + 1..];
         }
         out + rest
     }
 
     /// Evaluates what stands between `${` and `}`. `None` means that the expression stays as it is written.
-    fn value(&mut self, expression: &str, depth: usize) -> Option<String> {
-        let length = expression
-            .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
-            .unwrap_or(expression.len());
-        let (name, operation) = expression.split_at(length);
-        let value = self.values.get(name).cloned();
+    fn evaluate(&self, expression: &str, depth: usize) -> Option<String> {
+        let counted = expression.strip_prefix('#');
+        let expression = counted.unwrap_or(expression);
+        let is_in_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
+        let operation = expression.trim_start_matches(is_in_name);
+        let name = &expression[..expression.len() - operation.len()];
         if name.is_empty() || depth > MAX_DEPTH {
             return None;
         }
-        if value.is_none() && !self.complete {
-            self.lacking.insert(name.to_owned());
-        }
-        let default = [":=", ":-", "=", "-"].into_iter().find_map(|sign| operation.strip_prefix(sign));
-        if let Some(default) = default {
-            return Some(
-                value.filter(|value| !value.is_empty()).unwrap_or_else(|| self.text(default, depth + 1)),
-            );
-        }
-        let value = value.or(self.complete.then(String::new))?;
-        let pair = |text: &'_ str, sign| {
-            text.split_once(sign).map_or((text.to_owned(), None), |(before, after)| {
-                (before.to_owned(), Some(after.to_owned()))
-            })
+        let value = self.value_of(name);
+        let operation = self.text(operation, depth + 1);
+        let default = expand::default_in(&operation);
+        let apply = |value: &str| match counted {
+            Some(_) => Some(value.len().to_string()),
+            None => expand::apply(value, &operation),
         };
-        Some(match operation.split_at_checked(1) {
-            None => value,
-            Some((":", range)) => {
-                let (start, length) = pair(range, ':');
-                value
-                    .chars()
-                    .skip(start.parse().ok()?)
-                    .take(length.map_or(Some(usize::MAX), |length| length.parse().ok())?)
-                    .collect()
-            }
-            Some(("/", change)) => {
-                let (old, new) = pair(change.trim_start_matches('/'), '/');
-                value.replacen(
-                    &old,
-                    &new.unwrap_or_default(),
-                    if change.starts_with('/') { usize::MAX } else { 1 },
-                )
-            }
-            Some(("^", "^")) => value.to_uppercase(),
-            Some((",", ",")) => value.to_lowercase(),
-            Some(("#", prefix)) if !prefix.contains(['*', '#']) => {
-                value.strip_prefix(prefix).unwrap_or(&value).to_owned()
-            }
-            Some(("%", suffix)) if !suffix.contains(['*', '%']) => {
-                value.strip_suffix(suffix).unwrap_or(&value).to_owned()
-            }
-            _ => return None,
-        })
+        let is_plain = counted.is_none() && operation.is_empty();
+        let operands = if default.is_some() { value.clone() } else { format!("{value} {operation}") };
+        let Some(unknown) = self.unknowns.in_text(&operands).into_values().next().filter(|_| !is_plain)
+        else {
+            return apply(&value);
+        };
+        // What an operation makes of an unknown value is another unknown value.
+        let guessed = match self.unknowns.guess_for(&value) {
+            Guess::Text(text) => Some(apply(&text)?),
+            _ => default.map(str::to_owned),
+        };
+        let guess = guessed.map_or(Guess::None, |text| self.unknowns.guess_for(&text));
+        Some(self.unknowns.word_for(UnknownValue { guess, ..UnknownValue::clone(&unknown) }))
     }
 }
 
@@ -121,14 +142,12 @@ impl Variables {
 mod tests {
     use super::*;
 
-    fn filled(text: &str, complete: bool) -> (String, Vec<String>) {
-        let values = [("tag", "v1.2.3"), ("on", "false"), ("quote", "\"")]
-            .map(|(name, value)| (name.into(), value.into()));
-        let mut variables =
-            Variables { values: values.into(), applies: true, complete, lacking: BTreeSet::new() };
+    fn filled(text: &str) -> String {
+        let values = [("tag", "v1.2.3"), ("on", "false"), ("quote", "\""), ("image", "a/b/c:1")];
+        let values = values.map(|(name, value)| (name.into(), value.into())).into();
         let mut node = Node::list([Node::string(text)]);
-        variables.fill(&mut node);
-        (node.items()[0].to_yaml().trim().to_owned(), Vec::from_iter(variables.lacking))
+        Variables::new(&Unknowns::default(), &values).fill(&mut node);
+        node.items()[0].to_yaml().trim().to_owned()
     }
 
     #[test]
@@ -140,25 +159,34 @@ mod tests {
             ("${gone:=${tag}}", "v1.2.3"),
             ("a${gone}b", "ab"),
             ("${tag:1:3}-${tag#v}-${tag//./_}", "1.2-1.2.3-v1_2_3"),
-            ("$${tag} $tag", r#""${tag} $tag""#),
+            ("${tag%.*}-${tag%%.*}-${image##*/}", r#""v1.2-v1-c:1""#),
+            ("${tag/#v/r}-${tag/%3/4}-${tag^}-${#tag}", "r1.2.3-v1.2.4-V1.2.3-6"),
+            (r"${image//\//-}", r#""a-b-c:1""#),
+            ("$${tag} $tag $$${tag}", r#""${tag} $tag $v1.2.3""#),
         ] {
-            assert_eq!(filled(written, true), (value.to_owned(), Vec::new()), "{written}");
+            assert_eq!(filled(written), value, "{written}");
         }
     }
 
     #[test]
-    fn what_an_unread_source_may_set_is_named() {
-        assert_eq!(
-            filled("${a}/${b:=x}/${tag}", false),
-            (r#""${a}/x/v1.2.3""#.into(), vec!["a".into(), "b".into()])
-        );
+    fn an_input_with_hidden_keys_may_override_a_default_and_an_earlier_value() {
+        let unknowns = Unknowns::default();
+        let given = [("given".to_owned(), "1".to_owned())].into();
+        let mut variables = Variables::new(&unknowns, &given);
+        variables.set("early", "v2");
+        let input = HiddenInput { title: "Secret s".into(), reason: "Secret s is gone".into() };
+        variables.add(Contents { entries: Vec::new(), has_other_keys: true, input }, false);
+        variables.set("late", "3");
+        let text = variables.text("${given} ${early#v} ${late} ${other:=4} ${bare}", 0);
+        assert_eq!(unknowns.shown(&text), "1 ${early} 3 ${other} ${bare}");
+        assert_eq!(unknowns.shown(&unknowns.guessed(&text)), "1 2 3 4 ${bare}");
     }
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn text_without_a_brace_after_a_dollar_stays(text in "([a-c${}:=/é#]|tag){0,30}") {
-            let (after, _) = filled(&text, true);
+            let after = filled(&text);
             assert!(text.contains("${") || after == Node::string(&text).to_yaml().trim());
         }
     }

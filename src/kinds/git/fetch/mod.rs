@@ -136,13 +136,7 @@ impl<'a> RepositoryFetch<'a> {
     /// did not.
     async fn resolve(&self, want: &GitRef) -> Result<(Ref, Option<String>), Failure> {
         self.job.may_pin()?;
-        let ask = async |url: &HttpUrl| {
-            self.remote(url)
-                .await?
-                .refs
-                .resolve(&want.asked)
-                .map_err(|error| Fault::new(Cause::Status(404), error))
-        };
+        let ask = async |url: &HttpUrl| self.remote(url).await?.resolve(&want.asked).await;
         first([&want.url].into_iter().chain(&want.alternates), async |listed| {
             let (_, pin) = first_of(&self.job.mirrors.for_url(listed), &ask).await?;
             let alternate = (*listed != want.url).then(|| listed.to_string());
