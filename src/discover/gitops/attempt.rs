@@ -70,6 +70,8 @@ pub struct AttemptOutput {
     pub used: Vec<ResourceId>,
     /// The resources that it gave up waiting for.
     pub missed: BTreeSet<Handle>,
+    /// Whether it called [`Attempt::wait_for_all`].
+    pub awaits_all: bool,
     /// The user's files and folders that it looked at.
     pub reads: BTreeSet<PathBuf>,
     /// The files whose images it has worked out, so that a scan's images from them are dropped.
@@ -156,7 +158,7 @@ impl<'a> Attempt<'a> {
 
     /// Looks a resource up by kind, namespace and name. If there is none, [`Patience`] decides whether to
     /// wait.
-    pub fn find(&mut self, handle: [&str; 3], _optional: bool) -> AttemptResult<Option<&'a Resource>> {
+    pub fn find(&mut self, handle: [&str; 3]) -> AttemptResult<Option<&'a Resource>> {
         let [kind, namespace, name] = handle.map(|text| self.shared.unknowns.guessed(text));
         if name != handle[2] {
             // The guess chooses the resource, and the cluster may choose another.
@@ -185,12 +187,19 @@ impl<'a> Attempt<'a> {
         Ok(Some(resource))
     }
 
+    /// Waits until the other tasks have applied all that they can. It is for a search by selector, which any of
+    /// them may add to.
+    pub fn wait_for_all(&mut self) -> AttemptResult {
+        self.output.awaits_all = true;
+        if self.patience == Patience::Full { Err(Interruption::Waits) } else { Ok(()) }
+    }
+
     /// Like [`Attempt::find`], but a missing resource is a problem.
     pub fn require(&mut self, handle: [&str; 3]) -> AttemptResult<&'a Resource> {
         let hint = "name the folder that has it under the same `manifests:`, or list what it stands for by hand and waive this";
         let input = title(handle[0], handle[1], handle[2]);
         let missing = Problem::new(Cause::Unknown, format!("{input} is in none of the files"), hint);
-        Ok(self.find(handle, false)?.ok_or_else(|| missing.for_lack_of(input))?)
+        Ok(self.find(handle)?.ok_or_else(|| missing.for_lack_of(input))?)
     }
 
     /// Records that the current step needs a source, unless that is recorded already.

@@ -25,7 +25,7 @@ impl Attempt<'_> {
         let [kind, namespace, name] = handle;
         let title = self.shared.unknowns.shown(&title(kind, namespace, name));
         let input = |reason: String| HiddenInput { title: title.clone(), reason };
-        let Some(resource) = self.find(handle, true)? else {
+        let Some(resource) = self.find(handle)? else {
             let input = input(format!("{title} is in none of the files"));
             return Ok(Contents { entries: Vec::new(), has_other_keys: true, input });
         };

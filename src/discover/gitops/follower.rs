@@ -200,6 +200,7 @@ impl Follower {
         let AttemptOutput {
             wants: _,
             missed: _,
+            awaits_all: _,
             steps,
             renders,
             applied_resources,

@@ -43,7 +43,7 @@ impl Tentative {
 
     /// Whether another attempt would find the same, until a resource that this one missed is applied.
     pub fn is_worth_keeping(&self) -> bool {
-        self.is_finished && self.has_given_up && !self.output.missed.is_empty()
+        self.is_finished && self.has_given_up && !self.output.awaits_all
     }
 }
 
@@ -64,16 +64,17 @@ pub fn choose(all: &[&Tentative]) -> Vec<usize> {
             awaits_another[position] = true;
         }
     }
-    // A task that missed nothing by name waits for whatever fits a selector, which any other task may apply.
     let order = |position: &usize| {
         let tentative = all[*position];
-        (awaits_another[*position], tentative.output.missed.is_empty(), tentative.has_doubts)
+        (awaits_another[*position], tentative.output.awaits_all, tentative.has_doubts)
     };
     let awaited = (0..all.len()).filter(|position| is_awaited[*position]).min_by_key(order);
     if awaited.is_none() && all.iter().any(|tentative| !tentative.is_finished) {
         return Vec::new();
     }
-    let leading = || (0..all.len()).filter(|position| all[*position].leads_further).min_by_key(order);
+    let any_awaits_all = all.iter().any(|tentative| tentative.output.awaits_all);
+    let leads_further = |position: &usize| any_awaits_all || all[*position].leads_further;
+    let leading = || (0..all.len()).filter(leads_further).min_by_key(order);
     // If no task can help another, the order makes no difference.
     awaited.or_else(leading).map_or_else(|| Vec::from_iter(0..all.len()), |position| vec![position])
 }

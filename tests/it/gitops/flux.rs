@@ -1,5 +1,8 @@
 //! Flux's resources.
 
+mod doubts;
+mod sources;
+
 use super::*;
 
 fn config(kind: &str, name: &str, data: &str) -> String {
@@ -53,7 +56,10 @@ fn values_count_in_fluxs_order() {
         + &config("Secret", "b", "values.yaml: dGFnOiA0");
     for (more, tag) in [
         ("", "1"),
-        ("valuesFrom: [{kind: ConfigMap, name: a}, {kind: Secret, name: gone, optional: true}]", "2"),
+        (
+            "valuesFrom: [{kind: ConfigMap, name: a}, {kind: Secret, name: b, valuesKey: gone, optional: true}]",
+            "2",
+        ),
         ("valuesFrom: [{kind: Secret, name: b}, {kind: ConfigMap, name: a, valuesKey: other}]", "3"),
         (
             "valuesFrom: [{kind: ConfigMap, name: a, valuesKey: bare, targetPath: tag}, {kind: Secret, name: b}]",
@@ -159,7 +165,7 @@ fn the_scanned_repository_stands_for_its_own_url_but_not_for_its_tags() {
     };
     assert_eq!(site.put("fleet/all.yaml", &source("branch: main")).tags(), "2");
     let report = site.put("fleet/all.yaml", &source("tag: v1")).run("scan fleet --json").ok().json();
-    assert_eq!((&report["git"][0]["version"], &report["images"]), (&json!("v1"), &json!([])));
+    assert_eq!((&report["git"][0]["version"], &report["images"]), (&json!("refs/tags/v1"), &json!([])));
 }
 
 #[test]
@@ -286,7 +292,7 @@ fn where_the_scanned_repository_is_mirrored_the_branch_that_flux_follows_must_be
         )
     };
     list("old").run("download").ok();
-    site.red_with("--store store", "fleet main: not-listed");
+    site.red_with("--store store", "fleet refs/heads/main: not-listed");
     list("refs/heads/main").run("download").ok();
     site.run("preflight --store store").ok();
 }

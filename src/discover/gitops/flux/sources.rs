@@ -33,7 +33,7 @@ impl Attempt<'_> {
     pub(super) fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> AttemptResult<Tree> {
         match handle[0] {
             "GitRepository" => {
-                if handle[2] == BOOTSTRAP && self.find(handle, true)?.is_none() {
+                if handle[2] == BOOTSTRAP && self.find(handle)?.is_none() {
                     let tree = Tree::Local(self.shared.home.top_for(path).to_owned());
                     return self.filtered(tree, &Node::NULL, path);
                 }

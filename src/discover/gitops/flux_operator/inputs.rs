@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 
 use super::PROVIDER;
-use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, Patience, broken};
+use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken};
 use crate::discover::gitops::resources::Resource;
 use crate::discover::gitops::{Problem, go_template, selector};
 use crate::util::wording::excerpt;
@@ -79,9 +79,7 @@ impl<'a> Attempt<'a> {
 
     fn selected_providers(&mut self, selector: &Node, namespace: &str) -> AttemptResult<Vec<&'a Resource>> {
         // Any other task may still apply a provider that matches.
-        if self.patience == Patience::Full {
-            return Err(Interruption::Waits);
-        }
+        self.wait_for_all()?;
         let shared = self.shared;
         let mut selected = Vec::new();
         for candidate in shared.resources.all.iter().filter(|resource| resource.kind() == PROVIDER) {

@@ -91,8 +91,7 @@ impl Attempt<'_> {
         let kind = copy.word("kind").filter(|kind| ["ConfigMap", "Secret"].contains(kind));
         let original = annotation(copy, "copyFrom").and_then(|original| original.split_once('/'));
         let (Some(kind), Some((namespace, name))) = (kind, original) else { return Ok(true) };
-        let Some(original) = self.find([kind, namespace, name], true)?.filter(|found| found.kind() == kind)
-        else {
+        let Some(original) = self.find([kind, namespace, name])?.filter(|found| found.kind() == kind) else {
             return Ok(false);
         };
         for key in ["data", "stringData"] {

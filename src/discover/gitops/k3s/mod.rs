@@ -58,7 +58,7 @@ impl Attempt<'_> {
         };
         let namespace = spec.word("targetNamespace").unwrap_or(&resource.namespace);
         let mut release = Release::deployed(chart.at(""), resource.name(), Some(namespace));
-        let config = self.find(["HelmChartConfig", &resource.namespace, resource.name()], true)?;
+        let config = self.find(["HelmChartConfig", &resource.namespace, resource.name()])?;
         for spec in [spec].into_iter().chain(config.map(|config| config.node.at("spec"))) {
             release
                 .values
