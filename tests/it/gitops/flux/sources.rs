@@ -110,10 +110,10 @@ fn the_lock_notices_a_new_hidden_folder_and_a_change_of_ignore_rules() {
     let site = Site::new();
     site.put("fleet/a.yaml", &applying("a", "./apps", "")).put("apps/web.yaml", &release(""));
     site.with_tools("download").ok();
-    site.write("apps/.made/pod.yaml", named_pod(&site, "2")).red_with("--store store", "web:2");
-    site.write(".sourceignore", ".made").with_tools("download").ok();
+    site.put("apps/.made/pod.yaml", &named_pod(&site, "2")).red_with("--store store", "web:2");
+    site.put(".sourceignore", ".made").with_tools("download").ok();
     site.run("preflight --store store").ok();
-    site.write(".sourceignore", "").red_with("--store store", "web:2");
+    site.put(".sourceignore", "").red_with("--store store", "web:2");
 }
 
 #[test]
