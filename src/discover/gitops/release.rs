@@ -26,6 +26,8 @@ pub struct Release {
     pub api_versions: Vec<String>,
     /// Kustomizations that are applied to the render, one after another.
     pub post: Vec<Node>,
+    /// Whether the chart's hooks are kept from those Kustomizations.
+    pub post_skips_hooks: bool,
     /// Whether a resource deploys it. A resource cannot say which APIs its cluster has, so a chart that asks
     /// is rendered a second time.
     pub deployed: bool,
@@ -65,6 +67,7 @@ impl Release {
             defaults: Vec::new(),
             values: Vec::new(),
             settings: Vec::new(),
+            post_skips_hooks: false,
             kube_version: None,
             api_versions: Vec::new(),
             post: Vec::new(),
@@ -107,13 +110,15 @@ impl Release {
             settings,
             kube_version,
             api_versions,
+            post_skips_hooks,
             post,
             deployed,
             tested,
             obstacles,
         } = self;
         let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| location(file)));
-        let post = Vec::from_iter(post.iter().map(Node::to_yaml));
+        let post =
+            Vec::from_iter(post.iter().map(Node::to_yaml).chain(post_skips_hooks.then(|| "no hooks".into())));
         serde_json::json!([
             location(chart),
             name,
@@ -186,6 +191,14 @@ impl Attempt<'_> {
             |error| Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error);
         let mut documents = Vec::new();
         for mut text in self.template(release)? {
+            if release.post_skips_hooks {
+                let is_hook =
+                    |one: &Document| one.node.at("metadata.annotations").get("helm.sh/hook").is_some();
+                let (hooks, others): (Vec<_>, Vec<_>) =
+                    Document::all_in(&text, None).map_err(failed)?.into_iter().partition(is_hook);
+                documents.extend(hooks);
+                text = others.iter().map(|one| one.node.to_yaml()).collect::<Vec<_>>().join("---\n");
+            }
             for overlay in &release.post {
                 text = self.post_render(&text, overlay)?;
             }

@@ -103,7 +103,10 @@ fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
         site.put(&format!("fleet/{file}"), &text)
             .write("fleet/pod.yaml", site.pod("1"))
             .write("none/README", "");
-        site.put("uses/a.yaml", &resource("v1", "Service", "a", "spec: {externalName: '${DOMAIN}'}"));
+        site.put(
+            "uses/a.yaml",
+            &resource("v1", "Pod", "a", "spec: {containers: [{image: '${DOMAIN}/web:1'}]}"),
+        );
         site.with_tools("download").ok().says(words);
         site.red_with("--store store", &format!("{name}: unresolved"));
         site.write(

@@ -7,7 +7,7 @@ use super::generation::{Generated, Generation, not_filled, within_limit};
 use super::parameters::{
     ANY_CLUSTER, Applies, Language, Parameters, flatten, is_unknown, lay_over, look_up, parameters_of,
 };
-use crate::discover::gitops::attempt::{AttemptResult, Interruption, Patience, broken, unknown};
+use crate::discover::gitops::attempt::{AttemptResult, Interruption, broken, unknown};
 use crate::discover::gitops::go_template::MissingKey;
 use crate::discover::gitops::selector::{Requirement, requirements};
 use crate::util::error::Result;
@@ -75,9 +75,7 @@ impl Generation<'_, '_> {
 
     fn clusters(&mut self, settings: &Node) -> AttemptResult<Vec<Generated>> {
         // Another resource may still apply a cluster's Secret.
-        if self.attempt.patience == Patience::Full {
-            return Err(Interruption::Waits);
-        }
+        self.attempt.wait_for_all()?;
         let requirements = requirements(settings.at("selector"))?;
         let mut known = clusters::known(self.attempt.shared);
         // Argo CD's own cluster needs no Secret. Without one it has no labels, and no selector chooses it.

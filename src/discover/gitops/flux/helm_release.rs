@@ -28,6 +28,7 @@ impl Attempt<'_> {
         let name = spec.word("releaseName").map_or_else(|| shortened(name), str::to_owned);
         let mut release = Release {
             defaults,
+            post_skips_hooks: spec.word("postRenderStrategy") == Some("nohooks"),
             tested: spec.is_on("test.enable"),
             ..Release::deployed(chart, &name, target.or(Some(namespace)))
         };

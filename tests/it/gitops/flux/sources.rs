@@ -161,3 +161,20 @@ fn a_target_path_beats_the_inline_values_and_both_count_where_flux_may_not_let_i
     put("image.tag", "{image: {tag: 2}}");
     assert_eq!(site.tags(), "5");
 }
+
+#[test]
+fn a_post_renderer_does_not_change_hooks_if_the_release_says_so() {
+    let site = Site::new();
+    let hook = site.pod("2") + "metadata: {annotations: {helm.sh/hook: pre-install}}\n";
+    site.write("web/Chart.yaml", "name: web")
+        .write("web/values.yaml", "")
+        .write("web/templates/hook.yaml", hook);
+    site.write("web/templates/pod.yaml", site.pod("1"));
+    site.program("kustomize", &format!("#!/bin/sh\necho '{}'", site.pod("3")));
+    let spec = "chart: {spec: {chart: web, sourceRef: {kind: GitRepository, name: flux-system}}}, \
+                postRenderers: [{kustomize: {images: [{name: HOST/web, newTag: '3'}]}}]";
+    for (strategy, tags) in [("combined", "3"), ("nohooks", "2 3")] {
+        let release = flux("HelmRelease", "web", &format!("{spec}, postRenderStrategy: {strategy}"));
+        assert_eq!(site.put("fleet/web.yaml", &release).tags(), tags);
+    }
+}
