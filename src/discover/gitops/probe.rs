@@ -87,15 +87,19 @@ impl Attempt<'_> {
         candidates.push(with(&guesses, &whole, |_| Some("1".into())));
         candidates.extend(whole.chunks(1).take(MAX_LEFT_OUT).map(|word| with(&guesses, word, |_| None)));
         candidates.dedup();
-        let mut first_failure = None;
+        let mut failures = Vec::new();
         for candidate in candidates {
             match self.release_as_given(&filled(release, &candidate)) {
-                Err(Interruption::Problem(problem)) => first_failure = first_failure.or(Some(problem)),
+                Err(Interruption::Problem(problem)) => failures.push(problem),
                 result => return result.map(|()| candidate),
             }
         }
-        let failure = first_failure.unwrap_or_else(|| Problem::unknown("its chart is not rendered"));
-        match values.values().next().filter(|_| failure.cause == Cause::Failed) {
+        let varies = failures.windows(2).any(|pair| pair[0].detail != pair[1].detail);
+        let failure = failures.into_iter().next().unwrap_or_else(|| Problem::unknown("it is not rendered"));
+        // A failure that is the same with every stand-in, and that quotes none, is the chart's own.
+        let quoted = self.shared.unknowns.in_text(failure.detail.as_deref().unwrap_or_default());
+        let suspect = quoted.values().next().or(values.values().next().filter(|_| varies));
+        match suspect.filter(|_| failure.cause == Cause::Failed) {
             Some(value) => {
                 let problem = value.problem_because("its chart does not render with a stand-in");
                 let detail = failure.detail.map(|detail| self.shared.unknowns.shown(&detail));

@@ -163,7 +163,14 @@ impl Unknowns {
 
 /// Whether a text has the form of a word that stands for an unknown value.
 pub fn is_word(text: &str) -> bool {
-    text.strip_prefix(PREFIX).is_some_and(|digits| digits.len() == DIGITS)
+    let is_hash =
+        |digits: &str| digits.len() == DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    text.strip_prefix(PREFIX).is_some_and(is_hash)
+}
+
+/// Whether a text has such a word in it.
+pub fn has_word(text: &str) -> bool {
+    text.match_indices(PREFIX).any(|(at, _)| text.get(at..at + PREFIX.len() + DIGITS).is_some_and(is_word))
 }
 
 /// Replaces each value by its guess, or by its own word if it has none.

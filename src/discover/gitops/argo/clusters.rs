@@ -10,6 +10,7 @@ use super::parameters::{ANY_CLUSTER, Parameters};
 use crate::discover::argo_settings::ArgoCluster;
 use crate::discover::gitops::attempt::decode;
 use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::unknowns::has_word;
 use crate::discover::gitops::{Cause, Problem, SharedState};
 use crate::util::yaml::Node;
 
@@ -82,7 +83,7 @@ impl Cluster {
         let unknown = format!("{ANY_CLUSTER}-{}", resource.name());
         let readable = |text: &str| {
             let is_hidden = text.starts_with("ENC[") || text.contains("{{") || text.contains("${");
-            if is_hidden { unknown.clone() } else { text.trim().to_owned() }
+            if is_hidden || has_word(text) { unknown.clone() } else { text.trim().to_owned() }
         };
         let field = |key: &str| match (data.text_at(key), node.at("data").text_at(key)) {
             (Some(text), _) => readable(text),
