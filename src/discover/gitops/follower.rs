@@ -6,17 +6,17 @@ use std::path::PathBuf;
 use super::attempt::{Attempt, AttemptOutput, AttemptResult, Patience, broken, unknown};
 use super::entrances::{self, Entrance};
 use super::give_up::{self, Tentative};
-use super::resources::{Lineage, Resource, ResourceId, Resources, handle};
+use super::resources::{Lineage, Resource, ResourceId, Resources};
 use super::unknowns::Unknowns;
 use super::{
-    Cause, Followed, Home, Problem, Reach, Renders, Role, Root, Roots, SharedState, Source, Step, Supplied,
+    Followed, Home, Problem, Reach, Renders, Role, Root, Roots, SharedState, Source, Step, Supplied,
     deployer_of, foreign, scanner,
 };
 use crate::discover::scan::{Fact, Found, Scanner, Sighting};
 use crate::model::digest::Digest;
 use crate::util::error::{Error, IoContext, Result};
+use crate::util::sync;
 use crate::util::yaml::Node;
-use crate::util::{graph, sync};
 
 const MAX_DEPTH: usize = 32;
 const MAX_TASKS: usize = 20_000;
@@ -383,48 +383,10 @@ impl SharedState {
         }
         (output, result.is_ok())
     }
-
-    /// The positions of the applied resources that a resource's `dependsOn` refers to.
-    fn dependencies_of(&self, resource: &Resource) -> Vec<usize> {
-        let mut positions = Vec::new();
-        for reference in resource.node.at("spec.dependsOn").items() {
-            let [_, namespace, name] = handle(reference, &resource.namespace);
-            let found = self.resources.find(&resource.lineage, [resource.kind(), namespace, name], false);
-            positions.extend(found.first());
-        }
-        positions
-    }
-
-    /// Returns a step with a problem for each cycle in `dependsOn`. A cluster would never apply the members
-    /// of one.
-    fn cycles(&self) -> Vec<Step> {
-        let all = &self.resources.all;
-        let mut steps = Vec::new();
-        let mut reported = HashSet::new();
-        let members = Vec::from_iter(
-            (0..all.len()).filter(|index| !all[*index].unapplied && all[*index].role().is_some()),
-        );
-        loop {
-            // The members of a reported cycle are given no dependencies, so that the next search finds
-            // another.
-            let needs = |index: usize| {
-                if reported.contains(&index) { Vec::new() } else { self.dependencies_of(&all[index]) }
-            };
-            let Some(cycle) = graph::cycle(members.iter().copied(), needs) else { return steps };
-            let titles = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|index| all[*index].title()));
-            let problem = Problem::new(
-                Cause::Broken,
-                format!("`dependsOn` has a cycle: {}", titles.join(" -> ")),
-                "remove one of these dependencies",
-            );
-            steps.push(Step { problems: vec![problem], ..step_of(&all[cycle[0]]) });
-            reported.extend(cycle);
-        }
-    }
 }
 
 /// An empty step for following a resource.
-fn step_of(resource: &Resource) -> Step {
+pub(super) fn step_of(resource: &Resource) -> Step {
     let chain = resource.lineage.chain.iter().cloned().chain([resource.title()]).collect();
     Step { chain, file: resource.file.clone(), line: resource.line, ..Step::default() }
 }

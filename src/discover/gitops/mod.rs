@@ -5,6 +5,7 @@
 
 mod argo;
 mod attempt;
+mod cycles;
 mod data;
 mod entrances;
 mod flux;

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::attempt::{Attempt, AttemptResult, Interruption};
 use super::release::{Release, Values};
-use super::unknowns::{self, Replacements, UnknownValue, is_pulled};
+use super::unknowns::{self, Replacements, UnknownValue, image_fields, is_pulled};
 use super::{Cause, Problem};
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
@@ -21,6 +21,7 @@ const MAX_LEFT_OUT: usize = 8;
 
 /// What is compared between two renders of one release.
 struct Deployed {
+    /// Its images, and the parts of images in its custom resources.
     images: BTreeSet<String>,
     /// How many of its resources deploy others.
     deployers: usize,
@@ -68,6 +69,7 @@ impl Attempt<'_> {
                 self.shared.unknowns.in_text(&found.text).is_empty()
                     && (problems.is_empty() || found.text.parse::<Reference>().is_ok())
             });
+            rendered.facts.retain(|fact| !image_fields(fact).into_iter().any(unknowns::has_word));
             rendered.problems.extend(problems);
         }
         Ok(())
@@ -200,11 +202,14 @@ impl Attempt<'_> {
         let sighted = applied.iter().filter(|(resource, _)| resource.role().is_none());
         let images = sighted.flat_map(|(_, sighting)| &sighting.images);
         let images = images.chain(rendered.iter().flat_map(|rendered| &rendered.images));
+        let images = images.filter(|found| is_pulled(found)).map(|found| found.text.as_str());
+        let facts = applied.iter().flat_map(|(_, sighting)| &sighting.facts);
+        let facts = facts.chain(rendered.iter().flat_map(|rendered| &rendered.facts));
         let deployers = Vec::from_iter(resources.filter(|resource| resource.role().is_some()));
         let words =
             deployers.iter().flat_map(|resource| self.shared.unknowns.in_node(&resource.node).into_keys());
         Deployed {
-            images: images.filter(|found| is_pulled(found)).map(|found| found.text.clone()).collect(),
+            images: images.chain(facts.flat_map(image_fields)).map(str::to_owned).collect(),
             handed_on: words.collect(),
             deployers: deployers.len(),
         }

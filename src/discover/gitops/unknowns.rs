@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::attempt::{Attempt, AttemptResult};
 use super::{Cause, Problem, Step};
-use crate::discover::scan::{Found, Sighting};
+use crate::discover::scan::{Fact, Found, Sighting};
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
 use crate::util::yaml::{self, Node, Value};
@@ -145,6 +145,11 @@ impl Unknowns {
                 reached.extend(unknown);
             }
         }
+        for fact in std::mem::take(&mut step.facts) {
+            let unknown = self.in_text(&image_fields(&fact).join(" "));
+            step.facts.extend(unknown.is_empty().then_some(fact));
+            reached.extend(unknown);
+        }
         for need in std::mem::take(&mut step.needs) {
             let unknown = self.in_text(&need.source.to_string());
             step.needs.extend(unknown.is_empty().then_some(need));
@@ -231,6 +236,14 @@ pub fn is_pulled(found: &Found) -> bool {
     !found.is_optional() && !found.text.contains("://")
 }
 
+/// The values in a custom resource from which an operator is likely to make an image's name.
+pub fn image_fields(fact: &Fact) -> Vec<&str> {
+    let Fact::Resource(resource) = fact else { return Vec::new() };
+    let is_part = |path: &str| path.ends_with(".version") || path.to_lowercase().contains("image");
+    let fields = resource.fields.iter().filter(|(path, _)| is_part(path));
+    fields.flat_map(|(_, values)| values).map(String::as_str).filter(|value| !value.contains("://")).collect()
+}
+
 impl Attempt<'_> {
     /// Scans a resource. If an unknown value reaches one of its images, the result has that image twice: as
     /// it is guessed, and with the value's word, which [`Unknowns::report_in`] turns into a problem.
@@ -244,7 +257,7 @@ impl Attempt<'_> {
             self.scanner.found_in(&replace_in_node(node, &replacements).unwrap_or(Node::NULL), text)
         };
         let has_word = |found: &Found| !unknowns.in_text(&found.text).is_empty();
-        let with_words = self.scanner.found_in(node, text).images;
+        let Sighting { images: with_words, facts } = self.scanner.found_in(node, text);
         let with_variables =
             scan(values.keys().map(|word| (word.clone(), Some(as_variable(word)))).collect());
         let mut sighting = scan(guesses(&values));
@@ -252,6 +265,9 @@ impl Attempt<'_> {
         sighting.images.retain(|found| {
             !has_word(found) && (is_stated(found) || found.text.parse::<Reference>().is_ok())
         });
+        sighting
+            .facts
+            .extend(facts.into_iter().filter(|fact| image_fields(fact).into_iter().any(self::has_word)));
         let doubtful = with_words.into_iter().chain(with_variables.images);
         sighting.images.extend(doubtful.filter(|found| has_word(found) && is_pulled(found)));
         sighting

@@ -80,6 +80,7 @@ fn a_variable_that_reaches_an_image_or_a_source_is_one_finding_until_it_is_set()
         (pod("HOST/web:${TAG:=2}"), "3"),
         (pod("${TAG}"), "HOST/web:2"),
         (resource("a.example/v1", "Agent", "a", "spec: {sidecarImage: '${TAG}'}"), "HOST/web:2"),
+        (resource("a.example/v1", "Database", "a", "spec: {version: '${TAG:=2}'}"), "3"),
         (release("values: {tag: '${TAG}'}"), "2"),
         (release("values: {tag: '${TAG:=2}'}") + &pod("HOST/web:${TAG}"), "3"),
         (release("").replace("1.x", "'${TAG}'"), "1.0.0"),
