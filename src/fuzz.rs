@@ -49,7 +49,7 @@ pub fn manifests(bytes: &[u8]) {
 fn follow(root: Root, options: scan::Options) {
     let roots = Roots::new(vec![root], options);
     if roots.scan().is_ok_and(|scan| scan.deploys)
-        && let Ok(mut follower) = Follower::new(roots, Reach::Files, false)
+        && let Ok(mut follower) = Follower::new(roots, Reach::Files)
         && follower.advance(Default::default()).is_ok()
     {
         follower.finish();

@@ -4,14 +4,17 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+
 use super::attempt::{Attempt, AttemptResult, Document, Namespace, unknown};
 use super::hash::is_manifest;
+use super::helm_dependencies::{metadata_in_archive, metadata_of};
 use super::kustomization::StagedBuild;
 use super::release::{Release, Values};
 use super::resources::Resource;
 use super::roots::Root;
-use super::tree::Tree;
-use super::{Role, foreign, names_a_deployer};
+use super::tree::{self, Tree};
+use super::{Problem, Role, foreign, names_a_deployer};
 use crate::discover::scan::kustomize::{inside, is_kustomization};
 use crate::util::fs::{parent, real};
 use crate::util::yaml::Node;
@@ -24,6 +27,10 @@ pub enum EntranceKind {
     /// Manifests from standard input or a URL.
     Text(String),
     Chart(Box<Release>),
+    /// A chart's archive from standard input or a URL.
+    Archive(Bytes),
+    /// A URL that deploys something and whose content is not at hand, with the problem that says so.
+    Unread(Problem),
     /// Something that cannot be followed, with the message that says why.
     Foreign(String),
 }
@@ -47,6 +54,8 @@ impl Attempt<'_> {
     pub fn survey(&mut self) -> (Vec<Entrance>, Vec<Resource>) {
         let mut entrances = Vec::new();
         let mut paths = BTreeSet::new();
+        // The files and Kustomizations that the user has named one by one.
+        let mut named = HashSet::new();
         let is_chart = |path: &Path| path.join("Chart.yaml").is_file();
         for root in &self.shared.roots.all {
             match root {
@@ -59,10 +68,28 @@ impl Attempt<'_> {
                     let text = crate::util::text::decode(bytes, name).unwrap_or_default();
                     entrances.push(self.entrance(EntranceKind::Text(text), name.into(), name.clone()));
                 }
-                Root::Text { .. } => {}
+                Root::Text { name, bytes } => {
+                    if metadata_in_archive(&bytes[..]).is_some_and(|metadata| is_installable(&metadata)) {
+                        entrances.push(self.entrance(
+                            EntranceKind::Archive(bytes.clone()),
+                            name.into(),
+                            name.clone(),
+                        ));
+                    }
+                }
+                Root::Remembered { name, seen, .. } => {
+                    for problem in &seen.problems {
+                        entrances.push(self.entrance(
+                            EntranceKind::Unread(problem.clone()),
+                            name.into(),
+                            name.clone(),
+                        ));
+                    }
+                }
                 Root::Path(path) => {
                     let path = real(if path.ends_with("Chart.yaml") { parent(path) } else { path });
                     self.output.reads.insert(path.clone());
+                    named.insert(inside(&path).unwrap_or_else(|| path.clone()));
                     let below = (path.is_dir() && !is_chart(&path))
                         .then(|| self.files(&path, |folder| !is_chart(folder)).unwrap_or_default());
                     let wanted = |path: &PathBuf| {
@@ -83,12 +110,11 @@ impl Attempt<'_> {
             let kind = match foreign::tool_of_file(&path) {
                 Some(tool) => EntranceKind::Foreign(foreign::not_followed(tool)),
                 _ if path.is_dir() || path.extension().is_some_and(|end| end == "tgz") => {
-                    let values =
-                        self.shared.roots.options.values.iter().map(|path| Values::local(path)).collect();
-                    EntranceKind::Chart(Box::new(Release {
-                        values,
-                        ..Release::new(Tree::Local(path.clone()).at(""), "release-name", None)
-                    }))
+                    // Helm reports a folder whose `Chart.yaml` cannot be read. An archive may be anything.
+                    if !metadata_of(&path).map_or(path.is_dir(), |metadata| is_installable(&metadata)) {
+                        continue;
+                    }
+                    EntranceKind::Chart(Box::new(self.release_of(&path)))
                 }
                 _ if inside(parent(&path)).as_ref() == Some(&path) => EntranceKind::Kustomization,
                 _ => EntranceKind::File,
@@ -97,9 +123,20 @@ impl Attempt<'_> {
         }
         let inner = entrances.iter().flat_map(|(one, _)| one.files.iter().filter(|file| **file != one.name));
         let inner: HashSet<String> = inner.cloned().collect();
-        let (entrances, unapplied_resources): (_, Vec<Vec<_>>) =
-            entrances.into_iter().filter(|(one, _)| !inner.contains(&one.name)).unzip();
+        entrances.retain(|(one, _)| !inner.contains(&one.name) || named.contains(&one.path));
+        // What the user has named is applied as it is, even if it is a Component or a part of an overlay.
+        for (one, _) in entrances.iter_mut().filter(|(one, _)| named.contains(&one.path)) {
+            let is_built = matches!(one.kind, EntranceKind::Kustomization) && self.shared.builds;
+            one.matters |= is_built || inner.contains(&one.name);
+        }
+        let (entrances, unapplied_resources): (_, Vec<Vec<_>>) = entrances.into_iter().unzip();
         (entrances, unapplied_resources.concat())
+    }
+
+    /// The release of a chart among the manifests. It is rendered as if a resource deployed it.
+    fn release_of(&self, chart: &Path) -> Release {
+        let values = self.shared.roots.options.values.iter().map(|path| Values::local(path)).collect();
+        Release { values, ..Release::deployed(Tree::Local(chart.to_owned()).at(""), "release-name", None) }
     }
 
     /// Reads one entrance without building it, and returns it with its resources.
@@ -107,8 +144,18 @@ impl Attempt<'_> {
         let mut files = BTreeSet::from([name.clone()]);
         let mut texts = Vec::new();
         let mut matters = match &kind {
-            EntranceKind::Chart(_) => self.shared.everything || name.is_empty(),
-            EntranceKind::Foreign(_) => true,
+            EntranceKind::Chart(_) if name.is_empty() => true,
+            EntranceKind::Chart(_) if self.shared.builds => {
+                // A chart that this one depends on is rendered as a part of it.
+                for (_, dependency) in self.dependencies(&path).unwrap_or_default().lacking {
+                    if let Tree::Local(folder) = dependency {
+                        files.extend(self.name_of(&folder));
+                    }
+                }
+                true
+            }
+            EntranceKind::Chart(_) | EntranceKind::Archive(_) => self.shared.builds,
+            EntranceKind::Foreign(_) | EntranceKind::Unread(_) => true,
             EntranceKind::Text(text) => {
                 texts.push((name.clone(), text.clone(), None));
                 false
@@ -128,7 +175,7 @@ impl Attempt<'_> {
                             .map(|(name, text)| (name, text, namespace)),
                     );
                 }
-                self.shared.everything
+                self.shared.builds
             }
         };
         self.lineage.start.clone_from(&path);
@@ -184,9 +231,22 @@ impl Attempt<'_> {
                 Ok(())
             }
             EntranceKind::Chart(release) => self.release(release),
+            EntranceKind::Archive(bytes) => {
+                let work = self.workspace()?;
+                let archive = work.path().join("chart.tgz");
+                tree::write(&archive, bytes)?;
+                self.output.replaces.insert(entrance.name.clone());
+                self.release(&self.release_of(&archive))
+            }
+            EntranceKind::Unread(problem) => Err(problem.clone().into()),
             EntranceKind::Foreign(why) => unknown(why),
         }
     }
+}
+
+/// Whether a chart with this `Chart.yaml` can be rendered by itself.
+fn is_installable(metadata: &Node) -> bool {
+    metadata.word("type") != Some("library")
 }
 
 /// Removes the entrances to follow next from `left`, and returns them. First come those that apply files and

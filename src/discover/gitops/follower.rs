@@ -62,8 +62,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// With `everything`, the charts and Kustomizations that no resource deploys are rendered too.
-    pub fn new(roots: Roots, reach: Reach, everything: bool) -> Result<Self> {
+    pub fn new(roots: Roots, reach: Reach) -> Result<Self> {
         let scratch =
             tempfile::Builder::new().prefix("stowage-").tempdir().doing("write in", &std::env::temp_dir())?;
         let home = Home::around(roots.base());
@@ -71,7 +70,7 @@ impl Follower {
         let mut shared = SharedState {
             roots,
             reach: Reach::Files,
-            everything,
+            builds: reach > Reach::Files,
             home,
             scratch: real,
             resources: Resources::default(),

@@ -27,7 +27,22 @@ impl InputHash {
         for path in options.rules.iter() {
             hash.tree(path);
         }
+        if !options.listed_rules.paths.is_empty() {
+            hash.text(&serde_json::json!(options.listed_rules.paths).to_string());
+        }
         hash
+    }
+
+    /// The hash of all that decides what a scan sees in the file that has this digest.
+    pub fn of_scan(file: Digest, options: &scan::Options) -> Digest {
+        let mut hash = Self::of_options(&scan::Options { kube_version: None, ..options.clone() });
+        hash.text(&format!("{:?} {}", options.variables, options.comments));
+        hash.digest(file);
+        hash.finish()
+    }
+
+    pub fn digest(&mut self, digest: Digest) {
+        self.hasher.update(digest.hex().as_bytes());
     }
 
     pub fn text(&mut self, text: &str) {
@@ -40,7 +55,7 @@ impl InputHash {
         for part in bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).split(|byte| *byte == b'\r') {
             own.update(part);
         }
-        self.hasher.update(own.finish().hex().as_bytes());
+        self.digest(own.finish());
     }
 
     /// Adds a file, or the files below a folder that a deployment may read. Returns `false` if `top` was
@@ -57,7 +72,12 @@ impl InputHash {
             let in_hidden = in_hidden || (path != top && is_hidden(&path));
             let counts = || match in_hidden {
                 true => is_deployable(&path) || path.ends_with(RULES_FILE),
-                false => in_chart || path == top || is_manifest(&path) || is_kustomization(&path),
+                false => {
+                    (in_chart && !is_own_lock(&path))
+                        || path == top
+                        || is_manifest(&path)
+                        || is_kustomization(&path)
+                }
             };
             if path.is_dir() {
                 if folders.insert(real(&path)) && !path.join("oci-layout").exists() {
@@ -80,6 +100,13 @@ impl InputHash {
     pub fn finish(self) -> Digest {
         self.hasher.finish()
     }
+}
+
+/// Whether a file in a chart's folder may be stowage's lock, which cannot hold a hash of itself.
+fn is_own_lock(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "lock")
+        && !path.ends_with("Chart.lock")
+        && !path.ends_with("requirements.lock")
 }
 
 pub fn is_manifest(path: &Path) -> bool {

@@ -14,10 +14,16 @@ mod follower;
 mod foreign;
 mod give_up;
 mod hash;
+mod helm_dependencies;
+mod helm_doubts;
+mod helm_run;
+mod helm_secrets;
 mod home;
 mod ignore;
 mod k3s;
 mod kustomization;
+mod kustomize_charts;
+mod kustomize_edits;
 mod listing;
 mod outcome;
 mod probe;
@@ -123,9 +129,9 @@ pub fn scanner(options: &scan::Options) -> Result<Scanner<'_>> {
 pub enum Reach {
     /// It only reads the user's files, and runs no program.
     Files,
-    /// It also builds the Kustomizations that need nothing fetched.
-    Kustomize,
-    /// It also reads fetched sources and renders charts.
+    /// It also builds the Kustomizations and renders the charts that need nothing fetched.
+    Local,
+    /// It also reads fetched sources.
     Sources,
 }
 
@@ -141,8 +147,9 @@ pub struct Supplied {
 struct SharedState {
     roots: Roots,
     reach: Reach,
-    /// Also render the charts and Kustomizations that no resource deploys.
-    everything: bool,
+    /// Whether the charts and Kustomizations that no resource deploys are built. If not, a scan's estimate
+    /// of their images stands.
+    builds: bool,
     home: home::Home,
     /// The temporary folder that holds all that is fetched or generated.
     scratch: PathBuf,

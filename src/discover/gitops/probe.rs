@@ -178,7 +178,7 @@ impl Attempt<'_> {
             return Ok(Some(false));
         }
         let mut trial = self.fork();
-        match trial.release_as_given(&filled(inquiry.release, replacements)) {
+        match trial.release_as_given(&Release { is_trial: true, ..filled(inquiry.release, replacements) }) {
             Ok(()) => {}
             Err(Interruption::Problem(_)) => return Ok(None),
             Err(Interruption::Waits) => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::attempt::{Attempt, AttemptResult, Document, Namespace};
 use super::hash::InputHash;
 use super::tree::{Tree, TreePath};
-use super::{Cause, Need, Problem, Rendered, role_of};
+use super::{Cause, Need, Problem, Reach, Rendered, role_of};
 use crate::discover::scan::Found;
 use crate::util::yaml::Node;
 
@@ -28,14 +28,28 @@ pub struct Release {
     pub post: Vec<Node>,
     /// Whether the chart's hooks are kept from those Kustomizations.
     pub post_skips_hooks: bool,
-    /// Whether a resource deploys it. A resource cannot say which APIs its cluster has, so a chart that asks
-    /// is rendered a second time.
+    /// Whether it comes from manifests and not from a list. Those cannot say which APIs the cluster has, so a
+    /// chart that asks is rendered a second time.
     pub deployed: bool,
+    /// Whether `lookup` can find anything when it is deployed. It cannot with a tool that only runs
+    /// `helm template`, as Argo CD and Kustomize do.
+    pub sees_cluster: bool,
     /// Whether the chart's tests are run in the cluster, so that their images are required.
     pub tested: bool,
+    /// Whether it is rendered only to be compared with another render, so that Helm's guesses are not checked.
+    pub is_trial: bool,
     /// Files that would change the render in a way that is not followed, each with the message to report if
     /// it exists.
     pub obstacles: Vec<(TreePath, String)>,
+}
+
+/// What Helm made of a release.
+pub struct Render {
+    /// Helm's output. If a resource deploys the chart and the chart asks about its cluster, there is a second
+    /// output: that of an upgrade in a cluster with every API that the chart asks for.
+    pub texts: Vec<String>,
+    /// The images that the values give and that only a Secret of the output holds.
+    pub images_in_secrets: Vec<Found>,
 }
 
 /// One layer of a chart's values.
@@ -72,7 +86,9 @@ impl Release {
             api_versions: Vec::new(),
             post: Vec::new(),
             deployed: false,
+            sees_cluster: true,
             tested: false,
+            is_trial: false,
             obstacles: Vec::new(),
         }
     }
@@ -113,13 +129,15 @@ impl Release {
             post_skips_hooks,
             post,
             deployed,
+            sees_cluster,
             tested,
+            is_trial: _,
             obstacles,
         } = self;
         let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| location(file)));
         let post =
             Vec::from_iter(post.iter().map(Node::to_yaml).chain(post_skips_hooks.then(|| "no hooks".into())));
-        serde_json::json!([
+        let described = serde_json::json!([
             location(chart),
             name,
             namespace,
@@ -131,8 +149,8 @@ impl Release {
             post,
             [deployed, tested],
             obstacles
-        ])
-        .to_string()
+        ]);
+        format!("{described}{}", if *sees_cluster { "" } else { " without a cluster" })
     }
 }
 
@@ -141,6 +159,10 @@ impl Attempt<'_> {
     /// resources is not kept: its resources are applied and followed.
     pub(super) fn release_as_given(&mut self, release: &Release) -> AttemptResult {
         let (key, replaced) = self.key(release)?;
+        // A run that may render never falls back on what a scan reads in the chart's files, even if it fails.
+        if self.shared.reach > Reach::Files {
+            self.output.replaces.extend(replaced);
+        }
         if let Some(rendered) = self.shared.renders.get(&key) {
             for need in rendered.needs.iter() {
                 self.need(&need.source, None).pin.clone_from(&need.pin);
@@ -151,16 +173,17 @@ impl Attempt<'_> {
             self.output.renders.insert(key.clone(), rendered.clone());
         } else {
             let before = self.step.problems.len();
-            let documents = self.documents(release)?;
+            let Render { texts, images_in_secrets } = self.template(release)?;
+            let documents = self.documents(release, texts)?;
             if documents.iter().any(|document| role_of(&document.node).is_some()) {
                 let outer = std::mem::replace(&mut self.lineage.rendered, true);
                 self.apply(documents, None, Namespace::Default(Some(&release.namespace)));
                 self.lineage.rendered = outer;
                 self.output.built = true;
-                self.output.replaces.extend(replaced);
+                self.step.images.extend(images_in_secrets);
                 return Ok(());
             }
-            let mut images = BTreeSet::new();
+            let mut images = BTreeSet::from_iter(images_in_secrets);
             let mut facts = BTreeSet::new();
             for Document { node, .. } in &documents {
                 let namespace = node.word("metadata.namespace").unwrap_or(&release.namespace);
@@ -181,16 +204,15 @@ impl Attempt<'_> {
             self.output.renders.insert(key.clone(), Rendered { needs, images, facts, problems });
         }
         self.step.render = Some(key);
-        self.output.replaces.extend(replaced);
         Ok(())
     }
 
-    /// Renders a release and runs its post-renderers.
-    fn documents(&mut self, release: &Release) -> AttemptResult<Vec<Document>> {
+    /// Runs a release's post-renderers on Helm's outputs, and parses the results.
+    fn documents(&mut self, release: &Release, texts: Vec<String>) -> AttemptResult<Vec<Document>> {
         let failed =
             |error| Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error);
         let mut documents = Vec::new();
-        for mut text in self.template(release)? {
+        for mut text in texts {
             if release.post_skips_hooks {
                 let is_hook =
                     |one: &Document| one.node.at("metadata.annotations").get("helm.sh/hook").is_some();
@@ -242,7 +264,7 @@ impl Attempt<'_> {
             if let Some(path) = path {
                 own.tree(&path);
                 files.extend(self.name_of(&path));
-                for dependency in self.dependencies(&path)? {
+                for (_, dependency) in self.dependencies(&path)?.lacking {
                     match dependency {
                         Tree::Local(folder) if paths.contains(&Some(folder.clone())) => {}
                         Tree::Local(folder) => paths.push(Some(folder)),

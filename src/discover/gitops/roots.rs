@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::hash::InputHash;
-use super::{Followed, Release, Renders, Step, scanner};
+use super::{Cause, Followed, Problem, Release, Renders, Step, scanner};
 use crate::discover::argo_settings::ArgoSettings;
-use crate::discover::scan::{self, MAX_SIZE, STDIN, Scan};
+use crate::discover::scan::{self, Found, MAX_SIZE, STDIN, Scan};
 use crate::model::digest::Digest;
 use crate::util::error::{IoContext, Origin, Result};
 use crate::util::fs::{parent, real};
@@ -22,6 +22,8 @@ pub enum Root {
     Path(PathBuf),
     /// From standard input or a URL.
     Text { name: String, bytes: Bytes },
+    /// A URL whose content is not at hand. The lock has its digest, and what a scan saw in it.
+    Remembered { name: String, digest: Digest, seen: Box<Step> },
     /// A chart that a list asks to have rendered, and its place in that list.
     Chart(Box<Release>, Origin),
 }
@@ -35,6 +37,45 @@ impl Root {
         let mut bytes = Vec::new();
         std::io::stdin().take(MAX_SIZE + 1).read_to_end(&mut bytes).doing("read", Path::new(STDIN))?;
         Ok(Self::Text { name: STDIN.into(), bytes: bytes.into() })
+    }
+
+    /// What a scan sees in a URL's content, for the lock. With it, [`Root::remembered`] stands in for the URL in a
+    /// later run. `None` if the content is a template, of which a scan sees only a part.
+    pub fn to_remember(name: &str, bytes: &[u8], options: &scan::Options) -> Result<Option<Followed>> {
+        let mut scanner = scanner(options)?;
+        scanner.stream(name, bytes)?;
+        let mut seen = Step { file: name.to_owned(), ..Step::default() };
+        if scanner.has_met_a_deployment() {
+            let message =
+                "what it deploys is not followed, since the lock has nothing for the files as they are now";
+            let hint = "run `stowage download` or `stowage lock`, and commit the lock";
+            seen.problems.push(Problem::new(Cause::Unavailable, message, hint));
+        } else if scanner.has_left_out_a_part() {
+            return Ok(None);
+        }
+        let sighting = scanner.into_sighting(true);
+        seen.images = sighting.images.iter().map(Found::for_lock).collect();
+        seen.facts = sighting.facts;
+        Ok(Some(Followed {
+            inputs: InputHash::of_scan(Digest::of(bytes), options),
+            reads: Vec::new(),
+            replaces: Vec::new(),
+            steps: vec![seen],
+            built: false,
+            scanned: false,
+        }))
+    }
+
+    /// The root for a URL that is pinned to `digest`. `None` unless `locked` is what [`Root::to_remember`] gave
+    /// for that content and these options.
+    pub fn remembered(
+        name: &str,
+        digest: Digest,
+        locked: &Followed,
+        options: &scan::Options,
+    ) -> Option<Self> {
+        let seen = locked.steps.first().filter(|_| locked.inputs == InputHash::of_scan(digest, options))?;
+        Some(Self::Remembered { name: name.to_owned(), digest, seen: Box::new(seen.clone()) })
     }
 
     /// The name that findings give it, if it is a chart from a list.
@@ -62,7 +103,7 @@ impl Roots {
             Root::Path(path) if path.is_dir() => Some(path.clone()),
             Root::Path(path) => Some(parent(path).to_owned()),
             Root::Chart(_, origin) => Some(parent(Path::new(&*origin.file)).to_owned()),
-            Root::Text { .. } => None,
+            Root::Text { .. } | Root::Remembered { .. } => None,
         };
         let typed = all.iter().find_map(folder).unwrap_or_else(|| ".".into());
         Self { base: real(&typed), typed, all, options }
@@ -75,14 +116,27 @@ impl Roots {
     /// Scans the roots for images, without following any resource.
     pub fn scan(&self) -> Result<Scan> {
         let mut scanner = scanner(&self.options)?;
+        let mut deploys = false;
         for root in &self.all {
             match root {
                 Root::Path(path) => scanner.path(path)?,
                 Root::Text { name, bytes } => scanner.stream(name, &bytes[..])?,
+                Root::Remembered { name, seen, .. } => {
+                    let origin = Origin::new(name.as_str(), 0);
+                    for found in &seen.images {
+                        scanner.recall(found, &origin);
+                    }
+                    for fact in &seen.facts {
+                        scanner.recall_fact(fact, &origin);
+                    }
+                    deploys |= !seen.problems.is_empty();
+                }
                 Root::Chart(..) => {}
             }
         }
-        Ok(scanner.found())
+        let mut scan = scanner.found();
+        scan.deploys |= deploys;
+        Ok(scan)
     }
 
     /// The name of a file in a [`Followed`].
@@ -90,15 +144,20 @@ impl Roots {
         paths::relative(&self.base, path).display().to_string()
     }
 
-    fn is_text(&self, file: &str) -> bool {
-        self.all.iter().any(|root| matches!(root, Root::Text { name, .. } if name == file))
+    /// The name of the URL or stream that `file` is. A chart's archive also stands for the files in it.
+    fn text_of(&self, file: &str) -> Option<&String> {
+        let names = self.all.iter().filter_map(|root| match root {
+            Root::Text { name, .. } | Root::Remembered { name, .. } => Some(name),
+            Root::Path(_) | Root::Chart(..) => None,
+        });
+        names.filter(|name| Path::new(file).starts_with(name)).max_by_key(|name| name.len())
     }
 
     /// A step's file and line, with the path as the user would type it.
     pub fn origin(&self, step: &Step) -> Origin {
         match self.all.first() {
             Some(Root::Chart(_, origin)) => origin.clone(),
-            _ if self.is_text(&step.file) => Origin::new(&*step.file, step.line),
+            _ if self.text_of(&step.file).is_some() => Origin::new(&*step.file, step.line),
             _ => {
                 let path = paths::follow(Path::new(""), &self.typed.join(&step.file).to_string_lossy());
                 Origin::new(path.display().to_string(), step.line)
@@ -114,7 +173,7 @@ impl Roots {
         scan.forget(|file| {
             let paths =
                 Path::new(file).ancestors().filter_map(|path| Some(self.name(&path.canonicalize().ok()?)));
-            let mut names = self.is_text(file).then(|| file.to_owned()).into_iter().chain(paths);
+            let mut names = self.text_of(file).cloned().into_iter().chain(paths);
             names.find(|name| replaces.contains(name)).map(|name| met.insert(name)).is_some()
         });
         let mut scanner = scanner(&self.options)?;
@@ -149,8 +208,16 @@ impl Roots {
         for root in &self.all {
             match root {
                 Root::Path(path) => hash.text(&self.name(&real(path))),
-                Root::Text { bytes, .. } => hash.content(bytes),
+                Root::Text { name, bytes } if name == STDIN => hash.content(bytes),
+                Root::Text { bytes, .. } => hash.digest(Digest::of(bytes)),
+                Root::Remembered { digest, .. } => hash.digest(*digest),
                 Root::Chart(release, _) => hash.text(&release.describe(|path| self.name(&real(path)))),
+            }
+        }
+        // `--values` is only for the charts among the manifests.
+        if !matches!(self.all[..], [Root::Chart(..)]) {
+            for path in &self.options.values {
+                hash.text(&self.name(&real(path)));
             }
         }
         let needed = Vec::from_iter(reads.iter().filter(|path| hash.tree(path)).map(|path| self.name(path)));

@@ -34,6 +34,7 @@ impl Scanner<'_> {
         let name = crate::util::wording::excerpt(metadata_file.text_at("name").unwrap_or("a chart"), 80);
         self.charts.push((name, Origin::new(chart.file("Chart.yaml").unwrap_or_default().0, 0)));
         self.manifests += 1;
+        self.deploys = true;
         self.one_chart(chart, overrides, false, &mut reading)
     }
 

@@ -11,6 +11,8 @@ use crate::model::platform::Arch;
 use crate::util::error::Origin;
 use crate::util::yaml::Node;
 
+const NOT_RENDERED: &str = "not-rendered";
+
 /// An image in an applied or rendered resource, in the form that a lock keeps.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,19 +70,34 @@ impl Scanner<'_> {
         let places = LineOrigins::of("", text.unwrap_or_default());
         let mut own = self.fresh();
         Walk::new(&mut own, &places, None).document(document, is_test(document));
-        let unsure = own.warnings.into_iter().map(|warning| Mention {
-            optional: true,
-            ..Mention::new(warning.name, warning.origin, Rule::Field)
-        });
-        let found = own.mentions.into_iter().chain(unsure).map(|mention| Found {
+        own.into_sighting(text.is_some())
+    }
+
+    /// Whether it has read a template or a chart of which a part was left out.
+    pub fn has_left_out_a_part(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.reason == NOT_RENDERED)
+    }
+
+    /// Whether it has read anything that is followed, built or rendered.
+    pub fn has_met_a_deployment(&self) -> bool {
+        self.deploys
+    }
+
+    /// Ends the scan of one file or document, and returns what it saw in the form that a lock keeps.
+    pub fn into_sighting(self, with_lines: bool) -> Sighting {
+        let unsure =
+            self.warnings.into_iter().filter(|warning| warning.reason != NOT_RENDERED).map(|warning| {
+                Mention { optional: true, ..Mention::new(warning.name, warning.origin, Rule::Field) }
+            });
+        let found = self.mentions.into_iter().chain(unsure).map(|mention| Found {
             text: words::without_password(&mention.text).to_owned(),
             rule: mention.rule,
             arches: mention.arches,
             optional: mention.optional,
-            line: text.map(|_| mention.origin.line),
+            line: with_lines.then_some(mention.origin.line),
             commands: mention.commands,
         });
-        Sighting { images: found.collect(), facts: own.facts.into_iter().map(|(fact, _)| fact).collect() }
+        Sighting { images: found.collect(), facts: self.facts.into_iter().map(|(fact, _)| fact).collect() }
     }
 
     /// Adds a fact that was found earlier.

@@ -1,4 +1,7 @@
-//! Follows a Kustomization to its resources, and applies its `images:` to them.
+//! Estimates a Kustomization's images without running a program: it follows the Kustomization to its
+//! resources, and applies its `images:` to them.
+//!
+//! The estimate is for a plain `scan`. Every other run replaces it with the build of `gitops::kustomization`.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -13,6 +16,25 @@ const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomizat
 const MAX_DEPTH: usize = 64;
 /// Bases that include each other many times over must not take for ever.
 const MAX_VISITS: usize = 10_000;
+
+/// The keys of a Kustomization that need no build. Apart from the namespace, they change nothing that stowage
+/// looks at.
+const PLAIN: [&str; 9] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "resources",
+    "bases",
+    "namespace",
+    "labels",
+    "commonLabels",
+    "commonAnnotations",
+];
+
+/// Whether a Kustomization only gathers resources, so that reading their files is as exact as a build.
+pub fn only_gathers(kustomization: &Node) -> bool {
+    kustomization.entries().iter().all(|(key, _)| PLAIN.contains(&key.as_str()))
+}
 
 pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| NAMES.iter().any(|known| name == *known))
@@ -31,6 +53,8 @@ struct KustomizeState {
     /// The Kustomizations that are being read.
     open: Vec<PathBuf>,
     visits: usize,
+    /// Whether the outermost Kustomization, or one that it includes, does more than gather resources.
+    transforms: bool,
 }
 
 impl Scanner<'_> {
@@ -50,8 +74,16 @@ impl Scanner<'_> {
         for file in outer.into_iter().chain(inner) {
             if !progress.read.contains(&real(file)) {
                 progress.visits = 0;
+                progress.transforms = false;
                 let first = self.mentions.len();
                 self.kustomization(file, first, &mut progress)?;
+                self.deploys = true;
+                if progress.transforms {
+                    let name = file.display().to_string();
+                    let message = "this Kustomization was read and not built, so its images may not be exact; \
+                                   for a build, give its folder to `scan --render`";
+                    self.warn("not-rendered", &name, Origin::new(name.as_str(), 0), message.into());
+                }
                 // A Component that nothing includes overrides nothing.
                 if files.len() > 1 && load(file)?.text_at("kind") == Some("Component") {
                     let found = self.mentions.split_off(first);
@@ -78,6 +110,7 @@ impl Scanner<'_> {
             return Err(Origin::new(file, 0).invalid(message).hint("pipe `kustomize build` into `-`"));
         }
         progress.open.push(real(path));
+        progress.transforms |= !only_gathers(&document);
         progress.read.insert(real(path));
         for (key, node) in includes(&document).chain(patches(&document)) {
             let name = node.text().unwrap_or_default();

@@ -34,7 +34,7 @@ pub use operators::Fact;
 pub use outcome::{Scan, Unresolved, Use, Warning};
 pub use rules::{PathRule, Rules};
 pub use sources::STDIN;
-pub use words::split;
+pub use words::{speaks_of_images, split};
 
 /// The largest manifest file that is read, and the most that a chart may unpack to.
 pub const MAX_SIZE: u64 = 256 << 20;
@@ -97,6 +97,8 @@ pub enum Rule {
     Env,
     Argument,
     ConfigMap,
+    /// A Secret in a chart's render holds it, and the chart's values give it.
+    Secret,
     Annotation,
     Field,
     Parts,
@@ -150,7 +152,7 @@ pub struct Scanner<'a> {
     facts: Vec<(Fact, Origin)>,
     /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
     charts: Vec<(String, Origin)>,
-    /// Whether any of `signs` has been seen.
+    /// Whether a Kustomization, a chart or any of `signs` has been seen.
     deploys: bool,
     /// How many manifests were read, not counting raw templates.
     manifests: usize,

@@ -21,7 +21,9 @@ pub struct Scan {
     pub facts: Vec<(Fact, Origin)>,
     /// The charts whose values were read in place of a render, each with its `Chart.yaml`.
     charts: Vec<(String, Origin)>,
-    /// Whether any resource deploys others.
+    /// Whether there was any chart, even if a render has since taken the place of its values.
+    pub has_met_chart: bool,
+    /// Whether there is a Kustomization, a chart, or a resource that deploys others.
     pub deploys: bool,
 }
 
@@ -115,7 +117,8 @@ impl Options {
 impl Scan {
     pub(super) fn of(scanner: Scanner<'_>) -> Self {
         let Scanner { options, mentions, warnings, facts, charts, deploys, .. } = scanner;
-        let mut scan = Self { warnings, facts, charts, deploys, ..Self::default() };
+        let has_met_chart = !charts.is_empty();
+        let mut scan = Self { warnings, facts, charts, has_met_chart, deploys, ..Self::default() };
         for mention in mentions {
             scan.add(mention, options);
         }
@@ -187,6 +190,7 @@ impl Scan {
         self.warnings.extend(other.warnings);
         self.facts.extend(other.facts);
         self.charts.extend(other.charts);
+        self.has_met_chart |= other.has_met_chart;
         self.deploys |= other.deploys;
         self.settle();
     }

@@ -73,6 +73,12 @@ pub fn is_image(text: &str, hint: ImageHint) -> bool {
     hint == ImageHint::Certain || fits(text, hint)
 }
 
+/// Whether a text is what a Go template makes of an image when the value of its tag is missing.
+pub fn lacks_a_part(text: &str) -> bool {
+    let is_unfinished = text.ends_with([':', '@']) || text.contains("%!") || text.contains("<nil>");
+    is_unfinished && text.contains('/') && !text.contains("://")
+}
+
 /// Whether a text with no variables looks enough like an image, given its hint.
 fn fits(text: &str, hint: ImageHint) -> bool {
     if let Some(artifact) = text.strip_prefix("oci://") {

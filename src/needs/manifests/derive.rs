@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::Group;
-use super::locked::{LockedWork, OF_CHART};
+use super::locked::{LockedWork, OF_CHART, key_of_url};
 use super::sources::SourceWant;
 use super::supply;
 use crate::check::waive::Waivers;
@@ -27,9 +27,8 @@ pub struct Deriver<'a> {
 }
 
 impl Deriver<'_> {
-    /// Finds all that a group needs, from the lock if that still holds. With `everything`, it also renders
-    /// the charts and Kustomizations that nothing deploys.
-    pub async fn follow(&mut self, group: &mut Group, everything: bool) -> Result<()> {
+    /// Finds all that a group needs, from the lock if that still holds.
+    pub async fn follow(&mut self, group: &mut Group) -> Result<()> {
         let is_final = |(_, followed): &(&String, &Followed)| {
             followed.problems().all(|problem| problem.cause == Cause::Unknown)
         };
@@ -41,7 +40,7 @@ impl Deriver<'_> {
             return group.take(followed, &self.job.lock.renders);
         }
         let roots = group.roots.clone();
-        let mut follower = blocking(move || Follower::new(roots, Reach::Sources, everything)).await?;
+        let mut follower = blocking(move || Follower::new(roots, Reach::Sources)).await?;
         loop {
             let wanted;
             let renders = self.remember(group, |memory| memory.renders());
@@ -140,15 +139,43 @@ impl Deriver<'_> {
         // A deployment that needed no build and no source can be worked out from its files, and is not locked.
         let has_sources =
             followed.needs().any(|need| !need.own) || followed.steps.iter().any(|step| step.render.is_some());
+        // A later run may not have the content of a URL.
+        let has_url = urls_of(group).next().is_some();
         let before = job.lock.deployments.get(&key);
+        let is_for_url = has_url && (before.is_some() || !job.options.locked);
         let suffices = before
             .is_some_and(|before| *before == followed || (job.options.locked && before.agrees(&followed)));
-        if !(followed.built || (has_sources && !group.is_chart())) {
+        if !(followed.built || (has_sources && !group.is_chart()) || is_for_url) {
             job.expanded.remove(&PinKey::new("deployments", key, None));
         } else if !suffices {
             job.repin_now(move |lock| drop(lock.deployments.insert(key.clone(), followed.clone())));
         }
     }
+}
+
+/// The name and content of each URL that a group has from `manifests:`.
+fn urls_of(group: &Group) -> impl Iterator<Item = (&String, &[u8])> {
+    group.roots.all.iter().filter_map(|root| match root {
+        Root::Text { name, bytes } if group.origin.is_some() => Some((name, &bytes[..])),
+        _ => None,
+    })
+}
+
+/// Locks what a scan sees at each of a group's URLs, so that a run with no store and no network knows it too.
+pub fn lock_urls(job: &mut Job, group: &Group) -> Result<()> {
+    let options = &group.roots.options;
+    for (name, bytes) in urls_of(group) {
+        let key = key_of_url(name);
+        let holds = |locked: &Followed| Root::remembered(name, Digest::of(bytes), locked, options).is_some();
+        // The file's pin settles what is downloaded, so `--locked` does not insist on this entry.
+        if job.options.locked || job.lock.deployments.get(&key).is_some_and(holds) {
+            job.expanded.insert(PinKey::new("deployments", key, None));
+        } else if let Some(seen) = Root::to_remember(name, bytes, options)? {
+            keep(job, &key, &seen);
+            job.repin_now(move |lock| drop(lock.deployments.insert(key.clone(), seen.clone())));
+        }
+    }
+    Ok(())
 }
 
 /// Keeps the pins of a deployment and its renders when those that nothing asks for are dropped.
@@ -163,7 +190,7 @@ fn key(job: &Job, group: &Group, followed: &Followed) -> String {
     let from = real(parent(&job.options.lock.main));
     let names = group.roots.all.iter().map(|root| match root {
         Root::Path(path) => crate::util::paths::relative(&from, &real(path)).display().to_string(),
-        Root::Text { name, .. } => name.clone(),
+        Root::Text { name, .. } | Root::Remembered { name, .. } => name.clone(),
         Root::Chart(release, _) => format!("{OF_CHART}{} {}", release.name, followed.inputs.short()),
     });
     let names = Vec::from_iter(names);

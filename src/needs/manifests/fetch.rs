@@ -72,6 +72,9 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
         job.reporter.warn(warning);
     }
     keep_scanned(job, plan);
+    for group in &groups {
+        derive::lock_urls(job, group)?;
+    }
     if groups.is_empty() {
         return Ok(errors);
     }
@@ -80,7 +83,7 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
         Deriver { job, plan, waivers: &waivers, settled: BTreeSet::new(), failed: BTreeSet::new() };
     let mut entries = Vec::new();
     for group in groups.iter_mut().filter(|group| group.leads_on()) {
-        deriver.follow(group, false).await?;
+        deriver.follow(group).await?;
         entries.extend(needed(&mut deriver, group)?);
     }
     // A listed chart that could not be fetched has been reported, and is not tried again.

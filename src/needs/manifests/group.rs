@@ -82,7 +82,7 @@ impl Group {
 
     /// Follows it as far as that goes without any source.
     pub fn follow_here(&mut self, reach: Reach, renders: Renders) -> Result<()> {
-        let mut follower = Follower::new(self.roots.clone(), reach, false)?;
+        let mut follower = Follower::new(self.roots.clone(), reach)?;
         follower.advance(renders)?;
         let (followed, renders) = follower.finish();
         self.take(followed, &renders)
@@ -209,7 +209,7 @@ pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<
 
 /// A warning, if `--values` was given and no scan has met a chart.
 pub fn unused_values<'a>(options: &Options, mut groups: impl Iterator<Item = &'a Group>) -> Option<String> {
-    (!options.values.is_empty() && groups.all(|group| group.scan.unrendered().is_none())).then(|| {
+    (!options.values.is_empty() && groups.all(|group| !group.scan.has_met_chart)).then(|| {
         "--values meets no chart: it is only for charts among the manifests; a listed chart takes `values:`".to_owned()
     })
 }

@@ -10,6 +10,11 @@ use crate::plan::Plan;
 /// What the key of a listed chart's deployment starts with.
 pub const OF_CHART: &str = "chart ";
 
+/// The key under `deployments` of what a scan saw at a URL of `manifests:`.
+pub fn key_of_url(url: &str) -> String {
+    format!("content of {url}")
+}
+
 impl NamedPin for Rendered {
     fn agrees(&self, other: &Self) -> bool {
         self == other

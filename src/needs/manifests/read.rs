@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use bytes::Bytes;
 
 use super::group::{self, Group};
-use super::locked::LockedWork;
+use super::locked::{LockedWork, key_of_url};
 use crate::check::finding::{Problem, Reason, Subject};
 use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::discover::gitops::{Reach, Root};
-use crate::discover::scan::MAX_SIZE;
+use crate::discover::scan::{MAX_SIZE, Options};
 use crate::lock::document::Lock;
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::url::HttpUrl;
@@ -30,7 +30,7 @@ pub struct Inputs<'a> {
     /// The mirrors that flags name, to try before those of the lists.
     pub mirrors: &'a Mirrors,
     pub manifests: &'a [PathBuf],
-    pub scan: &'a crate::discover::scan::Options,
+    pub scan: &'a Options,
     /// Where a manifest at a URL can be had. `download` stores it as a file, so it crosses the gap too.
     pub upstream: Option<&'a Client>,
     pub view: Option<&'a View>,
@@ -52,7 +52,7 @@ impl Inputs<'_> {
         let options = group::options_for(plan, self.scan);
         for wants in &entries {
             plan.files.extend(wants.iter().filter_map(|want| want.as_file(None)));
-            if let Some(root) = self.root(&wants[0], &plan.mirrors, lock, report).await {
+            if let Some(root) = self.root(&wants[0], &plan.mirrors, lock, &options, report).await {
                 manifests.extend(self.unless_unreadable(Group::listed(
                     root,
                     &Vec::from_iter(wants),
@@ -85,6 +85,7 @@ impl Inputs<'_> {
         want: &Want<Location>,
         mirrors: &Mirrors,
         lock: &Lock,
+        options: &Options,
         report: &mut Report,
     ) -> Option<Root> {
         let subject = Subject::new("manifest", &want.item, None, &want.origin);
@@ -94,6 +95,7 @@ impl Inputs<'_> {
         };
         match self.fetch(url, mirrors, lock).await {
             Ok(Some(bytes)) => return Some(Root::Text { name: url.to_string(), bytes }),
+            Ok(None) if let Some(root) = remembered(url, lock, options) => return Some(root),
             Ok(None) => {
                 report.warn(&subject, "not-checked", format!("not checked: the images that {url} uses"));
                 report.not_checked(format!("the images that {url} uses"));
@@ -127,7 +129,15 @@ impl Inputs<'_> {
     }
 }
 
-/// Works out what a group leads to from the lock and its own files. It fetches nothing, and runs no Helm.
+/// What the lock says of the content that it pins for a URL.
+fn remembered(url: &HttpUrl, lock: &Lock, options: &Options) -> Option<Root> {
+    let digest = lock.files.get(&url.name())?.digest.digest()?;
+    let name = url.to_string();
+    Root::remembered(&name, digest, lock.deployments.get(&key_of_url(&name))?, options)
+}
+
+/// Works out what a group leads to from the lock and its own files. It fetches nothing, so it builds and
+/// renders only what those files hold.
 pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
     if !group.leads_on() {
         return Ok(());
@@ -135,7 +145,7 @@ pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
     let memory = LockedWork { lock, plan, group, moves: &|_, _| false };
     match memory.deployment() {
         Some((_, followed)) => group.take(followed.clone(), &lock.renders),
-        None => group.follow_here(Reach::Kustomize, memory.renders()),
+        None => group.follow_here(Reach::Local, memory.renders()),
     }
 }
 

@@ -55,7 +55,7 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
                 settled: BTreeSet::new(),
                 failed: BTreeSet::new(),
             }
-            .follow(&mut group, true)
+            .follow(&mut group)
             .await?;
         }
         None if group.leads_on() => group.follow_here(Reach::Files, Renders::new())?,
@@ -68,8 +68,9 @@ pub async fn scan(paths: &[PathBuf], options: &Options, job: Option<&mut Job>) -
         let hint = error.hint.unwrap_or_default();
         Unresolved { origin: group.roots.origin(step), text: name, message, hint }
     }));
-    if unfollowed.is_empty() {
-        group.expect_content()?;
+    // Manifests that name a source need no image of their own.
+    if group.steps().iter().all(|step| step.needs.is_empty() && step.problems.is_empty()) {
+        group.scan.expect_images()?;
     }
     let needed = |source: &Source| {
         let steps = group.steps().iter().filter(|step| step.needs.iter().any(|need| need.source == *source));

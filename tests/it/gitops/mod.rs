@@ -3,6 +3,7 @@
 
 mod application_sets;
 mod argo;
+mod builds;
 mod charts;
 mod flux;
 mod flux_operator;

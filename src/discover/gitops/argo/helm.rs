@@ -33,6 +33,7 @@ impl Attempt<'_> {
         let name = helm.word("releaseName").unwrap_or(application.name());
         let namespace = helm.word("namespace").or(application.node.word("spec.destination.namespace"));
         let mut release = Release::deployed(chart.clone(), name, namespace);
+        release.sees_cluster = false;
         let environment = Environment::of(application, source, &self.shared.roots.options.variables);
         let context = PathContext { application, sources, chart, environment };
         release.values = self.values_files(helm, &context)?;

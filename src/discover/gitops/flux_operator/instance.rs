@@ -32,7 +32,7 @@ impl Attempt<'_> {
             Vec::from_iter(instance.node.at("spec.kustomize.patches").items().iter().map(with_target));
         patches.retain(|patch| nodes.iter().any(|node| may_change(patch, node)));
         if !patches.is_empty() {
-            self.require_reach(Reach::Kustomize, "its patches are not applied")?;
+            self.require_reach(Reach::Local, "its patches are not applied")?;
             let mut overlay = Node::NULL;
             overlay.append("patches", patches);
             overlay.append("images", images);

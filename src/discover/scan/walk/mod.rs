@@ -30,6 +30,18 @@ const SILENT: [&str; 10] = [
     "pullSecrets",
 ];
 
+/// The kinds whose containers are run as they are written. Those of another kind may be a policy's patterns.
+const WORKLOADS: [&str; 8] = [
+    "Pod",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicaSet",
+    "ReplicationController",
+    "Job",
+    "CronJob",
+];
+
 /// What a walk knows about a node from the nodes above it.
 #[derive(Clone, Copy)]
 struct Surroundings<'a> {
@@ -53,6 +65,8 @@ pub struct Walk<'a, 'o> {
     chart: Option<&'a ChartDefaults>,
     /// The addresses of the nodes that a user's rule has matched, which the walk skips.
     claimed: HashSet<*const Node>,
+    /// Whether the document is one of [`WORKLOADS`].
+    is_workload: bool,
 }
 
 impl<'a, 'o> Walk<'a, 'o> {
@@ -61,10 +75,11 @@ impl<'a, 'o> Walk<'a, 'o> {
         places: &'a LineOrigins<'a>,
         chart: Option<&'a ChartDefaults>,
     ) -> Self {
-        Self { scanner, places, chart, claimed: HashSet::new() }
+        Self { scanner, places, chart, claimed: HashSet::new(), is_workload: false }
     }
 
     pub fn document(&mut self, document: &Node, optional: bool) {
+        self.is_workload = document.text_at("kind").is_some_and(|kind| WORKLOADS.contains(&kind));
         let hint = ImageHint::None;
         let rule = Rule::Field;
         self.node(

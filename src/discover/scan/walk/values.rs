@@ -93,7 +93,14 @@ impl Walk<'_, '_> {
                 .contains(|character: char| character.is_whitespace() || ",=\"".contains(character));
         if one_word || hint == ImageHint::Certain {
             let text = template::fill(text.trim(), &self.scanner.options.variables);
-            if words::is_image(&text, hint) {
+            // These are kept although they are no references, so that they are reported.
+            let is_invalid = match hint {
+                _ if !self.is_workload || place.embedded.is_some() => false,
+                ImageHint::Certain => !text.is_empty(),
+                ImageHint::Named => words::lacks_a_part(&text),
+                _ => false,
+            };
+            if is_invalid || words::is_image(&text, hint) {
                 self.add(&text, line, place);
             }
             return;

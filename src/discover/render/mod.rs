@@ -1,5 +1,9 @@
 //! Runs Helm and Kustomize on files that are here already: with no cluster, network or plugin, and for a
-//! limited time.
+//! limited time. [`suspect_lookups`] tells where the lack of a cluster may matter.
+
+mod actions;
+mod line;
+mod lookups;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -11,6 +15,10 @@ use std::time::{Duration, Instant};
 use super::scan::MAX_SIZE;
 use crate::util::error::{Code, Error, IoContext, Result};
 use crate::util::wording::{duration, excerpt, size};
+
+pub use actions::Position;
+pub use line::SOURCE_KEYS;
+pub use lookups::suspect_lookups;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 

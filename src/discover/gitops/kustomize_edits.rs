@@ -1,14 +1,39 @@
-//! Merges what a deployer adds to a folder's Kustomization into that Kustomization.
+//! Edits a folder's Kustomization before it is built, as its deployer would.
 
 use std::collections::BTreeMap;
 
-use crate::discover::gitops::attempt::{AttemptResult, broken};
+use super::attempt::{AttemptResult, broken};
 use crate::discover::scan::split;
 use crate::util::wording::excerpt;
 use crate::util::yaml::Node;
 
 /// In an argument of `kustomize edit set image`, this stands for the value that the Kustomization has.
 const KEEP: &str = "*";
+
+/// The older name of `helmCharts`.
+const OLD_LIST: &str = "helmChartInflationGenerator";
+/// Each key of an item of `helmCharts`, with the name that it has in [`OLD_LIST`].
+const OLD_KEYS: [(&str, &str); 7] = [
+    ("name", "chartName"),
+    ("version", "chartVersion"),
+    ("repo", "chartRepoUrl"),
+    ("valuesFile", "values"),
+    ("valuesInline", "valuesLocal"),
+    ("valuesMerge", "valuesMerge"),
+    ("releaseName", "releaseName"),
+];
+
+/// Moves a Kustomization's charts from [`OLD_LIST`] to `helmCharts`.
+pub fn modernize(kustomization: &mut Node) {
+    for old in kustomization.at(OLD_LIST).items().to_vec() {
+        kustomization
+            .append("helmCharts", [Node::map(OLD_KEYS.map(|(key, old_key)| (key, old.at(old_key).clone())))]);
+        if let Some(home) = old.get("chartHome") {
+            kustomization.set("helmGlobals", Node::map([("chartHome", home.clone())]));
+        }
+    }
+    kustomization.set(OLD_LIST, Node::NULL);
+}
 
 /// Merges a deployer's `edits` into a Kustomization. Lists are appended to, and text is overwritten. Keys
 /// that end up empty are removed.

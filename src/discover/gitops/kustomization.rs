@@ -1,17 +1,14 @@
 //! Builds a Kustomization. One that only gathers files is read as it is; any other is copied, with what
 //! it fetches put beside it, and given to Kustomize.
 
-mod edits;
-
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, unknown};
-use super::release::{Release, Values};
+use super::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, broken};
 use super::tree::{self, Tree};
-use super::{Cause, Problem, Reach, Source, source};
+use super::{Cause, Problem, Reach, Source, kustomize_edits, source};
 use crate::discover::render::Renderer;
-use crate::discover::scan::kustomize::inside;
+use crate::discover::scan::kustomize::{inside, only_gathers};
 use crate::util::paths::relative;
 use crate::util::unpack::Budget;
 use crate::util::wording::excerpt;
@@ -20,19 +17,6 @@ use crate::util::yaml::{self, Node};
 const MAX_DEPTH: usize = 64;
 const MAX_VISITS: usize = 10_000;
 const FILE: &str = "kustomization.yaml";
-/// The keys of a Kustomization that need no build. Apart from the namespace, they change nothing that stowage
-/// looks at.
-const PLAIN: [&str; 9] = [
-    "apiVersion",
-    "kind",
-    "metadata",
-    "resources",
-    "bases",
-    "namespace",
-    "labels",
-    "commonLabels",
-    "commonAnnotations",
-];
 /// The lists in a Kustomization that hold paths, each with the keys of an item that hold one. An item that is
 /// plain text may itself be a path.
 const PATHS: [(&str, &[&str]); 11] = [
@@ -58,7 +42,7 @@ pub struct StagedBuild {
     pub files: BTreeSet<PathBuf>,
     /// The files of resources, each with the namespace that it is put in.
     pub manifests: Vec<(PathBuf, Option<String>)>,
-    /// Whether a Kustomization has a key outside [`PLAIN`], so that Kustomize must run.
+    /// Whether a Kustomization does more than gather files, so that Kustomize must run.
     transforms: bool,
     /// The folders that are being read, outermost first.
     open: Vec<PathBuf>,
@@ -74,8 +58,8 @@ pub type Rewrite<'r> = &'r mut dyn FnMut(&mut Node);
 
 impl Attempt<'_> {
     /// Applies the resources that a folder builds. `edits` are keys that a deployer adds to the folder's
-    /// Kustomization. If the folder has no Kustomization, `edits` must have `resources`. [`edits::apply`] says
-    /// how they are merged.
+    /// Kustomization. If the folder has no Kustomization, `edits` must have `resources`.
+    /// [`kustomize_edits::apply`] says how they are merged.
     pub fn kustomize(
         &mut self,
         folder: &Path,
@@ -119,7 +103,8 @@ impl Attempt<'_> {
         }
         let names = Vec::from_iter(stage.files.iter().filter_map(|path| self.name_of(path)));
         let whole = !stage.partial && !matches!(built, Some(None));
-        if whole {
+        // Only a plain `scan` falls back on its own estimate of what could not be built.
+        if whole || self.shared.reach > Reach::Files {
             self.output.replaces.extend(names);
         } else {
             self.output.leaves.extend(names);
@@ -157,7 +142,7 @@ impl Attempt<'_> {
 
     /// Copies the staged files into a workspace, and runs Kustomize there.
     fn build(&mut self, folder: &Path, stage: &StagedBuild) -> AttemptResult<String> {
-        self.require_reach(Reach::Kustomize, "its Kustomization is not built")?;
+        self.require_reach(Reach::Local, "its Kustomization is not built")?;
         let work = self.workspace()?;
         let mut budget = Budget::default();
         let staged = |path: &Path| work.path().join("copy").join(path.strip_prefix("/").unwrap_or(path));
@@ -200,10 +185,10 @@ impl Attempt<'_> {
     ) -> AttemptResult {
         stage.visits += 1;
         if stage.open.iter().any(|open| open == folder) {
-            return unknown("one of its Kustomizations includes itself");
+            return broken("one of its Kustomizations includes itself");
         }
         if stage.open.len() == MAX_DEPTH || stage.visits > MAX_VISITS {
-            return unknown(format!(
+            return broken(format!(
                 "its Kustomizations are past the limit of {MAX_DEPTH} deep or {MAX_VISITS} in all"
             ));
         }
@@ -213,13 +198,13 @@ impl Attempt<'_> {
             node = yaml::first(&self.read(&file)?, &self.name_of(&file).unwrap_or(FILE.into()))?;
             stage.files.insert(file);
         } else if edits.get("resources").is_none() {
-            return unknown(format!(
+            return broken(format!(
                 "{} has no {FILE}",
                 self.name_of(folder).unwrap_or("a folder that it fetches".into())
             ));
         }
-        edits::apply(&mut node, edits)?;
-        stage.transforms |= node.entries().iter().any(|(key, _)| !PLAIN.contains(&key.as_str()));
+        kustomize_edits::apply(&mut node, edits)?;
+        stage.transforms |= !only_gathers(&node);
         let namespace = namespace.or(node.word("namespace")).map(str::to_owned);
         stage.open.push(folder.to_owned());
         for key in ["resources", "bases", "components"] {
@@ -230,6 +215,7 @@ impl Attempt<'_> {
                 node.append(key, self.staged(found, folder, stage));
             }
         }
+        kustomize_edits::modernize(&mut node);
         for chart in node.at("helmCharts").items().to_vec() {
             let found = self.inflate(folder, &node, &chart, stage);
             node.append("resources", self.staged(found, folder, stage));
@@ -296,7 +282,7 @@ impl Attempt<'_> {
                 self.open(&Tree::Remote(source).at(&path))?
             }
             None => {
-                return unknown(format!(
+                return broken(format!(
                     "a Kustomization names `{}`, which does not exist",
                     excerpt(written_path, 200)
                 ));
@@ -347,50 +333,6 @@ impl Attempt<'_> {
             relative(folder, &path).display()
         ));
         Ok(())
-    }
-
-    /// Renders an item of `helmCharts` into a file.
-    fn inflate(
-        &mut self,
-        folder: &Path,
-        kustomization: &Node,
-        item: &Node,
-        stage: &mut StagedBuild,
-    ) -> AttemptResult<PathBuf> {
-        let here = Tree::Local(folder.to_owned()).at("");
-        let name = item.word("name").unwrap_or_default();
-        let chart = match item.word("repo") {
-            Some(repository) => Tree::Remote(Source::chart(repository, name, item.word("version"))?).at(""),
-            None => here.join(kustomization.word("helmGlobals.chartHome").unwrap_or("charts")).join(name),
-        };
-        if let Tree::Remote(source) = &chart.tree {
-            self.need(source, None);
-        } else if let Some(path) = self.locate(&chart)? {
-            self.output.replaces.extend(self.name_of(&path));
-        }
-        let namespace = item.word("namespace").or(kustomization.word("namespace"));
-        let mut release = Release::new(chart, item.word("releaseName").unwrap_or("release-name"), namespace);
-        let file = |written_path: &str| Values::File { location: here.join(written_path), optional: false };
-        release.values.extend(item.word("valuesFile").map(file));
-        let inline = Values::of(item.at("valuesInline"));
-        match item.word("valuesMerge") {
-            Some("merge") => drop(release.values.splice(..0, inline)),
-            Some("replace") if inline.is_some() => release.values = Vec::from_iter(inline),
-            _ => release.values.extend(inline),
-        }
-        release
-            .values
-            .extend(item.at("additionalValuesFiles").items().iter().filter_map(Node::text).map(file));
-        release.kube_version = item.word("kubeVersion").map(str::to_owned);
-        release
-            .api_versions
-            .extend(item.at("apiVersions").items().iter().filter_map(Node::text).map(str::to_owned));
-        let text = self.template(&release)?.concat();
-        let path = self.workspace()?.keep().join("render.yaml");
-        tree::write(&path, text)?;
-        stage.files.insert(path.clone());
-        stage.manifests.push((path.clone(), None));
-        Ok(path)
     }
 }
 

@@ -1,0 +1,261 @@
+//! Puts a chart and its dependencies together, as `helm dependency build` does.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::Source;
+use super::attempt::{Attempt, AttemptResult, Interruption, broken, unknown};
+use super::tree::{self, Tree};
+use crate::discover::scan::MAX_SIZE;
+use crate::model::versions::Range;
+use crate::util::error::IoContext;
+use crate::util::members::Tar;
+use crate::util::unpack::{self, Budget};
+use crate::util::wording::excerpt;
+use crate::util::yaml::{self, Node};
+use crate::util::{compress, fs, text};
+
+const MAX_DEPTH: usize = 16;
+
+/// What `helm dependency build` would change in a chart's `charts/`.
+#[derive(Default)]
+pub struct Dependencies {
+    /// The charts that it would add, each with its name.
+    pub lacking: Vec<(String, Tree)>,
+    /// The copies of other versions that those would replace.
+    outdated: Vec<PathBuf>,
+}
+
+/// A chart that is in its parent's `charts/` already.
+struct Vendored {
+    path: PathBuf,
+    metadata: Node,
+}
+
+impl Vendored {
+    fn is_named_as(&self, dependency: &Node) -> bool {
+        self.metadata.word("name") == dependency.word("name")
+    }
+
+    fn satisfies(&self, dependency: &Node) -> bool {
+        self.is_named_as(dependency) && admits(dependency, &self.metadata)
+    }
+}
+
+impl Attempt<'_> {
+    /// Copies or unpacks a chart into `to`, and adds the dependencies that its `charts/` lacks.
+    pub(super) fn assemble(
+        &mut self,
+        chart: &Path,
+        to: &Path,
+        depth: usize,
+        budget: &mut Budget,
+    ) -> AttemptResult {
+        if chart.is_file() {
+            let unpacked = self.unpack_chart(chart, depth)?;
+            return self.assemble(&unpack::top(unpacked.path())?, to, depth + 1, budget);
+        }
+        let Dependencies { lacking, outdated } = self.dependencies(chart)?;
+        self.copy_chart(chart, to, &outdated, depth, budget)?;
+        // A fetched or unpacked chart needs no `.helmignore`: packaging has applied it already.
+        if let Some(ignore) =
+            self.reach(chart, ".helmignore")?.filter(|_| !chart.starts_with(&self.shared.scratch))
+        {
+            let rules = self.read(&ignore)?;
+            let rules = Vec::from_iter(
+                rules.lines().filter(|rule| !rule.contains("charts") && !rule.contains("tgz")),
+            );
+            tree::write(&to.join(".helmignore"), rules.join("\n"))?;
+        }
+        let mut waits = false;
+        for (index, (name, dependency)) in lacking.iter().enumerate() {
+            let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+            let folder = to.join(format!("charts/{name}-dependency-{index}"));
+            match self.open(&dependency.at("")) {
+                Err(Interruption::Waits) => waits = true,
+                found => self.assemble(&found?, &folder, depth + 1, budget)?,
+            }
+        }
+        if waits { Err(Interruption::Waits) } else { Ok(()) }
+    }
+
+    fn unpack_chart(&self, archive: &Path, depth: usize) -> AttemptResult<tempfile::TempDir> {
+        check_depth(depth)?;
+        let folder = self.workspace()?;
+        unpack::tar(std::fs::File::open(archive).doing("read", archive)?, folder.path())?;
+        Ok(folder)
+    }
+
+    /// Copies a chart's files, except for those at or below one of `left_out`. A subchart's archive is
+    /// unpacked, so that its templates can be read too.
+    fn copy_chart(
+        &mut self,
+        chart: &Path,
+        to: &Path,
+        left_out: &[PathBuf],
+        depth: usize,
+        budget: &mut Budget,
+    ) -> AttemptResult {
+        check_depth(depth)?;
+        for (name, path) in self.files(chart, |_| true)? {
+            let is_left_out = left_out.iter().any(|other| chart.join(&name).starts_with(other));
+            if is_left_out || is_remote_schema(&path) {
+                continue;
+            }
+            match name.strip_suffix(".tgz").filter(|stem| is_subchart(stem)) {
+                Some(stem) => {
+                    let unpacked = self.unpack_chart(&path, depth)?;
+                    let folder = to.join(format!("{stem}-unpacked"));
+                    self.copy_chart(&unpack::top(unpacked.path())?, &folder, &[], depth + 1, budget)?;
+                }
+                None => tree::copy(&path, &to.join(name), budget)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Works out which dependencies must be added to a chart. One that a condition switches off counts too,
+    /// since Helm wants every dependency present before it looks at the values.
+    pub fn dependencies(&mut self, chart: &Path) -> AttemptResult<Dependencies> {
+        let wanted = self.listed_dependencies(chart, ["requirements.yaml", "Chart.yaml"])?;
+        if wanted.is_empty() {
+            return Ok(Dependencies::default());
+        }
+        let locked = self.listed_dependencies(chart, ["Chart.lock", "requirements.lock"])?;
+        let mut vendored = Vec::new();
+        for path in fs::children(&chart.join("charts")).unwrap_or_default() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let metadata = self.reach(chart, &format!("charts/{name}"))?.and_then(|real| metadata_of(&real));
+            vendored.extend(metadata.map(|metadata| Vendored { path, metadata }));
+        }
+        // Helm looks only at the names to tell whether anything is missing, and then renders a copy of any
+        // version. That does not hold for a chart that is wanted in two versions, of which one is there.
+        let is_outdated = |copy: &&Vendored| !wanted.iter().any(|dependency| copy.satisfies(dependency));
+        let is_covered = |dependency: &Node| {
+            let covers = |copy: &Vendored| {
+                copy.satisfies(dependency) || (copy.is_named_as(dependency) && is_outdated(&copy))
+            };
+            vendored.iter().any(covers)
+        };
+        let mut changes = Dependencies::default();
+        if wanted.iter().all(is_covered) {
+            return Ok(changes);
+        }
+        for (index, dependency) in wanted.iter().enumerate() {
+            // A dependency with no repository must be in `charts/`, and Helm says so if it is not.
+            let (Some(name), Some(_)) = (dependency.word("name"), dependency.word("repository")) else {
+                continue;
+            };
+            if vendored.iter().any(|copy| copy.satisfies(dependency)) {
+                continue;
+            }
+            let chosen = if locked.is_empty() { dependency } else { pin_of(dependency, index, &locked)? };
+            let lacking = (name.to_owned(), self.dependency_tree(chart, chosen)?);
+            if !changes.lacking.contains(&lacking) {
+                changes.lacking.push(lacking);
+            }
+            let replaced = vendored.iter().filter(is_outdated).filter(|copy| copy.is_named_as(dependency));
+            changes.outdated.extend(replaced.map(|copy| copy.path.clone()));
+        }
+        Ok(changes)
+    }
+
+    /// The `dependencies` of the first of a chart's files that has any.
+    fn listed_dependencies(&mut self, chart: &Path, names: [&str; 2]) -> AttemptResult<Vec<Node>> {
+        for name in names.into_iter().filter(|name| chart.join(name).exists()) {
+            let Some(path) = self.reach(chart, name)? else { continue };
+            let listed = yaml::first(&self.read(&path)?, name)?.at("dependencies").items().to_vec();
+            if !listed.is_empty() {
+                return Ok(listed);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Where an item of `dependencies` is to be had.
+    fn dependency_tree(&mut self, chart: &Path, dependency: &Node) -> AttemptResult<Tree> {
+        let [name, repository] = ["name", "repository"].map(|key| dependency.word(key).unwrap_or_default());
+        let subject =
+            format!("its chart depends on {} at `{}`", excerpt(name, 100), excerpt(repository, 200));
+        match repository.strip_prefix("file://") {
+            Some(written_path) => match self.reach(chart, written_path)? {
+                Some(folder) => Ok(Tree::Local(folder)),
+                None => broken(format!("{subject}, which does not exist")),
+            },
+            None if repository.contains("://") => {
+                Ok(Tree::Remote(Source::chart(repository, name, dependency.word("version"))?))
+            }
+            None => unknown(format!("{subject}, which is a name from `helm repo add` and not a URL")),
+        }
+    }
+}
+
+fn check_depth(depth: usize) -> AttemptResult {
+    if depth > MAX_DEPTH {
+        return broken(format!("its chart's dependencies are nested deeper than the limit of {MAX_DEPTH}"));
+    }
+    Ok(())
+}
+
+/// The item of a chart's lock for the dependency at `index`. A lock has no aliases, and only its order tells
+/// two uses of one chart apart. It has the URL of a repository that the dependency calls `@name`.
+fn pin_of<'l>(dependency: &Node, index: usize, locked: &'l [Node]) -> AttemptResult<&'l Node> {
+    let repository =
+        |item: &Node| item.word("repository").unwrap_or_default().trim_end_matches('/').to_owned();
+    let fits = |pin: &&Node| {
+        pin.word("name") == dependency.word("name")
+            && (repository(pin) == repository(dependency) || !repository(dependency).contains("://"))
+            && (pin.word("version") == dependency.word("version") || admits(dependency, pin))
+    };
+    locked.get(index).into_iter().chain(locked).find(fits).map_or_else(
+        || {
+            let name = excerpt(dependency.word("name").unwrap_or_default(), 100);
+            broken(format!("its chart's lock is out of date for {name}; run `helm dependency update`"))
+        },
+        Ok,
+    )
+}
+
+/// Whether the `version` of `other` is in a dependency's range. A range that cannot be read admits any.
+fn admits(dependency: &Node, other: &Node) -> bool {
+    let range = dependency.word("version").and_then(|range| Range::parse(range).ok());
+    range.is_none_or(|range| range.matches(other.word("version").unwrap_or_default()))
+}
+
+/// Whether a path within a chart is that of a subchart, such as `charts/a` or `charts/a/charts/b`.
+fn is_subchart(path: &str) -> bool {
+    let parts = Vec::from_iter(path.split('/'));
+    parts.chunks(2).all(|pair| matches!(pair, ["charts", name] if !name.starts_with('_')))
+}
+
+/// Whether a file is a schema that refers to a URL, which Helm would try to fetch.
+fn is_remote_schema(path: &Path) -> bool {
+    static REMOTE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#""\$ref"\s*:\s*"https?:"#).ok());
+    path.ends_with("values.schema.json")
+        && fs::read(path, MAX_SIZE).is_ok_and(|text| REMOTE.iter().any(|remote| remote.is_match(&text)))
+}
+
+/// The `Chart.yaml` of a chart's folder or archive. `None` if it has none that can be read.
+pub fn metadata_of(chart: &Path) -> Option<Node> {
+    if chart.is_dir() {
+        yaml::first(&text::read(&chart.join("Chart.yaml"), MAX_SIZE).ok()?, "").ok()
+    } else {
+        metadata_in_archive(std::fs::File::open(chart).ok()?)
+    }
+}
+
+/// Like [`metadata_of`], for an archive's content.
+pub fn metadata_in_archive(content: impl Read) -> Option<Node> {
+    let mut archive = Tar::new(compress::limited_reader(content, MAX_SIZE).ok()?);
+    for entry in archive.members().ok()? {
+        let entry = entry.ok()?;
+        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        if path.trim_start_matches("./").split_once('/').is_some_and(|(_, inner)| inner == "Chart.yaml") {
+            return yaml::first(&text::read_from(entry, "", MAX_SIZE).ok()?, "").ok();
+        }
+    }
+    None
+}
