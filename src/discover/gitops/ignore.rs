@@ -9,11 +9,10 @@ use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::attempt::{Attempt, AttemptResult};
-use super::tree::Tree;
+use super::Source;
 use crate::discover::scan::MAX_SIZE;
 use crate::model::digest::Digest;
-use crate::util::fs::{all_children, real};
+use crate::util::fs::all_children;
 
 /// The name of a file of rules. The rules are for the folder that the file is in.
 pub const RULES_FILE: &str = ".sourceignore";
@@ -64,10 +63,19 @@ fn verdict(rules: &[Rule], path: &Path, is_folder: bool) -> Option<bool> {
     rules.iter().rfind(matches).map(|rule| !rule.keeps)
 }
 
+/// The tree that a filter is for.
+#[derive(Clone, PartialEq)]
+pub enum FilteredTree {
+    /// The real path of a folder of the user's.
+    Folder(PathBuf),
+    /// A source, which may not have been fetched yet.
+    Source(Source),
+}
+
 /// Decides which files of one tree reach the cluster.
 #[derive(Clone)]
 pub struct SourceFilter {
-    tree: Tree,
+    pub tree: FilteredTree,
     /// The rules in the source's resource, which come after those in its files.
     stated: Vec<Rule>,
     /// What each path must start with, unless this is empty.
@@ -81,15 +89,40 @@ pub struct SourceFilter {
 }
 
 impl SourceFilter {
-    pub fn new(tree: Tree, stated: &str, sparse: Vec<String>) -> Self {
+    pub fn new(tree: FilteredTree, stated: &str, sparse: Vec<String>) -> Self {
         let settings = stated.to_owned() + &sparse.join("\n");
         let stated = rules(stated);
         let has_rules = (!stated.is_empty()).then_some(true);
         Self { tree, stated, sparse, by_folder: HashMap::new(), has_rules, settings }
     }
 
+    /// Notes that `path` will be read in a folder of the user's. Returns the files of rules that may lie on the
+    /// way to it, whether they exist or not.
+    pub fn lead_to(&mut self, path: &str) -> Vec<PathBuf> {
+        let FilteredTree::Folder(top) = &self.tree else { return Vec::new() };
+        let path = crate::util::paths::resolve("", path.trim_start_matches('/')).unwrap_or_default();
+        let files =
+            Vec::from_iter(Path::new(&path).ancestors().map(|folder| top.join(folder).join(RULES_FILE)));
+        for file in &files {
+            self.settings += &crate::util::text::read(file, MAX_SIZE).unwrap_or_default().replace('\r', "");
+        }
+        files
+    }
+
+    /// A hash of the stated rules, and of those on the way to what is read. `None` if there are none.
+    pub fn digest(&self) -> Option<Digest> {
+        (!self.settings.is_empty()).then(|| Digest::of(self.settings.as_bytes()))
+    }
+
+    /// The user's files of rules that [`SourceFilter::hides`] has read for `path`.
+    pub fn files_read_for(&self, path: &Path) -> Vec<PathBuf> {
+        let FilteredTree::Folder(top) = &self.tree else { return Vec::new() };
+        let has_rules = |folder: &&Path| self.by_folder.get(*folder).is_some_and(|all| !all.is_empty());
+        path.ancestors().filter(has_rules).map(|folder| top.join(folder).join(RULES_FILE)).collect()
+    }
+
     /// Whether the cluster lacks `path`, which is relative to the tree's folder `top`.
-    fn hides(&mut self, top: &Path, path: &Path) -> bool {
+    pub fn hides(&mut self, top: &Path, path: &Path) -> bool {
         let whole = top.join(path);
         let is_folder = whole.is_dir() && !whole.is_symlink();
         if self.is_checked_out(path) && !self.ignores(top, path, is_folder) {
@@ -140,64 +173,6 @@ impl SourceFilter {
             }
         }
         *self.has_rules.get_or_insert(false)
-    }
-}
-
-impl Attempt<'_> {
-    /// Hides what a filter leaves out of its tree, for the rest of this attempt. `path` is the path that will
-    /// be read in the tree.
-    pub fn filter_source(&mut self, mut filter: SourceFilter, path: &str) -> AttemptResult {
-        if let Tree::Local(top) = &filter.tree {
-            let path = crate::util::paths::resolve("", path.trim_start_matches('/')).unwrap_or_default();
-            for folder in Path::new(&path).ancestors() {
-                let file = real(top).join(folder).join(RULES_FILE);
-                if file.is_file() {
-                    filter.settings += &self.read(&file)?.replace('\r', "");
-                }
-                self.output.reads.insert(file);
-            }
-        }
-        self.filters.retain(|other| other.tree != filter.tree);
-        self.filters.push(filter);
-        Ok(())
-    }
-
-    /// A hash of the settings of a tree's filter. `None` if there are none.
-    pub fn filter_digest(&self, tree: &Tree) -> Option<Digest> {
-        let filter =
-            self.filters.iter().find(|filter| filter.tree == *tree && !filter.settings.is_empty())?;
-        Some(Digest::of(filter.settings.as_bytes()))
-    }
-
-    /// Whether a filter hides the file or folder at this real path.
-    pub fn is_filtered_out(&mut self, path: &Path) -> bool {
-        for filter in &mut self.filters {
-            let top = match &filter.tree {
-                Tree::Local(top) => real(top),
-                Tree::Remote(source) => match self.shared.supplied.get(source) {
-                    Some(Ok(supplied)) => supplied.path.clone(),
-                    _ => continue,
-                },
-            };
-            // The temporary folder may lie inside the user's checkout.
-            let is_scratch = path.starts_with(&self.shared.scratch) && !top.starts_with(&self.shared.scratch);
-            let Ok(below) = path.strip_prefix(&top) else { continue };
-            if is_scratch || below.as_os_str().is_empty() {
-                continue;
-            }
-            let is_hidden = filter.hides(&top, below);
-            if matches!(filter.tree, Tree::Local(_)) {
-                let has_rules =
-                    |folder: &&Path| filter.by_folder.get(*folder).is_some_and(|all| !all.is_empty());
-                let files =
-                    below.ancestors().filter(has_rules).map(|folder| top.join(folder).join(RULES_FILE));
-                self.output.reads.extend(files);
-            }
-            if is_hidden {
-                return true;
-            }
-        }
-        false
     }
 }
 

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use super::Source;
 use super::attempt::{Attempt, AttemptResult, broken};
 use super::hash::{entries, entries_with_hidden};
+use super::ignore::{FilteredTree, SourceFilter};
 use super::resources::Resource;
 use crate::discover::scan::MAX_SIZE;
+use crate::model::digest::Digest;
 use crate::util::error::{IoContext, Result};
 use crate::util::fs::parent;
 use crate::util::unpack::Budget;
@@ -28,6 +30,13 @@ pub struct TreePath {
 }
 
 impl Tree {
+    fn as_filtered(&self) -> FilteredTree {
+        match self {
+            Self::Local(top) => FilteredTree::Folder(crate::util::fs::real(top)),
+            Self::Remote(source) => FilteredTree::Source(source.clone()),
+        }
+    }
+
     /// The location of `path` in this tree. An empty path is the tree's top.
     pub fn at(&self, path: &str) -> TreePath {
         TreePath { tree: self.clone(), path: path.trim_start_matches('/').to_owned() }
@@ -59,6 +68,42 @@ impl Attempt<'_> {
             self.need(source, resource.declares(url)).own = own;
         }
         Ok(if own { Tree::Local(self.shared.home.top_for(path).to_owned()) } else { Tree::Remote(source?) })
+    }
+
+    /// For the rest of this attempt, hides the files of a tree that its own ignore rules, the stated `rules` or a
+    /// `sparse` checkout leave out. `path` is the path that will be read in it.
+    pub fn filter_source(&mut self, tree: &Tree, rules: &str, sparse: Vec<String>, path: &str) {
+        let mut filter = SourceFilter::new(tree.as_filtered(), rules, sparse);
+        self.output.reads.extend(filter.lead_to(path));
+        self.filters.retain(|other| other.tree != filter.tree);
+        self.filters.push(filter);
+    }
+
+    /// See [`SourceFilter::digest`].
+    pub fn filter_digest(&self, tree: &Tree) -> Option<Digest> {
+        self.filters.iter().find(|filter| filter.tree == tree.as_filtered())?.digest()
+    }
+
+    /// Whether a filter hides the file or folder at this real path.
+    pub fn is_filtered_out(&mut self, path: &Path) -> bool {
+        for filter in &mut self.filters {
+            let top = match &filter.tree {
+                // The temporary folder may lie inside the user's checkout.
+                FilteredTree::Folder(_) if path.starts_with(&self.shared.scratch) => continue,
+                FilteredTree::Folder(top) => top.clone(),
+                FilteredTree::Source(source) => match self.shared.supplied.get(source) {
+                    Some(Ok(supplied)) => supplied.path.clone(),
+                    _ => continue,
+                },
+            };
+            let Some(below) = path.strip_prefix(&top).ok().filter(|_| path != top) else { continue };
+            let is_hidden = filter.hides(&top, below);
+            self.output.reads.extend(filter.files_read_for(below));
+            if is_hidden {
+                return true;
+            }
+        }
+        false
     }
 
     /// Returns the local path of a location, fetching its tree if necessary. `None` if nothing is there.

@@ -1,7 +1,6 @@
 //! Flux's sources: the repositories, artifacts and charts that its other resources refer to.
 
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken, unknown};
-use crate::discover::gitops::ignore::SourceFilter;
 use crate::discover::gitops::release::Values;
 use crate::discover::gitops::resources::{Resource, handle};
 use crate::discover::gitops::tree::{Tree, TreePath};
@@ -35,7 +34,7 @@ impl Attempt<'_> {
             "GitRepository" => {
                 if handle[2] == BOOTSTRAP && self.find(handle)?.is_none() {
                     let tree = Tree::Local(self.shared.home.top_for(path).to_owned());
-                    return self.filtered(tree, &Node::NULL, path);
+                    return Ok(self.filtered(tree, &Node::NULL, path));
                 }
                 self.require(handle).and_then(|resource| self.git_repository(resource, path))
             }
@@ -49,12 +48,12 @@ impl Attempt<'_> {
     }
 
     /// Hides the files of a tree that the source with this spec leaves out.
-    fn filtered(&mut self, tree: Tree, spec: &Node, path: &str) -> AttemptResult<Tree> {
+    fn filtered(&mut self, tree: Tree, spec: &Node, path: &str) -> Tree {
         let sparse = spec.at("sparseCheckout").items().iter().filter_map(Node::text);
         let sparse = sparse.map(|folder| folder.trim().trim_start_matches("./").to_owned()).collect();
         let rules = spec.text_at("ignore").unwrap_or_default();
-        self.filter_source(SourceFilter::new(tree.clone(), rules, sparse), path)?;
-        Ok(tree)
+        self.filter_source(&tree, rules, sparse, path);
+        tree
     }
 
     fn git_repository(&mut self, resource: &Resource, path: &str) -> AttemptResult<Tree> {
@@ -74,7 +73,7 @@ impl Attempt<'_> {
         let own = resource.name() == BOOTSTRAP || self.shared.home.is_at(url);
         let tree =
             self.git_tree(resource, url, &revision, own && revision.starts_with("refs/heads/"), path)?;
-        self.filtered(tree, spec, path)
+        Ok(self.filtered(tree, spec, path))
     }
 
     fn oci_repository(&mut self, resource: &Resource, is_chart: bool) -> AttemptResult<Tree> {
@@ -103,7 +102,7 @@ impl Attempt<'_> {
         if is_chart || spec.word("layerSelector.operation") == Some("copy") {
             return Ok(Tree::Remote(source));
         }
-        self.filtered(Tree::Remote(source), spec, "")
+        Ok(self.filtered(Tree::Remote(source), spec, ""))
     }
 
     /// Returns the chart that a `chartRef` refers to, and the files that replace its `values.yaml`.
