@@ -66,11 +66,11 @@ fn each_is_a_warning_in_download_and_red_in_preflight_until_it_is_waived() {
             "the value of $ARGOCD_APP_REVISION is not known",
         ),
         ("a.yaml", variables, "Kustomization apps/a", "the value of DOMAIN is not known"),
-        ("a.yaml", applying("a", "./gone", ""), "Kustomization apps/a", "there is no ./gone"),
+        ("a.yaml", applying("a", "./gone", ""), "render of Kustomization apps/a", "there is no ./gone"),
         (
             "a.yaml",
             cycle,
-            "Kustomization apps/a",
+            "render of Kustomization apps/a",
             "Kustomization apps/a -> Kustomization apps/b -> Kustomization apps/c -> Kustomization apps/a",
         ),
         (
