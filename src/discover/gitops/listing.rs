@@ -3,13 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 
 use crate::util::error::{Error, Result};
 use crate::util::fs::all_children;
 use crate::util::wording::excerpt;
 
 const MAX_ENTRIES: usize = 500_000;
+const MAX_PATTERN: usize = 2048;
 
 /// What a [`Listing`] lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,16 +106,27 @@ pub enum Star {
     AcrossFolders,
 }
 
-/// Compiles a pattern.
-pub fn matcher(pattern: &str, star: Star) -> Result<GlobMatcher> {
+/// Compiles a pattern. The result is a set, since only that form reports a pattern that is too complex.
+pub fn matcher(pattern: &str, star: Star) -> Result<GlobSet> {
+    if pattern.len() > MAX_PATTERN {
+        return Err(Error::failed(format!("a pattern is longer than the limit of {MAX_PATTERN} bytes")));
+    }
     let glob =
         GlobBuilder::new(pattern).literal_separator(star == Star::WithinName).empty_alternates(true).build();
-    let glob = glob.map_err(|cause| {
+    glob.and_then(|glob| GlobSet::builder().add(glob).build()).map_err(|cause| {
         Error::failed(format!("`{}` is no pattern: {}", excerpt(pattern, 200), cause.kind()))
-    })?;
-    // The compiler of patterns panics on one that is too large for it.
-    if pattern.len() > 4096 {
-        return Err(Error::failed("a pattern is longer than the limit of 4096 bytes"));
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_cannot_be_compiled_is_an_error() {
+        let nested = format!("{}b{}", "{a,".repeat(400), "}".repeat(400));
+        for pattern in ["[a", &nested, &"a".repeat(MAX_PATTERN + 1)] {
+            assert!(matcher(pattern, Star::WithinName).is_err());
+        }
     }
-    Ok(glob.compile_matcher())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use globset::GlobMatcher;
+use globset::GlobSet;
 
 use super::functions::normalized;
 use super::generation::{Generated, Generation, within_limit};
@@ -35,11 +35,11 @@ impl<'a> Selection<'a> {
     fn among(
         &self,
         paths: &BTreeSet<String>,
-        compile: fn(&str) -> Result<GlobMatcher>,
+        compile: fn(&str) -> Result<GlobSet>,
     ) -> Result<BTreeSet<String>> {
         let included = self.included.iter().copied().map(compile).collect::<Result<Vec<_>>>()?;
         let excluded = self.excluded.iter().copied().map(compile).collect::<Result<Vec<_>>>()?;
-        let any_matches = |all: &[GlobMatcher], path: &str| all.iter().any(|pattern| pattern.is_match(path));
+        let any_matches = |all: &[GlobSet], path: &str| all.iter().any(|pattern| pattern.is_match(path));
         Ok(paths
             .iter()
             .filter(|path| any_matches(&included, path) && !any_matches(&excluded, path))

@@ -1,6 +1,6 @@
 //! Finds files by pattern. Argo CD reads a pattern in a different way in each place that takes one.
 
-use globset::GlobMatcher;
+use globset::GlobSet;
 
 use crate::discover::gitops::attempt::{Attempt, AttemptResult};
 use crate::discover::gitops::listing::{Listed, Listing, Star, matcher};
@@ -54,7 +54,7 @@ fn with_plain_braces(pattern: &str) -> String {
 }
 
 /// A `directory`'s `include` or `exclude`.
-pub fn of_directory(pattern: &str) -> Result<GlobMatcher> {
+pub fn of_directory(pattern: &str) -> Result<GlobSet> {
     matcher(&with_single_stars(pattern), Star::AcrossFolders)
 }
 
@@ -65,7 +65,7 @@ pub fn of_generated_folders(pattern: &str) -> String {
 
 /// One of a `git` generator's `files` as `git ls-files` reads it, which is Argo CD's default. It may name a file
 /// or a folder.
-pub fn of_git(pattern: &str) -> Result<GlobMatcher> {
+pub fn of_git(pattern: &str) -> Result<GlobSet> {
     let pattern = of_generated_folders(pattern);
     if pattern.contains(['*', '?', '[']) {
         return matcher(&pattern, Star::AcrossFolders);
