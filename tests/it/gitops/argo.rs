@@ -206,3 +206,21 @@ fn an_unknown_commit_is_a_finding_only_where_it_gets_into_an_image() {
     site.with_tools("download --set ARGOCD_APP_REVISION=2").ok();
     site.run("preflight --store store --set ARGOCD_APP_REVISION=2").ok();
 }
+
+#[test]
+fn settings_that_are_not_followed_or_contradict_each_other_are_findings() {
+    for (settings, words) in [
+        ("kustomize: {kubeVersion: 1.30.0}", "`kustomize.kubeVersion` is not followed"),
+        ("kustomize: {namespace: a}, directory: {recurse: true}", "both `kustomize` and `directory`"),
+        ("plugin: {}", "a plugin with no name"),
+    ] {
+        let site = site();
+        site.write("app/kustomization.yaml", "resources: []");
+        site.put(
+            "fleet/web.yaml",
+            &application("web", &format!("source: {{{OURS}, path: app, {settings}}}")),
+        );
+        site.with_tools("download");
+        site.red_with("--store store", words);
+    }
+}

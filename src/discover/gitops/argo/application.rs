@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::environment::Environment;
+use super::merge;
 use super::source::{Tool, override_files, submodules};
 use crate::discover::argo_settings::ArgoPlugin;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, broken, unknown};
@@ -117,6 +118,14 @@ impl Attempt<'_> {
     /// What a source's `kustomize` settings add to the Kustomization in its folder.
     fn kustomize_edits(&mut self, resource: &Resource, source: &Node, folder: &Path) -> AttemptResult<Node> {
         let settings = source.at("kustomize");
+        for key in ["kubeVersion", "apiVersions"] {
+            if !merge::is_empty(settings.at(key)) {
+                let message =
+                    format!("its `kustomize.{key}` is not followed, and may change what `helmCharts` give");
+                let hint = format!("write `{key}` in each item of `helmCharts` instead, or waive this");
+                self.note(Problem::new(Cause::Unknown, message, &hint));
+            }
+        }
         let keys = ["patches", "namePrefix", "nameSuffix", "namespace"];
         let mut edits = Node::map(keys.map(|key| (key, settings.at(key).clone())));
         let environment = Environment::of(resource, source, &self.shared.roots.options.variables);
