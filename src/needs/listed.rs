@@ -49,6 +49,10 @@ impl Listed {
         let selection = Selection { arches, ..Selection::default() };
         let demands = gather(lists, &selection, &locks(&selection)?, view).await?;
         if demands.iter().all(|demand| demand.needs.plan.is_empty() && demand.needs.unexpanded.is_empty()) {
+            if demands.iter().any(|demand| !demand.needs.deployed_known) {
+                let message = "what `manifests:` uses cannot be told, and the lists ask for nothing else";
+                return Err(Error::invalid(message).hint("run `stowage preflight`, which says why"));
+            }
             return Err(Error::invalid("the lists ask for nothing, so everything would go")
                 .hint("check -r; to empty a store, use `stowage remove '*'`"));
         }

@@ -266,7 +266,7 @@ mod tests {
         {{ define \"pod\" }}\nimage: {{ .image }}\n{{ end }}";
 
     fn count(template: &str) -> usize {
-        suspect_lookups(&[&format!("{FOUND}{template}"), HELPERS], |text| text.contains("HelmRelease")).len()
+        suspect_lookups(&[&format!("{FOUND}{template}"), HELPERS], |text| text.contains("Deployer")).len()
     }
 
     #[test]
@@ -285,7 +285,7 @@ mod tests {
             "{{ include \"pod\" (dict \"image\" $found.data.image) }}",
             "{{ $_ := set .Values \"chosen\" $found.data.tag }}\nimage: a/b:{{ $.Values.chosen }}",
             "spec: {{ (lookup \"apps/v1\" \"Deployment\" \"a\" \"b\").spec | toYaml }}",
-            "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nversion: {{ $found.data.version }}",
+            "kind: Deployer\nversion: {{ $found.data.version }}",
         ] {
             assert!(count(template) > 0, "{template}");
         }

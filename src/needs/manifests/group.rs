@@ -127,7 +127,7 @@ impl Group {
     pub fn finding_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Finding {
         let cause = match problem.cause {
             Cause::Unknown | Cause::Broken => problem.message.to_string(),
-            // A render that fails in `download` is out of reach for `preflight`, which runs no Helm.
+            // A render that fails in `download` may be out of reach for `preflight`, which fetches nothing.
             Cause::Unavailable | Cause::Failed => "it is not rendered".to_owned(),
         };
         let finding = self.subject_of(step, problem, arch).fails(Reason::Unresolved.of(problem.error()));

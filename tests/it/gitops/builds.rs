@@ -47,7 +47,8 @@ fn a_kustomization_is_built_and_later_runs_need_only_the_lock() {
 
     site.write("fleet/tag.env", "tag=3").write("built", site.pod("3"));
     site.red_with("--store store", "unresolved");
-    site.run("gc --unlisted --yes").ok().says("keeping every image");
+    site.run("gc --unlisted --yes").exits(2).says("cannot be told");
+    assert_eq!(held(&site), "2");
     site.with_tools("preflight --store store").exits(1).says("web:3");
     site.with_tools("download").ok();
     site.run("gc --unlisted --yes").ok();
@@ -201,17 +202,18 @@ fn a_lookup_is_a_finding_only_if_it_is_called_and_reaches_an_image() {
 fn the_lock_answers_for_a_pinned_url_while_its_pin_and_the_variables_stay() {
     let site = Site::new();
     let url = site.upstream.put("/all.yaml", site.pod("${TAG:-2}").replace('\n', "\r\n"));
+    site.put("other/images.txt", "HOST/web:6").run("download -r other --store other-store").ok();
     site.list("manifests", &[&url]).run("download").ok();
     site.upstream.forget_requests();
     site.run("preflight --fail-on warning").ok();
-    site.run("preflight --store empty").exits(1).says("web:2");
+    site.run("preflight --store other-store").exits(1).says("web:2");
     site.run("preflight --fail-on warning --set TAG=3").exits(1).says("not checked");
     site.run("download --locked").ok();
     assert!(site.upstream.requests("/").is_empty());
 
     site.upstream.put("/all.yaml", site.pod("3"));
     site.run("download --update").ok();
-    site.run("preflight --store empty").exits(1).says("web:3").never_says("web:2");
+    site.run("preflight --store other-store").exits(1).says("web:3").never_says("web:2");
 }
 
 #[test]
