@@ -318,6 +318,7 @@ impl Follower {
                 steps,
                 built,
                 scanned: false,
+                examined: renders.values().all(|rendered| rendered.examined),
             },
             renders,
         )

@@ -124,6 +124,11 @@ pub fn scanner(options: &scan::Options) -> Result<Scanner<'_>> {
     Scanner::new(options, signs)
 }
 
+/// Whether this machine can render a chart.
+pub fn has_helm() -> bool {
+    super::render::Renderer::helm().is_some()
+}
+
 /// How much work a run may do. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {

@@ -32,6 +32,9 @@ pub struct Followed {
     /// Whether only `--manifests` asked for it. A run without that flag cannot tell whether it is stale.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scanned: bool,
+    /// Whether it and all its renders were examined for operators and guesses. The releases before 0.3.0 did not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub examined: bool,
 }
 
 /// What one resource or file leads to.
@@ -121,6 +124,9 @@ pub struct Rendered {
     pub facts: Vec<Fact>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
+    /// See [`Followed::examined`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub examined: bool,
 }
 
 /// What a [`Problem`] says. A lock stores it as its text.

@@ -201,7 +201,9 @@ impl Attempt<'_> {
             let problems = self.step.problems[before..].to_vec();
             let images = Vec::from_iter(images);
             let facts = Vec::from_iter(facts);
-            self.output.renders.insert(key.clone(), Rendered { needs, images, facts, problems });
+            self.output
+                .renders
+                .insert(key.clone(), Rendered { needs, images, facts, problems, examined: true });
         }
         self.step.render = Some(key);
         Ok(())

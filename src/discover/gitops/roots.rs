@@ -63,6 +63,7 @@ impl Root {
             steps: vec![seen],
             built: false,
             scanned: false,
+            examined: true,
         }))
     }
 

@@ -7,7 +7,7 @@ use super::locked::{LockedWork, OF_CHART, key_of_url};
 use super::sources::SourceWant;
 use super::supply;
 use crate::check::waive::Waivers;
-use crate::discover::gitops::{Cause, Followed, Follower, Reach, Renders, Root, Source, Step};
+use crate::discover::gitops::{Cause, Followed, Follower, Reach, Renders, Root, Source, Step, has_helm};
 use crate::fetch::job::Job;
 use crate::lock::pins::{NamedPin, PinKey};
 use crate::model::digest::Digest;
@@ -29,8 +29,11 @@ pub struct Deriver<'a> {
 impl Deriver<'_> {
     /// Finds all that a group needs, from the lock if that still holds.
     pub async fn follow(&mut self, group: &mut Group) -> Result<()> {
+        // What an earlier release has locked is worked out again, unless the lock is not to change.
+        let is_locked = self.job.options.locked;
         let is_final = |(_, followed): &(&String, &Followed)| {
-            followed.problems().all(|problem| problem.cause == Cause::Unknown)
+            (followed.examined || is_locked)
+                && followed.problems().all(|problem| problem.cause == Cause::Unknown)
         };
         let known = self.remember(group, |memory| {
             memory.deployment().filter(is_final).map(|(key, followed)| (key.clone(), followed.clone()))
@@ -43,7 +46,8 @@ impl Deriver<'_> {
         let mut follower = blocking(move || Follower::new(roots, Reach::Sources)).await?;
         loop {
             let wanted;
-            let renders = self.remember(group, |memory| memory.renders());
+            let mut renders = self.remember(group, |memory| memory.renders());
+            renders.retain(|_, rendered| rendered.examined || is_locked || !has_helm());
             (wanted, follower) = blocking(move || Ok((follower.advance(renders)?, follower))).await?;
             if wanted.is_empty() {
                 break;

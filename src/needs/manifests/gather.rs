@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::group::{self, Group};
 use super::read::{self, Inputs};
-use super::unlisted;
+use super::{unexamined, unlisted};
 use crate::check::compare::Homes;
 use crate::check::finding::{NOT_CARRIED_OVER, Subject};
 use crate::check::needs::Needs;
@@ -80,7 +80,10 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     for operator in &operators {
         doubts.extend(operator.findings(offers::noted(&lock, operator.image())));
     }
-    doubts.extend(groups.iter().flat_map(Group::findings));
+    for group in &groups {
+        doubts.extend(group.findings());
+        doubts.extend(unexamined::findings(group, &plan, &lock, inputs.view, report));
+    }
     let waivers = Waivers::new(&plan.waivers, &[], kinds::spellings)?.tied_by(&lock);
     let is_whole = |group: &Group| {
         group.scan.unresolved.is_empty()

@@ -12,4 +12,5 @@ pub mod read;
 pub mod scan;
 mod sources;
 mod supply;
+mod unexamined;
 mod unlisted;

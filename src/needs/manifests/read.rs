@@ -143,7 +143,7 @@ pub fn recall(group: &mut Group, plan: &Plan, lock: &Lock) -> Result<()> {
         return Ok(());
     }
     let memory = LockedWork { lock, plan, group, moves: &|_, _| false };
-    match memory.deployment() {
+    match memory.deployment().filter(|(_, followed)| followed.examined) {
         Some((_, followed)) => group.take(followed.clone(), &lock.renders),
         None => group.follow_here(Reach::Local, memory.renders()),
     }

@@ -56,6 +56,14 @@ pub async fn unpack(
     Some(blocking(move || write(&content, &store, &folder)).await.map(|path| Supplied { path, pin }))
 }
 
+/// The blob that a store has for an entry's pin, if that is a chart's archive.
+pub fn chart_archive(entry: &SourceWant, view: &View, lock: &Lock) -> Option<Digest> {
+    match content(entry, None, view, lock)? {
+        StoredSource::Chart(archive) => Some(archive),
+        _ => None,
+    }
+}
+
 /// `layer_type` is the media type of the layer to take from an artifact, if the source names one.
 fn content(entry: &SourceWant, layer_type: Option<&str>, view: &View, lock: &Lock) -> Option<StoredSource> {
     match entry {

@@ -138,3 +138,25 @@ fn scan_renders_a_folder_with_its_dependencies_and_says_when_values_meet_no_char
     site.run("scan pod.yaml --values more.yaml").ok().says("--values meets no chart");
     site.run("scan --render fleet").exits(1).says("`helm` is not on PATH");
 }
+
+#[test]
+fn a_render_from_before_operators_were_looked_for_is_red_if_its_chart_may_have_one() {
+    let site = Site::new();
+    let rights = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}";
+    let files = [
+        ("values.yaml", "tag: 1\n"),
+        ("templates/pod.yaml", &site.pod("1")),
+        ("templates/rights.yaml", rights),
+    ];
+    site.upstream.put("/stable/web-1.0.0.tgz", chart("web", "1.0.0", &files));
+    site.put("fleet/web.yaml", &release("")).with_tools("download").ok();
+    let examined = site.read(LOCK);
+    let old = examined.replace("    examined: true\n", "");
+    site.write(LOCK, &old);
+    site.with_tools("download --locked").ok();
+    site.run("preflight").ok().says("did not look for operators");
+    site.red_with("--store store", "render of HelmRelease apps/web: unresolved: an earlier release");
+    site.with_tools("download").ok();
+    assert_eq!(site.read(LOCK), examined);
+    site.run("preflight --store store --fail-on warning").ok();
+}

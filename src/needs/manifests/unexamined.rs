@@ -1,0 +1,58 @@
+//! Judges the renders that an earlier release has locked. They have their images, and nothing about operators.
+
+use std::io::Read;
+
+use super::group::Group;
+use super::supply;
+use crate::check::finding::{Finding, Reason};
+use crate::check::report::Report;
+use crate::discover::gitops::{Need, Rendered};
+use crate::discover::scan::MAX_SIZE;
+use crate::lock::document::Lock;
+use crate::plan::Plan;
+use crate::store::View;
+use crate::util::compress;
+
+const MESSAGE: &str = "an earlier release locked its render, and did not look for operators";
+const HINT: &str = "run `stowage lock` with Helm on PATH, and commit the lock";
+
+/// A finding for each such render of a group, unless its stored chart shows that it has no operator. Without a
+/// store there is nothing to tell that by, and `report` gets a warning.
+pub fn findings(
+    group: &Group,
+    plan: &Plan,
+    lock: &Lock,
+    view: Option<&View>,
+    report: &mut Report,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for step in group.steps() {
+        let rendered = step.render.as_ref().and_then(|key| lock.renders.get(key));
+        let Some(Rendered { needs, examined: false, .. }) = rendered else { continue };
+        let mut subject = group.subject(step, None);
+        subject.name.insert_str(0, "render of ");
+        let Some(view) = view else {
+            report.warn(&subject, "not-checked", format!("{}: {MESSAGE}; {HINT}", subject.name));
+            continue;
+        };
+        let is_harmless = |need: &Need| {
+            let entry = group.any_entry(&need.source, plan);
+            let archive = entry.and_then(|entry| supply::chart_archive(&entry, view, lock));
+            let content = archive.and_then(|digest| view.store.open_blob(&digest).ok());
+            content.is_some_and(|content| binds_no_role(content).unwrap_or(false))
+        };
+        // A local chart has no need of its own, so only a render from one archive can be cleared.
+        if !matches!(&needs[..], [only] if is_harmless(only)) {
+            findings.push(subject.fails(Reason::Unresolved.because(MESSAGE).hint(HINT)));
+        }
+    }
+    findings
+}
+
+/// Whether no file of a chart's archive can make a role binding. One with a packed subchart may.
+fn binds_no_role(archive: impl Read) -> std::io::Result<bool> {
+    let mut unpacked = Vec::new();
+    compress::limited_reader(archive, MAX_SIZE)?.read_to_end(&mut unpacked)?;
+    let text = String::from_utf8_lossy(&unpacked);
+    Ok(!text.contains("rbac.authorization") && !text.contains("RoleBinding") && !text.contains(".tgz\0"))
+}
