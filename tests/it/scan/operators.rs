@@ -175,7 +175,7 @@ fn what_an_operator_has_built_in_is_a_warning_and_users_can_add_operators() {
     sandbox.write("own.yml", "operators: [{image: quay.io/a/operator, starts: ['quay.io/a/agent:${tag}']}]");
     warned("quay.io/tigera/operator:v1.42.3").says("quay.io/calico/typha:v3.32.1");
     warned("quay.io/tigera/operator:v1.38.0").says("docker.io/calico/typha:v3.30.0");
-    warned("quay.io/tigera/operator:v9.0.0").says("quay.io/calico/typha:<version>");
+    warned("quay.io/tigera/operator:v9.0.0").says("this version is not known");
     warned("quay.io/a/operator:v7").says("quay.io/a/agent:v7");
 }
 
