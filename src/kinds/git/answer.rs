@@ -1,6 +1,8 @@
-//! Which commit a client gets for a ref, and whether that is the pinned one.
+//! Git's part of `preflight --store`: works out which commit a client would get from a store for a listed
+//! ref, and whether that is the one that the lock file pins.
 //!
-//! [`check`] is Git's part of `preflight --store`. `ask` and `fetch` use the same lookups.
+//! [`check`] is the way in. The check of a running server (`ask.rs`) and the download (`fetch`) use the same
+//! lookups, so all three agree. A *record* is the entry for one ref in the store's index.
 
 use super::entry::GitRef;
 use super::pack;

@@ -1,6 +1,7 @@
-//! Which commit a client gets from a running server.
+//! Git's part of `preflight --registry`: checks which commit a client would get from a running server for
+//! each listed ref.
 //!
-//! This is Git's part of a preflight against a server.
+//! It must be the ref's *pin*, the commit that the lock file fixes for it.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
-//! What an entry under `git:` asks for: one want for each of its refs.
+//! What an entry under `git:` in a user's list asks for.
+//!
+//! An entry names a repository and some of its refs. Here it becomes one *want* for each ref and
+//! architecture, with variables filled in. Wants are what `download` fetches and `preflight` checks.
 
 use super::refs::HEAD;
 use super::schema;

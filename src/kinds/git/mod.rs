@@ -1,4 +1,9 @@
-//! Git repositories: chosen refs with their history, served over smart HTTP.
+//! Git repositories, as one of the kinds of artifact that stowage mirrors: chosen refs with their history,
+//! served over smart HTTP.
+//!
+//! Commands such as `download`, `preflight` and `gc` reach a kind through the trait [`ArtifactKind`], whose
+//! documentation says what each method is for. This file implements it for Git, mostly by calling the files
+//! beside it.
 
 pub mod answer;
 mod ask;
@@ -140,6 +145,8 @@ impl ArtifactKind for Git {
         Box::pin(ask::check(needs, registry, report))
     }
 
+    /// `gc` keeps each listed ref, and an older record of it that has the pinned commit. Where an entry has
+    /// no pin, it may mean any ref, so all the current refs of its repository are kept.
     fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut pinned = HashSet::new();
         let mut unpinned = HashSet::new();

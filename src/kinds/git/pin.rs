@@ -1,4 +1,7 @@
-//! A Git ref's pin in the lock, and when it no longer holds. The pin itself is a [`Ref`].
+//! A Git ref's *pin*, which is the commit that the lock file fixes for it, and when that pin no longer holds.
+//!
+//! The pin itself is a [`Ref`]. If it was taken from an *alternate*, which is another URL that the list gives
+//! for the repository, it holds only while the list still has that URL.
 
 use super::entry::GitRef;
 use super::refs::Ref;

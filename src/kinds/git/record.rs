@@ -1,8 +1,9 @@
-//! How a Git ref is kept in the store, and which refs a server therefore has for each repository.
+//! How a mirrored Git ref is kept in the store, and which refs a server therefore has for each repository.
 //!
-//! Each ref has one record. Its first layer is a line of text that says where the ref points. The other
-//! layers are the packs that it needs, each followed by its index. Refs and updates share packs, so a
-//! bundle carries each pack once.
+//! The store holds only OCI artifacts, and a *record* is its index's entry for one. Each ref has one record.
+//! The artifact's first layer is a line of text that says where the ref points. The other layers are the Git
+//! packs that it needs, each followed by its index. Refs and updates share packs, so a bundle that crosses
+//! the air gap carries each pack once.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,8 +1,9 @@
-//! Records the refs that clients fetch from `/git/`.
+//! Git's part of `stowage record`, which learns what a test cluster fetches by standing between it and the
+//! internet, and writes that down as a list.
 //!
-//! Under `stowage record`, a client is shown all of upstream's branches and tags. When it asks for some,
-//! they are fetched, pinned and added to the recorded list, and then the ordinary routes answer from the
-//! store.
+//! A client of `/git/` is shown all of upstream's branches and tags. When it asks for some, they are fetched
+//! into the store, *pinned* (their commits are noted in the lock file) and added to the recorded list. Then
+//! the server's ordinary routes answer from the store.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};

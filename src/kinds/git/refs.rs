@@ -1,5 +1,8 @@
 //! The refs that a server advertises, and which of them a name such as `main` or a range such as `1.x`
 //! means.
+//!
+//! stowage reads such an advertisement when it downloads a repository, and writes one when it serves the
+//! copy. The name or range comes from `refs:` in a user's list, or from a resource that deploys from Git.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,4 +1,7 @@
-//! The client's side of smart HTTP, in version 0 of the protocol, which every server speaks.
+//! A Git client for smart HTTP, in version 0 of the protocol, which every server speaks.
+//!
+//! `download` uses it to list a repository's refs and to fetch packs of objects. `preflight --registry` uses
+//! it to ask whether a running stowage would send a commit.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,7 +1,8 @@
-//! `/git/<host>/<path>`: each repository over smart HTTP, to read only.
+//! The paths `/git/<host>/<path>` of `stowage serve`, at which clients can clone and fetch each mirrored
+//! repository over smart HTTP. Nothing can be pushed.
 //!
 //! A client first gets the refs from `info/refs`, and then posts to `git-upload-pack` for a pack, which
-//! `upload` builds.
+//! `upload.rs` builds.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -1,8 +1,12 @@
-//! What a node's pull gets from a store, and whether that is what the entry asks for.
+//! The images' part of `preflight --store`: checks that a node would get each needed image from this store,
+//! whole and as pinned.
 //!
-//! [`check`] is the images' part of `preflight --store`. It follows each pull as the server would answer
-//! it: from a tag or digest to an index, and on to one architecture's manifest and blobs. An image's
-//! "origin" is the index or manifest that its tag stood for upstream.
+//! A *pull* is one name of an image on one architecture. [`check`] follows each as `stowage serve` would
+//! answer it: from a tag or digest to an OCI index, and on to that architecture's OCI manifest and blobs. It
+//! also notes which stored images the pulls use, so that `gc` keeps them.
+//!
+//! A *pin* is the digest that the lock file or the list fixes for a name. A stored image has a *slot* for
+//! each platform's manifest. The slot's *origin* is the index or manifest that the tag stood for upstream.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -239,6 +243,9 @@ impl<'a> StoreCheck<'a> {
         report.uses(self.view, [image]);
         // Without lists, only the store says what an alternate's name means.
         let name = || pull.image.name();
+        // The store may have this name only as the alternate of an entry that no longer lists it, and with no
+        // pin nothing shows that the content is right. Without lists that cannot be told, so the store is
+        // believed.
         if pull.pin.is_none()
             && self.needs.has_lists
             && image.aliases.iter().any(|alias| *alias == name() && !self.alternates.contains(alias))

@@ -1,6 +1,10 @@
-//! What a node's pull gets from a running registry.
+//! The images' part of `preflight --registry`: checks that a node would get each needed image from a running
+//! registry, which may be a stowage or any other.
 //!
-//! This is the images' part of a preflight against a server, which may be a stowage or any other registry.
+//! A *pull* is one name of an image on one architecture. For each, this file makes the requests that a node
+//! would make, without fetching layers. It compares the answer with the *pin*, the digest that the lock file
+//! or the list fixes. A *trimmed* index is an OCI index that stowage has cut down to the platforms that it
+//! holds, so its digest differs from the pin although the image is right.
 
 use std::cell::OnceCell;
 

@@ -1,5 +1,8 @@
-//! Warns if a Kubernetes control plane is listed image by image, and lacks some other image that kubeadm
-//! needs for that version.
+//! Warns in `stowage preflight` if the lists name a Kubernetes control plane image by image, and have
+//! forgotten one that kubeadm needs.
+//!
+//! The tag of a listed `kube-apiserver` gives the version of Kubernetes. For that version kubeadm pulls
+//! certain tags of other images, such as etcd and CoreDNS, and those are looked for in the lists.
 
 use std::collections::HashSet;
 

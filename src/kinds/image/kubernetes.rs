@@ -1,4 +1,8 @@
-//! The images that `kubeadm:` stands for, and the versions of Kubernetes that some images show.
+//! Turns `kubeadm: <version>` in a list into the images that this version of kubeadm pulls.
+//!
+//! Kubernetes' own images have the version as their tag. The tags of the others, such as etcd, come from a
+//! built-in table. This file also reads the version of Kubernetes from a listed image, which is the version
+//! that Helm charts are rendered for.
 
 use super::entry::Image;
 use super::schema::Tags;
@@ -7,7 +11,8 @@ use crate::plan::scope::Place;
 use crate::plan::want::Want;
 use crate::util::error::Result;
 
-/// Adds the images of one version of kubeadm. A tag that is not known here is left for the lock to pin.
+/// Adds the images of one version of kubeadm to `wants`. If the table lacks that version, an image gets an
+/// empty `tags:`, which makes `download` read its tag from kubeadm's source code and note it in the lock.
 pub fn add(
     version: &semver::Version,
     line: u32,

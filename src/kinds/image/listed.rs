@@ -1,7 +1,11 @@
-//! Matches the images that a scan found in manifests with the entries of the lists.
+//! Matches the images that were found in Kubernetes manifests with the image entries of the user's lists.
 //!
-//! It uses the server's own name rules, so an image counts as listed if a mirror that was filled from the
-//! lists would answer its pull.
+//! `preflight` uses this to report the images that no list has, and `download` to add them to what it
+//! fetches. A *scan* is the result of reading some manifests, and a *use* is one place where they name an
+//! image. A *want* is what one entry of the user's lists asks for on one architecture.
+//!
+//! The matching uses the server's own name rules, so an image counts as listed if a mirror that was filled
+//! from the lists would answer its pull.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

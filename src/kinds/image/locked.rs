@@ -1,4 +1,9 @@
-//! How the lock applies to images: which pin holds for an entry, and which tags a `tags:` stands for.
+//! Reads from the lock file what holds for an image entry: its pin, and the tags that a `tags:` filter stands
+//! for.
+//!
+//! A *pin* is the digest that an image's name is fixed to, either by `digest:` in the list or by the lock. An
+//! *alternate* is another name that the entry gives for the same image. `download` and `preflight` both ask
+//! here, so they agree on which build is meant.
 
 use super::entry::Image;
 use super::pin::{ArchPin, sources_key, tags_key};

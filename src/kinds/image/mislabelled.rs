@@ -1,8 +1,10 @@
-//! Cross-built images, whose config states another architecture than their index and their code.
+//! Handles cross-built images whose config names the wrong architecture.
 //!
-//! Runtimes go by the index, so such an image runs. But an image that really is for the wrong architecture
-//! looks the same, until `--deep` reads its programs. The result is noted in the lock and in the record, so
-//! that this is needed only once.
+//! An image states its architecture twice: in the OCI index that lists its platforms, and in each platform's
+//! config. A cross-build may leave the builder's architecture in the config. Runtimes go by the index, so
+//! such an image runs. But an image that really is for the wrong architecture looks the same, so both are
+//! refused until `download --deep` has read the programs inside. That result is noted in the lock file and in
+//! the store's record of the image, so that `--deep` is needed only once.
 
 use crate::check::finding::{Finding, Problem, Reason, Subject};
 use crate::lock::document::Lock;

@@ -1,4 +1,10 @@
-//! Container images, and the signatures and attestations about them. Their routes are the store's own `/v2/`.
+//! Container images, and the signatures and attestations about them, as one of the kinds of artifact that
+//! stowage mirrors.
+//!
+//! Commands such as `download`, `preflight` and `gc` reach a kind through the trait [`ArtifactKind`], whose
+//! documentation says what each method is for. This file implements it for images, mostly by calling the
+//! files beside it. Images have no routes of their own, since the server's registry API at `/v2/` serves
+//! them.
 
 mod always_kept;
 mod answer;

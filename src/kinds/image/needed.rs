@@ -1,4 +1,8 @@
-//! Turns an image's record back into wants, for when a store's needs must be worked out without lists.
+//! Turns the record of a stored image back into the list entries that would have fetched it.
+//!
+//! A site behind the air gap may have no lists, only the records that an imported bundle says are needed.
+//! Once those are *wants* again (one entry on one architecture), `preflight --imported` and `gc` can use the
+//! same checks as for lists.
 
 use super::entry::Image;
 use crate::plan::Plan;
@@ -10,7 +14,9 @@ use crate::util::error::Origin;
 pub fn add(record: &Artifact, origin: &Origin, plan: &mut Plan) {
     let Some(name) = record.reference() else { return };
     for &arch in plan.arches.iter().filter(|arch| record.suits(**arch)) {
+        // A slot is one platform's OCI manifest, and its origin is what the tag stood for upstream.
         let digest = record.slot_for(arch).map_or(record.root.digest, |slot| slot.origin);
+        // A superseded image has lost its tag to a newer build, and answers only by its digest.
         let mut item = Image::new(if record.superseded { name.with_digest(digest) } else { name.clone() });
         if item.digest.is_none() {
             item.digest = Some(digest);

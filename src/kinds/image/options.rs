@@ -1,4 +1,9 @@
-//! Whether a stored image has what its entry's options ask for: other names, upstream's digest, referrers.
+//! The part of `preflight --store` that checks a stored image against the options of its list entry.
+//!
+//! - `alternates:` are other names, under which the store must answer with the same image.
+//! - With `keep_digest`, the tag must answer with upstream's whole OCI index, and not with one that is
+//!   trimmed to the stored platforms.
+//! - With `referrers` or `verify:`, the store must have the image's signatures, attestations and SBOMs.
 
 use super::entry::Image;
 use super::{record, signatures};

@@ -1,4 +1,9 @@
-//! The pins of images: one for the index, and one for each architecture that comes from elsewhere.
+//! What the lock file keeps for an image: the digests that its name stood for, so that a later download gets
+//! the same bytes.
+//!
+//! Such a digest is a *pin*. Most images need one, that of the OCI index which lists all their platforms. An
+//! architecture that comes from elsewhere has a pin of its own, as when the index lacks it and an *alternate*
+//! (another name that the list gives for the image) has it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

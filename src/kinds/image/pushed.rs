@@ -1,4 +1,8 @@
-//! The record of a manifest that a client has pushed.
+//! Makes the store's record for an OCI manifest that a client, such as `docker push`, has pushed to the
+//! server.
+//!
+//! A *record* is what the store's index says of an artifact: its kind, name and platforms. A download knows
+//! those from the list. For a push they are read from the manifest and its config.
 
 use crate::kinds::chart;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
@@ -32,6 +36,7 @@ pub fn describe(store: &Store, name: &Reference, manifest: &Manifest) -> Result<
     let config: serde_json::Value =
         config.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     let field = |key: &str| config.get(key).and_then(|value| value.as_str()).map(str::to_owned);
+    // A slot is the record's entry for one platform's manifest.
     let slot = |child: Descriptor| Slot { manifest: child, origin: manifest.digest(), per_arch: false };
 
     if subject.is_some() {

@@ -1,4 +1,8 @@
-//! The keys of what an image's record notes beyond its manifests. Most are about one platform's manifest.
+//! The keys of the notes that `download` leaves in an image's record, which is its entry in the store's
+//! index.
+//!
+//! The notes say what has been measured or checked, so that a later download or preflight need not do it
+//! again. Most are about the OCI manifest of one platform.
 
 use std::fmt;
 
@@ -9,8 +13,8 @@ use crate::store::Key;
 /// The reference as the list spells it, where that is not its name.
 pub const TYPED: Key<String> = Key::new("typed");
 
-/// The SHA-1 of one manifest's tar. The tar contains the reference as it was `typed`, so each spelling has
-/// its own.
+/// The SHA-1 of the tar that the tool crane writes for one platform, which a list may pin with `sha1:`. The
+/// tar contains the reference as it was `typed`, so each spelling has its own.
 pub fn sha1(manifest: &Digest, typed: &str) -> Key<String> {
     Key::new("sha1").about(typed).about(manifest.short())
 }
@@ -21,7 +25,8 @@ pub fn entrypoint_passed(manifest: &Digest, arch: Arch) -> Key<u32> {
     Key::new("starts").about(arch).about(manifest.hex())
 }
 
-/// Set once a manifest's referrers have been asked for. It says how they were checked.
+/// Set once a download has asked for a manifest's referrers (signatures, attestations and SBOMs). It says how
+/// they were checked.
 pub fn referrer_check(manifest: &Digest) -> Key<ReferrerCheck> {
     Key::new("referrers").about(manifest.short())
 }

@@ -1,4 +1,9 @@
-//! Whether a store has an image's referrers, and whether a key has signed it.
+//! Says whether a store has all of an image's referrers, and whether a key has signed the image.
+//!
+//! *Referrers* are the signatures, attestations and SBOMs that are attached to an image. Each names the OCI
+//! manifest that it is about, which is its *subject*. `download` uses this file to verify signatures and to
+//! skip what it has fetched before, and `preflight --store` to check entries that have `referrers:` or
+//! `verify:`.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -10,13 +15,15 @@ use crate::model::reference::Reference;
 use crate::store::{Artifact, Store, View};
 use crate::util::error::Result;
 
-/// The manifests that a client looks for referrers of: the index, and its platform's.
+/// The OCI manifests whose referrers a client looks for: `origin`, which the tag stood for upstream, and the
+/// `manifest` of the client's platform.
 pub fn subjects(origin: Digest, manifest: Digest) -> BTreeSet<Digest> {
     [origin, manifest].into()
 }
 
-/// The stored referrers of `subjects`. `None` unless they were asked for, the store still has all that were
-/// found, and the repositories of `aliases` have them too.
+/// The stored referrers of `subjects`, if they are complete. That takes three things: a download has asked
+/// for the referrers of `manifest`, the store still has all that it found, and they are also served in the
+/// repositories of `aliases`, the image's other names.
 pub fn held<'a>(
     view: &'a View,
     image: &Artifact,

@@ -1,6 +1,9 @@
-//! The tar that `crane pull --format=tarball` writes, byte for byte, made from a store as it is read.
+//! Reproduces, byte for byte, the tar that `crane pull --format=tarball` writes for an image. It is made from
+//! the store's blobs as it is read, and is never kept.
 //!
-//! Epiphany pins an image by this tar's SHA-1, and its nodes load it.
+//! crane is a registry client. Epiphany, a Kubernetes installer whose lists stowage reads, pins an image by
+//! the SHA-1 of crane's tar, and its nodes load that tar. So stowage needs the same bytes both to check such
+//! a pin and to serve those nodes.
 
 use std::collections::HashSet;
 use std::io::Read;

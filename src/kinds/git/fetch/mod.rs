@@ -1,8 +1,9 @@
-//! The download job for Git: pins each listed ref, fetches the objects that the store lacks, and hands the
-//! job the records.
+//! Git's part of `stowage download`: chooses a commit for each listed ref, and fetches the objects that the
+//! store lacks.
 //!
-//! The work is done one repository at a time, so that its refs can share one pack. `receive` fetches and
-//! verifies that pack.
+//! The chosen commit is the ref's *pin*, which the lock file keeps for later runs. A *want* is one listed ref
+//! on one architecture, and an *alternate* is another URL of the repository. The work is done one repository
+//! at a time, so that its refs can share one pack. `receive` fetches and verifies that pack.
 
 mod receive;
 
@@ -108,6 +109,7 @@ impl<'a> RepositoryFetch<'a> {
         let standing = |want: &GitRef| answer::standing(&job.lock, want).ok().flatten().filter(|_| !updating);
         let mut by_name = BTreeMap::new();
         let others = job.lock.git.iter().filter(|(key, _)| !updating && key.split(' ').next() == Some(&repo));
+        // A run on a part of the lists must also agree with the pins of the entries that it leaves out.
         let unlisted = others.filter(|(key, _)| {
             job.options.listed.is_none() && wants.iter().all(|want| want.label() != **key)
         });

@@ -1,5 +1,9 @@
-//! Fetches the objects that some refs need as one pack, and checks that none is missing before anything is
-//! stored.
+//! The transfer in a download of a Git repository: fetches the objects that some refs need as one pack, and
+//! checks that none is missing before anything is stored.
+//!
+//! It returns a *record* for each ref, which is the entry in the store's index that names the ref's commit
+//! and packs. A *pin* is the commit that was chosen for a ref. `wants` and `haves` are the Git protocol's
+//! words for the objects that are asked for and the commits that the store has already.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

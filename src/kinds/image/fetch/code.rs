@@ -1,7 +1,8 @@
-//! Fetches one platform's manifest with its layers, if it is really built for that platform.
+//! Fetches the layers of one platform of an image, if it is really built for that platform.
 //!
-//! Where the index and the config disagree about the architecture, the programs in the layers decide. See
-//! `mislabelled`.
+//! An image states its architecture both in its OCI index and in the platform's config. Where the two
+//! disagree, the image is either cross-built and only mislabelled, or really for another CPU. The machine
+//! code of the programs in its layers decides which, and is then said to *overrule* the config.
 
 use crate::fetch::job::Job;
 use crate::fetch::options::CodeCheck;
@@ -50,6 +51,7 @@ pub async fn bring(
                 );
                 return Err(refuse(fault.hint(deep_check::hint(arch))));
             }
+            // This run fetches no layers, as in a dry run, so it has no programs to read.
             None => {
                 job.warn(name, format!("{name}: {claim}; its code will decide"));
                 return Ok(held);

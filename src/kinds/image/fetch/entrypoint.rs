@@ -1,5 +1,7 @@
-//! Refuses an image that starts a program for another machine. It reads each layer as soon as that has
-//! arrived, while the others are still on their way.
+//! Makes `download` refuse an image whose entrypoint is built for another CPU than the image claims.
+//!
+//! An image that is labelled arm64 may hold an amd64 program, and would fail only once a node starts it. The
+//! check reads each layer as soon as that has arrived, while the others are still on their way.
 
 use std::collections::HashSet;
 
@@ -21,8 +23,9 @@ use crate::store::Kind;
 /// The layers of a manifest that the store has by now. The sender goes away when no more will come.
 pub type Arrived = watch::Receiver<HashSet<Digest>>;
 
-/// Checks the entrypoint of `part`, and the commands that manifests run in it. Returns whether the
-/// image's record may say that the entrypoint has passed.
+/// Checks the entrypoint of `part`, which is one platform of the image, and the commands that Kubernetes
+/// manifests run in it. Returns whether the store's record of the image may say that the entrypoint has
+/// passed.
 pub async fn check(
     job: &Job,
     name: &str,
@@ -30,6 +33,7 @@ pub async fn check(
     part: &PlatformManifest,
     arrived: Arrived,
 ) -> Result<bool, Fault> {
+    // A run that does not write to the store fetches no layers to read.
     if job.writer.is_none() {
         return Ok(false);
     }
@@ -40,6 +44,7 @@ pub async fn check(
     let key = record::entrypoint_passed(&part.manifest.digest(), want.arch);
     let has_passed =
         job.view.held(Kind::Image, name).and_then(|held| held.meta.get(&key)) == Some(RULES_VERSION);
+    // A pass on record covers only the entrypoint. The commands may have changed since.
     if job.options.code_check == CodeCheck::Nothing || (has_passed && !search.has_commands()) {
         return Ok(has_passed);
     }

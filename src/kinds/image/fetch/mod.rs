@@ -1,7 +1,9 @@
-//! The download job for images.
+//! The images' part of `stowage download`: fetches each listed image into the store, and pins its digest in
+//! the lock file.
 //!
-//! An image's architectures are fetched side by side (`platform`). Then the rest of its index (`siblings`)
-//! and its signatures (`referrers`) are added where they are asked for, and all is joined into one artifact
+//! A *want* is what one entry of the user's lists asks for on one architecture. An image's architectures are
+//! fetched side by side (`platform`). Then the other platforms of its OCI index (`siblings`) and its
+//! signatures (`referrers`) are added where they are asked for. All is joined into one record of the store
 //! and one entry of the lock (`pins`).
 
 mod code;

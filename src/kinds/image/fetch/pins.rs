@@ -1,4 +1,8 @@
-//! Writes an image's pins into the lock, with the alternates that they were taken from.
+//! Writes the pins of a downloaded image into the lock file.
+//!
+//! A *pin* is the digest that an image's name stood for, which later downloads fetch even if the tag moves.
+//! An *alternate* is another name that the entry gives for the same image. If a pin came from one, the lock
+//! says so. In this file, `taken` has each architecture that was fetched, with the list's entry for it.
 
 use std::collections::BTreeSet;
 
@@ -86,6 +90,8 @@ pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, FetchedPlatform)], who
         let children = platform.selected.indexes.iter().take(1).flat_map(|index| &index.manifests);
         let arches: std::collections::BTreeSet<_> =
             children.filter_map(Descriptor::arch).chain([want.arch]).collect();
+        // One pin of the index may stand for all its architectures. It may not if this architecture came from
+        // outside the pinned index, or if the entry has a one-platform index for each.
         let shared = !platform.selected.indexes.is_empty()
             && !platform.beside_index
             && (!want.per_arch || arches.len() > 1);
@@ -98,6 +104,7 @@ pub fn pin(job: &Job, name: String, taken: &[(&ImageWant, FetchedPlatform)], who
         }
     });
     let found: Vec<ResolvedArch> = found.collect();
+    // An image that belongs to no component of the lists was found only by `--manifests`.
     let scanned = taken.iter().all(|(want, _)| want.components.is_empty());
     let before = job.lock.images.get(&name);
     let first_to_pin = before.is_none()

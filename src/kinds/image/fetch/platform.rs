@@ -1,7 +1,12 @@
-//! Fetches one architecture of one image: decides which source gives it, and under which pin.
+//! Downloads one architecture of one image, and decides which source gives it and under which pin.
 //!
-//! With a pin, every source is asked for that digest, and the tag is consulted only if none has it. Without
-//! one, the first source whose tag works gives the pin. [`ImageFetcher::take`] is the way in.
+//! The *sources* are the image's mirrors, its own registry, and its *alternates*, which are other names that
+//! the list gives for it. A *pin* is the digest that the lock file or the list fixes for a name. With a pin,
+//! every source is asked for that digest, and the tag is consulted only if none has it. Without one, the
+//! first source whose tag works gives the pin.
+//!
+//! A list may also state `sha1:`, the SHA-1 of the tar that the tool crane writes for the image. With
+//! `allow_mismatch`, it accepts other content than it pins. [`ImageFetcher::take`] is the way in.
 
 use std::collections::HashSet;
 
@@ -213,6 +218,8 @@ impl<'a> ImageFetcher<'a> {
                 )));
             }
             if !same {
+                // Other content is not accepted while a source that may still have the pin is only out of
+                // reach.
                 by_pin.settled()?;
                 self.job.may_pin().map_err(|error| error.context(&mismatch))?;
             }
@@ -271,6 +278,7 @@ impl<'a> ImageFetcher<'a> {
         };
         let mut sources: Vec<Reference> =
             self.sources.iter().map(|source| source.reference.clone()).collect();
+        // The source that gave the manifest is the first to be asked for the layers.
         sources[..=position].rotate_right(1);
         let mut seen = HashSet::new();
         sources.retain(|source| seen.insert(source.repo()));

@@ -61,6 +61,8 @@ pub async fn bring(
         let whole = held.is_some_and(|held| {
             signatures::held(&job.view, held, &manifest, &subjects, want.aliases(&job.owners)).is_some()
         });
+        // Nothing is asked again if an earlier download made this check, the store still has all that it
+        // found, and `--update` does not name the image.
         let done = checked.is_some() && whole && !want.is_moved_by(&job.options.update);
         image.meta.set(&mark, checked.unwrap_or(check));
         if done {
@@ -130,6 +132,7 @@ async fn referrers_of(
     let found = failure.try_each(taken.sources.iter().enumerate(), async |(position, source)| {
         let listed = async {
             let found = list(job, finder, source, subject, tags).await?;
+            // This request fails if the source lacks the manifest, so that its empty list is not believed.
             if found.is_empty() && !none && taken.sources.len() > 1 {
                 Repository::of(&job.client, source).await?.digest(&subject.to_string()).await?;
             }
@@ -137,6 +140,7 @@ async fn referrers_of(
         };
         let found = match listed.await {
             Ok(found) if found.is_empty() => {
+                // An empty failure moves on to the next source, which may have some.
                 none = true;
                 return Err(Failure::default());
             }

@@ -1,7 +1,9 @@
-//! Fetches the children of an index that no architecture of the run asked for.
+//! Fetches the platforms of an image that no architecture of the run asked for.
 //!
-//! `--arch all` wants them whole. `keep_digest` needs only their manifests and configs, so that
-//! upstream's index can be served unchanged.
+//! A multi-platform image is an OCI index whose children are the platforms' manifests. A download normally
+//! takes only the children for its own architectures, and the *siblings* are the rest. `--arch all` wants
+//! them whole. An entry with `keep_digest` needs only their manifests and configs, so that upstream's index
+//! can be served unchanged and the tag keeps its digest.
 
 use std::collections::HashSet;
 
@@ -96,6 +98,7 @@ pub async fn bring(
                 Ok(Child::Loose(manifest)) => siblings
                     .kept
                     .extend(manifest.config.clone().into_iter().chain([manifest.descriptor.clone()])),
+                // No platform that was asked for is lost here, so this is only a warning.
                 Err(failure) if (attestation || !everything) && is_absent(&failure) => {
                     job.warn(
                         name,

@@ -1,4 +1,7 @@
-//! Where an image may be had, in the order to try.
+//! Lists the names under which `download` asks for an image, in the order to try them.
+//!
+//! A *mirror* is a registry that stands in for all names under some prefix, and is asked before the registry
+//! that it mirrors. An *alternate* is another name that the list gives for this one image, and is asked last.
 
 use std::collections::HashSet;
 

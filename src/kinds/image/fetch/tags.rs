@@ -1,4 +1,8 @@
-//! Turns each `tags:` into the tags that it chooses, and pins that choice.
+//! Chooses the tags for each image entry that has `tags:`, and notes the choice in the lock file.
+//!
+//! Such an entry names a repository and a filter, such as `{semver: ">=1.30", latest: 3}`, in place of one
+//! tag. Before a download fetches anything, the entry is replaced by one for each matching tag. Later runs
+//! take the choice from the lock, so a new tag upstream changes nothing until `--update`.
 
 use std::collections::{BTreeMap, HashSet};
 

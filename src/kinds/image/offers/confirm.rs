@@ -1,4 +1,17 @@
-//! Asks registries which of a program's mentions are images, within a budget.
+//! Asks registries which of the names that were found in an operator's program are real images.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. `stowage preflight` fails until the user's lists say which images those are. To help with
+//! that, `download` searches the operator's executable for text that looks like an image's name. Each such
+//! place is a [`Mention`].
+//!
+//! Go stores its strings with nothing between them, so it is often unclear where a name ends:
+//! `quay.io/team/agentfailed` may mean `team/agentfailed`, `team/agent` and so on. Each of these candidate
+//! repositories is a *reading* of the mention, and only the registry can tell which one exists.
+//!
+//! The names that a registry confirms are the [`Offers`]. They are noted in the lock file, and preflight
+//! prints them as lines that the user can paste into a list. They are only suggestions, so the search has
+//! limits on its questions and its time.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +28,7 @@ use crate::net::registry::Repository;
 use crate::plan::mirrors::Mirrors;
 use crate::util::sync::Memo;
 
-/// How many readings of mentions are tried for one operator.
+/// How many readings are tried for one operator, over all its mentions.
 const MAX_QUESTIONS: usize = 400;
 const MAX_TIME: Duration = Duration::from_secs(60);
 const AT_ONCE: usize = 8;
@@ -29,7 +42,9 @@ enum Answer {
     Image(Reference),
     /// The repository is there, but no tag of it fits.
     Repository(String),
+    /// The registry has nothing under this reading, so the mention's next reading is worth a try.
     Absent,
+    /// The registry gave no clear answer, as in an outage. The next `download` asks again.
     Unanswered,
 }
 
@@ -37,15 +52,21 @@ enum Answer {
 struct Asker<'a> {
     client: &'a Client,
     mirrors: &'a Mirrors,
+    /// The operator's own image.
     operator: &'a Reference,
-    /// See [`Mentions::versions`].
+    /// The texts anywhere in the program that start with a version. One may be the tag of a mention that has
+    /// none.
     versions: &'a BTreeSet<String>,
-    /// By the repository at a source.
+    /// The tags of each repository, by its name at a registry or mirror, so that they are listed only once.
     tag_lists: Memo<String, Result<Arc<BTreeSet<String>>, Fault>>,
 }
 
-/// Tries each mention's first reading, then the second of those that were absent, and so on. So the budget
-/// goes to the likeliest names, and the result does not depend on which answers come first.
+/// Returns the images and repositories that registries confirm among `mentions`, which were found in the
+/// image `operator`.
+///
+/// It works in rounds: it tries each mention's first reading, then the second of those that were absent, and
+/// so on. So the budget goes to the likeliest names, and the result does not depend on which answers come
+/// first.
 pub async fn ask(client: &Client, mirrors: &Mirrors, operator: &Reference, mentions: &Mentions) -> Offers {
     let asker = Asker { client, mirrors, operator, versions: &mentions.versions, tag_lists: Memo::default() };
     let mut offers = Offers::default();
@@ -77,6 +98,8 @@ pub async fn ask(client: &Client, mirrors: &Mirrors, operator: &Reference, menti
     };
     let is_late = tokio::time::timeout(MAX_TIME, rounds).await.is_err();
     offers.is_unfinished |= is_late;
+    // The operator's own image is known already. A repository with no tag is offered only if no image of it
+    // was confirmed.
     offers.repositories.remove(&operator.repo());
     for image in images.iter().filter(|image| !image.same_name(operator)) {
         offers.repositories.remove(&image.repo());
@@ -86,7 +109,8 @@ pub async fn ask(client: &Client, mirrors: &Mirrors, operator: &Reference, menti
 }
 
 impl Asker<'_> {
-    /// Asks each source in turn. A mirror may have only some of a repository's tags.
+    /// Tries one reading of a mention at each mirror, and then at the registry itself. It goes on until one
+    /// has the image, since a mirror may have only some of a repository's tags.
     async fn about(&self, mention: &Mention, repository: &str) -> Answer {
         let name = Reference {
             registry: mention.registry.clone(),
@@ -108,6 +132,8 @@ impl Asker<'_> {
         answer
     }
 
+    /// Asks one registry or mirror. `name` is the repository under which a result is offered, and `source` is
+    /// that repository's name at the place that is asked.
     async fn at_source(
         &self,
         mention: &Mention,
@@ -143,7 +169,9 @@ impl Asker<'_> {
         Ok(tag.map_or_else(|| Answer::Repository(name.repo()), |tag| Answer::Image(name.with_tag(&tag))))
     }
 
-    /// The tags that a mention may mean, the likeliest first. With none beside it, that is the operator's own.
+    /// The tags that a mention may mean, the likeliest first. If the mention has no tag, these are the
+    /// operator's own tag with and without a `v`, since an operator and its helpers are often released
+    /// together.
     fn likely_tags(&self, mention: &Mention) -> Vec<String> {
         match (&mention.tag_text, &self.operator.tag) {
             (Some(text), _) => tags_starting(text).map(str::to_owned).collect(),
@@ -155,7 +183,8 @@ impl Asker<'_> {
         }
     }
 
-    /// The one of `tags` that stands elsewhere in the program. Several would be a guess.
+    /// The one tag among `tags` that the program has elsewhere as a version. `None` if there are several,
+    /// since a choice would be a guess.
     fn only_version_in(&self, tags: &BTreeSet<String>) -> Option<String> {
         let listed =
             self.versions.iter().filter_map(|text| tags_starting(text).find(|tag| tags.contains(*tag)));

@@ -1,9 +1,15 @@
-//! Finds the text in a program that may be the name of an image.
+//! Finds the text in an operator's executable that may be the name of an image.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. stowage suggests those images to the user, and this file is the first step. A *mention* is
+//! one place in the executable that looks like an image's name. `confirm.rs` then asks the registries which
+//! are real.
 //!
 //! Go's strings lie end to end with no terminator: `Typeregistry.k8s.io/pause:3.6releasep`. A name with a
-//! registry starts at that, but its end is open; a short name's start is open too. So a mention holds each
-//! way to read it, and the registry decides. Only the registries that [`Mentions::new`] gets are looked for,
-//! so import paths such as `github.com/…` and `k8s.io/…` are never mentions.
+//! registry starts at that registry, but where it ends is unknown. For a short name such as `team/app:1.0`,
+//! the start is unknown too. So a mention holds each *reading*, which is each repository that the text may
+//! mean. Only the registries that [`Mentions::new`] gets are looked for, so import paths such as
+//! `github.com/…` and `k8s.io/…` are never mentions.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -42,7 +48,8 @@ pub struct Mention {
     pub digest: Option<Digest>,
 }
 
-/// Collects the mentions in all that one operator is started with.
+/// Collects the mentions in one operator's image: in the programs and scripts that it starts, and in its
+/// arguments and variables.
 pub struct Mentions {
     /// A registry and its slash.
     registry: Regex,
@@ -123,6 +130,7 @@ impl Mentions {
         let mut found = Vec::new();
         for host in matches(&self.registry) {
             let before = &text[..host.start];
+            // A host after a scheme belongs to a link, and is no image's registry.
             if !before.ends_with(b"https://") && !before.ends_with(b"http://") {
                 let registry = canonical_registry(&String::from_utf8_lossy(&text[host.start..host.end - 1]));
                 found.extend(self.starting_at(registry, before.last(), &text[host.end..]));
@@ -142,6 +150,8 @@ impl Mentions {
         }
         for version in matches(&self.version) {
             let before = &text[..version.start];
+            // `go1.24.1` is the compiler's version. After one of these bytes, a version belongs to a module,
+            // a path or another image.
             if !before.ends_with(b"go") && !before.last().is_some_and(|byte| b"\t@/:.-".contains(byte)) {
                 keep(&mut self.versions, run(&text[version.start..], is_of_tag, MAX_TAG).to_owned());
             }
@@ -165,6 +175,8 @@ impl Mentions {
         }
         let after = &text[path.len()..];
         let (tag_text, digest) = selector(after);
+        // A Go program also holds the names of its source files, modules (`@v1.2.3`) and functions
+        // (`package.Function`), which may start with a registry's host.
         let is_go_symbol = path.ends_with(".go")
             || after.starts_with(b"@v")
             || (path.ends_with('.')
@@ -173,6 +185,7 @@ impl Mentions {
             return None;
         }
         let is_delimited = is_delimiter(before) && is_delimiter(after.first());
+        // A tag, a digest or a delimiter shows where the path ends. Otherwise it may end anywhere.
         let mut repositories = match tag_text.is_some() || digest.is_some() || is_delimited {
             true => vec![path],
             false => (2..=path.len().min(MAX_GUESSED_PATH)).rev().map(|end| &path[..end]).collect(),
