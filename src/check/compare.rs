@@ -1,4 +1,9 @@
-//! Reports each entry that is listed for one architecture and not for another.
+//! The check in `stowage preflight` that an entry which is listed for one architecture is not forgotten for
+//! another.
+//!
+//! Entries often spell their architecture, as in `tool-amd64.tar.gz`. So names are compared *folded*, with
+//! the words for architectures made alike. An entry whose `arch:` leaves an architecture out on purpose is
+//! not reported for it.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,4 +1,8 @@
-//! One thing that is missing, or worth a warning.
+//! A *finding* is one failure or warning of `stowage preflight`, which checks that an install would find all
+//! that it needs.
+//!
+//! A check of one artifact returns a [`Problem`], which says what is wrong. Together with a [`Subject`],
+//! which says what it is about and where that is listed, it makes a [`Finding`].
 
 use std::fmt;
 
@@ -134,7 +138,8 @@ pub struct Finding {
     pub hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waived_by: Option<String>,
-    /// An entry for the lists' `operators:` that would settle it.
+    /// For a Kubernetes operator whose images are not known: a draft of its entry under `operators:` in a
+    /// list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lines: Option<String>,
     /// Set if one resource may have findings for several causes. A waiver covers only those that it first met.

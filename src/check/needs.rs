@@ -1,4 +1,7 @@
-//! What is needed: the lists, plus every image that the manifests use, each with its pin.
+//! All that a store or a running server must have: what `preflight` checks for, and what `gc` must keep.
+//!
+//! It is the entries of the user's lists, and the images and sources that their Kubernetes manifests use. The
+//! lock file comes with them, since it says which exact content each name stands for.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +26,7 @@ pub struct Needs {
     pub deployed: BTreeSet<String>,
     /// Whether everything that those manifests use could be worked out.
     pub deployed_known: bool,
-    /// The images of the operators for which nothing says what they start.
+    /// The images of the Kubernetes operators for which it is not known which other images they start.
     pub unsettled_operators: Vec<Reference>,
 }
 

@@ -1,4 +1,9 @@
-//! Which listed sources have given a record's bytes. Bytes that came under another name prove nothing.
+//! Notes in a stored artifact's record which of the sources in the user's list, such as URLs, have given its
+//! bytes.
+//!
+//! After a user changes an entry's source, the store may have the pinned bytes only from the old one. That
+//! does not show that the new source has them. With these notes, `download` and `preflight` can tell the two
+//! cases apart. A *record* is what the store's index says of one stored artifact.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
-//! Asks a running registry what a node would ask it, without fetching layers. Nothing is asked twice.
+//! The client for `preflight --registry`, which checks that a running registry serves all that is needed.
+//!
+//! It asks what a node would ask, without fetching layers, and caches the answers so that no manifest or
+//! layer is asked for twice. A manifest here is an OCI manifest or index. The `ns` parameter is how
+//! containerd tells a mirror which registry an image is from.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -131,6 +135,8 @@ impl<'a> Registry<'a> {
         arch: Arch,
         excused: impl Fn(&Digest, &Platform) -> Result<(), Problem>,
     ) -> Result<Vec<Arc<Manifest>>, Problem> {
+        // Each item has a manifest, whether it is known to be meant for `arch`, and its depth. For a child
+        // whose index states no architecture, only its config can tell.
         let mut open = vec![(top.clone(), true, 0)];
         let mut seen = HashSet::new();
         let mut own = Vec::new();
@@ -169,6 +175,7 @@ impl<'a> Registry<'a> {
                 Err(_) => drop(others.insert("another architecture".into())),
             }
         }
+        // A manifest that suits every platform counts only in an image that has no platforms.
         let pulled = if own.is_empty() && others.is_empty() { portable } else { own };
         if pulled.is_empty() {
             return Err(Reason::NotServed.because(format!("the registry has it for {} only", join(others))));

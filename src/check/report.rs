@@ -1,4 +1,7 @@
-//! All that one run found, and what it did and did not look at.
+//! The report of one `stowage preflight`: its failures and warnings, and what it did and did not look at.
+//!
+//! A pass covers only what was checked, so the report also says what was left out. `gc` runs the same checks,
+//! and learns from the report which of the store's artifacts they relied on.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -81,6 +84,8 @@ impl Report {
 
     /// Sorts the findings, and merges those that differ only in where they were found.
     pub fn settle(&mut self) {
+        // An artifact that is reported as not listed need not also be reported as listed for another
+        // architecture.
         let unlisted = self.missing.iter().filter(|finding| finding.reason == Reason::NotListed.name());
         let unlisted: HashSet<(String, Option<Arch>)> =
             unlisted.map(|finding| (finding.name.clone(), finding.arch)).collect();

@@ -1,4 +1,8 @@
-//! The checks of a store, and the words for their failures, that all kinds' answers share.
+//! Helpers for `preflight --store`, which checks that a store holds all that is needed.
+//!
+//! Each kind of artifact (image, file, chart and so on) does its own part of that check in its `answer.rs`.
+//! This file has what they share: the loop over the entries, the checks of blobs, and the wording of
+//! failures.
 
 use super::finding::{DOWNLOAD, Problem, Reason, Subject};
 use super::report::Report;

@@ -1,4 +1,7 @@
-//! Brings one manifest's blobs into the store, or counts or probes them, as the mode says.
+//! Downloads the layers of one OCI manifest into the store, each from the first source that has it.
+//!
+//! `lock`, `download --dry-run` and `preflight --upstream` run the same code in other modes. The first two
+//! only add up the layers' sizes, and the last only asks whether a source has each.
 
 use futures_util::future::join_all;
 

@@ -1,4 +1,8 @@
-//! The errors and warnings for an artifact whose pinned bytes no source has.
+//! The errors and warnings of `download` when the sources have other bytes than the checksum that the list or
+//! the lock file *pins*.
+//!
+//! All kinds of artifact share this wording. With `allow_mismatch: true` on an entry, the other bytes are
+//! taken with a warning.
 
 use std::fmt::Display;
 

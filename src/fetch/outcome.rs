@@ -1,4 +1,4 @@
-//! What became of each artifact on each architecture.
+//! The result of `stowage download`, as it is printed: what became of each artifact on each architecture.
 
 use std::collections::BTreeMap;
 

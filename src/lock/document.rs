@@ -1,4 +1,9 @@
-//! One lock file: its sections, and how it is read and written. It is sorted, so that it reads well in a review.
+//! One lock file, `stowage.lock`: its sections, and how it is read and written.
+//!
+//! The lock holds *pins*. Each fixes the exact content that a name in the user's lists stands for, such as a
+//! digest or a commit, so that a later download gets the same bytes. It also keeps what Kubernetes manifests
+//! and Helm charts were found to need, so that checks can do without Helm and the network. It is sorted, so
+//! that it reads well in a review.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;

@@ -1,7 +1,8 @@
-//! Finds the lock of each list folder that a run reads, and merges them.
+//! Finds the lock file of each folder of lists that a run reads, and merges them.
 //!
-//! With `-r team-a -r team-b`, each folder may have its own `stowage.lock`. The first folder's is the *main*
-//! lock. Where two locks pin one entry differently, one wins, and the other is a *rival*.
+//! A lock holds *pins*, each of which fixes the content that a listed name stands for. With `-r team-a -r
+//! team-b`, each folder may have its own `stowage.lock`. The first folder's is the *main* lock. Where two
+//! locks pin one entry differently, one wins, and the other is a *rival*.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,7 @@
-//! Reads the sources of a lock of version 1 or 2, which stand in comments at its end.
+//! Reads the part of an older lock file that stands in comments.
+//!
+//! A lock notes which source, such as a repository, each pinned digest was taken from. Formats 1 and 2 have
+//! those notes in comments at the end of the file, as `#: {…}`. Later formats have them under `sources`.
 
 use std::collections::BTreeSet;
 

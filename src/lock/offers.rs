@@ -1,4 +1,11 @@
-//! The lock's note on the images that an operator's own program names.
+//! The lock file's note on the images that an operator's own executable names.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. `download` searches its executable for such names, and those that a registry confirms are
+//! its *offers*. They are kept in the lock so that `preflight` can suggest them to the user with no network.
+//!
+//! A note is a flat set of words: the digest of the operator's image, each offered image, each repository
+//! whose tag is unknown, and perhaps `unfinished`.
 
 use std::collections::BTreeSet;
 
@@ -43,6 +50,7 @@ impl Offers {
             return None;
         }
         let mut offers = Self { is_unfinished: note.contains(UNFINISHED), ..Self::default() };
+        // Only the names have a slash. The digest and `unfinished` have none.
         for name in note.iter().filter(|word| word.contains('/')) {
             match name.strip_suffix(ANY_TAG) {
                 Some(repository) => offers.repositories.insert(repository.to_owned()),

@@ -1,4 +1,8 @@
-//! What the lock's sections have in common: each has pins by name.
+//! What the sections of the lock file have in common.
+//!
+//! The lock has a section for each sort of thing, such as `images` or `charts`. Each maps names to *pins*,
+//! and a pin fixes the exact content that its name stands for, such as a digest. With these traits, locks can
+//! be merged, compared and pruned without knowing what each section's pins look like.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

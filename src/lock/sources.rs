@@ -1,4 +1,8 @@
-//! The listed sources that each pin was taken from, so that an edit of one makes its pin lapse.
+//! The lock file's notes on where each pin was taken from.
+//!
+//! A *pin* fixes the content that a listed name stands for. If a user then changes the entry's source, such
+//! as a chart's repository, the old pin says nothing about the new source. These notes make such a pin lapse,
+//! so that `preflight` fails until `download` has pinned the entry again.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,7 @@
-//! Which pins `--update` resolves again.
+//! Decides which pins `--update` resolves again.
+//!
+//! A *pin* is the digest or commit that the lock file fixes for a listed name. A download keeps to it, unless
+//! `--update` *moves* it to what the source has now.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
-//! What the lock keeps for a waiver, so that it covers no later trouble with the same resource.
+//! What the lock file keeps for a *waiver*, which is a line in a list that lets a failure of `preflight`
+//! pass.
+//!
+//! A waiver names a Kubernetes resource, and is written with one cause of failure in mind. The lock notes
+//! that cause, so that the waiver does not hide a different failure of the same resource later.
 
 use std::collections::{BTreeMap, BTreeSet};
 

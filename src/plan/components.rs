@@ -1,4 +1,8 @@
-//! Components, merged by name, and the graph of their `depends_on`.
+//! The components of the user's lists, and the graph of their `depends_on`.
+//!
+//! A *component* is a named group of entries, which `--component` can choose together with all that it
+//! depends on. Several files may write to one component. Each such part is a *block*, and blocks are merged
+//! by name.
 
 use std::collections::{BTreeMap, BTreeSet};
 

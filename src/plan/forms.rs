@@ -1,4 +1,7 @@
-//! Values that a list may write in a short or a long form.
+//! Reads and writes the values that a user's list may give in a short or a long form.
+//!
+//! An image can be `- nginx:1.27` or `- {ref: nginx:1.27, arch: [arm64]}`. A checksum can be one text, or a
+//! map with one for each architecture. Each value keeps its line, for error messages.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

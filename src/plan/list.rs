@@ -1,4 +1,8 @@
-//! A list as it is written. Every reader yields this, and the JSON Schema is made from it.
+//! A *list* is a file in which the user says what to mirror. This is its content as it is written, before
+//! variables are filled in.
+//!
+//! The readers of all formats, other tools' lists included, yield these types, and the JSON Schema is made
+//! from them.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,4 +1,7 @@
-//! The order in which sources are tried: a name's mirrors, then the name itself.
+//! Rewrites the name of an image, or a URL, into the places that a download tries for it.
+//!
+//! A *mirror* stands in for all that is under a prefix, as a company's cache does for `docker.io`. The
+//! mirrors with the longest prefix are tried first, and the original name last.
 
 use crate::model::reference::{self, Reference};
 use crate::model::url::HttpUrl;

@@ -1,5 +1,8 @@
-//! Lists as they are written, and the plan that they resolve to: one want for each artifact and
-//! architecture, with variables filled in.
+//! The user's *lists*, which are the files that say what to mirror, and the *plan* that they resolve to.
+//!
+//! A plan is what one run is to fetch or check. It has one *want* for each artifact and architecture, with
+//! variables filled in. Lists group their entries into named *components*, and a component has a *section*
+//! for each kind of entry, such as `images:`.
 
 pub mod components;
 pub mod forms;

@@ -1,4 +1,8 @@
-//! Why a record that no list names is in a store, and which of a cluster's resources have its URL.
+//! Says why a store has an artifact that no list names, such as a chart that a Flux resource installs.
+//!
+//! `download` notes this in the artifact's record in the store's index. `list --why` shows the chain of
+//! Kubernetes resources that led to the artifact. `node-config` uses the places where its URL is written, to
+//! make patches that point those resources at the mirror.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
-//! Resolves lists into a plan: which components, which architectures, each artifact once.
+//! Turns the user's lists into a *plan*, which says what one run is to fetch or check.
+//!
+//! It chooses the *components* (named groups of entries) and the architectures, and fills in the variables.
+//! Each entry becomes one *want* for each architecture, and equal wants are merged. A component may be
+//! written in several files, and each such part is a *block*.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
-//! Where an entry is written, and what every kind needs in order to read it.
+//! What each kind of artifact is handed in order to turn the entries of a user's list into wants.
+//!
+//! A *want* is one entry on one architecture, with its variables filled in. A [`Scope`] has the entry's file
+//! and variables, and a [`Place`] adds its *component*, the named group of entries that it stands in. Each
+//! kind implements [`Wanted`] with their help.
 
 use std::collections::BTreeSet;
 use std::path::Path;

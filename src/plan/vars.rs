@@ -1,4 +1,8 @@
-//! Fills in `${name}`.
+//! Fills in the variables, written `${name}`, in the entries of a user's list.
+//!
+//! There are three levels, and an inner one hides an outer: the built-in `arch` and `machine`, the `vars:` at
+//! the top of the lists, and the `vars:` of a component (a named group of entries). A list in a folder that
+//! is named after an architecture, such as `arm64/`, sets variables for that architecture only.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,8 @@
-//! What one entry of a list asks for on one architecture, whatever its kind.
+//! A *want* is what one entry of the user's lists asks for on one architecture, with its variables filled in.
+//!
+//! Wants are what `download` fetches and `preflight` checks. This file has what is the same for every kind of
+//! artifact: the type itself, how equal wants are merged, and who gets a name that several could be served
+//! under.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

@@ -1,4 +1,7 @@
-//! Checks the programs in a downloaded archive.
+//! Checks that the programs in a downloaded tar archive are built for the architecture that it is listed for.
+//!
+//! A list may name a release's amd64 archive for arm64 by mistake, and no checksum would show that. So
+//! `download --deep` and `preflight --deep` read the ELF header of each program in it.
 
 use std::io::Read;
 
@@ -22,6 +25,7 @@ pub fn check(store: &Store, payload: &Digest, arch: Arch) -> Result<Verdict> {
     if let Some(machine) = Elf::sniff(&start).filter(|machine| !runs_on(*machine, arch)) {
         verdict.faults.push(format!("it is a program built for {machine}"));
     }
+    // Only a tar has members to look at, and it has this mark in its first header.
     if start.get(257..262) != Some(b"ustar") {
         return Ok(verdict);
     }

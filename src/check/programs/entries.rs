@@ -1,4 +1,7 @@
-//! Streams a tar archive, and keeps only the path and the type of each member.
+//! Streams a tar archive, such as an image's layer, and keeps only the path and the type of each member.
+//!
+//! That is all that it takes to find the program that an image starts, and to see which CPU that is built
+//! for. The type is told from a member's first bytes, so nothing is unpacked to disk.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;

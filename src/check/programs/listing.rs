@@ -1,4 +1,7 @@
-//! Lists a layer's files as far as a search needs them, and shares that among images with the same layer.
+//! Lists the files in an image's layer, for the search for the program that a container starts.
+//!
+//! Unpacking a layer is slow. So the reading stops as soon as the search has what it needs, and images that
+//! have the same layer share its listing.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;

@@ -1,4 +1,7 @@
-//! The file tree that an image's layers add up to.
+//! The file tree that an image's layers add up to, in which the program that a container starts is looked up.
+//!
+//! It has only the path and type of each file. A layer deletes a file of the layers below with a *whiteout*,
+//! an entry named `.wh.<name>`, and empties a folder with an entry named `.wh..wh..opq`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,9 @@
-//! The state that all tasks of one download share, and the services that a kind fetches with.
+//! The state that all tasks of one `stowage download` share, and the services that each kind of artifact
+//! fetches with.
+//!
+//! For each artifact, a kind hands the job three things. The *record* is its entry for the store's index. The
+//! *pin* is the digest or commit that the lock file is to fix for its name. The *outcome* says how fetching
+//! it ended, for the summary. A *want* is what one entry of the user's lists asks for on one architecture.
 
 mod saving;
 
@@ -335,6 +340,8 @@ impl Job {
     pub fn keep(&self, artifacts: impl IntoIterator<Item = Artifact>) {
         if self.writer.is_some() {
             let contested = self.contested.get_or_init(|| Claims::of(&self.view.artifacts).contested());
+            // A record that the store has already is left out. The exception is one whose name others claim
+            // too, since saving it decides again who answers under that name.
             let changed = artifacts.into_iter().filter(|artifact| {
                 self.view.held(artifact.kind, &artifact.name) != Some(artifact)
                     || contested.contains(&artifact.name)

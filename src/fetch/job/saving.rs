@@ -1,4 +1,8 @@
-//! How the results of a run reach the store and the lock.
+//! Saves the results of a download: its records go into the store's index, and its pins into the lock file.
+//!
+//! A *record* describes one fetched artifact, and a *pin* fixes the content that a listed name stands for.
+//! Both are queued while the download runs, and may be saved several times before it ends. A *side job* is a
+//! download inside another one, which hands its pins to that one and writes no lock.
 
 use super::{Job, Results};
 use crate::fetch::options::{Mode, Options};
@@ -51,6 +55,7 @@ impl Job {
                 for repin in pins.iter() {
                     repin(lock);
                 }
+                // Borrowed pins belong to the locks of other list folders, and are kept out of this one.
                 if !borrowed.is_empty() {
                     lock.retain(|key| !borrowed.contains(key));
                 }
@@ -82,6 +87,7 @@ impl Job {
             for repin in unsaved.pins.iter() {
                 repin(&mut lock);
             }
+            // A dry run only reports that the lock would change. Under `--locked`, that is an error.
             if !self.writes_lock() {
                 lock_changed |= lock != self.lock && *mode == Mode::DryRun;
                 errors.extend(self.may_pin().err().filter(|_| lock != self.lock));

@@ -1,5 +1,8 @@
-//! `preflight --upstream`: checks that the sources still have what is needed, by running the download job in
-//! a mode that only asks.
+//! `preflight --upstream`: checks that the registries and servers on the internet still have all that is
+//! needed.
+//!
+//! It runs the download job in a mode that only asks, so it chooses sources and honours the lock file just as
+//! a download would. That job's failures and warnings become the report's.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,6 +24,7 @@ use crate::util::progress::Silent;
 pub async fn check(needs: &Needs, lock: LockFiles, client: &Client, report: &mut Report) -> Result<()> {
     let options = Options { mode: Mode::Probe, lock, ..Options::default() };
     let probed = download::run(needs.whole_plan()?, options, client.clone(), Arc::new(Silent)).await?;
+    // For an image, a failure should name each place that uses it, and the download knows only the first.
     let used = HashMap::<_, _>::from_iter(kinds::ALL.into_iter().flat_map(|kind| kind.places(needs)));
     let mut named: HashMap<&str, (&'static str, &Origin)> = HashMap::new();
     for outcome in &probed.outcomes {

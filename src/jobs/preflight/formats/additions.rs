@@ -1,4 +1,7 @@
-//! Renders what preflight found to be unlisted as list entries that the user can paste in.
+//! Writes the YAML that `stowage preflight` suggests adding to the user's lists, ready to paste.
+//!
+//! It has an entry for each artifact that is needed and not listed. It also has one under `operators:` for
+//! each Kubernetes operator for which it is not known which images it starts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
