@@ -1,6 +1,10 @@
-//! Checks a store against the needs that were imported into it, where there are no lists and no lock.
+//! `preflight --imported`: checks a store behind the air gap, where there are no lists and no lock file to
+//! say what it should hold.
 //!
-//! A need is the records that made preflight pass where the bundle was made. So each must still answer under its names.
+//! The bundles say it instead. `export --listed` puts a *need* into a bundle: the records (the store's index
+//! entries) of all the artifacts that the lists required. The importing store keeps the latest need under
+//! each *label*, which is a name such as a team's. The check passes if the store still serves each of those
+//! artifacts under its names, with the same content.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -17,7 +21,8 @@ use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{join, some_of};
 
-/// A store's artifacts and needs, as of one commit.
+/// Reads a store's artifacts and its needs, both from the same state of its index. Fails if it has no need or
+/// may have lost one, since a check would then pass without meaning anything.
 pub fn read(store: &Store) -> Result<(View, Imported)> {
     let committed = store.committed()?;
     if let Some(loss) = &committed.state.loss {
@@ -29,8 +34,11 @@ pub fn read(store: &Store) -> Result<(View, Imported)> {
     Ok((View::new(store.clone(), committed.index.artifacts), imported))
 }
 
-/// Checks the needs' records that must be in the store exactly as they are. Other records, such as images,
-/// are turned into list entries, and those are returned for each label, for the kinds' own checks.
+/// Checks the needed records that the store must have exactly as they are, and adds the failures to `report`.
+///
+/// Images are not among those, since the store may hold one with more platforms than the bundle had. They are
+/// turned into list entries and returned, one [`Needs`] for each label, for the caller to check as it checks
+/// lists.
 pub fn check(
     view: &View,
     imported: &Imported,
@@ -69,7 +77,8 @@ pub fn check(
     Ok(all)
 }
 
-/// The set of records among which a client would choose this one by its version.
+/// Identifies the set of artifacts among which a client chooses by version, if this record is in one. `None`
+/// for what clients ask for by its exact name.
 fn choice(record: &Artifact) -> Option<(Kind, &str)> {
     let group = kinds::of(record.kind).version_group(record).filter(|_| !record.superseded)?;
     Some((record.kind, group))

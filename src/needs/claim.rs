@@ -1,4 +1,9 @@
-//! What a bundle of `export --listed` says of itself, and which earlier need it takes the place of.
+//! Decides whether an imported bundle's need replaces one that the store has.
+//!
+//! A *need* is a bundle's statement that its artifacts are all that some lists require. `export --listed`
+//! writes it, and `gc` behind the air gap can drop what no need names any more. A [`Claim`] says where a need
+//! is from: its label, its time, its architectures and its lists. December's bundle from the same lists is a
+//! new *edition* of November's need, and replaces it. Another team's bundle must not.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

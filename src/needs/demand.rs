@@ -1,4 +1,9 @@
-//! Puts lists and imported bundles into one form, so that one rule decides what is needed.
+//! A *demand* is what one set of lists, or one imported bundle, asks of a store.
+//!
+//! On the internet side, the user's lists say what is needed. Behind the air gap there may be only a bundle's
+//! *need*, which has the records (the store's index entries) of all that those lists required. This file puts
+//! both into one form, so that `preflight` and `gc` treat them alike. A demand's *answer* is what `preflight
+//! --store` finds for it.
 
 use std::collections::HashMap;
 

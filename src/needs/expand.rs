@@ -1,4 +1,8 @@
-//! Completes a plan with the entries that other entries stand for.
+//! The first stage of a download: completes the *plan*, which is all that the run is to fetch.
+//!
+//! Some entries of a list only stand for others. An image with `tags:` stands for the tags that match.
+//! Kubernetes manifests under `manifests:`, and Helm charts that are to be rendered, stand for the images,
+//! charts and repositories that they use. This file adds all those to the plan.
 
 use super::manifests::{self, fetch::LeftOpen};
 use crate::fetch::job::Job;
@@ -7,11 +11,12 @@ use crate::kinds;
 use crate::plan::Plan;
 use crate::util::error::Result;
 
-/// Adds what `tags:`, `manifests:` and rendered charts stand for, and applies the run's flags to the whole
-/// plan. Returns what could not be worked out from the manifests.
+/// Completes the plan, and then applies flags such as `--referrers` to all of it, so that they reach the
+/// added entries too. Returns what could not be worked out from the Kubernetes manifests.
 pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<LeftOpen> {
     for kind in kinds::ALL {
         let replaced = kind.expand(job, plan).await?;
+        // The replaced entries are no longer in the plan, but the lock file must keep their pins.
         job.expanded.extend(replaced);
     }
     // A probe is `preflight --upstream`, whose plan already has what the manifests lead to.

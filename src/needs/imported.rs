@@ -4,6 +4,10 @@
 //! name that `export --label` gave it. A later bundle from the same lists is a new *edition*, and replaces
 //! the need. What a replaced need named is remembered, so that `gc` can tell it from what no need has ever
 //! named.
+//!
+//! A site behind the air gap has no lists, so `preflight --imported` and `gc --unlisted --imported` go by
+//! these needs. A need consists of its *claim* (its label, time and architectures, and which lists it is
+//! from) and its *records*, which are its artifacts' entries in the store's index.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 

@@ -1,5 +1,8 @@
-//! What lists and their locks need of a store. No source is asked, so where only a source could tell
-//! whether a record is needed, it counts as needed.
+//! Works out which stored artifacts the user's lists need, for `gc --unlisted` and `export --listed`.
+//!
+//! It goes by the lists, their lock files and the store alone. No registry or server is asked, so where only
+//! one of those could tell whether an artifact is needed, it counts as needed. A *demand* is what the lists
+//! ask of the store under one lock, and a *record* is the store's index entry for one artifact.
 
 use std::collections::{BTreeSet, HashMap};
 

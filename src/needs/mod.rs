@@ -1,6 +1,8 @@
-//! What is needed of a store, whether lists say so or the bundles that were imported.
+//! Works out what a store must hold, so that `download` fetches it, `preflight` checks it and `gc` keeps it.
 //!
-//! Both become a [`demand::Demand`], and [`rule`] decides from those alone what may go.
+//! The user's lists may say so, together with the Kubernetes manifests that they name. Behind the air gap,
+//! the imported bundles may say so instead. Both become a [`demand::Demand`], and [`rule`] decides from those
+//! alone what `gc` may drop.
 
 pub mod check_imported;
 pub mod claim;

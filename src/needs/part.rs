@@ -1,6 +1,8 @@
 //! Chooses a part of a store by architecture, component and distro, as `export --arch` does.
 //!
-//! Signatures follow the images that they sign, and a repository's keys follow the distro's packages.
+//! A *component* is a named group of entries in the user's lists, and a *distro* is a set of package
+//! repositories. The store's record of each artifact says which it belongs to. Signatures go with the images
+//! that they sign, and a repository's keys go with the distro's packages.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -1,4 +1,8 @@
-//! Matches artifacts against the names that a user types.
+//! Finds the stored artifacts that a user means by the names on a command line, as in `stowage remove
+//! nginx:1.27`.
+//!
+//! The store has each name in full, such as `docker.io/library/nginx:1.27`. So both the typed text and the
+//! stored name are tried in each of their spellings.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -1,4 +1,13 @@
-//! Follows a group to its end, with every source that it needs, and locks what that gives.
+//! Works out, during a download, all that a group of Kubernetes manifests deploys, and notes it in the lock
+//! file.
+//!
+//! A *group* is a set of Kubernetes manifests that are read together, or one render of a listed Helm chart.
+//! To *follow* it is to work out what its Kustomizations, charts and Flux or Argo CD resources would deploy.
+//! The `Follower` does that, but stops whenever it needs a *source*, such as a chart or a Git repository.
+//! This file fetches those and lets it go on, until it waits for nothing.
+//!
+//! The lock keeps the result as a *deployment*, and the result of each run of Helm as a *render*. While their
+//! inputs stay the same, later runs take both from there, with no Helm and no network.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +40,8 @@ impl Deriver<'_> {
     pub async fn follow(&mut self, group: &mut Group) -> Result<()> {
         // What an earlier release has locked is worked out again, unless the lock is not to change.
         let is_locked = self.job.options.locked;
+        // A problem that the files themselves cannot answer would only come back. Any other, such as a
+        // missing Helm, is worth another try.
         let is_final = |(_, followed): &(&String, &Followed)| {
             (followed.examined || is_locked)
                 && followed.problems().all(|problem| problem.cause == Cause::Unknown)

@@ -1,4 +1,8 @@
-//! What an entry under `manifests:` asks for.
+//! What an entry under `manifests:` in a user's list asks for.
+//!
+//! The entry is the path or URL of Kubernetes manifests, whose images and sources are to be mirrored too.
+//! Here it becomes one *want* for each architecture, with its variables filled in. The manifests are read
+//! later.
 
 use crate::kinds::file::entry::File;
 use crate::model::digest::Checksum;

@@ -1,4 +1,9 @@
-//! Which of a lock's renders and deployments still hold.
+//! Decides which of the results that the lock file has for Kubernetes manifests can still be used.
+//!
+//! A *render* is what one run of Helm found. A *deployment* is all that one *group* of manifests, which are
+//! read together, was found to deploy. Each lists its *needs*: the sources, such as charts and Git
+//! repositories, with the digest or commit (the *pin*) at which they were read. A result holds while those
+//! pins and the user's own files are unchanged, and then neither Helm nor the network is needed.
 
 use super::group::Group;
 use super::sources::SourceWant;
@@ -51,6 +56,7 @@ impl<'a> LockedWork<'a> {
     fn holds(&self, need: &Need) -> bool {
         let stands =
             |entry: SourceWant| !(self.moves)(&need.source, &entry) && entry.pin(self.lock) == need.pin;
+        // A source with no pin here was never read, so the result does not depend on its content.
         need.pin.is_none() || self.group.any_entry(&need.source, self.plan).is_some_and(stands)
     }
 

@@ -1,4 +1,9 @@
-//! What some manifests need, with no list and no lock.
+//! The work of `stowage scan`: finds the images that some Kubernetes manifests need, with no list and no lock
+//! file.
+//!
+//! It also finds their *sources*, which are the charts, OCI artifacts, Git repositories and files that their
+//! Flux or Argo CD resources deploy from. To *follow* a resource is to work out what it deploys, and a *step*
+//! is the result for one resource.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -1,4 +1,12 @@
-//! The entry that each source of a deployment stands for.
+//! Turns each source that Kubernetes manifests deploy from into the list entry that would fetch it.
+//!
+//! A *source* is a Helm chart, an OCI artifact, a Git ref or a file that a resource such as a Flux
+//! `HelmRelease` points at. The cluster will fetch it, so it must be mirrored too. As a *want* (one list
+//! entry on one architecture), it is downloaded, pinned in the lock file and checked like anything that the
+//! user has listed.
+//!
+//! A *group* is a set of Kubernetes manifests that are read together, or one render of a listed Helm chart. A
+//! *step* is what one resource or file was found to deploy. Each of the step's *needs* is one source.
 
 use std::collections::BTreeSet;
 
@@ -220,7 +228,8 @@ pub fn chosen(want: &Want<Image>, lock: &Lock) -> Option<Want<Image>> {
     plan.images.pop()
 }
 
-/// The sources of a deployment that no list speaks for.
+/// A plan that has just the sources in `followed`, without the checksums or alternates that a list may give
+/// them.
 pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
     let mut plan = Plan::default();
     for (need, arch) in followed
@@ -237,7 +246,8 @@ pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
     plan
 }
 
-/// Where a server has what a resource's URL stands for.
+/// The path at which `stowage serve` has a source, so that a patch can point the resource `declared` there.
+/// `None` if the source is of a type that is not patched.
 pub fn pointer(source: &Source, declared: &Declared) -> Option<Pointer> {
     let (path, in_registry) = match source.kind {
         SourceType::Git => (format!("git/{}", git::record::path(&source.url)), false),

@@ -1,4 +1,8 @@
-//! Fetches and unpacks the sources that must be read in order to follow a deployment.
+//! Fetches and unpacks the sources that must be read in order to learn what Kubernetes manifests deploy.
+//!
+//! A Flux or Argo CD resource only points at a *source*: a Helm chart, a Git repository, an OCI artifact or a
+//! file. Which images it deploys cannot be told without that content. So `download` fetches the source early,
+//! and writes the version that the lock file pins into a temporary folder.
 
 use std::path::{Path, PathBuf};
 
@@ -96,6 +100,7 @@ fn content(entry: &SourceWant, layer_type: Option<&str>, view: &View, lock: &Loc
                 };
                 return view.store.has(layer).then_some(StoredSource::Archive(layer.digest));
             }
+            // With no media type given, a Helm chart's layer is taken, or else the first layer.
             let chart = layers.iter().find(|layer| layer.media_type == ARCHIVE_TYPE);
             let layer = chart.or(layers.first()).filter(|layer| view.store.has(layer))?;
             Some(if chart.is_some() {

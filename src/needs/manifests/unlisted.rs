@@ -1,4 +1,10 @@
-//! Reports the images and sources that manifests, operators and charts use and that no list has.
+//! The check in `stowage preflight` that the user's lists have all that their Kubernetes manifests and Helm
+//! charts use.
+//!
+//! What no list has would not be downloaded, and so would be missing behind the air gap. A *scan* has the
+//! images that were found in some manifests, and a *use* is one place that names an image. A *source* is a
+//! chart, Git repository, OCI artifact or file that a resource deploys from. Where one more entry would mend
+//! a finding, the finding carries that entry for the user to paste.
 
 use super::group::Group;
 use super::sources::SourceWant;
@@ -29,7 +35,9 @@ fn listed_by_arch<'a>(plan: &'a Plan, lock: &Lock) -> ListedByArch<'a> {
     plan.arches.iter().map(|arch| (*arch, Listed::new(&plan.images, *arch, pins))).collect()
 }
 
-/// Each scan comes with the architectures that it is for. Without `homes` there are no lists.
+/// Reports each image in `scans` that the lists lack. Each scan comes with the architectures that it is for.
+/// `ranges` are the entries with `tags:` whose tags the lock does not know. `homes` gives the component of
+/// each listed entry, and is `None` if no lists are to be checked.
 pub fn check(
     scans: &[(Scan, Vec<Arch>)],
     plan: &Plan,
@@ -124,6 +132,7 @@ fn unlisted(used: &Use, arch: Arch, listed_by_arch: &ListedByArch<'_>) -> Option
     Some(Finding { hint, ..Subject::new("image", image, arch, &used.origin).fails(reason.because(message)) })
 }
 
+/// Reports a scan's own warnings, and fails each image whose name it could not work out.
 fn remarks(scan: &Scan, arches: &[Arch], report: &mut Report) {
     for warning in &scan.warnings {
         let kind = if warning.reason == "not-rendered" { "manifest" } else { "image" };
@@ -164,7 +173,9 @@ pub fn sources(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> 
     Ok(())
 }
 
-/// Where the repository that is scanned crosses the gap too, its branches that resources follow must be listed.
+/// Checks the resources that deploy from the very Git repository that the manifests are in. That repository
+/// need not be listed. But if it is, the cluster will fetch it from the mirror, so the refs that they use
+/// must be listed.
 pub fn own_refs(group: &Group, plan: &Plan, lock: &Lock, report: &mut Report) -> Result<()> {
     for (step, _, entry) in group.entries(plan)?.into_iter().filter(|(_, need, _)| need.own) {
         let SourceWant::Git(want) = &entry else { continue };
