@@ -1,4 +1,8 @@
-//! What each version of kubeadm needs.
+//! The images and programs that each version of kubeadm needs, for `kubeadm: <version>` in a user's list.
+//!
+//! The tags of etcd, CoreDNS and pause are fixed in kubeadm's source code. A built-in table has them for the
+//! known releases. For any other, `download` fetches kubeadm's `constants.go`, and this file reads them from
+//! it.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,9 @@
-//! Works out what a deployment uses.
+//! Works out which images, charts and repositories a Kubernetes deployment uses, so that they can be mirrored
+//! without being listed by hand.
+//!
+//! `scan` finds the images that files name outright. `gitops` works out what Kustomizations, charts and Flux
+//! or Argo CD resources would deploy, with `render` to run Helm and Kustomize. `kubeadm` knows what each
+//! version of kubeadm pulls. Nothing here uses the network.
 
 pub mod argo_settings;
 pub mod gitops;

@@ -1,7 +1,7 @@
 //! The errors and warnings of `download` when the sources have other bytes than the checksum that the list or
 //! the lock file *pins*.
 //!
-//! All kinds of artifact share this wording. With `allow_mismatch: true` on an entry, the other bytes are
+//! Several kinds of artifact share this wording. With `allow_mismatch: true` on an entry, the other bytes are
 //! taken with a warning.
 
 use std::fmt::Display;

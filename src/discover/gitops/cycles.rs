@@ -1,4 +1,8 @@
-//! Finds the resources that wait for each other through `dependsOn`.
+//! Finds the resources, such as Flux's `Kustomization`s, that wait for each other through `dependsOn`.
+//!
+//! A cluster would never deploy them, so `preflight` reports each cycle. The report is made from *steps*,
+//! each of which has what was found for one resource. A resource is *applied* if the cluster would get it,
+//! and has a *role* if it is one of a deployment tool's.
 
 use std::collections::HashSet;
 

@@ -1,5 +1,9 @@
-//! The tools that deploy things and have no [`Deployer`](super::Deployer). What they deploy is reported as
-//! unknown.
+//! Recognises the resources and files of deployment tools whose work stowage cannot reproduce, such as Fleet
+//! and helmfile.
+//!
+//! For Flux and the other tools that have a [`Deployer`](super::Deployer), stowage *follows* a resource,
+//! which means working out the images that it deploys. For these it cannot. So it reports each, and
+//! `preflight` fails until the user adds a *waiver*, a line in a list that lets it pass.
 
 use std::path::Path;
 

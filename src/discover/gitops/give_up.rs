@@ -1,5 +1,10 @@
-//! Chooses the task that goes on without a resource that it refers to, when all tasks wait. Only one does so at
-//! a time, since it may apply what the others wait for.
+//! Breaks the deadlock when every task waits for a Kubernetes resource that has not turned up.
+//!
+//! A *task* works out what one resource, such as a Flux `Kustomization`, would deploy, and an *attempt* is
+//! one try at it. It waits if it refers to something, such as a ConfigMap, that no task has *applied*
+//! (deployed) yet. When all wait, some task must *give up* and go on without. Each is tried that way, and
+//! this file chooses whose result is kept. Where one may apply what the others wait for, only that one is
+//! chosen.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -64,6 +69,7 @@ pub fn choose(all: &[&Tentative]) -> Vec<usize> {
             awaits_another[position] = true;
         }
     }
+    // `false` sorts first. So the best task to give up waits for no other, and loses nothing by it.
     let order = |position: &usize| {
         let tentative = all[*position];
         (awaits_another[*position], tentative.output.awaits_all, tentative.has_doubts)

@@ -1,4 +1,8 @@
-//! A copy of a chart that is ready for `helm template`, and can be rendered more than once.
+//! A temporary copy of a chart that is ready for `helm template`, with the flags to run it with.
+//!
+//! stowage renders a chart to learn its images. It often does so several times with other flags, to see
+//! whether the images depend on the cluster. A *release* is a Helm chart with all the values and settings
+//! that it is installed with.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -24,7 +28,7 @@ pub struct Helm<'a> {
     pub values: Vec<String>,
     /// The flags that every run gets.
     pub flags: Vec<String>,
-    /// The renders that count.
+    /// The renders whose images are kept, as opposed to those that are made only for comparison.
     pub outputs: Vec<Output>,
 }
 

@@ -1,4 +1,8 @@
-//! The Git checkout that is being scanned.
+//! Describes the Git checkout that the user's Kubernetes manifests are in, by reading its `.git` folder.
+//!
+//! A Flux or Argo CD resource often deploys from the very repository that it is kept in. The files on disk
+//! are then read in place of a fetched copy. That is right only if the resource's URL is one of the
+//! checkout's remotes, and the checkout can stand for its branch. This file tells both.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

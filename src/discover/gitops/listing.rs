@@ -1,5 +1,8 @@
-//! The files or folders whose paths match a pattern. A result that rests on such a listing is stale as soon as
-//! a name comes or goes, so a listing can be written as a path and be recorded among the paths that were read.
+//! Lists the files or folders whose paths match a pattern, as Argo CD does to choose what it deploys.
+//!
+//! The lock file notes which paths a deployment's images were worked out from, to tell when they are stale. A
+//! result that rests on a listing is stale as soon as a matching name comes or goes. So a listing can itself
+//! be written as a path, and be noted among the others.
 
 use std::path::{Path, PathBuf};
 

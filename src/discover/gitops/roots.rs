@@ -1,4 +1,10 @@
-//! What following starts from, and the hash that tells when any of what it read has changed.
+//! The *roots* are the Kubernetes manifests that the user has named: files, folders, URLs, standard input, or
+//! a listed Helm chart.
+//!
+//! They are first *scanned* for the images that they name outright. Then they are *followed*, which works out
+//! what their Kustomizations, charts and Flux or Argo CD resources deploy. This file does the scan, and
+//! merges the result of following into it. It also makes the hash that tells whether such a result in the
+//! lock file is still that of the present files.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;

@@ -1,4 +1,7 @@
-//! Kubernetes' label selectors.
+//! Evaluates Kubernetes' label selectors.
+//!
+//! Some resources choose others by their labels, as an Argo CD `ApplicationSet` chooses clusters. stowage
+//! makes the same choice to learn what is deployed.
 
 use super::attempt::{AttemptResult, broken};
 use crate::util::wording::excerpt;

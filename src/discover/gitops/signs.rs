@@ -1,5 +1,8 @@
-//! Tells by its shape that a resource of an unknown kind deploys something: it names a chart, or it wraps a
-//! deployer's resource.
+//! Tells by its shape that a custom resource of an unknown kind deploys something: it names a Helm chart, or
+//! it wraps a resource of a *deployer*, which is a tool such as Flux or Argo CD.
+//!
+//! stowage cannot work out the images that such a resource leads to. It must still notice the resource, so
+//! that `preflight` reports it and does not pass with those images missing.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

@@ -1,4 +1,8 @@
-//! What a deployment fetches: a chart, an OCI artifact, a Git revision or a file.
+//! A *source* is something other than an image that a cluster fetches in order to deploy: a Helm chart, an
+//! OCI artifact, a Git revision or a file.
+//!
+//! Flux, Argo CD and Kustomize each spell these in their own way. This file brings them into one form, in
+//! which they are mirrored and noted in the lock file.
 
 use std::fmt;
 

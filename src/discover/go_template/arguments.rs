@@ -1,4 +1,7 @@
-//! The arguments of a template function, read with the types that Go asks for.
+//! Reads the arguments of a function that a Go template calls, with the types that Go asks for.
+//!
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. A call with the wrong number or type of arguments fails, as it would there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
-//! The limits on one template's work. They count bytes and steps, so every machine gives the same result.
+//! The limits on the work of one Go template, so that a template in the user's files cannot hang stowage or
+//! exhaust its memory.
+//!
+//! They count bytes and steps and not time, so every machine gives the same result.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,4 +1,8 @@
-//! Sprig's functions of lists, maps and defaults.
+//! The functions of lists, maps and defaults from Sprig, the usual library of functions for Go templates.
+//!
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. Where Go's result cannot be reproduced, a function fails with "is not followed" and does not
+//! guess.
 
 use std::sync::Arc;
 

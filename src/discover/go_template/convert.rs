@@ -1,4 +1,7 @@
-//! Turns a template's values into JSON, YAML, Base64 and hashes, and back.
+//! The functions of a Go template that turn values into JSON, YAML, Base64 and hashes, and back.
+//!
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. So these must give the same text as Go's.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

@@ -1,4 +1,8 @@
-//! Sprig's functions of numbers and versions.
+//! The functions of numbers and versions from Sprig, the usual library of functions for Go templates.
+//!
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. Where Go's result cannot be reproduced, a function fails with "is not followed" and does not
+//! guess.
 
 use gotmpl::Value;
 

@@ -1,7 +1,8 @@
-//! Go's functions that print values.
+//! The functions of a Go template that print values, such as `print` and `printf`.
 //!
-//! The engine prints a float with all its digits, and Go prints 20260101 as `2.0260101e+07`. A tag can be such a
-//! number, so every value is turned into text here.
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. The *engine*, the `gotmpl` crate, prints a float with all its digits, and Go prints 20260101 as
+//! `2.0260101e+07`. An image's tag can be such a number, so every value is turned into text here.
 
 use gotmpl::Value;
 

@@ -1,5 +1,8 @@
-//! YAML as Kubernetes' Go library reads and writes it. A template pastes text together, so it matters which
-//! strings get quotes and how far each line is indented.
+//! YAML as Kubernetes' Go library reads and writes it, for the data of Go templates and for their `toYaml`.
+//!
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. A template pastes text together, so it matters which strings get quotes and how far each line is
+//! indented.
 
 use serde_json::Value as Json;
 

@@ -1,4 +1,8 @@
-//! Splits a Helm template into its text and its actions, and each action into its words.
+//! Splits a Helm template into its text and its *actions*, the parts between `{{` and `}}`, and each action
+//! into its words.
+//!
+//! This is no full parser. It is enough for `lookups.rs` to trace whether something that a chart asks its
+//! cluster can change an image.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,9 @@
-//! Tells from a template's text whether the next action prints a part of an image or of a source.
+//! Guesses from a Helm template's text whether its next *action*, the part between `{{` and `}}`, prints a
+//! part of an image's name, as it does after `image:`.
+//!
+//! The same goes for a part of a *source*, such as the URL or version of a chart that a Flux resource
+//! fetches. `lookups.rs` uses this to tell whether something that a chart asks its cluster can change what
+//! must be mirrored.
 
 use std::sync::LazyLock;
 

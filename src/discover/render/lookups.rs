@@ -1,7 +1,12 @@
-//! Finds the calls of `lookup` in a chart whose result may reach an image or a source.
+//! Finds the calls of `lookup` in a Helm chart whose result may reach an image, or a *source* such as a chart
+//! that a rendered resource fetches.
 //!
-//! It follows each result through variables, conditions and named templates, without running anything. Most
-//! charts only keep a password or a certificate that way, and have no suspect.
+//! `lookup` reads a resource from the cluster. stowage renders charts with no cluster, so it finds nothing,
+//! and the real install may then need other images than were mirrored. Each place where that may happen is a
+//! [`Suspect`], which the caller tests further.
+//!
+//! This file traces each result through variables, conditions and named templates, without running anything.
+//! Most charts only keep a password or a certificate that way, and have no suspect.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -1,5 +1,7 @@
-//! Runs Helm and Kustomize on files that are here already: with no cluster, network or plugin, and for a
-//! limited time. [`suspect_lookups`] tells where the lack of a cluster may matter.
+//! Runs Helm and Kustomize, so that the images of a chart or a Kustomization can be read from their output.
+//!
+//! They run on files that are on disk already: with no cluster, network or plugin, and for a limited time.
+//! [`suspect_lookups`] tells where the lack of a cluster may matter.
 
 mod actions;
 mod line;

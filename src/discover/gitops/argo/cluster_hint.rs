@@ -1,4 +1,9 @@
-//! The lines that describe a cluster in the lists, with every label and annotation that the ApplicationSets read.
+//! Writes the hint that `preflight` shows when what Argo CD deploys depends on clusters that the files do not
+//! describe.
+//!
+//! An `ApplicationSet` can choose clusters by their labels, and use their labels and annotations in its
+//! template. The hint has a line for `argocd: {clusters: …}` in the user's list, with each label and
+//! annotation that any set reads, for the user to fill in.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;

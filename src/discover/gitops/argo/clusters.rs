@@ -1,4 +1,9 @@
-//! The clusters that are registered with Argo CD: those of the lists, and those of cluster Secrets in the files.
+//! The clusters that are registered with Argo CD, as far as stowage can know them.
+//!
+//! An `ApplicationSet` with a `clusters` generator makes an `Application` for each, so their names and labels
+//! may decide which images are deployed. They are read from Argo CD's cluster Secrets among the Kubernetes
+//! manifests, and from `argocd: {clusters: …}` in the user's lists. What is not known is filled with the
+//! placeholder [`ANY_CLUSTER`], and is reported only if it affects what is deployed.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,8 @@
-//! An Application's source that is a folder of plain manifests.
+//! Reads a source of an Argo CD `Application` that is a folder of plain Kubernetes manifests.
+//!
+//! It chooses the same files as Argo CD, and *applies* them: it records that the cluster would get their
+//! resources, so that their images are mirrored. An *attempt* is one try at working out what one Kubernetes
+//! resource deploys.
 
 use super::patterns;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, unknown};

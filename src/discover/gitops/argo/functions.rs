@@ -1,4 +1,7 @@
-//! The functions that Argo CD adds to Go's templates.
+//! The functions `normalize` and `slugify`, which Argo CD adds to the Go templates of an `ApplicationSet`.
+//!
+//! stowage fills in those templates to learn what the set deploys, so these must give the same text as Argo
+//! CD's.
 
 use serde_json::Value as Json;
 

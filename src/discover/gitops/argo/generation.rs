@@ -1,4 +1,9 @@
-//! What all the generators of one ApplicationSet share.
+//! The state and the helpers that all the generators of one ApplicationSet share.
+//!
+//! An Argo CD `ApplicationSet` makes one `Application` from a template for each set of *parameters* that its
+//! *generators* give. stowage runs the generators itself, to learn which images those Applications deploy. An
+//! *attempt* is one try at working out what one Kubernetes resource deploys. A *problem* says why that cannot
+//! be fully told, and makes `preflight` fail.
 
 use super::parameters::{Applies, Language, Parameters};
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, unknown};

@@ -1,4 +1,9 @@
-//! An ApplicationSet's `list`, `clusters`, `matrix` and `merge` generators.
+//! Runs an ApplicationSet's `list`, `clusters`, `matrix` and `merge` generators as Argo CD would.
+//!
+//! An Argo CD `ApplicationSet` makes one `Application` from a template for each set of *parameters* that its
+//! *generators* give. stowage needs those Applications in order to mirror their images. What the files do not
+//! say about a cluster is filled with the placeholder [`ANY_CLUSTER`]. A selector that meets it neither
+//! passes nor fails, and the result only [`Applies::Perhaps`].
 
 use serde_json::Value as Json;
 

@@ -1,4 +1,8 @@
-//! The ways in which Argo CD lays one piece of YAML over another.
+//! The two ways in which Argo CD lays one piece of YAML over another, which stowage repeats to learn what an
+//! `Application` deploys.
+//!
+//! A merge patch is how an `ApplicationSet`'s `templatePatch` and a `.argocd-source.yaml` file are applied.
+//! Filling in is how a generator's own template is combined with that of its `ApplicationSet`.
 
 use crate::util::yaml::{Node, Value};
 

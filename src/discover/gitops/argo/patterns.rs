@@ -1,4 +1,9 @@
-//! Finds files by pattern. Argo CD reads a pattern in a different way in each place that takes one.
+//! Finds the files and folders that a pattern in an Argo CD resource chooses, since those decide what is
+//! deployed.
+//!
+//! Argo CD reads a pattern in a different way in each place that takes one. For example, `*` crosses folders
+//! in some places and not in others. Each place has its function here. An *attempt* is one try at working out
+//! what one Kubernetes resource deploys.
 
 use globset::GlobSet;
 

@@ -1,7 +1,10 @@
-//! Which controllers a `FluxInstance` installs, and with which images.
+//! Works out which of Flux's controllers a `FluxInstance` installs, and with which images, so that those can
+//! be mirrored.
 //!
-//! The operator's artifact has each release's manifests in `flux/VERSION/COMPONENT.yaml`, and the digests of its
-//! images in `flux-images/VERSION/VARIANT.yaml`.
+//! The resource names only a version and a registry. The Flux Operator reads the rest from an OCI artifact,
+//! and so does this file. That artifact has each release's Kubernetes manifests in
+//! `flux/VERSION/COMPONENT.yaml`, and the digests of its images in `flux-images/VERSION/VARIANT.yaml`. An
+//! *attempt* is one try at working out what one Kubernetes resource deploys.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,10 @@
-//! The `FluxInstance`: the controllers that it installs, and the source and Kustomization of its `sync`.
+//! Works out what the Flux Operator's `FluxInstance` deploys: Flux's own controllers, and the source and
+//! `Kustomization` that its `sync` stands for.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found. To *apply* a resource is only to record that the cluster would get it. A *step* is a part of the
+//! work that can fail without ending the rest.
 
 use serde_json::json;
 

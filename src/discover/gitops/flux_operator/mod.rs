@@ -1,4 +1,9 @@
-//! The Flux Operator: its `FluxInstance`, which installs Flux, and its `ResourceSet`, which fills in templates.
+//! Support for the Flux Operator: its `FluxInstance`, which installs Flux, and its `ResourceSet`, which makes
+//! resources from templates.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. This file says which kinds are the operator's, and hands each to the
+//! file that follows it. An [`Attempt`] is one try at following one resource, and collects what is found.
 
 mod distribution;
 mod inputs;

@@ -1,4 +1,9 @@
-//! k3s and RKE2: their `HelmChart`, and the `HelmChartConfig` that adds values to one.
+//! Works out what the `HelmChart` of k3s and RKE2 installs, with the values that a `HelmChartConfig` of the
+//! same name adds.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found.
 
 use super::attempt::{Attempt, AttemptResult, decode, unknown};
 use super::release::{Release, Values};
