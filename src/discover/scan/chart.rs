@@ -1,4 +1,8 @@
-//! Reads a Helm chart without rendering it: its values, its subcharts' and its image annotations.
+//! Estimates a Helm chart's images without running Helm, from its values, those of its subcharts, the plain
+//! `image:` lines of its templates, and the annotations of `Chart.yaml`.
+//!
+//! This is what `stowage scan` shows for a chart that is not rendered. Each text that seems to be an image is
+//! a *mention*. One is *optional* if its part of the chart is switched off, so that it may never be pulled.
 
 use std::collections::{HashMap, HashSet};
 

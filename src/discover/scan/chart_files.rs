@@ -1,4 +1,7 @@
-//! The files of a Helm chart that can name images, from a folder or an archive.
+//! Loads the files of a Helm chart that can name images, from a folder or an archive.
+//!
+//! `chart.rs` estimates the chart's images from them without running Helm. Nothing is unpacked to disk, and
+//! the depth of subcharts and the size of an archive are limited.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -1,4 +1,8 @@
-//! Spreads reading over the machine's cores, since parsing YAML is nearly all of a scan's time.
+//! Spreads a *scan*, the search for images in Kubernetes manifests, over the machine's cores, since parsing
+//! YAML is nearly all of its time.
+//!
+//! Each file, or each piece of a large file, gets a scanner of its own. Their results are merged in order, so
+//! they do not depend on the threads.
 
 use super::Scanner;
 use crate::util::error::Result;

@@ -2,6 +2,9 @@
 //! resources, and applies its `images:` to them.
 //!
 //! The estimate is for a plain `scan`. Every other run replaces it with the build of `gitops::kustomization`.
+//!
+//! A *mention* is a text that seems to be an image. Mentions are kept in the order in which they were read,
+//! so those from some position on are the ones that a Kustomization has included.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,8 @@
-//! What is read line by line: text lists, commented-out settings, and templates that are not YAML.
+//! Finds images in what cannot be parsed as YAML, by reading it line by line: text files with one image a
+//! line, commented-out settings, and templates.
+//!
+//! Each text that seems to be an image becomes a *mention* in the scanner. This file also maps line numbers
+//! back to their files, so that a report can say where each image is named.
 
 use std::cell::OnceCell;
 use std::sync::Arc;

@@ -1,4 +1,9 @@
-//! Joins an image that is split over several keys: registry, repository, name, tag and digest.
+//! Puts together an image's name that is split over several keys, as in `{registry: quay.io, repository:
+//! team/app, tag: v1}`.
+//!
+//! Helm values and custom resources often do that, each with its own keys. The search for images in
+//! Kubernetes manifests calls [`join`] on the fields of each map. It goes by the endings of the keys, so it
+//! is a heuristic.
 
 use std::collections::BTreeMap;
 

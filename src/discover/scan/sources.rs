@@ -1,4 +1,9 @@
-//! Tells what each input is, and hands it to its reader.
+//! The way in for a *scan*, the search for images in the files that the user names.
+//!
+//! It tells what each input is, such as a folder, a Helm chart, a Kustomization, YAML, a template or a text
+//! with one image a line, and hands it to the right reader. An input with no Kubernetes manifest in it is an
+//! error, since a mistyped path must not pass as needing no images. A *mention* is a text that seems to be an
+//! image.
 
 use std::collections::HashSet;
 use std::io::Read;

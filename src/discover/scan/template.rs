@@ -1,4 +1,9 @@
-//! Variables in references, and templates that are not YAML until they are rendered.
+//! Handles variables such as `${TAG}` and `{{ .Values.tag }}` in the search for images in Kubernetes
+//! manifests.
+//!
+//! A variable in an image's name is filled in from `--set` or from its own default. A file with such
+//! expressions is often not valid YAML. So they can be *masked*, which turns each into one plain word that a
+//! parser accepts, and restored afterwards.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

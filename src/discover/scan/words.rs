@@ -1,5 +1,8 @@
-//! Tells an image reference from other text. The weaker the hint from its keys, the more the text itself must
-//! look like an image.
+//! Decides whether a text in a Kubernetes manifest is an image's name.
+//!
+//! Images also stand in variables, flags and configuration files, among ports, labels and paths that look
+//! much like them. The keys around a text give a *hint*, as `sidecarImage` does. The weaker the hint, the
+//! more the text itself must look like an image.
 
 use super::template;
 use crate::model::reference::{Reference, is_registry};

@@ -1,4 +1,8 @@
-//! Finds the images in the plain values that a walk comes to.
+//! Finds the images among the plain values that the walk through a Kubernetes manifest comes to.
+//!
+//! A value may be an image, a part of one, a script that names some, or a whole *embedded* YAML or JSON file,
+//! as in a ConfigMap. The *hint* says how strongly its keys suggest an image. Each image becomes a *mention*
+//! in the scanner, which is *optional* if it may never be pulled.
 
 use std::collections::HashSet;
 
