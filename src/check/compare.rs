@@ -85,6 +85,8 @@ pub fn compare(
             let message = match theirs(repo.as_str()) {
                 None => format!("listed for {own} only"),
                 Some(tags) => {
+                    // If both architectures have some version in common, this is one more version, and no
+                    // sign that one of them was left behind.
                     let overlap = || !tags.is_disjoint(&versions[&(repo.as_str(), Some(own))]);
                     if *overlaps.entry((repo, own, other)).or_insert_with(overlap) {
                         let message = format!("{} is listed for {own}, and not for {other}", subject.name);

@@ -1,4 +1,7 @@
-//! What a `download` or `lock` is asked to do.
+//! What a `stowage download` or `stowage lock` is asked to do.
+//!
+//! Both run the same job, and so does `preflight --upstream`. They differ in their [`Mode`]. A *pin* is the
+//! digest or commit that the lock file fixes for a listed name.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,8 +1,10 @@
-//! The one rule for which records of a store are needed, and so which `gc` may drop.
+//! The one rule for which of a store's artifacts are needed. `gc` may drop the others, and `export --listed`
+//! leaves them out.
 //!
-//! A demand is what some lists, or one imported bundle, ask of the store. Its answer is the report of
-//! `preflight --store` for it. A record is needed if an answer relies on it, or if the demand is too vague to
-//! rule it out. The signatures and other referrers of a needed record are needed too.
+//! A *record* is the store's index entry for one artifact. A *demand* is what the user's lists, or one
+//! imported bundle, ask of the store. Its *answer* is the report of `preflight --store` for it. A record is
+//! needed if an answer relies on it, or if the demand is too vague to rule it out. The signatures and other
+//! referrers of a needed record are needed too.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;

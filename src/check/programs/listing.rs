@@ -46,6 +46,7 @@ impl Listings {
         let place = self.by_layer.get_or(*layer, Shared::default);
         // Whoever wants the same layer waits here, and then finds it listed.
         let mut held = place.get();
+        // An earlier search may have stopped early in this layer. If that is too little, it is read again.
         if let Some(listing) = held.as_ref()
             && (is_enough(&listing.members, 0) || listing.is_whole)
         {

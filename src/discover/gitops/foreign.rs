@@ -32,6 +32,7 @@ pub fn tool_of(document: &Node) -> Option<&'static str> {
         let has_charts = document.at("releases").items().iter().any(|release| release.get("chart").is_some());
         return has_charts.then_some("helmfile");
     };
+    // SOPS has encrypted even its kind, so it may be any resource.
     if kind.starts_with("ENC[") && document.get("spec").is_some() {
         return Some("SOPS");
     }

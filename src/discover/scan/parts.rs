@@ -189,6 +189,7 @@ impl FieldGroup<'_> {
             digest.filter(|_| has_digest.is_none() && !tag.as_ref().is_some_and(|tag| tag.contains('@')));
         name.extend(tag.map(|tag| format!(":{tag}")));
         name.extend(digest.map(|digest| format!("@sha256:{}", digest.trim_start_matches("sha256:"))));
+        // If nothing was added to one field's text, the caller reads that field by itself.
         let whole = Some(name.as_str()) == last;
         let hint = if own && repository.is_some() && !name.contains("://") {
             ImageHint::Certain

@@ -103,6 +103,7 @@ fn fits(text: &str, hint: ImageHint) -> bool {
     let Some(tag) = tag.filter(|_| digest.is_none()) else {
         return digest.is_some() || (name.contains('/') && !is_file(name) && !host.is_some_and(hosts_names));
     };
+    // `sha256:…` is a checksum, and a name under such a domain is a label or a source path.
     if matches!(name, "sha256" | "sha512") || host.is_some_and(hosts_names) {
         return false;
     }

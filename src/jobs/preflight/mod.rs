@@ -1,8 +1,10 @@
-//! The `preflight` job: checks that everything which is needed is listed, and is available from its sources,
-//! a store or a running registry.
+//! `stowage preflight`: checks that an install behind the air gap would find all the images, charts and other
+//! artifacts that it needs.
 //!
-//! It first gathers the needs from lists and manifests, and then lets each artifact kind check its own. What
-//! is lacking becomes a finding in the [`Report`], and not an error.
+//! It first gathers what is needed from the user's lists and Kubernetes manifests. Each kind of artifact then
+//! checks its own: that they are listed and, as the flags ask, that their sources on the internet, a store or
+//! a running registry have them. What is lacking becomes a *finding* in the [`Report`], and not an error. A
+//! *waiver* is a line in a list that lets a finding pass.
 
 pub mod formats;
 mod upstream;

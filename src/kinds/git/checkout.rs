@@ -1,6 +1,7 @@
-//! Writes the files of a stored commit into a folder.
+//! Writes the files of a commit in a mirrored Git repository into a folder.
 //!
-//! This is how the charts and manifests in a mirrored repository become readable as files.
+//! `download` does this for a repository that a Flux or Argo CD resource deploys from, in order to read its
+//! charts and Kubernetes manifests and learn which images they need.
 
 use std::ffi::OsStr;
 use std::io::Write;

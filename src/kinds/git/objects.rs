@@ -1,6 +1,7 @@
-//! The objects in a repository's packs, and walks over its commits and trees.
+//! The objects in the stored packs of a mirrored Git repository, and walks over its commits and trees.
 //!
-//! `fetch` walks them to check that a download is complete, and `upload` to choose what a client needs.
+//! `download` walks them to check that it has fetched everything, and the server to choose what to send to a
+//! client.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;

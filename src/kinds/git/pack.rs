@@ -1,4 +1,5 @@
-//! One Git pack in memory, with the id and offset of each of its objects.
+//! One Git pack in memory, with the id and offset of each of its objects. A pack is Git's compressed file of
+//! objects, and is the form in which the store keeps a mirrored repository.
 //!
 //! A pack is stored as the server sent it. Beside it is an index in our own format, which [`Pack::verify`]
 //! makes by hashing every object.

@@ -99,6 +99,7 @@ impl<'a> StoreCheck<'a> {
             self.store.manifest(&root.digest).map_err(corrupt)?;
         }
         let mut searches = Vec::from_iter(self.check_blobs(image, &manifest, pull, report)?);
+        // The image came from an index, which may have more than one manifest for this architecture.
         if origin != manifest.digest && !image.pushed {
             searches.extend(self.check_other_manifests(image, &origin, &manifest, pull, report)?);
         }

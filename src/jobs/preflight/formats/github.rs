@@ -1,4 +1,7 @@
 //! A preflight report for GitHub Actions: workflow commands that annotate lines, and a step summary.
+//!
+//! Each *finding* is one failure or warning. It is annotated at the first line of a list or Kubernetes
+//! manifest that it comes from.
 
 use crate::check::report::Report;
 use crate::util::error::{Error, Origin};

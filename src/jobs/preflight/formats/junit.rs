@@ -1,4 +1,7 @@
 //! A preflight report as JUnit XML: a test suite for each architecture, and a test case for each artifact.
+//!
+//! A *finding* is one failure or warning about an artifact. An artifact with none is a passed case, and one
+//! whose failures the user's lists *waive*, or let pass, is a skipped case.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,7 @@
 //! A preflight report as SARIF 2.1.0, which code scanning tools read.
+//!
+//! Each *finding*, which is one failure or warning, becomes a result. One that the user's lists *waive*, or
+//! let pass, is marked as suppressed.
 
 use std::collections::BTreeSet;
 

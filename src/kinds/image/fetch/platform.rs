@@ -169,6 +169,7 @@ impl<'a> ImageFetcher<'a> {
     /// If that source fails midway, the later sources are asked for the same digest before any is asked for
     /// its own tag. That keeps all architectures on one build.
     async fn try_build_of(&mut self, position: usize) -> Result<FetchedPlatform, Failure> {
+        // If the build lacks this architecture, or is for another, every source's copy of it is the same.
         let of_content = |cause| matches!(cause, Cause::LacksArch | Cause::WrongArch);
         let mut failure = match self.try_source(position, None, &[]).await {
             Err(failure) if !failure.is_final() && !failure.causes().last().is_some_and(of_content) => {

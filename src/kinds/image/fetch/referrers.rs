@@ -3,6 +3,9 @@
 //!
 //! They are found through the registry's referrers API, and through cosign's tags such as
 //! `sha256-<digest>.sig`.
+//!
+//! `download` does this for a list entry with `referrers: true` or `verify:`, so that a cluster behind the
+//! air gap can still verify the image. A referrer's *subject* is the OCI manifest that it is about.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -120,6 +120,8 @@ impl Asker<'_> {
         };
         let mut answer = Answer::Unanswered;
         for source in self.mirrors.for_image(&name) {
+            // The last source's failure to answer leaves the reading open, since that source may have the
+            // image.
             answer = match (self.at_source(mention, &name, &source).await, answer) {
                 (Ok(Answer::Image(image)), _) => return Answer::Image(image),
                 (Err(fault), _) if !fault.is_absent() => Answer::Unanswered,
