@@ -72,6 +72,7 @@ async fn run_one(job: &Job, wants: &[ImageWant]) {
         match result {
             Ok(Some(platform)) => taken.push((want, platform)),
             Ok(None) => {}
+            // `--arch all` asks for the platforms that an image has, so it may lack some.
             Err(failure)
                 if any
                     && job.options.all_platforms
