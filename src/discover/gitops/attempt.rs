@@ -95,8 +95,6 @@ pub struct Attempt<'a> {
     pub output: AttemptOutput,
     /// Maps each file of a generated artifact to the file that it was copied from.
     pub originals: HashMap<PathBuf, PathBuf>,
-    /// The values that it has read from Secrets, which are hidden in programs' messages.
-    pub secrets: Vec<String>,
     /// What hides files in each source that it reads.
     pub filters: Vec<SourceFilter>,
 }
@@ -110,7 +108,6 @@ impl<'a> Attempt<'a> {
             step: Step { chain, file, line, ..Step::default() },
             output: AttemptOutput::default(),
             originals: self.originals.clone(),
-            secrets: self.secrets.clone(),
             filters: self.filters.clone(),
             ..*self
         }
@@ -147,7 +144,8 @@ impl<'a> Attempt<'a> {
             problem = value.problem();
         }
         if let Some(detail) = &mut problem.detail {
-            for secret in &self.secrets {
+            // In this order, a value comes before another that is only its start.
+            for secret in self.lineage.secrets.iter().rev() {
                 hide(secret, detail);
             }
         }
@@ -184,6 +182,7 @@ impl<'a> Attempt<'a> {
             ));
         }
         self.output.used.push(resource.id());
+        self.lineage.secrets.extend(resource.lineage.secrets.iter().cloned());
         Ok(Some(resource))
     }
 
@@ -300,7 +299,8 @@ impl<'a> Attempt<'a> {
 /// Replaces a Secret's values in a program's message. Short values stay, since they would match ordinary
 /// words too.
 fn hide(secret: &str, message: &mut String) {
-    let mut values = crate::util::yaml::first(secret, "").unwrap_or_else(|_| Node::string(secret));
+    let parsed = crate::util::yaml::first(secret, "").unwrap_or(Node::NULL);
+    let mut values = Node::list([Node::string(secret), parsed]);
     values.each_text(&mut |value| {
         if let Some(text) = value.text().filter(|text| text.len() >= 6) {
             *message = message.replace(text, "***");

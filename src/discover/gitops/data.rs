@@ -51,7 +51,9 @@ impl Attempt<'_> {
             }
         }
         if kind == "Secret" {
-            self.secrets.extend(entries.iter().filter_map(|(_, text)| text.clone()));
+            self.lineage
+                .secrets
+                .extend(entries.iter().filter_map(|(_, text)| text.as_deref().map(Into::into)));
         }
         Ok(Contents { entries, has_other_keys: false, input: input(format!("{title} is encrypted")) })
     }

@@ -341,7 +341,6 @@ impl SharedState {
             step,
             output: AttemptOutput::default(),
             originals: HashMap::new(),
-            secrets: Vec::new(),
             filters: Vec::new(),
         }
     }
@@ -364,6 +363,7 @@ impl SharedState {
                     Lineage {
                         start: self.resources.all[*index].lineage.start.clone(),
                         chain: step.chain.clone(),
+                        secrets: self.resources.all[*index].lineage.secrets.clone(),
                         ..Lineage::default()
                     },
                     step,
@@ -400,6 +400,7 @@ impl Attempt<'_> {
         if let Some(Role::NotFollowed(tool)) = resource.role() {
             return unknown(foreign::resource_not_followed(tool, &resource.node));
         }
+        let resource = &*self.with_known_shape(resource);
         let mut spec = resource.node.at("spec").clone();
         // Its deployer finds out whether the encrypted ones among these matter.
         if resource.kind() == "HelmRelease" {

@@ -1,6 +1,6 @@
 //! Reports what Helm had to guess about the cluster, where the guess decides an image or a source.
 //!
-//! Both checks change the copy of the chart and render it again, so they come after the renders that count.
+//! These checks change the copy of the chart and render it again, so they come after the renders that count.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -52,6 +52,36 @@ impl Attempt<'_> {
         let message = format!("{message}, and no version is given");
         let hint = "list your cluster's version with `kubeadm:`, or give --kube-version; a listed chart also takes `kube_version:`";
         self.note(Problem::new(Cause::Unknown, message, hint).for_lack_of("the version of Kubernetes"));
+        Ok(())
+    }
+
+    /// Notes a problem if the chart needs other images or sources once its version has a suffix.
+    pub(super) fn doubt_chart_version(&mut self, helm: &Helm<'_>) -> AttemptResult {
+        let mut texts = helm.templates.iter().map(|template| &template.text).chain(&helm.values);
+        if !texts.any(|text| text.contains("Chart.Version") || text.contains("Chart).Version")) {
+            return Ok(());
+        }
+        let metadata_file = helm.chart.join("Chart.yaml");
+        let original = self.read(&metadata_file)?;
+        let mut metadata = yaml::first(&original, "Chart.yaml")?;
+        let version = metadata.word("version").and_then(|version| version.split('+').next());
+        let version = format!("{}+0123456789ab", version.unwrap_or_default());
+        metadata.set("version", Node::string(version));
+        tree::write(&metadata_file, metadata.to_yaml())?;
+        let mut changed = BTreeSet::new();
+        for output in &helm.outputs {
+            if let Ok(other) = helm.run(&output.flags) {
+                changed.extend(self.needed_only_by(&other, &output.text, helm.release.tested));
+            }
+        }
+        tree::write(&metadata_file, original)?;
+        if !changed.is_empty() {
+            let names = some_of(&Vec::from_iter(changed), 5);
+            let message =
+                format!("Flux adds a suffix to its chart's version, and that version decides {names}");
+            let hint = "set the tag in its values; or list what it needs by hand, and waive it by name";
+            self.note(Problem::new(Cause::Unknown, message, hint));
+        }
         Ok(())
     }
 

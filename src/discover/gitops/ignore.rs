@@ -1,4 +1,5 @@
-//! The files of a source that never reach the cluster, because of ignore rules or a sparse checkout.
+//! The files of a source that never reach the cluster, because of ignore rules or a sparse checkout, or because
+//! they are symbolic links.
 //!
 //! The rules look like those of `.gitignore`, but each file is judged by itself: the last rule that matches
 //! it or one of its folders decides. So a rule can bring back a file in a folder that is ignored.
@@ -123,8 +124,12 @@ impl SourceFilter {
 
     /// Whether the cluster lacks `path`, which is relative to the tree's folder `top`.
     pub fn hides(&mut self, top: &Path, path: &Path) -> bool {
+        // Flux packs no symbolic link into an artifact.
+        if path.ancestors().any(|part| !part.as_os_str().is_empty() && top.join(part).is_symlink()) {
+            return true;
+        }
         let whole = top.join(path);
-        let is_folder = whole.is_dir() && !whole.is_symlink();
+        let is_folder = whole.is_dir();
         if self.is_checked_out(path) && !self.ignores(top, path, is_folder) {
             return false;
         }

@@ -34,7 +34,9 @@ mod selector;
 mod signs;
 mod source;
 mod template;
+mod template_uses;
 mod tree;
+mod unknown_shapes;
 mod unknowns;
 
 use std::collections::HashMap;

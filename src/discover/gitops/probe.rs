@@ -127,7 +127,11 @@ impl Attempt<'_> {
 
         self.probe(&mut inquiry, &words, str::to_owned)?;
         self.probe(&mut inquiry, &words, unknowns::as_variable)?;
-        for text in ["false", "true", "3"] {
+        // A chart skips a list or a map that is `false`, so that render says nothing of what they may hold.
+        let tested = inquiry.tested.clone();
+        self.probe(&mut inquiry, &whole_words, |_| "false".to_owned())?;
+        inquiry.tested = tested;
+        for text in ["true", "3"] {
             self.probe(&mut inquiry, &whole_words, |_| text.to_owned())?;
         }
         let untested = Vec::from_iter(words.iter().filter(|word| !inquiry.tested.contains(*word)).cloned());

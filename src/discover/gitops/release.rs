@@ -26,8 +26,10 @@ pub struct Release {
     pub api_versions: Vec<String>,
     /// Kustomizations that are applied to the render, one after another.
     pub post: Vec<Node>,
-    /// Whether the chart's hooks are kept from those Kustomizations.
-    pub post_skips_hooks: bool,
+    /// Whether those Kustomizations are applied to the chart's hooks.
+    pub post_hooks: PostHooks,
+    /// Whether its deployer ends the chart's version with `+` and a text that only the cluster knows.
+    pub has_version_suffix: bool,
     /// Whether it comes from manifests and not from a list. Those cannot say which APIs the cluster has, so a
     /// chart that asks is rendered a second time.
     pub deployed: bool,
@@ -41,6 +43,15 @@ pub struct Release {
     /// Files that would change the render in a way that is not followed, each with the message to report if
     /// it exists.
     pub obstacles: Vec<(TreePath, String)>,
+}
+
+/// What a release's post-renderers do to the chart's hooks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PostHooks {
+    Changed,
+    Skipped,
+    /// It depends on the version of the deployer, so both forms of each hook are needed.
+    Either,
 }
 
 /// What Helm made of a release.
@@ -81,7 +92,8 @@ impl Release {
             defaults: Vec::new(),
             values: Vec::new(),
             settings: Vec::new(),
-            post_skips_hooks: false,
+            post_hooks: PostHooks::Changed,
+            has_version_suffix: false,
             kube_version: None,
             api_versions: Vec::new(),
             post: Vec::new(),
@@ -126,7 +138,8 @@ impl Release {
             settings,
             kube_version,
             api_versions,
-            post_skips_hooks,
+            post_hooks,
+            has_version_suffix,
             post,
             deployed,
             sees_cluster,
@@ -135,8 +148,14 @@ impl Release {
             obstacles,
         } = self;
         let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| location(file)));
-        let post =
-            Vec::from_iter(post.iter().map(Node::to_yaml).chain(post_skips_hooks.then(|| "no hooks".into())));
+        let mut post = Vec::from_iter(post.iter().map(Node::to_yaml));
+        match post_hooks {
+            PostHooks::Skipped => post.push("no hooks".into()),
+            PostHooks::Either if !post.is_empty() => post.push("hooks in both forms".into()),
+            PostHooks::Either | PostHooks::Changed => {}
+        }
+        // Only Flux has `defaults`, and it always adds a suffix for them.
+        post.extend((*has_version_suffix && defaults.is_empty()).then(|| "version suffix".into()));
         let described = serde_json::json!([
             location(chart),
             name,
@@ -189,6 +208,7 @@ impl Attempt<'_> {
                 let namespace = node.word("metadata.namespace").unwrap_or(&release.namespace);
                 let sighting = self.scanner.found_in(node, None).in_namespace(namespace);
                 images.extend(sighting.images.iter().map(Found::for_lock));
+                images.extend(self.images_of_unknown_containers(node).iter().map(Found::for_lock));
                 facts.extend(sighting.facts);
             }
             let needs = self
@@ -215,13 +235,15 @@ impl Attempt<'_> {
             |error| Problem::new(Cause::Failed, "its render is not YAML", "mend the chart").because(&error);
         let mut documents = Vec::new();
         for mut text in texts {
-            if release.post_skips_hooks {
+            if release.post_hooks != PostHooks::Changed && !release.post.is_empty() {
                 let is_hook =
                     |one: &Document| one.node.at("metadata.annotations").get("helm.sh/hook").is_some();
                 let (hooks, others): (Vec<_>, Vec<_>) =
                     Document::all_in(&text, None).map_err(failed)?.into_iter().partition(is_hook);
                 documents.extend(hooks);
-                text = others.iter().map(|one| one.node.to_yaml()).collect::<Vec<_>>().join("---\n");
+                if release.post_hooks == PostHooks::Skipped {
+                    text = others.iter().map(|one| one.node.to_yaml()).collect::<Vec<_>>().join("---\n");
+                }
             }
             for overlay in &release.post {
                 text = self.post_render(&text, overlay)?;

@@ -1,6 +1,6 @@
 //! The resources that have been met, and which of them a reference means.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,6 +18,9 @@ pub struct Lineage {
     pub rendered: bool,
     /// The resource whose template it was generated from, such as an ApplicationSet.
     pub template: Option<Node>,
+    /// The values that were read from Secrets on the way to it. They may have been put into it, so they are
+    /// hidden in messages.
+    pub secrets: BTreeSet<Arc<str>>,
 }
 
 /// A resource's file, its line, and its kind and name. They are the same however often it is applied.

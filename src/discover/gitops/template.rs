@@ -66,6 +66,9 @@ impl Attempt<'_> {
         render(&mut helm)?;
 
         let images_in_secrets = self.images_in_secrets(&helm)?;
+        if release.has_version_suffix && !release.is_trial {
+            self.doubt_chart_version(&helm)?;
+        }
         if release.sees_cluster && !release.is_trial {
             self.doubt_lookups(&helm)?;
         }

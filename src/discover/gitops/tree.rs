@@ -84,7 +84,7 @@ impl Attempt<'_> {
         self.filters.iter().find(|filter| filter.tree == tree.as_filtered())?.digest()
     }
 
-    /// Whether a filter hides the file or folder at this real path.
+    /// Whether a filter hides the file or folder at this path.
     pub fn is_filtered_out(&mut self, path: &Path) -> bool {
         for filter in &mut self.filters {
             let top = match &filter.tree {
@@ -152,9 +152,11 @@ impl Attempt<'_> {
                 ));
             }
             Some(_) => {}
-            None => drop(self.output.reads.insert(path)),
+            None => drop(self.output.reads.insert(path.clone())),
         }
-        Ok(found.filter(|found| !self.is_filtered_out(found)))
+        // A filter may hide a link on the way, or the file that it leads to.
+        Ok(found
+            .filter(|found| !self.is_filtered_out(&path) && (*found == path || !self.is_filtered_out(found))))
     }
 
     /// Lists the files below `top`, each with its relative and its real path. A folder that `enters` refuses

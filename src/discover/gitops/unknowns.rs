@@ -118,6 +118,15 @@ impl Unknowns {
         replace_in_text(text, &guesses(&self.in_text(text)))
     }
 
+    /// How many bytes [`Unknowns::guessed`] puts into a text.
+    pub fn size_of_guesses(&self, text: &str) -> usize {
+        let sizes = self.in_text(text).into_iter().map(|(word, value)| match &value.guess {
+            Guess::Text(guess) => text.matches(&word).count().saturating_mul(guess.len()),
+            Guess::None | Guess::Unset => 0,
+        });
+        sizes.fold(0, usize::saturating_add)
+    }
+
     /// Like [`Unknowns::guessed`], but there is no guess for the text unless each word has one.
     pub fn guess_for(&self, text: &str) -> Guess {
         let guessed = self.guessed(text);
@@ -270,6 +279,7 @@ impl Attempt<'_> {
             .extend(facts.into_iter().filter(|fact| image_fields(fact).into_iter().any(self::has_word)));
         let doubtful = with_words.into_iter().chain(with_variables.images);
         sighting.images.extend(doubtful.filter(|found| has_word(found) && is_pulled(found)));
+        sighting.images.extend(self.images_of_unknown_containers(node));
         sighting
     }
 

@@ -6,6 +6,7 @@ mod argo;
 mod builds;
 mod charts;
 mod flux;
+mod flux_details;
 mod flux_operator;
 mod mirror;
 mod unfollowed;

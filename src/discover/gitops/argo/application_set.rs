@@ -11,6 +11,8 @@ use super::merge;
 use super::parameters::{ANY_CLUSTER, Applies, Language, Parameters};
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, broken};
 use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::template_uses::TemplateUses;
+use crate::discover::gitops::unknowns::replace_in_node;
 use crate::discover::gitops::{Cause, Problem};
 use crate::util::yaml::{self, Node};
 
@@ -29,6 +31,7 @@ type Applications = BTreeMap<BTreeSet<String>, Vec<Node>>;
 impl Attempt<'_> {
     /// Applies the Applications of an ApplicationSet. A generator that fails does not stop the others.
     pub(super) fn application_set(&mut self, set: &Resource) -> AttemptResult {
+        let set = &Resource { node: self.settled_for_generators(&set.node), ..set.clone() };
         let spec = set.node.at("spec");
         let language = Language::of(spec)?;
         let mut generation = Generation { attempt: self, set, language, lacks_cluster: false };
@@ -53,6 +56,34 @@ impl Attempt<'_> {
             self.apply(documents.collect(), None, Namespace::Default(Some(&set.namespace)));
         }
         Ok(())
+    }
+
+    /// Reports the unknown values that a set's generators choose by, or that its templates compute with. Returns
+    /// the set with their guesses.
+    fn settled_for_generators(&mut self, set: &Node) -> Node {
+        if self.shared.unknowns.in_node(set).is_empty() {
+            return set.clone();
+        }
+        let mut uses = TemplateUses::default();
+        let sources = SOURCE_FIELDS.map(|field| set.at("spec.template").at(field));
+        for part in sources.into_iter().chain([set.at("spec.templatePatch"), set.at("spec.generators")]) {
+            part.clone().each_text(&mut |node| uses.add(node.text().unwrap_or_default(), ("{{", "}}"), "."));
+        }
+        add_selectors(set.at("spec.generators"), &mut uses);
+        let decides = |path: &[&str], _: &str| {
+            if !path.starts_with(&["spec", "generators"]) {
+                return false;
+            }
+            match path.iter().position(|key| ["elements", "values", "template", "selector"].contains(key)) {
+                Some(at) if path[at] == "template" => false,
+                Some(at) if path[at] != "selector" && at + 1 < path.len() => {
+                    uses.computes_with(&path[at + 1..])
+                }
+                _ => true,
+            }
+        };
+        let set = self.settled_where(set, decides);
+        replace_in_node(&set, &self.report_unknowns(&uses.actions_with_words())).unwrap_or(Node::NULL)
     }
 
     /// Reports each cluster that this attempt has registered too late for a `clusters` generator to see it.
@@ -151,6 +182,17 @@ impl Generation<'_, '_> {
         sources.contains(ANY_CLUSTER)
             || NAME_FIELDS.iter().any(uses_unknown_name)
             || (has_gap && sees_listed_clusters)
+    }
+}
+
+/// Adds the parameters by which some generators, and those inside them, select or merge.
+fn add_selectors(generators: &Node, uses: &mut TemplateUses) {
+    for item in generators.items() {
+        uses.add_action(&format!("select {}", item.at("selector").to_yaml()), ".");
+        for (_, settings) in kinds_in(item) {
+            uses.add_action(&format!("merge {}", settings.at("mergeKeys").to_yaml()), ".");
+            add_selectors(settings.at("generators"), uses);
+        }
     }
 }
 

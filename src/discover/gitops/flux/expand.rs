@@ -1,13 +1,17 @@
 //! The operations in `${name…}`, which Flux takes from the shell.
 
-use globset::GlobBuilder;
+use regex::Regex;
+
+/// The most bytes that one expression may give. Kubernetes stores no resource that is this large.
+pub const MAX_VALUE: usize = 4 << 20;
 
 /// The default in an operation such as `:=v1`. Flux reads `:+` and `:?` as defaults too.
 pub fn default_in(operation: &str) -> Option<&str> {
     [":=", ":-", ":+", ":?", "=", "-"].into_iter().find_map(|sign| operation.strip_prefix(sign))
 }
 
-/// Applies what follows a variable's name to its value. `None` if that is no operation.
+/// Applies what follows a variable's name to its value. `None` if that is no operation. A result that is
+/// longer than [`MAX_VALUE`] may be cut short somewhere past that length.
 pub fn apply(value: &str, operation: &str) -> Option<String> {
     if let Some(default) = default_in(operation) {
         return Some(if value.is_empty() { default } else { value }.to_owned());
@@ -23,7 +27,13 @@ pub fn apply(value: &str, operation: &str) -> Option<String> {
         Some((",", "")) => first.to_lowercase() + rest,
         Some((side @ ("#" | "%"), pattern)) => {
             let longest = pattern.strip_prefix(side);
-            trim(value, longest.unwrap_or(pattern), side == "#", longest.is_some()).to_owned()
+            let pattern = longest.unwrap_or(pattern);
+            if side == "#" {
+                trim_start(value, pattern, longest.is_some()).to_owned()
+            } else {
+                // Flux reverses the pattern letter by letter, which breaks a class such as `[0-9]`.
+                reversed(trim_start(&reversed(value), &reversed(pattern), longest.is_some()))
+            }
         }
         _ => return None,
     })
@@ -49,20 +59,47 @@ fn replace(value: &str, change: &str) -> String {
     let (old, new) = change.split_once('/').unwrap_or((&change, ""));
     let [old, new] = [old, new].map(|text| text.replace('\0', "/"));
     match place {
-        "/" => value.replace(&old, &new),
+        "/" => value.replacen(&old, &new, MAX_VALUE / new.len().max(1) + 1),
         "#" => value.strip_prefix(&old).map_or_else(|| value.to_owned(), |rest| format!("{new}{rest}")),
         "%" => value.strip_suffix(&old).map_or_else(|| value.to_owned(), |rest| format!("{rest}{new}")),
         _ => value.replacen(&old, &new, 1),
     }
 }
 
-/// Removes the shortest or longest start or end that matches a pattern.
-fn trim<'v>(value: &'v str, pattern: &str, from_start: bool, longest: bool) -> &'v str {
-    let Ok(glob) = GlobBuilder::new(pattern).build().map(|glob| glob.compile_matcher()) else { return value };
-    let cuts = (0..=value.len()).filter_map(|at| value.split_at_checked(at));
-    let cuts = cuts.map(|(start, end)| if from_start { (start, end) } else { (end, start) });
-    let kept =
-        cuts.filter(|(removed, _)| !removed.is_empty() && glob.is_match(removed)).map(|(_, kept)| kept);
-    if longest { kept.min_by_key(|kept| kept.len()) } else { kept.max_by_key(|kept| kept.len()) }
-        .unwrap_or(value)
+fn reversed(text: &str) -> String {
+    text.chars().rev().collect()
+}
+
+/// Removes the shortest or longest start that matches a pattern. A malformed pattern removes nothing.
+fn trim_start<'v>(value: &'v str, pattern: &str, longest: bool) -> &'v str {
+    // What is removed is never empty.
+    let pattern =
+        if pattern.starts_with('*') && pattern.trim_matches('*').is_empty() { "?*" } else { pattern };
+    let found = regex_for(pattern, longest).and_then(|regex| regex.find(value));
+    &value[found.map_or(0, |found| found.end())..]
+}
+
+/// Translates a pattern of Go's `path.Match`, in which `*` also matches a slash.
+fn regex_for(pattern: &str, longest: bool) -> Option<Regex> {
+    let mut regex = "(?s)^".to_owned();
+    let mut characters = pattern.chars().peekable();
+    let mut is_in_class = false;
+    while let Some(character) = characters.next() {
+        match (character, is_in_class) {
+            ('*', false) => regex += if longest { ".*" } else { ".*?" },
+            ('?', false) => regex.push('.'),
+            ('[', false) => {
+                regex.push('[');
+                regex.extend(characters.next_if_eq(&'^'));
+                is_in_class = true;
+            }
+            (']' | '-', true) => {
+                regex.push(character);
+                is_in_class = character == '-';
+            }
+            ('\\', _) => regex += &regex::escape(&characters.next()?.to_string()),
+            _ => regex += &regex::escape(&character.to_string()),
+        }
+    }
+    Regex::new(&regex).ok()
 }

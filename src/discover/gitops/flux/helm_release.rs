@@ -2,9 +2,9 @@
 
 use super::strategic;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, broken};
-use crate::discover::gitops::release::{Release, Values};
-use crate::discover::gitops::resources::Resource;
-use crate::discover::gitops::unknowns::HiddenInput;
+use crate::discover::gitops::release::{PostHooks, Release, Values};
+use crate::discover::gitops::resources::{Resource, handle};
+use crate::discover::gitops::unknowns::{HiddenInput, has_word};
 use crate::discover::gitops::{Cause, Problem};
 use crate::model::digest::Digest;
 use crate::util::yaml::Node;
@@ -26,10 +26,19 @@ impl Attempt<'_> {
         let name = target
             .map_or_else(|| resource.name().to_owned(), |target| format!("{target}-{}", resource.name()));
         let name = spec.word("releaseName").map_or_else(|| shortened(name), str::to_owned);
+        let has_version_suffix = !defaults.is_empty() || self.adds_revision_to_version(resource)?;
+        let may_be_tested =
+            ["test", "test.enable"].into_iter().filter_map(|path| spec.word(path)).any(has_word);
         let mut release = Release {
             defaults,
-            post_skips_hooks: spec.word("postRenderStrategy") == Some("nohooks"),
-            tested: spec.is_on("test.enable"),
+            post_hooks: match spec.word("postRenderStrategy") {
+                Some("nohooks") => PostHooks::Skipped,
+                Some("combined" | "separate") => PostHooks::Changed,
+                // The default has been to change hooks only since helm-controller 1.6.
+                _ => PostHooks::Either,
+            },
+            has_version_suffix,
+            tested: spec.is_on("test.enable") || may_be_tested,
             ..Release::deployed(chart, &name, target.or(Some(namespace)))
         };
         // Ignore rules may take templates out of the chart, so they belong in the key of its render.
@@ -54,6 +63,19 @@ impl Attempt<'_> {
             self.as_own_step(|attempt| attempt.release_without(&other, layers.hidden.first()))?;
         }
         Ok(())
+    }
+
+    /// Whether Flux ends the version of a release's chart with the commit or the digest of its source.
+    fn adds_revision_to_version(&mut self, release: &Resource) -> AttemptResult<bool> {
+        let chart = match release.node.at("spec").get("chartRef") {
+            Some(reference) if reference.word("kind") == Some("HelmChart") => {
+                self.require(handle(reference, &release.namespace))?.node.at("spec")
+            }
+            Some(_) => return Ok(true),
+            None => release.node.at("spec.chart.spec"),
+        };
+        Ok(chart.word("reconcileStrategy").is_some_and(|strategy| strategy != "ChartVersion")
+            && chart.word("sourceRef.kind") != Some("HelmRepository"))
     }
 
     /// Records what a release deploys. If it fails to render while the values of `hidden` are missing, that

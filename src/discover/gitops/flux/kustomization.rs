@@ -33,7 +33,8 @@ impl<'a> Attempt<'a> {
             edits
                 .set("resources", Node::list(resources.iter().map(|name| Node::string(format!("./{name}")))));
         }
-        self.kustomize(&folder, &edits, None, &mut |node| variables.fill(node))
+        self.kustomize(&folder, &edits, None, &mut |node| variables.fill(node))?;
+        variables.check_size()
     }
 
     fn has_kustomization(&mut self, folder: &Path) -> bool {

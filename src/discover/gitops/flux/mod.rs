@@ -6,6 +6,7 @@ mod helm_release;
 mod kustomization;
 mod sources;
 mod substitute;
+mod target_path;
 mod values;
 
 use super::attempt::{Attempt, AttemptResult};

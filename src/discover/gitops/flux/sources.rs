@@ -57,8 +57,8 @@ impl Attempt<'_> {
     }
 
     fn git_repository(&mut self, resource: &Resource, path: &str) -> AttemptResult<Tree> {
-        let spec =
-            &self.with_settled(resource.node.at("spec"), &["url", "ref", "ignore", "sparseCheckout"])?;
+        let keys = ["url", "ref", "ignore", "sparseCheckout", "include", "recurseSubmodules"];
+        let spec = &self.with_settled(resource.node.at("spec"), &keys)?;
         let url = spec.word("url").unwrap_or_default();
         let (revision, cloned_first) = revision_of(spec.at("ref"));
         if !spec.at("include").items().is_empty() {
@@ -155,7 +155,7 @@ impl Attempt<'_> {
         } else {
             self.flux_tree(reference, namespace, name)?.at(name)
         };
-        let files = spec.at("valuesFiles").items().iter().chain(spec.get("valuesFile"));
+        let files = spec.get("valuesFile").into_iter().chain(spec.at("valuesFiles").items());
         let optional = spec.is_on("ignoreMissingValuesFiles");
         let defaults = files
             .filter_map(Node::text)

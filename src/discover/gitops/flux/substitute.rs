@@ -1,14 +1,18 @@
 //! Fills in `${name}` as Flux's `postBuild` does.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use super::expand;
+use super::expand::{self, MAX_VALUE};
+use crate::discover::gitops::attempt::{AttemptResult, broken};
 use crate::discover::gitops::data::{Contents, ENCRYPTED};
 use crate::discover::gitops::unknowns::{Guess, HiddenInput, Holder, UnknownValue, Unknowns};
 use crate::util::yaml::{self, Node};
 
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 const MAX_DEPTH: usize = 8;
+/// The most bytes that all the expressions of one Kustomization may read and give.
+const MAX_TOTAL: usize = 128 << 20;
 
 /// The variables of one Kustomization's `postBuild`. One that a hidden input may set has a word for its value.
 pub struct Variables<'a> {
@@ -20,15 +24,34 @@ pub struct Variables<'a> {
     open_input: Option<(HiddenInput, Guess)>,
     /// Whether Flux substitutes anything for this Kustomization.
     pub applies: bool,
+    /// The bytes that count towards [`MAX_TOTAL`]. One value over [`MAX_VALUE`] uses them all up.
+    spent: Cell<usize>,
 }
 
 impl<'a> Variables<'a> {
     pub fn new(unknowns: &'a Unknowns, given: &'a BTreeMap<String, String>) -> Self {
-        Self { unknowns, given, values: given.clone(), open_input: None, applies: true }
+        Self { unknowns, given, values: given.clone(), open_input: None, applies: true, spent: Cell::new(0) }
     }
 
     pub fn is_empty(&self) -> bool {
         self.values.is_empty() && self.open_input.is_none()
+    }
+
+    /// Stops if an expression has been left as it is written because of a limit on size.
+    pub fn check_size(&self) -> AttemptResult {
+        if self.spent.get() > MAX_TOTAL {
+            return broken(
+                "its variables make more text than the limit of 4 MiB for one `${…}`, or of 128 MiB for all",
+            );
+        }
+        Ok(())
+    }
+
+    /// Counts a text against the limits, with the guesses that may later be put into it. `None` if it is over one.
+    fn within_limits(&self, text: String) -> Option<String> {
+        let size = text.len().saturating_add(self.unknowns.size_of_guesses(&text));
+        self.spent.set(if size > MAX_VALUE { usize::MAX } else { self.spent.get().saturating_add(size) });
+        (self.spent.get() <= MAX_TOTAL).then_some(text)
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -112,15 +135,15 @@ impl<'a> Variables<'a> {
         let is_in_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
         let operation = expression.trim_start_matches(is_in_name);
         let name = &expression[..expression.len() - operation.len()];
-        if name.is_empty() || depth > MAX_DEPTH {
+        if name.is_empty() || depth > MAX_DEPTH || self.spent.get() > MAX_TOTAL {
             return None;
         }
-        let value = self.value_of(name);
-        let operation = self.text(operation, depth + 1);
+        let value = self.within_limits(self.value_of(name))?;
+        let operation = self.within_limits(self.text(operation, depth + 1))?;
         let default = expand::default_in(&operation);
         let apply = |value: &str| match counted {
             Some(_) => Some(value.len().to_string()),
-            None => expand::apply(value, &operation),
+            None => self.within_limits(expand::apply(value, &operation)?),
         };
         let is_plain = counted.is_none() && operation.is_empty();
         let operands = if default.is_some() { value.clone() } else { format!("{value} {operation}") };
@@ -161,6 +184,8 @@ mod tests {
             ("${tag:1:3}-${tag#v}-${tag//./_}", "1.2-1.2.3-v1_2_3"),
             ("${tag%.*}-${tag%%.*}-${image##*/}", r#""v1.2-v1-c:1""#),
             ("${tag/#v/r}-${tag/%3/4}-${tag^}-${#tag}", "r1.2.3-v1.2.4-V1.2.3-6"),
+            ("${tag%[0-9]}-${tag#[a-z]}-${tag%]9-0[}", "v1.2.3-1.2.3-v1.2."),
+            ("${tag#*}-${tag#[!v]}-${tag#[^v]}-${tag#{v,w}}", "1.2.3-1.2.3-v1.2.3-v1.2.3"),
             (r"${image//\//-}", r#""a-b-c:1""#),
             ("$${tag} $tag $$${tag}", r#""${tag} $tag $v1.2.3""#),
         ] {

@@ -1,13 +1,12 @@
 //! The values of a `HelmRelease`, from its `valuesFrom` and its own `values`.
 
+use super::target_path::{Assignment, assignments};
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken};
 use crate::discover::gitops::data::{Contents, ENCRYPTED};
 use crate::discover::gitops::release::{Release, Values};
 use crate::discover::gitops::resources::{Resource, handle};
-use crate::discover::gitops::unknowns::{Guess, HiddenInput, Holder, UnknownValue, is_word};
+use crate::discover::gitops::unknowns::{Guess, HiddenInput, Holder, UnknownValue};
 use crate::util::yaml::{self, Node, Value};
-
-const MAX_KEYS: usize = 100;
 
 /// The layers of values that are gathered for one release.
 pub struct Layers {
@@ -18,9 +17,6 @@ pub struct Layers {
     /// The values with a `targetPath` that come again after the inline values, and so beat them. Each says
     /// whether Flux is sure to let it win.
     overriding: Vec<(String, bool)>,
-    /// The values with a `targetPath` that only Helm's `--set` can place: each path, value, and whether the
-    /// value is a string.
-    settings: Vec<(String, String, bool)>,
     has_target_path: bool,
     /// The inputs that may hold any value at all.
     pub hidden: Vec<HiddenInput>,
@@ -38,9 +34,6 @@ impl Layers {
             release.values.extend(Values::of(&self.inline));
             let overriding = self.overriding.iter().filter(|(_, is_sure)| *is_sure || !only_sure);
             release.values.extend(overriding.map(|(text, _)| Values::Text(text.clone())));
-            for (path, value, is_string) in &self.settings {
-                release.set(path, value, *is_string);
-            }
             release
         };
         let disagree = self.overriding.iter().any(|(_, is_sure)| !is_sure);
@@ -49,31 +42,25 @@ impl Layers {
 
     /// Adds the value of a reference that has a `targetPath`.
     fn place(&mut self, path: &str, value: &str, literal: bool) -> AttemptResult {
-        let quoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-        let quoted = if literal { Some(value) } else { quoted };
-        let text = quoted.unwrap_or(value);
         let is_first = !std::mem::replace(&mut self.has_target_path, true);
-        if path.contains('[') || (value.starts_with('{') && !literal) {
-            self.settings.push((path.to_owned(), text.to_owned(), quoted.is_some()));
-            return Ok(());
+        for assignment in assignments(path, value, literal)? {
+            self.assign(&assignment, is_first);
         }
-        let keys = Vec::from_iter(path.replace("\\.", "\0").split('.').map(|key| key.replace('\0', ".")));
-        if keys.len() > MAX_KEYS {
-            return broken(format!("its `targetPath` has more than {MAX_KEYS} keys"));
-        }
-        // Give the value the type that `--set` would, but add it as a file, so that it keeps its order among
-        // the files.
-        let is_typed = ["true", "false", "null"].contains(&&*value.to_lowercase())
-            || value.parse::<i64>().is_ok_and(|number| number.to_string() == value);
-        let leaf = match quoted {
-            None if is_typed => Node::new(0, Value::Text(value.to_lowercase())),
-            // An unknown value may turn out to have any type.
-            None if is_word(value) => Node::new(0, Value::Text(value.to_owned())),
-            _ => Node::string(text),
-        };
+        Ok(())
+    }
+
+    /// Adds one value as a file, so that it keeps its order among the files.
+    fn assign(&mut self, assignment: &Assignment, is_first: bool) {
+        let keys = assignment.keys();
+        let parse = |text: &String| yaml::first(text, "").ok();
+        let earlier = Vec::from_iter(self.referenced.iter().filter_map(parse));
+        let overriding = Vec::from_iter(self.overriding.iter().filter_map(|(text, _)| parse(text)));
+        // A file replaces a list whole, so one that sets an item must have the other items too.
+        let mut layers = earlier.iter().chain([&self.inline]).chain(&overriding).rev();
+        let leaf =
+            assignment.applied_to(layers.find_map(|values| below(values, &keys)).unwrap_or(&Node::NULL));
         let layer = keys.iter().rfold(leaf, |inner, key| Node::map([(key.as_str(), inner)])).to_yaml();
 
-        let earlier = Vec::from_iter(self.referenced.iter().filter_map(|text| yaml::first(text, "").ok()));
         let has_map = |values: &Node, length: usize| {
             below(values, &keys[..length]).is_some_and(|node| matches!(node.value, Value::Map(_)))
         };
@@ -85,7 +72,6 @@ impl Layers {
             self.overriding.push((layer.clone(), is_written_into_inline));
         }
         self.referenced.push(layer);
-        Ok(())
     }
 }
 
@@ -105,7 +91,6 @@ impl Attempt<'_> {
             inline,
             referenced: Vec::new(),
             overriding: Vec::new(),
-            settings: Vec::new(),
             has_target_path: false,
             hidden: Vec::new(),
         };

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 use super::PROVIDER;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken};
 use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::template_uses::TemplateUses;
 use crate::discover::gitops::{Problem, go_template, selector};
 use crate::util::wording::excerpt;
 use crate::util::yaml::Node;
@@ -24,16 +25,22 @@ struct Provided {
 
 impl<'a> Attempt<'a> {
     /// The data for each filling of the templates. What a provider reads from elsewhere is noted and left out.
-    pub(super) fn inputs_of(&mut self, set: &Resource) -> AttemptResult<Vec<Json>> {
+    /// An unknown value that the templates compute with is noted, and its guess is used.
+    pub(super) fn inputs_of(&mut self, set: &Resource, uses: &TemplateUses) -> AttemptResult<Vec<Json>> {
         let spec = set.node.at("spec");
-        let own = spec.at("inputs").items().iter().map(go_template::data_of);
+        let decides = |path: &[&str], _: &str| path.is_empty() || uses.computes_with(path);
+        let own = self.settled_where(spec.at("inputs"), decides);
+        let own = own.items().iter().map(go_template::data_of);
         let mut all = vec![provided_by(set, own.collect())?];
         let permutes = spec.word("inputStrategy.name") == Some("Permute");
-        let problems_before = self.step.problems.len();
+        let mut problems_before = self.step.problems.len();
         for (index, provider) in self.providers_of(set)?.into_values().enumerate() {
             match provider.node.word("spec.type").unwrap_or_default() {
                 "Static" => {
-                    let mut values = provider.node.at("spec.defaultValues").clone();
+                    let noted = self.step.problems.len();
+                    let mut values = self.settled_where(provider.node.at("spec.defaultValues"), decides);
+                    // A guess leaves no input out.
+                    problems_before += self.step.problems.len() - noted;
                     values.set("id", Node::string(format!("{UNKNOWN_ID}{index}")));
                     all.push(provided_by(provider, vec![go_template::data_of(&values)])?);
                 }

@@ -9,6 +9,8 @@ use super::inputs::UNKNOWN_ID;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, Namespace, broken};
 use crate::discover::gitops::go_template::{self, MissingKey, Numbers, Settings};
 use crate::discover::gitops::resources::Resource;
+use crate::discover::gitops::template_uses::TemplateUses;
+use crate::discover::gitops::unknowns::replace_in_text;
 use crate::discover::gitops::{Problem, group_and_kind};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::Node;
@@ -17,6 +19,9 @@ use crate::util::yaml::Node;
 const MAX_FILLINGS: usize = 20_000;
 const MAX_TEXT: usize = 64 << 20;
 const MAX_SLUG: usize = 63;
+/// Kinds that have no image, and that nothing takes an image or a source from.
+const HARMLESS_KINDS: [&str; 7] =
+    ["Namespace", "Service", "Ingress", "HTTPRoute", "NetworkPolicy", "ResourceQuota", "LimitRange"];
 
 const SETTINGS: Settings<'static> = Settings {
     delimiters: ("<<", ">>"),
@@ -43,11 +48,19 @@ impl Attempt<'_> {
 
     fn apply_templates(&mut self, set: &Resource) -> AttemptResult {
         let spec = set.node.at("spec");
-        let mut inputs = self.inputs_of(set)?;
+        let mut templates = templates_in(spec);
+        let mut uses = TemplateUses::default();
+        for template in templates.iter().filter(|template| !is_harmless(template)) {
+            uses.add(template, SETTINGS.delimiters, "inputs");
+        }
+        let in_actions = self.report_unknowns(&uses.actions_with_words());
+        for template in &mut templates {
+            *template = replace_in_text(template, &in_actions);
+        }
+        let mut inputs = self.inputs_of(set, &uses)?;
         if inputs.is_empty() && spec.at("inputsFrom").items().is_empty() {
             inputs.push(Json::Object(Default::default()));
         }
-        let templates = templates_in(spec);
         if templates.len() * inputs.len() > MAX_FILLINGS {
             return broken(format!(
                 "its templates times its inputs are more than the limit of {MAX_FILLINGS}"
@@ -111,6 +124,12 @@ fn templates_in(spec: &Node) -> Vec<String> {
         templates.extend(step.at("resourcesTemplate").text().map(str::to_owned));
     }
     templates
+}
+
+/// Whether a template makes only resources of [`HARMLESS_KINDS`].
+fn is_harmless(template: &str) -> bool {
+    let mut kinds = template.split("kind:").skip(1).map(|rest| rest.split_whitespace().next()).peekable();
+    kinds.peek().is_some() && kinds.all(|kind| kind.is_some_and(|kind| HARMLESS_KINDS.contains(&kind)))
 }
 
 /// The value of one of the operator's annotations.
