@@ -1,5 +1,9 @@
-//! What the files tell of a ConfigMap or a Secret. One that is encrypted, sealed or external may still show its
-//! keys.
+//! Reads a ConfigMap or a Secret from the user's Kubernetes manifests, for a resource that takes Helm values
+//! or variables from it.
+//!
+//! Those values may decide which images are deployed. If the Secret is encrypted, sealed or external, only
+//! the cluster can read them, and they are *hidden*. Its keys may still show, which tells what it does not
+//! set. An *attempt* is one try at working out what one Kubernetes resource deploys.
 
 use super::attempt::{Attempt, AttemptResult, decode};
 use super::resources::{Resource, title};

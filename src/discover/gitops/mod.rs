@@ -1,6 +1,12 @@
-//! Follows the resources that deploy others until nothing new appears, and renders what they deploy.
+//! Works out what GitOps resources would deploy, so that those images, charts and repositories can be
+//! mirrored.
 //!
-//! It fetches nothing itself: [`Follower::advance`] says which sources it needs in order to go on.
+//! A resource such as a Flux `HelmRelease` or an Argo CD `Application` names no image. It points at a
+//! *source*: a chart, a Git repository, an OCI artifact or a file. To *follow* it is to do what its
+//! controller would do: read the source, run Helm or Kustomize, and look at the resulting resources, which
+//! may deploy more in turn. No cluster is involved. One try at following one resource is an *attempt*.
+//!
+//! This module fetches nothing itself: [`Follower::advance`] says which sources it needs in order to go on.
 //! Each tool whose resources are followed is a [`Deployer`] in a folder of its own.
 
 mod argo;

@@ -1,5 +1,12 @@
-//! Finds out whether the unknown values of a release matter, by rendering its chart with several stand-ins for
-//! each and comparing the images.
+//! Finds out whether the values of a Helm release that stowage cannot read change which images it deploys.
+//!
+//! A *release* is a Helm chart with all the values and settings that it is installed with. A value that only
+//! the cluster knows, such as one from an encrypted Secret, is carried along as a placeholder *word* like
+//! `unknown0a1b2c3d4e`. Most such values are passwords, and should not make `preflight` fail.
+//!
+//! So the chart is rendered once with a guess for each word, which is the render whose images are kept. It is
+//! then rendered with other *stand-ins*, such as `true` and `false`, and the images are compared. A word that
+//! changes them is *decisive*, and is reported as a problem.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};

@@ -1,5 +1,9 @@
-//! Works out what a chart deploys with its values: from the lock if the inputs are unchanged, and otherwise
-//! from Helm.
+//! Works out which images a Helm release deploys. A *release* is a Helm chart with all the values and
+//! settings that it is installed with.
+//!
+//! The lock file keeps the result of each *render*, or run of Helm, under a hash of its inputs. If it has one
+//! for this release, Helm is not run. An *attempt* is one try at working out what one Kubernetes resource
+//! deploys. It records the result in its current *step*, the entry for that resource.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

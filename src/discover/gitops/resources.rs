@@ -1,4 +1,10 @@
-//! The resources that have been met, and which of them a reference means.
+//! The Kubernetes resources that were met while working out what some manifests deploy, and the lookup of one
+//! by a reference, such as a Flux `sourceRef`.
+//!
+//! It stands in for the cluster's API. A resource is *applied* once something is known to deploy it, and
+//! *unapplied* if it was only seen in a file. One repository may describe several clusters with the same
+//! names, so each resource keeps its *lineage*: the file or Kustomization at which the work began (the
+//! *entrance*), and the resources that led from there to it.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;

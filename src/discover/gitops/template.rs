@@ -1,4 +1,11 @@
-//! Gives a chart and its values to `helm template`.
+//! Runs `helm template` on a chart with its values, so that the images can be read from the output.
+//!
+//! A *release* is a Helm chart with all the values and settings that it is installed with. Helm has no
+//! cluster here. So a chart that asks which APIs there are, or whether this is an upgrade, may be rendered a
+//! second time with the answer yes, and the images of both outputs are mirrored.
+//!
+//! An *attempt* is one try at working out what one Kubernetes resource deploys. A *problem* says why that
+//! cannot be fully told, and makes `preflight` fail.
 
 use std::collections::BTreeSet;
 use std::path::Path;

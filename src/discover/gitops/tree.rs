@@ -1,4 +1,9 @@
-//! Finds and reads files, and keeps the paths and links in a fetched source from leading out of it.
+//! Finds and reads the files that a resource such as a Flux `Kustomization` deploys from.
+//!
+//! They are in a *tree*, which is either a folder of the user's or a fetched *source*, such as a Git
+//! repository or a chart. Paths and links in a fetched source may not lead out of it. Each of the user's
+//! paths that is looked at is noted, so that the lock file can tell when the result is stale. An *attempt* is
+//! one try at working out what one Kubernetes resource deploys.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

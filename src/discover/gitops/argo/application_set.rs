@@ -1,4 +1,13 @@
-//! Argo CD's `ApplicationSet`, which makes an `Application` of each set of parameters that its generators give.
+//! Works out the `Application`s that an Argo CD `ApplicationSet` makes: one from its template for each set of
+//! parameters that its generators give.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found. It *applies* the Applications, which records that the cluster would get them, and they are then
+//! followed in turn.
+//!
+//! This file also notes where each repository's URL is written in the set, so that `stowage node-config` can
+//! make a *patch* that points it at the mirror.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,8 @@
-//! The operations in `${name…}`, which Flux takes from the shell.
+//! The operations that Flux allows on a variable, such as `${tag:=v1}` and `${name/old/new}`, which it takes
+//! from the shell.
+//!
+//! A Flux `Kustomization` fills such variables into the resources that it deploys. They may be part of an
+//! image's name, so stowage must compute the same text.
 
 use regex::Regex;
 

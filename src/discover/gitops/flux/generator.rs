@@ -1,4 +1,9 @@
-//! Flux's `ArtifactGenerator`, which puts an artifact together from the files of other sources.
+//! Reproduces Flux's `ArtifactGenerator`, which puts an artifact together from the files of other sources,
+//! such as Git repositories.
+//!
+//! Another Flux resource may deploy from that artifact. To learn which images that leads to, stowage makes
+//! the same copies in a temporary folder. An *attempt* is one try at working out what one Kubernetes resource
+//! deploys.
 
 use globset::GlobMatcher;
 

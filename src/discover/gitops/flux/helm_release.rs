@@ -1,4 +1,9 @@
-//! Flux's `HelmRelease`: its chart, its values and its post-renderers.
+//! Works out what a Flux `HelmRelease` installs: it gathers the chart, the values and the post-renderers as
+//! Flux would, and has the chart rendered.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found. A *hidden* input is a Secret or ConfigMap whose values cannot be read from the files.
 
 use super::strategic;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, broken};
@@ -57,6 +62,7 @@ impl Attempt<'_> {
             release.post.extend((!overlay.is_null()).then_some(overlay));
         }
         let layers = self.flux_values(resource)?;
+        // Flux's manual and its code can disagree about which value wins. Then both releases are rendered.
         let (documented, other) = layers.releases(&release);
         self.release_without(&documented, layers.hidden.first())?;
         if let Some(other) = other {

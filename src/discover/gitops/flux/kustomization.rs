@@ -1,4 +1,10 @@
-//! Flux's `Kustomization`, which builds a folder of a source and fills in variables.
+//! Works out what a Flux `Kustomization` deploys: it builds a folder of a source, such as a Git repository,
+//! with the resource's own patches, and fills in the variables of `postBuild`.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found. An *unknown* value is one that only the cluster can read, such as a variable from an encrypted
+//! Secret.
 
 use std::path::Path;
 

@@ -1,4 +1,8 @@
-//! Flux: its `Kustomization`, its `HelmRelease` and the sources that they refer to.
+//! Support for Flux: its `Kustomization`, its `HelmRelease` and the sources that they refer to.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. This file says which kinds are Flux's, and hands each to the file that
+//! follows it. An [`Attempt`] is one try at following one resource, and collects what is found.
 
 mod expand;
 mod generator;

@@ -1,4 +1,9 @@
-//! Flux's sources: the repositories, artifacts and charts that its other resources refer to.
+//! Reads Flux's source resources, such as `GitRepository` and `OCIRepository`, which say where its other
+//! resources get their files and charts.
+//!
+//! The cluster will fetch each, so it is recorded as a *need*, something to mirror. The caller gets a *tree*,
+//! which says where those files can be read: in the fetched source, or in the user's own checkout. An
+//! *attempt* is one try at working out what one Kubernetes resource deploys.
 
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken, unknown};
 use crate::discover::gitops::release::Values;
@@ -32,6 +37,8 @@ impl Attempt<'_> {
     pub(super) fn tree_of(&mut self, handle: [&str; 3], path: &str, generating: bool) -> AttemptResult<Tree> {
         match handle[0] {
             "GitRepository" => {
+                // `flux bootstrap` makes this source for the repository that it is run on. So if no file has
+                // it, it is taken to be the user's own checkout.
                 if handle[2] == BOOTSTRAP && self.find(handle)?.is_none() {
                     let tree = Tree::Local(self.shared.home.top_for(path).to_owned());
                     return Ok(self.filtered(tree, &Node::NULL, path));

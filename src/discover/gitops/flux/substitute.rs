@@ -1,4 +1,10 @@
-//! Fills in `${name}` as Flux's `postBuild` does.
+//! Fills `${name}` into resources as the `postBuild` of a Flux `Kustomization` does, since a variable may be
+//! part of an image's name.
+//!
+//! The variables may come from a *hidden input*, which is a Secret or ConfigMap that cannot be read from the
+//! files. Such a variable gets a placeholder *word* like `unknown0a1b2c3d4e` as its value, which is reported
+//! only if it reaches an image or a source. The word's *guess* is what the value would be if the input did
+//! not set it.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

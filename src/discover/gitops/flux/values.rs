@@ -1,4 +1,10 @@
-//! The values of a `HelmRelease`, from its `valuesFrom` and its own `values`.
+//! Gathers the Helm values of a Flux `HelmRelease` from its `valuesFrom` and its own `values`, in the order
+//! in which Flux lays them over each other.
+//!
+//! The chart is then rendered with them to learn its images. A value that only the cluster knows, such as one
+//! from an encrypted Secret, is carried along as a placeholder *word* like `unknown0a1b2c3d4e`. A *hidden*
+//! input is a Secret or ConfigMap that cannot be read from the files. An *attempt* is one try at working out
+//! what one Kubernetes resource deploys.
 
 use super::target_path::{Assignment, assignments};
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken};

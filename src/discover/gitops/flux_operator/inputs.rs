@@ -1,4 +1,9 @@
-//! The inputs of a `ResourceSet`: its own, and those of the providers that it refers to.
+//! Gathers the inputs of the Flux Operator's `ResourceSet`, which fills in its templates once for each input.
+//!
+//! stowage does the same to learn what the set deploys. The inputs are the set's own, and those of its
+//! *providers*, the `ResourceSetInputProvider`s that it refers to. Only a static provider can be read from
+//! the files. Any other is noted as a *problem*, which makes `preflight` fail. An *attempt* is one try at
+//! working out what one Kubernetes resource deploys.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,10 @@
-//! The `ResourceSet`, which fills its templates in once for each input, and applies the results.
+//! Works out what the Flux Operator's `ResourceSet` deploys, by filling in its Go templates once for each of
+//! its inputs.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found. To *apply* the results is only to record that the cluster would get them. A *provider* is
+//! another resource that gives the set inputs.
 
 use std::collections::HashSet;
 
