@@ -30,8 +30,9 @@ struct Waiver {
 impl Waiver {
     /// Whether the lock says that it was written for other causes than this finding's.
     fn has_lapsed_for(&self, finding: &Finding) -> bool {
-        let causes = self.written_for.0.get(&finding.name);
-        causes.zip(finding.cause.as_ref()).is_some_and(|(causes, cause)| !causes.contains(cause))
+        let Some(cause) = &finding.cause else { return false };
+        let noted = &self.written_for.0;
+        !noted.is_empty() && !noted.get(&finding.name).is_some_and(|causes| causes.contains(cause))
     }
 }
 
@@ -109,14 +110,13 @@ impl Waivers {
         self.excuse_of(&subject.warning("", ""))
     }
 
-    /// The lock's `waivers` after a run that has met `findings`. A waiver keeps the causes that it has for a
-    /// resource, and takes those of a resource that it meets for the first time. A finding with no cause stands
-    /// for a resource that has no trouble now.
+    /// The lock's `waivers` after a run that has met `findings`. A waiver that has causes keeps them, and
+    /// any other takes those that it meets now. A finding with no cause stands for a resource that has no trouble.
     pub fn causes_after(&self, findings: &[Finding]) -> BTreeMap<String, WaivedCauses> {
         let mut all_causes = Vec::from_iter(self.all.iter().map(|waiver| waiver.written_for.clone()));
         for finding in findings {
             for position in self.naming(finding) {
-                if !self.all[position].written_for.0.contains_key(&finding.name) {
+                if self.all[position].written_for.0.is_empty() {
                     let causes = all_causes[position].0.entry(finding.name.clone()).or_default();
                     causes.extend(finding.cause.clone());
                 }

@@ -173,6 +173,10 @@ pub struct Problem {
     /// input make one finding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// Set if it kept a resource from being followed at all: a hash of that resource's `spec`. Any edit there may
+    /// change what is deployed, so it ends a waiver.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<String>,
     /// The message of a program or a parser. It may quote a secret, so a lock does not keep it.
     #[serde(skip)]
     pub detail: Option<String>,
@@ -199,6 +203,7 @@ impl Problem {
             message: Message::Explained(crate::util::harmless::redacted(message.into())),
             hint: hint.into(),
             input: None,
+            spec: None,
             detail: None,
         }
     }

@@ -30,6 +30,7 @@ pub fn report(job: &Job, groups: &[Group], operators: &[Unsettled], waivers: &Wa
         }
     }
     let of_operators = operators.iter().map(|operator| operator.finding(None));
+    let of_operators = of_operators.chain(groups.iter().flat_map(|group| group.orphan_findings(None)));
     doubts.extend(of_operators.filter(|finding| waivers.excuse_of(finding).is_none()));
     merge_by_input(&mut doubts);
     merge_by_input(&mut waived);

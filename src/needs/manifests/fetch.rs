@@ -155,10 +155,13 @@ async fn read(job: &Job, plan: &mut Plan, learned: &mut Learned) -> Result<(Vec<
         manifests.push(blocking(move || Group::listed(root, &Vec::from_iter(&wants), &options)).await?);
     }
     let mut groups = group::arrange(manifests, plan, &options)?;
+    let listed_groups = groups.len();
     if !job.options.manifests.is_empty() {
         groups.push(Group::named(&job.options.manifests, &plan.arches, &options)?);
     }
-    groups.iter().try_for_each(Group::expect_content)?;
+    for group in &groups {
+        group.expect_content(group.origin.is_some() && listed_groups > 1)?;
+    }
     Ok((groups, errors))
 }
 

@@ -69,7 +69,7 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     let listed_groups = groups.len();
     if !inputs.manifests.is_empty() {
         let mut group = Group::named(inputs.manifests, &plan.arches, &options)?;
-        group.expect_content()?;
+        group.expect_content(false)?;
         read::recall(&mut group, &plan, &lock)?;
         groups.push(group);
     } else if groups.iter().all(Group::is_chart) {

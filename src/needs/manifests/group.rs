@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::check::finding::{Finding, Reason, Subject};
 use crate::discover::gitops::{Cause, Followed, Follower, Problem, Reach, Renders, Root, Roots, Step};
+use crate::discover::scan::operators::Orphan;
 use crate::discover::scan::{Options, Scan};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -20,6 +21,8 @@ pub struct Group {
     pub scan: Scan,
     /// Set once it has been followed.
     pub followed: Option<Followed>,
+    /// Set once the operators have been judged.
+    pub orphans: Vec<Orphan>,
     pub arches: Vec<Arch>,
     /// Empty for `--manifests`.
     pub components: BTreeSet<String>,
@@ -38,6 +41,7 @@ impl Group {
             scan: roots.scan()?,
             roots,
             followed: None,
+            orphans: Vec::new(),
             arches: arches.to_vec(),
             components: BTreeSet::new(),
             only: None,
@@ -53,6 +57,7 @@ impl Group {
             scan: roots.scan().map_err(|error| error.at(origin.clone()))?,
             roots,
             followed: None,
+            orphans: Vec::new(),
             arches: wants.iter().map(|want| want.arch).collect(),
             components: wants[0].components.clone(),
             only: wants.iter().try_fold(BTreeSet::new(), |all, want| Some(&all | want.only.as_ref()?)),
@@ -74,9 +79,11 @@ impl Group {
         self.scan.deploys || self.is_chart()
     }
 
-    /// Fails if it has neither an image nor anything that may lead to one.
-    pub fn expect_content(&self) -> Result<()> {
-        let checked = if self.leads_on() { Ok(()) } else { self.scan.expect_images() };
+    /// Fails if it has neither an image nor anything that may lead to one. Custom resources and roles may lead
+    /// to one if the run has other groups, whose operators they are for.
+    pub fn expect_content(&self, has_company: bool) -> Result<()> {
+        let is_for_operators = has_company && !self.scan.facts.is_empty();
+        let checked = if self.leads_on() || is_for_operators { Ok(()) } else { self.scan.expect_images() };
         checked.map_err(|error| self.origin.iter().fold(error, |error, origin| error.at(origin.clone())))
     }
 
@@ -120,13 +127,28 @@ impl Group {
         for (step, problem) in self.problems() {
             findings.extend(self.arches.iter().map(|arch| self.finding_of(step, problem, Some(*arch))));
         }
+        findings.extend(self.arches.iter().flat_map(|arch| self.orphan_findings(Some(*arch))));
         findings
+    }
+
+    /// A finding for each custom resource whose operator is in none of the manifests.
+    pub fn orphan_findings(&self, arch: Option<Arch>) -> Vec<Finding> {
+        let hint = "name the operator's manifests too, or its component in `depends_on:`; or list what it starts, and waive this";
+        let finding = |Orphan { title, origin, operator }: &Orphan| {
+            let message = format!("{operator} starts images for it, and is in none of the chosen manifests");
+            Subject::new("manifest", title, arch, origin)
+                .fails(Reason::Unresolved.because(message).hint(hint))
+        };
+        self.orphans.iter().map(finding).collect()
     }
 
     /// The finding for a problem, with what a waiver is tied to.
     pub fn finding_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Finding {
         let cause = match problem.cause {
-            Cause::Unknown | Cause::Broken => problem.message.to_string(),
+            Cause::Unknown | Cause::Broken => match &problem.spec {
+                Some(spec) => format!("{} (spec {spec})", problem.message),
+                None => problem.message.to_string(),
+            },
             // A render that fails in `download` may be out of reach for `preflight`, which fetches nothing.
             Cause::Unavailable | Cause::Failed => "it is not rendered".to_owned(),
         };

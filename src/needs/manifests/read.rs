@@ -62,8 +62,9 @@ impl Inputs<'_> {
         }
         let mut whole = manifests.len() == entries.len();
         let mut groups = group::arrange(manifests, plan, &options)?;
+        let has_company = groups.len() > 1;
         for group in &mut groups {
-            whole &= self.unless_unreadable(group.expect_content())?.is_some();
+            whole &= self.unless_unreadable(group.expect_content(has_company))?.is_some();
             recall(group, plan, lock)?;
             // An `arch:` that leaves a manifest out leaves its images out.
             for (used, meant) in group.scan.uses.iter_mut().zip(group.only.iter().cycle()) {

@@ -16,7 +16,7 @@ use crate::util::compress;
 const MESSAGE: &str = "an earlier release locked its render, and did not look for operators";
 const HINT: &str = "run `stowage lock` with Helm on PATH, and commit the lock";
 
-/// A finding for each such render of a group, unless its stored chart shows that it has no operator. Without a
+/// A finding for each such render of a group, unless its stored chart has nothing to do with operators. Without a
 /// store there is nothing to tell that by, and `report` gets a warning.
 pub fn findings(
     group: &Group,
@@ -39,7 +39,7 @@ pub fn findings(
             let entry = group.any_entry(&need.source, plan);
             let archive = entry.and_then(|entry| supply::chart_archive(&entry, view, lock));
             let content = archive.and_then(|digest| view.store.open_blob(&digest).ok());
-            content.is_some_and(|content| binds_no_role(content).unwrap_or(false))
+            content.is_some_and(|content| has_only_plain_resources(content).unwrap_or(false))
         };
         // A local chart has no need of its own, so only a render from one archive can be cleared.
         if !matches!(&needs[..], [only] if is_harmless(only)) {
@@ -49,10 +49,14 @@ pub fn findings(
     findings
 }
 
-/// Whether no file of a chart's archive can make a role binding. One with a packed subchart may.
-fn binds_no_role(archive: impl Read) -> std::io::Result<bool> {
+/// Whether a chart's archive has neither a role nor a custom resource. A packed subchart may have both.
+fn has_only_plain_resources(archive: impl Read) -> std::io::Result<bool> {
     let mut unpacked = Vec::new();
     compress::limited_reader(archive, MAX_SIZE)?.read_to_end(&mut unpacked)?;
     let text = String::from_utf8_lossy(&unpacked);
-    Ok(!text.contains("rbac.authorization") && !text.contains("RoleBinding") && !text.contains(".tgz\0"))
+    // Kubernetes' oldest API groups, such as `apps` and `batch`, are the only ones without a dot.
+    let versions = text.split("apiVersion").skip(1).filter_map(|rest| rest.split(['\n', ',']).next());
+    let has_other_group =
+        versions.filter_map(|line| line.split_once('/')).any(|(group, _)| group.contains('.'));
+    Ok(!has_other_group && !text.contains("RoleBinding") && !text.contains(".tgz\0"))
 }

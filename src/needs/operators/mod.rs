@@ -33,6 +33,7 @@ pub fn settle(groups: &mut [Group], plan: &Plan, options: &Options) -> Result<Ve
     for (group, verdict) in groups.iter_mut().zip(verdicts) {
         let started = verdict.started.iter().map(|started| (&started.image, &started.operator.origin));
         group.scan.add_started(started, group.only.as_ref());
+        group.orphans = verdict.orphans;
         for doubt in verdict.doubts.into_iter().filter(|doubt| !was_rehearsed(doubt)) {
             unsettled.push(Unsettled { doubt, arches: group.arches.clone() });
         }

@@ -60,6 +60,7 @@ fn an_entry_may_depend_on_the_custom_resources() {
 ";
     for (tag, spec, images, doubt) in [
         ("v1", "size: 1", "db:9", None),
+        ("v1", "image: ''", "db:9", None),
         ("v1", "version: v2, backup: {enabled: false}", "db:v2", None),
         ("v1", "image: 'HOST/db:v1', backup: {enabled: true}", "agent:v1 db:v1", None),
         ("v1", "mode: plugin", "db:9", Some("for Store a, it downloads a plugin")),
@@ -129,4 +130,59 @@ fn a_setting_that_changes_the_images_leaves_the_operator_in_doubt() {
         site.put("fleet/all.yaml", &operator("v1").replace("[{image:", &format!("[{{{settings}, image:")));
         assert_eq!(!site.red().is_empty(), is_red, "{settings}");
     }
+}
+
+const FOR_EACH_STORE: &str =
+    "operators: [{image: HOST/operator, resources: [{kind: Store, starts: ['HOST/db:9']}]}]";
+
+#[test]
+fn a_resource_may_stand_apart_from_its_operator_but_not_without_it() {
+    let site = Site::new();
+    site.put(ENTRIES, FOR_EACH_STORE)
+        .put("fleet/all.yaml", &operator("v1"))
+        .put("apps/a.yaml", &store("a", "size: 1"));
+    site.write("requirements/apps.yml", "components: {apps: {manifests: [../apps]}}");
+    assert_eq!(site.downloaded(), ["db:9", "operator:v1"]);
+    site.put("fleet/all.yaml", &workload("v1").replace("operator:", "agent:"));
+    assert_eq!(site.red(), ["Store a".to_owned()].into());
+}
+
+#[test]
+fn every_entry_that_fits_counts() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1")).put(
+        ENTRIES,
+        "operators: [{image: HOST/operator, starts: []}, {image: 'HOST/operator:v1', starts: ['HOST/db:9']}]",
+    );
+    assert_eq!(site.downloaded(), ["db:9", "operator:v1"]);
+}
+
+#[test]
+fn an_entry_that_could_not_work_is_refused() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1"));
+    for (keys, words) in [
+        ("starts: null", "does not say what the operator starts"),
+        (
+            "resources: [{kind: Store, when: [spec.engine=pg], doubt: x}]",
+            "`spec.engine=pg` reads a field that is not kept",
+        ),
+        ("resources: [{kind: Store, starts: ['a/b:${spec.engine|tag}']}]", "`spec.engine` reads a field"),
+    ] {
+        site.put(ENTRIES, &format!("operators: [{{image: HOST/operator, {keys}}}]"));
+        site.run("preflight").exits(2).says("operators.yml:1").says(words);
+    }
+}
+
+#[test]
+fn a_lock_has_no_secret_of_a_custom_resource() {
+    let site = Site::new();
+    let spec =
+        "version: '9', repository: 'https://a.example/b?token=hidden', passwordDigest: hidden, login: hidden";
+    let manifest = (operator("v1") + &store("a", spec))
+        .replace("HOST", &site.upstream.host())
+        .replace("}\n{", "}\n---\n{");
+    site.list("manifests", &[&site.upstream.put("/all.yaml", manifest)]).run("download").ok();
+    let lock = site.read("requirements/stowage.lock");
+    assert!(lock.contains("spec.version") && !lock.contains("hidden"), "{lock}");
 }

@@ -23,6 +23,9 @@ fn a_right_to_create_pods_or_what_makes_them_counts_and_no_other() {
         ("apps", "*", "create", true),
         ("*", "*", "*", true),
         ("argoproj.io", "workflows", "create", true),
+        ("helm.toolkit.fluxcd.io", "*", "create", true),
+        ("tekton.dev", "*", "create", true),
+        ("*", "stores", "create", true),
         ("db.example", "stores", "create", true),
         ("db.example", "*", "create", true),
         ("", "pods", "list", false),
@@ -66,10 +69,13 @@ fn a_role_may_be_aggregated_built_in_or_in_no_file() {
     let roles = aggregate("outer", "inner")
         + &aggregate("inner", "jobs")
         + &aggregate("circle", "circle")
+        + &aggregate("editor", "x")
+            .replace("{of: x}", "{rbac.authorization.k8s.io/aggregate-to-edit: 'true'}")
         + &cluster_role("jobs", &may("batch", "jobs", "create"));
     for (role, expected) in [
         ("outer", true),
         ("edit", true),
+        ("editor", true),
         ("made-by-hand", true),
         ("circle", false),
         ("view", false),
@@ -90,4 +96,27 @@ fn the_rights_may_be_in_another_component() {
         )
         .write("requirements/base.yml", "components: {base: {manifests: [../base]}}");
     assert_eq!(site.red(), ["operator HOST/operator:v1".to_owned()].into());
+}
+
+#[test]
+fn a_kustomization_moves_a_bindings_subjects_along_with_their_accounts() {
+    let site = Site::new();
+    site.put("fleet/all.yaml", &operator("v1"))
+        .put("fleet/kustomization.yaml", "{namespace: prod, resources: [all.yaml]}");
+    assert_eq!(site.red(), ["operator HOST/operator:v1".to_owned()].into());
+}
+
+#[test]
+fn a_variable_that_only_the_cluster_knows_may_name_the_account() {
+    let site = Site::new();
+    let applying = "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: a}, spec: {path: ./app, \
+        sourceRef: {kind: GitRepository, name: flux-system}, postBuild: {substituteFrom: [{kind: Secret, name: site}]}}}";
+    site.put("fleet/a.yaml", applying).write(".git/HEAD", "ref: refs/heads/main\n");
+    for (known, unknown) in [
+        ("serviceAccountName: store", "serviceAccountName: '${ACCOUNT}'"),
+        (ACCOUNT, &ACCOUNT.replace("ops", "'${PLACE}'")),
+    ] {
+        site.put("app/all.yaml", &operator("v1").replace(known, unknown));
+        assert_eq!(site.red(), ["operator HOST/operator:v1".to_owned()].into(), "{unknown}");
+    }
 }

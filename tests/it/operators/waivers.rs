@@ -46,3 +46,17 @@ fn one_missing_input_is_one_finding_and_takes_one_waiver() {
     waive(&site, "GitRepository ops/shared", "It has no images.");
     assert_eq!(Vec::from_iter(site.red()), ["Kustomization ops/c"]);
 }
+
+#[test]
+fn an_edit_of_a_resource_that_is_not_followed_and_a_new_resource_are_red_again() {
+    let site = Site::new();
+    let first = workload("v1") + &without_source("apps", "first");
+    site.put("fleet/all.yaml", &first);
+    waive(&site, "Kustomization ops/*", "Its images are listed.");
+    site.run("download").ok();
+    assert!(site.red().is_empty());
+    site.put("fleet/all.yaml", &first.replace("{sourceRef", "{path: v2, sourceRef"));
+    assert_eq!(Vec::from_iter(site.red()), ["Kustomization ops/apps"]);
+    site.put("fleet/all.yaml", &(first + &without_source("more", "second"))).run("download").ok();
+    assert_eq!(Vec::from_iter(site.red()), ["Kustomization ops/more"]);
+}

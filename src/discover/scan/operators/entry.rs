@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::placeholders;
+use super::{fields, placeholders};
 use crate::model::reference::Reference;
 use crate::model::versions::{self, Range};
 use crate::util::error::{Error, Result};
@@ -20,8 +20,8 @@ pub struct Operator {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub semver: Option<String>,
     /// The images that it starts. `${tag}` is its own tag. `[]` says that it starts only what manifests name.
-    #[serde(default)]
-    pub starts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starts: Option<Vec<String>>,
     /// Like `starts`, for images that it starts unless a setting in the operator's own file names another tag.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub defaults: Vec<String>,
@@ -74,6 +74,10 @@ impl Operator {
         if self.image.is_empty() {
             return Err(Error::invalid("an operator needs `image:`"));
         }
+        if self.starts.is_none() && !self.starts_anything() {
+            return Err(Error::invalid("this entry does not say what the operator starts")
+                .hint("list the images under `starts:`, or write `starts: []` if there are none"));
+        }
         for image in &self.image {
             image.parse::<Reference>()?;
         }
@@ -81,7 +85,7 @@ impl Operator {
             Range::parse(range)?;
         }
         let of_resources = self.resources.iter().flat_map(|rule| &rule.starts);
-        for pattern in self.starts.iter().chain(&self.defaults).chain(of_resources) {
+        for pattern in self.starts.iter().flatten().chain(&self.defaults).chain(of_resources) {
             placeholders::check(pattern)?;
         }
         for rule in &self.resources {
@@ -92,6 +96,15 @@ impl Operator {
             {
                 return Err(Error::invalid(format!("`{wrong}` is not the path of a field"))
                     .hint("write it like `spec.backup.enabled` or `spec.mode=sidecar`"));
+            }
+            let conditions = rule.when.iter().chain(&rule.unless).map(String::as_str);
+            let unanswerable = conditions.filter(|condition| !fields::can_answer(condition));
+            let read = rule.starts.iter().flat_map(|pattern| placeholders::fields_in(pattern));
+            if let Some(wrong) =
+                unanswerable.chain(read.filter(|path| !fields::may_choose_an_image(path))).next()
+            {
+                return Err(Error::invalid(format!("`{wrong}` reads a field that is not kept, since it may be secret"))
+                    .hint("use a switch, or a field whose name ends in `image`, `version`, `tag` or `mode`; or list the image under `starts:`"));
             }
         }
         Ok(())
@@ -109,7 +122,9 @@ impl Operator {
     }
 
     pub fn starts_anything(&self) -> bool {
-        !(self.starts.is_empty() && self.defaults.is_empty() && self.resources.is_empty())
+        !(self.starts.as_ref().is_none_or(Vec::is_empty)
+            && self.defaults.is_empty()
+            && self.resources.is_empty())
     }
 
     /// The value that `versions` gives `name` for this version of the operator.

@@ -7,13 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::fields::{self, Fields, MAX_DEPTH, may_choose_an_image};
 use super::pod_makers::{is_built_in, makes_pods};
-use crate::util::yaml::{Node, Value};
-
-/// How deep below `spec` a custom resource and its schema are read.
-const MAX_DEPTH: usize = 8;
-/// A longer value is no part of an image's name.
-const MAX_VALUE_LENGTH: usize = 300;
+use crate::util::yaml::Node;
 
 /// One resource, reduced to what matters for finding operators and their images.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -98,11 +94,8 @@ pub struct CustomResource {
     pub group: String,
     pub kind: String,
     pub name: String,
-    /// Its fields that may choose an image, by their paths: names, versions and switches. A list stands for
-    /// its items, so a path may have several values. Any other key directly under `spec`, or a map directly
-    /// under that, has no value.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub fields: BTreeMap<String, BTreeSet<String>>,
+    pub fields: Fields,
 }
 
 impl CustomResource {
@@ -119,12 +112,15 @@ impl CustomResource {
 }
 
 impl Fact {
-    /// The fact that a resource states, if it states one. `fill` fills in the variables of an image.
-    pub fn of(resource: &Node, fill: impl Fn(&str) -> String) -> Option<Self> {
+    /// The fact that a resource states, if it states one. `fill` fills in the variables of an image, and
+    /// `deploys` says whether a resource deploys others.
+    pub fn of(resource: &Node, fill: impl Fn(&str) -> String, deploys: fn(&Node) -> bool) -> Option<Self> {
         let api_version = resource.word("apiVersion")?;
         let group = api_version.split_once('/').map_or("", |(group, _version)| group);
         match (group, resource.word("kind")?) {
-            ("rbac.authorization.k8s.io", "Role" | "ClusterRole") => Some(Self::Role(role(resource))),
+            ("rbac.authorization.k8s.io", "Role" | "ClusterRole") => {
+                Some(Self::Role(role(resource, deploys)))
+            }
             ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => {
                 binding(resource).map(Self::Binding)
             }
@@ -134,6 +130,29 @@ impl Fact {
             _ if let Some(workload) = workload(resource, &fill) => Some(Self::Workload(workload)),
             _ if is_built_in(group) => None,
             _ => Some(Self::Resource(custom_resource(resource, group, &fill))),
+        }
+    }
+
+    /// Makes a binding count for its accounts in `namespace` too. Kustomize moves a binding's subjects along
+    /// with their service accounts.
+    pub fn move_subjects_to(&mut self, namespace: &str) {
+        if let Self::Binding(Binding { accounts, .. }) = self {
+            let names =
+                accounts.iter().filter_map(|both| Some(both.split_once('/')?.1)).filter(|name| *name != "*");
+            let moved = Vec::from_iter(names.map(|name| format!("{namespace}/{name}")));
+            accounts.extend(moved);
+        }
+    }
+
+    /// Whether a variable stands where it could decide if a workload is an operator, or what that starts.
+    pub fn has_variable(&self) -> bool {
+        match self {
+            Self::Workload(workload) => is_variable(&workload.account),
+            Self::Binding(binding) => {
+                binding.accounts.iter().chain([&binding.role]).any(|text| is_variable(text))
+            }
+            Self::Resource(resource) => resource.fields.values().flatten().any(|text| is_variable(text)),
+            Self::Role(_) | Self::Definition(_) => false,
         }
     }
 
@@ -147,6 +166,11 @@ impl Fact {
             Self::Definition(_) | Self::Resource(_) => {}
         }
     }
+}
+
+/// Whether a text has a variable in it, and so may stand for anything.
+pub fn is_variable(text: &str) -> bool {
+    text.contains(['$', '{'])
 }
 
 fn text(node: &Node, path: &str) -> String {
@@ -219,7 +243,7 @@ fn settings(container: &Node) -> Vec<String> {
     named.into_iter().map(|(name, _)| name.to_owned()).collect()
 }
 
-fn role(resource: &Node) -> Role {
+fn role(resource: &Node, deploys: fn(&Node) -> bool) -> Role {
     let mut creates = BTreeSet::new();
     let mut watches = BTreeSet::new();
     for rule in resource.at("rules").items() {
@@ -233,6 +257,10 @@ fn role(resource: &Node) -> Role {
         for group in words(rule, "apiGroups") {
             // A subresource, such as `pods/exec`, starts no pod.
             for name in words(rule, "resources").filter(|name| !name.contains('/')) {
+                if name == "*" {
+                    creates
+                        .extend(deploying_resource(group, deploys).map(|plural| format!("{group}/{plural}")));
+                }
                 if !is_built_in(group) || makes_pods(group, name) {
                     creates.insert(format!("{group}/{name}"));
                 }
@@ -254,6 +282,18 @@ fn role(resource: &Node) -> Role {
         watches,
         aggregates,
     }
+}
+
+/// The plural of a resource in `group` that deploys others, if a deployer has one there.
+fn deploying_resource(group: &str, deploys: fn(&Node) -> bool) -> Option<String> {
+    let is_in_group = |kind: &&str| {
+        deploys(&Node::map([
+            ("apiVersion", Node::string(&format!("{group}/v1"))),
+            ("kind", Node::string(kind)),
+        ]))
+    };
+    let kind = ["Application", "HelmChart", "HelmRelease", "Kustomization"].into_iter().find(is_in_group)?;
+    Some(format!("{}s", kind.to_lowercase()))
 }
 
 /// `None` for a binding that is for no service account.
@@ -315,76 +355,10 @@ fn find_image_fields(schema: &Node, path: Option<&str>, depth: usize, found: &mu
 }
 
 fn custom_resource(resource: &Node, group: &str, fill: &impl Fn(&str) -> String) -> CustomResource {
-    let mut fields = BTreeMap::new();
-    for (key, child) in resource.at("spec").entries().iter().filter(|(_, child)| !child.is_null()) {
-        let path = format!("spec.{}", key.value);
-        find_fields(child, &path, 1, fill, &mut fields);
-        fields.entry(path).or_default();
-    }
     CustomResource {
         group: group.to_owned(),
         kind: text(resource, "kind"),
         name: text(resource, "metadata.name"),
-        fields,
+        fields: fields::of(resource, fill),
     }
-}
-
-fn find_fields(
-    node: &Node,
-    path: &str,
-    depth: usize,
-    fill: &impl Fn(&str) -> String,
-    fields: &mut BTreeMap<String, BTreeSet<String>>,
-) {
-    match &node.value {
-        _ if depth > MAX_DEPTH => {}
-        Value::Null => {}
-        Value::Text(text) => {
-            let text = text.trim();
-            let is_switch = matches!(text, "true" | "false" | "Enabled" | "Disabled");
-            let is_word = (1..MAX_VALUE_LENGTH).contains(&text.len()) && !text.contains('\n');
-            if is_switch || (is_word && may_choose_an_image(path)) {
-                fields.entry(path.to_owned()).or_default().insert(fill(text));
-            }
-        }
-        Value::List(items) => {
-            for item in items {
-                find_fields(item, path, depth + 1, fill, fields);
-            }
-        }
-        Value::Map(entries) => {
-            if depth == 2 {
-                fields.entry(path.to_owned()).or_default();
-            }
-            for (key, child) in entries {
-                find_fields(child, &format!("{path}.{}", key.value), depth + 1, fill, fields);
-            }
-        }
-    }
-}
-
-/// Whether a field's path suggests a part of an image's name, or a choice between images.
-fn may_choose_an_image(path: &str) -> bool {
-    const ENDINGS: [&str; 15] = [
-        "image",
-        "imagename",
-        "imagepath",
-        "imageprefix",
-        "version",
-        "tag",
-        "repository",
-        "registry",
-        "digest",
-        "mode",
-        "variant",
-        "sha",
-        "featuregates",
-        "package",
-        "dataplane",
-    ];
-    let path = path.to_ascii_lowercase();
-    let is_chosen =
-        path.ends_with("image.name") || path.ends_with("imagecatalogref.name") || path == "spec.type";
-    let is_ordinary = path.ends_with("apiversion") || path.ends_with("defaultmode");
-    is_chosen || (!is_ordinary && ENDINGS.iter().any(|ending| path.ends_with(ending)))
 }

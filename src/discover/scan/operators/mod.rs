@@ -5,6 +5,7 @@
 
 mod entry;
 mod facts;
+mod fields;
 mod placeholders;
 mod pod_makers;
 mod rights;
@@ -14,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Options, Rule, Scan, Use};
 use crate::model::reference::Reference;
-use crate::util::error::Result;
+use crate::util::error::{Origin, Result};
 use crate::util::wording::{join, some_of};
 use facts::{CustomResource, Definition, Workload};
 use rights::Rights;
@@ -29,6 +30,17 @@ pub use table::BUILT_IN;
 pub struct Verdict {
     pub started: Vec<Started>,
     pub doubts: Vec<Doubt>,
+    pub orphans: Vec<Orphan>,
+}
+
+/// A custom resource for which a known operator would start images, where no manifest has that operator.
+#[derive(Clone, Debug)]
+pub struct Orphan {
+    /// Its kind and name.
+    pub title: String,
+    pub origin: Origin,
+    /// The repository of that operator.
+    pub operator: String,
 }
 
 /// An image that an operator starts by itself.
@@ -57,7 +69,7 @@ pub struct Doubt {
 /// Judges the operators of each scan. The scans go to one cluster, so a role or a custom resource in one of
 /// them counts for all.
 pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
-    if scans.iter().all(|scan| scan.uses.is_empty()) {
+    if scans.iter().all(|scan| scan.uses.is_empty() && scan.facts.is_empty()) {
         return Ok(vec![Verdict::default(); scans.len()]);
     }
     let own_rules = options.all_rules()?;
@@ -73,12 +85,14 @@ pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
         }
     }
     let cluster = Cluster {
-        table: Table::new(own_rules.operators.iter().chain(&built_in.operators)),
+        table: Table::new(&own_rules.operators, &built_in.operators),
         rights: Rights::new(facts.iter().copied()),
         resources,
         definitions,
     };
-    Ok(scans.iter().map(|scan| cluster.judge(scan, options)).collect())
+    let mut verdicts = Vec::from_iter(scans.iter().map(|scan| cluster.judge(scan, options)));
+    cluster.find_orphans(scans, options, &mut verdicts);
+    Ok(verdicts)
 }
 
 /// Whether some node will run the image.
@@ -125,10 +139,37 @@ impl<'a> Cluster<'a> {
         verdict
     }
 
+    /// Finds the custom resources whose operator is elsewhere, such as in a component that is not chosen.
+    fn find_orphans(&self, scans: &[&Scan], options: &Options, verdicts: &mut [Verdict]) {
+        let uses = scans.iter().flat_map(|scan| &scan.uses).filter(|used| is_run(used));
+        let present = BTreeSet::from_iter(uses.map(|used| used.image.repo()));
+        // An operator under another name, such as a mirror's, is judged by itself.
+        let suspicions = scans.iter().flat_map(|scan| self.suspicions(scan, options));
+        let unknown = suspicions.filter(|(image, _)| !self.table.is_built_in(image));
+        let watched = BTreeSet::from_iter(unknown.flat_map(|(_, suspicion)| suspicion.watches));
+        for (scan, verdict) in scans.iter().zip(verdicts) {
+            for (fact, origin) in &scan.facts {
+                let Fact::Resource(resource) = fact else { continue };
+                let mut operators = self.table.operators_of(resource);
+                if operators.is_disjoint(&present)
+                    && !watched.contains(resource.group.as_str())
+                    && let Some(operator) = operators.pop_first()
+                {
+                    let title = format!("{} {}", resource.kind, resource.name);
+                    verdict.orphans.push(Orphan { title, origin: origin.clone(), operator });
+                }
+            }
+        }
+    }
+
     fn surroundings<'s>(&'s self, operator: &Use, scan: &'s Scan, options: &Options) -> Surroundings<'s> {
-        // Another workload that runs the same repository, or another operator's setting, replaces no default.
+        // Another workload that runs the same repository, or another operator's setting, replaces no default. Nor
+        // does a name without a tag, to which the operator adds the default's.
         let is_own_setting = |used: &&Use| {
-            is_run(used) && used.rule != Rule::Container && used.origin.file == operator.origin.file
+            is_run(used)
+                && used.rule != Rule::Container
+                && used.image.tag.as_deref() != Some("latest")
+                && used.origin.file == operator.origin.file
         };
         let is_operator =
             |text: &String| options.image_of(text).is_ok_and(|(image, _)| image == operator.image);

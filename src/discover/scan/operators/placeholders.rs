@@ -24,6 +24,13 @@ pub fn check(pattern: &str) -> Result<()> {
     if pattern.contains("@${") { Ok(()) } else { parsed }
 }
 
+/// The paths of the resource's fields that `pattern` reads.
+pub fn fields_in(pattern: &str) -> impl Iterator<Item = &str> {
+    let insides = PLACEHOLDER.captures_iter(pattern).filter_map(|placeholder| placeholder.get(1));
+    let alternatives = insides.flat_map(|inside| inside.as_str().split('|')).map(str::trim);
+    alternatives.filter(|alternative| alternative.starts_with("spec."))
+}
+
 /// The images that `pattern` stands for. `values_of` gives the values of a name or a field, and the first
 /// alternative that has any counts. A placeholder with no value is left as `<name>`, which no image has.
 pub fn fill(pattern: &str, values_of: impl Fn(&str) -> Vec<String>) -> Vec<String> {

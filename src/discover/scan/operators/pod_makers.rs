@@ -24,6 +24,9 @@ const CUSTOM: [&str; 12] = [
     "workflows",
 ];
 
+/// API groups in which the right to create everything makes pods, beside those of the deployers.
+const CUSTOM_GROUPS: [&str; 4] = ["apps.openshift.io", "keda.sh", "serving.knative.dev", "tekton.dev"];
+
 /// Kubernetes' own API groups that end in `.k8s.io`, and that of the Gateway API. Other projects use that
 /// ending too.
 const BUILT_IN_GROUPS: [&str; 17] = [
@@ -54,6 +57,11 @@ pub fn is_built_in(group: &str) -> bool {
 /// Whether a rule for this group and resource, either of which may be `*`, covers something that makes pods.
 pub fn makes_pods(group: &str, resource: &str) -> bool {
     if (group == "*" || !is_built_in(group)) && CUSTOM.contains(&resource) {
+        return true;
+    }
+    if (CUSTOM_GROUPS.contains(&group) && resource == "*")
+        || (group, resource) == ("serving.knative.dev", "services")
+    {
         return true;
     }
     let mut of_group = BUILT_IN.iter().filter(|(own, _)| group == "*" || *own == group);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::facts::{Binding, Definition, Fact, Role, Workload};
+use super::facts::{Binding, Definition, Fact, Role, Workload, is_variable};
 use super::pod_makers::makes_pods;
 
 /// The roles of every cluster that may create pods. Each other role whose name starts with `system:` may not.
@@ -47,6 +47,7 @@ impl<'a> Rights<'a> {
                 Fact::Binding(binding) => {
                     for (namespace, name) in binding.accounts.iter().filter_map(|both| both.split_once('/')) {
                         let namespace = if namespace.is_empty() { &binding.namespace } else { namespace };
+                        let name = if is_variable(name) { "*" } else { name };
                         rights.bindings.entry(name).or_default().push((namespace, binding));
                     }
                 }
@@ -70,13 +71,18 @@ impl<'a> Rights<'a> {
         let mut creates = BTreeSet::new();
         let mut by_role_name = BTreeSet::new();
         let for_account = [workload.account.as_str(), "*"].map(|name| self.bindings.get(name));
-        for (namespace, binding) in for_account.into_iter().flatten().flatten() {
+        let mut for_account = Vec::from_iter(for_account.into_iter().flatten());
+        if is_variable(&workload.account) {
+            for_account.extend(self.bindings.values());
+        }
+        for (namespace, binding) in for_account.into_iter().flatten() {
             if !may_be_same(namespace, &workload.namespace) {
                 continue;
             }
             let roles = self.roles_of(binding);
             by_role_name.extend(doubt_of_role_name(binding, roles.is_empty()));
             for role in roles {
+                creates.extend(aggregates_edit(role).then_some("pods"));
                 watches.extend(role.watches.iter().map(String::as_str));
                 creates.extend(role.creates.iter().filter_map(|right| self.pod_maker(right)));
             }
@@ -118,10 +124,20 @@ impl<'a> Rights<'a> {
         if makes_pods(group, resource) {
             return Some(if resource == "*" { "workloads" } else { resource });
         }
-        let mut definitions = self.with_images.get(group)?.iter().copied();
-        let covered = definitions.find(|definition| resource == "*" || definition.plural == resource)?;
-        Some(&covered.plural)
+        let in_group = self.with_images.iter().filter(|(own, _)| group == "*" || **own == group);
+        let definitions = in_group.flat_map(|(_, definitions)| definitions).copied();
+        let covered = definitions.filter(|definition| resource == "*" || definition.plural == resource);
+        covered.map(|definition| definition.plural.as_str()).min()
     }
+}
+
+/// Whether a role takes in the rights of the built-in `edit` or `admin`, which are in no manifest.
+fn aggregates_edit(role: &Role) -> bool {
+    let is_built_in_label = |label: &String| {
+        let ending = label.strip_prefix("rbac.authorization.k8s.io/aggregate-to-");
+        matches!(ending, Some("edit" | "admin")) || label == "kubernetes.io/bootstrapping"
+    };
+    role.aggregates.iter().any(|selector| selector.keys().all(is_built_in_label))
 }
 
 /// Why a binding may let its accounts create pods, going only by its role's name.
@@ -138,6 +154,6 @@ fn doubt_of_role_name(binding: &Binding, is_missing: bool) -> Option<String> {
 
 /// Whether two namespaces may be the same. One that is empty is not known, and neither is a variable.
 fn may_be_same(first: &str, second: &str) -> bool {
-    let is_open = |namespace: &str| namespace.is_empty() || namespace.contains(['*', '$', '{']);
+    let is_open = |namespace: &str| namespace.is_empty() || namespace == "*" || is_variable(namespace);
     first == second || is_open(first) || is_open(second)
 }

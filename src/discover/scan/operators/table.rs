@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::entry::{Operator, ResourceRule};
-use super::facts::CustomResource;
+use super::facts::{CustomResource, is_variable};
 use super::placeholders;
 use crate::model::reference::Reference;
 
@@ -18,8 +18,15 @@ pub const BUILT_IN: [(&str, &str); 7] = [
     ("storage.yml", include_str!("known/storage.yml")),
 ];
 
-/// The entries for each operator's repository, in the order in which they count.
-pub struct Table<'a>(HashMap<String, Vec<&'a Operator>>);
+/// The entries for each operator's repository.
+pub struct Table<'a> {
+    /// The user's. All that fit count, so that a second one is not dropped in silence.
+    own: HashMap<String, Vec<&'a Operator>>,
+    /// The first that fits counts, unless one of the user's does.
+    built_in: HashMap<String, Vec<&'a Operator>>,
+    /// By the kind of custom resource: each rule for it, with its entry.
+    rules: HashMap<&'a str, Vec<(&'a Operator, &'a ResourceRule)>>,
+}
 
 /// What the table says about one image.
 #[derive(Default)]
@@ -43,27 +50,52 @@ pub struct Surroundings<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(entries: impl IntoIterator<Item = &'a Operator>) -> Self {
-        let mut by_repository = HashMap::<_, Vec<_>>::new();
-        for entry in entries {
-            for repository in entry.repositories() {
-                by_repository.entry(repository).or_default().push(entry);
+    pub fn new(own: &'a [Operator], built_in: &'a [Operator]) -> Self {
+        let mut rules = HashMap::<_, Vec<_>>::new();
+        for entry in own.iter().chain(built_in) {
+            for rule in &entry.resources {
+                for written in &rule.kind {
+                    rules.entry(kind_and_group(written).0).or_default().push((entry, rule));
+                }
             }
         }
-        Self(by_repository)
+        Self { own: by_repository(own), built_in: by_repository(built_in), rules }
     }
 
     pub fn has(&self, image: &Reference) -> bool {
-        self.0.contains_key(&image.repo())
+        let repository = image.repo();
+        self.own.contains_key(&repository) || self.built_in.contains_key(&repository)
+    }
+
+    pub fn is_built_in(&self, image: &Reference) -> bool {
+        self.built_in.contains_key(&image.repo())
+    }
+
+    /// The repositories of the operators that would start something for a custom resource.
+    pub fn operators_of(&self, resource: &CustomResource) -> BTreeSet<String> {
+        let rules = self.rules.get(resource.kind.as_str()).into_iter().flatten();
+        let applying = rules.filter(|(_, rule)| applies(rule, resource));
+        applying.flat_map(|(entry, _)| entry.repositories()).collect()
     }
 
     pub fn answer(&self, image: &Reference, surroundings: &Surroundings<'_>) -> Answer {
-        let entries = self.0.get(&image.repo()).map_or(&[][..], Vec::as_slice);
-        if let Some(entry) = entries.iter().find(|entry| entry.fits(image)) {
-            return Answer { is_known: true, ..started_by(entry, image, surroundings) };
+        let [own, built_in] =
+            [&self.own, &self.built_in].map(|all| all.get(&image.repo()).cloned().unwrap_or_default());
+        let mut fitting = Vec::from_iter(own.iter().filter(|entry| entry.fits(image)));
+        if fitting.is_empty() {
+            fitting.extend(built_in.iter().find(|entry| entry.fits(image)));
+        }
+        if !fitting.is_empty() {
+            let mut answer = Answer { is_known: true, ..Answer::default() };
+            for entry in fitting {
+                let Answer { starts, doubts, .. } = started_by(entry, image, surroundings);
+                answer.starts.extend(starts);
+                answer.doubts.extend(doubts);
+            }
+            return answer;
         }
         // Another version starts images, so this one probably does too. That entry suggests which.
-        let Some(other) = entries.iter().find(|entry| entry.starts_anything()) else {
+        let Some(other) = own.iter().chain(&built_in).find(|entry| entry.starts_anything()) else {
             return Answer::default();
         };
         let mut answer = started_by(other, image, surroundings);
@@ -74,6 +106,16 @@ impl<'a> Table<'a> {
         }
         answer
     }
+}
+
+fn by_repository(entries: &[Operator]) -> HashMap<String, Vec<&Operator>> {
+    let mut by_repository = HashMap::<_, Vec<_>>::new();
+    for entry in entries {
+        for repository in entry.repositories() {
+            by_repository.entry(repository).or_default().push(entry);
+        }
+    }
+    by_repository
 }
 
 fn started_by(entry: &Operator, image: &Reference, surroundings: &Surroundings<'_>) -> Answer {
@@ -87,7 +129,7 @@ fn started_by(entry: &Operator, image: &Reference, surroundings: &Surroundings<'
         Vec::from_iter(value.map(str::to_owned))
     };
     let mut answer = Answer::default();
-    for pattern in &entry.starts {
+    for pattern in entry.starts.iter().flatten() {
         answer.starts.extend(placeholders::fill(pattern, value_of));
     }
     let is_replaced = |default: &String| {
@@ -127,19 +169,30 @@ fn started_by(entry: &Operator, image: &Reference, surroundings: &Surroundings<'
 
 /// The custom resources that a rule is for.
 fn resources_of<'a>(rule: &ResourceRule, surroundings: &Surroundings<'a>) -> Vec<&'a CustomResource> {
-    let mut chosen = Vec::new();
-    for written in &rule.kind {
-        let (kind, group) =
-            written.split_once('.').map_or((&**written, None), |(kind, group)| (kind, Some(group)));
-        for resource in surroundings.resources.get(kind).into_iter().flatten() {
-            let is_chosen = group.is_none_or(|group| group == resource.group)
-                && rule.name.as_ref().is_none_or(|name| *name == resource.name)
-                && rule.when.iter().all(|condition| holds(condition, resource))
-                && !rule.unless.iter().any(|condition| holds(condition, resource));
-            chosen.extend(is_chosen.then_some(*resource));
-        }
-    }
-    chosen
+    let of_kinds =
+        rule.kind.iter().filter_map(|written| surroundings.resources.get(kind_and_group(written).0));
+    of_kinds.flatten().copied().filter(|resource| applies(rule, resource)).collect()
+}
+
+/// Splits `Pooler.postgresql.cnpg.io`. A plain `Pooler` has no group.
+fn kind_and_group(written: &str) -> (&str, Option<&str>) {
+    written.split_once('.').map_or((written, None), |(kind, group)| (kind, Some(group)))
+}
+
+/// Whether a rule is for a resource. A condition that a variable decides is taken the way that needs more.
+fn applies(rule: &ResourceRule, resource: &CustomResource) -> bool {
+    let is_its_kind = |written: &String| {
+        let (kind, group) = kind_and_group(written);
+        kind == resource.kind && group.is_none_or(|group| group == resource.group)
+    };
+    let is_open = |condition: &str| {
+        let path = condition.split('=').next().unwrap_or_default().trim();
+        resource.values(path).any(|value| is_variable(value))
+    };
+    rule.kind.iter().any(is_its_kind)
+        && rule.name.as_ref().is_none_or(|name| *name == resource.name)
+        && rule.when.iter().all(|condition| holds(condition, resource) || is_open(condition))
+        && !rule.unless.iter().any(|condition| holds(condition, resource) && !is_open(condition))
 }
 
 /// Whether `path=value` is so, or the field at `path` is set and not switched off.

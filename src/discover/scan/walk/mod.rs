@@ -148,7 +148,7 @@ impl<'a, 'o> Walk<'a, 'o> {
         }
         let variables = &self.scanner.options.variables;
         let fill = |text: &str| words::without_password(&template::fill(text, variables)).to_owned();
-        if let Some(fact) = Fact::of(resource, fill) {
+        if let Some(fact) = Fact::of(resource, fill, self.scanner.signs.in_resource) {
             self.scanner.facts.push((fact, self.places.origin(resource.line)));
         }
     }

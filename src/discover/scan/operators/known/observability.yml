@@ -129,6 +129,9 @@ operators:
       - kind: [VMAgent, VMAlert, VMAuth, VMSingle, VMCluster, VLAgent, VLSingle, VLCluster]
         when: [spec.license]
         doubt: a licence makes it start the enterprise builds
+      - kind: [VMAgent, VMAlert, VMAuth, VMAlertmanager]
+        when: ["spec.useVMConfigReloader=false"]
+        doubt: it starts another project's reloader
       - {kind: VMSingle, when: [spec.vmBackup], doubt: it starts an enterprise build of vmbackupmanager}
       - {kind: VMCluster, when: [spec.vmstorage.vmBackup], doubt: it starts an enterprise build of vmbackupmanager}
       - kind: [VMAnomaly, VMDistributed, VLDistributed, VLogs]
