@@ -273,12 +273,16 @@ impl<'a> Attempt<'a> {
         for Document { mut node, place, written } in documents {
             let text = text.filter(|_| place.is_some());
             let own = node.word("metadata.namespace");
+            let is_moved = matches!(namespace, Namespace::Forced(Some(_)));
             let namespace = match namespace {
                 Namespace::Forced(forced) => forced.or(own),
                 Namespace::Default(default) => own.or(default),
             };
             let namespace = self.shared.unknowns.guessed(namespace.unwrap_or_default());
-            let found = self.sighting(&node, text).in_namespace(&namespace);
+            let mut found = self.sighting(&node, text).in_namespace(&namespace);
+            for fact in found.facts.iter_mut().filter(|_| is_moved) {
+                fact.move_subjects_to(&namespace);
+            }
             // References are looked up by their guesses, so a name must be its guess too.
             if let Some(name) = node.get_mut("metadata").and_then(|metadata| metadata.get_mut("name"))
                 && let Value::Text(name) = &mut name.value

@@ -376,6 +376,13 @@ impl SharedState {
             Task::Follow(index) => attempt.follow(&self.resources.all[*index]),
         });
         let mut output = attempt.output;
+        // The resource's own step is the last, and the problem that ended it is that step's last.
+        if let (Task::Follow(index), Ok(false)) = (task, &result)
+            && let Some(problem) = output.steps.last_mut().and_then(|step| step.problems.last_mut())
+        {
+            let spec = self.resources.all[*index].node.at("spec").to_yaml();
+            problem.spec = Some(Digest::of(spec.as_bytes()).short().to_string());
+        }
         if let Task::Follow(index) = task
             && output.steps.iter().any(|step| step.render.is_some()) | !output.applied_resources.is_empty()
         {

@@ -277,6 +277,7 @@ impl Attempt<'_> {
         sighting
             .facts
             .extend(facts.into_iter().filter(|fact| image_fields(fact).into_iter().any(self::has_word)));
+        sighting.facts.extend(with_variables.facts.into_iter().filter(Fact::has_variable));
         let doubtful = with_words.into_iter().chain(with_variables.images);
         sighting.images.extend(doubtful.filter(|found| has_word(found) && is_pulled(found)));
         sighting.images.extend(self.images_of_unknown_containers(node));

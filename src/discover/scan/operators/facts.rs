@@ -288,8 +288,8 @@ fn role(resource: &Node, deploys: fn(&Node) -> bool) -> Role {
 fn deploying_resource(group: &str, deploys: fn(&Node) -> bool) -> Option<String> {
     let is_in_group = |kind: &&str| {
         deploys(&Node::map([
-            ("apiVersion", Node::string(&format!("{group}/v1"))),
-            ("kind", Node::string(kind)),
+            ("apiVersion", Node::string(format!("{group}/v1"))),
+            ("kind", Node::string(*kind)),
         ]))
     };
     let kind = ["Application", "HelmChart", "HelmRelease", "Kustomization"].into_iter().find(is_in_group)?;

@@ -56,7 +56,8 @@ fn kept_value(path: &str, text: &str) -> Option<String> {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-:/@+=,${}".contains(character);
     let is_plain = text.len() <= MAX_VALUE_LENGTH && text.chars().all(is_plain);
     // A variable may turn out to be a switch.
-    let is_only_a_variable = is_plain && text.starts_with("${") && text.ends_with('}') && !text.contains('=');
+    let is_only_a_variable =
+        is_plain && text.starts_with("${") && text.ends_with('}') && !text.contains(['=', ':']);
     if is_switch(text) || is_only_a_variable {
         return Some(text.to_owned());
     }
