@@ -261,7 +261,7 @@ fn role(resource: &Node, deploys: fn(&Node) -> bool) -> Role {
                     creates
                         .extend(deploying_resource(group, deploys).map(|plural| format!("{group}/{plural}")));
                 }
-                if !is_built_in(group) || makes_pods(group, name) {
+                if group == "*" || !is_built_in(group) || makes_pods(group, name) {
                     creates.insert(format!("{group}/{name}"));
                 }
             }
