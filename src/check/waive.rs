@@ -1,6 +1,10 @@
-//! Lets findings pass, visibly: by the lists' `waivers:` and by `--ignore`.
+//! Lets chosen findings pass, by the lists' `waivers:` and by `--ignore`. They are still shown.
 //!
-//! A waiver names a resource, and is written for one trouble with it. So the lock notes the causes that a
+//! A *finding* is one failure or warning of `stowage preflight`, which checks that an install would find all
+//! that it needs. A *waiver* has a glob over the findings' names, and the user's reason.
+//!
+//! One Kubernetes resource can fail for several *causes*, such as a variable with no value or a folder that
+//! is missing, and a waiver is written with one of them in mind. So the lock file notes the causes that a
 //! waiver first met, and the waiver covers no other cause until its reason is rewritten.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -167,7 +171,8 @@ impl Waivers {
     }
 }
 
-/// Makes one finding of all those that come from the same missing input, and names it after that input.
+/// Makes one finding of all those that come from the same missing input, such as a Secret that many resources
+/// read. If they are about different resources, it is named after that input.
 pub fn merge_by_input(findings: &mut Vec<Finding>) {
     let mut first_positions = HashMap::new();
     let mut merged: Vec<Finding> = Vec::new();

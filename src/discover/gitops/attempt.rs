@@ -1,5 +1,13 @@
-//! One try at following one resource. An attempt changes no shared state, so it can be dropped and made
-//! again.
+//! An *attempt* is one try at following one Kubernetes resource, such as a Flux `HelmRelease`. To *follow* it
+//! is to work out what it would deploy, so that those images can be mirrored.
+//!
+//! An attempt may need something that is not there yet: a *source* (a chart, Git repository or the like) that
+//! has not been fetched, or a resource that another one has yet to produce. It then *waits*: it is dropped,
+//! and made again later. So it changes no shared state, and only collects its own output.
+//!
+//! That output has *steps*, each with the images, the sources (*needs*) and the *problems* of one resource.
+//! To *apply* a resource is only to record that the cluster would have it. A plain *scan* has already read
+//! the images in the user's files, and what an attempt finds replaces those.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,13 @@
-//! The loop that tries each entrance and each deploying resource until all are done or wait for a source.
+//! The main loop that works out all that some Kubernetes manifests would deploy, so that it can be mirrored.
+//!
+//! Each *task* is an *entrance* (a file, Kustomization or chart to begin at) or a resource that deploys
+//! others, such as a Flux `HelmRelease`. One try at a task is an *attempt*. It gives *steps*, which have the
+//! images, sources and problems that were found. It may also *apply* more resources, which means that the
+//! cluster would get them, and those that deploy others become new tasks.
+//!
+//! An attempt *waits* if it needs a resource that no task has applied yet, or a *source*, such as a chart,
+//! that the caller must fetch. When all tasks wait for resources, one *gives up* and goes on without. The
+//! loop ends when all tasks are done or wait for a source.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;

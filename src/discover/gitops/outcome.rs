@@ -1,5 +1,11 @@
-//! The results of following. A lock stores them, so they hold no secret and no path that is specific to one
-//! machine.
+//! The results of *following* Kubernetes manifests, which is working out what their Kustomizations, charts
+//! and Flux or Argo CD resources would deploy.
+//!
+//! There is a [`Step`] for each such resource. It has the images that were found, the *sources* (charts,
+//! repositories and the like) that the cluster would fetch, and the [`Problem`]s that kept it from being
+//! fully known. The *roots* are the files and folders that the user named, and a *render* is one run of Helm.
+//!
+//! The lock file stores these results, so they hold no secret and no path that is specific to one machine.
 
 use std::collections::BTreeMap;
 use std::fmt;

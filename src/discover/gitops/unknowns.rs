@@ -1,7 +1,12 @@
 //! Values that only the cluster knows, such as a variable from an encrypted Secret.
 //!
-//! Each is replaced by a word such as `unknown0a1b2c3d4e`, which passes through Kustomize, Helm and nested
-//! resources like any other text. It becomes a problem only where it reaches an image or a source.
+//! stowage works out what Kubernetes manifests deploy from the files alone, and most such values have no
+//! bearing on that. So each is replaced by a placeholder *word* such as `unknown0a1b2c3d4e`, which passes
+//! through Kustomize, Helm and nested resources like any other text. It becomes a *problem*, which makes
+//! `preflight` fail, only where it reaches an image or a *source* (a chart or repository that is fetched).
+//!
+//! An *attempt* is one try at working out what one Kubernetes resource deploys. A *step* has what was found
+//! for that resource.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,4 +1,11 @@
-//! What `download` does about the resources that it cannot follow and the operators that nothing settles.
+//! What `download` does when it cannot tell all the images that Kubernetes manifests need.
+//!
+//! A *doubt* is either a resource whose deployment could not be worked out, or an *unsettled operator*: a
+//! workload that creates pods by itself, from images that are not known. `preflight` fails on a doubt.
+//! `download` mostly only warns, and fetches what is known.
+//!
+//! A *waiver* is a line in a list that lets a doubt pass. The lock file *ties* it to the causes that it first
+//! met, so that it does not hide a different trouble later.
 
 use std::collections::HashSet;
 

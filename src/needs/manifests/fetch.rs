@@ -1,4 +1,13 @@
-//! Adds what manifests and rendered charts use to the plan, so that no one keeps a second list.
+//! Adds what Kubernetes manifests and rendered Helm charts use to a download's *plan*, which is all that the
+//! run is to fetch. So the user need not list those images by hand.
+//!
+//! 1. The manifests are read in *groups* that belong together, and *scanned* for the images that they name.
+//! 2. Each group is *followed*: its Kustomizations, charts and Flux or Argo CD resources are worked out.
+//! 3. The *sources* that those deploy from, such as charts and Git repositories, are added to the plan.
+//! 4. So are all the images, with those that known *operators* (workloads that create pods) start.
+//!
+//! A *waiver* is a line in a list that excuses a name. What it matches is left out, unless the lock file pins
+//! it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -197,6 +206,7 @@ fn needed(deriver: &mut Deriver<'_>, group: &Group) -> Result<Vec<SourceWant>> {
     Ok(entries)
 }
 
+/// Notes which chain of resources leads to each of a group's images, for `stowage list --why`.
 fn explain_images(job: &mut Job, group: &Group) {
     for step in group.steps().iter().filter(|step| !step.chain.is_empty()) {
         let rendered = step
@@ -265,6 +275,8 @@ fn take_note(job: &Job, scan: &Scan, arches: &[Arch], learned: &mut Learned) -> 
     scan.unresolved.iter().map(|image| image.error()).collect()
 }
 
+/// Gets the manifest at a URL, with its digest. If the lock pins it, only those bytes are accepted, and the
+/// store's copy is used if there is one.
 async fn fetch(job: &Job, url: &HttpUrl, components: &BTreeSet<String>) -> Result<(Digest, Bytes), Failure> {
     let updating = job.options.update.covers("file", components, &[&url.to_string(), &url.basename()]);
     let pin = job.lock.files.get(&url.name()).and_then(|pin| pin.digest.digest()).filter(|_| !updating);

@@ -1,4 +1,13 @@
-//! Works out what is needed, and checks the manifests against the lists on the way.
+//! Works out all that is needed, for commands such as `preflight` and `gc`, which download nothing into the
+//! store.
+//!
+//! It resolves the user's lists into a *plan*, with one item for each artifact and architecture. Then it
+//! reads the Kubernetes manifests, in *groups* that belong together, and adds the images, charts and
+//! repositories that they use. It also adds the images that their *operators* start, which are workloads that
+//! create pods by themselves.
+//!
+//! On the way it reports what the manifests use and no list has, and each *doubt*: a resource or an operator
+//! whose images cannot be told.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -54,6 +63,8 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     let none = Lists::default();
     let chosen = inputs.selection;
     let lists = inputs.lists.unwrap_or(&none);
+    // The plan is first made for all architectures, so that they can be compared. It is narrowed to the
+    // chosen ones, `shown`, at the end.
     let all: BTreeSet<Arch> =
         lists.architectures()?.into_iter().chain(chosen.arches.iter().copied()).collect();
     let mut plan = lists.plan(&Selection { arches: Vec::from_iter(all), ..chosen.clone() })?;
@@ -89,6 +100,8 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         group.scan.unresolved.is_empty()
             && group.problems().all(|(_, problem)| problem.cause == Cause::Unknown)
     };
+    // Unless this holds, `gc` keeps every image. A waiver can excuse what the files cannot tell, but not
+    // files that are broken or a render that is missing.
     let deployed_known =
         whole && groups.iter().all(is_whole) && doubts.iter().all(|doubt| waivers.excuse_of(doubt).is_some());
     report.missing.extend(doubts);

@@ -1,4 +1,10 @@
-//! Manifests that are read together, or one render of a listed chart, with what they are known to use.
+//! A *group* is a set of Kubernetes manifests that are read together, or one render of a listed Helm chart.
+//! It is the unit in which stowage finds the images and sources that a deployment needs.
+//!
+//! A group is first *scanned*, which finds the images that its files, the *roots*, name outright. If it has
+//! Kustomizations, charts or Flux or Argo CD resources, it is then *followed*, which works out what those
+//! would deploy. That gives a *step* for each such resource, with its images, its sources, and the *problems*
+//! that kept it from being fully known.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -184,7 +190,9 @@ pub fn take_entries(plan: &mut Plan) -> Vec<Vec<Want<Location>>> {
         .collect()
 }
 
-/// Joins the manifests of each component that has anything to follow, and adds the charts to render.
+/// Makes the final groups from one group for each entry of `manifests:`. If a component has anything to
+/// follow, its entries are joined, since a resource in one may refer to a resource in another. Each render of
+/// a listed chart is added as a group of its own.
 pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<Vec<Group>> {
     let leading =
         BTreeSet::from_iter(manifests.iter().filter(|one| one.leads_on()).map(|one| one.components.clone()));

@@ -1,4 +1,10 @@
-//! Reads the manifests that components name, for a run that fetches nothing.
+//! Reads the Kubernetes manifests that the lists name under `manifests:`, for commands such as `preflight`
+//! and `gc`, which download nothing into the store.
+//!
+//! A *group* is a set of Kubernetes manifests that are read together, or one render of a listed Helm chart.
+//! To *follow* it is to work out what its Kustomizations, charts and Flux or Argo CD resources would deploy.
+//! That may take *sources*, such as charts and Git repositories, which these commands do not fetch. So they
+//! use what `download` has noted in the lock file, and otherwise only the user's own files.
 
 use std::path::PathBuf;
 

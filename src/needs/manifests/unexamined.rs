@@ -1,4 +1,11 @@
-//! Judges the renders that an earlier release has locked. They have their images, and nothing about operators.
+//! Keeps `preflight` from passing on a lock file that was written before stowage looked for operators.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. The lock keeps the result of each *render* of a Helm chart. One from an earlier release
+//! has the chart's images, but does not say whether the chart installs an operator. Such a render is
+//! *unexamined*, and must be made again.
+//!
+//! An operator needs a role binding in order to create pods. So a chart that has none is let through.
 
 use std::io::Read;
 

@@ -1,4 +1,13 @@
-//! Adds the images that operators start to what is needed, and reports the operators that nothing settles.
+//! Adds the images that operators start to what is needed, and reports the operators whose images are not
+//! known.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. It is *settled* once something says which images those are: the built-in table, an entry
+//! under `operators:` in a list, or a *rehearsal*, in which `stowage record` has noted what a test cluster
+//! pulled. For any other operator, `preflight` fails and prints a draft of its entry.
+//!
+//! A *group* is a set of Kubernetes manifests that are read together, or one render of a listed Helm chart.
+//! Its *scan* has the images that it names.
 
 use super::manifests::group::{self, Group};
 use crate::check::finding::{Finding, Reason, Subject};

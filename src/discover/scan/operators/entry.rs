@@ -1,4 +1,8 @@
-//! An entry under `operators:`, in a list, a `--rules` file or the built-in table.
+//! An entry under `operators:`, in a user's list, a `--rules` file or the built-in table.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. The entry says which images those are for some versions of the operator, so that they are
+//! mirrored too.
 
 use std::collections::BTreeMap;
 

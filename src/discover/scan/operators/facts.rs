@@ -1,7 +1,12 @@
-//! What one resource says about operators: who runs, with which rights, and on which custom resources.
+//! Reduces a Kubernetes resource to a *fact*: the little of it that is needed in order to find operators.
 //!
-//! A lock keeps these facts with each render. So the operators are judged without Helm, and a new entry under
-//! `operators:` needs no new render. Facts hold names and versions, and never a secret.
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. Workloads, roles and bindings show who may create pods. Custom resources and their
+//! definitions show what an operator is asked to start.
+//!
+//! The lock file keeps these facts with the result of each Helm render. So the operators are judged without
+//! Helm, and a new entry under `operators:` needs no new render. Facts hold names and versions, and never a
+//! secret.
 
 use std::collections::{BTreeMap, BTreeSet};
 

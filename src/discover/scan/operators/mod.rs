@@ -1,7 +1,12 @@
-//! Finds the operators among the workloads, and the images that they start although no manifest names them.
+//! Finds the operators among the workloads in Kubernetes manifests, and the images that they start.
 //!
-//! A workload whose service account may create pods is an operator. It is in doubt until an entry under
-//! `operators:`, or in the built-in table, says what that version of it starts.
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. A mirror that has only what the manifests name would lack those. So each workload whose
+//! service account may create pods is taken for an operator. It is *in doubt*, and `preflight` fails, until
+//! an entry under `operators:` in a list, or in the built-in table, says what that version of it starts.
+//!
+//! The input is *scans* of the manifests. Each has the *uses*, the places that name an image, and the *facts*
+//! about workloads, roles and custom resources.
 
 mod entry;
 mod facts;

@@ -1,4 +1,9 @@
-//! Fills in the `${a|b|c}` placeholders in the images of an entry under `operators:`.
+//! Fills in the placeholders in the images of an entry under `operators:`, which says what a Kubernetes
+//! operator starts.
+//!
+//! Such an image often depends on the operator's version or on a custom resource, as in
+//! `team/agent:${spec.version|tag}`. The alternatives between the bars are tried in order. Each is a field of
+//! the resource, a name such as `tag`, or literal text.
 
 use std::sync::LazyLock;
 

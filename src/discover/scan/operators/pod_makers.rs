@@ -1,4 +1,7 @@
-//! The resources that are pods, or that make pods when they are created.
+//! The kinds of Kubernetes resource that are pods, or that make pods when they are created.
+//!
+//! A workload whose role may create one of these can start images that no manifest names. stowage then takes
+//! it for an *operator*, and must be told which images those are.
 
 /// Kubernetes' own, by API group.
 const BUILT_IN: [(&str, &[&str]); 4] = [

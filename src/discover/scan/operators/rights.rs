@@ -1,4 +1,9 @@
-//! Works out which workloads may create pods, from the roles that their service accounts are bound to.
+//! Works out which Kubernetes workloads may create pods, from the roles that their service accounts are bound
+//! to.
+//!
+//! Such a workload is an *operator*: it can start images that no manifest names, which a mirror would then
+//! lack. Where the manifests do not settle it, as with a role that is in none of them, the workload is taken
+//! to have the right. The input is *facts*, each a short summary of one resource.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

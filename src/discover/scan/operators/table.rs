@@ -1,4 +1,9 @@
-//! The known operators, and what each starts for the custom resources in the manifests.
+//! Looks an operator up among the entries under `operators:`, the user's and the built-in ones, and works out
+//! which images it starts.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. Which ones may depend on its version, on its settings and on the custom resources in the
+//! manifests. Where that cannot be told, the answer has a *doubt*, which makes `preflight` fail.
 
 use std::collections::{BTreeSet, HashMap};
 

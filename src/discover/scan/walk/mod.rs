@@ -1,4 +1,10 @@
-//! Walks one document, knowing Kubernetes' common shapes and nothing of any product.
+//! Walks one YAML document in search of images. It knows the common shapes of Kubernetes resources, and
+//! nothing of any product.
+//!
+//! On the way down it keeps track of what the keys say about the values below them: how likely those are to
+//! be images, which architectures their pod may run on, and whether their part is switched off and so
+//! *optional*. `values.rs` then judges each plain value, and adds a *mention* to the scanner for each that
+//! seems to be an image.
 
 mod values;
 
