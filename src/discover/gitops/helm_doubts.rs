@@ -1,6 +1,12 @@
-//! Reports what Helm had to guess about the cluster, where the guess decides an image or a source.
+//! Reports where a chart's images may differ in the real cluster from those that `helm template` shows.
 //!
-//! These checks change the copy of the chart and render it again, so they come after the renders that count.
+//! Without a cluster, Helm assumes a version of Kubernetes, `lookup` finds nothing, and the chart's version
+//! lacks the suffix that Flux may add. If one of these decides an image or a *source* (a chart or repository
+//! that a rendered resource fetches), the mirror may lack what the cluster needs. That is noted as a
+//! *problem*, which makes `preflight` fail.
+//!
+//! These checks change the copy of the chart and render it again, so they come after the renders whose images
+//! are kept.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -1,8 +1,11 @@
-//! The files of a source that never reach the cluster, because of ignore rules or a sparse checkout, or because
-//! they are symbolic links.
+//! Tells which files of a Flux source, such as a Git repository, never reach the cluster: because of ignore
+//! rules or a sparse checkout, or because they are symbolic links.
 //!
-//! The rules look like those of `.gitignore`, but each file is judged by itself: the last rule that matches
-//! it or one of its folders decides. So a rule can bring back a file in a folder that is ignored.
+//! stowage must skip the same files when it works out what is deployed, or it would find other images than
+//! the cluster runs. The rules come from `.sourceignore` files and from the source's `spec.ignore`.
+//!
+//! They look like those of `.gitignore`, but each file is judged by itself: the last rule that matches it or
+//! one of its folders decides. So a rule can bring back a file in a folder that is ignored.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

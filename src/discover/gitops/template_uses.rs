@@ -1,7 +1,12 @@
-//! Finds out which of its data a Go template computes with.
+//! Finds out which of its data a Go template computes with, as opposed to only printing it.
 //!
-//! The word for an unknown value survives an action that only prints it. A condition or a function uses the word
-//! up, so the value must be reported before the template is filled in.
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. A value that only the cluster knows, such as one from an encrypted Secret, is carried along as a
+//! placeholder *word* like `unknown0a1b2c3d4e`. It is reported if it turns up in an image's name.
+//!
+//! The word survives an *action*, the code between the template's delimiters, that only prints it. A
+//! condition or a function uses the word up, so such a value must be reported before the template is filled
+//! in.
 
 use std::collections::HashSet;
 

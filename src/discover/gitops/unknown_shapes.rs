@@ -1,5 +1,13 @@
-//! Unknown values that stand for a whole list, a map or a switch. Their words reach no image and no source, so
-//! they are told by the keys that hold them.
+//! Reports the values that stowage cannot read and that stand for a whole list, map or switch in a Kubernetes
+//! resource, as in `containers: ${SIDECARS}`.
+//!
+//! A value that only the cluster knows, such as one from an encrypted Secret, is carried along as a
+//! placeholder *word* like `unknown0a1b2c3d4e`. It is normally reported only if it turns up in the name of an
+//! image or a *source*, such as a chart. A word for a whole list never does, although the list may hold
+//! images. So these are told by the keys that hold them.
+//!
+//! A *deploying* resource is one such as a Flux `HelmRelease`. A word's *guess* is the value that stowage
+//! goes on with. An *attempt* is one try at working out what one Kubernetes resource deploys.
 
 use std::borrow::Cow;
 

@@ -2,10 +2,11 @@
 //!
 //! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
 //! manifest names. The lock keeps the result of each *render* of a Helm chart. One from an earlier release
-//! has the chart's images, but does not say whether the chart installs an operator. Such a render is
-//! *unexamined*, and must be made again.
+//! has the chart's images, but does not say whether the chart installs an operator or asks one to start
+//! something. Such a render is *unexamined*, and must be made again.
 //!
-//! An operator needs a role binding in order to create pods. So a chart that has none is let through.
+//! The first takes a role, and the second a custom resource. So a stored chart that has neither is let
+//! through.
 
 use std::io::Read;
 

@@ -1,4 +1,9 @@
-//! Reads a `targetPath` and its value. Flux joins the two with `=`, and reads that as Helm reads a `--set`.
+//! Reads an item of a Flux `HelmRelease`'s `valuesFrom` that has a `targetPath`, which puts one value from a
+//! ConfigMap or Secret at that path in the chart's values.
+//!
+//! Flux joins the path and the value with `=`, and reads that as Helm reads a `--set`. stowage must read it
+//! alike, since the values decide which images the chart deploys. A value that only the cluster knows, such
+//! as one from an encrypted Secret, is carried along as a placeholder *word* like `unknown0a1b2c3d4e`.
 
 use std::iter::Peekable;
 use std::str::Chars;

@@ -1,4 +1,9 @@
-//! The fields of a custom resource that may choose an image. Only these are kept, since a lock must hold no secret.
+//! Picks out the fields of a custom resource that may decide which images its operator starts, such as
+//! `spec.version`.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. These fields are kept in the lock file, so that those images can be worked out later
+//! without Helm. The other values are dropped, since a lock must hold no secret.
 
 use std::collections::{BTreeMap, BTreeSet};
 
