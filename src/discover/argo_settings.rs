@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ArgoSettings {
+    /// The namespace that Argo CD runs in. An Application in another one is called `NAMESPACE_NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// The clusters that `clusters` generators see, beside the cluster Secrets in the manifests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ArgoCluster>,
@@ -50,5 +53,6 @@ impl ArgoSettings {
             }
         }
         self.plugins.extend(other.plugins);
+        self.namespace = self.namespace.take().or(other.namespace);
     }
 }

@@ -35,8 +35,8 @@ pub fn modernize(kustomization: &mut Node) {
     kustomization.set(OLD_LIST, Node::NULL);
 }
 
-/// Merges a deployer's `edits` into a Kustomization. Lists are appended to, and text is overwritten. Keys
-/// that end up empty are removed.
+/// Merges a deployer's `edits` into a Kustomization. Lists are appended to, maps merge, and text is
+/// overwritten. Keys that end up empty are removed.
 ///
 /// An item of `images` that is a map is merged as Flux merges it. An item that is text, such as
 /// `web=*:v2`, is an argument of `kustomize edit set image`, which Argo CD runs.
@@ -47,6 +47,12 @@ pub fn apply(kustomization: &mut Node, edits: &Node) -> AttemptResult {
             kustomization.set(key, Node::list(images));
         } else if value.text().is_some() {
             kustomization.set(key, value.clone());
+        } else if !value.entries().is_empty() {
+            let mut merged = kustomization.at(key).clone();
+            for (name, item) in value.entries() {
+                merged.set(name, item.clone());
+            }
+            kustomization.set(key, merged);
         } else {
             kustomization.append(key, value.items().to_vec());
         }

@@ -7,6 +7,7 @@ mod arguments;
 mod budget;
 mod collections;
 mod convert;
+mod fields;
 mod numbers;
 mod printing;
 mod strings;
@@ -41,7 +42,7 @@ pub type Function = fn(&[Json]) -> Result<Json>;
 pub enum MissingKey {
     /// No value, which is printed as `<no value>`.
     Default,
-    /// The same as [`MissingKey::Default`], since the zero value of Go's `any` is no value too.
+    /// An empty string in one of [`Settings::string_maps`], and no value in any other map.
     Zero,
     Error,
 }
@@ -110,7 +111,7 @@ pub fn render(text: &str, data: &Json, settings: &Settings<'_>) -> Result<String
         .max_range_iters(budget::rounds_for(text));
     let template = with_functions(template, &data, settings, &budget).parse(text).map_err(explain)?;
     let mut output = Output::new(&budget, text);
-    let template = with_hooks(template);
+    let template = with_hooks(template, settings.missing_key);
     // A text that has only white space and definitions gets no name.
     let result = match template.lookup(MAIN) {
         Some(_) => template.execute_template_fmt(&mut output, MAIN, &data),
@@ -135,10 +136,13 @@ fn explain(cause: TemplateError) -> Error {
 
 /// Starts each named template with an empty text, by which [`Output`] counts its calls. Templates that call
 /// each other and write nothing could otherwise run for ever. Also has [`printing`] print each value.
-fn with_hooks(mut template: Template) -> Template {
+fn with_hooks(mut template: Template, missing_key: MissingKey) -> Template {
     let names = Vec::from_iter(template.templates().into_iter().map(str::to_owned));
     for name in names {
         if let Some(mut body) = template.lookup(&name).cloned() {
+            if missing_key == MissingKey::Zero {
+                fields::rewrite(&mut body);
+            }
             pipe_to_printing(&mut body);
             body.nodes.insert(0, Node::Text(TextNode { pos: body.pos, text: "".into() }));
             template = template.add_parse_tree(&name, body);
@@ -188,6 +192,8 @@ fn with_functions(
     }
     let at_path = |path: &&str| path.split('.').try_fold(data, |value, key| value.field(key)).cloned();
     let string_maps = Vec::from_iter(settings.string_maps.iter().filter_map(at_path));
+    let same_maps = string_maps.clone();
+    template = template.func(fields::READ, move |values| fields::read(values, &same_maps));
     template = template.func("index", move |values| collections::index(values, &string_maps));
     for &(name, function) in settings.functions {
         template = add(template, name, budget, move |values| {

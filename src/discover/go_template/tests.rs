@@ -87,3 +87,11 @@ fn settings_give_the_delimiters_the_functions_and_the_rule_for_missing_keys() {
     assert_eq!(render("{{ x }} << inputs.a >> << count 7 7 >>", &data, &settings).unwrap(), "{{ x }} b 2");
     assert!(render("<< inputs.c >>", &data, &settings).is_err());
 }
+
+#[test]
+fn under_missingkey_zero_a_map_of_strings_gives_an_empty_string() {
+    let settings =
+        Settings { string_maps: &["labels"], missing_key: MissingKey::Zero, ..Settings::default() };
+    let text = "{{ .labels.a }}[{{ .labels.b }}{{ $.labels.b }}{{ with .labels }}{{ .b }}{{ end }}{{ (.labels).b }}]{{ .b }}";
+    assert_eq!(render(text, &json!({"labels": {"a": "1"}}), &settings).unwrap(), "1[]<no value>");
+}

@@ -316,3 +316,26 @@ fn node_config_patches_the_set_and_names_the_urls_that_come_from_elsewhere() {
         assert_eq!(Vec::from_iter(replaced.map(|operation| operation["path"].as_str().unwrap())), paths);
     }
 }
+
+#[test]
+fn a_folder_is_excluded_only_by_a_pattern_that_argo_cd_matches() {
+    let folders = git(
+        "directories: [{path: 'apps/*'}, {path: ./apps/2, exclude: true}, {path: 'apps/[!1]', exclude: true}, \
+         {path: apps/4, exclude: true}]",
+    );
+    assert_eq!(site().put("fleet/set.yaml", &set("web", &folders, "{{path}}", "")).tags(), "1 2 3");
+}
+
+#[test]
+fn a_missing_key_that_go_may_read_in_two_ways_and_a_strategic_patch_are_findings() {
+    const ZERO: &str = "goTemplate: true, goTemplateOptions: [missingkey=zero]";
+    let folders = git("directories: [{path: apps/1}], values: {a: b}");
+    for (path, more, words) in [
+        ("apps/1{{ .values.suffix }}", ZERO, "cannot be filled in"),
+        ("apps/1", "goTemplate: true, templatePatch: 'spec: {source: {$patch: replace}}'", "has `$patch`"),
+    ] {
+        site().put("fleet/set.yaml", &set("web", &folders, path, more)).red_with("", words);
+    }
+    let with_default = set("web", &folders, r#"apps/1{{ .values.suffix | default "" }}"#, ZERO);
+    assert_eq!(site().put("fleet/set.yaml", &with_default).tags(), "1");
+}

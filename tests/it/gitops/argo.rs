@@ -12,6 +12,11 @@ fn site() -> Site {
     site
 }
 
+/// The Application `web` in the namespace that Argo CD usually runs in.
+fn beside_argo_cd(spec: &str) -> String {
+    application("web", spec).replace("namespace: apps", "namespace: argocd")
+}
+
 #[test]
 fn values_count_in_argo_cds_order() {
     for (helm, tag) in [
@@ -85,7 +90,7 @@ fn values_count_in_k3ss_order() {
 fn argo_cds_own_variables_are_filled_in() {
     let helm = "valueFiles: [$ours/values/$ARGOCD_APP_NAME.yaml], ignoreMissingValueFiles: true";
     let spec = format!("sources: [{{{CHART}, helm: {{{helm}}}}}, {{{OURS}, ref: ours}}]");
-    assert_eq!(site().put("fleet/web.yaml", &application("web", &spec)).tags(), "2");
+    assert_eq!(site().put("fleet/web.yaml", &beside_argo_cd(&spec)).tags(), "2");
 }
 
 #[test]
@@ -161,7 +166,7 @@ fn files_in_the_folder_override_a_source() {
         }
         for repository in [OURS, "repoURL: URL/far"] {
             let spec = format!("source: {{{repository}, path: web, helm: {{values: 'tag: 2'}}}}");
-            assert_eq!(site.put("fleet/web.yaml", &application("web", &spec)).tags(), tag, "{repository}");
+            assert_eq!(site.put("fleet/web.yaml", &beside_argo_cd(&spec)).tags(), tag, "{repository}");
         }
     }
 }
@@ -223,4 +228,52 @@ fn settings_that_are_not_followed_or_contradict_each_other_are_findings() {
         site.with_tools("download");
         site.red_with("--store store", words);
     }
+}
+
+#[test]
+fn an_application_outside_argo_cds_namespace_has_that_in_its_name() {
+    let by_variable = "valueFiles: [$ARGOCD_APP_NAME.yaml], ignoreMissingValueFiles: true";
+    for (helm, file, text) in [
+        ("", ".argocd-source-apps_web.yaml", "helm: {values: 'tag: 2'}"),
+        (by_variable, "apps_web.yaml", "tag: 2"),
+    ] {
+        let site = site();
+        site.write("web/Chart.yaml", "name: web").write("web/values.yaml", "tag: 1");
+        site.write("web/templates/pod.yaml", site.pod("@TAG@")).write(&format!("web/{file}"), text);
+        site.put(
+            "fleet/web.yaml",
+            &application("web", &format!("source: {{{OURS}, path: web, helm: {{{helm}}}}}")),
+        );
+        site.with_tools("download");
+        site.red_with("--store store", "unless Argo CD runs in its namespace");
+        for (namespace, image) in [("apps", "web:1"), ("argocd", "web:2")] {
+            std::fs::remove_dir_all(site.path("requirements")).unwrap();
+            let component = format!("{{manifests: [../fleet], argocd: {{namespace: {namespace}}}}}");
+            site.write("requirements/all.yml", format!("components: {{apps: {component}}}"));
+            site.with_tools("download").ok();
+            site.run("preflight --store store").ok();
+            assert!(site.read(LOCK).contains(image), "{file} {namespace}");
+        }
+    }
+}
+
+#[test]
+fn common_labels_and_annotations_reach_kustomize() {
+    let site = site();
+    let script = "#!/bin/sh\nfor folder; do :; done\nwhile IFS= read -r line; do printf '%s\\n' \"$line\"; done \
+                  <\"$folder/kustomization.yaml\" >\"$HOME/given\"\n";
+    site.program("kustomize", script).write("app/pod.yaml", site.pod("1"));
+    site.write(
+        "app/kustomization.yaml",
+        "resources: [pod.yaml]\nnamePrefix: a\ncommonAnnotations: {tag: old, other: kept}",
+    );
+    let settings = "commonAnnotations: {tag: $new}, commonLabels: {app: $ARGOCD_APP_NAME}";
+    site.put(
+        "fleet/web.yaml",
+        &beside_argo_cd(&format!("source: {{{OURS}, path: app, kustomize: {{{settings}}}}}")),
+    );
+    site.with_tools("scan --render fleet");
+    let given: Value = serde_saphyr::from_str(&site.read("given")).unwrap();
+    assert_eq!(given["commonAnnotations"], json!({"tag": "$new", "other": "kept"}));
+    assert_eq!(given["commonLabels"], json!({"app": "web"}));
 }

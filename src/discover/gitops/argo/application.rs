@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use super::environment::Environment;
-use super::merge;
-use super::source::{Tool, override_files, submodules};
+use super::source::{Tool, submodules};
+use super::{instance_name, merge};
 use crate::discover::argo_settings::ArgoPlugin;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, broken, unknown};
 use crate::discover::gitops::resources::Resource;
 use crate::discover::gitops::tree::{Tree, TreePath};
 use crate::discover::gitops::{Cause, Problem, Reach};
 use crate::util::wording::excerpt;
-use crate::util::yaml::Node;
+use crate::util::yaml::{Node, Value};
 
 /// The sources in an Application's `spec`.
 pub fn sources_in(spec: &Node) -> &[Node] {
@@ -52,6 +52,9 @@ impl Attempt<'_> {
         {
             return Ok(());
         }
+        if self.instance_name(resource).leaves_in_doubt(source) {
+            self.note(instance_name::not_known());
+        }
         let stated = Tool::stated_in(source)?;
         if is_chart && matches!(stated, None | Some(Tool::Helm)) {
             let release = self.argo_release(resource, source, location, all)?;
@@ -81,8 +84,13 @@ impl Attempt<'_> {
         }
         let mut release = self.argo_release(resource, source, location, all)?;
         // These files are absent. Naming them makes the key differ from that of any render that they override.
-        for name in override_files(resource) {
+        let instance = self.instance_name(resource);
+        for name in instance.override_files() {
             release.obstacles.push((release.chart.join(&name), format!("its {name} is not a file")));
+        }
+        if let Some(name) = instance.alternative.as_deref().map(instance_name::override_file) {
+            let message = format!("its {name} counts unless Argo CD runs in its namespace");
+            release.obstacles.push((release.chart.join(&name), message));
         }
         release.obstacles.push(submodules(&release.chart));
         self.release(&release)
@@ -128,9 +136,33 @@ impl Attempt<'_> {
         }
         let keys = ["patches", "namePrefix", "nameSuffix", "namespace"];
         let mut edits = Node::map(keys.map(|key| (key, settings.at(key).clone())));
-        let environment = Environment::of(resource, source, &self.shared.roots.options.variables);
+        let environment = Environment::of(resource, source, &self.shared.roots.options);
         for image in settings.at("images").items().iter().filter_map(Node::text) {
             edits.append("images", [Node::string(environment.fill(image)?)]);
+        }
+        // `replacements` can copy a label or an annotation into an image.
+        let expanded = |key: &str| {
+            let mut pairs = Node::NULL;
+            for (name, value) in settings.at(key).entries() {
+                let text = value.text().unwrap_or_default();
+                let is_expanded = key == "commonLabels" || settings.is_on("commonAnnotationsEnvsubst");
+                pairs.set(
+                    name,
+                    Node::string(if is_expanded { environment.expand(text).0 } else { text.to_owned() }),
+                );
+            }
+            pairs
+        };
+        edits.set("commonAnnotations", expanded("commonAnnotations"));
+        let labels = expanded("commonLabels");
+        if settings.is_on("labelWithoutSelector") && !labels.is_null() {
+            let mut item = Node::map([("pairs", labels)]);
+            if settings.is_on("labelIncludeTemplates") {
+                item.set("includeTemplates", Node::new(0, Value::Text("true".into())));
+            }
+            edits.append("labels", [item]);
+        } else {
+            edits.set("commonLabels", labels);
         }
         for component in settings.at("components").items().iter().filter_map(Node::text) {
             if !settings.is_on("ignoreMissingComponents") || self.reach(folder, component)?.is_some() {

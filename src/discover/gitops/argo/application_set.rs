@@ -18,7 +18,9 @@ use super::generation::{Generation, not_filled, within_limit};
 use super::generators::kinds_in;
 use super::merge;
 use super::parameters::{ANY_CLUSTER, Applies, Language, Parameters};
-use crate::discover::gitops::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, broken};
+use crate::discover::gitops::attempt::{
+    Attempt, AttemptResult, Document, Interruption, Namespace, broken, unknown,
+};
 use crate::discover::gitops::resources::Resource;
 use crate::discover::gitops::template_uses::TemplateUses;
 use crate::discover::gitops::unknowns::replace_in_node;
@@ -211,6 +213,9 @@ fn apply_patch(application: &mut Node, text: &str) -> AttemptResult {
     if patch.text().is_some() || !patch.items().is_empty() {
         return broken("its `templatePatch` is not a map");
     }
+    if let Some(directive) = directive_in(&patch) {
+        return unknown(format!("its `templatePatch` has `{directive}`, which is not followed"));
+    }
     let project = application.at("spec.project").clone();
     if let Some(spec) = patch.get("spec") {
         merge::patch(application, &Node::map([("spec", spec.clone())]));
@@ -220,6 +225,15 @@ fn apply_patch(application: &mut Node, text: &str) -> AttemptResult {
     }
     put(application, "spec.project", project);
     Ok(())
+}
+
+/// The first key in a patch by which a strategic merge differs from a plain one.
+fn directive_in(patch: &Node) -> Option<&'static str> {
+    const DIRECTIVES: [&str; 4] = ["$patch", "$retainKeys", "$setElementOrder", "$deleteFromPrimitiveList"];
+    let in_entries = patch.entries().iter().find_map(|(key, child)| {
+        DIRECTIVES.into_iter().find(|directive| key.starts_with(directive)).or_else(|| directive_in(child))
+    });
+    in_entries.or_else(|| patch.items().iter().find_map(directive_in))
 }
 
 /// Sets the value at a dotted path.

@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::instance_name::InstanceName;
 use crate::discover::gitops::attempt::AttemptResult;
 use crate::discover::gitops::resources::Resource;
 use crate::discover::gitops::{Cause, Problem};
+use crate::discover::scan::Options;
 use crate::util::yaml::Node;
 
 const REVISION: &str = "ARGOCD_APP_REVISION";
@@ -19,10 +21,12 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// `given` are the variables of `--set`, which may say what commit a branch is at.
-    pub fn of(application: &Resource, source: &Node, given: &BTreeMap<String, String>) -> Self {
+    /// The variables of `--set` in `options` may say what commit a branch is at.
+    pub fn of(application: &Resource, source: &Node, options: &Options) -> Self {
+        let given = &options.variables;
+        let instance = InstanceName::of(application, &options.argocd);
         let written = [
-            ("ARGOCD_APP_NAME", Some(application.name())),
+            ("ARGOCD_APP_NAME", Some(instance.assumed.as_str())),
             ("ARGOCD_APP_NAMESPACE", application.node.word("spec.destination.namespace")),
             ("ARGOCD_APP_PROJECT_NAME", application.node.word("spec.project")),
             ("ARGOCD_APP_SOURCE_PATH", source.word("path")),

@@ -23,6 +23,15 @@ struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
+    /// Argo CD compares a folder with a pattern just as that is written, so `./a` excludes nothing. Nor does
+    /// `[!a]` mean there what it means here.
+    fn of_folders(items: &'a [Node]) -> Self {
+        let excluded =
+            items.iter().filter(|item| item.is_on("exclude")).filter_map(|item| item.text_at("path"));
+        let excluded = excluded.filter(|pattern| !pattern.starts_with("./") && !pattern.contains("[!"));
+        Self { excluded: excluded.collect(), ..Self::of(items) }
+    }
+
     fn of(items: &'a [Node]) -> Self {
         let patterns = |excludes: bool| -> Vec<&'a str> {
             let chosen = items.iter().filter(|item| item.is_on("exclude") == excludes);
@@ -60,7 +69,7 @@ impl Generation<'_, '_> {
         let (listed, selection) = match (settings.at("directories").items(), settings.at("files").items()) {
             ([], []) => return broken("its `git` generator has no `directories` or `files`"),
             ([], files) => (Listed::Files, Selection::of(files)),
-            (directories, _) => (Listed::Folders, Selection::of(directories)),
+            (directories, _) => (Listed::Folders, Selection::of_folders(directories)),
         };
         let url = settings.word("repoURL").unwrap_or_default();
         let (start, _) = patterns::split(selection.included.first().copied().unwrap_or_default());

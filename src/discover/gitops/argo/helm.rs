@@ -34,7 +34,7 @@ impl Attempt<'_> {
         let namespace = helm.word("namespace").or(application.node.word("spec.destination.namespace"));
         let mut release = Release::deployed(chart.clone(), name, namespace);
         release.sees_cluster = false;
-        let environment = Environment::of(application, source, &self.shared.roots.options.variables);
+        let environment = Environment::of(application, source, &self.shared.roots.options);
         let context = PathContext { application, sources, chart, environment };
         release.values = self.values_files(helm, &context)?;
         release.values.extend(Values::of(helm.at("valuesObject")).or(Values::of(helm.at("values"))));

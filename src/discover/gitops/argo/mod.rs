@@ -11,6 +11,7 @@ mod generation;
 mod generators;
 mod git_generator;
 mod helm;
+mod instance_name;
 mod merge;
 mod parameters;
 mod patterns;

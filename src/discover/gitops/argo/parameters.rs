@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 use super::functions::FUNCTIONS;
 use crate::discover::gitops::attempt::{AttemptResult, broken};
 use crate::discover::gitops::go_template::{self, MissingKey, Settings};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 use crate::util::yaml::Node;
 
@@ -64,7 +64,18 @@ impl Language {
             ..Settings::default()
         };
         let data = Json::Object(parameters.clone());
-        let filled = go_template::render(text, &data, &settings);
+        let mut filled = go_template::render(text, &data, &settings);
+        // Whether Go has these parameters as maps of strings depends on the generator that gave them.
+        if missing_key == MissingKey::Zero {
+            let loosely_typed = Settings { missing_key: MissingKey::Default, ..settings };
+            if filled.is_ok() && go_template::render(text, &data, &loosely_typed).ok() != filled.clone().ok()
+            {
+                filled = Err(Error::failed(
+                    "under `missingkey=zero`, a key that is missing gives either nothing or `<no value>`; \
+                     add `| default \"\"`",
+                ));
+            }
+        }
         if !reads_unknown(text, &data) {
             return filled;
         }

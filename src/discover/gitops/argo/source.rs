@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::instance_name::{self, InstanceName, override_file};
 use super::parameters::ANY_CLUSTER;
 use super::{clusters, merge};
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, broken};
@@ -50,17 +51,16 @@ impl Tool {
     }
 }
 
-/// The files in a source's folder that override its settings, in the order in which they do.
-pub fn override_files(application: &Resource) -> [String; 2] {
-    [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", application.name())]
-}
-
 /// The file that says that a repository has submodules, with the message to report if it exists.
 pub fn submodules(location: &TreePath) -> (TreePath, String) {
     (location.join("/.gitmodules"), "its repository's submodules are not followed".to_owned())
 }
 
 impl Attempt<'_> {
+    pub(super) fn instance_name(&self, application: &Resource) -> InstanceName {
+        InstanceName::of(application, &self.shared.roots.options.argocd)
+    }
+
     /// The tree that one of an Application's sources names. `path` is the path that will be read in it.
     pub(super) fn argo_tree(
         &mut self,
@@ -94,7 +94,7 @@ impl Attempt<'_> {
         self.git_tree(resource, url, revision, own, path)
     }
 
-    /// A source with what the [`override_files`] in its folder change. `None` if there is no such file.
+    /// A source with what the [`InstanceName::override_files`] in its folder change. `None` if there is no such file.
     pub(super) fn overridden(
         &mut self,
         application: &Resource,
@@ -106,12 +106,24 @@ impl Attempt<'_> {
         {
             self.note(clusters::not_known(self.shared));
         }
+        let instance = self.instance_name(application);
+        if let Some(alternative) = &instance.alternative {
+            for name in [&instance.assumed, alternative] {
+                if self.locate(&folder.join(&override_file(name)))?.is_some() {
+                    self.note(instance_name::not_known());
+                    break;
+                }
+            }
+        }
         let mut merged = None;
-        for name in override_files(application) {
+        for name in instance.override_files() {
             let Some(path) = self.locate(&folder.join(&name))?.filter(|path| path.is_file()) else {
                 continue;
             };
             let patch = yaml::first(&self.read(&path)?, &name)?;
+            if instance.leaves_in_doubt(&patch) {
+                self.note(instance_name::not_known());
+            }
             let merged = merged.get_or_insert_with(|| source.clone());
             // Such a file cannot move the source.
             for tool in ["helm", "kustomize", "directory", "plugin"] {
