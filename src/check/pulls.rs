@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::finding::Subject;
 use crate::discover::scan::Scan;
+use crate::model::command::ContainerCommand;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -21,7 +22,7 @@ pub struct Pull {
     /// The position in the plan's images of the want that has this name.
     pub want: Option<usize>,
     /// The commands that manifests run in the image.
-    pub commands: BTreeSet<Vec<String>>,
+    pub commands: BTreeSet<ContainerCommand>,
 }
 
 /// The scans from which the pulls are worked out, and the pulls once a check has asked for them.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::job::Job;
 use super::options::CodeCheck;
 use crate::check::programs::{self, Verdict};
+use crate::model::command::ContainerCommand;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::net::failure::{Cause, Fault};
@@ -20,7 +21,7 @@ pub async fn check_image(
     name: &str,
     part: &PlatformManifest,
     arch: Arch,
-    commands: &BTreeMap<Arch, Vec<Vec<String>>>,
+    commands: &BTreeMap<Arch, Vec<ContainerCommand>>,
 ) -> Result<Option<Verdict>, Fault> {
     if !part.manifest.is_image() {
         return Ok(None);

@@ -1,6 +1,7 @@
 //! The values that everything else speaks of: digests, references, platforms, manifests and URLs.
 
 pub mod arch_words;
+pub mod command;
 pub mod digest;
 pub mod endpoint;
 pub mod manifest;

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use super::Verdict;
 use super::entries::{FileType, Member, MemoryBudget, split};
 use super::listing::{Listing, Listings, past_limit};
-use super::tracer::{StartSettings, Tracer};
+use super::tracer::{MAX_LOOKUPS, StartSettings, Tracer, too_much_work};
 use super::tree::Tree;
+use crate::model::command::ContainerCommand;
 use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::platform::Arch;
@@ -28,7 +29,7 @@ pub struct Search {
     manifest: Digest,
     settings: StartSettings,
     arch: Arch,
-    commands: Vec<Vec<String>>,
+    commands: Vec<ContainerCommand>,
     /// The lowest layer first.
     unread: Vec<Digest>,
     /// The top layer first.
@@ -37,6 +38,8 @@ pub struct Search {
     /// See [`Tracer::missed`]. The search is over when there are none.
     missed: HashSet<String>,
     files_in_tries: usize,
+    /// The [`Tracer::work`] of all the tries to end early.
+    work_in_tries: usize,
 }
 
 impl Search {
@@ -46,7 +49,7 @@ impl Search {
         manifest: &Manifest,
         config: &[u8],
         arch: Arch,
-        commands: impl IntoIterator<Item = &'a Vec<String>>,
+        commands: impl IntoIterator<Item = &'a ContainerCommand>,
     ) -> Option<Self> {
         if !manifest.is_image() {
             return None;
@@ -72,8 +75,9 @@ impl Search {
             budget: MemoryBudget::default(),
             missed: HashSet::new(),
             files_in_tries: 0,
+            work_in_tries: 0,
         };
-        search.missed = search.trace(&Tree::default()).missed;
+        search.note_missed(&Tree::default());
         Some(search)
     }
 
@@ -102,15 +106,26 @@ impl Search {
     fn try_to_end(&mut self, members: &[Member], first_new: usize) -> bool {
         let is_missed =
             |(path, entry): &Member| *entry != FileType::Folder && self.missed.contains(split(path).1);
-        if self.files_in_tries > MAX_FILES_IN_TRIES || !members[first_new..].iter().any(is_missed) {
+        let has_tried_enough = self.files_in_tries > MAX_FILES_IN_TRIES || self.work_in_tries > MAX_LOOKUPS;
+        if has_tried_enough || !members[first_new..].iter().any(is_missed) {
             return false;
         }
         let above: usize = self.read.iter().map(|(_, listing)| listing.members.len()).sum();
         self.files_in_tries += members.len() + above;
         if let Ok(tree) = self.tree(members) {
-            self.missed = self.trace(&tree).missed;
+            self.note_missed(&tree);
         }
         self.missed.is_empty()
+    }
+
+    /// Traces the files so far. A trace that is cut short has not missed all that it would, so it ends nothing.
+    fn note_missed(&mut self, tree: &Tree) {
+        let Tracer { mut missed, work, .. } = self.trace(tree);
+        if work > MAX_LOOKUPS {
+            missed.insert(String::new());
+        }
+        self.missed = missed;
+        self.work_in_tries += work;
     }
 
     /// The files of the layers that were read, on top of `below`.
@@ -150,6 +165,9 @@ impl Search {
         self.read_to_end(store, listings)?;
         let tree = self.tree(&[])?;
         let tracer = self.trace(&tree);
+        if tracer.work > MAX_LOOKUPS {
+            return Err(too_much_work());
+        }
         let flaw = self.read.iter().find_map(|(layer, listing)| Some((layer, listing.flaw.as_ref()?)));
         let warning = flaw
             .map(|(layer, flaw)| format!("what it starts may be in layer {layer}, which is no tar: {flaw}"));

@@ -2,8 +2,9 @@
 
 use super::Verdict;
 use super::entries::{self, FileType};
-use super::tracer::{StartSettings, Tracer};
+use super::tracer::{MAX_LOOKUPS, StartSettings, Tracer, too_much_work};
 use super::tree::Tree;
+use crate::model::command::ContainerCommand;
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_CONFIG_SIZE, Manifest};
 use crate::model::platform::Arch;
@@ -11,7 +12,7 @@ use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, some_of};
 
-pub fn check(store: &Store, digest: &Digest, arch: Arch, commands: &[Vec<String>]) -> Result<Verdict> {
+pub fn check(store: &Store, digest: &Digest, arch: Arch, commands: &[ContainerCommand]) -> Result<Verdict> {
     let manifest = store.manifest(digest)?;
     let Some(config) = manifest.config.as_ref().filter(|_| manifest.is_image()) else {
         return Ok(Verdict::default());
@@ -24,6 +25,9 @@ pub fn check(store: &Store, digest: &Digest, arch: Arch, commands: &[Vec<String>
         warnings.push(format!("its entrypoint {} is not among its files", excerpt(program, 200)));
     }
     tracer.follow_all(&settings, commands);
+    if tracer.work > MAX_LOOKUPS {
+        return Err(too_much_work());
+    }
     let others = tracer.others_on_path();
     if !others.is_empty() {
         warnings.push(format!("its PATH has programs for another machine: {}", some_of(&others, 5)));

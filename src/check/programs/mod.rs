@@ -12,13 +12,14 @@ mod tree;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::command::ContainerCommand;
 use crate::model::digest::Digest;
 use crate::model::platform::{Arch, Elf};
 use crate::store::Store;
 use crate::util::error::Result;
 
 /// Changes whenever the same bytes could get another verdict.
-pub const RULES_VERSION: u32 = 2;
+pub const RULES_VERSION: u32 = 3;
 
 /// What a check has found in one image or archive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ pub struct Verdict {
 
 /// Checks one platform's manifest: its entrypoint, `commands` (each a program with its arguments),
 /// and the other programs on its PATH.
-pub fn image(store: &Store, manifest: &Digest, arch: Arch, commands: &[Vec<String>]) -> Result<Verdict> {
+pub fn image(store: &Store, manifest: &Digest, arch: Arch, commands: &[ContainerCommand]) -> Result<Verdict> {
     remembered(store, manifest, &format!("{arch} {commands:?}"), || {
         image::check(store, manifest, arch, commands)
     })

@@ -7,18 +7,17 @@ use serde::Deserialize;
 use super::entries::{FileType, is_library, split};
 use super::runs_on;
 use super::tree::Tree;
+use crate::model::command::{self, ContainerCommand, MAX_DEPTH, borrowed};
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
 /// What runtimes use for an image that sets no PATH.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/// Programs that run their first plain argument.
-const LAUNCHERS: [&str; 8] =
-    ["env", "exec", "tini", "tini-static", "dumb-init", "catatonit", "nice", "nohup"];
-const SHELLS: [&str; 4] = ["sh", "bash", "ash", "dash"];
-/// How many interpreters and launchers are followed.
-const MAX_DEPTH: usize = 6;
+/// Limits [`Tracer::work`], since a trace looks for each command in each folder of the PATH.
+pub const MAX_LOOKUPS: usize = 500_000;
+/// A path or a command counts as one more lookup for each so many bytes.
+const BYTES_PER_LOOKUP: usize = 64;
 
 /// The part of an image's config that says what a container starts.
 #[derive(Clone, Default, Deserialize)]
@@ -43,7 +42,14 @@ impl StartSettings {
 
     /// The program that a container with no `command` starts, and its arguments.
     pub fn words(&self) -> Vec<&str> {
-        let words = self.entrypoint.iter().chain(&self.cmd).flatten().map(String::as_str);
+        self.words_with(&[])
+    }
+
+    /// Like [`StartSettings::words`], for a container whose `args` take the place of the image's command.
+    fn words_with<'a>(&'a self, arguments: &'a [String]) -> Vec<&'a str> {
+        let arguments =
+            if arguments.is_empty() { self.cmd.as_deref().unwrap_or_default() } else { arguments };
+        let words = self.entrypoint.iter().flatten().chain(arguments).map(String::as_str);
         // An entrypoint of one empty word is how an image drops that of its base.
         words.skip_while(|word| word.is_empty()).collect()
     }
@@ -54,12 +60,20 @@ impl StartSettings {
     }
 }
 
+/// The error for a trace that has passed [`MAX_LOOKUPS`].
+pub fn too_much_work() -> Error {
+    Error::failed(format!("finding what the image starts takes more than the limit of {MAX_LOOKUPS} lookups"))
+        .hint("fetch it with `stowage download --no-deep`, and waive the image for preflight")
+}
+
 /// Traces commands through one image's files, and collects the programs that cannot run on `arch`.
 pub struct Tracer<'a> {
     tree: &'a Tree,
     arch: Arch,
     path: &'a str,
-    working_dir: &'a str,
+    working_dir: String,
+    /// How many lookups it has made. Past [`MAX_LOOKUPS`] it stops, and its result is not whole.
+    pub work: usize,
     /// By the real path of the program.
     pub faults: BTreeMap<&'a str, String>,
     /// Whether any program that was traced is built for `arch`.
@@ -78,7 +92,8 @@ impl<'a> Tracer<'a> {
             tree,
             arch,
             path: path.unwrap_or(DEFAULT_PATH),
-            working_dir: settings.working_dir.as_deref().unwrap_or_default(),
+            working_dir: settings.working_dir.clone().unwrap_or_default(),
+            work: 0,
             faults: BTreeMap::new(),
             native: false,
             started: BTreeSet::new(),
@@ -96,6 +111,9 @@ impl<'a> Tracer<'a> {
             return self.open(&self.absolute(program));
         }
         for folder in self.path.split(':') {
+            if self.work > MAX_LOOKUPS {
+                break;
+            }
             let found = self.open(&format!("{}/{program}", self.absolute(folder)));
             if found.is_some_and(|(_, entry)| entry.is_executable()) {
                 return found;
@@ -106,6 +124,7 @@ impl<'a> Tracer<'a> {
 
     /// What opening `path` gives. Unless that is an executable, its name is noted in [`Tracer::missed`].
     fn open(&mut self, path: &str) -> Option<(&'a str, &'a FileType)> {
+        self.work += 1 + path.len() / BYTES_PER_LOOKUP;
         let found = self.tree.get(path);
         if !found.is_some_and(|(_, entry)| entry.is_executable()) {
             let real = self.tree.resolve(path).unwrap_or_default();
@@ -115,17 +134,30 @@ impl<'a> Tracer<'a> {
     }
 
     /// Follows the image's entrypoint, and then each of `commands`.
-    pub fn follow_all(&mut self, settings: &StartSettings, commands: &[Vec<String>]) {
+    pub fn follow_all(&mut self, settings: &StartSettings, commands: &[ContainerCommand]) {
         self.follow("its entrypoint", &settings.words(), 0);
         for command in commands {
-            self.follow("the command", &Vec::from_iter(command.iter().map(String::as_str)), 0);
+            let words = match command.after_entrypoint {
+                true => settings.words_with(&command.words),
+                false => borrowed(&command.words),
+            };
+            let own_folder =
+                command.folder.clone().map(|folder| std::mem::replace(&mut self.working_dir, folder));
+            self.follow("the command", &words, 0);
+            if let Some(folder) = own_folder {
+                self.working_dir = folder;
+            }
         }
     }
 
     /// Checks the program that a command starts, and then any that this one starts: its interpreter,
     /// or its argument. `role` is what messages call the command.
     fn follow(&mut self, role: &str, words: &[&str], depth: usize) {
-        let Some((program, arguments)) = words.split_first().filter(|_| depth < MAX_DEPTH) else { return };
+        let Some((program, arguments)) = words.split_first() else { return };
+        if depth == MAX_DEPTH || self.work > MAX_LOOKUPS {
+            return;
+        }
+        self.work += words.iter().map(|word| word.len() + 1).sum::<usize>() / BYTES_PER_LOOKUP;
         let shown = excerpt(program, 200);
         let found = self.find(program);
         self.started.extend(found.map(|(real, _)| real));
@@ -149,21 +181,15 @@ impl<'a> Tracer<'a> {
             }
             _ => {}
         }
-        let name = split(program).1;
-        let plain = arguments.iter().position(|word| !word.starts_with('-') && !word.contains('='));
-        let inline = arguments
-            .iter()
-            .position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'));
-        if SHELLS.contains(&name) {
-            let script = inline.and_then(|at| arguments.get(at + 1)).copied().unwrap_or_default();
-            for command in script.split([';', '&', '|', '\n']) {
-                let words = command.split_whitespace().skip_while(|word| word.contains('='));
-                self.follow(role, &Vec::from_iter(words), depth + 1);
+        if let Some(started) = command::started_by(words) {
+            for command in started {
+                self.follow(role, &borrowed(&command), depth + 1);
             }
-        } else if LAUNCHERS.contains(&name) || matches!(found, Some((_, FileType::Script(_)))) {
+        } else if matches!(found, Some((_, FileType::Script(_))))
+            && arguments.first().is_some_and(|word| !word.starts_with('-') && !word.contains('='))
+        {
             // An entrypoint script ends by running its arguments.
-            let first = plain.filter(|at| *at == 0 || LAUNCHERS.contains(&name));
-            self.follow(role, first.map_or(&[], |at| &arguments[at..]), depth + 1);
+            self.follow(role, arguments, depth + 1);
         }
     }
 

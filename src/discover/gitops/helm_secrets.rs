@@ -20,7 +20,7 @@ impl Attempt<'_> {
         for Document { node, .. } in texts.iter().filter(|text| text.contains("Secret")).flat_map(parse) {
             if node.word("kind") == Some("Secret") {
                 let images = self.scanner.found_in(&as_config_map(&node), None).images;
-                held.extend(images.iter().filter(|found| is_whole(found)).map(Found::for_lock));
+                held.extend(images.iter().filter(|found| is_whole(found)).map(Found::without_commands));
             }
         }
         if held.is_empty() {

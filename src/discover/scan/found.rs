@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::lines::LineOrigins;
 use super::walk::Walk;
 use super::{Fact, Mention, Rule, Scanner, words};
+use crate::model::command::ContainerCommand;
 use crate::model::platform::Arch;
 use crate::util::error::Origin;
 use crate::util::yaml::Node;
@@ -28,9 +29,9 @@ pub struct Found {
     /// Its line, if it was read straight from one of the user's files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
-    /// The commands that its container runs. They may hold a secret, so a lock does not keep them.
-    #[serde(skip)]
-    commands: Vec<Vec<String>>,
+    /// The commands that its container runs. A lock keeps only their programs: see [`Found::for_lock`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "write_commands")]
+    commands: Vec<ContainerCommand>,
 }
 
 impl Found {
@@ -40,9 +41,22 @@ impl Found {
     }
 
     /// A copy without the parts that a lock does not keep, so that it compares equal to one read from a lock.
+    /// Of its commands, which may hold a secret, only the names of the programs stay.
     pub fn for_lock(&self) -> Self {
+        let image_name = words::split(&self.text).0.rsplit('/').next().unwrap_or_default();
+        let commands = self.commands.iter().flat_map(|command| command.without_secrets(image_name));
+        Self { commands: Vec::from_iter(BTreeSet::from_iter(commands)), ..self.clone() }
+    }
+
+    /// A copy with no commands at all, for an image that was found in a Secret.
+    pub fn without_commands(&self) -> Self {
         Self { commands: Vec::new(), ..self.clone() }
     }
+}
+
+/// Writes no command as the manifest has it, even if [`Found::for_lock`] was not called.
+fn write_commands<S: Serializer>(commands: &[ContainerCommand], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(Vec::from_iter(commands.iter().filter(|command| !command.is_verbatim)))
 }
 
 /// What a scan sees in one document.

@@ -13,6 +13,7 @@ mod outcome;
 mod parts;
 mod pod;
 mod rules;
+mod settings;
 mod sources;
 mod template;
 mod walk;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::argo_settings::ArgoSettings;
+use crate::model::command::ContainerCommand;
 use crate::model::platform::Arch;
 use crate::util::error::{Origin, Result};
 use crate::util::yaml::Node;
@@ -121,7 +123,7 @@ struct Mention {
     origin: Origin,
     rule: Rule,
     arches: Option<BTreeSet<Arch>>,
-    commands: Vec<Vec<String>>,
+    commands: Vec<ContainerCommand>,
     optional: bool,
     /// Whether it is in a field that a Kustomization's `images:` changes.
     replaceable: bool,

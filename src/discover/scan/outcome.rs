@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Fact, Mention, Options, Rule, Scanner, template, words};
+use crate::model::command::ContainerCommand;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::util::error::{Error, Origin, Result};
@@ -43,7 +44,7 @@ pub struct Use {
     pub arches: Option<BTreeSet<Arch>>,
     /// What its container's `command`, probes and hooks run, each with its arguments.
     #[serde(skip)]
-    pub commands: Vec<Vec<String>>,
+    pub commands: Vec<ContainerCommand>,
     /// Whether the image may never be pulled, as when its part of a chart is switched off or Compose builds
     /// it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use super::template;
+use crate::model::command::ContainerCommand;
 use crate::model::platform::Arch;
 use crate::util::yaml::Node;
 
@@ -57,17 +58,29 @@ fn matches(arch: Arch, label: &str, values: &[&Node]) -> Option<bool> {
     })
 }
 
-/// What a container's `command`, exec probes and hooks run, each with its arguments.
-pub fn commands(container: &Node) -> Vec<Vec<String>> {
+/// What a container's `command` or `args`, its exec probes and its hooks run.
+pub fn commands(container: &Node) -> Vec<ContainerCommand> {
+    let texts = |list: &Node| Vec::from_iter(list.items().iter().filter_map(Node::text).map(str::to_owned));
+    let folder = container.word("workingDir").map(str::to_owned);
+    let command = |words, after_entrypoint| ContainerCommand {
+        words,
+        after_entrypoint,
+        folder: folder.clone(),
+        is_verbatim: true,
+    };
     let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| container.get(probe));
     let hooks = ["postStart", "preStop"].map(|hook| container.get("lifecycle")?.get(hook));
-    let runners = probes.into_iter().chain(hooks).filter_map(|handler| handler?.get("exec"));
-    let commands = runners.chain([container]).filter_map(|runner| {
-        let command = runner.get("command").map(Node::items).filter(|words| !words.is_empty())?;
-        let words = command.iter().chain(runner.get("args").map_or(&[][..], Node::items));
-        Some(words.filter_map(Node::text).map(str::to_owned).collect())
-    });
-    commands.collect()
+    let handlers = probes.into_iter().chain(hooks).flatten().map(|handler| texts(handler.at("exec.command")));
+    let mut commands =
+        Vec::from_iter(handlers.filter(|words| !words.is_empty()).map(|words| command(words, false)));
+    let program = texts(container.at("command"));
+    let arguments = texts(container.at("args"));
+    if !program.is_empty() {
+        commands.push(command([program, arguments].concat(), false));
+    } else if folder.is_some() || !arguments.iter().all(|word| word.starts_with("--")) {
+        commands.push(command(arguments, true));
+    }
+    commands
 }
 
 /// A container's environment variables, by name.

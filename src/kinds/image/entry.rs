@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::schema::{self, Tags};
 use crate::lock::update::Update;
+use crate::model::command::ContainerCommand;
 use crate::model::digest::{Digest, parse_hex};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -50,7 +51,7 @@ pub struct Image {
 }
 
 /// The commands that manifests run in one image, on each architecture.
-pub type Commands = BTreeMap<Arch, Vec<Vec<String>>>;
+pub type Commands = BTreeMap<Arch, Vec<ContainerCommand>>;
 
 impl Image {
     /// An image with nothing said of it but its reference.

@@ -7,6 +7,7 @@ use crate::check::finding::Subject;
 use crate::check::needs::Needs;
 use crate::check::pulls::{Pull, Pulls};
 use crate::discover::scan::Scan;
+use crate::model::command::ContainerCommand;
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::plan::Plan;
@@ -43,7 +44,7 @@ fn work_out(Needs { plan, lock, pulls: Pulls { listed, scans, .. }, .. }: &Needs
                    arch: Arch,
                    written: Option<String>,
                    origin,
-                   commands: &[Vec<String>]| {
+                   commands: &[ContainerCommand]| {
         let pull = pulls.entry((image.clone(), arch, written.clone())).or_insert_with(|| {
             let want = by_name.get(&(image.name(), arch)).copied();
             let pin = image.digest.or_else(|| Some(lock.image_pin(&plan.images[want?])?.digest));

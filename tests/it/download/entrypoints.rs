@@ -138,3 +138,32 @@ fn a_download_says_nothing_of_an_absent_entrypoint_or_a_layer_that_is_no_tar() {
     let (_upstream, sandbox, _) = listing(&over_noise("amd64"));
     sandbox.run(DOWNLOAD).exits(1).says("built for amd64");
 }
+
+#[test]
+fn a_program_is_found_however_the_container_starts_it() {
+    for (entrypoint, container) in [
+        (json!(null), "args: [/bin/app]"),
+        (json!(["tini", "--"]), "args: [app]"),
+        (json!(["./app"]), "workingDir: /bin"),
+        (json!(null), "command: [./app], workingDir: /bin"),
+        (json!(null), "command: [sh, -c, --], args: [/bin/app]"),
+        (json!(["sh", "-c", "exec \"/bin/app\""]), ""),
+        (json!(["nice", "-n", "10", "/bin/app"]), ""),
+        (json!(["sh", "-c", "cd /bin && ./app"]), ""),
+    ] {
+        let (_upstream, sandbox, name) = listing(&starting(entrypoint, vec![program("bin/app", "amd64")]));
+        sandbox.write(
+            "pod.yaml",
+            format!("{{kind: Pod, spec: {{containers: [{{image: '{name}', {container}}}]}}}}"),
+        );
+        sandbox.run(&format!("{DOWNLOAD} --manifests pod.yaml")).exits(1).says("is built for amd64");
+    }
+}
+
+#[test]
+fn a_search_that_would_take_too_long_is_refused() {
+    let path = format!("PATH={}", "/a:".repeat(30_000));
+    let config = json!({"Env": [path], "Entrypoint": ["/sh", "-c", "x;".repeat(30_000)]});
+    let (_upstream, sandbox, _) = listing(&Image::configured("arm64", config, vec![program("sh", "arm64")]));
+    sandbox.run(DOWNLOAD).exits(1).says("limit of 500000 lookups");
+}

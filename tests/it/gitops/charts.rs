@@ -160,3 +160,18 @@ fn a_render_from_before_operators_were_looked_for_is_red_if_its_chart_may_have_o
     assert_eq!(site.read(LOCK), examined);
     site.run("preflight --store store --fail-on warning").ok();
 }
+
+#[test]
+fn a_charts_command_is_checked_from_the_lock_which_has_only_its_programs() {
+    let site = Site::new();
+    let layer = gzip(&tar(&[("tool", &elf("amd64"))]));
+    site.upstream.push("web:7", &Image::configured("arm64", json!({}), vec![layer]));
+    let command = "      command: [sh, -c, 'KEY=hunter2 /tool hunter2']\n";
+    site.write("fleet/Chart.yaml", "name: web").write("fleet/values.yaml", "tag: 7");
+    site.write("fleet/templates/pod.yaml", site.pod("@TAG@") + command);
+    site.with_tools("download --arch arm64").exits(1).says("the command /tool is built for amd64");
+    site.with_tools("download --arch arm64 --no-deep").ok();
+    assert!(!site.read(LOCK).contains("hunter2"));
+    site.red_with("--arch arm64 --store store", "the command /tool is built for amd64");
+    site.run("download --arch arm64 --locked").exits(1).says("the command /tool is built for amd64");
+}

@@ -3,6 +3,7 @@
 mod entries;
 mod offers;
 mod rights;
+mod settings;
 mod waivers;
 
 use std::collections::BTreeSet;

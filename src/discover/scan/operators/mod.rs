@@ -22,12 +22,12 @@ use super::{Options, Rule, Scan, Use};
 use crate::model::reference::Reference;
 use crate::util::error::{Origin, Result};
 use crate::util::wording::{join, some_of};
-use facts::{CustomResource, Definition, Workload};
+use facts::{Definition, Workload};
 use rights::Rights;
 use table::{Answer, Surroundings, Table};
 
 pub use entry::Operator;
-pub use facts::Fact;
+pub use facts::{CustomResource, Fact};
 pub use table::BUILT_IN;
 
 /// What is known about the operators in one scan.
@@ -80,9 +80,10 @@ pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
     let own_rules = options.all_rules()?;
     let built_in = super::Rules::built_in()?;
     let facts = BTreeSet::from_iter(scans.iter().flat_map(|scan| &scan.facts).map(|(fact, _)| fact));
+    let settings = super::settings::gather(facts.iter().copied());
     let mut resources = HashMap::<_, Vec<_>>::new();
     let mut definitions = Vec::new();
-    for fact in facts.iter().copied() {
+    for fact in facts.iter().copied().chain(&settings) {
         match fact {
             Fact::Resource(resource) => resources.entry(resource.kind.as_str()).or_default().push(resource),
             Fact::Definition(definition) => definitions.push(definition),

@@ -154,7 +154,10 @@ impl<'a, 'o> Walk<'a, 'o> {
         }
         let variables = &self.scanner.options.variables;
         let fill = |text: &str| words::without_password(&template::fill(text, variables)).to_owned();
-        if let Some(fact) = Fact::of(resource, fill, self.scanner.signs.in_resource) {
+        for fact in Fact::of(resource, fill, self.scanner.signs.in_resource)
+            .into_iter()
+            .chain(self.scanner.rules.settings(resource, fill))
+        {
             self.scanner.facts.push((fact, self.places.origin(resource.line)));
         }
     }

@@ -13,6 +13,7 @@ use crate::check::programs::entrypoint::Search;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::offers::Offers;
+use crate::model::command::ContainerCommand;
 use crate::model::digest::Digest;
 use crate::model::manifest::MAX_CONFIG_SIZE;
 use crate::model::platform::Arch;
@@ -116,7 +117,12 @@ async fn look_at(job: &Job, plan: &Plan, view: &View, operator: &Reference) -> R
     Ok(())
 }
 
-fn search(store: &Store, manifest: &Digest, arch: Arch, commands: &[Vec<String>]) -> Result<Option<Search>> {
+fn search(
+    store: &Store,
+    manifest: &Digest,
+    arch: Arch,
+    commands: &[ContainerCommand],
+) -> Result<Option<Search>> {
     let manifest = store.manifest(manifest)?;
     let Some(config) = &manifest.config else { return Ok(None) };
     Ok(Search::new(&manifest, &store.read_blob(&config.digest, MAX_CONFIG_SIZE)?, arch, commands))

@@ -152,17 +152,32 @@ operators:
       ">=1.38.3, <=1.38.5": v3.30.2
       v1.38.6: v3.30.3
 
-  # Istio: the templates in manifests/charts/istio-control/istio-discovery/files give sidecars, gateways and
-  # waypoints the proxy of istiod's own registry and tag.
+  # Istio: pkg/kube/inject/inject.go gives sidecars, gateways and waypoints a proxy that is made from the settings
+  # which the rules below find. Where the manifests have none, it is that of istiod's own registry and tag.
   - image: docker.io/istio/pilot
     semver: ">=1.20, <1.31"
     starts: ["docker.io/istio/proxyv2:${tag}"]
+    resources: &istio-proxies
+      - kind: Settings
+        name: istio
+        when: [spec.image, spec.tag]
+        starts: ["${spec.hub}/${spec.image}:${spec.tag}"]
+      - kind: Settings
+        name: istio
+        when: [spec.type]
+        starts: ["${spec.hub}/${spec.image|'proxyv2'}:${spec.release}-${spec.type}"]
+      - kind: Settings
+        name: istio
+        when: [spec.untyped]
+        starts: ["${spec.hub}/${spec.image|'proxyv2'}:${spec.release}"]
   - image: gcr.io/istio-release/pilot
     semver: ">=1.20, <1.31"
     starts: ["gcr.io/istio-release/proxyv2:${tag}"]
+    resources: *istio-proxies
   - image: registry.istio.io/release/pilot
     semver: ">=1.20, <1.31"
     starts: ["registry.istio.io/release/proxyv2:${tag}"]
+    resources: *istio-proxies
 
   # Envoy Gateway: api/v1alpha1/shared_types.go. Its chart names the rate limiter and the shutdown manager.
   - image: docker.io/envoyproxy/gateway
@@ -229,3 +244,23 @@ operators:
         when: [spec.nameserver.image]
         doubt: it joins the name server's image from parts
     versions: {"<1.92": unstable, ">=1.92": stable}
+
+rules:
+  # Istio's injector. An image type takes the place of the one that the tag ends in.
+  - &injector {kind: ConfigMap, name_prefix: istio-sidecar-injector, path: data.values.global.hub, setting: istio.hub}
+  - {<<: *injector, path: data.values.global.tag, unless: data.values.global.variant, setting: istio.tag}
+  - {<<: *injector, path: data.values.global.tag, matches: "^(.+?)(?:-distroless|-debug)?$", setting: istio.release}
+  # A name with a slash is a whole image, which a scan finds by itself.
+  - {<<: *injector, path: data.values.global.proxy.image, matches: "^[^/]+$", setting: istio.image}
+  - {<<: *injector, path: data.values.global.proxy_init.image, matches: "^[^/]+$", setting: istio.image}
+  # The places that choose an image type. The type `default` stands for no suffix.
+  - &variant {<<: *injector, path: data.values.global.variant, matches: &typed "^(?:default|(.+))$", setting: istio.type}
+  - &mesh {kind: ConfigMap, name_prefix: istio, path: data.mesh.defaultConfig.image.imageType, matches: *typed, setting: istio.type}
+  - &proxy {kind: ProxyConfig, path: spec.image.imageType, matches: *typed, setting: istio.type}
+  - &pod {kind: "*", path: "**.sidecar.istio.io/proxyImageType", matches: *typed, setting: istio.type}
+  - &pod-config {kind: "*", path: "**.proxy.istio.io/config.image.imageType", matches: *typed, setting: istio.type}
+  - {<<: *variant, matches: ^default$, setting: istio.untyped}
+  - {<<: *mesh, matches: ^default$, setting: istio.untyped}
+  - {<<: *proxy, matches: ^default$, setting: istio.untyped}
+  - {<<: *pod, matches: ^default$, setting: istio.untyped}
+  - {<<: *pod-config, matches: ^default$, setting: istio.untyped}
