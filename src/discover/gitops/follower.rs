@@ -390,7 +390,7 @@ impl SharedState {
             && let Some(problem) = output.steps.last_mut().and_then(|step| step.problems.last_mut())
         {
             let spec = self.resources.all[*index].node.at("spec").to_yaml();
-            problem.spec = Some(Digest::of(spec.as_bytes()).short().to_string());
+            problem.spec = Some(Digest::of(spec.as_bytes()).short().into());
         }
         if let Task::Follow(index) = task
             && output.steps.iter().any(|step| step.render.is_some()) | !output.applied_resources.is_empty()

@@ -182,7 +182,7 @@ pub struct Problem {
     /// Set if it kept a resource from being followed at all: a hash of that resource's `spec`. Any edit there may
     /// change what is deployed, so it ends a waiver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub spec: Option<String>,
+    pub spec: Option<Box<str>>,
     /// The message of a program or a parser. It may quote a secret, so a lock does not keep it.
     #[serde(skip)]
     pub detail: Option<String>,
