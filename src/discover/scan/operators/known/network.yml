@@ -161,15 +161,15 @@ operators:
       - kind: Settings
         name: istio
         when: [spec.image, spec.tag]
-        starts: ["${spec.hub}/${spec.image}:${spec.tag}"]
+        starts: ["${spec.registry}/${spec.image}:${spec.tag}"]
       - kind: Settings
         name: istio
         when: [spec.type]
-        starts: ["${spec.hub}/${spec.image|'proxyv2'}:${spec.release}-${spec.type}"]
+        starts: ["${spec.registry}/${spec.image|'proxyv2'}:${spec.version}-${spec.type}"]
       - kind: Settings
         name: istio
         when: [spec.untyped]
-        starts: ["${spec.hub}/${spec.image|'proxyv2'}:${spec.release}"]
+        starts: ["${spec.registry}/${spec.image|'proxyv2'}:${spec.version}"]
   - image: gcr.io/istio-release/pilot
     semver: ">=1.20, <1.31"
     starts: ["gcr.io/istio-release/proxyv2:${tag}"]
@@ -247,9 +247,9 @@ operators:
 
 rules:
   # Istio's injector. An image type takes the place of the one that the tag ends in.
-  - &injector {kind: ConfigMap, name_prefix: istio-sidecar-injector, path: data.values.global.hub, setting: istio.hub}
+  - &injector {kind: ConfigMap, name_prefix: istio-sidecar-injector, path: data.values.global.hub, setting: istio.registry}
   - {<<: *injector, path: data.values.global.tag, unless: data.values.global.variant, setting: istio.tag}
-  - {<<: *injector, path: data.values.global.tag, matches: "^(.+?)(?:-distroless|-debug)?$", setting: istio.release}
+  - {<<: *injector, path: data.values.global.tag, matches: "^(.+?)(?:-distroless|-debug)?$", setting: istio.version}
   # A name with a slash is a whole image, which a scan finds by itself.
   - {<<: *injector, path: data.values.global.proxy.image, matches: "^[^/]+$", setting: istio.image}
   - {<<: *injector, path: data.values.global.proxy_init.image, matches: "^[^/]+$", setting: istio.image}
