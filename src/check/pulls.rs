@@ -1,4 +1,7 @@
-//! The names that nodes will pull: those in the lists, and those in the manifests.
+//! The pulls that `stowage preflight` checks against a store or a registry.
+//!
+//! A *pull* is one name of an image on one architecture, as a node would ask for it. The names come from the
+//! user's lists and from *scans*, which are the images that were found in Kubernetes manifests.
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -16,8 +19,10 @@ pub struct Pull {
     pub arch: Arch,
     /// It is pulled by its digest if it has one, and else by its tag.
     pub image: Reference,
-    /// The repository as a rewritten manifest has it.
+    /// The repository that a node asks the mirror for, if the Kubernetes manifest has been rewritten to point
+    /// there.
     pub written: Option<String>,
+    /// The digest that the pull must give, if its name, the list or the lock file fixes one.
     pub pin: Option<Digest>,
     /// The position in the plan's images of the want that has this name.
     pub want: Option<usize>,

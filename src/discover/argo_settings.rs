@@ -1,4 +1,8 @@
-//! What a component's `argocd:` says about an Argo CD installation, where its manifests cannot show it.
+//! The key `argocd:` in a user's list, which says what an Argo CD installation knows and its Kubernetes
+//! manifests do not show.
+//!
+//! Which images Argo CD deploys may depend on the clusters that are registered with it, and on what its
+//! plugins do. stowage cannot ask the installation, so the user states both here.
 
 use std::collections::BTreeMap;
 

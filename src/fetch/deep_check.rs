@@ -1,4 +1,8 @@
-//! `--deep`: refuses what holds code for another machine.
+//! `download --deep`: refuses an image or an archive whose programs are built for another CPU than it is
+//! listed for.
+//!
+//! `check::programs` reads the programs. This file runs that off the async threads, and turns its result into
+//! the download's warnings and failures.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,9 @@
 //! Finds the programs that a container starts, and reads no more of the image than that takes.
 //!
+//! `download` and `preflight --store` use this to refuse an image whose entrypoint is built for another CPU.
+//! The *verdict* is what that check has found. `download` also uses it to read the names of images from the
+//! executable of a Kubernetes operator.
+//!
 //! The layers are read from the top down. An upper layer's file hides a lower one's, and the image spec
 //! forbids a layer to have one path twice. So the search ends, even inside a layer, once each path that it
 //! tries is an executable. A path that is not there, as in a walk along the PATH, makes it read all layers.

@@ -1,4 +1,7 @@
-//! `--deep` for an image: reads every layer, and checks what it starts and the rest of its PATH.
+//! The thorough check, for `--deep`, that an image's programs are built for the architecture that it claims.
+//!
+//! It reads every layer. A program for another CPU is a fault if the container starts it, and only a warning
+//! if it merely lies on the PATH.
 
 use super::Verdict;
 use super::entries::{self, FileType};

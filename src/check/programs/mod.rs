@@ -1,6 +1,8 @@
-//! Looks inside images and archives for programs that are built for another machine.
+//! Looks inside images and archives for programs that are built for another CPU than they are listed for.
 //!
-//! Everything streams from the store and blocks; nothing is unpacked to disk.
+//! Such a program passes every checksum, and fails only when a node behind the air gap runs it. `download`
+//! and `preflight` call these checks, and each result is cached in the store. Everything streams from the
+//! store and blocks; nothing is unpacked to disk.
 
 pub mod archive;
 mod entries;

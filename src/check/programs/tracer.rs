@@ -1,4 +1,8 @@
-//! Follows what a container starts through an image's files.
+//! Works out which files a container would execute, in order to find those that are built for another CPU.
+//!
+//! It starts at the image's entrypoint, or at a command from a Kubernetes manifest, and looks each program up
+//! in the image's file tree. From a script it goes on to the interpreter, and from a launcher such as `tini`
+//! or `sh -c` to what that runs. Nothing is executed.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

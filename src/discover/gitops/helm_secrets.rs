@@ -1,7 +1,8 @@
-//! Finds the images that a chart passes from its values to a program through a Secret.
+//! Finds the images that a Helm chart passes from its values to a program through a Secret.
 //!
-//! A scan never reads a Secret, since a lock must not hold a password. So only text that the values give as
-//! an image is taken from one.
+//! That program may start such an image, so it must be mirrored although no pod in the chart's output names
+//! it. The ordinary search for images never reads a Secret, since its results go into the lock file, which
+//! must not hold a password. So only text that the chart's values give as an image is taken from one.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -1,4 +1,8 @@
-//! Edits a folder's Kustomization before it is built, as its deployer would.
+//! Edits a Kustomization before it is built, as Flux or Argo CD would.
+//!
+//! A Flux `Kustomization` or an Argo CD `Application` can add patches and image overrides to the
+//! `kustomization.yaml` in its folder. Those change which images are deployed, so stowage makes the same
+//! edits in its copy. The two tools, the *deployers*, merge image overrides in different ways.
 
 use std::collections::BTreeMap;
 

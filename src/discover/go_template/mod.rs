@@ -1,7 +1,10 @@
-//! Go's `text/template` with Sprig's common functions, in which Argo CD and the Flux Operator write resources.
+//! Go's `text/template`, with the common functions of the library Sprig.
 //!
-//! The `gotmpl` crate has the language. The functions and the limits are ours. A function that is not here,
-//! such as one that reads the clock, is an error when a template calls it.
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy.
+//!
+//! The `gotmpl` crate, called the *engine* here, has the language. The functions and the limits are ours. A
+//! function that is not here, such as one that reads the clock, is an error when a template calls it.
 
 mod arguments;
 mod budget;

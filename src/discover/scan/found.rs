@@ -1,4 +1,9 @@
-//! Images as they are kept in a lock, between the render that found them and the scans that need them.
+//! The form in which the lock file keeps an image that was found in a rendered or built Kubernetes resource.
+//!
+//! Rendering a chart takes Helm and often the network, so `download` does it and notes each image as a
+//! [`Found`]. A later *scan*, which is the search for images in the user's manifests, *recalls* them as if it
+//! had read them itself. The same goes for *facts*, which are what a resource says about operators: its
+//! roles, its service account and the like.
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,12 @@
-//! Finds the images that manifests, charts, Kustomizations, Compose files and text lists use.
+//! A *scan* finds the images that Kubernetes manifests, Helm charts, Kustomizations, Compose files and text
+//! lists name, so that they can be mirrored.
 //!
-//! Readers collect [`Mention`]s, which are still text; [`Scanner::found`] turns them into references.
+//! It only reads files, and runs no program. What a chart or a Flux or Argo CD resource would really deploy
+//! is worked out by `gitops`, whose results then replace the scan's.
+//!
+//! The readers collect [`Mention`]s, which are still text and may hold variables. [`Scanner::found`] turns
+//! them into references. They also collect [`Fact`]s about roles and workloads, from which `operators` finds
+//! the workloads that start further images by themselves.
 
 mod chart;
 mod chart_files;

@@ -1,4 +1,8 @@
-//! What a scan found.
+//! The result of a *scan*, which is the search for images in Kubernetes manifests.
+//!
+//! The readers collect *mentions*, the texts that seem to be images. Here each becomes a [`Use`] if it is a
+//! valid reference, and else an [`Unresolved`], as `app:${TAG}` does. `download` fetches the uses, and
+//! `preflight` fails on what is unresolved.
 
 use std::collections::{BTreeMap, BTreeSet};
 

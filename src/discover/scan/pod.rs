@@ -1,4 +1,8 @@
-//! What a pod's spec says beside its images: where it may run, what it runs, and its variables.
+//! Reads what a Kubernetes pod's spec says beside its images.
+//!
+//! - Its node selector and affinity say on which architectures the images are needed.
+//! - Its commands name the programs that must be built for those architectures.
+//! - Its variables may be part of another image's name, as in `--agent=$(REGISTRY)/agent:v1`.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};

@@ -1,4 +1,9 @@
-//! What no general rule can know: where a custom resource keeps an image, and what an operator starts.
+//! The `rules:` and `operators:` that tell the search for images in Kubernetes manifests what it cannot
+//! guess.
+//!
+//! A rule says that a field of some custom resource holds an image, or holds none. An operator's entry says
+//! which images that operator, a workload that creates pods by itself, will start. Both come from the user's
+//! lists, from `--rules` files and from a built-in table.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

@@ -1,7 +1,8 @@
-//! What an entry under `images:` asks for.
+//! What an entry under `images:` in a user's list asks for.
 //!
-//! `schema` has the entry as it is written. Here its variables are filled in for one architecture, and
-//! entries with the same name are merged.
+//! `schema.rs` has the entry as it is written. Here it becomes a *want*: the entry on one architecture, with
+//! its variables filled in. Wants with the same name are merged, so that each image is fetched and checked
+//! once.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -31,7 +32,7 @@ pub struct Image {
     pub per_arch: bool,
     /// The pin that the list states: the digest of the index or of a manifest.
     pub digest: Option<Digest>,
-    /// The SHA-1 of crane's tar; see `tarball`.
+    /// The SHA-1 of the tar that the tool crane writes for the image, which is another way to pin it.
     pub sha1: Option<[u8; 20]>,
     /// The SHA-1 of crane's legacy tar, which cannot be checked.
     pub legacy_sha1: Option<[u8; 20]>,
@@ -46,7 +47,8 @@ pub struct Image {
     /// The Kubernetes versions under `kubeadm:` that need it. If `tags` is set, its tag is to be read from
     /// the source of that version of kubeadm.
     pub kubeadm: Vec<semver::Version>,
-    /// For the check of its programs. A download sets it last, when no more wants will be merged.
+    /// The commands that Kubernetes manifests run in it, whose programs must suit the architecture. A
+    /// download sets this last, when no more wants will be merged.
     pub commands: Commands,
 }
 
@@ -178,6 +180,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
         sha1: scope.pin(&entry.sha1, |text| parse_hex("sha1", text))?,
         legacy_sha1: scope.pin(&entry.legacy_sha1, |text| parse_hex("sha1", text))?,
         allow_mismatch: entry.allow_mismatch,
+        // Signatures and a pull by digest both rely on upstream's digest, so they imply `keep_digest`.
         keep_digest: entry.keep_digest
             || entry.referrers
             || entry.verify.is_some()

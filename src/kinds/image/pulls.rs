@@ -1,4 +1,9 @@
-//! Works out the names that nodes will pull, from the lists and the scans of the manifests.
+//! Works out the pulls that `stowage preflight` checks against a store or a registry.
+//!
+//! A *pull* is one name of an image on one architecture, as a node would ask for it. The names come from the
+//! user's lists and from *scans*, which are the images that were found in Kubernetes manifests. The *plan*
+//! has what the lists ask for, and the scanned images are added to it so that their pins are found in the
+//! same way.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -65,6 +70,7 @@ fn work_out(Needs { plan, lock, pulls: Pulls { listed, scans, .. }, .. }: &Needs
     for want in plan.images.iter().filter(|want| {
         listed.as_ref().is_none_or(|listed| listed.contains(&(want.reference.name(), want.arch)))
     }) {
+        // A listed image that has both a tag and a digest is checked by its tag, which must give that digest.
         let by_tag = want.reference.tag.as_deref().map(|tag| want.reference.with_tag(tag));
         add(by_tag.unwrap_or_else(|| want.reference.clone()), want.arch, None, want.origin.clone(), &[]);
     }

@@ -1,4 +1,10 @@
-//! Argo CD's `Application`, which deploys a chart, a Kustomization or a folder from each of its sources.
+//! Works out what an Argo CD `Application` deploys. Each of its sources is a Helm chart, a Kustomization or a
+//! folder of Kubernetes manifests.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
+//! is found. It *waits*, and is made again later, if a source has not been fetched yet. A *step* is a part of
+//! the work that can fail without ending the rest.
 
 use std::path::Path;
 

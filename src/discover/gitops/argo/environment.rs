@@ -1,4 +1,8 @@
-//! Argo CD's build environment: the variables that it replaces in some fields of a source.
+//! Argo CD's build environment: the variables, such as `$ARGOCD_APP_NAME`, that it replaces in some fields of
+//! an `Application`'s source.
+//!
+//! Those fields include Helm parameters and image overrides, so stowage must fill in the same values to learn
+//! which images are deployed. The commit that a branch is at is known only if the user gives it with `--set`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -1,4 +1,9 @@
-//! An ApplicationSet's `git` generator, which gives parameters for each folder or file that matches.
+//! Runs an ApplicationSet's `git` generator, which gives parameters for each folder or file of a repository
+//! that matches a pattern.
+//!
+//! An Argo CD `ApplicationSet` makes one `Application` from a template for each set of *parameters* that its
+//! *generators* give. stowage needs those Applications in order to mirror their images. [`ANY_CLUSTER`] is
+//! the placeholder for what the files do not say about a cluster.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,7 @@
-//! An Application's source that is a chart: the values and flags that Argo CD gives to Helm.
+//! Gathers the values and flags that Argo CD gives to Helm for an `Application`'s source that is a chart.
+//!
+//! The result is a *release*: the chart with all its settings, which stowage renders to learn its images. An
+//! *attempt* is one try at working out what one Kubernetes resource deploys.
 
 use super::environment::Environment;
 use crate::discover::gitops::Source;

@@ -1,4 +1,9 @@
-//! Argo CD: its `Application` and `ApplicationSet`.
+//! Support for Argo CD: its `Application`, and its `ApplicationSet`, which makes Applications from a
+//! template.
+//!
+//! stowage *follows* such a resource: it works out what the resource would deploy, in order to mirror the
+//! images and sources that this needs. This file says which kinds are Argo CD's, and hands each to the file
+//! that follows it. An [`Attempt`] is one try at following one resource, and collects what is found.
 
 mod application;
 mod application_set;

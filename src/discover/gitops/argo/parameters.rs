@@ -1,4 +1,9 @@
-//! The parameters that an ApplicationSet's generators give, and how templates are filled in with them.
+//! Fills in the templates of an ApplicationSet.
+//!
+//! An Argo CD `ApplicationSet` makes one `Application` from a template for each set of *parameters* that its
+//! *generators* give. stowage does the same, to learn which images those Applications deploy. Some parameters
+//! describe a cluster that the files say little about. Those hold the placeholder [`ANY_CLUSTER`], and this
+//! file makes sure that it shows in each result that depends on one.
 
 use std::sync::LazyLock;
 

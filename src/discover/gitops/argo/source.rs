@@ -1,4 +1,9 @@
-//! One of an Application's sources: where its files are, and which tool makes manifests of them.
+//! Reads one source of an Argo CD `Application`: where its files are, and which tool turns them into
+//! Kubernetes manifests.
+//!
+//! The cluster will fetch the source, so it is recorded as a *need*, something to mirror. The caller gets a
+//! *tree*, which says where the files can be read: in the fetched source, or in the user's own checkout. An
+//! *attempt* is one try at working out what one Kubernetes resource deploys.
 
 use std::path::Path;
 
@@ -90,6 +95,7 @@ impl Attempt<'_> {
         path: &str,
     ) -> AttemptResult<Tree> {
         let revision = revision.unwrap_or("HEAD");
+        // The user's checkout may stand in for a branch of its own repository, but not for a tag or a commit.
         let own = self.shared.home.is_at(url) && !source::is_fixed(revision);
         self.git_tree(resource, url, revision, own, path)
     }

@@ -1,7 +1,13 @@
-//! Reads the names of images from an operator's own program, and offers those that their registry confirms.
+//! Suggests which images an operator starts, by reading their names from its own executable.
 //!
-//! `mentions` finds the text that may be a name, and `confirm` asks the registries. The result is noted in
-//! the lock, so that a preflight with no network can print it. An offer settles nothing, and is not fetched.
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. `stowage preflight` fails for an operator until it is known which images those are. An
+//! *offer* is a suggestion for the user's `operators:` entry: a name that stands in the operator's program,
+//! and that a registry has confirmed.
+//!
+//! `mentions` finds the text that may be a name, and `confirm` asks the registries. `download` notes the
+//! result in the lock file, so that a preflight with no network can print it. An offered image is not
+//! fetched, and does not make preflight pass.
 
 mod confirm;
 mod mentions;
@@ -55,8 +61,8 @@ pub fn noted(lock: &Lock, operator: &Reference) -> Option<Offers> {
     Arch::ALL.into_iter().find_map(|arch| Offers::from_note(note, &pins.get(arch)?.digest))
 }
 
-/// Notes in the lock the names in each of `operators`, whose images the job has fetched. It never fails,
-/// since an operator with no note stays unresolved all the same.
+/// Works out the offers for each of `operators`, whose images the job has fetched, and notes them in the
+/// lock. It never fails, since offers are only a help: preflight reports the operator with or without them.
 pub async fn look(job: &Job, plan: &Plan, operators: &[Reference]) {
     if operators.is_empty() || job.writer.is_none() || job.options.locked {
         return;
@@ -71,6 +77,7 @@ pub async fn look(job: &Job, plan: &Plan, operators: &[Reference]) {
     }
 }
 
+/// Works out and notes the offers for one operator, unless the lock has finished ones for this build of it.
 async fn look_at(job: &Job, plan: &Plan, view: &View, operator: &Reference) -> Result<()> {
     let Some(held) = view.held(Kind::Image, &operator.name()) else { return Ok(()) };
     let key = Offers::key(operator);
