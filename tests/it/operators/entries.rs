@@ -54,7 +54,7 @@ fn an_entry_may_depend_on_the_custom_resources() {
     versions: {v1: {database: '9'}}
     resources:
       - {kind: Store.db.example, unless: [spec.image], starts: ['HOST/db:${spec.version|database}']}
-      - {kind: Store, when: [spec.backup.enabled], starts: ['HOST/agent:${tag}']}
+      - {kind: store, when: [spec.backup.enabled], starts: ['HOST/agent:${tag}']}
       - {kind: Store, when: [spec.mode=plugin], doubt: it downloads a plugin}
       - {kind: Store.other.example, starts: ['HOST/agent:9']}
 ";
@@ -162,6 +162,7 @@ fn an_entry_that_could_not_work_is_refused() {
     let site = Site::new();
     site.put("fleet/all.yaml", &operator("v1"));
     for (keys, words) in [
+        ("resources: [{kind: Store., doubt: x}]", "`Store.` is not a kind"),
         ("starts: null", "does not say what the operator starts"),
         (
             "resources: [{kind: Store, when: [spec.engine=pg], doubt: x}]",

@@ -96,6 +96,13 @@ impl Operator {
             if rule.kind.is_empty() {
                 return Err(Error::invalid("an entry under `resources:` needs `kind:`"));
             }
+            let is_word = |part: &str| {
+                !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            };
+            if let Some(wrong) = rule.kind.iter().find(|kind| !kind.split('.').all(is_word)) {
+                return Err(Error::invalid(format!("`{wrong}` is not a kind"))
+                    .hint("write it like `Pooler` or `Pooler.postgresql.cnpg.io`"));
+            }
             if let Some(wrong) = rule.when.iter().chain(&rule.unless).find(|path| !path.starts_with("spec."))
             {
                 return Err(Error::invalid(format!("`{wrong}` is not the path of a field"))

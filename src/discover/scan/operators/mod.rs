@@ -85,7 +85,9 @@ pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
     let mut definitions = Vec::new();
     for fact in facts.iter().copied().chain(&settings) {
         match fact {
-            Fact::Resource(resource) => resources.entry(resource.kind.as_str()).or_default().push(resource),
+            Fact::Resource(resource) => {
+                resources.entry(resource.kind.to_lowercase()).or_default().push(resource)
+            }
             Fact::Definition(definition) => definitions.push(definition),
             Fact::Workload(_) | Fact::Role(_) | Fact::Binding(_) => {}
         }
@@ -112,8 +114,8 @@ fn is_run(used: &Use) -> bool {
 struct Cluster<'a> {
     table: Table<'a>,
     rights: Rights<'a>,
-    /// By kind.
-    resources: HashMap<&'a str, Vec<&'a CustomResource>>,
+    /// By kind, in lower case.
+    resources: HashMap<String, Vec<&'a CustomResource>>,
     definitions: Vec<&'a Definition>,
 }
 
@@ -250,7 +252,7 @@ impl<'a> Cluster<'a> {
         let mut sentences = BTreeSet::new();
         let is_watched = |group: &str| groups.is_empty() || groups.contains("*") || groups.contains(group);
         for definition in self.definitions.iter().filter(|definition| is_watched(&definition.group)) {
-            let resources = self.resources.get(definition.kind.as_str()).into_iter().flatten();
+            let resources = self.resources.get(&definition.kind.to_lowercase()).into_iter().flatten();
             for resource in resources.filter(|resource| resource.group == definition.group) {
                 sentences.extend(what_is_open(resource, definition));
             }

@@ -29,8 +29,8 @@ pub struct Table<'a> {
     own: HashMap<String, Vec<&'a Operator>>,
     /// The first that fits counts, unless one of the user's does.
     built_in: HashMap<String, Vec<&'a Operator>>,
-    /// By the kind of custom resource: each rule for it, with its entry.
-    rules: HashMap<&'a str, Vec<(&'a Operator, &'a ResourceRule)>>,
+    /// By the kind of custom resource, in lower case: each rule for it, with its entry.
+    rules: HashMap<String, Vec<(&'a Operator, &'a ResourceRule)>>,
 }
 
 /// What the table says about one image.
@@ -46,8 +46,8 @@ pub struct Answer {
 
 /// What the manifests have around one operator, on which its images depend.
 pub struct Surroundings<'a> {
-    /// By kind.
-    pub resources: &'a HashMap<&'a str, Vec<&'a CustomResource>>,
+    /// By kind, in lower case.
+    pub resources: &'a HashMap<String, Vec<&'a CustomResource>>,
     /// The repositories of the images that settings in the operator's file name.
     pub named: BTreeSet<String>,
     /// The names of the operator's variables and flags that may change an image.
@@ -60,7 +60,7 @@ impl<'a> Table<'a> {
         for entry in own.iter().chain(built_in) {
             for rule in &entry.resources {
                 for written in &rule.kind {
-                    rules.entry(kind_and_group(written).0).or_default().push((entry, rule));
+                    rules.entry(kind_and_group(written).0.to_lowercase()).or_default().push((entry, rule));
                 }
             }
         }
@@ -78,7 +78,7 @@ impl<'a> Table<'a> {
 
     /// The repositories of the operators that would start something for a custom resource.
     pub fn operators_of(&self, resource: &CustomResource) -> BTreeSet<String> {
-        let rules = self.rules.get(resource.kind.as_str()).into_iter().flatten();
+        let rules = self.rules.get(&resource.kind.to_lowercase()).into_iter().flatten();
         let applying = rules.filter(|(_, rule)| applies(rule, resource));
         applying.flat_map(|(entry, _)| entry.repositories()).collect()
     }
@@ -174,8 +174,10 @@ fn started_by(entry: &Operator, image: &Reference, surroundings: &Surroundings<'
 
 /// The custom resources that a rule is for.
 fn resources_of<'a>(rule: &ResourceRule, surroundings: &Surroundings<'a>) -> Vec<&'a CustomResource> {
-    let of_kinds =
-        rule.kind.iter().filter_map(|written| surroundings.resources.get(kind_and_group(written).0));
+    let of_kinds = rule
+        .kind
+        .iter()
+        .filter_map(|written| surroundings.resources.get(&kind_and_group(written).0.to_lowercase()));
     of_kinds.flatten().copied().filter(|resource| applies(rule, resource)).collect()
 }
 
@@ -188,7 +190,8 @@ fn kind_and_group(written: &str) -> (&str, Option<&str>) {
 fn applies(rule: &ResourceRule, resource: &CustomResource) -> bool {
     let is_its_kind = |written: &String| {
         let (kind, group) = kind_and_group(written);
-        kind == resource.kind && group.is_none_or(|group| group == resource.group)
+        kind.eq_ignore_ascii_case(&resource.kind)
+            && group.is_none_or(|group| group.eq_ignore_ascii_case(&resource.group))
     };
     let is_open = |condition: &str| {
         let path = condition.split('=').next().unwrap_or_default().trim();
