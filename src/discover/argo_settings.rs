@@ -1,8 +1,9 @@
 //! The key `argocd:` in a user's list, which says what an Argo CD installation knows and its Kubernetes
 //! manifests do not show.
 //!
-//! Which images Argo CD deploys may depend on the clusters that are registered with it, and on what its
-//! plugins do. stowage cannot ask the installation, so the user states both here.
+//! Which images Argo CD deploys may depend on the namespace that it runs in, on the clusters that are
+//! registered with it, and on what its plugins do. stowage cannot ask the installation, so the user states
+//! these here.
 
 use std::collections::BTreeMap;
 

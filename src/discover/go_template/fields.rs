@@ -1,5 +1,8 @@
 //! Reads `.key` as Go does under `missingkey=zero`, where a `map[string]string` gives an empty string for a key
 //! that it lacks. The engine has only one type of map, so each such read becomes a call of [`read`].
+//!
+//! Argo CD and the Flux Operator write resources as Go templates, which stowage fills in to learn what they
+//! deploy. The *engine* is the `gotmpl` crate, which runs those templates.
 
 use gotmpl::parse::{CommandNode, Expr, ListNode, Node, PipeNode};
 use gotmpl::{TemplateError, Value};

@@ -2,6 +2,11 @@
 //!
 //! A rule with `setting: mesh.tag` notes a field's value as a fact. All those of `mesh` are then gathered into
 //! one resource, `Settings` named `mesh` with `spec.tag`, which an entry under `operators:` can use like any other.
+//!
+//! A Kubernetes *operator* is a workload that creates pods by itself, often from images that no Kubernetes
+//! manifest names. An entry under `operators:` says which images those are, so that they are mirrored too. A
+//! *rule* is an item of `rules:`, which names a field of some kind of resource. A *fact* is the short summary
+//! that stowage keeps of a resource in order to work out what operators start.
 
 use std::collections::BTreeMap;
 

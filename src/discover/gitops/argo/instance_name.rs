@@ -1,4 +1,8 @@
 //! The name by which Argo CD knows an Application: `NAME` in its own namespace, and `NAMESPACE_NAME` in another.
+//!
+//! The name is the value of `$ARGOCD_APP_NAME`, and chooses a file that overrides the Application's settings.
+//! So it can change which images are deployed, and must be mirrored. If it matters and the user's lists do
+//! not say where Argo CD runs, that is a *problem*, which makes `preflight` fail.
 
 use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::gitops::resources::Resource;
