@@ -1,5 +1,12 @@
-//! Where following begins. A folder may be a whole repository, with bases, overlays and patches, so a
-//! file counts by itself only if nothing else applies it.
+//! Chooses where to begin in working out what a folder of Kubernetes manifests deploys.
+//!
+//! The folders and files that the user names are the *roots*. One may be a whole repository, with bases,
+//! overlays and patches, and a base read by itself would give images that no cluster runs. So each file,
+//! Kustomization or chart is only a possible starting point, an *entrance*. It is entered only if nothing
+//! else has *applied* it, that is, deployed it as a part of its own work.
+//!
+//! To *follow* an entrance is to work out what it deploys. A *scan* only reads the images that a file names
+//! outright.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -199,6 +206,7 @@ impl Attempt<'_> {
         let is_component = |text: String| {
             crate::util::yaml::first(&text, "").is_ok_and(|node| node.word("kind") == Some("Component"))
         };
+        // A Kustomize Component only changes the Kustomization that includes it, and deploys nothing alone.
         matters &= !(matches!(kind, EntranceKind::Kustomization) && self.read(&path).is_ok_and(is_component));
         let appliers = Vec::from_iter(
             unapplied_resources.iter().filter(|resource| resource.role() == Some(Role::AppliesFiles)),

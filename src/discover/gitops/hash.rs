@@ -1,4 +1,8 @@
-//! A hash of files that is the same in every checkout.
+//! Hashes the files and options from which a deployment's images were worked out.
+//!
+//! The lock file keeps those images with this hash. A later run uses them without Helm or Kustomize if the
+//! hash is the same, and never if it differs. The lock is shared through version control, so the hash must be
+//! the same in every checkout: it has no absolute paths, and ignores line endings.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,9 @@
-//! Puts a chart and its dependencies together, as `helm dependency build` does.
+//! Puts a copy of a Helm chart together with its dependencies, as `helm dependency build` does.
+//!
+//! stowage renders charts to learn their images, and runs Helm with no network. So each dependency that the
+//! chart's `charts/` lacks is read from a folder, or fetched by stowage, and copied in first. An *attempt* is
+//! one try at working out what one Kubernetes resource deploys. It *waits*, and is made again later, if a
+//! dependency has not been fetched yet.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

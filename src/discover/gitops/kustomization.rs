@@ -1,5 +1,11 @@
-//! Builds a Kustomization. One that only gathers files is read as it is; any other is copied, with what
-//! it fetches put beside it, and given to Kustomize.
+//! Builds a Kustomization, to learn which resources, and so which images, it deploys.
+//!
+//! One that only gathers files is read as it is. Any other is *staged*: its files, and the remote bases and
+//! charts that it names, are copied to a temporary folder, so that Kustomize can run there with no network.
+//!
+//! An *attempt* is one try at working out what one Kubernetes resource deploys. It *applies* the built
+//! resources, which only records that the cluster would get them. It *waits*, and is made again later, if
+//! something remote has not been fetched yet.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

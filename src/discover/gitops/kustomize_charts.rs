@@ -1,4 +1,7 @@
 //! Renders the `helmCharts` of a Kustomization, so that Kustomize needs neither Helm nor a network.
+//!
+//! stowage builds a Kustomization to learn its images. Each chart is rendered into a file first, and the
+//! *staged* copy of the Kustomization, which Kustomize is run on, lists that file as a resource instead.
 
 use std::path::{Path, PathBuf};
 
