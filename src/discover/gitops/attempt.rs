@@ -105,6 +105,8 @@ pub struct Attempt<'a> {
     pub originals: HashMap<PathBuf, PathBuf>,
     /// What hides files in each source that it reads.
     pub filters: Vec<SourceFilter>,
+    /// Whether its deployer leaves out Helm's test hooks. Only Helm and Argo CD know them.
+    pub skips_tests: bool,
 }
 
 impl<'a> Attempt<'a> {
@@ -278,7 +280,11 @@ impl<'a> Attempt<'a> {
     /// if their line numbers refer to it.
     pub fn apply(&mut self, documents: Vec<Document>, text: Option<&str>, namespace: Namespace<'_>) {
         let lineage = Arc::new(self.lineage.clone());
-        for Document { mut node, place, written } in documents {
+        for mut document in documents {
+            if !self.skips_tests {
+                document.forget_hook();
+            }
+            let Document { mut node, place, written } = document;
             let text = text.filter(|_| place.is_some());
             let own = node.word("metadata.namespace");
             let is_moved = matches!(namespace, Namespace::Forced(Some(_)));
@@ -330,6 +336,14 @@ pub struct Document {
 }
 
 impl Document {
+    /// Makes a plain resource of one of Helm's hooks, so that its images are needed even if it is a test.
+    pub fn forget_hook(&mut self) {
+        let annotations = self.node.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
+        if let Some(annotations) = annotations.filter(|all| all.get("helm.sh/hook").is_some()) {
+            annotations.set("helm.sh/hook", Node::NULL);
+        }
+    }
+
     /// Parses the resources in a text. A list of resources gives one document for each item.
     pub fn all_in(text: &str, file: Option<&str>) -> Result<Vec<Self>> {
         use crate::util::yaml::{Duplicates, documents};

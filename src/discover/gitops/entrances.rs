@@ -15,7 +15,7 @@ use bytes::Bytes;
 
 use super::attempt::{Attempt, AttemptResult, Document, Namespace, unknown};
 use super::hash::is_manifest;
-use super::helm_dependencies::{metadata_in_archive, metadata_of};
+use super::helm_dependencies::{Resolver, metadata_in_archive, metadata_of};
 use super::kustomization::StagedBuild;
 use super::release::{Release, Values};
 use super::resources::Resource;
@@ -154,7 +154,7 @@ impl Attempt<'_> {
             EntranceKind::Chart(_) if name.is_empty() => true,
             EntranceKind::Chart(_) if self.shared.builds => {
                 // A chart that this one depends on is rendered as a part of it.
-                for (_, dependency) in self.dependencies(&path).unwrap_or_default().lacking {
+                for (_, dependency) in self.dependencies(&path, Resolver::Helm).unwrap_or_default().lacking {
                     if let Tree::Local(folder) = dependency {
                         files.extend(self.name_of(&folder));
                     }

@@ -351,6 +351,7 @@ impl SharedState {
             output: AttemptOutput::default(),
             originals: HashMap::new(),
             filters: Vec::new(),
+            skips_tests: false,
         }
     }
 

@@ -6,8 +6,9 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use super::ignore::RULES_FILE;
+use super::ignore::{IgnoreFile, RULES_FILE};
 use super::listing::Listing;
 use crate::discover::scan::kustomize::is_kustomization;
 use crate::discover::scan::{self, MAX_SIZE};
@@ -71,23 +72,29 @@ impl InputHash {
         }
         let new = !self.seen.contains(top);
         let mut folders = HashSet::new();
-        let mut open = Vec::from_iter(new.then(|| (top.to_owned(), false, false)));
-        while let Some((path, in_chart, in_hidden)) = open.pop() {
+        let mut open = Vec::from_iter(new.then(|| (top.to_owned(), None::<Rc<ChartFiles>>, false)));
+        while let Some((path, chart, in_hidden)) = open.pop() {
             let in_hidden = in_hidden || (path != top && is_hidden(&path));
+            let is_in_chart = || chart.as_ref().is_some_and(|chart| chart.has(&path)) && !is_own_lock(&path);
             let counts = || match in_hidden {
-                true => is_deployable(&path) || path.ends_with(RULES_FILE),
-                false => {
-                    (in_chart && !is_own_lock(&path))
-                        || path == top
-                        || is_manifest(&path)
-                        || is_kustomization(&path)
-                }
+                true => is_in_chart() || is_deployable(&path) || path.ends_with(RULES_FILE),
+                false => is_in_chart() || path == top || is_manifest(&path) || is_kustomization(&path),
             };
+            if chart.as_ref().is_some_and(|chart| chart.is_given_and_ignored(&path)) {
+                self.text("ignored");
+            }
             if path.is_dir() {
-                if folders.insert(real(&path)) && !path.join("oci-layout").exists() {
-                    let in_chart = in_chart || path.join("Chart.yaml").is_file();
+                let real_path = real(&path);
+                if folders.contains(&real_path) && chart.is_some() {
+                    // A chart has the folder under this name too.
+                    let names = [paths::relative(top, &path), paths::relative(&real(top), &real_path)];
+                    self.text(&format!("{} {}", names[0].display(), names[1].display()));
+                }
+                if folders.insert(real_path) && !path.join("oci-layout").exists() {
+                    let own = || path.join("Chart.yaml").is_file().then(|| Rc::new(ChartFiles::of(&path)));
+                    let chart = chart.clone().or_else(own);
                     let children = entries_with_hidden(&path).unwrap_or_default();
-                    open.extend(children.into_iter().map(|child| (child, in_chart, in_hidden)));
+                    open.extend(children.into_iter().map(|child| (child, chart.clone(), in_hidden)));
                     // Only some files of a hidden folder are added, so it may be added again by itself.
                     self.seen.extend((!in_hidden).then_some(path));
                 }
@@ -103,6 +110,36 @@ impl InputHash {
 
     pub fn finish(self) -> Digest {
         self.hasher.finish()
+    }
+}
+
+/// Tells which files in a chart's folder are given to Helm.
+pub struct ChartFiles {
+    folder: PathBuf,
+    rules: IgnoreFile,
+}
+
+impl ChartFiles {
+    pub fn of(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), rules: IgnoreFile::read(&folder.join(".helmignore")) }
+    }
+
+    /// Whether Helm is given this file or folder. A hidden one is left out if Helm would ignore it, since it may
+    /// be an editor's and differ between checkouts.
+    pub fn has(&self, path: &Path) -> bool {
+        let Ok(inner) = path.strip_prefix(&self.folder) else { return true };
+        let is_ignored = |hidden: &Path| {
+            hidden == Path::new(".helmignore")
+                || hidden.parent() == Some(Path::new("templates"))
+                || self.rules.ignores(inner, path.is_dir())
+        };
+        !inner.ancestors().filter(|part| is_hidden(part)).any(is_ignored)
+    }
+
+    /// Whether Helm is given this file and then ignores it. That is all of `.helmignore` that changes a render.
+    fn is_given_and_ignored(&self, path: &Path) -> bool {
+        let Ok(inner) = path.strip_prefix(&self.folder) else { return false };
+        self.rules.ignores(inner, false) && path.is_file() && self.has(path) && !is_own_lock(path)
     }
 }
 

@@ -13,6 +13,7 @@ use regex::bytes::Regex;
 
 use super::Source;
 use super::attempt::{Attempt, AttemptResult, Interruption, broken, unknown};
+use super::hash::ChartFiles;
 use super::tree::{self, Tree};
 use crate::discover::scan::MAX_SIZE;
 use crate::model::versions::Range;
@@ -25,13 +26,23 @@ use crate::util::{compress, fs, text};
 
 const MAX_DEPTH: usize = 16;
 
-/// What `helm dependency build` would change in a chart's `charts/`.
+/// The tool that adds a chart's dependencies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resolver {
+    Helm,
+    /// Flux goes by names alone. It keeps a copy of any version, and does not know a copy under an alias.
+    Flux,
+}
+
+/// What a [`Resolver`] would change in a chart's `charts/`.
 #[derive(Default)]
 pub struct Dependencies {
     /// The charts that it would add, each with its name.
     pub lacking: Vec<(String, Tree)>,
     /// The copies of other versions that those would replace.
     outdated: Vec<PathBuf>,
+    /// The names in `lacking` that are aliases. Flux adds such a chart under its alias, beside the copy.
+    aliases: Vec<String>,
 }
 
 /// A chart that is in its parent's `charts/` already.
@@ -56,14 +67,15 @@ impl Attempt<'_> {
         &mut self,
         chart: &Path,
         to: &Path,
+        resolver: Resolver,
         depth: usize,
         budget: &mut Budget,
     ) -> AttemptResult {
         if chart.is_file() {
             let unpacked = self.unpack_chart(chart, depth)?;
-            return self.assemble(&unpack::top(unpacked.path())?, to, depth + 1, budget);
+            return self.assemble(&unpack::top(unpacked.path())?, to, Resolver::Helm, depth + 1, budget);
         }
-        let Dependencies { lacking, outdated } = self.dependencies(chart)?;
+        let Dependencies { lacking, outdated, aliases } = self.dependencies(chart, resolver)?;
         self.copy_chart(chart, to, &outdated, depth, budget)?;
         // A fetched or unpacked chart needs no `.helmignore`: packaging has applied it already.
         if let Some(ignore) =
@@ -77,17 +89,22 @@ impl Attempt<'_> {
         }
         let mut waits = false;
         for (index, (name, dependency)) in lacking.iter().enumerate() {
-            let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
-            let folder = to.join(format!("charts/{name}-dependency-{index}"));
+            let stem = name.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+            let folder = to.join(format!("charts/{stem}-dependency-{index}"));
+            let resolver = if matches!(dependency, Tree::Local(_)) { resolver } else { Resolver::Helm };
             match self.open(&dependency.at("")) {
                 Err(Interruption::Waits) => waits = true,
-                found => self.assemble(&found?, &folder, depth + 1, budget)?,
+                found => self.assemble(&found?, &folder, resolver, depth + 1, budget)?,
+            }
+            if let Some(mut metadata) = aliases.contains(name).then(|| metadata_of(&folder)).flatten() {
+                metadata.set("name", Node::string(name));
+                tree::write(&folder.join("Chart.yaml"), metadata.to_yaml())?;
             }
         }
         if waits { Err(Interruption::Waits) } else { Ok(()) }
     }
 
-    fn unpack_chart(&self, archive: &Path, depth: usize) -> AttemptResult<tempfile::TempDir> {
+    pub(super) fn unpack_chart(&self, archive: &Path, depth: usize) -> AttemptResult<tempfile::TempDir> {
         check_depth(depth)?;
         let folder = self.workspace()?;
         unpack::tar(std::fs::File::open(archive).doing("read", archive)?, folder.path())?;
@@ -105,9 +122,10 @@ impl Attempt<'_> {
         budget: &mut Budget,
     ) -> AttemptResult {
         check_depth(depth)?;
-        for (name, path) in self.files(chart, |_| true)? {
+        let files = ChartFiles::of(chart);
+        for (name, path) in self.all_files(chart, |folder| files.has(folder))? {
             let is_left_out = left_out.iter().any(|other| chart.join(&name).starts_with(other));
-            if is_left_out || is_remote_schema(&path) {
+            if is_left_out || path.is_dir() || !files.has(&chart.join(&name)) || is_remote_schema(&path) {
                 continue;
             }
             match name.strip_suffix(".tgz").filter(|stem| is_subchart(stem)) {
@@ -124,7 +142,7 @@ impl Attempt<'_> {
 
     /// Works out which dependencies must be added to a chart. One that a condition switches off counts too,
     /// since Helm wants every dependency present before it looks at the values.
-    pub fn dependencies(&mut self, chart: &Path) -> AttemptResult<Dependencies> {
+    pub fn dependencies(&mut self, chart: &Path, resolver: Resolver) -> AttemptResult<Dependencies> {
         let wanted = self.listed_dependencies(chart, ["requirements.yaml", "Chart.yaml"])?;
         if wanted.is_empty() {
             return Ok(Dependencies::default());
@@ -146,7 +164,15 @@ impl Attempt<'_> {
             vendored.iter().any(covers)
         };
         let mut changes = Dependencies::default();
-        if wanted.iter().all(is_covered) {
+        // Flux takes a chart for whole if the number of copies is right. A lock has no aliases.
+        let minds_aliases = resolver == Resolver::Flux && locked.is_empty() && vendored.len() != wanted.len();
+        let unknown_alias = |dependency: &Node| {
+            let alias = dependency.word("alias").filter(|_| minds_aliases)?;
+            let is_unknown = vendored.iter().any(|copy| copy.is_named_as(dependency))
+                && vendored.iter().all(|copy| copy.metadata.word("name") != Some(alias));
+            is_unknown.then(|| alias.to_owned())
+        };
+        if wanted.iter().all(|dependency| is_covered(dependency) && unknown_alias(dependency).is_none()) {
             return Ok(changes);
         }
         for (index, dependency) in wanted.iter().enumerate() {
@@ -154,7 +180,13 @@ impl Attempt<'_> {
             let (Some(name), Some(_)) = (dependency.word("name"), dependency.word("repository")) else {
                 continue;
             };
-            if vendored.iter().any(|copy| copy.satisfies(dependency)) {
+            if let Some(alias) = unknown_alias(dependency) {
+                changes.lacking.push((alias.clone(), self.dependency_tree(chart, dependency)?));
+                changes.aliases.push(alias);
+                continue;
+            }
+            let is_kept = resolver == Resolver::Flux && is_covered(dependency);
+            if is_kept || vendored.iter().any(|copy| copy.satisfies(dependency)) {
                 continue;
             }
             let chosen = if locked.is_empty() { dependency } else { pin_of(dependency, index, &locked)? };

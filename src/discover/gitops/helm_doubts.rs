@@ -92,7 +92,7 @@ impl Attempt<'_> {
     }
 
     /// Names the images and sources that the render `other` has and the render `own` lacks.
-    fn needed_only_by(&self, other: &str, own: &str, with_tests: bool) -> Vec<String> {
+    pub(super) fn needed_only_by(&self, other: &str, own: &str, with_tests: bool) -> Vec<String> {
         let other = HashSet::<&str>::from_iter(document_texts(other));
         let own = HashSet::from_iter(document_texts(own));
         let needs = |text: &&str| self.needs_in(text, with_tests);

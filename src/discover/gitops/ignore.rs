@@ -67,6 +67,21 @@ fn verdict(rules: &[Rule], path: &Path, is_folder: bool) -> Option<bool> {
     rules.iter().rfind(matches).map(|rule| !rule.keeps)
 }
 
+/// The rules of one `.helmignore` or `.gitignore`.
+pub struct IgnoreFile(Vec<Rule>);
+
+impl IgnoreFile {
+    /// A file that cannot be read has no rules.
+    pub fn read(path: &Path) -> Self {
+        Self(rules(&crate::util::text::read(path, MAX_SIZE).unwrap_or_default()))
+    }
+
+    /// Whether it ignores `path`, which is relative to its own folder.
+    pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        verdict(&self.0, path, is_folder) == Some(true)
+    }
+}
+
 /// The tree that a filter is for.
 #[derive(Clone, PartialEq)]
 pub enum FilteredTree {

@@ -8,11 +8,12 @@
 //! something remote has not been fetched yet.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::attempt::{Attempt, AttemptResult, Document, Interruption, Namespace, broken};
 use super::tree::{self, Tree};
-use super::{Cause, Problem, Reach, Source, kustomize_edits, source};
+use super::{Cause, Problem, Reach, Source, kustomize_edits, labels, source};
 use crate::discover::render::Renderer;
 use crate::discover::scan::kustomize::{inside, only_gathers};
 use crate::util::paths::relative;
@@ -48,6 +49,8 @@ pub struct StagedBuild {
     pub files: BTreeSet<PathBuf>,
     /// The files of resources, each with the namespace that it is put in.
     pub manifests: Vec<(PathBuf, Option<String>)>,
+    /// What each Kustomization adds to the `metadata` of a range of `manifests`, innermost first.
+    common_metadata: Vec<(Range<usize>, Node)>,
     /// Whether a Kustomization does more than gather files, so that Kustomize must run.
     transforms: bool,
     /// The folders that are being read, outermost first.
@@ -82,7 +85,7 @@ impl Attempt<'_> {
         let built = if stage.transforms { Some(self.build(folder, &stage)) } else { None };
         let built = built.map(|built| self.note_failure(built)).transpose()?;
         let mut places = HashMap::new();
-        for (path, forced) in &stage.manifests {
+        for (index, (path, forced)) in stage.manifests.iter().enumerate() {
             let file = self.name_of(path);
             let read = self.read(path).and_then(|text| Ok((Document::all_in(&text, file.as_deref())?, text)));
             let Some((mut documents, text)) = self.note_failure(read)? else { continue };
@@ -93,6 +96,9 @@ impl Attempt<'_> {
                 continue;
             }
             for document in documents.iter_mut() {
+                for (_, common) in stage.common_metadata.iter().filter(|(range, _)| range.contains(&index)) {
+                    labels::add(&mut document.node, common);
+                }
                 rewrite(&mut document.node);
             }
             let first = self.output.applied_resources.len();
@@ -213,6 +219,7 @@ impl Attempt<'_> {
         stage.transforms |= !only_gathers(&node);
         let namespace = namespace.or(node.word("namespace")).map(str::to_owned);
         stage.open.push(folder.to_owned());
+        let first_manifest = stage.manifests.len();
         for key in ["resources", "bases", "components"] {
             let written = node.at(key).items().to_vec();
             node.set(key, Node::NULL);
@@ -245,6 +252,7 @@ impl Attempt<'_> {
             self.rewrite_path(folder, path, false, stage)?;
         }
         stage.open.pop();
+        stage.common_metadata.push((first_manifest..stage.manifests.len(), labels::added_by(&node)));
         if node.get("resources").is_none() {
             node.set("resources", Node::list([]));
         }
@@ -330,6 +338,7 @@ impl Attempt<'_> {
             let manifests = stage.manifests.len();
             self.stage(&path, &Node::NULL, None, stage)?;
             stage.manifests.truncate(manifests);
+            stage.common_metadata.retain(|(range, _)| range.end <= manifests);
         } else {
             stage.files.insert(path.clone());
         }

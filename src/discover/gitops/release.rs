@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::attempt::{Attempt, AttemptResult, Document, Namespace};
 use super::hash::InputHash;
+use super::helm_dependencies::Resolver;
 use super::tree::{Tree, TreePath};
 use super::{Cause, Need, Problem, Reach, Rendered, role_of};
 use crate::discover::scan::Found;
@@ -21,6 +22,7 @@ pub struct Release {
     pub chart: TreePath,
     pub name: String,
     pub namespace: String,
+    pub resolver: Resolver,
     /// Files that take the place of the chart's `values.yaml`.
     pub defaults: Vec<Values>,
     pub values: Vec<Values>,
@@ -35,7 +37,7 @@ pub struct Release {
     /// Whether its deployer ends the chart's version with `+` and a text that only the cluster knows.
     pub has_version_suffix: bool,
     /// Whether it comes from manifests and not from a list. Those cannot say which APIs the cluster has, so a
-    /// chart that asks is rendered a second time.
+    /// chart that asks is rendered for each answer.
     pub deployed: bool,
     /// Whether `lookup` can find anything when it is deployed. It cannot with a tool that only runs
     /// `helm template`, as Argo CD and Kustomize do.
@@ -60,8 +62,8 @@ pub enum PostHooks {
 
 /// What Helm made of a release.
 pub struct Render {
-    /// Helm's output. If a resource deploys the chart and the chart asks about its cluster, there is a second
-    /// output: that of an upgrade in a cluster with every API that the chart asks for.
+    /// Helm's output. If a resource deploys the chart and the chart asks about its cluster, there are more
+    /// outputs, such as that of an upgrade in a cluster with every API that the chart asks for.
     pub texts: Vec<String>,
     /// The images that the values give and that only a Secret of the output holds.
     pub images_in_secrets: Vec<Found>,
@@ -93,6 +95,7 @@ impl Release {
             chart,
             name: name.into(),
             namespace,
+            resolver: Resolver::Helm,
             defaults: Vec::new(),
             values: Vec::new(),
             settings: Vec::new(),
@@ -149,6 +152,7 @@ impl Release {
             sees_cluster,
             tested,
             is_trial: _,
+            resolver: _,
             obstacles,
         } = self;
         let obstacles = Vec::from_iter(obstacles.iter().map(|(file, _)| location(file)));
@@ -200,7 +204,9 @@ impl Attempt<'_> {
             let documents = self.documents(release, texts)?;
             if documents.iter().any(|document| role_of(&document.node).is_some()) {
                 let outer = std::mem::replace(&mut self.lineage.rendered, true);
+                let skipped_tests = std::mem::replace(&mut self.skips_tests, true);
                 self.apply(documents, None, Namespace::Default(Some(&release.namespace)));
+                self.skips_tests = skipped_tests;
                 self.lineage.rendered = outer;
                 self.output.built = true;
                 self.step.images.extend(images_in_secrets);
@@ -255,11 +261,7 @@ impl Attempt<'_> {
             documents.extend(Document::all_in(&text, None).map_err(failed)?);
         }
         for document in documents.iter_mut().filter(|_| release.tested) {
-            let annotations =
-                document.node.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
-            if let Some(annotations) = annotations {
-                annotations.set("helm.sh/hook", Node::NULL);
-            }
+            document.forget_hook();
         }
         Ok(documents)
     }
@@ -292,7 +294,7 @@ impl Attempt<'_> {
             if let Some(path) = path {
                 own.tree(&path);
                 files.extend(self.name_of(&path));
-                for (_, dependency) in self.dependencies(&path)?.lacking {
+                for (_, dependency) in self.dependencies(&path, release.resolver)?.lacking {
                     match dependency {
                         Tree::Local(folder) if paths.contains(&Some(folder.clone())) => {}
                         Tree::Local(folder) => paths.push(Some(folder)),

@@ -7,13 +7,10 @@
 //! An *attempt* is one try at working out what one Kubernetes resource deploys. A *problem* says why that
 //! cannot be fully told, and makes `preflight` fail.
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::attempt::{Attempt, AttemptResult};
+use super::helm_questions::{may_ask, with_second_revision};
 use super::helm_run::{Helm, Template};
 use super::release::{Release, Render, Values};
 use super::tree::{self, Tree};
@@ -22,7 +19,6 @@ use crate::discover::render::Renderer;
 use crate::discover::scan::MAX_SIZE;
 use crate::util::unpack::Budget;
 
-const UPGRADE: &str = "--is-upgrade";
 /// APIs that are offered on a second try when a render fails. A chart may refuse values that use one of them
 /// unless the cluster has it, so a cluster that runs those values must have it.
 const COMMON_APIS: &str = "monitoring.coreos.com/v1,monitoring.coreos.com/v1/ServiceMonitor,monitoring.coreos.com/v1/PodMonitor,\
@@ -41,7 +37,7 @@ impl Attempt<'_> {
         let work = self.workspace()?;
         let chart = self.open(&release.chart)?;
         let copy = work.path().join("chart");
-        self.assemble(&chart, &copy, 0, &mut Budget::default())?;
+        self.assemble(&chart, &copy, release.resolver, 0, &mut Budget::default())?;
         self.report_obstacles(&release.obstacles)?;
         if !release.defaults.is_empty() {
             tree::write(&copy.join("values.yaml"), "")?;
@@ -70,7 +66,10 @@ impl Attempt<'_> {
             flags,
             outputs: Vec::new(),
         };
-        render(&mut helm)?;
+        install(&mut helm)?;
+        if release.deployed {
+            self.answer_questions(&mut helm)?;
+        }
 
         let images_in_secrets = self.images_in_secrets(&helm)?;
         if release.has_version_suffix && !release.is_trial {
@@ -106,11 +105,14 @@ impl Attempt<'_> {
     /// and that ask about the cluster.
     fn templates_in(&mut self, chart: &Path) -> AttemptResult<Vec<Template>> {
         let mut templates = Vec::new();
-        for (name, path) in self.files(chart, |_| true)? {
+        for (name, path) in self.all_files(chart, |_| true)? {
             let is_prose = name.ends_with("NOTES.txt") || name.ends_with(".md");
-            let text = String::from_utf8_lossy(&crate::util::fs::read(&path, MAX_SIZE)?).into_owned();
-            let asks = text.contains("{{") && (text.contains("lookup ") || text.contains("KubeVersion"));
-            if !is_prose && (name.contains("templates/") || asks) {
+            let mut text = String::from_utf8_lossy(&crate::util::fs::read(&path, MAX_SIZE)?).into_owned();
+            if !is_prose && (name.contains("templates/") || may_ask(&text)) {
+                if let Some(rewritten) = with_second_revision(&text) {
+                    tree::write(&path, &rewritten)?;
+                    text = rewritten;
+                }
                 templates.push(Template { name, path, text });
             }
         }
@@ -118,8 +120,8 @@ impl Attempt<'_> {
     }
 }
 
-/// Fills in [`Helm::outputs`].
-fn render(helm: &mut Helm<'_>) -> AttemptResult {
+/// Makes the first of [`Helm::outputs`], which is that of an install.
+fn install(helm: &mut Helm<'_>) -> AttemptResult {
     let names_no_apis = helm.release.api_versions.is_empty();
     let mut installed = helm.keep(&[]);
     if names_no_apis && installed.as_ref().is_err_and(|error| error.code.is_none()) {
@@ -129,32 +131,5 @@ fn render(helm: &mut Helm<'_>) -> AttemptResult {
     installed.map_err(|error| {
         Problem::new(Cause::Failed, "its chart does not render", "check its values").because(&error)
     })?;
-    let mut asked =
-        if helm.release.deployed { questions(&helm.templates, names_no_apis) } else { Vec::new() };
-    // Many charts refuse to render an upgrade when they cannot read their Secrets, so fall back to an install.
-    if !asked.is_empty() && helm.keep(&asked).is_err() {
-        asked.retain(|flag| flag != UPGRADE);
-        helm.keep(&asked).ok();
-    }
     Ok(())
-}
-
-/// Returns Helm flags that answer yes to what a chart's templates ask about the cluster. OpenShift's APIs are
-/// left out, since they would add images that only OpenShift can pull.
-fn questions(templates: &[Template], about_apis: bool) -> Vec<String> {
-    static ASKS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"Release\.IsUpgrade|(?i:APIVersions\.Has)[^\n}]*?"([\w.]+/v\d\w*(?:/\w+)?)""#).ok()
-    });
-    let mut flags = BTreeSet::new();
-    for template in templates {
-        for found in ASKS.iter().flat_map(|asks| asks.captures_iter(&template.text)) {
-            flags.extend(match found.get(1).map(|api| api.as_str()) {
-                Some(api) => {
-                    (about_apis && !api.contains("openshift")).then(|| format!("--api-versions={api}"))
-                }
-                None => Some(UPGRADE.into()),
-            });
-        }
-    }
-    Vec::from_iter(flags)
 }

@@ -20,6 +20,16 @@ use crate::util::fs::parent;
 use crate::util::unpack::Budget;
 use crate::util::wording::excerpt;
 
+/// The most files and folders that one listing may meet again through links. Links to links multiply them.
+const MAX_REPEATS: usize = 20_000;
+
+/// Under how many names a listing has a folder that links lead to.
+#[derive(Clone, Copy, PartialEq)]
+enum Names {
+    First,
+    All,
+}
+
 /// A file or a folder of files, which is on this machine or is the content of a source.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Tree {
@@ -172,40 +182,55 @@ impl Attempt<'_> {
         top: &Path,
         enters: impl Fn(&Path) -> bool,
     ) -> AttemptResult<Vec<(String, PathBuf)>> {
-        self.walk(top, entries, enters)
+        self.walk(top, entries, Names::First, enters)
     }
 
-    /// Like [`Attempt::files`], with all hidden files and folders but `.git`.
+    /// Like [`Attempt::files`], with all hidden files and folders but `.git`. A folder is listed under
+    /// each link to it, as a copy needs it, unless the link leads back up.
     pub fn all_files(
         &mut self,
         top: &Path,
         enters: impl Fn(&Path) -> bool,
     ) -> AttemptResult<Vec<(String, PathBuf)>> {
-        self.walk(top, entries_with_hidden, enters)
+        self.walk(top, entries_with_hidden, Names::All, enters)
     }
 
     fn walk(
         &mut self,
         top: &Path,
         list: fn(&Path) -> Result<Vec<PathBuf>>,
+        names: Names,
         enters: impl Fn(&Path) -> bool,
     ) -> AttemptResult<Vec<(String, PathBuf)>> {
-        let mut open = vec![(String::new(), top.to_owned())];
+        let mut open = vec![(String::new(), top.to_owned(), Vec::new())];
         let mut seen = HashSet::new();
         let mut files = Vec::new();
-        while let Some((prefix, folder)) = open.pop() {
-            for child in list(&folder)? {
+        let mut listed = HashSet::new();
+        let mut repeats = 0;
+        while let Some((prefix, folder, mut ancestors)) = open.pop() {
+            let children = list(&folder)?;
+            if !listed.insert(folder.clone()) && names == Names::All {
+                repeats += children.len();
+            }
+            if repeats > MAX_REPEATS {
+                return broken(format!("its links repeat more files than the limit of {MAX_REPEATS}"));
+            }
+            ancestors.push(folder.clone());
+            let mut is_repeat = |path: &PathBuf| match names {
+                Names::First => !seen.insert(path.clone()),
+                Names::All => ancestors.contains(path),
+            };
+            for child in children {
                 let name = child.file_name().unwrap_or_default().to_string_lossy();
                 let reads = std::mem::take(&mut self.output.reads);
                 let found = self.reach(&folder, &name);
                 // Listing a file does not count as reading it, so forget what `reach` recorded.
                 self.output.reads = reads;
                 match found? {
-                    Some(path)
-                        if path.is_dir()
-                            && (path.join("oci-layout").exists() || !seen.insert(path.clone())) => {}
+                    Some(path) if path.is_dir() && (path.join("oci-layout").exists() || is_repeat(&path)) => {
+                    }
                     Some(path) if path.is_dir() && enters(&path) => {
-                        open.push((format!("{prefix}{name}/"), path))
+                        open.push((format!("{prefix}{name}/"), path, ancestors.clone()))
                     }
                     found => files.extend(found.map(|path| (format!("{prefix}{name}"), path))),
                 }

@@ -271,7 +271,7 @@ fn a_release_needs_what_its_chart_starts_on_an_upgrade_with_the_apis_that_it_ask
         assert_eq!(site.run("list").stdout.contains("web:2"), runs);
         let renders = site.renders();
         assert!(
-            matches!(&renders[..], [_, second] if second.contains("--api-versions=a.io/v1/B --is-upgrade --")),
+            matches!(&renders[..], [_, second, _, _] if second.contains("--api-versions=a.io/v1/B --is-upgrade --")),
             "{renders:?}"
         );
     }

@@ -113,6 +113,7 @@ impl Attempt<'_> {
         let folder = self.open(&location)?;
         self.report_obstacles(&[submodules(&location)])?;
         let namespace = resource.node.word("spec.destination.namespace");
+        self.skips_tests = true;
         match Tool::stated_in(source)?.unwrap_or_else(|| Tool::found_in(&folder)) {
             Tool::Directory => self.directory(&location, source.at("directory"), namespace),
             Tool::Helm => {
@@ -121,7 +122,10 @@ impl Attempt<'_> {
             }
             Tool::Kustomize => {
                 let edits = self.kustomize_edits(resource, source, &folder)?;
-                self.kustomize(&folder, &edits, namespace, &mut |_| {})
+                let common = Node::map([("labels", source.at("kustomize.commonLabels").clone())]);
+                self.kustomize(&folder, &edits, namespace, &mut |node| {
+                    crate::discover::gitops::labels::add(node, &common);
+                })
             }
             Tool::Plugin => match self.declared_plugin(source.word("plugin.name"))? {
                 ArgoPlugin::Kustomize => self.kustomize(&folder, &Node::NULL, namespace, &mut |_| {}),

@@ -7,10 +7,11 @@
 
 use super::strategic;
 use crate::discover::gitops::attempt::{Attempt, AttemptResult, Interruption, broken};
+use crate::discover::gitops::helm_dependencies::Resolver;
 use crate::discover::gitops::release::{PostHooks, Release, Values};
 use crate::discover::gitops::resources::{Resource, handle};
 use crate::discover::gitops::unknowns::{HiddenInput, has_word};
-use crate::discover::gitops::{Cause, Problem};
+use crate::discover::gitops::{Cause, Problem, SourceType, Tree};
 use crate::model::digest::Digest;
 use crate::util::yaml::Node;
 
@@ -34,8 +35,10 @@ impl Attempt<'_> {
         let has_version_suffix = !defaults.is_empty() || self.adds_revision_to_version(resource)?;
         let may_be_tested =
             ["test", "test.enable"].into_iter().filter_map(|path| spec.word(path)).any(has_word);
+        let is_packaged = matches!(&chart.tree, Tree::Remote(source) if source.kind != SourceType::Git && chart.path.is_empty());
         let mut release = Release {
             defaults,
+            resolver: if is_packaged { Resolver::Helm } else { Resolver::Flux },
             post_hooks: match spec.word("postRenderStrategy") {
                 Some("nohooks") => PostHooks::Skipped,
                 Some("combined" | "separate") => PostHooks::Changed,
@@ -68,6 +71,7 @@ impl Attempt<'_> {
         if let Some(other) = other {
             self.as_own_step(|attempt| attempt.release_without(&other, layers.hidden.first()))?;
         }
+        self.label_applied(spec.at("commonMetadata"));
         Ok(())
     }
 

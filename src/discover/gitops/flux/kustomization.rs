@@ -6,6 +6,7 @@
 //! is found. An *unknown* value is one that only the cluster can read, such as a variable from an encrypted
 //! Secret.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::strategic;
@@ -40,6 +41,7 @@ impl<'a> Attempt<'a> {
                 .set("resources", Node::list(resources.iter().map(|name| Node::string(format!("./{name}")))));
         }
         self.kustomize(&folder, &edits, None, &mut |node| variables.fill(node))?;
+        self.label_applied(spec.at("commonMetadata"));
         variables.check_size()
     }
 
@@ -51,6 +53,7 @@ impl<'a> Attempt<'a> {
     /// and each folder that has a Kustomization in place of its files.
     fn manifests_below(&mut self, top: &Path) -> AttemptResult<Vec<String>> {
         let mut names = Vec::new();
+        let mut listed = HashSet::new();
         let mut open = vec![(String::new(), top.to_owned())];
         while let Some((prefix, folder)) = open.pop() {
             for (name, path) in self.all_files(&folder, |below| inside(below).is_none())? {
@@ -62,7 +65,8 @@ impl<'a> Attempt<'a> {
                     let is_deeper = path.starts_with(&folder) && path != folder;
                     open.extend(is_deeper.then(|| (format!("{name}/"), path)));
                 } else if path.is_dir() || (is_yaml && (!is_hidden || is_deployable(&path))) {
-                    names.push(name);
+                    // Kustomize would refuse the same resources a second time, through a link.
+                    names.extend(listed.insert(path).then_some(name));
                 }
             }
         }

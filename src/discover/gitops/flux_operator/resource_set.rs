@@ -42,6 +42,7 @@ impl Attempt<'_> {
     pub(super) fn resource_set(&mut self, set: &Resource) -> AttemptResult {
         let applied = self.apply_templates(set);
         self.note_failure(applied)?;
+        self.label_applied(set.node.at("spec.commonMetadata"));
         self.output.used.push(set.id());
         if !self.step.problems.is_empty() {
             // Some inputs are missing, but an image that depends on none is needed whatever they are.
