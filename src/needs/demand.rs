@@ -16,7 +16,8 @@ use crate::kinds;
 use crate::model::platform::Arch;
 use crate::needs::manifests;
 use crate::plan::Plan;
-use crate::store::{Artifact, Kind, View};
+use crate::store::claims::served_url;
+use crate::store::{ANSWERS_BARE, Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
@@ -119,5 +120,28 @@ fn answering_record<'a>(view: &'a View, needed: &Artifact) -> Result<&'a Artifac
     {
         return Err(not_stored(format!("it does not answer as {alias}")));
     }
+    if !needed.superseded
+        && needed.meta.get(&ANSWERS_BARE) == Some(true)
+        && !answers_without_query(view, held)
+    {
+        return Err(not_stored(
+            "it no longer answers without its query, since the store has its path with another too",
+        ));
+    }
     stored::whole(&view.store, &held.root).map(|()| held)
+}
+
+/// Whether a client that leaves the query out of a record's URL, as a node with no token does, gets an answer.
+fn answers_without_query(view: &View, record: &Artifact) -> bool {
+    let (_, path) = served_url(&record.name);
+    let answers =
+        |other: &Artifact| other.meta.get(&ANSWERS_BARE) == Some(true) || served_url(&other.name).0 == path;
+    if answers(record) {
+        return true;
+    }
+    let at_path =
+        view.current().filter(|other| other.kind == record.kind && served_url(&other.name).1 == path);
+    let at_path = Vec::from_iter(at_path);
+    at_path.iter().any(|other| answers(other))
+        || at_path.iter().all(|other| other.digest() == record.digest())
 }

@@ -175,3 +175,20 @@ fn a_version_that_another_label_brings_is_named_as_not_checked() {
     far(&site, "import ../b.tar").ok();
     far(&site, "preflight --imported").ok().says("the need `a` does not name").says("c:2.0.0");
 }
+
+#[test]
+fn a_needed_file_must_go_on_answering_without_its_token() {
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let url = upstream.put("/tool", "first");
+    sandbox.list("files", &[&format!("{url}?token=1")]).run("download").ok();
+    sandbox.run("export --listed --label site -o first.tar").ok();
+    sandbox.run("import first.tar --store far").ok();
+    sandbox.run("preflight --imported --store far").ok();
+
+    upstream.put("/tool", "second");
+    sandbox.list("files", &[&format!("{url}?token=1"), &format!("{url}?token=2")]).run("download").ok();
+    sandbox.run("export -o all.tar").ok();
+    sandbox.run("import all.tar --store far").ok();
+    sandbox.run("preflight --imported --store far").exits(1).says("no longer answers without its query");
+}
