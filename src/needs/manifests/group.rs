@@ -141,9 +141,11 @@ impl Group {
     pub fn orphan_findings(&self, arch: Option<Arch>) -> Vec<Finding> {
         let hint = "name the operator's manifests too, or its component in `depends_on:`; or list what it starts, and waive this";
         let finding = |Orphan { title, origin, operator }: &Orphan| {
-            let message = format!("{operator} starts images for it, and is in none of the chosen manifests");
-            Subject::new("manifest", title, arch, origin)
-                .fails(Reason::Unresolved.because(message).hint(hint))
+            let message =
+                format!("{operator} starts images for {title}, and is in none of the chosen manifests");
+            let subject = Subject::new("manifest", title, arch, origin);
+            let finding = subject.fails(Reason::Unresolved.because(message).hint(hint));
+            Finding { input: Some(format!("operator {operator}")), ..finding }
         };
         self.orphans.iter().map(finding).collect()
     }

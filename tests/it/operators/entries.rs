@@ -145,6 +145,8 @@ fn a_resource_may_stand_apart_from_its_operator_but_not_without_it() {
     assert_eq!(site.downloaded(), ["db:9", "operator:v1"]);
     site.put("fleet/all.yaml", &workload("v1").replace("operator:", "agent:"));
     assert_eq!(site.red(), ["Store a".to_owned()].into());
+    site.put("apps/b.yaml", &store("b", "size: 1"));
+    assert_eq!(site.red(), ["operator HOST/operator".to_owned()].into());
 }
 
 #[test]
