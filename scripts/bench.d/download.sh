@@ -21,8 +21,8 @@ floor=$(printf '%s\n' "$hashing" "$TOOK" | sort -g | tail -n 1)
 row "near: times as fast as crane" "$(ratio "$crane" "$ours")"
 row "near: times the higher floor" "$(ratio "$ours" "$floor")"
 
-# With no source left, a request could only fail.
-measure "again, nothing changed" : "$STOWAGE" download --retries 0 --mirrors-only --mirror '*=127.0.0.1:1'
+# With no source left, a request could only fail. An earlier build may not read this one's lock.
+BESIDE='' measure "again, nothing changed" : "$STOWAGE" download --retries 0 --mirrors-only --mirror '*=127.0.0.1:1'
 
 list_mirror "$FAR"
 printf '%s\n' "${IMAGES[@]}" >images
