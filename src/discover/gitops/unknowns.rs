@@ -9,13 +9,14 @@
 //! for that resource.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::{Cause, Problem, Step};
 use crate::discover::scan::{Fact, Found, Sighting};
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
+use crate::util::sync::Shared;
 use crate::util::yaml::{self, Node, Value};
 
 const PREFIX: &str = "unknown";
@@ -94,7 +95,7 @@ pub type Replacements = BTreeMap<String, Option<String>>;
 /// The unknown values met so far, by their words. A word is a hash of its value, so it does not matter which
 /// attempt adds it, or whether that attempt is dropped.
 #[derive(Default)]
-pub struct Unknowns(Mutex<BTreeMap<String, Arc<UnknownValue>>>);
+pub struct Unknowns(Shared<BTreeMap<String, Arc<UnknownValue>>>);
 
 impl Unknowns {
     /// Returns the word that stands for a value.
@@ -102,19 +103,19 @@ impl Unknowns {
         let digest =
             Digest::of(format!("{} {} {:?}", value.name(), value.input.reason, value.guess).as_bytes());
         let word = format!("{PREFIX}{}", &digest.hex()[..DIGITS]);
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(word.clone(), Arc::new(value));
+        self.0.get().insert(word.clone(), Arc::new(value));
         word
     }
 
     /// The unknown values in a text, by their words.
     pub fn in_text(&self, text: &str) -> BTreeMap<String, Arc<UnknownValue>> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = self.0.get();
         let words = text.match_indices(PREFIX).filter_map(|(at, _)| text.get(at..at + PREFIX.len() + DIGITS));
         words.filter_map(|word| Some((word.to_owned(), all.get(word)?.clone()))).collect()
     }
 
     pub fn in_node(&self, node: &Node) -> BTreeMap<String, Arc<UnknownValue>> {
-        let is_empty = self.0.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
+        let is_empty = self.0.get().is_empty();
         if is_empty { BTreeMap::new() } else { self.in_text(&node.to_yaml()) }
     }
 

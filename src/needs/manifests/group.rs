@@ -120,10 +120,16 @@ impl Group {
     /// What a problem is about. A render has a name of its own, so that a waiver of what a resource
     /// hides does not also let it pass when its values have changed.
     fn subject_of(&self, step: &Step, problem: &Problem, arch: Option<Arch>) -> Subject {
-        let mut subject = self.subject(step, arch);
         if problem.cause != Cause::Unknown && !self.is_listed_chart(step) {
-            subject.name.insert_str(0, "render of ");
+            return self.render_subject(step, arch);
         }
+        self.subject(step, arch)
+    }
+
+    /// Names a step's render, as opposed to its resource.
+    pub fn render_subject(&self, step: &Step, arch: Option<Arch>) -> Subject {
+        let mut subject = self.subject(step, arch);
+        subject.name.insert_str(0, "render of ");
         subject
     }
 

@@ -37,8 +37,7 @@ pub fn findings(
     for step in group.steps() {
         let rendered = step.render.as_ref().and_then(|key| lock.renders.get(key));
         let Some(Rendered { needs, examined: false, .. }) = rendered else { continue };
-        let mut subject = group.subject(step, None);
-        subject.name.insert_str(0, "render of ");
+        let subject = group.render_subject(step, None);
         let Some(view) = view else {
             report.warn(&subject, "not-checked", format!("{}: {MESSAGE}; {HINT}", subject.name));
             continue;

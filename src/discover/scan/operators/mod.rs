@@ -98,8 +98,15 @@ pub fn judge(scans: &[&Scan], options: &Options) -> Result<Vec<Verdict>> {
         resources,
         definitions,
     };
-    let mut verdicts = Vec::from_iter(scans.iter().map(|scan| cluster.judge(scan, options)));
-    cluster.find_orphans(scans, options, &mut verdicts);
+    let mut verdicts = Vec::new();
+    let mut watched_by_unknown = BTreeSet::new();
+    for scan in scans {
+        let suspicions = cluster.suspicions(scan, options);
+        verdicts.push(cluster.judge(scan, &suspicions, options));
+        let unknown = suspicions.into_iter().filter(|(image, _)| !cluster.table.is_built_in(image));
+        watched_by_unknown.extend(unknown.flat_map(|(_, suspicion)| suspicion.watches));
+    }
+    cluster.find_orphans(scans, &watched_by_unknown, &mut verdicts);
     Ok(verdicts)
 }
 
@@ -128,8 +135,12 @@ struct Suspicion<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    fn judge(&self, scan: &Scan, options: &Options) -> Verdict {
-        let suspicions = self.suspicions(scan, options);
+    fn judge(
+        &self,
+        scan: &Scan,
+        suspicions: &BTreeMap<Reference, Suspicion<'_>>,
+        options: &Options,
+    ) -> Verdict {
         let mut verdict = Verdict::default();
         for uses in scan.uses.chunk_by(|left, right| left.image == right.image) {
             let suspicion = suspicions.get(&uses[0].image);
@@ -148,13 +159,12 @@ impl<'a> Cluster<'a> {
     }
 
     /// Finds the custom resources whose operator is elsewhere, such as in a component that is not chosen.
-    fn find_orphans(&self, scans: &[&Scan], options: &Options, verdicts: &mut [Verdict]) {
+    ///
+    /// `watched` has the API groups that operators outside the built-in table watch. Such an operator may be a
+    /// known one under another name, such as a mirror's, and is judged by itself.
+    fn find_orphans(&self, scans: &[&Scan], watched: &BTreeSet<&str>, verdicts: &mut [Verdict]) {
         let uses = scans.iter().flat_map(|scan| &scan.uses).filter(|used| is_run(used));
         let present = BTreeSet::from_iter(uses.map(|used| used.image.repo()));
-        // An operator under another name, such as a mirror's, is judged by itself.
-        let suspicions = scans.iter().flat_map(|scan| self.suspicions(scan, options));
-        let unknown = suspicions.filter(|(image, _)| !self.table.is_built_in(image));
-        let watched = BTreeSet::from_iter(unknown.flat_map(|(_, suspicion)| suspicion.watches));
         for (scan, verdict) in scans.iter().zip(verdicts) {
             for (fact, origin) in &scan.facts {
                 let Fact::Resource(resource) = fact else { continue };
