@@ -80,6 +80,10 @@ pub const PART_OF_INDEX: Key<()> = Key::new("part_of_index");
 /// A client has deleted the tag of this push. It answers by digest until `gc`.
 pub const TAG_DELETED: Key<()> = Key::new("tag_deleted");
 
+/// Upstream gave this content only to a client that had a login or a token. A server that listens beyond
+/// loopback gives it to a client with no password only under `--anonymous-read`.
+pub const NEEDS_LOGIN: Key<()> = Key::new("needs_login");
+
 /// The listed sources that have given its bytes. A record of the first release has none.
 pub const SOURCES: Key<Vec<String>> = Key::new("sources");
 
