@@ -17,6 +17,17 @@ pub const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
 /// What `cosign sign` states in a bundle. Any other predicate is an attestation, not a signature.
 const SIGNS: &str = "https://sigstore.dev/cosign/sign/v1";
 
+/// Whether a `.sig` payload is about `image`.
+pub fn payload_names(payload: &[u8], image: &Digest) -> bool {
+    let json: Value = serde_json::from_slice(payload).unwrap_or_default();
+    json["critical"]["image"]["docker-manifest-digest"] == image.to_string()
+}
+
+/// Whether the statement in a bundle is a signature, as opposed to an attestation.
+pub fn is_signing_statement(statement: &Value) -> bool {
+    statement["predicateType"] == SIGNS
+}
+
 /// A public key that checks cosign signatures, as in `cosign.pub`.
 pub struct PublicKey {
     algorithms: &'static [&'static dyn VerificationAlgorithm],
@@ -65,8 +76,7 @@ impl PublicKey {
 
     /// Whether this key made `signature` (in base64) over a `.sig` payload that names `image`.
     pub fn signed_payload(&self, payload: &[u8], signature: &str, image: &Digest) -> bool {
-        let json: Value = serde_json::from_slice(payload).unwrap_or_default();
-        json["critical"]["image"]["docker-manifest-digest"] == image.to_string()
+        payload_names(payload, image)
             && STANDARD.decode(signature).is_ok_and(|signature| self.verify(payload, &signature))
     }
 
@@ -84,7 +94,7 @@ impl PublicKey {
         let message =
             [format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).as_bytes(), &payload].concat();
         let each = |list: &Value| list.as_array().cloned().unwrap_or_default().into_iter();
-        statement["predicateType"] == SIGNS
+        is_signing_statement(&statement)
             && each(&statement["subject"]).any(|subject| subject["digest"]["sha256"] == image.hex())
             && each(&envelope["signatures"])
                 .filter_map(|one| decode(&one["sig"]))

@@ -2,4 +2,5 @@
 
 pub mod cosign;
 pub mod pgp;
+pub mod sigstore;
 pub mod tls;
