@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
+
 use super::schema;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::url::HttpUrl;
@@ -32,6 +34,17 @@ pub struct File {
     pub epirepo: Option<String>,
     /// What its URL gave when this run read it as a manifest, so that it need not be asked again.
     pub just_read: Option<Digest>,
+    /// Set if keyless signatures are checked against it.
+    pub trusted_root: Option<RootContent>,
+}
+
+/// Where the bytes of a trusted root are.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RootContent {
+    BuiltIn,
+    /// They were read from a path that a list names.
+    Read(Bytes),
+    AtUrl,
 }
 
 impl File {
@@ -46,6 +59,7 @@ impl File {
             allow_mismatch: false,
             epirepo: None,
             just_read: None,
+            trusted_root: None,
         }
     }
 }
@@ -69,6 +83,11 @@ impl Wanted for File {
             wants,
             |file| file.url.name(),
             |kept, other| {
+                if matches!(other.trusted_root, Some(RootContent::Read(_))) && kept.checksum != other.checksum {
+                    return Err(Error::invalid("two different trusted roots would be served under this name")
+                        .hint("rename one of the files"));
+                }
+                kept.trusted_root = kept.trusted_root.take().or(other.trusted_root);
                 if kept.checksum.is_none() && kept.checksum_url.is_none() {
                     kept.checksum_url = other.checksum_url;
                     kept.checksum_of = other.checksum_of;
@@ -174,6 +193,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Re
         allow_mismatch: entry.allow_mismatch,
         epirepo: scope.fill(&entry.epirepo)?,
         just_read: None,
+        trusted_root: None,
     })
 }
 

@@ -13,6 +13,7 @@ pub mod pin;
 mod recorder;
 mod routes;
 pub mod schema;
+pub mod trusted_root;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -108,7 +109,9 @@ impl ArtifactKind for Files {
     }
 
     fn compare(&self, plan: &Plan, _: &[Arch], homes: &Homes<'_>, report: &mut Report) {
-        let entries = plan.files.iter().map(|want| {
+        // A trusted root follows from what is signed, and that is compared.
+        let listed = plan.files.iter().filter(|want| want.trusted_root.is_none());
+        let entries = listed.map(|want| {
             // A file is matched across architectures by any of its URLs, with the query in the place of a
             // version. `fold` hides the spellings of architectures.
             let urls = [&want.url].into_iter().chain(want.alternates.iter().map(|(url, _)| url));

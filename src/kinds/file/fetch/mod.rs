@@ -3,6 +3,7 @@
 //!
 //! `sources` does the asking of servers.
 
+mod root;
 mod sources;
 
 use std::collections::BTreeSet;
@@ -149,6 +150,9 @@ fn new_record(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) ->
 ///
 /// If no source has the pinned bytes, the file fails, unless it has `allow_mismatch`.
 async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Failure> {
+    if file.trusted_root.is_some() {
+        return Ok(root::take(job, file).await?);
+    }
     let name = file.url.name();
     let updating =
         job.options.update.covers("file", &file.components, &[&file.url.to_string(), &file.url.basename()]);
