@@ -39,6 +39,8 @@ keys! {
         operators: Vec<At<Operator>>,
         /// Which fields of custom resources hold an image, and which do not.
         rules: Vec<At<PathRule>>,
+        /// The path or URL of a Sigstore trusted_root.json that replaces the built-in one.
+        trusted_root: Option<At<String>>,
         /// Findings that preflight shows but does not fail on.
         waivers: Vec<At<Waiver>>,
     }
@@ -214,8 +216,9 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        let has_own_key =
-            ["components", "operators", "waivers"].iter().any(|key| document.get(key).is_some());
+        let has_own_key = ["components", "operators", "trusted_root", "waivers"]
+            .iter()
+            .any(|key| document.get(key).is_some());
         has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()
     }
 
@@ -223,6 +226,9 @@ impl List {
     pub fn each_path(&mut self, change: impl Fn(&mut String, u32) -> Result<()>) -> Result<()> {
         for component in self.components.values_mut() {
             component.each_path(&change)?;
+        }
+        if let Some(path) = &mut self.trusted_root {
+            change(&mut path.value, path.line)?;
         }
         for distro in self.distros.values_mut() {
             distro.value.each_path(distro.line, &change)?;

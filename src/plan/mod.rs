@@ -11,6 +11,7 @@ pub mod mirrors;
 pub mod reasons;
 mod resolve;
 pub mod scope;
+pub mod trusted_root;
 pub mod vars;
 pub mod want;
 
@@ -33,6 +34,7 @@ use crate::util::yaml::At;
 use list::{Component, Source};
 use mirrors::Mirrors;
 use scope::{Place, Wanted};
+use trusted_root::RootSource;
 use vars::Vars;
 use want::{Location, Owners, Waiver, Want};
 
@@ -50,6 +52,8 @@ macro_rules! plan {
             pub distros: BTreeMap<(String, Arch), Distro>,
             pub mirrors: Mirrors,
             pub waivers: Vec<Waiver>,
+            /// The root for keyless signatures, unless a rule has its own.
+            pub trusted_root: RootSource,
             /// The lists' `rules:` and `operators:`.
             pub rules: Rules,
             /// The `argocd:` of each component that has one, selected or not.
@@ -116,12 +120,13 @@ macro_rules! plan {
                 }
             }
 
-            /// A plan with the same architectures, mirrors and owners, and no wants.
+            /// A plan with the same architectures, mirrors, owners and trusted root, and no wants.
             pub fn blank(&self) -> Self {
                 let arches = self.arches.clone();
                 let mirrors = self.mirrors.clone();
                 let owners = self.owners.clone();
-                Self { arches, mirrors, owners, ..Self::default() }
+                let trusted_root = self.trusted_root.clone();
+                Self { arches, mirrors, owners, trusted_root, ..Self::default() }
             }
 
             /// Leaves only these architectures.

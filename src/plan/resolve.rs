@@ -10,6 +10,7 @@ use super::components::Components;
 use super::forms::is_default;
 use super::list::Lists;
 use super::scope::{Place, Scope, only};
+use super::trusted_root::RootSource;
 use super::vars::Vars;
 use super::want::{Selection, Waiver};
 use crate::model::platform::Arch;
@@ -72,7 +73,8 @@ impl Lists {
         if let Some(unknown) = selection.distros.iter().find(|name| !distros.contains(name.as_str())) {
             return Err(Error::unknown("distro", unknown, distros));
         }
-        let mut plan = Plan { arches: arches.iter().copied().collect(), ..Plan::default() };
+        let trusted_root = RootSource::of_lists(&self.sources)?;
+        let mut plan = Plan { arches: arches.iter().copied().collect(), trusted_root, ..Plan::default() };
         for &arch in &arches {
             let built_in = Vars::built_in(arch);
             let global = built_in.with(self.sources.iter().map(|source| (source, &source.list.vars)))?;

@@ -5,13 +5,12 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
-
 use super::schema;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::url::HttpUrl;
 use crate::plan::forms::Entry;
 use crate::plan::scope::{Place, Scope, Wanted};
+use crate::plan::trusted_root::RootContent;
 use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::store::claims::served_url;
 use crate::util::error::{Error, Result};
@@ -36,15 +35,6 @@ pub struct File {
     pub just_read: Option<Digest>,
     /// Set if keyless signatures are checked against it.
     pub trusted_root: Option<RootContent>,
-}
-
-/// Where the bytes of a trusted root are.
-#[derive(Clone, Debug, PartialEq)]
-pub enum RootContent {
-    BuiltIn,
-    /// They were read from a path that a list names.
-    Read(Bytes),
-    AtUrl,
 }
 
 impl File {
@@ -83,9 +73,12 @@ impl Wanted for File {
             wants,
             |file| file.url.name(),
             |kept, other| {
-                if matches!(other.trusted_root, Some(RootContent::Read(_))) && kept.checksum != other.checksum {
-                    return Err(Error::invalid("two different trusted roots would be served under this name")
-                        .hint("rename one of the files"));
+                if matches!(other.trusted_root, Some(RootContent::Read(_))) && kept.checksum != other.checksum
+                {
+                    return Err(Error::invalid(
+                        "two different trusted roots would be served under this name",
+                    )
+                    .hint("rename one of the files"));
                 }
                 kept.trusted_root = kept.trusted_root.take().or(other.trusted_root);
                 if kept.checksum.is_none() && kept.checksum_url.is_none() {

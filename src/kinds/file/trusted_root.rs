@@ -2,18 +2,11 @@
 //!
 //! A trusted root has the certificates and keys against which keyless signatures are checked. Whatever
 //! checks one adds the root to the plan's files. It is then pinned, stored, served, exported and kept like
-//! any other file.
-//!
-//! The built-in root, and one that a list names by its path, have no URL. They get one on the made-up host
-//! `local`, so the server has them below `/files/local/`. Nothing is ever asked of that host.
+//! any other file, and is read back from here.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path};
-use std::sync::{Arc, LazyLock};
 
-use bytes::Bytes;
-
-use super::entry::{File, RootContent};
+use super::entry::File;
 use super::{answer, pin};
 use crate::check::finding::DOWNLOAD;
 use crate::crypto::sigstore::TrustedRoot;
@@ -21,64 +14,25 @@ use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::url::HttpUrl;
-use crate::plan::list::Source;
+use crate::plan::trusted_root::{MAX_SIZE, RootContent, RootSource};
 use crate::plan::want::{Location, Want};
 use crate::store::{Store, View};
 use crate::util::error::{Error, Result};
-use crate::util::text;
-
-const MAX_SIZE: u64 = 1 << 20;
-const BUILT_IN_URL: &str = "https://local/sigstore/trusted_root.json";
-/// The folder of the roots that lists name by their paths.
-const OWN_ROOTS_URL: &str = "https://local/trusted-roots";
-
-/// Where a trusted root comes from. The default is the root of Sigstore's public instance that is built in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RootSource(Arc<File>);
-
-impl Default for RootSource {
-    fn default() -> Self {
-        static BUILT_IN: LazyLock<RootSource> = LazyLock::new(|| {
-            let url = BUILT_IN_URL.parse().expect("the constant is a URL");
-            RootSource(Arc::new(File { trusted_root: Some(RootContent::BuiltIn), ..File::new(url) }))
-        });
-        BUILT_IN.clone()
-    }
-}
 
 impl RootSource {
-    /// Reads the value of a `trusted_root:` in `list`: a URL, or a path that starts from the list's folder.
-    pub fn read(written: &str, list: &Source) -> Result<Self> {
-        let written = written.trim();
-        if written.is_empty() {
-            return Err(Error::invalid("`trusted_root:` is empty")
-                .hint("give the path or URL of a trusted_root.json, or leave the key out"));
-        }
-        if written.contains("://") {
-            let file = File { trusted_root: Some(RootContent::AtUrl), ..File::new(written.parse()?) };
-            return Ok(Self(Arc::new(file)));
-        }
-        let path = Path::new(&*list.file).parent().unwrap_or(Path::new("")).join(written);
-        // Reading it as text gives one pin in all checkouts, whatever their line ends.
-        let bytes = Bytes::from(text::read(&path, MAX_SIZE)?);
-        parse(&bytes, &path.display().to_string())?;
-        Ok(Self(Arc::new(File {
-            // So an edit of the file counts like an edit of a `sha256:` in the list.
-            checksum: Some(Checksum::Sha256(Digest::of(&bytes))),
-            trusted_root: Some(RootContent::Read(bytes)),
-            ..File::new(url_for_path(Path::new(written))?)
-        })))
-    }
-
-    /// The name of its record in a store, and of its pin in a lock.
-    pub fn name(&self) -> String {
-        self.0.url.name()
+    fn file(&self) -> File {
+        // So an edit of a list's own root counts like an edit of a `sha256:` in the list.
+        let checksum = match &self.content {
+            RootContent::Read(root) => Some(Checksum::Sha256(root.digest())),
+            RootContent::BuiltIn | RootContent::AtUrl => None,
+        };
+        File { checksum, trusted_root: Some(self.content.clone()), ..File::new(HttpUrl::clone(&self.url)) }
     }
 
     /// The want that brings it into the store for the sake of `like`, whose signature it is to check.
     pub fn want<T>(&self, like: &Want<T>) -> Want<File> {
         Want {
-            item: File::clone(&self.0),
+            item: self.file(),
             arch: like.arch,
             components: like.components.clone(),
             origin: like.origin.clone(),
@@ -88,12 +42,12 @@ impl RootSource {
 
     /// The digest that it must have under this lock. `None` if it is not pinned.
     pub fn pinned(&self, lock: &Lock) -> Option<Digest> {
-        pin::standing(&lock.files, &lock.sources, &self.0)?.digest.digest()
+        pin::standing(&lock.files, &lock.sources, &self.file())?.digest.digest()
     }
 
     /// The root that this download pins, whether or not the files have been fetched yet.
     pub async fn load(&self, job: &Job) -> Result<TrustedRoot> {
-        parse(&content(job, &self.0).await?, &self.name())
+        content(job, &self.file()).await
     }
 
     /// The root that a store has for the pin, or under the root's name if there is no pin.
@@ -112,26 +66,27 @@ pub fn by_digest(store: &Store, digest: &Digest) -> Result<TrustedRoot> {
     parse(&store.read_blob(digest, MAX_SIZE)?, &digest.to_string())
 }
 
-/// The bytes of a root for this download: the pinned ones, or else those that its source has now.
-pub(super) async fn content(job: &Job, file: &File) -> Result<Bytes> {
+/// A root for this download: the pinned one, or else the one that its source has now.
+pub(super) async fn content(job: &Job, file: &File) -> Result<TrustedRoot> {
     let pin = standing_pin(job, file);
     let name = file.url.name();
     // The store's copy comes first, since the URL or a newer stowage may no longer have the pinned root.
     if let Some(digest) = pin.and_then(|pin| pin.digest())
         && let Ok(held) = job.read(move |store| store.read_blob(&digest, MAX_SIZE)).await
     {
-        return parse(&held, &name).map(|_| held);
+        return parse(&held, &name);
     }
-    let bytes = match &file.trusted_root {
-        Some(RootContent::BuiltIn) => Bytes::copy_from_slice(TrustedRoot::public().bytes()),
-        Some(RootContent::Read(bytes)) => bytes.clone(),
-        Some(RootContent::AtUrl) | None => job.small_file(&Location::Url(file.url.clone())).await?,
+    let root = match &file.trusted_root {
+        Some(RootContent::BuiltIn) => TrustedRoot::public(),
+        Some(RootContent::Read(root)) => root.clone(),
+        Some(RootContent::AtUrl) | None => {
+            parse(&job.small_file(&Location::Url(file.url.clone())).await?, &name)?
+        }
     };
-    parse(&bytes, &name)?;
-    let Some(pin) = pin else { return Ok(bytes) };
-    let found = pin.measure(&bytes[..]).map_err(|cause| Error::failed(cause.to_string()))?;
+    let Some(pin) = pin else { return Ok(root) };
+    let found = pin.measure(root.bytes()).map_err(|cause| Error::failed(cause.to_string()))?;
     if found == pin {
-        return Ok(bytes);
+        return Ok(root);
     }
     let source = match file.trusted_root {
         Some(RootContent::BuiltIn) => "the trusted root that is built into this stowage".to_owned(),
@@ -162,16 +117,4 @@ fn parse(bytes: &[u8], name: &str) -> Result<TrustedRoot> {
 
 fn not_stored(name: &str) -> Error {
     Error::failed(format!("the trusted root {name} is not in the store")).hint(DOWNLOAD)
-}
-
-/// The URL for a path as a list writes it. It has nothing that depends on where the checkout is.
-fn url_for_path(written: &Path) -> Result<HttpUrl> {
-    let mut names = Vec::new();
-    for part in written.components() {
-        if let Component::Normal(name) = part {
-            names.push(name.to_string_lossy());
-        }
-    }
-    let first = if written.is_absolute() { names.len().saturating_sub(1) } else { 0 };
-    Ok(OWN_ROOTS_URL.parse::<HttpUrl>()?.child(&names[first..].join("/")))
 }

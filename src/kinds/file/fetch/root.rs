@@ -3,19 +3,20 @@
 use super::Taken;
 use crate::fetch::job::Job;
 use crate::fetch::outcome::Status;
-use crate::kinds::file::entry::{File, RootContent};
+use crate::kinds::file::entry::File;
 use crate::kinds::file::pin::FilePin;
 use crate::kinds::file::{answer, trusted_root};
-use crate::model::digest::{Checksum, Digest};
+use crate::model::digest::Checksum;
 use crate::model::manifest::{Descriptor, OCTET_STREAM};
+use crate::plan::trusted_root::RootContent;
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 
 pub async fn take(job: &Job, file: &File) -> Result<Taken> {
     let name = file.url.name();
-    let bytes = trusted_root::content(job, file).await?;
-    let digest = Digest::of(&bytes);
-    let size = bytes.len() as u64;
+    let root = trusted_root::content(job, file).await?;
+    let digest = root.digest();
+    let size = root.bytes().len() as u64;
     let source = (file.trusted_root == Some(RootContent::AtUrl)).then(|| file.url.to_string());
     let pin = FilePin {
         digest: trusted_root::standing_pin(job, file).unwrap_or(Checksum::Sha256(digest)),
@@ -30,7 +31,7 @@ pub async fn take(job: &Job, file: &File) -> Result<Taken> {
     let status = match job.writer.clone() {
         _ if is_held && job.view.store.has(&blob) => Status::Present,
         Some(writer) => {
-            blocking(move || writer.put(&bytes[..], Some(digest))).await?;
+            blocking(move || writer.put(root.bytes(), Some(digest))).await?;
             Status::Fetched
         }
         None => Status::Resolved,
