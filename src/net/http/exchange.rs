@@ -114,6 +114,9 @@ impl Client {
                     let next = url
                         .join(location)
                         .map_err(|error| Fault::unusable(error.context("a bad redirect")))?;
+                    if !next.same_origin(&request.url) && !(request.follows_away)(response.status(), &next) {
+                        return Ok(response);
+                    }
                     if url.expose().scheme() == "https"
                         && next.expose().scheme() == "http"
                         && !next.is_loopback()

@@ -96,6 +96,9 @@ pub struct Request {
     pub priority: u64,
     /// Set if the request reads a manifest. Registries count and limit those separately.
     pub of_manifest: bool,
+    /// Whether to follow a redirect with this status to this URL on another origin. If not, the redirect
+    /// itself is the answer.
+    pub follows_away: fn(http::StatusCode, &HttpUrl) -> bool,
 }
 
 /// One step of a request: its first URL, or one that a redirect led to.
@@ -124,6 +127,7 @@ impl Request {
             scope: None,
             priority: u64::MAX,
             of_manifest: false,
+            follows_away: |_, _| true,
         }
     }
 

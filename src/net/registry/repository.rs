@@ -136,6 +136,7 @@ impl Repository {
     /// The manifests whose subject is `digest`: by the referrers API, else by its fallback tag.
     pub async fn referrers(&self, digest: &Digest) -> Result<Vec<Descriptor>, Fault> {
         let request = self.request(Method::GET, &format!("referrers/{digest}")).header(ACCEPT, OCI_INDEX);
+        let request = Request { follows_away: may_list_referrers, ..request };
         match self.pages(request, MAX_PAGES).await {
             Ok(pages) => {
                 let indexes = pages.into_iter().map(|page| Manifest::parse(page).ok());
@@ -144,7 +145,7 @@ impl Repository {
                     return Ok(indexes.into_iter().flat_map(|index| index.manifests.clone()).collect());
                 }
             }
-            Err(fault) if fault.is_absent() || matches!(fault.cause, Cause::Status(405 | 406 | 501)) => {}
+            Err(fault) if says_no_such_api(&fault) => {}
             Err(fault) => return Err(fault),
         }
         // The tag is usually absent, and a HEAD finds that out without using up the registry's quota.
@@ -164,7 +165,13 @@ impl Repository {
         let mut pages = Vec::new();
         let mut left = MAX_PAGE_SIZE;
         while pages.len() < max_pages {
-            let (headers, body) = self.client.read(&request, left).await?;
+            let (headers, body) = match self.client.read(&request, left).await {
+                // A list that breaks off must not pass for one that does not exist.
+                Err(fault) if !pages.is_empty() && says_no_such_api(&fault) => {
+                    return Err(Fault::unusable(fault.error.context(format!("page {}", pages.len() + 1))));
+                }
+                page => page?,
+            };
             left -= body.len() as u64;
             pages.push(body);
             let links = headers
@@ -181,6 +188,22 @@ impl Repository {
         }
         Err(Fault::said(Cause::Unusable, format!("the list has more than the limit of {max_pages} pages")))
     }
+}
+
+/// Whether the registry lacks the API that was asked, as opposed to failing at it.
+fn says_no_such_api(fault: &Fault) -> bool {
+    fault.is_absent() || matches!(fault.cause, Cause::Status(301..=303 | 307 | 308 | 405 | 406 | 501))
+}
+
+/// Whether a redirect to another host may lead to the list of referrers: at another registry, or in storage.
+///
+/// ghcr.io has no referrers API, and sends every path that it does not know to a page of github.com. That
+/// host limits such requests, and many firewalls close it, so it is not asked.
+fn may_list_referrers(status: StatusCode, target: &HttpUrl) -> bool {
+    let path = target.expose().path();
+    let has_digest = path.split(|letter: char| !letter.is_ascii_hexdigit()).any(|digits| digits.len() >= 64);
+    let is_storage = target.expose().query().is_some() || (has_digest && status != StatusCode::SEE_OTHER);
+    path.contains("/referrers/") || is_storage
 }
 
 fn expect(asked: Digest, found: Digest) -> Result<(), Fault> {

@@ -9,6 +9,7 @@ mod lists;
 mod lock;
 mod manifests;
 mod referrers;
+mod referrers_api;
 mod sign_in;
 mod store;
 mod transport;

@@ -8,6 +8,7 @@ mod pushing;
 mod sandbox;
 mod seeds;
 mod server;
+mod sigstore;
 mod upstream;
 
 pub use bucket::Conditions;
@@ -18,4 +19,5 @@ pub use pushing::*;
 pub use sandbox::*;
 pub use seeds::*;
 pub use server::*;
+pub use sigstore::*;
 pub use upstream::*;
