@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::credentials::{Credentials, TlsFiles};
 use super::failure::{Cause, Failure, Fault, first_of};
@@ -98,7 +98,7 @@ pub struct Request {
     pub of_manifest: bool,
     /// Whether to follow a redirect with this status to this URL on another origin. If not, the redirect
     /// itself is the answer.
-    pub follows_away: fn(http::StatusCode, &HttpUrl) -> bool,
+    pub follows_away: fn(StatusCode, &HttpUrl) -> bool,
 }
 
 /// One step of a request: its first URL, or one that a redirect led to.

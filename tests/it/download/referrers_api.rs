@@ -41,11 +41,12 @@ fn a_redirect_to_another_registry_or_to_storage_is_followed_and_may_fail() {
         upstream.remove("/manifests/sha256-");
         let other = Upstream::start();
         upstream.answer(&referrers, redirect(status, &other.url(path)));
-        other.handle(|_| Reply::new(503, "down"));
-        sandbox.run(DOWNLOAD).exits(1).says("503");
-
         let list = Image::index(vec![signature.clone()]).raw();
         other.handle(move |_| Reply::new(200, list.clone()));
+        other.spoil("/", |_, _| Reply::new(503, "down"));
+        sandbox.run(DOWNLOAD).exits(1).says("503");
+
+        other.mend();
         sandbox.run(DOWNLOAD).ok();
         assert_stored(&sandbox, &signature.digest());
     }

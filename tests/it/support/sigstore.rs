@@ -284,7 +284,7 @@ fn statement(subject: &str, signer: Keyless) -> Value {
 }
 
 fn new_key() -> KeyPair {
-    KeyPair::generate().unwrap()
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
 fn key_id(key: &KeyPair) -> Vec<u8> {
