@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use crate::check::programs;
-use crate::crypto::pgp;
+use crate::crypto::{pgp, sigstore};
 use crate::discover::gitops::{Follower, Reach, Root, Roots};
 use crate::discover::scan;
 use crate::jobs::bundle;
@@ -147,6 +147,23 @@ pub fn upstream(bytes: &[u8]) {
     assert!(
         !KEY.signed_bundle(bytes, &Digest::ZERO)
             && !KEY.signed_payload(second.as_bytes(), first, &Digest::ZERO)
+    );
+}
+
+/// Keyless signatures in both forms, trusted roots, and patterns of identities.
+pub fn signatures(bytes: &[u8]) {
+    let _ = sigstore::TrustedRoot::parse(bytes);
+    let text = String::from_utf8_lossy(bytes);
+    let (first, second) = text.split_once('\n').unwrap_or_default();
+    let _ = sigstore::Pattern::regexp(first).map(|pattern| pattern.matches(second));
+
+    let root = sigstore::TrustedRoot::public();
+    let anything = sigstore::Pattern::regexp(".*").expect("a pattern");
+    let anyone = sigstore::Identity { issuer: anything.clone(), identity: anything };
+    let annotations = serde_json::from_str(first).unwrap_or_default();
+    assert!(sigstore::verify_bundle(&root, &anyone, bytes, &Digest::ZERO).is_err());
+    assert!(
+        sigstore::verify_payload(&root, &anyone, second.as_bytes(), &annotations, &Digest::ZERO).is_err()
     );
 }
 
