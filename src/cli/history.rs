@@ -70,6 +70,9 @@ fn entry(Entry { time, cause, changes, undone, .. }: &Entry) -> String {
             source.label.as_ref().map(|label| format!("; it sets the need `{label}`")).unwrap_or_default();
         text += &format!("  from     {source}{label}\n");
     }
+    for request in &cause.requests {
+        text += &format!("  user     {request}\n");
+    }
     for (what, all) in changes.groups() {
         for named in all {
             let note = if named.superseded { " (superseded)" } else { "" };

@@ -5,6 +5,7 @@
 
 use super::backend::{INDEX, JOURNAL};
 use super::committed::Committed;
+use super::history::Request;
 use super::journal::{self, Place};
 use super::writer::JournalEnd;
 use super::{Artifact, Index, Stamp, View, Writer, names};
@@ -18,13 +19,16 @@ pub struct Amendment {
 }
 
 impl Writer {
-    /// Runs `change` on those records of `view` that bear on `names`, and writes what it did to the journal.
+    /// Runs `change` on those records of `view` that bear on `names`, and writes what it did to the journal,
+    /// together with the `request` that the history is to name.
+    ///
     /// `None` means that [`Writer::edit`] has to do it: the store is in a bucket or no longer at `stamp`, the
     /// journal is another writer's, or more changed than a line can say.
     pub fn amend(
         &self,
         (view, stamp): (&View, &Stamp),
         names: &[String],
+        request: Option<Request>,
         change: impl FnOnce(&mut Index) -> Result<()>,
     ) -> Result<Option<Amendment>> {
         if self.is_remote() {
@@ -41,7 +45,7 @@ impl Writer {
         if records.is_empty() {
             return Ok(Some(Amendment { records, stamp: stamp.clone() }));
         }
-        let line = place.line(records.iter().map(|(_, record)| record.clone()).collect())?;
+        let line = place.line(records.iter().map(|(_, record)| record.clone()).collect(), request)?;
         self.backend.append(JOURNAL, length, &line)?;
         let (mark, last_mark) = place.marks();
         self.backend.move_mark(&mark, &[last_mark]);

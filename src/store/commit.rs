@@ -96,7 +96,7 @@ impl Writer {
         if let Some(journal) = journal.filter(|journal| !journal.pushes.is_empty()) {
             let mut next = base.committed.clone();
             journal.apply_to(&mut next.index);
-            let cause = Cause { always: true, ..Cause::command(PUSH) };
+            let cause = Cause { always: true, requests: journal.requests.clone(), ..Cause::command(PUSH) };
             let journal = journal.folded_as.clone();
             if self.commit(alone, Proposal { base, version, next, cause: &cause, journal })?.is_none() {
                 return Ok(());

@@ -1,7 +1,7 @@
 //! Pushes that are not in `index.json` yet, so that a burst of them need not rewrite it for each.
 //!
-//! Each line has the records that one push added or changed, a checksum, and the commit that it extends.
-//! Every reader applies the lines, and every commit first folds them in and notes that in the history. So a
+//! Each line has the records that one push added or changed, its user, a checksum, and the commit that it
+//! extends. Every reader applies the lines, and every commit first folds them in and notes that in the history. So a
 //! journal that a crash or a copy has left behind is known to be stale. A journal is written only in a folder,
 //! but a copy may bring it into a bucket or an archive.
 
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Artifact;
-use super::history::{FoldedJournal, Marks, Remarks, Segment};
+use super::history::{FoldedJournal, Marks, Remarks, Request, Segment};
 use super::index::{self, Index};
 use super::state::StateBlobs;
 use crate::model::digest::Digest;
@@ -37,6 +37,9 @@ struct Push {
     place: Place,
     /// An index of the records, as text.
     records: String,
+    /// Who pushed what, if the client had signed in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request: Option<Request>,
 }
 
 /// Where a push belongs.
@@ -67,10 +70,10 @@ impl Place {
     }
 
     /// The line of a push in this place, with its newline.
-    pub fn line(&self, records: Vec<Artifact>) -> Result<Vec<u8>> {
+    pub fn line(&self, records: Vec<Artifact>, request: Option<Request>) -> Result<Vec<u8>> {
         let records = Index { artifacts: records, foreign: Vec::new() }.to_bytes()?;
         let records = String::from_utf8_lossy(&records).into_owned();
-        let push = Push { journal: FORMAT_VERSION, place: self.clone(), records };
+        let push = Push { journal: FORMAT_VERSION, place: self.clone(), records, request };
         let push = serde_json::value::to_raw_value(&push).map_err(index::unwritable)?;
         let line = Line { checksum: Digest::of(push.get().as_bytes()), push };
         let mut bytes = serde_json::to_vec(&line).map_err(index::unwritable)?;
@@ -84,6 +87,8 @@ impl Place {
 pub struct Journal {
     /// The records of each push that can be read. A stale journal has none.
     pub pushes: Vec<Vec<Artifact>>,
+    /// Who made those pushes, for the history.
+    pub requests: Vec<Request>,
     /// How the history is to know it once it is folded in.
     pub folded_as: Option<FoldedJournal>,
     /// Why it cannot be applied as it is.
@@ -97,7 +102,7 @@ impl Journal {
         let mut journal = Self::default();
         let mut first: Option<Place> = None;
         for (number, line) in (1..).zip(&lines) {
-            let Some((place, records)) = line.and_then(parse_line) else {
+            let Some((Push { place, request, .. }, records)) = line.and_then(parse_line) else {
                 journal.note_damage(number);
                 continue;
             };
@@ -107,6 +112,7 @@ impl Journal {
                 journal.note_damage(number);
             }
             journal.pushes.push(records);
+            journal.requests.extend(request);
         }
         let Some(Place { id, extends, .. }) = first else { return Ok(journal) };
         let folded_as = FoldedJournal { id, pushes: lines.len() };
@@ -182,11 +188,12 @@ fn whole_lines(bytes: &[u8], is_valid: impl Fn(&[u8]) -> bool) -> Vec<Option<&[u
     lines
 }
 
-fn parse_line(line: &[u8]) -> Option<(Place, Vec<Artifact>)> {
+fn parse_line(line: &[u8]) -> Option<(Push, Vec<Artifact>)> {
     let line: Line = serde_json::from_slice(line).ok()?;
     let text = Some(line.push.get()).filter(|text| Digest::of(text.as_bytes()) == line.checksum)?;
     let push = serde_json::from_str::<Push>(text).ok().filter(|push| push.journal == FORMAT_VERSION)?;
-    Some((push.place, pushed_records(push.records.as_bytes())?))
+    let records = pushed_records(push.records.as_bytes())?;
+    Some((push, records))
 }
 
 fn pushed_records(index: &[u8]) -> Option<Vec<Artifact>> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::claims::Claims;
+use super::shadowed::Shadowed;
 use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, names};
 use crate::util::error::Result;
 use crate::util::wording::join;
@@ -11,13 +12,14 @@ impl Store {
     /// Adds `artifacts` to `index` in memory, and returns what the user should be warned of.
     ///
     /// When a name moves to other content, the old content stays as a superseded artifact.
-    /// A name that another record answered under is taken from it.
+    /// A name that another record answered under is taken from it, but never by a push from what is mirrored.
     /// An image keeps each architecture that its new build does not bring.
     pub fn merge(&self, index: &mut Index, artifacts: Vec<Artifact>) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         // Note what the short names, such as `nginx:1.27` with no registry, stand for now, in order to warn
         // if that changes.
         let meanings = names::Meanings::of(&index.artifacts, &artifacts);
+        let shadowed = Shadowed::of(&index.artifacts, &artifacts);
         let claims = Claims::of(&artifacts);
         let mut current = HashMap::new();
         let mut superseded = Vec::new();
@@ -32,6 +34,17 @@ impl Store {
             let key = (new.kind, new.name.clone());
             if new.superseded {
                 superseded.push(new);
+            } else if let Some(mirrored) = current.get_mut(&key).filter(|old| new.pushed && !old.pushed) {
+                // An import has brought another store's push, whose name is mirrored in this one.
+                if mirrored.root == new.root {
+                    mirrored.meta.mark(&ALSO_PUSHED);
+                } else {
+                    warnings.push(format!(
+                        "{} is mirrored here, so the push of that name answers only as {}",
+                        new.name, new.root.digest
+                    ));
+                    superseded.push(new);
+                }
             } else if let Some(old) = current.remove(&key) {
                 current.insert(key, self.join(&old, new, &mut warnings)?);
                 superseded.push(old);
@@ -54,6 +67,7 @@ impl Store {
         index.artifacts.extend(superseded.into_iter().map(|old| Artifact { superseded: true, ..old }));
         index.artifacts.sort_by(|a, b| a.order().cmp(&b.order()));
         warnings.extend(meanings.changes(&index.artifacts));
+        warnings.extend(shadowed.changes(&index.artifacts));
         Ok(warnings)
     }
 
@@ -89,8 +103,10 @@ impl Store {
             // An attestation goes with its build.
             _ => !origins.contains(&slot.origin),
         };
-        // The old slots that stay. A push replaces the whole image, as it does in any registry.
-        let carried: Vec<Slot> = if new.kind.role() == Role::Platforms && !new.pushed && !new.slots.is_empty()
+        // The old slots that stay. A push replaces the whole image, as it does in any registry, and a
+        // mirrored image takes over no platform that was pushed.
+        let is_mirrored = !new.pushed && !old.pushed;
+        let carried: Vec<Slot> = if new.kind.role() == Role::Platforms && is_mirrored && !new.slots.is_empty()
         {
             old.slots.iter().filter(|slot| !replaced(slot)).cloned().collect()
         } else {

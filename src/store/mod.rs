@@ -26,6 +26,7 @@ pub mod reach;
 mod reading;
 mod repair;
 mod service;
+mod shadowed;
 pub mod staging;
 mod state;
 mod sweep;

@@ -1,4 +1,7 @@
 //! The one name rule: which artifact a client's name stands for, and which name to give a client.
+//!
+//! What is mirrored always comes before what was pushed. A name that stands for any mirrored repository
+//! answers with no pushed tag, whichever of the two came first; see `shadowed`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -60,6 +63,8 @@ pub struct Repo {
     pub tags: BTreeMap<String, usize>,
     /// All that answers by digest here, superseded artifacts too.
     pub members: Vec<usize>,
+    /// Some member was not pushed. Then no pushed member is among its `tags`.
+    pub is_mirrored: bool,
 }
 
 /// What a client's name and tag stand for. `Found` has the record's position.
@@ -82,10 +87,11 @@ pub struct Names {
 
 impl Names {
     pub fn new(artifacts: &[Artifact]) -> Self {
-        Self::of_some(artifacts, |_| true)
+        Self::of_some(artifacts, |_, _| true)
     }
 
-    fn of_some(artifacts: &[Artifact], wanted: impl Fn(&str) -> bool) -> Self {
+    /// Like [`Names::new`], with only the names of records that `wanted` takes.
+    pub(super) fn of_some(artifacts: &[Artifact], wanted: impl Fn(&Artifact, &str) -> bool) -> Self {
         let mut names = Self::default();
         let served = || artifacts.iter().enumerate().filter(|(_, artifact)| artifact.kind.in_registry());
         // Own names come first, so that no alias takes the tag of an image that is really there.
@@ -97,7 +103,10 @@ impl Names {
                 .flat_map(|(at, artifact)| artifact.implied_names().into_iter().map(move |name| (at, name))),
         );
         let implied = implied.iter().map(|(at, name)| (*at, name));
-        for (at, name) in own.chain(aliases).chain(implied).filter(|(_, name)| wanted(name)) {
+        let all = own.chain(aliases).chain(implied).filter(|(at, name)| wanted(&artifacts[*at], name));
+        // Pushed records come last, when it is known which repositories are mirrored.
+        let (pushed, mirrored): (Vec<_>, Vec<_>) = all.partition(|(at, _)| artifacts[*at].pushed);
+        for (at, name) in mirrored.into_iter().chain(pushed) {
             names.add(at, &artifacts[at], name);
         }
         names
@@ -118,9 +127,10 @@ impl Names {
             name,
             tags: BTreeMap::new(),
             members: Vec::new(),
+            is_mirrored: !artifact.pushed,
         });
         repo.members.push(at);
-        if let Some(tag) = tag {
+        if let Some(tag) = tag.filter(|_| !(artifact.pushed && repo.is_mirrored)) {
             repo.tags.entry(tag).or_insert(at);
         }
     }
@@ -132,7 +142,7 @@ impl Names {
         }
         let Some(name) = record.reference() else { return };
         let Some((repo, tag)) = self.repos.get_mut(&name.exact_path()).zip(name.tag) else { return };
-        if !record.superseded {
+        if !record.superseded && !repo.is_mirrored {
             repo.tags.insert(tag, at);
         } else if repo.tags.get(&tag) == Some(&at) {
             repo.tags.remove(&tag);
@@ -144,9 +154,18 @@ impl Names {
         &self.repos
     }
 
-    /// The repositories that a client's name may stand for, best first.
+    /// The repositories that a client's name may stand for, best first. Pushed ones are among them even if the
+    /// name is mirrored, since a digest stands for the same bytes wherever it is found.
     pub fn candidates(&self, name: &str, ns: Option<&str>) -> Vec<&Repo> {
-        self.tiers(name, ns).into_iter().flatten().collect()
+        let mut repos = Vec::from_iter(self.tiers(name, ns).into_iter().flatten());
+        repos.sort_by_key(|repo| !repo.is_mirrored);
+        repos
+    }
+
+    /// Whether a client's name stands for some mirrored repository. Such a name takes no push, and answers
+    /// with no pushed tag or referrer.
+    pub fn is_mirrored(&self, name: &str, ns: Option<&str>) -> bool {
+        self.tiers(name, ns).iter().flatten().any(|repo| repo.is_mirrored)
     }
 
     /// The upstream image that a client most likely means, and whether its registry is a guess.
@@ -204,7 +223,10 @@ impl Names {
 
     /// What `name:tag` stands for. `artifacts` are those that these names were made from.
     pub fn tag(&self, artifacts: &[Artifact], name: &str, ns: Option<&str>, tag: &str) -> Lookup {
-        for tier in self.tiers(name, ns) {
+        let tiers = self.tiers(name, ns);
+        let is_mirrored = tiers.iter().flatten().any(|repo| repo.is_mirrored);
+        for mut tier in tiers {
+            tier.retain(|repo| repo.is_mirrored == is_mirrored);
             let found: Vec<(&Repo, usize)> =
                 tier.iter().filter_map(|repo| Some((*repo, *repo.tags.get(tag)?))).collect();
             let Some(&(_, first)) = found.first() else { continue };
@@ -240,7 +262,7 @@ impl Meanings {
             .flat_map(|artifact| artifact.aliases.iter().chain([&artifact.name]))
             .map(|name| ending(name).to_owned())
             .collect();
-        let names = Names::of_some(held, |name| endings.contains(ending(name)));
+        let names = Names::of_some(held, |_, name| endings.contains(ending(name)));
         let mut before = BTreeMap::new();
         for (path, tag) in names.short_names() {
             if let Lookup::Found(at) = names.tag(held, &path, None, &tag) {
@@ -252,7 +274,7 @@ impl Meanings {
 
     /// A warning for each short name that now means another image, or that no longer answers.
     pub(super) fn changes(&self, held: &[Artifact]) -> Vec<String> {
-        let names = Names::of_some(held, |name| self.endings.contains(ending(name)));
+        let names = Names::of_some(held, |_, name| self.endings.contains(ending(name)));
         let mut warnings = Vec::new();
         for (path, tag) in names.short_names() {
             let before = self.before.get(&(path.clone(), tag.clone()));
@@ -296,14 +318,31 @@ fn ending(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
-/// The positions of the records that could answer under any of these names, or lose it to another.
+/// The last segment of a name's repository. All repositories that a client's name may stand for share it.
+pub(super) fn last_segment(name: &str) -> &str {
+    ending(name).split([':', '@']).next().unwrap_or_default()
+}
+
+/// Every name that a record has under `/v2/`.
+pub(super) fn registry_names(record: &Artifact) -> Vec<String> {
+    if !record.kind.in_registry() {
+        return Vec::new();
+    }
+    record.aliases.iter().chain([&record.name]).cloned().chain(record.implied_names()).collect()
+}
+
+/// The positions of the records that could answer under any of these names or lose it to another, and of the
+/// mirrored records that their repositories could stand for.
 pub(super) fn related(artifacts: &[Artifact], names: &[String]) -> Vec<usize> {
     let endings = HashSet::<&str>::from_iter(names.iter().map(|name| ending(name)));
-    let is_like = |name: &String| {
-        let ending = ending(name);
-        endings.contains(ending) || ending.split_once('@').is_some_and(|(tagged, _)| endings.contains(tagged))
-    };
+    let segments = HashSet::<&str>::from_iter(names.iter().map(|name| last_segment(name)));
     let is_related = |held: &Artifact| {
+        let is_like = |name: &String| {
+            let ending = ending(name);
+            endings.contains(ending)
+                || ending.split_once('@').is_some_and(|(tagged, _)| endings.contains(tagged))
+                || (!held.pushed && segments.contains(last_segment(name)))
+        };
         is_like(&held.name) || held.aliases.iter().any(is_like) || held.implied_names().iter().any(is_like)
     };
     (0..artifacts.len()).filter(|at| is_related(&artifacts[*at])).collect()

@@ -91,7 +91,8 @@ impl Writer {
         // lost.
         next.state.loss = lost.clone().or(next.state.loss);
         let journal = base.journal.as_ref().and_then(|(_, journal)| journal.folded_as.clone());
-        let cause = Cause { always: true, lost, ..Cause::command(COMMAND) };
+        let requests = base.journal.iter().flat_map(|(_, journal)| journal.requests.clone()).collect();
+        let cause = Cause { always: true, lost, requests, ..Cause::command(COMMAND) };
         let proposal = Proposal { base: &base, version: version.as_ref(), next, cause: &cause, journal };
         let repaired = self.commit(alone, proposal)?.ok_or_else(|| {
             Error::failed(format!("the index of {} changed during its repair", **self)).hint("run it again")

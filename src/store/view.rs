@@ -70,11 +70,13 @@ impl View {
         self.by_name.get_or_init(all).get(&(kind, name.to_owned())).map(|at| &self.artifacts[*at])
     }
 
-    /// A manifest's referrers.
+    /// A manifest's mirrored referrers. One that a client has pushed is not served beside a mirrored image, and
+    /// so says nothing about it.
     pub fn about(&self, subject: &Digest) -> impl Iterator<Item = &Artifact> + use<'_> {
         let by_subject = self.by_subject.get_or_init(|| {
             let mut all = HashMap::<_, Vec<_>>::new();
-            for (at, subject) in self.positions().filter_map(|(at, held)| Some((at, held.subject?))) {
+            let mirrored = self.positions().filter(|(_, held)| !held.pushed);
+            for (at, subject) in mirrored.filter_map(|(at, held)| Some((at, held.subject?))) {
                 all.entry(subject).or_default().push(at);
             }
             all

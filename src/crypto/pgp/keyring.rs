@@ -15,7 +15,7 @@ use crate::util::error::{Error, Result};
 use crate::util::wording::{excerpt, some_of};
 
 /// The most signatures on one file that are looked at.
-const MAX_SIGNATURES: usize = 32;
+pub const MAX_SIGNATURES: usize = 32;
 const NEW_KEY_HINT: &str = "get the repository's current key from its owner, and list it under `keys:`";
 
 /// The public keys that are trusted to sign a repository.
@@ -30,6 +30,20 @@ impl Signatures {
     pub fn detached(bytes: &[u8]) -> Result<Self> {
         let all: Vec<DetachedSignature> = parse(bytes, "an OpenPGP signature")?;
         Ok(Self(all.into_iter().map(|detached| detached.signature).collect()))
+    }
+
+    /// Reads several detached signatures, each in bytes of its own. One that cannot be read, such as one of an
+    /// unknown algorithm, is passed over as long as another can be.
+    pub fn several(all: &[Vec<u8>]) -> Result<Self> {
+        let readable = all.iter().take(MAX_SIGNATURES).filter_map(|bytes| Self::detached(bytes).ok());
+        let signatures = Vec::from_iter(readable.flat_map(|signatures| signatures.0));
+        if signatures.is_empty() {
+            return Err(Error::failed(
+                "its signature is damaged, or uses an algorithm that stowage does not know",
+            )
+            .hint("ask the repository's owner for an RSA, ECDSA or EdDSA signature"));
+        }
+        Ok(Self(signatures))
     }
 }
 

@@ -3,5 +3,5 @@
 mod keyring;
 mod signer;
 
-pub use keyring::{Keyring, Signatures, clear_text};
+pub use keyring::{Keyring, MAX_SIGNATURES, Signatures, clear_text};
 pub use signer::Signer;

@@ -147,7 +147,7 @@ impl<'a> Host<'a> {
         };
         let stamp = writer.stamp()?.unwrap();
         let view = View::read(Store::clone(&writer))?;
-        match writer.amend((&view, &stamp), &push_record::touched(&name, &manifest), add)? {
+        match writer.amend((&view, &stamp), &push_record::touched(&name, &manifest), None, add)? {
             Some(_) => self.world.count("pushes to the journal"),
             None => writer.edit(&Cause::command(PUSH), add)?,
         }

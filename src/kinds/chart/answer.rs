@@ -66,11 +66,18 @@ impl Offered {
     pub fn of(view: &View) -> Arc<Self> {
         view.derived(|| {
             let mut all = held(view);
-            // Of charts with the same file name, the last in this order wins: a listed chart beats a pushed
-            // one, which beats those that are held by path. Among those, the first in the store wins.
+            // A pushed version beside mirrored ones would change which version a range takes.
+            let mirrored = view.artifacts.iter().filter(|record| !record.pushed).filter_map(Held::of);
+            let mirrored = BTreeSet::from_iter(mirrored.map(|held| held.name.to_ascii_lowercase()));
+            all.retain(|(_, held)| {
+                !held.artifact.pushed || !mirrored.contains(&held.name.to_ascii_lowercase())
+            });
+            // Of charts with the same file name, the last in this order wins: a listed chart beats those that
+            // are held by path, which beat a pushed one. Among those by path, the first in the store wins.
             all.sort_by_key(|(position, held)| match held.is_by_path() {
-                true => (0, usize::MAX - position),
-                false => (1 + u8::from(!held.artifact.pushed), *position),
+                true => (1, usize::MAX - position),
+                false if held.artifact.pushed => (0, *position),
+                false => (2, *position),
             });
             Self(all.into_iter().map(|(position, held)| (held.file_name(), position)).collect())
         })
@@ -186,7 +193,8 @@ pub fn find<'a>(view: &'a View, chart: &Chart, pin: Option<&ChartPin>) -> Result
 /// version.
 pub fn pinned<'a>(view: &'a View, chart: &Chart, pin: &ChartPin) -> Option<Held<'a>> {
     let found = if chart.by_path { by_path::pinned(view, chart, pin) } else { find(view, chart, Some(pin)) };
-    found.ok().filter(|held| whole(view, held).is_ok())
+    // A push of the same bytes is not enough, since only a mirrored record keeps later pushes from its name.
+    found.ok().filter(|held| !held.artifact.pushed && whole(view, held).is_ok())
 }
 
 /// Checks that the store has all of a chart's blobs, and that its config can be read.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::entry::Package;
 use super::held::{self, KEY_FOLDER, Stock};
 use super::records::{Expr, Record, Relation, Sense};
+use super::rpm::signature::{NodeRpm, Objection, objection};
 use super::solver::closure::Id;
 use super::solver::pattern;
 use super::solver::pool::Pool;
@@ -142,7 +143,7 @@ fn warn_of_versions(
     }
 }
 
-/// Warns of each needed rpm that none of the stored keys has signed. If the store has keys for a distro,
+/// Warns of each needed rpm whose signatures a node would not accept. If the store has keys for a distro,
 /// `node-config` has dnf check every package against them.
 pub fn warn_of_signers(
     view: &View,
@@ -160,22 +161,44 @@ pub fn warn_of_signers(
         keys.get_or_insert_default().extend(read);
     }
     let Some(keys) = keys.filter(|_| target.format == Format::Rpm) else { return };
+    let node = node_rpm(&stock.catalogue.records);
     let packages = Vec::from_iter(needed.iter().map(|(id, want)| (stock.packages[*id], *want)));
     // A package that cannot be read gets no warning here, since `answer` reports it as corrupt.
     let refusals = sync::map(&packages, sync::cores(), |(package, _)| {
         let file =
             store.open_blob(&package.digest()).ok().filter(|_| held::header(store, package).is_ok())?;
-        rpm::signature::verify_signer(&file, &keys).err()
+        objection(&file, &keys, node)
     });
-    for ((package, want), error) in
-        packages.into_iter().zip(refusals).filter_map(|(package, error)| Some((package, error?)))
-    {
-        let message = format!(
-            "dnf will refuse {} unless the node has its signer's key or `gpgcheck=0`: {}; add that key to a repository's `keys:`, and download again",
-            package.name, error.message
-        );
-        report.warn(&subject(want, held::split(package).1), "unknown-signer", message);
+    for ((package, want), refusal) in packages.into_iter().zip(refusals) {
+        let name = &package.name;
+        let (code, message) = match refusal {
+            None => continue,
+            Some(Objection::Signer(error)) => (
+                "unknown-signer",
+                format!(
+                    "dnf will refuse {name} unless the node has its signer's key or `gpgcheck=0`: {}; add that key to a repository's `keys:`, and download again",
+                    error.message
+                ),
+            ),
+            Some(Objection::OnlyV6) => (
+                "needs-rpm-6",
+                format!(
+                    "{name} has only rpm 6's form of signature, so dnf with an older rpm will refuse it as not signed; take a build for the nodes' release, or ask its owner to sign with `rpmsign --rpmv4`"
+                ),
+            ),
+        };
+        report.warn(&subject(want, held::split(package).1), code, message);
     }
+}
+
+/// Which rpm a distro's nodes have, as far as its stored packages tell.
+fn node_rpm(records: &[Record]) -> NodeRpm {
+    let is_six = |record: &Record| {
+        let (_, version, _) = rpm::version::split(&record.version);
+        version.split('.').next().and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major >= 6)
+    };
+    let mut own = records.iter().filter(|record| matches!(&*record.name, "rpm" | "rpm-libs")).peekable();
+    if own.peek().is_some() && own.all(is_six) { NodeRpm::Six } else { NodeRpm::Any }
 }
 
 /// The builds that a node gets when it asks for each entry as listed: the best matches, whatever is pinned.

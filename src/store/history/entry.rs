@@ -11,12 +11,15 @@ use crate::util::wording::timestamp;
 
 pub(super) const FORMAT_VERSION: u32 = 2;
 
-/// Why an index is changed: the command, and for an import what it read.
+/// Why an index is changed: the command, for an import what it read, and for a server who asked.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cause {
     pub command: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
+    /// The pushes and deletes of signed-in users that the commit holds, in the order in which they were made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Request>,
     /// The command has changed something beside the index, and gets a line even if the index stays the same.
     #[serde(skip)]
     pub always: bool,
@@ -43,6 +46,37 @@ impl Cause {
             named.source =
                 self.sources.iter().position(|source| source.artifacts.contains(&exact)).or_else(joined);
         }
+    }
+}
+
+/// One push or delete that a user of the server has made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub user: String,
+    pub action: Action,
+    /// The name in the store, with the tag or the digest that the client gave.
+    pub name: String,
+    /// The manifest that was pushed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+}
+
+/// What a user did to a name.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Push,
+    Delete,
+}
+
+impl std::fmt::Display for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let verb = match self.action {
+            Action::Push => "pushed",
+            Action::Delete => "deleted",
+        };
+        write!(f, "{} {verb} {}", self.user, self.name)?;
+        self.digest.map_or(Ok(()), |digest| write!(f, " {}", digest.short()))
     }
 }
 

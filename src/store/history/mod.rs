@@ -9,7 +9,7 @@ pub(super) mod marks;
 mod segment;
 
 pub use audit::{History, Imported, Imports};
-pub use entry::{Cause, Entry, Signer, Source};
+pub use entry::{Action, Cause, Entry, Request, Signer, Source};
 pub(super) use entry::{FoldedJournal, Remarks};
 pub use marks::Marks;
 pub(super) use segment::Segment;

@@ -189,6 +189,28 @@ fn an_rpm_that_no_served_key_signed_gets_a_warning() {
 }
 
 #[test]
+fn an_rpm_that_an_older_or_a_newer_rpm_would_refuse_gets_a_warning() {
+    let world = World::rpm(&["rpm-libs 6.0.1-1"]);
+    let ours = Some(&world.key);
+    let stranger = Key::new(2);
+    let packages = [
+        ("both", ours, vec![ours, None]),
+        ("new", None, vec![ours]),
+        ("shared", ours, vec![ours, Some(&stranger)]),
+    ];
+    for (name, v4, v6) in packages {
+        let bytes = dnf::Rpm::new(&format!("{name} 1-1")).bytes_with_v6(v4, &v6);
+        world.upstream.put(&format!("/{name}.rpm"), bytes);
+    }
+    let urls = "'$URL/both.rpm', '$URL/new.rpm', '$URL/shared.rpm'";
+    let shared = "os/shared-1-1.aarch64.rpm unknown-signer";
+    world.fresh(urls).ok();
+    assert_eq!(warnings(&world), ["os/new-1-1.aarch64.rpm needs-rpm-6", shared]);
+    world.fresh(&format!("rpm-libs, {urls}")).ok();
+    assert_eq!(warnings(&world), [shared]);
+}
+
+#[test]
 fn a_deb_whose_dependency_apt_would_take_too_new_fails_until_the_older_one_is_listed() {
     let world = World::deb(&["app 1; Depends: lib (= 1)", "loose 1; Depends: lib (>= 1)", "lib 1", "lib 2"]);
     world.fresh("app, loose").ok();

@@ -1,5 +1,8 @@
 //! Builds rpm packages and repositories.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use super::*;
 
 pub const REPO: &str = "type: rpm, repos: [{url: '$URL', keys: [key.asc]}]";
@@ -69,6 +72,11 @@ impl<'a> Rpm<'a> {
     /// With the fact `style old`, the signature is of header and payload together. With `source none`,
     /// the header names no source package.
     pub fn bytes(&self, key: Option<&Key>) -> Vec<u8> {
+        self.bytes_with_v6(key, &[])
+    }
+
+    /// Each of `v6` adds a signature in rpm 6's form. `None` adds one that no reader knows.
+    pub fn bytes_with_v6(&self, key: Option<&Key>, v6: &[Option<&Key>]) -> Vec<u8> {
         let payload = format!("{:?}", self.facts);
         let (epoch, version, release) = split(self.version);
         let files = self.all("file");
@@ -95,7 +103,13 @@ impl<'a> Rpm<'a> {
         let (tag, signed) = if self.all("style").is_empty() { (268, &main) } else { (1002, &rest) };
         let mut rpm = vec![0xed, 0xab, 0xee, 0xdb];
         rpm.resize(96, 0);
-        rpm.extend(header(Vec::from_iter(key.map(|key| (tag, Value::Bytes(key.sign(signed)))))));
+        let mut signatures = Vec::from_iter(key.map(|key| (tag, Value::Bytes(key.sign(signed)))));
+        let v6 = v6.iter().map(|key| key.map_or(b"unknown".into(), |key| key.sign(&main)));
+        let v6 = Vec::from_iter(v6.map(|signature| BASE64_STANDARD.encode(signature)));
+        if !v6.is_empty() {
+            signatures.push((278, Value::Texts(v6.iter().map(String::as_str).collect())));
+        }
+        rpm.extend(header(signatures));
         rpm.resize(rpm.len().next_multiple_of(8), 0);
         [rpm, rest].concat()
     }

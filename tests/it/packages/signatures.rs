@@ -3,6 +3,7 @@
 use pgp::composed::KeyType;
 
 use super::apt::{INDEX, SUITE};
+use super::dnf::Rpm;
 use super::keys::{Flaw, clear_sign};
 use super::*;
 
@@ -92,4 +93,36 @@ fn an_old_copy_of_a_key_does_not_hide_its_revocation() {
     world.key.flaw = Flaw::Revoked;
     world.sandbox.write("requirements/key.asc", old + &world.key.public());
     world.fresh("app").exits(1).says("is revoked");
+}
+
+#[test]
+fn one_of_the_signatures_of_rpm_6_is_enough_and_it_covers_header_and_payload() {
+    let world = World::rpm(&[]);
+    let ours = Some(&world.key);
+    let stranger = Key::new(2);
+    let build = |spec, v4, v6: &[Option<&Key>]| (Rpm::new(spec).bytes_with_v6(v4, v6), Rpm::new(spec));
+    let mut payload = build("payload 1-1", None, &[ours]);
+    *payload.0.last_mut().unwrap() ^= 1;
+    let mut header = build("header 1-1", None, &[ours]);
+    let source = header.0.windows(10).position(|bytes| bytes == b"source.rpm").unwrap();
+    header.0[source] ^= 1;
+    let parts = world.built_rpms(vec![
+        build("one 1-1", None, &[ours]),
+        build("several 1-1", Some(&stranger), &[Some(&stranger), None, ours]),
+        build("foreign 1-1", None, &[Some(&stranger)]),
+        build("unknown 1-1", None, &[None]),
+        payload,
+        header,
+    ]);
+    world.repodata(".gz", &parts);
+    world.upstream.remove(".asc");
+    assert_eq!(world.resolves("one, several"), "one=1-1 several=1-1");
+    for (name, words) in [
+        ("foreign", "not a listed key"),
+        ("unknown", "an algorithm that stowage does not know"),
+        ("payload", "the payload is not what was signed"),
+        ("header", "bad signature by key"),
+    ] {
+        world.refuses(&format!("one, several, {name}")).says(words).never_says("trusted: true");
+    }
 }

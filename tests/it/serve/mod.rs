@@ -9,6 +9,7 @@ mod lifecycle;
 mod node_config;
 mod page;
 mod push;
+mod push_names;
 mod registry;
 mod tls;
 

@@ -97,11 +97,10 @@ fn nothing_mirrored_can_be_replaced_hidden_or_deleted() {
     ] {
         refusal(send(&server, Method::DELETE, &format!("/v2/org/app/{path}"), b""), 405, "UNSUPPORTED");
     }
+    for selector in ["patched", &own.digest(), &format!("{}.sig", app.digest().replace(':', "-"))] {
+        assert!(refusal(push(&server, "org/app", selector, &own), 403, "DENIED").contains("mirrored"));
+    }
     assert_eq!(site.read("store/index.json"), before);
-
-    assert_eq!(push(&server, "org/app", "patched", &own).status(), 201);
-    assert_eq!(server.body("/v2/org/app/manifests/1"), app.raw());
-    refusal(server.get("/v2/org/app/manifests/patched?ns=quay.io"), 404, "MANIFEST_UNKNOWN");
 }
 
 #[test]

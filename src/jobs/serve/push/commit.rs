@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::jobs::serve::snapshot::Live;
-use crate::store::history::PUSH;
+use crate::store::history::{PUSH, Request};
 use crate::store::{Cause, Index, Writer};
 use crate::util::error::Result;
 
@@ -29,24 +29,26 @@ impl Committer {
     /// Makes `change` durable, and visible in `live`.
     ///
     /// `names` are the only names whose records the change reads or writes. Without them the journal cannot
-    /// be used, and the index is rewritten.
+    /// be used, and the index is rewritten. `request` is what the history says of the change's user.
     pub fn commit<T>(
         &mut self,
         (writer, live): (&Arc<Writer>, &Live),
         names: Option<&[String]>,
+        request: Option<Request>,
         mut change: impl FnMut(&mut Index) -> Result<T>,
     ) -> Result<T> {
         let is_burst = self.unfolded.is_some() || !self.is_due();
         if let Some(names) = names.filter(|_| is_burst && live.get().artifacts.len() >= SMALL) {
             let mut result = None;
             let change = |index: &mut Index| change(index).map(|value| result = Some(value));
-            let amended = live.amend(|snapshot| writer.amend(snapshot, names, change))?;
+            let amended = live.amend(|snapshot| writer.amend(snapshot, names, request.clone(), change))?;
             if let Some(result) = result.filter(|_| amended) {
                 self.unfolded = Some(writer.clone());
                 return Ok(result);
             }
         }
-        self.rewrite(live, || writer.edit(&Cause::command(PUSH), change))
+        let cause = Cause { requests: Vec::from_iter(request), ..Cause::command(PUSH) };
+        self.rewrite(live, || writer.edit(&cause, change))
     }
 
     fn is_due(&self) -> bool {

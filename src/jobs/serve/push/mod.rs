@@ -17,6 +17,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::snapshot::Live;
 use crate::model::digest::Digest;
 use crate::routes::Refusal;
+use crate::store::history::Request;
 use crate::store::{Index, Ingest, Store, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
@@ -105,11 +106,12 @@ impl Pushes {
     }
 
     /// Commits a change to the index. Once this returns, the server answers with the change. See
-    /// [`Committer::commit`] for `names`.
+    /// [`Committer::commit`] for `names` and `request`.
     pub async fn edit<T: Send + 'static>(
         &self,
         live: &Live,
         names: Option<Vec<String>>,
+        request: Option<Request>,
         change: impl Fn(&Store, &mut Index) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let live = live.clone();
@@ -119,7 +121,7 @@ impl Pushes {
             // `commit` takes only an `Error`, so a refusal from `change` is kept aside and returned in the
             // error's place. An error with a code, such as an outage of the bucket, is returned as it is.
             let mut refused = None;
-            let edited = committer.commit((&writer, &live), names.as_deref(), |index| {
+            let edited = committer.commit((&writer, &live), names.as_deref(), request, |index| {
                 change(&writer, index).map_err(|refusal| Error::failed(&refused.insert(refusal).message))
             });
             Ok(edited

@@ -1,5 +1,7 @@
-//! How a pushed or deleted manifest changes the index's records. A push can never replace or delete a
-//! mirrored artifact.
+//! How a pushed or deleted manifest changes the index's records. A push can never change what a
+//! mirrored name answers with, nor move an immutable tag.
+//!
+//! All of this runs inside the commit, so of two pushes that race, the second sees the first.
 
 use std::collections::HashSet;
 
@@ -32,21 +34,76 @@ pub fn name(repository: &str, tag: Option<&str>, digest: Option<Digest>) -> Refe
     Reference { registry: LOCAL.into(), repository: repository.into(), tag: tag.map(str::to_owned), digest }
 }
 
-/// The mirrored artifact that a push under `name` would collide with, by its tag or by its name in the store.
-fn mirrored<'a>(index: &'a Index, name: &Reference) -> Result<Option<&'a Artifact>, Refusal> {
-    let full = name.name();
-    let mut found: Vec<&Artifact> = index.current().filter(|held| held.name == full).collect();
-    if let Some(tag) = &name.tag {
-        match Names::new(&index.artifacts).tag(&index.artifacts, &name.repository, None, tag) {
-            Lookup::Found(at) => found.push(&index.artifacts[at]),
-            Lookup::Ambiguous(exact) => {
-                let exact = crate::util::wording::some_of(&exact, 5);
-                return Err(denied(format!("{}:{tag} already stands for {exact}", name.repository)));
+/// Answers a push of the manifest `digest` to a name that stands for a mirrored repository. It is accepted
+/// only if that name already answers with this very manifest, and then it marks the mirrored record.
+fn push_to_mirrored(
+    index: &mut Index,
+    names: &Names,
+    name: &Reference,
+    digest: Digest,
+) -> Result<(), Refusal> {
+    let artifacts = &index.artifacts;
+    let position = match &name.tag {
+        Some(tag) => match names.tag(artifacts, &name.repository, None, tag) {
+            Lookup::Found(at) if artifacts[at].tagged().digest == digest => Some(at),
+            _ => None,
+        },
+        None => {
+            let repos = names.candidates(&name.repository, None);
+            let members = repos.iter().flat_map(|repo| repo.members.iter().copied());
+            let holders =
+                members.filter(|at| !artifacts[*at].pushed && has_manifest(&artifacts[*at], digest));
+            holders.min_by_key(|at| artifacts[*at].superseded)
+        }
+    };
+    // The message does not name the mirrored repository, which this user may have no right to read.
+    let position = position.ok_or_else(|| {
+        denied(format!(
+            "{} is a mirrored name, and takes no other tag, manifest or signature; push to a name of your own, such as site/app",
+            name.repository
+        ))
+    })?;
+    index.artifacts[position].meta.mark(&ALSO_PUSHED);
+    Ok(())
+}
+
+/// Whether `digest` is a record's own manifest, or that of one of its platforms.
+fn has_manifest(record: &Artifact, digest: Digest) -> bool {
+    let platforms = record.slots.iter().map(|slot| &slot.manifest);
+    platforms.chain([&record.root, record.tagged()]).any(|manifest| manifest.digest == digest)
+}
+
+/// What a request is about to do to a name.
+#[derive(Clone, Copy)]
+pub enum Change {
+    /// Make it answer with this manifest.
+    Push(Digest),
+    Delete,
+}
+
+/// Refuses a change that would move or remove a pushed tag for which `is_immutable` holds.
+pub fn keep_immutable_tags(
+    index: &Index,
+    name: &Reference,
+    change: Change,
+    is_immutable: impl Fn(&str) -> bool,
+) -> Result<(), Refusal> {
+    let prefix = format!("{}:", name.repo());
+    for held in index.current().filter(|held| held.pushed) {
+        let Some(tag) = held.name.strip_prefix(&prefix) else { continue };
+        let is_named = name.tag.as_deref() == Some(tag);
+        let way_out = match change {
+            Change::Push(digest) if is_named && digest != held.root.digest => "push under another tag",
+            Change::Delete if is_named || name.digest == Some(held.root.digest) => {
+                "only `stowage remove` on the server can take it away"
             }
-            Lookup::Missing => {}
+            _ => continue,
+        };
+        if is_immutable(tag) {
+            return Err(denied(format!("the tag {}:{tag} is immutable; {way_out}", name.repository)));
         }
     }
-    Ok(found.into_iter().find(|held| !held.pushed))
+    Ok(())
 }
 
 /// The names whose records [`add`] looks at or changes.
@@ -69,22 +126,9 @@ pub fn add(
     mut new: Artifact,
     (manifest, unread): (&Manifest, &[Digest]),
 ) -> Result<bool, Refusal> {
-    match mirrored(index, name)? {
-        // The client pushed exactly what is mirrored under that name. Accept that, and only mark the record.
-        Some(held) if held.tagged().digest == new.root.digest => {
-            let position = index.artifacts.element_offset(held);
-            if let Some(held) = position.and_then(|at| index.artifacts.get_mut(at)) {
-                held.meta.mark(&ALSO_PUSHED);
-            }
-            return Ok(false);
-        }
-        Some(held) => {
-            let held = &held.name;
-            return Err(denied(format!(
-                "that name answers with the mirrored {held}; push under another name or tag"
-            )));
-        }
-        None => {}
+    let names = Names::new(&index.artifacts);
+    if names.is_mirrored(&name.repository, None) {
+        return push_to_mirrored(index, &names, name, new.root.digest).map(|()| false);
     }
     // An import may have brought the same record. Mark it, so that rolling that import back keeps the push.
     if index.current().any(|held| held.name == new.name && held.root.digest == new.root.digest) {

@@ -212,7 +212,7 @@ impl<'a> WriteRequest<'a> {
                 (&manifest, &unread),
             )
         };
-        if self.pushes.edit(&self.app.live, Some(touched), add).await? {
+        if self.pushes.edit(&self.app.live, Some(touched), None, add).await? {
             self.pushes.note_unread(digest);
         }
         // The index now reaches these blobs, so the server need no longer hold them for this push.
@@ -229,7 +229,7 @@ impl<'a> WriteRequest<'a> {
     async fn delete_manifest(&self, selector: &str) -> Reply {
         let name = self.name(selector)?;
         let digest = name.digest;
-        if self.pushes.edit(&self.app.live, None, move |_, index| record::delete(index, &name)).await? {
+        if self.pushes.edit(&self.app.live, None, None, move |_, index| record::delete(index, &name)).await? {
             return Ok(respond::empty(StatusCode::ACCEPTED));
         }
         // Nothing that was pushed has this name. Tell a mirrored manifest from one that does not exist.

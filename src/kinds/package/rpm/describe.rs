@@ -28,6 +28,8 @@ const SUMMARY: u32 = 1004;
 const DESCRIPTION: u32 = 1005;
 const BUILD_TIME: u32 = 1006;
 const INSTALLED_SIZE: u32 = 1009;
+/// Takes the place of `INSTALLED_SIZE` in a package of 4 GiB or more, and in any of rpm 6's format.
+const LONG_INSTALLED_SIZE: u32 = 5009;
 const LICENSE: u32 = 1014;
 const URL: u32 = 1020;
 /// The flags that mark a dependency of an install script. The index shows them as `pre="1"`.
@@ -45,7 +47,7 @@ pub fn package(headers: &Headers, digest: &Digest, size: u64) -> String {
     let version = attributes(&main.version());
     let checksum = digest.hex();
     let built = number(BUILD_TIME);
-    let installed = number(INSTALLED_SIZE);
+    let installed = number(INSTALLED_SIZE).max(number(LONG_INSTALLED_SIZE));
     let start = headers.start;
     let end = headers.start + main.raw.len() as u64;
     let relations: String = RELATIONS.iter().map(|(kind, tags)| relations(main, kind, *tags)).collect();
