@@ -26,11 +26,19 @@ pub struct Args {
     #[command(flatten)]
     server: ServerFlags,
 
-    /// With --htpasswd, ask for a password only to write
+    /// A user of --htpasswd who may read, write and delete everything; repeatable
+    #[arg(long = "writer", value_name = "NAME", value_delimiter = ',', env = "STOWAGE_WRITER")]
+    writers: Vec<String>,
+
+    /// What each user may read, write and delete, and which tags are immutable; taken up again when it changes
+    #[arg(long, value_name = "FILE", env = "STOWAGE_ACCESS")]
+    access: Option<PathBuf>,
+
+    /// Let anyone read everything with no password, even what upstream gave only to a login
     #[arg(long, env = "STOWAGE_ANONYMOUS_READ", value_parser = BoolishValueParser::new())]
     anonymous_read: bool,
 
-    /// Take pushes of the site's own images: from signed-in users, or from anyone on loopback
+    /// Take pushes of the site's own images: from the users of --writer or --access, or from anyone on loopback
     #[arg(long, env = "STOWAGE_ALLOW_PUSH", value_parser = BoolishValueParser::new())]
     allow_push: bool,
 
@@ -126,6 +134,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         store,
         listen,
         server,
+        writers,
+        access,
         anonymous_read,
         allow_push,
         max_upload,
@@ -134,8 +144,17 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         redirect,
     } = args;
     let (options, log) = server.options(store.store.for_server(), listen)?;
-    let options =
-        Options { anonymous_read, allow_push, max_upload, epirepo, wait_for_store, redirect, ..options };
+    let options = Options {
+        writers,
+        access,
+        anonymous_read,
+        allow_push,
+        max_upload,
+        epirepo,
+        wait_for_store,
+        redirect,
+        ..options
+    };
     let listening = |url: &str| {
         console.result(true, &serde_json::json!({"url": url}), || format!("listening on {url}")).map(drop)
     };

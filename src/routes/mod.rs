@@ -178,6 +178,9 @@ pub struct Asked<'a> {
     pub accept: &'a str,
     /// The body of a POST that only reads; see [`Routes::is_query`].
     pub body: &'a [u8],
+    /// The view holds only what the client may read, and this word differs whenever those rights do. What a
+    /// route keeps from one view to the next, it must keep apart by this.
+    pub audience: &'a str,
 }
 
 /// The paths that one kind serves. They answer from a store, and have no way to reach any source.

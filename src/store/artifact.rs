@@ -337,6 +337,31 @@ impl Artifact {
         self.aliases.iter().cloned().chain(self.arches.iter().filter_map(layout)).collect()
     }
 
+    /// The spellings of `name`, which is its own or an alias, that a pattern of rights is matched against:
+    /// as the store has it, and as a path on the server. They have no tag, digest or Git ref.
+    pub fn spellings_of(&self, name: &str) -> Vec<String> {
+        let below =
+            |root: &str, url: &str| super::names::file_path(url).map(|(path, _)| format!("{root}/{path}"));
+        match self.kind {
+            Kind::Image | Kind::Chart | Kind::Referrer => {
+                let Ok(reference) = name.parse::<Reference>() else { return Vec::new() };
+                let is_local = reference.registry == crate::model::reference::LOCAL;
+                let path = if is_local { reference.repository.clone() } else { reference.exact_path() };
+                vec![reference.repo(), path]
+            }
+            Kind::File => below("files", name).into_iter().chain([name.to_owned()]).collect(),
+            Kind::Git => {
+                let url = name.split_once("@refs/").or(name.rsplit_once('@')).map_or(name, |(url, _)| url);
+                let url = url.strip_suffix(".git").unwrap_or(url);
+                let bare = below("git", url).into_iter().chain([url.to_owned()]);
+                bare.flat_map(|name| [format!("{name}.git"), name]).collect()
+            }
+            Kind::Deb | Kind::Rpm => vec![name.to_owned(), format!("{}/{name}", self.kind)],
+            Kind::Metadata => vec![name.to_owned(), format!("deb/{name}"), format!("rpm/{name}")],
+            Kind::Wheel => vec![name.to_owned(), format!("pypi/{name}")],
+        }
+    }
+
     /// The distro that it belongs to, if its kind has distros.
     pub fn distro(&self) -> Option<&str> {
         self.name.split('/').next().filter(|_| self.kind.namespace() == Namespace::Distro)

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use http::{Method, Request, StatusCode, Uri};
 use http_body::{Frame, SizeHint};
 
+use super::access::Caller;
 use super::metrics;
 use super::state::App;
 use crate::routes::Refusal;
@@ -43,7 +44,8 @@ pub struct Exchange {
     sent: u64,
     /// Why the request failed, for the log.
     why: Option<String>,
-    pub user: Option<Arc<str>>,
+    /// Set once the request is admitted.
+    pub caller: Option<Caller>,
 }
 
 impl Exchange {
@@ -62,7 +64,7 @@ impl Exchange {
             status: None,
             sent: 0,
             why: None,
-            user: None,
+            caller: None,
         };
         exchange.step(true);
         exchange
@@ -85,7 +87,8 @@ impl Exchange {
         if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
             if let Some(wanted) = refusal.wanted {
                 self.app.metrics.miss(self.route);
-                self.app.misses.record(*wanted, self.peer, &refusal.message);
+                let audience = self.caller.as_ref().map_or("", Caller::audience);
+                self.app.misses.record(*wanted, self.peer, audience, &refusal.message);
             }
             self.why = Some(refusal.message);
         }
@@ -101,7 +104,10 @@ impl Drop for Exchange {
         let took = self.started.elapsed();
         self.app.metrics.request(self.route, &self.method, status, self.sent, took);
         let rest = std::fmt::from_fn(|formatter| {
-            self.user.iter().try_for_each(|user| write!(formatter, " user={user:?}"))?;
+            self.caller
+                .iter()
+                .filter_map(Caller::name)
+                .try_for_each(|user| write!(formatter, " user={user:?}"))?;
             self.why.iter().try_for_each(|why| write!(formatter, " error={:?}", excerpt(why, 1000)))
         });
         let target = std::fmt::from_fn(|formatter| {

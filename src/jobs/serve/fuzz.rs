@@ -26,6 +26,7 @@ impl Server {
             epirepo: Some("debian/arm64".into()),
 
             htpasswd: htpasswd.map(Into::into),
+            writers: htpasswd.map(|_| "a".to_owned()).into_iter().collect(),
             anonymous_read: true,
             allow_push: true,
 
@@ -39,7 +40,7 @@ impl Server {
     }
 
     pub fn read_users(htpasswd: &Path) -> Result<()> {
-        super::Access::open(htpasswd, false, false).map(drop)
+        super::access::Passwords::open(htpasswd).map(drop)
     }
 
     /// Sends one request and reads the whole response. `text` is a line `METHOD TARGET`, lines `NAME: VALUE`,

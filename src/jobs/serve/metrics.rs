@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use super::snapshot::Snapshot;
 use crate::kinds;
 use crate::store::Kind;
+use crate::util::sync::Shared;
 
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
@@ -45,6 +46,8 @@ pub struct Metrics {
     /// The expiry time of each certificate. It has a label so that a server without TLS has no series to
     /// alert on.
     expiry: Family<Label, Gauge>,
+    /// Held from setting the store's gauges for one caller until they are rendered.
+    rendering: Shared<()>,
 }
 
 /// The `route` label for a path that none of the artifact kinds serves.
@@ -79,6 +82,7 @@ impl Metrics {
             connections: Gauge::default(),
             stale: Family::default(),
             expiry: Family::default(),
+            rendering: Shared::default(),
         };
         let registry = &mut new.registry;
         registry.register("requests", "Requests answered", new.requests.clone());
@@ -90,7 +94,7 @@ impl Metrics {
         registry.register("store_up", "0 while the store's bucket cannot be read", new.store_up.clone());
         registry.register("store_failures", "Requests to the bucket that failed", new.store_failures.clone());
         registry.register("connections", "Open connections", new.connections.clone());
-        registry.register("reload_failing", "1 while an old version stays in use", new.stale.clone());
+        registry.register("reload_failing", "1 while the newest version has a mistake", new.stale.clone());
         registry.register("certificate_expiry_timestamp_seconds", "When it expires", new.expiry.clone());
         new
     }
@@ -124,18 +128,24 @@ impl Metrics {
         self.expiry.get_or_create(&[("certificate", certificate)]).set(at);
     }
 
-    /// Updates the store's gauges, and renders all metrics. It may block, to measure the store.
+    /// Updates the store's gauges, and renders all metrics. The gauges count only what `snapshot` holds. It
+    /// may block, to measure the store.
     pub fn render(&self, snapshot: &Snapshot) -> String {
+        let size = snapshot.size();
+        let _alone = self.rendering.get();
         for kind in Kind::ALL.into_iter().filter(|kind| kinds::rules(*kind).has_metric) {
             let count = snapshot.current().filter(|artifact| artifact.kind == kind).count();
             self.artifacts.get_or_create(&[("kind", kind.name())]).set(count as i64);
         }
-        snapshot.size().inspect(|size| _ = self.store_bytes.set(*size as i64));
+        size.inspect(|size| _ = self.store_bytes.set(*size as i64));
         self.store_up.set(i64::from(snapshot.store.outage().is_none()));
         self.store_failures.inner().store(snapshot.store.failed_requests(), Relaxed);
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        if size.is_none() && !snapshot.is_whole() {
+            return text.split_inclusive('\n').filter(|line| !line.contains("stowage_store_bytes")).collect();
+        }
         text
     }
 }

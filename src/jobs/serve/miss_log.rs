@@ -38,6 +38,12 @@ pub struct Miss {
     pub last: SystemTime,
     pub peer: IpAddr,
     pub why: String,
+    /// The audience of the last caller: a word for what they may read.
+    #[serde(default)]
+    pub audience: String,
+    /// How many of the latest requests in a row came from that audience.
+    #[serde(default)]
+    pub count_of_audience: u64,
 }
 
 impl Misses {
@@ -72,7 +78,7 @@ impl Misses {
         }
     }
 
-    pub fn record(&self, wanted: Missed, peer: IpAddr, why: &str) {
+    pub fn record(&self, wanted: Missed, peer: IpAddr, audience: &str, why: &str) {
         if matches!(&wanted, Missed::File(path) | Missed::Path(path) if path.len() > LONGEST) {
             return;
         }
@@ -85,7 +91,9 @@ impl Misses {
             let oldest = *ages.select_nth_unstable(KEPT / 10).1;
             misses.retain(|_, miss| miss.last > oldest);
         }
-        misses.insert(wanted, Miss { count, last, peer, why });
+        let of_audience = misses.get(&wanted).filter(|miss| miss.audience == audience);
+        let count_of_audience = of_audience.map_or(1, |miss| miss.count_of_audience.saturating_add(1));
+        misses.insert(wanted, Miss { count, last, peer, why, audience: audience.into(), count_of_audience });
         self.changed.store(true, Ordering::Relaxed);
     }
 }

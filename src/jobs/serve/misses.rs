@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
 
+use super::access::Caller;
 use super::miss_log::Miss;
 use super::snapshot::Snapshot;
 use super::state::App;
@@ -17,16 +18,36 @@ use crate::routes::{Answer, Asked, Content, Missed, PATH, YAML};
 use crate::store::Artifact;
 use crate::store::names::Lookup;
 
-/// The misses that the store still lacks, the latest first.
-pub fn open(app: &App, snapshot: &Snapshot) -> Vec<(Missed, Miss)> {
+/// The misses that the store still lacks and that the caller may see, the latest first. `snapshot` is what
+/// the caller may read.
+pub fn open(app: &App, snapshot: &Snapshot, caller: &Caller) -> Vec<(Missed, Miss)> {
     let mut misses: Vec<_> = app.misses.all.get().clone().into_iter().collect();
-    misses.retain(|(wanted, _)| !is_held(app, snapshot, wanted));
+    if !snapshot.is_whole() {
+        misses = misses.into_iter().filter_map(|(wanted, miss)| shown_to(caller, wanted, miss)).collect();
+    }
+    misses.retain(|(wanted, _)| !is_held(app, snapshot, caller, wanted));
     misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
     misses
 }
 
+/// A miss as it is shown to a caller who may not read everything, if it is shown at all.
+fn shown_to(caller: &Caller, wanted: Missed, miss: Miss) -> Option<(Missed, Miss)> {
+    // Whoever asked last had the caller's rights, so the caller could have got the same answer.
+    if miss.audience == caller.audience() {
+        return Some((wanted, Miss { count: miss.count_of_audience, ..miss }));
+    }
+    let name = match &wanted {
+        Missed::Image { name, ns: Some(registry), .. } => format!("{registry}/{name}"),
+        Missed::Image { name, ns: None, .. } => name.clone(),
+        Missed::File(path) => format!("files/{path}"),
+        Missed::Platform { .. } | Missed::Path(_) => return None,
+    };
+    // The explanation may name other artifacts.
+    caller.has_read_pattern_for(&name).then_some((wanted, Miss { why: String::new(), ..miss }))
+}
+
 /// Renders `/misses.yml`. A miss that cannot be written as an entry becomes a comment.
-pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
+pub fn list(app: &App, snapshot: &Snapshot, caller: &Caller) -> Answer {
     // Take the architectures from mirrored artifacts only. A push may be for one that the site does not use
     // and upstream lacks.
     let mirrored = snapshot.current().filter(|held| !held.pushed);
@@ -35,7 +56,7 @@ pub fn list(app: &App, snapshot: &Snapshot) -> Answer {
     let mut images = BTreeMap::new();
     let mut files = BTreeSet::new();
     let mut remarks = BTreeSet::new();
-    for (wanted, _) in open(app, snapshot) {
+    for (wanted, _) in open(app, snapshot, caller) {
         let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
         match (&wanted, image(snapshot, &wanted), url(&wanted)) {
             (Missed::Platform { image, arch }, ..) => {
@@ -85,11 +106,13 @@ pub fn describe(wanted: &Missed) -> String {
 }
 
 /// Whether the store now has what was missed.
-fn is_held(app: &App, snapshot: &Snapshot, wanted: &Missed) -> bool {
+fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> bool {
     let names = snapshot.names();
     let artifacts = &snapshot.artifacts;
     let answers = |path: &str| {
-        app.ask(snapshot, &Asked { path, query: None, accept: "", body: &[], peer: [0; 4].into() }).is_ok()
+        let audience = if snapshot.is_whole() { "" } else { caller.audience() };
+        app.ask(snapshot, &Asked { path, audience, query: None, accept: "", body: &[], peer: [0; 4].into() })
+            .is_ok()
     };
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
         names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))

@@ -3,7 +3,7 @@
 //!
 //! A request goes from `listener` to `router`, which checks it with `access` and hands it to `registry`
 //! (`/v2/`), `page` (`/`) or the routes of an artifact kind. Routes read a `snapshot` of the index, which
-//! `reload` keeps current. This file starts and stops the server.
+//! `reload` keeps current and `visible` cuts down to what the caller may read. This file starts and stops the server.
 
 mod access;
 mod blobs;
@@ -27,6 +27,7 @@ mod snapshot;
 mod state;
 mod turns;
 mod urls;
+mod visible;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -66,6 +67,10 @@ pub struct Options {
     pub epirepo: Option<String>,
     pub tls: Option<tls::PairSource>,
     pub htpasswd: Option<PathBuf>,
+    /// The users who have every right.
+    pub writers: Vec<String>,
+    /// The file that gives users their rights.
+    pub access: Option<PathBuf>,
     pub anonymous_read: bool,
     pub allow_push: bool,
     pub max_upload: Option<u64>,
@@ -116,6 +121,7 @@ pub async fn run(
     let stop_delay = options.stop_delay;
     let stop_timeout = options.stop_timeout;
     let app = Arc::new(assemble(options, address, &log)?);
+    app.announce_withheld();
     reload::start(&app);
     let mut signals = Signals::new()?;
     listening(&format!("{}://{address}", if app.tls.is_some() { "https" } else { "http" }))?;
@@ -146,11 +152,7 @@ pub async fn run(
 
 /// Checks the options against each other, and builds the state that all requests share.
 fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
-    let loopback = address.ip().to_canonical().is_loopback();
-    if options.allow_push && options.htpasswd.is_none() && !loopback {
-        return Err(Error::invalid(format!("--allow-push would let anyone who reaches {address} write"))
-            .hint("add --htpasswd FILE, or listen on loopback with --listen 127.0.0.1:5000"));
-    }
+    let access = Access::open(&options, address, log)?;
     let store = options.store;
     if options.redirect && !store.is_remote() {
         return Err(Error::invalid(format!("--redirect sends clients to a bucket, and {store} is a folder"))
@@ -161,12 +163,6 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
     {
         return Err(Error::invalid(format!("--state {} is inside the store", state.display()))
             .hint("stores get copied and carried about, so keep the keys in a folder beside it"));
-    }
-    let secure = options.tls.is_some();
-    let access =
-        options.htpasswd.map(|path| Access::open(&path, options.anonymous_read, secure)).transpose()?;
-    if access.is_some() && !secure && !loopback {
-        log.always(format_args!("warning: without TLS, passwords cross the network in the clear; see --tls"));
     }
     let pushes =
         options.allow_push.then(|| push::Pushes::open(&store, options.max_upload, options.timeout, log));
@@ -204,6 +200,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         state: options.state.as_deref().map(crate::util::fs::real),
         last_reload_for_miss: std::time::Instant::now().into(),
         stopping: false.into(),
+        withheld: 0.into(),
     })
 }
 

@@ -1,5 +1,6 @@
-//! The server's background tasks. They reload the index, the certificate and the htpasswd file when those
-//! change, and do periodic chores. If a new version cannot be used, the old one stays.
+//! The server's background tasks. They reload the index, the certificate, the htpasswd file and the access
+//! file when those change, and do periodic chores. If a new index or certificate cannot be used, the old one
+//! stays. An old password or right never does.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,16 +15,68 @@ const BUCKET_INTERVAL: Duration = Duration::from_millis(500);
 /// The interval after a failure. A damaged index may be large, and is read again each time.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What is read again when it changes.
+#[derive(Clone, Copy)]
+enum Reloaded {
+    Index,
+    Certificate,
+    Passwords,
+    Rights,
+}
+
+impl Reloaded {
+    /// Its name in the metrics.
+    fn label(self) -> &'static str {
+        match self {
+            Self::Index => "index",
+            Self::Certificate => "certificate",
+            Self::Passwords => "htpasswd",
+            Self::Rights => "access",
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Index | Self::Certificate | Self::Passwords => self.label(),
+            Self::Rights => "access file",
+        }
+    }
+
+    /// What the server does while the newest version has a mistake.
+    fn meanwhile(self, app: &App) -> &'static str {
+        match self {
+            Self::Index if app.live.get().stamp.is_none() => "still waiting for the store",
+            Self::Index => "the old index stays in use",
+            Self::Certificate => "the old certificate stays in use",
+            Self::Passwords => "only users with a sound line can sign in",
+            Self::Rights => {
+                "until it is mended, nobody may write, and only users with a sound entry may read"
+            }
+        }
+    }
+
+    /// How long to wait after a failure. Taking a right away must not wait because another line is bad.
+    fn retry_interval(self) -> Duration {
+        match self {
+            Self::Index | Self::Certificate => SLOW_INTERVAL,
+            Self::Passwords | Self::Rights => INTERVAL,
+        }
+    }
+}
+
 /// Starts the reload tasks, and those that save the misses, write the journal of recent pushes into the
 /// index, and expire idle uploads.
 pub fn start(app: &Arc<App>) {
-    keep_fresh(app, "index", if app.store.is_remote() { BUCKET_INTERVAL } else { INTERVAL }, index);
+    keep_fresh(app, Reloaded::Index, if app.store.is_remote() { BUCKET_INTERVAL } else { INTERVAL }, index);
     if app.tls.is_some() {
         count_expiry(app);
-        keep_fresh(app, "certificate", INTERVAL, certificate);
+        keep_fresh(app, Reloaded::Certificate, INTERVAL, certificate);
     }
-    if app.access.is_some() {
-        keep_fresh(app, "htpasswd", INTERVAL, users);
+    if app.access.passwords.is_some() {
+        keep_fresh(app, Reloaded::Passwords, INTERVAL, users);
+    }
+    if app.access.has_file() {
+        keep_fresh(app, Reloaded::Rights, INTERVAL, rights);
     }
     let saver = app.clone();
     tokio::spawn(async move {
@@ -56,7 +109,7 @@ pub fn start(app: &Arc<App>) {
 /// something new. A repeated error is logged once.
 fn keep_fresh(
     app: &Arc<App>,
-    what: &'static str,
+    what: Reloaded,
     interval: Duration,
     refresh: fn(&App) -> Result<Option<String>>,
 ) {
@@ -64,19 +117,19 @@ fn keep_fresh(
     tokio::spawn(async move {
         let mut last_error = None;
         loop {
-            app.metrics.reloaded(what, last_error.is_none());
-            tokio::time::sleep(if last_error.is_none() { interval } else { SLOW_INTERVAL }).await;
+            app.metrics.reloaded(what.label(), last_error.is_none());
+            tokio::time::sleep(if last_error.is_none() { interval } else { what.retry_interval() }).await;
             let shared = app.clone();
             match blocking(move || refresh(&shared)).await {
                 Ok(news) => {
-                    last_error.take().inspect(|_| app.log.note(format_args!("the {what} can be read again")));
+                    last_error
+                        .take()
+                        .inspect(|_| app.log.note(format_args!("the {} can be read again", what.noun())));
                     news.inspect(|news| app.log.note(format_args!("{news}")));
                 }
                 Err(error) if last_error.as_ref() == Some(&error.message) => {}
                 Err(error) => {
-                    let is_waiting = what == "index" && app.live.get().stamp.is_none();
-                    let kept = format!("the old {what} stays in use");
-                    app.log.warn(&error, if is_waiting { "still waiting for the store" } else { &kept });
+                    app.log.warn(&error, what.meanwhile(&app));
                     last_error = Some(error.message);
                 }
             }
@@ -103,7 +156,11 @@ pub async fn look_now(app: &Arc<App>) {
 
 fn index(app: &App) -> Result<Option<String>> {
     let held = || count(app.live.get().current().count(), "artifact");
-    Ok(app.live.refresh()?.then(|| format!("the store has changed, and holds {}", held())))
+    if !app.live.refresh()? {
+        return Ok(None);
+    }
+    app.announce_withheld();
+    Ok(Some(format!("the store has changed, and holds {}", held())))
 }
 
 fn certificate(app: &App) -> Result<Option<String>> {
@@ -125,8 +182,13 @@ fn count_expiry(app: &App) {
 }
 
 fn users(app: &App) -> Result<Option<String>> {
-    let Some(access) = &app.access else { return Ok(None) };
-    Ok(access
+    let Some(passwords) = &app.access.passwords else { return Ok(None) };
+    Ok(passwords
         .refresh()?
         .map(|users| format!("the htpasswd file has changed, and has {}", count(users, "user"))))
+}
+
+fn rights(app: &App) -> Result<Option<String>> {
+    let users = app.access.refresh_file()?;
+    Ok(users.map(|users| format!("the access file has changed, and has {}", count(users, "user"))))
 }

@@ -13,65 +13,133 @@ use http::request::Parts;
 use http::{Method, StatusCode, header};
 use tower::ServiceExt;
 
-use super::access::Verdict;
+use super::access::{Caller, Verdict};
 use super::blobs::Check;
 use super::exchange::{Exchange, TrackedBody};
 use super::snapshot::Snapshot;
 use super::state::App;
-use super::{metrics, misses, page, registry, reload, respond, urls};
+use super::visible::Sight;
+use super::{metrics, misses, page, registry, reload, respond, urls, visible};
 use crate::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
+use crate::util::wording::join;
 
 /// How long a client may take to send the body of a POST that only reads, such as Git's.
 const QUERY_TIME: std::time::Duration = std::time::Duration::from_secs(60);
 
-/// A route that only reads. It gets the decoded path, and runs where it may block.
+/// A route that only reads. It gets what the caller may read and the decoded path, and runs where it may
+/// block.
 type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
 
-/// Builds the table of routes: the fixed ones, the registry, and those of each artifact kind.
-pub fn router(app: Arc<App>) -> Router {
-    let of_kinds = reading(|app, snapshot, request, path| {
-        let body = request.extensions.get::<Bytes>().map_or(&[][..], |body| body);
-        let accept = respond::header(&request.headers, &header::ACCEPT).unwrap_or_default();
-        let asked = Asked { path, query: request.uri.query(), accept, peer: urls::peer(request), body };
-        app.ask(snapshot, &asked)
-    });
-    let metrics =
-        reading(|app, snapshot, _, _| Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot))));
+/// What answers a path. Each variant has its rule of access, so no route can be added without one.
+#[derive(Clone, Copy)]
+enum Route {
+    /// Anyone may ask. It tells the state of the server, and nothing of the store.
+    Probe(fn(&App) -> (StatusCode, &'static str)),
+    /// For those who may read, and has no content.
+    Empty,
+    /// For those who may read.
+    Reading(Reader),
+    /// `registry::handle` checks the right that each endpoint and method needs.
+    Registry,
+}
+
+/// The routes of single paths.
+const SINGLE_PATHS: [(&str, Route); 6] = [
+    ("/", Route::Reading(|app, snapshot, request, _| page::answer(app, snapshot, request))),
+    ("/healthz", Route::Probe(|_| (StatusCode::OK, "ok\n"))),
+    ("/readyz", Route::Probe(ready)),
+    ("/metrics", Route::Reading(render_metrics)),
+    (
+        "/misses.yml",
+        Route::Reading(|app, snapshot, request, _| misses::list(app, snapshot, Caller::of(request))),
+    ),
+    ("/favicon.ico", Route::Empty),
+];
+
+/// The routes of whole trees, by their first segment: the registry, and those of each artifact kind.
+fn trees(app: &App) -> impl Iterator<Item = (&'static str, Route)> {
     let roots = app.routes.iter().flat_map(|routes| routes.roots());
-    let trees = roots.map(|root| (*root, of_kinds.clone())).chain([("v2", any(registry))]);
-    let mut router = Router::new()
-        .route("/healthz", get(async || respond::text(StatusCode::OK, TEXT, "ok\n".into())))
-        .route("/readyz", get(ready))
-        .route("/metrics", metrics)
-        .route("/misses.yml", reading(|app, snapshot, _, _| misses::list(app, snapshot)))
-        .route("/favicon.ico", get(async || StatusCode::NO_CONTENT))
-        .route("/", reading(|app, snapshot, request, _| page::answer(app, snapshot, request)));
-    for (root, route) in trees {
-        for rest in ["", "/", "/{*rest}"] {
-            router = router.route(&format!("/{root}{rest}"), route.clone());
+    [("v2", Route::Registry)].into_iter().chain(roots.map(|root| (*root, Route::Reading(ask_kind))))
+}
+
+impl Route {
+    fn handler(self) -> MethodRouter<Arc<App>> {
+        match self {
+            Self::Probe(probe) => get(async move |State(app): State<Arc<App>>| {
+                let (status, text) = probe(&app);
+                respond::text(status, TEXT, text.into())
+            }),
+            Self::Empty => get(async || StatusCode::NO_CONTENT),
+            Self::Reading(reader) => reading(reader),
+            Self::Registry => any(registry),
         }
     }
-    let unknown =
-        async || respond::refusal("", Refusal::miss("no such route; the page at / shows what is held"));
+}
+
+/// Builds the router from [`SINGLE_PATHS`] and [`trees`]. A request for any other path is told of those.
+pub fn router(app: Arc<App>) -> Router {
+    let mut router = Router::new();
+    let mut paths = Vec::new();
+    for (path, route) in SINGLE_PATHS {
+        router = router.route(path, route.handler());
+        paths.push(path.to_owned());
+    }
+    for (root, route) in trees(&app) {
+        for rest in ["", "/", "/{*rest}"] {
+            router = router.route(&format!("/{root}{rest}"), route.handler());
+        }
+        paths.push(format!("/{root}/"));
+    }
+    let message =
+        format!("no such route; the page at / shows what is held, and the routes are: {}", join(paths));
+    let unknown = move || std::future::ready(respond::refusal("", Refusal::miss(message.clone())));
     router.fallback(unknown).with_state(app)
+}
+
+fn is_probe(path: &str) -> bool {
+    SINGLE_PATHS.iter().any(|(own, route)| *own == path && matches!(route, Route::Probe(_)))
+}
+
+fn render_metrics(app: &App, snapshot: &Snapshot, _: &Parts, _: &str) -> Answer {
+    Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot)))
+}
+
+fn ask_kind(app: &App, snapshot: &Snapshot, request: &Parts, path: &str) -> Answer {
+    let asked = Asked {
+        path,
+        query: request.uri.query(),
+        peer: urls::peer(request),
+        accept: respond::header(&request.headers, &header::ACCEPT).unwrap_or_default(),
+        body: request.extensions.get::<Bytes>().map_or(&[][..], |body| body),
+        // The whole store is the empty audience's, even when it is asked on behalf of another.
+        audience: if snapshot.is_whole() { "" } else { Caller::of(request).audience() },
+    };
+    app.ask(snapshot, &asked)
 }
 
 /// Answers one request. No route is reached except through here.
 pub async fn answer(router: Router, mut exchange: Exchange, request: Request) -> Response<TrackedBody> {
-    let (request, body) = request.into_parts();
+    let (mut request, body) = request.into_parts();
     let is_registry = request.uri.path().starts_with("/v2");
     let is_head = request.method == Method::HEAD;
-    let verdict = match &exchange.app.access {
-        Some(access) => access.admit(&request, exchange.app.only_reads(&request)).await,
-        None => Verdict::Admitted(None),
+    let verdict = match is_probe(request.uri.path()) {
+        true => Verdict::without_rights(),
+        false => exchange.app.access.admit(&request, exchange.app.only_reads(&request)).await,
     };
     let mut response = match verdict {
         // The router drops the bodies of its own answers to HEAD, and HTTP/2 forbids them.
         Verdict::Answered(response) if is_head => response.map(|_| Body::empty()),
         Verdict::Answered(response) => *response,
-        Verdict::Admitted(user) => {
-            exchange.user = user;
+        Verdict::Admitted(caller) if caller.is_unlisted() => {
+            let denial = Refusal::new(StatusCode::FORBIDDEN, "DENIED", caller.denial("use this server"));
+            exchange.caller = Some(caller);
+            let response = respond::refusal(request.uri.path(), denial);
+            if is_head { response.map(|_| Body::empty()) } else { response }
+        }
+        Verdict::Admitted(caller) => {
+            exchange.caller = Some(caller.clone());
+            request.extensions.insert(caller);
             route(router, &exchange.app, request, body).await
         }
     };
@@ -109,19 +177,19 @@ async fn route(router: Router, app: &Arc<App>, request: Parts, body: Body) -> Re
     response
 }
 
-async fn ready(State(app): State<Arc<App>>) -> Response {
-    let (status, text) = match &app.live.get().stamp {
+fn ready(app: &App) -> (StatusCode, &'static str) {
+    match &app.live.get().stamp {
         _ if app.stopping.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         None => (StatusCode::SERVICE_UNAVAILABLE, "there is no store yet\n"),
         Some(_) => (StatusCode::OK, "ok\n"),
-    };
-    respond::text(status, TEXT, text.into())
+    }
 }
 
 async fn registry(State(app): State<Arc<App>>, request: Request) -> Response {
     let (request, body) = request.into_parts();
     let reply = registry::handle(&app, &request, body).await;
-    reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), refusal))
+    let caller = Caller::of(&request);
+    reply.unwrap_or_else(|refusal| respond::refusal(request.uri.path(), visible::explain(refusal, caller)))
 }
 
 /// Wraps a [`Reader`] as an axum route.
@@ -150,7 +218,10 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
     // recorder first.
     match &app.relay {
         Some(relay) if request.uri.path() == "/" => drop(request.extensions.insert(relay.report().await)),
-        Some(relay) => relayed = relay.pass(&app.live, &request, None).await?,
+        Some(relay) => {
+            refuse_ahead_of_recorder(&app, &request, reader).await?;
+            relayed = relay.pass(&app.live, &request, None).await?;
+        }
         None => {}
     }
     let request = Arc::new(request);
@@ -158,7 +229,10 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
     let asked = request.clone();
     let content = match relayed {
         Some(content) => content,
-        None => blocking(move || Ok(reader(&app, &app.live.get(), &asked, &urls::path(&asked)))).await??,
+        None => {
+            let sight = app.sight_of(Caller::of(&request)).await?;
+            blocking(move || Ok(read_in_sight(&app, &sight, &asked, reader))).await??
+        }
     };
     let is_page = content.media_type == HTML;
     let varies = is_page || content.media_type.ends_with("+json");
@@ -171,4 +245,31 @@ async fn read(app: Arc<App>, mut request: Parts, body: Body, reader: Reader) -> 
         respond::set(&mut response, header::CACHE_CONTROL, "no-cache");
     }
     Ok(response)
+}
+
+/// Runs a [`Reader`] on what the caller may read. It may block.
+fn read_in_sight(app: &App, sight: &Sight, request: &Parts, reader: Reader) -> Answer {
+    let path = urls::path(request);
+    let is_withheld =
+        || sight.with_withheld.as_ref().is_some_and(|whole| reader(app, whole, request, &path).is_ok());
+    match reader(app, &sight.seen, request, &path) {
+        Err(refusal) if refusal.status == StatusCode::NOT_FOUND && is_withheld() => {
+            Err(app.refuse_withheld())
+        }
+        answer => answer.map_err(|refusal| visible::explain(refusal, Caller::of(request))),
+    }
+}
+
+/// Refuses a request for a withheld artifact before a recorder can answer it from the store.
+async fn refuse_ahead_of_recorder(app: &Arc<App>, request: &Parts, reader: Reader) -> Result<(), Refusal> {
+    let sight = app.sight_of(Caller::of(request)).await?;
+    if sight.with_withheld.is_none() {
+        return Ok(());
+    }
+    let app = app.clone();
+    let request = request.clone();
+    match blocking(move || Ok(read_in_sight(&app, &sight, &request, reader))).await? {
+        Err(refusal) if refusal.status == StatusCode::FORBIDDEN => Err(refusal),
+        _ => Ok(()),
+    }
 }

@@ -14,6 +14,17 @@ pub struct Snapshot {
     /// Identifies the version of the store that was read. `None` while there is no store yet.
     pub stamp: Option<Stamp>,
     size: OnceLock<u64>,
+    extent: Extent,
+}
+
+/// How much of the store a snapshot holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// All but what upstream gave only to a login.
+    Public,
+    /// What some users' patterns match. The size of the store is not theirs to know.
+    Matched,
 }
 
 impl std::ops::Deref for Snapshot {
@@ -38,11 +49,23 @@ impl Snapshot {
         let view = View::new(store.clone(), artifacts);
         // Build the name table now. Requests that use it run on the async threads, which must not block.
         view.names();
-        Self { view, stamp, size: OnceLock::new() }
+        Self { view, stamp, size: OnceLock::new(), extent: Extent::Whole }
+    }
+
+    /// A snapshot of the same moment that holds only `artifacts`. It may block.
+    pub fn part(&self, artifacts: Vec<Artifact>, extent: Extent) -> Self {
+        Self { extent, ..Self::new(&self.store, artifacts, self.stamp.clone()) }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.extent == Extent::Whole
     }
 
     /// The total size of all blobs, if they can be listed. It may block.
     pub fn size(&self) -> Option<u64> {
+        if self.extent == Extent::Matched {
+            return None;
+        }
         let measure = || Some(self.store.list_blobs(&[].into()).ok()?.into_values().sum());
         self.size.get().copied().or_else(|| measure().inspect(|size| _ = self.size.set(*size)))
     }

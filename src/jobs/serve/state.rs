@@ -4,7 +4,7 @@ use http::Method;
 use http::request::Parts;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use arc_swap::ArcSwap;
 
@@ -30,7 +30,7 @@ pub struct App {
     pub log: Log,
     /// The routes of the artifact kinds, and of `/epirepo`.
     pub routes: Vec<Box<dyn Routes>>,
-    pub access: Option<Access>,
+    pub access: Access,
     pub pushes: Option<Pushes>,
     pub relay: Option<Relay>,
     /// Where the certificate comes from, and the one in use.
@@ -39,6 +39,8 @@ pub struct App {
     /// Start time of the last reload that a miss triggered.
     pub last_reload_for_miss: tokio::sync::Mutex<std::time::Instant>,
     pub stopping: AtomicBool,
+    /// How many artifacts the log last said that clients are refused.
+    pub withheld: AtomicUsize,
     pub store: Store,
     /// The real path of the `--state` folder, for the commands that the web page shows.
     pub state: Option<PathBuf>,

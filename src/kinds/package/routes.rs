@@ -31,8 +31,8 @@ const PAIRING: Duration = Duration::from_secs(30);
 /// The most clients whose last read is remembered at once.
 const MAX_PAIRINGS: usize = 4096;
 
-/// A distro, and for rpm one architecture.
-type RepoKey = (String, Option<Arch>);
+/// A distro, for rpm one architecture, and the audience whose packages it holds.
+type RepoKey = (String, Option<Arch>, String);
 
 /// The generation whose `Release` or `repomd.xml` a client read last, and when. It does not keep an old
 /// generation in memory.
@@ -99,8 +99,9 @@ impl PackageRoutes {
 
     /// Answers a request for `path` in one repository. `arch` is set for rpm, which has a repository for
     /// each architecture.
-    fn file(&self, view: &View, peer: IpAddr, held: &Held, arch: Option<Arch>, path: &str) -> Answer {
-        let key = (held.name.clone(), arch);
+    fn file(&self, view: &View, asked: &Asked<'_>, held: &Held, arch: Option<Arch>, path: &str) -> Answer {
+        let peer = asked.peer;
+        let key = (held.name.clone(), arch, asked.audience.to_owned());
         let top = arch.map_or_else(|| repository::release_path(&held.name), |_| repomd::PATH.into());
         let generations = self.generations.get_or(key.clone(), Default::default);
         // The repository is generated once for each view of the store, and again after a while if it left out
@@ -218,8 +219,9 @@ impl Routes for PackageRoutes {
         &["deb", "rpm", "keys"]
     }
 
-    fn answer(&self, view: &View, &Asked { path, peer, .. }: &Asked<'_>) -> Answer {
-        let segments: Vec<&str> = path.split('/').filter(|segment| !["", "."].contains(segment)).collect();
+    fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
+        let segments: Vec<&str> =
+            asked.path.split('/').filter(|segment| !["", "."].contains(segment)).collect();
         match segments[..] {
             ["keys", "stowage.asc"] => Ok(Content::bytes(TEXT, self.signer()?.public_key()?)),
             ["keys", distro, "upstream.asc"] => {
@@ -229,7 +231,7 @@ impl Routes for PackageRoutes {
                 }
             }
             ["deb", distro, ref rest @ ..] => {
-                self.file(view, peer, &find(view, Kind::Deb, distro)?, None, &rest.join("/"))
+                self.file(view, asked, &find(view, Kind::Deb, distro)?, None, &rest.join("/"))
             }
             ["rpm", distro, machine, ref rest @ ..] => {
                 let held = find(view, Kind::Rpm, distro)?;
@@ -240,7 +242,7 @@ impl Routes for PackageRoutes {
                             join(held.arches.iter().map(|arch| arch.machine()))
                         ))
                     })?;
-                self.file(view, peer, &held, Some(arch), &rest.join("/"))
+                self.file(view, asked, &held, Some(arch), &rest.join("/"))
             }
             _ => Err(Refusal::miss(
                 "packages are at /deb/<distro>/ and /rpm/<distro>/<machine>/, and keys at /keys/stowage.asc and \

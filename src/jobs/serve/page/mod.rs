@@ -13,7 +13,6 @@ use base64::Engine;
 use http::request::Parts;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::access::Access;
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::urls;
@@ -47,7 +46,7 @@ pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
         scheme: urls::scheme(request, app.tls.is_some()),
         host: urls::host(request).unwrap_or("HOST"),
         own_ca: matches!(app.tls, Some((PairSource::Auto(..), _))),
-        signs_in: app.access.as_ref().is_some_and(Access::guards_reads),
+        signs_in: app.access.guards_reads(),
     };
     let name = urls::field(request, "name");
     let (title, main) = match name.as_str() {

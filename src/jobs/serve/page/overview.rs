@@ -12,6 +12,7 @@ use maud::{Markup, html};
 use super::grid::{Grid, Row, fold, shown};
 use super::{link, link_to, recorded, setup};
 use crate::jobs::node_config::Program;
+use crate::jobs::serve::access::Caller;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::{misses, urls};
@@ -115,7 +116,8 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
             @if gaps > 0 { a.gap href=(link(&[("gaps", "on")])) { (gaps) " not on every architecture" } }
             @if mismatches > 0 { a.flagged href=(link(&[("mismatches", "on")])) { (mismatches) " with a mismatch accepted" } }
         }
-        @if let Some(recording) = request.extensions.get() { (recorded::render(recording)) }
+        // The recording names all that was pulled, so it is not for a caller who may read only a part.
+        @if let Some(recording) = request.extensions.get().filter(|_| snapshot.is_whole()) { (recorded::render(recording)) }
         section #setup {
             h2 { "Set up a node" }
             nav.programs {
@@ -125,7 +127,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
             }
             @for distro in distros { (setup::commands(app, address, program, distro)) }
         }
-        (recent_misses(app, snapshot, if all_misses.is_empty() { MISSES } else { usize::MAX }))
+        (recent_misses(app, snapshot, Caller::of(request), if all_misses.is_empty() { MISSES } else { usize::MAX }))
         section #held {
             h2 { "Held" }
             form action="./" role="search" {
@@ -178,8 +180,8 @@ fn line(artifacts: &[Artifact], row: &Row, filter: &Filter) -> Markup {
     }
 }
 
-fn recent_misses(app: &App, snapshot: &Snapshot, most: usize) -> Markup {
-    let open = misses::open(app, snapshot);
+fn recent_misses(app: &App, snapshot: &Snapshot, caller: &Caller, most: usize) -> Markup {
+    let open = misses::open(app, snapshot, caller);
     html! {
         section #misses {
             h2 { "Recent misses" }

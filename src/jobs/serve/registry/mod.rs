@@ -4,6 +4,7 @@
 mod explain;
 mod listing;
 mod receive;
+mod rights;
 mod write;
 
 use std::borrow::Cow;
@@ -14,6 +15,7 @@ use axum::response::Response;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 
+use super::access::{Caller, Right};
 use super::blobs::Check;
 use super::push::record;
 use super::respond::{self, DIGEST_HEADER};
@@ -56,9 +58,10 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     let path = urls::path(request);
     let path = path.strip_prefix("/v2/").unwrap_or_default();
     let reads = matches!(request.method, Method::GET | Method::HEAD);
+    let caller = Caller::of(request);
     match path {
         "" if reads => return Ok(respond::text(StatusCode::OK, JSON, "{}".into())),
-        "_catalog" if reads => return listing::catalog(&app.live.get(), request),
+        "_catalog" if reads => return listing::catalog(&*app.seen_by(caller).await?, request),
         "" | "_catalog" => return Err(Refusal::unsupported("this can only be read")),
         _ => {}
     }
@@ -73,20 +76,23 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     // when `hosts.toml` sends that name to another address, and then it stands for no upstream.
     let ours = |ns: &str| urls::host(request).is_some_and(|host| host.eq_ignore_ascii_case(ns));
     let ns = urls::param(request, "ns").filter(|ns| !ns.is_empty() && !ours(ns));
+    let right = rights::needed(endpoint, &request.method);
+    if right == Right::Read && caller.lacks_only_login() {
+        rights::refuse_withheld(app, caller, (name, ns.as_deref()), endpoint).await?;
+    }
     // Under `stowage record`, the recorder sees each read first, and may answer it from upstream.
     let relayed = match app.relay.as_ref().filter(|_| reads) {
         Some(relay) => relay.pass(&app.live, request, ns.as_deref()).await?,
         None => None,
     };
-    // Asking for an upload's progress is a GET, but belongs to a push.
-    let is_read = reads && !matches!(endpoint, Endpoint::Upload(_));
     // A push must not hold a snapshot, or other pushes would have to copy it instead of changing it in place.
-    if let Some(pushes) = app.pushes.as_ref().filter(|_| !is_read) {
+    if let Some(pushes) = app.pushes.as_ref().filter(|_| right != Right::Read) {
+        rights::check_change(caller, right, name)?;
         return write::WriteRequest::new(app, request, (name, ns.as_deref()), pushes)?
             .handle(endpoint, body)
             .await;
     }
-    let call = RepoRequest { app, request, snapshot: app.live.get(), name, ns };
+    let call = RepoRequest { app, request, snapshot: app.seen_by(caller).await?, name, ns };
     if let Some(content) = relayed {
         return call.send(content).await;
     }
@@ -143,7 +149,14 @@ impl RepoRequest<'_> {
     async fn blob(&self, digest: Digest) -> Reply {
         // A blob that was just uploaded is served before any manifest names it. A request with `ns` is for a
         // mirrored image, and cannot mean such a blob.
-        let pushed = || self.app.pushes.as_ref()?.held(record::repository(self.name).ok()?, digest);
+        let caller = Caller::of(self.request);
+        // A client that pushes asks whether its blob has arrived, even if it may not read it.
+        let may_ask = |repo: &&str| {
+            caller.may(Right::Read, repo)
+                || (self.request.method == Method::HEAD && caller.may(Right::Write, repo))
+        };
+        let pushed =
+            || self.app.pushes.as_ref()?.held(record::repository(self.name).ok().filter(may_ask)?, digest);
         let size = match pushed().filter(|_| self.ns.is_none()) {
             Some(size) => Some(size),
             None => {
