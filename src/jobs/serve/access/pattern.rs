@@ -89,7 +89,7 @@ fn check(pattern: &str, matched: Matched) -> Result<()> {
         Matched::Artifacts => check_artifact(pattern, &example),
         Matched::PushedRepositories => check_pushed(pattern, &example),
         Matched::PushedTags => {
-            let Some((repository, tag)) = example.rsplit_once(':').filter(|(_, tag)| is_tag(tag)) else {
+            let Some((repository, _)) = example.rsplit_once(':').filter(|(_, tag)| is_tag(tag)) else {
                 return Err(never(pattern, "it is not REPOSITORY:TAG").hint(
                     "write \"team-a/*:*\" for all of a team's tags, or \"*:v*\" for those that start with v",
                 ));
