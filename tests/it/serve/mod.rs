@@ -10,6 +10,7 @@ mod node_config;
 mod page;
 mod push;
 mod push_names;
+mod push_rights;
 mod registry;
 mod tls;
 

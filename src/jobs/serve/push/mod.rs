@@ -4,6 +4,7 @@
 //! Each of these holds the store's [`Writer`], which keeps `gc` from running. They expire when idle, so that
 //! `gc` gets its turn.
 
+pub mod borrow;
 mod commit;
 pub mod record;
 
@@ -29,8 +30,13 @@ const IDLE: Duration = Duration::from_secs(10 * 60);
 const MAX_UPLOADS: usize = 1024;
 const MAX_LOOSE: usize = 100_000;
 
-/// The repository, and the upload's id.
-type UploadKey = (String, String);
+/// What an upload is found by. Only the user who began it can go on with it, and only in its repository.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct UploadKey {
+    pub repo: String,
+    pub user: Option<String>,
+    pub id: String,
+}
 
 /// All the pushes that are under way on one server.
 pub struct Pushes {
@@ -142,8 +148,8 @@ impl Pushes {
         blocking(move || committer.fold(&live, stopping)).await
     }
 
-    /// Starts an upload, and returns its id.
-    pub async fn begin(&self, repo: &str) -> Result<String, Refusal> {
+    /// Starts an upload, and returns its key.
+    pub async fn begin(&self, repo: &str, user: Option<&str>) -> Result<UploadKey, Refusal> {
         if self.uploads.get().len() >= MAX_UPLOADS || self.loose.get().len() >= MAX_LOOSE {
             let message = format!("too many uploads are unfinished; the limit is {MAX_UPLOADS}");
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "TOOMANYREQUESTS", message));
@@ -153,13 +159,14 @@ impl Pushes {
             move || Ok(Upload { ingest: writer.ingest()?, touched: Instant::now(), closed: false, writer });
         let id = format!("{:032x}", rand::random::<u128>());
         let upload = blocking(start).await?;
-        self.uploads.get().insert((repo.into(), id.clone()), Arc::new(Mutex::new(upload)));
-        Ok(id)
+        let key = UploadKey { repo: repo.into(), user: user.map(str::to_owned), id };
+        self.uploads.get().insert(key.clone(), Arc::new(Mutex::new(upload)));
+        Ok(key)
     }
 
     /// Locks an upload, waiting until no other request is using it.
-    pub async fn upload(&self, repo: &str, id: &str) -> Result<LockedUpload, Refusal> {
-        let upload = self.uploads.get().get(&(repo.into(), id.into())).cloned();
+    pub async fn upload(&self, key: &UploadKey) -> Result<LockedUpload, Refusal> {
+        let upload = self.uploads.get().get(key).cloned();
         if let Some(upload) = upload {
             let mut locked = upload.lock_owned().await;
             locked.touched = Instant::now();
@@ -167,14 +174,15 @@ impl Pushes {
                 return Ok(locked);
             }
         }
-        let message = "no such upload: it has ended or expired, or was begun on another replica";
+        let message =
+            "no such upload: it has ended or expired, or was begun by another user or on another replica";
         Err(Refusal::new(StatusCode::NOT_FOUND, "BLOB_UPLOAD_UNKNOWN", message))
     }
 
     /// Ends an upload. Its bytes are discarded with the last handle to it, unless that is passed to
     /// [`Self::commit`].
-    pub fn close(&self, repo: &str, id: &str, locked: Option<&mut LockedUpload>) {
-        self.uploads.get().remove(&(repo.into(), id.into()));
+    pub fn close(&self, key: &UploadKey, locked: Option<&mut LockedUpload>) {
+        self.uploads.get().remove(key);
         if let Some(locked) = locked {
             locked.closed = true;
         }
@@ -224,7 +232,7 @@ impl Pushes {
         let mut uploads = self.uploads.get();
         // An upload that is locked is in use by a request.
         uploads.retain(|_, upload| upload.try_lock().map_or(true, |upload| fresh(upload.touched)));
-        let busy: std::collections::HashSet<&String> = uploads.keys().map(|(repo, _)| repo).collect();
+        let busy: std::collections::HashSet<&String> = uploads.keys().map(|key| &key.repo).collect();
         self.loose.get().retain(|(repo, _), loose| fresh(loose.since) || busy.contains(repo));
         self.unread.get().retain(|_, since| fresh(*since) || !busy.is_empty());
     }
@@ -244,16 +252,16 @@ mod tests {
     async fn an_abandoned_push_gives_up_its_files_and_the_store() {
         let dir = tempfile::tempdir().unwrap();
         let pushes = Pushes::open(&Store::at(dir.path()), None, IDLE, &Silent).unwrap();
-        let id = pushes.begin("app").await.unwrap();
+        let key = pushes.begin("app", None).await.unwrap();
         let writer = pushes.writer().await.unwrap();
         let ingest_dir = dir.path().join(".stowage/ingest");
         let watched = Arc::downgrade(&writer);
         pushes.hold("app", Digest::of(b""), 0, writer);
 
         pushes.expire(Instant::now());
-        assert!(pushes.upload("app", &id).await.is_ok() && watched.upgrade().is_some());
+        assert!(pushes.upload(&key).await.is_ok() && watched.upgrade().is_some());
         pushes.expire(Instant::now() + IDLE);
-        assert!(pushes.upload("app", &id).await.is_err() && watched.upgrade().is_none());
+        assert!(pushes.upload(&key).await.is_err() && watched.upgrade().is_none());
         assert_eq!(std::fs::read_dir(ingest_dir).unwrap().count(), 0);
     }
 }

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 
 use http::StatusCode;
 
+use crate::jobs::serve::access::Caller;
 use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::reference::{LOCAL, Reference};
@@ -81,12 +82,12 @@ pub enum Change {
     Delete,
 }
 
-/// Refuses a change that would move or remove a pushed tag for which `is_immutable` holds.
+/// Refuses a change that would move or remove a pushed tag that the caller's access file calls immutable.
 pub fn keep_immutable_tags(
     index: &Index,
     name: &Reference,
     change: Change,
-    is_immutable: impl Fn(&str) -> bool,
+    caller: &Caller,
 ) -> Result<(), Refusal> {
     let prefix = format!("{}:", name.repo());
     for held in index.current().filter(|held| held.pushed) {
@@ -99,7 +100,7 @@ pub fn keep_immutable_tags(
             }
             _ => continue,
         };
-        if is_immutable(tag) {
+        if caller.is_immutable(&name.repository, tag) {
             return Err(denied(format!("the tag {}:{tag} is immutable; {way_out}", name.repository)));
         }
     }

@@ -10,7 +10,10 @@ use http::{HeaderName, Method, StatusCode, header};
 
 use super::receive::LimitedBody;
 use super::{Reply, parse_digest};
-use crate::jobs::serve::push::{LockedUpload, Pushes, record};
+use crate::jobs::serve::access::Caller;
+use crate::jobs::serve::push::borrow::Borrower;
+use crate::jobs::serve::push::record::{self, Change};
+use crate::jobs::serve::push::{LockedUpload, Pushes, UploadKey};
 use crate::jobs::serve::respond::{self, DIGEST_HEADER};
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::urls;
@@ -19,6 +22,7 @@ use crate::model::endpoint::Endpoint;
 use crate::model::manifest::{self, Manifest};
 use crate::model::reference::{Reference, is_tag};
 use crate::routes::Refusal;
+use crate::store::history::{Action, Request};
 use crate::store::names::Lookup;
 use crate::store::{Index, Store};
 use crate::util::fs::blocking;
@@ -30,6 +34,7 @@ const MIRRORED: &str = "only what was pushed can be deleted here; `stowage remov
 pub struct WriteRequest<'a> {
     app: &'a App,
     request: &'a Parts,
+    caller: &'a Caller,
     /// The repository's name as the client wrote it.
     name: &'a str,
     pushes: &'a Pushes,
@@ -49,21 +54,24 @@ impl<'a> WriteRequest<'a> {
             let message = format!("this is a mirror of {}; push to the server's own name", excerpt(ns, 100));
             return Err(Refusal::new(StatusCode::FORBIDDEN, "DENIED", message));
         }
-        Ok(Self { app, request, name, pushes, repo: record::repository(name)? })
+        Ok(Self { app, request, caller: Caller::of(request), name, pushes, repo: record::repository(name)? })
     }
 
     pub(super) async fn handle(&self, endpoint: Endpoint<'_>, body: Body) -> Reply {
         match (endpoint, &self.request.method) {
             (Endpoint::Upload(""), &Method::POST) => self.begin(body).await,
             (Endpoint::Upload(id), &Method::GET | &Method::HEAD) => {
-                Ok(self.progress(StatusCode::NO_CONTENT, id, &self.pushes.upload(self.repo, id).await?))
+                Ok(self.progress(StatusCode::NO_CONTENT, id, &self.pushes.upload(&self.key(id)).await?))
             }
             (Endpoint::Upload(id), &Method::PATCH) => {
-                Ok(self.progress(StatusCode::ACCEPTED, id, &self.append(id, body).await?))
+                Ok(self.progress(StatusCode::ACCEPTED, id, &self.append(&self.key(id), body).await?))
             }
-            (Endpoint::Upload(id), &Method::PUT) => self.finish(id, self.digest_param()?, body).await,
+            (Endpoint::Upload(id), &Method::PUT) => {
+                self.finish(&self.key(id), self.digest_param()?, body).await
+            }
             (Endpoint::Upload(id), &Method::DELETE) => {
-                self.pushes.close(self.repo, id, Some(&mut self.pushes.upload(self.repo, id).await?));
+                let key = self.key(id);
+                self.pushes.close(&key, Some(&mut self.pushes.upload(&key).await?));
                 Ok(respond::empty(StatusCode::NO_CONTENT))
             }
             (Endpoint::Manifest(selector), &Method::PUT) => self.put_manifest(selector, body).await,
@@ -71,6 +79,20 @@ impl<'a> WriteRequest<'a> {
             (Endpoint::Blob(digest), &Method::DELETE) => self.delete_blob(parse_digest(digest)?).await,
             _ => Err(Refusal::unsupported("the registry API has no such method for this path")),
         }
+    }
+
+    /// The key of this caller's upload with this id.
+    fn key(&self, id: &str) -> UploadKey {
+        UploadKey { repo: self.repo.into(), user: self.caller.name().map(str::to_owned), id: id.into() }
+    }
+
+    fn borrower(&self) -> Borrower<'a> {
+        Borrower { app: self.app, pushes: self.pushes, caller: self.caller, repo: self.repo }
+    }
+
+    /// What the history is to say of this request, if its client has signed in.
+    fn for_history(&self, action: Action, name: &Reference, digest: Option<Digest>) -> Option<Request> {
+        Some(Request { user: self.caller.name()?.into(), action, name: name.name(), digest })
     }
 
     fn digest_param(&self) -> Result<Digest, Refusal> {
@@ -95,8 +117,11 @@ impl<'a> WriteRequest<'a> {
 
     /// Answers a POST, which mounts a blob, uploads one whole, or starts an upload.
     async fn begin(&self, body: Body) -> Reply {
-        // All who may push may read everything, so a blob is mounted from wherever it is.
-        if let Some(digest) = urls::param(self.request, "mount").and_then(|text| parse_digest(&text).ok()) {
+        // A blob that is not mounted gets an upload, whether the store lacks it or the caller may not have it.
+        let from = urls::param(self.request, "from");
+        if let Some(digest) = urls::param(self.request, "mount").and_then(|text| parse_digest(&text).ok())
+            && self.borrower().may_mount(digest, from.as_deref()).await
+        {
             let writer = self.pushes.writer().await?;
             let store = Store::clone(&writer);
             if let Some(size) = blocking(move || Ok(store.blob_size(&digest))).await? {
@@ -105,22 +130,22 @@ impl<'a> WriteRequest<'a> {
             }
         }
         let whole = urls::param(self.request, "digest").map(|_| self.digest_param()).transpose()?;
-        let id = self.pushes.begin(self.repo).await?;
+        let key = self.pushes.begin(self.repo, self.caller.name()).await?;
         match whole {
             Some(digest) => {
-                self.finish(&id, digest, body).await.inspect_err(|_| self.pushes.close(self.repo, &id, None))
+                self.finish(&key, digest, body).await.inspect_err(|_| self.pushes.close(&key, None))
             }
-            None => Ok(self.progress(StatusCode::ACCEPTED, &id, &self.pushes.upload(self.repo, &id).await?)),
+            None => Ok(self.progress(StatusCode::ACCEPTED, &key.id, &self.pushes.upload(&key).await?)),
         }
     }
 
     /// Adds a body to an upload. The upload ends if that fails for good.
-    async fn append(&self, id: &str, body: Body) -> Result<LockedUpload, Refusal> {
-        let appended = self.receive(self.pushes.upload(self.repo, id).await?, body).await;
+    async fn append(&self, key: &UploadKey, body: Body) -> Result<LockedUpload, Refusal> {
+        let appended = self.receive(self.pushes.upload(key).await?, body).await;
         // After any other refusal, the client can ask how far it got and go on.
         appended.inspect_err(|refusal| {
             if refusal.status.is_server_error() || refusal.status == StatusCode::PAYLOAD_TOO_LARGE {
-                self.pushes.close(self.repo, id, None);
+                self.pushes.close(key, None);
             }
         })
     }
@@ -155,9 +180,9 @@ impl<'a> WriteRequest<'a> {
     }
 
     /// Adds the last body to an upload, checks its digest, and puts the blob into the store.
-    async fn finish(&self, id: &str, digest: Digest, body: Body) -> Reply {
-        let mut upload = self.append(id, body).await?;
-        self.pushes.close(self.repo, id, Some(&mut upload));
+    async fn finish(&self, key: &UploadKey, digest: Digest, body: Body) -> Reply {
+        let mut upload = self.append(key, body).await?;
+        self.pushes.close(key, Some(&mut upload));
         let found = upload.ingest.digest();
         if found != digest {
             return Err(Refusal::bad_request(
@@ -181,9 +206,9 @@ impl<'a> WriteRequest<'a> {
         }
     }
 
-    /// Whether this repository serves a digest.
+    /// Whether this repository serves a digest to the caller.
     async fn answers(&self, digest: Digest) -> Result<bool, Refusal> {
-        let snapshot = self.app.live.get();
+        let snapshot = self.app.seen_by(self.caller).await?;
         let repos = snapshot.names().candidates(self.name, None);
         Ok(self.app.digest_cache.find(&snapshot, &repos, digest).await?.is_some())
     }
@@ -198,21 +223,20 @@ impl<'a> WriteRequest<'a> {
         if name.digest.is_some_and(|named| named != digest) {
             return Err(Refusal::bad_request("DIGEST_INVALID", format!("the manifest hashes to {digest}")));
         }
+        self.borrower().check_manifest(&manifest).await?;
         let named: Vec<Digest> =
             manifest.blobs().chain(&manifest.manifests).map(|blob| blob.digest).collect();
         let touched = record::touched(&name, &manifest);
         // The children that were pushed by digest and never pulled. They count as parts of this index.
         let unread = Vec::from_iter(named.iter().copied().filter(|child| self.pushes.is_unread(child)));
+        let request = self.for_history(Action::Push, &name, name.tag.is_some().then_some(digest));
+        let caller = self.caller.clone();
         let add = move |store: &Store, index: &mut Index| {
-            record::add(
-                store,
-                index,
-                &name,
-                crate::kinds::image::pushed::describe(store, &name, &manifest)?,
-                (&manifest, &unread),
-            )
+            record::keep_immutable_tags(index, &name, Change::Push(digest), &caller)?;
+            let new = crate::kinds::image::pushed::describe(store, &name, &manifest)?;
+            record::add(store, index, &name, new, (&manifest, &unread))
         };
-        if self.pushes.edit(&self.app.live, Some(touched), None, add).await? {
+        if self.pushes.edit(&self.app.live, Some(touched), request, add).await? {
             self.pushes.note_unread(digest);
         }
         // The index now reaches these blobs, so the server need no longer hold them for this push.
@@ -229,14 +253,20 @@ impl<'a> WriteRequest<'a> {
     async fn delete_manifest(&self, selector: &str) -> Reply {
         let name = self.name(selector)?;
         let digest = name.digest;
-        if self.pushes.edit(&self.app.live, None, None, move |_, index| record::delete(index, &name)).await? {
+        let request = self.for_history(Action::Delete, &name, None);
+        let caller = self.caller.clone();
+        let delete = move |_: &Store, index: &mut Index| {
+            record::keep_immutable_tags(index, &name, Change::Delete, &caller)?;
+            record::delete(index, &name)
+        };
+        if self.pushes.edit(&self.app.live, None, request, delete).await? {
             return Ok(respond::empty(StatusCode::ACCEPTED));
         }
         // Nothing that was pushed has this name. Tell a mirrored manifest from one that does not exist.
         let answers = match digest {
             Some(digest) => self.answers(digest).await?,
             None => {
-                let snapshot = self.app.live.get();
+                let snapshot = self.app.seen_by(self.caller).await?;
                 snapshot.names().tag(&snapshot.artifacts, self.name, None, selector) != Lookup::Missing
             }
         };
@@ -254,9 +284,10 @@ impl<'a> WriteRequest<'a> {
                 "a manifest in this repository needs the blob; delete that first",
             ));
         }
+        let may_know = self.borrower().may_use(digest).await?;
         self.pushes.release(self.repo, digest);
         let store = self.app.store.clone();
-        match blocking(move || Ok(store.blob_size(&digest))).await? {
+        match blocking(move || Ok(store.blob_size(&digest))).await?.filter(|_| may_know) {
             Some(_) => Ok(respond::empty(StatusCode::ACCEPTED)),
             None => Err(Refusal::new(StatusCode::NOT_FOUND, "BLOB_UNKNOWN", format!("no blob {digest}"))),
         }
