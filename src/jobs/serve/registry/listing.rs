@@ -68,6 +68,8 @@ impl RepoRequest<'_> {
         let members = self.repos().into_iter().flat_map(|repo| &repo.members);
         let about =
             members.map(|at| &self.snapshot.artifacts[*at]).filter(|held| held.subject == Some(subject));
+        let is_mirrored = self.snapshot.names().is_mirrored(self.name, self.ns.as_deref());
+        let about = about.filter(|held| !(is_mirrored && held.pushed));
         let digests: BTreeSet<Digest> = about.map(|referrer| referrer.tagged().digest).collect();
         let store = self.snapshot.store.clone();
         let read = move || {
