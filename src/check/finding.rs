@@ -33,6 +33,8 @@ pub enum Reason {
     Unresolved,
     /// The package manager would take a build with which it cannot install the entry.
     NewerInStore,
+    /// It lacks a signature that a `verify:` demands.
+    NotSigned,
 }
 
 impl Reason {
@@ -48,6 +50,7 @@ impl Reason {
             Self::Corrupt => "corrupt",
             Self::Unresolved => "unresolved",
             Self::NewerInStore => "newer-in-store",
+            Self::NotSigned => "not-signed",
         }
     }
 

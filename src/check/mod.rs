@@ -13,5 +13,6 @@ pub mod provenance;
 pub mod pulls;
 pub mod remote;
 pub mod report;
+pub mod signatures;
 pub mod stored;
 pub mod waive;

@@ -115,14 +115,17 @@ pub fn entries(entries: &[ListedArtifact]) -> String {
             (entry.superseded, "superseded"),
             (entry.pushed, "pushed"),
             (!entry.accepted.is_empty(), "mismatch accepted"),
+            (entry.needs_login, "needs a login"),
         ];
+        let notes = notes.iter().filter(|(on, _)| *on).map(|(_, note)| (*note).to_owned());
+        let signers = entry.signed_by.iter().map(|signer| format!("signed by {signer}"));
         [
             entry.kind.to_string(),
             entry.name.clone(),
             if entry.arches.is_empty() { "any".into() } else { join(&entry.arches).replace(' ', "") },
             size(entry.size),
             entry.digest.short(),
-            join(notes.iter().filter(|(on, _)| *on).map(|(_, note)| note)),
+            join(notes.chain(signers)),
         ]
     };
     table(["KIND", "NAME", "ARCH", "SIZE", "DIGEST", ""], entries.iter().map(row))

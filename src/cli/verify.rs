@@ -39,9 +39,13 @@ fn text(report: &Report) -> String {
         lines.push(format!("{}: {}{aside}", problem.digest, problem.detail));
         lines.extend(problem.artifacts.iter().map(|name| format!("  needed by {name}")));
     }
+    lines.extend(report.not_signed.iter().map(|failed| format!("{}: {}", failed.artifact, failed.detail)));
+    if report.signed > 0 {
+        lines.push(format!("Verified the publishers' signatures of {}.", count(report.signed, "artifact")));
+    }
     let blobs = count(report.blobs, "blob");
     let artifacts = count(report.artifacts, "artifact");
-    let verdict = match report.problems.len() {
+    let verdict = match report.problems.len() + report.not_signed.len() {
         0 if report.loss.is_some() => "those are whole".to_owned(),
         0 => "all is well".to_owned(),
         problems => count(problems, "problem"),

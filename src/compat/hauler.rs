@@ -1,14 +1,16 @@
 //! Reads the `Images`, `Files` and `Charts` manifests of Hauler, another air-gap tool. Each becomes a
-//! component, named by its `metadata.name`. What stowage has no counterpart for is left out with a warning.
+//! component, named by its `metadata.name`. What stowage has no counterpart for is left out with a warning,
+//! except a demand for a signature, which is an error.
 
 use super::reader::{LOCAL, Reader, child, shown};
 use crate::kinds::chart::schema::Chart;
 use crate::kinds::file::schema::File;
-use crate::kinds::image::schema::{Image, Verify};
+use crate::kinds::image::schema::Image;
 use crate::model::reference::is_registry;
 use crate::model::url::is_url;
 use crate::plan::forms::{Entry, Short};
 use crate::plan::list::{Component, List};
+use crate::plan::verify::Verify;
 use crate::util::error::{Error, Result};
 use crate::util::yaml::{At, Node, Value};
 
@@ -19,11 +21,10 @@ const TLS: (&str, &str) = (
     "use --plain-http, or trust the server's certificate with SSL_CERT_FILE",
 );
 const REWRITE: (&str, &str) = ("rewrite", "everything is served under its upstream name");
-const KEYLESS: (&str, &str) = (
-    "use-tlog-verify certificate-identity certificate-identity-regexp certificate-oidc-issuer \
-     certificate-oidc-issuer-regexp certificate-github-workflow-repository",
-    "stowage checks a signature only against a public key",
-);
+
+/// The keys that say whose keyless signature an image must have.
+const KEYLESS: &str = "certificate-identity certificate-identity-regexp certificate-oidc-issuer \
+                       certificate-oidc-issuer-regexp certificate-github-workflow-repository";
 
 pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     let metadata = child(document, "metadata");
@@ -34,8 +35,12 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     reader.keys(document, "apiVersion kind metadata spec", &[])?;
     reader.expect(document, "spec");
     let defaults = &annotations(metadata);
-    let lost = [KEYLESS, TLS, REWRITE, ("store", "choose the store with --store")];
-    reader.keys(defaults, "key platform registry exclude-extras retries", &lost)?;
+    let lost = [TLS, REWRITE, ("store", "choose the store with --store")];
+    reader.keys(
+        defaults,
+        &format!("key use-tlog-verify {KEYLESS} platform registry exclude-extras retries"),
+        &lost,
+    )?;
     let mut component = Component::default();
     let kind = reader.required(document, "kind")?;
     match kind.as_str() {
@@ -86,7 +91,11 @@ fn annotations(metadata: &Node) -> Node {
 /// Reads one image. `defaults` holds the document's [`annotations`]. `None` means that the image is left out,
 /// with a warning.
 fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<Image>>> {
-    reader.keys(entry, "name key platform exclude-extras local", &[KEYLESS, TLS, REWRITE])?;
+    reader.keys(
+        entry,
+        &format!("name key use-tlog-verify {KEYLESS} platform exclude-extras local"),
+        &[TLS, REWRITE],
+    )?;
     let name = reader.required(entry, "name")?;
     if reader.get(entry, "local")? {
         reader.leave_out(
@@ -96,9 +105,8 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
         );
         return Ok(None);
     }
-    let setting = |key| -> Result<_> { Ok(reader.text(entry, key)?.or(reader.text(defaults, key)?)) };
-    let key = setting("key")?;
-    let platform = setting("platform")?;
+    let verify = verify(entry, defaults, reader)?;
+    let platform = setting(entry, defaults, "platform", reader)?;
     // The `registry` annotation applies only to a name that has no registry of its own.
     let hosted = name.split_once('/').is_some_and(|(first, _)| is_registry(first));
     let mut image = Image {
@@ -107,7 +115,7 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
             Some(registry) => format!("{}/library/{}", *registry, *name),
             None => name.value,
         },
-        verify: key.map(|key| Verify { key: key.value }),
+        verify,
         // Hauler takes signatures, attestations and SBOMs along unless it is told not to.
         referrers: !(reader.get(entry, "exclude-extras")? || reader.get(defaults, "exclude-extras")?),
         ..Image::default()
@@ -117,6 +125,74 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
         image.arch.push(arch);
     }
     Ok(Some(Entry::new(name.line, image)))
+}
+
+/// An image's own value for `key`, or else that of the document's annotation.
+fn setting(entry: &Node, defaults: &Node, key: &str, reader: &Reader<'_>) -> Result<Option<At<String>>> {
+    Ok(reader.text(entry, key)?.or(reader.text(defaults, key)?))
+}
+
+/// The signature that an image must have. As in Hauler, a key takes the place of any keyless demand.
+fn verify(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Option<Verify>> {
+    if let Some(key) = setting(entry, defaults, "key", reader)? {
+        for node in [entry, defaults] {
+            let wants_log: At<bool> = reader.get(node, "use-tlog-verify")?;
+            if wants_log.value {
+                return Err(reader
+                    .at(wants_log.line)
+                    .invalid("stowage cannot check `use-tlog-verify` for a signature that a key made")
+                    .hint("remove it, if the key's signature is enough; keyless signatures are always checked against the log"));
+            }
+        }
+        for name in KEYLESS.split(' ') {
+            if let Some(unused) = reader.text(entry, name)? {
+                reader.leave_out(
+                    unused.line,
+                    &format!("`{name}`"),
+                    "as in Hauler, only the `key` is checked",
+                );
+            }
+        }
+        return Ok(Some(Verify { key: Some(key.value), ..Verify::default() }));
+    }
+    if let Some(repository) = setting(entry, defaults, "certificate-github-workflow-repository", reader)? {
+        return Err(reader
+            .at(repository.line)
+            .invalid("stowage cannot check `certificate-github-workflow-repository`")
+            .hint("remove it, if the identity is enough; that names the repository which has the signing workflow"));
+    }
+    let (identity, identity_regexp) = exact_and_regexp(entry, defaults, "certificate-identity", reader)?;
+    let (issuer, issuer_regexp) = exact_and_regexp(entry, defaults, "certificate-oidc-issuer", reader)?;
+    let has_identity = identity.is_some() || identity_regexp.is_some();
+    // An annotation may give the issuer for those of the images that have an identity.
+    if !has_identity && exact_and_regexp(entry, entry, "certificate-oidc-issuer", reader)? == (None, None) {
+        if let Some(alone) = issuer.or(issuer_regexp) {
+            let message = format!(
+                "no signature of this image is checked: it has no identity for the issuer {}",
+                shown(&alone)
+            );
+            reader.warn(entry.line, message);
+        }
+        return Ok(None);
+    }
+    Ok(Some(Verify { identity, identity_regexp, issuer, issuer_regexp, ..Verify::default() }))
+}
+
+/// The values of `key` and of `KEY-regexp`: the image's own if it has either, and else the annotations'.
+fn exact_and_regexp(
+    entry: &Node,
+    defaults: &Node,
+    key: &str,
+    reader: &Reader<'_>,
+) -> Result<(Option<String>, Option<String>)> {
+    for node in [entry, defaults] {
+        let exact = reader.text(node, key)?.map(|text| text.value);
+        let regexp = reader.text(node, &format!("{key}-regexp"))?.map(|text| text.value);
+        if exact.is_some() || regexp.is_some() {
+            return Ok((exact, regexp));
+        }
+    }
+    Ok((None, None))
 }
 
 /// Reads one file. A local file is left out, with a warning.
@@ -141,15 +217,22 @@ fn chart(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<At<Chart>>> {
     let lost = [
         ("add-images extraImages", CHART_IMAGES),
         ("add-dependencies", "list the charts that its archive does not hold"),
-        ("verify keyring", "pin the chart with `sha256:`"),
+        ("keyring", "it is only for `verify`"),
         ("usernameEnv passwordEnv passCredentialsAll", "a list names no credentials"),
         TLS,
         REWRITE,
     ];
     // `valuesFiles`, `platform` and `exclude-extras` only say how to fetch the images of `add-images`, which
     // has its own warning.
-    reader.keys(entry, "name repoURL version valuesFiles platform exclude-extras", &lost)?;
+    reader.keys(entry, "name repoURL version verify valuesFiles platform exclude-extras", &lost)?;
     let name = reader.required(entry, "name")?;
+    let verify: At<bool> = reader.get(entry, "verify")?;
+    if verify.value {
+        return Err(reader
+            .at(verify.line)
+            .invalid("stowage cannot check a chart's provenance file, as `verify` demands")
+            .hint("remove it; the file is mirrored, so `helm install --verify` checks it at the site"));
+    }
     let mut chart =
         Chart { version: reader.text(entry, "version")?.map(|version| version.value), ..Chart::default() };
     match reader.text(entry, "repoURL")? {

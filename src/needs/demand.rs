@@ -8,9 +8,10 @@
 use std::collections::HashMap;
 
 use super::imported::Need;
-use crate::check::finding::{Problem, Subject};
+use crate::check::finding::{DOWNLOAD, Problem, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
+use crate::check::signatures::noted;
 use crate::check::stored::{self, differs, not_stored};
 use crate::kinds;
 use crate::model::platform::Arch;
@@ -57,7 +58,8 @@ impl Demand {
         }
     }
 
-    /// The part of [`Demand::answer`] that the kinds do not give: it checks the records that have no entries.
+    /// The part of [`Demand::answer`] that the kinds do not give: it checks the records that have no entries,
+    /// and verifies again the signatures that were demanded where the bundle was made.
     pub fn answer_records(&self, view: &View, report: &mut Report) {
         for (record, has_entries) in self.records.iter().zip(&self.has_entries) {
             let noun = kinds::of(record.kind).words().noun;
@@ -69,8 +71,14 @@ impl Demand {
                 if kinds::rules(record.kind).is_listed {
                     report.subjects.insert((noun, record.name.clone(), arch));
                 }
-                if let Some(Err(problem)) = &answer {
-                    report.fail(&Subject::new(noun, &record.name, arch, &self.origin), problem.clone());
+                let problem = match &answer {
+                    Some(Err(problem)) => Some(problem.clone()),
+                    _ => noted::verify_again(view, record, Some(arch))
+                        .err()
+                        .map(|error| Reason::NotSigned.of(error).hint(DOWNLOAD)),
+                };
+                if let Some(problem) = problem {
+                    report.fail(&Subject::new(noun, &record.name, arch, &self.origin), problem);
                 }
             }
         }

@@ -5,11 +5,13 @@
 //! charts and repositories that they use. This file adds all those to the plan.
 
 use super::manifests::{self, fetch::LeftOpen};
+use super::signatures::idle_rules;
 use crate::fetch::job::Job;
 use crate::fetch::options::Mode;
 use crate::kinds;
 use crate::plan::Plan;
 use crate::util::error::Result;
+use crate::util::wording::join;
 
 /// Completes the plan, and then applies flags such as `--referrers` to all of it, so that they reach the
 /// added entries too. Returns what could not be worked out from the Kubernetes manifests.
@@ -25,6 +27,13 @@ pub async fn expand(job: &mut Job, plan: &mut Plan) -> Result<LeftOpen> {
     } else {
         manifests::fetch::expand(job, plan).await?
     };
+    plan.add_trusted_roots()?;
+    // Only a run on the whole lists can tell that a rule matches nothing.
+    if job.options.listed.is_some() {
+        for finding in idle_rules(plan, &job.lock, std::iter::empty()) {
+            job.reporter.warn(&format!("{}: {}: {}", join(&finding.found_in), finding.name, finding.message));
+        }
+    }
     for kind in kinds::ALL {
         kind.apply_options(job, plan);
     }

@@ -15,3 +15,4 @@ pub mod operators;
 pub mod part;
 pub mod patterns;
 pub mod rule;
+mod signatures;

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::forms::{Entry, HasPaths, PathChange, keys};
+use super::verify::VerifyRule;
 use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::scan::PathRule;
 use crate::discover::scan::operators::Operator;
@@ -39,6 +40,8 @@ keys! {
         operators: Vec<At<Operator>>,
         /// Which fields of custom resources hold an image, and which do not.
         rules: Vec<At<PathRule>>,
+        /// Who must have signed the images and OCI charts that match.
+        verify: Vec<At<VerifyRule>>,
         /// The path or URL of a Sigstore trusted_root.json that replaces the built-in one.
         trusted_root: Option<At<String>>,
         /// Findings that preflight shows but does not fail on.
@@ -216,7 +219,7 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        let has_own_key = ["components", "operators", "trusted_root", "waivers"]
+        let has_own_key = ["components", "operators", "trusted_root", "verify", "waivers"]
             .iter()
             .any(|key| document.get(key).is_some());
         has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()
@@ -226,6 +229,9 @@ impl List {
     pub fn each_path(&mut self, change: impl Fn(&mut String, u32) -> Result<()>) -> Result<()> {
         for component in self.components.values_mut() {
             component.each_path(&change)?;
+        }
+        for rule in &mut self.verify {
+            rule.value.each_path(rule.line, &change)?;
         }
         if let Some(path) = &mut self.trusted_root {
             change(&mut path.value, path.line)?;
@@ -238,6 +244,12 @@ impl List {
 }
 
 impl Lists {
+    /// Whether any image has a `verify:` of its own.
+    pub(super) fn has_signed_entries(&self) -> bool {
+        let mut blocks = self.sources.iter().flat_map(|source| source.list.components.values());
+        blocks.any(|block| block.images.iter().any(|entry| entry.verify.is_some()))
+    }
+
     /// A copy with only the entries that are written below `folder`. Variables, dependencies and settings
     /// stay wherever they are written, since those entries may rely on them.
     pub fn within(&self, folder: &Path) -> Self {

@@ -11,8 +11,10 @@ pub mod mirrors;
 pub mod reasons;
 mod resolve;
 pub mod scope;
+pub mod signatures;
 pub mod trusted_root;
 pub mod vars;
+pub mod verify;
 pub mod want;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,6 +36,7 @@ use crate::util::yaml::At;
 use list::{Component, Source};
 use mirrors::Mirrors;
 use scope::{Place, Wanted};
+use signatures::SignatureRules;
 use trusted_root::RootSource;
 use vars::Vars;
 use want::{Location, Owners, Waiver, Want};
@@ -54,6 +57,8 @@ macro_rules! plan {
             pub waivers: Vec<Waiver>,
             /// The root for keyless signatures, unless a rule has its own.
             pub trusted_root: RootSource,
+            /// What the whole lists say of who must have signed, even if this plan is for a part of them.
+            pub signature_rules: SignatureRules,
             /// The lists' `rules:` and `operators:`.
             pub rules: Rules,
             /// The `argocd:` of each component that has one, selected or not.
@@ -120,13 +125,14 @@ macro_rules! plan {
                 }
             }
 
-            /// A plan with the same architectures, mirrors, owners and trusted root, and no wants.
+            /// A plan with the same architectures, mirrors, owners, trusted root and signature rules, and no wants.
             pub fn blank(&self) -> Self {
                 let arches = self.arches.clone();
                 let mirrors = self.mirrors.clone();
                 let owners = self.owners.clone();
                 let trusted_root = self.trusted_root.clone();
-                Self { arches, mirrors, owners, trusted_root, ..Self::default() }
+                let signature_rules = self.signature_rules.clone();
+                Self { arches, mirrors, owners, trusted_root, signature_rules, ..Self::default() }
             }
 
             /// Leaves only these architectures.
@@ -147,6 +153,37 @@ plan! {
     git: GitRef,
     wheels: Wheel,
     manifests: Location,
+}
+
+/// What follows from `verify:`.
+impl Plan {
+    /// Lets the `verify:` of each image in this plan hold for what is derived in its repositories.
+    fn share_demands_with(&self, rules: &mut SignatureRules) {
+        for want in self.images.iter().filter(|want| !want.verify.is_empty()) {
+            for name in want.names() {
+                rules.add_entry(name, &want.verify);
+            }
+        }
+    }
+
+    /// Adds the trusted root of each keyless signature that an image or a chart must have. Call it once the
+    /// plan has all that is derived.
+    pub fn add_trusted_roots(&mut self) -> Result<()> {
+        let mut roots = Vec::new();
+        for want in &self.images {
+            let demands = want.demands(&self.signature_rules);
+            roots.extend(demands.iter().filter_map(|demand| Some(demand.root()?.want(want))));
+        }
+        for want in &self.charts {
+            let demands = want.possible_demands(&self.signature_rules);
+            roots.extend(demands.iter().filter_map(|demand| Some(demand.root()?.want(want))));
+        }
+        if roots.is_empty() {
+            return Ok(());
+        }
+        self.files.extend(roots);
+        File::merge(&mut self.files)
+    }
 }
 
 /// The keys of a list that are no section: `kubeadm:` and `distros:`.

@@ -10,6 +10,7 @@ use super::components::Components;
 use super::forms::is_default;
 use super::list::Lists;
 use super::scope::{Place, Scope, only};
+use super::signatures::SignatureRules;
 use super::trusted_root::RootSource;
 use super::vars::Vars;
 use super::want::{Selection, Waiver};
@@ -44,6 +45,7 @@ impl Lists {
         let arches =
             BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
         plan.kubernetes = plan.kubernetes_version();
+        plan.signature_rules = self.signature_rules(&plan, &arches, selection)?;
         // `--arch` or `--component` may have selected only a part of the lists. Two entries can compete for
         // one name, such as two charts called `redis`, and the winner must not depend on the selection. Nor
         // must the version of Kubernetes. So both are taken from a plan for the whole lists, and `give_way`
@@ -58,6 +60,36 @@ impl Lists {
             plan.give_way()?;
         }
         Ok(plan)
+    }
+
+    /// All that the lists demand by name. That does not depend on `selection`, of which `plan` is the result.
+    fn signature_rules(
+        &self,
+        plan: &Plan,
+        arches: &BTreeSet<Arch>,
+        selection: &Selection,
+    ) -> Result<SignatureRules> {
+        let mut rules = SignatureRules::new(plan.trusted_root.clone());
+        for source in self.sources.iter().filter(|source| !source.list.verify.is_empty()) {
+            for arch in source.arch.map_or_else(|| arches.clone(), |own| [own].into()) {
+                let built_in = Vars::built_in(arch);
+                let vars = built_in.with(self.sources.iter().map(|source| (source, &source.list.vars)))?;
+                rules.add_rules(&Scope { source, vars: &vars })?;
+            }
+        }
+        plan.share_demands_with(&mut rules);
+        let is_part = arches.len() > plan.arches.len() || !selection.components.is_empty();
+        if is_part && self.has_signed_entries() {
+            for &arch in arches {
+                match self.wants(&Selection { arches: vec![arch], ..Selection::default() }) {
+                    Ok(whole) => whole.share_demands_with(&mut rules),
+                    Err(error) if plan.arches.contains(&arch) => return Err(error),
+                    // The lists need not resolve for an architecture that the run is not for.
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(rules)
     }
 
     /// One want for each selected entry and architecture, with variables filled in.

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 
+use super::signed::TRUSTED_ROOT_TYPE;
 use super::{Artifact, Kind, Slot, Store};
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
@@ -116,7 +117,7 @@ impl Store {
                 first.manifest.bare()
             }
             Some(index) if self.has_children(&index, indexes, &|child| whole.contains(child)) => {
-                kept.retain(|_, blob| blob.has_foreign_type());
+                kept.retain(|_, blob| blob.has_foreign_type() || blob.media_type == TRUSTED_ROOT_TYPE);
                 index
             }
             upstream => {
@@ -129,18 +130,32 @@ impl Store {
                 )?)
             }
         };
-        let keeper = if kept.is_empty() {
-            None
-        } else {
-            let config = self.stage(EMPTY_JSON, "{}");
-            Some(self.stage_manifest(&Manifest::artifact(
-                Some(KEEPER_TYPE),
-                config,
-                kept.into_values().collect(),
-            )?))
-        };
+        let keeper = self.keeper_of(kept)?;
         let arches = slots.iter().filter_map(|slot| slot.manifest.arch()).collect();
         Ok(Artifact { root, keeper, answer, slots, arches, ..image })
+    }
+
+    /// Stages a keeper of these blobs, unless there are none.
+    fn keeper_of(&self, kept: BTreeMap<Digest, Descriptor>) -> Result<Option<Descriptor>> {
+        if kept.is_empty() {
+            return Ok(None);
+        }
+        let keeper = Manifest::artifact(
+            Some(KEEPER_TYPE),
+            self.stage(EMPTY_JSON, "{}"),
+            kept.into_values().collect(),
+        )?;
+        Ok(Some(self.stage_manifest(&keeper)))
+    }
+
+    /// Adds a blob to a record's keeper, so that it stays and travels with the record.
+    pub fn keep_beside(&self, record: &mut Artifact, blob: Descriptor) -> Result<()> {
+        let mut kept = BTreeMap::from([(blob.digest, blob)]);
+        if let Some(keeper) = &record.keeper {
+            kept.extend(self.manifest(&keeper.digest)?.layers.iter().map(|blob| (blob.digest, blob.clone())));
+        }
+        record.keeper = self.keeper_of(kept)?;
+        Ok(())
     }
 
     /// What an image holds beside its slots: the `kept` that [`Store::compose`] takes.

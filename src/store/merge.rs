@@ -118,6 +118,10 @@ impl Store {
             new.source = if same_build { old.source.clone().or(new.source) } else { new.source };
             new.arches.extend(&old.arches);
             new.meta.inherit(&old.meta);
+            // The notes of who signed a chart rely on the trusted root in its keeper.
+            if new.slots.is_empty() && new.keeper.is_none() {
+                new.keeper = old.keeper.clone().filter(|keeper| self.holds([keeper]));
+            }
             if new.accepted.is_empty() && new.slots.len() < old.slots.len() {
                 new.accepted.clone_from(&old.accepted);
             }

@@ -27,6 +27,7 @@ mod reading;
 mod repair;
 mod service;
 mod shadowed;
+pub mod signed;
 pub mod staging;
 mod state;
 mod sweep;

@@ -60,6 +60,8 @@ pub struct Error {
 /// Marks the few errors that callers handle differently, so that none has to compare messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
+    /// An artifact lacks a signature that a list demands.
+    NotSigned,
     /// The input exceeds a limit. The caller must not try to read it as another format.
     PastLimit,
     /// A newer stowage wrote the file. The caller must not treat it as damaged and repair it.

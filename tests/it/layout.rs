@@ -187,6 +187,7 @@ const MAY_NAME_A_KIND: &[(&str, &str)] = &[
     ("needs/manifests/fetch", "it adds the images and sources of manifests to a download"),
     ("needs/manifests/gather", "it adds the images and sources of manifests to a check"),
     ("needs/manifests/unlisted", "it reports the images and sources of manifests that no list has"),
+    ("needs/signatures", "a `verify:` rule matches images and OCI charts"),
     ("jobs/node_config/kubeadm", "kubeadm's programs are files"),
     ("jobs/node_config/packages", "it configures apt and dnf"),
     ("jobs/node_config/site", "a container runtime needs a mirror for each image's registry"),

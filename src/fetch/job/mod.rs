@@ -25,6 +25,7 @@ use crate::net::registry::Finder;
 use crate::plan::Plan;
 use crate::plan::mirrors::Mirrors;
 use crate::plan::reasons::Reasons;
+use crate::plan::signatures::SignatureRules;
 use crate::plan::want::{Location, Owners, Want};
 use crate::store::claims::Claims;
 use crate::store::{Artifact, Kind, Store, View, Writer};
@@ -49,6 +50,7 @@ pub struct Job {
     pub view: View,
     pub lock: Lock,
     pub owners: Owners,
+    pub signature_rules: SignatureRules,
     /// Only in [`Mode::Fetch`].
     pub writer: Option<Writer>,
 
@@ -136,6 +138,7 @@ impl Job {
             view,
             lock,
             owners: plan.owners.clone(),
+            signature_rules: plan.signature_rules.clone(),
             writer,
             expanded: HashSet::new(),
             reasons: HashMap::new(),
@@ -176,7 +179,13 @@ impl Job {
             Some(writer),
             store,
         )?;
-        Ok(Self { is_side_job: true, mirrors: self.mirrors.clone(), owners: self.owners.clone(), ..job })
+        Ok(Self {
+            is_side_job: true,
+            signature_rules: self.signature_rules.clone(),
+            mirrors: self.mirrors.clone(),
+            owners: self.owners.clone(),
+            ..job
+        })
     }
 
     /// Takes over the pins, warnings and failures of a side job. Returns the store that the side job filled.

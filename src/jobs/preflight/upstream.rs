@@ -16,7 +16,7 @@ use crate::kinds;
 use crate::lock::files::LockFiles;
 use crate::net::failure::{Cause, Failure};
 use crate::net::http::Client;
-use crate::util::error::{Origin, Result};
+use crate::util::error::{Code, Origin, Result};
 use crate::util::progress::Silent;
 
 /// Adds a failure to `report` for each entry that its sources do not supply, and a warning for each that they
@@ -48,7 +48,9 @@ pub async fn check(needs: &Needs, lock: LockFiles, client: &Client, report: &mut
 
 fn reason(failure: &Failure) -> Reason {
     let any = |wanted: fn(Cause) -> bool| failure.causes().any(wanted);
-    if any(|cause| matches!(cause, Cause::WrongArch | Cause::LacksArch)) {
+    if failure.headline().code == Some(Code::NotSigned) {
+        Reason::NotSigned
+    } else if any(|cause| matches!(cause, Cause::WrongArch | Cause::LacksArch)) {
         Reason::WrongArch
     } else if any(|cause| matches!(cause, Cause::WrongBytes(_))) {
         Reason::DigestMismatch

@@ -81,6 +81,9 @@ fn properties(entry: &ListedArtifact) -> Vec<Value> {
             add("imported:signer", signer.fingerprint.to_string());
         }
     }
+    for signer in &entry.signed_by {
+        add("signed-by", signer.to_string());
+    }
     for mismatch in &entry.accepted {
         add("accepted-mismatch", format!("pinned {}, found {}", mismatch.pinned, mismatch.found));
     }

@@ -8,7 +8,8 @@ use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::routes::description::{Address, Description};
 use crate::store::history::Imported;
-use crate::store::{Artifact, Kind, Store};
+use crate::store::signed::SignedBy;
+use crate::store::{Artifact, Kind, NEEDS_LOGIN, Store};
 use crate::util::sync;
 
 /// Artifacts sorted by kind and name, with their total size.
@@ -38,6 +39,12 @@ pub struct ListedArtifact {
     /// Whether the name has since moved on to other content.
     pub superseded: bool,
     pub pushed: bool,
+    /// Whose signatures `download` has verified.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signed_by: Vec<SignedBy>,
+    /// Upstream gave it only to a login or a token.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_login: bool,
     /// The import that brought it, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,
@@ -88,6 +95,8 @@ impl Listing {
                 class,
                 purl,
                 digest: artifact.digest(),
+                signed_by: artifact.signed_by(),
+                needs_login: artifact.meta.has(&NEEDS_LOGIN),
                 imported: imports.of(&artifact).cloned(),
                 platforms: platforms.collect(),
                 size: artifact.payload.as_ref().map_or(size, |payload| payload.size),

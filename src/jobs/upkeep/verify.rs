@@ -1,14 +1,15 @@
-//! The `verify` job: hashes every blob of a store, and checks that none is missing. `--repair` then sets the
-//! bad blobs aside.
+//! The `verify` job: hashes every blob of a store, checks that none is missing, and verifies again each
+//! signature that a record speaks of. `--repair` then sets the bad blobs aside.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::check::signatures::noted;
 use crate::model::digest::Digest;
 use crate::needs::imported::Imported;
 use crate::store::reach;
-use crate::store::{BlobReader, Committed, Link, Part, Store, Writer};
+use crate::store::{BlobReader, Committed, Link, Part, Store, View, Writer};
 use crate::util::error::Result;
 use crate::util::progress::{Meter, Reporter, Silent};
 use crate::util::sync;
@@ -20,12 +21,28 @@ pub struct Report {
     pub blobs: usize,
     pub size: u64,
     pub problems: Vec<Problem>,
+    /// How many artifacts have signatures that were verified again.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub signed: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_signed: Vec<NotSigned>,
     /// Why the store may lack something that it was given, until `gc --accept-loss`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loss: Option<String>,
     /// The blobs of the store's own state and history that are among the problems.
     #[serde(skip)]
     damaged_state: Vec<Digest>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+/// An artifact whose record names a signer that the store's signatures do not bear out.
+#[derive(Debug, Serialize)]
+pub struct NotSigned {
+    pub artifact: String,
+    pub detail: String,
 }
 
 /// One blob that is missing or bad.
@@ -54,9 +71,11 @@ pub enum Reason {
 type Damage = BTreeMap<Digest, (Reason, String)>;
 
 impl Report {
-    /// Whether nothing is left to mend: each bad blob has been set aside, and nothing needs it.
+    /// Whether nothing is left to mend: each bad blob has been set aside, and nothing needs it. Each
+    /// signature must hold too.
     pub fn ok(&self) -> bool {
-        self.problems.iter().all(|problem| problem.set_aside && problem.artifacts.is_empty())
+        self.not_signed.is_empty()
+            && self.problems.iter().all(|problem| problem.set_aside && problem.artifacts.is_empty())
     }
 }
 
@@ -94,14 +113,34 @@ pub fn verify(store: &Store, reporter: &dyn Reporter) -> Result<Report> {
         let artifacts = users.remove(&digest).unwrap_or_default();
         Problem { digest, reason, detail, artifacts, set_aside: false }
     });
+    let view = View::new(store.clone(), index.artifacts);
+    let (signed, not_signed) = verify_signatures(&view);
     Ok(Report {
-        artifacts: index.artifacts.len(),
+        artifacts: view.artifacts.len(),
+        signed,
+        not_signed,
         blobs: blobs.len(),
         size,
         problems: problems.collect(),
         loss: state.loss,
         damaged_state,
     })
+}
+
+/// Verifies the signatures that the records speak of. Returns how many artifacts passed, and those that failed.
+fn verify_signatures(view: &View) -> (usize, Vec<NotSigned>) {
+    let results = sync::map(&view.artifacts, sync::cores(), |record| noted::verify_again(view, record, None));
+    let mut signed = 0;
+    let mut not_signed = Vec::new();
+    for (record, result) in view.artifacts.iter().zip(results) {
+        match result {
+            Ok(signatures) => signed += usize::from(signatures > 0),
+            Err(error) => {
+                not_signed.push(NotSigned { artifact: reach::label(record), detail: error.message })
+            }
+        }
+    }
+    (signed, not_signed)
 }
 
 /// The blobs that the index or the state needs, and that are missing, of the wrong size or unparsable.

@@ -7,21 +7,23 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::by_path;
 use super::entry::{Chart, ChartSource};
 use super::helm;
 use super::pin::{self, ChartPin};
 use super::record::Held;
+use super::{by_path, demands};
 use crate::check::finding::{Problem, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::provenance;
 use crate::check::report::Report;
 use crate::check::stored::{self, corrupt, differs, not_stored};
+use crate::kinds::image;
 use crate::lock::document::Lock;
 use crate::model::digest::Digest;
 use crate::plan::want::Want;
 use crate::store::View;
 use crate::store::names::file_path;
+use crate::store::signed::Build;
 use crate::util::wording::some_of;
 
 /// The charts that a server offers in one Helm repository: the position of each record in the view, by its
@@ -217,11 +219,19 @@ pub fn standing<'a>(lock: &'a Lock, chart: &Chart) -> Result<Option<&'a ChartPin
     }
 }
 
-/// Checks that the store has each listed chart, complete and as pinned.
+/// Checks that the store has each listed chart, complete, as pinned, and with the demanded signatures.
 pub fn check(needs: &Needs, view: &View, report: &mut Report) {
     stored::each(&needs.plan.charts, report, subject, |want, report| {
-        let held = find(view, want, standing(&needs.lock, want)?)?;
+        let pin = standing(&needs.lock, want)?;
+        let held = find(view, want, pin)?;
         report.uses(view, [held.artifact]);
-        whole(view, &held)
+        whole(view, &held)?;
+        let repositories = demands::repositories(want, pin, Some(held.artifact));
+        let demands = demands::of(&needs.plan.signature_rules, &repositories, held.version);
+        if demands.is_empty() {
+            return Ok(());
+        }
+        let subjects = Build::alone(held.artifact.root.digest).subjects();
+        image::demands::check_stored(view, &needs.lock, held.artifact, &subjects, &demands)
     });
 }

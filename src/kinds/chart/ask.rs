@@ -7,14 +7,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::answer::{self, subject};
-use super::by_path;
 use super::entry::{Chart, ChartSource};
 use super::helm;
 use super::pin::ChartPin;
+use super::{by_path, demands};
 use crate::check::finding::{DOWNLOAD, Problem, Reason};
 use crate::check::needs::Needs;
 use crate::check::remote::{Name, Registry, Reply, differs, problem};
 use crate::check::report::Report;
+use crate::kinds::image::demands::{StoreWas, check_served};
 use crate::lock::document::Lock;
 use crate::model::digest::Digest;
 use crate::model::reference::{LOCAL, Reference};
@@ -31,6 +32,7 @@ type Releases = HashMap<Digest, (String, String)>;
 /// Checks that the server has each listed chart. Each `index.yaml` is read only once.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
     let indexes = Memo::default();
+    let store = StoreWas::in_run_of(report);
     if needs.plan.charts.iter().any(|want| matches!(answer::standing(&needs.lock, want), Ok(None))) {
         report.not_checked("that the charts that no lock pins are from their listed sources (--store)");
     }
@@ -48,7 +50,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
             true => Some(indexes.once(path.clone(), Box::pin(index(registry, &path))).await?),
             false => None,
         };
-        check_chart(needs, registry, index.as_deref(), want).await
+        check_chart(needs, registry, index.as_deref(), want, store).await
     };
     registry.each(&needs.plan.charts, report, subject, ask).await;
 }
@@ -107,6 +109,7 @@ async fn check_chart(
     registry: &Registry<'_>,
     index: Option<&Releases>,
     want: &Want<Chart>,
+    store: StoreWas,
 ) -> Reply {
     let pin = answer::standing(&needs.lock, want)?;
     let (chart, version) = match want.named {
@@ -154,6 +157,15 @@ async fn check_chart(
     let has = |digest: Digest| manifest.layers.iter().any(|layer| layer.digest == digest);
     if index.is_some_and(|index| manifest.layers.iter().all(|layer| !index.contains_key(&layer.digest))) {
         return Err(Reason::NotServed.because("it is not in its repository's index.yaml"));
+    }
+    let repositories = demands::repositories(want, pin, None);
+    let demands = demands::of(&needs.plan.signature_rules, &repositories, &version);
+    if let Some(upstream) = repositories.first().filter(|_| !demands.is_empty()) {
+        // The signatures are served in upstream's repository, whatever the chart's own name is here.
+        let (path, ns) = registry.style.spell(upstream);
+        let name = (format!("{}{path}", registry.prefix), ns.map(str::to_owned));
+        let subjects = [manifest.digest()].into();
+        Box::pin(check_served(registry, &needs.lock, &name, &subjects, &demands, store)).await?;
     }
     match pin.map(|pin| pin.digest).or(want.sha256).filter(|pin| !has(*pin)) {
         Some(pin) => differs(

@@ -9,6 +9,7 @@
 pub mod answer;
 mod ask;
 mod by_path;
+pub mod demands;
 pub mod entry;
 mod fetch;
 pub mod helm;

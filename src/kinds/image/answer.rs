@@ -27,6 +27,7 @@ use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::plan::want::Want;
 use crate::store::names::Lookup;
+use crate::store::signed::Build;
 use crate::store::{Artifact, Store, View};
 use crate::util::wording::{join, some_of};
 
@@ -106,10 +107,10 @@ impl<'a> StoreCheck<'a> {
         if let Some(want) = want {
             options::check(
                 self.view,
-                &self.needs.plan.owners,
+                self.needs,
                 want,
                 image,
-                (origin, manifest.digest),
+                Build { origin, manifest: manifest.digest },
                 report,
             )?;
         }

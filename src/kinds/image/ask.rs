@@ -8,6 +8,7 @@
 
 use std::cell::OnceCell;
 
+use super::demands::{self, StoreWas};
 use super::entry::Image;
 use super::{answer, mislabelled};
 use crate::check::finding::{DOWNLOAD, Problem, Reason};
@@ -21,16 +22,18 @@ use crate::model::platform::{Arch, Platform};
 use crate::model::reference::Reference;
 use crate::plan::want::Want;
 use crate::store::names::Style;
+use crate::store::signed::Build;
 use crate::util::wording::excerpt;
 
 /// Checks that the registry answers each needed pull as pinned.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
+    let store = StoreWas::in_run_of(report);
     registry
         .each(
             super::pulls::of(needs),
             report,
             |pull| pull.subject.clone(),
-            async |pull| check_pull(needs, registry, pull).await,
+            async |pull| check_pull(needs, registry, pull, store).await,
         )
         .await;
     answer::fail_ranges(needs, Reason::NotServed, report);
@@ -61,8 +64,8 @@ fn excused(
     }
 }
 
-/// Checks one pull: its manifests and blobs, its pin, and its entry's options.
-async fn check_pull(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Reply {
+/// Checks one pull: its manifests and blobs, its pin, its signatures, and its entry's options.
+async fn check_pull(needs: &Needs, registry: &Registry<'_>, pull: &Pull, store: StoreWas) -> Reply {
     let want = answer::entry(needs, pull)?;
     let name = spell(registry, &pull.image, pull.written.as_ref());
     let top = registry.manifest(&name, &pull.image.selector()).await.map_err(problem)?;
@@ -71,8 +74,15 @@ async fn check_pull(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Repl
         excused(needs, &pull.image, pull.arch)(manifest, config)
             .inspect(|()| _ = overruled.set(mislabelled::warning(&pull.subject, pull.arch, config)))
     };
-    let manifest = registry.pull(&name, &top, pull.arch, excused).await?[0].digest();
+    let pulled = registry.pull(&name, &top, pull.arch, excused).await?;
+    let manifest = pulled[0].digest();
     let warning = check_pin(needs, registry, pull, &name, &top, manifest).await?.or(overruled.into_inner());
+    let demands = want.map(|want| want.demands(&needs.plan.signature_rules)).unwrap_or_default();
+    if !demands.is_empty() {
+        let mut signable = Build { origin: top.digest(), manifest }.signable(pulled.len());
+        signable.extend(pinned_index(registry, pull, &name, manifest).await);
+        Box::pin(demands::check_served(registry, &needs.lock, &name, &signable, &demands, store)).await?;
+    }
     let Some(want) = want.filter(|_| pull.image.digest.is_none()) else { return Ok(warning) };
     match check_options(needs, registry, want, &top, manifest).await {
         // Another registry is not filled by our rules, so this is only a warning there.
@@ -81,6 +91,13 @@ async fn check_pull(needs: &Needs, registry: &Registry<'_>, pull: &Pull) -> Repl
         ))),
         checked => checked.map(|()| warning),
     }
+}
+
+/// The pull's pin, if the registry has that as an index which leads to `manifest`. The tag answers with
+/// another index where the architectures are of several builds.
+async fn pinned_index(registry: &Registry<'_>, pull: &Pull, name: &Name, manifest: Digest) -> Option<Digest> {
+    let index = registry.manifest(name, &pull.pin?.to_string()).await.ok()?;
+    pull.pin.filter(|_| index.child_for(pull.arch).is_some_and(|child| child.digest == manifest))
 }
 
 /// Checks a pull against its pin. `top` is what the name answered with, and `manifest` what this

@@ -14,7 +14,8 @@ use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::plan::forms::{Entry, PerArch};
 use crate::plan::scope::{Place, Scope, Wanted};
-use crate::plan::want::{Location, Owners, Want, agree, extend_new, merge};
+use crate::plan::signatures::SignatureDemand;
+use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
 
 /// One listed image, with its variables filled in.
@@ -42,8 +43,10 @@ pub struct Image {
     pub keep_digest: bool,
     /// Also fetch signatures, attestations and SBOMs.
     pub referrers: bool,
-    /// The public key that must have signed it with cosign.
-    pub verify_key: Option<Location>,
+    /// What its own `verify:` demands. `Want::demands` adds what the lists' rules do.
+    pub verify: Vec<SignatureDemand>,
+    /// A list names it, as opposed to a manifest, a chart or `kubeadm:`.
+    pub is_listed: bool,
     /// The Kubernetes versions under `kubeadm:` that need it. If `tags` is set, its tag is to be read from
     /// the source of that version of kubeadm.
     pub kubeadm: Vec<semver::Version>,
@@ -69,7 +72,8 @@ impl Image {
             allow_mismatch: false,
             keep_digest: reference.digest.is_some(),
             referrers: false,
-            verify_key: None,
+            verify: Vec::new(),
+            is_listed: false,
             kubeadm: Vec::new(),
             commands: Commands::new(),
             reference,
@@ -84,7 +88,7 @@ impl Wanted for Image {
 
     fn add(written: &Self::Written, place: &Place<'_>, wants: &mut Vec<Want<Self>>) -> Result<()> {
         for entry in written {
-            place.add(wants, entry.line(), &entry.arch, || read_entry(&place.scope, entry))?;
+            place.add(wants, entry.line(), &entry.arch, || read_entry(&place.scope, entry, entry.line()))?;
         }
         Ok(())
     }
@@ -111,7 +115,8 @@ impl Wanted for Image {
                 kept.typed = other.typed;
             }
             kept.legacy_sha1 = kept.legacy_sha1.or(other.legacy_sha1);
-            kept.verify_key = agree("key", kept.verify_key.take(), other.verify_key)?;
+            extend_new(&mut kept.verify, other.verify);
+            kept.is_listed |= other.is_listed;
             extend_new(&mut kept.alternates, other.alternates);
             extend_new(&mut kept.kubeadm, other.kubeadm);
             kept.per_arch |= other.per_arch;
@@ -143,7 +148,7 @@ impl Wanted for Image {
 }
 
 /// Reads one entry and fills in its variables.
-fn read_entry(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
+fn read_entry(scope: &Scope<'_>, entry: &schema::Image, line: u32) -> Result<Image> {
     if entry.reference.is_empty() {
         return Err(Error::invalid("this image has no `ref:`"));
     }
@@ -164,10 +169,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
             latest: tags.latest,
         })
     });
-    let verify_key = entry.verify.as_ref().map(|verify| match verify.key.as_str() {
-        "" => Err(Error::invalid("`verify:` has no `key:`")),
-        key => scope.location(key),
-    });
+    let verify = entry.verify.as_ref().map(|verify| verify.read(scope, line)).transpose()?;
     Ok(Image {
         commands: Commands::new(),
         kubeadm: Vec::new(),
@@ -186,7 +188,8 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::Image) -> Result<Image> {
             || entry.verify.is_some()
             || reference.digest.is_some(),
         referrers: entry.referrers,
-        verify_key: verify_key.transpose()?,
+        verify: Vec::from_iter(verify),
+        is_listed: true,
         reference,
     })
 }

@@ -10,6 +10,7 @@ mod always_kept;
 mod answer;
 mod ask;
 mod control_plane;
+pub mod demands;
 pub mod entry;
 pub mod fetch;
 pub mod kubernetes;
@@ -25,7 +26,7 @@ pub mod pushed;
 pub mod record;
 mod recorder;
 pub mod schema;
-mod signatures;
+pub mod signatures;
 pub mod tarball;
 
 use std::collections::HashSet;

@@ -4,28 +4,37 @@
 //! - With `keep_digest`, the tag must answer with upstream's whole OCI index, and not with one that is
 //!   trimmed to the stored platforms.
 //! - With `referrers` or `verify:`, the store must have the image's signatures, attestations and SBOMs.
+//! - Each signature that the entry or a rule demands is verified.
 
 use super::entry::Image;
-use super::{record, signatures};
+use super::{demands, signatures};
 use crate::check::finding::{DOWNLOAD, Problem, Reason, Subject};
+use crate::check::needs::Needs;
 use crate::check::report::Report;
 use crate::check::stored::not_stored;
-use crate::crypto::cosign::PublicKey;
-use crate::model::digest::Digest;
-use crate::plan::want::{Location, Owners, Want};
+use crate::plan::want::Want;
 use crate::store::names::Lookup;
+use crate::store::signed::Build;
 use crate::store::{Artifact, KEEPS_DIGEST, View};
 
-/// Checks one architecture of a stored image against its entry's options. `origin` is what the tag stood
-/// for upstream, and `manifest` what a node of that architecture gets.
+/// Checks one architecture of a stored image against its entry's options. `build` is what a node of that
+/// architecture gets.
 pub fn check(
     view: &View,
-    owners: &Owners,
+    needs: &Needs,
     want: &Want<Image>,
     image: &Artifact,
-    (origin, manifest): (Digest, Digest),
+    build: Build,
     report: &mut Report,
 ) -> Result<(), Problem> {
+    let Build { origin, manifest } = build;
+    let owners = &needs.plan.owners;
+    let demands = want.demands(&needs.plan.signature_rules);
+    if !demands.is_empty() {
+        let choices = image.slots_for(want.arch).filter(|slot| slot.origin == origin).count();
+        demands::check_stored(view, &needs.lock, image, &build.signable(choices), &demands)?;
+    }
+    let keep_digest = want.keep_digest || !demands.is_empty();
     for other in want.aliases(owners) {
         let Some(tag) = &other.tag else { continue };
         let found = match view.names().tag(&view.artifacts, &other.repository, Some(&other.registry), tag) {
@@ -41,7 +50,7 @@ pub fn check(
             return Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD));
         }
     }
-    if want.keep_digest && want.reference.digest.is_none() && image.tagged().digest != origin {
+    if keep_digest && want.reference.digest.is_none() && image.tagged().digest != origin {
         let message = format!("its tag answers with {}, not with upstream's {origin}", image.tagged().digest);
         let mixed = image.slots.iter().any(|slot| slot.origin != origin);
         if !mixed && !image.meta.has(&KEEPS_DIGEST) {
@@ -56,46 +65,10 @@ pub fn check(
         let subject = Subject::new("image", want.reference.name(), want.arch, &want.origin);
         report.warn(&subject, "digest-not-kept", format!("{}: {message}, since {why}", subject.name));
     }
-    if want.referrers || want.verify_key.is_some() {
-        let referrers = signatures::held(
-            view,
-            image,
-            &manifest,
-            &signatures::subjects(origin, manifest),
-            want.aliases(owners),
-        );
-        let referrers = referrers
+    if want.referrers || !demands.is_empty() {
+        let referrers = signatures::held(view, image, build, want.aliases(owners))
             .ok_or_else(|| not_stored("its signatures and other referrers are not all in the store"))?;
-        report.uses(view, referrers.iter().copied());
-        if let Some(key) =
-            want.verify_key.as_ref().filter(|key| !is_signed(view, image, &manifest, key, &referrers))
-        {
-            return Err(not_stored(format!(
-                "the store has no signature of it that was checked against {key}"
-            )));
-        }
+        report.uses(view, referrers);
     }
     Ok(())
-}
-
-/// Whether `key` has signed the image. If the key is a file that can be read, the signatures are verified
-/// again. Otherwise this relies on what the download noted.
-fn is_signed(
-    view: &View,
-    image: &Artifact,
-    manifest: &Digest,
-    key: &Location,
-    referrers: &[&Artifact],
-) -> bool {
-    if let Location::Path(path) = key
-        && let Ok(key) = crate::util::text::read(path, 1 << 20).and_then(|pem| PublicKey::from_pem(&pem))
-    {
-        return referrers
-            .iter()
-            .any(|referrer| signatures::signed(&view.store, &key, referrer).unwrap_or(false));
-    }
-    let checked = image.meta.get(&record::referrer_check(manifest)) != Some(record::ReferrerCheck::Listed);
-    let same_key = matches!(key, Location::Path(_))
-        || image.meta.text(&record::signer(manifest)).is_none_or(|noted| noted == key.name());
-    checked && same_key && !referrers.is_empty()
 }

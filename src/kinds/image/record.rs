@@ -4,8 +4,6 @@
 //! The notes say what has been measured or checked, so that a later download or preflight need not do it
 //! again. Most are about the OCI manifest of one platform.
 
-use std::fmt;
-
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::store::Key;
@@ -25,44 +23,12 @@ pub fn entrypoint_passed(manifest: &Digest, arch: Arch) -> Key<u32> {
     Key::new("starts").about(arch).about(manifest.hex())
 }
 
-/// Set once a download has asked for a manifest's referrers (signatures, attestations and SBOMs). It says how
-/// they were checked.
-pub fn referrer_check(manifest: &Digest) -> Key<ReferrerCheck> {
+/// Set once a download has asked for a manifest's referrers (signatures, attestations and SBOMs).
+pub fn referrers_asked(manifest: &Digest) -> Key<()> {
     Key::new("referrers").about(manifest.short())
 }
 
 /// The digests of the referrers that were found then.
 pub fn referrers_found(manifest: &Digest) -> Key<Vec<String>> {
     Key::new("found").about(manifest.short())
-}
-
-/// The path or URL of the key that a manifest's signature was checked against.
-pub fn signer(manifest: &Digest) -> Key<String> {
-    Key::new("signer").about(manifest.short())
-}
-
-/// How far `download` checked a manifest's referrers.
-#[derive(Clone, PartialEq)]
-pub enum ReferrerCheck {
-    /// They were fetched, and no signature was checked.
-    Listed,
-    /// A signature was verified. The text is the start of the digest of the key's file.
-    SignedBy(String),
-}
-
-impl fmt::Display for ReferrerCheck {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Listed => f.write_str("listed"),
-            Self::SignedBy(key) => write!(f, "signed by {key}"),
-        }
-    }
-}
-
-impl std::str::FromStr for ReferrerCheck {
-    type Err = std::convert::Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(text.strip_prefix("signed by ").map_or(Self::Listed, |key| Self::SignedBy(key.into())))
-    }
 }

@@ -1,6 +1,7 @@
 //! An image as a list writes it.
 
 use crate::plan::forms::{HasPaths, PathChange, PerArch, Short, keys};
+use crate::plan::verify::Verify;
 use crate::util::error::Result;
 use crate::util::yaml::At;
 
@@ -44,14 +45,6 @@ keys! {
     }
 }
 
-keys! {
-    /// Makes `download` check the image's cosign signature.
-    Verify {
-        /// The path or URL of the public key.
-        key: String,
-    }
-}
-
 impl Short for Image {
     fn from_short(reference: &str) -> Self {
         Self { reference: reference.into(), ..Self::default() }
@@ -65,7 +58,7 @@ impl Short for Image {
 impl HasPaths for Image {
     fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
         match &mut self.verify {
-            Some(verify) => change(&mut verify.key, line),
+            Some(verify) => verify.each_path(line, change),
             None => Ok(()),
         }
     }

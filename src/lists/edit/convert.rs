@@ -132,13 +132,24 @@ fn render<'a>(
 
 /// Adds all that `more` has to `list`.
 fn join(list: &mut List, more: List) {
-    let List { architectures, mirrors, vars, components, distros, operators, rules, trusted_root, waivers } =
-        more;
+    let List {
+        architectures,
+        mirrors,
+        vars,
+        components,
+        distros,
+        operators,
+        rules,
+        trusted_root,
+        verify,
+        waivers,
+    } = more;
     list.architectures.extend(architectures);
     list.vars.extend(vars);
     list.operators.extend(operators);
     list.rules.extend(rules);
     list.trusted_root = list.trusted_root.take().or(trusted_root);
+    list.verify.extend(verify);
     list.waivers.extend(waivers);
     for (prefix, targets) in mirrors {
         list.mirrors.entry(prefix).or_default().extend(targets);

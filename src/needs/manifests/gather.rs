@@ -27,7 +27,7 @@ use crate::kinds::image::offers;
 use crate::kinds::image::pulls::{self, add_scans};
 use crate::lock::document::Lock;
 use crate::model::platform::Arch;
-use crate::needs::operators;
+use crate::needs::{operators, signatures};
 use crate::plan::Plan;
 use crate::plan::list::{List, Lists};
 use crate::plan::mirrors::Mirrors;
@@ -154,12 +154,19 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         );
     }
 
+    if !inputs.needs_only && chosen.components.is_empty() {
+        let used = scans.iter().flat_map(|(scan, _)| &scan.uses).map(|used| &used.image);
+        let others = used.chain(ranges.iter().flat_map(|want| want.names()));
+        report.missing.extend(signatures::idle_rules(&plan, &lock, others));
+    }
+
     plan.narrow(&shown);
 
     for (_, arches) in scans.iter_mut() {
         arches.retain(|arch| shown.contains(arch));
     }
     let pulls = pulls::from_scans(&mut plan, scans)?;
+    plan.add_trusted_roots()?;
     let mut unexpanded = Plan { images: ranges, ..Plan::default() };
     unexpanded.narrow(&shown);
     let unsettled_operators = Vec::from_iter(operators.iter().map(|operator| operator.image().clone()));
@@ -181,7 +188,11 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         unlisted::charts(&needs, inputs.view, inputs.scan, report);
     }
     if inputs.view.is_none()
-        && needs.plan.images.iter().any(|want| want.referrers || want.verify_key.is_some())
+        && needs
+            .plan
+            .images
+            .iter()
+            .any(|want| want.referrers || !want.demands(&needs.plan.signature_rules).is_empty())
     {
         report.not_checked("that the images' signatures and other referrers are mirrored (--store)");
     }

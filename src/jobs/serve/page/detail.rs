@@ -47,6 +47,7 @@ pub fn render(
             @if let Some(Imported { time, source }) = imports.of(held) { dt { "Imported" } dd { (time) " from " (source) } }
             @if !held.aliases.is_empty() { dt { "Also known as" } dd { (join(&held.aliases)) } }
             @if !held.components.is_empty() { dt { "Components" } dd { (join(&held.components)) } }
+            @for signer in held.signed_by() { dt { "Signed by" } dd { (signer) } }
             @for mismatch in &held.accepted {
                 dt { span.flag { "mismatch accepted" } }
                 dd { "pinned " code { (mismatch.pinned) } br; "found " code { (mismatch.found) } }

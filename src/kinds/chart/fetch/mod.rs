@@ -1,8 +1,9 @@
 //! The download job for charts: decides which pin holds for each chart, gets the chart, and hands the job
 //! the record, the pin and an outcome for each architecture.
 //!
-//! `sources` does the asking of repositories and registries.
+//! `sources` does the asking of repositories and registries, and `signed` checks the signatures.
 
+mod signed;
 mod sources;
 
 use std::collections::{BTreeSet, HashMap};
@@ -74,7 +75,12 @@ impl ChartFetch<'_> {
     async fn run_one(&self, wants: &[Want<Chart>]) {
         let job = self.job;
         let label = wants[0].label();
-        let (mut taken, status, from) = match self.take(&wants[0]).await {
+        let checked = async {
+            let (mut taken, status, from) = self.take(&wants[0]).await?;
+            let referrers = Box::pin(signed::check(job, &wants[0], &mut taken)).await?;
+            Ok::<_, Failure>((taken, status, from, referrers))
+        };
+        let (mut taken, status, from, mut referrers) = match checked.await {
             Ok(taken) => taken,
             Err(failure) => {
                 for want in wants {
@@ -95,6 +101,9 @@ impl ChartFetch<'_> {
             if let Some(artifact) = &mut taken.artifact {
                 artifact.arches.insert(want.arch);
                 artifact.components.extend(want.components.iter().cloned());
+            }
+            for referrer in &mut referrers {
+                referrer.components.extend(want.components.iter().cloned());
             }
         }
         let chart = &wants[0];
@@ -119,7 +128,7 @@ impl ChartFetch<'_> {
                     .map(|other| other.label()),
             );
         }
-        job.keep(taken.artifact);
+        job.keep(referrers.into_iter().chain(taken.artifact));
         taken.pin.url = chart.archive();
         let moved = pin::standing(&job.lock.charts, &job.lock.sources, chart)
             .is_none_or(|old| old.digest != taken.pin.digest);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{ChartFetch, Expected, RepoIndex, Taken};
 use crate::fetch::layers;
+use crate::kinds::chart::demands::INDEXED_AT;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::chart::helm::{self, Metadata};
 use crate::kinds::chart::pin::ChartPin;
@@ -72,7 +73,12 @@ impl ChartFetch<'_> {
         let entry = expected.entry;
         let pinned = expected.digest;
         let taken = if url.starts_with("oci://") {
-            self.registry(&url.parse().map_err(unusable)?, &expected).await?
+            let indexed: Reference = url.parse().map_err(unusable)?;
+            let mut taken = self.registry(&indexed, &expected).await?;
+            if let Some(record) = &mut taken.artifact {
+                record.meta.set(&INDEXED_AT, indexed.repo());
+            }
+            taken
         } else {
             let url = repo.child("").join(url).map_err(unusable)?;
             // A URL that is already on the mirror is used as it is. Any other may have mirrors of its own.

@@ -3,15 +3,16 @@
 //!
 //! A *want* is what one entry of the user's lists asks for on one architecture. An image's architectures are
 //! fetched side by side (`platform`). Then the other platforms of its OCI index (`siblings`) and its
-//! signatures (`referrers`) are added where they are asked for. All is joined into one record of the store
+//! signatures (`signed`) are added where they are asked for. All is joined into one record of the store
 //! and one entry of the lock (`pins`).
 
 mod code;
 mod entrypoint;
 mod pins;
 mod platform;
-mod referrers;
+pub mod referrers;
 mod siblings;
+pub mod signed;
 pub mod sources;
 pub mod tags;
 
@@ -35,9 +36,12 @@ use crate::model::reference::Reference;
 use crate::net::failure::{Cause, Failure};
 use crate::net::registry::Finder;
 use crate::plan::want::Want;
+use crate::store::signed::Build;
 use crate::store::{Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, Slot};
 use pins::{note_alternate, pin, warn_of_old_digest};
 use platform::{FetchedPlatform, ImageFetcher};
+use referrers::Subject;
+use signed::SignedBuild;
 
 type ImageWant = Want<Image>;
 
@@ -150,6 +154,27 @@ async fn take(job: &Job, finder: &Finder<'_>, want: &ImageWant) -> Result<Option
     ImageFetcher::new(job, finder, want).take(pin).await.map(Some)
 }
 
+/// One architecture of an image, if its referrers are wanted or it must be signed.
+fn signed_build<'a>(
+    job: &'a Job,
+    want: &'a ImageWant,
+    platform: &'a FetchedPlatform,
+) -> Option<SignedBuild<'a>> {
+    let demands = want.demands(&job.signature_rules);
+    if demands.is_empty() && !want.referrers {
+        return None;
+    }
+    let build = Build { origin: platform.pin.digest, manifest: platform.selected.part.manifest.digest() };
+    let subject = Subject {
+        name: &want.reference,
+        aliases: want.aliases(&job.owners).collect(),
+        sources: &platform.sources,
+        build,
+        is_updated: want.is_moved_by(&job.options.update),
+    };
+    Some(SignedBuild { subject, signable: build.signable(platform.selected.parts().count()), demands })
+}
+
 /// Fetches what the image needs beyond its architectures, and returns the artifacts of the image and its
 /// referrers.
 ///
@@ -171,7 +196,10 @@ async fn complete(
         .flat_map(|(_, platform)| platform.selected.parts())
         .map(|part| part.manifest.digest())
         .collect();
-    let keep_digest = taken.iter().any(|(want, _)| want.keep_digest);
+    let signed =
+        Vec::from_iter(taken.iter().filter_map(|(want, platform)| signed_build(job, want, platform)));
+    // A signature is of upstream's digest, so the tag must keep that.
+    let keep_digest = !signed.is_empty() || taken.iter().any(|(want, _)| want.keep_digest);
     for (want, platform) in taken {
         let origin = platform.pin.digest;
         let per_arch = want.per_arch && !keep_digest && platform.selected.indexes.is_empty();
@@ -192,6 +220,7 @@ async fn complete(
         }
     }
     if job.writer.is_none() {
+        Box::pin(signed::probe(job, &signed)).await?;
         return Ok(Vec::new());
     }
     let (first, platform) = &taken[0];
@@ -218,8 +247,8 @@ async fn complete(
     image.meta.set_some(&KEEPS_DIGEST, keep_digest.then_some(true));
     let mut image = job.view.store.compose_with(image, slots, kept, &platform.selected.indexes)?;
     let mut artifacts = Vec::new();
-    if taken.iter().any(|(want, _)| want.referrers || want.verify_key.is_some()) {
-        artifacts = Box::pin(referrers::bring(job, finder, &mut image, taken)).await?;
+    if !signed.is_empty() {
+        artifacts = Box::pin(signed::bring(job, finder, &mut image, &signed)).await?;
     }
     artifacts.push(image);
     Ok(artifacts)

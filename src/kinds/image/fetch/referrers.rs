@@ -1,29 +1,24 @@
-//! Fetches an image's referrers, which are its signatures, attestations and SBOMs, and checks its
-//! signature.
+//! Fetches an image's referrers, which are its signatures, attestations and SBOMs.
 //!
 //! They are found through the registry's referrers API, and through cosign's tags such as
 //! `sha256-<digest>.sig`.
 //!
-//! `download` does this for a list entry with `referrers: true` or `verify:`, so that a cluster behind the
+//! `download` does this for `referrers: true` and for `verify:`, so that a cluster behind the
 //! air gap can still verify the image. A referrer's *subject* is the OCI manifest that it is about.
 
 use std::collections::{BTreeSet, HashSet};
 
 use futures_util::future::try_join_all;
 
-use super::platform::FetchedPlatform;
-use crate::crypto::cosign::PublicKey;
 use crate::fetch::job::Job;
 use crate::fetch::layers;
-use crate::kinds::image::entry::Image;
-use crate::kinds::image::record::{self, ReferrerCheck};
-use crate::kinds::image::signatures;
+use crate::kinds::image::{record, signatures};
 use crate::model::digest::Digest;
 use crate::model::manifest::{self, MAX_DEPTH, Manifest};
 use crate::model::reference::Reference;
-use crate::net::failure::{Cause, Failure, Fault};
+use crate::net::failure::{Failure, Fault};
 use crate::net::registry::{Finder, Repository};
-use crate::plan::want::Want;
+use crate::store::signed::Build;
 use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
 
@@ -31,90 +26,78 @@ use crate::util::error::{Error, Result};
 const COSIGN_TAGS: [&str; 3] = ["sig", "att", "sbom"];
 const MAX_REFERRERS: usize = 10_000;
 
-/// Brings the referrers of `image` into the store, and returns their artifacts. Fails if the list names a
-/// key that has not signed the image.
-///
-/// The image's `meta` notes whose referrers were asked for, so they are asked for only once, and again at
-/// each `--update`.
-pub async fn bring(
-    job: &Job,
-    finder: &Finder<'_>,
-    image: &mut Artifact,
-    taken: &[(&Want<Image>, FetchedPlatform)],
-) -> Result<Vec<Artifact>, Failure> {
-    let mut referrers = Vec::new();
-    let mut asked = HashSet::new();
-    for (want, platform) in taken.iter().filter(|(want, _)| want.referrers || want.verify_key.is_some()) {
-        let manifest = platform.selected.part.manifest.digest();
-        let subjects = signatures::subjects(platform.pin.digest, manifest);
-        let mut check = ReferrerCheck::Listed;
-        let key = match &want.verify_key {
-            Some(location) => {
-                let pem = crate::util::text::decode(&job.small_file(location).await?, &location.to_string())?;
-                check = ReferrerCheck::SignedBy(Digest::of(pem.as_bytes()).short());
-                image.meta.set(&record::signer(&manifest), location.name());
-                Some((PublicKey::from_pem(&pem).map_err(|error| error.context(location))?, location))
-            }
-            None => None,
-        };
-        let mark = record::referrer_check(&manifest);
-        let held = job.view.held(Kind::Image, &image.name).filter(|held| held.root == image.root);
-        let checked =
-            held.and_then(|held| held.meta.get(&mark)).filter(|earlier| *earlier == check || key.is_none());
-        let whole = held.is_some_and(|held| {
-            signatures::held(&job.view, held, &manifest, &subjects, want.aliases(&job.owners)).is_some()
-        });
-        // Nothing is asked again if an earlier download made this check, the store still has all that it
-        // found, and `--update` does not name the image.
-        let done = checked.is_some() && whole && !want.is_moved_by(&job.options.update);
-        image.meta.set(&mark, checked.unwrap_or(check));
-        if done {
-            continue;
-        }
-        let mut open: Vec<(Digest, usize)> = subjects.iter().map(|subject| (*subject, 0)).collect();
-        while let Some((subject, depth)) = open.pop() {
-            if !asked.insert(subject) {
+/// One build of an image or an OCI chart, and where its referrers are.
+pub struct Subject<'a> {
+    /// The referrers are named in the repository of this.
+    pub name: &'a Reference,
+    /// The image's other names, in whose repositories the referrers are served too.
+    pub aliases: Vec<&'a Reference>,
+    pub sources: &'a [Reference],
+    pub build: Build,
+    /// `--update` names it, so its referrers are asked for again.
+    pub is_updated: bool,
+}
+
+/// Fetches the referrers of one record's builds. An index that they share is asked about once.
+pub struct ReferrerFetch<'a> {
+    job: &'a Job,
+    finder: &'a Finder<'a>,
+    asked: HashSet<Digest>,
+    found: Vec<Artifact>,
+}
+
+impl<'a> ReferrerFetch<'a> {
+    pub fn new(job: &'a Job, finder: &'a Finder<'a>) -> Self {
+        Self { job, finder, asked: HashSet::new(), found: Vec::new() }
+    }
+
+    /// Whether an earlier download has asked for the subject's referrers, the store still has all that it
+    /// found, and `--update` does not name the subject.
+    pub fn has_all(&self, image: &Artifact, subject: &Subject<'_>) -> bool {
+        let view = &self.job.view;
+        let held = view.held(image.kind, &image.name).filter(|held| held.root == image.root);
+        let is_whole =
+            |held| signatures::held(view, held, subject.build, subject.aliases.iter().copied()).is_some();
+        !subject.is_updated && held.is_some_and(is_whole)
+    }
+
+    /// Brings the subject's referrers into the store, notes them in `image`, and returns them. Their own
+    /// referrers are brought too.
+    pub async fn bring(
+        &mut self,
+        image: &mut Artifact,
+        subject: &Subject<'_>,
+    ) -> Result<Vec<&Artifact>, Failure> {
+        let digests = subject.build.subjects();
+        let mut open = Vec::from_iter(digests.iter().map(|digest| (*digest, 0)));
+        while let Some((digest, depth)) = open.pop() {
+            if !self.asked.insert(digest) {
                 continue;
             }
-            let found =
-                referrers_of(job, finder, image, &want.reference, platform, subject, depth == 0).await?;
+            let found = referrers_of(self.job, self.finder, image, subject, digest, depth == 0).await?;
             // An SBOM may be signed in turn.
-            open.extend(
-                found.iter().filter(|_| depth < MAX_DEPTH).map(|referrer| (referrer.root.digest, depth + 1)),
-            );
-            referrers.extend(found);
-            if referrers.len() > MAX_REFERRERS {
-                return Err(Error::failed(format!(
-                    "it has more than the limit of {MAX_REFERRERS} referrers"
-                ))
-                .into());
+            if depth < MAX_DEPTH {
+                open.extend(found.iter().map(|referrer| (referrer.root.digest, depth + 1)));
+            }
+            self.found.extend(found);
+            if self.found.len() > MAX_REFERRERS {
+                let message = format!("it has more than the limit of {MAX_REFERRERS} referrers");
+                return Err(Error::failed(message).into());
             }
         }
-        let about = Vec::from_iter(
-            referrers
-                .iter()
-                .filter(|referrer| referrer.subject.is_some_and(|subject| subjects.contains(&subject))),
-        );
-        image.meta.set_items(
-            &record::referrers_found(&manifest),
-            BTreeSet::from_iter(about.iter().map(|referrer| referrer.root.digest)),
-        );
-        if let Some((key, location)) = key
-            && !about
-                .iter()
-                .any(|referrer| signatures::signed(&job.view.store, &key, referrer).unwrap_or(false))
-        {
-            let said = if about.is_empty() {
-                "it has no signature".to_owned()
-            } else {
-                format!("it is not signed by {location}")
-            };
-            return Err(Fault::said(Cause::Unusable, said)
-                .hint("check the key under `verify:`, and that the image is the publisher's")
-                .into());
-        }
+        let is_direct = |referrer: &&Artifact| referrer.subject.is_some_and(|of| digests.contains(&of));
+        let direct = Vec::from_iter(self.found.iter().filter(is_direct));
+        let manifest = &subject.build.manifest;
+        image.meta.mark(&record::referrers_asked(manifest));
+        let found = BTreeSet::from_iter(direct.iter().map(|referrer| referrer.root.digest));
+        image.meta.set_items(&record::referrers_found(manifest), found);
+        Ok(direct)
     }
-    Ok(referrers)
+
+    /// The records of all that was brought.
+    pub fn into_records(self) -> Vec<Artifact> {
+        self.found
+    }
 }
 
 /// Fetches the referrers of the manifest `subject` from the first source that has any. With `tags`,
@@ -125,11 +108,11 @@ async fn referrers_of(
     job: &Job,
     finder: &Finder<'_>,
     image: &Artifact,
-    name: &Reference,
-    taken: &FetchedPlatform,
+    taken: &Subject<'_>,
     subject: Digest,
     tags: bool,
 ) -> Result<Vec<Artifact>, Failure> {
+    let name = taken.name;
     let mut failure = Failure::default();
     let mut none = false;
     let found = failure.try_each(taken.sources.iter().enumerate(), async |(position, source)| {

@@ -50,7 +50,10 @@ pub async fn write(
         wants = twins.flat_map(|twin| listed(&known, &twin, None)).collect();
     }
     // Add an entry if the image is not listed, or is listed without the referrers that a client has pulled.
-    if wants.is_empty() || (signed && wants.iter().any(|want| !want.referrers && want.verify_key.is_none())) {
+    let rules = &known.needs.plan.signature_rules;
+    if wants.is_empty()
+        || (signed && wants.iter().any(|want| !want.referrers && want.demands(rules).is_empty()))
+    {
         let plain = NewEntry::new("images", image.to_string());
         let mut entries = guess.map_or_else(|| vec![plain], |guess| guess.entries("images", "ref", arches));
         for entry in entries.iter_mut().filter(|_| signed) {

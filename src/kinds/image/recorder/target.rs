@@ -19,6 +19,7 @@ use crate::plan::want::Want;
 use crate::recording::{Known, Session, any_had, is_by_hand, wants};
 use crate::store::names::Lookup;
 use crate::store::{Artifact, View};
+use crate::util::error::Error;
 use crate::util::fs::blocking;
 
 /// An image name that a client asked for, with the manifest that it stands for and where to get the rest.
@@ -83,10 +84,15 @@ impl ResolvedName {
         // With these options, the right manifest is known only once the whole image is downloaded and
         // checked. The same holds where the architectures have different pins or images, since the store then
         // makes the index.
-        let is_checked =
-            |want: &Want<Image>| want.verify_key.is_some() || want.sha1.is_some() || want.allow_mismatch;
+        let is_checked = |want: &Want<Image>| want.sha1.is_some() || want.allow_mismatch;
         let mut digest = None;
-        if pins.len() > 1 || wants.iter().any(|want| want.per_arch || is_checked(want)) {
+        let is_demanded =
+            wants.iter().any(|want| !want.demands(&known.needs.plan.signature_rules).is_empty());
+        // A signature's own tag needs no signature.
+        if is_demanded && image.tag.as_deref().and_then(signed_digest).is_none() {
+            let likely = image.digest.or(pins.first().copied()).or(stored.map(origin_of));
+            digest = Some(Box::pin(verified(session, &client, &image, &wants, likely)).await?);
+        } else if pins.len() > 1 || wants.iter().any(|want| want.per_arch || is_checked(want)) {
             let plan = Plan { images: wants.clone(), ..known.needs.plan.blank() };
             any_had(&session.download(plan, client.clone()).await?)?;
             digest = held(&session.known().await?.view, &wants[0].reference).map(|held| held.tagged().digest);
@@ -107,8 +113,7 @@ impl ResolvedName {
         };
         // Move the source that answered to the front.
         sources[..=position].rotate_right(1);
-        let is_chart = origin.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE);
-        let chart = is_chart.then(|| charts::in_registry(&image, &config)).flatten();
+        let chart = chart_in(&image, &origin, &config);
         Ok(Self { image, origin, descriptor, sources, client, pin_from, chart })
     }
 
@@ -128,6 +133,51 @@ impl ResolvedName {
             None => self.origin.subject.as_ref().map(|subject| subject.digest),
         }
     }
+}
+
+/// Downloads what must be signed before a client gets any of it, and returns the digest that has passed.
+/// `likely` is the digest that the name is pinned to or stored with.
+async fn verified(
+    session: &dyn Session,
+    client: &Client,
+    image: &Reference,
+    wants: &[Want<Image>],
+    likely: Option<Digest>,
+) -> Result<Digest, Failure> {
+    let known = session.known().await?;
+    let all = sources(&known.needs.plan.mirrors, &wants[0]);
+    let all = Vec::from_iter(all.into_iter().map(|source| source.reference));
+    // If the manifest cannot be read, the download says why.
+    let part = read(session, client, &all, likely, None).await.ok().map(|(_, part)| part);
+    if let Some(PlatformManifest { manifest, .. }) = &part
+        && image.tag.is_none()
+        && manifest.subject.is_some()
+        && !(manifest.is_image() || manifest.is_index())
+    {
+        // It is a signature or another referrer, which no node can run.
+        return Ok(manifest.digest());
+    }
+    match part.and_then(|part| chart_in(image, &part.manifest, &part.config)) {
+        Some(chart) if wants.iter().all(|want| !want.is_listed) => {
+            charts::pull_from_registry(session, client.clone(), image, &chart, false).await?;
+        }
+        _ => {
+            let plan = Plan { images: wants.to_vec(), ..known.needs.plan.blank() };
+            any_had(&session.download(plan, client.clone()).await?)?;
+        }
+    }
+    let known = session.known().await?;
+    let stored = held(&known.view, &wants[0].reference).map(|held| held.tagged().digest);
+    Ok(image
+        .digest
+        .or(stored)
+        .ok_or_else(|| Error::failed(format!("the store does not answer for {image}")))?)
+}
+
+/// The chart that a manifest is, if `serve` would have it under this name.
+fn chart_in(image: &Reference, manifest: &Manifest, config: &[u8]) -> Option<Metadata> {
+    let is_chart = manifest.config.as_ref().is_some_and(|config| config.media_type == helm::CONFIG_TYPE);
+    is_chart.then(|| charts::in_registry(image, config)).flatten()
 }
 
 /// The digest in a tag such as `sha256-….sig`.

@@ -37,7 +37,7 @@ spec:
 fn hauler_annotations_are_defaults_and_what_is_lost_has_its_line() {
     let (plan, warnings) = Folder::of(&[("haul.yaml", HAULER)]).read("haul.yaml");
     assert_eq!(images(&plan), ["hub.example/org/app:1 arm64 [apps]", "quay.io/org/db:2 amd64 [apps]"]);
-    assert!(plan.images[0].referrers && plan.images[0].verify_key.is_some() && !plan.images[1].referrers);
+    assert!(plan.images[0].referrers && plan.images[0].verify.len() == 1 && !plan.images[1].referrers);
     assert_eq!(
         lines(&plan.charts, |chart| chart.label()),
         ["app:1.10 amd64 [apps]", "app:1.10 arm64 [apps]"]
