@@ -19,6 +19,7 @@ use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Client, Request};
 use crate::net::registry::Repository;
+use crate::routes::{ACCESS_BY_USER, ACCESS_HEADER, ACCESS_WITHHOLDS};
 use crate::store::names::Style;
 use crate::util::error::{Error, Result};
 use crate::util::sync::Memo;
@@ -39,6 +40,8 @@ pub struct Registry<'a> {
     pub style: Style,
     /// Whether it is `stowage serve`, which has more routes than `/v2/`.
     pub ours: bool,
+    /// What `stowage serve` has said in its [`ACCESS_HEADER`].
+    access: Option<String>,
     manifests: Memo<(Name, String), Result<Arc<Manifest>, Fault>>,
     blobs: Memo<(Name, Digest), Result<(), Fault>>,
 }
@@ -70,14 +73,23 @@ impl<'a> Registry<'a> {
     pub async fn connect(client: &'a Client, address: &str, style: Style) -> Result<Self> {
         let (url, prefix) = locate(address, client).await?;
         let hello = Request { scope: Some(String::new()), ..Request::get(url.child("v2/")) };
-        if let Err(fault) = client.send(&hello).await {
+        let greeting = client.send(&hello).await.map_err(|fault| {
             let hint = "check the address, and that a proxy is not in the way; for TLS see --ca-file and --plain-http";
-            return Err(Error::from(fault)
-                .context(format!("the registry at {url} does not answer"))
-                .hint(hint));
-        }
+            Error::from(fault).context(format!("the registry at {url} does not answer")).hint(hint)
+        })?;
+        let access = greeting.header(ACCESS_HEADER).map(str::to_owned);
+        drop(greeting);
         let ours = client.get(&url.child("healthz"), 16).await.is_ok_and(|body| body == "ok\n");
-        Ok(Self { client, url, prefix, style, ours, manifests: Memo::default(), blobs: Memo::default() })
+        Ok(Self {
+            client,
+            url,
+            prefix,
+            style,
+            ours,
+            access,
+            manifests: Memo::default(),
+            blobs: Memo::default(),
+        })
     }
 
     /// Whether this registry serves only `/v2/`. If so, reports that the kind `noun` was not checked.
@@ -95,6 +107,25 @@ impl<'a> Registry<'a> {
             report.not_checked(what);
         }
         !self.ours
+    }
+
+    /// Says what the server's rights mean for the report. This registry's failures start at `first_failure`.
+    pub fn explain_access(&self, report: &mut Report, first_failure: usize) {
+        let cause = match self.access.as_deref() {
+            Some(ACCESS_BY_USER) => {
+                report
+                    .not_checked("what other users of the server may read (run this with the nodes' login)");
+                "the server gives a user only what `read:` in its access file matches"
+            }
+            Some(ACCESS_WITHHOLDS) => {
+                "the server refuses what upstream gave only to a login, until it has --htpasswd or --anonymous-read"
+            }
+            _ => return,
+        };
+        let failures = report.missing.iter_mut().skip(first_failure);
+        for finding in failures.filter(|finding| finding.reason == Reason::NotServed.name()) {
+            finding.hint = Some(format!("{cause}; if that is not the cause, the store lacks it"));
+        }
     }
 
     /// Asks about many items at once.

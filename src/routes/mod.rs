@@ -19,6 +19,13 @@ pub const HTML: &str = "text/html; charset=utf-8";
 pub const JSON: &str = "application/json";
 pub const YAML: &str = "application/yaml";
 
+/// A header of the answer to `/v2/`. It tells `preflight` that some clients do not get all that the store has.
+pub const ACCESS_HEADER: &str = "stowage-access";
+/// Its value if what a client may read depends on its user.
+pub const ACCESS_BY_USER: &str = "by-user";
+/// Its value if the store has artifacts that need a login, and the server asks for none.
+pub const ACCESS_WITHHOLDS: &str = "withholds";
+
 /// The largest body of a POST that only reads, such as Git's list of wanted commits.
 pub const MAX_QUERY_SIZE: usize = 16 << 20;
 

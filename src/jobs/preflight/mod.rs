@@ -197,7 +197,9 @@ async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Repo
     };
     report.checked.against.push("registry");
     report.not_checked("the bytes of the served layers, files and packages (`stowage verify` on the server)");
+    let first_failure = report.missing.len();
     for kind in kinds::ALL {
         kind.ask(needs, registry, report).await;
     }
+    registry.explain_access(report, first_failure);
 }

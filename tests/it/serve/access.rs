@@ -15,7 +15,7 @@ fn status(server: &Server, method: Method, path: &str, login: Option<(&str, &str
 fn without_the_password_every_route_but_the_probes_is_refused_by_every_method() {
     let (site, _) = Site::with_app();
     site.add_users(&[("alice", "sé:cret")]);
-    let server = site.serve("--htpasswd users --allow-push");
+    let server = site.serve("--htpasswd users --allow-push --writer alice");
 
     let routes = "/ /v2 /v2/ /v2/_catalog /v2/_token /v2/org/app/manifests/1 /v2/a/blobs/uploads/ /files/a/b /deb/a/b \
                   /rpm/a/b /keys/stowage.asc /charts/index.yaml /epirepo /metrics /misses.yml /healthz/x //healthz /other";
@@ -36,7 +36,7 @@ fn without_the_password_every_route_but_the_probes_is_refused_by_every_method() 
 }
 
 #[test]
-fn a_changed_file_is_taken_up_and_a_broken_one_is_not() {
+fn a_changed_file_is_taken_up_and_a_bad_line_ends_its_users_old_password() {
     let (site, _) = Site::with_app();
     site.add_users(&[("alice", "old")]);
     let server = site.serve("--htpasswd users");
@@ -49,7 +49,7 @@ fn a_changed_file_is_taken_up_and_a_broken_one_is_not() {
 
     site.write("users", "alice:$apr1$salt$hash\n");
     wait_until(|| server.log().contains("users:1: the password is not hashed with bcrypt"));
-    assert!(signs_in("new"));
+    assert!(!signs_in("new"));
     site.run("serve --listen 127.0.0.1:0 --htpasswd users").exits(2).says("htpasswd -B").never_says("salt");
 }
 
@@ -57,7 +57,7 @@ fn a_changed_file_is_taken_up_and_a_broken_one_is_not() {
 fn anonymous_read_opens_reading_and_nothing_else() {
     let (site, _) = Site::with_app();
     site.add_users(&[("alice", "secret")]);
-    let server = site.serve("--htpasswd users --anonymous-read --allow-push");
+    let server = site.serve("--htpasswd users --anonymous-read --allow-push --writer alice");
     let uploads = "/v2/site/app/blobs/uploads/";
 
     server.pull("org/app:1", "amd64");

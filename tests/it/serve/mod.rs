@@ -12,6 +12,7 @@ mod push;
 mod push_names;
 mod push_rights;
 mod registry;
+mod rights;
 mod tls;
 
 use std::sync::atomic::{AtomicBool, Ordering};

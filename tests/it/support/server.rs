@@ -37,11 +37,14 @@ impl Sandbox {
 
     fn start(&self, verb: &str, arguments: &str) -> Server {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let mut command = self.command(&format!("{verb} --listen 127.0.0.1:0 {arguments}"));
+        let listen = if arguments.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
+        let mut command = self.command(&format!("{verb} {listen} {arguments}"));
         let mut child = command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let url = line.trim().strip_prefix("listening on ").unwrap_or_default().to_owned();
+        // A server that listens on every address is asked on loopback too.
+        let url =
+            line.trim().strip_prefix("listening on ").unwrap_or_default().replace("0.0.0.0", "127.0.0.1");
         let server = Server { child, url, log, client: client().build().unwrap() };
         assert!(!server.url.is_empty(), "{verb} did not start: {line}{}", server.log());
         server

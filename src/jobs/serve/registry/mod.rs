@@ -26,7 +26,7 @@ use crate::model::digest::Digest;
 use crate::model::endpoint::Endpoint;
 use crate::model::manifest::Descriptor;
 use crate::model::reference::{is_repository, is_tag};
-use crate::routes::{Content, JSON, Refusal};
+use crate::routes::{ACCESS_BY_USER, ACCESS_HEADER, ACCESS_WITHHOLDS, Content, JSON, Refusal};
 use crate::store::View;
 use crate::store::names::{Lookup, Repo};
 use crate::util::wording::excerpt;
@@ -60,7 +60,7 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     let reads = matches!(request.method, Method::GET | Method::HEAD);
     let caller = Caller::of(request);
     match path {
-        "" if reads => return Ok(respond::text(StatusCode::OK, JSON, "{}".into())),
+        "" if reads => return hello(app, caller).await,
         "_catalog" if reads => return listing::catalog(&*app.seen_by(caller).await?, request),
         "" | "_catalog" => return Err(Refusal::unsupported("this can only be read")),
         _ => {}
@@ -103,6 +103,18 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
         Endpoint::Tags if reads => call.tags(),
         _ => Err(Refusal::unsupported(READ_ONLY)),
     }
+}
+
+/// Answers `/v2/` itself.
+async fn hello(app: &App, caller: &Caller) -> Reply {
+    let mut response = respond::text(StatusCode::OK, JSON, "{}".into());
+    let header = HeaderName::from_static(ACCESS_HEADER);
+    if app.access.guards_reads() && app.access.has_file() {
+        respond::set(&mut response, header, ACCESS_BY_USER);
+    } else if app.sight_of(caller).await?.with_withheld.is_some() {
+        respond::set(&mut response, header, ACCESS_WITHHOLDS);
+    }
+    Ok(response)
 }
 
 /// Parses a digest strictly, as the registry API spells it: `sha256:` and 64 digits make 71 characters.
