@@ -48,7 +48,8 @@ YAML
 quietly stowage download -r list.yml --mirror "*=$REGISTRY"
 password='p@ss:"w%41/#'
 htpasswd -Bbn node "$password" >users
-start_serve serve --tls auto --state state --san repo.test --htpasswd users --allow-push
+htpasswd -Bbn ci secret >>users
+start_serve serve --tls auto --state state --san repo.test --htpasswd users --allow-push --writer ci
 host=repo.test:${SERVE##*:}
 
 for path in / /v2/ /v2/_catalog /v2/calico/cni/manifests/v3 /v2/a/blobs/uploads/ /files/a/b /deb/debian/dists/debian/InRelease \
@@ -77,8 +78,9 @@ refused 'not found' pull ghcr.io/not/held:1
 eventually grep -q 'ns=ghcr.io 404' serve.log
 ctr images tag quay.io/calico/cni:v3 "$host/site/cni:1" >/dev/null
 quietly pull --all-platforms quay.io/calico/cni:v3
-quietly ctr images push --hosts-dir /etc/containerd/certs.d "$host/site/cni:1"
-pass "containerd pulls quay.io/calico/cni:v3 by that name, pushes, and does not go upstream after a miss"
+refused 403 ctr images push --hosts-dir /etc/containerd/certs.d "$host/site/cni:1"
+SSL_CERT_FILE=$WORK/state/ca.crt quietly ctr images push --user ci:secret "$host/site/cni:1"
+pass "containerd pulls quay.io/calico/cni:v3 by that name, pushes only as a writer, and does not go upstream after a miss"
 
 quietly podman pull --arch arm64 quay.io/calico/cni:v3
 quietly podman pull docker.io/library/app:1

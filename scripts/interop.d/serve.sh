@@ -17,7 +17,7 @@ mv app store
 quietly stowage export --store next -o next.tar
 
 htpasswd -Bbn alice secret >users
-start_serve pushes --tls auto --state state --htpasswd users --anonymous-read --allow-push
+start_serve pushes --tls auto --state state --htpasswd users --anonymous-read --allow-push --writer alice
 export SSL_CERT_FILE=$WORK/state/ca.crt
 host=$SERVE
 refused UNAUTHORIZED crane copy "$REGISTRY/org/next:1" "$host/site/crane:1"
