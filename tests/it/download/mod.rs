@@ -10,6 +10,7 @@ mod lock;
 mod manifests;
 mod referrers;
 mod referrers_api;
+mod rules;
 mod sign_in;
 mod store;
 mod transport;

@@ -20,11 +20,11 @@ fn artifact(media_type: &str, content: &str, change: impl FnOnce(&mut Value)) ->
     }
 }
 
-fn tag(image: &Image) -> String {
+pub fn tag(image: &Image) -> String {
     image.digest().replace(':', "-")
 }
 
-fn signature(key: &KeyPair, signed: &Image) -> Image {
+pub fn signature(key: &KeyPair, signed: &Image) -> Image {
     let payload = json!({"critical": {"image": {"docker-manifest-digest": signed.digest()}}}).to_string();
     let signature = STANDARD.encode(key.sign(payload.as_bytes()).unwrap());
     artifact("application/vnd.dev.cosign.simplesigning.v1+json", &payload, |json| {
