@@ -195,6 +195,22 @@ fn an_update_to_an_unsigned_build_leaves_the_signed_one() {
 }
 
 #[test]
+fn the_signature_of_one_platform_stands_for_no_other() {
+    let site = Site::new();
+    let image = Image::multi(&BOTH, "app");
+    site.sandbox.list("images", &[&site.upstream.push("app:1", &image)]);
+    site.sigstore.publish(&site.upstream, "app", &image.children[1], SignatureForm::Tag, Keyless::default());
+    site.run("download --arch amd64").ok();
+    site.rules(&[("app", &publisher())]);
+    site.run("download").exits(1);
+    site.run("download --arch all").exits(1);
+    site.run("download --arch arm64").ok();
+    site.run("preflight --store store --arch arm64").ok();
+    site.run("preflight --store store --arch amd64").exits(1).says("it has no signature");
+    site.run("list").ok().says("for arm64 only");
+}
+
+#[test]
 fn a_rule_holds_for_an_oci_chart() {
     let site = Site::new();
     let chart = oci_chart("web", "1.0.0");
@@ -240,7 +256,8 @@ fn record_serves_only_what_meets_the_rules() {
     server.pull(&format!("{}/app:1", site.upstream.host()), "arm64");
     server.body(&site.path(&format!("app/manifests/{}.sig", tag(&image))));
     server.body(&site.path("charts/web/manifests/1.0.0"));
-    for unsigned in ["app/manifests/2", "charts/web/manifests/2.0.0"] {
+    let by_digest = format!("app/manifests/{}", Image::multi(&BOTH, "app:2").digest());
+    for unsigned in ["app/manifests/2", &by_digest, "charts/web/manifests/2.0.0"] {
         let refusal = server.get(&site.path(unsigned)).text().unwrap();
         assert!(refusal.contains("it has no signature"), "{refusal}");
     }
@@ -257,7 +274,7 @@ fn the_far_side_sees_who_signed_and_verifies_it_anew() {
     site.run("export --listed --arch arm64 -o bundle.tar").ok();
     std::fs::remove_dir_all(site.sandbox.path("requirements")).unwrap();
     site.run("import bundle.tar --store far").ok();
-    site.run("gc --unlisted --imported --all --store far").ok();
+    site.run("gc --unlisted --imported --all --yes --store far").ok();
     site.run("preflight --imported --store far").ok();
 
     site.run("list --store far").ok().says(&format!("signed by {}", Keyless::IDENTITY));
@@ -271,7 +288,7 @@ fn the_far_side_sees_who_signed_and_verifies_it_anew() {
 
     // The record has its own copy of the trusted root.
     site.run("remove --store far *root.json").ok();
-    site.run("gc --drop-rollback --store far").ok();
+    site.run("gc --yes --drop-rollback --store far").ok();
     assert_eq!(site.run("verify --store far --json").ok().json()["signed"], 1);
 
     let index = site.sandbox.read("far/index.json");

@@ -172,7 +172,12 @@ fn signed_build<'a>(
         build,
         is_updated: want.is_moved_by(&job.options.update),
     };
-    Some(SignedBuild { subject, signable: build.signable(platform.selected.parts().count()), demands })
+    // `--arch all` also stores platforms that no want stands for, and only the index's signature covers those.
+    let signable = match job.options.all_platforms && want.only.is_none() {
+        true => [build.origin].into(),
+        false => build.signable(platform.selected.parts().count()),
+    };
+    Some(SignedBuild { subject, signable, demands })
 }
 
 /// Fetches what the image needs beyond its architectures, and returns the artifacts of the image and its

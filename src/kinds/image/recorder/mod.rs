@@ -26,8 +26,8 @@ use crate::plan::Plan;
 use crate::plan::want::Want;
 use crate::recording::flights::Flights;
 use crate::recording::relay::{Recording, Relayed, Request};
-use crate::recording::{Known, Recorder, Session, any_had, is_by_hand, wants};
-use target::{ResolvedName, held, listed};
+use crate::recording::{Known, Recorder, Session, is_by_hand, wants};
+use target::{ResolvedName, download_images, held, listed};
 use trail::Trail;
 
 /// The images' part of one `stowage record` session.
@@ -136,7 +136,7 @@ async fn download(
     let own_or_new =
         |new: Want<Image>| listed.iter().find(|want| want.arch == new.arch).cloned().unwrap_or(new);
     plan.images.extend(wants(&item, arches).into_iter().map(own_or_new));
-    any_had(&session.download(plan, target.client.clone()).await?)
+    download_images(&*session, plan, target.client.clone()).await
 }
 
 impl Recorder for ImageRecorder {

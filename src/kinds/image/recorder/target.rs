@@ -18,7 +18,7 @@ use crate::plan::Plan;
 use crate::plan::want::Want;
 use crate::recording::{Known, Session, any_had, is_by_hand, wants};
 use crate::store::names::Lookup;
-use crate::store::{Artifact, View};
+use crate::store::{Artifact, Kind, View};
 use crate::util::error::Error;
 use crate::util::fs::blocking;
 
@@ -94,7 +94,7 @@ impl ResolvedName {
             digest = Some(Box::pin(verified(session, &client, &image, &wants, likely)).await?);
         } else if pins.len() > 1 || wants.iter().any(|want| want.per_arch || is_checked(want)) {
             let plan = Plan { images: wants.clone(), ..known.needs.plan.blank() };
-            any_had(&session.download(plan, client.clone()).await?)?;
+            download_images(session, plan, client.clone()).await?;
             digest = held(&session.known().await?.view, &wants[0].reference).map(|held| held.tagged().digest);
         }
         let digest = image.digest.or(digest).or(pins.first().copied()).or(stored.map(origin_of));
@@ -163,7 +163,7 @@ async fn verified(
         }
         _ => {
             let plan = Plan { images: wants.to_vec(), ..known.needs.plan.blank() };
-            any_had(&session.download(plan, client.clone()).await?)?;
+            download_images(session, plan, client.clone()).await?;
         }
     }
     let known = session.known().await?;
@@ -172,6 +172,14 @@ async fn verified(
         .digest
         .or(stored)
         .ok_or_else(|| Error::failed(format!("the store does not answer for {image}")))?)
+}
+
+/// Downloads a plan of one image. Fails unless some architecture of it was had.
+pub async fn download_images(session: &dyn Session, plan: Plan, client: Client) -> Result<(), Failure> {
+    let mut outcomes = session.download(plan, client).await?;
+    // The download may bring a trusted root too, whose success says nothing of the image.
+    outcomes.retain(|outcome| outcome.kind == Kind::Image);
+    any_had(&outcomes)
 }
 
 /// The chart that a manifest is, if `serve` would have it under this name.
