@@ -150,6 +150,7 @@ async fn of_imported(
     report.checked.against.retain(|what| seen.insert(*what));
     if inputs.registry.is_some() {
         report.not_checked("that the registry serves anything but the images (-r)");
+        report.not_checked("that the registry serves the images' signatures (-r)");
     }
     report.not_checked("what was waived or warned of where the bundle was made");
     // Behind the air gap nothing can be downloaded, so point to a bundle instead.
