@@ -63,6 +63,10 @@ pub struct Args {
     #[arg(long, value_name = "KEY", env = "STOWAGE_SIGN")]
     sign: Option<PathBuf>,
 
+    /// Read the key's passphrase from this file [default: $STOWAGE_SIGN_PASSPHRASE, else ask]
+    #[arg(long, value_name = "FILE", env = "STOWAGE_SIGN_PASSPHRASE_FILE")]
+    passphrase_file: Option<PathBuf>,
+
     /// Say how large the bundle would be, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -114,7 +118,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             Error::invalid("the bundle and --json cannot both go to standard output").hint("use -o FILE")
         );
     }
-    let key = args.sign.as_deref().map(SigningKey::read).transpose()?;
+    let read_key =
+        |path: &Path| SigningKey::read(path, || super::passphrase::read(path, args.passphrase_file.as_deref()));
+    let key = args.sign.as_deref().map(read_key).transpose()?;
     let selection = super::list::selection(&args.choice)?;
     let store = args.store.store.existing()?;
     let listed = args.listed.then(|| args.listed(&store, console)).transpose()?;

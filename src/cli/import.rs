@@ -1,17 +1,16 @@
 //! `stowage import`: the flags and output of `jobs::bundle::import`, and of `jobs::upkeep::rollback` for
 //! `--rollback`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::console::Console;
 use super::flags::StoreFlag;
-use crate::crypto::cosign::PublicKey;
-use crate::jobs::bundle::import;
-use crate::jobs::bundle::importer::{Key, Options};
+use crate::jobs::bundle::{import, trust};
+use crate::jobs::bundle::importer::Options;
 use crate::jobs::upkeep::rollback;
 use crate::model::reference::Reference;
 use crate::store::changes::Changes;
-use crate::util::error::{Class, Origin, Result};
+use crate::util::error::Result;
 use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
@@ -23,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     store: StoreFlag,
 
-    /// Refuse what this public key did not sign; repeatable, and any one key is enough
+    /// Refuse what this public key did not sign; repeatable. It only narrows what `stowage trust` allows
     #[arg(long, value_name = "KEY", env = "STOWAGE_VERIFY_KEY")]
     verify_key: Vec<PathBuf>,
 
@@ -31,8 +30,12 @@ pub struct Args {
     #[arg(long, value_name = "REF")]
     name: Option<String>,
 
+    /// Take the sources even if they move a name back to older content
+    #[arg(long)]
+    allow_older: bool,
+
     /// Bring back the state before the last import
-    #[arg(long, conflicts_with_all = ["files", "name"])]
+    #[arg(long, conflicts_with_all = ["files", "name", "allow_older"])]
     rollback: bool,
 }
 
@@ -43,8 +46,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     // Refuse a malformed `--name` before any source is read.
     args.name.as_deref().map(str::parse::<Reference>).transpose().map_err(|error| error.context("--name"))?;
-    let keys = args.verify_key.iter().map(|path| read_key(path)).collect::<Result<_>>()?;
-    let report = import::import(&args.store.store, &args.files, &Options { keys, name: args.name }, console)?;
+    let keys = args.verify_key.iter().map(|path| trust::read_keys(path)).collect::<Result<Vec<_>>>()?;
+    let options = Options { keys: keys.concat(), name: args.name, allow_older: args.allow_older };
+    let report = import::import(&args.store.store, &args.files, &options, console)?;
     console.result(true, &report, || {
         let blobs = count(report.settled.blobs, "new blob");
         let bytes = size(report.settled.size);
@@ -56,14 +60,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             let before = need.before.map(|before| format!("; it had {before}")).unwrap_or_default();
             format!("\nThe need `{}` now has {}{before}.", need.label, count(need.artifacts, "artifact"))
         }));
-        format!("{}; {blobs} ({bytes}{resumed}).{needs}", text(&report.changes, "Imported"))
+        let sources = String::from_iter(report.sources.iter().map(|source| format!("\nFrom {source}.")));
+        format!("{}; {blobs} ({bytes}{resumed}).{sources}{needs}", text(&report.changes, "Imported"))
     })
-}
-
-fn read_key(path: &Path) -> Result<Key> {
-    let public = PublicKey::from_pem(&crate::util::text::read(path, 1 << 20)?)
-        .map_err(|error| error.with_class(Class::Invalid).at(Origin::new(path.display().to_string(), 0)))?;
-    Ok(Key { name: path.file_name().unwrap_or_default().display().to_string(), public })
 }
 
 /// A line for each changed name, and then the totals after `verb`.

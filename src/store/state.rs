@@ -32,7 +32,7 @@ pub trait StateBlobs {
     fn stage_linked(&self, bytes: Vec<u8>) -> Link;
 }
 
-/// A document that a job keeps in the store. The store commits, verifies and copies it, and does not read it.
+/// A document that a job keeps in the store, which commits, verifies and copies it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
@@ -40,6 +40,8 @@ pub enum Part {
     Needs,
     /// The way back from the last import.
     Rollback,
+    /// The keys whose bundles the store takes; see [`super::trust`].
+    Trust,
 }
 
 impl Part {
@@ -48,6 +50,7 @@ impl Part {
         match self {
             Self::Needs => "the imported needs",
             Self::Rollback => "the rollback",
+            Self::Trust => "the trusted keys",
         }
     }
 }

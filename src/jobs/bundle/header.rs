@@ -1,7 +1,7 @@
 //! The small files at the front of a bundle or OCI layout, which describe its blobs.
 //!
 //! `export` writes a [`Header`]. `import` collects the files in [`HeaderFiles`], and checks them against each
-//! other and the signature.
+//! other.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::importer::Key;
+use super::admission::Signature;
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::model::digest::Digest;
 use crate::model::reference::is_tag;
@@ -182,10 +182,8 @@ impl HeaderFiles {
         self.0.contains_key(HEADER) && self.0.contains_key(INDEX)
     }
 
-    /// Parses the files and checks them against each other. If `keys` is not empty, one of them must have
-    /// signed the header.
-    pub fn open(&self, keys: &[Key]) -> Result<Contents> {
-        self.check_signature(keys)?;
+    /// Parses the files and checks them against each other.
+    pub fn open(&self) -> Result<Contents> {
         if let Some(layout) = self.get(LAYOUT) {
             let layout: serde_json::Value = serde_json::from_slice(layout).unwrap_or_default();
             if layout["imageLayoutVersion"] != "1.0.0" {
@@ -223,21 +221,8 @@ impl HeaderFiles {
         Ok(Contents { header: Some(header), index, claim: claim.transpose()? })
     }
 
-    /// The key among `keys` that signed the header, if any.
-    pub fn signer<'k>(&self, keys: &'k [Key]) -> Option<&'k Key> {
-        let (header, signature) = self.get(HEADER).zip(self.get(SIGNATURE))?;
-        keys.iter().find(|key| key.public.verify(header, signature))
-    }
-
-    fn check_signature(&self, keys: &[Key]) -> Result<()> {
-        match (self.get(HEADER), self.get(SIGNATURE)) {
-            _ if keys.is_empty() || self.signer(keys).is_some() => Ok(()),
-            (Some(_), Some(_)) => {
-                Err(Error::failed("its signature is not by the key that --verify-key names")
-                    .hint("it was signed with another key, or changed since; the store is unchanged"))
-            }
-            _ => Err(Error::failed("it is not signed, and --verify-key asks for a signature")
-                .hint("make the bundle with `stowage export --sign KEY`")),
-        }
+    /// The header with its signature, if the source is a signed bundle.
+    pub fn signature(&self) -> Option<Signature> {
+        Some(Signature { header: self.get(HEADER)?.to_vec(), bytes: self.get(SIGNATURE)?.to_vec() })
     }
 }

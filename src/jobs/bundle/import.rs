@@ -9,12 +9,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::admission::Admission;
+use super::batch::Batch;
 use super::check::{self, BadBlobs};
 use super::header::{self, Contents, HeaderFiles};
 use super::importer::{Importer, Options};
 use super::input::{self, ImportSource};
 use super::rebuild;
-use super::settle::{self, Batch, Outcome};
+use super::settle::{self, Outcome};
 use super::store_copy::StoreCopy;
 use super::unpack::{self, Unpacked};
 use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
@@ -24,6 +26,7 @@ use crate::model::manifest::Descriptor;
 use crate::needs::imported::{Need, Taken};
 use crate::store::changes::Changes;
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
+use crate::store::trust::Trust;
 use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
@@ -37,6 +40,11 @@ pub struct Report {
     pub settled: Settled,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Taken>,
+    /// Each source's digest and signer, as the history has them.
+    pub sources: Vec<history::Source>,
+    /// The names that `--allow-older` has moved back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub older: Vec<String>,
 }
 
 /// Imports the sources at `paths` into `store`, in one commit.
@@ -66,7 +74,10 @@ fn import_sources(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let mut importer = Importer { store, options, reporter, staging: None };
+    // An index that cannot be read yet is restored or reported once the store is opened for writing.
+    let state = store.stated().unwrap_or_default();
+    let admission = Admission { trust: Trust::read(&state, store)?, given: &options.keys };
+    let mut importer = Importer { store, options, reporter, admission, staging: None };
     let mut batches = Vec::new();
     let mut needed = Vec::new();
     let mut cause = Cause::command("import");
@@ -84,16 +95,20 @@ fn import_sources(
         needed.extend(loaded.blobs);
     }
     let staging = importer.staging()?;
+    // Judge the sources while their blobs are still aside, so that a refusal leaves none of them behind.
+    let current = staging.writer.successor_of(&staging.writer.committed()?)?;
+    settle::judge(&batches, options, &current, &mut cause, &staging.writer)?;
+    drop(current);
     let settled = staging.settle(&needed)?;
     let writer = &staging.writer;
     // An import that only restores blobs leaves the index as it is, and still gets a line in the history.
     cause.always = settled.blobs > 0;
-    let (Outcome { changes, needs, warnings }, _) = writer
-        .edit_all(&mut cause, |was, next, cause| settle::apply(&batches, (was, next), cause, writer))?;
+    let (Outcome { changes, needs, older, warnings }, _) = writer
+        .edit_all(&mut cause, |was, next, cause| settle::apply(&batches, options, (was, next), cause, writer))?;
     for warning in warnings {
         reporter.warn(&warning);
     }
-    Ok(Report { changes, settled, needs })
+    Ok(Report { changes, settled, needs, sources: cause.sources, older })
 }
 
 /// A source that has passed all checks, and whose blobs are staged.
@@ -116,7 +131,7 @@ impl Importer<'_> {
             ImportSource::Store(_, store) => {
                 let marks = store.marks()?;
                 let header_files = HeaderFiles::of_store(store)?;
-                let contents = header_files.open(&self.options.keys)?;
+                let contents = self.admit(&header_files)?;
                 (Unpacked { header_files, contents, files: Files::default() }, Some(store.clone()), marks)
             }
             _ => {
@@ -186,34 +201,33 @@ impl Importer<'_> {
         let check = |artifact: &Artifact| check::record(staging, artifact);
         crate::util::sync::try_map(&contents.index.artifacts, staging.writer.readers(), check)?;
         let Contents { index: Index { artifacts, .. }, claim, .. } = contents;
-        let mut source = describe(source, &header_files, options, &artifacts);
+        let name = source.name();
+        let mut source = describe(source, &header_files, &artifacts);
         source.head = copy.as_ref().and_then(|copy| copy.committed.head());
         let need =
             claim.map(|claim| Need::new(claim, source.bundle.clone(), artifacts.clone())).transpose()?;
         Ok(Loaded {
-            batch: Batch { artifacts, need, copy, rollback },
+            batch: Batch { name, signature: header_files.signature(), artifacts, need, copy, rollback },
             blobs: blobs.iter().map(|blob| blob.descriptor.digest).collect(),
             source,
         })
     }
 }
 
-/// Builds the entry for a source in the store's history.
+/// Builds the entry for a source in the store's history. `settle` adds its signer.
 fn describe(
     source: &ImportSource,
     files: &HeaderFiles,
-    options: &Options,
     artifacts: &[Artifact],
 ) -> history::Source {
     let listing =
         [header::HEADER, header::INDEX, DOCKER_SAVE_LISTING].into_iter().find_map(|name| files.get(name));
-    let key = files.signer(&options.keys);
     let name = source.path().file_name().filter(|name| *name != "-");
     history::Source {
         bundle: name.map_or_else(|| source.name(), |name| name.display().to_string()),
         digest: Digest::of(listing.unwrap_or_default()),
         signed: files.get(header::SIGNATURE).is_some(),
-        signer: key.map(|key| history::Signer { key: key.name.clone(), fingerprint: key.public.fingerprint }),
+        signer: None,
         label: None,
         head: None,
         artifacts: artifacts

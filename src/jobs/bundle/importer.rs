@@ -1,23 +1,20 @@
 //! The options and state that the steps of one import share. The steps are in `import` and `unpack`.
 
-use crate::crypto::cosign::PublicKey;
+use super::admission::Admission;
+use super::header::{Contents, HeaderFiles};
+use crate::store::trust::TrustedKey;
 use crate::store::{Staging, Store};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
-/// A public key from `--verify-key`, which a bundle's signature is checked against.
-pub struct Key {
-    /// The name of the key's file, which the history records.
-    pub name: String,
-    pub public: PublicKey,
-}
-
 /// The flags of `stowage import`.
 pub struct Options {
     /// If there are any, one of them must have signed each source.
-    pub keys: Vec<Key>,
+    pub keys: Vec<TrustedKey>,
     /// The name for an image that its archive does not name in full.
     pub name: Option<String>,
+    /// Take the sources even if they move a name back to older content.
+    pub allow_older: bool,
 }
 
 /// One import in progress.
@@ -25,12 +22,20 @@ pub struct Importer<'a> {
     pub store: &'a Store,
     pub options: &'a Options,
     pub reporter: &'a dyn Reporter,
+    /// The keys as they were when the import began. They refuse a source early, and the commit checks again.
+    pub admission: Admission<'a>,
     /// Where blobs wait until the commit. It is opened on first use, so that a source that is refused at once
     /// does not create a store.
     pub staging: Option<Staging>,
 }
 
 impl Importer<'_> {
+    /// Parses a source's header files, unless the store does not take a source with their signature.
+    pub fn admit(&self, files: &HeaderFiles) -> Result<Contents> {
+        self.admission.admit(files.signature().as_ref())?;
+        files.open()
+    }
+
     pub fn staging(&mut self) -> Result<&mut Staging> {
         let staging = self.staging.take().map_or_else(|| Staging::open(self.store, self.reporter), Ok)?;
         Ok(self.staging.insert(staging))

@@ -3,13 +3,16 @@
 //!
 //! `export` writes one: `layout` plans the tar, `bases` and `patcher` make patches, and `output` writes the
 //! files. `import` reads one: `input` finds the sources, `unpack` stages the blobs, `rebuild` applies
-//! patches, `check` validates the index, and `settle` commits.
+//! patches, `check` validates the index, `admission` checks the signature against the keys that `trust` keeps,
+//! `older` finds the names that would go back, and `settle` commits.
 //!
 //! The *far side* is the store that will import a bundle. A *delta* is a bundle without the blobs that the
 //! far side has already.
 
+mod admission;
 mod archive;
 mod bases;
+mod batch;
 mod check;
 pub mod export;
 mod header;
@@ -18,6 +21,7 @@ pub mod importer;
 mod input;
 mod layout;
 pub mod listed;
+mod older;
 mod output;
 mod parts;
 mod patcher;
@@ -28,6 +32,7 @@ mod sign;
 mod spool;
 mod store_copy;
 mod stream;
+pub mod trust;
 mod unpack;
 
 pub use sign::SigningKey;

@@ -48,7 +48,7 @@ fn read(source: &ImportSource, with_manifests: bool) -> Result<Peek> {
         header_files.take(name, size, || archive.read_all())?;
         entry = archive.next()?;
     }
-    let contents = header_files.open(&[])?;
+    let contents = header_files.open()?;
     let header = contents.header.ok_or_else(|| {
         Error::invalid("it is not a bundle that `stowage export` wrote")
             .hint("import it, and name that store")

@@ -2,30 +2,46 @@
 //!
 //! A *need* is the list of artifacts that an `export --listed` bundle says the site requires.
 
-use super::store_copy::StoreCopy;
+use super::admission::Admission;
+use super::batch::Batch;
+use super::importer::Options;
+use super::older::Moves;
 use crate::jobs::upkeep::rollback;
-use crate::needs::imported::{Imported, Need, Taken};
-use crate::store::changes::{self, Changes};
-use crate::store::{Artifact, Cause, Committed, Link, Part, Store};
+use crate::needs::imported::{Imported, Taken};
+use crate::store::changes::Changes;
+use crate::store::trust::Trust;
+use crate::store::{Cause, Committed, Part, Store};
 use crate::util::error::Result;
 use crate::util::wording::some_of;
-
-/// What one source adds to the store. Its blobs are there already.
-pub struct Batch {
-    pub artifacts: Vec<Artifact>,
-    /// Set for a bundle of `export --listed`.
-    pub need: Option<Need>,
-    /// Set for a store.
-    pub copy: Option<StoreCopy>,
-    /// The copy's own rollback note, if the import restores that copy.
-    pub rollback: Option<Link>,
-}
 
 /// The changes that the commit makes, and the warnings to show once it has succeeded.
 pub struct Outcome {
     pub changes: Changes,
     pub needs: Vec<Taken>,
+    /// The names that go back to older content.
+    pub older: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+/// Fails unless a store in the state `current` takes the batches: by their signatures, and by the age of their
+/// content. Notes each batch's signer in `cause`.
+pub fn judge(
+    batches: &[Batch],
+    options: &Options,
+    current: &Committed,
+    cause: &mut Cause,
+    store: &Store,
+) -> Result<Moves> {
+    let admission = Admission { trust: Trust::read(&current.state, store)?, given: &options.keys };
+    for (batch, source) in batches.iter().zip(&mut cause.sources) {
+        let admitted = admission.admit(batch.signature.as_ref());
+        source.signer = admitted.map_err(|error| error.context(&batch.name))?;
+    }
+    let moves = Moves::of(batches, current, store)?;
+    if !options.allow_older {
+        moves.refuse_older()?;
+    }
+    Ok(moves)
 }
 
 /// Adds the batches to `next`, which starts as a copy of the current state `was`.
@@ -33,29 +49,29 @@ pub struct Outcome {
 /// `cause` is the history's entry for this import, and has one source for each batch, in the same order.
 pub fn apply(
     batches: &[Batch],
+    options: &Options,
     (was, next): (&Committed, &mut Committed),
     cause: &mut Cause,
     store: &Store,
 ) -> Result<Outcome> {
+    let moves = judge(batches, options, next, cause, store)?;
     let mut warnings = Vec::new();
     for batch in batches {
         warnings.extend(store.merge(&mut next.index, batch.artifacts.clone())?);
     }
-    let reverted = changes::reverted(&was.index, &next.index);
-    if !reverted.is_empty() {
-        let names = some_of(&reverted, 10);
+    moves.lineages.write_into(&mut next.index.artifacts);
+    let older = moves.older_names();
+    if !older.is_empty() {
+        let names = some_of(&older, 10);
         warnings.push(format!(
             "back at an earlier build: {names}; if that is not meant, run `stowage import --rollback`"
         ));
     }
+    warnings.extend(take_trust(batches, was, next));
 
     let mut taken = Vec::new();
     let mut earlier_needs = None;
-    let has_needs = |batch: &Batch| {
-        batch.need.is_some()
-            || batch.copy.as_ref().is_some_and(|copy| copy.committed.state.parts.contains_key(&Part::Needs))
-    };
-    if batches.iter().any(has_needs) {
+    if batches.iter().any(Batch::has_needs) {
         let before = Imported::read(was, store)?;
         let mut needs = before.clone();
         for (batch, source) in batches.iter().zip(&mut cause.sources) {
@@ -93,7 +109,18 @@ pub fn apply(
             }
         }
     }
-    Ok(Outcome { changes: Changes::between(&was.index, &next.index), needs: taken, warnings })
+    Ok(Outcome { changes: Changes::between(&was.index, &next.index), needs: taken, older, warnings })
+}
+
+/// Gives a blank store the trusted keys of the copy that it is restored from. Any other store keeps its own.
+/// Returns what the user should know of that.
+fn take_trust(batches: &[Batch], was: &Committed, next: &mut Committed) -> Option<String> {
+    let (name, keys) = batches.iter().find_map(|batch| Some((&batch.name, batch.part_of_copy(Part::Trust)?)))?;
+    if !was.is_blank() {
+        return Some(format!("{name} takes only signed bundles, and this store does not; see `stowage trust`"));
+    }
+    next.state.parts.insert(Part::Trust, keys);
+    Some(format!("like {name}, this store now takes only signed bundles; see `stowage trust list`"))
 }
 
 /// Adds a batch's needs to `needs`: the one of a listed bundle, or all those of a copied store.

@@ -73,9 +73,9 @@ impl Unpacking<'_, '_> {
                 continue;
             }
             // This is the first entry past the header files. A bundle's header is checked now. So is any
-            // archive under `--verify-key`, so that an unsigned one is refused before its blobs are staged.
+            // archive that must be signed, so that an unsigned one is refused before its blobs are staged.
             if self.contents.is_none()
-                && (self.header_files.is_bundle() || !self.importer.options.keys.is_empty())
+                && (self.header_files.is_bundle() || self.importer.admission.demands_signature())
             {
                 self.open()?;
             }
@@ -87,7 +87,7 @@ impl Unpacking<'_, '_> {
         }
         let contents = match self.contents.take() {
             Some(contents) => contents,
-            None => self.header_files.open(&self.importer.options.keys)?,
+            None => self.importer.admit(&self.header_files)?,
         };
         if !self.faults.is_empty() {
             let staging = self.importer.staging()?;
@@ -111,7 +111,7 @@ impl Unpacking<'_, '_> {
 
     /// Checks the header files, the signature and the free space, before the first blob is read.
     fn open(&mut self) -> Result<()> {
-        let contents = self.header_files.open(&self.importer.options.keys)?;
+        let contents = self.importer.admit(&self.header_files)?;
         if let Some(header) = &contents.header {
             let total = header.carried().map(|(_, size)| *size).fold(0, u64::saturating_add);
             if let Some(has) = self.archive.input.size().filter(|has| *has < total) {
