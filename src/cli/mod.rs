@@ -21,6 +21,7 @@ mod list;
 mod lock;
 mod network;
 mod node_config;
+mod passphrase;
 mod preflight;
 mod progress;
 mod push;
@@ -30,6 +31,7 @@ mod scan;
 mod schema;
 mod serve;
 mod summary;
+mod trust;
 mod verbose;
 mod verify;
 
@@ -96,6 +98,8 @@ enum Command {
     Export(export::Args),
     /// Add bundles, stores, OCI layouts or `docker save` archives to a store
     Import(import::Args),
+    /// Add, list or remove the keys whose bundles a store takes
+    Trust(trust::Args),
     /// Copy the store's images and charts into another registry
     Push(push::Args),
     /// Print or write the files that point a node at `serve`
@@ -131,6 +135,7 @@ impl Command {
             Self::Remove(args) => remove::run(args, console),
             Self::Export(args) => export::run(args, console),
             Self::Import(args) => import::run(args, console),
+            Self::Trust(args) => trust::run(args, console),
             Self::Push(args) => push::run(args, console),
             Self::NodeConfig(args) => node_config::run(args, console),
             Self::Cert(args) => cert::run(args, console),

@@ -224,6 +224,12 @@ impl Imported {
         Ok(Some(Taken { label, artifacts: records.len(), before }))
     }
 
+    /// The latest of the needs that `new` is another edition of.
+    pub fn edition_of(&self, new: &Need) -> Result<Option<&Need>> {
+        let labels = self.editions_of(new, &new.artifacts()?, &|_| true)?;
+        Ok(labels.iter().map(|label| &self.labels[label]).max_by_key(|need| need.claim.made))
+    }
+
     /// The labels of the needs that `new` is another edition of.
     fn editions_of(
         &self,

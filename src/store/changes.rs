@@ -40,25 +40,6 @@ impl From<&Artifact> for Named {
     }
 }
 
-/// The names that have gone back, for any architecture, to a build that they had moved on from.
-pub fn reverted<'a>(before: &'a Index, after: &Index) -> Vec<&'a str> {
-    let builds = |artifact: &Artifact| -> Vec<Digest> {
-        let bytes = artifact.payload.iter().map(|payload| payload.digest);
-        artifact.slots.iter().map(|slot| slot.manifest.digest).chain(bytes).collect()
-    };
-    let old = before.by_name();
-    let new = after.by_name();
-    // A name has gone back if it gains a build that one of its superseded records has.
-    let back = before.artifacts.iter().filter(|earlier| earlier.superseded).filter(|earlier| {
-        let key = (earlier.kind, earlier.name.as_str());
-        let Some((old, new)) = old.get(&key).zip(new.get(&key)) else { return false };
-        let old = builds(old);
-        let new = builds(new);
-        builds(earlier).iter().any(|build| new.contains(build) && !old.contains(build))
-    });
-    Vec::from_iter(BTreeSet::from_iter(back.map(|earlier| earlier.name.as_str())))
-}
-
 impl Changes {
     pub fn groups(&self) -> [(&'static str, &[Named]); 3] {
         [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]

@@ -74,6 +74,11 @@ impl Meta {
         self.0.remove(&*key.0);
     }
 
+    /// Removes each fact that [`Key::about`] has made of `key`.
+    pub fn remove_about_all<T>(&mut self, key: &Key<T>) {
+        self.0.retain(|name, _| !name.strip_prefix(&*key.0).is_some_and(|rest| rest.starts_with(' ')));
+    }
+
     /// Adds the facts of `older` that this has no value for.
     pub fn inherit(&mut self, older: &Self) {
         for (key, value) in &older.0 {

@@ -115,8 +115,9 @@ impl Content {
     }
 }
 
+/// The hosts import the editions in any order, and the oracle expects each import to succeed.
 pub fn no_keys() -> importer::Options {
-    importer::Options { keys: Vec::new(), name: None }
+    importer::Options { keys: Vec::new(), name: None, allow_older: true }
 }
 
 fn export_listed(layout: &Path, claim: Claim, output: PathBuf) {

@@ -250,7 +250,7 @@ fn a_file_that_was_updated_for_one_architecture_still_crosses_for_the_other() {
 }
 
 #[test]
-fn importing_an_older_bundle_warns_of_the_names_that_go_back() {
+fn allowing_an_older_bundle_warns_of_the_names_that_go_back() {
     let site = Site::new();
     site.run("export -o old").ok();
     site.update();
@@ -258,5 +258,5 @@ fn importing_an_older_bundle_warns_of_the_names_that_go_back() {
     for sources in ["old", "new", "old new"] {
         site.run(&format!("import {sources} --store far")).ok().never_says("earlier build");
     }
-    site.run("import old --store far").ok().says(&format!("earlier build: {};", site.name("team/app:v1")));
+    site.run("import old --allow-older --store far").ok().says(&format!("earlier build: {};", site.name("team/app:v1")));
 }
