@@ -1,10 +1,10 @@
 //! What a change of the index did to the names in a store.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Artifact, Index, Kind};
+use super::{Artifact, Index, Kind, lineage};
 use crate::model::digest::Digest;
 
 /// The names that one change added, moved to other content, and removed.
@@ -29,6 +29,9 @@ pub struct Named {
     /// In a history: its other names.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub also: BTreeSet<String>,
+    /// In a history, for a removed name: the builds that it has had; see [`lineage`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lineage: BTreeMap<String, String>,
 }
 
 impl From<&Artifact> for Named {
@@ -36,7 +39,7 @@ impl From<&Artifact> for Named {
         let name = artifact.name.clone();
         let digest = artifact.digest();
         let also = BTreeSet::new();
-        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None, also }
+        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None, also, lineage: BTreeMap::new() }
     }
 }
 
@@ -80,6 +83,10 @@ impl Changes {
         };
         let mut changes = Self::between(before, after);
         let old = before.by_name();
+        for named in &mut changes.removed {
+            let record = old.get(&(named.kind, named.name.as_str()));
+            named.lineage = record.map(|record| lineage::to_keep(record)).unwrap_or_default();
+        }
         changes.added.extend(only_in(after, before));
         changes.removed.extend(only_in(before, after));
         // The content is the same, and only the further names that it answers under have changed.

@@ -4,7 +4,7 @@
 //! ref. A *lineage* is the builds that one name has answered with on one platform, the oldest first. The record
 //! that answers under the name keeps it among its facts. So it outlives the superseded records, crosses in
 //! bundles of every version, and comes back with a rollback. It has no time in it, and a name that has never
-//! moved has none noted.
+//! moved has none noted. When a name is removed, the history keeps its lineage, and `export` joins the two.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -23,14 +23,23 @@ const DIGITS: usize = 12;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Subject {
     kind: Kind,
-    pub name: String,
+    name: String,
     /// `any` for content that names no platform.
     platform: String,
 }
 
 impl Subject {
+    fn title(&self) -> String {
+        format!("{} {}", self.platform, self.name)
+    }
+
     fn key(&self) -> Key<Vec<String>> {
-        LINEAGE.about(format_args!("{} {}", self.platform, self.name))
+        LINEAGE.about(self.title())
+    }
+
+    /// Its name as people know it. A URL is matched as it is served, and `urls` is from [`urls_of`].
+    pub fn name_among(&self, urls: &HashMap<String, &String>) -> String {
+        urls.get(&self.name).copied().unwrap_or(&self.name).clone()
     }
 }
 
@@ -180,6 +189,47 @@ impl Lineages {
             }
         }
     }
+}
+
+/// A record's lineages as a line of the history keeps them: the builds by platform and name.
+pub(super) fn to_keep(record: &Artifact) -> BTreeMap<String, String> {
+    let lineages = Lineages::of(&[record]).by_subject.into_iter();
+    lineages.map(|(subject, lineage)| (subject.title(), lineage.builds.join(" "))).collect()
+}
+
+/// Puts ahead of the records' lineages what their names had before they were removed and fetched again.
+/// `removed` has the kind and the result of [`to_keep`] for each removal, the oldest first.
+pub fn extend_back<'a>(
+    records: &mut [Artifact],
+    removed: impl IntoIterator<Item = (Kind, &'a BTreeMap<String, String>)>,
+) {
+    let mut earlier = HashMap::<(Kind, &str), Vec<&str>>::new();
+    for (kind, kept) in removed {
+        for (title, builds) in kept {
+            earlier.entry((kind, title.as_str())).or_default().extend(builds.split_whitespace());
+        }
+    }
+    if earlier.is_empty() {
+        return;
+    }
+    for record in records {
+        for (subject, own) in Lineages::of(&[&*record]).by_subject {
+            let title = subject.title();
+            let Some(before) = earlier.get(&(subject.kind, title.as_str())) else { continue };
+            let mut builds = Vec::from_iter(before.iter().copied().chain(own.builds.iter().map(String::as_str)));
+            builds.dedup();
+            if builds.len() > 1 {
+                record.meta.set_items(&subject.key(), &builds[builds.len().saturating_sub(MOST_BUILDS)..]);
+            }
+        }
+    }
+}
+
+/// The URLs among the records' names, by the form in which they are served.
+pub fn urls_of<'a>(records: impl IntoIterator<Item = &'a Artifact>) -> HashMap<String, &'a String> {
+    let records = records.into_iter().filter(|record| record.kind.namespace() == Namespace::Url);
+    let names = records.flat_map(|record| record.aliases.iter().chain([&record.name]));
+    names.map(|name| (served_url(name).0, name)).collect()
 }
 
 /// The build that a record answers with, for each of its names and platforms.

@@ -22,7 +22,7 @@ use crate::needs::claim::Claim;
 use crate::needs::part;
 use crate::patch::Effort;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Index, LAYOUT_FILE, Store};
+use crate::store::{Artifact, Index, LAYOUT_FILE, Store, lineage};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 
@@ -68,7 +68,8 @@ pub struct Report {
 pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Result<Report> {
     refuse_to_overwrite_base(options)?;
     refuse_to_overwrite_store(store, &options.output)?;
-    let index = chosen(store, options)?;
+    let mut index = chosen(store, options)?;
+    recall_removed_builds(store, &mut index)?;
     let far = far_side(store, &options.since)?;
     // Sort the blobs that the far side lacks into manifests and other blobs. The tar has the manifests first.
     let mut manifests = BTreeMap::new();
@@ -225,6 +226,14 @@ fn chosen(store: &Store, options: &Options) -> Result<Index> {
         return Err(Error::failed(format!("there is nothing to export: {why}")).hint("see `stowage list`"));
     }
     Ok(Index { artifacts, foreign })
+}
+
+/// Adds to each name's lineage what the name had before it was last removed, which only the history knows.
+fn recall_removed_builds(store: &Store, index: &mut Index) -> Result<()> {
+    let history = store.history()?;
+    let removed = history.entries.iter().flat_map(|entry| &entry.changes.removed);
+    lineage::extend_back(&mut index.artifacts, removed.map(|named| (named.kind, &named.lineage)));
+    Ok(())
 }
 
 /// The blobs that the far side is taken to have: those that the `since` bundles brought or needed, and those

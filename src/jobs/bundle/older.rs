@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::Batch;
 use crate::needs::imported::{Imported, Need};
-use crate::store::lineage::{Lineage, Lineages, Subject};
+use crate::store::lineage::{self, Lineage, Lineages, Subject};
 use crate::store::{Committed, Store};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join};
@@ -23,6 +23,8 @@ pub struct Moves {
     pub lineages: Lineages,
     /// What ends at older content: with the lineage that it has left, and the source that moved it.
     back: BTreeMap<Subject, (Lineage, String)>,
+    /// The names that go back, sorted.
+    pub older_names: Vec<String>,
 }
 
 /// The store's edition of the need that a bundle brings.
@@ -37,7 +39,7 @@ impl Moves {
     pub fn of(batches: &[Batch], committed: &Committed, store: &Store) -> Result<Self> {
         let arriving = batches.iter().flat_map(|batch| &batch.artifacts);
         let lineages = Lineages::affected_by(&committed.index.artifacts, arriving);
-        let mut moves = Self { lineages, back: BTreeMap::new() };
+        let mut moves = Self { lineages, back: BTreeMap::new(), older_names: Vec::new() };
         let has_need = batches.iter().any(|batch| batch.need.is_some());
         let mut needs = has_need.then(|| Imported::read(committed, store)).transpose()?;
         for (position, batch) in batches.iter().enumerate() {
@@ -52,6 +54,11 @@ impl Moves {
             for (subject, brought) in Lineages::brought_by(&batch.artifacts).by_subject {
                 moves.take(subject, brought, edition.as_ref(), &batch.name);
             }
+        }
+        if !moves.back.is_empty() {
+            let urls = lineage::urls_of(batches.iter().flat_map(|batch| &batch.artifacts));
+            let names = BTreeSet::from_iter(moves.back.keys().map(|subject| subject.name_among(&urls)));
+            moves.older_names.extend(names);
         }
         Ok(moves)
     }
@@ -71,14 +78,9 @@ impl Moves {
         self.lineages.by_subject.insert(subject, next);
     }
 
-    /// The names that go back, sorted.
-    pub fn older_names(&self) -> Vec<String> {
-        Vec::from_iter(BTreeSet::from_iter(self.back.keys().map(|subject| subject.name.clone())))
-    }
-
     /// Fails if any name goes back.
     pub fn refuse_older(&self) -> Result<()> {
-        let names = self.older_names();
+        let names = &self.older_names;
         if names.is_empty() {
             return Ok(());
         }

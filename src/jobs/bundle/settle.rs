@@ -60,7 +60,7 @@ pub fn apply(
         warnings.extend(store.merge(&mut next.index, batch.artifacts.clone())?);
     }
     moves.lineages.write_into(&mut next.index.artifacts);
-    let older = moves.older_names();
+    let older = moves.older_names;
     if !older.is_empty() {
         let names = some_of(&older, 10);
         warnings.push(format!(

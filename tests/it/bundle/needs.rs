@@ -64,7 +64,7 @@ fn whatever_is_lost_or_replaced_fails_by_name() {
     assert_eq!(missing(&site), [site.name("team/app:v1"), site.upstream.url("/tool.bin")]);
     far(&site, "gc --unlisted --imported --yes").exits(1).says("a need is not met");
     far(&site, "gc --unlisted --imported --all --yes --ignore *").ok();
-    assert_eq!(far(&site, "import ../1.tar --json").ok().json()["blobs"], 0);
+    assert_eq!(far(&site, "import ../1.tar --allow-older --json").ok().json()["blobs"], 0);
     std::fs::remove_file(
         site.path(&format!("far/blobs/{}", site.pinned.children[1].layer().replace(':', "/"))),
     )
@@ -83,7 +83,7 @@ fn an_older_bundle_does_not_replace_a_newer_need_but_a_rollback_does() {
     far(&site, "import --rollback").ok();
     assert_eq!(missing(&site), [""; 0]);
     far(&site, "import ../2.tar").ok();
-    far(&site, "import ../1.tar").ok().says("the need `default` stays that of 2.tar");
+    far(&site, "import ../1.tar --allow-older").ok().says("the need `default` stays that of 2.tar");
     assert_eq!(missing(&site), [site.name("team/app:v1")]);
     far(&site, "remove --label default").ok();
     far(&site, "preflight --imported").exits(2).says("export --listed");
@@ -143,7 +143,8 @@ fn a_path_that_another_file_has_taken_fails_and_is_in_the_history() {
         far(&site, &format!("import ../{version}.tar")).ok();
     }
     far(&site, "preflight --imported").ok();
-    far(&site, "import ../1.tar").ok();
+    far(&site, "import ../1.tar").exits(1).says("/epirepo/files/tool on amd64");
+    far(&site, "import ../1.tar --allow-older").ok();
     far(&site, "preflight --imported").exits(1).says("/epirepo/files/tool").says("bundle again");
     let last = &far(&site, "history --json").ok().json()["entries"][2]["changed"];
     assert_eq!((&last[0]["also"][0], &last[1]["also"]), (&"/epirepo/files/tool on amd64".into(), &().into()));

@@ -89,6 +89,23 @@ fn a_deliberate_downgrade_is_newer() {
 }
 
 #[test]
+fn the_order_outlives_the_removal_of_a_name() {
+    let site = Site::new();
+    site.run("export -o november").ok();
+    site.run("remove */team/app").ok();
+    site.update();
+    site.run("export -o december").ok();
+    site.run("import december --store far").ok();
+    site.refuses("november", &[REFUSAL]);
+    site.run("remove */team/app").ok();
+    site.upstream.push("team/app:v1", &site.app);
+    for command in ["gc", "download --update", "export -o january", "import january --store far"] {
+        site.run(command).ok();
+    }
+    site.refuses("december", &[REFUSAL]);
+}
+
+#[test]
 fn each_architecture_has_its_own_order() {
     let site = Site::new();
     site.run("export -o old-arm --arch arm64").ok();
