@@ -203,7 +203,8 @@ pub fn archives(bytes: &[u8]) {
         return;
     };
     let _ = (bundle::peek::peek(&input, true), helm::Metadata::of_archive(bytes));
-    let options = bundle::importer::Options { keys: Vec::new(), name: Some("fuzz/app".into()), allow_older: false };
+    let options =
+        bundle::importer::Options { keys: Vec::new(), name: Some("fuzz/app".into()), allow_older: false };
     if bundle::import::import(&writer, &[input], &options, &Silent).is_ok() {
         assert!(
             writer.index().is_ok_and(|index| writer.holds(index.roots())),

@@ -66,6 +66,28 @@ done
 refused 'not by the key' stowage import ed.tar --verify-key ec.pub --store far
 pass "openssl's keys sign a bundle, and openssl verifies it"
 
+echo 'open sesame' >passphrase
+quietly openssl genpkey -algorithm ed25519 -aes256 -pass file:passphrase -out ed.locked
+quietly openssl pkey -in ed.locked -passin file:passphrase -pubout -out locked.pub
+quietly openssl pkey -in ec.key -aes128 -passout file:passphrase -out ec.locked
+quietly openssl pkcs8 -topk8 -scrypt -in rsa.key -passout file:passphrase -out rsa.locked
+quietly stowage trust add locked.pub ec.pub rsa.pub --store trusting
+same "a key's fingerprint" "$(stowage trust list --json --store trusting | jq -r '.keys[0].fingerprint[7:]')" \
+  "$(openssl pkey -pubin -in locked.pub -outform der | sha256sum | cut -c1-64)"
+for key in ed ec rsa; do
+  quietly stowage export -o locked.tar --sign $key.locked --passphrase-file passphrase --component app
+  quietly stowage import locked.tar --store trusting
+  STOWAGE_SIGN_PASSPHRASE=other refused 'passphrase is wrong' stowage export -o locked.tar --sign $key.locked
+done
+refused 'not by a key that the store trusts' stowage import ed.tar --store trusting
+refused 'nobody to ask' stowage export -o locked.tar --sign ed.locked </dev/null
+quietly openssl ec -in ec.key -aes256 -passout file:passphrase -out traditional.locked
+quietly openssl pkcs8 -topk8 -v2 des3 -in ec.key -passout file:passphrase -out des3.locked
+for key in traditional des3; do
+  refused 'openssl pkcs8 -topk8' stowage export -o locked.tar --sign $key.locked --passphrase-file passphrase
+done
+pass "openssl's encrypted keys sign for a store that trusts them"
+
 quietly stowage export -o part --split 500KB --sign ed.key
 quietly stowage import part.* --verify-key ed.pub --store far
 artifacts_of() { jq '[.manifests[] | select(.annotations["io.stowage.keeps"] != "(state)")]' "$1/index.json"; }

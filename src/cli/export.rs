@@ -118,8 +118,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             Error::invalid("the bundle and --json cannot both go to standard output").hint("use -o FILE")
         );
     }
-    let read_key =
-        |path: &Path| SigningKey::read(path, || super::passphrase::read(path, args.passphrase_file.as_deref()));
+    let read_key = |path: &Path| {
+        SigningKey::read(path, || super::passphrase::read(path, args.passphrase_file.as_deref()))
+    };
     let key = args.sign.as_deref().map(read_key).transpose()?;
     let selection = super::list::selection(&args.choice)?;
     let store = args.store.store.existing()?;

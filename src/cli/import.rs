@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::console::Console;
 use super::flags::StoreFlag;
-use crate::jobs::bundle::{import, trust};
 use crate::jobs::bundle::importer::Options;
+use crate::jobs::bundle::{import, trust};
 use crate::jobs::upkeep::rollback;
 use crate::model::reference::Reference;
 use crate::store::changes::Changes;

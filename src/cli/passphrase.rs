@@ -23,8 +23,11 @@ pub fn read(key: &Path, file: Option<&Path>) -> Result<String> {
     }
     let terminal = ::console::Term::stderr();
     if !std::io::stdin().is_terminal() || !terminal.is_term() || std::env::var_os("CI").is_some() {
-        return Err(Error::invalid(format!("{} has a passphrase, and there is nobody to ask", key.display()))
-            .hint(format!("set {VARIABLE}, or name a file with --passphrase-file")));
+        return Err(Error::invalid(format!(
+            "{} has a passphrase, and there is nobody to ask",
+            key.display()
+        ))
+        .hint(format!("set {VARIABLE}, or name a file with --passphrase-file")));
     }
     terminal
         .write_str(&format!("Passphrase for {}: ", key.display()))

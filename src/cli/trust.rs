@@ -53,7 +53,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         Action::Off(StoreFlag { store }) => (trust::switch_off(store, console)?, store),
     };
     if report.signed_only && report.keys.is_empty() {
-        console.warn("no key is left, so each import is refused until `stowage trust add KEY` or `stowage trust off`");
+        console.warn(
+            "no key is left, so each import is refused until `stowage trust add KEY` or `stowage trust off`",
+        );
     }
     console.result(true, &report, || text(&report, store))
 }
@@ -66,5 +68,8 @@ fn text(report: &Report, store: &Store) -> String {
         return format!("{store} takes only signed bundles, and trusts no key.");
     }
     let rows = report.keys.iter().map(|key| [key.name.clone(), key.fingerprint.to_string()]);
-    format!("{}{store} takes only bundles that one of these keys signed.", table(["KEY", "FINGERPRINT"], rows))
+    format!(
+        "{}{store} takes only bundles that one of these keys signed.",
+        table(["KEY", "FINGERPRINT"], rows)
+    )
 }

@@ -39,7 +39,15 @@ impl From<&Artifact> for Named {
         let name = artifact.name.clone();
         let digest = artifact.digest();
         let also = BTreeSet::new();
-        Self { kind: artifact.kind, name, digest, superseded: artifact.superseded, source: None, also, lineage: BTreeMap::new() }
+        Self {
+            kind: artifact.kind,
+            name,
+            digest,
+            superseded: artifact.superseded,
+            source: None,
+            also,
+            lineage: BTreeMap::new(),
+        }
     }
 }
 

@@ -79,7 +79,7 @@ impl Writer {
                 self.fold_journal(alone, &base, version.as_ref())?;
                 continue;
             }
-            let mut next = base.committed.clone();
+            let mut next = self.successor_of(&base.committed)?;
             let result = self.surely(|| change(&base.committed, &mut next, cause))?;
             let proposal = Proposal { base: &base, version: version.as_ref(), next, cause, journal: None };
             if let Some(committed) = self.commit(alone, proposal)? {
@@ -94,7 +94,7 @@ impl Writer {
     fn fold_journal(&self, alone: &dyn Turn, base: &Reading, version: Option<&Version>) -> Result<()> {
         let journal = base.sound_journal().map_err(|error| error.context(&**self))?;
         if let Some(journal) = journal.filter(|journal| !journal.pushes.is_empty()) {
-            let mut next = base.committed.clone();
+            let mut next = self.successor_of(&base.committed)?;
             journal.apply_to(&mut next.index);
             let cause = Cause { always: true, requests: journal.requests.clone(), ..Cause::command(PUSH) };
             let journal = journal.folded_as.clone();

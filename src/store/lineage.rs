@@ -63,7 +63,8 @@ impl Lineage {
     pub fn compare(&self, other: &Self) -> Ordering {
         let present = [self.builds.last(), other.builds.last()];
         let turns = |lineage: &Self| {
-            let mut builds = Vec::from_iter(lineage.builds.iter().filter(|one| present.contains(&Some(*one))));
+            let mut builds =
+                Vec::from_iter(lineage.builds.iter().filter(|one| present.contains(&Some(*one))));
             builds.dedup();
             builds.len()
         };
@@ -216,7 +217,8 @@ pub fn extend_back<'a>(
         for (subject, own) in Lineages::of(&[&*record]).by_subject {
             let title = subject.title();
             let Some(before) = earlier.get(&(subject.kind, title.as_str())) else { continue };
-            let mut builds = Vec::from_iter(before.iter().copied().chain(own.builds.iter().map(String::as_str)));
+            let mut builds =
+                Vec::from_iter(before.iter().copied().chain(own.builds.iter().map(String::as_str)));
             builds.dedup();
             if builds.len() > 1 {
                 record.meta.set_items(&subject.key(), &builds[builds.len().saturating_sub(MOST_BUILDS)..]);

@@ -18,6 +18,7 @@ pub mod history;
 mod index;
 mod ingest;
 mod journal;
+pub mod lineage;
 mod merge;
 mod meta;
 mod migration;
@@ -33,6 +34,7 @@ mod state;
 mod sweep;
 #[cfg(test)]
 pub mod tests;
+pub mod trust;
 mod view;
 mod writer;
 

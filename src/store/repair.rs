@@ -4,7 +4,8 @@ use super::backend::{DAMAGED, INDEX, LAST_INDEX, Lock, Turn};
 use super::commit::Proposal;
 use super::committed::Committed;
 use super::reading::Reading;
-use super::{Cause, Index, Store, Writer};
+use super::trust::Trust;
+use super::{Cause, Index, Part, Store, Writer};
 use crate::model::digest::Digest;
 use crate::util::error::{Code, Error, Result};
 use crate::util::progress::Reporter;
@@ -83,7 +84,10 @@ impl Writer {
         if is_index_lost && has_copy && !base.committed.abandoned.is_empty() {
             losses.push("index.json was lost or damaged, and its copy lacks the last changes".to_owned());
         }
-        let mut next = base.committed.clone();
+        let mut next = self.successor_of(&base.committed)?;
+        if !has_copy {
+            self.distrust_if_keys_were_lost(&mut next.state)?;
+        }
         losses.extend(self.salvage_journal(&base, &mut next.index)?);
 
         let lost = (!losses.is_empty()).then(|| losses.join("; "));
@@ -150,6 +154,10 @@ impl Writer {
                 }
                 cause.lost = Some(format!("a blob of {what} was lost or damaged"));
                 next.state.loss.clone_from(&cause.lost);
+            }
+            // A store that has lost its trusted keys takes no bundle until it is given them again.
+            if was.state.parts.contains_key(&Part::Trust) && !next.state.parts.contains_key(&Part::Trust) {
+                Trust::default().write(&mut next.state, &**self)?;
             }
             Ok(())
         })

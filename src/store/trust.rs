@@ -6,9 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Store;
 use super::committed::Committed;
 use super::state::{Part, State, StateBlobs};
-use super::Store;
 use crate::model::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::sync;

@@ -104,7 +104,9 @@ fn import_sources(
     // An import that only restores blobs leaves the index as it is, and still gets a line in the history.
     cause.always = settled.blobs > 0;
     let (Outcome { changes, needs, older, warnings }, _) = writer
-        .edit_all(&mut cause, |was, next, cause| settle::apply(&batches, options, (was, next), cause, writer))?;
+        .edit_all(&mut cause, |was, next, cause| {
+            settle::apply(&batches, options, (was, next), cause, writer)
+        })?;
     for warning in warnings {
         reporter.warn(&warning);
     }
@@ -215,11 +217,7 @@ impl Importer<'_> {
 }
 
 /// Builds the entry for a source in the store's history. `settle` adds its signer.
-fn describe(
-    source: &ImportSource,
-    files: &HeaderFiles,
-    artifacts: &[Artifact],
-) -> history::Source {
+fn describe(source: &ImportSource, files: &HeaderFiles, artifacts: &[Artifact]) -> history::Source {
     let listing =
         [header::HEADER, header::INDEX, DOCKER_SAVE_LISTING].into_iter().find_map(|name| files.get(name));
     let name = source.path().file_name().filter(|name| *name != "-");

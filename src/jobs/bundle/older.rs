@@ -85,7 +85,8 @@ impl Moves {
             return Ok(());
         }
         let sources = join(BTreeSet::from_iter(self.back.values().map(|(_, source)| source)));
-        let mut message = format!("{sources} would move {} back to older content:", count(names.len(), "name"));
+        let mut message =
+            format!("{sources} would move {} back to older content:", count(names.len(), "name"));
         for name in names.iter().take(MOST_SHOWN) {
             message += &format!("\n  {name}");
         }

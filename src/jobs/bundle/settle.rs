@@ -115,9 +115,12 @@ pub fn apply(
 /// Gives a blank store the trusted keys of the copy that it is restored from. Any other store keeps its own.
 /// Returns what the user should know of that.
 fn take_trust(batches: &[Batch], was: &Committed, next: &mut Committed) -> Option<String> {
-    let (name, keys) = batches.iter().find_map(|batch| Some((&batch.name, batch.part_of_copy(Part::Trust)?)))?;
+    let (name, keys) =
+        batches.iter().find_map(|batch| Some((&batch.name, batch.part_of_copy(Part::Trust)?)))?;
     if !was.is_blank() {
-        return Some(format!("{name} takes only signed bundles, and this store does not; see `stowage trust`"));
+        return Some(format!(
+            "{name} takes only signed bundles, and this store does not; see `stowage trust`"
+        ));
     }
     next.state.parts.insert(Part::Trust, keys);
     Some(format!("like {name}, this store now takes only signed bundles; see `stowage trust list`"))

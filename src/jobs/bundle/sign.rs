@@ -6,8 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pkcs8::{EncryptedPrivateKeyInfo, pkcs5};
 use rustls::SignatureScheme;
-use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
 
 use crate::util::error::{Error, Origin, Result};
 
@@ -36,8 +36,7 @@ impl SigningKey {
             } else {
                 "not an Ed25519, P-256 or RSA private key in PEM form"
             };
-            origin.invalid(why)
-                .hint("make one with `openssl genpkey -algorithm ed25519 -out bundle.key`")
+            origin.invalid(why).hint("make one with `openssl genpkey -algorithm ed25519 -out bundle.key`")
         })
     }
 

@@ -68,7 +68,9 @@ fn allow_older_goes_back_and_the_newer_bundle_stays_newer() {
 #[test]
 fn what_moves_nothing_back_needs_no_flag() {
     let site = two_months();
-    for sources in ["november", "december", "december", "--rollback", "november", "december", "november december"] {
+    for sources in
+        ["november", "december", "december", "--rollback", "november", "december", "november december"]
+    {
         site.run(&format!("import {sources} --store far")).ok().never_says("earlier build");
     }
     site.run("export -o again").ok();

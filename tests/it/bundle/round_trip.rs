@@ -258,5 +258,7 @@ fn allowing_an_older_bundle_warns_of_the_names_that_go_back() {
     for sources in ["old", "new", "old new"] {
         site.run(&format!("import {sources} --store far")).ok().never_says("earlier build");
     }
-    site.run("import old --allow-older --store far").ok().says(&format!("earlier build: {};", site.name("team/app:v1")));
+    site.run("import old --allow-older --store far")
+        .ok()
+        .says(&format!("earlier build: {};", site.name("team/app:v1")));
 }

@@ -151,7 +151,8 @@ fn a_passphrase_comes_from_a_file_or_the_environment() {
     let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
     let der = pair.serialize_der();
     let cipher = Parameters::pbkdf2_sha256_aes256cbc(2048, b"saltsalt", &[7; 16]).unwrap();
-    let encrypted = PrivateKeyInfo::try_from(&der[..]).unwrap().encrypt_with_params(cipher, "open up").unwrap();
+    let encrypted =
+        PrivateKeyInfo::try_from(&der[..]).unwrap().encrypt_with_params(cipher, "open up").unwrap();
     site.write("site.key", encrypted.to_pem("ENCRYPTED PRIVATE KEY", LineEnding::CRLF).unwrap().as_bytes());
     site.write("site.pub", pair.public_key_pem()).run("trust add site.pub --store far").ok();
     let with = |passphrase: &str| {
