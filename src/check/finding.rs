@@ -35,6 +35,8 @@ pub enum Reason {
     NewerInStore,
     /// It lacks a signature that a `verify:` demands.
     NotSigned,
+    /// Flux would refuse a source behind the gap, since it could not verify its signature.
+    NeverReady,
 }
 
 impl Reason {
@@ -51,6 +53,7 @@ impl Reason {
             Self::Unresolved => "unresolved",
             Self::NewerInStore => "newer-in-store",
             Self::NotSigned => "not-signed",
+            Self::NeverReady => "never-ready",
         }
     }
 

@@ -24,6 +24,18 @@ pub struct Reasons {
     /// The places that name the artifact and that no patch can point at the server.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub fixed: BTreeSet<String>,
+    /// The trusted roots that the cluster needs in order to check the artifact's keyless signature.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub roots: BTreeSet<RootUse>,
+}
+
+/// A resource's need for a Secret with one of Sigstore's trusted roots.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RootUse {
+    /// The name of the root's record.
+    pub root: String,
+    /// The resource that a patch must point at the Secret. `None` if it has to name the Secret itself.
+    pub patched: Option<Declared>,
 }
 
 /// A URL in a resource, with the path at which a server has the same content.
@@ -44,6 +56,16 @@ impl Reasons {
         self.chains.extend(other.chains);
         self.pointers.extend(other.pointers);
         self.fixed.extend(other.fixed);
+        self.roots.extend(other.roots);
+    }
+
+    /// Adds what an earlier run noted. For the resources that this run has met, its own roots count.
+    pub fn inherit(&mut self, mut earlier: Self) {
+        earlier.roots.retain(|used| match &used.patched {
+            Some(declared) => self.pointers.iter().all(|pointer| pointer.declared != *declared),
+            None => self.roots.is_empty(),
+        });
+        self.extend(earlier);
     }
 
     pub fn note(&self, record: &mut Artifact) {

@@ -215,7 +215,7 @@ impl<'a> Attempt<'a> {
     pub fn need(&mut self, source: &Source, declared: Option<Declared>) -> &mut Need {
         let needs = &mut self.step.needs;
         let index = needs.iter().position(|need| need.source == *source).unwrap_or_else(|| {
-            needs.push(Need { source: source.clone(), pin: None, own: false, declared });
+            needs.push(Need { source: source.clone(), pin: None, own: false, declared, verify: Vec::new() });
             needs.len() - 1
         });
         &mut needs[index]

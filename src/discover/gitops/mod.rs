@@ -47,6 +47,7 @@ mod template_uses;
 mod tree;
 mod unknown_shapes;
 mod unknowns;
+mod verification;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -65,6 +66,7 @@ pub use release::{Release, Values};
 pub use roots::{Root, Roots};
 pub use source::{Source, SourceType};
 pub use tree::Tree;
+pub use verification::{ROOT_SECRET, SignerPatterns, Verification, VerifyMethod};
 
 /// Every deployer. No other code outside a deployer's folder names it.
 const DEPLOYERS: [&dyn Deployer; 4] = [&flux::Flux, &flux_operator::FluxOperator, &argo::ArgoCd, &k3s::K3s];

@@ -12,7 +12,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
+use super::{Source, Verification};
 use crate::discover::scan::{Fact, Found};
 use crate::model::digest::Digest;
 use crate::util::error::Error;
@@ -74,6 +74,11 @@ impl Step {
         self.chain.last().unwrap_or(&self.file)
     }
 
+    /// Whether a keyless signature is checked against a trusted root that must be mirrored.
+    pub fn needs_trusted_root(&self) -> bool {
+        self.needs.iter().flat_map(|need| &need.verify).any(|verification| verification.method.needs_root())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.needs.is_empty()
             && self.render.is_none()
@@ -97,6 +102,9 @@ pub struct Need {
     /// Where the source's URL is written. `None` if no patch can change that place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Declared>,
+    /// How the cluster checks the source's signature.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verify: Vec<Verification>,
 }
 
 /// The resource in which a source's URL is written, so that a patch can point it to the mirror.
@@ -259,6 +267,11 @@ impl Problem {
 impl Followed {
     pub fn needs(&self) -> impl Iterator<Item = &Need> {
         self.steps.iter().flat_map(|step| &step.needs)
+    }
+
+    /// Whether it has a signed source, and does not say how that is checked. The releases before 0.3.0 did not.
+    pub fn lacks_verifications(&self) -> bool {
+        self.needs().any(|need| need.source.signed) && self.needs().all(|need| need.verify.is_empty())
     }
 
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {

@@ -221,12 +221,11 @@ impl Attempt<'_> {
                 images.extend(self.images_of_unknown_containers(node).iter().map(Found::for_lock));
                 facts.extend(sighting.facts);
             }
-            let needs = self
-                .step
-                .needs
-                .iter()
-                .filter(|need| need.pin.is_some())
-                .map(|need| Need { declared: None, ..need.clone() });
+            let needs = self.step.needs.iter().filter(|need| need.pin.is_some()).map(|need| Need {
+                declared: None,
+                verify: Vec::new(),
+                ..need.clone()
+            });
             let needs = needs.collect();
             let problems = self.step.problems[before..].to_vec();
             let images = Vec::from_iter(images);

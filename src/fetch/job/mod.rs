@@ -224,7 +224,7 @@ impl Job {
         }
         // A run on a part of the lists does not know the reasons of the rest.
         let held = self.view.held(record.kind, &record.name).filter(|_| self.options.listed.is_none());
-        reasons.extend(held.and_then(Reasons::of).unwrap_or_default());
+        reasons.inherit(held.and_then(Reasons::of).unwrap_or_default());
         reasons.note(record);
     }
 

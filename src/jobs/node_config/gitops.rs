@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::flux_roots::FluxRoots;
 use super::{Setup, Site};
 use crate::discover::gitops::Declared;
 use crate::plan::reasons::{Pointer, Reasons};
@@ -20,7 +21,9 @@ const SECRET: &str = "stowage-mirror";
 pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     let mut patches = Vec::new();
     let mut namespaces = BTreeSet::new();
-    for (target, pointers) in targets(site, "source.toolkit.fluxcd.io/", "Flux", setup)? {
+    let reasons = reasons(site);
+    let roots = FluxRoots::read(site, &reasons.roots)?;
+    for (target, pointers) in targets(reasons, &roots, "source.toolkit.fluxcd.io/", "Flux", setup)? {
         let [pointer] = &pointers[..] else {
             let urls = join(pointers.iter().map(|pointer| &pointer.declared.url));
             setup.notes.push(format!(
@@ -48,6 +51,9 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
         if pointer.in_registry && site.plain_http {
             spec["insecure"] = true.into();
         }
+        if let Some(secret) = roots.patched.get(&pointer.declared) {
+            spec["verify"] = json!({"trustedRootSecretRef": {"name": secret}});
+        }
         let patch = json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec});
         patches.push(json!({"target": target, "patch": patch.to_string()}));
         namespaces.extend((!namespace.is_empty()).then(|| namespace.clone()));
@@ -70,10 +76,16 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     if data != json!({}) {
         secrets.push(secret(SECRET, data));
-        let among =
-            if namespaces.is_empty() { String::new() } else { format!(", such as {}", join(namespaces)) };
-        write_secrets(site, setup, "flux", &secrets, &format!("each namespace that has a source{among}"))?;
     }
+    for (name, text) in &roots.secrets {
+        secrets.push(secret(name, json!({"trusted_root.json": text})));
+    }
+    if !roots.secrets.is_empty() {
+        let names = join(roots.secrets.keys());
+        setup.notes.push(format!("keyless `verify` takes Sigstore's trusted root from the Secret {names}, which needs Flux 2.9 or later"));
+    }
+    let among = if namespaces.is_empty() { String::new() } else { format!(", such as {}", join(namespaces)) };
+    write_secrets(site, setup, "flux", &secrets, &format!("each namespace that has a source{among}"))?;
     Ok(())
 }
 
@@ -83,7 +95,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     // The ways in which sources in the registry are written: `true` with `oci://`, and `false` as a Helm
     // repository with no scheme. Each needs its own kind of credential template.
     let mut registries = BTreeSet::new();
-    for (target, pointers) in targets(site, "argoproj.io/", "Argo CD", setup)? {
+    for (target, pointers) in targets(reasons(site), &FluxRoots::default(), "argoproj.io/", "Argo CD", setup)?
+    {
         let places = pointers
             .iter()
             .flat_map(|pointer| pointer.declared.paths.iter().map(move |path| (path, pointer)));
@@ -151,26 +164,38 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     Ok(())
 }
 
-/// Finds the resources of an API group that name a source in the store. Returns each as a Kustomize patch
-/// target, with the URLs in it that are to be replaced.
-fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Vec<(Value, Vec<Pointer>)>> {
-    // `download` has noted in each artifact's record which resources name it: `pointers` are the URLs that a
-    // patch can replace, and `fixed` are the places that no patch reaches.
+/// What `download` has noted in the records about the resources that name them.
+fn reasons(site: &Site) -> Reasons {
     let mut all = Reasons::default();
     for reasons in site.artifacts.iter().filter(|held| !held.superseded).filter_map(Reasons::of) {
         all.extend(reasons);
     }
+    all
+}
+
+/// Finds the resources of an API group that name a source in the store. Returns each as a Kustomize patch
+/// target, with the URLs in it that are to be replaced.
+fn targets(
+    all: Reasons,
+    roots: &FluxRoots,
+    group: &str,
+    tool: &str,
+    setup: &mut Setup,
+) -> Result<Vec<(Value, Vec<Pointer>)>> {
+    // `pointers` are the URLs that a patch can replace, and `fixed` are the places that no patch reaches.
     let mut by_name = BTreeMap::<_, BTreeMap<_, Vec<Pointer>>>::new();
     for pointer in all.pointers.into_iter().filter(|pointer| pointer.declared.api.starts_with(group)) {
         let Declared { kind, name, namespace, .. } = pointer.declared.clone();
         by_name.entry((kind, name)).or_default().entry(namespace).or_default().push(pointer);
     }
-    if by_name.is_empty() && !all.fixed.is_empty() {
+    // A resource that no patch reaches may still need the Secret with its trusted root.
+    let has_nothing = by_name.is_empty() && roots.secrets.is_empty();
+    if has_nothing && !all.fixed.is_empty() {
         return Err(Error::failed(format!("no patch reaches a source of {tool} in the store")).hint(
             format!("give these the server's URL by hand: {}", some_of(&Vec::from_iter(all.fixed), 50)),
         ));
     }
-    if by_name.is_empty() {
+    if has_nothing {
         return Err(Error::failed(format!("the store has no source that a resource of {tool} names")).hint(
             "name the folder of those resources under `manifests:` in a list, and run `stowage download`",
         ));
@@ -185,11 +210,10 @@ fn targets(site: &Site, group: &str, tool: &str, setup: &mut Setup) -> Result<Ve
     for ((kind, name), by_namespace) in by_name {
         // Kustomize may set a namespace after the component is applied, so a target names one only where
         // resources of the same name differ.
-        let places = |pointers: &Vec<Pointer>| {
-            Vec::from_iter(
-                pointers.iter().map(|pointer| (pointer.declared.url.clone(), pointer.declared.paths.clone())),
-            )
+        let place = |Pointer { declared, .. }: &Pointer| {
+            (declared.url.clone(), declared.paths.clone(), roots.patched.get(declared))
         };
+        let places = |pointers: &Vec<Pointer>| Vec::from_iter(pointers.iter().map(place));
         let differ = BTreeSet::from_iter(by_namespace.values().map(places)).len() > 1;
         for (namespace, pointers) in by_namespace.into_iter().take(if differ { usize::MAX } else { 1 }) {
             // Kustomize reads a target's name as a regular expression.

@@ -5,6 +5,7 @@
 
 mod clusters;
 mod containerd;
+mod flux_roots;
 mod gitops;
 mod kubeadm;
 mod merge;

@@ -19,7 +19,7 @@ use super::group::{self, Group};
 use super::sources::{self, SourceWant};
 use crate::check::finding::Subject;
 use crate::check::waive::Waivers;
-use crate::discover::gitops::{Root, SourceType};
+use crate::discover::gitops::{Root, SourceType, VerifyMethod};
 use crate::discover::scan::{self, Scan};
 use crate::fetch::job::Job;
 use crate::kinds::image::entry::Commands;
@@ -31,6 +31,7 @@ use crate::model::url::HttpUrl;
 use crate::needs::operators;
 use crate::net::failure::{Cause, Failure, Fault, first_of};
 use crate::plan::Plan;
+use crate::plan::reasons::RootUse;
 use crate::plan::want::Location;
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
@@ -108,6 +109,9 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
     for entry in entries {
         entry.add_to(plan);
     }
+    for group in &groups {
+        group.add_trusted_root(plan);
+    }
     plan.merge_equal()?;
     for kind in kinds::ALL {
         let replaced = kind.expand(job, plan).await?;
@@ -183,7 +187,7 @@ fn keep_scanned(job: &mut Job, plan: &Plan) {
         .filter(|(_, followed)| followed.scanned && job.options.manifests.is_empty());
     for (key, followed) in Vec::from_iter(scanned.map(|(key, followed)| (key.clone(), followed.clone()))) {
         derive::keep(job, &key, &followed);
-        job.expanded.extend(kinds::pin_keys(&sources::plan_of(&followed, &plan.arches)));
+        job.expanded.extend(kinds::pin_keys(&sources::plan_of(&followed, plan)));
     }
 }
 
@@ -199,6 +203,11 @@ fn needed(deriver: &mut Deriver<'_>, group: &Group) -> Result<Vec<SourceWant>> {
                 reasons.fixed.insert(format!("{} in {}", need.source.url, group.subject(step, None).name))
             }
         };
+        for verification in need.verify.iter().filter(|verification| verification.method.uses_our_secret()) {
+            let patched =
+                need.declared.clone().filter(|_| verification.method == VerifyMethod::KeylessByPatch);
+            reasons.roots.insert(RootUse { root: deriver.plan.trusted_root.name(), patched });
+        }
         if !need.own && !deriver.failed.contains(&need.source) && !deriver.is_waived(&entry) {
             entries.push(entry);
         }

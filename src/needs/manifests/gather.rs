@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 
 use super::group::{self, Group};
 use super::read::{self, Inputs};
-use super::{unexamined, unlisted};
+use super::{signed, unexamined, unlisted};
 use crate::check::compare::Homes;
 use crate::check::finding::{NOT_CARRIED_OVER, Subject};
 use crate::check::needs::Needs;
@@ -186,6 +186,9 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
             kind.warn_of_mismatches(&needs, report);
         }
         unlisted::charts(&needs, inputs.view, inputs.scan, report);
+        for group in &groups {
+            signed::check(group, &needs, inputs.view, report);
+        }
     }
     if inputs.view.is_none()
         && needs

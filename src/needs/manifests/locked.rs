@@ -79,7 +79,8 @@ impl<'a> LockedWork<'a> {
             .filter(|(key, _)| key.starts_with(OF_CHART) == self.group.is_chart());
         alike.find(|(_, followed)| {
             let mut renders = followed.steps.iter().filter_map(|step| step.render.as_ref());
-            followed.needs().all(|need| self.holds(need))
+            !followed.lacks_verifications()
+                && followed.needs().all(|need| self.holds(need))
                 && renders.all(|key| {
                     self.lock
                         .renders

@@ -14,6 +14,7 @@ pub mod group;
 mod locked;
 pub mod read;
 pub mod scan;
+mod signed;
 mod sources;
 mod supply;
 mod unexamined;

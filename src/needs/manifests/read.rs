@@ -162,5 +162,6 @@ pub fn add_sources(group: &Group, plan: &mut Plan) -> Result<()> {
     for (.., entry) in entries {
         entry.add_to(plan);
     }
+    group.add_trusted_root(plan);
     Ok(())
 }

@@ -229,17 +229,26 @@ pub fn chosen(want: &Want<Image>, lock: &Lock) -> Option<Want<Image>> {
 }
 
 /// A plan that has just the sources in `followed`, without the checksums or alternates that a list may give
-/// them.
-pub fn plan_of(followed: &Followed, arches: &[Arch]) -> Plan {
+/// them, and the trusted root of `lists` if they need it.
+pub fn plan_of(followed: &Followed, lists: &Plan) -> Plan {
+    let arches = &lists.arches;
+    let like = |arch: Arch| Want {
+        item: (),
+        arch,
+        components: BTreeSet::new(),
+        origin: Origin::new("", 0),
+        only: None,
+    };
     let mut plan = Plan::default();
+    if followed.steps.iter().any(Step::needs_trusted_root) {
+        plan.files.extend(arches.iter().map(|arch| lists.trusted_root.want(&like(*arch))));
+    }
     for (need, arch) in followed
         .needs()
         .filter(|need| !need.own)
         .flat_map(|need| arches.iter().map(move |arch| (need, *arch)))
     {
-        let like =
-            Want { item: (), arch, components: BTreeSet::new(), origin: Origin::new("", 0), only: None };
-        if let Ok(entry) = SourceWant::of(&need.source, &Plan::default(), like) {
+        if let Ok(entry) = SourceWant::of(&need.source, &Plan::default(), like(arch)) {
             entry.add_to(&mut plan);
         }
     }
@@ -266,14 +275,7 @@ pub fn pointer(source: &Source, declared: &Declared) -> Option<Pointer> {
 
 impl Group {
     pub fn entry(&self, source: &Source, plan: &Plan, arch: Arch, origin: Origin) -> Result<SourceWant> {
-        let like = Want {
-            item: (),
-            arch,
-            components: self.components.clone(),
-            origin: origin.clone(),
-            only: self.only.clone(),
-        };
-        SourceWant::of(source, plan, like).map_err(|error| error.at(origin))
+        SourceWant::of(source, plan, self.want(arch, origin.clone())).map_err(|error| error.at(origin))
     }
 
     /// Like [`Group::entry`], for a caller to whom the architecture and origin do not matter.
@@ -290,6 +292,20 @@ impl Group {
             Ok((step, need, self.entry(&need.source, plan, arch, self.roots.origin(step))?))
         })
         .collect()
+    }
+
+    /// Adds the plan's trusted root to it if a keyless signature of one of the group's sources is checked.
+    /// [`Plan::merge_equal`] must follow.
+    pub fn add_trusted_root(&self, plan: &mut Plan) {
+        let Some(step) = self.steps().iter().find(|step| step.needs_trusted_root()) else { return };
+        for arch in &self.arches {
+            plan.files.push(plan.trusted_root.want(&self.want(*arch, self.roots.origin(step))));
+        }
+    }
+
+    /// A want for something that the group needs.
+    fn want(&self, arch: Arch, origin: Origin) -> Want<()> {
+        Want { item: (), arch, components: self.components.clone(), origin, only: self.only.clone() }
     }
 
     /// The sources that it needs, but for the repository that it is in.

@@ -8,6 +8,7 @@ mod charts;
 mod flux;
 mod flux_details;
 mod flux_operator;
+mod flux_verify;
 mod helm_details;
 mod mirror;
 mod unfollowed;

@@ -12,6 +12,7 @@ mod sources;
 mod substitute;
 mod target_path;
 mod values;
+mod verify;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;

@@ -87,7 +87,7 @@ impl Attempt<'_> {
         let spec =
             &self.with_settled(resource.node.at("spec"), &["url", "ref", "ignore", "layerSelector"])?;
         let url = spec.word("url").unwrap_or_default();
-        let signed = spec.get("verify").is_some();
+        let signed = !spec.at("verify").is_null();
         let [digest, range, filter, tag] =
             ["digest", "semver", "semverFilter", "tag"].map(|key| spec.at("ref").word(key));
         let version = range.or(tag.filter(|tag| semver::Version::parse(tag.trim_start_matches('v')).is_ok()));
@@ -105,7 +105,11 @@ impl Attempt<'_> {
         // A chart's layer is found without being named.
         let layer = spec.word("layerSelector.mediaType").filter(|name| !name.contains(".helm.chart."));
         let source = Source { layer: layer.map(str::to_owned), ..source };
-        self.need(&source, resource.declares(url));
+        let declared = resource.declares(url);
+        self.need(&source, declared.clone());
+        if signed {
+            self.verify_artifact(&source, resource, declared.as_ref());
+        }
         if is_chart || spec.word("layerSelector.operation") == Some("copy") {
             return Ok(Tree::Remote(source));
         }
@@ -151,13 +155,17 @@ impl Attempt<'_> {
             let url = url.text().unwrap_or_default().trim();
             let version = spec.word("version");
             let mut source = Source::chart(url, name, version)?;
-            if spec.get("verify").is_some() && url.starts_with("oci://") {
+            let verify = spec.at("verify");
+            if !verify.is_null() && url.starts_with("oci://") {
                 source = Source {
                     signed: true,
                     ..Source::artifact(&source.url, &version.unwrap_or("*").replace('+', "_"))?
                 };
             }
             self.need(&source, repository.declares(url));
+            if !verify.is_null() {
+                self.verify_chart(&source, verify);
+            }
             Tree::Remote(source).at("")
         } else {
             self.flux_tree(reference, namespace, name)?.at(name)
