@@ -21,7 +21,7 @@ pub fn of<'a>(needs: &Needs, view: &'a View) -> Vec<&'a Artifact> {
     for followed in
         needs.lock.deployments.values().filter(|followed| followed.scanned || !needs.deployed_known)
     {
-        let plan = plan_of(followed, &needs.plan.arches);
+        let plan = plan_of(followed, &needs.plan);
         let lock = needs.lock.clone();
         let own = Needs { lock, has_lists: false, ..Needs::of(plan) };
         kept.extend(kinds::ALL.into_iter().flat_map(|kind| kind.always_kept(&own, view, &Silent)));
