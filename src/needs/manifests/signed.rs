@@ -13,16 +13,14 @@ use super::sources::{SourceWant, chosen};
 use crate::check::finding::{Problem, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
-use crate::check::stored::corrupt;
-use crate::crypto::cosign;
-use crate::crypto::sigstore::{self, Identity, Pattern, Rejection, TrustedRoot};
+use crate::check::signatures::found::{self, Signature};
+use crate::crypto::sigstore::{Identity, Pattern, Rejection, TrustedRoot};
 use crate::discover::gitops::{Need, ROOT_SECRET, SignerPatterns, Verification, VerifyMethod};
 use crate::model::digest::Digest;
-use crate::model::manifest::{self, Descriptor};
 use crate::model::reference::Reference;
 use crate::model::versions;
-use crate::store::View;
 use crate::store::names::Lookup;
+use crate::store::{Artifact, View};
 use crate::util::error::Result;
 use crate::util::wording::some_of;
 
@@ -74,9 +72,12 @@ impl SourceCheck<'_> {
         };
         // If the store lacks the source or the root, their own checks say so.
         let Some(signed) = self.stored(view) else { return Ok(()) };
-        let signatures = signed.signatures(method).map_err(corrupt)?;
-        if signatures.is_empty() {
-            let tool = if method == VerifyMethod::Notation { "Notation" } else { "cosign" };
+        let signatures = signed.cosign_signatures();
+        let (tool, is_signed) = match method {
+            VerifyMethod::Notation => ("Notation", signed.has_notation_signature()),
+            _ => ("cosign", !signatures.is_empty()),
+        };
+        if !is_signed {
             return Err(Reason::NeverReady
                 .because(format!("the store has no {tool} signature of {}, which Flux demands", signed.name))
                 .hint("have it signed and run `stowage download --update`, or take `verify` out"));
@@ -138,47 +139,43 @@ struct StoredSource<'a> {
 }
 
 impl StoredSource<'_> {
-    /// The layers of the signatures that Flux would look at, which are those in the source's own repository.
-    fn signatures(&self, method: VerifyMethod) -> Result<Vec<Descriptor>> {
+    /// The referrers that Flux can find, which are those in the source's own repository.
+    fn referrers(&self) -> impl Iterator<Item = &Artifact> {
         let repository = self.view.names().repos().get(&self.name.exact_path());
-        let mut layers = Vec::new();
-        for position in repository.into_iter().flat_map(|repository| &repository.members) {
-            let held = &self.view.artifacts[*position];
-            if !held.superseded && held.subject == Some(self.digest) {
-                layers.extend(self.view.store.manifest(&held.root.digest)?.layers.iter().cloned());
-            }
+        let positions = repository.into_iter().flat_map(|repository| &repository.members);
+        let members = positions.map(|position| &self.view.artifacts[*position]);
+        members.filter(|held| !held.superseded && held.subject == Some(self.digest))
+    }
+
+    /// The signatures that Flux would try. It looks at a `.sig` tag only if there is no bundle.
+    fn cosign_signatures(&self) -> Vec<Signature> {
+        let mut signatures = found::in_referrers(&self.view.store, self.referrers());
+        if signatures.iter().any(Signature::is_bundle) {
+            signatures.retain(Signature::is_bundle);
         }
-        if method == VerifyMethod::Notation {
-            layers.retain(|layer| NOTATION_TYPES.contains(&layer.media_type.as_str()));
-        } else if layers.iter().any(is_bundle) {
-            // Flux looks at a `.sig` tag only if there is no bundle.
-            layers.retain(is_bundle);
-        } else {
-            layers.retain(|layer| {
-                layer.annotations.get(cosign::SIGNATURE).is_some_and(|text| !text.is_empty())
-            });
-        }
-        Ok(layers)
+        signatures
+    }
+
+    fn has_notation_signature(&self) -> bool {
+        self.referrers().filter_map(|referrer| self.view.store.manifest(&referrer.root.digest).ok()).any(
+            |manifest| {
+                manifest.layers.iter().any(|layer| NOTATION_TYPES.contains(&layer.media_type.as_str()))
+            },
+        )
     }
 
     /// Passes if the root vouches for one of the signatures, and one of `identities` has made it.
     fn check_keyless(
         &self,
-        signatures: &[Descriptor],
+        signatures: &[Signature],
         root: &TrustedRoot,
         identities: &[Identity],
     ) -> Result<(), Problem> {
         let mut refusals = BTreeSet::new();
         let mut has_other_signer = false;
-        for layer in signatures {
-            let bytes = self.view.store.read_blob(&layer.digest, manifest::MAX_SIZE).map_err(corrupt)?;
+        for signature in signatures {
             for identity in identities {
-                let outcome = if is_bundle(layer) {
-                    sigstore::verify_bundle(root, identity, &bytes, &self.digest)
-                } else {
-                    sigstore::verify_payload(root, identity, &bytes, &layer.annotations, &self.digest)
-                };
-                let Err(rejection) = outcome else { return Ok(()) };
+                let Err(rejection) = signature.signer(root, identity) else { return Ok(()) };
                 has_other_signer |=
                     matches!(rejection, Rejection::OtherIdentity(_) | Rejection::OtherIssuer(_));
                 refusals.insert(rejection.to_string());
@@ -245,8 +242,4 @@ fn controller_version(image: &Reference) -> Option<semver::Version> {
     let names = ["source-controller", "fluxcd-source-controller", "flux-source-controller"];
     image.repository.rsplit('/').next().filter(|name| names.contains(name))?;
     versions::parse(image.tag.as_ref()?)
-}
-
-fn is_bundle(layer: &Descriptor) -> bool {
-    layer.media_type.starts_with(cosign::BUNDLE_TYPE)
 }

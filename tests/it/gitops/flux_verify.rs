@@ -1,7 +1,6 @@
 //! Flux sources with `verify`: their signatures, and the trusted root that keyless ones need behind the gap.
 
 use super::*;
-use crate::support::sigstore::{Keyless, SignatureFlaw, SignatureForm, Sigstore};
 
 const BUILT_IN: &str = "https://local/sigstore/trusted_root.json";
 const OWN: &str = "https://local/trusted-roots/trust/root.json";
@@ -221,7 +220,8 @@ fn only_the_resource_that_is_keyless_now_is_patched() {
     let site = Signed::new();
     site.sign(SignatureForm::Tag, Keyless::default());
     let unverified = source("").replace(", verify: {}", "");
-    site.put("fleet/other.yaml", &unverified.replace("namespace: apps", "namespace: open")).verifying(TEAM);
+    site.put("fleet/other.yaml", &unverified.replace("namespace: apps", "namespace: open"));
+    site.verifying(TEAM);
     let verifying = || {
         let (mut patches, _) = site.configured("store");
         patches.retain(|patch| patch["patch"]["spec"].get("verify").is_some());
@@ -278,5 +278,6 @@ fn a_lock_that_does_not_say_how_a_source_is_verified_is_not_believed() {
     for deployment in lock["deployments"].as_object_mut().unwrap().values_mut() {
         deployment["steps"][0]["needs"][0].as_object_mut().unwrap().remove("verify").unwrap();
     }
-    site.write(LOCK, lock.to_string()).red_with("--store store", "has no cosign signature");
+    site.write(LOCK, lock.to_string());
+    site.red_with("--store store", "has no cosign signature");
 }
