@@ -8,6 +8,7 @@ use pgp::composed::{
     CleartextSignedMessage, Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey,
 };
 use pgp::crypto::hash::HashAlgorithm;
+use pgp::crypto::public_key::PublicKeyAlgorithm;
 use pgp::packet::{Signature, SignatureType, SubpacketData};
 use pgp::types::{ExpirationDuration, KeyDetails, Tag, Timestamp};
 
@@ -32,11 +33,12 @@ impl Signatures {
         Ok(Self(all.into_iter().map(|detached| detached.signature).collect()))
     }
 
-    /// Reads several detached signatures, each in bytes of its own. One that cannot be read, such as one of an
-    /// unknown algorithm, is passed over as long as another can be.
+    /// Reads several detached signatures, each in bytes of its own. One that is damaged or of an unknown
+    /// algorithm, such as a post-quantum one, is passed over as long as another is left.
     pub fn several(all: &[Vec<u8>]) -> Result<Self> {
         let readable = all.iter().take(MAX_SIGNATURES).filter_map(|bytes| Self::detached(bytes).ok());
-        let signatures = Vec::from_iter(readable.flat_map(|signatures| signatures.0));
+        let signatures =
+            Vec::from_iter(readable.flat_map(|signatures| signatures.0).filter(has_known_algorithm));
         if signatures.is_empty() {
             return Err(Error::failed(
                 "its signature is damaged, or uses an algorithm that stowage does not know",
@@ -45,6 +47,10 @@ impl Signatures {
         }
         Ok(Self(signatures))
     }
+}
+
+fn has_known_algorithm(signature: &Signature) -> bool {
+    signature.config().is_some_and(|config| !matches!(config.pub_alg, PublicKeyAlgorithm::Unknown(_)))
 }
 
 /// The text of a clear-signed file, with its lines ending as they are signed, and its signatures.

@@ -42,6 +42,14 @@ fn header(tags: Vec<(u32, Value<'_>)>) -> Vec<u8> {
         .concat()
 }
 
+/// A signature that says that it is of ML-DSA, which stowage cannot check.
+fn post_quantum_signature() -> Vec<u8> {
+    let mut signature = Key::new(9).sign(b"");
+    // The algorithm follows the packet's tag and length, and the signature's version and type.
+    signature[4] = 31;
+    signature
+}
+
 fn split(evr: &str) -> (&str, &str, &str) {
     let (epoch, rest) = evr.split_once(':').unwrap_or(("0", evr));
     let (version, release) = rest.split_once('-').unwrap_or((rest, ""));
@@ -75,7 +83,7 @@ impl<'a> Rpm<'a> {
         self.bytes_with_v6(key, &[])
     }
 
-    /// Each of `v6` adds a signature in rpm 6's form. `None` adds one that no reader knows.
+    /// Each of `v6` adds a signature in rpm 6's form. `None` adds a post-quantum one.
     pub fn bytes_with_v6(&self, key: Option<&Key>, v6: &[Option<&Key>]) -> Vec<u8> {
         let payload = format!("{:?}", self.facts);
         let (epoch, version, release) = split(self.version);
@@ -104,7 +112,7 @@ impl<'a> Rpm<'a> {
         let mut rpm = vec![0xed, 0xab, 0xee, 0xdb];
         rpm.resize(96, 0);
         let mut signatures = Vec::from_iter(key.map(|key| (tag, Value::Bytes(key.sign(signed)))));
-        let v6 = v6.iter().map(|key| key.map_or(b"unknown".into(), |key| key.sign(&main)));
+        let v6 = v6.iter().map(|key| key.map_or_else(post_quantum_signature, |key| key.sign(&main)));
         let v6 = Vec::from_iter(v6.map(|signature| BASE64_STANDARD.encode(signature)));
         if !v6.is_empty() {
             signatures.push((278, Value::Texts(v6.iter().map(String::as_str).collect())));

@@ -116,7 +116,7 @@ pub fn objection(rpm: &BlobReader, keys: &Keyring, node: NodeRpm) -> Option<Obje
     let judge = || {
         let package = Package::read(rpm)?;
         let v6 = package.v6_signatures();
-        // rpm 6 wants the key of every v6 signature, but passes over one of an algorithm that it does not know.
+        // rpm 6 wants the key of every v6 signature, of which those of an unknown algorithm cannot be judged here.
         let mut has_v6 = false;
         for signature in v6.chunks(1).take(MAX_SIGNATURES).filter(|one| Signatures::several(one).is_ok()) {
             package.check_header(signature, keys)?;
