@@ -52,7 +52,7 @@ refused 'node may not write to team-a/app' as node podman push "$base" "$host/te
 refused 'no repository' as b podman pull "$host/team-a/app:v1"
 refused immutable as a podman push "$base" "$host/team-a/app:v1"
 quietly as a podman push "$base" "$host/team-a/app:dev"
-same "what b's search finds" "$(as b podman search --format '{{.Name}}' "$host/team")" "$host/team-b/app"
+same "what b's search finds" "$(as b podman search --format '{{.Name}}' "$host/team")" "$host/localhost/team-b/app"
 pass "Podman: each team pushes and pulls its own, the node's password writes nothing, and v1 does not move"
 
 refused 'b may not delete' as b skopeo delete "docker://$host/team-b/app:v1"

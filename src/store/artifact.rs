@@ -175,6 +175,25 @@ impl Kind {
         }
     }
 
+    /// The first segments of the server's paths for such a record, unless it is served under `/v2/`.
+    pub fn served_below(self) -> &'static [&'static str] {
+        match self {
+            Self::Image | Self::Chart | Self::Referrer => &[],
+            Self::File => &["files"],
+            Self::Git => &["git"],
+            Self::Deb => &["deb"],
+            Self::Rpm => &["rpm"],
+            Self::Metadata => &["deb", "rpm"],
+            Self::Wheel => &["pypi"],
+        }
+    }
+
+    /// The URL of the repository in a Git ref's name, without `.git`. `None` for any other record.
+    pub fn git_repository(self, name: &str) -> Option<&str> {
+        let (url, _) = name.split_once("@refs/").or(name.rsplit_once('@')).filter(|_| self == Self::Git)?;
+        Some(url.strip_suffix(".git").unwrap_or(url))
+    }
+
     /// Whether its name is a reference, served under `/v2/`.
     pub fn in_registry(self) -> bool {
         self.namespace() == Namespace::Registry
@@ -335,31 +354,6 @@ impl Artifact {
     pub fn other_names(&self) -> BTreeSet<String> {
         let layout = |arch: &Arch| Some(format!("/epirepo/{} on {arch}", self.layout_path(*arch)?));
         self.aliases.iter().cloned().chain(self.arches.iter().filter_map(layout)).collect()
-    }
-
-    /// The spellings of `name`, which is its own or an alias, that a pattern of rights is matched against:
-    /// as the store has it, and as a path on the server. They have no tag, digest or Git ref.
-    pub fn spellings_of(&self, name: &str) -> Vec<String> {
-        let below =
-            |root: &str, url: &str| super::names::file_path(url).map(|(path, _)| format!("{root}/{path}"));
-        match self.kind {
-            Kind::Image | Kind::Chart | Kind::Referrer => {
-                let Ok(reference) = name.parse::<Reference>() else { return Vec::new() };
-                let is_local = reference.registry == crate::model::reference::LOCAL;
-                let path = if is_local { reference.repository.clone() } else { reference.exact_path() };
-                vec![reference.repo(), path]
-            }
-            Kind::File => below("files", name).into_iter().chain([name.to_owned()]).collect(),
-            Kind::Git => {
-                let url = name.split_once("@refs/").or(name.rsplit_once('@')).map_or(name, |(url, _)| url);
-                let url = url.strip_suffix(".git").unwrap_or(url);
-                let bare = below("git", url).into_iter().chain([url.to_owned()]);
-                bare.flat_map(|name| [format!("{name}.git"), name]).collect()
-            }
-            Kind::Deb | Kind::Rpm => vec![name.to_owned(), format!("{}/{name}", self.kind)],
-            Kind::Metadata => vec![name.to_owned(), format!("deb/{name}"), format!("rpm/{name}")],
-            Kind::Wheel => vec![name.to_owned(), format!("pypi/{name}")],
-        }
     }
 
     /// The distro that it belongs to, if its kind has distros.

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use http::request::Parts;
 
+use super::pattern::spellings;
 use super::rights::{AccessFile, Rights};
 use crate::store::{Artifact, NEEDS_LOGIN};
 
@@ -84,7 +85,9 @@ impl Caller {
             _ if self.reads_all => true,
             Grant::Everything | Grant::Reading => true,
             Grant::PublicReading => !artifact.meta.has(&NEEDS_LOGIN),
-            Grant::Listed(rights) => artifact.spellings_of(name).iter().any(|name| rights.read.matches(name)),
+            Grant::Listed(rights) => {
+                spellings(artifact.kind, name).iter().any(|name| rights.read.matches(name))
+            }
             Grant::Nothing => false,
         }
     }

@@ -122,21 +122,18 @@ impl Access {
     fn check_users(&self, passwords: &Passwords, takes_pushes: bool, log: &Log) -> Result<()> {
         let file = self.rights.load_full().unwrap_or_default();
         let listed = file.users.iter().map(|(name, rights)| (name, !rights.write.is_empty()));
-        let mut has_writer = false;
-        for (name, writes) in self.writers.iter().map(|name| (name, true)).chain(listed) {
-            if passwords.has(name) {
-                has_writer |= writes;
-            } else {
-                log.always(format_args!(
-                    "warning: the user {name:?} has rights, and is not in the htpasswd file"
-                ));
-            }
+        let all = self.writers.iter().map(|name| (name, true)).chain(listed);
+        let (known, unknown): (Vec<_>, Vec<_>) = all.partition(|(name, _)| passwords.has(name));
+        let unknown = Vec::from_iter(
+            unknown.iter().map(|(name, _)| format!("{name:?} has rights, and is not in the htpasswd file")),
+        );
+        if takes_pushes && !known.iter().any(|(_, writes)| *writes) {
+            let cause = unknown.first().map_or("a password only reads", String::as_str);
+            return Err(Error::invalid(format!("with --allow-push, no user may write: {cause}"))
+                .hint("add --writer NAME, or give a user `write:` in the file of --access"));
         }
-        if takes_pushes && !has_writer {
-            return Err(Error::invalid(
-                "with --allow-push, no user of the htpasswd file may write: a password only reads",
-            )
-            .hint("add --writer NAME, or give a user `write:` in the file of --access"));
+        for problem in unknown {
+            log.always(format_args!("warning: the user {problem}"));
         }
         Ok(())
     }

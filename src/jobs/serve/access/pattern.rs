@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use regex::Regex;
 
-use crate::model::reference::{LOCAL, is_repository, is_tag};
+use crate::model::reference::{LOCAL, Reference, is_repository, is_tag};
+use crate::store::Kind;
+use crate::store::names::file_path;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::excerpt;
 use crate::util::yaml::At;
@@ -70,6 +72,27 @@ impl Patterns {
     pub fn matches_pushed(&self, name: &str) -> bool {
         self.matches(name) || self.matches(&format!("{LOCAL}/{name}"))
     }
+}
+
+/// The spellings of a record's name that a `read` pattern is matched against: as the store has it, and as a
+/// path on the server. They have no tag, digest or Git ref.
+pub fn spellings(kind: Kind, name: &str) -> Vec<String> {
+    if kind.in_registry() {
+        let Ok(reference) = name.parse::<Reference>() else { return Vec::new() };
+        let path =
+            if reference.registry == LOCAL { reference.repository.clone() } else { reference.exact_path() };
+        return vec![reference.repo(), path];
+    }
+    let names = match kind.git_repository(name) {
+        Some(url) => vec![url.to_owned(), format!("{url}.git")],
+        None => vec![name.to_owned()],
+    };
+    let mut spellings = names.clone();
+    for name in names {
+        let path = file_path(&name).map_or(name, |(path, _)| path);
+        spellings.extend(kind.served_below().iter().map(|root| format!("{root}/{path}")));
+    }
+    spellings
 }
 
 fn never(pattern: &str, why: &str) -> Error {
