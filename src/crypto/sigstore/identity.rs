@@ -14,7 +14,7 @@ use crate::util::error::{Error, Result};
 pub struct Signer {
     /// Where the signer signed in, such as `https://token.actions.githubusercontent.com`.
     pub issuer: String,
-    /// An email address, or the URL of a workflow.
+    /// An email address, the URL of a workflow, or a user's name.
     pub identity: String,
     /// When the log or a timestamp authority saw the signature, in seconds since 1970.
     pub logged_at: u64,
@@ -119,7 +119,7 @@ static GO_PIECES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The pieces of a character class. Go has no nested classes and no operations on classes.
 static CLASS_PIECES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)\[:\^?[a-z]+:\]|\\.|(?<plain>[\[&~])").expect("the expression is valid")
+    Regex::new(r"(?s)\[:\^?[a-z]+:\]|\\(?<angle>[<>])|\\.|(?<plain>[\[&~])").expect("the expression is valid")
 });
 
 /// Escapes what is plain text to Go, but has a meaning to the `regex` crate.

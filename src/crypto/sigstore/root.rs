@@ -8,6 +8,8 @@ use std::sync::{Arc, LazyLock};
 use sigstore_trust_root::SIGSTORE_PRODUCTION_TRUSTED_ROOT;
 use sigstore_types::{Bundle, Sha256Hash};
 use sigstore_verify::{TimestampError, VerificationPolicy, VerificationResult, Verifier};
+use x509_parser::asn1_rs::{Any, FromDer, Utf8String};
+use x509_parser::extensions::GeneralName;
 
 use super::{Rejection, Signer, provider};
 use crate::model::digest::Digest;
@@ -15,6 +17,8 @@ use crate::util::error::{Error, Result};
 use crate::util::text;
 
 const MEDIA_TYPE: &str = "application/vnd.dev.sigstore.trustedroot";
+/// The object identifier of a user's name among a certificate's alternative names.
+const USER_NAME: &str = "1.3.6.1.4.1.57264.1.7";
 
 /// A `trusted_root.json`, read and ready to check signatures. It is cheap to clone.
 #[derive(Clone)]
@@ -75,21 +79,35 @@ impl TrustedRoot {
             bundle.verification_material.timestamp_verification_data.rfc3161_timestamps.clear();
             outcome = self.verifier.verify(&signed, &bundle, &policy);
         }
-        signer(&outcome?).ok_or_else(|| {
-            Rejection::unreadable(
-                "its certificate lacks an issuer, or an email address or URL as its identity",
-            )
-        })
+        signer(&outcome?, &bundle)
+            .ok_or_else(|| Rejection::unreadable("its certificate lacks an issuer or an identity"))
     }
 }
 
-fn signer(result: &VerificationResult) -> Option<Signer> {
+fn signer(result: &VerificationResult, bundle: &Bundle) -> Option<Signer> {
     let time = result.integrated_time().or_else(|| result.verified_timestamps().iter().min().copied())?;
+    let identity = match result.identity() {
+        Some(address) => address.as_str().to_owned(),
+        None => user_name(bundle.signing_certificate()?.as_bytes())?,
+    };
     Some(Signer {
         issuer: result.issuer()?.to_owned(),
-        identity: result.identity()?.as_str().to_owned(),
+        identity,
         logged_at: time.as_second().try_into().ok()?,
     })
+}
+
+/// The identity that a private authority gives to a user who has neither an email address nor a URL.
+fn user_name(certificate: &[u8]) -> Option<String> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    let names = certificate.subject_alternative_name().ok()??;
+    let wrapped = names.value.general_names.iter().find_map(|name| match name {
+        GeneralName::OtherName(kind, value) if kind.to_id_string() == USER_NAME => Some(*value),
+        _ => None,
+    })?;
+    let (_, wrapper) = Any::from_der(wrapped).ok()?;
+    let (_, name) = Utf8String::from_der(wrapper.data).ok()?;
+    Some(name.string())
 }
 
 fn unusable(why: impl fmt::Display) -> Error {

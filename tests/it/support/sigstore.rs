@@ -16,6 +16,7 @@ use super::{Image, Upstream, artifact, digest};
 const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
 const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
 const ISSUER_EXTENSION: &[u64] = &[1, 3, 6, 1, 4, 1, 57264, 1, 8];
+const USER_NAME: &[u64] = &[1, 3, 6, 1, 4, 1, 57264, 1, 7];
 const CERTIFICATE_LOG_EXTENSION: &[u64] = &[1, 3, 6, 1, 4, 1, 11129, 2, 4, 2];
 /// When each certificate is issued, in seconds since 1970. It lasts ten minutes.
 const ISSUED_AT: i64 = 1_700_000_000;
@@ -58,7 +59,7 @@ pub enum SignatureFlaw {
 #[derive(Clone, Copy, Debug)]
 pub struct Keyless<'a> {
     pub issuer: &'a str,
-    /// A URL, or else an email address.
+    /// A URL, an email address, or a user's name.
     pub identity: &'a str,
     pub flaw: Option<SignatureFlaw>,
 }
@@ -211,9 +212,7 @@ impl Sigstore {
         params.not_after = OffsetDateTime::from_unix_timestamp(ISSUED_AT + 600).unwrap();
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::CodeSigning];
-        let name = signer.identity.try_into().unwrap();
-        let is_url = signer.identity.contains("://");
-        params.subject_alt_names = vec![if is_url { SanType::URI(name) } else { SanType::Rfc822Name(name) }];
+        params.subject_alt_names = vec![alternative_name(signer.identity)];
         let issuer = der(0x0c, signer.issuer.as_bytes());
         params.custom_extensions.push(CustomExtension::from_oid_content(ISSUER_EXTENSION, issuer));
         let unlogged = params.signed_by(key, &self.authority).unwrap();
@@ -271,6 +270,16 @@ impl Sigstore {
                 "checkpoint": {"envelope": format!("{note}\n\u{2014} log.example {signature}\n")}});
         }
         entry
+    }
+}
+
+fn alternative_name(identity: &str) -> SanType {
+    if identity.contains("://") {
+        SanType::URI(identity.try_into().unwrap())
+    } else if identity.contains('@') {
+        SanType::Rfc822Name(identity.try_into().unwrap())
+    } else {
+        SanType::OtherName((USER_NAME.to_vec(), identity.into()))
     }
 }
 
