@@ -89,9 +89,17 @@ for image in quay.io/vendor/tool:1 "$host/team-a/app:v1" "$host/team-b/app:v1"; 
 done
 quietly ctr images tag "$host/team-b/app:v1" "$host/team-a/app:dev" "$host/team-b/app:dev"
 refused 403 ctr images push "${hosts[@]}" "$host/team-a/app:dev"
-quietly ctr images push --user b:secret-b "$host/team-b/app:dev"
-refused 403 ctr images push --user b:secret-b "$host/team-a/app:dev"
-refused 'not found' ctr images pull --user b:secret-b "$host/team-a/app:v1"
+# Without a hosts.toml, ctr speaks plain HTTP to a loopback address.
+mkdir -p "b/certs.d/$host"
+cat >"b/certs.d/$host/hosts.toml" <<TOML
+server = "$SERVE_URL"
+[host."$SERVE_URL"]
+ca = "$SSL_CERT_FILE"
+TOML
+team_b=(--hosts-dir "$WORK/b/certs.d" --user b:secret-b)
+quietly ctr images push "${team_b[@]}" "$host/team-b/app:dev"
+refused 403 ctr images push "${team_b[@]}" "$host/team-a/app:dev"
+refused 'not found' ctr images pull "${team_b[@]}" "$host/team-a/app:v1"
 pass "containerd: the node pulls both teams' images and pushes nothing; a team pushes only its own"
 
 sed -i '/^b:/d' users
