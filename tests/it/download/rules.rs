@@ -287,6 +287,7 @@ fn the_far_side_sees_who_signed_and_verifies_it_anew() {
     assert!(String::from_utf8(page).unwrap().contains(Keyless::IDENTITY));
 
     // The record has its own copy of the trusted root.
+    site.run("remove --store far --label default").ok();
     site.run("remove --store far *root.json").ok();
     site.run("gc --yes --drop-rollback --store far").ok();
     assert_eq!(site.run("verify --store far --json").ok().json()["signed"], 1);
