@@ -12,7 +12,7 @@ use crate::fetch::options::{Mode, Options};
 use crate::fetch::outcome::{Outcome, Status, Summary};
 use crate::kinds::{self, ArtifactKind};
 use crate::util::error::{Error, Result};
-use crate::util::wording::{count, join, size, time_and_rate};
+use crate::util::wording::{count, join, size, some_of, time_and_rate};
 
 /// Prints the failures and the summary. Returns whether the run succeeded.
 pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bool> {
@@ -41,6 +41,7 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
             "artifacts": artifacts,
             "failures": failures.collect::<Vec<_>>(),
             "errors": report.errors,
+            "needs_login": report.needs_login,
             "size": report.bytes,
             "seconds": console.elapsed().as_secs_f64(),
             "manifest_requests": report.manifest_requests,
@@ -114,6 +115,12 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
             .iter()
             .map(|(registry, number)| format!("{} at {registry}", count(*number, "manifest request")));
         text += &format!("That takes {}, and one for each signature or SBOM.\n", join(each));
+    }
+    if !report.needs_login.is_empty() {
+        text += &format!(
+            "Marked as needing a login, so that `serve` does not give it to all: {}.\n",
+            some_of(&report.needs_login, 5)
+        );
     }
     match with(Status::Failed).count() + report.errors.len() {
         0 => text,

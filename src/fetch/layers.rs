@@ -6,6 +6,7 @@
 use futures_util::future::join_all;
 
 use super::job::Job;
+use super::login::must_prove;
 use super::options::Mode;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::manifest::{Descriptor, OCTET_STREAM};
@@ -37,7 +38,7 @@ pub async fn bring_and_tell(
 ) -> Result<bool, Failure> {
     let mut lacking: Vec<&Descriptor> = Vec::new();
     for blob in part.manifest.blobs().chain(part.manifest.foreign_layers()) {
-        if job.view.store.has(blob) {
+        if job.view.store.has(blob) && !must_prove(&job.client, &job.view, &blob.digest) {
             arrived(blob.digest);
         } else {
             lacking.push(blob);
@@ -66,11 +67,12 @@ async fn blob(job: &Job, label: &str, blob: &Descriptor, sources: &[Reference]) 
         job.count(blob.digest, blob.size);
         return Ok(());
     }
+    let prove = must_prove(&job.client, &job.view, &blob.digest);
     from_each(&job.client, &job.mirrors, label, blob, sources, async |fetch| match &fetch.sources[..] {
         [(name, request)] if job.options.mode == Mode::Probe => {
             job.client.probe_blob(request, blob).await.map_err(|fault| Failure::of(name, fault))
         }
-        _ => job.fetch(&Fetch { may_stage: !job.options.is_awaited, ..fetch }).await.map(drop),
+        _ => job.fetch(&Fetch { may_stage: !job.options.is_awaited, prove, ..fetch }).await.map(drop),
     })
     .await
 }

@@ -6,6 +6,7 @@
 pub mod deep_check;
 pub mod job;
 pub mod layers;
+pub mod login;
 pub mod mismatch;
 pub mod options;
 pub mod outcome;

@@ -77,6 +77,8 @@ pub struct Summary {
     /// By registry: the manifest GETs that it took, or would take.
     pub manifest_requests: BTreeMap<String, usize>,
     pub lock_changed: bool,
+    /// The names of the records that upstream gives only to a login or a token.
+    pub needs_login: Vec<String>,
     /// Failures that are not of one artifact: a manifest's, the store's or the lock's.
     pub errors: Vec<crate::util::error::Error>,
     /// Each warning, after the name of the artifact that it is about.

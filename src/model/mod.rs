@@ -6,6 +6,7 @@ pub mod digest;
 pub mod endpoint;
 pub mod manifest;
 pub mod platform;
+pub mod query;
 pub mod reference;
 pub mod url;
 pub mod versions;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::digest::Digest;
+use super::query;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
@@ -33,6 +33,44 @@ impl HttpUrl {
             Some(query) => format!("{self}?{}", query_hash(query)),
             None => self.to_string(),
         }
+    }
+
+    /// Whether its query may hold a token. See [`query`].
+    pub fn has_token(&self) -> bool {
+        self.0.query().is_some_and(query::has_token)
+    }
+
+    /// Whether it has a user, a password or a token.
+    pub fn has_secret(&self) -> bool {
+        !self.0.username().is_empty() || self.0.password().is_some() || self.has_token()
+    }
+
+    /// Whether only the hash of its query is known.
+    pub fn is_withheld(&self) -> bool {
+        self.0.query().is_some_and(query::is_withheld)
+    }
+
+    #[must_use]
+    pub fn with_query(&self, query: Option<&str>) -> Self {
+        let mut url = self.0.clone();
+        url.set_query(query);
+        Self(url)
+    }
+
+    /// The URL without its user and password.
+    #[must_use]
+    pub fn without_login(&self) -> Self {
+        let mut url = self.0.clone();
+        // Neither can fail on a URL that has a host.
+        let _ = url.set_password(None);
+        let _ = url.set_username("");
+        Self(url)
+    }
+
+    /// The URL without its user and password, and with only the harmless parameters of its query.
+    #[must_use]
+    pub fn without_secrets(&self) -> Self {
+        self.without_login().with_query(self.0.query().and_then(query::harmless_part).as_deref())
     }
 
     /// The path's last segment, decoded.
@@ -91,7 +129,7 @@ impl HttpUrl {
 
 /// The hash that replaces a query in a stored file's name.
 pub fn query_hash(query: &str) -> String {
-    format!("q={}", Digest::of(query.as_bytes()).short())
+    format!("q={}", query::hash(query))
 }
 
 fn bad_url(text: &str, cause: impl fmt::Display) -> Error {

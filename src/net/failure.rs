@@ -221,7 +221,7 @@ impl Failure {
         let mut error = match &self.summary {
             Some(summary) => (*summary.error).clone(),
             None if self.attempts.is_empty() => Error::failed("there is no source to try")
-                .hint("with --mirrors-only, everything needs a mirror"),
+                .hint("with --mirrors-only, everything needs a mirror; a URL with a token needs one for its host, not `*`"),
             None => {
                 let mut what = Vec::from_iter(self.causes().filter_map(Cause::headline));
                 what.sort_unstable();

@@ -1,8 +1,10 @@
 //! Rewrites the name of an image, or a URL, into the places that a download tries for it.
 //!
 //! A *mirror* stands in for all that is under a prefix, as a company's cache does for `docker.io`. The
-//! mirrors with the longest prefix are tried first, and the original name last.
+//! mirrors with the longest prefix are tried first, and the original name last. A URL's token goes only to
+//! the URL's own host and to the mirrors that are named for it, and so never to a mirror for `*`.
 
+use crate::model::query;
 use crate::model::reference::{self, Reference};
 use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Result};
@@ -15,6 +17,17 @@ pub struct Mirrors {
     urls: Vec<(String, HttpUrl)>,
     /// Use no source but mirrors.
     pub only: bool,
+    pub tokens: Tokens,
+}
+
+/// Which tokens in the queries of URLs may be sent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Tokens {
+    #[default]
+    All,
+    /// None of the lists' or the mirrors', since the fetch is for a client of `record` that has not signed in.
+    /// Holds the query that this client has sent itself.
+    OnlyBrought(Option<String>),
 }
 
 impl Mirrors {
@@ -50,6 +63,9 @@ impl Mirrors {
         self.urls.splice(0..0, first.urls);
         self.urls.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
         self.only |= first.only;
+        if first.tokens != Tokens::All {
+            self.tokens = first.tokens;
+        }
     }
 
     /// The `host[:port]` of each prefix and each mirror.
@@ -80,21 +96,70 @@ impl Mirrors {
         mirrored.chain((!self.only).then(|| image.clone())).collect()
     }
 
-    /// The places to try for a URL, in order.
+    /// The places to try for a URL, in order. A URL whose token may not be sent has only its withheld form,
+    /// which the HTTP client refuses with the reason.
     pub fn for_url(&self, url: &HttpUrl) -> Vec<HttpUrl> {
-        let plain = url.to_string();
-        let mirrored = self.urls.iter().filter_map(|(prefix, target)| {
-            let rest = match prefix.as_str() {
-                "" => format!("/{}{}", url.authority(), url.expose().path()),
-                prefix => below(&plain, prefix)?.to_owned(),
-            };
-            let mut mirror = target.expose().clone();
-            mirror.set_path(&format!("{}{rest}", target.expose().path().trim_end_matches('/')));
-            let queries = Vec::from_iter([target, url].into_iter().filter_map(|link| link.expose().query()));
-            mirror.set_query((!queries.is_empty()).then(|| queries.join("&")).as_deref());
-            mirror.as_str().parse().ok()
-        });
+        if let Some(withheld) = self.withheld(url) {
+            return vec![withheld];
+        }
+        // The query may also choose the content, so a mirror for `*` is not asked without it either.
+        let trusted = self.urls.iter().filter(|(prefix, _)| !prefix.is_empty() || !url.has_token());
+        let mirrored = trusted.filter_map(|(prefix, target)| self.at_mirror(url, prefix, target));
         mirrored.chain((!self.only).then(|| url.clone())).collect()
+    }
+
+    /// The places that [`Mirrors::for_url`] leaves out because of a token, each without the token. They may have
+    /// other content there, so ask them only for bytes whose checksum is known.
+    pub fn without_token(&self, url: &HttpUrl) -> Vec<HttpUrl> {
+        if !url.has_token() {
+            return Vec::new();
+        }
+        let bare = url.without_secrets();
+        if self.withheld(url).is_some() {
+            return self.for_url(&bare);
+        }
+        let for_all = self.urls.iter().filter(|(prefix, _)| prefix.is_empty());
+        for_all.filter_map(|(prefix, target)| self.at_mirror(&bare, prefix, target)).collect()
+    }
+
+    /// The places that have the same content as `source`, which has given it once and may be at a mirror.
+    pub fn around(&self, source: &HttpUrl) -> Vec<HttpUrl> {
+        let plain = source.to_string();
+        let original = |(prefix, target): &(String, HttpUrl)| {
+            let rest = below(&plain, target.to_string().trim_end_matches('/'))?;
+            let original =
+                if prefix.is_empty() { format!("https:/{rest}") } else { format!("{prefix}{rest}") };
+            Some(original.parse::<HttpUrl>().ok()?.with_query(source.expose().query()))
+        };
+        match self.urls.iter().find_map(original) {
+            Some(original) => [source.clone()].into_iter().chain((!self.only).then_some(original)).collect(),
+            None if self.only => self.for_url(source),
+            None => vec![source.clone()],
+        }
+    }
+
+    /// The URL's withheld form, if it has a token that is not known or may not be sent.
+    fn withheld(&self, url: &HttpUrl) -> Option<HttpUrl> {
+        let own = url.expose().query().filter(|own| query::has_token(own))?;
+        let may_send = match &self.tokens {
+            Tokens::All => true,
+            Tokens::OnlyBrought(brought) => brought.as_deref() == Some(own),
+        };
+        (!may_send || query::is_withheld(own)).then(|| url.with_query(Some(&query::withheld(own))))
+    }
+
+    /// Where one mirror has a URL, if its prefix is for that URL. The URL's user and password stay behind.
+    fn at_mirror(&self, url: &HttpUrl, prefix: &str, target: &HttpUrl) -> Option<HttpUrl> {
+        let rest = match prefix {
+            "" => format!("/{}{}", url.authority(), url.expose().path()),
+            prefix => below(&url.to_string(), prefix)?.to_owned(),
+        };
+        let target = if self.tokens == Tokens::All { target.clone() } else { target.without_secrets() };
+        let mut mirror = target.expose().clone();
+        mirror.set_path(&format!("{}{rest}", target.expose().path().trim_end_matches('/')));
+        let queries = Vec::from_iter([&target, url].into_iter().filter_map(|link| link.expose().query()));
+        mirror.set_query((!queries.is_empty()).then(|| queries.join("&")).as_deref());
+        mirror.as_str().parse().ok()
     }
 }
 

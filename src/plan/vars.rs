@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::list::Source;
 use crate::model::platform::Arch;
+use crate::model::query;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::At;
 
@@ -112,6 +113,12 @@ impl<'a> Vars<'a> {
                     .hint("inside `[…]` or `{…}`, put quotes around the value"));
             };
             let Some(value) = self.levels().find_map(|level| level.values.get(name.trim())) else {
+                // `record` writes such a variable in place of a token. The entry names its file without it too.
+                if let Some(withheld) = query::of_unset_variable(name.trim()) {
+                    filled.text.extend([before, &withheld]);
+                    text = after;
+                    continue;
+                }
                 let known: BTreeSet<&str> =
                     self.levels().flat_map(|level| level.values.keys().copied()).collect();
                 return Err(Error::unknown("variable", name, known));

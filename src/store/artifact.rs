@@ -83,6 +83,39 @@ pub const TAG_DELETED: Key<()> = Key::new("tag_deleted");
 /// Upstream gave this content only to a client that had a login or a token. A server that listens beyond
 /// loopback gives it to a client with no password only under `--anonymous-read`.
 pub const NEEDS_LOGIN: Key<()> = Key::new("needs_login");
+/// Why a record has [`NEEDS_LOGIN`] or not. It is absent if there was no login or token for the record's source.
+pub const WITHOUT_LOGIN: Key<WithoutLogin> = Key::new("without_login");
+
+/// What upstream did when it was asked for a record's content with no login or token. The best comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WithoutLogin {
+    Given,
+    /// It could not be asked. The next download asks again.
+    Unknown,
+    Refused,
+}
+
+impl fmt::Display for WithoutLogin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Given => "given",
+            Self::Unknown => "unknown",
+            Self::Refused => "refused",
+        })
+    }
+}
+
+impl std::str::FromStr for WithoutLogin {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "given" => Self::Given,
+            "refused" => Self::Refused,
+            _ => Self::Unknown,
+        })
+    }
+}
 
 /// The listed sources that have given its bytes. A record of the first release has none.
 pub const SOURCES: Key<Vec<String>> = Key::new("sources");
@@ -291,6 +324,15 @@ impl Artifact {
             superseded: false,
             pushed: false,
             meta: Meta::default(),
+        }
+    }
+
+    /// Notes upstream's answer, and marks the record unless upstream gives its content to all.
+    pub fn note_without_login(&mut self, answer: WithoutLogin) {
+        self.meta.set(&WITHOUT_LOGIN, answer);
+        match answer {
+            WithoutLogin::Given => self.meta.remove(&NEEDS_LOGIN),
+            WithoutLogin::Unknown | WithoutLogin::Refused => self.meta.mark(&NEEDS_LOGIN),
         }
     }
 

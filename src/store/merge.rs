@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::claims::Claims;
 use super::shadowed::Shadowed;
-use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, names};
+use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, WITHOUT_LOGIN, WithoutLogin, names};
 use crate::util::error::Result;
 use crate::util::wording::join;
 
@@ -122,6 +122,9 @@ impl Store {
             if new.slots.is_empty() && new.keeper.is_none() {
                 new.keeper = old.keeper.clone().filter(|keeper| self.holds([keeper]));
             }
+            if let Some(answer) = joint_answer(old, &new, &carried) {
+                new.note_without_login(answer);
+            }
             if new.accepted.is_empty() && new.slots.len() < old.slots.len() {
                 new.accepted.clone_from(&old.accepted);
             }
@@ -152,4 +155,12 @@ impl Store {
         let slots = new.slots.iter().cloned().chain(carried).collect();
         self.compose(new, slots, kept)
     }
+}
+
+/// Whether upstream gives a joined record's content without a login. The new record's answer holds for the builds
+/// that it has, and the old record's for the platforms of other builds that are `carried` over.
+fn joint_answer(old: &Artifact, new: &Artifact, carried: &[Slot]) -> Option<WithoutLogin> {
+    let is_of_new_build = |slot: &Slot| new.slots.iter().any(|own| own.origin == slot.origin);
+    let old_answer = old.meta.get(&WITHOUT_LOGIN).filter(|_| !carried.iter().all(is_of_new_build));
+    new.meta.get(&WITHOUT_LOGIN).max(old_answer)
 }

@@ -58,7 +58,7 @@ pub use amendment::Amendment;
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
     ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, NEEDS_LOGIN,
-    PART_OF_INDEX, SOURCES, Slot, TAG_DELETED,
+    PART_OF_INDEX, SOURCES, Slot, TAG_DELETED, WITHOUT_LOGIN, WithoutLogin,
 };
 use artifact::{Namespace, Role};
 pub use blob::{BlobReader, Version};

@@ -13,12 +13,14 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
+use super::login::{self, LoginCheck};
 use super::options::{Mode, Options};
 use super::outcome::{Outcome, Status};
 use crate::check::programs::listing::Listings;
 use crate::lock::document::Lock;
 use crate::lock::files::Locks;
 use crate::lock::pins::PinKey;
+use crate::model::url::HttpUrl;
 use crate::net::failure::Failure;
 use crate::net::http::{Client, Fetch, Fetched};
 use crate::net::registry::Finder;
@@ -63,6 +65,8 @@ pub struct Job {
     pub cores: tokio::sync::Semaphore,
     /// The files of the layers that were searched for an entrypoint.
     pub listings: Arc<Listings>,
+    /// Finds out which records need a login. See [`Job::note_listed`].
+    pub logins: LoginCheck,
     /// See [`Job::take_turn`].
     turns: Shared<HashMap<Kind, usize>>,
     /// The lock as it was at the start. Set when [`Job::repin_now`] first changes `lock`.
@@ -144,6 +148,7 @@ impl Job {
             reasons: HashMap::new(),
             cores: tokio::sync::Semaphore::new(sync::cores()),
             listings: Arc::default(),
+            logins: LoginCheck::default(),
             turns: Shared::default(),
             first_lock: None,
             fetched_early: HashSet::new(),
@@ -345,15 +350,29 @@ impl Job {
         self.results.get().outcomes.iter().any(|outcome| outcome.status == Status::Failed)
     }
 
+    /// Tells the job of a listed URL that records may have come from, since it may have a password or a token.
+    /// Call it before [`Job::keep`].
+    pub fn note_listed(&self, url: &HttpUrl) {
+        self.logins.note_listed(self.login_context(), url);
+    }
+
+    fn login_context(&self) -> login::Context<'_> {
+        let asks_again = self.options.update.0.is_some();
+        login::Context { client: &self.client, mirrors: &self.mirrors, view: &self.view, asks_again }
+    }
+
     /// Queues records for the next save, which commits them together. All their blobs must be stored or staged.
     pub fn keep(&self, artifacts: impl IntoIterator<Item = Artifact>) {
         if self.writer.is_some() {
+            let mut artifacts = Vec::from_iter(artifacts);
+            self.logins.prepare(self.login_context(), &mut artifacts);
             let contested = self.contested.get_or_init(|| Claims::of(&self.view.artifacts).contested());
             // A record that the store has already is left out. The exception is one whose name others claim
             // too, since saving it decides again who answers under that name.
             let changed = artifacts.into_iter().filter(|artifact| {
                 self.view.held(artifact.kind, &artifact.name) != Some(artifact)
                     || contested.contains(&artifact.name)
+                    || self.logins.is_open(artifact)
             });
             self.unsaved.get().artifacts.extend(changed);
         }

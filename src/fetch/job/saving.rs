@@ -4,13 +4,14 @@
 //! Both are queued while the download runs, and may be saved several times before it ends. A *side job* is a
 //! download inside another one, which hands its pins to that one and writes no lock.
 
-use super::{Job, Results};
+use super::{Job, Repin, Results};
+use crate::fetch::login;
 use crate::fetch::options::{Mode, Options};
 use crate::fetch::outcome::Summary;
 use crate::lock::document::Lock;
 use crate::model::platform::Arch;
 use crate::model::reference::canonical_registry;
-use crate::store::Cause;
+use crate::store::{Artifact, Cause};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 use crate::util::sync;
@@ -20,9 +21,24 @@ impl Job {
         matches!(self.options.mode, Mode::Fetch | Mode::Pin) && !self.options.locked && !self.is_side_job
     }
 
+    /// Takes the records and the pins that wait now. The sources are first asked whether those records need a
+    /// login, so that none is ever in the index without its mark. Nothing is lost if the caller stops waiting.
+    async fn take_unsaved(&self) -> (Vec<Artifact>, Vec<Repin>) {
+        let (names, pins) = {
+            let unsaved = self.unsaved.get();
+            let names = Vec::from_iter(unsaved.artifacts.iter().map(login::key));
+            (names, unsaved.pins[unsaved.written..].to_vec())
+        };
+        let answers = self.logins.ask(self.login_context(), &names).await;
+        let mut artifacts = Vec::from_iter(self.unsaved.get().artifacts.drain(..names.len()));
+        self.logins.settle(&self.view, &mut artifacts, &answers);
+        (artifacts, pins)
+    }
+
     /// Brings the store's index and the lock up to date. What cannot be saved stays for the next try.
     pub async fn save(&self) -> Result<()> {
         let alone = self.saving.clone().lock_owned().await;
+        let (artifacts, pins) = self.take_unsaved().await;
         let unsaved = self.unsaved.clone();
         let writer = self.writer.clone();
         let reporter = self.reporter.clone();
@@ -31,10 +47,6 @@ impl Job {
         let lock = self.writes_lock().then(|| self.options.lock.main.clone());
         blocking(move || {
             let _alone = alone;
-            let (artifacts, pins) = {
-                let mut unsaved = unsaved.get();
-                (std::mem::take(&mut unsaved.artifacts), unsaved.pins[unsaved.written..].to_vec())
-            };
             let store = || match (writer, artifacts) {
                 (None, _) => Ok(()),
                 (Some(writer), none) if none.is_empty() => writer.flush(),
@@ -114,6 +126,7 @@ impl Job {
             bytes,
             manifest_requests,
             lock_changed,
+            needs_login: self.logins.marked(),
             errors,
             warnings,
         })

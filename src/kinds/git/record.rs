@@ -13,7 +13,7 @@ use super::refs::{HEAD, Id, Ref, Refs};
 use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
 use crate::model::url::HttpUrl;
 use crate::store::names::file_path;
-use crate::store::{Artifact, Key, Kind, Store, View};
+use crate::store::{Artifact, Key, Kind, NEEDS_LOGIN, Store, View};
 use crate::util::error::{Error, Result};
 
 const ARTIFACT_TYPE: &str = "application/vnd.stowage.git.v1";
@@ -117,6 +117,13 @@ pub struct Repository {
     pub held: Vec<Held>,
     /// The position in the view of each ref's record.
     pub records: HashMap<String, usize>,
+}
+
+impl Repository {
+    /// Whether any of its refs is marked as needing a login. They all share their objects.
+    pub fn needs_login(&self, view: &View) -> bool {
+        self.records.values().any(|position| view.artifacts[*position].meta.has(&NEEDS_LOGIN))
+    }
 }
 
 /// All repositories in a store, by their [`path`].

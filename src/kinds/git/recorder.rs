@@ -160,6 +160,12 @@ impl RequestedRepository {
         Ok(blocking(find).await?)
     }
 
+    /// Whether the store has marked any ref of the repository as needing a login.
+    fn needs_login(&self) -> bool {
+        let view = &self.known.view;
+        Repositories::of(view).0.get(&self.path).is_some_and(|held| held.needs_login(view))
+    }
+
     fn pin(&self, want: &GitRef) -> Option<&Ref> {
         answer::standing(&self.known.needs.lock, want).ok().flatten()
     }
@@ -172,6 +178,7 @@ impl RequestedRepository {
         let mut refs = match first_of(&urls, async |url| Remote::connect(&self.client, url, None).await).await
         {
             Ok((_, remote)) => remote.refs,
+            Err(failure) if self.client.is_anonymous() && self.needs_login() => return Err(failure),
             Err(failure) => Repositories::of(&self.known.view).0.get(&self.path).ok_or(failure)?.refs.clone(),
         };
         refs.all.retain(|name, target| name == HEAD || target.short().is_some());

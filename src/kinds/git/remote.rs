@@ -40,13 +40,24 @@ fn request(method: Method, url: HttpUrl, scope: &Option<String>) -> Request {
         .header(USER_AGENT, &format!("git/2.0 ({AGENT})"))
 }
 
+/// The request for a repository's refs.
+pub fn listing(url: &HttpUrl, scope: &Option<String>) -> Request {
+    let url = url.child("info/refs").with_query(Some(&format!("service={SERVICE}")));
+    request(Method::GET, url, scope)
+}
+
+/// How the answer to [`listing`] starts.
+pub fn greeting() -> Bytes {
+    let mut out = lines::Writer::default();
+    out.text(&format!("# service={SERVICE}"));
+    out.0.into()
+}
+
 impl Remote {
     /// Reads the repository's refs. With a `scope`, it signs in as to a registry, which a stowage server
     /// needs.
     pub async fn connect(client: &Client, url: &HttpUrl, scope: Option<String>) -> Result<Self, Fault> {
-        let listing = url.child("info/refs").join(&format!("?service={SERVICE}")).map_err(Fault::unusable)?;
-        let (found, bytes) =
-            client.read_following(&request(Method::GET, listing, &scope), MAX_REFS_SIZE).await?;
+        let (found, bytes) = client.read_following(&listing(url, &scope), MAX_REFS_SIZE).await?;
         let refs = blocking(move || Refs::parse(&bytes)).await.map_err(Fault::unusable)?;
         let service = found.join(&format!("../{SERVICE}")).map_err(Fault::unusable)?;
         Ok(Self { client: client.clone(), service, scope, refs })

@@ -41,6 +41,7 @@ pub async fn run(job: &Job, plan: &Plan) {
 /// Handles one file. `wants` has it once for each architecture that needs it.
 async fn one(job: &Job, wants: &[Want<Wheel>]) {
     let Some(file) = wants[0].file() else { return };
+    job.note_listed(&file.url);
     let kept = async {
         let (status, size, source) = Box::pin(take(job, file)).await?;
         if job.writer.is_some() {
@@ -73,7 +74,8 @@ async fn take(job: &Job, file: &File) -> Result<(Status, Option<u64>, Option<Str
     {
         return Ok((Status::Present, Some(blob.size), held.source.clone()));
     }
-    let urls = job.mirrors.for_url(&file.url);
+    // The hash is known, so a mirror that does not get the URL's token may be asked without it.
+    let urls = [job.mirrors.for_url(&file.url), job.mirrors.without_token(&file.url)].concat();
     let (status, size, at) = match job.options.mode {
         Mode::Pin => (Status::Resolved, file.size, None),
         Mode::DryRun | Mode::Probe => {

@@ -80,6 +80,15 @@ fn canonical(key: &str) -> String {
 }
 
 impl AuthFile {
+    /// Whether the file has an entry or a helper for this host. Docker leaves an entry for each login that the
+    /// default helper holds.
+    pub fn names(&self, host: &str) -> bool {
+        let registry = canonical_registry(host);
+        let entries = self.config.auths.iter().flat_map(BTreeMap::keys);
+        let helpers = self.config.cred_helpers.iter().flat_map(BTreeMap::keys);
+        entries.chain(helpers).any(|key| canonical(key).split('/').next() == Some(&registry))
+    }
+
     /// Finds the login for a repository. It takes the registry's own credential helper, else the longest
     /// key that covers the repository, else the default helper.
     pub fn login(&self, host: &str, repository: &str, reporter: &dyn Reporter) -> Option<Login> {

@@ -38,6 +38,8 @@ pub struct Login {
 /// Finds the logins and certificates for a URL. Each file is read when it is first needed.
 pub struct Credentials {
     reporter: Arc<dyn Reporter>,
+    /// Set if no login and no client certificate is to be found, but only the CAs to trust.
+    is_anonymous: bool,
     /// The client certificate for every host that has none of its own.
     identity: Option<Identity>,
     /// The client certificates that lists name, each with the base URL that it applies to.
@@ -52,6 +54,7 @@ impl Credentials {
     pub fn new(identity: Option<Identity>, reporter: Arc<dyn Reporter>) -> Self {
         Self {
             reporter,
+            is_anonymous: false,
             identity,
             listed: Shared::default(),
             by_host: Keyed::default(),
@@ -61,8 +64,32 @@ impl Credentials {
         }
     }
 
+    /// Finds no login and no client certificate.
+    pub fn anonymous(reporter: Arc<dyn Reporter>) -> Self {
+        Self { is_anonymous: true, ..Self::new(None, reporter) }
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.is_anonymous
+    }
+
+    /// Whether any file has a login or a client certificate for this URL's host. It runs no credential helper.
+    pub fn has_any_for(&self, url: &HttpUrl) -> bool {
+        if self.is_anonymous {
+            return false;
+        }
+        let files = self.auth_files.get_or_init(|| auth_files::read(&*self.reporter));
+        files.iter().any(|file| file.names(&url.authority()))
+            || self.helm(url).iter().any(|repo| repo.login.is_some())
+            || self.netrc(url).is_some()
+            || (url.expose().scheme() == "https" && self.tls(url, url).identity.is_some())
+    }
+
     /// The logins that are configured for this URL. They are sent without waiting for a challenge.
     pub fn for_url(&self, url: &HttpUrl) -> Vec<Login> {
+        if self.is_anonymous {
+            return Vec::new();
+        }
         let helm = self.helm(url).into_iter().filter(|repo| url.is_below(&repo.url));
         helm.filter_map(|repo| repo.login.clone()).chain(self.netrc(url)).collect()
     }
@@ -70,6 +97,9 @@ impl Credentials {
     /// Every login to try when a host asks for one, best first. `repository` is given if the host is a
     /// registry. This blocks, since it may run a credential helper.
     pub fn for_host(&self, url: &HttpUrl, repository: Option<&str>) -> Vec<Login> {
+        if self.is_anonymous {
+            return Vec::new();
+        }
         let files = self.auth_files.get_or_init(|| auth_files::read(&*self.reporter));
         let host = url.authority();
         let path = repository.unwrap_or_default();
@@ -105,6 +135,7 @@ impl Credentials {
             files.identity = first.identity.filter(|_| url.same_origin(asked)).or(files.identity);
         }
         files.identity = files.identity.or_else(|| self.identity.clone().filter(|_| url.same_origin(asked)));
+        files.identity = files.identity.filter(|_| !self.is_anonymous);
         files
     }
 

@@ -6,6 +6,7 @@ use http::header::{DATE, LOCATION, RETRY_AFTER};
 use http::{Method, StatusCode};
 use tokio::time::Instant;
 
+use super::anonymous::check_not_withheld;
 use super::host::Host;
 use super::{Client, Hop, Request, Response};
 use crate::model::url::HttpUrl;
@@ -20,6 +21,7 @@ impl Client {
     /// Sends a request once. It first takes a permit from the host and one of the `--jobs` permits, and the
     /// response holds both until it is dropped.
     pub(super) async fn attempt(&self, request: &Request) -> Result<Response, Fault> {
+        check_not_withheld(&request.url)?;
         let host = self.host(&request.url);
         let limit = host.limit(request);
         let (sent, permits) = loop {

@@ -1,5 +1,6 @@
 //! How bytes move. Retries, redirects, sign-in, limits and resume all live here.
 
+mod anonymous;
 mod arrivals;
 mod auth;
 mod challenge;
@@ -17,7 +18,7 @@ mod retry;
 mod sign_in;
 mod wire;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -160,13 +161,48 @@ struct ClientState {
     jobs: Gate,
     /// Bounds the unfinished blobs that are open.
     transfers: Gate,
-    throttle: Option<Throttle>,
+    throttle: Option<Arc<Throttle>>,
     hosts: Keyed<url::Origin, Host>,
     /// For each registry on loopback, whether it speaks TLS.
     loopback_tls: Memo<String, bool>,
     /// A lock for each blob that has been asked for, so that only one task fetches it.
     fetching: Keyed<Checksum, tokio::sync::Mutex<()>>,
     arrivals: arrivals::Arrivals,
+    /// See [`Client::anonymous`].
+    anonymous: OnceLock<Arc<ClientState>>,
+    /// See [`Client::note_secret`].
+    hosts_with_secrets: Shared<HashSet<String>>,
+    /// For each origin, whether the operator's files have a login or a certificate for it.
+    stored_secrets: Keyed<url::Origin, bool>,
+}
+
+impl ClientState {
+    fn new(
+        options: Options,
+        reporter: Arc<dyn Reporter>,
+        extra_roots: trust::Roots,
+        credentials: Credentials,
+    ) -> Self {
+        Self {
+            extra_roots,
+            credentials,
+            proxies: OnceLock::new(),
+            connectors: Keyed::default(),
+            manifest_requests: Shared::default(),
+            jobs: Gate::new(options.jobs),
+            transfers: Gate::new(options.jobs * 3),
+            throttle: options.limit_rate.map(|rate| Arc::new(Throttle::new(rate))),
+            hosts: Keyed::default(),
+            loopback_tls: Memo::default(),
+            fetching: Keyed::default(),
+            arrivals: Default::default(),
+            anonymous: OnceLock::new(),
+            hosts_with_secrets: Shared::default(),
+            stored_secrets: Keyed::default(),
+            options,
+            reporter,
+        }
+    }
 }
 
 impl Client {
@@ -178,22 +214,9 @@ impl Client {
         if let Some(identity) = &options.identity {
             trust::config(Vec::new(), Some(identity))?;
         }
-        let state = ClientState {
-            extra_roots: trust::read(&options.ca_files)?,
-            credentials: Credentials::new(options.identity.clone(), reporter.clone()),
-            proxies: OnceLock::new(),
-            connectors: Keyed::default(),
-            manifest_requests: Shared::default(),
-            jobs: Gate::new(options.jobs),
-            transfers: Gate::new(options.jobs * 3),
-            throttle: options.limit_rate.map(Throttle::new),
-            hosts: Keyed::default(),
-            loopback_tls: Memo::default(),
-            fetching: Keyed::default(),
-            arrivals: Default::default(),
-            options,
-            reporter,
-        };
+        let extra_roots = trust::read(&options.ca_files)?;
+        let credentials = Credentials::new(options.identity.clone(), reporter.clone());
+        let state = ClientState::new(options, reporter, extra_roots, credentials);
         Ok(Self(Arc::new(state), None))
     }
 
@@ -206,9 +229,11 @@ impl Client {
 
     /// Forgets which hosts were given up on, so that a long-running server tries them again.
     pub fn revive(&self) {
-        if self.0.hosts.retain(|host| !host.is_given_up()) {
-            // A server that was down has not shown whether it speaks TLS.
-            self.0.loopback_tls.retain(|_| false);
+        for state in [&self.0].into_iter().chain(self.0.anonymous.get()) {
+            if state.hosts.retain(|host| !host.is_given_up()) {
+                // A server that was down has not shown whether it speaks TLS.
+                state.loopback_tls.retain(|_| false);
+            }
         }
     }
 

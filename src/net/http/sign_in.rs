@@ -15,6 +15,10 @@ impl Client {
         let host = self.host(hop.url);
         let of_registry = hop.request.scope.is_some();
         let auth = host.auth(of_registry);
+        // A token that a redirect has added is the server's own, and no secret of the operator's.
+        if !of_registry && *hop.url == hop.request.url && hop.url.has_secret() {
+            self.note_secret(hop.url);
+        }
         let user = hop.url.expose().username();
         let password = hop.url.expose().password();
         // If the URL has a user and no password, a stored login for that user supplies the password.
@@ -108,6 +112,9 @@ impl Client {
     ) -> Result<Response, Fault> {
         let place = login.map(|login| login.place.as_str());
         place.inspect(|place| tracing::debug!("{} gets the login from {place}", hop.url.authority()));
+        if login.is_some() {
+            self.note_secret(hop.asked);
+        }
         let prove = async |sent, challenged_scopes: &str| {
             auth.proof(self, hop, login, sent, challenged_scopes).await.map_err(|fault| match fault.cause {
                 Cause::Status(401 | 403) => fault.hint(sign_in_hint(&hop.url.authority(), place, true)),

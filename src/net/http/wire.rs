@@ -54,6 +54,9 @@ impl Client {
     fn connector(&self, hop: &Hop<'_>, public_only: bool) -> Result<reqwest::Client, Fault> {
         let secure = hop.url.expose().scheme() == "https";
         let files = if secure { self.0.credentials.tls(hop.url, hop.asked) } else { TlsFiles::default() };
+        if files.identity.is_some() {
+            self.note_secret(hop.asked);
+        }
         let built =
             self.0.connectors.get_or((files.clone(), public_only), || self.build(&files, public_only));
         Result::clone(&built).map_err(Fault::unusable)
@@ -103,9 +106,11 @@ impl Client {
         let start = Instant::now();
         let wait = if host.has_answered() { timeout * PATIENCE } else { timeout };
         let deadline = Arc::new(Shared::new(start + wait));
+        // The HTTP library would send the URL's own login.
+        let sent_url = if self.is_anonymous() { url.without_login() } else { url.clone() };
         let builder = self
             .connector(hop, public_only)?
-            .request(request.method.clone(), url.expose().clone())
+            .request(request.method.clone(), sent_url.expose().clone())
             .headers(headers);
         let builder = match &request.body {
             Body::None if matches!(request.method, Method::GET | Method::HEAD) => builder,

@@ -75,6 +75,11 @@ impl ChartFetch<'_> {
     async fn run_one(&self, wants: &[Want<Chart>]) {
         let job = self.job;
         let label = wants[0].label();
+        for source in &wants[0].sources {
+            if let ChartSource::Repo(url) | ChartSource::Archive(url) = source {
+                job.note_listed(url);
+            }
+        }
         let checked = async {
             let (mut taken, status, from) = self.take(&wants[0]).await?;
             let referrers = Box::pin(signed::check(job, &wants[0], &mut taken)).await?;

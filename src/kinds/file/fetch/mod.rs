@@ -48,6 +48,9 @@ pub async fn run(job: &Job, wants: &[Want<File>]) {
 async fn run_one(job: &Job, wants: &[Want<File>]) {
     let name = wants[0].url.name();
     let file = &wants[0];
+    for url in [&file.url].into_iter().chain(file.alternates.iter().map(|(url, _)| url)) {
+        job.note_listed(url);
+    }
     let arches: Vec<Arch> = wants.iter().map(|want| want.arch).collect();
     let taken = Box::pin(take(job, file, &arches)).await;
     // The file is fetched once, and then checked for each architecture. All that pass share one record.

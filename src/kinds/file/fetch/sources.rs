@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Taken;
 use crate::fetch::job::Job;
+use crate::fetch::mismatch;
 use crate::fetch::options::Mode;
 use crate::fetch::outcome::Status;
 use crate::kinds::file::entry::File;
@@ -113,7 +114,10 @@ fn warn_if_alternate(job: &Job, file: &File, position: usize, source: &str) {
 /// Downloads the file from the first source that has the pinned bytes.
 pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Failure> {
     let name = file.url.name();
-    first(sources(job, file), async |(url, own_checksum)| {
+    let with_token = sources(job, file);
+    let stand_ins = job.mirrors.without_token(&file.url);
+    let all = with_token.into_iter().chain(stand_ins.iter().map(|url| (url.clone(), None)));
+    first(all, async |(url, own_checksum)| {
         let checksum = own_checksum.map_or(pin.digest, Checksum::Sha256);
         let mut fetch = Fetch::of_urls(&file.url.basename(), [url.clone()]);
         // A blob with this checksum may be in the store only because the list's checksum was not changed
@@ -123,6 +127,11 @@ pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Fail
         let is_stored = checksum.digest().is_some_and(|digest| job.view.store.blob_size(&digest).is_some());
         let just_read = checksum.digest().is_some_and(|digest| file.just_read == Some(digest));
         fetch.prove = !(is_stored && (just_read || job.view.artifacts.iter().any(is_known)));
+        // A place that is asked without the token may answer for another query, and so proves nothing.
+        let is_stand_in = stand_ins.contains(&url);
+        if is_stand_in && is_stored && fetch.prove {
+            return Err(Failure::default());
+        }
         // With `checksum_of:`, the list's checksum is of one member of the archive, and not of the whole
         // file.
         match file.checksum_of.clone().filter(|_| file.checksum == Some(checksum)) {
@@ -140,7 +149,13 @@ pub async fn pinned(job: &Job, file: &File, pin: &FilePin) -> Result<Taken, Fail
                 }));
             }
         }
-        let Fetched { digest, size, .. } = job.fetch(&fetch).await?;
+        let Fetched { digest, size, .. } = match job.fetch(&fetch).await {
+            Err(failure) if is_stand_in && mismatch::found(&failure).is_some() => {
+                let fault = Fault::said(Cause::Status(404), "it has other content without the token");
+                return Err(Failure::of(&url, fault));
+            }
+            fetched => fetched?,
+        };
         let blob = Some(Descriptor::new(OCTET_STREAM, digest, size));
         let source = Some(url.to_string());
         Ok(Taken { pin: Some(pin.clone()), status: Status::Fetched, blob, size: Some(size), source })

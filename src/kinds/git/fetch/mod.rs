@@ -12,9 +12,10 @@ use std::sync::Arc;
 
 use super::entry::GitRef;
 use super::refs::Ref;
-use super::remote::Remote;
+use super::remote::{self, Remote};
 use super::{answer, pin, record};
 use crate::fetch::job::{Job, each};
+use crate::fetch::login::Sample;
 use crate::fetch::options::Mode;
 use crate::fetch::outcome::{Outcome, Status};
 use crate::model::digest::Digest;
@@ -79,7 +80,30 @@ impl<'a> RepositoryFetch<'a> {
                 Err(_) => batches.extend(batch.chunks(1)),
             }
         }
+        self.describe_sources(&wants[0], &records);
         job.keep(records.into_values());
+    }
+
+    /// Tells the job how to find out whether the repository needs a login: by asking for its refs without one.
+    fn describe_sources(&self, want: &GitRef, records: &BTreeMap<String, Artifact>) {
+        let job = self.job;
+        for url in [&want.url].into_iter().chain(&want.alternates) {
+            job.note_listed(url);
+        }
+        // A new ref may be made from the stored packs, with no request and no login at hand.
+        let repositories = record::Repositories::of(&job.view);
+        let held = repositories.0.get(&record::path(&want.repo()));
+        let is_marked = held.is_some_and(|held| held.needs_login(&job.view));
+        let mut requests = Vec::new();
+        for url in self.sources(want) {
+            if is_marked {
+                job.client.note_secret(&url);
+            }
+            requests.push(remote::listing(&url.without_secrets(), &None));
+        }
+        for record in records.values() {
+            job.logins.ask_with(record, Sample::Greeting(requests.clone(), remote::greeting()));
+        }
     }
 
     /// Connects to a source and reads its refs, unless that was done before.

@@ -15,6 +15,7 @@ use super::ImageRecorder;
 use super::target::{ResolvedName, listed, signed_digest};
 use super::trail::{NamedPlatform, Trail};
 use crate::fetch::layers;
+use crate::fetch::login::must_prove;
 use crate::model::digest::Digest;
 use crate::model::endpoint::Endpoint;
 use crate::model::manifest::{Descriptor, Manifest};
@@ -160,7 +161,7 @@ impl RegistryCall<'_> {
         }
         let target = parts[0].target.clone();
         self.pulled(parts).await?;
-        if session.writer().has(&blob) {
+        if session.writer().has(&blob) && !must_prove(&target.client, &known.view, &digest) {
             return with(BodyPart::blob(&blob));
         }
         let path = format!("/blobs/{digest}");
@@ -244,6 +245,9 @@ async fn fetch(
     blob: Descriptor,
 ) -> Result<(), Failure> {
     let ResolvedName { client, image, sources, .. } = &*target;
-    let take = async |fetch: http::Fetch| client.fetch(session.writer(), &fetch).await.map(drop);
+    let prove = must_prove(client, &known.view, &blob.digest);
+    let take = async |fetch: http::Fetch| {
+        client.fetch(session.writer(), &http::Fetch { prove, ..fetch }).await.map(drop)
+    };
     layers::from_each(client, &known.needs.plan.mirrors, &image.name(), &blob, sources, take).await
 }

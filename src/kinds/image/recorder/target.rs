@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::fetch::login::is_open_to_all;
 use crate::kinds::chart::helm::{self, Metadata};
 use crate::kinds::chart::recorder as charts;
 use crate::kinds::image::entry::Image;
@@ -18,7 +19,7 @@ use crate::plan::Plan;
 use crate::plan::want::Want;
 use crate::recording::{Known, Session, any_had, is_by_hand, wants};
 use crate::store::names::Lookup;
-use crate::store::{Artifact, Kind, View};
+use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::Error;
 use crate::util::fs::blocking;
 
@@ -210,7 +211,14 @@ async fn read(
     listed: Option<&Descriptor>,
 ) -> Result<(usize, PlatformManifest), Failure> {
     let writer = session.writer().clone();
-    let finder = Finder::new(client, session.writer());
+    // The store may have a manifest from a client that could use the operator's logins. A client that cannot gets
+    // it from there only if a record says that it needs none.
+    let known = session.known().await?;
+    let is_open = |digest: Digest| is_open_to_all(&known.view, &digest) == Some(true);
+    let nothing = Store::empty();
+    let store: &Store =
+        if !client.is_anonymous() || digest.is_some_and(is_open) { &writer } else { &nothing };
+    let finder = Finder::new(client, store);
     let asked = sources
         .iter()
         .map(|source| digest.map_or_else(|| source.clone(), |digest| source.with_digest(digest)));
@@ -226,6 +234,7 @@ async fn read(
     if part.manifest.config.is_some() {
         writer.stage(OCTET_STREAM, part.config.clone());
     }
+    drop(finder);
     blocking(move || writer.flush()).await?;
     Ok((position, part))
 }

@@ -11,7 +11,7 @@ use crate::check::provenance;
 use crate::fetch::job::Job;
 use crate::fetch::outcome::{Outcome, Status};
 use crate::kinds::package::Format;
-use crate::kinds::package::entry::Package;
+use crate::kinds::package::entry::{Package, PackageSpec};
 use crate::kinds::package::held::{self, CHECKSUM, MODULE_FOLDER, MODULES, NAME, VERSION, WHY};
 use crate::kinds::package::pin::{key, pin_key};
 use crate::kinds::package::records::Record;
@@ -32,6 +32,9 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) 
         return;
     };
     let mut names = HashMap::new();
+    for done in all {
+        note_secrets(job, done);
+    }
     // A run that only pins or probes has no writer, and makes no records.
     if job.writer.is_some() {
         let made = async {
@@ -75,6 +78,23 @@ pub async fn distro(job: &Job, stored: &Stored<'_>, all: &[FinishedTarget<'_>]) 
         if job.lock.packages.get(&distro, arch) != Some(&done.pins) {
             let pins = done.pins.clone();
             job.repin(move |lock| lock.packages.edit(&distro, arch, |pinned| pinned.replace(&pins)));
+        }
+    }
+}
+
+/// Tells the job of the target's URLs and client certificates, with which its builds may have been fetched.
+fn note_secrets(job: &Job, done: &FinishedTarget<'_>) {
+    for repo in &done.target.distro.repos {
+        for url in &repo.urls {
+            job.note_listed(url);
+            if repo.identity.is_some() {
+                job.client.note_secret(url);
+            }
+        }
+    }
+    for want in &done.wants {
+        if let PackageSpec::Url(url, _) = &want.spec {
+            job.note_listed(url);
         }
     }
 }
