@@ -15,7 +15,7 @@ use crate::model::url::HttpUrl;
 use crate::net::http::Client;
 use crate::plan::mirrors::Mirrors;
 use crate::store::{Artifact, Kind, NEEDS_LOGIN, View, WITHOUT_LOGIN, WithoutLogin};
-use crate::util::sync::Shared;
+use crate::util::sync::{Memo, Shared};
 
 pub use sample::{Sample, start_of};
 
@@ -28,6 +28,8 @@ pub struct LoginCheck {
     own_samples: Shared<HashMap<(Kind, String), Sample>>,
     /// What to ask for each record that waits for the next save.
     questions: Shared<HashMap<(Kind, String), Vec<Sample>>>,
+    /// The answers to greetings, by their URLs. The refs of one repository have the same.
+    greeted: Memo<Vec<HttpUrl>, WithoutLogin>,
     /// The records of this run that are marked.
     marked: Shared<HashSet<(Kind, String)>>,
 }
@@ -108,7 +110,15 @@ impl LoginCheck {
         let ask = |samples: Option<Vec<Sample>>| async move {
             let samples = samples?;
             let client = context.client.anonymous();
-            Some(Box::pin(sample::ask_all(&client, &context.view.store, &samples)).await)
+            let answer = Box::pin(sample::ask_all(&client, &context.view.store, &samples));
+            Some(match &samples[..] {
+                [Sample::Greeting(requests, _)] => {
+                    self.greeted
+                        .once(requests.iter().map(|request| request.url.clone()).collect(), answer)
+                        .await
+                }
+                _ => answer.await,
+            })
         };
         stream::iter(questions).map(ask).buffered(context.client.jobs()).collect().await
     }

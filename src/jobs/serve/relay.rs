@@ -26,6 +26,7 @@ impl Relay {
             uri: request.uri.clone(),
             ns: ns.map(str::to_owned),
             is_head: request.method == Method::HEAD,
+            is_signed_in: false,
             asker: Asker { peer: urls::peer(request), agent: excerpt(agent, 200) },
             body: request.extensions.get::<Bytes>().cloned().unwrap_or_default(),
         };

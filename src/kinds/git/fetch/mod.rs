@@ -80,12 +80,13 @@ impl<'a> RepositoryFetch<'a> {
                 Err(_) => batches.extend(batch.chunks(1)),
             }
         }
-        self.describe_sources(&wants[0], &records);
+        self.describe_sources(&wants[0], &mut records);
         job.keep(records.into_values());
     }
 
     /// Tells the job how to find out whether the repository needs a login: by asking for its refs without one.
-    fn describe_sources(&self, want: &GitRef, records: &BTreeMap<String, Artifact>) {
+    /// The store's other refs of the repository join `records`, since all refs share their objects.
+    fn describe_sources(&self, want: &GitRef, records: &mut BTreeMap<String, Artifact>) {
         let job = self.job;
         for url in [&want.url].into_iter().chain(&want.alternates) {
             job.note_listed(url);
@@ -94,6 +95,11 @@ impl<'a> RepositoryFetch<'a> {
         let repositories = record::Repositories::of(&job.view);
         let held = repositories.0.get(&record::path(&want.repo()));
         let is_marked = held.is_some_and(|held| held.needs_login(&job.view));
+        let positions =
+            held.filter(|_| !records.is_empty()).into_iter().flat_map(|held| held.records.values());
+        for other in positions.map(|position| &job.view.artifacts[*position]) {
+            records.entry(other.name.clone()).or_insert_with(|| other.clone());
+        }
         let mut requests = Vec::new();
         for url in self.sources(want) {
             if is_marked {
