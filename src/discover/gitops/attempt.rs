@@ -16,6 +16,7 @@ use std::sync::Arc;
 use base64::Engine;
 
 use super::ignore::SourceFilter;
+use super::outcome::Message;
 use super::resources::{Handle, Lineage, Resource, ResourceId, title};
 use super::{Cause, Declared, Need, Problem, Reach, Renders, SharedState, Source, Step};
 use crate::discover::scan::{Scanner, Sighting};
@@ -145,7 +146,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Adds a problem to the current step, with the values of Secrets hidden in its detail. A problem that
+    /// Adds a problem to the current step, with the values of Secrets hidden in its texts. A problem that
     /// quotes an unknown value, such as a path that is not there, is put down to that value.
     pub fn note(&mut self, mut problem: Problem) {
         let mut text = problem.message.to_string();
@@ -153,10 +154,15 @@ impl<'a> Attempt<'a> {
         if let Some(value) = self.shared.unknowns.in_text(&text).values().next() {
             problem = value.problem();
         }
-        if let Some(detail) = &mut problem.detail {
+        // Our own message may quote a path or a name that a variable has filled in, and the lock keeps it.
+        let message = match &mut problem.message {
+            Message::Explained(message) => Some(message),
+            Message::Unreadable => None,
+        };
+        for text in message.into_iter().chain(&mut problem.detail).chain([&mut problem.hint]) {
             // In this order, a value comes before another that is only its start.
             for secret in self.lineage.secrets.iter().rev() {
-                hide(secret, detail);
+                hide(secret, text);
             }
         }
         if !self.step.problems.contains(&problem) {
@@ -314,7 +320,7 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Replaces a Secret's values in a program's message. Short values stay, since they would match ordinary
+/// Replaces a Secret's values in a message. Short values stay, since they would match ordinary
 /// words too.
 fn hide(secret: &str, message: &mut String) {
     let parsed = crate::util::yaml::first(secret, "").unwrap_or(Node::NULL);
@@ -322,8 +328,19 @@ fn hide(secret: &str, message: &mut String) {
     values.each_text(&mut |value| {
         if let Some(text) = value.text().filter(|text| text.len() >= 6) {
             *message = message.replace(text, "***");
+            hide_start(text, message);
         }
     });
+}
+
+/// Replaces the start of a long value, which a message may have cut short.
+fn hide_start(value: &str, message: &mut String) {
+    let Some((end, _)) = value.char_indices().nth(16) else { return };
+    let Some((before, _)) = message.split_once(&value[..end]) else { return };
+    let rest = &message[before.len()..];
+    let shared = rest.chars().zip(value.chars()).take_while(|(left, right)| left == right);
+    let length: usize = shared.map(|(character, _)| character.len_utf8()).sum();
+    *message = format!("{before}***{}", &rest[length..]);
 }
 
 /// One YAML document that is about to be applied, and where it came from.

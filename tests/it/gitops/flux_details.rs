@@ -63,6 +63,20 @@ fn a_secret_that_a_parent_substitutes_is_hidden_in_the_error_of_its_child() {
 }
 
 #[test]
+fn a_secret_that_is_substituted_into_a_missing_path_stays_out_of_the_lock() {
+    for value in ["swordfish".to_owned(), "swordfish".repeat(40)] {
+        let site = site_applying(&applying("child", "'./${WORD}'", ""));
+        site.put(
+            "fleet/secret.yaml",
+            &resource("v1", "Secret", "site", &format!("stringData: {{WORD: {value}}}")),
+        );
+        site.with_tools("download").never_says("swordfish");
+        site.run("preflight --store store").exits(1).never_says("swordfish");
+        assert!(!site.read(LOCK).contains("swordfish"), "{}", site.read(LOCK));
+    }
+}
+
+#[test]
 fn a_hook_counts_in_both_forms_if_the_release_names_no_strategy() {
     let site = Site::new();
     write_chart(&site, &(site.pod("2") + "metadata: {annotations: {helm.sh/hook: pre-install}}\n"));

@@ -3,9 +3,11 @@
 mod certificates;
 mod limits;
 mod logins;
+mod needs_login;
 mod output;
 mod proxies;
 mod published;
+mod tokens;
 
 use base64::Engine;
 use serde_json::json;

@@ -6,9 +6,13 @@ const NETRC: &str = "machine 127.0.0.1 login ann password s3cret\n";
 
 /// Refuses each request with `part` in its path that lacks the login of [`NETRC`].
 fn demand_login(upstream: &Upstream, part: &str) {
-    upstream.spoil(part, |request, reply| match request.header("authorization") == format!("Basic {}", encoded("ann:s3cret")) {
-        true => reply,
-        false => Reply::error(401, "UNAUTHORIZED", "sign in").with("www-authenticate", "Basic realm=\"test\""),
+    upstream.spoil(part, |request, reply| {
+        match request.header("authorization") == format!("Basic {}", encoded("ann:s3cret")) {
+            true => reply,
+            false => {
+                Reply::error(401, "UNAUTHORIZED", "sign in").with("www-authenticate", "Basic realm=\"test\"")
+            }
+        }
     });
 }
 
@@ -16,7 +20,10 @@ fn demand_login(upstream: &Upstream, part: &str) {
 fn marks(sandbox: &Sandbox, store: &str) -> Vec<bool> {
     let entries = sandbox.entries(store);
     let records = entries.as_array().unwrap().iter().map(|entry| entry["annotations"].to_string());
-    records.filter(|record| record.contains(r#"\"kind\""#)).map(|record| record.contains("needs_login")).collect()
+    records
+        .filter(|record| record.contains(r#"\"kind\""#))
+        .map(|record| record.contains("needs_login"))
+        .collect()
 }
 
 /// One entry of each kind but packages.
@@ -29,7 +36,8 @@ fn entries(upstream: &Upstream, sandbox: &Sandbox) -> Vec<(&'static str, String)
     entries.push(("git", format!("{{url: '{}', refs: [main]}}", repository.url)));
     let wheel = upstream.put("/p/a-1-py3-none-any.whl", noise(1, 10_000));
     let hash = &digest(noise(1, 10_000))[7..];
-    let package = format!("name = 'a'\nversion = '1'\nwheels = [{{url = '{wheel}', hashes = {{sha256 = '{hash}'}}}}]");
+    let package =
+        format!("name = 'a'\nversion = '1'\nwheels = [{{url = '{wheel}', hashes = {{sha256 = '{hash}'}}}}]");
     sandbox.write("requirements/pylock.toml", format!("lock-version = '1.0'\n[[packages]]\n{package}\n"));
     entries.push(("wheels", "{lock: pylock.toml, python: 3.12}".into()));
     entries
@@ -64,7 +72,10 @@ fn asking_without_the_login_costs_no_manifest_get() {
     let upstream = Upstream::start();
     let sandbox = Sandbox::new();
     sandbox.list("images", &[&upstream.push("app:1", &Image::single("arm64", "app"))]);
-    sandbox.write(".docker/config.json", json!({"auths": {upstream.host(): {"auth": encoded("ann:s3cret")}}}).to_string());
+    sandbox.write(
+        ".docker/config.json",
+        json!({"auths": {upstream.host(): {"auth": encoded("ann:s3cret")}}}).to_string(),
+    );
     // The manifest is public, and only the layers are not.
     demand_login(&upstream, "/blobs/");
     sandbox.run(DOWNLOAD).ok();

@@ -56,7 +56,8 @@ fn a_named_mirror_gets_the_token_and_any_mirror_a_harmless_query() {
     let sandbox = Sandbox::new();
     mirror.put("/named/tool", "tool");
     sandbox.list("files", &[&format!("'{}?token=SEKRET'", upstream.url("/tool"))]);
-    fresh(&sandbox, &format!("--mirrors-only --mirror {}={}", upstream.url(""), mirror.url("/named")), &[]).ok();
+    fresh(&sandbox, &format!("--mirrors-only --mirror {}={}", upstream.url(""), mirror.url("/named")), &[])
+        .ok();
     assert!(has_seen_token(&mirror));
 
     mirror.put(&format!("/all/{}/tool", upstream.host()), "tool");
@@ -65,5 +66,8 @@ fn a_named_mirror_gets_the_token_and_any_mirror_a_harmless_query() {
         sandbox.list("files", &[&format!("'{}?{query}'", upstream.url("/tool"))]);
         fresh(&sandbox, &flags, &[]).exits(code);
     }
-    assert_eq!(Vec::from_iter(mirror.requests("/all/").into_iter().map(|asked| asked.query)), ["version=1.2.3&arch=x86_64"]);
+    assert_eq!(
+        Vec::from_iter(mirror.requests("/all/").into_iter().map(|asked| asked.query)),
+        ["version=1.2.3&arch=x86_64"]
+    );
 }

@@ -4,6 +4,7 @@ mod guard;
 mod images;
 mod list;
 mod others;
+mod secrets;
 mod streams;
 
 use crate::support::{Sandbox, Server, Upstream};

@@ -32,7 +32,7 @@ fn files_are_recorded_as_they_were_asked_for() {
         [
             "http://HOST/${machine}/tool  # guess: only amd64 was pulled",
             "http://HOST/a%20b%2Bc.sh",
-            "http://HOST/get?v=1  # check that its query holds no secret",
+            "http://HOST/get?v=1",
             "http://HOST/program",
         ]
     );

@@ -35,7 +35,10 @@ fn a_token_is_recorded_as_a_variable_that_only_a_new_fetch_needs() {
     assert!(!(server.log() + &server.stop()).contains("SEKRET"));
     let variable = format!("query_{}", &digest("token=SEKRET")[7..19]);
     let entries = it.entries();
-    assert!(entries.len() == 1 && entries[0].contains(&format!("/private/tool?${{{variable}}}")), "{entries:?}");
+    assert!(
+        entries.len() == 1 && entries[0].contains(&format!("/private/tool?${{{variable}}}")),
+        "{entries:?}"
+    );
     assert!(!(it.site.read(LIST) + &it.site.read("requirements/stowage.lock")).contains("SEKRET"));
 
     it.site.run("download --locked").ok();
@@ -43,7 +46,9 @@ fn a_token_is_recorded_as_a_variable_that_only_a_new_fetch_needs() {
     it.site.run("download --store far").exits(1).says(&variable);
     it.site.run("preflight --store far").exits(1);
     // Whatever upstream gives without the query is not pinned in the file's place.
-    it.upstream.spoil("private", |request, reply| if request.query.contains("SEKRET") { reply } else { Reply::new(200, "page") });
+    it.upstream.spoil("private", |request, reply| {
+        if request.query.contains("SEKRET") { reply } else { Reply::new(200, "page") }
+    });
     it.site.run("download --store far --update").exits(1).says(&variable);
 
     it.site.write("requirements/secrets.yml", format!("vars: {{{variable}: token=SEKRET}}"));
@@ -89,12 +94,19 @@ fn beyond_loopback_a_client_with_no_password_gets_nothing_by_the_operators_secre
         it.upstream.forget_requests();
         let server = it.record_for_all("");
         for path in &paths {
-            assert!(server.get(path).status().is_client_error() || server.get(path).status() == 502, "{path}");
+            assert!(
+                server.get(path).status().is_client_error() || server.get(path).status() == 502,
+                "{path}"
+            );
         }
         assert_eq!(server.body(&format!("/files/{host}/public")), b"public");
         server.stop();
         for asked in it.upstream.requests("/") {
-            assert!(asked.header("authorization").is_empty() && !asked.query.contains("SEKRET"), "{}", asked.path);
+            assert!(
+                asked.header("authorization").is_empty() && !asked.query.contains("SEKRET"),
+                "{}",
+                asked.path
+            );
         }
     };
     assert_refused();
