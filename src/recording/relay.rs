@@ -28,8 +28,6 @@ pub struct Request {
     /// The `ns` parameter: the registry that containerd would have asked without a mirror.
     pub ns: Option<String>,
     pub is_head: bool,
-    /// Whether the client has shown a password of this server's.
-    pub is_signed_in: bool,
     pub asker: Asker,
     pub body: Bytes,
 }

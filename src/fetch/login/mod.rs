@@ -150,8 +150,11 @@ impl LoginCheck {
     /// grants access by repository.
     fn pass_on_to_referrers(&self, records: &mut [Artifact]) {
         let mut answers = HashMap::new();
+        // A chart is named by the store, so its referrers may lie in another repository.
+        let mut by_manifest = HashMap::new();
         for record in records.iter().filter(|record| !record.kind.follows_subject()) {
             let Some(answer) = record.meta.get(&WITHOUT_LOGIN) else { continue };
+            by_manifest.insert(record.root.digest, answer);
             if let Some(repository) = repository(record) {
                 let worst = answers.entry(repository).or_insert(answer);
                 *worst = answer.max(*worst);
@@ -162,7 +165,9 @@ impl LoginCheck {
             };
         }
         for referrer in records.iter_mut().filter(|record| record.kind.follows_subject()) {
-            if let Some(answer) = repository(referrer).and_then(|name| answers.get(&name)) {
+            let of_subject = || by_manifest.get(&referrer.subject?);
+            if let Some(answer) = repository(referrer).and_then(|name| answers.get(&name)).or_else(of_subject)
+            {
                 referrer.note_without_login(*answer);
             }
         }

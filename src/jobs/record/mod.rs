@@ -2,11 +2,9 @@
 //! into a list.
 //!
 //! The server hands each request over a channel to a recorder, of which each artifact kind may have one. The
-//! recorders all run on one thread, and share a `RecordSession`. `desk` says for which clients they use the
-//! operator's logins.
+//! recorders all run on one thread, and share a `RecordSession`.
 
 mod allow;
-mod desk;
 mod report;
 mod session;
 
@@ -18,12 +16,12 @@ use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 
 use super::serve::{self, Log, Relay};
+use crate::kinds;
 use crate::net::http::Client;
-use crate::plan::mirrors::Mirrors;
-use crate::recording::Session;
+use crate::plan::mirrors::{Mirrors, Tokens};
 use crate::recording::relay::{Question, Recording};
+use crate::recording::{Recorder, Session};
 use crate::util::error::{Error, Result};
-use desk::{Audience, Desks};
 use session::RecordSession;
 
 pub use allow::Allowed;
@@ -41,9 +39,9 @@ pub struct Options {
 /// Records until SIGTERM or SIGINT, and returns what was recorded. `listening` is called with the server's
 /// URL once it is ready.
 pub async fn run(
-    options: Options,
+    mut options: Options,
     mut server: serve::Options,
-    client: Client,
+    mut client: Client,
     log: Log,
     listening: impl FnOnce(&str) -> Result<()>,
 ) -> Result<Recording> {
@@ -55,28 +53,31 @@ pub async fn run(
         ))
         .hint("add --htpasswd FILE, or name the hosts to fetch from with --allow"));
     }
+    // Either every client may use the operator's secrets, or the whole run has none. So no token, cache or shared
+    // download can carry anything from one sort of client to the other.
     let all_sign_in = server.htpasswd.is_some() && !server.anonymous_read;
-    let audience = if listener.is_loopback() || all_sign_in { Audience::Trusted } else { Audience::Anyone };
-    if audience == Audience::Anyone {
+    if !listener.is_loopback() && !all_sign_in {
+        client = client.anonymous();
+        options.mirrors.tokens = Tokens::OnlyBrought(None);
         log.always(format_args!(
-            "your logins, client certificates and tokens are used only for clients that sign in; see --htpasswd"
+            "clients do not sign in, so your logins, client certificates and tokens are not used; --htpasswd lends them"
         ));
     }
     let (sender, questions) = mpsc::unbounded_channel();
     server.relay = Some(Relay(sender));
     let patience = server.stop_timeout;
     let work = async {
-        let session = RecordSession::start(options, client, Arc::new(log.clone())).await?;
-        let desks = Rc::new(Desks::new(session, audience));
-        spawn_local(answer(desks.clone(), questions));
-        let checks = spawn_local(keep_checking(desks.clone()));
+        let run = Rc::new(RecordSession::start(options, client, Arc::new(log.clone())).await?);
+        let recorders: Rc<[_]> =
+            kinds::ALL.into_iter().filter_map(|kind| kind.recorder(run.clone())).collect();
+        spawn_local(answer(run.clone(), recorders.clone(), questions));
+        let checks = spawn_local(keep_checking(run.clone(), recorders.clone()));
         serve::run(listener, server, log.clone(), listening).await?;
         checks.abort();
         let finish = async {
-            let tasks = desks.lending.session.tasks();
-            tasks.close();
-            tasks.wait().await;
-            report::check(desks.for_anyone()).await
+            run.tasks().close();
+            run.tasks().wait().await;
+            report::check(&run, &recorders).await
         };
         match serve::unless_interrupted(patience, finish).await? {
             Some(checked) => checked?,
@@ -84,7 +85,7 @@ pub async fn run(
                 "warning: stopped before all was fetched and checked; `stowage download` does the rest"
             )),
         }
-        report::make(&desks).await
+        report::make(&run, &recorders).await
     };
     let recording = LocalSet::new().run_until(work).await;
     log.flush();
@@ -92,26 +93,39 @@ pub async fn run(
 }
 
 /// Answers the server's questions, each in a task of its own.
-async fn answer(desks: Rc<Desks>, mut questions: mpsc::UnboundedReceiver<Question>) {
+async fn answer(
+    run: Rc<RecordSession>,
+    recorders: Rc<[Rc<dyn Recorder>]>,
+    mut questions: mpsc::UnboundedReceiver<Question>,
+) {
     while let Some(question) = questions.recv().await {
-        let desks = desks.clone();
+        let run = run.clone();
+        let recorders = recorders.clone();
         // Sending a reply fails if the client has left, which is ignored.
         spawn_local(async move {
             match question {
-                Question::Report(reply) => drop(reply.send(report::make(&desks).await)),
-                Question::Request(request, reply) => drop(reply.send(desks.answer(*request).await)),
+                Question::Report(reply) => drop(reply.send(report::make(&run, &recorders).await)),
+                Question::Request(request, reply) => {
+                    run.client.revive();
+                    let recorder = recorders
+                        .iter()
+                        .find(|recorder| request.path.split('/').nth(1) == Some(recorder.root()));
+                    let _ = reply.send(match recorder {
+                        Some(recorder) => recorder.clone().answer(*request).await,
+                        None => Ok(None),
+                    });
+                }
             }
         });
     }
 }
 
 /// Checks the recorded entries against their sources, at the start and after each new entry.
-async fn keep_checking(desks: Rc<Desks>) {
-    let desk = desks.for_anyone();
+async fn keep_checking(run: Rc<RecordSession>, recorders: Rc<[Rc<dyn Recorder>]>) {
     loop {
-        if let Err(error) = report::check(desk).await {
-            desk.session.reporter.warn(&format!("the recorded entries were not checked: {error}"));
+        if let Err(error) = report::check(&run, &recorders).await {
+            run.reporter.warn(&format!("the recorded entries were not checked: {error}"));
         }
-        desk.session.added.notified().await;
+        run.added.notified().await;
     }
 }

@@ -2,8 +2,9 @@
 //! architectures.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use super::desk::{Desk, Desks};
+use super::session::RecordSession;
 use crate::check::needs::Needs;
 use crate::fetch::options::Mode;
 use crate::fetch::outcome::Status;
@@ -11,13 +12,12 @@ use crate::kinds;
 use crate::net::failure::{Cause, Failure};
 use crate::recording::guess::Guess;
 use crate::recording::relay::{Recorded, Recording};
-use crate::recording::{COMPONENT, Known, Session};
+use crate::recording::{COMPONENT, Recorder, Session};
 use crate::util::error::{Error, Result};
 
 /// Asks the sources about the recorded entries that are not yet known to exist, such as a URL guessed for
 /// another architecture. The session keeps the outcomes.
-pub async fn check(desk: &Desk) -> Result<()> {
-    let Desk { session: run, recorders } = desk;
+pub async fn check(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result<()> {
     let known = run.known().await?;
     let plan = known.needs.plan.of_component(COMPONENT);
     // A name that this run has already fetched or asked about for an architecture is not asked about again.
@@ -31,8 +31,7 @@ pub async fn check(desk: &Desk) -> Result<()> {
 }
 
 /// Builds the report from the recorded list and the outcomes so far.
-pub async fn make(desks: &Desks) -> Result<Recording> {
-    let run = &desks.lending.session;
+pub async fn make(run: &RecordSession, recorders: &[Rc<dyn Recorder>]) -> Result<Recording> {
     let known = run.known().await?;
     let needs = Needs::of(known.needs.plan.of_component(COMPONENT));
     let mut rows = BTreeMap::new();
@@ -62,23 +61,11 @@ pub async fn make(desks: &Desks) -> Result<Recording> {
     }
     let file = run.list.0.clone();
     let recorded = rows.into_values().collect();
-    let blank = Recording { file, recorded: Vec::new(), never_pulled: Vec::new(), only_probed: Vec::new() };
-    let mut recording = with_remarks(&desks.lending, &known, blank.clone());
-    if let Some(desk) = &desks.anonymous {
-        let other = with_remarks(desk, &known, blank);
-        recording.never_pulled.retain(|name| other.never_pulled.contains(name));
-        recording.only_probed.retain(|name| !other.only_probed.contains(name));
-        recording.only_probed.extend(other.only_probed);
+    let mut recording = Recording { file, recorded, never_pulled: Vec::new(), only_probed: Vec::new() };
+    for recorder in recorders.iter() {
+        recorder.remark(&known, &mut recording);
     }
-    Ok(Recording { recorded, ..recording })
-}
-
-/// Adds what one desk's clients never pulled, and what they only asked about.
-fn with_remarks(desk: &Desk, known: &Known, mut recording: Recording) -> Recording {
-    for recorder in &desk.recorders {
-        recorder.remark(known, &mut recording);
-    }
-    recording
+    Ok(recording)
 }
 
 /// Whether a failure shows that there is no such build, rather than that a source could not be asked. One

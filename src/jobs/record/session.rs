@@ -22,7 +22,7 @@ use crate::needs::manifests::gather::gather_stored;
 use crate::net::http::Client;
 use crate::plan::Plan;
 use crate::plan::list::Lists;
-use crate::plan::mirrors::{Mirrors, Tokens};
+use crate::plan::mirrors::Mirrors;
 use crate::plan::want::Selection;
 use crate::recording::{Known, NewEntry, Session};
 use crate::store::{Stamp, View, Writer};
@@ -47,9 +47,9 @@ pub struct RecordSession {
     pub client: Client,
     pub allowed: Allowed,
     /// The latest outcome for each name and architecture.
-    pub outcomes: Rc<RefCell<HashMap<(String, Arch), Outcome>>>,
+    pub outcomes: RefCell<HashMap<(String, Arch), Outcome>>,
     /// Notified when an entry is added to the list.
-    pub added: Rc<Notify>,
+    pub added: Notify,
     pub reporter: Arc<dyn Reporter>,
     folder: PathBuf,
     options: Options,
@@ -85,8 +85,8 @@ impl RecordSession {
             list,
             client,
             allowed,
-            outcomes: Rc::default(),
-            added: Rc::default(),
+            outcomes: RefCell::default(),
+            added: Notify::new(),
             reporter,
             folder,
             options,
@@ -107,26 +107,6 @@ impl RecordSession {
         }
         *run.loaded.lock().await = Some(loaded);
         Ok(run)
-    }
-
-    /// A session on the same lists and store that has none of the operator's logins, certificates and tokens.
-    pub fn without_secrets(&self) -> Self {
-        let mut mirrors = self.mirrors.clone();
-        mirrors.tokens = Tokens::OnlyBrought(None);
-        Self {
-            list: self.list.clone(),
-            client: self.client.anonymous(),
-            allowed: self.allowed.clone(),
-            outcomes: self.outcomes.clone(),
-            added: self.added.clone(),
-            reporter: self.reporter.clone(),
-            folder: self.folder.clone(),
-            options: self.options.clone(),
-            mirrors,
-            writer: self.writer.clone(),
-            tasks: self.tasks.clone(),
-            loaded: Mutex::default(),
-        }
     }
 
     /// Takes the stamps. Each list's folder is included, so that a list which is added or deleted shows too.

@@ -6,7 +6,6 @@ use http::request::Parts;
 use http::{Method, header};
 use tokio::sync::{mpsc, oneshot};
 
-use super::access::Caller;
 use super::snapshot::Live;
 use super::{respond, urls};
 use crate::recording::relay::{Asker, Question, Recording, Relayed, Request};
@@ -27,7 +26,6 @@ impl Relay {
             uri: request.uri.clone(),
             ns: ns.map(str::to_owned),
             is_head: request.method == Method::HEAD,
-            is_signed_in: Caller::of(request).name().is_some(),
             asker: Asker { peer: urls::peer(request), agent: excerpt(agent, 200) },
             body: request.extensions.get::<Bytes>().cloned().unwrap_or_default(),
         };

@@ -139,6 +139,8 @@ fn no_credential_follows_a_redirect_and_an_expired_signed_url_is_asked_for_anew(
 
     sandbox.run("download --arch arm64").ok();
     assert_stored(&sandbox, &image.layer());
-    assert_eq!(storage.requests("/").len(), 4);
+    let methods = Vec::from_iter(storage.requests("/").into_iter().map(|request| request.method));
+    // The last two find out whether the layer needs the login.
+    assert_eq!(methods, ["GET", "GET", "GET", "GET", "HEAD", "HEAD"]);
     assert!(storage.requests("/").iter().all(|request| request.header("authorization").is_empty()));
 }

@@ -14,7 +14,9 @@ fn a_mirror_for_all_gets_no_token_of_any_kind() {
     let sandbox = Sandbox::new();
     one_of_each(&upstream, &upstream.url(""));
     upstream.put("/sums", format!("{}  tool\n", &digest("tool")[7..]));
-    upstream.put("/pod.yaml", "kind: ConfigMap\napiVersion: v1\nmetadata: {name: a}\n");
+    let containers = json!([{"image": format!("{}/team/app:1", upstream.host())}]);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": containers}});
+    upstream.put("/pod.yaml", pod.to_string());
     let url = |path: &str| format!("'{}?token=SEKRET'", upstream.url(path));
     for (section, entry) in [
         ("files", url("/files/tool")),

@@ -144,13 +144,12 @@ fn a_client_may_use_its_own_token_and_one_that_has_signed_in_the_operators_login
     it.guard_private();
     it.site.write(".netrc", NETRC).write("users", format!("ann:{}", bcrypt::hash("pass", 4).unwrap()));
     let key = format!("/files/{}/private/key", it.segment());
-    for flags in ["--htpasswd users --anonymous-read --store one", "--htpasswd users --store two"] {
-        let server = it.record_for_all(flags);
-        assert!(server.get(&key).status().is_client_error());
-        let signed_in = server.request(Method::GET, &key).basic_auth("ann", Some("pass")).send().unwrap();
-        assert_eq!(signed_in.text().unwrap(), "key", "{flags}");
-        server.stop();
-    }
+    let server = it.record_for_all("--htpasswd users");
+    assert_eq!(server.get(&key).status(), 401);
+    let signed_in = server.request(Method::GET, &key).basic_auth("ann", Some("pass")).send().unwrap();
+    assert_eq!(signed_in.text().unwrap(), "key");
+    server.stop();
+
     let server = it.record_for_all("");
     let signed = format!("/files/{}/private/signed", it.segment());
     assert_eq!(server.body(&format!("{signed}?token=SEKRET")), b"signed");

@@ -50,7 +50,7 @@ fn files_that_differ_only_in_their_query_stay_apart() {
     let urls =
         ["get?v=1", "get?v=2", "one?token=t"].map(|path| format!("{{url: \"https://dl.example/{path}\"}}"));
     site.list("files", &urls.each_ref().map(String::as_str));
-    site.download("");
+    site.download(&format!("--mirror https://dl.example={}", site.upstream.url("/files/dl.example")));
     let server = site.serve("");
 
     assert_eq!(
