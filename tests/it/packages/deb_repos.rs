@@ -135,6 +135,19 @@ fn mirrors_and_alternates_stand_in_for_indexes_and_for_single_packages() {
 }
 
 #[test]
+fn only_the_package_that_upstream_refuses_without_the_login_is_marked_as_needs_login() {
+    let world = World::deb(&["lib 1", "paid 1; Depends: lib"]);
+    world.upstream.spoil("paid", |request, reply| match request.header("authorization") {
+        "" => Reply::new(403, ""),
+        _ => reply,
+    });
+    world.sandbox.write(".netrc", "machine 127.0.0.1 login ann password s3cret\n");
+    let summary = world.want("paid").run(&format!("{DOWNLOAD} --json")).ok().json();
+    let marked = summary["needs_login"].as_array().unwrap();
+    assert!(marked.len() == 1 && marked[0].as_str().unwrap().contains("paid"), "{marked:?}");
+}
+
+#[test]
 fn a_package_by_url_brings_its_needs_and_meets_others() {
     let world = World::deb(&["lib 1", "addon 1; Depends: tool"]);
     let tool = deb("tool 2:3; Depends: lib");
