@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::claims::Claims;
+use super::lineage::Lineages;
 use super::shadowed::Shadowed;
 use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, WITHOUT_LOGIN, WithoutLogin, names};
 use crate::util::error::Result;
@@ -21,6 +22,7 @@ impl Store {
         let meanings = names::Meanings::of(&index.artifacts, &artifacts);
         let shadowed = Shadowed::of(&index.artifacts, &artifacts);
         let claims = Claims::of(&artifacts);
+        let lineages = Lineages::affected_by(&index.artifacts, &artifacts);
         let mut current = HashMap::new();
         let mut superseded = Vec::new();
         for artifact in std::mem::take(&mut index.artifacts) {
@@ -65,6 +67,7 @@ impl Store {
         superseded.retain(|old| seen.insert(content(old)));
         index.artifacts = current;
         index.artifacts.extend(superseded.into_iter().map(|old| Artifact { superseded: true, ..old }));
+        lineages.write_into(&mut index.artifacts);
         index.artifacts.sort_by(|a, b| a.order().cmp(&b.order()));
         warnings.extend(meanings.changes(&index.artifacts));
         warnings.extend(shadowed.changes(&index.artifacts));
