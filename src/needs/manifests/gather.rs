@@ -186,8 +186,10 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
             kind.warn_of_mismatches(&needs, report);
         }
         unlisted::charts(&needs, inputs.view, inputs.scan, report);
+        let flux =
+            needs.plan.images.iter().filter_map(|want| signed::controller_version(&want.reference)).max();
         for group in &groups {
-            signed::check(group, &needs, inputs.view, report);
+            signed::check(group, &needs, flux.as_ref(), inputs.view, report);
         }
     }
     if inputs.view.is_none()

@@ -8,6 +8,8 @@
 
 use std::collections::BTreeSet;
 
+use semver::Version;
+
 use super::group::Group;
 use super::sources::{SourceWant, chosen};
 use crate::check::finding::{Problem, Reason, Subject};
@@ -30,15 +32,21 @@ const FIRST_WITH_ROOT: (u64, u64) = (1, 9);
 const NOTATION_TYPES: [&str; 2] = ["application/jose+json", "application/cose"];
 
 /// Reports each `verify` in a group that cannot pass behind the gap. Without a store, the signatures
-/// themselves are not checked.
-pub fn check(group: &Group, needs: &Needs, view: Option<&View>, report: &mut Report) {
+/// themselves are not checked. `listed_flux` is the newest source-controller that the lists have.
+pub fn check(
+    group: &Group,
+    needs: &Needs,
+    listed_flux: Option<&Version>,
+    view: Option<&View>,
+    report: &mut Report,
+) {
     if !group.arches.iter().any(|arch| needs.plan.arches.contains(arch)) {
         return;
     }
     for step in group.steps() {
         for need in &step.needs {
             for verification in &need.verify {
-                let mut check = SourceCheck { group, needs, need, verification, report };
+                let mut check = SourceCheck { group, needs, listed_flux, need, verification, report };
                 if let Err(problem) = check.run(view) {
                     let name = format!("verify of {}", verification.resource);
                     report.fail(&Subject::new("manifest", name, None, &group.roots.origin(step)), problem);
@@ -52,6 +60,7 @@ pub fn check(group: &Group, needs: &Needs, view: Option<&View>, report: &mut Rep
 struct SourceCheck<'a> {
     group: &'a Group,
     needs: &'a Needs,
+    listed_flux: Option<&'a Version>,
     need: &'a Need,
     verification: &'a Verification,
     report: &'a mut Report,
@@ -96,8 +105,7 @@ impl SourceCheck<'_> {
     /// that is. If they do not, it is taken to be the newest that the lists have.
     fn check_controller(&mut self) -> Result<(), Problem> {
         let deployed = self.group.scan.uses.iter().filter_map(|used| controller_version(&used.image));
-        let listed = self.needs.plan.images.iter().filter_map(|want| controller_version(&want.reference));
-        match deployed.min().or_else(|| listed.max()) {
+        match deployed.min().or_else(|| self.listed_flux.cloned()) {
             Some(version) if (version.major, version.minor) < FIRST_WITH_ROOT => Err(Reason::NeverReady
                 .because(format!(
                     "it is keyless, and source-controller {version} can only fetch Sigstore's trusted root from the internet"
@@ -238,7 +246,7 @@ fn identities(signers: &[SignerPatterns]) -> Result<Vec<Identity>> {
 }
 
 /// The version of an image of Flux's source-controller.
-fn controller_version(image: &Reference) -> Option<semver::Version> {
+pub fn controller_version(image: &Reference) -> Option<Version> {
     let names = ["source-controller", "fluxcd-source-controller", "flux-source-controller"];
     image.repository.rsplit('/').next().filter(|name| names.contains(name))?;
     versions::parse(image.tag.as_ref()?)
