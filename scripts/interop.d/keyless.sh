@@ -135,5 +135,41 @@ for regexp in '^team' 'RELEASE' '\Q.*\E' '\<release'; do
 done
 pass "both match regular expressions alike"
 
+# Behind the gap, cosign and Flux take the trusted root from the mirror.
+rm -rf requirements store
+mkdir requirements fleet far-fleet
+printf '%s\n' 'trusted_root: ../trusted_root.json' 'components: {flux: {manifests: [../fleet]}}' >requirements/flux.yml
+for form in tag bundle; do
+  cat >"fleet/$form.yaml" <<YAML
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: OCIRepository
+metadata: {name: $form}
+spec:
+  url: oci://$REGISTRY/$form/right
+  ref: {tag: "1"}
+  verify:
+    provider: cosign
+    matchOIDCIdentity: [{issuer: "^$ISSUER\$", subject: "^$IDENTITY\$"}]
+YAML
+done
+quietly stowage download --arch arm64 --store store
+quietly stowage preflight --arch arm64 --store store
+quietly stowage export --listed --arch arm64 --store store -o flux.tar
+quietly stowage import flux.tar --store far
+start_serve far --store far
+rm trusted_root.json
+curl -fsSO "$SERVE_URL/files/local/trusted-roots/trusted_root.json"
+cp fleet/*.yaml far-fleet/
+quietly stowage node-config --for flux --url "$SERVE_URL" --store far --root far-fleet
+for form in tag bundle; do
+  quietly ask_cosign "$SERVE/${REGISTRY/:/_}/$form/right:1" identity "$IDENTITY"
+  printf '%s\n' "resources: [$form.yaml]" 'components: [stowage-flux]' >far-fleet/kustomization.yaml
+  kustomize build far-fleet >patched.yaml
+  for kept in "url: oci://$SERVE/" "subject: ^$IDENTITY" "provider: cosign" "name: stowage-trusted-root"; do
+    grep -qF -- "$kept" patched.yaml || fail "the patched source lacks '$kept': $(<patched.yaml)"
+  done
+done
+pass "cosign verifies from the mirror with the mirror's root, and Kustomize points Flux's sources at it"
+
 [[ ! -e asked-hosts ]] || fail "a public host was asked for: $(sort -u asked-hosts)"
 pass "neither asked for a public host"
