@@ -71,13 +71,13 @@ impl TrustedRoot {
     pub fn signer_of(&self, mut bundle: Bundle, signed: &Digest) -> Result<Signer, Rejection> {
         let signed = Sha256Hash::from_hex(&signed.hex()).map_err(Rejection::unreadable)?;
         let policy = VerificationPolicy::any_identity();
-        let mut outcome = self.verifier.verify(&signed, &bundle, &policy);
+        let mut outcome = self.verifier.verify(signed, &bundle, &policy);
         // cosign adds a timestamp even where the log signs the time. It then does without one that it cannot check.
         let has_unknown_timestamp =
             matches!(outcome, Err(sigstore_verify::Error::Timestamp(TimestampError::Invalid(_))));
         if has_unknown_timestamp && bundle.has_inclusion_promise() {
             bundle.verification_material.timestamp_verification_data.rfc3161_timestamps.clear();
-            outcome = self.verifier.verify(&signed, &bundle, &policy);
+            outcome = self.verifier.verify(signed, &bundle, &policy);
         }
         signer(&outcome?, &bundle)
             .ok_or_else(|| Rejection::unreadable("its certificate lacks an issuer or an identity"))

@@ -2,6 +2,7 @@
 //!
 //! `download` has noted in each source's record which root it needs, and has stored that root as a file.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Site;
@@ -41,8 +42,8 @@ impl FluxRoots {
             if is_disputed {
                 return Err(several_roots(used, uses));
             }
-            if !roots.secrets.contains_key(&secret) {
-                roots.secrets.insert(secret, stored_text(site, &used.root)?);
+            if let Entry::Vacant(vacant) = roots.secrets.entry(secret) {
+                vacant.insert(stored_text(site, &used.root)?);
             }
         }
         Ok(roots)
