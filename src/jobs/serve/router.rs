@@ -263,7 +263,9 @@ fn read_in_sight(app: &App, sight: &Sight, request: &Parts, reader: Reader) -> A
 /// Refuses a request for a withheld artifact before a recorder can answer it from the store.
 async fn refuse_ahead_of_recorder(app: &Arc<App>, request: &Parts, reader: Reader) -> Result<(), Refusal> {
     let sight = app.sight_of(Caller::of(request)).await?;
-    if sight.with_withheld.is_none() {
+    // A client that brings a URL's own token may have the file. The recorder asks upstream whether the token holds.
+    let has_token = request.uri.query().is_some_and(crate::model::query::has_token);
+    if sight.with_withheld.is_none() || has_token {
         return Ok(());
     }
     let app = app.clone();

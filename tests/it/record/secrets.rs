@@ -154,5 +154,13 @@ fn a_client_may_use_its_own_token_and_one_that_has_signed_in_the_operators_login
     let signed = format!("/files/{}/private/signed", it.segment());
     assert_eq!(server.body(&format!("{signed}?token=SEKRET")), b"signed");
     server.stop();
-    assert!(it.record_for_all("").get(&signed).status().is_client_error());
+    let server = it.record_for_all("");
+    assert_eq!(server.body(&format!("{signed}?token=SEKRET")), b"signed");
+    let hash = &digest("token=SEKRET")[7..19];
+    for query in
+        [String::new(), format!("?q={hash}"), format!("?stowage-withheld={hash}"), "?token=other".into()]
+    {
+        assert!(!server.get(&format!("{signed}{query}")).status().is_success(), "{query}");
+    }
+    assert!(!server.get(&format!("{key}?token=other")).status().is_success());
 }
