@@ -34,7 +34,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           environment-name: lint
-          create-args: --channel conda-forge actionlint cargo-deny
+          create-args: --channel conda-forge actionlint cargo-deny ruff
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: .ci/lint
       - run: cargo test --locked
