@@ -52,6 +52,11 @@ pub struct Lineage {
 }
 
 impl Lineage {
+    /// The build that the name has now, as [`build_name`] spells it.
+    pub fn present_build(&self) -> Option<&str> {
+        self.builds.last().map(String::as_str)
+    }
+
     pub fn has_build_of(&self, other: &Self) -> bool {
         self.builds.last() == other.builds.last()
     }
@@ -234,6 +239,11 @@ pub fn urls_of<'a>(records: impl IntoIterator<Item = &'a Artifact>) -> HashMap<S
     names.map(|name| (served_url(name).0, name)).collect()
 }
 
+/// What a lineage calls the build with this digest.
+pub fn build_name(digest: &Digest) -> String {
+    digest.hex()[..DIGITS].to_owned()
+}
+
 /// The build that a record answers with, for each of its names and platforms.
 fn builds(record: &Artifact) -> Vec<(Subject, String)> {
     let mut by_platform = BTreeMap::<String, Digest>::new();
@@ -253,7 +263,7 @@ fn builds(record: &Artifact) -> Vec<(Subject, String)> {
     for name in served_names(record) {
         for (platform, digest) in &by_platform {
             let subject = Subject { kind: record.kind, name: name.clone(), platform: platform.clone() };
-            all.push((subject, digest.hex()[..DIGITS].to_owned()));
+            all.push((subject, build_name(digest)));
         }
     }
     all

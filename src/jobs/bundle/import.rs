@@ -22,7 +22,7 @@ use super::unpack::{self, Unpacked};
 use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
 use crate::compat::oci_layout::{self, Namer};
 use crate::model::digest::Digest;
-use crate::model::manifest::Descriptor;
+use crate::model::manifest::{Descriptor, MAX_SIZE};
 use crate::needs::imported::{Need, Taken};
 use crate::store::changes::Changes;
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
@@ -97,7 +97,8 @@ fn import_sources(
     let staging = importer.staging()?;
     // Judge the sources while their blobs are still aside, so that a refusal leaves none of them behind.
     let current = staging.writer.successor_of(&staging.writer.committed()?)?;
-    settle::judge(&batches, options, &current, &mut cause, &staging.writer)?;
+    let read = |digest: &Digest| staging.read(digest, MAX_SIZE);
+    settle::judge(&batches, options, &current, &mut cause, &staging.writer, &read)?;
     drop(current);
     let settled = staging.settle(&needed)?;
     let writer = &staging.writer;

@@ -13,6 +13,7 @@ mod admission;
 mod archive;
 mod bases;
 mod batch;
+mod build_times;
 mod check;
 pub mod export;
 mod header;

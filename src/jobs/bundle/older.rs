@@ -3,12 +3,13 @@
 //! A name's *lineage* is the order of the contents that it has had; see [`crate::store::lineage`]. The store
 //! and the source each bring one. Clocks are asked only where the exporters' own lineages do not tell, as when
 //! each bundle is made from a new store. Only a bundle with a need has a time, and that is compared only with
-//! the time of the need's other edition.
+//! the time of the need's other edition. Where nothing else tells, the times in two images' configs do.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::Batch;
+use super::build_times::{BuildTimes, ReadBlob};
 use crate::needs::imported::{Imported, Need};
 use crate::store::lineage::{self, Lineage, Lineages, Subject};
 use crate::store::{Committed, Store};
@@ -36,8 +37,9 @@ struct Edition {
 }
 
 impl Moves {
-    pub fn of(batches: &[Batch], committed: &Committed, store: &Store) -> Result<Self> {
+    pub fn of(batches: &[Batch], committed: &Committed, store: &Store, read: ReadBlob<'_>) -> Result<Self> {
         let arriving = batches.iter().flat_map(|batch| &batch.artifacts);
+        let times = BuildTimes::of(committed.index.artifacts.iter().chain(arriving.clone()), read);
         let lineages = Lineages::affected_by(&committed.index.artifacts, arriving);
         let mut moves = Self { lineages, back: BTreeMap::new(), older_names: Vec::new() };
         let has_need = batches.iter().any(|batch| batch.need.is_some());
@@ -52,7 +54,7 @@ impl Moves {
                 }
             }
             for (subject, brought) in Lineages::brought_by(&batch.artifacts).by_subject {
-                moves.take(subject, brought, edition.as_ref(), &batch.name);
+                moves.take(subject, brought, edition.as_ref(), &times, &batch.name);
             }
         }
         if !moves.back.is_empty() {
@@ -63,12 +65,19 @@ impl Moves {
         Ok(moves)
     }
 
-    fn take(&mut self, subject: Subject, brought: Lineage, edition: Option<&Edition>, source: &str) {
+    fn take(
+        &mut self,
+        subject: Subject,
+        brought: Lineage,
+        edition: Option<&Edition>,
+        times: &BuildTimes<'_>,
+        source: &str,
+    ) {
         // If an earlier source has moved the name back, this one is held against what the name had before.
         let left = self.back.remove(&subject).map(|(left, _)| left);
         let next = match left.or_else(|| self.lineages.by_subject.remove(&subject)) {
             None => brought,
-            Some(held) if is_older(&subject, &brought, &held, edition) => {
+            Some(held) if is_older(&subject, &brought, &held, edition, times) => {
                 self.back.insert(subject.clone(), (held, source.to_owned()));
                 // The lineage goes back too, so that the newer bundle is newer again.
                 brought.noted()
@@ -105,7 +114,13 @@ impl Edition {
     }
 }
 
-fn is_older(subject: &Subject, brought: &Lineage, held: &Lineage, edition: Option<&Edition>) -> bool {
+fn is_older(
+    subject: &Subject,
+    brought: &Lineage,
+    held: &Lineage,
+    edition: Option<&Edition>,
+    times: &BuildTimes<'_>,
+) -> bool {
     if brought.has_build_of(held) {
         return false;
     }
@@ -115,5 +130,5 @@ fn is_older(subject: &Subject, brought: &Lineage, held: &Lineage, edition: Optio
         stated.is_some_and(|stated| stated.has_build_of(held) && brought.compare(stated).is_eq())
     };
     let by_time = edition.filter(is_silent).map_or(Ordering::Equal, |edition| edition.bundle_is);
-    by_time.then_with(|| brought.compare(held)).is_lt()
+    by_time.then_with(|| brought.compare(held)).then_with(|| times.compare(brought, held)).is_lt()
 }

@@ -4,9 +4,12 @@
 
 use super::admission::Admission;
 use super::batch::Batch;
+use super::build_times::ReadBlob;
 use super::importer::Options;
 use super::older::Moves;
 use crate::jobs::upkeep::rollback;
+use crate::model::digest::Digest;
+use crate::model::manifest::MAX_SIZE;
 use crate::needs::imported::{Imported, Taken};
 use crate::store::changes::Changes;
 use crate::store::trust::Trust;
@@ -31,13 +34,14 @@ pub fn judge(
     current: &Committed,
     cause: &mut Cause,
     store: &Store,
+    read: ReadBlob<'_>,
 ) -> Result<Moves> {
     let admission = Admission { trust: Trust::read(&current.state, store)?, given: &options.keys };
     for (batch, source) in batches.iter().zip(&mut cause.sources) {
         let admitted = admission.admit(batch.signature.as_ref());
         source.signer = admitted.map_err(|error| error.context(&batch.name))?;
     }
-    let moves = Moves::of(batches, current, store)?;
+    let moves = Moves::of(batches, current, store, read)?;
     if !options.allow_older {
         moves.refuse_older()?;
     }
@@ -54,7 +58,8 @@ pub fn apply(
     cause: &mut Cause,
     store: &Store,
 ) -> Result<Outcome> {
-    let moves = judge(batches, options, next, cause, store)?;
+    let read = |digest: &Digest| store.read_blob(digest, MAX_SIZE);
+    let moves = judge(batches, options, next, cause, store, &read)?;
     let mut warnings = Vec::new();
     for batch in batches {
         warnings.extend(store.merge(&mut next.index, batch.artifacts.clone())?);

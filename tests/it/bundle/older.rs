@@ -1,7 +1,7 @@
 //! Bundles that would move a name back to older content.
 
 use super::fixture::*;
-use crate::support::{chart, digest};
+use crate::support::{Image, chart, descriptor, digest};
 
 const REFUSAL: &str = "back to older content";
 
@@ -22,6 +22,18 @@ fn export_from_new_store(site: &Site, build: u64, name: &str, flags: &str) {
     site.write("ci/images.txt", site.upstream.push("team/ci:stable", &image(build, 100)));
     site.run(&format!("download -r ci --update --store {name}-store")).ok();
     site.run(&format!("export -o {name} --store {name}-store {flags}")).ok();
+}
+
+/// An image for both architectures whose configs say that it was made at the start of this year.
+fn created_in(year: u32) -> Image {
+    let mut children = Image::multi(&["amd64", "arm64"], &year.to_string()).children;
+    for child in &mut children {
+        let mut config: serde_json::Value = serde_json::from_slice(&child.blobs[0]).unwrap();
+        config["created"] = format!("{year}-01-01T00:00:00.5Z").into();
+        child.blobs[0] = config.to_string().into();
+        child.json["config"] = descriptor("application/vnd.oci.image.config.v1+json", &child.blobs[0]);
+    }
+    Image::index(children)
 }
 
 /// Rewrites the time in a bundle's need, as a wrong clock would have written it.
@@ -131,6 +143,28 @@ fn the_far_side_remembers_what_bundles_of_new_stores_do_not_say() {
     site.refuses("first-store", &[REFUSAL]);
     site.run("import first --allow-older --store far").ok();
     site.run("import second --store far").ok();
+}
+
+#[test]
+fn the_times_in_their_configs_order_images_that_nothing_else_does() {
+    let site = Site::new();
+    let export = |year: u32, store: &str, bundle: &str| {
+        site.write("ci/images.txt", site.upstream.push("team/ci:stable", &created_in(year)));
+        site.run(&format!("download -r ci --update --store {store}")).ok();
+        site.run(&format!("export -o {bundle} --store {store}")).ok();
+    };
+    export(2024, "first-store", "first");
+    export(2025, "second-store", "second");
+    site.run("import second first --store at-once").exits(1).says(REFUSAL);
+    site.run("import second --store far").ok();
+    site.refuses("first", &[REFUSAL, "team/ci:stable"]);
+    site.run("import first second --store in-order").ok();
+
+    // An exporter that has seen both builds knows better, and a reproducible build states no real time.
+    export(2024, "second-store", "downgrade");
+    site.run("import downgrade --store far").ok().says("1 changed");
+    export(1980, "third-store", "reproducible");
+    site.run("import reproducible --store far").ok().says("1 changed");
 }
 
 #[test]

@@ -265,6 +265,34 @@ fn record_serves_only_what_meets_the_rules() {
 }
 
 #[test]
+fn record_serves_only_the_platforms_that_a_signature_covers() {
+    let site = Site::new();
+    let arches = ["amd64", "arm64", "riscv64", "s390x", "mips64le"];
+    let partly = Image::multi(&arches, "partly");
+    site.upstream.push("app:partly", &partly);
+    for child in &partly.children[..3] {
+        site.sigstore.publish(&site.upstream, "app", child, SignatureForm::Tag, Keyless::default());
+    }
+    let wholly = Image::multi(&arches, "wholly");
+    site.publish("app:wholly", &wholly);
+    let pinned = Image::multi(&arches, "pinned");
+    site.publish("app:pinned", &pinned);
+    site.rules(&[("*", &publisher())]);
+    let server = site.sandbox.record(&format!("--allow {}", site.upstream.host()));
+    let pin = pinned.digest();
+    for (selector, image, signed) in [("partly", &partly, 3), ("wholly", &wholly, 5), (&*pin, &pinned, 5)] {
+        server.body(&site.path(&format!("app/manifests/{selector}")));
+        for (position, child) in image.children.iter().enumerate() {
+            let layer = digest(&child.blobs[1]);
+            for path in [format!("app/manifests/{}", child.digest()), format!("app/blobs/{layer}")] {
+                let status = server.get(&site.path(&path)).status();
+                assert_eq!(status == 200, position < signed, "{selector} {} {path}", arches[position]);
+            }
+        }
+    }
+}
+
+#[test]
 fn the_far_side_sees_who_signed_and_verifies_it_anew() {
     let site = Site::new();
     let name = site.signed("app:1");

@@ -67,6 +67,19 @@ fn a_known_version_brings_its_images_and_its_checked_programs() {
 }
 
 #[test]
+fn a_verify_rule_holds_for_its_images() {
+    let site = site("v1.34.3", ["3.10.1", "v1.12.1", "3.6.5-0"]);
+    site.download("");
+    site.write("team.pub", rcgen::KeyPair::generate().unwrap().public_key_pem());
+    site.write("requirements/verify.yml", "verify: [{match: registry.k8s.io/etcd, key: ../team.pub}]");
+    let host = site.upstream.host();
+    let download = format!("download --mirrors-only --mirror *={host} --mirror *=http://{host}/files");
+    for command in ["preflight --store store", &download] {
+        site.run(command).exits(1).says("etcd:3.6.5-0").says("it has no signature");
+    }
+}
+
+#[test]
 fn a_newer_versions_tags_come_from_its_source_and_are_locked() {
     let site = site("v1.99.0", ["4.1", "v9.0.1", "5.0.1-0"]);
     let path = "/files/raw.githubusercontent.com/kubernetes/kubernetes/v1.99.0/cmd/kubeadm/app/constants/constants.go";

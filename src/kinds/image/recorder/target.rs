@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use crate::fetch::login::is_open_to_all;
 use crate::kinds::chart::helm::{self, Metadata};
 use crate::kinds::chart::recorder as charts;
+use crate::kinds::image::demands::check_stored;
 use crate::kinds::image::entry::Image;
+use crate::kinds::image::fetch::signed::refusal;
 use crate::kinds::image::fetch::sources::sources;
 use crate::kinds::image::listed::Listed;
 use crate::model::digest::Digest;
@@ -40,6 +42,8 @@ pub struct ResolvedName {
     pub pin_from: Option<String>,
     /// Set if the manifest is a Helm chart's.
     pub chart: Option<Metadata>,
+    /// Set if the image must be signed: its entry, for one of the architectures.
+    demanding: Option<Want<Image>>,
 }
 
 /// What the lists ask for, on each architecture, in the entry that answers a pull of `image`. Empty if no
@@ -87,10 +91,10 @@ impl ResolvedName {
         // makes the index.
         let is_checked = |want: &Want<Image>| want.sha1.is_some() || want.allow_mismatch;
         let mut digest = None;
-        let is_demanded =
-            wants.iter().any(|want| !want.demands(&known.needs.plan.signature_rules).is_empty());
+        let demanding = wants.iter().find(|want| !want.demands(&known.needs.plan.signature_rules).is_empty());
         // A signature's own tag needs no signature.
-        if is_demanded && image.tag.as_deref().and_then(signed_digest).is_none() {
+        let demanding = demanding.filter(|_| image.tag.as_deref().and_then(signed_digest).is_none()).cloned();
+        if demanding.is_some() {
             let likely = image.digest.or(pins.first().copied()).or(stored.map(origin_of));
             digest = Some(Box::pin(verified(session, &client, &image, &wants, likely)).await?);
         } else if pins.len() > 1 || wants.iter().any(|want| want.per_arch || is_checked(want)) {
@@ -115,7 +119,7 @@ impl ResolvedName {
         // Move the source that answered to the front.
         sources[..=position].rotate_right(1);
         let chart = chart_in(&image, &origin, &config);
-        Ok(Self { image, origin, descriptor, sources, client, pin_from, chart })
+        Ok(Self { image, origin, descriptor, sources, client, pin_from, chart, demanding })
     }
 
     /// Reads the manifest `listed`, which is below this name's index.
@@ -124,7 +128,47 @@ impl ResolvedName {
         session: &dyn Session,
         listed: &Descriptor,
     ) -> Result<PlatformManifest, Failure> {
+        // An index cannot be run, and each manifest below it is checked in its turn.
+        if let Some(want) = self.demanding.as_ref().filter(|_| !listed.is_index()) {
+            Box::pin(self.verify_child(session, want, listed)).await?;
+        }
         Ok(read(session, &self.client, &self.sources, Some(listed.digest), Some(listed)).await?.1)
+    }
+
+    /// Fails unless the manifest `listed` is signed as `want` demands. That the name has passed is not enough,
+    /// since a publisher may have signed only some of an index's manifests.
+    async fn verify_child(
+        &self,
+        session: &dyn Session,
+        want: &Want<Image>,
+        listed: &Descriptor,
+    ) -> Result<(), Failure> {
+        let known = session.known().await?;
+        let Err(failure) = self.check_stored_signatures(&known, want, listed.digest) else { return Ok(()) };
+        // It may have a signature of its own, which a download for its architecture brings.
+        let Some(arch) = listed.arch() else { return Err(failure) };
+        let plan = Plan { images: vec![Want { arch, ..want.clone() }], ..known.needs.plan.blank() };
+        download_images(session, plan, self.client.clone()).await?;
+        self.check_stored_signatures(&*session.known().await?, want, listed.digest)
+    }
+
+    /// Fails unless the store has the demanded signatures of `manifest`, or of an index that it came from.
+    fn check_stored_signatures(
+        &self,
+        known: &Known,
+        want: &Want<Image>,
+        manifest: Digest,
+    ) -> Result<(), Failure> {
+        let record = known.view.held(Kind::Image, &want.reference.name());
+        let record = record.or_else(|| held(&known.view, &self.image));
+        let record =
+            record.ok_or_else(|| Error::failed(format!("the store does not answer for {}", self.image)))?;
+        let slots = record.slots.iter().filter(|slot| slot.manifest.digest == manifest);
+        let mut subjects = BTreeSet::from([self.origin.digest(), manifest]);
+        subjects.extend(slots.map(|slot| slot.origin));
+        let demands = want.demands(&known.needs.plan.signature_rules);
+        check_stored(&known.view, &known.needs.lock, record, &subjects, &demands)
+            .map_err(|problem| refusal(*problem.error))
     }
 
     /// The manifest that this is a signature or other referrer of.
