@@ -30,7 +30,27 @@ pub fn verify_bundle(
     bundle: &[u8],
     subject: &Digest,
 ) -> Result<Signer, Rejection> {
-    let bundle: Bundle = serde_json::from_slice(bundle).map_err(Rejection::unreadable)?;
+    let (bundle, statement) = read_bundle(bundle)?;
+    if !cosign::is_signing_statement(&statement) {
+        return Err(Rejection::NotASignature);
+    }
+    verify_logged(root, identity, bundle, subject)
+}
+
+/// Like [`verify_bundle`], but an attestation about the image counts too.
+pub fn verify_any_statement(
+    root: &TrustedRoot,
+    identity: &Identity,
+    bundle: &[u8],
+    subject: &Digest,
+) -> Result<Signer, Rejection> {
+    let (bundle, _) = read_bundle(bundle)?;
+    verify_logged(root, identity, bundle, subject)
+}
+
+/// A keyless bundle, and what it states.
+fn read_bundle(bytes: &[u8]) -> Result<(Bundle, serde_json::Value), Rejection> {
+    let bundle: Bundle = serde_json::from_slice(bytes).map_err(Rejection::unreadable)?;
     if bundle.signing_certificate().is_none() {
         return Err(Rejection::NotKeyless);
     }
@@ -38,9 +58,15 @@ pub fn verify_bundle(
         return Err(Rejection::NotASignature);
     };
     let statement = serde_json::from_slice(envelope.payload.as_bytes()).map_err(Rejection::unreadable)?;
-    if !cosign::is_signing_statement(&statement) {
-        return Err(Rejection::NotASignature);
-    }
+    Ok((bundle, statement))
+}
+
+fn verify_logged(
+    root: &TrustedRoot,
+    identity: &Identity,
+    bundle: Bundle,
+    subject: &Digest,
+) -> Result<Signer, Rejection> {
     if !bundle.has_inclusion_proof() {
         return Err(Rejection::NotLogged);
     }

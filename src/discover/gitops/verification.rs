@@ -16,7 +16,7 @@ pub struct Verification {
     /// The kind, namespace and name of the resource.
     pub resource: String,
     pub method: VerifyMethod,
-    /// For a keyless check, the signers of which one must have signed. With none, anyone may have.
+    /// For a keyless check, the signers of which one must have signed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signers: Vec<SignerPatterns>,
 }

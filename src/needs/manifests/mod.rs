@@ -9,6 +9,7 @@ mod derive;
 mod doubts;
 mod entry;
 pub mod fetch;
+mod flux_signatures;
 pub mod gather;
 pub mod group;
 mod locked;

@@ -6,17 +6,15 @@
 //!
 //! A *group* is a set of Kubernetes manifests that are read together.
 
-use std::collections::BTreeSet;
-
 use semver::Version;
 
+use super::flux_signatures::{FluxSignatures, unsigned};
 use super::group::Group;
 use super::sources::{SourceWant, chosen};
 use crate::check::finding::{Problem, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
-use crate::check::signatures::found::{self, Signature};
-use crate::crypto::sigstore::{Identity, Pattern, Rejection, TrustedRoot};
+use crate::crypto::sigstore::{Identity, Pattern};
 use crate::discover::gitops::{Need, ROOT_SECRET, SignerPatterns, Verification, VerifyMethod};
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
@@ -24,7 +22,6 @@ use crate::model::versions;
 use crate::store::names::Lookup;
 use crate::store::{Artifact, View};
 use crate::util::error::Result;
-use crate::util::wording::some_of;
 
 /// The major and minor version of the first source-controller that takes a trusted root. Flux 2.9 has it.
 const FIRST_WITH_ROOT: (u64, u64) = (1, 9);
@@ -81,31 +78,37 @@ impl SourceCheck<'_> {
         };
         // If the store lacks the source or the root, their own checks say so.
         let Some(signed) = self.stored(view) else { return Ok(()) };
-        let signatures = signed.cosign_signatures();
-        let (tool, is_signed) = match method {
-            VerifyMethod::Notation => ("Notation", signed.has_notation_signature()),
-            _ => ("cosign", !signatures.is_empty()),
-        };
-        if !is_signed {
-            return Err(Reason::NeverReady
-                .because(format!("the store has no {tool} signature of {}, which Flux demands", signed.name))
-                .hint("have it signed and run `stowage download --update`, or take `verify` out"));
-        }
         if !method.uses_our_secret() {
             self.report.not_checked("the keys and trusted roots in the Secrets that Flux's `verify` names");
         }
-        if !method.needs_root() {
-            return Ok(());
+        if method == VerifyMethod::Notation {
+            return if signed.has_notation_signature() {
+                Ok(())
+            } else {
+                Err(unsigned("Notation", &signed.name))
+            };
         }
+        let referrers = Vec::from_iter(signed.referrers());
+        let signatures =
+            FluxSignatures::find(&view.store, &signed.name, &referrers, self.controller().as_ref())?;
+        if !method.needs_root() {
+            return signatures.check_keyed();
+        }
+        signatures.check_matchers(&self.verification.signers)?;
         let Ok(root) = self.needs.plan.trusted_root.stored(view, &self.needs.lock) else { return Ok(()) };
-        signed.check_keyless(&signatures, &root, &identities)
+        signatures.check_keyless(&root, &identities)
     }
 
-    /// Fails if the Flux that is installed cannot take a trusted root. The group's own manifests say which
-    /// that is. If they do not, it is taken to be the newest that the lists have.
-    fn check_controller(&mut self) -> Result<(), Problem> {
+    /// The version of the source-controller that is installed. The group's own manifests say which that is.
+    /// If they do not, it is taken to be the newest that the lists have.
+    fn controller(&self) -> Option<Version> {
         let deployed = self.group.scan.uses.iter().filter_map(|used| controller_version(&used.image));
-        match deployed.min().or_else(|| self.listed_flux.cloned()) {
+        deployed.min().or_else(|| self.listed_flux.cloned())
+    }
+
+    /// Fails if the Flux that is installed cannot take a trusted root.
+    fn check_controller(&mut self) -> Result<(), Problem> {
+        match self.controller() {
             Some(version) if (version.major, version.minor) < FIRST_WITH_ROOT => Err(Reason::NeverReady
                 .because(format!(
                     "it is keyless, and source-controller {version} can only fetch Sigstore's trusted root from the internet"
@@ -155,49 +158,12 @@ impl StoredSource<'_> {
         members.filter(|held| !held.superseded && held.subject == Some(self.digest))
     }
 
-    /// The signatures that Flux would try. It looks at a `.sig` tag only if there is no bundle.
-    fn cosign_signatures(&self) -> Vec<Signature> {
-        let mut signatures = found::in_referrers(&self.view.store, self.referrers());
-        if signatures.iter().any(Signature::is_bundle) {
-            signatures.retain(Signature::is_bundle);
-        }
-        signatures
-    }
-
     fn has_notation_signature(&self) -> bool {
         self.referrers().filter_map(|referrer| self.view.store.manifest(&referrer.root.digest).ok()).any(
             |manifest| {
                 manifest.layers.iter().any(|layer| NOTATION_TYPES.contains(&layer.media_type.as_str()))
             },
         )
-    }
-
-    /// Passes if the root vouches for one of the signatures, and one of `identities` has made it.
-    fn check_keyless(
-        &self,
-        signatures: &[Signature],
-        root: &TrustedRoot,
-        identities: &[Identity],
-    ) -> Result<(), Problem> {
-        let mut refusals = BTreeSet::new();
-        let mut has_other_signer = false;
-        for signature in signatures {
-            for identity in identities {
-                let Err(rejection) = signature.signer(root, identity) else { return Ok(()) };
-                has_other_signer |=
-                    matches!(rejection, Rejection::OtherIdentity(_) | Rejection::OtherIssuer(_));
-                refusals.insert(rejection.to_string());
-            }
-        }
-        let hint = if has_other_signer {
-            "if that signer is the right one, change `matchOIDCIdentity`"
-        } else {
-            "if it was signed under another or a newer root, name that with `trusted_root:` in a list"
-        };
-        let refusals = some_of(&Vec::from_iter(refusals), 3);
-        Err(Reason::NeverReady
-            .because(format!("no keyless signature of {} passes: {refusals}", self.name))
-            .hint(hint))
     }
 }
 
@@ -233,7 +199,7 @@ fn check_method(method: VerifyMethod) -> Result<(), Problem> {
     Err(Reason::NeverReady.because(message).hint(&hint))
 }
 
-/// The signers that a `matchOIDCIdentity` accepts. To Flux, an empty list or pattern accepts all.
+/// The signers that a `matchOIDCIdentity` accepts. For a `.sig` tag, an empty list or pattern accepts all.
 fn identities(signers: &[SignerPatterns]) -> Result<Vec<Identity>> {
     let pattern = |text: &str| Pattern::regexp(if text.is_empty() { ".*" } else { text });
     let identity = |issuer: &str, subject: &str| -> Result<Identity> {

@@ -4,7 +4,9 @@ use super::*;
 
 const BUILT_IN: &str = "https://local/sigstore/trusted_root.json";
 const OWN: &str = "https://local/trusted-roots/trust/root.json";
-const TEAM: &str =
+const TEAM: &str = "matchOIDCIdentity: [{issuer: '^https://issuer', subject: /team/app/}]";
+const KEY: &str = "secretRef: {name: keys}";
+const TWO_TEAMS: &str =
     "matchOIDCIdentity: [{issuer: other, subject: other}, {issuer: '^https://issuer', subject: /team/app/}]";
 
 /// A site whose upstream has the artifact `team/addons:v1`, and whose list names a root of its own.
@@ -43,6 +45,31 @@ impl Signed {
     /// Writes the source with this `verify`, and downloads.
     fn verifying(&self, verify: &str) -> &Self {
         self.put("fleet/source.yaml", &source(verify)).run("download").ok();
+        self
+    }
+
+    /// Serves `referrer` as the only one under the fallback tag.
+    fn refer(&self, mut referrer: Image) -> &Self {
+        referrer.json["subject"] = self.addons.descriptor();
+        let name = format!("team/addons:{}", self.addons.digest().replace(':', "-"));
+        self.upstream.push(&name, &Image::index(vec![referrer]));
+        self
+    }
+
+    /// A sound bundle's manifest, after `change` has had the bundle.
+    fn changed_bundle(&self, change: impl FnOnce(&mut Value)) -> Image {
+        let sound = self.sigstore.sign(&self.addons, SignatureForm::Bundle, Keyless::default());
+        let mut bundle: Value = serde_json::from_slice(&sound.blobs[1]).unwrap();
+        change(&mut bundle);
+        let media_type = sound.json["artifactType"].as_str().unwrap();
+        artifact(("application/vnd.oci.empty.v1+json", "{}"), (media_type, bundle.to_string().as_bytes()))
+    }
+
+    /// Puts this version of source-controller into the manifests.
+    fn install(&self, tag: &str) -> &Self {
+        let name = format!("fluxcd/source-controller:{tag}");
+        self.upstream.push(&name, &Image::multi(&["amd64", "arm64"], tag));
+        self.put("fleet/flux.yaml", &self.pod("1").replace("web:1", &name));
         self
     }
 
@@ -128,11 +155,78 @@ fn a_source_that_flux_would_refuse_is_red() {
 }
 
 #[test]
-fn any_signer_passes_without_a_matcher_and_a_bundle_hides_the_sig_tag() {
+fn only_a_sig_tag_passes_with_no_matcher_an_empty_one_or_several() {
+    for verify in ["provider: cosign", "matchOIDCIdentity: [{issuer: '', subject: team}]", TWO_TEAMS] {
+        let site = Signed::new();
+        site.sign(SignatureForm::Tag, Keyless::default())
+            .verifying(verify)
+            .run("preflight --store store")
+            .ok();
+        site.sign(SignatureForm::Bundle, Keyless::default()).run("download --update").ok();
+        site.red_with("--store store", "exactly one `matchOIDCIdentity`");
+    }
+}
+
+#[test]
+fn an_attestation_in_a_bundle_is_enough_for_flux() {
+    let site = Signed::new();
+    site.sign(SignatureForm::Bundle, Keyless::flawed(SignatureFlaw::Attestation));
+    site.verifying(TEAM).run("preflight --store store").ok();
+}
+
+#[test]
+fn a_large_bundle_hides_the_sig_tag_too() {
+    let site = Signed::new();
+    let large =
+        site.changed_bundle(|bundle| bundle["dsseEnvelope"]["payload"] = "ICAg".repeat(100_000).into());
+    site.sign(SignatureForm::Tag, Keyless::default()).refer(large);
+    site.verifying(TEAM).red_with("--store store", "no keyless signature");
+}
+
+#[test]
+fn a_signature_where_flux_does_not_look_is_red() {
+    let payload = |site: &Signed| site.sigstore.sign(&site.addons, SignatureForm::Tag, Keyless::default());
+    let old_bundle = |site: &Signed| {
+        site.changed_bundle(|bundle| {
+            bundle["mediaType"] = "application/vnd.dev.sigstore.bundle+json;version=0.2".into();
+        })
+    };
+    let makers: [fn(&Signed) -> Image; 2] = [payload, old_bundle];
+    for make in makers {
+        let site = Signed::new();
+        site.refer(make(&site)).verifying(TEAM).red_with("--store store", "a form that this Flux reads");
+    }
+}
+
+#[test]
+fn a_key_needs_a_bundle_of_a_key_and_a_flux_that_reads_it() {
+    let site = Signed::new();
+    site.sign(SignatureForm::Tag, Keyless::default()).sign(SignatureForm::Bundle, Keyless::default());
+    site.verifying(KEY).red_with("--store store", "only keyless Sigstore bundles");
+    site.install("v1.7.4").verifying(KEY).run("preflight --store store").ok();
+
+    let site = Signed::new();
+    site.refer(site.changed_bundle(|bundle| bundle["verificationMaterial"] = json!({"publicKey": {}})));
+    site.install("v1.8.0").verifying(KEY).run("preflight --store store").ok();
+    site.install("v1.7.4").verifying(KEY).red_with("--store store", "a form that this Flux reads");
+}
+
+#[test]
+fn a_root_that_flux_cannot_use_is_red() {
+    for (old, new, words) in
+        [("+json;version=0.1", ".v0.2+json", "`mediaType`"), ("https://log.example", "", "`baseUrl`")]
+    {
+        let site = Signed::new();
+        site.write("trust/root.json", site.sigstore.trusted_root().replace(old, new));
+        site.sign(SignatureForm::Tag, Keyless::default()).verifying(TEAM).red_with("--store store", words);
+    }
+}
+
+#[test]
+fn a_bundle_hides_the_sig_tag() {
     let site = Signed::new();
     let stranger = Keyless { identity: "mallory@example.com", ..Keyless::default() };
     site.sign(SignatureForm::Tag, Keyless::default()).sign(SignatureForm::Bundle, stranger);
-    site.verifying("provider: cosign").run("preflight --store store").ok();
     site.verifying(TEAM).red_with("--store store", "verify of OCIRepository apps/addons: never-ready");
 }
 
@@ -258,16 +352,8 @@ fn what_cannot_take_a_root_is_red_with_no_store() {
 fn a_flux_that_is_too_old_for_a_root_is_red() {
     let site = Signed::new();
     site.sign(SignatureForm::Tag, Keyless::default());
-    let install = |tag: &str| {
-        let name = format!("fluxcd/source-controller:{tag}");
-        site.upstream.push(&name, &Image::multi(&["amd64", "arm64"], tag));
-        site.put("fleet/flux.yaml", &site.pod("1").replace("web:1", &name));
-        site.verifying(TEAM);
-    };
-    install("v1.8.5");
-    site.red_with("--store store", "source-controller 1.8.5");
-    install("v1.9.0");
-    site.run("preflight --store store").ok();
+    site.install("v1.8.5").verifying(TEAM).red_with("--store store", "source-controller 1.8.5");
+    site.install("v1.9.0").verifying(TEAM).run("preflight --store store").ok();
 }
 
 #[test]
