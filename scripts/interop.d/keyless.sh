@@ -133,6 +133,9 @@ done
 for regexp in '^team' 'RELEASE' '\Q.*\E' '\<release'; do
   both_refuse "$REGISTRY/bundle/right:1" "expected SAN value" "another identity" identity_regexp "$regexp"
 done
+for regexp in '^release@.**' '.*+' 'e{1}{1}' '(?ix)release' '\u0072elease'; do
+  both_refuse "$REGISTRY/bundle/right:1" "error parsing regexp" "not a regular expression" identity_regexp "$regexp"
+done
 pass "both match regular expressions alike"
 
 # Behind the gap, cosign and Flux take the trusted root from the mirror.

@@ -63,11 +63,15 @@ impl Pattern {
         if text.is_empty() {
             return Err(Error::invalid("the regular expression is empty").hint("`.*` matches anything"));
         }
-        let regexp = Regex::new(&from_go_syntax(text)).map_err(|error| {
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let refuse = |cause: &str| {
             Error::invalid(format!("`{text}` is not a regular expression: {cause}"))
                 .hint("the syntax is Go's, as in cosign: `.*` stands for any text")
+        };
+        if let Some(piece) = GO_PIECES.captures_iter(text).find_map(|piece| piece.name("refused")) {
+            return Err(refuse(&format!("Go does not allow `{}`", piece.as_str())));
+        }
+        let regexp = Regex::new(&from_go_syntax(text)).map_err(|error| {
+            refuse(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
         })?;
         Ok(Self { text: text.to_owned(), regexp: Some(regexp) })
     }
@@ -106,10 +110,15 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// The pieces of a Go expression that the `regex` crate may read in another way.
+/// The pieces of a Go expression that the `regex` crate may read in another way. Go refuses a repetition of a
+/// repetition, such as `**`, and some of the crate's flags and escapes.
 static GO_PIECES: LazyLock<Regex> = LazyLock::new(|| {
     let pieces = r"(?xs)
         \\Q (?<quoted> .*? ) (?: \\E | $ )
+        | (?<refused>
+            (?: [*+?] | \{ [0-9]+ ,? [0-9]* \} ) (?: \?? (?: [*+] | \{ [0-9]+ ,? [0-9]* \} ) | \?\? )
+            | \( \? [imsU-]* [xuR]
+            | \\ [uU] )
         | \\ (?<angle> [<>] )
         | \\ [pPx] \{ [^}]* \} | \\ . | \{ [0-9]+ (?: , [0-9]* )? \}
         | (?<brace> \{ )

@@ -147,6 +147,12 @@ fn a_regular_expression_is_gos_and_matches_anywhere() {
         (r"^[[\<r][a-z&&0]{6}@", 0),
         ("{|^[[:alpha:]]+@", 0),
         ("*@team.example", 2),
+        (r"^.+?@\**[+*]??t{1}?eam", 0),
+        ("^release@.**", 2),
+        (".*+", 2),
+        ("e{1}{1}", 2),
+        ("(?ix)release", 2),
+        (r"\u0072elease", 2),
     ] {
         let rule = json!({"issuer": Keyless::ISSUER, "identity_regexp": regexp});
         publisher.download_with(rule, &publisher.sigstore.trusted_root(), code);
