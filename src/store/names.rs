@@ -83,11 +83,24 @@ pub struct Names {
     repos: BTreeMap<String, Repo>,
     /// The exact paths of each repository path.
     short: HashMap<String, Vec<String>>,
+    /// If the records are only a part of a store: the whole store's mirrored names that bear on their pushes.
+    mirrored_in_whole: Option<Box<Names>>,
 }
 
 impl Names {
     pub fn new(artifacts: &[Artifact]) -> Self {
         Self::of_some(artifacts, |_, _| true)
+    }
+
+    /// The names of `part`, which is some of the records in `whole`. A name that is mirrored in `whole` answers
+    /// with no pushed tag here either, so a push does not stand in for what a client may not read.
+    pub(super) fn of_part(part: &[Artifact], whole: &[Artifact]) -> Self {
+        let pushed = part.iter().filter(|record| record.pushed);
+        let segments = HashSet::<&str>::from_iter(pushed.map(|record| last_segment(&record.name)));
+        let bears_on_pushes =
+            |record: &Artifact, name: &str| !record.pushed && segments.contains(last_segment(name));
+        let mirrored = Self::of_some(whole, bears_on_pushes);
+        Self { mirrored_in_whole: Some(Box::new(mirrored)), ..Self::new(part) }
     }
 
     /// Like [`Names::new`], with only the names of records that `wanted` takes.
@@ -166,6 +179,7 @@ impl Names {
     /// with no pushed tag or referrer.
     pub fn is_mirrored(&self, name: &str, ns: Option<&str>) -> bool {
         self.tiers(name, ns).iter().flatten().any(|repo| repo.is_mirrored)
+            || self.mirrored_in_whole.as_ref().is_some_and(|whole| whole.is_mirrored(name, ns))
     }
 
     /// The upstream image that a client most likely means, and whether its registry is a guess.
@@ -223,9 +237,8 @@ impl Names {
 
     /// What `name:tag` stands for. `artifacts` are those that these names were made from.
     pub fn tag(&self, artifacts: &[Artifact], name: &str, ns: Option<&str>, tag: &str) -> Lookup {
-        let tiers = self.tiers(name, ns);
-        let is_mirrored = tiers.iter().flatten().any(|repo| repo.is_mirrored);
-        for mut tier in tiers {
+        let is_mirrored = self.is_mirrored(name, ns);
+        for mut tier in self.tiers(name, ns) {
             tier.retain(|repo| repo.is_mirrored == is_mirrored);
             let found: Vec<(&Repo, usize)> =
                 tier.iter().filter_map(|repo| Some((*repo, *repo.tags.get(tag)?))).collect();

@@ -32,6 +32,13 @@ impl View {
         }
     }
 
+    /// A view of only some of this view's artifacts. The names that are mirrored here stay so there.
+    #[must_use]
+    pub fn part(&self, artifacts: Vec<Artifact>) -> Self {
+        let names = Names::of_part(&artifacts, &self.artifacts);
+        Self { names: names.into(), ..Self::new(self.store.clone(), artifacts) }
+    }
+
     pub fn read(store: Store) -> Result<Self> {
         store.index().map(|index| Self::new(store, index.artifacts))
     }

@@ -9,7 +9,7 @@
 pub mod formats;
 mod upstream;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use crate::check::finding::{DOWNLOAD, Finding};
@@ -29,9 +29,9 @@ use crate::plan::list::Lists;
 use crate::plan::mirrors::Mirrors;
 use crate::plan::want::Selection;
 use crate::store::names::Style;
-use crate::store::{Store, View};
+use crate::store::{NEEDS_LOGIN, Store, View};
 use crate::util::error::{Error, Result};
-use crate::util::wording::join;
+use crate::util::wording::{join, some_of};
 
 /// What to check, and what to check it against.
 #[derive(Default)]
@@ -182,6 +182,19 @@ fn describe(needs: &Needs, report: &mut Report) {
     report.checked.architectures.clone_from(&needs.plan.arches);
 }
 
+/// Names the needed artifacts that a server with its default flags would refuse to a node.
+fn note_what_needs_a_login(view: &View, report: &mut Report) {
+    let used = report.used.iter().filter_map(|position| view.artifacts.get(*position));
+    let marked = used.filter(|record| record.meta.has(&NEEDS_LOGIN) && !record.kind.follows_subject());
+    let names = Vec::from_iter(BTreeSet::from_iter(marked.map(|record| &record.name)));
+    if !names.is_empty() {
+        report.not_checked(format!(
+            "that `serve` has --htpasswd or --anonymous-read, without which nodes are refused what upstream gave only to a login: {} (--registry)",
+            some_of(&names, 3)
+        ));
+    }
+}
+
 /// Checks the needs against the store and the registry. The report notes each of the two that was not given.
 async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Report) {
     if let Some(view) = inputs.view {
@@ -190,6 +203,9 @@ async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Repo
             kind.answer(needs, view, deep, report);
         }
         report.not_checked("the bytes of each stored blob (`stowage verify`)");
+        if inputs.registry.is_none() {
+            note_what_needs_a_login(view, report);
+        }
     } else {
         report.not_checked("that a store holds it (--store)");
     }

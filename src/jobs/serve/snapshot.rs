@@ -54,7 +54,7 @@ impl Snapshot {
 
     /// A snapshot of the same moment that holds only `artifacts`. It may block.
     pub fn part(&self, artifacts: Vec<Artifact>, extent: Extent) -> Self {
-        Self { extent, ..Self::new(&self.store, artifacts, self.stamp.clone()) }
+        Self { view: self.view.part(artifacts), stamp: self.stamp.clone(), size: OnceLock::new(), extent }
     }
 
     pub fn is_whole(&self) -> bool {

@@ -71,9 +71,12 @@ impl Offered {
             // A pushed version beside mirrored ones would change which version a range takes.
             let mirrored = view.artifacts.iter().filter(|record| !record.pushed).filter_map(Held::of);
             let mirrored = BTreeSet::from_iter(mirrored.map(|held| held.name.to_ascii_lowercase()));
-            all.retain(|(_, held)| {
-                !held.artifact.pushed || !mirrored.contains(&held.name.to_ascii_lowercase())
-            });
+            // The table of names also knows of the mirrored charts that this client may not read.
+            let is_mirrored = |held: &Held<'_>| {
+                let name = held.name.to_ascii_lowercase();
+                mirrored.contains(&name) || view.names().is_mirrored(&format!("charts/{name}"), None)
+            };
+            all.retain(|(_, held)| !held.artifact.pushed || !is_mirrored(held));
             // Of charts with the same file name, the last in this order wins: a listed chart beats those that
             // are held by path, which beat a pushed one. Among those by path, the first in the store wins.
             all.sort_by_key(|(position, held)| match held.is_by_path() {

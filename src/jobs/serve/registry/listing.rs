@@ -55,8 +55,9 @@ impl RepoRequest<'_> {
         let artifacts = &self.snapshot.artifacts;
         let tags: BTreeSet<&str> =
             repos.iter().flat_map(|repo| repo.tags.keys()).map(String::as_str).collect();
+        let is_mirrored = names.is_mirrored(self.name, self.ns.as_deref());
         let answers = |tag: &&str| {
-            repos.len() == 1
+            (repos.len() == 1 && repos[0].is_mirrored == is_mirrored)
                 || matches!(names.tag(artifacts, self.name, self.ns.as_deref(), tag), Lookup::Found(_))
         };
         page(self.request, tags.into_iter().filter(answers), |tags| json!({"name": self.name, "tags": tags}))

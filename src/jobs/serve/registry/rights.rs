@@ -66,7 +66,9 @@ pub async fn refuse_withheld(
             _ => false,
         },
         Endpoint::Tags => {
-            has_withheld(whole, (name, ns)) && sight.seen.names().candidates(name, ns).is_empty()
+            let is_mirrored = whole.names().is_mirrored(name, ns);
+            let seen = sight.seen.names().candidates(name, ns);
+            has_withheld(whole, (name, ns)) && !seen.iter().any(|repo| repo.is_mirrored == is_mirrored)
         }
         Endpoint::Referrers(_) | Endpoint::Upload(_) => false,
     };

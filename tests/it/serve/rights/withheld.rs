@@ -1,16 +1,16 @@
 //! What upstream gave only to a login, on a server that asks for none.
 
 use super::*;
-use crate::support::wait_until;
+use crate::support::{oci_chart, wait_until};
 
 impl Teams {
-    /// Marks each `secret` record as one that needs a login.
+    /// Marks each mirrored `secret` record as one that needs a login.
     fn mark_secret(&self) {
         let mut index: Value = serde_json::from_str(&self.read("store/index.json")).unwrap();
         for entry in index["manifests"].as_array_mut().unwrap() {
             let Some(text) = entry["annotations"].get_mut("io.stowage.artifact") else { continue };
             let mut record: Value = serde_json::from_str(text.as_str().unwrap()).unwrap();
-            if record["name"].as_str().unwrap().contains("secret") {
+            if record["name"].as_str().unwrap().contains("secret") && record["pushed"] != true {
                 record["meta"]["needs_login"] = "".into();
                 *text = record.to_string().into();
             }
@@ -66,4 +66,40 @@ fn loopback_a_password_and_anonymous_read_each_give_it() {
     }
     let server = teams.serve("--listen 0.0.0.0:0");
     wait_until(|| server.log().contains("--anonymous-read"));
+}
+
+#[test]
+fn preflight_of_the_store_names_what_a_plain_server_would_refuse() {
+    let teams = Teams::new();
+    teams.run("preflight --store store").ok().never_says("--anonymous-read");
+    teams.mark_secret();
+    teams.run("preflight --store store").ok().says("--anonymous-read").says("org/secret:1");
+}
+
+#[test]
+fn an_earlier_push_does_not_stand_in_for_a_mirrored_name_that_the_client_may_not_read() {
+    let teams = Teams::new();
+    let own = Image::single("amd64", "own");
+    let server = teams.serve("--allow-push --store near");
+    assert_eq!(push(&server, "", "org/secret", "1", &own), 201);
+    assert_eq!(push(&server, "", "charts/secret", "9.0.0", &oci_chart("secret", "9.0.0")), 201);
+    drop(server);
+    teams.run("export --store near -o pushes.tar").ok();
+    teams.run("import pushes.tar").ok();
+    teams.mark_secret();
+
+    let server = teams.serve("--listen 0.0.0.0:0");
+    assert!(!text(&server, "", "/charts/index.yaml").contains("9.0.0"));
+    assert_eq!(status(&server, "", "/charts/secret-9.0.0.tgz"), 404);
+    for path in ["/v2/charts/secret/tags/list", "/v2/org/secret/tags/list", "/v2/org/secret/manifests/1"] {
+        assert_eq!(status(&server, "", path), 403, "{path}");
+    }
+    assert_eq!(status(&server, "", "/v2/localhost/org/secret/manifests/1"), 200);
+
+    teams.write("access.yml", "users: {team: {read: ['org/*']}}");
+    let server = teams.serve("--htpasswd users --access access.yml");
+    assert_eq!(status(&server, "team", "/v2/org/secret/manifests/1"), 404);
+    assert!(text(&server, "team", "/v2/org/secret/tags/list").contains("[]"));
+    assert_eq!(status(&server, "team", "/v2/localhost/org/secret/manifests/1"), 200);
+    assert_eq!(status(&server, "team", &format!("/v2/org/secret/manifests/{}", own.digest())), 200);
 }
