@@ -15,6 +15,8 @@ const SCHEMES: [SignatureScheme; 3] =
     [SignatureScheme::ED25519, SignatureScheme::ECDSA_NISTP256_SHA256, SignatureScheme::RSA_PKCS1_SHA256];
 
 const BEGIN_ENCRYPTED: &str = "-----BEGIN ENCRYPTED PRIVATE KEY-----";
+/// The PEM labels of cosign's private keys, which openssl cannot convert.
+const COSIGN_LABELS: [&str; 2] = ["SIGSTORE PRIVATE KEY", "COSIGN PRIVATE KEY"];
 
 /// A private key, with the signature scheme that suits its type.
 pub struct SigningKey(Box<dyn rustls::sign::Signer>);
@@ -26,6 +28,11 @@ impl SigningKey {
         let origin = Origin::new(path.display().to_string(), 0);
         let key = match pem.split_once(BEGIN_ENCRYPTED) {
             Some((_, body)) => Some(decrypt(body, &origin, passphrase)?),
+            None if COSIGN_LABELS.iter().any(|label| pem.contains(label)) => {
+                return Err(origin
+                    .invalid("this key is in cosign's own format, which stowage does not read")
+                    .hint("make one with `openssl genpkey -algorithm ed25519 -aes256 -out bundle.key`"));
+            }
             None if pem.contains("ENCRYPTED") => return Err(unsupported(&origin)),
             None => PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok(),
         };

@@ -114,6 +114,10 @@ fn only_what_the_key_signed_is_taken() {
 
     site.run("import ed.tar ec --verify-key ed.pub --verify-key ec.pub --store far").ok();
     site.run("export -o c --sign ed.pub").exits(2).says("ed.pub: this is a public key");
+    for label in ["ENCRYPTED SIGSTORE PRIVATE KEY", "ENCRYPTED COSIGN PRIVATE KEY"] {
+        site.write("cosign.key", format!("-----BEGIN {label}-----\ne30=\n-----END {label}-----\n"));
+        site.run("export -o c --sign cosign.key").exits(2).says("cosign's own format").never_says("convert");
+    }
     site.run("import ed.tar --verify-key ed.key").exits(2).says("ed.key: not a usable public key");
 }
 
