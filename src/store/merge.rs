@@ -65,6 +65,7 @@ impl Store {
         let mut seen: HashSet<_> =
             if superseded.is_empty() { HashSet::new() } else { current.iter().map(content).collect() };
         superseded.retain(|old| seen.insert(content(old)));
+        mark_earlier_builds(&current, &mut superseded);
         index.artifacts = current;
         index.artifacts.extend(superseded.into_iter().map(|old| Artifact { superseded: true, ..old }));
         lineages.write_into(&mut index.artifacts);
@@ -157,6 +158,20 @@ impl Store {
         kept.extend(self.kept(old).unwrap_or_default().into_iter().filter(|blob| self.has(blob)));
         let slots = new.slots.iter().cloned().chain(carried).collect();
         self.compose(new, slots, kept)
+    }
+}
+
+/// Marks the superseded records of each name that upstream refuses without a login, unless upstream was asked
+/// for them. They still answer by digest, and no download asks for them again.
+fn mark_earlier_builds(current: &[Artifact], superseded: &mut [Artifact]) {
+    let is_refused = |record: &&Artifact| record.meta.get(&WITHOUT_LOGIN) == Some(WithoutLogin::Refused);
+    let refused = current.iter().filter(is_refused).map(|record| (record.kind, record.name.as_str()));
+    let refused = HashSet::<_>::from_iter(refused);
+    for old in superseded {
+        let was_never_asked = !old.pushed && old.meta.get(&WITHOUT_LOGIN).is_none();
+        if was_never_asked && refused.contains(&(old.kind, old.name.as_str())) {
+            old.note_without_login(WithoutLogin::Refused);
+        }
     }
 }
 

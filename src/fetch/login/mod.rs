@@ -87,8 +87,10 @@ impl LoginCheck {
                 Some(sample) => vec![sample],
                 None => sample::of(record, context.mirrors, &self.listed.get()),
             };
-            // New content under a marked name may have come out of the store, with no secret at hand.
-            let was_marked = context.view.held(record.kind, &record.name).is_some_and(is_marked);
+            // New content under a marked name may have come out of the store, with no secret at hand. So may
+            // marked content under a new name.
+            let was_marked = context.view.held(record.kind, &record.name).is_some_and(is_marked)
+                || has_marked_content(context.view, record);
             let has_secret = || samples.iter().any(|sample| sample.has_secret(context.client));
             if !samples.is_empty() && (was_marked || has_secret()) {
                 self.questions.get().insert(key(record), samples);
@@ -194,6 +196,22 @@ fn has_all_of(held: &Artifact, record: &Artifact) -> bool {
     let is_held = |origin: Digest| held.slots.iter().any(|slot| slot.origin == origin);
     held.root.digest == record.root.digest
         || (!record.slots.is_empty() && record.slots.iter().all(|slot| is_held(slot.origin)))
+}
+
+/// The digests that tell a record's content under any name: of its payload, its manifest and its platforms.
+fn content(record: &Artifact) -> impl Iterator<Item = Digest> {
+    let platforms = record.slots.iter().flat_map(|slot| [slot.origin, slot.manifest.digest]);
+    platforms.chain([record.root.digest]).chain(record.payload.as_ref().map(|payload| payload.digest))
+}
+
+/// The [`content`] of all of a store's marked records.
+struct MarkedContent(HashSet<Digest>);
+
+/// Whether some marked record of the store has any of this record's content.
+fn has_marked_content(view: &View, record: &Artifact) -> bool {
+    let marked = view.artifacts.iter().filter(|held| is_marked(held));
+    let marked = view.derived(|| MarkedContent(marked.flat_map(content).collect()));
+    content(record).any(|digest| marked.0.contains(&digest))
 }
 
 /// The blobs of a store's records, each with whether any record that has it is free of the mark.

@@ -145,3 +145,36 @@ fn an_earlier_store_gains_the_mark_with_its_referrers_and_bundles_carry_it() {
     sandbox.run("import unmarked.tar --store far").ok();
     assert!(!marks(&sandbox, "far").contains(&false));
 }
+
+#[test]
+fn a_new_name_for_marked_content_is_marked_although_no_login_is_at_hand() {
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let image = Image::multi(&["amd64", "arm64"], "app");
+    let tagged = upstream.push("app:1", &image);
+    demand_login(&upstream, "/");
+    sandbox.list("images", &[&tagged]).write(".netrc", NETRC).run(DOWNLOAD).ok();
+
+    let by_digest = format!("{}/app@{}", upstream.host(), image.digest());
+    sandbox.list("images", &[&tagged, &by_digest]).write(".netrc", "").run(DOWNLOAD).ok();
+    assert_eq!(marks(&sandbox, "store"), [true, true]);
+}
+
+#[test]
+fn an_earlier_build_of_a_name_gains_the_mark_with_it_on_both_sides() {
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    sandbox.list("images", &[&upstream.push("app:1", &Image::multi(&["amd64", "arm64"], "old"))]);
+    sandbox.run(DOWNLOAD).ok();
+    sandbox.run("export -o old.tar").ok();
+    sandbox.run("import old.tar --store far").ok();
+
+    upstream.push("app:1", &Image::multi(&["amd64", "arm64"], "new"));
+    demand_login(&upstream, "/");
+    sandbox.write(".netrc", NETRC).run(&format!("{DOWNLOAD} --update")).ok();
+    assert_eq!(marks(&sandbox, "store"), [true, true]);
+    sandbox.run("export -o new.tar").ok();
+    sandbox.run("import new.tar --store far").ok();
+    assert_eq!(marks(&sandbox, "far"), [true, true]);
+    sandbox.run("history --check --store far").ok();
+}
