@@ -46,6 +46,21 @@ fn a_store_takes_only_what_its_keys_signed_by_every_way_in() {
 }
 
 #[test]
+fn a_store_in_a_bucket_keeps_its_keys() {
+    let site = trusting();
+    site.bucket();
+    let run = |command: &str| site.run(&format!("{command} --store s3://bucket/far"));
+    run("trust add ours.pub").ok();
+    for command in ["import ours.tar", "import --rollback", "gc"] {
+        run(command).ok();
+        run("import plain.tar").exits(1).says("it is not signed");
+        run("import theirs.tar").exits(1).says("not by a key that the store trusts");
+    }
+    run("trust off").ok();
+    run("import plain.tar").ok();
+}
+
+#[test]
 fn verify_key_only_narrows() {
     let site = trusting();
     site.refuses("theirs.tar --verify-key theirs.pub", &["not by a key that the store trusts"]);

@@ -17,6 +17,13 @@
 //! `lock-3.tar.gz` has lists, their store, and a lock of version 3 with every section. Its sources are a
 //! `checksum_url`, an image's alternate, a chart repository and a package repository.
 //!
+//! `store-3-with-trust.tar.gz` has the visible files of a store that trusts a key. It took December's bundle,
+//! with two lineages and an image that cosign signed without a key, and then a user's push. Beside it are
+//! November's bundle and December's, both signed, and an unsigned one.
+//!
+//! `lock-3-with-waivers.tar.gz` has lists, their store, and a lock of version 3 with a waiver's causes, a
+//! trusted root, and an examined render with the facts of an operator. A keyless rule holds for its images.
+//!
 //! Never write any of them again: a new format gets a new file beside them.
 
 use serde_json::Value;
@@ -119,6 +126,28 @@ fn a_lock_of_version_3_still_works() {
     for source in ["sums.example", "alternate.example", "debs.example"] {
         assert_edit_is_noticed(&sandbox, "requirements/more.yml", source, "other.example");
     }
+}
+
+#[test]
+fn a_lock_with_waivers_facts_and_a_trusted_root_still_works() {
+    let sandbox = thawed(include_bytes!("lock-3-with-waivers.tar.gz"));
+    assert_lock_holds(&sandbox);
+    sandbox.run("preflight --fail-on warning").ok().says("2 waived");
+    let preflight_with = |file: &str, old: &str, new: &str| {
+        let original = sandbox.read(file);
+        let run = sandbox.write(file, original.replace(old, new)).run("preflight --store store");
+        sandbox.write(file, original);
+        run.exits(1)
+    };
+    preflight_with("fleet/all.yaml", "bucket.example", "other.example").says("1 missing, 1 waived");
+    preflight_with("requirements/operators.yml", "team/operator:1", "team/other:1")
+        .says("may create statefulsets");
+    preflight_with("trust/root.json", "2020-01-01", "2020-01-02").says("trust/root.json");
+    // The rule holds for the chart's image, and for the one that the operator starts.
+    preflight_with("requirements/app.yml", "release@", "stranger@")
+        .says("not-signed")
+        .says("team/operator:1")
+        .says("team/agent:1");
 }
 
 #[test]
@@ -252,6 +281,31 @@ fn a_store_of_format_3_still_works() {
     assert_eq!(listed(&sandbox, "store").len(), 2 + 98);
     sandbox.run("verify").ok();
     sandbox.run(&format!("history --check --noted {noted}")).ok().says("north-1.tar");
+}
+
+#[test]
+fn a_store_with_trusted_keys_lineages_a_signer_and_a_user_still_works() {
+    let noted = "sha256:bfb7513b3b0b25ff934489ce507535aac129ca95139dbd3ad0513189606aec53";
+    for store in ["store", "s3://bucket/site"] {
+        let sandbox = thawed(include_bytes!("store-3-with-trust.tar.gz"));
+        for name in snapshot(&sandbox.path("store")).keys() {
+            sandbox.bucket().put(&format!("site/{name}"), bytes(&sandbox, &format!("store/{name}")));
+        }
+        let run = |command: &str| sandbox.run(&format!("{command} --store {store}"));
+        run("history --check").ok().says(noted).says("signed by bundle.pub").says("alice pushed");
+        run("gc --unlisted --imported --yes").ok();
+        run("trust list").ok().says("bundle.pub");
+        run("list").ok().says("signed by release@team.example").says("localhost/site/own:1");
+        run("verify").ok().says("signatures of 1 artifact");
+        run("preflight --imported").ok();
+        run("import unsigned.tar").exits(1).says("it is not signed");
+        run("import november.tar").exits(1).says("2 names back to older content");
+        run("import november.tar --allow-older").ok().says("signed by bundle.pub");
+        run("import december.tar").ok().says("2 changed");
+        run("trust remove bundle.pub").ok();
+        run("import december.tar").exits(1).says("trusts no key");
+        run(&format!("history --check --noted {noted}")).ok();
+    }
 }
 
 #[test]
