@@ -141,7 +141,10 @@ pass "both match regular expressions alike"
 # Behind the gap, cosign and Flux take the trusted root from the mirror.
 rm -rf requirements store
 mkdir requirements fleet far-fleet
-printf '%s\n' 'trusted_root: ../trusted_root.json' 'components: {flux: {manifests: [../fleet]}}' >requirements/flux.yml
+controller=$REGISTRY/fluxcd/source-controller:v1.9.1
+make_image "$controller" oci
+printf '%s\n' 'trusted_root: ../trusted_root.json' \
+  "components: {flux: {images: ['$controller'], manifests: [../fleet]}}" >requirements/flux.yml
 for form in tag bundle; do
   cat >"fleet/$form.yaml" <<YAML
 apiVersion: source.toolkit.fluxcd.io/v1

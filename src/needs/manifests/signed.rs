@@ -106,8 +106,8 @@ impl SourceCheck<'_> {
         deployed.min().or_else(|| self.listed_flux.cloned())
     }
 
-    /// Fails if the Flux that is installed cannot take a trusted root.
-    fn check_controller(&mut self) -> Result<(), Problem> {
+    /// Fails if the Flux that is installed cannot take a trusted root, or if its version is not known.
+    fn check_controller(&self) -> Result<(), Problem> {
         match self.controller() {
             Some(version) if (version.major, version.minor) < FIRST_WITH_ROOT => Err(Reason::NeverReady
                 .because(format!(
@@ -115,10 +115,9 @@ impl SourceCheck<'_> {
                 ))
                 .hint("upgrade to Flux 2.9 or later; or take `verify` out, and have a `verify:` rule in a list check the signer")),
             Some(_) => Ok(()),
-            None => {
-                self.report.not_checked("that the cluster has Flux 2.9 or later, which keyless `verify` needs");
-                Ok(())
-            }
+            None => Err(Reason::Unresolved
+                .because("it is keyless, which needs Flux 2.9 or later, and no list or manifest says which Flux is installed")
+                .hint("put Flux's own manifests under `manifests:`, or list its source-controller image with its tag")),
         }
     }
 

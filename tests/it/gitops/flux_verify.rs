@@ -34,7 +34,9 @@ impl Signed {
         site.upstream.push("team/addons:v1", &addons);
         site.write("trust/root.json", sigstore.trusted_root());
         site.write("requirements/root.yml", "trusted_root: ../trust/root.json\n");
-        Self { site, sigstore, addons }
+        let signed = Self { site, sigstore, addons };
+        signed.install("v1.9.1");
+        signed
     }
 
     fn sign(&self, form: SignatureForm, signer: Keyless) -> &Self {
@@ -354,6 +356,14 @@ fn a_flux_that_is_too_old_for_a_root_is_red() {
     site.sign(SignatureForm::Tag, Keyless::default());
     site.install("v1.8.5").verifying(TEAM).red_with("--store store", "source-controller 1.8.5");
     site.install("v1.9.0").verifying(TEAM).run("preflight --store store").ok();
+}
+
+#[test]
+fn a_keyless_source_is_red_while_the_version_of_flux_is_unknown() {
+    let site = Signed::new();
+    std::fs::remove_file(site.path("fleet/flux.yaml")).unwrap();
+    site.sign(SignatureForm::Tag, Keyless::default()).verifying(TEAM);
+    site.red_with("--store store", "which Flux is installed");
 }
 
 #[test]
