@@ -10,7 +10,7 @@ use crate::util::error::Result;
 use crate::util::yaml::{At, Node, Value};
 
 keys! {
-    /// A Helm chart: `repo` and `name`, `ref`, or `url`.
+    /// A Helm chart: `repo` and `name`, `ref`, `url`, or `path`.
     Chart {
         /// The URL of a Helm repository.
         repo: Option<String>,
@@ -20,6 +20,8 @@ keys! {
         reference: Option<String>,
         /// The URL of a chart's archive.
         url: Option<String>,
+        /// A chart's folder or archive on disk, from the list's folder.
+        path: Option<String>,
         /// A version or a range. Without it, the highest release is pinned.
         version: Option<String>,
         /// Other values of `repo`, `ref` or `url` to try in order.
@@ -65,7 +67,10 @@ impl JsonSchema for Values {
 }
 
 impl HasPaths for Chart {
-    fn each_path(&mut self, _: u32, change: PathChange<'_>) -> Result<()> {
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
+        if let Some(path) = &mut self.path {
+            change(path, line)?;
+        }
         for values in &mut self.values {
             if let Value::Text(path) = &mut values.value.0.value {
                 change(path, values.line)?;

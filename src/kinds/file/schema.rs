@@ -5,9 +5,14 @@ use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
-    /// A file, served under its URL.
+    /// A file, served under its URL. One that has a `path` in place of a URL is served below `local/`.
     File {
         url: String,
+        /// A file on disk, from the list's folder.
+        path: Option<String>,
+        /// With `path`: its path below `/files/local/`. The default is the file's name.
+        #[serde(rename = "as")]
+        served_as: Option<String>,
         /// Other URLs to try in order.
         alternates: Vec<Entry<Alternate>>,
         sha256: PerArch,
@@ -55,7 +60,7 @@ impl Short for Alternate {
 }
 
 impl HasPaths for File {
-    fn each_path(&mut self, _: u32, _: PathChange<'_>) -> Result<()> {
-        Ok(())
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
+        self.path.as_mut().map_or(Ok(()), |path| change(path, line))
     }
 }

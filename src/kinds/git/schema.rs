@@ -9,6 +9,8 @@ keys! {
     Git {
         /// Its HTTP or HTTPS URL.
         url: String,
+        /// A checkout on disk, from the list's folder. The refs are read there, and served under `url`.
+        path: Option<String>,
         /// Branches, tags, commits, or ranges of version tags. The default is `HEAD`.
         refs: Vec<At<String>>,
         /// Other URLs to try in order.
@@ -29,7 +31,7 @@ impl Short for Git {
 }
 
 impl HasPaths for Git {
-    fn each_path(&mut self, _: u32, _: PathChange<'_>) -> Result<()> {
-        Ok(())
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
+        self.path.as_mut().map_or(Ok(()), |path| change(path, line))
     }
 }

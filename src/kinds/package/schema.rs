@@ -8,11 +8,13 @@ use crate::util::error::Result;
 use crate::util::yaml::At;
 
 keys! {
-    /// A deb or rpm package: `name`, or `url` with its checksum.
+    /// A deb or rpm package: `name`, `url` with its checksum, or `path`.
     Package {
         /// A name, with a version pattern as apt or dnf spells it.
         name: Option<String>,
         url: Option<String>,
+        /// A .deb or .rpm on disk, from the list's folder.
+        path: Option<String>,
         sha256: PerArch,
         /// Leave out what it depends on.
         no_deps: bool,
@@ -79,8 +81,8 @@ impl Short for Package {
 }
 
 impl HasPaths for Package {
-    fn each_path(&mut self, _: u32, _: PathChange<'_>) -> Result<()> {
-        Ok(())
+    fn each_path(&mut self, line: u32, change: PathChange<'_>) -> Result<()> {
+        self.path.as_mut().map_or(Ok(()), |path| change(path, line))
     }
 }
 
