@@ -7,7 +7,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::url::HttpUrl;
+use crate::model::url::{HttpUrl, is_own_url};
 use crate::store::{Artifact, SOURCES, View};
 
 /// Adds `sources` to a record, together with those that the store has noted for the same bytes.
@@ -33,4 +33,9 @@ pub fn came_from_url(artifact: &Artifact, url: &HttpUrl) -> bool {
 
 pub fn sources(artifact: &Artifact) -> impl Iterator<Item = &str> {
     artifact.meta.items(&SOURCES)
+}
+
+/// Whether a list has named these bytes with `path:`.
+pub fn is_own(artifact: &Artifact) -> bool {
+    sources(artifact).any(is_own_url)
 }

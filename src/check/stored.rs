@@ -10,6 +10,8 @@ use crate::check::programs::Verdict;
 use crate::model::digest::Mismatch;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::{Arch, Platform};
+use crate::plan::Plan;
+use crate::plan::own::Own;
 use crate::store::{Artifact, REPAIR_HINT, Store};
 use crate::util::error::{Error, Result};
 use crate::util::sync;
@@ -31,6 +33,19 @@ pub fn each<T: Sync>(
     });
     for own in found {
         report.absorb(own);
+    }
+}
+
+/// Fails if an entry has a `path:` that cannot be read, since what it stands for is then not known.
+pub fn readable(own: Option<&Own>) -> Result<(), Problem> {
+    own.map_or(Ok(()), |own| own.content().map(drop).map_err(|error| Reason::Unresolved.of(error)))
+}
+
+/// Fails each entry of the plan whose `path:` cannot be read.
+pub fn fail_unreadable_paths(plan: &Plan, report: &mut Report) {
+    for entry in plan.unreadable_paths() {
+        let subject = Subject::new(entry.noun, entry.name, entry.arch, &entry.origin);
+        report.fail(&subject, Reason::Unresolved.of(entry.error));
     }
 }
 

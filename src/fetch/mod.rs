@@ -10,3 +10,4 @@ pub mod login;
 pub mod mismatch;
 pub mod options;
 pub mod outcome;
+pub mod own;

@@ -125,6 +125,11 @@ impl HttpUrl {
             host => host == Some(url::Host::Domain("localhost")),
         }
     }
+
+    /// Whether it is on the made-up host of [`OWN_URL`].
+    pub fn is_own(&self) -> bool {
+        is_own_url(self.0.as_str())
+    }
 }
 
 /// The hash that replaces a query in a stored file's name.
@@ -172,6 +177,13 @@ impl fmt::Debug for HttpUrl {
 pub fn is_url(text: &str) -> bool {
     text.split_once("://")
         .is_some_and(|(scheme, _)| ["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known)))
+}
+
+/// The URLs of what lists name by their paths start with this. The host is made up, and is never asked.
+pub const OWN_URL: &str = "https://local/";
+
+pub fn is_own_url(url: &str) -> bool {
+    url.starts_with(OWN_URL)
 }
 
 #[cfg(test)]

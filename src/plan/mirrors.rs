@@ -99,6 +99,9 @@ impl Mirrors {
     /// The places to try for a URL, in order. A URL whose token may not be sent has only its withheld form,
     /// which the HTTP client refuses with the reason.
     pub fn for_url(&self, url: &HttpUrl) -> Vec<HttpUrl> {
+        if url.is_own() {
+            return vec![url.clone()];
+        }
         if let Some(withheld) = self.withheld(url) {
             return vec![withheld];
         }

@@ -8,6 +8,7 @@ pub mod components;
 pub mod forms;
 pub mod list;
 pub mod mirrors;
+pub mod own;
 pub mod reasons;
 mod resolve;
 pub mod scope;
@@ -31,7 +32,7 @@ use crate::kinds::wheel::entry::Wheel;
 use crate::kinds::{file, image, package};
 use crate::model::platform::Arch;
 use crate::model::versions;
-use crate::util::error::Result;
+use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::At;
 use list::{Component, Source};
 use mirrors::Mirrors;
@@ -153,6 +154,43 @@ plan! {
     git: GitRef,
     wheels: Wheel,
     manifests: Location,
+}
+
+/// An entry whose `path:` cannot be read.
+pub struct UnreadablePath {
+    /// What reports call its kind.
+    pub noun: &'static str,
+    pub name: String,
+    pub arch: Arch,
+    pub origin: Origin,
+    pub error: Error,
+}
+
+impl Plan {
+    /// The entries whose `path:` is gone, or does not hold what it should.
+    pub fn unreadable_paths(&self) -> Vec<UnreadablePath> {
+        fn find<T>(
+            noun: &'static str,
+            wants: &[Want<T>],
+            fault: impl Fn(&T) -> Option<(Error, String)>,
+        ) -> Vec<UnreadablePath> {
+            let unreadable = wants.iter().filter_map(|want| {
+                let (error, name) = fault(&want.item)?;
+                Some(UnreadablePath { noun, name, arch: want.arch, origin: want.origin.clone(), error })
+            });
+            unreadable.collect()
+        }
+        let mut all =
+            find("file", &self.files, |file| Some((file.own.as_ref()?.content().err()?, file.url.name())));
+        all.extend(find("chart", &self.charts, |chart| {
+            Some((chart.own.as_ref()?.content().err()?, chart.label()))
+        }));
+        all.extend(find("package", &self.packages, |package| {
+            Some((package.own.as_ref()?.content().err()?, format!("{}/{}", package.distro, package.spec)))
+        }));
+        all.extend(find("git", &self.git, |git| Some((git.checkout.as_ref()?.refs().err()?, git.label()))));
+        all
+    }
 }
 
 /// What follows from `verify:`.

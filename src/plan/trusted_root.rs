@@ -2,12 +2,13 @@
 //! signatures are checked.
 //!
 //! A root is mirrored as a file, and so it needs a URL. The built-in root, and one that a list names by its
-//! path, get one on the made-up host `local`. So the server has them below `/files/local/`.
+//! path, get one on the made-up host `local`, like all of a site's own things (`own`). So the server has them below `/files/local/`.
 
 use std::path::{Component, Path};
 use std::sync::{Arc, LazyLock};
 
 use super::list::Source;
+use super::own;
 use crate::crypto::sigstore::TrustedRoot;
 use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Origin, Result};
@@ -15,9 +16,6 @@ use crate::util::text;
 
 /// The largest trusted root that is read.
 pub const MAX_SIZE: u64 = 1 << 20;
-const BUILT_IN_URL: &str = "https://local/sigstore/trusted_root.json";
-/// The folder of the roots that lists name by their paths.
-const OWN_ROOTS_URL: &str = "https://local/trusted-roots";
 
 /// Where a trusted root comes from. The default is the built-in root of Sigstore's public instance.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +37,7 @@ pub enum RootContent {
 impl Default for RootSource {
     fn default() -> Self {
         static URL: LazyLock<Arc<HttpUrl>> =
-            LazyLock::new(|| Arc::new(BUILT_IN_URL.parse().expect("the constant is a URL")));
+            LazyLock::new(|| Arc::new(own::url("sigstore/trusted_root.json")));
         Self { url: URL.clone(), content: RootContent::BuiltIn }
     }
 }
@@ -59,7 +57,7 @@ impl RootSource {
         // Reading it as text gives one pin in all checkouts, whatever their line ends.
         let text = text::read(&path, MAX_SIZE)?;
         let root = TrustedRoot::parse(text.as_bytes()).map_err(|error| error.context(path.display()))?;
-        Ok(Self { url: Arc::new(url_for_path(Path::new(written))?), content: RootContent::Read(root) })
+        Ok(Self { url: Arc::new(url_for_path(Path::new(written))), content: RootContent::Read(root) })
     }
 
     /// The root that the top-level `trusted_root:` of some lists names, or else the built-in one.
@@ -94,7 +92,7 @@ impl RootSource {
 }
 
 /// The URL for a path as a list writes it. It has nothing that depends on where the checkout is.
-fn url_for_path(written: &Path) -> Result<HttpUrl> {
+fn url_for_path(written: &Path) -> HttpUrl {
     let mut names = Vec::new();
     for part in written.components() {
         if let Component::Normal(name) = part {
@@ -102,5 +100,5 @@ fn url_for_path(written: &Path) -> Result<HttpUrl> {
         }
     }
     let first = if written.is_absolute() { names.len().saturating_sub(1) } else { 0 };
-    Ok(OWN_ROOTS_URL.parse::<HttpUrl>()?.child(&names[first..].join("/")))
+    own::url(&format!("trusted-roots/{}", names[first..].join("/")))
 }

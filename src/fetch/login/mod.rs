@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use futures_util::{StreamExt, stream};
 
 use crate::model::digest::Digest;
-use crate::model::url::HttpUrl;
+use crate::model::url::{HttpUrl, is_own_url};
 use crate::net::http::Client;
 use crate::plan::mirrors::Mirrors;
 use crate::store::{Artifact, Kind, NEEDS_LOGIN, View, WITHOUT_LOGIN, WithoutLogin};
@@ -80,6 +80,13 @@ impl LoginCheck {
                 Some(WithoutLogin::Unknown) | None => false,
             };
             if is_settled || record.kind.follows_subject() {
+                continue;
+            }
+            // What came from a path has no source to ask. A name that was marked stays marked.
+            if record.source.as_deref().is_some_and(is_own_url) {
+                if context.view.held(record.kind, &record.name).is_some_and(is_marked) {
+                    record.note_without_login(WithoutLogin::Refused);
+                }
                 continue;
             }
             let own_sample = self.own_samples.get().remove(&key(record));

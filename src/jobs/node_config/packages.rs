@@ -104,25 +104,32 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
             "the store has no key of {distro}, so dnf will not check its packages' signatures"
         ));
     }
-    let mut text = format!(
-        "[stowage]\nname=stowage ({distro})\nbaseurl={}/rpm/{distro}/$basearch\nenabled=1\nmetadata_expire=60\n\
-         gpgcheck={}\nrepo_gpgcheck={}\n",
-        site.url,
-        u8::from(upstream.is_some()),
-        u8::from(ours.is_some())
-    );
+    let mut shared = format!("repo_gpgcheck={}\n", u8::from(ours.is_some()));
     let keys = [(OURS, &ours), (UPSTREAM, &upstream)];
     let files = Vec::from_iter(
         keys.iter().filter(|(_, key)| key.is_some()).map(|(path, _)| format!("file://{path}")),
     );
     if !files.is_empty() {
-        text += &format!("gpgkey={}\n", files.join(" "));
+        shared += &format!("gpgkey={}\n", files.join(" "));
     }
     if site.ca.is_some() {
-        text += &format!("sslcacert={CA}\n");
+        shared += &format!("sslcacert={CA}\n");
     }
     if let Some((user, password)) = &site.options.login {
-        text += &format!("username={user}\npassword={password}\n");
+        shared += &format!("username={user}\npassword={password}\n");
+    }
+    let section = |id: &str, folder: &str, checks_packages: bool| {
+        format!(
+            "[{id}]\nname={id} ({distro})\nbaseurl={}/rpm/{distro}/$basearch{folder}\nenabled=1\nmetadata_expire=60\n\
+             gpgcheck={}\n{shared}",
+            site.url,
+            u8::from(checks_packages)
+        )
+    };
+    let mut text = section("stowage", "", upstream.is_some());
+    // The site's own packages are in both repositories, and dnf takes a package from the one of lower cost.
+    if upstream.is_some() && held::own_rpms(&site.artifacts, &distro).next().is_some() {
+        text += &format!("\n{}cost=500\n", section("stowage-own", &format!("/{}", held::OWN_FOLDER), false));
     }
     setup.config("/etc/yum.repos.d/stowage.repo", &text, site.options.login.is_some());
     for (path, key) in keys.iter() {

@@ -216,6 +216,7 @@ pub fn subject(want: &Want<Chart>) -> Subject {
 /// The pin that holds for an entry, or `None` if it has none. Fails if the entry has changed since it was
 /// pinned.
 pub fn standing<'a>(lock: &'a Lock, chart: &Chart) -> Result<Option<&'a ChartPin>, Problem> {
+    stored::readable(chart.own.as_ref())?;
     match pin::change(&lock.sources, chart) {
         Some(change) => Err(Reason::Unresolved.of(change)),
         None => Ok(pin::standing(&lock.charts, &lock.sources, chart)),

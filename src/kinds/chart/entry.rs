@@ -4,11 +4,12 @@
 //! entries for the same chart are merged.
 
 use super::render::Render;
-use super::{helm, schema};
+use super::{folder, helm, schema};
 use crate::lock::update::Update;
 use crate::model::digest::Digest;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
+use crate::plan::own::{self, Own};
 use crate::plan::scope::{Place, Scope, Wanted};
 use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
@@ -32,6 +33,8 @@ pub struct Chart {
     pub by_path: bool,
     /// The ways in which it is to be rendered, to find its images.
     pub renders: Vec<Render>,
+    /// Set if the entry has a `path:`. The name, the version and `sha256` are then what the path holds.
+    pub own: Option<Own>,
 }
 
 impl Chart {
@@ -49,6 +52,7 @@ impl Chart {
             sha256: None,
             by_path: true,
             renders: Vec::new(),
+            own: None,
         })
     }
 
@@ -135,6 +139,11 @@ impl Wanted for Chart {
                 *first.entry((want.label(), want.arch)).or_insert_with(|| want.path()) != want.path();
         }
         merge(wants, Chart::label, |kept, other| {
+            own::agree(
+                kept.own.as_ref(),
+                other.own.as_ref(),
+                "give one of the charts another name or version",
+            )?;
             kept.sha256 = agree("sha256", kept.sha256, other.sha256)?;
             if kept.path() != other.path() {
                 return Err(Error::invalid("two places give a chart of this name and version")
@@ -144,6 +153,14 @@ impl Wanted for Chart {
             extend_new(&mut kept.renders, other.renders);
             Ok(())
         })?;
+        for pair in wants.windows(2).filter(|pair| pair[0].label() == pair[1].label()) {
+            own::agree(
+                pair[0].own.as_ref(),
+                pair[1].own.as_ref(),
+                "give one of the charts another name or version",
+            )
+            .map_err(|error| error.at(pair[1].origin.clone()))?;
+        }
         // One name and version is served once, so all architectures share their sources.
         for same_chart in wants.chunk_by_mut(|left, right| left.label() == right.label()) {
             let mut sources = Vec::new();
@@ -177,6 +194,9 @@ impl Wanted for Chart {
 
 /// Reads one entry and fills in its variables.
 fn read_entry(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
+    if let Some(path) = &entry.path {
+        return read_own(scope, entry, path);
+    }
     let name = scope.fill(&entry.name)?;
     let mut version = scope.fill(&entry.version)?;
     // Reads the listed source or an alternate. Its own form says what it is, and failing that the key that
@@ -199,7 +219,11 @@ fn read_entry(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
         (Some(text), None, None) | (None, Some(text), None) | (None, None, Some(text)) => {
             vec![source(text)?]
         }
-        _ => return Err(Error::invalid("a chart needs one of `repo:` with `name:`, `ref:` and `url:`")),
+        _ => {
+            return Err(Error::invalid(
+                "a chart needs one of `repo:` with `name:`, `ref:`, `url:` and `path:`",
+            ));
+        }
     };
     let named = name.is_some() || !matches!(sources[0], ChartSource::Archive(_));
     let name = match (&sources[0], name.clone()) {
@@ -222,7 +246,54 @@ fn read_entry(scope: &Scope<'_>, entry: &At<schema::Chart>) -> Result<Chart> {
     sources.extend(scope.each(&entry.alternates, source)?);
     let sha256 = scope.fill(&entry.sha256)?.as_deref().map(Digest::from_hex).transpose()?;
     let renders = Vec::from_iter(Render::read(scope, entry, named.then_some(&name))?);
-    Ok(Chart { name, named, version, sources, sha256, by_path: false, renders })
+    Ok(Chart { name, named, version, sources, sha256, by_path: false, renders, own: None })
+}
+
+/// Reads an entry that has a `path:`. A chart that cannot be read goes by the path as it is written.
+fn read_own(scope: &Scope<'_>, entry: &At<schema::Chart>, written: &str) -> Result<Chart> {
+    own::refuse_keys(&[
+        ("repo", entry.repo.is_some()),
+        ("ref", entry.reference.is_some()),
+        ("url", entry.url.is_some()),
+        ("alternates", !entry.alternates.is_empty()),
+    ])?;
+    let path = own::path(scope, written)?;
+    let own = if path.is_dir() { Own::made(path.clone(), folder::pack(&path)) } else { Own::file(path) };
+    let own = own.expecting(scope.fill(&entry.sha256)?.as_deref().map(Digest::from_hex).transpose()?);
+    let name = scope.fill(&entry.name)?;
+    let version = scope.fill(&entry.version)?;
+    let (own, name, version) = match identify_own(&own, name.as_deref(), version.as_deref()) {
+        Ok(chart) => (own, chart.name, Some(chart.version)),
+        Err(error) => (own.failing(error), scope.text(written)?, None),
+    };
+    let file = helm::file_name(&name, version.as_deref().unwrap_or_default());
+    let renders = Vec::from_iter(Render::read(scope, entry, version.as_ref().map(|_| name.as_str()))?);
+    Ok(Chart {
+        name,
+        named: true,
+        version,
+        sources: vec![ChartSource::Archive(own::url(&format!("charts/{file}")))],
+        sha256: own.digest(),
+        by_path: false,
+        renders,
+        own: Some(own),
+    })
+}
+
+/// The `Chart.yaml` of a chart on disk. Fails unless it has the name and version that the entry states, if any.
+fn identify_own(own: &Own, name: Option<&str>, version: Option<&str>) -> Result<helm::Metadata> {
+    let chart = helm::Metadata::of_archive(own.open()?)?;
+    if crate::model::versions::parse(&chart.version).is_none() {
+        return Err(Error::failed(format!("Helm does not take `{}` as a chart's version", chart.version))
+            .hint("give it one such as 1.0.0"));
+    }
+    if name.is_some_and(|name| !name.eq_ignore_ascii_case(&chart.name))
+        || version.is_some_and(|asked| !helm::satisfies(&chart.version, asked))
+    {
+        return Err(Error::failed(format!("it is the chart {} {}", chart.name, chart.version))
+            .hint("change the entry's `name:` and `version:`, or leave them out"));
+    }
+    Ok(chart)
 }
 
 impl ChartSource {

@@ -129,10 +129,15 @@ impl Metadata {
             if path.trim_start_matches("./").split_once('/').is_some_and(|(_, rest)| rest == "Chart.yaml") {
                 let mut bytes = Vec::new();
                 entry.take(crate::model::manifest::MAX_SIZE).read_to_end(&mut bytes).map_err(not_a_chart)?;
-                return Self::of_document(&document(&bytes, "Chart.yaml", |_, _| true)?);
+                return Self::of_chart_file(&bytes);
             }
         }
         Err(Error::failed("it is not a chart's archive: it has no Chart.yaml"))
+    }
+
+    /// Reads a `Chart.yaml`.
+    pub fn of_chart_file(bytes: &[u8]) -> Result<Self> {
+        Self::of_document(&document(bytes, "Chart.yaml", |_, _| true)?)
     }
 
     /// From the config of a chart's OCI manifest.

@@ -12,6 +12,7 @@ mod by_path;
 pub mod demands;
 pub mod entry;
 mod fetch;
+mod folder;
 pub mod helm;
 pub mod identify;
 pub mod pin;
@@ -131,12 +132,15 @@ impl ArtifactKind for Charts {
             // `keys` is the entry as a list writes it, from which an entry for another architecture is
             // suggested.
             let mut keys = match want.sources.first() {
+                _ if want.own.is_some() => Vec::new(),
                 Some(ChartSource::Repo(url)) => vec![("repo", url.to_string()), ("name", want.name.clone())],
                 Some(source @ ChartSource::Registry(_)) => vec![("ref", source.name())],
                 Some(ChartSource::Archive(url)) => vec![("url", url.to_string())],
                 None => Vec::new(),
             };
-            keys.extend(want.version.clone().map(|version| ("version", version)));
+            keys.extend(
+                want.version.clone().filter(|_| want.own.is_none()).map(|version| ("version", version)),
+            );
             // `fold` hides the spellings of architectures, so that the entries for each can be matched.
             let names = vec![(fold(&want.name), fold(want.version.as_deref().unwrap_or_default()))];
             Compared { subject: answer::subject(want), only: &want.only, names, keys }
@@ -173,6 +177,12 @@ impl ArtifactKind for Charts {
         for want in
             needs.plan.charts.chunk_by(|left, right| left.label() == right.label()).map(|wants| &wants[0])
         {
+            // Only its path could say which chart this is, so all that came from a path are kept.
+            if want.own.as_ref().is_some_and(|own| own.digest().is_none()) {
+                let is_own = |held: &&Artifact| held.kind == Kind::Chart && provenance::is_own(held);
+                kept.extend(view.artifacts.iter().filter(is_own));
+                continue;
+            }
             let pin = pin::standing(&needs.lock.charts, &needs.lock.sources, want);
             let digest = pin.map(|pin| pin.digest).or(want.sha256);
             let version = pin.map(|pin| &pin.version).or(want.version.as_ref());

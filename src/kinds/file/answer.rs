@@ -124,6 +124,7 @@ pub fn subject(want: &Want<File>) -> Subject {
 /// The pin that holds for an entry, or `None` if it has none. Fails if the lock has a pin that no longer
 /// fits the entry.
 pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
+    stored::readable(file.own.as_ref())?;
     match pin::standing(&lock.files, &lock.sources, file) {
         None if lock.files.contains_key(&file.url.name()) => {
             // `pin::standing` refuses a locked pin for two reasons: its source has changed, or it needed the
@@ -140,6 +141,7 @@ pub fn standing(lock: &Lock, file: &File) -> Result<Option<FilePin>, Problem> {
 /// for the right architecture. With `deep`, the programs inside archives are checked too.
 pub fn check(needs: &Needs, view: &View, deep: bool, report: &mut Report) {
     stored::each(&needs.plan.files, report, subject, |want, report| {
+        stored::readable(want.own.as_ref())?;
         let held = lookup(view, &want.url.name()).ok_or_else(|| not_stored("not in the store"))?;
         report.uses(view, [held]);
         stored::whole(&view.store, &held.root)?;

@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use super::schema;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::url::HttpUrl;
-use crate::plan::forms::Entry;
+use crate::plan::forms::{Entry, is_default};
+use crate::plan::own::{self, Own};
 use crate::plan::scope::{Place, Scope, Wanted};
 use crate::plan::trusted_root::RootContent;
 use crate::plan::want::{Owners, Want, agree, extend_new, merge};
@@ -35,6 +36,8 @@ pub struct File {
     pub just_read: Option<Digest>,
     /// Set if keyless signatures are checked against it.
     pub trusted_root: Option<RootContent>,
+    /// Set if the entry has a `path:`. `checksum` is then what the path holds.
+    pub own: Option<Own>,
 }
 
 impl File {
@@ -50,6 +53,7 @@ impl File {
             epirepo: None,
             just_read: None,
             trusted_root: None,
+            own: None,
         }
     }
 }
@@ -73,6 +77,18 @@ impl Wanted for File {
             wants,
             |file| file.url.name(),
             |kept, other| {
+                own::agree(
+                    kept.own.as_ref(),
+                    other.own.as_ref(),
+                    "give one of them another name with `as:`",
+                )?;
+                // Of two entries for one path, the one whose `sha256:` is wrong must still fail.
+                if other.own.is_some() && (kept.checksum.is_none() || other.checksum.is_none()) {
+                    if other.checksum.is_none() {
+                        *kept = other;
+                    }
+                    return Ok(());
+                }
                 if matches!(other.trusted_root, Some(RootContent::Read(_))) && kept.checksum != other.checksum
                 {
                     return Err(Error::invalid(
@@ -94,6 +110,12 @@ impl Wanted for File {
         )?;
         // One URL has one content, whatever architecture it is listed for.
         for pair in wants.windows(2).filter(|pair| pair[0].url == pair[1].url) {
+            own::agree(
+                pair[0].own.as_ref(),
+                pair[1].own.as_ref(),
+                "give it an `as:` that has `${arch}` in it",
+            )
+            .map_err(|error| error.at(pair[1].origin.clone()))?;
             agree("checksum", pair[0].checksum, pair[1].checksum).map_err(|error| {
                 let hint = "the URL is the same for both architectures; does it lack `${arch}`?";
                 error.context(&pair[1].url).hint(hint).at(pair[1].origin.clone())
@@ -102,6 +124,7 @@ impl Wanted for File {
         // For the same reason, all architectures share the checksum and the alternates of a URL.
         for same_url in wants
             .chunk_by_mut(|left, right| left.url.name() == right.url.name())
+            .filter(|same_url| same_url[0].own.is_none())
             .filter(|same_url| same_url.iter().any(|want| want.item != same_url[0].item))
         {
             let stated = same_url
@@ -155,8 +178,16 @@ impl Wanted for File {
 /// Reads one entry and fills in its variables. `for_one_arch` says that the entry's folder or component
 /// limits it to one architecture.
 fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Result<File> {
+    if let Some(path) = &entry.path {
+        return read_own(scope, entry, path);
+    }
     if entry.url.is_empty() {
-        return Err(Error::invalid("this file has no `url:`"));
+        return Err(Error::invalid("this file has no `url:`").hint("give it a `url:` or a `path:`"));
+    }
+    if entry.served_as.is_some() {
+        return Err(
+            Error::invalid("`as:` is for a file with a `path:`").hint("any other is served under its URL")
+        );
     }
     let sha256 = scope.pin(&entry.sha256, Digest::from_hex)?.map(Checksum::Sha256);
     let sha512 = scope.pin(&entry.sha512, Checksum::sha512_from_hex)?;
@@ -187,6 +218,36 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Re
         epirepo: scope.fill(&entry.epirepo)?,
         just_read: None,
         trusted_root: None,
+        own: None,
+    })
+}
+
+/// Reads an entry that has a `path:`.
+fn read_own(scope: &Scope<'_>, entry: &schema::File, path: &str) -> Result<File> {
+    own::refuse_keys(&[
+        ("url", !entry.url.is_empty()),
+        ("alternates", !entry.alternates.is_empty()),
+        ("sha512", !is_default(&entry.sha512)),
+        ("checksum_url", entry.checksum_url.is_some()),
+        ("checksum_of", entry.checksum_of.is_some()),
+        ("allow_mismatch", entry.allow_mismatch),
+    ])?;
+    let path = own::path(scope, path)?;
+    let name = match scope.fill(&entry.served_as)? {
+        Some(name) => name.trim().to_owned(),
+        None => own::file_name(&path)?,
+    };
+    let is_odd = |character: char| character == '\\' || character.is_control();
+    if name.split('/').any(|part| ["", ".", ".."].contains(&part)) || name.contains(is_odd) {
+        return Err(Error::invalid(format!("a file cannot be served as `{name}`"))
+            .hint("give `as:` a path below local/ that ends in the file's name, such as `certs/ca.crt`"));
+    }
+    let own = Own::file(path).expecting(scope.pin(&entry.sha256, Digest::from_hex)?);
+    Ok(File {
+        checksum: own.digest().map(Checksum::Sha256),
+        epirepo: scope.fill(&entry.epirepo)?,
+        own: Some(own),
+        ..File::new(own::url(&name))
     })
 }
 

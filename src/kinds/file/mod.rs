@@ -118,8 +118,8 @@ impl ArtifactKind for Files {
             let query = |url: &HttpUrl| url.expose().query().map(fold).unwrap_or_default();
             let names = urls.map(|url| (fold(&url.to_string()), query(url))).collect();
             // A query may hold a token, which is not to be printed.
-            let keys =
-                Vec::from_iter(want.url.expose().query().is_none().then(|| ("url", want.url.to_string())));
+            let may_suggest = want.url.expose().query().is_none() && want.own.is_none();
+            let keys = Vec::from_iter(may_suggest.then(|| ("url", want.url.to_string())));
             Compared { subject: answer::subject(want), only: &want.only, names, keys }
         });
         compare(&Vec::from_iter(entries), &Form { short: true, by_query: true }, &plan.arches, homes, report);

@@ -25,6 +25,13 @@ pub fn subject(want: &Want<GitRef>) -> Subject {
 /// The pin that holds for an entry, or `None` if it has none. Fails if the entry has changed since it was
 /// pinned.
 pub fn standing<'a>(lock: &'a Lock, want: &GitRef) -> Result<Option<&'a Ref>, Problem> {
+    if let Some(checkout) = &want.checkout {
+        let unpinned =
+            || Error::failed(format!("no lock says which commit of {checkout} it is")).hint(DOWNLOAD);
+        let pin = checkout.refs().and_then(|_| lock.git.get(&want.label()).ok_or_else(unpinned));
+        pin.and_then(|pin| checkout.confirm(&want.asked, pin))
+            .map_err(|error| Reason::Unresolved.of(error))?;
+    }
     match super::pin::change(&lock.sources, want) {
         Some(change) => Err(Reason::Unresolved.of(change)),
         None => Ok(lock.git.get(&want.label())),

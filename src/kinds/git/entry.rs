@@ -3,13 +3,15 @@
 //! An entry names a repository and some of its refs. Here it becomes one *want* for each ref and
 //! architecture, with variables filled in. Wants are what `download` fetches and `preflight` checks.
 
+use super::own::Checkout;
 use super::refs::HEAD;
 use super::schema;
 use crate::lock::update::Update;
 use crate::model::url::HttpUrl;
 use crate::plan::forms::Entry;
-use crate::plan::scope::{Place, Wanted};
-use crate::plan::want::{Owners, Want, extend_new, merge};
+use crate::plan::own;
+use crate::plan::scope::{Place, Scope, Wanted};
+use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
 
@@ -21,6 +23,8 @@ pub struct GitRef {
     pub asked: String,
     /// Other URLs of the repository, to try in order.
     pub alternates: Vec<HttpUrl>,
+    /// Set if an entry for the repository has a `path:`, which is then its only source.
+    pub checkout: Option<Checkout>,
 }
 
 impl GitRef {
@@ -35,7 +39,7 @@ impl GitRef {
         if asked.is_empty() || asked.contains(char::is_control) {
             return Err(Error::invalid("a ref is one line of text, such as `main` or `v1.2.0`"));
         }
-        Ok(Self { url, asked: asked.to_owned(), alternates: Vec::new() })
+        Ok(Self { url, asked: asked.to_owned(), alternates: Vec::new(), checkout: None })
     }
 
     /// The repository's name, which is the same with and without `.git`.
@@ -67,6 +71,7 @@ impl Wanted for GitRef {
                 place.add(wants, entry.line(), &entry.arch, || {
                     Ok(Self {
                         alternates: scope.each(&entry.alternates, |text| scope.parse(text))?,
+                        checkout: read_checkout(scope, entry)?,
                         ..Self::new(&scope.text(&entry.url)?, &scope.text(asked)?)?
                     })
                 })?;
@@ -76,6 +81,7 @@ impl Wanted for GitRef {
     }
 
     fn merge(wants: &mut Vec<Want<Self>>) -> Result<()> {
+        share_checkouts(wants)?;
         merge(wants, Self::label, |kept, other| {
             extend_new(&mut kept.alternates, other.alternates);
             Ok(())
@@ -88,6 +94,34 @@ impl Wanted for GitRef {
     fn give_way(_: &mut Vec<Want<Self>>, _: &Owners) -> Result<()> {
         Ok(())
     }
+}
+
+/// Reads an entry's `path:`, if it has one.
+fn read_checkout(scope: &Scope<'_>, entry: &schema::Git) -> Result<Option<Checkout>> {
+    let Some(path) = &entry.path else { return Ok(None) };
+    own::refuse_keys(&[("alternates", !entry.alternates.is_empty())])?;
+    if entry.url.is_empty() {
+        return Err(
+            Error::invalid("this checkout has no `url:`").hint("give the URL under which clients know it")
+        );
+    }
+    Ok(Some(Checkout::at(own::path(scope, path)?)))
+}
+
+/// Gives all refs of a repository the checkout that any of them has. Two checkouts of one URL are an error.
+fn share_checkouts(wants: &mut [Want<GitRef>]) -> Result<()> {
+    let mut checkouts = std::collections::HashMap::new();
+    for want in wants.iter().filter(|want| want.checkout.is_some()) {
+        let agreed = agree("`path:`", checkouts.remove(&want.repo()), want.checkout.clone());
+        let agreed = agreed.map_err(|error| error.context(want.repo()).at(want.origin.clone()))?;
+        checkouts.extend(agreed.map(|checkout| (want.repo(), checkout)));
+    }
+    if !checkouts.is_empty() {
+        for want in wants {
+            want.item.checkout = checkouts.get(&want.repo()).cloned();
+        }
+    }
+    Ok(())
 }
 
 impl Want<GitRef> {

@@ -12,6 +12,7 @@ pub mod entry;
 mod fetch;
 mod lines;
 mod objects;
+pub mod own;
 mod pack;
 mod pin;
 pub mod record;

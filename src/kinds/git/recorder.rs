@@ -220,7 +220,8 @@ impl RequestedRepository {
                 .filter(|(want, pin)| record::served_as(&want.asked, pin).any(|own| own == name));
             let mut found = Vec::from_iter(serving.map(|(want, _)| (*want).clone()));
             if found.is_empty() {
-                let item = GitRef { url: self.url.clone(), asked: word, alternates: Vec::new() };
+                let item =
+                    GitRef { url: self.url.clone(), asked: word, alternates: Vec::new(), checkout: None };
                 found = wants(&item, plan.arches.iter().copied());
                 new.push((answer::records(&self.known.view, &item, &meant).is_ok(), item));
             }

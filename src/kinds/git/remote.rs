@@ -13,6 +13,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 
 use super::lines::{self, Line};
 use super::objects::Objects;
+use super::own::Checkout;
 use super::pack::{self, Pack};
 use super::refs::{Id, Ref, Refs, SERVICE, commit_starting_with, is_short_commit};
 use crate::model::url::HttpUrl;
@@ -31,6 +32,8 @@ pub struct Remote {
     service: HttpUrl,
     /// Set if requests sign in as they do to a registry.
     scope: Option<String>,
+    /// Set if this answers in place of a server.
+    checkout: Option<Checkout>,
     pub refs: Refs,
 }
 
@@ -60,7 +63,20 @@ impl Remote {
         let (found, bytes) = client.read_following(&listing(url, &scope), MAX_REFS_SIZE).await?;
         let refs = blocking(move || Refs::parse(&bytes)).await.map_err(Fault::unusable)?;
         let service = found.join(&format!("../{SERVICE}")).map_err(Fault::unusable)?;
-        Ok(Self { client: client.clone(), service, scope, refs })
+        Ok(Self { client: client.clone(), service, scope, checkout: None, refs })
+    }
+
+    /// Reads the refs of a checkout, which goes by the made-up `url`.
+    pub async fn of_checkout(client: &Client, url: &HttpUrl, checkout: &Checkout) -> Result<Self, Fault> {
+        let read = checkout.clone();
+        let refs = blocking(move || read.refs().cloned()).await.map_err(Fault::unusable)?;
+        Ok(Self {
+            client: client.clone(),
+            service: url.clone(),
+            scope: None,
+            checkout: Some(checkout.clone()),
+            refs,
+        })
     }
 
     /// Starts a request with its `want` lines. The first line also names those of `capabilities` that the
@@ -76,6 +92,17 @@ impl Remote {
     }
 
     async fn post(&self, lines: lines::Writer, limit: u64) -> Result<Bytes, Fault> {
+        if let Some(checkout) = self.checkout.clone() {
+            let upload = move || {
+                let mut answer = Vec::new();
+                checkout.upload(&lines.0, |piece| {
+                    answer.extend_from_slice(piece);
+                    Ok(())
+                })?;
+                Ok(answer.into())
+            };
+            return blocking(upload).await.map_err(Fault::unusable);
+        }
         let post = Request {
             body: Body::Bytes(lines.0.into()),
             ..request(Method::POST, self.service.clone(), &self.scope)

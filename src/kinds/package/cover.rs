@@ -137,6 +137,20 @@ impl Target<'_> {
         // A pinned entry needs exactly its pinned builds, unless its repositories have changed since it was
         // pinned. An entry without a pin needs the builds that the solver chose.
         let covers = self.wants.iter().zip(&resolution.roots).map(|(want, roots)| {
+            if let Some(own) = &want.own {
+                own.content().map_err(Lack::Unresolved)?;
+                if roots.is_err()
+                    && !catalogue
+                        .records
+                        .iter()
+                        .any(|record| record.checksum == own.digest().map(Checksum::Sha256))
+                {
+                    return Err(Lack::Missing(Error::failed(format!(
+                        "{} is not there as it is now",
+                        own.path.display()
+                    ))));
+                }
+            }
             match pins.and_then(|pins| Some((pins, pins.entry(want, self.distro.recommends)?))) {
                 Some((pins, entry)) => self
                     .change(lock, want)

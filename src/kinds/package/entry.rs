@@ -12,6 +12,7 @@ use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
 use crate::plan::forms::Entry;
 use crate::plan::list::Source;
+use crate::plan::own::{self, Own};
 use crate::plan::scope::{Place, Scope, Wanted, only};
 use crate::plan::vars::Vars;
 use crate::plan::want::{Location, Owners, Want, agree, merge};
@@ -25,6 +26,8 @@ pub struct Package {
     pub spec: PackageSpec,
     /// Leave out what it depends on.
     pub no_deps: bool,
+    /// Set if the entry has a `path:`. `spec` is then a URL on the host `local`, with what the path holds.
+    pub own: Option<Own>,
 }
 
 /// How an entry names its package.
@@ -106,6 +109,10 @@ impl Wanted for Package {
                 PackageSpec::Url(url, _) => format!("{}/{}", package.distro, url.name()),
             },
             |kept, other| {
+                own::agree(kept.own.as_ref(), other.own.as_ref(), "rename one of the files")?;
+                if other.own.as_ref().is_some_and(|own| own.digest().is_none()) {
+                    kept.own = other.own;
+                }
                 if let (PackageSpec::Url(_, kept), PackageSpec::Url(_, other)) = (&mut kept.spec, other.spec)
                 {
                     *kept = agree("sha256", *kept, other)?;
@@ -128,13 +135,25 @@ impl Wanted for Package {
 /// Reads one entry and fills in its variables.
 fn package(scope: &Scope<'_>, distro: &str, entry: &schema::Package) -> Result<Package> {
     let sha256 = scope.pin(&entry.sha256, Digest::from_hex)?;
+    if let Some(path) = &entry.path {
+        own::refuse_keys(&[("name", entry.name.is_some()), ("url", entry.url.is_some())])?;
+        let path = own::path(scope, path)?;
+        let url = own::url(&format!("packages/{}", own::file_name(&path)?));
+        let own = Own::file(path).expecting(sha256);
+        let spec = PackageSpec::Url(url, own.digest());
+        return Ok(Package { distro: distro.into(), spec, no_deps: entry.no_deps, own: Some(own) });
+    }
     let spec = match (scope.fill(&entry.name)?, scope.fill(&entry.url)?) {
         (Some(url), None) if url.contains("://") => PackageSpec::Url(url.parse()?, sha256),
         (None, Some(url)) => PackageSpec::Url(url.parse()?, sha256),
         (Some(name), None) if !name.is_empty() && sha256.is_none() => PackageSpec::Named(name),
-        _ => return Err(Error::invalid("a package needs either `name:`, or `url:` with `sha256:`")),
+        _ => {
+            return Err(Error::invalid(
+                "a package needs either `name:`, or `url:` with `sha256:`, or `path:`",
+            ));
+        }
     };
-    Ok(Package { distro: distro.into(), spec, no_deps: entry.no_deps })
+    Ok(Package { distro: distro.into(), spec, no_deps: entry.no_deps, own: None })
 }
 
 /// Fills in `$basearch` and the lists' variables as a `.repo` file spells them, so that its URLs can be pasted.

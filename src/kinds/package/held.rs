@@ -11,6 +11,7 @@ use super::records::{MAX_RECORD, Record, Relation, lossy};
 use super::rpm::header::{Header, Headers};
 use super::rpm::modules::{self, Modules};
 use super::{Ask, Catalogue, Format, Resolution};
+use crate::check::provenance;
 use crate::model::digest::Checksum;
 use crate::model::manifest::Descriptor;
 use crate::model::platform::Arch;
@@ -33,6 +34,10 @@ pub const KEY_URL: Key<()> = Key::new("from");
 /// The folders, below a distro's name, of its two kinds of metadata.
 pub const KEY_FOLDER: &str = "keys/";
 pub const MODULE_FOLDER: &str = "modules/";
+
+/// The folder, below a dnf `baseurl`, of the repository that has only the packages that lists name with `path:`.
+/// No distro has signed those, so nodes trust them by the server's signature of the index.
+pub const OWN_FOLDER: &str = "own";
 
 /// A distro that a store has packages of.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +75,11 @@ pub fn of<'a>(artifacts: &'a [Artifact], distro: &str, kind: Kind) -> impl Itera
     artifacts
         .iter()
         .filter(move |artifact| artifact.kind == kind && !artifact.superseded && split(artifact).0 == distro)
+}
+
+/// A distro's current rpms that lists name with `path:`. See [`OWN_FOLDER`].
+pub fn own_rpms<'a>(artifacts: &'a [Artifact], distro: &str) -> impl Iterator<Item = &'a Artifact> {
+    of(artifacts, distro, Kind::Rpm).filter(|package| provenance::is_own(package))
 }
 
 /// A distro's keys or module entries. `folder` is [`KEY_FOLDER`] or [`MODULE_FOLDER`].

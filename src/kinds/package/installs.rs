@@ -163,6 +163,10 @@ pub fn warn_of_signers(
     let Some(keys) = keys.filter(|_| target.format == Format::Rpm) else { return };
     let node = node_rpm(&stock.catalogue.records);
     let packages = Vec::from_iter(needed.iter().map(|(id, want)| (stock.packages[*id], *want)));
+    // `node-config` gives the site's own packages a repository in which dnf checks only the index's signature.
+    let packages = Vec::from_iter(
+        packages.into_iter().filter(|(package, _)| !crate::check::provenance::is_own(package)),
+    );
     // A package that cannot be read gets no warning here, since `answer` reports it as corrupt.
     let refusals = sync::map(&packages, sync::cores(), |(package, _)| {
         let file =

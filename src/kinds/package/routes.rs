@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use super::held::{self, KEY_FOLDER};
+use super::held::{self, KEY_FOLDER, OWN_FOLDER};
 use super::rpm::repomd;
 use super::{Held, TreeFile, distros, repository};
 use crate::crypto::pgp::Signer;
@@ -18,7 +18,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
 use crate::routes::{Answer, Asked, Content, Gap, Refusal, Routes, TEXT};
-use crate::store::{Kind, View};
+use crate::store::{Artifact, Kind, View};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 use crate::util::sync::{Keyed, Lazy, Shared};
@@ -31,8 +31,16 @@ const PAIRING: Duration = Duration::from_secs(30);
 /// The most clients whose last read is remembered at once.
 const MAX_PAIRINGS: usize = 4096;
 
-/// A distro, for rpm one architecture, and the audience whose packages it holds.
-type RepoKey = (String, Option<Arch>, String);
+/// A distro, for rpm one architecture, which of its packages, and the audience whose packages it holds.
+type RepoKey = (String, Option<Arch>, Part, String);
+
+/// Which of a distro's packages a repository has.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Part {
+    All,
+    /// See [`OWN_FOLDER`].
+    Own,
+}
 
 /// The generation whose `Release` or `repomd.xml` a client read last, and when. It does not keep an old
 /// generation in memory.
@@ -101,15 +109,21 @@ impl PackageRoutes {
     /// each architecture.
     fn file(&self, view: &View, asked: &Asked<'_>, held: &Held, arch: Option<Arch>, path: &str) -> Answer {
         let peer = asked.peer;
-        let key = (held.name.clone(), arch, asked.audience.to_owned());
+        let (part, path) = match path.split_once('/') {
+            Some((OWN_FOLDER, rest)) if arch.is_some() => (Part::Own, rest),
+            _ => (Part::All, path),
+        };
+        let key = (held.name.clone(), arch, part, asked.audience.to_owned());
         let top = arch.map_or_else(|| repository::release_path(&held.name), |_| repomd::PATH.into());
         let generations = self.generations.get_or(key.clone(), Default::default);
         // The repository is generated once for each view of the store, and again after a while if it left out
         // something damaged.
         let cell = view.derived(Cache::default).repos.get_or(key.clone(), Default::default);
-        let repo = Arc::clone(
-            &*cell.get_unless(|repo| repo.gap.is_due(), || current(view, held, arch, &top, &generations))?,
-        );
+        let repo =
+            Arc::clone(&*cell.get_unless(
+                |repo| repo.gap.is_due(),
+                || current(view, held, arch, part, &top, &generations),
+            )?);
         // Remember which generation this client has read, for the signature that it asks for next.
         if path == top {
             let mut pairings = self.pairings.get();
@@ -167,12 +181,20 @@ fn current(
     view: &View,
     held: &Held,
     arch: Option<Arch>,
+    part: Part,
     top: &str,
     generations: &Shared<VecDeque<Arc<Generation>>>,
 ) -> Result<Arc<Generation>> {
     let store = &view.store;
-    let artifacts = &view.artifacts;
     let distro = &held.name;
+    let own;
+    let artifacts: &[Artifact] = match part {
+        Part::All => &view.artifacts,
+        Part::Own => {
+            own = Vec::from_iter(held::own_rpms(&view.artifacts, distro).cloned());
+            &own
+        }
+    };
     let parts = held::of(artifacts, distro, held.kind).chain(held::of(artifacts, distro, Kind::Metadata));
     let made_of = Digest::of(
         join(parts.map(|artifact| {

@@ -122,6 +122,10 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         for kind in kinds::ALL.iter() {
             kind.compare(&compared, &shown, homes, report);
         }
+        // With a store, each kind's answer reports these.
+        if inputs.view.is_none() {
+            crate::check::stored::fail_unreadable_paths(&plan, report);
+        }
     } else {
         report.not_checked("the lists (-r)");
     }

@@ -22,6 +22,12 @@ impl Client {
     /// response holds both until it is dropped.
     pub(super) async fn attempt(&self, request: &Request) -> Result<Response, Fault> {
         check_not_withheld(&request.url)?;
+        if request.url.is_own() {
+            return Err(Fault::said(
+                Cause::Status(404),
+                "the host `local` is made up, for what lists name with `path:`",
+            ));
+        }
         let host = self.host(&request.url);
         let limit = host.limit(request);
         let (sent, permits) = loop {

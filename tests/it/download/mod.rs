@@ -9,6 +9,7 @@ mod keyless;
 mod lists;
 mod lock;
 mod manifests;
+mod own;
 mod referrers;
 mod referrers_api;
 mod rules;

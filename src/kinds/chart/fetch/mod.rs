@@ -150,6 +150,9 @@ impl ChartFetch<'_> {
     /// states the digest.
     async fn take(&self, chart: &Want<Chart>) -> Result<(Taken, Status, Option<usize>), Failure> {
         let job = self.job;
+        if let Some(own) = &chart.own {
+            own.content()?;
+        }
         let updating = chart.is_moved_by(&job.options.update);
         let pin = pin::standing(&job.lock.charts, &job.lock.sources, chart).filter(|_| !updating);
         let expected = match pin {
@@ -181,6 +184,10 @@ impl ChartFetch<'_> {
                 }
             }
         };
+        if let Some(own) = &chart.own {
+            let (taken, status) = self.on_disk(chart, own).await?;
+            return Ok((taken, status, None));
+        }
         let found = first(chart.sources.iter().enumerate(), async |(position, source)| {
             let taken = match source {
                 ChartSource::Repo(url) => self.repository(url, &expected).await,

@@ -1,10 +1,11 @@
-//! Gets a chart from a Helm repository, a registry or a plain URL.
+//! Gets a chart from a Helm repository, a registry, a plain URL or a path.
 
 use std::io::Read;
 use std::sync::Arc;
 
 use super::{ChartFetch, Expected, RepoIndex, Taken};
-use crate::fetch::layers;
+use crate::fetch::outcome::Status;
+use crate::fetch::{layers, own};
 use crate::kinds::chart::demands::INDEXED_AT;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::chart::helm::{self, Metadata};
@@ -17,6 +18,7 @@ use crate::model::url::HttpUrl;
 use crate::net::failure::{Attempt, Cause, Failure, Fault, first, first_of};
 use crate::net::http::{Fetch, Fetched, Request};
 use crate::net::registry::{Finder, Repository};
+use crate::plan::own::Own;
 use crate::store::Artifact;
 use crate::util::error::Error;
 use crate::util::fs::blocking;
@@ -187,6 +189,29 @@ impl ChartFetch<'_> {
         let (_, (pin, size)) = first_of(&urls, resolve).await?;
         job.count(pin.digest, size.unwrap_or(0));
         Ok(Taken { pin, size, artifact: None })
+    }
+
+    /// Gets a chart that its entry names with `path:`.
+    pub async fn on_disk(&self, entry: &Chart, on_disk: &Own) -> Result<(Taken, Status), Error> {
+        let store = &self.job.view.store;
+        let content = on_disk.content()?;
+        let status = own::bring(self.job, on_disk).await?;
+        let chart = Metadata::of_archive(on_disk.open()?)?;
+        let pin = ChartPin {
+            version: chart.version.clone(),
+            digest: content.digest,
+            manifest: None,
+            url: None,
+            source: entry.path(),
+        };
+        let mut artifact = None;
+        if self.job.writer.is_some() {
+            let config = store.stage(helm::CONFIG_TYPE, chart.json.clone());
+            let archive = Descriptor::new(helm::ARCHIVE_TYPE, content.digest, content.size);
+            let root = store.stage_manifest(&Manifest::artifact(None, config, vec![archive.clone()])?);
+            artifact = Some(Artifact { source: Some(entry.path()), ..record::new(root, &archive, &chart) });
+        }
+        Ok((Taken { pin, size: Some(content.size), artifact }, status))
     }
 
     /// Fetches the `.prov` file beside an archive, which `helm pull --verify` checks. `None` if there is

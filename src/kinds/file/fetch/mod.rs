@@ -3,6 +3,7 @@
 //!
 //! `sources` does the asking of servers.
 
+mod own;
 mod root;
 mod sources;
 
@@ -153,6 +154,9 @@ fn new_record(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) ->
 ///
 /// If no source has the pinned bytes, the file fails, unless it has `allow_mismatch`.
 async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Failure> {
+    if let Some(on_disk) = &file.own {
+        return Ok(own::take(job, file, on_disk).await?);
+    }
     if file.trusted_root.is_some() {
         return Ok(root::take(job, file).await?);
     }

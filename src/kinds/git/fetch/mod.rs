@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::entry::GitRef;
+use super::own::Checkout;
 use super::refs::Ref;
 use super::remote::{self, Remote};
 use super::{answer, pin, record};
@@ -27,7 +28,10 @@ use crate::util::sync::Memo;
 
 /// Handles all listed refs.
 pub async fn run(job: &Job, wants: &[Want<GitRef>]) {
-    let fetch_repository = async |wants| RepositoryFetch { job, remotes: Memo::default() }.fetch(wants).await;
+    let fetch_repository = async |wants: &[Want<GitRef>]| {
+        let checkout = wants[0].checkout.clone();
+        RepositoryFetch { job, remotes: Memo::default(), checkout }.fetch(wants).await
+    };
     // At most four repositories at a time, since each has its packs in memory.
     each(wants, job.client.jobs().min(4), GitRef::repo, |wants| Box::pin(fetch_repository(wants))).await;
 }
@@ -37,6 +41,8 @@ struct RepositoryFetch<'a> {
     job: &'a Job,
     /// The connection to each source, made once.
     remotes: Memo<HttpUrl, Result<Arc<Remote>, Fault>>,
+    /// The repository's only source, if it is listed with `path:`.
+    checkout: Option<Checkout>,
 }
 
 /// One listed ref, and the pin that was chosen for it.
@@ -100,6 +106,14 @@ impl<'a> RepositoryFetch<'a> {
         for other in positions.map(|position| &job.view.artifacts[*position]) {
             records.entry(other.name.clone()).or_insert_with(|| other.clone());
         }
+        // With this source, the job knows that there is no server to ask.
+        if self.checkout.is_some() {
+            let source = self.sources(want).first().map(HttpUrl::to_string);
+            for record in records.values_mut() {
+                record.source.clone_from(&source);
+            }
+            return;
+        }
         let mut requests = Vec::new();
         for url in self.sources(want) {
             if is_marked {
@@ -114,12 +128,20 @@ impl<'a> RepositoryFetch<'a> {
 
     /// Connects to a source and reads its refs, unless that was done before.
     async fn remote(&self, url: &HttpUrl) -> Result<Arc<Remote>, Fault> {
-        let connect = async { Remote::connect(&self.job.client, url, None).await.map(Arc::new) };
+        let connect = async {
+            match &self.checkout {
+                Some(checkout) => Remote::of_checkout(&self.job.client, url, checkout).await.map(Arc::new),
+                None => Remote::connect(&self.job.client, url, None).await.map(Arc::new),
+            }
+        };
         self.remotes.once(url.clone(), Box::pin(connect)).await
     }
 
     /// The URLs to try in order: the listed one and its alternates, each by way of its mirrors.
     fn sources(&self, want: &GitRef) -> Vec<HttpUrl> {
+        if self.checkout.is_some() {
+            return vec![crate::plan::own::url(&format!("git/{}", record::path(&want.repo())))];
+        }
         [&want.url]
             .into_iter()
             .chain(&want.alternates)
@@ -142,6 +164,10 @@ impl<'a> RepositoryFetch<'a> {
         // A run on a part of the lists must also agree with the pins of the entries that it leaves out.
         let unlisted = others.filter(|(key, _)| {
             job.options.listed.is_none() && wants.iter().all(|want| want.label() != **key)
+        });
+        // A checkout's pins hold only while it has not moved on.
+        let unlisted = unlisted.filter(|(_, pin)| {
+            self.checkout.as_ref().is_none_or(|checkout| checkout.confirm(&pin.name, pin).is_ok())
         });
         for pin in wants.iter().filter_map(|want| standing(want)).chain(unlisted.map(|(_, pin)| pin)) {
             by_name.entry(pin.name.clone()).or_insert(pin.clone());
@@ -169,6 +195,9 @@ impl<'a> RepositoryFetch<'a> {
     async fn resolve(&self, want: &GitRef) -> Result<(Ref, Option<String>), Failure> {
         self.job.may_pin()?;
         let ask = async |url: &HttpUrl| self.remote(url).await?.resolve(&want.asked).await;
+        if self.checkout.is_some() {
+            return first_of(&self.sources(want), &ask).await.map(|(_, pin)| (pin, None));
+        }
         first([&want.url].into_iter().chain(&want.alternates), async |listed| {
             let (_, pin) = first_of(&self.job.mirrors.for_url(listed), &ask).await?;
             let alternate = (*listed != want.url).then(|| listed.to_string());

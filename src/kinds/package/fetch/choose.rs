@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use super::moves::MovedPins;
 use super::obtain::{BuildSource, RemoteBuild};
 use super::resolve::resolve;
-use super::{TargetRun, Wants, keys, sha1};
+use super::{TargetRun, Wants, keys, own, sha1};
 use crate::check::provenance;
 use crate::crypto::pgp::Keyring;
 use crate::fetch::options::Mode;
@@ -197,6 +197,9 @@ pub async fn choose<'a>(run: &TargetRun<'a>) -> Choice<'a> {
         if job.options.mode == Mode::Pin {
             return BuildSource::Pinned(build.digest, record.and_then(|record| record.size));
         }
+        if let Some(on_disk) = own::listed(run, &build.path) {
+            return BuildSource::OnDisk(on_disk, build.path.clone());
+        }
         let section = record.map(|record| &catalogue.sections[record.section]);
         let urls = match (listed_url(run, build), record.zip(section)) {
             (Some(url), _) => job.mirrors.for_url(url),
@@ -244,11 +247,20 @@ fn split_entries<'a>(run: &TargetRun<'a>, locked: &DistroPins) -> (Wants<'a>, Wa
     let moves = MovedPins::of(run, locked);
     // `--update` may name a package that is only a dependency. Each entry that needs it is resolved again.
     let touched = locked.bringing(moves.named.iter().copied());
+    let outdated = locked.builds.iter().filter(|(_, build)| own::is_outdated(run, build));
+    let outdated: BTreeSet<&str> = outdated.map(|(file, _)| file.as_str()).collect();
+    let unpinned = locked.bringing(outdated.iter().copied());
     let mut standing = Vec::new();
     let mut to_resolve = Vec::new();
     for want in &target.wants {
+        if let Some(error) = want.own.as_ref().and_then(|own| own.content().err()) {
+            run.fail(&want.spec.to_string(), want, error);
+            continue;
+        }
         let change = target.change(&run.job.lock, want);
-        let pinned = locked.entry(want, target.distro.recommends).is_some() && change.is_none();
+        let pinned = locked.entry(want, target.distro.recommends).is_some()
+            && change.is_none()
+            && !unpinned.contains(&*key(want));
         match run.job.may_pin() {
             _ if pinned && !(moves.entries.contains(&key(want)) || touched.contains(&*key(want))) => {
                 standing.push(*want)
@@ -261,8 +273,9 @@ fn split_entries<'a>(run: &TargetRun<'a>, locked: &DistroPins) -> (Wants<'a>, Wa
             _ => to_resolve.push(*want),
         }
     }
-    let stays = locked.builds.iter().filter(|(file, _)| moves.stays(file)).map(|(_, build)| build.digest);
-    (standing, to_resolve, stays.collect())
+    let stays =
+        locked.builds.iter().filter(|(file, _)| moves.stays(file) && !outdated.contains(file.as_str()));
+    (standing, to_resolve, stays.map(|(_, build)| build.digest).collect())
 }
 
 /// The URL of a build that is listed by URL. Unlike the lock's copy, it has any password and query.

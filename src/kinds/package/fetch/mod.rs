@@ -10,6 +10,7 @@ mod keys;
 mod moves;
 mod obtain;
 mod other_arches;
+mod own;
 mod resolve;
 mod sha1;
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::TargetRun;
+use super::{TargetRun, own};
 use crate::check::provenance;
 use crate::crypto::pgp::Keyring;
 use crate::fetch::mismatch;
@@ -17,6 +17,7 @@ use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault, first_of};
 use crate::net::http::fetch::Measured;
 use crate::net::http::{Fetch, Fetched, Request};
+use crate::plan::own::Own;
 use crate::store::{Artifact, BlobReader};
 use crate::util::fs::blocking;
 
@@ -26,6 +27,8 @@ pub enum BuildSource<'a> {
     Held(&'a Artifact),
     /// The run only writes the lock, so nothing is asked. The size is what upstream's index states.
     Pinned(Checksum, Option<u64>),
+    /// An entry names it with `path:`. The text is its URL in the lock.
+    OnDisk(&'a Own, String),
     /// It must be fetched or probed.
     Remote(Box<RemoteBuild>),
 }
@@ -77,6 +80,18 @@ pub async fn obtain(run: &TargetRun<'_>, file: &str, order: BuildSource<'_>) -> 
                 size,
                 source: None,
                 record: None,
+            });
+        }
+        BuildSource::OnDisk(on_disk, url) => {
+            let record = describe_on_disk(run, on_disk).await?;
+            let status = crate::fetch::own::bring(run.job, on_disk).await?;
+            let size = record.size;
+            return Ok(Obtained {
+                status,
+                digest: on_disk.digest(),
+                size,
+                source: Some(url),
+                record: Some(record),
             });
         }
         BuildSource::Remote(remote) => remote,
@@ -189,9 +204,19 @@ fn read(
     let record = format.describe(package, digest, size).map_err(Fault::unusable)?;
     if !format.suits(&record, arch) {
         return Err(Fault::said(Cause::WrongArch, format!("it is built for {}, not {arch}", record.arch))
-            .hint("use ${arch} or ${machine} in its URL, or say with `arch:` where it is meant"));
+            .hint("use ${arch} or ${machine} in its URL or path, or say with `arch:` where it is meant"));
     }
     Ok(record)
+}
+
+/// The record of a package that an entry names with `path:`.
+async fn describe_on_disk(run: &TargetRun<'_>, on_disk: &Own) -> Result<Record, Failure> {
+    let format = run.target.format;
+    let arch = run.target.arch;
+    let content = on_disk.content()?.clone();
+    let package = on_disk.open()?;
+    let record = blocking(move || Ok(read(format, arch, package, content.digest, content.size))).await?;
+    record.map_err(|fault| Failure::of(on_disk.path.display(), fault))
 }
 
 /// The record of a package that is listed by URL, which only the package itself can give.
@@ -200,6 +225,9 @@ pub async fn describe(
     url: &HttpUrl,
     checksum: Option<Checksum>,
 ) -> Result<Record, Failure> {
+    if let Some(on_disk) = own::listed(run, &url.name()) {
+        return describe_on_disk(run, on_disk).await;
+    }
     // The store's copy will do only if it came from this very URL. Otherwise a wrong URL would go unnoticed
     // for as long as the store has the bytes.
     let held = checksum.and_then(|checksum| run.stored_record(&checksum));
