@@ -97,7 +97,8 @@ impl Wanted for File {
                     .hint("rename one of the files"));
                 }
                 kept.trusted_root = kept.trusted_root.take().or(other.trusted_root);
-                if kept.checksum.is_none() && kept.checksum_url.is_none() {
+                // A stated checksum comes before a `checksum_url`, whichever entry is listed first.
+                if kept.checksum.is_none() && (other.checksum.is_some() || kept.checksum_url.is_none()) {
                     kept.checksum_url = other.checksum_url;
                     kept.checksum_of = other.checksum_of;
                 }
