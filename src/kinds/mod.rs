@@ -14,7 +14,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 
 use crate::check::compare::Homes;
-use crate::check::finding::{Finding, Subject};
+use crate::check::finding::{Finding, Problem, Subject};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -134,6 +134,15 @@ pub trait ArtifactKind: Sync {
     /// stands for, and return true: [`ArtifactKind::answer`] then checks those entries. After false,
     /// the store must hold that very record.
     fn add_entries_for(&self, record: &Artifact, origin: &Origin, plan: &mut Plan) -> bool;
+
+    /// Checks what a client fetches along with a record that a bundle needs, such as a Git ref's submodules.
+    /// `held` is the store's record that answers for `needed`. Returns the other records that this relies on.
+    fn parts_needed<'a>(
+        &self,
+        view: &'a View,
+        needed: &Artifact,
+        held: &'a Artifact,
+    ) -> Result<Vec<&'a Artifact>, Problem>;
 
     /// Names the set of records among which a client chooses by version, such as one chart's versions.
     /// `None` if a client asks for exactly this record, so that no other can take its place.

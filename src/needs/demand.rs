@@ -63,9 +63,9 @@ impl Demand {
     pub fn answer_records(&self, view: &View, report: &mut Report) {
         for (record, has_entries) in self.records.iter().zip(&self.has_entries) {
             let noun = kinds::of(record.kind).words().noun;
-            let answer = (!has_entries).then(|| answering_record(view, record));
-            if let Some(Ok(held)) = answer {
-                report.uses(view, [held]);
+            let answer = (!has_entries).then(|| answering_records(view, record));
+            if let Some(Ok(held)) = &answer {
+                report.uses(view, held.iter().copied());
             }
             for &arch in self.needs.plan.arches.iter().filter(|arch| record.suits(**arch)) {
                 if kinds::rules(record.kind).is_listed {
@@ -110,6 +110,14 @@ impl Demand {
         kept.extend(view.artifacts.iter().filter(is_meant));
         kept
     }
+}
+
+/// The record that answers for a needed record, and those that a client fetches along with it.
+fn answering_records<'a>(view: &'a View, needed: &Artifact) -> Result<Vec<&'a Artifact>, Problem> {
+    let held = answering_record(view, needed)?;
+    let mut records = kinds::of(needed.kind).parts_needed(view, needed, held)?;
+    records.push(held);
+    Ok(records)
 }
 
 /// The record that answers under a needed record's names with its content.

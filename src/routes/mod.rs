@@ -181,6 +181,8 @@ pub struct Asked<'a> {
     pub path: &'a str,
     pub query: Option<&'a str>,
     pub peer: std::net::IpAddr,
+    /// `scheme://host[:port]`, as the client has reached the server.
+    pub origin: &'a str,
     /// The `Accept` header, or nothing.
     pub accept: &'a str,
     /// The body of a POST that only reads; see [`Routes::is_query`].

@@ -83,6 +83,9 @@ pub const TAG_DELETED: Key<()> = Key::new("tag_deleted");
 /// Upstream gave this content only to a client that had a login or a token. A server that listens beyond
 /// loopback gives it to a client with no password only under `--anonymous-read`.
 pub const NEEDS_LOGIN: Key<()> = Key::new("needs_login");
+/// Upstream gave some blobs of the record's keeper only to a login. The record has [`NEEDS_LOGIN`] then,
+/// whatever its own source does.
+pub const KEPT_NEEDS_LOGIN: Key<()> = Key::new("kept_needs_login");
 /// Why a record has [`NEEDS_LOGIN`] or not. It is absent if there was no login or token for the record's source.
 pub const WITHOUT_LOGIN: Key<WithoutLogin> = Key::new("without_login");
 
@@ -331,8 +334,8 @@ impl Artifact {
     pub fn note_without_login(&mut self, answer: WithoutLogin) {
         self.meta.set(&WITHOUT_LOGIN, answer);
         match answer {
-            WithoutLogin::Given => self.meta.remove(&NEEDS_LOGIN),
-            WithoutLogin::Unknown | WithoutLogin::Refused => self.meta.mark(&NEEDS_LOGIN),
+            WithoutLogin::Given if !self.meta.has(&KEPT_NEEDS_LOGIN) => self.meta.remove(&NEEDS_LOGIN),
+            _ => self.meta.mark(&NEEDS_LOGIN),
         }
     }
 

@@ -57,8 +57,8 @@ use backend::{Backend, INDEX, JOURNAL, blob_name};
 pub use amendment::Amendment;
 pub use arriving::{Arriving, Follower};
 pub use artifact::{
-    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, Kind, LAYOUT_PATH, NEEDS_LOGIN,
-    PART_OF_INDEX, SOURCES, Slot, TAG_DELETED, WITHOUT_LOGIN, WithoutLogin,
+    ALSO_PUSHED, ANSWERS_BARE, Artifact, CODE_IS_FOR, KEEPS_DIGEST, KEPT_NEEDS_LOGIN, Kind, LAYOUT_PATH,
+    NEEDS_LOGIN, PART_OF_INDEX, SOURCES, Slot, TAG_DELETED, WITHOUT_LOGIN, WithoutLogin,
 };
 use artifact::{Namespace, Role};
 pub use blob::{BlobReader, Version};

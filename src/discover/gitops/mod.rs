@@ -64,7 +64,7 @@ pub use home::Home;
 pub use outcome::{Cause, Declared, Followed, Need, Problem, Rendered, Renders, Step};
 pub use release::{Release, Values};
 pub use roots::{Root, Roots};
-pub use source::{Source, SourceType};
+pub use source::{Source, SourceType, as_https};
 pub use tree::Tree;
 pub use verification::{ROOT_SECRET, SignerPatterns, Verification, VerifyMethod};
 

@@ -1,13 +1,14 @@
 //! The facts that `node-config` builds its files from: the server's address, CA and login, and what the store
 //! holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use base64::Engine;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::crypto::tls::{Authority, Certificate};
+use crate::kinds::git::parts::urls::rewrites;
 use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
 use crate::model::url::HttpUrl;
 use crate::store::{Artifact, Kind, Store};
@@ -84,6 +85,14 @@ impl<'a> Site<'a> {
         names
             .filter_map(|(name, image)| Some((name.parse::<Reference>().ok()?, image)))
             .filter(|(name, _)| name.registry != LOCAL)
+    }
+
+    /// For each start of a URL that stored repositories name for a submodule or an LFS server: the server's URL
+    /// that Git must use in its place.
+    pub(super) fn git_rewrites(&self) -> BTreeMap<String, String> {
+        let is_foreign = |(start, _): &(String, String)| !start.starts_with(&format!("{}/", self.url));
+        let foreign = rewrites(&self.artifacts).into_iter().filter(is_foreign);
+        foreign.map(|(start, path)| (start, format!("{}/git/{path}", self.url))).collect()
     }
 
     /// The upstream registries of the stored images, which nodes must be redirected from.

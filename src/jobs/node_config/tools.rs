@@ -6,6 +6,7 @@
 use serde_json::json;
 
 use super::{Setup, Site, quoted, runtimes};
+use crate::model::url::HttpUrl;
 use crate::routes::description::{CURL_CONFIG, GIT_CONFIG, HELM_CA};
 
 const CA: &str = "/etc/stowage/ca.crt";
@@ -70,15 +71,20 @@ pub fn curl(site: &Site, setup: &mut Setup) {
     setup.trust(CA, site.ca.as_ref());
 }
 
-/// Adds a file for Git's configuration to include. Its settings apply only to the server's URLs.
+/// Adds a file for Git's configuration to include. The CA and the login apply only to the server's URLs.
+/// Submodules and LFS servers that are named by an absolute URL are fetched from the server too.
 pub fn git(site: &Site, setup: &mut Setup) {
     let ca = site.ca.iter().map(|_| format!("sslCAInfo = {CA}\n"));
     let login = site.basic().map(|basic| format!("extraHeader = \"Authorization: Basic {basic}\"\n"));
-    setup.config(
-        GIT_CONFIG,
-        &format!("[http \"{}/\"]\n{}", site.url, String::from_iter(ca.chain(login))),
-        site.basic().is_some(),
-    );
+    let mut text = format!("[http \"{}/\"]\n{}", site.url, String::from_iter(ca.chain(login)));
+    let mut is_secret = site.basic().is_some();
+    for (start, mirror) in site.git_rewrites() {
+        is_secret |= start.parse::<HttpUrl>().is_ok_and(|url| url.expose().password().is_some());
+        text += &format!("[url \"{mirror}\"]\ninsteadOf = \"{start}\"\n");
+        // The server takes no pushes, so they go where they did.
+        text += &format!("[url \"{start}\"]\npushInsteadOf = \"{start}\"\n");
+    }
+    setup.config(GIT_CONFIG, &text, is_secret);
     setup.trust(CA, site.ca.as_ref());
     setup.notes.push(format!(
         "for every clone to use it, run `git config --system --add include.path {GIT_CONFIG}`"

@@ -111,8 +111,9 @@ fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> 
     let artifacts = &snapshot.artifacts;
     let answers = |path: &str| {
         let audience = if snapshot.is_whole() { "" } else { caller.audience() };
-        app.ask(snapshot, &Asked { path, audience, query: None, accept: "", body: &[], peer: [0; 4].into() })
-            .is_ok()
+        let peer = [0; 4].into();
+        let asked = Asked { path, audience, origin: "", query: None, accept: "", body: &[], peer };
+        app.ask(snapshot, &asked).is_ok()
     };
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
         names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))

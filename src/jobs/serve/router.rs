@@ -106,8 +106,11 @@ fn render_metrics(app: &App, snapshot: &Snapshot, _: &Parts, _: &str) -> Answer 
 }
 
 fn ask_kind(app: &App, snapshot: &Snapshot, request: &Parts, path: &str) -> Answer {
+    let scheme = urls::scheme(request, app.tls.is_some());
+    let origin = format!("{scheme}://{}", urls::host(request).unwrap_or_default());
     let asked = Asked {
         path,
+        origin: &origin,
         query: request.uri.query(),
         peer: urls::peer(request),
         accept: respond::header(&request.headers, &header::ACCEPT).unwrap_or_default(),

@@ -30,7 +30,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
-use crate::check::finding::Subject;
+use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
 use crate::check::provenance;
 use crate::check::remote::Registry;
@@ -210,6 +210,15 @@ impl ArtifactKind for Charts {
 
     fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
         false
+    }
+
+    fn parts_needed<'a>(
+        &self,
+        _: &'a View,
+        _: &Artifact,
+        _: &'a Artifact,
+    ) -> Result<Vec<&'a Artifact>, Problem> {
+        Ok(Vec::new())
     }
 
     fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str> {

@@ -92,7 +92,11 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         let repository =
             all.0.get(&record::path(&want.repo())).ok_or_else(|| not_stored("not in the store"))?;
         let found = choose(&repository.refs, want, pin, Reason::NotStored)?;
-        report.uses(view, records(view, want, &found)?);
+        let records = records(view, want, &found)?;
+        report.uses(view, records.iter().copied());
+        if let Some(record) = records.last() {
+            report.uses(view, super::parts::check::whole(view, record, want.left_out)?);
+        }
         Ok(())
     });
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::answer::{choose, standing, subject};
 use super::entry::GitRef;
+use super::parts::ask::PartsCheck;
 use super::record;
 use super::remote::Remote;
 use crate::check::finding::Reason;
@@ -24,6 +25,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
     }
     let remotes = Memo::default();
     let probes = Memo::default();
+    let parts = PartsCheck::new(registry);
     let ask = async |want: &Want<GitRef>| {
         let pin = standing(&needs.lock, want)?;
         let url = registry.url.child(&format!("git/{}", record::path(&want.repo())));
@@ -32,6 +34,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
         let remote = remotes.once(want.repo(), connect).await.map_err(problem)?;
         let found = choose(&remote.refs, want, pin, Reason::NotServed)?;
         probes.once(want.label(), remote.probe(found.tip())).await.map_err(problem)?;
+        parts.check(want, found.commit).await?;
         Ok(None)
     };
     registry.each(&needs.plan.git, report, subject, ask).await;

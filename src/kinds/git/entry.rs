@@ -25,6 +25,18 @@ pub struct GitRef {
     pub alternates: Vec<HttpUrl>,
     /// Set if an entry for the repository has a `path:`, which is then its only source.
     pub checkout: Option<Checkout>,
+    pub left_out: LeftOut,
+}
+
+/// What an entry leaves out on purpose, of all that a checkout fetches besides the repository itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LeftOut {
+    pub submodules: bool,
+    pub lfs: bool,
+}
+
+impl LeftOut {
+    pub const ALL: Self = Self { submodules: true, lfs: true };
 }
 
 impl GitRef {
@@ -39,7 +51,13 @@ impl GitRef {
         if asked.is_empty() || asked.contains(char::is_control) {
             return Err(Error::invalid("a ref is one line of text, such as `main` or `v1.2.0`"));
         }
-        Ok(Self { url, asked: asked.to_owned(), alternates: Vec::new(), checkout: None })
+        Ok(Self {
+            url,
+            asked: asked.to_owned(),
+            alternates: Vec::new(),
+            checkout: None,
+            left_out: LeftOut::default(),
+        })
     }
 
     /// The repository's name, which is the same with and without `.git`.
@@ -72,6 +90,10 @@ impl Wanted for GitRef {
                     Ok(Self {
                         alternates: scope.each(&entry.alternates, |text| scope.parse(text))?,
                         checkout: read_checkout(scope, entry)?,
+                        left_out: LeftOut {
+                            submodules: entry.submodules == Some(false),
+                            lfs: entry.lfs == Some(false),
+                        },
                         ..Self::new(&scope.text(&entry.url)?, &scope.text(asked)?)?
                     })
                 })?;
@@ -84,6 +106,8 @@ impl Wanted for GitRef {
         share_checkouts(wants)?;
         merge(wants, Self::label, |kept, other| {
             extend_new(&mut kept.alternates, other.alternates);
+            kept.left_out.submodules &= other.left_out.submodules;
+            kept.left_out.lfs &= other.left_out.lfs;
             Ok(())
         })
     }

@@ -14,6 +14,7 @@ mod lines;
 mod objects;
 pub mod own;
 mod pack;
+pub mod parts;
 mod pin;
 pub mod record;
 mod recorder;
@@ -32,7 +33,7 @@ use percent_encoding::utf8_percent_encode;
 
 use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
-use crate::check::finding::Subject;
+use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -167,11 +168,22 @@ impl ArtifactKind for Git {
                 false => names.contains(&record.name) || unpinned.contains(&held.repo),
             })
         };
-        view.artifacts.iter().filter(stays).collect()
+        let mut kept = Vec::from_iter(view.artifacts.iter().filter(stays));
+        kept.extend(parts::check::stored_submodules(view, &needs.plan.git, &kept));
+        kept
     }
 
     fn add_entries_for(&self, _: &Artifact, _: &Origin, _: &mut Plan) -> bool {
         false
+    }
+
+    fn parts_needed<'a>(
+        &self,
+        view: &'a View,
+        needed: &Artifact,
+        held: &'a Artifact,
+    ) -> Result<Vec<&'a Artifact>, Problem> {
+        parts::check::imported(view, needed, held)
     }
 
     fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {

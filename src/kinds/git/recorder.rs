@@ -13,8 +13,9 @@ use futures_util::future::LocalBoxFuture;
 use gix_hash::ObjectId;
 use serde_json::json;
 
-use super::entry::GitRef;
+use super::entry::{GitRef, LeftOut};
 use super::objects::Objects;
+use super::parts::note::Note;
 use super::record::{self, Repositories};
 use super::refs::{HEAD, Ref, Refs, SERVICE};
 use super::remote::Remote;
@@ -166,6 +167,15 @@ impl RequestedRepository {
         Repositories::of(view).0.get(&self.path).is_some_and(|held| held.needs_login(view))
     }
 
+    /// Whether any of its refs in the store, as that is now, has submodules.
+    async fn has_submodules(&self, session: &dyn Session) -> bool {
+        let Ok(known) = session.known().await else { return true };
+        let repositories = Repositories::of(&known.view);
+        let positions = repositories.0.get(&self.path).into_iter().flat_map(|held| held.records.values());
+        let mut notes = positions.filter_map(|position| Note::of(&known.view.artifacts[*position]));
+        notes.any(|note| !note.submodules.is_empty())
+    }
+
     fn pin(&self, want: &GitRef) -> Option<&Ref> {
         answer::standing(&self.known.needs.lock, want).ok().flatten()
     }
@@ -220,8 +230,15 @@ impl RequestedRepository {
                 .filter(|(want, pin)| record::served_as(&want.asked, pin).any(|own| own == name));
             let mut found = Vec::from_iter(serving.map(|(want, _)| (*want).clone()));
             if found.is_empty() {
-                let item =
-                    GitRef { url: self.url.clone(), asked: word, alternates: Vec::new(), checkout: None };
+                // A client that wants the submodules asks for them itself, and so only where the guard lets it.
+                let left_out = LeftOut { submodules: true, lfs: false };
+                let item = GitRef {
+                    url: self.url.clone(),
+                    asked: word,
+                    alternates: Vec::new(),
+                    checkout: None,
+                    left_out,
+                };
                 found = wants(&item, plan.arches.iter().copied());
                 new.push((answer::records(&self.known.view, &item, &meant).is_ok(), item));
             }
@@ -232,8 +249,13 @@ impl RequestedRepository {
         let had = outcomes.iter().filter(|outcome| outcome.status != Status::Failed);
         let had = HashSet::<&String>::from_iter(had.map(|outcome| &outcome.name));
         new.retain(|(is_held, item)| *is_held || had.contains(&item.label()));
+        let has_submodules = !new.is_empty() && self.has_submodules(session).await;
         let entries = new.iter().map(|(_, item)| {
-            NewEntry::new("git", json!({"url": item.url.to_string(), "refs": [item.asked]}))
+            let mut entry = json!({"url": item.url.to_string(), "refs": [item.asked]});
+            if has_submodules {
+                entry["submodules"] = false.into();
+            }
+            NewEntry::new("git", entry)
         });
         session.add(entries.collect()).await?;
         if new.is_empty() && !outcomes.is_empty() { any_had(&outcomes) } else { Ok(()) }

@@ -73,7 +73,7 @@ pub struct Ref {
 
 impl Ref {
     /// The branch that serves a commit that is listed by itself.
-    fn of_commit(commit: Id) -> Self {
+    pub fn of_commit(commit: Id) -> Self {
         Self { name: format!("{COMMITS}{commit}"), commit, tag: None }
     }
 

@@ -30,10 +30,13 @@ impl Routes for GitRoutes {
     }
 
     fn is_query(&self, path: &str) -> bool {
-        path.rsplit('/').next() == Some(SERVICE)
+        path.rsplit('/').next() == Some(SERVICE) || super::parts::routes::is_batch(path)
     }
 
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
+        if let Some(answer) = super::parts::routes::answer(view, asked) {
+            return answer;
+        }
         let (named, rest) = split(asked.path);
         let listing = Some(rest).filter(|rest| *rest == LISTING);
         let path = requested_file_path(named, None).0;

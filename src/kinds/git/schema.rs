@@ -15,6 +15,10 @@ keys! {
         refs: Vec<At<String>>,
         /// Other URLs to try in order.
         alternates: Vec<At<String>>,
+        /// `false` leaves its submodules out, on purpose.
+        submodules: Option<bool>,
+        /// `false` leaves its Git LFS objects out, and those of its submodules, on purpose.
+        lfs: Option<bool>,
         /// Only for these architectures, on purpose.
         arch: Vec<At<String>>,
     }

@@ -37,7 +37,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
-use crate::check::finding::Subject;
+use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -227,6 +227,15 @@ impl ArtifactKind for Images {
             needed::add(record, origin, plan);
         }
         is_image
+    }
+
+    fn parts_needed<'a>(
+        &self,
+        _: &'a View,
+        _: &Artifact,
+        _: &'a Artifact,
+    ) -> Result<Vec<&'a Artifact>, Problem> {
+        Ok(Vec::new())
     }
 
     fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {

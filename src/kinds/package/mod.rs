@@ -35,7 +35,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{ArtifactKind, Explainer, Explanation, RecordRules};
 use crate::check::compare::Homes;
-use crate::check::finding::Subject;
+use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -176,6 +176,15 @@ impl ArtifactKind for Packages {
     }
 
     /// A package manager chooses among all the packages of a distro.
+    fn parts_needed<'a>(
+        &self,
+        _: &'a View,
+        _: &Artifact,
+        _: &'a Artifact,
+    ) -> Result<Vec<&'a Artifact>, Problem> {
+        Ok(Vec::new())
+    }
+
     fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str> {
         Format::of(record.kind).and(record.distro())
     }

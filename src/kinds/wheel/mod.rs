@@ -22,7 +22,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{ArtifactKind, Explainer, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
-use crate::check::finding::Subject;
+use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -142,6 +142,15 @@ impl ArtifactKind for Wheels {
     }
 
     /// pip chooses among all the wheels of the one index.
+    fn parts_needed<'a>(
+        &self,
+        _: &'a View,
+        _: &Artifact,
+        _: &'a Artifact,
+    ) -> Result<Vec<&'a Artifact>, Problem> {
+        Ok(Vec::new())
+    }
+
     fn version_group<'a>(&self, _: &'a Artifact) -> Option<&'a str> {
         Some("")
     }

@@ -15,7 +15,7 @@ use crate::check::finding::Subject;
 use crate::discover::gitops::{Declared, Followed, Need, Source, SourceType, Step};
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::file::entry::File;
-use crate::kinds::git::entry::GitRef;
+use crate::kinds::git::entry::{GitRef, LeftOut};
 use crate::kinds::image::entry::Image;
 use crate::kinds::image::pin::tags_key;
 use crate::kinds::image::schema::Tags;
@@ -95,7 +95,9 @@ impl SourceWant {
             SourceType::Git => {
                 // The alternates are the repository's, whichever of its refs the lists name.
                 let asked = version.clone().unwrap_or_default();
-                let mut want = want(GitRef::new(url, &asked)?, &plan.git, GitRef::repo, like);
+                // By default no deployer fetches LFS objects. One that fetches submodules is a finding.
+                let item = GitRef { left_out: LeftOut::ALL, ..GitRef::new(url, &asked)? };
+                let mut want = want(item, &plan.git, GitRef::repo, like);
                 want.item.asked = asked;
                 Self::Git(want)
             }

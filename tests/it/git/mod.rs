@@ -1,5 +1,7 @@
 //! Git repositories: fetched, pinned, carried and served.
 
+mod parts;
+
 use crate::support::*;
 
 const LOCK: &str = "requirements/stowage.lock";

@@ -97,7 +97,7 @@ impl State {
         id
     }
 
-    /// A content that starts with `-> ` makes a link.
+    /// A content that starts with `-> ` makes a link, and one that starts with `@ ` a submodule at that commit.
     fn tree(&mut self, files: &[(&str, &[u8])], closure: &mut BTreeSet<String>) -> String {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for (path, content) in files {
@@ -108,6 +108,7 @@ impl State {
         for (name, below) in by_name {
             let (mode, id) = match below[..] {
                 [("", [b'-', b'>', b' ', target @ ..])] => ("120000", self.add(3, target, closure)),
+                [("", [b'@', b' ', commit @ ..])] => ("160000", String::from_utf8_lossy(commit).into_owned()),
                 [("", content)] => ("100644", self.add(3, content, closure)),
                 _ => ("40000", self.tree(&below, closure)),
             };
@@ -192,6 +193,7 @@ impl Server {
                 let id = hex::encode(&rest[end + 1..end + 21]);
                 match name.split_once(' ')? {
                     ("40000", name) => trees.push((format!("{folder}{name}/"), id)),
+                    ("160000", _) => {}
                     (_, name) => drop(files.insert(format!("{folder}{name}"), objects[&id].1.clone())),
                 }
                 rest = &rest[end + 21..];

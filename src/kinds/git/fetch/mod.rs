@@ -5,6 +5,8 @@
 //! on one architecture, and an *alternate* is another URL of the repository. The work is done one repository
 //! at a time, so that its refs can share one pack. `receive` fetches and verifies that pack.
 
+mod lfs;
+mod parts;
 mod receive;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +27,7 @@ use crate::net::failure::{Cause, Failure, Fault, first, first_of};
 use crate::plan::want::Want;
 use crate::store::{Artifact, Kind};
 use crate::util::sync::Memo;
+use parts::Brought;
 
 /// Handles all listed refs.
 pub async fn run(job: &Job, wants: &[Want<GitRef>]) {
@@ -46,6 +49,7 @@ struct RepositoryFetch<'a> {
 }
 
 /// One listed ref, and the pin that was chosen for it.
+#[derive(Clone)]
 struct PinnedRef<'a> {
     /// The ref, once for each architecture that lists it.
     wants: &'a [Want<GitRef>],
@@ -60,14 +64,18 @@ impl<'a> RepositoryFetch<'a> {
         let job = self.job;
         let mut lacking = Vec::new();
         let mut records = BTreeMap::new();
-        for chosen in self.choose(wants).await {
+        let mut brought = Vec::new();
+        let all_chosen = self.choose(wants).await;
+        for chosen in &all_chosen {
             match (answer::records(&job.view, &chosen.wants[0], &chosen.pin), job.options.mode) {
-                (Ok(held), _) => {
-                    self.succeed(&chosen, Status::Present, held.into_iter().cloned().collect(), &mut records)
-                }
-                (_, Mode::Fetch) => lacking.push(chosen),
-                (_, mode) => match self.probe(&chosen, mode).await {
-                    Ok(()) => self.succeed(&chosen, Status::Resolved, Vec::new(), &mut records),
+                (Ok(held), _) => brought.push(Brought {
+                    chosen,
+                    status: Status::Present,
+                    records: held.into_iter().cloned().collect(),
+                }),
+                (_, Mode::Fetch) => lacking.push(chosen.clone()),
+                (_, mode) => match self.probe(chosen, mode).await {
+                    Ok(()) => self.succeed(chosen, Status::Resolved, Vec::new(), &mut records),
                     Err(failure) => self.fail(chosen.wants, &failure),
                 },
             }
@@ -79,13 +87,14 @@ impl<'a> RepositoryFetch<'a> {
             match self.receive(batch).await {
                 Ok(made) => {
                     for (chosen, made) in batch.iter().zip(made) {
-                        self.succeed(chosen, Status::Fetched, made, &mut records);
+                        brought.push(Brought { chosen, status: Status::Fetched, records: made });
                     }
                 }
                 Err(failure) if batch.len() == 1 => self.fail(batch[0].wants, &failure),
                 Err(_) => batches.extend(batch.chunks(1)),
             }
         }
+        self.bring_parts(brought, &mut records).await;
         self.describe_sources(&wants[0], &mut records);
         job.keep(records.into_values());
     }

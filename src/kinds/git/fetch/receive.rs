@@ -11,7 +11,7 @@ use std::sync::Arc;
 use gix_hash::ObjectId;
 
 use super::{PinnedRef, RepositoryFetch, hint_at_rewrite};
-use crate::kinds::git::objects::{Ids, Objects, Reader};
+use crate::kinds::git::objects::{Ids, Objects};
 use crate::kinds::git::pack::Pack;
 use crate::kinds::git::record::{self, Held, Repositories};
 use crate::kinds::git::refs::Ref;
@@ -26,8 +26,6 @@ use crate::util::fs::blocking;
 struct VerifiedPacks {
     /// The packs that the refs need, each followed by its index.
     layers: Vec<Descriptor>,
-    /// What the refs' commits use that lives on other servers: submodules, or Git LFS.
-    elsewhere: BTreeSet<&'static str>,
 }
 
 impl RepositoryFetch<'_> {
@@ -60,9 +58,6 @@ impl RepositoryFetch<'_> {
                     .map(|(position, whole)| (Some(sources[position].to_string()), whole))?
             }
         };
-        for what in whole.elsewhere {
-            job.warn(&want.label(), format!("{repo} uses {what}, which this entry does not bring"));
-        }
         let records = |chosen: &PinnedRef<'_>| {
             let new_record = |name| record::new(&job.view.store, &repo, name, &chosen.pin, &whole.layers);
             let made = record::served_as(&chosen.wants[0].asked, &chosen.pin).map(new_record);
@@ -102,7 +97,6 @@ impl RepositoryFetch<'_> {
 fn verify_complete(objects: &Objects, refs: &[Ref]) -> Result<VerifiedPacks> {
     let mut reader = objects.reader();
     let mut found = Ids::new();
-    let mut elsewhere = BTreeSet::new();
     for target in refs {
         if reader.peel(target.tip(), &mut found)? != target.commit.0 {
             return Err(Error::failed(format!(
@@ -110,7 +104,6 @@ fn verify_complete(objects: &Objects, refs: &[Ref]) -> Result<VerifiedPacks> {
                 target.name, target.commit
             )));
         }
-        elsewhere.extend(external_parts(&mut reader, target.commit.0)?);
     }
     for commit in reader.history(&Vec::from_iter(refs.iter().map(|target| target.commit.0)), |_| false)? {
         found.insert(commit.id);
@@ -119,22 +112,5 @@ fn verify_complete(objects: &Objects, refs: &[Ref]) -> Result<VerifiedPacks> {
     let used = found.iter().map(|id| Ok(objects.place(id)?.0)).collect::<Result<BTreeSet<usize>>>()?;
     Ok(VerifiedPacks {
         layers: used.into_iter().flat_map(|position| objects.0[position].layers.clone()).collect(),
-        elsewhere,
     })
-}
-
-/// Which of submodules and Git LFS a commit uses, judging by the files in its top folder.
-fn external_parts(reader: &mut Reader<'_>, commit: ObjectId) -> Result<Vec<&'static str>> {
-    let tree = reader.commit(commit, 1)?.tree;
-    let mut found = Vec::new();
-    for (_, name, id) in reader.tree(&tree)? {
-        match &name[..] {
-            b".gitmodules" => found.push("submodules"),
-            b".gitattributes" if String::from_utf8_lossy(reader.read(&id)?.1).contains("filter=lfs") => {
-                found.push("Git LFS")
-            }
-            _ => {}
-        }
-    }
-    Ok(found)
 }
