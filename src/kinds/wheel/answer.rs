@@ -1,22 +1,27 @@
 //! The wheels' part of `preflight --store`: which file pip gets from a store, and whether that file has the
-//! hash that the Python lock (`pylock.toml`) states.
+//! hash that the Python lock (`pylock.toml`) states and can be installed.
 
 use std::collections::BTreeMap;
+use std::io::BufReader;
 use std::sync::Arc;
 
-use super::entry::{File, Wheel};
+use super::dependencies;
+use super::entry::{File, GapCause, Wheel};
 use super::installs::Listed;
+use super::metadata::Metadata;
 use crate::check::finding::{Problem, Reason};
 use crate::check::programs;
 use crate::check::report::Report;
 use crate::check::stored::{self, differs, judge, not_stored};
 use crate::plan::want::Want;
 use crate::store::{Artifact, Key, Kind, View};
+use crate::util::sync;
 
 /// The normalized name of a file's project. This and the following are keys of a record's `meta`.
 pub const PROJECT: Key<String> = Key::new("name");
 pub const VERSION: Key<String> = Key::new("version");
 pub const REQUIRES_PYTHON: Key<String> = Key::new("python");
+pub const UPLOAD_TIME: Key<String> = Key::new("uploaded");
 
 /// For each project's name, the positions of its records in the view.
 pub struct Projects(pub BTreeMap<String, Vec<usize>>);
@@ -52,29 +57,46 @@ pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report
         let held = find(view, file)?;
         report.uses(view, [held]);
         stored::whole(&view.store, &held.root)?;
-        listed.check_metadata(want, file, &view.store, report);
         let served = projects.0.get(&file.project).into_iter().flatten();
-        report.warnings.extend(listed.newer(want, file, served.map(|at| &*view.artifacts[*at].name)));
+        report.warnings.extend(listed.newer(want, file, served.map(|at| &*view.artifacts[*at].name))?);
         if deep && file.has_code() {
             judge(programs::archive(&view.store, &held.digest(), want.arch), &want.subject(), report)?;
         }
         Ok(())
     });
+    let mut files = Vec::from_iter(wants.iter().filter_map(Want::file));
+    files.dedup_by(|later, kept| later.name == kept.name);
+    // A file that is missing or damaged was reported above.
+    let read = sync::map(&files, sync::cores().min(16), |file| {
+        find(view, file).ok()?.payload.as_ref().filter(|blob| view.store.has(blob))?;
+        let content = view.store.open_blob(&file.sha256);
+        Some(content.and_then(|content| Metadata::read(file, BufReader::new(content))))
+    });
+    let read = files.into_iter().zip(read).filter_map(|(file, read)| Some((file.name.clone(), read?)));
+    dependencies::check(wants, &read.collect(), report);
 }
 
 /// Reports the packages that have no wheel for a target. A package that has only source code (an sdist) on
-/// every platform is meant to be built, and gets a warning. Any other fails.
+/// every platform is meant to be built, and gets a warning here; [`check`] looks for what builds it. Any other
+/// fails.
 pub fn gaps(wants: &[Want<Wheel>], report: &mut Report) {
     for want in wants {
         let Wheel::Gap(gap) = &want.item else { continue };
-        if gap.always {
-            report.warn(
-                &want.subject(),
-                "sdist-only",
-                format!("{}: {}; list what that needs too", gap.package, gap.why),
-            );
-        } else {
-            report.fail(&want.subject(), Reason::OtherArchOnly.because(&gap.why).hint(gap.hint));
-        }
+        let reason = match gap.cause {
+            GapCause::AlwaysBuilt => {
+                report.warn(
+                    &want.subject(),
+                    "sdist-only",
+                    format!(
+                        "{}: {}; --store and --registry check that the locks have what builds it",
+                        gap.package, gap.why
+                    ),
+                );
+                continue;
+            }
+            GapCause::BuiltHere | GapCause::NoFile => Reason::OtherArchOnly,
+            GapCause::NotMirrorable => Reason::Unresolved,
+        };
+        report.fail(&want.subject(), reason.because(&gap.why).hint(gap.hint));
     }
 }

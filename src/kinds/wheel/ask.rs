@@ -1,13 +1,16 @@
 //! The wheels' part of a preflight against a server: which file pip gets from the server's package index.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use http::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
 
+use super::dependencies::{self, ByFile};
 use super::entry::Wheel;
 use super::installs::Listed;
 use super::routes::JSON;
+use super::served;
 use crate::check::finding::{Problem, Reason};
 use crate::check::remote::{Registry, differs, problem};
 use crate::check::report::Report;
@@ -19,19 +22,19 @@ use crate::util::sync::Memo;
 const MAX_PAGE: u64 = 16 << 20;
 
 /// Checks that each file is on its project's page with the hash that the Python lock states, and that the
-/// link there works. Warns if the page has a newer file that no lock names.
+/// link there works, and that the locks have what the file needs. Reports if the page has a newer file that no lock names.
 pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut Report) {
     if registry.lacks_routes("wheel", report) {
         return;
-    }
-    if !wants.is_empty() {
-        report.not_checked("that each wheel's dependencies are in its lock (--store)");
     }
     let listed = Listed::of(wants);
     // Each project's page is read once, as JSON (PEP 691). A page that is not JSON counts as empty.
     let pages = Memo::default();
     // The empty `scope` makes the client sign in to the server as it would to a registry.
     let request = |url| Request { scope: Some(String::new()), ..Request::get(url) };
+    // A file has a want for each architecture, and its metadata is read once.
+    let readings = Memo::default();
+    let all_metadata = RefCell::new(ByFile::new());
     let ask = async |want: &Want<Wheel>| {
         // A want without a file is a package that has no wheel, which `answer::gaps` reports.
         let Some(file) = want.file() else { return Ok(None) };
@@ -52,10 +55,23 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
                 Digest::from_hex(link["hashes"]["sha256"].as_str()?).ok()?,
             ))
         });
-        match link.ok_or_else(|| Reason::NotServed.because("it is not in its project's index"))? {
-            (_, found) if found != file.sha256 => differs(&want.subject(), file.sha256, found, false),
-            (url, _) => registry.client.probe(&request(url)).await.map(|_| newer).map_err(problem),
+        let (url, found) =
+            link.ok_or_else(|| Reason::NotServed.because("it is not in its project's index"))?;
+        if found != file.sha256 {
+            return differs(&want.subject(), file.sha256, found, false);
         }
+        let request = request(url);
+        let size = registry.client.probe(&request).await.map_err(problem)?;
+        let size =
+            size.ok_or_else(|| Reason::NotServed.because("the server does not say how large it is"))?;
+        let read_metadata = async {
+            let metadata = served::metadata(registry.client, &request, file, size).await?;
+            all_metadata.borrow_mut().insert(file.name.clone(), metadata);
+            Ok::<_, Problem>(())
+        };
+        readings.once(file.name.clone(), Box::pin(read_metadata)).await?;
+        newer
     };
     registry.each(wants, report, Want::subject, ask).await;
+    dependencies::check(wants, &all_metadata.into_inner(), report);
 }

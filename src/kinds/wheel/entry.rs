@@ -1,14 +1,19 @@
-//! What an entry under `wheels:` asks for: one want for each file, and for each package that has no wheel.
+//! What an entry under `wheels:` asks for: one want for each file, and for each package that has no wheel
+//! or cannot be mirrored.
 //!
 //! An entry names a Python lock (`pylock.toml`). A wheel is a package that is ready to install, and an sdist
 //! is its source code, which a node must build. A target is an architecture with a version of Python.
 
-use super::pylock::{self, LockedPackage, Pylock};
+use std::path::Path;
+use std::sync::Arc;
+
+use pep440_rs::Version;
+
+use super::pylock::{self, FileSource, LockedFile, LockedPackage, Pylock};
 use super::schema;
 use super::target::PythonTarget;
 use crate::check::finding::Subject;
 use crate::model::digest::Digest;
-use crate::model::url::HttpUrl;
 use crate::plan::forms::Entry;
 use crate::plan::scope::{Place, Scope, Wanted};
 use crate::plan::want::{Location, Owners, Want, agree, merge};
@@ -18,6 +23,9 @@ use crate::util::wording::excerpt;
 
 pub const RELOCK: &str =
     "lock it with `uv pip compile --universal --python-version V`, where V is the oldest Python of the nodes";
+
+const BUILD_A_WHEEL: &str = "build a wheel of it with `pip wheel` and lock that file; if the nodes get it in another \
+                             way, leave it out of the lock or waive it by name";
 
 /// One thing that a Python lock leads to: a file to fetch, or a gap to report.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,30 +42,67 @@ pub struct File {
     pub project: String,
     pub version: String,
     pub requires_python: Option<String>,
-    pub url: HttpUrl,
+    pub source: FileSource,
     pub sha256: Digest,
     pub size: Option<u64>,
-    /// Where it will be installed.
-    pub targets: Vec<PythonTarget>,
+    pub upload_time: Option<String>,
+    pub listings: Vec<Listing>,
 }
 
-/// A package that has no wheel for a target, or a whole lock that leaves the target out.
+/// A Python lock that has a file, and where that lock will be installed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    /// The lock's path.
+    pub lock: Arc<str>,
+    pub target: PythonTarget,
+}
+
+/// A package that has no wheel for a target or cannot be mirrored, or a whole lock that leaves the target out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
     /// `name==version`
     pub package: String,
     pub why: String,
-    pub has_sdist: bool,
-    /// Set if the package has an sdist and no wheel for any platform, so that it is built wherever it is
-    /// installed.
-    pub always: bool,
+    pub cause: GapCause,
     pub hint: &'static str,
 }
 
+/// Why there is a [`Gap`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GapCause {
+    /// The package has an sdist and no wheel for any platform, so it is built wherever it is installed.
+    AlwaysBuilt,
+    /// It has wheels only for other targets, and an sdist.
+    BuiltHere,
+    /// It has files only for other targets.
+    NoFile,
+    /// It is something that an index cannot hold, such as a folder.
+    NotMirrorable,
+}
+
 impl File {
+    pub fn is_wheel(&self) -> bool {
+        self.name.ends_with(".whl")
+    }
+
+    /// The version that a client reads from the file's name.
+    pub fn named_version(&self) -> Option<Version> {
+        pylock::version_in(&self.name, &self.project)
+    }
+
+    /// `name==version`
+    pub fn package(&self) -> String {
+        package_name(&self.project, &self.version)
+    }
+
+    /// Where it will be installed.
+    pub fn targets(&self) -> impl Iterator<Item = &PythonTarget> {
+        self.listings.iter().map(|listing| &listing.target)
+    }
+
     /// Whether the file is a wheel for one platform, which may hold compiled code.
     pub fn has_code(&self) -> bool {
-        self.name.ends_with(".whl") && !self.name.ends_with("-any.whl")
+        self.is_wheel() && !self.name.ends_with("-any.whl")
     }
 }
 
@@ -117,7 +162,8 @@ impl Wanted for Wheel {
         merge(wants, key, |kept, other| {
             same(kept, &other)?;
             if let (Self::File(kept), Self::File(other)) = (kept, other) {
-                kept.targets.extend(other.targets);
+                kept.listings.extend(other.listings);
+                kept.upload_time = kept.upload_time.take().or(other.upload_time);
             }
             Ok(())
         })?;
@@ -160,47 +206,79 @@ fn read(scope: &Scope<'_>, entry: &schema::Wheels) -> Result<Vec<Wheel>> {
             wheels.push(Wheel::Gap(Gap {
                 package: origin.file.to_string(),
                 why,
-                has_sdist: false,
-                always: false,
+                cause: GapCause::NoFile,
                 hint: RELOCK,
             }));
             continue;
         }
-        for package in lock.packages.iter().filter(|package| package.directory.is_none()) {
-            let added = choose(package, &target, &mut wheels);
+        let listing = Listing { lock: origin.file.clone(), target };
+        for package in &lock.packages {
+            let added = choose(package, &listing, path.parent().unwrap_or(&path), &mut wheels);
             added.map_err(|error| error.context(excerpt(&package.name, 100)).at(origin.clone()))?;
         }
     }
     Ok(wheels)
 }
 
-/// Adds the wheels of a package that a target takes, or else its sdist.
-fn choose(package: &LockedPackage, target: &PythonTarget, wheels: &mut Vec<Wheel>) -> Result<()> {
+fn package_name(project: &str, version: &str) -> String {
+    if version.is_empty() { project.to_owned() } else { format!("{project}=={version}") }
+}
+
+/// Why an index cannot hold a package, if it cannot.
+fn unmirrorable(package: &LockedPackage, project: &str) -> Option<&'static str> {
+    let archive = package.archive.as_deref();
+    if package.vcs.is_some() {
+        Some("it is a commit of a repository, which a package index cannot serve")
+    } else if package.directory.is_some() {
+        Some("it is a local folder, which a package index cannot serve")
+    } else if archive.is_some_and(|archive| archive.subdirectory.is_some()) {
+        Some("it is a folder in an archive, which a package index cannot serve")
+    } else if archive.is_some_and(|archive| pylock::version_in(&archive.name(), project).is_none()) {
+        Some(
+            "its archive is not named for its project and version, so a client would not find it in an index",
+        )
+    } else {
+        None
+    }
+}
+
+/// Adds the wheels of a package that a target takes, or else its sdist. `folder` has the Python lock.
+fn choose(package: &LockedPackage, listing: &Listing, folder: &Path, wheels: &mut Vec<Wheel>) -> Result<()> {
+    let target = &listing.target;
     if !package.marker.as_ref().map_or(Ok(true), |marker| target.may_have(marker))? {
         return Ok(());
     }
     let project = pylock::normalize(&package.name);
     let version = package.version.clone();
-    let mut files = Vec::from_iter(package.wheels.iter().filter(|file| target.takes(&file.name())));
+    let gap =
+        |why, cause, hint| Wheel::Gap(Gap { package: package_name(&project, &version), why, cause, hint });
+    if let Some(why) = unmirrorable(package, &project) {
+        wheels.push(gap(why.to_owned(), GapCause::NotMirrorable, BUILD_A_WHEEL));
+        return Ok(());
+    }
+    let mut files: Vec<&LockedFile> = package.wheels.iter().collect();
+    let mut sdist = package.sdist.as_deref();
+    match package.archive.as_deref() {
+        Some(archive) if archive.name().ends_with(".whl") => files.push(archive),
+        archive => sdist = sdist.or(archive),
+    }
+    let has_any_wheel = !files.is_empty();
+    files.retain(|file| target.takes(&file.name()));
     if files.is_empty() {
-        files.extend(&package.sdist);
+        files.extend(sdist);
         let on = target.on();
-        let why = match package.sdist {
-            Some(_) => format!("it has no wheel{on}, and its sdist must be built"),
-            None => format!("it has no wheel{on}, and no sdist"),
-        };
-        let has_sdist = package.sdist.is_some();
-        let always = package.sdist.is_some() && package.wheels.is_empty();
-        wheels.push(Wheel::Gap(Gap {
-            package: format!("{project}=={version}").trim_end_matches('=').into(),
-            why,
-            has_sdist,
-            always,
-            hint: match has_sdist {
-                true => "if the nodes have what its build needs, waive it by name",
-                false => "lock a version that has one, or waive it by name",
-            },
-        }));
+        wheels.push(match sdist {
+            Some(_) => gap(
+                format!("it has no wheel{on}, and its sdist must be built"),
+                if has_any_wheel { GapCause::BuiltHere } else { GapCause::AlwaysBuilt },
+                "if the nodes have the compilers that its build needs, waive it by name",
+            ),
+            None => gap(
+                format!("it has no wheel{on}, and no sdist"),
+                GapCause::NoFile,
+                "lock a version that has one, or waive it by name",
+            ),
+        });
     }
     for file in files {
         let name = file.name();
@@ -215,10 +293,11 @@ fn choose(package: &LockedPackage, target: &PythonTarget, wheels: &mut Vec<Wheel
             project: project.clone(),
             version: version.clone(),
             requires_python: package.requires_python.clone(),
-            url: file.url().map_err(|error| error.context(&name))?,
+            source: file.source(folder).map_err(|error| error.context(&name))?,
             sha256: file.sha256().map_err(|error| error.context(&name))?,
             size: file.size,
-            targets: vec![target.clone()],
+            upload_time: file.upload_time(),
+            listings: vec![listing.clone()],
             name,
         }));
     }

@@ -6,13 +6,19 @@
 
 mod answer;
 mod ask;
+mod dependencies;
 pub mod entry;
 mod fetch;
 mod installs;
+mod metadata;
 mod pylock;
+mod requirement;
+mod resolve;
 mod routes;
 pub mod schema;
+mod served;
 mod target;
+mod toml;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;

@@ -1,11 +1,13 @@
-//! `/pypi/simple/`: a package index, in HTML (PEP 503) and in JSON (PEP 691).
+//! `/pypi/simple/`: a package index, in HTML (PEP 503) and in JSON (PEP 691 and 700).
+
+use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, html};
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
 
-use super::answer::{Projects, REQUIRES_PYTHON};
-use super::pylock::normalize;
+use super::answer::{Projects, REQUIRES_PYTHON, UPLOAD_TIME};
+use super::pylock::{normalize, version_in};
 use crate::routes::{Answer, Asked, Content, HTML, Missed, Refusal, Routes, SEGMENT};
 use crate::store::{Artifact, Kind, View};
 use crate::util::wording::excerpt;
@@ -42,15 +44,16 @@ impl Routes for WheelRoutes {
                 let files = files.iter().map(|at| &view.artifacts[*at]);
                 let url =
                     |file: &Artifact| format!("{up}../files/{}", utf8_percent_encode(&file.name, SEGMENT));
-                let link = |file: &Artifact| {
-                    let hashes = json!({"sha256": file.digest().hex()});
-                    let python = file.meta.text(&REQUIRES_PYTHON);
-                    json!({"filename": file.name, "url": url(file), "hashes": hashes, "requires-python": python})
-                };
+                let versions = files.clone().filter_map(|file| version_in(&file.name, &name));
+                let versions = Vec::from_iter(BTreeSet::from_iter(versions).iter().map(ToString::to_string));
                 Ok(match as_json {
-                    true => document(json!({"name": name, "files": Value::from_iter(files.map(link))})),
+                    true => {
+                        let files = Value::from_iter(files.map(|file| link(file, &url(file))));
+                        document(json!({"name": name, "versions": versions, "files": files}))
+                    }
                     false => page(html! { @for file in files {
-                        a href={ (url(file)) "#sha256=" (file.digest().hex()) } data-requires-python=[file.meta.text(&REQUIRES_PYTHON)] {
+                        a href={ (url(file)) "#sha256=" (file.digest().hex()) } data-requires-python=[file.meta.text(&REQUIRES_PYTHON)]
+                            data-upload-time=[file.meta.text(&UPLOAD_TIME)] {
                             (file.name)
                         } br;
                     } }),
@@ -66,6 +69,21 @@ impl Routes for WheelRoutes {
     }
 }
 
+/// A file's entry on its project's page in JSON.
+fn link(file: &Artifact, url: &str) -> Value {
+    let mut link = json!({
+        "filename": file.name,
+        "url": url,
+        "hashes": {"sha256": file.digest().hex()},
+        "requires-python": file.meta.text(&REQUIRES_PYTHON),
+        "size": file.payload.as_ref().map(|blob| blob.size),
+    });
+    if let Some(time) = file.meta.text(&UPLOAD_TIME) {
+        link["upload-time"] = time.into();
+    }
+    link
+}
+
 /// Whether JSON has at least the weight of any other type that the client takes.
 fn wants_json(accept: &str) -> bool {
     let weight = |choice: &str| {
@@ -78,11 +96,11 @@ fn wants_json(accept: &str) -> bool {
 }
 
 fn document(mut fields: Value) -> Content {
-    fields["meta"] = json!({"api-version": "1.0"});
+    fields["meta"] = json!({"api-version": "1.1"});
     Content::bytes(JSON, fields.to_string())
 }
 
 fn page(links: maud::Markup) -> Content {
-    let page = html! { (DOCTYPE) html { head { meta name="pypi:repository-version" content="1.0"; title { "stowage" } } body { (links) } } };
+    let page = html! { (DOCTYPE) html { head { meta name="pypi:repository-version" content="1.1"; title { "stowage" } } body { (links) } } };
     Content::bytes(HTML, page.into_string())
 }

@@ -3,9 +3,10 @@
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use pep440_rs::{Version, VersionSpecifier};
+use pep440_rs::{Operator, Version, VersionSpecifier};
 use regex::Regex;
 
+use super::pylock::normalize;
 use crate::model::platform::Arch;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
@@ -48,11 +49,13 @@ impl PythonTarget {
         self.python.as_ref().map(|python| format!(" for Python {python}")).unwrap_or_default()
     }
 
-    /// Whether an install without extras needs a dependency with this marker. If the list names no version,
-    /// the marker must hold for every minor version.
-    pub fn needs(&self, marker: &str) -> bool {
-        let holds = |minor| Self { minors: minor..=minor, ..self.clone() }.may_have(marker).unwrap_or(false);
-        !marker.contains("extra") && self.minors.clone().all(holds)
+    /// Whether a package's dependency with this marker applies when the package is asked for with `extra`, which
+    /// is empty for none. If the list names no version, the marker must hold for every minor version.
+    pub fn needs(&self, marker: &str, extra: &str) -> bool {
+        let holds = |minor| {
+            Self { minors: minor..=minor, ..self.clone() }.evaluate(marker, Some(extra)).unwrap_or(true)
+        };
+        self.minors.clone().all(holds)
     }
 
     fn versions(&self) -> impl Iterator<Item = [u32; 3]> {
@@ -61,8 +64,17 @@ impl PythonTarget {
 
     /// Whether some Python of this target meets a `requires-python`. A specifier that cannot be read is skipped.
     pub fn meets(&self, specifiers: &str) -> bool {
+        self.verdicts(specifiers).any(|meets| meets)
+    }
+
+    /// Like [`PythonTarget::meets`], but every Python of this target must meet it.
+    pub fn always_meets(&self, specifiers: &str) -> bool {
+        self.verdicts(specifiers).all(|meets| meets)
+    }
+
+    fn verdicts(&self, specifiers: &str) -> impl Iterator<Item = bool> {
         let specifiers = Vec::from_iter(specifiers.split(',').filter_map(specifier));
-        self.versions().any(|numbers| {
+        self.versions().map(move |numbers| {
             let version = Version::new(numbers.map(u64::from));
             specifiers.iter().all(|specifier| admits(specifier, &version))
         })
@@ -71,6 +83,10 @@ impl PythonTarget {
     /// Whether a marker may hold on this target. A comparison with something that is known only at install
     /// time, such as the extras, counts as true.
     pub fn may_have(&self, marker: &str) -> Result<bool> {
+        self.evaluate(marker, None)
+    }
+
+    fn evaluate(&self, marker: &str, extra: Option<&str>) -> Result<bool> {
         static WORD: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#"'[^']*'|"[^"]*"|not\s+in|[<>=!~]+|[\w.]+|\S"#).ok());
         let words =
@@ -80,7 +96,7 @@ impl PythonTarget {
             return Err(malformed());
         }
         for python in self.versions() {
-            let mut parser = MarkerParser { words: &words, arch: self.arch, python };
+            let mut parser = MarkerParser { words: &words, arch: self.arch, python, extra };
             let holds = parser.expression().filter(|_| parser.words.is_empty()).ok_or_else(malformed)?;
             // A marker that names no version has the same value for every Python.
             if holds || !marker.contains("_version") {
@@ -118,6 +134,11 @@ impl PythonTarget {
     }
 }
 
+/// Whether a marker is well formed, which does not depend on the target.
+pub fn is_marker(text: &str) -> bool {
+    PythonTarget::new(Arch::Amd64, Some("3.12.0")).and_then(|target| target.may_have(text)).is_ok()
+}
+
 /// Evaluates a marker for one version of Python while it parses it. `words` are those that are not read
 /// yet. A method returns `None` if the marker is malformed.
 ///
@@ -127,6 +148,8 @@ struct MarkerParser<'a> {
     words: &'a [&'a str],
     arch: Arch,
     python: [u32; 3],
+    /// The value of the variable `extra`, if it is known.
+    extra: Option<&'a str>,
 }
 
 impl MarkerParser<'_> {
@@ -157,7 +180,14 @@ impl MarkerParser<'_> {
             return self.expression().filter(|_| self.skip(")"));
         }
         let &[left, operator, right] = self.words.split_off(..3)? else { return None };
-        let (Some(left), Some(right)) = (self.value(left), self.value(right)) else { return Some(true) };
+        let is_about_extra = left == "extra" || right == "extra";
+        let (Some(mut left), Some(mut right)) = (self.value(left), self.value(right)) else {
+            return Some(true);
+        };
+        if is_about_extra {
+            left = normalize(&left);
+            right = normalize(&right);
+        }
         Some(match (operator, compare_versions(&left, operator, &right)) {
             (_, Some(holds)) => holds,
             ("in", _) => right.contains(&left),
@@ -173,6 +203,7 @@ impl MarkerParser<'_> {
     fn value(&self, word: &str) -> Option<String> {
         let [major, minor, patch] = self.python;
         Some(match word {
+            "extra" => self.extra?.into(),
             "os_name" | "os.name" => "posix".into(),
             "sys_platform" | "sys.platform" => "linux".into(),
             "platform_system" => "Linux".into(),
@@ -219,8 +250,14 @@ fn specifier(text: &str) -> Option<VersionSpecifier> {
     }
 }
 
-/// PEP 440 pads a version with zeros to the length of a prefix such as `3.11.4.*`, and `pep440_rs` does not.
-fn admits(specifier: &VersionSpecifier, version: &Version) -> bool {
+/// Whether a version meets a specifier (PEP 440). `pep440_rs` errs in two cases: it does not pad a version with
+/// zeros to the length of a prefix such as `3.11.4.*`, and it denies that `2.0rc1` meets `<2.0rc2`.
+pub fn admits(specifier: &VersionSpecifier, version: &Version) -> bool {
+    match specifier.operator() {
+        Operator::LessThan if specifier.any_prerelease() => return version < specifier.version(),
+        Operator::EqualStar | Operator::NotEqualStar | Operator::TildeEqual => {}
+        _ => return specifier.contains(version),
+    }
     let mut release = version.release().to_vec();
     release.resize(release.len().max(specifier.version().release().len()), 0);
     specifier.contains(&version.clone().with_release(release))

@@ -44,12 +44,15 @@ fn download_offline(sandbox: &Sandbox, flags: &str) -> Run {
     sandbox.run(&format!("download {flags} --mirrors-only --mirror *={DEAD_HOST} --retries 0"))
 }
 
+/// The wheel in `format-2.tar.gz` is a word and no zip, so no client could install it.
+const BUT_THE_WHEEL: &str = "--ignore tool-1.0-py3-none-any.whl";
+
 /// `--locked` and preflight pass, and leave the lock as it is.
 #[track_caller]
 fn assert_lock_holds(sandbox: &Sandbox) {
     let lock = sandbox.read(LOCK);
     download_offline(sandbox, "--locked").ok().says("Nothing new");
-    sandbox.run("preflight --store store").ok();
+    sandbox.run(&format!("preflight --store store {BUT_THE_WHEEL}")).ok();
     assert_eq!(sandbox.read(LOCK), lock);
 }
 
@@ -67,7 +70,7 @@ fn whole(sandbox: &Sandbox) -> [Server; 2] {
     sandbox.run("import bundle.tar --store imported").ok();
     assert_lock_holds(sandbox);
     ["store", "imported"].map(|store| {
-        for command in ["gc", "verify", "preflight"] {
+        for command in ["gc", "verify", &format!("preflight {BUT_THE_WHEEL}")] {
             sandbox.run(&format!("{command} --store {store}")).ok();
         }
         sandbox.serve(&format!("--store {store}"))

@@ -58,6 +58,15 @@ pub fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
+/// A Python wheel that has only its `METADATA`, with `lines` after the name and version.
+pub fn python_wheel(name: &str, version: &str, lines: &str) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default().last_modified_time(zip::DateTime::default());
+    zip.start_file(format!("{name}-{version}.dist-info/METADATA"), options).unwrap();
+    write!(zip, "Name: {name}\nVersion: {version}\n{lines}\n\nRequires-Dist: prose").unwrap();
+    zip.finish().unwrap().into_inner()
+}
+
 /// A chart's archive, with more files beside its `Chart.yaml`.
 pub fn chart(name: &str, version: &str, more: &[(&str, &str)]) -> Vec<u8> {
     let about = format!("apiVersion: v2\nname: {name}\nversion: {version}\n");

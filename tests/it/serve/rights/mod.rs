@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Site;
 use crate::packages::apt::{pool, release};
-use crate::support::{Image, Repository, Server, chart, digest};
+use crate::support::{Image, Repository, Server, chart, digest, python_wheel};
 
 const USERS: [&str; 6] = ["admin", "node", "team", "other", "partial", "stranger"];
 const PASSWORD: &str = "made-up";
@@ -71,8 +71,9 @@ impl Teams {
             let repository = Repository::at(upstream, &format!("/org/{name}.git"));
             commit = repository.commit("main", &[("name", name)]);
             add("git", json!({"url": repository.url, "refs": ["main"]}));
-            let url = upstream.put(&format!("/p/{name}-1-py3-none-any.whl"), name);
-            let hash = &digest(name)[7..];
+            let wheel = python_wheel(name, "1", "");
+            let hash = &digest(&wheel)[7..];
+            let url = upstream.put(&format!("/p/{name}-1-py3-none-any.whl"), wheel);
             wheels += &format!(
                 "[[packages]]\nname = '{name}'\nversion = '1'\nwheels = [{{url = '{url}', hashes = {{sha256 = '{hash}'}}}}]\n"
             );

@@ -4,9 +4,20 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+mod installs;
+mod sources;
+
 const PURE: &str = "py3-none-any";
 const AMD: &str = "cp312-cp312-manylinux_2_28_x86_64";
 const ARM: &str = "cp312-cp312-manylinux_2_28_aarch64";
+
+/// A wheel or an sdist that needs nothing, and whose bytes differ with its name and `build`.
+fn content(name: &str, build: &str) -> Vec<u8> {
+    match Vec::from_iter(name.split('-'))[..] {
+        [project, version, _, ..] => python_wheel(project, version, &format!("Summary: {name}{build}")),
+        _ => gzip(&tar(&[("top/pyproject.toml", b"build-system = {requires = [], build-backend = 'own'}")])),
+    }
+}
 
 struct Site(Upstream, Sandbox);
 
@@ -17,14 +28,20 @@ impl Site {
         site
     }
 
-    /// Publishes a file whose content is its name and `build`, and gives its table.
+    /// Publishes a file, and gives its table.
+    fn publish(&self, name: &str, content: Vec<u8>) -> String {
+        let hash = &digest(&content)[7..];
+        format!("{{url = '{}', hashes = {{sha256 = '{hash}'}}}}", self.0.put(&format!("/p/{name}"), content))
+    }
+
     fn file(&self, name: &str, build: &str) -> String {
-        let content = format!("{name}{build}");
-        format!(
-            "{{url = '{}', hashes = {{sha256 = '{}'}}}}",
-            self.0.put(&format!("/p/{name}"), content.clone()),
-            &digest(content)[7..]
-        )
+        self.publish(name, content(name, build))
+    }
+
+    /// The table of a package whose one wheel has these lines in its METADATA.
+    fn wheel(&self, name: &str, version: &str, lines: &str) -> String {
+        let file = self.publish(&format!("{name}-{version}-{PURE}.whl"), python_wheel(name, version, lines));
+        format!("[[packages]]\nname = '{name}'\nversion = '{version}'\nwheels = [{file}]\n")
     }
 
     fn package(&self, name: &str, version: &str, tags: &[&str]) -> String {
@@ -52,13 +69,10 @@ impl Site {
 fn each_architectures_wheels_cross_the_gap_and_are_served_as_an_index() {
     let site = Site::new();
     let windows = site.package("colours", "1", &[PURE]) + "marker = \"sys_platform == 'win32'\"\n";
-    let own = "[[packages]]\nname = 'own'\ndirectory = {path = '.'}\n";
     let fast =
         site.package("fast-lib", "2.0", &[AMD, ARM, "cp312-cp312-win_amd64", &ARM.replace("312", "311")]);
-    let sandbox = site.lock(&format!(
-        "{windows}{own}{}{fast}requires-python = '>=3.9'\n",
-        site.package("tool", "1", &[PURE])
-    ));
+    let sandbox = site
+        .lock(&format!("{windows}{}{fast}requires-python = '>=3.9'\n", site.package("tool", "1", &[PURE])));
     for command in [
         "lock",
         "download --dry-run",
@@ -81,15 +95,16 @@ fn each_architectures_wheels_cross_the_gap_and_are_served_as_an_index() {
         ask("/pypi/simple/", as_pip).json::<Value>().unwrap()["projects"],
         json!([{"name": "fast-lib"}, {"name": "tool"}])
     );
-    let link = json!({"filename": name, "url": format!("../../files/{name}"), "hashes": {"sha256": digest(&name)[7..]}, "requires-python": ">=3.9"});
+    let wheel = content(&name, "");
+    let link = json!({"size": wheel.len(), "filename": name, "url": format!("../../files/{name}"), "hashes": {"sha256": digest(&wheel)[7..]}, "requires-python": ">=3.9"});
     assert_eq!(ask("/pypi/simple/Fast_Lib/", as_pip).json::<Value>().unwrap()["files"], json!([link]));
     let page =
         ask("/pypi/simple/fast-lib/", "text/html, application/vnd.pypi.simple.v1+json;q=0.1").text().unwrap();
     assert!(
-        page.contains(&format!("{name}#sha256={}\" data-requires-python=\"&gt;=3.9\"", &digest(&name)[7..])),
+        page.contains(&format!("{name}#sha256={}\" data-requires-python=\"&gt;=3.9\"", &digest(&wheel)[7..])),
         "{page}"
     );
-    assert_eq!(server.body(&format!("/pypi/files/files.example/a/{name}")), name.as_bytes());
+    assert_eq!(server.body(&format!("/pypi/files/files.example/a/{name}")), wheel);
     assert_eq!(server.get("/pypi/simple/colours/").status(), 404);
 }
 
@@ -137,7 +152,7 @@ fn a_changed_lock_is_red_until_it_is_downloaded_and_gc_keeps_what_is_listed() {
         (site.checks(), site.1.run("list --format names").stdout),
         ([Some(0); 2], format!("{name}\n"))
     );
-    std::fs::remove_file(site.1.blob(&digest(format!("{name}rebuilt")))).unwrap();
+    std::fs::remove_file(site.1.blob(&digest(content(&name, "rebuilt")))).unwrap();
     assert_eq!(site.checks(), [Some(1); 2]);
     site.1.run("download").ok();
     assert_eq!(site.checks(), [Some(0); 2]);
@@ -150,7 +165,7 @@ fn a_lock_that_cannot_be_used_is_named_with_its_cause() {
     for (text, words) in [
         ("[[packages]]\nname = 1".to_owned(), "pylock.toml:3"),
         (good.replace("sha256", "md5"), "no `sha256`"),
-        (good.replace("url", "path"), "no `url`"),
+        (good.replace("{url", &format!("{{name = 'tool-1-{PURE}.whl', link")), "no `url` and no `path`"),
         (
             good.replace("{url", &format!("{{name = '../tool-1-{PURE}.whl', url")),
             "not the name of one of its files",
@@ -174,21 +189,6 @@ fn a_lock_that_cannot_be_used_is_named_with_its_cause() {
         .says("no version of Python 3");
 }
 
-/// The table of a real wheel with these lines in its METADATA.
-fn with_metadata(site: &Site, name: &str, lines: &str) -> String {
-    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    zip.start_file(format!("{name}-1.dist-info/METADATA"), zip::write::SimpleFileOptions::default()).unwrap();
-    std::io::Write::write_all(&mut zip, format!("Name: {name}\n{lines}\n\nRequires-Dist: prose").as_bytes())
-        .unwrap();
-    let wheel = zip.finish().unwrap().into_inner();
-    let sum = digest(&wheel);
-    let url = site.0.put(&format!("/p/{name}-1-{PURE}.whl"), wheel);
-    format!(
-        "[[packages]]\nname = '{name}'\nwheels = [{{url = '{url}', hashes = {{sha256 = '{}'}}}}]\n",
-        &sum[7..]
-    )
-}
-
 #[test]
 fn a_lock_that_was_made_for_another_machine_fails_by_what_its_wheels_need() {
     let site = Site::new();
@@ -199,9 +199,7 @@ fn a_lock_that_was_made_for_another_machine_fails_by_what_its_wheels_need() {
         ("Requires-Dist: old[x]; python_version < '3.13'", &["old amd64", "old arm64"]),
         ("Requires-Python: >=3.13", &["app-1-py3-none-any.whl amd64", "app-1-py3-none-any.whl arm64"]),
     ] {
-        site.lock(&(with_metadata(&site, "app", lines) + &with_metadata(&site, "my_lib", "")))
-            .run("download")
-            .ok();
+        site.lock(&(site.wheel("app", "1", lines) + &site.wheel("my_lib", "1", ""))).run("download").ok();
         let report = site.1.run("preflight --store store --json").json();
         let found = report["missing"].as_array().unwrap().iter();
         let found = found.map(|one| ["ref", "arch"].map(|key| one[key].as_str().unwrap()).join(" "));
