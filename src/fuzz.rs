@@ -66,7 +66,8 @@ pub fn folders(bytes: &[u8]) {
         path
     };
     let list = put("list.yml", bytes);
-    if lists::edit::add(&list, None, &["fuzz/app:1".into(), "https://files.example/a".into()], &[]).is_err() {
+    let additions = ["fuzz/app:1", "https://files.example/a"].map(lists::edit::addition::Addition::plain);
+    if lists::edit::add(&list, None, &additions).is_err() {
         assert!(std::fs::read(&list).is_ok_and(|after| after == bytes), "a refused edit changed the list");
     }
     let pod =

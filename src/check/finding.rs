@@ -15,7 +15,8 @@ use crate::util::harmless::redacted;
 /// The hint for anything that a store or registry lacks.
 pub const DOWNLOAD: &str = "run `stowage download`, or import a bundle that has it";
 
-/// The reason of a warning about a part of another tool's list that was left out.
+/// The reason of a finding about a part of another tool's list that was left out. It is a failure if a client
+/// may need that part, and otherwise a warning.
 pub const NOT_CARRIED_OVER: &str = "not-carried-over";
 
 /// Why a check fails.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::finding::Finding;
 use super::pulls::Pulls;
 use crate::lock::document::Lock;
 use crate::model::reference::Reference;
@@ -28,6 +29,8 @@ pub struct Needs {
     pub deployed_known: bool,
     /// The images of the Kubernetes operators for which it is not known which other images they start.
     pub unsettled_operators: Vec<Reference>,
+    /// A finding for each thing that another tool's list needs and no entry fetches.
+    pub left_out: Vec<Finding>,
 }
 
 impl Needs {
@@ -42,6 +45,7 @@ impl Needs {
             deployed: BTreeSet::new(),
             deployed_known: true,
             unsettled_operators: Vec::new(),
+            left_out: Vec::new(),
         }
     }
 

@@ -1,19 +1,23 @@
-//! `stowage add`: adds images, files or charts to a list. It asks their registries which of the references
-//! are charts, and `lists::edit` changes the file.
+//! `stowage add`: adds entries to a list. It asks registries which `oci://` references are charts, and the
+//! user what is still unclear. `lists::edit` changes the file.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 
 use super::console::Console;
 use super::network::NetworkFlags;
 
 use crate::lists::edit;
+use crate::lists::edit::addition::{Details, Interpreter, Section};
+use crate::plan::list::Lists;
 use crate::util::error::Result;
 use crate::util::harmless::redacted;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Image references, the URLs of files, and charts as oci://…
-    #[arg(value_name = "REF", required = true)]
+    /// Images, charts and packages; URLs of files and Git repositories; local files, charts and checkouts
+    #[arg(value_name = "WHAT", required = true)]
     items: Vec<String>,
 
     /// The list, or a folder in which the component's list is found or made
@@ -24,28 +28,90 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "STOWAGE_COMPONENT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     component: Option<String>,
 
+    /// What the arguments are [default: what their form shows, else ask]
+    #[arg(long, value_enum)]
+    kind: Option<Section>,
+
+    /// The Helm repository that has the named charts
+    #[arg(long, value_name = "URL")]
+    repo: Option<String>,
+
+    /// The version of the charts, or a range [default: the highest release]
+    #[arg(long = "version", value_name = "VERSION")]
+    chart_version: Option<String>,
+
+    /// A branch, tag, commit or glob of the Git repositories; repeatable [default: HEAD]
+    #[arg(long = "ref", value_name = "REF")]
+    refs: Vec<String>,
+
+    /// The URL under which clients ask for a local checkout [default: its remote]
+    #[arg(long, value_name = "URL")]
+    url: Option<String>,
+
+    /// The distro that the packages are for [default: the lists' only distro, else ask]
+    #[arg(long, value_name = "NAME")]
+    distro: Option<String>,
+
     #[command(flatten)]
     network: NetworkFlags,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let client = args.network.impatient().client(console)?;
-    let charts = super::block_on(async { Ok(edit::charts_among(&client, &args.items, console).await) })?;
-    let mut result = edit::add(&args.requirements, args.component.as_deref(), &args.items, &charts)?;
-    for item in result.added.iter_mut().chain(&mut result.already_listed) {
+    let Args { items, requirements, component, kind, repo, chart_version, refs, url, distro, network } = args;
+    let client = network.impatient().client(console)?;
+    let oci_charts = match kind {
+        Some(_) => Vec::new(),
+        None => super::block_on(async { Ok(edit::charts_among(&client, &items, console).await) })?,
+    };
+    let details = Details { kind, repo, version: chart_version, refs, url, distro };
+    let interpreter = Interpreter {
+        details: &details,
+        oci_charts: &oci_charts,
+        distros: distros(&requirements),
+        ask: &ask,
+    };
+    let additions = interpreter.additions(&items)?;
+    let mut result = edit::add(&requirements, component.as_deref(), &additions)?;
+
+    let mut text = String::new();
+    for (item, section) in result.added.iter().zip(&result.kinds) {
+        let noun = match *section {
+            "image" => String::new(),
+            "git" => "the repository ".to_owned(),
+            other => format!("the {other} "),
+        };
+        let item = redacted(item.clone());
+        text.push_str(&format!("added {noun}{item} to {} in {}\n", result.component, result.file.display()));
+    }
+    for item in result.added.iter_mut().chain(&mut result.already_listed).chain(&mut result.charts) {
         *item = redacted(std::mem::take(item));
     }
-    console.result(true, &result, || {
-        let component = &result.component;
-        let file = result.file.display();
-        let added = result.added.iter().map(|item| {
-            format!(
-                "added {}{item} to {component} in {file}\n",
-                if result.charts.contains(item) { "the chart " } else { "" }
-            )
-        });
-        added
-            .chain(result.already_listed.iter().map(|item| format!("{item} is in {component} already\n")))
-            .collect()
-    })
+    for item in &result.already_listed {
+        text.push_str(&format!("{item} is in {} already\n", result.component));
+    }
+    console.result(true, &result, || text.clone())
+}
+
+/// The distros that the lists describe. Lists that cannot be read are reported when they are edited.
+fn distros(place: &Path) -> Vec<String> {
+    let lists = Lists::load(&[place.to_owned()]).unwrap_or_default();
+    let names = lists.sources.iter().flat_map(|source| source.list.distros.keys().cloned());
+    Vec::from_iter(BTreeSet::from_iter(names))
+}
+
+/// Asks at the terminal, if somebody is there, until the answer is one of `choices` or is empty.
+fn ask(question: &str, choices: &[&str]) -> Option<usize> {
+    let terminal = ::console::Term::stderr();
+    if !std::io::stdin().is_terminal() || !terminal.is_term() || std::env::var_os("CI").is_some() {
+        return None;
+    }
+    loop {
+        terminal.write_str(&format!("{question} [{}] ", choices.join(", "))).ok()?;
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer).ok()?;
+        let position = choices.iter().position(|choice| choice.eq_ignore_ascii_case(answer.trim()));
+        if position.is_some() || answer.trim().is_empty() {
+            return position;
+        }
+    }
 }

@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::console::Console;
 use crate::lists::edit;
+use crate::needs::left_out;
 use crate::plan::list::Lists;
+use crate::plan::want::Selection;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
@@ -33,6 +35,10 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let lists = Lists::load(if args.paths.is_empty() { &args.requirements } else { &args.paths })?;
     for (origin, warning) in &lists.warnings {
         console.warn(&format!("{origin}: {warning}"));
+    }
+    let whole = Selection::default();
+    for warning in left_out::warnings(&lists, &whole, &lists.plan(&whole)?.waivers)? {
+        console.warn(&warning);
     }
     let Some(output) = args.output else {
         let text = edit::convert(&lists)?;

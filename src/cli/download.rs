@@ -123,6 +123,9 @@ impl PinFlags {
         let selection = flags.selection(&self.choice, &lists)?;
         let mut plan = lists.plan(&selection)?;
         self.mirrors.apply(&mut plan.mirrors)?;
+        for warning in crate::needs::left_out::warnings(&lists, &selection, &plan.waivers)? {
+            console.warn(&warning);
+        }
         if plan.is_empty() && self.manifests.is_empty() {
             return Err(Error::invalid(format!(
                 "the lists ask for nothing for {}",

@@ -108,7 +108,7 @@ enum Command {
     Cert(cert::Args),
     /// Write the embedded catalogue out for editing
     Init(init::Args),
-    /// Add images, files or charts to a list, keeping its comments
+    /// Add images, files, charts, repositories or packages to a list, keeping its comments
     Add(add::Args),
     /// Turn another tool's list into ours
     Convert(convert::Args),

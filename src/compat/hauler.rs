@@ -1,26 +1,35 @@
 //! Reads the `Images`, `Files` and `Charts` manifests of Hauler, another air-gap tool. Each becomes a
-//! component, named by its `metadata.name`. What stowage has no counterpart for is left out with a warning,
+//! component, named by its `metadata.name`. What stowage has no counterpart for is left out or passed over,
 //! except a demand for a signature, which is an error.
 
-use super::reader::{LOCAL, Reader, child, shown};
-use crate::kinds::chart::schema::Chart;
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::disk::{self, NOT_ON_DISK};
+use super::files::named_arch;
+use super::reader::{IN_DAEMON, Reader, child, shown};
+use crate::kinds::chart::schema::{Chart, Values};
 use crate::kinds::file::schema::File;
 use crate::kinds::image::schema::Image;
+use crate::model::platform::Arch;
 use crate::model::reference::is_registry;
 use crate::model::url::is_url;
 use crate::plan::forms::{Entry, Short};
 use crate::plan::list::{Component, List};
 use crate::plan::verify::Verify;
 use crate::util::error::{Error, Result};
+use crate::util::fs;
 use crate::util::yaml::{At, Node, Value};
 
-// Hauler's keys that stowage leaves out, in the form that `Reader::keys` takes: the keys joined by spaces,
+// Hauler's keys that stowage passes over, in the form that `Reader::keys` takes: the keys joined by spaces,
 // and the reason that the warning gives.
 const TLS: (&str, &str) = (
     "ca-file caFile certFile keyFile insecure-skip-tls-verify insecureSkipTLSVerify plainHTTP",
     "use --plain-http, or trust the server's certificate with SSL_CERT_FILE",
 );
-const REWRITE: (&str, &str) = ("rewrite", "everything is served under its upstream name");
+
+/// Why `rewrite` is left out.
+const REWRITE: &str = "it is served under its upstream name, so a client that asks for the new one fails";
 
 /// The keys that say whose keyless signature an image must have.
 const KEYLESS: &str = "certificate-identity certificate-identity-regexp certificate-oidc-issuer \
@@ -35,12 +44,13 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
     reader.keys(document, "apiVersion kind metadata spec", &[])?;
     reader.expect(document, "spec");
     let defaults = &annotations(metadata);
-    let lost = [TLS, REWRITE, ("store", "choose the store with --store")];
+    let lost = [TLS, ("store", "choose the store with --store")];
     reader.keys(
         defaults,
-        &format!("key use-tlog-verify {KEYLESS} platform registry exclude-extras retries"),
+        &format!("key use-tlog-verify {KEYLESS} platform registry exclude-extras retries rewrite"),
         &lost,
     )?;
+    reader.leave_out_key(defaults, "rewrite", &name, REWRITE);
     let mut component = Component::default();
     let kind = reader.required(document, "kind")?;
     match kind.as_str() {
@@ -52,30 +62,32 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
         }
         "Files" => {
             reader.keys(spec, "files", &[])?;
-            for entry in reader.items(spec, "files")? {
-                component.files.extend(file(entry, reader)?);
-            }
+            component.files = files(reader.items(spec, "files")?, reader)?;
         }
         "Charts" | "ThickCharts" => {
-            // A thick chart is one that Hauler stores together with the images that it uses.
-            if kind.as_str() == "ThickCharts" {
-                reader.leave_out(kind.line, "each image of these charts", CHART_IMAGES);
-            }
             reader.keys(spec, "charts", &[])?;
             for entry in reader.items(spec, "charts")? {
-                component.charts.extend(chart(entry, reader)?);
+                for extra in reader.items(entry, "extraImages")? {
+                    let name = reader.required(extra, "ref")?;
+                    component.images.push(Entry::new(name.line, Image::from_short(&name)));
+                }
+                let Some(mut chart) = chart(entry, reader)? else { continue };
+                // A thick chart is one that Hauler stores together with the images that it uses.
+                if kind.as_str() == "ThickCharts" || reader.get(entry, "add-images")? {
+                    add_images(&mut chart.value, entry, defaults, reader)?;
+                }
+                component.charts.push(chart);
             }
         }
         other @ ("ImageTxts" | "K3s" | "Driver") => {
-            reader.leave_out(
-                kind.line,
-                &format!("this `{other}` document"),
-                "only Images, Files and Charts are read",
-            );
+            reader.leave_out(kind.line, &format!("{other} {name}"), "only Images, Files and Charts are read");
         }
         other => {
             return Err(Error::unknown("kind", other, ["Images", "Files", "Charts"]).at(reader.at(kind.line)));
         }
+    }
+    for entry in &mut reader.left_out {
+        entry.value.component = Some(name.clone());
     }
     Ok(List { components: [(name, component)].into(), ..List::default() })
 }
@@ -88,21 +100,17 @@ fn annotations(metadata: &Node) -> Node {
     Node::new(metadata.line, Value::Map(own.collect()))
 }
 
-/// Reads one image. `defaults` holds the document's [`annotations`]. `None` means that the image is left out,
-/// with a warning.
+/// Reads one image. `defaults` holds the document's [`annotations`]. `None` means that the image is left out.
 fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<Image>>> {
     reader.keys(
         entry,
-        &format!("name key use-tlog-verify {KEYLESS} platform exclude-extras local"),
-        &[TLS, REWRITE],
+        &format!("name key use-tlog-verify {KEYLESS} platform exclude-extras local rewrite"),
+        &[TLS],
     )?;
     let name = reader.required(entry, "name")?;
+    reader.leave_out_key(entry, "rewrite", &name, REWRITE);
     if reader.get(entry, "local")? {
-        reader.leave_out(
-            name.line,
-            &shown(&name),
-            "it is in a Docker daemon; use `docker save` and `stowage import`",
-        );
+        reader.leave_out(name.line, &name, IN_DAEMON);
         return Ok(None);
     }
     let verify = verify(entry, defaults, reader)?;
@@ -121,7 +129,7 @@ fn image(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Optio
         ..Image::default()
     };
     if let Some(platform) = platform.filter(|platform| platform.as_str() != "all") {
-        let Some(arch) = reader.arch(&platform) else { return Ok(None) };
+        let Some(arch) = reader.arch(&platform, &image.reference) else { return Ok(None) };
         image.arch.push(arch);
     }
     Ok(Some(Entry::new(name.line, image)))
@@ -146,7 +154,7 @@ fn verify(entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<Opti
         }
         for name in KEYLESS.split(' ') {
             if let Some(unused) = reader.text(entry, name)? {
-                reader.leave_out(
+                reader.pass_over(
                     unused.line,
                     &format!("`{name}`"),
                     "as in Hauler, only the `key` is checked",
@@ -195,37 +203,77 @@ fn exact_and_regexp(
     Ok((None, None))
 }
 
-/// Reads one file. A local file is left out, with a warning.
-fn file(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<Entry<File>>> {
-    reader.keys(entry, "path name", &[TLS])?;
-    let path = reader.required(entry, "path")?;
-    if !is_url(&path) {
-        reader.leave_out(path.line, &shown(&path), LOCAL);
-        return Ok(None);
+/// Reads a document's files. Hauler has no key for a file's architecture, so its path has to tell that.
+fn files(entries: &[Node], reader: &mut Reader<'_>) -> Result<Vec<Entry<File>>> {
+    let paths = HashSet::from_iter(entries.iter().filter_map(|entry| entry.word("path")));
+    let mut files = Vec::new();
+    for entry in entries {
+        reader.keys(entry, "path name", &[TLS])?;
+        let path = reader.required(entry, "path")?;
+        let name = reader.text(entry, "name")?;
+        let arch = file_arch(&path, &paths).map(|arch| At::new(path.line, arch.name().to_owned()));
+        let arch = Vec::from_iter(arch.and_then(|arch| reader.arch(&arch, &path)));
+        let found = if is_url(&path) {
+            // `name:` renames the file. That is worth a warning only if the URL ends in another name.
+            if let Some(name) = name.filter(|name| path.rsplit('/').next() != Some(name)) {
+                let what = format!("the name {}", shown(&name));
+                reader.pass_over(name.line, &what, "a file is served under its URL");
+            }
+            vec![File::from_short(&path)]
+        } else {
+            local_files(&path, name.map(|name| name.value), reader)?
+        };
+        files
+            .extend(found.into_iter().map(|file| Entry::new(path.line, File { arch: arch.clone(), ..file })));
     }
-    // `name:` renames the file. That is worth a warning only if the URL ends in another name.
-    if let Some(name) = reader.text(entry, "name")?.filter(|name| path.rsplit('/').next() != Some(name)) {
-        reader.leave_out(name.line, &format!("the name {}", shown(&name)), "a file is served under its URL");
-    }
-    Ok(Some(Entry::new(path.line, File::from_short(&path))))
+    Ok(files)
 }
 
-const CHART_IMAGES: &str = "list them with `helm template … | stowage scan -`";
+/// The architecture that a file is for: the one that its path names, or amd64 if `others` has the same path
+/// with arm64 added and none with amd64 added. That is how k3s names its programs, `k3s` and `k3s-arm64`.
+fn file_arch(path: &str, others: &HashSet<&str>) -> Option<Arch> {
+    let name_start = path.rfind('/').map_or(0, |slash| slash + 1);
+    let (stem, extension) =
+        path.split_at(path[name_start..].find('.').map_or(path.len(), |dot| name_start + dot));
+    let has_sibling = |word: &str| others.contains(format!("{stem}-{word}{extension}").as_str());
+    let is_plain_build = ["arm64", "aarch64"].into_iter().any(has_sibling)
+        && !["amd64", "x86_64"].into_iter().any(has_sibling);
+    named_arch(path).or(is_plain_build.then_some(Arch::Amd64))
+}
 
-/// Reads one chart. A local chart is left out, with a warning.
+/// The local file at `written`, or each file in that folder, served under `name` or else under its own.
+fn local_files(written: &At<String>, name: Option<String>, reader: &mut Reader<'_>) -> Result<Vec<File>> {
+    let root = fs::parent(Path::new(reader.file));
+    let path = disk::joined(Path::new(""), written);
+    if !root.join(&path).exists() {
+        reader.leave_out(written.line, written, NOT_ON_DISK);
+        return Ok(Vec::new());
+    }
+    let own_name = || fs::real(&root.join(&path)).file_name().unwrap_or_default().display().to_string();
+    let name = name.or(path.file_name().map(|name| name.display().to_string())).unwrap_or_else(own_name);
+    let mut files = Vec::new();
+    for found in disk::files_at(root, &path).map_err(|error| error.at(reader.at(written.line)))? {
+        let served_as = Some(disk::served_as(&name, found.strip_prefix(&path).unwrap_or(&found)));
+        files.push(File { path: Some(found.display().to_string()), served_as, ..File::default() });
+    }
+    Ok(files)
+}
+
+/// Reads one chart, without its images. `None` means that it is left out.
 fn chart(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<At<Chart>>> {
     let lost = [
-        ("add-images extraImages", CHART_IMAGES),
-        ("add-dependencies", "list the charts that its archive does not hold"),
         ("keyring", "it is only for `verify`"),
         ("usernameEnv passwordEnv passCredentialsAll", "a list names no credentials"),
         TLS,
-        REWRITE,
     ];
-    // `valuesFiles`, `platform` and `exclude-extras` only say how to fetch the images of `add-images`, which
-    // has its own warning.
-    reader.keys(entry, "name repoURL version verify valuesFiles platform exclude-extras", &lost)?;
+    let known = "name repoURL version verify valuesFiles platform exclude-extras add-images add-dependencies \
+                 extraImages rewrite";
+    reader.keys(entry, known, &lost)?;
     let name = reader.required(entry, "name")?;
+    let line = name.line;
+    reader.leave_out_key(entry, "rewrite", &name, REWRITE);
+    let why = "the subcharts in its archive are mirrored with it, but not as charts of their own";
+    reader.leave_out_key(entry, "add-dependencies", &name, why);
     let verify: At<bool> = reader.get(entry, "verify")?;
     if verify.value {
         return Err(reader
@@ -240,12 +288,42 @@ fn chart(entry: &Node, reader: &mut Reader<'_>) -> Result<Option<At<Chart>>> {
         _ if name.starts_with("oci://") => chart.reference = Some(name.value),
         _ if is_url(&name) => chart.url = Some(name.value),
         Some(repo) if is_url(&repo) || repo.starts_with("oci://") => {
-            (chart.repo, chart.name) = (Some(repo.value), Some(name.value));
+            chart.repo = Some(repo.value);
+            chart.name = Some(name.value);
         }
-        _ => {
-            reader.leave_out(name.line, &format!("the chart {}", shown(&name)), LOCAL);
-            return Ok(None);
+        folder => {
+            let path = disk::joined(Path::new(folder.as_ref().map_or("", |folder| folder.as_str())), &name);
+            if !fs::parent(Path::new(reader.file)).join(&path).exists() {
+                reader.leave_out(line, &path.to_string_lossy(), NOT_ON_DISK);
+                return Ok(None);
+            }
+            // A chart on disk has the version that its own files say.
+            chart = Chart { path: Some(path.display().to_string()), ..Chart::default() };
         }
     }
-    Ok(Some(At::new(name.line, chart)))
+    Ok(Some(At::new(line, chart)))
+}
+
+/// Has the chart rendered, so that its images are fetched too.
+fn add_images(chart: &mut Chart, entry: &Node, defaults: &Node, reader: &mut Reader<'_>) -> Result<()> {
+    let name = reader.required(entry, "name")?;
+    if let Some(platform) =
+        setting(entry, defaults, "platform", reader)?.filter(|text| text.as_str() != "all")
+    {
+        let Some(arch) = reader.arch(&platform, &format!("images of {}", name.value)) else { return Ok(()) };
+        chart.arch.push(arch);
+    }
+    chart.render = Some(true);
+    for path in reader.get::<Vec<At<String>>>(entry, "valuesFiles")? {
+        chart.values.push(At::new(path.line, Values(Node::new(path.line, Value::Text(path.value)))));
+    }
+    if !(reader.get(entry, "exclude-extras")? || reader.get(defaults, "exclude-extras")?) {
+        let what = format!("each signature and SBOM of the images of {}", shown(&name));
+        reader.pass_over(name.line, &what, "a `verify:` rule fetches the signatures that it demands");
+    }
+    let why = "the images of a chart are fetched under the names that it renders; add a mirror for docker.io";
+    if let Some(registry) = reader.text(defaults, "registry")? {
+        reader.pass_over(registry.line, "`hauler.dev/registry`", why);
+    }
+    Ok(())
 }

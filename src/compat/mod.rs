@@ -1,6 +1,6 @@
 //! Other tools' lists, archives and layouts.
 
-pub mod chart_sources;
+mod disk;
 pub mod docker_save;
 pub mod epiphany;
 pub mod files;

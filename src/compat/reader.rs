@@ -1,21 +1,27 @@
-//! What the readers of other tools' YAML share: checked access to a tree, and warnings with lines.
+//! What the readers of other tools' YAML share: checked access to a tree, and notes of what is not carried over.
+//!
+//! What a client may need is *left out*, which fails preflight. A setting that no client depends on is *passed
+//! over*, with a warning.
 
 use serde::de::DeserializeOwned;
 
 use crate::model::platform::Arch;
+use crate::plan::left_out::LeftOut;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::wording::{excerpt, nearest};
 use crate::util::yaml::{self, At, Node, Value};
 
-/// Reads values from one file of another tool, and collects the warnings about it.
+/// Reads values from one file of another tool, and collects what is not carried over.
 pub struct Reader<'a> {
     pub file: &'a str,
     pub warnings: &'a mut Vec<(Origin, String)>,
+    /// The caller moves these into the list that it makes.
+    pub left_out: Vec<At<LeftOut>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(file: &'a str, warnings: &'a mut Vec<(Origin, String)>) -> Self {
-        Self { file, warnings }
+        Self { file, warnings, left_out: Vec::new() }
     }
 
     pub fn at(&self, line: u32) -> Origin {
@@ -26,18 +32,31 @@ impl<'a> Reader<'a> {
         self.warnings.push((self.at(line), message.into()));
     }
 
-    /// Warns that something in the file has no counterpart in a stowage list.
-    pub fn leave_out(&mut self, line: u32, what: &str, why: &str) {
+    /// Warns of a setting that has no counterpart in a stowage list, and that no client depends on.
+    pub fn pass_over(&mut self, line: u32, what: &str, why: &str) {
         self.warn(line, format!("{what} is left out: {why}"));
     }
 
-    /// Warns if a document lacks the key that holds its entries, as it does when that is indented too far.
+    /// Notes something that a client may need and no entry fetches. A waiver matches it by `name`.
+    pub fn leave_out(&mut self, line: u32, name: &str, why: &str) {
+        let entry = LeftOut { name: excerpt(name, 300), reason: why.to_owned(), ..LeftOut::default() };
+        self.left_out.push(At::new(line, entry));
+    }
+
+    /// Leaves out what `key` asks for, if `node` sets it. `owner` is the name of the entry or the component.
+    pub fn leave_out_key(&mut self, node: &Node, key: &str, owner: &str, why: &str) {
+        if let Some((key, _)) =
+            node.entries().iter().find(|(name, value)| name.as_str() == key && is_set(value))
+        {
+            self.leave_out(key.line, &format!("{} of {owner}", key.value), why);
+        }
+    }
+
+    /// Notes that a document lacks the key that holds its entries, as it does when that is indented too far.
     pub fn expect(&mut self, document: &Node, key: &str) {
         if document.get(key).is_none() {
-            self.warn(
-                document.line,
-                format!("this document has no `{key}:` at its top, so it asks for nothing"),
-            );
+            let why = format!("this document has no `{key}:` at its top; check its indentation");
+            self.leave_out(document.line, &format!("{key} of {}", super::files::stem(self.file)), &why);
         }
     }
 
@@ -85,11 +104,11 @@ impl<'a> Reader<'a> {
             .hint("check the indentation and the dashes")
     }
 
-    /// Warns of the keys of `node` that stowage does not use.
+    /// Reports the keys of `node` that stowage does not use.
     ///
     /// `known` has the keys that need no warning, joined by spaces. `lost` has those that the other tool
     /// knows and stowage has no counterpart for, each group with the reason to give; they get a warning only
-    /// if they are set. Any other key is reported as unknown.
+    /// if they are set. Any other key is unknown. It may ask for anything, so it is left out.
     pub fn keys(&mut self, node: &Node, known: &str, lost: &[(&str, &str)]) -> Result<()> {
         for (key, value) in self.entries(node)? {
             let has = |names: &str| names.split(' ').any(|name| name == key.as_str());
@@ -98,35 +117,39 @@ impl<'a> Reader<'a> {
             }
             let what = format!("`{}`", excerpt(key, 80));
             match lost.iter().find(|(names, _)| has(names)) {
-                Some((_, why)) if is_set(value) => self.leave_out(key.line, &what, why),
+                Some((_, why)) if is_set(value) => self.pass_over(key.line, &what, why),
                 Some(_) => {}
-                None => match nearest(key, &known.split(' ').collect::<Vec<_>>()) {
-                    Some(near) => {
-                        self.leave_out(key.line, &what, &format!("unknown key; did you mean `{near}`?"))
+                None => {
+                    let why = match nearest(key, &known.split(' ').collect::<Vec<_>>()) {
+                        Some(near) => format!("unknown key; did you mean `{near}`?"),
+                        None => "unknown key".to_owned(),
+                    };
+                    if is_set(value) {
+                        self.leave_out(key.line, &format!("key {}", key.value), &why);
+                    } else {
+                        self.pass_over(key.line, &what, &why);
                     }
-                    None => self.leave_out(key.line, &what, "unknown key"),
-                },
+                }
             }
         }
         Ok(())
     }
 
-    /// The architecture that an entry is limited to. For a platform that stowage does not support, it warns
-    /// and returns `None`.
-    pub fn arch(&mut self, platform: &At<String>) -> Option<At<String>> {
-        let what = format!("what is for `{}`", excerpt(platform, 60));
-        match platform.parse::<Arch>() {
-            Ok(arch) => {
-                if !Arch::DEFAULT.contains(&arch) {
-                    self.warn(platform.line, format!("{what} is fetched only with --arch {arch}"));
-                }
-                Some(At::new(platform.line, arch.name().into()))
-            }
-            Err(_) => {
-                self.leave_out(platform.line, &what, "stowage does not fetch for that platform");
-                None
-            }
+    /// The architecture that the entry or component `name` is limited to. For a platform that stowage does
+    /// not support, it is left out and the result is `None`.
+    pub fn arch(&mut self, platform: &At<String>, name: &str) -> Option<At<String>> {
+        let name = excerpt(&format!("{name} for {}", platform.value), 300);
+        let Ok(arch) = platform.parse::<Arch>() else {
+            self.leave_out(platform.line, &name, "stowage does not fetch for that platform");
+            return None;
+        };
+        if !Arch::DEFAULT.contains(&arch) {
+            let reason =
+                format!("it is fetched only with --arch {arch}, or with {arch} under `architectures:`");
+            let entry = LeftOut { name, reason, until_arch_is_chosen: true, ..LeftOut::default() };
+            self.left_out.push(At::new(platform.line, entry));
         }
+        Some(At::new(platform.line, arch.name().into()))
     }
 }
 
@@ -151,8 +174,8 @@ pub fn shown(text: &str) -> String {
     format!("`{}`", excerpt(text, 200))
 }
 
-/// Why a file on the same disk is left out.
-pub const LOCAL: &str = "it is local, and stowage fetches only from servers";
+/// Why an image that only a local daemon has is left out.
+pub const IN_DAEMON: &str = "it is in a Docker daemon; use `docker save` and `stowage import`";
 
 /// Keys with this prefix are skipped, since by custom they only hold YAML anchors.
 pub const ANCHORS: &str = "x-";

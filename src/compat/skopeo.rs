@@ -27,7 +27,7 @@ pub fn read(document: &Node, reader: &mut Reader<'_>) -> Result<List> {
         ];
         reader.keys(registry, &format!("{SELECTIONS} tls-verify"), &lost)?;
         if let Some(At { line, value: false }) = reader.get(registry, "tls-verify")? {
-            reader.leave_out(
+            reader.pass_over(
                 line,
                 "`tls-verify: false`",
                 "use --plain-http, or trust its certificate with SSL_CERT_FILE",

@@ -53,6 +53,7 @@ impl Demand {
     /// What `preflight --store` finds: all that clients would miss, and the records that the rest relies on.
     pub fn answer(&self, view: &View, report: &mut Report) {
         self.answer_records(view, report);
+        report.missing.extend(self.needs.left_out.clone());
         for kind in kinds::ALL {
             kind.answer(&self.needs, view, false, report);
         }

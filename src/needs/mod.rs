@@ -9,6 +9,7 @@ pub mod claim;
 pub mod demand;
 pub mod expand;
 pub mod imported;
+pub mod left_out;
 pub mod listed;
 pub mod manifests;
 pub mod operators;

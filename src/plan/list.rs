@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::forms::{Entry, HasPaths, PathChange, keys};
+use super::left_out::LeftOut;
 use super::verify::VerifyRule;
 use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::scan::PathRule;
@@ -46,6 +47,8 @@ keys! {
         trusted_root: Option<At<String>>,
         /// Findings that preflight shows but does not fail on.
         waivers: Vec<At<Waiver>>,
+        /// What another tool's list needs and no entry fetches. `stowage convert` writes this.
+        left_out: Vec<At<LeftOut>>,
     }
 }
 
@@ -110,7 +113,7 @@ impl Source {
 #[derive(Clone, Debug, Default)]
 pub struct Lists {
     pub sources: Vec<Source>,
-    /// What a reader could not carry over, each with its place.
+    /// What a reader could not carry over and no client needs, each with its place.
     pub warnings: Vec<(Origin, String)>,
 }
 
@@ -219,7 +222,7 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        let has_own_key = ["components", "operators", "trusted_root", "verify", "waivers"]
+        let has_own_key = ["components", "operators", "trusted_root", "verify", "waivers", "left_out"]
             .iter()
             .any(|key| document.get(key).is_some());
         has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()

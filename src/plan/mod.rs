@@ -6,6 +6,7 @@
 
 pub mod components;
 pub mod forms;
+pub mod left_out;
 pub mod list;
 pub mod mirrors;
 pub mod own;

@@ -57,7 +57,7 @@ impl Templates {
 }
 
 /// The one-line values of the table `[package.create.set]`. Any other form stays without a value,
-/// which is warned of where it is used.
+/// and what uses it is left out.
 fn toml_values(text: &str) -> impl Iterator<Item = (String, String)> {
     let table =
         text.lines().map(str::trim).skip_while(|line| !line.starts_with("[package.create.set]")).skip(1);

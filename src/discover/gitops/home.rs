@@ -31,6 +31,8 @@ pub struct Home {
     top: Option<PathBuf>,
     /// The [`identity`] of each remote's URL.
     remotes: Vec<String>,
+    /// Each remote's URL as it is written.
+    remote_urls: Vec<String>,
     /// The branches whose files the checkout is taken to have.
     branches: Vec<String>,
 }
@@ -44,6 +46,7 @@ impl Home {
             folders.as_ref().and_then(|folders| read(&folders.common.join("config"))).unwrap_or_default();
         let mut in_remote = false;
         let mut remotes = Vec::new();
+        let mut remote_urls = Vec::new();
         for (_, line) in text::lines(&config) {
             if line.starts_with('[') {
                 in_remote = line.starts_with("[remote");
@@ -53,10 +56,11 @@ impl Home {
                 && key.trim() == "url"
             {
                 remotes.push(identity(url));
+                remote_urls.push(url.trim().to_owned());
             }
         }
         let branches = folders.map(|folders| folders.branches()).unwrap_or_default();
-        Self { remotes, branches, start: start.to_owned(), top: top.map(Into::into) }
+        Self { remotes, remote_urls, branches, start: start.to_owned(), top: top.map(Into::into) }
     }
 
     /// Whether the files on disk are taken for this branch, or for `HEAD`, of their repository. Files that are
@@ -64,6 +68,10 @@ impl Home {
     pub fn stands_for(&self, branch: &str) -> bool {
         let name = branch.strip_prefix("refs/heads/").unwrap_or(branch);
         self.top.is_none() || branch == "HEAD" || self.branches.iter().any(|own| own == name)
+    }
+
+    pub fn remote_urls(&self) -> &[String] {
+        &self.remote_urls
     }
 
     /// Whether `url` is one of the checkout's remotes.

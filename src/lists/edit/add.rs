@@ -1,4 +1,4 @@
-//! `stowage add`: adds images, files and charts to a text list or a list in stowage's own YAML, and leaves
+//! `stowage add`: adds entries to a text list or a list in stowage's own YAML, and leaves
 //! every other byte of the list as it is.
 
 use std::collections::HashSet;
@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::json;
 
+use super::addition::{Addition, Section};
 use super::insert::{self, Item};
 use super::saved::Saved;
 use crate::compat::Format;
 use crate::compat::files::{folder_arch, stem};
-use crate::kinds::chart::schema::Chart;
 use crate::lists::formats::{self, is_plain, native};
 use crate::lists::is_list;
 use crate::model::reference::{Reference, is_tag};
 use crate::model::url::{HttpUrl, is_url};
-use crate::plan::forms::{Entry, Short};
+use crate::plan::forms::Short;
 use crate::plan::list::{Component, Lists, MAX_SIZE, Source};
 use crate::plan::want::Selection;
 use crate::util::error::{Error, IoContext, Origin, Result};
 use crate::util::fs::children;
 use crate::util::text;
-use crate::util::yaml::{self, At, Duplicates, Node};
+use crate::util::yaml::{self, Duplicates, Node};
 
 pub use crate::kinds::chart::identify::charts_among;
 
@@ -35,16 +35,18 @@ pub struct Added {
     pub file: PathBuf,
     pub component: String,
     pub added: Vec<String>,
+    /// The kind of each of `added`.
+    pub kinds: Vec<&'static str>,
     pub already_listed: Vec<String>,
     /// Those of `added` that are charts.
     pub charts: Vec<String>,
 }
 
-/// Adds `items`, which are image references and URLs, to the list or the folder of lists at `place`.
-/// Those that are among `charts` are filed as charts.
-pub fn add(place: &Path, component: Option<&str>, items: &[String], charts: &[String]) -> Result<Added> {
-    let items: Vec<&str> = items.iter().map(|item| item.trim()).collect();
-    items.iter().try_for_each(|item| identity(item).map(drop))?;
+/// Adds entries to the list or the folder of lists at `place`.
+pub fn add(place: &Path, component: Option<&str>, additions: &[Addition]) -> Result<Added> {
+    for name in additions.iter().filter_map(Addition::bare_name) {
+        identity(name)?;
+    }
     let is_folder = place.is_dir() || (!place.exists() && place.extension().is_none());
     let folder = if is_folder { place } else { crate::util::fs::parent(place) };
     std::fs::create_dir_all(folder).doing("create", folder)?;
@@ -66,19 +68,62 @@ pub fn add(place: &Path, component: Option<&str>, items: &[String], charts: &[St
     };
     let blocks =
         lists.sources.iter().filter(counts).filter_map(|source| source.list.components.get(&component));
-    let mut listed: HashSet<String> =
-        blocks.flat_map(listed_in).filter_map(|item| identity(item).ok()).collect();
-    let (added, already_listed): (Vec<String>, _) = items
-        .into_iter()
-        .map(str::to_owned)
-        .partition(|item| identity(item).is_ok_and(|item| listed.insert(item)));
-    let charts =
-        added.iter().filter(|item| charts.iter().any(|chart| chart.trim() == *item)).cloned().collect();
-    let result = Added { file, component, added, already_listed, charts };
-    if !result.added.is_empty() {
-        write(&result, lists)?;
+    let mut known = Component::default();
+    for block in blocks {
+        known.absorb(block.clone());
+    }
+    let mut names: HashSet<String> = listed_in(&known).filter_map(|item| identity(item).ok()).collect();
+    let mut new = Vec::new();
+    let mut already_listed = Vec::new();
+    for addition in additions {
+        let is_new = match addition.bare_name() {
+            Some(name) => names.insert(identity(name)?),
+            None => {
+                let block = block_of(addition, folder)?;
+                let is_new = !has_entry(&known, &block);
+                known.absorb(block);
+                is_new
+            }
+        };
+        if is_new {
+            new.push(addition);
+        } else {
+            already_listed.push(addition.text.clone());
+        }
+    }
+    let charts = new.iter().filter(|addition| addition.section == Section::Chart);
+    let result = Added {
+        file,
+        component,
+        added: new.iter().map(|addition| addition.text.clone()).collect(),
+        kinds: new.iter().map(|addition| addition.section.name()).collect(),
+        already_listed,
+        charts: charts.map(|addition| addition.text.clone()).collect(),
+    };
+    if !new.is_empty() {
+        write(&result, &new, lists)?;
     }
     Ok(result)
+}
+
+/// A component that has only this entry, as a list in `folder` would have it.
+fn block_of(addition: &Addition, folder: &Path) -> Result<Component> {
+    let mut block = json!([addition.written(folder)]);
+    for key in addition.keys().into_iter().rev() {
+        block = json!({key: block});
+    }
+    yaml::from_node(&yaml::first(&block.to_string(), "")?, "")
+}
+
+/// Whether `known` has the one entry of `block`, with the same keys.
+fn has_entry(known: &Component, block: &Component) -> bool {
+    let has_package = |(distro, entries): (&String, &Vec<_>)| {
+        known.packages.get(distro).is_some_and(|listed| entries.iter().all(|entry| listed.contains(entry)))
+    };
+    block.files.iter().all(|entry| known.files.contains(entry))
+        && block.charts.iter().all(|entry| known.charts.contains(entry))
+        && block.git.iter().all(|entry| known.git.contains(entry))
+        && block.packages.iter().all(has_package)
 }
 
 /// A normal form of an image or URL, by which two spellings of it are found equal.
@@ -176,7 +221,7 @@ pub(super) fn documents(text: &str, file: &str) -> Result<Vec<Node>> {
 }
 
 /// Puts the added items into the file, and saves it only if the result can be read.
-fn write(change: &Added, mut lists: Lists) -> Result<()> {
+fn write(change: &Added, new: &[&Addition], mut lists: Lists) -> Result<()> {
     let path = &change.file;
     let name = &*change.file.display().to_string();
     let bytes = if path.exists() { std::fs::read(path).doing("read", path)? } else { Vec::new() };
@@ -205,14 +250,15 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
                 .invalid(format!("a text list is the one component `{}`", stem(name)))
                 .hint("leave out --component, or name its folder with -r"));
         }
-        if let Some(chart) = change.charts.first() {
+        if let Some(addition) = new.iter().find(|addition| !addition.is_plain()) {
+            let shown = crate::util::wording::excerpt(&addition.text, 200);
             return Err(Origin::new(name, 0)
-                .invalid(format!("a text list cannot hold the chart {chart}"))
+                .invalid(format!("a text list cannot hold the {} entry {shown}", addition.section.name()))
                 .hint("add it to a YAML list, with -r or --component"));
         }
         saved.append_lines(&change.added);
     } else {
-        add_to_yaml(&mut saved, change, name)?;
+        add_to_yaml(&mut saved, change, new, name)?;
     }
 
     // Lists that resolved before must still do so: a new entry may have an unknown variable or a second pin.
@@ -229,22 +275,18 @@ fn write(change: &Added, mut lists: Lists) -> Result<()> {
 
 /// Inserts the items into the YAML text, one section at a time. The same change is made to the parsed lists
 /// in `expected`, and the new text must parse to exactly those. That catches a misplaced insertion.
-fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
+fn add_to_yaml(saved: &mut Saved, change: &Added, new: &[&Addition], name: &str) -> Result<()> {
     let parse = |saved: &Saved| -> Result<(Vec<Node>, Vec<Source>)> {
         let nodes = documents(&text::decode(&saved.bytes(), name)?, name)?;
         let sources = nodes.iter().map(|node| native::read(node, name, None)).collect::<Result<_>>()?;
         Ok((nodes, sources))
     };
-    let (files, images): (Vec<String>, Vec<String>) = change
-        .added
-        .iter()
-        .filter(|item| !change.charts.contains(item))
-        .cloned()
-        .partition(|item| is_url(item));
-    for (key, items) in [("images", images), ("files", files), ("charts", change.charts.clone())]
-        .into_iter()
-        .filter(|(_, items)| !items.is_empty())
-    {
+    let folder = crate::util::fs::parent(&change.file);
+    let mut new = new.to_vec();
+    new.sort_by_key(|addition| addition.section as u8);
+    for additions in new.chunk_by(|left, right| left.keys() == right.keys()) {
+        let keys = additions[0].keys();
+        let key = keys[0];
         let (mut nodes, mut expected) = parse(saved)?;
         // Each document is limited by `applies_to:`, so start one that is for all architectures.
         if !expected.is_empty() && expected.iter().all(|source| source.arch.is_some()) {
@@ -269,20 +311,13 @@ fn add_to_yaml(saved: &mut Saved, change: &Added, name: &str) -> Result<()> {
         };
         let at = (0..expected.len()).min_by_key(rank).unwrap_or(0);
         let component = expected[at].list.components.entry(change.component.clone()).or_default();
-        for item in &items {
-            match key {
-                "images" => component.images.push(Entry::new(0, Short::from_short(item))),
-                "charts" => component
-                    .charts
-                    .push(At::new(0, Chart { reference: Some(item.clone()), ..Chart::default() })),
-                _ => component.files.push(Entry::new(0, Short::from_short(item))),
-            }
+        let mut items = Vec::new();
+        for addition in additions {
+            component.absorb(block_of(addition, folder)?);
+            items.push(Item { value: addition.written(folder), comment: None });
         }
-        let items = Vec::from_iter(items.into_iter().map(|text| Item {
-            value: if key == "charts" { json!({"ref": text}) } else { text.into() },
-            comment: None,
-        }));
-        let placed = insert::append(saved, nodes.get(at), &["components", &change.component, key], &items);
+        let path = [&["components", change.component.as_str()][..], &keys[..]].concat();
+        let placed = insert::append(saved, nodes.get(at), &path, &items);
         let meaning = |sources: Vec<Source>| {
             Vec::from_iter(sources.into_iter().map(|source| (source.arch, source.list)))
         };

@@ -143,6 +143,7 @@ fn join(list: &mut List, more: List) {
         trusted_root,
         verify,
         waivers,
+        left_out,
     } = more;
     list.architectures.extend(architectures);
     list.vars.extend(vars);
@@ -151,6 +152,7 @@ fn join(list: &mut List, more: List) {
     list.trusted_root = list.trusted_root.take().or(trusted_root);
     list.verify.extend(verify);
     list.waivers.extend(waivers);
+    list.left_out.extend(left_out);
     for (prefix, targets) in mirrors {
         list.mirrors.entry(prefix).or_default().extend(targets);
     }
@@ -197,7 +199,7 @@ fn moved(source: &Source, to: Option<&Path>) -> Result<List> {
 }
 
 /// The relative path that leads from one canonical path to another.
-fn relative(from: &Path, to: &Path) -> PathBuf {
+pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(left, right)| left == right).count();
     from.components().skip(shared).map(|_| Step::ParentDir).chain(to.components().skip(shared)).collect()
 }

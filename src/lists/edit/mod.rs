@@ -1,6 +1,7 @@
 //! Writing lists: other tools' as ours, and additions to ours.
 
 pub mod add;
+pub mod addition;
 pub mod convert;
 mod insert;
 pub mod recorded;

@@ -2,8 +2,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use proptest::prelude::*;
 
+use super::addition::Addition;
 use super::*;
-use crate::lists::formats::tests::{EPIPHANY, Folder, HAULER, SKOPEO, ZARF};
+use crate::lists::formats::tests::{EPIPHANY, Folder, HAULER, SKOPEO, ZARF, left_out};
 use crate::plan::list::Lists;
 use crate::plan::want::Selection;
 use crate::util::error::Result;
@@ -45,6 +46,7 @@ fn a_converted_list_asks_for_what_the_original_does() {
             let converted = folder.load(output).unwrap();
             assert_eq!(asked(&converted), asked(&original), "{input} as {output}");
             assert!(converted.warnings.is_empty());
+            assert_eq!(left_out(&converted), left_out(&original), "{input} as {output}");
         }
     }
 }
@@ -65,7 +67,7 @@ fn added(name: &str, before: &[u8], items: &[&str]) -> Result<Vec<u8>> {
     let folder = Folder::of(&[]);
     std::fs::write(folder.path(name), before).unwrap();
     let result =
-        add(&folder.path(name), Some("a"), &Vec::from_iter(items.iter().map(ToString::to_string)), &[]);
+        add(&folder.path(name), Some("a"), &Vec::from_iter(items.iter().copied().map(Addition::plain)));
     let after = std::fs::read(folder.path(name)).unwrap();
     assert!(result.is_ok() || after == before);
     result.map(|_| after)
@@ -151,8 +153,8 @@ fn add_finds_the_list_in_a_folder_and_keeps_its_link_and_mode() {
         Folder::of(&[("real.yml", "components:\n  web:\n    images: [nginx:1]\n"), ("in/z.txt", "z\n")]);
     std::os::unix::fs::symlink("../real.yml", folder.path("in/site.yml")).unwrap();
     std::fs::set_permissions(folder.path("real.yml"), PermissionsExt::from_mode(0o640)).unwrap();
-    let items = ["docker.io/library/nginx:1", "b:2", "b:2", "https://a.example/f"].map(String::from);
-    let result = add(&folder.path("in"), Some("web"), &items, &[]).unwrap();
+    let items = ["docker.io/library/nginx:1", "b:2", "b:2", "https://a.example/f"].map(Addition::plain);
+    let result = add(&folder.path("in"), Some("web"), &items).unwrap();
     assert_eq!(
         (result.file, result.added.len(), result.already_listed.len()),
         (folder.path("in/site.yml"), 2, 2)
@@ -161,8 +163,8 @@ fn add_finds_the_list_in_a_folder_and_keeps_its_link_and_mode() {
         "components:\n  web:\n    images: [nginx:1, \"b:2\"]\n    files:\n      - https://a.example/f\n";
     assert_eq!(std::fs::read_to_string(folder.path("real.yml")).unwrap(), expected);
     assert_eq!(folder.path("real.yml").metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(add(&folder.path("new"), None, &items, &[]).unwrap().file, folder.path("new/extra.yml"));
-    assert!(add(&folder.path("in"), Some("../up"), &items, &[]).is_err());
+    assert_eq!(add(&folder.path("new"), None, &items).unwrap().file, folder.path("new/extra.yml"));
+    assert!(add(&folder.path("in"), Some("../up"), &items).is_err());
 }
 
 #[test]
@@ -183,7 +185,7 @@ fn add_refuses_a_url_that_the_lists_encoding_would_garble() {
 #[test]
 fn add_starts_a_list_that_is_read_in_a_folder_that_has_none() {
     let folder = Folder::of(&[("README.txt", "Ours."), ("list.schema.json", "{}")]);
-    add(&folder.path(""), Some("notes"), &["app:1".into()], &[]).unwrap();
+    add(&folder.path(""), Some("notes"), &[Addition::plain("app:1")]).unwrap();
     assert!(asked(&folder.load("").unwrap()).contains("library/app"));
 }
 

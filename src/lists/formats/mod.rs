@@ -5,7 +5,6 @@ mod plain;
 #[cfg(test)]
 pub mod tests;
 
-use crate::compat::chart_sources::ChartSources;
 use crate::compat::epiphany::lists;
 use crate::compat::reader::Reader;
 use crate::compat::{Format, hauler, skopeo, zarf};
@@ -24,7 +23,6 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
     if plain::fits(text) {
         return plain::read(crate::util::text::lines(text), file, arch, into);
     }
-    let mut charts = ChartSources::default();
     for document in yaml::documents(text, file, Duplicates::Refuse) {
         let document = document?;
         let origin = Origin::new(file, document.line);
@@ -54,9 +52,7 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
                 ));
             }
         };
-        // Only the lists of Epiphany, Hauler, Zarf and skopeo get here. They may give one chart two sources,
-        // and stowage serves only one.
-        charts.unify(&mut list, reader);
+        list.left_out.append(&mut reader.left_out);
         into.sources.push(Source { file: file.into(), arch, list });
     }
     Ok(())

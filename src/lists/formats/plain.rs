@@ -1,9 +1,9 @@
 //! Text with one image or URL a line, as Kubespray's `images.list` and `files.list` are.
 //! It is one component, named after the file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::compat::files::stem;
+use crate::compat::files::{named_arch, stem};
 use crate::model::platform::Arch;
 use crate::model::url::is_url;
 use crate::plan::forms::{Entry, Short};
@@ -53,17 +53,4 @@ pub fn read<'a>(
         Source { file: file.into(), arch, list }
     }));
     Ok(())
-}
-
-/// The one architecture that a URL's path names. A text list has no other way to say that
-/// `…/amd64/kubeadm` is not for arm64.
-fn named_arch(url: &str) -> Option<Arch> {
-    // The path follows the third slash. `x86_64` is replaced since its `_` would split it into two words.
-    let path = url.split('?').next()?.splitn(4, '/').nth(3)?.to_ascii_lowercase().replace("x86_64", "amd64");
-    let words = path.split(|c: char| !c.is_ascii_alphanumeric());
-    // A bare `arm` is as often a vendor or a product.
-    let mut named: BTreeSet<Arch> =
-        words.filter(|word| *word != "arm").filter_map(|word| word.parse().ok()).collect();
-    // A URL that names two architectures, or has a variable, is not limited to one.
-    named.pop_first().filter(|_| named.is_empty() && !url.contains("${"))
 }

@@ -27,7 +27,7 @@ use crate::kinds::image::offers;
 use crate::kinds::image::pulls::{self, add_scans};
 use crate::lock::document::Lock;
 use crate::model::platform::Arch;
-use crate::needs::{operators, signatures};
+use crate::needs::{left_out, operators, signatures};
 use crate::plan::Plan;
 use crate::plan::list::{List, Lists};
 use crate::plan::mirrors::Mirrors;
@@ -133,6 +133,9 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         report.warn(&Subject::new("list", &origin.file, None, origin), NOT_CARRIED_OVER, message);
     }
 
+    let left_out = left_out::findings(lists, chosen)?;
+    report.missing.extend(left_out.clone());
+
     let mut ranges = lock.expand_tags(&mut plan)?;
     add_scans(&mut plan, &scans)?;
     scans.extend(groups[listed_groups..].iter().map(with_arches));
@@ -183,6 +186,7 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         deployed,
         deployed_known,
         unsettled_operators,
+        left_out,
     };
 
     if !inputs.needs_only {

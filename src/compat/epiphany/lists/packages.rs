@@ -11,6 +11,7 @@ use crate::compat::reader::{Reader, child, shown};
 use crate::kinds::package::schema::{Distro, DistroType, Package, Repo};
 use crate::model::platform::Arch;
 use crate::plan::forms::{Entry, Short};
+use crate::plan::left_out::LeftOut;
 use crate::plan::list::{Component, List, Source};
 use crate::util::error::{Origin, Result};
 use crate::util::fs::children;
@@ -46,8 +47,12 @@ pub fn read(families: &[(Arch, Family)], into: &mut impl Loader) -> Result<()> {
         let folders: Vec<PathBuf> =
             children(&family.folder)?.into_iter().filter(|path| path.is_dir()).collect();
         if folders.is_empty() {
-            let warning = "these packages are left out: no folder here names a distro for them";
-            into.lists().warnings.push((Origin::new(family.folder.display().to_string(), 0), warning.into()));
+            let file = family.folder.display().to_string();
+            let name = format!("packages of {}", family.folder.file_name().unwrap_or_default().display());
+            let reason = "no folder here names a distro for them".to_owned();
+            let left_out = vec![At::new(0, LeftOut { name, reason, ..LeftOut::default() })];
+            let list = List { left_out, ..List::default() };
+            into.lists().sources.push(Source { file: file.into(), arch: Some(*arch), list });
         }
         for folder in &folders {
             let name = &*folder.file_name().unwrap_or_default().to_string_lossy();
@@ -93,7 +98,8 @@ impl DistroOnArch<'_> {
                 for document in documents(&path)? {
                     found.extend(repositories::read(&document, self.name, &mut repos, reader)?);
                 }
-                self.add(&path, self.with_repos(found), into);
+                let left_out = self.left_out(reader);
+                self.add(&path, List { left_out, ..self.with_repos(found) }, into);
             }
         }
         for path in [yaml_files(self.folder)?, yaml_files(&self.family.folder)?].concat() {
@@ -112,15 +118,26 @@ impl DistroOnArch<'_> {
             for document in &documents {
                 packages.extend(self.packages(document, &mut urls, reader)?);
             }
+            let left_out = self.left_out(reader);
             let component =
                 Component { packages: [(self.name.into(), packages)].into(), ..Component::default() };
             self.add(
                 &path,
-                List { components: [(PACKAGES.into(), component)].into(), ..List::default() },
+                List { components: [(PACKAGES.into(), component)].into(), left_out, ..List::default() },
                 into,
             );
         }
         Ok(())
+    }
+
+    /// Takes what `reader` has left out, which only this distro's packages need.
+    fn left_out(&self, reader: &mut Reader<'_>) -> Vec<At<LeftOut>> {
+        let mut entries = std::mem::take(&mut reader.left_out);
+        for entry in &mut entries {
+            entry.value.component = Some(PACKAGES.into());
+            entry.value.distro = Some(self.name.into());
+        }
+        entries
     }
 
     fn add(&self, path: &Path, list: List, into: &mut impl Loader) {
@@ -173,7 +190,7 @@ impl DistroOnArch<'_> {
                 let versioned =
                     name.split(['-', '=']).skip(1).any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
                 if key == "multiple_versioned" && (!versioned || name.contains('*')) {
-                    let what = format!("every version of {} but the newest", shown(&name));
+                    let what = format!("older versions of {}", name.value);
                     reader.leave_out(name.line, &what, "list each version that is needed");
                 }
                 if self.family.kind == DistroType::Rpm && distros::is_from_script(&name) && !self.advised {

@@ -47,7 +47,7 @@ fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec
         let mut repo = match (kind, words.next(), words.next()) {
             ("", ..) => continue,
             ("deb-src", ..) => {
-                reader.leave_out(content.line, "the `deb-src` line", "stowage fetches no source packages");
+                reader.pass_over(content.line, "the `deb-src` line", "stowage fetches no source packages");
                 continue;
             }
             ("deb", Some(url), Some(suite)) => {
@@ -67,7 +67,7 @@ fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec
                     let known = names.split(',').filter(|name| name.parse::<Arch>().is_ok());
                     repo.arch = known.map(|name| At::new(content.line, name.into())).collect();
                 }
-                _ => reader.leave_out(
+                _ => reader.pass_over(
                     content.line,
                     &format!("the option {}", shown(option)),
                     "stowage has none like it",
@@ -79,7 +79,7 @@ fn apt(content: &At<String>, base: &Repo, reader: &mut Reader<'_>) -> Result<Vec
     Ok(repos)
 }
 
-/// Fills in `repo` from the `key=value` lines of one section. Returns `None`, with a warning, if the
+/// Fills in `repo` from the `key=value` lines of one section. Returns `None`, and says so, if the
 /// repository is disabled or has no URL.
 fn dnf(
     name: &At<String>,
@@ -106,7 +106,7 @@ fn dnf(
     {
         // A header after a `baseurl` starts a second repository.
         if line.starts_with('[') && !repo.alternates.is_empty() {
-            let rest = format!("all from {} on in {what}", shown(line));
+            let rest = format!("{} in repository {}", line.trim().trim_matches(['[', ']']), name.value);
             reader.leave_out(name.line, &rest, "give each repository an entry of its own");
             break;
         }
@@ -121,7 +121,7 @@ fn dnf(
             "gpgcheck" => repo.trusted = !on,
             "module_hotfixes" => repo.module_hotfixes = on,
             "enabled" if !on => {
-                reader.leave_out(name.line, &what, "it is not enabled");
+                reader.pass_over(name.line, &what, "it is not enabled");
                 return None;
             }
             // These change nothing of what stowage fetches, so they are dropped with no warning.
@@ -129,7 +129,7 @@ fn dnf(
             "sslverify" if on => {}
             // The system's own roots, which stowage uses too.
             "sslcacert" if value.ends_with("/ca-bundle.crt") => {}
-            _ => reader.leave_out(
+            _ => reader.pass_over(
                 name.line,
                 &format!("the setting {} of {what}", shown(key)),
                 "stowage has none like it",
@@ -137,7 +137,7 @@ fn dnf(
         }
     }
     if repo.alternates.is_empty() {
-        reader.leave_out(name.line, &what, "it has no `baseurl`");
+        reader.leave_out(name.line, &format!("repository {}", name.value), "it has no `baseurl`");
         return None;
     }
     repo.url = repo.alternates.remove(0).value;

@@ -105,11 +105,12 @@ fn epiphany_packages_join_their_family_and_get_its_repositories() {
     assert_start(
         &warnings,
         &[
-            "requirements/x86_64/images.yml:10: `colour` is left out",
             "repositories/x86_64/redhat/redhat.yml:2: the setting `exclude`",
             "repositories/x86_64/redhat/redhat.yml:12: the repository `off` is left out",
-            "requirements/x86_64/redhat/packages.yml:4: every version of `kubeadm`",
             "requirements/x86_64/redhat/rhel-8: rhel-8's own repositories",
+            "requirements/x86_64/images.yml:10: LEFT key colour",
+            "requirements/x86_64/redhat/packages.yml:4: LEFT older versions of kubeadm",
+            "requirements/x86_64/redhat/packages.yml:4: LEFT older versions of kubeadm",
         ],
     );
 
@@ -171,5 +172,5 @@ fn no_later_document_or_section_is_lost_without_a_word() {
     );
     let db = plan.distros[&("almalinux-8".into(), Arch::Amd64)].repos.last().unwrap();
     assert_eq!(crate::util::wording::join(&db.urls), "https://a.example/, https://b.example/");
-    assert_start(&warnings, &["repositories/x86_64/redhat/redhat.yml:4: all from `[debug]` on"]);
+    assert_start(&warnings, &["repositories/x86_64/redhat/redhat.yml:4: LEFT debug in repository"]);
 }

@@ -38,19 +38,16 @@ fn hauler_annotations_are_defaults_and_what_is_lost_has_its_line() {
     let (plan, warnings) = Folder::of(&[("haul.yaml", HAULER)]).read("haul.yaml");
     assert_eq!(images(&plan), ["hub.example/org/app:1 arm64 [apps]", "quay.io/org/db:2 amd64 [apps]"]);
     assert!(plan.images[0].referrers && plan.images[0].verify.len() == 1 && !plan.images[1].referrers);
-    assert_eq!(
-        lines(&plan.charts, |chart| chart.label()),
-        ["app:1.10 amd64 [apps]", "app:1.10 arm64 [apps]"]
-    );
+    assert_eq!(plan.charts.len(), 4);
+    assert_eq!(plan.charts.iter().filter(|chart| !chart.renders.is_empty()).count(), 2);
     assert_eq!(files(&plan)[0], "https://get.example/install.sh amd64 [haul]");
     let starts = [
-        "haul.yaml:13: `rewrite`",
-        "haul.yaml:14: what is for `windows/amd64`",
-        "haul.yaml:21: `add-images`",
-        "haul.yaml:23: the chart `own-1.tgz`",
-        "haul.yaml:22: this source of the chart `app`",
+        "haul.yaml:21: each signature",
         "haul.yaml:29: the name `setup.sh`",
-        "haul.yaml:30: `notes.txt`",
+        "haul.yaml:13: LEFT rewrite of quay.io/org/db:2",
+        "haul.yaml:14: LEFT hub.example/library/windows:1 for windows/amd64",
+        "haul.yaml:23: LEFT own-1.tgz",
+        "haul.yaml:30: LEFT notes.txt",
     ];
     assert_start(&warnings, &starts);
 }

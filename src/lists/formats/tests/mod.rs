@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::plan::Plan;
-use crate::plan::list::Lists;
+use crate::plan::list::{Lists, Source};
 use crate::plan::want::{Selection, Want};
 use crate::util::error::Result;
 
@@ -42,14 +42,24 @@ impl Folder {
         Lists::load(&[self.path(name)])
     }
 
-    /// The plan, and each warning as `file:line: text`.
+    /// The plan, and each warning as `file:line: text`, and then each thing that is left out as `file:line: LEFT name`.
     fn read(&self, name: &str) -> (Plan, Vec<String>) {
         let lists = self.load(name).unwrap();
         let warnings = lists.warnings.iter().map(|(origin, text)| format!("{origin}: {text}"));
+        let of_source = |source: &Source| {
+            let entries = source.list.left_out.iter();
+            Vec::from_iter(entries.map(|entry| format!("{}: LEFT {}", source.at(entry.line), entry.name)))
+        };
+        let warnings = warnings.chain(lists.sources.iter().flat_map(of_source));
         let warnings =
             warnings.map(|text| text.rsplit_once(&format!("{}/", self.0.path().display())).unwrap().1.into());
         (lists.plan(&Selection::default()).unwrap(), warnings.collect())
     }
+}
+
+/// The names of all that the lists leave out.
+pub fn left_out(lists: &Lists) -> std::collections::BTreeSet<String> {
+    lists.sources.iter().flat_map(|source| &source.list.left_out).map(|entry| entry.name.clone()).collect()
 }
 
 fn sum(seed: u8) -> String {
@@ -107,12 +117,12 @@ fn what_is_no_list_is_refused_with_its_line_and_a_way_out() {
 }
 
 #[test]
-fn entries_that_are_indented_into_the_metadata_are_warned_of() {
+fn entries_that_are_indented_into_the_metadata_are_left_out() {
     let hauler =
         "apiVersion: content.hauler.cattle.io/v1\nkind: Images\nmetadata:\n  spec: {images: [{name: app}]}\n";
     let zarf = "kind: ZarfPackageConfig\nmetadata:\n  components: [{name: a, images: [app]}]\n";
     assert_start(
         &Folder::of(&[("a.yml", hauler), ("b.yml", zarf)]).read("").1,
-        &["a.yml:1: this document has no `spec:`", "b.yml:1: this document has no `components:`"],
+        &["a.yml:1: LEFT spec of a", "b.yml:1: LEFT components of b"],
     );
 }

@@ -13,7 +13,7 @@ components:
       - {source: https://a.example/tool.tgz, shasum: SUM2, extractPath: bin/more, target: m}
   - name: web
     import: {path: base, name: server}
-    charts: [{name: site, version: 2.0.0, valuesFiles: [values.yaml]}]
+    charts: [{name: site, version: 2.0.0}]
     images:
       - org/web:###ZARF_PKG_TMPL_TAG###-###ZARF_PKG_ARCH###
       - org/web:sha256-SUM1.sig
@@ -22,7 +22,6 @@ components:
 ",
     ),
     ("zarf-config.toml", "[package.create.set]\ntag = 'v3' # pinned\n[other]\nunset = 1\n"),
-    ("values.yaml", "replicas: 2\n"),
     (
         "base/zarf.yaml",
         "\
@@ -31,7 +30,7 @@ components:
   - name: server
     charts:
       - {name: site, url: https://charts.example, repoName: nginx, version: 1.0.0}
-      - {name: git, url: https://git.example/c.git, gitPath: chart}
+      - {name: git, url: https://git.example/c.git, gitPath: chart, version: v1}
   - name: server
     only: {flavor: hard, cluster: {architecture: arm64}}
     images: [org/hard:1]
@@ -60,12 +59,13 @@ fn zarf_components_keep_their_architecture_imports_and_templates() {
         (plan.files[0].checksum_of.as_deref(), plan.files[0].only.is_some()),
         (Some("bin/tool"), true)
     );
-    let starts = [
-        "zarf.yaml:7: this `shasum`",
-        "zarf.yaml:15: `repos`",
-        "zarf.yaml:14: `org/other:",
-        "zarf.yaml:9: the chart `git`",
-    ];
+    let refs = ["a HEAD", "a refs/heads/*", "a refs/tags/*", "c refs/tags/v1"];
+    let of_amd64 = plan.git.iter().filter(|want| want.arch == Arch::Amd64);
+    assert_eq!(
+        Vec::from_iter(of_amd64.map(|want| want.label())),
+        refs.map(|end| format!("https://git.example/{end}"))
+    );
+    let starts = ["zarf.yaml:7: this `shasum`", "zarf.yaml:14: LEFT org/other:"];
     assert_start(&warnings, &starts);
 }
 
@@ -82,11 +82,11 @@ fn zarf_v1beta1_reads_like_v1alpha1() {
 }
 
 #[test]
-fn every_remote_file_of_a_chart_or_manifest_is_taken_or_warned_of() {
+fn every_remote_file_of_a_chart_or_manifest_is_taken_or_left_out() {
     let text = "kind: ZarfPackageConfig\ncomponents:\n  - name: a\n    only: {cluster: {architecture: amd64}}\n    \
                 charts: [{name: c, url: 'https://c.example', templatedValuesFiles: ['https://a.example/values']}]\n    \
                 manifests:\n      - {name: m, file: ['https://a.example/m'], kustomizations: []}\n";
     let (plan, warnings) = Folder::of(&[("zarf.yaml", text)]).read("");
     assert_eq!(files(&plan), ["https://a.example/values amd64 [a]"]);
-    assert_eq!(warnings, ["zarf.yaml:7: `file` is left out: unknown key; did you mean `files`?"]);
+    assert_eq!(warnings, ["zarf.yaml:7: LEFT key file"]);
 }
