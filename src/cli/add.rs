@@ -56,6 +56,16 @@ pub struct Args {
     network: NetworkFlags,
 }
 
+impl clap::ValueEnum for Section {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Image, Self::File, Self::Chart, Self::Git, Self::Package]
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     let Args { items, requirements, component, kind, repo, chart_version, refs, url, distro, network } = args;
     let client = network.impatient().client(console)?;

@@ -6,8 +6,8 @@ use crate::util::yaml::At;
 /// Why a repository that is not at an HTTP URL is left out.
 pub const NOT_HTTP: &str = "stowage fetches Git over HTTP or HTTPS; list its https:// URL under `git:`";
 
-/// The refs that Zarf takes of a repository that is listed with none.
-const EVERY_REF: [&str; 3] = ["HEAD", "refs/heads/*", "refs/tags/*"];
+/// The refs that Zarf takes of a repository that is listed with none. `*` is all branches and all tags.
+const EVERY_REF: [&str; 2] = ["HEAD", "*"];
 
 /// Splits `URL@REF`. An `@` ahead of the path belongs to a login.
 pub fn split_ref(address: &str) -> (&str, Option<&str>) {

@@ -22,7 +22,7 @@ const FORGES: [&str; 4] = ["github.com", "gitlab.com", "bitbucket.org", "codeber
 const MAX_SEARCHED: u64 = 64 << 20;
 
 /// The kind of an entry, which is also the section of a component that it goes into.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
     Image,
     File,

@@ -48,7 +48,7 @@ fn zarf_repositories_and_charts_in_git_become_refs() {
     let list = converted(&sandbox, "zarf.yaml");
     let expected = json!([
         {"url": "https://github.com/org/app", "refs": ["v2"]},
-        {"url": "https://git.example/all.git", "refs": ["HEAD", "refs/heads/*", "refs/tags/*"]},
+        {"url": "https://git.example/all.git", "refs": ["HEAD", "*"]},
         {"url": "https://git.example/tag.git", "refs": ["refs/tags/v1"]},
         {"url": "https://git.example/branch.git", "refs": ["refs/heads/dev"]},
         {"url": "https://git.example/commit.git", "refs": [commit]},

@@ -59,7 +59,7 @@ fn zarf_components_keep_their_architecture_imports_and_templates() {
         (plan.files[0].checksum_of.as_deref(), plan.files[0].only.is_some()),
         (Some("bin/tool"), true)
     );
-    let refs = ["a HEAD", "a refs/heads/*", "a refs/tags/*", "c refs/tags/v1"];
+    let refs = ["a *", "a HEAD", "c refs/tags/v1"];
     let of_amd64 = plan.git.iter().filter(|want| want.arch == Arch::Amd64);
     assert_eq!(
         Vec::from_iter(of_amd64.map(|want| want.label())),
