@@ -89,6 +89,14 @@ struct Entries<'a, 'r> {
 impl Entries<'_, '_> {
     /// The text with its templates filled in. If a template has no value, it is left out.
     fn fill(&mut self, text: &At<String>) -> Option<At<String>> {
+        if text.replace("${arch}", "").contains("${") {
+            self.reader.leave_out(
+                text.line,
+                text,
+                "it has a shell's variable, which Zarf does not fill in either",
+            );
+            return None;
+        }
         let filled = self.home.templates.fill(text, self.component).map_err(|name| {
             let why = format!("`{name}` has no value under `package.create.set` in a zarf-config file");
             self.reader.leave_out(text.line, text, &why);

@@ -109,6 +109,7 @@ fn what_is_left_out_is_red_before_and_after_convert() {
         (zarf("imageArchives: [{path: images.tar}]"), "images.tar"),
         (zarf("actions: {onCreate: {before: [{cmd: make}]}}"), "onCreate of a"),
         (zarf("manifests: [{name: m, kustomizations: [nowhere]}]"), "nowhere"),
+        (zarf("repos: ['${REPO}']"), "${REPO}"),
         (zarf("imags: [other]"), "key imags"),
         (hauler("Images", "{name: 'app:1', local: true}"), "app:1"),
         (hauler("Images", "{name: 'app:1', rewrite: b}"), "rewrite of app:1"),
@@ -148,13 +149,13 @@ fn what_is_left_out_stops_gc_and_export_until_it_is_waived() {
     sandbox.run("preflight --store store --arch amd64").ok();
     sandbox.run("gc --unlisted").exits(1).says("dist");
     sandbox.run("export --listed -o site.tar").exits(1);
-    assert_eq!(sandbox.names().len(), 2);
+    sandbox.run("list").ok().says("/kept").says("/old");
 
     sandbox.write("requirements/site.yml", "waivers: [{match: dist, reason: Not deployed here.}]\n");
     sandbox.run("preflight --store store --fail-on warning").ok();
     sandbox.run("download").ok().never_says("left out");
     sandbox.run("gc --unlisted").ok();
-    assert_eq!(sandbox.names().len(), 1);
+    sandbox.run("list").ok().says("/kept").never_says("/old");
 }
 
 #[test]

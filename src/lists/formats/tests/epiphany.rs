@@ -121,7 +121,7 @@ fn epiphany_packages_join_their_family_and_get_its_repositories() {
         plan.distros[&("rhel-8".into(), Arch::Amd64)].repos[0].urls[0].authority(),
         "satellite.example"
     );
-    assert_eq!(warnings.len(), 4);
+    assert_eq!(warnings.len(), 5);
     assert_eq!(folder.read("requirements/x86_64").0.distros.len(), 3);
 }
 
