@@ -157,7 +157,13 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
             return;
         }
         match lists.plan(&Selection { arches: vec![arch], ..Selection::default() }) {
-            Ok(other) => keep_pins_of(&mut stale, &other),
+            Ok(mut other) => {
+                keep_pins_of(&mut stale, &other);
+                if job.lock.expand_globs_except(&mut other, &job.expanded).is_err() {
+                    return;
+                }
+                keep_pins_of(&mut stale, &other);
+            }
             Err(_) => stale.retain(|key| key.arch != Some(arch)),
         }
     }

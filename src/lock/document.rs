@@ -105,6 +105,10 @@ lock! {
     packages: PackagePins,
     /// By the repository's URL and the ref, as listed.
     git: BTreeMap<String, Ref>,
+    /// The refs that each glob chose, by the repository's URL and the glob.
+    git_globs: BTreeMap<String, Vec<String>>,
+    /// Upstream's default branch, by the repository's URL. It is `HEAD` if that is on no branch.
+    git_defaults: BTreeMap<String, String>,
     /// The images and sources that each rendered chart needs.
     renders: BTreeMap<String, Rendered>,
     /// What was found by following each group of manifests.

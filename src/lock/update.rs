@@ -17,6 +17,8 @@ impl Update {
 
     /// Whether it moves every pin in this section of a lock.
     pub fn covers_section(&self, section: &str) -> bool {
+        // Such sections as `git_globs` move with their kind's own.
+        let section = section.split('_').next().unwrap_or(section);
         self.covers(section.trim_end_matches('s'), &BTreeSet::new(), &[])
     }
 

@@ -82,7 +82,12 @@ impl Claim {
 }
 
 fn families(records: &[Artifact]) -> HashSet<impl Eq + std::hash::Hash + use<>> {
-    records.iter().filter(|record| !record.kind.follows_subject()).map(Artifact::family).collect()
+    // Branches come and go, so all refs of a Git repository count as one family.
+    let family = |record: &Artifact| match record.kind.git_repository(&record.name) {
+        Some(repository) => (record.kind, repository.to_owned()),
+        None => record.family(),
+    };
+    records.iter().filter(|record| !record.kind.follows_subject()).map(family).collect()
 }
 
 /// Tells one set of lists from another, and stays the same when they are edited. It is a hash of where they

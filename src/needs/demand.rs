@@ -18,6 +18,7 @@ use crate::model::platform::Arch;
 use crate::needs::manifests;
 use crate::plan::Plan;
 use crate::store::claims::served_url;
+use crate::store::git_refs::GitRefs;
 use crate::store::{ANSWERS_BARE, Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
@@ -144,6 +145,9 @@ fn answering_record<'a>(view: &'a View, needed: &Artifact) -> Result<&'a Artifac
         return Err(not_stored(
             "it no longer answers without its query, since the store has its path with another too",
         ));
+    }
+    if let Some(objection) = view.derived(|| GitRefs::of(&view.artifacts)).objection_to(needed) {
+        return Err(not_stored(objection));
     }
     stored::whole(&view.store, &held.root).map(|()| held)
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::claims::Claims;
+use super::git_refs::GitRefs;
 use super::lineage::Lineages;
 use super::shadowed::Shadowed;
 use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, WITHOUT_LOGIN, WithoutLogin, names};
@@ -22,6 +23,7 @@ impl Store {
         let meanings = names::Meanings::of(&index.artifacts, &artifacts);
         let shadowed = Shadowed::of(&index.artifacts, &artifacts);
         let claims = Claims::of(&artifacts);
+        let git_refs = GitRefs::of(&artifacts);
         let lineages = Lineages::affected_by(&index.artifacts, &artifacts);
         let mut current = HashMap::new();
         let mut superseded = Vec::new();
@@ -56,6 +58,7 @@ impl Store {
         }
         let mut current = Vec::from_iter(current.into_values());
         warnings.extend(claims.enforce(&mut current));
+        warnings.extend(git_refs.enforce(&mut current));
         superseded.extend(current.extract_if(.., |artifact| artifact.superseded));
         // Every replaced record was put into `superseded`. Drop those that only repeat another record's name
         // and content.

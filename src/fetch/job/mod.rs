@@ -30,6 +30,7 @@ use crate::plan::reasons::Reasons;
 use crate::plan::signatures::SignatureRules;
 use crate::plan::want::{Location, Owners, Want};
 use crate::store::claims::Claims;
+use crate::store::git_refs::GitRefs;
 use crate::store::{Artifact, Kind, Store, View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
@@ -367,11 +368,13 @@ impl Job {
             let mut artifacts = Vec::from_iter(artifacts);
             self.logins.prepare(self.login_context(), &mut artifacts);
             let contested = self.contested.get_or_init(|| Claims::of(&self.view.artifacts).contested());
+            let git_refs = self.view.derived(|| GitRefs::of(&self.view.artifacts));
             // A record that the store has already is left out. The exception is one whose name others claim
             // too, since saving it decides again who answers under that name.
             let changed = artifacts.into_iter().filter(|artifact| {
                 self.view.held(artifact.kind, &artifact.name) != Some(artifact)
                     || contested.contains(&artifact.name)
+                    || git_refs.has_rival_of(artifact)
                     || self.logins.is_open(artifact)
             });
             self.unsaved.get().artifacts.extend(changed);

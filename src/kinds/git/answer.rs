@@ -6,6 +6,7 @@
 
 use super::entry::GitRef;
 use super::pack;
+use super::plain_clone::FirstEntries;
 use super::record::{self, Held, Repositories};
 use super::refs::{Ref, Refs};
 use crate::check::finding::{DOWNLOAD, Problem, Reason, Subject};
@@ -14,6 +15,7 @@ use crate::check::report::Report;
 use crate::check::stored::{self, corrupt, not_stored};
 use crate::lock::document::Lock;
 use crate::plan::want::Want;
+use crate::store::git_refs::namesake;
 use crate::store::{Artifact, View};
 use crate::util::error::Error;
 
@@ -23,8 +25,13 @@ pub fn subject(want: &Want<GitRef>) -> Subject {
 }
 
 /// The pin that holds for an entry, or `None` if it has none. Fails if the entry has changed since it was
-/// pinned.
+/// pinned, or is a glob for which the lock has no refs.
 pub fn standing<'a>(lock: &'a Lock, want: &GitRef) -> Result<Option<&'a Ref>, Problem> {
+    if want.glob().is_some() {
+        return Err(Reason::Unresolved
+            .because("the lock does not say which refs this glob stands for")
+            .hint("run `stowage download`, and commit the lock"));
+    }
     if let Some(checkout) = &want.checkout {
         let unpinned =
             || Error::failed(format!("no lock says which commit of {checkout} it is")).hint(DOWNLOAD);
@@ -54,6 +61,24 @@ pub fn choose(refs: &Refs, want: &GitRef, pin: Option<&Ref>, absent: Reason) -> 
         "run `stowage download`, and then `stowage gc --unlisted`"
     };
     Err(Reason::DigestMismatch.because(message).hint(hint))
+}
+
+/// Fails if a server also has a tag with a pinned branch's name, or a branch with a pinned tag's, and that one
+/// is not listed. A client that gives the short name might get it.
+pub fn refuse_stale_namesake(
+    lock: &Lock,
+    want: &GitRef,
+    refs: &Refs,
+    pin: Option<&Ref>,
+) -> Result<(), Problem> {
+    let other = pin.and_then(|pin| namesake(&pin.name)).filter(|other| refs.all.contains_key(other));
+    let Some(other) = other else { return Ok(()) };
+    if super::pin::of_repository(lock, &want.repo()).any(|pin| pin.name == other) {
+        return Ok(());
+    }
+    Err(Reason::DigestMismatch
+        .because(format!("a client may get {other}, which is not listed"))
+        .hint(DOWNLOAD))
 }
 
 /// The records that serve `target`: the ref's own, and that of `HEAD` if the entry asks for `HEAD`. Fails
@@ -87,6 +112,7 @@ pub fn records<'a>(view: &'a View, want: &GitRef, target: &Ref) -> Result<Vec<&'
 /// Checks that the store has each listed ref, at its pinned commit.
 pub fn check(needs: &Needs, view: &View, report: &mut Report) {
     let all = Repositories::of(view);
+    let first_entries = FirstEntries::of(&needs.plan.git);
     stored::each(&needs.plan.git, report, subject, |want, report| {
         let pin = standing(&needs.lock, want)?;
         let repository =
@@ -97,6 +123,8 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         if let Some(record) = records.last() {
             report.uses(view, super::parts::check::whole(view, record, want.left_out)?);
         }
+        refuse_stale_namesake(&needs.lock, want, &repository.refs, pin)?;
+        report.warnings.extend(first_entries.check(&needs.lock, want, &subject(want), &repository.refs)?);
         Ok(())
     });
 }

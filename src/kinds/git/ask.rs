@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use super::answer::{choose, standing, subject};
+use super::answer::{choose, refuse_stale_namesake, standing, subject};
 use super::entry::GitRef;
 use super::parts::ask::PartsCheck;
+use super::plain_clone::FirstEntries;
 use super::record;
 use super::remote::Remote;
 use crate::check::finding::Reason;
@@ -26,6 +27,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
     let remotes = Memo::default();
     let probes = Memo::default();
     let parts = PartsCheck::new(registry);
+    let first_entries = FirstEntries::of(&needs.plan.git);
     let ask = async |want: &Want<GitRef>| {
         let pin = standing(&needs.lock, want)?;
         let url = registry.url.child(&format!("git/{}", record::path(&want.repo())));
@@ -35,7 +37,8 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
         let found = choose(&remote.refs, want, pin, Reason::NotServed)?;
         probes.once(want.label(), remote.probe(found.tip())).await.map_err(problem)?;
         parts.check(want, found.commit).await?;
-        Ok(None)
+        refuse_stale_namesake(&needs.lock, want, &remote.refs, pin)?;
+        first_entries.check(&needs.lock, want, &subject(want), &remote.refs)
     };
     registry.each(&needs.plan.git, report, subject, ask).await;
     if needs.plan.git.iter().any(|want| matches!(standing(&needs.lock, want), Ok(None))) {

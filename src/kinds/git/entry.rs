@@ -15,11 +15,20 @@ use crate::plan::want::{Owners, Want, agree, extend_new, merge};
 use crate::util::error::{Error, Result};
 use crate::util::yaml::At;
 
+/// Stands before a glob in [`GitRef::asked`]. It tells a list's `1.*` from a deployer's, which is a range.
+const GLOB_MARK: &str = "glob:";
+
+/// Puts [`GLOB_MARK`] before a listed ref that has a `*`, unless an operator makes it a range, as in `>=1.*`.
+fn mark_glob(listed: &str) -> String {
+    let is_glob = listed.contains('*') && !listed.contains([' ', '<', '>', '=', '~', '^', '|', ':']);
+    if is_glob { format!("{GLOB_MARK}{listed}") } else { listed.to_owned() }
+}
+
 /// One listed ref of one repository, with its variables filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GitRef {
     pub url: HttpUrl,
-    /// A branch, a tag, a commit, a range or `HEAD`.
+    /// A branch, a tag, a commit, a range, a glob or `HEAD`.
     pub asked: String,
     /// Other URLs of the repository, to try in order.
     pub alternates: Vec<HttpUrl>,
@@ -70,6 +79,16 @@ impl GitRef {
         [self.repo(), self.url.to_string(), super::record::bare(&self.url.basename()).to_owned()]
     }
 
+    /// The glob that it asks for, if it stands for several refs.
+    pub fn glob(&self) -> Option<&str> {
+        self.asked.strip_prefix(GLOB_MARK)
+    }
+
+    /// The key of its glob in the lock.
+    pub fn glob_key(&self) -> Option<String> {
+        self.glob().map(|glob| format!("{} {glob}", self.repo()))
+    }
+
     /// Its key in the lock. The space keeps one repository's refs together when they are sorted.
     pub fn label(&self) -> String {
         format!("{} {}", self.repo(), self.asked)
@@ -94,7 +113,7 @@ impl Wanted for GitRef {
                             submodules: entry.submodules == Some(false),
                             lfs: entry.lfs == Some(false),
                         },
-                        ..Self::new(&scope.text(&entry.url)?, &scope.text(asked)?)?
+                        ..Self::new(&scope.text(&entry.url)?, &mark_glob(&scope.text(asked)?))?
                     })
                 })?;
             }

@@ -10,12 +10,15 @@ mod ask;
 pub mod checkout;
 pub mod entry;
 mod fetch;
+mod globs;
+mod head;
 mod lines;
 mod objects;
 pub mod own;
 mod pack;
 pub mod parts;
 mod pin;
+mod plain_clone;
 pub mod record;
 mod recorder;
 pub mod refs;
@@ -73,7 +76,7 @@ impl ArtifactKind for Git {
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
-        plan.git.iter().map(|want| pin::key(want)).collect()
+        plan.git.iter().flat_map(|want| pin::keys(want)).collect()
     }
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
@@ -90,8 +93,8 @@ impl ArtifactKind for Git {
         pinned.collect()
     }
 
-    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
-        Box::pin(async { Ok(HashSet::new()) })
+    fn expand<'a>(&self, job: &'a Job, plan: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(fetch::globs::expand(job, plan))
     }
 
     fn apply_options(&self, _: &mut Job, _: &mut Plan) {}

@@ -12,6 +12,7 @@ use super::pack::{INDEX_TYPE, PACK_TYPE};
 use super::refs::{HEAD, Id, Ref, Refs};
 use crate::model::manifest::{Descriptor, EMPTY_JSON, Manifest};
 use crate::model::url::HttpUrl;
+use crate::store::git_refs::{DEFAULT_BRANCH, folders};
 use crate::store::names::file_path;
 use crate::store::{Artifact, Key, Kind, NEEDS_LOGIN, Store, View};
 use crate::util::error::{Error, Result};
@@ -120,6 +121,14 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// Hides each ref whose name is another's folder, since Git cannot clone both. Only the records of an earlier
+    /// release can be like that.
+    fn hide_nested(&mut self) {
+        for folder in self.records.keys().flat_map(|name| folders(name)) {
+            self.refs.all.remove(folder);
+        }
+    }
+
     /// Whether any of its refs is marked as needing a login. They all share their objects.
     pub fn needs_login(&self, view: &View) -> bool {
         self.records.values().any(|position| view.artifacts[*position].meta.has(&NEEDS_LOGIN))
@@ -142,16 +151,11 @@ impl Repositories {
                 repository.records.insert(held.answers_as.clone(), position);
                 repository.held.push(held);
             }
-            for refs in all.values_mut().map(|repository| &mut repository.refs.all) {
-                // `HEAD` follows its branch. Where it was not listed, a clone still needs some branch.
-                let head = match refs.get(HEAD) {
-                    Some(head) => refs.get(&head.name),
-                    None => refs.values().find(|target| target.is_branch()),
-                };
-                match head.cloned() {
-                    Some(head) => refs.insert(HEAD.into(), head),
-                    None => refs.remove(HEAD),
-                };
+            for repository in all.values_mut() {
+                repository.hide_nested();
+                let mut records = repository.records.values().map(|position| &view.artifacts[*position]);
+                let default_branch = records.find_map(|record| record.meta.text(&DEFAULT_BRANCH));
+                super::head::set(&mut repository.refs.all, default_branch);
             }
             Self(all)
         })

@@ -19,10 +19,10 @@ use crate::util::wording::{excerpt, some_of};
 pub const HEAD: &str = "HEAD";
 /// Git's name for the service that sends packs to clients.
 pub const SERVICE: &str = "git-upload-pack";
-const BRANCHES: &str = "refs/heads/";
-const TAGS: &str = "refs/tags/";
+pub const BRANCHES: &str = "refs/heads/";
+pub const TAGS: &str = "refs/tags/";
 /// A commit that is listed by itself gets a branch here, since clients fetch only what some ref leads to.
-const COMMITS: &str = "refs/heads/stowage/";
+pub const COMMITS: &str = "refs/heads/stowage/";
 
 /// An object's SHA-1, which is written in hex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,6 +147,18 @@ impl Refs {
             }
             _ => {}
         }
+    }
+
+    /// The branch that a plain clone checks out, or `HEAD` if there is none.
+    pub fn default_branch(&self) -> &str {
+        let Some(head) = self.all.get(HEAD) else { return HEAD };
+        if head.name != HEAD {
+            return &head.name;
+        }
+        // The server does not name the branch. Git then takes one that is at the same commit, `master` first.
+        let fitting = self.all.values().filter(|target| target.is_branch() && target.commit == head.commit);
+        let guessed = fitting.min_by_key(|target| target.short() != Some("master"));
+        guessed.map_or(HEAD, |target| target.name.as_str())
     }
 
     /// Whether the server advertises this capability.

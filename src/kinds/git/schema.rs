@@ -11,7 +11,7 @@ keys! {
         url: String,
         /// A checkout on disk, from the list's folder. The refs are read there, and served under `url`.
         path: Option<String>,
-        /// Branches, tags, commits, or ranges of version tags. The default is `HEAD`.
+        /// Branches, tags, commits, ranges of version tags, or globs such as `refs/heads/*`. The default is `HEAD`.
         refs: Vec<At<String>>,
         /// Other URLs to try in order.
         alternates: Vec<At<String>>,

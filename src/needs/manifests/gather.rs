@@ -136,6 +136,7 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     let left_out = left_out::findings(lists, chosen)?;
     report.missing.extend(left_out.clone());
 
+    lock.expand_globs(&mut plan)?;
     let mut ranges = lock.expand_tags(&mut plan)?;
     add_scans(&mut plan, &scans)?;
     scans.extend(groups[listed_groups..].iter().map(with_arches));

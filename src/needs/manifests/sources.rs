@@ -206,7 +206,7 @@ impl SourceWant {
             Self::Git(want) => {
                 let is_it = |listed: &Want<GitRef>| match lock.git.get(&listed.label()) {
                     _ if listed.asked == want.asked.trim_start_matches(RANGE_MARK) => true,
-                    Some(pin) => pin.name == want.asked,
+                    Some(pin) => pin.name == want.asked || pin.short() == Some(want.asked.as_str()),
                     None => ["refs/heads/", "refs/tags/"]
                         .iter()
                         .any(|start| want.asked.strip_prefix(start) == Some(&listed.asked)),

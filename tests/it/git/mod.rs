@@ -1,6 +1,7 @@
 //! Git repositories: fetched, pinned, carried and served.
 
 mod parts;
+mod refs;
 
 use crate::support::*;
 

@@ -17,6 +17,8 @@ struct State {
     /// All that each commit and tag leads to, itself too.
     closures: BTreeMap<String, BTreeSet<String>>,
     refs: BTreeMap<String, String>,
+    /// The branch that `HEAD` is on, if that is not `main`.
+    default_branch: Option<String>,
 }
 
 pub struct Repository {
@@ -77,6 +79,16 @@ impl Repository {
         state.point(format!("refs/tags/{name}"), 4, text, closure);
     }
 
+    /// Deletes a ref, given in full.
+    pub fn delete(&self, name: &str) {
+        self.state.lock().unwrap().refs.remove(name).unwrap();
+    }
+
+    /// Puts `HEAD` on another branch.
+    pub fn set_default(&self, branch: &str) {
+        self.state.lock().unwrap().default_branch = Some(branch.to_owned());
+    }
+
     /// Leaves the files with this content out of every pack.
     pub fn withhold(&self, content: &str) {
         self.state.lock().unwrap().objects.retain(|_, (_, own)| own != content.as_bytes());
@@ -118,14 +130,16 @@ impl State {
     }
 
     fn listing(&self) -> String {
-        let head = self.refs.get("refs/heads/main").map(|id| format!("{id} HEAD"));
+        let default = format!("refs/heads/{}", self.default_branch.as_deref().unwrap_or("main"));
+        let head = self.refs.get(&default).map(|id| format!("{id} HEAD"));
         let refs = self.refs.iter().flat_map(|(name, id)| {
             let peeled = self.objects.get(id).filter(|(kind, _)| *kind == 4);
             let peeled =
                 peeled.map(|(_, text)| format!("{} {name}^{{}}", String::from_utf8_lossy(&text[7..47])));
             [format!("{id} {name}")].into_iter().chain(peeled)
         });
-        let mut first = Some("\0shallow symref=HEAD:refs/heads/main");
+        let capabilities = format!("\0shallow symref=HEAD:{default}");
+        let mut first = Some(capabilities.as_str());
         let lines = head.into_iter().chain(refs).map(|text| line(&(text + first.take().unwrap_or_default())));
         format!("{}0000{}0000", line("# service=git-upload-pack"), String::from_iter(lines))
     }

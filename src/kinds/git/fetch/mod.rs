@@ -5,11 +5,13 @@
 //! on one architecture, and an *alternate* is another URL of the repository. The work is done one repository
 //! at a time, so that its refs can share one pack. `receive` fetches and verifies that pack.
 
+pub mod globs;
 mod lfs;
 mod parts;
 mod receive;
+mod together;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::entry::GitRef;
@@ -25,7 +27,9 @@ use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault, first, first_of};
 use crate::plan::want::Want;
+use crate::store::git_refs::GitRefs;
 use crate::store::{Artifact, Kind};
+use crate::util::error::Error;
 use crate::util::sync::Memo;
 use parts::Brought;
 
@@ -65,7 +69,8 @@ impl<'a> RepositoryFetch<'a> {
         let mut lacking = Vec::new();
         let mut records = BTreeMap::new();
         let mut brought = Vec::new();
-        let all_chosen = self.choose(wants).await;
+        let all_chosen = self.refuse_nested(self.choose(wants).await);
+        let facts = self.facts(&wants[0], &all_chosen).await;
         for chosen in &all_chosen {
             match (answer::records(&job.view, &chosen.wants[0], &chosen.pin), job.options.mode) {
                 (Ok(held), _) => brought.push(Brought {
@@ -80,7 +85,7 @@ impl<'a> RepositoryFetch<'a> {
                 },
             }
         }
-        // One pack for all refs is the smallest. If that fails, each ref is tried alone, so that one bad
+        // One pack for all refs is the smallest. If that fails, each half is tried alone, so that one bad
         // ref does not fail the others.
         let mut batches = Vec::from_iter((!lacking.is_empty()).then_some(&lacking[..]));
         while let Some(batch) = batches.pop() {
@@ -91,16 +96,19 @@ impl<'a> RepositoryFetch<'a> {
                     }
                 }
                 Err(failure) if batch.len() == 1 => self.fail(batch[0].wants, &failure),
-                Err(_) => batches.extend(batch.chunks(1)),
+                Err(_) => batches.extend(batch.chunks(batch.len().div_ceil(2))),
             }
         }
         self.bring_parts(brought, &mut records).await;
+        facts.note_namesakes(&mut records);
         self.describe_sources(&wants[0], &mut records);
+        facts.note_default_branch(&mut records);
         job.keep(records.into_values());
     }
 
     /// Tells the job how to find out whether the repository needs a login: by asking for its refs without one.
-    /// The store's other refs of the repository join `records`, since all refs share their objects.
+    /// The store's other refs of the repository join `records`, since all refs share their objects. Those
+    /// that the listed refs displace do not.
     fn describe_sources(&self, want: &GitRef, records: &mut BTreeMap<String, Artifact>) {
         let job = self.job;
         for url in [&want.url].into_iter().chain(&want.alternates) {
@@ -112,8 +120,11 @@ impl<'a> RepositoryFetch<'a> {
         let is_marked = held.is_some_and(|held| held.needs_login(&job.view));
         let positions =
             held.filter(|_| !records.is_empty()).into_iter().flat_map(|held| held.records.values());
+        let listed = GitRefs::of(records.values());
         for other in positions.map(|position| &job.view.artifacts[*position]) {
-            records.entry(other.name.clone()).or_insert_with(|| other.clone());
+            if !listed.displaces(other) {
+                records.entry(other.name.clone()).or_insert_with(|| other.clone());
+            }
         }
         // With this source, the job knows that there is no server to ask.
         if self.checkout.is_some() {
@@ -171,9 +182,8 @@ impl<'a> RepositoryFetch<'a> {
         let mut by_name = BTreeMap::new();
         let others = job.lock.git.iter().filter(|(key, _)| !updating && key.split(' ').next() == Some(&repo));
         // A run on a part of the lists must also agree with the pins of the entries that it leaves out.
-        let unlisted = others.filter(|(key, _)| {
-            job.options.listed.is_none() && wants.iter().all(|want| want.label() != **key)
-        });
+        let labels = HashSet::<String>::from_iter(wants.iter().map(|want| want.label()));
+        let unlisted = others.filter(|(key, _)| job.options.listed.is_none() && !labels.contains(*key));
         // A checkout's pins hold only while it has not moved on.
         let unlisted = unlisted.filter(|(_, pin)| {
             self.checkout.as_ref().is_none_or(|checkout| checkout.confirm(&pin.name, pin).is_ok())
@@ -203,6 +213,11 @@ impl<'a> RepositoryFetch<'a> {
     /// did not.
     async fn resolve(&self, want: &GitRef) -> Result<(Ref, Option<String>), Failure> {
         self.job.may_pin()?;
+        // A glob is still in the plan only if no refs could be chosen for it. Asking again gives the reason.
+        if let Some(glob) = want.glob() {
+            self.refs_matching(want, glob).await?;
+            return Err(Error::failed("its refs could not be listed at first").hint("run this again").into());
+        }
         let ask = async |url: &HttpUrl| self.remote(url).await?.resolve(&want.asked).await;
         if self.checkout.is_some() {
             return first_of(&self.sources(want), &ask).await.map(|(_, pin)| (pin, None));
