@@ -84,3 +84,15 @@ same "whether it is shallow" "$(git -C shallow rev-parse --is-shallow-repository
 quietly git -C shallow fsck --strict
 same "the deepened clone's commits" "$(git -C shallow rev-list --count HEAD)" 41
 pass "an update has only the new objects, and git fetches it"
+
+echo "components: {addons: {git: [{url: '$GIT/team/addons', refs: ['v1.*']}]}}" >requirements/git.yml
+quietly stowage download --store tags
+start_serve tags --store tags
+mirror=$SERVE_URL/git/${mirror#*/git/}
+quietly git clone "$mirror" git-tags
+./go-clone "$mirror" go-tags 0 HEAD
+/usr/bin/python3 -c 'import pygit2, sys; pygit2.clone_repository(sys.argv[1], "libgit2-tags")' "$mirror"
+for clone in git-tags go-tags libgit2-tags; do
+  same "the clone $clone" "$(tip "$clone")" "$(tip "$source" 'v1.0.0^{}')"
+done
+pass "git, go-git and libgit2 clone a mirror that has only tags"
