@@ -38,6 +38,15 @@ pub fn matching(refs: &Refs, glob: &str) -> Result<Vec<String>> {
     Ok(chosen)
 }
 
+/// The refs that the lock chose for an entry's glob. For a checkout on disk, the choice holds only while the
+/// glob still matches just those.
+pub fn locked<'a>(lock: &'a Lock, want: &GitRef) -> Option<&'a Vec<String>> {
+    let names = lock.git_globs.get(&want.glob_key()?)?;
+    let Some(checkout) = &want.checkout else { return Some(names) };
+    let now = matching(checkout.refs().ok()?, want.glob()?).ok()?;
+    (now == *names).then_some(names)
+}
+
 /// Replaces each glob with the refs that `choice` gives for it, if it gives any.
 pub fn expand<'a>(plan: &mut Plan, choice: impl Fn(&GitRef) -> Option<&'a Vec<String>>) -> Result<()> {
     if plan.git.iter().all(|want| want.glob().is_none()) {
@@ -60,14 +69,14 @@ pub fn expand<'a>(plan: &mut Plan, choice: impl Fn(&GitRef) -> Option<&'a Vec<St
 impl Lock {
     /// Replaces each glob of Git refs with the refs that the lock chose for it.
     pub fn expand_globs(&self, plan: &mut Plan) -> Result<()> {
-        expand(plan, |want| self.git_globs.get(&want.glob_key()?))
+        expand(plan, |want| locked(self, want))
     }
 
     /// Like [`Lock::expand_globs`], but leaves the globs with these keys, for which a run may have chosen anew.
     pub fn expand_globs_except(&self, plan: &mut Plan, chosen_anew: &HashSet<PinKey>) -> Result<()> {
         expand(plan, |want| {
-            let key = pin::glob_key(want).filter(|key| !chosen_anew.contains(key))?;
-            self.git_globs.get(&key.name)
+            let is_left = chosen_anew.contains(&pin::glob_key(want)?);
+            if is_left { None } else { locked(self, want) }
         })
     }
 }

@@ -37,12 +37,12 @@ pub async fn expand(job: &Job, plan: &mut Plan) -> Result<HashSet<PinKey>> {
 
 /// The choices for one repository's globs. The lock's hold, unless `--update` moves the repository's pins.
 async fn choose(job: &Job, wants: &[Want<GitRef>]) -> Choices {
-    let fetch = RepositoryFetch { job, remotes: Memo::default() };
+    let fetch = RepositoryFetch { job, remotes: Memo::default(), checkout: wants[0].checkout.clone() };
     let is_updating = wants.iter().any(|want| want.is_moved_by(&job.options.update));
     let mut choices = Choices::new();
     for want in wants {
         let Some((key, glob)) = want.glob_key().zip(want.glob()) else { continue };
-        let names = match job.lock.git_globs.get(&key).filter(|_| !is_updating) {
+        let names = match globs::locked(&job.lock, want).filter(|_| !is_updating) {
             Some(names) => Some(names.clone()),
             None => fetch.refs_matching(want, glob).await.ok(),
         };

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{PinnedRef, RepositoryFetch};
 use crate::fetch::options::Mode;
 use crate::kinds::git::entry::GitRef;
+use crate::kinds::git::head::USUAL_DEFAULTS;
 use crate::kinds::git::refs::HEAD;
 use crate::kinds::git::{pin, record};
 use crate::model::url::HttpUrl;
@@ -43,6 +44,14 @@ impl RepositoryFacts {
             }
         }
     }
+}
+
+/// The default branch of a checkout on disk, whose `HEAD` only says what someone is working on. It is that
+/// branch if it is listed, and else a listed one.
+fn default_of_checkout(checked_out: String, listed: &HashSet<String>) -> String {
+    let likely = [checked_out.as_str()].into_iter().chain(USUAL_DEFAULTS).find_map(|name| listed.get(name));
+    let first = || listed.iter().filter(|name| pin::is_upstream_branch(name)).min();
+    likely.or_else(first).cloned().unwrap_or(checked_out)
 }
 
 impl<'a> RepositoryFetch<'a> {
@@ -89,6 +98,9 @@ impl<'a> RepositoryFetch<'a> {
         let mut default_branch = head;
         if default_branch.is_none() && is_due && may_pin {
             default_branch = self.ask_default_branch(want).await;
+            if self.checkout.is_some() {
+                default_branch = default_branch.map(|checked_out| default_of_checkout(checked_out, &listed));
+            }
         }
         let is_new = default_branch.as_ref() != locked && (is_due || locked.is_some());
         if let Some(branch) = default_branch.clone().filter(|_| is_new && may_pin) {
