@@ -27,7 +27,7 @@ use crate::model::digest::Digest;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Failure, Fault, first, first_of};
 use crate::plan::want::Want;
-use crate::store::git_refs::GitRefs;
+use crate::store::git_refs::{DEFAULT_BRANCH, GitRefs};
 use crate::store::{Artifact, Kind};
 use crate::util::error::Error;
 use crate::util::sync::Memo;
@@ -113,6 +113,10 @@ impl<'a> RepositoryFetch<'a> {
         let job = self.job;
         for url in [&want.url].into_iter().chain(&want.alternates) {
             job.note_listed(url);
+        }
+        // What a stored record says of the default branch may be out of date. A submodule's must not say it again.
+        for record in records.values_mut() {
+            record.meta.remove(&DEFAULT_BRANCH);
         }
         // A new ref may be made from the stored packs, with no request and no login at hand.
         let repositories = record::Repositories::of(&job.view);
