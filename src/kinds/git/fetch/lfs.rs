@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::RepositoryFetch;
 use crate::fetch::login::is_open_to_all;
 use crate::kinds::git::entry::GitRef;
+use crate::kinds::git::own::Checkout;
 use crate::kinds::git::parts::note::{Parts, Pointer, kept_pointers, stage_keeper};
 use crate::kinds::git::parts::{MAX_LFS_OBJECTS, batch, urls};
 use crate::kinds::git::record::{self, Repositories};
@@ -14,8 +15,9 @@ use crate::model::digest::Checksum;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, first};
 use crate::net::http::{Fetch, Request};
-use crate::store::{Artifact, KEPT_NEEDS_LOGIN, NEEDS_LOGIN, View};
+use crate::store::{Artifact, KEPT_NEEDS_LOGIN, NEEDS_LOGIN, View, Writer};
 use crate::util::error::{Error, Result};
+use crate::util::fs::blocking;
 
 /// The LFS objects that one repository is known to have, from earlier downloads and from this one.
 #[derive(Default)]
@@ -59,6 +61,11 @@ impl RepositoryFetch<'_> {
         let is_lacking = |pointer: &Pointer| !own.pointers.contains(pointer) || !store.has(&pointer.blob());
         let lacking = Vec::from_iter(parts.pointers.iter().copied().filter(is_lacking));
         for pointers in lacking.chunks(batch::SIZE) {
+            if let Some(checkout) = &want.checkout {
+                self.copy_lfs_objects(checkout, pointers).await?;
+                own.pointers.extend(pointers);
+                continue;
+            }
             let servers = self.lfs_servers(want, parts)?;
             let fetch = async |server: &HttpUrl| {
                 self.fetch_lfs_batch(server, pointers).await.map(|()| server.clone())
@@ -74,6 +81,18 @@ impl RepositoryFetch<'_> {
                 record.meta.mark(&KEPT_NEEDS_LOGIN);
                 record.meta.mark(&NEEDS_LOGIN);
             }
+        }
+        Ok(())
+    }
+
+    /// Copies objects from where Git LFS keeps them in a checkout on disk.
+    async fn copy_lfs_objects(&self, checkout: &Checkout, pointers: &[Pointer]) -> Result<()> {
+        let writer = self.job.writer.clone().ok_or_else(|| Error::failed("this run does not fetch"))?;
+        let checkout = checkout.clone();
+        let wanted = pointers.to_vec();
+        blocking(move || copy_from_checkout(&writer, &checkout, &wanted)).await?;
+        for pointer in pointers {
+            self.job.count(pointer.digest, pointer.size);
         }
         Ok(())
     }
@@ -117,13 +136,7 @@ impl RepositoryFetch<'_> {
             may_stage: true,
             ..Fetch::default()
         };
-        let found = self.job.fetch(&fetch).await?.size;
-        if found != size {
-            return Err(
-                Error::failed(format!("the LFS object {digest} has {found} bytes, not {size}")).into()
-            );
-        }
-        Ok(())
+        Ok(check_size(pointer, self.job.fetch(&fetch).await?.size)?)
     }
 
     /// Whether a server that has given these objects would refuse them to a client with no login.
@@ -132,4 +145,27 @@ impl RepositoryFetch<'_> {
         (server.has_secret() || client.has_secret_for(server))
             && batch::locate(&client.anonymous(), &server.without_secrets(), None, pointers).await.is_err()
     }
+}
+
+fn copy_from_checkout(writer: &Writer, checkout: &Checkout, pointers: &[Pointer]) -> Result<()> {
+    let git_folder = checkout.output(&["rev-parse", "--git-common-dir"])?;
+    let objects = checkout.path().join(String::from_utf8_lossy(&git_folder).trim_end()).join("lfs/objects");
+    for pointer in pointers {
+        let oid = pointer.digest.hex();
+        let path = objects.join(&oid[..2]).join(&oid[2..4]).join(&oid);
+        let file = std::fs::File::open(&path).map_err(|cause| {
+            Error::io("read", &path, &cause).hint(format!("run `git lfs fetch --all` in {checkout}"))
+        })?;
+        let (_, size) =
+            writer.put(file, Some(pointer.digest)).map_err(|error| error.context(path.display()))?;
+        check_size(*pointer, size)?;
+    }
+    Ok(())
+}
+
+fn check_size(Pointer { digest, size }: Pointer, found: u64) -> Result<()> {
+    if found == size {
+        return Ok(());
+    }
+    Err(Error::failed(format!("the LFS object {digest} has {found} bytes, not {size}")))
 }

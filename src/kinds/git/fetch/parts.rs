@@ -2,9 +2,11 @@
 //! submodules and their Git LFS objects. A ref succeeds only once it has them all.
 //!
 //! Submodules are fetched one level of nesting at a time, so that all commits of one repository on that level
-//! share a pack. They have no pins, since the commit above them fixes theirs.
+//! share a pack. They have no pins, since the commit above them fixes theirs. A *member* is the commit of a
+//! listed ref, or of a submodule below one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 
 use super::lfs::OwnObjects;
 use super::{PinnedRef, RepositoryFetch};
@@ -12,6 +14,7 @@ use crate::fetch::options::Mode;
 use crate::fetch::outcome::Status;
 use crate::kinds::git::answer;
 use crate::kinds::git::entry::{GitRef, LeftOut};
+use crate::kinds::git::own::Checkout;
 use crate::kinds::git::parts::check::{self, WITHOUT_LFS, WITHOUT_SUBMODULES};
 use crate::kinds::git::parts::note::{Note, Parts, Submodule};
 use crate::kinds::git::parts::{MAX_DEPTH, MAX_SUBMODULES, scan, urls};
@@ -22,6 +25,7 @@ use crate::net::failure::{Failure, Fault};
 use crate::plan::want::Want;
 use crate::store::Artifact;
 use crate::util::error::{Error, Result};
+use crate::util::sync::Memo;
 
 /// A listed ref whose own objects are in the store.
 pub(super) struct Brought<'a> {
@@ -31,20 +35,20 @@ pub(super) struct Brought<'a> {
 }
 
 /// One commit whose parts are to be brought: that of a listed ref, or of a submodule.
-struct Checkout {
+struct Member {
     want: Want<GitRef>,
     pin: Ref,
-    /// Its path in the checkout that first led to it. It is empty for a listed ref.
+    /// Its path in the listed ref that first led to it. It is empty for a listed ref.
     path: String,
     records: Vec<Artifact>,
-    /// The positions of its submodules among all checkouts.
+    /// The positions of its submodules among all members.
     submodules: Vec<usize>,
     /// Whether anything was fetched for it.
     is_fetched: bool,
     error: Option<Error>,
 }
 
-impl Checkout {
+impl Member {
     fn new(want: Want<GitRef>, pin: Ref, path: String, records: Vec<Artifact>) -> Self {
         Self { want, pin, path, records, submodules: Vec::new(), is_fetched: false, error: None }
     }
@@ -65,7 +69,7 @@ impl Checkout {
     }
 }
 
-/// The position of each submodule's checkout, by its repository, its commit and whether LFS is left out.
+/// The position of each submodule's member, by its repository, its commit and whether LFS is left out.
 type Positions = HashMap<(String, String, bool), usize>;
 
 impl RepositoryFetch<'_> {
@@ -76,7 +80,7 @@ impl RepositoryFetch<'_> {
         }
         let mut all = Vec::new();
         for Brought { chosen, records, .. } in &refs {
-            all.push(Checkout::new(
+            all.push(Member::new(
                 chosen.wants[0].clone(),
                 chosen.pin.clone(),
                 String::new(),
@@ -116,22 +120,24 @@ impl RepositoryFetch<'_> {
         }
     }
 
-    /// Brings the parts of the listed refs in `all`, and adds a checkout for each submodule.
-    async fn bring_levels(&self, all: &mut Vec<Checkout>) {
+    /// Brings the parts of the listed refs in `all`, and adds a member for each submodule.
+    async fn bring_levels(&self, all: &mut Vec<Member>) {
         let mut positions = Positions::new();
         let mut start = 0;
         for depth in 0..=MAX_DEPTH {
             let end = all.len();
-            let mut by_repository = BTreeMap::<String, Vec<&mut Checkout>>::new();
-            for checkout in &mut all[start..] {
-                by_repository.entry(checkout.want.repo()).or_default().push(checkout);
+            let mut by_repository = BTreeMap::<(String, Option<PathBuf>), Vec<&mut Member>>::new();
+            for member in &mut all[start..] {
+                let folder = member.want.checkout.as_ref().map(|checkout| checkout.path().to_owned());
+                by_repository.entry((member.want.repo(), folder)).or_default().push(member);
             }
-            for mut checkouts in by_repository.into_values() {
+            for mut members in by_repository.into_values() {
+                let fetch = self.for_repository(&members[0].want);
                 if depth > 0 {
-                    self.bring_commits(&mut checkouts).await;
+                    fetch.bring_commits(&mut members).await;
                 }
-                checkouts.retain(|checkout| checkout.error.is_none());
-                self.bring_own_parts(checkouts).await;
+                members.retain(|member| member.error.is_none());
+                fetch.bring_own_parts(members).await;
             }
             for position in start..end {
                 if let Err(error) = self.add_submodules(all, position, depth, &mut positions) {
@@ -142,13 +148,18 @@ impl RepositoryFetch<'_> {
         }
     }
 
+    /// The work on the repository of `want`, which need not be the listed one.
+    fn for_repository(&self, want: &GitRef) -> RepositoryFetch<'_> {
+        RepositoryFetch { job: self.job, remotes: Memo::default(), checkout: want.checkout.clone() }
+    }
+
     /// Gives its record to each of these submodules, which are of one repository.
-    async fn bring_commits(&self, checkouts: &mut [&mut Checkout]) {
+    async fn bring_commits(&self, members: &mut [&mut Member]) {
         let mut lacking = Vec::new();
-        for checkout in checkouts {
-            match answer::records(&self.job.view, &checkout.want, &checkout.pin) {
-                Ok(held) => checkout.records = held.into_iter().cloned().collect(),
-                Err(_) => lacking.push(&mut **checkout),
+        for member in members {
+            match answer::records(&self.job.view, &member.want, &member.pin) {
+                Ok(held) => member.records = held.into_iter().cloned().collect(),
+                Err(_) => lacking.push(&mut **member),
             }
         }
         // As for listed refs, one pack for all is tried first.
@@ -162,65 +173,64 @@ impl RepositoryFetch<'_> {
         }
     }
 
-    async fn receive_commits(&self, checkouts: &mut [&mut Checkout]) -> Result<(), Failure> {
+    async fn receive_commits(&self, members: &mut [&mut Member]) -> Result<(), Failure> {
         let mut batch = Vec::new();
-        for checkout in checkouts.iter() {
+        for member in members.iter() {
             batch.push(PinnedRef {
-                wants: std::slice::from_ref(&checkout.want),
-                pin: checkout.pin.clone(),
+                wants: std::slice::from_ref(&member.want),
+                pin: member.pin.clone(),
                 from: None,
             });
         }
         let made = Box::pin(self.receive(&batch)).await?;
         drop(batch);
-        for (checkout, records) in checkouts.iter_mut().zip(made) {
-            checkout.records = records;
-            checkout.is_fetched = true;
+        for (member, records) in members.iter_mut().zip(made) {
+            member.records = records;
+            member.is_fetched = true;
         }
         Ok(())
     }
 
-    /// Notes in the records of these checkouts, which are of one repository, which parts they have, and fetches
+    /// Notes in the records of these members, which are of one repository, which parts they have, and fetches
     /// their LFS objects.
-    async fn bring_own_parts(&self, mut checkouts: Vec<&mut Checkout>) {
-        checkouts.retain(|checkout| !self.is_settled(checkout));
-        let Some(first) = checkouts.first() else { return };
+    async fn bring_own_parts(&self, mut members: Vec<&mut Member>) {
+        members.retain(|member| !self.is_settled(member));
+        let Some(first) = members.first() else { return };
         let mut own = OwnObjects::of(&self.job.view, &first.want.repo());
-        let held = Vec::from_iter(checkouts.iter().filter_map(|checkout| Held::of(checkout.records.last()?)));
+        let held = Vec::from_iter(members.iter().filter_map(|member| Held::of(member.records.last()?)));
         let scanned = self.job.read(move |store| scan::parts_of(store, &held)).await;
-        let scanned = scanned.unwrap_or_else(|error| vec![Err(error); checkouts.len()]);
-        for (checkout, parts) in checkouts.into_iter().zip(scanned) {
+        let scanned = scanned.unwrap_or_else(|error| vec![Err(error); members.len()]);
+        for (member, parts) in members.into_iter().zip(scanned) {
             let noted = parts.and_then(|parts: Parts| {
-                checkout.records.iter_mut().try_for_each(|record| parts.note.write(record)).map(|()| parts)
+                member.records.iter_mut().try_for_each(|record| parts.note.write(record)).map(|()| parts)
             });
             match noted {
-                Ok(parts) if parts.pointers.is_empty() || checkout.want.left_out.lfs => {}
-                Ok(parts) => match self
-                    .bring_lfs_objects(&checkout.want, &parts, &mut own, &mut checkout.records)
-                    .await
-                {
-                    Ok(()) => checkout.is_fetched = true,
-                    Err(failure) => {
-                        checkout.fail(Error::from(failure).context("its Git LFS objects"), WITHOUT_LFS)
+                Ok(parts) if parts.pointers.is_empty() || member.want.left_out.lfs => {}
+                Ok(parts) => {
+                    match self.bring_lfs_objects(&member.want, &parts, &mut own, &mut member.records).await {
+                        Ok(()) => member.is_fetched = true,
+                        Err(failure) => {
+                            member.fail(Error::from(failure).context("its Git LFS objects"), WITHOUT_LFS)
+                        }
                     }
-                },
-                Err(error) => checkout.error = Some(error),
+                }
+                Err(error) => member.error = Some(error),
             }
         }
     }
 
-    /// Whether a checkout's records have their notes, and all the LFS objects that are wanted.
-    fn is_settled(&self, checkout: &Checkout) -> bool {
-        checkout.records.iter().all(|record| {
+    /// Whether a member's records have their notes, and all the LFS objects that are wanted.
+    fn is_settled(&self, member: &Member) -> bool {
+        member.records.iter().all(|record| {
             let has_objects = |note| check::has_lfs_objects(&self.job.view.store, record, &note).is_ok();
-            Note::of(record).is_some_and(|note| checkout.want.left_out.lfs || has_objects(note))
+            Note::of(record).is_some_and(|note| member.want.left_out.lfs || has_objects(note))
         })
     }
 
-    /// Links the checkout at `position` to those of its submodules, and adds the new ones to `all`.
+    /// Links the member at `position` to those of its submodules, and adds the new ones to `all`.
     fn add_submodules(
         &self,
-        all: &mut Vec<Checkout>,
+        all: &mut Vec<Member>,
         position: usize,
         depth: usize,
         positions: &mut Positions,
@@ -237,24 +247,27 @@ impl RepositoryFetch<'_> {
             return Err(too_many());
         }
         for submodule in &submodules {
-            let checkout = self.submodule_checkout(&all[position], submodule)?;
-            let want = &checkout.want;
+            let member = self.submodule_member(&all[position], submodule)?;
+            let want = &member.want;
             let key = (record::path(&want.repo()), want.asked.clone(), want.left_out.lfs);
             let at = *positions.entry(key).or_insert(all.len());
             if at == all.len() {
-                all.push(checkout);
+                all.push(member);
             }
             all[position].submodules.push(at);
         }
         Ok(())
     }
 
-    fn submodule_checkout(&self, parent: &Checkout, submodule: &Submodule) -> Result<Checkout> {
+    fn submodule_member(&self, parent: &Member, submodule: &Submodule) -> Result<Member> {
         let url = urls::resolve(&parent.want.url, &submodule.url)
             .map_err(|error| error.context(format!("its submodule {}", submodule.path)))?;
         let mut item = GitRef::new(&url.to_string(), &submodule.commit.to_string())?;
         item.url = self.without_downgrade(&parent.want.url, url)?;
         item.left_out = LeftOut { submodules: false, ..parent.want.left_out };
+        // Of a checkout on disk, a submodule is read there too, if it has been initialized.
+        let folder = parent.want.checkout.as_ref().map(|checkout| checkout.path().join(&submodule.path));
+        item.checkout = folder.filter(|folder| folder.join(".git").exists()).map(Checkout::at);
         // A relative URL is relative to an alternate too.
         if submodule.url.starts_with('.') {
             let alternates = parent.want.alternates.iter();
@@ -262,7 +275,7 @@ impl RepositoryFetch<'_> {
         }
         let want = Want { item, ..parent.want.clone() };
         let path = check::nested(&parent.path, submodule);
-        Ok(Checkout::new(want, Ref::of_commit(submodule.commit), path, Vec::new()))
+        Ok(Member::new(want, Ref::of_commit(submodule.commit), path, Vec::new()))
     }
 
     /// A URL that the repository at `parent` names, with HTTPS in place of HTTP if a stored login would else be
@@ -276,12 +289,12 @@ impl RepositoryFetch<'_> {
     }
 
     /// Hands the job the records of these submodules.
-    fn keep_submodules<'a>(&self, checkouts: impl Iterator<Item = &'a Checkout>) {
+    fn keep_submodules<'a>(&self, members: impl Iterator<Item = &'a Member>) {
         let mut by_repository = BTreeMap::<String, (&GitRef, BTreeMap<String, Artifact>)>::new();
-        for checkout in checkouts {
+        for member in members {
             let (_, records) =
-                by_repository.entry(checkout.want.repo()).or_insert((&checkout.want.item, BTreeMap::new()));
-            for record in &checkout.records {
+                by_repository.entry(member.want.repo()).or_insert((&member.want.item, BTreeMap::new()));
+            for record in &member.records {
                 // Two entries may share a submodule, and only one of them leave LFS out.
                 let kept = records.entry(record.name.clone()).or_insert_with(|| record.clone());
                 kept.keeper = kept.keeper.take().or(record.keeper.clone());
@@ -292,15 +305,15 @@ impl RepositoryFetch<'_> {
         }
         for (want, mut records) in by_repository.into_values() {
             let own = BTreeSet::from_iter(records.keys().cloned());
-            self.describe_sources(want, &mut records);
+            self.for_repository(want).describe_sources(want, &mut records);
             // The repository's other refs are left alone, since this run may be moving them.
             self.job.keep(records.into_values().filter(|record| own.contains(&record.name)));
         }
     }
 }
 
-/// The position of a checkout, and those of all submodules below it.
-fn with_nested(all: &[Checkout], position: usize) -> BTreeSet<usize> {
+/// The position of a member, and those of all submodules below it.
+fn with_nested(all: &[Member], position: usize) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     let mut open = vec![position];
     while let Some(at) = open.pop() {
@@ -311,8 +324,8 @@ fn with_nested(all: &[Checkout], position: usize) -> BTreeSet<usize> {
     found
 }
 
-/// Why a ref with these checkouts has failed, if it has.
-fn first_error(all: &[Checkout], positions: &BTreeSet<usize>) -> Option<Error> {
+/// Why a ref with these members has failed, if it has.
+fn first_error(all: &[Member], positions: &BTreeSet<usize>) -> Option<Error> {
     let excess = (positions.len() > MAX_SUBMODULES).then(|| too_many().hint(WITHOUT_SUBMODULES));
     positions.iter().find_map(|at| all[*at].error.clone()).or(excess)
 }
