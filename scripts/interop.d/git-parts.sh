@@ -19,14 +19,14 @@ with_data() {
 
 # link PARENT PATH URL: makes the repository at PARENT/PATH a submodule.
 link() {
-  commit "$1/$2"
+  commit "$1/$2" 2>/dev/null
   git config -f "$1/.gitmodules" "submodule.$2.path" "$2"
   git config -f "$1/.gitmodules" "submodule.$2.url" "$3"
 }
 
 for folder in top top/relative top/https top/scp top/scp/nested top/ssh; do with_data "$folder"; done
 git config -f top/https/.lfsconfig lfs.url https://large.example/objects-of/web
-link top/scp nested ../nested.git 2>/dev/null
+link top/scp nested ../nested.git
 link top relative ../relative
 link top https https://other.example/web.git
 link top scp git@git.example:libs/scp.git
@@ -55,7 +55,7 @@ quietly diff -r -x .git top shallow
 pass "whole and shallow clones have every submodule and LFS object"
 
 oid=$(sha256sum top/data/large.bin | cut -c 1-64)
-refused denied git -C full -c lfs.locksverify=false lfs push --object-id origin "$oid"
+refused "Authorization error" git -C full -c lfs.locksverify=false lfs push --object-id origin "$oid"
 status() { curl -s -o /dev/null -w '%{http_code}' --cacert "$ca" -u "$1:secret" "$SERVE_URL/git/git.example/team/$2.git/info/lfs/objects/$oid"; }
 same "who gets the object" "$(status node top) $(status guest top) $(status guest relative)" "200 404 404"
 pass "LFS objects cannot be pushed, and only a reader of their repository gets them"
