@@ -143,5 +143,9 @@ in_dnf() {
 refused 'not signed' in_dnf --disablerepo stowage-own install tool
 quietly in_dnf install tool
 same "what dnf installed" "$(rpm --root "$WORK/root" -qa --qf '%{name}\n' | grep -v ^gpg-pubkey | sort | xargs)" 'lib tool'
+quietly stowage remove --store far "el/tool-1-1.$machine.rpm"
+is_empty() { curl -fsS "$SERVE_URL/rpm/el/$machine/own/repodata/repomd.xml" && ! curl -fI "$SERVE_URL/rpm/el/$machine/own/Packages/tool-1-1.$machine.rpm"; }
+eventually is_empty
+quietly in_dnf --refresh --setopt skip_if_unavailable=0 makecache
 find root -type d -name pubring -exec gpgconf --homedir {} --kill gpg-agent \;
-pass "dnf installs the unsigned rpm, and still checks the distro's"
+pass "dnf installs the unsigned rpm, still checks the distro's, and goes on once it is removed"

@@ -97,7 +97,7 @@ macro_rules! plan {
 
             /// Whether a plan for a part of the lists depends on what the rest of them has.
             fn depends_on_whole_lists(&self) -> bool {
-                !self.owners.is_empty() $(|| (<$wanted>::DEPENDS_ON_WHOLE_LISTS && !self.$section.is_empty()))*
+                !self.owners.is_empty() || self.has_paths() $(|| (<$wanted>::DEPENDS_ON_WHOLE_LISTS && !self.$section.is_empty()))*
             }
 
             /// See [`Wanted::give_way`].
@@ -168,6 +168,12 @@ pub struct UnreadablePath {
 }
 
 impl Plan {
+    /// Whether a file or a package has a `path:`, and so a name that another path could have too.
+    fn has_paths(&self) -> bool {
+        self.files.iter().any(|want| want.own.is_some())
+            || self.packages.iter().any(|want| want.own.is_some())
+    }
+
     /// The entries whose `path:` is gone, or does not hold what it should.
     pub fn unreadable_paths(&self) -> Vec<UnreadablePath> {
         fn find<T>(

@@ -15,7 +15,7 @@ use super::scope::Scope;
 use super::want::Location;
 use crate::model::digest::{Digest, Hasher, Mismatch};
 use crate::model::url::{HttpUrl, OWN_URL};
-use crate::util::error::{Error, IoContext, Result};
+use crate::util::error::{Code, Error, IoContext, Result};
 use crate::util::fs;
 use crate::util::sync::Shared;
 
@@ -61,7 +61,8 @@ pub fn agree(first: Option<&Own>, second: Option<&Own>, hint: &str) -> Result<()
         return Ok(());
     }
     Err(Error::invalid(format!("{} and {} would be served under one name", place(first), place(second)))
-        .hint(hint))
+        .hint(hint)
+        .with_code(Code::NameClash))
 }
 
 /// What an entry's `path:` held when the lists were read.

@@ -16,7 +16,7 @@ use super::vars::Vars;
 use super::want::{Selection, Waiver};
 use crate::model::platform::Arch;
 use crate::plan::Plan;
-use crate::util::error::{Error, Result};
+use crate::util::error::{Code, Error, Result};
 
 /// An entry of component A is also needed by every component that has A in its `depends_on`, so each want and
 /// each record lists those components too. This limits how many such pairs of an entry and a component there
@@ -52,12 +52,17 @@ impl Lists {
         // renames the selected entries that have lost a name.
         if plan.depends_on_whole_lists()
             && (arches.len() > plan.arches.len() || !selection.components.is_empty())
-            && let Ok(whole) =
-                self.wants(&Selection { arches: Vec::from_iter(arches), ..Selection::default() })
         {
-            plan.owners = whole.claim_names();
-            plan.kubernetes = whole.kubernetes_version();
-            plan.give_way()?;
+            match self.wants(&Selection { arches: Vec::from_iter(arches), ..Selection::default() }) {
+                Ok(whole) => {
+                    plan.owners = whole.claim_names();
+                    plan.kubernetes = whole.kubernetes_version();
+                    plan.give_way()?;
+                }
+                Err(error) if error.code == Some(Code::NameClash) => return Err(error),
+                // The parts of the lists that the run is not for need not resolve.
+                Err(_) => {}
+            }
         }
         Ok(plan)
     }

@@ -68,6 +68,8 @@ pub enum Code {
     NewerFormat,
     /// The store's service did not answer. That does not mean that anything is missing from the store.
     Unavailable,
+    /// Two paths would be served under one name. That holds even for a run that chooses only one of them.
+    NameClash,
 }
 
 impl Error {

@@ -110,6 +110,12 @@ fn two_paths_under_one_name_and_other_mistakes_are_errors() {
     ] {
         sandbox.list(key, entries).run("preflight").exits(2).says(said).says("app.yml:");
     }
+    // One architecture's run must not replace what the other's has stored.
+    sandbox
+        .list("files", &["path: '../${arch}/tool'"])
+        .run("download --arch arm64")
+        .exits(2)
+        .says("under one name");
     let wrong = format!("{{path: ../ca.crt, sha256: '{}'}}", &digest(b"other")[7..]);
     sandbox.list("files", &["path: ../ca.crt", &wrong]).run("download").exits(1).says("wrong bytes");
     sandbox.list("files", &["path: ../web"]).run("download").exits(1).says("not a plain file");
