@@ -38,6 +38,12 @@ pub enum Reason {
     NotSigned,
     /// Flux would refuse a source behind the gap, since it could not verify its signature.
     NeverReady,
+    /// dnf would refuse an rpm, since none of the keys that nodes get has signed it.
+    UnknownSigner,
+    /// dnf would take an rpm for unsigned, since only rpm 6 reads its signatures.
+    NeedsRpm6,
+    /// A tag that must answer with upstream's digest does not, and a plain download would not mend that.
+    DigestNotKept,
 }
 
 impl Reason {
@@ -55,6 +61,9 @@ impl Reason {
             Self::NewerInStore => "newer-in-store",
             Self::NotSigned => "not-signed",
             Self::NeverReady => "never-ready",
+            Self::UnknownSigner => "unknown-signer",
+            Self::NeedsRpm6 => "needs-rpm-6",
+            Self::DigestNotKept => "digest-not-kept",
         }
     }
 

@@ -31,6 +31,9 @@ use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
+// Only a package manager takes the newest build when it is asked for no version.
+pub use package::rivals::fail_rivals;
+
 /// Every kind, in the order of columns and findings.
 pub const ALL: [&dyn ArtifactKind; 6] =
     [&image::Images, &file::Files, &chart::Charts, &package::Packages, &git::Git, &wheel::Wheels];

@@ -5,6 +5,7 @@
 
 pub mod document;
 pub mod files;
+pub mod kept;
 mod migration;
 pub mod offers;
 pub mod pins;

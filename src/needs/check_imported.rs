@@ -67,12 +67,14 @@ pub fn check(
     report.checked.architectures = known.into_iter().filter(is_shown).collect();
     let mut all = Vec::new();
     for ((label, need), records) in &by_label {
-        let arches = need.claim.arches.iter().copied().filter(is_shown).collect();
+        let arches = Vec::from_iter(need.claim.arches.iter().copied().filter(is_shown));
         let shown = records.iter().filter(|record| chosen.contains(&(record.kind, &record.name)));
-        let demand = Demand::of_bundle(label, need, shown.cloned().collect(), arches)?;
+        let shown = Vec::from_iter(shown.cloned());
+        kinds::fail_rivals(view, label, (records, &shown), &arches, report);
+        let demand = Demand::of_bundle(label, need, shown, arches.into_iter().collect())?;
         demand.answer_records(view, report);
         all.push(demand.needs);
-        warn_of_rivals(view, label, records, report);
+        warn_of_others(view, label, records, report);
     }
     Ok(all)
 }
@@ -84,9 +86,9 @@ fn choice(record: &Artifact) -> Option<(Kind, &str)> {
     Some((record.kind, group))
 }
 
-/// Warns of other versions that a client might take in place of the needed ones. Without lists, there
-/// is no telling whether those would work.
-fn warn_of_rivals(view: &View, label: &str, records: &[Artifact], report: &mut Report) {
+/// Warns of all else that is offered beside the needed records. A client gets it only by asking for another
+/// name or version, or for a range of versions.
+fn warn_of_others(view: &View, label: &str, records: &[Artifact], report: &mut Report) {
     let choices = HashSet::<_>::from_iter(records.iter().filter_map(choice));
     let needed = HashSet::<_>::from_iter(records.iter().map(|record| (record.kind, &record.name)));
     let others = view.current().filter(|held| {

@@ -5,8 +5,8 @@ pub mod flights;
 pub mod guess;
 pub mod relay;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::check::needs::Needs;
 use crate::fetch::outcome::{Outcome, Status};
+use crate::lock::document::Lock;
 use crate::model::platform::Arch;
 use crate::model::reference::{is_host, with_port};
 use crate::model::url::HttpUrl;
@@ -58,14 +59,18 @@ pub trait Recorder {
 pub trait Session {
     fn writer(&self) -> &Writer;
 
-    /// The path of the lock file.
-    fn lock(&self) -> &Path;
-
     /// Work that the run finishes before it ends.
     fn tasks(&self) -> &TaskTracker;
 
     /// The lists, the lock and the store. They are read again whenever one of their files has changed.
     fn known(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>>;
+
+    /// Like [`Session::known`], but nothing is read again for the sake of what [`Session::add_images`] and
+    /// [`Session::pin_images`] have written. Those entries are in [`Known::added`], and those pins are left out.
+    fn last_read(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>>;
+
+    /// Returns when it is time for work that no client waits for, and that is cheaper in a batch.
+    fn next_batch(&self, known: &Known) -> LocalBoxFuture<'_, ()>;
 
     /// The HTTP client for a name at `host`. The guard limits which addresses it may reach, unless a person
     /// has listed the name (`by_hand`).
@@ -77,6 +82,12 @@ pub trait Session {
     /// Writes the entries that the file does not have yet, and syncs it.
     fn add(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<()>>;
 
+    /// Like [`Session::add`], for entries under `images:`. The other entries are not parsed or planned again.
+    fn add_images(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// Gives each image in `pins` its pin, unless the lock file has one, and syncs that file.
+    fn pin_images(&self, pins: Lock) -> LocalBoxFuture<'_, Result<()>>;
+
     /// Runs `download`.
     fn download(&self, plan: Plan, client: Client) -> LocalBoxFuture<'_, Result<Vec<Outcome>>>;
 }
@@ -85,6 +96,8 @@ pub trait Session {
 pub struct Known {
     pub needs: Needs,
     pub view: View,
+    /// What [`Session::add_images`] has written since that moment, with one plan for each call.
+    pub added: RefCell<Vec<Plan>>,
 }
 
 /// One line of the recorded list.
@@ -149,7 +162,8 @@ pub fn any_had(outcomes: &[Outcome]) -> Result<(), Failure> {
 /// The upstream URL that a client means by `<host>/<path>?<query>`. Its scheme is HTTPS, unless a mirror's
 /// prefix or `--plain-http` says otherwise, or the server is on loopback and has no TLS.
 pub async fn upstream_url(session: &dyn Session, known: &Known, target: &str) -> Result<HttpUrl, Refusal> {
-    let (host, rest) = target.split_once('/').unwrap_or((target, ""));
+    let (host, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
+    let rest = rest.strip_prefix('/').unwrap_or(rest);
     let host = with_port(&percent_decode_str(host).decode_utf8_lossy().to_ascii_lowercase());
     let path = percent_decode_str(rest.split('?').next().unwrap_or_default()).decode_utf8_lossy();
     // A list would take `${` for a variable, and a URL's dots would lead elsewhere.

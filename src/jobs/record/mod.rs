@@ -5,6 +5,8 @@
 //! recorders all run on one thread, and share a `RecordSession`.
 
 mod allow;
+mod batches;
+mod loaded;
 mod report;
 mod session;
 
@@ -74,6 +76,7 @@ pub async fn run(
         let checks = spawn_local(keep_checking(run.clone(), recorders.clone()));
         serve::run(listener, server, log.clone(), listening).await?;
         checks.abort();
+        run.batches.close();
         let finish = async {
             run.tasks().close();
             run.tasks().wait().await;
@@ -104,7 +107,11 @@ async fn answer(
         // Sending a reply fails if the client has left, which is ignored.
         spawn_local(async move {
             match question {
-                Question::Report(reply) => drop(reply.send(report::make(&run, &recorders).await)),
+                Question::Report(reply) => {
+                    // Somebody is watching the page, so what was put off is done now.
+                    run.batches.release();
+                    let _ = reply.send(report::make(&run, &recorders).await);
+                }
                 Question::Request(request, reply) => {
                     run.client.revive();
                     let recorder = recorders
@@ -120,12 +127,15 @@ async fn answer(
     }
 }
 
-/// Checks the recorded entries against their sources, at the start and after each new entry.
+/// Checks the recorded entries against their sources, at the start and after each batch of new entries.
 async fn keep_checking(run: Rc<RecordSession>, recorders: Rc<[Rc<dyn Recorder>]>) {
     loop {
         if let Err(error) = report::check(&run, &recorders).await {
             run.reporter.warn(&format!("the recorded entries were not checked: {error}"));
         }
         run.added.notified().await;
+        if let Ok(known) = run.last_read().await {
+            run.next_batch(&known).await;
+        }
     }
 }

@@ -8,15 +8,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 use tokio_util::task::TaskTracker;
 
 use super::allow::Allowed;
+use super::batches::Batches;
+use super::loaded::{Loaded, Stamps, without_entries};
 use crate::fetch::options::{Mode, Options};
 use crate::fetch::outcome::Outcome;
 use crate::jobs::download;
+use crate::lists::edit::kept::KeptList;
 use crate::lists::edit::recorded::RecordedList;
+use crate::lock::document::Lock;
 use crate::lock::files::LockFiles;
+use crate::lock::kept::KeptLock;
 use crate::model::platform::Arch;
 use crate::needs::manifests::gather::gather_stored;
 use crate::net::http::Client;
@@ -25,20 +30,16 @@ use crate::plan::list::Lists;
 use crate::plan::mirrors::Mirrors;
 use crate::plan::want::Selection;
 use crate::recording::{Known, NewEntry, Session};
-use crate::store::{Stamp, View, Writer};
+use crate::store::{View, Writer};
 use crate::util::error::{Error, Result};
-use crate::util::fs::{self, blocking};
+use crate::util::fs::blocking;
 use crate::util::progress::Reporter;
 
-/// Stamps of the lists, the lock and the store's index. They differ once any of those has changed.
-#[derive(PartialEq)]
-struct Stamps(Vec<Option<[i64; 4]>>, Option<Stamp>);
-
-/// What was last read from disk, and the stamps that tell when to read it again.
-struct Loaded {
-    stamps: Stamps,
-    lists: Lists,
-    known: Rc<Known>,
+/// Whether a reading of the lists and the lock has to include the images that the run itself has written.
+#[derive(Clone, Copy, PartialEq)]
+enum OwnWrites {
+    MustHave,
+    MayLack,
 }
 
 /// What the recorders of one run share.
@@ -50,6 +51,7 @@ pub struct RecordSession {
     pub outcomes: RefCell<HashMap<(String, Arch), Outcome>>,
     /// Notified when an entry is added to the list.
     pub added: Notify,
+    pub batches: Batches,
     pub reporter: Arc<dyn Reporter>,
     folder: PathBuf,
     options: Options,
@@ -87,6 +89,7 @@ impl RecordSession {
             allowed,
             outcomes: RefCell::default(),
             added: Notify::new(),
+            batches: Batches::default(),
             reporter,
             folder,
             options,
@@ -95,47 +98,119 @@ impl RecordSession {
             tasks: TaskTracker::new(),
             loaded: Mutex::default(),
         };
-        let loaded = run.load().await?;
-        if loaded.lists.sources.iter().all(|source| Path::new(&*source.file) != run.list.0) {
+        let loaded = run.load(&Lists::default()).await?;
+        if loaded.settings.sources.iter().all(|source| Path::new(&*source.file) != run.list.0) {
             return Err(Error::invalid(format!("{} is not read as one of the lists", run.list.0.display()))
                 .hint(
                     "turn the folder into stowage's own lists with `stowage convert`, or record into another",
                 ));
         }
-        for (origin, warning) in loaded.lists.warnings.iter() {
+        for (origin, warning) in loaded.settings.warnings.iter() {
             run.reporter.warn(&format!("{origin}: {warning}"));
         }
         *run.loaded.lock().await = Some(loaded);
         Ok(run)
     }
 
-    /// Takes the stamps. Each list's folder is included, so that a list which is added or deleted shows too.
     fn stamps(&self, lists: &Lists) -> Stamps {
-        let files = lists.sources.iter().map(|source| Path::new(&*source.file));
-        let paths = files.flat_map(|file| [file, fs::parent(file)]).chain([self.lock()]);
-        let stamp = |path: &Path| path.metadata().ok().map(|meta| fs::stamp(&meta));
-        Stamps(paths.map(stamp).collect(), self.writer.stamp().ok().flatten())
+        Stamps::take(lists, &self.options.lock.main, &self.writer)
     }
 
-    async fn load(&self) -> Result<Loaded> {
-        let paths = [self.folder.clone()];
+    /// Reads the lists, with stamps that were taken before. `likely` are the lists as they last were.
+    async fn read_lists(&self, likely: &Lists) -> Result<(Lists, Stamps)> {
+        let mut stamps = self.stamps(likely);
+        let read = || {
+            let paths = [self.folder.clone()];
+            blocking(move || Lists::load(&paths))
+        };
+        let mut lists = read().await?;
+        let files = |lists: &Lists| Vec::from_iter(lists.sources.iter().map(|source| source.file.clone()));
+        if files(&lists) != files(likely) {
+            stamps = self.stamps(&lists);
+            lists = read().await?;
+        }
+        Ok((lists, stamps))
+    }
+
+    async fn load(&self, likely: &Lists) -> Result<Loaded> {
         let list = self.list.clone();
         if !list.0.exists() {
             blocking(move || list.add(&[])).await?;
         }
-        let read = || {
-            let paths = paths.clone();
-            blocking(move || Lists::load(&paths))
-        };
-        // Read twice: the first reading finds the files, whose stamps must be taken before the reading that
-        // is kept.
-        let stamps = self.stamps(&read().await?);
-        let lists = read().await?;
-        let lock = self.options.lock.clone();
+        let (lists, stamps) = self.read_lists(likely).await?;
+        let list = self.list.clone();
+        let files = self.options.lock.clone();
         let store = self.options.store.fresh();
-        let (lock, view) = blocking(move || Ok((lock.load()?.merged, View::read(store)?))).await?;
+        let read = move || {
+            let lock = files.load()?.merged;
+            let kept_lock = KeptLock::read(&files.main, &lock);
+            Ok((lock, kept_lock, KeptList::read(&list), View::read(store)?))
+        };
+        let (lock, kept_lock, kept_list, view) = blocking(read).await?;
         let needs = gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
-        Ok(Loaded { stamps, lists, known: Rc::new(Known { needs, view }) })
+        Ok(Loaded {
+            stamps,
+            settings: without_entries(lists),
+            known: Rc::new(Known { needs, view, added: RefCell::default() }),
+            is_behind: false,
+            list: kept_list,
+            lock: kept_lock,
+        })
+    }
+
+    /// Locks what was read, after reading it again if it is out of date.
+    async fn loaded(&self, own_writes: OwnWrites) -> Result<MappedMutexGuard<'_, Loaded>> {
+        let mut slot = self.loaded.lock().await;
+        let is_current = |loaded: &Loaded| {
+            (own_writes == OwnWrites::MayLack || !loaded.is_behind)
+                && loaded.stamps == self.stamps(&loaded.settings)
+        };
+        if !slot.as_ref().is_some_and(is_current) {
+            let likely = slot.as_ref().map(|loaded| loaded.settings.clone()).unwrap_or_default();
+            *slot = Some(self.load(&likely).await?);
+        }
+        MutexGuard::try_map(slot, Option::as_mut).map_err(|_| Error::failed("the lists were not read"))
+    }
+
+    /// Adds images to the list as it is kept in memory. Returns false if that cannot be done.
+    async fn add_to_kept_list(&self, entries: &[NewEntry]) -> Result<bool> {
+        let mut loaded = self.loaded(OwnWrites::MayLack).await?;
+        let Some(kept) = &loaded.list else { return Ok(false) };
+        let new = Vec::from_iter(entries.iter().filter(|entry| !kept.has(entry)).cloned());
+        if new.is_empty() {
+            return Ok(true);
+        }
+        // Try the entries out first: one that makes the lists invalid would stop all recording.
+        let mut lists = loaded.settings.clone();
+        self.list.draft_images(&new, &mut lists)?;
+        let plan = lists.plan(&Selection::default())?;
+        let kept = loaded.list.take();
+        let entries = new.clone();
+        let write = move || kept.map_or(Ok(None), |kept| kept.add_images(&entries));
+        let Some(kept) = blocking(write).await? else { return Ok(false) };
+        loaded.note_own_write(&self.list.0, || kept.is_current());
+        loaded.list = Some(kept);
+        loaded.known.added.borrow_mut().push(plan);
+        self.announce(&new);
+        Ok(true)
+    }
+
+    /// Adds pins to the lock as it is kept in memory. Returns false if that cannot be done.
+    async fn add_to_kept_lock(&self, pins: Lock) -> Result<bool> {
+        let mut loaded = self.loaded(OwnWrites::MayLack).await?;
+        let lacks_one = |kept: &mut KeptLock| pins.images.keys().any(|name| !kept.has(name));
+        let Some(kept) = loaded.lock.take_if(lacks_one) else { return Ok(loaded.lock.is_some()) };
+        let Some(kept) = blocking(move || kept.add_images(&pins)).await? else { return Ok(false) };
+        loaded.note_own_write(&self.options.lock.main, || kept.is_current());
+        loaded.lock = Some(kept);
+        Ok(true)
+    }
+
+    fn announce(&self, entries: &[NewEntry]) {
+        for entry in entries {
+            self.reporter.note(&format!("recorded {}", entry.value));
+        }
+        self.added.notify_one();
     }
 
     /// Runs the download job for `plan`, and remembers the outcomes.
@@ -154,22 +229,22 @@ impl Session for RecordSession {
         &self.writer
     }
 
-    fn lock(&self) -> &Path {
-        &self.options.lock.main
-    }
-
     fn tasks(&self) -> &TaskTracker {
         &self.tasks
     }
 
     fn known(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>> {
-        Box::pin(async {
-            let mut loaded = self.loaded.lock().await;
-            match loaded.as_ref().filter(|loaded| loaded.stamps == self.stamps(&loaded.lists)) {
-                Some(loaded) => Ok(loaded.known.clone()),
-                None => Ok(loaded.insert(self.load().await?).known.clone()),
-            }
-        })
+        Box::pin(async { Ok(self.loaded(OwnWrites::MustHave).await?.known.clone()) })
+    }
+
+    fn last_read(&self) -> LocalBoxFuture<'_, Result<Rc<Known>>> {
+        Box::pin(async { Ok(self.loaded(OwnWrites::MayLack).await?.known.clone()) })
+    }
+
+    fn next_batch(&self, known: &Known) -> LocalBoxFuture<'_, ()> {
+        let plan = &known.needs.plan;
+        let listed = (plan.images.len() + plan.files.len()) / plan.arches.len().max(1);
+        Box::pin(self.batches.wait(listed.max(known.view.artifacts.len())))
     }
 
     fn client(&self, known: &Known, host: &str, by_hand: bool) -> Client {
@@ -200,11 +275,32 @@ impl Session for RecordSession {
             // Try the entries out first: one that makes the lists invalid would stop all recording.
             self.draft(entries.clone()).await?;
             let list = self.list.clone();
-            for entry in blocking(move || list.add(&entries)).await? {
-                self.reporter.note(&format!("recorded {}", entry.value));
-            }
-            self.added.notify_one();
+            self.announce(&blocking(move || list.add(&entries)).await?);
             Ok(())
+        })
+    }
+
+    fn add_images(&self, entries: Vec<NewEntry>) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            match self.add_to_kept_list(&entries).await? {
+                true => Ok(()),
+                false => self.add(entries).await,
+            }
+        })
+    }
+
+    fn pin_images(&self, pins: Lock) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            if self.add_to_kept_lock(pins.clone()).await? {
+                return Ok(());
+            }
+            let path = self.options.lock.main.clone();
+            let add = move |lock: &mut Lock| {
+                for (name, pin) in pins.images {
+                    lock.images.entry(name).or_insert(pin);
+                }
+            };
+            blocking(move || Lock::edit(&path, add).map(drop)).await
         })
     }
 

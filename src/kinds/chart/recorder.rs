@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::answer::Mirrored;
 use super::entry::{Chart, ChartSource};
-use super::helm;
 use super::pin::{self, ChartPin};
+use super::{helm, routes};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
 use crate::model::url::HttpUrl;
@@ -28,7 +28,7 @@ use crate::recording::flights::Flights;
 use crate::recording::relay::{Recording, Relayed, Request};
 use crate::recording::{Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url};
 use crate::routes::{Content, Missed, Refusal, SEGMENT, YAML};
-use crate::store::names::{file_path, requested_file_path};
+use crate::store::names::file_path;
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 
@@ -83,13 +83,11 @@ impl ChartRecorder {
 
     /// Handles one request. `Ok(None)` leaves it to the ordinary routes, which answer from the store.
     async fn get(&self, request: &Request) -> Relayed {
-        let split = |path| str::strip_prefix(path, "/helm/").and_then(|path| path.rsplit_once('/'));
-        let (Some((path, file)), Some((encoded, _))) = (split(&request.path), split(request.uri.path()))
-        else {
+        let Some((path, file)) = routes::requested(&request.path) else { return Ok(None) };
+        let Some((encoded, _)) = routes::split(request.uri.path()).filter(|_| !file.is_empty()) else {
             return Ok(None);
         };
         let known = self.session.known().await?;
-        let path = requested_file_path(path, None).0.trim_end_matches('/').to_owned();
         // Find upstream's repository: a listed one that has this path, or else the URL that the path spells.
         // `max` prefers an entry that a person wrote (`by_hand`) to a recorded one, since only such an entry
         // frees the client from the limits on which addresses it may reach.

@@ -23,11 +23,9 @@ impl Routes for ChartRoutes {
     }
 
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
-        let Some(path) = asked.path.strip_prefix("/helm/") else {
+        let Some((repository, file)) = requested(asked.path) else {
             return answer(view, asked.path.strip_prefix("/charts/").unwrap_or_default());
         };
-        let (repository, file) = path.rsplit_once('/').unwrap_or((path, ""));
-        let repository = requested_file_path(repository, None).0.trim_end_matches('/').to_owned();
         let mirrored = Mirrored::of(view);
         let Some(offered) = mirrored.0.get(&repository) else {
             let miss = Refusal::miss(format!(
@@ -38,6 +36,18 @@ impl Routes for ChartRoutes {
         };
         in_repository(view, offered, &format!("/helm/{repository}"), file)
     }
+}
+
+/// Splits a path below `/helm/` into the repository, as the client spelled it, and the file.
+pub fn split(path: &str) -> Option<(&str, &str)> {
+    let path = path.strip_prefix("/helm/")?;
+    Some(path.rsplit_once('/').unwrap_or((path, "")))
+}
+
+/// The repository and the file that a decoded path below `/helm/` names.
+pub fn requested(path: &str) -> Option<(String, &str)> {
+    let (repository, file) = split(path)?;
+    Some((requested_file_path(repository, None).0.trim_end_matches('/').to_owned(), file))
 }
 
 /// A repository's `index.yaml`, which is built on the first request and then kept.

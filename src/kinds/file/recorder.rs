@@ -11,8 +11,8 @@ use std::rc::Rc;
 use futures_util::future::{Either, LocalBoxFuture, select};
 use serde_json::json;
 
-use super::answer;
 use super::entry::File;
+use super::{answer, routes};
 use crate::fetch::login::start_of;
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
@@ -29,7 +29,7 @@ use crate::recording::relay::{Recording, Relayed, Request};
 use crate::recording::{Known, NewEntry, Recorder, Session, any_had, is_by_hand, upstream_url, wants};
 use crate::routes::{BodyPart, Content, Missed, Refusal};
 use crate::store::NEEDS_LOGIN;
-use crate::store::names::{file_path, requested_file_path};
+use crate::store::names::file_path;
 
 /// The files' part of one `stowage record` session.
 pub struct FileRecorder {
@@ -72,11 +72,12 @@ impl FileRecorder {
 
     /// Handles one request. `Ok(None)` leaves it to the ordinary routes, which answer from the store.
     async fn get(&self, request: &Request) -> Relayed {
-        let target = request.uri.path_and_query().and_then(|target| target.as_str().strip_prefix("/files/"));
-        let Some(target) = target.filter(|target| target.contains('/')) else { return Ok(None) };
+        let target = routes::below_root(request.uri.path_and_query().map_or("", |target| target.as_str()));
+        if target.is_empty() {
+            return Ok(None);
+        }
         let known = self.session.known().await?;
-        let (path, hash) =
-            requested_file_path(request.path.trim_start_matches("/files/"), request.uri.query());
+        let (path, hash) = routes::requested(&request.path, request.uri.query());
         let listed = listed(&known, &path, hash.as_deref(), request.uri.query());
         let mut asked = match listed.first() {
             Some(want) => {

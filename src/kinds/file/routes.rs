@@ -6,6 +6,16 @@ use crate::store::View;
 use crate::store::names::requested_file_path;
 use crate::util::wording::{excerpt, some_of};
 
+/// What follows `/files/` in a request's path.
+pub fn below_root(path: &str) -> &str {
+    path.strip_prefix("/files/").unwrap_or_default()
+}
+
+/// The file that a request's decoded path names, and the hash of its query.
+pub fn requested(path: &str, query: Option<&str>) -> (String, Option<String>) {
+    requested_file_path(below_root(path), query)
+}
+
 /// Serves the store's files. A miss names similar paths that the store has.
 pub struct FileRoutes;
 
@@ -17,8 +27,7 @@ impl Routes for FileRoutes {
     /// The path is only ever looked up, never opened.
     fn answer(&self, view: &View, asked: &Asked<'_>) -> Answer {
         let paths = Paths::of(view);
-        let (path, hash) =
-            requested_file_path(asked.path.strip_prefix("/files/").unwrap_or_default(), asked.query);
+        let (path, hash) = requested(asked.path, asked.query);
         let queries = Vec::from_iter(hash.as_deref().into_iter().chain(asked.query));
         if let Some(payload) = paths.find(view, &path, &queries).and_then(|file| file.payload.as_ref()) {
             return Ok(Content::blob(payload));

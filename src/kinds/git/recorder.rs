@@ -73,8 +73,7 @@ impl GitRecorder {
     /// returns `Ok(None)`, which leaves the answer to the ordinary routes.
     async fn get(&self, request: &Request) -> Relayed {
         let (_, rest) = routes::split(&request.path);
-        let is_listing =
-            rest == routes::LISTING && request.uri.query() == Some(&format!("service={SERVICE}"));
+        let is_listing = routes::asks_for_refs(&request.path, request.uri.query());
         if !is_listing && rest != SERVICE {
             return Ok(None);
         }

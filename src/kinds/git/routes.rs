@@ -60,9 +60,7 @@ impl Routes for GitRoutes {
         if self.is_query(asked.path) {
             return upload(view, path, repository, asked.body);
         }
-        if listing.is_none()
-            || asked.query.is_some_and(|query| !query.contains(&format!("service={SERVICE}")))
-        {
+        if !asks_for_refs(asked.path, asked.query) {
             return Err(Refusal::new(
                 StatusCode::FORBIDDEN,
                 "DENIED",
@@ -80,6 +78,11 @@ pub const LISTING: &str = "/info/refs";
 pub fn split(path: &str) -> (&str, &str) {
     let whole = path.strip_prefix("/git/").unwrap_or_default();
     whole.split_at(whole.strip_suffix(LISTING).or(whole.strip_suffix(SERVICE)).unwrap_or(whole).len())
+}
+
+/// Whether a request asks for the refs that can be fetched.
+pub fn asks_for_refs(path: &str, query: Option<&str>) -> bool {
+    split(path).1 == LISTING && query.is_none_or(|query| query.contains(&format!("service={SERVICE}")))
 }
 
 /// The answer to `info/refs` for these refs.

@@ -56,14 +56,20 @@ pub fn check(
         if !mixed && !image.meta.has(&KEEPS_DIGEST) {
             return Err(Reason::DigestMismatch.because(message).hint(DOWNLOAD));
         }
-        // No download can mend these two causes, so they are only warnings.
-        let why = if mixed {
-            "its architectures are of several builds"
-        } else {
-            "upstream has lost one of its manifests"
+        // A plain download cannot mend these two causes.
+        let (why, hint) = match mixed {
+            true => (
+                "its architectures are of several builds",
+                "run `stowage download --update` for all its architectures, or waive it if no client compares digests",
+            ),
+            false => (
+                "upstream has lost one of its manifests",
+                "list another tag, or waive it if no client compares digests or checks signatures",
+            ),
         };
+        // The other checks go on, since `gc` keeps what they rely on.
         let subject = Subject::new("image", want.reference.name(), want.arch, &want.origin);
-        report.warn(&subject, "digest-not-kept", format!("{}: {message}, since {why}", subject.name));
+        report.fail(&subject, Reason::DigestNotKept.because(format!("{message}, since {why}")).hint(hint));
     }
     if want.referrers || !demands.is_empty() {
         let referrers = signatures::held(view, image, build, want.aliases(owners))

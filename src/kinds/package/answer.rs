@@ -30,7 +30,7 @@ pub fn check(needs: &Needs, view: &View, report: &mut Report) {
         let taken = installs::clients_take(&target, &stock.catalogue, &covers, &needed, report);
         report.taken.extend(taken.keys().filter_map(|id| view.artifacts.element_offset(stock.packages[*id])));
         installs::fail_unlisted_builds(&target, &stock, &covers, &needed, report);
-        installs::warn_of_signers(view, &target, &stock, &needed, report);
+        installs::fail_refused_signatures(view, &target, &stock, &needed, report);
         check_builds(view, &stock, needed.into_iter().chain(taken), report);
 
         // A damaged package is left out of the repository, which may be why an entry has failed.

@@ -143,9 +143,9 @@ fn warn_of_versions(
     }
 }
 
-/// Warns of each needed rpm whose signatures a node would not accept. If the store has keys for a distro,
+/// Fails each needed rpm whose signatures a node would not accept. If the store has keys for a distro,
 /// `node-config` has dnf check every package against them.
-pub fn warn_of_signers(
+pub fn fail_refused_signatures(
     view: &View,
     target: &Target<'_>,
     stock: &Stock<'_>,
@@ -167,7 +167,7 @@ pub fn warn_of_signers(
     let packages = Vec::from_iter(
         packages.into_iter().filter(|(package, _)| !crate::check::provenance::is_own(package)),
     );
-    // A package that cannot be read gets no warning here, since `answer` reports it as corrupt.
+    // A package that cannot be read is passed over here, since `answer` reports it as corrupt.
     let refusals = sync::map(&packages, sync::cores(), |(package, _)| {
         let file =
             store.open_blob(&package.digest()).ok().filter(|_| held::header(store, package).is_ok())?;
@@ -175,23 +175,24 @@ pub fn warn_of_signers(
     });
     for ((package, want), refusal) in packages.into_iter().zip(refusals) {
         let name = &package.name;
-        let (code, message) = match refusal {
+        let problem = match refusal {
             None => continue,
-            Some(Objection::Signer(error)) => (
-                "unknown-signer",
-                format!(
-                    "dnf will refuse {name} unless the node has its signer's key or `gpgcheck=0`: {}; add that key to a repository's `keys:`, and download again",
-                    error.message
+            Some(Objection::Signer(error)) => Reason::UnknownSigner
+                .because(format!("dnf will refuse {name}: {}", error.message))
+                .hint(
+                    "add its signer's key to a repository's `keys:`, and download again; list a package that \
+                     nobody has signed by `path:`; or waive it if the nodes have the key or `gpgcheck=0`",
                 ),
-            ),
-            Some(Objection::OnlyV6) => (
-                "needs-rpm-6",
-                format!(
-                    "{name} has only rpm 6's form of signature, so dnf with an older rpm will refuse it as not signed; take a build for the nodes' release, or ask its owner to sign with `rpmsign --rpmv4`"
+            Some(Objection::OnlyV6) => Reason::NeedsRpm6
+                .because(format!(
+                    "{name} has only rpm 6's form of signature, so dnf with an older rpm will refuse it as not signed"
+                ))
+                .hint(
+                    "take a build for the nodes' release, or ask its owner to sign with `rpmsign --rpmv4`; \
+                     if the nodes have rpm 6, list `rpm-libs` too",
                 ),
-            ),
         };
-        report.warn(&subject(want, held::split(package).1), code, message);
+        report.fail(&subject(want, held::split(package).1), problem);
     }
 }
 

@@ -19,6 +19,7 @@ mod installs;
 pub mod pin;
 mod records;
 mod repository;
+pub mod rivals;
 mod routes;
 pub mod rpm;
 pub mod schema;

@@ -4,6 +4,7 @@ pub mod add;
 pub mod addition;
 pub mod convert;
 mod insert;
+pub mod kept;
 pub mod recorded;
 mod saved;
 #[cfg(test)]

@@ -29,7 +29,7 @@ impl RecordedList {
         self.0.display().to_string()
     }
 
-    fn read(&self) -> Result<Saved> {
+    pub(super) fn read(&self) -> Result<Saved> {
         let bytes = if self.0.exists() { fs::read(&self.0, MAX_SIZE)? } else { START.into() };
         text::decode(&bytes, &self.name()).map(|_| Saved::new(&bytes))
     }
@@ -63,8 +63,23 @@ impl RecordedList {
         Ok(())
     }
 
+    /// Gives the recorded list in `lists` these images in place of its own, and writes nothing.
+    pub fn draft_images(&self, entries: &[NewEntry], lists: &mut Lists) -> Result<()> {
+        let name = self.name();
+        let mut saved = Saved::new(START.as_bytes());
+        let mut own = Lists::default();
+        self.insert_all(&mut saved, entries)?;
+        formats::read(&saved.text, &name, None, &mut own)?;
+        let blocks = own.sources.into_iter().flat_map(|source| source.list.components.into_values());
+        if let Some(source) = lists.sources.iter_mut().find(|source| *source.file == *name) {
+            let block = source.list.components.entry(COMPONENT.to_owned()).or_default();
+            block.images = blocks.flat_map(|block| block.images).collect();
+        }
+        Ok(())
+    }
+
     /// The file's one YAML document, which is null if the file is blank.
-    fn parse(&self, saved: &Saved) -> Result<Node> {
+    pub(super) fn parse(&self, saved: &Saved) -> Result<Node> {
         let mut all = documents(&text::decode(&saved.bytes(), &self.name())?, &self.name())?;
         match (all.pop(), all.is_empty()) {
             (Some(last), false) => Err(Origin::new(self.name(), last.line)
@@ -122,7 +137,7 @@ impl RecordedList {
 }
 
 /// The values of an entry in the file, in the form of [`NewEntry::words`], so that the two can be compared.
-fn words(node: &Node) -> Vec<String> {
+pub(super) fn words(node: &Node) -> Vec<String> {
     match &node.value {
         Value::Map(keys) => keys.iter().flat_map(|(_, value)| words(value)).collect(),
         Value::List(items) => items.iter().flat_map(words).collect(),

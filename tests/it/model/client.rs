@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::BOTH;
 use super::install::{Build, Index, between};
 use super::lists::{Entry, Folder, Kind};
-use super::needs::Need;
 use super::verdict::Verdict;
 use super::world::{Format, REPOS, World, chart_path, machine, wheel_file};
 use crate::packages::sha256;
@@ -27,8 +26,6 @@ pub struct Doubts {
     package_sources: Vec<Format>,
     /// The formats whose newest builds may be from the other repository.
     newest_package_sources: Vec<Format>,
-    /// Set if the store has packages beside a need's own: the digests of the builds that clients are to choose among.
-    needed_builds: Option<Vec<String>>,
 }
 
 impl Doubts {
@@ -61,15 +58,6 @@ impl Doubts {
             }
         }
         doubts
-    }
-
-    /// `--imported` has no lists, so it only warns of the packages that lie beside a need's own.
-    pub fn of_need(verdict: &Verdict, need: &Need) -> Self {
-        let label = format!("`{}`", need.folder.name);
-        let mut warnings = verdict.warnings("not-needed", "package");
-        let has_rivals = warnings.any(|warning| warning["message"].as_str().unwrap().contains(&label));
-        let digests = need.artifacts.iter().map(|held| held.digest.clone());
-        Self { needed_builds: has_rivals.then(|| digests.collect()), ..Self::default() }
     }
 }
 
@@ -254,10 +242,7 @@ impl Client<'_> {
     }
 
     fn packages(&self, format: Format, arch: &str) {
-        let (root, mut index) = self.package_index(format, arch);
-        if let Some(needed) = &self.doubts.needed_builds {
-            index.0.retain(|build| needed.contains(&format!("sha256:{}", build.sha256)));
-        }
+        let (root, index) = self.package_index(format, arch);
         let offered = Vec::from_iter(index.0.iter().map(|build| format!("{} {}", build.name, build.version)));
         for entry in self.entries(Kind::Package(format)) {
             let name = entry.name;

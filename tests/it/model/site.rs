@@ -279,7 +279,7 @@ impl Site {
                     all: self.needs.latest.values().map(|need| &need.folder).collect(),
                     folders: vec![&need.folder],
                     vouched: &self.vouched,
-                    doubts: Doubts::of_need(&verdict, need),
+                    doubts: Doubts::default(),
                 };
                 client.gets_all_that_is_listed();
             }

@@ -175,21 +175,22 @@ fn warnings(world: &World) -> Vec<String> {
 }
 
 #[test]
-fn an_rpm_that_no_served_key_signed_gets_a_warning() {
+fn an_rpm_that_no_served_key_signed_fails() {
     let world = World::rpm(&["app 1-1"]);
     for (name, key) in [("ours", Some(&world.key)), ("vendor", Some(&Key::new(2))), ("bare", None)] {
         world.upstream.put(&format!("/{name}.rpm"), dnf::Rpm::new(&format!("{name} 1-1")).bytes(key));
     }
     world.fresh("app, '$URL/ours.rpm', '$URL/vendor.rpm', '$URL/bare.rpm'").ok();
     let bare = "os/bare-1-1.aarch64.rpm unknown-signer";
-    assert_eq!(warnings(&world), [bare, "os/vendor-1-1.aarch64.rpm unknown-signer"]);
+    assert_eq!(findings(&world, "--store store"), [bare, "os/vendor-1-1.aarch64.rpm unknown-signer"]);
     world.sandbox.write("requirements/vendor.asc", Key::new(2).public());
     world.distro(&dnf::REPO.replace("key.asc", "key.asc, vendor.asc")).sandbox.run(DOWNLOAD).ok();
-    assert_eq!(warnings(&world), [bare]);
+    assert_eq!(findings(&world, "--store store"), [bare]);
+    world.sandbox.run("preflight --arch arm64 --store store --ignore os/bare-*").ok();
 }
 
 #[test]
-fn an_rpm_that_an_older_or_a_newer_rpm_would_refuse_gets_a_warning() {
+fn an_rpm_that_an_older_or_a_newer_rpm_would_refuse_fails() {
     let world = World::rpm(&["rpm-libs 6.0.1-1"]);
     let ours = Some(&world.key);
     let stranger = Key::new(2);
@@ -205,9 +206,9 @@ fn an_rpm_that_an_older_or_a_newer_rpm_would_refuse_gets_a_warning() {
     let urls = "'$URL/both.rpm', '$URL/new.rpm', '$URL/shared.rpm'";
     let shared = "os/shared-1-1.aarch64.rpm unknown-signer";
     world.fresh(urls).ok();
-    assert_eq!(warnings(&world), ["os/new-1-1.aarch64.rpm needs-rpm-6", shared]);
+    assert_eq!(findings(&world, "--store store"), ["os/new-1-1.aarch64.rpm needs-rpm-6", shared]);
     world.fresh(&format!("rpm-libs, {urls}")).ok();
-    assert_eq!(warnings(&world), [shared]);
+    assert_eq!(findings(&world, "--store store"), [shared]);
 }
 
 #[test]
@@ -220,4 +221,22 @@ fn a_deb_whose_dependency_apt_would_take_too_new_fails_until_the_older_one_is_li
     world.want("app, loose, lib=1, lib=2").run(DOWNLOAD).ok();
     assert_eq!(warnings(&world), ["os/app_1_arm64.deb newer-in-store"]);
     world.sandbox.run("preflight --arch arm64 --store store").says("`lib=1`");
+}
+
+#[test]
+fn an_imported_need_fails_beside_a_newer_build_and_passes_beside_an_older_one() {
+    let world = World::deb(&["lib 1", "lib 2", "lib 3"]);
+    let bring = |version: u32| {
+        world.fresh(&format!("lib={version}")).ok();
+        world.sandbox.run(&format!("export --listed --arch arm64 --label team -o {version}.tar")).ok();
+        world.sandbox.run(&format!("import --store far {version}.tar")).ok();
+    };
+    let check = "preflight --imported --store far --json";
+    bring(1);
+    bring(3);
+    world.sandbox.run(check).ok();
+    bring(2);
+    assert_eq!(lines(&world.sandbox.run(check).json()["missing"]), ["os/lib_3_arm64.deb newer-in-store"]);
+    world.sandbox.run("gc --store far --unlisted --imported --all").ok();
+    world.sandbox.run(check).ok();
 }

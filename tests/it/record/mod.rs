@@ -1,5 +1,6 @@
 //! `stowage record`, against a scripted upstream on loopback.
 
+mod cost;
 mod guard;
 mod images;
 mod list;

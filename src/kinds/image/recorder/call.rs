@@ -12,7 +12,8 @@ use futures_util::future::{Either, select};
 use serde_json::json;
 
 use super::ImageRecorder;
-use super::target::{ResolvedName, listed, signed_digest};
+use super::by_name::listed;
+use super::target::{ResolvedName, signed_digest};
 use super::trail::{NamedPlatform, Trail};
 use crate::fetch::layers;
 use crate::fetch::login::must_prove;
@@ -102,7 +103,7 @@ impl RegistryCall<'_> {
             }
             return Ok(Some(Content::manifest(child.manifest)));
         }
-        let known = recorder.session.known().await?;
+        let known = recorder.session.last_read().await?;
         let Some(image) = self.upstream(&known, selector).filter(|_| digest.is_some() || is_tag(selector))
         else {
             return Ok(None);
@@ -141,7 +142,7 @@ impl RegistryCall<'_> {
     async fn blob(&self, digest: Digest) -> Relayed {
         let session = &self.recorder.session;
         let mut found = self.trail().holding(self.asker(), digest);
-        let known = session.known().await?;
+        let known = session.last_read().await?;
         // The client may have had the manifest from before. If no known one has the blob, read the other
         // likely platforms of its names until one does.
         let is_likely = |arch| known.needs.plan.arches.contains(&arch) || Arch::DEFAULT.contains(&arch);
@@ -211,7 +212,7 @@ impl RegistryCall<'_> {
     /// answer, the ordinary routes do.
     async fn listing(&self, subject: Option<Digest>) -> Relayed {
         let session = &self.recorder.session;
-        let known = session.known().await?;
+        let known = session.last_read().await?;
         let Some(image) = self.upstream(&known, "latest") else { return Ok(None) };
         let by_hand = known
             .needs

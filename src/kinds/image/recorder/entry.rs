@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::target::{ResolvedName, listed};
+use super::by_name::listed;
+use super::target::ResolvedName;
 use crate::kinds::image::pin::{ArchPin, ResolvedArch};
 use crate::lock::document::Lock;
 use crate::model::manifest::Descriptor;
@@ -16,7 +17,6 @@ use crate::plan::Plan;
 use crate::recording::guess::Guess;
 use crate::recording::{Known, NewEntry, Session};
 use crate::util::error::Result;
-use crate::util::fs::blocking;
 
 /// Pins a pulled image, and adds it to the recorded list unless the lists have it. Returns the names of the
 /// entries that already had it.
@@ -29,7 +29,7 @@ pub async fn write(
     arch: Option<Arch>,
     signed: bool,
 ) -> Result<Vec<String>> {
-    let known = session.known().await?;
+    let known = session.last_read().await?;
     let image = &target.image;
     let Plan { arches, .. } = &known.needs.plan;
     let built = BTreeSet::from_iter(
@@ -63,7 +63,7 @@ pub async fn write(
             }
             entry.value["referrers"] = true.into();
         }
-        session.add(entries).await?;
+        session.add_images(entries).await?;
     }
     // An operator starts images that no manifest names. Its own entry in the recorded list says that it has
     // run in the test cluster, so it is added although another list has it.
@@ -81,7 +81,7 @@ pub async fn write(
     if let Some(arch) = arch.filter(|arch| !wants.is_empty() && is_left_out(arch)) {
         let comment = Some("the lists have it only for other architectures".into());
         let entry = NewEntry::new("images", json!({"ref": image.to_string(), "arch": [arch]}));
-        session.add(vec![NewEntry { comment, ..entry }]).await?;
+        session.add_images(vec![NewEntry { comment, ..entry }]).await?;
     }
     Ok(wants.iter().map(|want| want.reference.name()).collect())
 }
@@ -106,11 +106,7 @@ async fn pin(
     let index_of = target.origin.is_index().then(|| arches.clone());
     let found = |&arch| ResolvedArch { arch, pin: pin.clone(), index_of: index_of.clone(), by_own_tag: true };
     let found = Vec::from_iter(arches.iter().map(found));
-    let path = session.lock().to_owned();
-    let add = move |lock: &mut Lock| {
-        if !lock.images.contains_key(&name) {
-            lock.images.entry(name).or_default().record(&found, false);
-        }
-    };
-    blocking(move || Lock::edit(&path, add).map(drop)).await
+    let mut pins = Lock::default();
+    pins.images.entry(name).or_default().record(&found, false);
+    session.pin_images(pins).await
 }

@@ -1,9 +1,12 @@
 //! Answers `/v2/` from upstream, and records the images and OCI artifacts that clients pull.
 //!
 //! `call` handles each request. `target` finds what a name stands for, `trail` ties later requests for
-//! digests to that name, and `entry` writes it into the list and the lock.
+//! digests to that name, and `entry` writes it into the list and the lock. `completion` then brings
+//! the rest of the image into the store.
 
+mod by_name;
 mod call;
+mod completion;
 mod entry;
 mod target;
 mod trail;
@@ -26,8 +29,10 @@ use crate::plan::Plan;
 use crate::plan::want::Want;
 use crate::recording::flights::Flights;
 use crate::recording::relay::{Recording, Relayed, Request};
-use crate::recording::{Known, Recorder, Session, is_by_hand, wants};
-use target::{ResolvedName, download_images, held, listed};
+use crate::recording::{Known, Recorder, Session, is_by_hand};
+use by_name::listed;
+use completion::{Completions, Pulled};
+use target::{ResolvedName, held};
 use trail::Trail;
 
 /// The images' part of one `stowage record` session.
@@ -41,9 +46,7 @@ pub struct ImageRecorder {
     blobs: Flights<Digest, ()>,
     /// The writes to the list that are under way: by name, architecture, and whether a referrer was pulled.
     writes: Flights<(Reference, Option<Arch>, bool), ()>,
-    /// The downloads that complete a pulled image in the store: by name, architectures, and whether a
-    /// referrer was pulled.
-    downloads: Flights<(Reference, Vec<Arch>, bool), ()>,
+    completions: Rc<Completions>,
     /// What clients have asked of each repository, by its name and registry as they spell them.
     trails: RefCell<HashMap<(String, Option<String>), Trail>>,
     /// The architectures that each name was pulled for.
@@ -60,7 +63,7 @@ impl ImageRecorder {
             children: Flights::default(),
             blobs: Flights::default(),
             writes: Flights::default(),
-            downloads: Flights::default(),
+            completions: Rc::default(),
             trails: RefCell::default(),
             arches: RefCell::default(),
             used: RefCell::default(),
@@ -101,7 +104,7 @@ impl ImageRecorder {
         };
         self.writes.join(tasks, (target.image.clone(), arch, signed), write).await?;
 
-        let known = self.session.known().await?;
+        let known = self.session.last_read().await?;
         let mut all = self.arches.borrow_mut();
         let arches = all.entry(target.image.clone()).or_default();
         // A manifest that suits every processor counts for all of the lists' architectures. An index or a
@@ -111,32 +114,11 @@ impl ImageRecorder {
             pulled => arches.extend(pulled.and_then(Descriptor::arch)),
         }
         if target.chart.is_none() && !arches.is_empty() {
-            let key = (target.image.clone(), Vec::from_iter(arches.iter().copied()), signed);
-            // The download runs as a task, so dropping the handle does not stop it.
-            drop(self.downloads.once(
-                tasks,
-                key,
-                download(self.session.clone(), known, target, arches.clone()),
-            ));
+            let pulled = Pulled { target: target.clone(), arches: arches.clone(), signed };
+            self.completions.add(&self.session, known, pulled);
         }
         Ok(())
     }
-}
-
-/// Downloads a pulled image for `arches`, with its listed entry's options if it has one.
-async fn download(
-    session: Rc<dyn Session>,
-    known: Rc<Known>,
-    target: Rc<ResolvedName>,
-    arches: BTreeSet<Arch>,
-) -> Result<(), Failure> {
-    let listed = listed(&known, &target.image, None);
-    let mut plan = known.needs.plan.blank();
-    let item = listed.first().map_or_else(|| Image::new(target.image.clone()), |want| want.item.clone());
-    let own_or_new =
-        |new: Want<Image>| listed.iter().find(|want| want.arch == new.arch).cloned().unwrap_or(new);
-    plan.images.extend(wants(&item, arches).into_iter().map(own_or_new));
-    download_images(&*session, plan, target.client.clone()).await
 }
 
 impl Recorder for ImageRecorder {

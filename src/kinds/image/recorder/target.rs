@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::by_name::listed;
 use crate::fetch::login::is_open_to_all;
 use crate::kinds::chart::helm::{self, Metadata};
 use crate::kinds::chart::recorder as charts;
@@ -10,7 +11,6 @@ use crate::kinds::image::demands::check_stored;
 use crate::kinds::image::entry::Image;
 use crate::kinds::image::fetch::signed::refusal;
 use crate::kinds::image::fetch::sources::sources;
-use crate::kinds::image::listed::Listed;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest, OCTET_STREAM};
 use crate::model::reference::Reference;
@@ -37,6 +37,7 @@ pub struct ResolvedName {
     /// The source that gave `origin`, and then the others.
     pub sources: Vec<Reference>,
     pub client: Client,
+    pub reach: Reach,
     /// The source to note in a new pin. `None` if an alternate answered, in which case pinning is left to
     /// `download`.
     pub pin_from: Option<String>,
@@ -46,17 +47,15 @@ pub struct ResolvedName {
     demanding: Option<Want<Image>>,
 }
 
-/// What the lists ask for, on each architecture, in the entry that answers a pull of `image`. Empty if no
-/// entry does. `written` is the repository as the client wrote it, if it gave no registry.
-pub fn listed(known: &Known, image: &Reference, written: Option<&str>) -> Vec<Want<Image>> {
-    let Plan { arches, images, .. } = &known.needs.plan;
-    let own =
-        |name: String| Vec::from_iter(images.iter().filter(|want| want.reference.name() == name).cloned());
-    let find = |arch| Listed::new(images, arch, |want| Vec::from_iter(want.digest)).find(image, written).ok();
-    match own(image.name()) {
-        wants if !wants.is_empty() && written.is_none() => wants,
-        _ => arches.iter().copied().find_map(find).map(|want| own(want.reference.name())).unwrap_or_default(),
-    }
+/// Which addresses a name's client may reach. Two names of one registry with the same reach can share a client.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Any, since a person has listed the name.
+    Any,
+    /// Those that `--allow` and the mirrors permit.
+    Allowed,
+    /// None, since the name has no source.
+    Nothing,
 }
 
 /// The store's record that answers for this name and tag.
@@ -70,13 +69,14 @@ pub fn held<'a>(view: &'a View, image: &Reference) -> Option<&'a Artifact> {
 impl ResolvedName {
     /// Finds out which manifest a name stands for, and reads it.
     pub async fn resolve(session: &dyn Session, image: Reference) -> Result<Self, Failure> {
-        let known = session.known().await?;
+        let known = session.last_read().await?;
         let Plan { arches, mirrors, .. } = &known.needs.plan;
         let lock = &known.needs.lock;
         let listed = listed(&known, &image, None);
         let chart = charts::listed_at(&known, &image);
         let by_hand = listed.iter().any(is_by_hand) || chart.is_some_and(|(want, _)| is_by_hand(want));
         let mut client = session.client(&known, &image.registry, by_hand);
+        let mut reach = if by_hand { Reach::Any } else { Reach::Allowed };
         let wants = if listed.is_empty() {
             wants(&Image::new(image.clone()), arches.iter().copied())
         } else {
@@ -107,6 +107,7 @@ impl ResolvedName {
         if sources.is_empty() {
             // With --mirrors-only it may have no source, and the store may still have it.
             client = client.guarded(Guard::Closed(image.registry.clone()));
+            reach = Reach::Nothing;
             sources = vec![image.clone()];
         }
         let (position, part) = read(session, &client, &sources, digest, None).await?;
@@ -119,7 +120,7 @@ impl ResolvedName {
         // Move the source that answered to the front.
         sources[..=position].rotate_right(1);
         let chart = chart_in(&image, &origin, &config);
-        Ok(Self { image, origin, descriptor, sources, client, pin_from, chart, demanding })
+        Ok(Self { image, origin, descriptor, sources, client, reach, pin_from, chart, demanding })
     }
 
     /// Reads the manifest `listed`, which is below this name's index.
@@ -257,7 +258,7 @@ async fn read(
     let writer = session.writer().clone();
     // The store may have a manifest from a client that could use the operator's logins. A client that cannot gets
     // it from there only if a record says that it needs none.
-    let known = session.known().await?;
+    let known = session.last_read().await?;
     let is_open = |digest: Digest| is_open_to_all(&known.view, &digest) == Some(true);
     let nothing = Store::empty();
     let store: &Store =
