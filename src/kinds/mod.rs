@@ -31,9 +31,6 @@ use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
-// Only a package manager takes the newest build when it is asked for no version.
-pub use package::rivals::fail_rivals;
-
 /// Every kind, in the order of columns and findings.
 pub const ALL: [&dyn ArtifactKind; 6] =
     [&image::Images, &file::Files, &chart::Charts, &package::Packages, &git::Git, &wheel::Wheels];
@@ -150,6 +147,10 @@ pub trait ArtifactKind: Sync {
     /// Names the set of records among which a client chooses by version, such as one chart's versions.
     /// `None` if a client asks for exactly this record, so that no other can take its place.
     fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str>;
+
+    /// The stored records that a client on `arch` may take in place of `needed` ones although it asks as it did
+    /// before, each with the record that it displaces.
+    fn rivals<'a>(&self, view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]>;
 
     /// The kind's own answer to `list --why`. With `None`, its records' `Reasons` are shown.
     fn explainer(&self) -> Option<Explainer>;

@@ -8,7 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::check::finding::Subject;
+use crate::check::finding::{Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
 use crate::kinds;
@@ -70,13 +70,33 @@ pub fn check(
         let arches = Vec::from_iter(need.claim.arches.iter().copied().filter(is_shown));
         let shown = records.iter().filter(|record| chosen.contains(&(record.kind, &record.name)));
         let shown = Vec::from_iter(shown.cloned());
-        kinds::fail_rivals(view, label, (records, &shown), &arches, report);
+        let named = HashSet::from_iter(records.iter().map(|record| (record.kind, record.name.as_str())));
+        for &arch in &arches {
+            let rivals = kinds::ALL.into_iter().flat_map(|kind| kind.rivals(view, &shown, arch));
+            for [rival, displaced] in rivals.filter(|[rival, _]| !is_among(rival, &named)) {
+                fail_rival(rival, displaced, label, arch, report);
+            }
+        }
         let demand = Demand::of_bundle(label, need, shown, arches.into_iter().collect())?;
         demand.answer_records(view, report);
         all.push(demand.needs);
         warn_of_others(view, label, records, report);
     }
     Ok(all)
+}
+
+fn is_among(record: &Artifact, names: &HashSet<(Kind, &str)>) -> bool {
+    names.contains(&(record.kind, record.name.as_str()))
+}
+
+/// Fails a record that clients may take in place of a needed one. Only the lists could tell whether that works.
+fn fail_rival(rival: &Artifact, displaced: &Artifact, label: &str, arch: Arch, report: &mut Report) {
+    let kind = kinds::of(rival.kind).words().noun;
+    let subject = Subject { kind, name: rival.name.clone(), arch: Some(arch), found_in: Vec::new() };
+    let message = format!("nodes may take it in place of {}, which the need `{label}` names", displaced.name);
+    let hint = "drop it with `stowage gc --unlisted --imported --all`; if another need names it, export both \
+                lists under one label, or check with them (-r) and pass its name to --ignore";
+    report.fail(&subject, Reason::NewerInStore.because(message).hint(hint));
 }
 
 /// Identifies the set of artifacts among which a client chooses by version, if this record is in one. `None`

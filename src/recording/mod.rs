@@ -34,6 +34,9 @@ use crate::util::wording::excerpt;
 /// The component that entries are recorded in, and the stem of its file.
 pub const COMPONENT: &str = "recorded";
 
+/// The section of the list and the lock that gets most entries. See [`Session::add_images`].
+pub const IMAGES: &str = "images";
+
 /// Answers one kind's requests from upstream, and records what is pulled.
 pub trait Recorder {
     /// The first segment of its paths.
@@ -96,6 +99,8 @@ pub trait Session {
 pub struct Known {
     pub needs: Needs,
     pub view: View,
+    /// How many names the lists or the store have, whichever is more.
+    pub size: usize,
     /// What [`Session::add_images`] has written since that moment, with one plan for each call.
     pub added: RefCell<Vec<Plan>>,
 }

@@ -2,7 +2,7 @@
 //! [`Session`] trait.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ use crate::plan::Plan;
 use crate::plan::list::Lists;
 use crate::plan::mirrors::Mirrors;
 use crate::plan::want::Selection;
-use crate::recording::{Known, NewEntry, Session};
+use crate::recording::{IMAGES, Known, NewEntry, Session};
 use crate::store::{View, Writer};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
@@ -143,15 +143,17 @@ impl RecordSession {
         let store = self.options.store.fresh();
         let read = move || {
             let lock = files.load()?.merged;
-            let kept_lock = KeptLock::read(&files.main, &lock);
-            Ok((lock, kept_lock, KeptList::read(&list), View::read(store)?))
+            let kept_lock = KeptLock::read(&files.main, &lock, IMAGES);
+            Ok((lock, kept_lock, KeptList::read(&list, IMAGES), View::read(store)?))
         };
         let (lock, kept_lock, kept_list, view) = blocking(read).await?;
         let needs = gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock).await?;
+        let size = crate::kinds::pin_keys(&needs.plan).len() / needs.plan.arches.len().max(1);
+        let size = size.max(view.artifacts.len());
         Ok(Loaded {
             stamps,
             settings: without_entries(lists),
-            known: Rc::new(Known { needs, view, added: RefCell::default() }),
+            known: Rc::new(Known { needs, view, size, added: RefCell::default() }),
             is_behind: false,
             list: kept_list,
             lock: kept_lock,
@@ -182,11 +184,11 @@ impl RecordSession {
         }
         // Try the entries out first: one that makes the lists invalid would stop all recording.
         let mut lists = loaded.settings.clone();
-        self.list.draft_images(&new, &mut lists)?;
+        self.list.draft_alone(&new, &mut lists)?;
         let plan = lists.plan(&Selection::default())?;
         let kept = loaded.list.take();
         let entries = new.clone();
-        let write = move || kept.map_or(Ok(None), |kept| kept.add_images(&entries));
+        let write = move || kept.map_or(Ok(None), |kept| kept.add(&entries));
         let Some(kept) = blocking(write).await? else { return Ok(false) };
         loaded.note_own_write(&self.list.0, || kept.is_current());
         loaded.list = Some(kept);
@@ -198,9 +200,9 @@ impl RecordSession {
     /// Adds pins to the lock as it is kept in memory. Returns false if that cannot be done.
     async fn add_to_kept_lock(&self, pins: Lock) -> Result<bool> {
         let mut loaded = self.loaded(OwnWrites::MayLack).await?;
-        let lacks_one = |kept: &mut KeptLock| pins.images.keys().any(|name| !kept.has(name));
+        let lacks_one = |kept: &mut KeptLock| pins.keys().iter().any(|key| !kept.has(key));
         let Some(kept) = loaded.lock.take_if(lacks_one) else { return Ok(loaded.lock.is_some()) };
-        let Some(kept) = blocking(move || kept.add_images(&pins)).await? else { return Ok(false) };
+        let Some(kept) = blocking(move || kept.add(&pins)).await? else { return Ok(false) };
         loaded.note_own_write(&self.options.lock.main, || kept.is_current());
         loaded.lock = Some(kept);
         Ok(true)
@@ -242,9 +244,7 @@ impl Session for RecordSession {
     }
 
     fn next_batch(&self, known: &Known) -> LocalBoxFuture<'_, ()> {
-        let plan = &known.needs.plan;
-        let listed = (plan.images.len() + plan.files.len()) / plan.arches.len().max(1);
-        Box::pin(self.batches.wait(listed.max(known.view.artifacts.len())))
+        Box::pin(self.batches.wait(known.size))
     }
 
     fn client(&self, known: &Known, host: &str, by_hand: bool) -> Client {
@@ -289,16 +289,16 @@ impl Session for RecordSession {
         })
     }
 
-    fn pin_images(&self, pins: Lock) -> LocalBoxFuture<'_, Result<()>> {
+    fn pin_images(&self, mut pins: Lock) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
             if self.add_to_kept_lock(pins.clone()).await? {
                 return Ok(());
             }
             let path = self.options.lock.main.clone();
             let add = move |lock: &mut Lock| {
-                for (name, pin) in pins.images {
-                    lock.images.entry(name).or_insert(pin);
-                }
+                let pinned = HashSet::<_>::from_iter(lock.keys());
+                pins.retain(|key| !pinned.contains(key));
+                lock.overlay(pins);
             };
             blocking(move || Lock::edit(&path, add).map(drop)).await
         })

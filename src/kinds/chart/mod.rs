@@ -225,6 +225,10 @@ impl ArtifactKind for Charts {
         record.name.rsplit_once(':').map(|(repository, _version)| repository)
     }
 
+    fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
+        Vec::new()
+    }
+
     fn explainer(&self) -> Option<Explainer> {
         None
     }

@@ -183,6 +183,10 @@ impl ArtifactKind for Files {
         None
     }
 
+    fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
+        Vec::new()
+    }
+
     fn explainer(&self) -> Option<Explainer> {
         None
     }

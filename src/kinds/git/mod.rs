@@ -193,6 +193,10 @@ impl ArtifactKind for Git {
         None
     }
 
+    fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
+        Vec::new()
+    }
+
     fn explainer(&self) -> Option<Explainer> {
         None
     }

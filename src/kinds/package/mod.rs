@@ -19,7 +19,7 @@ mod installs;
 pub mod pin;
 mod records;
 mod repository;
-pub mod rivals;
+mod rivals;
 mod routes;
 pub mod rpm;
 pub mod schema;
@@ -188,6 +188,10 @@ impl ArtifactKind for Packages {
 
     fn version_group<'a>(&self, record: &'a Artifact) -> Option<&'a str> {
         Format::of(record.kind).and(record.distro())
+    }
+
+    fn rivals<'a>(&self, view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]> {
+        rivals::of(view, needed, arch)
     }
 
     fn explainer(&self) -> Option<Explainer> {

@@ -161,6 +161,10 @@ impl ArtifactKind for Wheels {
         Some("")
     }
 
+    fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
+        Vec::new()
+    }
+
     fn explainer(&self) -> Option<Explainer> {
         None
     }

@@ -1,4 +1,4 @@
-//! The recorded list, kept in memory so that an image can be added without parsing the others again.
+//! The recorded list, kept in memory so that an entry can be added without parsing the others again.
 //!
 //! It writes what [`RecordedList::add`] would. It takes only the places where a new line cannot change the
 //! meaning of another, and leaves the rest to that function, which parses the result to check it.
@@ -12,9 +12,10 @@ use crate::util::error::Result;
 use crate::util::fs;
 use crate::util::yaml::Node;
 
-/// The text of the recorded list, with the place of each entry under `images:`.
+/// The text of the recorded list, with the place of each entry of one section.
 pub struct KeptList {
     list: RecordedList,
+    section: &'static str,
     saved: Saved,
     /// The spaces before each entry's dash.
     indent: String,
@@ -32,18 +33,18 @@ struct Row {
 }
 
 impl KeptList {
-    /// `None` if the file has no images, or they are not a list with a dash at the start of each.
-    pub fn read(list: &RecordedList) -> Option<Self> {
+    /// `None` if the section is empty, or is not a list with a dash at the start of each entry.
+    pub fn read(list: &RecordedList, section: &'static str) -> Option<Self> {
         let saved = list.read().ok()?;
         let document = list.parse(&saved).ok()?;
-        let items = document.at(&format!("components.{COMPONENT}.images")).items();
+        let items = document.at(&format!("components.{COMPONENT}.{section}")).items();
         let lines = saved.lines();
         let (_, first) = lines.get((items.first()?.line as usize).checked_sub(1)?)?;
         let indent = " ".repeat(depth(first));
         let rows =
             items.iter().map(|item| Row::of(item, &lines, indent.len())).collect::<Option<Vec<_>>>()?;
         let is_in_order = rows.is_sorted_by(|earlier, later| earlier.above < later.above);
-        is_in_order.then(|| Self { list: list.clone(), saved, indent, rows })
+        is_in_order.then(|| Self { list: list.clone(), section, saved, indent, rows })
     }
 
     /// Whether the file is as it was read or last written.
@@ -53,12 +54,12 @@ impl KeptList {
 
     pub fn has(&self, entry: &NewEntry) -> bool {
         let own = entry.words();
-        self.rows.iter().any(|row| row.words == own)
+        entry.section == self.section && self.rows.iter().any(|row| row.words == own)
     }
 
-    /// Adds images that the file lacks, and syncs it. Returns `None`, having written nothing, if somebody else
+    /// Adds entries that the file lacks, and syncs it. Returns `None`, having written nothing, if somebody else
     /// has changed the file or a place is not a simple one.
-    pub fn add_images(mut self, entries: &[NewEntry]) -> Result<Option<Self>> {
+    pub fn add(mut self, entries: &[NewEntry]) -> Result<Option<Self>> {
         // The folder's lock keeps out `add`. Some mounts cannot lock a folder.
         let _held = std::fs::File::open(fs::parent(&self.list.0)).inspect(|folder| drop(folder.lock()));
         if !self.is_current()
@@ -72,6 +73,9 @@ impl KeptList {
     }
 
     fn insert(&mut self, entry: &NewEntry) -> Option<()> {
+        if entry.section != self.section {
+            return None;
+        }
         let words = entry.words();
         let short = self.rows.iter().position(|row| entry.extends && row.words == words[..1]);
         if let Some(position) = short {

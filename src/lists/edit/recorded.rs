@@ -63,8 +63,8 @@ impl RecordedList {
         Ok(())
     }
 
-    /// Gives the recorded list in `lists` these images in place of its own, and writes nothing.
-    pub fn draft_images(&self, entries: &[NewEntry], lists: &mut Lists) -> Result<()> {
+    /// Like [`RecordedList::draft`], for lists whose entries have been taken out. The file is not read.
+    pub fn draft_alone(&self, entries: &[NewEntry], lists: &mut Lists) -> Result<()> {
         let name = self.name();
         let mut saved = Saved::new(START.as_bytes());
         let mut own = Lists::default();
@@ -73,7 +73,9 @@ impl RecordedList {
         let blocks = own.sources.into_iter().flat_map(|source| source.list.components.into_values());
         if let Some(source) = lists.sources.iter_mut().find(|source| *source.file == *name) {
             let block = source.list.components.entry(COMPONENT.to_owned()).or_default();
-            block.images = blocks.flat_map(|block| block.images).collect();
+            for own in blocks {
+                block.absorb(own);
+            }
         }
         Ok(())
     }

@@ -237,6 +237,6 @@ fn an_imported_need_fails_beside_a_newer_build_and_passes_beside_an_older_one() 
     world.sandbox.run(check).ok();
     bring(2);
     assert_eq!(lines(&world.sandbox.run(check).json()["missing"]), ["os/lib_3_arm64.deb newer-in-store"]);
-    world.sandbox.run("gc --store far --unlisted --imported --all").ok();
+    world.sandbox.run("gc --store far --unlisted --imported --all --yes").ok();
     world.sandbox.run(check).ok();
 }
