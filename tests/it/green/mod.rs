@@ -4,6 +4,7 @@ mod checksums;
 mod damage;
 mod fixture;
 mod folders;
+mod kept_digest;
 mod kinds;
 mod names;
 mod options;
