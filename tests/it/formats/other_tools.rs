@@ -147,14 +147,14 @@ fn what_is_left_out_stops_gc_and_export_until_it_is_waived() {
     sandbox.run("preflight --store store").exits(1).says("match: \"dist\"");
     sandbox.run("preflight --store store --component a").ok();
     sandbox.run("preflight --store store --arch amd64").ok();
-    sandbox.run("gc --unlisted").exits(1).says("dist");
+    sandbox.run("gc --unlisted --yes").exits(1).says("dist");
     sandbox.run("export --listed -o site.tar").exits(1);
     sandbox.run("list").ok().says("/kept").says("/old");
 
     sandbox.write("requirements/site.yml", "waivers: [{match: dist, reason: Not deployed here.}]\n");
     sandbox.run("preflight --store store --fail-on warning").ok();
     sandbox.run("download").ok().never_says("left out");
-    sandbox.run("gc --unlisted").ok();
+    sandbox.run("gc --unlisted --yes").ok();
     sandbox.run("list").ok().says("/kept").never_says("/old");
 }
 
