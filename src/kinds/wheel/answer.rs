@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use super::dependencies;
 use super::entry::{File, GapCause, Wheel};
-use super::installs::Listed;
+use super::installs::{Listed, newer_than};
 use super::metadata::Metadata;
 use crate::check::finding::{Problem, Reason};
 use crate::check::programs;
 use crate::check::report::Report;
 use crate::check::stored::{self, differs, judge, not_stored};
+use crate::model::platform::Arch;
 use crate::plan::want::Want;
 use crate::store::{Artifact, Key, Kind, View};
 use crate::util::sync;
@@ -74,6 +75,26 @@ pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report
     });
     let read = files.into_iter().zip(read).filter_map(|(file, read)| Some((file.name.clone(), read?)));
     dependencies::check(wants, &read.collect(), report);
+}
+
+/// The stored sdists that `pip install NAME` takes in place of `needed` files, each with the file that it displaces.
+/// See [`Listed::newer`] for why a newer wheel does not count.
+pub fn rivals<'a>(view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]> {
+    let projects = Projects::of(view);
+    let rival_of = |record: &'a Artifact| {
+        let project = record.meta.text(&PROJECT)?;
+        let served = projects.0.get(project)?.iter().map(|position| &view.artifacts[*position]);
+        // An sdist is offered to every architecture, whichever it was fetched for.
+        let offered = served.filter(|held| held.suits(arch) || !held.name.ends_with(".whl"));
+        let newest = newer_than(&record.name, project, offered.map(|held| held.name.as_str()))?;
+        let rival = view.held(Kind::Wheel, newest).filter(|_| !newest.ends_with(".whl"))?;
+        Some([rival, record])
+    };
+    needed
+        .iter()
+        .filter(|record| record.kind == Kind::Wheel && record.suits(arch))
+        .filter_map(rival_of)
+        .collect()
 }
 
 /// Reports the packages that have no wheel for a target. A package that has only source code (an sdist) on

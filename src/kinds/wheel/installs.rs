@@ -42,7 +42,7 @@ impl<'a> Listed<'a> {
 }
 
 /// The file that pip takes from among `served`, if its version is higher than that of the file `locked`.
-fn newer_than<'a>(locked: &str, project: &str, served: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub fn newer_than<'a>(locked: &str, project: &str, served: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let versions = served.filter_map(|name| Some((version_in(name, project)?, name)));
     // pip takes a pre-release only if there is nothing else, and a wheel before the sdist of the same version.
     let ranked = versions.map(|(version, name)| (version.is_stable(), version, name.ends_with(".whl"), name));

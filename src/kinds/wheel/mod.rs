@@ -161,8 +161,8 @@ impl ArtifactKind for Wheels {
         Some("")
     }
 
-    fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
-        Vec::new()
+    fn rivals<'a>(&self, view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]> {
+        answer::rivals(view, needed, arch)
     }
 
     fn explainer(&self) -> Option<Explainer> {

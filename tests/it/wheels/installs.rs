@@ -139,6 +139,14 @@ fn a_newer_sdist_that_no_lock_has_is_red_until_gc() {
     site.lock(&sdist(&site, "app", &[("pyproject.toml", FLIT)])).run("download").ok();
     site.lock(&site.wheel("app", "0.9", "")).run("download").ok();
     assert_eq!(site.checks(), [Some(1); 2]);
+    site.1.run("export -o old.tar").ok();
     site.1.run("gc --unlisted --yes").ok();
     assert_eq!(site.checks(), [Some(0); 2]);
+    for command in ["import old.tar --store far", "export --listed -o new.tar", "import new.tar --store far"]
+    {
+        site.1.run(command).ok();
+    }
+    site.1.run("preflight --imported --store far").exits(1).says("app-1.tar.gz");
+    site.1.run("gc --unlisted --imported --all --yes --store far").ok();
+    site.1.run("preflight --imported --store far").ok();
 }
