@@ -134,9 +134,9 @@ CONF
   eventually listening "$port"
 }
 
-# start_git NAME FOLDER: git's own HTTP backend on a folder of repositories; sets $GIT (its URL).
+# start_git NAME FOLDER [WORKERS]: git's own HTTP backend on a folder of repositories; sets $GIT (its URL).
 start_git() {
-  background "$1-cgi" fcgiwrap -c 4 -s "unix:$WORK/$1.sock"
+  background "$1-cgi" fcgiwrap -c "${3:-4}" -s "unix:$WORK/$1.sock"
   eventually test -S "$WORK/$1.sock"
   # Its workers would outlive it.
   eventually pgrep -P "$PID"

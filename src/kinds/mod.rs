@@ -22,12 +22,13 @@ use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::digest::Checksum;
+use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::plan::Plan;
 use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
 use crate::routes::description::{Address, Description, Pinned, Words};
-use crate::store::{Artifact, Kind, View};
+use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 
@@ -48,6 +49,16 @@ pub struct RecordRules {
     pub needs_anchor_tag: bool,
     /// The package manager that installs such a record from its distro, as `node-config --for` names it.
     pub package_manager: Option<&'static str>,
+}
+
+/// What a kind is told of an export.
+pub struct Exporting<'a> {
+    pub store: &'a Store,
+    /// The blobs that the importing store has already.
+    pub far: &'a HashSet<Digest>,
+    /// A folder for temporary files.
+    pub scratch: &'a Path,
+    pub is_dry_run: bool,
 }
 
 /// One answer of `list --why`.
@@ -151,6 +162,10 @@ pub trait ArtifactKind: Sync {
     /// The stored records that a client on `arch` may take in place of `needed` ones although it asks as it did
     /// before, each with the record that it displaces.
     fn rivals<'a>(&self, view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]>;
+
+    /// Gives those of an export's `records` new manifests whose blobs also hold content that is not exported.
+    /// The new blobs are staged in the store.
+    fn cut_down(&self, records: &mut [Artifact], export: &Exporting<'_>) -> Result<()>;
 
     /// The kind's own answer to `list --why`. With `None`, its records' `Reasons` are shown.
     fn explainer(&self) -> Option<Explainer>;

@@ -4,6 +4,7 @@
 pub mod description;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::StatusCode;
@@ -32,7 +33,7 @@ pub const MAX_QUERY_SIZE: usize = 16 << 20;
 /// What a route returns for one request.
 pub type Answer = Result<Content, Refusal>;
 
-/// A body of known length. It is cheap to clone, so it can be cached.
+/// A body. It is cheap to clone, so it can be cached.
 #[derive(Clone, Debug)]
 pub struct Content {
     pub media_type: Cow<'static, str>,
@@ -54,6 +55,21 @@ pub enum BodyPart {
     Arriving(Arriving),
     /// Stands for this many bytes in an answer to `HEAD`, where only the length is sent.
     Unsent(u64),
+    /// A whole body whose length is not known ahead. See [`Content::generated`].
+    Generated(Generator),
+}
+
+/// The pieces of a body. Making the next one may block, and an error breaks the response off.
+pub type Pieces = Box<dyn Iterator<Item = Result<Bytes, Error>> + Send>;
+
+/// Starts to make a body.
+#[derive(Clone)]
+pub struct Generator(pub Arc<dyn Fn() -> Pieces + Send + Sync>);
+
+impl std::fmt::Debug for Generator {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Generator")
+    }
 }
 
 impl BodyPart {
@@ -66,6 +82,7 @@ impl BodyPart {
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Blob { size, .. } | Self::Unsent(size) => *size,
             Self::Arriving(blob) => blob.size(),
+            Self::Generated(_) => 0,
         }
     }
 }
@@ -90,13 +107,21 @@ impl Content {
         }
     }
 
+    /// A body that is made piece by piece, only as fast as the client takes it. It is sent with no length and
+    /// no ETag, and never in part.
+    pub fn generated(media_type: &'static str, start: impl Fn() -> Pieces + Send + Sync + 'static) -> Self {
+        Self::parts(media_type, vec![BodyPart::Generated(Generator(Arc::new(start)))])
+    }
+
     /// A body that consists of `parts`, one after another.
     pub fn parts(media_type: &'static str, parts: Vec<BodyPart>) -> Self {
         let digests = parts.iter().map(|part| match part {
             BodyPart::Bytes(bytes) => Digest::of(bytes).hex(),
             BodyPart::Blob { digest, .. } => digest.hex(),
             // Nothing is known of the bytes, so the tag matches no other.
-            BodyPart::Arriving(_) | BodyPart::Unsent(_) => fastrand::u128(..).to_string(),
+            BodyPart::Arriving(_) | BodyPart::Unsent(_) | BodyPart::Generated(_) => {
+                fastrand::u128(..).to_string()
+            }
         });
         let tag = Digest::of(digests.collect::<String>().as_bytes());
         Self { media_type: media_type.into(), tag, parts }

@@ -56,7 +56,8 @@ impl Clone for Box<dyn Remote> {
 }
 
 impl BlobReader {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    /// Opens a file on this machine.
+    pub fn open(path: &Path) -> io::Result<Self> {
         // Opening a pipe would wait for its writer.
         let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
         let file = File::from(rustix::fs::open(path, flags, rustix::fs::Mode::empty())?);

@@ -88,6 +88,8 @@ pub struct Store {
     folder: Arc<Folder>,
     /// Small blobs that a writer has accepted and not yet flushed.
     staged: Arc<Shared<HashMap<Digest, Bytes>>>,
+    /// Blobs in temporary files, which an export has made. They are never written to the store.
+    staged_files: Arc<Shared<HashMap<Digest, BlobReader>>>,
     /// The sizes of the blobs that were read and found sound. Only a writer notes them, since only
     /// its lock keeps them from being deleted.
     sound: Option<Arc<Shared<HashMap<Digest, u64>>>>,
@@ -140,6 +142,7 @@ impl Store {
             bucket: None,
             folder,
             staged: Arc::default(),
+            staged_files: Arc::default(),
             sound: None,
             ahead: Arc::default(),
         }
@@ -153,6 +156,7 @@ impl Store {
             bucket: Some(bucket),
             folder,
             staged: Arc::default(),
+            staged_files: Arc::default(),
             sound: None,
             ahead: Arc::default(),
         }
@@ -161,7 +165,7 @@ impl Store {
     /// The same store, without what was staged or noted through this handle.
     #[must_use]
     pub fn fresh(&self) -> Self {
-        Self { staged: Arc::default(), sound: None, ..self.clone() }
+        Self { staged: Arc::default(), staged_files: Arc::default(), sound: None, ..self.clone() }
     }
 
     /// A store that holds nothing, and is nowhere.
@@ -207,6 +211,7 @@ impl Store {
 
     pub fn blob_size(&self, digest: &Digest) -> Option<u64> {
         let staged = self.staged.get().get(digest).map(|bytes| bytes.len() as u64);
+        let staged = staged.or_else(|| self.staged_files.get().get(digest).map(BlobReader::size));
         staged.or_else(|| self.sound_size(digest)).or_else(|| self.backend.blob_size(digest).ok()?)
     }
 
@@ -229,7 +234,15 @@ impl Store {
         if let Some(bytes) = self.staged.get().get(digest) {
             return Ok(BlobReader::of_bytes(bytes.clone()));
         }
+        if let Some(blob) = self.staged_files.get().get(digest) {
+            return Ok(blob.clone());
+        }
         self.backend.open(&blob_name(digest))?.ok_or_else(|| lacking(digest))
+    }
+
+    /// Lets this handle and its clones measure and open `blob` as if the store had it.
+    pub fn stage_file(&self, digest: Digest, blob: BlobReader) {
+        self.staged_files.get().insert(digest, blob);
     }
 
     /// The error for a failed read of an open blob.

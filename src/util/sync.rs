@@ -21,6 +21,11 @@ impl<T> Shared<T> {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Locks the mutex, unless that would have to wait.
+    pub fn try_get(&self) -> Option<MutexGuard<'_, T>> {
+        self.0.try_lock().ok()
+    }
+
     /// Locks the mutex.
     pub fn get(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)

@@ -16,15 +16,19 @@ use super::output::Output;
 use super::patcher::{self, Patches};
 use super::{SigningKey, bases, check, parts, peek};
 use crate::jobs::upkeep::inventory::Inventory;
+use crate::kinds::{self, Exporting};
 use crate::model::digest::Digest;
-use crate::model::manifest::Descriptor;
+use crate::model::manifest::{Descriptor, Manifest};
 use crate::needs::claim::Claim;
 use crate::needs::part;
 use crate::patch::Effort;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Index, LAYOUT_FILE, Store, lineage};
+use crate::store::{Artifact, Graph, Index, LAYOUT_FILE, Store, lineage};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
+
+/// The topic under which a store remembers the manifests that [`cut_down`] has made.
+const CUT_MANIFESTS: &str = "cut-manifests";
 
 /// What to export, and how. Most fields are flags of `stowage export`.
 pub struct Options {
@@ -71,6 +75,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     let mut index = chosen(store, options)?;
     recall_removed_builds(store, &mut index)?;
     let far = far_side(store, &options.since)?;
+    cut_down(store, &mut index.artifacts, &far, options)?;
     // Sort the blobs that the far side lacks into manifests and other blobs. The tar has the manifests first.
     let mut manifests = BTreeMap::new();
     let mut blobs = BTreeMap::new();
@@ -176,7 +181,32 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     })
 }
 
-/// The folder for temporary patches: beside the bundle if that is a file, since its disk needs room for them
+/// Lets each kind take out of its records' blobs what only other records need.
+fn cut_down(store: &Store, records: &mut [Artifact], far: &HashSet<Digest>, options: &Options) -> Result<()> {
+    let before = Vec::from_iter(records.iter().map(|record| record.root.digest));
+    let scratch = scratch(options);
+    let export = Exporting { store, far, scratch: &scratch, is_dry_run: options.dry_run };
+    for kind in kinds::ALL {
+        kind.cut_down(records, &export)?;
+    }
+    for (record, before) in records.iter().zip(before) {
+        let digest = record.root.digest;
+        if digest != before && !options.dry_run {
+            store.remember(CUT_MANIFESTS, &digest.hex(), &store.manifest(&digest)?.raw);
+        }
+    }
+    Ok(())
+}
+
+/// A manifest that an earlier bundle names: one of the store's, or one that [`cut_down`] made for that bundle.
+fn exported_manifest(store: &Store, digest: Digest) -> Result<Manifest> {
+    store.manifest(&digest).or_else(|error| {
+        let remembered = store.recall(CUT_MANIFESTS, &digest.hex()).filter(|raw| Digest::of(raw) == digest);
+        Manifest::parse_verified(digest, remembered.ok_or(error)?.into())
+    })
+}
+
+/// The folder for temporary blobs and patches: beside the bundle if that is a file, since its disk needs room for them
 /// anyway.
 fn scratch(options: &Options) -> PathBuf {
     let is_stream =
@@ -247,7 +277,8 @@ fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
         } else if peek::is_bundle(path) {
             let earlier = peek::peek(path, false)?;
             far.extend(earlier.carried);
-            far.extend(store.walk(earlier.index.roots()).blobs.iter().map(|blob| blob.descriptor.digest));
+            let graph = Graph::walk(earlier.index.roots(), |root| exported_manifest(store, root.digest));
+            far.extend(graph.blobs.iter().map(|blob| blob.descriptor.digest));
         } else {
             far.extend(Inventory::read(path)?.blobs);
         }

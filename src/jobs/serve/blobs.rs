@@ -205,7 +205,9 @@ impl Sending {
             BodyPart::Bytes(bytes) => return Ok(Some(bytes.slice(range.start as usize..range.end as usize))),
             BodyPart::Blob { digest, size } => (digest, size),
             BodyPart::Arriving(blob) => return self.next_arriving(blob, range).await.map(Some),
-            BodyPart::Unsent(_) => return Err(Error::failed("these bytes are not at hand")),
+            BodyPart::Unsent(_) | BodyPart::Generated(_) => {
+                return Err(Error::failed("these bytes are not at hand"));
+            }
         };
         let open = match self.open.take() {
             Some(open) => open,

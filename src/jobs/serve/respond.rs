@@ -10,7 +10,8 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 
 use super::blobs::{Blobs, Check};
-use crate::routes::{BodyPart, Content, JSON, Refusal, TEXT};
+use crate::routes::{BodyPart, Content, JSON, Pieces, Refusal, TEXT};
+use crate::util::fs::blocking;
 
 pub const DIGEST_HEADER: HeaderName = HeaderName::from_static("docker-content-digest");
 
@@ -63,6 +64,14 @@ pub async fn content(
     content: Content,
     check: Check,
 ) -> Result<Response, Refusal> {
+    if let [BodyPart::Generated(generator)] = &content.parts[..] {
+        let is_head = request.method == Method::HEAD;
+        let mut response = Response::new(if is_head { Body::empty() } else { stream((generator.0)()) });
+        set(&mut response, header::CONTENT_TYPE, &*content.media_type);
+        set(&mut response, header::CACHE_CONTROL, "no-cache");
+        set(&mut response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+        return Ok(response);
+    }
     let size = content.size();
     let etag = format!("\"{}\"", content.tag);
     let asked = |name| header(&request.headers, &name);
@@ -115,6 +124,13 @@ pub async fn content(
     }
     set(&mut response, header::ETAG, etag);
     Ok(response)
+}
+
+/// A body that makes its next piece when the connection has room for it. A slow client holds no thread.
+fn stream(pieces: Pieces) -> Body {
+    let next =
+        |mut pieces: Pieces| blocking(move || Ok(pieces.next().transpose()?.map(|piece| (piece, pieces))));
+    Body::from_stream(futures_util::stream::try_unfold(pieces, next))
 }
 
 /// Parses a `Range` header. The result is empty if the range cannot be met.

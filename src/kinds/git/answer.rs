@@ -5,10 +5,10 @@
 //! lookups, so all three agree. A *record* is the entry for one ref in the store's index.
 
 use super::entry::GitRef;
-use super::pack;
 use super::plain_clone::FirstEntries;
 use super::record::{self, Held, Repositories};
 use super::refs::{Ref, Refs};
+use super::tips;
 use crate::check::finding::{DOWNLOAD, Problem, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
@@ -98,11 +98,8 @@ pub fn records<'a>(view: &'a View, want: &GitRef, target: &Ref) -> Result<Vec<&'
             .filter(is_target)
             .ok_or_else(|| not_stored(format!("the store has another {name}")))?;
         stored::whole(&view.store, &record.root)?;
-        for [_, index] in held.packs(&view.store).map_err(corrupt)?.iter().rev() {
-            let index = view.store.read_blob(&index.digest, pack::MAX_SIZE).map_err(corrupt)?;
-            if pack::rows(&index).any(|(id, _)| id == held.target.tip()) {
-                return Ok(record);
-            }
+        if tips::is_stored(view, &held).map_err(corrupt)? {
+            return Ok(record);
         }
         Err(corrupt(Error::failed(format!("its packs lack {}", held.target.tip()))))
     };

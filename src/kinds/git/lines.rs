@@ -12,6 +12,9 @@ use crate::util::wording::excerpt;
 /// The most that fits in one line of a side band.
 const BAND_SIZE: usize = 65515;
 
+/// The line that ends a section.
+pub const FLUSH: &[u8] = b"0000";
+
 /// One pkt-line that was read.
 pub enum Line<'a> {
     Data(&'a [u8]),
@@ -55,6 +58,19 @@ pub fn read(mut rest: &[u8]) -> impl Iterator<Item = Result<Line<'_>>> {
     })
 }
 
+/// How many bytes at the start of `bytes` [`read`] can judge. The rest is a line that has not fully arrived.
+pub fn complete_length(bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while !bytes[length..].starts_with(b"PACK") {
+        match streaming(&bytes[length..]) {
+            Ok(Stream::Complete { bytes_consumed, .. }) => length += bytes_consumed,
+            Ok(Stream::Incomplete { .. }) => return length,
+            Err(_) => break,
+        }
+    }
+    bytes.len()
+}
+
 /// Builds a message in memory.
 ///
 /// Write errors are ignored: only a line of more than 64 KiB causes one, and no ref that was read from a
@@ -71,8 +87,14 @@ impl Writer {
         let _ = encode::flush_to_write(&mut self.0);
     }
 
+    /// Writes a message on the side band's channel for errors, which the client shows before it gives up.
+    pub fn band_error(&mut self, message: &str) {
+        let _ = encode::band_to_write(Channel::Error, excerpt(message, 1000).as_bytes(), &mut self.0);
+    }
+
     /// Writes pack data on the side band's data channel, in as many lines as it takes.
     pub fn band(&mut self, bytes: &[u8]) {
+        self.0.reserve(bytes.len() + 5 * bytes.len().div_ceil(BAND_SIZE));
         for chunk in bytes.chunks(BAND_SIZE) {
             let _ = encode::band_to_write(Channel::Data, chunk, &mut self.0);
         }

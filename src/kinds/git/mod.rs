@@ -8,14 +8,19 @@
 pub mod answer;
 mod ask;
 pub mod checkout;
+mod cut;
+mod decoder;
+mod delta;
 pub mod entry;
 mod fetch;
 mod globs;
 mod head;
+mod indexer;
 mod lines;
 mod objects;
 pub mod own;
 mod pack;
+mod packer;
 pub mod parts;
 mod pin;
 mod plain_clone;
@@ -25,6 +30,9 @@ pub mod refs;
 mod remote;
 mod routes;
 pub mod schema;
+mod served;
+mod spool;
+mod tips;
 mod upload;
 
 use std::collections::HashSet;
@@ -34,7 +42,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::utf8_percent_encode;
 
-use super::{ArtifactKind, Explainer, RecordRules};
+use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
@@ -195,6 +203,10 @@ impl ArtifactKind for Git {
 
     fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
         Vec::new()
+    }
+
+    fn cut_down(&self, records: &mut [Artifact], export: &Exporting<'_>) -> Result<()> {
+        cut::cut_down(records, export)
     }
 
     fn explainer(&self) -> Option<Explainer> {

@@ -11,14 +11,16 @@ use gix_hash::ObjectId;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 
-use super::lines::{self, Line};
+use super::lines;
 use super::objects::Objects;
 use super::own::Checkout;
-use super::pack::{self, Pack};
+use super::pack;
 use super::refs::{Id, Ref, Refs, SERVICE, commit_starting_with, is_short_commit};
+use super::spool::Spool;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Cause, Fault};
 use crate::net::http::{Body, Client, Request};
+use crate::store::Writer;
 use crate::util::error::Result;
 use crate::util::fs::blocking;
 
@@ -91,6 +93,15 @@ impl Remote {
         out
     }
 
+    fn post_request(&self, lines: lines::Writer) -> Request {
+        Request {
+            body: Body::Bytes(lines.0.into()),
+            ..request(Method::POST, self.service.clone(), &self.scope)
+        }
+        .header(CONTENT_TYPE, &format!("application/x-{SERVICE}-request"))
+        .header(ACCEPT, &format!("application/x-{SERVICE}-result"))
+    }
+
     async fn post(&self, lines: lines::Writer, limit: u64) -> Result<Bytes, Fault> {
         if let Some(checkout) = self.checkout.clone() {
             let upload = move || {
@@ -103,13 +114,7 @@ impl Remote {
             };
             return blocking(upload).await.map_err(Fault::unusable);
         }
-        let post = Request {
-            body: Body::Bytes(lines.0.into()),
-            ..request(Method::POST, self.service.clone(), &self.scope)
-        }
-        .header(CONTENT_TYPE, &format!("application/x-{SERVICE}-request"))
-        .header(ACCEPT, &format!("application/x-{SERVICE}-result"));
-        Ok(self.client.read(&post, limit).await?.1)
+        Ok(self.client.read(&self.post_request(lines), limit).await?.1)
     }
 
     /// Checks that the server would send an object. The request only begins a shallow fetch, so no pack is
@@ -133,9 +138,9 @@ impl Remote {
             Err(_) if is_short_commit(asked) && !tips.is_empty() => {}
             resolved => return resolved.map_err(absent),
         }
-        let bytes = self.pack(&tips, &[]).await?;
+        let spool = self.pack(&tips, &[], None).await?;
         let history = move || {
-            let objects = Objects(vec![Arc::new(Pack::verify(bytes)?.0)]);
+            let objects = Objects::of(vec![Arc::new(spool.verify()?)]);
             objects.reader().history(&tips, |_| false)
         };
         let commits = blocking(history).await.map_err(Fault::unusable)?;
@@ -143,8 +148,13 @@ impl Remote {
     }
 
     /// Fetches a pack of the objects that are reachable from `wants` and not from `haves`. The pack is not
-    /// thin: each delta's base is in it.
-    pub async fn pack(&self, wants: &[ObjectId], haves: &[ObjectId]) -> Result<Bytes, Fault> {
+    /// thin: each delta's base is in it. It can be stored only if there is a `writer`.
+    pub async fn pack(
+        &self,
+        wants: &[ObjectId],
+        haves: &[ObjectId],
+        writer: Option<&Writer>,
+    ) -> Result<Spool, Fault> {
         let mut out =
             self.wanting(wants, &["multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress"]);
         out.flush();
@@ -152,19 +162,13 @@ impl Remote {
             out.text(&format!("have {id}"));
         }
         out.text("done");
-        let answer = self.post(out, pack::MAX_SIZE).await?;
-        blocking(move || extract_pack(&answer)).await.map_err(Fault::unusable)
-    }
-}
-
-/// Takes the pack out of a server's answer, where it is either on the side band's data channel or unframed
-/// at the end.
-fn extract_pack(answer: &[u8]) -> Result<Bytes> {
-    let mut pack = Vec::with_capacity(answer.len());
-    for line in lines::read(answer) {
-        if let Line::Data([1, part @ ..]) | Line::Pack(part) = line? {
-            pack.extend_from_slice(part);
+        if let Some(checkout) = self.checkout.clone() {
+            let mut spool = Spool::new(writer)?;
+            let upload = move || Ok(checkout.upload(&out.0, |piece| spool.take(piece)).map(|()| spool));
+            return blocking(upload).await.map_err(Fault::local)?;
         }
+        self.client
+            .read_chunks(&self.post_request(out), pack::MAX_SIZE, || Spool::new(writer), Spool::take)
+            .await
     }
-    Ok(pack.into())
 }

@@ -6,19 +6,18 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::{Arc, Weak};
 
 use http::StatusCode;
 
-use super::objects::Objects;
 use super::record::{self, Repositories, Repository};
 use super::refs::{Ref, Refs, SERVICE};
+use super::served::ServedRepository;
 use super::upload::{CAPABILITIES, Request};
+use crate::model::digest::Digest;
 use crate::routes::{Answer, Asked, Content, MAX_QUERY_SIZE, Missed, Refusal, Routes};
 use crate::store::View;
 use crate::store::names::requested_file_path;
 use crate::util::error::Result;
-use crate::util::sync::{Keyed, Shared};
 use crate::util::wording::{excerpt, some_of};
 
 /// Serves the store's Git repositories.
@@ -107,21 +106,6 @@ pub fn read_request(body: &[u8]) -> Result<Request, Refusal> {
 /// Answers a request for a pack.
 fn upload(view: &View, path: &str, repository: &Repository, body: &[u8]) -> Answer {
     let request = read_request(body)?;
-    Ok(Content::bytes(
-        "application/x-git-upload-pack-result",
-        request.answer(&*objects(view, path, repository)?, &repository.refs)?,
-    ))
-}
-
-/// Loads a repository's packs. Requests at the same time share one copy, which is freed when the last of
-/// them ends.
-fn objects(view: &View, path: &str, repository: &Repository) -> Result<Arc<Objects>> {
-    let open = view
-        .derived(Keyed::<String, Shared<Weak<Objects>>>::default)
-        .get_or(path.to_owned(), Shared::default);
-    let mut open = open.get();
-    let objects =
-        open.upgrade().map_or_else(|| Objects::open(&view.store, &repository.held).map(Arc::new), Ok)?;
-    *open = Arc::downgrade(&objects);
-    Ok(objects)
+    let response = request.answer(ServedRepository::of(view, path, repository)?, Digest::of(body))?;
+    Ok(Content::generated("application/x-git-upload-pack-result", move || response.clone().pieces()))
 }

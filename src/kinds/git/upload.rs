@@ -3,19 +3,19 @@
 //! This is the server's side of `git fetch`. The client says which objects it wants and which commits it
 //! has. It may take several requests to find common commits, and the one that says `done` gets the pack.
 
-use std::collections::HashMap;
-use std::io::Write;
+use std::sync::Arc;
 
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
+use bytes::Bytes;
 use gix_hash::ObjectId;
 use gix_object::Kind;
-use gix_pack::data::entry::Header;
 
 use super::lines::{self, Line};
-use super::objects::{Commit, Ids, Objects, Reader};
-use super::pack::{checksum, damaged};
-use super::refs::{Id, Refs};
+use super::objects::{Commit, Ids, ObjectSet, Reader};
+use super::packer::{BaseNaming, Packer};
+use super::refs::Id;
+use super::served::ServedRepository;
+use crate::model::digest::Digest;
+use crate::routes::Pieces;
 use crate::util::error::{Error, Result};
 use crate::util::wording::excerpt;
 
@@ -85,72 +85,98 @@ impl Request {
         self.capabilities.iter().any(|word| word == capability)
     }
 
-    /// Writes the response: where a shallow history will end, which of the client's commits are known here,
-    /// and then the pack if the client is `done`.
-    pub fn answer(&self, objects: &Objects, refs: &Refs) -> Result<Vec<u8>> {
+    /// Works out the response: where a shallow history will end, which of the client's commits are known here,
+    /// and then the objects for a pack if the client is `done`. `digest` is that of the request's bytes.
+    pub fn answer(&self, served: Arc<ServedRepository>, digest: Digest) -> Result<Response> {
         let mut out = lines::Writer::default();
-        let mut reader = objects.reader();
-        if let Some(id) = self.wants.iter().find(|id| objects.place(id).is_err()) {
-            out.text(&format!("ERR upload-pack: not our ref {id}"));
-            return Ok(out.0);
+        let chosen = self.negotiate(&served, digest, &mut out)?;
+        Ok(Response {
+            served,
+            lines: out.0.into(),
+            chosen,
+            naming: if self.asks_for("ofs-delta") { BaseNaming::ByOffset } else { BaseNaming::ById },
+            has_side_band: self.asks_for("side-band-64k"),
+        })
+    }
+
+    /// Writes the lines that come before a pack. Returns the pack's objects, if there is to be one.
+    fn negotiate(
+        &self,
+        served: &ServedRepository,
+        digest: Digest,
+        out: &mut lines::Writer,
+    ) -> Result<Option<Arc<ObjectSet>>> {
+        for id in &self.wants {
+            if !served.offers(id)? {
+                out.text(&format!("ERR upload-pack: not our ref {id}"));
+                return Ok(None);
+            }
         }
-        let mut send = Ids::new();
+        let mut reader = served.objects.reader();
+        let mut tags = Ids::new();
         let wants = Ids::from_iter(self.wants.iter().copied());
-        let mut tips = wants.into_iter().map(|id| reader.peel(id, &mut send)).collect::<Result<Vec<_>>>()?;
-        let mut known_commits = |ids: &mut dyn Iterator<Item = &ObjectId>| {
-            let mut seen = Ids::new();
-            Vec::from_iter(
-                ids.copied().filter(|id| seen.insert(*id) && reader.expect(id, Kind::Commit).is_ok()),
-            )
+        let tips = wants.into_iter().map(|id| reader.peel(id, &mut tags)).collect::<Result<Vec<_>>>()?;
+        let common = offered_commits(served, &mut reader, &self.haves)?;
+        let shallow = offered_commits(served, &mut reader, &self.shallow)?;
+        let deepened = self.depth.map(|depth| self.deepen(&mut reader, tips.clone(), &shallow, depth, out));
+        let deepened = deepened.transpose()?;
+        self.acknowledge(&common, out);
+        if !self.done {
+            return Ok(None);
+        }
+        let choose = || -> Result<ObjectSet> {
+            let wanted = match deepened {
+                Some(wanted) => wanted,
+                None => reader.history(&tips, |commit| self.shallow.contains(&commit.id))?,
+            };
+            let mut send = self.lacking(&mut reader, &wanted, &[common, shallow].concat())?;
+            for tag in served.tags.iter().filter(|_| self.asks_for("include-tag")) {
+                if served.objects.place(&tag.commit.0).is_ok_and(|number| send.contains(number)) {
+                    reader.peel(tag.tip(), &mut tags)?;
+                }
+            }
+            for tag in &tags {
+                send.insert(served.objects.place(tag)?);
+            }
+            Ok(send)
         };
-        let common = known_commits(&mut self.haves.iter());
-        let shallow = known_commits(&mut self.shallow.iter());
+        served.choice(digest, choose).map(Some)
+    }
+
+    /// The commits of a shallow fetch from `tips`. It tells the client where its history will end. `shallow`
+    /// has the commits at which that history ends now.
+    fn deepen(
+        &self,
+        reader: &mut Reader<'_>,
+        mut tips: Vec<ObjectId>,
+        shallow: &[ObjectId],
+        mut depth: u32,
+        out: &mut lines::Writer,
+    ) -> Result<Vec<Commit>> {
         let is_shallow = |commit: &Commit| self.shallow.contains(&commit.id);
-        let mut depth = self.depth;
         let mut wanted = Vec::new();
-        if self.asks_for("deepen-relative") && depth.is_some() {
+        if self.asks_for("deepen-relative") {
             // The depth counts from where the client's history ends.
             wanted = reader.history(&tips, is_shallow)?;
             tips = wanted.extract_if(.., |commit| is_shallow(commit)).map(|commit| commit.id).collect();
             for commit in wanted.iter_mut() {
                 commit.depth = 0;
             }
-            depth = depth.map(|depth| depth.saturating_add(1));
-        } else if depth >= Some(WHOLE) {
-            tips.extend(&shallow);
+            depth = depth.saturating_add(1);
+        } else if depth >= WHOLE {
+            tips.extend(shallow);
         }
-        let is_last = |commit: &Commit| depth.map_or(is_shallow(commit), |depth| commit.depth >= depth);
-        if depth.is_some() || self.done {
-            wanted.extend(reader.history(&tips, is_last)?);
-        }
-        if self.depth.is_some() {
-            for commit in wanted.iter().filter(|commit| !commit.parents.is_empty()) {
-                match (is_last(commit), self.shallow.contains(&commit.id)) {
-                    (true, false) => out.text(&format!("shallow {}", commit.id)),
-                    (false, true) => out.text(&format!("unshallow {}", commit.id)),
-                    _ => {}
-                }
-            }
-            out.flush();
-        }
-        self.acknowledge(&common, &mut out);
-        if self.done {
-            self.add_lacking(&mut reader, &wanted, &[common, shallow].concat(), &mut send)?;
-            for tag in refs.all.values().filter(|target| target.tag.is_some() && self.asks_for("include-tag"))
-            {
-                if send.contains(&tag.commit.0) {
-                    reader.peel(tag.tip(), &mut send)?;
-                }
-            }
-            let pack = pack(&mut reader, &send, self.asks_for("ofs-delta"))?;
-            if self.asks_for("side-band-64k") {
-                out.band(&pack);
-                out.flush();
-            } else {
-                out.0.extend(pack);
+        let is_last = |commit: &Commit| commit.depth >= depth;
+        wanted.extend(reader.history(&tips, is_last)?);
+        for commit in wanted.iter().filter(|commit| !commit.parents.is_empty()) {
+            match (is_last(commit), is_shallow(commit)) {
+                (true, false) => out.text(&format!("shallow {}", commit.id)),
+                (false, true) => out.text(&format!("unshallow {}", commit.id)),
+                _ => {}
             }
         }
-        Ok(out.0)
+        out.flush();
+        Ok(wanted)
     }
 
     /// Tells the client which of its commits the server has too (`ACK`), or that there are none (`NAK`).
@@ -169,69 +195,79 @@ impl Request {
         }
     }
 
-    /// Adds to `send` the commits of `wanted` that the client lacks, with their trees and files.
+    /// The commits of `wanted` that the client lacks, with their trees and files.
     ///
     /// Files that the client is known to have are left out. Only the commits in `common` and the parents of
     /// the new commits are searched for those, so a few may be sent again.
-    fn add_lacking(
-        &self,
-        reader: &mut Reader<'_>,
-        wanted: &[Commit],
-        common: &[ObjectId],
-        send: &mut Ids,
-    ) -> Result<()> {
+    fn lacking(&self, reader: &mut Reader<'_>, wanted: &[Commit], common: &[ObjectId]) -> Result<ObjectSet> {
         let theirs = reader.history(common, |commit| self.shallow.contains(&commit.id))?;
         let has = Ids::from_iter(theirs.iter().map(|commit| commit.id));
         let new = Vec::from_iter(wanted.iter().filter(|commit| !has.contains(&commit.id)));
         let edge = Ids::from_iter(new.iter().flat_map(|commit| commit.parents.iter().copied()));
-        let mut known = Ids::new();
+        let mut known = ObjectSet::default();
         for commit in theirs.iter().filter(|commit| commit.depth == 1 || edge.contains(&commit.id)) {
-            reader.add_tree(commit.tree, &Ids::new(), &mut known)?;
+            reader.add_tree(commit.tree, &ObjectSet::default(), &mut known)?;
         }
+        let mut send = ObjectSet::default();
         for commit in new {
-            send.insert(commit.id);
-            reader.add_tree(commit.tree, &known, send)?;
+            send.insert(reader.objects.place(&commit.id)?);
+            reader.add_tree(commit.tree, &known, &mut send)?;
         }
-        Ok(())
+        Ok(send)
     }
 }
 
-/// Builds a pack of `ids`. Entries are copied as they are stored, except that a delta whose base is not
-/// earlier in this pack is sent as a whole object. With `by_offset`, deltas name their bases by offset.
-fn pack(reader: &mut Reader<'_>, ids: &Ids, by_offset: bool) -> Result<Vec<u8>> {
-    let objects = reader.objects;
-    let mut places = ids.iter().map(|id| Ok((objects.place(id)?, *id))).collect::<Result<Vec<_>>>()?;
-    places.sort();
-    let mut out = gix_pack::data::header::encode(gix_pack::data::Version::V2, places.len() as u32).to_vec();
-    let mut written = HashMap::new();
-    for ((pack, offset), id) in places {
-        let (mut entry, data) = objects.0[pack].stored(offset)?;
-        let here = out.len() as u64;
-        // go-git cannot find a base by its id if that is a delta too.
-        if let Header::RefDelta { base_id } = entry.header
-            && by_offset
-            && let Some(base) = written.get(&base_id)
-        {
-            entry.header = Header::OfsDelta { base_distance: here - base };
-        }
-        written.insert(id, here);
-        if matches!(entry.header, Header::RefDelta { base_id } if !written.contains_key(&base_id)) {
-            let (kind, data) = reader.read(&id)?;
-            let header = match kind {
-                Kind::Commit => Header::Commit,
-                Kind::Tree => Header::Tree,
-                Kind::Blob => Header::Blob,
-                Kind::Tag => Header::Tag,
-            };
-            header.write_to(data.len() as u64, &mut out).map_err(damaged)?;
-            let mut deflate = ZlibEncoder::new(&mut out, Compression::fast());
-            deflate.write_all(data).and_then(|()| deflate.try_finish()).map_err(damaged)?;
-        } else {
-            entry.header.write_to(entry.decompressed_size, &mut out).map_err(damaged)?;
-            out.extend_from_slice(data);
+/// Those of `ids` that are commits in the history of a served ref, each once.
+fn offered_commits<'a>(
+    served: &ServedRepository,
+    reader: &mut Reader<'_>,
+    ids: impl IntoIterator<Item = &'a ObjectId>,
+) -> Result<Vec<ObjectId>> {
+    let mut seen = Ids::new();
+    let mut commits = Vec::new();
+    for id in ids {
+        if seen.insert(*id) && served.offers(id)? && reader.read(id)?.0 == Kind::Commit {
+            commits.push(*id);
         }
     }
-    let sum = checksum(&out)?;
-    out.extend_from_slice(sum.as_slice());
-    Ok(out)
+    Ok(commits)
+}
+
+/// The response to one request. Its pack is written only as the client takes it.
+#[derive(Clone)]
+pub struct Response {
+    /// Holding it lets further clients share it.
+    served: Arc<ServedRepository>,
+    /// What comes before the pack.
+    lines: Bytes,
+    /// The objects of the pack, if there is one.
+    chosen: Option<Arc<ObjectSet>>,
+    naming: BaseNaming,
+    has_side_band: bool,
+}
+
+impl Response {
+    /// The response's bytes.
+    pub fn pieces(self) -> Pieces {
+        let lines = std::iter::once(Ok(self.lines.clone()));
+        let Some(chosen) = self.chosen.clone() else { return Box::new(lines) };
+        let mut packer = Packer::new(self.served.objects.clone(), chosen, self.naming);
+        let end = self.has_side_band.then(|| Ok(Bytes::from_static(lines::FLUSH)));
+        let pack = std::iter::from_fn(move || packer.next_piece().transpose());
+        Box::new(lines.chain(pack.flat_map(move |piece| self.frame(piece))).chain(end))
+    }
+
+    /// Puts a piece of the pack on the side band, if there is one. The client is told of an error there too,
+    /// before that ends the response.
+    fn frame(&self, piece: Result<Vec<u8>>) -> Vec<Result<Bytes>> {
+        if !self.has_side_band {
+            return vec![piece.map(Bytes::from)];
+        }
+        let mut out = lines::Writer::default();
+        match &piece {
+            Ok(bytes) => out.band(bytes),
+            Err(error) => out.band_error(&error.to_string()),
+        }
+        [Ok(out.0.into())].into_iter().chain(piece.err().map(Err)).collect()
+    }
 }

@@ -35,7 +35,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{ArtifactKind, Explainer, RecordRules};
+use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
@@ -244,6 +244,10 @@ impl ArtifactKind for Images {
 
     fn rivals<'a>(&self, _: &'a View, _: &'a [Artifact], _: Arch) -> Vec<[&'a Artifact; 2]> {
         Vec::new()
+    }
+
+    fn cut_down(&self, _: &mut [Artifact], _: &Exporting<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn explainer(&self) -> Option<Explainer> {

@@ -34,7 +34,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{ArtifactKind, Explainer, Explanation, RecordRules};
+use super::{ArtifactKind, Explainer, Explanation, Exporting, RecordRules};
 use crate::check::compare::Homes;
 use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
@@ -192,6 +192,10 @@ impl ArtifactKind for Packages {
 
     fn rivals<'a>(&self, view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]> {
         rivals::of(view, needed, arch)
+    }
+
+    fn cut_down(&self, _: &mut [Artifact], _: &Exporting<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn explainer(&self) -> Option<Explainer> {

@@ -26,7 +26,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{ArtifactKind, Explainer, RecordRules};
+use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
 use crate::check::needs::Needs;
@@ -163,6 +163,10 @@ impl ArtifactKind for Wheels {
 
     fn rivals<'a>(&self, view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]> {
         answer::rivals(view, needed, arch)
+    }
+
+    fn cut_down(&self, _: &mut [Artifact], _: &Exporting<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn explainer(&self) -> Option<Explainer> {

@@ -303,14 +303,26 @@ impl Client {
         sink: fn() -> W,
         unwritable: fn(std::io::Error) -> crate::util::error::Error,
     ) -> Result<W, Fault> {
+        let write = |body: &mut W, chunk: &[u8]| {
+            body.write_all(chunk).map_err(|cause| Fault::local(unwritable(cause)))
+        };
+        self.read_chunks(request, limit, || Ok(sink()), write).await
+    }
+
+    /// Gives each piece of a body to `take`, with a sink that `start` makes anew for each try.
+    pub async fn read_chunks<S>(
+        &self,
+        request: &Request,
+        limit: u64,
+        start: impl Fn() -> Result<S, Fault>,
+        take: impl Fn(&mut S, &[u8]) -> Result<(), Fault>,
+    ) -> Result<S, Fault> {
         let mut retry = Retry::new(self);
         loop {
             let read = async {
                 let mut response = self.attempt(request).await?.success().await?;
-                let mut body = sink();
-                let write =
-                    |chunk: &[u8]| body.write_all(chunk).map_err(|cause| Fault::local(unwritable(cause)));
-                response.each_chunk(limit, write).await.map(|()| body)
+                let mut sink = start()?;
+                response.each_chunk(limit, |chunk: &[u8]| take(&mut sink, chunk)).await.map(|()| sink)
             };
             match read.await {
                 Ok(body) => return Ok(body),

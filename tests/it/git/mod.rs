@@ -1,5 +1,6 @@
 //! Git repositories: fetched, pinned, carried and served.
 
+mod packs;
 mod parts;
 mod refs;
 

@@ -12,13 +12,12 @@ use gix_hash::ObjectId;
 
 use super::{PinnedRef, RepositoryFetch, hint_at_rewrite};
 use crate::kinds::git::objects::{Ids, Objects};
-use crate::kinds::git::pack::Pack;
 use crate::kinds::git::record::{self, Held, Repositories};
 use crate::kinds::git::refs::Ref;
 use crate::model::manifest::Descriptor;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, Fault, first_of};
-use crate::store::Artifact;
+use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::fs::blocking;
 
@@ -40,7 +39,7 @@ impl RepositoryFetch<'_> {
             all.0.get(&record::path(&repo)).map(|held| held.held.clone()).unwrap_or_default();
         let haves = Vec::from_iter(BTreeSet::from_iter(held.iter().map(|held| held.target.commit.0)));
         // Damaged packs are fetched again.
-        let objects = job.read(move |store| Ok(Objects::open(store, &held).unwrap_or_default())).await?;
+        let objects = job.read(move |store| Ok(open_sound(store, &held).unwrap_or_default())).await?;
         let haves = Vec::from_iter(haves.into_iter().filter(|id| objects.place(id).is_ok()));
         let pins = Vec::from_iter(batch.iter().map(|chosen| chosen.pin.clone()));
         let wants = Vec::from_iter(BTreeSet::from_iter(pins.iter().map(Ref::tip)));
@@ -73,44 +72,48 @@ impl RepositoryFetch<'_> {
         url: &HttpUrl,
         wants: &[ObjectId],
         haves: &[ObjectId],
-        mut objects: Objects,
+        objects: Objects,
         pins: Vec<Ref>,
     ) -> Result<VerifiedPacks, Fault> {
-        let bytes = self.remote(url).await?.pack(wants, haves).await.map_err(hint_at_rewrite)?;
-        let verify = move || {
-            objects.has_room(bytes.len() as u64)?;
-            let (pack, index) = Pack::verify(bytes.clone())?;
-            objects.0.push(Arc::new(pack));
-            Ok((verify_complete(&objects, &pins)?, bytes, index))
-        };
-        let (whole, bytes, index) = blocking(verify).await.map_err(Fault::unusable)?;
         let writer =
             self.job.writer.clone().ok_or_else(|| Fault::local(Error::failed("this run does not fetch")))?;
-        let keep = move || writer.put(&index[..], None).and_then(|_| writer.put(&bytes[..], None));
-        let (digest, size) = blocking(keep).await.map_err(Fault::local)?;
-        self.job.count(digest, size);
+        let spool =
+            self.remote(url).await?.pack(wants, haves, Some(&writer)).await.map_err(hint_at_rewrite)?;
+        let verify = move || {
+            let pack = Arc::new(spool.verify()?);
+            Ok((verify_complete(&objects.with(pack.clone()), &pins)?, spool, pack))
+        };
+        let (whole, spool, pack) = blocking(verify).await.map_err(Fault::unusable)?;
+        let layer = pack.layers[0].clone();
+        blocking(move || spool.store(&pack, &writer)).await.map_err(Fault::local)?;
+        self.job.count(layer.digest, layer.size);
         Ok(whole)
     }
+}
+
+/// Opens the stored packs of `held`, and fails if any of them is damaged.
+fn open_sound(store: &Store, held: &[Held]) -> Result<Objects> {
+    let objects = Objects::open(store, held)?;
+    for pack in objects.packs() {
+        pack.check_digest()?;
+    }
+    Ok(objects)
 }
 
 /// Walks from each ref to every object in its history, and fails if one is missing.
 fn verify_complete(objects: &Objects, refs: &[Ref]) -> Result<VerifiedPacks> {
     let mut reader = objects.reader();
-    let mut found = Ids::new();
     for target in refs {
-        if reader.peel(target.tip(), &mut found)? != target.commit.0 {
+        if reader.peel(target.tip(), &mut Ids::new())? != target.commit.0 {
             return Err(Error::failed(format!(
                 "{} does not lead to the commit {}",
                 target.name, target.commit
             )));
         }
     }
-    for commit in reader.history(&Vec::from_iter(refs.iter().map(|target| target.commit.0)), |_| false)? {
-        found.insert(commit.id);
-        reader.add_tree(commit.tree, &Ids::new(), &mut found)?;
-    }
-    let used = found.iter().map(|id| Ok(objects.place(id)?.0)).collect::<Result<BTreeSet<usize>>>()?;
+    let found = reader.reached_from(refs.iter().map(Ref::tip))?;
+    let used = BTreeSet::from_iter(found.numbers().map(|number| objects.place_of(number).pack));
     Ok(VerifiedPacks {
-        layers: used.into_iter().flat_map(|position| objects.0[position].layers.clone()).collect(),
+        layers: used.into_iter().flat_map(|position| objects.packs()[position].layers.clone()).collect(),
     })
 }
