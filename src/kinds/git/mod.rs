@@ -33,6 +33,7 @@ pub mod schema;
 mod served;
 mod spool;
 mod tips;
+mod unpinned;
 mod upload;
 
 use std::collections::HashSet;
@@ -62,6 +63,7 @@ use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
 use record::Held;
+use unpinned::Unpinned;
 
 /// The [`ArtifactKind`] of Git refs.
 pub struct Git;
@@ -159,24 +161,24 @@ impl ArtifactKind for Git {
     }
 
     /// `gc` keeps each listed ref, and an older record of it that has the pinned commit. Where an entry has
-    /// no pin, it may mean any ref, so all the current refs of its repository are kept.
+    /// no pin, all the current refs that it may mean are kept.
     fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
         let mut pinned = HashSet::new();
-        let mut unpinned = HashSet::new();
+        let mut unpinned = Unpinned::default();
         for want in &needs.plan.git {
             match answer::standing(&needs.lock, want) {
                 Ok(Some(pin)) => pinned.extend(
                     record::served_as(&want.asked, pin)
                         .map(|name| (record::name(&want.repo(), name), pin.tip())),
                 ),
-                _ => drop(unpinned.insert(want.repo())),
+                _ => unpinned.add(view, want),
             }
         }
         let names: HashSet<&String> = pinned.iter().map(|(name, _)| name).collect();
         let stays = |record: &&Artifact| {
             Held::of(record).is_some_and(|held| match record.superseded {
                 true => pinned.contains(&(record.name.clone(), held.target.tip())),
-                false => names.contains(&record.name) || unpinned.contains(&held.repo),
+                false => names.contains(&record.name) || unpinned.may_mean(&held),
             })
         };
         let mut kept = Vec::from_iter(view.artifacts.iter().filter(stays));

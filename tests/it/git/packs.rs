@@ -160,6 +160,15 @@ fn a_bundle_of_one_ref_has_nothing_of_another_and_its_deltas_stay_small() {
 }
 
 #[test]
+fn a_list_with_no_lock_exports_only_the_ref_that_it_names() {
+    let (_upstream, repository, sandbox, _) = two_branches();
+    list(&sandbox, &repository.url, "main");
+    std::fs::remove_file(sandbox.path(super::LOCK)).unwrap();
+    sandbox.run("export --listed -o main.tar").ok();
+    assert!((LARGE..2 * LARGE).contains(&size(&sandbox, "main.tar")));
+}
+
+#[test]
 fn the_server_gives_by_id_only_what_a_served_ref_reaches() {
     let (_upstream, repository, sandbox, other) = two_branches();
     let inner = repository.commit("main", &[("file", "inner")]);

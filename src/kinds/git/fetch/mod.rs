@@ -39,7 +39,7 @@ pub async fn run(job: &Job, wants: &[Want<GitRef>]) {
         let checkout = wants[0].checkout.clone();
         RepositoryFetch { job, remotes: Memo::default(), checkout }.fetch(wants).await
     };
-    // At most four repositories at a time, since each has its packs in memory.
+    // At most four repositories at a time, since each has its indexes in memory.
     each(wants, job.client.jobs().min(4), GitRef::repo, |wants| Box::pin(fetch_repository(wants))).await;
 }
 
