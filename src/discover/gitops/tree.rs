@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Source;
-use super::attempt::{Attempt, AttemptResult, broken};
+use super::attempt::{Attempt, AttemptResult, broken, unknown};
 use super::hash::{entries, entries_with_hidden};
 use super::ignore::{FilteredTree, SourceFilter};
 use super::resources::Resource;
@@ -22,6 +22,9 @@ use crate::util::wording::excerpt;
 
 /// The most files and folders that one listing may meet again through links. Links to links multiply them.
 const MAX_REPEATS: usize = 20_000;
+
+/// How the small file starts that stands in Git for a file in Git LFS.
+const LFS_POINTER_START: &str = "version https://git-lfs.github.com/spec/v1";
 
 /// Under how many names a listing has a folder that links lead to.
 #[derive(Clone, Copy, PartialEq)]
@@ -240,8 +243,14 @@ impl Attempt<'_> {
         Ok(files)
     }
 
+    /// Reads a file's text. A pointer of Git LFS is a problem, since it hides what the file deploys.
     pub fn read(&mut self, path: &Path) -> AttemptResult<String> {
-        Ok(crate::util::text::read(path, MAX_SIZE)?)
+        let text = crate::util::text::read(path, MAX_SIZE)?;
+        if text.starts_with(LFS_POINTER_START) {
+            let name = path.file_name().unwrap_or_default().display();
+            return unknown(format!("{name} is a Git LFS pointer, and its content is not read"));
+        }
+        Ok(text)
     }
 }
 

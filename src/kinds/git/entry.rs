@@ -35,6 +35,8 @@ pub struct GitRef {
     /// Set if an entry for the repository has a `path:`, which is then its only source.
     pub checkout: Option<Checkout>,
     pub left_out: LeftOut,
+    /// Whether only a deployer's resource asks for it. Such a client always names its ref.
+    pub is_derived: bool,
 }
 
 /// What an entry leaves out on purpose, of all that a checkout fetches besides the repository itself.
@@ -66,6 +68,7 @@ impl GitRef {
             alternates: Vec::new(),
             checkout: None,
             left_out: LeftOut::default(),
+            is_derived: false,
         })
     }
 
@@ -126,6 +129,7 @@ impl Wanted for GitRef {
         merge(wants, Self::label, |kept, other| {
             extend_new(&mut kept.alternates, other.alternates);
             kept.left_out.submodules &= other.left_out.submodules;
+            kept.is_derived &= other.is_derived;
             kept.left_out.lfs &= other.left_out.lfs;
             Ok(())
         })

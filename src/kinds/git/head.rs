@@ -1,11 +1,13 @@
 //! Chooses the `HEAD` of a mirrored repository, which is what a plain `git clone` checks out.
 //!
-//! It is upstream's default branch. Where that is not mirrored, no other branch takes its place. The highest
-//! tag does, or else a listed commit, since go-git cannot clone without a `HEAD`. Either is then on a *stand-in*,
-//! a branch whose name says what it is: a `HEAD` on no branch is as bad for go-git as none.
+//! It is upstream's default branch. Where that is not mirrored, the mirror's only branch takes its place. One
+//! of several never does. The highest tag does then, or else a listed commit, since go-git cannot clone without a
+//! `HEAD`. Either is on a *stand-in*, a branch whose name says what it is: a `HEAD` on no branch is as bad for
+//! go-git as none.
 
 use std::collections::BTreeMap;
 
+use super::pin::is_upstream_branch;
 use super::refs::{COMMITS, HEAD, Ref, TAGS};
 use crate::model::versions;
 
@@ -27,9 +29,15 @@ pub fn set(refs: &mut BTreeMap<String, Ref>, default_branch: Option<&str>) {
         Some(branch) => refs.get(branch).cloned(),
         None => likeliest_branch(refs).cloned(),
     };
-    let Some(head) = head.or_else(|| stand_in(refs)) else { return };
+    let Some(head) = head.or_else(|| only_branch(refs).cloned()).or_else(|| stand_in(refs)) else { return };
     refs.insert(head.name.clone(), head.clone());
     refs.insert(HEAD.to_owned(), head);
+}
+
+/// The one branch of upstream's among these refs, if there is just one.
+pub fn only_branch(refs: &BTreeMap<String, Ref>) -> Option<&Ref> {
+    let mut branches = refs.iter().filter(|(name, _)| is_upstream_branch(name));
+    branches.next().filter(|_| branches.next().is_none()).map(|(_, branch)| branch)
 }
 
 /// The branch to take for the default in the records of an earlier release, which do not name one.

@@ -237,6 +237,7 @@ impl RequestedRepository {
                     alternates: Vec::new(),
                     checkout: None,
                     left_out,
+                    is_derived: false,
                 };
                 found = wants(&item, plan.arches.iter().copied());
                 new.push((answer::records(&self.known.view, &item, &meant).is_ok(), item));

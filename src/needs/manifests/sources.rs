@@ -96,7 +96,7 @@ impl SourceWant {
                 // The alternates are the repository's, whichever of its refs the lists name.
                 let asked = version.clone().unwrap_or_default();
                 // By default no deployer fetches LFS objects. One that fetches submodules is a finding.
-                let item = GitRef { left_out: LeftOut::ALL, ..GitRef::new(url, &asked)? };
+                let item = GitRef { left_out: LeftOut::ALL, is_derived: true, ..GitRef::new(url, &asked)? };
                 let mut want = want(item, &plan.git, GitRef::repo, like);
                 want.item.asked = asked;
                 Self::Git(want)

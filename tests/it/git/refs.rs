@@ -73,16 +73,29 @@ fn a_stale_head_gives_way_to_a_renamed_default_branch() {
 }
 
 #[test]
-fn no_other_branch_takes_the_place_of_a_default_that_is_not_listed() {
-    let (_upstream, repository, sandbox, _) = listing("release");
-    repository.commit("release", &[("file", "release")]);
+fn without_the_default_a_clone_gives_the_only_branch_or_preflight_is_red() {
+    let (_upstream, repository, sandbox, [first, _]) = listing("release, v1");
+    let release = repository.commit("release", &[("file", "release")]);
     repository.commit("master", &[("file", "master")]);
+    repository.tag("v1", &first);
     carry(&sandbox, "");
-    assert_both_serve(&sandbox, &repository, "heads/release");
+    assert_both_serve(&sandbox, &repository, "HEAD:release heads/release tags/v1");
+    assert_eq!(
+        sandbox.serve("--store far").git_clone(&repository.url, "HEAD", None).unwrap().commit,
+        release
+    );
+    sandbox.run("preflight --store far").ok().says("gives refs/heads/release");
 
-    relist(&sandbox, &repository, "master");
-    sandbox.run("download").ok();
-    sandbox.run("preflight --store store").exits(1).says("may give refs/heads/master").says("add `HEAD`");
+    for refs in ["release, master", "release, master, v1", "master"] {
+        relist(&sandbox, &repository, refs);
+        sandbox.run("download").ok();
+        let server = sandbox.serve("--store store");
+        for check in ["--store store", &format!("--registry {}", server.url)] {
+            sandbox.run(&format!("preflight {check}")).exits(1).says("no listed branch").says("add `HEAD`");
+        }
+    }
+    sandbox.run("gc --unlisted --yes").ok();
+    sandbox.run("preflight --store store").ok().says("gives refs/heads/master");
     relist(&sandbox, &repository, "HEAD, master");
     carry(&sandbox, "");
 }

@@ -199,6 +199,33 @@ fn what_a_render_met_is_still_a_finding_when_it_comes_from_the_lock() {
 }
 
 #[test]
+fn argo_cd_is_red_where_it_needs_git_lfs() {
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 1\n", 1);
+    for (file, enabled, words) in [
+        ("web/crds.yaml", "false", Some("crds.yaml is a Git LFS pointer")),
+        ("logo.png", "true", Some("its repository has `enableLfs`")),
+        ("logo.png", "false", None),
+    ] {
+        let site = Site::new();
+        let files = [("web/pod.yaml", site.pod("2")), (file, pointer.clone())];
+        Repository::at(&site.upstream, "/a").commit("main", &files);
+        let secret = format!(
+            "apiVersion: v1\nkind: Secret\n\
+             metadata: {{name: a, labels: {{argocd.argoproj.io/secret-type: repository}}}}\n\
+             stringData: {{url: 'URL/a.git', enableLfs: '{enabled}'}}\n"
+        );
+        site.put("fleet/secret.yaml", &secret);
+        site.put("fleet/a.yaml", &application("a", "source: {repoURL: URL/a, path: web}"));
+        site.with_tools("download").ok();
+        if let Some(words) = words {
+            site.red_with("--store store", words);
+        } else {
+            site.run("preflight --store store").ok();
+        }
+    }
+}
+
+#[test]
 fn a_failed_render_does_not_show_a_secrets_value() {
     let site = Site::new();
     let secret = resource("v1", "Secret", "s", "stringData: {values.yaml: 'key: hunter2'}");

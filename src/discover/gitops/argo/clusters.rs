@@ -20,7 +20,7 @@ use crate::discover::gitops::{Cause, Problem, SharedState};
 use crate::util::yaml::Node;
 
 /// The label that makes a Secret a cluster's, and its value.
-const SECRET_TYPE: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
+pub const SECRET_TYPE: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
 /// The name and the address of the cluster that Argo CD itself runs in.
 const LOCAL_NAME: &str = "in-cluster";
 pub const LOCAL_SERVER: &str = "https://kubernetes.default.svc";

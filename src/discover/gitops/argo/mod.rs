@@ -17,6 +17,7 @@ mod generators;
 mod git_generator;
 mod helm;
 mod instance_name;
+mod lfs;
 mod merge;
 mod parameters;
 mod patterns;

@@ -97,6 +97,9 @@ impl Attempt<'_> {
         let revision = revision.unwrap_or("HEAD");
         // The user's checkout may stand in for a branch of its own repository, but not for a tag or a commit.
         let own = self.shared.home.is_at(url) && !source::is_fixed(revision);
+        if !own {
+            self.report_lfs(url);
+        }
         self.git_tree(resource, url, revision, own, path)
     }
 
