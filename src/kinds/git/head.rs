@@ -7,8 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pin::is_upstream_branch;
-use super::refs::{COMMITS, HEAD, Ref, TAGS};
+use super::refs::{BRANCHES, COMMITS, HEAD, Ref, TAGS};
 use crate::model::versions;
 
 /// The stand-in for the highest tag.
@@ -36,7 +35,7 @@ pub fn set(refs: &mut BTreeMap<String, Ref>, default_branch: Option<&str>) {
 
 /// The one branch of upstream's among these refs, if there is just one.
 pub fn only_branch(refs: &BTreeMap<String, Ref>) -> Option<&Ref> {
-    let mut branches = refs.iter().filter(|(name, _)| is_upstream_branch(name));
+    let mut branches = refs.iter().filter(|(name, _)| name.starts_with(BRANCHES) && !is_stand_in(name));
     branches.next().filter(|_| branches.next().is_none()).map(|(_, branch)| branch)
 }
 
