@@ -10,11 +10,14 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::helm::Metadata;
 use crate::plan::own::{LOCK_START, unreadable};
 use crate::util::error::{Error, Origin, Result};
-use crate::util::yaml::{self, Duplicates, Node};
+use crate::util::yaml::{self, Duplicates, Node, Value};
 use crate::util::{fs, text};
 
 /// Helm loads no chart that is larger than this when unpacked.
 const MAX_SIZE: u64 = 100 << 20;
+/// Nor does it load one with a larger file than this.
+const MAX_FILE_SIZE: usize = 5 << 20;
+const MAX_RULE_LENGTH: usize = 4096;
 /// The size of a tar header, which each file and folder adds to its chart.
 const HEADER_SIZE: u64 = 512;
 const CHART_FILE: &str = "Chart.yaml";
@@ -35,6 +38,9 @@ pub fn pack(folder: &Path) -> Result<Vec<u8>> {
     })?;
     let chart = Metadata::of_chart_file(chart_file).map_err(|error| error.context(folder.display()))?;
     check_dependencies(&walk.files).map_err(|error| error.context(folder.display()))?;
+    for (path, bytes) in &walk.files {
+        check_file(path, bytes, &walk.files).map_err(|error| error.context(folder.join(path).display()))?;
+    }
     let archive = tar_of(&chart.name, &walk.files).map_err(|cause| Error::io("pack", folder, &cause))?;
     Ok(gzip_uncompressed(&archive))
 }
@@ -52,6 +58,15 @@ impl Rule {
     fn parse(line: &str) -> Result<Self> {
         if line.contains("**") {
             return Err(Error::failed("Helm does not take `**` here").hint("write `*`, or name the folder"));
+        }
+        if line.len() > MAX_RULE_LENGTH {
+            return Err(
+                Error::failed("the line is past the limit of 4,096 bytes").hint("write one pattern a line")
+            );
+        }
+        if line.contains("[!") {
+            return Err(Error::failed("to Helm, `[!` does not mean \"none of\"")
+                .hint("write `[^`, or put the `!` last"));
         }
         let pattern = line.strip_prefix('!').unwrap_or(line);
         let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
@@ -140,6 +155,43 @@ impl Walk {
         }
         Ok(())
     }
+}
+
+/// Fails if Helm would refuse the whole chart for this one of its `files`.
+fn check_file(path: &str, bytes: &[u8], files: &Files) -> Result<()> {
+    let leave_out = "move it, or name it in the chart's .helmignore";
+    if bytes.len() > MAX_FILE_SIZE {
+        return Err(Error::failed("it is past Helm's limit of 5 MiB for one file").hint(leave_out));
+    }
+    // The file's path in the innermost subchart that has it.
+    let mut inner = path;
+    while let Some(below) = inner.strip_prefix("charts/") {
+        if below.ends_with(".prov") || (below.ends_with(".tgz") && !below.contains('/')) {
+            return Ok(());
+        }
+        inner = below.split_once('/').map_or("", |(_, rest)| rest);
+        let subchart = &path[..path.len() - inner.len()];
+        if !files.contains_key(&format!("{subchart}{CHART_FILE}")) {
+            return Err(Error::failed("it is in charts/, where Helm takes only charts").hint(leave_out));
+        }
+    }
+    if inner != CHART_FILE && inner != "values.yaml" {
+        return Ok(());
+    }
+    let text = text::borrow(bytes, inner)?;
+    for document in yaml::documents(&text, inner, Duplicates::Keep) {
+        let document = document?;
+        if !matches!(document.value, Value::Null | Value::Map(_)) {
+            return Err(Error::failed("it is not a map, as Helm demands").hint("write `key: value` lines"));
+        }
+        let chart_type = document.text_at("type").filter(|_| inner == CHART_FILE);
+        if !matches!(chart_type, None | Some("" | "application" | "library")) {
+            return Err(
+                Error::failed("Helm does not know its `type`").hint("write `application` or `library`")
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Fails unless `charts/` has each chart that this one depends on, as Helm demands.

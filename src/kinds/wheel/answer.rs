@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::dependencies;
 use super::entry::{File, GapCause, Wheel};
-use super::installs::{Listed, newer_than};
+use super::installs::{Listed, check_stray, newer_than, stray_warning};
 use super::metadata::Metadata;
 use crate::check::finding::{Problem, Reason};
 use crate::check::programs;
@@ -59,7 +59,13 @@ pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report
         report.uses(view, [held]);
         stored::whole(&view.store, &held.root)?;
         let served = projects.0.get(&file.project).into_iter().flatten();
-        report.warnings.extend(listed.newer(want, file, served.map(|at| &*view.artifacts[*at].name))?);
+        let strays = listed.strays(file, served.map(|at| &*view.artifacts[*at].name));
+        for stray in &strays {
+            let wheel = view.held(Kind::Wheel, &stray.name).filter(|_| stray.is_wheel());
+            let content = wheel.map(|held| view.store.open_blob(&held.digest()));
+            check_stray(stray, content.map(|content| Metadata::read(stray, BufReader::new(content?))))?;
+        }
+        report.warnings.extend(strays.first().map(|stray| stray_warning(want, stray)));
         if deep && file.has_code() {
             judge(programs::archive(&view.store, &held.digest(), want.arch), &want.subject(), report)?;
         }
@@ -78,7 +84,7 @@ pub fn check(wants: &[Want<Wheel>], view: &View, deep: bool, report: &mut Report
 }
 
 /// The stored sdists that `pip install NAME` takes in place of `needed` files, each with the file that it displaces.
-/// See [`Listed::newer`] for why a newer wheel does not count.
+/// A newer wheel does not count, since a client passes over one whose dependencies it cannot meet.
 pub fn rivals<'a>(view: &'a View, needed: &'a [Artifact], arch: Arch) -> Vec<[&'a Artifact; 2]> {
     let projects = Projects::of(view);
     let rival_of = |record: &'a Artifact| {

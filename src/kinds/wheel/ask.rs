@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::dependencies::{self, ByFile};
 use super::entry::Wheel;
-use super::installs::Listed;
+use super::installs::{Listed, check_stray, stray_warning};
 use super::routes::JSON;
 use super::served;
 use crate::check::finding::{Problem, Reason};
@@ -47,7 +47,20 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
         };
         let page = pages.once(file.project.clone(), Box::pin(read)).await?;
         let mut links = page["files"].as_array().into_iter().flatten();
-        let newer = listed.newer(want, file, links.clone().filter_map(|link| link["filename"].as_str()));
+        let strays = listed.strays(file, links.clone().filter_map(|link| link["filename"].as_str()));
+        for stray in &strays {
+            let mut metadata = None;
+            if stray.is_wheel() {
+                let link = links.clone().find(|link| link["filename"] == *stray.name);
+                let place = link
+                    .and_then(|link| Some((url.join(link["url"].as_str()?).ok()?, link["size"].as_u64()?)));
+                let unlinked =
+                    || Reason::NotServed.because(format!("the index has no link or size for {}", stray.name));
+                let (stray_url, size) = place.ok_or_else(unlinked)?;
+                metadata = Some(served::metadata(registry.client, &request(stray_url), stray, size).await?);
+            }
+            check_stray(stray, metadata)?;
+        }
         let link = links.find(|link| link["filename"] == *file.name);
         let link = link.and_then(|link| {
             Some((
@@ -70,7 +83,7 @@ pub async fn check(wants: &[Want<Wheel>], registry: &Registry<'_>, report: &mut 
             Ok::<_, Problem>(())
         };
         readings.once(file.name.clone(), Box::pin(read_metadata)).await?;
-        newer
+        Ok(strays.first().map(|stray| stray_warning(want, stray)))
     };
     registry.each(wants, report, Want::subject, ask).await;
     dependencies::check(wants, &all_metadata.into_inner(), report);

@@ -3,12 +3,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use pep440_rs::Version;
+
 use super::entry::{File, Wheel};
+use super::metadata::Metadata;
 use super::pylock::version_in;
 use super::target;
 use crate::check::finding::{Finding, Problem, Reason, Subject};
 use crate::check::report::Report;
 use crate::plan::want::Want;
+use crate::util::error::Error;
 
 /// The names of the files that the Python locks have, to compare served files with.
 pub struct Listed<'a>(HashSet<&'a str>);
@@ -18,35 +22,65 @@ impl<'a> Listed<'a> {
         Self(wants.iter().filter_map(Want::file).map(|file| &*file.name).collect())
     }
 
-    /// Looks for a `served` file that no lock has and that is newer than `file`. A client that names no version
-    /// would take it, and nobody has checked what it needs. A wheel gets a warning, since a client passes over one
-    /// whose dependencies it cannot meet. An sdist fails, since a client gives up when a build fails.
-    pub fn newer<'b>(
-        &self,
-        want: &Want<Wheel>,
-        file: &File,
-        served: impl Iterator<Item = &'b str>,
-    ) -> Result<Option<Finding>, Problem> {
+    /// The *strays* among `served`: files that no lock has, and that a client which names no version tries
+    /// before `file`. They are in the client's order, which goes on to the next if it cannot meet a dependency.
+    pub fn strays<'b>(&self, file: &File, served: impl Iterator<Item = &'b str>) -> Vec<File> {
         let fits = |name: &str| !name.ends_with(".whl") || file.targets().any(|target| target.takes(name));
-        let newest = newer_than(&file.name, &file.project, served.filter(|name| fits(name)));
-        let Some(name) = newest.filter(|name| !self.0.contains(name)) else { return Ok(None) };
-        let takes = format!("`pip install {}` takes {name}, which no lock has", file.project);
-        if !name.ends_with(".whl") {
-            let problem = Reason::NewerInStore.because(format!("{takes}, and whose build may fail"));
-            return Err(problem.hint("run `stowage gc --unlisted`"));
+        let mut ranked =
+            Vec::from_iter(served.filter(|name| fits(name)).filter_map(|name| rank(name, &file.project)));
+        ranked.sort();
+        ranked.reverse();
+        ranked.dedup_by(|later, kept| later.1 == kept.1);
+        let locked = file.named_version();
+        let mut strays = Vec::new();
+        for (_, version, _, name) in ranked {
+            if self.0.contains(name) || locked.as_ref().is_none_or(|locked| version <= *locked) {
+                break;
+            }
+            strays.push(File { name: name.to_owned(), ..file.clone() });
         }
-        let message = format!("{takes}; install by version, or run `gc --unlisted`");
-        let subject = Subject::new("wheel", &file.project, want.arch, &want.origin);
-        Ok(Some(subject.warning(Reason::NewerInStore.name(), message)))
+        strays
     }
+}
+
+/// Fails if a client would give up at a stray. `read` is its metadata, which is `None` for an sdist.
+pub fn check_stray(stray: &File, read: Option<Result<Metadata, Error>>) -> Result<(), Problem> {
+    let applies = |marker: &str| stray.targets().any(|target| target.needs(marker, ""));
+    let why = match read {
+        None => "whose build may fail".to_owned(),
+        Some(Err(error)) => format!("which it would refuse, since {error}"),
+        Some(Ok(metadata)) => {
+            let mut by_url = metadata.requirements.iter().filter(|requirement| requirement.is_by_url);
+            match by_url.find(|requirement| requirement.marker.as_deref().is_none_or(applies)) {
+                Some(requirement) => format!("which needs {} by its URL", requirement.shown),
+                None => return Ok(()),
+            }
+        }
+    };
+    let problem = Reason::NewerInStore.because(format!("{}, and {why}", taken(stray)));
+    Err(problem.hint("run `stowage gc --unlisted`"))
+}
+
+/// The warning for a stray that has passed [`check_stray`].
+pub fn stray_warning(want: &Want<Wheel>, stray: &File) -> Finding {
+    let message = format!("{}; install by version, or run `gc --unlisted`", taken(stray));
+    let subject = Subject::new("wheel", &stray.project, want.arch, &want.origin);
+    subject.warning(Reason::NewerInStore.name(), message)
+}
+
+fn taken(stray: &File) -> String {
+    format!("`pip install {}` takes {}, which no lock has", stray.project, stray.name)
+}
+
+/// pip takes a pre-release only if there is nothing else, and a wheel before the sdist of the same version.
+fn rank<'a>(name: &'a str, project: &str) -> Option<(bool, Version, bool, &'a str)> {
+    let version = version_in(name, project)?;
+    Some((version.is_stable(), version, name.ends_with(".whl"), name))
 }
 
 /// The file that pip takes from among `served`, if its version is higher than that of the file `locked`.
 pub fn newer_than<'a>(locked: &str, project: &str, served: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let versions = served.filter_map(|name| Some((version_in(name, project)?, name)));
-    // pip takes a pre-release only if there is nothing else, and a wheel before the sdist of the same version.
-    let ranked = versions.map(|(version, name)| (version.is_stable(), version, name.ends_with(".whl"), name));
-    let (_, version, _, name) = ranked.max()?;
+    let (_, version, _, name) = served.filter_map(|name| rank(name, project)).max()?;
     (version > version_in(locked, project)?).then_some(name)
 }
 

@@ -3,7 +3,7 @@
 //! A wheel has that in its `METADATA`. An sdist has it spread over several files, as far as it can be known
 //! without running its code.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Seek};
 use std::sync::LazyLock;
 
@@ -50,6 +50,8 @@ pub struct Build {
 enum Member {
     /// A wheel's `METADATA`, or an sdist's `PKG-INFO`.
     Fields,
+    /// A wheel's `WHEEL`, which has the version of its format.
+    Format,
     Pyproject,
     SetupPy,
     SetupCfg,
@@ -96,6 +98,10 @@ impl Metadata {
 
 fn of_wheel(file: &File, members: &Members) -> Result<Metadata> {
     let text = members.get(&Member::Fields).ok_or_else(|| Error::failed("it has no METADATA"))?;
+    let format = members.get(&Member::Format).and_then(|text| fields(text, "wheel-version").pop());
+    if format.as_deref().and_then(|version| version.split('.').next()) != Some("1") {
+        return Err(Error::failed("it has no WHEEL with a Wheel-Version of 1.x"));
+    }
     let name = fields(text, "name").pop().unwrap_or_default();
     let version = fields(text, "version").pop().unwrap_or_default();
     if normalize(&name) != file.project || version.parse::<Version>().ok() != file.named_version() {
@@ -238,8 +244,11 @@ fn setup_requires(setup_py: &str, setup_cfg: &str) -> Vec<String> {
 fn member_at(file: &File, path: &str) -> Option<Member> {
     let steps = Vec::from_iter(path.trim_start_matches("./").split('/'));
     if file.is_wheel() {
-        let is_its = matches!(steps[..], [folder, "METADATA"] if folder.ends_with(".dist-info"));
-        return is_its.then_some(Member::Fields);
+        return match steps[..] {
+            [folder, "METADATA"] if folder.ends_with(".dist-info") => Some(Member::Fields),
+            [folder, "WHEEL"] if folder.ends_with(".dist-info") => Some(Member::Format),
+            _ => None,
+        };
     }
     let is_its_egg = |folder: &str| {
         steps.len() <= 4
@@ -260,8 +269,29 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("it cannot be unpacked: {cause}"))
 }
 
+/// Fails unless a wheel with these paths has one `.dist-info` folder, which is its own and has a `RECORD`.
+fn check_dist_info(file: &File, paths: impl Iterator<Item = impl AsRef<str>>) -> Result<()> {
+    let mut folders = BTreeSet::new();
+    let mut has_record = false;
+    for path in paths {
+        if let Some((folder, inner)) = path.as_ref().split_once('/')
+            && folder.ends_with(".dist-info")
+        {
+            folders.insert(normalize(folder));
+            has_record |= inner == "RECORD";
+        }
+    }
+    if folders.len() != 1 || !folders.iter().all(|folder| folder.starts_with(file.project.as_str())) {
+        return Err(Error::failed("it does not have exactly one .dist-info folder, with its own name"));
+    }
+    if has_record { Ok(()) } else { Err(Error::failed("it has no RECORD")) }
+}
+
 fn zip_members(file: &File, content: impl Read + Seek) -> Result<Members> {
     let mut zip = zip::ZipArchive::new(content).map_err(unreadable)?;
+    if file.is_wheel() {
+        check_dist_info(file, zip.file_names().filter_map(|name| name.ok()))?;
+    }
     let mut positions = HashMap::new();
     for (position, name) in zip.file_names().enumerate() {
         if let Some(member) = name.ok().and_then(|name| member_at(file, &name)) {

@@ -14,6 +14,11 @@ use crate::util::wording::excerpt;
 /// The limit on a marker's length, which also bounds the parser's recursion.
 const MAX_WORDS: usize = 1000;
 
+const OPERATORS: [&str; 9] = ["==", "===", "!=", "~=", "<", "<=", ">", ">=", "in"];
+/// The variables of a marker that may have no known value until a client installs.
+const LATE_VARIABLES: [&str; 6] =
+    ["extra", "extras", "dependency_groups", "platform_release", "platform_version", "platform.version"];
+
 /// A place where wheels will be installed: an architecture, and the versions of CPython that it may run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PythonTarget {
@@ -114,19 +119,20 @@ impl PythonTarget {
         let [platforms, abis, pythons, _] = tags[..] else { return false };
         let on_platform = |platform: &str| {
             let is_linux = platform.starts_with("manylinux") || platform.starts_with("linux");
-            platform == "any" || (is_linux && platform.ends_with(&format!("_{}", self.arch.uname())))
+            (platform == "any" && abis.split('.').any(|abi| abi == "none"))
+                || (is_linux && platform.ends_with(&format!("_{}", self.arch.uname())))
         };
         let runs = |python: &str, abi: &str| {
             let minor = |prefix: &str| python.strip_prefix(prefix)?.parse::<u32>().ok();
             // `py38` is pure Python for 3.8 or later, and `cp38` with the stable ABI `abi3` also runs on
             // later versions. Any other `cp38` runs only on 3.8. Up to 3.7, the usual ABI tag ended in `m`.
             match (minor("py3"), minor("cp3")) {
-                (Some(since), _) => since <= *self.minors.end(),
+                (Some(since), _) => abi == "none" && since <= *self.minors.end(),
                 (_, Some(since)) if abi == "abi3" => since <= *self.minors.end(),
                 (_, Some(minor)) => {
                     self.minors.contains(&minor) && [python, "none"].contains(&abi.trim_end_matches('m'))
                 }
-                _ => python == "py3",
+                _ => python == "py3" && abi == "none",
             }
         };
         platforms.split('.').any(on_platform)
@@ -180,6 +186,11 @@ impl MarkerParser<'_> {
             return self.expression().filter(|_| self.skip(")"));
         }
         let &[left, operator, right] = self.words.split_off(..3)? else { return None };
+        let is_operator = OPERATORS.contains(&operator) || operator.split_whitespace().eq(["not", "in"]);
+        let is_operand = |word: &str| LATE_VARIABLES.contains(&word) || self.value(word).is_some();
+        if !is_operator || !is_operand(left) || !is_operand(right) {
+            return None;
+        }
         let is_about_extra = left == "extra" || right == "extra";
         let (Some(mut left), Some(mut right)) = (self.value(left), self.value(right)) else {
             return Some(true);

@@ -128,6 +128,26 @@ fn two_paths_under_one_name_and_other_mistakes_are_errors() {
 }
 
 #[test]
+fn a_folder_that_helm_would_refuse_or_read_otherwise_is_not_packed() {
+    for (file, text, words) in [
+        ("large", "x".repeat(6 << 20), "5 MiB"),
+        ("values.yaml", "a: [\n".into(), "values.yaml"),
+        ("values.yaml", "- a\n".into(), "not a map"),
+        ("Chart.yaml", format!("{CHART}type: app\n"), "`type`"),
+        ("charts/README.md", "notes".into(), "only charts"),
+        ("charts/db/notes", "notes".into(), "only charts"),
+        (".helmignore", "*a".repeat(200_000), "4,096"),
+        (".helmignore", "[!C]*.yaml".into(), "`[^`"),
+    ] {
+        let sandbox = site();
+        let run = sandbox.write(&format!("web/{file}"), text).run("download");
+        assert!(matches!(run.code, Some(1 | 2)), "{words}");
+        run.says(words);
+    }
+    site().write("web/values.yaml", "# None yet.\n").write("web/charts/.keep", "").run("download").ok();
+}
+
+#[test]
 fn a_folder_is_packed_with_the_files_that_helm_would_choose() {
     let sandbox = site();
     sandbox.write("web/.helmignore", "\u{feff}# notes\r\n*.bak \r\n/top\r\nbuild/\r\n");

@@ -87,9 +87,18 @@ impl Family {
         );
         lib.commit("main", &[("later", "")]);
         let files = [
-            (".gitmodules", module("vendor/lib", "../lib")),
+            // Of two sections with one path, Git takes the later.
+            (
+                ".gitmodules",
+                "[submodule \"old\"]\npath = vendor/lib\nurl = ../gone\n".to_owned()
+                    + &module("vendor/lib", "../lib"),
+            ),
             ("vendor/lib", format!("@ {lib_commit}")),
-            ("charts/.gitattributes", format!("{TRACKED}plain.bin -filter\n")),
+            // Git ignores the overlong line.
+            (
+                "charts/.gitattributes",
+                format!("{TRACKED}plain.bin -filter\n*.bin -filter {}\n", "x".repeat(2048)),
+            ),
             ("charts/db/data.bin", pointer("top's data")),
             // Git LFS leaves these alone, and upstream has no such objects.
             ("charts/plain.bin", pointer("unset")),

@@ -247,6 +247,10 @@ impl World {
         let file = wheel_file(name, version, arch);
         let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
         let options = zip::write::SimpleFileOptions::default();
+        for (member, text) in [("WHEEL", "Wheel-Version: 1.0\n"), ("RECORD", "")] {
+            zip.start_file(format!("{name}-{version}.dist-info/{member}"), options).unwrap();
+            write!(zip, "{text}").unwrap();
+        }
         zip.start_file(format!("{name}-{version}.dist-info/METADATA"), options).unwrap();
         write!(zip, "Name: {name}\nVersion: {version}\n\n{content} in {file}").unwrap();
         self.put(&format!("/pypi/{file}"), zip.finish().unwrap().into_inner());

@@ -110,6 +110,11 @@ fn a_store_a_lock_and_a_bundle_of_format_1_still_work() {
 #[test]
 fn a_store_a_lock_and_a_bundle_of_format_2_still_work() {
     let sandbox = thawed(include_bytes!("format-2.tar.gz"));
+    // `--ignore` hides only this: the wheel is found, and has its hash.
+    let report = sandbox.run("preflight --store store --json").json();
+    for finding in report["missing"].as_array().unwrap() {
+        assert!(finding.to_string().contains("it cannot be unpacked"), "{finding}");
+    }
     for server in whole(&sandbox) {
         for image in ["web:2", "web:3"] {
             server.pull(image, "arm64");

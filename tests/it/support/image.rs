@@ -64,6 +64,10 @@ pub fn python_wheel(name: &str, version: &str, lines: &str) -> Vec<u8> {
     let options = zip::write::SimpleFileOptions::default().last_modified_time(zip::DateTime::default());
     zip.start_file(format!("{name}-{version}.dist-info/METADATA"), options).unwrap();
     write!(zip, "Name: {name}\nVersion: {version}\n{lines}\n\nRequires-Dist: prose").unwrap();
+    for (member, text) in [("WHEEL", "Wheel-Version: 1.0\n"), ("RECORD", "")] {
+        zip.start_file(format!("{name}-{version}.dist-info/{member}"), options).unwrap();
+        zip.write_all(text.as_bytes()).unwrap();
+    }
     zip.finish().unwrap().into_inner()
 }
 

@@ -54,6 +54,9 @@ fn a_dependency_must_be_there_in_its_version_and_with_its_extras() {
         ("lib[net]", "socks"),
         ("lib @ https://files.example/lib.whl", "lib"),
         ("lib @ https://files.example/lib.whl ; os_name == 'nt'", ""),
+        ("lib; python_version < 3.8", "app-1-py3-none-any.whl"),
+        ("lib; os_name = 'nt'", "app-1-py3-none-any.whl"),
+        ("lib; platform_release not  in '5'", ""),
         ("lib >= two", "app-1-py3-none-any.whl"),
     ] {
         let app = site.wheel("app", "1", &format!("Requires-Dist: {line}"));
@@ -120,6 +123,57 @@ fn a_wheel_that_a_client_would_refuse_is_red() {
     assert_missing(&[table(python_wheel("app", "2", ""))], &name);
     assert_missing(&[site.wheel("app", "1", "") + "requires-python = '>=3.13'"], &name);
     assert_missing(&[site.wheel("app", "1", "").replace("version = '1'", "version = '2'")], &name);
+}
+
+#[test]
+fn a_wheel_needs_one_whole_dist_info_of_its_own() {
+    let site = Site::new();
+    let name = format!("app-1-{PURE}.whl");
+    for (paths, format, expected) in [
+        ("app/METADATA app/WHEEL app/RECORD", "1.0", ""),
+        ("app/METADATA app/WHEEL app/RECORD", "2.0", name.as_str()),
+        ("app/METADATA app/WHEEL", "1.0", name.as_str()),
+        ("app/METADATA app/RECORD", "1.0", name.as_str()),
+        ("app/METADATA app/WHEEL app/RECORD lib/RECORD", "1.0", name.as_str()),
+        ("lib/METADATA lib/WHEEL lib/RECORD", "1.0", name.as_str()),
+    ] {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        let text = format!("Name: app\nVersion: 1\nWheel-Version: {format}\n");
+        for path in paths.split(' ') {
+            zip.start_file(path.replace('/', "-1.dist-info/"), zip::write::SimpleFileOptions::default())
+                .unwrap();
+            std::io::Write::write_all(&mut zip, text.as_bytes()).unwrap();
+        }
+        let file = site.publish(&name, zip.finish().unwrap().into_inner());
+        assert_missing(&[format!("[[packages]]\nname = 'app'\nwheels = [{file}]\n")], expected);
+    }
+}
+
+#[test]
+fn a_wheel_with_tags_that_no_python_has_is_not_taken() {
+    let site = Site::new();
+    for tags in ["cp312-abi3-any", "py3-abi3-manylinux2014_aarch64"] {
+        site.lock(&site.package("app", "1", &[tags])).run("preflight --arch arm64").exits(1).says("no wheel");
+    }
+}
+
+#[test]
+fn a_newer_wheel_that_no_lock_has_is_red_if_pip_would_give_up_there() {
+    for (lines, has_sdist_below, code) in [
+        ("Requires-Dist: lib", false, 0),
+        ("Requires-Dist: lib", true, 1),
+        ("Requires-Dist: lib @ https://files.example/lib.whl", false, 1),
+        ("Requires-Dist: lib @ https://files.example/lib.whl ; extra == 'all'", false, 0),
+        ("Requires-Dist: lib >= two", false, 1),
+    ] {
+        let site = Site::new();
+        site.lock(&site.wheel("app", "2", lines)).run("download").ok();
+        if has_sdist_below {
+            site.lock(&sdist(&site, "app", &[("pyproject.toml", FLIT)])).run("download").ok();
+        }
+        site.lock(&site.wheel("app", "0.9", "")).run("download").ok();
+        assert_eq!(site.checks(), [Some(code); 2], "{lines}");
+    }
 }
 
 #[test]

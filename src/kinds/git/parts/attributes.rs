@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+/// Git ignores a line of this length or more.
+const OVERLONG_LINE: usize = 2048;
+
 /// For each `[attr]` macro that sets the filter: whether it sets it to LFS.
 pub type Macros = HashMap<String, bool>;
 
@@ -61,8 +64,9 @@ impl Attributes {
 
 /// Splits a line into its pattern, which may be quoted, and its attributes.
 fn split_line(line: &str) -> Option<(String, &str)> {
+    let is_overlong = line.len() >= OVERLONG_LINE;
     let line = line.trim();
-    if line.starts_with(['#', '!']) {
+    if is_overlong || line.starts_with(['#', '!']) {
         return None;
     }
     let (pattern, words) = match line.strip_prefix('"') {

@@ -1,14 +1,13 @@
 //! Reads `.gitmodules` and `.lfsconfig`, which have the syntax of Git's configuration files.
 
-use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::str::Chars;
 
-/// Each setting by its full name, such as `submodule.lib.url`. Of two with one name, the later counts.
-pub fn read(text: &str) -> BTreeMap<String, String> {
+/// Each setting by its full name, such as `submodule.lib.url`, in the file's order.
+pub fn read(text: &str) -> Vec<(String, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut rest = text.chars().peekable();
-    let mut settings = BTreeMap::new();
+    let mut settings = Vec::new();
     let mut section = String::new();
     while let Some(first) = rest.next() {
         match first {
@@ -20,7 +19,7 @@ pub fn read(text: &str) -> BTreeMap<String, String> {
                     key.push(next);
                 }
                 let value = if rest.next() == Some('=') { read_value(&mut rest) } else { String::new() };
-                settings.insert(format!("{section}.{}", key.trim().to_ascii_lowercase()), value);
+                settings.push((format!("{section}.{}", key.trim().to_ascii_lowercase()), value));
             }
             _ => {}
         }

@@ -59,7 +59,7 @@ impl Scanner<'_> {
         parts.note.lfs_objects = parts.pointers.len();
         parts.note.submodules = submodules(&self.settings(top, b".gitmodules")?, links);
         if parts.note.lfs_objects > 0 {
-            let mut settings = self.settings(top, b".lfsconfig")?;
+            let mut settings = BTreeMap::from_iter(self.settings(top, b".lfsconfig")?);
             parts.note.lfs_url = settings.remove("lfs.url").or(settings.remove("remote.origin.lfsurl"));
         }
         Ok(parts)
@@ -141,11 +141,11 @@ impl Scanner<'_> {
     }
 
     /// The settings in a file of the top folder. There are none if there is no such file.
-    fn settings(&mut self, top: ObjectId, file: &[u8]) -> Result<BTreeMap<String, String>> {
+    fn settings(&mut self, top: ObjectId, file: &[u8]) -> Result<Vec<(String, String)>> {
         let entries = self.reader.tree(&top)?;
         match entries.iter().find(|(mode, name, _)| mode.is_blob() && name == file) {
             Some((.., id)) => Ok(config::read(&self.text(*id)?)),
-            None => Ok(BTreeMap::new()),
+            None => Ok(Vec::new()),
         }
     }
 }
@@ -156,21 +156,24 @@ fn is_lfs(attributes: &[Rc<Attributes>], path: &str) -> bool {
 }
 
 /// The submodules that a clone fetches: those that have a commit and a URL, and are not `update = none`.
-fn submodules(settings: &BTreeMap<String, String>, mut links: BTreeMap<String, ObjectId>) -> Vec<Submodule> {
+/// Of two sections with one path, the later counts.
+fn submodules(in_order: &[(String, String)], mut links: BTreeMap<String, ObjectId>) -> Vec<Submodule> {
     let mut found = Vec::new();
-    for (key, path) in settings {
+    let settings = BTreeMap::from_iter(in_order.iter().cloned());
+    for (key, path) in in_order.iter().rev().filter(|(key, value)| settings.get(key) == Some(value)) {
         let Some(section) = key.strip_suffix(".path").filter(|key| key.starts_with("submodule.")) else {
             continue;
         };
         let setting = |name: &str| settings.get(&format!("{section}.{name}"));
         let is_skipped = setting("update").is_some_and(|update| update == "none");
         let path = path.trim_end_matches('/');
-        if let Some(url) = setting("url").filter(|_| !is_skipped)
-            && let Some(commit) = links.remove(path)
+        if let Some(commit) = links.remove(path)
+            && let Some(url) = setting("url").filter(|_| !is_skipped)
         {
             found.push(Submodule { path: path.to_owned(), url: url.clone(), commit: Id(commit) });
         }
     }
+    found.sort_by(|one, other| one.path.cmp(&other.path));
     found
 }
 
