@@ -30,7 +30,7 @@ const BUILD_A_WHEEL: &str = "build a wheel of it with `pip wheel` and lock that 
 /// One thing that a Python lock leads to: a file to fetch, or a gap to report.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wheel {
-    File(File),
+    File(Box<File>),
     Gap(Gap),
 }
 
@@ -289,7 +289,7 @@ fn choose(package: &LockedPackage, listing: &Listing, folder: &Path, wheels: &mu
                 excerpt(&name, 200)
             )));
         }
-        wheels.push(Wheel::File(File {
+        wheels.push(Wheel::File(Box::new(File {
             project: project.clone(),
             version: version.clone(),
             requires_python: package.requires_python.clone(),
@@ -299,7 +299,7 @@ fn choose(package: &LockedPackage, listing: &Listing, folder: &Path, wheels: &mu
             upload_time: file.upload_time(),
             listings: vec![listing.clone()],
             name,
-        }));
+        })));
     }
     Ok(())
 }

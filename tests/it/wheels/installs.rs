@@ -82,7 +82,7 @@ fn an_sdist_needs_what_builds_it_and_its_own_dependencies() {
     let site = Site::new();
     let flit = site.wheel("flit_core", "3", "");
     let old = sdist(&site, "old", &[("pyproject.toml", FLIT)]);
-    assert_missing(&[old.clone()], "flit-core");
+    assert_missing(std::slice::from_ref(&old), "flit-core");
     assert_missing(&[old.clone() + &site.wheel("flit_core", "2", ""), flit.clone()], "");
     assert_missing(&[old.clone(), site.wheel("flit_core", "4", "Requires-Dist: tomli")], "tomli tomli");
     assert_missing(

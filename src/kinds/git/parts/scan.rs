@@ -39,6 +39,14 @@ struct Scanner<'a> {
     may_have_parts: HashMap<ObjectId, bool>,
 }
 
+/// What one tree shows, without a look into its folders.
+#[derive(Clone, Default)]
+struct Glance {
+    /// It has a submodule, or attributes that may mean LFS.
+    has_own_parts: bool,
+    folders: Vec<ObjectId>,
+}
+
 /// A folder that has yet to be read.
 struct Folder {
     tree: ObjectId,
@@ -67,36 +75,34 @@ impl Scanner<'_> {
 
     fn may_have_parts(&mut self, top: ObjectId) -> Result<bool> {
         // A tree is visited twice: first to queue its folders, and then with their answers at hand.
-        let mut open: Vec<(ObjectId, Option<(bool, Vec<ObjectId>)>)> = vec![(top, None)];
+        let mut open: Vec<(ObjectId, Option<Glance>)> = vec![(top, None)];
         while let Some((tree, visited)) = open.pop() {
             match visited {
                 _ if self.may_have_parts.contains_key(&tree) => {}
-                Some((has_own, folders)) => {
+                Some(Glance { has_own_parts, folders }) => {
                     let has_below = folders.iter().any(|id| self.may_have_parts.get(id) == Some(&true));
-                    self.may_have_parts.insert(tree, has_own || has_below);
+                    self.may_have_parts.insert(tree, has_own_parts || has_below);
                 }
                 None => {
-                    let (has_own, folders) = self.glance(tree)?;
-                    open.push((tree, Some((has_own, folders.clone()))));
-                    open.extend(folders.into_iter().map(|id| (id, None)));
+                    let glance = self.glance(tree)?;
+                    open.push((tree, Some(glance.clone())));
+                    open.extend(glance.folders.into_iter().map(|id| (id, None)));
                 }
             }
         }
         Ok(self.may_have_parts.get(&top) == Some(&true))
     }
 
-    /// Whether a tree itself has a submodule or attributes that may mean LFS, and its folders.
-    fn glance(&mut self, tree: ObjectId) -> Result<(bool, Vec<ObjectId>)> {
-        let mut has_own = false;
-        let mut folders = Vec::new();
+    fn glance(&mut self, tree: ObjectId) -> Result<Glance> {
+        let mut glance = Glance::default();
         for (mode, name, id) in self.reader.tree(&tree)? {
             if mode.is_tree() {
-                folders.push(id);
+                glance.folders.push(id);
             } else if mode.is_commit() || (name == ATTRIBUTES && self.text(id)?.contains("filter=lfs")) {
-                has_own = true;
+                glance.has_own_parts = true;
             }
         }
-        Ok((has_own, folders))
+        Ok(glance)
     }
 
     /// Adds the LFS objects to `parts`, and returns the commit of each submodule by its path.
