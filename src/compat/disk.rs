@@ -1,6 +1,5 @@
 //! Finds the local files that another tool's list names.
 
-use std::collections::HashSet;
 use std::path::{Component as Step, Path, PathBuf};
 
 use crate::util::error::{Error, Result};
@@ -31,25 +30,33 @@ pub fn joined(folder: &Path, path: &str) -> PathBuf {
 /// Git's own data is passed over.
 pub fn files_at(root: &Path, path: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    let mut visited = HashSet::new();
+    let mut folders = 0;
     let mut open = vec![path.to_owned()];
     while let Some(next) = open.pop() {
         let on_disk = root.join(&next);
         if on_disk.is_file() {
             files.push(next);
-        } else if on_disk.is_dir() && visited.insert(fs::real(&on_disk)) {
+        } else if on_disk.is_dir() && !is_loop(root, path, &next) {
+            folders += 1;
             for child in fs::all_children(&on_disk)? {
                 let name = child.file_name().filter(|name| *name != ".git");
                 open.extend(name.map(|name| joined(&next, &name.to_string_lossy())));
             }
         }
-        if files.len() + visited.len() > MAX_ENTRIES {
+        if files.len() + folders > MAX_ENTRIES {
             let message = format!("{} is past the limit of {MAX_ENTRIES} files and folders", path.display());
             return Err(Error::invalid(message).hint("pack it into one archive"));
         }
     }
     files.sort();
     Ok(files)
+}
+
+/// Whether `folder` is a link to one of the folders that lead to it from `top`. Both start from `root`.
+fn is_loop(root: &Path, top: &Path, folder: &Path) -> bool {
+    let real = fs::real(&root.join(folder));
+    let depth = folder.strip_prefix(top).unwrap_or(folder).components().count();
+    folder.ancestors().skip(1).take(depth).any(|above| fs::real(&root.join(above)) == real)
 }
 
 /// The path below `/files/local/` for a file that lies at `path` from its list's folder. The whole path is

@@ -317,13 +317,15 @@ fn add_images(chart: &mut Chart, entry: &Node, defaults: &Node, reader: &mut Rea
     for path in reader.get::<Vec<At<String>>>(entry, "valuesFiles")? {
         chart.values.push(At::new(path.line, Values(Node::new(path.line, Value::Text(path.value)))));
     }
+    let why = "Hauler also takes those in a chart's `helm.sh/images` or `images` annotation and in its \
+               images lock file, which stowage does not read; list them if the chart has any";
+    reader.leave_out(name.line, &format!("unrendered images of {}", name.value), why);
     if !(reader.get(entry, "exclude-extras")? || reader.get(defaults, "exclude-extras")?) {
-        let what = format!("each signature and SBOM of the images of {}", shown(&name));
-        reader.pass_over(name.line, &what, "a `verify:` rule fetches the signatures that it demands");
+        let why = "its images come without signatures and SBOMs; list them with `referrers: true`, add a \
+                   `verify:` rule, or set `exclude-extras`";
+        reader.leave_out(name.line, &format!("signatures of {}", name.value), why);
     }
     let why = "the images of a chart are fetched under the names that it renders; add a mirror for docker.io";
-    if let Some(registry) = reader.text(defaults, "registry")? {
-        reader.pass_over(registry.line, "`hauler.dev/registry`", why);
-    }
+    reader.leave_out_key(defaults, "registry", &name, why);
     Ok(())
 }

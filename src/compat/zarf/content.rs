@@ -71,6 +71,10 @@ impl ZarfChart {
         } else if self.git_ref.is_some() || url.ends_with(".git") {
             // As in Zarf, only the URL tells that a chart is in Git. `gitPath:` beside any other is not used.
             let asked = self.git_ref.or(in_url.or(self.version.as_deref()).map(repos::full_name));
+            let what = format!("dependencies of {name} at {}", asked.as_deref().unwrap_or("HEAD"));
+            let why = "the chart's repository is mirrored, but stowage does not look inside it; list the \
+                       dependencies that are not in the chart's `charts/` folder";
+            reader.leave_out(line, &what, why);
             let git = Git { arch: arch.into(), ..repos::entry(line, url, asked) };
             return component.git.push(Entry::new(line, git));
         } else {

@@ -323,6 +323,10 @@ impl Entries<'_, '_> {
         if is_url(address) && is_manifest {
             self.content.files.push(At::new(line, File::from_short(address)));
         } else if let Some((url, asked)) = kustomization::repository(address) {
+            let why = "its repository is mirrored, but stowage does not look inside it; list the remote \
+                       bases, files and charts that it names";
+            let place = address.split('?').next().unwrap_or(address);
+            self.reader.leave_out(line, &format!("inputs of {place} at {asked}"), why);
             self.content.git.push(At::new(line, repos::entry(line, &url, Some(asked))));
         } else {
             let why = "it is neither on disk nor at a URL such as https://HOST/REPOSITORY//FOLDER?ref=TAG";

@@ -8,6 +8,7 @@ use crate::compat::disk::joined;
 use crate::compat::files::{first_document, scalars};
 use crate::util::error::Result;
 use crate::util::fs;
+use crate::util::yaml::Node;
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// The keys whose items may be other kustomizations, on disk or on a server.
@@ -17,7 +18,7 @@ const REFERRING: [&str; 6] = ["resources", "bases", "components", "generators", 
 #[derive(Default)]
 pub struct Inputs {
     pub files: BTreeSet<PathBuf>,
-    /// The resources that are not on disk, as they are written.
+    /// The resources and other files that are not on disk, as they are written.
     pub remote: BTreeSet<String>,
     /// The names of the charts that Kustomize would fetch.
     pub charts: BTreeSet<String>,
@@ -48,6 +49,11 @@ pub fn inputs(root: &Path, start: &Path) -> Result<Inputs> {
                 inputs.files.insert(path);
             }
         }
+        for text in required_files(&document) {
+            if !root.join(joined(&folder, text)).exists() {
+                inputs.remote.insert(text.to_owned());
+            }
+        }
         let referred = REFERRING.iter().flat_map(|key| document.at(key).items());
         // An item of several lines is a plugin's configuration, and no path.
         for text in referred.filter_map(|item| item.text()).filter(|text| !text.contains('\n')) {
@@ -69,6 +75,29 @@ pub fn inputs(root: &Path, start: &Path) -> Result<Inputs> {
         }
     }
     Ok(inputs)
+}
+
+/// The paths and URLs of the files, other than resources, without which a kustomization does not build.
+fn required_files(document: &Node) -> Vec<&str> {
+    let mut nodes = vec![document.at("openapi").at("path")];
+    for key in ["patchesStrategicMerge", "crds", "configurations"] {
+        nodes.extend(document.at(key).items());
+    }
+    for key in ["patches", "patchesJson6902", "replacements"] {
+        nodes.extend(document.at(key).items().iter().map(|item| item.at("path")));
+    }
+    let mut sources = Vec::new();
+    for key in ["configMapGenerator", "secretGenerator"] {
+        for generator in document.at(key).items() {
+            nodes.push(generator.at("env"));
+            nodes.extend(generator.at("envs").items());
+            sources.extend(generator.at("files").items().iter().filter_map(|item| item.text()));
+        }
+    }
+    let sources = sources.into_iter().map(|text| text.split_once('=').map_or(text, |(_, path)| path));
+    // A patch may be written in the place of its path.
+    let is_path = |text: &&str| !text.contains('\n') && !text.starts_with('{');
+    nodes.into_iter().filter_map(|node| node.text()).filter(is_path).chain(sources).collect()
 }
 
 /// The repository and the ref of a remote base, such as `github.com/org/app//deploy?ref=v1`. `None` if the

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use crate::check::finding::Finding;
+use crate::check::finding::{Finding, NOT_CARRIED_OVER};
 use crate::check::report::Report;
 use crate::check::waive::Waivers;
 use crate::model::digest::Digest;
@@ -139,6 +139,9 @@ impl Demands {
             for (demand, report) in listed.demands.iter().zip(of_lists) {
                 let findings = unwaived(demand, report, ignore)?.into_iter();
                 unmet.extend(findings.filter(|finding| listed.counts(finding, going)));
+            }
+            if unmet.iter().any(|finding| finding.reason == NOT_CARRIED_OVER) {
+                hint = "list or waive what is left out, as `stowage preflight --store` says";
             }
         }
         let Some(origin) = unmet.first().map(|finding| some_of(&finding.found_in, 1)) else { return Ok(()) };

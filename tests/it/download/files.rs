@@ -145,6 +145,21 @@ fn a_checksum_may_be_of_a_member_of_the_archive() {
 }
 
 #[test]
+fn a_stated_checksum_comes_before_another_entrys_checksum_url() {
+    let upstream = Upstream::start();
+    let archive = gzip(&tar(&[("bin/tool", b"tool")]));
+    let url = upstream.put("/tool.tgz", archive.clone());
+    let sums = upstream.put("/tool.sha256", format!("{}\n", digest(archive).trim_start_matches("sha256:")));
+    let by_url = format!("{{url: '{url}', checksum_url: '{sums}'}}");
+    for (content, exit_code) in [("tool", 0), ("other", 1)] {
+        let stated = format!("{{url: '{url}', checksum_of: bin/tool, sha256: '{}'}}", digest(content));
+        for entries in [[by_url.as_str(), stated.as_str()], [stated.as_str(), by_url.as_str()]] {
+            Sandbox::new().list("files", &entries).run("download").exits(exit_code);
+        }
+    }
+}
+
+#[test]
 fn a_server_that_ignores_if_range_cannot_splice_a_file() {
     let upstream = Upstream::start();
     let sandbox = Sandbox::new();

@@ -20,6 +20,14 @@ fn converted(sandbox: &Sandbox, file: &str) -> Value {
     serde_saphyr::from_str(&sandbox.read("converted.yml")).unwrap()
 }
 
+/// The sorted names under a converted list's `left_out:`.
+fn left_out(list: &Value) -> Vec<&str> {
+    let entries = list["left_out"].as_array().unwrap();
+    let mut names = Vec::from_iter(entries.iter().map(|entry| entry["name"].as_str().unwrap()));
+    names.sort_unstable();
+    names
+}
+
 fn failures(sandbox: &Sandbox, flags: &str) -> Vec<String> {
     let report = sandbox.run(&format!("preflight {flags} --json")).exits(1).json();
     let missing = report["missing"].as_array().unwrap().iter();
@@ -57,7 +65,36 @@ fn zarf_repositories_and_charts_in_git_become_refs() {
     ]);
     assert_eq!(list["components"]["a"]["git"], expected);
     assert_eq!(list["components"]["a"]["charts"][0]["name"], "in-helm");
-    assert_eq!(list["left_out"], Value::Null);
+    let expected =
+        ["dependencies of by-version at refs/tags/1.10", "inputs of github.com/org/app//deploy at v2"];
+    assert_eq!(left_out(&list), expected);
+}
+
+#[test]
+fn a_kustomizations_file_that_is_not_on_disk_is_fetched_or_left_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "zarf.yaml",
+        format!("{ZARF}  - {{name: a, manifests: [{{name: m, kustomizations: [k]}}]}}\n"),
+    );
+    let kustomization = "patches: [{path: gone.yaml}, {path: 'https://dl.example/p.yaml'}, {patch: inline}]
+patchesStrategicMerge: ['{kind: Pod}']
+secretGenerator: [{files: [key=gone.ini], envs: [gone.env], literals: [a=b]}]";
+    sandbox.write("k/kustomization.yaml", kustomization);
+    assert_eq!(left_out(&converted(&sandbox, "zarf.yaml")), ["gone.env", "gone.ini", "gone.yaml"]);
+    assert!(sandbox.read("converted.yml").contains("https://dl.example/p.yaml"));
+}
+
+#[test]
+fn a_folder_with_two_names_is_served_under_both() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/v1/tool", "1").write("hauler.yaml", hauler("Files", "{path: data}"));
+    std::os::unix::fs::symlink("v1", sandbox.path("data/current")).unwrap();
+    std::os::unix::fs::symlink("..", sandbox.path("data/v1/loop")).unwrap();
+    let list = converted(&sandbox, "hauler.yaml");
+    let files = list["components"]["h"]["files"].as_array().unwrap();
+    let names = Vec::from_iter(files.iter().map(|file| file["as"].as_str().unwrap()));
+    assert_eq!(names, ["data/current/tool", "data/v1/tool"]);
 }
 
 #[test]
@@ -147,7 +184,12 @@ fn what_is_left_out_stops_gc_and_export_until_it_is_waived() {
     sandbox.run("preflight --store store").exits(1).says("match: \"dist\"");
     sandbox.run("preflight --store store --component a").ok();
     sandbox.run("preflight --store store --arch amd64").ok();
-    sandbox.run("gc --unlisted --yes").exits(1).says("dist");
+    sandbox
+        .run("gc --unlisted --yes")
+        .exits(1)
+        .says("dist")
+        .says("list or waive")
+        .never_says("stowage download");
     sandbox.run("export --listed -o site.tar").exits(1);
     sandbox.run("list").ok().says("/kept").says("/old");
 
@@ -186,5 +228,7 @@ fn hauler_takes_local_files_and_charts_and_renders_for_add_images() {
             {"repo": "https://c.example", "name": "db", "render": true, "values": ["values.yaml"]},
         ],
     });
-    assert_eq!(converted(&sandbox, "hauler.yaml")["components"]["h"], expected);
+    let list = converted(&sandbox, "hauler.yaml");
+    assert_eq!(list["components"]["h"], expected);
+    assert_eq!(left_out(&list), ["signatures of db", "unrendered images of db"]);
 }

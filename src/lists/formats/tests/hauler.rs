@@ -42,10 +42,11 @@ fn hauler_annotations_are_defaults_and_what_is_lost_has_its_line() {
     assert_eq!(plan.charts.iter().filter(|chart| !chart.renders.is_empty()).count(), 2);
     assert_eq!(files(&plan)[0], "https://get.example/install.sh amd64 [haul]");
     let starts = [
-        "haul.yaml:21: each signature",
         "haul.yaml:29: the name `setup.sh`",
         "haul.yaml:13: LEFT rewrite of quay.io/org/db:2",
         "haul.yaml:14: LEFT hub.example/library/windows:1 for windows/amd64",
+        "haul.yaml:21: LEFT unrendered images of app",
+        "haul.yaml:21: LEFT signatures of app",
         "haul.yaml:23: LEFT own-1.tgz",
         "haul.yaml:30: LEFT notes.txt",
     ];

@@ -59,13 +59,17 @@ fn zarf_components_keep_their_architecture_imports_and_templates() {
         (plan.files[0].checksum_of.as_deref(), plan.files[0].only.is_some()),
         (Some("bin/tool"), true)
     );
-    let refs = ["a *", "a HEAD", "c refs/tags/v1"];
+    let refs = ["a HEAD", "a glob:*", "c refs/tags/v1"];
     let of_amd64 = plan.git.iter().filter(|want| want.arch == Arch::Amd64);
     assert_eq!(
         Vec::from_iter(of_amd64.map(|want| want.label())),
         refs.map(|end| format!("https://git.example/{end}"))
     );
-    let starts = ["zarf.yaml:7: this `shasum`", "zarf.yaml:14: LEFT org/other:"];
+    let starts = [
+        "zarf.yaml:7: this `shasum`",
+        "zarf.yaml:9: LEFT dependencies of git at refs/tags/v1",
+        "zarf.yaml:14: LEFT org/other:",
+    ];
     assert_start(&warnings, &starts);
 }
 
