@@ -27,14 +27,16 @@ pub fn joined(folder: &Path, path: &str) -> PathBuf {
 }
 
 /// The file at `path`, or all files below the folder there. Like `path`, they start from the folder `root`.
-/// Git's own data is passed over.
+/// Git's own data is passed over. A link in the folder that leads nowhere counts as a file, so that preflight
+/// reports it as missing.
 pub fn files_at(root: &Path, path: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     let mut folders = 0;
     let mut open = vec![path.to_owned()];
     while let Some(next) = open.pop() {
         let on_disk = root.join(&next);
-        if on_disk.is_file() {
+        let is_dangling_link = next != path && !on_disk.exists();
+        if on_disk.is_file() || is_dangling_link {
             files.push(next);
         } else if on_disk.is_dir() && !is_loop(root, path, &next) {
             folders += 1;

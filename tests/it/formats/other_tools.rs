@@ -86,6 +86,15 @@ secretGenerator: [{files: [key=gone.ini], envs: [gone.env], literals: [a=b]}]";
 }
 
 #[test]
+fn a_link_that_leads_nowhere_in_a_folder_is_red() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/tool", "1").write("hauler.yaml", hauler("Files", "{path: data}"));
+    sandbox.run("preflight -r hauler.yaml").ok();
+    std::os::unix::fs::symlink("unbuilt", sandbox.path("data/current")).unwrap();
+    sandbox.run("preflight -r hauler.yaml").exits(1).says("data/current");
+}
+
+#[test]
 fn a_folder_with_two_names_is_served_under_both() {
     let sandbox = Sandbox::new();
     sandbox.write("data/v1/tool", "1").write("hauler.yaml", hauler("Files", "{path: data}"));

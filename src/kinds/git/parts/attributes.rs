@@ -27,12 +27,19 @@ pub struct Attributes {
 impl Attributes {
     /// Reads the file in `folder`. Only the top folder's file may define macros.
     pub fn read(text: &str, folder: &str, macros: &mut Macros) -> Self {
-        let lines = text.trim_start_matches('\u{feff}').lines().filter_map(split_line);
+        let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').lines().filter_map(split_line));
+        // A macro may name one that is defined further down. Until its line is read, that one counts as LFS, so
+        // that no object is missed.
+        if folder.is_empty() && text.contains("filter=lfs") {
+            let names = lines.iter().filter_map(|(pattern, _)| pattern.strip_prefix("[attr]"));
+            macros.extend(names.map(|name| (name.to_owned(), true)));
+        }
         let mut patterns = Vec::new();
         for (pattern, words) in lines {
             match pattern.strip_prefix("[attr]") {
                 Some(name) if folder.is_empty() => {
                     let is_lfs = sets_lfs(words, macros);
+                    macros.remove(name);
                     macros.extend(is_lfs.map(|is_lfs| (name.to_owned(), is_lfs)));
                 }
                 Some(_) => {}
@@ -102,4 +109,17 @@ fn matcher(pattern: &str) -> Option<GlobMatcher> {
     };
     let glob = GlobBuilder::new(&glob).literal_separator(true).backslash_escape(true).build().ok()?;
     Some(glob.compile_matcher())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_macro_may_name_a_later_one() {
+        let text = "[attr]asset large\n[attr]large filter=lfs\n[attr]plain -diff\n*.bin asset\n*.txt plain\n";
+        let attributes = Attributes::read(text, "", &mut Macros::new());
+        assert_eq!(attributes.is_lfs("a.bin"), Some(true));
+        assert_eq!(attributes.is_lfs("a.txt"), None);
+    }
 }
