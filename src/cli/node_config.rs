@@ -40,6 +40,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 
+    /// Ask the server, and trust it if its CA has this hash, which `serve` and `cert show` print
+    #[arg(long, value_name = "HASH", env = "STOWAGE_CA_SHA256")]
+    ca_sha256: Option<String>,
+
+    /// Change nothing, and check that this node really uses the mirror
+    #[arg(long)]
+    check: bool,
+
     /// The user that nodes sign in as; the password is in STOWAGE_PASSWORD, or see --password-stdin
     #[arg(long, value_name = "NAME", env = "STOWAGE_USERNAME")]
     username: Option<String>,
@@ -101,6 +109,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         store: args.store.store,
         state: args.state,
         ca_file: args.ca_file,
+        ca_sha256: args.ca_sha256,
         login: args
             .username
             .map(|user| password(args.password_stdin).map(|password| (user, password)))
@@ -111,7 +120,13 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         pod_subnet: args.pod_subnet,
         kubernetes: args.kubernetes.as_deref().map(crate::discover::kubeadm::version).transpose()?,
     };
-    let mut setup = node_config::plan(&Site::read(options, console)?, &args.programs)?;
+    let site = Site::read(options, console)?;
+    if args.check {
+        let root = args.root.unwrap_or_else(|| "/".into());
+        let report = node_config::check::run(&site, &args.programs, &root)?;
+        return console.result(report.is_ok(), &report, || report.to_string());
+    }
+    let mut setup = node_config::plan(&site, &args.programs)?;
     let printed = match args.root {
         None => console.result(true, &setup, || {
             let files = setup.files.iter().map(|file| format!("# ==> {} <==\n{}", file.path, file.content));

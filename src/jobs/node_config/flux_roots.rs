@@ -9,9 +9,7 @@ use super::Site;
 use crate::discover::gitops::{Declared, ROOT_SECRET};
 use crate::model::digest::Digest;
 use crate::plan::reasons::RootUse;
-use crate::plan::trusted_root::MAX_SIZE;
 use crate::util::error::{Error, Result};
-use crate::util::text;
 use crate::util::wording::join;
 
 /// The trusted roots that the store's sources need.
@@ -62,12 +60,10 @@ fn several_roots(disputed: &RootUse, uses: &BTreeSet<RootUse>) -> Error {
 
 /// The text of the root that has this name in the store.
 fn stored_text(site: &Site, name: &str) -> Result<String> {
-    let held = site.artifacts.iter().find(|held| !held.superseded && held.name == name);
-    let held = held.ok_or_else(|| {
+    site.facts.trusted_roots.get(name).cloned().ok_or_else(|| {
         Error::failed(format!(
             "a source of Flux has keyless `verify`, and the store lacks its trusted root {name}"
         ))
         .hint("run `stowage download`, or import a bundle that `stowage export --listed` made")
-    })?;
-    text::decode(&site.store.read_blob(&held.digest(), MAX_SIZE)?, name)
+    })
 }

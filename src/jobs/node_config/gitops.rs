@@ -21,7 +21,7 @@ const SECRET: &str = "stowage-mirror";
 pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
     let mut patches = Vec::new();
     let mut namespaces = BTreeSet::new();
-    let reasons = reasons(site);
+    let reasons = site.facts.reasons.clone();
     let roots = FluxRoots::read(site, &reasons.roots)?;
     for (target, pointers) in targets(reasons, &roots, "source.toolkit.fluxcd.io/", "Flux", setup)? {
         let [pointer] = &pointers[..] else {
@@ -95,7 +95,8 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     // The ways in which sources in the registry are written: `true` with `oci://`, and `false` as a Helm
     // repository with no scheme. Each needs its own kind of credential template.
     let mut registries = BTreeSet::new();
-    for (target, pointers) in targets(reasons(site), &FluxRoots::default(), "argoproj.io/", "Argo CD", setup)?
+    for (target, pointers) in
+        targets(site.facts.reasons.clone(), &FluxRoots::default(), "argoproj.io/", "Argo CD", setup)?
     {
         let places = pointers
             .iter()
@@ -162,15 +163,6 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     setup.notes.push("an AppProject that limits `sourceRepos` must allow the server's URLs".into());
     Ok(())
-}
-
-/// What `download` has noted in the records about the resources that name them.
-fn reasons(site: &Site) -> Reasons {
-    let mut all = Reasons::default();
-    for reasons in site.artifacts.iter().filter(|held| !held.superseded).filter_map(Reasons::of) {
-        all.extend(reasons);
-    }
-    all
 }
 
 /// Finds the resources of an API group that name a source in the store. Returns each as a Kustomize patch

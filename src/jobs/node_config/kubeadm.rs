@@ -4,14 +4,13 @@
 use semver::Version;
 use serde_json::json;
 
+use super::facts::Stored;
 use super::{Setup, Site, tools};
 use crate::discover::kubeadm;
 use crate::model::platform::Arch;
 use crate::model::reference::{Reference, host_segment};
 use crate::model::versions;
-use crate::plan::reasons::Reasons;
 use crate::routes::description::{file_url, word};
-use crate::store::{Artifact, Kind};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 use crate::util::yaml::to_string;
@@ -40,7 +39,7 @@ struct ControlPlane<'a> {
     version: Version,
     registry: String,
     /// The kube-apiserver image, whose architectures are taken as those of the cluster.
-    server: &'a Artifact,
+    server: &'a Stored,
 }
 
 impl<'a> ControlPlane<'a> {
@@ -62,8 +61,8 @@ impl<'a> ControlPlane<'a> {
     }
 
     /// Whether an artifact was downloaded because a list has `kubeadm:` with this version.
-    fn is_reason_for(&self, held: &Artifact) -> bool {
-        Reasons::of(held).is_some_and(|reasons| reasons.chains.contains(&kubeadm::reason(&self.version)))
+    fn is_reason_for(&self, held: &Stored) -> bool {
+        held.chains.contains(&kubeadm::reason(&self.version))
     }
 
     /// The tag that kubeadm uses for one of its images, if that is known for this version.
@@ -78,7 +77,7 @@ impl<'a> ControlPlane<'a> {
     ///
     /// If stowage does not know its tag for this version, the newest is taken. Where `kubeadm:` in a list
     /// brought the API server, only the images that the same entry brought are candidates.
-    fn image(&self, repository: &str) -> Option<(Reference, &'a Artifact)> {
+    fn image(&self, repository: &str) -> Option<(Reference, &'a Stored)> {
         let tag = self.tag(repository);
         let was_derived = self.is_reason_for(self.server);
         let alike = self.site.images().filter(|(name, held)| {
@@ -134,7 +133,7 @@ impl<'a> ControlPlane<'a> {
                 match self.file(pattern, *arch) {
                     Some(held) => {
                         let url = file_url(&self.site.url, &held.name).unwrap_or_default();
-                        lines += &format!("    {action} {} {}\n", word(&url), held.digest().hex());
+                        lines += &format!("    {action} {} {}\n", word(&url), held.digest.hex());
                     }
                     None => {
                         notes.push(format!("the store has no {pattern} for {arch}, so install that yourself"))
@@ -149,16 +148,12 @@ impl<'a> ControlPlane<'a> {
 
     /// The stored file to install for `pattern`. Kubernetes' own programs must be of this version; for the
     /// others, the newest is taken.
-    fn file(&self, pattern: &str, arch: Arch) -> Option<&'a Artifact> {
+    fn file(&self, pattern: &str, arch: Arch) -> Option<&'a Stored> {
         let glob = globset::Glob::new(&format!("*/{pattern}")).ok()?.compile_matcher();
         let own = format!("/v{}/", self.version);
-        let files = self.site.artifacts.iter().filter(|held| {
+        let files = self.site.facts.files.iter().filter(|held| {
             let is_its = held.name.contains(&own) || !kubeadm::BINARIES.contains(&pattern);
-            held.kind == Kind::File
-                && !held.superseded
-                && held.suits(arch)
-                && is_its
-                && glob.is_match(&held.name)
+            held.suits(arch) && is_its && glob.is_match(&held.name)
         });
         // The version is in a step of the URL, as in `…/download/v1.2.3/…`.
         files.max_by_key(|held| {
@@ -171,7 +166,7 @@ fn how_to_get(version: &Version) -> String {
     format!("list `kubeadm: v{version}` in a component, and download it")
 }
 
-fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Artifact)>) -> Option<(Reference, &'a Artifact)> {
+fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Stored)>) -> Option<(Reference, &'a Stored)> {
     images
         .filter(|(name, _)| name.tag.is_some())
         .max_by_key(|(name, _)| name.tag.as_deref().and_then(versions::parse))

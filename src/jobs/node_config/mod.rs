@@ -1,16 +1,20 @@
 //! The `node-config` job: makes the files that point a node's programs at `serve`.
 //!
-//! `site` gathers the facts about the server. [`plan`] calls a function for each program, which adds its
+//! `site` gathers what is known of the server, with the `facts` of its store. [`plan`] calls a function for each program, which adds its
 //! files to a [`Setup`], and `output` writes them.
 
+pub mod check;
 mod clusters;
 mod containerd;
+pub mod facts;
 mod flux_roots;
 mod gitops;
+mod hook;
 mod kubeadm;
 mod merge;
 mod output;
 mod packages;
+mod rancher;
 mod runtimes;
 mod site;
 mod tools;
@@ -80,8 +84,8 @@ pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
             Program::Crio => runtimes::crio(site, sandbox(), &mut setup),
             Program::Podman => runtimes::podman(site, &mut setup),
             Program::Docker => runtimes::docker(site, &mut setup),
-            Program::K3s => clusters::rancher(site, "k3s", &mut setup)?,
-            Program::Rke2 => clusters::rancher(site, "rke2", &mut setup)?,
+            Program::K3s => rancher::plan(site, "k3s", &mut setup)?,
+            Program::Rke2 => rancher::plan(site, "rke2", &mut setup)?,
             Program::Kubeadm => kubeadm::plan(site, &mut setup)?,
             Program::Kubespray => clusters::kubespray(site, &mut setup),
             Program::Helm => tools::helm(site, &mut setup),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::hook::{self, Hook, Mending};
 use super::merge;
 use crate::util::error::{IoContext, Result};
 use crate::util::{fs, text};
@@ -35,6 +36,8 @@ pub struct Setup {
     /// Credential files to which this run adds nothing, but which may hold a login for a former URL.
     #[serde(skip)]
     pub(super) logins: Vec<&'static str>,
+    #[serde(skip)]
+    hooks: Vec<Hook>,
     pub files: Vec<File>,
     /// What is left for the user to do or know.
     pub notes: Vec<String>,
@@ -52,9 +55,31 @@ pub struct File {
     if_present: WriteMode,
 }
 
+/// A file that `node-config` would change.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// The path on the node.
+    pub path: String,
+    pub state: State,
+    pub reason: String,
+}
+
+/// What is wrong with a file of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Missing,
+    /// It does not say what stowage would write now.
+    OutOfDate,
+    /// A setting of the node's own cancels ours.
+    InTheWay,
+}
+
 /// What to do if the node has the file already.
 enum WriteMode {
     Replace,
+    /// A hook has made the text of the node's own file, for this reason.
+    Mend(String),
     /// Merge these settings into the node's file.
     Join(Value),
     /// If `target` exists, or the root is `/`, apply `edit` to it instead of writing this file, and drop
@@ -68,7 +93,7 @@ enum WriteMode {
 
 impl Setup {
     pub(super) fn at(url: &str) -> Self {
-        Self { url: url.into(), logins: Vec::new(), files: Vec::new(), notes: Vec::new() }
+        Self { url: url.into(), logins: Vec::new(), hooks: Vec::new(), files: Vec::new(), notes: Vec::new() }
     }
 
     /// Adds a file that stands in for an edit of `target`. See [`WriteMode::Edit`].
@@ -118,15 +143,53 @@ impl Setup {
         self.files.push(file);
     }
 
-    /// Writes the files below `root`, and returns each path with whether it changed. If an existing file
-    /// cannot be merged or edited, it fails before anything is written.
-    pub fn write(&mut self, root: &Path) -> Result<Vec<(PathBuf, bool)>> {
-        let below = |path: &str| root.join(path.trim_start_matches('/'));
-        let urls = read(&below(URLS))?.unwrap_or_default();
-        // The URLs that earlier runs wrote into this tree, each also as a bare host. Settings that name one
-        // of them are removed.
-        let former = text::lines(&urls).map(|(_, url)| url).filter(|url| *url != self.url);
-        let former = Vec::from_iter(former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]));
+    /// Registers a function that reads the node's own settings. See [`hook`].
+    pub(super) fn hook(&mut self, hook: impl Fn(&Path) -> Result<Mending> + 'static) {
+        self.hooks.push(Box::new(hook));
+    }
+
+    fn run_hooks(&mut self, root: &Path) -> Result<()> {
+        for hook in std::mem::take(&mut self.hooks) {
+            let mending = hook(root)?;
+            self.files.retain(|file| !mending.needless_files.contains(&file.path));
+            self.notes.retain(|note| !mending.needless_notes.contains(note));
+            self.notes.extend(mending.notes);
+            for hook::Edit { path, text, reason, secret } in mending.edits {
+                self.add(File { path, content: text, secret, if_present: WriteMode::Mend(reason) });
+            }
+        }
+        Ok(())
+    }
+
+    /// What [`Setup::write`] would change below `root`. It fails where that would refuse, and writes nothing.
+    pub fn changes(mut self, root: &Path) -> Result<Vec<Change>> {
+        let planned = self.work_out(root)?;
+        let mut changes = Vec::new();
+        for (file, (_, old)) in self.files.into_iter().zip(planned) {
+            let (state, reason) = match (old, file.if_present) {
+                (Some(old), _) if old == file.content => continue,
+                (Some(_), WriteMode::Mend(reason)) => (State::InTheWay, reason),
+                (None, WriteMode::Mend(reason)) => (State::Missing, reason),
+                (Some(_), _) => (State::OutOfDate, "it does not say what the server needs now".into()),
+                (None, _) => (State::Missing, "the node lacks it".into()),
+            };
+            changes.push(Change { path: file.path, state, reason });
+        }
+        Ok(changes)
+    }
+
+    /// The URLs that earlier runs wrote into this tree, each also as a bare host.
+    fn former(&self, urls: &str) -> Vec<String> {
+        let former = text::lines(urls).map(|(_, url)| url).filter(|url| *url != self.url);
+        former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]).map(Into::into).collect()
+    }
+
+    /// Gives each file its final content. Returns the place of each, with the text that is there now.
+    fn work_out(&mut self, root: &Path) -> Result<Vec<(PathBuf, Option<String>)>> {
+        let below = |path: &str| hook::below(root, path);
+        self.run_hooks(root)?;
+        let former = self.former(&hook::read(root, URLS)?.unwrap_or_default());
+        let former = Vec::from_iter(former.iter().map(String::as_str));
         let host = self.url.rsplit('/').next().unwrap_or_default().to_owned();
         let mut planned = Vec::new();
         // Merging no settings into a credential file only removes the logins for former hosts.
@@ -164,6 +227,17 @@ impl Setup {
             }
             planned.push((path, old));
         }
+        Ok(planned)
+    }
+
+    /// Writes the files below `root`, and returns each path with whether it changed. If an existing file
+    /// cannot be merged or edited, it fails before anything is written.
+    pub fn write(&mut self, root: &Path) -> Result<Vec<(PathBuf, bool)>> {
+        let below = |path: &str| hook::below(root, path);
+        let planned = self.work_out(root)?;
+        let urls = hook::read(root, URLS)?.unwrap_or_default();
+        let former = self.former(&urls);
+        let former = Vec::from_iter(former.iter().map(String::as_str));
         let mut written = Vec::new();
         for (file, (path, old)) in self.files.iter().zip(planned) {
             let changed = old.as_ref() != Some(&file.content);

@@ -1,42 +1,41 @@
 //! Plans the `node-config` files for the package managers apt and dnf.
 
+use super::facts::Distro;
 use super::{Setup, Site};
 use crate::crypto::pgp::Signer;
-use crate::kinds::package::{distros, held};
+use crate::kinds::package::held;
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 
 /// The node's distro: the one that `--distro` names, or else the only one with packages of this kind.
-fn distro(site: &Site, kind: Kind) -> Result<String> {
-    let held: Vec<String> = distros(&site.artifacts)
-        .into_iter()
-        .filter(|distro| distro.kind == kind)
-        .map(|distro| distro.name)
-        .collect();
-    let name = match (&site.options.distro, &held[..]) {
+fn distro<'a>(site: &'a Site, kind: Kind) -> Result<&'a Distro> {
+    let held = Vec::from_iter(site.facts.distros.iter().filter(|distro| distro.kind == kind));
+    let names = || held.iter().map(|distro| distro.name.as_str());
+    let distro = match (&site.options.distro, &held[..]) {
         (_, []) => {
             return Err(Error::failed(format!("the store has no {kind} packages"))
                 .hint("list some under a component's `packages:`, and download them"));
         }
-        (Some(name), _) if held.contains(name) => name,
         (Some(name), _) => {
-            return Err(Error::unknown(&format!("{kind} distro"), name, held.iter().map(String::as_str)));
+            let named = held.iter().copied().find(|distro| distro.name == *name);
+            named.ok_or_else(|| Error::unknown(&format!("{kind} distro"), name, names()))?
         }
-        (None, [only]) => only,
+        (None, [only]) => *only,
         (None, _) => {
-            return Err(Error::invalid(format!("the store has {kind} packages for {}", join(&held)))
+            return Err(Error::invalid(format!("the store has {kind} packages for {}", join(names())))
                 .hint("name the node's with --distro"));
         }
     };
     // A store may come from anywhere, and the name goes into paths and settings.
+    let name = &distro.name;
     if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
         return Err(Error::failed(format!(
             "`{}` is not fit to be a distro's name",
             crate::util::wording::excerpt(name, 80)
         )));
     }
-    Ok(name.clone())
+    Ok(distro)
 }
 
 /// The public key that the server signs its package indexes with. Without `--state` there is none.
@@ -52,7 +51,7 @@ fn our_key(site: &Site) -> Result<Option<String>> {
 pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
     const KEY: &str = "/etc/apt/keyrings/stowage.asc";
     const CA: &str = "/etc/apt/stowage-ca.crt";
-    let distro = distro(site, Kind::Deb)?;
+    let distro = &distro(site, Kind::Deb)?.name;
     let key = our_key(site)?;
     let trust = if key.is_some() { format!("signed-by={KEY}") } else { "trusted=yes".into() };
     let source = format!("deb [{trust}] {}/deb/{distro} {distro} main\n", site.url);
@@ -93,12 +92,11 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     const OURS: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage";
     const UPSTREAM: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage-upstream";
     const CA: &str = "/etc/pki/tls/certs/stowage-ca.crt";
-    let distro = distro(site, Kind::Rpm)?;
+    let Distro { name: distro, keys: upstream, has_own_rpms, .. } = distro(site, Kind::Rpm)?;
     let ours = our_key(site)?;
     // The packages keep their distro's signatures, which `gpgcheck` checks with upstream's keys. The index is
     // made by the server, and `repo_gpgcheck` checks it with the server's key.
-    let upstream = held::texts(&site.store, held::metadata(&site.artifacts, &distro, held::KEY_FOLDER))?;
-    let upstream = Some(upstream).filter(|keys| !keys.is_empty());
+    let upstream = Some(upstream.clone()).filter(|keys| !keys.is_empty());
     if upstream.is_none() {
         site.reporter.warn(&format!(
             "the store has no key of {distro}, so dnf will not check its packages' signatures"
@@ -128,7 +126,7 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     };
     let mut text = section("stowage", "", upstream.is_some());
     // The site's own packages are in both repositories, and dnf takes a package from the one of lower cost.
-    if upstream.is_some() && held::own_rpms(&site.artifacts, &distro).next().is_some() {
+    if upstream.is_some() && *has_own_rpms {
         text += &format!("\n{}cost=500\n", section("stowage-own", &format!("/{}", held::OWN_FOLDER), false));
     }
     setup.config("/etc/yum.repos.d/stowage.repo", &text, site.options.login.is_some());

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use base64::Engine;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::facts::{Facts, Stored};
 use crate::crypto::tls::{Authority, Certificate};
-use crate::kinds::git::parts::urls::rewrites;
-use crate::model::reference::{LOCAL, Reference, is_host, is_registry};
+use crate::model::reference::{Reference, is_host, is_registry};
 use crate::model::url::HttpUrl;
-use crate::store::{Artifact, Kind, Store};
+use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -21,6 +21,8 @@ pub struct Options {
     pub store: Store,
     pub state: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
+    /// The hash by which the server's CA is trusted.
+    pub ca_sha256: Option<String>,
     /// A user's name and password.
     pub login: Option<(String, String)>,
     pub distro: Option<String>,
@@ -40,8 +42,7 @@ pub struct Site<'a> {
     pub(super) plain_http: bool,
     /// The certificates that nodes are to trust, in PEM form.
     pub(super) ca: Option<String>,
-    pub(super) store: Store,
-    pub(super) artifacts: Vec<Artifact>,
+    pub(super) facts: Facts,
     pub(super) options: Options,
     pub(super) reporter: &'a dyn Reporter,
 }
@@ -74,24 +75,20 @@ impl<'a> Site<'a> {
         }
         let ca = if plain_http { None } else { ca(&options, &link, reporter)? };
         let url = format!("{}://{host}", link.expose().scheme());
-        Ok(Self { url, host, plain_http, ca, artifacts: store.index()?.artifacts, store, options, reporter })
+        let facts = Facts::of(&store, &store.index()?.artifacts)?;
+        Ok(Self { url, host, plain_http, ca, facts, options, reporter })
     }
 
     /// Each mirrored image, under its name and under each alias.
-    pub(super) fn images(&self) -> impl Iterator<Item = (Reference, &Artifact)> {
-        let images = self.artifacts.iter().filter(|held| held.kind == Kind::Image && !held.pushed);
-        let names =
-            images.flat_map(|image| image.aliases.iter().chain([&image.name]).map(move |name| (name, image)));
-        names
-            .filter_map(|(name, image)| Some((name.parse::<Reference>().ok()?, image)))
-            .filter(|(name, _)| name.registry != LOCAL)
+    pub(super) fn images(&self) -> impl Iterator<Item = (Reference, &Stored)> {
+        self.facts.named_images()
     }
 
     /// For each start of a URL that stored repositories name for a submodule or an LFS server: the server's URL
     /// that Git must use in its place.
     pub(super) fn git_rewrites(&self) -> BTreeMap<String, String> {
         let is_foreign = |(start, _): &(String, String)| !start.starts_with(&format!("{}/", self.url));
-        let foreign = rewrites(&self.artifacts).into_iter().filter(is_foreign);
+        let foreign = self.facts.git_rewrites.clone().into_iter().filter(is_foreign);
         foreign.map(|(start, path)| (start, format!("{}/git/{path}", self.url))).collect()
     }
 

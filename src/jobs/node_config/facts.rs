@@ -1,0 +1,131 @@
+//! The *facts*: all that a node's files depend on among what a store holds.
+//!
+//! `node-config` works them out from a store, or gets them from the server as JSON. Facts from a server are
+//! input like any other, so they must stay text in the paths, scripts and settings that are made of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::kinds::git::parts::urls::rewrites;
+use crate::kinds::package::{distros, held};
+use crate::model::digest::Digest;
+use crate::model::platform::Arch;
+use crate::model::reference::{LOCAL, Reference};
+use crate::plan::reasons::Reasons;
+use crate::plan::trusted_root;
+use crate::store::{Artifact, Kind, Store};
+use crate::util::error::Result;
+use crate::util::text;
+
+/// What a store holds, as far as nodes' files depend on it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    /// The images that were not pushed.
+    pub images: Vec<Stored>,
+    /// The current files, each named by its upstream URL.
+    pub files: Vec<Stored>,
+    pub distros: Vec<Distro>,
+    /// For each start of a URL that stored repositories name for a submodule or an LFS server: the path below
+    /// `/git/` that takes its place.
+    pub git_rewrites: BTreeMap<String, String>,
+    /// What `download` has noted about the resources of Flux and Argo CD that name the current records.
+    pub reasons: Reasons,
+    /// The text of each of Sigstore's trusted roots that `reasons` names, by its name in the store.
+    pub trusted_roots: BTreeMap<String, String>,
+}
+
+/// An image or a file in the store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stored {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub aliases: BTreeSet<String>,
+    pub digest: Digest,
+    /// The architectures that it is held for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub arches: BTreeSet<Arch>,
+    /// The architectures that it does not run on.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unsuited: BTreeSet<Arch>,
+    /// Its name has moved on to other content.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
+    /// Each chain of reasons that led `download` to it, as in [`Reasons::chains`].
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub chains: BTreeSet<Vec<String>>,
+}
+
+/// A distro that the store has packages of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Distro {
+    pub name: String,
+    /// The kind of its packages.
+    pub kind: Kind,
+    /// The public keys that upstream signs its rpms with. Empty if the store has none.
+    pub keys: String,
+    /// Whether it has rpms that lists name with `path:`, which no distro has signed.
+    pub has_own_rpms: bool,
+}
+
+impl Facts {
+    /// Works out the facts of these records of `store`.
+    pub fn of(store: &Store, records: &[Artifact]) -> Result<Self> {
+        let mut facts = Self { git_rewrites: rewrites(records), ..Self::default() };
+        for record in records {
+            if record.kind == Kind::Image && !record.pushed {
+                facts.images.push(Stored::of(record));
+            }
+            if record.superseded {
+                continue;
+            }
+            if record.kind == Kind::File {
+                facts.files.push(Stored::of(record));
+            }
+            facts.reasons.extend(Reasons::of(record).unwrap_or_default());
+        }
+        facts.reasons.chains.clear();
+        for distro in distros(records) {
+            let keys = held::metadata(records, &distro.name, held::KEY_FOLDER);
+            let keys = if distro.kind == Kind::Rpm { held::texts(store, keys)? } else { String::new() };
+            let has_own_rpms = held::own_rpms(records, &distro.name).next().is_some();
+            facts.distros.push(Distro { name: distro.name.clone(), kind: distro.kind, keys, has_own_rpms });
+        }
+        for name in BTreeSet::from_iter(facts.reasons.roots.iter().map(|used| &used.root)) {
+            if let Some(root) = records.iter().find(|record| !record.superseded && record.name == *name) {
+                let bytes = store.read_blob(&root.digest(), trusted_root::MAX_SIZE)?;
+                facts.trusted_roots.insert(name.clone(), text::decode(&bytes, name)?);
+            }
+        }
+        Ok(facts)
+    }
+
+    /// Each mirrored image, under its name and under each alias.
+    pub fn named_images(&self) -> impl Iterator<Item = (Reference, &Stored)> {
+        let images = self.images.iter();
+        let names =
+            images.flat_map(|image| image.aliases.iter().chain([&image.name]).map(move |name| (name, image)));
+        names
+            .filter_map(|(name, image)| Some((name.parse::<Reference>().ok()?, image)))
+            .filter(|(name, _)| name.registry != LOCAL)
+    }
+}
+
+impl Stored {
+    fn of(record: &Artifact) -> Self {
+        Self {
+            name: record.name.clone(),
+            aliases: record.aliases.clone(),
+            digest: record.digest(),
+            arches: record.arches.clone(),
+            unsuited: Arch::ALL.into_iter().filter(|arch| !record.suits(*arch)).collect(),
+            superseded: record.superseded,
+            chains: Reasons::of(record).unwrap_or_default().chains,
+        }
+    }
+
+    pub fn suits(&self, arch: Arch) -> bool {
+        !self.unsuited.contains(&arch)
+    }
+}
