@@ -3,11 +3,12 @@
 //!
 //! `scan` finds the images that files name outright. `gitops` works out what Kustomizations, charts and Flux
 //! or Argo CD resources would deploy, with `render` to run Helm and Kustomize. `kubeadm` knows what each
-//! version of kubeadm pulls. Nothing here uses the network.
+//! version of kubeadm pulls, and `rancher` what a release of k3s or RKE2 publishes. Nothing here uses the network.
 
 pub mod argo_settings;
 pub mod gitops;
 mod go_template;
 pub mod kubeadm;
+pub mod rancher;
 mod render;
 pub mod scan;

@@ -159,7 +159,9 @@ fn drop_unlisted(job: &Job, plan: &Plan) {
         match lists.plan(&Selection { arches: vec![arch], ..Selection::default() }) {
             Ok(mut other) => {
                 keep_pins_of(&mut stale, &other);
-                if job.lock.expand_globs_except(&mut other, &job.expanded).is_err() {
+                if job.lock.expand_globs_except(&mut other, &job.expanded).is_err()
+                    || job.lock.expand_image_lists(&mut other, &job.expanded).is_err()
+                {
                     return;
                 }
                 keep_pins_of(&mut stale, &other);

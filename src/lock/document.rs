@@ -16,7 +16,7 @@ use super::sources::PinSources;
 use super::waived::WaivedCauses;
 use crate::discover::gitops::{Followed, Rendered};
 use crate::kinds::chart::pin::ChartPin;
-use crate::kinds::file::pin::FilePin;
+use crate::kinds::file::pin::{FilePin, ImageListPin};
 use crate::kinds::git::refs::Ref;
 use crate::kinds::image::pin::ImagePin;
 use crate::kinds::package::pin::PackagePins;
@@ -99,6 +99,8 @@ lock! {
     images: BTreeMap<String, ImagePin>,
     /// By the file's URL.
     files: BTreeMap<String, FilePin>,
+    /// The images that each image list of k3s or RKE2 names, by the list's URL.
+    image_lists: BTreeMap<String, ImageListPin>,
     /// By the chart's name and version, as listed.
     charts: BTreeMap<String, ChartPin>,
     /// By distro, architecture and entry.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::forms::{Entry, HasPaths, PathChange, keys};
+use super::forms::{Entry, HasPaths, PathChange, Short, keys};
 use super::left_out::LeftOut;
 use super::verify::VerifyRule;
 use crate::discover::argo_settings::ArgoSettings;
@@ -63,6 +63,10 @@ keys! {
         vars: BTreeMap<String, At<String>>,
         /// A version of Kubernetes, which stands for all that its kubeadm needs.
         kubeadm: Vec<At<String>>,
+        /// A release of k3s, which stands for its images, program and installer.
+        k3s: Vec<At<String>>,
+        /// A release of RKE2, which stands for its images, program and installer.
+        rke2: Vec<Entry<Rke2>>,
         images: Vec<Entry<Image>>,
         files: Vec<Entry<File>>,
         charts: Vec<At<Chart>>,
@@ -74,6 +78,28 @@ keys! {
         manifests: Vec<At<String>>,
         /// What Argo CD knows and the manifests do not say.
         argocd: ArgoSettings,
+    }
+}
+
+keys! {
+    /// A release of RKE2.
+    Rke2 {
+        /// Its tag, such as v1.34.3+rke2r1.
+        version: String,
+        /// As in RKE2's config.yaml: canal (the default), calico, cilium, flannel or none, and also multus.
+        cni: Vec<At<String>>,
+        /// The release's other image lists that the cluster needs, such as traefik, vsphere or harvester.
+        addons: Vec<At<String>>,
+    }
+}
+
+impl Short for Rke2 {
+    fn from_short(version: &str) -> Self {
+        Self { version: version.into(), ..Self::default() }
+    }
+
+    fn short(&self) -> &str {
+        &self.version
     }
 }
 
@@ -126,6 +152,8 @@ impl Component {
             arch,
             vars,
             kubeadm,
+            k3s,
+            rke2,
             images,
             files,
             charts,
@@ -144,6 +172,8 @@ impl Component {
         self.git.extend(git);
         self.wheels.extend(wheels);
         self.kubeadm.extend(kubeadm);
+        self.k3s.extend(k3s);
+        self.rke2.extend(rke2);
         self.manifests.extend(manifests);
         self.argocd.absorb(argocd);
         for (distro, more) in packages {
@@ -159,6 +189,8 @@ impl Component {
             arch: _,
             vars: _,
             kubeadm,
+            k3s,
+            rke2,
             images,
             files,
             charts,
@@ -175,6 +207,8 @@ impl Component {
         lines.extend(git.iter().map(Entry::line));
         lines.extend(wheels.iter().map(Entry::line));
         lines.extend(kubeadm.iter().map(|entry| entry.line));
+        lines.extend(k3s.iter().map(|entry| entry.line));
+        lines.extend(rke2.iter().map(Entry::line));
         lines
     }
 
@@ -185,6 +219,8 @@ impl Component {
             arch: _,
             vars: _,
             kubeadm: _,
+            k3s: _,
+            rke2: _,
             images,
             files,
             charts,

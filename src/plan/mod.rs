@@ -10,6 +10,7 @@ pub mod left_out;
 pub mod list;
 pub mod mirrors;
 pub mod own;
+mod rancher;
 pub mod reasons;
 mod resolve;
 pub mod scope;
@@ -23,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::kubeadm;
+use crate::discover::rancher::{CORE, Distribution, Release};
 use crate::discover::scan::Rules;
 use crate::kinds::chart::entry::Chart;
 use crate::kinds::file::entry::File;
@@ -82,10 +84,17 @@ macro_rules! plan {
             /// Adds what one block of a component asks for on one architecture.
             pub fn add(&mut self, block: &Component, place: &Place<'_>) -> Result<()> {
                 // With no `..`, a section of `Component` that `plan!` lacks does not compile.
-                let Component { depends_on: _, arch: _, vars: _, argocd: _, kubeadm, $($section,)* } = block;
+                let Component { depends_on: _, arch: _, vars: _, argocd: _, kubeadm, k3s, rke2, $($section,)* } = block;
                 $(<$wanted>::add($section, place, &mut self.$section)?;)*
                 for version in kubeadm {
                     self.add_kubeadm(version, place)?;
+                }
+                for version in k3s {
+                    self.add_release(Distribution::K3s, version, &[CORE.into()], place)?;
+                }
+                for entry in rke2 {
+                    let version = At::new(entry.line(), entry.version.clone());
+                    self.add_release(Distribution::Rke2, &version, &entry.image_lists(&place.scope)?, place)?;
                 }
                 Ok(())
             }
@@ -231,7 +240,7 @@ impl Plan {
     }
 }
 
-/// The keys of a list that are no section: `kubeadm:` and `distros:`.
+/// The keys of a list that are no section: `kubeadm:`, `k3s:`, `rke2:` and `distros:`.
 impl Plan {
     /// Adds the images and files that one version under `kubeadm:` stands for.
     fn add_kubeadm(&mut self, written: &At<String>, place: &Place<'_>) -> Result<()> {
@@ -241,13 +250,30 @@ impl Plan {
         file::kubernetes::add(&version, written.line, place, &mut self.files)
     }
 
-    /// The highest version that an image or a program of the control plane has, such as `v1.34.3`.
+    /// Adds the files of one release of k3s or RKE2. Its images are added once its `image_lists` are read.
+    fn add_release(
+        &mut self,
+        distribution: Distribution,
+        written: &At<String>,
+        image_lists: &[String],
+        place: &Place<'_>,
+    ) -> Result<()> {
+        let release = place.scope.text(written).and_then(|text| Release::parse(distribution, &text));
+        let release = release.map_err(|error| error.at(place.scope.source.at(written.line)))?;
+        file::kubernetes::add_release(&release, image_lists, written.line, place, &mut self.files)
+    }
+
+    /// The highest version that an image or a program of the control plane has, such as `v1.34.3`. If that is
+    /// of `k3s:` or `rke2:`, it is the whole tag, as such a cluster reports it.
     fn kubernetes_version(&self) -> Option<String> {
         let of_images = self.images.iter().filter_map(image::kubernetes::version);
         let of_files = self.files.iter().filter_map(file::kubernetes::version);
         let without_suffix = |text: String| versions::parse(text.split(['-', '+', '%']).next()?);
         let highest = of_images.chain(of_files).filter_map(without_suffix).max()?;
-        Some(format!("v{highest}"))
+        let releases = self.files.iter().filter_map(|want| Some(&want.image_list.as_ref()?.release.version));
+        let is_highest =
+            |version: &&semver::Version| without_suffix(version.to_string()).as_ref() == Some(&highest);
+        Some(format!("v{}", releases.filter(is_highest).max().unwrap_or(&highest)))
     }
 
     /// Resolves each distro that has a package for the architecture of `vars`.

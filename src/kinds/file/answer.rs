@@ -26,6 +26,8 @@ use crate::util::error::Error;
 
 /// The checksum that a file was verified against, where that is not the file's own SHA-256.
 pub const CHECKED: Key<Checksum> = Key::new("checked");
+/// For an image list of k3s or RKE2: the images that it names.
+pub const NAMED_IMAGES: Key<Vec<String>> = Key::new("images");
 /// The archive member that [`CHECKED`] is the checksum of. Empty if it is of the whole file.
 pub const CHECKED_MEMBER: Key<String> = Key::new("member");
 

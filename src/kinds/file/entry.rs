@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use super::schema;
+use crate::discover::rancher::Release;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::url::HttpUrl;
 use crate::plan::forms::{Entry, is_default};
@@ -38,6 +39,16 @@ pub struct File {
     pub trusted_root: Option<RootContent>,
     /// Set if the entry has a `path:`. `checksum` is then what the path holds.
     pub own: Option<Own>,
+    /// Set if `k3s:` or `rke2:` asks for the images that this file names.
+    pub image_list: Option<ImageList>,
+}
+
+/// What is known of a file in which a release of k3s or RKE2 names its images.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageList {
+    pub release: Release,
+    /// `None` until they have been added to the plan. Empty if the file could not be read.
+    pub images: Option<Vec<String>>,
 }
 
 impl File {
@@ -54,7 +65,18 @@ impl File {
             just_read: None,
             trusted_root: None,
             own: None,
+            image_list: None,
         }
+    }
+
+    /// Whether it names images that the plan does not have yet.
+    pub fn is_unread_image_list(&self) -> bool {
+        self.image_list.as_ref().is_some_and(|list| list.images.is_none())
+    }
+
+    /// The images that it is known to name.
+    pub fn named_images(&self) -> &[String] {
+        self.image_list.as_ref().and_then(|list| list.images.as_deref()).unwrap_or_default()
     }
 }
 
@@ -96,6 +118,7 @@ impl Wanted for File {
                     )
                     .hint("rename one of the files"));
                 }
+                kept.image_list = kept.image_list.take().or(other.image_list);
                 kept.trusted_root = kept.trusted_root.take().or(other.trusted_root);
                 // A stated checksum comes before a `checksum_url`, whichever entry is listed first.
                 if kept.checksum.is_none() && (other.checksum.is_some() || kept.checksum_url.is_none()) {
@@ -137,7 +160,12 @@ impl Wanted for File {
                 extend_new(&mut shared.alternates, want.alternates.clone());
             }
             for want in same_url {
-                want.item = Self { url: want.url.clone(), epirepo: want.epirepo.clone(), ..shared.clone() };
+                want.item = Self {
+                    url: want.url.clone(),
+                    epirepo: want.epirepo.clone(),
+                    image_list: want.image_list.clone(),
+                    ..shared.clone()
+                };
             }
         }
         Ok(())
@@ -220,6 +248,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Re
         just_read: None,
         trusted_root: None,
         own: None,
+        image_list: None,
     })
 }
 

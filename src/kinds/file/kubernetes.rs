@@ -1,7 +1,8 @@
-//! The files that `kubeadm:` stands for, and the versions of Kubernetes that some files show.
+//! The files that `kubeadm:`, `k3s:` and `rke2:` stand for, and the versions of Kubernetes that some files show.
 
-use super::entry::File;
+use super::entry::{File, ImageList};
 use crate::discover::kubeadm;
+use crate::discover::rancher::{Distribution, Release};
 use crate::plan::scope::Place;
 use crate::plan::want::Want;
 use crate::util::error::Result;
@@ -22,6 +23,39 @@ pub fn add(
     }
     for url in kubeadm::UNITS {
         place.add(wants, line, &[], || Ok(File::new(url.parse()?)))?;
+    }
+    Ok(())
+}
+
+/// Adds the installer, the checksum file, the program and the named image lists of a release of k3s or RKE2.
+pub fn add_release(
+    release: &Release,
+    image_lists: &[String],
+    line: u32,
+    place: &Place<'_>,
+    wants: &mut Vec<Want<File>>,
+) -> Result<()> {
+    let arch = place.scope.vars.arch;
+    let checksums = release.checksums_url(arch);
+    place.add(wants, line, &[], || Ok(File::new(release.installer_url().parse()?)))?;
+    let first_of_arch = wants.len();
+    place.add(wants, line, &[], || Ok(File::new(checksums.parse()?)))?;
+    place.add(wants, line, &[], || {
+        Ok(File { checksum_url: Some(checksums.parse()?), ..File::new(release.program_url(arch).parse()?) })
+    })?;
+    // The checksum files of k3s leave its image list out.
+    let lists_checksums = (release.distribution == Distribution::Rke2).then_some(&checksums);
+    for part in image_lists {
+        let url = release.url(&release.distribution.image_list(part, arch));
+        place.add(wants, line, &[], || {
+            let checksum_url = lists_checksums.map(|url| url.parse()).transpose()?;
+            let image_list = Some(ImageList { release: release.clone(), images: None });
+            Ok(File { checksum_url, image_list, ..File::new(url.parse()?) })
+        })?;
+    }
+    // These differ by architecture on purpose. The installer shows whether one architecture lacks the release.
+    for want in &mut wants[first_of_arch..] {
+        want.only = Some([arch].into());
     }
     Ok(())
 }

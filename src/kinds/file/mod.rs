@@ -7,6 +7,7 @@ pub mod answer;
 pub mod ask;
 pub mod entry;
 mod fetch;
+mod image_list;
 pub mod inspect;
 pub mod kubernetes;
 pub mod pin;
@@ -66,7 +67,9 @@ impl ArtifactKind for Files {
     }
 
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
-        plan.files.iter().map(|want| pin::key(want)).collect()
+        let image_lists = plan.files.iter().filter(|want| want.image_list.is_some());
+        let image_lists = image_lists.map(|want| pin::image_list_key(want));
+        plan.files.iter().map(|want| pin::key(want)).chain(image_lists).collect()
     }
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
@@ -82,11 +85,18 @@ impl ArtifactKind for Files {
         lock.files.iter().map(|(url, pin)| Pinned::new(Kind::File, url.clone(), pin.digest)).collect()
     }
 
-    fn expand<'a>(&self, _: &'a Job, _: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
-        Box::pin(async { Ok(HashSet::new()) })
+    fn expand<'a>(&self, job: &'a Job, plan: &'a mut Plan) -> LocalBoxFuture<'a, Result<HashSet<PinKey>>> {
+        Box::pin(fetch::image_lists::expand(job, plan))
     }
 
-    fn apply_options(&self, _: &mut Job, _: &mut Plan) {}
+    fn apply_options(&self, job: &mut Job, plan: &mut Plan) {
+        for want in &plan.files {
+            let Some(list) = &want.image_list else { continue };
+            for image in want.named_images() {
+                job.reasons.entry(image.clone()).or_default().chains.insert(vec![list.release.to_string()]);
+            }
+        }
+    }
 
     fn fetch<'a>(&self, job: &'a Job, plan: &'a Plan) -> LocalBoxFuture<'a, ()> {
         Box::pin(fetch::run(job, &plan.files))
@@ -136,6 +146,7 @@ impl ArtifactKind for Files {
 
     fn answer(&self, needs: &Needs, view: &View, deep: bool, report: &mut Report) {
         answer::check(needs, view, deep, report);
+        image_list::fail_unread(needs, report);
     }
 
     fn ask<'a>(
@@ -144,12 +155,13 @@ impl ArtifactKind for Files {
         registry: &'a Registry<'_>,
         report: &'a mut Report,
     ) -> LocalBoxFuture<'a, ()> {
+        image_list::fail_unread(needs, report);
         Box::pin(ask::check(needs, registry, report))
     }
 
     /// Keeps the record that each listed URL stands for now, and any superseded record of that URL that has
-    /// the pinned bytes.
-    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, _: &dyn Reporter) -> Vec<&'a Artifact> {
+    /// the pinned bytes. For an image list that the lock does not know, it keeps the images too.
+    fn always_kept<'a>(&self, needs: &Needs, view: &'a View, reporter: &dyn Reporter) -> Vec<&'a Artifact> {
         let pins = needs.plan.files.iter().filter_map(|want| {
             Some((
                 want.url.name(),
@@ -163,6 +175,7 @@ impl ArtifactKind for Files {
             .filter(|held| held.kind == Kind::File && pins.contains(&(held.name.clone(), held.digest())));
         pinned
             .chain(needs.plan.files.iter().filter_map(|want| view.held(Kind::File, &want.url.name())))
+            .chain(image_list::always_kept(needs, view, reporter))
             .collect()
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::File;
 use crate::lock::pins::{NamedPin, PinKey};
 use crate::lock::sources::PinSources;
-use crate::model::digest::{Checksum, Mismatch};
+use crate::model::digest::{Checksum, Digest, Mismatch};
 use crate::model::url::HttpUrl;
 use crate::util::error::Error;
 
@@ -28,6 +28,25 @@ impl NamedPin for FilePin {
     fn agrees(&self, other: &Self) -> bool {
         self.digest == other.digest
     }
+}
+
+/// What a file in which k3s or RKE2 lists its images was found to name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ImageListPin {
+    /// The digest of the file that was read.
+    pub digest: Digest,
+    pub images: Vec<String>,
+}
+
+impl NamedPin for ImageListPin {
+    fn agrees(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+pub fn image_list_key(file: &File) -> PinKey {
+    PinKey::new("image_lists", file.url.name(), None)
 }
 
 pub fn key(file: &File) -> PinKey {

@@ -10,7 +10,7 @@
 //! whose images cannot be told.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::group::{self, Group};
 use super::read::{self, Inputs};
@@ -137,6 +137,7 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
     report.missing.extend(left_out.clone());
 
     lock.expand_globs(&mut plan)?;
+    lock.expand_image_lists(&mut plan, &HashSet::new())?;
     let mut ranges = lock.expand_tags(&mut plan)?;
     add_scans(&mut plan, &scans)?;
     scans.extend(groups[listed_groups..].iter().map(with_arches));

@@ -11,6 +11,7 @@ mod page;
 mod push;
 mod push_names;
 mod push_rights;
+mod rancher;
 mod registry;
 mod rights;
 mod tls;

@@ -3,6 +3,7 @@
 //!
 //! `sources` does the asking of servers.
 
+pub mod image_lists;
 mod own;
 mod root;
 mod sources;
@@ -138,6 +139,9 @@ fn new_record(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) ->
         &ANSWERS_BARE,
         file.answers_bare(&job.owners).map(|bare| bare && !bare_url_is_taken(job, file)),
     );
+    if !file.named_images().is_empty() {
+        artifact.meta.set_items(&answer::NAMED_IMAGES, file.named_images());
+    }
     provenance::note(&mut artifact, &job.view, file.checksum_url.iter().map(HttpUrl::name));
     if let Some(pin) = &taken.pin {
         artifact.accepted.extend(pin.accepted.clone());
@@ -161,8 +165,7 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
         return Ok(root::take(job, file).await?);
     }
     let name = file.url.name();
-    let updating =
-        job.options.update.covers("file", &file.components, &[&file.url.to_string(), &file.url.basename()]);
+    let updating = is_updating(job, file);
     let empty_lock = Lock::default();
     // With an empty lock, only a checksum in the list itself is left as a pin.
     let lock = if updating || is_unchecked(job, file) { &empty_lock } else { &job.lock };
@@ -237,6 +240,11 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
         mismatch::warn_accepted(job, &name, pin.accepted.insert(Mismatch::new(listed, pin.digest)));
     }
     Ok(taken)
+}
+
+/// Whether `--update` moves the file's pin on.
+fn is_updating(job: &Job, file: &Want<File>) -> bool {
+    job.options.update.covers("file", &file.components, &[&file.url.to_string(), &file.url.basename()])
 }
 
 /// Whether the file's pin must be taken again because it did not come from its `checksum_url`. This
