@@ -86,8 +86,12 @@ pub fn hash(query: &str) -> String {
 }
 
 fn hash_after<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
-    text.strip_prefix(prefix)
-        .filter(|hash| hash.len() == 12 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    text.strip_prefix(prefix).filter(|hash| is_hash(hash))
+}
+
+/// Whether `text` has the form of what [`hash`] returns.
+pub fn is_hash(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub fn is_withheld(query: &str) -> bool {

@@ -41,11 +41,18 @@ pub struct Command {
     pub text: String,
     /// The program that `node-config --for` must have set up first, if any.
     pub after: Option<&'static str>,
+    /// What the client calls the artifact, where that is not its record's name. A search finds it by this.
+    pub gets: Option<String>,
 }
 
 impl Command {
     pub fn after(program: impl Into<Option<&'static str>>, text: String) -> Self {
-        Self { text, after: program.into() }
+        Self { text, after: program.into(), gets: None }
+    }
+
+    #[must_use]
+    pub fn getting(self, name: String) -> Self {
+        Self { gets: Some(name), ..self }
     }
 }
 

@@ -12,6 +12,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest, OCTET_STREAM};
+use crate::model::query;
+use crate::model::url::query_hash;
 use crate::store::{Arriving, View};
 use crate::util::error::{Code, Error};
 
@@ -153,8 +155,22 @@ pub enum Missed {
     Platform { image: String, arch: crate::model::platform::Arch },
     /// The decoded path below `/files/`.
     File(String),
+    /// A file whose URL has a query. Only the harmless parameters are `shown`, and `hash` stands for all of them.
+    Query { path: String, shown: String, has_token: bool, hash: String },
     /// What no list can name: a request's path, or a package's `<distro>/<folder>/<file>`.
     Path(String),
+}
+
+impl Missed {
+    /// The miss of a file, by its decoded path below `/files/` and the query as it was sent.
+    pub fn file(path: String, sent: Option<&str>) -> Self {
+        let Some(sent) = sent.filter(|sent| !sent.is_empty()) else { return Self::File(path) };
+        let shown = query::harmless_part(sent).unwrap_or_default();
+        // The server's own links have the hash in place of the query.
+        let is_hash = sent.strip_prefix("q=").is_some_and(query::is_hash);
+        let hash = if is_hash { sent.to_owned() } else { query_hash(sent) };
+        Self::Query { path, shown, has_token: query::has_token(sent), hash }
+    }
 }
 
 impl Refusal {

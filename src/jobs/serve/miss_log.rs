@@ -79,7 +79,12 @@ impl Misses {
     }
 
     pub fn record(&self, wanted: Missed, peer: IpAddr, audience: &str, why: &str) {
-        if matches!(&wanted, Missed::File(path) | Missed::Path(path) if path.len() > LONGEST) {
+        let length = match &wanted {
+            Missed::File(path) | Missed::Path(path) => path.len(),
+            Missed::Query { path, shown, .. } => path.len() + shown.len(),
+            Missed::Image { .. } | Missed::Platform { .. } => 0,
+        };
+        if length > LONGEST {
             return;
         }
         let last = SystemTime::now();

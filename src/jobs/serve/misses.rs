@@ -26,8 +26,47 @@ pub fn open(app: &App, snapshot: &Snapshot, caller: &Caller) -> Vec<(Missed, Mis
         misses = misses.into_iter().filter_map(|(wanted, miss)| shown_to(caller, wanted, miss)).collect();
     }
     misses.retain(|(wanted, _)| !is_held(app, snapshot, caller, wanted));
+    let mut misses = merge(snapshot, misses);
     misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
     misses
+}
+
+/// Makes one miss of those that ask for one thing in different ways. It has the name that says the most, the sum
+/// of the counts, and the details of the latest request.
+fn merge(snapshot: &Snapshot, misses: Vec<(Missed, Miss)>) -> Vec<(Missed, Miss)> {
+    let mut misses =
+        Vec::from_iter(misses.into_iter().map(|(wanted, miss)| (image(snapshot, &wanted), wanted, miss)));
+    // Those whose registry is a guess come last, when all the others are known.
+    misses.sort_by_cached_key(|(image, wanted, _)| {
+        (image.as_ref().is_some_and(|(_, guessed)| *guessed), describe(wanted))
+    });
+    let mut merged = BTreeMap::<String, (Missed, Miss)>::new();
+    // For each image's name without its registry: the full names that clients have asked for.
+    let mut full_names = BTreeMap::<String, BTreeSet<String>>::new();
+    for (image, wanted, miss) in misses {
+        let key = match image {
+            Some((image, false)) => {
+                let short = image.to_string().split_once('/').unwrap_or_default().1.to_owned();
+                full_names.entry(short).or_default().insert(image.to_string());
+                image.to_string()
+            }
+            Some((guess, true)) => {
+                let only = full_names.get(&describe(&wanted)).filter(|names| names.len() == 1);
+                only.and_then(BTreeSet::first).cloned().unwrap_or_else(|| guess.to_string())
+            }
+            None => describe(&wanted),
+        };
+        let Some((_, kept)) = merged.get_mut(&key) else {
+            merged.insert(key, (wanted, miss));
+            continue;
+        };
+        let count = kept.count.saturating_add(miss.count);
+        if miss.last > kept.last {
+            *kept = miss;
+        }
+        kept.count = count;
+    }
+    merged.into_values().collect()
 }
 
 /// A miss as it is shown to a caller who may not read everything, if it is shown at all.
@@ -39,7 +78,7 @@ fn shown_to(caller: &Caller, wanted: Missed, miss: Miss) -> Option<(Missed, Miss
     let name = match &wanted {
         Missed::Image { name, ns: Some(registry), .. } => format!("{registry}/{name}"),
         Missed::Image { name, ns: None, .. } => name.clone(),
-        Missed::File(path) => format!("files/{path}"),
+        Missed::File(path) | Missed::Query { path, .. } => format!("files/{path}"),
         Missed::Platform { .. } | Missed::Path(_) => return None,
     };
     // The explanation may name other artifacts.
@@ -57,7 +96,8 @@ pub fn list(app: &App, snapshot: &Snapshot, caller: &Caller) -> Answer {
     let mut files = BTreeSet::new();
     let mut remarks = BTreeSet::new();
     for (wanted, _) in open(app, snapshot, caller) {
-        let remark = |what: &str| format!("# {what}: {}\n", describe(&wanted).escape_default());
+        let remark =
+            |what: &str| format!("# {what}: {}\n", describe(&wanted).replace('…', "...").escape_default());
         match (&wanted, image(snapshot, &wanted), url(&wanted)) {
             (Missed::Platform { image, arch }, ..) => {
                 arches.insert(*arch);
@@ -101,6 +141,9 @@ pub fn describe(wanted: &Missed) -> String {
         }
         Missed::Platform { image, arch } => format!("{image} for {arch}"),
         Missed::File(path) => format!("/files/{path}"),
+        Missed::Query { path, shown, has_token: false, .. } => format!("/files/{path}?{shown}"),
+        Missed::Query { path, shown, .. } if shown.is_empty() => format!("/files/{path}?…"),
+        Missed::Query { path, shown, .. } => format!("/files/{path}?{shown}&…"),
         Missed::Path(path) => path.clone(),
     }
 }
@@ -109,10 +152,10 @@ pub fn describe(wanted: &Missed) -> String {
 fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> bool {
     let names = snapshot.names();
     let artifacts = &snapshot.artifacts;
-    let answers = |path: &str| {
+    let answers = |path: &str, query: Option<&str>| {
         let audience = if snapshot.is_whole() { "" } else { caller.audience() };
         let peer = [0; 4].into();
-        let asked = Asked { path, audience, origin: "", query: None, accept: "", body: &[], peer };
+        let asked = Asked { path, audience, origin: "", query, accept: "", body: &[], peer };
         app.ask(snapshot, &asked).is_ok()
     };
     let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
@@ -129,14 +172,15 @@ fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> 
         Missed::Platform { image, arch } => image.parse::<Reference>().is_ok_and(|name| {
             any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
         }),
-        Missed::File(path) => answers(&format!("/files/{path}")),
+        Missed::File(path) => answers(&format!("/files/{path}"), None),
+        Missed::Query { path, hash, .. } => answers(&format!("/files/{path}"), Some(hash)),
         // An ambiguous image tag has its path below `/v2/`. Any other path that starts with a slash is asked
         // of its route again. A package has `<distro>/<folder>/<file>`, and is stored as `<distro>/<file>`.
         Missed::Path(path) => match path.splitn(3, '/').collect::<Vec<_>>()[..] {
             ["", "v2", rest] => rest
                 .rsplit_once("/manifests/")
                 .is_some_and(|(name, tag)| matches!(names.tag(artifacts, name, None, tag), Lookup::Found(_))),
-            ["", ..] => answers(path),
+            ["", ..] => answers(path, None),
             [distro, "pool" | "Packages", file] => {
                 let name = format!("{distro}/{file}");
                 snapshot.current().any(|held| held.name == name)
@@ -152,10 +196,14 @@ fn image(snapshot: &Snapshot, wanted: &Missed) -> Option<(Reference, bool)> {
     snapshot.names().upstream(name, ns.as_deref(), selector)
 }
 
-/// The upstream URL of a missed file, assuming HTTPS.
+/// The upstream URL of a missed file, assuming HTTPS. There is none if its query is not known whole.
 fn url(wanted: &Missed) -> Option<String> {
-    let Missed::File(path) = wanted else { return None };
+    let (path, query) = match wanted {
+        Missed::File(path) => (path, String::new()),
+        Missed::Query { path, shown, has_token: false, .. } => (path, format!("?{shown}")),
+        _ => return None,
+    };
     let (host, path) = path.split_once('/')?;
-    let url = format!("https://{}/{}", with_port(host), utf8_percent_encode(path, PATH));
+    let url = format!("https://{}/{}{query}", with_port(host), utf8_percent_encode(path, PATH));
     (is_host(&with_port(host)) && url.parse::<HttpUrl>().is_ok()).then_some(url)
 }

@@ -126,6 +126,7 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
     let (mut request, body) = request.into_parts();
     let is_registry = request.uri.path().starts_with("/v2");
     let is_head = request.method == Method::HEAD;
+    let dress_refusal = page::dress_refusal(&request);
     let verdict = match is_probe(request.uri.path()) {
         true => Verdict::without_rights(),
         false => exchange.app.access.admit(&request, exchange.app.only_reads(&request)).await,
@@ -153,6 +154,9 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
     {
         let refusal = respond::refusal(if is_registry { "/v2" } else { "" }, outage.into());
         response = if is_head { refusal.map(|_| Body::empty()) } else { refusal };
+    }
+    if let Some(dress) = dress_refusal {
+        dress(&mut response);
     }
     if is_registry {
         registry::sign(&mut response);

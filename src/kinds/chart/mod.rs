@@ -262,15 +262,19 @@ impl ArtifactKind for Charts {
             };
             // If the server needs a login or its own CA, Helm must first be set up for it.
             let setup = server.if_guarded("helm");
-            let pull = |first: &str, what: String| {
-                Command::after(setup, format!("{first}helm pull{ca}{what} --version {version}"))
+            let pull = |what: String| {
+                Command::after(setup, format!("helm pull{ca}{what} --version {version}"))
+                    .getting(chart.file_name())
             };
-            // With --repo, Helm opens its copy of each index that it has been given, and stops if there is none yet.
-            let update = setup.map_or("", |_| "helm repo update stowage && ");
+            // With --repo, Helm opens its copy of the index of each repository that it has been given, and stops
+            // if one has not been fetched yet. So it is given none.
             let from_repository = |path: &str| {
-                pull(update, format!("{login} --repo {} {name}", word(&format!("{}/{path}", server.url()))))
+                pull(format!(
+                    " --repository-config /dev/null{login} --repo {} {name}",
+                    word(&format!("{}/{path}", server.url()))
+                ))
             };
-            let from_registry = |path: &str| pull("", format!("{plain} oci://{}/{path}", server.registry()));
+            let from_registry = |path: &str| pull(format!("{plain} oci://{}/{path}", server.registry()));
             // A chart under its own name can be pulled in both ways. One that is held by path is served in
             // the way that upstream serves it: from a registry, or from a Helm repository.
             match (held.reference(), provenance::sources(held).find_map(file_path)) {

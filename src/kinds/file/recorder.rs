@@ -96,7 +96,8 @@ impl FileRecorder {
         let is_held = answer::lookup(&known.view, &file.url.name()).is_some();
         let urls = [&file.url].into_iter().chain(file.alternates.iter().map(|(url, _)| url));
         let urls = Vec::from_iter(urls.flat_map(|url| mirrors.for_url(url)));
-        let refuse = |failure| Refusal::from(failure).wanting(Missed::File(path.clone()));
+        let refuse =
+            |failure| Refusal::from(failure).wanting(Missed::file(path.clone(), request.uri.query()));
         // A `HEAD` request neither fetches nor records the file, as long as its size can be found out
         // otherwise.
         if request.is_head && is_held {

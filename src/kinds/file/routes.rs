@@ -38,6 +38,6 @@ impl Routes for FileRoutes {
             near => format!("; the store has {}", some_of(&near, 5)),
         };
         let miss = Refusal::miss(format!("no file {}{instead}", excerpt(&path, 300)));
-        Err(if path.ends_with('/') { miss } else { miss.wanting(Missed::File(path)) })
+        Err(if path.ends_with('/') { miss } else { miss.wanting(Missed::file(path, asked.query)) })
     }
 }

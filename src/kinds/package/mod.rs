@@ -241,7 +241,7 @@ impl ArtifactKind for Packages {
         Description {
             class,
             purl: None,
-            commands: Vec::from_iter(command),
+            commands: Vec::from_iter(command.map(|command| command.getting(format!("{name}={version}")))),
             checked: held.meta.get(&held::CHECKSUM),
         }
     }

@@ -17,7 +17,7 @@ use crate::crypto::pgp::Signer;
 use crate::model::digest::Digest;
 use crate::model::manifest::OCTET_STREAM;
 use crate::model::platform::Arch;
-use crate::routes::{Answer, Asked, Content, Gap, Refusal, Routes, TEXT};
+use crate::routes::{Answer, Asked, Content, Gap, Missed, Refusal, Routes, TEXT};
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
@@ -149,7 +149,7 @@ impl PackageRoutes {
             let miss =
                 Refusal::miss(format!("{} has no `{}`; its index is {top}", held.name, excerpt(path, 200)));
             if path.ends_with(".deb") || path.ends_with(".rpm") {
-                return miss.wanting(crate::routes::Missed::Path(format!("{}/{path}", held.name)));
+                return miss.wanting(Missed::Path(format!("{}/{path}", held.name)));
             }
             miss
         })
@@ -253,16 +253,18 @@ impl Routes for PackageRoutes {
                 }
             }
             ["deb", distro, ref rest @ ..] => {
-                self.file(view, asked, &find(view, Kind::Deb, distro)?, None, &rest.join("/"))
+                // A client tries several files of a repository, and all count as one miss of its top file.
+                let missed = Missed::Path(format!("/deb/{distro}/{}", repository::release_path(distro)));
+                let held = find(view, Kind::Deb, distro).map_err(|miss| miss.wanting(missed))?;
+                self.file(view, asked, &held, None, &rest.join("/"))
             }
             ["rpm", distro, machine, ref rest @ ..] => {
-                let held = find(view, Kind::Rpm, distro)?;
+                let missed = || Missed::Path(format!("/rpm/{distro}/{machine}/{}", repomd::PATH));
+                let held = find(view, Kind::Rpm, distro).map_err(|miss| miss.wanting(missed()))?;
                 let arch =
                     machine.parse().ok().filter(|arch| held.arches.contains(arch)).ok_or_else(|| {
-                        Refusal::miss(format!(
-                            "{distro} is here for {}",
-                            join(held.arches.iter().map(|arch| arch.machine()))
-                        ))
+                        let machines = join(held.arches.iter().map(|arch| arch.machine()));
+                        Refusal::miss(format!("{distro} is here for {machines}")).wanting(missed())
                     })?;
                 self.file(view, asked, &held, Some(arch), &rest.join("/"))
             }

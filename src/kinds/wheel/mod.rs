@@ -198,7 +198,7 @@ impl ArtifactKind for Wheels {
         Description {
             class: "library",
             purl: Some(purl),
-            commands: vec![Command::after("pip", install)],
+            commands: vec![Command::after("pip", install).getting(format!("{project}=={version}"))],
             checked: None,
         }
     }

@@ -1,24 +1,29 @@
 //! The web page's view of one artifact: its digests, size and source, and the commands that fetch it.
 
+use http::request::Parts;
 use maud::{Markup, html};
 
-use super::{command, setup};
+use super::gaps::Gaps;
+use super::grid::Grid;
+use super::imports::Imports;
+use super::{command, recording, setup};
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
+use crate::jobs::serve::urls;
 use crate::routes::Refusal;
 use crate::routes::description::{Address, Command};
 use crate::store::history::Imported;
-use crate::util::sync::Lazy;
 use crate::util::wording::{excerpt, join, size};
 
-/// Renders the current artifact of this kind and name, or refuses if the store has none.
+/// Renders the current artifact of this name and of the request's kind, or refuses if the store has none.
 pub fn render(
     app: &App,
     snapshot: &Snapshot,
-    kind: &str,
+    request: &Parts,
     name: &str,
     address: &Address,
 ) -> Result<Markup, Refusal> {
+    let kind = urls::field(request, "kind");
     let named = || snapshot.artifacts.iter().filter(|held| held.name == name && held.kind.name() == kind);
     let held = named().find(|held| !held.superseded);
     let held =
@@ -32,19 +37,29 @@ pub fn render(
         held.slots.iter().filter(|slot| slot.origin != slot.manifest.digest).map(|slot| slot.origin);
     let upstream = std::collections::BTreeSet::from_iter(upstream.filter(|origin| *origin != held.digest()));
     let earlier = Vec::from_iter(named().filter(|old| old.superseded));
-    // Which import brought each artifact. That is read from the history once for each snapshot.
-    let imports =
-        snapshot.derived(Lazy::default).get_or_try(|| store.surely(|| Ok::<_, Refusal>(store.imports())))?;
+    let imports = Imports::of(snapshot);
+    let grid = Grid::of(snapshot);
+    let gaps = Gaps::new(
+        snapshot,
+        &grid,
+        recording(snapshot, request).and_then(|recording| recording.as_ref().ok()),
+    );
+    let row =
+        grid.rows.iter().find(|row| row.positions().any(|at| std::ptr::eq(&snapshot.artifacts[at], held)));
     Ok(html! {
         h1 { (held.name) }
         dl {
             dt { "Kind" } dd { (held.kind.name()) @if held.pushed { ", pushed to this server" } }
             dt { "Digest" } dd { code { (held.digest()) } }
+            @if held.kind.in_registry() && held.payload.is_some() { dt { "Manifest" } dd { code { (held.root.digest) } } }
             @for origin in upstream { dt { "Upstream's index" } dd { code { (origin) } } }
             dt { "Size" } dd { (size(bytes)) }
-            dt { "Architectures" } dd { @if held.arches.is_empty() { "any" } @else { (join(&held.arches)) } }
+            dt { "Architectures" } dd {
+                @if held.arches.is_empty() { "any" } @else { (join(&held.arches)) }
+                @for (arch, gap) in row.map(|row| gaps.of(row)).unwrap_or_default() { "; " (arch) " " (gap.badge()) }
+            }
             @if let Some(source) = &held.source { dt { "Source" } dd { (source) } }
-            @if let Some(Imported { time, source }) = imports.of(held) { dt { "Imported" } dd { (time) " from " (source) } }
+            @if let Some(Imported { time, source }) = imports.history.of(held) { dt { "Imported" } dd { (time) " from " (source) } }
             @if !held.aliases.is_empty() { dt { "Also known as" } dd { (join(&held.aliases)) } }
             @if !held.components.is_empty() { dt { "Components" } dd { (join(&held.components)) } }
             @for signer in held.signed_by() { dt { "Signed by" } dd { (signer) } }
@@ -70,12 +85,12 @@ pub fn render(
             }
         }
         h2 { "Get it" }
-        @for Command { text, after } in crate::kinds::of(held.kind).describe(held, address).commands {
+        @for Command { text, after, .. } in crate::kinds::of(held.kind).describe(held, address).commands {
             div.way {
                 @if let Some(program) = after {
                     details {
                         summary { "First set the node up for " (program) }
-                        (setup::commands(app, address, program, held.distro()))
+                        (setup::commands(app, snapshot, address, program, held.distro()))
                     }
                 }
                 // The command needs `$STOWAGE_USERNAME` and `$STOWAGE_PASSWORD`, so show how to set them.

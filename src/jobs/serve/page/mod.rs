@@ -2,9 +2,15 @@
 //! resource.
 
 mod detail;
+mod gaps;
 mod grid;
+mod imports;
 mod overview;
+mod patterns;
+mod programs;
 mod recorded;
+mod refused;
+mod search;
 mod setup;
 
 use std::sync::LazyLock;
@@ -17,9 +23,13 @@ use super::snapshot::Snapshot;
 use super::state::App;
 use super::urls;
 use crate::crypto::tls::PairSource;
+use crate::recording::relay::Recording;
 use crate::routes::description::Address;
 use crate::routes::{Answer, Content, HTML};
 use crate::store::Artifact;
+use crate::util::error::Result;
+
+pub use refused::dress_refusal;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -51,8 +61,13 @@ pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
     let name = urls::field(request, "name");
     let (title, main) = match name.as_str() {
         "" => (address.host, overview::render(app, snapshot, request, &address)),
-        name => (name, detail::render(app, snapshot, &urls::field(request, "kind"), name, &address)?),
+        name => (name, detail::render(app, snapshot, request, name, &address)?),
     };
+    Ok(Content::bytes(HTML, document(title, address.host, "./", main)))
+}
+
+/// A whole page around `main`. `home` is the relative link to the front page.
+fn document(title: &str, host: &str, home: &str, main: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -64,13 +79,19 @@ pub fn answer(app: &App, snapshot: &Snapshot, request: &Parts) -> Answer {
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header { a.brand href="./" { "stowage" } span.dim { (address.host) " · " (env!("CARGO_PKG_VERSION")) } }
+                header { a.brand href=(home) { "stowage" } span.dim { (host) " · " (env!("CARGO_PKG_VERSION")) } }
                 main { (main) }
                 script { (PreEscaped(SCRIPT)) }
             }
         }
     };
-    Ok(Content::bytes(HTML, page.into_string()))
+    page.into_string()
+}
+
+/// What `record` has reported for this request. It names all that was pulled, so it is not for a caller who
+/// may read only a part.
+fn recording<'a>(snapshot: &Snapshot, request: &'a Parts) -> Option<&'a Result<Recording>> {
+    request.extensions.get().filter(|_| snapshot.is_whole())
 }
 
 /// A link to this page with these query fields. Empty fields are left out.

@@ -40,6 +40,7 @@ fn entries(recording: &Recording) -> Markup {
 }
 
 fn line(row: &Recorded) -> Markup {
+    let built = Vec::from_iter(row.arches.iter().filter(|arch| !row.no_build.contains_key(arch)));
     html! {
         tr {
             td.dim.wide { (row.kind) }
@@ -49,7 +50,7 @@ fn line(row: &Recorded) -> Markup {
                 @for (arch, why) in &row.no_build { " " span.gap { "no " (arch) " build" } div.why { (why) } }
                 @for (arch, why) in &row.unchecked { " " span.flag { (arch) " not checked" } div.why { (why) } }
             }
-            td.dim { (join(&row.arches)) }
+            td.dim { @if built.is_empty() { "none" } @else { (join(&built)) } }
         }
     }
 }

@@ -1,5 +1,40 @@
+mod gaps;
+mod misses;
+mod search;
+
 use super::{Site, header, text};
-use crate::support::{Image, digest, wait_until};
+use crate::support::{Image, Server, digest, wait_until};
+
+/// The text of some HTML, with one space for each run of tags.
+fn plain(html: &str) -> String {
+    let text = regex::Regex::new("<[^>]*>").unwrap().replace_all(html, " ");
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+/// The HTML of the page's section with this id.
+fn section(server: &Server, query: &str, id: &str) -> String {
+    let page = text(server, &format!("/?{query}"));
+    let (_, rest) = page.split_once(&format!("<section id=\"{id}\">")).unwrap();
+    rest.split("</section>").next().unwrap().to_owned()
+}
+
+/// The text of each row of a section's table, its head first.
+fn rows(server: &Server, query: &str, id: &str) -> Vec<String> {
+    section(server, query, id)
+        .split("<tr>")
+        .skip(1)
+        .map(|row| plain(row.split("</tr>").next().unwrap()))
+        .collect()
+}
+
+/// The text of the one row of the table of artifacts that has `name` in it, from its cell for amd64 on.
+fn cells(server: &Server, name: &str) -> String {
+    let table = section(server, "", "held");
+    let found = Vec::from_iter(table.split("<tr>").filter(|row| plain(row).contains(name)));
+    assert_eq!(found.len(), 1, "{name} in {table}");
+    let (_, cells) = found[0].split_once("<td class=\"cell\">").unwrap();
+    plain(cells.split("</tr>").next().unwrap())
+}
 
 #[test]
 fn the_grid_shows_gaps_and_a_search_narrows_it() {
