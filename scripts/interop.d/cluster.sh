@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The commands of docs/getting-started.md, as they stand there, boot a real kubeadm cluster and run a pod.
+# The commands of docs/getting-started.md, as they stand there, boot a real kubeadm cluster and run a pod, and those of
+# docs/upgrade-cluster.md upgrade it. OLD_KUBERNETES names the folder with the first guide's programs; the second's are on PATH.
 # The server and the node have a network namespace each, joined by a veth, with no default route.
 here=$(realpath "$(dirname "$0")")
 if [[ ${1:-} != inside ]]; then
@@ -27,16 +28,42 @@ fi
 source "$here/lib.sh"
 # shellcheck source=scripts/interop.d/cluster/upstream.bash
 source "$here/cluster/upstream.bash"
+# shellcheck source=scripts/interop.d/cluster/node.bash
+source "$here/cluster/node.bash"
+# shellcheck source=scripts/interop.d/cluster/getting-started.bash
+source "$here/cluster/getting-started.bash"
+# shellcheck source=scripts/interop.d/cluster/upgrade.bash
+source "$here/cluster/upgrade.bash"
 
-# step N: the guide's Nth block of commands.
-step() { awk -v n="$1" '/^```/ { on = /sh$/ && ++seen == n; next } on' "$REPO/docs/getting-started.md"; }
+# commands GUIDE SECTION [N]: the Nth block of commands, or the first, in the numbered section of docs/GUIDE.md.
+commands() {
+  awk -v section="$2." -v n="${3:-1}" '
+    /^```/ { on = /sh$/ && inside && ++seen == n; next }
+    /^## / { inside = $2 == section }
+    on' "$REPO/docs/$1.md" | grep . || fail "docs/$1.md has no such commands in section $2"
+}
 
-# on_node COMMAND...
-on_node() (
-  for group in $GROUPS_OF_NODE; do echo $BASHPID >"$group/cgroup.procs"; done
-  exec nsenter --target "$node" --all env -i HOME="$HOME" TMPDIR="$WORK/machine" PATH="$WORK/machine/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin" "$@"
+# follow GUIDE SECTION [N]: runs them on the node.
+follow() {
+  local block
+  block=$(commands "$@")
+  quietly on_node bash -eo pipefail -c "$block"
+}
+
+# on_host COMMANDS: runs them on the internet host.
+on_host() (
+  cd host
+  quietly env STOWAGE_MIRROR="*=$REGISTRY,*=$FILES" STOWAGE_MIRRORS_ONLY=true bash -ec "$1"
 )
-ssh() { on_node "${@:2}"; }
+
+nothing_was_missed() {
+  curl -fsS --noproxy '*' --cacert "$WORK/vm/state/ca.crt" -o "$WORK/metrics" https://192.0.2.1:5000/metrics
+  if grep '^stowage_misses_total.* [1-9]' "$WORK/metrics"; then fail "the node asked for what the store lacks"; fi
+}
+
+NEW_KUBERNETES=$(dirname "$(command -v kubeadm)")
+OLD_KUBERNETES=${OLD_KUBERNETES:-$NEW_KUBERNETES/../../old-kubernetes/bin}
+[[ -x $OLD_KUBERNETES/kubeadm ]] || fail "there is no kubeadm in $OLD_KUBERNETES; .ci/run installs it"
 
 ip link set lo up
 export PATH=$WORK/bin:$PATH
@@ -44,53 +71,15 @@ mkdir bin host vm
 ln -s "$STOWAGE" bin/stowage
 unset -f stowage
 
-cd host
-quietly bash -ec "$(step 1 | head -n 1)"
-# The stand-ins cannot have the checksums of upstream's own builds.
-sed -i -E '/^ +(sha256|amd64|arm64):/d' requirements/runtime.yml
-cd "$WORK"
-start_upstream host/requirements
-(cd host && quietly env STOWAGE_MIRROR="*=$REGISTRY,*=$FILES" STOWAGE_MIRRORS_ONLY=true bash -ec "$(step 1 | tail -n +2)")
+export_first_bundle
+export_upgrade
 kill "${PIDS[@]}"
-mv host/site.tar vm/
+mv host/*.tar vm/
 rm -r host upstream upstream.data
-pass "init, download, preflight and export; upstream is gone"
+pass "init, download, preflight and export, for both versions; upstream is gone"
 
-for group in $GROUPS_OF_NODE; do
-  mkdir "$group"
-  [[ $group != */cpuset/* ]] || for file in cpuset.{cpus,mems}; do cat "$group/../$file" >"$group/$file"; done
-done
-mkdir -p machine/bin
-install "$here/cluster/machine.bash" machine/bin/boot
-for name in kubeadm modprobe systemctl; do ln -s boot "machine/bin/$name"; done
-# shellcheck disable=SC2016 # The inner shell expands these.
-background node bash -c 'for group in $GROUPS_OF_NODE; do echo $$ >"$group/cgroup.procs"; done
-  exec unshare -muinpCf --kill-child --mount-proc "$0"' "$WORK/machine/bin/boot"
-eventually test -e machine/booted
-node=$(pgrep -P "$PID")
-PIDS+=("$node")
-ip link add server type veth peer eth0 netns "$node"
-ip address add 192.0.2.1/24 dev server
-ip link set server up
-on_node sh -ec 'ip link set lo up; ip address add 192.0.2.10/24 dev eth0; ip link set eth0 up'
-
+start_node
 cd vm
-eval "$(step 2)" >"$WORK/serve.log" 2>&1
-PIDS+=($!)
-eventually grep -q '^listening on' "$WORK/serve.log"
-quietly eval "$(step 3)"
-if grep warning "$WORK/last.out"; then fail "node-config warned"; fi
-pass "import, serve with TLS, and node-config"
-
-quietly on_node bash -eo pipefail -c "$(step 4)"
-if grep -i 'sandbox image' "$WORK/last.out"; then fail "kubeadm and containerd disagree"; fi
-pass "install.sh and kubeadm init, with no default route"
-
-quietly on_node bash -eo pipefail -c "$(step 5)"
-kubectl() { on_node kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
-same "the pod's image" "$(kubectl exec hello -- /bin/busybox cat /id)" busybox:1.37
-quietly kubectl wait --for=condition=Ready --namespace kube-system pods --all --timeout=3m
-same "kube-system's pods" "$(kubectl get pods --namespace kube-system -o name | wc -l)" 7
-curl -fsS --noproxy '*' --cacert state/ca.crt -o metrics https://192.0.2.1:5000/metrics
-if grep '^stowage_misses_total.* [1-9]' metrics; then fail "the node asked for what the store lacks"; fi
-pass "a pod runs, and so do all of kube-system's"
+set_node_up
+start_cluster
+upgrade_cluster

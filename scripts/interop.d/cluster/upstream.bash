@@ -7,8 +7,8 @@ image() {
   root=$(mktemp -d -p "$WORK")
   mkdir -p "$root"/{bin,tmp,usr/local/bin}
   cp /bin/busybox "$root/bin/"
-  # Kubernetes' programs need the loader, though ldd calls them static.
-  cp -L --parents /lib*/ld-linux* "$root"
+  # Kubernetes' programs need the loader, though ldd calls them static. A module of iptables needs libm.
+  cp -L --parents /lib*/ld-linux* /lib/*/libm.so.6 "$root"
   for path in sh sleep cp; do ln -s busybox "$root/bin/$path"; done
   echo "${1##*/}" >"$root/id"
   for path in "${@:3}"; do
@@ -35,9 +35,15 @@ place() {
   echo "upstream/${url#https://}"
 }
 
-images() {
-  local name
+# Scripts that start a program in its image, where the real one is not to be had.
+write_wrappers() {
   mkdir wrappers
+  # Before an upgrade, kubeadm runs `pause -v` in a Job.
+  cat >wrappers/pause <<'SH'
+#!/bin/sh
+[ $# = 0 ] || exit 0
+exec sleep 9999999
+SH
   # This etcd and this CoreDNS are older than kubeadm's, and refuse its newer settings.
   cp "$(command -v etcd)" wrappers/etcd-real
   cat >wrappers/etcd <<'SH'
@@ -52,9 +58,23 @@ busybox grep -v disable "$2" >/dev/shm/Corefile
 exec coredns-real -conf /dev/shm/Corefile
 SH
   chmod +x wrappers/*
-  for name in $(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)" 2>/dev/null); do
+}
+
+# publish_kubernetes FOLDER: the images and the programs of the release whose programs are in the folder.
+publish_kubernetes() {
+  local PATH=$1:$PATH name version release
+  version=$(kubeadm version -o short)
+  release=upstream/dl.k8s.io/release/$version/bin/linux/amd64
+  mkdir -p "$release"
+  for name in kubeadm kubelet kubectl; do
+    cp "$1/$name" "$release/"
+    sha256sum <"$release/$name" | cut -d ' ' -f 1 >"$release/$name.sha256"
+  done
+  for name in $(kubeadm config images list --kubernetes-version "$version" 2>/dev/null); do
+    # Two releases may share an image.
+    if crane digest "$REGISTRY/$name" >/dev/null 2>&1; then continue; fi
     case $name in
-      */pause:*) image "$name" /bin/sleep,9999999 ;;
+      */pause:*) image "$name" pause wrappers/pause ;;
       */etcd:*) image "$name" '' wrappers/etcd* ;;
       */coredns:*) image "$name" coredns wrappers/coredns* ;;
       */kube-proxy:*)
@@ -63,25 +83,33 @@ SH
       *) image "$name" '' "$(command -v "$(basename "${name%:*}")")" ;;
     esac
   done
+}
+
+# publish_containerd: this machine's containerd, as the release that the lists name. Its last bytes are that release's name.
+publish_containerd() {
+  local archive
+  archive=$(place '/containerd-[^/]*gz')
+  mkdir -p runtime/bin
+  cp /usr/bin/{containerd,containerd-shim-runc-v2,ctr} runtime/bin/
+  basename "$archive" >>runtime/bin/containerd
+  tar -C runtime -c bin | gzip -1 >"$archive"
+  printf '%s\n' '[Service]' ExecStart=/usr/local/bin/containerd >"$(place containerd.service)"
+}
+
+images() {
+  local name
   while read -r name; do image "$name" ''; done < <(grep -oE 'ghcr.io/[^ ]*' "$LISTS/network.yml")
   image docker.io/library/busybox:1.37 ''
 }
 
 files() {
-  local name release units=upstream/raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest
-  release=upstream/dl.k8s.io/release/$(kubeadm version -o short)/bin/linux/amd64
-  mkdir -p "$release" "$units"/{kubelet,kubeadm}
-  for name in kubeadm kubelet kubectl; do
-    cp "$(command -v $name)" "$release/"
-    sha256sum <"$release/$name" | cut -d ' ' -f 1 >"$release/$name.sha256"
-  done
+  local units=upstream/raw.githubusercontent.com/kubernetes/release/v0.16.2/cmd/krel/templates/latest
+  mkdir -p "$units"/{kubelet,kubeadm}
   printf '%s\n' '[Service]' ExecStart=/usr/bin/kubelet >"$units/kubelet/kubelet.service"
   # shellcheck disable=SC2016 # The unit expands it.
   printf '%s\n' '[Service]' ExecStart= \
     'ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS' \
     >"$units/kubeadm/10-kubeadm.conf"
-  printf '%s\n' '[Service]' ExecStart=/usr/local/bin/containerd >"$(place containerd.service)"
-  tar -C /usr -c bin/{containerd,containerd-shim-runc-v2,ctr} | gzip -1 >"$(place '/containerd-[^/]*gz')"
   cp /usr/sbin/runc "$(place '/runc\.[^ ]*')"
   tar -C /usr/lib/cni -cz bridge host-local loopback >"$(place '/cni-plugins-[^ ]*')"
   # No package has crictl, and kubeadm does not call it.
@@ -126,12 +154,14 @@ packages() {
   gpgconf --kill gpg-agent
 }
 
-# start_upstream FOLDER: all that its lists need; sets $REGISTRY and $FILES.
+# start_upstream FOLDER: all that its lists need but Kubernetes; sets $REGISTRY and $FILES.
 start_upstream() {
   LISTS=$1
   mkdir upstream
   start_registry upstream
   start_files files upstream
+  write_wrappers
+  publish_containerd
   images
   files
   packages
