@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::kinds::file::answer::NAMED_IMAGES;
 use crate::kinds::git::parts::urls::rewrites;
 use crate::kinds::package::{distros, held};
 use crate::model::digest::Digest;
@@ -55,6 +56,9 @@ pub struct Stored {
     /// Each chain of reasons that led `download` to it, as in [`Reasons::chains`].
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub chains: BTreeSet<Vec<String>>,
+    /// For an image list of k3s or RKE2: the images that it names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub named_images: Vec<String>,
 }
 
 /// A distro that the store has packages of.
@@ -122,6 +126,7 @@ impl Stored {
             unsuited: Arch::ALL.into_iter().filter(|arch| !record.suits(*arch)).collect(),
             superseded: record.superseded,
             chains: Reasons::of(record).unwrap_or_default().chains,
+            named_images: record.meta.items(&NAMED_IMAGES).map(str::to_owned).collect(),
         }
     }
 

@@ -19,6 +19,7 @@ mod runtimes;
 mod site;
 mod tools;
 
+use crate::discover::rancher::Distribution;
 use crate::util::error::Result;
 
 pub use output::Setup;
@@ -75,7 +76,9 @@ impl Program {
 
 /// Works out the files and notes for `programs`. Nothing is written yet.
 pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
-    kubeadm::check_choice(site)?;
+    if !rancher::has_chosen_version(site, programs) {
+        kubeadm::check_choice(site)?;
+    }
     let mut setup = Setup::at(&site.url);
     let sandbox = || kubeadm::sandbox(site, programs.contains(&Program::Kubeadm));
     for program in programs {
@@ -84,8 +87,8 @@ pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
             Program::Crio => runtimes::crio(site, sandbox(), &mut setup),
             Program::Podman => runtimes::podman(site, &mut setup),
             Program::Docker => runtimes::docker(site, &mut setup),
-            Program::K3s => rancher::plan(site, "k3s", &mut setup)?,
-            Program::Rke2 => rancher::plan(site, "rke2", &mut setup)?,
+            Program::K3s => rancher::plan(site, Distribution::K3s, programs, &mut setup)?,
+            Program::Rke2 => rancher::plan(site, Distribution::Rke2, programs, &mut setup)?,
             Program::Kubeadm => kubeadm::plan(site, &mut setup)?,
             Program::Kubespray => clusters::kubespray(site, &mut setup),
             Program::Helm => tools::helm(site, &mut setup),

@@ -69,6 +69,14 @@ fn another_chart_or_kubernetes_is_rendered_anew() {
 }
 
 #[test]
+fn a_chart_is_rendered_for_the_version_that_k3s_reports() {
+    let site = listing("render: true");
+    site.put("requirements/k8s.yml", "components: {edge: {k3s: [v1.33.9+k3s1, v1.34.3+k3s2]}}");
+    site.with_tools("download --component app").ok();
+    assert!(site.renders()[0].contains("--kube-version=v1.34.3+k3s2"));
+}
+
+#[test]
 fn values_count_in_order_and_may_differ_by_architecture() {
     let site = listing("values: [{tag: 5}, '../${arch}.yaml']");
     site.write("amd64.yaml", "tag: 2").write("arm64.yaml", "other: 1");

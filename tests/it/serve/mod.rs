@@ -12,6 +12,7 @@ mod push;
 mod push_names;
 mod push_rights;
 mod rancher;
+mod rancher_nodes;
 mod registry;
 mod rights;
 mod tls;

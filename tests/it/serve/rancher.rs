@@ -7,6 +7,8 @@ const LIST: &str = "requirements/app.yml";
 const LOCK: &str = "requirements/stowage.lock";
 pub const K3S: &str = "v1.34.3+k3s1";
 pub const RKE2: &str = "v1.34.3+rke2r1";
+/// Stands in for both installers, and says how it was called.
+const INSTALLER: &str = r#"echo "installer: $*"; env; ls "${INSTALL_RKE2_ARTIFACT_PATH:-.}""#;
 const BOTH: [&str; 2] = ["amd64", "arm64"];
 
 /// Publishes the images `docker.io/rancher/NAME`, and returns a list of them.
@@ -42,9 +44,14 @@ pub fn publish_k3s(site: &Site, tag: &str, helm_tag: &str) {
     site.upstream.put(&format!("{}/k3s-images.txt", k3s_folder(tag)), images);
     for (arch, program) in [("amd64", "k3s"), ("arm64", "k3s-arm64")] {
         let archive = (format!("k3s-airgap-images-{arch}.tar"), "never fetched".to_owned());
-        publish_files(site, &k3s_folder(tag), arch, &[archive, (program.into(), format!("{tag} {arch}"))]);
+        publish_files(
+            site,
+            &k3s_folder(tag),
+            arch,
+            &[archive, (program.into(), format!("#!/bin/sh\necho k3s version {tag} {arch}"))],
+        );
     }
-    site.upstream.put(&format!("/files/raw.githubusercontent.com/k3s-io/k3s/{tag}/install.sh"), "# k3s");
+    site.upstream.put(&format!("/files/raw.githubusercontent.com/k3s-io/k3s/{tag}/install.sh"), INSTALLER);
 }
 
 /// Its core has one more image on amd64, and only that architecture has the add-on `vsphere`.
@@ -66,7 +73,7 @@ pub fn publish_rke2(site: &Site) {
         );
         publish_files(site, &rke2_folder(), arch, &files);
     }
-    site.upstream.put(&format!("/files/raw.githubusercontent.com/rancher/rke2/{RKE2}/install.sh"), "# rke2");
+    site.upstream.put(&format!("/files/raw.githubusercontent.com/rancher/rke2/{RKE2}/install.sh"), INSTALLER);
 }
 
 pub fn list(site: &Site, keys: &str) {
@@ -82,7 +89,7 @@ pub fn k3s_site() -> Site {
 }
 
 /// The flags that send every request to the site's upstream.
-pub fn mirrors(site: &Site) -> String {
+fn mirrors(site: &Site) -> String {
     let host = site.upstream.host();
     format!("--mirrors-only --mirror *={host} --mirror *=http://{host}/files")
 }
@@ -105,7 +112,7 @@ fn k3s_brings_its_images_and_files_and_later_runs_need_no_network() {
 
     let server = site.serve("");
     for tag in [K3S, "v1.34.3%2Bk3s1"] {
-        assert_eq!(server.body(&format!("{}/k3s-arm64", k3s_folder(tag))), b"v1.34.3+k3s1 arm64");
+        assert!(server.body(&format!("{}/k3s-arm64", k3s_folder(tag))).ends_with(b"v1.34.3+k3s1 arm64"));
     }
 }
 
@@ -147,7 +154,7 @@ fn a_new_version_replaces_the_old_one_on_both_sides_of_the_gap() {
     site.run("import old.tar --store far").ok();
     site.run("import new.tar --store far").ok();
     site.run("preflight --imported --store far").ok();
-    site.run("remove docker.io/rancher/klipper-helm:v2 --store far --force").ok();
+    site.run("remove docker.io/rancher/klipper-helm:v2 --store far").ok();
     site.run("preflight --imported --store far").exits(1).says("klipper-helm:v2");
 }
 
