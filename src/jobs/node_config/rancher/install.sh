@@ -33,7 +33,7 @@ choose_version() {
   [ -z "$asked" ] && [ -n "$program" ] || return 0
   installed=$("$program" --version 2>/dev/null | sed -n '1s/^.* version \([^ ]*\).*/\1/p')
   [ "$installed" = "$version" ] ||
-    stop "this node has $program ${installed:-of an unknown version}" "to change that, set $variable to a version that the server has ($offers)"
+    stop "this node has $program ${installed:-of an unknown version}" "to change that, set $variable, for example to $default_version"
 }
 
 # The installers would fetch the policy from rpm.rancher.io.
