@@ -1,4 +1,4 @@
-# Pod networks. A cluster needs one of calico, canal and flannel.
+# Pod networks. A cluster needs one of calico, canal and flannel, or else cilium.
 
 components:
   calico:
@@ -19,7 +19,9 @@ components:
       - https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/calico.yaml
       - https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/calico-typha.yaml
     files:
-      - https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/crds.yaml
+      # Kubespray asks for the alternate, under which the file is served too.
+      - url: https://raw.githubusercontent.com/projectcalico/calico/${version}/manifests/crds.yaml
+        alternates: ["https://github.com/projectcalico/calico/raw/${version}/manifests/crds.yaml"]
       - url: https://github.com/projectcalico/calico/releases/download/${version}/calicoctl-linux-${arch}
         sha256:
           amd64: 1b91928adc39861ba5e04d8d15c4ce489731269b07a8e7444c0fdf677f041113

@@ -20,7 +20,9 @@ components:
       - registry.k8s.io/sig-storage/csi-snapshotter:v8.5.0
       # The object storage driver.
       - quay.io/ceph/cosi:v0.1.4
-      - gcr.io/k8s-staging-sig-storage/objectstorage-sidecar:v0.2.2
+      # Rook names a staging registry, which deletes old images. The alternate is the released copy.
+      - ref: gcr.io/k8s-staging-sig-storage/objectstorage-sidecar:v0.2.2
+        alternates: [registry.k8s.io/sig-storage/objectstorage-sidecar:v0.2.2]
     charts:
       - {repo: "https://charts.rook.io/release", name: rook-ceph, version: "${version}"}
       - {repo: "https://charts.rook.io/release", name: rook-ceph-cluster, version: "${version}"}

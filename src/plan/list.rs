@@ -255,6 +255,13 @@ impl Component {
     }
 }
 
+impl Component {
+    /// The distros that it has packages for.
+    pub fn distros(&self) -> impl Iterator<Item = &str> {
+        self.packages.keys().map(String::as_str)
+    }
+}
+
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {

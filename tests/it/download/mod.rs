@@ -5,6 +5,7 @@ mod entrypoints;
 mod files;
 mod images;
 mod incidents;
+mod init;
 mod keyless;
 mod lists;
 mod lock;

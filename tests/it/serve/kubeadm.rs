@@ -254,7 +254,7 @@ fn init_writes_only_what_is_asked_for() {
     site.run("init a --component calcio").exits(2).says("calico");
     site.run("init a --distro debian12").exits(2).says("debian-12");
     assert!(!site.path("a").exists());
-    for component in "kubernetes etcd calico canal flannel containerd nerdctl helm rook node metrics-server cert-manager metallb haproxy registry".split(' ') {
+    for component in "kubernetes etcd calico canal cilium flux argocd flannel containerd nerdctl helm rook node metrics-server cert-manager metallb haproxy registry".split(' ') {
         site.run(&format!("init {component} --component {component} --distro almalinux-9")).ok();
         let counts = |lists: &str| site.run(&format!("preflight --json {lists}")).ok().json()["checked"].take();
         assert_eq!(counts(&format!("-r {component}")), counts(&format!("--builtin --component {component},node --distro almalinux-9")));
