@@ -10,7 +10,7 @@ use crate::jobs::bundle::{SigningKey, listed};
 use crate::model::reference::is_tag;
 use crate::needs::claim::{self, Claim, DEFAULT_LABEL};
 use crate::patch::Effort;
-use crate::store::{Artifact, Store};
+use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::text::parse_size;
@@ -32,6 +32,10 @@ pub struct Args {
     #[command(flatten)]
     choice: ChoiceFlags,
 
+    /// Only these kinds: image, file, chart, deb, rpm, git, wheel; `image` alone also suits ctr, k3s and RKE2
+    #[arg(long, value_name = "KIND[,KIND]", value_delimiter = ',', value_parser = super::list::parse_kind)]
+    kind: Vec<Kind>,
+
     /// Write FILE.000, FILE.001, … of at most this size, such as 500MB; 4095MiB suits FAT32
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     split: Option<u64>,
@@ -49,7 +53,7 @@ pub struct Args {
     listed: bool,
 
     /// With --listed, the name of this need; the far side keeps the latest of each [default: default]
-    #[arg(long, value_name = "NAME", requires = "listed")]
+    #[arg(long, value_name = "NAME", requires = "listed", conflicts_with = "kind")]
     label: Option<String>,
 
     #[command(flatten)]
@@ -129,6 +133,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         output,
         patterns: args.patterns,
         selection,
+        kinds: args.kind,
         split: args.split,
         since: args.since,
         patch: args
@@ -139,6 +144,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         dry_run: args.dry_run,
     };
     let report = export::export(&store, &options, console)?;
+    if args.listed && report.label.is_none() {
+        console.note("With --kind, the bundle is not all that the lists need, so it leaves the far side's needs as they are.");
+    }
     // The bundle has gone to stdout, so the summary goes to stderr.
     if piped || options.output == Path::new("/dev/stdout") {
         console.note(&text(&report));

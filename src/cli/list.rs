@@ -55,7 +55,7 @@ enum Format {
 }
 
 /// Parses a value of `--kind`, in any case, singular or plural.
-fn parse_kind(name: &str) -> Result<Kind, serde_json::Error> {
+pub fn parse_kind(name: &str) -> Result<Kind, serde_json::Error> {
     serde_json::from_value(name.trim().trim_end_matches('s').to_lowercase().into())
 }
 

@@ -1,5 +1,6 @@
 //! Other tools' lists, archives and layouts.
 
+pub mod containerd;
 mod disk;
 pub mod docker_save;
 pub mod epiphany;

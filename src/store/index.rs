@@ -17,8 +17,9 @@ pub(super) const RESTORE_HINT: &str = "run `stowage verify --repair` to bring ba
 pub(super) const FORMAT_VERSION: u32 = 3;
 pub(super) const FORMAT: &str = "io.stowage.format";
 const RECORD: &str = "io.stowage.artifact";
-/// Marks the entry that makes an artifact's keeper, or a blob of the store's state, reachable for other tools.
-pub(super) const KEEPS: &str = "io.stowage.keeps";
+/// Marks an entry that is only for other tools. It makes an artifact's keeper or a blob of the store's state
+/// reachable, or names an image for containerd.
+pub const KEEPS: &str = "io.stowage.keeps";
 
 /// The artifacts that an `index.json` lists.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -14,7 +14,9 @@ use super::header::{self, Header};
 use super::layout::{Layout, LayoutEntry, WriteError};
 use super::output::Output;
 use super::patcher::{self, Patches};
-use super::{SigningKey, bases, check, parts, peek};
+use super::{SigningKey, bases, by_kind, check, parts, peek};
+use crate::compat::containerd::{self, NodeArchive};
+use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::kinds::{self, Exporting};
 use crate::model::digest::Digest;
@@ -23,7 +25,7 @@ use crate::needs::claim::Claim;
 use crate::needs::part;
 use crate::patch::Effort;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Graph, Index, LAYOUT_FILE, Store, lineage};
+use crate::store::{Artifact, Graph, Index, Kind, LAYOUT_FILE, Store, lineage};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 
@@ -35,6 +37,8 @@ pub struct Options {
     pub output: PathBuf,
     pub patterns: Vec<String>,
     pub selection: Selection,
+    /// Only these kinds of record, unless it is empty. Images alone make a [`NodeArchive`].
+    pub kinds: Vec<Kind>,
     /// The size of each part, if the bundle is to be split.
     pub split: Option<u64>,
     /// Earlier bundles, inventories or stores. Their blobs are left out, which makes the bundle a delta.
@@ -45,6 +49,14 @@ pub struct Options {
     /// and the claim that they are all that the lists need.
     pub listed: Option<(Vec<Artifact>, Claim)>,
     pub dry_run: bool,
+}
+
+impl Options {
+    /// The claim that the bundle makes. A bundle of only some kinds is not all that the lists need, so it
+    /// makes none: the far side would check no other kind, and its `gc` would drop them.
+    fn claim(&self) -> Option<&Claim> {
+        self.listed.as_ref().filter(|_| self.kinds.is_empty()).map(|(_, claim)| claim)
+    }
 }
 
 /// What an export wrote, or would write in a dry run.
@@ -103,10 +115,16 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     // `index.json` lists the artifacts that bring a blob. A delta lists the others in a second file, the
     // base.
     let (new_index, base) = split_off_base(store, index.clone(), &far);
-    let claim = options.listed.as_ref().map(|(_, claim)| claim);
-    let index_bytes = new_index.to_bytes_with(
-        claim.map(|claim| (header::CLAIM.into(), json!(claim).to_string())).into_iter().collect(),
-    )?;
+    let claim = options.claim();
+    let node_archive = node_archive(store, &index, options, reporter)?;
+    let (index_bytes, base) = match &node_archive {
+        Some(archive) => (archive.index()?, Some(&index)),
+        None => {
+            let annotations = claim.map(|claim| (header::CLAIM.into(), json!(claim).to_string()));
+            let base = (!options.since.is_empty()).then_some(&base);
+            (new_index.to_bytes_with(annotations.into_iter().collect())?, base)
+        }
+    };
     let whole_size = blobs.values().sum::<u64>();
     let mut patches = BTreeMap::new();
     let mut spooled = HashMap::new();
@@ -128,7 +146,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         );
         patches = made;
     }
-    let base = (!options.since.is_empty()).then(|| base.to_bytes()).transpose()?;
+    let base = base.map(Index::to_bytes).transpose()?;
     let base = base
         .map(|bytes| crate::util::compress::gzip(&bytes))
         .transpose()
@@ -148,6 +166,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         (header::SIGNATURE, options.key.as_ref().map(|key| key.sign(&header_bytes)).transpose()?),
         (header::INDEX, Some(index_bytes)),
         (header::BASE, base),
+        (DOCKER_SAVE_LISTING, node_archive.as_ref().and_then(NodeArchive::docker_listing)),
     ];
     let files = files.into_iter().filter_map(|(name, bytes)| Some(LayoutEntry::File(name, bytes?)));
     let carried = header
@@ -174,11 +193,35 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         patch_saved_size: whole_size.saturating_sub(header.blobs.values().sum()),
         // A claim holds the time of its export, so a dry run cannot predict the digest of a bundle that has
         // one.
-        digest: (!options.dry_run || options.listed.is_none()).then(|| Digest::of(&header_bytes)),
+        digest: (!options.dry_run || claim.is_none()).then(|| Digest::of(&header_bytes)),
         label: claim.map(|claim| claim.label.clone()),
         signed: options.key.is_some(),
         dry_run: options.dry_run,
     })
+}
+
+/// What containerd is to find in a bundle of images. `None` for any other bundle.
+fn node_archive(
+    store: &Store,
+    index: &Index,
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Option<NodeArchive>> {
+    if !containerd::is_meant(&options.kinds) {
+        return Ok(None);
+    }
+    // k3s would take images without their layers, so a delta names none.
+    if !options.since.is_empty() {
+        reporter.warn("only `stowage import` takes a delta; for containerd, k3s or RKE2, leave out --since");
+        return Ok(Some(NodeArchive::default()));
+    }
+    containerd::check_name(&options.output)?;
+    let archive = NodeArchive::of(store, &index.artifacts)?;
+    let passed_over = by_kind::why_passed_over(&options.output, options.split).filter(|_| !options.dry_run);
+    for warning in archive.warnings.iter().map(String::as_str).chain(passed_over) {
+        reporter.warn(warning);
+    }
+    Ok(Some(archive))
 }
 
 /// Lets each kind take out of its records' blobs what only other records need.
@@ -244,18 +287,19 @@ fn refuse_to_overwrite_store(store: &Store, output: &Path) -> Result<()> {
 /// The index of the artifacts to export. Entries that other tools wrote go only with a whole store.
 fn chosen(store: &Store, options: &Options) -> Result<Index> {
     if let Some((artifacts, _)) = &options.listed {
-        return Ok(Index { artifacts: artifacts.clone(), foreign: Vec::new() });
+        let artifacts = by_kind::choose(store, artifacts.clone(), &options.kinds)?;
+        return Ok(Index { artifacts, foreign: Vec::new() });
     }
     let Index { artifacts, mut foreign } = store.index()?;
     let Selection { arches, components, distros } = &options.selection;
     let all = options.patterns.is_empty() && arches.is_empty() && components.is_empty() && distros.is_empty();
-    foreign.retain(|_| all);
+    foreign.retain(|_| all && options.kinds.is_empty());
     let artifacts = part::choose(store, artifacts, &options.patterns, &options.selection)?;
     if artifacts.is_empty() && foreign.is_empty() {
         let why = if all { "the store is empty" } else { "the store has nothing that the flags choose" };
         return Err(Error::failed(format!("there is nothing to export: {why}")).hint("see `stowage list`"));
     }
-    Ok(Index { artifacts, foreign })
+    Ok(Index { artifacts: by_kind::choose(store, artifacts, &options.kinds)?, foreign })
 }
 
 /// Adds to each name's lineage what the name had before it was last removed, which only the history knows.

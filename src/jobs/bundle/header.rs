@@ -24,7 +24,8 @@ pub const PARTS: &str = "stowage-parts.json";
 pub const HEADER: &str = "stowage-bundle.json";
 pub const SIGNATURE: &str = "stowage-bundle.sig";
 pub const INDEX: &str = "index.json";
-/// In a delta, the index of the artifacts that bring no blob.
+/// The index of the artifacts that `index.json` leaves out: in a delta those that bring no blob, and in a node
+/// archive all.
 pub const BASE: &str = "stowage-base.json.gz";
 const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
 
@@ -44,7 +45,7 @@ pub struct Header {
     /// The format's version.
     pub bundle: u32,
     pub index: Digest,
-    /// Only a delta has one.
+    /// Only a delta or a node archive has one.
     pub base: Option<Digest>,
     /// The size of each manifest. In the tar, the manifests come before the other blobs.
     pub manifests: BTreeMap<Digest, u64>,

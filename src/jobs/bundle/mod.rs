@@ -14,6 +14,7 @@ mod archive;
 mod bases;
 mod batch;
 mod build_times;
+mod by_kind;
 mod check;
 pub mod export;
 mod header;

@@ -127,6 +127,7 @@ fn export_listed(layout: &Path, claim: Claim, output: PathBuf) {
         output,
         patterns: Vec::new(),
         selection: Default::default(),
+        kinds: Vec::new(),
         split: None,
         since: Vec::new(),
         key: None,

@@ -1,6 +1,7 @@
 //! `export`, `import` and `push`.
 
 pub mod archives;
+mod by_kind;
 mod deltas;
 pub mod fixture;
 mod history;
