@@ -1,19 +1,36 @@
 #!/usr/bin/env bash
-# Real clients, set up by `node-config` alone, work over TLS with a password.
-# It runs behind an air gap of its own, with only loopback and with a copy of /etc.
+# Real clients, set up by `node-config` alone, work over TLS with a password, and `--check` knows when they do not.
+# It runs behind an air gap of its own, with only loopback, a copy of /etc, and an empty /root and /run.
 [[ ${1:-} == inside ]] || exec unshare --mount --net bash "$0" inside
 # shellcheck source=scripts/interop.d/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=scripts/interop.d/wheel.bash
+source "$REPO/scripts/interop.d/wheel.bash"
 
 busybox ip link set lo up
 mkdir -p node/root upstream/{deb,rpm}
 cp -a /etc node/etc
 rm -rf node/etc/apt/{sources.list,sources.list.d/*,apt.conf.d/*} node/etc/yum.repos.d node/etc/containers/registries.conf*
+rm -rf node/etc/{pip.conf,uv,xdg/pip,xdg/uv,gitconfig,stowage}
 echo "127.0.0.1 repo.test" >>node/etc/hosts
 mount --bind node/etc /etc
-export HOME=$WORK/node/root XDG_RUNTIME_DIR=$WORK/run
+mount -t tmpfs run /run
+# Programs that are installed below /root stay within reach.
+mkdir /run/outer-root
+mount --rbind /root /run/outer-root
+for kept in $(tr : '\n' <<<"$PATH:$STOWAGE:$REPO" | sed -n 's|^/root/\([^/]*\).*|\1|p' | sort -u); do
+  ln -s "/run/outer-root/$kept" node/root/
+done
+mount --bind node/root /root
+export HOME=/root XDG_RUNTIME_DIR=$WORK/run XDG_CACHE_HOME=$WORK/cache-home XDG_DATA_HOME=$WORK/data-home
 export no_proxy=$no_proxy,repo.test NO_PROXY=$NO_PROXY,repo.test
-unset DOCKER_CONFIG XDG_CONFIG_HOME SSL_CERT_FILE SSL_CERT_DIR
+unset DOCKER_CONFIG XDG_CONFIG_HOME SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE "${!PIP_@}" "${!UV_@}" "${!GIT_@}"
+# `--check` runs the podman on the PATH, which must keep its images here too.
+mkdir bin
+{ echo '#!/usr/bin/env bash' && declare -p WORK PATH && declare -f podman && echo 'podman "$@"'; } >bin/podman
+chmod +x bin/podman
+PATH=$WORK/bin:$PATH
+unset -f podman
 
 start_registry upstream
 start_files files upstream
@@ -34,6 +51,14 @@ quietly createrepo_c upstream/rpm
 quietly helm create web
 quietly helm package web -d upstream/charts
 quietly helm repo index upstream/charts
+{ printf '%s\n' 'lock-version = "1.0"' 'created-by = "a script"' && package hello-site 1.0 py3-none-any; } >pylock.toml
+echo hello >upstream/hello.txt
+mkdir -p repos/addons
+echo hello >repos/addons/README
+commit repos/addons
+files=$FILES
+start_git git repos 1
+FILES=$files
 
 cat >list.yml <<YAML
 components:
@@ -41,6 +66,9 @@ components:
     images: [quay.io/calico/cni:v3, app:1, $(IFS=, && echo "${planes[*]}")]
     charts: [{repo: "$FILES/charts", name: web, version: 0.1.0}]
     packages: {debian: [hello-site], el: [hello-site]}
+    wheels: [{lock: pylock.toml, python: ["3.11"]}]
+    git: [{url: "$GIT/addons", refs: [HEAD]}]
+    files: [{url: "$FILES/hello.txt"}]
 distros:
   debian: {type: deb, repos: [{url: "$FILES/deb", trusted: true}]}
   el: {type: rpm, repos: [{url: "$FILES/rpm", keys: [upstream.asc]}]}
@@ -53,7 +81,7 @@ start_serve serve --tls auto --state state --san repo.test --htpasswd users --al
 host=repo.test:${SERVE##*:}
 
 for path in / /v2/ /v2/_catalog /v2/calico/cni/manifests/v3 /v2/a/blobs/uploads/ /files/a/b /deb/debian/dists/debian/InRelease \
-  /rpm/el/x86_64/repodata/repomd.xml /keys/stowage.asc /charts/index.yaml /epirepo /metrics /misses.yml; do
+  /rpm/el/x86_64/repodata/repomd.xml /keys/stowage.asc /charts/index.yaml /epirepo /metrics /misses.yml /node-check; do
   for method in -XGET --head -XPOST -XPUT -XPATCH -XDELETE -XOPTIONS; do
     same "$method $path" "$(curl -s --cacert state/ca.crt -o /dev/null -w '%{http_code}' "$method" "https://$host$path")" 401
   done
@@ -61,11 +89,63 @@ done
 same "the probes" "$(curl -s --cacert state/ca.crt -w '%{http_version} ' "https://$host/"{healthz,readyz} | xargs)" "ok 2 ok 2"
 pass "without the password, every route but the probes is 401; HTTP/2 is on"
 
+# The main way: on the node, with no store.
+hash=$(stowage --json cert show --state state | jq -r .ca.sha256)
+server=(--url "https://$host" --ca-sha256 "$hash" --username node)
+configure() { (cd node && STOWAGE_PASSWORD=$password stowage node-config "$@"); }
+
+# check_finds PROGRAM STATUS TEXT: the check is red, and has such a finding with TEXT in it.
+check_finds() {
+  if configure "${server[@]}" --check --json --for "$1" >check.json 2>check.log; then fail "--check is green for $1"; fi
+  jq -c --arg status "$2" '.findings[] | select(.status == $status)' check.json | finds -F -- "$3" ||
+    fail "no '$2' with '$3' in: $(cat check.json)"
+}
+
+# check_names PROGRAM FILE CONTENT TEXT: while the node has that file, the check finds TEXT in the way.
+check_names() {
+  mkdir -p "$(dirname "$2")"
+  [[ ! -e $2 ]] || mv "$2" aside
+  printf '%b\n' "$3" >"$2"
+  check_finds "$1" in-the-way "$4"
+  grep -qF "$2" check.json || fail "the check does not name $2: $(cat check.json)"
+  rm "$2"
+  [[ ! -e aside ]] || mv aside "$2"
+}
+
+programs=podman,apt,dnf,helm,pip,git,curl
+if configure "${server[@]}" --check --json --for $programs >check.json 2>check.log; then fail "--check is green on a new node"; fi
+same "the programs that fail at first" "$(jq -r '.findings[] | select(.status == "failed") | .program' check.json | uniq | paste -sd ,)" $programs
+[[ ! -e /etc/stowage ]] || fail "--check wrote something"
+
+# These proxies are dead, so apt and dnf work from here on only if the server is made an exception.
+echo 'Acquire { http { Proxy "http://127.0.0.1:2"; }; };' >/etc/apt/apt.conf.d/90proxy
+printf '[main]\nproxy=http://127.0.0.1:2\n' >/etc/dnf/dnf.conf
+check_finds apt out-of-date /etc/apt/apt.conf.d/90proxy
+quietly configure "${server[@]}" --root / --for $programs
+if grep warning last.out; then fail "node-config warned"; fi
+quietly configure --check
+same "the programs that were asked" "$(sed -n 's/^ok  *\([a-z]*\): .* \(pulled\|fetched\|listed\|read\) .*/\1/p' last.out | sort | paste -sd ,)" \
+  apt,curl,dnf,git,helm,pip,podman
+pass "--check is red before node-config and green after it, for each program"
+
+check_names apt /etc/apt/sources.list.d/gone.list 'deb http://127.0.0.1:2/debian stable main' 127.0.0.1:2/debian
+check_names apt /etc/apt/preferences.d/site 'Package: hello-*\nPin: version *\nPin-Priority: -1' Pin-Priority
+check_names dnf /etc/yum.repos.d/gone.repo '[gone]\nname=gone\nbaseurl=http://127.0.0.1:2/el' '[gone]'
+check_names dnf /etc/dnf/dnf.conf '[main]\nexclude=hello*' hello-site
+check_names dnf /etc/yum.repos.d/stowage.repo "$(sed s/enabled=1/enabled=0/ /etc/yum.repos.d/stowage.repo)" '"key":"enabled"'
+check_names git /etc/gitconfig "[url \"https://other.test/\"]\ninsteadOf = https://$host/" insteadof
+check_names pip /root/.config/pip/pip.conf '[global]\nextra-index-url = http://127.0.0.1:2/simple' extra-index-url
+PIP_INDEX_URL=http://127.0.0.1:2/simple check_finds pip in-the-way PIP_INDEX_URL
+# Podman has the image by now, and can get it from this other registry too.
+check_names podman /etc/containers/registries.conf.d/99-site.conf \
+  "[[registry]]\nprefix = 'quay.io'\nlocation = '$REGISTRY/quay.io'\ninsecure = true" prefix
+grep -q 'quay.io did not reach the mirror' check.json || fail "another registry passed for the mirror: $(cat check.json)"
+pass "--check names a dead source, a pin, an exclusion, a disabled repository, a rewrite, an index and a later drop-in"
+
 start_containerd
 pull() { ctr images pull --hosts-dir /etc/containerd/certs.d "$@"; }
 refused certificate pull "$host/quay.io/calico/cni:v3"
-quietly stowage node-config --url "https://$host" --state state --username node --password-stdin --root node \
-  --for containerd,podman,apt,dnf,helm,kubeadm --all-registries <<<"$password"
+quietly configure "${server[@]}" --root / --for containerd,kubeadm --all-registries
 if grep warning last.out; then fail "node-config warned"; fi
 
 quietly pull --platform linux/arm64 quay.io/calico/cni:v3
@@ -113,3 +193,12 @@ mapfile -t wanted < <(kubeadm config images list --config /etc/kubernetes/stowag
 same "kubeadm's images" "${#wanted[@]}" "${#planes[@]}"
 for image in "${wanted[@]}"; do quietly skopeo inspect --raw "docker://$image"; done
 pass "each image that kubeadm $kubernetes then asks for is served"
+
+quietly crane copy "$REGISTRY/quay.io/calico/cni:v3" "$REGISTRY/ghcr.io/site/new:1"
+echo 'components: {more: {images: [ghcr.io/site/new:1]}}' >more.yml
+quietly stowage download -r more.yml --mirror "*=$REGISTRY"
+eventually curl -f -K /etc/stowage/curlrc "https://$host/v2/ghcr.io/site/new/manifests/1"
+check_finds podman out-of-date ghcr.io
+quietly configure --root / --for podman
+quietly configure --check --for podman
+pass "--check is red once a new registry has arrived, until node-config has run again"

@@ -66,8 +66,15 @@ pub fn pip(site: &Site, setup: &mut Setup) {
 /// Adds a file for `curl --config`. It is not curl's default file, so the login goes only where it is named.
 pub fn curl(site: &Site, setup: &mut Setup) {
     let ca = site.ca.iter().map(|_| format!("cacert = {CA}\n"));
-    let login = site.basic().map(|basic| format!("header = \"Authorization: Basic {basic}\"\n"));
-    setup.config(CURL_CONFIG, &String::from_iter(ca.chain(login)), site.basic().is_some());
+    // `serve --redirect` sends curl on to the bucket. No version of curl takes a `user` along to another host,
+    // which old ones do with a `header`.
+    let login = site
+        .options
+        .login
+        .iter()
+        .map(|(user, password)| format!("user = {}\n", quoted(&format!("{user}:{password}"))));
+    let redirects = "location\nproto-redir = \"=http,https\"\n".to_owned();
+    setup.config(CURL_CONFIG, &String::from_iter(ca.chain(login).chain([redirects])), site.basic().is_some());
     setup.trust(CA, site.ca.as_ref());
 }
 
@@ -86,7 +93,12 @@ pub fn git(site: &Site, setup: &mut Setup) {
     }
     setup.config(GIT_CONFIG, &text, is_secret);
     setup.trust(CA, site.ca.as_ref());
-    setup.notes.push(format!(
-        "for every clone to use it, run `git config --system --add include.path {GIT_CONFIG}`"
-    ));
+    // Git stops at an included file that it may not read, so other users must not be sent to a secret one.
+    let (clones, scope) = match is_secret {
+        true => ("each of root's clones", "--global"),
+        false => ("every clone", "--system"),
+    };
+    setup
+        .notes
+        .push(format!("for {clones} to use it, run `git config {scope} --add include.path {GIT_CONFIG}`"));
 }

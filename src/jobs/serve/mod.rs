@@ -28,6 +28,7 @@ mod state;
 mod turns;
 mod urls;
 mod visible;
+pub mod witness;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -195,6 +196,7 @@ fn assemble(options: Options, address: SocketAddr, log: &Log) -> Result<App> {
         access,
         pushes,
         relay: options.relay,
+        witness: witness::Witness::default(),
         misses: miss_log::Misses::open(options.state.as_deref(), log),
         store,
         state: options.state.as_deref().map(crate::util::fs::real),

@@ -19,8 +19,8 @@ use super::exchange::{Exchange, TrackedBody};
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::visible::Sight;
-use super::{metrics, misses, page, registry, reload, respond, urls, visible};
-use crate::routes::{Answer, Asked, Content, HTML, MAX_QUERY_SIZE, Refusal, TEXT};
+use super::{metrics, misses, page, registry, reload, respond, urls, visible, witness};
+use crate::routes::{Answer, Asked, Content, HTML, JSON, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
 use crate::util::wording::join;
 
@@ -45,7 +45,7 @@ enum Route {
 }
 
 /// The routes of single paths.
-const SINGLE_PATHS: [(&str, Route); 6] = [
+const SINGLE_PATHS: [(&str, Route); 7] = [
     ("/", Route::Reading(|app, snapshot, request, _| page::answer(app, snapshot, request))),
     ("/healthz", Route::Probe(|_| (StatusCode::OK, "ok\n"))),
     ("/readyz", Route::Probe(ready)),
@@ -54,6 +54,7 @@ const SINGLE_PATHS: [(&str, Route); 6] = [
         "/misses.yml",
         Route::Reading(|app, snapshot, request, _| misses::list(app, snapshot, Caller::of(request))),
     ),
+    (witness::PATH, Route::Reading(render_sighting)),
     ("/favicon.ico", Route::Empty),
 ];
 
@@ -103,6 +104,11 @@ fn is_probe(path: &str) -> bool {
 
 fn render_metrics(app: &App, snapshot: &Snapshot, _: &Parts, _: &str) -> Answer {
     Ok(Content::bytes(metrics::MEDIA_TYPE, app.metrics.render(snapshot)))
+}
+
+fn render_sighting(app: &App, _: &Snapshot, request: &Parts, _: &str) -> Answer {
+    let sighting = app.witness.sighting(&urls::field(request, "tag"));
+    Ok(Content::bytes(JSON, serde_json::to_vec(&sighting).unwrap_or_default()))
 }
 
 fn ask_kind(app: &App, snapshot: &Snapshot, request: &Parts, path: &str) -> Answer {

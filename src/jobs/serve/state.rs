@@ -17,6 +17,7 @@ use super::miss_log::Misses;
 use super::push::Pushes;
 use super::relay::Relay;
 use super::snapshot::Live;
+use super::witness::Witness;
 use crate::crypto::tls::{Pair, PairSource};
 use crate::routes::{Answer, Asked, Refusal, Routes};
 use crate::store::{Store, View};
@@ -36,6 +37,7 @@ pub struct App {
     /// Where the certificate comes from, and the one in use.
     pub tls: Option<(PairSource, ArcSwap<Pair>)>,
     pub misses: Misses,
+    pub witness: Witness,
     /// Start time of the last reload that a miss triggered.
     pub last_reload_for_miss: tokio::sync::Mutex<std::time::Instant>,
     pub stopping: AtomicBool,

@@ -21,7 +21,7 @@ use super::push::record;
 use super::respond::{self, DIGEST_HEADER};
 use super::snapshot::Snapshot;
 use super::state::App;
-use super::urls;
+use super::{urls, witness};
 use crate::model::digest::Digest;
 use crate::model::endpoint::Endpoint;
 use crate::model::manifest::Descriptor;
@@ -79,6 +79,18 @@ pub async fn handle(app: &Arc<App>, request: &Parts, body: Body) -> Reply {
     let right = rights::needed(endpoint, &request.method);
     if right == Right::Read && caller.lacks_only_login() {
         rights::refuse_withheld(app, caller, (name, ns.as_deref()), endpoint).await?;
+    }
+    if let Endpoint::Manifest(tag) = endpoint
+        && reads
+        && witness::is_made_up(tag)
+    {
+        let is_known = !app.seen_by(caller).await?.names().candidates(name, ns.as_deref()).is_empty();
+        app.witness.note(tag, name, is_known);
+        return Err(Refusal::new(
+            StatusCode::NOT_FOUND,
+            "MANIFEST_UNKNOWN",
+            "the check has reached the mirror",
+        ));
     }
     // Under `stowage record`, the recorder sees each read first, and may answer it from upstream.
     let relayed = match app.relay.as_ref().filter(|_| reads) {

@@ -69,6 +69,7 @@ fn cases(teams: &Teams, image: &Image) -> Vec<(&'static str, String, Rule)> {
         ("/", "/".into(), Rule::Filtered),
         ("/metrics", "/metrics".into(), Rule::Filtered),
         ("/misses.yml", "/misses.yml".into(), Rule::Filtered),
+        ("/node-check", "/node-check?tag=none".into(), Rule::Filtered),
         ("/favicon.ico", "/favicon.ico".into(), Rule::Filtered),
         ("/v2/", "/v2/".into(), Rule::Filtered),
         ("/v2/", "/v2/_catalog".into(), Rule::Filtered),
