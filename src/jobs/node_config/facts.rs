@@ -28,6 +28,7 @@ pub struct Facts {
     /// The current files, each named by its upstream URL.
     pub files: Vec<Stored>,
     pub distros: Vec<Distro>,
+    pub samples: Samples,
     /// For each start of a URL that stored repositories name for a submodule or an LFS server: the path below
     /// `/git/` that takes its place.
     pub git_rewrites: BTreeMap<String, String>,
@@ -35,6 +36,35 @@ pub struct Facts {
     pub reasons: Reasons,
     /// The text of each of Sigstore's trusted roots that `reasons` names, by its name in the store.
     pub trusted_roots: BTreeMap<String, String>,
+}
+
+/// One current artifact of each sort, for `node-config --check` to ask for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Samples {
+    /// The upstream URL of the largest file.
+    pub file: Option<String>,
+    /// The file name of the smallest wheel, one for any platform if possible.
+    pub wheel: Option<String>,
+    /// A Git repository's path below `/git/`.
+    pub repository: Option<String>,
+}
+
+impl Samples {
+    fn of(records: &[Artifact]) -> Self {
+        let current =
+            |kind: Kind| records.iter().filter(move |record| record.kind == kind && !record.superseded);
+        let size = |record: &Artifact| record.payload.as_ref().map_or(0, |payload| payload.size);
+        let file = current(Kind::File).max_by_key(|file| size(file));
+        let wheels = current(Kind::Wheel).filter(|wheel| wheel.name.ends_with(".whl"));
+        let wheel = wheels.min_by_key(|wheel| (!wheel.name.ends_with("-any.whl"), size(wheel)));
+        let repository = current(Kind::Git).find_map(|record| record.kind.git_repository(&record.name));
+        Self {
+            file: file.map(|file| file.name.clone()),
+            wheel: wheel.map(|wheel| wheel.name.clone()),
+            repository: repository.map(crate::kinds::git::record::path),
+        }
+    }
 }
 
 /// An image or a file in the store.
@@ -89,6 +119,7 @@ impl Facts {
             }
             facts.reasons.extend(Reasons::of(record).unwrap_or_default());
         }
+        facts.samples = Samples::of(records);
         facts.reasons.chains.clear();
         for distro in distros(records) {
             let keys = held::metadata(records, &distro.name, held::KEY_FOLDER);

@@ -13,6 +13,7 @@ mod hook;
 mod kubeadm;
 mod merge;
 mod output;
+mod own;
 mod packages;
 mod rancher;
 mod runtimes;
@@ -76,12 +77,17 @@ impl Program {
 
 /// Works out the files and notes for `programs`. Nothing is written yet.
 pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
+    plan_among(site, programs, programs)
+}
+
+/// Like [`plan`], for the `wanted` ones among all of a node's `programs`.
+fn plan_among(site: &Site, wanted: &[Program], programs: &[Program]) -> Result<Setup> {
     if !rancher::has_chosen_version(site, programs) {
         kubeadm::check_choice(site)?;
     }
     let mut setup = Setup::at(&site.url);
     let sandbox = || kubeadm::sandbox(site, programs.contains(&Program::Kubeadm));
-    for program in programs {
+    for program in wanted {
         match program {
             Program::Containerd => containerd::plan(site, sandbox(), &mut setup),
             Program::Crio => runtimes::crio(site, sandbox(), &mut setup),
@@ -100,6 +106,7 @@ pub fn plan(site: &Site, programs: &[Program]) -> Result<Setup> {
             Program::Apt => packages::apt(site, &mut setup)?,
             Program::Dnf => packages::dnf(site, &mut setup)?,
         }
+        own::register(site, *program, &mut setup);
     }
     Ok(setup)
 }

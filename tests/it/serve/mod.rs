@@ -6,6 +6,7 @@ mod completions;
 mod files;
 mod kubeadm;
 mod lifecycle;
+mod node_check;
 mod node_config;
 mod page;
 mod push;

@@ -16,7 +16,8 @@ fn site() -> Site {
 
 /// Runs `node-config` on the node in the folder `root`.
 fn configure(site: &Site, root: &str, flags: &str) -> Run {
-    let server = "--url https://repo.example:5000 --store store --state state --username node --password-stdin";
+    let server =
+        "--url https://repo.example:5000 --store store --state state --username node --password-stdin";
     site.pipe(&format!("node-config {server} --root {root} {flags}"), "p\"w")
 }
 
@@ -35,7 +36,8 @@ fn a_check_writes_nothing_and_is_red_for_what_it_could_not_ask() {
     assert_eq!(site.path("node/etc").read_dir().unwrap().count(), 1);
 
     configure(&site, "node", "--for podman").ok();
-    let statuses = Vec::from_iter(findings(&site, "node", "podman").iter().map(|found| found["status"].clone()));
+    let statuses =
+        Vec::from_iter(findings(&site, "node", "podman").iter().map(|found| found["status"].clone()));
     assert_eq!(statuses, ["ok", "not-asked"]);
     configure(&site, "node", "--for flux --check").exits(2).says("flux");
 }
@@ -56,7 +58,10 @@ fn a_new_registry_pause_image_or_ca_makes_the_files_out_of_date() {
         ("crio.conf.d/50-stowage.conf", "pause:3.10"),
         ("stowage-ca.crt", "certificate"),
     ] {
-        let finding = found.iter().find(|found| found["file"].as_str().is_some_and(|path| path.ends_with(file))).unwrap();
+        let finding = found
+            .iter()
+            .find(|found| found["file"].as_str().is_some_and(|path| path.ends_with(file)))
+            .unwrap();
         assert_eq!(finding["status"], "out-of-date");
         assert!(finding["message"].as_str().unwrap().contains(cause), "{finding}");
     }
@@ -70,22 +75,67 @@ fn a_setting_that_cancels_ours_is_refused_and_checked_by_the_same_name() {
     let docker_unit = "etc/systemd/system/docker.service.d/site.conf";
     let cases = [
         ("podman", &*later, "[[registry]]\nlocation = \"quay.io\"\n", "prefix"),
-        ("podman", main, "\u{feff}[[registry]]\r\nprefix = \"quay.io/org\"\r\nlocation = \"old.example/org\"\r\n", "prefix"),
+        (
+            "podman",
+            main,
+            "\u{feff}[[registry]]\r\nprefix = \"quay.io/org\"\r\nlocation = \"old.example/org\"\r\n",
+            "prefix",
+        ),
         ("podman", main, "[[registry]]\nprefix = \"*.io\"\nblocked = true\n", "blocked"),
         ("podman", main, "[registries.block]\nregistries = [\"quay.io\"]\n", "registries.block"),
         ("podman", &later, "[registries.search]\nregistries = [\"quay.io\"]\n", "registries.search"),
         ("podman", main, "credential-helpers = [\"pass\"]\n", "credential-helpers"),
-        ("podman", "root/.config/containers/registries.conf.d/0.conf", "[[registry]]\nlocation = \"quay.io\"\n", "prefix"),
-        ("podman", "root/.config/containers/auth.json", r#"{"credHelpers": {"repo.example:5000": "pass"}}"#, "credHelpers"),
-        ("podman", "run/containers/0/auth.json", r#"{"auths": {"repo.example:5000": {"auth": "YTpi"}}}"#, "auths"),
-        ("crio", "etc/crio/crio.conf", "[crio.image]\nglobal_auth_file = \"/etc/site.json\"\n", "global_auth_file"),
-        ("crio", "etc/systemd/system/crio.service.d/p.conf", "[Service]\nEnvironment=https_proxy=http://p:1\n", "https_proxy"),
+        (
+            "podman",
+            "root/.config/containers/registries.conf.d/0.conf",
+            "[[registry]]\nlocation = \"quay.io\"\n",
+            "prefix",
+        ),
+        (
+            "podman",
+            "root/.config/containers/auth.json",
+            r#"{"credHelpers": {"repo.example:5000": "pass"}}"#,
+            "credHelpers",
+        ),
+        (
+            "podman",
+            "run/containers/0/auth.json",
+            r#"{"auths": {"repo.example:5000": {"auth": "YTpi"}}}"#,
+            "auths",
+        ),
+        (
+            "crio",
+            "etc/crio/crio.conf",
+            "[crio.image]\nglobal_auth_file = \"/etc/site.json\"\n",
+            "global_auth_file",
+        ),
+        (
+            "crio",
+            "etc/systemd/system/crio.service.d/p.conf",
+            "[Service]\nEnvironment=https_proxy=http://p:1\n",
+            "https_proxy",
+        ),
         ("docker", "root/.docker/config.json", r#"{"credsStore": "pass"}"#, "credsStore"),
-        ("docker", docker_unit, "[Service]\nExecStart=\nExecStart=dockerd \\\n --registry-mirror=https://m\n", "--registry-mirror"),
-        ("docker", docker_unit, "[Service]\nExecStart=dockerd --config-file /etc/other.json\n", "--config-file"),
+        (
+            "docker",
+            docker_unit,
+            "[Service]\nExecStart=\nExecStart=dockerd \\\n --registry-mirror=https://m\n",
+            "--registry-mirror",
+        ),
+        (
+            "docker",
+            docker_unit,
+            "[Service]\nExecStart=dockerd --config-file /etc/other.json\n",
+            "--config-file",
+        ),
         ("docker", "etc/docker/daemon.json", r#"{"proxies": {"https-proxy": "http://p:1"}}"#, "HTTPS_PROXY"),
         ("helm", "root/.config/helm/registry/config.json", r#"{"credsStore": "pass"}"#, "credsStore"),
-        ("pip", "root/.config/pip/pip.conf", "[global]\nextra-index-url =\n  https://pypi.example/simple\n", "extra-index-url"),
+        (
+            "pip",
+            "root/.config/pip/pip.conf",
+            "[global]\nextra-index-url =\n  https://pypi.example/simple\n",
+            "extra-index-url",
+        ),
         ("pip", "root/.pip/pip.conf", "[install]\nindex_url: https://pypi.example/simple\n", "index_url"),
         ("pip", "root/.config/uv/uv.toml", "[[index]]\nurl = \"https://pypi.example/simple\"\n", "index"),
     ];
@@ -105,8 +155,14 @@ fn settings_that_leave_ours_alone_are_accepted() {
     let site = site();
     site.write("node/etc/containers/registries.conf", "[registries.search]\nregistries = [\"quay.io\"]\n");
     site.write(&format!("node/{DROP_INS}/10-site.conf"), "[[registry]]\nlocation = \"quay.io\"\n");
-    site.write(&format!("node/{DROP_INS}/99-site.conf"), "[[registry]]\nlocation = \"quay.io/or\"\nblocked = true\n");
-    site.write("node/root/.docker/config.json", r#"{"credsStore": "pass", "credHelpers": {"repo.example:5000": ""}}"#);
+    site.write(
+        &format!("node/{DROP_INS}/99-site.conf"),
+        "[[registry]]\nlocation = \"quay.io/or\"\nblocked = true\n",
+    );
+    site.write(
+        "node/root/.docker/config.json",
+        r#"{"credsStore": "pass", "credHelpers": {"repo.example:5000": ""}}"#,
+    );
     configure(&site, "node", "--for podman,docker").ok().says("overrides the entry for quay.io");
 }
 
@@ -134,7 +190,10 @@ fn only_a_later_pause_image_that_the_store_lacks_is_refused() {
 #[test]
 fn a_runtimes_proxy_must_exempt_the_server() {
     let site = site();
-    site.write("node/usr/lib/systemd/system/containerd.service", "[Service]\nEnvironmentFile=-/etc/default/containerd\n");
+    site.write(
+        "node/usr/lib/systemd/system/containerd.service",
+        "[Service]\nEnvironmentFile=-/etc/default/containerd\n",
+    );
     let cases = [
         ("", false),
         ("po.example,repo.example:444,.repo.example,10.0.0.0/8", false),
@@ -144,7 +203,10 @@ fn a_runtimes_proxy_must_exempt_the_server() {
         ("*", true),
     ];
     for (list, is_exempt) in cases {
-        site.write("node/etc/default/containerd", format!("HTTPS_PROXY=\"http://proxy:3128\"\nNO_PROXY='{list}'\n"));
+        site.write(
+            "node/etc/default/containerd",
+            format!("HTTPS_PROXY=\"http://proxy:3128\"\nNO_PROXY='{list}'\n"),
+        );
         let run = configure(&site, "node", "--for containerd");
         if is_exempt {
             run.ok();
@@ -158,7 +220,8 @@ fn a_runtimes_proxy_must_exempt_the_server() {
 fn the_server_bears_witness_to_a_made_up_tag_and_counts_no_miss() {
     let site = site();
     let server = site.serve("");
-    let sighting = |tag: &str| serde_json::from_str::<Value>(&text(&server, &format!("/node-check?tag={tag}"))).unwrap();
+    let sighting =
+        |tag: &str| serde_json::from_str::<Value>(&text(&server, &format!("/node-check?tag={tag}"))).unwrap();
     let tag = format!("stowage-check-{}", "a".repeat(32));
     assert_eq!(sighting(&tag), json!({"sighting": "unseen"}));
     assert_eq!(server.get(&format!("/v2/org/app/manifests/{tag}?ns=quay.io")).status(), 404);

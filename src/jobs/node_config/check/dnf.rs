@@ -131,7 +131,10 @@ fn fetch(node: &Node, work: &Workspace, offered: &BTreeSet<(u64, String)>) -> Re
     for (_, name) in offered.iter().take(TRIES) {
         for command in commands {
             // To check a package's signature, dnf would add keys to the node's rpm database.
-            let output = dnf(work, &[&[ONLY_OURS, "--nogpgcheck"], command, &[&destination, name]].concat())?;
+            let mut arguments = vec![ONLY_OURS, "--nogpgcheck"];
+            arguments.extend(command);
+            arguments.extend([destination.as_str(), name.as_str()]);
+            let output = dnf(work, &arguments)?;
             if output.succeeded && !fs::children(Path::new(&folder))?.is_empty() {
                 return Ok(Finding::new(Status::Ok, format!("it fetched {name}")));
             }

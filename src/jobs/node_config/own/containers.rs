@@ -67,8 +67,11 @@ fn review(root: &Path, wanted: &Wanted) -> Result<Mending> {
     mending.notes = check_entries(root, &paths, wanted)?;
     for home in files::entries(root, "/home").unwrap_or_default() {
         let path = format!("{home}/{PERSONAL}");
-        if files::below(root, &path).exists() && !files::below(root, &format!("{path}.d/{OUR_NAME}")).exists() {
-            mending.notes.push(format!("{path} hides the mirror from that user; link {SYSTEM}.d/{OUR_NAME} into {path}.d"));
+        if files::below(root, &path).exists() && !files::below(root, &format!("{path}.d/{OUR_NAME}")).exists()
+        {
+            mending.notes.push(format!(
+                "{path} hides the mirror from that user; link {SYSTEM}.d/{OUR_NAME} into {path}.d"
+            ));
         }
     }
     Ok(mending)
@@ -107,7 +110,7 @@ fn check_entries(root: &Path, paths: &[String], wanted: &Wanted) -> Result<Vec<S
         let refused = refusal(root, path, "credential-helpers", "leaves out the file that has our login");
         return Err(refused.hint("add \"containers-auth.json\" to it"));
     }
-    let is_server = |location: &String| location.split('/').next() == Some(&wanted.host);
+    let is_server = |location: &String| location.split('/').next() == Some(wanted.host.as_str());
     let mut notes = BTreeSet::new();
     for name in &wanted.names {
         let Some((prefix, theirs)) = longest_match(&without_ours, name) else { continue };
@@ -117,9 +120,13 @@ fn check_entries(root: &Path, paths: &[String], wanted: &Wanted) -> Result<Vec<S
             return Err(refused.hint("take it out; our entry sends such pulls to the server alone"));
         }
         if longest_match(&with_ours, name).is_some_and(|(_, entry)| is_ours(&entry.file)) {
-            notes.insert(format!("for the stored images, {OUR_NAME} overrides the entry for {prefix} in {}", theirs.file));
+            notes.insert(format!(
+                "for the stored images, {OUR_NAME} overrides the entry for {prefix} in {}",
+                theirs.file
+            ));
         } else if !is_server(&theirs.location) || !theirs.mirrors.iter().all(is_server) {
-            let effect = format!("\"{prefix}\" overrides our entry, so {name} would not come from the server");
+            let effect =
+                format!("\"{prefix}\" overrides our entry, so {name} would not come from the server");
             return Err(refusal(root, &theirs.file, "prefix", &effect).hint("take that [[registry]] out"));
         }
     }
@@ -141,11 +148,15 @@ fn entries(root: &Path, path: &str, settings: &Value) -> Result<Entries> {
     let mut entries = Entries::new();
     for location in items(old_list("block")).iter().map(text) {
         let blocked_by = Some("registries.block");
-        entries.insert(location.clone(), RegistryEntry { file: path.into(), location, blocked_by, mirrors: Vec::new() });
+        entries.insert(
+            location.clone(),
+            RegistryEntry { file: path.into(), location, blocked_by, mirrors: Vec::new() },
+        );
     }
     for table in items(&settings["registry"]) {
         let location = text(&table["location"]);
-        let prefix = Some(text(&table["prefix"])).filter(|prefix| !prefix.is_empty()).unwrap_or(location.clone());
+        let prefix =
+            Some(text(&table["prefix"])).filter(|prefix| !prefix.is_empty()).unwrap_or(location.clone());
         let blocked_by = (table["blocked"] == true).then_some("blocked");
         let mirrors = items(&table["mirror"]).iter().map(|mirror| text(&mirror["location"])).collect();
         entries.entry(prefix).or_insert(RegistryEntry { file: path.into(), location, blocked_by, mirrors });
@@ -161,6 +172,8 @@ fn longest_match<'a>(entries: &'a Entries, image: &str) -> Option<(&'a String, &
 fn matches(prefix: &str, image: &str) -> bool {
     match prefix.strip_prefix('*') {
         Some(domain) => image.split(['/', ':']).next().is_some_and(|host| host.ends_with(domain)),
-        None => image.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/', '@'])),
+        None => image
+            .strip_prefix(prefix)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/', '@'])),
     }
 }

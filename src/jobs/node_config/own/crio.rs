@@ -33,12 +33,15 @@ pub fn register(site: &Site, setup: &mut Setup) {
             }
             if key == "pause_image" && is_later && !held.contains(&value) {
                 let effect = format!("overrides ours with \"{value}\", which the store lacks");
-                return Err(refusal(root, &path, key, &effect).hint(format!("take it out, or make it {wanted}")));
+                return Err(
+                    refusal(root, &path, key, &effect).hint(format!("take it out, or make it {wanted}"))
+                );
             }
             // An earlier file of logins would be overridden by ours, and its logins lost.
             if key != "pause_image" && (is_later || !value.is_empty()) {
                 let effect = format!("names \"{value}\", and CRI-O reads only one file of logins");
-                return Err(refusal(root, &path, key, &effect).hint(format!("move its logins to {wanted}, and take the key out")));
+                return Err(refusal(root, &path, key, &effect)
+                    .hint(format!("move its logins to {wanted}, and take the key out")));
             }
         }
         Ok(Mending::default())

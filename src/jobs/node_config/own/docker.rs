@@ -29,7 +29,13 @@ pub fn register(site: &Site, setup: &mut Setup) {
         }
         if let Some(other) = flag_value(&service, "--config-file").filter(|given| given.value != DAEMON) {
             let hint = format!("move {} to {DAEMON}, and take the flag out", other.value);
-            return Err(refusal(root, &other.file, "--config-file", &format!("makes Docker ignore {DAEMON}")).hint(hint));
+            return Err(refusal(
+                root,
+                &other.file,
+                "--config-file",
+                &format!("makes Docker ignore {DAEMON}"),
+            )
+            .hint(hint));
         }
         check_proxy(root, &server, &service)?;
         Ok(Mending::default())
@@ -50,7 +56,8 @@ fn check_proxy(root: &Path, server: &Server, service: &Service) -> Result<()> {
     let daemon = files::json(root, DAEMON)?;
     let mut environment = service.environment.clone();
     for key in ["http-proxy", "https-proxy", "no-proxy"] {
-        let in_file = daemon["proxies"][key].as_str().map(|value| Given { value: value.into(), file: DAEMON.into() });
+        let in_file =
+            daemon["proxies"][key].as_str().map(|value| Given { value: value.into(), file: DAEMON.into() });
         if let Some(given) = in_file.or_else(|| flag_value(service, &format!("--{key}"))) {
             environment.insert(key.replace('-', "_").to_uppercase(), given);
         }

@@ -61,7 +61,9 @@ pub fn json(root: &Path, path: &str) -> Result<Value> {
         return Ok(Value::Null);
     };
     serde_json::from_str(&content).map_err(|cause| {
-        origin(root, path, cause.line() as u32).invalid(cause.to_string()).hint("mend the file; nothing was written")
+        origin(root, path, cause.line() as u32)
+            .invalid(cause.to_string())
+            .hint("mend the file; nothing was written")
     })
 }
 
@@ -71,7 +73,7 @@ pub fn ini(root: &Path, path: &str) -> Result<Vec<IniSetting>> {
     let mut settings: Vec<IniSetting> = Vec::new();
     let mut section = "";
     // How far the last key of this section is indented.
-    let mut key_indent = None;
+    let mut key_indent: Option<usize> = None;
     for line in content.lines() {
         let indent = line.len() - line.trim_start().len();
         let line = line.trim();
@@ -85,7 +87,12 @@ pub fn ini(root: &Path, path: &str) -> Result<Vec<IniSetting>> {
             key_indent = None;
         } else if let Some((key, value)) = line.split_once(['=', ':']) {
             let key = key.trim().to_lowercase();
-            settings.push(IniSetting { file: path.into(), section: section.into(), key, value: value.trim().into() });
+            settings.push(IniSetting {
+                file: path.into(),
+                section: section.into(),
+                key,
+                value: value.trim().into(),
+            });
             key_indent = Some(indent);
         }
     }

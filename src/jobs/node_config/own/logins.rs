@@ -53,9 +53,19 @@ fn check_helpers(root: &Path, reader: Reader, host: &str) -> Result<()> {
         // For Docker, a helper with no name means the file itself.
         (Some(""), Reader::Docker) => return Ok(()),
         (Some(_), _) => ("credHelpers", format!("take {host} out of it")),
-        (None, Reader::Docker) if has_store => ("credsStore", format!("add \"credHelpers\": {{\"{host}\": \"\"}} beside it")),
-        (None, Reader::Helm) if has_store => ("credsStore", "name the other registries under \"credHelpers\" in its place".into()),
+        (None, Reader::Docker) if has_store => {
+            ("credsStore", format!("add \"credHelpers\": {{\"{host}\": \"\"}} beside it"))
+        }
+        (None, Reader::Helm) if has_store => {
+            ("credsStore", "name the other registries under \"credHelpers\" in its place".into())
+        }
         (None, _) => return Ok(()),
     };
-    Err(refusal(root, reader.path(), key, "has a helper asked for the server's login, so ours would be ignored").hint(hint))
+    Err(refusal(
+        root,
+        reader.path(),
+        key,
+        "has a helper asked for the server's login, so ours would be ignored",
+    )
+    .hint(hint))
 }

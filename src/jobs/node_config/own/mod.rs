@@ -39,6 +39,11 @@ pub fn register(site: &Site, program: Program, setup: &mut Setup) {
         Program::Apt => packages::register_apt(site, setup),
         Program::Dnf => packages::register_dnf(site, setup),
         Program::Pip => python::register(site, setup),
-        Program::Kubeadm | Program::Kubespray | Program::Curl | Program::Git | Program::Flux | Program::Argocd => {}
+        Program::Kubeadm
+        | Program::Kubespray
+        | Program::Curl
+        | Program::Git
+        | Program::Flux
+        | Program::Argocd => {}
     }
 }

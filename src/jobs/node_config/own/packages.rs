@@ -39,11 +39,15 @@ fn review_apt(root: &Path, server: &Server) -> Result<Mending> {
             server.scheme
         )));
     }
-    let general = ["Proxy", "Proxy-Auto-Detect", "ProxyAutoDetect"].into_iter().filter_map(find).find(is_in_the_way);
+    let general =
+        ["Proxy", "Proxy-Auto-Detect", "ProxyAutoDetect"].into_iter().filter_map(find).find(is_in_the_way);
     if let Some((key, proxy)) = general {
         let text = format!("Acquire::{}::Proxy::{} \"DIRECT\";\n", server.scheme, server.name);
         let reason = format!("`{key}` in {} sends apt's requests for the server to a proxy", proxy.file);
-        mending.notes.push(format!("apt has a proxy in {}, so {APT_DIRECT} makes the server an exception", proxy.file));
+        mending.notes.push(format!(
+            "apt has a proxy in {}, so {APT_DIRECT} makes the server an exception",
+            proxy.file
+        ));
         mending.edits.push(Edit { path: APT_DIRECT.into(), text, reason, secret: false });
     }
     Ok(mending)
@@ -52,8 +56,9 @@ fn review_apt(root: &Path, server: &Server) -> Result<Mending> {
 /// apt's settings by their full names, in lower case, apart from those in our own exception.
 fn apt_settings(root: &Path) -> Result<BTreeMap<String, Given>> {
     // A string, a comment, `#clear` with its name, a sign, or a name.
-    static TOKEN: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#""[^"\n]*"|//.*|(?s:/\*.*?\*/)|#clear\s+[^\s;]+|#.*|[{};]|[^\s{};"]+"#).ok());
+    static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#""[^"\n]*"|//.*|(?s:/\*.*?\*/)|#clear\s+[^\s;]+|#.*|[{};]|[^\s{};"]+"#).ok()
+    });
     let is_read = |path: &String| {
         let name = path.rsplit('/').next().unwrap_or_default();
         path != APT_DIRECT && (!name.contains('.') || name.ends_with(".conf")) && !name.ends_with('~')
@@ -68,9 +73,13 @@ fn apt_settings(root: &Path) -> Result<BTreeMap<String, Given>> {
     Ok(settings)
 }
 
-fn apply_apt_tokens<'a>(tokens: impl Iterator<Item = &'a str>, file: &str, settings: &mut BTreeMap<String, Given>) {
-    let mut scopes = Vec::new();
-    let mut name = None;
+fn apply_apt_tokens<'a>(
+    tokens: impl Iterator<Item = &'a str>,
+    file: &str,
+    settings: &mut BTreeMap<String, Given>,
+) {
+    let mut scopes: Vec<&str> = Vec::new();
+    let mut name: Option<&str> = None;
     for token in tokens {
         if let Some(cleared) = token.strip_prefix("#clear") {
             let cleared = cleared.trim().to_lowercase();
@@ -97,8 +106,11 @@ pub fn register_dnf(site: &Site, setup: &mut Setup) {
     let secret = site.basic().is_some();
     setup.hook(move |root| {
         let settings = files::ini(root, DNF_MAIN)?;
-        let main = |key: &str| settings.iter().rfind(|setting| setting.section == "main" && setting.key == key);
-        let has_ours = |folders: &str| folders.split([',', ' ']).any(|folder| folder.trim_end_matches('/') == "/etc/yum.repos.d");
+        let main =
+            |key: &str| settings.iter().rfind(|setting| setting.section == "main" && setting.key == key);
+        let has_ours = |folders: &str| {
+            folders.split([',', ' ']).any(|folder| folder.trim_end_matches('/') == "/etc/yum.repos.d")
+        };
         if main("reposdir").is_some_and(|folders| !has_ours(&folders.value)) {
             let refused = refusal(root, DNF_MAIN, "reposdir", &format!("keeps dnf from reading {DNF_OURS}"));
             return Err(refused.hint("add /etc/yum.repos.d to it"));
@@ -107,8 +119,12 @@ pub fn register_dnf(site: &Site, setup: &mut Setup) {
         let proxy = main("proxy").map_or("", |proxy| &proxy.value);
         if !["", "_none_"].contains(&proxy) && !server.is_reached_through(proxy) {
             let text = planned.replace("\nbaseurl=", "\nproxy=_none_\nbaseurl=");
-            let reason = format!("`proxy` in {DNF_MAIN} needs an exception for the server, or this file is out of date");
-            mending.notes.push(format!("dnf has a proxy in {DNF_MAIN}, so {DNF_OURS} makes the server an exception"));
+            let reason = format!(
+                "`proxy` in {DNF_MAIN} needs an exception for the server, or this file is out of date"
+            );
+            mending
+                .notes
+                .push(format!("dnf has a proxy in {DNF_MAIN}, so {DNF_OURS} makes the server an exception"));
             mending.edits.push(Edit { path: DNF_OURS.into(), text, reason, secret });
         }
         Ok(mending)

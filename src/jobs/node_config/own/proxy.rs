@@ -37,7 +37,9 @@ impl Server {
     /// The variable and the proxy by which this very process is told to reach the server.
     pub fn proxy_of_this_process(&self) -> Option<(String, String)> {
         let either = |name: String| {
-            [name.clone(), name.to_uppercase()].into_iter().find_map(|name| Some((name.clone(), text::variable(&name)?)))
+            [name.clone(), name.to_uppercase()]
+                .into_iter()
+                .find_map(|name| Some((name.clone(), text::variable(&name)?)))
         };
         let exempt = either("no_proxy".into()).map(|(_, list)| list).unwrap_or_default();
         either(format!("{}_proxy", self.scheme)).filter(|_| !self.is_exempt(&exempt))
@@ -62,11 +64,12 @@ impl Server {
         if let Ok(network) = entry.parse::<ipnet::IpNet>() {
             return address.is_some_and(|address| network.contains(&address));
         }
-        let without_port = entry.strip_suffix(&format!(":{}", self.port)).map(|host| host.trim_matches(['[', ']']));
+        let without_port =
+            entry.strip_suffix(&format!(":{}", self.port)).map(|host| host.trim_matches(['[', ']']));
         let host = without_port.unwrap_or(entry);
         match (address, host.trim_start_matches('*')) {
             _ if entry == "*" => true,
-            (Some(address), _) => host.parse() == Ok(address),
+            (Some(address), _) => host.parse::<IpAddr>() == Ok(address),
             (None, domain) if domain.starts_with('.') => self.name.ends_with(domain),
             (None, _) => self.name == host || self.name.ends_with(&format!(".{host}")),
         }
@@ -100,11 +103,14 @@ pub fn register(site: &Site, services: &'static [&'static str], prefix: &'static
 pub fn check(root: &Path, server: &Server, environment: &BTreeMap<String, Given>) -> Result<()> {
     let either = |name: String| {
         let spellings = [name.to_uppercase(), name];
-        spellings.iter().find_map(|name| environment.get_key_value(name).filter(|(_, given)| !given.value.is_empty()))
+        spellings
+            .iter()
+            .find_map(|name| environment.get_key_value(name).filter(|(_, given)| !given.value.is_empty()))
     };
     let Some((variable, proxy)) = either(format!("{}_proxy", server.scheme)) else { return Ok(()) };
     let exempt = either("no_proxy".into());
-    if server.is_exempt(exempt.map_or("", |(_, list)| &list.value)) || server.is_reached_through(&proxy.value) {
+    if server.is_exempt(exempt.map_or("", |(_, list)| &list.value)) || server.is_reached_through(&proxy.value)
+    {
         return Ok(());
     }
     let place = exempt.map_or(&proxy.file, |(_, list)| &list.file);

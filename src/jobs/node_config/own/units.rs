@@ -33,7 +33,7 @@ pub struct Service {
 impl Service {
     /// Reads `NAME.service`. A service that the node lacks has no settings.
     pub fn read(root: &Path, name: &str) -> Result<Self> {
-        let mut own = BTreeMap::new();
+        let mut own: BTreeMap<String, Given> = BTreeMap::new();
         let mut environment_files = Vec::new();
         let mut start = Vec::new();
         let unit_files = unit_files(root, name)?;
@@ -45,14 +45,16 @@ impl Service {
                     "Environment" => own.extend(variables(&value, file)),
                     "EnvironmentFile" if value.is_empty() => environment_files.clear(),
                     "EnvironmentFile" => {
-                        environment_files.push(value.trim_start_matches('-').replace("%N", name).replace("%p", name));
+                        environment_files
+                            .push(value.trim_start_matches('-').replace("%N", name).replace("%p", name));
                     }
                     "ExecStart" => start = given_words(&value, file),
                     _ => {}
                 }
             }
         }
-        let mut environment = if unit_files.is_empty() { BTreeMap::new() } else { default_environment(root)? };
+        let mut environment =
+            if unit_files.is_empty() { BTreeMap::new() } else { default_environment(root)? };
         environment.extend(own);
         for file in &environment_files {
             for (key, value) in assignments(root, file)? {
