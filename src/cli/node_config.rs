@@ -65,12 +65,16 @@ pub struct Args {
     all_registries: bool,
 
     /// For kubeadm, the first node's own address; a node with no default route needs it
-    #[arg(long, value_name = "IP")]
-    advertise_address: Option<IpAddr>,
+    #[arg(long, value_name = "IP", value_delimiter = ',')]
+    advertise_address: Vec<IpAddr>,
 
     /// For kubeadm, the pods' addresses; flannel's manifest needs 10.244.0.0/16
     #[arg(long, value_name = "CIDR", value_parser = subnets)]
     pod_subnet: Option<String>,
+
+    /// For kubeadm, the Services' addresses; by default a subnet for each of the cluster's address families
+    #[arg(long, value_name = "CIDR", value_parser = subnets)]
+    service_subnet: Option<String>,
 
     /// For kubeadm and the pause image, this version in place of the newest in the store
     #[arg(long, value_name = "VERSION")]
@@ -118,6 +122,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         all_registries: args.all_registries,
         advertise_address: args.advertise_address,
         pod_subnet: args.pod_subnet,
+        service_subnet: args.service_subnet,
         kubernetes: args.kubernetes.as_deref().map(crate::discover::kubeadm::version).transpose()?,
     };
     let site = Site::read(options, console)?;

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::kinds::chart;
 use crate::kinds::file::answer::NAMED_IMAGES;
 use crate::kinds::git::parts::urls::rewrites;
 use crate::kinds::package::{distros, held};
@@ -29,6 +30,8 @@ pub struct Facts {
     pub files: Vec<Stored>,
     pub distros: Vec<Distro>,
     pub samples: Samples,
+    /// The path below `/helm/` of each upstream repository that a current chart came from.
+    pub chart_repositories: BTreeSet<String>,
     /// For each start of a URL that stored repositories name for a submodule or an LFS server: the path below
     /// `/git/` that takes its place.
     pub git_rewrites: BTreeMap<String, String>,
@@ -116,6 +119,9 @@ impl Facts {
             }
             if record.kind == Kind::File {
                 facts.files.push(Stored::of(record));
+            }
+            if record.kind == Kind::Chart {
+                facts.chart_repositories.extend(chart::answer::repositories(record));
             }
             facts.reasons.extend(Reasons::of(record).unwrap_or_default());
         }

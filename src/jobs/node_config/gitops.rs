@@ -47,9 +47,12 @@ pub fn flux(site: &Site, setup: &mut Setup) -> Result<()> {
         }
         if kind != "HelmRepository" {
             spec["proxySecretRef"] = Value::Null;
+            // The account has upstream's login, and a GitRepository may have one only beside a cloud provider.
+            spec["serviceAccountName"] = Value::Null;
         }
-        if pointer.in_registry && site.plain_http {
-            spec["insecure"] = true.into();
+        // It means plain HTTP, so upstream's value must not stay for a server with TLS.
+        if pointer.in_registry {
+            spec["insecure"] = site.plain_http.then_some(true).into();
         }
         if let Some(secret) = roots.patched.get(&pointer.declared) {
             spec["verify"] = json!({"trustedRootSecretRef": {"name": secret}});
@@ -129,6 +132,7 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
                 .map(|pointer| pointer.declared.url.starts_with("oci://")),
         );
     }
+    check_argocd_can_use(site, registries.contains(&false))?;
     component(setup, "argocd", patches)?;
     let signs_in = site.options.login.is_some();
     // Argo CD applies a credential template to each repository whose URL starts with the template's. Each has
@@ -163,6 +167,24 @@ pub fn argocd(site: &Site, setup: &mut Setup) -> Result<()> {
     }
     setup.notes.push("an AppProject that limits `sourceRepos` must allow the server's URLs".into());
     Ok(())
+}
+
+/// Refuses a server's address that Argo CD would misread. `has_bare_urls` says that some source is a registry
+/// written with no scheme.
+fn check_argocd_can_use(site: &Site, has_bare_urls: bool) -> Result<()> {
+    // Go parses `name:5000/charts` as a scheme and a rest, and fails unless that scheme starts with a letter.
+    let is_parsed =
+        !site.host.contains(':') || site.host.starts_with(|first: char| first.is_ascii_alphabetic());
+    let why = if has_bare_urls && !is_parsed {
+        "cannot read a chart's registry that has a port or an IPv6 address, and does not start with a letter"
+    } else if site.ca.is_some() && site.has_ipv6_address() {
+        // It cuts a host at the first colon when it looks for the host's certificates.
+        "cannot find the CA of a server that is named by an IPv6 address"
+    } else {
+        return Ok(());
+    };
+    Err(Error::failed(format!("--url {}: Argo CD {why}", site.url))
+        .hint("give the server a DNS name, as in --url https://repo.example.com:5000, and add that with `stowage cert renew --san`"))
 }
 
 /// Finds the resources of an API group that name a source in the store. Returns each as a Kustomize patch

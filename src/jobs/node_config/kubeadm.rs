@@ -5,33 +5,18 @@ use semver::Version;
 use serde_json::json;
 
 use super::facts::Stored;
+use super::install_script::InstallScript;
+use super::network::Network;
 use super::{Setup, Site, tools};
 use crate::discover::kubeadm;
-use crate::model::platform::Arch;
 use crate::model::reference::{Reference, host_segment};
 use crate::model::versions;
-use crate::routes::description::{file_url, word};
 use crate::util::error::{Error, Result};
 use crate::util::wording::join;
 use crate::util::yaml::to_string;
 
 const CONFIG: &str = "/etc/kubernetes/stowage-kubeadm.yaml";
 const SCRIPT: &str = "/etc/stowage/install.sh";
-
-/// The files that the script installs: a glob for the last segment of each URL, and the script's command for
-/// it.
-const FILES: [(&str, &str); 10] = [
-    ("containerd-[0-9]*-linux-*.tar.gz", "unpack /usr/local"),
-    ("containerd.service", "put 644 /etc/systemd/system/containerd.service"),
-    ("runc.{amd64,arm64,armhf,ppc64le,riscv64,s390x}", "put 755 /usr/local/sbin/runc"),
-    ("cni-plugins-linux-*.tgz", "unpack /opt/cni/bin"),
-    ("crictl-*-linux-*.tar.gz", "unpack /usr/local/bin"),
-    ("kubeadm", "put 755 /usr/bin/kubeadm"),
-    ("kubelet", "put 755 /usr/bin/kubelet"),
-    ("kubectl", "put 755 /usr/bin/kubectl"),
-    ("kubelet.service", "put 644 /etc/systemd/system/kubelet.service"),
-    ("10-kubeadm.conf", "put 644 /etc/systemd/system/kubelet.service.d/10-kubeadm.conf"),
-];
 
 /// The Kubernetes version to set up: the one that `--kubernetes` names, or else the newest in the store.
 struct ControlPlane<'a> {
@@ -88,8 +73,12 @@ impl<'a> ControlPlane<'a> {
         }))
     }
 
-    /// The prefix under which the server has kubeadm's images.
-    fn on_server(&self) -> String {
+    /// The prefix of the names by which kubeadm pulls its images. It names the server, unless that has an IPv6
+    /// address, which older runtimes cannot parse in an image's name.
+    fn image_repository(&self) -> String {
+        if self.site.has_ipv6_address() {
+            return self.registry.clone();
+        }
         format!("{}/{}", self.site.host, host_segment(&self.registry))
     }
 
@@ -122,44 +111,6 @@ impl<'a> ControlPlane<'a> {
         }
         Ok(())
     }
-
-    /// Fills in `install.sh` with the files of each architecture. Adds a note for each file that the store
-    /// lacks.
-    fn script(&self, notes: &mut Vec<String>) -> String {
-        let mut cases = String::new();
-        for arch in &self.server.arches {
-            let mut lines = String::new();
-            for (pattern, action) in FILES {
-                match self.file(pattern, *arch) {
-                    Some(held) => {
-                        let url = file_url(&self.site.url, &held.name).unwrap_or_default();
-                        lines += &format!("    {action} {} {}\n", word(&url), held.digest.hex());
-                    }
-                    None => {
-                        notes.push(format!("the store has no {pattern} for {arch}, so install that yourself"))
-                    }
-                }
-            }
-            cases += &format!("  {})\n{lines}    ;;\n", arch.uname());
-        }
-        let other = "  *) echo \"the server has no Kubernetes for $(uname -m)\" >&2 && exit 1 ;;";
-        include_str!("install.sh").replace("# FILES", &format!("case $(uname -m) in\n{cases}{other}\nesac"))
-    }
-
-    /// The stored file to install for `pattern`. Kubernetes' own programs must be of this version; for the
-    /// others, the newest is taken.
-    fn file(&self, pattern: &str, arch: Arch) -> Option<&'a Stored> {
-        let glob = globset::Glob::new(&format!("*/{pattern}")).ok()?.compile_matcher();
-        let own = format!("/v{}/", self.version);
-        let files = self.site.facts.files.iter().filter(|held| {
-            let is_its = held.name.contains(&own) || !kubeadm::BINARIES.contains(&pattern);
-            held.suits(arch) && is_its && glob.is_match(&held.name)
-        });
-        // The version is in a step of the URL, as in `…/download/v1.2.3/…`.
-        files.max_by_key(|held| {
-            held.name.split('/').filter(|step| step.starts_with('v')).find_map(versions::parse)
-        })
-    }
 }
 
 fn how_to_get(version: &Version) -> String {
@@ -177,7 +128,9 @@ fn newest<'a>(images: impl Iterator<Item = (Reference, &'a Stored)>) -> Option<(
 pub fn sandbox(site: &Site, as_kubeadm: bool) -> Option<String> {
     let plane = ControlPlane::of(site);
     match plane.as_ref().and_then(|plane| Some((plane, plane.image("pause")?.0))) {
-        Some((plane, name)) if as_kubeadm => Some(format!("{}/pause:{}", plane.on_server(), name.tag?)),
+        Some((plane, name)) if as_kubeadm => {
+            Some(format!("{}/pause:{}", plane.image_repository(), name.tag?))
+        }
         Some((_, name)) => Some(name.name()),
         None => {
             newest(site.images().filter(|(name, _)| name.repository == "pause")).map(|(name, _)| name.name())
@@ -203,7 +156,47 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
             .hint("download it first, as with `stowage download --component kubernetes`")
     })?;
     plane.check()?;
-    let repository = plane.on_server();
+    let network = Network::of(&site.options)?;
+    setup.config(CONFIG, &configuration(&plane, &network)?, false);
+    if network.first_address().is_none() {
+        let needs_it = if network.has_ipv6() || site.has_ipv6_address() {
+            "on a node that uses IPv6 or has no default route"
+        } else {
+            "on a node with no default route"
+        };
+        setup.notes.push(format!("{needs_it}, kubeadm stops unless you add --advertise-address"));
+    }
+    if site.has_ipv6_address() {
+        setup.notes.push("the server has an IPv6 address, so kubeadm's images keep upstream's names".into());
+    }
+    tools::curl(site, setup);
+    let script = InstallScript {
+        site,
+        version: &plane.version,
+        arches: &plane.server.arches,
+        has_ipv6: network.has_ipv6(),
+    };
+    if script.has_kubernetes() {
+        let text = script.text(&mut setup.notes);
+        setup.config(SCRIPT, &text, false);
+        setup.notes.push(format!(
+            "`sh {SCRIPT}` installs a new node's programs; to upgrade a node, start with `sh {SCRIPT} kubeadm`"
+        ));
+    } else {
+        setup.notes.push(format!(
+            "the store lacks kubeadm, kubelet or kubectl v{}, so install them yourself",
+            plane.version
+        ));
+    }
+    setup.notes.push(format!(
+        "for Kubernetes v{}, run `kubeadm init --config {CONFIG}`; the runtime needs its own files too, from --for containerd or crio", plane.version
+    ));
+    Ok(())
+}
+
+/// The text of the file for `kubeadm init --config`.
+fn configuration(plane: &ControlPlane, network: &Network) -> Result<String> {
+    let repository = plane.image_repository();
     // v1beta4 came with Kubernetes 1.31, and writes extra arguments as a list in place of a map.
     let is_new = plane.version.minor >= 31;
     let api = if is_new { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
@@ -215,13 +208,14 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
         "imageRepository": repository,
         "dns": {"imageRepository": format!("{repository}/coredns")},
     });
-    for subnet in site.options.pod_subnet.iter() {
-        cluster["networking"] = json!({"podSubnet": subnet});
+    for (key, subnets) in network.subnets() {
+        cluster["networking"][key] = subnets.into();
     }
     let mut text = to_string(&cluster)?;
-    if let Some(address) = site.options.advertise_address {
+    if let Some(address) = network.first_address() {
+        let node_ip = network.node_ip();
         let arguments =
-            if is_new { json!([{"name": "node-ip", "value": address}]) } else { json!({"node-ip": address}) };
+            if is_new { json!([{"name": "node-ip", "value": node_ip}]) } else { json!({"node-ip": node_ip}) };
         let node = json!({
             "apiVersion": api,
             "kind": "InitConfiguration",
@@ -229,26 +223,6 @@ pub fn plan(site: &Site, setup: &mut Setup) -> Result<()> {
             "nodeRegistration": {"kubeletExtraArgs": arguments},
         });
         text += &format!("---\n{}", to_string(&node)?);
-    } else {
-        setup
-            .notes
-            .push("on a node with no default route, kubeadm stops unless you add --advertise-address".into());
     }
-    setup.config(CONFIG, &text, false);
-    tools::curl(site, setup);
-    let has_programs = |arch: &Arch| kubeadm::BINARIES.iter().all(|name| plane.file(name, *arch).is_some());
-    if plane.server.arches.iter().all(has_programs) {
-        let script = plane.script(&mut setup.notes);
-        setup.config(SCRIPT, &script, false);
-        setup.notes.push(format!("`sh {SCRIPT}` installs a node's programs, and has their URLs"));
-    } else {
-        setup.notes.push(format!(
-            "the store lacks kubeadm, kubelet or kubectl v{}, so install them yourself",
-            plane.version
-        ));
-    }
-    setup.notes.push(format!(
-        "for Kubernetes v{}, run `kubeadm init --config {CONFIG}`; the runtime needs its own files too, from --for containerd or crio", plane.version
-    ));
-    Ok(())
+    Ok(text)
 }

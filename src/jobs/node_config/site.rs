@@ -28,8 +28,9 @@ pub struct Options {
     pub distro: Option<String>,
     /// Redirect every registry to the server, and not only those of the stored images.
     pub all_registries: bool,
-    pub advertise_address: Option<std::net::IpAddr>,
+    pub advertise_address: Vec<std::net::IpAddr>,
     pub pod_subnet: Option<String>,
+    pub service_subnet: Option<String>,
     pub kubernetes: Option<semver::Version>,
 }
 

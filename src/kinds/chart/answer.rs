@@ -21,9 +21,9 @@ use crate::kinds::image;
 use crate::lock::document::Lock;
 use crate::model::digest::Digest;
 use crate::plan::want::Want;
-use crate::store::View;
 use crate::store::names::file_path;
 use crate::store::signed::Build;
+use crate::store::{Artifact, View};
 use crate::util::wording::some_of;
 
 /// The charts that a server offers in one Helm repository: the position of each record in the view, by its
@@ -45,17 +45,18 @@ impl Mirrored {
             // path wins over one that is held under its plain name.
             all.sort_by_key(|(_, held)| held.is_by_path());
             for (position, held) in all {
-                for (path, _) in provenance::sources(held.artifact).filter_map(file_path) {
-                    repositories
-                        .entry(path.trim_end_matches('/').to_owned())
-                        .or_default()
-                        .0
-                        .insert(held.file_name(), position);
+                for path in self::repositories(held.artifact) {
+                    repositories.entry(path).or_default().0.insert(held.file_name(), position);
                 }
             }
             Self(repositories)
         })
     }
+}
+
+/// The path below `/helm/` of each repository that has this chart.
+pub fn repositories(chart: &Artifact) -> impl Iterator<Item = String> {
+    provenance::sources(chart).filter_map(file_path).map(|(path, _)| path.trim_end_matches('/').to_owned())
 }
 
 /// Each current chart in the store, with its position in the view.

@@ -113,3 +113,80 @@ fn the_components_patch_each_place_that_has_a_held_sources_url() {
     assert_eq!(argo[1], json!({"op": "replace", "path": "/spec/sources/0/repoURL", "value": git}));
     assert_eq!(argo[3], json!({"op": "replace", "path": "/spec/sources/1/repoURL", "value": helm}));
 }
+
+/// A site whose store has a Git repository and a chart in a registry, for resources that name them.
+fn with_sources(resources: &[String]) -> Site {
+    let site = Site::new();
+    Repository::at(&site.upstream, "/team/addons").commit("main", &[("README", "x")]);
+    site.upstream.push("charts/web:1.0.0", &oci_chart_of("web", "1.0.0", &site.chart("1.0.0", "1")));
+    site.put("fleet/all.yaml", &resources.concat()).with_tools("download").ok();
+    site
+}
+
+#[test]
+fn a_flux_patch_takes_out_what_was_meant_for_upstream_and_sets_only_fields_of_its_kind() {
+    let cloud = "provider: azure, serviceAccountName: reader, proxySecretRef: {name: proxy}";
+    let chart =
+        "chart: {spec: {chart: web, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}}";
+    let site = with_sources(&[
+        flux("GitRepository", "addons", &format!("url: URL/team/addons, ref: {{branch: main}}, {cloud}")),
+        flux(
+            "OCIRepository",
+            "web",
+            &format!("url: 'oci://HOST/charts/web', ref: {{tag: 1.0.0}}, insecure: true, {cloud}"),
+        ),
+        flux(
+            "HelmRepository",
+            "charts",
+            "url: 'oci://HOST/charts', type: oci, insecure: true, provider: aws",
+        ),
+        flux("HelmRelease", "one", chart),
+        flux("HelmRelease", "two", "chartRef: {kind: OCIRepository, name: web}"),
+    ]);
+    for (scheme, insecure) in [("http", json!(true)), ("https", Value::Null)] {
+        site.run(&format!("node-config --for flux --url {scheme}://repo.example --root {scheme}")).ok();
+        let text = site.read(&format!("{scheme}/stowage-flux/kustomization.yaml"));
+        let component: Value = serde_saphyr::from_str(&text).unwrap();
+        let mut specs = json!({});
+        for entry in component["patches"].as_array().unwrap() {
+            let mut patch: Value = serde_json::from_str(entry["patch"].as_str().unwrap()).unwrap();
+            patch["spec"].as_object_mut().unwrap().remove("url").unwrap();
+            specs[entry["target"]["kind"].as_str().unwrap()] = patch["spec"].take();
+        }
+        let expected = json!({
+            "GitRepository": {"provider": null, "secretRef": null, "serviceAccountName": null, "proxySecretRef": null},
+            "HelmRepository": {"provider": null, "secretRef": null, "certSecretRef": null, "insecure": insecure},
+            "OCIRepository": {
+                "provider": null, "secretRef": null, "serviceAccountName": null, "proxySecretRef": null,
+                "certSecretRef": null, "insecure": insecure,
+            },
+        });
+        assert_eq!(specs, expected, "{scheme}");
+    }
+}
+
+#[test]
+fn an_address_that_argo_cd_would_misread_is_refused() {
+    let chart = "source: {repoURL: 'HOST/charts', chart: web, targetRevision: 1.0.0}";
+    let site = with_sources(&[application("shop", chart)]);
+    let run = |url: &str| site.run(&format!("node-config --for argocd --root out --url {url}"));
+    for url in ["https://192.0.2.1:5000", "http://[2001:db8::1]", "https://1st.example:5000"] {
+        run(url).exits(1).says("DNS name");
+    }
+    assert!(!site.path("out").exists());
+    run("https://192.0.2.1").ok();
+    run("https://repo.example:5000").ok();
+}
+
+#[test]
+fn argo_cd_takes_an_address_with_a_scheme_unless_it_needs_the_ca_of_an_ipv6_one() {
+    let site = with_sources(&[application(
+        "shop",
+        "source: {repoURL: URL/stable, chart: web, targetRevision: 1.0.0}",
+    )]);
+    site.run("cert init --state state --san 192.0.2.1 --san 2001:db8::1").ok();
+    let run = |url: &str| site.run(&format!("node-config --for argocd --state state --url {url}"));
+    run("https://192.0.2.1:5000").ok().says("add-tls 192.0.2.1 --from");
+    run("http://[2001:db8::1]:5000").ok().says("http://[2001:db8::1]:5000/helm/");
+    run("https://[2001:db8::1]").exits(1).says("DNS name");
+}

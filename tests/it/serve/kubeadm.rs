@@ -9,13 +9,13 @@ const LOCK: &str = "requirements/stowage.lock";
 const NODE: &str = "node-config --url http://repo.example:5000 --root node --for";
 
 /// Upstream has what this version needs, with these tags of pause, CoreDNS and etcd, and the list names it.
-fn site(version: &str, tags: [&str; 3]) -> Site {
+pub(super) fn site(version: &str, tags: [&str; 3]) -> Site {
     let site = Site::new();
     publish(&site, version, tags);
     site
 }
 
-fn publish(site: &Site, version: &str, [pause, dns, etcd]: [&str; 3]) {
+pub(super) fn publish(site: &Site, version: &str, [pause, dns, etcd]: [&str; 3]) {
     let own = ["apiserver", "controller-manager", "scheduler", "proxy"]
         .map(|name| format!("kube-{name}:{version}"));
     for name in own.into_iter().chain([
@@ -168,6 +168,56 @@ fn a_node_gets_the_newest_versions_programs_and_its_own_address() {
         for_arm.contains(&format!("/usr/bin/kubelet https://repo:443{path} {}\n", &digest(path)[7..])),
         "{script}"
     );
+}
+
+#[test]
+fn the_subnets_follow_the_family_of_the_nodes_address() {
+    let site = site("v1.34.3", ["3.10.1", "v1.12.1", "3.6.5-0"]);
+    site.download("");
+    let written = |flags: &str| -> Vec<Value> {
+        site.run(&format!("{NODE} kubeadm {flags}")).ok();
+        serde_saphyr::from_multiple(&site.read("node/etc/kubernetes/stowage-kubeadm.yaml")).unwrap()
+    };
+    let forwards_ipv6 = || site.read("node/etc/stowage/install.sh").contains("\nipv6=yes\n");
+
+    assert!(written("--advertise-address 192.0.2.7")[0]["networking"].is_null() && !forwards_ipv6());
+    assert_eq!(
+        written("--advertise-address 2001:db8::7")[0]["networking"]["serviceSubnet"],
+        "fd00:10:96::/112"
+    );
+    assert!(forwards_ipv6());
+
+    let dual = written("--advertise-address 2001:db8::7,192.0.2.7 --pod-subnet 10.1.0.0/16,fd01::/56");
+    assert_eq!(dual[0]["networking"]["podSubnet"], "fd01::/56,10.1.0.0/16");
+    assert_eq!(dual[0]["networking"]["serviceSubnet"], "fd00:10:96::/112,10.96.0.0/12");
+    assert_eq!(dual[1]["localAPIEndpoint"]["advertiseAddress"], "2001:db8::7");
+    assert_eq!(dual[1]["nodeRegistration"]["kubeletExtraArgs"][0]["value"], "2001:db8::7,192.0.2.7");
+
+    let flags = "--advertise-address 192.0.2.7 --pod-subnet 10.1.0.0/16,fd01::/56 --service-subnet fd02::/112,10.2.0.0/16";
+    assert_eq!(written(flags)[0]["networking"]["serviceSubnet"], "10.2.0.0/16,fd02::/112");
+
+    for (flags, words) in [
+        ("--advertise-address 2001:db8::7 --pod-subnet 10.1.0.0/16", "--pod-subnet has no IPv6 subnet"),
+        ("--advertise-address 192.0.2.7 --service-subnet fd02::/112", "--service-subnet has no IPv4 subnet"),
+        ("--pod-subnet 10.1.0.0/16,10.2.0.0/16", "two of one family"),
+        ("--advertise-address 192.0.2.7,192.0.2.8", "two of one family"),
+    ] {
+        site.run(&format!("node-config --url http://repo.example --for kubeadm {flags}"))
+            .exits(2)
+            .says(words);
+    }
+}
+
+#[test]
+fn no_images_name_has_the_servers_ipv6_address() {
+    let site = site("v1.34.3", ["3.10.1", "v1.12.1", "3.6.5-0"]);
+    site.download("");
+    site.run("node-config --url http://[2001:db8::1]:5000 --for kubeadm,crio,kubespray")
+        .ok()
+        .says("imageRepository: registry.k8s.io\n")
+        .says("pause_image = \"registry.k8s.io/pause:3.10.1\"")
+        .says("http://[2001:db8::1]:5000/files/dl.k8s.io/")
+        .never_says("_image_repo");
 }
 
 #[test]
