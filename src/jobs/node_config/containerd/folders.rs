@@ -129,28 +129,28 @@ impl Sources<'_> {
         Ok(names)
     }
 
-    /// The folders that the node has for exactly the registry `name`.
-    fn folders_of(&self, name: &str) -> Vec<String> {
-        let mut found = Vec::new();
-        for parent in self.others.iter().map(String::as_str).chain([self.ours]) {
-            let spellings = portable(name).into_iter().chain([name.to_owned()]);
-            let mut folders = spellings.map(|spelling| format!("{parent}/{spelling}"));
-            found.extend(folders.find(|folder| hook::below(self.root, folder).is_dir()));
-        }
-        found
+    /// The folders of `config_path`, with ours last.
+    fn parents(&self) -> impl Iterator<Item = &str> {
+        self.others.iter().map(String::as_str).chain([self.ours])
+    }
+
+    /// The folder that `parent` has for exactly the registry `name`.
+    fn folder_in(&self, parent: &str, name: &str) -> Option<String> {
+        let spellings = portable(name).into_iter().chain([name.to_owned()]);
+        let mut folders = spellings.map(|spelling| format!("{parent}/{spelling}"));
+        folders.find(|folder| hook::below(self.root, folder).is_dir())
     }
 
     /// The hosts that the node has for the registry `name`, each with the file that names it.
     fn own_hosts(&self, name: &str, notes: &mut Vec<String>) -> Result<Vec<(String, Host)>> {
         let is_server = name == self.wanted.mirror.host;
-        let mut folders = self.folders_of(name);
-        let mut owner = name;
-        if folders.is_empty() && !is_server {
-            folders = self.folders_of(DEFAULT);
-            owner = DEFAULT;
-        }
         let mut own = Vec::new();
-        for folder in folders {
+        for parent in self.parents() {
+            let (folder, owner) = match self.folder_in(parent, name) {
+                Some(folder) => (folder, name),
+                None if is_server => continue,
+                None => (format!("{parent}/{DEFAULT}"), DEFAULT),
+            };
             let path = format!("{folder}/hosts.toml");
             let read = hosts::read(self.root, &folder, owner)?;
             if read.is_broken {
@@ -257,7 +257,7 @@ impl Sources<'_> {
                 text += &host.table();
             }
         }
-        for folder in self.folders_of(name) {
+        for folder in self.parents().filter_map(|parent| self.folder_in(parent, name)) {
             let is_same = hook::read(self.root, &format!("{folder}/hosts.toml"))?.as_ref() == Some(&text);
             if !is_same && !names_in(self.root, &folder)?.is_empty() {
                 let why = format!("`registry.mirrors` or `registry.configs` has {name}, and so has {folder}");
