@@ -51,7 +51,7 @@ cri() {
 pull() {
   local frame
   printf -v frame '\\x%02x' 0 0 0 0 $((${#1} + 4)) 10 $((${#1} + 2)) 10 ${#1}
-  cri PullImage "$frame$1" | tee pull.log | finds '^grpc-status: 0'
+  cri PullImage "$frame$1" 2>&1 | tee pull.log | finds '^grpc-status: 0'
 }
 
 # The CRI may be absent, but must not be still starting.
