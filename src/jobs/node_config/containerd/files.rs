@@ -64,7 +64,7 @@ pub fn key_name(keys: &[&str]) -> String {
 }
 
 impl ConfigFile {
-    pub fn parse(root: &Path, path: &str, original: String) -> Result<Self> {
+    fn parse(root: &Path, path: &str, original: String) -> Result<Self> {
         let document = original.parse().map_err(|cause: toml_edit::TomlError| {
             let line = cause.span().map_or(0, |span| text::line_at(&original, span.start));
             let origin = Origin::new(hook::below(root, path).display().to_string(), line);

@@ -29,10 +29,6 @@ pub const CONFIG: &str = "/etc/containerd/config.toml";
 /// Where a whole configuration is written for a node that has none. It is not named `config.toml`, since
 /// copying the files to a node would then replace the node's own.
 pub const SPARE: &str = "/etc/containerd/stowage.toml";
-/// The starting point of that configuration. containerd 2 reads version 2 too. kubeadm's kubelet leaves
-/// cgroups to systemd, so runc must as well.
-const NEW: &str = "version = 2\n\n[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n\n\
-    [plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc.options]\nSystemdCgroup = true\n";
 
 /// What containerd is to be told.
 struct Wanted {
@@ -50,7 +46,7 @@ impl Wanted {
 }
 
 /// Adds containerd's files to `setup`. `sandbox` is the pause image to use, if the store has one.
-pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) -> Result<()> {
+pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) {
     let mut names = site.registries_and(DEFAULT);
     names.push(site.host.clone());
     let wanted = Wanted { mirror: Mirror::of(site), names, sandbox };
@@ -60,15 +56,25 @@ pub fn plan(site: &Site, sandbox: Option<String>, setup: &mut Setup) -> Result<(
         setup.config(hosts::path(FOLDER, name), &text, wanted.mirror.has_login());
     }
 
-    let mut spare = [ConfigFile::parse(Path::new("/"), SPARE, NEW.into())?];
-    settings::mend(&mut spare, &[], wanted.sandbox.as_deref())?;
-    let spare = spare[0].text();
+    let spare = whole_configuration(wanted.sandbox.as_deref());
     setup.config(SPARE, &spare, false);
     let by_hand = by_hand(wanted.sandbox.as_deref());
     setup.notes.push(by_hand.clone());
     setup.notes.push(format!("give ctr --hosts-dir {FOLDER}"));
     setup.hook(move |root| mend(root, &wanted, &spare, &by_hand));
-    Ok(())
+}
+
+/// The configuration for a node that has none. containerd 2 reads version 2 too. kubeadm's kubelet leaves
+/// cgroups to systemd, so runc must as well.
+fn whole_configuration(sandbox: Option<&str>) -> String {
+    let section = format!("plugins.{}", quoted(settings::CRI.plugin));
+    let sandbox = sandbox.map(|image| format!("sandbox_image = {}\n", quoted(image))).unwrap_or_default();
+    format!(
+        "version = 2\n\n[{section}]\n{sandbox}\n\
+         [{section}.containerd.runtimes.runc]\nruntime_type = \"io.containerd.runc.v2\"\n\n\
+         [{section}.containerd.runtimes.runc.options]\nSystemdCgroup = true\n\n\
+         [{section}.registry]\nconfig_path = \"{FOLDER}\"\n"
+    )
 }
 
 /// The note for a tree that has no `config.toml`.
