@@ -14,7 +14,7 @@ use crate::util::error::{IoContext, Result};
 use crate::util::{fs, text};
 
 /// The first line of our files, by which a later run knows that it may replace them.
-const MARK: &str = "# Written by `stowage node-config`.\n";
+pub(super) const MARK: &str = "# Written by `stowage node-config`.\n";
 const BACKUP: &str = "before-stowage";
 const MAX_FILE: u64 = 16 << 20;
 /// The file that lists each server URL that a tree was written for, so that a run with a new URL can remove

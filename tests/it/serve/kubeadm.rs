@@ -254,16 +254,16 @@ fn containerds_own_configuration_gets_both_settings_where_its_version_has_them()
     site.write(CONFIG, "disabled_plugins = ['cri']")
         .run(&format!("{NODE} containerd"))
         .ok()
-        .says("take `cri` out")
+        .says("`disabled_plugins` has `cri`")
         .says("SystemdCgroup");
     site.write(CONFIG, site.read("node/etc/containerd/stowage.toml"))
         .run(&format!("{NODE} containerd"))
         .ok()
-        .says("note: then restart");
+        .never_says("mended");
     for (theirs, words) in [
         ("version = 2\n[broken", "config.toml:2"),
         ("version = 2\nplugins = 1", "not a table"),
-        ("version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.a]", "registry.mirrors"),
+        ("version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.a.rewrite]", "registry.mirrors"),
     ] {
         site.write(CONFIG, theirs)
             .run(&format!("{NODE} containerd"))

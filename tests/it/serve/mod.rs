@@ -3,6 +3,7 @@
 mod access;
 mod cert;
 mod completions;
+mod containerd;
 mod files;
 mod install_script;
 mod kubeadm;

@@ -34,7 +34,7 @@ fn containerd_gets_the_mirror_as_the_server_of_each_upstream() {
         );
         assert_eq!(site.path(&path).metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
-    assert_eq!(site.read("node/etc/containerd/certs.d/stowage-ca.crt"), site.read("state/ca.crt"));
+    assert_eq!(site.read("node/etc/containerd/stowage-ca.crt"), site.read("state/ca.crt"));
     write(&site, "containerd").ok().says("unchanged").never_says("wrote");
 }
 
