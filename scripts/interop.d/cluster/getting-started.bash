@@ -16,7 +16,7 @@ set_node_up() {
   PIDS+=($!)
   eventually grep -q '^listening on' "$WORK/serve.log"
   quietly eval "$(commands getting-started 3)"
-  hash=$(grep -m 1 -oE '([0-9A-Fa-f]{2}:?){32}' "$WORK/last.out")
+  hash=$(awk '/--ca-sha256/ { print $NF }' "$WORK/last.out")
   quietly on_node bash -ec "$(commands getting-started 3 2 | sed "s/HASH/$hash/")"
   if grep warning "$WORK/last.out"; then fail "node-config warned"; fi
   pass "import, serve with TLS, and node-config on a node with no store"

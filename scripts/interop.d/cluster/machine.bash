@@ -18,7 +18,8 @@ boot() {
   mount --bind "$own/../pods" /var/log/pods
   mount -t tmpfs run /run
   rm -rf /etc/{containerd,cni} /usr/bin/{containerd*,ctr} /usr/{bin,sbin}/runc /usr/{,local/}bin/kube* /lib/systemd/system/containerd.service /etc/apt/apt.conf.d/*
-  rm -f /etc/resolv.conf
+  rm -f /etc/resolv.conf /etc/apt/sources.list.d/*
+  echo 'deb http://debian.invalid/debian bookworm main' >/etc/apt/sources.list
   echo 'nameserver 192.0.2.1' >/etc/resolv.conf
   hostname node
   mount -t sysfs sysfs /sys
