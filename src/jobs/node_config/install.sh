@@ -217,7 +217,7 @@ case $* in
   '') step=new ;;
   kubeadm | kubelet | containerd) step=$1 ;;
   'kubeadm --adopt' | 'kubelet --adopt' | 'containerd --adopt') step=$1 adopt=yes ;;
-  *) echo "usage: sh $0 [kubeadm | kubelet | containerd] [--adopt]" >&2 && exit 2 ;;
+  *) echo "usage: sh $0 [STEP [--adopt]], where STEP is kubeadm, kubelet or containerd" >&2 && exit 2 ;;
 esac
 [ "$step" != kubelet ] || check_order
 
