@@ -57,7 +57,7 @@ mkdir -p repos/addons
 echo hello >repos/addons/README
 commit repos/addons
 files=$FILES
-start_git git repos 1
+start_git git repos 2
 FILES=$files
 
 cat >list.yml <<YAML
@@ -133,7 +133,7 @@ check_names apt /etc/apt/preferences.d/site 'Package: hello-*\nPin: version *\nP
 check_names dnf /etc/yum.repos.d/gone.repo '[gone]\nname=gone\nbaseurl=http://127.0.0.1:2/el' '[gone]'
 check_names dnf /etc/dnf/dnf.conf '[main]\nexclude=hello*' hello-site
 check_names dnf /etc/yum.repos.d/stowage.repo "$(sed s/enabled=1/enabled=0/ /etc/yum.repos.d/stowage.repo)" '"key":"enabled"'
-check_names git /etc/gitconfig "[url \"https://other.test/\"]\ninsteadOf = https://$host/" insteadof
+check_names git /root/.gitconfig "[url \"https://other.test/\"]\ninsteadOf = https://$host/" insteadof
 check_names pip /root/.config/pip/pip.conf '[global]\nextra-index-url = http://127.0.0.1:2/simple' extra-index-url
 PIP_INDEX_URL=http://127.0.0.1:2/simple check_finds pip in-the-way PIP_INDEX_URL
 # Podman has the image by now, and can get it from this other registry too.
