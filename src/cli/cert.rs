@@ -93,6 +93,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             ("CA", authority.ca_path().display().to_string()),
             ("  fingerprint", ca.fingerprint.to_string()),
             ("  valid", valid(&ca)),
+            ("  --ca-sha256", ca.public_key_hash().to_string()),
         ];
         lines.map(|(label, value)| format!("{label:15}{value}\n")).concat()
     })

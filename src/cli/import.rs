@@ -7,10 +7,14 @@ use super::console::Console;
 use super::flags::StoreFlag;
 use crate::jobs::bundle::importer::Options;
 use crate::jobs::bundle::{import, trust};
+use crate::jobs::node_config::facts::Facts;
+use crate::jobs::node_config::news::{self, NodeChange};
 use crate::jobs::upkeep::rollback;
 use crate::model::reference::Reference;
+use crate::store::Store;
 use crate::store::changes::Changes;
 use crate::util::error::Result;
+use crate::util::progress::Reporter;
 use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
@@ -39,17 +43,61 @@ pub struct Args {
     rollback: bool,
 }
 
+/// A result, with what it means for nodes.
+#[derive(serde::Serialize)]
+struct WithNodes<'a, T> {
+    #[serde(flatten)]
+    result: &'a T,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    node_changes: &'a [NodeChange],
+}
+
+/// The facts that nodes are set up from. `None` if there is no store yet, and so no node.
+fn facts(store: &Store) -> Option<Result<Facts>> {
+    let store = store.existing().ok()?;
+    Some(store.index().and_then(|index| Facts::of(&store, &index.artifacts)))
+}
+
+/// What has changed for nodes since `before`. The store has changed by now, so a failure is only a warning.
+fn node_changes(before: Option<Result<Facts>>, store: &Store, console: &Console) -> Vec<NodeChange> {
+    let Some(before) = before else { return Vec::new() };
+    match (before, facts(store)) {
+        (Ok(before), Some(Ok(after))) => news::between(before, after),
+        _ => {
+            console.warn(
+                "cannot tell whether nodes' files are out of date: run `stowage node-config --check` on one",
+            );
+            Vec::new()
+        }
+    }
+}
+
+fn nodes_text(changes: &[NodeChange]) -> String {
+    if changes.is_empty() {
+        return String::new();
+    }
+    let lines = String::from_iter(changes.iter().map(|change| format!("\n  {change}")));
+    format!("\nRun `stowage node-config --root /` again on the nodes that this concerns:{lines}")
+}
+
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.rollback {
+        let before = facts(&args.store.store);
         let changes = rollback::roll_back(&args.store.store.existing()?, console)?;
-        return console.result(true, &changes, || text(&changes, "Rolled back") + ".");
+        let node_changes = &node_changes(before, &args.store.store, console);
+        let document = WithNodes { result: &changes, node_changes };
+        return console
+            .result(true, &document, || text(&changes, "Rolled back") + "." + &nodes_text(node_changes));
     }
     // Refuse a malformed `--name` before any source is read.
     args.name.as_deref().map(str::parse::<Reference>).transpose().map_err(|error| error.context("--name"))?;
     let keys = args.verify_key.iter().map(|path| trust::read_keys(path)).collect::<Result<Vec<_>>>()?;
     let options = Options { keys: keys.concat(), name: args.name, allow_older: args.allow_older };
+    let before = facts(&args.store.store);
     let report = import::import(&args.store.store, &args.files, &options, console)?;
-    console.result(true, &report, || {
+    let node_changes = &node_changes(before, &args.store.store, console);
+    console.result(true, &WithNodes { result: &report, node_changes }, || {
+        let nodes = nodes_text(node_changes);
         let blobs = count(report.settled.blobs, "new blob");
         let bytes = size(report.settled.size);
         let resumed = match report.settled.resumed {
@@ -61,7 +109,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             format!("\nThe need `{}` now has {}{before}.", need.label, count(need.artifacts, "artifact"))
         }));
         let sources = String::from_iter(report.sources.iter().map(|source| format!("\nFrom {source}.")));
-        format!("{}; {blobs} ({bytes}{resumed}).{sources}{needs}", text(&report.changes, "Imported"))
+        format!("{}; {blobs} ({bytes}{resumed}).{sources}{needs}{nodes}", text(&report.changes, "Imported"))
     })
 }
 

@@ -2,14 +2,18 @@
 //! `--root`.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::console::Console;
-use super::flags::StoreFlag;
+use super::flags::{self, DEFAULT_STORE};
+use crate::jobs::node_config::noted::{ChosenFlags, Noted};
 use crate::jobs::node_config::{self, Options, Program, Site};
+use crate::model::digest::Digest;
+use crate::store::Store;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -17,20 +21,21 @@ const PASSWORD: &str = "STOWAGE_PASSWORD";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The server as nodes reach it, such as https://repo.example:5000
+    /// The server as nodes reach it, such as https://repo.example:5000 [default: as this node has noted]
     #[arg(long, value_name = "URL", env = "STOWAGE_URL")]
-    url: String,
+    url: Option<String>,
 
-    /// The program to set up; repeatable
-    #[arg(long = "for", value_name = "PROGRAM", required = true, value_delimiter = ',', value_parser = programs())]
+    /// The program to set up; repeatable [default: as this node has noted]
+    #[arg(long = "for", value_name = "PROGRAM", value_delimiter = ',', value_parser = programs())]
     programs: Vec<Program>,
 
     /// Write the files below this folder, such as /, in place of printing them
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
 
-    #[command(flatten)]
-    store: StoreFlag,
+    /// Read this store in place of asking the server: a folder, or s3://BUCKET/PREFIX [default: ./store, if it exists]
+    #[arg(long, value_name = "STORE", env = "STOWAGE_STORE", value_parser = flags::store())]
+    store: Option<Store>,
 
     /// The server's state folder, for its CA and its package key
     #[arg(long, value_name = "DIR", env = "STOWAGE_STATE")]
@@ -48,13 +53,29 @@ pub struct Args {
     #[arg(long)]
     check: bool,
 
+    /// Take the server, the programs and the choices from this node.json, in place of the node's own
+    #[arg(long = "choices", value_name = "FILE")]
+    note: Option<PathBuf>,
+
+    /// Read the password from standard input
+    #[arg(long)]
+    password_stdin: bool,
+
+    #[command(flatten)]
+    choices: Choices,
+}
+
+// The flags that a node notes for later runs.
+#[derive(clap::Args, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Choices {
     /// The user that nodes sign in as; the password is in STOWAGE_PASSWORD, or see --password-stdin
     #[arg(long, value_name = "NAME", env = "STOWAGE_USERNAME")]
     username: Option<String>,
 
-    /// Read the password from standard input
-    #[arg(long, requires = "username")]
-    password_stdin: bool,
+    /// For apt and dnf, trust a package index that nobody has signed
+    #[arg(long)]
+    allow_unsigned: bool,
 
     /// The node's distro, where the store has several
     #[arg(long, value_name = "NAME", env = "STOWAGE_DISTRO")]
@@ -64,7 +85,7 @@ pub struct Args {
     #[arg(long)]
     all_registries: bool,
 
-    /// For kubeadm, the first node's own address; a node with no default route needs it
+    /// For kubeadm, the first node's own address, or both for dual stack; a node with no default route needs it
     #[arg(long, value_name = "IP", value_delimiter = ',')]
     advertise_address: Vec<IpAddr>,
 
@@ -76,9 +97,60 @@ pub struct Args {
     #[arg(long, value_name = "CIDR", value_parser = subnets)]
     service_subnet: Option<String>,
 
-    /// For kubeadm and the pause image, this version in place of the newest in the store
+    /// For kubeadm, k3s, RKE2 and the pause image, this version in place of the newest in the store
     #[arg(long, value_name = "VERSION")]
     kubernetes: Option<String>,
+}
+
+impl Choices {
+    /// The flags that were given.
+    fn given(&self) -> ChosenFlags {
+        let mut flags = json!(self).as_object().cloned().unwrap_or_default();
+        flags.retain(|_, value| ![Value::Null, json!(false), json!([])].contains(value));
+        flags
+    }
+
+    /// These choices, and the `noted` ones for the flags that were not given.
+    fn or(&self, noted: &Noted) -> Result<Self> {
+        let mut flags = noted.choices.clone();
+        flags.extend(self.given());
+        serde_json::from_value(flags.into()).map_err(|cause| {
+            Error::invalid(format!("the choices in node.json cannot be read: {cause}"))
+                .hint("give --url and --for")
+        })
+    }
+}
+
+impl Args {
+    /// Fills in what a run without `--url` or `--for` leaves to the node's note.
+    fn complete(&mut self, noted: Option<&Noted>) -> Result<()> {
+        if self.url.is_some() && !self.programs.is_empty() {
+            if self.store.is_none() && Path::new(DEFAULT_STORE).exists() {
+                self.store = Some(Store::at(Path::new(DEFAULT_STORE)));
+            }
+            return Ok(());
+        }
+        let noted = noted.ok_or_else(|| {
+            Error::invalid("--url and --for are required, since no earlier run has noted them on this node")
+                .hint(
+                    "for example: --url https://repo.example:5000 --ca-sha256 HASH --for containerd --root /",
+                )
+        })?;
+        self.url.get_or_insert_with(|| noted.url.clone());
+        if self.programs.is_empty() {
+            self.programs = noted.programs()?;
+        }
+        self.choices = self.choices.or(noted)?;
+        Ok(())
+    }
+
+    fn login(&self) -> Result<Option<(String, String)>> {
+        match &self.choices.username {
+            Some(user) => Ok(Some((user.clone(), password(user, self.password_stdin)?))),
+            None if self.password_stdin => Err(Error::invalid("--password-stdin needs --username")),
+            None => Ok(None),
+        }
+    }
 }
 
 /// Parses `--pod-subnet`: subnets separated by commas, since a dual-stack cluster has two.
@@ -98,32 +170,42 @@ fn programs() -> impl TypedValueParser<Value = Program> {
     })
 }
 
-fn password(from_stdin: bool) -> Result<String> {
+fn password(user: &str, from_stdin: bool) -> Result<String> {
     if from_stdin {
         return crate::util::text::read_secret(std::io::stdin(), "standard input", 4096);
     }
     std::env::var(PASSWORD).map_err(|_| {
-        Error::invalid("--username needs a password").hint(format!("add --password-stdin, or set {PASSWORD}"))
+        Error::invalid(format!("the user {user} needs a password"))
+            .hint(format!("add --password-stdin, or set {PASSWORD}"))
     })
 }
 
-pub fn run(args: Args, console: &Console) -> Result<bool> {
+pub fn run(mut args: Args, console: &Console) -> Result<bool> {
+    let noted = match &args.note {
+        Some(file) => Some(Noted::read(file)?),
+        None => Noted::of_node(args.root.as_deref().unwrap_or(Path::new("/")))?,
+    };
+    args.complete(noted.as_ref())?;
+    let chosen = args.choices.given();
+    let login = args.login()?;
+    let ca_sha256 = args.ca_sha256.as_deref().map(Digest::from_hex).transpose();
+    let ca_sha256 = ca_sha256.map_err(|error| error.context("--ca-sha256"))?;
+    let choices = args.choices;
     let options = Options {
-        url: args.url,
-        store: args.store.store,
+        url: args.url.unwrap_or_default(),
+        store: args.store.filter(|_| ca_sha256.is_none()),
         state: args.state,
         ca_file: args.ca_file,
-        ca_sha256: args.ca_sha256,
-        login: args
-            .username
-            .map(|user| password(args.password_stdin).map(|password| (user, password)))
-            .transpose()?,
-        distro: args.distro,
-        all_registries: args.all_registries,
-        advertise_address: args.advertise_address,
-        pod_subnet: args.pod_subnet,
-        service_subnet: args.service_subnet,
-        kubernetes: args.kubernetes.as_deref().map(crate::discover::kubeadm::version).transpose()?,
+        ca_sha256,
+        noted_ca: noted.and_then(|noted| Some((noted.url, noted.ca?))),
+        login,
+        allow_unsigned: choices.allow_unsigned,
+        distro: choices.distro,
+        all_registries: choices.all_registries,
+        advertise_address: choices.advertise_address,
+        service_subnet: choices.service_subnet,
+        pod_subnet: choices.pod_subnet,
+        kubernetes: choices.kubernetes.as_deref().map(crate::discover::kubeadm::version).transpose()?,
     };
     let site = Site::read(options, console)?;
     if args.check {
@@ -138,6 +220,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             Vec::from_iter(files).join("\n")
         }),
         Some(root) => {
+            node_config::tree::complete(&site, &args.programs, chosen, &root, &mut setup)?;
             let written = setup.write(&root)?;
             let files = Vec::from_iter(
                 written

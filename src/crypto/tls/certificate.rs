@@ -34,6 +34,11 @@ pub struct Certificate {
     pub not_after: OffsetDateTime,
     pub days_left: i64,
     pub fingerprint: Digest,
+    #[serde(rename = "sha256")]
+    public_key_hash: Digest,
+    /// It names itself as its issuer, as a root CA does.
+    #[serde(skip)]
+    pub(super) is_root: bool,
     #[serde(skip)]
     pub(super) der: CertificateDer<'static>,
 }
@@ -80,8 +85,15 @@ impl Certificate {
             not_after,
             days_left: (not_after.unix_timestamp() - now()).div_euclid(DAY),
             fingerprint: Digest::of(&der),
+            public_key_hash: Digest::of(parsed.public_key().raw),
+            is_root: parsed.subject() == parsed.issuer(),
             der: der.clone(),
         })
+    }
+
+    /// The hash by which a node trusts a CA. As with kubeadm, it is that of the Subject Public Key Info.
+    pub fn public_key_hash(&self) -> Digest {
+        self.public_key_hash
     }
 
     /// Only the certificate, whatever else stood in its file.

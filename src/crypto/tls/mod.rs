@@ -19,6 +19,9 @@ pub use pair::Pair;
 pub use source::PairSource;
 pub use trust::Identity;
 
+/// The server's route for [`Pair::root`].
+pub const CA_PATH: &str = "/ca.crt";
+
 /// The provider that the command line installed.
 fn provider() -> Result<Arc<CryptoProvider>> {
     CryptoProvider::get_default().cloned().ok_or_else(|| Error::failed("no TLS provider is installed"))

@@ -15,6 +15,8 @@ pub struct Pair {
     pub certificate: Certificate,
     /// The CA's certificate, if it is ours.
     pub ca: Option<Certificate>,
+    /// The last certificate of the chain.
+    top: Certificate,
     pub config: Arc<ServerConfig>,
     /// The PEM texts of the certificate and the key, kept to detect when the files change.
     pub(super) texts: (String, String),
@@ -34,7 +36,13 @@ impl Pair {
                 .hint("the server's certificate comes first in its file, and the key must be its own")
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self { certificate: chain.swap_remove(0), ca: None, config: Arc::new(config), texts })
+        let top = chain[chain.len() - 1].clone();
+        Ok(Self { certificate: chain.swap_remove(0), ca: None, top, config: Arc::new(config), texts })
+    }
+
+    /// The CA that nodes are to trust: ours, or the root that ends a chain from elsewhere.
+    pub fn root(&self) -> Option<&Certificate> {
+        self.ca.as_ref().or(self.top.is_root.then_some(&self.top))
     }
 
     pub(super) fn signed_by(self, ca: Certificate) -> Self {

@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 
+use super::Certificate;
 use super::pair::private_key;
 use crate::util::error::{Class, Error, Origin, Result};
 
@@ -50,11 +51,42 @@ pub fn read(files: &[PathBuf]) -> Result<Roots> {
     Ok(roots)
 }
 
+/// Whose certificates a client takes.
+pub enum Trust {
+    /// Those of the system's roots, or of `SSL_CERT_FILE`.
+    System,
+    /// Those of these CAs, and of no other.
+    Only(Vec<Certificate>),
+    /// Any. Nothing secret may be sent, and the answer must be checked in another way.
+    Anyone,
+}
+
 /// Trusts `extra` beside the system's roots (or `SSL_CERT_FILE`).
 pub fn config(extra: Roots, identity: Option<&Identity>) -> Result<rustls::ClientConfig> {
+    build(extra, Others::System, identity)
+}
+
+/// The settings of a client that shows no certificate.
+pub fn config_for(trust: Trust) -> Result<rustls::ClientConfig> {
+    match trust {
+        Trust::System => build(Roots::new(), Others::System, None),
+        Trust::Only(cas) => build(cas.into_iter().map(|ca| ca.der).collect(), Others::Nobody, None),
+        Trust::Anyone => build(Roots::new(), Others::Anyone, None),
+    }
+}
+
+/// Who is trusted beside the roots that were named.
+#[derive(Debug)]
+enum Others {
+    Nobody,
+    System,
+    Anyone,
+}
+
+fn build(extra: Roots, others: Others, identity: Option<&Identity>) -> Result<rustls::ClientConfig> {
     let provider = super::provider()?;
-    let verifier =
-        Verifier { extra, roots: Default::default(), algorithms: provider.signature_verification_algorithms };
+    let algorithms = provider.signature_verification_algorithms;
+    let verifier = Verifier { extra, others, roots: Default::default(), algorithms };
     let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|cause| Error::failed(format!("cannot set up TLS: {cause}")))?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -72,6 +104,7 @@ pub fn config(extra: Roots, identity: Option<&Identity>) -> Result<rustls::Clien
 #[derive(Debug)]
 struct Verifier {
     extra: Roots,
+    others: Others,
     /// Loaded at the first handshake.
     roots: std::sync::OnceLock<(Roots, RootCertStore)>,
     algorithms: WebPkiSupportedAlgorithms,
@@ -86,8 +119,13 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        let others: fn() -> Roots = match self.others {
+            Others::Nobody => Roots::new,
+            Others::System => || rustls_native_certs::load_native_certs().certs,
+            Others::Anyone => return Ok(ServerCertVerified::assertion()),
+        };
         let (trusted, anchors) = self.roots.get_or_init(|| {
-            let trusted = [rustls_native_certs::load_native_certs().certs, self.extra.clone()].concat();
+            let trusted = [others(), self.extra.clone()].concat();
             let mut anchors = RootCertStore::empty();
             anchors.add_parsable_certificates(trusted.iter().cloned());
             (trusted, anchors)

@@ -17,8 +17,61 @@ use crate::model::reference::{LOCAL, Reference};
 use crate::plan::reasons::Reasons;
 use crate::plan::trusted_root;
 use crate::store::{Artifact, Kind, Store};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::text;
+use crate::util::wording::excerpt;
+
+/// The server's route for its [`Offer`].
+pub const FACTS_PATH: &str = "/node.json";
+/// The version of an [`Offer`]. It rises only if an older node would misread a newer one.
+const FORMAT: u32 = 1;
+
+/// What the server tells a node. It has no secret.
+#[derive(Serialize, Deserialize)]
+pub struct Offer {
+    format: u32,
+    /// The server is that of `stowage record`, which fetches from any registry.
+    pub is_recorder: bool,
+    /// The hosts whose Git rewrites were left out, since their URLs have a login in them.
+    pub withheld_git_hosts: BTreeSet<String>,
+    pub facts: Facts,
+}
+
+impl Offer {
+    pub fn new(mut facts: Facts, is_recorder: bool) -> Self {
+        let has_login = |start: &String| start.starts_with("http") && start.contains('@');
+        let withheld = facts.git_rewrites.iter().filter(|(start, _)| has_login(start));
+        let withheld_git_hosts =
+            withheld.filter_map(|(_, path)| Some(path.split('/').next()?.to_owned())).collect();
+        facts.git_rewrites.retain(|start, _| !has_login(start));
+        Self { format: FORMAT, is_recorder, withheld_git_hosts, facts }
+    }
+
+    /// Reads a server's answer.
+    pub fn parse(json: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let unreadable = |cause: serde_json::Error| {
+            Error::failed(format!("this is not what stowage answers: {cause}"))
+                .hint("check --url, and any proxy")
+        };
+        if serde_json::from_slice::<Head>(json).map_err(unreadable)?.format > FORMAT {
+            return Err(
+                Error::failed("the server is newer than this stowage").hint("upgrade stowage on this node")
+            );
+        }
+        let offer: Self = serde_json::from_slice(json).map_err(unreadable)?;
+        // These stand between quotes in Git's configuration.
+        let is_unfit = |text: &&String| text.contains(['"', '\\']) || text.contains(char::is_control);
+        let unfit = offer.facts.git_rewrites.iter().flat_map(|(start, path)| [start, path]).find(is_unfit);
+        if let Some(text) = unfit {
+            return Err(Error::failed(format!("{:?} is not fit to be a URL", excerpt(text, 80))));
+        }
+        Ok(offer)
+    }
+}
 
 /// What a store holds, as far as nodes' files depend on it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Merges stowage's settings into a JSON or YAML file that a node has already, keeping the node's other
 //! settings.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::Value;
@@ -16,7 +17,18 @@ pub fn join(path: &Path, text: &str, ours: &Value, former: &[&str], host: &str) 
     forget(&mut kept, former, host);
     let joined = merge(kept, ours.clone());
     // If no setting changes, the file keeps its text, with its comments and layout.
-    Ok(if joined == theirs { text.into() } else { render(&path.to_string_lossy(), &joined) })
+    Ok(if joined == theirs {
+        text.into()
+    } else {
+        with_comments_of(text, &render(&path.to_string_lossy(), &joined))
+    })
+}
+
+/// Puts the lines of `old` that are `#` comments, and that `new` lacks, ahead of `new`.
+pub fn with_comments_of(old: &str, new: &str) -> String {
+    let kept = HashSet::<&str>::from_iter(new.lines().map(str::trim));
+    let lost = old.lines().map(str::trim).filter(|line| line.starts_with('#') && !kept.contains(line));
+    String::from_iter(lost.map(|line| format!("{line}\n"))) + new
 }
 
 /// Removes the keys and list items that are in `former`. Returns whether that emptied `settings`, so that its

@@ -6,6 +6,7 @@
 pub mod check;
 mod clusters;
 mod containerd;
+mod disk;
 pub mod facts;
 mod flux_roots;
 mod gitops;
@@ -13,14 +14,19 @@ mod hook;
 mod install_script;
 mod kubeadm;
 mod merge;
+mod merge_text;
 mod network;
+pub mod news;
+pub mod noted;
 mod output;
 mod own;
 mod packages;
 mod rancher;
 mod runtimes;
+mod server;
 mod site;
 mod tools;
+pub mod tree;
 
 use crate::discover::rancher::Distribution;
 use crate::util::error::Result;

@@ -1,32 +1,27 @@
 //! Collects the files that `node-config` makes, and writes them without losing what the node had: its files
 //! are merged, edited or backed up.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::hook::{self, Hook, Mending};
-use super::merge;
-use crate::util::error::{IoContext, Result};
+use super::disk::{self, Ledger, Share, Staged};
+use super::hook::{self, Hook, Mending, below};
+use super::{merge, merge_text};
+use crate::util::error::{Error, IoContext, Result};
 use crate::util::{fs, text};
 
-/// The first line of our files, by which a later run knows that it may replace them.
+/// The first line of the files that are ours alone.
 pub(super) const MARK: &str = "# Written by `stowage node-config`.\n";
-const BACKUP: &str = "before-stowage";
-const MAX_FILE: u64 = 16 << 20;
 /// The file that lists each server URL that a tree was written for, so that a run with a new URL can remove
 /// the old ones.
-const URLS: &str = "etc/stowage/urls";
+const URLS: &str = "/etc/stowage/urls";
 /// The files that have the server's host in their path, in place of the `*`.
-const BY_HOST: [&str; 2] = ["etc/containers/certs.d/*/stowage-ca.crt", "etc/docker/certs.d/*/stowage-ca.crt"];
+const BY_HOST: [&str; 2] =
+    ["/etc/containers/certs.d/*/stowage-ca.crt", "/etc/docker/certs.d/*/stowage-ca.crt"];
 /// The folder of containerd's `hosts.toml` files, each of which names its server.
-const HOSTS: &str = "etc/containerd/certs.d";
-
-/// A function from a file's text and path to its new text, and a note for the user.
-type Edit = Box<dyn Fn(&str, &Path) -> Result<(String, String)>>;
+const HOSTS: &str = "/etc/containerd/certs.d";
 
 /// The files and notes that one run of `node-config` produces.
 #[derive(Serialize)]
@@ -38,6 +33,9 @@ pub struct Setup {
     pub(super) logins: Vec<&'static str>,
     #[serde(skip)]
     hooks: Vec<Hook>,
+    /// Files of an earlier run that must go.
+    #[serde(skip)]
+    pub(super) obsolete: Vec<String>,
     pub files: Vec<File>,
     /// What is left for the user to do or know.
     pub notes: Vec<String>,
@@ -77,37 +75,31 @@ pub enum State {
 
 /// What to do if the node has the file already.
 enum WriteMode {
+    /// Replace it, unless it is of a sort that `merge_text` merges.
     Replace,
     /// A hook has made the text of the node's own file, for this reason.
     Mend(String),
     /// Merge these settings into the node's file.
     Join(Value),
-    /// If `target` exists, or the root is `/`, apply `edit` to it instead of writing this file, and drop
-    /// `note`.
-    Edit {
-        target: &'static str,
-        note: String,
-        edit: Edit,
-    },
+}
+
+/// What the node has at the path of a file that is to be written.
+struct Found {
+    old: Option<String>,
+    /// How much of the new text is ours.
+    share: Share,
 }
 
 impl Setup {
     pub(super) fn at(url: &str) -> Self {
-        Self { url: url.into(), logins: Vec::new(), hooks: Vec::new(), files: Vec::new(), notes: Vec::new() }
-    }
-
-    /// Adds a file that stands in for an edit of `target`. See [`WriteMode::Edit`].
-    pub(super) fn editing(
-        &mut self,
-        path: &str,
-        text: &str,
-        target: &'static str,
-        note: String,
-        edit: impl Fn(&str, &Path) -> Result<(String, String)> + 'static,
-    ) {
-        self.notes.push(note.clone());
-        let if_present = WriteMode::Edit { target, note, edit: Box::new(edit) };
-        self.add(File { path: path.into(), content: format!("{MARK}{text}"), secret: false, if_present });
+        Self {
+            url: url.into(),
+            logins: Vec::new(),
+            hooks: Vec::new(),
+            obsolete: Vec::new(),
+            files: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     /// Adds a file that is ours alone, in a format with `#` comments.
@@ -123,13 +115,13 @@ impl Setup {
     /// Adds a certificate or a public key, if there is one.
     pub(super) fn trust(&mut self, path: impl Into<String>, text: Option<&String>) {
         if let Some(text) = text {
-            self.add(File {
-                path: path.into(),
-                content: text.clone(),
-                secret: false,
-                if_present: WriteMode::Replace,
-            });
+            self.verbatim(path, text.clone(), false);
         }
+    }
+
+    /// Adds a file that is ours alone, with no comment that says so.
+    pub(super) fn verbatim(&mut self, path: impl Into<String>, content: String, secret: bool) {
+        self.add(File { path: path.into(), content, secret, if_present: WriteMode::Replace });
     }
 
     /// Adds JSON or YAML settings, in a file that may hold the node's own settings too.
@@ -155,6 +147,12 @@ impl Setup {
             self.notes.retain(|note| !mending.needless_notes.contains(note));
             self.notes.extend(mending.notes);
             for hook::Edit { path, text, reason, secret } in mending.edits {
+                let is_rival =
+                    |file: &File| matches!(file.if_present, WriteMode::Mend(_)) && file.content != text;
+                if self.files.iter().any(|file| file.path == path && is_rival(file)) {
+                    return Err(Error::failed(format!("two programs need different changes of {path}"))
+                        .hint("set them up one after the other; nothing was written"));
+                }
                 self.add(File { path, content: text, secret, if_present: WriteMode::Mend(reason) });
             }
         }
@@ -165,7 +163,7 @@ impl Setup {
     pub fn changes(mut self, root: &Path) -> Result<Vec<Change>> {
         let planned = self.work_out(root)?;
         let mut changes = Vec::new();
-        for (file, (_, old)) in self.files.into_iter().zip(planned) {
+        for (file, Found { old, .. }) in self.files.into_iter().zip(planned) {
             let (state, reason) = match (old, file.if_present) {
                 (Some(old), _) if old == file.content => continue,
                 (Some(_), WriteMode::Mend(reason)) => (State::InTheWay, reason),
@@ -184,150 +182,149 @@ impl Setup {
         former.flat_map(|url| [url, url.rsplit('/').next().unwrap_or_default()]).map(Into::into).collect()
     }
 
-    /// Gives each file its final content. Returns the place of each, with the text that is there now.
-    fn work_out(&mut self, root: &Path) -> Result<Vec<(PathBuf, Option<String>)>> {
-        let below = |path: &str| hook::below(root, path);
+    /// Gives each file its final content, and returns what the node has for each.
+    fn work_out(&mut self, root: &Path) -> Result<Vec<Found>> {
         self.run_hooks(root)?;
+        let ledger = Ledger::read(root);
         let former = self.former(&hook::read(root, URLS)?.unwrap_or_default());
         let former = Vec::from_iter(former.iter().map(String::as_str));
-        let host = self.url.rsplit('/').next().unwrap_or_default().to_owned();
-        let mut planned = Vec::new();
         // Merging no settings into a credential file only removes the logins for former hosts.
-        for path in std::mem::take(&mut self.logins)
-            .into_iter()
-            .filter(|path| !former.is_empty() && below(path).exists())
-        {
-            self.settings(path, serde_json::json!({}), false);
-        }
-        // First work out the content of every file, so that a failure leaves the node as it was.
-        for file in &mut self.files {
-            if let WriteMode::Edit { target, note, .. } = &file.if_present
-                && (below(target).exists() || root == Path::new("/"))
+        for path in std::mem::take(&mut self.logins) {
+            if !former.is_empty()
+                && below(root, path).exists()
+                && self.files.iter().all(|file| file.path != path)
             {
-                file.path = (*target).into();
-                self.notes.retain(|own| own != note);
+                self.settings(path, serde_json::json!({}), false);
             }
-            let path = below(&file.path);
-            let old = read(&path)?;
-            let joined = match (&file.if_present, old.as_ref().filter(|old| !old.trim().is_empty())) {
-                (WriteMode::Join(ours), Some(old)) => Some(merge::join(&path, old, ours, &former, &host)),
-                (WriteMode::Edit { target, edit, .. }, old) if file.path == *target => {
-                    Some(edit(old.unwrap_or(&file.content), &path).map(|(text, note)| {
-                        self.notes.push(note);
-                        text
-                    }))
-                }
-                _ => None,
-            };
+        }
+        let host = self.url.rsplit('/').next().unwrap_or_default();
+        let mut found = Vec::new();
+        for file in &mut self.files {
+            let old = hook::read(root, &file.path)?;
+            let is_ours = ledger.share(root, &file.path) == Some(Share::Whole);
+            let theirs = old.as_deref().filter(|old| !old.trim().is_empty());
+            let joined = file.joined(&below(root, &file.path), theirs, is_ours, (host, &former));
             let joined = joined
                 .transpose()
                 .map_err(|error| error.hint("mend the file or move it aside; nothing was written"))?;
-            if let Some(content) = joined {
-                file.content = content;
+            let has_theirs = matches!(file.if_present, WriteMode::Mend(_)) && theirs.is_some();
+            let is_merged = has_theirs || joined.as_ref().is_some_and(|text| *text != file.content);
+            if let Some(text) = joined {
+                file.content = text;
             }
-            planned.push((path, old));
+            found.push(Found { old, share: if is_merged { Share::Merged } else { Share::Whole } });
         }
-        Ok(planned)
+        Ok(found)
     }
 
-    /// Writes the files below `root`, and returns each path with whether it changed. If an existing file
-    /// cannot be merged or edited, it fails before anything is written.
+    /// Writes the files below `root`, and returns each path with whether it changed. Every file is worked out,
+    /// and put on the disk beside its place, before the first one changes.
     pub fn write(&mut self, root: &Path) -> Result<Vec<(PathBuf, bool)>> {
-        let below = |path: &str| hook::below(root, path);
-        let planned = self.work_out(root)?;
-        let urls = hook::read(root, URLS)?.unwrap_or_default();
-        let former = self.former(&urls);
-        let former = Vec::from_iter(former.iter().map(String::as_str));
+        let found = self.work_out(root)?;
+        let mut ledger = Ledger::read(root);
+        let mut staged = Vec::new();
         let mut written = Vec::new();
-        for (file, (path, old)) in self.files.iter().zip(planned) {
+        for (file, Found { old, share }) in self.files.iter().zip(found) {
+            let is_on_node = file.path.starts_with('/');
             let changed = old.as_ref() != Some(&file.content);
-            let backup = path.with_added_extension(BACKUP);
-            // Back up a file that stowage did not write. An earlier backup stays, since it has the original.
-            let theirs = old.is_some_and(|old| !old.starts_with(MARK)) && !is_named_for_us(&path);
-            if changed && theirs && !backup.exists() {
-                std::fs::copy(&path, &backup).doing("write", &backup)?;
-                self.notes.push(format!("what {} held is kept in {}", path.display(), backup.display()));
-            }
             if changed {
-                put(root, &path, file)?;
+                staged.push(Staged::new(root, &file.path, &file.content, file.secret)?);
             }
-            written.push((path, changed));
+            // An inventory or a Git repository has no ledger.
+            let is_theirs = |old: String| match is_on_node {
+                true => ledger.share(root, &file.path).is_none(),
+                false => !old.starts_with(MARK),
+            };
+            if changed && old.is_some_and(is_theirs) {
+                self.notes.push(back_up(root, &file.path)?);
+            }
+            // A merged file that needs no change may have edits that no backup holds yet.
+            if is_on_node && (changed || share == Share::Whole) {
+                ledger.enter(&file.path, &file.content, share);
+            }
+            written.push((root.join(file.path.trim_start_matches('/')), changed));
         }
-        // Only a node's tree notes its URLs. An inventory or a Git repository has relative paths.
+        for file in staged {
+            file.commit()?;
+        }
         if self.files.iter().any(|file| file.path.starts_with('/')) {
-            self.clear_away(root, &former)?;
+            let urls = hook::read(root, URLS)?.unwrap_or_default();
+            self.clear_away(root, &self.former(&urls), &ledger)?;
+            ledger.save(root)?;
             if !text::lines(&urls).any(|(_, url)| url == self.url) {
-                let content = format!("{urls}{}\n", self.url);
-                put(
-                    root,
-                    &below(URLS),
-                    &File { path: URLS.into(), content, secret: false, if_present: WriteMode::Replace },
-                )?;
+                Staged::new(root, URLS, &format!("{urls}{}\n", self.url), false)?.commit()?;
             }
         }
         Ok(written)
     }
 
-    /// Removes our files for the server's `former` URLs and hosts, for the programs that this run has set up
-    /// again.
-    fn clear_away(&self, root: &Path, former: &[&str]) -> Result<()> {
-        // Whether this run writes below the folder that `pattern` starts with, such as `etc/docker/`.
+    /// Removes the obsolete files, and those for the server's `former` URLs and hosts of the programs that this
+    /// run has set up again.
+    fn clear_away(&mut self, root: &Path, former: &[String], ledger: &Ledger) -> Result<()> {
+        // Whether this run writes below the folder that `pattern` starts with, such as `/etc/docker/`.
         let is_renewed = |pattern: &&str| {
-            self.files
-                .iter()
-                .any(|file| file.path.contains(pattern.split("certs.d").next().unwrap_or_default()))
+            let folder = pattern.split("certs.d").next().unwrap_or_default();
+            self.files.iter().any(|file| file.path.starts_with(folder))
         };
         // A former URL may differ only in its scheme, and then its host is still in use.
         let hosts = former.iter().filter(|name| {
             crate::model::reference::is_host(name) && !self.url.ends_with(&format!("/{name}"))
         });
-        let patterns = BY_HOST.into_iter().filter(is_renewed);
-        let mut stale = Vec::from_iter(
-            patterns.flat_map(|pattern| hosts.clone().map(move |host| root.join(pattern.replace('*', host)))),
-        );
-        if !former.is_empty() && is_renewed(&HOSTS) {
+        let mut stale = self.obsolete.clone();
+        for pattern in BY_HOST.into_iter().filter(is_renewed) {
+            stale.extend(hosts.clone().map(|host| pattern.replace('*', host)));
+        }
+        if is_renewed(&HOSTS) {
             stale.extend(hosts_files_for(root, former));
         }
-        for path in stale.iter().filter(|path| path.exists()) {
-            std::fs::remove_file(path).doing("remove", path)?;
-            let _ = std::fs::remove_dir(fs::parent(path));
+        for path in stale {
+            let place = below(root, &path);
+            if !place.exists() {
+                continue;
+            }
+            if ledger.share(root, &path) != Some(Share::Whole) {
+                self.notes.push(back_up(root, &path)?);
+            }
+            std::fs::remove_file(&place).doing("remove", &place)?;
+            let _ = std::fs::remove_dir(fs::parent(&place));
         }
         Ok(())
     }
 }
 
-/// Our `hosts.toml` files whose server is one of `urls`.
-fn hosts_files_for(root: &Path, urls: &[&str]) -> impl Iterator<Item = PathBuf> {
-    let starts = Vec::from_iter(urls.iter().map(|url| format!("{MARK}server = \"{url}\"")));
-    let folders = std::fs::read_dir(root.join(HOSTS)).into_iter().flatten().flatten();
-    folders.map(|folder| folder.path().join("hosts.toml")).filter(move |path| {
-        let text = read(path).ok().flatten().unwrap_or_default();
-        starts.iter().any(|start| text.starts_with(start))
-    })
-}
-
-fn read(path: &Path) -> Result<Option<String>> {
-    path.try_exists().doing("read", path)?.then(|| text::read(path, MAX_FILE)).transpose()
-}
-
-fn is_named_for_us(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().contains("stowage"))
-        || fs::parent(path).ends_with("etc/stowage")
-}
-
-/// Writes one file, and creates its folders. Modes are set regardless of the umask, since apt and rootless
-/// Podman read as other users.
-fn put(root: &Path, path: &Path, file: &File) -> Result<()> {
-    let set_mode =
-        |path: &Path, mode| std::fs::set_permissions(path, Permissions::from_mode(mode)).doing("write", path);
-    let folder = fs::parent(path);
-    let new = Vec::from_iter(folder.ancestors().take_while(|above| *above != root && !above.exists()));
-    std::fs::create_dir_all(folder).doing("create", folder)?;
-    for folder in new {
-        set_mode(folder, 0o755)?;
+impl File {
+    /// The text that takes in `theirs`, the node's file at `place`. `None` if the content stays as planned.
+    /// `is_ours` says that stowage wrote all of the node's file.
+    fn joined(
+        &self,
+        place: &Path,
+        theirs: Option<&str>,
+        is_ours: bool,
+        (host, former): (&str, &[&str]),
+    ) -> Option<Result<String>> {
+        match (&self.if_present, theirs) {
+            (WriteMode::Join(ours), Some(theirs)) => Some(merge::join(place, theirs, ours, former, host)),
+            (WriteMode::Replace, Some(theirs)) if !is_ours && theirs != self.content => {
+                merge_text::join(&self.path, place, theirs, self.content.trim_start_matches(MARK), former)
+            }
+            _ => None,
+        }
     }
-    let old = std::fs::metadata(path).map_or(0o644, |old| old.permissions().mode() & 0o777);
-    let mode = if file.secret { 0o600 } else { old };
-    fs::replace_with(fs::temporary(folder, mode)?, path, file.content.as_bytes())?;
-    set_mode(path, mode)
+}
+
+/// Backs up the file at `path`, and returns the note that says so.
+fn back_up(root: &Path, path: &str) -> Result<String> {
+    let backup = disk::back_up(root, path)?;
+    Ok(format!("what {} held is kept in {}", below(root, path).display(), backup.display()))
+}
+
+/// The paths of the `hosts.toml` files whose server is one of `urls`.
+fn hosts_files_for(root: &Path, urls: &[String]) -> Vec<String> {
+    let folders = std::fs::read_dir(below(root, HOSTS)).into_iter().flatten().flatten();
+    let paths = folders.map(|folder| format!("{HOSTS}/{}/hosts.toml", folder.file_name().to_string_lossy()));
+    let names_one = |path: &String| {
+        let text = hook::read(root, path).ok().flatten().unwrap_or_default();
+        urls.iter().any(|url| text.lines().any(|line| line == format!("server = \"{url}\"")))
+    };
+    paths.filter(names_one).collect()
 }

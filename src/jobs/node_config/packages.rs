@@ -2,7 +2,6 @@
 
 use super::facts::Distro;
 use super::{Setup, Site};
-use crate::crypto::pgp::Signer;
 use crate::kinds::package::held;
 use crate::store::Kind;
 use crate::util::error::{Error, Result};
@@ -38,13 +37,21 @@ fn distro<'a>(site: &'a Site, kind: Kind) -> Result<&'a Distro> {
     Ok(distro)
 }
 
-/// The public key that the server signs its package indexes with. Without `--state` there is none.
-fn our_key(site: &Site) -> Result<Option<String>> {
-    if site.options.state.is_none() {
-        site.reporter
-            .warn("without --state there is no key, so the node will not check who made the package index");
+/// The public key that the server signs its package indexes with. `unchecked` is the setting that would do
+/// without one, which is written only if the user has asked for it.
+fn our_key(site: &Site, unchecked: &str) -> Result<Option<String>> {
+    let key = site.package_key()?;
+    if key.is_none() && !site.options.allow_unsigned {
+        let remedy = match site.options.store {
+            Some(_) => "give `serve` and `node-config` the same --state DIR",
+            None => "start `serve` with --state DIR",
+        };
+        return Err(Error::failed(
+            "there is no package key, so the node could not check who made the package index",
+        )
+        .hint(format!("{remedy}, or add --allow-unsigned to write `{unchecked}`")));
     }
-    site.options.state.as_deref().map(|state| Signer::open(state)?.public_key()).transpose()
+    Ok(key)
 }
 
 /// Adds apt's source list to `setup`, with the key, CA and login that it needs.
@@ -52,7 +59,7 @@ pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
     const KEY: &str = "/etc/apt/keyrings/stowage.asc";
     const CA: &str = "/etc/apt/stowage-ca.crt";
     let distro = &distro(site, Kind::Deb)?.name;
-    let key = our_key(site)?;
+    let key = our_key(site, "trusted=yes")?;
     let trust = if key.is_some() { format!("signed-by={KEY}") } else { "trusted=yes".into() };
     let source = format!("deb [{trust}] {}/deb/{distro} {distro} main\n", site.url);
     setup.config("/etc/apt/sources.list.d/stowage.list", &source, false);
@@ -93,7 +100,7 @@ pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     const UPSTREAM: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage-upstream";
     const CA: &str = "/etc/pki/tls/certs/stowage-ca.crt";
     let Distro { name: distro, keys: upstream, has_own_rpms, .. } = distro(site, Kind::Rpm)?;
-    let ours = our_key(site)?;
+    let ours = our_key(site, "repo_gpgcheck=0")?;
     // The packages keep their distro's signatures, which `gpgcheck` checks with upstream's keys. The index is
     // made by the server, and `repo_gpgcheck` checks it with the server's key.
     let upstream = Some(upstream.clone()).filter(|keys| !keys.is_empty());

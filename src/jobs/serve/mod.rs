@@ -16,6 +16,7 @@ mod log;
 mod metrics;
 mod miss_log;
 mod misses;
+mod nodes;
 mod page;
 mod push;
 mod registry;
@@ -126,6 +127,10 @@ pub async fn run(
     reload::start(&app);
     let mut signals = Signals::new()?;
     listening(&format!("{}://{address}", if app.tls.is_some() { "https" } else { "http" }))?;
+
+    if let Some(ca) = nodes::root_ca(&app) {
+        log.note(format_args!("nodes trust this server with --ca-sha256 {}", ca.public_key_hash()));
+    }
 
     let connections = Connections::new(app.clone(), patience);
     let told_to_stop = async {

@@ -19,7 +19,9 @@ use super::exchange::{Exchange, TrackedBody};
 use super::snapshot::Snapshot;
 use super::state::App;
 use super::visible::Sight;
-use super::{metrics, misses, page, registry, reload, respond, urls, visible, witness};
+use super::{metrics, misses, nodes, page, registry, reload, respond, urls, visible, witness};
+use crate::crypto::tls::CA_PATH;
+use crate::jobs::node_config::facts::FACTS_PATH;
 use crate::routes::{Answer, Asked, Content, HTML, JSON, MAX_QUERY_SIZE, Refusal, TEXT};
 use crate::util::fs::blocking;
 use crate::util::wording::join;
@@ -36,6 +38,8 @@ type Reader = fn(&App, &Snapshot, &Parts, &str) -> Answer;
 enum Route {
     /// Anyone may ask. It tells the state of the server, and nothing of the store.
     Probe(fn(&App) -> (StatusCode, &'static str)),
+    /// Anyone may ask, since a node needs it before it can trust the server with a password.
+    Public(fn(&App) -> Response),
     /// For those who may read, and has no content.
     Empty,
     /// For those who may read.
@@ -45,7 +49,7 @@ enum Route {
 }
 
 /// The routes of single paths.
-const SINGLE_PATHS: [(&str, Route); 7] = [
+const SINGLE_PATHS: [(&str, Route); 9] = [
     ("/", Route::Reading(|app, snapshot, request, _| page::answer(app, snapshot, request))),
     ("/healthz", Route::Probe(|_| (StatusCode::OK, "ok\n"))),
     ("/readyz", Route::Probe(ready)),
@@ -55,6 +59,8 @@ const SINGLE_PATHS: [(&str, Route); 7] = [
         Route::Reading(|app, snapshot, request, _| misses::list(app, snapshot, Caller::of(request))),
     ),
     (witness::PATH, Route::Reading(render_sighting)),
+    (CA_PATH, Route::Public(nodes::ca)),
+    (FACTS_PATH, Route::Reading(|app, snapshot, _, _| nodes::facts(app, snapshot))),
     ("/favicon.ico", Route::Empty),
 ];
 
@@ -71,6 +77,7 @@ impl Route {
                 let (status, text) = probe(&app);
                 respond::text(status, TEXT, text.into())
             }),
+            Self::Public(answer) => get(async move |State(app): State<Arc<App>>| answer(&app)),
             Self::Empty => get(async || StatusCode::NO_CONTENT),
             Self::Reading(reader) => reading(reader),
             Self::Registry => any(registry),
@@ -98,8 +105,10 @@ pub fn router(app: Arc<App>) -> Router {
     router.fallback(unknown).with_state(app)
 }
 
-fn is_probe(path: &str) -> bool {
-    SINGLE_PATHS.iter().any(|(own, route)| *own == path && matches!(route, Route::Probe(_)))
+fn is_for_anyone(path: &str) -> bool {
+    SINGLE_PATHS
+        .iter()
+        .any(|(own, route)| *own == path && matches!(route, Route::Probe(_) | Route::Public(_)))
 }
 
 fn render_metrics(app: &App, snapshot: &Snapshot, _: &Parts, _: &str) -> Answer {
@@ -133,7 +142,7 @@ pub async fn answer(router: Router, mut exchange: Exchange, request: Request) ->
     let is_registry = request.uri.path().starts_with("/v2");
     let is_head = request.method == Method::HEAD;
     let dress_refusal = page::dress_refusal(&request);
-    let verdict = match is_probe(request.uri.path()) {
+    let verdict = match is_for_anyone(request.uri.path()) {
         true => Verdict::without_rights(),
         false => exchange.app.access.admit(&request, exchange.app.only_reads(&request)).await,
     };

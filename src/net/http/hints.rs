@@ -27,7 +27,7 @@ pub fn sign_in_hint(host: &str, login: Option<&str>, of_registry: bool) -> Strin
 }
 
 /// Finds a TLS error anywhere in a chain of causes.
-fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+pub fn tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
     // An I/O error's `source` skips the error that it wraps.
     let inner = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
     error.downcast_ref().or_else(|| tls_error(inner.map(|inner| inner as _).or_else(|| error.source())?))

@@ -45,6 +45,7 @@ use retry::Retry;
 pub use challenge::parse as parse_challenge;
 pub use fetch::{Fetch, Fetched};
 pub use guard::{Guard, NamedHosts};
+pub use hints::tls_error;
 pub use response::Response;
 
 /// The network settings of a [`Client`], which come from the command line.

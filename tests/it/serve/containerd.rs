@@ -61,7 +61,10 @@ fn mirrors_and_tls_settings_move_to_hosts_files_and_logins_stay() {
         [CRI.registry.configs.'old.example'.auth]\npassword = 'theirs'\n\
         [CRI.registry.auths.'https://quay.io']\npassword = 'also theirs'\n";
     let site = node(config);
-    mend(&site, "").says("registry.mirrors").says("\"old.example\".tls").says("pulls from quay.io go to the server");
+    mend(&site, "")
+        .says("registry.mirrors")
+        .says("\"old.example\".tls")
+        .says("pulls from quay.io go to the server");
     assert_eq!(
         toml(&site, CONFIG)["plugins"][CRI]["registry"],
         json!({
@@ -82,7 +85,8 @@ fn mirrors_and_tls_settings_move_to_hosts_files_and_logins_stay() {
 #[test]
 fn the_import_that_wins_gets_both_settings() {
     let site = node("version = 2\nimports = ['conf.d/*.toml', './config.toml']\n");
-    let runtime = spelled_out("version = 2\n[CRI.containerd.runtimes.gpu]\nruntime_type = 'io.containerd.runc.v2'\n");
+    let runtime =
+        spelled_out("version = 2\n[CRI.containerd.runtimes.gpu]\nruntime_type = 'io.containerd.runc.v2'\n");
     site.write("node/etc/containerd/conf.d/10-first.toml", &runtime);
     site.write("node/etc/containerd/conf.d/20-more.toml", "imports = ['../deep/gpu.toml']\n");
     site.write("node/etc/containerd/conf.d/30-off.toml.bak", "[broken");
@@ -107,7 +111,10 @@ fn each_way_to_write_a_table_is_edited_in_place() {
         mend(&site, "");
         let mended = toml(&site, CONFIG);
         let section = &mended["plugins"][CRI];
-        assert_eq!([&section["registry"], &section["sandbox_image"]], [&json!({"config_path": FOLDER}), &json!(PAUSE)]);
+        assert_eq!(
+            [&section["registry"], &section["sandbox_image"]],
+            [&json!({"config_path": FOLDER}), &json!(PAUSE)]
+        );
         assert!(mended["version"] == 2 && mended["disabled_plugins"][0].is_null(), "{mended}");
         assert!(site.read(CONFIG).contains("# why"), "{config}");
     }
@@ -115,7 +122,8 @@ fn each_way_to_write_a_table_is_edited_in_place() {
 
 #[test]
 fn a_list_of_folders_stays_only_if_the_others_are_in_use() {
-    let config = "version = 3\n[IMAGES.registry]\nconfig_path = '/etc/containerd/certs.d:/etc/docker/certs.d'\n";
+    let config =
+        "version = 3\n[IMAGES.registry]\nconfig_path = '/etc/containerd/certs.d:/etc/docker/certs.d'\n";
     let site = node(config);
     mend(&site, "");
     assert_eq!(toml(&site, CONFIG)["plugins"][IMAGES]["registry"]["config_path"], FOLDER);
@@ -168,7 +176,11 @@ fn what_cannot_be_kept_is_refused_by_name() {
         ("version = 2\n[CRI.registry.mirrors.'../a']\nendpoint = []", None, "names no host"),
         ("version = 2\n[IMAGES.registry.configs.a.auth]\npassword = 'b'", None, "registry.configs"),
         ("version = 2", Some(("quay.io", &*login)), "`header`"),
-        ("version = 2\n[CRI.registry.mirrors.'a.example']", Some(("a.example", "[host]")), "keep one of the two"),
+        (
+            "version = 2\n[CRI.registry.mirrors.'a.example']",
+            Some(("a.example", "[host]")),
+            "keep one of the two",
+        ),
     ] {
         let site = node(config);
         if let Some((name, text)) = file {
@@ -200,7 +212,10 @@ fn under_spegel_the_server_is_a_host_in_its_backup_and_in_its_live_file() {
 
     mend(&site, "--all-registries").says("prependExisting");
     assert_eq!(hosts(&site, "_default"), ["http://10.0.0.1:30020", URL]);
-    assert_eq!(hosts_file(&site, "_backup/_default")["host"][URL], hosts_file(&site, "_default")["host"][URL]);
+    assert_eq!(
+        hosts_file(&site, "_backup/_default")["host"][URL],
+        hosts_file(&site, "_default")["host"][URL]
+    );
     assert!(!site.path(&format!("{HOSTS}/quay.io")).exists());
 
     site.write(&live, spegel);

@@ -5,6 +5,11 @@ use serde_json::{Value, json};
 use super::Site;
 use crate::support::Run;
 
+mod from_server;
+mod keeping;
+mod news;
+mod tree;
+
 fn site() -> Site {
     let (site, app) = Site::with_app();
     let names = ["docker.io/library/app:1", "registry.k8s.io/pause:3.9", "registry.k8s.io/pause:3.10"];
@@ -43,7 +48,7 @@ fn settings_that_the_node_had_are_kept() {
     let site = site();
     let daemon = r#"{"log-driver": "local", "registry-mirrors": ["https://theirs.example"]}"#;
     site.write("node/etc/docker/daemon.json", daemon);
-    site.write("node/etc/containerd/certs.d/quay.io/hosts.toml", "theirs");
+    site.write("node/etc/containerd/certs.d/quay.io/hosts.toml", "# theirs");
     site.write(
         "node/root/.config/helm/repositories.yaml",
         "repositories:\n- {name: stowage, url: old}\n- {name: theirs, password: \"123\", insecure_skip_tls_verify: false}\n",
@@ -58,8 +63,8 @@ fn settings_that_the_node_had_are_kept() {
 
     let mirrors = ["https://repo.example:5000", "https://theirs.example"];
     assert_eq!(read("etc/docker/daemon.json"), json!({"log-driver": "local", "registry-mirrors": mirrors}));
-    assert_eq!(site.read("node/etc/docker/daemon.json.before-stowage"), daemon);
-    assert_eq!(site.read("node/etc/containerd/certs.d/quay.io/hosts.toml.before-stowage"), "theirs");
+    assert_eq!(site.read("node/etc/stowage/backups/etc/docker/daemon.json"), daemon);
+    assert_eq!(site.read("node/etc/stowage/backups/etc/containerd/certs.d/quay.io/hosts.toml"), "# theirs");
     let helm = &read("root/.config/helm/repositories.yaml")["repositories"];
     assert_eq!([&helm[0]["url"], &helm[0]["password"]], ["https://repo.example:5000/charts", "p\"w"]);
     assert_eq!(helm[1], json!({"name": "theirs", "password": "123", "insecure_skip_tls_verify": false}));
@@ -187,7 +192,7 @@ fn moves_by(write_new: fn(&Site, &str) -> Run) {
     while let Some(path) = open.pop() {
         let name = path.to_str().unwrap();
         let text = std::fs::read_to_string(&path).unwrap_or_default();
-        let is_record = name.ends_with("before-stowage") || name.ends_with("stowage/urls");
+        let is_record = name.ends_with("stowage/urls");
         assert!(is_record || !format!("{name}{text}").contains("old.example"), "{name}: {text}");
         open.extend(path.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()));
     }

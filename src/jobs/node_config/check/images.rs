@@ -57,13 +57,9 @@ fn ask_for_made_up_tag(node: &Node, image: &Reference, pull: Pull) -> Finding {
 }
 
 fn sighting(node: &Node, tag: &str) -> Result<Sighting> {
-    let body = get(node, &format!("{}?tag={tag}", witness::PATH))?;
+    let body = node.site.get(&format!("{}?tag={tag}", witness::PATH))?;
     serde_json::from_slice(&body)
         .map_err(|cause| Error::failed(format!("its answer cannot be read: {cause}")))
-}
-
-fn get(node: &Node, path: &str) -> Result<Vec<u8>> {
-    Err(Error::failed(format!("{}{path} cannot be asked yet", node.site.url)))
 }
 
 fn pull_stored_image(node: &Node, pull: Pull) -> Finding {

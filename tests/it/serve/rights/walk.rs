@@ -15,6 +15,8 @@ const METHODS: [&str; 8] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 enum Rule {
     /// Anyone, with no password.
     Probe,
+    /// Anyone. These servers have no TLS, so the answer is empty.
+    Ca,
     /// Any user with rights. The answer holds only what that user may read.
     Filtered,
     /// Only those who may read the `secret` artifact that it names.
@@ -66,6 +68,8 @@ fn cases(teams: &Teams, image: &Image) -> Vec<(&'static str, String, Rule)> {
     vec![
         ("/healthz", "/healthz".into(), Rule::Probe),
         ("/readyz", "/readyz".into(), Rule::Probe),
+        ("/ca.crt", "/ca.crt".into(), Rule::Ca),
+        ("/node.json", "/node.json".into(), Rule::Filtered),
         ("/", "/".into(), Rule::Filtered),
         ("/metrics", "/metrics".into(), Rule::Filtered),
         ("/misses.yml", "/misses.yml".into(), Rule::Filtered),
@@ -115,6 +119,7 @@ fn check(server: &Server, sort: &Sort, method: &str, (path, rule): (&str, Rule),
     let refused = sort.refused.filter(|_| !(is_open && reads));
     match (rule, refused) {
         (Rule::Probe, _) => assert_eq!(status, if reads { 200 } else { 405 }, "{request}"),
+        (Rule::Ca, _) => assert_eq!(status, if reads { 204 } else { 405 }, "{request}"),
         (_, Some(refused)) => assert_eq!(status, refused, "{request}"),
         (Rule::Filtered | Rule::Artifact, _) if !reads => assert_eq!(status, 405, "{request}"),
         (Rule::Filtered, _) => {
