@@ -85,7 +85,9 @@ pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
             return Err(Error::invalid("apt cannot read a user name or password with a space in it")
                 .hint("give nodes a user of their own, without one"));
         }
-        let text = format!("machine {}\nlogin {user}\npassword {password}\n", site.url);
+        // apt compares this with an IPv6 address that has lost its brackets.
+        let machine = site.url.replace(['[', ']'], "");
+        let text = format!("machine {machine}\nlogin {user}\npassword {password}\n");
         setup.config("/etc/apt/auth.conf.d/stowage.conf", &text, true);
     }
     setup.notes.push(

@@ -160,6 +160,14 @@ fn apt_trusts_an_unsigned_index_only_when_asked() {
 }
 
 #[test]
+fn apt_finds_its_login_for_an_ipv6_address() {
+    let site = site();
+    add_deb(&site);
+    signed_in(&site, "--url http://[2001:db8::1]:5000 --store store --allow-unsigned --for apt", "pw").ok();
+    assert!(site.read("node/etc/apt/auth.conf.d/stowage.conf").contains("machine http://2001:db8::1:5000\n"));
+}
+
+#[test]
 fn every_registry_goes_to_a_recorder() {
     let site = Site::new();
     let recorder = site.record("--allow 127.0.0.1");
