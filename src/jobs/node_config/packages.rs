@@ -100,7 +100,8 @@ pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
 pub fn dnf(site: &Site, setup: &mut Setup) -> Result<()> {
     const OURS: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage";
     const UPSTREAM: &str = "/etc/pki/rpm-gpg/RPM-GPG-KEY-stowage-upstream";
-    const CA: &str = "/etc/pki/tls/certs/stowage-ca.crt";
+    // Not in /etc/pki/tls/certs, since every Go program trusts all that is there.
+    const CA: &str = "/etc/stowage/ca.crt";
     let Distro { name: distro, keys: upstream, has_own_rpms, .. } = distro(site, Kind::Rpm)?;
     let ours = our_key(site, "repo_gpgcheck=0")?;
     // The packages keep their distro's signatures, which `gpgcheck` checks with upstream's keys. The index is
