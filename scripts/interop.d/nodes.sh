@@ -89,6 +89,10 @@ done
 same "the probes" "$(curl -s --cacert state/ca.crt -w '%{http_version} ' "https://$host/"{healthz,readyz} | xargs)" "ok 2 ok 2"
 pass "without the password, every route but the probes is 401; HTTP/2 is on"
 
+start_containerd
+pull() { ctr images pull --hosts-dir /etc/containerd/certs.d "$@"; }
+refused certificate pull "$host/quay.io/calico/cni:v3"
+
 # The main way: on the node, with no store.
 hash=$(stowage --json cert show --state state | jq -r .ca.sha256)
 server=(--url "https://$host" --ca-sha256 "$hash" --username node)
@@ -142,9 +146,6 @@ check_names podman /etc/containers/registries.conf.d/99-site.conf \
 grep -q 'quay.io did not reach the mirror' check.json || fail "another registry passed for the mirror: $(cat check.json)"
 pass "--check names a dead source, a pin, an exclusion, a disabled repository, a rewrite, an index and a later drop-in"
 
-start_containerd
-pull() { ctr images pull --hosts-dir /etc/containerd/certs.d "$@"; }
-refused certificate pull "$host/quay.io/calico/cni:v3"
 quietly configure "${server[@]}" --root / --for containerd,kubeadm --all-registries
 if grep warning last.out; then fail "node-config warned"; fi
 
