@@ -106,5 +106,13 @@ fn link_to(artifact: &Artifact) -> String {
 
 /// A shell command with a button that copies it.
 fn command(text: &str) -> Markup {
-    html! { div.command { code { (text) } button type="button" hidden { "Copy" } } }
+    html! {
+        div.command {
+            // A browser would break a line after a flag's dashes.
+            code { @for word in text.split_inclusive(' ') {
+                @if word.starts_with("--") { span.option { (word.trim_end()) } @if word.ends_with(' ') { " " } } @else { (word) }
+            } }
+            button type="button" hidden { "Copy" }
+        }
+    }
 }

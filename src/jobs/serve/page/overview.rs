@@ -115,7 +115,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
 fn form(filter: &Filter, totals: &[(Kind, usize)]) -> Markup {
     html! {
         form action="./#held" role="search" {
-            input type="search" name="q" value=(filter.query) placeholder="Name, component, bundle or digest" aria-label="Search";
+            input type="search" name="q" value=(filter.query) placeholder="Name, digest or bundle" aria-label="Search";
             select name="kind" aria-label="Kind" {
                 option value="" { "All kinds" }
                 @for (kind, _) in totals { option selected[filter.kind == kind.name()] { (kind.name()) } }

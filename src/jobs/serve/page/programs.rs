@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::jobs::node_config::Program;
 use crate::jobs::node_config::facts::Facts;
+use crate::jobs::node_config::{self, Program, Site};
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::kinds;
@@ -103,8 +103,6 @@ fn pulls_images(program: Program) -> bool {
 }
 
 fn kubeadm_refusal(snapshot: &Snapshot) -> Result<Option<String>> {
-    let facts = Facts::of(&snapshot.store, &snapshot.artifacts)?;
-    let has_server =
-        facts.named_images().any(|(name, _)| name.repository == crate::discover::kubeadm::OWN[0]);
-    Ok((!has_server).then(|| "the store has no kube-apiserver image".to_owned()))
+    let site = Site::preview(Facts::of(&snapshot.store, &snapshot.artifacts)?);
+    Ok(node_config::plan(&site, &[Program::Kubeadm]).err().map(|error| error.to_string()))
 }

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 
 use super::programs::Offer;
 use super::{command, link};
+use crate::crypto::tls::Certificate;
 use crate::jobs::node_config::Program;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
@@ -61,7 +62,7 @@ pub fn commands(
     if let Some(why) = offer.why_not(app, name, program) {
         return html! { p.said { "No setup is offered for " (name) ": " (why) "." } };
     }
-    let ca_hash = app.tls.as_ref().and_then(|(_, pair)| pair.load().ca.as_ref().map(|ca| ca.fingerprint));
+    let ca_hash = app.tls.as_ref().and_then(|(_, pair)| pair.load().root().map(Certificate::public_key_hash));
     let is_recording = app.relay.is_some();
     let mut text = format!("stowage node-config --url {}", word(&address.url()));
     if let Some(hash) = &ca_hash {
@@ -77,9 +78,9 @@ pub fn commands(
     text += " --root /";
     html! {
         p.dim {
-            "Run these in Bash as root on the node, which needs the " code { "stowage" } " program. The node's own settings are kept."
+            "Use Bash as root on the node, which needs the " code { "stowage" } " program. The node's own settings are kept."
             @if ca_hash.is_some() {
-                " " code { "stowage cert show" } " on the server must give the same hash."
+                " The hash must be the one that the server printed when it started."
             } @else if address.scheme == "https" {
                 " Unless the node trusts this server's certificate, add " code { "--ca-file" } "."
             }
@@ -103,12 +104,12 @@ pub fn commands(
 fn unrecorded(address: &Address, name: &str, program: Program) -> Markup {
     let redirected = match program {
         Program::Docker => "docker.io",
-        Program::Crio | Program::Podman => "the registries that the store already has an image of",
+        Program::Crio | Program::Podman => "those that the store already has an image from",
         _ => return html! {},
     };
     html! {
         p.warning.said {
-            (name) " can send only " (redirected) " to the recorder. Other pulls are recorded only under names such as "
+            (name) " cannot send every registry to the recorder, but only " (redirected) ". Other pulls are recorded only under names such as "
             code { (address.registry()) "/quay.io/org/app:1" } "."
         }
     }

@@ -1,6 +1,7 @@
 mod gaps;
 mod misses;
 mod search;
+mod setup;
 
 use super::{Site, header, text};
 use crate::support::{Image, Server, digest, wait_until};
