@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Each command that the page prints runs as printed, on a plain, a TLS and a password server.
-# It runs with only loopback, and with overlays on /etc, /usr and /var.
+# Each command that the page prints runs as printed, on a new node, against a new server: a plain one, one with TLS,
+# one with a password, and `record`. It runs with only loopback; commands-node.bash is the node.
 [[ ${1:-} == inside ]] || exec unshare --mount --net bash "$0" inside
 # shellcheck source=scripts/interop.d/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -9,7 +9,7 @@ source "$REPO/scripts/interop.d/wheel.bash"
 
 ip link set lo up
 chmod 755 "$WORK"
-mkdir -p upstream/{deb,rpm,git/app} bin
+mkdir -p upstream/{deb,rpm,git/app}
 start_registry upstream
 make_image "$REGISTRY/quay.io/org/app:1" oci
 plane=$(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)" 2>/dev/null)
@@ -52,22 +52,11 @@ quietly stowage download -r list.yml --store 'the store'
 password='p@ss:"w%41/#'
 htpasswd -Bbn ann "$password" >users
 
-# Real programs, with their state kept in $WORK. ctr stands in for crictl, and skopeo, which reads the same files, for Docker.
-ln -s "$STOWAGE" bin/stowage
-start_containerd
-ssh() { "${@:2}"; }
-crictl() { ctr images pull --hosts-dir /etc/containerd/certs.d "$2"; }
-docker() {
-  local verify
-  verify=$(jq --arg host "${2%%/*}" '.["insecure-registries"] | index($host) | not' /etc/docker/daemon.json)
-  skopeo copy "--src-tls-verify=$verify" "docker://$2" dir:pulled
-}
-dnf() { command dnf -y --noplugins --releasever 9 "$@"; }
-export -f ssh crictl docker dnf ctr podman
-export WORK PATH=$WORK/bin:$PATH no_proxy=$no_proxy,repo.test NO_PROXY=$NO_PROXY,repo.test PIP_BREAK_SYSTEM_PACKAGES=1
-
+export WORK
 query() { xmllint --html --xpath "$1" page.html 2>/dev/null; }
-open() { curl -fsSk -u "ann:$password" -o page.html "$url/$1"; }
+links() { query "$1/@href" | cut -d '"' -f 2 | sed 's/&amp;/\&/g'; }
+ask() { curl -fsSk --noproxy '*' --resolve "${url#*://}:127.0.0.1" -u "ann:$password" "$@"; }
+open() { ask -o page.html "$url/$1"; }
 
 # run XPATH CHECK: runs the commands below that element on a new node, answers their questions, and then runs CHECK.
 run() {
@@ -75,38 +64,30 @@ run() {
   for at in $(seq "$(query "count($1//div[@class='command'])")"); do
     script+=$(query "string(($1//div[@class='command'])[$at]/code)")$'\n'
   done
+  [[ -n $script && $script != *"$WORK"* ]] || fail "$1 has no command, or one with a path of the server: $script"
   node=$(mktemp -d -p "$WORK")
-  # shellcheck disable=SC2016 # The inner shell expands these.
-  { for _ in $(seq 3); do printf '%s\n' ann "$password" node1; done; } | quietly unshare --mount bash -ec '
-    cd "$0"
-    for folder in etc usr var root; do
-      mkdir $folder $folder.work
-      mount -t overlay overlay -o "lowerdir=/$folder,upperdir=$0/$folder,workdir=$0/$folder.work" /$folder
-    done
-    rm -rf /etc/apt/{sources.list,sources.list.d/*,apt.conf.d/*} /etc/{yum.repos.d,pip.conf,containerd} /root/.{config,docker,pip}
-    echo 127.0.0.1 repo.test >>/etc/hosts
-    unset DOCKER_CONFIG XDG_CONFIG_HOME SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO "${!PIP_I@}" PIP_CERT PIP_CONFIG_FILE
-    export HOME=/root XDG_RUNTIME_DIR=$0/run
-    read() { builtin read "$@" || true; }
-    set -o pipefail
-    eval "$1"
-    eval "$2"' "$node" "$script" "$2"
+  quietly unshare --mount --pid --fork --kill-child --mount-proc bash "$REPO/scripts/interop.d/commands-node.bash" \
+    "$node" "$script" "$2" <<<"$(printf '%s\n' ann "$password" ann "$password")"
   rm -rf "$node"
   ran=$((ran + 1))
 }
 
-for flags in '' '--tls auto --state state --san repo.test' '--tls auto --state state --san repo.test --htpasswd users'; do
-  # shellcheck disable=SC2086 # They are several words.
-  start_serve serve --store 'the store' $flags
-  url=${SERVE_URL/127.0.0.1/repo.test} ran=0
-  curl() { command curl --resolve "${url#*://}:127.0.0.1" "$@"; }
+# Runs the setup of each program that the front page offers.
+run_setups() {
+  local page programs
   open ''
-  mapfile -t programs < <(query '//nav[@class="programs"]/a/@href' | cut -d '"' -f 2)
-  mapfile -t pages < <(query '//*[@id="held"]//td[@class="name"]/a[1]/@href' | cut -d '"' -f 2 | sed 's/&amp;/\&/g' | grep -ve '2\.0' -e k8s.io)
+  mapfile -t programs < <(links '//nav[@class="programs"]/a')
   for page in '' "${programs[@]}"; do
     open "$page"
-    run '//*[@id="setup"]' 'grep -q repo.test /etc/stowage/urls'
+    run '//*[@id="setup"]' 'grep -q repo.test /etc/stowage/node.json'
   done
+}
+
+# Runs each way to get each artifact, with the setup that it needs.
+run_ways() {
+  local page pages way check
+  open ''
+  mapfile -t pages < <(links '//*[@id="held"]//td[@class="name"]/a[1]' | grep -ve '2\.0' -e k8s.io)
   for page in "${pages[@]}"; do
     open "$page"
     # shellcheck disable=SC2016 # The node's shell expands these.
@@ -122,7 +103,32 @@ for flags in '' '--tls auto --state state --san repo.test' '--tls auto --state s
     esac
     for way in $(seq "$(query 'count(//*[@class="way"])')"); do run "(//*[@class='way'])[$way]" "$check"; done
   done
-  same "the ways that were tried" "$ran" 25
+}
+
+# Each state folder is relative, and does not exist yet.
+for flags in '--state plain' '--tls auto --state tls --san repo.test' '--tls auto --state login --san repo.test --htpasswd users'; do
+  # shellcheck disable=SC2086 # They are several words.
+  start_serve serve --store 'the store' $flags
+  url=${SERVE_URL/127.0.0.1/repo.test} ran=0
+  run_setups
+  run_ways
+  same "the ways that were tried" "$ran" 26
   kill "$PID"
   pass "serve $flags: $ran ways"
 done
+
+mkdir rehearsal
+cd rehearsal
+start_server record record --tls auto --state state --san repo.test --allow quay.io,get.example \
+  --mirrors-only --mirror "*=$REGISTRY" --mirror "https://get.example=$FILES"
+url=${SERVE_URL/127.0.0.1/repo.test} ran=0
+run_setups
+open ''
+run '//*[@id="setup"]' 'crictl pull quay.io/org/app:1'
+eventually grep -q quay.io/org/app:1 requirements/recorded.yml
+ask -o /dev/null "$url/files/get.example/a%20tool"
+has_two_rows() { open '' && [[ $(query 'count(//*[@id="held"]//tbody/tr)') == 2 ]]; }
+eventually has_two_rows
+run_ways
+same "the ways that were tried" "$ran" 15
+pass "record: $ran ways, and a registry that it had never seen is recorded"
