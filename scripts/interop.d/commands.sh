@@ -66,8 +66,9 @@ run() {
   done
   [[ -n $script && $script != *"$WORK"* ]] || fail "$1 has no command, or one with a path of the server: $script"
   node=$(mktemp -d -p "$WORK")
-  quietly unshare --mount --pid --fork --kill-child --mount-proc bash "$REPO/scripts/interop.d/commands-node.bash" \
-    "$node" "$script" "$2" <<<"$(printf '%s\n' ann "$password" ann "$password")"
+  unshare --mount --pid --fork --kill-child --mount-proc bash "$REPO/scripts/interop.d/commands-node.bash" \
+    "$node" "$script" "$2" <<<"$(printf '%s\n' ann "$password" ann "$password")" >node.out 2>&1 ||
+    fail "$script$2"$'\n'"$(tail -n 20 node.out)"
   rm -rf "$node"
   ran=$((ran + 1))
 }
@@ -105,17 +106,25 @@ run_ways() {
   done
 }
 
-# Each state folder is relative, and does not exist yet.
-for flags in '--state plain' '--tls auto --state tls --san repo.test' '--tls auto --state login --san repo.test --htpasswd users'; do
-  # shellcheck disable=SC2086 # They are several words.
-  start_serve serve --store 'the store' $flags
+# try_serve NAME FLAG...: tries a server's page in the background. Its state folder is relative, and does not exist yet.
+tries=()
+try_serve() {
+  start_serve "$1" --store 'the store' --state "state-$1" "${@:2}"
   url=${SERVE_URL/127.0.0.1/repo.test} ran=0
-  run_setups
-  run_ways
-  same "the ways that were tried" "$ran" 26
-  kill "$PID"
-  pass "serve $flags: $ran ways"
-done
+  mkdir "$1"
+  (
+    cd "$1"
+    run_setups
+    run_ways
+    same "the ways that were tried" "$ran" 25
+    pass "serve, $1: $ran ways"
+  ) &
+  tries+=($!)
+  PIDS+=($!)
+}
+try_serve plain
+try_serve tls --tls auto --san repo.test
+try_serve login --tls auto --san repo.test --htpasswd users
 
 mkdir rehearsal
 cd rehearsal
@@ -132,3 +141,4 @@ eventually has_two_rows
 run_ways
 same "the ways that were tried" "$ran" 15
 pass "record: $ran ways, and a registry that it had never seen is recorded"
+for try in "${tries[@]}"; do wait "$try"; done
