@@ -221,3 +221,10 @@ fn under_spegel_the_server_is_a_host_in_its_backup_and_in_its_live_file() {
     site.write(&live, spegel);
     run(&site, "--all-registries").exits(2).says("`spegel.prependExisting` is off");
 }
+
+#[test]
+fn the_check_is_not_green_while_nothing_answers_at_the_configured_socket() {
+    let site = node("version = 2\n[grpc]\naddress = '/run/own.sock'\n");
+    mend(&site, "");
+    run(&site, "--check").exits(1).says("its files are up to date").says("nothing answers at /run/own.sock");
+}

@@ -4,6 +4,8 @@
 //! the program's *probe*, which has that program fetch something from the mirror.
 
 mod apt;
+mod containerd;
+mod cri;
 mod dnf;
 mod engines;
 mod finding;
@@ -48,8 +50,7 @@ fn name(program: Program) -> &'static str {
 fn probe(node: &Node, program: Program) -> Vec<Finding> {
     match program {
         Program::Containerd | Program::Crio | Program::K3s | Program::Rke2 => {
-            let stale = restart::check(node, name(program), &[]);
-            vec![stale.unwrap_or(Finding::new(Status::NotAsked, "there is no probe for it"))]
+            containerd::probe(node, program)
         }
         Program::Podman => run_probe(node, engines::podman),
         Program::Docker => run_probe(node, engines::docker),
