@@ -127,7 +127,11 @@ printf '[main]\nproxy=http://127.0.0.1:2\n' >/etc/dnf/dnf.conf
 check_finds apt out-of-date /etc/apt/apt.conf.d/90proxy
 quietly configure "${server[@]}" --root / --for $programs
 if grep warning last.out; then fail "node-config warned"; fi
+# A newer version that is installed already must not get in the way.
+printf '%s\n' 'Package: hello-site' 'Status: install ok installed' 'Architecture: all' 'Version: 2' >installed
+echo "Dir::State::status \"$WORK/installed\";" >/etc/apt/apt.conf.d/90installed
 quietly configure --check
+rm /etc/apt/apt.conf.d/90installed
 same "the programs that were asked" "$(sed -n 's/^ok  *\([a-z]*\): .* \(pulled\|fetched\|listed\|read\) .*/\1/p' last.out | sort | paste -sd ,)" \
   apt,curl,dnf,git,helm,pip,podman
 pass "--check is red before node-config and green after it, for each program"

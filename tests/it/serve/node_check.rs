@@ -4,6 +4,8 @@
 use serde_json::{Value, json};
 
 use super::{Site, text};
+use crate::packages::apt::deb;
+use crate::packages::dnf::Rpm;
 use crate::support::Run;
 
 const DROP_INS: &str = "etc/containers/registries.conf.d";
@@ -231,4 +233,34 @@ fn the_server_bears_witness_to_a_made_up_tag_and_counts_no_miss() {
     assert_eq!(server.get(&format!("/v2/rewritten/app/manifests/{other}?ns=quay.io")).status(), 404);
     assert_eq!(sighting(&other), json!({"sighting": "unknown", "repository": "rewritten/app"}));
     assert!(!text(&server, "/misses.yml").contains("stowage-check"));
+}
+
+#[test]
+fn the_server_is_made_an_exception_to_the_proxies_of_apt_and_dnf() {
+    let site = site();
+    let deb = site.upstream.put("/tool.deb", deb("tool 1 all"));
+    let rpm = site.upstream.put("/tool.rpm", Rpm::new("tool 1-1 x86_64; file /opt/tool").bytes(None));
+    let list = json!({
+        "architectures": ["amd64"],
+        "distros": {"os": {"type": "deb"}, "el": {"type": "rpm"}},
+        "components": {"tools": {"packages": {"os": [{"url": deb}], "el": [{"url": rpm}]}}},
+    });
+    site.write("tools/tools.yml", list.to_string());
+    site.run("download -r tools").ok();
+    let proxy = "node/etc/apt/apt.conf.d/90proxy";
+    let exception = "node/etc/apt/apt.conf.d/50stowage-direct";
+
+    site.write(proxy, "// Acquire::http::Proxy \"http://p:1\";\n");
+    configure(&site, "node", "--for apt,dnf").ok();
+    assert!(!site.path(exception).exists());
+    assert!(!site.read("node/etc/yum.repos.d/stowage.repo").contains("proxy"));
+
+    site.write(proxy, "Acquire {\n  HTTP { Proxy \"http://p:1\"; };\n};\n");
+    site.write("node/etc/dnf/dnf.conf", "[main]\nproxy = http://p:1\n");
+    configure(&site, "node", "--for apt,dnf").ok();
+    assert_eq!(site.read(exception), "Acquire::https::Proxy::repo.example \"DIRECT\";\n");
+    assert!(site.read("node/etc/yum.repos.d/stowage.repo").contains("\nproxy=_none_\n"));
+
+    site.write(proxy, "Acquire::https::Proxy::repo.example \"http://p:1\";\n");
+    configure(&site, "node", "--for apt").exits(2).says("90proxy").says("Proxy::repo.example");
 }

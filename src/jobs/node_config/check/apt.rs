@@ -29,6 +29,7 @@ struct Offer {
     size: u64,
     /// `name:architecture`
     name: String,
+    version: String,
 }
 
 impl<'a> Apt<'a> {
@@ -71,7 +72,7 @@ impl<'a> Apt<'a> {
 fn offer(paragraph: &str) -> Option<Offer> {
     let field = |start: &str| paragraph.lines().find_map(|line| line.strip_prefix(start));
     let name = format!("{}:{}", field("Package: ")?, field("Architecture: ")?);
-    Some(Offer { size: field("Size: ")?.parse().ok()?, name })
+    Some(Offer { size: field("Size: ")?.parse().ok()?, name, version: field("Version: ")?.to_owned() })
 }
 
 pub fn probe(node: &Node, work: &Workspace) -> Result<Vec<Finding>> {
@@ -89,7 +90,7 @@ pub fn probe(node: &Node, work: &Workspace) -> Result<Vec<Finding>> {
     };
     let mut findings = pinned_away(node, &apt, &offers)?;
     if findings.is_empty() {
-        findings.push(fetch(node, &apt, &smallest.name)?);
+        findings.push(fetch(node, &apt, smallest)?);
         findings.extend(with_all_sources(node, work, &smallest.name)?);
     }
     Ok(findings)
@@ -126,9 +127,13 @@ fn pinned_away(node: &Node, apt: &Apt, offers: &[Offer]) -> Result<Vec<Finding>>
     Ok(vec![finding.at(pinning.join(", "), "Pin-Priority").hint("take the pin out, or narrow it")])
 }
 
-fn fetch(node: &Node, apt: &Apt, package: &str) -> Result<Finding> {
-    let source = apt.run("apt-get", &["download", "--print-uris", "--", package])?;
-    let download = apt.run("apt-get", &["download", "--", package])?;
+fn fetch(node: &Node, apt: &Apt, offer: &Offer) -> Result<Finding> {
+    let package = &offer.name;
+    let exact = format!("{package}={}", offer.version);
+    // What is installed is hidden, since apt would prefer that, and has no source to fetch it from.
+    let nothing_installed = "-oDir::State::status=/dev/null";
+    let source = apt.run("apt-get", &[nothing_installed, "download", "--print-uris", "--", &exact])?;
+    let download = apt.run("apt-get", &[nothing_installed, "download", "--", &exact])?;
     Ok(match download.succeeded {
         true if is_from_mirror(node, &source.stdout) => {
             Finding::new(Status::Ok, format!("it fetched {package}"))
