@@ -107,7 +107,8 @@ if [ -e "$tree$spare" ] && [ ! -e "$tree$config" ]; then echo $config >>"$work/p
   containers=/etc/containers/registries.conf.d/50-stowage.conf
   watch /etc/containerd/certs.d 'plugins' "$root"/etc/containerd/conf.d/*.toml
   watch /etc/containerd/certs.d '(--config|-c)[ =]' "$root"/etc/systemd/system/containerd.service \
-    "$root"/etc/systemd/system/containerd.service.d/*.conf
+    "$root"/etc/systemd/system/containerd.service.d/*.conf "$root"/usr/lib/systemd/system/containerd.service \
+    "$root"/usr/lib/systemd/system/containerd.service.d/*.conf
   if [ -d "$tree/etc/containerd/certs.d" ] && [ -d "$root/etc/containerd/certs.d" ]; then
     # Such as Spegel's files, and a registry's folder under another spelling.
     find "$root/etc/containerd/certs.d/" ! -type d -o -name _backup | while IFS= read -r file; do
@@ -125,11 +126,14 @@ if [ -e "$tree$spare" ] && [ ! -e "$tree$config" ]; then echo $config >>"$work/p
       "$root"/etc/systemd/system.conf "$root"/etc/systemd/system.conf.d/*.conf
   done
   watch /etc/crio 'pause_image|auth_file' "$root"/etc/crio/crio.conf.d/*
+  watch /etc/crio 'pause.image|auth.file|config.dir| -d[ =]' "$root"/etc/sysconfig/crio "$root"/etc/default/crio \
+    "$root"/etc/systemd/system/crio.service "$root"/etc/systemd/system/crio.service.d/*.conf
   watch /etc/docker 'registry-mirror|insecure-registr|config-file|proxy' "$root"/etc/default/docker \
     "$root"/etc/systemd/system/docker.service "$root"/etc/systemd/system/docker.service.d/*.conf
   for name in k3s rke2; do
     watch /etc/rancher/$name '.' "$root"/etc/rancher/$name/config.yaml "$root"/etc/rancher/$name/config.yaml.d/* \
       "$root"/var/lib/rancher/$name/agent/etc/containerd/*.tmpl
+    watch /etc/rancher/$name 'config_path|mirrors' "$root"/var/lib/rancher/$name/agent/etc/containerd/*.toml.d/*.toml
     watch /etc/rancher/$name 'registry|pause-image|config|_proxy' "$root"/etc/systemd/system/$name*.service* \
       "$root"/etc/systemd/system/$name*.service.d/*.conf
   done

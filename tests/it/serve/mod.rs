@@ -11,6 +11,7 @@ mod kubespray;
 mod lifecycle;
 mod node_check;
 mod node_config;
+mod node_overrides;
 mod page;
 mod push;
 mod push_names;

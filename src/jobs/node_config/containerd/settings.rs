@@ -7,7 +7,8 @@
 //! - 1.x takes the whole section from the last file that has it.
 //! - 2.0 to 2.2 merge key by key. If the last `version` is then 2, that version's `registry` table replaces
 //!   version 3's. Otherwise they read only version 3's section, even from a file of version 1.
-//! - 2.3 converts each file by its own `version`, and then merges key by key.
+//! - 2.3 converts each file by its own `version`, and then merges key by key. It converts version 2's section even
+//!   in a file of version 3, where that section's `registry` table replaces version 3's.
 
 use toml_edit::Item;
 
@@ -91,8 +92,39 @@ pub fn mend(files: &mut [ConfigFile], others: &[String], sandbox: Option<&str>) 
             file.set(&keys, image, why)?;
         }
     }
+    mend_leftovers(files, &list, sandbox)?;
     if !others.is_empty() {
         pull_locally(files)?;
+    }
+    Ok(())
+}
+
+/// Deals with each *leftover*: a section of an older version, which some containerd ignores and 2.3 converts.
+///
+/// Its registries are not moved as others are, since that might turn on mirrors that the node has never used.
+fn mend_leftovers(files: &mut [ConfigFile], list: &str, sandbox: Option<&str>) -> Result<()> {
+    let read_by_all = sections(files);
+    for (index, file) in files.iter_mut().enumerate() {
+        for (section, last_version) in [(CRI, 3), (SHORT, 1)] {
+            if file.version() > Some(last_version) || read_by_all.contains(&(index, section)) {
+                continue;
+            }
+            let registry = section.keys(&["registry"]);
+            let is_harmless = file.string(&section.keys(&["registry", "config_path"])) == Some(list)
+                && file.keys(&section.keys(&["registry", "mirrors"])).is_empty();
+            if file.get(&registry).is_some() && !is_harmless {
+                let why = format!(
+                    "{} is of an older `version`, and containerd 2.3 lets it cancel our `config_path`",
+                    key_name(&registry)
+                );
+                let way_out = format!("remove it, or move it to {}", key_name(&IMAGES.keys(&["registry"])));
+                return Err(file.refuse(&why, &way_out));
+            }
+            let keys = section.keys(section.sandbox);
+            if let Some(image) = sandbox.filter(|_| file.get(&keys).is_some()) {
+                file.set(&keys, image, ", since containerd 2.3 reads it")?;
+            }
+        }
     }
     Ok(())
 }

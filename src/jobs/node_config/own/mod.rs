@@ -1,8 +1,9 @@
 //! Reads a node's *own* settings as its programs do, to find those that would cancel ours.
 //!
 //! Each file here has a hook for one program. It mends where nothing is lost by that, and otherwise refuses by name.
-//! containerd, k3s and RKE2 have theirs beside their planners.
+//! The hooks for the files of containerd, k3s and RKE2 are beside their planners.
 
+mod containerd;
 mod containers;
 mod crio;
 mod docker;
@@ -18,7 +19,10 @@ use super::{Program, Setup, Site};
 /// Adds the hooks for `program`, whose files `setup` must have already.
 pub fn register(site: &Site, program: Program, setup: &mut Setup) {
     match program {
-        Program::Containerd => proxy::register(site, &["containerd"], "", setup),
+        Program::Containerd => {
+            containerd::register(setup);
+            proxy::register(site, &["containerd"], "", setup);
+        }
         Program::K3s => proxy::register(site, &["k3s", "k3s-agent"], "CONTAINERD_", setup),
         Program::Rke2 => proxy::register(site, &["rke2-server", "rke2-agent"], "CONTAINERD_", setup),
         Program::Crio => {

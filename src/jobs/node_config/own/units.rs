@@ -64,6 +64,26 @@ impl Service {
         let command = start.into_iter().flat_map(|word| filled_in(word, &environment)).collect();
         Ok(Self { environment, command })
     }
+
+    /// The last value that the Go `program` is given for the flag with these `names`. Go takes one dash or two, and
+    /// the value after `=` or as the next word. The flags of a shell or of `env` before the program do not count.
+    pub fn flag(&self, program: &str, names: &[&str]) -> Option<Given> {
+        let words = self.command.iter().flat_map(|word| given_words(&word.value, &word.file));
+        let words = Vec::from_iter(words.skip_while(|word| word.value.rsplit('/').next() != Some(program)));
+        let mut found = None;
+        for (at, word) in words.iter().enumerate() {
+            let Some(flag) = word.value.strip_prefix('-') else { continue };
+            let flag = flag.trim_start_matches('-');
+            match flag.split_once('=') {
+                Some((name, value)) if names.contains(&name) => {
+                    found = Some(Given { value: value.into(), file: word.file.clone() });
+                }
+                None if names.contains(&flag) => found = words.get(at + 1).cloned(),
+                _ => {}
+            }
+        }
+        found
+    }
 }
 
 /// The unit file and then its drop-ins, in the order in which they apply.
@@ -113,10 +133,16 @@ fn variables(value: &str, file: &str) -> Vec<(String, Given)> {
     pairs.map(|(name, value)| (name.into(), Given { value: value.into(), file: file.into() })).collect()
 }
 
-/// The words that `$NAME` or `${NAME}` stands for. Any other word stands for itself.
-fn filled_in(word: Given, environment: &BTreeMap<String, Given>) -> Vec<Given> {
-    let Some(name) = word.value.strip_prefix('$') else { return vec![word] };
-    let variable = environment.get(name.trim_matches(['{', '}']));
+/// The words that `$NAME` or `${NAME}` stands for. Within a longer word, only `${NAME}` is filled in.
+fn filled_in(mut word: Given, environment: &BTreeMap<String, Given>) -> Vec<Given> {
+    let name = word.value.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
+    let Some(name) = name.filter(|name| !name.contains('}')) else {
+        for (name, variable) in environment {
+            word.value = word.value.replace(&format!("${{{name}}}"), &variable.value);
+        }
+        return vec![word];
+    };
+    let variable = environment.get(name);
     variable.map_or_else(Vec::new, |variable| given_words(&variable.value, &variable.file))
 }
 
