@@ -39,7 +39,6 @@ pub struct Offer {
 
 impl Offer {
     pub fn new(mut facts: Facts, is_recorder: bool) -> Self {
-        let has_login = |start: &String| start.starts_with("http") && start.contains('@');
         let withheld = facts.git_rewrites.iter().filter(|(start, _)| has_login(start));
         let withheld_git_hosts =
             withheld.filter_map(|(_, path)| Some(path.split('/').next()?.to_owned())).collect();
@@ -71,6 +70,12 @@ impl Offer {
         }
         Ok(offer)
     }
+}
+
+/// Whether the start of a Git URL has a password or a token in it. The user of an SSH address is neither.
+pub(super) fn has_login(start: &str) -> bool {
+    let (scheme, rest) = start.split_once("://").unwrap_or(("ssh", start));
+    rest.split_once('@').is_some_and(|(login, _)| login.contains(':') || !scheme.ends_with("ssh"))
 }
 
 /// What a store holds, as far as nodes' files depend on it.

@@ -20,6 +20,8 @@ const URLS: &str = "/etc/stowage/urls";
 /// The files that have the server's host in their path, in place of the `*`.
 const BY_HOST: [&str; 2] =
     ["/etc/containers/certs.d/*/stowage-ca.crt", "/etc/docker/certs.d/*/stowage-ca.crt"];
+/// apt's login, whose line `machine` names its server.
+pub(super) const APT_LOGIN: &str = "/etc/apt/auth.conf.d/stowage.conf";
 /// The folder of containerd's `hosts.toml` files, each of which names its server.
 const HOSTS: &str = "/etc/containerd/certs.d";
 
@@ -277,6 +279,9 @@ impl Setup {
         if is_renewed(&HOSTS) {
             stale.extend(hosts_files_for(root, former));
         }
+        if is_renewed(&"/etc/apt/") && has_apt_login_for(root, former) {
+            stale.push(APT_LOGIN.into());
+        }
         for path in stale {
             let place = below(root, &path);
             if !place.exists() {
@@ -316,6 +321,12 @@ impl File {
 fn back_up(root: &Path, path: &str) -> Result<String> {
     let backup = disk::back_up(root, path)?;
     Ok(format!("what {} held is kept in {}", below(root, path).display(), backup.display()))
+}
+
+/// Whether our file with apt's login is for one of `urls`.
+fn has_apt_login_for(root: &Path, urls: &[String]) -> bool {
+    let text = hook::read(root, APT_LOGIN).ok().flatten().unwrap_or_default();
+    urls.iter().any(|url| text.lines().any(|line| line == format!("machine {}", url.replace(['[', ']'], ""))))
 }
 
 /// The paths of the `hosts.toml` files whose server is one of `urls`.

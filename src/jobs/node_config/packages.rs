@@ -1,6 +1,7 @@
 //! Plans the `node-config` files for the package managers apt and dnf.
 
 use super::facts::Distro;
+use super::output::APT_LOGIN;
 use super::{Setup, Site};
 use crate::kinds::package::held;
 use crate::store::Kind;
@@ -88,7 +89,7 @@ pub fn apt(site: &Site, setup: &mut Setup) -> Result<()> {
         // apt compares this with an IPv6 address that has lost its brackets.
         let machine = site.url.replace(['[', ']'], "");
         let text = format!("machine {machine}\nlogin {user}\npassword {password}\n");
-        setup.config("/etc/apt/auth.conf.d/stowage.conf", &text, true);
+        setup.config(APT_LOGIN, &text, true);
     }
     setup.notes.push(
         "take the sources that the node cannot reach out of /etc/apt, then run `apt-get update`".into(),

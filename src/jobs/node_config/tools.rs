@@ -5,8 +5,8 @@
 
 use serde_json::json;
 
+use super::facts::has_login;
 use super::{Setup, Site, quoted, runtimes};
-use crate::model::url::HttpUrl;
 use crate::routes::description::{CURL_CONFIG, GIT_CONFIG, HELM_CA};
 
 const CA: &str = "/etc/stowage/ca.crt";
@@ -86,7 +86,7 @@ pub fn git(site: &Site, setup: &mut Setup) {
     let mut text = format!("[http \"{}/\"]\n{}", site.url, String::from_iter(ca.chain(login)));
     let mut is_secret = site.basic().is_some();
     for (start, mirror) in site.git_rewrites() {
-        is_secret |= start.parse::<HttpUrl>().is_ok_and(|url| url.expose().password().is_some());
+        is_secret |= has_login(&start);
         text += &format!("[url \"{mirror}\"]\ninsteadOf = \"{start}\"\n");
         // The server takes no pushes, so they go where they did.
         text += &format!("[url \"{start}\"]\npushInsteadOf = \"{start}\"\n");

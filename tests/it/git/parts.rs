@@ -242,6 +242,7 @@ fn ssh_urls_are_fetched_over_https_and_rewritten_and_a_login_stays_on_its_host()
         ("a", "git@git.example:team/lib.git"),
         ("b", "ssh://git@git.example:22/team/lib.git"),
         ("c", &plain.url),
+        ("d", "ssh://bob:hunter2@git.example/team/lib.git"),
     ];
     let mut files = Vec::from_iter(modules.iter().map(|(path, _)| (*path, format!("@ {commit}"))));
     files.push((".gitmodules", modules.iter().map(|(path, url)| module(path, url)).collect()));
@@ -267,6 +268,10 @@ fn ssh_urls_are_fetched_over_https_and_rewritten_and_a_login_stays_on_its_host()
     for start in ["git@git.example:", "ssh://git@git.example:22/"] {
         assert!(config.contains(&format!("/git/git.example/\"]\ninsteadOf = \"{start}\"")), "{config}");
     }
+    let told = String::from_utf8(server.body("/node.json")).unwrap();
+    assert!(told.contains("ssh://git@git.example:22/") && !told.contains("hunter2"), "{told}");
+    let metadata = sandbox.path("out/etc/stowage/gitconfig").metadata().unwrap();
+    assert_eq!(std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o777, 0o600);
 }
 
 #[test]

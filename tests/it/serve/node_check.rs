@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use super::node_config::tree::apply_to;
 use super::{Site, text};
 use crate::packages::apt::deb;
 use crate::packages::dnf::Rpm;
@@ -140,6 +141,8 @@ fn a_setting_that_cancels_ours_is_refused_and_checked_by_the_same_name() {
         ),
         ("pip", "root/.pip/pip.conf", "[install]\nindex_url: https://pypi.example/simple\n", "index_url"),
         ("pip", "root/.config/uv/uv.toml", "[[index]]\nurl = \"https://pypi.example/simple\"\n", "index"),
+        ("pip", "root/.config/uv/uv.toml", "offline = true\n", "offline"),
+        ("pip", "etc/xdg/uv/uv.toml", "", "index"),
     ];
     for (number, (program, file, content, key)) in cases.into_iter().enumerate() {
         let root = format!("node{number}");
@@ -149,6 +152,8 @@ fn a_setting_that_cancels_ours_is_refused_and_checked_by_the_same_name() {
         let finding = &findings(&site, &root, program)[0];
         assert_eq!([&finding["status"], &finding["key"]], ["in-the-way", key], "{finding}");
         assert!(finding["file"].as_str().unwrap().ends_with(file), "{finding}");
+        configure(&site, program, &format!("--for {program}")).ok();
+        apply_to(&site, program, &root).exits(1).says(file);
     }
 }
 

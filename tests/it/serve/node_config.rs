@@ -8,7 +8,7 @@ use crate::support::Run;
 mod from_server;
 mod keeping;
 mod news;
-mod tree;
+pub(super) mod tree;
 
 fn site() -> Site {
     let (site, app) = Site::with_app();

@@ -2,10 +2,12 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
 use super::Site;
+use super::node_config::tree::apply_to;
 use super::rancher::{K3S, RKE2, k3s_site, list, publish_k3s, publish_rke2};
 use crate::support::{Run, digest};
 
@@ -122,6 +124,7 @@ fn a_release_that_is_not_whole_is_refused() {
 fn a_setting_that_cancels_ours_is_refused_by_name() {
     let site = k3s_site();
     site.download("");
+    site.run(&format!("node-config --url {URL} --store store --root tree --for k3s")).ok();
     let later = "etc/rancher/k3s/config.yaml.d/90-own.YML";
     let rewrite = "{endpoint: ['https://harbor.example'], rewrite: {'^rancher/(.*)': 'hub/rancher/$1'}}";
     let hosts = "var/lib/rancher/k3s/agent/etc/containerd/certs.d/docker.io/hosts.toml";
@@ -150,11 +153,13 @@ fn a_setting_that_cancels_ours_is_refused_by_name() {
         ),
         (UNIT, unit, "k3s.service:2: `pause-image` makes this node pull pause:9,"),
         (UNIT, "Environment=\"K3S_SYSTEM_DEFAULT_REGISTRY=a.example\"", "`system-default-registry`"),
+        (UNIT, "ExecStart=/usr/local/bin/k3s server --docker", "`docker`"),
         (TEMPLATE, "version = 2\n# {{ template \"base\" . }}", "no `config_path`"),
         (TEMPLATE, "{{ template \"base\" . }}\n[plugins.cri.registry.mirrors.a]", "`registry.mirrors`"),
         (hosts, "server = 'https://own.example'", "would delete this file"),
     ] {
         configure(&site, "k3s", &[(path, text)]).exits(1).says(cause);
+        apply_to(&site, "tree", "node").exits(1).says(path);
         assert_eq!(std::fs::read(site.path(&format!("node/{path}"))).unwrap(), text.as_bytes());
         assert!(!site.path("node/etc/stowage").exists());
     }
@@ -165,6 +170,21 @@ fn a_setting_that_cancels_ours_is_refused_by_name() {
     )
     .exits(1)
     .says("config-v3.toml.tmpl");
+}
+
+#[test]
+fn the_check_wants_a_restart_for_a_new_drop_in() {
+    let site = k3s_site();
+    site.download("");
+    // This k3s was started 100 seconds ago.
+    let process = format!("1 (k3s-server) S {}90000 0", "0 ".repeat(18));
+    configure(&site, "k3s", &[("proc/uptime", "1000.0 0"), ("proc/1/stat", &process)]).ok();
+    let registries = std::fs::File::open(site.path(&format!("node/{REGISTRIES}"))).unwrap();
+    registries.set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+    site.run("node-config --check --store store --root node")
+        .exits(1)
+        .says("k3s: its files are up to date")
+        .says("50-stowage.yaml: it has changed since k3s-server was started");
 }
 
 #[test]

@@ -12,6 +12,11 @@ const RANCHER_SOCKET: &str = "/run/k3s/containerd/containerd.sock";
 const CRIO_FILES: [&str; 2] =
     ["/etc/containers/registries.conf.d/50-stowage.conf", "/etc/crio/crio.conf.d/50-stowage.conf"];
 
+const K3S_FILES: [&str; 2] =
+    ["/etc/rancher/k3s/registries.yaml", "/etc/rancher/k3s/config.yaml.d/50-stowage.yaml"];
+const RKE2_FILES: [&str; 2] =
+    ["/etc/rancher/rke2/registries.yaml", "/etc/rancher/rke2/config.yaml.d/50-stowage.yaml"];
+
 /// Where a runtime is found on a node.
 struct Runtime {
     socket: String,
@@ -30,10 +35,8 @@ impl Runtime {
         };
         match program {
             Program::Crio => fixed("/run/crio/crio.sock", &["crio"], &CRIO_FILES),
-            Program::K3s => {
-                fixed(RANCHER_SOCKET, &["k3s-server", "k3s-agent"], &["/etc/rancher/k3s/registries.yaml"])
-            }
-            Program::Rke2 => fixed(RANCHER_SOCKET, &["rke2"], &["/etc/rancher/rke2/registries.yaml"]),
+            Program::K3s => fixed(RANCHER_SOCKET, &["k3s-server", "k3s-agent"], &K3S_FILES),
+            Program::Rke2 => fixed(RANCHER_SOCKET, &["rke2"], &RKE2_FILES),
             _ => {
                 // The comparison of the node's files has reported a configuration that cannot be read.
                 let config = files::load(node.root).unwrap_or_default();

@@ -168,6 +168,36 @@ fn apt_finds_its_login_for_an_ipv6_address() {
 }
 
 #[test]
+fn apt_keeps_no_login_for_a_former_url() {
+    let site = site();
+    add_deb(&site);
+    let flags = "--store store --allow-unsigned --for apt";
+    let login = site.path("node/etc/apt/auth.conf.d/stowage.conf");
+    for url in ["http://first.example", "http://[2001:db8::1]:5000"] {
+        signed_in(&site, &format!("--url {url} {flags}"), "pw").ok();
+        assert!(login.exists());
+    }
+    site.run(&format!("node-config --url http://new.example --root node {flags}")).ok();
+    assert!(!login.exists());
+}
+
+#[test]
+fn dnf_trusts_an_unsigned_index_only_when_asked() {
+    let site = site();
+    let rpm = site.upstream.put("/tool.rpm", crate::packages::dnf::Rpm::new("tool 1-1 x86_64").bytes(None));
+    let components = json!({"tools": {"packages": {"el": [{"url": rpm}]}}});
+    let list =
+        json!({"architectures": ["amd64"], "distros": {"el": {"type": "rpm"}}, "components": components});
+    site.write("rpms/rpms.yml", list.to_string());
+    site.run("download -r rpms").ok();
+    let command = "node-config --url http://repo.example --for dnf --root node";
+    site.run(command).exits(1).says("--allow-unsigned");
+    assert!(!site.path("node").exists());
+    site.run(&format!("{command} --allow-unsigned")).ok();
+    assert!(site.read("node/etc/yum.repos.d/stowage.repo").contains("repo_gpgcheck=0"));
+}
+
+#[test]
 fn every_registry_goes_to_a_recorder() {
     let site = Site::new();
     let recorder = site.record("--allow 127.0.0.1");

@@ -29,6 +29,9 @@ fn import_names_what_is_new_to_nodes_and_nothing_else() {
     ]);
     assert_eq!(cross(&site, "--json").json()["node_changes"], changes);
 
+    site.add_images(&[("registry.k8s.io/kube-apiserver:v1.34.3", &image)], "");
+    cross(&site, "").says("the newest Kubernetes is now v1.34.3");
+
     let add_rpm = |entry: Value| {
         let components = json!({"tools": {"packages": {"el": [entry]}}});
         let list =

@@ -17,6 +17,69 @@ fn apply(site: &Site, more_path: &str) -> Run {
     run
 }
 
+/// Applies the tree in the folder `tree` to the node in the folder `root`, which has no `stowage`.
+pub fn apply_to(site: &Site, tree: &str, root: &str) -> Run {
+    let mut command = Command::new("/bin/sh");
+    command.arg(format!("{tree}/etc/stowage/apply.sh")).arg(root).current_dir(site.path(""));
+    command.env_clear().env("PATH", "/usr/bin:/bin");
+    Run::of(command)
+}
+
+#[test]
+fn a_tree_for_other_programs_leaves_the_earlier_ones_in_the_note() {
+    let site = site();
+    site.write("machine/etc/hostname", "node");
+    let note = || serde_json::from_str::<Value>(&site.read("machine/etc/stowage/node.json")).unwrap();
+    write(&site, "containerd --all-registries --advertise-address 192.0.2.1,2001:db8::1").ok();
+    apply_to(&site, "node", "machine").ok();
+    let mut expected = note();
+
+    site.run("node-config --url https://repo.example:5000 --state state --for pip --distro os --root pip")
+        .ok();
+    apply_to(&site, "pip", "machine").ok();
+    expected["programs"] = json!(["containerd", "pip"]);
+    expected["choices"]["distro"] = "os".into();
+    assert_eq!(note(), expected);
+    apply_to(&site, "pip", "machine").ok().never_says("wrote");
+
+    site.run("node-config --url http://new.example --for pip --root moved").ok();
+    apply_to(&site, "moved", "machine").ok();
+    assert_eq!(note()["choices"].get("username"), None);
+    site.run("node-config --check --store store --root machine")
+        .exits(1)
+        .says("containerd: /etc/containerd/certs.d");
+}
+
+#[test]
+fn a_file_is_not_taken_for_stowages_by_the_servers_name() {
+    let site = site();
+    site.run("node-config --url http://stowage.example --for containerd --root node").ok();
+    let path = "/etc/containerd/certs.d/stowage.example/hosts.toml";
+    site.write(&format!("machine{path}"), "# the node's own");
+    apply(&site, "").exits(1).says(path);
+}
+
+#[test]
+fn a_service_is_read_with_its_environment_files_and_a_usual_one_is_no_obstacle() {
+    let unit = "[Service]\nEnvironmentFile=-/etc/sysconfig/%N\nExecStartPre=/bin/sh -c true\nExecStart=/bin/it server\n";
+    let services = [
+        ("containerd", "containerd"),
+        ("crio", "crio"),
+        ("docker", "docker"),
+        ("k3s", "k3s"),
+        ("rke2", "rke2-agent"),
+    ];
+    for (program, service) in services {
+        let site = site();
+        write(&site, program).ok();
+        site.write(&format!("machine/usr/lib/systemd/system/{service}.service"), unit);
+        apply(&site, "").ok();
+        let variables = format!("/etc/sysconfig/{service}");
+        site.write(&format!("machine{variables}"), "HTTPS_PROXY=http://proxy.example:3128\n");
+        apply(&site, "").exits(1).says(&variables);
+    }
+}
+
 #[test]
 fn a_new_node_gets_the_files_and_later_trees_replace_only_those() {
     let site = site();
