@@ -14,7 +14,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::reference::Reference;
 use crate::needs::part::keeps_digest;
-use crate::store::{Artifact, Index, KEEPS, Kind, REF_NAME, Store};
+use crate::store::{Artifact, Index, KEEPS, Kind, NODE_ARCHIVE, REF_NAME, Store};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{join, some_of};
 
@@ -137,7 +137,7 @@ impl NodeArchive {
             let annotations = [IMAGE_NAME, REF_NAME, KEEPS].map(|key| (key.to_owned(), name.clone()));
             foreign.push(Descriptor { annotations: annotations.into(), ..target.clone() });
         }
-        Index { artifacts: Vec::new(), foreign }.to_bytes()
+        Index { artifacts: Vec::new(), foreign }.to_bytes_with([(NODE_ARCHIVE.into(), "true".into())].into())
     }
 
     /// The bundle's `manifest.json`, unless no image fits in it.

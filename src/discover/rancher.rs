@@ -152,6 +152,14 @@ impl fmt::Display for Release {
     }
 }
 
+/// Whether `url` is that of a release's install script.
+pub fn is_installer(url: &str) -> bool {
+    let Some(tag) = url.rsplit('/').nth(1) else { return false };
+    let releases =
+        [Distribution::K3s, Distribution::Rke2].map(|distribution| Release::parse(distribution, tag));
+    releases.into_iter().flatten().any(|release| release.installer_url() == url)
+}
+
 /// The images that an image list names, sorted. Fails unless it has some, and nothing else.
 pub fn images_in(list: &str) -> Result<Vec<String>> {
     let mut images = Vec::new();

@@ -5,7 +5,7 @@
 //! is from: its label, its time, its architectures and its lists. December's bundle from the same lists is a
 //! new *edition* of November's need, and replaces it. Another team's bundle must not.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -34,12 +34,31 @@ pub struct Claim {
     /// See [`lists_fingerprint`]. A bundle of an earlier release has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lists: Option<Digest>,
+    /// Where the bundle has less than the lists ask for, since a waiver let that pass.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub waived: BTreeSet<WaivedGap>,
+}
+
+/// Something that the lists ask for on one architecture, and that a bundle may lack.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WaivedGap {
+    /// The noun of its kind, as in a finding.
+    pub kind: String,
+    pub arch: Arch,
+    /// Given only if the bundle has a record of this name. Without one, it may be any record's counterpart.
+    pub name: Option<String>,
 }
 
 impl Claim {
     pub fn new(label: String, arches: Vec<Arch>, lists: Digest) -> Self {
         let made = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        Self { label, made, arches, lists: Some(lists) }
+        Self { label, made, arches, lists: Some(lists), waived: BTreeSet::new() }
+    }
+
+    /// Whether a waiver may be the reason why the bundle lacks this artifact on `arch`.
+    pub fn may_have_waived(&self, noun: &str, name: &str, arch: Arch) -> bool {
+        let gap = |name: Option<String>| WaivedGap { kind: noun.into(), arch, name };
+        self.waived.contains(&gap(None)) || self.waived.contains(&gap(Some(name.into())))
     }
 
     pub fn time(&self) -> String {

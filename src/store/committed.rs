@@ -68,6 +68,7 @@ impl Committed {
     }
 
     fn of_parts(index: Index, annotations: &Annotations, bytes: &[u8]) -> Result<Self> {
+        index::refuse_node_archive(annotations)?;
         let mut committed = Self {
             index,
             state: State::default(),

@@ -20,6 +20,8 @@ const RECORD: &str = "io.stowage.artifact";
 /// Marks an entry that is only for other tools. It makes an artifact's keeper or a blob of the store's state
 /// reachable, or names an image for containerd.
 pub const KEEPS: &str = "io.stowage.keeps";
+/// Marks the index of `export --kind image`, which is written for containerd and has no records.
+pub const NODE_ARCHIVE: &str = "io.stowage.node-archive";
 
 /// The artifacts that an `index.json` lists.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,9 +53,26 @@ pub(super) fn unwritable(cause: serde_json::Error) -> Error {
     Error::failed(format!("cannot write the index: {cause}"))
 }
 
+/// Refuses an unpacked node archive as a store, since it would look empty and `gc` would delete its blobs.
+pub(super) fn refuse_node_archive(annotations: &Annotations) -> Result<()> {
+    if annotations.contains_key(NODE_ARCHIVE) {
+        return Err(Error::failed("this is an unpacked archive of `export --kind image`, and no store")
+            .hint("make a store of it with `stowage import FOLDER --store STORE`")
+            .with_code(Code::NotAStore));
+    }
+    Ok(())
+}
+
 impl Index {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         Self::parse_with_annotations(bytes).map(|(index, _)| index)
+    }
+
+    /// Like [`Index::parse`], for the index of a store.
+    pub(super) fn parse_of_store(bytes: &[u8]) -> Result<Self> {
+        let (index, annotations) = Self::parse_with_annotations(bytes)?;
+        refuse_node_archive(&annotations)?;
+        Ok(index)
     }
 
     pub(super) fn parse_with_annotations(bytes: &[u8]) -> Result<(Self, Annotations)> {

@@ -67,7 +67,7 @@ pub use committed::Committed;
 pub use graph::{Blob, Graph};
 pub use hashing::hashing;
 pub use history::Cause;
-pub use index::{Index, KEEPS, LAYOUT_FILE, REF_NAME};
+pub use index::{Index, KEEPS, LAYOUT_FILE, NODE_ARCHIVE, REF_NAME};
 pub use ingest::{Ingest, IngestKey};
 pub use meta::{Key, Meta};
 pub use reading::side_files;

@@ -131,7 +131,7 @@ impl Store {
         if self.has_journal()? {
             return Ok(self.committed()?.index);
         }
-        Index::parse(&self.index_bytes()?).map_err(|error| error.context(self.backend.shown(INDEX)))
+        Index::parse_of_store(&self.index_bytes()?).map_err(|error| error.context(self.backend.shown(INDEX)))
     }
 
     /// Whether there is a journal, or in a folder the mark of one.

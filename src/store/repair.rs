@@ -42,7 +42,7 @@ impl Store {
         let Some(bytes) = self.read_file(name)? else { return Ok(None) };
         match Committed::parse(&bytes) {
             Ok(_) => Ok(Some(bytes)),
-            Err(error) if error.code == Some(Code::NewerFormat) => {
+            Err(error) if matches!(error.code, Some(Code::NewerFormat | Code::NotAStore)) => {
                 Err(error.context(self.backend.shown(name)))
             }
             Err(_) => Ok(None),

@@ -66,6 +66,8 @@ pub enum Code {
     PastLimit,
     /// A newer stowage wrote the file. The caller must not treat it as damaged and repair it.
     NewerFormat,
+    /// The folder has an index, and is no store. The caller must not repair it either.
+    NotAStore,
     /// The store's service did not answer. That does not mean that anything is missing from the store.
     Unavailable,
     /// Two paths would be served under one name. That holds even for a run that chooses only one of them.

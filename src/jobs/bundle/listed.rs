@@ -1,10 +1,13 @@
 //! Chooses the artifacts for `export --listed`: all that the lists need, and only if the store has all of it.
 
+use std::collections::{BTreeSet, HashSet};
+
+use crate::check::finding::{Finding, Reason};
 use crate::discover::scan;
 use crate::jobs::preflight::{self, Request};
 use crate::lock::files::LockFiles;
 use crate::model::digest::Digest;
-use crate::needs::claim::Claim;
+use crate::needs::claim::{Claim, WaivedGap};
 use crate::needs::listed;
 use crate::plan::list::{List, Lists};
 use crate::plan::want::Selection;
@@ -37,5 +40,18 @@ pub async fn choose(
             .hint("`stowage preflight --store` says why; run `stowage download`, choose with --arch, or add a waiver"));
     }
     let artifacts = listed::needed_part(store, &lists, &selection, &locks, reporter).await?;
-    Ok((artifacts, Claim::new(label, report.checked.architectures, fingerprint)))
+    let waived = waived_gaps(&report.waived, &artifacts);
+    Ok((artifacts, Claim { waived, ..Claim::new(label, report.checked.architectures, fingerprint) }))
+}
+
+/// The gaps that waivers have let pass, so that the far side does not take them for what the lists leave out.
+fn waived_gaps(waived: &[Finding], artifacts: &[Artifact]) -> BTreeSet<WaivedGap> {
+    let names = HashSet::<&str>::from_iter(artifacts.iter().map(|record| record.name.as_str()));
+    let mut gaps = BTreeSet::new();
+    // What is listed only for another architecture is indeed left out.
+    for finding in waived.iter().filter(|finding| finding.reason != Reason::OtherArchOnly.name()) {
+        let name = names.contains(finding.name.as_str()).then(|| finding.name.clone());
+        gaps.extend(finding.arch.map(|arch| WaivedGap { kind: finding.kind.into(), arch, name }));
+    }
+    gaps
 }

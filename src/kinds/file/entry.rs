@@ -74,6 +74,11 @@ impl File {
         self.image_list.as_ref().is_some_and(|list| list.images.is_none())
     }
 
+    /// Whether it is an image list that this download has failed to read.
+    pub fn is_failed_image_list(&self) -> bool {
+        self.image_list.as_ref().is_some_and(|list| list.images.as_ref().is_some_and(Vec::is_empty))
+    }
+
     /// The images that it is known to name.
     pub fn named_images(&self) -> &[String] {
         self.image_list.as_ref().and_then(|list| list.images.as_deref()).unwrap_or_default()

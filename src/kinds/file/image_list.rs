@@ -25,7 +25,9 @@ impl Lock {
     pub fn image_list(&self, file: &File) -> Option<&ImageListPin> {
         let noted = self.image_lists.get(&file.url.name())?;
         let pinned = pin::standing(&self.files, &self.sources, file).and_then(|pin| pin.digest.digest());
-        pinned.is_none_or(|digest| digest == noted.digest).then_some(noted)
+        let is_of_pinned_bytes = pinned.is_none_or(|digest| digest == noted.digest);
+        // No list is empty, so such a note is damaged.
+        (is_of_pinned_bytes && !noted.images.is_empty()).then_some(noted)
     }
 
     /// Adds the images of each image list that this lock has a note on. It leaves out the lists with the keys in

@@ -64,6 +64,22 @@ fn an_old_build_never_takes_the_tag_and_a_delta_names_nothing() {
 }
 
 #[test]
+fn an_unpacked_node_archive_is_imported_and_never_taken_for_an_empty_store() {
+    let site = Site::new();
+    site.run("export --kind image -o node.tar").ok();
+    for (name, content) in entries(&bytes(&site, "node.tar")) {
+        if !name.ends_with('/') {
+            site.write(&format!("unpacked/{name}"), content);
+        }
+    }
+    for command in ["list", "gc --yes", "verify", "verify --repair"] {
+        site.run(&format!("{command} --store unpacked")).exits(1).says("unpacked archive");
+    }
+    site.run("import unpacked --store far").ok();
+    assert!(listed(&site, "far").contains_key(&site.name("team/app:v1")));
+}
+
+#[test]
 fn some_kinds_are_no_need() {
     let site = Site::new();
     site.run("export --listed --kind image -o images.tar").ok();

@@ -126,7 +126,9 @@ fn a_list_that_the_lock_does_not_know_is_red_and_keeps_every_image() {
     let digest_start = start + lock[start..].find("sha256:").unwrap();
     let mut of_other_bytes = lock.clone();
     of_other_bytes.replace_range(digest_start..digest_start + 71, &digest("other"));
-    for damaged in [format!("{}{}", &lock[..start], &lock[end..]), of_other_bytes] {
+    let images_start = digest_start + lock[digest_start..].find("images:").unwrap();
+    let emptied = format!("{}images: []{}", &lock[..images_start], &lock[end..]);
+    for damaged in [format!("{}{}", &lock[..start], &lock[end..]), of_other_bytes, emptied] {
         site.write(LOCK, damaged);
         site.run("preflight --store store").exits(1).says("which images k3s-images.txt names");
         site.run("export --listed -o site.tar").exits(1);
@@ -168,6 +170,28 @@ fn a_list_that_changes_upstream_counts_only_after_an_update() {
     site.download("--update edge");
     assert!(has_image(&site, "klipper-helm:v2"));
     site.run("preflight --store store").ok();
+}
+
+#[test]
+fn an_error_page_is_never_pinned_as_a_list_or_an_installer() {
+    let list = format!("{}/k3s-images.txt", k3s_folder(K3S));
+    let installer = format!("/files/raw.githubusercontent.com/k3s-io/k3s/{K3S}/install.sh");
+    let page = "<!DOCTYPE html><html><body>Sign in</body></html>";
+    for (path, content) in [(&list, ""), (&list, page), (&installer, page)] {
+        let site = k3s_site();
+        let download = format!("download {}", mirrors(&site));
+        site.upstream.put(path, content);
+        site.run(&download).exits(1);
+        site.run("preflight --store store").exits(1);
+        publish_k3s(&site, K3S, "v1");
+        site.download("");
+
+        let lock = site.read(LOCK);
+        site.upstream.put(path, content);
+        site.run(&format!("{download} --update edge")).exits(1);
+        assert_eq!(site.read(LOCK), lock);
+        site.run("preflight --store store").ok();
+    }
 }
 
 #[test]

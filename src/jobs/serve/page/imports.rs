@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::patterns::without_arch;
 use crate::jobs::serve::snapshot::Snapshot;
+use crate::kinds;
 use crate::model::platform::Arch;
 use crate::needs::imported::{Imported, Need};
 use crate::store::{Artifact, Kind, Store, history};
@@ -107,7 +108,11 @@ fn add_statements(
     let bundle = Arc::<str>::from(need.bundle.as_str());
     for record in &records {
         let wanted = by_row.get(&(record.kind, without_arch(record))).cloned().unwrap_or_default();
-        let covered = covered.iter().copied().filter(|arch| !lost.contains(&(record.kind, *arch))).collect();
+        let noun = kinds::of(record.kind).words().noun;
+        let is_in_doubt = |arch: Arch| {
+            lost.contains(&(record.kind, arch)) || need.claim.may_have_waived(noun, &record.name, arch)
+        };
+        let covered = covered.iter().copied().filter(|arch| !is_in_doubt(*arch)).collect();
         let statement = Statement { bundle: bundle.clone(), covered, wanted };
         statements.entry((record.kind, record.name.clone())).or_default().push(statement);
     }

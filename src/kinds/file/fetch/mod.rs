@@ -48,6 +48,10 @@ pub async fn run(job: &Job, wants: &[Want<File>]) {
 
 /// Handles one URL. `wants` has it once for each architecture that lists it.
 async fn run_one(job: &Job, wants: &[Want<File>]) {
+    // That failure is reported already. Fetching the file would pin what may be a server's error message.
+    if wants.iter().all(|want| want.is_failed_image_list()) {
+        return;
+    }
     let name = wants[0].url.name();
     let file = &wants[0];
     for url in [&file.url].into_iter().chain(file.alternates.iter().map(|(url, _)| url)) {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::Taken;
+use crate::discover::rancher;
 use crate::fetch::job::Job;
 use crate::fetch::mismatch;
 use crate::fetch::options::Mode;
@@ -33,7 +34,7 @@ fn sources(job: &Job, file: &File) -> Vec<(HttpUrl, Option<Digest>)> {
 /// Takes what the first working source gives now, and pins that.
 ///
 /// `in_place_of_pin` says that these bytes replace pinned ones, under `allow_mismatch`. An unexpected web
-/// page is then refused; otherwise it only draws a warning.
+/// page is then refused, as it is for the installer of k3s or RKE2; otherwise it only draws a warning.
 pub async fn unpinned(
     job: &Job,
     file: &File,
@@ -44,10 +45,11 @@ pub async fn unpinned(
     let arches = arches.to_vec();
     let is_page = file.url.basename().to_ascii_lowercase().contains(".htm");
     let stray_page = move |start: &[u8]| !is_page && looks_like_html(start);
+    let refuses_page = in_place_of_pin || rancher::is_installer(&file.url.name());
     // Checks a download's first bytes. An executable passes if it suits any of the architectures, and the
     // caller then fails it for the others.
     let suits = move |start: &[u8]| {
-        if in_place_of_pin && stray_page(start) {
+        if refuses_page && stray_page(start) {
             return Err(Fault::said(
                 Cause::WrongBytes(None),
                 "it looks like HTML, such as a proxy's login page",

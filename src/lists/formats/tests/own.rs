@@ -43,8 +43,10 @@ fn the_catalogue_gives_both_architectures_the_same_and_checks_every_program() {
     let programs = all.files.iter().filter(|file| !file.url.name().contains("//raw.githubusercontent.com/"));
     let sums = Vec::from_iter(programs.map(|file| match (file.checksum, &file.checksum_url) {
         (Some(sum), _) => sum.to_string(),
-        // One such file has a line for each program.
-        (None, Some(url)) if url.name().ends_with("checksums.txt") => file.url.name(),
+        // One such file has a line for each program, which is found by the program's file name.
+        (None, Some(url)) if url.name().ends_with("checksums.txt") => {
+            format!("{url} {}", file.url.basename())
+        }
         (None, url) => url.as_ref().unwrap().name(),
     }));
     assert_eq!(std::collections::HashSet::<_>::from_iter(&sums).len(), sums.len());

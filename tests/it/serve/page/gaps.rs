@@ -65,6 +65,31 @@ fn a_need_for_fewer_architectures_or_none_excuses_no_gap() {
 }
 
 #[test]
+fn what_the_lists_ask_for_and_a_waiver_lets_pass_is_missing() {
+    let site = listed_site();
+    site.upstream.push("quay.io/org/late:1", &Image::multi(&["amd64"], "late"));
+    site.write("requirements/late.yml", "components: {late: {images: ['quay.io/org/late:1']}}");
+    site.download("--arch amd64");
+    // The counterpart of `agent-intel` is gone, and nothing in the bundle has its name.
+    site.run("remove https://dl.example/agent-other").ok();
+    let waivers = "waivers: [{match: '*/late:1', reason: later}, {match: '*/agent-other', reason: later}]";
+    site.write("requirements/waivers.yml", waivers);
+    let server = carry(&site, "site", "--listed");
+    assert_eq!(cells(&server, "org/late"), "held missing");
+    assert_eq!(cells(&server, "agent-intel"), "held missing");
+    assert_eq!(cells(&server, "org/half"), "held not listed");
+}
+
+#[test]
+fn the_programs_of_k3s_share_a_row() {
+    let site = crate::serve::rancher::k3s_site();
+    site.download("");
+    let server = site.serve("");
+    assert_eq!(cells(&server, "/k3s*"), "held held");
+    assert!(!text(&server, "/").contains("class=\"gap\""));
+}
+
+#[test]
 fn a_push_leaves_the_mirrored_rows_as_they_are() {
     let (site, _) = Site::with_app();
     let server = site.serve("--allow-push");
