@@ -36,7 +36,7 @@ pub enum SourceWant {
     Chart(Want<Chart>),
     Image(Want<Image>),
     Git(Want<GitRef>),
-    File(Want<File>),
+    File(Box<Want<File>>),
 }
 
 impl SourceWant {
@@ -102,7 +102,8 @@ impl SourceWant {
                 Self::Git(want)
             }
             SourceType::File => {
-                Self::File(want(File::new(url.parse()?), &plan.files, |file| file.url.name(), like))
+                let want = want(File::new(url.parse()?), &plan.files, |file| file.url.name(), like);
+                Self::File(Box::new(want))
             }
         })
     }
@@ -133,7 +134,7 @@ impl SourceWant {
             Self::Chart(want) => plan.charts.push(want),
             Self::Image(want) => plan.images.push(want),
             Self::Git(want) => plan.git.push(want),
-            Self::File(want) => plan.files.push(want),
+            Self::File(want) => plan.files.push(*want),
         }
     }
 
